@@ -1,0 +1,71 @@
+"""Mistakes in what a user gave us: where each is, its cause and its cure."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+
+@dataclass(frozen=True)
+class Place:
+    """A span of a user's file. Lines and columns count from 1; 0 means unknown."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+    length: int = 1
+    text: str = ""  # the whole line, to show the span in
+
+    def __str__(self) -> str:
+        return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One mistake. `label` stands under the span, and `help` offers the cure."""
+
+    message: str
+    place: Place | None = None
+    label: str = ""
+    help: str = ""
+
+
+class InputError(Exception):
+    """Bad input. The command line prints its problems, with no traceback, and exits with 2."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(
+            "\n".join(
+                f"{problem.place}: {problem.message}" if problem.place else problem.message
+                for problem in problems
+            )
+        )
+        self.problems = problems
+
+
+def input_error(
+    message: str, place: Place | None = None, *, label: str = "", help: str = ""
+) -> InputError:
+    """An `InputError` with a single problem."""
+    return InputError(Problem(message, place, label, help))
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A suggestion of the choice nearest to `word`, or nothing where none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(word.lower(), by_lower_case, n=1)
+    return f"did you mean `{by_lower_case[nearest[0]]}`?" if nearest else ""
+
+
+def listed(words: Iterable[str], conjunction: str = "and", most: int = 20) -> str:
+    """`a, b and c`, cut short after `most` words."""
+    shown = list(words)
+    if len(shown) > most:
+        shown = [*shown[:most], f"{len(shown) - most:,} more"]
+    if len(shown) < 2:
+        return "".join(shown)
+    return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """`1 row` or `2,000 rows`."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

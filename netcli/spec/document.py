@@ -1,0 +1,169 @@
+"""YAML text to plain values that remember where they were written."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from netcli.errors import InputError, Place, Problem, input_error
+
+Location = tuple[str | int, ...]
+
+MOST_BYTES = 1_000_000
+MOST_VALUES = 100_000  # counted after aliases are expanded
+MOST_DEPTH = 50
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+
+
+class Number(float):
+    """A number that keeps its spelling, since `010` or `1.50` may turn out to be a label."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+class Typed(str):
+    """Text from the command line, where a path is relative to the working folder."""
+
+
+@dataclass
+class Document:
+    """Nested dicts, lists and scalars, with the place of every key and value."""
+
+    value: Any = None
+    key_places: dict[Location, Place] = field(default_factory=dict)
+    value_places: dict[Location, Place] = field(default_factory=dict)
+
+    def place(self, *location: str | int) -> Place | None:
+        """Where a value was written, or else the nearest thing that encloses it."""
+        for length in range(len(location), -1, -1):
+            if location[:length] in self.value_places:
+                return self.value_places[location[:length]]
+        return None
+
+    def key_place(self, *location: str | int) -> Place | None:
+        """Where a key was written, or else as `place`."""
+        return self.key_places.get(location) or self.place(*location)
+
+
+def read_document(path: Path) -> Document:
+    """Parse a file of YAML."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise input_error(f"cannot read {path}: {error.strerror}") from None
+    if len(content) > MOST_BYTES:
+        raise input_error(f"a config holds at most {MOST_BYTES:,} bytes", Place(str(path)))
+    return parse_document(content, str(path))
+
+
+def parse_document(content: bytes | str, file: str, text_type: type[str] = str) -> Document:
+    """Parse YAML. Only numbers and null are typed here; the spec decides what `no` means."""
+    try:
+        root = yaml.compose(content, Loader=yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        raise InputError(_syntax_problem(error, file)) from None
+    except yaml.reader.ReaderError as error:
+        raise input_error(
+            f"this is not YAML text: {error.reason}, at byte {error.position}",
+            Place(file),
+            help="a config is a YAML file saved as UTF-8",
+        ) from None
+    except RecursionError:
+        raise input_error(f"nested more than {MOST_DEPTH} deep", Place(file)) from None
+    converter = _Converter(file, text_type)
+    converter.document.value_places[()] = Place(file)
+    if root is not None:
+        converter.document.value = converter.convert(root, ())
+    if converter.problems:
+        raise InputError(*converter.problems)
+    return converter.document
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, file: str) -> Problem:
+    mark = error.problem_mark or error.context_mark
+    place = _place(file, mark, mark) if mark else Place(file)
+    context = error.context or ""
+    if error.context_mark and error.context_mark.line != place.line - 1:
+        context += f" that starts on line {error.context_mark.line + 1}"
+    if "\t" in place.text:
+        cure = "indent with spaces, not tabs"
+    else:
+        cure = "check the indentation, the brackets, and that a space follows each colon"
+    return Problem(f"this is not valid YAML: {error.problem}", place, context, cure)
+
+
+def _place(file: str, start: Any, end: Any) -> Place:
+    buffer: str = start.buffer or ""
+    line_start = buffer.rfind("\n", 0, start.pointer) + 1
+    line = buffer[line_start : line_start + 1000].partition("\n")[0].strip("\0\r\ufeff")
+    stop = end.column if end.line == start.line else len(line)
+    return Place(file, start.line + 1, start.column + 1, max(1, stop - start.column), line)
+
+
+@dataclass
+class _Converter:
+    file: str
+    text_type: type[str]
+    document: Document = field(default_factory=Document)
+    problems: list[Problem] = field(default_factory=list)
+
+    def convert(self, node: yaml.Node, location: Location) -> Any:
+        place = self.place(node)
+        if len(location) > MOST_DEPTH:
+            raise input_error(f"nested more than {MOST_DEPTH} deep", place)
+        if len(self.document.value_places) > MOST_VALUES:
+            raise input_error(f"a config holds at most {MOST_VALUES:,} values", place)
+        if location:
+            self.document.value_places[location] = place
+        if not node.tag.endswith((":str", ":seq", ":map")):
+            self.problems.append(Problem("YAML tags are not allowed", place, help="remove the tag"))
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, location)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.convert(item, (*location, i)) for i, item in enumerate(node.value)]
+        assert isinstance(node, yaml.ScalarNode)
+        return self.scalar(node)
+
+    def mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
+        result: dict[str, Any] = {}
+        for key, value in node.value:
+            inner = (*location, key.value)
+            if not isinstance(key, yaml.ScalarNode):
+                self.problems.append(Problem("a key must be a name", self.place(key)))
+            elif key.value in result:
+                self.problems.append(
+                    Problem(
+                        f"`{key.value}` is given twice",
+                        self.place(key),
+                        f"first given on line {self.document.key_places[inner].line}",
+                        "keep one of the two, or merge them",
+                    )
+                )
+            else:
+                self.document.key_places[inner] = self.place(key)
+                result[key.value] = self.convert(value, inner)
+        return result
+
+    def scalar(self, node: yaml.ScalarNode) -> Any:
+        text: str = node.value
+        if node.style is None:  # not quoted
+            if text in ("", "~", "null"):
+                return None
+            if _INTEGER.fullmatch(text):
+                return int(text)
+            if _NUMBER.fullmatch(text):
+                return Number(text)
+        return self.text_type(text)
+
+    def place(self, node: yaml.Node) -> Place:
+        return _place(self.file, node.start_mark, node.end_mark)

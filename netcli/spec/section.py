@@ -1,0 +1,65 @@
+"""What every part of the spec shares: closed sets of keys, and the types of written values."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from netcli.spec.document import Number, Typed
+
+
+@dataclass(frozen=True)
+class UnknownKey:
+    """Stands in for an unknown key's value, so that its error can list the known keys."""
+
+    owner: str
+    noun: str
+    known: tuple[str, ...]
+
+
+class Section(BaseModel):
+    """A mapping whose keys are all known."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    owner: ClassVar[str]  # what errors call this section
+    noun: ClassVar[str] = "key"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mark_unknown_keys(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        known = tuple(cls.model_fields)
+        unknown = UnknownKey(cls.owner, cls.noun, known)
+        return {key: item if key in known else unknown for key, item in value.items()}
+
+
+def _written_text(value: Any) -> Any:
+    if isinstance(value, Number):
+        return value.text
+    return str(value) if isinstance(value, int) else value
+
+
+def _column(value: Any) -> Any:
+    if not isinstance(value, int | str | Number):
+        raise ValueError("must be a column's name or position")
+    return value if isinstance(value, int) else _written_text(value)
+
+
+def _path(value: Any) -> Any:
+    if not isinstance(text := _written_text(value), str | Path) or "\0" in str(text):
+        raise ValueError("must be a path")
+    path = Path(text).expanduser()
+    return path.absolute() if isinstance(value, Typed) else path
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Label = Annotated[str, BeforeValidator(_written_text)]
+Column = Annotated[int | str, BeforeValidator(_column)]  # an integer is a position
+FilePath = Annotated[Path, BeforeValidator(_path)]
+OneOrMore = BeforeValidator(_as_list)
