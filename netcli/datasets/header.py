@@ -1,0 +1,87 @@
+"""Deciding whether a table's first row names its columns."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from enum import Enum, auto
+
+from netcli.datasets.column import parse_number, quoted
+from netcli.datasets.delimited import Grid, skip_cure
+from netcli.datasets.numeric import GAP_MARKERS
+from netcli.errors import Place, input_error
+
+SAMPLE_ROWS = 200
+
+
+class Evidence(Enum):
+    """What a first cell looks like, beside the cells below it."""
+
+    NAME = auto()  # a word above numbers
+    ODD_WORD = auto()  # the only word of its column that does not recur
+    VALUE = auto()  # a number above numbers, or a word that recurs
+    NOTHING = auto()
+
+
+def has_header(grid: Grid, file: str, expected_names: Collection[str]) -> bool:
+    """Whether the first row is a header. In doubt this asks, since a guess could lose a row."""
+    first = grid.cells.row(0)
+    _refuse_title(grid, file)
+    if len(grid.lines) > 1 and any(_is_word(cell) and cell in expected_names for cell in first):
+        return True
+    below = grid.cells[1:]
+    evidence = {
+        _weigh(cell, column.head(SAMPLE_ROWS).to_list(), bool((column == cell).any()))
+        for cell, column in zip(first, below, strict=True)
+    } - {Evidence.NOTHING}
+    if evidence and Evidence.VALUE not in evidence:
+        return True
+    if evidence == {Evidence.VALUE} and not _counts_columns(first):
+        return False
+    if below.is_empty():
+        return all(map(_is_word, first))
+    raise input_error(
+        f"cannot tell whether this row is a header or data: {quoted(', '.join(first))}",
+        Place(file, int(grid.lines[0])),
+        help="say which, with `{path: FILE, header: true}` or `header: false`",
+    )
+
+
+def _weigh(first: str, below: list[str], recurs: bool) -> Evidence:
+    values = [cell for cell in below if not _is_gap(cell)]
+    if _is_gap(first) or not values:
+        return Evidence.NOTHING
+    if sum(map(_is_word, values)) <= len(values) / 2:
+        return Evidence.NAME if _is_word(first) else Evidence.VALUE
+    if recurs:
+        return Evidence.VALUE
+    return Evidence.ODD_WORD if min(Counter(values).values()) > 1 else Evidence.NOTHING
+
+
+def _refuse_title(grid: Grid, file: str) -> None:
+    """A spreadsheet pads a title with empty cells, so it has the width of a row."""
+
+    def is_sparse(row: Sequence[str]) -> bool:
+        return sum(map(bool, row)) <= len(row) / 2
+
+    rows = grid.cells.head(SAMPLE_ROWS).rows()
+    start = next((index for index, row in enumerate(rows) if not is_sparse(row)), 0)
+    if start and all(_is_word(cell) for cell in rows[start] if cell):
+        raise input_error(
+            f"this row looks like a title: {quoted(' '.join(filter(None, rows[0])))}",
+            Place(file, int(grid.lines[0])),
+            help=f"{skip_cure(int(grid.lines[start]))}; if it starts here, set `header`",
+        )
+
+
+def _counts_columns(row: Sequence[str]) -> bool:
+    """Whether a row reads 0, 1, 2..., as pandas heads unnamed columns."""
+    cells = [cell for cell in row if cell]
+    return len(cells) > 3 and cells == [str(position) for position in range(len(cells))]
+
+
+def _is_gap(cell: str) -> bool:
+    return not cell or cell.lower() in GAP_MARKERS
+
+
+def _is_word(cell: str) -> bool:
+    return bool(cell) and math.isnan(parse_number(cell.replace(",", ".")))

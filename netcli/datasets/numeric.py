@@ -1,0 +1,91 @@
+"""Deciding whether a column holds numbers, and reading it as numbers."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from netcli.datasets.column import Column, quoted
+from netcli.errors import InputError, counted, input_error, listed
+
+# Among numbers these mean "missing", in any case. Among words they are words: `NA` is a region.
+GAP_MARKERS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."})
+
+MOST_CODES = 20  # a column with more distinct numbers than this is a measurement
+LEAST_WORD_SHARE = 0.1  # fewer words than this among numeric codes are taken for slips
+LEAST_WORDS = 3
+
+# A number dressed for people: `1,5`, `1 200`, `$3.50`, `12%`, `(40)`, or with a typeset minus.
+_DRESSED_NUMBER = re.compile(
+    r"[-+\u2212($€£¥'\s]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[-%$€£¥)\s]*"
+)
+
+
+def without_gaps(column: Column) -> Column:
+    """The column with the usual markers of a missing number taken as missing."""
+    words = set(column.spell(column.words))
+    return column.without(word for word in words if word.lower() in GAP_MARKERS)
+
+
+def is_all_numbers(column: Column) -> bool:
+    return not len(without_gaps(column).words)
+
+
+def is_meant_as_numbers(column: Column) -> bool:
+    """Whether most cells are numbers, so that the others are mistakes rather than categories."""
+    column = without_gaps(column)
+    words = Counter(column.spell(column.words))
+    if not words:
+        return True
+    plain = column.numbers[~np.isnan(column.numbers)]
+    dressed = sum(count for word, count in words.items() if _DRESSED_NUMBER.fullmatch(word))
+    others = words.total() - dressed
+    filled = len(plain) + words.total()
+    if others > filled / 2:
+        return False
+    # Codes such as 1, 2, 3, `4+`: a few numbers, and words that are too common to be slips.
+    has_common_words = others >= max(LEAST_WORDS, LEAST_WORD_SHARE * filled)
+    return bool(dressed) or not has_common_words or len(np.unique(plain)) > MOST_CODES
+
+
+def read_numbers(column: Column, other_cure: str = "") -> np.ndarray:
+    """The column's values, with NaN where missing. Any other text is an error."""
+    column = without_gaps(column)
+    if len(column.words):
+        raise _stray_cells(column.take(column.words), other_cure)
+    return column.numbers
+
+
+def mean_and_std(values: np.ndarray) -> tuple[float, float]:
+    """What standardises `values`. Without any spread to divide by, the deviation is 1."""
+    if not len(values):
+        return 0.0, 1.0
+    if values.min() == values.max():  # their computed deviation would be rounding error
+        return float(values[0]), 1.0
+    return float(values.mean()), float(values.std()) or 1.0
+
+
+def standardise(values: np.ndarray, mean: float, std: float) -> np.ndarray:
+    """Standard scores as finite float32, with 0 (the mean) where a value is missing."""
+    with np.errstate(over="ignore"):
+        return np.asarray(np.nan_to_num(((values - mean) / std).astype(np.float32)))
+
+
+def _stray_cells(strays: Column, other_cure: str) -> InputError:
+    texts = strays.texts()
+    first = quoted(texts[0])
+    message = f"{quoted(strays.name)} is a column of numbers, but {first} is not a number"
+    if len(texts) > 1:
+        lines = listed((str(line) for line in strays.lines[1:] if line), most=5)
+        message += (
+            f", nor {'is' if len(texts) == 2 else 'are'} {counted(len(texts) - 1, 'other cell')}"
+        )
+        message += f" (line {lines})" if lines else ""
+    if _DRESSED_NUMBER.fullmatch(texts[0]):
+        cure = (
+            "write numbers as `1234.5`, below 3.4e38, with no decimal comma, thousands separator "
+            "or unit"
+        )
+    else:
+        cure = f"correct the cell, or list {first} under `missing`"
+    return input_error(message, strays.place(0), help=cure + other_cure)
