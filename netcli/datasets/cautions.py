@@ -1,5 +1,8 @@
 """Warnings about data that can be used, but may not be what the user meant."""
 
+import math
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -21,6 +24,8 @@ from netcli.errors import counted, listed
 
 LEAST_ROWS_FOR_AN_ID = 20  # in fewer rows, all values may differ by chance
 
+_DOTTED_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+
 
 def about_unlabelled(rows: Rows, labelled: np.ndarray) -> Iterator[str]:
     if count := len(rows) - len(labelled):
@@ -38,8 +43,8 @@ def about_training(rows: Rows, training: np.ndarray, encoding: Encoding) -> Iter
             constant.append(quoted(column.name))
         elif isinstance(fitted, CategoryColumn):
             yield from _about_categories(column.take(training), fitted)
-        elif len(column) >= LEAST_ROWS_FOR_AN_ID and (np.diff(column.numbers) == 1).all():
-            yield f"{quoted(column.name)} counts the rows; if it is an id, add it to `ignore`"
+        else:
+            yield from _about_numbers(column)
     if constant:
         verb = "is" if len(constant) == 1 else "are"
         yield f"{listed(constant, most=10)} {verb} the same in every training row, and of no use"
@@ -53,13 +58,17 @@ def about_classes(target: ClassTarget, indices: np.ndarray) -> Iterator[str]:
     for label in target.classes:
         if label.lower() in GAP_MARKERS - {"none"}:
             yield f"{quoted(label)} is read as a class; if it is a gap, list it under `missing`"
-    yield from _about_case(target.name, target.classes)
+    yield from _about_lookalikes(target.name, target.classes)
 
 
-def about_guessed_regression(target: Column) -> Iterator[str]:
+def about_regression(target: Column, is_guessed: bool) -> Iterator[str]:
+    others, last = target.numbers[:-1], target.numbers[-1]
+    if target.lines.any() and len(others) > 3 and last and math.isclose(others.sum(), last):
+        yield f"line {target.lines[-1]} holds the sum of those above; remove it if it is a total"
+    yield from _about_thousands(target)
     values = np.unique(target.numbers)
     first = int(values[0])
-    if first in (0, 1) and np.array_equal(values, first + np.arange(len(values))):
+    if is_guessed and first in (0, 1) and np.array_equal(values, first + np.arange(len(values))):
         yield (
             f"the target {quoted(target.name)} takes each whole value from {first} to "
             f"{values[-1]:.0f} and is read as a number; for classes, set `task: classification`"
@@ -97,6 +106,27 @@ def _is_constant(column: Column, fitted: ColumnEncoding) -> bool:
     return bool(np.isnan(column.numbers).all() or (column.numbers == fitted.mean).all())
 
 
+def _about_numbers(column: Column) -> Iterator[str]:
+    if len(column) >= LEAST_ROWS_FOR_AN_ID and (np.diff(column.numbers) == 1).all():
+        yield f"{quoted(column.name)} counts the rows; if it is an id, leave it out with `ignore`"
+    yield from _about_thousands(column)
+
+
+def _about_thousands(column: Column) -> Iterator[str]:
+    """Beside a plain `850`, a column of `1.200` and `12.345` may be counting thousands."""
+    sizes = np.abs(column.numbers)
+    has_plain_hundreds = ((sizes % 1 == 0) & (sizes >= 100)).any()
+    if not column.lines.any() or not has_plain_hundreds or (sizes >= 1000).any():
+        return
+    decimals = column.take(np.flatnonzero(sizes % 1 > 0))
+    texts = decimals.texts()
+    if texts and all(map(_DOTTED_THOUSANDS.fullmatch, texts)):
+        yield (
+            f"{quoted(texts[0])} in {quoted(column.name)} (line {decimals.lines[0]}) is read as a "
+            "decimal; if its dot marks thousands, remove such dots"
+        )
+
+
 def _about_categories(column: Column, fitted: CategoryColumn) -> Iterator[str]:
     name = quoted(column.name)
     if len(column) >= LEAST_ROWS_FOR_AN_ID and fitted.width > len(column) / 2:
@@ -107,12 +137,13 @@ def _about_categories(column: Column, fitted: CategoryColumn) -> Iterator[str]:
     elif not np.isnan(column.numbers).all():
         word = quoted(next(iter(column.spell(column.words[:1])), ""))
         yield f"{name} mixes numbers with text such as {word}, and is read as categories"
-    yield from _about_case(column.name, fitted.categories)
+    yield from _about_lookalikes(column.name, fitted.categories)
 
 
-def _about_case(name: str, values: Sequence[str]) -> Iterator[str]:
+def _about_lookalikes(name: str, values: Sequence[str]) -> Iterator[str]:
     spellings: dict[str, str] = {}
     for value in values:
-        if (first := spellings.setdefault(value.casefold(), value)) != value:
+        likeness = " ".join(unicodedata.normalize("NFKC", value).casefold().rstrip(".").split())
+        if (first := spellings.setdefault(likeness, value)) != value:
             yield f"{quoted(name)} has both {quoted(first)} and {quoted(value)}, kept apart"
             return

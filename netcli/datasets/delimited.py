@@ -1,7 +1,9 @@
 """Delimited text (CSV, TSV) to a grid of text cells, each row with its line in the file."""
 
 import csv
+import io
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import charset_normalizer
@@ -63,7 +65,7 @@ def _decode(content: bytes, file: str) -> str:
             Place(file),
             help="save it as CSV in UTF-8",
         )
-    return text
+    return unicodedata.normalize("NFC", text)  # an accent may be saved as one character or two
 
 
 def _detect_separator(lines: list[str]) -> str:
@@ -96,13 +98,10 @@ def _split_regular(lines: list[str], separator: str, skip: int) -> Grid | None:
 
 def _split_loose(lines: list[str], separator: str, skip: int, file: str) -> Grid:
     """For line breaks in cells, spaces around quotes and inch marks, which Polars misreads."""
-    padding = re.compile(rf'(?<=") +(?={re.escape(separator)}|$)')
-    reader = csv.reader(
-        (padding.sub("", line) + "\n" for line in lines),
-        delimiter=separator,
-        skipinitialspace=True,
-        strict=True,
-    )
+    in_cell = f"[^{re.escape(separator)}\\n]"
+    # The csv module forgives spaces before a quoted cell, but not after it.
+    text = re.sub(f'(?<!{in_cell}) *("(?:[^"]|"")*+") *(?!{in_cell})', r"\1", "\n".join(lines))
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows, starts = [], [skip + 1]
     try:
         for row in reader:
@@ -133,14 +132,9 @@ def _require_one_width(grid: Grid, file: str, separator: str) -> None:
     if is_odd.any():
         row = int(is_odd.argmax())
         width = int(grid.widths[row])
-        if row == 0 and width < usual - 1:
-            cure = skip_cure(int(grid.lines[is_odd.argmin()]))
-        else:
-            cure = (
-                f"mend or remove the row, and put quotes around any cell that holds "
-                f"{quoted(separator)}; if that does not part the cells, set `separator`"
-            )
-            cure += f"; {skip_cure(int(grid.lines[is_odd.argmin()]))}" if row == 0 else ""
+        cure = f"mend or remove the row; a cell that holds {quoted(separator)} needs quotes"
+        if row == 0:
+            cure = f"{skip_cure(int(grid.lines[is_odd.argmin()]))}; or else {cure}"
         text = quoted(separator.join(grid.cells.row(row)[:width]))
         raise input_error(
             f"this row has {counted(width, 'cell')}, where most have {usual:,}: {text}",

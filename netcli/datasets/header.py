@@ -10,7 +10,7 @@ from netcli.datasets.delimited import Grid, skip_cure
 from netcli.datasets.numeric import GAP_MARKERS
 from netcli.errors import Place, input_error
 
-SAMPLE_ROWS = 200
+SAMPLE_ROWS = 100
 
 
 class Evidence(Enum):
@@ -47,14 +47,14 @@ def has_header(grid: Grid, file: str, expected_names: Collection[str]) -> bool:
 
 
 def _weigh(first: str, below: list[str], recurs: bool) -> Evidence:
-    values = [cell for cell in below if not _is_gap(cell)]
+    values = {cell: count for cell, count in Counter(below).items() if not _is_gap(cell)}
     if _is_gap(first) or not values:
         return Evidence.NOTHING
-    if sum(map(_is_word, values)) <= len(values) / 2:
+    if sum(count for cell, count in values.items() if _is_word(cell)) <= sum(values.values()) / 2:
         return Evidence.NAME if _is_word(first) else Evidence.VALUE
     if recurs:
         return Evidence.VALUE
-    return Evidence.ODD_WORD if min(Counter(values).values()) > 1 else Evidence.NOTHING
+    return Evidence.ODD_WORD if min(values.values()) > 1 else Evidence.NOTHING
 
 
 def _refuse_title(grid: Grid, file: str) -> None:
@@ -76,7 +76,7 @@ def _refuse_title(grid: Grid, file: str) -> None:
 def _counts_columns(row: Sequence[str]) -> bool:
     """Whether a row reads 0, 1, 2..., as pandas heads unnamed columns."""
     cells = [cell for cell in row if cell]
-    return len(cells) > 3 and cells == [str(position) for position in range(len(cells))]
+    return len(cells) > 2 and cells == [str(position) for position in range(len(cells))]
 
 
 def _is_gap(cell: str) -> bool:

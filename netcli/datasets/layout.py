@@ -1,5 +1,6 @@
 """Which of a table's columns are the inputs, and which is the target."""
 
+import unicodedata
 from collections.abc import Callable
 
 from netcli.datasets.column import quoted
@@ -33,8 +34,10 @@ def choose_layout(data: DataSpec, locate: Locate, file: str, header: Header, wid
     def find(column: int | str, *location: str | int) -> int | None:
         if isinstance(column, int) and -width <= column < width:
             return column % width
-        if header and column in header:
-            return header.index(column)
+        if header and isinstance(column, str):
+            name = unicodedata.normalize("NFC", column)
+            if name in header:
+                return header.index(name)
         problems.append(_unknown_column(column, locate(*location), file, header, width))
         return None
 

@@ -49,8 +49,8 @@ def load_dataset(data: DataSpec, seed: int, locate: Locate) -> Dataset:
 
     if isinstance(target, ClassTarget):
         warnings += cautions.about_classes(target, encoded.targets)
-    elif task is None:
-        warnings += cautions.about_guessed_regression(rows.target)
+    else:
+        warnings += cautions.about_regression(rows.target, is_guessed=task is None)
     warnings += cautions.about_training(rows, parts["train"], encoding)
 
     splits = {"train": encoded.take(parts["train"])}

@@ -81,7 +81,8 @@ def _missing(columns: Sequence[Column], inputs: ColumnInputs) -> str:
             flagged += gaps if fitted.flagged else 0
             unflagged += 0 if fitted.flagged else gaps
         elif gaps := int(column.missing.sum()):
-            fate = "given their own category" if "" in fitted.categories else "given no category"
+            own = "its own" if gaps == 1 else "their own"
+            fate = f"given {own if '' in fitted.categories else 'no'} category"
             categories.append(f"{counted(gaps, 'value')} of {column.name} {fate}")
     numbers = [
         f"{counted(gaps, 'number')} filled with the training mean{how}"

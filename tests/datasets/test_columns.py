@@ -1,0 +1,133 @@
+"""Column types, their encodings, and the choice of columns."""
+
+import numpy as np
+import pytest
+
+from netcli.datasets.encoding import CategoryColumn, NumberColumn
+from netcli.errors import InputError
+from tests.datasets.support import load, refusal, table, write
+
+
+def one_feature(cells):
+    return table("x,y", [(cell, "pq"[row % 2]) for row, cell in enumerate(cells)])
+
+
+def test_numbers_are_standardised_and_flagged_and_categories_are_one_hot():
+    path = write("size,city,y\n1,Oslo,p\n5,Lima,q\nNA,,p\n")
+    dataset = load(path, target="y", test=path)
+    assert dataset.encoding.inputs.columns == (
+        NumberColumn(name="size", mean=3, std=2, flagged=True),
+        CategoryColumn(name="city", categories=("", "Lima", "Oslo")),
+    )
+    assert dataset.test.inputs.tolist() == [[-1, 0, 0, 0, 1], [1, 0, 0, 1, 0], [0, 1, 1, 0, 0]]
+    assert dataset.test.inputs.dtype == np.float32
+    assert dataset.summary == [
+        ("data", "train.csv, 3 rows: 3 train; train.csv: 3 test"),
+        ("target", "y, 2 classes: p 67%, q 33%"),
+        ("inputs", "1 number (standardised), 1 category (one-hot)"),
+        (
+            "missing",
+            "1 number filled with the training mean and flagged; "
+            "1 value of city given its own category",
+        ),
+    ]
+    assert dataset.columns == [
+        ("size", "number", "standardised (mean 3, standard deviation 2), flagged where missing"),
+        ("city", "category", "one-hot: missing, `Lima` and `Oslo`"),
+    ]
+
+
+def test_among_words_na_and_none_are_words_unless_listed_as_missing():
+    path = write("region,y\nEU,None\nNA,Mild\nSA,Severe\nNA,Severe\n")
+    dataset = load(path, target="y")
+    assert dataset.encoding.target.classes == ("Mild", "None", "Severe")
+    assert dataset.encoding.inputs.columns[0].categories == ("EU", "NA", "SA")
+    assert len(dataset.train) == 4
+
+    dataset = load(path, target="y", missing=["NA", "None"])
+    assert dataset.encoding.target.classes == ("Mild", "Severe")
+    assert dataset.encoding.inputs.columns[0].categories == ("", "SA")
+
+
+def test_a_numeric_marker_matches_by_value():
+    dataset = load(one_feature(["1", "-200.0", "3", "-200"]), target="y", missing=-200)
+    assert dataset.encoding.inputs.columns == (NumberColumn(name="x", mean=2, std=1, flagged=True),)
+
+
+@pytest.mark.parametrize("value", ["5", "0.1", "same", "NA"])
+def test_a_constant_column_is_pointed_out_and_stays_finite(value):
+    dataset = load(one_feature([value] * 30), target="y")
+    assert dataset.warnings == ["`x` is the same in every training row, and of no use"]
+    assert set(dataset.train.inputs.flat) <= {0, 1}
+
+
+@pytest.mark.parametrize("stray", ["oops", "inf", "1e39", "12 kg"])
+def test_a_stray_cell_among_numbers_is_named(stray):
+    path = one_feature([1.5, 2.5, stray, 4.5, 5.5])
+    problem = refusal(path, target="y")
+    assert problem.place.line == 4
+    assert f"`{stray}`" in problem.message
+    assert load(path, target="y", missing=stray).columns[0][1] == "number"
+
+
+def test_codes_that_mix_numbers_and_words_are_categories_and_are_pointed_out():
+    dataset = load(one_feature(["1", "2", "3+"] * 4), target="y")
+    assert dataset.encoding.inputs.columns[0].categories == ("1", "2", "3+")
+    assert "`x` mixes numbers with text such as `3+`" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "warning"),
+    [
+        ([f"id{row}" for row in range(30)], "30 different values"),
+        (range(30), "counts the rows"),
+        (["Oslo", "oslo."] * 2, "both `Oslo` and `oslo.`"),
+        (["850", "1.200", "12.345", "999"], "`1.200` in `x` (line 3) is read as a decimal"),
+    ],
+)
+def test_a_suspect_column_is_pointed_out(cells, warning):
+    (given,) = load(one_feature(cells), target="y").warnings
+    assert warning in given
+
+
+def test_too_many_categories_are_refused():
+    problem = refusal(one_feature(f"id{row}" for row in range(1001)), target="y")
+    assert "`x` has 1,001 different values" in problem.message
+    assert "`ignore`" in problem.help
+
+
+@pytest.mark.parametrize(
+    ("keys", "names"),
+    [
+        ({"target": "yes", "ignore": ["no", "on"]}, ["7"]),
+        ({"target": "yes", "features": ["7", 1]}, ["7", "no"]),
+        ({"target": "yes", "features": ["on", "no"], "ignore": -2}, ["no"]),
+    ],
+)
+def test_columns_are_chosen_by_name_or_position(keys, names):
+    dataset = load(write("yes,no,on,7\np,1,2,3\nq,4,5,6\n"), **keys)
+    assert [name for name, _, _ in dataset.columns] == names
+
+
+@pytest.mark.parametrize(
+    ("keys", "place", "words"),
+    [
+        ({}, "data", "`target: species`"),
+        ({"target": "speces"}, "data.target", "did you mean `species`?"),
+        ({"target": 2}, "data.target", "from 0 to 1"),
+        ({"target": 1, "ignore": "size"}, "data.ignore", "left as an input"),
+        ({"target": 1, "features": ["size", "species"]}, "data.features.1", "cannot be a feature"),
+        ({"target": 1, "scale": 2}, "data.scale", "`shape: [1]`"),
+        ({"target": 1, "shape": [2, 2]}, "data.shape", "needs 4 inputs a row, but train.csv has 1"),
+    ],
+)
+def test_a_wrong_key_is_shown_in_the_config(keys, place, words):
+    problem = refusal(write("size,species\n1,p\n2,q\n"), **keys)
+    assert problem.place.file == place
+    assert words in problem.message + problem.help
+
+
+def test_all_unknown_columns_come_at_once():
+    with pytest.raises(InputError) as caught:
+        load(write("a,y\n1,p\n2,q\n"), target="z", ignore=["a", "b"])
+    assert [p.place.file for p in caught.value.problems] == ["data.target", "data.ignore.1"]

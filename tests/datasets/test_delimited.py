@@ -1,0 +1,141 @@
+"""Tables as people save them give the clean file's result, or a message that says why not."""
+
+import csv
+import gzip
+import io
+import unicodedata
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from netcli.datasets.delimited import parse_grid
+from tests.datasets.support import assert_same_rows, labels, load, refusal, table, write
+
+CLEAN = """\
+label,größe,city
+yes,1.5,Zürich
+no,-2,São Paulo
+yes,,Oslo
+no,40,Zürich
+"""
+QUOTED = "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines())
+SAVED = {
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",", " , "),
+    "quotes": QUOTED,
+    "spaces around quotes": QUOTED.replace(",", " , "),
+    "empty lines": "\n" + CLEAN.replace("\n", "\n \n"),
+    "empty rows": CLEAN.replace("\n", "\n,,\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("city,", "city"),
+    "no final newline": CLEAN.rstrip(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_any_way_of_saving_gives_the_clean_result(form):
+    clean = load(write(CLEAN), target="label")
+    saved = load(write(SAVED[form]), target="label")
+    assert clean.encoding.layout.header == ("label", "größe", "city")
+    assert saved.encoding == clean.encoding
+    assert saved.fingerprint == clean.fingerprint
+    assert_same_rows(saved.train, clean.train)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("cell", ["£5 €4", "°C", "é", "naïve—no", "½×¾", "Ærø"])  # noqa: RUF001
+def test_a_lone_accented_cell_is_decoded(cell, encoding):
+    grid = parse_grid(("1,2\n" * 500 + f"{cell},3\n").encode(encoding), "file", None, 0)
+    assert grid.cells.row(-1) == (cell, "3")
+
+
+CELLS = st.text('ab1 ,;\t"\n', max_size=4).map(lambda text: f"<{text}>")
+
+
+@settings(max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4), st.sampled_from(",;\t"))
+def test_written_cells_come_back(rows, separator):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows(rows)
+    assert parse_grid(text.getvalue().encode(), "file", separator, 0).cells.rows() == rows
+
+
+def test_inch_marks_and_line_breaks_stay_in_their_cells():
+    grid = parse_grid(b'5" nail,a\n"two\nlines",b\n\n7" nail, "c, d"\n', "file", None, 0)
+    assert grid.cells.rows() == [('5" nail', "a"), ("two\nlines", "b"), ('7" nail', "c, d")]
+    assert grid.lines.tolist() == [1, 2, 5]
+
+
+def test_the_separator_is_found_among_other_candidates():
+    grid = parse_grid(b"name;y\nDoe, Jo, Dr;1\nRoe, Al;2\nPoe;3\n", "file", None, 0)
+    assert grid.cells.row(1) == ("Doe, Jo, Dr", "1")
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause", "cure"),
+    [
+        ("a,b,y\n1,2,p\n\n3,q\n5,6,p\n", 4, "2 cells, where most have 3: `3,q`", "remove"),
+        ("a,b,y\n1,2,p\n3,4,5,q\n5,6,p\n", 3, "4 cells", "quotes"),
+        ("a,b,y,\n1,2,p,\n3,q,\n5,6,p,\n", 3, "3 cells", "remove"),
+        ("Report\n\na,b,y\n1,2,p\n3,4,q\n", 1, "`Report`", "skip: 2"),
+        ("Report,,\n,,\na,b,y\n1,2,p\n3,4,q\n", 1, "title", "skip: 2"),
+        ('a,y\n1,"p\n2,q\n3,p\n', 2, "quote", '`""`'),
+        ("a;y\n1,5;p\n2,5;q\n", 2, "`1,5`", "decimal comma"),
+        ('a,y\n900,p\n"1,200",q\n', 3, "`1,200`", "thousands separator"),
+        ("a,y\n1,p\na,y\n2,q\n", 3, "repeats the header", "remove"),
+        ("a y\n1 p\n2 q\n", 1, "only one column", "separator"),
+        ("x,x,y\n1,2,p\n3,4,q\n", 1, "`x` at positions 0 and 1", "name"),
+        ("a,y\n", 0, "no rows", ""),
+        ("\n,,\n", 0, "no rows", ""),
+        ("a,y\n1,\0\n", 0, "not text", "UTF-8"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_its_line(text, line, cause, cure):
+    problem = refusal(write(text), target="y")
+    assert (problem.place.file, problem.place.line) == ("train.csv", line)
+    assert cause in problem.message
+    assert cure in problem.help
+
+
+def test_skip_and_separator_settle_a_file_and_keep_its_line_numbers():
+    source = {"path": write("Report\na y\n1 p\n2 q\n"), "skip": 1, "separator": " "}
+    assert len(load(source, target="y").train) == 2
+    write("Report\na y\n1 p\n2 q\noops q\n")
+    assert refusal(source, target="y").place.line == 5
+
+
+@pytest.mark.parametrize(
+    ("first", "header"), [("a,b,y", ("a", "b", "y")), ("7,u,p", None), ("NA,u,p", None)]
+)
+def test_a_header_is_recognised(first, header):
+    dataset = load(write(f"{first}\n1,u,p\n2,v,q\n3,u,p\n4,v,q\n"), target=-1)
+    assert dataset.encoding.layout.header == header
+    assert len(dataset.train) == (4 if header else 5)
+
+
+@pytest.mark.parametrize("first", ["2023,2024,y", "oops,5,p", "0,1,2"])
+def test_a_doubtful_first_row_is_never_guessed(first):
+    path = write(f"{first}\n1,5,p\n2,6,q\n3,7,p\n4,8,q\n")
+    assert "header: true" in refusal(path, target=-1).help
+    dataset = load({"path": path, "header": True}, target=-1)
+    assert sorted(labels(dataset.train, dataset.encoding)) == ["p", "p", "q", "q"]
+
+
+def test_a_named_target_shows_that_there_is_a_header():
+    assert len(load(write("2023,2024,y\n1,5,p\n2,6,q\n"), target="y").train) == 2
+
+
+def test_similar_names_stay_distinct():
+    names = ["a.b", "a b", "a_b", "cost ($)", "größe", "^a.*$", "*"]
+    path = table(",".join([*names, "y"]), [[*range(7), "p"], [*range(1, 8), "q"]])
+    assert [name for name, _, _ in load(path, target="y").columns] == names

@@ -1,0 +1,70 @@
+"""Dealing rows into splits."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from netcli.datasets.splits import split_rows
+from tests.datasets.support import assert_same_rows, labels, load, table
+
+
+def sorted_classes(**sizes):
+    return table("x,y", enumerate(label for label, size in sizes.items() for _ in range(size)))
+
+
+def test_sorted_classes_are_shuffled_and_split_in_proportion():
+    dataset = load(sorted_classes(a=75, b=50, c=25), target="y", validation=0.2, test=0.2)
+    train = labels(dataset.train, dataset.encoding)
+    assert Counter(train) == {"a": 45, "b": 30, "c": 15}
+    assert train != sorted(train)
+    for split in (dataset.validation, dataset.test):
+        assert Counter(labels(split, dataset.encoding)) == {"a": 15, "b": 10, "c": 5}
+
+
+@pytest.mark.parametrize("split", ["stratified", "random"])
+def test_a_lone_row_of_a_class_is_kept_for_training(split):
+    dataset = load(sorted_classes(a=60, b=39, rare=1), target="y", validation=0.9, split=split)
+    assert "rare" in labels(dataset.train, dataset.encoding)
+    assert "the class `rare` has only one row, which is kept for training" in dataset.warnings
+
+
+def test_the_seed_decides_the_split():
+    path = sorted_classes(a=20, b=20)
+    first, again, other = (load(path, seed, target="y", validation=0.5) for seed in (1, 1, 2))
+    assert_same_rows(first.validation, again.validation)
+    assert not np.array_equal(first.validation.inputs, other.validation.inputs)
+
+
+def test_a_split_is_the_same_in_every_release():
+    parts = split_rows(np.arange(10) % 2, {"test": 0.2, "validation": 0.2}, True, seed=0)
+    assert {name: rows.tolist() for name, rows in parts.items()} == {
+        "train": [7, 5, 4, 0, 3, 6],
+        "test": [9, 2],
+        "validation": [1, 8],
+    }
+
+
+def test_statistics_come_from_the_training_rows_alone():
+    dataset = load(sorted_classes(a=20, b=20), target="y", validation=0.3, test=0.3)
+    assert dataset.train.inputs.mean() == pytest.approx(0, abs=1e-6)
+    assert dataset.train.inputs.std() == pytest.approx(1)
+
+
+def test_a_share_of_no_rows_is_no_split():
+    dataset = load(sorted_classes(a=2, b=2), target="y", validation=0.1, test=0)
+    assert (dataset.validation, dataset.test) == (None, None)
+    assert dataset.warnings == ["4 rows are too few to spare any for validation"]
+
+
+@settings(deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.floats(0, 0.49), st.booleans())
+def test_every_row_is_dealt_once_and_every_class_trains(sizes, fraction, stratified):
+    classes = np.repeat(np.arange(len(sizes)), sizes)
+    parts = split_rows(classes, {"test": fraction, "validation": 0.5}, stratified, seed=3)
+    assert sorted(np.concatenate(list(parts.values()))) == list(range(len(classes)))
+    assert set(classes[parts["train"]]) == set(classes)
+    alone = split_rows(classes, {"test": fraction}, stratified, seed=3)
+    assert alone["test"].tolist() == parts["test"].tolist()

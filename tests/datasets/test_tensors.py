@@ -1,0 +1,161 @@
+"""Arrays, random rows, and tables read as one tensor."""
+
+import gzip
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.datasets.support import assert_same_rows, labels, load, refusal, table, write
+
+IMAGES = np.arange(24, dtype=np.uint8).reshape(4, 2, 3)
+DIGITS = np.array([7, 10, 7, 2], dtype=np.uint8)
+
+
+def idx(array, code=0x08):
+    return (
+        bytes([0, 0, code, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.tobytes()
+    )
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def pair(inputs, targets):
+    return {"inputs": write(inputs, "inputs"), "targets": write(targets, "targets")}
+
+
+def npz(name="data.npz", **arrays):
+    np.savez(name, **arrays)
+    return name
+
+
+def pixel_table(images=IMAGES):
+    return table("", np.column_stack([images.reshape(4, -1), DIGITS]).tolist())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pair(idx(IMAGES), idx(DIGITS)),
+        lambda: pair(gzip.compress(idx(IMAGES)), idx(DIGITS.astype(">i4"), 0x0C)),
+        lambda: pair(npy(np.asfortranarray(IMAGES)), npy(DIGITS[:, None].astype(float))),
+        lambda: npz(x=IMAGES, y=DIGITS.astype(str)),
+    ],
+)
+def test_byte_images_gain_a_channel_and_a_divisor(make):
+    dataset = load(make(), test=make())
+    assert (dataset.encoding.shape, dataset.encoding.divisor) == ((2, 3, 1), 255)
+    assert dataset.encoding.target.classes == ("2", "7", "10")
+    assert labels(dataset.test, dataset.encoding) == ["7", "10", "7", "2"]
+    np.testing.assert_array_equal(dataset.test.inputs, IMAGES[..., None], strict=True)
+    for split in (dataset.train, dataset.test):
+        assert split.inputs.flags.c_contiguous
+        assert split.inputs.flags.writeable
+
+
+@pytest.mark.parametrize(("scale", "divisor"), [(None, 1), (16, 16)])
+def test_other_arrays_pass_unchanged(scale, divisor):
+    path = npz(x=IMAGES.astype(np.int64), y=DIGITS)
+    dataset = load(path, test=path, scale=scale)
+    assert dataset.encoding.divisor == divisor
+    np.testing.assert_array_equal(dataset.test.inputs, IMAGES.astype(np.float32), strict=True)
+
+
+def test_a_lone_matrix_has_its_target_at_a_position():
+    path = write(npy(np.array([[1, 0.5, 9, 2], [0, 1.5, 9, 4]])), "data.npy")
+    dataset = load(path, target=0, ignore=2, test=path)
+    assert dataset.test.inputs.tolist() == [[0.5, 2], [1.5, 4]]
+    assert labels(dataset.test, dataset.encoding) == ["1", "0"]
+
+
+@pytest.mark.parametrize("table_trains", [True, False])
+def test_a_table_of_pixels_and_an_idx_pair_are_the_same_rows(table_trains):
+    sources = [pixel_table(), pair(idx(IMAGES), idx(DIGITS))]
+    train, test = sources if table_trains else reversed(sources)
+    dataset = load(train, test=test, target=-1, shape=[2, 3, 1], scale=255)
+    assert dataset.train.inputs.dtype == np.uint8
+    np.testing.assert_array_equal(dataset.test.inputs, IMAGES[..., None], strict=True)
+    assert labels(dataset.test, dataset.encoding) == ["7", "10", "7", "2"]
+    assert ("inputs", "2 x 3 x 1 numbers, divided by 255") in dataset.summary
+
+
+@pytest.mark.parametrize("offset", [0.5, -1, 250])
+def test_a_table_beyond_bytes_is_float32_and_not_standardised(offset):
+    images = IMAGES.astype(np.float32) + offset
+    dataset = load(pixel_table(images), test="train.csv", target=-1, shape=[2, 3])
+    assert dataset.encoding.divisor == 1
+    np.testing.assert_array_equal(dataset.test.inputs, images, strict=True)
+
+
+def test_splits_share_one_dtype_and_a_change_of_it_is_pointed_out():
+    dataset = load(npz(x=IMAGES, y=DIGITS), test=npz("test.npz", x=IMAGES / 255, y=DIGITS))
+    assert dataset.train.inputs.dtype == dataset.test.inputs.dtype == np.float32
+    assert "test.npz holds float64, unlike the training data" in dataset.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("make", "keys", "words"),
+    [
+        (lambda: "absent.csv", {}, "absent.csv does not exist"),
+        (lambda: ".", {}, "is a folder"),
+        (lambda: write(b""), {}, "empty"),
+        (lambda: write(gzip.compress(b"a,y\n1,2\n")[:-9]), {}, "gzip file is cut short"),
+        (lambda: write(b"PAR1", "data.parquet"), {}, ".parquet files are not supported"),
+        (lambda: pair(idx(IMAGES)[:-1], idx(DIGITS)), {}, "39 bytes, but its header promises 40"),
+        (lambda: pair(idx(IMAGES)[:6], idx(DIGITS)), {}, "6 bytes"),
+        (lambda: pair(npy(IMAGES)[:-1], npy(DIGITS)), {}, "cut short"),
+        (lambda: pair(idx(IMAGES), b"7\n10\n"), {}, "neither an IDX nor an .npy"),
+        (lambda: pair(idx(IMAGES), idx(DIGITS[:3])), {}, "4 rows of inputs need shape (4,)"),
+        (lambda: write(idx(IMAGES), "images"), {}, "{inputs: FILE, targets: FILE}"),
+        (lambda: write(b"PK\3\4", "data.npz"), {}, "cut short"),
+        (lambda: npz(X=IMAGES, y=DIGITS), {}, "holds `X` and `y`"),
+        (lambda: npz(x=IMAGES, y=DIGITS.astype(object)), {}, "Python objects"),
+        (lambda: npz(x=IMAGES, y=np.eye(4)), {}, "argmax"),
+        (lambda: npz(x=IMAGES[:0], y=DIGITS[:0]), {}, "no rows"),
+        (lambda: npz(x=IMAGES * 1j, y=DIGITS), {}, "real numbers"),
+        (lambda: npz(x=[[1, 2], [np.nan, 3]], y=[0, 1]), {}, "nan at index [1, 0]"),
+        (lambda: npz(x=[1, 2], y=[0, np.inf]), {}, "targets hold inf at index [1]"),
+        (lambda: npz(x=IMAGES, y=DIGITS), {"shape": [3, 2]}, "scramble"),
+        (lambda: npz(x=IMAGES, y=DIGITS), {"ignore": 0}, "remove `ignore`"),
+        (lambda: {"path": npz(x=IMAGES, y=DIGITS), "skip": 1}, {}, "`skip` is for tables"),
+        (lambda: write("1,2,0\n3,,1\n"), {"target": 2, "shape": 2}, "`column 1` has no value"),
+        (lambda: {"random": {"rows": 2, "shape": 1, "classes": 3}}, {}, "do not fit in 2 rows"),
+        (lambda: {"random": {"rows": 10**17, "shape": 10**6}}, {}, "do not fit in memory"),
+    ],
+)
+def test_a_bad_source_is_refused_with_its_cause(make, keys, words):
+    problem = refusal(make(), **keys)
+    assert words in f"{problem.message} {problem.help}"
+    assert problem.place is not None
+
+
+def test_random_rows_follow_the_seed_and_have_every_class():
+    source = {"random": {"rows": 60, "shape": [2, 3], "classes": 30}}
+    first, again, other = (load(source, seed, test=source) for seed in (1, 1, 2))
+    assert first.encoding.target.classes == tuple(map(str, range(30)))
+    assert (first.train.inputs.shape, first.train.inputs.dtype) == ((60, 2, 3), np.float32)
+    assert_same_rows(first.train, again.train)
+    assert not np.isin(first.train.inputs, [other.train.inputs, first.test.inputs]).any()
+
+
+def test_random_rows_without_classes_are_a_regression():
+    assert load({"random": {"rows": 5, "shape": 2}}).train.targets.shape == (5, 1)
+
+
+def test_arrays_load_without_the_slow_libraries():
+    script = f"""
+import sys
+from netcli.datasets import load_dataset
+from netcli.spec.data import DataSpec
+for train in {npz(x=IMAGES, y=DIGITS)!r}, dict(random=dict(rows=9, shape=2)):
+    load_dataset(DataSpec(root={str(Path.cwd())!r}, train=train), 0, lambda *key: None)
+assert not {{"polars", "clevercsv", "charset_normalizer", "numba"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
