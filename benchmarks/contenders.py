@@ -1,0 +1,43 @@
+"""Who is measured, and the commands that run them."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Netcli:
+    name: str = "netcli"
+
+    def bench(self, workload: Workload) -> list[str]:
+        return [sys.executable, "-m", "netcli", "bench", str(workload.config), "--json"]
+
+    def first_step(self, workload: Workload, scratch: Path) -> list[str]:
+        options = ["--set", "train.steps=1", "--out", str(scratch / "run"), "--json"]
+        return [sys.executable, "-m", "netcli", "train", str(workload.config), *options]
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    key: str
+
+    def bench(self, workload: Workload) -> list[str]:
+        return self._command("bench", workload)
+
+    def first_step(self, workload: Workload, scratch: Path) -> list[str]:
+        return self._command("first-step", workload)
+
+    def _command(self, task: str, workload: Workload) -> list[str]:
+        return [sys.executable, "-m", "benchmarks.peers", task, self.key, workload.name]
+
+
+Contender = Netcli | Peer
+
+NETCLI = Netcli()
+PYTORCH = Peer("PyTorch", key="torch")
+TORCH_COMPILE = Peer("torch.compile", key="torch.compile")
+JAX = Peer("JAX", key="jax")
+PEERS = [PYTORCH, TORCH_COMPILE, JAX]

@@ -1,0 +1,1 @@
+"""The same training steps in other frameworks. Only child processes import the frameworks."""

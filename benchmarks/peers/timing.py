@@ -1,0 +1,43 @@
+"""Time a training step, whichever framework runs it."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+WARM_UP_SECONDS = 0.3
+BURST_SECONDS = 0.02
+TIMED_SECONDS = 1.0
+FEWEST_BURSTS = 10
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """One way in which a peer can train a model."""
+
+    setup: str
+    parameters: int
+    train: Callable[[int], float]
+    """Take that many steps, wait until they are done, and return the last loss."""
+
+
+def median_step_ms(trainer: Trainer) -> float:
+    """Time short bursts, so that a peer may dispatch a step while the one before still runs."""
+    first_loss = trainer.train(1)  # compiles
+    warm_step = min(_step_seconds(trainer, burst=1, duration=WARM_UP_SECONDS, fewest=3))
+    burst = math.ceil(BURST_SECONDS / warm_step)
+    samples = _step_seconds(trainer, burst, duration=TIMED_SECONDS, fewest=FEWEST_BURSTS)
+    # A compiler that dropped the update, or a model gone to NaN, would still give a time.
+    if not trainer.train(1) < first_loss:
+        raise RuntimeError(f"the loss did not fall under the set-up '{trainer.setup}'")
+    return 1000 * statistics.median(samples)
+
+
+def _step_seconds(trainer: Trainer, burst: int, duration: float, fewest: int) -> list[float]:
+    samples: list[float] = []
+    deadline = time.perf_counter() + duration
+    while (start := time.perf_counter()) < deadline or len(samples) < fewest:
+        trainer.train(burst)
+        samples.append((time.perf_counter() - start) / burst)
+    return samples

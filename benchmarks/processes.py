@@ -1,0 +1,65 @@
+"""Run a contender in a process of its own, on equal terms with the others."""
+
+import json
+import os
+import shlex
+import subprocess
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+PROJECT = Path(__file__).parent.parent
+
+# These override OpenBLAS's detection of the processor, and can hold it to slower kernels.
+UNSET_VARIABLES = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
+
+
+@dataclass(frozen=True)
+class Launcher:
+    threads: int
+
+    def read_json(self, command: list[str], variables: Mapping[str, str]) -> Any:
+        """What the command prints on standard output."""
+        with self._spawn(command, variables, stdout=subprocess.PIPE) as process:
+            output, log = process.communicate()
+        _check_status(process, command, log)
+        return json.loads(output)
+
+    def seconds_until(self, marker: str, command: list[str], variables: Mapping[str, str]) -> float:
+        """The time from spawning the command until a line of its log starts with `marker`."""
+        start = time.perf_counter()
+        with self._spawn(command, variables, stdout=subprocess.DEVNULL) as process:
+            assert process.stderr
+            lines = [(time.perf_counter() - start, line) for line in process.stderr]
+        log = "".join(line for _, line in lines)
+        _check_status(process, command, log)
+        for seconds, line in lines:
+            if line.lstrip().startswith(marker):
+                return seconds
+        raise _failure(command, f"printed no line that starts with {marker}", log)
+
+    def _spawn(
+        self, command: list[str], variables: Mapping[str, str], stdout: int
+    ) -> subprocess.Popen[str]:
+        inherited = {name: os.environ[name] for name in os.environ.keys() - UNSET_VARIABLES}
+        return subprocess.Popen(
+            [*command, "--threads", str(self.threads)],
+            cwd=PROJECT,
+            env={**inherited, **variables},
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+
+def _check_status(process: subprocess.Popen[str], command: list[str], log: str) -> None:
+    if process.returncode:
+        raise _failure(command, f"ended with status {process.returncode}", log)
+
+
+def _failure(command: list[str], problem: str, log: str) -> click.ClickException:
+    return click.ClickException(f"`{shlex.join(command)}` {problem}\n{log}".rstrip())
