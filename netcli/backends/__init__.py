@@ -1,0 +1,62 @@
+"""Backends run programs. Each is imported only when it is asked for by name."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from netcli.graph import Array, Node, Origin, Program, topological, variable
+
+DEVICES = ("cpu", "reference")
+
+Arrays = Mapping[str, Array]  # by the name of their variable
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What one part of a step takes."""
+
+    origin: Origin
+    seconds: float
+    operations: int  # floating-point operations in matrix products and convolutions
+
+
+class Executable(Protocol):
+    threads: int
+
+    def run(self, arrays: Arrays, steps: int = 1) -> list[Array]:
+        """Run `steps` times, writing the updates into `arrays`. Returns the last outputs."""
+
+    def profile(self, arrays: Arrays) -> list[Cost]:
+        """Run one step, timing its parts."""
+
+
+class Backend(Protocol):
+    def compile(self, programs: Sequence[Program]) -> list[Executable]:
+        """Compiling programs together lets them share the work."""
+
+    def store(self, array: Array) -> Array:
+        """A copy of `array`, placed where this backend reads it fastest."""
+
+
+def load_backend(device: str, threads: int | None = None) -> Backend:
+    """The backend of one of `DEVICES`. `threads` defaults to the cores that are ours to use."""
+    backend: Backend = importlib.import_module(f"netcli.backends.{device}.backend").create(threads)
+    return backend
+
+
+def variables_of(program: Program) -> list[Node]:
+    """Those that `program` reads or updates."""
+    return [x for x in topological([*program.results, *program.updates]) if x.op is variable]
+
+
+def array_of(node: Node, arrays: Arrays) -> Array:
+    """The array of a variable. Kernels check no bounds, so it must match exactly."""
+    name = node.attributes["name"]
+    array = arrays[name]
+    if (array.shape, array.dtype) != (node.shape, node.dtype) or not array.flags.c_contiguous:
+        raise ValueError(
+            f"{name} must be a contiguous {node.dtype} array of shape {node.shape}, "
+            f"but is {array.dtype} of shape {array.shape}"
+        )
+    return array

@@ -1,0 +1,1 @@
+"""The Numba backend. Planning and rendering import no Numba; only running does."""

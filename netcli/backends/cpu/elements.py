@@ -1,0 +1,134 @@
+"""Writes the code for an element of a node, or for a vector of neighbouring elements."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from netcli.backends.cpu.code import Code, Value, type_name
+from netcli.compiler.access import Element, element_of, source_of
+from netcli.compiler.fusion import Stage, storage
+from netcli.graph import DType, Node, uniform
+from netcli.graph.forms import Elementwise, Read, Source, Within
+from netcli.graph.index import Clamped, Counter, Index, Lookup, Quotient, Remainder, Term
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The loop that steps a vector at a time, of which `count` lanes, or all if more, are real."""
+
+    counter: Counter | None = None
+    width: int = 1
+    count: Value | int = 1
+
+
+class Elements:
+    """Evaluates the nodes of one stage inside its loops."""
+
+    def __init__(self, code: Code, stage: Stage) -> None:
+        self.code = code
+        self.stage = stage
+        self.lanes = Lanes()
+        self.counters: dict[Counter, Value] = {}
+        self._known: dict[Element, Value] = {}
+
+    @contextmanager
+    def loop(
+        self, counter: Counter, bounds: tuple[Value, Value] | None = None, width: int = 0
+    ) -> Iterator[Value]:
+        """Loop over `counter`, by vectors if given a `width`, which must divide the `bounds`
+        unless they end at the counter's extent."""
+        outer = self.lanes
+        with self.code.loop(counter.name, *(bounds or (0, counter.extent)), width or 1) as value:
+            self.counters[counter] = value
+            if width:
+                ragged = counter.extent % width
+                count = self.code.let("{} - {}", counter.extent, value) if ragged else width
+                self.lanes = Lanes(counter, width, count)
+            yield value
+        self.lanes = outer
+        self._known.clear()
+
+    def finish(self, position: Index, anchor: Value | None = None) -> None:
+        """Store the stage's results at `position`, given the anchor's value there."""
+        if self.stage.anchor is not None and anchor:
+            self._known[self.stage.anchor, position] = anchor
+        # Every load comes first, since a result may overwrite what another reads.
+        values = [self.value(result, position) for result in self.stage.results]
+        for result, value in zip(self.stage.results, values, strict=True):
+            self.store(self.code.pointer(result), self.index(position), value)
+
+    def store(self, pointer: Value, offset: Value, value: Value) -> None:
+        lanes = self.lanes
+        self.code.line(f"store({pointer}, {offset}, {value}, {lanes.width}, {lanes.count})")
+
+    def literal(self, number: float, dtype: DType) -> Value:
+        return self.code.let("convert({}, {})", repr(number), type_name(dtype))
+
+    def value(self, node: Node, position: Index) -> Value:
+        element = storage(node), position
+        if element not in self._known:
+            self._known[element] = self._compute(*element)
+        return self._known[element]
+
+    def _compute(self, node: Node, position: Index) -> Value:
+        if node.op is uniform:
+            return self.literal(node.attributes["value"], node.dtype)
+        if node not in self.stage.computed:
+            return self.load(self.code.pointer(node), position)
+        if isinstance(node.op.form, Elementwise):
+            template = node.op.form.template.replace("{dtype}", type_name(node.dtype))
+            return self.code.let(template, *(self.value(x, position) for x in node.inputs))
+        return self._follow(source_of(node, position), node.dtype)
+
+    def _follow(self, source: Source, dtype: DType) -> Value:
+        match source:
+            case Read():
+                return self.value(*element_of(source))
+            case Within(index, extent, inside, outside):
+                holds = self.code.let("inside({}, {})", self._by_lane(index), extent)
+                choices = self._follow(inside, dtype), self._follow(outside, dtype)
+                return self.code.let("where({}, {}, {})", holds, *choices)
+            case _:
+                return self.code.let("convert({}, {})", self._by_lane(source), type_name(dtype))
+
+    def load(self, pointer: Value, position: Index) -> Value:
+        lanes = self.lanes
+        stride = position.stride(lanes.counter) if lanes.counter else 0
+        if stride is None:
+            return self.code.let("gather({}, {})", pointer, self._by_lane(position))
+        if stride == 0:
+            return self.code.let("load({}, {}, 0, 1, 1)", pointer, self.index(position))
+        arguments = pointer, self.index(position), stride, lanes.width, lanes.count
+        return replace(self.code.let("load({}, {}, {}, {}, {})", *arguments), is_vector=True)
+
+    def _by_lane(self, index: Index) -> Value:
+        return self.index(index, by_lane=True)
+
+    def index(self, index: Index, by_lane: bool = False) -> Value:
+        """The value of `index` in the first lane, or else in each."""
+        values = [self._term(term, by_lane) for term in index.terms]
+        parts = ["{}" if factor == 1 else f"{{}} * {factor}" for factor in index.terms.values()]
+        if not parts:
+            return Value(str(index.constant))
+        if index.constant:
+            parts.append(str(index.constant))
+        return values[0] if parts == ["{}"] else self.code.let(" + ".join(parts), *values)
+
+    def _term(self, term: Term, by_lane: bool) -> Value:
+        lanes, let = self.lanes, self.code.let
+        match term:
+            case Counter() if by_lane and term == lanes.counter:
+                arguments = self.counters[term], lanes.width, lanes.count
+                return replace(let("lane_positions({}, {}, {})", *arguments), is_vector=True)
+            case Counter():
+                return self.counters[term]
+            case Quotient(index, divisor):
+                return let("quotient({}, {})", self.index(index, by_lane), divisor)
+            case Remainder(index, divisor):
+                return let("modulo({}, {})", self.index(index, by_lane), divisor)
+            case Clamped(index, extent):
+                return let("clamp({}, {})", self.index(index, by_lane), extent)
+            case Lookup(node, index, extent):
+                found = self.value(node, index)
+                count = lanes.count if found.is_vector else 1
+                return let("checked({}, {}, {}, scratch)", found, extent, count)

@@ -1,0 +1,88 @@
+"""Operators and exact functions on vectors, with NumPy's results."""
+
+import operator
+from typing import Any
+
+from numba import types
+
+from netcli.backends.cpu.intrinsics import vector
+from netcli.backends.cpu.intrinsics.declare import builtin, integers, lanewise
+from netcli.backends.cpu.intrinsics.vector import Lanes, Vector
+
+for _name in ("add", "sub", "mul", "truediv", "neg", "and_", "or_", "invert"):
+    lanewise(getattr(operator, _name))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    lanewise(getattr(operator, _name), result=types.boolean)
+
+where = lanewise(vector.where, conditions=1)
+
+
+@builtin(lambda x, dtype: Vector(dtype.instance_type, getattr(x, "width", 1)))
+def convert(builder: Any, x: Lanes | int, dtype: Any) -> Lanes:
+    return (integers(builder, x) if isinstance(x, int) else x).converted(dtype)
+
+
+@builtin(lambda x, width: Vector(x.dtype, width.literal_value))
+def widen(builder: Any, x: Lanes, width: int) -> Lanes:
+    return x.widened(width)
+
+
+@builtin(lambda x: Vector(x.dtype, x.width // 2))
+def low_half(builder: Any, x: Lanes) -> Lanes:
+    return x.picked(range(x.width // 2))
+
+
+@builtin(lambda x: Vector(x.dtype, x.width // 2))
+def high_half(builder: Any, x: Lanes) -> Lanes:
+    return x.picked(range(x.width // 2, x.width))
+
+
+@lanewise
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    return vector.where(a != a, a, vector.where(a > b, a, b))  # a NaN in either comes through
+
+
+@lanewise
+def minimum(a: Lanes, b: Lanes) -> Lanes:
+    return vector.where(a != a, a, vector.where(a < b, a, b))
+
+
+@lanewise
+def absolute(x: Lanes) -> Lanes:
+    return abs(x)
+
+
+@lanewise
+def sqrt(x: Lanes) -> Lanes:
+    return x.llvm("sqrt")
+
+
+def _divide(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    """The floor of the quotient, and the remainder that goes with it."""
+    # An integer division traps at 0, and at -1 where it overflows.
+    divisor = b if a.is_float else vector.where((b == 0) | (b == -1), 1, b)
+    rest = a % divisor
+    whole = (a - rest) / divisor
+    overshot = (rest != 0) & ((rest < 0) != (b < 0))
+    whole, rest = vector.where(overshot, whole - 1, whole), vector.where(overshot, rest + b, rest)
+    if a.is_float:
+        return vector.where(b == 0, a / b, whole.llvm("rint")), rest
+    return vector.where(divisor == b, whole, a * b), rest
+
+
+@lanewise
+def floor_divide(a: Lanes, b: Lanes) -> Lanes:
+    return _divide(a, b)[0]
+
+
+@lanewise
+def remainder(a: Lanes, b: Lanes) -> Lanes:
+    return _divide(a, b)[1]
+
+
+@lanewise
+def split_mix(key: Lanes, counter: Lanes) -> Lanes:
+    bits = (counter + 1).viewed(types.uint64) * 0x9E3779B97F4A7C15 + key
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return (bits ^ (bits >> 31)).viewed(types.int64)

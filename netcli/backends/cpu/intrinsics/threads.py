@@ -1,0 +1,77 @@
+"""What the runner needs of the machine: atomics, calls by address, and the floating-point mode."""
+
+import platform
+import sys
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from netcli.backends.cpu.intrinsics.declare import builtin, integer
+from netcli.backends.cpu.intrinsics.vector import INT32, INT64, Lanes, call
+
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+FLUSH_DENORMALS = 0x8040 if IS_X86 else 1 << 24  # in MXCSR, or in FPCR
+
+_returns_integer = builtin(lambda *kinds: types.int64)
+_returns_nothing = builtin(lambda *kinds: types.none)
+
+
+def _word(builder: Any, address: Lanes) -> Any:
+    return builder.inttoptr(integer(address), INT64.as_pointer())
+
+
+@_returns_integer
+def atomic_load(builder: Any, address: Lanes) -> Any:
+    return builder.load_atomic(_word(builder, address), "acquire", 8)
+
+
+@_returns_nothing
+def atomic_add(builder: Any, address: Lanes, amount: Lanes | int) -> None:
+    builder.atomic_rmw("add", _word(builder, address), integer(amount), "acq_rel")
+
+
+@_returns_integer
+def atomic_max(builder: Any, address: Lanes, value: Lanes) -> Any:
+    """Returns the word as it was."""
+    return builder.atomic_rmw("max", _word(builder, address), integer(value), "acq_rel")
+
+
+@_returns_nothing
+def call_kernel(builder: Any, address: Lanes, arguments: Lanes, *numbers: Lanes) -> None:
+    values = [_word(builder, arguments), *map(integer, numbers)]
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(builder.inttoptr(integer(address), kind.as_pointer()), values)
+
+
+@_returns_nothing
+def pause(builder: Any) -> None:
+    if IS_X86:
+        call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    elif IS_ARM:
+        call(builder, "llvm.aarch64.hint", ir.VoidType(), INT32(1))
+
+
+@_returns_nothing
+def yield_core(builder: Any) -> None:
+    call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", INT32)
+
+
+@_returns_integer
+def float_mode(builder: Any) -> Any:
+    if not IS_X86:
+        return call(builder, "llvm.aarch64.get.fpcr", INT64) if IS_ARM else INT64(0)
+    slot = cgutils.alloca_once(builder, INT32)
+    call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), slot)
+    return builder.zext(builder.load(slot), INT64)
+
+
+@_returns_nothing
+def set_float_mode(builder: Any, mode: Lanes) -> None:
+    if IS_X86:
+        slot = cgutils.alloca_once_value(builder, builder.trunc(integer(mode), INT32))
+        call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), slot)
+    elif IS_ARM:
+        call(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), integer(mode))

@@ -1,0 +1,130 @@
+"""Polynomial `exp`, `log`, `tanh` and `erf` for float32; the C library for everything else.
+
+The polynomials are minimax fits, good to a few units in the last place, and many times faster than
+a library call for each lane. Denormals count as zero, as they do everywhere in the runner.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numba import types
+
+from netcli.backends.cpu.intrinsics.declare import lanewise
+from netcli.backends.cpu.intrinsics.vector import INT32, Lanes, call, where
+
+# log(2) in two parts: the first has so few bits that its product with an exponent is exact.
+LOG_TWO_HIGH = 355 / 512
+LOG_TWO_LOW = math.log(2) - LOG_TWO_HIGH
+ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to a whole number, held in its low bits
+
+# Each from the constant term up.
+EXP_TAIL = (0.500000007, 0.16666538, 0.0416662666, 0.00836724692, 0.00139475955)
+ATANH_TAIL = (0.666667771, 0.399774433, 0.298745997)
+ERF_OVER_X = (
+    *(1.12837917, -0.376126271, 0.112836002, -0.0268544446),
+    *(0.00518953534, -0.000802084128, 7.88911952e-05),
+)
+LOG_ERFC_PAST_ONE = (
+    *(-1.84960556, -2.63896284, -0.843167139, -0.0413041217),
+    *(0.00956705444, -0.00160284626, 0.00013316213),
+)
+
+
+def _from_library(name: str, *arguments: Lanes) -> Lanes:
+    x = arguments[0]
+    name += "f" if x.dtype == types.float32 else ""
+    result = x.value
+    for lane in range(x.width):
+        value = call(x.builder, name, x.value.type.element, *(a.lane(lane) for a in arguments))
+        result = x.builder.insert_element(result, value, INT32(lane))
+    return x.holding(result)
+
+
+def library(name: str) -> Any:
+    """The C function of that name, on vectors."""
+    return lanewise(lambda *arguments: _from_library(name, *arguments))
+
+
+def _for_float32(function: Callable[[Lanes], Lanes]) -> Any:
+    @functools.wraps(function)
+    def either(x: Lanes) -> Lanes:
+        return function(x) if x.dtype == types.float32 else _from_library(function.__name__, x)
+
+    return lanewise(either)
+
+
+def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.times_plus(x, coefficient)
+    return total
+
+
+def _held(x: Lanes, low: float, high: float) -> Lanes:
+    """Between bounds, with NaN kept."""
+    x = where(x < low, low, x)
+    return where(x > high, high, x)
+
+
+def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
+    """A whole `n` and a small `p`, where `exp(x)` is `2**n * (1 + p)`."""
+    shifted = x.times_plus(1 / math.log(2), ROUNDER)
+    whole = shifted - ROUNDER
+    rest = whole.times_plus(-LOG_TWO_LOW, whole.times_plus(-LOG_TWO_HIGH, x))
+    exponent = shifted.viewed(types.int32) - x.like(ROUNDER).viewed(types.int32)
+    return exponent, (rest * rest).times_plus(_polynomial(rest, EXP_TAIL), rest)
+
+
+def _power_of_two(exponent: Lanes) -> Lanes:
+    return ((exponent + 127) << 23).viewed(types.float32)
+
+
+@_for_float32
+def exp(x: Lanes) -> Lanes:
+    exponent, small = _exp_parts(_held(x, -105, 89))
+    half = exponent >> 1  # in two factors, so that the product overflows and underflows properly
+    return (small + 1) * _power_of_two(half) * _power_of_two(exponent - half)
+
+
+@_for_float32
+def expm1(x: Lanes) -> Lanes:
+    exponent, small = _exp_parts(_held(x, -20, 89))
+    half_scale = _power_of_two(exponent - 1)  # 2**128 is no float32
+    return where(exponent == 0, small, half_scale.times_plus(small, half_scale - 0.5) * 2)
+
+
+@_for_float32
+def log(x: Lanes) -> Lanes:
+    bits = x.viewed(types.int32)
+    exponent = (bits - x.like(math.sqrt(0.5)).viewed(types.int32)) >> 23
+    mantissa = (bits - (exponent << 23)).viewed(types.float32)  # within a factor √2 of 1
+    ratio = (mantissa - 1) / (mantissa + 1)  # log(mantissa) is twice its atanh
+    square, whole = ratio * ratio, exponent.converted(types.float32)
+    small = (ratio * square).times_plus(_polynomial(square, ATANH_TAIL), whole * LOG_TWO_LOW)
+    result = whole.times_plus(LOG_TWO_HIGH, ratio.times_plus(2, small))
+    edge = where(x == 0, -math.inf, where(x < 0, math.nan, x))
+    return where((x > 0) & (x < math.inf), result, edge)
+
+
+@_for_float32
+def log1p(x: Lanes) -> Lanes:
+    """The rounding error of `1 + x` cancels in the ratio."""
+    rounded = 1 + x
+    return where((rounded == 1) | (x == math.inf), x, log(rounded) * (x / (rounded - 1)))
+
+
+@_for_float32
+def tanh(x: Lanes) -> Lanes:
+    grown: Lanes = expm1(2 * _held(abs(x), 0, 10))
+    return (grown / (grown + 2)).llvm("copysign", x)
+
+
+@_for_float32
+def erf(x: Lanes) -> Lanes:
+    far = 1 - exp(_polynomial(_held(abs(x), 1, 4) - 1, LOG_ERFC_PAST_ONE))
+    return where(abs(x) < 1, x * _polynomial(x * x, ERF_OVER_X), far.llvm("copysign", x))
+
+
+pow = library("pow")

@@ -1,0 +1,57 @@
+"""The one `prange`: every thread walks the table of kernels, for many whole steps.
+
+This file is compiled through the kernel cache, like a generated kernel, and is not imported.
+"""
+
+from typing import Any
+
+from numba import int64, njit, prange, types
+
+from netcli.backends.cpu.intrinsics.threads import (
+    FLUSH_DENORMALS,
+    atomic_add,
+    atomic_load,
+    atomic_max,
+    call_kernel,
+    float_mode,
+    pause,
+    set_float_mode,
+    yield_core,
+)
+
+PATIENCE = 200  # spins, some microseconds, before a thread takes a share that is not its own
+LINE = 128  # bytes between counters, so that no two share a cache line or its prefetched twin
+
+
+@njit(types.void(int64[:, ::1], int64[::1], int64, int64), parallel=True, cache=True)  # type: ignore[untyped-decorator]
+def ENTRY(table: Any, scratches: Any, counters: int, steps: int) -> None:
+    """A row of `table` is a kernel's address, that of its arguments, its chunks and its shares.
+
+    `counters` is the address of zeros: the shares finished, then each share's latest claim.
+    A thread waits only for work that is under way, never for another thread to arrive, so the
+    run ends even if the threading layer gives fewer threads than there are scratches.
+    """
+    for thread in prange(len(scratches)):
+        mode = float_mode()
+        set_float_mode(mode | FLUSH_DENORMALS)
+        goal = 0
+        for turn in range(steps * len(table)):
+            row = turn % len(table)
+            chunks, shares = table[row, 2], table[row, 3]
+            goal += shares
+            share, spins = int64(thread), 0
+            while atomic_load(counters) < goal:
+                claim = counters + LINE * (share + 1)
+                is_free = share < shares and atomic_load(claim) <= turn
+                if is_free and atomic_max(claim, turn + 1) <= turn:
+                    start, stop = chunks * share // shares, chunks * (share + 1) // shares
+                    call_kernel(table[row, 0], table[row, 1], start, stop, scratches[thread])
+                    atomic_add(counters, 1)
+                spins += 1
+                if spins < PATIENCE:
+                    pause()
+                else:
+                    share = (share + 1) % shares
+                    if spins >= PATIENCE + shares:  # all are claimed; the owner may need this core
+                        yield_core()
+        set_float_mode(mode)

@@ -1,0 +1,1 @@
+"""The NumPy interpreter: slow, plain, and the oracle for the other backends."""

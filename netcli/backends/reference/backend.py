@@ -1,0 +1,76 @@
+"""Runs a program node by node, by each op's meaning, with none of the compiler's rewrites."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from netcli.backends import Arrays, Cost, array_of
+from netcli.graph import Array, Node, Program, constant, topological, uniform, variable
+
+
+def _sources(node: Node) -> Sequence[Node]:
+    return node.inputs if node.expansion is None else [node.expansion]
+
+
+def _evaluate(node: Node, inputs: Sequence[Array], arrays: Arrays) -> Array:
+    if node.op is variable:
+        return array_of(node, arrays)
+    if node.op in (uniform, constant):
+        return np.broadcast_to(np.asarray(node.attributes["value"], node.dtype), node.shape)
+    if node.op.meaning is None:
+        return inputs[0]  # a composite is its expansion
+    value = np.asarray(node.op.meaning(*inputs, **node.attributes), node.dtype)
+    assert value.shape == node.shape, f"the meaning of {node} has the shape {value.shape}"
+    return value
+
+
+class Interpreter:
+    threads = 1
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._order = topological(program.results, _sources)
+        self._last_user = {x: node for node in self._order for x in _sources(node)}
+        for result in program.results:
+            self._last_user.pop(result, None)
+
+    def run(self, arrays: Arrays, steps: int = 1) -> list[Array]:
+        values: dict[Node, Array] = {}
+        for _ in range(steps):
+            for _node in self._step(arrays, values):
+                pass
+        return [values[output] for output in self._program.outputs]
+
+    def profile(self, arrays: Arrays) -> list[Cost]:
+        costs, start = [], time.perf_counter()
+        for node in self._step(arrays, {}):
+            costs.append(Cost(node.origin, time.perf_counter() - start, operations=0))
+            start = time.perf_counter()
+        return costs
+
+    def _step(self, arrays: Arrays, values: dict[Node, Array]) -> Iterator[Node]:
+        """Yields each node once it is computed, and leaves the results in `values`."""
+        for node in self._order:
+            with np.errstate(all="ignore"):
+                values[node] = _evaluate(node, [values[x] for x in _sources(node)], arrays)
+            for source in set(_sources(node)):
+                if self._last_user.get(source) is node:
+                    del values[source]
+            yield node
+        # Copied first, since a result may be a view of a variable that is about to change.
+        values |= {result: np.array(values[result], order="C") for result in self._program.results}
+        for old, new in self._program.updates.items():
+            array_of(old, arrays)[...] = values[new]
+
+
+class ReferenceBackend:
+    def compile(self, programs: Sequence[Program]) -> list[Interpreter]:
+        return [Interpreter(program) for program in programs]
+
+    def store(self, array: Array) -> Array:
+        return np.array(array, order="C")
+
+
+def create(threads: int | None) -> ReferenceBackend:
+    return ReferenceBackend()

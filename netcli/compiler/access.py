@@ -1,0 +1,59 @@
+"""Following an element through views, to the places in memory that it comes from."""
+
+from collections.abc import Iterable, Iterator
+
+from netcli.compiler.fusion import Stage, storage
+from netcli.graph import Node, uniform
+from netcli.graph.forms import Read, Source, View, Within
+from netcli.graph.index import Index, Lookup, ravel, unravel
+
+Element = tuple[Node, Index]  # a node, and a row-major position in it
+
+
+def source_of(view: Node, position: Index) -> Source:
+    """Where the element of `view` at `position` comes from."""
+    assert isinstance(view.op.form, View)
+    return view.op.form.source(unravel(position, view.shape), *view.inputs, **view.attributes)
+
+
+def element_of(read: Read) -> Element:
+    return storage(read.node), ravel(read.coordinates, read.node.shape)
+
+
+def _parts(source: Source) -> Iterator[Element | Index]:
+    match source:
+        case Read():
+            yield element_of(source)
+        case Within(index, _, inside, outside):
+            yield index
+            yield from _parts(inside)
+            yield from _parts(outside)
+        case _:
+            yield source
+
+
+def trace(stage: Stage, elements: Iterable[Element]) -> tuple[list[Element], list[Index]]:
+    """What `stage` loads to compute `elements`, stopping at its anchor, and every index it needs."""
+    loads: list[Element] = []
+    indices: list[Index] = []
+    seen: set[Element | Index] = set()
+    stack: list[Element | Index] = [(storage(node), position) for node, position in elements]
+    while stack:
+        if (item := stack.pop()) in seen:
+            continue
+        seen.add(item)
+        if isinstance(item, Index):
+            indices.append(item)
+            stack += [(storage(t.node), t.index) for t in item.all_terms if isinstance(t, Lookup)]
+            continue
+        node, position = item
+        if node is stage.anchor or node.op is uniform:
+            continue
+        if node not in stage.computed:
+            loads.append(item)
+            stack.append(position)
+        elif isinstance(node.op.form, View):
+            stack += _parts(source_of(node, position))
+        else:
+            stack += [(storage(x), position) for x in node.inputs]
+    return loads, indices

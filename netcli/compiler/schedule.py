@@ -1,0 +1,58 @@
+"""The order of kernels, and which updates can overwrite their variable in place."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from netcli.compiler.kernels import Kernel
+from netcli.graph import Node
+
+
+def schedule(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> list[Kernel]:
+    """Order kernels so that, where possible, a variable's readers precede its next value.
+
+    `replaces` maps each next value to its variable. Among the kernels that are ready, one that
+    frees memory goes first, which also uses a gradient while it is still in the cache.
+    """
+    maker = {result: number for number, kernel in enumerate(kernels) for result in kernel.results}
+    writer = {variable: maker[value] for value, variable in replaces.items()}
+    needs = [{maker[x] for x in kernel.loads if x in maker} for kernel in kernels]
+    for number, kernel in enumerate(kernels):
+        for variable in kernel.loads:
+            if writer.get(variable, number) != number:
+                needs[writer[variable]].add(number)
+    followers: dict[int, list[int]] = defaultdict(list)
+    for number, needed in enumerate(needs):
+        for other in needed:
+            followers[other].append(number)
+
+    def priority(number: int) -> tuple[bool, int]:
+        taken = sum(x.nbytes for x in kernels[number].results if x not in replaces)
+        return taken >= sum(x.nbytes for x in kernels[number].loads if x in maker), number
+
+    ready = sorted(priority(number) for number, needed in enumerate(needs) if not needed)
+    done: dict[int, None] = {}
+    # In a cycle (two variables that swap), the first kernel left has its inputs, and goes anyway.
+    stuck = (number for number in range(len(kernels)) if number not in done)
+    while len(done) < len(kernels):
+        number = heapq.heappop(ready)[1] if ready else next(stuck)
+        done[number] = None
+        for follower in followers[number]:
+            needs[follower].remove(number)
+            if not needs[follower] and follower not in done:
+                heapq.heappush(ready, priority(follower))
+    return [kernels[number] for number in done]
+
+
+def in_place(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> dict[Node, Node]:
+    """The part of `replaces` whose variable nothing reads once it is being overwritten."""
+    last_reader = {x: number for number, kernel in enumerate(kernels) for x in kernel.loads}
+    return {
+        result: replaces[result]
+        for number, kernel in enumerate(kernels)
+        for stage in kernel.stages
+        for result in stage.results
+        if result in replaces
+        and last_reader.get(replaces[result], number) <= number
+        and stage.loads.get(replaces[result], True)
+    }

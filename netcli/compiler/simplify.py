@@ -1,0 +1,118 @@
+"""Rewrites that leave the same values and less work. They run after differentiation."""
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Node, Rules, constant, uniform
+from netcli.graph.forms import Elementwise, Reduction, Reshape
+from netcli.ops.indexing import IndexFault
+
+LARGEST_FOLDED = 4096  # elements; past this, computing is no dearer than loading
+
+simplify = Rules()
+
+
+def is_uniformly(node: Node, value: float) -> bool:
+    return node.op is uniform and node.attributes["value"] == value
+
+
+@simplify.rule(example=lambda x: ops.silu(x))
+def expand_composite(node: Node) -> Node | None:
+    """Kernels are made of primitives."""
+    return node.expansion
+
+
+@simplify.rule(example=lambda x: ops.stop_gradient(x))
+def drop_stop_gradient(node: Node) -> Node | None:
+    """It has done its work once every gradient is built."""
+    return node.inputs[0] if node.op is ops.stop_gradient else None
+
+
+@simplify.rule(example=lambda x: ops.exp(x[:0]))
+def drop_empty(node: Node) -> Node | None:
+    """No kernel has to know about empty arrays."""
+    if node.size == 0:
+        return uniform(0, node.shape, node.dtype)
+    if any(x.size == 0 for x in node.inputs):
+        form = node.op.form
+        value = form.identity(node.dtype) if isinstance(form, Reduction) else 0
+        return uniform(value, node.shape, node.dtype)
+    return None
+
+
+@simplify.rule(example=lambda x: ops.exp(constant([1.0, 2.0])))
+def fold_constants(node: Node) -> Node | None:
+    """What depends on no variable is computed once, here."""
+    if not node.inputs or not node.op.meaning:
+        return None
+    if isinstance(node.op.form, Elementwise) and all(x.op is uniform for x in node.inputs):
+        arrays = [np.array([x.attributes["value"]], x.dtype) for x in node.inputs]
+    elif all(x.op in (uniform, constant) and x.size <= LARGEST_FOLDED for x in node.inputs):
+        if node.size > min(LARGEST_FOLDED, sum(x.size for x in node.inputs)):
+            return None
+        arrays = [np.full(x.shape, x.attributes["value"], x.dtype) for x in node.inputs]
+    else:
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            value = np.asarray(node.op.meaning(*arrays, **node.attributes), node.dtype)
+    except IndexFault:
+        return None  # reported when the program runs, like any other
+    if value.tobytes() == value.flat[:1].tobytes() * value.size:
+        return uniform(value.flat[0], node.shape, node.dtype)
+    return constant(value)
+
+
+@simplify.rule(example=lambda x: ops.reshape(uniform(2, (6,), "float32"), (2, 3)))
+def move_uniform(node: Node) -> Node | None:
+    """Rearranging one number leaves that number."""
+    moves = node.op in (ops.reshape, ops.permute_dims, ops.broadcast_to)
+    if moves and node.inputs[0].op is uniform:
+        return uniform(node.inputs[0].attributes["value"], node.shape, node.dtype)
+    return None
+
+
+@simplify.rule(example=lambda x: ops.reshape(ops.reshape(x, -1), (6, 4)))
+def merge_reshapes(node: Node) -> Node | None:
+    """Only the last shape matters."""
+    if isinstance(node.op.form, Reshape) and node.inputs[0].op is node.op:
+        return ops.reshape(node.inputs[0].inputs[0], node.shape)
+    return None
+
+
+@simplify.rule(example=lambda x: ops.permute_dims(ops.permute_dims(x)))
+def merge_permutations(node: Node) -> Node | None:
+    """Two reorderings are one, or none."""
+    match node:
+        case Node(ops.permute_dims, [Node(ops.permute_dims, [x], {"axes": first})], {"axes": then}):
+            return ops.permute_dims(x, [first[axis] for axis in then])
+    return None
+
+
+@simplify.rule(example=lambda x: 1 * x)
+def drop_one(node: Node) -> Node | None:
+    """`x * 1` and `x / 1` are `x`, even for NaN; `x * 0` and `x - x` are not 0, and stay."""
+    match node:
+        case Node(ops.multiply | ops.divide | ops.pow, [x, one]) if is_uniformly(one, 1):
+            return x
+        case Node(ops.multiply, [one, x]) if is_uniformly(one, 1):
+            return x
+    return None
+
+
+@simplify.rule(example=lambda x: x**2)
+def square_by_multiplying(node: Node) -> Node | None:
+    """A general power is a library call for each element."""
+    match node:
+        case Node(ops.pow, [x, two]) if is_uniformly(two, 2):
+            return x * x
+    return None
+
+
+@simplify.rule(example=lambda x: ops.where(True, x, -x))
+def choose_early(node: Node) -> Node | None:
+    """A fixed condition needs no selection."""
+    match node:
+        case Node(ops.where, [Node(op, _, {"value": holds}), a, b]) if op is uniform:
+            return a if holds else b
+    return None

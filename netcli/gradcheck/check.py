@@ -1,0 +1,114 @@
+"""The two checks of a case: float64 gradients against differences, float32 against the reference."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from netcli.backends import Backend, Executable
+from netcli.backends.reference.backend import Interpreter
+from netcli.gradcheck.cases import Case
+from netcli.gradcheck.differences import Mismatch, against_differences, compare
+from netcli.graph import Array, Node, Program, gradients, variable
+
+FLOAT32_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Settings:
+    step: float = 1e-6
+    tolerance: float = 1e-6
+    seed: int = 0
+    order: int = 1
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    gradient: Mismatch  # the worst in float64
+    float32: Mismatch
+    tolerance: float
+
+    @property
+    def failures(self) -> list[Mismatch]:
+        limits = ((self.gradient, self.tolerance), (self.float32, FLOAT32_TOLERANCE))
+        return [mismatch for mismatch, limit in limits if mismatch.error > limit]
+
+
+class Subject:
+    """Some outputs, and the gradient of their sum under random cotangents.
+
+    For a higher `order`, the outputs are the gradients of the order below.
+    """
+
+    def __init__(
+        self, outputs: list[Node], inputs: dict[Node, Array], order: int, random: "np.random.Generator"
+    ) -> None:
+        self.arrays = {node.attributes["name"]: array for node, array in inputs.items()}
+        self.wrt = [node for node in inputs if node.is_float]
+        self.gradients = outputs
+        for _ in range(order):
+            self.outputs = self.gradients
+            self.cotangents = [self._random_like(output, random) for output in self.outputs]
+            self.gradients = gradients(self.outputs, self.wrt, self.cotangents)
+        self.program = Program([*self.outputs, *self.gradients])
+        self.labels = [f"result {number + 1}" for number in range(len(self.outputs))]
+        self.labels += [f"gradient of {node.attributes['name']}" for node in self.wrt]
+
+    @staticmethod
+    def of(case: Case, dtype: DTypeLike, settings: Settings) -> "Subject":
+        outputs, inputs = case.build(dtype, settings.seed)
+        return Subject(outputs, inputs, settings.order, case.random(settings.seed + 1))
+
+    def _random_like(self, node: Node, random: "np.random.Generator") -> Node:
+        name = f"cotangent {len(self.arrays)}"
+        self.arrays[name] = np.array(random.standard_normal(node.shape, np.float32), node.dtype)
+        return variable(name, node.shape, node.dtype)
+
+    def against_reference(self, found: Sequence[Array]) -> list[Mismatch]:
+        expected = Interpreter(self.program).run(self.arrays)
+        return [
+            compare(f"{a.dtype} {label}", a, b)
+            for label, a, b in zip(self.labels, found, expected, strict=True)
+        ]
+
+    def against_differences(
+        self, found: Sequence[Array], step: float, random: "np.random.Generator"
+    ) -> Iterator[Mismatch]:
+        """The differences come from the reference, so they share no fault with the kernels."""
+        forward = Interpreter(Program(self.outputs))
+        weights = [self.arrays[node.attributes["name"]] for node in self.cotangents]
+        for node, gradient in zip(self.wrt, found[len(self.outputs) :], strict=True):
+            name = node.attributes["name"]
+
+            def change(before: Array, after: Array, name: str = name) -> float:
+                ends = (forward.run(self.arrays | {name: np.asarray(x)}) for x in (before, after))
+                return sum(
+                    float(np.sum(weight * (high - low)))
+                    for weight, low, high in zip(weights, *ends, strict=True)
+                    if weight.dtype.kind == "f"
+                )
+
+            what = f"gradient of {name}"
+            yield from against_differences(what, gradient, self.arrays[name], change, step, random)
+
+
+def _worst(mismatches: Sequence[Mismatch]) -> Mismatch:
+    return max(mismatches, key=lambda mismatch: mismatch.error, default=Mismatch(0.0))
+
+
+def check_cases(cases: Sequence[Case], backend: Backend, settings: Settings) -> Iterator[Result]:
+    """Compile every case at once, then check each."""
+    pairs = [[Subject.of(case, t, settings) for t in (np.float64, np.float32)] for case in cases]
+    compiled: Iterator[Executable] = iter(
+        backend.compile([subject.program for pair in pairs for subject in pair])
+    )
+    for case, (double, single) in zip(cases, pairs, strict=True):
+        found = next(compiled).run(double.arrays)
+        mismatches = double.against_reference(found)
+        if case.op.differentiable:
+            random = case.random(settings.seed + 2)
+            mismatches += double.against_differences(found, settings.step, random)
+        rounded = single.against_reference(next(compiled).run(single.arrays))
+        yield Result(case, _worst(mismatches), _worst(rounded), settings.tolerance)

@@ -1,0 +1,70 @@
+"""Central differences, and the comparison of arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from netcli.graph import Array
+
+MOST_ELEMENTS = 100  # of one input that are moved alone; a random direction covers the rest
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The worst disagreement in one comparison. NaN and other impossible values are `inf` off."""
+
+    error: float
+    what: str = ""
+    index: tuple[int, ...] | None = None
+    found: float = 0.0
+    expected: float = 0.0
+
+    def __str__(self) -> str:
+        place = "" if self.index is None else f" at {list(self.index)}"
+        return f"{self.what}{place}: got {self.found:.9g}, expected {self.expected:.9g}"
+
+
+def compare(what: str, found: Array, expected: Array, scale: float | None = None) -> Mismatch:
+    """The error relative to the expected value, or to `scale` if that is larger.
+
+    `scale` defaults to the typical size of `expected`, at least 1: a sum that cancels to nearly
+    nothing still carries the rounding of its terms.
+    """
+    if not expected.size:
+        return Mismatch(0.0)
+    found, expected = found.astype(np.float64), expected.astype(np.float64)
+    with np.errstate(all="ignore"):
+        scale = scale or max(1.0, float(np.sqrt(np.mean(expected**2))))
+        errors = np.abs(found - expected) / np.maximum(np.abs(expected), scale)
+    errors = np.where(np.isfinite(errors), errors, np.inf)
+    index = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
+    return Mismatch(float(errors[index]), what, index, float(found[index]), float(expected[index]))
+
+
+def against_differences(
+    what: str,
+    gradient: Array,
+    x: Array,
+    change: Callable[[Array, Array], float],
+    step: float,
+    random: "np.random.Generator",
+) -> list[Mismatch]:
+    """Compare `gradient` with the slope of a function, whose `change` between points is given."""
+
+    def slope(direction: Array) -> float:
+        return change(x - step * direction, x + step * direction) / (2 * step)
+
+    slopes = gradient.copy()
+    for element in random.permutation(x.size)[:MOST_ELEMENTS]:
+        direction = np.zeros(x.shape)
+        direction.flat[element] = 1
+        slopes.flat[element] = slope(direction)
+    mismatches = [compare(what, gradient, slopes, scale=1.0)]
+    if x.size > MOST_ELEMENTS:
+        direction = random.choice([-1.0, 1.0], x.shape)
+        found, expected = np.sum(gradient * direction), np.array(slope(direction))
+        along = compare(what, np.array(found), expected, max(1.0, float(np.linalg.norm(slopes))))
+        what = f"{what}, along a random direction"
+        mismatches.append(Mismatch(along.error, what, None, along.found, along.expected))
+    return mismatches

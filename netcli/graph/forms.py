@@ -1,0 +1,76 @@
+"""Kernel forms: what a primitive tells the compiler about how its elements are computed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from netcli.graph.index import Index
+from netcli.graph.node import DType, Node
+from netcli.graph.op import Op
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    """A Python expression over the inputs' elements `{0}`, `{1}`... and the result's `{dtype}`.
+
+    It may use operators and the functions that every backend supplies, such as `exp` and `where`.
+    """
+
+    template: str
+    dear: bool = False  # worth a store to avoid computing it twice
+
+
+@dataclass(frozen=True)
+class Read:
+    """The element of `node` at `coordinates`."""
+
+    node: Node
+    coordinates: Sequence[Index]
+
+
+@dataclass(frozen=True)
+class Within:
+    """`inside` where `index` lies from 0 to below `extent`, and `outside` elsewhere.
+
+    Kernels read both and select, so each must keep its own coordinates in bounds.
+    """
+
+    index: Index
+    extent: int
+    inside: Source
+    outside: Source
+
+
+Source = Read | Within | Index  # a bare index is itself the element
+
+
+@dataclass(frozen=True)
+class View:
+    """Index arithmetic: `source(coordinates, *inputs, **attributes)` finds an element."""
+
+    source: Callable[..., Source]
+
+
+@dataclass(frozen=True)
+class Reshape:
+    """The input's elements in the same order, and so in the same memory."""
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Combines the input over the attribute `axes`, in any order, keeping them with length 1."""
+
+    combine: Op[Node]
+    identity: Callable[[DType], Any]
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """Each backend brings its own kernel, or rewrites the op into others."""
+
+    stored_inputs: int = 0  # this many leading inputs must lie in memory; the rest may be inlined
+
+
+Form = Elementwise | View | Reshape | Reduction | Tuned

@@ -1,0 +1,77 @@
+"""Where graphs start: named arrays that are supplied when a program runs, and constants."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from netcli.graph.node import DType, Node, ShapeError
+from netcli.graph.op import Op
+
+DTYPES = tuple(map(np.dtype, ("bool", "uint8", "int32", "int64", "float32", "float64")))
+
+_float: ContextVar[DType] = ContextVar("float", default=np.dtype("float32"))  # noqa: B039
+
+
+def default_float() -> DType:
+    """The dtype of a float that nothing else gives a dtype."""
+    return _float.get()
+
+
+@contextmanager
+def float_default(dtype: DTypeLike) -> Iterator[None]:
+    """Sets `default_float` for the graphs that are built inside."""
+    token = _float.set(np.dtype(dtype))
+    try:
+        yield
+    finally:
+        _float.reset(token)
+
+
+def supported(dtype: Any) -> DType:
+    """`dtype` as NumPy's, if nodes can have it."""
+    result: DType = default_float() if dtype is float else np.dtype(dtype)
+    if result not in DTYPES:
+        raise ShapeError(f"the dtype {result} is not one of {', '.join(map(str, DTYPES))}")
+    return result
+
+
+def _variable(name: str, shape: Sequence[int], dtype: DTypeLike) -> Node:
+    return Node.of(variable, [], tuple(shape), supported(dtype), name=name)
+
+
+def _uniform(value: Any, shape: Sequence[int], dtype: DTypeLike) -> Node:
+    dtype = supported(dtype)
+    with np.errstate(over="ignore"):
+        return Node.of(uniform, [], tuple(shape), dtype, value=dtype.type(value).item())
+
+
+def _constant(value: Any, dtype: DTypeLike | None = None) -> Node:
+    array = np.array(value, dtype=dtype, order="C")
+    if array.size <= 1:
+        return uniform(array.item() if array.size else 0, array.shape, array.dtype)
+    array.flags.writeable = False
+    return Node.of(constant, [], array.shape, supported(array.dtype), value=array)
+
+
+variable = Op("variable", "An input, a weight or other state, known by its name.", _variable)
+uniform = Op("uniform", "One number, everywhere in a shape.", _uniform)
+constant = Op("constant", "A fixed array.", _constant)
+
+
+def as_node(value: Any, beside: Sequence[Node] = ()) -> Node:
+    """`value` as a node. Python's numbers and lists take the dtype of the nodes `beside` them."""
+    if isinstance(value, Node):
+        return value
+    array = np.asarray(value)
+    if isinstance(value, np.ndarray | np.generic) or array.dtype.kind not in "if":
+        return constant(array)
+    floats = [node.dtype for node in beside if node.is_float]
+    if floats or array.dtype.kind == "f":
+        return constant(array, np.result_type(*floats) if floats else default_float())
+    fits = bool(np.all(array == array.astype(np.int32)))
+    narrow = fits and any(node.dtype == np.int32 for node in beside)
+    return constant(array, np.int32 if narrow else np.int64)

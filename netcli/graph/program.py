@@ -1,0 +1,36 @@
+"""The unit that a backend compiles."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from netcli.graph.node import Node, ShapeError
+from netcli.graph.traversal import Rule, rewrite
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A pure function from variables to outputs and to the next values of some variables.
+
+    Every node sees the variables as they were before the step: the updates land together, after it.
+    """
+
+    outputs: Sequence[Node] = ()
+    updates: Mapping[Node, Node] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for old, new in self.updates.items():
+            if (old.shape, old.dtype) != (new.shape, new.dtype):
+                raise ShapeError(f"{new} cannot be the next value of {old}")
+
+    @property
+    def results(self) -> list[Node]:
+        return [*self.outputs, *self.updates.values()]
+
+    def with_results(self, results: Sequence[Node]) -> Program:
+        count = len(self.outputs)
+        return Program(results[:count], dict(zip(self.updates, results[count:], strict=True)))
+
+    def rewritten(self, rule: Rule) -> Program:
+        return self.with_results(rewrite(self.results, rule))

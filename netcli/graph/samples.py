@@ -1,0 +1,91 @@
+"""Sample arguments, which stand in an op's declaration and drive `gradcheck` and the tests."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from netcli.graph.node import Array, Shape
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A random array. Its domain keeps clear of the op's kinks, ties and poles."""
+
+    shape: Shape
+    domain: Callable[["np.random.Generator", Shape], Any]
+
+    def __call__(self, random: "np.random.Generator") -> Array:
+        return np.asarray(self.domain(random, self.shape))
+
+    def __add__(self, offset: float) -> "Draw":
+        return replace(self, domain=lambda random, shape: self.domain(random, shape) + offset)
+
+    def __repr__(self) -> str:
+        return f"[{','.join(map(str, self.shape))}]"
+
+
+class Sample:
+    """The arguments of one call. Each `Draw` among them becomes an input."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        self.arguments = arguments
+        self.keywords = keywords
+
+    @property
+    def draws(self) -> list[Draw]:
+        found: list[Draw] = []
+        self.map(found.append)
+        return found
+
+    def map(self, function: Callable[[Draw], Any]) -> "Sample":
+        """This sample with `function` of each draw in its place."""
+
+        def visit(value: Any) -> Any:
+            if isinstance(value, list):
+                return [visit(item) for item in value]
+            return function(value) if isinstance(value, Draw) else value
+
+        arguments = [visit(value) for value in self.arguments]
+        return Sample(*arguments, **{name: visit(value) for name, value in self.keywords.items()})
+
+    def __repr__(self) -> str:
+        keywords = [f"{name}={value}" for name, value in self.keywords.items()]
+        return ", ".join([*map(str, self.arguments), *keywords])
+
+
+def normal(*shape: int) -> Draw:
+    return Draw(shape, lambda random, shape: random.standard_normal(shape))
+
+
+def between(low: float, high: float, *shape: int) -> Draw:
+    return Draw(shape, lambda random, shape: random.uniform(low, high, shape))
+
+
+def positive(*shape: int) -> Draw:
+    return between(0.3, 3, *shape)
+
+
+def nonzero(*shape: int) -> Draw:
+    """Both signs, at least 0.2 from zero."""
+    return Draw(shape, lambda random, n: random.uniform(0.2, 3, n) * random.choice([-1, 1], n))
+
+
+def distinct(*shape: int) -> Draw:
+    """Both signs, with no two alike and none at zero."""
+
+    def domain(random: "np.random.Generator", shape: Shape) -> Array:
+        size = int(np.prod(shape))
+        ranks = random.permutation(size) - size // 2 + random.uniform(0.25, 0.75, size)
+        return (ranks * max(0.01, 4 / max(size, 4))).reshape(shape)
+
+    return Draw(shape, domain)
+
+
+def integers(low: int, high: int, *shape: int) -> Draw:
+    return Draw(shape, lambda random, shape: random.integers(low, high, shape))
+
+
+def booleans(*shape: int) -> Draw:
+    return Draw(shape, lambda random, shape: random.random(shape) < 0.5)

@@ -1,0 +1,118 @@
+"""The op library: one file for each family, and one declaration for each op."""
+
+from netcli.ops.activations import (
+    elu,
+    gelu,
+    leaky_relu,
+    log_softmax,
+    relu,
+    sigmoid,
+    silu,
+    softmax,
+    softplus,
+)
+from netcli.ops.arithmetic import (
+    abs,
+    add,
+    divide,
+    floor_divide,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    pow,
+    remainder,
+    sqrt,
+    subtract,
+)
+from netcli.ops.conversion import astype, identity, stop_gradient
+from netcli.ops.convolution import conv2d
+from netcli.ops.linear_algebra import matmul
+from netcli.ops.logic import (
+    equal,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    not_equal,
+    where,
+)
+from netcli.ops.losses import cross_entropy, mse_loss
+from netcli.ops.pooling import max_pool2d
+from netcli.ops.random import dropout
+from netcli.ops.reductions import max, mean, min, sum
+from netcli.ops.shapes import (
+    broadcast_to,
+    expand_dims,
+    flip,
+    matrix_transpose,
+    permute_dims,
+    reshape,
+    sum_to_shape,
+)
+from netcli.ops.slicing import slice
+from netcli.ops.transcendental import erf, exp, expm1, log, log1p, tanh
+
+__all__ = [
+    "abs",
+    "add",
+    "astype",
+    "broadcast_to",
+    "conv2d",
+    "cross_entropy",
+    "divide",
+    "dropout",
+    "elu",
+    "equal",
+    "erf",
+    "exp",
+    "expand_dims",
+    "expm1",
+    "flip",
+    "floor_divide",
+    "gelu",
+    "greater",
+    "greater_equal",
+    "identity",
+    "leaky_relu",
+    "less",
+    "less_equal",
+    "log",
+    "log1p",
+    "log_softmax",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "matmul",
+    "matrix_transpose",
+    "max",
+    "max_pool2d",
+    "maximum",
+    "mean",
+    "min",
+    "minimum",
+    "mse_loss",
+    "multiply",
+    "negative",
+    "not_equal",
+    "permute_dims",
+    "pow",
+    "relu",
+    "remainder",
+    "reshape",
+    "sigmoid",
+    "silu",
+    "slice",
+    "softmax",
+    "softplus",
+    "sqrt",
+    "stop_gradient",
+    "subtract",
+    "sum",
+    "sum_to_shape",
+    "tanh",
+    "where",
+]

@@ -1,0 +1,57 @@
+"""Checks on the arguments that many ops share. Each error starts with the op's name."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from netcli.graph import Shape, ShapeError
+
+Axes = int | Sequence[int] | None
+Pair = int | Sequence[int]
+
+
+def whole_numbers(name: str, what: str, value: Any) -> tuple[int, ...]:
+    """One integer or several, as a tuple."""
+    try:
+        return tuple(map(operator.index, value if hasattr(value, "__len__") else [value]))
+    except TypeError:
+        raise ShapeError(f"{name} needs whole numbers for {what}, but got {value}") from None
+
+
+def as_shape(name: str, value: Any) -> Shape:
+    shape = whole_numbers(name, "the shape", value)
+    if any(length < 0 for length in shape):
+        raise ShapeError(f"{name} needs lengths of 0 or more, but got {shape}")
+    return shape
+
+
+def one_axis(name: str, axis: int, shape: Shape, new: bool = False) -> int:
+    """`axis` counted from the front. With `new`, it may also be one past the last."""
+    count = len(shape) + new
+    (axis,) = whole_numbers(name, "the axis", [axis])
+    if not -count <= axis < count:
+        raise ShapeError(f"{name} got the axis {axis}, which the shape {shape} does not have")
+    return axis % count
+
+
+def some_axes(name: str, axes: Axes, shape: Shape) -> tuple[int, ...]:
+    """Distinct axes counted from the front, in the order given. None means all."""
+    if axes is None:
+        return tuple(range(len(shape)))
+    result = tuple(one_axis(name, axis, shape) for axis in whole_numbers(name, "the axes", axes))
+    if len(set(result)) < len(result):
+        raise ShapeError(f"{name} got the axes {axes}, which repeat in the shape {shape}")
+    return result
+
+
+def per_axis(name: str, what: str, value: Pair, count: int) -> tuple[int, ...]:
+    """A positive integer for each of `count` axes, from one for all or one for each."""
+    numbers = whole_numbers(name, what, value)
+    if len(numbers) not in (1, count) or min(numbers) < 1:
+        raise ShapeError(f"{name} needs 1 or {count} positive numbers for {what}, but got {value}")
+    return numbers * (count // len(numbers))
+
+
+def replaced(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
+    """`items` with `new` in place of the one at `axis`."""
+    return (*items[:axis], *new, *items[axis + 1 :])

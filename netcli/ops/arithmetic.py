@@ -1,0 +1,156 @@
+"""Arithmetic on elements."""
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Node
+from netcli.graph.samples import Sample, between, integers, nonzero, normal, positive
+from netcli.ops.declare import elementwise
+
+SPECIAL = (0.0, -0.0, 1.0, -1.0, 2.5, -2.5, np.inf, -np.inf, np.nan)
+UNARY = (Sample(normal(3, 19)), Sample(normal()))
+BINARY = (Sample(normal(3, 19), normal(3, 19)), Sample(normal(4, 1), normal(5)))
+INTEGERS = Sample(integers(-9, 9, 3, 19), integers(-3, 4, 3, 19))
+
+add = elementwise(
+    name="add",
+    summary="The sum.",
+    meaning=np.add,
+    derivative=lambda a, b, result: (1, 1),
+    kernel="{a} + {b}",
+    samples=[*BINARY, INTEGERS],
+    edges=SPECIAL,
+)
+
+subtract = elementwise(
+    name="subtract",
+    summary="The difference `a - b`.",
+    meaning=np.subtract,
+    derivative=lambda a, b, result: (1, -1),
+    kernel="{a} - {b}",
+    samples=BINARY,
+    edges=SPECIAL,
+)
+
+multiply = elementwise(
+    name="multiply",
+    summary="The product of elements.",
+    meaning=np.multiply,
+    derivative=lambda a, b, result: (b, a),
+    kernel="{a} * {b}",
+    samples=[*BINARY, INTEGERS],
+    edges=SPECIAL,
+)
+
+divide = elementwise(
+    name="divide",
+    summary="The quotient `a / b`, always a float. Division by 0 gives an infinity or NaN.",
+    meaning=np.divide,
+    derivative=lambda a, b, result: (1 / b, -result / b),
+    kernel="{a} / {b}",
+    operands="float",
+    dear=True,
+    samples=[Sample(normal(3, 19), nonzero(3, 19)), Sample(normal(4, 1), nonzero(5))],
+    edges=SPECIAL,
+)
+
+floor_divide = elementwise(
+    name="floor_divide",
+    summary="`a / b`, rounded towards minus infinity. An integer divided by 0 gives 0.",
+    meaning=np.floor_divide,
+    kernel="floor_divide({a}, {b})",
+    dear=True,
+    samples=[Sample(normal(3, 19), nonzero(3, 19)), INTEGERS],
+    edges=SPECIAL,
+)
+
+remainder = elementwise(
+    name="remainder",
+    summary="`a - b * floor_divide(a, b)`, which has the sign of `b`. An integer modulo 0 gives 0.",
+    meaning=np.remainder,
+    derivative=lambda a, b, result: (1, -floor_divide(a, b)),
+    kernel="remainder({a}, {b})",
+    dear=True,
+    samples=[Sample(between(4.4, 5.6, 3, 19), between(-2.1, -1.9, 3, 19)), INTEGERS],
+    edges=SPECIAL,
+)
+
+
+def _pow_slopes(a: Node, b: Node, result: Node) -> tuple[Node, Node]:
+    # The arguments are made safe, not the results, so that no 0 * inf reaches a higher order.
+    by_base = b * pow(a, ops.where((b == 0) & (a == 0), 1, b - 1))
+    return by_base, result * ops.log(ops.where((a == 0) & (b >= 0), 1, a))
+
+
+pow = elementwise(
+    name="pow",
+    summary="`a` to the power `b`, where `0 ** 0` is 1.",
+    meaning=np.power,
+    derivative=_pow_slopes,
+    kernel="pow({a}, {b})",
+    operands="float",
+    dear=True,
+    samples=[Sample(positive(3, 19), normal(3, 19)), Sample(nonzero(5), 3)],
+    edges=SPECIAL,
+)
+
+
+def _share(wins: Node, ties: Node, like: Node) -> Node:
+    return ops.where(ties, 0.5, ops.astype(wins, like.dtype))
+
+
+APART = (Sample(nonzero(3, 19), between(-0.1, 0.1, 3, 19)), Sample(nonzero(5), 0))
+
+maximum = elementwise(
+    name="maximum",
+    summary="The larger, or NaN if either is. A tie gives each half the gradient.",
+    meaning=np.maximum,
+    derivative=lambda a, b, result: (_share(a > b, a == b, a), _share(b > a, a == b, b)),
+    kernel="maximum({a}, {b})",
+    operands="any",
+    samples=APART,
+    edges=SPECIAL,
+)
+
+minimum = elementwise(
+    name="minimum",
+    summary="The smaller, or NaN if either is. A tie gives each half the gradient.",
+    meaning=np.minimum,
+    derivative=lambda a, b, result: (_share(a < b, a == b, a), _share(b < a, a == b, b)),
+    kernel="minimum({a}, {b})",
+    operands="any",
+    samples=APART,
+    edges=SPECIAL,
+)
+
+negative = elementwise(
+    name="negative",
+    summary="`-x`.",
+    meaning=np.negative,
+    derivative=lambda x, result: -1,
+    kernel="-{x}",
+    samples=UNARY,
+    edges=SPECIAL,
+)
+
+abs = elementwise(
+    name="abs",
+    summary="The magnitude. Its gradient at 0 is 0.",
+    meaning=np.abs,
+    derivative=lambda x, result: ops.astype(x > 0, x.dtype) - (x < 0),
+    kernel="absolute({x})",
+    samples=[Sample(nonzero(3, 19))],
+    edges=SPECIAL,
+)
+
+sqrt = elementwise(
+    name="sqrt",
+    summary="The square root: NaN below 0, and with an infinite gradient at 0.",
+    meaning=np.sqrt,
+    derivative=lambda x, result: 0.5 / result,
+    kernel="sqrt({x})",
+    operands="float",
+    dear=True,
+    samples=[Sample(positive(3, 19))],
+    edges=SPECIAL,
+)

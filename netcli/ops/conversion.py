@@ -1,0 +1,46 @@
+"""Ops that keep the value, and change its dtype or its gradient."""
+
+from typing import Any
+
+from netcli.graph import Node, uniform
+from netcli.graph.forms import Elementwise
+from netcli.graph.leaves import supported
+from netcli.graph.samples import Sample, integers, normal
+from netcli.ops.arithmetic import UNARY
+from netcli.ops.declare import composite, elementwise, primitive
+
+
+@primitive(
+    meaning=lambda x, dtype: x.astype(dtype),
+    form=Elementwise("convert({0}, {dtype})"),
+    pullback=lambda cotangent, result, x, dtype: [astype(cotangent, x.dtype)],
+    samples=[
+        Sample(normal(3, 19), "float64"),
+        Sample(normal(3, 19), "int32"),
+        Sample(integers(-2, 3, 3, 19), "bool"),
+    ],
+)
+def astype(x: Node, /, dtype: Any) -> Node:
+    """Convert, rounding towards 0 to reach an integer. Gradient passes only between floats."""
+    dtype = supported(dtype)
+    if dtype == x.dtype:
+        return x
+    if x.op is uniform and (dtype.kind == "f" or x.dtype.kind == "b"):
+        return uniform(x.attributes["value"], x.shape, dtype)
+    return Node.of(astype, [x], x.shape, dtype, dtype=dtype)
+
+
+@composite(samples=UNARY[:1])
+def identity(x: Node, /) -> Node:
+    """`x` unchanged."""
+    return x
+
+
+stop_gradient = elementwise(
+    name="stop_gradient",
+    summary="`x` unchanged, but a constant to gradients of every order.",
+    meaning=lambda x: x,
+    kernel="{x}",
+    operands="any",
+    samples=UNARY[:1],
+)

@@ -1,0 +1,144 @@
+"""Convolution has three faces, one for each of image, kernel and output given the other two.
+
+The derivative of each face is made of the other two, so they are closed under differentiation.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from netcli.graph import Array, Node, Shape, ShapeError
+from netcli.graph.forms import Tuned
+from netcli.graph.samples import Sample, normal
+from netcli.ops.arguments import Pair
+from netcli.ops.declare import composite, primitive, promote
+from netcli.ops.windows import Padding, Slide, slides
+
+Geometry = tuple[Slide, ...]
+
+
+def _taps(geometry: Geometry) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
+    """Each cell of the kernel, with the cells of the padded images that it meets."""
+    for tap in itertools.product(*(range(slide.size) for slide in geometry)):
+        starts = [(cell * s.dilation, s) for cell, s in zip(tap, geometry, strict=True)]
+        yield tap, (np.s_[:], *(slice(i, i + s.count * s.stride, s.stride) for i, s in starts))
+
+
+def _pad(x: Array, geometry: Geometry) -> Array:
+    return np.pad(x, [(0, 0), *((slide.before, slide.after) for slide in geometry), (0, 0)])
+
+
+def _by_group(x: Array, groups: int) -> Array:
+    """(..., channels) as (group, everything else, channels of the group)."""
+    return x.reshape(int(np.prod(x.shape[:-1])), groups, x.shape[-1] // groups).swapaxes(0, 1)
+
+
+def _joined(x: Array, leading: Shape) -> Array:
+    """The inverse of `_by_group`."""
+    return x.swapaxes(0, 1).reshape(*leading, x.shape[0] * x.shape[2])
+
+
+def _output_meaning(x: Array, kernel: Array, geometry: Geometry, groups: int) -> Array:
+    x = _pad(x, geometry)
+    total: Any = sum(
+        _by_group(x[met], groups) @ _by_group(kernel[tap], groups) for tap, met in _taps(geometry)
+    )
+    return _joined(total, (len(x), *(slide.count for slide in geometry)))
+
+
+def _image_meaning(output: Array, kernel: Array, geometry: Geometry, groups: int) -> Array:
+    shape = (len(output), *(slide.length for slide in geometry), kernel.shape[-2] * groups)
+    x = _pad(np.zeros(shape, output.dtype), geometry)
+    for tap, met in _taps(geometry):
+        share = _by_group(output, groups) @ _by_group(kernel[tap], groups).mT
+        x[met] += _joined(share, output.shape[:-1])
+    return x[(np.s_[:], *(slice(slide.before, slide.before + slide.length) for slide in geometry))]
+
+
+def _kernel_meaning(x: Array, output: Array, geometry: Geometry, groups: int) -> Array:
+    x = _pad(x, geometry)
+    taps = [_by_group(x[met], groups).mT @ _by_group(output, groups) for _, met in _taps(geometry)]
+    stacked = np.stack([_joined(tap, tap.shape[1:2]) for tap in taps])
+    return stacked.reshape(*(slide.size for slide in geometry), *stacked.shape[1:])
+
+
+@primitive(
+    meaning=_output_meaning,
+    form=Tuned(),
+    pullback=lambda cotangent, result, x, kernel, **options: [
+        _conv_image(cotangent, kernel, **options),
+        _conv_kernel(x, cotangent, **options),
+    ],
+)
+def _conv_output(x: Node, kernel: Node, /, geometry: Geometry, groups: int) -> Node:
+    shape = (x.shape[0], *(slide.count for slide in geometry), kernel.shape[-1])
+    return Node.of(_conv_output, [x, kernel], shape, x.dtype, geometry=geometry, groups=groups)
+
+
+@primitive(
+    meaning=_image_meaning,
+    form=Tuned(),
+    pullback=lambda cotangent, result, output, kernel, **options: [
+        _conv_output(cotangent, kernel, **options),
+        _conv_kernel(cotangent, output, **options),
+    ],
+)
+def _conv_image(output: Node, kernel: Node, /, geometry: Geometry, groups: int) -> Node:
+    shape = (output.shape[0], *(slide.length for slide in geometry), kernel.shape[-2] * groups)
+    inputs = [output, kernel]
+    return Node.of(_conv_image, inputs, shape, output.dtype, geometry=geometry, groups=groups)
+
+
+@primitive(
+    meaning=_kernel_meaning,
+    form=Tuned(),
+    pullback=lambda cotangent, result, x, output, **options: [
+        _conv_image(output, cotangent, **options),
+        _conv_output(x, cotangent, **options),
+    ],
+)
+def _conv_kernel(x: Node, output: Node, /, geometry: Geometry, groups: int) -> Node:
+    shape = (*(slide.size for slide in geometry), x.shape[-1] // groups, output.shape[-1])
+    return Node.of(_conv_kernel, [x, output], shape, x.dtype, geometry=geometry, groups=groups)
+
+
+conv_output, conv_image, conv_kernel = _conv_output, _conv_image, _conv_kernel
+
+
+def _with_bias(name: str, output: Node, bias: Node | None) -> Node:
+    if bias is not None and bias.shape != output.shape[-1:]:
+        raise ShapeError(f"{name} needs a bias of shape {output.shape[-1:]}, but got {bias.shape}")
+    return output if bias is None else output + bias
+
+
+@composite(
+    samples=[
+        Sample(normal(2, 5, 6, 3), normal(3, 3, 3, 19), normal(19), padding="same"),
+        Sample(normal(1, 7, 6, 1), normal(2, 3, 1, 2), stride=2, padding="same"),
+        Sample(normal(2, 7, 8, 4), normal(2, 2, 2, 6), stride=(1, 3), dilation=2, groups=2),
+    ]
+)
+def conv2d(
+    x: Node,
+    kernel: Node,
+    /,
+    bias: Node | None = None,
+    stride: Pair = 1,
+    padding: Padding = "valid",
+    dilation: Pair = 1,
+    groups: int = 1,
+) -> Node:
+    """Cross-correlate NHWC images with an HWIO kernel, where I is `channels / groups`.
+
+    `padding` is `valid`, numbers, or `same`: `ceil(n / stride)` outputs, an odd cell going after.
+    """
+    x, kernel = promote([x, kernel], "float")
+    shapes = f"images of shape {x.shape} and a kernel of shape {kernel.shape}"
+    if x.ndim != 4 or kernel.ndim != 4:
+        raise ShapeError(f"conv2d needs 4 axes in each, but got {shapes}")
+    if groups < 1 or x.shape[-1] != kernel.shape[-2] * groups or kernel.shape[-1] % groups:
+        raise ShapeError(f"conv2d cannot match the channels of {shapes}, in {groups} group(s)")
+    geometry = slides("conv2d", x.shape[1:-1], kernel.shape[:-2], stride, padding, dilation)
+    return _with_bias("conv2d", _conv_output(x, kernel, geometry, groups), bias)

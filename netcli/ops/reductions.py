@@ -1,0 +1,110 @@
+"""Ops that combine the elements along some axes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import DType, Node, Op, ShapeError
+from netcli.graph.forms import Reduction
+from netcli.graph.op import Pullback
+from netcli.graph.samples import Draw, Sample, distinct, normal
+from netcli.ops.arguments import Axes, some_axes
+from netcli.ops.arithmetic import add, maximum, minimum
+from netcli.ops.declare import composite, primitive, promote
+
+
+def over_axes(draw: Callable[..., Draw]) -> list[Sample]:
+    """Samples along rows, down columns, and over everything."""
+    return [
+        Sample(draw(3, 19), axis=-1),
+        Sample(draw(3, 4, 5), axis=(0, 1), keepdims=True),
+        Sample(draw(2, 3)),
+    ]
+
+
+def reduction(
+    ufunc: np.ufunc, combine: Op[Node], identity: Callable[[DType], Any], pullback: Pullback
+) -> Op[Node]:
+    """The primitive that combines `x` over `axes`, keeping them with length 1."""
+
+    def rule(x: Node, /, axes: tuple[int, ...]) -> Node:
+        axes = tuple(sorted(axis for axis in axes if x.shape[axis] != 1))
+        shape = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
+        return Node.of(op, [x], shape, x.dtype, axes=axes) if axes else x
+
+    rule.__name__ = f"_reduce_{ufunc.__name__}"
+    op = primitive(
+        meaning=lambda x, axes: ufunc.reduce(x, axis=axes, keepdims=True),
+        form=Reduction(combine, identity),
+        pullback=pullback,
+    )(rule)
+    return op
+
+
+def reduce(name: str, op: Op[Node], x: Node, axis: Axes, keepdims: bool) -> Node:
+    """Apply the reduction `op`, with NumPy's arguments."""
+    axes = some_axes(name, axis, x.shape)
+    result = op(x, axes)
+    kept = [length for axis, length in enumerate(x.shape) if axis not in axes]
+    return result if keepdims else ops.reshape(result, kept)
+
+
+def _limit(dtype: DType, sign: int) -> Any:
+    if dtype.kind in "fb":
+        return sign * math.inf if dtype.kind == "f" else sign > 0
+    return np.iinfo(dtype).max if sign > 0 else np.iinfo(dtype).min
+
+
+def _share_among_ties(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
+    chosen = x == result
+    return [ops.where(chosen, cotangent / _sum(ops.astype(chosen, x.dtype), axes), 0)]
+
+
+_sum = reduction(
+    np.add,
+    add,
+    lambda dtype: 0,
+    lambda cotangent, result, x, axes: [ops.broadcast_to(cotangent, x.shape)],
+)
+_max = reduction(np.maximum, maximum, lambda dtype: _limit(dtype, -1), _share_among_ties)
+_min = reduction(np.minimum, minimum, lambda dtype: _limit(dtype, 1), _share_among_ties)
+
+
+def count(name: str, x: Node, axis: Axes) -> int:
+    """How many elements a reduction over `axis` combines into each result."""
+    return math.prod(x.shape[axis] for axis in some_axes(name, axis, x.shape))
+
+
+def need_elements(name: str, x: Node, axis: Axes) -> None:
+    if count(name, x, axis) == 0:
+        raise ShapeError(f"{name} needs at least one element, but got the shape {x.shape}")
+
+
+@composite(samples=[*over_axes(normal), Sample(normal(0, 3), axis=0)])
+def sum(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
+    """The total over one axis, several or all; 0 when empty."""
+    return reduce("sum", _sum, promote([x], "number")[0], axis, keepdims)
+
+
+@composite(samples=over_axes(normal))
+def mean(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
+    """The sum over the count; NaN when empty."""
+    total = reduce("mean", _sum, promote([x], "float")[0], axis, keepdims)
+    return total / count("mean", x, axis)
+
+
+@composite(samples=over_axes(distinct))
+def max(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
+    """The largest, or NaN if any is. Ties share the gradient equally."""
+    need_elements("max", x, axis)
+    return reduce("max", _max, x, axis, keepdims)
+
+
+@composite(samples=over_axes(distinct))
+def min(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
+    """The smallest, or NaN if any is. Ties share the gradient equally."""
+    need_elements("min", x, axis)
+    return reduce("min", _min, x, axis, keepdims)

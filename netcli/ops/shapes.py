@@ -1,0 +1,108 @@
+"""Ops that rearrange elements without changing them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Node, Shape, ShapeError, uniform
+from netcli.graph.forms import Read, Reshape, View
+from netcli.graph.index import Index
+from netcli.graph.samples import Sample, normal
+from netcli.ops.arguments import Axes, as_shape, one_axis, some_axes, whole_numbers
+from netcli.ops.declare import composite, primitive
+
+
+@primitive(
+    meaning=lambda x, shape: np.reshape(x, shape),
+    form=Reshape(),
+    pullback=lambda cotangent, result, x, shape: [reshape(cotangent, x.shape)],
+    samples=[Sample(normal(3, 4), (2, -1)), Sample(normal(), (1, 1))],
+)
+def reshape(x: Node, /, shape: Sequence[int]) -> Node:
+    """The same elements in row-major order. One length may be -1."""
+    wanted = whole_numbers("reshape", "the shape", shape)
+    known = math.prod(length for length in wanted if length != -1)
+    if wanted.count(-1) == 1 and known > 0:
+        wanted = tuple(x.size // known if length == -1 else length for length in wanted)
+    if math.prod(wanted) != x.size or min(wanted, default=0) < 0:
+        raise ShapeError(f"reshape cannot turn the shape {x.shape} into {shape}")
+    return x if wanted == x.shape else Node.of(reshape, [x], wanted, x.dtype, shape=wanted)
+
+
+@primitive(
+    meaning=lambda x, axes: np.transpose(x, axes),
+    form=View(lambda at, x, axes: Read(x, [at[axes.index(axis)] for axis in range(x.ndim)])),
+    pullback=lambda cotangent, result, x, axes: [permute_dims(cotangent, np.argsort(axes))],
+    samples=[Sample(normal(3, 19)), Sample(normal(2, 3, 4), (1, -1, 0))],
+)
+def permute_dims(x: Node, /, axes: Sequence[int] | None = None) -> Node:
+    """Reorder the axes; by default, reverse them."""
+    order = some_axes("permute_dims", range(x.ndim)[::-1] if axes is None else axes, x.shape)
+    if len(order) != x.ndim:
+        raise ShapeError(f"permute_dims needs every axis of the shape {x.shape}, but got {axes}")
+    if order == tuple(range(x.ndim)):
+        return x
+    return Node.of(permute_dims, [x], tuple(x.shape[axis] for axis in order), x.dtype, axes=order)
+
+
+@composite(samples=[Sample(normal(2, 3, 4))])
+def matrix_transpose(x: Node, /) -> Node:
+    """Swap the last two axes."""
+    if x.ndim < 2:
+        raise ShapeError(f"matrix_transpose needs two axes or more, but got the shape {x.shape}")
+    return permute_dims(x, (*range(x.ndim - 2), -1, -2))
+
+
+@composite(samples=[Sample(normal(3, 4), -1)])
+def expand_dims(x: Node, /, axis: int) -> Node:
+    """Insert an axis of length 1."""
+    axis = one_axis("expand_dims", axis, x.shape, new=True)
+    return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def _stretches(small: Shape, large: Shape) -> bool:
+    pairs = zip(small[::-1], large[::-1], strict=False)
+    return len(small) <= len(large) and all(length in (1, full) for length, full in pairs)
+
+
+def _broadcast_source(at: Sequence[Index], x: Node, shape: Shape) -> Read:
+    pairs = zip(at[len(shape) - x.ndim :], x.shape, strict=True)
+    return Read(x, [index if length > 1 else Index() for index, length in pairs])
+
+
+@primitive(
+    meaning=lambda x, shape: np.broadcast_to(x, shape),
+    form=View(_broadcast_source),
+    pullback=lambda cotangent, result, x, shape: [sum_to_shape(cotangent, x.shape)],
+    samples=[Sample(normal(3, 1), (2, 3, 19)), Sample(normal(), (4,))],
+)
+def broadcast_to(x: Node, /, shape: Sequence[int]) -> Node:
+    """Stretch axes of length 1 and add leading ones."""
+    shape = as_shape("broadcast_to", shape)
+    if not _stretches(x.shape, shape):
+        raise ShapeError(f"broadcast_to cannot stretch the shape {x.shape} to {shape}")
+    if x.op is uniform and shape != x.shape:
+        return uniform(x.attributes["value"], shape, x.dtype)
+    if math.prod(shape) == x.size:
+        return reshape(x, shape)
+    return Node.of(broadcast_to, [x], shape, x.dtype, shape=shape)
+
+
+@composite(samples=[Sample(normal(2, 3, 19), (3, 1))])
+def sum_to_shape(x: Node, /, shape: Sequence[int]) -> Node:
+    """The adjoint of `broadcast_to`: sum over the axes that it would add or stretch."""
+    shape = as_shape("sum_to_shape", shape)
+    if not _stretches(shape, x.shape):
+        raise ShapeError(f"sum_to_shape needs a shape that stretches to {x.shape}, but got {shape}")
+    padded = (1,) * (x.ndim - len(shape)) + shape
+    axes = [axis for axis in range(x.ndim) if padded[axis] != x.shape[axis]]
+    return reshape(ops.sum(x, axes, keepdims=True), shape) if axes else reshape(x, shape)
+
+
+@composite(samples=[Sample(normal(3, 19)), Sample(normal(2, 3, 4), axis=-2)])
+def flip(x: Node, /, axis: Axes = None) -> Node:
+    """Reverse the given axes; by default, all."""
+    axes = some_axes("flip", axis, x.shape)
+    return x[tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))]

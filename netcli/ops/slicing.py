@@ -1,0 +1,137 @@
+"""Evenly spaced parts of an array, and their adjoint: an array spread out in a larger one."""
+
+import builtins
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Array, Node, Shape, ShapeError, uniform
+from netcli.graph.forms import Read, Source, View, Within
+from netcli.graph.index import Index
+from netcli.graph.samples import Sample, normal
+from netcli.ops.declare import composite, primitive
+
+Ranges = tuple[range, ...]  # the positions that are taken along each axis
+
+
+def _as_slices(ranges: Ranges) -> tuple[builtins.slice, ...]:
+    return tuple(
+        builtins.slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else np.s_[:0]
+        for r in ranges
+    )
+
+
+def _is_whole(ranges: Ranges, shape: Shape) -> bool:
+    return ranges == tuple(map(range, shape))
+
+
+@primitive(
+    meaning=lambda x, ranges: x[_as_slices(ranges)],
+    form=View(
+        lambda at, x, ranges: Read(
+            x, [i * r.step + r.start for i, r in zip(at, ranges, strict=True)]
+        )
+    ),
+    pullback=lambda cotangent, result, x, ranges: [spread(cotangent, 0, ranges, x.shape)],
+)
+def _select(x: Node, /, ranges: Ranges) -> Node:
+    if _is_whole(ranges, x.shape):
+        return x
+    return Node.of(_select, [x], tuple(map(len, ranges)), x.dtype, ranges=ranges)
+
+
+def _spread_meaning(x: Array, fill: Array, ranges: Ranges, shape: Shape) -> Array:
+    result = np.array(fill)
+    result[_as_slices(ranges)] = x
+    return result
+
+
+def _spread_source(
+    at: Sequence[Index], x: Node, fill: Node, ranges: Ranges, shape: Shape
+) -> Source:
+    conditions, coordinates = [], []
+    for index, taken in zip(at, ranges, strict=True):
+        distance = (index - taken.start) * (1 if taken.step > 0 else -1)
+        steps, gap = divmod(distance, abs(taken.step))
+        conditions += [(steps, len(taken)), (gap, 1)]
+        coordinates.append(steps.clamped(len(taken)))
+    source: Source = Read(x, coordinates)
+    for index, extent in conditions:
+        if not index.within(extent):
+            source = Within(index, extent, source, Read(fill, at))
+    return source
+
+
+@primitive(
+    meaning=_spread_meaning,
+    form=View(_spread_source),
+    pullback=lambda cotangent, result, x, fill, ranges, shape: [
+        _select(cotangent, ranges),
+        _spread(uniform(0, x.shape, x.dtype), cotangent, ranges, shape),
+    ],
+)
+def _spread(x: Node, fill: Node, /, ranges: Ranges, shape: Shape) -> Node:
+    if _is_whole(ranges, shape):
+        return x
+    fill = ops.broadcast_to(ops.astype(fill, x.dtype), shape)
+    return (
+        Node.of(_spread, [x, fill], shape, x.dtype, ranges=ranges, shape=shape) if x.size else fill
+    )
+
+
+def spread(x: Node, fill: Node | float, ranges: Sequence[range], shape: Shape) -> Node:
+    """`fill` broadcast to `shape`, with `x` in place of the elements at `ranges`."""
+    return _spread(x, fill, tuple(ranges), tuple(shape))
+
+
+def padded(x: Node, widths: Sequence[tuple[int, int]], fill: Node | float = 0) -> Node:
+    """`x` with `fill` before and after it along each axis. A negative width crops."""
+    pairs = list(zip(x.shape, widths, strict=True))
+    shape = tuple(before + n + after for n, (before, after) in pairs)
+    kept = tuple(range(max(-before, 0), n - max(-after, 0)) for n, (before, after) in pairs)
+    starts = [max(before, 0) for before, _ in widths]
+    ranges = [range(start, start + len(part)) for start, part in zip(starts, kept, strict=True)]
+    return spread(_select(x, kept), fill, ranges, shape)
+
+
+def parse_index(name: str, index: Any, shape: Shape) -> tuple[Ranges, Shape]:
+    """What a NumPy index of integers, slices, None and `...` takes, and the result's shape."""
+    parts = list(index) if isinstance(index, tuple) else [index]
+    ellipses = [i for i, part in enumerate(parts) if part is Ellipsis]
+    free = len(shape) - sum(part is not None and part is not Ellipsis for part in parts)
+    if free < 0 or len(ellipses) > 1:
+        raise ShapeError(f"{name} got the index {index}, which is too long for the shape {shape}")
+    gap = ellipses[0] if ellipses else len(parts)
+    parts[gap : gap + 1] = [np.s_[:]] * free
+    ranges: list[range] = []
+    result: list[int] = []
+    for part in parts:
+        if part is None:
+            result.append(1)
+            continue
+        try:
+            positions = range(shape[len(ranges)])
+            if isinstance(part, builtins.slice):
+                ranges.append(positions[part])
+                result.append(len(ranges[-1]))
+            else:
+                position = positions[operator.index(part)]
+                ranges.append(range(position, position + 1))
+        except (IndexError, TypeError, ValueError) as error:
+            raise ShapeError(f"{name} cannot take {part} from the shape {shape}: {error}") from None
+    return tuple(ranges), tuple(result)
+
+
+@composite(
+    samples=[
+        Sample(normal(5, 19), np.s_[1:4, 2:]),
+        Sample(normal(3, 7, 4), np.s_[-1, ::-2, None, ..., 1::2]),
+    ]
+)
+def slice(x: Node, /, index: Any) -> Node:
+    """`x[index]`, with fixed integers, `start:stop:step`, None and `...`."""
+    ranges, shape = parse_index("slice", index, x.shape)
+    return ops.reshape(_select(x, ranges), shape)

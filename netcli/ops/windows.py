@@ -1,0 +1,140 @@
+"""Windows that slide over an image: their geometry, and a view of them all at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Array, Node, Shape, ShapeError, uniform
+from netcli.graph.forms import Read, Source, View, Within
+from netcli.graph.index import Index
+from netcli.ops.arguments import Pair, per_axis, replaced, whole_numbers
+from netcli.ops.declare import composite, primitive
+from netcli.ops.slicing import padded
+
+Padding = str | int | Sequence[int | Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Slide:
+    """How a window moves along one axis of `length` cells, with padding `before` and `after`."""
+
+    length: int
+    size: int
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    @property
+    def reach(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+    @property
+    def count(self) -> int:
+        return (self.before + self.length + self.after - self.reach) // self.stride + 1
+
+
+def slides(
+    name: str, image: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair = 1
+) -> tuple[Slide, ...]:
+    """The checked geometry of a window over each axis of `image`."""
+    sizes = per_axis(name, "the window", size, len(image))
+    strides = per_axis(name, "the stride", stride, len(image))
+    dilations = per_axis(name, "the dilation", dilation, len(image))
+    bare = map(Slide, image, sizes, strides, dilations)
+    paddings = [padding] * len(image) if isinstance(padding, str | int) else padding
+    if len(paddings) != len(image):
+        raise ShapeError(f"{name} needs padding for {len(image)} axes, but got {padding}")
+    result = tuple(_with_padding(name, *pair) for pair in zip(bare, paddings, strict=True))
+    if any(slide.count < 1 for slide in result):
+        reach = tuple(slide.reach for slide in result)
+        raise ShapeError(f"{name}'s window of {reach} does not fit in an image of {image}")
+    return result
+
+
+def _with_padding(name: str, slide: Slide, padding: str | int | Sequence[int]) -> Slide:
+    if padding == "valid":
+        widths: Sequence[int] = (0, 0)
+    elif padding == "same":
+        last_start = (slide.length - 1) // slide.stride * slide.stride
+        total = max(last_start + slide.reach - slide.length, 0)
+        widths = (total // 2, total - total // 2)
+    elif padding == "causal":
+        widths = (slide.reach - 1, 0)
+    else:
+        widths = () if isinstance(padding, str) else whole_numbers(name, "the padding", padding)
+        if len(widths) not in (1, 2) or min(widths) < 0:
+            raise ShapeError(f"{name}'s padding is valid, same or numbers, but got {padding}")
+    return Slide(slide.length, slide.size, slide.stride, slide.dilation, widths[0], widths[-1])
+
+
+def _cells(slide: Slide) -> Array:
+    starts = np.arange(slide.count)[:, None] * slide.stride
+    return starts + np.arange(slide.size) * slide.dilation
+
+
+def _unfold_source(at: Sequence[Index], x: Node, axis: int, slide: Slide) -> Read:
+    cell = at[axis] * slide.stride + at[axis + 1] * slide.dilation
+    return Read(x, [*at[:axis], cell, *at[axis + 2 :]])
+
+
+@primitive(
+    meaning=lambda x, axis, slide: np.take(x, _cells(slide), axis),
+    form=View(_unfold_source),
+    pullback=lambda cotangent, result, x, axis, slide: [_fold(cotangent, axis, slide)],
+)
+def _unfold(x: Node, /, axis: int, slide: Slide) -> Node:
+    """Turn `axis` into two: the windows, and the cells of each."""
+    shape = replaced(x.shape, axis, slide.count, slide.size)
+    return Node.of(_unfold, [x], shape, x.dtype, axis=axis, slide=slide)
+
+
+def _most_covers(slide: Slide) -> int:
+    return -(-slide.reach // slide.stride)
+
+
+def _covers_meaning(x: Array, axis: int, slide: Slide) -> Array:
+    shape = (*x.shape[:axis], slide.length, _most_covers(slide), *x.shape[axis + 2 :])
+    result = np.zeros(shape, x.dtype)
+    ranks = np.arange(slide.size) * slide.dilation // slide.stride
+    result[(*[np.s_[:]] * axis, _cells(slide), ranks)] = x
+    return result
+
+
+def _covers_source(at: Sequence[Index], x: Node, axis: int, slide: Slide) -> Source:
+    latest, offset = divmod(at[axis], slide.stride)
+    window = latest - at[axis + 1]
+    cell, gap = divmod(offset + at[axis + 1] * slide.stride, slide.dilation)
+    found = [window.clamped(slide.count), cell.clamped(slide.size)]
+    source: Source = Read(x, [*at[:axis], *found, *at[axis + 2 :]])
+    for index, extent in ((window, slide.count), (cell, slide.size), (gap, 1)):
+        if not index.within(extent):
+            source = Within(index, extent, source, Read(uniform(0, (), x.dtype), ()))
+    return source
+
+
+@primitive(meaning=_covers_meaning, form=View(_covers_source))
+def _covers(x: Node, /, axis: int, slide: Slide) -> Node:
+    """Regroup unfolded windows by position: for each cell, the windows that cover it."""
+    shape = (*x.shape[:axis], slide.length, _most_covers(slide), *x.shape[axis + 2 :])
+    return Node.of(_covers, [x], shape, x.dtype, axis=axis, slide=slide)
+
+
+@composite(pullback=lambda cotangent, result, x, axis, slide: [_unfold(cotangent, axis, slide)])
+def _fold(x: Node, /, axis: int, slide: Slide) -> Node:
+    """The adjoint of `_unfold`: lay the windows back, adding where they overlap."""
+    return ops.sum(_covers(x, axis, slide), axis + 1)
+
+
+def pad_image(x: Node, geometry: Sequence[Slide], fill: float = 0) -> Node:
+    return padded(x, [(0, 0), *((slide.before, slide.after) for slide in geometry), (0, 0)], fill)
+
+
+def windows(x: Node, geometry: Sequence[Slide], fill: float = 0) -> Node:
+    """Images (batch, *positions, channels) as (batch, *windows, *cells of a window, channels)."""
+    x = pad_image(x, geometry, fill)
+    for axis, slide in reversed(list(enumerate(geometry, 1))):
+        x = _unfold(x, axis, Slide(x.shape[axis], slide.size, slide.stride, slide.dilation))
+    return ops.permute_dims(x, (0, *range(1, x.ndim - 1, 2), *range(2, x.ndim - 1, 2), -1))
