@@ -7,8 +7,6 @@ from typing import Protocol
 
 from netcli.graph import Array, Node, Origin, Program, topological, variable
 
-DEVICES = ("cpu", "reference")
-
 Arrays = Mapping[str, Array]  # by the name of their variable
 
 
@@ -40,7 +38,7 @@ class Backend(Protocol):
 
 
 def load_backend(device: str, threads: int | None = None) -> Backend:
-    """The backend of one of `DEVICES`. `threads` defaults to the cores that are ours to use."""
+    """The backend `cpu` or `reference`. `threads` defaults to the cores that are ours to use."""
     backend: Backend = importlib.import_module(f"netcli.backends.{device}.backend").create(threads)
     return backend
 

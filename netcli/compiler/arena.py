@@ -45,7 +45,9 @@ def _padded(node: Node) -> int:
     return -(-max(node.nbytes, 1) // ALIGNMENT) * ALIGNMENT
 
 
-def lay_out(kernels: Sequence[Kernel], kept: Collection[Node], elsewhere: Collection[Node]) -> Arena:
+def lay_out(
+    kernels: Sequence[Kernel], kept: Collection[Node], elsewhere: Collection[Node]
+) -> Arena:
     """Give a place to every result that does not live `elsewhere`. Those `kept` are never freed."""
     last_use = {x: kernel for kernel in kernels for x in (*kernel.results, *kernel.loads)}
     arena = Arena()

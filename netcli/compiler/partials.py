@@ -27,7 +27,9 @@ def blocked(x: Node, axis: int, count: int, block: int) -> tuple[Node, Node]:
     """`x` with `axis` split into `count` blocks, and what is left over."""
     before = (slice(None),) * axis
     shape = replaced(x.shape, axis, count, block)
-    return ops.reshape(x[(*before, slice(count * block))], shape), x[(*before, slice(count * block, None))]
+    return ops.reshape(x[(*before, slice(count * block))], shape), x[
+        (*before, slice(count * block, None))
+    ]
 
 
 def _is_long(node: Node, axes: tuple[int, ...]) -> bool:

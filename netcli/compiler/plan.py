@@ -62,7 +62,9 @@ def _with_own_memory(program: Program) -> Program:
         seen.add(storage(result))
         results.append(_copy(result, number) if shared and result.size else result)
     unshared = program.with_results(results)
-    return Program(unshared.outputs, {old: new for old, new in unshared.updates.items() if old.size})
+    return Program(
+        unshared.outputs, {old: new for old, new in unshared.updates.items() if old.size}
+    )
 
 
 def _write_back(value: Node, variable: Node) -> Kernel:

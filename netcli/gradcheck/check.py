@@ -43,7 +43,11 @@ class Subject:
     """
 
     def __init__(
-        self, outputs: list[Node], inputs: dict[Node, Array], order: int, random: "np.random.Generator"
+        self,
+        outputs: list[Node],
+        inputs: dict[Node, Array],
+        order: int,
+        random: "np.random.Generator",
     ) -> None:
         self.arrays = {node.attributes["name"]: array for node, array in inputs.items()}
         self.wrt = [node for node in inputs if node.is_float]

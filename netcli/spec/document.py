@@ -41,6 +41,7 @@ class Document:
     value: Any = None
     key_places: dict[Location, Place] = field(default_factory=dict)
     value_places: dict[Location, Place] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)  # those that parsing could go on from
 
     def place(self, *location: str | int) -> Place | None:
         """Where a value was written, or else the nearest thing that encloses it."""
@@ -84,9 +85,22 @@ def parse_document(content: bytes | str, file: str, text_type: type[str] = str) 
     converter.document.value_places[()] = Place(file)
     if root is not None:
         converter.document.value = converter.convert(root, ())
-    if converter.problems:
-        raise InputError(*converter.problems)
     return converter.document
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes whatever we would read as a number, such as the label `1e3`."""
+
+
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(f"(?:{_NUMBER.pattern})$"), list("-+.0123456789")
+)
+
+
+def as_yaml(value: Any) -> str:
+    return yaml.dump(
+        value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
+    )
 
 
 def _syntax_problem(error: yaml.MarkedYAMLError, file: str) -> Problem:
@@ -115,7 +129,6 @@ class _Converter:
     file: str
     text_type: type[str]
     document: Document = field(default_factory=Document)
-    problems: list[Problem] = field(default_factory=list)
 
     def convert(self, node: yaml.Node, location: Location) -> Any:
         place = self.place(node)
@@ -126,7 +139,9 @@ class _Converter:
         if location:
             self.document.value_places[location] = place
         if not node.tag.endswith((":str", ":seq", ":map")):
-            self.problems.append(Problem("YAML tags are not allowed", place, help="remove the tag"))
+            self.document.problems.append(
+                Problem("YAML tags are not allowed", place, help="remove the tag")
+            )
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, location)
         if isinstance(node, yaml.SequenceNode):
@@ -139,9 +154,9 @@ class _Converter:
         for key, value in node.value:
             inner = (*location, key.value)
             if not isinstance(key, yaml.ScalarNode):
-                self.problems.append(Problem("a key must be a name", self.place(key)))
+                self.document.problems.append(Problem("a key must be a name", self.place(key)))
             elif key.value in result:
-                self.problems.append(
+                self.document.problems.append(
                     Problem(
                         f"`{key.value}` is given twice",
                         self.place(key),

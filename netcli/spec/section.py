@@ -18,6 +18,16 @@ class UnknownKey:
     known: tuple[str, ...]
 
 
+class Mistake(ValueError):
+    """Raised by a validator that has its own words for what is wrong, perhaps about a `key`."""
+
+    def __init__(
+        self, message: str, key: str | None = None, label: str = "", help: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.key, self.label, self.help = key, label, help
+
+
 class Section(BaseModel):
     """A mapping whose keys are all known."""
 

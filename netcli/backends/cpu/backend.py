@@ -41,7 +41,11 @@ class CpuBackend:
         loaded = {source: cache.load(path) for source, path in paths.items()}
         return [
             CompiledProgram(
-                plan, kernels, [loaded[k.source].address for k in kernels], loaded[runner], self._threads
+                plan,
+                kernels,
+                [loaded[k.source].address for k in kernels],
+                loaded[runner],
+                self._threads,
             )
             for plan, kernels in zip(plans, rendered, strict=True)
         ]
@@ -54,4 +58,6 @@ class CpuBackend:
 
 def create(threads: int | None) -> CpuBackend:
     """More threads than Numba's pool holds, by default one for each core, would only wait."""
-    return CpuBackend(min(threads or usable_cores(), numba.config.NUMBA_NUM_THREADS), host_vectors())
+    return CpuBackend(
+        min(threads or usable_cores(), numba.config.NUMBA_NUM_THREADS), host_vectors()
+    )

@@ -59,7 +59,9 @@ class CompiledProgram:
         starts = itertools.accumulate((len(kernel.arguments) for kernel in kernels), initial=0)
         rows = [
             (address, self._arguments[start:].ctypes.data, kernel.chunks, count)
-            for address, start, kernel, count in zip(addresses, starts, kernels, shares, strict=False)
+            for address, start, kernel, count in zip(
+                addresses, starts, kernels, shares, strict=False
+            )
         ]
         self._table = np.array(rows, np.int64).reshape(-1, 4)
 
@@ -86,7 +88,9 @@ class CompiledProgram:
         overhead = min(self._time(self._table[:0]) for _ in range(3))
         return [
             Cost(kernel.origin, max(0, self._time(row[None]) - overhead), rendered.operations)
-            for kernel, rendered, row in zip(self._plan.kernels, self._kernels, self._table, strict=True)
+            for kernel, rendered, row in zip(
+                self._plan.kernels, self._kernels, self._table, strict=True
+            )
         ]
 
     def _bind(self, arrays: Arrays) -> None:

@@ -78,7 +78,9 @@ def _by_parts(left: Node, right: Node, stacked: int, parts: int) -> Node:
     blocks = cut(right.shape[axis], math.ceil(right.shape[axis] / parts))
     left_blocks, left_rest = blocked(left, left_axis, *blocks)
     right_blocks, right_rest = blocked(right, axis, *blocks)
-    partial = contract(_to_front(left_blocks, left_axis), _to_front(right_blocks, axis), stacked + 1)
+    partial = contract(
+        _to_front(left_blocks, left_axis), _to_front(right_blocks, axis), stacked + 1
+    )
     total = ops.sum(partial, 0)
     return total + contract(left_rest, right_rest, stacked) if right_rest.size else total
 
@@ -137,7 +139,11 @@ _EXAMPLE_GEOMETRY = (Slide(4, 2), Slide(6, 3, stride=2, after=1))
 
 @lowering.rule(example=lambda x: batched_product(x, ops.matrix_transpose(x)))
 def lower_product(node: Node) -> Node | None:
-    return contract(node.inputs[0], node.inputs[1], node.ndim - 2) if node.op is batched_product else None
+    return (
+        contract(node.inputs[0], node.inputs[1], node.ndim - 2)
+        if node.op is batched_product
+        else None
+    )
 
 
 @lowering.rule(
@@ -152,7 +158,9 @@ def lower_conv_output(node: Node) -> Node | None:
     return _joined(contract(_by_group(patches, groups), _by_group(kernel, groups), stacked=1))
 
 
-@lowering.rule(example=lambda x: conv_kernel(_images(x), _images(x)[:, :3, :3], _EXAMPLE_GEOMETRY, 1))
+@lowering.rule(
+    example=lambda x: conv_kernel(_images(x), _images(x)[:, :3, :3], _EXAMPLE_GEOMETRY, 1)
+)
 def lower_conv_kernel(node: Node) -> Node | None:
     """Each cell of the kernel is a row, and the windows are the depth."""
     if node.op is not conv_kernel:

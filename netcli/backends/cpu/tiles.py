@@ -46,7 +46,9 @@ def choose_tiling(rows: int, depth: int, columns: int, itemsize: int, host: Vect
     vectors = _even_share(math.ceil(columns / lanes), host.registers // 8)
     tile_rows = _even_share(rows, min(MOST_ROWS, (host.registers - vectors - 1) // vectors))
     fitting = max(1, PANEL_BYTES // (depth * lanes * vectors * itemsize))
-    return Tiling(lanes, vectors, tile_rows, _even_share(math.ceil(columns / (lanes * vectors)), fitting))
+    return Tiling(
+        lanes, vectors, tile_rows, _even_share(math.ceil(columns / (lanes * vectors)), fitting)
+    )
 
 
 def _extent(axes: Sequence[Axis]) -> int:
@@ -153,7 +155,9 @@ class _Contraction:
                 elements.loop(self.row, (top, bottom)) as row,
                 elements.loop(self.column, (edge, end), tiling.lanes) as column,
             ):
-                cell = code.let("({} - {}) * {} + {} - {}", row, highest, tiling.width, column, edge)
+                cell = code.let(
+                    "({} - {}) * {} + {} - {}", row, highest, tiling.width, column, edge
+                )
                 total = code.let("load(sums, {0}, 1, {1}, {1})", cell, tiling.lanes)
                 position = flat([self.stack, self.row, self.column])
                 elements.finish(position, Value(total.text, total.depth, is_vector=True))

@@ -32,7 +32,9 @@ def compile_all(paths: Sequence[Path], processes: int) -> None:
         for _ in range(helpers):
             process = running.enter_context(_start_helper())
             running.callback(process.kill)
-            feeders.append(threading.Thread(target=_feed, args=(process, waiting, bar), daemon=True))
+            feeders.append(
+                threading.Thread(target=_feed, args=(process, waiting, bar), daemon=True)
+            )
             feeders[-1].start()
         with contextlib.suppress(queue.Empty):
             while True:

@@ -29,7 +29,9 @@ def register_tile(lanes: int, vectors: int, depth: Sequence[tuple[int, int]]) ->
         *rows: Lanes | int,
     ) -> None:
         zero = Lanes(builder, ir.VectorType(element_type(left.dtype), lanes)(None), left.dtype)
-        sums = [[cgutils.alloca_once_value(builder, zero.value) for _ in range(vectors)] for _ in rows]
+        sums = [
+            [cgutils.alloca_once_value(builder, zero.value) for _ in range(vectors)] for _ in rows
+        ]
         with ExitStack() as loops:
             along = step = INT64(0)
             for extent, stride in depth:
@@ -43,7 +45,9 @@ def register_tile(lanes: int, vectors: int, depth: Sequence[tuple[int, int]]) ->
             for row, totals in zip(rows, sums, strict=True):
                 element = load(builder, column, row, 0, 1, 1).widened(lanes)
                 for factor, total in zip(right, totals, strict=True):
-                    builder.store(element.times_plus(factor, zero.holding(builder.load(total))).value, total)
+                    builder.store(
+                        element.times_plus(factor, zero.holding(builder.load(total))).value, total
+                    )
         for number, total in enumerate(total for totals in sums for total in totals):
             store(builder, result, number * lanes, zero.holding(builder.load(total)), lanes, lanes)
 

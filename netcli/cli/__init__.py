@@ -1,0 +1,45 @@
+"""The command line: parsing and printing only.
+
+A command imports what it needs as it runs, so that `--help` is instant.
+"""
+
+from typing import Any
+
+import click
+
+from netcli import __version__
+from netcli.cli.bench import bench
+from netcli.cli.check import check
+from netcli.cli.evaluate import evaluate
+from netcli.cli.gradcheck import gradcheck
+from netcli.cli.printing import BAD_INPUT, INTERRUPTED, note, print_problems
+from netcli.cli.train import train
+from netcli.errors import InputError, Problem
+
+
+class _Commands(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return super().get_command(ctx, "eval" if cmd_name == "evaluate" else cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            print_problems(error.problems)
+        except MemoryError as error:
+            cure = "use a smaller model or batch_size; `netcli check` shows what training needs"
+            print_problems([Problem(f"there is not enough memory. {error}", help=cure)])
+        except KeyboardInterrupt:
+            note("Interrupted.")
+            ctx.exit(INTERRUPTED)
+        ctx.exit(BAD_INPUT)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[train, evaluate, gradcheck, check, bench],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="netcli")
+def main() -> None:
+    """Describe a network in YAML, point it at your data, and train it on compiled kernels."""

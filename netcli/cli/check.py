@@ -1,0 +1,52 @@
+"""`netcli check`."""
+
+from pathlib import Path
+
+import click
+
+from netcli.cli import options
+from netcli.cli.printing import labelled, print_json, size, table, warn
+from netcli.cli.summaries import model_summary
+
+MOST_COLUMNS = 50
+
+
+@click.command(epilog="Example: netcli check configs/adult.yaml")
+@options.takes_config
+@options.as_json
+def check(config: Path, overrides: tuple[str, ...], as_json: bool) -> None:
+    """Validate a config, and show its columns, layers and memory."""
+    from netcli.model.network import written
+    from netcli.spec import load_config
+    from netcli.training.project import Project
+
+    project = Project.load(load_config(config, overrides))
+    dataset, layers = project.dataset, project.training.layers
+    warn(project.warnings)
+    if as_json:
+        splits = {"train": dataset.train, "validation": dataset.validation, "test": dataset.test}
+        print_json(
+            {
+                "parameters": project.training.parameters,
+                "rows": {name: len(split) if split else 0 for name, split in splits.items()},
+                "layers": [
+                    {"name": layer.name, "shape": layer.shape, "parameters": layer.parameters}
+                    for layer in layers
+                ],
+            }
+        )
+        return
+    memory = project.memory()
+    parts = (
+        f"{size(memory['data'])} of data, {size(memory['state'])} of weights and optimizer state, "
+        f"{size(memory['step'])} for a step"
+    )
+    for label, text in [*dataset.summary, ("model", model_summary(project)), ("memory", parts)]:
+        click.echo(labelled(label, text))
+    if columns := dataset.columns:
+        click.echo("\n" + table([("column", "type", "encoding"), *columns[:MOST_COLUMNS]], left=3))
+        if len(columns) > MOST_COLUMNS:
+            click.echo(f"and {len(columns) - MOST_COLUMNS:,} more")
+    rows = [(layer.name, written(layer.shape), f"{layer.parameters:,}") for layer in layers]
+    first = ("input", written(dataset.encoding.shape), "")
+    click.echo("\n" + table([("layer", "shape", "parameters"), first, *rows], left=2))

@@ -1,0 +1,39 @@
+"""The arguments and options that commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
+)
+
+
+def takes_config(command: Command) -> Command:
+    command = click.option(
+        "--set",
+        "overrides",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Change the config, as in train.epochs=3 or model.0.dense.units=64. Repeatable.",
+    )(command)
+    return click.argument("config", type=click.Path(path_type=Path))(command)
+
+
+def computes(command: Command) -> Command:
+    command = click.option(
+        "--device",
+        type=click.Choice(["cpu", "reference"]),
+        default="cpu",
+        help="Compiled kernels (the default), or the slow NumPy interpreter.",
+    )(command)
+    return click.option(
+        "--threads",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="The most threads to use. By default, one for each available core.",
+    )(command)

@@ -1,0 +1,88 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from netcli.errors import Problem, counted
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130  # exit statuses
+
+LABEL_WIDTH = 9
+
+
+def note(text: str = "") -> None:
+    click.echo(text, err=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        note(f"{click.style('warning', fg='yellow', bold=True)}: {warning}")
+
+
+def labelled(label: str, text: str) -> str:
+    return f"{label:<{LABEL_WIDTH}}{text}"
+
+
+def print_json(result: dict[str, Any]) -> None:
+    """JSON has no NaN or infinity, so those are null."""
+    click.echo(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)))
+
+
+def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """The first `left` columns are aligned on the left, and the rest on the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = enumerate(zip(row, widths, strict=True))
+        lines.append(
+            "   ".join(x.ljust(n) if i < left else x.rjust(n) for i, (x, n) in cells).rstrip()
+        )
+    return "\n".join(lines)
+
+
+def figure(value: float) -> str:
+    if math.isnan(value):
+        return "n/a"
+    if value == 0 or 0.001 <= abs(value) < 1000:
+        return f"{value:.3f}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.2e}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
+def size(nbytes: int) -> str:
+    power = min(int(math.log10(max(nbytes, 1))) // 3, 4)
+    return f"{nbytes / 1000**power:,.{min(power, 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def print_problems(problems: Sequence[Problem]) -> None:
+    note("\n\n".join(map(_described, problems)))
+    if len(problems) > 1:
+        note(f"\nFound {counted(len(problems), 'error')}.")
+
+
+def _described(problem: Problem) -> str:
+    lines = [f"{click.style('error', fg='red', bold=True)}: {problem.message}"]
+    place = problem.place
+    margin = " " * (len(str(place.line)) if place else 1)
+    if place:
+        lines.append(f"{margin}--> {place}")
+    if place and place.text:
+        marks = " " * (place.column - 1) + "^" * place.length
+        lines += [
+            f"{margin} |",
+            f"{place.line} | {place.text.expandtabs(1)}",
+            f"{margin} | {click.style(marks, fg='red', bold=True)} {problem.label}".rstrip(),
+        ]
+        lines += [f"{margin} |"] if problem.help else []
+    elif problem.label:
+        lines.append(f"{margin} = {problem.label}")
+    if problem.help:
+        lines.append(f"{margin} = help: {problem.help}")
+    return "\n".join(lines)

@@ -1,0 +1,6 @@
+"""A spec and its data's shapes to programs: one that trains, and one that scores."""
+
+from netcli.model.network import Layer
+from netcli.model.programs import Model, Scoring, Training
+
+__all__ = ["Layer", "Model", "Scoring", "Training"]

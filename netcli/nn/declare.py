@@ -1,0 +1,29 @@
+"""The functions that a config can name. What follows `/` in a signature is what it may say."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+LAYERS: dict[str, Callable[..., Any]] = {}
+OPTIMIZERS: dict[str, Callable[..., Any]] = {}
+
+
+@dataclass(frozen=True)
+class Doc:
+    """What an argument means."""
+
+    text: str
+
+
+def layer(function: Function) -> Function:
+    """Declare a layer: `(scope, x, /, arguments...)` to its output."""
+    LAYERS[function.__name__] = function
+    return function
+
+
+def optimizer(function: Function) -> Function:
+    """Declare an optimizer: its arguments to a transform from gradients to changes."""
+    OPTIMIZERS[function.__name__] = function
+    return function

@@ -1,0 +1,41 @@
+"""The first values of weights. A weight's last axis is its outputs, and the one before its inputs."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from netcli.graph import Array, Shape
+
+Initialiser = Callable[["np.random.Generator", Shape], Array]
+InitialiserName = Literal[
+    "glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "lecun_uniform", "lecun_normal"
+]
+
+
+def filled(value: float) -> Initialiser:
+    return lambda random, shape: np.full(shape, value)
+
+
+zeros = filled(0)
+
+# From the fans in and out, to the variance that keeps signals at one scale from layer to layer.
+VARIANCES: dict[str, Callable[[int, int], float]] = {
+    "glorot": lambda fan_in, fan_out: 2 / (fan_in + fan_out),  # Glorot and Bengio, 2010
+    "he": lambda fan_in, fan_out: 2 / fan_in,  # He, Zhang, Ren and Sun, 2015
+    "lecun": lambda fan_in, fan_out: 1 / fan_in,  # LeCun, Bottou, Orr and Müller, 1998
+}
+
+
+def named(name: InitialiserName) -> Initialiser:
+    author, distribution = name.split("_")
+
+    def draw(random: "np.random.Generator", shape: Shape) -> Array:
+        window = math.prod(shape[:-2])
+        variance = VARIANCES[author](window * shape[-2], window * shape[-1])
+        if distribution == "normal":
+            return random.normal(0, math.sqrt(variance), shape)
+        return random.uniform(-math.sqrt(3 * variance), math.sqrt(3 * variance), shape)
+
+    return draw

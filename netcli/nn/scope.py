@@ -1,0 +1,60 @@
+"""How a layer or an optimizer asks for state, which it knows by name."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from netcli.graph import Array, DType, Node, Shape, variable
+from netcli.nn.initialisers import Initialiser, filled
+
+
+@dataclass
+class Ledger:
+    """What the scopes of one program have asked for."""
+
+    initialisers: dict[Node, Initialiser] = field(default_factory=dict)
+    parameters: list[Node] = field(default_factory=list)
+    updates: dict[Node, Node] = field(default_factory=dict)
+
+    def initial_arrays(self, seed: int) -> dict[str, Array]:
+        """Each is drawn by its own name, so adding a layer leaves the others' weights alone."""
+        arrays = {}
+        for node, initialiser in self.initialisers.items():
+            name = node.attributes["name"]
+            random = np.random.default_rng([seed, *name.encode()])
+            arrays[name] = np.asarray(initialiser(random, node.shape), node.dtype)
+        return arrays
+
+
+@dataclass(frozen=True)
+class Scope:
+    ledger: Ledger
+    dtype: DType
+    path: str = ""
+    outputs: int = 0  # the width that the target needs
+
+    def within(self, name: str) -> "Scope":
+        return replace(self, path=f"{self.path}{name}/")
+
+    @property
+    def steps_done(self) -> Node:
+        return variable("progress/steps", (), np.int64)
+
+    def state(self, name: str, shape: Shape, initialiser: Initialiser) -> Node:
+        """An array that lasts from step to step."""
+        node = variable(self.path + name, shape, self.dtype)
+        self.ledger.initialisers[node] = initialiser
+        return node
+
+    def carry(self, state: Node, value: Node) -> None:
+        """Make `value` the next step's `state`."""
+        self.ledger.updates[state] = value
+
+    def parameter(self, name: str, shape: Shape, initialiser: Initialiser) -> Node:
+        """State that is learned."""
+        self.ledger.parameters.append(node := self.state(name, shape, initialiser))
+        return node
+
+    def setting(self, name: str, value: float) -> Node:
+        """A number that is read as the program runs, so that changing it compiles nothing."""
+        return replace(self, path="settings/").state(name, (), filled(value))

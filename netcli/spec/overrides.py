@@ -1,0 +1,87 @@
+"""`--set train.epochs=3`: changes to a document from the command line."""
+
+import copy
+import re
+from dataclasses import replace
+from typing import Any
+
+from netcli.errors import InputError, Place, input_error
+from netcli.nn import LAYERS, OPTIMIZERS
+from netcli.spec.calls import long_form
+from netcli.spec.document import Document, Location, Typed, parse_document
+
+_SEGMENT = r"""(?:"[^"]*"|'[^']*'|[^.="']+)"""
+_ASSIGNMENT = re.compile(rf"({_SEGMENT}(?:\.{_SEGMENT})*)=(.*)", re.DOTALL)
+_RIVALS = {("train", "epochs"): "steps", ("train", "steps"): "epochs"}
+
+
+def apply_override(document: Document, assignment: str) -> None:
+    whole = Place("--set", 1, 1, len(assignment), assignment)
+    if not (parts := _ASSIGNMENT.fullmatch(assignment)):
+        raise input_error("expected KEY=VALUE", whole, help="as in `--set train.epochs=3`")
+    given = _parse_value(parts[2], replace(whole, column=parts.start(2) + 1, length=len(parts[2])))
+
+    holder: Any = {None: document.value}
+    key: Any = None
+    location: Location = ()
+    for segment in re.finditer(_SEGMENT, parts[1]):
+        place = replace(whole, column=segment.start() + 1, length=len(segment[0]))
+        previous = holder.get(key) if isinstance(holder, dict) else holder[key]
+        holder[key] = opened = _opened(previous, location)
+        if not location:
+            document.value = opened
+        holder, key = opened, _key(opened, segment[0].strip("\"'"), place)
+        location = (*location, key)
+        if isinstance(holder, dict) and key not in holder:
+            document.key_places[location] = document.value_places[location] = place
+    holder[key] = given.value
+    if location in _RIVALS:
+        holder.pop(_RIVALS[location], None)
+    for places, new in (
+        (document.key_places, given.key_places),
+        (document.value_places, given.value_places),
+    ):
+        for stale in [old for old in places if old[: len(location)] == location != old]:
+            del places[stale]
+        places |= {(*location, *inner): place for inner, place in new.items()}
+    document.problems += given.problems
+
+
+def _parse_value(text: str, place: Place) -> Document:
+    """Parse YAML, pointing whatever is found in it at the whole of `place`."""
+    try:
+        parsed = parse_document(text, place.file, Typed)
+    except InputError as error:
+        raise InputError(*(replace(each, place=place) for each in error.problems)) from None
+    return Document(
+        parsed.value,
+        dict.fromkeys(parsed.key_places, place),
+        dict.fromkeys(parsed.value_places, place),
+        [replace(each, place=place) for each in parsed.problems],
+    )
+
+
+def _opened(value: Any, location: Location) -> dict[str, Any] | list[Any]:
+    """`value` as something to reach into, with any short form written out."""
+    match location:
+        case ("model", int(), str(name)) if name in LAYERS:
+            value = long_form(LAYERS[name], value)
+        case ("train", "optimizer", str(name)) if name in OPTIMIZERS:
+            value = long_form(OPTIMIZERS[name], value)
+        case ("model", int()) | ("train", "optimizer") if isinstance(value, str):
+            value = {value: None}
+        case ("data", "train" | "validation" | "test") if isinstance(value, str):
+            value = {"path": value}
+    return copy.copy(value) if isinstance(value, dict | list) else {}
+
+
+def _key(holder: dict[str, Any] | list[Any], segment: str, place: Place) -> str | int:
+    if isinstance(holder, dict):
+        return segment
+    if not re.fullmatch(r"-?[0-9]{1,9}", segment) or not -len(holder) <= int(segment) < len(holder):
+        raise input_error(
+            f"a list of {len(holder)} has no item `{segment}`",
+            place,
+            help="items are counted from 0, and -1 is the last",
+        )
+    return int(segment) % len(holder)

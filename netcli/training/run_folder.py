@@ -1,0 +1,79 @@
+"""The folder of a run: `config.yaml`, `metrics.csv`, `best.npz` and `last.npz`."""
+
+import csv
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from netcli.errors import input_error
+from netcli.spec import Config
+from netcli.spec.document import as_yaml
+from netcli.training.checkpoint import Checkpoint
+
+FILES = ("config.yaml", "metrics.csv", "best.npz", "last.npz")
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cure = "choose another folder with --out"
+        raise input_error(f"cannot write to {folder}: {error.strerror}", help=cure) from None
+
+
+def refuse_if_taken(folder: Path) -> None:
+    with _writing(folder):
+        for name in (name for name in FILES if (folder / name).exists()):
+            cure = "choose another folder with --out, or remove the old run"
+            raise input_error(f"{folder} already holds a {name}", help=cure)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @staticmethod
+    def create(config: Config, name: str, chosen: Path | None = None) -> "RunFolder":
+        """The `chosen` folder, or else `runs/<name>`, numbered if that is taken."""
+        with _writing(chosen or Path("runs")):
+            path = chosen or _new_folder(Path("runs"), name)
+            path.mkdir(parents=True, exist_ok=True)
+            with (path / "config.yaml").open("x", encoding="utf-8") as file:
+                file.write(as_yaml(config.resolved()))
+        return RunFolder(path)
+
+    @property
+    def best(self) -> Path:
+        return self.path / "best.npz"
+
+    def record(self, row: Mapping[str, float], checkpoint: Checkpoint, is_best: bool) -> None:
+        """Save the end of an epoch."""
+        with _writing(self.path):
+            if is_best:
+                checkpoint.write(self.best)
+            checkpoint.write(self.path / "last.npz")
+            with (self.path / "metrics.csv").open("a", newline="") as file:
+                writer = csv.DictWriter(file, list(row), lineterminator="\n")
+                if file.tell() == 0:
+                    writer.writeheader()
+                writer.writerow(row)
+
+
+def _new_folder(parent: Path, name: str) -> Path:
+    parent.mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        path = parent / (name if number == 1 else f"{name}-{number}")
+        try:
+            path.mkdir()  # which claims it, even against a run that starts at the same moment
+        except FileExistsError:
+            continue
+        break
+    return path
+
+
+def checkpoint_path(path: Path) -> Path:
+    """A run folder stands for its best checkpoint."""
+    return RunFolder(path).best if path.is_dir() else path
