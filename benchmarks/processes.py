@@ -16,6 +16,8 @@ PROJECT = Path(__file__).parent.parent
 
 # These override OpenBLAS's detection of the processor, and can hold it to slower kernels.
 UNSET_VARIABLES = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
+# An installed peer comes with bytecode, and an editable netcli must be free to write its own.
+UNSET_VARIABLES |= {"PYTHONDONTWRITEBYTECODE"}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 A command imports what it needs as it runs, so that `--help` is instant.
 """
 
+import gc
+import sys
 from typing import Any
 
 import click
@@ -31,8 +33,8 @@ class _Commands(click.Group):
             print_problems([Problem(f"there is not enough memory. {error}", help=cure)])
         except KeyboardInterrupt:
             note("Interrupted.")
-            ctx.exit(INTERRUPTED)
-        ctx.exit(BAD_INPUT)
+            sys.exit(INTERRUPTED)
+        sys.exit(BAD_INPUT)
 
 
 @click.group(
@@ -43,3 +45,5 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="netcli")
 def main() -> None:
     """Describe a network in YAML, point it at your data, and train it on compiled kernels."""
+    # Imports and graphs make many objects and little garbage; looking for it slows the start.
+    gc.set_threshold(100_000)

@@ -26,7 +26,8 @@ def model_summary(project: Project) -> str:
 
 def compiled_summary(trainer: Trainer) -> str:
     threads = counted(trainer.step.threads, "thread")
-    return f"{model_summary(trainer.project)}, compiled in {trainer.compile_seconds:.1f} s for {threads}"
+    compiled = f"compiled in {trainer.compile_seconds:.1f} s for {threads}"
+    return f"{model_summary(trainer.project)}, {compiled}"
 
 
 def baseline_summary(encoding: Encoding) -> str:

@@ -33,7 +33,7 @@ def _parts(source: Source) -> Iterator[Element | Index]:
 
 
 def trace(stage: Stage, elements: Iterable[Element]) -> tuple[list[Element], list[Index]]:
-    """What `stage` loads to compute `elements`, stopping at its anchor, and every index it needs."""
+    """What `stage` loads for `elements`, stopping at its anchor, and every index on the way."""
     loads: list[Element] = []
     indices: list[Index] = []
     seen: set[Element | Index] = set()

@@ -41,7 +41,7 @@ class _Use(NamedTuple):
 
     stage: Stage
     path: tuple[tuple[int, int], ...]  # the views on the way; none if element goes to element
-    count: int  # how many elements it asks for
+    elements: int  # how many it asks for
     from_memory: bool = False
 
 
@@ -105,7 +105,7 @@ def _is_inlined(node: Node, needs: list[_Use], cheap: bool) -> bool:
         return len(needs) == 1
     if max(Counter(need.stage for need in needs).values()) > MOST_PATHS:
         return False
-    once = sum(need.count for need in needs) <= 1.5 * node.size
+    once = sum(need.elements for need in needs) <= 1.5 * node.size
     return once or cheap or isinstance(node.op.form, View)
 
 
@@ -128,7 +128,7 @@ def _compute(node: Node, use: _Use, uses: dict[Node, dict[_Use, None]]) -> None:
         if isinstance(form, Tuned):  # its operands are read more than once
             need = _Use(stage, path, 2 * x.size, from_memory=number < form.stored_inputs)
         else:
-            need = _Use(stage, path, x.size if isinstance(form, Reduction) else use.count)
+            need = _Use(stage, path, x.size if isinstance(form, Reduction) else use.elements)
         uses[x][need] = None
 
 

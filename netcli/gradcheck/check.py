@@ -1,4 +1,4 @@
-"""The two checks of a case: float64 gradients against differences, float32 against the reference."""
+"""A case's two checks: float64 gradients against differences, float32 against the reference."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The first values of weights. A weight's last axis is its outputs, and the one before its inputs."""
+"""The first values of weights, whose last two axes are inputs and outputs."""
 
 import math
 from collections.abc import Callable

@@ -252,7 +252,7 @@ def _wrap(
                 return tuple(map(fill, value))
             return inputs[value.position] if isinstance(value, _Slot) else value
 
-        call = inspect.BoundArguments(signature, {name: fill(x) for name, x in arguments.items()})  # type: ignore[arg-type]
+        call = inspect.BoundArguments(signature, {name: fill(x) for name, x in arguments.items()})
         with float_default(dtype):
             result: Node = definition(*call.args, **call.kwargs)
         return result

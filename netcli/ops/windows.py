@@ -99,7 +99,9 @@ def _covers_meaning(x: Array, axis: int, slide: Slide) -> Array:
     shape = (*x.shape[:axis], slide.length, _most_covers(slide), *x.shape[axis + 2 :])
     result = np.zeros(shape, x.dtype)
     ranks = np.arange(slide.size) * slide.dilation // slide.stride
-    result[(*[np.s_[:]] * axis, _cells(slide), ranks)] = x
+    np.moveaxis(result, (axis, axis + 1), (0, 1))[_cells(slide), ranks] = np.moveaxis(
+        x, (axis, axis + 1), (0, 1)
+    )
     return result
 
 

@@ -1,4 +1,4 @@
-"""The npz checkpoint. `docs/checkpoints.md` gives the format, which every later release must open."""
+"""The npz checkpoint, which every later release must open. See `docs/checkpoints.md`."""
 
 import json
 import os
@@ -114,7 +114,7 @@ def _read_meta(array: Array | None, path: Path) -> _Meta:
         raise _foreign(path, "it has no `meta` with a format version") from None
     if version > FORMAT_VERSION:
         raise input_error(
-            f"this checkpoint has format {version}, and netcli {__version__} reads up to {FORMAT_VERSION}",
+            f"this checkpoint has format {version}, newer than this netcli's {FORMAT_VERSION}",
             Place(str(path)),
             help="upgrade netcli",
         )

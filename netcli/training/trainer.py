@@ -27,7 +27,7 @@ class Trainer:
         self.scorer = Scorer(scoring[0], batch_size, dataset.encoding) if scoring else None
 
         seed = project.config.spec.seed
-        initial = training.ledger.initial_arrays(seed) | {
+        initial: dict[str, Array] = training.ledger.initial_arrays(seed) | {
             "progress/steps": np.zeros((), np.int64),
             "progress/loss": np.zeros((), np.float64),
             "settings/seed": np.array(seed, np.int64),

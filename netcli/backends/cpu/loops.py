@@ -37,7 +37,7 @@ def _power_of_two(number: int) -> int:
 def _write_nest(
     code: Code, nest: Nest, lanes: int, rows: tuple[Value, Value] | None, grain: int | None
 ) -> None:
-    """Vectors run along the last loop, or across the results where rows are too short to fill one."""
+    """Vectors run along the last loop, or across results where a row would not fill one."""
     elements, last = Elements(code, nest.stage), nest.counters[-1]
     along_rows = last in nest.reduced and (last.extent >= lanes or not nest.kept)
     vectored = last if along_rows else nest.kept[-1]

@@ -23,6 +23,8 @@ from netcli.ops.slicing import padded, spread
 from netcli.ops.windows import Slide, windows
 
 LONGEST_DEPTH = 1024  # so that a panel of the right operand stays in the second-level cache
+SHORTEST_DEPTH = 64  # with less, a tile's loop does not repay its start and finish
+BATCH_PARTS = 4
 
 lowering = Rules()
 TARGET = Target(lowering)
@@ -60,15 +62,26 @@ def contract(left: Node, right: Node, stacked: int) -> Node:
     first_depth = left.ndim - len(depth)
     shape = (*left.shape[:first_depth], right.shape[-1])
     memory, start, axes = _strided(left)
-    # A long depth is cut into partial products, unless those would outweigh the operands.
-    parts = min(
-        math.ceil(math.prod(depth) / LONGEST_DEPTH),
-        (memory.size + right.size) // (2 * math.prod(shape)),
-    )
+    groups = axes[:stacked], axes[stacked:first_depth], axes[first_depth:]
+    layout = Layout(start, *map(_merged, groups))
+    # Partial products must not outweigh the operands.
+    parts = min(_parts_wanted(layout), (memory.size + right.size) // (2 * math.prod(shape)))
     if parts > 1:
         return _by_parts(left, right, stacked, parts)
-    groups = axes[:stacked], axes[stacked:first_depth], axes[first_depth:]
-    return contraction(memory, right, shape, Layout(start, *map(_merged, groups)))
+    return contraction(memory, right, shape, layout)
+
+
+def _parts_wanted(layout: Layout) -> int:
+    """Into how many partial products to cut the depth.
+
+    Where it runs over the batch, as in a weight's gradient, a few parts let each thread sum the
+    rows that it made itself, instead of fetching the others' from their caches.
+    """
+    depth = math.prod(axis.extent for axis in layout.depth)
+    strides = [axis.stride for axis in layout.rows + layout.depth]
+    is_over_batch = not layout.stack and depth > 1 and layout.depth[0].stride == max(strides)
+    local = min(BATCH_PARTS, depth // SHORTEST_DEPTH) if is_over_batch else 1
+    return max(local, math.ceil(depth / LONGEST_DEPTH))
 
 
 def _by_parts(left: Node, right: Node, stacked: int, parts: int) -> Node:

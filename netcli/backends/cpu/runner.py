@@ -5,8 +5,9 @@ This file is compiled through the kernel cache, like a generated kernel, and is 
 
 from typing import Any
 
-from numba import int64, njit, prange, types
+from numba import int64, prange
 
+from netcli.backends.cpu.intrinsics.entries import runner
 from netcli.backends.cpu.intrinsics.threads import (
     FLUSH_DENORMALS,
     atomic_add,
@@ -23,7 +24,7 @@ PATIENCE = 200  # spins, some microseconds, before a thread takes a share that i
 LINE = 128  # bytes between counters, so that no two share a cache line or its prefetched twin
 
 
-@njit(types.void(int64[:, ::1], int64[::1], int64, int64), parallel=True, cache=True)  # type: ignore[untyped-decorator]
+@runner
 def ENTRY(table: Any, scratches: Any, counters: int, steps: int) -> None:
     """A row of `table` is a kernel's address, that of its arguments, its chunks and its shares.
 

@@ -1,6 +1,6 @@
 """Fills the kernel cache from several processes. Run as a module, this is one of them.
 
-Threads would gain nothing, since Numba holds a lock, and `multiprocessing` reruns the user's script.
+Threads would gain nothing under Numba's lock, and `multiprocessing` reruns the user's script.
 """
 
 import contextlib

@@ -2,7 +2,7 @@
 
 from math import inf, nan
 
-from numba import boolean, cfunc, float32, float64, int32, int64, types, uint8
+from numba import boolean, float32, float64, int32, int64, uint8
 
 from netcli.backends.cpu.intrinsics.arithmetic import (
     absolute,
@@ -18,6 +18,7 @@ from netcli.backends.cpu.intrinsics.arithmetic import (
     where,
     widen,
 )
+from netcli.backends.cpu.intrinsics.entries import kernel
 from netcli.backends.cpu.intrinsics.indices import (
     checked,
     clamp,
@@ -31,8 +32,3 @@ from netcli.backends.cpu.intrinsics.indices import (
 from netcli.backends.cpu.intrinsics.memory import gather, load, on_stack, pointer, store, workspace
 from netcli.backends.cpu.intrinsics.tile import register_tile
 from netcli.backends.cpu.intrinsics.transcendental import erf, exp, expm1, log, log1p, pow, tanh
-
-# Serial: `parallel=True` would take four times as long to compile, and the runner has the threads.
-kernel = cfunc(
-    types.void(types.CPointer(int64), int64, int64, int64), cache=True, error_model="numpy"
-)

@@ -76,7 +76,7 @@ def lane_positions(builder: Any, first: Lanes, width: int, count: Lanes | int) -
 
 @builtin(lambda x, extent, count, scratch: _index_type(x.width))
 def checked(builder: Any, x: Lanes, extent: int, count: Lanes | int, scratch: Lanes) -> Any:
-    """An index from the data, clamped. A kernel cannot raise, so it sets its thread's fault word."""
+    """An index from the data, clamped. A kernel cannot raise, so it sets a fault word."""
     index = x.converted(types.int64)
     safe = _clamp(index, extent)
     bad = (safe != index) & real_lanes(builder, index.width, count)

@@ -1,0 +1,35 @@
+# Each target sets up .venv first, if it must.
+PYTHON ?= python3
+CONFIG ?= configs/fashion_cnn.yaml
+BIN := .venv/bin
+
+.PHONY: train test lint bench clean
+
+train: .venv/installed
+	$(BIN)/netcli train $(CONFIG)
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n auto -q
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-peers
+	$(BIN)/python -m benchmarks
+
+clean:
+	rm -rf .venv .pytest_cache .mypy_cache .ruff_cache .import_linter_cache .hypothesis
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@ .venv/installed

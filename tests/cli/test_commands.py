@@ -1,0 +1,114 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, in_new_process, netcli, netcli_json
+
+PENGUINS = ROOT / "configs/penguins.yaml"
+CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
+
+
+def imported_by(*arguments):
+    script = (
+        "import sys; from netcli.cli import main\n"
+        "main(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    )
+    return set(in_new_process("-c", script, *arguments).splitlines()[-1].split())
+
+
+def test_help_imports_nothing_heavy():
+    assert imported_by("--help") & {"click", "numpy", "numba", "pydantic", "yaml"} == {"click"}
+
+
+def test_check_never_imports_numba():
+    assert imported_by("check", PENGUINS) & {"numpy", "numba"} == {"numpy"}
+
+
+def test_check():
+    assert netcli_json("check", PENGUINS, "--set", "model.0.dense.units=10") == {
+        "parameters": 193,
+        "rows": {"train": 241, "validation": 34, "test": 69},
+        "layers": [
+            {"name": "dense_1", "shape": [10], "parameters": 160},
+            {"name": "head_1", "shape": [3], "parameters": 33},
+        ],
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"), [("tabular", 11_266), ("mlp", 235_146), ("cnn", 3_274_634)]
+)
+def test_the_benchmark_models_have_their_sizes(name, parameters):
+    assert netcli_json("check", ROOT / f"benchmarks/models/{name}.yaml")["parameters"] == parameters
+
+
+@pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)
+def test_a_shipped_config_learns(config):
+    result = netcli_json("train", config, "--set", "train.steps=60")
+    assert result["metrics"]["test"]["loss"] < 0.8 * result["baseline"]["test"]["loss"]
+
+
+def test_bench(monkeypatch):
+    monkeypatch.setattr(sys.modules["netcli.cli.bench"], "MEASURED_SECONDS", 0)
+    result = netcli_json("bench", PENGUINS, "--threads", 1)
+    assert result.keys() == {"step_ms", "compile_s", "parameters", "threads"}
+    assert (result["parameters"], result["threads"]) == (611, 1)
+    rows = [line.split()[0] for line in netcli("bench", PENGUINS).stdout.splitlines() if line]
+    assert rows[:-1] == ["layer", "batch", "dense_1", "head_1", "loss", "step"]
+
+
+def test_how_an_error_looks():
+    Path("bad.yaml").write_text("data: {train: a.csv}\nmodel:\n  - dense: {unit: 32}\n")
+    assert netcli("train", "bad.yaml", status=2).stderr.splitlines() == [
+        "error: dense has no argument `unit`",
+        " --> bad.yaml:3:13",
+        "  |",
+        "3 |   - dense: {unit: 32}",
+        "  |             ^^^^ dense takes units, activation, bias and init",
+        "  |",
+        "  = help: did you mean `units`?",
+    ]
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("rest", "place", "words"),
+    [
+        (
+            "model: [flatten, conv2d: 3]",
+            "2:18",
+            "conv2d_1 needs rows of shape (height, width, channels), but flatten_1 gives (48)",
+        ),
+        (
+            "model: [head]",
+            "2:9",
+            "head_1 needs rows of shape (features), but the data gives (4, 4, 3)",
+        ),
+        (
+            "model: [conv2d: {filters: 1, kernel: 5}]",
+            "2:9",
+            "conv2d_1: conv2d's window of (5, 5) does not fit in an image of (4, 4)",
+        ),
+        (
+            "model: [flatten, dense: 7]",
+            "2:18",
+            "dense_1 gives rows of shape (7), but the target y needs (2)",
+        ),
+        ("model: [flatten, dense: 2, softmax]", "2:28", "remove the softmax"),
+        ("model: [flatten, head, relu]", "2:18", "must be the last layer"),
+        ("loss: mse\nmodel: [flatten, head]", "2:7", "data.task: regression"),
+        ("train: {monitor: r2}", "2:18", "choose loss or accuracy"),
+    ],
+)
+def test_a_model_that_does_not_fit(rest, place, words):
+    Path("c.yaml").write_text(
+        "data: {train: {random: {rows: 9, shape: [4, 4, 3], classes: 2}}}\n" + rest
+    )
+    message = netcli("check", "c.yaml", status=2).stderr
+    assert f"c.yaml:{place}\n" in message
+    assert words in message
+
+
+def test_a_missing_config():
+    assert "cannot read nowhere.yaml" in netcli("check", "nowhere.yaml", status=2).stderr

@@ -1,0 +1,30 @@
+"""Each rewrite rule is tested by its own example."""
+
+import numpy as np
+import pytest
+
+from netcli.backends.cpu.products import lowering
+from netcli.compiler.partials import partials
+from netcli.compiler.reorder import reorder
+from netcli.compiler.simplify import simplify
+from netcli.graph import gradients, topological
+from tests.support import Inputs, assert_close
+
+EXAMPLES = (reorder | simplify | partials | lowering).examples
+
+
+@pytest.mark.parametrize("rule", EXAMPLES, ids=lambda rule: rule.__name__)
+def test_a_rule_applies_to_its_example_and_keeps_its_value(rule, cpu, reference):
+    inputs = Inputs(np.float64)
+    example = EXAMPLES[rule](inputs.normal(4, 6))
+    beneath = topological([example], lambda x: x.inputs if x.expansion is None else [x.expansion])
+    before = next(node for node in reversed(beneath) if rule(node) is not None)
+    assert_close(inputs.run(cpu, rule(before))[0], inputs.run(reference, before)[0])
+
+
+@pytest.mark.parametrize("rule", reorder.examples, ids=lambda rule: rule.__name__)
+def test_reordering_keeps_the_gradient(rule, reference):
+    inputs = Inputs()
+    x = inputs.of(np.round(inputs.random.standard_normal((4, 6))))  # with ties and zeros
+    before = reorder.examples[rule](x)
+    assert_close(*inputs.run(reference, *gradients([before], [x]), *gradients([rule(before)], [x])))

@@ -1,0 +1,43 @@
+"""Every op is tested from its own declaration, as soon as it exists."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from netcli import ops
+from netcli.gradcheck import Settings, cases_of, check_cases
+from netcli.graph import registry
+from tests.support import Inputs
+
+CASES = [case for op in registry.values() for case in cases_of(op)]
+
+
+def assert_passes(case, backend, order):
+    (result,) = check_cases([case], backend, Settings(order=order))
+    assert not result.failures, "\n".join(map(str, result.failures))
+
+
+def test_every_op_is_exported_documented_and_sampled():
+    assert set(registry) == set(ops.__all__)
+    assert [name for name, op in registry.items() if not (op.summary and op.samples)] == []
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("case", [case for case in CASES if case.op.differentiable], ids=str)
+def test_derivative_matches_differences(case, order, reference):
+    assert_passes(case, reference, order)
+
+
+@pytest.mark.parametrize("op", registry.values(), ids=str)
+def test_kernels_match_the_meaning(op, cpu):
+    assert_passes(cases_of(op)[0], cpu, order=1)
+
+
+@pytest.mark.parametrize("op", [op for op in registry.values() if op.edges], ids=str)
+def test_kernels_match_at_the_edges(op, cpu, reference):
+    inputs = Inputs()
+    points = np.array(list(itertools.product(op.edges, repeat=len(op.samples[0].draws))))
+    output = op(*map(inputs.of, points.T))
+    (found,), (expected,) = inputs.run(cpu, output), inputs.run(reference, output)
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-37)
