@@ -3,7 +3,7 @@ PYTHON ?= python3
 CONFIG ?= configs/fashion_cnn.yaml
 BIN := .venv/bin
 
-.PHONY: train test lint bench clean
+.PHONY: train test lint bench docs clean
 
 train: .venv/installed
 	$(BIN)/netcli train $(CONFIG)
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-peers
 	$(BIN)/python -m benchmarks
+
+docs: .venv/installed
+	$(BIN)/python -m netcli.cli.reference > docs/ops.md
 
 clean:
 	rm -rf .venv .pytest_cache .mypy_cache .ruff_cache .import_linter_cache .hypothesis

@@ -39,6 +39,8 @@ class Backend(Protocol):
 
 def load_backend(device: str, threads: int | None = None) -> Backend:
     """The backend `cpu` or `reference`. `threads` defaults to the cores that are ours to use."""
+    if device not in ("cpu", "reference"):
+        raise ValueError(f"the device is cpu or reference, but got {device!r}")
     backend: Backend = importlib.import_module(f"netcli.backends.{device}.backend").create(threads)
     return backend
 

@@ -14,6 +14,7 @@ from netcli.cli.bench import bench
 from netcli.cli.check import check
 from netcli.cli.evaluate import evaluate
 from netcli.cli.gradcheck import gradcheck
+from netcli.cli.ops import ops
 from netcli.cli.printing import BAD_INPUT, INTERRUPTED, note, print_problems
 from netcli.cli.train import train
 from netcli.errors import InputError, Problem
@@ -39,7 +40,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, evaluate, gradcheck, check, bench],
+    commands=[train, evaluate, gradcheck, check, bench, ops],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="netcli")

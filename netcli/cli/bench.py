@@ -14,6 +14,7 @@ MEASURED_SECONDS = 2.0
 @click.command(epilog="Example: netcli bench configs/fashion_cnn.yaml --threads 1")
 @options.takes_config
 @options.computes
+@options.plugins
 @options.as_json
 def bench(
     config: Path, overrides: tuple[str, ...], threads: int | None, device: str, as_json: bool

@@ -13,6 +13,7 @@ MOST_COLUMNS = 50
 
 @click.command(epilog="Example: netcli check configs/adult.yaml")
 @options.takes_config
+@options.plugins
 @options.as_json
 def check(config: Path, overrides: tuple[str, ...], as_json: bool) -> None:
     """Validate a config, and show its columns, layers and memory."""

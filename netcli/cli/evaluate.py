@@ -18,6 +18,7 @@ from netcli.errors import counted
     help="A file to score instead, or any source as YAML, such as '{path: new.csv, skip: 1}'.",
 )
 @options.computes
+@options.plugins
 @options.as_json
 def evaluate(
     checkpoint: Path, data: str | None, threads: int | None, device: str, as_json: bool

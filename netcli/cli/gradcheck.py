@@ -65,6 +65,7 @@ def _positive(_: click.Context, __: click.Parameter, value: float) -> float:
     "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the inputs."
 )
 @options.computes
+@options.plugins
 @options.as_json
 def gradcheck(
     names: tuple[str, ...],

@@ -6,10 +6,21 @@ from typing import Any, TypeVar
 
 import click
 
+from netcli.cli.plugins import load_plugins
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
+)
+
+plugins = click.option(
+    "--plugin",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    multiple=True,
+    expose_value=False,
+    callback=lambda context, parameter, files: load_plugins(files),
+    help="A Python file that declares ops or layers. Repeatable.",
 )
 
 

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     help="The run's folder. By default runs/<config name>, numbered if taken.",
 )
 @options.computes
+@options.plugins
 @options.as_json
 def train(
     config: Path,

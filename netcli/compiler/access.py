@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from netcli.compiler.fusion import Stage, storage
-from netcli.graph import Node, uniform
+from netcli.graph import Node, ShapeError, uniform
 from netcli.graph.forms import Read, Source, View, Within
 from netcli.graph.index import Index, Lookup, ravel, unravel
 
@@ -17,6 +17,8 @@ def source_of(view: Node, position: Index) -> Source:
 
 
 def element_of(read: Read) -> Element:
+    if not all(map(Index.within, read.coordinates, read.node.shape)):
+        raise ShapeError(f"a view may read outside {read.node}")  # and kernels check no bounds
     return storage(read.node), ravel(read.coordinates, read.node.shape)
 
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from netcli.compiler.loops import parts_of
 from netcli.graph import Node, topological, uniform
-from netcli.graph.forms import Elementwise, Reduction, Reshape, Tuned, View
+from netcli.graph.forms import Elementwise, Loop, Part, Reduction, Reshape, Routine, Tuned, View
 
 MOST_OPERATIONS = 100  # in a kernel; Numba's compile time grows faster than its source
 MOST_RECOMPUTED = 4  # cheap operations that are repeated rather than stored
@@ -67,8 +68,11 @@ def fuse(results: Sequence[Node]) -> list[Stage]:
         needs = list(uses.pop(node, ()))
         if node.op is uniform:  # a literal in the kernel, unless it has to be an array
             needs = [need for need in needs if need.from_memory]
-        if node.op.form is None:
+        if node.op.form is None or isinstance(node.op.form, Part):
             homes = []
+        elif isinstance(node.op.form, Loop):
+            stages.append(Stage(position, parts_of(node)))
+            homes = [_Use(stages[-1], (), node.size)]
         elif node not in wanted and _is_inlined(node, needs, node in cheap):
             homes = needs
         else:
@@ -93,7 +97,8 @@ def _fits(node: Node, use: _Use) -> bool:
     if use.from_memory:
         return False
     if _is_anchor(node):
-        return not use.path and use.stage.anchor is None
+        has_epilogue = isinstance(node.op.form, Reduction | Tuned)
+        return has_epilogue and not use.path and use.stage.anchor is None
     # A view gets more room, since storing a broadcast would be a waste.
     return use.stage.operations < MOST_OPERATIONS * (2 if isinstance(node.op.form, View) else 1)
 
@@ -127,6 +132,8 @@ def _compute(node: Node, use: _Use, uses: dict[Node, dict[_Use, None]]) -> None:
         path = use.path if isinstance(form, Elementwise) else (*use.path, (id(node), number))
         if isinstance(form, Tuned):  # its operands are read more than once
             need = _Use(stage, path, 2 * x.size, from_memory=number < form.stored_inputs)
+        elif isinstance(form, Routine | Loop):
+            need = _Use(stage, path, x.size, from_memory=True)
         else:
             need = _Use(stage, path, x.size if isinstance(form, Reduction) else use.elements)
         uses[x][need] = None

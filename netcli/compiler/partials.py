@@ -10,6 +10,7 @@ from netcli import ops
 from netcli.graph import Node, Rules
 from netcli.graph.forms import Reduction
 from netcli.ops.arguments import replaced
+from netcli.ops.slicing import along
 
 LONGEST_COLUMN = 1024  # elements that one running total takes
 LONGEST_ROW = 4096  # more, since each vector lane keeps its own total
@@ -25,11 +26,9 @@ def cut(length: int, block: int) -> tuple[int, int]:
 
 def blocked(x: Node, axis: int, count: int, block: int) -> tuple[Node, Node]:
     """`x` with `axis` split into `count` blocks, and what is left over."""
-    before = (slice(None),) * axis
     shape = replaced(x.shape, axis, count, block)
-    return ops.reshape(x[(*before, slice(count * block))], shape), x[
-        (*before, slice(count * block, None))
-    ]
+    whole, rest = along(x, axis, slice(count * block)), along(x, axis, slice(count * block, None))
+    return ops.reshape(whole, shape), rest
 
 
 def _is_long(node: Node, axes: tuple[int, ...]) -> bool:

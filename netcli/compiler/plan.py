@@ -3,15 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from netcli.compiler.arena import Arena, lay_out
 from netcli.compiler.fusion import Stage, fuse, storage
 from netcli.compiler.kernels import Kernel, group
+from netcli.compiler.loops import Window, loop_programs, trim_loops
 from netcli.compiler.nests import nest_of
 from netcli.compiler.partials import partials
 from netcli.compiler.schedule import in_place, schedule
 from netcli.compiler.simplify import simplify
 from netcli.graph import Node, Op, Program, Rules, made_by
 from netcli.graph.forms import Elementwise
+from netcli.graph.loops import fresh_variable
 
 _copy: Op[Node] = Op(
     "_copy",
@@ -37,13 +41,41 @@ class Plan:
     overwrites: Mapping[Node, Node]
     outputs: Sequence[Node]
 
+    @property
+    def distinct_kernels(self) -> list[Kernel]:
+        """Those to compile: a loop's are listed once."""
+        found: list[Kernel] = []
+        for kernel in self.kernels:
+            found += (
+                kernel.start.distinct_kernels + kernel.body.distinct_kernels
+                if isinstance(kernel, Repeat)
+                else [kernel]
+            )
+        return found
+
+
+@dataclass(eq=False, kw_only=True)
+class Repeat(Kernel):
+    """A loop: `start` runs once, and then `body` for each of `turns`, with `workspace` as its arena."""
+
+    turns: range
+    start: Plan
+    body: Plan
+    windows: Mapping[Node, Window]
+    workspace: Node
+
+    @property
+    def results(self) -> list[Node]:
+        return [*super().results, self.workspace]
+
 
 def make_plan(program: Program, target: Target) -> Plan:
     # Lowering looks through its operands, so they are simplified first.
     program = program.rewritten(simplify).rewritten(simplify | target.lowering | partials)
-    program = _with_own_memory(program)
+    program = _with_own_memory(trim_loops(program))
     replaces = {storage(value): variable for variable, value in program.updates.items()}
-    kernels = schedule(group(fuse(program.results), replaces), replaces)
+    kernels = [_planned(kernel, target) for kernel in group(fuse(program.results), replaces)]
+    kernels = schedule(kernels, replaces)
     overwrites = in_place(kernels, replaces)
     for value, variable in replaces.items():
         if value not in overwrites:
@@ -51,6 +83,22 @@ def make_plan(program: Program, target: Target) -> Plan:
             overwrites[kernels[-1].results[0]] = variable
     arena = lay_out(kernels, kept=set(map(storage, program.outputs)), elsewhere=overwrites)
     return Plan(kernels, arena, overwrites, program.outputs)
+
+
+def _planned(kernel: Kernel, target: Target) -> Kernel:
+    """The kernel itself, unless it is a loop, whose body needs a plan of its own."""
+    if not (loop := kernel.stages[0].main).is_tuple:
+        return kernel
+    start, iteration, windows = loop_programs(loop)
+    body, form = make_plan(iteration, target), loop.attributes["body"]
+    return Repeat(
+        kernel.stages,
+        turns=range(form.length)[:: -1 if form.reverse else 1],
+        start=make_plan(start, target),
+        body=body,
+        windows=windows,
+        workspace=fresh_variable((body.arena.size,), np.dtype(np.uint8)),
+    )
 
 
 def _with_own_memory(program: Program) -> Program:

@@ -5,7 +5,8 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node, Rules, constant, uniform
 from netcli.graph.forms import Elementwise, Reduction, Reshape
-from netcli.ops.indexing import IndexFault
+from netcli.ops.conversion import opaque
+from netcli.ops.gathering import IndexFault
 
 LARGEST_FOLDED = 4096  # elements; past this, computing is no dearer than loading
 
@@ -23,9 +24,9 @@ def expand_composite(node: Node) -> Node | None:
 
 
 @simplify.rule(example=lambda x: ops.stop_gradient(x))
-def drop_stop_gradient(node: Node) -> Node | None:
-    """It has done its work once every gradient is built."""
-    return node.inputs[0] if node.op is ops.stop_gradient else None
+def drop_marker(node: Node) -> Node | None:
+    """`stop_gradient` and its like have done their work once every gradient is built."""
+    return node.inputs[0] if node.op in (ops.stop_gradient, opaque) else None
 
 
 @simplify.rule(example=lambda x: ops.exp(x[:0]))
@@ -33,7 +34,7 @@ def drop_empty(node: Node) -> Node | None:
     """No kernel has to know about empty arrays."""
     if node.size == 0:
         return uniform(0, node.shape, node.dtype)
-    if any(x.size == 0 for x in node.inputs):
+    if any(x.size == 0 for x in node.inputs) and not node.is_tuple:
         form = node.op.form
         value = form.identity(node.dtype) if isinstance(form, Reduction) else 0
         return uniform(value, node.shape, node.dtype)
@@ -100,12 +101,12 @@ def drop_one(node: Node) -> Node | None:
     return None
 
 
-@simplify.rule(example=lambda x: x**2)
-def square_by_multiplying(node: Node) -> Node | None:
+@simplify.rule(example=lambda x: x**3)
+def power_by_multiplying(node: Node) -> Node | None:
     """A general power is a library call for each element."""
     match node:
-        case Node(ops.pow, [x, two]) if is_uniformly(two, 2):
-            return x * x
+        case Node(ops.pow, [x, Node(op, _, {"value": 2 | 3 | 4 as power})]) if op is uniform:
+            return x * ops.pow(x, int(power) - 1)
     return None
 
 

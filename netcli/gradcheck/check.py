@@ -46,24 +46,26 @@ class Subject:
         self,
         outputs: list[Node],
         inputs: dict[Node, Array],
+        wrt: list[Node],
         order: int,
         random: "np.random.Generator",
     ) -> None:
         self.arrays = {node.attributes["name"]: array for node, array in inputs.items()}
-        self.wrt = [node for node in inputs if node.is_float]
+        self.wrt = wrt
         self.gradients = outputs
         for _ in range(order):
             self.outputs = self.gradients
             self.cotangents = [self._random_like(output, random) for output in self.outputs]
             self.gradients = gradients(self.outputs, self.wrt, self.cotangents)
-        self.program = Program([*self.outputs, *self.gradients])
+        self.program = Program([*self.outputs, *self.gradients]).stabilised()
         self.labels = [f"result {number + 1}" for number in range(len(self.outputs))]
         self.labels += [f"gradient of {node.attributes['name']}" for node in self.wrt]
 
     @staticmethod
     def of(case: Case, dtype: DTypeLike, settings: Settings) -> "Subject":
         outputs, inputs = case.build(dtype, settings.seed)
-        return Subject(outputs, inputs, settings.order, case.random(settings.seed + 1))
+        wrt = [node for node in inputs if node.is_float]
+        return Subject(outputs, inputs, wrt, settings.order, case.random(settings.seed + 1))
 
     def _random_like(self, node: Node, random: "np.random.Generator") -> Node:
         name = f"cotangent {len(self.arrays)}"
@@ -81,7 +83,7 @@ class Subject:
         self, found: Sequence[Array], step: float, random: "np.random.Generator"
     ) -> Iterator[Mismatch]:
         """The differences come from the reference, so they share no fault with the kernels."""
-        forward = Interpreter(Program(self.outputs))
+        forward = Interpreter(Program(self.outputs).stabilised())
         weights = [self.arrays[node.attributes["name"]] for node in self.cotangents]
         for node, gradient in zip(self.wrt, found[len(self.outputs) :], strict=True):
             name = node.attributes["name"]
@@ -98,7 +100,7 @@ class Subject:
             yield from against_differences(what, gradient, self.arrays[name], change, step, random)
 
 
-def _worst(mismatches: Sequence[Mismatch]) -> Mismatch:
+def worst(mismatches: Sequence[Mismatch]) -> Mismatch:
     return max(mismatches, key=lambda mismatch: mismatch.error, default=Mismatch(0.0))
 
 
@@ -115,4 +117,4 @@ def check_cases(cases: Sequence[Case], backend: Backend, settings: Settings) -> 
             random = case.random(settings.seed + 2)
             mismatches += double.against_differences(found, settings.step, random)
         rounded = single.against_reference(next(compiled).run(single.arrays))
-        yield Result(case, _worst(mismatches), _worst(rounded), settings.tolerance)
+        yield Result(case, worst(mismatches), worst(rounded), settings.tolerance)

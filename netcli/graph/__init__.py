@@ -5,7 +5,7 @@ from netcli.graph.leaves import as_node, constant, default_float, float_default,
 from netcli.graph.node import Array, DType, Node, Origin, Shape, ShapeError, made_by
 from netcli.graph.op import Op, registry
 from netcli.graph.program import Program
-from netcli.graph.traversal import Rules, rewrite, topological
+from netcli.graph.traversal import Rules, rewrite, substitute, topological
 
 __all__ = [
     "Array",
@@ -25,6 +25,7 @@ __all__ = [
     "made_by",
     "registry",
     "rewrite",
+    "substitute",
     "topological",
     "uniform",
     "variable",

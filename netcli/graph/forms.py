@@ -73,4 +73,27 @@ class Tuned:
     stored_inputs: int = 0  # this many leading inputs must lie in memory; the rest may be inlined
 
 
-Form = Elementwise | View | Reshape | Reduction | Tuned
+@dataclass(frozen=True)
+class Routine:
+    """A sequential algorithm, such as a sort, run for each of many independent tasks.
+
+    `function(task, result, *inputs, *sizes)` is plain Python over flat arrays of numbers (Numba
+    cannot index a pointer to bools) and integers, which a backend compiles from its source.
+    `sizes(*inputs, **attributes)` gives the number of tasks, and then the sizes.
+    """
+
+    function: Callable[..., None]
+    sizes: Callable[..., Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Runs the program in the attribute `body` many times. Its value is a tuple."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One array of a tuple."""
+
+
+Form = Elementwise | View | Reshape | Reduction | Tuned | Routine | Loop | Part

@@ -20,6 +20,8 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 
+TUPLE: DType = np.dtype([])  # of a node that stands for several arrays, as a loop does
+
 
 class ShapeError(ValueError):
     """An op was given shapes, dtypes or arguments that it cannot take."""
@@ -133,11 +135,24 @@ class Node:
     def is_float(self) -> bool:
         return self.dtype.kind == "f"
 
+    @property
+    def is_tuple(self) -> bool:
+        return self.dtype == TUPLE
+
+    @property
+    def T(self) -> Node:
+        result: Node = registry["permute_dims"](self)
+        return result
+
     def __repr__(self) -> str:
         return f"<{self.op.name} {self.dtype}{list(self.shape)}>"
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a node has no value until it runs; choose between nodes with `where`")
+
+    def __iter__(self) -> Iterator[Node]:
+        rows: Sequence[Node] = registry["unstack"](self)
+        return iter(rows)
 
     __hash__ = object.__hash__
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
@@ -145,6 +160,8 @@ class Node:
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
     __mod__, __rmod__ = _operator("remainder"), _operator("remainder", reflected=True)
+    __floordiv__ = _operator("floor_divide")
+    __rfloordiv__ = _operator("floor_divide", reflected=True)
     __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
     __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
     __and__, __rand__ = _operator("logical_and"), _operator("logical_and", reflected=True)

@@ -40,3 +40,5 @@ class Op(Generic[Result]):
 
 # `ops` fills this table. It is how this package reaches `add` and the other operators.
 registry: dict[str, Op[Any]] = {}
+# Those whose names start with an underscore: other ops are made of them, but users never call them.
+internal: dict[str, Op[Any]] = {}

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from netcli.graph.node import Node, ShapeError
+from netcli.graph.stability import stabilised
 from netcli.graph.traversal import Rule, rewrite
 
 
@@ -31,6 +32,9 @@ class Program:
     def with_results(self, results: Sequence[Node]) -> Program:
         count = len(self.outputs)
         return Program(results[:count], dict(zip(self.updates, results[count:], strict=True)))
+
+    def stabilised(self) -> Program:
+        return self.with_results(stabilised(self.results))
 
     def rewritten(self, rule: Rule) -> Program:
         return self.with_results(rewrite(self.results, rule))

@@ -1,6 +1,6 @@
 """Walking and rewriting graphs, in linear time and without recursion."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,3 +76,12 @@ class Rules:
     def __call__(self, node: Node) -> Node | None:
         replacements = (rule(node) for rule in self.examples)
         return next((new for new in replacements if new is not None and new is not node), None)
+
+
+def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    """`outputs` with some nodes exchanged for others of the same shapes and dtypes."""
+    done = dict(replacements)
+    for node in topological(outputs, lambda node: () if node in replacements else node.inputs):
+        if node not in done:
+            done[node] = node.with_inputs([done[x] for x in node.inputs])
+    return [done[output] for output in outputs]

@@ -35,8 +35,8 @@ def written(shape: Shape) -> str:
     return f"({', '.join(map(str, shape))})"
 
 
-def build_layers(config: Config, scope: Scope, x: Node, key: Node | None) -> list[Layer]:
-    """Apply the model to the batch `x`. Without a random `key`, it is the model for evaluation."""
+def build_layers(config: Config, scope: Scope, x: Node, key: Node) -> list[Layer]:
+    """Apply the model to the batch `x`. Its random draws come from `key`."""
     layers: list[Layer] = []
     counts: Counter[str] = Counter()
     for number, item in enumerate(config.spec.model):
@@ -47,10 +47,8 @@ def build_layers(config: Config, scope: Scope, x: Node, key: Node | None) -> lis
             origin = Origin(name, config.document.key_place("model", number, kind))
             known = len(scope.ledger.parameters)
             # Keyed by the layer's name, so that its draws do not depend on the layers around it.
-            with (
-                made_by(origin),
-                random_stream(None if key is None else mix(key, zlib.crc32(name.encode()))),
-            ):
+            own_key = mix(key, zlib.crc32(name.encode()))
+            with made_by(origin), random_stream(own_key, scope.is_training):
                 try:
                     x = item.layer(scope.within(name), x)
                 except ShapeError as error:

@@ -12,6 +12,7 @@ from netcli.graph import (
     Node,
     Origin,
     Program,
+    constant,
     float_default,
     gradients,
     made_by,
@@ -21,7 +22,7 @@ from netcli.graph import (
 from netcli.model.network import Layer, build_layers
 from netcli.model.objective import outputs_for, row_losses
 from netcli.nn import Ledger, Scope
-from netcli.ops.indexing import gather
+from netcli.ops.gathering import gather
 from netcli.ops.random import mix
 from netcli.spec import Config
 
@@ -59,7 +60,7 @@ class Model:
     encoding: Encoding
 
     def training(self, split: Split) -> Training:
-        spec, scope = self.config.spec, self._scope()
+        spec, scope = self.config.spec, self._scope(is_training=True)
         batch_size = min(spec.train.batch_size, len(split))
         order_shape = math.ceil(len(split) / batch_size), batch_size
         with float_default(spec.dtype):
@@ -78,25 +79,26 @@ class Model:
                 scope.carry(total, total + loss)
                 scope.carry(scope.steps_done, scope.steps_done + 1)
             self._update_weights(scope, loss)
-        return Training(Program(updates=scope.ledger.updates), scope.ledger, layers, order_shape)
+        program = Program(updates=scope.ledger.updates).stabilised()
+        return Training(program, scope.ledger, layers, order_shape)
 
     def scoring(self, split: Split, batch_size: int) -> Scoring:
-        scope = self._scope()
+        scope = self._scope(is_training=False)
         inputs, targets = (
             variable(f"batch/{name}", (batch_size, *array.shape[1:]), array.dtype)
             for name, array in (("inputs", split.inputs), ("targets", split.targets))
         )
         with float_default(self.config.spec.dtype):
-            layers, losses = self._forward(scope, inputs, targets, key=None)
-        program = Program([layers[-1].output, losses]).rewritten(reorder)
+            layers, losses = self._forward(scope, inputs, targets, constant(self.config.spec.seed))
+        program = Program([layers[-1].output, losses]).rewritten(reorder).stabilised()
         return Scoring(program, list(scope.ledger.initialisers), batch_size)
 
-    def _scope(self) -> Scope:
+    def _scope(self, is_training: bool) -> Scope:
         dtype = np.dtype(self.config.spec.dtype)
-        return Scope(Ledger(), dtype, outputs=outputs_for(self.encoding.target))
+        return Scope(Ledger(), dtype, "", is_training, outputs_for(self.encoding.target))
 
     def _forward(
-        self, scope: Scope, inputs: Node, targets: Node, key: Node | None
+        self, scope: Scope, inputs: Node, targets: Node, key: Node
     ) -> tuple[list[Layer], Node]:
         with made_by(Origin("batch")):
             x = ops.astype(inputs, scope.dtype) / self.encoding.divisor

@@ -1,5 +1,6 @@
 """The functions that a config can name. What follows `/` in a signature is what it may say."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -19,6 +20,11 @@ class Doc:
 
 def layer(function: Function) -> Function:
     """Declare a layer: `(scope, x, /, arguments...)` to its output."""
+    if function.__name__ in LAYERS:
+        raise ValueError(f"there is already a layer called {function.__name__}")
+    kinds = [each.kind for each in inspect.signature(function).parameters.values()]
+    if kinds.count(inspect.Parameter.POSITIONAL_ONLY) != 2:
+        raise TypeError(f"the layer {function.__name__} must start with `(scope, x, /`")
     LAYERS[function.__name__] = function
     return function
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -18,8 +18,6 @@ def filled(value: float) -> Initialiser:
     return lambda random, shape: np.full(shape, value)
 
 
-zeros = filled(0)
-
 # From the fans in and out, to the variance that keeps signals at one scale from layer to layer.
 VARIANCES: dict[str, Callable[[int, int], float]] = {
     "glorot": lambda fan_in, fan_out: 2 / (fan_in + fan_out),  # Glorot and Bengio, 2010
@@ -28,12 +26,17 @@ VARIANCES: dict[str, Callable[[int, int], float]] = {
 }
 
 
-def named(name: InitialiserName) -> Initialiser:
+def named(name: str) -> Initialiser:
+    """`zeros`, `ones`, or any `InitialiserName`."""
+    if name in ("zeros", "ones"):
+        return filled(name == "ones")
+    if name not in get_args(InitialiserName):
+        raise ValueError(f"there is no initialiser called {name}")
     author, distribution = name.split("_")
 
     def draw(random: "np.random.Generator", shape: Shape) -> Array:
-        window = math.prod(shape[:-2])
-        variance = VARIANCES[author](window * shape[-2], window * shape[-1])
+        *window, inputs, outputs = (1, 1, *shape)
+        variance = VARIANCES[author](math.prod(window) * inputs, math.prod(window) * outputs)
         if distribution == "normal":
             return random.normal(0, math.sqrt(variance), shape)
         return random.uniform(-math.sqrt(3 * variance), math.sqrt(3 * variance), shape)

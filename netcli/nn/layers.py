@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from netcli import ops
 from netcli.graph import Node, Op, ShapeError, registry
 from netcli.nn.declare import Doc, layer
-from netcli.nn.initialisers import InitialiserName, named, zeros
+from netcli.nn.initialisers import InitialiserName
 from netcli.nn.scope import Scope
 from netcli.ops.arguments import one_axis
 
@@ -54,7 +54,7 @@ def _need_images(x: Node) -> None:
 
 def _finish(scope: Scope, output: Node, bias: bool, activation: ActivationName) -> Node:
     if bias:
-        output = output + scope.parameter("bias", output.shape[-1:], zeros)
+        output = output + scope.parameter("bias", output.shape[-1:], "zeros")
     activated: Node = registry[activation](output)
     return activated
 
@@ -70,7 +70,7 @@ def dense(
     init: Init = "glorot_uniform",
 ) -> Node:
     """A fully connected layer over the last axis."""
-    weight = scope.parameter("weight", (x.shape[-1], units), named(init))
+    weight = scope.parameter("weight", (x.shape[-1], units), init)
     return _finish(scope, x @ weight, bias, activation)
 
 
@@ -98,7 +98,7 @@ def conv2d(
     """A convolution over images of shape (height, width, channels)."""
     _need_images(x)
     window = (kernel, kernel) if isinstance(kernel, int) else kernel
-    weight = scope.parameter("weight", (*window, x.shape[-1], filters), named(init))
+    weight = scope.parameter("weight", (*window, x.shape[-1], filters), init)
     return _finish(scope, ops.conv2d(x, weight, stride=stride, padding=padding), bias, activation)
 
 
@@ -142,7 +142,9 @@ def _activation_layer(op: Op[Node]) -> None:
         return op(x, **arguments)
 
     apply.__name__, apply.__doc__ = op.name, op.summary
-    apply.__signature__ = inspect.signature(op.build)  # type: ignore[attr-defined]
+    scope, *_ = inspect.signature(apply).parameters.values()
+    signature = inspect.Signature([scope, *inspect.signature(op.build).parameters.values()])
+    apply.__signature__ = signature  # type: ignore[attr-defined]
     layer(apply)
 
 

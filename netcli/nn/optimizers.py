@@ -9,7 +9,6 @@ from pydantic import Field, PositiveFloat
 from netcli import ops
 from netcli.graph import Node, made_by
 from netcli.nn.declare import Doc, optimizer
-from netcli.nn.initialisers import zeros
 from netcli.nn.scope import Scope
 
 Updates = dict[Node, Node]  # by weight
@@ -43,7 +42,7 @@ def per_weight(function: Callable[..., Node]) -> Callable[..., Transform]:
 
 def running_mean(scope: Scope, name: str, value: Node, decay: Node) -> Node:
     """An exponential mean over steps, corrected for its start at zero."""
-    previous = scope.state(name, value.shape, zeros)
+    previous = scope.state(name, value.shape)
     current = decay * previous + (1 - decay) * value
     scope.carry(previous, current)
     # One division for the step, instead of one for each element.
@@ -59,7 +58,7 @@ def scale_by_adam(scope: Scope, update: Node, beta1: Node, beta2: Node, epsilon:
 
 @per_weight
 def add_momentum(scope: Scope, update: Node, momentum: Node) -> Node:
-    previous = scope.state("velocity", update.shape, zeros)
+    previous = scope.state("velocity", update.shape)
     velocity = momentum * previous + update
     scope.carry(previous, velocity)
     return velocity

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from netcli.graph import Array, DType, Node, Shape, variable
-from netcli.nn.initialisers import Initialiser, filled
+from netcli.nn.initialisers import Initialiser, filled, named
 
 
 @dataclass
@@ -31,6 +31,7 @@ class Scope:
     ledger: Ledger
     dtype: DType
     path: str = ""
+    is_training: bool = True
     outputs: int = 0  # the width that the target needs
 
     def within(self, name: str) -> "Scope":
@@ -40,17 +41,21 @@ class Scope:
     def steps_done(self) -> Node:
         return variable("progress/steps", (), np.int64)
 
-    def state(self, name: str, shape: Shape, initialiser: Initialiser) -> Node:
+    def state(self, name: str, shape: Shape, initialiser: Initialiser | str = "zeros") -> Node:
         """An array that lasts from step to step."""
         node = variable(self.path + name, shape, self.dtype)
-        self.ledger.initialisers[node] = initialiser
+        self.ledger.initialisers[node] = (
+            named(initialiser) if isinstance(initialiser, str) else initialiser
+        )
         return node
 
     def carry(self, state: Node, value: Node) -> None:
         """Make `value` the next step's `state`."""
         self.ledger.updates[state] = value
 
-    def parameter(self, name: str, shape: Shape, initialiser: Initialiser) -> Node:
+    def parameter(
+        self, name: str, shape: Shape, initialiser: Initialiser | str = "glorot_uniform"
+    ) -> Node:
         """State that is learned."""
         self.ledger.parameters.append(node := self.state(name, shape, initialiser))
         return node

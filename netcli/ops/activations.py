@@ -8,7 +8,8 @@ from netcli import ops
 from netcli.graph import Node
 from netcli.graph.samples import Sample, nonzero, normal
 from netcli.ops.arithmetic import SPECIAL, UNARY
-from netcli.ops.declare import composite, elementwise, promote
+from netcli.ops.declare import composite, elementwise
+from netcli.ops.promotion import as_float
 from netcli.ops.transcendental import EXTREME
 
 KINKED = Sample(nonzero(3, 19))
@@ -29,7 +30,8 @@ sigmoid = elementwise(
     name="sigmoid",
     summary="`1 / (1 + exp(-x))`, without overflow.",
     meaning=lambda x: 1 / (1 + np.exp(-x)),
-    derivative=lambda x, result: result * (1 - result),
+    # Not `1 - result`, which a stabilising rule would turn into a second exponential.
+    derivative=lambda x, result: result - result * result,
     kernel="1 / (1 + exp(-{x}))",
     operands="float",
     dear=True,
@@ -78,7 +80,7 @@ def silu(x: Node, /) -> Node:
 
 
 def _shifted(x: Node, axis: int) -> Node:
-    (x,) = promote([x], "float")
+    x = as_float(x)
     return x - ops.stop_gradient(ops.max(x, axis, keepdims=True)) if x.size else x
 
 

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from netcli.errors import listed
 from netcli.graph import Shape, ShapeError
 
 Axes = int | Sequence[int] | None
@@ -55,3 +56,13 @@ def per_axis(name: str, what: str, value: Pair, count: int) -> tuple[int, ...]:
 def replaced(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
     """`items` with `new` in place of the one at `axis`."""
     return (*items[:axis], *new, *items[axis + 1 :])
+
+
+def one_of(name: str, what: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ShapeError(f"{name}'s {what} is {listed(choices, 'or')}, but got {value}")
+
+
+def need_matrices(name: str, shape: Shape) -> None:
+    if len(shape) < 2:
+        raise ShapeError(f"{name} needs two axes or more, but got the shape {shape}")

@@ -3,9 +3,10 @@
 import numpy as np
 
 from netcli import ops
-from netcli.graph import Node
+from netcli.graph import Array, Node, uniform
 from netcli.graph.samples import Sample, between, integers, nonzero, normal, positive
-from netcli.ops.declare import elementwise
+from netcli.ops.declare import composite, elementwise
+from netcli.ops.promotion import as_float
 
 SPECIAL = (0.0, -0.0, 1.0, -1.0, 2.5, -2.5, np.inf, -np.inf, np.nan)
 UNARY = (Sample(normal(3, 19)), Sample(normal()))
@@ -14,7 +15,8 @@ INTEGERS = Sample(integers(-9, 9, 3, 19), integers(-3, 4, 3, 19))
 
 add = elementwise(
     name="add",
-    summary="The sum.",
+    summary="The sum of two or more arrays.",
+    associative=True,
     meaning=np.add,
     derivative=lambda a, b, result: (1, 1),
     kernel="{a} + {b}",
@@ -34,7 +36,8 @@ subtract = elementwise(
 
 multiply = elementwise(
     name="multiply",
-    summary="The product of elements.",
+    summary="The product of two or more arrays, element by element.",
+    associative=True,
     meaning=np.multiply,
     derivative=lambda a, b, result: (b, a),
     kernel="{a} * {b}",
@@ -76,21 +79,34 @@ remainder = elementwise(
 )
 
 
+def _pow_meaning(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "f":
+        return np.asarray(np.power(a, b))
+    return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.abs(b)))
+
+
 def _pow_slopes(a: Node, b: Node, result: Node) -> tuple[Node, Node]:
     # The arguments are made safe, not the results, so that no 0 * inf reaches a higher order.
-    by_base = b * pow(a, ops.where((b == 0) & (a == 0), 1, b - 1))
+    if b.op is uniform:  # a fixed power stays one, which the compiler turns into products
+        fixed = b.attributes["value"]
+        by_base = fixed * pow(a, fixed - 1) if fixed else b
+    else:
+        by_base = b * pow(a, ops.where((b == 0) & (a == 0), 1, b - 1))
     return by_base, result * ops.log(ops.where((a == 0) & (b >= 0), 1, a))
 
 
 pow = elementwise(
     name="pow",
-    summary="`a` to the power `b`, where `0 ** 0` is 1.",
-    meaning=np.power,
+    summary="`a ** b`, where `0 ** 0` is 1. An integer to a negative power is rounded towards 0.",
+    meaning=_pow_meaning,
     derivative=_pow_slopes,
     kernel="pow({a}, {b})",
-    operands="float",
     dear=True,
-    samples=[Sample(positive(3, 19), normal(3, 19)), Sample(nonzero(5), 3)],
+    samples=[
+        Sample(positive(3, 19), normal(3, 19)),
+        Sample(nonzero(5), 3),
+        Sample(integers(-9, 9, 3, 19), integers(-2, 9, 19)),
+    ],
     edges=SPECIAL,
 )
 
@@ -137,7 +153,7 @@ abs = elementwise(
     name="abs",
     summary="The magnitude. Its gradient at 0 is 0.",
     meaning=np.abs,
-    derivative=lambda x, result: ops.astype(x > 0, x.dtype) - (x < 0),
+    derivative=lambda x, result: ops.sign(x),
     kernel="absolute({x})",
     samples=[Sample(nonzero(3, 19))],
     edges=SPECIAL,
@@ -149,6 +165,65 @@ sqrt = elementwise(
     meaning=np.sqrt,
     derivative=lambda x, result: 0.5 / result,
     kernel="sqrt({x})",
+    operands="float",
+    dear=True,
+    samples=[Sample(positive(3, 19))],
+    edges=SPECIAL,
+)
+
+
+@composite(
+    samples=[Sample(normal(3, 19), nonzero(19)), Sample(normal(3), [2, 0, -1])], edges=SPECIAL
+)
+def divide_no_nan(a: Node, b: Node, /) -> Node:
+    """`a / b`, except that the value and both gradients are 0 where `b` is 0."""
+    return ops.where(b == 0, 0, a) / ops.where(b == 0, 1, b)
+
+
+@composite(samples=BINARY)
+def squared_difference(a: Node, b: Node, /) -> Node:
+    """`(a - b) ** 2`."""
+    return square(a - b)
+
+
+@composite(
+    samples=[
+        Sample(nonzero(3, 19), -0.1, 0.1),
+        Sample(nonzero(4, 5), min=between(-0.1, 0.1, 5)),
+        Sample(nonzero(5), max=between(-0.1, 0.1)),
+    ]
+)
+def clip(x: Node, /, min: Node | None = None, max: Node | None = None) -> Node:
+    """`x` held within the bounds. NaN stays, and exactly on a bound the gradient goes to `x`."""
+    if min is not None:
+        x = ops.where((x < min) | ops.isnan(min), min, x)
+    return x if max is None else ops.where((x > max) | ops.isnan(max), max, x)
+
+
+@composite(samples=[Sample(nonzero(3, 19))], edges=SPECIAL)
+def reciprocal(x: Node, /) -> Node:
+    """`1 / x`, always a float."""
+    return 1 / as_float(x)
+
+
+@composite(samples=UNARY)
+def square(x: Node, /) -> Node:
+    """`x ** 2`."""
+    return x * x
+
+
+@composite(samples=UNARY)
+def cube(x: Node, /) -> Node:
+    """`x ** 3`."""
+    return x * x * x
+
+
+rsqrt = elementwise(
+    name="rsqrt",
+    summary="`1 / sqrt(x)`, to full precision.",
+    meaning=lambda x: 1 / np.sqrt(x),
+    derivative=lambda x, result: -0.5 * result * result * result,
+    kernel="1 / sqrt({x})",
     operands="float",
     dear=True,
     samples=[Sample(positive(3, 19))],

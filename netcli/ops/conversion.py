@@ -36,6 +36,18 @@ def identity(x: Node, /) -> Node:
     return x
 
 
+@primitive(
+    meaning=lambda x, tag: x,
+    form=Elementwise("{0}"),
+    pullback=lambda cotangent, result, x, tag: [cotangent],
+)
+def _opaque(x: Node, /, tag: int) -> Node:
+    """`x` unchanged, as a node of its own for each `tag`, which no rule looks through."""
+    return Node.of(_opaque, [x], x.shape, x.dtype, tag=tag)
+
+
+opaque = _opaque
+
 stop_gradient = elementwise(
     name="stop_gradient",
     summary="`x` unchanged, but a constant to gradients of every order.",

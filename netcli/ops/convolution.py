@@ -12,9 +12,10 @@ import numpy as np
 from netcli.graph import Array, Node, Shape, ShapeError
 from netcli.graph.forms import Tuned
 from netcli.graph.samples import Sample, normal
-from netcli.ops.arguments import Pair
-from netcli.ops.declare import composite, primitive, promote
-from netcli.ops.windows import Padding, Slide, slides
+from netcli.ops.arguments import Pair, per_axis
+from netcli.ops.declare import composite, primitive
+from netcli.ops.promotion import promote
+from netcli.ops.windows import Padding, Slide, image_of, slides
 
 Geometry = tuple[Slide, ...]
 
@@ -107,10 +108,52 @@ def _conv_kernel(x: Node, output: Node, /, geometry: Geometry, groups: int) -> N
 conv_output, conv_image, conv_kernel = _conv_output, _conv_image, _conv_kernel
 
 
-def _with_bias(name: str, output: Node, bias: Node | None) -> Node:
+def with_bias(name: str, output: Node, bias: Node | None) -> Node:
     if bias is not None and bias.shape != output.shape[-1:]:
         raise ShapeError(f"{name} needs a bias of shape {output.shape[-1:]}, but got {bias.shape}")
     return output if bias is None else output + bias
+
+
+def _checked(
+    name: str, x: Node, kernel: Node, ndim: int, groups: int, transposed: bool
+) -> list[Node]:
+    shapes = f"images of shape {x.shape} and a kernel of shape {kernel.shape}"
+    if x.ndim != ndim or kernel.ndim != ndim:
+        raise ShapeError(f"{name} needs {ndim} axes in each, but got {shapes}")
+    channels = kernel.shape[-1] if transposed else kernel.shape[-2] * groups
+    if groups < 1 or x.shape[-1] != channels or kernel.shape[-1] % groups:
+        raise ShapeError(f"{name} cannot match the channels of {shapes}, in {groups} group(s)")
+    return promote([x, kernel], "float")
+
+
+def _convolve(
+    name: str, ndim: int, x: Node, kernel: Node, bias: Node | None, groups: int, *window: Any
+) -> Node:
+    x, kernel = _checked(name, x, kernel, ndim, groups, transposed=False)
+    geometry = slides(name, x.shape[1:-1], kernel.shape[:-2], *window)
+    return with_bias(name, _conv_output(x, kernel, geometry, groups), bias)
+
+
+def _convolve_back(
+    name: str,
+    ndim: int,
+    x: Node,
+    kernel: Node,
+    bias: Node | None,
+    groups: int,
+    output_size: Pair | None,
+    *window: Any,
+) -> Node:
+    x, kernel = _checked(name, x, kernel, ndim, groups, transposed=True)
+    counts, size = x.shape[1:-1], kernel.shape[:-2]
+    if output_size is None:
+        image = image_of(name, counts, size, *window)
+    else:
+        image = per_axis(name, "the output size", output_size, len(counts))
+    geometry = slides(name, image, size, *window)
+    if (found := tuple(slide.count for slide in geometry)) != counts:
+        raise ShapeError(f"{name} cannot reach {image} from {counts}: it convolves to {found}")
+    return with_bias(name, _conv_image(x, kernel, geometry, groups), bias)
 
 
 @composite(
@@ -132,13 +175,74 @@ def conv2d(
 ) -> Node:
     """Cross-correlate NHWC images with an HWIO kernel, where I is `channels / groups`.
 
-    `padding` is `valid`, numbers, or `same`: `ceil(n / stride)` outputs, an odd cell going after.
+    `padding` is `valid`; `same`, for `ceil(n / stride)` outputs with an odd cell going after; or
+    cells: one number, one for each axis, or a (before, after) pair for each.
     """
-    x, kernel = promote([x, kernel], "float")
-    shapes = f"images of shape {x.shape} and a kernel of shape {kernel.shape}"
-    if x.ndim != 4 or kernel.ndim != 4:
-        raise ShapeError(f"conv2d needs 4 axes in each, but got {shapes}")
-    if groups < 1 or x.shape[-1] != kernel.shape[-2] * groups or kernel.shape[-1] % groups:
-        raise ShapeError(f"conv2d cannot match the channels of {shapes}, in {groups} group(s)")
-    geometry = slides("conv2d", x.shape[1:-1], kernel.shape[:-2], stride, padding, dilation)
-    return _with_bias("conv2d", _conv_output(x, kernel, geometry, groups), bias)
+    return _convolve("conv2d", 4, x, kernel, bias, groups, stride, padding, dilation)
+
+
+@composite(
+    samples=[
+        Sample(normal(2, 9, 3), normal(3, 3, 5), normal(5), padding="causal", dilation=2),
+        Sample(normal(1, 8, 4), normal(2, 1, 4), stride=2, padding=1, groups=4),
+    ]
+)
+def conv1d(
+    x: Node,
+    kernel: Node,
+    /,
+    bias: Node | None = None,
+    stride: int = 1,
+    padding: Padding = "valid",
+    dilation: int = 1,
+    groups: int = 1,
+) -> Node:
+    """`conv2d` over one axis, NWC with WIO. `padding` may also be `causal`: all of it before."""
+    return _convolve("conv1d", 3, x, kernel, bias, groups, stride, padding, dilation)
+
+
+@composite(
+    samples=[
+        Sample(normal(2, 3, 4, 3), normal(3, 3, 5, 3), normal(5), stride=2, padding="same"),
+        Sample(normal(1, 2, 3, 4), normal(2, 2, 1, 4), stride=2, groups=2, output_size=(5, 6)),
+    ]
+)
+def conv_transpose2d(
+    x: Node,
+    kernel: Node,
+    /,
+    bias: Node | None = None,
+    stride: Pair = 1,
+    padding: Padding = "valid",
+    dilation: Pair = 1,
+    groups: int = 1,
+    output_size: Pair | None = None,
+) -> Node:
+    """The adjoint of `conv2d` with the same kernel, which is therefore HWOI.
+
+    By default `same` gives `n * stride` outputs, and other padding the smallest size that fits.
+    """
+    window = stride, padding, dilation
+    return _convolve_back("conv_transpose2d", 4, x, kernel, bias, groups, output_size, *window)
+
+
+@composite(
+    samples=[
+        Sample(normal(2, 4, 3), normal(3, 5, 3), normal(5), stride=2, padding="same"),
+        Sample(normal(1, 4, 2), normal(2, 3, 2), stride=3, padding=1, dilation=2),
+    ]
+)
+def conv_transpose1d(
+    x: Node,
+    kernel: Node,
+    /,
+    bias: Node | None = None,
+    stride: int = 1,
+    padding: Padding = "valid",
+    dilation: int = 1,
+    groups: int = 1,
+    output_size: int | None = None,
+) -> Node:
+    """`conv_transpose2d` over one axis, NWC with WOI."""
+    window = stride, padding, dilation
+    return _convolve_back("conv_transpose1d", 3, x, kernel, bias, groups, output_size, *window)

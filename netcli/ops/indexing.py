@@ -1,63 +1,181 @@
-"""Ops that take their positions from another array."""
+"""Ops that choose elements by position."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from netcli import ops
-from netcli.graph import Array, DType, Node, ShapeError
-from netcli.graph.forms import Read, View
-from netcli.graph.index import Index, Lookup, ravel
-from netcli.ops.arguments import replaced
-from netcli.ops.declare import Exact, primitive
+from netcli.graph import Node, ShapeError, constant, uniform
+from netcli.graph.forms import Routine
+from netcli.graph.samples import Sample, integers, normal
+from netcli.ops.arguments import as_shape, need_matrices, one_axis, replaced, whole_numbers
+from netcli.ops.binding import Exact
+from netcli.ops.declare import composite, primitive
+from netcli.ops.gathering import (
+    checked,
+    gather,
+    gather_rows,
+    is_class,
+    need_indices,
+    positions,
+    scattered,
+)
+from netcli.ops.promotion import promote
+from netcli.ops.shapes import move_axis, stretches
 
 
-class IndexFault(IndexError):
-    """An index that was only known as the program ran lay outside its axis."""
+def _from_front(name: str, indices: Node, length: int) -> Node:
+    """A negative index counts from the end. A fixed one that is out of range fails at once."""
+    need_indices(name, indices, length)
+    if indices.op in (uniform, constant) and indices.size:
+        fixed = indices.attributes["value"]
+        if np.min(fixed) < -length or np.max(fixed) >= length:
+            raise ShapeError(f"{name} got the indices {fixed}, outside an axis of length {length}")
+    return ops.where(indices < 0, indices + length, indices)
 
 
-def _gather_meaning(x: Array, indices: Array, axis: int) -> Array:
-    if np.any((indices < 0) | (indices >= x.shape[axis])):
-        raise IndexFault(f"an index lies outside an axis of length {x.shape[axis]}")
-    return np.take(x, indices, axis)
+@composite(
+    samples=[
+        Sample(normal(5, 19), integers(-5, 5, 2, 4), axis=0),
+        Sample(normal(2, 3, 4), integers(0, 3, 5), axis=-2),
+        Sample(normal(3, 4), integers(-12, 12, 19)),
+    ]
+)
+def take(x: Node, indices: Exact, /, axis: int | None = None) -> Node:
+    """Look up `indices` along an axis, as an embedding does, or in the flattened `x`.
+
+    A negative index counts from the end, and one out of range is an error. Repeats add their
+    gradients.
+    """
+    if axis is None:
+        x, axis = ops.reshape(x, x.size), 0
+    axis = one_axis("take", axis, x.shape)
+    return gather("take", x, _from_front("take", indices, x.shape[axis]), axis)
 
 
-def _gather_source(at: Sequence[Index], x: Node, indices: Node, axis: int) -> Read:
-    stop = axis + indices.ndim
-    found = Lookup(indices, ravel(at[axis:stop], indices.shape), x.shape[axis])
-    return Read(x, [*at[:axis], Index.of(found), *at[stop:]])
+@composite(
+    samples=[
+        Sample(normal(3, 5), integers(-5, 5, 3, 19)),
+        Sample(normal(4, 1, 3), integers(0, 4, 2, 2, 1), axis=0),
+    ]
+)
+def take_along_axis(x: Node, indices: Exact, /, axis: int = -1) -> Node:
+    """One index along `axis` for each element of the result; otherwise as `take`."""
+    axis = one_axis("take_along_axis", axis, x.shape)
+    mismatch = ShapeError(f"take_along_axis cannot index the shape {x.shape} by {indices.shape}")
+    if indices.ndim != x.ndim:
+        raise mismatch
+    x, indices = move_axis(x, axis, -1), move_axis(indices, axis, -1)
+    try:
+        rows = np.broadcast_shapes(x.shape[:-1], indices.shape[:-1])
+    except ValueError:
+        raise mismatch from None
+    length, count = x.shape[-1], indices.shape[-1]
+    x = ops.reshape(ops.broadcast_to(x, (*rows, length)), (math.prod(rows), length, 1))
+    indices = ops.broadcast_to(_from_front("take_along_axis", indices, length), (*rows, count))
+    found = gather_rows(x, ops.reshape(indices, (math.prod(rows), count)))
+    return move_axis(ops.reshape(found, (*rows, count)), -1, axis)
 
 
-@primitive(meaning=_gather_meaning, form=View(_gather_source))
-def _gather(x: Node, indices: Exact, /, axis: int) -> Node:
-    return Node.of(
-        _gather, [x, indices], replaced(x.shape, axis, *indices.shape), x.dtype, axis=axis
-    )
+def _updates_for(name: str, x: Node, indices: Node, updates: Node, axis: int) -> Node:
+    shape = replaced(x.shape, axis, *indices.shape)
+    if not stretches(updates.shape, shape):
+        raise ShapeError(f"{name} needs updates that stretch to {shape}, but got {updates.shape}")
+    return ops.broadcast_to(ops.astype(updates, x.dtype), shape)
 
 
-def gather(name: str, x: Node, indices: Node, axis: int = 0) -> Node:
-    """The slices of `x` at `indices` along `axis`. A negative index is a fault."""
-    if indices.dtype.kind not in "iu":
-        raise ShapeError(f"{name} needs integer indices, but got {indices.dtype}")
-    if x.shape[axis] == 0 and indices.size:
-        raise ShapeError(f"{name} cannot look along an empty axis of the shape {x.shape}")
-    return _gather(x, indices, axis)
+UPDATES = (
+    Sample(normal(4, 19), integers(-4, 4, 6), normal(6, 19)),
+    Sample(normal(2, 5), integers(0, 5, 2, 2), normal(2), axis=-1),
+)
+
+
+@composite(samples=UPDATES)
+def scatter_add(x: Node, indices: Exact, updates: Node, /, axis: int = 0) -> Node:
+    """A copy of `x` with `updates` added to the indexed slices: the adjoint of `take`.
+
+    Repeats accumulate in a fixed order.
+    """
+    x, axis = promote([x], "number")[0], one_axis("scatter_add", axis, x.shape)
+    updates = _updates_for("scatter_add", x, indices, updates, axis)
+    indices = _from_front("scatter_add", indices, x.shape[axis])
+    return x + scattered("scatter_add", updates, indices, x.shape[axis], axis)
+
+
+def _last_meaning(indices: Any, length: int) -> Any:
+    result = np.full(length, -1)
+    np.maximum.at(result, indices, np.arange(len(indices)))
+    return result
+
+
+def _find_last(task: int, result: Any, indices: Any, length: int, count: int) -> None:
+    for i in range(length):
+        result[i] = -1
+    for number in range(count):
+        if 0 <= indices[number] < length:
+            result[indices[number]] = number
 
 
 @primitive(
-    meaning=lambda length, dtype: np.arange(length, dtype=dtype),
-    form=View(lambda at, length, dtype: at[0]),
+    meaning=_last_meaning,
+    form=Routine(_find_last, lambda indices, length: (1, length, indices.size)),
 )
-def _positions(length: int, dtype: DType) -> Node:
-    return Node.of(_positions, [], (length,), dtype, length=length, dtype=dtype)
+def _last_writer(indices: Exact, /, length: int) -> Node:
+    """For each place, the position of the last of `indices` that names it, or -1."""
+    return Node.of(_last_writer, [indices], (length,), np.dtype(np.int64), length=length)
 
 
-def positions(length: int, axis: int = 0, ndim: int = 1, dtype: type = np.int64) -> Node:
-    """0, 1, 2... along `axis` of an array whose other axes have length 1."""
-    return ops.reshape(_positions(length, np.dtype(dtype)), replaced([1] * ndim, axis, length))
+@composite(samples=UPDATES)
+def scatter(x: Node, indices: Exact, updates: Node, /, axis: int = 0) -> Node:
+    """A copy of `x` with the indexed slices replaced.
+
+    Of repeats the last wins, and it alone gets a gradient.
+    """
+    axis = one_axis("scatter", axis, x.shape)
+    length, updates = x.shape[axis], _updates_for("scatter", x, indices, updates, axis)
+    if not indices.size:
+        return x
+    indices = checked("scatter", _from_front("scatter", indices, length), length)
+    writer = _last_writer(ops.reshape(indices, indices.size), length)
+    updates = ops.reshape(updates, replaced(x.shape, axis, indices.size))
+    is_written = ops.reshape(writer >= 0, replaced([1] * x.ndim, axis, length))
+    return ops.where(is_written, gather("scatter", updates, ops.maximum(writer, 0), axis), x)
 
 
-def is_class(name: str, indices: Node, classes: int) -> Node:
-    """A new last axis that is true at each index. An index that is no class is a fault."""
-    choices = positions(classes, dtype=np.int32)
-    return ops.expand_dims(gather(name, choices, indices), -1) == choices
+@composite(samples=[Sample(normal(5, 19), [0, -2]), Sample(normal(2, 4), 1, axis=-1)])
+def delete(x: Node, /, indices: int | Sequence[int], axis: int = 0) -> Node:
+    """`x` without the listed positions, which are fixed numbers."""
+    axis = one_axis("delete", axis, x.shape)
+    listed = np.array(whole_numbers("delete", "the positions", indices), np.int64)
+    _from_front("delete", constant(listed), x.shape[axis])
+    return gather("delete", x, constant(np.delete(np.arange(x.shape[axis]), listed)), axis)
+
+
+@composite(samples=[Sample(integers(0, 19, 2, 3), 19)], differentiable=False)
+def one_hot(indices: Exact, /, classes: int, dtype: Any = float) -> Node:
+    """A new last axis with 1 at each index. An index outside 0 to `classes - 1` is an error."""
+    return ops.astype(is_class("one_hot", indices, as_shape("one_hot", [classes])[0]), dtype)
+
+
+def above_diagonal(rows: int, columns: int) -> Node:
+    """How far above the main diagonal each cell of a matrix lies."""
+    return positions(columns, 1, 2, np.int32) - positions(rows, 0, 2, np.int32)
+
+
+TRIANGLES = (Sample(normal(4, 19)), Sample(normal(2, 4, 3), k=-1))
+
+
+@composite(samples=TRIANGLES)
+def tril(x: Node, /, k: int = 0) -> Node:
+    """Zero everything above diagonal `k` of the last two axes."""
+    need_matrices("tril", x.shape)
+    return ops.where(above_diagonal(*x.shape[-2:]) <= k, x, uniform(0, (), x.dtype))
+
+
+@composite(samples=TRIANGLES)
+def triu(x: Node, /, k: int = 0) -> Node:
+    """Zero everything below diagonal `k` of the last two axes."""
+    need_matrices("triu", x.shape)
+    return ops.where(above_diagonal(*x.shape[-2:]) >= k, x, uniform(0, (), x.dtype))

@@ -1,12 +1,20 @@
-"""Matrix products."""
+"""Matrix products, and their kin."""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.graph.forms import Tuned
-from netcli.graph.samples import Sample, normal
-from netcli.ops.declare import composite, primitive, promote
+from netcli.graph.samples import Sample, integers, normal
+from netcli.ops.arguments import need_matrices, some_axes
+from netcli.ops.binding import Exact
+from netcli.ops.convolution import with_bias
+from netcli.ops.declare import composite, primitive
+from netcli.ops.gathering import gather, scattered
+from netcli.ops.promotion import promote
 
 
 @primitive(
@@ -19,6 +27,8 @@ from netcli.ops.declare import composite, primitive, promote
 )
 def _batched_product(a: Node, b: Node, /) -> Node:
     """The products of two equally shaped stacks of matrices."""
+    if a.shape[:-2] + a.shape[-1:] != b.shape[:-1] or a.dtype != b.dtype:
+        raise ShapeError(f"{a} and {b} are not stacks of matrices that multiply")
     return Node.of(_batched_product, [a, b], (*a.shape[:-1], b.shape[-1]), a.dtype)
 
 
@@ -43,7 +53,7 @@ def matmul(a: Node, b: Node, /, transpose_a: bool = False, transpose_b: bool = F
         raise mismatch
     depth, columns = a.shape[-1], b.shape[-1:] if b.ndim > 1 else ()
     if b.ndim <= 2:  # one matrix for the whole stack makes one tall product
-        tall = ops.reshape(a, (int(np.prod(a.shape[:-1])), depth))
+        tall = ops.reshape(a, (math.prod(a.shape[:-1]), depth))
         product = _batched_product(tall, ops.reshape(b, (depth, *(columns or [1]))))
         return ops.reshape(product, a.shape[:-1] + columns)
     try:
@@ -54,3 +64,77 @@ def matmul(a: Node, b: Node, /, transpose_a: bool = False, transpose_b: bool = F
     left = ops.broadcast_to(a, (*stack, *(rows or [1]), depth))
     product = _batched_product(left, ops.broadcast_to(b, (*stack, depth, *columns)))
     return ops.reshape(product, stack + rows + columns)
+
+
+@composite(
+    samples=[Sample(normal(7, 5), normal(5, 19), normal(19)), Sample(normal(5), normal(5, 2))]
+)
+def linear(x: Node, weight: Node, /, bias: Node | None = None) -> Node:
+    """`x @ weight + bias`, with `weight` laid out as (in, out)."""
+    if weight.ndim != 2 or x.shape[-1:] != weight.shape[:1]:
+        raise ShapeError(
+            f"linear cannot multiply the shape {x.shape} by a weight of {weight.shape}"
+        )
+    return with_bias("linear", x @ weight, bias)
+
+
+@composite(samples=[Sample(normal(3), normal(19))])
+def outer(a: Node, b: Node, /) -> Node:
+    """Every product `a[i] * b[j]` of two vectors. Other arrays are flattened first."""
+    return ops.reshape(a, (a.size, 1)) * ops.reshape(b, (1, b.size))
+
+
+@composite(
+    samples=[
+        Sample(normal(2, 3, 4), normal(3, 4, 5)),
+        Sample(normal(2, 3, 4), normal(4, 5, 2), axes=((0, -1), (2, 0))),
+    ]
+)
+def tensordot(a: Node, b: Node, /, axes: int | Sequence[int | Sequence[int]] = 2) -> Node:
+    """Contract the last `axes` axes of `a` with the first of `b`, or two listed sets of axes."""
+    pair = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+    if len(pair) != 2:
+        raise ShapeError(f"tensordot needs a number of axes or two lists of them, but got {axes}")
+    left, right = some_axes("tensordot", pair[0], a.shape), some_axes("tensordot", pair[1], b.shape)
+    if (depth := [a.shape[axis] for axis in left]) != [b.shape[axis] for axis in right]:
+        raise ShapeError(f"tensordot cannot pair the axes {axes} of {a.shape} and {b.shape}")
+    rows = [axis for axis in range(a.ndim) if axis not in left]
+    columns = [axis for axis in range(b.ndim) if axis not in right]
+    height, width = [a.shape[axis] for axis in rows], [b.shape[axis] for axis in columns]
+    a = ops.reshape(ops.permute_dims(a, [*rows, *left]), (math.prod(height), math.prod(depth)))
+    b = ops.reshape(ops.permute_dims(b, [*right, *columns]), (math.prod(depth), math.prod(width)))
+    return ops.reshape(a @ b, height + width)
+
+
+@composite(
+    samples=[
+        Sample(normal(9), integers(0, 4, 9), integers(0, 3, 9), normal(3, 19), 4),
+        Sample(normal(9), integers(0, 4, 9), integers(0, 3, 9), normal(3), 5),
+    ]
+)
+def sparse_matmul(values: Node, rows: Exact, columns: Exact, b: Node, /, size: int) -> Node:
+    """The matrix of height `size` with `values` at (`rows`, `columns`), times a dense `b`.
+
+    Entries at one place add, so zeros can pad the list to a fixed length.
+    """
+    if values.ndim != 1 or not values.shape == rows.shape == columns.shape or b.ndim not in (1, 2):
+        shapes = ", ".join(str(x.shape) for x in (values, rows, columns, b))
+        raise ShapeError(
+            f"sparse_matmul needs three like vectors, then 1 or 2 axes, but got {shapes}"
+        )
+    terms = (values if b.ndim == 1 else values[:, None]) * gather("sparse_matmul", b, columns)
+    return scattered("sparse_matmul", terms, rows, size)
+
+
+def diagonal(x: Node) -> Node:
+    """Of the last two axes."""
+    height, width = x.shape[-2:]
+    flat = ops.reshape(x, (*x.shape[:-2], height * width))
+    return flat[..., : min(height, width) * (width + 1) : width + 1]
+
+
+@composite(samples=[Sample(normal(2, 4, 4)), Sample(normal(5, 3))])
+def trace(x: Node, /) -> Node:
+    """The sum of the diagonal of the last two axes."""
+    need_matrices("trace", x.shape)
+    return ops.sum(diagonal(x), -1)

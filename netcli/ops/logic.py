@@ -5,11 +5,13 @@ import functools
 import numpy as np
 
 from netcli import ops
-from netcli.graph import Node
+from netcli.graph import Node, constant
 from netcli.graph.forms import Elementwise
-from netcli.graph.samples import Sample, booleans, normal
-from netcli.ops.arithmetic import BINARY, INTEGERS, SPECIAL
-from netcli.ops.declare import Exact, broadcast, elementwise, primitive, promote
+from netcli.graph.samples import Sample, booleans, integers, normal
+from netcli.ops.arithmetic import BINARY, INTEGERS, SPECIAL, UNARY
+from netcli.ops.binding import Exact
+from netcli.ops.declare import composite, elementwise, primitive
+from netcli.ops.promotion import broadcast, promote
 
 _comparison = functools.partial(
     elementwise, operands="any", result=bool, samples=[BINARY[1], INTEGERS], edges=SPECIAL
@@ -70,3 +72,23 @@ def where(condition: Exact, a: Node, b: Node, /) -> Node:
     """`a` where the condition holds, else `b`. Gradients are selected too, never multiplied."""
     inputs = broadcast("where", [ops.astype(condition, bool), *promote([a, b])])
     return Node.of(where, inputs, inputs[1].shape, inputs[1].dtype)
+
+
+@composite(samples=UNARY[:1], edges=SPECIAL, differentiable=False)
+def isnan(x: Node, /) -> Node:
+    """`x` is NaN."""
+    return x != x
+
+
+@composite(samples=UNARY[:1], edges=SPECIAL, differentiable=False)
+def isfinite(x: Node, /) -> Node:
+    """`x` is neither NaN nor infinite."""
+    return abs(x) < np.inf
+
+
+@composite(
+    samples=[INTEGERS, BINARY[1], Sample(integers(0, 1, 4), [0, 0, 0, 0])], differentiable=False
+)
+def array_equal(a: Node, b: Node, /) -> Node:
+    """One bool: whether the shapes and all the elements are equal."""
+    return ops.all(a == b) if a.shape == b.shape else constant(False)

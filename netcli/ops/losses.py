@@ -2,12 +2,14 @@
 
 from netcli import ops
 from netcli.graph import Node, ShapeError
-from netcli.graph.samples import Sample, integers, normal, positive
-from netcli.ops.declare import Exact, composite
-from netcli.ops.indexing import is_class
+from netcli.graph.samples import Sample, between, integers, nonzero, normal, positive
+from netcli.ops.binding import Exact
+from netcli.ops.declare import composite
+from netcli.ops.gathering import is_class
+from netcli.ops.promotion import as_float, promote
 
 
-def same_shape(name: str, prediction: Node, target: Node) -> None:
+def _same_shape(name: str, prediction: Node, target: Node) -> None:
     if prediction.shape != target.shape:
         raise ShapeError(
             f"{name} needs a prediction and a target of one shape, "
@@ -37,10 +39,9 @@ def cross_entropy(logits: Node, target: Exact, /, label_smoothing: float = 0.0) 
 
     The target holds class indices, or dense weights, which get a gradient too.
     """
+    logits = as_float(logits)
     if logits.ndim and target.shape == logits.shape:
-        loss = -ops.sum(
-            ops.astype(target, ops.log_softmax(logits).dtype) * ops.log_softmax(logits), -1
-        )
+        loss = -ops.sum(ops.astype(target, logits.dtype) * ops.log_softmax(logits), -1)
     elif logits.ndim and target.shape == logits.shape[:-1]:
         loss = _class_cross_entropy(logits, is_class("cross_entropy", target, logits.shape[-1]))
     else:
@@ -54,9 +55,86 @@ def cross_entropy(logits: Node, target: Exact, /, label_smoothing: float = 0.0) 
     return loss
 
 
-@composite(samples=[Sample(normal(3, 19), normal(3, 19))])
+def _error(name: str, prediction: Node, target: Node) -> Node:
+    _same_shape(name, prediction, target)
+    return prediction - target
+
+
+SMOOTH = (Sample(normal(3, 19), normal(3, 19)),)
+APART = (Sample(nonzero(3, 19), between(-0.1, 0.1, 3, 19)),)
+
+
+@composite(samples=SMOOTH)
 def mse_loss(prediction: Node, target: Node, /) -> Node:
     """The squared error of each element."""
-    same_shape("mse_loss", prediction, target)
-    error = prediction - target
-    return error * error
+    return ops.square(_error("mse_loss", prediction, target))
+
+
+@composite(samples=APART)
+def l1_loss(prediction: Node, target: Node, /) -> Node:
+    """The absolute error of each element. Its gradient is 0 where there is no error."""
+    return abs(_error("l1_loss", prediction, target))
+
+
+@composite(
+    samples=[
+        Sample(nonzero(3, 19), between(-0.05, 0.05, 3, 19), delta=0.1),
+        Sample(between(-0.4, 0.4, 5), between(-0.4, 0.4, 5)),
+    ]
+)
+def huber_loss(prediction: Node, target: Node, /, delta: float = 1.0) -> Node:
+    """`e**2 / 2` for an error `e` within `delta`, else `delta * (abs(e) - delta / 2)`."""
+    error = as_float(_error("huber_loss", prediction, target))
+    held = ops.clip(error, -delta, delta)
+    return held * (error - held / 2)
+
+
+@composite(samples=[*APART, Sample(nonzero(5), between(-0.1, 0.1, 5), quantile=0.9)])
+def quantile_loss(prediction: Node, target: Node, /, quantile: float = 0.5) -> Node:
+    """`maximum(quantile * e, (quantile - 1) * e)`, where `e` is `target - prediction`."""
+    error = -_error("quantile_loss", prediction, target)
+    return ops.maximum(quantile * error, (quantile - 1) * error)
+
+
+@composite(samples=[Sample(normal(3, 19), between(0, 1, 3, 19))])
+def binary_cross_entropy_with_logits(logits: Node, target: Node, /) -> Node:
+    """`softplus(logits) - logits * target` for each element, without overflow."""
+    _same_shape("binary_cross_entropy_with_logits", logits, target)
+    # Either side of 0 has a form that cancels nothing; both are the same smooth function.
+    flipped = logits > 0
+    shrunk = ops.where(flipped, -logits, logits)
+    return ops.softplus(shrunk) - shrunk * ops.where(flipped, 1 - target, target)
+
+
+LEAST_LOG = -100.0
+LEAST_VARIANCE = 1e-12  # keeps the gradient of `binary_cross_entropy` finite
+
+
+def _held_logs(probability: Node) -> tuple[Node, Node]:
+    """Of the probability, and of its complement. Each has a gradient of 0 where it is held."""
+    is_zero, is_one = probability == 0, probability == 1
+    yes = ops.where(is_zero, LEAST_LOG, ops.log(ops.where(is_zero, 1, probability)))
+    no = ops.where(is_one, LEAST_LOG, ops.log1p(-ops.where(is_one, 0, probability)))
+    return ops.clip(yes, LEAST_LOG), no
+
+
+def _binary_pullback(cotangent: Node, result: Node, probability: Node, target: Node) -> list[Node]:
+    yes, no = _held_logs(probability)
+    variance = ops.clip(probability * (1 - probability), LEAST_VARIANCE)
+    return [cotangent * (probability - target) / variance, cotangent * (no - yes)]
+
+
+@composite(pullback=_binary_pullback)
+def _binary_cross_entropy(probability: Node, target: Node, /) -> Node:
+    yes, no = _held_logs(probability)
+    return -target * yes - (1 - target) * no
+
+
+@composite(samples=[Sample(between(0.1, 0.9, 3, 19), between(0, 1, 3, 19))])
+def binary_cross_entropy(probability: Node, target: Node, /) -> Node:
+    """`-target * log(p) - (1 - target) * log1p(-p)` for each element.
+
+    Each logarithm is held at -100 or above, and the gradient stays finite.
+    """
+    _same_shape("binary_cross_entropy", probability, target)
+    return _binary_cross_entropy(*promote([probability, target], "float"))

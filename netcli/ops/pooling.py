@@ -1,23 +1,24 @@
-"""Ops that summarise each window of an image."""
+"""Ops that change the size of an image: pooling and resizing."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from netcli import ops
-from netcli.graph import Node, ShapeError
-from netcli.graph.samples import Sample, distinct
-from netcli.ops.arguments import Pair
-from netcli.ops.declare import composite, promote
-from netcli.ops.indexing import positions
-from netcli.ops.windows import Padding, slides, windows
+from netcli.graph import Node, ShapeError, constant, uniform
+from netcli.graph.samples import Sample, distinct, normal
+from netcli.ops.arguments import Pair, one_of, per_axis
+from netcli.ops.declare import composite
+from netcli.ops.gathering import gather
+from netcli.ops.promotion import as_float
+from netcli.ops.sorting import cell_numbers, first_match
+from netcli.ops.windows import Padding, Slide, slides, windows
 
 
 def _first_takes_all(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
-    window = [length if axis in axes else 1 for axis, length in enumerate(x.shape)]
-    cells = ops.reshape(positions(math.prod(window), dtype=np.int32), window)
-    first = ops.min(ops.where(x < result, math.prod(window), cells), axes, keepdims=True)
-    return [ops.where(cells == first, cotangent, 0)]
+    cells = cell_numbers(x, axes, np.int32)
+    return [ops.where(cells == first_match(x, result, axes, cells), cotangent, 0)]
 
 
 @composite(pullback=_first_takes_all)
@@ -26,24 +27,105 @@ def _first_max(x: Node, /, axes: tuple[int, ...]) -> Node:
     return ops.max(x, axes, keepdims=True)
 
 
-@composite(
-    samples=[
-        Sample(distinct(2, 4, 6, 9), 2),
-        Sample(distinct(1, 5, 6, 2), 3, stride=2, padding="same"),
-        Sample(distinct(1, 7, 5, 1), (2, 3), stride=(3, 1)),
-    ]
+def _geometry(
+    name: str, ndim: int, x: Node, size: Pair, stride: Pair | None, padding: Padding
+) -> tuple[Slide, ...]:
+    if x.ndim != ndim:
+        raise ShapeError(f"{name} needs {ndim} axes, but got the shape {x.shape}")
+    return slides(name, x.shape[1:-1], size, size if stride is None else stride, padding)
+
+
+def _cell_axes(x: Node) -> tuple[int, ...]:
+    """The axes within a window, among those of the `windows` of `x`."""
+    return tuple(range(x.ndim - 1, 2 * x.ndim - 3))
+
+
+def _max_pool(x: Node, geometry: Sequence[Slide]) -> Node:
+    cells, axes = windows(as_float(x), geometry, -math.inf), _cell_axes(x)
+    return ops.squeeze(_first_max(cells, axes), axes)
+
+
+def _average_pool(x: Node, geometry: Sequence[Slide]) -> Node:
+    x = as_float(x)
+    real = uniform(1, (1, *x.shape[1:-1], 1), x.dtype)
+    total, count = (ops.sum(windows(each, geometry), _cell_axes(x)) for each in (x, real))
+    is_padded = any(slide.before or slide.after for slide in geometry)
+    return total / (count if is_padded else math.prod(slide.size for slide in geometry))
+
+
+IMAGES = (
+    Sample(distinct(2, 4, 6, 9), 2),
+    Sample(distinct(1, 5, 6, 2), 3, stride=2, padding="same"),
+    Sample(distinct(1, 7, 5, 1), (2, 3), stride=(3, 1)),
 )
+SERIES = (Sample(distinct(2, 7, 9), 2), Sample(distinct(1, 6, 2), 3, stride=2, padding="same"))
+
+
+@composite(samples=IMAGES)
 def max_pool2d(
     x: Node, /, size: Pair, stride: Pair | None = None, padding: Padding = "valid"
 ) -> Node:
     """The largest in each window of NHWC images. `stride` defaults to `size`.
 
-    Padding is never chosen, and a tie goes to the first cell in row-major order.
+    Padding is as in `conv2d`, and never chosen. A tie goes to the first cell in row-major order.
     """
-    if x.ndim != 4:
-        raise ShapeError(f"max_pool2d needs images with 4 axes, but got the shape {x.shape}")
-    geometry = slides(
-        "max_pool2d", x.shape[1:-1], size, size if stride is None else stride, padding
-    )
-    cells = windows(promote([x], "float")[0], geometry, -math.inf)
-    return ops.reshape(_first_max(cells, (3, 4)), (*cells.shape[:3], x.shape[-1]))
+    return _max_pool(x, _geometry("max_pool2d", 4, x, size, stride, padding))
+
+
+@composite(samples=SERIES)
+def max_pool1d(
+    x: Node, /, size: int, stride: int | None = None, padding: Padding = "valid"
+) -> Node:
+    """`max_pool2d` over one axis, NWC."""
+    return _max_pool(x, _geometry("max_pool1d", 3, x, size, stride, padding))
+
+
+@composite(samples=IMAGES)
+def avg_pool2d(
+    x: Node, /, size: Pair, stride: Pair | None = None, padding: Padding = "valid"
+) -> Node:
+    """The mean of each window of NHWC images. `stride` defaults to `size`.
+
+    Padding is as in `conv2d`, and is not counted.
+    """
+    return _average_pool(x, _geometry("avg_pool2d", 4, x, size, stride, padding))
+
+
+@composite(samples=SERIES)
+def avg_pool1d(
+    x: Node, /, size: int, stride: int | None = None, padding: Padding = "valid"
+) -> Node:
+    """`avg_pool2d` over one axis, NWC."""
+    return _average_pool(x, _geometry("avg_pool1d", 3, x, size, stride, padding))
+
+
+@composite(
+    samples=[
+        Sample(normal(2, 3, 4, 3), (6, 3)),
+        Sample(normal(1, 3, 5, 2), (7, 2), method="bilinear"),
+    ]
+)
+def resize(x: Node, /, size: Pair, method: str = "nearest") -> Node:
+    """NHWC images at another height and width, by `nearest` or `bilinear`.
+
+    Pixel centres lie at half-integers, and nothing is antialiased.
+    """
+    if x.ndim != 4 or 0 in x.shape[1:3]:
+        raise ShapeError(f"resize needs images with 4 axes and some pixels, but got {x.shape}")
+    one_of("resize", "method", method, ("nearest", "bilinear"))
+    x = x if method == "nearest" else as_float(x)
+    for axis, new in enumerate(per_axis("resize", "the size", size, 2), 1):
+        if (old := x.shape[axis]) == new:
+            continue
+        doubled_centres = (2 * np.arange(new) + 1) * old
+        if method == "nearest":
+            x = gather("resize", x, constant(doubled_centres // (2 * new)), axis)
+            continue
+        centres = np.clip(doubled_centres / (2 * new) - 0.5, 0, old - 1)
+        low, high = (
+            gather("resize", x, constant(edge(centres), np.int64), axis)
+            for edge in (np.floor, np.ceil)
+        )
+        share = constant(np.reshape(centres % 1, (new, *[1] * (3 - axis))), x.dtype)
+        x = (1 - share) * low + share * high
+    return x

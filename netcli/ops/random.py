@@ -3,20 +3,32 @@
 There is no generator state to save, and a result depends on no thread count.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from netcli import ops
-from netcli.graph import Array, Node, Shape, ShapeError
-from netcli.graph.samples import Sample, normal
-from netcli.ops.arguments import as_shape
+from netcli.graph import Array, DType, Node, ShapeError
+from netcli.graph.samples import Sample, between, normal
+from netcli.ops.arguments import as_shape, whole_numbers
 from netcli.ops.declare import composite, elementwise
-from netcli.ops.indexing import positions
+from netcli.ops.gathering import positions
+from netcli.ops.promotion import promote
+from netcli.ops.shapes import stretches
+
+WIDEST_RANGE = 2**48  # of `random_integers`, whose bias is then below 2**-15
+
+# Defaults of array arguments, which become nodes when the op is called.
+_ZERO: Any = 0.0
+_HALF: Any = 0.5
+_ONE: Any = 1.0
 
 
 def _split_mix(a: Array, b: Array) -> Array:
@@ -36,30 +48,106 @@ mix = elementwise(
     dear=True,
 )
 
-_stream: ContextVar[tuple[Node, Iterator[int]] | None] = ContextVar("stream", default=None)
+_top_bits = elementwise(
+    name="_top_bits",
+    summary="The highest `b` bits of `a`, as a number that is not negative.",
+    meaning=lambda a, b: a.astype(np.uint64) >> (64 - b).astype(np.uint64),
+    kernel="top_bits({a}, {b})",
+)
+
+
+@dataclass(frozen=True)
+class _Stream:
+    key: Node
+    is_training: bool
+    sites: Iterator[int] = field(default_factory=itertools.count)
+
+
+_stream: ContextVar[_Stream | None] = ContextVar("stream", default=None)
 
 
 @contextmanager
-def random_stream(key: Node | None) -> Iterator[None]:
-    """Each draw inside takes its own key from `key`. With None, dropout does nothing."""
-    token = _stream.set(None if key is None else (key, itertools.count()))
+def random_stream(key: Node | None, is_training: bool = True) -> Iterator[None]:
+    """Each draw inside takes its own key from `key`. Dropout acts only in training."""
+    token = _stream.set(None if key is None else _Stream(key, is_training))
     try:
         yield
     finally:
         _stream.reset(token)
 
 
-def _random_bits(shape: Shape) -> Node | None:
-    """64 random bits for each element, or None outside a stream."""
-    if (stream := _stream.get()) is None:
-        return None
-    key, sites = stream
-    return ops.reshape(mix(mix(key, next(sites)), positions(math.prod(shape))), shape)
+def is_training() -> bool:
+    return (stream := _stream.get()) is not None and stream.is_training
 
 
-def _below(bits: Node, probability: float) -> Node:
-    """True with the given probability."""
-    return bits < min(round(probability * 2**64) - 2**63, 2**63 - 1)
+def next_key() -> Node | None:
+    """A key that no other draw has, or None outside a stream."""
+    stream = _stream.get()
+    return mix(stream.key, next(stream.sites)) if stream else None
+
+
+def _random_bits(name: str, shape: Sequence[int]) -> Node:
+    """64 random bits for each element."""
+    if (key := next_key()) is None:
+        raise RuntimeError(
+            f"{name} needs a source of randomness: call it under `jit`, or in a layer"
+        )
+    shape = as_shape(name, shape)
+    return ops.reshape(mix(key, positions(math.prod(shape))), shape)
+
+
+def _unit(bits: Node, dtype: DType) -> Node:
+    """Evenly spaced floats from 0 to below 1, from as many of the top bits as `dtype` holds."""
+    digits = np.finfo(dtype).nmant + 1
+    top = _top_bits(bits, digits)
+    return ops.astype(ops.astype(top, np.int32) if digits < 32 else top, dtype) * 2.0**-digits
+
+
+def _parameters(name: str, shape: Sequence[int], *values: Node) -> list[Node]:
+    """A distribution's parameters, which must broadcast to `shape` and get no gradient."""
+    shape = as_shape(name, shape)
+    for value in values:
+        if not stretches(value.shape, shape):
+            raise ShapeError(f"{name} cannot stretch a parameter of shape {value.shape} to {shape}")
+    return [ops.stop_gradient(value) for value in values]
+
+
+_draw = functools.partial(composite, differentiable=False, whole=False)
+
+
+@_draw(samples=[Sample((3, 19)), Sample((4, 5), low=between(-2, -1, 5), high=3)])
+def random_uniform(shape: Sequence[int], low: Node = _ZERO, high: Node = _ONE) -> Node:
+    """Uniform draws from `low` to below `high`, even after rounding.
+
+    Draws are new in each step. Two are never merged, and every use of one sees the same values.
+    """
+    low, high = promote(_parameters("random_uniform", shape, low, high), "float")
+    value = low + (high - low) * _unit(_random_bits("random_uniform", shape), low.dtype)
+    return ops.where(value < high, value, low)
+
+
+@_draw(samples=[Sample((3, 19)), Sample((4, 5), mean=normal(5), std=0.1)])
+def random_normal(shape: Sequence[int], mean: Node = _ZERO, std: Node = _ONE) -> Node:
+    """Gaussian draws, by the transform of Box and Muller (1958)."""
+    mean, std = promote(_parameters("random_normal", shape, mean, std), "float")
+    radial, angular = (_unit(_random_bits("random_normal", shape), mean.dtype) for _ in range(2))
+    return mean + std * ops.sqrt(-2 * ops.log1p(-radial)) * ops.cos(2 * math.pi * angular)
+
+
+@_draw(samples=[Sample((3, 19)), Sample((4, 5), p=between(0, 1, 5))])
+def random_bernoulli(shape: Sequence[int], p: Node = _HALF) -> Node:
+    """True with probability `p`, which may be an array."""
+    (p,) = _parameters("random_bernoulli", shape, p)
+    return _unit(_random_bits("random_bernoulli", shape), np.dtype(np.float64)) < p
+
+
+@_draw(samples=[Sample((3, 19), -2, 5)])
+def random_integers(shape: Sequence[int], low: int, high: int) -> Node:
+    """int64 draws, equally likely, from `low` to `high - 1`."""
+    low, high = whole_numbers("random_integers", "its bounds", (low, high))
+    if not 0 < high - low <= WIDEST_RANGE:
+        raise ShapeError(f"random_integers needs 1 to 2**48 choices, but got {low} to {high}")
+    return low + _top_bits(_random_bits("random_integers", shape), 63) % (high - low)
 
 
 @composite(
@@ -71,10 +159,12 @@ def dropout(x: Node, /, rate: float, noise_shape: Sequence[int] | None = None) -
 
     A 1 in `noise_shape` shares the mask along that axis.
     """
+    shape = x.shape if noise_shape is None else as_shape("dropout", noise_shape)
     if not 0 <= rate <= 1:
         raise ShapeError(f"dropout needs a rate from 0 to 1, but got {rate}")
-    bits = _random_bits(x.shape if noise_shape is None else as_shape("dropout", noise_shape))
-    if bits is None or rate == 0:
+    if not stretches(shape, x.shape):
+        raise ShapeError(f"dropout cannot stretch noise of shape {shape} to {x.shape}")
+    if rate == 0 or not is_training():
         return x
-    dropped = ops.broadcast_to(_below(bits, rate), x.shape)
+    dropped = _random_bits("dropout", shape) < min(round(rate * 2**64) - 2**63, 2**63 - 1)
     return ops.where(dropped, 0, x * (1 / (1 - rate) if rate < 1 else 0))

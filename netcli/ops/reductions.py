@@ -10,10 +10,11 @@ from netcli import ops
 from netcli.graph import DType, Node, Op, ShapeError
 from netcli.graph.forms import Reduction
 from netcli.graph.op import Pullback
-from netcli.graph.samples import Draw, Sample, distinct, normal
+from netcli.graph.samples import Draw, Sample, booleans, distinct, nonzero, normal
 from netcli.ops.arguments import Axes, some_axes
-from netcli.ops.arithmetic import add, maximum, minimum
-from netcli.ops.declare import composite, primitive, promote
+from netcli.ops.arithmetic import add, maximum, minimum, multiply
+from netcli.ops.declare import composite, primitive
+from netcli.ops.promotion import as_float, promote
 
 
 def over_axes(draw: Callable[..., Draw]) -> list[Sample]:
@@ -37,7 +38,7 @@ def reduction(
 
     rule.__name__ = f"_reduce_{ufunc.__name__}"
     op = primitive(
-        meaning=lambda x, axes: ufunc.reduce(x, axis=axes, keepdims=True),
+        meaning=lambda x, axes: ufunc.reduce(x, axes, keepdims=True, initial=identity(x.dtype)),
         form=Reduction(combine, identity),
         pullback=pullback,
     )(rule)
@@ -63,6 +64,17 @@ def _share_among_ties(cotangent: Node, result: Node, x: Node, axes: tuple[int, .
     return [ops.where(chosen, cotangent / _sum(ops.astype(chosen, x.dtype), axes), 0)]
 
 
+def _product_of_others(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
+    """One axis at a time, and with no division, so that it is right at zeros."""
+    axis = axes[-1]
+    if len(axes) > 1:
+        inner = _prod(x, (axis,))
+        (cotangent,) = _product_of_others(cotangent, result, inner, axes[:-1])
+    before, after = (ops.cumprod(x, axis, True, reverse) for reverse in (False, True))
+    return [cotangent * before * after]
+
+
+_prod = reduction(np.multiply, multiply, lambda dtype: 1, _product_of_others)
 _sum = reduction(
     np.add,
     add,
@@ -92,7 +104,7 @@ def sum(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
 @composite(samples=over_axes(normal))
 def mean(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
     """The sum over the count; NaN when empty."""
-    total = reduce("mean", _sum, promote([x], "float")[0], axis, keepdims)
+    total = reduce("mean", _sum, as_float(x), axis, keepdims)
     return total / count("mean", x, axis)
 
 
@@ -108,3 +120,30 @@ def min(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
     """The smallest, or NaN if any is. Ties share the gradient equally."""
     need_elements("min", x, axis)
     return reduce("min", _min, x, axis, keepdims)
+
+
+@composite(
+    samples=[
+        Sample(normal(19, 3), axis=-1),
+        Sample(nonzero(2, 3, 2), axis=(0, 1), keepdims=True),
+        Sample(normal(0, 3), axis=0),
+    ]
+)
+def prod(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
+    """The product; 1 when empty. Its gradient is the product of the others, at zeros too."""
+    return reduce("prod", _prod, promote([x], "number")[0], axis, keepdims)
+
+
+TRUTHS = (Sample(booleans(19, 2), axis=-1), Sample(booleans(3, 19)), Sample(booleans(0, 2), axis=0))
+
+
+@composite(samples=TRUTHS, differentiable=False)
+def any(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
+    """Whether some element is non-zero; false when empty."""
+    return reduce("any", _max, ops.astype(x, bool), axis, keepdims)
+
+
+@composite(samples=TRUTHS, differentiable=False)
+def all(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
+    """Whether every element is non-zero; true when empty."""
+    return reduce("all", _min, ops.astype(x, bool), axis, keepdims)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from netcli import ops
-from netcli.graph import Node, Shape, ShapeError, uniform
+from netcli.graph import Node, Shape, ShapeError, constant, uniform
 from netcli.graph.forms import Read, Reshape, View
 from netcli.graph.index import Index
 from netcli.graph.samples import Sample, normal
-from netcli.ops.arguments import Axes, as_shape, one_axis, some_axes, whole_numbers
+from netcli.ops.arguments import Axes, as_shape, need_matrices, one_axis, some_axes, whole_numbers
 from netcli.ops.declare import composite, primitive
 
 
@@ -47,11 +47,16 @@ def permute_dims(x: Node, /, axes: Sequence[int] | None = None) -> Node:
     return Node.of(permute_dims, [x], tuple(x.shape[axis] for axis in order), x.dtype, axes=order)
 
 
+@composite(samples=[Sample(normal(3, 19))])
+def transpose(x: Node, /, axes: Sequence[int] | None = None) -> Node:
+    """Another name for `permute_dims`."""
+    return permute_dims(x, axes)
+
+
 @composite(samples=[Sample(normal(2, 3, 4))])
 def matrix_transpose(x: Node, /) -> Node:
     """Swap the last two axes."""
-    if x.ndim < 2:
-        raise ShapeError(f"matrix_transpose needs two axes or more, but got the shape {x.shape}")
+    need_matrices("matrix_transpose", x.shape)
     return permute_dims(x, (*range(x.ndim - 2), -1, -2))
 
 
@@ -62,7 +67,7 @@ def expand_dims(x: Node, /, axis: int) -> Node:
     return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
 
-def _stretches(small: Shape, large: Shape) -> bool:
+def stretches(small: Shape, large: Shape) -> bool:
     pairs = zip(small[::-1], large[::-1], strict=False)
     return len(small) <= len(large) and all(length in (1, full) for length, full in pairs)
 
@@ -81,7 +86,7 @@ def _broadcast_source(at: Sequence[Index], x: Node, shape: Shape) -> Read:
 def broadcast_to(x: Node, /, shape: Sequence[int]) -> Node:
     """Stretch axes of length 1 and add leading ones."""
     shape = as_shape("broadcast_to", shape)
-    if not _stretches(x.shape, shape):
+    if not stretches(x.shape, shape):
         raise ShapeError(f"broadcast_to cannot stretch the shape {x.shape} to {shape}")
     if x.op is uniform and shape != x.shape:
         return uniform(x.attributes["value"], shape, x.dtype)
@@ -94,7 +99,7 @@ def broadcast_to(x: Node, /, shape: Sequence[int]) -> Node:
 def sum_to_shape(x: Node, /, shape: Sequence[int]) -> Node:
     """The adjoint of `broadcast_to`: sum over the axes that it would add or stretch."""
     shape = as_shape("sum_to_shape", shape)
-    if not _stretches(shape, x.shape):
+    if not stretches(shape, x.shape):
         raise ShapeError(f"sum_to_shape needs a shape that stretches to {x.shape}, but got {shape}")
     padded = (1,) * (x.ndim - len(shape)) + shape
     axes = [axis for axis in range(x.ndim) if padded[axis] != x.shape[axis]]
@@ -106,3 +111,50 @@ def flip(x: Node, /, axis: Axes = None) -> Node:
     """Reverse the given axes; by default, all."""
     axes = some_axes("flip", axis, x.shape)
     return x[tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))]
+
+
+@composite(samples=[Sample(normal(1, 3, 1)), Sample(normal(1, 3, 1), axis=-1)])
+def squeeze(x: Node, /, axis: Axes = None) -> Node:
+    """Remove the given axes of length 1; by default, all of them."""
+    axes = some_axes("squeeze", axis, x.shape)
+    if axis is not None and any(x.shape[i] != 1 for i in axes):
+        raise ShapeError(
+            f"squeeze needs length 1 along the axis {axis}, but got the shape {x.shape}"
+        )
+    return reshape(x, [n for i, n in enumerate(x.shape) if n != 1 or i not in axes])
+
+
+@composite(samples=[Sample(normal(2, 3), (2, 1, 3)), Sample(normal(2, 3), 2)])
+def tile(x: Node, /, repetitions: int | Sequence[int]) -> Node:
+    """Whole copies of `x`, side by side along each axis."""
+    counts = as_shape("tile", repetitions)
+    ndim = max(x.ndim, len(counts))
+    counts, lengths = ((1,) * (ndim - len(each)) + each for each in (counts, x.shape))
+    pairs = list(zip(counts, lengths, strict=True))
+    single = reshape(x, [n for length in lengths for n in (1, length)])
+    copies = broadcast_to(single, [n for pair in pairs for n in pair])
+    return reshape(copies, [count * length for count, length in pairs])
+
+
+@composite(samples=[Sample(normal(3, 4))], differentiable=False)
+def shape(x: Node, /) -> Node:
+    """The lengths of the axes, as an int64 vector that is known when the graph is built."""
+    return constant(x.shape, np.int64)
+
+
+@composite(samples=[Sample(normal(3, 4)), Sample(normal(3, 4), axis=-1)], differentiable=False)
+def size(x: Node, /, axis: int | None = None) -> Node:
+    """The number of elements, or the length of one axis."""
+    return constant(x.size if axis is None else x.shape[one_axis("size", axis, x.shape)], np.int64)
+
+
+@composite(samples=[Sample(normal(3, 4))], differentiable=False)
+def ndim(x: Node, /) -> Node:
+    """The number of axes."""
+    return constant(x.ndim, np.int64)
+
+
+def move_axis(x: Node, source: int, destination: int) -> Node:
+    order = [axis for axis in range(x.ndim) if axis != source % x.ndim]
+    order.insert(destination % x.ndim, source)
+    return permute_dims(x, order)

@@ -74,6 +74,8 @@ def _spread_source(
     ],
 )
 def _spread(x: Node, fill: Node, /, ranges: Ranges, shape: Shape) -> Node:
+    if tuple(map(len, ranges)) != x.shape:
+        raise ShapeError(f"the shape {x.shape} does not fill the places {ranges}")
     if _is_whole(ranges, shape):
         return x
     fill = ops.broadcast_to(ops.astype(fill, x.dtype), shape)
@@ -135,3 +137,21 @@ def slice(x: Node, /, index: Any) -> Node:
     """`x[index]`, with fixed integers, `start:stop:step`, None and `...`."""
     ranges, shape = parse_index("slice", index, x.shape)
     return ops.reshape(_select(x, ranges), shape)
+
+
+@composite(
+    samples=[
+        Sample(normal(5, 19), np.s_[1:4, 2:], normal(17)),
+        Sample(normal(3, 7), np.s_[-1, ::-2], normal(4)),
+    ]
+)
+def slice_update(x: Node, /, index: Any, values: Node) -> Node:
+    """A copy of `x` with `x[index]` replaced by `values`, which broadcast."""
+    ranges, shape = parse_index("slice_update", index, x.shape)
+    values = ops.broadcast_to(ops.astype(values, x.dtype), shape)
+    return spread(ops.reshape(values, [len(taken) for taken in ranges]), x, ranges, x.shape)
+
+
+def along(x: Node, axis: int, part: int | builtins.slice) -> Node:
+    """`x` indexed by `part` along one axis."""
+    return x[(*[np.s_[:]] * (axis % x.ndim), part)]

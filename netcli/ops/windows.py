@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,22 +37,42 @@ class Slide:
         return (self.before + self.length + self.after - self.reach) // self.stride + 1
 
 
-def slides(
-    name: str, image: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair = 1
+def _padded_slides(
+    name: str, image: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair
 ) -> tuple[Slide, ...]:
-    """The checked geometry of a window over each axis of `image`."""
     sizes = per_axis(name, "the window", size, len(image))
     strides = per_axis(name, "the stride", stride, len(image))
     dilations = per_axis(name, "the dilation", dilation, len(image))
     bare = map(Slide, image, sizes, strides, dilations)
-    paddings = [padding] * len(image) if isinstance(padding, str | int) else padding
+    paddings: Sequence[Any] = [padding] * len(image) if isinstance(padding, str | int) else padding
+    if len(image) == 1 and len(paddings) == 2:  # before and after
+        paddings = [paddings]
     if len(paddings) != len(image):
         raise ShapeError(f"{name} needs padding for {len(image)} axes, but got {padding}")
-    result = tuple(_with_padding(name, *pair) for pair in zip(bare, paddings, strict=True))
-    if any(slide.count < 1 for slide in result):
+    return tuple(_with_padding(name, *pair) for pair in zip(bare, paddings, strict=True))
+
+
+def slides(
+    name: str, image: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair = 1
+) -> tuple[Slide, ...]:
+    """The checked geometry of a window over each axis of `image`."""
+    result = _padded_slides(name, image, size, stride, padding, dilation)
+    if any(slide.count < 1 or slide.length < 1 for slide in result):
         reach = tuple(slide.reach for slide in result)
         raise ShapeError(f"{name}'s window of {reach} does not fit in an image of {image}")
     return result
+
+
+def image_of(
+    name: str, counts: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair
+) -> Shape:
+    """The size of an image that has `counts` windows: the largest if `same`, else the smallest."""
+    return tuple(
+        slide.length * slide.stride
+        if padding == "same"
+        else (slide.length - 1) * slide.stride + slide.reach - slide.before - slide.after
+        for slide in _padded_slides(name, counts, size, stride, padding, dilation)
+    )
 
 
 def _with_padding(name: str, slide: Slide, padding: str | int | Sequence[int]) -> Slide:

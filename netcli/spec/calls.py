@@ -29,7 +29,7 @@ class Call:
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     """Those that a config may give."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = inspect.signature(function, eval_str=True).parameters.values()
     return [each for each in parameters if each.kind is not each.POSITIONAL_ONLY]
 
 
@@ -45,7 +45,10 @@ def long_form(function: Callable[..., Any], written: Any) -> Any:
 def _call_section(name: str, function: Callable[..., Any]) -> type[Section]:
     """Validates `{name: arguments}`, so that the location of an error includes the name."""
     fields: dict[str, Any] = {
-        each.name: (each.annotation, ... if each.default is each.empty else each.default)
+        each.name: (
+            Any if each.annotation is each.empty else each.annotation,
+            ... if each.default is each.empty else each.default,
+        )
         for each in parameters_of(function)
     }
     arguments = create_model(name, __base__=Section, **fields)
@@ -71,7 +74,8 @@ def parse_call(written: Any, functions: Functions, kind: str) -> Call:
             did_you_mean(first, functions)
             or f"the {kind}s are {listed(sorted(functions), most=40)}"
         )
-        raise Mistake(f"there is no {kind} `{first}`", first, help=cure)
+        label = "if a plugin declares it, add --plugin FILE" if kind == "layer" else ""
+        raise Mistake(f"there is no {kind} `{first}`", first, label, cure)
     for other in (key for key in mapping if key != name):
         raise _stray(other, name, functions, kind)
     arguments = long_form(functions[name], mapping[name])

@@ -8,9 +8,10 @@ from netcli.compiler.partials import partials
 from netcli.compiler.reorder import reorder
 from netcli.compiler.simplify import simplify
 from netcli.graph import gradients, topological
+from netcli.graph.stability import stabilise
 from tests.support import Inputs, assert_close
 
-EXAMPLES = (reorder | simplify | partials | lowering).examples
+EXAMPLES = (stabilise | reorder | simplify | partials | lowering).examples
 
 
 @pytest.mark.parametrize("rule", EXAMPLES, ids=lambda rule: rule.__name__)

@@ -7,7 +7,7 @@ import pytest
 
 from netcli import ops
 from netcli.graph import ShapeError, gradients
-from netcli.ops.indexing import IndexFault
+from netcli.ops.gathering import IndexFault
 from netcli.ops.random import mix, random_stream
 from tests.support import Inputs
 

@@ -1,8 +1,8 @@
 """A plan bound to compiled kernels and to memory."""
 
-import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 
 import numba
 import numpy as np
@@ -10,11 +10,12 @@ import numpy as np
 from netcli.backends import Arrays, Cost, array_of
 from netcli.backends.cpu.code import Rendered
 from netcli.backends.cpu.intrinsics.memory import FAULT_BYTES
+from netcli.backends.cpu.table import Address, calls, locator
 from netcli.compiler import Plan
 from netcli.compiler.arena import ALIGNMENT
-from netcli.compiler.fusion import storage
+from netcli.compiler.kernels import Kernel
 from netcli.graph import Array, Node, variable
-from netcli.ops.indexing import IndexFault
+from netcli.ops.gathering import IndexFault
 
 SHARE_WORK = 2000  # vector instructions: with less, handing a share to a thread costs more
 COUNTER_BYTES = 128  # as `LINE` in the runner
@@ -32,46 +33,54 @@ class CompiledProgram:
     def __init__(
         self,
         plan: Plan,
-        kernels: Sequence[Rendered],
-        addresses: Sequence[int],
+        kernels: Mapping[Kernel, tuple[Rendered, int]],
         runner: Runner,
         threads: int,
     ) -> None:
-        self._plan, self._kernels, self._runner = plan, kernels, runner
-        shares = [max(1, min(threads, k.chunks, k.work // SHARE_WORK)) for k in kernels]
-        self.threads = max(shares, default=1)
+        """`kernels` gives the rendering and the address of each."""
+        self._plan, self._runner, self._locate = plan, runner, locator(plan)
+        self._calls: list[tuple[Kernel, Rendered]] = []
+        arguments: list[Address] = []
+        rows = []
+        for kernel, locate in calls(plan, self._locate):
+            rendered, address = kernels[kernel]
+            shares = max(1, min(threads, rendered.chunks, rendered.work // SHARE_WORK))
+            rows.append((address, 8 * len(arguments), rendered.chunks, shares))
+            arguments += map(locate, rendered.arguments)
+            self._calls.append((kernel, rendered))
+        self._table = np.array(rows, np.int64).reshape(-1, 4)
+        self.threads = int(self._table[:, 3].max(initial=1))
 
         self._arena = aligned_zeros(plan.arena.size)
-        scratch_bytes = FAULT_BYTES + max((kernel.scratch for kernel in kernels), default=0)
-        self._scratches = [aligned_zeros(scratch_bytes) for _ in range(self.threads)]
+        most_scratch = max((rendered.scratch for rendered, _ in kernels.values()), default=0)
+        self._scratches = [aligned_zeros(FAULT_BYTES + most_scratch) for _ in range(self.threads)]
         self._scratch_addresses = np.array([scratch.ctypes.data for scratch in self._scratches])
         self._counters = aligned_zeros(COUNTER_BYTES * (self.threads + 1))
+        self._lay_out(arguments)
+        self._table[:, 1] += self._arguments.ctypes.data
 
-        arguments = [plan.overwrites.get(x, x) for kernel in kernels for x in kernel.arguments]
-        self._arguments = np.zeros(len(arguments), np.int64)
-        self._constants: dict[Node, Array] = {}
-        self._slots: dict[Node, list[int]] = {}  # where each variable's address goes
-        for slot, node in enumerate(arguments):
-            if node.op is variable:
-                self._slots.setdefault(node, []).append(slot)
+    def _lay_out(self, arguments: Sequence[Address]) -> None:
+        """Fill in every address but those of variables, which may move from run to run."""
+        self._arguments = np.array([address.offset for address in arguments], np.int64)
+        slots: dict[Node | None, list[int]] = defaultdict(list)
+        for slot, address in enumerate(arguments):
+            slots[address.leaf].append(slot)
+        self._arguments[slots.pop(None, [])] += self._arena.ctypes.data
+        self._constants: list[Array] = []
+        self._variables: dict[Node, tuple[Array, Array]] = {}  # their slots, and offsets
+        for leaf, places in slots.items():
+            assert leaf is not None
+            if leaf.op is variable:
+                self._variables[leaf] = np.array(places), self._arguments[places]
             else:
-                self._arguments[slot] = self._array(node).ctypes.data
-        starts = itertools.accumulate((len(kernel.arguments) for kernel in kernels), initial=0)
-        rows = [
-            (address, self._arguments[start:].ctypes.data, kernel.chunks, count)
-            for address, start, kernel, count in zip(
-                addresses, starts, kernels, shares, strict=False
-            )
-        ]
-        self._table = np.array(rows, np.int64).reshape(-1, 4)
+                self._constants.append(np.full(leaf.shape, leaf.attributes["value"], leaf.dtype))
+                self._arguments[places] += self._constants[-1].ctypes.data
 
-    def _array(self, node: Node) -> Array:
-        """The memory of a value that is no variable."""
-        if (offset := self._plan.arena.offsets.get(storage(node))) is not None:
-            return self._arena[offset : offset + node.nbytes].view(node.dtype).reshape(node.shape)
-        if node not in self._constants:
-            self._constants[node] = np.full(node.shape, node.attributes["value"], node.dtype)
-        return self._constants[node]
+    def _output(self, node: Node) -> Array:
+        offset = self._locate(node).offset
+        return (
+            self._arena[offset : offset + node.nbytes].view(node.dtype).reshape(node.shape).copy()
+        )
 
     def run(self, arrays: Arrays, steps: int = 1) -> list[Array]:
         self._bind(arrays)
@@ -81,21 +90,19 @@ class CompiledProgram:
             fault[0] = 0
         if faults:
             raise IndexFault("an index lies outside its axis")
-        return [self._array(output).copy() for output in self._plan.outputs]
+        return [self._output(output) for output in self._plan.outputs]
 
     def profile(self, arrays: Arrays) -> list[Cost]:
         self._bind(arrays)
         overhead = min(self._time(self._table[:0]) for _ in range(3))
         return [
             Cost(kernel.origin, max(0, self._time(row[None]) - overhead), rendered.operations)
-            for kernel, rendered, row in zip(
-                self._plan.kernels, self._kernels, self._table, strict=True
-            )
+            for (kernel, rendered), row in zip(self._calls, self._table, strict=True)
         ]
 
     def _bind(self, arrays: Arrays) -> None:
-        for node, slots in self._slots.items():
-            self._arguments[slots] = array_of(node, arrays).ctypes.data
+        for node, (slots, offsets) in self._variables.items():
+            self._arguments[slots] = offsets + array_of(node, arrays).ctypes.data
         numba.set_num_threads(self.threads)
 
     def _launch(self, table: Array, steps: int) -> None:

@@ -14,11 +14,12 @@ from netcli.compiler.access import element_of, source_of
 from netcli.compiler.fusion import storage
 from netcli.compiler.nests import flat
 from netcli.compiler.partials import blocked, cut
-from netcli.graph import Node, Op, Rules, Shape
+from netcli.graph import Node, Op, Rules, Shape, ShapeError
 from netcli.graph.forms import Read, Tuned, View
 from netcli.graph.index import Counter, Index
 from netcli.ops.convolution import conv_image, conv_kernel, conv_output
 from netcli.ops.linear_algebra import batched_product
+from netcli.ops.shapes import move_axis
 from netcli.ops.slicing import padded, spread
 from netcli.ops.windows import Slide, windows
 
@@ -60,6 +61,11 @@ def contract(left: Node, right: Node, stacked: int) -> Node:
     """(*stack, *rows, *depth) times (*stack, *depth, columns), with `stacked` axes of stack."""
     depth = right.shape[stacked:-1]
     first_depth = left.ndim - len(depth)
+    if (
+        left.shape[:stacked] + left.shape[first_depth:] != right.shape[:-1]
+        or left.dtype != right.dtype
+    ):
+        raise ShapeError(f"{left} and {right} do not contract")
     shape = (*left.shape[:first_depth], right.shape[-1])
     memory, start, axes = _strided(left)
     groups = axes[:stacked], axes[stacked:first_depth], axes[first_depth:]
@@ -92,14 +98,10 @@ def _by_parts(left: Node, right: Node, stacked: int, parts: int) -> Node:
     left_blocks, left_rest = blocked(left, left_axis, *blocks)
     right_blocks, right_rest = blocked(right, axis, *blocks)
     partial = contract(
-        _to_front(left_blocks, left_axis), _to_front(right_blocks, axis), stacked + 1
+        move_axis(left_blocks, left_axis, 0), move_axis(right_blocks, axis, 0), stacked + 1
     )
     total = ops.sum(partial, 0)
     return total + contract(left_rest, right_rest, stacked) if right_rest.size else total
-
-
-def _to_front(x: Node, axis: int) -> Node:
-    return ops.permute_dims(x, (axis, *range(axis), *range(axis + 1, x.ndim)))
 
 
 def _strided(x: Node) -> tuple[Node, int, list[Axis]]:
@@ -132,14 +134,13 @@ def _merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
 
 def _by_group(x: Node, groups: int) -> Node:
     """(..., channels) as (group, ..., channels of the group)."""
-    return _to_front(ops.reshape(x, (*x.shape[:-1], groups, -1)), x.ndim - 1)
+    return move_axis(ops.reshape(x, (*x.shape[:-1], groups, -1)), -2, 0)
 
 
 def _joined(x: Node) -> Node:
     """The inverse of `_by_group`."""
     if x.shape[0] > 1:
-        x = ops.permute_dims(x, (*range(1, x.ndim - 1), 0, -1))
-        return ops.reshape(x, (*x.shape[:-2], -1))
+        return ops.reshape(move_axis(x, 0, -2), (*x.shape[1:-1], -1))
     return ops.reshape(x, x.shape[1:])
 
 

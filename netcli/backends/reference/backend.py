@@ -2,18 +2,39 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from netcli.backends import Arrays, Cost, array_of
 from netcli.graph import Array, Node, Program, constant, topological, uniform, variable
+from netcli.graph.loops import Body
 
 
 def _sources(node: Node) -> Sequence[Node]:
     return node.inputs if node.expansion is None else [node.expansion]
 
 
-def _evaluate(node: Node, inputs: Sequence[Array], arrays: Arrays) -> Array:
+def _repeat(body: Body, inputs: Sequence[Array]) -> list[Array]:
+    """The parts of a loop."""
+    step, count = Interpreter(Program(body.results)), len(body.carries)
+    carries, sliced = list(inputs[:count]), count + len(body.slices)
+    stacked = [np.empty((body.length, *x.shape), x.dtype) for x in body.outputs]
+    for turn in range(body.length)[:: -1 if body.reverse else 1]:
+        values = [*carries, *(x[turn] for x in inputs[count:sliced]), *inputs[sliced:]]
+        pairs = zip(body.variables, values, strict=True)
+        results = step.run(
+            {x.attributes["name"]: np.asarray(value, order="C") for x, value in pairs}
+        )
+        carries = results[:count]
+        for whole, output in zip(stacked, results[count:], strict=True):
+            whole[turn] = output
+    return carries + stacked
+
+
+def _evaluate(node: Node, inputs: Sequence[Array], arrays: Arrays) -> Any:
+    if node.is_tuple:
+        return _repeat(node.attributes["body"], inputs)
     if node.op is variable:
         return array_of(node, arrays)
     if node.op in (uniform, constant):

@@ -6,19 +6,24 @@ from numba import boolean, float32, float64, int32, int64, uint8
 
 from netcli.backends.cpu.intrinsics.arithmetic import (
     absolute,
+    ceil,
     convert,
+    floor,
     floor_divide,
     high_half,
     low_half,
     maximum,
     minimum,
     remainder,
+    rint,
     split_mix,
     sqrt,
+    top_bits,
+    trunc,
     where,
     widen,
 )
-from netcli.backends.cpu.intrinsics.entries import kernel
+from netcli.backends.cpu.intrinsics.entries import kernel, routine
 from netcli.backends.cpu.intrinsics.indices import (
     checked,
     clamp,
@@ -31,4 +36,22 @@ from netcli.backends.cpu.intrinsics.indices import (
 )
 from netcli.backends.cpu.intrinsics.memory import gather, load, on_stack, pointer, store, workspace
 from netcli.backends.cpu.intrinsics.tile import register_tile
-from netcli.backends.cpu.intrinsics.transcendental import erf, exp, expm1, log, log1p, pow, tanh
+from netcli.backends.cpu.intrinsics.transcendental import (
+    acos,
+    asin,
+    atan,
+    cos,
+    cosh,
+    erf,
+    exp,
+    expm1,
+    log,
+    log1p,
+    log2,
+    log10,
+    pow,
+    sin,
+    sinh,
+    tan,
+    tanh,
+)

@@ -86,3 +86,15 @@ def split_mix(key: Lanes, counter: Lanes) -> Lanes:
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
     return (bits ^ (bits >> 31)).viewed(types.int64)
+
+
+@lanewise
+def top_bits(bits: Lanes, count: Lanes) -> Lanes:
+    return (bits.viewed(types.uint64) >> (64 - count)).viewed(types.int64)
+
+
+def _rounding(name: str) -> Any:
+    return lanewise(lambda x: x.llvm(name) if x.is_float else x)
+
+
+ceil, floor, trunc, rint = map(_rounding, ("ceil", "floor", "trunc", "rint"))

@@ -32,3 +32,7 @@ def runner(function: Callable[..., None]) -> Any:
     compiled.compile((int64[:, ::1], int64[::1], int64, int64))
     compiled.disable_compile()
     return compiled
+
+
+# A function that a kernel calls. It is cached as part of that kernel.
+routine = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)

@@ -42,7 +42,7 @@ def _from_library(name: str, *arguments: Lanes) -> Lanes:
     return x.holding(result)
 
 
-def library(name: str) -> Any:
+def _library(name: str) -> Any:
     """The C function of that name, on vectors."""
     return lanewise(lambda *arguments: _from_library(name, *arguments))
 
@@ -127,4 +127,16 @@ def erf(x: Lanes) -> Lanes:
     return where(abs(x) < 1, x * _polynomial(x * x, ERF_OVER_X), far.llvm("copysign", x))
 
 
-pow = library("pow")
+@lanewise
+def pow(a: Lanes, b: Lanes) -> Lanes:
+    if a.is_float:
+        return _from_library("pow", a, b)
+    result, square, exponent = a.like(1), a, abs(b)
+    for bit in range(a.dtype.bitwidth - 1):
+        result = where(((exponent >> bit) & 1) == 1, result * square, result)
+        square = square * square
+    return where((b < 0) & (abs(a) != 1), 0, result)
+
+
+sin, cos, tan, asin, acos, atan = map(_library, ("sin", "cos", "tan", "asin", "acos", "atan"))
+sinh, cosh, log2, log10 = map(_library, ("sinh", "cosh", "log2", "log10"))

@@ -162,7 +162,7 @@ class Lanes:
     def __abs__(self) -> Lanes:
         return self.llvm("fabs") if self.is_float else where(self < 0, -self, self)
 
-    def __rshift__(self, count: int) -> Lanes:
+    def __rshift__(self, count: Lanes | int) -> Lanes:
         shift = self.builder.ashr if self.is_signed else self.builder.lshr
         return self.holding(shift(self.value, self.like(count).value))
 

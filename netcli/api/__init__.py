@@ -1,0 +1,27 @@
+"""The Python API, which users reach as `netcli.jit` and so on. See `docs/python.md`."""
+
+from netcli.api.checking import check_gradients
+from netcli.api.compiled import jit
+from netcli.api.differentiation import grad, gradients, value_and_grad
+from netcli.api.saving import load_graph, save_graph
+from netcli.api.tracing import State
+from netcli.graph import Node, ShapeError
+from netcli.graph.stability import stabilising
+from netcli.ops.gathering import IndexFault
+from netcli.ops.loops import scan
+
+__all__ = [
+    "IndexFault",
+    "Node",
+    "ShapeError",
+    "State",
+    "check_gradients",
+    "grad",
+    "gradients",
+    "jit",
+    "load_graph",
+    "save_graph",
+    "scan",
+    "stabilising",
+    "value_and_grad",
+]

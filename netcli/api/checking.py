@@ -1,0 +1,48 @@
+"""`check_gradients`: what `netcli gradcheck` does for an op, for any function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from netcli.api.differentiation import Positions, positions_among
+from netcli.api.tracing import KEY, as_arrays, trace
+from netcli.backends import load_backend
+from netcli.gradcheck.check import Settings, Subject, worst
+from netcli.graph.trees import flatten, unflatten
+
+
+def check_gradients(
+    function: Callable[..., Any],
+    *arguments: Any,
+    argnums: Positions | None = None,
+    order: int = Settings.order,
+    step: float = Settings.step,
+    tolerance: float = Settings.tolerance,
+    seed: int = Settings.seed,
+    device: str = "cpu",
+) -> float:
+    """Compare the compiled gradient at `arguments` with central differences, in float64.
+
+    It checks the arguments at `argnums`, by default every float one, and returns the largest
+    error. If that is past `tolerance`, it raises an `AssertionError` that says where.
+    """
+    leaves, structure = flatten((arguments, {}))
+    arrays = as_arrays([np.asarray(leaf) for leaf in leaves])
+    arrays = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in arrays]
+    traced = trace(function, structure, arrays)
+    nodes = unflatten(structure, traced.inputs)[0]
+    chosen = range(len(nodes)) if argnums is None else positions_among(argnums, len(nodes))
+    wrt = [x for x in flatten([nodes[position] for position in chosen])[0] if x.is_float]
+    if order < 1 or not wrt or not any(x.is_float for x in traced.program.outputs):
+        raise TypeError("there is no gradient to check: it needs float arguments and results")
+    random = np.random.default_rng(seed)
+    values = dict(zip(traced.inputs, arrays, strict=True))
+    values |= {x: np.array(state.value, x.dtype) for x, state in traced.states.items()}
+    values[KEY] = np.array(random.integers(2**63))
+    subject = Subject(list(traced.program.outputs), values, wrt, order, random)
+    found = load_backend(device).compile([subject.program])[0].run(subject.arrays)
+    mismatch = worst(list(subject.against_differences(found, step, random)))
+    if not mismatch.error <= tolerance:
+        raise AssertionError(str(mismatch))
+    return mismatch.error

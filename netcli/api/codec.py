@@ -1,0 +1,136 @@
+"""Graphs as JSON and arrays. Reading one calls ops by name, so every shape rule runs again."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from netcli.graph import (
+    Array,
+    Node,
+    constant,
+    float_default,
+    registry,
+    topological,
+    uniform,
+    variable,
+)
+from netcli.graph.leaves import supported
+from netcli.graph.loops import Body, fresh_variable
+from netcli.graph.op import internal
+from netcli.ops.binding import Definition, Slot, fill
+from netcli.ops.windows import Slide
+
+_RECORDS: dict[str, Any] = {"body": Body, "slide": Slide, "slot": Slot}
+
+
+class UnknownOp(LookupError):
+    """A graph names an op that is not registered."""
+
+
+class Encoder:
+    """Lists nodes after their inputs, and refers to each by its place in `nodes`."""
+
+    def __init__(self) -> None:
+        self.nodes: list[dict[str, Any]] = []
+        self.arrays: dict[str, Array] = {}
+        self._numbers: dict[Node, int] = {}
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if value is None or isinstance(value, bool | int | str):
+            return value
+        kind, content = self._tagged(value)
+        return {kind: content}
+
+    def _tagged(self, value: Any) -> tuple[str, Any]:
+        match value:
+            case float():
+                return "float", repr(value)  # JSON has no NaN
+            case Node():
+                self.add([value])
+                return "node", self._numbers[value]
+            case tuple() | list():
+                return "tuple" if isinstance(value, tuple) else "list", [*map(self.encode, value)]
+            case range() | slice():
+                bounds = value.start, value.stop, value.step
+                return type(value).__name__, [*map(self.encode, bounds)]
+            case np.ndarray():
+                self.arrays[name := f"array/{len(self.arrays)}"] = value
+                return "array", name
+            case np.dtype() | type():
+                return "dtype", "float" if value is float else np.dtype(value).name
+            case Body() | Slide() | Slot():
+                fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
+                return type(value).__name__.lower(), [*map(self.encode, fields)]
+        if value is Ellipsis:
+            return "ellipsis", None
+        raise TypeError(f"a graph cannot be saved with the argument {value!r}")
+
+    def add(self, nodes: Sequence[Node]) -> None:
+        for node in topological(nodes, lambda x: () if x in self._numbers else x.inputs):
+            if node not in self._numbers:
+                entry = self._entry(node)  # which may list a loop's body first
+                self._numbers[node] = len(self.nodes)
+                self.nodes.append(entry)
+
+    def _entry(self, node: Node) -> dict[str, Any]:
+        entry: dict[str, Any] = {
+            "op": node.op.name,
+            "inputs": [self._numbers[x] for x in node.inputs],
+        }
+        arguments = dict(node.attributes)
+        if isinstance(node.define, Definition):
+            arguments, entry["float"] = node.define.arguments, node.define.float_dtype.name
+        elif node.op in (variable, uniform):
+            arguments.pop("name", None)
+            arguments |= {"shape": node.shape, "dtype": node.dtype}
+        return entry | {"arguments": {name: self.encode(x) for name, x in arguments.items()}}
+
+
+class Decoder:
+    def __init__(self, entries: Sequence[Any], arrays: dict[str, Array]) -> None:
+        self._arrays = arrays
+        self._nodes: list[Node] = []
+        for entry in entries:
+            node = self._node(entry)
+            if not isinstance(node, Node) or not all(type(n) is int and n >= 0 for n in node.shape):
+                raise ValueError(f"node {len(self._nodes)} is not an array")
+            self._nodes.append(node)
+
+    def decode(self, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        ((kind, content),) = value.items()
+        match kind:
+            case "float":
+                return float(content)
+            case "node":
+                return self._nodes[content]
+            case "array":
+                return self._arrays[content]
+            case "dtype":
+                return float if content == "float" else supported(content)
+            case "ellipsis":
+                return ...
+        items = [self.decode(item) for item in content]
+        if kind in ("tuple", "list"):
+            return tuple(items) if kind == "tuple" else items
+        if kind == "slide" and not all(type(item) is int for item in items):
+            raise ValueError("a window's geometry is not whole numbers")
+        return ({"range": range, "slice": slice} | _RECORDS)[kind](*items)
+
+    def _node(self, entry: dict[str, Any]) -> Any:
+        name, inputs = entry["op"], [self._nodes[number] for number in entry["inputs"]]
+        arguments = {key: self.decode(value) for key, value in entry["arguments"].items()}
+        leaves = {"variable": fresh_variable, "uniform": uniform, "constant": constant}
+        op: Any = leaves.get(name) or registry.get(name) or internal.get(name)
+        if op is None:
+            raise UnknownOp(name)
+        if "float" not in entry:
+            return op(*inputs, **arguments)
+        call = fill(op.build, arguments, inputs)
+        with float_default(supported(entry["float"])):
+            return op(*call.args, **call.kwargs)

@@ -1,0 +1,87 @@
+"""A function's graph in an npz file, which holds no code."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from netcli.api.codec import Decoder, Encoder, UnknownOp
+from netcli.api.compiled import jit
+from netcli.api.tracing import KEY, State, as_arrays, trace
+from netcli.archives import Archive
+from netcli.errors import Place, input_error
+from netcli.graph import Node, ShapeError, as_node, substitute
+from netcli.graph.trees import flatten, unflatten
+from netcli.ops.random import next_key
+
+GRAPH = Archive("graph", "graph", version=1, cure="give a file that `netcli.save_graph` wrote")
+
+
+def save_graph(
+    path: str | os.PathLike[str],
+    function: Callable[..., Any],
+    *arguments: Any,
+    training: bool = True,
+) -> None:
+    """Save the graph of `function` for arguments of these shapes and dtypes.
+
+    Arrays that it closes over are saved with it, and so are its states, as they now are.
+    """
+    leaves, structure = flatten((arguments, {}))
+    traced = trace(function, structure, as_arrays(leaves), training)
+    updates = traced.program.updates
+    content = {
+        "arguments": structure,
+        "inputs": traced.inputs,
+        "key": KEY,
+        "states": [(x, updates.get(x, x), state.value) for x, state in traced.states.items()],
+        "result": traced.structure,
+        "outputs": list(traced.program.outputs),
+    }
+    encoder = Encoder()
+    encoded = {name: encoder.encode(value) for name, value in content.items()}
+    header = {"format_version": GRAPH.version, "nodes": encoder.nodes, **encoded}
+    GRAPH.write(Path(path), json.dumps(header), encoder.arrays)
+
+
+def load_graph(path: str | os.PathLike[str]) -> Callable[..., Any]:
+    """The function that `save_graph` saved. Call it on arrays, or under `jit` or `grad`."""
+    header, arrays = GRAPH.read(Path(path))
+    try:
+        decoder = Decoder(header.pop("nodes"), arrays)
+        return jit(_function(**{name: decoder.decode(value) for name, value in header.items()}))
+    except UnknownOp as error:
+        cure = "import the plugin that declares it first"
+        raise input_error(
+            f"this graph needs the op `{error}`", Place(str(path)), help=cure
+        ) from None
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        raise input_error(f"this graph is damaged: {error!r}", Place(str(path))) from None
+
+
+def _function(
+    format_version: int,
+    arguments: Any,
+    inputs: list[Node],
+    key: Node,
+    states: list[tuple[Node, Node, Any]],
+    result: Any,
+    outputs: list[Node],
+) -> Callable[..., Any]:
+    held = {old: State(value) for old, _, value in states}
+    results = [*outputs, *(new for _, new, _ in states)]
+
+    def loaded(*given: Any) -> Any:
+        leaves, structure = flatten((given, {}))
+        values = [as_node(leaf) for leaf in leaves]
+        wanted, found = ([f"{x.dtype}{list(x.shape)}" for x in each] for each in (inputs, values))
+        if structure != arguments or found != wanted:
+            raise ShapeError(f"this graph takes {', '.join(wanted)}, but got {', '.join(found)}")
+        replacements = dict(zip(inputs, values, strict=True)) | {key: as_node(next_key())}
+        computed = substitute(results, replacements | {x: s.get() for x, s in held.items()})
+        for state, value in zip(held.values(), computed[len(outputs) :], strict=True):
+            state.set(value)
+        return unflatten(result, computed)
+
+    return loaded

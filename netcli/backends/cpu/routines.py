@@ -1,0 +1,35 @@
+"""Renders a routine: the op's own Python function, called for each task of a chunk."""
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Callable
+
+from netcli.backends.cpu.code import Code, Rendered, Value
+from netcli.compiler.fusion import Stage, storage
+from netcli.graph.forms import Routine
+
+WORK_AN_ELEMENT = 4  # a guess: scalar code, with several steps for each element
+
+
+def _bare_source(function: Callable[..., None]) -> str:
+    """Without annotations, which name things that the kernel's module does not have."""
+    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+    assert isinstance(definition, ast.FunctionDef)
+    definition.returns = None
+    for argument in definition.args.args:
+        argument.annotation = None
+    return ast.unparse(definition)
+
+
+def render_routine(stage: Stage) -> Rendered:
+    code, node = Code(), stage.main
+    form = node.op.form
+    assert isinstance(form, Routine)
+    tasks, *sizes = map(int, form.sizes(*node.inputs, **node.attributes))
+    code.preamble.append(f"@routine\n{_bare_source(form.function)}\n")
+    arrays = [code.pointer(storage(x)) for x in (node, *node.inputs)]
+    with code.loop("task", Value("start"), Value("stop")) as task:
+        code.line(f"{form.function.__name__}({', '.join(map(str, [task, *arrays, *sizes]))})")
+    work = WORK_AN_ELEMENT * sum(x.size for x in (node, *node.inputs))
+    return Rendered(code.source(), list(code.pointers), tasks, work)

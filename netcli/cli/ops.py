@@ -1,0 +1,47 @@
+"""`netcli ops`."""
+
+import textwrap
+
+import click
+
+from netcli.cli import options
+from netcli.cli.printing import print_json
+from netcli.errors import did_you_mean, input_error
+
+WIDTH, INDENT = 100, 17
+
+
+@click.command(epilog="Example: netcli ops conv2d")
+@click.argument("name", required=False)
+@options.plugins
+@options.as_json
+def ops(name: str | None, as_json: bool) -> None:
+    """List the ops and layers, or describe one."""
+    from netcli.cli import reference
+    from netcli.graph import registry
+    from netcli.nn import LAYERS
+
+    if name and name not in registry and name not in LAYERS:
+        cure = did_you_mean(name, [*registry, *LAYERS]) or "`netcli ops` lists them"
+        raise input_error(f"there is no op or layer `{name}`", help=cure)
+    chosen = [op for _, op in sorted(registry.items()) if name in (None, op.name)]
+    layers = [layer for layer in sorted(LAYERS) if name in (None, layer)]
+    if as_json:
+        listed = [{"name": op.name, "differentiable": op.differentiable} for op in chosen]
+        print_json({"ops": listed, "layers": [{"name": layer} for layer in layers]})
+    elif name:
+        parts = [reference.describe_layer(layer, LAYERS[layer]) for layer in layers]
+        click.echo("\n\n".join([*map(reference.describe_op, chosen), *parts]))
+    else:
+        groups = {
+            family: [op.name + "*" * (not op.differentiable) for op in members]
+            for family, members in reference.by_family().items()
+        }
+        for label, names in [*groups.items(), ("layers", layers)]:
+            first = f"{label:<{INDENT - 1}} "
+            click.echo(
+                textwrap.fill(
+                    " ".join(names), WIDTH, initial_indent=first, subsequent_indent=" " * INDENT
+                )
+            )
+        click.echo(f"\n{len(chosen)} ops; * has no gradient. `netcli ops NAME` describes one.")

@@ -1,0 +1,40 @@
+"""Loading users' ops and layers. Only the command line and installed packages name code to run."""
+
+import functools
+import runpy
+import traceback
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from netcli.errors import Place, input_error
+
+ENTRY_POINT_GROUP = "netcli.plugins"
+
+_loaded: set[str] = set()
+
+
+def load_plugins(files: Iterable[Path]) -> None:
+    """Those that installed packages declare, and then `files`. Each runs once."""
+    from importlib.metadata import entry_points
+
+    for point in entry_points(group=ENTRY_POINT_GROUP):
+        _run(point.value, point.load)
+    for path in (file.resolve() for file in files):
+        _run(str(path), functools.partial(runpy.run_path, str(path), run_name=path.stem))
+
+
+def _run(name: str, load: Callable[[], object]) -> None:
+    if name in _loaded:
+        return
+    try:
+        load()
+    except Exception as error:
+        lines = [
+            each.lineno
+            for each in traceback.extract_tb(error.__traceback__)
+            if each.filename == name
+        ]
+        line = error.lineno if isinstance(error, SyntaxError) else lines[-1] if lines else 0
+        message = f"this plugin failed to load: {type(error).__name__}: {error}"
+        raise input_error(message, Place(name, line or 0)) from None
+    _loaded.add(name)

@@ -1,0 +1,83 @@
+"""Loops: dropping what nothing reads, and the programs that start and repeat their bodies."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from netcli.graph import Node, Program, topological
+from netcli.graph.forms import Loop, Part
+from netcli.graph.loops import Body, fresh_variable
+from netcli.ops.loops import part
+
+
+class Window(NamedTuple):
+    """A body's variable is part of an outer `array`, `stride` bytes further in each iteration."""
+
+    array: Node
+    stride: int = 0
+
+
+def trim_loops(program: Program) -> Program:
+    """Remove each loop's unread outputs, carries and inputs."""
+    live = set(program.results)
+    read: dict[Body, set[int]] = defaultdict(set)
+    for node in reversed(topological(program.results)):
+        inputs: Sequence[Node] = node.inputs if node in live else ()
+        if inputs and isinstance(node.op.form, Part):
+            read[inputs[0].attributes["body"]].add(node.attributes["number"])
+        elif inputs and isinstance(node.op.form, Loop):
+            body = node.attributes["body"]
+            inputs = [inputs[number] for number in body.needed_for(read[body])[1]]
+        live.update(inputs)
+    trimmed = {body: _trimmed(body, parts) for body, parts in read.items()}
+
+    def rule(node: Node) -> Node | None:
+        loop = node.inputs[0] if isinstance(node.op.form, Part) else None
+        if loop is None or loop.attributes["body"] not in trimmed:
+            return None
+        body, parts, inputs = trimmed[loop.attributes["body"]]
+        if node.attributes["number"] not in parts:
+            return None  # nothing live reads it
+        smaller = loop.op(*(loop.inputs[number] for number in inputs), body=body)
+        return part(smaller, parts.index(node.attributes["number"]))
+
+    return program.rewritten(rule) if trimmed else program
+
+
+def _trimmed(body: Body, wanted: set[int]) -> tuple[Body, list[int], list[int]]:
+    parts, inputs = body.needed_for(wanted)
+    kept, count = {body.variables[number] for number in inputs}, len(body.carries)
+    smaller = replace(
+        body,
+        carries=tuple(x for x in body.carries if x in kept),
+        slices=tuple(x for x in body.slices if x in kept),
+        shared=tuple(x for x in body.shared if x in kept),
+        next_carries=tuple(body.results[number] for number in parts if number < count),
+        outputs=tuple(body.results[number] for number in parts if number >= count),
+    )
+    return smaller, parts, inputs
+
+
+def parts_of(loop: Node) -> list[Node]:
+    return [part(loop, number) for number in range(len(loop.attributes["body"].results))]
+
+
+def loop_programs(loop: Node) -> tuple[Program, Program, dict[Node, Window]]:
+    """One program that sets the carries, one iteration, and where their variables lie.
+
+    A carry is updated in place in its last value, and slices are read and written where they are.
+    """
+    body: Body = loop.attributes["body"]
+    parts = parts_of(loop)
+    firsts = [fresh_variable(x.shape, x.dtype) for x in body.carries]
+    slots = [fresh_variable(x.shape, x.dtype) for x in body.outputs]
+    moving = {*body.slices, *slots}
+    variables = [*firsts, *body.slices, *body.shared, *body.carries, *slots]
+    windows = {
+        x: Window(array, x.nbytes if x in moving else 0)
+        for x, array in zip(variables, [*loop.inputs, *parts], strict=True)
+    }
+    start = Program(updates=dict(zip(body.carries, firsts, strict=True)))
+    iteration = Program(updates=dict(zip([*body.carries, *slots], body.results, strict=True)))
+    return start, iteration, windows

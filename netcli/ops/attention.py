@@ -1,0 +1,55 @@
+"""Scaled dot-product attention (Vaswani and others, 2017)."""
+
+import math
+
+from netcli import ops
+from netcli.graph import Node, ShapeError
+from netcli.graph.samples import Sample, booleans, normal
+from netcli.ops.binding import Exact
+from netcli.ops.declare import composite
+from netcli.ops.indexing import above_diagonal
+from netcli.ops.shapes import stretches
+
+
+@composite(
+    samples=[
+        Sample(normal(2, 2, 5, 4), normal(2, 2, 5, 4), normal(2, 2, 5, 3), causal=True),
+        Sample(normal(2, 6, 4), normal(1, 2, 4), normal(1, 2, 3), mask=booleans(6, 2), scale=0.3),
+    ]
+)
+def attention(
+    query: Node,
+    key: Node,
+    value: Node,
+    /,
+    mask: Exact | None = None,
+    causal: bool = False,
+    scale: float | None = None,
+) -> Node:
+    """`softmax(query @ key.T * scale) @ value`, on arrays of shape (..., heads, length, depth).
+
+    `scale` defaults to `depth ** -0.5`. A true entry of `mask` may be seen, and `causal` hides
+    later keys. A query that sees nothing gives zeros.
+    """
+    shapes = query.shape, key.shape, value.shape
+    if min(map(len, shapes)) < 2 or key.shape[-2:] != (value.shape[-2], query.shape[-1]):
+        raise ShapeError(f"attention cannot match a query, key and value of shapes {shapes}")
+    scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
+    scores = ops.matmul(query, key, transpose_b=True) * scale
+    if mask is not None and (mask.dtype != bool or not stretches(mask.shape, scores.shape)):
+        raise ShapeError(
+            f"attention needs a bool mask that stretches to {scores.shape}, not {mask}"
+        )
+    seen = mask
+    if causal:
+        earlier = above_diagonal(*scores.shape[-2:]) <= 0
+        seen = earlier if mask is None else mask & earlier
+    if seen is None:
+        return ops.softmax(scores) @ value
+    hidden = ops.where(seen, scores, -math.inf)
+    if mask is None:  # every query sees the first key
+        return ops.softmax(hidden) @ value
+    sees_any = ops.any(
+        ops.broadcast_to(seen, (*seen.shape[:-1], scores.shape[-1])), -1, keepdims=True
+    )
+    return ops.where(sees_any, ops.softmax(ops.where(sees_any, hidden, 0)), 0) @ value

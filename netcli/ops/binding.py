@@ -1,0 +1,112 @@
+"""Which of an op's arguments are arrays: those that its signature annotates as nodes."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, get_args
+
+import numpy as np
+
+from netcli.graph import DType, Node, Op, as_node, default_float, float_default
+
+# An array argument that stays whole: `take(x, 0)` must not turn its 0 into a float to suit `x`.
+Exact = Annotated[Node, "exact"]
+
+
+@functools.cache
+def _parameters(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[str, str]]:
+    """The signature, and which of its parameters take an array ("one", "exact") or "several"."""
+    signature = inspect.signature(function, eval_str=True)
+    kinds = {}
+    for name, parameter in signature.parameters.items():
+        annotation = parameter.annotation
+        if Exact in (annotation, *get_args(annotation)):
+            kinds[name] = "exact"
+        elif annotation == Sequence[Node] or parameter.kind is parameter.VAR_POSITIONAL:
+            kinds[name] = "several"
+        elif Node in (annotation, *get_args(annotation)):
+            kinds[name] = "one"
+    return signature, kinds
+
+
+def bind(
+    function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]
+) -> inspect.BoundArguments:
+    """Match arguments to parameters, making a node of each one that is annotated as such."""
+    signature, kinds = _parameters(function)
+    try:
+        bound = signature.bind(*arguments, **keywords)
+    except TypeError as error:
+        raise TypeError(f"{function.__name__}: {error}") from None
+    bound.apply_defaults()
+    given = bound.arguments
+    operands = [given[name] for name, kind in kinds.items() if kind == "one"]
+    operands += [x for name, kind in kinds.items() if kind == "several" for x in given[name]]
+    typed = [as_node(x) for x in operands if isinstance(x, Node | np.ndarray | np.generic)]
+    for name, kind in kinds.items():
+        if kind == "several":
+            given[name] = tuple(as_node(x, typed) for x in given[name])
+        elif given[name] is not None:
+            given[name] = as_node(given[name], typed if kind == "one" else ())
+    return bound
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands for a composite's input among its arguments."""
+
+    position: int
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A call of a composite, as a function of its inputs."""
+
+    function: Callable[..., Any]
+    arguments: dict[str, Any]
+    float_dtype: DType
+
+    def __call__(self, inputs: Sequence[Node]) -> Node:
+        call = fill(self.function, self.arguments, inputs)
+        with float_default(self.float_dtype):
+            result: Node = self.function(*call.args, **call.kwargs)
+        return result
+
+
+def fill(
+    function: Callable[..., Any], arguments: dict[str, Any], inputs: Sequence[Node]
+) -> inspect.BoundArguments:
+    """`arguments` with the inputs in their slots."""
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(filled, value))
+        return inputs[value.position] if isinstance(value, Slot) else value
+
+    call = _parameters(function)[0].bind_partial()
+    call.arguments.update({name: filled(value) for name, value in arguments.items()})
+    return call
+
+
+def wrap(
+    op: Op[Any], function: Callable[..., Any], bound: inspect.BoundArguments, expansion: Node
+) -> Node:
+    """The one node that stands for a composite's `expansion`."""
+    kinds = _parameters(function)[1]
+    inputs: list[Node] = []
+
+    def hollow(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(hollow, value))
+        if value is None:
+            return None
+        inputs.append(value)
+        return Slot(len(inputs) - 1)
+
+    arguments = {name: hollow(x) if name in kinds else x for name, x in bound.arguments.items()}
+    if op.differentiable and any(expansion is x for x in inputs):
+        return expansion
+    attributes = {name: value for name, value in arguments.items() if name not in kinds}
+    definition = Definition(function, arguments, default_float())
+    return Node.defined(op, inputs, attributes, definition, expansion)

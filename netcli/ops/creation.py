@@ -1,0 +1,71 @@
+"""Arrays that are made from a shape."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Node, ShapeError, uniform
+from netcli.graph.samples import Sample, normal
+from netcli.ops.arguments import as_shape
+from netcli.ops.declare import composite
+from netcli.ops.gathering import positions
+from netcli.ops.indexing import above_diagonal
+
+
+@composite(samples=[Sample((3, 19), normal()), Sample(4, 2, dtype="int32")])
+def full(shape: Sequence[int], value: Node, dtype: Any = None) -> Node:
+    """One scalar everywhere. The gradient to `value` is the sum."""
+    if value.ndim:
+        raise ShapeError(f"full needs a scalar value, but got the shape {value.shape}")
+    return ops.broadcast_to(
+        value if dtype is None else ops.astype(value, dtype), as_shape("full", shape)
+    )
+
+
+FILLED = (Sample((3, 19)), Sample(4, dtype="int32"))
+
+
+@composite(samples=FILLED, differentiable=False)
+def zeros(shape: Sequence[int], dtype: Any = float) -> Node:
+    """All 0."""
+    return uniform(0, as_shape("zeros", shape), dtype)
+
+
+@composite(samples=FILLED, differentiable=False)
+def ones(shape: Sequence[int], dtype: Any = float) -> Node:
+    """All 1."""
+    return uniform(1, as_shape("ones", shape), dtype)
+
+
+@composite(samples=[Sample(normal(3, 19))], differentiable=False)
+def zeros_like(x: Node, /) -> Node:
+    """0 in the shape and dtype of `x`, whatever its values."""
+    return uniform(0, x.shape, x.dtype)
+
+
+@composite(samples=[Sample(normal(3, 19))], differentiable=False)
+def ones_like(x: Node, /) -> Node:
+    """1 in the shape and dtype of `x`, whatever its values."""
+    return uniform(1, x.shape, x.dtype)
+
+
+@composite(samples=[Sample(19), Sample(2, -1, -0.3), Sample(1, 9, 3, float)], differentiable=False)
+def arange(start: float, stop: float | None = None, step: float = 1, dtype: Any = None) -> Node:
+    """Evenly spaced values short of `stop`. The arguments are fixed numbers."""
+    start, stop = (0, start) if stop is None else (start, stop)
+    if step == 0 or not math.isfinite((stop - start) / step):
+        raise ShapeError(f"arange cannot go from {start} to {stop} in steps of {step}")
+    is_whole = all(isinstance(number, int | np.integer) for number in (start, stop, step))
+    working = np.int64 if is_whole else np.float64
+    values = positions(max(math.ceil((stop - start) / step), 0), dtype=working) * step + start
+    return ops.astype(values, dtype or (np.int64 if is_whole else float))
+
+
+@composite(samples=[Sample(19), Sample(2, 4, k=1, dtype="int32")], differentiable=False)
+def eye(rows: int, columns: int | None = None, k: int = 0, dtype: Any = float) -> Node:
+    """1 on diagonal `k`, else 0."""
+    shape = as_shape("eye", (rows, rows if columns is None else columns))
+    return ops.astype(above_diagonal(*shape) == k, dtype)

@@ -1,0 +1,110 @@
+"""Running totals and products."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Array, Node, ShapeError
+from netcli.graph.forms import Routine
+from netcli.graph.samples import Sample, normal
+from netcli.ops.arguments import one_axis
+from netcli.ops.declare import composite, primitive
+from netcli.ops.gathering import positions
+from netcli.ops.promotion import promote
+from netcli.ops.shapes import move_axis
+from netcli.ops.slicing import padded
+
+
+def by_rows(x: Node, *others: Node) -> tuple[int, int]:
+    """The sizes for a routine with a task for each row of the last axis."""
+    return x.size // x.shape[-1], x.shape[-1]
+
+
+def _delayed(x: Node, first: float) -> Node:
+    """Each row one place later."""
+    return padded(x, [(0, 0)] * (x.ndim - 1) + [(1, -1)], first) if x.size else x
+
+
+def _sum_row(row: int, result: Any, x: Any, length: int) -> None:
+    total = x[row * length] + 0  # the integer widens float32, so that it adds in float64
+    result[row * length] = total
+    for i in range(row * length + 1, (row + 1) * length):
+        total += x[i]
+        result[i] = total
+
+
+@primitive(
+    meaning=lambda x: np.cumsum(x, -1, np.float64 if x.dtype.kind == "f" else None),
+    form=Routine(_sum_row, by_rows),
+    pullback=lambda cotangent, result, x: [ops.flip(_running_sum(ops.flip(cotangent, -1)), -1)],
+)
+def _running_sum(x: Node, /) -> Node:
+    return Node.of(_running_sum, [x], x.shape, x.dtype)
+
+
+def _recurrence_meaning(factors: Array, terms: Array) -> Array:
+    result = terms.copy()
+    for i in range(1, terms.shape[-1]):
+        result[..., i] += factors[..., i] * result[..., i - 1]
+    return result
+
+
+def _recur_row(row: int, result: Any, factors: Any, terms: Any, length: int) -> None:
+    result[row * length] = terms[row * length]
+    for i in range(row * length + 1, (row + 1) * length):
+        result[i] = factors[i] * result[i - 1] + terms[i]
+
+
+def _recurrence_pullback(cotangent: Node, result: Node, factors: Node, terms: Node) -> list[Node]:
+    backwards = _recurrence(_delayed(ops.flip(factors, -1), 0), ops.flip(cotangent, -1))
+    by_terms = ops.flip(backwards, -1)
+    return [by_terms * _delayed(result, 0), by_terms]
+
+
+@primitive(
+    meaning=_recurrence_meaning, form=Routine(_recur_row, by_rows), pullback=_recurrence_pullback
+)
+def _recurrence(factors: Node, terms: Node, /) -> Node:
+    """`y[i] = factors[i] * y[i - 1] + terms[i]`. Its derivative is another, and never divides."""
+    if (factors.shape, factors.dtype) != (terms.shape, terms.dtype):
+        raise ShapeError(
+            f"a recurrence needs like factors and terms, but got {factors} and {terms}"
+        )
+    return Node.of(_recurrence, [factors, terms], terms.shape, terms.dtype)
+
+
+def _running_product(x: Node) -> Node:
+    return _recurrence(x, ops.where(positions(x.shape[-1]) == 0, x, 0))
+
+
+def _accumulate(
+    name: str,
+    along_rows: Callable[[Node], Node],
+    identity: int,
+    x: Node,
+    axis: int,
+    exclusive: bool,
+    reverse: bool,
+) -> Node:
+    x = promote([x if x.ndim else x[None]], "number")[0]
+    axis = one_axis(name, axis, x.shape)
+    rows = move_axis(ops.flip(x, axis) if reverse else x, axis, -1)
+    result = move_axis(along_rows(_delayed(rows, identity) if exclusive else rows), -1, axis)
+    return ops.flip(result, axis) if reverse else result
+
+
+RUNS = (Sample(normal(19, 5)), Sample(normal(4, 3), axis=0, exclusive=True, reverse=True))
+
+
+@composite(samples=RUNS)
+def cumsum(x: Node, /, axis: int = -1, exclusive: bool = False, reverse: bool = False) -> Node:
+    """The running total. `exclusive` leaves out each element itself; `reverse` starts at the end."""
+    return _accumulate("cumsum", _running_sum, 0, x, axis, exclusive, reverse)
+
+
+@composite(samples=RUNS)
+def cumprod(x: Node, /, axis: int = -1, exclusive: bool = False, reverse: bool = False) -> Node:
+    """The running product, with the options of `cumsum`. Its gradient is right at zeros."""
+    return _accumulate("cumprod", _running_product, 1, x, axis, exclusive, reverse)

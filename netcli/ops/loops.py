@@ -1,0 +1,154 @@
+"""`scan`: a loop whose body is compiled once, however long it runs. Its derivative is another."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from netcli import ops
+from netcli.graph import (
+    Node,
+    ShapeError,
+    as_node,
+    gradients,
+    substitute,
+    topological,
+    uniform,
+)
+from netcli.graph.forms import Loop, Part
+from netcli.graph.loops import Body, fresh_variable
+from netcli.graph.node import TUPLE
+from netcli.graph.stability import stabilised
+from netcli.graph.trees import flatten, unflatten
+from netcli.ops.declare import primitive
+from netcli.ops.gathering import positions
+from netcli.ops.promotion import as_nodes
+from netcli.ops.random import is_training, mix, next_key, random_stream
+
+# From the carries and one slice of each array, to the next carries and some outputs.
+Step = Callable[[list[Node], list[Node]], tuple[list[Node], list[Node]]]
+
+
+def _pull_back_loop(
+    cotangents: dict[int, Node], loop: Node, *inputs: Node, body: Body
+) -> Sequence[Node | None]:
+    """Run backwards, computing the body again from the carries that each iteration started with."""
+    count, sliced = len(body.carries), len(body.carries) + len(body.slices)
+    histories = [part(loop, count + _position(body.outputs, carry)) for carry in body.carries]
+    given = sorted(number for number in cotangents if number >= count)
+
+    def step(totals: list[Node], slices: list[Node]) -> tuple[list[Node], list[Node]]:
+        results = [*body.next_carries, *(body.results[number] for number in given)]
+        slopes = gradients(results, body.variables, [*totals[:count], *slices[sliced:]])
+        values = [*slices[:sliced], *inputs[sliced:]]
+        slopes = substitute(slopes, dict(zip(body.variables, values, strict=True)))
+        sums = [
+            a + b if a.is_float else a for a, b in zip(totals[count:], slopes[sliced:], strict=True)
+        ]
+        return slopes[:count] + sums, slopes[count:sliced]
+
+    zeros = [uniform(0, x.shape, x.dtype) for x in body.carries + body.shared]
+    first = [cotangents.get(number, zeros[number]) for number in range(count)] + zeros[count:]
+    arrays = [*histories, *inputs[count:sliced], *(cotangents[number] for number in given)]
+    totals, by_slices = repeat(step, first, arrays, body.length, not body.reverse)
+    return [*totals[:count], *by_slices, *totals[count:]]
+
+
+def _position(nodes: Sequence[Node], wanted: Node) -> int:
+    return next(number for number, node in enumerate(nodes) if node is wanted)
+
+
+@primitive(meaning=None, form=Loop(), pullback=_pull_back_loop)
+def _loop(*inputs: Node, body: Body) -> Node:
+    body.check(inputs)
+    return Node.of(_loop, inputs, (), TUPLE, body=body)
+
+
+@primitive(
+    meaning=lambda parts, number: parts[number],
+    form=Part(),
+    pullback=lambda cotangent, result, loop, number: [{number: cotangent}],  # type: ignore[list-item]
+)
+def _part(loop: Node, /, number: int) -> Node:
+    body: Body = loop.attributes["body"]
+    number = range(len(body.results))[number]
+    result = body.results[number]
+    shape = result.shape if number < len(body.carries) else (body.length, *result.shape)
+    return Node.of(_part, [loop], shape, result.dtype, number=number)
+
+
+part = _part
+
+
+def repeat(
+    step: Step, first: Sequence[Node], arrays: Sequence[Node], length: int, reverse: bool
+) -> tuple[list[Node], list[Node]]:
+    """The last carries and the stacked outputs."""
+    carries = [fresh_variable(x.shape, x.dtype) for x in first]
+    slices = [fresh_variable(x.shape[1:], x.dtype) for x in arrays]
+    next_carries, outputs = step(carries, slices)
+    for old, new in zip(carries, next_carries, strict=True):
+        if (old.shape, old.dtype) != (new.shape, new.dtype):
+            change = f"{old.dtype}{list(old.shape)} into {new.dtype}{list(new.shape)}"
+            raise ShapeError(f"scan needs a carry that keeps its type, but the step turns {change}")
+    if length == 0:
+        return list(first), [uniform(0, (0, *x.shape), x.dtype) for x in outputs]
+    # The carries are outputs too, for the derivative. The compiler drops what nothing reads.
+    results = stabilised([*next_carries, *outputs, *carries])
+    shared = {x: fresh_variable(x.shape, x.dtype) for x in _from_outside(results, carries + slices)}
+    closed, count = tuple(substitute(results, shared)), len(carries)
+    variables = tuple(carries), tuple(slices), tuple(shared.values())
+    body = Body(length, reverse, *variables, closed[:count], closed[count:])
+    loop = _loop(*first, *arrays, *shared, body=body)
+    parts = [part(loop, number) for number in range(count + len(outputs))]
+    return parts[:count], parts[count:]
+
+
+def _from_outside(results: Sequence[Node], variables: Sequence[Node]) -> list[Node]:
+    """What the body reads that is the same in every iteration, and so is computed before."""
+    changing, read = set(variables), list(results)
+    for node in topological(results):
+        if not changing.isdisjoint(node.inputs):
+            changing.add(node)
+            read += node.inputs
+    # A broadcast is free inside the loop, whereas outside it would be stored.
+    read = [x.inputs[0] if x.op is ops.broadcast_to else x for x in read]
+    return [x for x in dict.fromkeys(read) if x not in changing and x.op is not uniform]
+
+
+def scan(
+    step: Callable[[Any, Any], tuple[Any, Any]],
+    carry: Any,
+    xs: Any = None,
+    *,
+    length: int | None = None,
+    reverse: bool = False,
+) -> tuple[Any, Any]:
+    """Run `carry, y = step(carry, x)` for each `x` along the first axis of `xs`.
+
+    Returns the last carry and the stacked `y`s. Each of the three may be nested in tuples, lists
+    and dicts, or be None. Without `xs`, give a `length`.
+    """
+    (first, carry_structure), (arrays, xs_structure) = flatten(carry), flatten(xs)
+    arrays = [as_node(x) for x in arrays]
+    first = [x if isinstance(x, int) else as_nodes([x, *arrays])[0] for x in first]
+    lengths = {x.shape[:1] for x in arrays} | ({(length,)} if length is not None else set())
+    if len(lengths) != 1 or min(lengths) < (0,):
+        shapes = [x.shape for x in arrays]
+        raise ShapeError(f"scan needs one length, but got length={length} and the shapes {shapes}")
+    ((length,),) = lengths
+    keys = [] if (key := next_key()) is None else [mix(key, positions(length))]
+    structures = []
+
+    def flat_step(carries: list[Node], slices: list[Node]) -> tuple[list[Node], list[Node]]:
+        with random_stream(slices[-1] if keys else None, is_training()):
+            result = step(unflatten(carry_structure, carries), unflatten(xs_structure, slices))
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise TypeError("scan needs a step that returns a pair, (carry, y)")
+        (changed, structure), (outputs, output_structure) = map(flatten, result)
+        if structure != carry_structure:
+            raise TypeError("scan needs a step whose carry is nested like the first")
+        structures.append(output_structure)
+        changed = [as_node(new, [old]) for old, new in zip(carries, changed, strict=True)]
+        return changed, [as_node(output) for output in outputs]
+
+    last, stacked = repeat(flat_step, list(map(as_node, first)), arrays + keys, length, reverse)
+    return unflatten(carry_structure, last), unflatten(structures[0], stacked)

@@ -1,0 +1,125 @@
+"""Ops that bring values to a standard scale. Channels are the last axis."""
+
+import math
+
+from netcli import ops
+from netcli.graph import Node, Shape, ShapeError
+from netcli.graph.samples import Sample, nonzero, normal, positive
+from netcli.ops.arguments import Axes, need_matrices, some_axes
+from netcli.ops.declare import composite
+from netcli.ops.promotion import as_float
+from netcli.ops.statistics import centred
+
+
+def _over_root_mean_square(x: Node, axis: Axes, epsilon: float) -> Node:
+    return x * ops.rsqrt(ops.mean(x * x, axis, keepdims=True) + epsilon)
+
+
+def _standardised(x: Node, axis: Axes, epsilon: float) -> Node:
+    return _over_root_mean_square(centred(as_float(x), axis), axis, epsilon)
+
+
+def _laid_along(name: str, values: Node, shape: Shape, axes: tuple[int, ...]) -> Node:
+    """One value for each position along `axes`, or one for all, ready to broadcast."""
+    lengths = tuple(shape[axis] for axis in sorted(axes))
+    if values.shape not in (lengths, ()):
+        raise ShapeError(
+            f"{name} needs values of shape {lengths} for {shape}, but got {values.shape}"
+        )
+    spread = [length if axis in axes else 1 for axis, length in enumerate(shape)]
+    return ops.reshape(values, spread) if values.ndim else values
+
+
+def _affine(name: str, x: Node, scale: Node | None, bias: Node | None, axis: Axes = -1) -> Node:
+    axes = some_axes(name, axis, x.shape)
+    x = x if scale is None else x * _laid_along(name, scale, x.shape, axes)
+    return x if bias is None else x + _laid_along(name, bias, x.shape, axes)
+
+
+@composite(
+    samples=[
+        Sample(normal(4, 3, 19), normal(19), normal(19)),
+        Sample(normal(4, 3), normal(3), normal(3), mean=normal(3), variance=positive(3)),
+    ]
+)
+def batch_norm(
+    x: Node,
+    scale: Node,
+    bias: Node,
+    /,
+    mean: Node | None = None,
+    variance: Node | None = None,
+    epsilon: float = 1e-5,
+) -> Node:
+    """Standardise each channel by the given statistics, or else by the batch's."""
+    need_matrices("batch_norm", x.shape)
+    if mean is None and variance is None:
+        return _affine("batch_norm", _standardised(x, range(x.ndim - 1), epsilon), scale, bias)
+    if mean is None or variance is None:
+        raise ShapeError("batch_norm needs both a mean and a variance, or neither")
+    shifted = _affine("batch_norm", x, None, -mean)
+    return _affine(
+        "batch_norm",
+        _affine("batch_norm", shifted, ops.rsqrt(variance + epsilon), None),
+        scale,
+        bias,
+    )
+
+
+@composite(
+    samples=[Sample(normal(3, 19), normal(19), normal(19)), Sample(normal(2, 3, 4), axis=(1, 2))]
+)
+def layer_norm(
+    x: Node,
+    /,
+    scale: Node | None = None,
+    bias: Node | None = None,
+    axis: Axes = -1,
+    epsilon: float = 1e-5,
+) -> Node:
+    """`(x - mean) / sqrt(var + epsilon) * scale + bias`, along one axis or several."""
+    axes = some_axes("layer_norm", axis, x.shape)
+    return _affine("layer_norm", _standardised(x, axes, epsilon), scale, bias, axes)
+
+
+@composite(samples=[Sample(normal(2, 3, 4, 5), normal(5), normal(5)), Sample(normal(2, 6, 3))])
+def instance_norm(
+    x: Node, /, scale: Node | None = None, bias: Node | None = None, epsilon: float = 1e-5
+) -> Node:
+    """Standardise each channel of each sample over its positions."""
+    need_matrices("instance_norm", x.shape)
+    return _affine("instance_norm", _standardised(x, range(1, x.ndim - 1), epsilon), scale, bias)
+
+
+@composite(samples=[Sample(normal(2, 3, 4, 6), 2, normal(6), normal(6)), Sample(normal(3, 8), 2)])
+def group_norm(
+    x: Node,
+    /,
+    groups: int,
+    scale: Node | None = None,
+    bias: Node | None = None,
+    epsilon: float = 1e-5,
+) -> Node:
+    """Standardise each sample over its positions and each of `groups` runs of adjacent channels."""
+    need_matrices("group_norm", x.shape)
+    if groups < 1 or x.shape[-1] % groups:
+        raise ShapeError(f"group_norm cannot cut the channels of {x.shape} into {groups} groups")
+    grouped = ops.reshape(x, (x.shape[0], math.prod(x.shape[1:-1]), groups, x.shape[-1] // groups))
+    standard = ops.reshape(_standardised(grouped, (1, 3), epsilon), x.shape)
+    return _affine("group_norm", standard, scale, bias)
+
+
+@composite(samples=[Sample(normal(3, 19), normal(19)), Sample(normal(4, 2), axis=0)])
+def rms_norm(x: Node, /, scale: Node | None = None, axis: Axes = -1, epsilon: float = 1e-6) -> Node:
+    """`x / sqrt(mean(x**2) + epsilon) * scale`."""
+    axes = some_axes("rms_norm", axis, x.shape)
+    return _affine(
+        "rms_norm", _over_root_mean_square(as_float(x), axes, epsilon), scale, None, axes
+    )
+
+
+@composite(samples=[Sample(normal(3, 19)), Sample(nonzero(2, 3), axis=None, ord=1)])
+def normalize(x: Node, /, axis: Axes = -1, ord: float = 2, epsilon: float = 1e-12) -> Node:
+    """`x / maximum(norm(x), epsilon)`. With no axis, the whole array is one vector."""
+    axes = some_axes("normalize", axis, x.shape)
+    return x / ops.clip(ops.norm(x, axes, ord, keepdims=True), epsilon)

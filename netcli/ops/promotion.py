@@ -1,0 +1,46 @@
+"""Bringing operands to one dtype and one shape."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import DType, Node, ShapeError, as_node, default_float
+
+Operands = Literal["number", "float", "bool", "any"]
+
+
+def as_nodes(values: Sequence[Any]) -> list[Node]:
+    """`values` as nodes, Python's numbers taking their dtype from the arrays among them."""
+    typed = [as_node(x) for x in values if isinstance(x, Node | np.ndarray | np.generic)]
+    return [as_node(value, typed) for value in values]
+
+
+def promote(nodes: Sequence[Node], operands: Operands = "any") -> list[Node]:
+    """`nodes` in one dtype. Unlike in NumPy, an integer never widens a float."""
+    floats = [node.dtype for node in nodes if node.is_float]
+    dtype: DType = np.result_type(*(floats or [node.dtype for node in nodes]))
+    if operands == "bool":
+        dtype = np.dtype(bool)
+    elif operands == "float" and not floats:
+        dtype = default_float()
+    elif operands == "number" and dtype.itemsize == 1:
+        dtype = np.dtype(np.int64)
+    return [ops.astype(node, dtype) for node in nodes]
+
+
+def broadcast(name: str, nodes: Sequence[Node]) -> list[Node]:
+    """`nodes` in one shape, for the op called `name`."""
+    shapes = [node.shape for node in nodes]
+    if len(set(shapes)) == 1:
+        return list(nodes)
+    try:
+        shape = np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ShapeError(f"{name} cannot broadcast {' with '.join(map(str, shapes))}") from None
+    return [ops.broadcast_to(node, shape) for node in nodes]
+
+
+def as_float(x: Node) -> Node:
+    return promote([x], "float")[0]

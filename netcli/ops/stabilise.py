@@ -1,0 +1,99 @@
+"""Stable forms of formulas that overflow or cancel as written. Gradients follow the stable form."""
+
+from netcli import ops
+from netcli.graph import Node, uniform
+from netcli.graph.stability import stabilise
+
+
+def _is_one(node: Node) -> bool:
+    return node.op is uniform and node.attributes["value"] == 1
+
+
+@stabilise.rule(example=lambda x: ops.log(ops.sigmoid(x)))
+def log_of_sigmoid(node: Node) -> Node | None:
+    """A small probability rounds to zero, and its logarithm is then infinite."""
+    match node:
+        case Node(ops.log, [Node(ops.sigmoid, [x])]):
+            return -ops.softplus(-x)
+    return None
+
+
+@stabilise.rule(example=lambda x: ops.log(ops.softmax(x, axis=0)))
+def log_of_softmax(node: Node) -> Node | None:
+    """So does one of many."""
+    match node:
+        case Node(ops.log, [Node(ops.softmax, [logits], {"axis": axis})]):
+            return ops.log_softmax(logits, axis=axis)
+    return None
+
+
+@stabilise.rule(example=lambda x: ops.log(2 * ops.softmax(x)))
+def log_of_scaled_softmax(node: Node) -> Node | None:
+    """A weight does not save it."""
+    match node:
+        case Node(ops.log, [Node(ops.multiply, [a, b])]) if ops.softmax in (a.op, b.op):
+            return ops.log(a) + ops.log(b)
+    return None
+
+
+@stabilise.rule(example=lambda x: ops.log(1 + x * x))
+def log_of_one_plus(node: Node) -> Node | None:
+    """Adding 1 loses a small number."""
+    match node:
+        case Node(ops.log, [Node(ops.add, [a, b])]) if _is_one(a) or _is_one(b):
+            return ops.log1p(b if _is_one(a) else a)
+    return None
+
+
+@stabilise.rule(example=lambda x: ops.log(1 - ops.tanh(x)))
+def log_of_one_minus(node: Node) -> Node | None:
+    """So does taking it from 1."""
+    match node:
+        case Node(ops.log, [Node(ops.subtract, [one, x])]) if _is_one(one):
+            return ops.log1p(-x)
+    return None
+
+
+@stabilise.rule(example=lambda x: ops.exp(x) - 1)
+def exp_minus_one(node: Node) -> Node | None:
+    """Near 0 the difference is all rounding."""
+    match node:
+        case Node(ops.subtract, [Node(ops.exp, [x]), one]) if _is_one(one):
+            return ops.expm1(x)
+    return None
+
+
+@stabilise.rule(example=lambda x: 1 - ops.sigmoid(x))
+def one_minus_sigmoid(node: Node) -> Node | None:
+    """A large probability rounds to 1, and its complement is then 0."""
+    match node:
+        case Node(ops.subtract, [one, Node(ops.sigmoid, [x])]) if _is_one(one):
+            return ops.sigmoid(-x)
+    return None
+
+
+@stabilise.rule(example=lambda x: ops.log1p(ops.exp(x)))
+def log1p_of_exp(node: Node) -> Node | None:
+    """The exponential overflows long before the result does."""
+    match node:
+        case Node(ops.log1p, [Node(ops.exp, [x])]):
+            return ops.softplus(x)
+    return None
+
+
+@stabilise.rule(example=lambda x: ops.log1p(-ops.sigmoid(x)))
+def log1p_of_minus_sigmoid(node: Node) -> Node | None:
+    """The logarithm of a complement that has rounded to 0."""
+    match node:
+        case Node(ops.log1p, [Node(ops.negative, [Node(ops.sigmoid, [x])])]):
+            return -ops.softplus(x)
+    return None
+
+
+@stabilise.rule(example=lambda x: ops.negative(-x))
+def double_negation(node: Node) -> Node | None:
+    """The other rules leave these, and they would hide further patterns."""
+    match node:
+        case Node(ops.negative, [Node(ops.negative, [x])]):
+            return x
+    return None
