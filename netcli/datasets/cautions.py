@@ -20,9 +20,11 @@ from netcli.datasets.encoding import (
 from netcli.datasets.features import category_indices
 from netcli.datasets.numeric import GAP_MARKERS
 from netcli.datasets.sources import Rows
+from netcli.datasets.tensors import blurred_columns
 from netcli.errors import counted, listed
 
 LEAST_ROWS_FOR_AN_ID = 20  # in fewer rows, all values may differ by chance
+MOST_CHANNELS = 4  # red, green, blue and alpha
 
 _DOTTED_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
@@ -36,6 +38,8 @@ def about_unlabelled(rows: Rows, labelled: np.ndarray) -> Iterator[str]:
 
 def about_training(rows: Rows, training: np.ndarray, encoding: Encoding) -> Iterator[str]:
     if not isinstance(encoding.inputs, ColumnInputs) or not isinstance(rows.inputs, list):
+        yield from _about_rounding(rows)
+        yield from _about_channels(rows, encoding.shape)
         return
     constant = []
     for column, fitted in zip(rows.inputs, encoding.inputs.columns, strict=True):
@@ -98,6 +102,50 @@ def about_new_rows(rows: Rows, encoding: Encoding) -> Iterator[str]:
                     )
             elif not fitted.flagged and (gaps := int(np.isnan(column.numbers).sum())):
                 yield f"{file}: {name} is filled with the training mean in {counted(gaps, 'row')}"
+
+
+def about_reused_rows(split: str, rows: Rows) -> str:
+    return (
+        f"{Path(rows.file).name} holds the training rows, so the {split} scores say nothing about "
+        f"new data; hold rows out with a fraction, as in `{split}: 0.2`"
+    )
+
+
+def about_changed_rows(split: str, rows: Rows) -> str:
+    return (
+        f"{Path(rows.file).name} has changed since training, so these are not the {split} rows "
+        "that the run scored"
+    )
+
+
+def _about_rounding(rows: Rows) -> Iterator[str]:
+    cure = "subtract the mean and divide by the deviation before saving"
+    if isinstance(rows.inputs, list):
+        names = [quoted(c.name) for c in rows.inputs if blurred_columns(c.numbers[:, np.newaxis])]
+        cure += ", or remove `shape` to have that done for you"
+    elif rows.layout:
+        names = [f"column {rows.layout.inputs[i]}" for i in blurred_columns(rows.inputs)]
+    else:
+        names = [f"`x[..., {i}]`" for i in blurred_columns(rows.inputs)]
+    if names:
+        yield (
+            f"{Path(rows.file).name}: tensors are stored as float32, which rounds away variation "
+            f"in {listed(names, most=3)}; {cure}"
+        )
+
+
+def _about_channels(rows: Rows, shape: tuple[int, ...]) -> Iterator[str]:
+    if len(shape) != 3 or not shape[0] <= MOST_CHANNELS < min(shape[1:]):
+        return
+    channels, height, width = shape
+    if channels == 1:
+        cure = f"set `shape: [{height}, {width}, 1]`"
+    else:
+        cure = "reorder them before saving, as with `x.transpose(0, 2, 3, 1)`"
+    yield (
+        f"{Path(rows.file).name}: netcli reads images as height, width, channels, so rows of shape "
+        f"{list(shape)} have {width:,} channels; if their channels come first, {cure}"
+    )
 
 
 def _is_constant(column: Column, fitted: ColumnEncoding) -> bool:

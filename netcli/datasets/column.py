@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -81,13 +81,6 @@ class Column:
         words = self.words
         missing[words] = [text in wanted for text in self.spell(words)]
         return replace(self, numbers=np.where(missing, np.nan, self.numbers), missing=missing)
-
-    def relabelled(self, labels: Mapping[str, str]) -> "Column":
-        if not labels:
-            return self
-        renames = {canonical(old.strip()): new.strip() for old, new in labels.items()}
-        texts = [renames.get(canonical(text), text) for text in self.texts()]
-        return Column.of_texts(self.name, self.file, self.lines, texts)
 
 
 def parse_number(text: str) -> float:

@@ -29,7 +29,7 @@ class Dataset:
     validation: Split | None
     test: Split | None
     encoding: Encoding
-    fingerprint: str  # of the parsed training source
+    fingerprint: str  # by which `load_held_out` knows the sources again
     summary: list[tuple[str, str]]  # the lines that head a run
     columns: list[tuple[str, str, str]]  # name, type and encoding; empty for a tensor
     warnings: list[str]

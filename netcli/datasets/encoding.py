@@ -88,3 +88,4 @@ class Encoding(Stored):
     target: Annotated[ClassTarget | NumberTarget, Field(discriminator="kind")]
     layout: Layout | None  # None where inputs and targets came as separate arrays
     missing: tuple[str, ...]  # the user's own markers for a missing value
+    labels: dict[str, str] = {}  # the training source's, for any source with none of its own

@@ -4,9 +4,13 @@ import gzip
 import zlib
 from pathlib import Path
 
-from netcli.errors import Place, did_you_mean, input_error
+from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
 
 GZIP_MAGIC = b"\x1f\x8b"
+
+
+class MissingFileError(InputError):
+    """Told apart because its cure depends on who named the file."""
 
 
 def read_bytes(path: Path, named_at: Place | None) -> bytes:
@@ -17,7 +21,7 @@ def read_bytes(path: Path, named_at: Place | None) -> bytes:
         raise input_error(f"{path} is a folder", named_at, help="name a file in it") from None
     except FileNotFoundError:
         cure = did_you_mean(path.name, (sibling.name for sibling in path.parent.glob("*")))
-        raise input_error(f"{path} does not exist", named_at, help=cure) from None
+        raise MissingFileError(Problem(f"{path} does not exist", named_at, help=cure)) from None
     except OSError as error:
         raise input_error(f"cannot read {path}: {error.strerror}", named_at) from None
     if content.startswith(GZIP_MAGIC):

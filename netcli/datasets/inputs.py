@@ -54,6 +54,7 @@ def fit_encoding(
         target=target,
         layout=rows.layout or _layout_beside_arrays(data, locate, rows.file, math.prod(shape)),
         missing=data.missing,
+        labels=rows.labels,
     )
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from netcli.datasets import cautions
 from netcli.datasets.dataset import Dataset, Split
 from netcli.datasets.encoding import ClassTarget, Encoding
+from netcli.datasets.files import MissingFileError
+from netcli.datasets.fingerprint import Fingerprint, digest_arrays
 from netcli.datasets.inputs import encode_inputs, fit_encoding
 from netcli.datasets.layout import Locate, choose_layout, match_layout, nowhere
 from netcli.datasets.sources import Reader, Rows
@@ -27,6 +29,7 @@ from netcli.spec.data import DataSpec, RandomSource, Source
 Classes = tuple[str, ...] | None  # None for regression
 
 RANDOM_STREAMS = {"train": 101, "validation": 102, "test": 103}
+RESTORE_CURE = "restore the file, or name the rows to score with `--data`"
 
 
 def load_dataset(data: DataSpec, seed: int, locate: Locate) -> Dataset:
@@ -54,7 +57,7 @@ def load_dataset(data: DataSpec, seed: int, locate: Locate) -> Dataset:
     warnings += cautions.about_training(rows, parts["train"], encoding)
 
     splits = {"train": encoded.take(parts["train"])}
-    files = {}
+    files, digests = {}, {}
     for name, share in (("validation", data.validation), ("test", data.test)):
         if isinstance(share, Source):
             reader = _reader_for(encoding, data.root)
@@ -62,6 +65,11 @@ def load_dataset(data: DataSpec, seed: int, locate: Locate) -> Dataset:
             splits[name], new_warnings = _encode_new(other, encoding)
             files[name] = other.file
             warnings += new_warnings
+            if not isinstance(share, RandomSource):
+                digests[name] = _digest(splits[name])
+                is_same_file = Path(other.file).resolve() == Path(rows.file).resolve()
+                if is_same_file or np.array_equal(splits[name].inputs, encoded.inputs):
+                    warnings.append(cautions.about_reused_rows(name, other))
         elif share and len(parts[name]):
             splits[name] = encoded.take(parts[name])
         elif share:
@@ -73,7 +81,7 @@ def load_dataset(data: DataSpec, seed: int, locate: Locate) -> Dataset:
         validation=splits.get("validation"),
         test=splits.get("test"),
         encoding=encoding,
-        fingerprint=rows.fingerprint(),
+        fingerprint=str(Fingerprint(rows.fingerprint(), digests)),
         summary=summarise(rows, splits, files, encoding),
         columns=describe_columns(encoding),
         warnings=warnings,
@@ -84,18 +92,36 @@ def load_held_out(
     data: DataSpec, seed: int, encoding: Encoding, fingerprint: str
 ) -> tuple[str, Split, list[str]]:
     """A run's test split, or else its validation split: its name, its rows and any warnings."""
-    reader = _reader_for(encoding, data.root)
+    try:
+        return _find_held_out(data, seed, encoding, Fingerprint.parse(fingerprint))
+    except MissingFileError as error:
+        raise MissingFileError(replace(error.problems[0], help=RESTORE_CURE)) from None
+
+
+def load_source(source: Source, encoding: Encoding) -> tuple[Split, list[str]]:
+    """Every row of `source` that has a target, under a stored encoding, and any warnings."""
+    rows = _reader_for(encoding, Path()).read(source, (0, RANDOM_STREAMS["test"]), nowhere)
+    return _encode_new(rows, encoding)
+
+
+def _find_held_out(
+    data: DataSpec, seed: int, encoding: Encoding, fingerprint: Fingerprint
+) -> tuple[str, Split, list[str]]:
     for name, share in (("test", data.test), ("validation", data.validation)):
         if isinstance(share, Source):
+            reader = _reader_for(encoding, data.root)
             rows = reader.read(share, (seed, RANDOM_STREAMS[name]), nowhere)
-            return name, *_encode_new(rows, encoding)
+            split, warnings = _encode_new(rows, encoding)
+            if name in fingerprint.held_out and fingerprint.held_out[name] != _digest(split):
+                warnings.append(cautions.about_changed_rows(name, rows))
+            return name, split, warnings
         if share:
             rows = _read_training_source(data, seed, nowhere)
-            if rows.fingerprint() != fingerprint:
+            if rows.fingerprint() != fingerprint.train:
                 raise input_error(
                     f"these data have changed since training, so the {name} rows cannot be found",
                     Place(rows.file),
-                    help="restore the file, or name the rows to score with `--data`",
+                    help=RESTORE_CURE,
                 )
             rows, warnings = _labelled(rows, _classes_of(encoding))
             if len(part := _split(rows, _classes_of(encoding), data, seed)[name]):
@@ -104,12 +130,6 @@ def load_held_out(
         "this run has neither test nor validation rows",
         help="name the rows to score with `--data`",
     )
-
-
-def load_source(source: Source, encoding: Encoding) -> tuple[Split, list[str]]:
-    """Every row of `source` that has a target, under a stored encoding, and any warnings."""
-    rows = _reader_for(encoding, Path()).read(source, (0, RANDOM_STREAMS["test"]), nowhere)
-    return _encode_new(rows, encoding)
 
 
 def _read_training_source(data: DataSpec, seed: int, locate: Locate) -> Rows:
@@ -122,7 +142,7 @@ def _read_training_source(data: DataSpec, seed: int, locate: Locate) -> Rows:
 def _reader_for(encoding: Encoding, root: Path) -> Reader:
     layout = encoding.layout
     names = {layout.header[layout.target]} if layout and layout.header else set()
-    return Reader(root, encoding.missing, names, partial(match_layout, layout))
+    return Reader(root, encoding.missing, names, partial(match_layout, layout), encoding.labels)
 
 
 def _classes_of(encoding: Encoding) -> Classes:
@@ -131,7 +151,7 @@ def _classes_of(encoding: Encoding) -> Classes:
 
 def _labelled(rows: Rows, classes: Classes) -> tuple[Rows, list[str]]:
     labelled = labelled_rows(rows.target, classes)
-    warnings = list(cautions.about_unlabelled(rows, labelled))
+    warnings = [*rows.warnings, *cautions.about_unlabelled(rows, labelled)]
     return rows if len(labelled) == len(rows) else rows.take(labelled), warnings
 
 
@@ -150,6 +170,11 @@ def _encode(rows: Rows, encoding: Encoding) -> Split:
 def _encode_new(rows: Rows, encoding: Encoding) -> tuple[Split, list[str]]:
     rows, warnings = _labelled(rows, _classes_of(encoding))
     return _encode(rows, encoding), [*warnings, *cautions.about_new_rows(rows, encoding)]
+
+
+def _digest(split: Split) -> str:
+    """Of the rows as the model sees them, so that an unused column makes no difference."""
+    return digest_arrays(split.inputs, split.targets)
 
 
 def _with_one_dtype(splits: dict[str, Split]) -> dict[str, Split]:

@@ -1,9 +1,9 @@
 """Any source to rows: inputs and a target, not yet encoded."""
 
-import hashlib
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,8 @@ from netcli.datasets import arrays
 from netcli.datasets.column import Column
 from netcli.datasets.encoding import Layout
 from netcli.datasets.files import read_bytes
+from netcli.datasets.fingerprint import digest, digest_arrays
+from netcli.datasets.labels import about_unmatched, relabelled
 from netcli.datasets.layout import Header, Locate, column_name
 from netcli.errors import Place, counted, input_error
 from netcli.spec.data import FileSource, PairSource, RandomRows, RandomSource, Source
@@ -28,6 +30,8 @@ class Rows:
     target: Column
     layout: Layout | None
     fingerprint: Callable[[], str]  # of the whole source; only the training source needs it
+    labels: dict[str, str] = field(default_factory=dict)  # those that renamed the target
+    warnings: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.target)
@@ -47,6 +51,7 @@ class Reader:
     missing: tuple[str, ...]
     expected_names: Collection[str]
     lay_out: Callable[[str, Header, int], Layout]  # from a table's file, header and width
+    labels: dict[str, str] = field(default_factory=dict)  # for a source with none of its own
 
     def read(self, source: Source, seed: tuple[int, int], locate: Locate) -> Rows:
         """`locate` finds the source's own keys, and `seed` is for a random source."""
@@ -58,7 +63,14 @@ class Reader:
             rows = self._read_file(
                 source.model_copy(update={"path": self.root / source.path}), locate
             )
-        return replace(rows, target=rows.target.relabelled(source.labels).without(self.missing))
+        labels = self.labels if source.labels is None else source.labels
+        return replace(
+            rows,
+            target=relabelled(rows.target, labels).without(self.missing),
+            labels=labels,
+            # Inherited labels were written for another file, so they need not all occur here.
+            warnings=tuple(about_unmatched(rows.target, source.labels or {})),
+        )
 
     def _read_pair(self, source: PairSource, locate: Locate) -> Rows:
         def read(path: Path, key: str) -> tuple[np.ndarray, str]:
@@ -94,7 +106,7 @@ class Reader:
         layout = self.lay_out(table.file, table.header, table.width)
         *inputs, target = table.columns([*layout.inputs, layout.target])
         inputs = [column.without(self.missing) for column in inputs]
-        return Rows(table.file, inputs, target, layout, lambda: _digest(table.content()))
+        return Rows(table.file, inputs, target, layout, lambda: digest(table.content()))
 
     def _read_matrix(self, matrix: np.ndarray, file: str) -> Rows:
         """A lone array, one of whose columns is the target."""
@@ -114,11 +126,7 @@ class Reader:
 def _array_rows(inputs: np.ndarray, targets: np.ndarray, file: str, targets_file: str) -> Rows:
     inputs = arrays.checked_inputs(inputs, file)
     targets = arrays.checked_targets(targets, len(inputs), targets_file)
-
-    def fingerprint() -> str:
-        form = f"{inputs.dtype.str} {inputs.shape} {targets.dtype.str}"
-        return _digest(form.encode(), np.ascontiguousarray(inputs).data, targets.tobytes())
-
+    fingerprint = partial(digest_arrays, inputs, targets)
     return Rows(file, inputs, Column.of_array("y", targets_file, targets), None, fingerprint)
 
 
@@ -142,10 +150,3 @@ def _random_rows(spec: RandomRows, seed: tuple[int, int], locate: Locate) -> Row
     else:
         targets = generator.standard_normal(spec.rows)
     return _array_rows(inputs, targets, "random", "random")
-
-
-def _digest(*parts: bytes | memoryview) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return digest.hexdigest()

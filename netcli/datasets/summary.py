@@ -52,11 +52,19 @@ def describe_columns(encoding: Encoding) -> list[tuple[str, str, str]]:
 def _target(target: ClassTarget | NumberTarget) -> str:
     if isinstance(target, NumberTarget):
         return f"{target.name}, a number (regression): {_moments(target)}"
-    ranked = sorted(zip(target.classes, target.frequencies, strict=True), key=lambda pair: -pair[1])
-    shown = [f"{label} {_percent(share)}" for label, share in ranked[:MOST_CLASSES_SHOWN]]
+    return f"{target.name}, {len(target.classes):,} classes: {_classes(target)}"
+
+
+def _classes(target: ClassTarget) -> str:
+    """Commonest first. Shares that print alike keep the classes' own order."""
+    percents = [round(100 * share) if share >= 0.01 else 0 for share in target.frequencies]
+    if len(set(percents)) == 1:
+        return f"{listed(target.classes, most=MOST_CLASSES_SHOWN)} ({_percent(percents[0])} each)"
+    ranked = sorted(zip(target.classes, percents, strict=True), key=lambda pair: -pair[1])
+    shown = [f"{label} {_percent(percent)}" for label, percent in ranked[:MOST_CLASSES_SHOWN]]
     if len(ranked) > len(shown):
         shown.append(f"and {len(ranked) - len(shown):,} more")
-    return f"{target.name}, {len(ranked):,} classes: {', '.join(shown)}"
+    return ", ".join(shown)
 
 
 def _inputs(encoding: Encoding) -> str:
@@ -107,5 +115,5 @@ def _moments(fitted: NumberColumn | NumberTarget) -> str:
     return f"mean {mean}, standard deviation {std}"
 
 
-def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.01 else "<1%"
+def _percent(percent: int) -> str:
+    return f"{percent}%" if percent else "<1%"

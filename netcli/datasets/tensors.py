@@ -10,6 +10,8 @@ from netcli.datasets.numeric import read_numbers
 from netcli.errors import Place, input_error
 
 BYTE_DIVISOR = 255.0
+MOST_ROUNDING = 0.01  # as a share of a column's range
+FLOAT64_NOISE = 1e-13  # values relatively closer than this differ by earlier rounding alone
 
 
 def as_tensor(inputs: np.ndarray | Sequence[Column]) -> np.ndarray:
@@ -20,6 +22,23 @@ def as_tensor(inputs: np.ndarray | Sequence[Column]) -> np.ndarray:
         inputs = np.array([_complete_numbers(column) for column in inputs], dtype=np.float32).T
         is_bytes = np.array_equal(inputs, inputs.clip(0, 255).astype(np.uint8))
     return np.require(inputs, np.uint8 if is_bytes else np.float32, ["C", "W"])
+
+
+def blurred_columns(values: np.ndarray) -> list[int]:
+    """The places along the last axis whose variation is lost, or nearly, in float32."""
+    if np.can_cast(values.dtype, np.float32):
+        return []
+    others = tuple(range(values.ndim - 1))
+    low, high = values.min(axis=others), values.max(axis=others)
+    spread = high.astype(np.float64) - low
+    size = np.maximum(np.abs(low), np.abs(high))
+    varies = spread > FLOAT64_NOISE * size if values.dtype.kind == "f" else low != high
+    # The gap between float32 values bounds the error, and spares most columns a second pass.
+    with np.errstate(over="ignore"):
+        is_suspect = varies & (np.spacing(size.astype(np.float32)) > MOST_ROUNDING * spread)
+    suspects = values[..., is_suspect]
+    errors = np.abs(suspects - suspects.astype(np.float32)).max(axis=others)
+    return list(np.flatnonzero(is_suspect)[errors >= MOST_ROUNDING * spread[is_suspect]].tolist())
 
 
 def natural_shape(tensor: np.ndarray) -> tuple[int, ...]:

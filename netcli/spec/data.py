@@ -1,5 +1,6 @@
 """The `data` section: where the rows come from, and how they are split and read."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,13 +11,18 @@ from pydantic import (
     PlainValidator,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     model_validator,
 )
 
-from netcli.spec.section import Column, FilePath, Label, OneOrMore, Section
+from netcli.spec.section import Column, FilePath, Label, Mistake, OneOrMore, Section
 
 Shape = Annotated[tuple[PositiveInt, ...], OneOrMore, Field(min_length=1, max_length=8)]
 Columns = Annotated[tuple[Column, ...], OneOrMore]
+Labels = dict[str, Label] | None  # None takes the training source's, and `{}` renames nothing
+
+_FRACTION = re.compile(r"0|0?[.,][0-9]+")
+_PERCENTAGE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *%")
 
 
 class FileSource(Section):
@@ -28,7 +34,7 @@ class FileSource(Section):
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     header: bool | None = None
     skip: NonNegativeInt = 0
-    labels: dict[str, Label] = Field(default_factory=dict)
+    labels: Labels = None
 
 
 class PairSource(Section):
@@ -38,7 +44,7 @@ class PairSource(Section):
 
     inputs: FilePath
     targets: FilePath
-    labels: dict[str, Label] = Field(default_factory=dict)
+    labels: Labels = None
 
 
 class RandomRows(Section):
@@ -73,7 +79,28 @@ def parse_source(value: Any) -> Source:
     return FileSource.model_validate(value)
 
 
-def _parse_share(value: Any) -> Source | float:
+def _fraction_meant(text: str) -> float | None:
+    """The fraction behind text such as `none` or `20%`, or None for a likely file name."""
+    if text in ("", "false", "no", "none", "null", "off"):
+        return 0.0
+    if text in ("on", "true", "yes"):
+        return 0.1
+    if percentage := _PERCENTAGE.fullmatch(text):
+        return float(percentage[1]) / 100
+    return float(text.replace(",", ".")) if _FRACTION.fullmatch(text) else None
+
+
+def _parse_share(value: Any, info: ValidationInfo) -> Source | float:
+    if isinstance(value, str) and (meant := _fraction_meant(value.strip().lower())) is not None:
+        key = info.field_name
+        if meant:
+            cure = f"write a plain number below 1, as in `{key}: {meant if meant < 1 else 0.2:g}`"
+        else:
+            cure = f"to have no {key} rows, write `{key}: 0`"
+        raise Mistake(
+            f"`{key}` must be a file or a fraction of the rows, but is the text `{value}`",
+            help=cure,
+        )
     if not isinstance(value, int | float):
         return parse_source(value)
     if not 0 <= value < 1:

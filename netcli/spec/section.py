@@ -1,5 +1,6 @@
 """What every part of the spec shares: closed sets of keys, and the types of written values."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -52,6 +53,17 @@ def _written_text(value: Any) -> Any:
     return str(value) if isinstance(value, int) else value
 
 
+def _label(value: Any) -> Any:
+    if value is None or isinstance(value, dict | list):
+        reading = "a list" if isinstance(value, list) else "a mapping"
+        reading, example = ("no value", "null") if value is None else (reading, "?")
+        raise Mistake(
+            f"expected text here, but YAML reads this as {reading}",
+            help=f'put the text in quotes, as in `"{example}"`',
+        )
+    return _written_text(value)
+
+
 def _column(value: Any) -> Any:
     if not isinstance(value, int | str | Number):
         raise ValueError("must be a column's name or position")
@@ -61,7 +73,9 @@ def _column(value: Any) -> Any:
 def _path(value: Any) -> Any:
     if not isinstance(text := _written_text(value), str | Path) or "\0" in str(text):
         raise ValueError("must be a path")
-    path = Path(text).expanduser()
+    path = Path(text)
+    with suppress(RuntimeError):  # no such user: `~$book.csv` is an ordinary name
+        path = path.expanduser()
     return path.absolute() if isinstance(value, Typed) else path
 
 
@@ -69,7 +83,7 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Label = Annotated[str, BeforeValidator(_written_text)]
+Label = Annotated[str, BeforeValidator(_label)]
 Column = Annotated[int | str, BeforeValidator(_column)]  # an integer is a position
 FilePath = Annotated[Path, BeforeValidator(_path)]
 OneOrMore = BeforeValidator(_as_list)

@@ -32,7 +32,8 @@ def many_rows():
 
 
 def test_the_stored_form_of_an_encoding_does_not_change():
-    assert load(write(TRAIN), target="y").encoding.model_dump(mode="json") == json.loads(STORED)
+    encoding = load({"path": write(TRAIN), "labels": {"r": "q"}}, target="y").encoding
+    assert encoding.model_dump(mode="json") == json.loads(STORED) | {"labels": {"r": "q"}}
 
 
 @pytest.mark.parametrize(
@@ -96,10 +97,11 @@ def test_the_test_file_has_no_effect_on_training():
 def test_held_out_rows_are_found_again(keys, name):
     keys = {"target": "y", "root": Path.cwd(), **keys}
     dataset = load(many_rows(), 5, **keys)
-    found, split, _ = load_held_out(
+    found, split, warnings = load_held_out(
         spec("train.csv", **keys), 5, dataset.encoding, dataset.fingerprint
     )
     assert found == name
+    assert not any("changed" in warning for warning in warnings)
     assert_same_rows(split, getattr(dataset, name))
 
 
@@ -119,6 +121,62 @@ def test_rows_that_cannot_be_found_again_are_refused(test, words):
         load_held_out(
             spec("train.csv", target="y", test=test), 0, dataset.encoding, dataset.fingerprint
         )
+
+
+@pytest.mark.parametrize("name", ["validation", "test"])
+@pytest.mark.parametrize(
+    ("text", "has_changed"),
+    [
+        ("y;b;a;note\r\nq;Lima;7.0;new\r\n", False),
+        ("a,b,y\n8,Lima,q\n", True),
+        ("a,b,y\n7,Lima,p\n", True),
+        ("a,b,y\n7,Lima,q\n7,Lima,q\n", True),
+    ],
+)
+def test_a_held_out_file_whose_rows_have_changed_is_pointed_out(name, text, has_changed):
+    keys = {"target": "y", name: write("a,b,y\n7,Lima,q\n", "new.csv")}
+    dataset = load(write(TRAIN), **keys)
+    write(text, "new.csv")
+    *_, warnings = load_held_out(
+        spec("train.csv", **keys), 0, dataset.encoding, dataset.fingerprint
+    )
+    warning = (
+        f"new.csv has changed since training, so these are not the {name} rows that the run scored"
+    )
+    assert warnings == [warning] * has_changed
+
+
+def test_a_fingerprint_of_the_training_source_alone_still_serves():
+    dataset = load(write(TRAIN), target="y")
+    data = spec("train.csv", target="y", test=write("a,b,y\n7,Lima,q\n", "new.csv"))
+    assert load_held_out(data, 0, dataset.encoding, dataset.fingerprint)[2] == []
+
+
+@pytest.mark.parametrize("name", ["validation", "test"])
+@pytest.mark.parametrize(
+    ("make", "is_reused"),
+    [
+        (lambda: "train.csv", True),
+        (lambda: {"path": "train.csv", "skip": 2, "header": False}, True),
+        (lambda: write("y,a,b\np,1,Oslo\nq,5,Lima\n", "copy.csv"), True),
+        (lambda: write(TRAIN.replace("5", "6"), "other.csv"), False),
+    ],
+)
+def test_holding_out_the_training_rows_is_pointed_out(name, make, is_reused):
+    warnings = load(write(TRAIN), target="y", **{name: make()}).warnings
+    assert any(f"training rows, so the {name} scores" in text for text in warnings) == is_reused
+
+
+@pytest.mark.parametrize(("test", "file"), [(0.2, "train.csv"), ("test.csv", "test.csv")])
+def test_a_file_that_has_gone_suggests_naming_the_data(test, file):
+    table("x,y", [(1, "p")], "test.csv")
+    dataset = load(many_rows(), target="y", test=test)
+    Path(file).unlink()
+    with pytest.raises(InputError, match=f"{file} does not exist") as caught:
+        load_held_out(
+            spec("train.csv", target="y", test=test), 0, dataset.encoding, dataset.fingerprint
+        )
+    assert "`--data`" in caught.value.problems[0].help
 
 
 def test_tables_and_arrays_that_cannot_stand_for_each_other_are_refused():

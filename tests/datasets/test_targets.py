@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from netcli.datasets import NumberTarget
+from netcli.datasets import Encoding, NumberTarget, load_source
+from netcli.spec.data import parse_source
 from tests.datasets.support import labels, load, refusal, table
 
 
@@ -104,3 +105,46 @@ def test_labels_that_training_never_saw_are_named_and_can_be_mapped():
 
     dataset = load(train, target="y", test={"path": test, "labels": {"high.": "high"}})
     assert labels(dataset.test, dataset.encoding) == ["low", "high"]
+
+
+@pytest.mark.parametrize(
+    ("renames", "own", "expected"),
+    [
+        ({"p": "q", "q": "p"}, {}, ["q", "p", "r"]),
+        ({"r": "p"}, {}, ["p", "q", "p"]),
+        ({"p": "q", "q": "p"}, {"labels": {"r": "p"}}, ["p", "q", "p"]),
+        ({"p": "q", "q": "p"}, {"labels": {}}, ["p", "q", "r"]),
+    ],
+)
+def test_training_labels_apply_to_a_source_with_none_of_its_own(renames, own, expected):
+    source = {"path": with_targets("pqr")}
+    dataset = load(source | {"labels": renames}, target="y", test=source | own)
+    stored = Encoding.model_validate_json(dataset.encoding.model_dump_json())
+    later, _ = load_source(parse_source(source | own), stored)
+    assert labels(dataset.test, stored) == labels(later, stored) == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "cure"), [("Adelei", "did you mean `Adelie`?"), ("Emperor", "it has `7` and `Adelie`")]
+)
+def test_a_labels_key_that_matches_nothing_is_pointed_out_for_its_own_file(key, cure):
+    path = with_targets(["Adelie", "Adelie", "7", "7"])
+    train = {"path": path, "labels": {key: "A", "7.0": "B"}}
+    dataset = load(train, target="y", test=with_targets(["Adelie"], "test.csv"))
+    assert dataset.warnings == [
+        f"train.csv: `labels` renames `{key}`, which `y` does not have; {cure}"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "line"),
+    [
+        ([100, 101, 99, 100], "4 classes: 0, 1, 2 and 3 (25% each)"),
+        ([99, 200, 101], "3 classes: 1 50%, 0 25%, 2 25%"),
+        ([1, 2, 397], "3 classes: 2 99%, 0 <1%, 1 <1%"),
+        ([2] * 20, "20 classes: 0, 1, 2, 3, 4, 5, 6, 7, 8, 9 and 10 more (5% each)"),
+    ],
+)
+def test_classes_whose_shares_print_alike_keep_their_order(sizes, line):
+    dataset = load(with_targets(np.repeat(range(len(sizes)), sizes)), target="y")
+    assert ("target", f"y, {line}") in dataset.summary

@@ -94,6 +94,60 @@ def test_a_table_beyond_bytes_is_float32_and_not_standardised(offset):
     np.testing.assert_array_equal(dataset.test.inputs, images, strict=True)
 
 
+STEPS = np.arange(50)
+CLOSE = np.column_stack([STEPS % 2, STEPS / 7, 1e9 + STEPS])
+
+
+@pytest.mark.parametrize(
+    ("make", "keys", "words"),
+    [
+        (lambda: npz(x=CLOSE, y=STEPS % 2), {}, "in `x[..., 2]`; subtract the mean"),
+        (lambda: npz(x=CLOSE.reshape(10, 5, 3), y=STEPS[:10] % 2), {}, "in `x[..., 2]`;"),
+        (lambda: npz(x=10**18 + STEPS, y=STEPS % 2), {}, "in `x[..., 0]`;"),
+        (lambda: npz(x=1e-50 * STEPS, y=STEPS % 2), {}, "in `x[..., 0]`;"),
+        (lambda: write(npy(CLOSE), "data.npy"), {"target": 0}, "in column 2;"),
+        (lambda: table("y,a,time", CLOSE), {"target": 0, "shape": 2}, "in `time`;"),
+    ],
+)
+def test_variation_that_float32_loses_is_pointed_out(make, keys, words):
+    (warning,) = load(make(), **keys).warnings
+    assert words in warning
+
+
+@pytest.mark.parametrize(
+    "x",
+    [STEPS / 7, 1e9 + 1e4 * STEPS, 2**24 - STEPS, np.full(50, 1e9 + 1), (0.3 + STEPS) - STEPS],
+    ids=["small", "wide", "exact", "constant", "constant but for noise"],
+)
+def test_harmless_rounding_is_not_pointed_out(x):
+    assert load(npz(x=x, y=STEPS % 2)).warnings == []
+
+
+def test_table_numbers_and_targets_are_standardised_before_they_are_rounded():
+    values = 1e9 + STEPS
+    from_table = load(table("x,y", zip(values, values, strict=True)), target="y").train
+    from_array = load(npz(x=STEPS, y=values)).train
+    for found in (from_table.inputs, from_table.targets, from_array.targets):
+        np.testing.assert_allclose(np.sort(found.ravel()), (STEPS - 24.5) / STEPS.std(), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("row", "keys", "cure"),
+    [
+        ((3, 32, 32), {}, "x.transpose(0, 2, 3, 1)"),
+        ((1, 28, 20), {}, "`shape: [28, 20, 1]`"),
+        ((1, 28, 20), {"shape": [28, 20, 1]}, None),
+        ((3, 32, 32), {"shape": 3072}, None),
+        ((32, 32, 3), {}, None),
+        ((3, 32), {}, None),
+    ],
+)
+def test_images_with_channels_first_are_pointed_out(row, keys, cure):
+    warnings = load(npz(x=np.zeros((4, *row), np.uint8), y=[0, 1, 0, 1]), **keys).warnings
+    found = ["height, width, channels" in text and cure in text for text in warnings]
+    assert found == ([True] if cure else [])
+
+
 def test_splits_share_one_dtype_and_a_change_of_it_is_pointed_out():
     dataset = load(npz(x=IMAGES, y=DIGITS), test=npz("test.npz", x=IMAGES / 255, y=DIGITS))
     assert dataset.train.inputs.dtype == dataset.test.inputs.dtype == np.float32

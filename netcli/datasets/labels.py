@@ -1,0 +1,31 @@
+"""A source's `labels`, which rename the values of its target."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from netcli.datasets.column import Column, canonical, in_order, quoted
+from netcli.errors import did_you_mean, listed
+
+
+def relabelled(target: Column, labels: Mapping[str, str]) -> Column:
+    if not labels:
+        return target
+    renames = {canonical(old.strip()): new.strip() for old, new in labels.items()}
+    texts = [renames.get(canonical(text), text) for text in target.texts()]
+    return Column.of_texts(target.name, target.file, target.lines, texts)
+
+
+def about_unmatched(target: Column, labels: Mapping[str, str]) -> Iterator[str]:
+    """A warning for each key of `labels` that renames nothing."""
+    if not labels:
+        return
+    written = set(target.texts())
+    found = set(map(canonical, written))
+    for old in labels:
+        if canonical(old.strip()) not in found:
+            values = in_order(written - {""})
+            cure = did_you_mean(old, values) or f"it has {listed(map(quoted, values), most=5)}"
+            yield (
+                f"{Path(target.file).name}: `labels` renames {quoted(old)}, which "
+                f"{quoted(target.name)} does not have; {cure}"
+            )
