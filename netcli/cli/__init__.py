@@ -32,6 +32,10 @@ class _Commands(click.Group):
         except MemoryError as error:
             cure = "use a smaller model or batch_size; `netcli check` shows what training needs"
             print_problems([Problem(f"there is not enough memory. {error}", help=cure)])
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            print_problems([Problem(str(error))])
         except KeyboardInterrupt:
             note("Interrupted.")
             sys.exit(INTERRUPTED)

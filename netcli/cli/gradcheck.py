@@ -12,7 +12,7 @@ import click
 
 from netcli.cli import options
 from netcli.cli.printing import FAILED, print_json, table
-from netcli.errors import InputError, Problem, counted, did_you_mean, input_error, listed
+from netcli.errors import InputError, Problem, counted, did_you_mean, input_error
 
 if TYPE_CHECKING:
     from netcli.gradcheck import Case, Result, Settings
@@ -124,7 +124,7 @@ def _cases(names: tuple[str, ...], shapes: list[tuple[int, ...]]) -> list[Case]:
         Problem(
             f"{name} has no gradient to check" if name in registry else f"there is no op `{name}`",
             help=did_you_mean(name, differentiable)
-            or f"choose from {listed(differentiable, most=200)}",
+            or "`netcli ops` lists the ops; layers are made of them",
         )
         for name in names
         if name not in differentiable

@@ -25,6 +25,7 @@ from netcli.errors import Problem, counted
 
 if TYPE_CHECKING:
     from netcli.training.loop import Epoch, Loop
+    from netcli.training.scoring import Score
 
 
 @click.command(epilog="Example: netcli train configs/penguins.yaml --set train.epochs=20")
@@ -72,6 +73,10 @@ def train(
         place = loaded.document.key_place("train", "optimizer")
         print_problems([Problem(f"training diverged: {error}", place, help=cure)])
         sys.exit(FAILED)
+    except KeyboardInterrupt:
+        if loop.folder.has_checkpoint:
+            note(f"The finished epochs are saved in {loop.folder.path}.")
+        raise
     _report(loop, as_json)
 
 
@@ -109,6 +114,7 @@ def _report(loop: Loop, as_json: bool) -> None:
     if loop.trainer.steps_done < loop.steps:
         wait = counted(loop.settings.early_stopping or 0, "epoch")
         note(f"Stopped early: the validation {loop.settings.monitor} had not improved for {wait}.")
+    warn(_doubts(loop, scores))
     if as_json:
         print_json(
             {
@@ -127,4 +133,13 @@ def _report(loop: Loop, as_json: bool) -> None:
         which = "best" if loop.best.validation else "last"
         click.echo(f"Scores at the {which} epoch, {loop.best.number}. ", nl=False)
         click.echo(f"{baseline_summary(project.dataset.encoding)}\n{score_table(scores)}\n")
-    click.echo(f"Saved to {loop.folder.path}. Next:\n  netcli eval {folder} --data NEW.csv")
+    click.echo(f"Saved to {loop.folder.path}. Next:\n  netcli eval {folder} --data NEW_FILE")
+
+
+def _doubts(loop: Loop, scores: dict[str, Score]) -> list[str]:
+    score = scores.get("validation")
+    if not score or score.metrics["loss"] < score.baseline["loss"]:
+        return []
+    is_improving = loop.best is not None and loop.best.number == loop.epochs
+    cure = "train for longer" if is_improving else "check the target and the learning rate"
+    return [f"the validation loss is no better than the baseline's; {cure}"]

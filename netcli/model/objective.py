@@ -11,6 +11,8 @@ from netcli.spec import Config
 
 Target = ClassTarget | NumberTarget
 
+_BOUNDED = (ops.relu, ops.elu, ops.gelu, ops.silu, ops.sigmoid, ops.softplus, ops.tanh)
+
 
 def outputs_for(target: Target) -> int:
     return len(target.classes) if isinstance(target, ClassTarget) else 1
@@ -63,3 +65,11 @@ def _check_output(config: Config, target: Target, layers: Sequence[Layer]) -> No
     if not any(layer.parameters for layer in layers):
         place = config.document.key_place("model")
         raise input_error("the model has no weights to train", place, help="end it with `head`")
+
+
+def output_warnings(target: Target, last: Layer) -> list[str]:
+    """An activation at the end keeps the output from values that the loss needs."""
+    if (op := last.output.op) not in _BOUNDED:
+        return []
+    need = "raw logits" if isinstance(target, ClassTarget) else "a standardised number, of any sign"
+    return [f"{last.name} ends the model in {op.name}, but the loss takes {need}; remove it"]

@@ -3,7 +3,7 @@
 import inspect
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field
 
 from netcli import ops
 from netcli.graph import Node, Op, ShapeError, registry
@@ -25,13 +25,14 @@ ActivationName = Literal[
     "softmax",
     "log_softmax",
 ]
-Pair = PositiveInt | tuple[PositiveInt, PositiveInt]
+Length = Annotated[int, Field(gt=0, le=10_000_000)]
+Pair = Length | tuple[Length, Length]
 
 Activation = Annotated[ActivationName, Doc("Applied after the bias.")]
 Bias = Annotated[bool, Doc("Whether to learn an offset.")]
 Init = Annotated[InitialiserName, Doc("How the weights start.")]
 Padding = Annotated[
-    Literal["valid", "same"] | NonNegativeInt,
+    Literal["valid", "same"] | Annotated[int, Field(ge=0, le=10_000)],
     Doc("`valid` adds none, `same` keeps the size at stride 1, and a number adds cells all round."),
 ]
 
@@ -46,10 +47,9 @@ class InputShapeError(ShapeError):
 
 def _need_images(x: Node) -> None:
     if x.ndim != 4:
-        raise InputShapeError(
-            "(height, width, channels)",
-            "put it before any `flatten`; for flat data, set `data.shape`, such as [28, 28, 1]",
-        )
+        shape = [*x.shape[1:], 1] if x.ndim == 3 else [28, 28, 1]
+        cure = f"give the data that shape, as in `shape: {shape}`, and put any `flatten` later"
+        raise InputShapeError("(height, width, channels)", cure)
 
 
 def _finish(scope: Scope, output: Node, bias: bool, activation: ActivationName) -> Node:
@@ -64,7 +64,7 @@ def dense(
     scope: Scope,
     x: Node,
     /,
-    units: Annotated[PositiveInt, Doc("Width of the output.")],
+    units: Annotated[Length, Doc("Width of the output.")],
     activation: Activation = "identity",
     bias: Bias = True,
     init: Init = "glorot_uniform",
@@ -75,7 +75,7 @@ def dense(
 
 
 @layer
-def head(scope: Scope, x: Node, /, bias: Bias = True, init: Init = "glorot_uniform") -> Node:
+def head(scope: Scope, x: Node, /, *, bias: Bias = True, init: Init = "glorot_uniform") -> Node:
     """The output layer that the target needs: a logit for each class, or one number."""
     if x.ndim != 2:
         raise InputShapeError("(features)", "put `flatten` before it")
@@ -87,7 +87,7 @@ def conv2d(
     scope: Scope,
     x: Node,
     /,
-    filters: Annotated[PositiveInt, Doc("Channels of the output.")],
+    filters: Annotated[Length, Doc("Channels of the output.")],
     kernel: Annotated[Pair, Doc("Size of the window: one number, or [height, width].")] = 3,
     stride: Annotated[Pair, Doc("Step between windows.")] = 1,
     padding: Padding = "valid",

@@ -37,8 +37,8 @@ def long_form(function: Callable[..., Any], written: Any) -> Any:
     """What follows a name, as a mapping of arguments."""
     if written is None or isinstance(written, dict):
         return written or {}
-    parameters = parameters_of(function)
-    return {parameters[0].name: written} if parameters else written
+    firsts = [each for each in parameters_of(function)[:1] if each.kind is not each.KEYWORD_ONLY]
+    return {firsts[0].name: written} if firsts else written
 
 
 @functools.cache
@@ -69,18 +69,16 @@ def parse_call(written: Any, functions: Functions, kind: str) -> Call:
         )
     name = next((key for key in mapping if key in functions), None)
     if name is None:
-        first = next(iter(mapping))
-        cure = (
-            did_you_mean(first, functions)
-            or f"the {kind}s are {listed(sorted(functions), most=40)}"
-        )
-        label = "if a plugin declares it, add --plugin FILE" if kind == "layer" else ""
-        raise Mistake(f"there is no {kind} `{first}`", first, label, cure)
+        raise _unknown(next(iter(mapping)), functions, kind)
     for other in (key for key in mapping if key != name):
         raise _stray(other, name, functions, kind)
     arguments = long_form(functions[name], mapping[name])
     if not isinstance(arguments, dict):
-        raise Mistake(f"{name} takes no arguments", name, help=f"write `{name}` alone")
+        names = listed(_names(functions[name]))
+        message = (
+            f"{name} takes only named arguments: {names}" if names else f"{name} takes no arguments"
+        )
+        raise Mistake(message, name, inspect.getdoc(functions[name]) or "", f"write `{name}` alone")
     validated = _call_section(name, functions[name]).model_validate({name: arguments})
     return Call(name, functions[name], dict(getattr(validated, name)))
 
@@ -89,13 +87,27 @@ def _a(kind: str) -> str:
     return f"an {kind}" if kind[0] in "aeiou" else f"a {kind}"
 
 
+def _names(function: Callable[..., Any]) -> list[str]:
+    return [each.name for each in parameters_of(function)]
+
+
+def _unknown(name: str, functions: Functions, kind: str) -> Mistake:
+    owners = [owner for owner in sorted(functions) if name in _names(functions[owner])]
+    if owners:
+        cure = f"arguments go inside, as in `{owners[0]}: {{{name}: ...}}`"
+    else:
+        every = f"the {kind}s are {listed(sorted(functions), most=40)}"
+        cure = did_you_mean(name, functions) or every
+    label = "if a plugin declares it, add --plugin FILE" if kind == "layer" else ""
+    return Mistake(f"there is no {kind} `{name}`", name, label, cure)
+
+
 def _stray(key: str, name: str, functions: Functions, kind: str) -> Mistake:
     if key in functions:
         cure = "give each its own line, starting with `-`" if kind == "layer" else "keep one"
         return Mistake(f"`{name}` and `{key}` stand where one {kind} should", key, help=cure)
-    names = [each.name for each in parameters_of(functions[name])]
-    if key in names:
+    if key in _names(functions[name]):
         cure = f"arguments go inside: `{name}: {{{key}: ...}}`"
     else:
-        cure = did_you_mean(key, [*names, "repeat"] if kind == "layer" else names)
+        cure = did_you_mean(key, ["repeat"] * (kind == "layer")) or "remove it"
     return Mistake(f"`{key}` cannot stand beside `{name}`", key, help=cure)

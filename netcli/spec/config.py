@@ -1,5 +1,6 @@
 """The spec as a whole, with its `model` and `train` sections. A released default never changes."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -18,6 +19,7 @@ from netcli.spec.data import DataSpec
 from netcli.spec.section import Mistake, Section
 
 DEFAULT_EPOCHS = 10
+DEFAULT_FEWEST_STEPS = 1000  # ten epochs of a small table are too few steps to learn anything
 MOST_LAYERS = 10_000  # once `repeat` is counted
 
 LossName = Literal["cross_entropy", "mse", "mse_loss", "mean_squared_error"]
@@ -74,7 +76,8 @@ class TrainSpec(Section):
         return self
 
     def total_steps(self, steps_in_epoch: int) -> int:
-        return self.steps or (self.epochs or DEFAULT_EPOCHS) * steps_in_epoch
+        default = max(DEFAULT_EPOCHS, math.ceil(DEFAULT_FEWEST_STEPS / steps_in_epoch))
+        return self.steps or (self.epochs or default) * steps_in_epoch
 
 
 class Spec(Section):
@@ -86,7 +89,7 @@ class Spec(Section):
     )
     loss: LossName | None = None
     train: TrainSpec = Field(default_factory=TrainSpec)
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    seed: Annotated[int, Field(ge=0, le=10**18 - 1)] = 0
     dtype: Literal["float32", "float64"] = "float32"
 
     @field_validator("train", mode="before")

@@ -75,8 +75,8 @@ def parse_document(content: bytes | str, file: str, text_type: type[str] = str) 
         raise InputError(_syntax_problem(error, file)) from None
     except yaml.reader.ReaderError as error:
         raise input_error(
-            f"this is not YAML text: {error.reason}, at byte {error.position}",
-            Place(file),
+            f"this is not UTF-8 text: {error.reason}",
+            Place(file, _line_at(content, error.position)),
             help="a config is a YAML file saved as UTF-8",
         ) from None
     except RecursionError:
@@ -103,6 +103,10 @@ def as_yaml(value: Any) -> str:
     )
 
 
+def _line_at(content: bytes | str, position: int) -> int:
+    return len(content[: position + 1].splitlines())
+
+
 def _syntax_problem(error: yaml.MarkedYAMLError, file: str) -> Problem:
     mark = error.problem_mark or error.context_mark
     place = _place(file, mark, mark) if mark else Place(file)
@@ -110,7 +114,9 @@ def _syntax_problem(error: yaml.MarkedYAMLError, file: str) -> Problem:
     if error.context_mark and error.context_mark.line != place.line - 1:
         context += f" that starts on line {error.context_mark.line + 1}"
     if "\t" in place.text:
-        cure = "indent with spaces, not tabs"
+        cure = "this line has a tab; YAML takes only spaces"
+    elif place.text.startswith("---"):
+        return Problem("a config is one YAML document", place, help="remove this `---`")
     else:
         cure = "check the indentation, the brackets, and that a space follows each colon"
     return Problem(f"this is not valid YAML: {error.problem}", place, context, cure)
@@ -129,6 +135,7 @@ class _Converter:
     file: str
     text_type: type[str]
     document: Document = field(default_factory=Document)
+    merges: int = 0
 
     def convert(self, node: yaml.Node, location: Location) -> Any:
         place = self.place(node)
@@ -151,7 +158,7 @@ class _Converter:
 
     def mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
         result: dict[str, Any] = {}
-        for key, value in node.value:
+        for key, value in self.entries(node, len(location)):
             inner = (*location, key.value)
             if not isinstance(key, yaml.ScalarNode):
                 self.document.problems.append(Problem("a key must be a name", self.place(key)))
@@ -168,6 +175,26 @@ class _Converter:
                 self.document.key_places[inner] = self.place(key)
                 result[key.value] = self.convert(value, inner)
         return result
+
+    def entries(self, node: yaml.MappingNode, depth: int) -> list[tuple[yaml.Node, yaml.Node]]:
+        """Its own keys and values, then those that `<<` merges in and that it does not replace."""
+        own = [(key, value) for key, value in node.value if key.value != "<<"]
+        for key, value in node.value:
+            for other in (value.value if isinstance(value, yaml.SequenceNode) else [value]) * (
+                key.value == "<<"
+            ):
+                self.merges += 1
+                if depth > MOST_DEPTH or self.merges > MOST_VALUES:
+                    raise input_error("`<<` merges too much, or merges itself", self.place(key))
+                if not isinstance(other, yaml.MappingNode):
+                    raise input_error("`<<` merges a mapping, as in `<<: *name`", self.place(key))
+                taken = {str(name.value) for name, _ in own}
+                own += [
+                    pair
+                    for pair in self.entries(other, depth + 1)
+                    if str(pair[0].value) not in taken
+                ]
+        return own
 
     def scalar(self, node: yaml.ScalarNode) -> Any:
         text: str = node.value

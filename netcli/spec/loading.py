@@ -1,5 +1,6 @@
 """From a file, a checkpoint or the command line to validated sections."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from netcli.errors import InputError, Place
+from netcli.errors import InputError, Place, input_error
 from netcli.spec.config import Spec
 from netcli.spec.data import Source, parse_source
 from netcli.spec.document import Document, parse_document, read_document
@@ -24,8 +25,12 @@ class Config:
     spec: Spec
     document: Document
 
+    def rooted_at(self, root: Path) -> "Config":
+        data = self.spec.data.model_copy(update={"root": root.resolve()})
+        return Config(self.spec.model_copy(update={"data": data}), self.document)
+
     def resolved(self) -> dict[str, Any]:
-        """As plain values, with every default written out. It means the same from any folder."""
+        """As plain values, with its defaults written out. It means the same from any folder."""
         return self.spec.model_dump(mode="json")
 
 
@@ -34,8 +39,11 @@ def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
     for assignment in overrides:
         apply_override(document, assignment)
     spec = _validated(Spec.model_validate, document)
-    data = spec.data.model_copy(update={"root": (path.parent / spec.data.root).resolve()})
-    return Config(spec.model_copy(update={"data": data}), document)
+    config = Config(spec, document).rooted_at(path.parent / spec.data.root)
+    if re.search("[\ud800-\udfff]", root := str(config.spec.data.root)):  # undecodable bytes
+        cure = "rename the folder: checkpoints record where the data is"
+        raise input_error(f"the name of the folder {root!r} is not text", help=cure)
+    return config
 
 
 def restore_config(resolved: Any, file: Path) -> Config:

@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from netcli.errors import Problem, did_you_mean, listed
 from netcli.spec.document import Document, Location
 from netcli.spec.section import Mistake, UnknownKey
+from netcli.spec.suggestions import meant
 
 # pydantic puts the member of a union that it was trying into the location.
 _UNION_MEMBER = re.compile(r"(constrained-)?(int|float|str|bool)|\w+\[.*\]")
@@ -33,7 +34,9 @@ _NEEDS = {
     "string_too_long": "at most {max_length} character long",
     "greater_than": "above {gt:g}",
     "greater_than_equal": "at least {ge:g}",
-    "less_than": "below {lt:g}",
+    "less_than": "below {lt:,}",
+    "less_than_equal": "at most {le:,}",
+    "int_parsing_size": "a smaller whole number",
 }
 
 
@@ -49,7 +52,7 @@ def problems_of(error: ValidationError, document: Document) -> list[Problem]:
             for other, problem in problems.items()
         ):
             del problems[location]
-    return list(problems.values())
+    return list(dict.fromkeys(problems.values()))  # an alias repeats the mistakes of its anchor
 
 
 def _location(details: ErrorDetails) -> Location:
@@ -68,7 +71,7 @@ def _problem(location: Location, found: list[ErrorDetails], document: Document) 
             f"{unknown.owner} has no {unknown.noun} `{names[-1]}`",
             document.key_place(*location),
             f"{unknown.owner} takes {listed(unknown.known) or 'none'}",
-            did_you_mean(names[-1], unknown.known) or "remove it",
+            meant(names[-1], unknown.known),
         )
     if first["type"] == "missing" and len(found) == 1:
         owner = names[-2] if len(names) > 1 else "the config"
@@ -87,6 +90,8 @@ def _wrong_value(
     # Of a union's members, one that fails inside the value was surely the one meant.
     deepest = max(len(details["loc"]) for details in found)
     found = [details for details in found if len(details["loc"]) == deepest]
+    # So was one that took the value's type, and found it out of range.
+    found = [details for details in found if "_than" in details["type"]] or found
     needs, choices = [], []
     for details in found:
         context = details.get("ctx", {})
@@ -95,13 +100,18 @@ def _wrong_value(
         elif details["type"] == "value_error":
             return Problem(f"{name} {context['error']}", document.place(*location))
         elif details["type"] == "missing":
-            needs.append("a longer list")
+            needs.append("one number, or a list of two")
         else:
             needs.append(_NEEDS.get(details["type"], "another kind of value").format(**context))
     value = found[0]["input"]
     given = _described(value)
     message = f"{name} must be {listed(dict.fromkeys([*choices, *needs]), 'or')}, but is {given}"
-    return Problem(message, document.place(*location), help=did_you_mean(str(value), choices))
+    cure = did_you_mean(str(value), choices)
+    if isinstance(value, str) and re.search(r"\w:\S", value):
+        cure = "put a space after each colon"
+    elif isinstance(value, dict) and found[0]["type"] == "list_type":
+        cure = "start each item's line with `- `"
+    return Problem(message, document.place(*location), help=cure)
 
 
 def _described(value: object) -> str:

@@ -1,5 +1,6 @@
 """The npz checkpoint, which every later release must open. See `docs/checkpoints.md`."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ class _Meta(BaseModel):
     encoders: Encoding
     classes: tuple[str, ...] | None  # also in `encoders`; here for those who read the file by hand
     data_fingerprint: str
+    root_from_here: str = ""  # `spec.data.root` again, for a project that has moved
     batch_size: PositiveInt
     step: NonNegativeInt
     epoch: NonNegativeInt
@@ -54,6 +56,7 @@ class Checkpoint:
             encoders=self.encoding,
             classes=target.classes if isinstance(target, ClassTarget) else None,
             data_fingerprint=self.fingerprint,
+            root_from_here=os.path.relpath(self.config.spec.data.root, path.parent.resolve()),
             batch_size=self.batch_size,
             step=self.step,
             epoch=self.epoch,
@@ -69,9 +72,12 @@ class Checkpoint:
             field = ".".join(map(str, error.errors()[0]["loc"]))
             message = f"this checkpoint is damaged at meta.{field}"
             raise input_error(message, Place(str(path))) from None
+        config = restore_config(meta.spec, path)
+        if meta.root_from_here and not config.spec.data.root.exists():
+            config = config.rooted_at(path.parent / meta.root_from_here)
         return Checkpoint(
             arrays,
-            restore_config(meta.spec, path),
+            config,
             meta.encoders,
             meta.data_fingerprint,
             meta.batch_size,

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from netcli.backends import Backend, array_of
 from netcli.datasets import Encoding, load_held_out, load_source
 from netcli.errors import Place, input_error
@@ -40,6 +42,8 @@ def evaluate(path: Path, source: Source | None, backend: Backend) -> Evaluation:
         raise input_error(f"this checkpoint lacks {error.args[0]}", Place(str(path))) from None
     except ValueError as error:
         raise input_error(f"this checkpoint is damaged: {error}", Place(str(path))) from None
+    for bad in (each for each, array in weights.items() if not np.isfinite(array).all()):
+        raise input_error(f"this checkpoint is damaged: {bad} is not finite", Place(str(path)))
     (executable,) = backend.compile([scoring.program])
     score = Scorer(executable, scoring.batch_size, encoding).score(weights, split)
     return Evaluation(name, score, encoding, checkpoint.epoch, warnings)

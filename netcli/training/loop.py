@@ -45,6 +45,13 @@ class Loop:
         self._steps_in_call = 1
 
     def run(self) -> Iterator[Progress | Epoch]:
+        try:
+            yield from self._epochs()
+        finally:
+            if not self.folder.has_checkpoint:
+                self.folder.discard()
+
+    def _epochs(self) -> Iterator[Progress | Epoch]:
         trainer, patience = self.trainer, self.settings.early_stopping
         for number in range(1, self.epochs + 1):
             start, first = time.perf_counter(), trainer.steps_done

@@ -8,7 +8,7 @@ from netcli.backends.cpu.products import TARGET
 from netcli.compiler import make_plan
 from netcli.datasets import Dataset, Split, load_dataset
 from netcli.errors import input_error, listed
-from netcli.model import Model, Training
+from netcli.model import Model, Training, output_warnings
 from netcli.spec import Config
 from netcli.training.metrics import metric_names
 
@@ -35,7 +35,8 @@ class Project:
 
     @property
     def warnings(self) -> list[str]:
-        warnings = list(self.dataset.warnings)
+        target, last = self.dataset.encoding.target, self.training.layers[-1]
+        warnings = self.dataset.warnings + output_warnings(target, last)
         if self.config.spec.train.early_stopping and not self.dataset.validation:
             warnings.append("early_stopping does nothing without validation rows")
         return warnings

@@ -3,7 +3,7 @@
 import csv
 import itertools
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,6 +48,17 @@ class RunFolder:
     @property
     def best(self) -> Path:
         return self.path / "best.npz"
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return self.best.exists()
+
+    def discard(self) -> None:
+        """Undo `create`, for a run that ended before its first epoch did."""
+        with suppress(OSError):
+            for name in FILES:
+                (self.path / name).unlink(missing_ok=True)
+            self.path.rmdir()
 
     def record(self, row: Mapping[str, float], checkpoint: Checkpoint, is_best: bool) -> None:
         """Save the end of an epoch."""

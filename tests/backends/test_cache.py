@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from netcli.backends.cpu.cache import load
 from tests.support import in_new_process
 
 SCRIPT = """
@@ -47,3 +48,14 @@ def test_files_cut_in_half_are_compiled_again(pattern, filled, tmp_path):
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     run(tmp_path / "file" / "cache")
+
+
+def test_ctrl_c_is_not_lost_in_code_that_swallows_it(tmp_path):
+    path = tmp_path / "kernel_interrupted.py"
+    path.write_text(
+        "import contextlib, signal\n"
+        "with contextlib.suppress(KeyboardInterrupt):\n"
+        "    signal.raise_signal(signal.SIGINT)\n"
+    )
+    with pytest.raises(KeyboardInterrupt):
+        load(path)

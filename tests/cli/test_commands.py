@@ -112,3 +112,10 @@ def test_a_model_that_does_not_fit(rest, place, words):
 
 def test_a_missing_config():
     assert "cannot read nowhere.yaml" in netcli("check", "nowhere.yaml", status=2).stderr
+
+
+def test_a_last_activation_that_bounds_the_output_is_pointed_out():
+    Path("c.yaml").write_text(
+        "data: {train: {random: {rows: 30, shape: [4]}}}\nmodel: [dense: 1, relu]"
+    )
+    assert "relu_1 ends the model in relu" in netcli("check", "c.yaml").stderr

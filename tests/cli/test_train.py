@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -128,7 +129,30 @@ def test_with_no_rows_held_out_the_best_is_the_last():
 
 def test_a_diverged_run_exits_with_1():
     config = "data: {train: {random: {rows: 99, shape: [5]}}}\ntrain: {optimizer: {sgd: 1e9}}"
-    assert "training diverged" in netcli("train", write(config), status=1).stderr
+    command = ["train", write(config), "--out", "run", "--set", "train.batch_size=4"]
+    assert "training diverged" in netcli(*command, status=1).stderr
+    netcli(*command, "--set", "train.optimizer.sgd.lr=0.01")  # the folder is free again
+
+
+def test_the_defaults_learn_a_small_table():
+    config = f"data: {{train: {ROOT / 'data/penguins.csv'}, target: species}}"
+    assert netcli_json("train", write(config))["metrics"]["validation"]["accuracy"] > 0.9
+
+
+def test_a_model_that_has_learned_nothing_says_so():
+    result = netcli("train", PENGUINS, "--set", "train.steps=1")
+    assert "no better than the baseline's; train for longer" in result.stderr
+
+
+def test_a_project_that_has_moved_is_still_scored():
+    Path("here").mkdir()
+    shutil.copy(ROOT / "data/penguins.csv", "here")
+    Path("here/c.yaml").write_text(
+        "data: {train: penguins.csv, target: species}\ntrain: {steps: 3}"
+    )
+    result = netcli_json("train", "here/c.yaml", "--out", "here/run")
+    Path("here").rename("there")
+    assert netcli_json("eval", "there/run")["metrics"] == result["metrics"]["validation"]
 
 
 def test_ctrl_c_exits_with_130_and_leaves_a_checkpoint():

@@ -52,7 +52,7 @@ def test_released_defaults(load, tmp_path):
     assert (resolved["train"]["optimizer"], resolved["train"]["batch_size"]) == ({"adam": adam}, 32)
     assert (resolved["seed"], resolved["dtype"]) == (0, "float32")
     assert resolved["data"]["root"] == str(tmp_path)
-    assert load(DATA).spec.train.total_steps(7) == 70
+    assert [load(DATA).spec.train.total_steps(steps) for steps in (7, 500)] == [1001, 5000]
 
 
 def test_scientific_notation_is_a_number(load):
@@ -81,6 +81,23 @@ def test_a_config_saved_on_windows(encoding, load):
     assert load(text.replace("\n", "\r\n"), encoding=encoding).resolved() == load(text).resolved()
 
 
+def test_anchors_and_merges(load, problems):
+    text = DATA + "model: [dense: &wide {units: 9, activation: relu}, dense: {<<: *wide, units: 4}]"
+    assert (
+        load(text).resolved()
+        == load(
+            DATA
+            + "model: [dense: {units: 9, activation: relu}, dense: {units: 4, activation: relu}]"
+        ).resolved()
+    )
+    assert len(problems(DATA + "model: [&one {dense: 0}, *one, *one]")) == 1
+
+
+def test_a_byte_that_is_not_utf8_is_placed(load):
+    with pytest.raises(InputError, match=r"config\.yaml:2: this is not UTF-8"):
+        load(DATA + "seed: 1  # café au lait\n", encoding="latin-1")
+
+
 def test_all_errors_come_at_once_each_with_its_place(problems):
     found = problems(DATA + "model:\n  - dense: {unit: 8}\ntrain: {epocs: 3}\nseed: 1\nseed: 2\n")
     assert [(p.place.line, p.place.column, p.message, p.help) for p in found] == [
@@ -107,6 +124,19 @@ def test_all_errors_come_at_once_each_with_its_place(problems):
         ("model: [dropout: 1.5]", 18, "`rate` must be below 1"),
         ("model: [conv2d: {filters: 2, kernel: [3, 0]}]", 38, "`kernel` must be above 0"),
         ("model: [conv2d: {filters: 2, padding: sane}]", 39, "did you mean `same`?"),
+        ("model: [head: 3]", 9, "head takes only named arguments"),
+        ("model: [dense: 99999999999]", 16, "at most 10,000,000"),
+        ("model: [max_pool2d: 0]", 21, "`size` must be above 0, but"),
+        ("model: [conv2d: {filters: 1, kernel_size: 3}]", 30, "did you mean `kernel`?"),
+        ("model: {dense: 3}", 8, "start each item's line with `- `"),
+        ("epochs: 3", 1, "goes under `train`"),
+        ("train: {target: y}", 9, "goes under `data`"),
+        ("train: {learning_rate: 1}", 9, "--set train.optimizer.adam.lr="),
+        ("train: {optimizer: {lr: 1}}", 21, "as in `adam: {lr: ...}`"),
+        ("train: epochs:3", 8, "a space after each colon"),
+        ("train: {<<: 3}", 9, "merges a mapping"),
+        ("train: &a {<<: *a}", 12, "merges itself"),
+        ("---", 1, "one YAML document"),
         ("model: [7]", 9, "expected the name of a layer"),
         ("model: relu", 8, "`model` must be a list"),
         ("train: {epochs: 2, steps: 3}", 20, "both set the length"),

@@ -26,6 +26,10 @@ def test_format_1_opens_and_scores_as_it_did():
     assert result["metrics"] == pytest.approx({"loss": 0.6621634, "accuracy": 0.7906977}, rel=1e-5)
 
 
+def test_format_1_finds_its_own_test_split():
+    assert netcli_json("eval", FORMAT_1)["rows"] == 69
+
+
 def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
     netcli("train", ROOT / "configs/penguins.yaml", "--set", "train.steps=3", "--out", tmp_path)
     with np.load(tmp_path / "last.npz", allow_pickle=False) as checkpoint:
@@ -44,6 +48,7 @@ def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
         (lambda: changed_meta(encoders={}), "damaged at meta.encoders"),
         (lambda: {"meta": None}, "not a netcli checkpoint"),
         (lambda: {"meta": np.array([{}], object)}, "other than plain arrays"),
+        (lambda: {"weights/head_1/bias": np.full(3, np.nan, "float32")}, "is not finite"),
         (lambda: {"weights/head_1/bias": None}, "lacks weights/head_1/bias"),
         (lambda: {"weights/head_1/bias": np.zeros(2, "float32")}, "of shape (3,)"),
     ],

@@ -1,0 +1,47 @@
+"""What someone most likely meant by a key that does not belong where it stands."""
+
+from collections.abc import Collection
+
+from netcli.errors import did_you_mean
+from netcli.nn import OPTIMIZERS
+from netcli.spec.calls import parameters_of
+from netcli.spec.config import Spec, TrainSpec
+from netcli.spec.data import DataSpec, FileSource
+from netcli.spec.section import Section
+
+# What other trainers call the same things.
+_OUR_NAMES = {
+    "learning_rate": "lr",
+    "layers": "model",
+    "kernel_size": "kernel",
+    "pool_size": "size",
+    "use_bias": "bias",
+    "out_features": "units",
+    "out_channels": "filters",
+    "p": "rate",
+    "eps": "epsilon",
+    "patience": "early_stopping",
+    "label": "target",
+}
+
+
+def meant(key: str, known: Collection[str]) -> str:
+    """A cure for `key`, which stands among the `known` keys, or nothing."""
+    ours = _OUR_NAMES.get(key, key)
+    if ours in known:
+        return f"did you mean `{ours}`?"
+    return _home(ours) or did_you_mean(key, known)
+
+
+def _home(key: str) -> str:
+    for name in sorted(OPTIMIZERS):
+        if key in (parameter.name for parameter in parameters_of(OPTIMIZERS[name])):
+            written = f"`optimizer: {{{name}: {{{key}: ...}}}}` under `train`"
+            return f"write {written}, or --set train.optimizer.{name}.{key}=..."
+    homes: list[tuple[type[Section], str]] = [
+        (Spec, "at the top of the config, not indented"),
+        (TrainSpec, f"under `train`, as train.{key}"),
+        (DataSpec, f"under `data`, as data.{key}"),
+        (FileSource, f"with a file, as in `train: {{path: FILE, {key}: ...}}`"),
+    ]
+    return next((f"`{key}` goes {where}" for home, where in homes if key in home.model_fields), "")
