@@ -119,3 +119,19 @@ def test_a_last_activation_that_bounds_the_output_is_pointed_out():
         "data: {train: {random: {rows: 30, shape: [4]}}}\nmodel: [dense: 1, relu]"
     )
     assert "relu_1 ends the model in relu" in netcli("check", "c.yaml").stderr
+
+
+def test_ops():
+    listed = {each["name"]: each["differentiable"] for each in netcli_json("ops")["ops"]}
+    assert (len(listed), listed["conv2d"], listed["argmax"]) == (157, True, False)
+    assert set(listed) <= set(netcli("ops").stdout.replace("*", " ").split())
+    both = netcli("ops", "conv2d").stdout
+    assert "op conv2d(x, kernel, bias=None, stride=1, padding='valid'" in both
+    assert "  filters: Channels of the output." in both
+    assert "did you mean `softmax`?" in netcli("ops", "sofmax", status=2).stderr
+
+
+@pytest.mark.parametrize("code", ["x = 1\nimport nothing_of_the_kind", "x = 1\ndef ("])
+def test_a_plugin_that_fails_is_named_with_its_line(code):
+    Path("broken.py").write_text(code)
+    assert "broken.py:2" in netcli("ops", "--plugin", "broken.py", status=2).stderr

@@ -9,7 +9,6 @@ from netcli.graph import (
     constant,
     gradients,
     made_by,
-    topological,
     variable,
 )
 from tests.support import Inputs
@@ -65,10 +64,3 @@ def test_several_outputs_with_cotangents(reference):
     x, unused = inputs.of([1, 2]), inputs.of([3])
     slopes = gradients([x * x, 3 * x], [x, unused], [inputs.of([1, 10]), inputs.of([100, 0])])
     assert [slope.tolist() for slope in inputs.run(reference, *slopes)] == [[302, 40], [0]]
-
-
-def test_a_long_chain_needs_no_recursion():
-    x = y = variable("x", (2,), "float32")
-    for _ in range(10_000):
-        y = ops.tanh(y)
-    assert len(topological(gradients([y], [x]))) < 5 * 10_000

@@ -1,0 +1,60 @@
+"""The examples in the docs run, and the generated page is current."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from netcli.cli.reference import page
+from tests.support import ROOT, in_new_process
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / name).read_text(), re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_op_reference_is_current():
+    assert (ROOT / "docs/ops.md").read_text("utf-8") == page(), "run `make docs`"
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", path.read_text("utf-8"))
+    assert [target for target in targets if not (path.parent / target).exists()] == []
+
+
+def test_the_python_guide():
+    examples = blocks("python.md", "python")
+    assert in_new_process("-c", "\n".join([*examples, "print('done')"])) == "done\n"
+    assert len(examples) == 5
+
+
+def test_the_plugin_guide():
+    Path("mish.py").write_text(blocks("extending.md", "python")[0])
+    for file in ("configs/penguins.yaml", "data/penguins.csv"):
+        Path(file).parent.mkdir()
+        shutil.copy(ROOT / file, file)
+    commands = blocks("extending.md", "sh")[0].splitlines()
+    described, checked, trained, scored = (in_new_process("-m", *shlex.split(c)) for c in commands)
+    assert "op mish(x)" in described
+    assert "2 of 2 ops passed" in checked
+    test_scores = scored.splitlines()[-1].split()
+    assert test_scores in [line.split() for line in trained.splitlines()]
+    assert float(test_scores[1]) > 0.9
+
+
+def test_an_installed_plugin_is_found_by_its_entry_point(tmp_path):
+    Path("mish.py").write_text(blocks("extending.md", "python")[0])
+    Path("mish-1.dist-info").mkdir()
+    Path("mish-1.dist-info/METADATA").write_text("Name: mish\nVersion: 1\n")
+    Path("mish-1.dist-info/entry_points.txt").write_text("[netcli.plugins]\nmish = mish\n")
+    assert "layer gated" in in_new_process("-m", "netcli", "ops", "gated", PYTHONPATH=tmp_path)
