@@ -1,6 +1,7 @@
 """`jit`: a function of nodes as a function of NumPy arrays."""
 
 import functools
+import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -10,6 +11,9 @@ from netcli.api.tracing import KEY, Trace, as_arrays, is_tracing, trace
 from netcli.backends import Executable, load_backend
 from netcli.graph.stability import is_stabilising, stabilising
 from netcli.graph.trees import flatten, unflatten
+
+# A compiled function has one arena, and uses every core anyway.
+_one_at_a_time = threading.RLock()
 
 
 def jit(
@@ -25,16 +29,21 @@ def jit(
 
     Arguments and results may be nested in tuples, lists and dicts. Each new set of shapes and
     dtypes compiles a new version. Random draws are new in each call, and fixed by `seed`; without
-    `training`, dropout does nothing. Called from another compiled function, it is simply inlined.
+    `training`, dropout does nothing. Called from another compiled function, it is inlined, and
+    takes that one's options.
     """
     versions: dict[Hashable, tuple[Trace, Executable]] = {}
     keys = np.random.default_rng(seed)
 
     @functools.wraps(function)
     def compiled(*arguments: Any, **keywords: Any) -> Any:
-        is_stable = stabilise and is_stabilising()
         if is_tracing():
             return function(*arguments, **keywords)
+        with _one_at_a_time:
+            return run(arguments, keywords)
+
+    def run(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        is_stable = stabilise and is_stabilising()
         leaves, structure = flatten((arguments, keywords))
         arrays = as_arrays(leaves)
         version = structure, is_stable, *((x.shape, x.dtype) for x in arrays)

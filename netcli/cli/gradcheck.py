@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import FAILED, print_json, table
+from netcli.cli.printing import FAILED, note, print_json, table
 from netcli.errors import InputError, Problem, counted, did_you_mean, input_error
 
 if TYPE_CHECKING:
@@ -92,6 +92,7 @@ def gradcheck(
     if every == bool(names):
         raise click.UsageError("name the ops to check, or give --all")
     cases, settings = _cases(names, shapes), Settings(step, tolerance, seed, order)
+    note(f"Compiling and checking {counted(len(cases), 'sample')}, in float64 and float32.")
     checked = check_cases(cases, load_backend(device, threads), settings)
     by_op: dict[str, list[Result]] = defaultdict(list)
     for result in tqdm(checked, "checking", len(cases), leave=False, unit="sample", disable=None):

@@ -11,6 +11,7 @@ from netcli.graph.forms import Elementwise, Loop, Part, Reduction, Reshape, Rout
 
 MOST_OPERATIONS = 100  # in a kernel; Numba's compile time grows faster than its source
 MOST_RECOMPUTED = 4  # cheap operations that are repeated rather than stored
+MOST_VIEWS = 8  # on one path; each may nest the divisions of its index one deeper
 MOST_PATHS = 8  # ways in which one stage may read an inlined node
 
 
@@ -99,8 +100,9 @@ def _fits(node: Node, use: _Use) -> bool:
     if _is_anchor(node):
         has_epilogue = isinstance(node.op.form, Reduction | Tuned)
         return has_epilogue and not use.path and use.stage.anchor is None
-    # A view gets more room, since storing a broadcast would be a waste.
-    return use.stage.operations < MOST_OPERATIONS * (2 if isinstance(node.op.form, View) else 1)
+    if isinstance(node.op.form, View):  # with more room, since storing a broadcast is a waste
+        return use.stage.operations < 2 * MOST_OPERATIONS and len(use.path) < MOST_VIEWS
+    return use.stage.operations < MOST_OPERATIONS
 
 
 def _is_inlined(node: Node, needs: list[_Use], cheap: bool) -> bool:

@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pytest
 
 from netcli import ops
 from netcli.backends.cpu.products import TARGET
@@ -104,3 +105,20 @@ def test_updates_land_together_after_the_step(backend):
     expected = before[1], before[0], before[2][::-1], before[3].T + 1 + 1 + 1
     for found, wanted in zip(arrays.values(), expected, strict=True):
         np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: ops.reshape(ops.permute_dims(x), x.shape),
+        lambda x: ops.pad(x, [[1, 0], [1, 1]])[:-1, 2:],
+        lambda x: ops.take(x, ops.astype(x[0] > 0, "int32"), axis=1),
+    ],
+    ids=["transposes", "pads", "gathers"],
+)
+def test_a_long_chain_of_views(view, cpu, reference):
+    inputs = Inputs()
+    y = inputs.normal(5, 14)
+    for _ in range(200):
+        y = view(y)
+    np.testing.assert_array_equal(inputs.run(cpu, y), inputs.run(reference, y))

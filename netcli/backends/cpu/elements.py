@@ -30,6 +30,7 @@ class Elements:
         self.lanes = Lanes()
         self.counters: dict[Counter, Value] = {}
         self._known: dict[Element, Value] = {}
+        self._terms: dict[tuple[Term, bool], Value] = {}
 
     @contextmanager
     def loop(
@@ -47,6 +48,7 @@ class Elements:
             yield value
         self.lanes = outer
         self._known.clear()
+        self._terms.clear()
 
     def finish(self, position: Index, anchor: Value | None = None) -> None:
         """Store the stage's results at `position`, given the anchor's value there."""
@@ -106,7 +108,10 @@ class Elements:
 
     def index(self, index: Index, by_lane: bool = False) -> Value:
         """The value of `index` in the first lane, or else in each."""
-        values = [self._term(term, by_lane) for term in index.terms]
+        for term in index.terms:
+            if (term, by_lane) not in self._terms:
+                self._terms[term, by_lane] = self._term(term, by_lane)
+        values = [self._terms[term, by_lane] for term in index.terms]
         parts = ["{}" if factor == 1 else f"{{}} * {factor}" for factor in index.terms.values()]
         if not parts:
             return Value(str(index.constant))

@@ -103,11 +103,15 @@ class CompiledProgram:
     def _bind(self, arrays: Arrays) -> None:
         for node, (slots, offsets) in self._variables.items():
             self._arguments[slots] = offsets + array_of(node, arrays).ctypes.data
-        numba.set_num_threads(self.threads)
 
     def _launch(self, table: Array, steps: int) -> None:
         self._counters[:] = 0
-        self._runner(table, self._scratch_addresses, self._counters.ctypes.data, steps)
+        users_threads = numba.get_num_threads()
+        numba.set_num_threads(self.threads)
+        try:
+            self._runner(table, self._scratch_addresses, self._counters.ctypes.data, steps)
+        finally:
+            numba.set_num_threads(users_threads)
 
     def _time(self, table: Array) -> float:
         start = time.perf_counter()
