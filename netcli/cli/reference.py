@@ -18,7 +18,7 @@ PREFACE = """\
 `netcli.ops.NAME` in [Python](python.md).
 
 Ops broadcast and take negative axes as NumPy does, and work in float32 and float64. Unlike in
-NumPy, an integer array never widens a float one. An op marked † has no gradient: it passes back zero.
+NumPy, an integer array never widens a float one. An op marked † passes back a gradient of zero.
 """
 
 

@@ -101,7 +101,8 @@ def _fits(node: Node, use: _Use) -> bool:
         has_epilogue = isinstance(node.op.form, Reduction | Tuned)
         return has_epilogue and not use.path and use.stage.anchor is None
     if isinstance(node.op.form, View):  # with more room, since storing a broadcast is a waste
-        return use.stage.operations < 2 * MOST_OPERATIONS and len(use.path) < MOST_VIEWS
+        is_deep = len(use.path) >= MOST_VIEWS and bool(node.inputs)
+        return use.stage.operations < 2 * MOST_OPERATIONS and not is_deep
     return use.stage.operations < MOST_OPERATIONS
 
 

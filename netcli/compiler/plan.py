@@ -46,17 +46,16 @@ class Plan:
         """Those to compile: a loop's are listed once."""
         found: list[Kernel] = []
         for kernel in self.kernels:
-            found += (
-                kernel.start.distinct_kernels + kernel.body.distinct_kernels
-                if isinstance(kernel, Repeat)
-                else [kernel]
-            )
+            if isinstance(kernel, Repeat):
+                found += kernel.start.distinct_kernels + kernel.body.distinct_kernels
+            else:
+                found.append(kernel)
         return found
 
 
 @dataclass(eq=False, kw_only=True)
 class Repeat(Kernel):
-    """A loop: `start` runs once, and then `body` for each of `turns`, with `workspace` as its arena."""
+    """A loop: `start` runs once, then `body` for each of `turns`. Their arena is `workspace`."""
 
     turns: range
     start: Plan

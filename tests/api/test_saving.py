@@ -79,7 +79,7 @@ def test_other_shapes_are_refused(path):
 
 
 def test_format_1_opens_and_computes_as_it_did():
-    """The file was written by the release of that format, and uses every internal op of its time."""
+    """Written by the release of that format, with every internal op of its time."""
     with np.load(HERE / "format_1_values.npz") as values:
         found = run(load_graph(HERE / "format_1.npz"), values["argument"])
         assert len(found) == len(values) - 1

@@ -122,3 +122,9 @@ def test_a_long_chain_of_views(view, cpu, reference):
     for _ in range(200):
         y = view(y)
     np.testing.assert_array_equal(inputs.run(cpu, y), inputs.run(reference, y))
+
+
+def test_pooling_finds_its_winners_in_the_forward_pass():
+    plan, _ = training_plan("cnn")
+    pools = [kernel for kernel in plan.kernels if kernel.origin.layer.startswith("max_pool2d")]
+    assert [len(kernel.stages) for kernel in pools] == [2, 2]

@@ -20,10 +20,12 @@ class Address(NamedTuple):
         return Address(self.leaf, self.offset + offset)
 
 
+ARENA = Address(None)
+
 Locate = Callable[[Node], Address]
 
 
-def locator(plan: Plan, arena: Address = Address(None), of_variable: Locate = Address) -> Locate:  # noqa: B008
+def locator(plan: Plan, arena: Address = ARENA, of_variable: Locate = Address) -> Locate:
     def locate(node: Node) -> Address:
         node = plan.overwrites.get(storage(node), storage(node))
         if node in plan.arena.offsets:
