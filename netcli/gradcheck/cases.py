@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from netcli.graph import Array, Node, Op, Shape, ShapeError, float_default, variable
+from netcli.backends.reference.backend import Interpreter
+from netcli.graph import Array, Node, Op, Program, Shape, ShapeError, float_default, variable
 from netcli.graph.samples import Draw, Sample
 from netcli.ops.random import random_stream
 
@@ -54,7 +55,7 @@ def cases_of(op: Op[Any], shapes: Sequence[Shape] = ()) -> list[Case]:
     for sample in (sample for sample in op.samples if len(sample.draws) == len(shapes)):
         case = Case(op, _reshaped(sample, shapes))
         try:
-            case.build(np.float64)
+            _need_finite_results(case)
         except ShapeError as error:
             errors.append(error)
         else:
@@ -62,6 +63,15 @@ def cases_of(op: Op[Any], shapes: Sequence[Shape] = ()) -> list[Case]:
     if not cases:
         raise errors[:2][-1]
     return list(cases.values())
+
+
+def _need_finite_results(case: Case) -> None:
+    """The mean of nothing is rightly NaN, but has no slope to check."""
+    outputs, inputs = case.build(np.float32)
+    arrays = {node.attributes["name"]: array for node, array in inputs.items()}
+    results = Interpreter(Program(outputs).stabilised()).run(arrays)
+    if not all(np.isfinite(result).all() for result in results):
+        raise ShapeError(f"{case} is not finite, so it has no gradient to check")
 
 
 def _reshaped(sample: Sample, shapes: Sequence[Shape]) -> Sample:

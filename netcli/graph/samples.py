@@ -1,6 +1,7 @@
 """Sample arguments, which stand in an op's declaration and drive `gradcheck` and the tests."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,11 +20,31 @@ class Draw:
     def __call__(self, random: "np.random.Generator") -> Array:
         return np.asarray(self.domain(random, self.shape))
 
+    def beside(self, draws: Sequence["Draw"]) -> "Draw":
+        """This draw, suited to all the `draws` of its sample."""
+        return self
+
     def __add__(self, offset: float) -> "Draw":
         return replace(self, domain=lambda random, shape: self.domain(random, shape) + offset)
 
     def __repr__(self) -> str:
         return f"[{','.join(map(str, self.shape))}]"
+
+
+@dataclass(frozen=True, repr=False)
+class Indices(Draw):
+    """Positions along an axis of another draw, whatever shape that is given."""
+
+    into: int
+    axis: int | None
+    signed: bool
+
+    def beside(self, draws: Sequence[Draw]) -> Draw:
+        shape = draws[self.into].shape
+        # An axis that is missing or empty is for the op to refuse.
+        length = max(math.prod(shape if self.axis is None else shape[self.axis :][:1]), 1)
+        low = -length if self.signed else 0
+        return replace(self, domain=integers(low, length).domain)
 
 
 class Sample:
@@ -36,12 +57,15 @@ class Sample:
     @property
     def draws(self) -> list[Draw]:
         found: list[Draw] = []
-        self.map(found.append)
+        self._map(found.append)
         return found
 
     def map(self, function: Callable[[Draw], Any]) -> "Sample":
         """This sample with `function` of each draw in its place."""
+        draws = self.draws
+        return self._map(lambda draw: function(draw.beside(draws)))
 
+    def _map(self, function: Callable[[Draw], Any]) -> "Sample":
         def visit(value: Any) -> Any:
             if isinstance(value, list):
                 return [visit(item) for item in value]
@@ -72,6 +96,17 @@ def nonzero(*shape: int) -> Draw:
     return Draw(shape, lambda random, n: random.uniform(0.2, 3, n) * random.choice([-1, 1], n))
 
 
+def near_one(*shape: int) -> Draw:
+    """Both signs, with a product that stays near 1 in size however many there are."""
+
+    def domain(random: "np.random.Generator", shape: Shape) -> Array:
+        spread = min(0.7, 3 / math.sqrt(max(math.prod(shape), 1)))
+        sizes = np.exp(random.uniform(-spread, spread, shape))
+        return np.asarray(sizes * random.choice([-1, 1], shape))
+
+    return Draw(shape, domain)
+
+
 def distinct(*shape: int) -> Draw:
     """Both signs, with no two alike and none at zero."""
 
@@ -85,6 +120,11 @@ def distinct(*shape: int) -> Draw:
 
 def integers(low: int, high: int, *shape: int) -> Draw:
     return Draw(shape, lambda random, shape: random.integers(low, high, shape))
+
+
+def indices(*shape: int, into: int = 0, axis: int | None = 0, signed: bool = False) -> Draw:
+    """Indices for `axis` of the sample's draw number `into`, or for all its elements in a row."""
+    return Indices(shape, integers(0, 1).domain, into, axis, signed)
 
 
 def booleans(*shape: int) -> Draw:

@@ -7,6 +7,7 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node
 from netcli.graph.samples import Sample, nonzero, normal
+from netcli.ops.arguments import real_number, some_axes
 from netcli.ops.arithmetic import SPECIAL, UNARY
 from netcli.ops.declare import composite, elementwise
 from netcli.ops.promotion import as_float
@@ -55,12 +56,13 @@ softplus = elementwise(
 @composite(samples=[KINKED, Sample(nonzero(5), negative_slope=0.2)], edges=SPECIAL)
 def leaky_relu(x: Node, /, negative_slope: float = 0.01) -> Node:
     """`x` where positive, else `negative_slope * x`, which also gives the gradient at 0."""
-    return ops.where(x > 0, x, negative_slope * x)
+    return ops.where(x > 0, x, real_number("leaky_relu", "the slope", negative_slope) * x)
 
 
 @composite(samples=[KINKED, Sample(nonzero(5), alpha=0.5)], edges=EXTREME)
 def elu(x: Node, /, alpha: float = 1.0) -> Node:
     """`x` where positive, else `alpha * expm1(x)`, which also gives the gradient at 0."""
+    alpha = real_number("elu", "alpha", alpha)
     # The branch not taken must not overflow, or its gradient would be 0 * inf.
     return ops.where(x > 0, x, alpha * ops.expm1(ops.where(x > 0, 0, x)))
 
@@ -79,9 +81,9 @@ def silu(x: Node, /) -> Node:
     return x * sigmoid(x)
 
 
-def _shifted(x: Node, axis: int) -> Node:
-    x = as_float(x)
-    return x - ops.stop_gradient(ops.max(x, axis, keepdims=True)) if x.size else x
+def _shifted(name: str, x: Node, axis: int) -> Node:
+    x, axes = as_float(x), some_axes(name, axis, x.shape)
+    return x - ops.stop_gradient(ops.max(x, axes, keepdims=True)) if x.size else x
 
 
 @composite(
@@ -92,12 +94,12 @@ def _shifted(x: Node, axis: int) -> Node:
 )
 def softmax(x: Node, /, axis: int = -1) -> Node:
     """`exp(x)` over its sum along `axis`, safe for large inputs."""
-    weights = ops.exp(_shifted(x, axis))
+    weights = ops.exp(_shifted("softmax", x, axis))
     return weights / ops.sum(weights, axis, keepdims=True)
 
 
 @composite(samples=ROWS)
 def log_softmax(x: Node, /, axis: int = -1) -> Node:
     """Log-probabilities along `axis`, safe for large inputs."""
-    shifted = _shifted(x, axis)
+    shifted = _shifted("log_softmax", x, axis)
     return shifted - ops.log(ops.sum(ops.exp(shifted), axis, keepdims=True))

@@ -1,8 +1,11 @@
 """Checks on the arguments that many ops share. Each error starts with the op's name."""
 
-import operator
+import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from netcli.errors import listed
 from netcli.graph import Shape, ShapeError
@@ -11,12 +14,35 @@ Axes = int | Sequence[int] | None
 Pair = int | Sequence[int]
 
 
+def is_whole(value: Any) -> bool:
+    """A bool is not: where NumPy takes one, it is a mask."""
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
 def whole_numbers(name: str, what: str, value: Any) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
-    try:
-        return tuple(map(operator.index, value if hasattr(value, "__len__") else [value]))
-    except TypeError:
-        raise ShapeError(f"{name} needs whole numbers for {what}, but got {value}") from None
+    plain = value.tolist() if isinstance(value, np.ndarray) else value
+    numbers = plain if isinstance(plain, Sequence) else [plain]
+    if not all(map(is_whole, numbers)):
+        raise ShapeError(f"{name} needs whole numbers for {what}, but got {value}")
+    return tuple(map(int, numbers))
+
+
+def whole_number(name: str, what: str, value: Any) -> int:
+    if not is_whole(value):
+        raise ShapeError(f"{name} needs a whole number for {what}, but got {value}")
+    return int(value)
+
+
+def real_number(
+    name: str, what: str, value: Any, low: float = -math.inf, high: float = math.inf
+) -> float:
+    """A fixed option as Python's float, since NumPy's would widen the arrays that it meets."""
+    if not isinstance(value, Real) or not low <= float(value) <= high:
+        within = f" from {low} to {high}" if high < math.inf else f" of {low} or more"
+        within = within if low > -math.inf else ""
+        raise ShapeError(f"{name} needs a fixed number{within} for {what}, but got {value}")
+    return float(value)
 
 
 def as_shape(name: str, value: Any) -> Shape:
@@ -29,15 +55,18 @@ def as_shape(name: str, value: Any) -> Shape:
 def one_axis(name: str, axis: int, shape: Shape, new: bool = False) -> int:
     """`axis` counted from the front. With `new`, it may also be one past the last."""
     count = len(shape) + new
-    (axis,) = whole_numbers(name, "the axis", [axis])
+    axis = whole_number(name, "the axis", axis)
     if not -count <= axis < count:
         raise ShapeError(f"{name} got the axis {axis}, which the shape {shape} does not have")
     return axis % count
 
 
 def some_axes(name: str, axes: Axes, shape: Shape) -> tuple[int, ...]:
-    """Distinct axes counted from the front, in the order given. None means all."""
-    if axes is None:
+    """Distinct axes counted from the front, in the order given. None means all.
+
+    As in NumPy's reductions, a scalar lets its missing axis be called 0 or -1.
+    """
+    if axes is None or (not shape and is_whole(axes) and axes in (0, -1)):
         return tuple(range(len(shape)))
     result = tuple(one_axis(name, axis, shape) for axis in whole_numbers(name, "the axes", axes))
     if len(set(result)) < len(result):

@@ -6,7 +6,7 @@ from netcli import ops
 from netcli.graph import Array, Node, uniform
 from netcli.graph.samples import Sample, between, integers, nonzero, normal, positive
 from netcli.ops.declare import composite, elementwise
-from netcli.ops.promotion import as_float
+from netcli.ops.promotion import as_float, common_shape
 
 SPECIAL = (0.0, -0.0, 1.0, -1.0, 2.5, -2.5, np.inf, -np.inf, np.nan)
 UNARY = (Sample(normal(3, 19)), Sample(normal()))
@@ -91,7 +91,7 @@ def _pow_slopes(a: Node, b: Node, result: Node) -> tuple[Node, Node]:
         fixed = b.attributes["value"]
         by_base = fixed * pow(a, fixed - 1) if fixed else b
     else:
-        by_base = b * pow(a, ops.where((b == 0) & (a == 0), 1, b - 1))
+        by_base = b * pow(a, ops.where((b == 0) & ~ops.isfinite(1 / a), 0, b - 1))
     return by_base, result * ops.log(ops.where((a == 0) & (b >= 0), 1, a))
 
 
@@ -177,12 +177,14 @@ sqrt = elementwise(
 )
 def divide_no_nan(a: Node, b: Node, /) -> Node:
     """`a / b`, except that the value and both gradients are 0 where `b` is 0."""
+    common_shape("divide_no_nan", a.shape, b.shape)
     return ops.where(b == 0, 0, a) / ops.where(b == 0, 1, b)
 
 
 @composite(samples=BINARY)
 def squared_difference(a: Node, b: Node, /) -> Node:
     """`(a - b) ** 2`."""
+    common_shape("squared_difference", a.shape, b.shape)
     return square(a - b)
 
 
@@ -195,6 +197,7 @@ def squared_difference(a: Node, b: Node, /) -> Node:
 )
 def clip(x: Node, /, min: Node | None = None, max: Node | None = None) -> Node:
     """`x` held within the bounds. NaN stays, and exactly on a bound the gradient goes to `x`."""
+    common_shape("clip", *(each.shape for each in (x, min, max) if each is not None))
     if min is not None:
         x = ops.where((x < min) | ops.isnan(min), min, x)
     return x if max is None else ops.where((x > max) | ops.isnan(max), max, x)

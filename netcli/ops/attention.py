@@ -5,9 +5,11 @@ import math
 from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.graph.samples import Sample, booleans, normal
+from netcli.ops.arguments import real_number
 from netcli.ops.binding import Exact
 from netcli.ops.declare import composite
 from netcli.ops.indexing import above_diagonal
+from netcli.ops.promotion import common_shape, promote
 from netcli.ops.shapes import stretches
 
 
@@ -34,8 +36,10 @@ def attention(
     shapes = query.shape, key.shape, value.shape
     if min(map(len, shapes)) < 2 or key.shape[-2:] != (value.shape[-2], query.shape[-1]):
         raise ShapeError(f"attention cannot match a query, key and value of shapes {shapes}")
+    common_shape("attention", *(shape[:-2] for shape in shapes))
+    query, key, value = promote([query, key, value], "float")
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
-    scores = ops.matmul(query, key, transpose_b=True) * scale
+    scores = ops.matmul(query, key, transpose_b=True) * real_number("attention", "the scale", scale)
     if mask is not None and (mask.dtype != bool or not stretches(mask.shape, scores.shape)):
         raise ShapeError(
             f"attention needs a bool mask that stretches to {scores.shape}, not {mask}"

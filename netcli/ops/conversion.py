@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from netcli.graph import Node, uniform
+import numpy as np
+
+from netcli.graph import Node, constant, uniform
 from netcli.graph.forms import Elementwise
 from netcli.graph.leaves import supported
 from netcli.graph.samples import Sample, integers, normal
@@ -20,9 +22,11 @@ from netcli.ops.declare import composite, elementwise, primitive
         Sample(integers(-2, 3, 3, 19), "bool"),
     ],
 )
-def astype(x: Node, /, dtype: Any) -> Node:
+def astype(x: Any, /, dtype: Any) -> Node:
     """Convert, rounding towards 0 to reach an integer. Gradient passes only between floats."""
     dtype = supported(dtype)
+    if not isinstance(x, Node):  # at once, or Python's floats would pass through float32
+        return constant(np.asarray(x).astype(dtype))
     if dtype == x.dtype:
         return x
     if x.op is uniform and (dtype.kind == "f" or x.dtype.kind == "b"):

@@ -12,7 +12,7 @@ import numpy as np
 from netcli.graph import Array, Node, Shape, ShapeError
 from netcli.graph.forms import Tuned
 from netcli.graph.samples import Sample, normal
-from netcli.ops.arguments import Pair, per_axis
+from netcli.ops.arguments import Pair, per_axis, whole_number
 from netcli.ops.declare import composite, primitive
 from netcli.ops.promotion import promote
 from netcli.ops.windows import Padding, Slide, image_of, slides
@@ -129,6 +129,7 @@ def _checked(
 def _convolve(
     name: str, ndim: int, x: Node, kernel: Node, bias: Node | None, groups: int, *window: Any
 ) -> Node:
+    groups = whole_number(name, "the groups", groups)
     x, kernel = _checked(name, x, kernel, ndim, groups, transposed=False)
     geometry = slides(name, x.shape[1:-1], kernel.shape[:-2], *window)
     return with_bias(name, _conv_output(x, kernel, geometry, groups), bias)
@@ -144,6 +145,7 @@ def _convolve_back(
     output_size: Pair | None,
     *window: Any,
 ) -> Node:
+    groups = whole_number(name, "the groups", groups)
     x, kernel = _checked(name, x, kernel, ndim, groups, transposed=True)
     counts, size = x.shape[1:-1], kernel.shape[:-2]
     if output_size is None:

@@ -7,22 +7,21 @@ from typing import Any
 import numpy as np
 
 from netcli import ops
-from netcli.graph import Node, ShapeError, uniform
+from netcli.graph import Node, ShapeError, as_node, uniform
 from netcli.graph.samples import Sample, normal
-from netcli.ops.arguments import as_shape
+from netcli.ops.arguments import as_shape, is_whole, real_number, whole_number
 from netcli.ops.declare import composite
 from netcli.ops.gathering import positions
 from netcli.ops.indexing import above_diagonal
 
 
-@composite(samples=[Sample((3, 19), normal()), Sample(4, 2, dtype="int32")])
-def full(shape: Sequence[int], value: Node, dtype: Any = None) -> Node:
+@composite(samples=[Sample((3, 19), normal()), Sample(4, 2, dtype="int32")], whole=False)
+def full(shape: Sequence[int], value: Any, dtype: Any = None) -> Node:
     """One scalar everywhere. The gradient to `value` is the sum."""
+    value = as_node(value) if dtype is None else ops.astype(value, dtype)
     if value.ndim:
         raise ShapeError(f"full needs a scalar value, but got the shape {value.shape}")
-    return ops.broadcast_to(
-        value if dtype is None else ops.astype(value, dtype), as_shape("full", shape)
-    )
+    return ops.broadcast_to(value, as_shape("full", shape))
 
 
 FILLED = (Sample((3, 19)), Sample(4, dtype="int32"))
@@ -56,16 +55,20 @@ def ones_like(x: Node, /) -> Node:
 def arange(start: float, stop: float | None = None, step: float = 1, dtype: Any = None) -> Node:
     """Evenly spaced values short of `stop`. The arguments are fixed numbers."""
     start, stop = (0, start) if stop is None else (start, stop)
+    are_whole = all(map(is_whole, (start, stop, step)))
+    start, stop, step = (
+        int(x) if are_whole else real_number("arange", "its bounds and step", x)
+        for x in (start, stop, step)
+    )
     if step == 0 or not math.isfinite((stop - start) / step):
         raise ShapeError(f"arange cannot go from {start} to {stop} in steps of {step}")
-    is_whole = all(isinstance(number, int | np.integer) for number in (start, stop, step))
-    working = np.int64 if is_whole else np.float64
+    working = np.int64 if are_whole else np.float64
     values = positions(max(math.ceil((stop - start) / step), 0), dtype=working) * step + start
-    return ops.astype(values, dtype or (np.int64 if is_whole else float))
+    return ops.astype(values, dtype or (np.int64 if are_whole else float))
 
 
 @composite(samples=[Sample(19), Sample(2, 4, k=1, dtype="int32")], differentiable=False)
 def eye(rows: int, columns: int | None = None, k: int = 0, dtype: Any = float) -> Node:
     """1 on diagonal `k`, else 0."""
     shape = as_shape("eye", (rows, rows if columns is None else columns))
-    return ops.astype(above_diagonal(*shape) == k, dtype)
+    return ops.astype(above_diagonal(*shape) == whole_number("eye", "k", k), dtype)

@@ -60,7 +60,8 @@ def _recur_row(row: int, result: Any, factors: Any, terms: Any, length: int) -> 
 def _recurrence_pullback(cotangent: Node, result: Node, factors: Node, terms: Node) -> list[Node]:
     backwards = _recurrence(_delayed(ops.flip(factors, -1), 0), ops.flip(cotangent, -1))
     by_terms = ops.flip(backwards, -1)
-    return [by_terms * _delayed(result, 0), by_terms]
+    is_first = positions(result.shape[-1]) == 0  # its factor is never read
+    return [ops.where(is_first, 0, by_terms * _delayed(result, 0)), by_terms]
 
 
 @primitive(
@@ -88,7 +89,7 @@ def _accumulate(
     exclusive: bool,
     reverse: bool,
 ) -> Node:
-    x = promote([x if x.ndim else x[None]], "number")[0]
+    x = promote([x if x.ndim else x[None]], "total")[0]
     axis = one_axis(name, axis, x.shape)
     rows = move_axis(ops.flip(x, axis) if reverse else x, axis, -1)
     result = move_axis(along_rows(_delayed(rows, identity) if exclusive else rows), -1, axis)
@@ -100,7 +101,7 @@ RUNS = (Sample(normal(19, 5)), Sample(normal(4, 3), axis=0, exclusive=True, reve
 
 @composite(samples=RUNS)
 def cumsum(x: Node, /, axis: int = -1, exclusive: bool = False, reverse: bool = False) -> Node:
-    """The running total. `exclusive` leaves out each element itself; `reverse` starts at the end."""
+    """The running total. `exclusive` leaves out the element itself; `reverse` runs backwards."""
     return _accumulate("cumsum", _running_sum, 0, x, axis, exclusive, reverse)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Array, Node, ShapeError, constant, gradients
 from netcli.graph.forms import Routine
-from netcli.graph.samples import Draw, Sample, normal
+from netcli.graph.samples import Draw, Sample, near_one, normal
 from netcli.ops.declare import composite, primitive
 from netcli.ops.gathering import gather, positions
 from netcli.ops.linear_algebra import diagonal
@@ -51,7 +51,7 @@ def _eliminate(matrix: int, result: Any, x: Any, n: int) -> None:
 
 
 def _eliminate_meaning(x: Array) -> Array:
-    """The factors are not unique, so the routine defines them. Tests hold `det` and `inv` to LAPACK."""
+    """The routine defines the factors, which are not unique. Tests compare with LAPACK."""
     result, n = np.empty(3 * x.size, x.dtype), x.shape[-1]
     for matrix in range(x.size // max(n * n, 1)):
         _eliminate(matrix, result, x.ravel(), n)
@@ -122,14 +122,14 @@ def _invertible(*shape: int) -> Draw:
 
     def domain(random: "np.random.Generator", shape: tuple[int, ...]) -> Array:
         orthogonal = np.linalg.qr(random.standard_normal((*shape[:-1], shape[-2])))[0]
-        return np.resize(orthogonal, shape) * random.uniform(1, 2, shape[-1])
+        return np.resize(orthogonal, shape) * near_one(shape[-1])(random)
 
     return Draw(
         shape, lambda random, shape: domain(random, shape) if len(shape) > 1 else np.ones(shape)
     )
 
 
-@composite(samples=[Sample(normal(2, 4, 4)), Sample(normal(1, 1))])
+@composite(samples=[Sample(_invertible(2, 4, 4)), Sample(normal(1, 1))])
 def det(x: Node, /) -> Node:
     """The determinant of the last two axes. Its gradient is the cofactors, even when singular."""
     _need_square("det", x)

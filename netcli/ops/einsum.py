@@ -96,9 +96,11 @@ def einsum(subscripts: str, /, *operands: Node) -> Node:
     The operands are contracted in pairs, from left to right.
     """
     shapes = [x.shape for x in operands]
-    inputs, output = _parse(subscripts, shapes)
+    inputs, output = _parse(str(subscripts), shapes)
     lengths: dict[str, int] = {}
     for labels, shape in zip(inputs, shapes, strict=True):
+        if len(set(zip(labels, shape, strict=True))) > len(set(labels)):
+            raise ShapeError(f"einsum cannot take the diagonals of {subscripts!r} in {shapes}")
         for label, length in zip(labels, shape, strict=True):
             if lengths.get(label, 1) == 1:
                 lengths[label] = length
@@ -106,7 +108,7 @@ def einsum(subscripts: str, /, *operands: Node) -> Node:
                 raise ShapeError(f"einsum cannot match the axes of {subscripts!r} in {shapes}")
     result, *rest = (
         _Labelled(ops.broadcast_to(x, [lengths[label] for label in labels]), labels)
-        for x, labels in zip(promote(operands, "number"), inputs, strict=True)
+        for x, labels in zip(promote(operands, "total"), inputs, strict=True)
     )
     while rest:
         operand = rest.pop(0)

@@ -9,8 +9,15 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node, ShapeError, constant, uniform
 from netcli.graph.forms import Routine
-from netcli.graph.samples import Sample, integers, normal
-from netcli.ops.arguments import as_shape, need_matrices, one_axis, replaced, whole_numbers
+from netcli.graph.samples import Sample, indices, integers, normal
+from netcli.ops.arguments import (
+    as_shape,
+    need_matrices,
+    one_axis,
+    replaced,
+    whole_number,
+    whole_numbers,
+)
 from netcli.ops.binding import Exact
 from netcli.ops.declare import composite, primitive
 from netcli.ops.gathering import (
@@ -23,7 +30,7 @@ from netcli.ops.gathering import (
     scattered,
 )
 from netcli.ops.promotion import promote
-from netcli.ops.shapes import move_axis, stretches
+from netcli.ops.shapes import as_update, move_axis
 
 
 def _from_front(name: str, indices: Node, length: int) -> Node:
@@ -33,14 +40,16 @@ def _from_front(name: str, indices: Node, length: int) -> Node:
         fixed = indices.attributes["value"]
         if np.min(fixed) < -length or np.max(fixed) >= length:
             raise ShapeError(f"{name} got the indices {fixed}, outside an axis of length {length}")
+    if not indices.size:  # an empty list has floats for its dtype
+        return ops.astype(indices, np.int64)
     return ops.where(indices < 0, indices + length, indices)
 
 
 @composite(
     samples=[
-        Sample(normal(5, 19), integers(-5, 5, 2, 4), axis=0),
-        Sample(normal(2, 3, 4), integers(0, 3, 5), axis=-2),
-        Sample(normal(3, 4), integers(-12, 12, 19)),
+        Sample(normal(5, 19), indices(2, 4, signed=True), axis=0),
+        Sample(normal(2, 3, 4), indices(5, axis=-2), axis=-2),
+        Sample(normal(3, 4), indices(19, axis=None, signed=True)),
     ]
 )
 def take(x: Node, indices: Exact, /, axis: int | None = None) -> Node:
@@ -57,8 +66,8 @@ def take(x: Node, indices: Exact, /, axis: int | None = None) -> Node:
 
 @composite(
     samples=[
-        Sample(normal(3, 5), integers(-5, 5, 3, 19)),
-        Sample(normal(4, 1, 3), integers(0, 4, 2, 2, 1), axis=0),
+        Sample(normal(3, 5), indices(3, 19, axis=-1, signed=True)),
+        Sample(normal(4, 1, 3), indices(2, 2, 1), axis=0),
     ]
 )
 def take_along_axis(x: Node, indices: Exact, /, axis: int = -1) -> Node:
@@ -80,15 +89,12 @@ def take_along_axis(x: Node, indices: Exact, /, axis: int = -1) -> Node:
 
 
 def _updates_for(name: str, x: Node, indices: Node, updates: Node, axis: int) -> Node:
-    shape = replaced(x.shape, axis, *indices.shape)
-    if not stretches(updates.shape, shape):
-        raise ShapeError(f"{name} needs updates that stretch to {shape}, but got {updates.shape}")
-    return ops.broadcast_to(ops.astype(updates, x.dtype), shape)
+    return as_update(name, updates, replaced(x.shape, axis, *indices.shape), x.dtype)
 
 
 UPDATES = (
-    Sample(normal(4, 19), integers(-4, 4, 6), normal(6, 19)),
-    Sample(normal(2, 5), integers(0, 5, 2, 2), normal(2), axis=-1),
+    Sample(normal(4, 19), indices(6, signed=True), normal(6, 19)),
+    Sample(normal(2, 5), indices(2, 2, axis=-1), normal(2), axis=-1),
 )
 
 
@@ -171,6 +177,7 @@ TRIANGLES = (Sample(normal(4, 19)), Sample(normal(2, 4, 3), k=-1))
 def tril(x: Node, /, k: int = 0) -> Node:
     """Zero everything above diagonal `k` of the last two axes."""
     need_matrices("tril", x.shape)
+    k = whole_number("tril", "k", k)
     return ops.where(above_diagonal(*x.shape[-2:]) <= k, x, uniform(0, (), x.dtype))
 
 
@@ -178,4 +185,5 @@ def tril(x: Node, /, k: int = 0) -> Node:
 def triu(x: Node, /, k: int = 0) -> Node:
     """Zero everything below diagonal `k` of the last two axes."""
     need_matrices("triu", x.shape)
+    k = whole_number("triu", "k", k)
     return ops.where(above_diagonal(*x.shape[-2:]) >= k, x, uniform(0, (), x.dtype))

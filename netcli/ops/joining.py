@@ -116,6 +116,8 @@ def pad(x: Node, /, widths: Any, mode: str = "constant", value: Node = _ZERO) ->
         pairs = [as_shape("pad", pair) for pair in np.broadcast_to(widths, (x.ndim, 2))]
     except ValueError:
         raise ShapeError(f"pad cannot take the widths {widths} for the shape {x.shape}") from None
+    if value.ndim:
+        raise ShapeError(f"pad needs a scalar value, but got the shape {value.shape}")
     if mode == "constant":
         return padded(x, [(before, after) for before, after in pairs], value)
     for axis, pair in enumerate(pairs):

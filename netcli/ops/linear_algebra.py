@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.graph.forms import Tuned
-from netcli.graph.samples import Sample, integers, normal
-from netcli.ops.arguments import need_matrices, some_axes
+from netcli.graph.samples import Sample, indices, integers, normal
+from netcli.ops.arguments import as_shape, is_whole, need_matrices, some_axes
 from netcli.ops.binding import Exact
 from netcli.ops.convolution import with_bias
 from netcli.ops.declare import composite, primitive
@@ -45,7 +46,9 @@ batched_product = _batched_product
 )
 def matmul(a: Node, b: Node, /, transpose_a: bool = False, transpose_b: bool = False) -> Node:
     """The matrix product. Leading axes broadcast; a vector is a row on the left, else a column."""
-    a, b = promote([a, b], "number")
+    a, b = promote([a, b], "total")
+    if (transpose_a and a.ndim < 2) or (transpose_b and b.ndim < 2):
+        raise ShapeError(f"matmul transposes only matrices, but got {a.shape} and {b.shape}")
     a = ops.matrix_transpose(a) if transpose_a else a
     b = ops.matrix_transpose(b) if transpose_b else b
     mismatch = ShapeError(f"matmul cannot multiply the shape {a.shape} by {b.shape}")
@@ -92,8 +95,10 @@ def outer(a: Node, b: Node, /) -> Node:
 )
 def tensordot(a: Node, b: Node, /, axes: int | Sequence[int | Sequence[int]] = 2) -> Node:
     """Contract the last `axes` axes of `a` with the first of `b`, or two listed sets of axes."""
-    pair = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
-    if len(pair) != 2:
+    pair: Any = axes
+    if is_whole(pair) and pair >= 0:
+        pair = range(-pair, 0), range(pair)
+    if not isinstance(pair, Sequence) or len(pair) != 2:
         raise ShapeError(f"tensordot needs a number of axes or two lists of them, but got {axes}")
     left, right = some_axes("tensordot", pair[0], a.shape), some_axes("tensordot", pair[1], b.shape)
     if (depth := [a.shape[axis] for axis in left]) != [b.shape[axis] for axis in right]:
@@ -108,8 +113,8 @@ def tensordot(a: Node, b: Node, /, axes: int | Sequence[int | Sequence[int]] = 2
 
 @composite(
     samples=[
-        Sample(normal(9), integers(0, 4, 9), integers(0, 3, 9), normal(3, 19), 4),
-        Sample(normal(9), integers(0, 4, 9), integers(0, 3, 9), normal(3), 5),
+        Sample(normal(9), integers(0, 4, 9), indices(9, into=-1), normal(3, 19), 4),
+        Sample(normal(9), integers(0, 4, 9), indices(9, into=-1), normal(3), 5),
     ]
 )
 def sparse_matmul(values: Node, rows: Exact, columns: Exact, b: Node, /, size: int) -> Node:
@@ -123,7 +128,7 @@ def sparse_matmul(values: Node, rows: Exact, columns: Exact, b: Node, /, size: i
             f"sparse_matmul needs three like vectors, then 1 or 2 axes, but got {shapes}"
         )
     terms = (values if b.ndim == 1 else values[:, None]) * gather("sparse_matmul", b, columns)
-    return scattered("sparse_matmul", terms, rows, size)
+    return scattered("sparse_matmul", terms, rows, as_shape("sparse_matmul", [size])[0])
 
 
 def diagonal(x: Node) -> Node:

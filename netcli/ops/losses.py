@@ -2,7 +2,8 @@
 
 from netcli import ops
 from netcli.graph import Node, ShapeError
-from netcli.graph.samples import Sample, between, integers, nonzero, normal, positive
+from netcli.graph.samples import Sample, between, indices, nonzero, normal, positive
+from netcli.ops.arguments import real_number
 from netcli.ops.binding import Exact
 from netcli.ops.declare import composite
 from netcli.ops.gathering import is_class
@@ -29,8 +30,8 @@ def _class_cross_entropy(logits: Node, chosen: Exact, /) -> Node:
 
 @composite(
     samples=[
-        Sample(normal(5, 19), integers(0, 19, 5)),
-        Sample(normal(2, 3, 2) + 1000, integers(0, 2, 2, 3), label_smoothing=0.1),
+        Sample(normal(5, 19), indices(5, axis=-1)),
+        Sample(normal(2, 3, 2) + 1000, indices(2, 3, axis=-1), label_smoothing=0.1),
         Sample(normal(5, 3), positive(5, 3)),
     ]
 )
@@ -40,6 +41,7 @@ def cross_entropy(logits: Node, target: Exact, /, label_smoothing: float = 0.0) 
     The target holds class indices, or dense weights, which get a gradient too.
     """
     logits = as_float(logits)
+    label_smoothing = real_number("cross_entropy", "label_smoothing", label_smoothing, 0, 1)
     if logits.ndim and target.shape == logits.shape:
         loss = -ops.sum(ops.astype(target, logits.dtype) * ops.log_softmax(logits), -1)
     elif logits.ndim and target.shape == logits.shape[:-1]:
@@ -85,6 +87,7 @@ def l1_loss(prediction: Node, target: Node, /) -> Node:
 def huber_loss(prediction: Node, target: Node, /, delta: float = 1.0) -> Node:
     """`e**2 / 2` for an error `e` within `delta`, else `delta * (abs(e) - delta / 2)`."""
     error = as_float(_error("huber_loss", prediction, target))
+    delta = real_number("huber_loss", "delta", delta, 0)
     held = ops.clip(error, -delta, delta)
     return held * (error - held / 2)
 
@@ -92,6 +95,7 @@ def huber_loss(prediction: Node, target: Node, /, delta: float = 1.0) -> Node:
 @composite(samples=[*APART, Sample(nonzero(5), between(-0.1, 0.1, 5), quantile=0.9)])
 def quantile_loss(prediction: Node, target: Node, /, quantile: float = 0.5) -> Node:
     """`maximum(quantile * e, (quantile - 1) * e)`, where `e` is `target - prediction`."""
+    quantile = real_number("quantile_loss", "the quantile", quantile, 0, 1)
     error = -_error("quantile_loss", prediction, target)
     return ops.maximum(quantile * error, (quantile - 1) * error)
 
@@ -100,6 +104,7 @@ def quantile_loss(prediction: Node, target: Node, /, quantile: float = 0.5) -> N
 def binary_cross_entropy_with_logits(logits: Node, target: Node, /) -> Node:
     """`softplus(logits) - logits * target` for each element, without overflow."""
     _same_shape("binary_cross_entropy_with_logits", logits, target)
+    logits, target = promote([logits, target], "float")
     # Either side of 0 has a form that cancels nothing; both are the same smooth function.
     flipped = logits > 0
     shrunk = ops.where(flipped, -logits, logits)

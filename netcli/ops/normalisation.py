@@ -5,18 +5,22 @@ import math
 from netcli import ops
 from netcli.graph import Node, Shape, ShapeError
 from netcli.graph.samples import Sample, nonzero, normal, positive
-from netcli.ops.arguments import Axes, need_matrices, some_axes
+from netcli.ops.arguments import Axes, need_matrices, real_number, some_axes, whole_number
 from netcli.ops.declare import composite
-from netcli.ops.promotion import as_float
+from netcli.ops.promotion import as_float, promote
 from netcli.ops.statistics import centred
 
 
-def _over_root_mean_square(x: Node, axis: Axes, epsilon: float) -> Node:
-    return x * ops.rsqrt(ops.mean(x * x, axis, keepdims=True) + epsilon)
+def _inverse_root(name: str, square: Node, epsilon: float) -> Node:
+    return ops.rsqrt(square + real_number(name, "epsilon", epsilon, 0))
 
 
-def _standardised(x: Node, axis: Axes, epsilon: float) -> Node:
-    return _over_root_mean_square(centred(as_float(x), axis), axis, epsilon)
+def _over_root_mean_square(name: str, x: Node, axis: Axes, epsilon: float) -> Node:
+    return x * _inverse_root(name, ops.mean(x * x, axis, keepdims=True), epsilon)
+
+
+def _standardised(name: str, x: Node, axis: Axes, epsilon: float) -> Node:
+    return _over_root_mean_square(name, centred(as_float(x), axis), axis, epsilon)
 
 
 def _laid_along(name: str, values: Node, shape: Shape, axes: tuple[int, ...]) -> Node:
@@ -54,16 +58,15 @@ def batch_norm(
     """Standardise each channel by the given statistics, or else by the batch's."""
     need_matrices("batch_norm", x.shape)
     if mean is None and variance is None:
-        return _affine("batch_norm", _standardised(x, range(x.ndim - 1), epsilon), scale, bias)
-    if mean is None or variance is None:
+        standard = _standardised("batch_norm", x, range(x.ndim - 1), epsilon)
+    elif mean is None or variance is None:
         raise ShapeError("batch_norm needs both a mean and a variance, or neither")
-    shifted = _affine("batch_norm", x, None, -mean)
-    return _affine(
-        "batch_norm",
-        _affine("batch_norm", shifted, ops.rsqrt(variance + epsilon), None),
-        scale,
-        bias,
-    )
+    else:
+        x, mean, variance = promote([x, mean, variance], "float")
+        shifted = _affine("batch_norm", x, None, -mean)
+        factor = _inverse_root("batch_norm", variance, epsilon)
+        standard = _affine("batch_norm", shifted, factor, None)
+    return _affine("batch_norm", standard, scale, bias)
 
 
 @composite(
@@ -79,7 +82,7 @@ def layer_norm(
 ) -> Node:
     """`(x - mean) / sqrt(var + epsilon) * scale + bias`, along one axis or several."""
     axes = some_axes("layer_norm", axis, x.shape)
-    return _affine("layer_norm", _standardised(x, axes, epsilon), scale, bias, axes)
+    return _affine("layer_norm", _standardised("layer_norm", x, axes, epsilon), scale, bias, axes)
 
 
 @composite(samples=[Sample(normal(2, 3, 4, 5), normal(5), normal(5)), Sample(normal(2, 6, 3))])
@@ -87,8 +90,10 @@ def instance_norm(
     x: Node, /, scale: Node | None = None, bias: Node | None = None, epsilon: float = 1e-5
 ) -> Node:
     """Standardise each channel of each sample over its positions."""
-    need_matrices("instance_norm", x.shape)
-    return _affine("instance_norm", _standardised(x, range(1, x.ndim - 1), epsilon), scale, bias)
+    if x.ndim < 3:
+        raise ShapeError(f"instance_norm needs samples, positions and channels, but got {x.shape}")
+    standard = _standardised("instance_norm", x, range(1, x.ndim - 1), epsilon)
+    return _affine("instance_norm", standard, scale, bias)
 
 
 @composite(samples=[Sample(normal(2, 3, 4, 6), 2, normal(6), normal(6)), Sample(normal(3, 8), 2)])
@@ -102,10 +107,10 @@ def group_norm(
 ) -> Node:
     """Standardise each sample over its positions and each of `groups` runs of adjacent channels."""
     need_matrices("group_norm", x.shape)
-    if groups < 1 or x.shape[-1] % groups:
+    if whole_number("group_norm", "the groups", groups) < 1 or x.shape[-1] % groups:
         raise ShapeError(f"group_norm cannot cut the channels of {x.shape} into {groups} groups")
     grouped = ops.reshape(x, (x.shape[0], math.prod(x.shape[1:-1]), groups, x.shape[-1] // groups))
-    standard = ops.reshape(_standardised(grouped, (1, 3), epsilon), x.shape)
+    standard = ops.reshape(_standardised("group_norm", grouped, (1, 3), epsilon), x.shape)
     return _affine("group_norm", standard, scale, bias)
 
 
@@ -113,13 +118,13 @@ def group_norm(
 def rms_norm(x: Node, /, scale: Node | None = None, axis: Axes = -1, epsilon: float = 1e-6) -> Node:
     """`x / sqrt(mean(x**2) + epsilon) * scale`."""
     axes = some_axes("rms_norm", axis, x.shape)
-    return _affine(
-        "rms_norm", _over_root_mean_square(as_float(x), axes, epsilon), scale, None, axes
-    )
+    standard = _over_root_mean_square("rms_norm", as_float(x), axes, epsilon)
+    return _affine("rms_norm", standard, scale, None, axes)
 
 
 @composite(samples=[Sample(normal(3, 19)), Sample(nonzero(2, 3), axis=None, ord=1)])
 def normalize(x: Node, /, axis: Axes = -1, ord: float = 2, epsilon: float = 1e-12) -> Node:
     """`x / maximum(norm(x), epsilon)`. With no axis, the whole array is one vector."""
     axes = some_axes("normalize", axis, x.shape)
-    return x / ops.clip(ops.norm(x, axes, ord, keepdims=True), epsilon)
+    length = ops.norm(x, axes, real_number("normalize", "ord", ord, 1), keepdims=True)
+    return x / ops.clip(length, real_number("normalize", "epsilon", epsilon, 0))

@@ -32,7 +32,13 @@ def _geometry(
 ) -> tuple[Slide, ...]:
     if x.ndim != ndim:
         raise ShapeError(f"{name} needs {ndim} axes, but got the shape {x.shape}")
-    return slides(name, x.shape[1:-1], size, size if stride is None else stride, padding)
+    geometry = slides(name, x.shape[1:-1], size, size if stride is None else stride, padding)
+    if any(max(slide.before, slide.after) >= slide.size for slide in geometry):
+        raise ShapeError(
+            f"{name} needs less padding than its window of {size}, or one would hold nothing "
+            f"else, but got {padding} for the shape {x.shape}"
+        )
+    return geometry
 
 
 def _cell_axes(x: Node) -> tuple[int, ...]:

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from netcli import ops
-from netcli.graph import DType, Node, ShapeError, as_node, default_float
+from netcli.graph import DType, Node, Shape, ShapeError, as_node, default_float
 
-Operands = Literal["number", "float", "bool", "any"]
+Operands = Literal["number", "total", "float", "bool", "any"]
 
 
 def as_nodes(values: Sequence[Any]) -> list[Node]:
@@ -18,16 +18,26 @@ def as_nodes(values: Sequence[Any]) -> list[Node]:
 
 
 def promote(nodes: Sequence[Node], operands: Operands = "any") -> list[Node]:
-    """`nodes` in one dtype. Unlike in NumPy, an integer never widens a float."""
+    """`nodes` in one dtype. Unlike in NumPy, an integer never widens a float.
+
+    A `number` is no bool or byte, and integers that are added up into a `total` are int64.
+    """
     floats = [node.dtype for node in nodes if node.is_float]
     dtype: DType = np.result_type(*(floats or [node.dtype for node in nodes]))
     if operands == "bool":
         dtype = np.dtype(bool)
     elif operands == "float" and not floats:
         dtype = default_float()
-    elif operands == "number" and dtype.itemsize == 1:
+    elif (operands == "number" and dtype.itemsize == 1) or (operands == "total" and not floats):
         dtype = np.dtype(np.int64)
     return [ops.astype(node, dtype) for node in nodes]
+
+
+def common_shape(name: str, *shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ShapeError(f"{name} cannot broadcast {' with '.join(map(str, shapes))}") from None
 
 
 def broadcast(name: str, nodes: Sequence[Node]) -> list[Node]:
@@ -35,10 +45,7 @@ def broadcast(name: str, nodes: Sequence[Node]) -> list[Node]:
     shapes = [node.shape for node in nodes]
     if len(set(shapes)) == 1:
         return list(nodes)
-    try:
-        shape = np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise ShapeError(f"{name} cannot broadcast {' with '.join(map(str, shapes))}") from None
+    shape = common_shape(name, *shapes)
     return [ops.broadcast_to(node, shape) for node in nodes]
 
 

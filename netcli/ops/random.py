@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from netcli import ops
-from netcli.graph import Array, DType, Node, ShapeError
+from netcli.graph import Array, DType, Node, ShapeError, uniform
 from netcli.graph.samples import Sample, between, normal
-from netcli.ops.arguments import as_shape, whole_numbers
+from netcli.ops.arguments import as_shape, real_number, whole_numbers
 from netcli.ops.declare import composite, elementwise
 from netcli.ops.gathering import positions
 from netcli.ops.promotion import promote
@@ -112,6 +112,12 @@ def _parameters(name: str, shape: Sequence[int], *values: Node) -> list[Node]:
     return [ops.stop_gradient(value) for value in values]
 
 
+def _need_if_fixed(name: str, what: str, value: Node, low: float, high: float = math.inf) -> None:
+    """A parameter that is only known as the program runs goes unchecked."""
+    if value.op is uniform:
+        real_number(name, what, value.attributes["value"], low, high)
+
+
 _draw = functools.partial(composite, differentiable=False, whole=False)
 
 
@@ -121,6 +127,8 @@ def random_uniform(shape: Sequence[int], low: Node = _ZERO, high: Node = _ONE) -
 
     Draws are new in each step. Two are never merged, and every use of one sees the same values.
     """
+    if low.op is uniform:
+        _need_if_fixed("random_uniform", "high", high, low.attributes["value"])
     low, high = promote(_parameters("random_uniform", shape, low, high), "float")
     value = low + (high - low) * _unit(_random_bits("random_uniform", shape), low.dtype)
     return ops.where(value < high, value, low)
@@ -129,6 +137,7 @@ def random_uniform(shape: Sequence[int], low: Node = _ZERO, high: Node = _ONE) -
 @_draw(samples=[Sample((3, 19)), Sample((4, 5), mean=normal(5), std=0.1)])
 def random_normal(shape: Sequence[int], mean: Node = _ZERO, std: Node = _ONE) -> Node:
     """Gaussian draws, by the transform of Box and Muller (1958)."""
+    _need_if_fixed("random_normal", "std", std, 0)
     mean, std = promote(_parameters("random_normal", shape, mean, std), "float")
     radial, angular = (_unit(_random_bits("random_normal", shape), mean.dtype) for _ in range(2))
     return mean + std * ops.sqrt(-2 * ops.log1p(-radial)) * ops.cos(2 * math.pi * angular)
@@ -137,6 +146,7 @@ def random_normal(shape: Sequence[int], mean: Node = _ZERO, std: Node = _ONE) ->
 @_draw(samples=[Sample((3, 19)), Sample((4, 5), p=between(0, 1, 5))])
 def random_bernoulli(shape: Sequence[int], p: Node = _HALF) -> Node:
     """True with probability `p`, which may be an array."""
+    _need_if_fixed("random_bernoulli", "p", p, 0, 1)
     (p,) = _parameters("random_bernoulli", shape, p)
     return _unit(_random_bits("random_bernoulli", shape), np.dtype(np.float64)) < p
 
@@ -160,8 +170,7 @@ def dropout(x: Node, /, rate: float, noise_shape: Sequence[int] | None = None) -
     A 1 in `noise_shape` shares the mask along that axis.
     """
     shape = x.shape if noise_shape is None else as_shape("dropout", noise_shape)
-    if not 0 <= rate <= 1:
-        raise ShapeError(f"dropout needs a rate from 0 to 1, but got {rate}")
+    rate = real_number("dropout", "the rate", rate, 0, 1)
     if not stretches(shape, x.shape):
         raise ShapeError(f"dropout cannot stretch noise of shape {shape} to {x.shape}")
     if rate == 0 or not is_training():

@@ -10,7 +10,7 @@ from netcli import ops
 from netcli.graph import DType, Node, Op, ShapeError
 from netcli.graph.forms import Reduction
 from netcli.graph.op import Pullback
-from netcli.graph.samples import Draw, Sample, booleans, distinct, nonzero, normal
+from netcli.graph.samples import Draw, Sample, booleans, distinct, near_one, normal
 from netcli.ops.arguments import Axes, some_axes
 from netcli.ops.arithmetic import add, maximum, minimum, multiply
 from netcli.ops.declare import composite, primitive
@@ -98,7 +98,7 @@ def need_elements(name: str, x: Node, axis: Axes) -> None:
 @composite(samples=[*over_axes(normal), Sample(normal(0, 3), axis=0)])
 def sum(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
     """The total over one axis, several or all; 0 when empty."""
-    return reduce("sum", _sum, promote([x], "number")[0], axis, keepdims)
+    return reduce("sum", _sum, promote([x], "total")[0], axis, keepdims)
 
 
 @composite(samples=over_axes(normal))
@@ -125,13 +125,13 @@ def min(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
 @composite(
     samples=[
         Sample(normal(19, 3), axis=-1),
-        Sample(nonzero(2, 3, 2), axis=(0, 1), keepdims=True),
+        Sample(near_one(2, 3, 2), axis=(0, 1), keepdims=True),
         Sample(normal(0, 3), axis=0),
     ]
 )
 def prod(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
     """The product; 1 when empty. Its gradient is the product of the others, at zeros too."""
-    return reduce("prod", _prod, promote([x], "number")[0], axis, keepdims)
+    return reduce("prod", _prod, promote([x], "total")[0], axis, keepdims)
 
 
 TRUTHS = (Sample(booleans(19, 2), axis=-1), Sample(booleans(3, 19)), Sample(booleans(0, 2), axis=0))

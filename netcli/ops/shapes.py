@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from netcli import ops
-from netcli.graph import Node, Shape, ShapeError, constant, uniform
+from netcli.graph import DType, Node, Shape, ShapeError, constant, uniform
 from netcli.graph.forms import Read, Reshape, View
 from netcli.graph.index import Index
 from netcli.graph.samples import Sample, normal
@@ -31,6 +31,13 @@ def reshape(x: Node, /, shape: Sequence[int]) -> Node:
     return x if wanted == x.shape else Node.of(reshape, [x], wanted, x.dtype, shape=wanted)
 
 
+def _order(name: str, axes: Sequence[int] | None, shape: Shape) -> tuple[int, ...]:
+    order = some_axes(name, range(len(shape))[::-1] if axes is None else axes, shape)
+    if len(order) != len(shape):
+        raise ShapeError(f"{name} needs every axis of the shape {shape}, but got {axes}")
+    return order
+
+
 @primitive(
     meaning=lambda x, axes: np.transpose(x, axes),
     form=View(lambda at, x, axes: Read(x, [at[axes.index(axis)] for axis in range(x.ndim)])),
@@ -39,9 +46,7 @@ def reshape(x: Node, /, shape: Sequence[int]) -> Node:
 )
 def permute_dims(x: Node, /, axes: Sequence[int] | None = None) -> Node:
     """Reorder the axes; by default, reverse them."""
-    order = some_axes("permute_dims", range(x.ndim)[::-1] if axes is None else axes, x.shape)
-    if len(order) != x.ndim:
-        raise ShapeError(f"permute_dims needs every axis of the shape {x.shape}, but got {axes}")
+    order = _order("permute_dims", axes, x.shape)
     if order == tuple(range(x.ndim)):
         return x
     return Node.of(permute_dims, [x], tuple(x.shape[axis] for axis in order), x.dtype, axes=order)
@@ -50,7 +55,7 @@ def permute_dims(x: Node, /, axes: Sequence[int] | None = None) -> Node:
 @composite(samples=[Sample(normal(3, 19))])
 def transpose(x: Node, /, axes: Sequence[int] | None = None) -> Node:
     """Another name for `permute_dims`."""
-    return permute_dims(x, axes)
+    return permute_dims(x, _order("transpose", axes, x.shape))
 
 
 @composite(samples=[Sample(normal(2, 3, 4))])
@@ -70,6 +75,14 @@ def expand_dims(x: Node, /, axis: int) -> Node:
 def stretches(small: Shape, large: Shape) -> bool:
     pairs = zip(small[::-1], large[::-1], strict=False)
     return len(small) <= len(large) and all(length in (1, full) for length, full in pairs)
+
+
+def as_update(name: str, values: Node, shape: Shape, dtype: DType) -> Node:
+    """`values` as NumPy would assign them to a part of an array: any leading 1s are dropped."""
+    extra = max(values.ndim - len(shape), 0)
+    if not stretches(values.shape, (1,) * extra + shape):
+        raise ShapeError(f"{name} needs values that stretch to {shape}, but got {values.shape}")
+    return broadcast_to(reshape(ops.astype(values, dtype), values.shape[extra:]), shape)
 
 
 def _broadcast_source(at: Sequence[Index], x: Node, shape: Shape) -> Read:

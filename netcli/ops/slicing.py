@@ -1,7 +1,6 @@
 """Evenly spaced parts of an array, and their adjoint: an array spread out in a larger one."""
 
 import builtins
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,9 @@ from netcli.graph import Array, Node, Shape, ShapeError, uniform
 from netcli.graph.forms import Read, Source, View, Within
 from netcli.graph.index import Index
 from netcli.graph.samples import Sample, normal
+from netcli.ops.arguments import whole_number
 from netcli.ops.declare import composite, primitive
+from netcli.ops.shapes import as_update
 
 Ranges = tuple[range, ...]  # the positions that are taken along each axis
 
@@ -114,13 +115,15 @@ def parse_index(name: str, index: Any, shape: Shape) -> tuple[Ranges, Shape]:
         if part is None:
             result.append(1)
             continue
+        if not isinstance(part, builtins.slice):
+            part = whole_number(name, f"an index of the shape {shape}", part)
         try:
             positions = range(shape[len(ranges)])
             if isinstance(part, builtins.slice):
                 ranges.append(positions[part])
                 result.append(len(ranges[-1]))
             else:
-                position = positions[operator.index(part)]
+                position = positions[part]
                 ranges.append(range(position, position + 1))
         except (IndexError, TypeError, ValueError) as error:
             raise ShapeError(f"{name} cannot take {part} from the shape {shape}: {error}") from None
@@ -148,7 +151,7 @@ def slice(x: Node, /, index: Any) -> Node:
 def slice_update(x: Node, /, index: Any, values: Node) -> Node:
     """A copy of `x` with `x[index]` replaced by `values`, which broadcast."""
     ranges, shape = parse_index("slice_update", index, x.shape)
-    values = ops.broadcast_to(ops.astype(values, x.dtype), shape)
+    values = as_update("slice_update", values, shape, x.dtype)
     return spread(ops.reshape(values, [len(taken) for taken in ranges]), x, ranges, x.shape)
 
 

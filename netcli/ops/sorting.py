@@ -9,7 +9,7 @@ from netcli import ops
 from netcli.graph import Array, Node, Op, ShapeError, uniform
 from netcli.graph.forms import Routine
 from netcli.graph.samples import Sample, distinct, integers
-from netcli.ops.arguments import as_shape, one_axis, some_axes
+from netcli.ops.arguments import as_shape, one_axis, some_axes, whole_number
 from netcli.ops.cumulative import by_rows
 from netcli.ops.declare import composite, primitive
 from netcli.ops.gathering import positions
@@ -31,7 +31,7 @@ def first_match(x: Node, extreme: Node, axes: tuple[int, ...], cells: Node) -> N
 
 
 def _position_of(name: str, extreme: Op[Node], x: Node, axis: int | None, keepdims: bool) -> Node:
-    axes = some_axes(name, axis if axis is None else [axis], x.shape)
+    axes = some_axes(name, axis if axis is None else whole_number(name, "the axis", axis), x.shape)
     need_elements(name, x, axes)
     first = first_match(x, extreme(x, axes, keepdims=True), axes, cell_numbers(x, axes, np.int64))
     return first if keepdims else ops.squeeze(first, axes)
@@ -131,7 +131,10 @@ def top_k(x: Node, /, k: int, axis: int = -1) -> tuple[Node, Node]:
 def setdiff1d(a: Node, b: Node, /, size: int, fill_value: float = 0) -> Node:
     """The sorted distinct values of `a` that are not in `b`, cut or filled to `size`."""
     (size,) = as_shape("setdiff1d", [size])
-    fill = uniform(fill_value, (size,), a.dtype)
+    try:
+        fill = uniform(fill_value, (size,), a.dtype)
+    except (OverflowError, TypeError, ValueError):
+        raise ShapeError(f"setdiff1d cannot fill {a.dtype} values with {fill_value}") from None
     if not a.size:
         return fill
     # With `b` first, a stable sort puts a value's first copy in `a` only if `b` lacks it.

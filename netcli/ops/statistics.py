@@ -3,9 +3,9 @@
 import math
 
 from netcli import ops
-from netcli.graph import Node, ShapeError
+from netcli.graph import Node
 from netcli.graph.samples import Sample, distinct, nonzero, normal
-from netcli.ops.arguments import Axes, some_axes
+from netcli.ops.arguments import Axes, real_number, some_axes
 from netcli.ops.declare import composite
 from netcli.ops.promotion import as_float
 from netcli.ops.reductions import count, over_axes
@@ -28,21 +28,26 @@ def _root_or_zero(total: Node, power: float) -> Node:
     return ops.where(total == 0, 0, ops.sqrt(safe) if power == 2 else safe ** (1 / power))
 
 
+def _variance(name: str, x: Node, axis: Axes, correction: float, keepdims: bool) -> Node:
+    axes = some_axes(name, axis, x.shape)
+    freedom = count(name, x, axes) - real_number(name, "the correction", correction)
+    squares = ops.square(centred(_from_first(as_float(x), axes), axes))
+    return ops.sum(squares, axes, keepdims) / max(freedom, 0)
+
+
 SPREADS = (*over_axes(normal), Sample(normal(4, 3) + 100, axis=0, correction=1))
 
 
 @composite(samples=SPREADS)
 def var(x: Node, /, axis: Axes = None, correction: float = 0, keepdims: bool = False) -> Node:
     """The squared deviations from the mean, over `n - correction`. It centres before it squares."""
-    axes = some_axes("var", axis, x.shape)
-    squares = ops.square(centred(_from_first(as_float(x), axes), axes))
-    return ops.sum(squares, axes, keepdims) / max(count("var", x, axes) - correction, 0)
+    return _variance("var", x, axis, correction, keepdims)
 
 
 @composite(samples=SPREADS)
 def std(x: Node, /, axis: Axes = None, correction: float = 0, keepdims: bool = False) -> Node:
     """The square root of `var`. Its gradient is 0 where all the values are equal."""
-    return _root_or_zero(var(x, some_axes("std", axis, x.shape), correction, keepdims), 2)
+    return _root_or_zero(_variance("std", x, axis, correction, keepdims), 2)
 
 
 @composite(samples=[*over_axes(normal), Sample(normal(4, 2) + 1000, axis=0)])
@@ -71,8 +76,7 @@ def norm(x: Node, /, axis: Axes = None, ord: float = 2, keepdims: bool = False) 
     Its gradient at the zero vector is 0.
     """
     x, axes = as_float(x), some_axes("norm", axis, x.shape)
-    if not ord >= 1:
-        raise ShapeError(f"norm needs an ord of 1 or more, but got {ord}")
+    ord = real_number("norm", "ord", ord, 1)
     if ord == 1 or not x.size:
         return ops.sum(abs(x), axes, keepdims)
     if ord == math.inf:

@@ -44,7 +44,9 @@ def _padded_slides(
     strides = per_axis(name, "the stride", stride, len(image))
     dilations = per_axis(name, "the dilation", dilation, len(image))
     bare = map(Slide, image, sizes, strides, dilations)
-    paddings: Sequence[Any] = [padding] * len(image) if isinstance(padding, str | int) else padding
+    paddings: Any = padding.tolist() if isinstance(padding, np.ndarray) else padding
+    if isinstance(paddings, str) or not isinstance(paddings, Sequence):
+        paddings = [paddings] * len(image)
     if len(image) == 1 and len(paddings) == 2:  # before and after
         paddings = [paddings]
     if len(paddings) != len(image):
@@ -69,7 +71,7 @@ def image_of(
     """The size of an image that has `counts` windows: the largest if `same`, else the smallest."""
     return tuple(
         slide.length * slide.stride
-        if padding == "same"
+        if isinstance(padding, str) and padding == "same"
         else (slide.length - 1) * slide.stride + slide.reach - slide.before - slide.after
         for slide in _padded_slides(name, counts, size, stride, padding, dilation)
     )
