@@ -22,6 +22,7 @@ bench: .venv/installed-peers
 
 docs: .venv/installed
 	$(BIN)/python -m netcli.cli.reference > docs/ops.md
+	$(BIN)/python -m netcli.api.stub > netcli/ops/__init__.pyi
 
 clean:
 	rm -rf .venv .pytest_cache .mypy_cache .ruff_cache .import_linter_cache .hypothesis

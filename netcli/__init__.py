@@ -7,12 +7,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "IndexFault",
+    "InputError",
     "Node",
     "ShapeError",
     "State",
     "check_gradients",
     "grad",
-    "gradients",
     "jit",
     "load_graph",
     "ops",
@@ -20,24 +20,26 @@ __all__ = [
     "scan",
     "stabilising",
     "value_and_grad",
+    "vjp",
 ]
 
 if TYPE_CHECKING:
     from netcli import ops
     from netcli.api import (
         IndexFault,
+        InputError,
         Node,
         ShapeError,
         State,
         check_gradients,
         grad,
-        gradients,
         jit,
         load_graph,
         save_graph,
         scan,
         stabilising,
         value_and_grad,
+        vjp,
     )
 else:
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from netcli.api.stub import stub
 from netcli.cli.reference import page
 from tests.support import ROOT, in_new_process
 
@@ -22,8 +23,9 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_op_reference_is_current():
+def test_what_is_generated_is_current():
     assert (ROOT / "docs/ops.md").read_text("utf-8") == page(), "run `make docs`"
+    assert (ROOT / "netcli/ops/__init__.pyi").read_text() == stub(), "run `make docs`"
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

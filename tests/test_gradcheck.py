@@ -66,6 +66,16 @@ def test_it_is_the_compiled_kernel_that_is_checked(declare):
     assert "float32 result 1" in output
 
 
+def test_an_op_without_a_gradient_has_its_kernel_checked(declare):
+    declare(kernel="3 * {x}", derivative=None)
+    assert "result 1" in netcli("gradcheck", "twice", status=1).stdout
+
+
+def test_an_op_without_samples_does_not_pass(declare):
+    declare(samples=[])
+    assert "no samples" in netcli("gradcheck", "twice", status=2).stderr
+
+
 def test_one_wrong_element_of_a_large_input_is_found(declare):
     slopes = np.full((50, 50), 2.0)
     slopes[31, 7] = 0
@@ -86,7 +96,6 @@ def test_given_shapes():
     ("arguments", "message"),
     [
         (["conv2"], "did you mean `conv2d`?"),
-        (["equal"], "equal has no gradient"),
         ([], "name the ops to check, or give --all"),
         (["matmul", "--shape", "2,3"], "matmul takes 2 shapes, not 1"),
         (["matmul", "--shape", "2,3", "--shape", "4,5"], "(2, 3) by (4, 5)"),

@@ -2,9 +2,10 @@
 
 from netcli.api.checking import check_gradients
 from netcli.api.compiled import jit
-from netcli.api.differentiation import grad, gradients, value_and_grad
+from netcli.api.differentiation import grad, value_and_grad, vjp
 from netcli.api.saving import load_graph, save_graph
 from netcli.api.tracing import State
+from netcli.errors import InputError
 from netcli.graph import Node, ShapeError
 from netcli.graph.stability import stabilising
 from netcli.ops.gathering import IndexFault
@@ -12,16 +13,17 @@ from netcli.ops.loops import scan
 
 __all__ = [
     "IndexFault",
+    "InputError",
     "Node",
     "ShapeError",
     "State",
     "check_gradients",
     "grad",
-    "gradients",
     "jit",
     "load_graph",
     "save_graph",
     "scan",
     "stabilising",
     "value_and_grad",
+    "vjp",
 ]

@@ -38,7 +38,7 @@ def check_gradients(
         raise TypeError("there is no gradient to check: it needs float arguments and results")
     random = np.random.default_rng(seed)
     values = dict(zip(traced.inputs, arrays, strict=True))
-    values |= {x: np.array(state.value, x.dtype) for x, state in traced.states.items()}
+    values |= {x: state.value for x, state in traced.states.items()}
     values[KEY] = np.array(random.integers(2**63))
     subject = Subject(list(traced.program.outputs), values, wrt, order, random)
     found = load_backend(device).compile([subject.program])[0].run(subject.arrays)

@@ -19,7 +19,9 @@ from netcli.graph import (
 from netcli.graph.leaves import supported
 from netcli.graph.loops import Body, fresh_variable
 from netcli.graph.op import internal
+from netcli.graph.stability import stabilising
 from netcli.ops.binding import Definition, Slot, fill
+from netcli.ops.conversion import opaque
 from netcli.ops.windows import Slide
 
 _RECORDS: dict[str, Any] = {"body": Body, "slide": Slide, "slot": Slot}
@@ -60,14 +62,14 @@ class Encoder:
             case np.ndarray():
                 self.arrays[name := f"array/{len(self.arrays)}"] = value
                 return "array", name
-            case np.dtype() | type():
+            case np.dtype() | type() if np.dtype(value).kind != "O":
                 return "dtype", "float" if value is float else np.dtype(value).name
             case Body() | Slide() | Slot():
                 fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
                 return type(value).__name__.lower(), [*map(self.encode, fields)]
         if value is Ellipsis:
             return "ellipsis", None
-        raise TypeError(f"a graph cannot be saved with the argument {value!r}")
+        raise TypeError(f"a graph cannot be saved with {value!r}, which is code")
 
     def add(self, nodes: Sequence[Node]) -> None:
         for node in topological(nodes, lambda x: () if x in self._numbers else x.inputs):
@@ -83,7 +85,10 @@ class Encoder:
         }
         arguments = dict(node.attributes)
         if isinstance(node.define, Definition):
-            arguments, entry["float"] = node.define.arguments, node.define.float_dtype.name
+            arguments = node.define.arguments
+            entry |= {"float": node.define.float_dtype.name, "stable": node.define.is_stable}
+        elif node.op is opaque:
+            arguments = {}  # a tag means something only in the process that made it
         elif node.op in (variable, uniform):
             arguments.pop("name", None)
             arguments |= {"shape": node.shape, "dtype": node.dtype}
@@ -132,5 +137,5 @@ class Decoder:
         if "float" not in entry:
             return op(*inputs, **arguments)
         call = fill(op.build, arguments, inputs)
-        with float_default(supported(entry["float"])):
+        with float_default(supported(entry["float"])), stabilising(bool(entry["stable"])):
             return op(*call.args, **call.kwargs)

@@ -12,8 +12,8 @@ from netcli.api.tracing import KEY, State, as_arrays, trace
 from netcli.archives import Archive
 from netcli.errors import Place, input_error
 from netcli.graph import Node, ShapeError, as_node, substitute
-from netcli.graph.trees import flatten, unflatten
-from netcli.ops.random import next_key
+from netcli.graph.trees import Structure, flatten, unflatten
+from netcli.ops.streams import next_key
 
 GRAPH = Archive("graph", "graph", version=1, cure="give a file that `netcli.save_graph` wrote")
 
@@ -75,9 +75,8 @@ def _function(
     def loaded(*given: Any) -> Any:
         leaves, structure = flatten((given, {}))
         values = [as_node(leaf) for leaf in leaves]
-        wanted, found = ([f"{x.dtype}{list(x.shape)}" for x in each] for each in (inputs, values))
-        if structure != arguments or found != wanted:
-            raise ShapeError(f"this graph takes {', '.join(wanted)}, but got {', '.join(found)}")
+        if (found := _described(structure, values)) != (wanted := _described(arguments, inputs)):
+            raise ShapeError(f"this graph takes {wanted}, but got {found}")
         replacements = dict(zip(inputs, values, strict=True)) | {key: as_node(next_key())}
         computed = substitute(results, replacements | {x: s.get() for x, s in held.items()})
         for state, value in zip(held.values(), computed[len(outputs) :], strict=True):
@@ -85,3 +84,8 @@ def _function(
         return unflatten(result, computed)
 
     return loaded
+
+
+def _described(structure: Structure, nodes: list[Node]) -> str:
+    arguments = unflatten(structure, [f"{x.dtype}{list(x.shape)}" for x in nodes])[0]
+    return repr(arguments).replace("'", "")

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from netcli import ops
 from netcli.backends import variables_of
-from netcli.graph import Array, Node, Program, ShapeError, as_node, float_default, variable
+from netcli.graph import Array, Node, Program, Shape, ShapeError, as_node, float_default, variable
 from netcli.graph.leaves import supported
 from netcli.graph.loops import fresh_variable
-from netcli.graph.trees import Structure, flatten, unflatten
-from netcli.ops.random import random_stream
+from netcli.graph.trees import Structure, flatten, paths, unflatten
+from netcli.ops.loops import is_in_loop
+from netcli.ops.streams import random_stream
 
 KEY = variable("key", (), np.int64)  # of a call's random draws
 
@@ -29,18 +31,36 @@ class State:
     """
 
     def __init__(self, value: ArrayLike) -> None:
-        self.value: Array = as_arrays([value])[0].copy()
-        self._variable = fresh_variable(self.value.shape, self.value.dtype)
+        self._value = as_arrays([value])[0].copy()
+        self._variable = fresh_variable(self._value.shape, self._value.dtype)
+
+    @property
+    def value(self) -> Array:
+        return self._value
+
+    @value.setter
+    def value(self, value: ArrayLike) -> None:
+        array = np.array(value, self._variable.dtype, order="C")
+        self._need_shape(array.shape)
+        self._value = array
 
     def get(self) -> Node:
         return self._current().setdefault(self, self._variable)
 
     def set(self, value: Node | ArrayLike) -> None:
-        old = self._variable
+        """A float is rounded to a float state's dtype, and an integer state takes no float."""
+        states, old = self._current(), self._variable
         new = as_node(value, [old])
-        if (new.shape, new.dtype) != (old.shape, old.dtype):
-            raise ShapeError(f"a state of {old.dtype}{list(old.shape)} cannot be set to {new}")
-        self._current()[self] = new
+        if is_in_loop.get():
+            raise RuntimeError("a state cannot be set inside `scan`: keep its value in the carry")
+        if not np.can_cast(new.dtype, old.dtype, "same_kind"):
+            raise ShapeError(f"a state of {old.dtype} cannot be set to {new.dtype}")
+        self._need_shape(new.shape)
+        states[self] = ops.astype(new, old.dtype)
+
+    def _need_shape(self, shape: Shape) -> None:
+        if shape != self._variable.shape:
+            raise ShapeError(f"a state of shape {self._variable.shape} cannot be set to {shape}")
 
     def _current(self) -> "dict[State, Node]":
         if (states := _states.get()) is None:
@@ -56,8 +76,9 @@ class Trace:
     states: dict[Node, State]  # by variable
 
 
-def is_tracing() -> bool:
-    return _states.get() is not None
+def is_tracing(leaves: Sequence[Any]) -> bool:
+    """Whether a call with these arguments is part of a larger graph."""
+    return _states.get() is not None or any(isinstance(leaf, Node) for leaf in leaves)
 
 
 def _float_for(leaves: Sequence[Any]) -> type:
@@ -70,7 +91,8 @@ def _float_for(leaves: Sequence[Any]) -> type:
 def as_arrays(leaves: Sequence[Any]) -> list[Array]:
     arrays = []
     for leaf in leaves:
-        array = np.asarray(leaf, order="C")
+        if (array := np.asarray(leaf, order="C")).dtype.kind not in "biuf":
+            raise TypeError(f"a compiled function takes arrays and numbers, but got {leaf!r}")
         is_weak = array.dtype.kind == "f" and not hasattr(leaf, "dtype")
         arrays.append(array.astype(_float_for(leaves)) if is_weak else array)
         supported(array.dtype)
@@ -84,7 +106,9 @@ def trace(
     training: bool = True,
 ) -> Trace:
     """`structure` is that of the pair of positional and keyword arguments."""
-    inputs = [variable(f"input {i}", x.shape, x.dtype) for i, x in enumerate(arrays, 1)]
+    (_, positional), (_, named) = structure[1]
+    names = [f"arguments{path}" for path in paths(positional) + paths(named)]
+    inputs = [variable(name, x.shape, x.dtype) for name, x in zip(names, arrays, strict=True)]
     arguments, keywords = unflatten(structure, inputs)
     touched: dict[State, Node] = {}
     token = _states.set(touched)
@@ -97,8 +121,5 @@ def trace(
     states = {state._variable: state for state in touched}
     program = Program(outputs, {x: touched[s] for x, s in states.items() if touched[s] is not x})
     if not set(variables_of(program)) <= {KEY, *inputs, *states}:
-        raise RuntimeError(
-            "a node from inside `scan`, or from another call, was used outside it; "
-            "return it instead, and keep a state in the carry"
-        )
+        raise RuntimeError("a node from inside `scan`, or from another call, was used outside it")
     return Trace(inputs, program, result_structure, states)

@@ -122,13 +122,15 @@ def _cases(names: tuple[str, ...], shapes: list[tuple[int, ...]]) -> list[Case]:
 
     differentiable = sorted(name for name, op in registry.items() if op.differentiable)
     problems = [
-        Problem(
-            f"{name} has no gradient to check" if name in registry else f"there is no op `{name}`",
-            help=did_you_mean(name, differentiable)
-            or "`netcli ops` lists the ops; layers are made of them",
+        Problem(f"{name} declares no samples to check")
+        if name in registry
+        else Problem(
+            f"there is no op `{name}`",
+            help=did_you_mean(name, registry)
+            or "`netcli ops` lists the ops that layers are made of",
         )
-        for name in names
-        if name not in differentiable
+        for name in names or differentiable
+        if name not in registry or not registry[name].samples
     ]
     if problems:
         raise InputError(*problems)

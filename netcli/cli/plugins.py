@@ -2,6 +2,7 @@
 
 import functools
 import runpy
+import sys
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -20,6 +21,7 @@ def load_plugins(files: Iterable[Path]) -> None:
     for point in entry_points(group=ENTRY_POINT_GROUP):
         _run(point.value, point.load)
     for path in (file.resolve() for file in files):
+        sys.path.append(str(path.parent))  # so that it can import the files beside it
         _run(str(path), functools.partial(runpy.run_path, str(path), run_name=path.stem))
 
 

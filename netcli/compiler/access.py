@@ -22,10 +22,17 @@ def element_of(read: Read) -> Element:
     return storage(read.node), ravel(read.coordinates, read.node.shape)
 
 
+def lookups_of(read: Read) -> list[Index]:
+    """Its indices from the data, which must be checked even if its node is the same for all."""
+    terms = (term for coordinate in read.coordinates for term in coordinate.terms)
+    return [Index.of(term) for term in terms if isinstance(term, Lookup)]
+
+
 def _parts(source: Source) -> Iterator[Element | Index]:
     match source:
         case Read():
             yield element_of(source)
+            yield from lookups_of(source)
         case Within(index, _, inside, outside):
             yield index
             yield from _parts(inside)

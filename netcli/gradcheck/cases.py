@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from netcli.backends.reference.backend import Interpreter
 from netcli.graph import Array, Node, Op, Program, Shape, ShapeError, float_default, variable
 from netcli.graph.samples import Draw, Sample
-from netcli.ops.random import random_stream
+from netcli.ops.streams import random_stream
 
 
 @dataclass(frozen=True)

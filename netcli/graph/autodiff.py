@@ -6,26 +6,32 @@ from typing import Any
 
 from netcli.graph.leaves import uniform
 from netcli.graph.node import Node, ShapeError, made_by
-from netcli.graph.stability import stable_form
+from netcli.graph.stability import is_transparent, stabilise
 from netcli.graph.traversal import topological
 
 
 def gradients(
     outputs: Sequence[Node], wrt: Sequence[Node], cotangents: Sequence[Node] | None = None
 ) -> list[Node]:
-    """The gradient of the sum of `outputs`, each weighted by its cotangent, for each of `wrt`."""
+    """The gradient of the sum of `outputs`, each weighted by its cotangent, for each of `wrt`.
+
+    Each of `wrt` should be a variable or a `distinct` node. Any other is shared with every equal
+    node, and a stable form may bypass it.
+    """
     if cotangents is None:
         cotangents = [uniform(1, output.shape, output.dtype) for output in outputs]
-    varying, wanted = set(wrt), frozenset(wrt)
+    varying, oldest = set(wrt), min((x.serial for x in wrt), default=0)
 
     @functools.cache
     def stand_in(node: Node) -> Node | None:
         """An equal node that is differentiated instead: a stable form, or a composite's body."""
-        if (stable := stable_form(node, wanted)) is not None:
-            return stable
-        return node.expansion if node.op.differentiable and not node.op.pullback else None
+        with made_by(node.origin):
+            stable = stabilise(node)
+        return node.expansion if stable is None and is_transparent(node) else stable
 
     def sources(node: Node) -> Sequence[Node]:
+        if node.serial <= oldest:  # it was made too early to depend on any of `wrt`
+            return []
         other = stand_in(node)
         return [other] if other is not None else node.inputs if node.op.pullback else []
 

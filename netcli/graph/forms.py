@@ -10,13 +10,18 @@ from netcli.graph.index import Index
 from netcli.graph.node import DType, Node
 from netcli.graph.op import Op
 
+# What every backend supplies to the templates of `Elementwise`, besides operators.
+KERNEL_FUNCTIONS = frozenset(
+    {"where", "minimum", "maximum", "absolute", "sqrt", "pow", "floor_divide", "remainder"}
+    | {"floor", "ceil", "trunc", "rint", "exp", "expm1", "log", "log1p", "log2", "log10", "erf"}
+    | {"sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"}
+    | {"split_mix", "top_bits"}
+)
+
 
 @dataclass(frozen=True)
 class Elementwise:
-    """A Python expression over the inputs' elements `{0}`, `{1}`... and the result's `{dtype}`.
-
-    It may use operators and the functions that every backend supplies, such as `exp` and `where`.
-    """
+    """A Python expression over the inputs' elements `{0}`, `{1}`... and the result's `{dtype}`."""
 
     template: str
     dear: bool = False  # worth a store to avoid computing it twice

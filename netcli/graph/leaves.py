@@ -1,7 +1,7 @@
 """Where graphs start: named arrays that are supplied when a program runs, and constants."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -33,10 +33,10 @@ def float_default(dtype: DTypeLike) -> Iterator[None]:
 
 def supported(dtype: Any) -> DType:
     """`dtype` as NumPy's, if nodes can have it."""
-    result: DType = default_float() if dtype is float else np.dtype(dtype)
-    if result not in DTYPES:
-        raise ShapeError(f"the dtype {result} is not one of {', '.join(map(str, DTYPES))}")
-    return result
+    with suppress(TypeError):
+        if (result := default_float() if dtype is float else np.dtype(dtype)) in DTYPES:
+            return result
+    raise ShapeError(f"the dtype {dtype} is not one of {', '.join(map(str, DTYPES))}")
 
 
 def _variable(name: str, shape: Sequence[int], dtype: DTypeLike) -> Node:
@@ -66,7 +66,10 @@ def as_node(value: Any, beside: Sequence[Node] = ()) -> Node:
     """`value` as a node. Python's numbers and lists take the dtype of the nodes `beside` them."""
     if isinstance(value, Node):
         return value
-    array = np.asarray(value)
+    if (array := np.asarray(value)).dtype.kind not in "biuf":
+        raise TypeError(
+            f"expected a node, an array or a number of up to 64 bits, but got {value!r}"
+        )
     if isinstance(value, np.ndarray | np.generic) or array.dtype.kind not in "if":
         return constant(array)
     floats = [node.dtype for node in beside if node.is_float]

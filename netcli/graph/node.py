@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -64,6 +65,20 @@ def _unary_operator(name: str) -> Callable[[Node], Node]:
     return method
 
 
+def _logic(name: str) -> Callable[..., Node]:
+    """On integers NumPy's `&`, `|` and `~` work on bits, so ours take only bools."""
+
+    def method(*operands: Any) -> Node:
+        if any(
+            (x.dtype if isinstance(x, Node) else np.asarray(x).dtype).kind != "b" for x in operands
+        ):
+            raise ShapeError(f"`&`, `|` and `~` take only bools; for numbers, use ops.{name}")
+        result: Node = registry[name](*operands)
+        return result
+
+    return method
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
     """An array that is yet to be computed. Equal nodes are one object; make them with `Node.of`.
@@ -80,6 +95,7 @@ class Node:
     define: Callable[[Sequence[Node]], Node] | None = None
     expansion: Node | None = None
     origin: Origin = field(default_factory=_origin.get)
+    serial: int = field(default_factory=itertools.count().__next__)  # above those of its inputs
 
     __array_ufunc__ = None  # so that `array * node` reaches `__rmul__`
 
@@ -154,6 +170,11 @@ class Node:
         rows: Sequence[Node] = registry["unstack"](self)
         return iter(rows)
 
+    def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError(
+            "a node is not a NumPy array: use netcli.ops, such as `ops.stack` for a list of nodes"
+        )
+
     __hash__ = object.__hash__
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
@@ -164,16 +185,17 @@ class Node:
     __rfloordiv__ = _operator("floor_divide", reflected=True)
     __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
     __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
-    __and__, __rand__ = _operator("logical_and"), _operator("logical_and", reflected=True)
-    __or__, __ror__ = _operator("logical_or"), _operator("logical_or", reflected=True)
+    __and__ = __rand__ = _logic("logical_and")
+    __or__ = __ror__ = _logic("logical_or")
     __eq__ = _operator("equal")  # type: ignore[assignment]
     __ne__ = _operator("not_equal")  # type: ignore[assignment]
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __getitem__ = _operator("slice")
+    __pos__ = _unary_operator("identity")
     __neg__ = _unary_operator("negative")
     __abs__ = _unary_operator("abs")
-    __invert__ = _unary_operator("logical_not")
+    __invert__ = _logic("logical_not")
 
 
 _interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
@@ -188,8 +210,8 @@ def _exactly(value: Any) -> Hashable:
     """A key that tells 1 from 1.0 and 0.0 from -0.0, and finds NaN equal to itself."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, tuple | list):
-        return tuple(map(_exactly, value))
+    if isinstance(value, tuple | list | dict):
+        return tuple(map(_exactly, value.items() if isinstance(value, dict) else value))
     if isinstance(value, int | float | np.generic):
         return repr(value)
     key: Hashable = repr(value) if isinstance(value, slice) else value

@@ -3,33 +3,44 @@
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
-Structure = Hashable  # of plain tuples and strings, so that it can be a key and can be saved
+# A kind, and a (key, structure) pair for each child. The kind of a named tuple is its class.
+Structure = tuple[Hashable, tuple[tuple[Any, "Structure"], ...]]
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
-    """The leaves, in order. None is an empty tree."""
+    """The leaves, in order. A dict's go by their sorted keys, and None is an empty tree."""
     leaves: list[Any] = []
 
     def visit(item: Any) -> Structure:
         if isinstance(item, dict):
-            return "dict", *((key, visit(item[key])) for key in sorted(item))
+            return "dict", tuple((key, visit(item[key])) for key in sorted(item))
         if isinstance(item, tuple | list):
-            return "list" if isinstance(item, list) else "tuple", *map(visit, item)
+            plain = "list" if isinstance(item, list) else "tuple"
+            return type(item) if hasattr(item, "_fields") else plain, tuple(
+                enumerate(map(visit, item))
+            )
         if item is not None:
             leaves.append(item)
-        return ("none" if item is None else "leaf",)
+        return "none" if item is None else "leaf", ()
 
     return leaves, visit(tree)
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
-    def build(structure: Any, remaining: Iterator[Any]) -> Any:
-        kind, *children = structure
-        if kind == "dict":
-            return {key: build(child, remaining) for key, child in children}
+    def build(structure: Structure, remaining: Iterator[Any]) -> Any:
+        kind, children = structure
+        items = {key: build(child, remaining) for key, child in children}
+        if isinstance(kind, type):
+            return kind(*items.values())
         if kind in ("leaf", "none"):
             return next(remaining) if kind == "leaf" else None
-        items = [build(child, remaining) for child in children]
-        return items if kind == "list" else tuple(items)
+        return items if kind == "dict" else (list if kind == "list" else tuple)(items.values())
 
     return build(structure, iter(leaves))
+
+
+def paths(structure: Structure) -> list[str]:
+    """How each leaf is reached, such as `[0]['bias']`."""
+    kind, children = structure
+    found = [f"[{key!r}]{path}" for key, child in children for path in paths(child)]
+    return [""] if kind == "leaf" else found

@@ -3,12 +3,14 @@
 import zlib
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 
 from netcli.errors import InputError, input_error
 from netcli.graph import Node, Origin, Shape, ShapeError, made_by
 from netcli.nn import Scope
 from netcli.nn.layers import InputShapeError
-from netcli.ops.random import mix, random_stream
+from netcli.ops.random import mix
+from netcli.ops.streams import random_stream
 from netcli.spec import Config
 
 
@@ -50,12 +52,18 @@ def build_layers(config: Config, scope: Scope, x: Node, key: Node) -> list[Layer
             own_key = mix(key, zlib.crc32(name.encode()))
             with made_by(origin), random_stream(own_key, scope.is_training):
                 try:
-                    x = item.layer(scope.within(name), x)
+                    x = _batch_like(x, item.layer(scope.within(name), x))
                 except ShapeError as error:
                     raise _mismatch(error, origin, x, layers) from None
-            parameters = sum(weight.size for weight in scope.ledger.parameters[known:])
+            parameters = sum(weight.size for weight in islice(scope.ledger.parameters, known, None))
             layers.append(Layer(kind, origin, x, parameters))
     return layers
+
+
+def _batch_like(x: Node, output: object) -> Node:
+    if not isinstance(output, Node) or output.shape[:1] != x.shape[:1]:
+        raise ShapeError(f"a layer must return a node with the batch first, but got {output!r}")
+    return output
 
 
 def _mismatch(error: ShapeError, origin: Origin, x: Node, before: list[Layer]) -> InputError:

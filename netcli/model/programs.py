@@ -76,10 +76,9 @@ class Model:
             with made_by(Origin("loss")):
                 (loss,) = rewrite([ops.mean(losses)], reorder)
                 total = variable("progress/loss", (), np.float64)
-                scope.carry(total, total + loss)
-                scope.carry(scope.steps_done, scope.steps_done + 1)
-            self._update_weights(scope, loss)
-        program = Program(updates=scope.ledger.updates).stabilised()
+                updates = {total: total + loss, scope.steps_done: scope.steps_done + 1}
+            updates |= self._next_weights(scope, loss)
+        program = Program(updates=scope.ledger.updates | updates).stabilised()
         return Training(program, scope.ledger, layers, order_shape)
 
     def scoring(self, split: Split, batch_size: int) -> Scoring:
@@ -106,10 +105,12 @@ class Model:
         with made_by(Origin("loss")):
             return layers, row_losses(self.config, self.encoding.target, layers, targets)
 
-    def _update_weights(self, scope: Scope, loss: Node) -> None:
-        weights = scope.ledger.parameters
+    def _next_weights(self, scope: Scope, loss: Node) -> dict[Node, Node]:
+        weights = list(scope.ledger.parameters)
         slopes = dict(zip(weights, gradients([loss], weights), strict=True))
         changes = self.config.spec.train.optimizer()(scope.within("optimizer"), slopes)
+        changed = {}
         for weight, change in changes.items():
             with made_by(weight.origin):
-                scope.carry(weight, weight + change)
+                changed[weight] = weight + change
+        return changed

@@ -20,7 +20,7 @@ class Doc:
 
 def layer(function: Function) -> Function:
     """Declare a layer: `(scope, x, /, arguments...)` to its output."""
-    if function.__name__ in LAYERS:
+    if LAYERS.get(function.__name__, function).__module__ != function.__module__:
         raise ValueError(f"there is already a layer called {function.__name__}")
     kinds = [each.kind for each in inspect.signature(function).parameters.values()]
     if kinds.count(inspect.Parameter.POSITIONAL_ONLY) != 2:

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from netcli.graph import Array, Shape
+from netcli.graph import Array, Shape, ShapeError
 
 Initialiser = Callable[["np.random.Generator", Shape], Array]
 InitialiserName = Literal[
@@ -31,7 +31,7 @@ def named(name: str) -> Initialiser:
     if name in ("zeros", "ones"):
         return filled(name == "ones")
     if name not in get_args(InitialiserName):
-        raise ValueError(f"there is no initialiser called {name}")
+        raise ShapeError(f"there is no initialiser `{name}`")
     author, distribution = name.split("_")
 
     def draw(random: "np.random.Generator", shape: Shape) -> Array:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from netcli.graph import Array, DType, Node, Shape, variable
+from netcli import ops
+from netcli.graph import Array, DType, Node, Shape, ShapeError, variable
 from netcli.nn.initialisers import Initialiser, filled, named
 
 
@@ -13,7 +14,8 @@ class Ledger:
     """What the scopes of one program have asked for."""
 
     initialisers: dict[Node, Initialiser] = field(default_factory=dict)
-    parameters: list[Node] = field(default_factory=list)
+    by_name: dict[str, Node] = field(default_factory=dict)
+    parameters: dict[Node, None] = field(default_factory=dict)  # as an ordered set
     updates: dict[Node, Node] = field(default_factory=dict)
 
     def initial_arrays(self, seed: int) -> dict[str, Array]:
@@ -44,6 +46,8 @@ class Scope:
     def state(self, name: str, shape: Shape, initialiser: Initialiser | str = "zeros") -> Node:
         """An array that lasts from step to step."""
         node = variable(self.path + name, shape, self.dtype)
+        if self.ledger.by_name.setdefault(self.path + name, node) is not node:
+            raise ShapeError(f"`{name}` is asked for in two shapes")
         self.ledger.initialisers[node] = (
             named(initialiser) if isinstance(initialiser, str) else initialiser
         )
@@ -51,13 +55,18 @@ class Scope:
 
     def carry(self, state: Node, value: Node) -> None:
         """Make `value` the next step's `state`."""
-        self.ledger.updates[state] = value
+        if state not in self.ledger.initialisers or state in self.ledger.parameters:
+            raise ShapeError("`carry` takes a node that `state` gave")
+        if value.shape != state.shape:
+            name = state.attributes["name"]
+            raise ShapeError(f"{name} has the shape {state.shape}, and cannot carry {value.shape}")
+        self.ledger.updates[state] = ops.astype(value, state.dtype)
 
     def parameter(
         self, name: str, shape: Shape, initialiser: Initialiser | str = "glorot_uniform"
     ) -> Node:
         """State that is learned."""
-        self.ledger.parameters.append(node := self.state(name, shape, initialiser))
+        self.ledger.parameters[node := self.state(name, shape, initialiser)] = None
         return node
 
     def setting(self, name: str, value: float) -> Node:

@@ -1,6 +1,5 @@
 """The op library: one file for each family, and one declaration for each op."""
 
-from netcli.ops import loops, stabilise  # noqa: F401 (they register ops and rules)
 from netcli.ops.activations import (
     elu,
     gelu,
@@ -130,6 +129,9 @@ from netcli.ops.transcendental import (
     tan,
     tanh,
 )
+
+# isort: split
+from netcli.ops import loops, stabilise  # noqa: F401 (they register ops and rules)
 
 __all__ = [
     "abs",

@@ -9,6 +9,9 @@ from typing import Annotated, Any, get_args
 import numpy as np
 
 from netcli.graph import DType, Node, Op, as_node, default_float, float_default
+from netcli.graph.stability import is_stabilising, stabilising
+from netcli.graph.trees import flatten
+from netcli.ops.streams import random_stream
 
 # An array argument that stays whole: `take(x, 0)` must not turn its 0 into a float to suit `x`.
 Exact = Annotated[Node, "exact"]
@@ -23,7 +26,10 @@ def _parameters(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[s
         annotation = parameter.annotation
         if Exact in (annotation, *get_args(annotation)):
             kinds[name] = "exact"
-        elif annotation == Sequence[Node] or parameter.kind is parameter.VAR_POSITIONAL:
+        elif (
+            annotation in (Sequence[Node], list[Node], tuple[Node, ...])
+            or parameter.kind is parameter.VAR_POSITIONAL
+        ):
             kinds[name] = "several"
         elif Node in (annotation, *get_args(annotation)):
             kinds[name] = "one"
@@ -48,7 +54,8 @@ def bind(
         if kind == "several":
             given[name] = tuple(as_node(x, typed) for x in given[name])
         elif given[name] is not None:
-            given[name] = as_node(given[name], typed if kind == "one" else ())
+            node = as_node(given[name])
+            given[name] = as_node(given[name], typed) if kind == "one" or node.is_float else node
     return bound
 
 
@@ -66,10 +73,11 @@ class Definition:
     function: Callable[..., Any]
     arguments: dict[str, Any]
     float_dtype: DType
+    is_stable: bool
 
     def __call__(self, inputs: Sequence[Node]) -> Node:
         call = fill(self.function, self.arguments, inputs)
-        with float_default(self.float_dtype):
+        with float_default(self.float_dtype), stabilising(self.is_stable), random_stream(None):
             result: Node = self.function(*call.args, **call.kwargs)
         return result
 
@@ -89,6 +97,13 @@ def fill(
     return call
 
 
+def is_slotted(function: Callable[..., Any], bound: inspect.BoundArguments) -> bool:
+    """Whether every node among the arguments is annotated as one."""
+    kinds = _parameters(function)[1]
+    settings = [value for name, value in bound.arguments.items() if name not in kinds]
+    return not any(isinstance(leaf, Node) for leaf in flatten(settings)[0])
+
+
 def wrap(
     op: Op[Any], function: Callable[..., Any], bound: inspect.BoundArguments, expansion: Node
 ) -> Node:
@@ -105,8 +120,8 @@ def wrap(
         return Slot(len(inputs) - 1)
 
     arguments = {name: hollow(x) if name in kinds else x for name, x in bound.arguments.items()}
-    if op.differentiable and any(expansion is x for x in inputs):
+    if op.differentiable and not op.pullback and any(expansion is x for x in inputs):
         return expansion
     attributes = {name: value for name, value in arguments.items() if name not in kinds}
-    definition = Definition(function, arguments, default_float())
+    definition = Definition(function, arguments, default_float(), is_stabilising())
     return Node.defined(op, inputs, attributes, definition, expansion)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from netcli.graph import Node, constant, uniform
+from netcli.graph import Array, DType, Node, constant, uniform
 from netcli.graph.forms import Elementwise
 from netcli.graph.leaves import supported
 from netcli.graph.samples import Sample, integers, normal
@@ -12,8 +12,19 @@ from netcli.ops.arithmetic import UNARY
 from netcli.ops.declare import composite, elementwise, primitive
 
 
+def _converted(x: Array, dtype: DType) -> Array:
+    """NumPy leaves a float that does not fit an integer to the processor; we saturate."""
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return x.astype(dtype)
+    limits = np.iinfo(dtype)
+    inside = np.where((x >= limits.min) & (x < limits.max + 1.0), x, 0).astype(dtype)
+    return np.select(
+        [x < limits.min, x >= limits.max + 1.0], np.array([limits.min, limits.max], dtype), inside
+    )
+
+
 @primitive(
-    meaning=lambda x, dtype: x.astype(dtype),
+    meaning=_converted,
     form=Elementwise("convert({0}, {dtype})"),
     pullback=lambda cotangent, result, x, dtype: [astype(cotangent, x.dtype)],
     samples=[
@@ -23,10 +34,13 @@ from netcli.ops.declare import composite, elementwise, primitive
     ],
 )
 def astype(x: Any, /, dtype: Any) -> Node:
-    """Convert, rounding towards 0 to reach an integer. Gradient passes only between floats."""
+    """Convert. Gradient passes only between floats.
+
+    A float becomes an integer towards 0, held within that type's range; NaN becomes 0.
+    """
     dtype = supported(dtype)
     if not isinstance(x, Node):  # at once, or Python's floats would pass through float32
-        return constant(np.asarray(x).astype(dtype))
+        return constant(_converted(np.asarray(x), dtype))
     if dtype == x.dtype:
         return x
     if x.op is uniform and (dtype.kind == "f" or x.dtype.kind == "b"):
@@ -45,12 +59,18 @@ def identity(x: Node, /) -> Node:
     form=Elementwise("{0}"),
     pullback=lambda cotangent, result, x, tag: [cotangent],
 )
-def _opaque(x: Node, /, tag: int) -> Node:
+def _opaque(x: Node, /, tag: object = None) -> Node:
     """`x` unchanged, as a node of its own for each `tag`, which no rule looks through."""
     return Node.of(_opaque, [x], x.shape, x.dtype, tag=tag)
 
 
 opaque = _opaque
+
+
+def distinct(x: Node) -> Node:
+    """`x` as a node that is equal to no other, so that a gradient can be taken for it alone."""
+    return _opaque(x, object())
+
 
 stop_gradient = elementwise(
     name="stop_gradient",

@@ -15,8 +15,8 @@ from netcli.ops.gathering import positions
 from netcli.ops.indexing import above_diagonal
 
 
-@composite(samples=[Sample((3, 19), normal()), Sample(4, 2, dtype="int32")], whole=False)
-def full(shape: Sequence[int], value: Any, dtype: Any = None) -> Node:
+@composite(samples=[Sample((3, 19), normal()), Sample(4, 2, dtype="int32")])
+def full(shape: int | Sequence[int], value: Any, dtype: Any = None) -> Node:
     """One scalar everywhere. The gradient to `value` is the sum."""
     value = as_node(value) if dtype is None else ops.astype(value, dtype)
     if value.ndim:
@@ -28,13 +28,13 @@ FILLED = (Sample((3, 19)), Sample(4, dtype="int32"))
 
 
 @composite(samples=FILLED, differentiable=False)
-def zeros(shape: Sequence[int], dtype: Any = float) -> Node:
+def zeros(shape: int | Sequence[int], dtype: Any = float) -> Node:
     """All 0."""
     return uniform(0, as_shape("zeros", shape), dtype)
 
 
 @composite(samples=FILLED, differentiable=False)
-def ones(shape: Sequence[int], dtype: Any = float) -> Node:
+def ones(shape: int | Sequence[int], dtype: Any = float) -> Node:
     """All 1."""
     return uniform(1, as_shape("ones", shape), dtype)
 

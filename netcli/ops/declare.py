@@ -3,6 +3,7 @@
 A name that starts with an underscore is an internal op, left out of the registry.
 """
 
+import ast
 import functools
 import inspect
 import string
@@ -18,11 +19,14 @@ from netcli.graph import (
     Op,
     registry,
 )
-from netcli.graph.forms import Elementwise, Form
+from netcli.graph.forms import KERNEL_FUNCTIONS, Elementwise, Form
 from netcli.graph.op import Pullback, internal
 from netcli.graph.samples import Sample
-from netcli.ops.binding import bind, wrap
+from netcli.graph.stability import as_switched
+from netcli.graph.trees import flatten, unflatten
+from netcli.ops.binding import bind, is_slotted, wrap
 from netcli.ops.promotion import Operands, as_nodes, broadcast, promote
+from netcli.ops.streams import draws_made
 
 Result = TypeVar("Result")
 
@@ -31,12 +35,13 @@ families: dict[Op[Any], str] = {}  # the module that declares each op
 
 
 def register(op: Op[Result]) -> Op[Result]:
-    table = internal if op.name.startswith("_") else registry
-    if op.name in table:
-        raise ValueError(f"there is already an op called {op.name}")
-    table[op.name] = op
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    families[op] = next(name for f in frames if (name := f.f_globals["__name__"]) != __name__)
+    module = next(name for f in frames if (name := f.f_globals["__name__"]) != __name__)
+    table = internal if op.name.startswith("_") else registry
+    # A module may run twice, as a notebook's cell does, but may not take another's name.
+    if op.name in table and families[table[op.name]] != module:
+        raise ValueError(f"there is already an op called {op.name}")
+    table[op.name], families[op] = op, module
     return op
 
 
@@ -70,24 +75,32 @@ def composite(
     pullback: Pullback | None = None,
     differentiable: bool = True,
     edges: Sequence[float] = (),
-    whole: bool = True,
 ) -> Callable[[Callable[..., Result]], Op[Result]]:
     """Declare an op by its definition. It stays one node until the rewrite rules have seen it.
 
     Its derivative is that of the definition, unless a `pullback` is cheaper or more stable.
-    A definition that draws random numbers must run only once, so it is not kept `whole`.
     """
 
     def declare(definition: Callable[..., Result]) -> Op[Result]:
         @functools.wraps(definition)
         def build(*arguments: Any, **keywords: Any) -> Any:
-            bound = bind(definition, arguments, keywords)
+            bound, draws = bind(definition, arguments, keywords), draws_made.get()
             result = definition(*bound.args, **bound.kwargs)
-            # Several results are several nodes.
+            # One node must be able to run its definition again, on other inputs.
+            if (
+                isinstance(result, Node)
+                and draws == draws_made.get()
+                and is_slotted(definition, bound)
+            ):
+                return wrap(op, definition, bound, result)
+            if pullback:
+                raise TypeError(
+                    f"{op.name} has a pullback, so it must give one node, draw nothing, "
+                    "and annotate each array argument as a Node"
+                )
+            leaves, structure = flatten(result)
             return (
-                wrap(op, definition, bound, result)
-                if whole and isinstance(result, Node)
-                else result
+                result if differentiable else unflatten(structure, map(ops.stop_gradient, leaves))
             )
 
         name, summary = definition.__name__, inspect.getdoc(definition) or ""
@@ -119,6 +132,7 @@ def elementwise(
     op takes any number of operands.
     """
     names = sorted({field for _, field, _, _ in string.Formatter().parse(kernel) if field})
+    _check_declaration(name, kernel, names, derivative)
     positional = inspect.Parameter.POSITIONAL_ONLY
     more = [inspect.Parameter("more", inspect.Parameter.VAR_POSITIONAL)] if associative else []
     signature = inspect.Signature([*(inspect.Parameter(name, positional) for name in names), *more])
@@ -130,7 +144,7 @@ def elementwise(
             raise TypeError(f"{name} takes {signature}, but was given {len(arguments)} arguments")
         inputs = broadcast(name, promote(as_nodes(arguments), operands))
         dtype = np.dtype(result) if result else inputs[0].dtype
-        return Node.of(op, inputs, inputs[0].shape, dtype)
+        return as_switched(Node.of(op, inputs, inputs[0].shape, dtype))
 
     def pullback(cotangent: Node, result: Node, *inputs: Node) -> list[Node | None]:
         assert derivative
@@ -143,6 +157,37 @@ def elementwise(
     chain_rule = pullback if differentiable else None
     op = Op(name, summary, build, meaning, form, chain_rule, differentiable, samples, edges)
     return register(op)
+
+
+_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub, ast.BitAnd, ast.BitOr, ast.Invert)
+_SYNTAX = (
+    *_OPERATORS,
+    ast.BinOp,
+    ast.UnaryOp,
+    ast.Compare,
+    ast.cmpop,
+    ast.Constant,
+    ast.Call,
+    ast.Load,
+)
+
+
+def _check_declaration(
+    name: str, kernel: str, names: Sequence[str], derivative: Callable[..., Any] | None
+) -> None:
+    """Here a mistake can be told plainly. Later it would be an error from inside Numba."""
+    for part in ast.walk(ast.parse(kernel.format(**dict.fromkeys(names, 0)), mode="eval").body):
+        if not (isinstance(part, _SYNTAX) or getattr(part, "id", None) in KERNEL_FUNCTIONS):
+            word = getattr(part, "id", type(part).__name__)
+            known = ", ".join(sorted(KERNEL_FUNCTIONS))
+            raise ValueError(f"the kernel of {name} cannot use {word}; its functions are {known}")
+    try:
+        if derivative:
+            inspect.signature(derivative).bind(*names, "result")
+    except TypeError:
+        raise TypeError(
+            f"the derivative of {name} must take ({', '.join(names)}, result)"
+        ) from None
 
 
 def _chain(cotangent: Node, slope: Node | float | None) -> Node | None:

@@ -8,6 +8,7 @@ from netcli import ops
 from netcli.graph import Array, Node, ShapeError, constant, gradients
 from netcli.graph.forms import Routine
 from netcli.graph.samples import Draw, Sample, near_one, normal
+from netcli.ops.conversion import distinct
 from netcli.ops.declare import composite, primitive
 from netcli.ops.gathering import gather, positions
 from netcli.ops.linear_algebra import diagonal
@@ -90,10 +91,13 @@ def _cofactors_by_minors(x: Node) -> Node:
     return _determinant(move_axis(minors, -3, -2)) * signs
 
 
-# By minors the derivative costs n**5, but it is right at singular matrices and to any order.
-@composite(
-    pullback=lambda cotangent, result, x: gradients([_cofactors_by_minors(x)], [x], [cotangent])
-)
+def _cofactors_pullback(cotangent: Node, result: Node, x: Node) -> list[Node]:
+    """By minors it costs n**5, but it is right at singular matrices and to any order."""
+    own = distinct(x)
+    return gradients([_cofactors_by_minors(own)], [own], [cotangent])
+
+
+@composite(pullback=_cofactors_pullback)
 def _cofactors(x: Node, /) -> Node:
     before, after = (ops.cumprod(_pivots(x), -1, True, reverse) for reverse in (False, True))
     return ops.matrix_transpose(_between_factors(x, before * after))

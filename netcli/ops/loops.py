@@ -1,6 +1,7 @@
 """`scan`: a loop whose body is compiled once, however long it runs. Its derivative is another."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from netcli import ops
@@ -20,11 +21,14 @@ from netcli.graph.stability import stabilised
 from netcli.graph.trees import flatten, unflatten
 from netcli.ops.declare import primitive
 from netcli.ops.gathering import positions
-from netcli.ops.promotion import as_nodes
-from netcli.ops.random import is_training, mix, next_key, random_stream
+from netcli.ops.promotion import as_nodes, promote
+from netcli.ops.random import mix
+from netcli.ops.streams import is_training, next_key, random_stream
 
 # From the carries and one slice of each array, to the next carries and some outputs.
 Step = Callable[[list[Node], list[Node]], tuple[list[Node], list[Node]]]
+
+is_in_loop = ContextVar("in_loop", default=False)  # while a user's step is being built
 
 
 def _pull_back_loop(
@@ -85,16 +89,12 @@ def repeat(
     carries = [fresh_variable(x.shape, x.dtype) for x in first]
     slices = [fresh_variable(x.shape[1:], x.dtype) for x in arrays]
     next_carries, outputs = step(carries, slices)
-    for old, new in zip(carries, next_carries, strict=True):
-        if (old.shape, old.dtype) != (new.shape, new.dtype):
-            change = f"{old.dtype}{list(old.shape)} into {new.dtype}{list(new.shape)}"
-            raise ShapeError(f"scan needs a carry that keeps its type, but the step turns {change}")
     if length == 0:
         return list(first), [uniform(0, (0, *x.shape), x.dtype) for x in outputs]
     # The carries are outputs too, for the derivative. The compiler drops what nothing reads.
-    results = stabilised([*next_carries, *outputs, *carries])
+    results = [*next_carries, *outputs, *carries]
     shared = {x: fresh_variable(x.shape, x.dtype) for x in _from_outside(results, carries + slices)}
-    closed, count = tuple(substitute(results, shared)), len(carries)
+    closed, count = tuple(stabilised(substitute(results, shared))), len(carries)
     variables = tuple(carries), tuple(slices), tuple(shared.values())
     body = Body(length, reverse, *variables, closed[:count], closed[count:])
     loop = _loop(*first, *arrays, *shared, body=body)
@@ -105,7 +105,8 @@ def repeat(
 def _from_outside(results: Sequence[Node], variables: Sequence[Node]) -> list[Node]:
     """What the body reads that is the same in every iteration, and so is computed before."""
     changing, read = set(variables), list(results)
-    for node in topological(results):
+    oldest = min((x.serial for x in variables), default=0)
+    for node in topological(results, lambda x: x.inputs if x.serial > oldest else ()):
         if not changing.isdisjoint(node.inputs):
             changing.add(node)
             read += node.inputs
@@ -136,19 +137,46 @@ def scan(
         raise ShapeError(f"scan needs one length, but got length={length} and the shapes {shapes}")
     ((length,),) = lengths
     keys = [] if (key := next_key()) is None else [mix(key, positions(length))]
-    structures = []
+    first, structures = [as_node(x) for x in first], []
 
     def flat_step(carries: list[Node], slices: list[Node]) -> tuple[list[Node], list[Node]]:
-        with random_stream(slices[-1] if keys else None, is_training()):
-            result = step(unflatten(carry_structure, carries), unflatten(xs_structure, slices))
+        token = is_in_loop.set(True)
+        try:
+            with random_stream(slices[-1] if keys else None, is_training()):
+                result = step(unflatten(carry_structure, carries), unflatten(xs_structure, slices))
+        finally:
+            is_in_loop.reset(token)
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("scan needs a step that returns a pair, (carry, y)")
         (changed, structure), (outputs, output_structure) = map(flatten, result)
         if structure != carry_structure:
             raise TypeError("scan needs a step whose carry is nested like the first")
         structures.append(output_structure)
-        changed = [as_node(new, [old]) for old, new in zip(carries, changed, strict=True)]
-        return changed, [as_node(output) for output in outputs]
+        return _fitted(carries, changed), [as_node(output) for output in outputs]
 
-    last, stacked = repeat(flat_step, list(map(as_node, first)), arrays + keys, length, reverse)
-    return unflatten(carry_structure, last), unflatten(structures[0], stacked)
+    while True:
+        try:
+            last, stacked = repeat(flat_step, first, arrays + keys, length, reverse)
+        except _CarryWidened as widened:
+            first = [ops.astype(x, dtype) for x, dtype in zip(first, widened.args, strict=True)]
+        else:
+            return unflatten(carry_structure, last), unflatten(structures[-1], stacked)
+
+
+class _CarryWidened(Exception):
+    """The step must be built again for these dtypes, as when a sum of floats starts from 0."""
+
+
+def _fitted(carries: Sequence[Node], changed: Sequence[Any]) -> list[Node]:
+    """The next carries, in the shapes and dtypes of the old."""
+    fitted = []
+    for old, value in zip(carries, changed, strict=True):
+        fitted.append(new := promote([old, as_node(value, [old])])[1])
+        if new.shape != old.shape:
+            change = f"{old.shape} into {new.shape}"
+            raise ShapeError(
+                f"scan needs a carry that keeps its shape, but the step turns {change}"
+            )
+    if any(old.dtype != new.dtype for old, new in zip(carries, fitted, strict=True)):
+        raise _CarryWidened(*(new.dtype for new in fitted))
+    return fitted

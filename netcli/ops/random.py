@@ -4,12 +4,8 @@ There is no generator state to save, and a result depends on no thread count.
 """
 
 import functools
-import itertools
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +18,7 @@ from netcli.ops.declare import composite, elementwise
 from netcli.ops.gathering import positions
 from netcli.ops.promotion import promote
 from netcli.ops.shapes import stretches
+from netcli.ops.streams import is_training, key_to_draw
 
 WIDEST_RANGE = 2**48  # of `random_integers`, whose bias is then below 2**-15
 
@@ -56,44 +53,10 @@ _top_bits = elementwise(
 )
 
 
-@dataclass(frozen=True)
-class _Stream:
-    key: Node
-    is_training: bool
-    sites: Iterator[int] = field(default_factory=itertools.count)
-
-
-_stream: ContextVar[_Stream | None] = ContextVar("stream", default=None)
-
-
-@contextmanager
-def random_stream(key: Node | None, is_training: bool = True) -> Iterator[None]:
-    """Each draw inside takes its own key from `key`. Dropout acts only in training."""
-    token = _stream.set(None if key is None else _Stream(key, is_training))
-    try:
-        yield
-    finally:
-        _stream.reset(token)
-
-
-def is_training() -> bool:
-    return (stream := _stream.get()) is not None and stream.is_training
-
-
-def next_key() -> Node | None:
-    """A key that no other draw has, or None outside a stream."""
-    stream = _stream.get()
-    return mix(stream.key, next(stream.sites)) if stream else None
-
-
-def _random_bits(name: str, shape: Sequence[int]) -> Node:
+def _random_bits(name: str, shape: int | Sequence[int]) -> Node:
     """64 random bits for each element."""
-    if (key := next_key()) is None:
-        raise RuntimeError(
-            f"{name} needs a source of randomness: call it under `jit`, or in a layer"
-        )
     shape = as_shape(name, shape)
-    return ops.reshape(mix(key, positions(math.prod(shape))), shape)
+    return ops.reshape(mix(key_to_draw(name), positions(math.prod(shape))), shape)
 
 
 def _unit(bits: Node, dtype: DType) -> Node:
@@ -103,7 +66,7 @@ def _unit(bits: Node, dtype: DType) -> Node:
     return ops.astype(ops.astype(top, np.int32) if digits < 32 else top, dtype) * 2.0**-digits
 
 
-def _parameters(name: str, shape: Sequence[int], *values: Node) -> list[Node]:
+def _parameters(name: str, shape: int | Sequence[int], *values: Node) -> list[Node]:
     """A distribution's parameters, which must broadcast to `shape` and get no gradient."""
     shape = as_shape(name, shape)
     for value in values:
@@ -118,11 +81,11 @@ def _need_if_fixed(name: str, what: str, value: Node, low: float, high: float = 
         real_number(name, what, value.attributes["value"], low, high)
 
 
-_draw = functools.partial(composite, differentiable=False, whole=False)
+_draw = functools.partial(composite, differentiable=False)
 
 
 @_draw(samples=[Sample((3, 19)), Sample((4, 5), low=between(-2, -1, 5), high=3)])
-def random_uniform(shape: Sequence[int], low: Node = _ZERO, high: Node = _ONE) -> Node:
+def random_uniform(shape: int | Sequence[int], low: Node = _ZERO, high: Node = _ONE) -> Node:
     """Uniform draws from `low` to below `high`, even after rounding.
 
     Draws are new in each step. Two are never merged, and every use of one sees the same values.
@@ -135,7 +98,7 @@ def random_uniform(shape: Sequence[int], low: Node = _ZERO, high: Node = _ONE) -
 
 
 @_draw(samples=[Sample((3, 19)), Sample((4, 5), mean=normal(5), std=0.1)])
-def random_normal(shape: Sequence[int], mean: Node = _ZERO, std: Node = _ONE) -> Node:
+def random_normal(shape: int | Sequence[int], mean: Node = _ZERO, std: Node = _ONE) -> Node:
     """Gaussian draws, by the transform of Box and Muller (1958)."""
     _need_if_fixed("random_normal", "std", std, 0)
     mean, std = promote(_parameters("random_normal", shape, mean, std), "float")
@@ -144,7 +107,7 @@ def random_normal(shape: Sequence[int], mean: Node = _ZERO, std: Node = _ONE) ->
 
 
 @_draw(samples=[Sample((3, 19)), Sample((4, 5), p=between(0, 1, 5))])
-def random_bernoulli(shape: Sequence[int], p: Node = _HALF) -> Node:
+def random_bernoulli(shape: int | Sequence[int], p: Node = _HALF) -> Node:
     """True with probability `p`, which may be an array."""
     _need_if_fixed("random_bernoulli", "p", p, 0, 1)
     (p,) = _parameters("random_bernoulli", shape, p)
@@ -152,7 +115,7 @@ def random_bernoulli(shape: Sequence[int], p: Node = _HALF) -> Node:
 
 
 @_draw(samples=[Sample((3, 19), -2, 5)])
-def random_integers(shape: Sequence[int], low: int, high: int) -> Node:
+def random_integers(shape: int | Sequence[int], low: int, high: int) -> Node:
     """int64 draws, equally likely, from `low` to `high - 1`."""
     low, high = whole_numbers("random_integers", "its bounds", (low, high))
     if not 0 < high - low <= WIDEST_RANGE:
@@ -162,7 +125,6 @@ def random_integers(shape: Sequence[int], low: int, high: int) -> Node:
 
 @composite(
     samples=[Sample(normal(3, 19), 0.4), Sample(normal(4, 3, 5), 0.5, noise_shape=(4, 1, 5))],
-    whole=False,
 )
 def dropout(x: Node, /, rate: float, noise_shape: Sequence[int] | None = None) -> Node:
     """Zero with probability `rate`, else `x / (1 - rate)`; `x` itself in evaluation.

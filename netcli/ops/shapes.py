@@ -20,7 +20,7 @@ from netcli.ops.declare import composite, primitive
     pullback=lambda cotangent, result, x, shape: [reshape(cotangent, x.shape)],
     samples=[Sample(normal(3, 4), (2, -1)), Sample(normal(), (1, 1))],
 )
-def reshape(x: Node, /, shape: Sequence[int]) -> Node:
+def reshape(x: Node, /, shape: int | Sequence[int]) -> Node:
     """The same elements in row-major order. One length may be -1."""
     wanted = whole_numbers("reshape", "the shape", shape)
     known = math.prod(length for length in wanted if length != -1)
@@ -96,7 +96,7 @@ def _broadcast_source(at: Sequence[Index], x: Node, shape: Shape) -> Read:
     pullback=lambda cotangent, result, x, shape: [sum_to_shape(cotangent, x.shape)],
     samples=[Sample(normal(3, 1), (2, 3, 19)), Sample(normal(), (4,))],
 )
-def broadcast_to(x: Node, /, shape: Sequence[int]) -> Node:
+def broadcast_to(x: Node, /, shape: int | Sequence[int]) -> Node:
     """Stretch axes of length 1 and add leading ones."""
     shape = as_shape("broadcast_to", shape)
     if not stretches(x.shape, shape):
@@ -109,7 +109,7 @@ def broadcast_to(x: Node, /, shape: Sequence[int]) -> Node:
 
 
 @composite(samples=[Sample(normal(2, 3, 19), (3, 1))])
-def sum_to_shape(x: Node, /, shape: Sequence[int]) -> Node:
+def sum_to_shape(x: Node, /, shape: int | Sequence[int]) -> Node:
     """The adjoint of `broadcast_to`: sum over the axes that it would add or stretch."""
     shape = as_shape("sum_to_shape", shape)
     if not stretches(shape, x.shape):

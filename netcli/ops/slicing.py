@@ -112,6 +112,10 @@ def parse_index(name: str, index: Any, shape: Shape) -> tuple[Ranges, Shape]:
     ranges: list[range] = []
     result: list[int] = []
     for part in parts:
+        if isinstance(part, Node | np.ndarray | list):
+            raise ShapeError(
+                f"{name} takes integers and slices; to index by an array, use ops.take"
+            )
         if part is None:
             result.append(1)
             continue

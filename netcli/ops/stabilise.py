@@ -5,8 +5,20 @@ from netcli.graph import Node, uniform
 from netcli.graph.stability import stabilise
 
 
-def _is_one(node: Node) -> bool:
-    return node.op is uniform and node.attributes["value"] == 1
+def _is_one(node: Node, sign: int = 1) -> bool:
+    while node.op in (ops.ones, ops.ones_like, ops.broadcast_to):
+        node = node.inputs[0] if node.expansion is None else node.expansion
+    return node.op is uniform and node.attributes["value"] == sign
+
+
+def _is_softmax(node: Node) -> bool:
+    """Perhaps stretched or widened, to meet a weight."""
+    while node.op in _ADAPTERS:
+        node = node.inputs[0]
+    return node.op is ops.softmax
+
+
+_ADAPTERS = (ops.broadcast_to, ops.reshape, ops.astype)
 
 
 @stabilise.rule(example=lambda x: ops.log(ops.sigmoid(x)))
@@ -27,11 +39,20 @@ def log_of_softmax(node: Node) -> Node | None:
     return None
 
 
+@stabilise.rule(example=lambda x: ops.log(ops.broadcast_to(ops.softmax(x), (2, 4, 6))))
+def log_of_adapted_softmax(node: Node) -> Node | None:
+    """The logarithm goes first, to meet the rule above."""
+    match node:
+        case Node(ops.log, [x]) if x.op in _ADAPTERS and _is_softmax(x) and x.inputs[0].is_float:
+            return x.with_inputs([ops.log(x.inputs[0])])
+    return None
+
+
 @stabilise.rule(example=lambda x: ops.log(2 * ops.softmax(x)))
 def log_of_scaled_softmax(node: Node) -> Node | None:
     """A weight does not save it."""
     match node:
-        case Node(ops.log, [Node(ops.multiply, [a, b])]) if ops.softmax in (a.op, b.op):
+        case Node(ops.log, [Node(ops.multiply, [a, b])]) if _is_softmax(a) or _is_softmax(b):
             return ops.log(a) + ops.log(b)
     return None
 
@@ -59,6 +80,10 @@ def exp_minus_one(node: Node) -> Node | None:
     """Near 0 the difference is all rounding."""
     match node:
         case Node(ops.subtract, [Node(ops.exp, [x]), one]) if _is_one(one):
+            return ops.expm1(x)
+        case Node(ops.add, [Node(ops.exp, [x]), other] | [other, Node(ops.exp, [x])]) if _is_one(
+            other, -1
+        ):
             return ops.expm1(x)
     return None
 

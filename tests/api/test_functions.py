@@ -1,9 +1,10 @@
+from collections import namedtuple
+
 import numpy as np
 import pytest
 
 import netcli
-from netcli import State, grad, gradients, jit, ops, value_and_grad
-from netcli.extend import composite
+from netcli import State, grad, jit, ops, value_and_grad, vjp
 
 
 @pytest.fixture(params=["reference", "cpu"])
@@ -70,31 +71,70 @@ def test_an_argument_is_told_apart_from_other_uses_of_its_value(compiled):
     assert compiled(lambda x: grad(lambda a, b: a * b * b, (0, 1))(x, x))(3.0) == (9, 18)
 
 
-def test_cotangents_and_an_intermediate(compiled):
-    def function(x):
-        inner = x * x
-        return gradients({"a": inner * 3, "b": x}, [inner, x], {"a": 2, "b": 100})
+def test_several_results_with_cotangents(compiled):
+    def function(x, y):
+        value, pull_back = vjp(lambda a, b: {"p": a * b, "q": [a]}, x, y)
+        return value, pull_back({"p": 2, "q": [100]})
 
-    assert compiled(function)(5.0) == [6, 160]
+    assert compiled(function)(5.0, 3.0) == ({"p": 15, "q": [5]}, (106, 10))
+
+
+def test_a_result_that_is_not_differentiated(compiled):
+    def function(x):
+        return x * x, {"shown": 100 * x}
+
+    assert compiled(grad(function, has_aux=True))(3.0) == (6, {"shown": 300})
+    assert compiled(value_and_grad(function, has_aux=True))(3.0) == ((9, {"shown": 300}), 6)
 
 
 def test_a_stable_form_never_bypasses_what_is_differentiated(compiled):
+    assert compiled(lambda x: grad(lambda p: ops.log(1 - p))(ops.sigmoid(x)))(0.0) == -2
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        (lambda x: ops.log(np.exp(2) * ops.softmax(x)), [2, -998]),
+        (lambda x: ops.log(ops.softmax(x) * [[1], [1]]), [[0, -1000]] * 2),
+        (lambda x: ops.log(ops.ones_like(x) + x * 1e-20) * 1e20, [0, -1000]),
+        (lambda x: (-1 + ops.exp(x * 1e-20)) * 1e20, [0, -1000]),
+    ],
+)
+def test_a_pattern_is_found_however_it_is_spelled(formula, expected, compiled):
+    np.testing.assert_allclose(compiled(formula)(np.float32([0, -1000])), expected, rtol=1e-6)
+
+
+def test_the_switch_covers_what_is_written_inside_it(compiled):
     def function(x):
-        probability = ops.sigmoid(x)
-        return gradients(ops.log(1 - probability), [probability, x])
+        with netcli.stabilising(False):
+            as_written = ops.log(ops.sigmoid(x))
+        return as_written, jit(ops.log, stabilise=False)(ops.sigmoid(x)), ops.log(ops.sigmoid(x))
 
-    assert compiled(function)(0.0) == [-2, -0.5]
+    assert compiled(function)(-1000.0) == (-np.inf, -np.inf, -1000)
 
 
-def test_a_formula_inside_a_composite_is_stabilised(compiled):
-    @composite()
-    def _soft(x: netcli.Node, /):
-        return 2 * ops.log(1 + ops.exp(x))
+def test_an_inner_function_keeps_its_dropout_off(compiled):
+    @jit(training=False)
+    def inner(x):
+        return ops.sum(ops.dropout(x, 0.9))
 
-    try:
-        assert compiled(value_and_grad(_soft))(1000.0) == (2000, 2)
-    finally:
-        del netcli.graph.op.internal["_soft"]
+    assert compiled(grad(inner))(np.ones(9)).tolist() == [1] * 9
+
+
+def test_a_gradient_that_is_made_again_draws_anew():
+    assert len({float(grad(lambda x: x * ops.random_uniform([]))(1.0)) for _ in range(3)}) == 3
+
+
+def test_a_named_tuple_stays_one(compiled):
+    point = namedtuple("point", "x y")
+    assert compiled(grad(lambda p: p.x * p.y))(point(2.0, 3.0)).y == 2
+
+
+def test_a_float_that_fits_no_integer_is_held_at_the_limit(compiled):
+    values = np.float32([300, -1e30, 1e30, np.nan, -2.5])
+    small, large = compiled(lambda x: (ops.astype(x, "uint8"), ops.astype(x, "int64")))(values)
+    assert small.tolist() == [255, 0, 255, 0, 0]
+    assert large.tolist() == [300, -(2**63), 2**63 - 1, 0, -2]
 
 
 def test_the_switch_reaches_the_gradient():
@@ -107,7 +147,15 @@ def test_the_switch_reaches_the_gradient():
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [
-        (lambda: grad(lambda x: x * x)(3), TypeError, "float nodes"),
+        (lambda: grad(lambda x: x * x)(3), TypeError, "a float argument"),
+        (lambda: grad(lambda x: (x, x))(3.0), TypeError, "has_aux"),
+        (lambda: grad(ops.exp)(np.ones(2)), netcli.ShapeError, "needs a scalar"),
+        (lambda: vjp(ops.exp, 1.0), TypeError, "under `jit`"),
+        (lambda: jit(lambda x: np.dot(x, x))(np.eye(2)), TypeError, "not a NumPy array"),
+        (lambda: jit(lambda x: x & 1)(np.arange(4)), netcli.ShapeError, "only bools"),
+        (lambda: jit(lambda x: x[x])(np.arange(4)), netcli.ShapeError, "ops.take"),
+        (lambda: jit(ops.exp)(State(0)), TypeError, "arrays and numbers"),
+        (lambda: jit(lambda x: State(0).set(x))(1.5), netcli.ShapeError, "cannot be set"),
         (lambda: grad(lambda x: x, 1)(3.0), TypeError, "argnums"),
         (lambda: jit(lambda x: x)(np.ones(2, np.float16)), netcli.ShapeError, "float16"),
         (lambda: jit(lambda x: x, device="abacus")(1.0), ValueError, "cpu or reference"),
@@ -160,7 +208,9 @@ def test_check_gradients_checks_the_chosen_arguments():
 
     values = np.float32([1, 2]), np.float32([3, 4])
     assert 0 < netcli.check_gradients(half_right, *values, argnums=0, order=2) < 1e-7
-    with pytest.raises(AssertionError, match=r"gradient of input 2 at \[.\]: got .*, expected"):
+    with pytest.raises(
+        AssertionError, match=r"gradient of arguments\[1\] at \[.\]: got .*, expected"
+    ):
         netcli.check_gradients(half_right, *values)
     with pytest.raises(TypeError, match="no gradient to check"):
         netcli.check_gradients(lambda x: x > 0, values[0])

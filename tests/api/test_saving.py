@@ -8,7 +8,7 @@ import netcli
 from netcli import State, grad, jit, load_graph, ops, save_graph, scan
 from netcli.errors import InputError
 from netcli.gradcheck import cases_of
-from netcli.graph import registry
+from netcli.graph import gradients, registry
 from tests.support import assert_close
 
 HERE = Path(__file__).parent
@@ -33,7 +33,7 @@ def test_every_op_and_its_gradient_survive(op, path):
             call = sample.map(lambda draw: next(remaining))
             result = op(*call.arguments, **call.keywords)
             results = list(result) if isinstance(result, tuple) else [result]
-            return results + netcli.gradients(results, [x for x in nodes if x.is_float])
+            return results + gradients(results, [x for x in nodes if x.is_float])
 
         save_graph(path, function, *arrays)
         found, expected = run(load_graph(path), *arrays), run(function, *arrays)
@@ -46,7 +46,7 @@ def test_every_op_and_its_gradient_survive(op, path):
 
 def test_a_loaded_graph_keeps_its_own_derivatives(path):
     def function(x):
-        return ops.max_pool1d(x, 2), ops.log(ops.sigmoid(x))
+        return ops.sum(ops.max_pool1d(x, 2)) + ops.sum(ops.log(ops.sigmoid(x)))
 
     x = np.full((1, 2, 1), -1000.0)
     save_graph(path, function, x)
@@ -72,14 +72,24 @@ def test_loops_constants_and_states(path):
     assert calls.value == 1
 
 
+def test_a_formula_saved_as_written_stays_so(path):
+    save_graph(path, jit(lambda x: ops.log(ops.sigmoid(x)), stabilise=False), 0.0)
+    assert run(load_graph(path), -1000.0) == -np.inf
+
+
+def test_a_loaded_gradient_is_a_constant_to_a_live_one(path):
+    save_graph(path, grad(lambda x: x**3), 0.0)
+    assert run(lambda x: grad(lambda y: y * load_graph(path)(x))(x), 2.0) == 12
+
+
 def test_other_shapes_are_refused(path):
     save_graph(path, ops.exp, np.ones(3))
-    with pytest.raises(netcli.ShapeError, match=r"takes float64\[3\], but got float64\[4\]"):
+    with pytest.raises(netcli.ShapeError, match=r"takes \(float64\[3\],\), but got \(float64\[4\]"):
         load_graph(path)(np.ones(4))
 
 
 def test_format_1_opens_and_computes_as_it_did():
-    """Written by the release of that format, with every internal op of its time."""
+    """Written by the release of that format, with the internal ops that gradients are made of."""
     with np.load(HERE / "format_1_values.npz") as values:
         found = run(load_graph(HERE / "format_1.npz"), values["argument"])
         assert len(found) == len(values) - 1

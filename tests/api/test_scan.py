@@ -86,9 +86,10 @@ def test_no_iterations_and_empty_carries(device):
 @devices
 def test_each_iteration_draws_anew_and_its_gradient_sees_the_same_draws(device):
     def noisy(x):
-        return scan(lambda carry, _: (carry, x * ops.random_uniform([])), 0.0, length=4)[1]
+        draws = scan(lambda carry, _: (carry, x * ops.random_uniform([])), 0.0, length=4)[1]
+        return ops.sum(draws), draws
 
-    draws, slope = jit(netcli.value_and_grad(noisy), device=device)(1.0)
+    slope, draws = jit(grad(noisy, has_aux=True), device=device)(1.0)
     assert len(set(draws)) == 4
     assert slope == pytest.approx(draws.sum())
 
@@ -103,6 +104,20 @@ def test_a_loop_updates_the_state_that_it_starts_from(device):
     for _ in range(2):
         add(np.ones((2, 3)))
     assert total.value.tolist() == [9] * 3
+
+
+@devices
+def test_a_carry_widens_to_what_the_step_gives(device):
+    total = jit(lambda xs: scan(lambda c, x: (c + x, None), 0, xs)[0], device=device)
+    assert (total(np.float32([0.5, 2])), total(np.int32([1, 2]))) == (2.5, 3)
+
+
+@devices
+def test_a_stable_form_upstream_does_not_cut_the_gradient(device):
+    def loop(weight):
+        return scan(lambda total, x: (total + weight * x, None), 0.0, np.float32([1, 2]))[0]
+
+    assert jit(lambda x: grad(loop)(ops.log(1 + x)), device=device)(0.5) == 3
 
 
 def plan_for(length, outputs):
@@ -128,13 +143,13 @@ def test_what_nothing_reads_is_not_stacked():
         (
             lambda x: scan(lambda c, y: (c + y, None), 0.0, x[None]),
             netcli.ShapeError,
-            r"\[\] into .*\[3\]",
+            r"\(\) into \(3,\)",
         ),
         (lambda x: scan(lambda c, y: (c, None), 0.0, (x, x[1:])), netcli.ShapeError, "one length"),
         (lambda x: scan(lambda c, y: (c, None), 0.0), netcli.ShapeError, "one length"),
         (lambda x: scan(lambda c, y: c + y, 0.0, x), TypeError, "a pair"),
         (
-            lambda x: scan(lambda c, y: (c, State(x.dtype.type(0)).set(y)), 0.0, x),
+            lambda x: scan(lambda c, y: (c, State(0).set(1)), 0.0, x),
             RuntimeError,
             "inside `scan`",
         ),

@@ -127,4 +127,5 @@ def test_a_long_chain_of_views(view, cpu, reference):
 def test_pooling_finds_its_winners_in_the_forward_pass():
     plan, _ = training_plan("cnn")
     pools = [kernel for kernel in plan.kernels if kernel.origin.layer.startswith("max_pool2d")]
-    assert [len(kernel.stages) for kernel in pools] == [2, 2]
+    anchors = [[stage.main.op.name for stage in kernel.stages[:2]] for kernel in pools]
+    assert anchors == [["_reduce_maximum", "_reduce_minimum"]] * 2

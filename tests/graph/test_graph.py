@@ -64,3 +64,14 @@ def test_several_outputs_with_cotangents(reference):
     x, unused = inputs.of([1, 2]), inputs.of([3])
     slopes = gradients([x * x, 3 * x], [x, unused], [inputs.of([1, 10]), inputs.of([100, 0])])
     assert [slope.tolist() for slope in inputs.run(reference, *slopes)] == [[302, 40], [0]]
+
+
+def test_a_dense_target_keeps_the_precision_of_its_logits():
+    assert (
+        ops.cross_entropy(variable("x", (2,), "float64"), [0.1, 0.9]).inputs[1].dtype == "float64"
+    )
+
+
+def test_an_unknown_dtype():
+    with pytest.raises(ShapeError, match="the dtype x is not one of"):
+        ops.zeros(3, "x")

@@ -5,7 +5,7 @@ import pstats
 
 import pytest
 
-from netcli import ops
+from netcli import grad, ops, scan
 from netcli.backends.cpu.products import TARGET
 from netcli.compiler import make_plan
 from netcli.graph import Program, gradients, variable
@@ -26,13 +26,21 @@ def residual(blocks):
     return Program(gradients([y], weights)).stabilised()
 
 
+def descent(steps):
+    """Each gradient and each loop stands on all the graph before it."""
+    x = variable("x", (), "float32")
+    for _ in range(steps):
+        x = scan(lambda carry, _: (ops.tanh(carry), None), x - grad(ops.sin)(x), length=2)[0]
+    return x
+
+
 def calls(function):
     with cProfile.Profile() as profile:
         function()
     return pstats.Stats(profile).total_calls
 
 
-@pytest.mark.parametrize(("build", "size"), [(chain, 10_000), (residual, 200)])
+@pytest.mark.parametrize(("build", "size"), [(chain, 10_000), (residual, 200), (descent, 300)])
 def test_building_and_differentiating(build, size):
     assert calls(lambda: build(size)) < 11 * calls(lambda: build(size // 10))
 

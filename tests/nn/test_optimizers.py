@@ -12,10 +12,9 @@ def descend(backend, name, steps, **arguments):
     scope = Scope(Ledger(), np.dtype("float64"))
     weight = scope.within("weights").parameter("w", (3,), lambda random, shape: START.copy())
     changes = OPTIMIZERS[name](**arguments)(scope.within("optimizer"), {weight: weight * CURVATURE})
-    scope.carry(weight, weight + changes[weight])
-    scope.carry(scope.steps_done, scope.steps_done + 1)
+    updates = {weight: weight + changes[weight], scope.steps_done: scope.steps_done + 1}
     arrays = scope.ledger.initial_arrays(0) | {"progress/steps": np.array(0)}
-    backend.compile([Program(updates=scope.ledger.updates)])[0].run(arrays, steps)
+    backend.compile([Program(updates=scope.ledger.updates | updates)])[0].run(arrays, steps)
     return arrays["weights/w"]
 
 

@@ -8,7 +8,7 @@ import pytest
 from netcli import IndexFault, ShapeError, ops
 from netcli.gradcheck import Case
 from netcli.graph import gradients, registry, variable
-from netcli.ops.random import random_stream
+from netcli.ops.streams import random_stream
 from tests.support import Inputs
 
 
@@ -120,6 +120,8 @@ def slope_of_take(x, indices):
 
 # Each reads two indices for an axis of length 3, and says the lowest that it takes.
 INDEXERS = {
+    "take from a constant": (lambda x, i: ops.take(ops.ones(3), i), -3),
+    "take from a broadcast": (lambda x, i: ops.take(ops.broadcast_to(ops.sum(x), 3), i), -3),
     "take": (ops.take, -3),
     "the gradient of take": (slope_of_take, -3),
     "take_along_axis": (ops.take_along_axis, -3),

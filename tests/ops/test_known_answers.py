@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import netcli
-from netcli import gradients, ops
-from netcli.graph import Program, topological, variable
+from netcli import grad, ops
+from netcli.graph import Program, gradients, topological, variable
 from netcli.ops import exp, log, log1p, sigmoid, softmax
 
 FLOATS = (np.float32, np.float64)
@@ -325,20 +325,22 @@ EXTREMES = {
 
 SECOND_ORDER = {
     "curvature": given(x=[0, 2])(
-        case(lambda x: gradients(ops.sum(x**3), x), [0, 12], [0, 12]),
-        case(lambda x: gradients(ops.sum(ops.softplus(x)), x), [0.5, 0.880797], [0.25, 0.104994]),
-        case(lambda x: gradients(ops.sum(ops.relu(x) ** 2), x), [0, 4], [0, 2]),
+        case(lambda x: grad(lambda x: ops.sum(x**3))(x), [0, 12], [0, 12]),
+        case(
+            lambda x: grad(lambda x: ops.sum(ops.softplus(x)))(x), [0.5, 0.880797], [0.25, 0.104994]
+        ),
+        case(lambda x: grad(lambda x: ops.sum(ops.relu(x) ** 2))(x), [0, 4], [0, 2]),
     ),
     "through the shortcut of cross entropy": given(x=[[0, 0]])(
         case(
-            lambda x: gradients(ops.sum(ops.cross_entropy(x, [0])), x) * [1, 0],
+            lambda x: grad(lambda x: ops.sum(ops.cross_entropy(x, [0])))(x) * [1, 0],
             [[-0.5, 0]],
             [[0.25, -0.25]],
         ),
     ),
     "a penalty on the slope of a convolution": given(x=[1, 2, 3], k=[1, 2])(
         case(
-            lambda x, k: ops.sum(gradients(ops.sum(slide(ops.conv1d, x, k) ** 2), x) ** 2),
+            lambda x, k: ops.sum(grad(lambda x: ops.sum(slide(ops.conv1d, x, k) ** 2))(x) ** 2),
             2420,
             [328, 1056, 800],
             [2480, 3600],
@@ -409,7 +411,7 @@ def test_known_answer(name, number, dtype, device):
 
     def answer(*inputs):
         value = chosen.expression(*inputs)
-        return value, gradients(value, inputs) if chosen.slopes else ()
+        return value, gradients([value], inputs) if chosen.slopes else ()
 
     value, slopes = netcli.jit(answer, device=device)(*arrays_of(ROWS[name], dtype))
     assert value.dtype in (dtype, np.int64)  # the latter for positions

@@ -10,7 +10,7 @@ import pytest
 from netcli import ops
 from netcli.gradcheck import cases_of
 from netcli.graph import Program, ShapeError, float_default, gradients, registry, variable
-from netcli.ops.random import random_stream
+from netcli.ops.streams import random_stream
 from tests.support import Inputs, assert_close
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about NaN

@@ -7,6 +7,7 @@ import pytest
 
 import netcli
 from netcli import ops
+from netcli.graph import gradients
 
 COUNT = 100_000
 NOISE = 5 / math.sqrt(COUNT)
@@ -114,7 +115,7 @@ def test_a_seed_fixes_the_draws_on_every_backend(draw):
 def test_a_gradient_sees_the_same_draw(device):
     def noisy(x):
         value = x * ops.random_normal(x.shape)
-        return value, netcli.gradients(value, x)
+        return value, gradients([value], [x])[0]
 
     value, slope = drawn(noisy, np.ones(50, np.float32), device=device)
     np.testing.assert_array_equal(value, slope)

@@ -8,7 +8,8 @@ import pytest
 from netcli import ops
 from netcli.graph import ShapeError, gradients
 from netcli.ops.gathering import IndexFault
-from netcli.ops.random import mix, random_stream
+from netcli.ops.random import mix
+from netcli.ops.streams import random_stream
 from tests.support import Inputs
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from netcli.backends.cpu.code import Code, Value, type_name
-from netcli.compiler.access import Element, element_of, source_of
+from netcli.compiler.access import Element, element_of, lookups_of, source_of
 from netcli.compiler.fusion import Stage, storage
 from netcli.graph import DType, Node, uniform
 from netcli.graph.forms import Elementwise, Read, Source, Within
@@ -85,6 +85,8 @@ class Elements:
     def _follow(self, source: Source, dtype: DType) -> Value:
         match source:
             case Read():
+                for lookup in lookups_of(source):
+                    self._by_lane(lookup)
                 return self.value(*element_of(source))
             case Within(index, extent, inside, outside):
                 holds = self.code.let("inside({}, {})", self._by_lane(index), extent)

@@ -1,0 +1,58 @@
+"""Writes `netcli/ops/__init__.pyi`, which gives type checkers and editors each op's signature.
+
+A definition sees nodes, whereas its caller may give arrays and numbers too, so the two differ.
+"""
+
+import inspect
+import re
+import sys
+from typing import Any
+
+from netcli.graph import Op, registry
+
+PREFACE = """\
+# Written by `make docs`, from the ops' declarations.
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from netcli.graph import Node, Op
+
+_Operand: TypeAlias = Node | ArrayLike
+"""
+
+
+def _annotation(annotation: Any) -> str:
+    text = re.sub(r"\b[a-z_.]+\.(?=[A-Z])", "", inspect.formatannotation(annotation))
+    text = text.replace("Annotated[Node, 'exact']", "Node")
+    return re.sub(r"Optional\[(\w+)\]", r"\1 | None", text)
+
+
+def _parameter(parameter: inspect.Parameter) -> str:
+    is_bare = parameter.annotation is parameter.empty
+    kind = "_Operand" if is_bare else _annotation(parameter.annotation).replace("Node", "_Operand")
+    star = "*" * (parameter.kind is parameter.VAR_POSITIONAL)
+    return f"{star}{parameter.name}: {kind}" + " = ..." * (parameter.default is not parameter.empty)
+
+
+def _declaration(op: Op[Any]) -> str:
+    signature = inspect.signature(op.build)
+    parameters = list(signature.parameters.values())
+    written = [_parameter(parameter) for parameter in parameters]
+    written.insert(sum(each.kind is each.POSITIONAL_ONLY for each in parameters), "/")
+    returned = signature.return_annotation
+    result = "Node" if returned is signature.empty else _annotation(returned)
+    return (
+        f"class _{op.name}(Op[{result}]):\n"
+        f"    def __call__(self, {', '.join(written)}) -> {result}: ...\n"
+        f"{op.name}: _{op.name}\n"
+    )
+
+
+def stub() -> str:
+    return "\n".join([PREFACE, *(_declaration(registry[name]) for name in sorted(registry))])
+
+
+if __name__ == "__main__":
+    sys.stdout.write(stub())
