@@ -1,7 +1,7 @@
 """Central differences, and the comparison of arrays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,9 +19,11 @@ class Mismatch:
     index: tuple[int, ...] | None = None
     found: float = 0.0
     expected: float = 0.0
+    point: float | None = None  # the input at `index`
 
     def __str__(self) -> str:
         place = "" if self.index is None else f" at {list(self.index)}"
+        place += "" if self.point is None else f", where the input is {self.point:.9g}"
         return f"{self.what}{place}: got {self.found:.9g}, expected {self.expected:.9g}"
 
 
@@ -60,7 +62,8 @@ def against_differences(
         direction = np.zeros(x.shape)
         direction.flat[element] = 1
         slopes.flat[element] = slope(direction)
-    mismatches = [compare(what, gradient, slopes, scale=1.0)]
+    worst = compare(what, gradient, slopes, scale=1.0)
+    mismatches = [replace(worst, point=float(x[worst.index])) if x.size else worst]
     if x.size > MOST_ELEMENTS:
         direction = random.choice([-1.0, 1.0], x.shape)
         found, expected = np.sum(gradient * direction), np.array(slope(direction))

@@ -209,7 +209,8 @@ def test_check_gradients_checks_the_chosen_arguments():
     values = np.float32([1, 2]), np.float32([3, 4])
     assert 0 < netcli.check_gradients(half_right, *values, argnums=0, order=2) < 1e-7
     with pytest.raises(
-        AssertionError, match=r"gradient of arguments\[1\] at \[.\]: got .*, expected"
+        AssertionError,
+        match=r"gradient of arguments\[1\] at \[.\], where the input is [34]: got .*, expected",
     ):
         netcli.check_gradients(half_right, *values)
     with pytest.raises(TypeError, match="no gradient to check"):

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from netcli.graph import registry
 from tests.support import ROOT, in_new_process, netcli, netcli_json
 
 PENGUINS = ROOT / "configs/penguins.yaml"
@@ -123,7 +124,7 @@ def test_a_last_activation_that_bounds_the_output_is_pointed_out():
 
 def test_ops():
     listed = {each["name"]: each["differentiable"] for each in netcli_json("ops")["ops"]}
-    assert (len(listed), listed["conv2d"], listed["argmax"]) == (157, True, False)
+    assert (len(listed), listed["conv2d"], listed["argmax"]) == (len(registry), True, False)
     assert set(listed) <= set(netcli("ops").stdout.replace("*", " ").split())
     both = netcli("ops", "conv2d").stdout
     assert "op conv2d(x, kernel, bias=None, stride=1, padding='valid'" in both
