@@ -64,8 +64,7 @@ def jit(
         values = dict(zip(traced.inputs, arrays, strict=True)) | states
         values[KEY] = np.array(keys.integers(2**63))
         results = executable.run({x.attributes["name"]: array for x, array in values.items()})
-        for x, state in traced.states.items():
-            state.value = states[x]
+        traced.keep(states)
         return unflatten(traced.structure, results)
 
     return compiled

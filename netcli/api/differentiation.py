@@ -27,8 +27,9 @@ def vjp(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[[A
         raise TypeError("vjp works on nodes: use it inside a function under `jit`")
     # Nodes of their own, so that other uses of the same values stay constants.
     inputs = [distinct(as_node(leaf)) for leaf in leaves]
-    for x in (x for x in inputs if not x.is_float):
-        raise TypeError(f"a gradient needs a float argument, but got {x.dtype}{list(x.shape)}")
+    for x in inputs:
+        if not x.is_float:
+            raise TypeError(f"a gradient needs a float argument, but got {x.dtype}{list(x.shape)}")
     value = function(*unflatten(structure, inputs))
     results, result_structure = flatten(value)
     outputs = [as_node(result) for result in results]

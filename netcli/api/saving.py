@@ -49,6 +49,7 @@ def load_graph(path: str | os.PathLike[str]) -> Callable[..., Any]:
     """The function that `save_graph` saved. Call it on arrays, or under `jit` or `grad`."""
     header, arrays = GRAPH.read(Path(path))
     try:
+        del header["format_version"]
         decoder = Decoder(header.pop("nodes"), arrays)
         return jit(_function(**{name: decoder.decode(value) for name, value in header.items()}))
     except UnknownOp as error:
@@ -61,7 +62,6 @@ def load_graph(path: str | os.PathLike[str]) -> Callable[..., Any]:
 
 
 def _function(
-    format_version: int,
     arguments: Any,
     inputs: list[Node],
     key: Node,

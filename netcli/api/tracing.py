@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from netcli import ops
 from netcli.backends import variables_of
 from netcli.graph import Array, Node, Program, Shape, ShapeError, as_node, float_default, variable
+from netcli.graph.context import setting
 from netcli.graph.leaves import supported
 from netcli.graph.loops import fresh_variable
 from netcli.graph.trees import Structure, flatten, paths, unflatten
@@ -75,6 +76,11 @@ class Trace:
     structure: Structure  # of the result
     states: dict[Node, State]  # by variable
 
+    def keep(self, values: dict[Node, Array]) -> None:
+        """The states take over these arrays, which nothing else may hold."""
+        for x, state in self.states.items():
+            state._value = values[x]
+
 
 def is_tracing(leaves: Sequence[Any]) -> bool:
     """Whether a call with these arguments is part of a larger graph."""
@@ -89,12 +95,12 @@ def _float_for(leaves: Sequence[Any]) -> type:
 
 
 def as_arrays(leaves: Sequence[Any]) -> list[Array]:
-    arrays = []
+    arrays, weak_float = [], _float_for(leaves)
     for leaf in leaves:
         if (array := np.asarray(leaf, order="C")).dtype.kind not in "biuf":
             raise TypeError(f"a compiled function takes arrays and numbers, but got {leaf!r}")
         is_weak = array.dtype.kind == "f" and not hasattr(leaf, "dtype")
-        arrays.append(array.astype(_float_for(leaves)) if is_weak else array)
+        arrays.append(array.astype(weak_float) if is_weak else array)
         supported(array.dtype)
     return arrays
 
@@ -111,13 +117,9 @@ def trace(
     inputs = [variable(name, x.shape, x.dtype) for name, x in zip(names, arrays, strict=True)]
     arguments, keywords = unflatten(structure, inputs)
     touched: dict[State, Node] = {}
-    token = _states.set(touched)
-    try:
-        with float_default(_float_for(arrays)), random_stream(KEY, training):
-            results, result_structure = flatten(function(*arguments, **keywords))
-            outputs = [as_node(result) for result in results]
-    finally:
-        _states.reset(token)
+    with setting(_states, touched), float_default(_float_for(arrays)), random_stream(KEY, training):
+        results, result_structure = flatten(function(*arguments, **keywords))
+        outputs = [as_node(result) for result in results]
     states = {state._variable: state for state in touched}
     program = Program(outputs, {x: touched[s] for x, s in states.items() if touched[s] is not x})
     if not set(variables_of(program)) <= {KEY, *inputs, *states}:

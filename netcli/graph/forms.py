@@ -51,6 +51,14 @@ class Within:
 Source = Read | Within | Index  # a bare index is itself the element
 
 
+def guarded(inside: Source, bounds: Sequence[tuple[Index, int]], outside: Source) -> Source:
+    """`inside` where every index is within its extent. One that always is costs no test."""
+    for index, extent in bounds:
+        if not index.within(extent):
+            inside = Within(index, extent, inside, outside)
+    return inside
+
+
 @dataclass(frozen=True)
 class View:
     """Index arithmetic: `source(coordinates, *inputs, **attributes)` finds an element."""

@@ -1,13 +1,14 @@
 """Where graphs start: named arrays that are supplied when a program runs, and constants."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from netcli.graph.context import setting
 from netcli.graph.node import DType, Node, ShapeError
 from netcli.graph.op import Op
 
@@ -21,14 +22,9 @@ def default_float() -> DType:
     return _float.get()
 
 
-@contextmanager
-def float_default(dtype: DTypeLike) -> Iterator[None]:
+def float_default(dtype: DTypeLike) -> AbstractContextManager[None]:
     """Sets `default_float` for the graphs that are built inside."""
-    token = _float.set(np.dtype(dtype))
-    try:
-        yield
-    finally:
-        _float.reset(token)
+    return setting(_float, np.dtype(dtype))
 
 
 def supported(dtype: Any) -> DType:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netcli.errors import Place
+from netcli.graph.context import setting
 from netcli.graph.op import Op, registry
 
 Array = NDArray[Any]
@@ -39,14 +40,9 @@ class Origin:
 _origin = ContextVar("origin", default=Origin())  # noqa: B039 (it is immutable)
 
 
-@contextmanager
-def made_by(origin: Origin) -> Iterator[None]:
+def made_by(origin: Origin) -> AbstractContextManager[None]:
     """Nodes that are first built inside remember `origin`."""
-    token = _origin.set(origin)
-    try:
-        yield
-    finally:
-        _origin.reset(token)
+    return setting(_origin, origin)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Node, Any], Node]:

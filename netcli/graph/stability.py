@@ -1,9 +1,10 @@
 """Where formulas that overflow or cancel are exchanged for stable ones. `ops` has the rules."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 
+from netcli.graph.context import setting
 from netcli.graph.node import Node
 from netcli.graph.op import internal
 from netcli.graph.traversal import Rules, rewrite, topological
@@ -13,14 +14,9 @@ stabilise = Rules()
 _is_on = ContextVar("stabilising", default=True)
 
 
-@contextmanager
-def stabilising(is_on: bool) -> Iterator[None]:
+def stabilising(is_on: bool) -> AbstractContextManager[None]:
     """Switch the stabilising rewrites for the formulas that are built inside."""
-    token = _is_on.set(is_on)
-    try:
-        yield
-    finally:
-        _is_on.reset(token)
+    return setting(_is_on, is_on)
 
 
 def is_stabilising() -> bool:

@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, get_args
 
-import numpy as np
-
 from netcli.graph import DType, Node, Op, as_node, default_float, float_default
 from netcli.graph.stability import is_stabilising, stabilising
 from netcli.graph.trees import flatten
+from netcli.ops.promotion import typed_among
 from netcli.ops.streams import random_stream
 
 # An array argument that stays whole: `take(x, 0)` must not turn its 0 into a float to suit `x`.
@@ -49,13 +48,13 @@ def bind(
     given = bound.arguments
     operands = [given[name] for name, kind in kinds.items() if kind == "one"]
     operands += [x for name, kind in kinds.items() if kind == "several" for x in given[name]]
-    typed = [as_node(x) for x in operands if isinstance(x, Node | np.ndarray | np.generic)]
+    typed = typed_among(operands)
     for name, kind in kinds.items():
         if kind == "several":
             given[name] = tuple(as_node(x, typed) for x in given[name])
         elif given[name] is not None:
-            node = as_node(given[name])
-            given[name] = as_node(given[name], typed) if kind == "one" or node.is_float else node
+            is_whole = kind == "exact" and not as_node(given[name]).is_float
+            given[name] = as_node(given[name], () if is_whole else typed)
     return bound
 
 

@@ -14,6 +14,7 @@ from netcli.graph import (
     topological,
     uniform,
 )
+from netcli.graph.context import setting
 from netcli.graph.forms import Loop, Part
 from netcli.graph.loops import Body, fresh_variable
 from netcli.graph.node import TUPLE
@@ -140,12 +141,9 @@ def scan(
     first, structures = [as_node(x) for x in first], []
 
     def flat_step(carries: list[Node], slices: list[Node]) -> tuple[list[Node], list[Node]]:
-        token = is_in_loop.set(True)
-        try:
-            with random_stream(slices[-1] if keys else None, is_training()):
-                result = step(unflatten(carry_structure, carries), unflatten(xs_structure, slices))
-        finally:
-            is_in_loop.reset(token)
+        key = slices[-1] if keys else None
+        with setting(is_in_loop, True), random_stream(key, is_training()):
+            result = step(unflatten(carry_structure, carries), unflatten(xs_structure, slices))
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("scan needs a step that returns a pair, (carry, y)")
         (changed, structure), (outputs, output_structure) = map(flatten, result)

@@ -8,7 +8,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Array, Node, Shape, ShapeError, uniform
-from netcli.graph.forms import Read, Source, View, Within
+from netcli.graph.forms import Read, Source, View, guarded
 from netcli.graph.index import Index
 from netcli.graph.samples import Sample, normal
 from netcli.ops.arguments import whole_number
@@ -59,11 +59,7 @@ def _spread_source(
         steps, gap = divmod(distance, abs(taken.step))
         conditions += [(steps, len(taken)), (gap, 1)]
         coordinates.append(steps.clamped(len(taken)))
-    source: Source = Read(x, coordinates)
-    for index, extent in conditions:
-        if not index.within(extent):
-            source = Within(index, extent, source, Read(fill, at))
-    return source
+    return guarded(Read(x, coordinates), conditions, Read(fill, at))
 
 
 @primitive(

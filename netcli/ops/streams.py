@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from netcli.graph import Node
+from netcli.graph.context import setting
 from netcli.graph.op import internal
 
 
@@ -21,14 +22,9 @@ _stream: ContextVar[_Stream | None] = ContextVar("stream", default=None)
 draws_made = ContextVar("draws", default=0)  # by which a composite is known to be random
 
 
-@contextmanager
-def random_stream(key: Node | None, is_training: bool = True) -> Iterator[None]:
+def random_stream(key: Node | None, is_training: bool = True) -> AbstractContextManager[None]:
     """Each draw inside takes its own key from `key`. Dropout acts only in training."""
-    token = _stream.set(None if key is None else _Stream(key, is_training))
-    try:
-        yield
-    finally:
-        _stream.reset(token)
+    return setting(_stream, None if key is None else _Stream(key, is_training))
 
 
 def is_training() -> bool:

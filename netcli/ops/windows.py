@@ -8,7 +8,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Array, Node, Shape, ShapeError, uniform
-from netcli.graph.forms import Read, Source, View, Within
+from netcli.graph.forms import Read, Source, View, guarded
 from netcli.graph.index import Index
 from netcli.ops.arguments import Pair, per_axis, replaced, whole_numbers
 from netcli.ops.declare import composite, primitive
@@ -133,11 +133,9 @@ def _covers_source(at: Sequence[Index], x: Node, axis: int, slide: Slide) -> Sou
     window = latest - at[axis + 1]
     cell, gap = divmod(offset + at[axis + 1] * slide.stride, slide.dilation)
     found = [window.clamped(slide.count), cell.clamped(slide.size)]
-    source: Source = Read(x, [*at[:axis], *found, *at[axis + 2 :]])
-    for index, extent in ((window, slide.count), (cell, slide.size), (gap, 1)):
-        if not index.within(extent):
-            source = Within(index, extent, source, Read(uniform(0, (), x.dtype), ()))
-    return source
+    covering = Read(x, [*at[:axis], *found, *at[axis + 2 :]])
+    conditions = [(window, slide.count), (cell, slide.size), (gap, 1)]
+    return guarded(covering, conditions, Read(uniform(0, (), x.dtype), ()))
 
 
 @primitive(meaning=_covers_meaning, form=View(_covers_source))

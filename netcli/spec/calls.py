@@ -70,8 +70,8 @@ def parse_call(written: Any, functions: Functions, kind: str) -> Call:
     name = next((key for key in mapping if key in functions), None)
     if name is None:
         raise _unknown(next(iter(mapping)), functions, kind)
-    for other in (key for key in mapping if key != name):
-        raise _stray(other, name, functions, kind)
+    if others := [key for key in mapping if key != name]:
+        raise _stray(others[0], name, functions, kind)
     arguments = long_form(functions[name], mapping[name])
     if not isinstance(arguments, dict):
         names = listed(_names(functions[name]))

@@ -179,10 +179,9 @@ class _Converter:
     def entries(self, node: yaml.MappingNode, depth: int) -> list[tuple[yaml.Node, yaml.Node]]:
         """Its own keys and values, then those that `<<` merges in and that it does not replace."""
         own = [(key, value) for key, value in node.value if key.value != "<<"]
-        for key, value in node.value:
-            for other in (value.value if isinstance(value, yaml.SequenceNode) else [value]) * (
-                key.value == "<<"
-            ):
+        merged = [(key, value) for key, value in node.value if key.value == "<<"]
+        for key, value in merged:
+            for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                 self.merges += 1
                 if depth > MOST_DEPTH or self.merges > MOST_VALUES:
                     raise input_error("`<<` merges too much, or merges itself", self.place(key))

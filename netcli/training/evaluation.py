@@ -42,8 +42,8 @@ def evaluate(path: Path, source: Source | None, backend: Backend) -> Evaluation:
         raise input_error(f"this checkpoint lacks {error.args[0]}", Place(str(path))) from None
     except ValueError as error:
         raise input_error(f"this checkpoint is damaged: {error}", Place(str(path))) from None
-    for bad in (each for each, array in weights.items() if not np.isfinite(array).all()):
-        raise input_error(f"this checkpoint is damaged: {bad} is not finite", Place(str(path)))
+    if bad := [each for each, array in weights.items() if not np.isfinite(array).all()]:
+        raise input_error(f"this checkpoint is damaged: {bad[0]} is not finite", Place(str(path)))
     (executable,) = backend.compile([scoring.program])
     score = Scorer(executable, scoring.batch_size, encoding).score(weights, split)
     return Evaluation(name, score, encoding, checkpoint.epoch, warnings)

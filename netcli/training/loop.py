@@ -16,6 +16,11 @@ from netcli.training.trainer import Trainer
 CALL_SECONDS = 0.05  # how long compiled code runs before Python sees progress and Ctrl-C
 
 
+def paced(steps: int, seconds: float) -> int:
+    """How many steps to give the next call, when the last one took `seconds` for `steps`."""
+    return max(1, int(steps * CALL_SECONDS / seconds))
+
+
 class Diverged(Exception):
     """Training produced a loss or a weight that is not finite."""
 
@@ -82,7 +87,7 @@ class Loop:
             seconds = trainer.run(steps)
             if not math.isfinite(trainer.loss_total):
                 raise Diverged(f"the loss was no longer finite by step {trainer.steps_done:,}")
-            self._steps_in_call = max(1, int(steps * CALL_SECONDS / seconds))
+            self._steps_in_call = paced(steps, seconds)
             yield Progress(trainer.steps_done, (trainer.loss_total - before) / steps)
 
     def _validate(self) -> Metrics:

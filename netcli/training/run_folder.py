@@ -26,9 +26,9 @@ def _writing(folder: Path) -> Iterator[None]:
 
 def refuse_if_taken(folder: Path) -> None:
     with _writing(folder):
-        for name in (name for name in FILES if (folder / name).exists()):
+        if taken := [name for name in FILES if (folder / name).exists()]:
             cure = "choose another folder with --out, or remove the old run"
-            raise input_error(f"{folder} already holds a {name}", help=cure)
+            raise input_error(f"{folder} already holds a {taken[0]}", help=cure)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
-from netcli.training.loop import CALL_SECONDS
+from netcli.training.loop import paced
 from netcli.training.trainer import Trainer
 
 WARM_UP_SECONDS = 0.3
@@ -27,7 +27,7 @@ def step_seconds(trainer: Trainer, duration: float) -> float:
     while spent < WARM_UP_SECONDS:
         seconds = trainer.run(steps)
         spent += seconds
-        steps = max(1, int(steps * CALL_SECONDS / seconds))
+        steps = paced(steps, seconds)
     samples: list[float] = []
     while sum(samples) < duration or len(samples) < FEWEST_SAMPLES:
         samples.append(trainer.run(steps))

@@ -10,6 +10,7 @@ import numpy as np
 from netcli.backends import Arrays, Cost, array_of
 from netcli.backends.cpu.code import Rendered
 from netcli.backends.cpu.intrinsics.memory import FAULT_BYTES
+from netcli.backends.cpu.intrinsics.threads import COUNTER_BYTES
 from netcli.backends.cpu.table import Address, calls, locator
 from netcli.compiler import Plan
 from netcli.compiler.arena import ALIGNMENT
@@ -18,7 +19,6 @@ from netcli.graph import Array, Node, variable
 from netcli.ops.gathering import IndexFault
 
 SHARE_WORK = 2000  # vector instructions: with less, handing a share to a thread costs more
-COUNTER_BYTES = 128  # as `LINE` in the runner
 
 Runner = Callable[[Array, Array, int, int], None]
 

@@ -9,6 +9,7 @@ from numba import int64, prange
 
 from netcli.backends.cpu.intrinsics.entries import runner
 from netcli.backends.cpu.intrinsics.threads import (
+    COUNTER_BYTES,
     FLUSH_DENORMALS,
     atomic_add,
     atomic_load,
@@ -21,7 +22,6 @@ from netcli.backends.cpu.intrinsics.threads import (
 )
 
 PATIENCE = 200  # spins, some microseconds, before a thread takes a share that is not its own
-LINE = 128  # bytes between counters, so that no two share a cache line or its prefetched twin
 
 
 @runner
@@ -42,7 +42,7 @@ def ENTRY(table: Any, scratches: Any, counters: int, steps: int) -> None:
             goal += shares
             share, spins = int64(thread), 0
             while atomic_load(counters) < goal:
-                claim = counters + LINE * (share + 1)
+                claim = counters + COUNTER_BYTES * (share + 1)
                 is_free = share < shares and atomic_load(claim) <= turn
                 if is_free and atomic_max(claim, turn + 1) <= turn:
                     start, stop = chunks * share // shares, chunks * (share + 1) // shares

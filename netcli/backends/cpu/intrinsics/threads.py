@@ -13,6 +13,7 @@ from netcli.backends.cpu.intrinsics.vector import INT32, INT64, Lanes, call
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+COUNTER_BYTES = 128  # so that no two counters share a cache line or its prefetched twin
 FLUSH_DENORMALS = 0x8040 if IS_X86 else 1 << 24  # in MXCSR, or in FPCR
 
 _returns_integer = builtin(lambda *kinds: types.int64)
