@@ -1,3 +1,8 @@
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -38,6 +43,25 @@ def test_a_slightly_wrong_derivative_fails(declare):
     assert "FAILED twice([3,4])\n  gradient of input 1 at [" in output
     assert "repeat with: netcli gradcheck twice --step 1e-06 --tolerance 1e-06 --seed 3" in output
     assert netcli_json("gradcheck", "twice", "--tolerance", 0.01)["passed"]
+
+
+def test_the_command_to_repeat_a_plugins_failure_repeats_it():
+    Path("my ops.py").write_text(
+        "from netcli.extend import Sample, elementwise, normal\n"
+        "elementwise(name='thrice', summary='', meaning=lambda x: 3 * x, kernel='3 * {x}',\n"
+        "    derivative=lambda x, result: 2, samples=[Sample(normal(3))])"
+    )
+
+    def failure(command):
+        words = [sys.executable, "-m", *shlex.split(command)]
+        result = subprocess.run(words, capture_output=True, text=True, check=False)
+        assert result.returncode == 1, result.stderr
+        return result.stdout
+
+    first = failure("netcli gradcheck thrice --plugin 'my ops.py' --device reference --threads 1")
+    command = first.split("repeat with: ")[1].splitlines()[0]
+    assert "--threads 1" in command
+    assert failure(command) == first
 
 
 def test_a_wrong_second_derivative_fails_only_at_that_order(declare):

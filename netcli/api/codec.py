@@ -69,7 +69,7 @@ class Encoder:
                 return type(value).__name__.lower(), [*map(self.encode, fields)]
         if value is Ellipsis:
             return "ellipsis", None
-        raise TypeError(f"a graph cannot be saved with {value!r}, which is code")
+        raise TypeError(f"a graph cannot be saved with {value!r} as an op's setting")
 
     def add(self, nodes: Sequence[Node]) -> None:
         for node in topological(nodes, lambda x: () if x in self._numbers else x.inputs):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import shlex
 import sys
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
@@ -107,7 +108,7 @@ def gradcheck(
         for name, results in by_op.items()
     ]
     passed = all(summary["passed"] for summary in summaries)
-    _print_failures(by_op, settings, shapes, device, to_error=as_json)
+    _print_failures(by_op, _flags(settings, shapes, device, threads), to_error=as_json)
     if as_json:
         print_json({"passed": passed, "results": summaries})
     else:
@@ -141,21 +142,24 @@ def _cases(names: tuple[str, ...], shapes: list[tuple[int, ...]]) -> list[Case]:
         raise input_error(str(error), help="give one --shape for each input, in order") from None
 
 
-def _print_failures(
-    by_op: dict[str, list[Result]],
-    settings: Settings,
-    shapes: list[tuple[int, ...]],
-    device: str,
-    to_error: bool,
-) -> None:
-    flags = [f"--{name} {value}" for name, value in vars(settings).items()]
+def _flags(
+    settings: Settings, shapes: list[tuple[int, ...]], device: str, threads: int | None
+) -> list[str]:
+    """All that another run needs to check the same thing."""
+    flags = [word for name, value in vars(settings).items() for word in (f"--{name}", str(value))]
     flags += [f"--shape={','.join(map(str, shape))}" for shape in shapes]
+    flags += ["--device", device, *(["--threads", str(threads)] if threads else [])]
+    files = click.get_current_context().meta[options.PLUGIN_FILES]
+    return flags + [f"--plugin={file}" for file in files]
+
+
+def _print_failures(by_op: dict[str, list[Result]], flags: list[str], to_error: bool) -> None:
     for name, results in by_op.items():
         if failed := [result for result in results if result.failures]:
             for result in failed:
                 lines = [f"FAILED {result.case}", *(f"  {each}" for each in result.failures)]
                 click.echo("\n".join(lines), err=to_error)
-            repeat = " ".join(["netcli gradcheck", name, *flags, f"--device {device}"])
+            repeat = shlex.join(["netcli", "gradcheck", name, *flags])
             click.echo(f"  repeat with: {repeat}\n", err=to_error)
 
 

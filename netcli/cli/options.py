@@ -14,12 +14,20 @@ as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
 )
 
+PLUGIN_FILES = "netcli.plugin_files"  # where a context's `meta` has them
+
+
+def _use_plugins(context: click.Context, _: click.Parameter, files: tuple[Path, ...]) -> None:
+    load_plugins(files)
+    context.meta[PLUGIN_FILES] = files
+
+
 plugins = click.option(
     "--plugin",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     multiple=True,
     expose_value=False,
-    callback=lambda context, parameter, files: load_plugins(files),
+    callback=_use_plugins,
     help="A Python file that declares ops or layers. Repeatable.",
 )
 

@@ -19,7 +19,10 @@ MOST_NAMED = 8  # layers in the one-line description of a model
 def model_summary(project: Project) -> str:
     """`dense 32, head 3: 611 parameters`."""
     layers = project.training.layers
-    names = [f"{each.kind} {each.shape[-1]}" if each.parameters else each.kind for each in layers]
+    names = [
+        f"{each.kind} {each.shape[-1]}" if each.parameters and each.shape else each.kind
+        for each in layers
+    ]
     listing = ", ".join(names) if len(names) <= MOST_NAMED else counted(len(names), "layer")
     return f"{listing}: {counted(project.training.parameters, 'parameter')}"
 

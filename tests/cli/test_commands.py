@@ -136,3 +136,15 @@ def test_ops():
 def test_a_plugin_that_fails_is_named_with_its_line(code):
     Path("broken.py").write_text(code)
     assert "broken.py:2" in netcli("ops", "--plugin", "broken.py", status=2).stderr
+
+
+def test_a_layer_may_give_one_number_for_each_row():
+    Path("layers.py").write_text(
+        "from netcli import Node\nfrom netcli.extend import Scope, layer\n"
+        "@layer\ndef score(scope: Scope, x: Node, /) -> Node:\n"
+        "    return (x @ scope.parameter('weight', (x.shape[-1], 1)))[:, 0]\n"
+        "@layer\ndef column(scope: Scope, x: Node, /) -> Node:\n    return x[:, None]\n"
+    )
+    flags = "--set", "model=[score, column, head]", "--plugin", "layers.py"
+    output = in_new_process("-m", "netcli", "check", PENGUINS, *flags)
+    assert "score, column, head 3: " in output
