@@ -1,7 +1,6 @@
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -45,8 +44,8 @@ def test_a_slightly_wrong_derivative_fails(declare):
     assert netcli_json("gradcheck", "twice", "--tolerance", 0.01)["passed"]
 
 
-def test_the_command_to_repeat_a_plugins_failure_repeats_it():
-    Path("my ops.py").write_text(
+def test_the_command_to_repeat_a_plugins_failure_repeats_it(tmp_path):
+    (tmp_path / "my ops.py").write_text(
         "from netcli.extend import Sample, elementwise, normal\n"
         "elementwise(name='thrice', summary='', meaning=lambda x: 3 * x, kernel='3 * {x}',\n"
         "    derivative=lambda x, result: 2, samples=[Sample(normal(3))])"
@@ -54,7 +53,7 @@ def test_the_command_to_repeat_a_plugins_failure_repeats_it():
 
     def failure(command):
         words = [sys.executable, "-m", *shlex.split(command)]
-        result = subprocess.run(words, capture_output=True, text=True, check=False)
+        result = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=False)
         assert result.returncode == 1, result.stderr
         return result.stdout
 
