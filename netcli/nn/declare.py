@@ -9,6 +9,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 LAYERS: dict[str, Callable[..., Any]] = {}
 OPTIMIZERS: dict[str, Callable[..., Any]] = {}
+SCHEDULES: dict[str, Callable[..., Any]] = {}
+LOSSES: dict[str, Callable[..., Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -19,11 +21,13 @@ class Doc:
 
 
 def layer(function: Function) -> Function:
-    """Declare a layer: `(scope, x, /, arguments...)` to its output."""
-    if LAYERS.get(function.__name__, function).__module__ != function.__module__:
+    """Declare a layer: `(scope, x, /, arguments...)` to its output. More inputs may follow `x`."""
+    # A plugin may take a built-in layer's name, so that no new release breaks it.
+    owner = LAYERS.get(function.__name__, function).__module__
+    if owner != function.__module__ and not owner.startswith("netcli."):
         raise ValueError(f"there is already a layer called {function.__name__}")
     kinds = [each.kind for each in inspect.signature(function).parameters.values()]
-    if kinds.count(inspect.Parameter.POSITIONAL_ONLY) != 2:
+    if kinds.count(inspect.Parameter.POSITIONAL_ONLY) < 2:
         raise TypeError(f"the layer {function.__name__} must start with `(scope, x, /`")
     LAYERS[function.__name__] = function
     return function
@@ -32,4 +36,10 @@ def layer(function: Function) -> Function:
 def optimizer(function: Function) -> Function:
     """Declare an optimizer: its arguments to a transform from gradients to changes."""
     OPTIMIZERS[function.__name__] = function
+    return function
+
+
+def schedule(function: Function) -> Function:
+    """Declare a schedule: `(clock, /, arguments...)` to a factor on the learning rate."""
+    SCHEDULES[function.__name__] = function
     return function

@@ -1,12 +1,20 @@
 """How a layer or an optimizer asks for state, which it knows by name."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from netcli import ops
 from netcli.graph import Array, DType, Node, Shape, ShapeError, variable
 from netcli.nn.initialisers import Initialiser, filled, named
+
+
+class Tokens(NamedTuple):
+    """Integers from 0 to below `vocabulary`."""
+
+    indices: Node
+    vocabulary: int
 
 
 @dataclass
@@ -17,6 +25,8 @@ class Ledger:
     by_name: dict[str, Node] = field(default_factory=dict)
     parameters: dict[Node, None] = field(default_factory=dict)  # as an ordered set
     updates: dict[Node, Node] = field(default_factory=dict)
+    tokens: dict[Node, Tokens] = field(default_factory=dict)  # by the input that stands for them
+    at_edges: set[Node] = field(default_factory=set)  # the weights of embeddings and heads
 
     def initial_arrays(self, seed: int) -> dict[str, Array]:
         """Each is drawn by its own name, so adding a layer leaves the others' weights alone."""
@@ -34,14 +44,11 @@ class Scope:
     dtype: DType
     path: str = ""
     is_training: bool = True
-    outputs: int = 0  # the width that the target needs
+    is_frozen: bool = False  # then statistics stay as they are, like the weights
+    steps_done: Node = field(default_factory=lambda: variable("progress/steps", (), np.int64))
 
     def within(self, name: str) -> "Scope":
         return replace(self, path=f"{self.path}{name}/")
-
-    @property
-    def steps_done(self) -> Node:
-        return variable("progress/steps", (), np.int64)
 
     def state(self, name: str, shape: Shape, initialiser: Initialiser | str = "zeros") -> Node:
         """An array that lasts from step to step."""
@@ -71,4 +78,4 @@ class Scope:
 
     def setting(self, name: str, value: float) -> Node:
         """A number that is read as the program runs, so that changing it compiles nothing."""
-        return replace(self, path="settings/").state(name, (), filled(value))
+        return replace(self, path=f"settings/{self.path}").state(name, (), filled(value))
