@@ -10,12 +10,46 @@ from netcli.graph import Array, Shape, ShapeError
 
 Initialiser = Callable[["np.random.Generator", Shape], Array]
 InitialiserName = Literal[
-    "glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "lecun_uniform", "lecun_normal"
+    "glorot_uniform",
+    "glorot_normal",
+    "he_uniform",
+    "he_normal",
+    "lecun_uniform",
+    "lecun_normal",
+    "orthogonal",
+    "zeros",
 ]
 
 
 def filled(value: float) -> Initialiser:
     return lambda random, shape: np.full(shape, value)
+
+
+def normal(deviation: float) -> Initialiser:
+    return lambda random, shape: random.normal(0, deviation, shape)
+
+
+def orthogonal(random: "np.random.Generator", shape: Shape) -> Array:
+    """Orthonormal columns, one for each output; or rows, if they are fewer."""
+    inputs, outputs = math.prod(shape[:-1]), math.prod(shape[-1:])
+    basis, triangle = np.linalg.qr(random.normal(size=(max(inputs, outputs), min(inputs, outputs))))
+    basis *= np.copysign(1, np.diag(triangle))  # QR's own choice of signs is not even-handed
+    return np.ascontiguousarray(basis if inputs >= outputs else basis.T).reshape(shape)
+
+
+def side_by_side(*initialisers: Initialiser) -> Initialiser:
+    """Equal blocks along the last axis, each drawn as if it were the whole weight."""
+
+    def draw(random: "np.random.Generator", shape: Shape) -> Array:
+        block = (*shape[:-1], shape[-1] // len(initialisers))
+        return np.concatenate([each(random, block) for each in initialisers], axis=-1)
+
+    return draw
+
+
+def transposed(initialiser: Initialiser) -> Initialiser:
+    """For a weight whose outputs come before its inputs."""
+    return lambda random, shape: initialiser(random, (*shape[:-2], shape[-1], shape[-2])).mT.copy()
 
 
 # From the fans in and out, to the variance that keeps signals at one scale from layer to layer.
@@ -26,8 +60,12 @@ VARIANCES: dict[str, Callable[[int, int], float]] = {
 }
 
 
-def named(name: str) -> Initialiser:
-    """`zeros`, `ones`, or any `InitialiserName`."""
+def named(name: str | float) -> Initialiser:
+    """`ones`, any `InitialiserName`, or the deviation of a normal distribution."""
+    if not isinstance(name, str):
+        return normal(name)
+    if name == "orthogonal":
+        return orthogonal
     if name in ("zeros", "ones"):
         return filled(name == "ones")
     if name not in get_args(InitialiserName):

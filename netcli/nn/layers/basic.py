@@ -1,0 +1,42 @@
+"""The layers of a plain multilayer perceptron."""
+
+from typing import Annotated
+
+from netcli import ops
+from netcli.graph import Node
+from netcli.nn.declare import Doc, layer
+from netcli.nn.initialisers import named
+from netcli.nn.layers.arguments import Activation, Bias, Init, Length, Rate
+from netcli.nn.layers.inputs import need_features
+from netcli.nn.layers.weights import activated, biased
+from netcli.nn.scope import Scope
+
+
+@layer
+def dense(
+    scope: Scope,
+    x: Node,
+    /,
+    units: Annotated[Length, Doc("Width of the output.")],
+    activation: Activation = "identity",
+    bias: Bias = True,
+    init: Init = "glorot_uniform",
+) -> Node:
+    """A fully connected layer over the last axis."""
+    need_features(x)
+    weight = scope.parameter("weight", (x.shape[-1], units), named(init))
+    return activated(biased(scope, x @ weight, bias), activation)
+
+
+@layer
+def flatten(scope: Scope, x: Node, /) -> Node:
+    """Each row's axes as one."""
+    return ops.reshape(x, (x.shape[0], -1))
+
+
+@layer
+def dropout(
+    scope: Scope, x: Node, /, rate: Annotated[Rate, Doc("The share to drop.")] = 0.5
+) -> Node:
+    """In training, sets values to zero at random and scales up the rest."""
+    return ops.dropout(x, rate)

@@ -1,0 +1,154 @@
+"""Convolutions over sequences and images, and their transposes."""
+
+from typing import Annotated, Literal
+
+from netcli import ops
+from netcli.graph import Node, Shape, ShapeError
+from netcli.nn.declare import Doc, layer
+from netcli.nn.initialisers import named, side_by_side, transposed
+from netcli.nn.layers.arguments import (
+    Activation,
+    Bias,
+    Cells,
+    Init,
+    Length,
+    Padding,
+    Pair,
+    Window1d,
+    Window2d,
+)
+from netcli.nn.layers.inputs import need_features, need_images, need_sequences
+from netcli.nn.layers.weights import activated, biased
+from netcli.nn.scope import Scope
+from netcli.ops.arguments import per_axis
+
+STRIDE = Doc("Step between windows.")
+GROWTH = Doc("Step between windows in the output, and so how much it grows.")
+DILATION = Doc("Step between the cells of a window.")
+
+Filters = Annotated[Length, Doc("Channels of the output.")]
+Groups = Annotated[Length, Doc("Cuts the channels into this many runs, which do not mix.")]
+Padding1d = Annotated[
+    Literal["valid", "same", "causal"] | Cells,
+    Doc(
+        "`valid` adds none, `same` keeps the length at stride 1, `causal` does so without seeing "
+        "later steps, and a number adds steps at both ends."
+    ),
+]
+Cropping = Annotated[
+    Literal["valid", "same"] | Cells,
+    Doc("`valid` crops nothing, `same` gives `stride` times the size, and a number crops cells."),
+]
+
+
+def _window(x: Node, filters: int, kernel: Pair, groups: int) -> Shape:
+    if x.shape[-1] % groups or filters % groups:
+        raise ShapeError(
+            f"{groups} groups must divide both the {x.shape[-1]} channels and the {filters} filters"
+        )
+    return per_axis("a convolution", "the kernel", kernel, x.ndim - 2)
+
+
+def _weight(scope: Scope, x: Node, filters: int, kernel: Pair, groups: int, init: Init) -> Node:
+    """Each group starts as a convolution of its own would."""
+    shape = (*_window(x, filters, kernel, groups), x.shape[-1] // groups, filters)
+    return scope.parameter("weight", shape, side_by_side(*[named(init)] * groups))
+
+
+def _transposed_weight(
+    scope: Scope, x: Node, filters: int, kernel: Pair, groups: int, init: Init
+) -> Node:
+    shape = (*_window(x, filters, kernel, groups), filters // groups, x.shape[-1])
+    return scope.parameter("weight", shape, side_by_side(*[transposed(named(init))] * groups))
+
+
+@layer
+def conv1d(
+    scope: Scope,
+    x: Node,
+    /,
+    filters: Filters,
+    kernel: Window1d = 3,
+    stride: Annotated[Length, STRIDE] = 1,
+    padding: Padding1d = "valid",
+    activation: Activation = "identity",
+    bias: Bias = True,
+    init: Init = "glorot_uniform",
+    dilation: Annotated[Length, DILATION] = 1,
+    groups: Groups = 1,
+) -> Node:
+    """A convolution over sequences of shape (steps, channels)."""
+    need_features(x)
+    need_sequences(x)
+    weight = _weight(scope, x, filters, kernel, groups, init)
+    output = ops.conv1d(x, weight, None, stride, padding, dilation, groups)
+    return activated(biased(scope, output, bias), activation)
+
+
+@layer
+def conv2d(
+    scope: Scope,
+    x: Node,
+    /,
+    filters: Filters,
+    kernel: Window2d = 3,
+    stride: Annotated[Pair, STRIDE] = 1,
+    padding: Padding = "valid",
+    activation: Activation = "identity",
+    bias: Bias = True,
+    init: Init = "glorot_uniform",
+    dilation: Annotated[Pair, DILATION] = 1,
+    groups: Groups = 1,
+) -> Node:
+    """A convolution over images of shape (height, width, channels)."""
+    need_features(x)
+    need_images(x)
+    weight = _weight(scope, x, filters, kernel, groups, init)
+    output = ops.conv2d(x, weight, None, stride, padding, dilation, groups)
+    return activated(biased(scope, output, bias), activation)
+
+
+@layer
+def conv_transpose1d(
+    scope: Scope,
+    x: Node,
+    /,
+    filters: Filters,
+    kernel: Window1d = 3,
+    stride: Annotated[Length, GROWTH] = 1,
+    padding: Cropping = "valid",
+    activation: Activation = "identity",
+    bias: Bias = True,
+    init: Init = "glorot_uniform",
+    dilation: Annotated[Length, DILATION] = 1,
+    groups: Groups = 1,
+) -> Node:
+    """The transpose of `conv1d`: a stride makes sequences longer."""
+    need_features(x)
+    need_sequences(x)
+    weight = _transposed_weight(scope, x, filters, kernel, groups, init)
+    output = ops.conv_transpose1d(x, weight, None, stride, padding, dilation, groups)
+    return activated(biased(scope, output, bias), activation)
+
+
+@layer
+def conv_transpose2d(
+    scope: Scope,
+    x: Node,
+    /,
+    filters: Filters,
+    kernel: Window2d = 3,
+    stride: Annotated[Pair, GROWTH] = 1,
+    padding: Cropping = "valid",
+    activation: Activation = "identity",
+    bias: Bias = True,
+    init: Init = "glorot_uniform",
+    dilation: Annotated[Pair, DILATION] = 1,
+    groups: Groups = 1,
+) -> Node:
+    """The transpose of `conv2d`: a stride makes images larger."""
+    need_features(x)
+    need_images(x)
+    weight = _transposed_weight(scope, x, filters, kernel, groups, init)
+    output = ops.conv_transpose2d(x, weight, None, stride, padding, dilation, groups)
+    return activated(biased(scope, output, bias), activation)

@@ -1,0 +1,63 @@
+"""Learned vectors, one for each token or each position."""
+
+from typing import Annotated
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Node, Shape, ShapeError
+from netcli.nn.declare import Doc, layer
+from netcli.nn.initialisers import named
+from netcli.nn.layers.arguments import Init, Length
+from netcli.nn.layers.inputs import need_features, need_positions
+from netcli.nn.scope import Scope, Tokens
+from netcli.ops.gathering import gather
+
+DEVIATION = 0.02  # small, so that a head that shares the weights starts with even odds
+
+
+def _table(scope: Scope, shape: Shape, init: Init) -> Node:
+    weight = scope.parameter("weight", shape, named(init))
+    scope.ledger.at_edges.add(weight)
+    return weight
+
+
+def _tokens(scope: Scope, x: Node, vocabulary: int | None) -> Tokens:
+    if (known := scope.ledger.tokens.get(x)) is not None:
+        if vocabulary is not None and vocabulary < known.vocabulary:
+            raise ShapeError(
+                f"a vocabulary of {vocabulary} is too small for the data's {known.vocabulary}"
+            )
+        return Tokens(known.indices, vocabulary or known.vocabulary)
+    if vocabulary is None:
+        raise ShapeError(
+            "its input is not a text or a lone category, so it needs `vocabulary`: "
+            "one more than the largest index"
+        )
+    if x.is_float:  # what is no index becomes a fault, where a cast would hide it
+        x = ops.where((x == ops.floor(x)) & (abs(x) < vocabulary), x, -1)
+    return Tokens(x if x.dtype.kind in "iu" else ops.astype(x, np.int32), vocabulary)
+
+
+@layer
+def embedding(
+    scope: Scope,
+    x: Node,
+    /,
+    units: Annotated[Length, Doc("Width of each vector.")],
+    vocabulary: Annotated[
+        Length | None, Doc("How many indices there are. A text or a lone category knows its own.")
+    ] = None,
+    init: Init = DEVIATION,
+) -> Node:
+    """A learned vector for each index, along a new last axis."""
+    tokens = _tokens(scope, x, vocabulary)
+    return gather("embedding", _table(scope, (tokens.vocabulary, units), init), tokens.indices)
+
+
+@layer
+def position_embedding(scope: Scope, x: Node, /, init: Init = DEVIATION) -> Node:
+    """Adds a learned vector to each position of a sequence or an image."""
+    need_features(x)
+    need_positions(x)
+    return x + _table(scope, x.shape[1:], init)

@@ -1,0 +1,57 @@
+"""What layers ask of their inputs. Messages give the shape of a row, without the batch."""
+
+from netcli import ops
+from netcli.graph import Node, Shape, ShapeError
+
+
+class InputShapeError(ShapeError):
+    """A layer needs another kind of input, which `cure` tells how to give it."""
+
+    def __init__(self, needed: str, cure: str) -> None:
+        super().__init__(needed)
+        self.needed, self.cure = needed, cure
+
+
+def written(shape: tuple[int | str, ...]) -> str:
+    return f"({', '.join(map(str, shape))})"
+
+
+def need_features(x: Node) -> None:
+    """Numbers that weights can act on, along an axis that is not the batch's."""
+    if x.dtype.kind in "iu":
+        cure = "these are indices: put `embedding` before it"
+        raise InputShapeError("(..., features) of real numbers", cure)
+    if x.ndim < 2:
+        raise InputShapeError("(..., features)", "put `flatten` before it")
+
+
+def need_positions(x: Node) -> None:
+    """A sequence, an image, or anything else with axes before its channels."""
+    if x.ndim < 3:
+        cure = "give it a sequence or an image, and put any `flatten` later"
+        raise InputShapeError("(positions..., channels)", cure)
+
+
+def need_sequences(x: Node) -> None:
+    if x.ndim != 3:
+        cure = (
+            "give the data a `window` or a `shape`, or `reshape` the rows; "
+            "a recurrent layer before it needs `sequence: true`"
+        )
+        raise InputShapeError("(steps, features)", cure)
+
+
+def need_images(x: Node) -> None:
+    if x.ndim != 4:
+        shape = [*x.shape[1:], 1] if x.ndim == 3 else [28, 28, 1]
+        cure = f"give the data that shape, as in `shape: {shape}`, and put any `flatten` later"
+        raise InputShapeError("(height, width, channels)", cure)
+
+
+def visible(mask: Node, batch: int, *rows: Shape) -> Node:
+    """Where `mask` is true or not zero. Its rows have one of the shapes, and one may serve all."""
+    if mask.shape[1:] not in rows or mask.shape[0] not in (1, batch):
+        needed = " or ".join(written(("batch", *row)) for row in rows)
+        given = ("batch", *mask.shape[1:]) if mask.shape[:1] == (batch,) else mask.shape
+        raise ShapeError(f"the mask must have the shape {needed}, but has {written(given)}")
+    return ops.broadcast_to(ops.astype(mask, bool), (batch, *mask.shape[1:]))

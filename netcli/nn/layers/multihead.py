@@ -1,0 +1,76 @@
+"""Multi-head attention (Vaswani and others, 2017)."""
+
+from typing import Annotated
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Node, ShapeError
+from netcli.nn.declare import Doc, layer
+from netcli.nn.layers.arguments import Bias, Init, Length, Rate
+from netcli.nn.layers.basic import dense
+from netcli.nn.layers.inputs import need_features, need_sequences, visible, written
+from netcli.nn.layers.weights import prefixed
+from netcli.nn.scope import Scope
+from netcli.ops.indexing import above_diagonal
+
+
+@layer
+def attention(
+    scope: Scope,
+    x: Node,
+    context: Node | None = None,
+    /,
+    heads: Annotated[Length, Doc("How many heads share the width.")] = 1,
+    causal: Annotated[bool, Doc("Whether to hide later steps.")] = False,
+    mask: Annotated[
+        Node | None,
+        Doc("A formula, true where a key may be seen: (batch, keys) or (batch, queries, keys)."),
+    ] = None,
+    bias: Bias = True,
+    dropout: Annotated[Rate, Doc("The share of attention weights to drop in training.")] = 0.0,
+    init: Init = "glorot_uniform",
+) -> Node:
+    """Each step attends to the steps of its own sequence, or to those of a second input."""
+    context = x if context is None else context
+    _check(x, context, heads)
+    batch, _, width = x.shape
+
+    def project(name: str, source: Node) -> Node:
+        return dense(prefixed(scope, f"{name}_"), source, width, bias=bias, init=init)
+
+    def by_head(steps: Node) -> Node:
+        return ops.permute_dims(
+            ops.reshape(steps, (batch, -1, heads, width // heads)), (0, 2, 1, 3)
+        )
+
+    query = by_head(project("query", x))
+    key, value = by_head(project("key", context)), by_head(project("value", context))
+    scores = ops.matmul(query, key, transpose_b=True) * (width // heads) ** -0.5
+    # `ops.attention` keeps its weights to itself, and dropout needs them.
+    mixed = ops.dropout(_weights(scores, causal, mask), dropout) @ value
+    return project("output", ops.reshape(ops.permute_dims(mixed, (0, 2, 1, 3)), x.shape))
+
+
+def _check(x: Node, context: Node, heads: int) -> None:
+    need_features(x)
+    need_sequences(x)
+    if context.ndim != 3 or not context.is_float:
+        raise ShapeError(
+            "its second input needs rows of shape (steps, features) of real numbers, but has "
+            f"{written(context.shape[1:])} of {context.dtype}; indices need `embedding` first"
+        )
+    if x.shape[-1] % heads:
+        raise ShapeError(f"{heads} heads must divide the width of {x.shape[-1]}")
+
+
+def _weights(scores: Node, causal: bool, mask: Node | None) -> Node:
+    """How much each query takes from each key. One that sees no key takes nothing."""
+    batch, _, queries, keys = scores.shape
+    lowest = float(np.finfo(scores.dtype).min)  # finite, so that such a query makes no NaN
+    earlier = above_diagonal(queries, keys) <= 0
+    if mask is None:
+        return ops.softmax(ops.where(earlier, scores, lowest) if causal else scores)
+    seen = ops.reshape(visible(mask, batch, (keys,), (queries, keys)), (batch, 1, -1, keys))
+    seen = seen & earlier if causal else seen
+    return ops.where(seen, ops.softmax(ops.where(seen, scores, lowest)), 0)

@@ -1,0 +1,85 @@
+"""Layers that bring values to a standard scale, and then learn a scale for each channel."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from netcli import ops
+from netcli.graph import Node, ShapeError
+from netcli.nn.declare import Doc, layer
+from netcli.nn.layers.arguments import Bias, Length, Positive
+from netcli.nn.layers.inputs import need_features, need_positions
+from netcli.nn.layers.weights import biased
+from netcli.nn.scope import Scope
+
+Epsilon = Annotated[Positive, Doc("Added to the variance, so that nothing is divided by zero.")]
+
+
+def _scale(scope: Scope, x: Node) -> Node:
+    need_features(x)
+    return scope.parameter("scale", x.shape[-1:], "ones")
+
+
+@layer
+def batch_norm(
+    scope: Scope,
+    x: Node,
+    /,
+    momentum: Annotated[
+        float, Field(gt=0, le=1), Doc("The share of each batch in the running statistics.")
+    ] = 0.1,
+    epsilon: Epsilon = 1e-5,
+    bias: Bias = True,
+) -> Node:
+    """Standardises each channel: over the batch in training, and else by running statistics."""
+    scale = _scale(scope, x)
+    running_mean = scope.state("mean", scale.shape, "zeros")
+    running_variance = scope.state("variance", scale.shape, "ones")
+    mean, variance = running_mean, running_variance
+    if scope.is_training and not scope.is_frozen:
+        axes, count = range(x.ndim - 1), x.size // scale.size
+        mean = ops.mean(x, axes)
+        variance = ops.mean(ops.square(x - mean), axes)
+        scope.carry(running_mean, running_mean + momentum * (mean - running_mean))
+        if count > 1:  # one value says nothing of the spread
+            unbiased = variance * (count / (count - 1))
+            scope.carry(
+                running_variance, running_variance + momentum * (unbiased - running_variance)
+            )
+    return biased(scope, (x - mean) * (scale * ops.rsqrt(variance + epsilon)), bias)
+
+
+@layer
+def layer_norm(scope: Scope, x: Node, /, epsilon: Epsilon = 1e-5, bias: Bias = True) -> Node:
+    """Standardises over the last axis."""
+    return biased(scope, ops.layer_norm(x, _scale(scope, x), epsilon=epsilon), bias)
+
+
+@layer
+def rms_norm(scope: Scope, x: Node, /, epsilon: Epsilon = 1e-6) -> Node:
+    """Divides by the root mean square over the last axis."""
+    return ops.rms_norm(x, _scale(scope, x), epsilon=epsilon)
+
+
+@layer
+def group_norm(
+    scope: Scope,
+    x: Node,
+    /,
+    groups: Annotated[Length, Doc("How many runs of adjacent channels.")] = 32,
+    epsilon: Epsilon = 1e-5,
+    bias: Bias = True,
+) -> Node:
+    """Standardises each row over its positions and each group of channels."""
+    scale = _scale(scope, x)
+    if scale.size % groups:
+        raise ShapeError(f"{groups} groups must divide the {scale.size} channels")
+    return biased(scope, ops.group_norm(x, groups, scale, epsilon=epsilon), bias)
+
+
+@layer
+def instance_norm(scope: Scope, x: Node, /, epsilon: Epsilon = 1e-5, bias: Bias = True) -> Node:
+    """Standardises each channel of each row over its positions."""
+    scale = _scale(scope, x)
+    need_positions(x)
+    return biased(scope, ops.instance_norm(x, scale, epsilon=epsilon), bias)
