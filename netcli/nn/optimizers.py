@@ -1,89 +1,276 @@
 """An optimizer is a chain of small transforms, from the gradients to the changes of the weights."""
 
-import functools
-from collections.abc import Callable
+import math
 from typing import Annotated
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from netcli import ops
-from netcli.graph import Node, made_by
+from netcli.graph import Node
 from netcli.nn.declare import Doc, optimizer
 from netcli.nn.scope import Scope
+from netcli.nn.transforms import (
+    Transform,
+    Updates,
+    chain,
+    is_matrix,
+    name_of,
+    per_weight,
+    scale_by,
+    setting_for,
+    total,
+)
 
-Updates = dict[Node, Node]  # by weight
-Transform = Callable[[Scope, Updates], Updates]
-
-Rate = Annotated[PositiveFloat, Doc("The learning rate.")]
+Rates = PositiveFloat | dict[str, PositiveFloat]
+Rate = Annotated[Rates, Doc("The learning rate, or a map from layers to rates with a `default`.")]
 Decay = Annotated[float, Field(ge=0, lt=1)]
+Momentum = Annotated[Decay, Doc("The share of the last step's velocity to keep.")]
+MeanDecay = Annotated[Decay, Doc("Decay of the gradient's mean.")]
+SquareDecay = Annotated[Decay, Doc("Decay of the gradient's mean square.")]
+Epsilon = Annotated[PositiveFloat, Doc("Added to the root that divides each step.")]
+WeightDecay = Annotated[NonNegativeFloat, Doc("Each step shrinks matrices by this times `lr`.")]
+
+# The odd quintic that Muon iterates. Five rounds take singular values from 0.002 up to near 1.
+NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
+NEWTON_SCHULZ_ROUNDS = 5
+TYPICAL_ADAM_STEP = 0.2  # as a root mean square
 
 
-def chain(*transforms: Transform) -> Transform:
-    return lambda scope, updates: functools.reduce(lambda u, t: t(scope, u), transforms, updates)
-
-
-def per_weight(function: Callable[..., Node]) -> Callable[..., Transform]:
-    """Apply `function(scope, update, **settings)` to each weight, with its numbers as settings."""
-
-    def with_numbers(**numbers: float) -> Transform:
-        def transform(scope: Scope, updates: Updates) -> Updates:
-            settings = {name: scope.setting(name, value) for name, value in numbers.items()}
-            changed = {}
-            for weight, update in updates.items():
-                own = scope.within(weight.attributes["name"].removeprefix("weights/"))
-                with made_by(weight.origin):
-                    changed[weight] = function(own, update, **settings)
-            return changed
-
-        return transform
-
-    return with_numbers
+def accumulate(scope: Scope, name: str, value: Node, decay: Node | float) -> Node:
+    """The sum of `value` over steps, in which earlier terms fade by `decay`."""
+    previous = scope.state(name, value.shape)
+    scope.carry(previous, current := decay * previous + value)
+    return current
 
 
 def running_mean(scope: Scope, name: str, value: Node, decay: Node) -> Node:
-    """An exponential mean over steps, corrected for its start at zero."""
-    previous = scope.state(name, value.shape)
-    current = decay * previous + (1 - decay) * value
-    scope.carry(previous, current)
+    return accumulate(scope, name, (1 - decay) * value, decay)
+
+
+def unbiased(scope: Scope, mean: Node, decay: Node) -> Node:
+    """A running mean, corrected for its start at zero."""
     # One division for the step, instead of one for each element.
-    return current * (1 / (1 - decay ** (scope.steps_done + 1)))
+    return mean * (1 / (1 - decay ** (scope.steps_done + 1)))
+
+
+def since_last_step(scope: Scope, name: str, value: Node) -> Node:
+    previous = scope.state(name, value.shape)
+    scope.carry(previous, value)
+    return value - previous
 
 
 @per_weight
-def scale_by_adam(scope: Scope, update: Node, beta1: Node, beta2: Node, epsilon: Node) -> Node:
-    mean = running_mean(scope, "mean", update, beta1)
-    mean_square = running_mean(scope, "mean_square", update * update, beta2)
-    return mean / (ops.sqrt(mean_square) + epsilon)
-
-
-@per_weight
-def add_momentum(scope: Scope, update: Node, momentum: Node) -> Node:
-    previous = scope.state("velocity", update.shape)
-    velocity = momentum * previous + update
-    scope.carry(previous, velocity)
-    return velocity
-
-
-@per_weight
-def descend(scope: Scope, update: Node, lr: Node) -> Node:
+def descend(scope: Scope, weight: Node, update: Node, lr: Node) -> Node:
     return -lr * update
+
+
+@per_weight
+def add_momentum(scope: Scope, weight: Node, update: Node, momentum: Node) -> Node:
+    return accumulate(scope, "velocity", update, momentum)
+
+
+@per_weight
+def look_ahead(scope: Scope, weight: Node, update: Node, momentum: Node) -> Node:
+    return update + momentum * accumulate(scope, "velocity", update, momentum)
+
+
+@per_weight
+def add_weight_decay(scope: Scope, weight: Node, update: Node, weight_decay: Node) -> Node:
+    return update + weight_decay * weight if is_matrix(weight) else update
+
+
+@per_weight
+def scale_by_history(scope: Scope, weight: Node, update: Node, epsilon: Node) -> Node:
+    return update / (ops.sqrt(accumulate(scope, "sum_square", update * update, 1)) + epsilon)
+
+
+@per_weight
+def scale_by_rms(scope: Scope, weight: Node, update: Node, rho: Node, epsilon: Node) -> Node:
+    return update / (ops.sqrt(running_mean(scope, "mean_square", update * update, rho)) + epsilon)
+
+
+def scale_by_adam(beta1: float, beta2: float, epsilon: float, amsgrad: bool = False) -> Transform:
+    @per_weight
+    def scale(
+        scope: Scope, weight: Node, update: Node, beta1: Node, beta2: Node, epsilon: Node
+    ) -> Node:
+        mean = running_mean(scope, "mean", update, beta1)
+        square = running_mean(scope, "mean_square", update * update, beta2)
+        if amsgrad:
+            largest = scope.state("largest_mean_square", update.shape)
+            scope.carry(largest, square := ops.maximum(largest, square))
+        return unbiased(scope, mean, beta1) / (ops.sqrt(unbiased(scope, square, beta2)) + epsilon)
+
+    return scale(beta1=beta1, beta2=beta2, epsilon=epsilon)
+
+
+@per_weight
+def scale_by_trust(scope: Scope, weight: Node, update: Node) -> Node:
+    """Give the update its weight's norm, unless either is zero."""
+    ratio = ops.divide_no_nan(ops.norm(weight), ops.norm(update))
+    return ops.where(ratio == 0, 1, ratio) * update
+
+
+@per_weight
+def orthogonalise(scope: Scope, weight: Node, update: Node) -> Node:
+    """Bring the update's singular values near to one size, and its elements to that of Adam's."""
+    x = ops.reshape(update, (-1, update.shape[-1]))
+    x = x * ops.divide_no_nan(1, ops.norm(x))
+    is_tall = x.shape[0] > x.shape[1]
+    linear, cubic, quintic = NEWTON_SCHULZ
+    for _ in range(NEWTON_SCHULZ_ROUNDS):
+        gram = ops.matmul(x, x, transpose_a=is_tall, transpose_b=not is_tall)  # the smaller one
+        higher = cubic * gram + quintic * (gram @ gram)
+        x = linear * x + (x @ higher if is_tall else higher @ x)
+    return TYPICAL_ADAM_STEP * math.sqrt(max(x.shape)) * ops.reshape(x, update.shape)
+
+
+def split_hidden(hidden: Transform, others: Transform) -> Transform:
+    """One transform for the hidden layers' matrices, and another for the remaining weights."""
+
+    def transform(scope: Scope, updates: Updates) -> Updates:
+        edges = scope.ledger.at_edges
+        inner = {each: updates[each] for each in updates if is_matrix(each) and each not in edges}
+        outer = {each: updates[each] for each in updates if each not in inner}
+        return updates | hidden(scope, inner) | others(scope, outer)
+
+    return transform
+
+
+def scale_by_secant(lr: Rates, growth: float, reach: float) -> Transform:
+    """Scale all updates by one multiple of `lr`: the inverse curvature along the last step."""
+
+    def transform(scope: Scope, updates: Updates) -> Updates:
+        if not updates:
+            return updates
+        lengths, curvatures = [], []
+        for weight, gradient in updates.items():
+            own = scope.within(name_of(weight))
+            moved = since_last_step(own, "last_weight", weight)
+            lengths.append(ops.sum(moved * moved) / setting_for(scope, weight, "lr", lr))
+            curvatures.append(moved * since_last_step(own, "last_gradient", gradient))
+        curvature, previous = total(curvatures), scope.state("multiple", (), "ones")
+        is_known = ops.logical_and(scope.steps_done > 0, curvature > 0)
+        multiple = ops.where(is_known, ops.divide_no_nan(total(lengths), curvature), previous)
+        faster, furthest = scope.setting("growth", growth), scope.setting("reach", reach)
+        multiple = ops.clip(multiple, previous / faster, previous * faster)
+        multiple = ops.clip(multiple, 1 / furthest, furthest)
+        scope.carry(previous, multiple)
+        return scale_by(multiple)(scope, updates)
+
+    return transform
 
 
 @optimizer
 def sgd(
     lr: Rate = 0.01,
-    momentum: Annotated[Decay, Doc("The share of the last step's velocity to keep.")] = 0.0,
+    momentum: Momentum = 0.0,
+    nesterov: Annotated[bool, Doc("Whether to step from where the velocity leads.")] = False,
 ) -> Transform:
-    """Stochastic gradient descent, with heavy-ball momentum (Polyak, 1964)."""
-    return chain(add_momentum(momentum=momentum), descend(lr=lr)) if momentum else descend(lr=lr)
+    """Stochastic gradient descent (Robbins and Monro, 1951), with momentum if asked."""
+    if not momentum:
+        return descend(lr=lr)
+    return chain((look_ahead if nesterov else add_momentum)(momentum=momentum), descend(lr=lr))
+
+
+@optimizer
+def momentum(lr: Rate = 0.01, momentum: Momentum = 0.9) -> Transform:
+    """Gradient descent with heavy-ball momentum (Polyak, 1964)."""
+    return sgd(lr, momentum)
+
+
+@optimizer
+def nesterov(lr: Rate = 0.01, momentum: Momentum = 0.9) -> Transform:
+    """Momentum that looks one step ahead (Nesterov, 1983; Sutskever et al., 2013)."""
+    return sgd(lr, momentum, nesterov=True)
+
+
+@optimizer
+def adagrad(lr: Rate = 0.01, epsilon: Epsilon = 1e-10) -> Transform:
+    """Steps divided by the root of all squared gradients so far (Duchi et al., 2011)."""
+    return chain(scale_by_history(epsilon=epsilon), descend(lr=lr))
+
+
+@optimizer
+def rmsprop(lr: Rate = 1e-3, rho: SquareDecay = 0.9, epsilon: Epsilon = 1e-8) -> Transform:
+    """Steps divided by the gradient's recent root mean square (Tieleman and Hinton, 2012)."""
+    return chain(scale_by_rms(rho=rho, epsilon=epsilon), descend(lr=lr))
 
 
 @optimizer
 def adam(
     lr: Rate = 1e-3,
-    beta1: Annotated[Decay, Doc("Decay of the gradient's mean.")] = 0.9,
-    beta2: Annotated[Decay, Doc("Decay of its mean square.")] = 0.999,
-    epsilon: Annotated[PositiveFloat, Doc("Added to the root of the mean square.")] = 1e-8,
+    beta1: MeanDecay = 0.9,
+    beta2: SquareDecay = 0.999,
+    epsilon: Epsilon = 1e-8,
+    amsgrad: Annotated[bool, Doc("Whether to use the largest mean square so far.")] = False,
 ) -> Transform:
     """Steps scaled by running moments of the gradient (Kingma and Ba, 2015)."""
-    return chain(scale_by_adam(beta1=beta1, beta2=beta2, epsilon=epsilon), descend(lr=lr))
+    return chain(scale_by_adam(beta1, beta2, epsilon, amsgrad), descend(lr=lr))
+
+
+@optimizer
+def amsgrad(
+    lr: Rate = 1e-3, beta1: MeanDecay = 0.9, beta2: SquareDecay = 0.999, epsilon: Epsilon = 1e-8
+) -> Transform:
+    """Adam with the largest mean square so far (Reddi et al., 2018)."""
+    return adam(lr, beta1, beta2, epsilon, amsgrad=True)
+
+
+@optimizer
+def adamw(
+    lr: Rate = 1e-3,
+    weight_decay: WeightDecay = 0.01,
+    beta1: MeanDecay = 0.9,
+    beta2: SquareDecay = 0.999,
+    epsilon: Epsilon = 1e-8,
+) -> Transform:
+    """Adam with decoupled weight decay, of matrices only (Loshchilov and Hutter, 2019)."""
+    decay = add_weight_decay(weight_decay=weight_decay)
+    return chain(scale_by_adam(beta1, beta2, epsilon), decay, descend(lr=lr))
+
+
+@optimizer
+def lamb(
+    lr: Rate = 0.01,
+    weight_decay: Annotated[NonNegativeFloat, Doc("The pull of matrices towards zero.")] = 0.01,
+    beta1: MeanDecay = 0.9,
+    beta2: SquareDecay = 0.999,
+    epsilon: Epsilon = 1e-6,
+) -> Transform:
+    """AdamW's direction, for `lr` times each weight's norm: for large batches (You et al., 2020)."""
+    decay = add_weight_decay(weight_decay=weight_decay)
+    return chain(scale_by_adam(beta1, beta2, epsilon), decay, scale_by_trust(), descend(lr=lr))
+
+
+@optimizer
+def barzilai_borwein(
+    lr: Annotated[Rates, Doc("The first step's rate, or a map of them by layer.")] = 0.01,
+    growth: Annotated[float, Field(gt=1), Doc("The most that a step multiplies the rate.")] = 1.1,
+    reach: Annotated[float, Field(gt=1), Doc("The rate stays within this factor of `lr`.")] = 30.0,
+) -> Transform:
+    """Descent at a rate fitted to the last step's curvature (Barzilai and Borwein, 1988).
+
+    The rate is `s·s / s·y`, for the last changes `s` of the weights and `y` of the gradient, and
+    stays as it was unless `s·y` is positive. Minibatches make `y` noisy, which the bounds are for.
+    """
+    return chain(scale_by_secant(lr, growth, reach), descend(lr=lr))
+
+
+@optimizer
+def muon(
+    lr: Rate = 3e-3,
+    weight_decay: WeightDecay = 0.01,
+    momentum: Momentum = 0.95,
+    beta1: MeanDecay = 0.9,
+    beta2: SquareDecay = 0.999,
+    epsilon: Epsilon = 1e-8,
+) -> Transform:
+    """Orthogonalised momentum for hidden matrices and kernels (Jordan et al., 2024).
+
+    Vectors, embeddings and heads get AdamW, which `beta1`, `beta2` and `epsilon` are for. The two
+    kinds of step are of one size, so that one `lr` suits both (Liu et al., 2025).
+    """
+    hidden = chain(look_ahead(momentum=momentum), orthogonalise())
+    direction = split_hidden(hidden, scale_by_adam(beta1, beta2, epsilon))
+    return chain(direction, add_weight_decay(weight_decay=weight_decay), descend(lr=lr))

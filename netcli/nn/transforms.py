@@ -1,0 +1,102 @@
+"""Steps on the way from the gradients to the changes of the weights, and ways to combine them."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping
+
+from netcli import ops
+from netcli.graph import Node, made_by
+from netcli.nn.scope import Scope
+
+Updates = dict[Node, Node]  # by weight
+Transform = Callable[[Scope, Updates], Updates]
+Number = float | Mapping[str, float]  # one for all weights, or by name with a `default`
+
+
+def chain(*transforms: Transform) -> Transform:
+    return lambda scope, updates: functools.reduce(lambda u, t: t(scope, u), transforms, updates)
+
+
+def name_of(weight: Node) -> str:
+    """As in `dense_1/weight`."""
+    return str(weight.attributes["name"]).removeprefix("weights/")
+
+
+def is_matrix(weight: Node) -> bool:
+    """Kernels and embeddings count; biases and scales do not."""
+    return weight.ndim >= 2
+
+
+def setting_for(scope: Scope, weight: Node, name: str, number: Number) -> Node:
+    """The setting that all weights share, or this weight's own where `number` is a map."""
+    if not isinstance(number, Mapping):
+        return scope.setting(name, number)
+    owner = name_of(weight)
+    return scope.within(owner).setting(name, number.get(owner, number["default"]))
+
+
+def each_update(updates: Updates, change: Callable[[Node, Node], Node]) -> Updates:
+    """`change(weight, update)` for each weight, with the work put down to the weight's layer."""
+    changed = {}
+    for weight, update in updates.items():
+        with made_by(weight.origin):
+            changed[weight] = change(weight, update)
+    return changed
+
+
+def per_weight(function: Callable[..., Node]) -> Callable[..., Transform]:
+    """Apply `function(scope, weight, update, **settings)` to each weight, in a scope of its own.
+
+    The numbers become settings by their names, so two transforms in a chain must not share one.
+    """
+
+    def with_numbers(**numbers: Number) -> Transform:
+        def change(scope: Scope, weight: Node, update: Node) -> Node:
+            settings = {name: setting_for(scope, weight, name, numbers[name]) for name in numbers}
+            return function(scope.within(name_of(weight)), weight, update, **settings)
+
+        return lambda scope, updates: each_update(updates, functools.partial(change, scope))
+
+    return with_numbers
+
+
+def total(terms: Iterable[Node]) -> Node:
+    """The sum of every element of one or more arrays."""
+    return functools.reduce(operator.add, map(ops.sum, terms))
+
+
+def scale_by(factor: Node) -> Transform:
+    return lambda scope, updates: each_update(updates, lambda weight, update: factor * update)
+
+
+def add_penalties(l1: float, l2: float) -> Transform:
+    """Add the gradient of `l1 * sum(abs(w)) + l2 * sum(w ** 2)`, for matrices only."""
+
+    @per_weight
+    def penalise(scope: Scope, weight: Node, update: Node, l1: Node, l2: Node) -> Node:
+        return update + l1 * ops.sign(weight) + 2 * l2 * weight if is_matrix(weight) else update
+
+    return penalise(l1=l1, l2=l2)
+
+
+def clip_by_value(limit: float) -> Transform:
+    """Keep every element within `limit` of zero."""
+
+    @per_weight
+    def clip(scope: Scope, weight: Node, update: Node, clip_value: Node) -> Node:
+        return ops.clip(update, -clip_value, clip_value)
+
+    return clip(clip_value=limit)
+
+
+def clip_by_norm(limit: float) -> Transform:
+    """Shrink all updates alike, until their joint norm is within `limit` (Pascanu et al., 2013)."""
+
+    def transform(scope: Scope, updates: Updates) -> Updates:
+        if not updates:
+            return updates
+        largest = scope.setting("clip_norm", limit)
+        norm = ops.sqrt(total(each_update(updates, lambda _, update: update * update).values()))
+        return scale_by(largest / ops.maximum(norm, largest))(scope, updates)
+
+    return transform
