@@ -1,0 +1,233 @@
+"""Every metric against scikit-learn's."""
+
+import math
+import tracemalloc
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn import metrics as peer
+
+from netcli.training.metrics import (
+    METRICS,
+    Tally,
+    baseline_outputs,
+    default_metrics,
+    is_higher_better,
+    suits,
+)
+
+RATES = {"precision": peer.precision_score, "recall": peer.recall_score, "f1": peer.f1_score}
+
+
+def classes(count, **fields):
+    defaults = {"positive": 1, "dense": False, "shape": (), "frequencies": (1 / count,) * count}
+    return SimpleNamespace(kind="classes", classes=names_of(count), **defaults | fields)
+
+
+def labels(*frequencies):
+    names = names_of(len(frequencies))
+    return SimpleNamespace(kind="labels", classes=names, frequencies=frequencies)
+
+
+def number(*shape):
+    return SimpleNamespace(kind="number", mean=100.0, std=7.0, shape=shape)
+
+
+def names_of(count):
+    return tuple(f"c{index}" for index in range(count))
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def softmax(logits):
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True).astype(np.float64))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def sigmoid(logits):
+    return 1 / (1 + np.exp(-logits.astype(np.float64)))
+
+
+def tallied(target, names, outputs, expected, threshold=None, batch_size=7):
+    """Every batch arrives in one buffer, as from a compiled program."""
+    tally, buffer = Tally(target, names, threshold), np.empty_like(outputs[:batch_size])
+    for start in range(0, len(outputs), batch_size):
+        batch = outputs[start : start + batch_size]
+        buffer[: len(batch)] = batch
+        tally.add(buffer[: len(batch)], expected[start : start + batch_size])
+    return tally
+
+
+def check(wanted, target, outputs, expected, threshold=None):
+    for batch_size in (1, 7, len(outputs)):
+        found = tallied(target, list(wanted), outputs, expected, threshold, batch_size).result()
+        assert list(found) == list(wanted)
+        for name, value in wanted.items():
+            assert type(found[name]) is (list if name == "confusion_matrix" else float)
+            np.testing.assert_allclose(found[name], value, rtol=1e-12, err_msg=name)
+
+
+def of_decisions(actual, predicted, **options):
+    rates = {name: of(actual, predicted, zero_division=0, **options) for name, of in RATES.items()}
+    return rates | {"accuracy": peer.accuracy_score(actual, predicted)}
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 2)])
+@pytest.mark.parametrize("dense", [False, True])
+def test_many_classes(shape, dense, random):
+    # Rows are drawn from a few, with repeated logits, so that every kind of tie occurs.
+    kinds = random.integers(-3, 4, (12, 7)).astype(np.float32)
+    logits = kinds[random.integers(0, 12, (60, *shape))]
+    shares = softmax(logits + 3 * random.standard_normal(logits.shape))
+    expected = shares if dense else shares.argmax(axis=-1).astype(np.int32)
+    actual, scores = shares.argmax(axis=-1).ravel(), softmax(logits).reshape(-1, 7)
+    loss = peer.log_loss(actual, scores)
+    if dense:
+        each = np.tile(np.arange(7), len(scores)), np.repeat(scores, 7, axis=0)
+        loss = peer.log_loss(*each, sample_weight=shares.ravel())
+    wanted = of_decisions(actual, scores.argmax(axis=1), average="macro") | {
+        "top_k": peer.top_k_accuracy_score(actual, scores, k=5),
+        "top_2": peer.top_k_accuracy_score(actual, scores, k=2),
+        "top_3_accuracy": peer.top_k_accuracy_score(actual, scores, k=3),
+        "top_9": 1,
+        "roc_auc": peer.roc_auc_score(actual, scores, multi_class="ovr"),
+        "confusion_matrix": peer.confusion_matrix(actual, scores.argmax(axis=1)),
+        "perplexity": math.exp(loss),
+    }
+    check(wanted, classes(7, shape=shape, dense=dense), logits, expected)
+
+
+@pytest.mark.parametrize("threshold", [None, 0, 0.2, 0.5, 1])
+@pytest.mark.parametrize("positive", [0, 1])
+@pytest.mark.parametrize("width", [1, 2])
+def test_two_classes(width, positive, threshold, random):
+    logits = random.integers(-2, 3, (50, width)).astype(np.float32)
+    margin = logits[:, 0] if width == 1 else logits[:, 1] - logits[:, 0]
+    actual = (margin + 2 * random.standard_normal(50) > 1).astype(np.int32)
+    chance = sigmoid(margin if positive else -margin)
+    predicted = (margin > 0).astype(int)
+    if threshold is not None:
+        predicted = np.where(chance >= threshold, positive, 1 - positive)
+    wanted = of_decisions(actual, predicted, pos_label=positive) | {
+        "roc_auc": peer.roc_auc_score(actual == positive, chance),
+        "confusion_matrix": peer.confusion_matrix(actual, predicted),
+        "perplexity": math.exp(peer.log_loss(actual, sigmoid(margin))),
+    }
+    check(wanted, classes(2, positive=positive), logits, actual, threshold)
+
+
+def test_absent_classes(random):
+    """Class 3 is predicted and never true, and class 4 is neither."""
+    logits, actual = random.standard_normal((40, 5)) - [0, 0, 0, 0, 50], random.integers(0, 3, 40)
+    predicted, scores = logits.argmax(axis=1), softmax(logits)
+    wanted = of_decisions(actual, predicted, average="macro") | {
+        "roc_auc": np.mean([peer.roc_auc_score(actual == n, scores[:, n]) for n in range(3)]),
+        "confusion_matrix": peer.confusion_matrix(actual, predicted, labels=range(5)),
+    }
+    check(wanted, classes(5), logits, actual)
+
+    table = tallied(classes(5), ["accuracy"], logits, actual).by_class()
+    rows = peer.precision_recall_fscore_support(actual, predicted, labels=range(5), zero_division=0)
+    assert tuple(table) == names_of(5)
+    for heading, column in zip(["precision", "recall", "f1", "rows"], rows, strict=True):
+        assert [row[heading] for row in table.values()] == pytest.approx(column)
+
+
+def test_one_class_alone_has_no_roc_curve():
+    check({"roc_auc": math.nan, "f1": 0}, classes(2), -np.ones((4, 1)), np.zeros(4, np.int32))
+
+
+def test_confident_logits_keep_their_order():
+    check({"roc_auc": 1}, classes(2), np.array([[800.0], [900.0]]), np.array([0, 1]))
+
+
+@pytest.mark.parametrize("threshold", [None, 0.3])
+def test_labels(threshold, random):
+    logits = random.integers(-3, 3, (60, 4)).astype(np.float32)
+    actual = (logits + random.standard_normal(logits.shape) > 0).astype(np.float32)
+    actual[:, 3], logits[:, 3] = 0, -9
+    predicted = sigmoid(logits) > (threshold or 0.5)
+    wanted = of_decisions(actual, predicted, average="macro") | {
+        "roc_auc": peer.roc_auc_score(actual[:, :3], logits[:, :3]),
+        "confusion_matrix": peer.multilabel_confusion_matrix(actual, predicted),
+    }
+    check(wanted, labels(0.3, 0.3, 0.3, 0.1), logits, actual, threshold)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (2, 3)])
+def test_numbers(shape, random):
+    spreads = random.uniform(0.5, 3, shape)
+    expected = (1000 + spreads * random.standard_normal((30, *shape))).astype(np.float32)
+    outputs = expected + random.standard_normal(expected.shape, np.float32)
+    pair = [7 * each.reshape(30, -1).astype(np.float64) + 100 for each in (expected, outputs)]
+    wanted = {
+        "r2": peer.r2_score(*pair),
+        "rmse": math.sqrt(peer.mean_squared_error(*pair)),
+        "mae": peer.mean_absolute_error(*pair),
+    }
+    check(wanted, number(*shape), outputs, expected)
+
+
+def test_r2_leaves_out_targets_that_do_not_vary(random):
+    outputs, expected = random.standard_normal((2, 30, 2))
+    expected[:, 0] = 0.1
+    check({"r2": math.nan}, number(1), outputs[:, :1], expected[:, :1])
+    check({"r2": peer.r2_score(expected[:, 1], outputs[:, 1])}, number(2), outputs, expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_diverged_model_gets_no_credit():
+    logits, actual = np.full((3, 3), np.nan), np.arange(3)
+    check({"top_2": 0, "roc_auc": math.nan, "perplexity": math.nan}, classes(3), logits, actual)
+    check({"perplexity": math.inf}, classes(3), -1e4 * np.eye(3), actual)
+    check({"rmse": math.inf}, number(3), 1e200 * np.eye(3), np.eye(3))
+
+
+def test_no_rows_have_no_score():
+    assert math.isnan(Tally(classes(3), ["accuracy"]).result()["accuracy"])
+
+
+def test_a_large_vocabulary_takes_little_memory(random):
+    logits = random.standard_normal((32, 8, 10_000), np.float32)
+    tally = Tally(classes(10_000, shape=(8,)), ["accuracy", "top_k", "f1", "perplexity"])
+    tracemalloc.start()
+    for _ in range(3):
+        tally.add(logits, logits.argmax(axis=-1))
+    found, (_, peak) = tally.result(), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found["accuracy"] == found["top_k"] == found["f1"] == 1
+    assert peak < logits.nbytes
+
+
+def test_baselines_predict_the_training_rows():
+    shares = 0.2, 0.7, 0.1
+    assert softmax(baseline_outputs(classes(3, frequencies=shares), 3)) == pytest.approx(shares)
+    assert sigmoid(baseline_outputs(classes(2, frequencies=(0.8, 0.2)), 1)) == pytest.approx([0.2])
+    logits = baseline_outputs(labels(0, 0.3, 1), 3)
+    assert np.isfinite(logits).all()
+    assert sigmoid(logits) == pytest.approx([0, 0.3, 1], abs=1e-9)
+    assert baseline_outputs(number(2), 2).tolist() == [0, 0]
+
+
+def test_default_metrics():
+    assert default_metrics(classes(3)) == ("accuracy",)
+    assert default_metrics(classes(3, shape=(16,))) == ("accuracy", "perplexity")
+    assert default_metrics(classes(3, shape=(3,), dense=True)) == ("accuracy",)
+    assert default_metrics(classes(3, shape=(8, 8))) == ("accuracy",)
+    assert default_metrics(labels(0.5, 0.5)) == ("accuracy", "f1")
+    assert default_metrics(number()) == ("rmse", "mae", "r2")
+
+
+def test_names():
+    every = {"loss", "top_3", *(name for names in METRICS.values() for name in names)}
+    lower = {name for name in every if not is_higher_better(name)}
+    assert lower == {"loss", "rmse", "mae", "perplexity", "confusion_matrix"}
+    assert suits("top_12_accuracy", classes(3))
+    assert not any(suits(name, classes(3)) for name in ("top_0", "top_", "top_2x", "rmse"))
+    assert not suits("top_2", labels(0.5, 0.5))
+    with pytest.raises(ValueError, match="`f1` is no metric"):
+        Tally(number(), ["mae", "f1"])
