@@ -238,7 +238,7 @@ def lamb(
     beta2: SquareDecay = 0.999,
     epsilon: Epsilon = 1e-6,
 ) -> Transform:
-    """AdamW's direction, for `lr` times each weight's norm: for large batches (You et al., 2020)."""
+    """AdamW in steps of `lr` times each weight's norm, for large batches (You et al., 2020)."""
     decay = add_weight_decay(weight_decay=weight_decay)
     return chain(scale_by_adam(beta1, beta2, epsilon), decay, scale_by_trust(), descend(lr=lr))
 
@@ -246,7 +246,9 @@ def lamb(
 @optimizer
 def barzilai_borwein(
     lr: Annotated[Rates, Doc("The first step's rate, or a map of them by layer.")] = 0.01,
-    growth: Annotated[float, Field(gt=1), Doc("The most that a step multiplies the rate.")] = 1.1,
+    growth: Annotated[
+        float, Field(gt=1), Doc("The rate changes by at most this factor a step.")
+    ] = 1.1,
     reach: Annotated[float, Field(gt=1), Doc("The rate stays within this factor of `lr`.")] = 30.0,
 ) -> Transform:
     """Descent at a rate fitted to the last step's curvature (Barzilai and Borwein, 1988).
