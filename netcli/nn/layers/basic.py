@@ -5,10 +5,9 @@ from typing import Annotated
 from netcli import ops
 from netcli.graph import Node
 from netcli.nn.declare import Doc, layer
-from netcli.nn.initialisers import named
 from netcli.nn.layers.arguments import Activation, Bias, Init, Length, Rate
 from netcli.nn.layers.inputs import need_features
-from netcli.nn.layers.weights import activated, biased
+from netcli.nn.layers.weights import activated, projected
 from netcli.nn.scope import Scope
 
 
@@ -24,8 +23,7 @@ def dense(
 ) -> Node:
     """A fully connected layer over the last axis."""
     need_features(x)
-    weight = scope.parameter("weight", (x.shape[-1], units), named(init))
-    return activated(biased(scope, x @ weight, bias), activation)
+    return activated(projected(scope, x, units, bias, init), activation)
 
 
 @layer

@@ -12,7 +12,7 @@ class InputShapeError(ShapeError):
         self.needed, self.cure = needed, cure
 
 
-def written(shape: tuple[int | str, ...]) -> str:
+def written(shape: tuple[object, ...]) -> str:
     return f"({', '.join(map(str, shape))})"
 
 

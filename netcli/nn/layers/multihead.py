@@ -8,9 +8,8 @@ from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.nn.declare import Doc, layer
 from netcli.nn.layers.arguments import Bias, Init, Length, Rate
-from netcli.nn.layers.basic import dense
 from netcli.nn.layers.inputs import need_features, need_sequences, visible, written
-from netcli.nn.layers.weights import prefixed
+from netcli.nn.layers.weights import projected
 from netcli.nn.scope import Scope
 from netcli.ops.indexing import above_diagonal
 
@@ -37,7 +36,7 @@ def attention(
     batch, _, width = x.shape
 
     def project(name: str, source: Node) -> Node:
-        return dense(prefixed(scope, f"{name}_"), source, width, bias=bias, init=init)
+        return projected(scope, source, width, bias, init, f"{name}_")
 
     def by_head(steps: Node) -> Node:
         return ops.permute_dims(
@@ -55,7 +54,7 @@ def attention(
 def _check(x: Node, context: Node, heads: int) -> None:
     need_features(x)
     need_sequences(x)
-    if context.ndim != 3 or not context.is_float:
+    if context.ndim != 3 or context.dtype.kind in "iu":
         raise ShapeError(
             "its second input needs rows of shape (steps, features) of real numbers, but has "
             f"{written(context.shape[1:])} of {context.dtype}; indices need `embedding` first"

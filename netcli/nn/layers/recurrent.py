@@ -7,12 +7,12 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from netcli import ops
-from netcli.graph import Node
+from netcli.graph import Node, Shape
 from netcli.nn.declare import Doc, layer
-from netcli.nn.initialisers import filled, named, orthogonal, side_by_side
+from netcli.nn.initialisers import Initialiser, filled, named, orthogonal, side_by_side
 from netcli.nn.layers.arguments import Activation, Init, Length, Rate
 from netcli.nn.layers.inputs import need_features, need_sequences, visible
-from netcli.nn.layers.weights import activated, prefixed
+from netcli.nn.layers.weights import activated
 from netcli.nn.scope import Scope
 from netcli.ops.loops import scan
 
@@ -29,63 +29,98 @@ State = list[Node]  # the first is the output
 
 
 class Cell(NamedTuple):
-    """One direction of one layer. `advance` takes the state and one step of each of `inputs`."""
+    """What tells one kind of recurrent layer from another.
 
-    inputs: list[Node]
-    advance: Callable[[State, list[Node]], State]
+    `advance` takes the state, and what the input and the previous output each add to the gates,
+    as (gates, batch, units).
+    """
+
+    advance: Callable[[State, Node, Node], State]
+    biases: tuple[float, ...]  # how each gate's starts
     states: int = 1
+    has_recurrent_bias: bool = False
+
+
+def _advance_lstm(state: State, given: Node, recurrent: Node) -> State:
+    write, keep, candidate, show = ops.unstack(given + recurrent, 0)
+    memory = ops.sigmoid(keep) * state[1] + ops.sigmoid(write) * ops.tanh(candidate)
+    return [ops.sigmoid(show) * ops.tanh(memory), memory]
+
+
+def _advance_gru(state: State, given: Node, recurrent: Node) -> State:
+    reset, keep = (ops.sigmoid(given[gate] + recurrent[gate]) for gate in (0, 1))
+    candidate = ops.tanh(given[2] + reset * recurrent[2])
+    return [candidate + keep * (state[0] - candidate)]
+
+
+LSTM = Cell(_advance_lstm, biases=(0, 1, 0, 0), states=2)  # it starts out inclined to remember
+GRU = Cell(_advance_gru, biases=(0, 0, 0), has_recurrent_bias=True)
 
 
 @dataclass(frozen=True)
 class Stack:
+    """A cell, run in layers and directions. Inside it, steps come before the batch."""
+
+    cell: Cell
     units: int
     layers: int
     bidirectional: bool
-    sequence: bool
     dropout: float
-    mask: Node | None
+    init: Init
 
-    def __call__(self, scope: Scope, x: Node, make_cell: Callable[[Scope, Node], Cell]) -> Node:
+    def __call__(self, scope: Scope, x: Node, mask: Node | None, sequence: bool) -> Node:
         need_features(x)
         need_sequences(x)
         seen = None
-        if self.mask is not None:
-            seen = _swapped(ops.expand_dims(visible(self.mask, x.shape[0], x.shape[1:2]), -1))
-        x = _swapped(x)
-        for number in range(1, self.layers + 1):
-            x = ops.dropout(x, self.dropout) if number > 1 else x
-            own = prefixed(scope, f"layer{number}_") if number > 1 else scope
-            runs = [self._run(make_cell(own, x), seen, False)]
-            if self.bidirectional:
-                runs.append(self._run(make_cell(prefixed(own, "backward_"), x), seen, True))
-            last, x = (ops.concat(parts, -1) for parts in zip(*runs, strict=True))
-        return _swapped(x) if self.sequence else last
+        if mask is not None:
+            seen = _swapped(ops.expand_dims(visible(mask, x.shape[0], x.shape[1:2]), -1))
+        last, outputs = self._layer(scope, "", _swapped(x), seen)
+        for number in range(2, self.layers + 1):
+            below = ops.dropout(outputs, self.dropout)
+            last, outputs = self._layer(scope, f"layer{number}_", below, seen)
+        return _swapped(outputs) if sequence else last
 
-    def _run(self, cell: Cell, seen: Node | None, reverse: bool) -> tuple[Node, Node]:
-        def step(state: State, at: tuple[list[Node], Node | None]) -> tuple[State, Node]:
-            inputs, is_seen = at
-            changed = cell.advance(state, inputs)
+    def _layer(self, scope: Scope, prefix: str, x: Node, seen: Node | None) -> tuple[Node, Node]:
+        """The last output, and those of all the steps."""
+        last, outputs = self._direction(scope, prefix, x, seen, reverse=False)
+        if not self.bidirectional:
+            return last, outputs
+        first, backwards = self._direction(scope, f"{prefix}backward_", x, seen, reverse=True)
+        return ops.concat([last, first], -1), ops.concat([outputs, backwards], -1)
+
+    def _direction(
+        self, scope: Scope, prefix: str, x: Node, seen: Node | None, reverse: bool
+    ) -> tuple[Node, Node]:
+        def parameter(name: str, rows: Shape, by_gate: list[Initialiser]) -> Node:
+            shape = (*rows, len(by_gate) * self.units)
+            return scope.parameter(prefix + name, shape, side_by_side(*by_gate))
+
+        gates = len(self.cell.biases)
+        weight = parameter("weight", x.shape[-1:], [named(self.init)] * gates)
+        recurrent_weight = parameter("recurrent_weight", (self.units,), [orthogonal] * gates)
+        bias = parameter("bias", (), [filled(value) for value in self.cell.biases])
+
+        def step(state: State, at: tuple[Node, Node | None]) -> tuple[State, Node]:
+            given, is_seen = at
+            recurrent = state[0] @ self._by_gate(recurrent_weight)
+            if self.cell.has_recurrent_bias:
+                recurrent += self._by_gate(parameter("recurrent_bias", (), [filled(0)] * gates))
+            changed = self.cell.advance(state, self._by_gate(given), recurrent)
             if is_seen is not None:
                 changed = [ops.where(is_seen, *pair) for pair in zip(changed, state, strict=True)]
             return changed, changed[0]
 
-        start = ops.zeros((cell.inputs[0].shape[1], self.units), cell.inputs[0].dtype)
-        last, outputs = scan(step, [start] * cell.states, (cell.inputs, seen), reverse=reverse)
+        start = [ops.zeros((x.shape[1], self.units), scope.dtype)] * self.cell.states
+        last, outputs = scan(step, start, (x @ weight + bias, seen), reverse=reverse)
         return last[0], outputs
+
+    def _by_gate(self, x: Node) -> Node:
+        """With the gates first, since the gradient of a slice is slow along the last axis."""
+        return _swapped(ops.reshape(x, (-1, len(self.cell.biases), self.units)))
 
 
 def _swapped(x: Node) -> Node:
     return ops.permute_dims(x, (1, 0, 2))
-
-
-def _gates(scope: Scope, x: Node, units: int, init: Init, *biases: float) -> tuple[Node, Node]:
-    width = len(biases) * units
-    weight = scope.parameter("weight", (x.shape[-1], width), named(init))
-    recurrent = scope.parameter(
-        "recurrent_weight", (units, width), side_by_side(*[orthogonal] * len(biases))
-    )
-    bias = scope.parameter("bias", (width,), side_by_side(*map(filled, biases)))
-    return x @ weight + bias, recurrent
 
 
 @layer
@@ -99,19 +134,12 @@ def rnn(
     sequence: WholeSequence = False,
     dropout: Dropout = 0.0,
     mask: Mask = None,
-    activation: Activation = "tanh",
     init: Init = "glorot_uniform",
+    activation: Activation = "tanh",
 ) -> Node:
-    """A plain recurrent layer."""
-
-    def cell(scope: Scope, x: Node) -> Cell:
-        driven, recurrent = _gates(scope, x, units, init, 0)
-        return Cell(
-            [driven],
-            lambda state, inputs: [activated(inputs[0] + state[0] @ recurrent, activation)],
-        )
-
-    return Stack(units, layers, bidirectional, sequence, dropout, mask)(scope, x, cell)
+    """A plain recurrent layer, whose state is a dense layer of the input and the last state."""
+    cell = Cell(lambda _, given, recurrent: [activated((given + recurrent)[0], activation)], (0,))
+    return Stack(cell, units, layers, bidirectional, dropout, init)(scope, x, mask, sequence)
 
 
 @layer
@@ -127,19 +155,8 @@ def lstm(
     mask: Mask = None,
     init: Init = "glorot_uniform",
 ) -> Node:
-    """Long short-term memory."""
-
-    def cell(scope: Scope, x: Node) -> Cell:
-        driven, recurrent = _gates(scope, x, units, init, 0, 1, 0, 0)
-
-        def advance(state: State, inputs: list[Node]) -> State:
-            write, keep, new, show = ops.split(inputs[0] + state[0] @ recurrent, 4, -1)
-            memory = ops.sigmoid(keep) * state[1] + ops.sigmoid(write) * ops.tanh(new)
-            return [ops.sigmoid(show) * ops.tanh(memory), memory]
-
-        return Cell([driven], advance, 2)
-
-    return Stack(units, layers, bidirectional, sequence, dropout, mask)(scope, x, cell)
+    """Long short-term memory. Its weights hold the input, forget, cell and output gates in turn."""
+    return Stack(LSTM, units, layers, bidirectional, dropout, init)(scope, x, mask, sequence)
 
 
 @layer
@@ -155,18 +172,5 @@ def gru(
     mask: Mask = None,
     init: Init = "glorot_uniform",
 ) -> Node:
-    """A gated recurrent unit."""
-
-    def cell(scope: Scope, x: Node) -> Cell:
-        driven, recurrent = _gates(scope, x, units, init, 0, 0, 0)
-        bias = scope.parameter("recurrent_bias", (3 * units,), "zeros")
-
-        def advance(state: State, inputs: list[Node]) -> State:
-            given, own = ops.split(inputs[0], 3, -1), ops.split(state[0] @ recurrent + bias, 3, -1)
-            reset, keep = ops.sigmoid(given[0] + own[0]), ops.sigmoid(given[1] + own[1])
-            new = ops.tanh(given[2] + reset * own[2])
-            return [new + keep * (state[0] - new)]
-
-        return Cell([driven], advance)
-
-    return Stack(units, layers, bidirectional, sequence, dropout, mask)(scope, x, cell)
+    """A gated recurrent unit. Its weights hold the reset, update and new gates in turn."""
+    return Stack(GRU, units, layers, bidirectional, dropout, init)(scope, x, mask, sequence)

@@ -1,15 +1,9 @@
 """What layers with weights have in common."""
 
-from dataclasses import replace
-
 from netcli.graph import Node, registry
-from netcli.nn.layers.arguments import ActivationName
+from netcli.nn.initialisers import named
+from netcli.nn.layers.arguments import ActivationName, Init
 from netcli.nn.scope import Scope
-
-
-def prefixed(scope: Scope, prefix: str) -> Scope:
-    """For one part of a layer, whose weights are still the layer's own: `query_weight`."""
-    return replace(scope, path=scope.path + prefix)
 
 
 def activated(x: Node, activation: ActivationName) -> Node:
@@ -17,5 +11,11 @@ def activated(x: Node, activation: ActivationName) -> Node:
     return output
 
 
-def biased(scope: Scope, x: Node, bias: bool) -> Node:
-    return x + scope.parameter("bias", x.shape[-1:], "zeros") if bias else x
+def biased(scope: Scope, x: Node, bias: bool, prefix: str = "") -> Node:
+    return x + scope.parameter(f"{prefix}bias", x.shape[-1:], "zeros") if bias else x
+
+
+def projected(scope: Scope, x: Node, units: int, bias: bool, init: Init, prefix: str = "") -> Node:
+    """`x @ weight + bias`. A `prefix` to their names tells apart the parts of one layer."""
+    weight = scope.parameter(f"{prefix}weight", (x.shape[-1], units), named(init))
+    return biased(scope, x @ weight, bias, prefix)

@@ -1,0 +1,238 @@
+"""Every layer against a definition in NumPy."""
+
+import inspect
+from typing import get_args
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+from netcli import ops
+from netcli.backends import load_backend
+from netcli.graph import Program, gradients, variable
+from netcli.nn import LAYERS, Ledger, Scope
+from netcli.nn.declare import Doc
+from netcli.ops.streams import random_stream
+
+REFERENCE = load_backend("reference")
+SEEN = np.array([[1, 1, 1, 0, 0], [0, 1, 0, 1, 1]])
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape)
+
+
+def assert_near(found, expected, tolerance=1e-9):
+    assert found.shape == expected.shape
+    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
+
+
+class Built:
+    """One layer on some arrays. Its weights are moved from their start, so that each one counts."""
+
+    def __init__(self, name, *inputs, is_training=True, is_frozen=False, dtype=float, **arguments):
+        self.ledger, self.inputs, self.dtype = Ledger(), {}, np.dtype(dtype)
+        scope = Scope(self.ledger, self.dtype, is_training=is_training, is_frozen=is_frozen)
+        self.nodes = [self._variable(x) for x in inputs]
+        arguments = {key: self._variable(value) for key, value in arguments.items()}
+        with random_stream(self._variable(np.array(7)), is_training):
+            self.output = LAYERS[name](scope, *self.nodes, **arguments)
+        self.initial, random = self.ledger.initial_arrays(0), np.random.default_rng(0)
+        self.weights = {
+            key: (array + random.uniform(-0.3, 0.3, array.shape)).astype(dtype)
+            for key, array in self.initial.items()
+        }
+
+    def _variable(self, value):
+        if not isinstance(value, np.ndarray):
+            return value
+        array = np.array(value, self.dtype if value.dtype.kind == "f" else None, order="C")
+        self.inputs[name := f"input {len(self.inputs)}"] = array
+        return variable(name, array.shape, array.dtype)
+
+    def run(self, program, backend=REFERENCE):
+        return backend.compile([program.stabilised()])[0].run(self.weights | self.inputs)
+
+    def value(self):
+        """Running it also carries the state."""
+        return self.run(Program([self.output], self.ledger.updates))[0]
+
+    def training_program(self):
+        wrt = [*self.ledger.parameters, *self.nodes]
+        return Program([self.output, *gradients([ops.sin(self.output)], wrt)])
+
+
+# Definitions, in which `w` holds the weights by name.
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def convolved(x, w, stride=1, padding=0, dilation=1, groups=1, **_):
+    kernel, axes = w["weight"], range(1, x.ndim - 1)
+    reach = [(size - 1) * dilation + 1 for size in kernel.shape[:-2]]
+    widths = [(cells - 1, 0) if padding == "causal" else (padding, padding) for cells in reach]
+    windows = sliding_window_view(np.pad(x, [(0, 0), *widths, (0, 0)]), reach, tuple(axes))
+    windows = windows[:, *[np.s_[::stride]] * len(axes), :, *[np.s_[::dilation]] * len(axes)]
+    pairs = zip(np.split(windows, groups, x.ndim - 1), np.split(kernel, groups, -1), strict=True)
+    parts = [np.tensordot(a, np.moveaxis(b, -2, 0), x.ndim - 1) for a, b in pairs]
+    return np.concatenate(parts, -1) + w["bias"]
+
+
+def convolved_back(x, w, stride=1, padding=0, dilation=1, groups=1, **_):
+    """A convolution of the spread-out input with the mirrored kernel."""
+    count = x.ndim - 2
+    spread = np.zeros((len(x), *((n - 1) * stride + 1 for n in x.shape[1:-1]), x.shape[-1]))
+    spread[:, *[np.s_[::stride]] * count] = x
+    mirrored = np.flip(w["weight"], tuple(range(count)))
+    kernel = np.concatenate([part.mT for part in np.split(mirrored, groups, -1)], -1)
+    cells = (len(kernel) - 1) * dilation - padding
+    return convolved(spread, w | {"weight": kernel}, 1, cells, dilation, groups)
+
+
+def pooled(reduce):
+    def definition(x, w, size, stride):
+        count = x.ndim - 2
+        windows = sliding_window_view(x, [size] * count, tuple(range(1, count + 1)))
+        return reduce(windows[:, *[np.s_[::stride]] * count], tuple(range(-count, 0)))
+
+    return definition
+
+
+def upsampled(x, w, size, method="nearest"):
+    for axis, factor in enumerate(np.broadcast_to(size, x.ndim - 2), 1):
+        if method == "nearest":
+            x = np.repeat(x, factor, axis)
+        else:
+            centres = (np.arange(x.shape[axis] * factor) + 0.5) / factor - 0.5
+            x = np.apply_along_axis(lambda v, at: np.interp(at, range(len(v)), v), axis, x, centres)
+    return x
+
+
+def standardised(axes, groups=1):
+    def definition(x, w, epsilon, **_):
+        parts = [
+            (part - part.mean(axes, keepdims=True))
+            / np.sqrt(part.var(axes, keepdims=True) + epsilon)
+            for part in np.split(x, groups, -1)
+        ]
+        return np.concatenate(parts, -1) * w["scale"] + w.get("bias", 0)
+
+    return definition
+
+
+def attended(x, w, heads, context=None, causal=False, mask=None):
+    context = x if context is None else context
+    query, key, value = (
+        np.stack(np.split(source @ w[f"{name}_weight"] + w[f"{name}_bias"], heads, -1))
+        for name, source in [("query", x), ("key", context), ("value", context)]
+    )
+    shares = np.exp(query @ key.mT / np.sqrt(query.shape[-1]))
+    shares = np.tril(shares) if causal else shares
+    shares = shares if mask is None else shares * (mask.reshape(len(x), -1, mask.shape[-1]) != 0)
+    mixed = np.concatenate(shares / shares.sum(-1, keepdims=True) @ value, -1)
+    return mixed @ w["output_weight"] + w["output_bias"]
+
+
+def rnn_step(given, recurrent, output, memory):
+    return np.tanh(given + recurrent), memory
+
+
+def lstm_step(given, recurrent, output, memory):
+    i, f, g, o = np.split(given + recurrent, 4, -1)
+    memory = sigmoid(f) * memory + sigmoid(i) * np.tanh(g)
+    return sigmoid(o) * np.tanh(memory), memory
+
+
+def gru_step(given, recurrent, output, memory):
+    r, z, _ = np.split(sigmoid(given + recurrent), 3, -1)
+    n = np.tanh(np.split(given, 3, -1)[2] + r * np.split(recurrent, 3, -1)[2])
+    return (1 - z) * n + z * output, memory
+
+
+def recurred(step):
+    def direction(x, w, prefix, units):
+        output = memory = np.zeros((len(x), units))
+        for now in x.swapaxes(0, 1):
+            given = now @ w[prefix + "weight"] + w[prefix + "bias"]
+            recurrent = output @ w[prefix + "recurrent_weight"] + w.get(
+                prefix + "recurrent_bias", 0
+            )
+            output, memory = step(given, recurrent, output, memory)
+            yield output
+
+    def definition(x, w, units, layers=1, bidirectional=False, sequence=False):
+        for prefix in ["", "layer2_"][:layers]:
+            runs = [np.stack(list(direction(x, w, prefix, units)), 1)]
+            if bidirectional:
+                runs += [np.stack(list(direction(x[:, ::-1], w, prefix + "backward_", units)), 1)]
+            last = np.concatenate([run[:, -1] for run in runs], -1)
+            x = np.concatenate([runs[0], *(run[:, ::-1] for run in runs[1:])], -1)
+        return x if sequence else last
+
+    return definition
+
+
+SEQUENCES, IMAGES = normal(2, 5, 4), normal(2, 7, 6, 4)
+SLIDING = {"filters": 6, "stride": 2, "padding": 1, "dilation": 2, "groups": 2}
+POOLING = {"size": 3, "stride": 2}
+STACKED = {"units": 3, "layers": 2, "bidirectional": True}
+EPSILON = {"epsilon": 0.01}
+CASES = [
+    ("dense", SEQUENCES, {"units": 3}, lambda x, w, units: x @ w["weight"] + w["bias"]),
+    ("flatten", IMAGES, {}, lambda x, w: x.reshape(2, -1)),
+    ("conv1d", SEQUENCES, SLIDING, convolved),
+    ("conv1d", SEQUENCES, {"filters": 3, "padding": "causal", "dilation": 2}, convolved),
+    ("conv2d", IMAGES, SLIDING, convolved),
+    ("conv2d", IMAGES, {"filters": 3, "kernel": (2, 3)}, convolved),
+    ("conv_transpose1d", SEQUENCES, SLIDING, convolved_back),
+    ("conv_transpose2d", IMAGES, SLIDING, convolved_back),
+    ("max_pool1d", SEQUENCES, POOLING, pooled(np.max)),
+    ("max_pool2d", IMAGES, POOLING, pooled(np.max)),
+    ("avg_pool1d", SEQUENCES, POOLING, pooled(np.mean)),
+    ("avg_pool2d", IMAGES, POOLING, pooled(np.mean)),
+    ("global_average_pool", IMAGES, {}, lambda x, w: x.mean((1, 2))),
+    ("global_max_pool", IMAGES, {}, lambda x, w: x.max((1, 2))),
+    ("upsample", SEQUENCES, {"size": 3}, upsampled),
+    ("upsample", IMAGES, {"size": (2, 3)}, upsampled),
+    ("upsample", IMAGES, {"size": (2, 3), "method": "bilinear"}, upsampled),
+    ("batch_norm", IMAGES, EPSILON, standardised((0, 1, 2))),
+    ("layer_norm", SEQUENCES, EPSILON, standardised(-1)),
+    ("layer_norm", SEQUENCES, EPSILON | {"bias": False}, standardised(-1)),
+    ("group_norm", IMAGES, EPSILON | {"groups": 2}, standardised((1, 2, 3), groups=2)),
+    ("instance_norm", IMAGES, EPSILON, standardised((1, 2))),
+    (
+        "rms_norm",
+        SEQUENCES,
+        EPSILON,
+        lambda x, w, epsilon: x / np.sqrt((x**2).mean(-1, keepdims=True) + epsilon) * w["scale"],
+    ),
+    ("embedding", SEEN * 2, {"units": 4, "vocabulary": 3}, lambda x, w, **_: w["weight"][x]),
+    ("position_embedding", SEQUENCES, {}, lambda x, w: x + w["weight"]),
+    ("attention", SEQUENCES, {"heads": 2}, attended),
+    ("attention", SEQUENCES, {"heads": 2, "causal": True}, attended),
+    ("attention", SEQUENCES, {"heads": 2, "mask": SEEN * -0.5}, attended),
+    ("attention", SEQUENCES, {"heads": 2, "mask": normal(2, 5, 5) > -1}, attended),
+    *(
+        (name, SEQUENCES, arguments, recurred(step))
+        for name, step in [("rnn", rnn_step), ("lstm", lstm_step), ("gru", gru_step)]
+        for arguments in [{"units": 3}, STACKED, STACKED | {"sequence": True}]
+    ),
+]
+NAMES = [name for name, *_ in CASES]
+
+
+@pytest.mark.parametrize(("name", "x", "arguments", "definition"), CASES, ids=NAMES)
+def test_matches_its_definition(name, x, arguments, definition):
+    built = Built(name, x, **arguments)
+    assert_near(built.value(), definition(x, built.weights, **arguments))
+
+
+def test_every_layer_has_a_definition_and_explains_its_arguments():
+    ours = {name: f for name, f in LAYERS.items() if f.__module__.startswith("netcli.nn.layers.")}
+    assert set(ours) == {*NAMES, "dropout"}
+    for name, function in ours.items():
+        for each in inspect.signature(function).parameters.values():
+            is_explained = any(isinstance(note, Doc) for note in get_args(each.annotation))
+            assert is_explained or each.kind is each.POSITIONAL_ONLY, (name, each.name)
