@@ -1,17 +1,13 @@
 """Running counts for a model that gives logits: of one class in a row, or of any set of labels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from netcli.datasets.encoding import ClassTarget, LabelsTarget
 from netcli.graph import Array
-
-if TYPE_CHECKING:
-    from netcli.datasets.encoding import ClassTarget, LabelsTarget
 
 
 def decide(target: ClassTarget | LabelsTarget, logits: Array, threshold: float | None) -> Array:

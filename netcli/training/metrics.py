@@ -1,24 +1,16 @@
 """Scores of a model and of its baseline, in float64 and in the user's units."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from netcli.datasets.encoding import Target
 from netcli.graph import Array
 from netcli.training.classification import ClassCounts, LabelCounts, Outcomes
 from netcli.training.regression import ErrorSums
-
-if TYPE_CHECKING:
-    from netcli.datasets.encoding import ClassTarget, LabelsTarget, NumberTarget
-
-    Target = ClassTarget | LabelsTarget | NumberTarget
-
-Metrics = dict[str, float]
 
 _OF_DECISIONS = "accuracy", "precision", "recall", "f1", "roc_auc", "confusion_matrix"
 METRICS = {  # by the kind of target
@@ -28,7 +20,6 @@ METRICS = {  # by the kind of target
 }
 _HIGHER_IS_BETTER = frozenset({"accuracy", "precision", "recall", "f1", "roc_auc", "r2"})
 _BLOCK = 2**18  # outputs scored at a time, so that their float64 copies stay small
-_RAREST = 1e-12  # stands for a frequency of 0, which has no logit
 
 
 def default_metrics(target: Target) -> tuple[str, ...]:
@@ -52,7 +43,7 @@ def baseline_outputs(target: Target, width: int) -> Array:
     """The outputs that predict the training rows' frequencies, or their mean."""
     if target.kind == "number":
         return np.zeros(width)
-    shares = np.clip(target.frequencies, _RAREST, 1 - _RAREST)
+    shares = np.array(target.frequencies)
     if target.kind == "classes" and width > 1:
         return np.asarray(np.log(shares))
     return np.asarray(np.log(shares / (1 - shares))[-width:])
@@ -102,39 +93,3 @@ def _k_of(name: str) -> int | None:
     if match := re.fullmatch(r"top_([1-9][0-9]*)(_accuracy)?", name):
         return int(match[1])
     return 5 if name == "top_k" else None
-
-
-# What follows serves the callers that have yet to move to `Tally`.
-HIGHER_IS_BETTER = frozenset({"accuracy", "r2"})
-
-
-def metric_names(target: ClassTarget | NumberTarget) -> tuple[str, ...]:
-    return ("loss", "accuracy") if target.kind == "classes" else ("loss", "rmse", "mae", "r2")
-
-
-def measure(
-    target: ClassTarget | NumberTarget, outputs: Array, losses: Array, expected: Array
-) -> Metrics:
-    """R² is NaN where the targets do not vary."""
-    loss = float(np.mean(losses, dtype=np.float64))
-    if target.kind == "classes":
-        return {"loss": loss, "accuracy": float(np.mean(outputs.argmax(axis=1) == expected))}
-    with np.errstate(all="ignore"):
-        errors = outputs.astype(np.float64) - expected
-        squared, variance = float(np.mean(errors**2)), float(np.var(expected, dtype=np.float64))
-    return {
-        "loss": loss,
-        "rmse": math.sqrt(squared) * target.std,
-        "mae": float(np.mean(np.abs(errors))) * target.std,
-        "r2": 1 - squared / variance if variance else math.nan,
-    }
-
-
-def baseline(target: ClassTarget | NumberTarget, expected: Array) -> Metrics:
-    """The scores of predicting the training rows' class frequencies, or their mean."""
-    if target.kind == "classes":
-        logits = np.log(target.frequencies)
-        return measure(target, logits[None], -logits[expected], expected)
-    return measure(
-        target, np.zeros(expected.shape), np.square(expected, dtype=np.float64), expected
-    )

@@ -1,23 +1,19 @@
 """Running sums for a model that gives numbers."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from netcli.datasets.encoding import NumberTarget
 from netcli.graph import Array
-
-if TYPE_CHECKING:
-    from netcli.datasets.encoding import NumberTarget
 
 
 class ErrorSums:
     """Sums over rows for each output, in standardised units until `metrics`."""
 
     def __init__(self, target: NumberTarget) -> None:
-        self.std = np.asarray(target.std, np.float64)
+        self.std = target.std
         self.rows = 0
         self.origin = self.sums = np.zeros(())
 
