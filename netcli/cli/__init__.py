@@ -13,6 +13,7 @@ from netcli import __version__
 from netcli.cli.bench import bench
 from netcli.cli.check import check
 from netcli.cli.evaluate import evaluate
+from netcli.cli.generate import generate
 from netcli.cli.gradcheck import gradcheck
 from netcli.cli.ops import ops
 from netcli.cli.printing import BAD_INPUT, INTERRUPTED, note, print_problems
@@ -44,7 +45,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, evaluate, gradcheck, check, bench, ops],
+    commands=[train, evaluate, generate, gradcheck, check, bench, ops],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="netcli")

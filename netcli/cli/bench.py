@@ -53,5 +53,6 @@ def bench(
     rows = [row(share.layer, share.seconds, share.operations) for share in shares]
     whole = row("step", step, sum(share.operations for share in shares))
     click.echo(table([["layer", "ms", "share", "GFLOP/s"], *rows, whole]))
-    batch_size = project.training.order_shape[1]
-    click.echo(f"\n{batch_size / step:,.0f} rows a second, in batches of {batch_size:,}.")
+    batch_size = trainer.pacing.batch_size
+    rows_in_step = batch_size * trainer.pacing.accumulate * trainer.pacing.draws
+    click.echo(f"\n{rows_in_step / step:,.0f} rows a second, in batches of {batch_size:,}.")

@@ -13,17 +13,24 @@ MOST_COLUMNS = 50
 
 @click.command(epilog="Example: netcli check configs/adult.yaml")
 @options.takes_config
+@click.option("--dot", is_flag=True, help="Print the model as a Graphviz graph: | dot -Tsvg")
 @options.plugins
 @options.as_json
-def check(config: Path, overrides: tuple[str, ...], as_json: bool) -> None:
+def check(config: Path, overrides: tuple[str, ...], dot: bool, as_json: bool) -> None:
     """Validate a config, and show its columns, layers and memory."""
-    from netcli.model.network import written
+    from netcli.model.diagram import diagram
+    from netcli.nn.layers.inputs import written
     from netcli.spec import load_config
     from netcli.training.project import Project
 
     project = Project.load(load_config(config, overrides))
     dataset, layers = project.dataset, project.training.layers
     warn(project.warnings)
+    if dot:
+        if as_json:
+            raise click.UsageError("give --dot or --json, not both")
+        click.echo(diagram(project.training))
+        return
     if as_json:
         splits = {"train": dataset.train, "validation": dataset.validation, "test": dataset.test}
         print_json(
@@ -42,12 +49,13 @@ def check(config: Path, overrides: tuple[str, ...], as_json: bool) -> None:
         f"{size(memory['data'])} of data, {size(memory['state'])} of weights and optimizer state, "
         f"{size(memory['step'])} for a step"
     )
-    for label, text in [*dataset.summary, ("model", model_summary(project)), ("memory", parts)]:
+    for label, text in [*project.summary, ("model", model_summary(project)), ("memory", parts)]:
         click.echo(labelled(label, text))
     if columns := dataset.columns:
         click.echo("\n" + table([("column", "type", "encoding"), *columns[:MOST_COLUMNS]], left=3))
         if len(columns) > MOST_COLUMNS:
             click.echo(f"and {len(columns) - MOST_COLUMNS:,} more")
     rows = [(layer.name, written(layer.shape), f"{layer.parameters:,}") for layer in layers]
-    first = ("input", written(dataset.encoding.shape), "")
-    click.echo("\n" + table([("layer", "shape", "parameters"), first, *rows], left=2))
+    inputs = project.training.forward.batch.inputs
+    first = [("input" if n == "x" else n, written(x.shape[1:]), "") for n, x in inputs.items()]
+    click.echo("\n" + table([("layer", "shape", "parameters"), *first, *rows], left=2))

@@ -6,7 +6,7 @@ import click
 
 from netcli.cli import options
 from netcli.cli.printing import print_json, warn
-from netcli.cli.summaries import baseline_summary, score_table
+from netcli.cli.summaries import score_report
 from netcli.errors import counted
 
 
@@ -39,5 +39,5 @@ def evaluate(
     if as_json:
         print_json({"rows": score.rows, "metrics": score.metrics, "baseline": score.baseline})
         return
-    click.echo(f"Scores of epoch {result.epoch} on {counted(score.rows, 'row')}. ", nl=False)
-    click.echo(f"{baseline_summary(result.encoding)}\n{score_table({result.split: score})}")
+    title = f"Scores of epoch {result.epoch} on {counted(score.rows, 'row')}."
+    click.echo(score_report(title, {result.split: score}))

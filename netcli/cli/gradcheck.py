@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-import re
 import shlex
 import sys
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,20 +17,8 @@ from netcli.cli.printing import FAILED, note, print_json, table
 from netcli.errors import InputError, Problem, counted, did_you_mean, input_error
 
 if TYPE_CHECKING:
+    from netcli.backends import Backend
     from netcli.gradcheck import Case, Result, Settings
-
-MOST_ELEMENTS = 10_000_000  # in a --shape
-
-
-def _parse_shapes(_: click.Context, __: click.Parameter, texts: list[str]) -> list[tuple[int, ...]]:
-    shapes = []
-    for text in texts:
-        if not re.fullmatch(r"([0-9]{1,9}([,x] ?[0-9]{1,9})*)?", text):
-            raise click.BadParameter(f"`{text}` is not a shape such as 2,5,5,3")
-        shapes.append(tuple(map(int, re.findall(r"[0-9]+", text))))
-        if math.prod(max(length, 1) for length in shapes[-1]) > MOST_ELEMENTS:
-            raise click.BadParameter(f"`{text}` has more than {MOST_ELEMENTS:,} elements")
-    return shapes
 
 
 def _positive(_: click.Context, __: click.Parameter, value: float) -> float:
@@ -39,7 +28,7 @@ def _positive(_: click.Context, __: click.Parameter, value: float) -> float:
 
 
 @click.command(epilog="Example: netcli gradcheck conv2d --shape 2,9,9,3 --shape 3,3,3,5")
-@click.argument("names", metavar="[OP]...", nargs=-1)
+@click.argument("names", metavar="[OP... | CONFIG]", nargs=-1)
 @click.option("--all", "every", is_flag=True, help="Check every differentiable op.")
 @click.option(
     "--order", type=click.IntRange(1, 4), default=1, show_default=True, help="Of the derivative."
@@ -48,8 +37,7 @@ def _positive(_: click.Context, __: click.Parameter, value: float) -> float:
     "--shape",
     "shapes",
     multiple=True,
-    callback=_parse_shapes,
-    metavar="N,N...",
+    type=options.SHAPE,
     help="The shape of an input, in place of the samples'. Give one for each input, in order.",
 )
 @click.option(
@@ -65,6 +53,7 @@ def _positive(_: click.Context, __: click.Parameter, value: float) -> float:
 @click.option(
     "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the inputs."
 )
+@options.overrides
 @options.computes
 @options.plugins
 @options.as_json
@@ -72,10 +61,11 @@ def gradcheck(
     names: tuple[str, ...],
     every: bool,
     order: int,
-    shapes: list[tuple[int, ...]],
+    shapes: Sequence[tuple[int, ...]],
     step: float,
     tolerance: float,
     seed: int,
+    overrides: tuple[str, ...],
     threads: int | None,
     device: str,
     as_json: bool,
@@ -84,40 +74,80 @@ def gradcheck(
 
     Each sample of each op is compiled twice. Its float64 gradient, under random cotangents, must
     match central differences, and its float32 values and gradient must match NumPy's.
-    """
-    from tqdm import tqdm
 
+    Given a config, it checks the whole model's gradient in float64, parameter by parameter.
+    """
     from netcli.backends import load_backend
-    from netcli.gradcheck import Settings, check_cases
+    from netcli.gradcheck import Settings
 
     if every == bool(names):
-        raise click.UsageError("name the ops to check, or give --all")
-    cases, settings = _cases(names, shapes), Settings(step, tolerance, seed, order)
-    note(f"Compiling and checking {counted(len(cases), 'sample')}, in float64 and float32.")
-    checked = check_cases(cases, load_backend(device, threads), settings)
-    by_op: dict[str, list[Result]] = defaultdict(list)
-    for result in tqdm(checked, "checking", len(cases), leave=False, unit="sample", disable=None):
-        by_op[result.case.op.name].append(result)
-    summaries = [
-        {
-            "op": name,
-            "passed": not any(result.failures for result in results),
-            "max_error": max(result.gradient.error for result in results),
-            "float32_error": max(result.float32.error for result in results),
-        }
-        for name, results in by_op.items()
-    ]
+        raise click.UsageError("name the ops or the config to check, or give --all")
+    settings = Settings(step, tolerance, seed, order)
+    if len(names) == 1 and not names[0].isidentifier():
+        if shapes:
+            raise click.UsageError("--shape is for ops; a config's shapes come from its data")
+        backend = load_backend(device, threads)
+        summaries, total = _check_config(Path(names[0]), overrides, backend, settings, as_json), ""
+    else:
+        if overrides:
+            raise click.UsageError("--set changes a config, but these are ops")
+        cases = _cases(names, shapes)
+        by_op = _check_ops(cases, load_backend(device, threads), settings)
+        _print_failures(by_op, _flags(settings, shapes, device, threads), to_error=as_json)
+        summaries = [_summary(name, results) for name, results in by_op.items()]
+        total = f", over {counted(len(cases), 'sample')}"
     passed = all(summary["passed"] for summary in summaries)
-    _print_failures(by_op, _flags(settings, shapes, device, threads), to_error=as_json)
     if as_json:
         print_json({"passed": passed, "results": summaries})
     else:
-        _print_table(summaries, len(cases))
+        _print_table(summaries, "op" if total else "parameter", total)
     if not passed:
         sys.exit(FAILED)
 
 
-def _cases(names: tuple[str, ...], shapes: list[tuple[int, ...]]) -> list[Case]:
+def _check_config(
+    path: Path, overrides: Sequence[str], backend: Backend, settings: Settings, to_error: bool
+) -> list[dict[str, Any]]:
+    from netcli.spec import load_config
+    from netcli.training.checking import check_model
+    from netcli.training.project import Project
+
+    project = Project.load(load_config(path, [*overrides, "dtype=float64"]))
+    count, summaries = len(project.training.ledger.parameters), []
+    note(f"Compiling and checking {counted(count, 'parameter')}, in float64.")
+    for name, mismatch in _with_bar(check_model(project, backend, settings), count):
+        if not (passed := mismatch.error <= settings.tolerance):
+            click.echo(f"FAILED {name}\n  {mismatch}\n", err=to_error)
+        summaries.append({"op": name, "passed": passed, "max_error": mismatch.error})
+    return summaries
+
+
+def _check_ops(cases: list[Case], backend: Backend, settings: Settings) -> dict[str, list[Result]]:
+    from netcli.gradcheck import check_cases
+
+    note(f"Compiling and checking {counted(len(cases), 'sample')}, in float64 and float32.")
+    by_op: dict[str, list[Result]] = defaultdict(list)
+    for result in _with_bar(check_cases(cases, backend, settings), len(cases)):
+        by_op[result.case.op.name].append(result)
+    return by_op
+
+
+def _with_bar(results: Iterable[Any], count: int) -> Iterable[Any]:
+    from tqdm import tqdm
+
+    return tqdm(results, "checking", count, leave=False, unit="check", disable=None)
+
+
+def _summary(name: str, results: list[Result]) -> dict[str, Any]:
+    return {
+        "op": name,
+        "passed": not any(result.failures for result in results),
+        "max_error": max(result.gradient.error for result in results),
+        "float32_error": max(result.float32.error for result in results),
+    }
+
+
+def _cases(names: tuple[str, ...], shapes: Sequence[tuple[int, ...]]) -> list[Case]:
     from netcli.gradcheck import cases_of
     from netcli.graph import ShapeError, registry
 
@@ -143,7 +173,7 @@ def _cases(names: tuple[str, ...], shapes: list[tuple[int, ...]]) -> list[Case]:
 
 
 def _flags(
-    settings: Settings, shapes: list[tuple[int, ...]], device: str, threads: int | None
+    settings: Settings, shapes: Sequence[tuple[int, ...]], device: str, threads: int | None
 ) -> list[str]:
     """All that another run needs to check the same thing."""
     flags = [word for name, value in vars(settings).items() for word in (f"--{name}", str(value))]
@@ -163,18 +193,13 @@ def _print_failures(by_op: dict[str, list[Result]], flags: list[str], to_error: 
             click.echo(f"  repeat with: {repeat}\n", err=to_error)
 
 
-def _print_table(summaries: list[dict[str, Any]], samples: int) -> None:
+def _print_table(summaries: list[dict[str, Any]], noun: str, total: str) -> None:
+    titles = {"max_error": "gradient error", "float32_error": "float32 error"}
+    errors = [key for key in titles if key in summaries[0]]
     rows = [
-        [
-            each["op"],
-            "passed" if each["passed"] else "FAILED",
-            f"{each['max_error']:.1e}",
-            f"{each['float32_error']:.1e}",
-        ]
+        [each["op"], "passed" if each["passed"] else "FAILED", *(f"{each[k]:.1e}" for k in errors)]
         for each in summaries
     ]
-    click.echo(table([["op", "result", "gradient error", "float32 error"], *rows], left=2))
+    click.echo(table([[noun, "result", *map(titles.__getitem__, errors)], *rows], left=2))
     passed = sum(each["passed"] for each in summaries)
-    click.echo(
-        f"\n{passed} of {counted(len(rows), 'op')} passed, over {counted(samples, 'sample')}."
-    )
+    click.echo(f"\n{passed} of {counted(len(rows), noun)} passed{total}.")

@@ -1,5 +1,7 @@
 """The arguments and options that commands share."""
 
+import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +16,7 @@ as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
 )
 
+MOST_ELEMENTS = 10_000_000  # in a --shape
 PLUGIN_FILES = "netcli.plugin_files"  # where a context's `meta` has them
 
 
@@ -32,15 +35,31 @@ plugins = click.option(
 )
 
 
+class _Shape(click.ParamType):
+    name = "N,N..."
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[int, ...]:
+        if not re.fullmatch(r"([0-9]{1,9}([,x] ?[0-9]{1,9})*)?", value):
+            self.fail(f"`{value}` is not a shape such as 28,28,3")
+        shape = tuple(map(int, re.findall(r"[0-9]+", value)))
+        if math.prod(max(length, 1) for length in shape) > MOST_ELEMENTS:
+            self.fail(f"`{value}` has more than {MOST_ELEMENTS:,} elements")
+        return shape
+
+
+SHAPE = _Shape()
+
+overrides = click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Change the config, as in train.epochs=3 or model.0.dense.units=64. Repeatable.",
+)
+
+
 def takes_config(command: Command) -> Command:
-    command = click.option(
-        "--set",
-        "overrides",
-        multiple=True,
-        metavar="KEY=VALUE",
-        help="Change the config, as in train.epochs=3 or model.0.dense.units=64. Repeatable.",
-    )(command)
-    return click.argument("config", type=click.Path(path_type=Path))(command)
+    return click.argument("config", type=click.Path(path_type=Path))(overrides(command))
 
 
 def computes(command: Command) -> Command:

@@ -20,7 +20,7 @@ from netcli.cli.printing import (
     print_problems,
     warn,
 )
-from netcli.cli.summaries import baseline_summary, compiled_summary, score_table
+from netcli.cli.summaries import compiled_summary, score_report
 from netcli.errors import Problem, counted
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def train(
     if out:
         refuse_if_taken(out)
     project = Project.load(loaded)
-    for label, text in project.dataset.summary:
+    for label, text in project.summary:
         note(labelled(label, text))
     warn(project.warnings)
     trainer = Trainer(project, load_backend(device, threads))
@@ -97,10 +97,13 @@ def _watch(loop: Loop) -> None:
 
 def _epoch_lines(epoch: Epoch, loop: Loop) -> str:
     """The epoch's line, under the header if it is the first."""
+    from netcli.training.monitoring import numbers_in
+
     cells = {"epoch": f"{epoch.number}/{loop.epochs}", "train loss": figure(epoch.loss)}
-    for name in dict.fromkeys([*list(epoch.validation)[:2], loop.settings.monitor]):
-        if name in epoch.validation:
-            cells[f"validation {name}"] = figure(epoch.validation[name])
+    numbers = numbers_in(epoch.validation)
+    shown = 1 + max(1, len(loop.settings.phases))
+    for name in [*list(numbers)[:shown], loop.trainer.project.monitor.name] if numbers else ():
+        cells[f"validation {name}"] = figure(numbers[name])
     cells["time"] = duration(epoch.seconds)
     widths = {name: max(len(name), 7) for name in cells}
     widths["epoch"] = max(len("epoch"), len(f"{loop.epochs}/{loop.epochs}"))
@@ -113,7 +116,7 @@ def _report(loop: Loop, as_json: bool) -> None:
     project, scores = loop.trainer.project, loop.final_scores()
     if loop.trainer.steps_done < loop.steps:
         wait = counted(loop.settings.early_stopping or 0, "epoch")
-        note(f"Stopped early: the validation {loop.settings.monitor} had not improved for {wait}.")
+        note(f"Stopped early: the validation {project.monitor.name} had not improved for {wait}.")
     warn(_doubts(loop, scores))
     if as_json:
         print_json(
@@ -130,15 +133,20 @@ def _report(loop: Loop, as_json: bool) -> None:
     note()
     folder = shlex.quote(str(loop.folder.path))
     if scores:
-        which = "best" if loop.best.validation else "last"
-        click.echo(f"Scores at the {which} epoch, {loop.best.number}. ", nl=False)
-        click.echo(f"{baseline_summary(project.dataset.encoding)}\n{score_table(scores)}\n")
+        which = "best" if project.has_a_best else "last"
+        click.echo(score_report(f"Scores at the {which} epoch, {loop.best.number}.", scores) + "\n")
     click.echo(f"Saved to {loop.folder.path}. Next:\n  netcli eval {folder} --data NEW_FILE")
+    if (
+        project.dataset.encoding.text
+        or project.config.architecture.generate
+        or loop.settings.phases
+    ):
+        click.echo(f"  netcli generate {folder}")
 
 
 def _doubts(loop: Loop, scores: dict[str, Score]) -> list[str]:
     score = scores.get("validation")
-    if not score or score.metrics["loss"] < score.baseline["loss"]:
+    if not score or not score.metrics["loss"] >= score.baseline["loss"]:
         return []
     is_improving = loop.best is not None and loop.best.number == loop.epochs
     cure = "train for longer" if is_improving else "check the target and the learning rate"

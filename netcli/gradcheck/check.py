@@ -1,5 +1,6 @@
 """A case's two checks: float64 gradients against differences, float32 against the reference."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -83,21 +84,24 @@ class Subject:
         self, found: Sequence[Array], step: float, random: "np.random.Generator"
     ) -> Iterator[Mismatch]:
         """The differences come from the reference, so they share no fault with the kernels."""
-        forward = Interpreter(Program(self.outputs).stabilised())
-        weights = [self.arrays[node.attributes["name"]] for node in self.cotangents]
         for node, gradient in zip(self.wrt, found[len(self.outputs) :], strict=True):
             name = node.attributes["name"]
-
-            def change(before: Array, after: Array, name: str = name) -> float:
-                ends = (forward.run(self.arrays | {name: np.asarray(x)}) for x in (before, after))
-                return sum(
-                    float(np.sum(weight * (high - low)))
-                    for weight, low, high in zip(weights, *ends, strict=True)
-                    if weight.dtype.kind == "f"
-                )
-
-            what = f"gradient of {name}"
+            what, change = f"gradient of {name}", functools.partial(self.change, name)
             yield from against_differences(what, gradient, self.arrays[name], change, step, random)
+
+    def change(self, name: str, before: Array, after: Array) -> float:
+        """In the weighted sum of the outputs, as one input goes from `before` to `after`."""
+        weights = [self.arrays[node.attributes["name"]] for node in self.cotangents]
+        ends = (self._forward.run(self.arrays | {name: np.asarray(x)}) for x in (before, after))
+        return sum(
+            float(np.sum(weight * (high - low)))
+            for weight, low, high in zip(weights, *ends, strict=True)
+            if weight.dtype.kind == "f"
+        )
+
+    @functools.cached_property
+    def _forward(self) -> Interpreter:
+        return Interpreter(Program(self.outputs).stabilised())
 
 
 def worst(mismatches: Sequence[Mismatch]) -> Mismatch:

@@ -1,7 +1,8 @@
-"""A spec and its data's shapes to programs: one that trains, and one that scores."""
+"""A spec and its data's shapes to programs: one that trains, and others that apply the model."""
 
-from netcli.model.network import Layer
-from netcli.model.objective import output_warnings
-from netcli.model.programs import Model, Scoring, Training
+from netcli.model.layer import Layer
+from netcli.model.predictions import Prediction
+from netcli.model.programs import Model, Scoring
+from netcli.model.step import Training
 
-__all__ = ["Layer", "Model", "Scoring", "Training", "output_warnings"]
+__all__ = ["Layer", "Model", "Prediction", "Scoring", "Training"]

@@ -1,75 +1,270 @@
-"""The list of layers to a graph."""
+"""The model's items to a graph."""
 
+import functools
+import inspect
 import zlib
-from collections import Counter
-from dataclasses import dataclass
-from itertools import islice
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from netcli import ops
+from netcli.datasets import Encoding
 from netcli.errors import InputError, input_error
-from netcli.graph import Node, Origin, Shape, ShapeError, made_by
+from netcli.graph import Node, Op, Origin, ShapeError, made_by, substitute, topological
+from netcli.model.batch import Batch
+from netcli.model.formulas import MISUSES, Context, evaluate, reads_the_batch
+from netcli.model.layer import Layer, matches
+from netcli.model.namespace import Entry, Namespace
+from netcli.model.predictions import Prediction, apply_head, targets_of_head
 from netcli.nn import Scope
+from netcli.nn.heads import Head
 from netcli.nn.layers import InputShapeError
+from netcli.nn.layers.inputs import written
+from netcli.nn.rows import Value, on_rows
+from netcli.ops.conversion import distinct
 from netcli.ops.random import mix
 from netcli.ops.streams import random_stream
 from netcli.spec import Config
+from netcli.spec.formula import Formula
+from netcli.spec.items import Apply, Block, Item, Network, Residual
 
 
 @dataclass(frozen=True)
-class Layer:
-    """One layer as it was built."""
+class Frame:
+    """Where a list of items stands."""
 
-    kind: str
-    origin: Origin
-    output: Node
-    parameters: int
+    names: Namespace
+    prefix: str = ""  # of its layers' names, as in `down_1.`
+    use: int = 0  # of the network that it is in, counted from 1; each use draws its own noise
+    owners: tuple[str, ...] = ()
+
+
+def _arrays(value: Value) -> tuple[Node, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _value(arrays: Sequence[Node]) -> Value:
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+@dataclass
+class Forward:
+    """One pass of the model over a batch. Formulas that are added later can extend it."""
+
+    config: Config
+    encoding: Encoding
+    scope: Scope
+    batch: Batch
+    replacements: Mapping[str, Formula] = field(default_factory=dict)  # of outputs, by name
+    layers: list[Layer] = field(default_factory=list)
+    heads: list[Prediction] = field(default_factory=list)
+    replaced: set[str] = field(default_factory=set)
+    _carries: list[tuple[Node, dict[Node, Node]]] = field(default_factory=list)
+    _uses: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        self._shared = {name: Entry(x) for name, x in self.batch.inputs.items()}
+        self._shared |= {name: Entry(None) for name in self.config.architecture.networks}
+        self._top = Frame(ChainMap({}, self._shared))
+        first = self.batch.inputs.get("x")
+        first = _value(list(self.batch.inputs.values())) if first is None else first
+        self.output = self._items(self.config.architecture.model, first, self._top)
 
     @property
-    def name(self) -> str:
-        return self.origin.layer
+    def names(self) -> Mapping[str, Entry]:
+        return self._top.names
 
-    @property
-    def shape(self) -> Shape:
-        """Of one row."""
-        return self.output.shape[1:]
+    def formula(self, formula: Formula, name: str) -> Any:
+        """One that stands after the model, as a loss does."""
+        with self._building(Origin(name, formula.place), self._top):
+            return evaluate(formula, self._context(self._top, self.output))
+
+    def carried(self, loss: Node) -> dict[Node, Node]:
+        """The next state of the layers that `loss` reads. A shared layer's uses follow in turn."""
+        read, states = set(topological([loss])), dict[Node, Node]()
+        for output, carries in self._carries:
+            if output in read:
+                earlier = {state: states[state] for state in carries if state in states}
+                values = substitute([*carries.values()], earlier) if earlier else carries.values()
+                states |= zip(carries, values, strict=True)
+        return states
+
+    def _items(self, items: Sequence[Item], value: Value, frame: Frame) -> Value:
+        for item in items:
+            name = frame.prefix + item.name
+            origin = Origin(name, item.place)
+            with self._building(origin, frame):
+                context = self._context(frame, value)
+                inputs = [x for source in item.sources for x in _arrays_of(source, context)]
+                entry = self._item(item, origin, inputs or _arrays(value), frame, context)
+                assert entry.output is not None
+                value = entry.output
+                if name in self.replacements:
+                    value = _replaced(self.replacements[name], value, context)
+                    self.replaced.add(name)
+                if item.name in self.config.architecture.differentiated:
+                    value = _value(list(map(distinct, _arrays(value))))
+            frame.names[item.name] = replace(entry, output=value)
+        return value
+
+    def _item(
+        self, item: Item, origin: Origin, inputs: Sequence[Node], frame: Frame, context: Context
+    ) -> Entry:
+        within = replace(frame, owners=(*frame.owners, origin.layer))
+        match item.action:
+            case Apply() as apply:
+                return self._leaf(item, origin, apply, inputs, frame, context)
+            case Formula() as formula:
+                context = self._context(frame, _value(inputs))
+                entry = Entry(_value(_arrays_of(formula, context)))
+            case Residual() as residual:
+                entry = Entry(self._residual(residual, origin, inputs, within))
+            case Block(items):
+                inner = replace(within, names=frame.names, prefix=f"{origin.layer}.")
+                entry = self._enclosed(items, inputs, inner)
+            case Network(name):
+                entry = self._network(name, within, inputs)
+        if item.is_named or not isinstance(item.action, Block | Network):
+            self._record(item, origin, entry, frame, {})
+        return entry
+
+    def _enclosed(self, items: Sequence[Item], inputs: Sequence[Node], frame: Frame) -> Entry:
+        """Items with an `x` and names of their own."""
+        own: dict[str, Entry] = {}
+        names = frame.names.new_child({"x": Entry(_value(inputs))}).new_child(own)
+        return Entry(self._items(items, _value(inputs), replace(frame, names=names)), own)
+
+    def _network(self, name: str, caller: Frame, inputs: Sequence[Node]) -> Entry:
+        self._uses[name] += 1
+        frame = Frame(ChainMap(self._shared), f"{name}.", self._uses[name], (*caller.owners, name))
+        entry = self._enclosed(self.config.architecture.networks[name], inputs, frame)
+        self._shared[name] = entry.weights_only() if frame.use > 1 else replace(entry, output=None)
+        return entry
+
+    def _residual(
+        self, residual: Residual, origin: Origin, inputs: Sequence[Node], frame: Frame
+    ) -> Node:
+        shortcut = inputs[0]
+        body = _arrays(self._items(residual.body, _value(inputs), frame))[0]
+        if body.shape != shortcut.shape:
+            shortcut = _arrays(self._items(residual.projection, shortcut, frame))[0]
+        if body.shape != shortcut.shape:
+            other = "its projection gives" if residual.projection else "its input is"
+            raise input_error(
+                f"{origin.layer} cannot add rows of two shapes: its body gives "
+                f"{written(body.shape[1:])}, but {other} {written(shortcut.shape[1:])}",
+                origin.place,
+                help="keep the shape, or write `residual: {body: [...], projection: [...]}`",
+            )
+        return shortcut + body
+
+    def _leaf(
+        self,
+        item: Item,
+        origin: Origin,
+        apply: Apply,
+        inputs: Sequence[Node],
+        frame: Frame,
+        context: Context,
+    ) -> Entry:
+        is_frozen = matches(self.config.spec.train.freeze, (*frame.owners, origin.layer))
+        scope = replace(self.scope.within(origin.layer), is_frozen=is_frozen)
+        function = apply.call.function
+        arrays = {name: evaluate(formula, context) for name, formula in apply.formulas.items()}
+        arguments = apply.call.arguments | arrays
+        try:
+            if not all(x.ndim for x in inputs):
+                raise ShapeError("it needs rows, but its input is one number for the whole batch")
+            if isinstance(function, Op):
+                by_row = [n for n, each in apply.formulas.items() if reads_the_batch(each, context)]
+                output = on_rows(function, inputs, arguments, by_row)
+            elif function is Head:
+                output = self._head(apply, origin, scope, _at_most(1, inputs)[0], arrays.get("tie"))
+            else:
+                output = _layer(function, scope, inputs, arguments)
+        except MISUSES as error:
+            if not isinstance(error, ShapeError) and not isinstance(function, Op):
+                raise
+            raise self._mismatch(error, origin, inputs) from None
+        ledger = scope.ledger
+        states = ledger.by_scope[scope.path]
+        self._carries.append((_arrays(output)[0], dict(ledger.updates)))
+        ledger.updates.clear()
+        entry = Entry.of_layer(output, states)
+        weights = {name: x for name, x in states.items() if x in ledger.parameters}
+        self._record(item, origin, entry, frame, weights)
+        return entry
+
+    def _head(self, apply: Apply, origin: Origin, scope: Scope, x: Node, table: Any) -> Node:
+        head: Head = apply.call()
+        targets = targets_of_head(head, self.config, self.encoding, origin)
+        made = apply_head(head, apply.loss, self.config, targets, scope, x, table, origin)
+        self.heads += made[1]
+        return made[0]
+
+    def _record(
+        self, item: Item, origin: Origin, entry: Entry, frame: Frame, weights: dict[str, Node]
+    ) -> None:
+        assert entry.output is not None
+        output = _arrays(entry.output)[0]
+        self.layers.append(Layer(item, origin, output, weights, frame.owners, frame.use > 1))
+
+    def _context(self, frame: Frame, previous: Value) -> Context:
+        def call(name: str, inputs: Sequence[Node]) -> Value | None:
+            return self._network(name, frame, inputs).output
+
+        networks = {n: functools.partial(call, n) for n in self.config.architecture.networks}
+        names = frame.names.new_child({"_": Entry(previous)})
+        return Context(names, self.batch.targets, self.batch.size, networks)
+
+    @contextmanager
+    def _building(self, origin: Origin, frame: Frame) -> Iterator[None]:
+        # Keyed by the layer's name, so that its draws do not depend on the layers around it.
+        key = mix(self.batch.key, zlib.crc32(origin.layer.encode()) + (frame.use << 32))
+        with made_by(origin), random_stream(key, self.scope.is_training, self.batch.first_row):
+            yield
+
+    def _mismatch(self, error: Exception, origin: Origin, inputs: Sequence[Node]) -> InputError:
+        makers = {layer.output: layer.name for layer in self.layers}
+        given = ", and ".join(
+            f"{makers.get(x, 'the data')} gives {written(x.shape[1:])}" for x in inputs[:4]
+        )
+        if isinstance(error, InputShapeError):
+            message = f"{origin.layer} needs rows of shape {error.needed}, but {given}"
+            return input_error(message, origin.place, help=error.cure)
+        cure = "change its arguments, or the layers before it"
+        return input_error(f"{origin.layer}: {error}", origin.place, label=given, help=cure)
 
 
-def written(shape: Shape) -> str:
-    return f"({', '.join(map(str, shape))})"
+def _at_most(count: int, inputs: Sequence[Node]) -> Sequence[Node]:
+    if len(inputs) > count:
+        raise ShapeError(f"it takes {count} of these {len(inputs)} inputs; join them with `concat`")
+    return inputs
 
 
-def build_layers(config: Config, scope: Scope, x: Node, key: Node) -> list[Layer]:
-    """Apply the model to the batch `x`. Its random draws come from `key`."""
-    layers: list[Layer] = []
-    counts: Counter[str] = Counter()
-    for number, item in enumerate(config.spec.model):
-        kind = item.layer.name
-        for _ in range(item.repeat):
-            counts[kind] += 1
-            name = f"{kind}_{counts[kind]}"
-            origin = Origin(name, config.document.key_place("model", number, kind))
-            known = len(scope.ledger.parameters)
-            # Keyed by the layer's name, so that its draws do not depend on the layers around it.
-            own_key = mix(key, zlib.crc32(name.encode()))
-            with made_by(origin), random_stream(own_key, scope.is_training):
-                try:
-                    x = _batch_like(x, item.layer(scope.within(name), x))
-                except ShapeError as error:
-                    raise _mismatch(error, origin, x, layers) from None
-            parameters = sum(weight.size for weight in islice(scope.ledger.parameters, known, None))
-            layers.append(Layer(kind, origin, x, parameters))
-    return layers
-
-
-def _batch_like(x: Node, output: object) -> Node:
-    if not isinstance(output, Node) or output.shape[:1] != x.shape[:1]:
+def _layer(function: Any, scope: Scope, inputs: Sequence[Node], arguments: dict[str, Any]) -> Node:
+    kinds = [each.kind for each in inspect.signature(function).parameters.values()]
+    taken = _at_most(kinds.count(inspect.Parameter.POSITIONAL_ONLY) - 1, inputs)
+    output = function(scope, *taken, **arguments)
+    if not isinstance(output, Node) or output.shape[:1] != inputs[0].shape[:1]:
         raise ShapeError(f"a layer must return a node with the batch first, but got {output!r}")
     return output
 
 
-def _mismatch(error: ShapeError, origin: Origin, x: Node, before: list[Layer]) -> InputError:
-    given = f"{before[-1].name if before else 'the data'} gives {written(x.shape[1:])}"
-    if isinstance(error, InputShapeError):
-        message = f"{origin.layer} needs rows of shape {error.needed}, but {given}"
-        return input_error(message, origin.place, help=error.cure)
-    cure = "change its arguments, or the layers before it"
-    return input_error(f"{origin.layer}: {error}", origin.place, label=given, help=cure)
+def _arrays_of(formula: Formula, context: Context) -> list[Node]:
+    value = evaluate(formula, context)
+    arrays = list(value) if isinstance(value, tuple | list) else [value]
+    if not arrays or not all(isinstance(x, Node) for x in arrays):
+        cure = "use `x`, `_` or a named output in it"
+        raise formula.error(formula.tree, "this formula gives no array", help=cure)
+    return arrays
+
+
+def _replaced(formula: Formula, old: Value, context: Context) -> Node:
+    new, shape = _arrays_of(formula, context)[0], _arrays(old)[0].shape
+    if new.shape != shape:
+        message = f"this gives the shape {new.shape}, but replaces an output of {shape}"
+        raise formula.error(formula.tree, message)
+    return ops.astype(new, _arrays(old)[0].dtype)

@@ -1,75 +1,153 @@
-"""What the target asks of the model's output, and the loss between the two."""
+"""What training lowers: named losses on the predictions, or formulas."""
 
-from collections.abc import Sequence
+import functools
+import operator
+from contextlib import suppress
+from dataclasses import dataclass
 
 from netcli import ops
-from netcli.datasets import ClassTarget, NumberTarget
-from netcli.errors import input_error
-from netcli.graph import Node
-from netcli.model.network import Layer, written
-from netcli.spec import Config
-
-Target = ClassTarget | NumberTarget
-
-_BOUNDED = (ops.relu, ops.elu, ops.gelu, ops.silu, ops.sigmoid, ops.softplus, ops.tanh)
+from netcli.errors import InputError, Place, input_error, listed
+from netcli.graph import Node, Origin, made_by, topological, variable
+from netcli.model.network import Forward
+from netcli.model.predictions import Prediction, loss_for, prediction_at_end, suits
+from netcli.nn import losses
+from netcli.spec.calls import Call
+from netcli.spec.formula import Formula
 
 
-def outputs_for(target: Target) -> int:
-    return len(target.classes) if isinstance(target, ClassTarget) else 1
+@dataclass(frozen=True)
+class Objective:
+    predictions: list[Prediction]
+    losses: list[Node]  # of each row, for each phase; without phases there is one
+    is_named: bool  # so the loss is the weighted sum of the predictions' own
 
 
-def row_losses(config: Config, target: Target, layers: Sequence[Layer], expected: Node) -> Node:
-    """The loss of each row of a batch."""
-    _check_loss(config, target)
-    _check_output(config, target, layers)
-    output = layers[-1].output
-    if isinstance(target, ClassTarget):
-        return ops.cross_entropy(output, expected)
-    return ops.reshape(ops.mse_loss(output, expected), -1)
+def build_objective(forward: Forward) -> Objective:
+    architecture, document = forward.config.architecture, forward.config.document
+    stated = architecture.phase_losses or [architecture.loss]
+    is_named = not any(isinstance(each, Formula) for each in stated)
+    named = next((each for each in stated if isinstance(each, Call)), None)
+    place = document.place(*(("train", "phases") if architecture.phase_losses else ("loss",)))
+    if all(isinstance(each, Formula) for each in stated):
+        predictions = forward.heads or _guessed(forward)
+    else:
+        predictions = _required(forward, named, place)
+    _check_served_once(predictions)
+    rows = [
+        _formula_rows(forward, each, number)
+        if isinstance(each, Formula)
+        else _weighted_rows(forward, predictions)
+        for number, each in enumerate(stated)
+    ]
+    return Objective(predictions, rows, is_named and len(rows) == 1)
 
 
-def _check_loss(config: Config, target: Target) -> None:
-    loss, has_classes = config.spec.loss, isinstance(target, ClassTarget)
-    if loss and (loss == "cross_entropy") != has_classes:
-        held, task = ("classes", "regression") if has_classes else ("numbers", "classification")
-        raise input_error(
-            f"the loss {loss} does not suit the target {target.name}, which holds {held}",
-            config.document.place("loss"),
-            help=f"remove `loss`, or set `data.task: {task}`",
-        )
+def _required(forward: Forward, named: Call | None, place: Place | None) -> list[Prediction]:
+    """A named loss needs a prediction of every target."""
+    targets, last = forward.encoding.targets, forward.layers[-1]
+    if not targets:
+        cure = "add `data.target`, or write a formula, such as `loss: mean((_ - x)**2)`"
+        raise input_error("this loss needs a target, but there is none", place, help=cure)
+    if not forward.heads and len(targets) == 1 and isinstance(forward.output, Node):
+        if forward.output.op is ops.softmax:
+            raise input_error(
+                f"{last.name} ends the model in softmax, but the loss takes raw outputs",
+                last.origin.place,
+                help="remove the softmax: cross-entropy applies it",
+            )
+        loss = loss_for(targets[0], named, place)
+        return [prediction_at_end(targets[0], loss, last, forward.output)]
+    served = {prediction.target.name for prediction in forward.heads}
+    if unserved := [target.name for target in targets if target.name not in served]:
+        cure = f"add `head: {{target: {unserved[0]}}}`, or `head` alone for every target"
+        raise input_error(f"no head predicts {listed(unserved)}", last.origin.place, help=cure)
+    if named and not any(suits(named(), target) for target in targets):
+        loss_for(targets[0], named, place)
+    if last.kind != "head" and not last.item.is_named:
+        head = forward.heads[-1].origin
+        cure = "remove the layers after it: the loss and the predictions take its output as it is"
+        raise input_error("`head` must be the last layer", head.place, help=cure)
+    return forward.heads
 
 
-def _check_output(config: Config, target: Target, layers: Sequence[Layer]) -> None:
-    last, needed = layers[-1], (outputs_for(target),)
-    for layer in layers[:-1]:
-        if layer.kind == "head":
-            cure = "remove the layers after it: the loss takes its output as it is"
-            raise input_error("`head` must be the last layer", layer.origin.place, help=cure)
-    if last.shape != needed:
-        meaning = "a logit for each class" if isinstance(target, ClassTarget) else "one number"
-        raise input_error(
-            f"{last.name} gives rows of shape {written(last.shape)}, "
-            f"but the target {target.name} needs {written(needed)}",
-            last.origin.place,
-            label=f"the model must end in {meaning}",
-            help="end the model with `head`"
-            if len(last.shape) == 1
-            else "add `flatten`, then `head`",
-        )
-    if last.output.op is ops.softmax:
-        raise input_error(
-            f"{last.name} ends the model in softmax, but the loss takes raw outputs",
-            last.origin.place,
-            help="remove the softmax: cross-entropy applies it",
-        )
-    if not any(layer.parameters for layer in layers):
-        place = config.document.key_place("model")
-        raise input_error("the model has no weights to train", place, help="end it with `head`")
-
-
-def output_warnings(target: Target, last: Layer) -> list[str]:
-    """An activation at the end keeps the output from values that the loss needs."""
-    if (op := last.output.op) not in _BOUNDED:
+def _guessed(forward: Forward) -> list[Prediction]:
+    """Under a formula, the last output is still scored if it has the shape of a prediction."""
+    output, targets = forward.output, forward.encoding.targets
+    if len(targets) != 1 or not isinstance(output, Node):
         return []
-    need = "raw logits" if isinstance(target, ClassTarget) else "a standardised number, of any sign"
-    return [f"{last.name} ends the model in {op.name}, but the loss takes {need}; remove it"]
+    if output.op is ops.softmax:
+        output = output.inputs[0]
+    choices = [loss_for(targets[0], None, None)]
+    if targets[0].kind == "classes" and len(targets[0].classes) == 2:
+        choices.append(losses.binary_cross_entropy())
+    for loss in choices:
+        with suppress(InputError):
+            return [prediction_at_end(targets[0], loss, forward.layers[-1], output)]
+    return []
+
+
+def _check_served_once(predictions: list[Prediction]) -> None:
+    first: dict[str, Prediction] = {}
+    for each in predictions:
+        if (other := first.setdefault(each.target.name, each)) is not each:
+            message = f"{other.origin.layer} already predicts {each.target.name}"
+            raise input_error(message, each.origin.place, help="give each head its own `target`")
+
+
+def _weighted_rows(forward: Forward, predictions: list[Prediction]) -> Node:
+    smoothing = forward.config.spec.train.label_smoothing if forward.scope.is_training else 0.0
+    with made_by(Origin("loss")):
+        terms = (
+            each.weight
+            * each.row_losses(
+                each.output, each.expected(forward.batch.targets[each.target.name]), smoothing
+            )
+            for each in predictions
+        )
+        return functools.reduce(operator.add, terms)
+
+
+def _formula_rows(forward: Forward, formula: Formula, number: int) -> Node:
+    value = forward.formula(formula, f"loss {number + 1}" if number else "loss")
+    if not isinstance(value, Node) or not value.is_float or not value.size:
+        message = "a loss must be a number that the weights can change smoothly"
+        raise formula.error(formula.tree, message, help="such as `mean((_ - y)**2)`")
+    with made_by(Origin("loss", formula.place)):
+        batch = forward.batch.size
+        return ops.broadcast_to(_by_row(ops.mean(value), batch, _varying(value)), (batch,))
+
+
+def _varying(value: Node) -> set[Node]:
+    """The nodes that differ from batch to batch."""
+    varying: set[Node] = set()
+    for node in topological([value]):
+        is_data = node.op is variable and not node.attributes["name"].startswith("weights/")
+        if is_data or not varying.isdisjoint(node.inputs):
+            varying.add(node)
+    return varying
+
+
+def _by_row(total: Node, batch: int, varying: set[Node]) -> Node:
+    """Rows whose mean is `total`, so that scoring can drop those that fill out its last batch.
+
+    What cannot be split, such as the root of a mean, stays one number that every row shares.
+    """
+    match total:
+        case Node(ops.mean | ops.sum, [x]) if x.size == 1:
+            return _by_row(x, batch, varying) if not x.ndim else total
+        case Node(ops.mean | ops.sum, [x]) if x in varying and x.shape[0] == batch:
+            rows = _again(total, ops.reshape(x, (batch, -1)), 1)
+            return rows * batch if total.op is ops.sum else rows
+        case Node(ops.add | ops.subtract | ops.negative, terms):
+            return _again(total, *(_by_row(term, batch, varying) for term in terms))
+        case Node(ops.multiply | ops.divide, [term, factor]) if factor not in varying:
+            return _again(total, _by_row(term, batch, varying), factor)
+        case Node(ops.multiply, [factor, term]) if factor not in varying:
+            return factor * _by_row(term, batch, varying)
+    return total
+
+
+def _again(node: Node, *arguments: object) -> Node:
+    """The same op on other arguments."""
+    result: Node = node.op(*arguments)
+    return result

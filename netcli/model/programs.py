@@ -1,56 +1,36 @@
-"""The training step and the scoring pass, each as one program over named arrays."""
+"""A config and its data's encoding, and the programs that can be built from the two."""
 
-import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
-from netcli import ops
 from netcli.compiler.reorder import reorder
 from netcli.datasets import Encoding, Split
-from netcli.graph import (
-    Node,
-    Origin,
-    Program,
-    constant,
-    float_default,
-    gradients,
-    made_by,
-    rewrite,
-    variable,
-)
-from netcli.model.network import Layer, build_layers
-from netcli.model.objective import outputs_for, row_losses
+from netcli.errors import input_error
+from netcli.graph import Node, Program, float_default, topological
+from netcli.model.batch import Batch
+from netcli.model.network import Forward
+from netcli.model.objective import Objective, build_objective
+from netcli.model.step import SEED, Training, build_step
 from netcli.nn import Ledger, Scope
-from netcli.ops.gathering import gather
-from netcli.ops.random import mix
 from netcli.spec import Config
+from netcli.spec.formula import Formula
 
 
-@dataclass(frozen=True)
-class Training:
-    """One step: gather a batch, run forward and backward, and update every weight.
-
-    Besides the ledger's state it reads `data/inputs`, `data/targets`, `data/order` (the rows of
-    each batch of the epoch) and `settings/seed`, and advances `progress/steps` and `progress/loss`.
-    """
-
-    program: Program
-    ledger: Ledger
-    layers: list[Layer]
-    order_shape: tuple[int, int]  # steps in an epoch, and rows in a batch
-
-    @property
-    def parameters(self) -> int:
-        return sum(layer.parameters for layer in self.layers)
+def program_of(outputs: Sequence[Node]) -> Program:
+    return Program(outputs).rewritten(reorder).stabilised()
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """From the weights, `batch/inputs` and `batch/targets` to each row's output and loss."""
+    """From the weights and a given batch, to the nodes `wanted`."""
 
     program: Program
-    weights: list[Node]
+    wanted: list[Node]
+    objective: Objective
+    own_losses: list[Node]  # of each prediction, where there are several
     batch_size: int
 
 
@@ -60,57 +40,61 @@ class Model:
     encoding: Encoding
 
     def training(self, split: Split) -> Training:
-        spec, scope = self.config.spec, self._scope(is_training=True)
-        batch_size = min(spec.train.batch_size, len(split))
-        order_shape = math.ceil(len(split) / batch_size), batch_size
-        with float_default(spec.dtype):
-            with made_by(Origin("batch")):
-                order = variable("data/order", order_shape, np.int32)
-                rows = gather("batch", order, scope.steps_done % order_shape[0])
-                inputs, targets = (
-                    gather("batch", variable(f"data/{name}", array.shape, array.dtype), rows)
-                    for name, array in (("inputs", split.inputs), ("targets", split.targets))
-                )
-                key = mix(variable("settings/seed", (), np.int64), scope.steps_done)
-            layers, losses = self._forward(scope, inputs, targets, key)
-            with made_by(Origin("loss")):
-                (loss,) = rewrite([ops.mean(losses)], reorder)
-                total = variable("progress/loss", (), np.float64)
-                updates = {total: total + loss, scope.steps_done: scope.steps_done + 1}
-            updates |= self._next_weights(scope, loss)
-        program = Program(updates=scope.ledger.updates | updates).stabilised()
-        return Training(program, scope.ledger, layers, order_shape)
+        with float_default(self.config.spec.dtype):
+            return build_step(self.config, self.encoding, split)
+
+    @contextmanager
+    def applied(
+        self,
+        split: Split | None,
+        batch_size: int,
+        is_training: bool = False,
+        replacements: Mapping[str, Formula] | None = None,
+    ) -> Iterator[Forward]:
+        """The model on a given batch, whose noise comes from `settings/seed`."""
+        scope = Scope(Ledger(), np.dtype(self.config.spec.dtype), "weights/", is_training)
+        with float_default(scope.dtype):
+            batch = Batch.given(self.encoding, scope, split, batch_size, SEED)
+            yield Forward(self.config, self.encoding, scope, batch, replacements or {})
 
     def scoring(self, split: Split, batch_size: int) -> Scoring:
-        scope = self._scope(is_training=False)
-        inputs, targets = (
-            variable(f"batch/{name}", (batch_size, *array.shape[1:]), array.dtype)
-            for name, array in (("inputs", split.inputs), ("targets", split.targets))
-        )
-        with float_default(self.config.spec.dtype):
-            layers, losses = self._forward(scope, inputs, targets, constant(self.config.spec.seed))
-        program = Program([layers[-1].output, losses]).rewritten(reorder).stabilised()
-        return Scoring(program, list(scope.ledger.initialisers), batch_size)
+        with self.applied(split, batch_size) as forward:
+            objective, targets = build_objective(forward), forward.batch.targets
+            own_losses = [
+                each.row_losses(each.output, each.expected(targets[each.target.name]))
+                for each in objective.predictions
+                if len(targets) > 1
+            ]
+        outputs = [each.output for each in objective.predictions]
+        wanted = list(dict.fromkeys([*objective.losses, *outputs, *own_losses]))
+        return Scoring(program_of(wanted), wanted, objective, own_losses, batch_size)
 
-    def _scope(self, is_training: bool) -> Scope:
-        dtype = np.dtype(self.config.spec.dtype)
-        return Scope(Ledger(), dtype, "", is_training, outputs_for(self.encoding.target))
+    def continuing(self) -> Program:
+        """From one sample of text, to the logits of the tokens that come next."""
+        with self.applied(None, 1) as forward:
+            predictions = build_objective(forward).predictions
+        if not predictions:
+            place, cure = forward.layers[-1].origin.place, "end it with `head`, and train it again"
+            raise input_error("this model does not predict the next token", place, help=cure)
+        return program_of([predictions[0].output])
 
-    def _forward(
-        self, scope: Scope, inputs: Node, targets: Node, key: Node
-    ) -> tuple[list[Layer], Node]:
-        with made_by(Origin("batch")):
-            x = ops.astype(inputs, scope.dtype) / self.encoding.divisor
-        layers = build_layers(self.config, scope.within("weights"), x, key)
-        with made_by(Origin("loss")):
-            return layers, row_losses(self.config, self.encoding.target, layers, targets)
-
-    def _next_weights(self, scope: Scope, loss: Node) -> dict[Node, Node]:
-        weights = list(scope.ledger.parameters)
-        slopes = dict(zip(weights, gradients([loss], weights), strict=True))
-        changes = self.config.spec.train.optimizer()(scope.within("optimizer"), slopes)
-        changed = {}
-        for weight, change in changes.items():
-            with made_by(weight.origin):
-                changed[weight] = weight + change
-        return changed
+    def sampling(self, batch_size: int) -> Program:
+        """From noise alone to the last output, with the config's `generate` in force."""
+        replacements = self.config.architecture.generate
+        with self.applied(None, batch_size, replacements=replacements) as forward:
+            output, last = forward.output, forward.layers[-1]
+        for name, formula in replacements.items():
+            if name not in forward.replaced:
+                place = self.config.document.key_place("generate", name) or formula.place
+                raise input_error(f"`generate` replaces outputs, and `{name}` is not one", place)
+        if not isinstance(output, Node) or output.shape[:1] != (batch_size,):
+            raise input_error("the last output must have a row for each sample", last.origin.place)
+        data = {*forward.batch.inputs.values(), *forward.batch.targets.values()}
+        if not data.isdisjoint(topological([output])):
+            raise input_error(
+                "this model's output depends on its data, so it cannot generate any",
+                self.config.document.key_place("generate"),
+                help="replace what reads the data with noise, as in "
+                '`generate: {z: "random_normal([batch, 16])"}`',
+            )
+        return program_of([output])

@@ -1,7 +1,19 @@
-"""Layers, initialisers and optimizers: plain functions that build graph."""
+"""Layers, losses, optimizers and schedules: plain functions that build graph."""
 
-from netcli.nn import layers, optimizers
-from netcli.nn.declare import LAYERS, OPTIMIZERS
+from netcli.nn import heads, layers, losses, optimizers, schedules
+from netcli.nn.declare import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.nn.scope import Ledger, Scope
 
-__all__ = ["LAYERS", "OPTIMIZERS", "Ledger", "Scope", "layers", "optimizers"]
+__all__ = [
+    "LAYERS",
+    "LOSSES",
+    "OPTIMIZERS",
+    "SCHEDULES",
+    "Ledger",
+    "Scope",
+    "heads",
+    "layers",
+    "losses",
+    "optimizers",
+    "schedules",
+]

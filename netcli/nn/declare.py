@@ -43,3 +43,9 @@ def schedule(function: Function) -> Function:
     """Declare a schedule: `(clock, /, arguments...)` to a factor on the learning rate."""
     SCHEDULES[function.__name__] = function
     return function
+
+
+def loss(function: Function) -> Function:
+    """Declare a loss: its arguments to a `Loss`."""
+    LOSSES[function.__name__] = function
+    return function

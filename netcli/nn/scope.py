@@ -1,5 +1,6 @@
 """How a layer or an optimizer asks for state, which it knows by name."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ class Ledger:
     """What the scopes of one program have asked for."""
 
     initialisers: dict[Node, Initialiser] = field(default_factory=dict)
-    by_name: dict[str, Node] = field(default_factory=dict)
+    by_scope: dict[str, dict[str, Node]] = field(default_factory=lambda: defaultdict(dict))
     parameters: dict[Node, None] = field(default_factory=dict)  # as an ordered set
     updates: dict[Node, Node] = field(default_factory=dict)
     tokens: dict[Node, Tokens] = field(default_factory=dict)  # by the input that stands for them
@@ -53,7 +54,7 @@ class Scope:
     def state(self, name: str, shape: Shape, initialiser: Initialiser | str = "zeros") -> Node:
         """An array that lasts from step to step."""
         node = variable(self.path + name, shape, self.dtype)
-        if self.ledger.by_name.setdefault(self.path + name, node) is not node:
+        if self.ledger.by_scope[self.path].setdefault(name, node) is not node:
             raise ShapeError(f"`{name}` is asked for in two shapes")
         self.ledger.initialisers[node] = (
             named(initialiser) if isinstance(initialiser, str) else initialiser

@@ -16,6 +16,20 @@ from netcli.ops.streams import random_stream
 Exact = Annotated[Node, "exact"]
 
 
+def takes_arrays(parameter: inspect.Parameter) -> bool:
+    several = (Sequence[Node], list[Node], tuple[Node, ...])
+    return parameter.annotation in several or parameter.kind is parameter.VAR_POSITIONAL
+
+
+def takes_array(parameter: inspect.Parameter) -> bool:
+    """One or more. The operands of an elementwise op have no annotations."""
+    annotation = parameter.annotation
+    is_operand = annotation is parameter.empty and parameter.kind is parameter.POSITIONAL_ONLY
+    members = (annotation, *get_args(annotation))
+    members += tuple(inner for member in members for inner in get_args(member))
+    return is_operand or takes_arrays(parameter) or Node in members
+
+
 @functools.cache
 def _parameters(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[str, str]]:
     """The signature, and which of its parameters take an array ("one", "exact") or "several"."""
@@ -25,10 +39,7 @@ def _parameters(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[s
         annotation = parameter.annotation
         if Exact in (annotation, *get_args(annotation)):
             kinds[name] = "exact"
-        elif (
-            annotation in (Sequence[Node], list[Node], tuple[Node, ...])
-            or parameter.kind is parameter.VAR_POSITIONAL
-        ):
+        elif takes_arrays(parameter):
             kinds[name] = "several"
         elif Node in (annotation, *get_args(annotation)):
             kinds[name] = "one"

@@ -18,7 +18,7 @@ from netcli.ops.declare import composite, elementwise
 from netcli.ops.gathering import positions
 from netcli.ops.promotion import promote
 from netcli.ops.shapes import stretches
-from netcli.ops.streams import is_training, key_to_draw
+from netcli.ops.streams import first_row, is_training, key_to_draw
 
 WIDEST_RANGE = 2**48  # of `random_integers`, whose bias is then below 2**-15
 
@@ -56,7 +56,10 @@ _top_bits = elementwise(
 def _random_bits(name: str, shape: int | Sequence[int]) -> Node:
     """64 random bits for each element."""
     shape = as_shape(name, shape)
-    return ops.reshape(mix(key_to_draw(name), positions(math.prod(shape))), shape)
+    elements = positions(math.prod(shape))
+    if shape and (row := first_row()) is not None:
+        elements = elements + row * math.prod(shape[1:])
+    return ops.reshape(mix(key_to_draw(name), elements), shape)
 
 
 def _unit(bits: Node, dtype: DType) -> Node:

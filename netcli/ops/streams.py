@@ -15,6 +15,7 @@ from netcli.graph.op import internal
 class _Stream:
     key: Node
     is_training: bool
+    first_row: Node | None
     sites: Iterator[int] = field(default_factory=itertools.count)
 
 
@@ -22,9 +23,18 @@ _stream: ContextVar[_Stream | None] = ContextVar("stream", default=None)
 draws_made = ContextVar("draws", default=0)  # by which a composite is known to be random
 
 
-def random_stream(key: Node | None, is_training: bool = True) -> AbstractContextManager[None]:
-    """Each draw inside takes its own key from `key`. Dropout acts only in training."""
-    return setting(_stream, None if key is None else _Stream(key, is_training))
+def random_stream(
+    key: Node | None, is_training: bool = True, first_row: Node | None = None
+) -> AbstractContextManager[None]:
+    """Each draw inside takes its own key from `key`. Dropout acts only in training.
+
+    Where the batch is part of a larger one that it joins at `first_row`, its draws are that part.
+    """
+    return setting(_stream, None if key is None else _Stream(key, is_training, first_row))
+
+
+def first_row() -> Node | None:
+    return stream.first_row if (stream := _stream.get()) else None
 
 
 def is_training() -> bool:

@@ -1,14 +1,15 @@
-"""A layer or an optimizer as a config writes it: `relu`, `dense: 64` or `dense: {units: 64}`."""
+"""A layer or the like, as a config writes it: `relu`, `dense: 64` or `dense: {units: 64}`."""
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import create_model
 
 from netcli.errors import did_you_mean, listed
+from netcli.ops.binding import takes_array
 from netcli.spec.section import Mistake, Section
 
 Functions = Mapping[str, Callable[..., Any]]
@@ -46,7 +47,7 @@ def _call_section(name: str, function: Callable[..., Any]) -> type[Section]:
     """Validates `{name: arguments}`, so that the location of an error includes the name."""
     fields: dict[str, Any] = {
         each.name: (
-            Any if each.annotation is each.empty else each.annotation,
+            Any if each.annotation is each.empty or takes_array(each) else each.annotation,
             ... if each.default is each.empty else each.default,
         )
         for each in parameters_of(function)
@@ -69,9 +70,9 @@ def parse_call(written: Any, functions: Functions, kind: str) -> Call:
         )
     name = next((key for key in mapping if key in functions), None)
     if name is None:
-        raise _unknown(next(iter(mapping)), functions, kind)
+        raise unknown_name(next(iter(mapping)), functions, kind, functions)
     if others := [key for key in mapping if key != name]:
-        raise _stray(others[0], name, functions, kind)
+        raise stray_key(others[0], name, functions, kind, functions)
     arguments = long_form(functions[name], mapping[name])
     if not isinstance(arguments, dict):
         names = listed(_names(functions[name]))
@@ -91,23 +92,32 @@ def _names(function: Callable[..., Any]) -> list[str]:
     return [each.name for each in parameters_of(function)]
 
 
-def _unknown(name: str, functions: Functions, kind: str) -> Mistake:
+def unknown_name(name: str, functions: Functions, kind: str, known: Collection[str]) -> Mistake:
     owners = [owner for owner in sorted(functions) if name in _names(functions[owner])]
     if owners:
-        cure = f"arguments go inside, as in `{owners[0]}: {{{name}: ...}}`"
+        owner = next((each for each in owners if each in ("adam", "dense")), owners[0])
+        cure = f"arguments go inside, as in `{owner}: {{{name}: ...}}`"
     else:
-        every = f"the {kind}s are {listed(sorted(functions), most=40)}"
-        cure = did_you_mean(name, functions) or every
+        cure = did_you_mean(name, known) or f"choose among {listed(sorted(functions), most=40)}"
     label = "if a plugin declares it, add --plugin FILE" if kind == "layer" else ""
     return Mistake(f"there is no {kind} `{name}`", name, label, cure)
 
 
-def _stray(key: str, name: str, functions: Functions, kind: str) -> Mistake:
-    if key in functions:
+def stray_key(
+    key: str,
+    name: str,
+    functions: Functions,
+    kind: str,
+    known: Collection[str],
+    beside: Collection[str] = (),
+) -> Mistake:
+    """`key` stands next to `name`, where only the keys `beside` may."""
+    if name in functions and key in _names(functions[name]):
+        cure = f"arguments go inside: `{name}: {{{key}: ...}}`"
+    elif key in known:
         cure = "give each its own line, starting with `-`" if kind == "layer" else "keep one"
         return Mistake(f"`{name}` and `{key}` stand where one {kind} should", key, help=cure)
-    if key in _names(functions[name]):
-        cure = f"arguments go inside: `{name}: {{{key}: ...}}`"
     else:
-        cure = did_you_mean(key, ["repeat"] * (kind == "layer")) or "remove it"
+        meant = {"name": "as", "input": "from", "inputs": "from"}.get(key, key)
+        cure = did_you_mean(meant, beside) or f"if it is an argument, put it inside `{name}`"
     return Mistake(f"`{key}` cannot stand beside `{name}`", key, help=cure)

@@ -15,6 +15,8 @@ MOST_BYTES = 1_000_000
 MOST_VALUES = 100_000  # counted after aliases are expanded
 MOST_DEPTH = 50
 
+_QUOTE_CURE = "inside `{}` or `[]`, put quotes around a formula that has a comma or a `[`"
+
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
@@ -117,9 +119,20 @@ def _syntax_problem(error: yaml.MarkedYAMLError, file: str) -> Problem:
         cure = "this line has a tab; YAML takes only spaces"
     elif place.text.startswith("---"):
         return Problem("a config is one YAML document", place, help="remove this `---`")
+    elif re.search(r"[{\[].*\w(\([^)]*)?\[", place.text[: place.column]):
+        cure = _QUOTE_CURE
     else:
         cure = "check the indentation, the brackets, and that a space follows each colon"
     return Problem(f"this is not valid YAML: {error.problem}", place, context, cure)
+
+
+def _unclosed(child: Any) -> yaml.ScalarNode | None:
+    """The value in a key's pair, or in a list's `key: value`, if it leaves a bracket open."""
+    if isinstance(child, yaml.MappingNode) and child.value:
+        child = child.value[-1]
+    value = child[1] if isinstance(child, tuple) else None
+    is_plain = isinstance(value, yaml.ScalarNode) and value.style is None
+    return value if value and is_plain and value.value.count("(") > value.value.count(")") else None
 
 
 def _place(file: str, start: Any, end: Any) -> Place:
@@ -152,7 +165,8 @@ class _Converter:
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, location)
         if isinstance(node, yaml.SequenceNode):
-            return [self.convert(item, (*location, i)) for i, item in enumerate(node.value)]
+            items = self.rejoined(node.value) if node.flow_style else node.value
+            return [self.convert(item, (*location, i)) for i, item in enumerate(items)]
         assert isinstance(node, yaml.ScalarNode)
         return self.scalar(node)
 
@@ -178,7 +192,8 @@ class _Converter:
 
     def entries(self, node: yaml.MappingNode, depth: int) -> list[tuple[yaml.Node, yaml.Node]]:
         """Its own keys and values, then those that `<<` merges in and that it does not replace."""
-        own = [(key, value) for key, value in node.value if key.value != "<<"]
+        pairs = self.rejoined(node.value) if node.flow_style else node.value
+        own = [(key, value) for key, value in pairs if key.value != "<<"]
         merged = [(key, value) for key, value in node.value if key.value == "<<"]
         for key, value in merged:
             for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
@@ -194,6 +209,20 @@ class _Converter:
                     if str(pair[0].value) not in taken
                 ]
         return own
+
+    def rejoined(self, children: list[Any]) -> list[Any]:
+        """Inside `{}` and `[]` a comma ends a value. Report and mend a formula that one has cut."""
+        kept: list[Any] = []
+        for child in children:
+            piece = child[0] if isinstance(child, tuple) and not child[1].value else child
+            cut = _unclosed(kept[-1]) if kept else None
+            if cut and isinstance(piece, yaml.ScalarNode):
+                problem = Problem("YAML cuts this at its comma", self.place(cut), help=_QUOTE_CURE)
+                self.document.problems.append(problem)
+                cut.value += f", {piece.value}"
+            else:
+                kept.append(child)
+        return kept
 
     def scalar(self, node: yaml.ScalarNode) -> Any:
         text: str = node.value

@@ -2,54 +2,77 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
-from netcli.errors import InputError, Place, input_error
+from netcli.errors import InputError, Place, Problem, input_error
+from netcli.nn import LAYERS
+from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec
 from netcli.spec.data import Source, parse_source
 from netcli.spec.document import Document, parse_document, read_document
+from netcli.spec.items import Apply, Architecture
 from netcli.spec.overrides import apply_override
 from netcli.spec.problems import problems_of
+from netcli.spec.written import Written
 
 Parsed = TypeVar("Parsed")
 
 
 @dataclass(frozen=True)
 class Config:
-    """A spec, and the document that tells where each part of it was written."""
+    """A spec, its model, and the document that tells where each part of them was written."""
 
     spec: Spec
+    architecture: Architecture
     document: Document
+
+    @staticmethod
+    def of(document: Document) -> "Config":
+        architecture, problems = read_architecture(Written.of(document))
+        return Config(_validated(Spec.model_validate, document, problems), architecture, document)
 
     def rooted_at(self, root: Path) -> "Config":
         data = self.spec.data.model_copy(update={"root": root.resolve()})
-        return Config(self.spec.model_copy(update={"data": data}), self.document)
+        return replace(self, spec=self.spec.model_copy(update={"data": data}))
 
     def resolved(self) -> dict[str, Any]:
         """As plain values, with its defaults written out. It means the same from any folder."""
-        return self.spec.model_dump(mode="json")
+        resolved = self.spec.model_dump(mode="json")
+        items = iter(self.architecture.model)
+        for number, entry in enumerate(resolved["model"]):
+            keys = entry if isinstance(entry, dict) else {}
+            item, *_ = islice(items, keys.get("repeat", 1))
+            if isinstance(item.action, Apply) and item.kind in LAYERS:
+                arguments = to_jsonable_python(item.action.call.arguments)
+                resolved["model"][number] = keys | {item.kind: arguments} if arguments else entry
+        return resolved
 
 
 def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
     document = read_document(path)
     for assignment in overrides:
         apply_override(document, assignment)
-    spec = _validated(Spec.model_validate, document)
-    config = Config(spec, document).rooted_at(path.parent / spec.data.root)
+    config = Config.of(document)
+    config = config.rooted_at(path.parent / config.spec.data.root)
     if re.search("[\ud800-\udfff]", root := str(config.spec.data.root)):  # undecodable bytes
         cure = "rename the folder: checkpoints record where the data is"
         raise input_error(f"the name of the folder {root!r} is not text", help=cure)
+    if start := config.spec.train.init_from:
+        start = start.model_copy(update={"path": (path.parent / start.path).resolve()})
+        train = config.spec.train.model_copy(update={"init_from": start})
+        config = replace(config, spec=config.spec.model_copy(update={"train": train}))
     return config
 
 
 def restore_config(resolved: Any, file: Path) -> Config:
     """The inverse of `Config.resolved`, for a spec that was stored in `file`."""
-    document = Document(resolved, value_places={(): Place(str(file))})
-    return Config(_validated(Spec.model_validate, document), document)
+    return Config.of(Document(resolved, value_places={(): Place(str(file))}))
 
 
 def parse_source_argument(text: str) -> Source:
@@ -58,13 +81,15 @@ def parse_source_argument(text: str) -> Source:
     return _validated(parse_source, parse_document(text, "--data") if is_yaml else Document(text))
 
 
-def _validated(validate: Callable[[Any], Parsed], document: Document) -> Parsed:
-    problems = list(document.problems)
+def _validated(
+    validate: Callable[[Any], Parsed], document: Document, found: Sequence[Problem] = ()
+) -> Parsed:
+    problems = [*document.problems, *found]
     try:
         parsed = validate(document.value)
     except ValidationError as error:
         problems += problems_of(error, document)
     if problems:
         problems.sort(key=lambda p: (p.place.line, p.place.column) if p.place else (0, 0))
-        raise InputError(*problems)
+        raise InputError(*dict.fromkeys(problems))
     return parsed

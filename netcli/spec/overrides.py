@@ -6,12 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from netcli.errors import InputError, Place, input_error
-from netcli.nn import LAYERS, OPTIMIZERS
+from netcli.graph import registry
+from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
+from netcli.nn.rows import inputs_and_arguments
 from netcli.spec.calls import long_form
 from netcli.spec.document import Document, Location, Typed, parse_document
+from netcli.spec.templates import defaults_of
+from netcli.spec.written import Written
 
 _SEGMENT = r"""(?:"[^"]*"|'[^']*'|[^.="']+)"""
 _ASSIGNMENT = re.compile(rf"({_SEGMENT}(?:\.{_SEGMENT})*)=(.*)", re.DOTALL)
+_CALLS = {"optimizer": OPTIMIZERS, "schedule": SCHEDULES, "loss": LOSSES}
 _RIVALS = {("train", "epochs"): "steps", ("train", "steps"): "epochs"}
 
 
@@ -27,7 +32,7 @@ def apply_override(document: Document, assignment: str) -> None:
     for segment in re.finditer(_SEGMENT, parts[1]):
         place = replace(whole, column=segment.start() + 1, length=len(segment[0]))
         previous = holder.get(key) if isinstance(holder, dict) else holder[key]
-        holder[key] = opened = _opened(previous, location)
+        holder[key] = opened = _opened(previous, location, document)
         if not location:
             document.value = opened
         holder, key = opened, _key(opened, segment[0].strip("\"'"), place)
@@ -61,18 +66,30 @@ def _parse_value(text: str, place: Place) -> Document:
     )
 
 
-def _opened(value: Any, location: Location) -> dict[str, Any] | list[Any]:
+def _opened(value: Any, location: Location, document: Document) -> dict[str, Any] | list[Any]:
     """`value` as something to reach into, with any short form written out."""
     match location:
-        case ("model", int(), str(name)) if name in LAYERS:
-            value = long_form(LAYERS[name], value)
-        case ("train", "optimizer", str(name)) if name in OPTIMIZERS:
-            value = long_form(OPTIMIZERS[name], value)
-        case ("model", int()) | ("train", "optimizer") if isinstance(value, str):
-            value = {value: None}
-        case ("data", "train" | "validation" | "test") if isinstance(value, str):
-            value = {"path": value}
+        case ("data", "train" | "validation" | "test") | ("train", "init_from"):
+            value = {"path": value} if isinstance(value, str) else value
+        case ("model" | "blocks" | "networks", *_, int()) | (*_, "optimizer" | "schedule" | "loss"):
+            value = {value: None} if isinstance(value, str) else value
+        case ("model" | "blocks" | "networks", *_, int(), str(name)) if not isinstance(value, dict):
+            value = _long_item(name, value, document)
+        case (*_, str(key), str(name)) if name in _CALLS.get(key, ()):
+            value = long_form(_CALLS[key][name], value)
     return copy.copy(value) if isinstance(value, dict | list) else {}
+
+
+def _long_item(name: str, value: Any, document: Document) -> Any:
+    if block := Written.of(document).get("blocks").entries.get(name):
+        firsts = list(defaults_of(block))
+    elif name in LAYERS:
+        return long_form(LAYERS[name], value)
+    elif name in registry:
+        firsts = [each.name for each in inputs_and_arguments(registry[name], 1)[1]]
+    else:
+        return value
+    return {firsts[0]: value} if firsts and value is not None else value
 
 
 def _key(holder: dict[str, Any] | list[Any], segment: str, place: Place) -> str | int:

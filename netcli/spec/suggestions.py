@@ -5,9 +5,10 @@ from collections.abc import Collection
 from netcli.errors import did_you_mean
 from netcli.nn import OPTIMIZERS
 from netcli.spec.calls import parameters_of
-from netcli.spec.config import Spec, TrainSpec
+from netcli.spec.config import Spec
 from netcli.spec.data import DataSpec, FileSource
 from netcli.spec.section import Section
+from netcli.spec.train import TrainSpec
 
 # What other trainers call the same things.
 _OUR_NAMES = {
@@ -22,6 +23,14 @@ _OUR_NAMES = {
     "eps": "epsilon",
     "patience": "early_stopping",
     "label": "target",
+    "num_heads": "heads",
+    "num_layers": "layers",
+    "hidden_size": "units",
+    "return_sequences": "sequence",
+    "scheduler": "schedule",
+    "warmup_steps": "warmup",
+    "max_grad_norm": "clip_norm",
+    "gradient_accumulation": "accumulate",
 }
 
 

@@ -1,6 +1,7 @@
 """The npz checkpoint, which every later release must open. See `docs/checkpoints.md`."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, Validat
 
 from netcli import __version__
 from netcli.archives import Archive
-from netcli.datasets import ClassTarget, Encoding
+from netcli.datasets import Encoding, upgraded_encoding
 from netcli.errors import Place, input_error
 from netcli.graph import Array
 from netcli.spec import Config, restore_config
@@ -17,7 +18,7 @@ from netcli.spec import Config, restore_config
 CHECKPOINT = Archive(
     "checkpoint",
     "meta",
-    version=1,
+    version=2,
     cure="give a run folder, or the best.npz or last.npz that `netcli train` wrote there",
 )
 
@@ -48,13 +49,13 @@ class Checkpoint:
     epoch: int
 
     def write(self, path: Path) -> None:
-        target = self.encoding.target
+        targets = self.encoding.targets
         meta = _Meta(
             format_version=CHECKPOINT.version,
             netcli_version=__version__,
             spec=self.config.resolved(),
             encoders=self.encoding,
-            classes=target.classes if isinstance(target, ClassTarget) else None,
+            classes=getattr(targets[0], "classes", None) if len(targets) == 1 else None,
             data_fingerprint=self.fingerprint,
             root_from_here=os.path.relpath(self.config.spec.data.root, path.parent.resolve()),
             batch_size=self.batch_size,
@@ -66,6 +67,9 @@ class Checkpoint:
     @staticmethod
     def read(path: Path) -> "Checkpoint":
         header, arrays = CHECKPOINT.read(path)
+        if header["format_version"] == 1:
+            with suppress(KeyError, TypeError, ValueError, AttributeError):  # reported just below
+                header["encoders"] = upgraded_encoding(header["encoders"])
         try:
             meta = _Meta.model_validate(header)
         except ValidationError as error:

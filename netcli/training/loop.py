@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netcli.training.checkpoint import Checkpoint
-from netcli.training.metrics import HIGHER_IS_BETTER, Metrics
+from netcli.training.monitoring import Metrics, numbers_in
 from netcli.training.run_folder import RunFolder
 from netcli.training.scoring import Score
 from netcli.training.trainer import Trainer
@@ -44,8 +44,8 @@ class Loop:
     def __init__(self, trainer: Trainer, folder: RunFolder) -> None:
         self.trainer, self.folder = trainer, folder
         self.settings = trainer.project.config.spec.train
-        self.steps = self.settings.total_steps(trainer.steps_in_epoch)
-        self.epochs = math.ceil(self.steps / trainer.steps_in_epoch)
+        self.steps = self.settings.total_steps(trainer.pacing.steps_in_epoch)
+        self.epochs = math.ceil(self.steps / trainer.pacing.steps_in_epoch)
         self.best: Epoch | None = None
         self._steps_in_call = 1
 
@@ -61,10 +61,11 @@ class Loop:
         for number in range(1, self.epochs + 1):
             start, first = time.perf_counter(), trainer.steps_done
             trainer.start_epoch(number)
-            yield from self._train_until(min(self.steps, number * trainer.steps_in_epoch))
+            yield from self._train_until(min(self.steps, number * trainer.pacing.steps_in_epoch))
             loss = trainer.loss_total / (trainer.steps_done - first)
             validation = self._validate()
             epoch = Epoch(number, trainer.steps_done, loss, validation, time.perf_counter() - start)
+            self._review_rate(epoch)
             if self.best is None or self._beats(epoch, self.best):
                 self.best = epoch
             self._save(epoch)
@@ -95,18 +96,20 @@ class Loop:
         for name, array in trainer.state.items():
             if not np.isfinite(array).all():
                 raise Diverged(f"{name} was no longer finite after step {trainer.steps_done:,}")
-        return (
-            trainer.scorer.score(trainer.arrays, split).metrics if trainer.scorer and split else {}
-        )
+        return trainer.scorer.measure(trainer.state, split) if trainer.scorer and split else {}
+
+    def _review_rate(self, epoch: Epoch) -> None:
+        """With no validation rows, a plateau is one of the training loss."""
+        project = self.trainer.project
+        if (schedule := project.training.schedule) and schedule.review:
+            badness = project.monitor.badness(epoch.validation) if epoch.validation else epoch.loss
+            schedule.review(self.trainer.arrays, badness)
 
     def _beats(self, epoch: Epoch, best: Epoch) -> bool:
-        """With no validation rows, the best is the last."""
-        if not epoch.validation:
+        if not (project := self.trainer.project).has_a_best:
             return True
-        new, old = (each.validation[self.settings.monitor] for each in (epoch, best))
-        return math.isnan(old) or (
-            new > old if self.settings.monitor in HIGHER_IS_BETTER else new < old
-        )
+        new, old = (project.monitor.badness(each.validation) for each in (epoch, best))
+        return math.isnan(old) or new < old
 
     def _save(self, epoch: Epoch) -> None:
         project = self.trainer.project
@@ -115,10 +118,12 @@ class Loop:
             project.config,
             project.dataset.encoding,
             project.dataset.fingerprint,
-            project.training.order_shape[1],
+            self.trainer.pacing.batch_size,
             epoch.steps,
             epoch.number,
         )
         row = {"epoch": epoch.number, "step": epoch.steps, "train_loss": epoch.loss}
-        row |= {f"validation_{name}": value for name, value in epoch.validation.items()}
+        row |= {f"validation_{name}": x for name, x in numbers_in(epoch.validation).items()}
+        if project.training.schedule:
+            row["lr"] = self.trainer.rate
         self.folder.record(row, checkpoint, is_best=epoch is self.best)

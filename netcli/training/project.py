@@ -7,10 +7,13 @@ from netcli.backends import variables_of
 from netcli.backends.cpu.products import TARGET
 from netcli.compiler import make_plan
 from netcli.datasets import Dataset, Split, load_dataset
-from netcli.errors import input_error, listed
-from netcli.model import Model, Training, output_warnings
+from netcli.model import Model, Training
+from netcli.model.batch import fields_of
+from netcli.model.cautions import about_model
 from netcli.spec import Config
-from netcli.training.metrics import metric_names
+from netcli.spec.formula import Formula
+from netcli.training.monitoring import Monitor
+from netcli.training.starting import FirstWeights, first_weights
 
 
 @dataclass(frozen=True)
@@ -19,14 +22,22 @@ class Project:
     dataset: Dataset
     model: Model
     training: Training
+    monitor: Monitor
+    start: FirstWeights
 
     @staticmethod
     def load(config: Config) -> "Project":
         locate = functools.partial(config.document.place, "data")
-        dataset = load_dataset(config.spec.data, config.spec.seed, locate)
-        _check_monitor(config, dataset)
+        losses = config.architecture.phase_losses or [config.architecture.loss]
+        needs_target = not all(isinstance(loss, Formula) for loss in losses)
+        dataset = load_dataset(config.spec.data, config.spec.seed, locate, needs_target)
         model = Model(config, dataset.encoding)
-        return Project(config, dataset, model, model.training(dataset.train))
+        training = model.training(dataset.train)
+        if config.architecture.generate:  # so that a mistake there shows before training
+            model.sampling(training.pacing.batch_size)
+        predictions, targets = training.objective.predictions, len(dataset.encoding.targets)
+        monitor = Monitor.of(config, predictions, targets)
+        return Project(config, dataset, model, training, monitor, first_weights(training))
 
     @property
     def held_out(self) -> dict[str, Split]:
@@ -34,11 +45,20 @@ class Project:
         return {name: split for name, split in splits.items() if split}
 
     @property
+    def has_a_best(self) -> bool:
+        """Rival phases have no score in common, so there the best epoch is the last."""
+        return bool(self.dataset.validation) and not self.config.spec.train.phases
+
+    @property
+    def summary(self) -> list[tuple[str, str]]:
+        return self.dataset.summary + [("start", self.start.summary)] * bool(self.start.summary)
+
+    @property
     def warnings(self) -> list[str]:
-        target, last = self.dataset.encoding.target, self.training.layers[-1]
-        warnings = self.dataset.warnings + output_warnings(target, last)
-        if self.config.spec.train.early_stopping and not self.dataset.validation:
-            warnings.append("early_stopping does nothing without validation rows")
+        warnings = [*self.dataset.warnings, *about_model(self.training), *self.start.warnings]
+        if self.config.spec.train.early_stopping and not self.has_a_best:
+            why = "with phases" if self.dataset.validation else "without validation rows"
+            warnings.append(f"early_stopping does nothing {why}")
         return warnings
 
     def memory(self) -> dict[str, int]:
@@ -49,18 +69,9 @@ class Project:
             if not node.attributes["name"].startswith("data/")
         ]
         splits = [self.dataset.train, *self.held_out.values()]
+        arrays = {id(x.values): x.values for split in splits for x in fields_of(split).values()}
         return {
-            "data": sum(split.inputs.nbytes + split.targets.nbytes for split in splits),
+            "data": sum(array.nbytes for array in arrays.values()),
             "state": sum(node.nbytes for node in state),
             "step": make_plan(self.training.program, TARGET).arena.size,
         }
-
-
-def _check_monitor(config: Config, dataset: Dataset) -> None:
-    monitor, target = config.spec.train.monitor, dataset.encoding.target
-    if monitor not in (names := metric_names(target)):
-        raise input_error(
-            f"there is no {monitor} to monitor for the target {target.name}",
-            config.document.place("train", "monitor"),
-            help=f"choose {listed(names, 'or')}",
-        )

@@ -66,7 +66,7 @@ class RunFolder:
             if is_best:
                 checkpoint.write(self.best)
             checkpoint.write(self.path / "last.npz")
-            with (self.path / "metrics.csv").open("a", newline="") as file:
+            with (self.path / "metrics.csv").open("a", encoding="utf-8", newline="") as file:
                 writer = csv.DictWriter(file, list(row), lineterminator="\n")
                 if file.tell() == 0:
                     writer.writeheader()

@@ -1,13 +1,25 @@
 """Running a model over a split."""
 
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from netcli.backends import Arrays, Executable
-from netcli.datasets import Encoding, Split
-from netcli.graph import Array
-from netcli.training.metrics import Metrics, baseline, measure
+from netcli.backends.reference.backend import Interpreter
+from netcli.datasets import Split, Target
+from netcli.errors import listed
+from netcli.graph import Array, Node, Program, float_default, variable
+from netcli.model import Model, Prediction, Scoring
+from netcli.model.batch import batch_arrays
+from netcli.training.faults import reporting_bad_indices
+from netcli.training.metrics import Tally, baseline_outputs
+from netcli.training.monitoring import Metrics, metric_names
+
+BASELINE_BLOCK = 2**20  # outputs at a time
 
 
 @dataclass(frozen=True)
@@ -15,32 +27,111 @@ class Score:
     rows: int
     metrics: Metrics
     baseline: Metrics
+    guess: str  # what the baseline predicts
+    targets: Sequence[Target]
+
+    @property
+    def confusions(self) -> Iterator[tuple[str, Sequence[str], list[Any]]]:
+        """Each confusion matrix, after its target's name, if there are several, and classes."""
+        for target in self.targets:
+            name = target.name if len(self.targets) > 1 else ""
+            metrics = self.metrics.get(name, {}) if name else self.metrics
+            if target.kind != "number" and "confusion_matrix" in metrics:
+                yield name, target.classes, metrics["confusion_matrix"]
 
 
 @dataclass(frozen=True)
 class Scorer:
+    model: Model
+    scoring: Scoring
     executable: Executable
-    batch_size: int
-    encoding: Encoding
 
     def score(self, weights: Arrays, split: Split) -> Score:
-        """The last batch is padded, and its padding dropped, so the batch size changes nothing."""
-        batches = []
-        for start in range(0, len(split), self.batch_size):
-            batch = {
-                "batch/inputs": self._batch(split.inputs, start),
-                "batch/targets": self._batch(split.targets, start),
-            }
-            batches.append(self.executable.run({**weights, **batch}))
-        outputs, losses = (
-            np.concatenate(parts)[: len(split)] for parts in zip(*batches, strict=True)
-        )
-        target = self.encoding.target
-        metrics = measure(target, outputs, losses, split.targets)
-        return Score(len(split), metrics, baseline(target, split.targets))
+        guesses = {
+            "mean" if each.target.kind == "number" else "class frequencies": None
+            for each in self.scoring.objective.predictions
+        }
+        guess = f"the training rows' {listed(guesses)}" if guesses else ""
+        guess = "the last known value" if split.latest else guess
+        metrics, targets = self.measure(weights, split), self.model.encoding.targets
+        return Score(len(split), metrics, self.baseline(split), guess, targets)
 
-    def _batch(self, array: Array, start: int) -> Array:
-        rows = array[start : start + self.batch_size]
-        if missing := self.batch_size - len(rows):
-            return np.concatenate([rows, np.zeros((missing, *rows.shape[1:]), rows.dtype)])
-        return rows
+    def measure(self, weights: Arrays, split: Split) -> Metrics:
+        objective, own = self.scoring.objective, self.scoring.own_losses
+        tallies, losses = self._tallies(), defaultdict[Node, list[Array]](list)
+        for found, targets in self._batches(weights, split):
+            for node in dict.fromkeys([*objective.losses, *own]):
+                losses[node].append(found[node])
+            for each, tally in zip(objective.predictions, tallies, strict=True):
+                tally.add(found[each.output], each.expected(targets[each.target.name]))
+        means = {
+            x: float(np.concatenate(rows).mean(dtype=np.float64)) for x, rows in losses.items()
+        }
+        phases = [means[node] for node in objective.losses]
+        return self._gathered(phases, [means[node] for node in own], tallies)
+
+    def baseline(self, split: Split) -> Metrics:
+        """Under a formula, it has no loss."""
+        objective, tallies = self.scoring.objective, self._tallies()
+        pairs = list(zip(objective.predictions, tallies, strict=True))
+        own = [_baseline_loss(each, split, tally) for each, tally in pairs]
+        total = sum(each.weight * loss for (each, _), loss in zip(pairs, own, strict=True))
+        phases = [total] if objective.is_named else [math.nan] * len(objective.losses)
+        return self._gathered(phases, own, tallies)
+
+    def _batches(
+        self, weights: Arrays, split: Split
+    ) -> Iterator[tuple[dict[Node, Array], dict[str, Array]]]:
+        """The rows that fill out the last batch are dropped, so its size changes nothing."""
+        size, seed = self.scoring.batch_size, np.array(self.model.config.spec.seed, np.int64)
+        for start in range(0, len(split), size):
+            batch, real = batch_arrays(split, start, size), len(split) - start
+            with reporting_bad_indices(self.scoring.program):
+                results = self.executable.run({**weights, **batch, "settings/seed": seed})
+            found = {x: rows[:real] for x, rows in zip(self.scoring.wanted, results, strict=True)}
+            yield found, {name: batch[f"batch/targets/{name}"][:real] for name in split.targets}
+
+    def _tallies(self) -> list[Tally]:
+        settings, predictions = self.model.config.spec.train, self.scoring.objective.predictions
+        return [Tally(each.target, metric_names(settings, each.target)) for each in predictions]
+
+    def _gathered(self, phases: list[float], own: list[float], tallies: list[Tally]) -> Metrics:
+        """With several targets, metrics nest by target."""
+        metrics: dict[str, Any] = {"loss": sum(phases)}
+        if len(phases) > 1:
+            metrics |= {f"phase_{number}_loss": loss for number, loss in enumerate(phases, 1)}
+        if len(self.model.encoding.targets) == 1:
+            return metrics | (tallies[0].result() if tallies else {})
+        for each, loss, tally in zip(self.scoring.objective.predictions, own, tallies, strict=True):
+            metrics[each.target.name] = {"loss": loss} | tally.result()
+        return metrics
+
+
+def _baseline_loss(prediction: Prediction, split: Split, tally: Tally) -> float:
+    """Also adds the baseline's outputs to `tally`."""
+    target, shape, total = prediction.target, prediction.output.shape[1:], 0.0
+    block = max(1, BASELINE_BLOCK // math.prod(shape))
+    for rows in np.split(split.positions, range(block, len(split), block)):
+        outputs = np.full((len(rows), *shape), baseline_outputs(target, shape[-1]))
+        if target.name in split.latest:
+            outputs = _repeating(prediction, outputs, split.latest[target.name].at(rows))
+        expected = prediction.expected(split.targets[target.name].at(rows))
+        tally.add(outputs, expected)
+        total += _row_losses(prediction, {"outputs": outputs, "expected": expected}).sum()
+    return float(total / len(split))
+
+
+def _repeating(prediction: Prediction, usual: Array, latest: Array) -> Array:
+    """Outputs that predict the `latest` value: a class as just more likely than all the others."""
+    if prediction.target.kind == "number":
+        return np.full(usual.shape, latest, np.float64)
+    if prediction.loss.is_binary:
+        return np.full(usual.shape, 2.0 * latest.reshape(usual.shape) - 1)
+    return np.asarray(np.log(np.exp(usual) + (latest[..., None] == np.arange(usual.shape[-1]))))
+
+
+def _row_losses(prediction: Prediction, arrays: Mapping[str, Array]) -> Array:
+    outputs, expected = (variable(name, x.shape, x.dtype) for name, x in arrays.items())
+    with float_default(np.float64):
+        program = Program([prediction.row_losses(outputs, expected)]).stabilised()
+    return Interpreter(program).run({n: np.ascontiguousarray(x) for n, x in arrays.items()})[0]

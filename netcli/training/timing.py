@@ -37,14 +37,14 @@ def step_seconds(trainer: Trainer, duration: float) -> float:
 def layer_shares(trainer: Trainer, step: float) -> list[Share]:
     """The time of a `step`, divided as among its kernels when each is timed alone."""
     profiles = [trainer.step.profile(trainer.arrays) for _ in range(FEWEST_SAMPLES)]
+    names = dict.fromkeys(["batch", *(x.name for x in trainer.project.training.layers), "loss"])
     seconds: dict[str, float] = defaultdict(float)
     operations: dict[str, int] = defaultdict(int)
     for costs in zip(*profiles, strict=True):
-        layer = costs[0].origin.layer or "loss"
+        layer = name if (name := costs[0].origin.layer) in names else "loss"
         seconds[layer] += statistics.median(cost.seconds for cost in costs)
         operations[layer] += costs[0].operations
     scale = step / (sum(seconds.values()) or 1)
-    names = ["batch", *(layer.name for layer in trainer.project.training.layers), "loss"]
     return [
         Share(name, seconds[name] * scale, operations[name]) for name in names if name in seconds
     ]

@@ -6,6 +6,10 @@ import numpy as np
 
 from netcli.backends import Backend
 from netcli.graph import Array
+from netcli.model.batch import fields_of
+from netcli.model.step import LOSS, RATE, SEED
+from netcli.model.updating import base_rate
+from netcli.training.faults import reporting_bad_indices
 from netcli.training.project import Project
 from netcli.training.scoring import Scorer
 
@@ -16,25 +20,23 @@ class Trainer:
     def __init__(self, project: Project, backend: Backend, scores: bool = True) -> None:
         """With `scores`, the scoring pass is compiled alongside the step."""
         self.project = project
-        training, dataset = project.training, project.dataset
-        self.steps_in_epoch, batch_size = training.order_shape
-        programs = [training.program]
-        if scores and project.held_out:
-            programs.append(project.model.scoring(dataset.train, batch_size).program)
+        model, training, rows = project.model, project.training, project.dataset.train
+        self.pacing = training.pacing
+        scorings = (
+            [model.scoring(rows, self.pacing.batch_size)] if scores and project.held_out else []
+        )
         start = time.perf_counter()
-        self.step, *scoring = backend.compile(programs)
+        self.step, *rest = backend.compile([training.program, *(x.program for x in scorings)])
         self.compile_seconds = time.perf_counter() - start
-        self.scorer = Scorer(scoring[0], batch_size, dataset.encoding) if scoring else None
+        self.scorer = Scorer(model, scorings[0], rest[0]) if scorings else None
 
         seed = project.config.spec.seed
-        initial: dict[str, Array] = training.ledger.initial_arrays(seed) | {
-            "progress/steps": np.zeros((), np.int64),
-            "progress/loss": np.zeros((), np.float64),
-            "settings/seed": np.array(seed, np.int64),
-            "data/order": np.zeros(training.order_shape, np.int32),
-        }
+        counters = LOSS, RATE, SEED, self.pacing.order, training.forward.scope.steps_done
+        initial = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
+        initial["settings/seed"][...] = seed
+        initial |= training.ledger.initial_arrays(seed) | project.start.arrays
         self.arrays = {name: backend.store(array) for name, array in initial.items()}
-        self.arrays |= {"data/inputs": dataset.train.inputs, "data/targets": dataset.train.targets}
+        self.arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
 
     @property
     def steps_done(self) -> int:
@@ -46,20 +48,33 @@ class Trainer:
         return float(self.arrays["progress/loss"])
 
     @property
+    def rate(self) -> float:
+        """The learning rate of the latest step, under a schedule."""
+        return base_rate(self.project.config.spec.train.optimizer) * float(
+            self.arrays["progress/rate"]
+        )
+
+    @property
     def state(self) -> dict[str, Array]:
-        """The weights and the optimizer's state."""
+        """The weights to use, which under `train.ema` are the averages, and all else to keep."""
         kept = ("weights/", "optimizer/")
-        return {name: array for name, array in self.arrays.items() if name.startswith(kept)}
+        state = {name: array for name, array in self.arrays.items() if name.startswith(kept)}
+        for pair in self.project.training.averages.items():
+            weight, average = (node.attributes["name"] for node in pair)
+            state[average.removesuffix("average") + "unaveraged"] = state[weight]
+            state[weight] = state.pop(average)
+        return state
 
     def start_epoch(self, epoch: int) -> None:
         """Shuffle the rows. The last batch is topped up from the start of the order."""
         random = np.random.default_rng([self.project.config.spec.seed, SHUFFLE_STREAM, epoch])
-        order = self.arrays["data/order"]
-        order[...] = np.resize(random.permutation(len(self.project.dataset.train)), order.shape)
+        for order in self.arrays["data/order"].reshape(self.pacing.draws, -1):
+            order[...] = np.resize(self.project.dataset.train.shuffled(random), order.shape)
         self.arrays["progress/loss"][...] = 0
 
     def run(self, steps: int) -> float:
         """Take some steps, and return the seconds that they took."""
         start = time.perf_counter()
-        self.step.run(self.arrays, steps)
+        with reporting_bad_indices(self.project.training.program):
+            self.step.run(self.arrays, steps)
         return time.perf_counter() - start

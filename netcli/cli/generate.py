@@ -1,0 +1,131 @@
+"""`netcli generate`."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+from click.core import ParameterSource
+
+from netcli.cli import options
+from netcli.cli.printing import print_json
+from netcli.errors import counted, input_error
+
+if TYPE_CHECKING:
+    from netcli.graph import Array
+
+FOR_TEXT, FOR_IMAGES = ("prompt", "length", "temperature", "top_k"), ("count", "shape")
+SMALLEST_TILE = 56  # pixels; smaller images are enlarged by a whole factor
+
+
+@click.command(epilog='Example: netcli generate runs/gpt --prompt "ROMEO:" --temperature 0.8')
+@click.argument("checkpoint", type=click.Path(path_type=Path))
+@click.option("--prompt", default="", metavar="TEXT", help="The text to go on from.")
+@click.option(
+    "--length", type=click.IntRange(1, 10**7), default=500, show_default=True, help="In tokens."
+)
+@click.option(
+    "--temperature",
+    type=click.FloatRange(0, 1000),
+    default=1.0,
+    show_default=True,
+    help="Lower is more cautious; 0 always takes the likeliest token.",
+)
+@click.option(
+    "--top-k", type=click.IntRange(min=1), metavar="K", help="Draw among the K likeliest."
+)
+@click.option(
+    "--count", type=click.IntRange(1, 10_000), default=64, show_default=True, help="Of images."
+)
+@click.option(
+    "--shape",
+    type=options.SHAPE,
+    help="Height, width and any channels. By default the output's own shape, or a square.",
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 10**18), default=0, show_default=True, help="Of the draws."
+)
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Where to save: by default text is printed, and images go to samples.png. "
+    "FILE.npy keeps the numbers.",
+)
+@options.computes
+@options.plugins
+@options.as_json
+def generate(
+    checkpoint: Path,
+    prompt: str,
+    length: int,
+    temperature: float,
+    top_k: int | None,
+    count: int,
+    shape: tuple[int, ...] | None,
+    seed: int,
+    out: Path | None,
+    threads: int | None,
+    device: str,
+    as_json: bool,
+) -> None:
+    """Sample text from a language model, or a grid of images from a generative one."""
+    from netcli.backends import load_backend
+    from netcli.training import generation
+    from netcli.training.trained import Trained
+
+    trained, backend = Trained.read(checkpoint), load_backend(device, threads)
+    text = trained.model.encoding.text
+    if math.isnan(temperature):
+        raise click.BadParameter("nan is not a number", param_hint="--temperature")
+    for name in FOR_IMAGES if text else FOR_TEXT:
+        if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
+            kind = "is a language model" if text else "is not a language model"
+            raise input_error(f"--{name.replace('_', '-')} does not apply: {checkpoint} {kind}")
+    if text:
+        written = generation.continued(trained, backend, prompt, length, temperature, top_k, seed)
+        if out:
+            out.write_text(written, "utf-8")
+        result, words = {"text": written}, f"Saved to {out}." if out else written
+    else:
+        out = out or Path("samples.png")
+        _save(generation.samples(trained, backend, count, seed), shape, out)
+        result, words = {"file": str(out)}, f"Saved {counted(count, 'sample')} to {out}."
+    if as_json:
+        print_json(result)
+    else:
+        click.echo(words)
+
+
+def _save(samples: Array, shape: tuple[int, ...] | None, out: Path) -> None:
+    import numpy as np
+    from PIL import Image
+
+    from netcli.training.generation import image_shape
+
+    if out.suffix == ".npy":
+        np.save(out, samples)
+        return
+    grid = _grid(samples.reshape(-1, *image_shape(samples.shape[1:], shape)))
+    try:
+        Image.fromarray(grid.squeeze(-1) if grid.shape[-1] == 1 else grid).save(out)
+    except (ValueError, KeyError):
+        raise input_error(f"cannot save {out}", help="end its name in .png, .jpg or .npy") from None
+
+
+def _grid(images: Array) -> Array:
+    """Bytes, on grey. Values from 0 to 1 run from black to white, and others are fitted to that."""
+    import numpy as np
+
+    images = np.nan_to_num(images.astype(np.float64))
+    low, high = min(images.min(), 0), max(images.max(), 1)
+    zoom = max(1, SMALLEST_TILE // max(images.shape[1:3]))
+    tiles = ((images - low) / (high - low)).repeat(zoom, 1).repeat(zoom, 2)
+    columns = math.ceil(math.sqrt(len(tiles)))
+    tiles = np.pad(tiles, [(0, -len(tiles) % columns), (1, 1), (1, 1), (0, 0)], constant_values=0.5)
+    rows = tiles.reshape(-1, columns, *tiles.shape[1:]).swapaxes(1, 2)
+    return np.rint(255 * rows.reshape(-1, columns * tiles.shape[2], tiles.shape[3])).astype(
+        np.uint8
+    )

@@ -1,0 +1,73 @@
+"""A whole model's gradient, weight by weight."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from netcli import ops
+from netcli.backends import Backend
+from netcli.backends.reference.backend import Interpreter
+from netcli.gradcheck.check import Settings, Subject, worst
+from netcli.gradcheck.differences import Mismatch, compare
+from netcli.graph import Array, Node, Program, substitute, topological, variable
+
+ELEMENTS = 3  # of each weight, that are moved alone; two directions cover the rest
+# Among thousands of ReLUs, a step may cross a kink. A wrong gradient is wrong at every step.
+SHRINKAGES = (1, 0.1, 0.01)
+
+
+def check_weights(
+    losses: Sequence[Node],
+    inputs: Mapping[Node, Array],
+    weights: Sequence[Node],
+    backend: Backend,
+    settings: Settings,
+) -> Iterator[Mismatch]:
+    """The worst for each of `weights`. Everything is float64, and `inputs` holds them too."""
+    random = np.random.default_rng(settings.seed)
+    losses, held = _with_stops_held(losses, inputs)
+    subject = Subject(losses, {**inputs, **held}, list(weights), settings.order, random)
+    found = backend.compile([subject.program])[0].run(subject.arrays)
+    for weight, gradient in zip(weights, found[len(subject.outputs) :], strict=True):
+        name = weight.attributes["name"]
+        yield worst(
+            [
+                _along(subject, name, gradient, what, direction, settings)
+                for what, direction in _directions(gradient, random)
+            ]
+        )
+
+
+def _with_stops_held(
+    losses: Sequence[Node], inputs: Mapping[Node, Array]
+) -> tuple[list[Node], dict[Node, Array]]:
+    """What `stop_gradient` makes a constant must not move under the differences either."""
+    stops = [node for node in topological(losses) if node.op is ops.stop_gradient]
+    arrays = {node.attributes["name"]: array for node, array in inputs.items()}
+    values = Interpreter(Program(stops).stabilised()).run(arrays)
+    held = {x: variable(f"held {number}", x.shape, x.dtype) for number, x in enumerate(stops)}
+    return substitute(losses, held), dict(zip(held.values(), values, strict=True))
+
+
+def _directions(gradient: Array, random: "np.random.Generator") -> Iterator[tuple[str, Array]]:
+    """Each of length 1."""
+    for element in random.permutation(gradient.size)[:ELEMENTS]:
+        direction = np.zeros(gradient.shape)
+        direction.flat[element] = 1
+        yield f"at {list(map(int, np.unravel_index(element, gradient.shape)))}", direction
+    yield "along a random direction", random.choice([-1, 1], gradient.shape) / gradient.size**0.5
+    if 0 < (length := np.linalg.norm(gradient)) < np.inf:
+        yield "along itself", gradient / length
+
+
+def _along(
+    subject: Subject, name: str, gradient: Array, what: str, direction: Array, settings: Settings
+) -> Mismatch:
+    found, x, tried = float(np.sum(gradient * direction)), subject.arrays[name], []
+    for step in (settings.step * shrinkage for shrinkage in SHRINKAGES):
+        slope = subject.change(name, x - step * direction, x + step * direction) / (2 * step)
+        error = compare(what, np.array(found), np.array(slope), scale=1.0).error
+        tried.append(Mismatch(error, f"gradient {what}", None, found, slope))
+        if error <= settings.tolerance:
+            break
+    return min(tried, key=lambda mismatch: mismatch.error)

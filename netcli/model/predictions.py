@@ -1,0 +1,163 @@
+"""Which output predicts which target, and under what loss."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from netcli import ops
+from netcli.datasets import Encoding, Target
+from netcli.errors import Place, did_you_mean, input_error, listed
+from netcli.graph import Array, Node, Origin, Shape
+from netcli.model.layer import Layer
+from netcli.nn import Scope, losses
+from netcli.nn.heads import Head
+from netcli.nn.layers import InputShapeError
+from netcli.nn.layers.inputs import written
+from netcli.nn.losses import Loss
+from netcli.spec import Config
+from netcli.spec.calls import Call
+
+Rows = TypeVar("Rows", Node, Array)
+
+_USUAL = {
+    "classes": losses.cross_entropy,
+    "labels": losses.binary_cross_entropy,
+    "number": losses.mse,
+}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    target: Target
+    output: Node  # logits, or standardised numbers
+    loss: Loss
+    origin: Origin
+    weight: float = 1.0
+
+    def expected(self, targets: Rows) -> Rows:
+        """A model that gives one output for a whole sample of text predicts the token after it."""
+        is_last_only = len(_leading(self.target)) > self.output.ndim - 2
+        return targets[:, -1] if is_last_only else targets
+
+    def row_losses(self, output: Node, expected: Node, smoothing: float = 0.0) -> Node:
+        """The loss of each row, were the model to give `output`."""
+        if self.loss.is_binary and self.target.kind == "classes":
+            expected = expected[..., 1:] if expected.is_float else expected[..., None]
+            expected = ops.astype(expected, output.dtype)
+        if smoothing and self.target.kind != "number":
+            choices = 2 if self.loss.is_binary else output.shape[-1]
+            shares = expected if expected.is_float else ops.one_hot(expected, choices)
+            expected = (1 - smoothing) * shares + smoothing / choices
+        return ops.mean(ops.reshape(self.loss.measure(output, expected), (output.shape[0], -1)), 1)
+
+
+def _leading(target: Target) -> Shape:
+    """The axes of a row along which it is predicted again and again."""
+    return target.shape if target.kind == "classes" and not target.dense else target.shape[:-1]
+
+
+def _width(target: Target, loss: Loss) -> int:
+    if target.kind == "classes":
+        return 1 if loss.is_binary else len(target.classes)
+    return target.shape[-1]
+
+
+def suits(loss: Loss, target: Target) -> bool:
+    has_too_many = loss.is_binary and target.kind == "classes" and len(target.classes) != 2
+    return target.kind in loss.kinds and not has_too_many
+
+
+def loss_for(target: Target, named: Call | None, place: Place | None) -> Loss:
+    loss: Loss = named() if named else _USUAL[target.kind]()
+    if named and not suits(loss, target):
+        held = "numbers" if target.kind == "number" else f"{len(target.classes)} {target.kind}"
+        task = {"classes": "classification", "number": "regression"}[loss.kinds[0]]
+        other = "" if target.kind in loss.kinds else f", or set `data.task: {task}`"
+        message = (
+            f"the loss {named.name} does not suit the target {target.name}, which holds {held}"
+        )
+        raise input_error(message, place, help=f"remove `loss`{other}")
+    return loss
+
+
+def targets_of_head(head: Head, config: Config, encoding: Encoding, origin: Origin) -> list[Target]:
+    if not encoding.targets:
+        cure = "add `data.target`, or end the model with other layers"
+        raise input_error("`head` predicts a target, but there is none", origin.place, help=cure)
+    if head.target is None:
+        return list(encoding.targets)
+    known: dict[int | str | None, Target] = {target.name: target for target in encoding.targets}
+    columns = config.spec.data.target
+    known |= zip(
+        columns if isinstance(columns, tuple) else [columns], encoding.targets, strict=False
+    )
+    if head.target not in known:
+        names = [target.name for target in encoding.targets]
+        cure = (
+            did_you_mean(str(head.target), names) or f"write `head`, or name {listed(names, 'or')}"
+        )
+        raise input_error(f"there is no target `{head.target}`", origin.place, help=cure)
+    return [known[head.target]]
+
+
+def apply_head(
+    head: Head,
+    own_loss: Call | None,
+    config: Config,
+    targets: Sequence[Target],
+    scope: Scope,
+    x: Node,
+    table: Node | None,
+    origin: Origin,
+) -> tuple[Node, list[Prediction]]:
+    """The head's whole output, and each target's part of it."""
+    shared = config.architecture.loss
+    chosen = []
+    for target in targets:
+        named = own_loss or (
+            shared if isinstance(shared, Call) and suits(shared(), target) else None
+        )
+        chosen.append(loss_for(target, named, origin.place))
+    shapes = [_head_shape(target, loss, x) for target, loss in zip(targets, chosen, strict=True)]
+    widths = [math.prod(shape[x.ndim - 2 :]) for shape in shapes]
+    output = head.apply(scope, x, sum(widths), table)
+    parts = ops.split(output, widths, -1) if len(widths) > 1 else [output]
+    return output, [
+        Prediction(target, ops.reshape(part, (x.shape[0], *shape)), loss, origin, head.weight)
+        for target, loss, part, shape in zip(targets, chosen, parts, shapes, strict=True)
+    ]
+
+
+def _fitting_shapes(target: Target, loss: Loss) -> list[Shape]:
+    whole = (*_leading(target), _width(target, loss))
+    return [whole, whole[1:]] if target.kind == "classes" and len(whole) > 1 else [whole]
+
+
+def _head_shape(target: Target, loss: Loss, x: Node) -> Shape:
+    shapes = _fitting_shapes(target, loss)
+    if x.ndim == 2:
+        return shapes[-1]
+    if x.shape[1:-1] != shapes[0][:-1] or x.ndim < 2:
+        needed = ", ".join([*map(str, shapes[0][:-1]), "features"])
+        raise InputShapeError(f"({needed})", "put `flatten` or `global_average_pool` before it")
+    return shapes[0]
+
+
+def prediction_at_end(target: Target, loss: Loss, last: Layer, output: Node) -> Prediction:
+    """For a model with no head."""
+    if output.op is ops.sigmoid and loss.is_binary:
+        output = output.inputs[0]
+    shapes = _fitting_shapes(target, loss)
+    if output.ndim == 1 and shapes[-1] == (1,):
+        output = output[:, None]
+    if output.shape[1:] not in shapes:
+        meaning = "one number" if shapes[0] == (1,) else f"an output for each of its {target.kind}"
+        raise input_error(
+            f"{last.name} gives rows of shape {written(output.shape[1:])}, "
+            f"but the target {target.name} needs {written(shapes[0])}",
+            last.origin.place,
+            label="" if meaning.endswith("its number") else f"the model must end in {meaning}",
+            help="end the model with `head`" if output.ndim < 3 else "add `flatten`, then `head`",
+        )
+    return Prediction(target, output, loss, last.origin)

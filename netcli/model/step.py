@@ -1,0 +1,168 @@
+"""The training step, as one program: gather a batch, run forward and backward, and update."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from netcli import ops
+from netcli.compiler.reorder import reorder
+from netcli.datasets import Encoding, Split
+from netcli.graph import Node, Origin, Program, gradients, made_by, rewrite, uniform, variable
+from netcli.graph.loops import fresh_variable
+from netcli.model.batch import Batch
+from netcli.model.layer import Layer
+from netcli.model.network import Forward
+from netcli.model.objective import Objective, build_objective
+from netcli.model.sequencing import Changes, given, repeated, then
+from netcli.model.updating import Phase, averaged, base_rate, next_weights, phases_of
+from netcli.nn import Ledger, Scope, schedules
+from netcli.nn.schedules import Clock, Schedule
+from netcli.ops.gathering import gather
+from netcli.ops.random import mix
+from netcli.spec import Config
+
+LOSS = variable("progress/loss", (), np.float64)  # summed over steps
+RATE = variable("progress/rate", (), np.float64)  # the latest, under a schedule
+SEED = variable("settings/seed", (), np.int64)
+
+
+@dataclass(frozen=True)
+class Pacing:
+    """How an epoch's rows are dealt. Each of a step's `draws` goes through all of them."""
+
+    batch_size: int
+    accumulate: int
+    steps_in_epoch: int
+    draws: int  # the repeats of every phase
+
+    @staticmethod
+    def of(config: Config, rows: int) -> "Pacing":
+        settings = config.spec.train
+        batch_size = min(settings.batch_size, rows)
+        steps = math.ceil(rows / (batch_size * settings.accumulate))
+        draws = sum(phase.repeat for phase in settings.phases) or 1
+        return Pacing(batch_size, settings.accumulate, steps, draws)
+
+    @property
+    def order(self) -> Node:
+        """The positions of the rows of each batch."""
+        shape = self.draws * self.steps_in_epoch * self.accumulate, self.batch_size
+        return variable("data/order", shape, np.int32)
+
+
+@dataclass(frozen=True)
+class Training:
+    """Besides the ledger's state, it reads the variables above and the split's, `data/...`."""
+
+    program: Program
+    ledger: Ledger
+    forward: Forward
+    objective: Objective
+    phases: list[Phase]
+    pacing: Pacing
+    schedule: Schedule | None
+    averages: dict[Node, Node]  # by weight, under `train.ema`
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [layer for layer in self.forward.layers if not layer.is_reused]
+
+    @property
+    def parameters(self) -> int:
+        return sum(weight.size for weight in self.ledger.parameters)
+
+
+def build_step(config: Config, encoding: Encoding, split: Split) -> Training:
+    return _Step(config, encoding, split).build()
+
+
+class _Step:
+    """The model is built once, for a batch that two counters choose. Loops then count them."""
+
+    def __init__(self, config: Config, encoding: Encoding, split: Split) -> None:
+        self.config, self.settings = config, config.spec.train
+        self.scope = Scope(Ledger(), np.dtype(config.spec.dtype))
+        self.pacing = Pacing.of(config, len(split))
+        self.draw, self.part = (fresh_variable((), np.dtype(np.int64)) for _ in range(2))
+        batch = self._batch(encoding, split)
+        self.forward = Forward(config, encoding, self.scope.within("weights"), batch)
+        self.schedule = self._schedule()
+
+    def build(self) -> Training:
+        objective, steps_done = build_objective(self.forward), self.scope.steps_done
+        phases = phases_of(self.config, self.forward.layers, objective.losses)
+        if self.settings.phases:
+            changes = functools.reduce(then, self._in_turn(phases, objective.losses))
+        else:
+            changes = self._update(phases[0], objective.losses[0], self.scope.within("optimizer"))
+        averages: dict[Node, Node] = {}
+        if self.settings.ema:
+            weights = {x: new for x, new in changes.items() if _is_in_the_model(x)}
+            averages, moved = averaged(self.scope.within("optimizer"), weights, self.settings.ema)
+            changes |= moved
+        with made_by(Origin("loss")):
+            changes[steps_done] = steps_done + 1
+            if self.schedule:
+                changes[RATE] = ops.astype(self.schedule.factor, np.float64)
+        program, ledger = Program(updates=changes).stabilised(), self.scope.ledger
+        return Training(
+            program, ledger, self.forward, objective, phases, self.pacing, self.schedule, averages
+        )
+
+    def _batch(self, encoding: Encoding, split: Split) -> Batch:
+        pacing, steps_done = self.pacing, self.scope.steps_done
+        with made_by(Origin("batch")):
+            number, key, first = steps_done % pacing.steps_in_epoch, mix(SEED, steps_done), None
+            if self.settings.phases:
+                number, key = number + self.draw * pacing.steps_in_epoch, mix(key, self.draw)
+            if pacing.accumulate > 1:
+                number, first = (
+                    number * pacing.accumulate + self.part,
+                    self.part * pacing.batch_size,
+                )
+            rows = gather("batch", pacing.order, number)
+        return Batch.gathered(encoding, self.scope, split, rows, key, first)
+
+    def _schedule(self) -> Schedule | None:
+        settings, steps = self.settings, self.pacing.steps_in_epoch
+        if not settings.schedule and not settings.warmup:
+            return None
+        scope, rate = self.scope.within("optimizer/schedule"), base_rate(settings.optimizer)
+        clock = Clock(scope, settings.total_steps(steps), steps, rate, settings.warmup)
+        with made_by(Origin("loss")):
+            return schedules.scheduled(clock, settings.schedule or schedules.constant)
+
+    def _in_turn(self, phases: list[Phase], losses: list[Node]) -> list[Changes]:
+        """Each phase's repeats, with an optimizer that counts its own updates."""
+        results, first = [], 0
+        for number, (phase, rows) in enumerate(zip(phases, losses, strict=True), 1):
+            turn, scope = fresh_variable((), self.draw.dtype), self.scope
+            updates_done = scope.steps_done * phase.repeat + turn
+            scope = replace(scope.within(f"optimizer/phase_{number}"), steps_done=updates_done)
+            once = given(self._update(phase, rows, scope), {self.draw: first + turn})
+            results.append(repeated(once, turn, phase.repeat))
+            first += phase.repeat
+        return results
+
+    def _update(self, phase: Phase, rows: Node, scope: Scope) -> Changes:
+        parts = self.pacing.accumulate
+        with made_by(Origin("loss")):
+            loss = ops.mean(rows) / parts
+            carried = self.forward.carried(loss)
+            loss, *states = rewrite([loss, *carried.values()], reorder)
+            changes = dict(zip(carried, states, strict=True)) | {LOSS: LOSS + loss / phase.repeat}
+        slopes = dict(zip(phase.weights, gradients([loss], phase.weights), strict=True))
+        if parts > 1:
+            sums = {weight: fresh_variable(weight.shape, weight.dtype) for weight in slopes}
+            adding = {sums[weight]: sums[weight] + slope for weight, slope in slopes.items()}
+            zeros = {x: uniform(0, x.shape, x.dtype) for x in adding}
+            changes = given(repeated(changes | adding, self.part, parts), zeros)
+            slopes = {weight: changes.pop(total) for weight, total in sums.items()}
+        factor = self.schedule.factor if self.schedule else None
+        return changes | next_weights(self.config, phase, scope, slopes, factor)
+
+
+def _is_in_the_model(state: Node) -> bool:
+    return str(state.attributes["name"]).startswith("weights/")

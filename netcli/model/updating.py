@@ -1,0 +1,113 @@
+"""From gradients to new weights: which are learned, and by what chain of transforms."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from netcli.errors import input_error
+from netcli.graph import Node, made_by, topological
+from netcli.model.layer import Layer, selected
+from netcli.model.sequencing import Changes
+from netcli.nn import Scope, transforms
+from netcli.nn.transforms import Transform, name_of
+from netcli.spec import Config
+from netcli.spec.calls import Call
+from netcli.spec.document import Location
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Without `train.phases`, a step is one phase."""
+
+    weights: list[Node]
+    optimizer: Call  # with any map of rates by weight
+    repeat: int = 1
+
+
+def phases_of(config: Config, layers: Sequence[Layer], losses: Sequence[Node]) -> list[Phase]:
+    settings, document = config.spec.train, config.document
+
+    def select(patterns: Sequence[str], *location: str | int) -> dict[Node, None]:
+        return {
+            weight: None
+            for number, pattern in enumerate(patterns)
+            for weight in selected(pattern, layers, document.place("train", *location, number))
+        }
+
+    frozen = select(settings.freeze, "freeze")
+    every = {weight: None for layer in layers for weight in layer.weights.values()}
+    if not every:
+        place = document.key_place("model")
+        raise input_error("the model has no weights to train", place, help="end it with `head`")
+    shared = _with_rates(settings.optimizer, config, layers, ("train", "optimizer"))
+    phases = []
+    for number, loss in enumerate(losses):
+        phase, chosen, place = Phase([], shared), every, document.key_place("loss")
+        if settings.phases:
+            written, location = settings.phases[number], ("train", "phases", number)
+            chosen = select(written.updates, "phases", number, "updates")
+            own = written.optimizer and _with_rates(written.optimizer, config, layers, location)
+            phase, place = Phase([], own or shared, written.repeat), document.place(*location)
+        read = set(topological([loss]))
+        if not (reached := [weight for weight in chosen if weight in read]):
+            raise input_error(
+                "this loss depends on none of the weights that it should train", place
+            )
+        if not (weights := [weight for weight in reached if weight not in frozen]):
+            place = document.place("train", "freeze")
+            raise input_error("`freeze` leaves no weights to train", place, help="freeze fewer")
+        phases.append(replace(phase, weights=weights))
+    return phases
+
+
+def base_rate(optimizer: Call) -> float:
+    rate = optimizer.arguments["lr"]
+    default = inspect.signature(optimizer.function).parameters["lr"].default
+    return float(rate.get("default", default) if isinstance(rate, dict) else rate)
+
+
+def _with_rates(optimizer: Call, config: Config, layers: Sequence[Layer], at: Location) -> Call:
+    """Where a weight is named twice, the later name holds."""
+    if not isinstance(by_name := optimizer.arguments["lr"], dict):
+        return optimizer
+    rates = {"default": base_rate(optimizer)}
+    for pattern, rate in by_name.items():
+        if pattern != "default":
+            place = config.document.key_place(*at, optimizer.name, "lr", pattern)
+            rates |= {name_of(weight): rate for weight in selected(pattern, layers, place)}
+    return replace(optimizer, arguments=optimizer.arguments | {"lr": rates})
+
+
+def next_weights(
+    config: Config, phase: Phase, scope: Scope, slopes: Changes, factor: Node | None
+) -> Changes:
+    """The weights and the optimizer's state after one update. `factor` is the schedule's."""
+    settings = config.spec.train
+    steps: list[Transform] = []
+    if settings.l1 or settings.l2:
+        steps.append(transforms.add_penalties(settings.l1, settings.l2))
+    if settings.clip_value:
+        steps.append(transforms.clip_by_value(settings.clip_value))
+    if settings.clip_norm:
+        steps.append(transforms.clip_by_norm(settings.clip_norm))
+    steps.append(phase.optimizer())
+    if factor is not None:
+        steps.append(transforms.scale_by(factor))
+    changes = transforms.chain(*steps)(scope, slopes)
+    states = dict(scope.ledger.updates)
+    scope.ledger.updates.clear()
+    return states | transforms.each_update(changes, lambda weight, change: weight + change)
+
+
+def averaged(scope: Scope, weights: Changes, decay: float) -> tuple[dict[Node, Node], Changes]:
+    """Each weight's average over the steps so far, and that average's next value."""
+    kept = scope.setting("ema", decay)
+    share = (1 - kept) / (1 - kept ** (scope.steps_done + 1))  # so that it starts unbiased
+    averages, changes = {}, {}
+    for weight, value in weights.items():
+        with made_by(weight.origin):
+            average = averages[weight] = scope.within(name_of(weight)).state(
+                "average", weight.shape
+            )
+            changes[average] = average + share * (value - average)
+    return averages, changes

@@ -1,0 +1,42 @@
+"""The output layer that a target needs."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
+
+from pydantic import NonNegativeFloat
+
+from netcli import ops
+from netcli.graph import Node, ShapeError
+from netcli.nn.declare import LAYERS, Doc
+from netcli.nn.layers import Bias, Init, dense
+from netcli.nn.scope import Scope
+
+
+@dataclass(frozen=True)
+class Head:
+    """The output layer that a target needs, with its loss and metrics."""
+
+    target: Annotated[int | str | None, Doc("Which of several; by default, each of them.")] = None
+    _: KW_ONLY
+    weight: Annotated[NonNegativeFloat, Doc("Its share in the sum of the heads' losses.")] = 1.0
+    loss: Annotated[Any, Doc("A named loss, in place of the config's.")] = None
+    tie: Annotated[str | None, Doc("An embedding whose weights it shares.")] = None
+    bias: Bias = True
+    init: Init = "glorot_uniform"
+
+    def apply(self, scope: Scope, x: Node, width: int, table: Node | None) -> Node:
+        """`width` outputs. `table` is the weight of the embedding that `tie` names."""
+        if table is None:
+            output: Node = dense(scope, x, width, bias=self.bias, init=self.init)
+            scope.ledger.at_edges.add(scope.ledger.by_scope[scope.path]["weight"])
+            return output
+        if table.shape != (width, x.shape[-1]):
+            raise ShapeError(
+                f"it turns {x.shape[-1]} features into {width} outputs, so it can only be tied to "
+                f"an embedding of shape {(width, x.shape[-1])}, but {self.tie} has {table.shape}"
+            )
+        output = ops.matmul(x, table, transpose_b=True)
+        return output + scope.parameter("bias", (width,), "zeros") if self.bias else output
+
+
+LAYERS["head"] = Head

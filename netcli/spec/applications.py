@@ -1,0 +1,90 @@
+"""An item that applies a layer or an op, with its arguments checked."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from netcli.errors import InputError, did_you_mean, input_error, listed
+from netcli.graph import Op
+from netcli.nn import LAYERS, LOSSES
+from netcli.nn.heads import Head
+from netcli.nn.rows import inputs_and_arguments
+from netcli.ops.binding import takes_array
+from netcli.spec.calls import Call, parameters_of, parse_call
+from netcli.spec.formula import Formula, parse_formula
+from netcli.spec.items import Apply
+from netcli.spec.problems import problems_of
+from netcli.spec.section import Mistake
+from netcli.spec.written import Written
+
+Parsed = TypeVar("Parsed")
+
+
+def validated(parse: Callable[[Any], Parsed], written: Written) -> Parsed:
+    """`parse` of the plain value, with its mistakes placed."""
+    try:
+        return parse(written.plain())
+    except ValidationError as error:
+        raise InputError(*problems_of(error, written.document())) from None
+    except Mistake as mistake:
+        place = written.get(mistake.key or "").key_place if written.entries else written.place
+        raise input_error(str(mistake), place, label=mistake.label, help=mistake.help) from None
+
+
+def parse_loss(written: Written) -> Call:
+    return validated(lambda plain: parse_call(plain, LOSSES, "loss"), written)
+
+
+def parse_layer(name: str, given: Written) -> Apply:
+    whole = Written({name: given}, given.key_place)
+    call = validated(lambda plain: parse_call(plain, LAYERS, "layer"), whole)
+    parameters = parameters_of(call.function)
+    arguments = given.entries or {each.name: given for each in parameters[:1] if given.value}
+    formulas = {
+        each.name: parse_formula(arguments[each.name])
+        for each in parameters
+        if takes_array(each) and call.arguments[each.name] is not None and each.name in arguments
+    }
+    if call.function is not Head:
+        return Apply(call, formulas)
+    if tie := call.arguments["tie"]:
+        formulas["tie"] = parse_formula(replace(arguments["tie"], value=f"{tie}.weight"))
+    return Apply(call, formulas, parse_loss(given.get("loss")) if call.arguments["loss"] else None)
+
+
+def parse_op(op: Op[Any], given: Written, inputs: int) -> Apply:
+    """Ops check their own arguments as they are built, so only the names are checked here."""
+    parameters = {each.name: each for each in inputs_and_arguments(op, inputs)[1]}
+    takes = f"{op.name} takes {listed(parameters) or 'no arguments'}"
+    arguments = given.entries
+    if given.value is not None and not isinstance(given.value, dict):
+        if not parameters:
+            cure = f"write `{op.name}` alone"
+            raise input_error(takes, given.key_place, label=op.summary.split("\n")[0], help=cure)
+        arguments = {next(iter(parameters)): given}
+    formulas, settings = {}, {}
+    for key, value in arguments.items():
+        if key not in parameters:
+            message, cure = f"{op.name} has no argument `{key}`", did_you_mean(key, parameters)
+            raise input_error(message, value.key_place, label=takes, help=cure)
+        if key == "index":
+            formulas[key] = _parse_index(value)
+        elif takes_array(parameters[key]) and value.value is not None:
+            formulas[key] = parse_formula(value)
+        elif (annotation := parameters[key].annotation) in (bool, int, float):
+            settings[key] = validated(TypeAdapter(annotation).validate_python, value)
+        else:
+            settings[key] = value.plain()
+    return Apply(Call(op.name, op, settings), formulas)
+
+
+def _parse_index(written: Written) -> Formula:
+    """What would stand between the brackets of `_[...]`."""
+    text = ", ".join(str(each.plain()) for each in written.as_list)
+    formula = parse_formula(replace(written, value=f"_[{text}]"))
+    if not isinstance(formula.tree, ast.Subscript):
+        raise input_error(f"`{text}` is not an index", written.place, help='such as `":, 0"`')
+    return replace(formula, tree=formula.tree.slice)

@@ -1,0 +1,236 @@
+"""Reads `model`, `blocks`, `networks` and every formula, and collects all their mistakes."""
+
+from collections import ChainMap
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
+from netcli.graph import registry
+from netcli.nn import LAYERS, LOSSES
+from netcli.spec.applications import parse_layer, parse_loss, parse_op
+from netcli.spec.calls import Call, stray_key, unknown_name
+from netcli.spec.formula import Formula, dotted, parse_formula
+from netcli.spec.items import Action, Architecture, Block, Item, Network, Residual
+from netcli.spec.names import RESERVED, Names, checked_name
+from netcli.spec.templates import defaults_of, layers_of
+from netcli.spec.written import Written
+
+MOST_LAYERS = 10_000  # once repeats, blocks and networks are written out
+MOST_NESTING = 30
+
+BESIDE = ("as", "from", "repeat")
+
+
+class _TooLarge(InputError):
+    """Ends the reading, where any other mistake only ends its item."""
+
+
+def read_architecture(config: Written) -> tuple[Architecture, list[Problem]]:
+    """The architecture is whole only where there are no problems."""
+    reader = _Reader(config)
+    try:
+        return reader.read(), list(dict.fromkeys(reader.problems))
+    except _TooLarge as error:
+        raise InputError(*dict.fromkeys(reader.problems), *error.problems) from None
+
+
+def _input_names(data: Written) -> list[str] | None:
+    """None where the file itself names them."""
+    source = data.get("train")
+    path = str((source.get("path") if source.entries else source).value)
+    return None if ".npz" in path.lower() else list(data.get("inputs").entries)
+
+
+class _Reader:
+    def __init__(self, config: Written) -> None:
+        self.config = config
+        self.blocks, self.networks = config.get("blocks").entries, config.get("networks").entries
+        self.inputs = _input_names(config.get("data"))
+        self.kinds = {*self.blocks, *self.networks, *LAYERS, "expr", "residual", *registry}
+        self.problems: list[Problem] = []
+        self.layers = 0
+        self.open: list[str] = []  # the blocks and networks that are being read
+        self.used: set[str] = set()
+        self.network_items: dict[str, tuple[Item, ...]] = {}
+        self.differentiated: set[str] = set()
+
+    def read(self) -> Architecture:
+        for name, written in [*self.blocks.items(), *self.networks.items()]:
+            with self._reporting():
+                checked_name(name, written.key_place)
+        for name in self.blocks.keys() & self.networks.keys():
+            place = self.networks[name].key_place
+            self.problems.append(Problem(f"`{name}` is both a block and a network", place))
+        names, model = Names(self.inputs), self.config.get("model")
+        if "model" not in self.config.entries:
+            model = replace(model, value=[replace(model, value="head")])
+        items = self._items(model, names) if isinstance(model.value, list) else ()
+        loss = self._loss(self.config.get("loss"), names)
+        phases = self.config.get("train").get("phases").children.values()
+        phase_losses = tuple(filter(None, (self._loss(each.get("loss"), names) for each in phases)))
+        generate = {}
+        for name, written in self.config.get("generate").entries.items():
+            with self._reporting():
+                self._formula(Written(name, written.key_place), names)
+                generate[name] = self._formula(written, names)
+        self._read_unused()
+        differentiated = frozenset(self.differentiated)
+        return Architecture(items, self.network_items, loss, phase_losses, generate, differentiated)
+
+    def _read_unused(self) -> None:
+        """Their mistakes are mistakes all the same."""
+        for name, written in ChainMap(self.blocks, self.networks).items():
+            if name not in self.used and all(defaults_of(written).values()):
+                with self._reporting():
+                    self._action(name, replace(written, value=None), Names(None), inputs=1)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except _TooLarge:
+            raise
+        except InputError as error:
+            self.problems += error.problems
+
+    @contextmanager
+    def _inside(self, name: str, place: Place | None) -> Iterator[None]:
+        if name in self.open and name != "residual":
+            path = " > ".join([*self.open[self.open.index(name) :], name])
+            raise input_error(f"`{name}` contains itself", place, label=path)
+        if len(self.open) >= MOST_NESTING:
+            raise _TooLarge(Problem(f"blocks nest at most {MOST_NESTING} deep", place))
+        self.used.add(name)
+        self.open.append(name)
+        try:
+            yield
+        finally:
+            self.open.pop()
+
+    def _count(self, layers: int, place: Place | None) -> None:
+        if self.layers + layers > MOST_LAYERS:
+            message = f"a model has at most {MOST_LAYERS:,} layers"
+            raise _TooLarge(Problem(message, place, help="lower `repeat`"))
+
+    def _items(self, written: Written, names: Names) -> tuple[Item, ...]:
+        if not isinstance(written.value, list) or not written.value:
+            cure = "start each item's line with `- `"
+            raise input_error("expected a list of layers here", written.place, help=cure)
+        items: list[Item] = []
+        for entry in written.value:
+            with self._reporting():
+                items += self._copies(entry, names)
+            if isinstance(name := entry.get("as").value, str):  # a broken item still has its name
+                names.places.setdefault(name, entry.place)
+        return tuple(items)
+
+    def _copies(self, entry: Written, names: Names) -> Iterator[Item]:
+        """One for each `repeat`. `from` feeds the first, and `as` names the last."""
+        kind, given = self._kind_of(entry)
+        repeat, chosen = entry.entries.get("repeat"), entry.entries.get("as")
+        times = repeat.plain() if repeat else 1
+        if not isinstance(times, int) or times < 1:
+            message = f"`repeat` must be a whole number from 1 up, but is `{times}`"
+            raise input_error(message, entry.get("repeat").key_place)
+        self._count(times, (repeat or given).place)
+        written = entry.get("from").as_list if "from" in entry.entries else []
+        sources = tuple(self._formula(each, names) for each in written)
+        for turn in range(times):
+            self._count(1, given.key_place)
+            self.layers += 1
+            action = self._action(kind, given, names, len(sources) or 1)
+            own = chosen if turn == times - 1 else None
+            name = names.add(kind, own, given.key_place)
+            if name in self.networks or name in (self.inputs or ()):
+                place = (own or given).place
+                raise input_error(f"an input or a network is already named `{name}`", place)
+            yield Item(name, kind, action, sources, given.key_place, is_named=bool(own))
+            if sources:
+                sources = (parse_formula(replace(given, value="_")), *sources[1:])
+
+    def _kind_of(self, entry: Written) -> tuple[str, Written]:
+        """The item's name, and what follows it."""
+        keys = {key: value for key, value in entry.entries.items() if key not in BESIDE}
+        if isinstance(entry.value, str):
+            keys = {entry.value: Written(None, entry.place, entry.place)}
+        if not keys:
+            cure = "write one such as `dense: 64`"
+            raise input_error("expected the name of a layer here", entry.place, help=cure)
+        kind = next((key for key in keys if key in self.kinds), None)
+        others = [key for key in keys if key != kind]
+        if kind and not others:
+            return kind, keys[kind]
+        if kind:
+            mistake = stray_key(others[0], kind, LAYERS, "layer", self.kinds, BESIDE)
+        else:
+            mistake = unknown_name(others[0], LAYERS, "layer", self.kinds)
+        place = keys[others[0]].key_place
+        raise input_error(str(mistake), place, label=mistake.label, help=mistake.help)
+
+    def _action(self, kind: str, given: Written, names: Names, inputs: int) -> Action:
+        """A user's own names come first, so that a new layer in netcli never changes a config."""
+        if kind in self.blocks:
+            with self._inside(kind, given.key_place):
+                layers = layers_of(kind, self.blocks[kind], given)
+                return Block(self._items(layers, Names(names.visible)))
+        if kind in self.networks:
+            if given.value:
+                raise input_error(f"the network {kind} takes no arguments", given.place)
+            self._read_network(kind, given.key_place)
+            return Network(kind)
+        if kind in LAYERS or kind in registry:
+            is_layer = kind in LAYERS
+            apply = (
+                parse_layer(kind, given) if is_layer else parse_op(registry[kind], given, inputs)
+            )
+            for formula in apply.formulas.values():
+                self._check(formula, names)
+            return apply
+        return self._formula(given, names) if kind == "expr" else self._residual(given, names)
+
+    def _residual(self, given: Written, names: Names) -> Residual:
+        for key, value in given.entries.items():
+            if key not in ("body", "projection"):
+                cure = "give a list of layers, or `body` and `projection`, each a list"
+                raise input_error(f"residual has no argument `{key}`", value.key_place, help=cure)
+        projection = given.get("projection")
+        with self._inside("residual", given.key_place):
+            body = self._items(given.get("body") if given.entries else given, names)
+            return Residual(body, self._items(projection, names) if projection.value else ())
+
+    def _read_network(self, name: str, place: Place | None) -> None:
+        """At each use, so that each counts towards the limit."""
+        with self._inside(name, place):
+            self.network_items[name] = self._items(self.networks[name], Names(self.inputs))
+
+    def _formula(self, written: Written, names: Names) -> Formula:
+        self._check(formula := parse_formula(written), names)
+        return formula
+
+    def _check(self, formula: Formula, names: Names) -> None:
+        self.problems += names.unknown_in(formula, self.networks)
+        for call in formula.calls():
+            if (function := formula.words(call.func)) in self.networks:
+                self._read_network(function, formula.place)
+            elif function == "grad":
+                wrt = [*call.args[1:], *(each.value for each in call.keywords)]
+                self.differentiated.update(word for each in wrt for word in dotted(each)[-1:])
+
+    def _loss(self, written: Written, names: Names) -> Call | Formula | None:
+        """The name of a loss, with any arguments, or else a formula."""
+        if written.value is None:
+            return None
+        with self._reporting():
+            if _names_a_loss(written.value, names):
+                return parse_loss(written)
+            return self._formula(written, names)
+        return None
+
+
+def _names_a_loss(value: object, names: Names) -> bool:
+    if not isinstance(value, str):
+        return isinstance(value, dict)
+    known: Collection[str] = [*names.places, *RESERVED]
+    is_misspelt = not did_you_mean(value, known) or bool(did_you_mean(value, LOSSES))
+    return value.isidentifier() and value not in known and is_misspelt

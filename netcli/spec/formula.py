@@ -1,0 +1,151 @@
+"""Formulas. They borrow Python's grammar, and are only ever parsed and walked, never executed."""
+
+import ast
+import math
+import operator
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from netcli.errors import InputError, Place, input_error
+from netcli.spec.written import Written
+
+MOST_CHARACTERS = 10_000
+MOST_DEPTH = 100
+LARGEST_INTEGER = 2**63 - 1
+
+CONSTANTS = {"pi": math.pi, "inf": math.inf, "true": True, "false": False, "null": None}
+OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.Invert: operator.invert,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_SYNTAX = (
+    *(ast.Name, ast.Attribute, ast.Constant, ast.List, ast.Tuple, ast.Subscript, ast.Slice),
+    *(ast.Call, ast.keyword, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Load, *OPERATORS),
+)
+_INSTEAD: dict[type[ast.AST], str] = {
+    ast.BitXor: "write a power as `a ** b`",
+    ast.BoolOp: "combine conditions as `(a) & (b)` or `(a) | (b)`",
+    ast.Not: "negate a condition as `~(a)`",
+    ast.IfExp: "choose with `where(condition, a, b)`",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    tree: ast.expr
+    place: Place | None
+
+    def words(self, part: ast.AST) -> str:
+        return ast.get_source_segment(self.text, part) or self.text
+
+    def error(self, part: ast.AST, message: str, label: str = "", help: str = "") -> InputError:
+        """One that points at `part`, where the formula stands on one line as it was written."""
+        before = self.text.encode()[: getattr(part, "col_offset", 0)].decode()
+        place = _span(self.place, self.text, len(before), len(self.words(part)))
+        return input_error(message, place, label=label, help=help)
+
+    def calls(self) -> list[ast.Call]:
+        return [part for part in ast.walk(self.tree) if isinstance(part, ast.Call)]
+
+    def names(self) -> list[ast.Name]:
+        """Those that stand for values, not for functions."""
+        functions = {call.func for call in self.calls()}
+        return [x for x in ast.walk(self.tree) if isinstance(x, ast.Name) and x not in functions]
+
+
+def dotted(part: ast.AST) -> list[str]:
+    """The words of `a.b.c`, or none for any other syntax."""
+    if isinstance(part, ast.Attribute) and (owner := dotted(part.value)):
+        return [*owner, part.attr]
+    return [part.id] if isinstance(part, ast.Name) else []
+
+
+def parse_formula(written: Written) -> Formula:
+    """A number or a list is a formula too."""
+    if written.value is None or isinstance(written.value, dict):
+        raise input_error("expected a formula here", written.place, help="such as `2 * _ + 1`")
+    text = " ".join(_text_of(written.plain()).split())
+    if len(text) > MOST_CHARACTERS:
+        raise input_error(f"a formula has at most {MOST_CHARACTERS:,} characters", written.place)
+    too_deep = input_error(f"a formula nests at most {MOST_DEPTH} deep", written.place)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            formula = Formula(text, ast.parse(text, mode="eval").body, written.place)
+    except (SyntaxError, ValueError) as error:
+        place = _span(written.place, text, max((getattr(error, "offset", 0) or 1) - 1, 0), 1)
+        cause = getattr(error, "msg", error)
+        raise input_error(f"this is not a formula: {cause}", place) from None
+    except (RecursionError, MemoryError):
+        raise too_deep from None
+    for part, owner, depth in _parts(formula.tree):
+        if depth > MOST_DEPTH:
+            raise too_deep
+        _check(formula, part, part if isinstance(part, ast.expr) else owner)
+    return formula
+
+
+def calculate(operation: ast.AST, *numbers: float) -> Any:
+    """Arithmetic on plain numbers, which may not grow without bound as Python's integers do."""
+    first, *rest = numbers
+    function = OPERATORS[type(operation)]
+    size = function(float(first), *rest) if isinstance(operation, ast.Pow) else 0
+    if isinstance(size, complex):
+        raise ArithmeticError("the result is not a real number")
+    result = size if abs(size) > LARGEST_INTEGER else function(*numbers)
+    return float(result) if abs(result) > LARGEST_INTEGER else result
+
+
+def _text_of(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_text_of, value))}]"
+    return str(value)
+
+
+def _span(place: Place | None, text: str, start: int, length: int) -> Place | None:
+    if place is None or (found := place.text.find(text, max(place.column - 1, 0))) < 0:
+        return place
+    return replace(place, column=found + start + 1, length=length)
+
+
+def _parts(tree: ast.expr) -> Iterator[tuple[ast.AST, ast.AST, int]]:
+    """Each with the part that holds it and its depth, outermost first."""
+    waiting: list[tuple[ast.AST, ast.AST, int]] = [(tree, tree, 0)]
+    for part, owner, depth in waiting:
+        yield part, owner, depth
+        waiting += [(child, part, depth + 1) for child in ast.iter_child_nodes(part)]
+
+
+def _check(formula: Formula, part: ast.AST, shown: ast.AST) -> None:
+    cure = _INSTEAD.get(type(part), "a formula has names, numbers, arithmetic, indexing and ops")
+    match part:
+        case ast.Compare(ops=[_, _, *_]):
+            cure = "compare two at a time, as in `(0 < a) & (a < 1)`"
+        case ast.Call(func) if not isinstance(func, ast.Name):
+            cure = "call an op by its name alone, as in `sum(a, axis=1)`"
+        case ast.keyword(arg=None) | ast.Constant(bytes() | complex()):
+            pass
+        case ast.Constant(int(number)) if number > LARGEST_INTEGER:
+            cure = "write so large a number with an exponent, as in `1e20`"
+        case _ if isinstance(part, _SYNTAX):
+            return
+    raise formula.error(shown, f"a formula cannot hold `{formula.words(shown)[:60]}`", help=cure)

@@ -1,0 +1,68 @@
+"""The names of outputs: giving them, and checking those that formulas use."""
+
+import keyword
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from netcli.errors import Place, Problem, did_you_mean, input_error, listed
+from netcli.graph import registry
+from netcli.spec.formula import CONSTANTS, Formula
+from netcli.spec.written import Written
+
+RESERVED = {"x": "the input", "y": "the target", "batch": "the batch size", "_": "the last output"}
+
+
+def checked_name(name: object, place: Place | None) -> str:
+    """A formula must be able to say it."""
+    if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
+        cure = "use letters, digits and `_`, start with a letter, and avoid words like `in` or `if`"
+        raise input_error(f"`{name}` cannot be a name", place, help=cure)
+    if name in RESERVED:
+        raise input_error(f"`{name}` already means {RESERVED[name]}", place, help="choose another")
+    return str(name)
+
+
+@dataclass
+class Names:
+    """Those of one list: the model, or one use of a block or a network."""
+
+    outer: Collection[str] | None  # what else it may read; None where that cannot yet be known
+    places: dict[str, Place | None] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def visible(self) -> list[str] | None:
+        return None if self.outer is None else [*self.places, *self.outer]
+
+    def add(self, kind: str, chosen: Written | None, place: Place | None) -> str:
+        """Named items are counted too, so that naming one renames no other."""
+        self.counts[kind] += 1
+        name = f"{kind}_{self.counts[kind]}"
+        if chosen:
+            name, place = checked_name(chosen.plain(), chosen.place), chosen.place
+        if name in self.places:
+            first = self.places[name]
+            label = f"first given on line {first.line}" if first and first.line else ""
+            raise input_error(f"the name `{name}` is taken", place, label=label, help="change one")
+        self.places[name] = place
+        return name
+
+    def unknown_in(self, formula: Formula, networks: Collection[str]) -> Iterator[Problem]:
+        functions = [*networks, "grad", *registry]
+        for call in formula.calls():
+            if (name := formula.words(call.func)) not in functions:
+                cure = did_you_mean(name, functions) or "`netcli ops` lists the ops"
+                message = f"there is no op or network `{name}`"
+                yield from formula.error(call.func, message, help=cure).problems
+        if self.outer is None:
+            return
+        for part in formula.names():
+            tables = (self.places, self.outer, networks, RESERVED, CONSTANTS)
+            if not any(part.id in table for table in tables):
+                known = ["x", *(self.visible or ())]
+                label = f"the names so far are {listed(known, most=12)}"
+                cure = did_you_mean(part.id, known) or f"name an earlier item with `as: {part.id}`"
+                yield from formula.error(
+                    part, f"nothing is named `{part.id}`", label, cure
+                ).problems

@@ -1,0 +1,74 @@
+"""Blocks: lists of items with `$name` where an argument goes."""
+
+import ast
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from netcli.errors import InputError, did_you_mean, input_error, listed
+from netcli.spec.formula import MOST_CHARACTERS, calculate, parse_formula
+from netcli.spec.written import Written
+
+_ARGUMENT = re.compile(r"\$([^\W\d]\w*)")
+
+
+def defaults_of(block: Written) -> dict[str, Written | None]:
+    """By argument, in order. Those that are only listed have none."""
+    arguments = block.get("args")
+    if arguments.value is None or arguments.entries:
+        return dict(arguments.entries)
+    return {str(each.plain()): None for each in arguments.as_list if each.value}
+
+
+def layers_of(name: str, block: Written, given: Written) -> Written:
+    """The block's items, for one use of it."""
+    defaults, arguments = defaults_of(block), given.entries
+    takes = f"{name} takes {listed(defaults) or 'no arguments'}"
+    if given.value is not None and not isinstance(given.value, dict):
+        if not defaults:
+            raise input_error(takes, given.place, help=f"write `{name}` alone")
+        arguments = {next(iter(defaults)): given}
+    for key, value in arguments.items():
+        if key not in defaults:
+            message, cure = f"{name} has no argument `{key}`", did_you_mean(key, defaults)
+            raise input_error(message, value.key_place, label=takes, help=cure)
+    values = {}
+    for key, default in defaults.items():
+        if (found := arguments.get(key, default)) is None:
+            raise input_error(f"{name} needs `{key}`", given.key_place, help=f"add `{key}: ...`")
+        values[key] = found
+    return _filled(block if isinstance(block.value, list) else block.get("layers"), values)
+
+
+def _filled(written: Written, values: Mapping[str, Written]) -> Written:
+    if isinstance(written.value, list):
+        return replace(written, value=[_filled(each, values) for each in written.value])
+    if written.entries:
+        return replace(written, value={k: _filled(v, values) for k, v in written.entries.items()})
+    if not isinstance(text := written.value, str) or not (names := _ARGUMENT.findall(text)):
+        return written
+    for name in names:
+        if name not in values:
+            cure = did_you_mean(name, values) or f"add it: `args: {{{name}: DEFAULT}}`"
+            raise input_error(f"this block has no argument `{name}`", written.place, help=cure)
+    if _ARGUMENT.fullmatch(text):
+        return replace(values[names[0]], key_place=written.key_place)
+    spelt = {name: f"({values[name].plain()})"[: MOST_CHARACTERS + 1] for name in set(names)}
+    text = _ARGUMENT.sub(lambda match: spelt[match[1]], text[: MOST_CHARACTERS + 1])
+    formula = replace(written, value=text[: MOST_CHARACTERS + 1])
+    with suppress(InputError, ArithmeticError, TypeError):  # `units: 4 * $width` is a number
+        return replace(written, value=_number(parse_formula(formula).tree))
+    return formula
+
+
+def _number(part: ast.expr) -> Any:
+    match part:
+        case ast.Constant(int() | float() as number):
+            return number
+        case ast.UnaryOp(operation, operand):
+            return calculate(operation, _number(operand))
+        case ast.BinOp(left, operation, right):
+            return calculate(operation, _number(left), _number(right))
+    raise TypeError("not plain arithmetic")

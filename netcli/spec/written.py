@@ -1,0 +1,62 @@
+"""Values that carry their own places, so that a block's argument can move and still be found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from netcli.errors import Place
+from netcli.spec.document import Document, Location
+
+
+@dataclass(frozen=True)
+class Written:
+    value: Any  # a scalar, or a list or a dict of `Written`
+    place: Place | None
+    key_place: Place | None = None
+
+    @staticmethod
+    def of(document: Document) -> Written:
+        def convert(value: Any, location: Location) -> Written:
+            if isinstance(value, dict):
+                value = {key: convert(item, (*location, key)) for key, item in value.items()}
+            elif isinstance(value, list):
+                value = [convert(item, (*location, i)) for i, item in enumerate(value)]
+            return Written(value, document.place(*location), document.key_place(*location))
+
+        return convert(document.value, ())
+
+    @property
+    def entries(self) -> dict[str, Written]:
+        """Those of a mapping. Anything else has none."""
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def children(self) -> dict[Any, Written]:
+        return dict(enumerate(self.value)) if isinstance(self.value, list) else self.entries
+
+    @property
+    def as_list(self) -> list[Written]:
+        """One value stands for a list of one."""
+        return self.value if isinstance(self.value, list) else [self]
+
+    def get(self, key: str) -> Written:
+        """An absent key reads as an empty one."""
+        return self.entries.get(key) or Written(None, self.place, self.key_place)
+
+    def plain(self) -> Any:
+        if not isinstance(self.value, dict | list):
+            return self.value
+        plain = {key: child.plain() for key, child in self.children.items()}
+        return plain if isinstance(self.value, dict) else list(plain.values())
+
+    def document(self) -> Document:
+        """The inverse of `of`."""
+        document = Document(self.plain())
+        waiting: list[tuple[Location, Written]] = [((), self)]
+        for location, written in waiting:
+            if written.place:
+                document.value_places[location] = written.place
+                document.key_places[location] = written.key_place or written.place
+            waiting += [((*location, key), child) for key, child in written.children.items()]
+        return document

@@ -1,0 +1,86 @@
+"""New text from a language model, and new images from a generative one."""
+
+import math
+
+import numpy as np
+
+from netcli.backends import Backend
+from netcli.errors import input_error
+from netcli.graph import Array, Shape
+from netcli.training.faults import reporting_bad_indices
+from netcli.training.trained import Trained
+
+
+def next_token(
+    logits: Array, temperature: float, top_k: int | None, random: "np.random.Generator"
+) -> int:
+    """At a temperature of 0, the likeliest."""
+    likeliest = np.argsort(-logits, kind="stable")[:top_k]
+    if not temperature:
+        return int(likeliest[0])
+    # The largest of logits plus Gumbel noise is a draw from their softmax.
+    noisy = logits[likeliest] + temperature * random.gumbel(size=len(likeliest))
+    return int(likeliest[noisy.argmax()])
+
+
+def continued(
+    trained: Trained,
+    backend: Backend,
+    prompt: str,
+    length: int,
+    temperature: float,
+    top_k: int | None,
+    seed: int,
+) -> str:
+    """`prompt`, and `length` tokens more. The model sees as many of the latest as its context."""
+    text = trained.model.encoding.text
+    assert text
+    program = trained.model.continuing()
+    arrays, (executable,) = trained.weights_for(program), backend.compile([program])
+    is_by_position = program.outputs[0].ndim > 2
+    random = np.random.default_rng(seed)
+    opening = text.vocabulary.index("\n") if "\n" in text.vocabulary else 0
+    tokens = text.tokenise(prompt).tolist() or [opening]
+    for _ in range(length):
+        seen = tokens[-text.context :]
+        # A causal model never reads what follows; one with a single output reads to the end.
+        filling = [opening] * (text.context - len(seen))
+        sample = seen + filling if is_by_position else filling + seen
+        arrays |= {
+            "batch/inputs/x": np.array([sample], np.int32),
+            "batch/first_row": np.array(len(tokens), np.int64),
+            "settings/seed": np.array(seed, np.int64),
+        }
+        with reporting_bad_indices(program):
+            logits = executable.run(arrays)[0][0]
+        logits = logits[len(seen) - 1] if is_by_position else logits
+        tokens.append(next_token(logits.astype(np.float64), temperature, top_k, random))
+    return prompt + text.spell(tokens[-length - 1 :]).removeprefix(text.spell([tokens[-length - 1]]))
+
+
+def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:
+    """Rows of the model's last output. They come in batches as large as those it trained on."""
+    size = trained.checkpoint.batch_size
+    program = trained.model.sampling(size)
+    arrays = trained.weights_for(program) | {"settings/seed": np.array(seed, np.int64)}
+    (executable,) = backend.compile([program])
+    with reporting_bad_indices(program):
+        batches = [
+            executable.run(arrays | {"batch/first_row": np.array(start, np.int64)})[0]
+            for start in range(0, count, size)
+        ]
+    return np.concatenate(batches)[:count]
+
+
+def image_shape(row: Shape, asked: Shape | None) -> Shape:
+    """Height, width and channels: those `asked` for, the row's own, or else a square."""
+    size, side = math.prod(row), math.isqrt(math.prod(row))
+    shape = asked or (row if len(row) > 1 else (side, side))
+    shape = (*shape, 1)[:3] if len(shape) == 2 else shape
+    if len(shape) != 3 or math.prod(shape) != size or shape[2] not in (1, 3, 4):
+        given = f"an image of shape {asked}" if asked else "an image"
+        raise input_error(
+            f"a sample has {size:,} numbers, in the shape {row}, which is not {given}",
+            help="give --shape HEIGHT,WIDTH or HEIGHT,WIDTH,3; or save numbers with -o FILE.npy",
+        )
+    return shape
