@@ -1,18 +1,33 @@
 """Files to encoded arrays and splits."""
 
-from netcli.datasets.dataset import Dataset, Split
-from netcli.datasets.encoding import ClassTarget, Encoding, NumberTarget
-from netcli.datasets.layout import Locate
+from netcli.datasets.dataset import Dataset, Field, Split
+from netcli.datasets.encoding import (
+    ClassTarget,
+    Encoding,
+    Input,
+    LabelsTarget,
+    NumberTarget,
+    Target,
+    TextEncoding,
+)
 from netcli.datasets.loading import load_dataset, load_held_out, load_source
+from netcli.datasets.reading.layout import Locate
+from netcli.datasets.upgrade import upgraded_encoding
 
 __all__ = [
     "ClassTarget",
     "Dataset",
     "Encoding",
+    "Field",
+    "Input",
+    "LabelsTarget",
     "Locate",
     "NumberTarget",
     "Split",
+    "Target",
+    "TextEncoding",
     "load_dataset",
     "load_held_out",
     "load_source",
+    "upgraded_encoding",
 ]

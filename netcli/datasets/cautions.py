@@ -13,15 +13,18 @@ from netcli.datasets.encoding import (
     CategoryColumn,
     ClassTarget,
     ColumnEncoding,
-    ColumnInputs,
     Encoding,
-    TensorInputs,
+    NumberTarget,
+    TensorInput,
 )
 from netcli.datasets.features import category_indices
+from netcli.datasets.inputs import fitted_columns
 from netcli.datasets.numeric import GAP_MARKERS
-from netcli.datasets.sources import Rows
+from netcli.datasets.reading.rows import Rows, take_cells
+from netcli.datasets.targets import class_counts, encode_target, has_target
 from netcli.datasets.tensors import blurred_columns
 from netcli.errors import counted, listed
+from netcli.spec.data import DataSpec
 
 LEAST_ROWS_FOR_AN_ID = 20  # in fewer rows, all values may differ by chance
 MOST_CHANNELS = 4  # red, green, blue and alpha
@@ -29,34 +32,93 @@ MOST_CHANNELS = 4  # red, green, blue and alpha
 _DOTTED_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
-def about_unlabelled(rows: Rows, labelled: np.ndarray) -> Iterator[str]:
-    if count := len(rows) - len(labelled):
-        lines = np.delete(rows.target.lines, labelled)
-        where = f" (line {listed(map(str, lines), most=5)})" if lines.any() else ""
-        yield f"{Path(rows.file).name}: left out {counted(count, 'row')} with no target{where}"
+def about_unlabelled(rows: Rows, is_labelled: np.ndarray) -> str:
+    lines = rows.lines[~is_labelled]
+    where = f" (line {listed(map(str, lines), most=5)})" if lines.any() else ""
+    lack = "no target" if len(rows.targets) == 1 else "a target missing"
+    return f"{Path(rows.file).name}: left out {counted(len(lines), 'row')} with {lack}{where}"
 
 
-def about_training(rows: Rows, training: np.ndarray, encoding: Encoding) -> Iterator[str]:
-    if not isinstance(encoding.inputs, ColumnInputs) or not isinstance(rows.inputs, list):
-        yield from _about_rounding(rows)
-        yield from _about_channels(rows, encoding.shape)
-        return
+def about_training(
+    rows: Rows, training: np.ndarray, encoding: Encoding, data: DataSpec
+) -> Iterator[str]:
+    for target in encoding.targets:
+        cells = rows.targets[target.name]
+        present = np.flatnonzero(has_target(cells, target, rows.file))
+        if isinstance(target, ClassTarget):
+            values = encode_target(take_cells(cells, present), target, rows.file)
+            yield from _about_classes(target, values, np.isin(present, training))
+        elif isinstance(target, NumberTarget) and isinstance(cells, list):
+            is_guessed = data.task_of(target.name) is None and data.window is None
+            yield from _about_regression(cells[0].take(present), is_guessed)
+    for name, fitted in encoding.inputs.items():
+        if isinstance(fitted, TensorInput):
+            yield from _about_rounding(name, rows)
+            yield from _about_channels(rows, fitted.shape)
+    yield from _about_columns(rows, training, encoding)
+
+
+def about_new_rows(rows: Rows, encoding: Encoding) -> Iterator[str]:
+    """How rows from another source differ from the training rows."""
+    file = Path(rows.file).name
+    for name, tensor in encoding.inputs.items():
+        cells = rows.inputs[name]
+        was_bytes = isinstance(tensor, TensorInput) and tensor.dtype == "uint8"
+        if isinstance(cells, np.ndarray) and (cells.dtype == np.uint8) != was_bytes:
+            yield (
+                f"{file} holds {cells.dtype.name}, unlike the training data; "
+                "check that both are on the same scale"
+            )
+    for column, fitted in fitted_columns(rows, encoding):
+        name = quoted(column.name)
+        if isinstance(fitted, CategoryColumn):
+            if unseen := column.spell(np.flatnonzero(category_indices(column, fitted) < 0)):
+                values = (quoted(text) if text else "empty" for text in dict.fromkeys(unseen))
+                yield (
+                    f"{file}: {name} has a value that training never saw in "
+                    f"{counted(len(unseen), 'row')} ({listed(values, most=3)})"
+                )
+        elif not fitted.flagged and (gaps := int(np.isnan(column.numbers).sum())):
+            yield f"{file}: {name} is filled with the training mean in {counted(gaps, 'row')}"
+
+
+def about_reused_rows(split: str, file: str) -> str:
+    return (
+        f"{Path(file).name} holds the training rows, so the {split} scores say nothing about "
+        f"new data; hold rows out with a fraction, as in `{split}: 0.2`"
+    )
+
+
+def about_changed_rows(split: str, file: str) -> str:
+    return (
+        f"{Path(file).name} has changed since training, so these are not the {split} rows "
+        "that the run scored"
+    )
+
+
+def _about_columns(rows: Rows, training: np.ndarray, encoding: Encoding) -> Iterator[str]:
     constant = []
-    for column, fitted in zip(rows.inputs, encoding.inputs.columns, strict=True):
+    for column, fitted in fitted_columns(rows, encoding):
         if _is_constant(column.take(training), fitted):
             constant.append(quoted(column.name))
         elif isinstance(fitted, CategoryColumn):
             yield from _about_categories(column.take(training), fitted)
-        else:
+        elif column.name not in rows.targets:
             yield from _about_numbers(column)
     if constant:
         verb = "is" if len(constant) == 1 else "are"
         yield f"{listed(constant, most=10)} {verb} the same in every training row, and of no use"
 
 
-def about_classes(target: ClassTarget, indices: np.ndarray) -> Iterator[str]:
-    sizes = np.bincount(indices)
-    if lone := [quoted(target.classes[index]) for index in np.flatnonzero(sizes == 1)]:
+def _about_classes(target: ClassTarget, values: np.ndarray, trains: np.ndarray) -> Iterator[str]:
+    sizes, trained = class_counts(values, target), class_counts(values[trains], target)
+    if absent := [quoted(target.classes[index]) for index in np.flatnonzero(trained == 0)]:
+        yield (
+            f"no training row has {listed(absent, 'or', most=5)} as its {quoted(target.name)}, so "
+            "the model cannot learn to predict that"
+        )
+    is_lone = (sizes == 1) & (trained == 1)
+    if lone := [quoted(target.classes[index]) for index in np.flatnonzero(is_lone)]:
         subject = "class {} has" if len(lone) == 1 else "classes {} each have"
         yield f"the {subject.format(listed(lone, most=5))} only one row, which is kept for training"
     for label in target.classes:
@@ -65,7 +127,7 @@ def about_classes(target: ClassTarget, indices: np.ndarray) -> Iterator[str]:
     yield from _about_lookalikes(target.name, target.classes)
 
 
-def about_regression(target: Column, is_guessed: bool) -> Iterator[str]:
+def _about_regression(target: Column, is_guessed: bool) -> Iterator[str]:
     others, last = target.numbers[:-1], target.numbers[-1]
     if target.lines.any() and len(others) > 3 and last and math.isclose(others.sum(), last):
         yield f"line {target.lines[-1]} holds the sum of those above; remove it if it is a total"
@@ -79,54 +141,16 @@ def about_regression(target: Column, is_guessed: bool) -> Iterator[str]:
         )
 
 
-def about_new_rows(rows: Rows, encoding: Encoding) -> Iterator[str]:
-    """How rows from another source differ from the training rows."""
-    file = Path(rows.file).name
-    if isinstance(rows.inputs, np.ndarray):
-        was_bytes = encoding.inputs == TensorInputs(dtype="uint8")
-        if (rows.inputs.dtype == np.uint8) != was_bytes:
-            yield (
-                f"{file} holds {rows.inputs.dtype.name}, unlike the training data; "
-                "check that both are on the same scale"
-            )
-    elif isinstance(encoding.inputs, ColumnInputs):
-        for column, fitted in zip(rows.inputs, encoding.inputs.columns, strict=True):
-            name = quoted(column.name)
-            if isinstance(fitted, CategoryColumn):
-                unseen = column.spell(np.flatnonzero(category_indices(column, fitted) < 0))
-                if unseen:
-                    values = (quoted(text) if text else "empty" for text in dict.fromkeys(unseen))
-                    yield (
-                        f"{file}: {name} has a value that training never saw in "
-                        f"{counted(len(unseen), 'row')} ({listed(values, most=3)})"
-                    )
-            elif not fitted.flagged and (gaps := int(np.isnan(column.numbers).sum())):
-                yield f"{file}: {name} is filled with the training mean in {counted(gaps, 'row')}"
-
-
-def about_reused_rows(split: str, rows: Rows) -> str:
-    return (
-        f"{Path(rows.file).name} holds the training rows, so the {split} scores say nothing about "
-        f"new data; hold rows out with a fraction, as in `{split}: 0.2`"
-    )
-
-
-def about_changed_rows(split: str, rows: Rows) -> str:
-    return (
-        f"{Path(rows.file).name} has changed since training, so these are not the {split} rows "
-        "that the run scored"
-    )
-
-
-def _about_rounding(rows: Rows) -> Iterator[str]:
+def _about_rounding(name: str, rows: Rows) -> Iterator[str]:
+    cells = rows.inputs[name]
     cure = "subtract the mean and divide by the deviation before saving"
-    if isinstance(rows.inputs, list):
-        names = [quoted(c.name) for c in rows.inputs if blurred_columns(c.numbers[:, np.newaxis])]
+    if isinstance(cells, list):
+        names = [quoted(c.name) for c in cells if blurred_columns(c.numbers[:, np.newaxis])]
         cure += ", or remove `shape` to have that done for you"
-    elif rows.layout:
-        names = [f"column {rows.layout.inputs[i]}" for i in blurred_columns(rows.inputs)]
+    elif rows.layout and not rows.layout.header:
+        names = [f"column {rows.layout.inputs[name][i]}" for i in blurred_columns(cells)]
     else:
-        names = [f"`x[..., {i}]`" for i in blurred_columns(rows.inputs)]
+        names = [f"`{name}[..., {i}]`" for i in blurred_columns(cells)]
     if names:
         yield (
             f"{Path(rows.file).name}: tensors are stored as float32, which rounds away variation "
@@ -150,7 +174,7 @@ def _about_channels(rows: Rows, shape: tuple[int, ...]) -> Iterator[str]:
 
 def _is_constant(column: Column, fitted: ColumnEncoding) -> bool:
     if isinstance(fitted, CategoryColumn):
-        return fitted.width == 1
+        return len(fitted.categories) == 1
     return bool(np.isnan(column.numbers).all() or (column.numbers == fitted.mean).all())
 
 
@@ -176,10 +200,10 @@ def _about_thousands(column: Column) -> Iterator[str]:
 
 
 def _about_categories(column: Column, fitted: CategoryColumn) -> Iterator[str]:
-    name = quoted(column.name)
-    if len(column) >= LEAST_ROWS_FOR_AN_ID and fitted.width > len(column) / 2:
+    name, count = quoted(column.name), len(fitted.categories)
+    if len(column) >= LEAST_ROWS_FOR_AN_ID and count > len(column) / 2:
         yield (
-            f"{name} has {fitted.width:,} different values in {len(column):,} training rows; "
+            f"{name} has {count:,} different values in {len(column):,} training rows; "
             "if it holds ids, dates or free text, leave it out with `ignore`"
         )
     elif not np.isnan(column.numbers).all():

@@ -1,6 +1,6 @@
 """Encoded rows, ready to train on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,22 +8,49 @@ from netcli.datasets.encoding import Encoding
 
 
 @dataclass(frozen=True)
-class Split:
-    """Rows as C-contiguous arrays. The model reads `inputs / encoding.divisor`."""
+class Field:
+    """One input or target of every row. Windows overlap, so they are cut as they are read."""
 
-    inputs: np.ndarray  # (rows, *encoding.shape), float32 or uint8
-    targets: np.ndarray  # class indices as int32 (rows,), or standardised float32 (rows, 1)
+    values: np.ndarray  # C-contiguous: float32, uint8 or int32
+    span: range | None = None  # the row at `position` is `values[position + span]`, with step 1
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        rows = positions if self.span is None else positions[:, None] + np.array(self.span)
+        return np.asarray(self.values[rows])
+
+
+@dataclass(frozen=True)
+class Split:
+    """Rows, each known by its position in every field."""
+
+    inputs: dict[str, Field]
+    targets: dict[str, Field]
+    positions: np.ndarray  # int32
+    # For a series: each target's last known value, encoded like the target. It is the baseline.
+    latest: dict[str, Field] = field(default_factory=dict)
+    slack: int = 0  # every position may move forward by up to this much, and stay in bounds
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(self.positions)
 
-    def take(self, rows: np.ndarray) -> "Split":
-        return Split(self.inputs[rows], self.targets[rows])
+    def shuffled(self, random: "np.random.Generator") -> np.ndarray:
+        """The positions of one epoch's rows. A text is cut at new places each time."""
+        positions = self.positions[random.permutation(len(self))]
+        return positions + int(random.integers(self.slack + 1)) if self.slack else positions
+
+    def take(self, rows: np.ndarray, positions: np.ndarray) -> "Split":
+        """A split that holds only these `rows` of every field, with `positions` among them."""
+
+        def taken(fields: dict[str, Field]) -> dict[str, Field]:
+            return {name: Field(old.values[rows], old.span) for name, old in fields.items()}
+
+        positions = positions.astype(np.int32)
+        return Split(taken(self.inputs), taken(self.targets), positions, taken(self.latest))
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A run's splits, whose inputs share one dtype, and an account of how they were made."""
+    """A run's splits, whose fields share their dtypes, and an account of how they were made."""
 
     train: Split
     validation: Split | None

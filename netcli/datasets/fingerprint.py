@@ -5,6 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from netcli.datasets.dataset import Split
+from netcli.datasets.encoding import MAIN_INPUT, CategoryInput, Encoding
+
+MOST_ONE_HOT = 1_000  # the most categories that a checkpoint of format 1 can have
+
 
 @dataclass(frozen=True)
 class Fingerprint:
@@ -30,6 +35,18 @@ def digest(*parts: bytes | memoryview) -> str:
     return hashed.hexdigest()
 
 
-def digest_arrays(inputs: np.ndarray, targets: np.ndarray) -> str:
-    form = f"{inputs.dtype.str} {inputs.shape} {targets.dtype.str}"
-    return digest(form.encode(), np.ascontiguousarray(inputs).data, targets.tobytes())
+def digest_arrays(first: np.ndarray, *others: np.ndarray) -> str:
+    form = " ".join([first.dtype.str, str(first.shape), *(other.dtype.str for other in others)])
+    rest = (other.tobytes() for other in others)
+    return digest(form.encode(), np.ascontiguousarray(first).data, *rest)
+
+
+def digest_split(split: Split, encoding: Encoding) -> str:
+    """Of the rows as the model sees them, so that an unused column makes no difference."""
+    arrays = [field.values for field in (*split.inputs.values(), *split.targets.values())]
+    if encoding.window:
+        return digest_arrays(*arrays, split.positions)
+    main = encoding.inputs.get(MAIN_INPUT)
+    if isinstance(main, CategoryInput) and (width := len(main.column.categories)) <= MOST_ONE_HOT:
+        arrays[0] = np.eye(width + 1, width, dtype=np.float32)[arrays[0]]  # as format 1 took it
+    return digest_arrays(*arrays)

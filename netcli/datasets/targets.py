@@ -1,4 +1,4 @@
-"""The target: classes or a number."""
+"""Fitting and encoding a target: classes, a number or labels."""
 
 import math
 from collections import Counter
@@ -6,61 +6,73 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netcli.datasets.column import Column, canonical, in_order, parse_number, quoted
-from netcli.datasets.encoding import ClassTarget, NumberTarget
-from netcli.datasets.numeric import (
-    is_all_numbers,
-    is_meant_as_numbers,
-    mean_and_std,
-    read_numbers,
-    standardise,
-    without_gaps,
-)
+from netcli.datasets.column import Column, canonical, parse_number, quoted
+from netcli.datasets.encoding import ClassTarget, LabelsTarget, NumberTarget, Target, rarest
+from netcli.datasets.numeric import mean_and_std, read_numbers, standardise, without_gaps
+from netcli.datasets.reading.rows import Cells, take_cells
 from netcli.errors import Place, counted, did_you_mean, input_error, listed
 
-MOST_WHOLE_CLASSES = 20  # without `task`, more whole values than this mean regression
-MOST_TEXT_CLASSES = 1_000  # without `task`, more labels than this are refused
+LEAST_COUNT = 0.5  # what training never saw counts as half a row, so that its logarithm is finite
+SUM_TOLERANCE = 1e-3  # of a distribution that was rounded
+TRUTHS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 
 
-def find_classes(column: Column, task: str | None) -> tuple[str, ...] | None:
-    """The target's classes, as first written, or None for regression."""
-    if task == "classification":
-        column = without_gaps(column) if is_all_numbers(column) else column
-    elif task == "regression" or is_meant_as_numbers(column):
-        numbers = read_numbers(column, "; if the values are classes, set `task: classification`")
-        values = np.unique(numbers[~np.isnan(numbers)])
-        is_discrete = len(values) <= MOST_WHOLE_CLASSES and not (values % 1).any()
-        if len(values) > 1 and (task == "regression" or not is_discrete):
-            return None
-        column = without_gaps(column)
-
-    spellings: dict[str, str] = {}
-    for label in filter(None, dict.fromkeys(column.texts())):
-        spellings.setdefault(canonical(label), label)
-    classes = in_order(spellings.values())
-    if len(classes) < 2:
-        found = f"only the value {quoted(classes[0])}" if classes else "no values"
-        raise input_error(
-            f"the target {quoted(column.name)} has {found}, so there is nothing to learn",
-            Place(column.file),
-            help="check that `target` names the right column",
-        )
-    if task is None and len(classes) > MOST_TEXT_CLASSES:
-        raise input_error(
-            f"the target {quoted(column.name)} has {len(classes):,} different values",
-            Place(column.file),
-            help="check `target`; if each value really is a class, set `task: classification`",
-        )
-    return classes
+def has_target(cells: Cells, target: Target, file: str) -> np.ndarray:
+    """Whether each row has a value."""
+    if isinstance(cells, np.ndarray):
+        return np.ones(len(cells), dtype=bool)
+    classes = target.classes if isinstance(target, ClassTarget) else ()
+    if not any(math.isnan(parse_number(label)) for label in classes):
+        cells = [without_gaps(column) for column in cells]
+    is_present = ~np.array([column.missing for column in cells]).any(axis=0)
+    if not is_present.any():
+        raise input_error(f"no row has a value for {quoted(target.name)}", Place(file))
+    return np.asarray(is_present)
 
 
-def labelled_rows(column: Column, classes: Sequence[str] | None) -> np.ndarray:
-    """The indices of the rows that have a target."""
-    if not any(math.isnan(parse_number(label)) for label in classes or ()):
-        column = without_gaps(column)
-    if column.missing.all():
-        raise input_error(f"no row has a value for {quoted(column.name)}", Place(column.file))
-    return np.flatnonzero(~column.missing)
+def fit_target(cells: Cells, target: Target, file: str) -> Target:
+    """`target`, with the statistics of these training rows."""
+    if not (is_present := has_target(cells, target, file)).all():
+        cells = take_cells(cells, np.flatnonzero(is_present))
+    if isinstance(target, NumberTarget):
+        mean, std = mean_and_std(_numbers(cells))
+        return target.model_copy(update={"mean": mean, "std": std})
+    values = encode_target(cells, target, file)
+    if isinstance(target, LabelsTarget):
+        ones = values.sum(axis=0, dtype=np.float64).clip(LEAST_COUNT, len(values) - LEAST_COUNT)
+        return target.model_copy(update={"frequencies": tuple((ones / len(values)).tolist())})
+    shares = class_shares(class_counts(values, target))
+    return target.model_copy(update={"frequencies": shares, "positive": rarest(shares)})
+
+
+def encode_target(cells: Cells, target: Target, file: str) -> np.ndarray:
+    """One encoded row for each row of `cells`, none of which may lack its value."""
+    if isinstance(cells, np.ndarray):
+        return _encode_array(cells, target, file)
+    if isinstance(target, LabelsTarget):
+        return np.column_stack([_truths(column) for column in cells])
+    if isinstance(target, NumberTarget):
+        return standardise(_numbers(cells), target.mean, target.std).reshape(-1, 1)
+    indices = class_indices(cells[0], target.classes)
+    if target.dense:
+        return np.equal.outer(indices, range(len(target.classes))).astype(np.float32)
+    return indices
+
+
+def usual_value(target: Target) -> int:
+    """The best encoded guess, knowing nothing: the commonest class, the mean, or no labels."""
+    return int(np.argmax(target.frequencies)) if isinstance(target, ClassTarget) else 0
+
+
+def class_counts(values: np.ndarray, target: ClassTarget) -> np.ndarray:
+    if target.dense:
+        return np.asarray(values.sum(axis=0, dtype=np.float64))
+    return np.bincount(values, minlength=len(target.classes))
+
+
+def class_shares(counts: np.ndarray) -> tuple[float, ...]:
+    counts = np.where(counts > 0, counts, LEAST_COUNT)
+    return tuple((counts / counts.sum()).tolist())
 
 
 def class_indices(column: Column, classes: Sequence[str]) -> np.ndarray:
@@ -82,16 +94,55 @@ def class_indices(column: Column, classes: Sequence[str]) -> np.ndarray:
     return np.array([indices[label] for label in labels], dtype=np.int32)
 
 
-def fit_target(column: Column, classes: tuple[str, ...] | None) -> ClassTarget | NumberTarget:
-    """The encoding of the training rows' targets."""
-    if classes is None:
-        mean, std = mean_and_std(column.numbers)
-        return NumberTarget(name=column.name, mean=mean, std=std)
-    frequencies = np.bincount(class_indices(column, classes)) / len(column)
-    return ClassTarget(name=column.name, classes=classes, frequencies=tuple(frequencies.tolist()))
+def is_distribution(matrix: np.ndarray) -> np.ndarray:
+    totals = matrix.sum(axis=1, dtype=np.float64)
+    return np.asarray((matrix >= 0).all(axis=1) & (np.abs(totals - 1) <= SUM_TOLERANCE))
 
 
-def encode_target(column: Column, target: ClassTarget | NumberTarget) -> np.ndarray:
+def is_zero_or_one(matrix: np.ndarray) -> np.ndarray:
+    return np.asarray(((matrix == 0) | (matrix == 1)).all(axis=1))
+
+
+def _numbers(cells: Cells) -> np.ndarray:
+    return cells.astype(np.float64) if isinstance(cells, np.ndarray) else read_numbers(cells[0])
+
+
+def _encode_array(array: np.ndarray, target: Target, file: str) -> np.ndarray:
+    require_shape(array.shape[1:], target, file)
+    if isinstance(target, NumberTarget):
+        return np.ascontiguousarray(standardise(_numbers(array), target.mean, target.std))
     if isinstance(target, ClassTarget):
-        return class_indices(column, target.classes)
-    return standardise(read_numbers(column), target.mean, target.std).reshape(-1, 1)
+        is_valid, need = is_distribution(array), "probabilities that sum to 1"
+    else:
+        is_valid, need = is_zero_or_one(array), "only 0 and 1"
+    if not is_valid.all():
+        raise input_error(
+            f"each row of {quoted(target.name)} must hold {need}, but row {is_valid.argmin()} "
+            "does not",
+            Place(file),
+            help="correct it, or choose another `task`",
+        )
+    return np.ascontiguousarray(array, dtype=np.float32)
+
+
+def require_shape(shape: tuple[int, ...], target: Target, file: str) -> None:
+    if shape != target.shape:
+        raise input_error(
+            f"a row of {quoted(target.name)} has shape {list(shape)} here, but had "
+            f"{list(target.shape)} in training",
+            Place(file),
+        )
+
+
+def _truths(column: Column) -> np.ndarray:
+    texts = column.texts()
+    truths = {text: TRUTHS.get(canonical(text).lower()) for text in dict.fromkeys(texts)}
+    for text, truth in truths.items():
+        if truth is None:
+            raise input_error(
+                f"the label {quoted(column.name)} must be 0 or 1, true or false, or yes or no, but "
+                f"is {quoted(text)}",
+                column.place(texts.index(text)),
+                help="correct the cell, or rename it with the source's `labels` option",
+            )
+    return np.array([truths[text] for text in texts], dtype=np.float32)

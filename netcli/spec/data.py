@@ -1,32 +1,43 @@
 """The `data` section: where the rows come from, and how they are split and read."""
 
+import keyword
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeInt,
     PlainSerializer,
     PlainValidator,
     PositiveFloat,
     PositiveInt,
+    TypeAdapter,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
+from netcli.errors import did_you_mean
 from netcli.spec.section import Column, FilePath, Label, Mistake, OneOrMore, Section
 
 Shape = Annotated[tuple[PositiveInt, ...], OneOrMore, Field(min_length=1, max_length=8)]
 Columns = Annotated[tuple[Column, ...], OneOrMore]
 Labels = dict[str, Label] | None  # None takes the training source's, and `{}` renames nothing
+Task = Literal["classification", "regression", "multilabel"]
+TokenUnit = Literal["characters", "words"]
+Distance = Annotated[int, Field(gt=0, lt=2**31)]  # in rows or tokens, whose positions are int32
+
+SPLITS = ("stratified", "random", "time")
+RESERVED_NAMES = ("y", "batch", "_")  # formulas give these other meanings
 
 _FRACTION = re.compile(r"0|0?[.,][0-9]+")
 _PERCENTAGE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *%")
 
 
 class FileSource(Section):
-    """One file: a table, an `.npy` or an `.npz`."""
+    """One file: a table, a text, an `.npy` or an `.npz`."""
 
     owner = "a data file"
 
@@ -36,6 +47,11 @@ class FileSource(Section):
     skip: NonNegativeInt = 0
     labels: Labels = None
 
+    @property
+    def table_options(self) -> list[str]:
+        """Those that are given."""
+        return [option for option in ("separator", "header", "skip") if getattr(self, option)]
+
 
 class PairSource(Section):
     """Inputs and targets in a file each, IDX or `.npy`."""
@@ -43,7 +59,7 @@ class PairSource(Section):
     owner = "a pair of data files"
 
     inputs: FilePath
-    targets: FilePath
+    targets: FilePath | None = None
     labels: Labels = None
 
 
@@ -108,11 +124,84 @@ def _parse_share(value: Any, info: ValidationInfo) -> Source | float:
     return float(value)
 
 
-def _dump(value: Source | float) -> Any:
-    return value if isinstance(value, float) else value.model_dump(mode="json", exclude_unset=True)
+def _dump(value: Any) -> Any:
+    if isinstance(value, Section):
+        return value.model_dump(mode="json", exclude_unset=True)
+    return list(value) if isinstance(value, tuple) else value
 
 
 Share = Annotated[Source | float, PlainValidator(_parse_share), PlainSerializer(_dump)]
+
+
+class InputGroup(Section):
+    """Columns that reach the model together, under a name of their own."""
+
+    owner = "an input"
+
+    columns: Annotated[Columns, Field(min_length=1)]
+    shape: Shape | None = None
+    scale: PositiveFloat | None = None
+
+
+class WindowSpec(Section):
+    """Consecutive rows as one sample, whose target lies `horizon` rows after their last."""
+
+    owner = "window"
+
+    length: Distance
+    horizon: Annotated[tuple[Distance, ...], OneOrMore, Field(min_length=1)] = (1,)
+    stride: Distance = 1
+    time: Column | None = None
+    series: Column | None = None
+    known: Columns = ()
+
+
+class SplitByColumn(Section):
+    """Keeps each `group` within one split, or holds out the latest rows by `time`."""
+
+    owner = "split"
+
+    group: Column | None = None
+    time: Column | None = None
+
+    @model_validator(mode="after")
+    def _names_one_column(self) -> Self:
+        if (self.group is None) == (self.time is None):
+            raise ValueError("needs either `group` or `time`")
+        return self
+
+
+def is_input_name(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name) and name not in RESERVED_NAMES
+
+
+def _as_group(value: Any) -> Any:
+    return value if isinstance(value, dict | InputGroup) else {"columns": value}
+
+
+def _parse_target(value: Any) -> int | str | tuple[int | str, ...]:
+    if not isinstance(value, list | tuple):
+        return TypeAdapter[int | str](Column).validate_python(value)
+    if not value:
+        raise ValueError("must be a column, or a list of at least one")
+    return TypeAdapter[tuple[int | str, ...]](Columns).validate_python(value)
+
+
+def _parse_split(value: Any) -> str | SplitByColumn:
+    if isinstance(value, dict):
+        return SplitByColumn.model_validate(value)
+    if value not in SPLITS:
+        raise Mistake(
+            "`split` must be stratified, random, time, `{time: COLUMN}` or `{group: COLUMN}`",
+            help=did_you_mean(str(value), SPLITS),
+        )
+    return str(value)
+
+
+Targets = Annotated[
+    int | str | tuple[int | str, ...], PlainValidator(_parse_target), PlainSerializer(_dump)
+]
+SplitRule = Annotated[str | SplitByColumn, PlainValidator(_parse_split), PlainSerializer(_dump)]
 
 
 class DataSpec(Section):
@@ -124,17 +213,63 @@ class DataSpec(Section):
     train: Annotated[Source, PlainValidator(parse_source), PlainSerializer(_dump)]
     validation: Share | None = 0.1
     test: Share | None = None
-    target: Column | None = None
-    task: Literal["classification", "regression"] | None = None
+    target: Targets | None = None
+    task: Task | dict[str, Task] | None = None
+    positive: Label | None = None
     features: Columns | None = None
     ignore: Columns = ()
+    inputs: dict[str, Annotated[InputGroup, BeforeValidator(_as_group)]] = Field(default={})
     missing: Annotated[tuple[Label, ...], OneOrMore] = ()
     shape: Shape | None = None
     scale: PositiveFloat | None = None
-    split: Literal["stratified", "random"] | None = None
+    split: SplitRule | None = None
+    window: WindowSpec | None = None
+    context: Distance | None = None
+    tokens: TokenUnit | None = None
+
+    @property
+    def targets(self) -> tuple[int | str, ...]:
+        return (self.target,) if isinstance(self.target, int | str) else self.target or ()
+
+    @property
+    def shares(self) -> dict[str, Source | float | None]:
+        return {"validation": self.validation, "test": self.test}
+
+    def task_of(self, target: str) -> Task | None:
+        return self.task.get(target) if isinstance(self.task, dict) else self.task
+
+    @field_validator("inputs")
+    @classmethod
+    def _has_usable_names(cls, inputs: dict[str, InputGroup]) -> dict[str, InputGroup]:
+        for name in inputs:
+            if not is_input_name(name):
+                raise Mistake(
+                    f"`{name}` cannot name an input, because formulas could not refer to it",
+                    key=name,
+                    help="use letters, digits and `_`; not `y`, `batch` or a Python keyword",
+                )
+        return inputs
+
+    @model_validator(mode="after")
+    def _suits_windows(self) -> Self:
+        if self.window is None:
+            return self
+        if self.split in ("stratified", "random"):
+            raise Mistake(
+                f"windows overlap, so a {self.split} split would score them on training rows",
+                key="split",
+                help="use `split: time`, or `split: {group: COLUMN}`",
+            )
+        if self.shape or self.scale or any(group.shape for group in self.inputs.values()):
+            raise Mistake(
+                "a window's columns are standardised one by one, not read as a tensor",
+                key="window",
+                help="remove `shape` and `scale`",
+            )
+        return self
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
-        if sum(share for share in (self.validation, self.test) if isinstance(share, float)) >= 1:
+        if sum(share for share in self.shares.values() if isinstance(share, float)) >= 1:
             raise ValueError("leaves no training rows: `validation` and `test` add up to 1 or more")
         return self

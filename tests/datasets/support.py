@@ -32,8 +32,8 @@ def locate(*location: str | int) -> Place:
     return Place(".".join(map(str, ("data", *location))))
 
 
-def load(train: Any, seed: int = 0, **keys: Any) -> Dataset:
-    return load_dataset(spec(train, **keys), seed, locate)
+def load(train: Any, seed: int = 0, needs_target: bool = True, **keys: Any) -> Dataset:
+    return load_dataset(spec(train, **keys), seed, locate, needs_target)
 
 
 def refusal(train: Any, **keys: Any) -> Problem:
@@ -43,14 +43,32 @@ def refusal(train: Any, **keys: Any) -> Problem:
     return problem
 
 
+def inputs(split: Split | None, name: str = "x") -> np.ndarray:
+    assert split is not None
+    return split.inputs[name].at(split.positions)
+
+
+def targets(split: Split | None, name: str | None = None) -> np.ndarray:
+    """The target `name`, or else the first."""
+    assert split is not None
+    return split.targets[name or next(iter(split.targets))].at(split.positions)
+
+
+def npz(name: str = "data.npz", **arrays: Any) -> str:
+    np.savez(name, **arrays)
+    return name
+
+
 def labels(split: Split | None, encoding: Encoding) -> list[str]:
     assert split is not None
-    assert isinstance(encoding.target, ClassTarget)
-    return [encoding.target.classes[index] for index in split.targets]
+    assert isinstance(encoding.targets[0], ClassTarget)
+    return [encoding.targets[0].classes[index] for index in targets(split)]
 
 
 def assert_same_rows(first: Split | None, second: Split | None) -> None:
     assert first is not None
     assert second is not None
-    np.testing.assert_array_equal(first.inputs, second.inputs, strict=True)
-    np.testing.assert_array_equal(first.targets, second.targets, strict=True)
+    assert [*first.inputs, *first.targets] == [*second.inputs, *second.targets]
+    for values, names in ((inputs, first.inputs), (targets, first.targets)):
+        for name in names:
+            np.testing.assert_array_equal(values(first, name), values(second, name), strict=True)

@@ -5,7 +5,7 @@ import pytest
 
 from netcli.datasets.encoding import CategoryColumn, NumberColumn
 from netcli.errors import InputError
-from tests.datasets.support import load, refusal, table, write
+from tests.datasets.support import inputs, load, refusal, table, write
 
 
 def one_feature(cells):
@@ -15,12 +15,12 @@ def one_feature(cells):
 def test_numbers_are_standardised_and_flagged_and_categories_are_one_hot():
     path = write("size,city,y\n1,Oslo,p\n5,Lima,q\nNA,,p\n")
     dataset = load(path, target="y", test=path)
-    assert dataset.encoding.inputs.columns == (
+    assert dataset.encoding.inputs["x"].columns == (
         NumberColumn(name="size", mean=3, std=2, flagged=True),
         CategoryColumn(name="city", categories=("", "Lima", "Oslo")),
     )
-    assert dataset.test.inputs.tolist() == [[-1, 0, 0, 0, 1], [1, 0, 0, 1, 0], [0, 1, 1, 0, 0]]
-    assert dataset.test.inputs.dtype == np.float32
+    assert inputs(dataset.test).tolist() == [[-1, 0, 0, 0, 1], [1, 0, 0, 1, 0], [0, 1, 1, 0, 0]]
+    assert inputs(dataset.test).dtype == np.float32
     assert dataset.summary == [
         ("data", "train.csv, 3 rows: 3 train; train.csv: 3 test"),
         ("target", "y, 2 classes: p 67%, q 33%"),
@@ -40,25 +40,27 @@ def test_numbers_are_standardised_and_flagged_and_categories_are_one_hot():
 def test_among_words_na_and_none_are_words_unless_listed_as_missing():
     path = write("region,y\nEU,None\nNA,Mild\nSA,Severe\nNA,Severe\n")
     dataset = load(path, target="y")
-    assert dataset.encoding.target.classes == ("Mild", "None", "Severe")
-    assert dataset.encoding.inputs.columns[0].categories == ("EU", "NA", "SA")
+    assert dataset.encoding.targets[0].classes == ("Mild", "None", "Severe")
+    assert dataset.encoding.inputs["x"].columns[0].categories == ("EU", "NA", "SA")
     assert len(dataset.train) == 4
 
     dataset = load(path, target="y", missing=["NA", "None"])
-    assert dataset.encoding.target.classes == ("Mild", "Severe")
-    assert dataset.encoding.inputs.columns[0].categories == ("", "SA")
+    assert dataset.encoding.targets[0].classes == ("Mild", "Severe")
+    assert dataset.encoding.inputs["x"].columns[0].categories == ("", "SA")
 
 
 def test_a_numeric_marker_matches_by_value():
     dataset = load(one_feature(["1", "-200.0", "3", "-200"]), target="y", missing=-200)
-    assert dataset.encoding.inputs.columns == (NumberColumn(name="x", mean=2, std=1, flagged=True),)
+    assert dataset.encoding.inputs["x"].columns == (
+        NumberColumn(name="x", mean=2, std=1, flagged=True),
+    )
 
 
 @pytest.mark.parametrize("value", ["5", "0.1", "same", "NA"])
 def test_a_constant_column_is_pointed_out_and_stays_finite(value):
     dataset = load(one_feature([value] * 30), target="y")
     assert dataset.warnings == ["`x` is the same in every training row, and of no use"]
-    assert set(dataset.train.inputs.flat) <= {0, 1}
+    assert set(inputs(dataset.train).flat) <= {0, 1}
 
 
 @pytest.mark.parametrize("stray", ["oops", "inf", "1e39", "12 kg"])
@@ -72,7 +74,7 @@ def test_a_stray_cell_among_numbers_is_named(stray):
 
 def test_codes_that_mix_numbers_and_words_are_categories_and_are_pointed_out():
     dataset = load(one_feature(["1", "2", "3+"] * 4), target="y")
-    assert dataset.encoding.inputs.columns[0].categories == ("1", "2", "3+")
+    assert dataset.encoding.inputs["x"].columns[0].categories == ("1", "2", "3+")
     assert "`x` mixes numbers with text such as `3+`" in dataset.warnings[0]
 
 
@@ -91,7 +93,8 @@ def test_a_suspect_column_is_pointed_out(cells, warning):
 
 
 def test_too_many_categories_are_refused():
-    problem = refusal(one_feature(f"id{row}" for row in range(1001)), target="y")
+    path = table("x,z,y", [(f"id{row}", row % 3, row % 2) for row in range(1001)])
+    problem = refusal(path, target="y")
     assert "`x` has 1,001 different values" in problem.message
     assert "`ignore`" in problem.help
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from netcli.datasets.delimited import parse_grid
+from netcli.datasets.reading.delimited import parse_grid
 from tests.datasets.support import assert_same_rows, labels, load, refusal, table, write
 
 CLEAN = """\

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from netcli.datasets import Encoding, load_held_out, load_source
+from netcli.datasets import Encoding, load_held_out, load_source, upgraded_encoding
 from netcli.errors import InputError
 from netcli.spec.data import parse_source
-from tests.datasets.support import assert_same_rows, load, spec, table, write
+from tests.datasets.support import assert_same_rows, inputs, load, spec, table, targets, write
 
 TRAIN = "a,b,y\n1,Oslo,p\n5,Lima,q\n"
-STORED = """{
+FORMAT_1 = """{
     "shape": [3], "divisor": 1.0, "missing": [],
     "inputs": {"kind": "columns", "columns": [
         {"kind": "number", "name": "a", "mean": 3.0, "std": 2.0, "flagged": false},
@@ -20,10 +20,20 @@ STORED = """{
     "target": {"kind": "classes", "name": "y", "classes": ["p", "q"], "frequencies": [0.5, 0.5]},
     "layout": {"header": ["a", "b", "y"], "width": 3, "inputs": [0, 1], "target": 2}
 }"""
+FORMAT_2 = """{
+    "inputs": {"x": {"kind": "columns", "steps": [], "known": [], "columns": [
+        {"kind": "number", "name": "a", "mean": 3.0, "std": 2.0, "flagged": false},
+        {"kind": "category", "name": "b", "categories": ["Lima", "Oslo"]}]}},
+    "targets": [{"kind": "classes", "name": "y", "classes": ["p", "q"], "frequencies": [0.5, 0.5],
+        "positive": 1, "dense": false, "shape": []}],
+    "layout": {"header": ["a", "b", "y"], "width": 3, "inputs": {"x": [0, 1]},
+        "targets": {"y": [2]}, "keys": {}, "known": []},
+    "text": null, "window": null, "missing": [], "labels": {"r": "q"}
+}"""
 
 
 def encode(text):
-    encoding = Encoding.model_validate(json.loads(STORED))
+    encoding = Encoding.model_validate(upgraded_encoding(json.loads(FORMAT_1)))
     return load_source(parse_source(write(text, "new.csv")), encoding)
 
 
@@ -33,7 +43,7 @@ def many_rows():
 
 def test_the_stored_form_of_an_encoding_does_not_change():
     encoding = load({"path": write(TRAIN), "labels": {"r": "q"}}, target="y").encoding
-    assert encoding.model_dump(mode="json") == json.loads(STORED) | {"labels": {"r": "q"}}
+    assert encoding.model_dump(mode="json") == json.loads(FORMAT_2)
 
 
 @pytest.mark.parametrize(
@@ -46,8 +56,8 @@ def test_the_stored_form_of_an_encoding_does_not_change():
 )
 def test_columns_match_by_name_or_else_by_position(text):
     split, warnings = encode(text)
-    assert split.inputs.tolist() == [[2, 1, 0], [0, 1, 0]]
-    assert split.targets.tolist() == [1, 1]
+    assert inputs(split).tolist() == [[2, 1, 0], [0, 1, 0]]
+    assert targets(split).tolist() == [1, 1]
     assert warnings == []
 
 
@@ -68,7 +78,7 @@ def test_a_file_that_does_not_match_is_refused(text, words):
 
 def test_unseen_categories_and_new_gaps_are_zeros_and_are_counted():
     split, warnings = encode("a,b,y\nNA,Pune,p\n")
-    assert split.inputs.tolist() == [[0, 0, 0]]
+    assert inputs(split).tolist() == [[0, 0, 0]]
     assert warnings == [
         "new.csv: `a` is filled with the training mean in 1 row",
         "new.csv: `b` has a value that training never saw in 1 row (`Pune`)",

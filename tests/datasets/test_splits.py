@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from netcli.datasets.splits import split_rows
-from tests.datasets.support import assert_same_rows, labels, load, table
+from tests.datasets.support import assert_same_rows, inputs, labels, load, table
 
 
 def sorted_classes(**sizes):
@@ -35,7 +35,7 @@ def test_the_seed_decides_the_split():
     path = sorted_classes(a=20, b=20)
     first, again, other = (load(path, seed, target="y", validation=0.5) for seed in (1, 1, 2))
     assert_same_rows(first.validation, again.validation)
-    assert not np.array_equal(first.validation.inputs, other.validation.inputs)
+    assert not np.array_equal(inputs(first.validation), inputs(other.validation))
 
 
 def test_a_split_is_the_same_in_every_release():
@@ -49,8 +49,8 @@ def test_a_split_is_the_same_in_every_release():
 
 def test_statistics_come_from_the_training_rows_alone():
     dataset = load(sorted_classes(a=20, b=20), target="y", validation=0.3, test=0.3)
-    assert dataset.train.inputs.mean() == pytest.approx(0, abs=1e-6)
-    assert dataset.train.inputs.std() == pytest.approx(1)
+    assert inputs(dataset.train).mean() == pytest.approx(0, abs=1e-6)
+    assert inputs(dataset.train).std() == pytest.approx(1)
 
 
 def test_a_share_of_no_rows_is_no_split():

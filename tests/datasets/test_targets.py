@@ -5,7 +5,7 @@ import pytest
 
 from netcli.datasets import Encoding, NumberTarget, load_source
 from netcli.spec.data import parse_source
-from tests.datasets.support import labels, load, refusal, table
+from tests.datasets.support import labels, load, refusal, table, targets
 
 
 def with_targets(cells, name="train.csv"):
@@ -25,15 +25,15 @@ def with_targets(cells, name="train.csv"):
 def test_classes_keep_their_text_and_sort_by_value(cells, classes):
     path = with_targets(cells)
     dataset = load(path, target="y", test=path)
-    assert dataset.encoding.target.classes == classes
+    assert dataset.encoding.targets[0].classes == classes
     assert labels(dataset.test, dataset.encoding) == cells
-    assert dataset.test.targets.dtype == np.int32
+    assert targets(dataset.test).dtype == np.int32
 
 
 def test_a_whole_number_is_one_class_however_it_is_written():
     dataset = load(with_targets(["1", "1.0", "1e0", "2"]), target="y")
-    assert dataset.encoding.target.classes == ("1", "2")
-    assert dataset.encoding.target.frequencies == (0.75, 0.25)
+    assert dataset.encoding.targets[0].classes == ("1", "2")
+    assert dataset.encoding.targets[0].frequencies == (0.75, 0.25)
 
 
 @pytest.mark.parametrize(
@@ -47,14 +47,14 @@ def test_a_whole_number_is_one_class_however_it_is_written():
     ],
 )
 def test_the_task_follows_the_values_unless_it_is_given(cells, task, kind):
-    assert load(with_targets(cells), target="y", task=task).encoding.target.kind == kind
+    assert load(with_targets(cells), target="y", task=task).encoding.targets[0].kind == kind
 
 
 def test_a_number_is_standardised():
     test = with_targets([16.5], "test.csv")
     dataset = load(with_targets([8.5, 12.5]), target="y", test=test)
-    assert dataset.encoding.target == NumberTarget(name="y", mean=10.5, std=2)
-    np.testing.assert_array_equal(dataset.test.targets, np.float32([[3]]), strict=True)
+    assert dataset.encoding.targets[0] == NumberTarget(name="y", mean=10.5, std=2)
+    np.testing.assert_array_equal(targets(dataset.test), np.float32([[3]]), strict=True)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.datasets.support import assert_same_rows, labels, load, refusal, table, write
+from tests.datasets.support import (
+    assert_same_rows,
+    inputs,
+    labels,
+    load,
+    npz,
+    refusal,
+    table,
+    targets,
+    write,
+)
 
 IMAGES = np.arange(24, dtype=np.uint8).reshape(4, 2, 3)
 DIGITS = np.array([7, 10, 7, 2], dtype=np.uint8)
@@ -27,13 +37,8 @@ def npy(array):
     return file.getvalue()
 
 
-def pair(inputs, targets):
-    return {"inputs": write(inputs, "inputs"), "targets": write(targets, "targets")}
-
-
-def npz(name="data.npz", **arrays):
-    np.savez(name, **arrays)
-    return name
+def pair(x, y):
+    return {"inputs": write(x, "inputs"), "targets": write(y, "targets")}
 
 
 def pixel_table(images=IMAGES):
@@ -51,27 +56,30 @@ def pixel_table(images=IMAGES):
 )
 def test_byte_images_gain_a_channel_and_a_divisor(make):
     dataset = load(make(), test=make())
-    assert (dataset.encoding.shape, dataset.encoding.divisor) == ((2, 3, 1), 255)
-    assert dataset.encoding.target.classes == ("2", "7", "10")
+    assert (dataset.encoding.inputs["x"].shape, dataset.encoding.inputs["x"].divisor) == (
+        (2, 3, 1),
+        255,
+    )
+    assert dataset.encoding.targets[0].classes == ("2", "7", "10")
     assert labels(dataset.test, dataset.encoding) == ["7", "10", "7", "2"]
-    np.testing.assert_array_equal(dataset.test.inputs, IMAGES[..., None], strict=True)
+    np.testing.assert_array_equal(inputs(dataset.test), IMAGES[..., None], strict=True)
     for split in (dataset.train, dataset.test):
-        assert split.inputs.flags.c_contiguous
-        assert split.inputs.flags.writeable
+        assert inputs(split).flags.c_contiguous
+        assert inputs(split).flags.writeable
 
 
 @pytest.mark.parametrize(("scale", "divisor"), [(None, 1), (16, 16)])
 def test_other_arrays_pass_unchanged(scale, divisor):
     path = npz(x=IMAGES.astype(np.int64), y=DIGITS)
     dataset = load(path, test=path, scale=scale)
-    assert dataset.encoding.divisor == divisor
-    np.testing.assert_array_equal(dataset.test.inputs, IMAGES.astype(np.float32), strict=True)
+    assert dataset.encoding.inputs["x"].divisor == divisor
+    np.testing.assert_array_equal(inputs(dataset.test), IMAGES.astype(np.float32), strict=True)
 
 
 def test_a_lone_matrix_has_its_target_at_a_position():
     path = write(npy(np.array([[1, 0.5, 9, 2], [0, 1.5, 9, 4]])), "data.npy")
     dataset = load(path, target=0, ignore=2, test=path)
-    assert dataset.test.inputs.tolist() == [[0.5, 2], [1.5, 4]]
+    assert inputs(dataset.test).tolist() == [[0.5, 2], [1.5, 4]]
     assert labels(dataset.test, dataset.encoding) == ["1", "0"]
 
 
@@ -80,8 +88,8 @@ def test_a_table_of_pixels_and_an_idx_pair_are_the_same_rows(table_trains):
     sources = [pixel_table(), pair(idx(IMAGES), idx(DIGITS))]
     train, test = sources if table_trains else reversed(sources)
     dataset = load(train, test=test, target=-1, shape=[2, 3, 1], scale=255)
-    assert dataset.train.inputs.dtype == np.uint8
-    np.testing.assert_array_equal(dataset.test.inputs, IMAGES[..., None], strict=True)
+    assert inputs(dataset.train).dtype == np.uint8
+    np.testing.assert_array_equal(inputs(dataset.test), IMAGES[..., None], strict=True)
     assert labels(dataset.test, dataset.encoding) == ["7", "10", "7", "2"]
     assert ("inputs", "2 x 3 x 1 numbers, divided by 255") in dataset.summary
 
@@ -90,8 +98,8 @@ def test_a_table_of_pixels_and_an_idx_pair_are_the_same_rows(table_trains):
 def test_a_table_beyond_bytes_is_float32_and_not_standardised(offset):
     images = IMAGES.astype(np.float32) + offset
     dataset = load(pixel_table(images), test="train.csv", target=-1, shape=[2, 3])
-    assert dataset.encoding.divisor == 1
-    np.testing.assert_array_equal(dataset.test.inputs, images, strict=True)
+    assert dataset.encoding.inputs["x"].divisor == 1
+    np.testing.assert_array_equal(inputs(dataset.test), images, strict=True)
 
 
 STEPS = np.arange(50)
@@ -127,7 +135,7 @@ def test_table_numbers_and_targets_are_standardised_before_they_are_rounded():
     values = 1e9 + STEPS
     from_table = load(table("x,y", zip(values, values, strict=True)), target="y").train
     from_array = load(npz(x=STEPS, y=values)).train
-    for found in (from_table.inputs, from_table.targets, from_array.targets):
+    for found in (inputs(from_table), targets(from_table), targets(from_array)):
         np.testing.assert_allclose(np.sort(found.ravel()), (STEPS - 24.5) / STEPS.std(), rtol=1e-6)
 
 
@@ -150,7 +158,7 @@ def test_images_with_channels_first_are_pointed_out(row, keys, cure):
 
 def test_splits_share_one_dtype_and_a_change_of_it_is_pointed_out():
     dataset = load(npz(x=IMAGES, y=DIGITS), test=npz("test.npz", x=IMAGES / 255, y=DIGITS))
-    assert dataset.train.inputs.dtype == dataset.test.inputs.dtype == np.float32
+    assert inputs(dataset.train).dtype == inputs(dataset.test).dtype == np.float32
     assert "test.npz holds float64, unlike the training data" in dataset.warnings[-1]
 
 
@@ -169,9 +177,9 @@ def test_splits_share_one_dtype_and_a_change_of_it_is_pointed_out():
         (lambda: pair(idx(IMAGES), idx(DIGITS[:3])), {}, "4 rows of inputs need shape (4,)"),
         (lambda: write(idx(IMAGES), "images"), {}, "{inputs: FILE, targets: FILE}"),
         (lambda: write(b"PK\3\4", "data.npz"), {}, "cut short"),
-        (lambda: npz(X=IMAGES, y=DIGITS), {}, "holds `X` and `y`"),
+        (lambda: npz(X=IMAGES, Y=DIGITS), {}, "holds `X` and `Y`"),
         (lambda: npz(x=IMAGES, y=DIGITS.astype(object)), {}, "Python objects"),
-        (lambda: npz(x=IMAGES, y=np.eye(4)), {}, "argmax"),
+        (lambda: npz(x=IMAGES, y=np.eye(3)), {}, "need shape (4, 3)"),
         (lambda: npz(x=IMAGES[:0], y=DIGITS[:0]), {}, "no rows"),
         (lambda: npz(x=IMAGES * 1j, y=DIGITS), {}, "real numbers"),
         (lambda: npz(x=[[1, 2], [np.nan, 3]], y=[0, 1]), {}, "nan at index [1, 0]"),
@@ -193,14 +201,14 @@ def test_a_bad_source_is_refused_with_its_cause(make, keys, words):
 def test_random_rows_follow_the_seed_and_have_every_class():
     source = {"random": {"rows": 60, "shape": [2, 3], "classes": 30}}
     first, again, other = (load(source, seed, test=source) for seed in (1, 1, 2))
-    assert first.encoding.target.classes == tuple(map(str, range(30)))
-    assert (first.train.inputs.shape, first.train.inputs.dtype) == ((60, 2, 3), np.float32)
+    assert first.encoding.targets[0].classes == tuple(map(str, range(30)))
+    assert (inputs(first.train).shape, inputs(first.train).dtype) == ((60, 2, 3), np.float32)
     assert_same_rows(first.train, again.train)
-    assert not np.isin(first.train.inputs, [other.train.inputs, first.test.inputs]).any()
+    assert not np.isin(inputs(first.train), [inputs(other.train), inputs(first.test)]).any()
 
 
 def test_random_rows_without_classes_are_a_regression():
-    assert load({"random": {"rows": 5, "shape": 2}}).train.targets.shape == (5, 1)
+    assert targets(load({"random": {"rows": 5, "shape": 2}}).train).shape == (5, 1)
 
 
 def test_arrays_load_without_the_slow_libraries():

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from netcli.datasets.column import LARGEST_NUMBER, Column, quoted
-from netcli.datasets.delimited import Grid, parse_grid
-from netcli.datasets.header import has_header
-from netcli.datasets.layout import column_name
+from netcli.datasets.reading.delimited import Grid, parse_grid
+from netcli.datasets.reading.header import has_header
+from netcli.datasets.reading.layout import column_name
 from netcli.errors import Place, input_error, listed
 from netcli.spec.data import FileSource
 
@@ -50,10 +50,12 @@ class Table:
         )
 
 
-def parse_table(content: bytes, source: FileSource, expected_names: Collection[str]) -> Table:
+def parse_table(
+    content: bytes, source: FileSource, expected_names: Collection[str], is_series: bool
+) -> Table:
     """`expected_names` are columns that the caller will ask for, which give a header away."""
     file = str(source.path)
-    grid = parse_grid(content, file, source.separator, source.skip)
+    grid = parse_grid(content, file, source.separator, source.skip, is_series)
     if not (has_header(grid, file, expected_names) if source.header is None else source.header):
         return Table(file, None, grid)
     written = grid.cells.row(0)

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from enum import Enum, auto
 
 from netcli.datasets.column import parse_number, quoted
-from netcli.datasets.delimited import Grid, skip_cure
 from netcli.datasets.numeric import GAP_MARKERS
+from netcli.datasets.reading.delimited import Grid, skip_cure
 from netcli.errors import Place, input_error
 
 SAMPLE_ROWS = 100

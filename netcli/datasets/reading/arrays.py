@@ -4,14 +4,14 @@ import io
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from tokenize import TokenError
 
 import numpy as np
 
-from netcli.datasets.column import LARGEST_NUMBER, quoted
-from netcli.errors import Place, counted, input_error, listed
+from netcli.datasets.column import LARGEST_NUMBER
+from netcli.errors import Place, counted, input_error
 
 NPY_MAGIC = b"\x93NUMPY"
 
@@ -44,17 +44,17 @@ def parse_array(content: bytes, file: str) -> np.ndarray:
         return np.asarray(np.load(io.BytesIO(content), allow_pickle=False))
 
 
-def parse_archive(content: bytes, file: str) -> tuple[np.ndarray, np.ndarray]:
-    """The arrays `x` and `y` of an `.npz`."""
+def archive_names(content: bytes, file: str) -> tuple[str, ...]:
     with _numpy_errors(file), np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:
-        if not {"x", "y"} <= set(archive.files):
-            found = listed(map(quoted, archive.files)) or "nothing"
-            raise input_error(
-                f"an .npz needs arrays named `x` and `y`, but this one holds {found}",
-                Place(file),
-                help="save it with `numpy.savez(file, x=inputs, y=targets)`",
-            )
-        return np.asarray(archive["x"]), np.asarray(archive["y"])
+        if not archive.files:
+            raise input_error("this .npz holds no arrays", Place(file))
+        return tuple(archive.files)
+
+
+def parse_archive(content: bytes, names: Iterable[str], file: str) -> dict[str, np.ndarray]:
+    """These arrays of an `.npz`."""
+    with _numpy_errors(file), np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:
+        return {name: np.asarray(archive[name]) for name in names}
 
 
 def checked_inputs(array: np.ndarray, file: str) -> np.ndarray:
@@ -64,20 +64,19 @@ def checked_inputs(array: np.ndarray, file: str) -> np.ndarray:
 
 
 def checked_targets(array: np.ndarray, rows: int, file: str) -> np.ndarray:
-    """One finite number or label for each of `rows` rows."""
+    """A label, a finite number or an array of such numbers for each of `rows` rows."""
     if array.dtype.kind == "S":
         array = np.strings.decode(array, "utf-8", "replace")
-    if array.dtype.kind != "U":
-        _require_numbers(array, "targets", file)
-    if array.shape not in ((rows,), (rows, 1)):
-        is_one_hot = array.ndim == 2 and len(array) == rows
+    if array.shape[:1] != (rows,):
         raise input_error(
             f"the targets have shape {array.shape}, but {counted(rows, 'row')} of inputs "
-            f"need shape ({rows},)",
+            f"need shape {(rows, *array.shape[1:])}",
             Place(file),
-            help="turn one-hot rows into labels with `y.argmax(axis=1)`" if is_one_hot else "",
         )
-    return array.ravel().astype(np.uint8) if array.dtype == bool else array.ravel()
+    array = array.ravel() if array.shape == (rows, 1) else array
+    if array.dtype.kind != "U" or array.ndim > 1:
+        _require_numbers(array, "targets", file)
+    return array.astype(np.uint8) if array.dtype == bool else array
 
 
 def _require_numbers(array: np.ndarray, role: str, file: str) -> None:

@@ -3,18 +3,15 @@
 import csv
 import io
 import re
-import unicodedata
 from dataclasses import dataclass
 
-import charset_normalizer
 import numpy as np
 import polars as pl
 
 from netcli.datasets.column import quoted
+from netcli.datasets.reading.files import decode
 from netcli.errors import InputError, Place, counted, input_error
 
-# Left to choose among all encodings, the detector takes short Western files for Asian ones.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 SEPARATORS = ",;\t|"
 SAMPLE_LINES = 30
 SAMPLE_CHARACTERS = 20_000
@@ -30,9 +27,11 @@ class Grid:
         return Grid(self.cells[rows], self.lines[rows], self.widths[rows])
 
 
-def parse_grid(content: bytes, file: str, separator: str | None, skip: int) -> Grid:
-    """The rows that hold anything, checked to be of one width."""
-    lines = _decode(content, file).replace("\r\n", "\n").replace("\r", "\n").split("\n")[skip:]
+def parse_grid(
+    content: bytes, file: str, separator: str | None, skip: int, is_series: bool = False
+) -> Grid:
+    """The rows that hold anything, checked to be of one width. Only a series may be one column."""
+    lines = decode(content, file).split("\n")[skip:]
     if not any(line.strip() for line in lines):
         raise _no_rows(file, skip)
     separator = separator or _detect_separator(lines)
@@ -46,6 +45,8 @@ def parse_grid(content: bytes, file: str, separator: str | None, skip: int) -> G
         raise _no_rows(file, skip)
     rows = np.flatnonzero(filled.any(axis=1))
     used = np.flatnonzero(filled.any(axis=0))  # a separator that ends each row adds no column
+    if is_series and not used[-1]:  # in a lone column, an empty line is a missing value
+        return Grid(cells[:, :1], grid.lines, grid.widths).take(slice(rows[0], rows[-1] + 1))
     grid = Grid(cells[:, : int(used[-1]) + 1], grid.lines, grid.widths).take(rows)
     _require_one_width(grid, file, separator)
     return grid
@@ -54,18 +55,6 @@ def parse_grid(content: bytes, file: str, separator: str | None, skip: int) -> G
 def skip_cure(line: int) -> str:
     """How to make a table start on `line`."""
     return f"if the table starts on line {line}, give it as `{{path: FILE, skip: {line - 1}}}`"
-
-
-def _decode(content: bytes, file: str) -> str:
-    # Tables are mostly digits and punctuation, which the detector's usual threshold calls noise.
-    match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
-    if match is None or "\0" in (text := str(match)):
-        raise input_error(
-            "this file is not text, or not in an encoding that netcli reads",
-            Place(file),
-            help="save it as CSV in UTF-8",
-        )
-    return unicodedata.normalize("NFC", text)  # an accent may be saved as one character or two
 
 
 def _detect_separator(lines: list[str]) -> str:

@@ -1,6 +1,6 @@
-"""A source's `labels`, which rename the values of its target."""
+"""A source's `labels`, which rename the values of its targets."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from netcli.datasets.column import Column, canonical, in_order, quoted
@@ -15,17 +15,18 @@ def relabelled(target: Column, labels: Mapping[str, str]) -> Column:
     return Column.of_texts(target.name, target.file, target.lines, texts)
 
 
-def about_unmatched(target: Column, labels: Mapping[str, str]) -> Iterator[str]:
+def about_unmatched(targets: Sequence[Column], labels: Mapping[str, str]) -> Iterator[str]:
     """A warning for each key of `labels` that renames nothing."""
-    if not labels:
+    if not labels or not targets:
         return
-    written = set(target.texts())
+    names = listed((quoted(target.name) for target in targets), "or")
+    written = {text for target in targets for text in target.texts()}
     found = set(map(canonical, written))
     for old in labels:
         if canonical(old.strip()) not in found:
             values = in_order(written - {""})
             cure = did_you_mean(old, values) or f"it has {listed(map(quoted, values), most=5)}"
             yield (
-                f"{Path(target.file).name}: `labels` renames {quoted(old)}, which "
-                f"{quoted(target.name)} does not have; {cure}"
+                f"{Path(targets[0].file).name}: `labels` renames {quoted(old)}, which "
+                f"{names} does not have; {cure}"
             )

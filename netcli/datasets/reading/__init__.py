@@ -1,0 +1,1 @@
+"""Files to rows: cells and arrays, each in its role, not yet encoded."""

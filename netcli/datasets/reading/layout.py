@@ -1,0 +1,232 @@
+"""Which of the training source's columns or arrays a config gives each role."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from netcli.datasets.column import quoted
+from netcli.datasets.encoding import MAIN_INPUT, Layout, Role
+from netcli.errors import InputError, Place, Problem, did_you_mean, input_error, listed
+from netcli.spec.data import DataSpec, SplitByColumn, is_input_name
+
+Locate = Callable[..., Place | None]  # where a key of `data` is written: locate("ignore", 0)
+Location = tuple[str | int, ...]
+Header = tuple[str, ...] | None
+
+ARRAY_TARGET = "y"
+LABELS_TARGET = "labels"  # what several multilabel columns are called together
+NO_TARGET_CURE = "a `loss` formula trains without a target"
+
+
+def nowhere(*location: str | int) -> None:
+    """The `Locate` for when no config is at hand."""
+
+
+def column_name(header: Header, position: int) -> str:
+    return header[position] if header else f"column {position}"
+
+
+def named_columns(data: DataSpec) -> dict[Location, int | str]:
+    """Every column that `data` mentions, by where it does."""
+    lists: dict[Location, Sequence[int | str]] = {
+        ("target",): data.targets,
+        ("features",): data.features or (),
+        ("ignore",): data.ignore,
+        **{("inputs", name): group.columns for name, group in data.inputs.items()},
+        ("window", "known"): data.window.known if data.window else (),
+    }
+    named = {(*key, i): column for key, items in lists.items() for i, column in enumerate(items)}
+    if isinstance(data.target, int | str):
+        named = {("target",): named.pop(("target", 0)), **named}
+    keys: dict[Location, int | str | None] = {}
+    if data.window:
+        keys |= {("window", "time"): data.window.time, ("window", "series"): data.window.series}
+    if isinstance(data.split, SplitByColumn):
+        keys |= {("split", "time"): data.split.time, ("split", "group"): data.split.group}
+    return named | {location: column for location, column in keys.items() if column is not None}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Lays out the training source as a config says."""
+
+    data: DataSpec
+    locate: Locate
+    needs_target: bool
+
+    @property
+    def expected_names(self) -> set[str]:
+        return {column for column in named_columns(self.data).values() if isinstance(column, str)}
+
+    @property
+    def is_series(self) -> bool:
+        return self.data.window is not None
+
+    @property
+    def is_in_time_order(self) -> bool:
+        return self.data.split == "time" or self.is_series
+
+    def reads_whole(self, shape: tuple[int, ...]) -> bool:
+        """Whether a lone array is one input, rather than columns to choose from."""
+        return not self.needs_target and not named_columns(self.data)
+
+    def of_table(self, file: str, header: Header, width: int) -> Layout:
+        if self.needs_target and not self.data.targets:
+            example = f"`target: {header[-1]}`, or " if header else ""
+            raise input_error(
+                f"`data` needs a `target`, to say which column of {file} to predict",
+                self.locate(),
+                help=f"add {example}`target: -1` for the last column; {NO_TARGET_CURE}",
+            )
+        return self._lay_out(named_columns(self.data), file, header, width, "column")
+
+    def of_archive(self, file: str, names: tuple[str, ...]) -> Layout | None:
+        """None where the arrays are plainly `x` and `y`, or `x` alone."""
+        named = named_columns(self.data)
+        is_plain = {MAIN_INPUT, ARRAY_TARGET} <= set(names) or names == (MAIN_INPUT,)
+        # A position says where the target is in tables that are scored beside the arrays.
+        if is_plain and all(key[0] == "target" and isinstance(named[key], int) for key in named):
+            return None
+        for location, column in named.items():
+            if isinstance(column, int):
+                raise input_error(
+                    f"the arrays of {file} are chosen by name, not by position",
+                    self.locate(*location),
+                    help=f"write {listed(map(quoted, names), 'or')}, or remove `{location[0]}`",
+                )
+        if not self.data.targets and ARRAY_TARGET in set(names) - set(named.values()):
+            named[("target",)] = ARRAY_TARGET
+        layout = self._lay_out(named, file, names, len(names), "array")
+        if self.needs_target and not layout.targets:
+            raise input_error(
+                f"`data` needs a `target`, to say which array of {file} to predict",
+                self.locate(),
+                help=f"it holds {listed(map(quoted, names))}; {NO_TARGET_CURE}",
+            )
+        return layout.model_copy(update={"inputs": self._apart(layout.inputs, file, names)})
+
+    def _lay_out(
+        self, named: dict[Location, int | str], file: str, header: Header, width: int, noun: str
+    ) -> Layout:
+        found = {location: _position(column, header, width) for location, column in named.items()}
+        positions = {location: at for location, at in found.items() if at is not None}
+        problems = [
+            _unknown(named[location], self.locate(*location), file, header, width, noun)
+            for location in named
+            if location not in positions
+        ]
+        if problems := problems + self._clashes(positions):
+            raise InputError(*problems)
+
+        roles: tuple[Role, ...] = ("time", "series", "group")
+        keys = {
+            role: positions[owner, role]
+            for owner in ("split", "window")
+            for role in roles
+            if (owner, role) in positions
+        }
+        if not (inputs := self._inputs(positions, set(keys.values()), width)):
+            key = "ignore" if self.data.features is None else "features"
+            raise input_error(f"no {noun} of {file} is left as an input", self.locate(key))
+        return Layout(
+            header=header,
+            width=width,
+            inputs=inputs,
+            targets=self._targets(_under(positions, "target"), header),
+            keys=keys,
+            known=_under(positions, "window", "known"),
+        )
+
+    def _clashes(self, positions: dict[Location, int]) -> list[Problem]:
+        targets, ignored = _under(positions, "target"), _under(positions, "ignore")
+        problems = []
+        for location, position in positions.items():
+            is_known = location[:2] == ("window", "known")
+            is_input = location[0] in ("features", "inputs")
+            if position in targets and is_known:
+                message = "the target cannot be known ahead"
+            elif position in targets and is_input and not self.is_series:
+                message = "the target cannot be a feature too"
+            elif position in ignored and (is_known or location[0] == "inputs"):
+                message = "this is also listed under `ignore`"
+            else:
+                continue
+            problems.append(Problem(message, self.locate(*location), help="remove it here"))
+        return problems
+
+    def _inputs(
+        self, positions: dict[Location, int], keys: set[int], width: int
+    ) -> dict[str, tuple[int, ...]]:
+        groups = {name: _under(positions, "inputs", name) for name in self.data.inputs}
+        targets = _under(positions, "target")
+        if self.data.features is None:
+            chosen = tuple(position for position in range(width) if position not in keys)
+        else:
+            chosen = _under(positions, "features")
+        left_out = {*_under(positions, "ignore"), *_under(positions, "inputs")}
+        if self.is_series:
+            chosen += (*targets, *_under(positions, "window", "known"))
+        else:
+            left_out.update(targets)
+        rest = tuple(position for position in dict.fromkeys(chosen) if position not in left_out)
+        return {name: group for name, group in {MAIN_INPUT: rest, **groups}.items() if group}
+
+    def _targets(self, positions: tuple[int, ...], header: Header) -> dict[str, tuple[int, ...]]:
+        names = {position: column_name(header, position) for position in positions}
+        labels = [at for at, name in names.items() if self.data.task_of(name) == "multilabel"]
+        if len(labels) > 1:
+            if any(name == LABELS_TARGET for at, name in names.items() if at not in labels):
+                raise input_error(
+                    f"the multilabel columns together are called `{LABELS_TARGET}`, and so is "
+                    "another target",
+                    self.locate("target"),
+                    help="rename that column",
+                )
+            names |= dict.fromkeys(labels, LABELS_TARGET)
+        return {name: tuple(at for at in names if names[at] == name) for name in names.values()}
+
+    def _apart(
+        self, inputs: dict[str, tuple[int, ...]], file: str, names: tuple[str, ...]
+    ) -> dict[str, tuple[int, ...]]:
+        """Several arrays outside any group are each an input under its own name."""
+        rest = inputs.get(MAIN_INPUT, ())
+        if len(rest) < 2 or MAIN_INPUT in self.data.inputs:
+            return inputs
+        groups = {name: inputs[name] for name in self.data.inputs}
+        for name in (names[position] for position in rest):
+            if not is_input_name(name) or name in groups:
+                raise input_error(
+                    f"the array {quoted(name)} of {file} cannot be an input under that name",
+                    self.locate("train"),
+                    help=f'give it another, as in `inputs: {{NAME: ["{name}"]}}`, or `ignore` it',
+                )
+        return {names[position]: (position,) for position in rest} | groups
+
+
+def _under(positions: dict[Location, int], *key: str) -> tuple[int, ...]:
+    """The positions that `key` lists, each once."""
+    found = (position for location, position in positions.items() if location[: len(key)] == key)
+    return tuple(dict.fromkeys(found))
+
+
+def _position(column: int | str, header: Header, width: int) -> int | None:
+    if isinstance(column, int):
+        return column % width if -width <= column < width else None
+    name = unicodedata.normalize("NFC", column)
+    return header.index(name) if header and name in header else None
+
+
+def _unknown(
+    column: int | str, place: Place | None, file: str, header: Header, width: int, noun: str
+) -> Problem:
+    positions = f"positions run from 0 to {width - 1}, and -1 is the last"
+    if isinstance(column, int):
+        is_name = header and str(column) in header
+        cure = f'to mean the column of that name, write "{column}"' if is_name else positions
+        return Problem(f"{file} has no column at position {column}", place, help=cure)
+    message = f"{file} has no {noun} {quoted(column)}"
+    if header is None:
+        cure = f"give a position ({positions}), or read it as `{{path: FILE, header: true}}`"
+        return Problem(message, place, "it has no header", cure)
+    columns = f"its {noun}s are {listed(map(quoted, header))}"
+    return Problem(message, place, columns, did_you_mean(column, header))

@@ -1,0 +1,145 @@
+"""Any source but a text to rows."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from netcli.datasets.column import quoted
+from netcli.datasets.encoding import MAIN_INPUT
+from netcli.datasets.fingerprint import digest
+from netcli.datasets.reading import arrays
+from netcli.datasets.reading.array_rows import archive_rows, matrix_rows, paired_rows, random_rows
+from netcli.datasets.reading.files import read_bytes, suffix_of
+from netcli.datasets.reading.labels import about_unmatched, relabelled
+from netcli.datasets.reading.layout import ARRAY_TARGET, NO_TARGET_CURE, Choice, Locate
+from netcli.datasets.reading.matching import Match
+from netcli.datasets.reading.rows import Rows
+from netcli.datasets.reading.times import require_oldest_first
+from netcli.errors import Place, input_error, listed
+from netcli.spec.data import FileSource, PairSource, RandomSource, Source
+
+# Text that would pass for a table, and binary files that deserve better than "this is not text".
+UNSUPPORTED_SUFFIXES = {".arff", ".json", ".jsonl", ".ndjson", ".xml", ".yaml", ".yml"}
+UNSUPPORTED_SUFFIXES |= {".bz2", ".jpg", ".parquet", ".pkl", ".png", ".xls", ".xlsx", ".xz", ".zip"}
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads sources in the light of a config, or of a stored encoding."""
+
+    root: Path
+    missing: tuple[str, ...]
+    layouts: Choice | Match
+    labels: dict[str, str] = field(default_factory=dict)  # for a source with none of its own
+
+    def read(self, source: Source, seed: tuple[int, int], locate: Locate) -> Rows:
+        """`locate` finds the source's own keys, and `seed` is for a random source."""
+        if isinstance(source, RandomSource):
+            rows = random_rows(source.random, seed, locate)
+        elif isinstance(source, PairSource):
+            rows = self._relabelled(self._read_pair(source, locate), source.labels)
+        else:
+            rooted = source.model_copy(update={"path": self.root / source.path})
+            rows = self._relabelled(self._read_file(rooted, locate), source.labels)
+        if self.layouts.needs_target and not rows.targets:
+            raise input_error(
+                f"{rows.file} gives inputs, but no targets",
+                locate(),
+                help=f"give both, as `{{inputs: FILE, targets: FILE}}` or as the arrays `x` and "
+                f"`y` of an .npz; {NO_TARGET_CURE}",
+            )
+        if self.layouts.is_series and not rows.lines.any():
+            raise input_error(f"a `window` needs a table, but {rows.file} gives arrays", locate())
+        return rows
+
+    def _relabelled(self, rows: Rows, own_labels: dict[str, str] | None) -> Rows:
+        labels = self.labels if own_labels is None else own_labels
+        tabular = {name: cells for name, cells in rows.targets.items() if isinstance(cells, list)}
+        renamed = {
+            name: [relabelled(column, labels).without(self.missing) for column in columns]
+            for name, columns in tabular.items()
+        }
+        written = [column for columns in tabular.values() for column in columns]
+        # Inherited labels were written for another file, so they need not all occur here.
+        rows = rows.warned(*about_unmatched(written, own_labels or {}))
+        return replace(rows, targets={**rows.targets, **renamed}, labels=labels)
+
+    def _read_pair(self, source: PairSource, locate: Locate) -> Rows:
+        def read(path: Path, key: str) -> tuple[np.ndarray, str]:
+            return arrays.parse_array(read_bytes(path, locate(key)), str(path)), str(path)
+
+        inputs, file = read(self.root / source.inputs, "inputs")
+        if source.targets is None:
+            return paired_rows(inputs, None, file, file)
+        targets, targets_file = read(self.root / source.targets, "targets")
+        return paired_rows(inputs, targets, file, targets_file)
+
+    def _read_file(self, source: FileSource, locate: Locate) -> Rows:
+        file = str(source.path)
+        content = read_bytes(source.path, locate("path"))
+        suffix = suffix_of(source.path)
+        if suffix in UNSUPPORTED_SUFFIXES:
+            raise input_error(
+                f"cannot read {file}: {suffix} files are not supported",
+                locate("path"),
+                help="netcli reads CSV, TSV, .txt, IDX, .npy and .npz, plain or gzipped",
+            )
+        if suffix not in (".npy", ".npz") and not arrays.is_array(content):
+            return self._read_table(content, source)
+        for option in source.table_options:
+            raise input_error(f"`{option}` is for tables, not for {file}", locate(option))
+        if suffix == ".npz":
+            return self._read_archive(content, file)
+        return self._read_array(arrays.parse_array(content, file), file)
+
+    def _read_table(self, content: bytes, source: FileSource) -> Rows:
+        from netcli.datasets.reading.table import parse_table  # Polars is slow to import
+
+        table = parse_table(content, source, self.layouts.expected_names, self.layouts.is_series)
+        layout = self.layouts.of_table(table.file, table.header, table.width)
+        if self.layouts.is_in_time_order and "time" not in layout.keys:
+            require_oldest_first(table.columns(range(table.width)), self.layouts.is_series)
+        columns = dict(zip(layout.used, table.columns(layout.used), strict=True))
+        return Rows(
+            file=table.file,
+            lines=table.body.lines,
+            inputs={
+                name: [columns[position].without(self.missing) for position in positions]
+                for name, positions in layout.inputs.items()
+            },
+            targets={
+                name: [columns[position] for position in positions]
+                for name, positions in layout.targets.items()
+            },
+            keys={role: columns[at].without(self.missing) for role, at in layout.keys.items()},
+            layout=layout,
+            fingerprint=lambda: digest(table.content()),
+        )
+
+    def _read_archive(self, content: bytes, file: str) -> Rows:
+        names = arrays.archive_names(content, file)
+        if layout := self.layouts.of_archive(file, names):
+            used = [names[position] for position in layout.used]
+            return archive_rows(arrays.parse_archive(content, used, file), layout, file)
+        if MAIN_INPUT not in names:
+            raise input_error(
+                f"this .npz needs an array named `x`, but holds {listed(map(quoted, names))}",
+                Place(file),
+                help="save it with `numpy.savez(file, x=inputs, y=targets)`",
+            )
+        found = arrays.parse_archive(content, {MAIN_INPUT, ARRAY_TARGET} & set(names), file)
+        return paired_rows(found[MAIN_INPUT], found.get(ARRAY_TARGET), file, file)
+
+    def _read_array(self, array: np.ndarray, file: str) -> Rows:
+        if self.layouts.reads_whole(array.shape):
+            return paired_rows(array, None, file, file)
+        if array.ndim != 2:
+            raise input_error(
+                f"an array of shape {array.shape} has no columns to choose from",
+                Place(file),
+                help="give the targets a file of their own: `{inputs: FILE, targets: FILE}`; "
+                + NO_TARGET_CURE,
+            )
+        matrix = arrays.checked_inputs(array, file)
+        return matrix_rows(matrix, self.layouts.of_table(file, None, matrix.shape[1]), file)

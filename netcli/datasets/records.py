@@ -1,0 +1,207 @@
+"""Tables and arrays, from a `data` section to encoded splits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from netcli.datasets import cautions
+from netcli.datasets.column import quoted
+from netcli.datasets.dataset import Dataset, Field, Split
+from netcli.datasets.encoding import MAIN_INPUT, Encoding, Layout, Target, Window
+from netcli.datasets.fingerprint import Fingerprint, digest_split
+from netcli.datasets.inputs import encode_input, fit_inputs
+from netcli.datasets.reading.layout import Choice, Locate, named_columns
+from netcli.datasets.reading.matching import Match
+from netcli.datasets.reading.rows import Rows, take_cells
+from netcli.datasets.reading.sources import Reader
+from netcli.datasets.series import as_series, carried_forward
+from netcli.datasets.splits import deal
+from netcli.datasets.summary import describe_columns, summarise
+from netcli.datasets.targets import encode_target, fit_target, has_target, require_shape
+from netcli.datasets.tasks import infer_targets, with_positive
+from netcli.datasets.windows import cut_windows
+from netcli.errors import Place, counted, input_error, listed
+from netcli.spec.data import DataSpec, RandomSource, Source
+
+RANDOM_STREAMS = {"train": 101, "validation": 102, "test": 103}
+
+
+def load_records(data: DataSpec, seed: int, locate: Locate, needs_target: bool) -> Dataset:
+    rows = read_training_source(data, seed, locate, needs_target)
+    targets = infer_targets(rows, data, locate)
+    rows = _prepared(rows, targets, is_series=data.window is not None)
+    parts = deal(rows, targets, data, seed)
+    encoding = _fit(rows, parts["train"], targets, data, locate)
+    shares, skipped = _encode(rows, encoding, parts)
+    warnings = [*rows.warnings, *skipped]
+    warnings += cautions.about_training(rows, parts["train"], encoding, data)
+
+    splits = {"train": shares["train"]}
+    files, digests = {}, {}
+    for name, share in data.shares.items():
+        if isinstance(share, Source):
+            where = partial(locate, name)
+            file, split, new_warnings = load_new(share, encoding, data.root, seed, name, where)
+            splits[name], files[name] = split, file
+            warnings += new_warnings
+            if not isinstance(share, RandomSource):
+                digests[name] = digest_split(split, encoding)
+                if _is_reused(split, file, rows, encoding):
+                    warnings.append(cautions.about_reused_rows(name, file))
+        elif name in shares:
+            splits[name] = shares[name]
+        elif share:
+            few = "groups" if "group" in rows.keys else counted(len(rows), "row")
+            warnings.append(f"{few} are too few to spare any for {name}")
+    splits = _with_shared_dtypes(splits)
+
+    return Dataset(
+        train=splits["train"],
+        validation=splits.get("validation"),
+        test=splits.get("test"),
+        encoding=encoding,
+        fingerprint=str(Fingerprint(rows.fingerprint(), digests)),
+        summary=summarise(rows, splits, files, encoding, data),
+        columns=describe_columns(encoding),
+        warnings=warnings,
+    )
+
+
+def read_training_source(data: DataSpec, seed: int, locate: Locate, needs_target: bool) -> Rows:
+    reader = Reader(data.root, data.missing, Choice(data, locate, needs_target))
+    return reader.read(data.train, (seed, RANDOM_STREAMS["train"]), partial(locate, "train"))
+
+
+def rows_share(
+    rows: Rows, encoding: Encoding, data: DataSpec, seed: int, name: str
+) -> tuple[Split, list[str]] | None:
+    """The fraction of the training source that is the split `name`, unless it has no rows."""
+    rows = _prepared(rows, encoding.targets, is_series=encoding.window is not None)
+    if (part := deal(rows, encoding.targets, data, seed).get(name)) is None:
+        return None
+    splits, skipped = _encode(rows, encoding, {name: part})
+    return splits[name], [*rows.warnings, *skipped]
+
+
+def load_new(
+    source: Source, encoding: Encoding, root: Path, seed: int, name: str, locate: Locate
+) -> tuple[str, Split, list[str]]:
+    """All of another source as the split `name`: its file, its rows and any warnings."""
+    reader = Reader(root, encoding.missing, Match(encoding), encoding.labels)
+    rows = _as_trained(reader.read(source, (seed, RANDOM_STREAMS[name]), locate), encoding)
+    rows = _prepared(rows, encoding.targets, is_series=encoding.window is not None)
+    splits, skipped = _encode(rows, encoding, {name: np.arange(len(rows))})
+    warnings = [*rows.warnings, *skipped, *cautions.about_new_rows(rows, encoding)]
+    return rows.file, splits[name], warnings
+
+
+def _as_trained(rows: Rows, encoding: Encoding) -> Rows:
+    """The rows with their targets under the trained names, which a pair of arrays lacks."""
+    names = [target.name for target in encoding.targets]
+    if list(rows.inputs) != list(encoding.inputs) or len(rows.targets) < len(names):
+        raise input_error(
+            "these rows have one input and one target, but the training data had "
+            + listed(map(quoted, [*encoding.inputs, *names])),
+            Place(rows.file),
+            help="give them in the training data's form",
+        )
+    return replace(rows, targets=dict(zip(names, rows.targets.values(), strict=False)))
+
+
+def _prepared(rows: Rows, targets: Sequence[Target], is_series: bool) -> Rows:
+    """A series keeps all its rows, for their past values; other rows need every target."""
+    if is_series:
+        return carried_forward(as_series(rows))
+    is_labelled = np.ones(len(rows), dtype=bool)
+    for target in targets:
+        is_labelled &= has_target(rows.targets[target.name], target, rows.file)
+    if not is_labelled.any():
+        raise input_error("no row has a value for every target", Place(rows.file))
+    if is_labelled.all():
+        return rows
+    warning = cautions.about_unlabelled(rows, is_labelled)
+    return rows.take(np.flatnonzero(is_labelled)).warned(warning)
+
+
+def _fit(
+    rows: Rows, training: np.ndarray, targets: Sequence[Target], data: DataSpec, locate: Locate
+) -> Encoding:
+    fitted = [
+        fit_target(take_cells(rows.targets[target.name], training), target, rows.file)
+        for target in targets
+    ]
+    window = None
+    if data.window:
+        horizons = data.window.horizon if targets else ()
+        window = Window(length=data.window.length, horizons=horizons, stride=data.window.stride)
+    inputs = fit_inputs(rows, training, data, locate)
+    return Encoding(
+        inputs=inputs,
+        targets=with_positive(fitted, data.positive, locate("positive")),
+        window=window,
+        layout=rows.layout or _layout_beside_arrays(rows, inputs[MAIN_INPUT].shape, data, locate),
+        missing=data.missing,
+        labels=rows.labels,
+    )
+
+
+def _layout_beside_arrays(
+    rows: Rows, shape: tuple[int, ...], data: DataSpec, locate: Locate
+) -> Layout | None:
+    """Arrays need no `target`, but a position says where it is in tables scored beside them."""
+    for (key, *_), column in named_columns(data).items():
+        if key != "target" or isinstance(column, str) or not rows.targets:
+            raise input_error(
+                f"`{key}` chooses among a table's columns, but {rows.file} gives arrays",
+                locate(key),
+                help=f"remove `{key}`",
+            )
+    if not data.targets:
+        return None
+    width = math.prod(shape) + len(data.targets)
+    return Choice(data, locate, needs_target=True).of_table(rows.file, None, width)
+
+
+def _encode(
+    rows: Rows, encoding: Encoding, parts: dict[str, np.ndarray]
+) -> tuple[dict[str, Split], list[str]]:
+    if encoding.window:
+        return cut_windows(rows, encoding, encoding.window, parts)
+    inputs = {
+        name: Field(encode_input(rows.inputs[name], fitted, rows.file))
+        for name, fitted in encoding.inputs.items()
+    }
+    targets = {
+        target.name: Field(encode_target(rows.targets[target.name], target, rows.file))
+        for target in encoding.targets
+    }
+    for target in encoding.targets:
+        require_shape(targets[target.name].values.shape[1:], target, rows.file)
+    whole = Split(inputs, targets, np.arange(len(rows), dtype=np.int32))
+    return {name: whole.take(part, np.arange(len(part))) for name, part in parts.items()}, []
+
+
+def _is_reused(split: Split, file: str, training: Rows, encoding: Encoding) -> bool:
+    def is_same(name: str, field: Field) -> bool:
+        if len(field.values) != len(training):
+            return False
+        values = encode_input(training.inputs[name], encoding.inputs[name], training.file)
+        return np.array_equal(field.values, values)
+
+    is_same_file = Path(file).resolve() == Path(training.file).resolve()
+    return is_same_file or all(is_same(name, field) for name, field in split.inputs.items())
+
+
+def _with_shared_dtypes(splits: dict[str, Split]) -> dict[str, Split]:
+    def shared(name: str, field: Field) -> Field:
+        dtype = np.result_type(*(split.inputs[name].values for split in splits.values()))
+        return replace(field, values=field.values.astype(dtype, copy=False))
+
+    return {
+        key: replace(split, inputs={name: shared(name, f) for name, f in split.inputs.items()})
+        for key, split in splits.items()
+    }
