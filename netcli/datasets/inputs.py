@@ -66,7 +66,8 @@ def encode_input(cells: Cells, fitted: Input, file: str) -> np.ndarray:
             tensor = tensor.astype(np.float32, copy=False)
         return reshape_rows(tensor, fitted.shape, file, Place(file))
     if isinstance(cells, list) and isinstance(fitted, CategoryInput):
-        return (category_indices(cells[0], fitted.column) % fitted.vocabulary).astype(np.int32)
+        indices = category_indices(cells[0], fitted.column)
+        return np.where(indices < 0, fitted.vocabulary - 1, indices).astype(np.int32)
     if isinstance(cells, list) and isinstance(fitted, ColumnsInput):
         return encode_features(cells, fitted.columns)
     raise input_error(

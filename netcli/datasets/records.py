@@ -16,7 +16,7 @@ from netcli.datasets.fingerprint import Fingerprint, digest_split
 from netcli.datasets.inputs import encode_input, fit_inputs
 from netcli.datasets.reading.layout import Choice, Locate, named_columns
 from netcli.datasets.reading.matching import Match
-from netcli.datasets.reading.rows import Rows, take_cells
+from netcli.datasets.reading.rows import Rows
 from netcli.datasets.reading.sources import Reader
 from netcli.datasets.series import as_series, carried_forward
 from netcli.datasets.splits import deal
@@ -131,8 +131,7 @@ def _fit(
     rows: Rows, training: np.ndarray, targets: Sequence[Target], data: DataSpec, locate: Locate
 ) -> Encoding:
     fitted = [
-        fit_target(take_cells(rows.targets[target.name], training), target, rows.file)
-        for target in targets
+        fit_target(rows.targets[target.name], training, target, rows.file) for target in targets
     ]
     window = None
     if data.window:

@@ -61,10 +61,10 @@ def carried_forward(rows: Rows) -> Rows:
         for column in cells:
             gaps = (without_gaps(column) if is_meant_as_numbers(column) else column).missing
             sources = last_present(~gaps, series)
-            count += np.count_nonzero(sources != np.arange(len(rows)))
+            count += int((sources != np.arange(len(rows))).sum())
             filled.append(column.take(sources))
         inputs[name] = filled
-    return replace(rows, inputs=inputs, carried=int(count))
+    return replace(rows, inputs=inputs, carried=count)
 
 
 def _require_distinct(time: Column, steps: np.ndarray) -> None:

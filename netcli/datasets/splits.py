@@ -44,7 +44,7 @@ def split_by_time(moments: np.ndarray, fractions: dict[str, float]) -> dict[str,
     for name, fraction in fractions.items():
         is_taken = np.zeros_like(is_left)
         if wanted := round(fraction * len(moments)):
-            first = ordered[max(np.count_nonzero(is_left) - wanted, 0)]
+            first = ordered[max(int(is_left.sum()) - wanted, 0)]
             is_taken = is_left & (moments >= first) & (moments > ordered[0])
         splits[name] = np.flatnonzero(is_taken)
         is_left &= ~is_taken

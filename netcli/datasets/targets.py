@@ -30,14 +30,16 @@ def has_target(cells: Cells, target: Target, file: str) -> np.ndarray:
     return np.asarray(is_present)
 
 
-def fit_target(cells: Cells, target: Target, file: str) -> Target:
-    """`target`, with the statistics of these training rows."""
-    if not (is_present := has_target(cells, target, file)).all():
-        cells = take_cells(cells, np.flatnonzero(is_present))
+def fit_target(cells: Cells, training: np.ndarray, target: Target, file: str) -> Target:
+    """`target`, with the statistics of the `training` rows."""
+    is_present = has_target(cells, target, file)
+    training = training[is_present[training]]
+    if not len(training):
+        raise input_error(f"no training row has a value for {quoted(target.name)}", Place(file))
     if isinstance(target, NumberTarget):
-        mean, std = mean_and_std(_numbers(cells))
+        mean, std = mean_and_std(_numbers(take_cells(cells, training)))
         return target.model_copy(update={"mean": mean, "std": std})
-    values = encode_target(cells, target, file)
+    values = encode_with_gaps(cells, is_present, target, file)[training]
     if isinstance(target, LabelsTarget):
         ones = values.sum(axis=0, dtype=np.float64).clip(LEAST_COUNT, len(values) - LEAST_COUNT)
         return target.model_copy(update={"frequencies": tuple((ones / len(values)).tolist())})
@@ -55,13 +57,17 @@ def encode_target(cells: Cells, target: Target, file: str) -> np.ndarray:
         return standardise(_numbers(cells), target.mean, target.std).reshape(-1, 1)
     indices = class_indices(cells[0], target.classes)
     if target.dense:
-        return np.equal.outer(indices, range(len(target.classes))).astype(np.float32)
+        return np.asarray(indices[:, np.newaxis] == np.arange(len(target.classes)), np.float32)
     return indices
 
 
-def usual_value(target: Target) -> int:
-    """The best encoded guess, knowing nothing: the commonest class, the mean, or no labels."""
-    return int(np.argmax(target.frequencies)) if isinstance(target, ClassTarget) else 0
+def encode_with_gaps(cells: Cells, is_present: np.ndarray, target: Target, file: str) -> np.ndarray:
+    """Every row's target. A missing one is the best blind guess: the commonest class, or zero."""
+    present = encode_target(take_cells(cells, np.flatnonzero(is_present)), target, file)
+    guess = np.argmax(target.frequencies or 0) if isinstance(target, ClassTarget) else 0
+    values = np.full((len(is_present), *present.shape[1:]), guess, present.dtype)
+    values[is_present] = present
+    return values
 
 
 def class_counts(values: np.ndarray, target: ClassTarget) -> np.ndarray:

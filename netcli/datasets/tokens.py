@@ -42,7 +42,7 @@ def indices_of(tokens: Sequence[str], vocabulary: Sequence[str], file: str = "")
     known = {token: index for index, token in enumerate(vocabulary)}
     other = known.get(UNKNOWN, -1)
     indices = np.array([known.get(token, other) for token in tokens], dtype=np.int32)
-    if len(faults := np.flatnonzero(indices < 0)):
+    if faults := np.flatnonzero(indices < 0).tolist():
         unseen = [quoted(token) for token in dict.fromkeys(tokens[fault] for fault in faults)]
         noun, pronoun = ("character", "it") if len(unseen) == 1 else ("characters", "them")
         raise input_error(

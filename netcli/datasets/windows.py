@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from netcli.datasets.dataset import Field, Split
-from netcli.datasets.encoding import ColumnsInput, Encoding, Target, Window
+from netcli.datasets.encoding import ColumnsInput, Encoding, Window
 from netcli.datasets.features import encode_features
 from netcli.datasets.inputs import encode_input
-from netcli.datasets.reading.rows import Cells, Rows, take_cells
+from netcli.datasets.reading.rows import Rows
 from netcli.datasets.series import last_present, series_numbers
-from netcli.datasets.targets import encode_target, has_target, usual_value
+from netcli.datasets.targets import encode_with_gaps, has_target
 from netcli.errors import Place, counted, input_error
 
 
@@ -26,7 +26,7 @@ def cut_windows(
     for target in encoding.targets:
         cells = rows.targets[target.name]
         is_present = has_target(cells, target, rows.file)
-        values = _with_gaps(cells, is_present, target, rows.file)
+        values = encode_with_gaps(cells, is_present, target, rows.file)
         known = np.broadcast_to(last_present(is_present, series)[last, np.newaxis], aims.shape)
         targets[target.name] = Field(values[aims].reshape(len(rows), *target.shape))
         latest[target.name] = Field(values[known].reshape(len(rows), *target.shape))
@@ -61,14 +61,6 @@ def _inputs(rows: Rows, encoding: Encoding, window: Window) -> dict[str, Field]:
             values = np.hstack([values, known[_ahead(len(rows), window.lead)]])
         fields[name] = Field(values, range(window.length))
     return fields
-
-
-def _with_gaps(cells: Cells, is_present: np.ndarray, target: Target, file: str) -> np.ndarray:
-    """Every row's target. Those it lacks serve only as a baseline, before any value is known."""
-    present = encode_target(take_cells(cells, np.flatnonzero(is_present)), target, file)
-    values = np.full((len(is_present), *present.shape[1:]), usual_value(target), present.dtype)
-    values[is_present] = present
-    return values
 
 
 def _starts(

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from netcli.datasets import Encoding, load_held_out, load_source, upgraded_encoding
+from netcli.datasets.fingerprint import digest_arrays
 from netcli.errors import InputError
-from netcli.spec.data import parse_source
+from netcli.spec.data import DataSpec, parse_source
 from tests.datasets.support import assert_same_rows, inputs, load, spec, table, targets, write
 
 TRAIN = "a,b,y\n1,Oslo,p\n5,Lima,q\n"
@@ -195,3 +196,42 @@ def test_tables_and_arrays_that_cannot_stand_for_each_other_are_refused():
         load(write(TRAIN), target="y", test="data.npz")
     with pytest.raises(InputError, match="training data were arrays"):
         load("data.npz", test=write(TRAIN))
+
+
+@pytest.mark.parametrize("test", [0.3, "train.csv"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"context": 4},
+        {"context": 4, "tokens": "words"},
+        {"target": "x", "window": {"length": 2, "horizon": [1, 2], "known": "y"}},
+        {"target": "x", "inputs": {"kind": "y"}, "window": {"length": 2}},
+        {"target": "y", "features": "x", "split": {"group": "x"}},
+        {},
+    ],
+)
+def test_every_kind_of_data_is_found_again_from_its_stored_form(keys, test):
+    dataset = load(many_rows(), needs_target=False, test=test, **keys)
+    data = DataSpec.model_validate(spec("train.csv", test=test, **keys).model_dump(mode="json"))
+    encoding = Encoding.model_validate_json(dataset.encoding.model_dump_json())
+    _, split, warnings = load_held_out(data, 0, encoding, dataset.fingerprint)
+    assert_same_rows(split, dataset.test)
+    assert not any("changed" in warning for warning in warnings)
+    for name, fitted in encoding.inputs.items():
+        assert inputs(split, name).shape[1:] == fitted.shape
+
+
+def test_a_released_checkpoint_has_the_encoding_and_fingerprint_of_a_new_run():
+    root = Path(__file__).parents[2]
+    with np.load(root / "tests/training/format_1.npz") as checkpoint:
+        meta = json.loads(str(checkpoint["meta"]))
+    dataset = load(root / "data/penguins.csv", target="species", validation=0.1, test=0.2)
+    assert Encoding.model_validate(upgraded_encoding(meta["encoders"])) == dataset.encoding
+    assert meta["data_fingerprint"] == dataset.fingerprint
+
+
+def test_a_lone_category_keeps_the_digest_of_its_one_hot_rows():
+    test = write("b,y\nOslo,p\nPune,q\n", "new.csv")
+    dataset = load(write(TRAIN), target="y", features="b", test=test)
+    one_hot = digest_arrays(np.float32([[0, 1], [0, 0]]), np.int32([0, 1]))
+    assert dataset.fingerprint.endswith(f" test={one_hot}")

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from netcli.datasets.splits import split_rows
-from tests.datasets.support import assert_same_rows, inputs, labels, load, table
+from tests.datasets.support import assert_same_rows, inputs, labels, load, refusal, table
 
 
 def sorted_classes(**sizes):
@@ -68,3 +68,34 @@ def test_every_row_is_dealt_once_and_every_class_trains(sizes, fraction, stratif
     assert set(classes[parts["train"]]) == set(classes)
     alone = split_rows(classes, {"test": fraction}, stratified, seed=3)
     assert alone["test"].tolist() == parts["test"].tolist()
+
+
+def days(split):
+    return inputs(split).ravel().tolist()
+
+
+def test_a_split_by_time_holds_out_the_last_rows():
+    path = sorted_classes(a=4, b=4, late=2)
+    dataset = load(path, target="y", shape=1, split="time", validation=0.2, test=0.2)
+    assert (days(dataset.validation), days(dataset.test)) == ([6, 7], [8, 9])
+    assert min(dataset.encoding.targets[0].frequencies) > 0
+    assert "no training row has `late`" in dataset.warnings[0]
+
+
+def test_dates_that_run_newest_first_are_refused_until_they_are_named():
+    path = table("date,x,y", [(f"2024-01-0{day}", day, day % 2) for day in (5, 4, 4, 3, 2, 1)])
+    keys = {"target": "y", "shape": 1, "test": 0.3}
+    problem = refusal(path, split="time", ignore="date", **keys)
+    assert "`date` runs newest first" in problem.message
+    assert "`split: {time: date}`" in problem.help
+    assert days(load(path, split={"time": "date"}, **keys).test) == [5, 4, 4]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_group_stays_within_one_split(seed):
+    path = table("patient,x,y", [(f"p{row % 10}", row % 10, row % 3) for row in range(50)])
+    keys = {"shape": 1, "split": {"group": "patient"}, "validation": 0.01, "test": 0.3}
+    dataset = load(path, seed, target="y", **keys)
+    groups = [set(days(split)) for split in (dataset.train, dataset.validation, dataset.test)]
+    assert [len(group) for group in groups] == [6, 1, 3]
+    assert set.union(*groups) == set(range(10))

@@ -63,7 +63,12 @@ class Reader:
         written = [column for columns in tabular.values() for column in columns]
         # Inherited labels were written for another file, so they need not all occur here.
         rows = rows.warned(*about_unmatched(written, own_labels or {}))
-        return replace(rows, targets={**rows.targets, **renamed}, labels=labels)
+        by_name = {column.name: column for columns in renamed.values() for column in columns}
+        inputs = {  # a window's inputs include the target's own past
+            name: [by_name.get(c.name, c) for c in cells] if isinstance(cells, list) else cells
+            for name, cells in rows.inputs.items()
+        }
+        return replace(rows, inputs=inputs, targets={**rows.targets, **renamed}, labels=labels)
 
     def _read_pair(self, source: PairSource, locate: Locate) -> Rows:
         def read(path: Path, key: str) -> tuple[np.ndarray, str]:
@@ -129,7 +134,14 @@ class Reader:
                 help="save it with `numpy.savez(file, x=inputs, y=targets)`",
             )
         found = arrays.parse_archive(content, {MAIN_INPUT, ARRAY_TARGET} & set(names), file)
-        return paired_rows(found[MAIN_INPUT], found.get(ARRAY_TARGET), file, file)
+        rows = paired_rows(found[MAIN_INPUT], found.get(ARRAY_TARGET), file, file)
+        unused = [quoted(name) for name in names if name not in found]
+        if not unused or isinstance(self.layouts, Match):
+            return rows
+        return rows.warned(
+            f"{Path(file).name}: only `x` and `y` are read, not {listed(unused)}; to make every "
+            "other array an input, write `target: y`"
+        )
 
     def _read_array(self, array: np.ndarray, file: str) -> Rows:
         if self.layouts.reads_whole(array.shape):
