@@ -1,5 +1,6 @@
 """Helpers that tests of several packages share."""
 
+import csv
 import json
 import os
 import subprocess
@@ -55,7 +56,7 @@ def netcli_json(*arguments, status=0):
     return json.loads(netcli(*arguments, "--json", status=status).stdout)
 
 
-def in_new_process(*arguments, **environment):
+def in_new_process(*arguments, status=0, **environment):
     """Run Python with these arguments, and return what it prints."""
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
@@ -64,5 +65,21 @@ def in_new_process(*arguments, **environment):
         text=True,
         check=False,
     )
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == status, result.stderr
     return result.stdout
+
+
+def config_file(text, name="config.yaml"):
+    """Written to the working folder."""
+    Path(name).write_text(text, "utf-8")
+    return name
+
+
+def saved_arrays(path):
+    with np.load(path, allow_pickle=False) as checkpoint:
+        return {name: checkpoint[name] for name in checkpoint if name != "meta"}
+
+
+def epochs(run):
+    with Path(run, "metrics.csv").open() as file:
+        return [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]

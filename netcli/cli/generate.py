@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from netcli.graph import Array
 
 FOR_TEXT, FOR_IMAGES = ("prompt", "length", "temperature", "top_k"), ("count", "shape")
-SMALLEST_TILE = 56  # pixels; smaller images are enlarged by a whole factor
+GAP = 4  # pixels round each image
+SMALLEST_TILE = 32  # pixels; smaller images are enlarged by a whole factor
 
 
 @click.command(epilog='Example: netcli generate runs/gpt --prompt "ROMEO:" --temperature 0.8')
@@ -124,7 +125,9 @@ def _grid(images: Array) -> Array:
     zoom = max(1, SMALLEST_TILE // max(images.shape[1:3]))
     tiles = ((images - low) / (high - low)).repeat(zoom, 1).repeat(zoom, 2)
     columns = math.ceil(math.sqrt(len(tiles)))
-    tiles = np.pad(tiles, [(0, -len(tiles) % columns), (1, 1), (1, 1), (0, 0)], constant_values=0.5)
+    tiles = np.pad(
+        tiles, [(0, -len(tiles) % columns), (GAP, GAP), (GAP, GAP), (0, 0)], constant_values=0.5
+    )
     rows = tiles.reshape(-1, columns, *tiles.shape[1:]).swapaxes(1, 2)
     return np.rint(255 * rows.reshape(-1, columns * tiles.shape[2], tiles.shape[3])).astype(
         np.uint8

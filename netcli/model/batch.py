@@ -81,7 +81,7 @@ def _decoded(
             else:
                 if stored.is_category:  # one-hot, except to an embedding; the unseen are all zeros
                     seen = positions(stored.vocabulary - 1, dtype=np.int32)
-                    x = ops.astype(values[:, None] == seen, scope.dtype)
+                    x = ops.astype(values[..., None] == seen, scope.dtype)
                 scope.ledger.tokens[x] = Tokens(values, stored.vocabulary)
             inputs[name] = x
         for target in encoding.targets:

@@ -21,12 +21,14 @@ def diagram(training: Training) -> str:
     data = [*batch.inputs.items(), *((f"target {name}", y) for name, y in batch.targets.items())]
     ends = [("loss" if len(losses) == 1 else f"phase {n} loss", x) for n, x in enumerate(losses, 1)]
     layers = [(layer.name, layer.output) for layer in training.forward.layers]
+    makers = {x: layer.name for layer in training.layers for x in layer.weights.values()}
+    makers |= {x: name for name, x in data}
     lines = [
         *_STYLE,
         *(_node(name, [name, written(x.shape[1:])], "#e3f9e5") for name, x in data),
         *_clusters(training.layers),
         *(_node(name, [name], "#ffe3e3") for name, _ in ends),
-        *dict.fromkeys(_edges({x: name for name, x in data}, [*layers, *ends])),
+        *dict.fromkeys(_edges(makers, [*layers, *ends])),
     ]
     return "\n".join(["digraph model {", *(f"  {line}" for line in lines), "}"])
 
@@ -62,5 +64,6 @@ def _clusters(layers: Sequence[Layer], depth: int = 0) -> Iterator[str]:
 def _edges(makers: dict[Node, str], outputs: Sequence[tuple[str, Node]]) -> Iterator[str]:
     for name, output in outputs:
         read = topological([output], lambda x: () if x in makers else x.inputs)
-        yield from (f"{_quoted(makers[x])} -> {_quoted(name)}" for x in read if x in makers)
+        sources = (makers[x] for x in read if makers.get(x, name) != name)
+        yield from (f"{_quoted(source)} -> {_quoted(name)}" for source in sources)
         makers[output] = name

@@ -15,6 +15,7 @@ from netcli.spec.formula import CONSTANTS, OPERATORS, Formula, calculate, dotted
 # What goes wrong when an op is given the wrong arguments.
 MISUSES = (ValueError, TypeError, IndexError, ArithmeticError)
 
+_REARRANGING = (ops.reshape, ops.squeeze, ops.expand_dims, ops.slice, ops.astype)
 _DIFFERENCES = ("Sub", "subtract", "squared_difference")
 _ARITHMETIC = (*_DIFFERENCES, "Add", "Mult", "Div", "Eq", "add", "multiply", "divide", "equal")
 
@@ -143,7 +144,7 @@ class _Evaluator:
             return
         targets = {*self.context.targets.values()}
         pairs_rows = small.ndim < large.ndim and large.shape[-small.ndim] == 1 < small.shape[0]
-        is_error = operation in _DIFFERENCES and any(_bare(x) in targets for x in arrays)
+        is_error = operation in _DIFFERENCES and any(_is_one_of(x, targets) for x in arrays)
         if pairs_rows or is_error:
             raise ShapeError(
                 f"the shapes {arrays[0].shape} and {arrays[1].shape} differ, and would be "
@@ -151,7 +152,8 @@ class _Evaluator:
             )
 
 
-def _bare(x: Node) -> Node:
-    while x.op in (ops.reshape, ops.squeeze, ops.expand_dims, ops.slice, ops.astype):
+def _is_one_of(x: Node, targets: set[Node]) -> bool:
+    """Perhaps in another shape or dtype."""
+    while x not in targets and x.op in _REARRANGING:
         x = x.inputs[0]
-    return x
+    return x in targets

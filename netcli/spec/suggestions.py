@@ -43,7 +43,7 @@ def meant(key: str, known: Collection[str]) -> str:
 
 
 def _home(key: str) -> str:
-    for name in sorted(OPTIMIZERS):
+    for name in ["adam", *OPTIMIZERS]:
         if key in (parameter.name for parameter in parameters_of(OPTIMIZERS[name])):
             written = f"`optimizer: {{{name}: {{{key}: ...}}}}` under `train`"
             return f"write {written}, or --set train.optimizer.{name}.{key}=..."

@@ -55,7 +55,9 @@ def continued(
             logits = executable.run(arrays)[0][0]
         logits = logits[len(seen) - 1] if is_by_position else logits
         tokens.append(next_token(logits.astype(np.float64), temperature, top_k, random))
-    return prompt + text.spell(tokens[-length - 1 :]).removeprefix(text.spell([tokens[-length - 1]]))
+    return prompt + text.spell(tokens[-length - 1 :]).removeprefix(
+        text.spell([tokens[-length - 1]])
+    )
 
 
 def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:

@@ -7,7 +7,6 @@ from netcli.graph import registry
 from tests.support import ROOT, in_new_process, netcli, netcli_json
 
 PENGUINS = ROOT / "configs/penguins.yaml"
-CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 
 
 def imported_by(*arguments):
@@ -42,12 +41,6 @@ def test_check():
 )
 def test_the_benchmark_models_have_their_sizes(name, parameters):
     assert netcli_json("check", ROOT / f"benchmarks/models/{name}.yaml")["parameters"] == parameters
-
-
-@pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)
-def test_a_shipped_config_learns(config):
-    result = netcli_json("train", config, "--set", "train.steps=60")
-    assert result["metrics"]["test"]["loss"] < 0.8 * result["baseline"]["test"]["loss"]
 
 
 def test_bench(monkeypatch):
@@ -99,7 +92,7 @@ def test_how_an_error_looks():
         ("model: [flatten, dense: 2, softmax]", "2:28", "remove the softmax"),
         ("model: [flatten, head, relu]", "2:18", "must be the last layer"),
         ("loss: mse\nmodel: [flatten, head]", "2:7", "data.task: regression"),
-        ("train: {monitor: r2}", "2:18", "choose loss or accuracy"),
+        ("train: {monitor: r2}\nmodel: [flatten, head]", "2:18", "choose loss or accuracy"),
     ],
 )
 def test_a_model_that_does_not_fit(rest, place, words):

@@ -1,4 +1,3 @@
-import csv
 import json
 import shutil
 import signal
@@ -9,7 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import ROOT, assert_close, in_new_process, netcli, netcli_json
+from tests.support import (
+    ROOT,
+    assert_close,
+    config_file,
+    epochs,
+    in_new_process,
+    netcli,
+    netcli_json,
+    saved_arrays,
+)
 
 PENGUINS = ROOT / "configs/penguins.yaml"
 SMALL_CNN = """
@@ -23,21 +31,6 @@ model:
   - head
 train: {steps: 6, batch_size: 50, optimizer: {sgd: {lr: 0.05, momentum: 0.9}}}
 """
-
-
-def write(text):
-    Path("config.yaml").write_text(text)
-    return "config.yaml"
-
-
-def weights(path):
-    with np.load(path, allow_pickle=False) as checkpoint:
-        return {name: checkpoint[name] for name in checkpoint if name != "meta"}
-
-
-def epochs(run):
-    with Path(run, "metrics.csv").open() as file:
-        return [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
 
 
 def test_penguins_train_and_score_the_same_in_a_new_process():
@@ -67,7 +60,7 @@ def test_the_run_folder():
     assert sorted(path.name for path in Path("runs/penguins").iterdir()) == files
     assert [row["step"] for row in epochs("runs/penguins")] == [8, 11]
     assert netcli_json("train", "runs/penguins/config.yaml", "--out", "again")["steps"] == 11
-    np.testing.assert_equal(weights("again/last.npz"), weights("runs/penguins/last.npz"))
+    np.testing.assert_equal(saved_arrays("again/last.npz"), saved_arrays("runs/penguins/last.npz"))
     assert netcli_json("train", PENGUINS, "--set", "train.steps=1")["run"] == "runs/penguins-2"
     assert "already holds" in netcli("train", PENGUINS, "--out", "again", status=2).stderr
 
@@ -79,8 +72,8 @@ def test_a_folder_that_cannot_be_written():
 
 def test_compiled_training_follows_the_reference():
     for device in ("cpu", "reference"):
-        netcli("train", write(SMALL_CNN), "--device", device, "--out", device)
-    found, expected = weights("cpu/last.npz"), weights("reference/last.npz")
+        netcli("train", config_file(SMALL_CNN), "--device", device, "--out", device)
+    found, expected = saved_arrays("cpu/last.npz"), saved_arrays("reference/last.npz")
     assert len(found) == 12
     for name in expected:
         assert_close(found[name], expected[name], 1e-5)
@@ -88,33 +81,33 @@ def test_compiled_training_follows_the_reference():
 
 @pytest.mark.parametrize("layer", ["default", "workqueue"])
 def test_weights_are_bit_identical_for_any_number_of_threads(layer):
-    netcli("train", write(SMALL_CNN), "--threads", 1, "--out", "one")
+    netcli("train", config_file(SMALL_CNN), "--threads", 1, "--out", "one")
     command = ["-m", "netcli", "train", "config.yaml", "--threads", 5, "--out", "five"]
     in_new_process(*command, NUMBA_NUM_THREADS=5, NUMBA_THREADING_LAYER=layer)
-    np.testing.assert_equal(weights("five/last.npz"), weights("one/last.npz"))
+    np.testing.assert_equal(saved_arrays("five/last.npz"), saved_arrays("one/last.npz"))
 
 
 def test_the_seed_changes_the_weights():
     for seed in (0, 1):
         netcli("train", PENGUINS, "--set", "train.steps=1", "--set", f"seed={seed}", "--out", seed)
     name = "weights/head_1/weight"
-    assert not np.allclose(weights("0/last.npz")[name], weights("1/last.npz")[name])
+    assert not np.allclose(saved_arrays("0/last.npz")[name], saved_arrays("1/last.npz")[name])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_regression_is_reported_in_the_users_units(dtype):
     Path("line.csv").write_text("x,y\n" + "".join(f"{x},{3000 * x + 1}\n" for x in range(200)))
     config = f"data: {{train: line.csv, target: y}}\ndtype: {dtype}\nmodel: [dense: 1]\nloss: mse\n"
-    result = netcli_json("train", write(config), "--set", "train.optimizer={sgd: 0.1}")
+    result = netcli_json("train", config_file(config), "--set", "train.optimizer={sgd: 0.1}")
     assert result["metrics"]["validation"]["r2"] > 0.9999
     assert result["baseline"]["validation"]["rmse"] > 100_000
-    assert weights("runs/config/best.npz")["weights/dense_1/weight"].dtype == dtype
+    assert saved_arrays("runs/config/best.npz")["weights/dense_1/weight"].dtype == dtype
 
 
 def test_early_stopping_keeps_the_best_epoch():
     noise = "data: {train: {random: {rows: 90, shape: [20], classes: 2}}, validation: 0.3}\n"
     config = noise + "model: [dense: 32, relu, head]\ntrain: {epochs: 500, early_stopping: 3}"
-    result = netcli_json("train", write(config), "--set", "train.optimizer.adam.lr=0.01")
+    result = netcli_json("train", config_file(config), "--set", "train.optimizer.adam.lr=0.01")
     losses = [row["validation_loss"] for row in epochs("runs/config")]
     assert len(losses) == np.argmin(losses) + 1 + 3 == result["best_epoch"] + 3
     assert result["metrics"]["validation"]["loss"] == min(losses)
@@ -129,14 +122,14 @@ def test_with_no_rows_held_out_the_best_is_the_last():
 
 def test_a_diverged_run_exits_with_1():
     config = "data: {train: {random: {rows: 99, shape: [5]}}}\ntrain: {optimizer: {sgd: 1e9}}"
-    command = ["train", write(config), "--out", "run", "--set", "train.batch_size=4"]
+    command = ["train", config_file(config), "--out", "run", "--set", "train.batch_size=4"]
     assert "training diverged" in netcli(*command, status=1).stderr
     netcli(*command, "--set", "train.optimizer.sgd.lr=0.01")  # the folder is free again
 
 
 def test_the_defaults_learn_a_small_table():
     config = f"data: {{train: {ROOT / 'data/penguins.csv'}, target: species}}"
-    assert netcli_json("train", write(config))["metrics"]["validation"]["accuracy"] > 0.9
+    assert netcli_json("train", config_file(config))["metrics"]["validation"]["accuracy"] > 0.9
 
 
 def test_a_model_that_has_learned_nothing_says_so():

@@ -42,13 +42,15 @@ def test_released_defaults(load, tmp_path):
                 "padding": "valid",
                 "activation": "identity",
                 **start,
+                "dilation": 1,
+                "groups": 1,
             }
         },
         {"max_pool2d": {"size": 2, "stride": None, "padding": "valid"}},
         {"dropout": {"rate": 0.5}},
-        {"head": start},
+        {"head": {"target": None, "weight": 1, "loss": None, "tie": None, **start}},
     ]
-    adam = {"lr": 0.001, "beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8}
+    adam = {"lr": 0.001, "beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8, "amsgrad": False}
     assert (resolved["train"]["optimizer"], resolved["train"]["batch_size"]) == ({"adam": adam}, 32)
     assert (resolved["seed"], resolved["dtype"]) == (0, "float32")
     assert resolved["data"]["root"] == str(tmp_path)
@@ -119,12 +121,11 @@ def test_all_errors_come_at_once_each_with_its_place(problems):
         ("model: [{dense: 2, activation: relu}]", 20, "arguments go inside"),
         ("model: [{dense: 2, relu: {}}]", 20, "its own line"),
         ("model: [{dense: 2, repeat: 0}]", 20, "`repeat` must be"),
-        ("model: [{dense: 2, repeat: 999999999}]", 8, "at most 10,000 layers"),
+        ("model: [{dense: 2, repeat: 999999999}]", 28, "at most 10,000 layers"),
         ("model: [relu: 2]", 9, "relu takes no arguments"),
         ("model: [dropout: 1.5]", 18, "`rate` must be below 1"),
         ("model: [conv2d: {filters: 2, kernel: [3, 0]}]", 38, "`kernel` must be above 0"),
         ("model: [conv2d: {filters: 2, padding: sane}]", 39, "did you mean `same`?"),
-        ("model: [head: 3]", 9, "head takes only named arguments"),
         ("model: [dense: 99999999999]", 16, "at most 10,000,000"),
         ("model: [max_pool2d: 0]", 21, "`size` must be above 0, but"),
         ("model: [conv2d: {filters: 1, kernel_size: 3}]", 30, "did you mean `kernel`?"),
@@ -175,17 +176,18 @@ def test_a_file_that_is_refused(text, words, problems):
 
 
 def test_set_reaches_into_lists_and_short_forms(load):
-    spec = load(
+    config = load(
         DATA + "model: [dense: 4, dropout, head]\ntrain: {epochs: 5, optimizer: sgd}",
         "model.0.dense.activation=relu",
         "model.-2.dropout.rate=0.1",
         "train.optimizer.sgd.momentum=0.9",
         "train.steps=7",
         'data.train.labels."a.b"=c',
-    ).spec
-    assert spec.model[0].layer.arguments.items() >= {"units": 4, "activation": "relu"}.items()
-    assert spec.model[1].layer.arguments == {"rate": 0.1}
-    assert spec.train.optimizer.arguments == {"lr": 0.01, "momentum": 0.9}
+    )
+    spec, (dense, dropout, _) = config.spec, config.architecture.model
+    assert dense.action.call.arguments.items() >= {"units": 4, "activation": "relu"}.items()
+    assert dropout.action.call.arguments == {"rate": 0.1}
+    assert spec.train.optimizer.arguments == {"lr": 0.01, "momentum": 0.9, "nesterov": False}
     assert (spec.train.epochs, spec.train.steps) == (None, 7)
     assert (spec.data.train.path, spec.data.train.labels) == (Path("rows.csv"), {"a.b": "c"})
 

@@ -37,14 +37,14 @@ def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
         assert checkpoint["weights/dense_1/weight"].shape == (15, 32)
         meta = json.loads(str(checkpoint["meta"]))
     assert meta.keys() == json.loads(str(arrays()["meta"])).keys()
-    assert (meta["format_version"], meta["step"]) == (1, 3)
+    assert (meta["format_version"], meta["step"]) == (2, 3)
     assert meta["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda: changed_meta(format_version=2), "upgrade netcli"),
+        (lambda: changed_meta(format_version=99), "upgrade netcli"),
         (lambda: changed_meta(encoders={}), "damaged at meta.encoders"),
         (lambda: {"meta": None}, "not a netcli checkpoint"),
         (lambda: {"meta": np.array([{}], object)}, "other than plain arrays"),

@@ -1,33 +1,9 @@
-import math
-
-import numpy as np
 import pytest
 
-from netcli.datasets import ClassTarget, NumberTarget
 from netcli.spec import load_config
-from netcli.training.metrics import baseline, measure
 from netcli.training.project import Project
 from netcli.training.trainer import Trainer
 from tests.support import ROOT
-
-
-def test_regression_metrics_are_in_the_users_units():
-    target = NumberTarget(name="y", mean=100, std=10)
-    expected = np.array([[-1.0], [0], [0], [0], [1]])
-    outputs = expected + np.array([[0], [0], [0], [0], [0.5]])
-    assert measure(target, outputs, (outputs - expected) ** 2, expected) == pytest.approx(
-        {"loss": 0.05, "rmse": math.sqrt(5), "mae": 1, "r2": 1 - 0.25 / 2}
-    )
-    assert baseline(target, expected) == pytest.approx(
-        {"loss": 0.4, "rmse": math.sqrt(40), "mae": 4, "r2": 0}
-    )
-
-
-def test_the_baseline_uses_the_training_frequencies():
-    target = ClassTarget(name="y", classes=("a", "b"), frequencies=(0.2, 0.8))
-    assert baseline(target, np.array([0, 0, 0, 1])) == pytest.approx(
-        {"accuracy": 0.25, "loss": -(3 * math.log(0.2) + math.log(0.8)) / 4}
-    )
 
 
 def trainer(backend, batch_size):

@@ -1,0 +1,77 @@
+"""Every shipped config is checked and stepped."""
+
+import numpy as np
+import pytest
+
+from netcli.backends import load_backend
+from netcli.spec import load_config
+from netcli.training.project import Project
+from netcli.training.trainer import Trainer
+from tests.support import ROOT, config_file, in_new_process, netcli, netcli_json
+
+CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
+QUICK = ["adult", "digits", "fashion_cnn", "linear_regression", "logistic_regression", "penguins"]
+COMPILED = ["forecaster", "gpt", "two_targets", "wgan_gp"]  # the rest share their kinds of kernel
+
+
+@pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
+def test_a_config_is_short_commented_and_steps(path):
+    lines = path.read_text().splitlines()
+    assert lines[0].startswith("# ")
+    assert len(lines) <= 30
+    project = Project.load(load_config(path, ["train.batch_size=4", "train.steps=200"]))
+    assert [warning for warning in project.warnings if "target" not in warning] == []
+    losses = []
+    for device in ["reference", "cpu"][: 1 + (path.stem in COMPILED)]:
+        trainer = Trainer(project, load_backend(device), scores=False)
+        first = {name: array.copy() for name, array in trainer.state.items()}
+        trainer.start_epoch(1)
+        trainer.run(3)
+        losses.append(trainer.loss_total)
+        matrices = [name for name in first if name.endswith("weight")]
+        assert all((trainer.state[name] != first[name]).any() for name in matrices)
+    assert np.isfinite(losses[0])
+    assert losses[-1] == pytest.approx(losses[0], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_a_quick_config_learns(name):
+    result = netcli_json("train", ROOT / f"configs/{name}.yaml", "--set", "train.steps=60")
+    assert result["metrics"]["test"]["loss"] < 0.8 * result["baseline"]["test"]["loss"]
+
+
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [*((name, "reference") for name in ("forecaster", "vae", "wgan_gp")), ("two_targets", "cpu")],
+)
+def test_gradcheck_of_a_whole_model(name, device):
+    result = netcli_json("gradcheck", ROOT / f"configs/{name}.yaml", "--device", device)
+    project = Project.load(load_config(ROOT / f"configs/{name}.yaml"))
+    assert result["passed"]
+    assert len(result["results"]) == len(project.training.ledger.parameters)
+
+
+WRONG = """
+from netcli import Node
+from netcli.extend import composite
+
+@composite(pullback=lambda cotangent, result, x: [2.001 * cotangent])
+def double(x: Node, /) -> Node:
+    return x + x
+"""
+
+
+def test_gradcheck_names_the_parameters_behind_a_wrong_derivative(tmp_path):
+    (tmp_path / "wrong.py").write_text(WRONG)
+    text = "data: {train: {random: {rows: 9, shape: [4]}}}\n"
+    text += "model: [dense: 3, double, expr: _ + stop_gradient(_), head]"
+    command = ["gradcheck", config_file(text), "--device", "reference"]
+    output = in_new_process("-m", "netcli", *command, "--plugin", "wrong.py", status=1)
+    verdicts = dict(line.split()[:2] for line in output.splitlines() if "e-" in line[-5:])
+    assert verdicts == {
+        "dense_1.weight": "FAILED",
+        "dense_1.bias": "FAILED",
+        "head_1.weight": "passed",
+        "head_1.bias": "passed",
+    }
+    assert "--shape is for ops" in netcli(*command, "--shape", 2, status=2).stderr

@@ -1,0 +1,125 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from netcli.backends import load_backend
+from netcli.training.trainer import Trainer
+from tests.model.support import CLASSES, NUMBERS, project, refusal, trained, values
+from tests.support import ROOT, config_file, netcli, netcli_json
+
+BINARY = CLASSES.replace("classes: 3", "classes: 2")
+
+
+def first_loss(text, *overrides):
+    """Of the first training step, which sees every row."""
+    built = project(text + "\ndtype: float64", "train.batch_size=99", *overrides)
+    trainer = Trainer(built, load_backend("reference"))
+    trainer.start_epoch(1)
+    trainer.run(1)
+    return trainer.loss_total
+
+
+def log_softmax(logits):
+    return logits - np.log(np.exp(logits).sum(-1, keepdims=True))
+
+
+@pytest.mark.parametrize(
+    ("loss", "expected"),
+    [
+        ("mse", lambda e: e**2),
+        ("mae", abs),
+        ("{huber: 0.5}", lambda e: np.where(abs(e) < 0.5, e**2 / 2, abs(e) / 2 - 0.125)),
+        ("{quantile: 0.9}", lambda e: np.maximum(0.9 * e, -0.1 * e)),
+        ("2 * mean(abs(_ - y) ** 3) + 1", lambda e: 2 * abs(e) ** 3 + 1),
+    ],
+)
+def test_a_loss_on_numbers(loss, expected):
+    text = NUMBERS + f"loss: {loss}"
+    found = values(text, rows=32)
+    assert first_loss(text) == pytest.approx(expected(found["y"] - found["head_1"]).mean())
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.3])
+def test_cross_entropy(smoothing):
+    found = values(CLASSES, rows=32)
+    shares = (1 - smoothing) * np.eye(3)[found["y"]] + smoothing / 3
+    expected = -(shares * log_softmax(found["head_1"])).sum(1).mean()
+    assert first_loss(CLASSES, f"train.label_smoothing={smoothing}") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("model", ["[head]", "[dense: 1]", "[dense: 1, sigmoid]"])
+def test_binary_cross_entropy_takes_one_logit(model):
+    text = BINARY + f"loss: binary_cross_entropy\nmodel: {model}"
+    found = values(text, rows=32)
+    logits = found.get("head_1", found.get("dense_1"))[:, 0]
+    assert first_loss(text) == pytest.approx(np.mean(np.logaddexp(0, logits) - logits * found["y"]))
+
+
+@pytest.mark.parametrize("kind", ["dense", "labels"])
+def test_a_row_of_targets(kind):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(300, 4))
+    y = np.exp(log_softmax(3 * x[:, :3])) if kind == "dense" else x[:, :3] > 0
+    np.savez("rows.npz", x=x, y=y)
+    result = trained("data: {train: rows.npz}\ntrain: {epochs: 20, optimizer: {adam: 0.1}}")
+    assert result["metrics"]["validation"]["accuracy"] > 0.85
+    assert result["baseline"]["validation"]["accuracy"] < 0.5
+
+
+TWO = f"data: {{train: {ROOT / 'data/penguins.csv'}, target: [species, body_mass_g]}}\n"
+HEADS = "model: [head: species, {head: {target: body_mass_g, weight: 0.3, loss: mae}, from: x}]"
+
+
+def test_the_heads_losses_add_by_weight_and_metrics_nest():
+    result = trained(TWO + HEADS, "train.epochs=2", "train.metrics=[f1]", "train.monitor=rmse")
+    for scores in (result["metrics"]["validation"], result["baseline"]["validation"]):
+        species, mass = scores["species"], scores["body_mass_g"]
+        assert scores["loss"] == pytest.approx(species["loss"] + 0.3 * mass["loss"])
+        assert (list(species), list(mass)) == (
+            ["loss", "accuracy", "f1"],
+            ["loss", "rmse", "mae", "r2"],
+        )
+    again = netcli_json("eval", result["run"], "--device", "reference")
+    assert again["metrics"] == result["metrics"]["validation"]
+
+
+def test_one_head_serves_every_target_and_a_forgotten_target_is_named():
+    assert project(TWO).training.layers[0].shape == (4,)
+    assert "no head predicts body_mass_g" in refusal(TWO + "model: [head: species]")
+    assert "y['species'] or y['body_mass_g']" in refusal(TWO + "loss: mean(_ * y)")
+
+
+def test_a_formula_is_scored_alike_at_any_batch_size_noise_included():
+    text = NUMBERS + "model: [expr: x + random_normal(x.shape), dense: 1]\n"
+    text += "loss: mean((_ - y)**2) / 2 - 3 * mean(abs(_)) + sum(dense_1.weight**2)"
+    scores = []
+    for size in (1, 3, 32):
+        trainer = Trainer(project(text, f"train.batch_size={size}"), load_backend("reference"))
+        scores.append(trainer.scorer.measure(trainer.state, trainer.project.dataset.validation))
+    assert scores[1:] == [pytest.approx(scores[0], rel=1e-5)] * 2
+    assert "rmse" in scores[0]
+
+
+def test_errors_are_in_the_users_units_at_any_batch_size():
+    Path("train.csv").write_text("x,y\n" + "".join(f"{x},{x}.5\n" for x in range(70)))
+    Path("test.csv").write_text("x,y\n0,0.5\n1,1.5\n2,2.5\n3,3.5\n4,9.5\n")
+    text = "data: {train: train.csv, test: test.csv, target: y, validation: 0}\n"
+    text += "model: [dense: 1, expr: x + 0 * _]\ntrain: {steps: 1}"
+    for size in (1, 2, 64):
+        scores = trained(text, f"train.batch_size={size}")["metrics"]["test"]
+        assert (scores["rmse"], scores["mae"]) == pytest.approx((5**0.5, 1), rel=1e-5)
+
+
+def test_a_series_is_set_beside_its_last_known_value():
+    Path("line.csv").write_text("t,y\n" + "".join(f"{t % 2},{t}\n" for t in range(100)))
+    text = "data: {train: line.csv, target: y, window: {length: 3, horizon: 2}}\n"
+    result = trained(text + "model: [flatten, head]\ntrain: {steps: 1}")
+    assert result["baseline"]["validation"]["mae"] == pytest.approx(2, rel=1e-4)
+
+
+@pytest.mark.parametrize("device", ["reference", "cpu"])
+def test_an_index_out_of_range_names_its_layer(device):
+    text = CLASSES + "model: [floor, embedding: {units: 2, vocabulary: 2}, flatten, head]"
+    message = netcli("train", config_file(text), "--device", device, status=2).stderr
+    assert "an index in embedding_1 lies outside" in message
