@@ -10,7 +10,8 @@ from netcli.datasets.fingerprint import Fingerprint, digest_split
 from netcli.datasets.reading.files import MissingFileError
 from netcli.datasets.reading.layout import Locate, nowhere
 from netcli.errors import Place, input_error
-from netcli.spec.data import DataSpec, Source
+from netcli.spec.data import DataSpec
+from netcli.spec.sources import Source
 
 RESTORE_CURE = "restore the file, or name the rows to score with `--data`"
 

@@ -25,7 +25,8 @@ from netcli.datasets.targets import encode_target, fit_target, has_target, requi
 from netcli.datasets.tasks import infer_targets, with_positive
 from netcli.datasets.windows import cut_windows
 from netcli.errors import Place, counted, input_error, listed
-from netcli.spec.data import DataSpec, RandomSource, Source
+from netcli.spec.data import DataSpec
+from netcli.spec.sources import RandomSource, Source
 
 RANDOM_STREAMS = {"train": 101, "validation": 102, "test": 103}
 

@@ -12,7 +12,8 @@ from netcli.datasets.reading.layout import Locate
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.targets import is_distribution, is_zero_or_one
 from netcli.errors import Place, did_you_mean, input_error, listed
-from netcli.spec.data import DataSpec, RandomSource, Task
+from netcli.spec.data import DataSpec, Task
+from netcli.spec.sources import RandomSource
 
 MOST_WHOLE_CLASSES = 20  # without `task`, more whole values than this mean regression
 MOST_TEXT_CLASSES = 1_000  # without `task`, more labels than this are refused

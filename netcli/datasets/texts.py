@@ -16,7 +16,8 @@ from netcli.datasets.splits import fractions_of, split_by_time
 from netcli.datasets.summary import summarise_text
 from netcli.datasets.targets import class_shares
 from netcli.errors import Place, counted, input_error
-from netcli.spec.data import DataSpec, FileSource, Source
+from netcli.spec.data import DataSpec
+from netcli.spec.sources import FileSource, Source
 
 DEFAULT_CONTEXT = 64
 TEXT_TARGET = "token"

@@ -8,11 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     BeforeValidator,
     Field,
-    NonNegativeInt,
     PlainSerializer,
     PlainValidator,
     PositiveFloat,
-    PositiveInt,
     TypeAdapter,
     ValidationInfo,
     field_validator,
@@ -21,10 +19,9 @@ from pydantic import (
 
 from netcli.errors import did_you_mean
 from netcli.spec.section import Column, FilePath, Label, Mistake, OneOrMore, Section
+from netcli.spec.sources import Shape, Source, parse_source
 
-Shape = Annotated[tuple[PositiveInt, ...], OneOrMore, Field(min_length=1, max_length=8)]
 Columns = Annotated[tuple[Column, ...], OneOrMore]
-Labels = dict[str, Label] | None  # None takes the training source's, and `{}` renames nothing
 Task = Literal["classification", "regression", "multilabel"]
 TokenUnit = Literal["characters", "words"]
 Distance = Annotated[int, Field(gt=0, lt=2**31)]  # in rows or tokens, whose positions are int32
@@ -34,65 +31,6 @@ RESERVED_NAMES = ("y", "batch", "_")  # formulas give these other meanings
 
 _FRACTION = re.compile(r"0|0?[.,][0-9]+")
 _PERCENTAGE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *%")
-
-
-class FileSource(Section):
-    """One file: a table, a text, an `.npy` or an `.npz`."""
-
-    owner = "a data file"
-
-    path: FilePath
-    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
-    header: bool | None = None
-    skip: NonNegativeInt = 0
-    labels: Labels = None
-
-    @property
-    def table_options(self) -> list[str]:
-        """Those that are given."""
-        return [option for option in ("separator", "header", "skip") if getattr(self, option)]
-
-
-class PairSource(Section):
-    """Inputs and targets in a file each, IDX or `.npy`."""
-
-    owner = "a pair of data files"
-
-    inputs: FilePath
-    targets: FilePath | None = None
-    labels: Labels = None
-
-
-class RandomRows(Section):
-    """Normal inputs, with uniform classes or, without `classes`, a normal target."""
-
-    owner = "random"
-
-    rows: PositiveInt
-    shape: Shape
-    classes: Annotated[int, Field(ge=2)] | None = None
-
-
-class RandomSource(Section):
-    """Made-up rows, for benchmarks."""
-
-    owner = "a random source"
-
-    random: RandomRows
-
-
-Source = FileSource | PairSource | RandomSource
-
-
-def parse_source(value: Any) -> Source:
-    """The kind of source that `value` is written as."""
-    if not isinstance(value, dict):
-        return FileSource.model_validate({"path": value})
-    if "random" in value:
-        return RandomSource.model_validate(value)
-    if "path" not in value and value.keys() & {"inputs", "targets"}:
-        return PairSource.model_validate(value)
-    return FileSource.model_validate(value)
 
 
 def _fraction_meant(text: str) -> float | None:

@@ -14,11 +14,11 @@ from netcli.errors import InputError, Place, Problem, input_error
 from netcli.nn import LAYERS
 from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec
-from netcli.spec.data import Source, parse_source
 from netcli.spec.document import Document, parse_document, read_document
 from netcli.spec.items import Apply, Architecture
 from netcli.spec.overrides import apply_override
 from netcli.spec.problems import problems_of
+from netcli.spec.sources import Source, parse_source
 from netcli.spec.written import Written
 
 Parsed = TypeVar("Parsed")

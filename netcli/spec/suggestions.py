@@ -6,8 +6,9 @@ from netcli.errors import did_you_mean
 from netcli.nn import OPTIMIZERS
 from netcli.spec.calls import parameters_of
 from netcli.spec.config import Spec
-from netcli.spec.data import DataSpec, FileSource
+from netcli.spec.data import DataSpec
 from netcli.spec.section import Section
+from netcli.spec.sources import FileSource
 from netcli.spec.train import TrainSpec
 
 # What other trainers call the same things.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from netcli.backends import Backend
 from netcli.datasets import load_held_out, load_source
-from netcli.spec.data import Source
+from netcli.spec.sources import Source
 from netcli.training.scoring import Score, Scorer
 from netcli.training.trained import Trained
 

@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from netcli.datasets import load_source
-from netcli.spec.data import parse_source
+from netcli.spec.sources import parse_source
 from tests.datasets.support import inputs, load, npz, refusal, spec, table, targets, write
 
 SHOPS = """\

@@ -9,7 +9,8 @@ import pytest
 from netcli.datasets import Encoding, load_held_out, load_source, upgraded_encoding
 from netcli.datasets.fingerprint import digest_arrays
 from netcli.errors import InputError
-from netcli.spec.data import DataSpec, parse_source
+from netcli.spec.data import DataSpec
+from netcli.spec.sources import parse_source
 from tests.datasets.support import assert_same_rows, inputs, load, spec, table, targets, write
 
 TRAIN = "a,b,y\n1,Oslo,p\n5,Lima,q\n"

@@ -14,7 +14,7 @@ from netcli.datasets.reading.arrays import checked_inputs, checked_targets
 from netcli.datasets.reading.layout import ARRAY_TARGET, Locate, column_name
 from netcli.datasets.reading.rows import Cells, Rows
 from netcli.errors import Place, counted, input_error, listed
-from netcli.spec.data import RandomRows
+from netcli.spec.sources import RandomRows
 
 
 def paired_rows(inputs: np.ndarray, targets: np.ndarray | None, file: str, second: str) -> Rows:

@@ -17,7 +17,7 @@ from netcli.datasets.reading.matching import Match
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.reading.times import require_oldest_first
 from netcli.errors import Place, input_error, listed
-from netcli.spec.data import FileSource, PairSource, RandomSource, Source
+from netcli.spec.sources import FileSource, PairSource, RandomSource, Source
 
 # Text that would pass for a table, and binary files that deserve better than "this is not text".
 UNSUPPORTED_SUFFIXES = {".arff", ".json", ".jsonl", ".ndjson", ".xml", ".yaml", ".yml"}

@@ -11,7 +11,7 @@ from netcli.datasets.reading.delimited import Grid, parse_grid
 from netcli.datasets.reading.header import has_header
 from netcli.datasets.reading.layout import column_name
 from netcli.errors import Place, input_error, listed
-from netcli.spec.data import FileSource
+from netcli.spec.sources import FileSource
 
 
 @dataclass(frozen=True)
