@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from netcli.datasets import tokens
+from netcli.datasets.images.stored import ImageInput
 from netcli.spec.data import TokenUnit
 
 MAIN_INPUT = "x"
@@ -145,12 +146,14 @@ class CategoryInput(Stored):
 
 
 class TensorInput(Stored):
-    """Each row's numbers as they are. The model reads `values / divisor`."""
+    """Each row's numbers as they are. The model reads `(values / divisor - mean) / std`."""
 
     kind: Literal["tensor"] = "tensor"
     shape: tuple[int, ...]
     divisor: float = 1.0
     dtype: Literal["uint8", "float32"] = "float32"  # of the training source
+    mean: tuple[float, ...] = ()  # one, or one for each channel; empty for none
+    std: tuple[float, ...] = ()
 
     vocabulary: ClassVar[None] = None
     is_category: ClassVar[bool] = False
@@ -172,7 +175,7 @@ class TokensInput(Stored):
         return len(self.meanings)
 
 
-Input = ColumnsInput | CategoryInput | TensorInput | TokensInput
+Input = ColumnsInput | CategoryInput | TensorInput | TokensInput | ImageInput
 
 
 class TextEncoding(Stored):
@@ -203,7 +206,7 @@ class Window(Stored):
         return self.length + self.lead
 
 
-Role = Literal["time", "series", "group"]
+Role = Literal["time", "series", "group", "weight"]
 
 
 class Layout(Stored):
@@ -213,12 +216,13 @@ class Layout(Stored):
     width: int
     inputs: dict[str, tuple[int, ...]]
     targets: dict[str, tuple[int, ...]]
-    keys: dict[Role, int] = {}  # the columns that order and group the rows
+    keys: dict[Role, int] = {}  # the columns that order, group and weigh the rows
     known: tuple[int, ...] = ()  # the inputs that are known ahead of a window
+    ids: tuple[int, ...] = ()  # the columns that pass through to predictions
 
     @property
     def used(self) -> list[int]:
-        groups = (*self.inputs.values(), *self.targets.values(), self.keys.values())
+        groups = (*self.inputs.values(), *self.targets.values(), self.keys.values(), self.ids)
         return list(dict.fromkeys(position for group in groups for position in group))
 
 

@@ -19,8 +19,9 @@ from netcli.datasets.features import category_indices, encode_features, fit_feat
 from netcli.datasets.reading.layout import Locate, column_name
 from netcli.datasets.reading.rows import Cells, Rows
 from netcli.datasets.tensors import BYTE_DIVISOR, as_tensor, natural_shape, reshape_rows
-from netcli.errors import Place, input_error, listed
+from netcli.errors import Place, counted, input_error, listed
 from netcli.spec.data import DataSpec, InputGroup
+from netcli.spec.images import Moments
 
 MOST_CATEGORIES = 1_000
 MOST_INDEXED_CATEGORIES = 1_000_000
@@ -93,8 +94,24 @@ def _fit_tensor(cells: Cells, keys: DataSpec | InputGroup, file: str, locate: Lo
     is_bytes = tensor.dtype == np.uint8
     shape = keys.shape or natural_shape(tensor)
     reshape_rows(tensor, shape, file, locate("shape"))
-    divisor = keys.scale or (BYTE_DIVISOR if is_bytes and isinstance(cells, np.ndarray) else 1.0)
-    return TensorInput(shape=shape, divisor=divisor, dtype="uint8" if is_bytes else "float32")
+    divisor = BYTE_DIVISOR if is_bytes and isinstance(cells, np.ndarray) else 1.0
+    fitted = TensorInput(shape=shape, divisor=divisor, dtype="uint8" if is_bytes else "float32")
+    if not isinstance(keys.scale, Moments):
+        return fitted.model_copy(update={"divisor": keys.scale or divisor})
+    _require_channels(keys.scale, shape, locate)
+    return fitted.model_copy(update={"mean": keys.scale.mean, "std": keys.scale.std})
+
+
+def _require_channels(moments: Moments, shape: tuple[int, ...], locate: Locate) -> None:
+    channels = shape[-1] if shape else 1
+    for key, values in moments:
+        if len(values) not in (1, channels):
+            raise input_error(
+                f"`{key}` has {len(values)} values, but rows of shape {list(shape)} have "
+                f"{counted(channels, 'channel')}",
+                locate("scale", key),
+                help="give one number, or one for each channel",
+            )
 
 
 def _fit_columns(

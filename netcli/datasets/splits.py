@@ -1,6 +1,6 @@
 """Dealing a source's rows into training, validation and test."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,9 +9,12 @@ from netcli.datasets.reading.rows import Rows
 from netcli.datasets.reading.times import read_times
 from netcli.datasets.series import key_numbers, series_numbers
 from netcli.datasets.targets import encode_target
-from netcli.spec.data import DataSpec
+from netcli.errors import Place, input_error
+from netcli.spec.data import DataSpec, Fold
 
 SPLIT_STREAM = 100
+
+Fractions = Mapping[str, float | Fold]  # a fold comes last, and is of the rows that are left
 
 
 def deal(rows: Rows, targets: Sequence[Target], data: DataSpec, seed: int) -> dict[str, np.ndarray]:
@@ -23,6 +26,8 @@ def deal(rows: Rows, targets: Sequence[Target], data: DataSpec, seed: int) -> di
         parts = split_by_time(_moments(rows), fractions)
     else:
         parts = split_rows(_strata(rows, targets), fractions, data.split != "random", seed)
+    if isinstance(data.validation, Fold):
+        _require_enough(rows, parts, data, data.validation)
     return {name: part for name, part in parts.items() if len(part)}
 
 
@@ -30,20 +35,27 @@ def is_by_time(rows: Rows, data: DataSpec) -> bool:
     return "time" in rows.keys or data.split == "time" or data.window is not None
 
 
-def fractions_of(data: DataSpec) -> dict[str, float]:
+def fractions_of(data: DataSpec) -> Fractions:
     """Test is dealt first, so that changing `validation` leaves the test rows as they are."""
     shares = reversed(data.shares.items())
-    return {name: share for name, share in shares if isinstance(share, float)}
+    return {name: share for name, share in shares if isinstance(share, float | Fold)}
 
 
-def split_by_time(moments: np.ndarray, fractions: dict[str, float]) -> dict[str, np.ndarray]:
+def split_by_time(moments: np.ndarray, fractions: Fractions) -> dict[str, np.ndarray]:
     """The latest rows for each of `fractions`, in turn. Rows of one moment stay together."""
     ordered = np.sort(moments)
     is_left = np.ones(len(moments), dtype=bool)
     splits = {}
     for name, fraction in fractions.items():
         is_taken = np.zeros_like(is_left)
-        if wanted := round(fraction * len(moments)):
+        if isinstance(fraction, Fold):
+            # Forward chaining: one block more than there are folds, since the first only trains.
+            left = np.append(ordered[: is_left.sum()], np.inf)
+            ends = (len(left) - 1) * (fraction.fold + np.arange(2)) // (fraction.of + 1)
+            first, beyond = left[ends]
+            is_left &= moments < beyond
+            is_taken = is_left & (moments >= first)
+        elif wanted := round(fraction * len(moments)):
             first = ordered[max(int(is_left.sum()) - wanted, 0)]
             is_taken = is_left & (moments >= first) & (moments > ordered[0])
         splits[name] = np.flatnonzero(is_taken)
@@ -51,26 +63,32 @@ def split_by_time(moments: np.ndarray, fractions: dict[str, float]) -> dict[str,
     return {"train": np.flatnonzero(is_left), **splits}
 
 
-def split_by_group(
-    groups: np.ndarray, fractions: dict[str, float], seed: int
-) -> dict[str, np.ndarray]:
+def split_by_group(groups: np.ndarray, fractions: Fractions, seed: int) -> dict[str, np.ndarray]:
     """Whole groups, as near to each of `fractions` as they allow. `train` keeps at least one."""
     sizes = np.bincount(groups)
     queue = _shuffled(len(sizes), seed)
     splits = {}
     for name, fraction in fractions.items():
-        misses = np.abs(np.cumsum(sizes[queue[:-1]]) - fraction * len(groups))
-        taken, queue = np.split(queue, [misses.argmin() + 1 if fraction and len(misses) else 0])
+        if isinstance(fraction, Fold):
+            queue = queue[np.argsort(-sizes[queue], kind="stable")]
+            # Dealt there and back, so that no fold gets the largest of every round.
+            rounds, seats = np.divmod(np.arange(len(queue)), fraction.of)
+            is_taken = np.where(rounds % 2, fraction.of - seats, seats + 1) == fraction.fold
+            taken, queue = queue[is_taken], queue[~is_taken]
+        else:
+            misses = np.abs(np.cumsum(sizes[queue[:-1]]) - fraction * len(groups))
+            taken, queue = np.split(queue, [misses.argmin() + 1 if fraction and len(misses) else 0])
         splits[name] = np.flatnonzero(np.isin(groups, taken))
     return {"train": np.flatnonzero(np.isin(groups, queue)), **splits}
 
 
 def split_rows(
-    classes: np.ndarray, fractions: dict[str, float], stratified: bool, seed: int
+    classes: np.ndarray, fractions: Fractions, stratified: bool, seed: int
 ) -> dict[str, np.ndarray]:
     """Shuffled row indices for each of `fractions`, in turn, and the rest under `train`.
 
-    `classes` numbers each row's class. Every class keeps a row in `train`.
+    `classes` numbers each row's class. Every class keeps a row in `train`, unless its only
+    one falls in the fold.
     """
     count = len(classes)
     shuffled = _shuffled(count, seed)
@@ -88,10 +106,31 @@ def split_rows(
     splits = {}
     is_training = np.ones(count, dtype=bool)
     for name, fraction in fractions.items():
-        taken, queue = np.split(queue, [round(fraction * count)])
+        if isinstance(fraction, Fold):
+            left = np.flatnonzero(is_training)
+            left = left[np.argsort(classes[left], kind="stable")] if stratified else left
+            taken = left[fraction.fold - 1 :: fraction.of]
+        else:
+            taken, queue = np.split(queue, [round(fraction * count)])
         splits[name] = shuffled[np.sort(taken)]
         is_training[taken] = False
     return {"train": shuffled[is_training], **splits}
+
+
+def _require_enough(rows: Rows, parts: dict[str, np.ndarray], data: DataSpec, fold: Fold) -> None:
+    """Every fold needs rows, so that a run of them all does not fail at the last."""
+    left = np.concatenate([parts["train"], parts["validation"]])
+    units, count = "rows", len(left)
+    if "group" in rows.keys:
+        units, count = "groups", len(np.unique(key_numbers(rows.keys["group"], "group")[left]))
+    elif is_by_time(rows, data):
+        units, count = "times", fold.of
+    if count < fold.of or not len(parts["train"]) or not len(parts["validation"]):
+        raise input_error(
+            f"there are too few different {units} for {fold.of:,} folds",
+            Place(rows.file),
+            help="use fewer folds",
+        )
 
 
 def _shuffled(count: int, seed: int) -> np.ndarray:

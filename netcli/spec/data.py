@@ -11,6 +11,7 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     PositiveFloat,
+    PositiveInt,
     TypeAdapter,
     ValidationInfo,
     field_validator,
@@ -18,6 +19,7 @@ from pydantic import (
 )
 
 from netcli.errors import did_you_mean
+from netcli.spec.images import AugmentSpec, Moments
 from netcli.spec.section import Column, FilePath, Label, Mistake, OneOrMore, Section
 from netcli.spec.sources import Shape, Source, parse_source
 
@@ -25,6 +27,7 @@ Columns = Annotated[tuple[Column, ...], OneOrMore]
 Task = Literal["classification", "regression", "multilabel"]
 TokenUnit = Literal["characters", "words"]
 Distance = Annotated[int, Field(gt=0, lt=2**31)]  # in rows or tokens, whose positions are int32
+FinitePositive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 SPLITS = ("stratified", "random", "time")
 RESERVED_NAMES = ("y", "batch", "_")  # formulas give these other meanings
@@ -44,7 +47,30 @@ def _fraction_meant(text: str) -> float | None:
     return float(text.replace(",", ".")) if _FRACTION.fullmatch(text) else None
 
 
-def _parse_share(value: Any, info: ValidationInfo) -> Source | float:
+class Fold(Section):
+    """One of `of` equal parts of the rows that are not test rows, counted from 1."""
+
+    owner = "a fold"
+
+    fold: PositiveInt
+    of: Annotated[int, Field(ge=2, lt=2**31)]
+
+    @model_validator(mode="after")
+    def _exists(self) -> Self:
+        if self.fold > self.of:
+            raise Mistake(
+                f"there is no fold {self.fold} of {self.of}",
+                key="fold",
+                help=f"folds are counted from 1 to {self.of}",
+            )
+        return self
+
+
+def _parse_share(value: Any, info: ValidationInfo) -> Source | Fold | float:
+    if isinstance(value, dict) and value.keys() & {"fold", "of"}:
+        if info.field_name == "test":
+            raise Mistake("only `validation` can be a fold", help="give a file or a fraction")
+        return Fold.model_validate(value)
     if isinstance(value, str) and (meant := _fraction_meant(value.strip().lower())) is not None:
         key = info.field_name
         if meant:
@@ -68,7 +94,32 @@ def _dump(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-Share = Annotated[Source | float, PlainValidator(_parse_share), PlainSerializer(_dump)]
+Share = Annotated[Source | Fold | float, PlainValidator(_parse_share), PlainSerializer(_dump)]
+
+
+def _parse_scale(value: Any) -> float | Moments:
+    if isinstance(value, dict):
+        return Moments.model_validate(value)
+    return TypeAdapter[float](FinitePositive).validate_python(value)
+
+
+def _parse_class_weight(value: Any) -> str | dict[str, float]:
+    if isinstance(value, dict):
+        return TypeAdapter(dict[str, FinitePositive]).validate_python(value)
+    if value != "balanced":
+        raise Mistake(
+            "`class_weight` must be `balanced`, or a weight for each class, as in `{fraud: 10}`",
+            help=did_you_mean(str(value), ["balanced"]),
+        )
+    return "balanced"
+
+
+Scale = Annotated[float | Moments, PlainValidator(_parse_scale), PlainSerializer(_dump)]
+ClassWeight = Annotated[
+    Literal["balanced"] | dict[str, PositiveFloat],
+    PlainValidator(_parse_class_weight),
+    PlainSerializer(_dump),
+]
 
 
 class InputGroup(Section):
@@ -78,7 +129,7 @@ class InputGroup(Section):
 
     columns: Annotated[Columns, Field(min_length=1)]
     shape: Shape | None = None
-    scale: PositiveFloat | None = None
+    scale: Scale | None = None
 
 
 class WindowSpec(Section):
@@ -154,12 +205,16 @@ class DataSpec(Section):
     target: Targets | None = None
     task: Task | dict[str, Task] | None = None
     positive: Label | None = None
+    class_weight: ClassWeight | None = None
+    weight: Column | None = None
     features: Columns | None = None
     ignore: Columns = ()
+    id: Columns = ()
     inputs: dict[str, Annotated[InputGroup, BeforeValidator(_as_group)]] = Field(default={})
     missing: Annotated[tuple[Label, ...], OneOrMore] = ()
     shape: Shape | None = None
-    scale: PositiveFloat | None = None
+    scale: Scale | None = None
+    augment: AugmentSpec | None = None
     split: SplitRule | None = None
     window: WindowSpec | None = None
     context: Distance | None = None
@@ -170,7 +225,7 @@ class DataSpec(Section):
         return (self.target,) if isinstance(self.target, int | str) else self.target or ()
 
     @property
-    def shares(self) -> dict[str, Source | float | None]:
+    def shares(self) -> dict[str, Source | Fold | float | None]:
         return {"validation": self.validation, "test": self.test}
 
     def task_of(self, target: str) -> Task | None:

@@ -99,3 +99,39 @@ def test_a_group_stays_within_one_split(seed):
     groups = [set(days(split)) for split in (dataset.train, dataset.validation, dataset.test)]
     assert [len(group) for group in groups] == [6, 1, 3]
     assert set.union(*groups) == set(range(10))
+
+
+def folds(path, count, **keys):
+    for fold in range(1, count + 1):
+        yield load(path, target="y", shape=1, validation={"fold": fold, "of": count}, **keys)
+
+
+@pytest.mark.parametrize("split", ["stratified", "random"])
+def test_folds_partition_the_rows_that_are_not_test_rows(split):
+    path = sorted_classes(a=40, b=20)
+    test = days(load(path, target="y", shape=1, test=0.2, split=split).test)
+    held_out = []
+    for dataset in folds(path, 4, test=0.2, split=split):
+        assert days(dataset.test) == test
+        assert sorted(days(dataset.train) + days(dataset.validation) + test) == list(range(60))
+        if split == "stratified":
+            assert Counter(labels(dataset.validation, dataset.encoding)) == {"a": 8, "b": 4}
+        held_out += days(dataset.validation)
+    assert sorted(held_out + test) == list(range(60))
+
+
+def test_folds_keep_groups_whole():
+    path = table("patient,x,y", [(f"p{row % 7}", row % 7, row % 3) for row in range(50)])
+    held_out = []
+    for dataset in folds(path, 3, split={"group": "patient"}):
+        assert not set(days(dataset.train)) & set(days(dataset.validation))
+        held_out += set(days(dataset.validation))
+    assert sorted(held_out) == list(range(7))
+    problem = refusal(path, target="y", split={"group": "patient"}, validation={"fold": 1, "of": 8})
+    assert problem.message == "there are too few different groups for 8 folds"
+
+
+def test_folds_in_time_train_on_what_precedes_them():
+    path = table("x,y", [(row, row % 2) for row in range(8)])
+    found = [(days(d.train), days(d.validation)) for d in folds(path, 2, split="time", test=0.25)]
+    assert found == [([0, 1], [2, 3]), ([0, 1, 2, 3], [4, 5])]

@@ -32,13 +32,14 @@ def named_columns(data: DataSpec) -> dict[Location, int | str]:
         ("target",): data.targets,
         ("features",): data.features or (),
         ("ignore",): data.ignore,
+        ("id",): data.id,
         **{("inputs", name): group.columns for name, group in data.inputs.items()},
         ("window", "known"): data.window.known if data.window else (),
     }
     named = {(*key, i): column for key, items in lists.items() for i, column in enumerate(items)}
     if isinstance(data.target, int | str):
         named = {("target",): named.pop(("target", 0)), **named}
-    keys: dict[Location, int | str | None] = {}
+    keys: dict[Location, int | str | None] = {("weight",): data.weight}
     if data.window:
         keys |= {("window", "time"): data.window.time, ("window", "series"): data.window.series}
     if isinstance(data.split, SplitByColumn):
@@ -125,7 +126,10 @@ class Choice:
             for role in roles
             if (owner, role) in positions
         }
-        if not (inputs := self._inputs(positions, set(keys.values()), width)):
+        if ("weight",) in positions:
+            keys["weight"] = positions["weight",]
+        ids = _under(positions, "id")
+        if not (inputs := self._inputs(positions, {*keys.values(), *ids}, width)):
             key = "ignore" if self.data.features is None else "features"
             raise input_error(f"no {noun} of {file} is left as an input", self.locate(key))
         return Layout(
@@ -135,10 +139,12 @@ class Choice:
             targets=self._targets(_under(positions, "target"), header),
             keys=keys,
             known=_under(positions, "window", "known"),
+            ids=ids,
         )
 
     def _clashes(self, positions: dict[Location, int]) -> list[Problem]:
         targets, ignored = _under(positions, "target"), _under(positions, "ignore")
+        apart = {at: key for key in ("id", "weight") for at in _under(positions, key)}
         problems = []
         for location, position in positions.items():
             is_known = location[:2] == ("window", "known")
@@ -149,6 +155,10 @@ class Choice:
                 message = "the target cannot be a feature too"
             elif position in ignored and (is_known or location[0] == "inputs"):
                 message = "this is also listed under `ignore`"
+            elif position in apart and (is_known or is_input):
+                message = f"this is also the `{apart[position]}`, which is never an input"
+            elif position in targets and location[0] in ("id", "weight"):
+                message = f"the target cannot be the `{location[0]}` too"
             else:
                 continue
             problems.append(Problem(message, self.locate(*location), help="remove it here"))
