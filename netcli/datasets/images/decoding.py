@@ -1,0 +1,119 @@
+"""One image file to pixels. This alone imports Pillow, and is itself imported only when needed."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from netcli.backends.cpu.host import usable_cores
+from netcli.datasets.images.files import FORMATS
+from netcli.datasets.images.stored import ImageShape, Size
+from netcli.errors import listed
+
+MOST_PIXELS = 120_000_000
+MOST_THREADS = 8  # each may hold a whole photograph
+FILES_A_TASK = 16
+SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by channels
+
+Result = TypeVar("Result")
+
+
+class UnreadableError(Exception):
+    """Says why, in words that follow the file's name."""
+
+
+@dataclass(frozen=True)
+class Header:
+    size: Size  # when upright
+    is_grey: bool
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as image:
+        # A PNG may keep its EXIF after the pixels, and the plain `getexif` would decode them all.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+        is_turned = orientation in SIDEWAYS and image.format != "TIFF"  # Pillow turns those itself
+        width, height = image.size
+        return Header((width, height) if is_turned else (height, width), _is_grey(image))
+
+
+def read_pixels(path: Path, shape: ImageShape) -> np.ndarray:
+    """The image as uint8 of `shape`: upright, stretched to fit, and over white if transparent."""
+    height, width, channels = shape
+    with _opened(path) as image:
+        side = 2 * max(height, width)
+        image.draft(None, (side, side))  # a JPEG decodes much faster at a fraction of its size
+        ImageOps.exif_transpose(image, in_place=True)
+        image = _in_mode(_in_bytes(image), MODES[channels])
+        image = image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3)
+        return np.asarray(image).reshape(shape)
+
+
+def attempt_each(read: Callable[[int], Result], count: int) -> list[Result | UnreadableError]:
+    """`read(0)`, `read(1)`... on several threads, with its error in place of each that fails."""
+
+    def attempt(index: int) -> Result | UnreadableError:
+        try:
+            return read(index)
+        except UnreadableError as error:
+            return UnreadableError(str(error))  # without the traceback, which holds the pixels
+
+    def run(indices: Sequence[int]) -> list[Result | UnreadableError]:
+        return [attempt(index) for index in indices]
+
+    tasks = (range(count)[start : start + FILES_A_TASK] for start in range(0, count, FILES_A_TASK))
+    with warnings.catch_warnings(), ThreadPoolExecutor(min(usable_cores(), MOST_THREADS)) as pool:
+        warnings.filterwarnings("ignore", module="PIL")  # about odd metadata, and large images
+        return [result for results in pool.map(run, tasks) for result in results]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    too_large = f"has more than {MOST_PIXELS:,} pixels"
+    try:
+        with Image.open(path, formats=list(FORMATS)) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise UnreadableError(too_large)
+            yield image
+    except UnreadableError:
+        raise
+    except Image.DecompressionBombError:
+        raise UnreadableError(too_large) from None
+    except FileNotFoundError:
+        raise UnreadableError("does not exist") from None
+    except UnidentifiedImageError:
+        raise UnreadableError(f"is damaged, or is not {listed(FORMATS, 'or')}") from None
+    except Exception as error:  # Pillow's decoders raise many kinds, even SyntaxError
+        if isinstance(error, OSError) and error.strerror:
+            raise UnreadableError(f"cannot be read: {error.strerror}") from None
+        raise UnreadableError("is cut short or damaged") from None
+
+
+def _is_grey(image: Image.Image) -> bool:
+    if image.mode in ("P", "PA"):
+        colours = np.reshape(image.getpalette() or [], (-1, 3))
+        return bool((colours == colours[:, :1]).all())
+    return Image.getmodebase(image.mode) == "L"
+
+
+def _in_bytes(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deeper pixels at 255, which turns them all white."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values, white = np.asarray(image), 1 if image.mode == "F" else 2**16 - 1
+    if not 0 <= values.min() <= values.max() <= white:
+        raise UnreadableError(f"has values outside 0 to {white:,}")
+    return Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    if image.has_transparency_data and mode != "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)

@@ -1,0 +1,133 @@
+"""Random changes to a batch of images, as graph, so that they run inside the training step.
+
+Each change of geometry only moves coordinates about, and one gather then reads the pixels.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Node, ShapeError
+from netcli.ops.gathering import gather_rows, positions
+from netcli.spec.images import AugmentSpec
+
+# What `true` stands for, as a share of the shorter side.
+DEFAULT_SHARES = {"crop": 1 / 8, "shift": 1 / 16, "cutout": 1 / 4}
+
+
+def augmented(x: Node, spec: AugmentSpec) -> Node:
+    """`x` is (batch, height, width, channels), and each image gets draws of its own.
+
+    An image is turned, flipped, shifted, cropped and then cut out.
+    """
+    if x.ndim != 4:
+        raise ShapeError(
+            "augment needs images of shape (height, width, channels), but the input's shape is "
+            f"{x.shape[1:]}"
+        )
+    batch, height, width, _ = x.shape
+    if spec.rotate and height != width:
+        raise ShapeError(f"rotate needs square images, but these are {height} by {width}")
+    crop, shift, cutout = (_amount(spec, name, min(height, width)) for name in DEFAULT_SHARES)
+
+    down, across = _Axis.of(batch, height), _Axis.of(batch, width)
+    is_blank = None
+    if cutout:
+        is_blank = (
+            down.within_a_stretch(cutout)[:, :, None] & across.within_a_stretch(cutout)[:, None]
+        )
+    if isinstance(crop, float):
+        down, across = down.zoomed(crop), across.zoomed(crop)
+    elif crop:
+        down, across = down.moved(crop), across.moved(crop)
+        is_padding = down.is_outside[:, :, None] | across.is_outside[:, None]
+        is_blank = is_padding if is_blank is None else is_blank | is_padding
+    if shift:
+        down, across = down.moved(shift), across.moved(shift)
+    if spec.flip in ("vertical", "both"):
+        down = down.mirrored(_coin(batch))
+    if spec.flip in ("horizontal", "both"):
+        across = across.mirrored(_coin(batch))
+
+    if spec.flip or spec.rotate or crop or shift:
+        x = _pixels_at(x, _turned(down, across) if spec.rotate else _offsets(down, across))
+    return x if is_blank is None else ops.where(is_blank[..., None], ops.zeros_like(x), x)
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """Where each row, or each column, of the result is read from: (batch, length)."""
+
+    sources: Node
+
+    @staticmethod
+    def of(batch: int, length: int) -> "_Axis":
+        return _Axis(ops.broadcast_to(positions(length, dtype=np.int32), (batch, length)))
+
+    @property
+    def length(self) -> int:
+        return self.sources.shape[1]
+
+    @property
+    def is_outside(self) -> Node:
+        return (self.sources < 0) | (self.sources >= self.length)
+
+    @property
+    def nearest(self) -> Node:
+        """The sources, with the edge in place of any that lie beyond it."""
+        return ops.clip(self.sources, 0, self.length - 1)
+
+    def moved(self, most: int) -> "_Axis":
+        return _Axis(self.sources + self._draw(-most, most))
+
+    def mirrored(self, is_mirrored: Node) -> "_Axis":
+        return _Axis(ops.where(is_mirrored, self.length - 1 - self.sources, self.sources))
+
+    def zoomed(self, share: float) -> "_Axis":
+        """Each pixel's centre takes the nearest pixel of a stretch that is `share` of the axis."""
+        kept = max(1, round(share * self.length))
+        within = (2 * self.sources + 1) * kept // (2 * self.length)
+        return _Axis(within + self._draw(0, self.length - kept))
+
+    def within_a_stretch(self, size: int) -> Node:
+        start = self._draw(0, self.length - size)
+        return (self.sources >= start) & (self.sources < start + size)
+
+    def _draw(self, lowest: int, highest: int) -> Node:
+        draws = ops.random_integers((self.sources.shape[0], 1), lowest, highest + 1)
+        return ops.astype(draws, np.int32)
+
+
+def _amount(spec: AugmentSpec, name: str, side: int) -> float:
+    amount: float = getattr(spec, name)
+    if amount is True:
+        amount = max(1, round(DEFAULT_SHARES[name] * side))
+    if amount >= side:
+        raise ShapeError(f"{name} must be below {side}, the images' shorter side, but is {amount}")
+    return amount
+
+
+def _coin(batch: int) -> Node:
+    return ops.random_bernoulli((batch, 1))
+
+
+def _offsets(down: _Axis, across: _Axis) -> Node:
+    """Each pixel's source within its flattened image: (batch, height, width)."""
+    return down.nearest[:, :, None] * across.length + across.nearest[:, None]
+
+
+def _turned(down: _Axis, across: _Axis) -> Node:
+    """As `_offsets`, after 0 to 3 quarter turns. An odd turn transposes, and mirrors one axis."""
+    batch = down.sources.shape[0]
+    is_odd, is_half = _coin(batch), _coin(batch)
+    down, across = down.mirrored(is_half), across.mirrored(is_half != is_odd)
+    down_stride = ops.astype(ops.where(is_odd, 1, down.length), np.int32)
+    across_stride = down.length + 1 - down_stride
+    return (down.nearest * down_stride)[:, :, None] + (across.nearest * across_stride)[:, None]
+
+
+def _pixels_at(x: Node, offsets: Node) -> Node:
+    batch, height, width, channels = x.shape
+    pixels = ops.reshape(x, (batch, height * width, channels))
+    return ops.reshape(gather_rows(pixels, ops.reshape(offsets, (batch, -1))), x.shape)

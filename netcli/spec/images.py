@@ -1,0 +1,85 @@
+"""The keys of `data` that are for images: scaling by channel, and augmentation."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, PositiveFloat, model_validator
+
+from netcli.errors import did_you_mean
+from netcli.spec.section import Mistake, OneOrMore, Section
+
+FLIPS = ("horizontal", "vertical", "both")
+
+
+class Moments(Section):
+    """Standardises an image after its division by 255: one number for all channels, or one each."""
+
+    owner = "scale"
+
+    mean: Annotated[tuple[float, ...], OneOrMore, Field(min_length=1)] = (0.0,)
+    std: Annotated[tuple[PositiveFloat, ...], OneOrMore, Field(min_length=1)] = (1.0,)
+
+    @model_validator(mode="after")
+    def _agrees_on_channels(self) -> Self:
+        if len({len(self.mean), len(self.std)} - {1}) > 1:
+            raise ValueError(
+                f"gives {len(self.mean)} values of `mean`, but {len(self.std)} of `std`"
+            )
+        return self
+
+
+def _flip(value: Any) -> Any:
+    if value is True:
+        return "horizontal"
+    if value is not False and value not in FLIPS:
+        raise Mistake(
+            "`flip` must be true, false, horizontal, vertical or both",
+            help=did_you_mean(str(value), FLIPS),
+        )
+    return value
+
+
+def _pixels(value: Any) -> int:
+    if not isinstance(value, int) or value < 0:
+        raise ValueError("must be a whole number of pixels, true or false")
+    return value
+
+
+def _pixels_or_share(value: Any) -> float:
+    if isinstance(value, float) and 0 < value < 1:
+        return float(value)
+    if not isinstance(value, int) or value < 0:
+        raise ValueError("must be a whole number of pixels to pad by, or a share to keep, like 0.8")
+    return value
+
+
+Flip = Annotated[Literal[False, "horizontal", "vertical", "both"], PlainValidator(_flip)]
+Pixels = Annotated[bool | int, PlainValidator(_pixels)]
+
+
+class AugmentSpec(Section):
+    """Random changes to each training image. `true` takes an amount that suits the image's size."""
+
+    owner = "augment"
+    noun = "change"
+
+    flip: Flip = False
+    rotate: bool = False  # by quarter turns
+    crop: Annotated[bool | int | float, PlainValidator(_pixels_or_share)] = False
+    shift: Pixels = False
+    cutout: Pixels = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_list(cls, value: Any) -> Any:
+        """`[flip, shift: 4]` means `{flip: true, shift: 4}`."""
+        if not isinstance(value, str | list | tuple):
+            return value
+        changes: dict[str, Any] = {}
+        for item in [value] if isinstance(value, str) else value:
+            if not isinstance(item, str | dict):
+                raise ValueError("must list changes by name, as in `[flip, shift: 4]`")
+            for name, amount in ({item: True} if isinstance(item, str) else item).items():
+                if name in changes:
+                    raise Mistake(f"`augment` lists `{name}` twice", help="remove one")
+                changes[name] = True if amount in (None, {}) else amount
+        return changes
