@@ -1,6 +1,6 @@
 """Files to encoded arrays and splits."""
 
-from netcli.datasets.dataset import Dataset, Field, Split
+from netcli.datasets.dataset import Chunk, Dataset, Field, Split
 from netcli.datasets.encoding import (
     ClassTarget,
     Encoding,
@@ -12,9 +12,11 @@ from netcli.datasets.encoding import (
 )
 from netcli.datasets.loading import load_dataset, load_held_out, load_source
 from netcli.datasets.reading.layout import Locate
+from netcli.datasets.streaming import stream_unlabelled
 from netcli.datasets.upgrade import upgraded_encoding
 
 __all__ = [
+    "Chunk",
     "ClassTarget",
     "Dataset",
     "Encoding",
@@ -29,5 +31,6 @@ __all__ = [
     "load_dataset",
     "load_held_out",
     "load_source",
+    "stream_unlabelled",
     "upgraded_encoding",
 ]

@@ -1,6 +1,6 @@
 """Encoded rows, ready to train on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Split:
     # For a series: each target's last known value, encoded like the target. It is the baseline.
     latest: dict[str, Field] = field(default_factory=dict)
     slack: int = 0  # every position may move forward by up to this much, and stay in bounds
+    weights: Field | None = None  # float32, of each row in the training loss
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -38,14 +39,9 @@ class Split:
         positions = self.positions[random.permutation(len(self))]
         return positions + int(random.integers(self.slack + 1)) if self.slack else positions
 
-    def take(self, rows: np.ndarray, positions: np.ndarray) -> "Split":
-        """A split that holds only these `rows` of every field, with `positions` among them."""
-
-        def taken(fields: dict[str, Field]) -> dict[str, Field]:
-            return {name: Field(old.values[rows], old.span) for name, old in fields.items()}
-
-        positions = positions.astype(np.int32)
-        return Split(taken(self.inputs), taken(self.targets), positions, taken(self.latest))
+    def only(self, positions: np.ndarray) -> "Split":
+        """The rows at `positions`. The fields are shared, not copied."""
+        return replace(self, positions=positions.astype(np.int32))
 
 
 @dataclass(frozen=True)
@@ -60,3 +56,13 @@ class Dataset:
     summary: list[tuple[str, str]]  # the lines that head a run
     columns: list[tuple[str, str, str]]  # name, type and encoding; empty for a tensor
     warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows to predict, in their source's order."""
+
+    split: Split
+    ids: dict[str, list[str]]  # by column, each row's text as written
+    warnings: list[str]
+    times: list[list[str]] | None = None  # of a forecast: by row, what each horizon aims at

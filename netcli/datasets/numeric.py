@@ -23,7 +23,7 @@ _DRESSED_NUMBER = re.compile(
 
 def without_gaps(column: Column) -> Column:
     """The column with the usual markers of a missing number taken as missing."""
-    words = set(column.spell(column.words))
+    words, _ = column.take(column.words).coded()
     return column.without(word for word in words if word.lower() in GAP_MARKERS)
 
 
@@ -34,10 +34,12 @@ def is_all_numbers(column: Column) -> bool:
 def is_meant_as_numbers(column: Column) -> bool:
     """Whether most cells are numbers, so that the others are mistakes rather than categories."""
     column = without_gaps(column)
-    words = Counter(column.spell(column.words))
-    if not words:
+    texts, codes = column.take(column.words).coded()
+    if not texts:
         return True
-    plain = column.numbers[~np.isnan(column.numbers)]
+    words = Counter(dict(zip(texts, np.bincount(codes).tolist(), strict=True)))
+    numbers = column.numbers
+    plain = numbers[~np.isnan(numbers)]
     dressed = sum(count for word, count in words.items() if _DRESSED_NUMBER.fullmatch(word))
     others = words.total() - dressed
     filled = len(plain) + words.total()

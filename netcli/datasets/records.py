@@ -13,6 +13,7 @@ from netcli.datasets.column import quoted
 from netcli.datasets.dataset import Dataset, Field, Split
 from netcli.datasets.encoding import MAIN_INPUT, Encoding, Layout, Target, Window
 from netcli.datasets.fingerprint import Fingerprint, digest_split
+from netcli.datasets.images.files import is_image_name
 from netcli.datasets.inputs import encode_input, fit_inputs
 from netcli.datasets.reading.layout import Choice, Locate, named_columns
 from netcli.datasets.reading.matching import Match
@@ -23,7 +24,8 @@ from netcli.datasets.splits import deal
 from netcli.datasets.summary import describe_columns, summarise
 from netcli.datasets.targets import encode_target, fit_target, has_target, require_shape
 from netcli.datasets.tasks import infer_targets, with_positive
-from netcli.datasets.windows import cut_windows
+from netcli.datasets.weights import row_weights
+from netcli.datasets.windows import ahead, cut_windows
 from netcli.errors import Place, counted, input_error, listed
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import RandomSource, Source
@@ -41,7 +43,8 @@ def load_records(data: DataSpec, seed: int, locate: Locate, needs_target: bool) 
     warnings = [*rows.warnings, *skipped]
     warnings += cautions.about_training(rows, parts["train"], encoding, data)
 
-    splits = {"train": shares["train"]}
+    weights = _weights(rows, parts["train"], encoding)
+    splits = {"train": replace(shares["train"], weights=weights)}
     files, digests = {}, {}
     for name, share in data.shares.items():
         if isinstance(share, Source):
@@ -93,24 +96,41 @@ def load_new(
 ) -> tuple[str, Split, list[str]]:
     """All of another source as the split `name`: its file, its rows and any warnings."""
     reader = Reader(root, encoding.missing, Match(encoding), encoding.labels)
-    rows = _as_trained(reader.read(source, (seed, RANDOM_STREAMS[name]), locate), encoding)
+    rows = as_trained(reader.read(source, (seed, RANDOM_STREAMS[name]), locate), encoding)
     rows = _prepared(rows, encoding.targets, is_series=encoding.window is not None)
     splits, skipped = _encode(rows, encoding, {name: np.arange(len(rows))})
     warnings = [*rows.warnings, *skipped, *cautions.about_new_rows(rows, encoding)]
     return rows.file, splits[name], warnings
 
 
-def _as_trained(rows: Rows, encoding: Encoding) -> Rows:
-    """The rows with their targets under the trained names, which a pair of arrays lacks."""
-    names = [target.name for target in encoding.targets]
+def as_trained(rows: Rows, encoding: Encoding, is_labelled: bool = True) -> Rows:
+    """The rows under the trained names, which a folder or a pair of arrays lacks."""
+    names = [target.name for target in encoding.targets] if is_labelled else []
+    if Path(rows.file).is_dir() or is_image_name(rows.file):
+        if [fitted.kind for fitted in encoding.inputs.values()] != ["image"]:
+            raise input_error(
+                "these rows are images alone, but the training data were not",
+                Place(rows.file),
+                help="give a file in the training data's form",
+            )
+        rows = replace(rows, inputs=dict(zip(encoding.inputs, rows.inputs.values(), strict=True)))
     if list(rows.inputs) != list(encoding.inputs) or len(rows.targets) < len(names):
         raise input_error(
-            "these rows have one input and one target, but the training data had "
-            + listed(map(quoted, [*encoding.inputs, *names])),
+            f"these rows have one input{' and one target' if names else ''}, but the training "
+            f"data had {listed(map(quoted, [*encoding.inputs, *names]))}",
             Place(rows.file),
             help="give them in the training data's form",
         )
     return replace(rows, targets=dict(zip(names, rows.targets.values(), strict=False)))
+
+
+def _weights(rows: Rows, training: np.ndarray, encoding: Encoding) -> Field | None:
+    """A window counts as much as the row of its last target."""
+    if (weights := row_weights(rows, training)) is None:
+        return None
+    if encoding.window:
+        return Field(weights[ahead(len(rows), encoding.window.reach - 1)])
+    return Field(weights)
 
 
 def _prepared(rows: Rows, targets: Sequence[Target], is_series: bool) -> Rows:
@@ -182,7 +202,7 @@ def _encode(
     for target in encoding.targets:
         require_shape(targets[target.name].values.shape[1:], target, rows.file)
     whole = Split(inputs, targets, np.arange(len(rows), dtype=np.int32))
-    return {name: whole.take(part, np.arange(len(part))) for name, part in parts.items()}, []
+    return {name: whole.only(part) for name, part in parts.items()}, []
 
 
 def _is_reused(split: Split, file: str, training: Rows, encoding: Encoding) -> bool:

@@ -42,7 +42,8 @@ def key_numbers(column: Column, role: str) -> np.ndarray:
             column.place(int(column.missing.argmax())),
             help="fill the cell, or remove the row",
         )
-    return np.unique(column.texts(), return_inverse=True)[1]
+    texts, codes = column.coded()
+    return np.asarray(np.unique(texts, return_inverse=True)[1][codes])
 
 
 def last_present(is_present: np.ndarray, series: np.ndarray) -> np.ndarray:
@@ -52,6 +53,11 @@ def last_present(is_present: np.ndarray, series: np.ndarray) -> np.ndarray:
     return np.where((latest >= 0) & (series[latest] == series), latest, own)
 
 
+def gaps_of(column: Column) -> np.ndarray:
+    """Whether each cell is missing, where `NA` and its like count only among numbers."""
+    return (without_gaps(column) if is_meant_as_numbers(column) else column).missing
+
+
 def carried_forward(rows: Rows) -> Rows:
     """The rows with each missing input taken from the row before."""
     series = series_numbers(rows)
@@ -59,10 +65,10 @@ def carried_forward(rows: Rows) -> Rows:
     for name, cells in rows.inputs.items():
         filled = []
         for column in cells:
-            gaps = (without_gaps(column) if is_meant_as_numbers(column) else column).missing
-            sources = last_present(~gaps, series)
-            count += int((sources != np.arange(len(rows))).sum())
-            filled.append(column.take(sources))
+            sources = last_present(~gaps_of(column), series)
+            carried = int((sources != np.arange(len(rows))).sum())
+            filled.append(column.take(sources) if carried else column)
+            count += carried
         inputs[name] = filled
     return replace(rows, inputs=inputs, carried=count)
 

@@ -19,8 +19,8 @@ def cut_windows(
 ) -> tuple[dict[str, Split], list[str]]:
     """The windows that lie wholly within each of `parts` and one series, and any warnings."""
     series = series_numbers(rows)
-    last = _ahead(len(rows), window.length - 1)
-    aims = np.array([_ahead(len(rows), window.length - 1 + h) for h in window.horizons]).T
+    last = ahead(len(rows), window.length - 1)
+    aims = np.array([ahead(len(rows), window.length - 1 + h) for h in window.horizons]).T
     is_complete = np.ones(len(rows), dtype=bool)
     targets, latest = {}, {}
     for target in encoding.targets:
@@ -31,7 +31,7 @@ def cut_windows(
         targets[target.name] = Field(values[aims].reshape(len(rows), *target.shape))
         latest[target.name] = Field(values[known].reshape(len(rows), *target.shape))
         is_complete &= is_present[aims].all(axis=1)
-    whole = Split(_inputs(rows, encoding, window), targets, last, latest)
+    whole = Split(window_inputs(rows, encoding, window), targets, last, latest)
 
     splits, skipped = {}, 0
     for name, part in parts.items():
@@ -39,18 +39,18 @@ def cut_windows(
         usable = starts[is_complete[part[starts]]]
         if not len(usable):
             raise input_error(f"every {name} window aims at a missing target", Place(rows.file))
-        splits[name] = whole.take(part, usable)
+        splits[name] = whole.only(part[usable])
         skipped += len(starts) - len(usable)
     warning = f"{Path(rows.file).name}: skipped {counted(skipped, 'window')} with no target"
     return splits, [warning] if skipped else []
 
 
-def _ahead(count: int, distance: int) -> np.ndarray:
+def ahead(count: int, distance: int) -> np.ndarray:
     """The row `distance` after each. No window reads those that would pass the end."""
     return np.minimum(np.arange(count) + min(distance, count), count - 1)
 
 
-def _inputs(rows: Rows, encoding: Encoding, window: Window) -> dict[str, Field]:
+def window_inputs(rows: Rows, encoding: Encoding, window: Window) -> dict[str, Field]:
     fields = {}
     for name, fitted in encoding.inputs.items():
         cells = rows.inputs[name]
@@ -58,7 +58,7 @@ def _inputs(rows: Rows, encoding: Encoding, window: Window) -> dict[str, Field]:
         if isinstance(fitted, ColumnsInput) and fitted.known:
             encodings = [fitted.columns[index] for index in fitted.known]
             known = encode_features([cells[index] for index in fitted.known], encodings)
-            values = np.hstack([values, known[_ahead(len(rows), window.lead)]])
+            values = np.hstack([values, known[ahead(len(rows), window.lead)]])
         fields[name] = Field(values, range(window.length))
     return fields
 

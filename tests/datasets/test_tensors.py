@@ -166,7 +166,7 @@ def test_splits_share_one_dtype_and_a_change_of_it_is_pointed_out():
     ("make", "keys", "words"),
     [
         (lambda: "absent.csv", {}, "absent.csv does not exist"),
-        (lambda: ".", {}, "is a folder"),
+        (lambda: ".", {}, "folder has no images"),
         (lambda: write(b""), {}, "empty"),
         (lambda: write(gzip.compress(b"a,y\n1,2\n")[:-9]), {}, "gzip file is cut short"),
         (lambda: write(b"PAR1", "data.parquet"), {}, ".parquet files are not supported"),

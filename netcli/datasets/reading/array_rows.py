@@ -83,11 +83,11 @@ def _laid_out(
     count = len(next(iter(inputs.values())))
     names = {
         position: column_name(layout.header, position)
-        for positions in (*layout.targets.values(), layout.keys.values())
+        for positions in (*layout.targets.values(), layout.keys.values(), layout.ids)
         for position in positions
     }
     others = {position: checked_targets(array_at(position), count, file) for position in names}
-    for role, position in layout.keys.items():
+    for role, position in [*layout.keys.items(), *(("id", at) for at in layout.ids)]:
         if others[position].ndim > 1:
             message = f"{quoted(names[position])} must hold one value a row, to be its {role}"
             raise input_error(message, Place(file))
@@ -102,6 +102,7 @@ def _laid_out(
         keys={
             role: Column.of_array(names[at], file, others[at]) for role, at in layout.keys.items()
         },
+        ids=[Column.of_array(names[at], file, others[at]) for at in layout.ids],
         layout=layout,
         fingerprint=partial(digest_arrays, *inputs.values(), *others.values()),
     )

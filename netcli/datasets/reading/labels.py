@@ -11,8 +11,9 @@ def relabelled(target: Column, labels: Mapping[str, str]) -> Column:
     if not labels:
         return target
     renames = {canonical(old.strip()): new.strip() for old, new in labels.items()}
-    texts = [renames.get(canonical(text), text) for text in target.texts()]
-    return Column.of_texts(target.name, target.file, target.lines, texts)
+    texts, codes = target.coded()
+    renamed = [renames.get(canonical(text), text) for text in texts]
+    return Column.of_coded(target.name, target.file, target.lines, (renamed, codes))
 
 
 def about_unmatched(targets: Sequence[Column], labels: Mapping[str, str]) -> Iterator[str]:
@@ -20,7 +21,7 @@ def about_unmatched(targets: Sequence[Column], labels: Mapping[str, str]) -> Ite
     if not labels or not targets:
         return
     names = listed((quoted(target.name) for target in targets), "or")
-    written = {text for target in targets for text in target.texts()}
+    written = {text for target in targets for text in target.coded()[0]}
     found = set(map(canonical, written))
     for old in labels:
         if canonical(old.strip()) not in found:

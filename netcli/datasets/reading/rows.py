@@ -29,6 +29,7 @@ class Rows:
     labels: dict[str, str] = field(default_factory=dict)  # those that renamed the targets
     carried: int = 0  # missing inputs that were taken from the row before
     warnings: tuple[str, ...] = ()
+    ids: list[Column] = field(default_factory=list)  # passed through to predictions
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -40,6 +41,7 @@ class Rows:
             inputs={name: take_cells(cells, rows) for name, cells in self.inputs.items()},
             targets={name: take_cells(cells, rows) for name, cells in self.targets.items()},
             keys={role: column.take(rows) for role, column in self.keys.items()},
+            ids=[column.take(rows) for column in self.ids],
         )
 
     def warned(self, *warnings: str) -> "Rows":

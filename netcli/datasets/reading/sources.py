@@ -1,5 +1,6 @@
 """Any source but a text to rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 from netcli.datasets.column import quoted
 from netcli.datasets.encoding import MAIN_INPUT
 from netcli.datasets.fingerprint import digest
+from netcli.datasets.images.folders import folder_rows, is_image_source
 from netcli.datasets.reading import arrays
 from netcli.datasets.reading.array_rows import archive_rows, matrix_rows, paired_rows, random_rows
 from netcli.datasets.reading.files import read_bytes, suffix_of
@@ -53,6 +55,9 @@ class Reader:
             raise input_error(f"a `window` needs a table, but {rows.file} gives arrays", locate())
         return rows
 
+    def stream(self, source: Source, locate: Locate) -> Iterator[Rows]:
+        yield self.read(source, (0, 0), locate)
+
     def _relabelled(self, rows: Rows, own_labels: dict[str, str] | None) -> Rows:
         labels = self.labels if own_labels is None else own_labels
         tabular = {name: cells for name, cells in rows.targets.items() if isinstance(cells, list)}
@@ -82,6 +87,8 @@ class Reader:
 
     def _read_file(self, source: FileSource, locate: Locate) -> Rows:
         file = str(source.path)
+        if is_image_source(source.path):
+            return folder_rows(source.path, self.layouts.needs_target)
         content = read_bytes(source.path, locate("path"))
         suffix = suffix_of(source.path)
         if suffix in UNSUPPORTED_SUFFIXES:
@@ -118,6 +125,7 @@ class Reader:
                 for name, positions in layout.targets.items()
             },
             keys={role: columns[at].without(self.missing) for role, at in layout.keys.items()},
+            ids=[columns[position] for position in layout.ids],
             layout=layout,
             fingerprint=lambda: digest(table.content()),
         )

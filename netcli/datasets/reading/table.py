@@ -39,15 +39,8 @@ class Table:
     def _column(
         self, position: int, texts: pl.Series, numbers: pl.Series, empty: pl.Series
     ) -> Column:
-        values = numbers.to_numpy()
-        return Column(
-            name=column_name(self.header, position),
-            file=self.file,
-            lines=self.body.lines,
-            numbers=np.where(np.abs(values) <= LARGEST_NUMBER, values, np.nan),
-            missing=empty.to_numpy(),
-            spell=lambda rows: texts.gather(rows).to_list() if len(rows) else [],
-        )
+        name = column_name(self.header, position)
+        return Column.of_texts(name, self.file, self.body.lines, texts.to_list())
 
 
 def parse_table(

@@ -1,0 +1,85 @@
+"""Rows to predict, read and encoded a chunk at a time."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from netcli.datasets import cautions
+from netcli.datasets.dataset import Chunk, Field, Split
+from netcli.datasets.encoding import Encoding
+from netcli.datasets.forecasting import forecast_chunk
+from netcli.datasets.inputs import encode_input
+from netcli.datasets.reading.layout import nowhere
+from netcli.datasets.reading.matching import Match
+from netcli.datasets.reading.rows import Rows
+from netcli.datasets.reading.sources import Reader
+from netcli.datasets.records import as_trained
+from netcli.errors import counted, input_error
+from netcli.spec.sources import Source
+
+MOST_ROWS = 32_768
+MOST_VALUES = 2**24  # so that a chunk of images or of wide rows is no larger
+
+# A count of rows, and the examples that may end a warning.
+_COUNT = re.compile(r"\b([0-9][0-9,]*) rows?\b")
+_EXAMPLES = re.compile(r" \([^(]*\)$| \(`.*\)$")
+
+
+def stream_unlabelled(source: Source, encoding: Encoding, history: bool = False) -> Iterator[Chunk]:
+    """The rows of `source` in order, or its series' last windows. The last chunk has the warnings.
+
+    With `history`, the earlier windows of each series come before its last.
+    """
+    if encoding.text:
+        raise input_error(
+            "this is a language model, which continues a text rather than predicting rows",
+            help="use `netcli generate CHECKPOINT --prompt TEXT`",
+        )
+    reader = Reader(Path(), encoding.missing, Match(encoding, is_labelled=False), encoding.labels)
+    if encoding.window:
+        rows = reader.read(source, (0, 0), nowhere)
+        return iter([forecast_chunk(rows, encoding, encoding.window, history)])
+    return _with_warnings_last(_chunks(reader.stream(source, nowhere), encoding))
+
+
+def _chunks(stream: Iterable[Rows], encoding: Encoding) -> Iterator[Chunk]:
+    width = sum(math.prod(fitted.shape) for fitted in encoding.inputs.values())
+    size = max(1, min(MOST_ROWS, MOST_VALUES // max(width, 1)))
+    for read in stream:
+        rows = as_trained(read, encoding, is_labelled=False)
+        for start in range(0, len(rows), size):
+            part = rows.take(np.arange(start, min(start + size, len(rows))))
+            inputs = {
+                name: Field(encode_input(part.inputs[name], fitted, part.file))
+                for name, fitted in encoding.inputs.items()
+            }
+            yield Chunk(
+                split=Split(inputs, {}, np.arange(len(part), dtype=np.int32)),
+                ids={column.name: column.texts() for column in part.ids},
+                warnings=[
+                    *(() if start else rows.warnings),
+                    *cautions.about_new_rows(part, encoding),
+                ],
+            )
+
+
+def _with_warnings_last(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Warnings that differ only in their count of rows and their examples become one."""
+    firsts: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    chunk = next(chunks, None)
+    while chunk:
+        for warning in chunk.warnings:
+            topic = _COUNT.sub("", _EXAMPLES.sub("", warning))
+            firsts.setdefault(topic, warning)
+            if found := _COUNT.search(warning):
+                counts[topic] += int(found[1].replace(",", ""))
+        following = next(chunks, None)
+        sums = [_COUNT.sub(counted(counts[key], "row"), text, 1) for key, text in firsts.items()]
+        yield replace(chunk, warnings=[] if following else sums)
+        chunk = following
