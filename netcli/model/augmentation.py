@@ -29,30 +29,33 @@ def augmented(x: Node, spec: AugmentSpec) -> Node:
     batch, height, width, _ = x.shape
     if spec.rotate and height != width:
         raise ShapeError(f"rotate needs square images, but these are {height} by {width}")
-    crop, shift, cutout = (_amount(spec, name, min(height, width)) for name in DEFAULT_SHARES)
+    side = min(height, width)
 
+    # From the result back to the source, so the last change comes first.
     down, across = _Axis.of(batch, height), _Axis.of(batch, width)
-    is_blank = None
-    if cutout:
-        is_blank = (
-            down.within_a_stretch(cutout)[:, :, None] & across.within_a_stretch(cutout)[:, None]
-        )
-    if isinstance(crop, float):
-        down, across = down.zoomed(crop), across.zoomed(crop)
-    elif crop:
-        down, across = down.moved(crop), across.moved(crop)
-        is_padding = down.is_outside[:, :, None] | across.is_outside[:, None]
-        is_blank = is_padding if is_blank is None else is_blank | is_padding
-    if shift:
-        down, across = down.moved(shift), across.moved(shift)
+    blanks = []
+    if spec.cutout:
+        size = _pixels("cutout", spec.cutout, side)
+        blanks.append(down.within_stretch(size)[:, :, None] & across.within_stretch(size)[:, None])
+    if isinstance(spec.crop, float):
+        down, across = down.zoomed(spec.crop), across.zoomed(spec.crop)
+    elif spec.crop:
+        most = _pixels("crop", spec.crop, side)
+        down, across = down.moved(most), across.moved(most)
+        blanks.append(down.is_outside[:, :, None] | across.is_outside[:, None])
+    if spec.shift:
+        most = _pixels("shift", spec.shift, side)
+        down, across = down.moved(most), across.moved(most)
     if spec.flip in ("vertical", "both"):
         down = down.mirrored(_coin(batch))
     if spec.flip in ("horizontal", "both"):
         across = across.mirrored(_coin(batch))
 
-    if spec.flip or spec.rotate or crop or shift:
-        x = _pixels_at(x, _turned(down, across) if spec.rotate else _offsets(down, across))
-    return x if is_blank is None else ops.where(is_blank[..., None], ops.zeros_like(x), x)
+    if spec.flip or spec.rotate or spec.crop or spec.shift:
+        x = _gathered(x, _turned(down, across) if spec.rotate else _offsets(down, across))
+    for is_blank in blanks:
+        x = ops.where(is_blank[..., None], ops.zeros_like(x), x)
+    return x
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ class _Axis:
         within = (2 * self.sources + 1) * kept // (2 * self.length)
         return _Axis(within + self._draw(0, self.length - kept))
 
-    def within_a_stretch(self, size: int) -> Node:
+    def within_stretch(self, size: int) -> Node:
         start = self._draw(0, self.length - size)
         return (self.sources >= start) & (self.sources < start + size)
 
@@ -99,8 +102,7 @@ class _Axis:
         return ops.astype(draws, np.int32)
 
 
-def _amount(spec: AugmentSpec, name: str, side: int) -> float:
-    amount: float = getattr(spec, name)
+def _pixels(name: str, amount: bool | int, side: int) -> int:
     if amount is True:
         amount = max(1, round(DEFAULT_SHARES[name] * side))
     if amount >= side:
@@ -127,7 +129,7 @@ def _turned(down: _Axis, across: _Axis) -> Node:
     return (down.nearest * down_stride)[:, :, None] + (across.nearest * across_stride)[:, None]
 
 
-def _pixels_at(x: Node, offsets: Node) -> Node:
+def _gathered(x: Node, offsets: Node) -> Node:
     batch, height, width, channels = x.shape
     pixels = ops.reshape(x, (batch, height * width, channels))
     return ops.reshape(gather_rows(pixels, ops.reshape(offsets, (batch, -1))), x.shape)

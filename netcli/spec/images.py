@@ -38,6 +38,12 @@ def _flip(value: Any) -> Any:
     return value
 
 
+def _quarter_turns(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("must be true or false: images are rotated by quarter turns only")
+    return value
+
+
 def _pixels(value: Any) -> int:
     if not isinstance(value, int) or value < 0:
         raise ValueError("must be a whole number of pixels, true or false")
@@ -63,7 +69,7 @@ class AugmentSpec(Section):
     noun = "change"
 
     flip: Flip = False
-    rotate: bool = False  # by quarter turns
+    rotate: Annotated[bool, PlainValidator(_quarter_turns)] = False
     crop: Annotated[bool | int | float, PlainValidator(_pixels_or_share)] = False
     shift: Pixels = False
     cutout: Pixels = False

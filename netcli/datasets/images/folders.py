@@ -4,7 +4,7 @@ import hashlib
 import os
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -39,13 +39,13 @@ def folder_rows(path: Path, needs_target: bool) -> Rows:
         _require_classes(names, path)
         warnings += _about_classes(listing, names)
 
-    file, lines = str(path), np.zeros(len(names), dtype=np.int64)
-    paths = _words(PATH, file, names)
+    file = str(path)
+    paths = _column(PATH, file, names)
     return Rows(
         file=file,
-        lines=lines,
+        lines=paths.lines,
         inputs={MAIN_INPUT: [paths]},
-        targets={CLASS: [_words(CLASS, file, list(map(_class_of, names)))]} if needs_target else {},
+        targets={CLASS: [_column(CLASS, file, list(map(_class_of, names)))]} if needs_target else {},
         keys={},
         ids=[paths],
         layout=Layout(
@@ -53,6 +53,7 @@ def folder_rows(path: Path, needs_target: bool) -> Rows:
             width=2,
             inputs={MAIN_INPUT: (0,)},
             targets={CLASS: (1,)} if needs_target else {},
+            ids=(0,),
         ),
         fingerprint=lambda: _fingerprint(path if path.is_dir() else path.parent, names),
         warnings=tuple(f"{path.name or path}: {warning}" for warning in warnings),
@@ -74,7 +75,7 @@ def survey(path: Path) -> Survey:
     labelled = [name for name in images if "/" in name]
     names = labelled or images
     sample = np.arange(0, len(names), 1 + len(names) // MOST_SURVEYED)
-    fitted = fit_image(_words(PATH, str(path), names), sample, shape=None, scale=None)
+    fitted = fit_image(_column(PATH, str(path), names), sample, shape=None, scale=None)
     return Survey(len(names), in_order(set(map(_class_of, labelled))), fitted.shape)
 
 
@@ -96,10 +97,8 @@ def _class_of(name: str) -> str:
     return unicodedata.normalize("NFC", name.partition("/")[0])
 
 
-def _words(name: str, file: str, texts: Sequence[str]) -> Column:
-    """A column that never passes for numbers, as folders called `1` to `30` would."""
-    column = Column.of_texts(name, file, np.zeros(len(texts), dtype=np.int64), texts)
-    return replace(column, numbers=np.full(len(texts), np.nan))
+def _column(name: str, file: str, texts: Sequence[str]) -> Column:
+    return Column.of_texts(name, file, np.zeros(len(texts), dtype=np.int64), texts)
 
 
 def _require_classes(names: Sequence[str], path: Path) -> None:
