@@ -21,7 +21,8 @@ bench: .venv/installed-peers
 	$(BIN)/python -m benchmarks
 
 docs: .venv/installed
-	$(BIN)/python -m netcli.cli.reference > docs/ops.md
+	$(BIN)/python -m netcli.cli.reference ops > docs/ops.md
+	$(BIN)/python -m netcli.cli.reference layers > docs/layers.md
 	$(BIN)/python -m netcli.api.stub > netcli/ops/__init__.pyi
 
 clean:

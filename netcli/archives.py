@@ -4,14 +4,37 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from netcli.errors import InputError, Place, input_error
+
+
+@contextmanager
+def replacing(path: Path, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
+    """A file that replaces `path` all at once, so that a crash leaves the old file or the new."""
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open(mode, **options) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_npz(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
+    """`numpy.savez` would take an array that is named `file` for its own argument."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 @dataclass(frozen=True)
@@ -24,16 +47,8 @@ class Archive:
     cure: str  # for a file of another kind
 
     def write(self, path: Path, header: str, arrays: Mapping[str, np.ndarray]) -> None:
-        """Replace `path` all at once, so that a crash leaves the old file or the new."""
-        partial = path.with_name(f"{path.name}.partial")
-        try:
-            with partial.open("wb") as file:
-                np.savez(file, allow_pickle=False, **{self.header: np.array(header), **arrays})
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as file:
+            write_npz(file, {self.header: np.array(header), **arrays})
 
     def read(self, path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The parsed header, and the other arrays."""

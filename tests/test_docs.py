@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from netcli.api.stub import stub
-from netcli.cli.reference import page
-from tests.support import ROOT, in_new_process
+from netcli.cli.reference import layers_page, ops_page
+from tests.support import ROOT, config_file, in_new_process, netcli_json
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -24,7 +24,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def test_what_is_generated_is_current():
-    assert (ROOT / "docs/ops.md").read_text("utf-8") == page(), "run `make docs`"
+    assert (ROOT / "docs/ops.md").read_text("utf-8") == ops_page(), "run `make docs`"
+    assert (ROOT / "docs/layers.md").read_text("utf-8") == layers_page(), "run `make docs`"
     assert (ROOT / "netcli/ops/__init__.pyi").read_text() == stub(), "run `make docs`"
 
 
@@ -60,3 +61,10 @@ def test_an_installed_plugin_is_found_by_its_entry_point(tmp_path):
     Path("mish-1.dist-info/METADATA").write_text("Name: mish\nVersion: 1\n")
     Path("mish-1.dist-info/entry_points.txt").write_text("[netcli.plugins]\nmish = mish\n")
     assert "layer gated" in in_new_process("-m", "netcli", "ops", "gated", PYTHONPATH=tmp_path)
+
+
+@pytest.mark.parametrize("example", blocks("model.md", "yaml") + blocks("training.md", "yaml"))
+def test_an_example_config(example):
+    target = "[species, body_mass_g]" if "body_mass_g" in example else "species"
+    data = f"data: {{train: {ROOT / 'data/penguins.csv'}, target: {target}}}\n"
+    assert netcli_json("check", config_file(data + example))["parameters"] > 0

@@ -16,6 +16,7 @@ from netcli.cli.evaluate import evaluate
 from netcli.cli.generate import generate
 from netcli.cli.gradcheck import gradcheck
 from netcli.cli.ops import ops
+from netcli.cli.predict import predict
 from netcli.cli.printing import BAD_INPUT, INTERRUPTED, note, print_problems
 from netcli.cli.train import train
 from netcli.errors import InputError, Problem
@@ -45,7 +46,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, evaluate, generate, gradcheck, check, bench, ops],
+    commands=[train, evaluate, predict, generate, gradcheck, check, bench, ops],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="netcli")

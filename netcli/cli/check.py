@@ -52,10 +52,13 @@ def check(config: Path, overrides: tuple[str, ...], dot: bool, as_json: bool) ->
     for label, text in [*project.summary, ("model", model_summary(project)), ("memory", parts)]:
         click.echo(labelled(label, text))
     if columns := dataset.columns:
-        click.echo("\n" + table([("column", "type", "encoding"), *columns[:MOST_COLUMNS]], left=3))
+        click.echo(
+            "\n"
+            + table([("column", "type", "missing", "encoding"), *columns[:MOST_COLUMNS]], left=4)
+        )
         if len(columns) > MOST_COLUMNS:
             click.echo(f"and {len(columns) - MOST_COLUMNS:,} more")
     rows = [(layer.name, written(layer.shape), f"{layer.parameters:,}") for layer in layers]
-    inputs = project.training.forward.batch.inputs
+    inputs = project.training.forward.inputs
     first = [("input" if n == "x" else n, written(x.shape[1:]), "") for n, x in inputs.items()]
     click.echo("\n" + table([("layer", "shape", "parameters"), *first, *rows], left=2))

@@ -6,8 +6,10 @@ import click
 
 from netcli.cli import options
 from netcli.cli.printing import print_json, warn
-from netcli.cli.summaries import score_report
+from netcli.cli.scores import class_tables, score_report
 from netcli.errors import counted
+
+BREAKDOWNS = "by_class", "confusion_matrix"
 
 
 @click.command("eval", epilog="Example: netcli eval runs/penguins --data more_penguins.csv")
@@ -17,11 +19,17 @@ from netcli.errors import counted
     metavar="SOURCE",
     help="A file to score instead, or any source as YAML, such as '{path: new.csv, skip: 1}'.",
 )
+@options.threshold
 @options.computes
 @options.plugins
 @options.as_json
 def evaluate(
-    checkpoint: Path, data: str | None, threads: int | None, device: str, as_json: bool
+    checkpoint: Path,
+    data: str | None,
+    threshold: float | None,
+    threads: int | None,
+    device: str,
+    as_json: bool,
 ) -> None:
     """Score a checkpoint beside a baseline.
 
@@ -33,11 +41,17 @@ def evaluate(
     from netcli.training import evaluation
 
     source = None if data is None else parse_source_argument(data)
-    result = evaluation.evaluate(checkpoint, source, load_backend(device, threads))
+    result = evaluation.evaluate(checkpoint, source, load_backend(device, threads), threshold)
     warn(result.warnings)
     score = result.score
     if as_json:
-        print_json({"rows": score.rows, "metrics": score.metrics, "baseline": score.baseline})
+        fields = {"rows": score.rows, "metrics": score.metrics, "baseline": score.baseline}
+        for key in BREAKDOWNS if score.breakdowns else ():
+            by_target = {each.target.name: getattr(each, key) for each in score.breakdowns}
+            is_nested = any(isinstance(value, dict) for value in score.metrics.values())
+            fields[key] = by_target if is_nested else getattr(score.breakdowns[0], key)
+        print_json(fields)
         return
     title = f"Scores of epoch {result.epoch} on {counted(score.rows, 'row')}."
-    click.echo(score_report(title, {result.split: score}))
+    report = score_report(title, {result.split: score})
+    click.echo("\n\n".join([report, *class_tables(result.split, score, BREAKDOWNS)]))

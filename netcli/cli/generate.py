@@ -27,11 +27,10 @@ SMALLEST_TILE = 32  # pixels; smaller images are enlarged by a whole factor
 @click.option(
     "--length", type=click.IntRange(1, 10**7), default=500, show_default=True, help="In tokens."
 )
-@click.option(
+@options.number(
     "--temperature",
-    type=click.FloatRange(0, 1000),
+    click.FloatRange(min=0),
     default=1.0,
-    show_default=True,
     help="Lower is more cautious; 0 always takes the likeliest token.",
 )
 @click.option(
@@ -79,8 +78,6 @@ def generate(
 
     trained, backend = Trained.read(checkpoint), load_backend(device, threads)
     text = trained.model.encoding.text
-    if math.isnan(temperature):
-        raise click.BadParameter("nan is not a number", param_hint="--temperature")
     for name in FOR_IMAGES if text else FOR_TEXT:
         if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
             kind = "is a language model" if text else "is not a language model"
@@ -129,6 +126,5 @@ def _grid(images: Array) -> Array:
         tiles, [(0, -len(tiles) % columns), (GAP, GAP), (GAP, GAP), (0, 0)], constant_values=0.5
     )
     rows = tiles.reshape(-1, columns, *tiles.shape[1:]).swapaxes(1, 2)
-    return np.rint(255 * rows.reshape(-1, columns * tiles.shape[2], tiles.shape[3])).astype(
-        np.uint8
-    )
+    grid = rows.reshape(-1, columns * tiles.shape[2], tiles.shape[3])
+    return np.asarray(np.rint(255 * grid), np.uint8)

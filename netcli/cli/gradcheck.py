@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import shlex
 import sys
 from collections import defaultdict
@@ -21,10 +20,7 @@ if TYPE_CHECKING:
     from netcli.gradcheck import Case, Result, Settings
 
 
-def _positive(_: click.Context, __: click.Parameter, value: float) -> float:
-    if not 0 < value < math.inf:
-        raise click.BadParameter(f"{value} is not a finite number above 0")
-    return value
+POSITIVE = click.FloatRange(min=0, min_open=True)
 
 
 @click.command(epilog="Example: netcli gradcheck conv2d --shape 2,9,9,3 --shape 3,3,3,5")
@@ -40,14 +36,11 @@ def _positive(_: click.Context, __: click.Parameter, value: float) -> float:
     type=options.SHAPE,
     help="The shape of an input, in place of the samples'. Give one for each input, in order.",
 )
-@click.option(
-    "--step", default=1e-6, show_default=True, callback=_positive, help="Of the differences."
-)
-@click.option(
+@options.number("--step", POSITIVE, default=1e-6, help="Of the differences.")
+@options.number(
     "--tolerance",
+    POSITIVE,
     default=1e-6,
-    show_default=True,
-    callback=_positive,
     help="The largest error in float64: relative, or absolute below 1.",
 )
 @click.option(

@@ -9,6 +9,7 @@ from netcli.cli.printing import print_json
 from netcli.errors import did_you_mean, input_error
 
 WIDTH, INDENT = 100, 17
+TITLES = "layers", "named losses", "optimizers", "schedules"
 
 
 @click.command(epilog="Example: netcli ops conv2d")
@@ -16,28 +17,31 @@ WIDTH, INDENT = 100, 17
 @options.plugins
 @options.as_json
 def ops(name: str | None, as_json: bool) -> None:
-    """List the ops and layers, or describe one."""
+    """List the ops, layers, losses, optimizers and schedules, or describe one."""
     from netcli.cli import reference
     from netcli.graph import registry
-    from netcli.nn import LAYERS
 
-    if name and name not in registry and name not in LAYERS:
-        cure = did_you_mean(name, [*registry, *LAYERS]) or "`netcli ops` lists them"
+    known = [*registry, *(each for functions in reference.DECLARED.values() for each in functions)]
+    if name and name not in known:
+        cure = did_you_mean(name, known) or "`netcli ops` lists them"
         raise input_error(f"there is no op or layer `{name}`", help=cure)
     chosen = [op for _, op in sorted(registry.items()) if name in (None, op.name)]
-    layers = [layer for layer in sorted(LAYERS) if name in (None, layer)]
+    declared = {
+        kind: [each for each in sorted(functions) if name in (None, each)]
+        for kind, functions in reference.DECLARED.items()
+    }
     if as_json:
         listed = [{"name": op.name, "differentiable": op.differentiable} for op in chosen]
-        print_json({"ops": listed, "layers": [{"name": layer} for layer in layers]})
+        print_json({"ops": listed, "layers": [{"name": layer} for layer in declared["layer"]]})
     elif name:
-        parts = [reference.describe_layer(layer, LAYERS[layer]) for layer in layers]
+        parts = [reference.describe(kind, name) for kind, names in declared.items() if names]
         click.echo("\n\n".join([*map(reference.describe_op, chosen), *parts]))
     else:
         groups = {
             family: [op.name + "*" * (not op.differentiable) for op in members]
             for family, members in reference.by_family().items()
         }
-        for label, names in [*groups.items(), ("layers", layers)]:
+        for label, names in [*groups.items(), *zip(TITLES, declared.values(), strict=True)]:
             first = f"{label:<{INDENT - 1}} "
             click.echo(
                 textwrap.fill(

@@ -35,7 +35,7 @@ plugins = click.option(
 )
 
 
-class _Shape(click.ParamType):
+class _Shape(click.ParamType):  # type: ignore[type-arg]  # older clicks take none
     name = "N,N..."
 
     def convert(self, value: Any, param: Any, ctx: Any) -> tuple[int, ...]:
@@ -48,6 +48,24 @@ class _Shape(click.ParamType):
 
 
 SHAPE = _Shape()
+
+
+def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    """NaN passes for a number in any range."""
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter(f"{value} is not a finite number")
+    return value
+
+
+def number(name: str, limits: click.FloatRange, **keywords: Any) -> Callable[[Command], Command]:
+    return click.option(name, type=limits, callback=_finite, show_default=True, **keywords)
+
+
+threshold = number(
+    "--threshold",
+    click.FloatRange(0, 1),
+    help="The probability from which the positive of two classes, or a label, is chosen.",
+)
 
 overrides = click.option(
     "--set",

@@ -1,25 +1,38 @@
-"""The reference of ops and layers, made from their declarations. Run this for `docs/ops.md`."""
+"""The reference of ops and layers, made from their declarations. `make docs` runs this."""
 
 import inspect
+import json
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
+from netcli.errors import listed
 from netcli.graph import Op, registry
+from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.nn.declare import Doc
 from netcli.ops.declare import families
 from netcli.spec.calls import parameters_of
 
-PREFACE = """\
+OPS_PREFACE = """\
 # Ops
 
 `make docs` writes this page from the ops' declarations, which `netcli ops` also prints. Each op is
-`netcli.ops.NAME` in [Python](python.md).
+a [layer](model.md#ops-as-layers), a function in a [formula](model.md#formulas), and `netcli.ops.NAME`
+in [Python](python.md).
 
 Ops broadcast and take negative axes as NumPy does, and work in float32 and float64. Unlike in
 NumPy, an integer array never widens a float one. An op marked † passes back a gradient of zero.
 """
+LAYERS_PREFACE = """\
+# Layers, losses, optimizers and schedules
+
+`make docs` writes this page from their declarations, which `netcli ops NAME` also prints. The first
+argument is the one that a short form such as `dense: 64` gives. An argument with no default is
+required. Shapes leave out the batch, and channels come last.
+"""
+
+DECLARED = {"layer": LAYERS, "loss": LOSSES, "optimizer": OPTIMIZERS, "schedule": SCHEDULES}
 
 
 def by_family() -> dict[str, list[Op[Any]]]:
@@ -50,17 +63,58 @@ def describe_op(op: Op[Any]) -> str:
     return "\n".join([*lines, "Samples, with an array written as its shape:", *samples])
 
 
-def describe_layer(name: str, function: Callable[..., Any]) -> str:
-    lines = [f"layer {name}", "", inspect.getdoc(function) or ""]
-    for parameter in parameters_of(function):
-        notes = getattr(parameter.annotation, "__metadata__", ())
-        meanings = [note.text for note in notes if isinstance(note, Doc)]
-        lines.append("  " + ": ".join([_written(parameter), *meanings]))
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return [str(choice) for choice in get_args(annotation)]
+    return [choice for member in get_args(annotation) for choice in _choices(member)]
+
+
+def _arguments(function: Callable[..., Any]) -> list[tuple[str, str, str]]:
+    """Each one's name, its default as a config would write it, and its meaning."""
+    found = []
+    for each in parameters_of(function):
+        notes = getattr(each.annotation, "__metadata__", ())
+        words = [note.text for note in notes if isinstance(note, Doc)]
+        if choices := [c for c in _choices(each.annotation) if f"`{c}`" not in "".join(words)]:
+            words.append(f"Takes {listed(choices, 'or')}.")
+        default = "" if each.default is each.empty else json.dumps(each.default, default=repr)
+        found.append((each.name, default.strip('"'), " ".join(words)))
+    return found
+
+
+def describe(kind: str, name: str) -> str:
+    function = DECLARED[kind][name]
+    lines = [f"{kind} {name}", "", inspect.getdoc(function) or ""]
+    for argument, default, meaning in _arguments(function):
+        lines.append("  " + ": ".join(filter(None, [f"{argument}={default}".rstrip("="), meaning])))
     return "\n".join(lines)
 
 
-def page() -> str:
-    lines = [PREFACE]
+def layers_page() -> str:
+    """An argument that means the same in several places is explained once."""
+    lines = [LAYERS_PREFACE]
+    for kind, functions in DECLARED.items():
+        lines += [f"## {kind.capitalize()}{'es' if kind == 'loss' else 's'}\n"]
+        lines += [f"| {kind} | arguments | does |", "| --- | --- | --- |"]
+        users: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for function in sorted(set(functions.values()), key=lambda each: each.__name__.lower()):
+            names = [name for name in functions if functions[name] is function]
+            arguments = _arguments(function)
+            written = ", ".join(
+                f"`{a}`" + f" ({default})" * bool(default) for a, default, _ in arguments
+            )
+            summary = " ".join((inspect.getdoc(function) or "").split())
+            lines.append(f"| {', '.join(f'`{name}`' for name in names)} | {written} | {summary} |")
+            for argument, _, meaning in arguments:
+                users[argument, meaning].append(names[0])
+        lines += ["", "| argument | of | meaning |", "| --- | --- | --- |"]
+        lines += [f"| `{a}` | {', '.join(users[a, text])} | {text} |" for a, text in sorted(users)]
+        lines.append("")
+    return "\n".join(lines)
+
+
+def ops_page() -> str:
+    lines = [OPS_PREFACE]
     for family, members in by_family().items():
         lines += [f"## {family.capitalize()}\n", "| op | meaning |", "| --- | --- |"]
         for op in members:
@@ -71,4 +125,4 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(page().encode())
+    sys.stdout.buffer.write({"ops": ops_page, "layers": layers_page}[sys.argv[1]]().encode())

@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import shlex
-import sys
+from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import (
-    FAILED,
-    duration,
-    figure,
-    labelled,
-    note,
-    print_json,
-    print_problems,
-    warn,
-)
-from netcli.cli.summaries import compiled_summary, score_report
-from netcli.errors import Problem, counted
+from netcli.cli.printing import figure, labelled, note, print_json, warn
+from netcli.cli.progress import watch
+from netcli.cli.scores import class_tables, score_report
+from netcli.cli.summaries import compiled_summary
+from netcli.errors import input_error
 
 if TYPE_CHECKING:
-    from netcli.training.loop import Epoch, Loop
+    from netcli.backends import Backend
+    from netcli.spec import Config
+    from netcli.training.loop import Loop
     from netcli.training.scoring import Score
+    from netcli.training.trainer import Trainer
 
 
 @click.command(epilog="Example: netcli train configs/penguins.yaml --set train.epochs=20")
@@ -36,6 +33,12 @@ if TYPE_CHECKING:
     metavar="DIR",
     help="The run's folder. By default runs/<config name>, numbered if taken.",
 )
+@click.option(
+    "--folds",
+    type=click.IntRange(2, 100),
+    metavar="K",
+    help="Cross-validate: train K times, each with another Kth of the rows for validation.",
+)
 @options.computes
 @options.plugins
 @options.as_json
@@ -43,6 +46,7 @@ def train(
     config: Path,
     overrides: tuple[str, ...],
     out: Path | None,
+    folds: int | None,
     threads: int | None,
     device: str,
     as_json: bool,
@@ -50,98 +54,116 @@ def train(
     """Train a model, and score it beside a baseline."""
     from netcli.backends import load_backend
     from netcli.spec import load_config
-    from netcli.training.loop import Diverged, Loop
-    from netcli.training.project import Project
+    from netcli.training.loop import Loop
     from netcli.training.run_folder import RunFolder, refuse_if_taken
-    from netcli.training.trainer import Trainer
 
     loaded = load_config(config, overrides)
     if out:
         refuse_if_taken(out)
-    project = Project.load(loaded)
-    for label, text in project.summary:
-        note(labelled(label, text))
-    warn(project.warnings)
-    trainer = Trainer(project, load_backend(device, threads))
-    note(labelled("model", compiled_summary(trainer)) + "\n")
+    if folds:
+        if not isinstance(loaded.spec.data.validation, float | None):
+            place = loaded.document.place("data", "validation")
+            raise input_error("--folds chooses the validation rows", place, help="remove this")
+        shares = (f"data.validation={{fold: {n}, of: {folds}}}" for n in range(1, folds + 1))
+        configs = [load_config(config, [*overrides, share]) for share in shares]
+        _cross_validate(configs, config.stem, out, load_backend(device, threads), as_json)
+        return
+    trainer = _trainer(loaded, lambda: load_backend(device, threads))
     loop = Loop(trainer, RunFolder.create(loaded, config.stem, out))
-    try:
-        _watch(loop)
-    except Diverged as error:
-        kept = f". The last good epoch is saved in {loop.folder.path}" if loop.best else ""
-        cure = f"lower the learning rate `lr`, or scale the inputs{kept}"
-        place = loaded.document.key_place("train", "optimizer")
-        print_problems([Problem(f"training diverged: {error}", place, help=cure)])
-        sys.exit(FAILED)
-    except KeyboardInterrupt:
-        if loop.folder.has_checkpoint:
-            note(f"The finished epochs are saved in {loop.folder.path}.")
-        raise
+    watch(loop)
     _report(loop, as_json)
 
 
-def _watch(loop: Loop) -> None:
-    """Run the loop, with a line for each epoch above a live bar."""
-    from tqdm import tqdm
+def _trainer(config: Config, backend: Callable[[], Backend], is_quiet: bool = False) -> Trainer:
+    """The backend is loaded last, since it is slow to import and the data may be refused."""
+    from netcli.training.project import Project
+    from netcli.training.trainer import Trainer
 
-    from netcli.training.loop import Epoch
+    project = Project.load(config)
+    if is_quiet:
+        return Trainer(project, backend())
+    for label, text in project.summary:
+        note(labelled(label, text))
+    warn(project.warnings)
+    trainer = Trainer(project, backend())
+    note(labelled("model", compiled_summary(trainer)) + "\n")
+    return trainer
 
-    with tqdm(total=loop.steps, unit="step", leave=False, disable=None, dynamic_ncols=True) as bar:
-        for event in loop.run():
-            if isinstance(event, Epoch):
-                bar.write(_epoch_lines(event, loop), file=sys.stderr)
-            else:
-                bar.set_postfix_str(f"loss {figure(event.loss)}", refresh=False)
-                bar.update(event.steps - bar.n)
 
-
-def _epoch_lines(epoch: Epoch, loop: Loop) -> str:
-    """The epoch's line, under the header if it is the first."""
+def _cross_validate(
+    configs: list[Config], name: str, out: Path | None, backend: Backend, as_json: bool
+) -> None:
+    from netcli.training.folds import mean_of, spread_of
+    from netcli.training.loop import Loop
     from netcli.training.monitoring import numbers_in
+    from netcli.training.run_folder import RunFolder, claimed_folder, fold_path
 
-    cells = {"epoch": f"{epoch.number}/{loop.epochs}", "train loss": figure(epoch.loss)}
-    numbers = numbers_in(epoch.validation)
-    shown = 1 + max(1, len(loop.settings.phases))
-    for name in [*list(numbers)[:shown], loop.trainer.project.monitor.name] if numbers else ():
-        cells[f"validation {name}"] = figure(numbers[name])
-    cells["time"] = duration(epoch.seconds)
-    widths = {name: max(len(name), 7) for name in cells}
-    widths["epoch"] = max(len("epoch"), len(f"{loop.epochs}/{loop.epochs}"))
-    rows = [list(cells), list(cells.values())][epoch.number > 1 :]
-    return "\n".join("   ".join(map(str.rjust, row, widths.values())) for row in rows)
+    results, by_split = [], defaultdict(list)
+    for number, config in enumerate(configs, 1):
+        trainer = _trainer(config, lambda: backend, is_quiet=number > 1)
+        out = out or claimed_folder(name)
+        loop = Loop(trainer, RunFolder.create(config, name, fold_path(out, number)))
+        watch(loop, is_quiet=True)
+        scores = loop.final_scores()
+        results.append(_result(loop, scores))
+        for split, score in scores.items():
+            by_split[split].append(score)
+        numbers = list(numbers_in(scores["validation"].metrics).items())[:3]
+        note(f"fold {number}/{len(configs)}: " + ", ".join(f"{n} {figure(x)}" for n, x in numbers))
+    means = {split: mean_of(scores) for split, scores in by_split.items()}
+    spreads = {split: spread_of(scores) for split, scores in by_split.items()}
+    if as_json:
+        totals = {"run": str(out), "steps": sum(each["steps"] for each in results)}
+        totals |= {"parameters": results[0]["parameters"], "spread": spreads, "folds": results}
+        print_json(totals | _fields(means))
+        return
+    title = f"Mean and standard deviation over {len(configs)} folds, each at its best epoch."
+    note()
+    click.echo(f"{score_report(title, means, spreads)}\n\nSaved to {out}, a run for each fold.")
+
+
+def _fields(scores: dict[str, Score]) -> dict[str, Any]:
+    return {
+        "metrics": {name: score.metrics for name, score in scores.items()},
+        "baseline": {name: score.baseline for name, score in scores.items()},
+    }
+
+
+def _result(loop: Loop, scores: dict[str, Score]) -> dict[str, Any]:
+    assert loop.best
+    return {
+        "run": str(loop.folder.path),
+        "steps": loop.trainer.steps_done,
+        "best_epoch": loop.best.number,
+        "parameters": loop.trainer.project.training.parameters,
+    } | _fields(scores)
 
 
 def _report(loop: Loop, as_json: bool) -> None:
     assert loop.best
     project, scores = loop.trainer.project, loop.final_scores()
-    if loop.trainer.steps_done < loop.steps:
-        wait = counted(loop.settings.early_stopping or 0, "epoch")
-        note(f"Stopped early: the validation {project.monitor.name} had not improved for {wait}.")
     warn(_doubts(loop, scores))
     if as_json:
-        print_json(
-            {
-                "run": str(loop.folder.path),
-                "steps": loop.trainer.steps_done,
-                "best_epoch": loop.best.number,
-                "parameters": project.training.parameters,
-                "metrics": {name: score.metrics for name, score in scores.items()},
-                "baseline": {name: score.baseline for name, score in scores.items()},
-            }
-        )
+        print_json(_result(loop, scores))
         return
     note()
-    folder = shlex.quote(str(loop.folder.path))
     if scores:
-        which = "best" if project.has_a_best else "last"
-        click.echo(score_report(f"Scores at the {which} epoch, {loop.best.number}.", scores) + "\n")
-    click.echo(f"Saved to {loop.folder.path}. Next:\n  netcli eval {folder} --data NEW_FILE")
+        title = (
+            f"Scores at the {'best' if project.has_a_best else 'last'} epoch, {loop.best.number}."
+        )
+        click.echo(score_report(title, scores) + "\n")
+    for split, score in scores.items():
+        for text in class_tables(split, score, loop.settings.metrics):
+            click.echo(text + "\n")
+    folder = shlex.quote(str(loop.folder.path))
+    steps = [f"predict {folder} NEW_FILE -o predictions.csv", f"eval {folder} --data NEW_FILE"]
     if (
         project.dataset.encoding.text
         or project.config.architecture.generate
         or loop.settings.phases
     ):
-        click.echo(f"  netcli generate {folder}")
+        steps[0] = f"generate {folder}"
+    click.echo("\n  netcli ".join([f"Saved to {loop.folder.path}. Next:", *steps]))
 
 
 def _doubts(loop: Loop, scores: dict[str, Score]) -> list[str]:

@@ -1,15 +1,11 @@
 """The rows that a pass of the model reads."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from netcli import ops
 from netcli.datasets import Encoding, Field, Split
-from netcli.graph import Array, Node, Origin, made_by, variable
-from netcli.nn import Scope
-from netcli.nn.scope import Tokens
+from netcli.graph import Array, Node, Shape, topological, variable
 from netcli.ops.gathering import gather, positions
 
 FIRST_ROW = variable("batch/first_row", (), np.int64)
@@ -18,7 +14,8 @@ FIRST_ROW = variable("batch/first_row", (), np.int64)
 def fields_of(split: Split) -> dict[str, Field]:
     """By the names that their variables end in."""
     inputs = {f"inputs/{name}": field for name, field in split.inputs.items()}
-    return inputs | {f"targets/{name}": field for name, field in split.targets.items()}
+    targets = {f"targets/{name}": field for name, field in split.targets.items()}
+    return inputs | targets | ({"weights": split.weights} if split.weights else {})
 
 
 def batch_arrays(split: Split, start: int, size: int) -> dict[str, Array]:
@@ -28,63 +25,58 @@ def batch_arrays(split: Split, start: int, size: int) -> dict[str, Array]:
     return arrays | {"batch/first_row": np.array(start, np.int64)}
 
 
+def reads(output: Node, role: str) -> bool:
+    """Whether it depends on a given batch's `inputs` or `targets`."""
+    names = (x.attributes["name"] for x in topological([output]) if x.op is variable)
+    return any(name.startswith(f"batch/{role}/") for name in names)
+
+
 @dataclass(frozen=True)
 class Batch:
+    """Its rows are as they are stored."""
+
     inputs: dict[str, Node]
     targets: dict[str, Node]
     size: int
     key: Node  # of its random draws
     first_row: Node | None  # within a larger batch that shares the key
+    weights: Node | None = None  # of each row in the loss
 
     @staticmethod
-    def gathered(
-        encoding: Encoding, scope: Scope, split: Split, rows: Node, key: Node, first: Node | None
-    ) -> "Batch":
+    def gathered(split: Split, rows: Node, key: Node, first_row: Node | None) -> "Batch":
         """The `rows` of the whole split, which lies in variables named `data/...`."""
-        fields = fields_of(split)
 
-        def read(name: str, shape: tuple[int, ...]) -> Node:
-            values, span = fields[name].values, fields[name].span
-            offsets = span and positions(len(span), dtype=np.int32) + span.start
-            cells = rows if span is None else rows[:, None] + offsets
+        def read(name: str, field: Field) -> Node:
+            cells, values = rows, field.values
+            if field.span is not None:
+                cells = rows[:, None] + (
+                    positions(len(field.span), dtype="int32") + field.span.start
+                )
             return gather("batch", variable(f"data/{name}", values.shape, values.dtype), cells)
 
-        return Batch(*_decoded(encoding, scope, read), rows.size, key, first)
+        inputs = {name: read(f"inputs/{name}", field) for name, field in split.inputs.items()}
+        targets = {name: read(f"targets/{name}", field) for name, field in split.targets.items()}
+        weights = read("weights", split.weights) if split.weights else None
+        return Batch(inputs, targets, rows.size, key, first_row, weights)
 
     @staticmethod
-    def given(
-        encoding: Encoding, scope: Scope, split: Split | None, size: int, key: Node
-    ) -> "Batch":
+    def given(encoding: Encoding, split: Split | None, size: int, key: Node) -> "Batch":
         """Rows in variables named `batch/...`, with the dtypes of `split` if there is one."""
-        dtypes = {f"inputs/{n}": np.int32 for n, each in encoding.inputs.items() if each.vocabulary}
-        for target in encoding.targets:
-            if target.kind == "classes" and not target.dense:
-                dtypes[f"targets/{target.name}"] = np.int32
-        stored = {name: x.values.dtype for name, x in fields_of(split).items()} if split else {}
+        fields = fields_of(split) if split else {}
 
-        def read(name: str, shape: tuple[int, ...]) -> Node:
-            return variable(f"batch/{name}", (size, *shape), (dtypes | stored).get(name, "float32"))
+        def read(name: str, shape: Shape, holds_indices: bool) -> Node:
+            usual = "int32" if holds_indices else "float32"
+            dtype = fields[name].values.dtype if name in fields else usual
+            return variable(f"batch/{name}", (size, *shape), dtype)
 
-        return Batch(*_decoded(encoding, scope, read), size, key, FIRST_ROW)
-
-
-def _decoded(
-    encoding: Encoding, scope: Scope, read: Callable[[str, tuple[int, ...]], Node]
-) -> tuple[dict[str, Node], dict[str, Node]]:
-    """The inputs and the targets as the model sees them, from what `read` finds stored."""
-    inputs, targets = {}, {}
-    with made_by(Origin("batch")):
-        for name, stored in encoding.inputs.items():
-            x = values = read(f"inputs/{name}", stored.shape)
-            if stored.vocabulary is None:
-                x = ops.astype(values, scope.dtype) / stored.divisor
-            else:
-                if stored.is_category:  # one-hot, except to an embedding; the unseen are all zeros
-                    seen = positions(stored.vocabulary - 1, dtype=np.int32)
-                    x = ops.astype(values[..., None] == seen, scope.dtype)
-                scope.ledger.tokens[x] = Tokens(values, stored.vocabulary)
-            inputs[name] = x
-        for target in encoding.targets:
-            y = read(f"targets/{target.name}", target.shape)
-            targets[target.name] = ops.astype(y, scope.dtype) if y.is_float else y
-    return inputs, targets
+        inputs = {
+            name: read(f"inputs/{name}", each.shape, each.vocabulary is not None)
+            for name, each in encoding.inputs.items()
+        }
+        targets = {
+            each.name: read(
+                f"targets/{each.name}", each.shape, each.kind == "classes" and not each.dense
+            )
+            for each in encoding.targets
+        }
+        return Batch(inputs, targets, size, key, FIRST_ROW)

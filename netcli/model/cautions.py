@@ -13,7 +13,7 @@ _BOUNDED = (ops.relu, ops.elu, ops.gelu, ops.silu, ops.sigmoid, ops.softplus, op
 
 
 def about_model(training: Training) -> Iterator[str]:
-    settings, objective = training.forward.config.spec.train, training.objective
+    spec, objective = training.forward.config.spec, training.objective
     for each in objective.predictions if objective.is_named else ():
         if (op := each.output.op) in _BOUNDED:
             is_number = each.target.kind == "number"
@@ -21,8 +21,9 @@ def about_model(training: Training) -> Iterator[str]:
             name = each.origin.layer
             yield f"{name} ends the model in {op.name}, but the loss takes {need}; remove it"
     has_classes = any(each.target.kind != "number" for each in objective.predictions)
-    if settings.label_smoothing and not (objective.is_named and has_classes):
-        yield "label_smoothing does nothing without a named loss on classes or labels"
+    keys = {"label_smoothing": spec.train.label_smoothing, "class_weight": spec.data.class_weight}
+    for key in () if objective.is_named and has_classes else filter(keys.get, keys):
+        yield f"{key} does nothing without a named loss on classes or labels"
     for before, layer in itertools.pairwise(training.layers):
         if before.kind == layer.kind == "head" and not layer.item.sources:
             yield f"{layer.name} reads the output of {before.name}; choose its input with `from`"

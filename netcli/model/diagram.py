@@ -18,11 +18,12 @@ _STYLE = (
 def diagram(training: Training) -> str:
     """A shared network is drawn once, with the edges of every use."""
     batch, losses = training.forward.batch, training.objective.losses
-    data = [*batch.inputs.items(), *((f"target {name}", y) for name, y in batch.targets.items())]
+    targets = ((f"target {name}", y) for name, y in training.forward.targets.items())
+    data = [*training.forward.inputs.items(), *targets]
     ends = [("loss" if len(losses) == 1 else f"phase {n} loss", x) for n, x in enumerate(losses, 1)]
     layers = [(layer.name, layer.output) for layer in training.forward.layers]
     makers = {x: layer.name for layer in training.layers for x in layer.weights.values()}
-    makers |= {x: name for name, x in data}
+    makers |= {x: name for name, x in [*batch.inputs.items(), *data]}
     lines = [
         *_STYLE,
         *(_node(name, [name, written(x.shape[1:])], "#e3f9e5") for name, x in data),

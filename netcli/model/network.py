@@ -15,6 +15,7 @@ from netcli.errors import InputError, input_error
 from netcli.graph import Node, Op, Origin, ShapeError, made_by, substitute, topological
 from netcli.model.batch import Batch
 from netcli.model.formulas import MISUSES, Context, evaluate, reads_the_batch
+from netcli.model.inputs import check_augmentation, decoded
 from netcli.model.layer import Layer, matches
 from netcli.model.namespace import Entry, Namespace
 from netcli.model.predictions import Prediction, apply_head, targets_of_head
@@ -65,11 +66,17 @@ class Forward:
     _uses: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self._shared = {name: Entry(x) for name, x in self.batch.inputs.items()}
+        check_augmentation(self.config, self.encoding)
+        self.inputs = {name: self._input(name) for name in self.batch.inputs}
+        with made_by(Origin("batch")):
+            self.targets = {
+                name: ops.astype(y, self.scope.dtype) if y.is_float else y
+                for name, y in self.batch.targets.items()
+            }
+        self._shared = {name: Entry(x) for name, x in self.inputs.items()}
         self._shared |= {name: Entry(None) for name in self.config.architecture.networks}
         self._top = Frame(ChainMap({}, self._shared))
-        first = self.batch.inputs.get("x")
-        first = _value(list(self.batch.inputs.values())) if first is None else first
+        first = self.inputs["x"] if "x" in self.inputs else _value(list(self.inputs.values()))
         self.output = self._items(self.config.architecture.model, first, self._top)
 
     @property
@@ -90,6 +97,17 @@ class Forward:
                 values = substitute([*carries.values()], earlier) if earlier else carries.values()
                 states |= zip(carries, values, strict=True)
         return states
+
+    def _input(self, name: str) -> Node:
+        """If its columns have embeddings, they are a layer such as `x.columns`."""
+        origin, frame = Origin(f"{name}.columns"), Frame(ChainMap())
+        scope, stored = self.scope.within(origin.layer), self.encoding.inputs[name]
+        with self._building(origin, frame):
+            x = decoded(self.config, scope, name, stored, self.batch.inputs[name])
+        if weights := scope.ledger.by_scope[scope.path]:
+            item = Item("columns", "columns", Block(()), (), None, is_named=False)
+            self._record(item, origin, Entry(x), frame, weights)
+        return x
 
     def _items(self, items: Sequence[Item], value: Value, frame: Frame) -> Value:
         for item in items:
@@ -217,7 +235,7 @@ class Forward:
 
         networks = {n: functools.partial(call, n) for n in self.config.architecture.networks}
         names = frame.names.new_child({"_": Entry(previous)})
-        return Context(names, self.batch.targets, self.batch.size, networks)
+        return Context(names, self.targets, self.batch.size, networks)
 
     @contextmanager
     def _building(self, origin: Origin, frame: Frame) -> Iterator[None]:

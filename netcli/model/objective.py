@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from netcli import ops
 from netcli.errors import InputError, Place, input_error, listed
 from netcli.graph import Node, Origin, made_by, topological, variable
+from netcli.model.class_weights import class_weights
 from netcli.model.network import Forward
 from netcli.model.predictions import Prediction, loss_for, prediction_at_end, suits
 from netcli.nn import losses
@@ -39,6 +40,8 @@ def build_objective(forward: Forward) -> Objective:
         else _weighted_rows(forward, predictions)
         for number, each in enumerate(stated)
     ]
+    if (weights := forward.batch.weights) is not None:
+        rows = [each * weights for each in rows]
     return Objective(predictions, rows, is_named and len(rows) == 1)
 
 
@@ -95,15 +98,17 @@ def _check_served_once(predictions: list[Prediction]) -> None:
 
 
 def _weighted_rows(forward: Forward, predictions: list[Prediction]) -> Node:
-    smoothing = forward.config.spec.train.label_smoothing if forward.scope.is_training else 0.0
+    """Smoothing and class weights are for training alone."""
+    smoothing, by_class = 0.0, {}
+    if forward.scope.is_training:
+        smoothing = forward.config.spec.train.label_smoothing
+        by_class = class_weights(forward.config, forward.encoding.targets)
+    terms = []
     with made_by(Origin("loss")):
-        terms = (
-            each.weight
-            * each.row_losses(
-                each.output, each.expected(forward.batch.targets[each.target.name]), smoothing
-            )
-            for each in predictions
-        )
+        for each in predictions:
+            expected = each.expected(forward.targets[name := each.target.name])
+            rows = each.row_losses(each.output, expected, smoothing, by_class.get(name))
+            terms.append(each.weight * rows)
         return functools.reduce(operator.add, terms)
 
 
@@ -114,7 +119,11 @@ def _formula_rows(forward: Forward, formula: Formula, number: int) -> Node:
         raise formula.error(formula.tree, message, help="such as `mean((_ - y)**2)`")
     with made_by(Origin("loss", formula.place)):
         batch = forward.batch.size
-        return ops.broadcast_to(_by_row(ops.mean(value), batch, _varying(value)), (batch,))
+        rows = _by_row(ops.mean(value), batch, _varying(value))
+        if forward.batch.weights is not None and not rows.ndim:
+            message = "`data.weight` weighs rows, but this loss is not a mean or a sum over them"
+            raise formula.error(formula.tree, message)
+        return ops.broadcast_to(rows, (batch,))
 
 
 def _varying(value: Node) -> set[Node]:

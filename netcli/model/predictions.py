@@ -8,7 +8,8 @@ from typing import TypeVar
 from netcli import ops
 from netcli.datasets import Encoding, Target
 from netcli.errors import Place, did_you_mean, input_error, listed
-from netcli.graph import Array, Node, Origin, Shape
+from netcli.graph import Array, Node, Origin, Shape, constant
+from netcli.model.class_weights import ClassWeights
 from netcli.model.layer import Layer
 from netcli.nn import Scope, losses
 from netcli.nn.heads import Head
@@ -40,16 +41,31 @@ class Prediction:
         is_last_only = len(_leading(self.target)) > self.output.ndim - 2
         return targets[:, -1] if is_last_only else targets
 
-    def row_losses(self, output: Node, expected: Node, smoothing: float = 0.0) -> Node:
+    def row_losses(
+        self,
+        output: Node,
+        expected: Node,
+        smoothing: float = 0.0,
+        class_weights: ClassWeights | None = None,
+    ) -> Node:
         """The loss of each row, were the model to give `output`."""
+        aim = expected
         if self.loss.is_binary and self.target.kind == "classes":
-            expected = expected[..., 1:] if expected.is_float else expected[..., None]
-            expected = ops.astype(expected, output.dtype)
+            aim = ops.astype(aim[..., 1:] if aim.is_float else aim[..., None], output.dtype)
         if smoothing and self.target.kind != "number":
             choices = 2 if self.loss.is_binary else output.shape[-1]
-            shares = expected if expected.is_float else ops.one_hot(expected, choices)
-            expected = (1 - smoothing) * shares + smoothing / choices
-        return ops.mean(ops.reshape(self.loss.measure(output, expected), (output.shape[0], -1)), 1)
+            shares = aim if aim.is_float else ops.one_hot(aim, choices)
+            aim = (1 - smoothing) * shares + smoothing / choices
+        losses = ops.reshape(self.loss.measure(output, aim), (output.shape[0], -1))
+        if class_weights:
+            weights = self._weighed(expected, constant(class_weights, output.dtype))
+            losses = losses * ops.reshape(weights, losses.shape)
+        return ops.mean(losses, 1)
+
+    def _weighed(self, expected: Node, weights: Node) -> Node:
+        if self.target.kind == "labels":
+            return ops.where(expected > 0, weights[1], weights[0])
+        return ops.sum(expected * weights, -1) if expected.is_float else ops.take(weights, expected)
 
 
 def _leading(target: Target) -> Shape:

@@ -7,14 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from netcli.compiler.reorder import reorder
-from netcli.datasets import Encoding, Split
+from netcli.datasets import Encoding, Split, Target
 from netcli.errors import input_error
-from netcli.graph import Node, Program, float_default, topological
-from netcli.model.batch import Batch
+from netcli.graph import Node, Program, float_default
+from netcli.graph.context import setting
+from netcli.model.batch import Batch, reads
+from netcli.model.namespace import UnknownName, look_up
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
 from netcli.model.step import SEED, Training, build_step
 from netcli.nn import Ledger, Scope
+from netcli.nn.rows import Value
+from netcli.ops.streams import takes_means
 from netcli.spec import Config
 from netcli.spec.formula import Formula
 
@@ -31,6 +35,16 @@ class Scoring:
     wanted: list[Node]
     objective: Objective
     own_losses: list[Node]  # of each prediction, where there are several
+    batch_size: int
+
+
+@dataclass(frozen=True)
+class Predicting:
+    """From the weights and a given batch's inputs, to an output for each of `names`."""
+
+    program: Program
+    names: list[str]
+    targets: list[Target]  # that the outputs predict; none for other outputs
     batch_size: int
 
 
@@ -54,12 +68,12 @@ class Model:
         """The model on a given batch, whose noise comes from `settings/seed`."""
         scope = Scope(Ledger(), np.dtype(self.config.spec.dtype), "weights/", is_training)
         with float_default(scope.dtype):
-            batch = Batch.given(self.encoding, scope, split, batch_size, SEED)
+            batch = Batch.given(self.encoding, split, batch_size, SEED)
             yield Forward(self.config, self.encoding, scope, batch, replacements or {})
 
     def scoring(self, split: Split, batch_size: int) -> Scoring:
         with self.applied(split, batch_size) as forward:
-            objective, targets = build_objective(forward), forward.batch.targets
+            objective, targets = build_objective(forward), forward.targets
             own_losses = [
                 each.row_losses(each.output, each.expected(targets[each.target.name]))
                 for each in objective.predictions
@@ -68,6 +82,23 @@ class Model:
         outputs = [each.output for each in objective.predictions]
         wanted = list(dict.fromkeys([*objective.losses, *outputs, *own_losses]))
         return Scoring(program_of(wanted), wanted, objective, own_losses, batch_size)
+
+    def predicting(self, batch_size: int, names: Sequence[str] = ()) -> Predicting:
+        """The named outputs, or else the predictions, or else the last output. None is random."""
+        with setting(takes_means, True), self.applied(None, batch_size) as forward:
+            predictions = build_objective(forward).predictions
+        outputs = {name: _named_output(forward, name) for name in names}
+        targets = [] if names else [each.target for each in predictions]
+        outputs = outputs or {each.target.name: each.output for each in predictions}
+        nodes = []
+        for name, output in (outputs or {"prediction": forward.output}).items():
+            cure = "choose another with --output NAME"
+            if not isinstance(output, Node) or output.shape[:1] != (batch_size,):
+                raise input_error(f"{name} does not have one row for each input row", help=cure)
+            if reads(output, "targets"):
+                raise input_error(f"{name} reads the target, which new rows lack", help=cure)
+            nodes.append(output)
+        return Predicting(program_of(nodes), list(outputs) or ["prediction"], targets, batch_size)
 
     def continuing(self) -> Program:
         """From one sample of text, to the logits of the tokens that come next."""
@@ -89,8 +120,7 @@ class Model:
                 raise input_error(f"`generate` replaces outputs, and `{name}` is not one", place)
         if not isinstance(output, Node) or output.shape[:1] != (batch_size,):
             raise input_error("the last output must have a row for each sample", last.origin.place)
-        data = {*forward.batch.inputs.values(), *forward.batch.targets.values()}
-        if not data.isdisjoint(topological([output])):
+        if reads(output, "inputs") or reads(output, "targets"):
             raise input_error(
                 "this model's output depends on its data, so it cannot generate any",
                 self.config.document.key_place("generate"),
@@ -98,3 +128,10 @@ class Model:
                 '`generate: {z: "random_normal([batch, 16])"}`',
             )
         return program_of([output])
+
+
+def _named_output(forward: Forward, name: str) -> Value:
+    try:
+        return look_up(forward.names, name.split("."))
+    except UnknownName as error:
+        raise input_error(f"--output: {error}", help=error.cure) from None

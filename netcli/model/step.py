@@ -86,7 +86,7 @@ class _Step:
         self.scope = Scope(Ledger(), np.dtype(config.spec.dtype))
         self.pacing = Pacing.of(config, len(split))
         self.draw, self.part = (fresh_variable((), np.dtype(np.int64)) for _ in range(2))
-        batch = self._batch(encoding, split)
+        batch = self._batch(split)
         self.forward = Forward(config, encoding, self.scope.within("weights"), batch)
         self.schedule = self._schedule()
 
@@ -111,7 +111,7 @@ class _Step:
             program, ledger, self.forward, objective, phases, self.pacing, self.schedule, averages
         )
 
-    def _batch(self, encoding: Encoding, split: Split) -> Batch:
+    def _batch(self, split: Split) -> Batch:
         pacing, steps_done = self.pacing, self.scope.steps_done
         with made_by(Origin("batch")):
             number, key, first = steps_done % pacing.steps_in_epoch, mix(SEED, steps_done), None
@@ -123,7 +123,7 @@ class _Step:
                     self.part * pacing.batch_size,
                 )
             rows = gather("batch", pacing.order, number)
-        return Batch.gathered(encoding, self.scope, split, rows, key, first)
+            return Batch.gathered(split, rows, key, first)
 
     def _schedule(self) -> Schedule | None:
         settings, steps = self.settings, self.pacing.steps_in_epoch

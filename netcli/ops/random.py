@@ -18,7 +18,7 @@ from netcli.ops.declare import composite, elementwise
 from netcli.ops.gathering import positions
 from netcli.ops.promotion import promote
 from netcli.ops.shapes import stretches
-from netcli.ops.streams import first_row, is_training, key_to_draw
+from netcli.ops.streams import first_row, is_training, key_to_draw, takes_means
 
 WIDEST_RANGE = 2**48  # of `random_integers`, whose bias is then below 2**-15
 
@@ -62,9 +62,11 @@ def _random_bits(name: str, shape: int | Sequence[int]) -> Node:
     return ops.reshape(mix(key_to_draw(name), elements), shape)
 
 
-def _unit(bits: Node, dtype: DType) -> Node:
-    """Evenly spaced floats from 0 to below 1, from as many of the top bits as `dtype` holds."""
-    digits = np.finfo(dtype).nmant + 1
+def _unit(name: str, shape: int | Sequence[int], dtype: DType, middle: float = 0.5) -> Node:
+    """Evenly spaced floats from 0 to below 1, from as many random bits as `dtype` holds."""
+    bits, digits = _random_bits(name, shape), np.finfo(dtype).nmant + 1
+    if takes_means.get():
+        return uniform(middle, bits.shape, dtype)
     top = _top_bits(bits, digits)
     return ops.astype(ops.astype(top, np.int32) if digits < 32 else top, dtype) * 2.0**-digits
 
@@ -96,7 +98,7 @@ def random_uniform(shape: int | Sequence[int], low: Node = _ZERO, high: Node = _
     if low.op is uniform:
         _need_if_fixed("random_uniform", "high", high, low.attributes["value"])
     low, high = promote(_parameters("random_uniform", shape, low, high), "float")
-    value = low + (high - low) * _unit(_random_bits("random_uniform", shape), low.dtype)
+    value = low + (high - low) * _unit("random_uniform", shape, low.dtype)
     return ops.where(value < high, value, low)
 
 
@@ -105,7 +107,7 @@ def random_normal(shape: int | Sequence[int], mean: Node = _ZERO, std: Node = _O
     """Gaussian draws, by the transform of Box and Muller (1958)."""
     _need_if_fixed("random_normal", "std", std, 0)
     mean, std = promote(_parameters("random_normal", shape, mean, std), "float")
-    radial, angular = (_unit(_random_bits("random_normal", shape), mean.dtype) for _ in range(2))
+    radial, angular = (_unit("random_normal", shape, mean.dtype, middle=0) for _ in range(2))
     return mean + std * ops.sqrt(-2 * ops.log1p(-radial)) * ops.cos(2 * math.pi * angular)
 
 
@@ -114,7 +116,7 @@ def random_bernoulli(shape: int | Sequence[int], p: Node = _HALF) -> Node:
     """True with probability `p`, which may be an array."""
     _need_if_fixed("random_bernoulli", "p", p, 0, 1)
     (p,) = _parameters("random_bernoulli", shape, p)
-    return _unit(_random_bits("random_bernoulli", shape), np.dtype(np.float64)) < p
+    return _unit("random_bernoulli", shape, np.dtype(np.float64)) < p
 
 
 @_draw(samples=[Sample((3, 19), -2, 5)])
@@ -123,7 +125,10 @@ def random_integers(shape: int | Sequence[int], low: int, high: int) -> Node:
     low, high = whole_numbers("random_integers", "its bounds", (low, high))
     if not 0 < high - low <= WIDEST_RANGE:
         raise ShapeError(f"random_integers needs 1 to 2**48 choices, but got {low} to {high}")
-    return low + _top_bits(_random_bits("random_integers", shape), 63) % (high - low)
+    bits = _random_bits("random_integers", shape)
+    if takes_means.get():
+        return uniform((low + high - 1) // 2, bits.shape, np.int64)
+    return low + _top_bits(bits, 63) % (high - low)
 
 
 @composite(

@@ -21,6 +21,7 @@ class _Stream:
 
 _stream: ContextVar[_Stream | None] = ContextVar("stream", default=None)
 draws_made = ContextVar("draws", default=0)  # by which a composite is known to be random
+takes_means = ContextVar("means", default=False)  # then each draw gives its distribution's middle
 
 
 def random_stream(

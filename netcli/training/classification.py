@@ -1,12 +1,13 @@
 """Running counts for a model that gives logits: of one class in a row, or of any set of labels."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from netcli.datasets.encoding import ClassTarget, LabelsTarget
+from netcli.datasets.encoding import ClassTarget, LabelsTarget, Target
+from netcli.errors import input_error
 from netcli.graph import Array
 
 
@@ -22,6 +23,24 @@ def decide(target: ClassTarget | LabelsTarget, logits: Array, threshold: float |
         return np.asarray(logits.argmax(axis=-1))
     is_positive = _reaches(_log_odds(logits, target.positive), threshold)
     return np.where(is_positive, target.positive, 1 - target.positive)
+
+
+def probabilities(target: ClassTarget | LabelsTarget, logits: Array) -> Array:
+    """Of each class or label, along the last axis."""
+    if target.kind == "labels":
+        return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
+    logits = _for_every_class(logits).astype(np.float64)
+    return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, -1, keepdims=True)))
+
+
+def require_a_decision(threshold: float | None, targets: Sequence[Target]) -> None:
+    has_one = any(
+        x.kind == "labels" or (x.kind == "classes" and len(x.classes) == 2) for x in targets
+    )
+    if threshold is not None and not has_one:
+        raise input_error(
+            "--threshold moves a decision between two classes, and there is none here"
+        )
 
 
 class Outcomes:

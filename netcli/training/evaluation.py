@@ -6,6 +6,7 @@ from pathlib import Path
 from netcli.backends import Backend
 from netcli.datasets import load_held_out, load_source
 from netcli.spec.sources import Source
+from netcli.training.classification import require_a_decision
 from netcli.training.scoring import Score, Scorer
 from netcli.training.trained import Trained
 
@@ -18,7 +19,9 @@ class Evaluation:
     warnings: list[str]
 
 
-def evaluate(path: Path, source: Source | None, backend: Backend) -> Evaluation:
+def evaluate(
+    path: Path, source: Source | None, backend: Backend, threshold: float | None = None
+) -> Evaluation:
     """Score `source`, or else the run's test split, or else its validation split."""
     trained = Trained.read(path)
     checkpoint = trained.checkpoint
@@ -30,7 +33,8 @@ def evaluate(path: Path, source: Source | None, backend: Backend) -> Evaluation:
             spec.data, spec.seed, encoding, checkpoint.fingerprint
         )
     scoring = trained.model.scoring(split, checkpoint.batch_size)
+    require_a_decision(threshold, [each.target for each in scoring.objective.predictions])
     weights = trained.weights_for(scoring.program)
     (executable,) = backend.compile([scoring.program])
-    score = Scorer(trained.model, scoring, executable).score(weights, split)
+    score = Scorer(trained.model, scoring, executable, threshold).score(weights, split)
     return Evaluation(name, score, checkpoint.epoch, warnings)

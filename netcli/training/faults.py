@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from netcli.backends.reference.backend import sources_of
 from netcli.errors import input_error, listed
 from netcli.graph import Program, topological
 from netcli.ops.gathering import IndexFault, gather_rows
@@ -13,7 +14,7 @@ def reporting_bad_indices(program: Program) -> Iterator[None]:
     try:
         yield
     except IndexFault:
-        nodes = topological(program.results, lambda x: [x.expansion] if x.define else x.inputs)
+        nodes = topological(program.results, sources_of)
         suspects = {x.origin: None for x in nodes if x.op is gather_rows and x.origin.place}
         names = listed((origin.layer for origin in suspects), "or", most=5) or "the model"
         raise input_error(

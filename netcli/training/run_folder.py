@@ -26,7 +26,7 @@ def _writing(folder: Path) -> Iterator[None]:
 
 def refuse_if_taken(folder: Path) -> None:
     with _writing(folder):
-        if taken := [name for name in FILES if (folder / name).exists()]:
+        if taken := [name for name in (*FILES, fold_path(Path(), 1)) if (folder / name).exists()]:
             cure = "choose another folder with --out, or remove the old run"
             raise input_error(f"{folder} already holds a {taken[0]}", help=cure)
 
@@ -37,9 +37,9 @@ class RunFolder:
 
     @staticmethod
     def create(config: Config, name: str, chosen: Path | None = None) -> "RunFolder":
-        """The `chosen` folder, or else `runs/<name>`, numbered if that is taken."""
-        with _writing(chosen or Path("runs")):
-            path = chosen or _new_folder(Path("runs"), name)
+        """In the `chosen` folder, or else a new one."""
+        path = chosen or claimed_folder(name)
+        with _writing(path):
             path.mkdir(parents=True, exist_ok=True)
             with (path / "config.yaml").open("x", encoding="utf-8") as file:
                 file.write(as_yaml(config.resolved()))
@@ -73,18 +73,25 @@ class RunFolder:
                 writer.writerow(row)
 
 
-def _new_folder(parent: Path, name: str) -> Path:
-    parent.mkdir(exist_ok=True)
-    for number in itertools.count(1):
-        path = parent / (name if number == 1 else f"{name}-{number}")
-        try:
-            path.mkdir()  # which claims it, even against a run that starts at the same moment
-        except FileExistsError:
-            continue
-        break
+def claimed_folder(name: str) -> Path:
+    """`runs/<name>`, numbered if that is taken."""
+    with _writing(parent := Path("runs")):
+        parent.mkdir(exist_ok=True)
+        for number in itertools.count(1):
+            path = parent / (name if number == 1 else f"{name}-{number}")
+            with suppress(FileExistsError):
+                path.mkdir()  # which claims it, even against a run that starts at the same moment
+                break
     return path
+
+
+def fold_path(folder: Path, number: int) -> Path:
+    return folder / f"fold_{number}"
 
 
 def checkpoint_path(path: Path) -> Path:
     """A run folder stands for its best checkpoint."""
+    if fold_path(path, 1).is_dir():
+        cure = f"name one, such as {fold_path(path, 1)}, or train on every row without --folds"
+        raise input_error(f"{path} holds a run for each fold", help=cure)
     return RunFolder(path).best if path.is_dir() else path

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from netcli.backends import Arrays, Executable
 from netcli.backends.reference.backend import Interpreter
-from netcli.datasets import Split, Target
+from netcli.datasets import ClassTarget, LabelsTarget, Split
 from netcli.errors import listed
 from netcli.graph import Array, Node, Program, float_default, variable
 from netcli.model import Model, Prediction, Scoring
@@ -19,7 +19,15 @@ from netcli.training.faults import reporting_bad_indices
 from netcli.training.metrics import Tally, baseline_outputs
 from netcli.training.monitoring import Metrics, metric_names
 
+MOST_CONFUSED = 1000  # classes, in a confusion matrix that nobody asked for
 BASELINE_BLOCK = 2**20  # outputs at a time
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    target: ClassTarget | LabelsTarget
+    by_class: dict[str, dict[str, float]]
+    confusion_matrix: list[Any]  # empty where there are too many classes
 
 
 @dataclass(frozen=True)
@@ -28,16 +36,7 @@ class Score:
     metrics: Metrics
     baseline: Metrics
     guess: str  # what the baseline predicts
-    targets: Sequence[Target]
-
-    @property
-    def confusions(self) -> Iterator[tuple[str, Sequence[str], list[Any]]]:
-        """Each confusion matrix, after its target's name, if there are several, and classes."""
-        for target in self.targets:
-            name = target.name if len(self.targets) > 1 else ""
-            metrics = self.metrics.get(name, {}) if name else self.metrics
-            if target.kind != "number" and "confusion_matrix" in metrics:
-                yield name, target.classes, metrics["confusion_matrix"]
+    breakdowns: list[Breakdown]
 
 
 @dataclass(frozen=True)
@@ -45,25 +44,42 @@ class Scorer:
     model: Model
     scoring: Scoring
     executable: Executable
+    threshold: float | None = None
 
     def score(self, weights: Arrays, split: Split) -> Score:
-        guesses = {
-            "mean" if each.target.kind == "number" else "class frequencies": None
-            for each in self.scoring.objective.predictions
+        targets = [each.target for each in self.scoring.objective.predictions]
+        confusions = {
+            x.name: Tally(
+                x, ["confusion_matrix"] * (len(x.classes) <= MOST_CONFUSED), self.threshold
+            )
+            for x in targets
+            if x.kind != "number"
         }
+        metrics = self.measure(weights, split, confusions)
+        breakdowns = [
+            Breakdown(x, tally.by_class(), tally.result().get("confusion_matrix", []))
+            for x in targets
+            if x.kind != "number" and (tally := confusions[x.name])
+        ]
+        guesses = {"mean" if x.kind == "number" else "class frequencies": None for x in targets}
         guess = f"the training rows' {listed(guesses)}" if guesses else ""
         guess = "the last known value" if split.latest else guess
-        metrics, targets = self.measure(weights, split), self.model.encoding.targets
-        return Score(len(split), metrics, self.baseline(split), guess, targets)
+        return Score(len(split), metrics, self.baseline(split), guess, breakdowns)
 
-    def measure(self, weights: Arrays, split: Split) -> Metrics:
+    def measure(
+        self, weights: Arrays, split: Split, more: Mapping[str, Tally] | None = None
+    ) -> Metrics:
+        """`more` tallies, by target, are given the outputs too."""
         objective, own = self.scoring.objective, self.scoring.own_losses
         tallies, losses = self._tallies(), defaultdict[Node, list[Array]](list)
         for found, targets in self._batches(weights, split):
             for node in dict.fromkeys([*objective.losses, *own]):
                 losses[node].append(found[node])
             for each, tally in zip(objective.predictions, tallies, strict=True):
-                tally.add(found[each.output], each.expected(targets[each.target.name]))
+                pair = found[each.output], each.expected(targets[each.target.name])
+                tally.add(*pair)
+                if more and each.target.name in more:
+                    more[each.target.name].add(*pair)
         means = {
             x: float(np.concatenate(rows).mean(dtype=np.float64)) for x, rows in losses.items()
         }
@@ -93,7 +109,10 @@ class Scorer:
 
     def _tallies(self) -> list[Tally]:
         settings, predictions = self.model.config.spec.train, self.scoring.objective.predictions
-        return [Tally(each.target, metric_names(settings, each.target)) for each in predictions]
+        return [
+            Tally(each.target, metric_names(settings, each.target), self.threshold)
+            for each in predictions
+        ]
 
     def _gathered(self, phases: list[float], own: list[float], tallies: list[Tally]) -> Metrics:
         """With several targets, metrics nest by target."""

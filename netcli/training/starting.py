@@ -29,7 +29,8 @@ def first_weights(training: Training) -> FirstWeights:
     for pattern in start.fresh:
         selected(pattern, training.layers, place)
     old = Checkpoint.read(path := checkpoint_path(start.path))
-    arrays, fresh, problems = {}, [], []
+    arrays: dict[str, Array] = {}
+    fresh, problems = [], []
     for layer in training.layers:
         states = training.ledger.by_scope[f"weights/{layer.name}/"].values()
         shapes = {state.attributes["name"]: state.shape for state in states}

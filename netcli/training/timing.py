@@ -41,7 +41,9 @@ def layer_shares(trainer: Trainer, step: float) -> list[Share]:
     seconds: dict[str, float] = defaultdict(float)
     operations: dict[str, int] = defaultdict(int)
     for costs in zip(*profiles, strict=True):
-        layer = name if (name := costs[0].origin.layer) in names else "loss"
+        layer = costs[0].origin.layer
+        if layer not in names:
+            layer = "batch" if layer.endswith(".columns") else "loss"
         seconds[layer] += statistics.median(cost.seconds for cost in costs)
         operations[layer] += costs[0].operations
     scale = step / (sum(seconds.values()) or 1)

@@ -39,7 +39,11 @@ def test_penguins_train_and_score_the_same_in_a_new_process():
     assert result["metrics"]["test"]["accuracy"] >= 0.95
     assert result["baseline"]["test"]["accuracy"] == 30 / 69
     again = json.loads(in_new_process("-m", "netcli", "evaluate", "runs/penguins", "--json"))
-    assert again == {"rows": 69, **{key: result[key]["test"] for key in ("metrics", "baseline")}}
+    assert (again["metrics"], again["baseline"]) == (
+        result["metrics"]["test"],
+        result["baseline"]["test"],
+    )
+    assert again["rows"] == np.sum(again["confusion_matrix"]) == 69
 
 
 def test_results_go_to_standard_output_and_progress_to_standard_error():

@@ -39,8 +39,8 @@ def values(text, rows=5):
     built = project(text + "\ndtype: float64")
     split = built.dataset.train
     with built.model.applied(split, rows) as forward:
-        nodes = {x.name: x.output for x in forward.layers} | forward.batch.inputs
-        nodes |= forward.batch.targets
+        nodes = {x.name: x.output for x in forward.layers} | forward.inputs
+        nodes |= forward.targets
     arrays = forward.scope.ledger.initial_arrays(0) | batch_arrays(split, 0, rows)
     arrays["settings/seed"] = np.array(0)
     (executable,) = load_backend("reference").compile([Program(list(nodes.values()))])

@@ -6,7 +6,7 @@ import pytest
 from netcli.backends import load_backend
 from netcli.training.trainer import Trainer
 from tests.model.support import CLASSES, NUMBERS, project, refusal, trained, values
-from tests.support import ROOT, config_file, netcli, netcli_json
+from tests.support import ROOT, config_file, epochs, netcli, netcli_json
 
 BINARY = CLASSES.replace("classes: 3", "classes: 2")
 
@@ -123,3 +123,31 @@ def test_an_index_out_of_range_names_its_layer(device):
     text = CLASSES + "model: [floor, embedding: {units: 2, vocabulary: 2}, flatten, head]"
     message = netcli("train", config_file(text), "--device", device, status=2).stderr
     assert "an index in embedding_1 lies outside" in message
+
+
+@pytest.mark.parametrize("asked", ["balanced", "{rare: 7}"])
+def test_class_and_row_weights_count_in_training_only(asked):
+    rows = [(i % 5, "rare" if i % 4 == 0 else "usual", 1 + i % 3) for i in range(24)]
+    Path("t.csv").write_text("x,y,w\n" + "".join(f"{x},{y},{w}\n" for x, y, w in rows))
+    data = f"data: {{train: t.csv, target: y, weight: w, class_weight: {asked}, validation: 0"
+    text = data + ", test: t.csv}\ndtype: float64\ntrain: {steps: 1, optimizer: {sgd: 1e-30}}"
+    result = trained(text)
+    x, is_usual, weights = np.array([(x, y == "usual", w) for x, y, w in rows], float).T
+    logits = ((x - x.mean()) / x.std())[:, None] @ result["arrays"]["weights/head_1/weight"]
+    losses = -log_softmax(logits)[range(24), is_usual.astype(int)]
+    by_class = np.where(is_usual, *((2 / 3, 2) if asked == "balanced" else (1, 7)))
+    expected = np.mean(losses * by_class * weights / weights.mean())
+    assert epochs(result["run"])[0]["train_loss"] == pytest.approx(expected, rel=1e-5)
+    assert result["metrics"]["test"]["loss"] == pytest.approx(losses.mean(), rel=1e-5)
+
+
+def test_images_are_scaled_by_channel_and_augmented_in_training_only():
+    images = np.random.default_rng(0).integers(256, size=(8, 4, 4, 2), dtype=np.uint8)
+    np.savez("rows.npz", x=images, y=np.arange(8) % 2)
+    text = "data: {train: rows.npz, validation: 0, scale: {mean: [0.5, 0.2], std: 0.1}}\n"
+    text += "model: [flatten, head]"
+    flipped = text.replace("validation", "augment: {flip: true}, validation")
+    found = values(flipped, rows=8)
+    np.testing.assert_allclose(found["x"], (found["batch/inputs/x"] / 255 - [0.5, 0.2]) / 0.1)
+    assert first_loss(flipped) != pytest.approx(first_loss(text))
+    assert "no input is one" in refusal(CLASSES.replace("validation", "augment: flip, validation"))

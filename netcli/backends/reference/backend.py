@@ -11,7 +11,8 @@ from netcli.graph import Array, Node, Program, constant, topological, uniform, v
 from netcli.graph.loops import Body
 
 
-def _sources(node: Node) -> Sequence[Node]:
+def sources_of(node: Node) -> Sequence[Node]:
+    """A composite is its expansion."""
     return node.inputs if node.expansion is None else [node.expansion]
 
 
@@ -51,8 +52,8 @@ class Interpreter:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._order = topological(program.results, _sources)
-        self._last_user = {x: node for node in self._order for x in _sources(node)}
+        self._order = topological(program.results, sources_of)
+        self._last_user = {x: node for node in self._order for x in sources_of(node)}
         for result in program.results:
             self._last_user.pop(result, None)
 
@@ -74,8 +75,8 @@ class Interpreter:
         """Yields each node once it is computed, and leaves the results in `values`."""
         for node in self._order:
             with np.errstate(all="ignore"):
-                values[node] = _evaluate(node, [values[x] for x in _sources(node)], arrays)
-            for source in set(_sources(node)):
+                values[node] = _evaluate(node, [values[x] for x in sources_of(node)], arrays)
+            for source in set(sources_of(node)):
                 if self._last_user.get(source) is node:
                     del values[source]
             yield node

@@ -1,0 +1,100 @@
+"""`netcli predict`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from netcli.cli import options
+from netcli.cli.printing import note, print_json, warn
+from netcli.errors import counted, input_error
+
+if TYPE_CHECKING:
+    from netcli.training.prediction import Answers
+
+
+@click.command(epilog="Example: netcli predict runs/penguins new.csv -o predictions.csv")
+@click.argument("checkpoint", type=click.Path(path_type=Path))
+@click.argument("data")
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Where to write, in place of standard output. FILE.npz keeps shapes.",
+)
+@click.option(
+    "--output",
+    "outputs",
+    multiple=True,
+    metavar="NAME",
+    help="A named output to give instead, such as an embedding. Repeatable.",
+)
+@click.option("--history", is_flag=True, help="For a series, forecast from every past window too.")
+@options.threshold
+@options.computes
+@options.plugins
+@options.as_json
+def predict(
+    checkpoint: Path,
+    data: str,
+    out: Path | None,
+    outputs: tuple[str, ...],
+    history: bool,
+    threshold: float | None,
+    threads: int | None,
+    device: str,
+    as_json: bool,
+) -> None:
+    """Write one row of CSV for each row of DATA, in order, with its ids.
+
+    DATA is a file, a folder of images, or any source as YAML. It needs no target column.
+    """
+    from netcli.backends import load_backend
+    from netcli.cli import answers
+    from netcli.spec import parse_source_argument
+    from netcli.training import prediction
+    from netcli.training.trained import Trained
+
+    trained, source = Trained.read(checkpoint), parse_source_argument(data)
+    read = [trained.path, *(x for x in dict(source).values() if isinstance(x, Path))]
+    if out and out.exists() and any(path.exists() and out.samefile(path) for path in read):
+        raise input_error(f"-o would overwrite {out}, which is being read", help="name a new file")
+    if out and out.suffix.lower() in (
+        ".gz",
+        ".json",
+        ".jsonl",
+        ".npy",
+        ".parquet",
+        ".tsv",
+        ".xlsx",
+    ):
+        raise input_error(f"cannot write a {out.suffix} file", help="end its name in .csv or .npz")
+    backend = load_backend(device, threads)
+    found = _warning(prediction.predict(trained, source, backend, outputs, threshold, history))
+    if not out:
+        if as_json:
+            records = answers.as_records(found)
+            print_json({"rows": len(records), "predictions": records})
+        else:
+            answers.write_csv(found, sys.stdout)
+        return
+    if out.suffix.lower() == ".npz":
+        with answers.writing(out, "wb") as file:
+            rows = answers.write_arrays(found, file)
+    else:
+        with answers.writing(out, "w", encoding="utf-8", newline="") as file:
+            rows = answers.write_csv(found, file)
+    if as_json:
+        print_json({"rows": rows, "file": str(out)})
+    else:
+        note(f"Wrote {counted(rows, 'row')} to {out}.")
+
+
+def _warning(found: Iterable[Answers]) -> Iterator[Answers]:
+    for answers in found:
+        warn(answers.warnings)
+        yield answers

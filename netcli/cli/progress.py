@@ -1,0 +1,64 @@
+"""A run as it goes: a line for each epoch, and why it stopped."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+from netcli.cli.printing import FAILED, duration, figure, note, print_problems
+from netcli.errors import Problem, counted
+
+if TYPE_CHECKING:
+    from netcli.training.loop import Epoch, Loop
+
+
+def watch(loop: Loop, is_quiet: bool = False) -> None:
+    """Run the loop under a live bar. A run that diverges ends the command."""
+    from netcli.training.loop import Diverged
+
+    project = loop.trainer.project
+    try:
+        _show(loop, is_quiet)
+    except Diverged as error:
+        kept = f". The last good epoch is saved in {loop.folder.path}" if loop.best else ""
+        cure = f"lower the learning rate `lr`, or scale the inputs{kept}"
+        place = project.config.document.key_place("train", "optimizer")
+        print_problems([Problem(f"training diverged: {error}", place, help=cure)])
+        sys.exit(FAILED)
+    except KeyboardInterrupt:
+        if loop.folder.has_checkpoint:
+            note(f"The finished epochs are saved in {loop.folder.path}.")
+        raise
+    if loop.trainer.steps_done < loop.steps and not is_quiet:
+        wait = counted(loop.settings.early_stopping or 0, "epoch")
+        note(f"Stopped early: the validation {project.monitor.name} had not improved for {wait}.")
+
+
+def _show(loop: Loop, is_quiet: bool) -> None:
+    from tqdm import tqdm
+
+    from netcli.training.loop import Epoch
+
+    with tqdm(total=loop.steps, unit="step", leave=False, disable=None, dynamic_ncols=True) as bar:
+        for event in loop.run():
+            if not isinstance(event, Epoch):
+                bar.set_postfix_str(f"loss {figure(event.loss)}", refresh=False)
+                bar.update(event.steps - bar.n)
+            elif not is_quiet:
+                bar.write(_epoch_lines(event, loop), file=sys.stderr)
+
+
+def _epoch_lines(epoch: Epoch, loop: Loop) -> str:
+    """The epoch's line, under the header if it is the first."""
+    from netcli.training.monitoring import numbers_in
+
+    cells = {"epoch": f"{epoch.number}/{loop.epochs}", "train loss": figure(epoch.loss)}
+    numbers = numbers_in(epoch.validation)
+    shown = 1 + max(1, len(loop.settings.phases))
+    for name in [*list(numbers)[:shown], loop.trainer.project.monitor.name] if numbers else ():
+        cells[f"validation {name}"] = figure(numbers[name])
+    cells["time"] = duration(epoch.seconds)
+    widths = {name: max(len(name), 7) for name in cells}
+    widths["epoch"] = max(len("epoch"), len(f"{loop.epochs}/{loop.epochs}"))
+    rows = [list(cells), list(cells.values())][epoch.number > 1 :]
+    return "\n".join("   ".join(map(str.rjust, row, widths.values())) for row in rows)

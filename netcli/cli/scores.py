@@ -1,0 +1,80 @@
+"""Scores as tables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+from netcli.cli.printing import figure, table
+
+if TYPE_CHECKING:
+    from netcli.training.monitoring import Metrics
+    from netcli.training.scoring import Breakdown, Score
+
+MOST_LISTED = 100  # classes
+MOST_CONFUSED = 30
+
+
+def score_report(
+    title: str, scores: dict[str, Score], spreads: dict[str, Metrics] | None = None
+) -> str:
+    """A table for the whole model, and one for each of several targets."""
+    first = next(iter(scores.values()))
+    tables = []
+    for target in ["", *(name for name, x in first.metrics.items() if isinstance(x, dict))]:
+        sides = {
+            split: [x[target] if target else x for x in (score.metrics, score.baseline)]
+            for split, score in scores.items()
+        }
+        deviations = {split: x[target] if target else x for split, x in (spreads or {}).items()}
+        tables.append(_score_table(target, sides, deviations))
+    guess = f" The baseline predicts {first.guess}." if first.guess else ""
+    return f"{title}{guess}\n" + "\n\n".join(tables)
+
+
+def _score_table(title: str, sides: dict[str, list[Metrics]], spreads: dict[str, Metrics]) -> str:
+    """Each metric beside its baseline, if it has one, with the loss last."""
+    metrics, baseline = next(iter(sides.values()))
+    columns = [[title, *sides]]
+    for name in sorted((n for n in metrics if isinstance(metrics[n], float)), key="loss".__eq__):
+        cells = {split: figure(own[name]) for split, (own, _) in sides.items()}
+        cells |= {split: f"{cells[split]} +/- {figure(x[name])}" for split, x in spreads.items()}
+        columns.append([name, *cells.values()])
+        if not (name.endswith("loss") and math.isnan(baseline[name])):
+            columns.append(["baseline", *(figure(other[name]) for _, other in sides.values())])
+    return table(list(zip(*columns, strict=True)))
+
+
+def class_tables(split: str, score: Score, parts: Collection[str]) -> Iterator[str]:
+    """`parts` are among `by_class` and `confusion_matrix`."""
+    from netcli.datasets.column import quoted
+
+    for each in score.breakdowns:
+        title = f"{split} {each.target.name}" if len(score.breakdowns) > 1 else split
+        names = [quoted(name, most=24)[1:-1] for name in each.target.classes]
+        if "by_class" in parts and len(names) <= MOST_LISTED:
+            rows = [
+                [
+                    name,
+                    *(figure(own[key]) for key in ("precision", "recall", "f1")),
+                    f"{own['rows']:,}",
+                ]
+                for name, own in zip(names, each.by_class.values(), strict=True)
+            ]
+            yield table([[title, "precision", "recall", "f1", "rows"], *rows])
+        if "confusion_matrix" in parts and each.confusion_matrix:
+            yield _confusion_table(title, names, each)
+
+
+def _confusion_table(title: str, names: list[str], breakdown: Breakdown) -> str:
+    counts, headings = breakdown.confusion_matrix, names
+    if breakdown.target.kind == "labels":  # a two by two for each
+        counts = [[*absent, *present] for absent, present in counts]
+        headings = ["true no", "false yes", "false no", "true yes"]
+    elif len(names) > MOST_CONFUSED:
+        return f"{title}: `eval --json` gives the confusion matrix of {len(names):,} classes."
+    else:
+        title = f"{title}: true classes down, predicted across"
+    rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, counts, strict=True)]
+    return f"{title}\n{table([['', *headings], *rows])}"
