@@ -1,35 +1,29 @@
 """Warnings about data that can be used, but may not be what the user meant."""
 
 import math
-import re
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from netcli.datasets.column import Column, quoted
-from netcli.datasets.encoding import (
-    CategoryColumn,
-    ClassTarget,
-    ColumnEncoding,
-    Encoding,
-    NumberTarget,
-    TensorInput,
+from netcli.datasets.columns.cautions import (
+    about_columns,
+    about_lookalikes,
+    about_new_cells,
+    about_thousands,
 )
-from netcli.datasets.features import category_indices
+from netcli.datasets.encoding import ClassTarget, Encoding, NumberTarget, TensorInput
 from netcli.datasets.inputs import fitted_columns
 from netcli.datasets.numeric import GAP_MARKERS
 from netcli.datasets.reading.rows import Rows, take_cells
-from netcli.datasets.targets import class_counts, encode_target, has_target
+from netcli.datasets.targets import class_counts, encode_target, has_target, usual_moments
 from netcli.datasets.tensors import blurred_columns
 from netcli.errors import counted, listed
 from netcli.spec.data import DataSpec
 
-LEAST_ROWS_FOR_AN_ID = 20  # in fewer rows, all values may differ by chance
 MOST_CHANNELS = 4  # red, green, blue and alpha
-
-_DOTTED_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+LEAST_USUAL_SHARE = 0.2  # of a target's deviation, that is left without its extremes
 
 
 def about_unlabelled(rows: Rows, is_labelled: np.ndarray) -> str:
@@ -47,7 +41,7 @@ def about_training(
         present = np.flatnonzero(has_target(cells, target, rows.file))
         if isinstance(target, ClassTarget):
             values = encode_target(take_cells(cells, present), target, rows.file)
-            yield from _about_classes(target, values, np.isin(present, training))
+            yield from _about_classes(target, values, np.isin(present, training, kind="table"))
         elif isinstance(target, NumberTarget) and isinstance(cells, list):
             is_guessed = data.task_of(target.name) is None and data.window is None
             yield from _about_regression(cells[0].take(present), is_guessed)
@@ -55,7 +49,7 @@ def about_training(
         if isinstance(fitted, TensorInput):
             yield from _about_rounding(name, rows)
             yield from _about_channels(rows, fitted.shape)
-    yield from _about_columns(rows, training, encoding)
+    yield from about_columns(rows, training, encoding, data)
 
 
 def about_new_rows(rows: Rows, encoding: Encoding) -> Iterator[str]:
@@ -70,16 +64,7 @@ def about_new_rows(rows: Rows, encoding: Encoding) -> Iterator[str]:
                 "check that both are on the same scale"
             )
     for column, fitted in fitted_columns(rows, encoding):
-        name = quoted(column.name)
-        if isinstance(fitted, CategoryColumn):
-            if unseen := column.spell(np.flatnonzero(category_indices(column, fitted) < 0)):
-                values = (quoted(text) if text else "empty" for text in dict.fromkeys(unseen))
-                yield (
-                    f"{file}: {name} has a value that training never saw in "
-                    f"{counted(len(unseen), 'row')} ({listed(values, most=3)})"
-                )
-        elif not fitted.flagged and (gaps := int(np.isnan(column.numbers).sum())):
-            yield f"{file}: {name} is filled with the training mean in {counted(gaps, 'row')}"
+        yield from about_new_cells(column, fitted)
 
 
 def about_reused_rows(split: str, file: str) -> str:
@@ -96,20 +81,6 @@ def about_changed_rows(split: str, file: str) -> str:
     )
 
 
-def _about_columns(rows: Rows, training: np.ndarray, encoding: Encoding) -> Iterator[str]:
-    constant = []
-    for column, fitted in fitted_columns(rows, encoding):
-        if _is_constant(column.take(training), fitted):
-            constant.append(quoted(column.name))
-        elif isinstance(fitted, CategoryColumn):
-            yield from _about_categories(column.take(training), fitted)
-        elif column.name not in rows.targets:
-            yield from _about_numbers(column)
-    if constant:
-        verb = "is" if len(constant) == 1 else "are"
-        yield f"{listed(constant, most=10)} {verb} the same in every training row, and of no use"
-
-
 def _about_classes(target: ClassTarget, values: np.ndarray, trains: np.ndarray) -> Iterator[str]:
     sizes, trained = class_counts(values, target), class_counts(values[trains], target)
     if absent := [quoted(target.classes[index]) for index in np.flatnonzero(trained == 0)]:
@@ -124,20 +95,32 @@ def _about_classes(target: ClassTarget, values: np.ndarray, trains: np.ndarray) 
     for label in target.classes:
         if label.lower() in GAP_MARKERS - {"none"}:
             yield f"{quoted(label)} is read as a class; if it is a gap, list it under `missing`"
-    yield from _about_lookalikes(target.name, target.classes)
+    yield from about_lookalikes(target.name, target.classes)
 
 
 def _about_regression(target: Column, is_guessed: bool) -> Iterator[str]:
     others, last = target.numbers[:-1], target.numbers[-1]
     if target.lines.any() and len(others) > 3 and last and math.isclose(others.sum(), last):
         yield f"line {target.lines[-1]} holds the sum of those above; remove it if it is a total"
-    yield from _about_thousands(target)
+    yield from about_thousands(target)
+    yield from _about_outliers(target)
     values = np.unique(target.numbers)
     first = int(values[0])
     if is_guessed and first in (0, 1) and np.array_equal(values, first + np.arange(len(values))):
         yield (
             f"the target {quoted(target.name)} takes each whole value from {first} to "
             f"{values[-1]:.0f} and is read as a number; for classes, set `task: classification`"
+        )
+
+
+def _about_outliers(target: Column) -> Iterator[str]:
+    numbers = target.numbers
+    if (usual := usual_moments(numbers)) and usual[1] < LEAST_USUAL_SHARE * numbers.std():
+        farthest = target.take(np.abs(numbers - usual[0]).argmax(keepdims=True))
+        where = f" on line {farthest.lines[0]}" if farthest.lines[0] else ""
+        yield (
+            f"the target {quoted(target.name)} has outliers, such as {quoted(farthest.texts()[0])}"
+            f"{where}, that would rule a squared error; correct them, or set `loss: huber`"
         )
 
 
@@ -170,52 +153,3 @@ def _about_channels(rows: Rows, shape: tuple[int, ...]) -> Iterator[str]:
         f"{Path(rows.file).name}: netcli reads images as height, width, channels, so rows of shape "
         f"{list(shape)} have {width:,} channels; if their channels come first, {cure}"
     )
-
-
-def _is_constant(column: Column, fitted: ColumnEncoding) -> bool:
-    if isinstance(fitted, CategoryColumn):
-        return len(fitted.categories) == 1
-    return bool(np.isnan(column.numbers).all() or (column.numbers == fitted.mean).all())
-
-
-def _about_numbers(column: Column) -> Iterator[str]:
-    if len(column) >= LEAST_ROWS_FOR_AN_ID and (np.diff(column.numbers) == 1).all():
-        yield f"{quoted(column.name)} counts the rows; if it is an id, leave it out with `ignore`"
-    yield from _about_thousands(column)
-
-
-def _about_thousands(column: Column) -> Iterator[str]:
-    """Beside a plain `850`, a column of `1.200` and `12.345` may be counting thousands."""
-    sizes = np.abs(column.numbers)
-    has_plain_hundreds = ((sizes % 1 == 0) & (sizes >= 100)).any()
-    if not column.lines.any() or not has_plain_hundreds or (sizes >= 1000).any():
-        return
-    decimals = column.take(np.flatnonzero(sizes % 1 > 0))
-    texts = decimals.texts()
-    if texts and all(map(_DOTTED_THOUSANDS.fullmatch, texts)):
-        yield (
-            f"{quoted(texts[0])} in {quoted(column.name)} (line {decimals.lines[0]}) is read as a "
-            "decimal; if its dot marks thousands, remove such dots"
-        )
-
-
-def _about_categories(column: Column, fitted: CategoryColumn) -> Iterator[str]:
-    name, count = quoted(column.name), len(fitted.categories)
-    if len(column) >= LEAST_ROWS_FOR_AN_ID and count > len(column) / 2:
-        yield (
-            f"{name} has {count:,} different values in {len(column):,} training rows; "
-            "if it holds ids, dates or free text, leave it out with `ignore`"
-        )
-    elif not np.isnan(column.numbers).all():
-        word = quoted(next(iter(column.spell(column.words[:1])), ""))
-        yield f"{name} mixes numbers with text such as {word}, and is read as categories"
-    yield from _about_lookalikes(column.name, fitted.categories)
-
-
-def _about_lookalikes(name: str, values: Sequence[str]) -> Iterator[str]:
-    spellings: dict[str, str] = {}
-    for value in values:
-        likeness = " ".join(unicodedata.normalize("NFKC", value).casefold().rstrip(".").split())
-        if (first := spellings.setdefault(likeness, value)) != value:
-            yield f"{quoted(name)} has both {quoted(first)} and {quoted(value)}, kept apart"
-            return

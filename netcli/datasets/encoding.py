@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from netcli.datasets import tokens
 from netcli.datasets.images.stored import ImageInput
@@ -70,33 +70,153 @@ class LabelsTarget(Stored):
 Target = ClassTarget | NumberTarget | LabelsTarget
 
 
-class NumberColumn(Stored):
-    """`(value - mean) / std`, or 0 where missing; then, if `flagged`, 1 where missing."""
-
-    kind: Literal["number"] = "number"
+class StoredColumn(Stored):
     name: str
-    mean: float
-    std: float
+    missing_share: float | None = None  # of the training rows; early checkpoints lack it
+
+    @property
+    def meanings(self) -> tuple[str, ...]:
+        """What each of the column's places in a stored row holds."""
+        return ()
+
+    @property
+    def width(self) -> int:
+        return len(self.meanings)
+
+
+class FlaggedColumn(StoredColumn):
+    """Its features; then, if `flagged`, 1 where the cell is missing."""
+
     flagged: bool
 
     @property
-    def meanings(self) -> tuple[str, ...]:
-        return (self.name, f"{self.name} is missing")[: 1 + self.flagged]
+    def filling(self) -> str:
+        """What a missing cell is read as."""
+        return "the training mean"
 
-
-class CategoryColumn(Stored):
-    """One-hot. The empty category stands for missing cells; an unseen one is all zeros."""
-
-    kind: Literal["category"] = "category"
-    name: str
-    categories: tuple[str, ...]
+    @property
+    def features(self) -> tuple[str, ...]:
+        return (self.name,)
 
     @property
     def meanings(self) -> tuple[str, ...]:
+        return (*self.features, f"{self.name} is missing") if self.flagged else self.features
+
+
+class RobustScaling(Stored):
+    """`(value - median) / spread`, bent smoothly to stay between -3 and 3."""
+
+    kind: Literal["robust"] = "robust"
+    median: float
+    spread: float
+    is_asked: bool  # by the config, rather than forced by outliers
+
+
+class QuantileScaling(Stored):
+    """Straight lines from `knots` to their normal `scores`, and level beyond the ends."""
+
+    kind: Literal["quantile"] = "quantile"
+    knots: tuple[float, ...]
+    scores: tuple[float, ...]
+    median: float
+
+
+class NumberColumn(FlaggedColumn):
+    """`(value - mean) / std` within `limit`, unless it has another `scaling`."""
+
+    kind: Literal["number"] = "number"
+    mean: float
+    std: float
+    limit: float | None = None
+    scaling: RobustScaling | QuantileScaling | None = None
+    edges: tuple[float, ...] = ()  # of the bins that the model cuts the scaled value into
+
+    @property
+    def filling(self) -> str:
+        return "the training median" if self.scaling else super().filling
+
+
+class CategoryColumn(StoredColumn):
+    """One-hot; or, with `units`, an index from 1 that the model embeds.
+
+    The empty category stands for missing cells, and an unseen one is all zeros.
+    """
+
+    kind: Literal["category"] = "category"
+    categories: tuple[str, ...]
+    units: int = 0
+
+    @property
+    def vectors(self) -> int:
+        return len(self.categories)
+
+    @property
+    def meanings(self) -> tuple[str, ...]:
+        if self.units:  # other categories would give the same indices other meanings
+            return (f"{self.name} among {'|'.join(self.categories)}",)
         return tuple(f"{self.name}={category}" for category in self.categories)
 
+    @property
+    def width(self) -> int:
+        return 1 if self.units else len(self.categories)
 
-ColumnEncoding = Annotated[NumberColumn | CategoryColumn, Field(discriminator="kind")]
+
+class BooleanColumn(FlaggedColumn):
+    """1 where true."""
+
+    kind: Literal["boolean"] = "boolean"
+
+    @property
+    def filling(self) -> str:
+        return "false"
+
+
+Cycle = Literal["year", "month", "week", "day"]
+
+
+class DateColumn(FlaggedColumn):
+    """Standardised seconds within `limit`; then a sine and cosine a cycle, or one-hot weekdays."""
+
+    kind: Literal["date"] = "date"
+    format: str
+    mean: float
+    std: float
+    limit: float
+    cycles: tuple[Cycle, ...]
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        parts = ((cycle, i) for cycle in self.cycles for i in range(7 if cycle == "week" else 2))
+        return (self.name, *(f"{self.name} in its {cycle}, {i}" for cycle, i in parts))
+
+
+class TextColumn(StoredColumn):
+    """Zeros, then its first words' buckets from 1. The model averages their embeddings."""
+
+    kind: Literal["text"] = "text"
+    length: int
+    buckets: int
+    units: int
+
+    @property
+    def vectors(self) -> int:
+        return self.buckets
+
+    @property
+    def meanings(self) -> tuple[str, ...]:
+        return (f"a word of {self.name}",) * self.length
+
+
+class IdColumn(StoredColumn):
+    """A column among the inputs that turned out to hold ids. Nothing of it is stored."""
+
+    kind: Literal["id"] = "id"
+
+
+ColumnEncoding = Annotated[
+    NumberColumn | CategoryColumn | BooleanColumn | DateColumn | TextColumn | IdColumn,
+    Field(discriminator="kind"),
+]
 
 
 class ColumnsInput(Stored):
@@ -113,7 +233,8 @@ class ColumnsInput(Stored):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (*self.steps, len(self.meanings))
+        ahead = (self.columns[index] for index in self.known)
+        return (*self.steps, sum(column.width for column in (*self.columns, *ahead)))
 
     @property
     def meanings(self) -> tuple[str, ...]:
@@ -160,10 +281,9 @@ class TensorInput(Stored):
     meanings: ClassVar[tuple[str, ...]] = ()
 
 
-class TokensInput(Stored):
-    """A stretch of text as int32 indices."""
+class Indices(Stored):
+    """int32 indices into `meanings`."""
 
-    kind: Literal["tokens"] = "tokens"
     shape: tuple[int, ...]
     meanings: tuple[str, ...]
 
@@ -175,7 +295,22 @@ class TokensInput(Stored):
         return len(self.meanings)
 
 
-Input = ColumnsInput | CategoryInput | TensorInput | TokensInput | ImageInput
+class TokensInput(Indices):
+    """A stretch of a text."""
+
+    kind: Literal["tokens"] = "tokens"
+
+
+class SequenceInput(Indices):
+    """A column of text: padding, which is index 0, and then its first tokens."""
+
+    kind: Literal["sequence"] = "sequence"
+    name: str
+    missing_share: float
+    unit: TokenUnit
+
+
+Input = ColumnsInput | CategoryInput | TensorInput | TokensInput | SequenceInput | ImageInput
 
 
 class TextEncoding(Stored):
@@ -219,6 +354,7 @@ class Layout(Stored):
     keys: dict[Role, int] = {}  # the columns that order, group and weigh the rows
     known: tuple[int, ...] = ()  # the inputs that are known ahead of a window
     ids: tuple[int, ...] = ()  # the columns that pass through to predictions
+    time_format: str | None = None  # of the `time` column's dates, where the config gives it
 
     @property
     def used(self) -> list[int]:
@@ -234,3 +370,18 @@ class Encoding(Stored):
     layout: Layout | None = None  # None for a text, and where inputs and targets came apart
     missing: tuple[str, ...] = ()  # the user's own markers for a missing value
     labels: dict[str, str] = {}  # the training source's, for any source with none of its own
+
+    @field_validator("layout")
+    @classmethod
+    def _passes_ids_through(cls, layout: Layout | None, info: ValidationInfo) -> Layout | None:
+        """Those that were found among the inputs join those that the config names."""
+        if layout is None:
+            return None
+        found = (
+            position
+            for name, fitted in info.data.get("inputs", {}).items()
+            if isinstance(fitted, ColumnsInput)
+            for position, column in zip(layout.inputs[name], fitted.columns, strict=True)
+            if isinstance(column, IdColumn)
+        )
+        return layout.model_copy(update={"ids": tuple(dict.fromkeys((*layout.ids, *found)))})

@@ -1,27 +1,42 @@
-"""A table's columns as standardised numbers and one-hot categories."""
+"""A table's columns, each fitted and encoded as its type asks, and laid side by side."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from netcli.datasets.column import Column, in_order, quoted
-from netcli.datasets.encoding import CategoryColumn, ColumnEncoding, NumberColumn
-from netcli.datasets.numeric import is_meant_as_numbers, mean_and_std, read_numbers, standardise
-from netcli.errors import InputError, Place, Problem, input_error
+from netcli.datasets.column import Column
+from netcli.datasets.columns import booleans, categories, dates, numbers, words
+from netcli.datasets.encoding import (
+    BooleanColumn,
+    CategoryColumn,
+    ColumnEncoding,
+    DateColumn,
+    IdColumn,
+    NumberColumn,
+    TextColumn,
+)
+from netcli.errors import InputError, Problem
+from netcli.spec.columns import (
+    CategoryOptions,
+    CategorySpec,
+    ColumnSpec,
+    DateSpec,
+    NumberOptions,
+    NumberSpec,
+    TextSpec,
+)
+from netcli.spec.data import DataSpec
 
 
 def fit_features(
-    columns: Sequence[Column], training: np.ndarray, most_categories: int
+    columns: Sequence[Column], specs: Sequence[ColumnSpec], training: np.ndarray, data: DataSpec
 ) -> tuple[ColumnEncoding, ...]:
-    """A column's type comes from all its cells, and its statistics from the `training` rows."""
+    """Each column's statistics come from the `training` rows alone."""
     fitted = []
     problems: list[Problem] = []
-    for column in columns:
+    for column, spec in zip(columns, specs, strict=True):
         try:
-            if is_meant_as_numbers(column):
-                fitted.append(_fit_number(column, training))
-            else:
-                fitted.append(_fit_category(column, training, most_categories))
+            fitted.append(_fit(column, spec, training, data))
         except InputError as error:
             problems += error.problems
     if problems:
@@ -30,44 +45,45 @@ def fit_features(
 
 
 def encode_features(columns: Sequence[Column], encodings: Sequence[ColumnEncoding]) -> np.ndarray:
-    width = sum(len(encoding.meanings) for encoding in encodings)
-    encoded = np.zeros((len(columns[0]), width), dtype=np.float32)
-    start = 0
-    for column, encoding in zip(columns, encodings, strict=True):
-        if isinstance(encoding, NumberColumn):
-            numbers = read_numbers(column)
-            encoded[:, start] = standardise(numbers, encoding.mean, encoding.std)
-            if encoding.flagged:
-                encoded[:, start + 1] = np.isnan(numbers)
-        else:
-            indices = category_indices(column, encoding)
-            seen = np.flatnonzero(indices >= 0)
-            encoded[seen, start + indices[seen]] = 1
-        start += len(encoding.meanings)
-    return encoded
+    """float32 rows, each of which depends on its own cells alone."""
+    widths = [encoding.width for encoding in encodings]
+    # A column is written far faster where its values lie together.
+    encoded = np.zeros((len(columns[0]), sum(widths)), dtype=np.float32, order="F")
+    parts = np.split(encoded, np.cumsum(widths)[:-1], axis=1)
+    for column, encoding, part in zip(columns, encodings, parts, strict=True):
+        _encode(column, encoding, part)
+    return np.ascontiguousarray(encoded)
 
 
-def category_indices(column: Column, encoding: CategoryColumn) -> np.ndarray:
-    """Each cell's place among the categories, or -1 for one that training never saw."""
-    known = {category: index for index, category in enumerate(encoding.categories)}
-    return np.array([known.get(text, -1) for text in column.texts()])
+def _fit(column: Column, spec: ColumnSpec, training: np.ndarray, data: DataSpec) -> ColumnEncoding:
+    own = spec.model_dump(exclude={"type"}, exclude_none=True)
+    match spec:
+        case NumberSpec():
+            scaling = (data.numbers or NumberOptions()).model_copy(update=own)
+            return numbers.fit(column, training, scaling)
+        case CategorySpec():
+            if spec.embedding:  # asked for by name, however few its values
+                own = {"most_one_hot": 0, **own}
+            embedding = (data.categories or CategoryOptions()).model_copy(update=own)
+            return categories.fit(column, training, embedding)
+        case DateSpec():
+            return dates.fit(column, training, spec.format)
+        case TextSpec():
+            return words.fit(column, training, spec)
+    if spec.type == "boolean":
+        return booleans.fit(column, training)
+    return IdColumn(name=column.name, missing_share=float(column.missing[training].mean()))
 
 
-def _fit_number(column: Column, training: np.ndarray) -> ColumnEncoding:
-    numbers = read_numbers(column, "; or leave the column out with `ignore`")[training]
-    is_missing = np.isnan(numbers)
-    mean, std = mean_and_std(numbers[~is_missing])
-    return NumberColumn(name=column.name, mean=mean, std=std, flagged=bool(is_missing.any()))
-
-
-def _fit_category(column: Column, training: np.ndarray, most: int) -> ColumnEncoding:
-    categories = in_order(set(column.take(training).texts()))
-    if len(categories) > most:
-        raise input_error(
-            f"{quoted(column.name)} has {len(categories):,} different values, such as "
-            f"{quoted(categories[-1])}; a column may have at most {most:,} categories",
-            Place(column.file),
-            help="if it holds ids, dates or free text, leave it out with `ignore`; to embed it, "
-            "give it a group of its own under `inputs`",
-        )
-    return CategoryColumn(name=column.name, categories=categories)
+def _encode(column: Column, encoding: ColumnEncoding, into: np.ndarray) -> None:
+    match encoding:
+        case NumberColumn():
+            numbers.encode(column, encoding, into)
+        case CategoryColumn():
+            categories.encode(column, encoding, into)
+        case BooleanColumn():
+            booleans.encode(column, encoding, into)
+        case DateColumn():
+            dates.encode(column, encoding, into)
+        case TextColumn():
+            words.encode(column, encoding, into)

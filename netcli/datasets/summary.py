@@ -1,34 +1,47 @@
 """What was made of the data, in words."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from netcli.datasets.column import Column, quoted
+from netcli.datasets.column import Column
+from netcli.datasets.columns import categories, dates, numbers, words
+from netcli.datasets.columns.booleans import are_truths
+from netcli.datasets.columns.cautions import count_gaps
 from netcli.datasets.dataset import Split
 from netcli.datasets.encoding import (
     MAIN_INPUT,
+    CategoryColumn,
     CategoryInput,
     ClassTarget,
     ColumnEncoding,
     ColumnsInput,
+    DateColumn,
     Encoding,
+    FlaggedColumn,
     Input,
     LabelsTarget,
     NumberColumn,
     NumberTarget,
+    SequenceInput,
     Target,
+    TensorInput,
+    TextColumn,
     TextEncoding,
     Window,
 )
+from netcli.datasets.images.stored import ImageInput
 from netcli.datasets.inputs import fitted_columns
+from netcli.datasets.reading.layout import column_name
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.splits import is_by_time
 from netcli.errors import counted, listed
-from netcli.spec.data import DataSpec
+from netcli.spec.data import DataSpec, Fold
 
 MOST_CLASSES_SHOWN = 10
+PLURALS = {"number": "", "category": "categories", "boolean": "", "date": "", "text": ""}
+MANNERS = {"boolean": "0 or 1", "date": "calendar features", "text": "hashed words"}
+PASSED = "not an input; passed through to predictions"
 
 
 def summarise(
@@ -43,9 +56,15 @@ def summarise(
     lines = [
         ("data", _sources(rows.file, size, splits, files)),
         ("split", _split(rows, data) if len(splits) > len(files) + 1 else ""),
+        ("fold", _fold(rows, data)),
         ("window", _window(rows, encoding.window) if encoding.window else ""),
         *(("target", _target(target)) for target in encoding.targets),
         *(("inputs", _named_input(name, encoding)) for name in encoding.inputs),
+        ("ids", listed(_ids(encoding), most=5) if rows.lines.any() else ""),
+        (
+            "weight",
+            f"each row counts by {rows.keys['weight'].name}" if "weight" in rows.keys else "",
+        ),
         ("missing", _missing(fitted_columns(rows, encoding), rows.carried)),
     ]
     return [(heading, text) for heading, text in lines if text]
@@ -63,18 +82,36 @@ def summarise_text(
     ]
 
 
-def describe_columns(encoding: Encoding) -> list[tuple[str, str, str]]:
-    """Each input column's name, type and encoding."""
-    described = []
-    for name, fitted in encoding.inputs.items():
-        if isinstance(fitted, ColumnsInput | CategoryInput):
-            known = fitted.known if isinstance(fitted, ColumnsInput) else ()
-            for index, column in enumerate(fitted.columns):
-                how = _column(column, fitted.is_category)
-                how += "; also at the horizon" if index in known else ""
-                how += f"; in {name}" if name != MAIN_INPUT else ""
-                described.append((column.name, str(column.kind), how))
-    return described
+def describe_columns(encoding: Encoding) -> list[tuple[str, str, str, str]]:
+    """The name, type, missing share and encoding of each column that is an input or an id."""
+    described = [
+        (column, kind, _share(missing), how + (f"; in {name}" if name != MAIN_INPUT else ""))
+        for name in encoding.inputs
+        for column, kind, missing, how in _columns_of(name, encoding)
+    ]
+    shown = {column for column, *_ in described}
+    return [(name, "id", "", PASSED) for name in _ids(encoding) if name not in shown] + described
+
+
+def _columns_of(name: str, encoding: Encoding) -> Iterator[tuple[str, str, float | None, str]]:
+    fitted, layout = encoding.inputs[name], encoding.layout
+    if isinstance(fitted, SequenceInput):
+        yield fitted.name, "text", fitted.missing_share, _input(fitted)
+    elif isinstance(fitted, ImageInput) and layout:
+        yield column_name(layout.header, layout.inputs[name][0]), "image", 0, fitted.description
+    elif isinstance(fitted, ColumnsInput | CategoryInput):
+        known = fitted.known if isinstance(fitted, ColumnsInput) else ()
+        for index, column in enumerate(fitted.columns):
+            how = _column(column, fitted.is_category)
+            how += ", flagged where missing" if _is_flagged(column) else ""
+            how += "; also at the horizon" if index in known else ""
+            is_boolean = isinstance(column, CategoryColumn) and are_truths(column.categories)
+            yield column.name, "boolean" if is_boolean else column.kind, column.missing_share, how
+
+
+def _ids(encoding: Encoding) -> list[str]:
+    layout = encoding.layout
+    return [column_name(layout.header, position) for position in layout.ids] if layout else []
 
 
 def _sources(file: str, size: str, splits: Mapping[str, Split], files: Mapping[str, str]) -> str:
@@ -92,6 +129,13 @@ def _split(rows: Rows, data: DataSpec) -> str:
     return f"the last rows{each} are held out" if is_by_time(rows, data) else ""
 
 
+def _fold(rows: Rows, data: DataSpec) -> str:
+    if not isinstance(fold := data.validation, Fold):
+        return ""
+    is_chained = is_by_time(rows, data) and "group" not in rows.keys
+    return f"{fold.fold} of {fold.of}" + (", trained on the rows before it" if is_chained else "")
+
+
 def _window(rows: Rows, window: Window) -> str:
     parts = [counted(window.length, "row")]
     if window.horizons:
@@ -100,14 +144,15 @@ def _window(rows: Rows, window: Window) -> str:
     if window.stride > 1:
         parts.append(f"starting every {window.stride:,} rows")
     if series := rows.keys.get("series"):
-        parts.append(f"in {len(set(series.texts())):,} series by {series.name}")
+        parts.append(f"in {len(series.coded()[0]):,} series by {series.name}")
     return ", ".join(parts)
 
 
 def _target(target: Target) -> str:
     if isinstance(target, NumberTarget):
         what = "a number" if target.shape == (1,) else f"{_size(target.shape)} numbers"
-        return f"{target.name}, {what} (regression): {_moments(target)}"
+        moments = numbers.describe_moments(target.mean, target.std)
+        return f"{target.name}, {what} (regression): {moments}"
     if isinstance(target, LabelsTarget):
         what = f"{counted(len(target.classes), 'label')} (multilabel)"
     else:
@@ -135,53 +180,78 @@ def _named_input(name: str, encoding: Encoding) -> str:
 def _input(fitted: Input) -> str:
     if isinstance(fitted, CategoryInput):
         return f"1 category of {counted(len(fitted.column.categories), 'value')}"
+    if isinstance(fitted, ImageInput):
+        return fitted.description
+    if isinstance(fitted, SequenceInput):
+        return f"up to {fitted.shape[0]:,} {fitted.unit}, as indices among {fitted.vocabulary:,}"
     if not isinstance(fitted, ColumnsInput):
-        scaling = "as they are" if fitted.divisor == 1 else f"divided by {fitted.divisor:g}"
-        return f"{_size(fitted.shape)} numbers, {scaling}"
-    numbers = sum(isinstance(column, NumberColumn) for column in fitted.columns)
-    categories = len(fitted.columns) - numbers
-    parts = {
-        f"{counted(numbers, 'number')} (standardised)": numbers,
-        f"{counted(categories, 'category', 'categories')} (one-hot)": categories,
-        f"{len(fitted.known):,} of them also at the horizon": len(fitted.known),
-    }
-    return ", ".join(part for part, count in parts.items() if count)
+        steps = [f"divided by {fitted.divisor:g}"] if fitted.divisor != 1 else []
+        if isinstance(fitted, TensorInput) and fitted.std:
+            steps.append("standardised by channel")
+        return f"{_size(fitted.shape)} numbers, {listed(steps) or 'as they are'}"
+    counts = Counter((column.kind, _manner(column)) for column in fitted.columns)
+    parts = [
+        f"{counted(count, kind, plural)} ({manner})"
+        for wanted, plural in PLURALS.items()
+        for (kind, manner), count in counts.items()
+        if kind == wanted
+    ]
+    if fitted.known:
+        parts.append(f"{len(fitted.known):,} of them also at the horizon")
+    return ", ".join(parts)
+
+
+def _manner(column: ColumnEncoding) -> str:
+    if isinstance(column, NumberColumn):
+        scaling = f"{column.scaling.kind} scaling" if column.scaling else "standardised"
+        return scaling + (", with bins" if column.edges else "")
+    if isinstance(column, CategoryColumn):
+        return "embedded" if column.units else "one-hot"
+    return MANNERS.get(column.kind, "")
 
 
 def _missing(columns: Sequence[tuple[Column, ColumnEncoding]], carried: int) -> str:
-    flagged = unflagged = 0
-    categories = []
+    filled: Counter[tuple[str, str]] = Counter()
+    others = []
     for column, fitted in columns:
-        if isinstance(fitted, NumberColumn):
-            gaps = int(np.isnan(column.numbers).sum())
-            flagged += gaps if fitted.flagged else 0
-            unflagged += 0 if fitted.flagged else gaps
-        elif gaps := int(column.missing.sum()):
+        if isinstance(fitted, FlaggedColumn):
+            how = fitted.filling + (" and flagged" if fitted.flagged else "")
+            filled[fitted.kind, how] += count_gaps(column)
+        elif isinstance(fitted, CategoryColumn) and (gaps := int(column.missing.sum())):
             own = "its own" if gaps == 1 else "their own"
             fate = f"given {own if '' in fitted.categories else 'no'} category"
-            categories.append(f"{counted(gaps, 'value')} of {column.name} {fate}")
-    numbers = [
-        f"{counted(gaps, 'number')} filled with the training mean{how}"
-        for gaps, how in ((flagged, " and flagged"), (unflagged, ""))
-        if gaps
-    ]
+            others.append(f"{counted(gaps, 'value')} of {column.name} {fate}")
+        elif isinstance(fitted, TextColumn) and (gaps := int(column.missing.sum())):
+            others.append(f"{counted(gaps, 'value')} of {column.name} read as no words")
     forward = [f"{counted(carried, 'past value')} carried forward"] if carried else []
-    return "; ".join(forward + numbers + categories)
+    fills = [f"{counted(gaps, kind)} filled with {how}" for (kind, how), gaps in (+filled).items()]
+    return "; ".join(forward + fills + others)
 
 
 def _column(column: ColumnEncoding, is_lone: bool) -> str:
-    if isinstance(column, NumberColumn):
-        flag = ", flagged where missing" if column.flagged else ""
-        return f"standardised ({_moments(column)}){flag}"
-    names = (quoted(category, most=20) if category else "missing" for category in column.categories)
-    return f"{'one-hot or embedded' if is_lone else 'one-hot'}: {listed(names, most=4)}"
+    match column:
+        case NumberColumn():
+            return numbers.describe(column)
+        case CategoryColumn():
+            return categories.describe(column, is_lone)
+        case DateColumn():
+            return dates.describe(column)
+        case TextColumn():
+            return words.describe(column)
+    return MANNERS.get(column.kind, PASSED)
 
 
-def _moments(fitted: NumberColumn | NumberTarget) -> str:
-    mean, std = (
-        f"{v:,.0f}" if 1e3 <= abs(v) < 1e12 else f"{v:.4g}" for v in (fitted.mean, fitted.std)
-    )
-    return f"mean {mean}, standard deviation {std}"
+def _is_flagged(column: ColumnEncoding) -> bool:
+    return isinstance(column, FlaggedColumn) and column.flagged
+
+
+def _share(share: float | None) -> str:
+    """Only none and all are written as 0% and 100%."""
+    if share is None:
+        return ""
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return "<0.1%" if share < 0.001 else f"{min(share, 0.999):.1%}"
 
 
 def _size(shape: tuple[int, ...]) -> str:

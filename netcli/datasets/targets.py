@@ -1,12 +1,13 @@
 """Fitting and encoding a target: classes, a number or labels."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from netcli.datasets.column import Column, canonical, parse_number, quoted
+from netcli.datasets.columns.booleans import read_truths
+from netcli.datasets.columns.sampling import LARGE_SAMPLE, sample
 from netcli.datasets.encoding import ClassTarget, LabelsTarget, NumberTarget, Target, rarest
 from netcli.datasets.numeric import mean_and_std, read_numbers, standardise, without_gaps
 from netcli.datasets.reading.rows import Cells, take_cells
@@ -14,7 +15,10 @@ from netcli.errors import Place, counted, did_you_mean, input_error, listed
 
 LEAST_COUNT = 0.5  # what training never saw counts as half a row, so that its logarithm is finite
 SUM_TOLERANCE = 1e-3  # of a distribution that was rounded
-TRUTHS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
+LEAST_ROWS_TO_JUDGE = 20
+EXTREME_SHARE = 0.01  # of a target's values, at each end
+CRUSHED = 0.01  # as a share of the deviation with the extremes
+LARGEST_SCORE = 1e9  # whose square, even in a gradient's own square, float32 still holds
 
 
 def has_target(cells: Cells, target: Target, file: str) -> np.ndarray:
@@ -37,7 +41,7 @@ def fit_target(cells: Cells, training: np.ndarray, target: Target, file: str) ->
     if not len(training):
         raise input_error(f"no training row has a value for {quoted(target.name)}", Place(file))
     if isinstance(target, NumberTarget):
-        mean, std = mean_and_std(_numbers(take_cells(cells, training)))
+        mean, std = _fitted_moments(take_cells(cells, training))
         return target.model_copy(update={"mean": mean, "std": std})
     values = encode_with_gaps(cells, is_present, target, file)[training]
     if isinstance(target, LabelsTarget):
@@ -52,7 +56,8 @@ def encode_target(cells: Cells, target: Target, file: str) -> np.ndarray:
     if isinstance(cells, np.ndarray):
         return _encode_array(cells, target, file)
     if isinstance(target, LabelsTarget):
-        return np.column_stack([_truths(column) for column in cells])
+        cure = "rename it with the source's `labels` option"
+        return np.column_stack([read_truths(column, "label", cure) for column in cells])
     if isinstance(target, NumberTarget):
         return standardise(_numbers(cells), target.mean, target.std).reshape(-1, 1)
     indices = class_indices(cells[0], target.classes)
@@ -70,6 +75,15 @@ def encode_with_gaps(cells: Cells, is_present: np.ndarray, target: Target, file:
     return values
 
 
+def usual_moments(numbers: np.ndarray) -> tuple[float, float] | None:
+    """The mean and deviation without the extremes, unless too little is left to have any."""
+    ordered = np.sort(numbers[sample(len(numbers), LARGE_SAMPLE)])
+    ends = math.ceil(EXTREME_SHARE * len(ordered))
+    if len(ordered) < LEAST_ROWS_TO_JUDGE or ordered[ends] == ordered[-ends - 1]:
+        return None
+    return mean_and_std(ordered[ends:-ends])
+
+
 def class_counts(values: np.ndarray, target: ClassTarget) -> np.ndarray:
     if target.dense:
         return np.asarray(values.sum(axis=0, dtype=np.float64))
@@ -84,20 +98,20 @@ def class_shares(counts: np.ndarray) -> tuple[float, ...]:
 def class_indices(column: Column, classes: Sequence[str]) -> np.ndarray:
     """Each row's place in `classes`."""
     known = {canonical(label): index for index, label in enumerate(classes)}
-    labels = column.texts()
-    counts = Counter(labels)
-    indices = {label: known.get(canonical(label)) for label in counts}
-    if unseen := [label for label, index in indices.items() if index is None]:
-        found = (f"{quoted(label)} ({counted(counts[label], 'row')})" for label in unseen)
-        nearest = did_you_mean(unseen[0], classes)
+    labels, codes = column.coded()
+    indices = np.array([known.get(canonical(label), -1) for label in labels], dtype=np.int32)
+    if unseen := list(dict.fromkeys(codes[(indices < 0)[codes]].tolist())):
+        counts = np.bincount(codes)
+        found = (f"{quoted(labels[at])} ({counted(int(counts[at]), 'row')})" for at in unseen)
+        nearest = did_you_mean(labels[unseen[0]], classes)
         raise input_error(
             f"training never saw the {'label' if len(unseen) == 1 else 'labels'} "
             f"{listed(found, most=5)}; it saw {listed(map(quoted, classes), most=10)}",
-            column.place(labels.index(unseen[0])),
+            column.place(int((codes == unseen[0]).argmax())),
             help=f"{nearest} Rename labels with the source's `labels` option, as in "
             f"`{{path: FILE, labels: {{OLD: NEW}}}}`".lstrip(),
         )
-    return np.array([indices[label] for label in labels], dtype=np.int32)
+    return np.asarray(indices[codes])
 
 
 def is_distribution(matrix: np.ndarray) -> np.ndarray:
@@ -140,15 +154,11 @@ def require_shape(shape: tuple[int, ...], target: Target, file: str) -> None:
         )
 
 
-def _truths(column: Column) -> np.ndarray:
-    texts = column.texts()
-    truths = {text: TRUTHS.get(canonical(text).lower()) for text in dict.fromkeys(texts)}
-    for text, truth in truths.items():
-        if truth is None:
-            raise input_error(
-                f"the label {quoted(column.name)} must be 0 or 1, true or false, or yes or no, but "
-                f"is {quoted(text)}",
-                column.place(texts.index(text)),
-                help="correct the cell, or rename it with the source's `labels` option",
-            )
-    return np.array([truths[text] for text in texts], dtype=np.float32)
+def _fitted_moments(cells: Cells) -> tuple[float, float]:
+    """Standardised beside a wild value, the others would be too alike for any loss to learn."""
+    numbers = _numbers(cells)
+    mean, std = mean_and_std(numbers)
+    usual = usual_moments(numbers) if isinstance(cells, list) else None
+    if usual is None or usual[1] > CRUSHED * std:
+        return mean, std
+    return usual[0], max(usual[1], float(np.abs(numbers - usual[0]).max()) / LARGEST_SCORE)

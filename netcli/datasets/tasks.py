@@ -129,6 +129,13 @@ def _of_array(name: str, array: np.ndarray, task: Task | None, file: str) -> Tar
     return ClassTarget(name=name, classes=classes, frequencies=(), dense=True, shape=shape)
 
 
+def _in_order_of_use(column: Column) -> list[str]:
+    texts, codes = column.coded()
+    firsts = np.full(len(texts), len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    return [texts[index] for index in firsts.argsort().tolist()]
+
+
 def _find_classes(column: Column, task: Task | None) -> tuple[str, ...] | None:
     """The target's classes, as first written, or None for regression."""
     if task == "classification":
@@ -142,7 +149,7 @@ def _find_classes(column: Column, task: Task | None) -> tuple[str, ...] | None:
         column = without_gaps(column)
 
     spellings: dict[str, str] = {}
-    for label in filter(None, dict.fromkeys(column.texts())):
+    for label in filter(None, _in_order_of_use(column)):
         spellings.setdefault(canonical(label), label)
     classes = in_order(spellings.values())
     if len(classes) < 2:

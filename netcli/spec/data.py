@@ -19,13 +19,14 @@ from pydantic import (
 )
 
 from netcli.errors import did_you_mean
+from netcli.spec.columns import CategoryOptions, ColumnSpec, NumberOptions, parse_column
+from netcli.spec.columns import TokenUnit as TokenUnit
 from netcli.spec.images import AugmentSpec, Moments
 from netcli.spec.section import Column, FilePath, Label, Mistake, OneOrMore, Section
 from netcli.spec.sources import Shape, Source, parse_source
 
 Columns = Annotated[tuple[Column, ...], OneOrMore]
 Task = Literal["classification", "regression", "multilabel"]
-TokenUnit = Literal["characters", "words"]
 Distance = Annotated[int, Field(gt=0, lt=2**31)]  # in rows or tokens, whose positions are int32
 FinitePositive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -190,6 +191,7 @@ def _parse_split(value: Any) -> str | SplitByColumn:
 Targets = Annotated[
     int | str | tuple[int | str, ...], PlainValidator(_parse_target), PlainSerializer(_dump)
 ]
+TypedColumn = Annotated[ColumnSpec, PlainValidator(parse_column), PlainSerializer(_dump)]
 SplitRule = Annotated[str | SplitByColumn, PlainValidator(_parse_split), PlainSerializer(_dump)]
 
 
@@ -211,6 +213,11 @@ class DataSpec(Section):
     ignore: Columns = ()
     id: Columns = ()
     inputs: dict[str, Annotated[InputGroup, BeforeValidator(_as_group)]] = Field(default={})
+    columns: dict[Label, TypedColumn] = Field(
+        default={}
+    )  # digits that name no column are a position
+    numbers: NumberOptions | None = None
+    categories: CategoryOptions | None = None
     missing: Annotated[tuple[Label, ...], OneOrMore] = ()
     shape: Shape | None = None
     scale: Scale | None = None

@@ -16,8 +16,8 @@ def test_numbers_are_standardised_and_flagged_and_categories_are_one_hot():
     path = write("size,city,y\n1,Oslo,p\n5,Lima,q\nNA,,p\n")
     dataset = load(path, target="y", test=path)
     assert dataset.encoding.inputs["x"].columns == (
-        NumberColumn(name="size", mean=3, std=2, flagged=True),
-        CategoryColumn(name="city", categories=("", "Lima", "Oslo")),
+        NumberColumn(name="size", missing_share=1 / 3, mean=3, std=2, flagged=True, limit=20),
+        CategoryColumn(name="city", missing_share=1 / 3, categories=("", "Lima", "Oslo")),
     )
     assert inputs(dataset.test).tolist() == [[-1, 0, 0, 0, 1], [1, 0, 0, 1, 0], [0, 1, 1, 0, 0]]
     assert inputs(dataset.test).dtype == np.float32
@@ -32,8 +32,13 @@ def test_numbers_are_standardised_and_flagged_and_categories_are_one_hot():
         ),
     ]
     assert dataset.columns == [
-        ("size", "number", "standardised (mean 3, standard deviation 2), flagged where missing"),
-        ("city", "category", "one-hot: missing, `Lima` and `Oslo`"),
+        (
+            "size",
+            "number",
+            "33.3%",
+            "standardised (mean 3, standard deviation 2), flagged where missing",
+        ),
+        ("city", "category", "33.3%", "one-hot: missing, `Lima` and `Oslo`"),
     ]
 
 
@@ -52,7 +57,7 @@ def test_among_words_na_and_none_are_words_unless_listed_as_missing():
 def test_a_numeric_marker_matches_by_value():
     dataset = load(one_feature(["1", "-200.0", "3", "-200"]), target="y", missing=-200)
     assert dataset.encoding.inputs["x"].columns == (
-        NumberColumn(name="x", mean=2, std=1, flagged=True),
+        NumberColumn(name="x", missing_share=0.5, mean=2, std=1, flagged=True, limit=20),
     )
 
 
@@ -92,13 +97,6 @@ def test_a_suspect_column_is_pointed_out(cells, warning):
     assert warning in given
 
 
-def test_too_many_categories_are_refused():
-    path = table("x,z,y", [(f"id{row}", row % 3, row % 2) for row in range(1001)])
-    problem = refusal(path, target="y")
-    assert "`x` has 1,001 different values" in problem.message
-    assert "`ignore`" in problem.help
-
-
 @pytest.mark.parametrize(
     ("keys", "names"),
     [
@@ -109,7 +107,7 @@ def test_too_many_categories_are_refused():
 )
 def test_columns_are_chosen_by_name_or_position(keys, names):
     dataset = load(write("yes,no,on,7\np,1,2,3\nq,4,5,6\n"), **keys)
-    assert [name for name, _, _ in dataset.columns] == names
+    assert [name for name, *_ in dataset.columns] == names
 
 
 @pytest.mark.parametrize(

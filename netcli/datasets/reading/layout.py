@@ -1,5 +1,6 @@
 """Which of the training source's columns or arrays a config gives each role."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from netcli.datasets.column import quoted
 from netcli.datasets.encoding import MAIN_INPUT, Layout, Role
 from netcli.errors import InputError, Place, Problem, did_you_mean, input_error, listed
+from netcli.spec.columns import DateSpec
 from netcli.spec.data import DataSpec, SplitByColumn, is_input_name
 
 Locate = Callable[..., Place | None]  # where a key of `data` is written: locate("ignore", 0)
@@ -26,7 +28,7 @@ def column_name(header: Header, position: int) -> str:
     return header[position] if header else f"column {position}"
 
 
-def named_columns(data: DataSpec) -> dict[Location, int | str]:
+def named_columns(data: DataSpec, header: Header = None) -> dict[Location, int | str]:
     """Every column that `data` mentions, by where it does."""
     lists: dict[Location, Sequence[int | str]] = {
         ("target",): data.targets,
@@ -44,7 +46,23 @@ def named_columns(data: DataSpec) -> dict[Location, int | str]:
         keys |= {("window", "time"): data.window.time, ("window", "series"): data.window.series}
     if isinstance(data.split, SplitByColumn):
         keys |= {("split", "time"): data.split.time, ("split", "group"): data.split.group}
+    for key in data.columns:  # a mapping's keys are all text
+        is_position = re.fullmatch(r"-?[0-9]{1,9}", key) and key not in (header or ())
+        keys["columns", key] = int(key) if is_position else key
     return named | {location: column for location, column in keys.items() if column is not None}
+
+
+def typed_columns(data: DataSpec, header: Header, width: int) -> dict[int, str]:
+    """The keys of `columns`, by the positions that they stand for."""
+    positions = _positions(named_columns(data, header), header, width)
+    return {at: str(location[1]) for location, at in positions.items() if location[0] == "columns"}
+
+
+def listed_inputs(data: DataSpec, layout: Layout) -> set[str]:
+    """The names of the columns that the config asks for as inputs, one by one."""
+    positions = _positions(named_columns(data), layout.header, layout.width)
+    wanted = (*_under(positions, "features"), *_under(positions, "inputs"), *layout.known)
+    return {column_name(layout.header, position) for position in wanted}
 
 
 @dataclass(frozen=True)
@@ -79,7 +97,7 @@ class Choice:
                 self.locate(),
                 help=f"add {example}`target: -1` for the last column; {NO_TARGET_CURE}",
             )
-        return self._lay_out(named_columns(self.data), file, header, width, "column")
+        return self._lay_out(named_columns(self.data, header), file, header, width, "column")
 
     def of_archive(self, file: str, names: tuple[str, ...]) -> Layout | None:
         """None where the arrays are plainly `x` and `y`, or `x` alone."""
@@ -109,8 +127,7 @@ class Choice:
     def _lay_out(
         self, named: dict[Location, int | str], file: str, header: Header, width: int, noun: str
     ) -> Layout:
-        found = {location: _position(column, header, width) for location, column in named.items()}
-        positions = {location: at for location, at in found.items() if at is not None}
+        positions = _positions(named, header, width)
         problems = [
             _unknown(named[location], self.locate(*location), file, header, width, noun)
             for location in named
@@ -128,7 +145,7 @@ class Choice:
         }
         if ("weight",) in positions:
             keys["weight"] = positions["weight",]
-        ids = _under(positions, "id")
+        ids = self._ids(positions)
         if not (inputs := self._inputs(positions, {*keys.values(), *ids}, width)):
             key = "ignore" if self.data.features is None else "features"
             raise input_error(f"no {noun} of {file} is left as an input", self.locate(key))
@@ -140,11 +157,25 @@ class Choice:
             keys=keys,
             known=_under(positions, "window", "known"),
             ids=ids,
+            time_format=self._time_format(positions, keys.get("time")),
         )
+
+    def _ids(self, positions: dict[Location, int]) -> tuple[int, ...]:
+        keys = (key for key, spec in self.data.columns.items() if spec.type == "id")
+        typed = (at for key in keys for at in _under(positions, "columns", key))
+        return tuple(dict.fromkeys((*_under(positions, "id"), *typed)))
+
+    def _time_format(self, positions: dict[Location, int], time: int | None) -> str | None:
+        for key, spec in self.data.columns.items():
+            if isinstance(spec, DateSpec) and positions["columns", key] == time:
+                return spec.format
+        return None
 
     def _clashes(self, positions: dict[Location, int]) -> list[Problem]:
         targets, ignored = _under(positions, "target"), _under(positions, "ignore")
-        apart = {at: key for key in ("id", "weight") for at in _under(positions, key)}
+        apart = dict.fromkeys(self._ids(positions), "id")
+        apart |= dict.fromkeys(_under(positions, "weight"), "weight")
+        typed: dict[int, Location] = {}
         problems = []
         for location, position in positions.items():
             is_known = location[:2] == ("window", "known")
@@ -159,6 +190,12 @@ class Choice:
                 message = f"this is also the `{apart[position]}`, which is never an input"
             elif position in targets and location[0] in ("id", "weight"):
                 message = f"the target cannot be the `{location[0]}` too"
+            elif location[0] != "columns":
+                continue
+            elif position in targets and (position in apart or not self.is_series):
+                message = "`columns` is for inputs; a target's type follows from `task`"
+            elif typed.setdefault(position, location) != location:
+                message = "this column is given a type twice"
             else:
                 continue
             problems.append(Problem(message, self.locate(*location), help="remove it here"))
@@ -217,6 +254,12 @@ def _under(positions: dict[Location, int], *key: str) -> tuple[int, ...]:
     """The positions that `key` lists, each once."""
     found = (position for location, position in positions.items() if location[: len(key)] == key)
     return tuple(dict.fromkeys(found))
+
+
+def _positions(named: dict[Location, int | str], header: Header, width: int) -> dict[Location, int]:
+    """Of those that exist."""
+    found = {location: _position(column, header, width) for location, column in named.items()}
+    return {location: at for location, at in found.items() if at is not None}
 
 
 def _position(column: int | str, header: Header, width: int) -> int | None:

@@ -1,51 +1,67 @@
 """A column of dates or numbers, as moments that can be put in order."""
 
-import math
-import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from typing import NamedTuple
 
 import numpy as np
 
 from netcli.datasets.column import Column, quoted
-from netcli.errors import input_error
+from netcli.datasets.columns.sampling import sample
+from netcli.datasets.numeric import without_gaps
+from netcli.errors import InputError, Place, input_error, listed
 
 LEAST_FALLING_SHARE = 0.75  # of a column's steps; it rises again wherever a new series starts
+LEAST_DATE_SHARE = 0.8  # of a column's cells; the others are then mistakes
+MOST_TRIED = 5  # cells that are asked for their form
 
-_YEAR = r"(?P<year>\d{4})"
-_MONTH = r"(?P<month>\d\d?)"
-_DAY = r"(?P<day>\d\d?)"
-_CLOCK = r"(?:[ T](?P<hour>\d\d?)(?P<rest>:.*))?"
-_DATE_FORMS = [
-    re.compile(f"{_YEAR}(?:[-/]|\\.(?=\\d+\\.)){_MONTH}(?:[-/.]{_DAY})?{_CLOCK}"),
-    re.compile(f"{_DAY}[-/.]{_MONTH}[-/.]{_YEAR}{_CLOCK}"),
-    re.compile(f"{_MONTH}[-/.]{_DAY}[-/.]{_YEAR}{_CLOCK}"),
-]
 _DATE_CURE = "write times as numbers, or as dates such as `2024-01-31` or `2024-01-31 18:30`"
 
 
-def read_times(column: Column) -> np.ndarray:
-    """Numbers as they are, and dates as seconds."""
-    if not np.isnan(column.numbers).any():
-        return column.numbers
-    readings = _date_readings(column) or [column.numbers]
-    best = min(readings, key=lambda times: np.isnan(times).sum())
-    if np.isnan(best).any():
-        row = int(np.isnan(best).argmax())
-        found = quoted(text) if (text := column.texts()[row]) else "no value"
+class Dates(NamedTuple):
+    """Seconds since 1970, with NaN where a cell is missing or is no date."""
+
+    form: str
+    local: np.ndarray  # on the clock that each is written in
+    utc: np.ndarray
+
+
+def read_times(column: Column, form: str | None = None) -> np.ndarray:
+    """Numbers as they are, and dates as seconds. Every row must have one."""
+    times = column.numbers
+    if form or np.isnan(times).any():
+        readings = _readings(column, form)
+        times = _best(column, readings).utc if readings else times
+    if np.isnan(times).any():
+        row = int(np.isnan(times).argmax())
+        (text,) = column.take(np.array([row])).texts()
+        found = quoted(text) if text else "no value"
         message = f"{quoted(column.name)} gives each row's time, but has {found} here"
         raise input_error(message, column.place(row), help=_DATE_CURE)
-    if any(not np.isnan(times).any() and (times != best).any() for times in readings):
-        message = f"the dates of {quoted(column.name)} may give the day first, or the month"
-        raise input_error(message, column.place(0), help=_DATE_CURE)
-    return best
+    return times
+
+
+def read_dates(column: Column, form: str | None) -> Dates:
+    """In `form`, or else in the one that the cells show. Any other text is an error."""
+    from netcli.datasets.reading.calendar import ISO
+
+    column = without_gaps(column)
+    dates = _best(column, _readings(column, form) or _readings(column, ISO))
+    if len(rows := np.flatnonzero(np.isnan(dates.local) & ~column.missing)):
+        raise _stray_cells(column.take(rows), dates.form)
+    return dates
+
+
+def looks_like_dates(column: Column) -> bool:
+    """Whether most cells are, where none is missing."""
+    shares = (1 - np.isnan(dates.local).mean() for dates in _readings(column, None))
+    return bool(max(shares, default=0) >= LEAST_DATE_SHARE)
 
 
 def require_oldest_first(columns: Sequence[Column], is_series: bool) -> None:
     """Where the rows' own order stands for time, no column of dates may say otherwise."""
     for column in columns:
-        for times in _date_readings(column):
-            steps = np.diff(times)
+        for dates in _readings(column, None):
+            steps = np.diff(dates.utc)
             falls = np.count_nonzero(steps < 0)
             if falls and falls >= LEAST_FALLING_SHARE * (falls + np.count_nonzero(steps > 0)):
                 key = "window: {time: %s, ...}" if is_series else "split: {time: %s}"
@@ -57,19 +73,56 @@ def require_oldest_first(columns: Sequence[Column], is_series: bool) -> None:
                 )
 
 
-def _date_readings(column: Column) -> list[np.ndarray]:
-    """The column in each form that its first word has, with NaN for cells in another."""
-    first = "".join(column.spell(column.words[:1]))
-    forms = [form for form in _DATE_FORMS if not math.isnan(_seconds(first, form))]
-    return [np.array([_seconds(text, form) for text in column.texts()]) for form in forms]
+def _readings(column: Column, form: str | None) -> list[Dates]:
+    """The column in `form`, or else in each form that a few of its words have."""
+    if not form and not len(words := column.words):
+        return []
+    from netcli.datasets.reading import calendar  # Polars is slow to import
 
-
-def _seconds(text: str, form: re.Pattern[str]) -> float:
-    if not (parts := form.fullmatch(text)):
-        return math.nan
-    day = f"{parts['year']}-{parts['month']:0>2}-{parts['day'] or 1:0>2}"
+    if form:
+        forms = [form]
+    else:
+        tried = column.spell(words[sample(len(words), MOST_TRIED)])
+        forms = list(dict.fromkeys(each for text in tried for each in calendar.forms_of(text)))
+    texts, codes = column.coded() if forms else ([], np.zeros(0, dtype=np.intp))
     try:
-        moment = datetime.fromisoformat(f"{day}T{parts['hour'] or 0:0>2}{parts['rest'] or ''}")
-    except ValueError:
-        return math.nan
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return [Dates(each, *calendar.parse(texts, each)[codes].T) for each in forms]
+    except calendar.FormatError as error:
+        raise input_error(
+            f"the `format` of {quoted(column.name)} cannot be used: {error}",
+            Place(column.file),
+            help='write it as for strftime, as in `"%d/%m/%Y %H:%M"`',
+        ) from None
+
+
+def _best(column: Column, readings: Sequence[Dates]) -> Dates:
+    """The reading that fits most cells, unless another fits as many and means other days."""
+    misses = [int(np.isnan(dates.utc).sum()) for dates in readings]
+    best, *rivals = (
+        dates for dates, missed in zip(readings, misses, strict=True) if missed == min(misses)
+    )
+    for rival in rivals:
+        if len(rows := np.flatnonzero(np.abs(rival.utc - best.utc) > 0)):
+            raise input_error(
+                f"the dates of {quoted(column.name)} may give the day first, or the month, as in "
+                f"{quoted(column.spell(rows[:1])[0])}",
+                column.place(int(rows[0])),
+                help=f"say which with {_format_option(column, best.form)}, or `{rival.form}`",
+            )
+    return best
+
+
+def _stray_cells(strays: Column, form: str) -> InputError:
+    first = quoted(strays.spell(np.arange(1))[0])
+    lines = listed((str(line) for line in strays.lines[1:] if line), most=5)
+    return input_error(
+        f"{quoted(strays.name)} is a column of dates written as `{form}`, but {first} is not one"
+        + (f", nor is line {lines}" if lines else ""),
+        strays.place(0),
+        help=f"correct the cell, or list it under `missing`; or train with another `format`, as in "
+        f"{_format_option(strays, '%Y%m%d')}",
+    )
+
+
+def _format_option(column: Column, form: str) -> str:
+    return f'`columns: {{{column.name}: {{type: date, format: "{form}"}}}}`'

@@ -1,0 +1,170 @@
+"""Warnings about input columns that can be used, but may not be what the user meant."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from netcli.datasets.column import Column, quoted
+from netcli.datasets.columns import categories
+from netcli.datasets.columns.choosing import given_specs, has_few_repeats, lookalikes
+from netcli.datasets.columns.sampling import sample
+from netcli.datasets.encoding import (
+    CategoryColumn,
+    ColumnEncoding,
+    Encoding,
+    FlaggedColumn,
+    IdColumn,
+    NumberColumn,
+    RobustScaling,
+)
+from netcli.datasets.inputs import fitted_columns
+from netcli.datasets.numeric import without_gaps
+from netcli.datasets.profiles import copies, counts_rows, is_numbered_id
+from netcli.datasets.reading.rows import Rows
+from netcli.errors import counted, listed
+from netcli.spec.data import DataSpec
+
+_DOTTED_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+
+
+def about_columns(
+    rows: Rows, training: np.ndarray, encoding: Encoding, data: DataSpec
+) -> Iterator[str]:
+    given = given_specs(rows, data)
+    targets = [c for cells in rows.targets.values() if isinstance(cells, list) for c in cells]
+    constant, skewed = [], []
+    for column, fitted in fitted_columns(rows, encoding):
+        name = quoted(column.name)
+        if isinstance(fitted, IdColumn):
+            yield (
+                f"{name} is taken for an id, so it is not an input; list it under `id` to confirm "
+                "that, or give it a type under `columns`"
+            )
+            continue
+        if _is_constant(column, training, fitted):
+            constant.append(name)
+            continue
+        if isinstance(fitted, NumberColumn) and column.name not in rows.targets:
+            yield from about_thousands(column)
+            yield from () if column.name in given else _about_numbered_ids(column)
+        if isinstance(fitted, CategoryColumn):
+            yield from () if column.name in given else _about_categories(column, training, fitted)
+            yield from about_lookalikes(column.name, fitted.categories)
+        if isinstance(fitted, NumberColumn):
+            if isinstance(fitted.scaling, RobustScaling) and not fitted.scaling.is_asked:
+                skewed.append(name)
+            yield from _about_clipping(column, fitted)
+        if encoding.window is None:  # a window reads the past, where the target is no secret
+            yield from _about_copies(column, targets)
+    if constant:
+        verb = "is" if len(constant) == 1 else "are"
+        yield f"{listed(constant, most=10)} {verb} the same in every training row, and of no use"
+    if skewed:
+        yield (
+            f"outliers or a long tail would crush the usual values of {listed(skewed, most=10)}, "
+            "so robust scaling takes the place of standardising; to choose, set `scaling`"
+        )
+
+
+def about_new_cells(column: Column, fitted: ColumnEncoding) -> Iterator[str]:
+    """How a column from another source differs from the one in training."""
+    subject = f"{Path(column.file).name}: {quoted(column.name)}"
+    if isinstance(fitted, CategoryColumn):
+        unseen = column.take(np.flatnonzero(categories.indices(column, fitted) < 0))
+        if values := [quoted(text) if text else "empty" for text in unseen.coded()[0]]:
+            yield (
+                f"{subject} has a value that training never saw in "
+                f"{counted(len(unseen), 'row')} ({listed(values, most=3)})"
+            )
+    if isinstance(fitted, FlaggedColumn) and not fitted.flagged and (gaps := count_gaps(column)):
+        yield f"{subject} is filled with {fitted.filling} in {counted(gaps, 'row')}"
+    if isinstance(fitted, NumberColumn):
+        yield from _about_clipping(column, fitted)
+
+
+def count_gaps(column: Column) -> int:
+    return int(without_gaps(column).missing.sum())
+
+
+def about_thousands(column: Column) -> Iterator[str]:
+    """Beside a plain `850`, a column of `1.200` and `12.345` may be counting thousands."""
+    some = column.take(sample(len(column)))
+    if _dotted_decimals(some) is None or (decimals := _dotted_decimals(column)) is None:
+        return
+    sizes = np.abs(column.numbers)
+    if len(decimals) and decimals.lines[0] and ((sizes == np.floor(sizes)) & (sizes >= 100)).any():
+        yield (
+            f"{quoted(decimals.spell(np.arange(1))[0])} in {quoted(column.name)} (line "
+            f"{decimals.lines[0]}) is read as a decimal; if its dot marks thousands, remove "
+            "such dots"
+        )
+
+
+def about_lookalikes(name: str, values: Sequence[str]) -> Iterator[str]:
+    if pair := lookalikes(values):
+        yield f"{quoted(name)} has both {quoted(pair[0])} and {quoted(pair[1])}, kept apart"
+
+
+def _dotted_decimals(column: Column) -> Column | None:
+    """The cells that are not whole, unless some cell shows that no dot marks thousands."""
+    sizes = np.abs(column.numbers)
+    if ((sizes >= 1000) | ((sizes > 0) & (sizes < 1))).any():
+        return None
+    decimals = column.take(np.flatnonzero(sizes > np.floor(sizes)))
+    return decimals if all(map(_DOTTED_THOUSANDS.fullmatch, decimals.coded()[0])) else None
+
+
+def _is_constant(column: Column, training: np.ndarray, fitted: ColumnEncoding) -> bool:
+    if isinstance(fitted, CategoryColumn):
+        return len(fitted.categories) == 1
+    if not isinstance(fitted, NumberColumn):
+        return len(column.take(training).coded()[0]) == 1
+    if fitted.std != 1:  # which stands in where there is no spread
+        return False
+    return fitted.missing_share == 1 or bool((column.numbers[training] == fitted.mean).all())
+
+
+def _about_numbered_ids(column: Column) -> Iterator[str]:
+    if (is_counter := counts_rows(column)) or is_numbered_id(column):
+        sign = "counts the rows" if is_counter else "differs from row to row"
+        yield f"{quoted(column.name)} {sign}; if it is an id, list it under `id`"
+
+
+def _about_categories(
+    column: Column, training: np.ndarray, fitted: CategoryColumn
+) -> Iterator[str]:
+    name, count = quoted(column.name), len(fitted.categories)
+    if has_few_repeats(count, len(training)):
+        yield (
+            f"{name} has {count:,} different values in {len(training):,} training rows; "
+            "if it holds ids, list it under `id`"
+        )
+    elif not np.isnan(column.numbers[training]).all():
+        word = quoted(next(iter(column.spell(column.words[:1])), ""))
+        yield f"{name} mixes numbers with text such as {word}, and is read as categories"
+
+
+def _about_clipping(column: Column, fitted: NumberColumn) -> Iterator[str]:
+    if fitted.limit is None:
+        return
+    numbers, reach = column.numbers, fitted.limit * fitted.std
+    if len(
+        wild := np.flatnonzero((numbers < fitted.mean - reach) | (numbers > fitted.mean + reach))
+    ):
+        first = column.take(wild[:1])
+        yield (
+            f"{Path(column.file).name}: {quoted(column.name)} lies far beyond its training values "
+            f"in {counted(len(wild), 'row')}, and is clipped there ({quoted(first.texts()[0])} on "
+            f"line {first.lines[0]})"
+        )
+
+
+def _about_copies(column: Column, targets: Sequence[Column]) -> Iterator[str]:
+    for target in targets:
+        if copies(column, target):
+            yield (
+                f"{quoted(column.name)} copies the target {quoted(target.name)}, so the scores "
+                "will flatter the model; leave it out with `ignore`"
+            )

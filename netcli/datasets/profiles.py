@@ -1,0 +1,120 @@
+"""What a column seems to hold, before any config has a say."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from netcli.datasets.column import Column
+from netcli.datasets.columns.booleans import are_truths
+from netcli.datasets.columns.sampling import sample
+from netcli.datasets.columns.words import mean_words
+from netcli.datasets.images.fitting import looks_like_images
+from netcli.datasets.numeric import is_all_numbers, is_meant_as_numbers, without_gaps
+from netcli.datasets.reading.times import looks_like_dates
+from netcli.spec.columns import ColumnType
+
+LEAST_ROWS = 20  # in fewer, all values may differ, or two columns agree, by chance
+LEAST_ID_SHARE = 0.95  # of the cells, that differ; an export may repeat a few rows
+LEAST_TEXT_SHARE = 0.5
+LEAST_WORDS = 2.5  # in a cell of free text, on average; a person's name has fewer
+MOST_RESIDUAL = 1e-3  # of a copy that was rounded, in deviations
+
+_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key)s?)$|[a-z]I[dD]$|^(?i:id[\W_])")
+_COUNTER_NAME = re.compile(
+    r"#|no|nr|num|number|row\w*|index|idx|unnamed: 0|column 0", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Profile:
+    type: ColumnType
+    missing_share: float
+    distinct: int  # values, apart from the missing
+    is_constant: bool  # one value in every row, or none in any
+
+
+def profile(column: Column) -> Profile:
+    guess = guess_type(column)
+    if guess in ("number", "boolean", "date"):
+        column = without_gaps(column)
+    missing = column.missing
+    distinct = len(np.unique(_values(column)[~missing]))
+    return Profile(guess, float(missing.mean()), distinct, distinct + bool(missing.any()) < 2)
+
+
+def guess_type(column: Column) -> ColumnType:
+    """The type that suits the cells. A config that names none may get another: see `choosing`."""
+    if is_all_numbers(column):
+        return "id" if is_numbered_id(column) else "number"
+    filled = column.take(np.flatnonzero(~without_gaps(column).missing))
+    some = filled.take(sample(len(filled)))
+    texts, _ = some.coded()
+    if are_truths(texts) and are_truths(filled.coded()[0]):
+        return "boolean"
+    if looks_like_dates(some):
+        return "date"
+    if looks_like_images(some):
+        return "image"
+    if is_meant_as_numbers(some if np.isnan(filled.numbers).all() else column):
+        return "number"
+    if len(texts) > LEAST_TEXT_SHARE * len(some) and mean_words(texts) >= LEAST_WORDS:
+        return "text" if len(some) >= LEAST_ROWS else "category"
+    # A sample of many categories has few repeats too, so the whole column has the last word.
+    return "id" if _mostly_differ(some) and _mostly_differ(filled) else "category"
+
+
+def counts_rows(column: Column) -> bool:
+    if len(column) < LEAST_ROWS:
+        return False
+    start = column.take(np.arange(LEAST_ROWS))
+    return all((np.diff(part.numbers) == 1).all() for part in (start, column))
+
+
+def copies(column: Column, target: Column) -> bool:
+    """Whether `column` gives `target` away: it is the same, renamed one to one, or rescaled."""
+    some = sample(len(column))
+    # The sample is cheap, and clears almost every column.
+    return _agree(column.take(some), target.take(some)) and (
+        len(some) == len(column) or _agree(column, target)
+    )
+
+
+def is_numbered_id(column: Column) -> bool:
+    """Measurements may all differ too, or even count up, so the name must agree."""
+    if _COUNTER_NAME.fullmatch(column.name):
+        return counts_rows(column)
+    if not _ID_NAME.search(column.name):
+        return False
+    return not (column.numbers % 1 != 0).any() and _mostly_differ(column)
+
+
+def _mostly_differ(column: Column) -> bool:
+    enough = max(LEAST_ROWS, LEAST_ID_SHARE * len(column))
+    return len(np.unique(column.numbers)) >= enough or len(column.coded()[0]) >= enough
+
+
+def _values(column: Column) -> np.ndarray:
+    """Numbers that are equal where the cells are."""
+    return column.numbers if is_all_numbers(column) else column.coded()[1]
+
+
+def _agree(column: Column, target: Column) -> bool:
+    both = np.flatnonzero(~without_gaps(column).missing & ~without_gaps(target).missing)
+    if len(both) < max(LEAST_ROWS, len(column) / 2):
+        return False
+    column, target = column.take(both), target.take(both)
+    first, second = _values(column), _values(target)
+    (ours, our_codes), (theirs, their_codes) = (
+        np.unique(values, return_inverse=True) for values in (first, second)
+    )
+    if min(len(ours), len(theirs)) < 2:
+        return False
+    if first.dtype.kind == second.dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            if 1 - np.corrcoef(first, second)[0, 1] ** 2 < MOST_RESIDUAL**2:
+                return True
+    # Any two columns whose values all differ are one to one.
+    if len(ours) != len(theirs) or len(ours) > len(both) / 2:
+        return False
+    return len(np.unique(our_codes * len(theirs) + their_codes)) == len(ours)

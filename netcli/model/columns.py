@@ -1,0 +1,85 @@
+"""What the model makes of a table's stored columns: bins of numbers, and embeddings of indices."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from netcli import ops
+from netcli.datasets.encoding import CategoryColumn, ColumnsInput, NumberColumn, TextColumn
+from netcli.graph import Node, constant
+from netcli.nn import Scope
+from netcli.nn.initialisers import normal
+from netcli.ops.gathering import gather
+
+DEVIATION = 0.05  # small, so that a rare value, which is barely trained, adds little noise
+
+
+class Lookup(NamedTuple):
+    """A column of indices, which count from 1."""
+
+    number: int  # among the input's columns
+    places: range  # in a stored row
+    vectors: int
+
+
+def features(scope: Scope, stored: ColumnsInput, values: Node, name: str) -> Node:
+    """The features that need no change, then all bins, then all embeddings, along the last axis."""
+    plain: list[int] = []
+    binned: dict[int, tuple[float, ...]] = {}
+    lookups: dict[tuple[int, int], list[Lookup]] = defaultdict(list)  # by units and width
+    start = 0
+    for number in (*range(len(stored.columns)), *stored.known):
+        column = stored.columns[number]
+        places = range(start, start := start + column.width)
+        if isinstance(column, CategoryColumn | TextColumn) and column.units:
+            lookups[column.units, column.width].append(Lookup(number, places, column.vectors))
+        else:
+            plain += places
+        if isinstance(column, NumberColumn) and column.edges:
+            binned[places[0]] = column.edges
+
+    parts = [_picked(values, plain)] if plain else []
+    if binned:
+        parts.append(_bins(_picked(values, list(binned)), list(binned.values())))
+    for (units, _), alike in lookups.items():
+        parts.append(_embedded(scope, f"{name}_{alike[0].number}", values, alike, units))
+    return parts[0] if len(parts) == 1 else ops.concat(parts, axis=-1)
+
+
+def _picked(values: Node, places: Sequence[int]) -> Node:
+    if list(places) != list(range(places[0], places[-1] + 1)):
+        return gather("columns", values, constant(places, np.int32), axis=values.ndim - 1)
+    return values if len(places) == values.shape[-1] else values[..., places[0] : places[-1] + 1]
+
+
+def _bins(numbers: Node, edges: Sequence[Sequence[float]]) -> Node:
+    """How much of each bin lies below a number (Gorishniy, Rubachev and Babenko, 2022).
+
+    A column with fewer bins than the others is padded with zeros, so that one broadcast does all.
+    """
+    starts, slopes = np.zeros((2, len(edges), max(map(len, edges)) - 1), numbers.dtype)
+    for row, own in enumerate(edges):
+        starts[row, : len(own) - 1], slopes[row, : len(own) - 1] = own[:-1], 1 / np.diff(own)
+    filled = ops.clip((numbers[..., None] - constant(starts)) * constant(slopes), 0, 1)
+    return ops.reshape(filled, (*numbers.shape[:-1], starts.size))
+
+
+def _embedded(scope: Scope, name: str, values: Node, alike: Sequence[Lookup], units: int) -> Node:
+    """The mean vector of each column's indices, all from one table. An index of 0 has none."""
+    sizes = {each.number: each.vectors for each in alike}  # a column known ahead comes twice
+    firsts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+    table = scope.parameter(name, (sum(sizes.values()), units), normal(DEVIATION))
+    scope.ledger.at_edges.add(table)
+
+    rows = values.shape[:-1]
+    stored = _picked(values, [place for each in alike for place in each.places])
+    stored = ops.reshape(ops.stop_gradient(stored), (*rows, len(alike), len(alike[0].places)))
+    offsets = constant([[firsts[each.number]] for each in alike], np.int32)
+    vectors = gather("columns", table, ops.astype(ops.maximum(stored - 1, 0), np.int32) + offsets)
+    is_present = ops.minimum(stored, 1)
+    shares = is_present / ops.maximum(ops.sum(is_present, axis=-1, keepdims=True), 1)
+    means = ops.sum(vectors * shares[..., None], axis=-2)
+    return ops.reshape(means, (*rows, len(alike) * units))

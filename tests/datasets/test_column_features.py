@@ -1,0 +1,58 @@
+"""What the model makes of stored columns."""
+
+import numpy as np
+
+from netcli.backends import reference
+from netcli.datasets.encoding import CategoryColumn, ColumnsInput, NumberColumn, TextColumn
+from netcli.graph import variable
+from netcli.model.columns import features
+from netcli.nn.scope import Ledger, Scope
+
+
+def number(*edges):
+    return NumberColumn(name="n", mean=0, std=1, flagged=False, edges=edges)
+
+
+def category(count, units=0):
+    return CategoryColumn(name="c", categories=tuple("abcde"[:count]), units=units)
+
+
+def expanded(rows, *columns, **keys):
+    """The features of `rows`, where each table's vectors are all 10, all 20 and so on."""
+    scope, rows = Scope(Ledger(), np.dtype("float32")), np.float32(rows)
+    stored = ColumnsInput(columns=columns, **keys)
+    assert stored.shape == rows.shape[1:]
+    output = features(scope, stored, variable("rows", rows.shape, rows.dtype), "x")
+    assert scope.ledger.at_edges == set(scope.ledger.parameters)
+    tables = {
+        table.attributes["name"]: np.float32(10 + 10 * np.indices(table.shape)[0])
+        for table in scope.ledger.parameters
+    }
+    return reference.run(output, {"rows": rows, **tables}).tolist(), list(tables)
+
+
+def test_plain_columns_are_left_as_they_are():
+    values = variable("rows", (2, 3), np.float32)
+    stored = ColumnsInput(columns=(number(), category(2)))
+    assert features(Scope(Ledger(), values.dtype), stored, values, "x") is values
+
+
+def test_bins_fill_up_in_turn():
+    rows, _ = expanded([[2, 9, 0.5], [-1, 9, 7]], number(0, 1, 3, 4), number(), number(0, 1, 2))
+    assert rows == [[2, 9, 0.5, 1, 0.5, 0, 0.5, 0, 0], [-1, 9, 7, 0, 0, 0, 1, 1, 0]]
+
+
+def test_categories_share_a_table_and_the_unseen_have_no_vector():
+    rows, tables = expanded([[2, 5, 1], [0, 6, 3]], category(2, 2), number(), category(3, 2))
+    assert rows == [[5, 20, 20, 30, 30], [6, 0, 0, 50, 50]]
+    assert tables == ["x_0"]
+
+
+def test_words_are_averaged_without_their_padding():
+    text = TextColumn(name="t", length=3, buckets=4, units=1)
+    assert expanded([[0, 1, 4], [0, 0, 0]], text)[0] == [[25], [0]]
+
+
+def test_a_column_known_ahead_keeps_its_vectors():
+    rows, _ = expanded([[[7, 1, 2], [8, 2, 1]]], number(), category(2, 1), steps=(2,), known=(1,))
+    assert rows == [[[7, 10, 20], [8, 20, 10]]]
