@@ -1,8 +1,16 @@
 """The keys of `data` that are for images: scaling by channel, and augmentation."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, PositiveFloat, model_validator
+from pydantic import (
+    Field,
+    PlainValidator,
+    PositiveFloat,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from netcli.errors import did_you_mean
 from netcli.spec.section import Mistake, OneOrMore, Section
@@ -25,6 +33,14 @@ class Moments(Section):
                 f"gives {len(self.mean)} values of `mean`, but {len(self.std)} of `std`"
             )
         return self
+
+
+def _with_switch_read(value: Any) -> Any:
+    """In a config, `true` and `no` stay text until something asks for a boolean."""
+    if isinstance(value, str):
+        with suppress(ValidationError):
+            return TypeAdapter(bool).validate_python(value)
+    return value
 
 
 def _flip(value: Any) -> Any:
@@ -78,14 +94,16 @@ class AugmentSpec(Section):
     @classmethod
     def _accept_list(cls, value: Any) -> Any:
         """`[flip, shift: 4]` means `{flip: true, shift: 4}`."""
-        if not isinstance(value, str | list | tuple):
+        if (value := _with_switch_read(value)) is False:
+            return {}
+        if isinstance(value, AugmentSpec):
             return value
         changes: dict[str, Any] = {}
-        for item in [value] if isinstance(value, str) else value:
+        for item in value if isinstance(value, list | tuple) else [value]:
             if not isinstance(item, str | dict):
                 raise ValueError("must list changes by name, as in `[flip, shift: 4]`")
             for name, amount in ({item: True} if isinstance(item, str) else item).items():
                 if name in changes:
                     raise Mistake(f"`augment` lists `{name}` twice", help="remove one")
-                changes[name] = True if amount in (None, {}) else amount
+                changes[name] = True if amount in (None, {}) else _with_switch_read(amount)
         return changes

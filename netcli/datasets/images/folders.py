@@ -45,7 +45,9 @@ def folder_rows(path: Path, needs_target: bool) -> Rows:
         file=file,
         lines=paths.lines,
         inputs={MAIN_INPUT: [paths]},
-        targets={CLASS: [_column(CLASS, file, list(map(_class_of, names)))]} if needs_target else {},
+        targets={CLASS: [_column(CLASS, file, list(map(_class_of, names)))]}
+        if needs_target
+        else {},
         keys={},
         ids=[paths],
         layout=Layout(
