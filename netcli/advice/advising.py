@@ -1,0 +1,45 @@
+"""Telling what kind of data a source holds."""
+
+from netcli.advice.draft import Draft
+from netcli.advice.forecasting import advise_series
+from netcli.advice.images import advise_images
+from netcli.advice.request import Request
+from netcli.advice.survey import read_survey
+from netcli.advice.tables import advise_table
+from netcli.advice.tensors import advise_arrays, holds_arrays
+from netcli.advice.texts import advise_text
+from netcli.advice.timeline import find_timeline
+from netcli.datasets.images.folders import is_image_source
+from netcli.datasets.texts import is_text
+from netcli.errors import input_error
+from netcli.spec.sources import FileSource
+
+
+def advise(request: Request) -> Draft:
+    source = request.source
+    if request.kind in ("table", "text"):
+        _refuse(request.series_options, f"a {request.kind}")
+    if isinstance(source, FileSource) and is_image_source(source.path):
+        _refuse([*_options_for_rows(request), *["--kind"] * bool(request.kind)], "images")
+        return advise_images(source.path)
+    is_unexplained = not request.kind and not _options_for_rows(request)
+    if request.kind == "text" or (is_unexplained and is_text(request.data())):
+        _refuse(_options_for_rows(request), "a text")
+        return advise_text(source)
+    if holds_arrays(source):
+        _refuse([*request.series_options, *["--kind"] * bool(request.kind)], "arrays")
+        return advise_arrays(request)
+    survey = read_survey(request)
+    if request.kind != "table" and (timeline := find_timeline(survey, request)):
+        return advise_series(survey, timeline, request)
+    return advise_table(survey, request)
+
+
+def _options_for_rows(request: Request) -> list[str]:
+    given = {"--target": request.targets, "--task": request.task}
+    return [*filter(given.get, given), *request.series_options]
+
+
+def _refuse(options: list[str], what: str) -> None:
+    if options:
+        raise input_error(f"{options[0]} does not apply to {what}", help=f"remove {options[0]}")

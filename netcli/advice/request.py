@@ -1,0 +1,38 @@
+"""What the user says about the data."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from netcli.spec.data import DataSpec, Task
+from netcli.spec.sources import Source
+
+ColumnKey = int | str  # a position, or a name
+Kind = Literal["table", "series", "text", "images", "arrays"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Whatever is left out is inferred."""
+
+    source: Source
+    targets: tuple[ColumnKey, ...] = ()
+    task: Task | None = None
+    kind: Kind | None = None
+    time: ColumnKey | None = None
+    series: ColumnKey | None = None
+    horizons: tuple[int, ...] = ()
+
+    def data(self, **keys: Any) -> DataSpec:
+        """A `data` section that trains on the source."""
+        source = self.source.model_dump(exclude_unset=True)
+        return DataSpec.model_validate({"train": source, **keys})
+
+    @property
+    def series_options(self) -> list[str]:
+        """Those that are given, as they are typed."""
+        values = {"--time": self.time, "--series": self.series, "--horizon": self.horizons or None}
+        return [option for option, value in values.items() if value is not None]
+
+    @property
+    def asks_for_series(self) -> bool:
+        return self.kind == "series" or bool(self.series_options)

@@ -1,0 +1,57 @@
+"""Writing a draft to a file, and making sure that the file works."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from netcli.advice.draft import Draft
+from netcli.errors import input_error
+from netcli.spec import load_config
+from netcli.spec.sources import Source
+from netcli.training.project import Project
+
+
+def refuse_to_overwrite(output: Path, source: Source, force: bool) -> None:
+    if not output.exists():
+        return
+    if any(path.exists() and path.samefile(output) for path in _paths(source).values()):
+        raise input_error(f"{output} is the data itself", help="name another file with -o")
+    if not force:
+        cure = "name another file with -o, or replace it with --force"
+        raise input_error(f"{output} already exists", help=cure)
+
+
+def save(draft: Draft, source: Source, output: Path) -> None:
+    text = draft.written(_seen_from(output.parent, source))
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text, "utf-8")
+    except OSError as error:
+        cure = "name another file with -o"
+        raise input_error(f"cannot write {output}: {error.strerror}", help=cure) from None
+
+
+def try_out(config: Path) -> Project:
+    """All that training does before it compiles."""
+    return Project.load(load_config(config))
+
+
+def _paths(source: Source) -> dict[str, Path]:
+    return {key: value for key, value in source if isinstance(value, Path)}
+
+
+def _seen_from(folder: Path, source: Source) -> Any:
+    """The source as a config in `folder` must write it."""
+    written = source.model_dump(mode="json", exclude_unset=True)
+    written |= {key: _route(folder.resolve(), path) for key, path in _paths(source).items()}
+    return written["path"] if written.keys() == {"path"} else written
+
+
+def _route(folder: Path, path: Path) -> str:
+    """Relative, so that the two can move together, unless the user's own path leads from afar."""
+    # The system follows links before `..`. A file's own name stays, for its suffix.
+    real = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    if real.anchor != folder.anchor or (path.is_absolute() and not real.is_relative_to(folder)):
+        return real.as_posix()
+    relative = Path(os.path.relpath(real, folder)).as_posix()
+    return real.as_posix() if relative.startswith("~") else relative  # not a home folder

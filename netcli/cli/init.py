@@ -1,0 +1,126 @@
+"""`netcli init`."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from netcli.cli import options
+from netcli.cli.printing import labelled, note, print_json, table, warn
+from netcli.cli.summaries import model_summary
+from netcli.errors import InputError
+
+if TYPE_CHECKING:
+    from netcli.advice import Finding
+
+MOST_INPUTS = 30  # of those that need no comment
+
+
+class _Column(click.ParamType):
+    name = "column"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> int | str:
+        """As in a config, a bare integer is a position and a quoted one is a name."""
+        if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value):
+            return int(value)
+        return value[1:-1] if re.fullmatch(r"""(["'])-?[0-9]+\1""", value) else str(value)
+
+
+@click.command(epilog="Example: netcli init data/penguins.csv --target species")
+@click.argument("data")
+@click.option(
+    "--target",
+    "targets",
+    type=_Column(),
+    multiple=True,
+    help="The column to predict: a name, or a position from 0. By default the last. Repeatable.",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["classification", "regression", "multilabel"]),
+    help="By default, words or a few whole numbers mean classification.",
+)
+@click.option(
+    "--kind",
+    type=click.Choice(["table", "series", "text"]),
+    help="How to read the file, in place of the guess.",
+)
+@click.option("--time", type=_Column(), help="Forecast a series, in the order of this column.")
+@click.option("--series", type=_Column(), help="The column that tells several series apart.")
+@click.option(
+    "--horizon",
+    "horizons",
+    type=click.IntRange(min=1, max=2**30),
+    multiple=True,
+    metavar="ROWS",
+    help="How far ahead to forecast. By default 1. Repeatable.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, dir_okay=False),
+    default="config.yaml",
+    help="Where to write the config. By default config.yaml.",
+)
+@click.option("--force", is_flag=True, help="Replace that file if it exists.")
+@options.as_json
+def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) -> None:
+    """Look at a table, a series, images or a text, and write a config that suits it."""
+    from netcli.advice import Request, advise, refuse_to_overwrite, save, try_out
+    from netcli.spec import parse_source_argument
+
+    request = Request(parse_source_argument(data), **choices)
+    refuse_to_overwrite(output, request.source, force)
+    draft = advise(request)
+    save(draft, request.source, output)
+    try:
+        project = try_out(output)
+    except InputError:
+        note(f"Wrote {output}, but it cannot train until this is mended, there or in the data:\n")
+        raise
+    warn(project.warnings)
+    if as_json:
+        splits = {"train": project.dataset.train, **project.held_out}
+        print_json(
+            {
+                "config": str(output),
+                "kind": draft.kind,
+                "notes": draft.notes,
+                "columns": list(map(asdict, draft.columns)),
+                "rows": {name: len(split) for name, split in splits.items()},
+                "parameters": project.training.parameters,
+            }
+        )
+        return
+    summary = [*project.summary, ("model", model_summary(project))]
+    paragraphs = [
+        _columns(draft.columns),
+        "\n".join(labelled(label, text) for label, text in summary),
+        "\n".join(draft.notes),
+        f"Wrote {output}. Next:\n  netcli train {shlex.quote(str(output))}",
+    ]
+    click.echo("\n\n".join(filter(None, paragraphs)))
+
+
+def _columns(findings: list[Finding]) -> str:
+    from netcli.datasets.column import quoted
+
+    plain = [each for each in findings if each.role == "input" and not each.reason]
+    hidden = set(plain[MOST_INPUTS:])
+    rows = [
+        (
+            quoted(each.name)[1:-1],
+            each.type,
+            f"{max(each.missing_share, 0.001):.1%}" if each.missing_share else "none",
+            each.role + (f": {each.reason}" if each.reason else ""),
+        )
+        for each in findings
+        if each not in hidden
+    ]
+    rest = f"\nand {len(hidden):,} more inputs" if hidden else ""
+    return table([("column", "type", "missing", "role"), *rows], left=4) + rest if rows else ""
