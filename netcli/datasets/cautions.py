@@ -8,6 +8,7 @@ import numpy as np
 
 from netcli.datasets.column import Column, quoted
 from netcli.datasets.columns.cautions import (
+    about_clipping,
     about_columns,
     about_lookalikes,
     about_new_cells,
@@ -50,6 +51,7 @@ def about_training(
             yield from _about_rounding(name, rows)
             yield from _about_channels(rows, fitted.shape)
     yield from about_columns(rows, training, encoding, data)
+    yield from about_clipping(rows, encoding)
 
 
 def about_new_rows(rows: Rows, encoding: Encoding) -> Iterator[str]:
@@ -65,6 +67,7 @@ def about_new_rows(rows: Rows, encoding: Encoding) -> Iterator[str]:
             )
     for column, fitted in fitted_columns(rows, encoding):
         yield from about_new_cells(column, fitted)
+    yield from about_clipping(rows, encoding)
 
 
 def about_reused_rows(split: str, file: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from netcli.datasets.column import Column
 from netcli.datasets.columns.booleans import are_truths
-from netcli.datasets.columns.sampling import sample
+from netcli.datasets.columns.sampling import SAMPLE, sample
 from netcli.datasets.columns.words import mean_words
 from netcli.datasets.images.fitting import looks_like_images
 from netcli.datasets.numeric import is_all_numbers, is_meant_as_numbers, without_gaps
@@ -73,10 +73,17 @@ def counts_rows(column: Column) -> bool:
 
 def copies(column: Column, target: Column) -> bool:
     """Whether `column` gives `target` away: it is the same, renamed one to one, or rescaled."""
-    some = sample(len(column))
-    # The sample is cheap, and clears almost every column.
-    return _agree(column.take(some), target.take(some)) and (
-        len(some) == len(column) or _agree(column, target)
+    first = np.arange(min(len(column), SAMPLE))
+    # The first rows are cheap to read, and clear almost every column.
+    start = _pairs(column.take(first), target.take(first))
+    if not _is_one_to_one(*start) and not _is_rescaled(*start):
+        return False
+    ours, theirs = _pairs(column, target)
+    if len(ours) < max(LEAST_ROWS, len(column) / 2):
+        return False
+    # Any two columns whose values all differ are one to one.
+    return _is_rescaled(ours, theirs) or (
+        1 < len(np.unique(ours)) <= len(ours) / 2 and _is_one_to_one(ours, theirs)
     )
 
 
@@ -99,22 +106,19 @@ def _values(column: Column) -> np.ndarray:
     return column.numbers if is_all_numbers(column) else column.coded()[1]
 
 
-def _agree(column: Column, target: Column) -> bool:
-    both = np.flatnonzero(~without_gaps(column).missing & ~without_gaps(target).missing)
-    if len(both) < max(LEAST_ROWS, len(column) / 2):
+def _pairs(column: Column, target: Column) -> tuple[np.ndarray, np.ndarray]:
+    """The values of the rows that have both."""
+    is_filled = ~without_gaps(column).missing & ~without_gaps(target).missing
+    return _values(column)[is_filled], _values(target)[is_filled]
+
+
+def _is_rescaled(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    if not ours.dtype.kind == theirs.dtype.kind == "f" or len(ours) < 2:
         return False
-    column, target = column.take(both), target.take(both)
-    first, second = _values(column), _values(target)
-    (ours, our_codes), (theirs, their_codes) = (
-        np.unique(values, return_inverse=True) for values in (first, second)
-    )
-    if min(len(ours), len(theirs)) < 2:
-        return False
-    if first.dtype.kind == second.dtype.kind == "f":
-        with np.errstate(all="ignore"):
-            if 1 - np.corrcoef(first, second)[0, 1] ** 2 < MOST_RESIDUAL**2:
-                return True
-    # Any two columns whose values all differ are one to one.
-    if len(ours) != len(theirs) or len(ours) > len(both) / 2:
-        return False
-    return len(np.unique(our_codes * len(theirs) + their_codes)) == len(ours)
+    with np.errstate(all="ignore"):  # a constant has no correlation
+        return bool(1 - np.corrcoef(ours, theirs)[0, 1] ** 2 < MOST_RESIDUAL**2)
+
+
+def _is_one_to_one(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    count = len(np.unique(ours))
+    return count == len(np.unique(theirs)) and count == len(np.unique(ours + 1j * theirs))

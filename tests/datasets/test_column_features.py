@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from netcli.backends import reference
+from netcli.backends import load_backend
 from netcli.datasets.encoding import CategoryColumn, ColumnsInput, NumberColumn, TextColumn
-from netcli.graph import variable
+from netcli.graph import Program, variable
 from netcli.model.columns import features
 from netcli.nn.scope import Ledger, Scope
 
@@ -28,7 +28,8 @@ def expanded(rows, *columns, **keys):
         table.attributes["name"]: np.float32(10 + 10 * np.indices(table.shape)[0])
         for table in scope.ledger.parameters
     }
-    return reference.run(output, {"rows": rows, **tables}).tolist(), list(tables)
+    (program,) = load_backend("reference").compile([Program((output,))])
+    return program.run({"rows": rows, **tables})[0].tolist(), list(tables)
 
 
 def test_plain_columns_are_left_as_they_are():

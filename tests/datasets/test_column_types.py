@@ -122,7 +122,8 @@ def test_a_column_that_standardising_would_crush_is_scaled_robustly(cells):
 def test_a_wild_value_in_new_rows_is_clipped_and_reported():
     values, (warning,) = encoded(trained(NOISE), [1, 1e9, -3e38])
     assert values[1:, 0].tolist() == [20, -20]
-    assert "in 2 rows, and is clipped there (`1000000000.0` on line 3)" in warning
+    assert warning.startswith("new.csv: clipped 2 values of `x`")
+    assert warning.endswith("`1000000000.0` on line 3")
 
 
 def test_quantile_scaling_makes_a_long_tail_normal():
@@ -336,7 +337,7 @@ def test_wrong_options_are_refused(options, words):
         spec("train.csv", columns={"x": options})
 
 
-def test_columns_with_similar_names_stay_apart():
+def test_columns_with_similar_names_keep_their_own_encodings():
     names = ["a.b", "a b", "a_b", "cost ($)", "größe"]
     path = table(",".join([*names, "y"]), [(1, 2, 3, 4, 5, "p"), (2, 4, 6, 8, 10, "q")])
     columns = load(path, target="y").encoding.inputs["x"].columns

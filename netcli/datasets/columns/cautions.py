@@ -9,7 +9,7 @@ import numpy as np
 from netcli.datasets.column import Column, quoted
 from netcli.datasets.columns import categories
 from netcli.datasets.columns.choosing import given_specs, has_few_repeats, lookalikes
-from netcli.datasets.columns.sampling import sample
+from netcli.datasets.columns.sampling import SAMPLE
 from netcli.datasets.encoding import (
     CategoryColumn,
     ColumnEncoding,
@@ -52,10 +52,9 @@ def about_columns(
         if isinstance(fitted, CategoryColumn):
             yield from () if column.name in given else _about_categories(column, training, fitted)
             yield from about_lookalikes(column.name, fitted.categories)
-        if isinstance(fitted, NumberColumn):
-            if isinstance(fitted.scaling, RobustScaling) and not fitted.scaling.is_asked:
-                skewed.append(name)
-            yield from _about_clipping(column, fitted)
+        scaling = fitted.scaling if isinstance(fitted, NumberColumn) else None
+        if isinstance(scaling, RobustScaling) and not scaling.is_asked:
+            skewed.append(name)
         if encoding.window is None:  # a window reads the past, where the target is no secret
             yield from _about_copies(column, targets)
     if constant:
@@ -80,8 +79,17 @@ def about_new_cells(column: Column, fitted: ColumnEncoding) -> Iterator[str]:
             )
     if isinstance(fitted, FlaggedColumn) and not fitted.flagged and (gaps := count_gaps(column)):
         yield f"{subject} is filled with {fitted.filling} in {counted(gaps, 'row')}"
-    if isinstance(fitted, NumberColumn):
-        yield from _about_clipping(column, fitted)
+
+
+def about_clipping(rows: Rows, encoding: Encoding) -> Iterator[str]:
+    found = (_clipped_cells(*pair) for pair in fitted_columns(rows, encoding))
+    if clipped := [cells for cells in found if cells is not None]:
+        first = clipped[0].take(np.arange(1))
+        yield (
+            f"{Path(rows.file).name}: clipped {counted(sum(map(len, clipped)), 'value')} of "
+            f"{listed((quoted(cells.name) for cells in clipped), most=5)} far beyond those in "
+            f"training, such as {quoted(first.texts()[0])} on line {first.lines[0]}"
+        )
 
 
 def count_gaps(column: Column) -> int:
@@ -90,30 +98,23 @@ def count_gaps(column: Column) -> int:
 
 def about_thousands(column: Column) -> Iterator[str]:
     """Beside a plain `850`, a column of `1.200` and `12.345` may be counting thousands."""
-    some = column.take(sample(len(column)))
-    if _dotted_decimals(some) is None or (decimals := _dotted_decimals(column)) is None:
+    first = column.take(np.arange(min(len(column), SAMPLE)))
+    sizes = np.abs(first.numbers)
+    has_plain_hundreds = ((sizes % 1 == 0) & (sizes >= 100)).any()
+    if not first.lines.any() or not has_plain_hundreds or (sizes >= 1000).any():
         return
-    sizes = np.abs(column.numbers)
-    if len(decimals) and decimals.lines[0] and ((sizes == np.floor(sizes)) & (sizes >= 100)).any():
+    decimals = first.take(np.flatnonzero(sizes % 1 > 0))
+    texts = decimals.texts()
+    if texts and all(map(_DOTTED_THOUSANDS.fullmatch, texts)):
         yield (
-            f"{quoted(decimals.spell(np.arange(1))[0])} in {quoted(column.name)} (line "
-            f"{decimals.lines[0]}) is read as a decimal; if its dot marks thousands, remove "
-            "such dots"
+            f"{quoted(texts[0])} in {quoted(column.name)} (line {decimals.lines[0]}) is read as a "
+            "decimal; if its dot marks thousands, remove such dots"
         )
 
 
 def about_lookalikes(name: str, values: Sequence[str]) -> Iterator[str]:
     if pair := lookalikes(values):
         yield f"{quoted(name)} has both {quoted(pair[0])} and {quoted(pair[1])}, kept apart"
-
-
-def _dotted_decimals(column: Column) -> Column | None:
-    """The cells that are not whole, unless some cell shows that no dot marks thousands."""
-    sizes = np.abs(column.numbers)
-    if ((sizes >= 1000) | ((sizes > 0) & (sizes < 1))).any():
-        return None
-    decimals = column.take(np.flatnonzero(sizes > np.floor(sizes)))
-    return decimals if all(map(_DOTTED_THOUSANDS.fullmatch, decimals.coded()[0])) else None
 
 
 def _is_constant(column: Column, training: np.ndarray, fitted: ColumnEncoding) -> bool:
@@ -146,19 +147,12 @@ def _about_categories(
         yield f"{name} mixes numbers with text such as {word}, and is read as categories"
 
 
-def _about_clipping(column: Column, fitted: NumberColumn) -> Iterator[str]:
-    if fitted.limit is None:
-        return
+def _clipped_cells(column: Column, fitted: ColumnEncoding) -> Column | None:
+    if not isinstance(fitted, NumberColumn) or fitted.limit is None:
+        return None
     numbers, reach = column.numbers, fitted.limit * fitted.std
-    if len(
-        wild := np.flatnonzero((numbers < fitted.mean - reach) | (numbers > fitted.mean + reach))
-    ):
-        first = column.take(wild[:1])
-        yield (
-            f"{Path(column.file).name}: {quoted(column.name)} lies far beyond its training values "
-            f"in {counted(len(wild), 'row')}, and is clipped there ({quoted(first.texts()[0])} on "
-            f"line {first.lines[0]})"
-        )
+    rows = np.flatnonzero((numbers < fitted.mean - reach) | (numbers > fitted.mean + reach))
+    return column.take(rows) if len(rows) else None
 
 
 def _about_copies(column: Column, targets: Sequence[Column]) -> Iterator[str]:

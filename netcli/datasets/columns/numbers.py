@@ -69,7 +69,8 @@ def scaled(numbers: np.ndarray, fitted: NumberColumn) -> np.ndarray:
             scores = standardise(numbers, median, spread)
             return np.asarray(scores / np.hypot(1, scores / ROBUST_LIMIT))
         case QuantileScaling(knots=knots, scores=normal, median=median):
-            return np.interp(np.nan_to_num(numbers, nan=median), knots, normal).astype(np.float32)
+            filled = np.nan_to_num(numbers, nan=median)
+            return np.asarray(np.interp(filled, knots, normal), dtype=np.float32)
         case None:
             scores = standardise(numbers, fitted.mean, fitted.std)
             limit = fitted.limit or np.inf
