@@ -2,12 +2,21 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
 
 from netcli import ops
+from netcli.backends.reference.backend import Interpreter
 from netcli.errors import listed
-from netcli.model.layer import Layer, matches
+from netcli.graph import Program, topological
+from netcli.graph.context import setting
+from netcli.model.layer import matches, names_of
+from netcli.model.objective import build_objective
+from netcli.model.programs import Model
 from netcli.model.step import Training
-from netcli.spec.items import Apply
+from netcli.ops.gathering import IndexFault
+from netcli.ops.streams import takes_means
 
 _BOUNDED = (ops.relu, ops.elu, ops.gelu, ops.silu, ops.sigmoid, ops.softplus, ops.tanh)
 
@@ -27,39 +36,60 @@ def about_model(training: Training) -> Iterator[str]:
     for before, layer in itertools.pairwise(training.layers):
         if before.kind == layer.kind == "head" and not layer.item.sources:
             yield f"{layer.name} reads the output of {before.name}; choose its input with `from`"
-    yield from _about_idle_layers(training)
-    yield from _about_looking_ahead(training)
+    yield from _about_what_is_read(training)
+    yield from _about_idle_weights(training)
 
 
-def _about_idle_layers(training: Training) -> Iterator[str]:
+def _about_what_is_read(training: Training) -> Iterator[str]:
+    forward, last = training.forward, training.layers[-1]
+    trained = topological(training.objective.losses)
+    read = {*trained, *topological([layer.output for layer in training.layers])}
+    if unread := [name for name, x in forward.batch.inputs.items() if x not in read]:
+        yield f"the model never reads {listed(unread)}; name an input with `from`"
+    if any(x.op is ops.cross_entropy and x.inputs[0].op is ops.softmax for x in trained):
+        yield "cross_entropy takes logits, but is given a softmax, which it applies again"
+    heads = {each.output: each.origin.layer for each in training.objective.predictions}
+    if forward.heads and last.kind != "head" and last.output not in {*heads, *trained}:
+        for head in (heads[x] for x in topological([last.output]) if x in heads):
+            yield f"scores and predictions come from {head}; `--output {last.name}` gives the rest"
+
+
+def _about_idle_weights(training: Training) -> Iterator[str]:
     frozen = training.forward.config.spec.train.freeze
     learned = {weight for phase in training.phases for weight in phase.weights}
     idle = {
-        layer.name: None
+        f"{layer.name}.{own}" if learned.intersection(layer.weights.values()) else layer.name: None
         for layer in training.layers
         for own, weight in layer.weights.items()
-        if weight not in learned
-        and not matches(frozen, (*layer.owners, layer.name, f"{layer.name}.{own}"))
+        if weight not in learned and not matches(frozen, names_of(layer.owners, layer.name, own))
     }
     if idle:
-        yield f"no loss trains {listed(idle, most=5)}, whose weights stay as they start"
+        yield f"no loss trains {listed(idle, most=5)}"
 
 
-def _about_looking_ahead(training: Training) -> Iterator[str]:
-    is_text = training.forward.encoding.text is not None
-    if is_text and any(each.output.ndim > 2 for each in training.objective.predictions):
-        cures = {layer.name: cure for layer in training.layers if (cure := _causal_cure(layer))}
-        if cures:
-            yield (
-                f"{listed(cures, most=3)} can see the token that it should predict, so its scores "
-                f"will be too good; set `{next(iter(cures.values()))}`"
+def about_looking_ahead(model: Model, training: Training) -> Iterator[str]:
+    """Changes the last token of a sample, and sees whether the outputs before it move."""
+    text, predictions = model.encoding.text, training.objective.predictions
+    if not text or not predictions or predictions[0].output.ndim < 3:
+        return
+    with setting(takes_means, True), model.applied(None, 1) as forward:
+        logits = build_objective(forward).predictions[0].output
+    layers = [layer for layer in forward.layers if layer.shape[:1] == (text.context,)]
+    outputs = [logits, *(layer.output for layer in layers)]
+    program = Program([output[:, :-1] for output in outputs])
+    tokens = np.arange(text.context, dtype=np.int32)[None] % len(text.vocabulary)
+    other = np.append(tokens[:, :-1], (tokens[:, -1:] + 1) % len(text.vocabulary), 1)
+    arrays = forward.scope.ledger.initial_arrays(0) | {"progress/steps": np.array(0)}
+    with suppress(IndexFault, KeyError):  # training reports the one; the other is a use of `y`
+        runs = [Interpreter(program).run(arrays | {"batch/inputs/x": x}) for x in (tokens, other)]
+        leaks, *moved = (
+            not np.allclose(a, b, 1e-5, 1e-7, True) for a, b in zip(*runs, strict=True)
+        )
+        if leaks:
+            culprit = next(
+                (x for x, has in zip(layers, moved, strict=True) if has), forward.layers[-1]
             )
-
-
-def _causal_cure(layer: Layer) -> str:
-    given = layer.item.action.call.arguments if isinstance(layer.item.action, Apply) else {}
-    if layer.kind == "attention" and not given.get("causal") and given.get("mask") is None:
-        return "causal: true"
-    if layer.kind == "conv1d" and given.get("padding") != "causal" and given.get("kernel") != 1:
-        return "padding: causal"
-    return "bidirectional: false" if given.get("bidirectional") else ""
+            yield (
+                f"{culprit.name} can see the token that it should predict, so the scores will be "
+                "too good; use `causal: true`, `padding: causal`, or a layer that looks only back"
+            )

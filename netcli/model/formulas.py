@@ -7,7 +7,8 @@ from typing import Any
 
 from netcli import ops
 from netcli.errors import did_you_mean, listed
-from netcli.graph import Node, ShapeError, as_node, gradients, registry, substitute, topological
+from netcli.graph import Node, Op, ShapeError, as_node, gradients, registry, substitute, topological
+from netcli.model.batch_axis import BatchAxis
 from netcli.model.namespace import Entry, UnknownName, look_up
 from netcli.ops.conversion import distinct
 from netcli.spec.formula import CONSTANTS, OPERATORS, Formula, calculate, dotted
@@ -15,34 +16,17 @@ from netcli.spec.formula import CONSTANTS, OPERATORS, Formula, calculate, dotted
 # What goes wrong when an op is given the wrong arguments.
 MISUSES = (ValueError, TypeError, IndexError, ArithmeticError)
 
-_REARRANGING = (ops.reshape, ops.squeeze, ops.expand_dims, ops.slice, ops.astype)
-_DIFFERENCES = ("Sub", "subtract", "squared_difference")
-_ARITHMETIC = (*_DIFFERENCES, "Add", "Mult", "Div", "Eq", "add", "multiply", "divide", "equal")
-
 
 @dataclass(frozen=True)
 class Context:
     names: Mapping[str, Entry]
     targets: Mapping[str, Node]
-    batch: int
+    axis: BatchAxis
     networks: Mapping[str, Callable[[Sequence[Node]], Any]]
 
 
 def evaluate(formula: Formula, context: Context) -> Any:
     return _Evaluator(formula, context).value(formula.tree)
-
-
-def reads_the_batch(formula: Formula, context: Context) -> bool:
-    """Whether it says more than numbers and weights."""
-    owned = {part.value for part in ast.walk(formula.tree) if isinstance(part, ast.Attribute)}
-    for part in ast.walk(formula.tree):
-        words = dotted(part) if part not in owned else []
-        entry = Entry(None, context.names)
-        for word in words:
-            entry = entry.members.get(word, entry)
-        if words in (["batch"], ["y"]) or (entry.output is not None and not entry.is_weight):
-            return True
-    return False
 
 
 def grad(of: Node, wrt: Node) -> Node:
@@ -77,8 +61,10 @@ class _Evaluator:
                 return value
             case ast.Subscript(ast.Name("y"), ast.Constant(str(name))):
                 return self._target(name)
-            case ast.Attribute(owner, "T" | "shape" as attribute):
-                return getattr(as_node(self.value(owner)), attribute)
+            case ast.Attribute(owner, "T"):
+                return as_node(self.value(owner)).T
+            case ast.Attribute(owner, "shape"):
+                return self.context.axis.shape_of(as_node(self.value(owner)))
             case ast.Name() | ast.Attribute():
                 return self._named(dotted(part))
             case ast.List(elements):
@@ -88,7 +74,8 @@ class _Evaluator:
             case ast.Slice(lower, upper, step):
                 return slice(*map(self.value, (lower, upper, step)))
             case ast.Subscript(owner, index):
-                return self.value(owner)[self.value(index)]
+                whole, key = self.value(owner), self.value(index)
+                return self._apply(ops.slice, whole, key) if isinstance(whole, Node) else whole[key]
             case ast.UnaryOp(operation, operand):
                 return self._operate(operation, self.value(operand))
             case ast.BinOp(left, operation, right) | ast.Compare(left, [operation], [right]):
@@ -100,9 +87,9 @@ class _Evaluator:
     def _named(self, words: list[str]) -> Any:
         if not words:
             raise TypeError("only a name can stand before this dot")
-        if words == ["y"]:
-            return self._target(None)
-        plain = CONSTANTS | {"batch": self.context.batch}
+        if words[0] == "y" and len(words) < 3:
+            return self._target([*words, None][1])
+        plain = CONSTANTS | {"batch": self.context.axis.size}
         if len(words) == 1 and words[0] in plain and words[0] not in self.context.names:
             return plain[words[0]]
         return look_up(self.context.names, words)
@@ -122,38 +109,23 @@ class _Evaluator:
     def _operate(self, operation: ast.AST, *operands: Any) -> Any:
         if all(isinstance(x, int | float) for x in operands):
             return calculate(operation, *operands)
-        self._refuse_stretching(type(operation).__name__, operands)
         arrays = [x if isinstance(x, int | float) else as_node(x) for x in operands]
-        return OPERATORS[type(operation)](*arrays)
+        return self._apply(registry[OPERATORS[type(operation)][1]], *arrays)
 
     def _call(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         if name in self.context.networks:
             if keywords or not arguments or not all(isinstance(x, Node) for x in arguments):
                 raise TypeError(f"the network {name} takes arrays, as in `{name}(x)`")
             return self.context.networks[name](arguments)
-        self._refuse_stretching(name, arguments)
-        return (grad if name == "grad" else registry[name])(*arguments, **keywords)
+        if name != "grad":
+            return self._apply(registry[name], *arguments, **keywords)
+        slope = grad(*arguments, **keywords)
+        if any(map(self.context.axis.has_rows, [*arguments, *keywords.values()])):
+            self.context.axis.rows.add(slope)
+        return slope
 
-    def _refuse_stretching(self, operation: str, operands: Sequence[Any]) -> None:
-        """Broadcasting that is legal, but would train on every pair of rows or on a wrong error."""
-        arrays = [x for x in operands if isinstance(x, Node) and x.ndim]
-        if operation not in _ARITHMETIC or len(arrays) != 2:
-            return
-        small, large = sorted(arrays, key=lambda x: (x.ndim, x.size))
-        if small.shape == large.shape or {x.shape[0] for x in arrays} != {self.context.batch}:
-            return
-        targets = {*self.context.targets.values()}
-        pairs_rows = small.ndim < large.ndim and large.shape[-small.ndim] == 1 < small.shape[0]
-        is_error = operation in _DIFFERENCES and any(_is_one_of(x, targets) for x in arrays)
-        if pairs_rows or is_error:
-            raise ShapeError(
-                f"the shapes {arrays[0].shape} and {arrays[1].shape} differ, and would be "
-                "stretched against each other; match them by indexing, or say so with broadcast_to"
-            )
-
-
-def _is_one_of(x: Node, targets: set[Node]) -> bool:
-    """Perhaps in another shape or dtype."""
-    while x not in targets and x.op in _REARRANGING:
-        x = x.inputs[0]
-    return x in targets
+    def _apply(self, op: Op[Any], /, *arguments: Any, **keywords: Any) -> Any:
+        given = [*arguments, *keywords.values()]
+        self.context.axis.refuse_stretching(op, given)
+        self.context.axis.follow(result := op(*arguments, **keywords), given)
+        return result

@@ -15,7 +15,7 @@ class Layer:
     origin: Origin
     output: Node
     weights: dict[str, Node]  # the learned ones, by their own names
-    owners: tuple[str, ...]  # the blocks, residuals and networks that it is in
+    owners: tuple[str, ...]  # the blocks and residuals that it is in, within any network
     is_reused: bool  # it is in a network that has been used before
 
     @property
@@ -36,6 +36,11 @@ class Layer:
         return sum(weight.size for weight in self.weights.values())
 
 
+def names_of(owners: Sequence[str], layer: str, weight: str) -> tuple[str, ...]:
+    """All that a config can call a weight by."""
+    return (*owners, layer, f"{layer}.{weight}")
+
+
 def matches(patterns: Iterable[str], names: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
@@ -43,7 +48,7 @@ def matches(patterns: Iterable[str], names: Sequence[str]) -> bool:
 def selected(pattern: str, layers: Sequence[Layer], place: Place | None) -> list[Node]:
     """The weights of a layer, a block or a network, or one weight. `*` stands for any text."""
     names = {
-        weight: (*layer.owners, layer.name, f"{layer.name}.{own}")
+        weight: names_of(layer.owners, layer.name, own)
         for layer in layers
         for own, weight in layer.weights.items()
     }

@@ -14,11 +14,12 @@ from netcli.datasets import Encoding
 from netcli.errors import InputError, input_error
 from netcli.graph import Node, Op, Origin, ShapeError, made_by, substitute, topological
 from netcli.model.batch import Batch
-from netcli.model.formulas import MISUSES, Context, evaluate, reads_the_batch
+from netcli.model.batch_axis import BatchAxis, BatchSize
+from netcli.model.formulas import MISUSES, Context, evaluate
 from netcli.model.inputs import check_augmentation, decoded
-from netcli.model.layer import Layer, matches
+from netcli.model.layer import Layer, matches, names_of
 from netcli.model.namespace import Entry, Namespace
-from netcli.model.predictions import Prediction, apply_head, targets_of_head
+from netcli.model.predictions import Prediction, apply_head, need_rows, targets_of_head
 from netcli.nn import Scope
 from netcli.nn.heads import Head
 from netcli.nn.layers import InputShapeError
@@ -73,6 +74,9 @@ class Forward:
                 name: ops.astype(y, self.scope.dtype) if y.is_float else y
                 for name, y in self.batch.targets.items()
             }
+        self.axis = BatchAxis(BatchSize(self.batch.size))
+        self.axis.rows |= {*self.inputs.values(), *self.targets.values()}
+        self.axis.of_targets |= {*self.targets.values()}
         self._shared = {name: Entry(x) for name, x in self.inputs.items()}
         self._shared |= {name: Entry(None) for name in self.config.architecture.networks}
         self._top = Frame(ChainMap({}, self._shared))
@@ -119,11 +123,15 @@ class Forward:
                 entry = self._item(item, origin, inputs or _arrays(value), frame, context)
                 assert entry.output is not None
                 value = entry.output
+                if not isinstance(item.action, Formula | Block | Network):
+                    self.axis.rows |= {x for x in _arrays(value) if x.shape[0] == self.batch.size}
                 if name in self.replacements:
                     value = _replaced(self.replacements[name], value, context)
                     self.replaced.add(name)
                 if item.name in self.config.architecture.differentiated:
                     value = _value(list(map(distinct, _arrays(value))))
+                if any(map(self.axis.has_rows, _arrays(entry.output))):
+                    self.axis.rows.update(_arrays(value))
             frame.names[item.name] = replace(entry, output=value)
         return value
 
@@ -143,7 +151,7 @@ class Forward:
                 inner = replace(within, names=frame.names, prefix=f"{origin.layer}.")
                 entry = self._enclosed(items, inputs, inner)
             case Network(name):
-                entry = self._network(name, within, inputs)
+                entry = self._network(name, inputs)
         if item.is_named or not isinstance(item.action, Block | Network):
             self._record(item, origin, entry, frame, {})
         return entry
@@ -154,9 +162,9 @@ class Forward:
         names = frame.names.new_child({"x": Entry(_value(inputs))}).new_child(own)
         return Entry(self._items(items, _value(inputs), replace(frame, names=names)), own)
 
-    def _network(self, name: str, caller: Frame, inputs: Sequence[Node]) -> Entry:
+    def _network(self, name: str, inputs: Sequence[Node]) -> Entry:
         self._uses[name] += 1
-        frame = Frame(ChainMap(self._shared), f"{name}.", self._uses[name], (*caller.owners, name))
+        frame = Frame(ChainMap(self._shared), f"{name}.", self._uses[name], (name,))
         entry = self._enclosed(self.config.architecture.networks[name], inputs, frame)
         self._shared[name] = entry.weights_only() if frame.use > 1 else replace(entry, output=None)
         return entry
@@ -187,7 +195,9 @@ class Forward:
         frame: Frame,
         context: Context,
     ) -> Entry:
-        is_frozen = matches(self.config.spec.train.freeze, (*frame.owners, origin.layer))
+        is_frozen = matches(
+            self.config.spec.train.freeze, names_of(frame.owners, origin.layer, "*")
+        )
         scope = replace(self.scope.within(origin.layer), is_frozen=is_frozen)
         function = apply.call.function
         arrays = {name: evaluate(formula, context) for name, formula in apply.formulas.items()}
@@ -195,8 +205,10 @@ class Forward:
         try:
             if not all(x.ndim for x in inputs):
                 raise ShapeError("it needs rows, but its input is one number for the whole batch")
+            if function is Head:
+                need_rows(inputs[0], self.batch.size)
             if isinstance(function, Op):
-                by_row = [n for n, each in apply.formulas.items() if reads_the_batch(each, context)]
+                by_row = [name for name, x in arrays.items() if self.axis.has_rows(x)]
                 output = on_rows(function, inputs, arguments, by_row)
             elif function is Head:
                 output = self._head(apply, origin, scope, _at_most(1, inputs)[0], arrays.get("tie"))
@@ -231,11 +243,11 @@ class Forward:
 
     def _context(self, frame: Frame, previous: Value) -> Context:
         def call(name: str, inputs: Sequence[Node]) -> Value | None:
-            return self._network(name, frame, inputs).output
+            return self._network(name, inputs).output
 
         networks = {n: functools.partial(call, n) for n in self.config.architecture.networks}
         names = frame.names.new_child({"_": Entry(previous)})
-        return Context(names, self.targets, self.batch.size, networks)
+        return Context(names, self.targets, self.axis, networks)
 
     @contextmanager
     def _building(self, origin: Origin, frame: Frame) -> Iterator[None]:

@@ -3,14 +3,15 @@
 import functools
 import operator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from netcli import ops
 from netcli.errors import InputError, Place, input_error, listed
 from netcli.graph import Node, Origin, made_by, topological, variable
+from netcli.model.batch_axis import BatchAxis
 from netcli.model.class_weights import class_weights
 from netcli.model.network import Forward
-from netcli.model.predictions import Prediction, loss_for, prediction_at_end, suits
+from netcli.model.predictions import Prediction, loss_for, prediction_at_end, suits, unsuited
 from netcli.nn import losses
 from netcli.spec.calls import Call
 from netcli.spec.formula import Formula
@@ -25,24 +26,27 @@ class Objective:
 
 def build_objective(forward: Forward) -> Objective:
     architecture, document = forward.config.architecture, forward.config.document
-    stated = architecture.phase_losses or [architecture.loss]
-    is_named = not any(isinstance(each, Formula) for each in stated)
-    named = next((each for each in stated if isinstance(each, Call)), None)
-    place = document.place(*(("train", "phases") if architecture.phase_losses else ("loss",)))
-    if all(isinstance(each, Formula) for each in stated):
-        predictions = forward.heads or _guessed(forward)
+    has_phases = bool(architecture.phase_losses)
+    place = document.place(*(("train", "phases") if has_phases else ("loss",)))
+    # Copied now, since a formula may use a network with a head in it again.
+    if all(isinstance(each, Formula) for each in architecture.losses):
+        predictions = [*forward.heads] or _guessed(forward)
     else:
-        predictions = _required(forward, named, place)
+        predictions = [*_required(forward, architecture.named_loss, place)]
     _check_served_once(predictions)
-    rows = [
-        _formula_rows(forward, each, number)
-        if isinstance(each, Formula)
-        else _weighted_rows(forward, predictions)
-        for number, each in enumerate(stated)
-    ]
+    rows = []
+    for number, loss in enumerate(architecture.losses):
+        if isinstance(loss, Formula):
+            rows.append(_formula_rows(forward, loss, number))
+        elif loss and has_phases:
+            place = document.place("train", "phases", number, "loss")
+            rows.append(_weighted_rows(forward, _under(loss, predictions, place)))
+        else:
+            rows.append(_weighted_rows(forward, predictions))
+    is_named = not has_phases and not isinstance(architecture.loss, Formula)
     if (weights := forward.batch.weights) is not None:
         rows = [each * weights for each in rows]
-    return Objective(predictions, rows, is_named and len(rows) == 1)
+    return Objective(predictions, rows, is_named)
 
 
 def _required(forward: Forward, named: Call | None, place: Place | None) -> list[Prediction]:
@@ -59,18 +63,30 @@ def _required(forward: Forward, named: Call | None, place: Place | None) -> list
                 help="remove the softmax: cross-entropy applies it",
             )
         loss = loss_for(targets[0], named, place)
-        return [prediction_at_end(targets[0], loss, last, forward.output)]
+        return [prediction_at_end(targets[0], loss, last, forward.output, forward.batch.size)]
     served = {prediction.target.name for prediction in forward.heads}
     if unserved := [target.name for target in targets if target.name not in served]:
         cure = f"add `head: {{target: {unserved[0]}}}`, or `head` alone for every target"
         raise input_error(f"no head predicts {listed(unserved)}", last.origin.place, help=cure)
     if named and not any(suits(named(), target) for target in targets):
-        loss_for(targets[0], named, place)
+        raise unsuited(named, targets[0], place)
     if last.kind != "head" and not last.item.is_named:
         head = forward.heads[-1].origin
         cure = "remove the layers after it: the loss and the predictions take its output as it is"
         raise input_error("`head` must be the last layer", head.place, help=cure)
     return forward.heads
+
+
+def _under(named: Call, predictions: list[Prediction], place: Place | None) -> list[Prediction]:
+    """Those that a phase's loss suits, as they are already shaped."""
+    loss = named()
+    if suited := [
+        replace(each, loss=loss)
+        for each in predictions
+        if suits(loss, each.target) and loss.is_binary == each.loss.is_binary
+    ]:
+        return suited
+    raise unsuited(named, predictions[0].target, place)
 
 
 def _guessed(forward: Forward) -> list[Prediction]:
@@ -85,7 +101,9 @@ def _guessed(forward: Forward) -> list[Prediction]:
         choices.append(losses.binary_cross_entropy())
     for loss in choices:
         with suppress(InputError):
-            return [prediction_at_end(targets[0], loss, forward.layers[-1], output)]
+            return [
+                prediction_at_end(targets[0], loss, forward.layers[-1], output, forward.batch.size)
+            ]
     return []
 
 
@@ -119,7 +137,7 @@ def _formula_rows(forward: Forward, formula: Formula, number: int) -> Node:
         raise formula.error(formula.tree, message, help="such as `mean((_ - y)**2)`")
     with made_by(Origin("loss", formula.place)):
         batch = forward.batch.size
-        rows = _by_row(ops.mean(value), batch, _varying(value))
+        rows = _by_row(ops.mean(value), forward.axis, _varying(value))
         if forward.batch.weights is not None and not rows.ndim:
             message = "`data.weight` weighs rows, but this loss is not a mean or a sum over them"
             raise formula.error(formula.tree, message)
@@ -136,23 +154,23 @@ def _varying(value: Node) -> set[Node]:
     return varying
 
 
-def _by_row(total: Node, batch: int, varying: set[Node]) -> Node:
+def _by_row(total: Node, axis: BatchAxis, varying: set[Node]) -> Node:
     """Rows whose mean is `total`, so that scoring can drop those that fill out its last batch.
 
     What cannot be split, such as the root of a mean, stays one number that every row shares.
     """
     match total:
-        case Node(ops.mean | ops.sum, [x]) if x.size == 1:
-            return _by_row(x, batch, varying) if not x.ndim else total
-        case Node(ops.mean | ops.sum, [x]) if x in varying and x.shape[0] == batch:
-            rows = _again(total, ops.reshape(x, (batch, -1)), 1)
-            return rows * batch if total.op is ops.sum else rows
+        case Node(ops.mean | ops.sum, [x]) if x.size == 1 and x not in axis.rows:
+            return _by_row(x, axis, varying) if not x.ndim else total
+        case Node(ops.mean | ops.sum, [x]) if x in axis.rows:
+            rows = _again(total, ops.reshape(x, (x.shape[0], -1)), 1)
+            return rows * x.shape[0] if total.op is ops.sum else rows
         case Node(ops.add | ops.subtract | ops.negative, terms):
-            return _again(total, *(_by_row(term, batch, varying) for term in terms))
+            return _again(total, *(_by_row(term, axis, varying) for term in terms))
         case Node(ops.multiply | ops.divide, [term, factor]) if factor not in varying:
-            return _again(total, _by_row(term, batch, varying), factor)
+            return _again(total, _by_row(term, axis, varying), factor)
         case Node(ops.multiply, [factor, term]) if factor not in varying:
-            return factor * _by_row(term, batch, varying)
+            return factor * _by_row(term, axis, varying)
     return total
 
 

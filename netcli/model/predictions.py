@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from netcli import ops
 from netcli.datasets import Encoding, Target
-from netcli.errors import Place, did_you_mean, input_error, listed
-from netcli.graph import Array, Node, Origin, Shape, constant
+from netcli.errors import InputError, Place, did_you_mean, input_error, listed
+from netcli.graph import Array, Node, Origin, Shape, ShapeError, constant
 from netcli.model.class_weights import ClassWeights
 from netcli.model.layer import Layer
 from netcli.nn import Scope, losses
@@ -68,6 +68,14 @@ class Prediction:
         return ops.sum(expected * weights, -1) if expected.is_float else ops.take(weights, expected)
 
 
+def need_rows(x: Node, batch: int) -> None:
+    if x.shape[:1] != (batch,):
+        raise ShapeError(
+            f"a prediction needs the batch's {batch} rows, but got the shape {x.shape}; "
+            "in a formula, axis 0 is the batch"
+        )
+
+
 def _leading(target: Target) -> Shape:
     """The axes of a row along which it is predicted again and again."""
     return target.shape if target.kind == "classes" and not target.dense else target.shape[:-1]
@@ -84,16 +92,19 @@ def suits(loss: Loss, target: Target) -> bool:
     return target.kind in loss.kinds and not has_too_many
 
 
+def unsuited(named: Call, target: Target, place: Place | None) -> InputError:
+    held = "numbers" if target.kind == "number" else f"{len(target.classes)} {target.kind}"
+    kinds = named().kinds
+    task = {"classes": "classification", "number": "regression"}[kinds[0]]
+    other = "" if target.kind in kinds else f", or set `data.task: {task}`"
+    message = f"the loss {named.name} does not suit the target {target.name}, which holds {held}"
+    return input_error(message, place, help=f"remove `loss`{other}")
+
+
 def loss_for(target: Target, named: Call | None, place: Place | None) -> Loss:
     loss: Loss = named() if named else _USUAL[target.kind]()
     if named and not suits(loss, target):
-        held = "numbers" if target.kind == "number" else f"{len(target.classes)} {target.kind}"
-        task = {"classes": "classification", "number": "regression"}[loss.kinds[0]]
-        other = "" if target.kind in loss.kinds else f", or set `data.task: {task}`"
-        message = (
-            f"the loss {named.name} does not suit the target {target.name}, which holds {held}"
-        )
-        raise input_error(message, place, help=f"remove `loss`{other}")
+        raise unsuited(named, target, place)
     return loss
 
 
@@ -128,12 +139,10 @@ def apply_head(
     origin: Origin,
 ) -> tuple[Node, list[Prediction]]:
     """The head's whole output, and each target's part of it."""
-    shared = config.architecture.loss
+    shared = config.architecture.named_loss
     chosen = []
     for target in targets:
-        named = own_loss or (
-            shared if isinstance(shared, Call) and suits(shared(), target) else None
-        )
+        named = own_loss or (shared if shared and suits(shared(), target) else None)
         chosen.append(loss_for(target, named, origin.place))
     shapes = [_head_shape(target, loss, x) for target, loss in zip(targets, chosen, strict=True)]
     widths = [math.prod(shape[x.ndim - 2 :]) for shape in shapes]
@@ -160,20 +169,27 @@ def _head_shape(target: Target, loss: Loss, x: Node) -> Shape:
     return shapes[0]
 
 
-def prediction_at_end(target: Target, loss: Loss, last: Layer, output: Node) -> Prediction:
+def prediction_at_end(
+    target: Target, loss: Loss, last: Layer, output: Node, batch: int
+) -> Prediction:
     """For a model with no head."""
+    try:
+        need_rows(output, batch)
+    except ShapeError as error:
+        raise input_error(f"{last.name}: {error}", last.origin.place) from None
     if output.op is ops.sigmoid and loss.is_binary:
         output = output.inputs[0]
     shapes = _fitting_shapes(target, loss)
     if output.ndim == 1 and shapes[-1] == (1,):
         output = output[:, None]
     if output.shape[1:] not in shapes:
-        meaning = "one number" if shapes[0] == (1,) else f"an output for each of its {target.kind}"
+        cure = "end the model with `head`" if output.ndim < 3 else "add `flatten`, then `head`"
+        if output.shape[1:] == (1,) and shapes == [(2,)] and target.kind == "classes":
+            cure += ", or keep one logit with `loss: binary_cross_entropy`"
         raise input_error(
             f"{last.name} gives rows of shape {written(output.shape[1:])}, "
             f"but the target {target.name} needs {written(shapes[0])}",
             last.origin.place,
-            label="" if meaning.endswith("its number") else f"the model must end in {meaning}",
-            help="end the model with `head`" if output.ndim < 3 else "add `flatten`, then `head`",
+            help=cure,
         )
     return Prediction(target, output, loss, last.origin)

@@ -9,6 +9,7 @@ import numpy as np
 from netcli import ops
 from netcli.compiler.reorder import reorder
 from netcli.datasets import Encoding, Split
+from netcli.errors import input_error
 from netcli.graph import Node, Origin, Program, gradients, made_by, rewrite, uniform, variable
 from netcli.graph.loops import fresh_variable
 from netcli.model.batch import Batch
@@ -129,7 +130,11 @@ class _Step:
         settings, steps = self.settings, self.pacing.steps_in_epoch
         if not settings.schedule and not settings.warmup:
             return None
-        scope, rate = self.scope.within("optimizer/schedule"), base_rate(settings.optimizer)
+        scope, rate = self.scope.within("optimizer/schedule"), base_rate(settings)
+        if settings.schedule and (lowest := settings.schedule.arguments.get("min_lr", 0)) >= rate:
+            message = f"`min_lr` is {lowest:g}, so the rate of {rate:g} would never fall"
+            place = self.config.document.place("train", "schedule")
+            raise input_error(message, place, help="lower it: it is a rate, not a share of one")
         clock = Clock(scope, settings.total_steps(steps), steps, rate, settings.warmup)
         with made_by(Origin("loss")):
             return schedules.scheduled(clock, settings.schedule or schedules.constant)

@@ -13,6 +13,7 @@ from netcli.nn.transforms import Transform, name_of
 from netcli.spec import Config
 from netcli.spec.calls import Call
 from netcli.spec.document import Location
+from netcli.spec.train import TrainSpec
 
 
 @dataclass(frozen=True)
@@ -60,17 +61,24 @@ def phases_of(config: Config, layers: Sequence[Layer], losses: Sequence[Node]) -
     return phases
 
 
-def base_rate(optimizer: Call) -> float:
+def base_rate(settings: TrainSpec) -> float:
+    """What a schedule speaks of: the first phase's rate, and of a map its default or largest."""
+    optimizer = (settings.phases and settings.phases[0].optimizer) or settings.optimizer
     rate = optimizer.arguments["lr"]
-    default = inspect.signature(optimizer.function).parameters["lr"].default
-    return float(rate.get("default", default) if isinstance(rate, dict) else rate)
+    if isinstance(rate, dict):
+        return float(rate.get("default") or max(rate.values(), default=_usual_rate(optimizer)))
+    return float(rate)
+
+
+def _usual_rate(optimizer: Call) -> float:
+    return float(inspect.signature(optimizer.function).parameters["lr"].default)
 
 
 def _with_rates(optimizer: Call, config: Config, layers: Sequence[Layer], at: Location) -> Call:
     """Where a weight is named twice, the later name holds."""
     if not isinstance(by_name := optimizer.arguments["lr"], dict):
         return optimizer
-    rates = {"default": base_rate(optimizer)}
+    rates = {"default": by_name.get("default", _usual_rate(optimizer))}
     for pattern, rate in by_name.items():
         if pattern != "default":
             place = config.document.key_place(*at, optimizer.name, "lr", pattern)

@@ -54,8 +54,8 @@ class Scope:
     def state(self, name: str, shape: Shape, initialiser: Initialiser | str = "zeros") -> Node:
         """An array that lasts from step to step."""
         node = variable(self.path + name, shape, self.dtype)
-        if self.ledger.by_scope[self.path].setdefault(name, node) is not node:
-            raise ShapeError(f"`{name}` is asked for in two shapes")
+        if (first := self.ledger.by_scope[self.path].setdefault(name, node)) is not node:
+            raise ShapeError(f"`{name}` is asked for in two shapes, {first.shape} and {node.shape}")
         self.ledger.initialisers[node] = (
             named(initialiser) if isinstance(initialiser, str) else initialiser
         )

@@ -65,6 +65,8 @@ def parse_op(op: Op[Any], given: Written, inputs: int) -> Apply:
             cure = f"write `{op.name}` alone"
             raise input_error(takes, given.key_place, label=op.summary.split("\n")[0], help=cure)
         arguments = {next(iter(parameters)): given}
+        if op.name == "clip" and len(given.as_list) == 2:
+            arguments = dict(zip(parameters, given.as_list, strict=False))
     formulas, settings = {}, {}
     for key, value in arguments.items():
         if key not in parameters:

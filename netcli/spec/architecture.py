@@ -170,7 +170,8 @@ class _Reader:
 
     def _action(self, kind: str, given: Written, names: Names, inputs: int) -> Action:
         """A user's own names come first, so that a new layer in netcli never changes a config."""
-        if kind in self.blocks:
+        wraps_its_namesake = self.open[-1:] == [kind] and (kind in LAYERS or kind in registry)
+        if kind in self.blocks and not wraps_its_namesake:
             with self._inside(kind, given.key_place):
                 layers = layers_of(kind, self.blocks[kind], given)
                 return Block(self._items(layers, Names(names.visible)))
@@ -222,6 +223,9 @@ class _Reader:
         if written.value is None:
             return None
         with self._reporting():
+            if len(written.entries) > 1 and not written.entries.keys() & LOSSES.keys():
+                cure = "give each head its own, as in `head: {target: price, loss: mae}`"
+                raise input_error("`loss` is one loss or one formula", written.place, help=cure)
             if _names_a_loss(written.value, names):
                 return parse_loss(written)
             return self._formula(written, names)

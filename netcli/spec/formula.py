@@ -16,26 +16,27 @@ MOST_DEPTH = 100
 LARGEST_INTEGER = 2**63 - 1
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf, "true": True, "false": False, "null": None}
-OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.MatMult: operator.matmul,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.Invert: operator.invert,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+# What each does to plain numbers, and the op that it stands for.
+OPERATORS: dict[type[ast.AST], tuple[Callable[..., Any], str]] = {
+    ast.Add: (operator.add, "add"),
+    ast.Sub: (operator.sub, "subtract"),
+    ast.Mult: (operator.mul, "multiply"),
+    ast.Div: (operator.truediv, "divide"),
+    ast.FloorDiv: (operator.floordiv, "floor_divide"),
+    ast.Mod: (operator.mod, "remainder"),
+    ast.Pow: (operator.pow, "pow"),
+    ast.MatMult: (operator.matmul, "matmul"),
+    ast.BitAnd: (operator.and_, "logical_and"),
+    ast.BitOr: (operator.or_, "logical_or"),
+    ast.Invert: (operator.invert, "logical_not"),
+    ast.USub: (operator.neg, "negative"),
+    ast.UAdd: (operator.pos, "identity"),
+    ast.Eq: (operator.eq, "equal"),
+    ast.NotEq: (operator.ne, "not_equal"),
+    ast.Lt: (operator.lt, "less"),
+    ast.LtE: (operator.le, "less_equal"),
+    ast.Gt: (operator.gt, "greater"),
+    ast.GtE: (operator.ge, "greater_equal"),
 }
 _SYNTAX = (
     *(ast.Name, ast.Attribute, ast.Constant, ast.List, ast.Tuple, ast.Subscript, ast.Slice),
@@ -107,7 +108,7 @@ def parse_formula(written: Written) -> Formula:
 def calculate(operation: ast.AST, *numbers: float) -> Any:
     """Arithmetic on plain numbers, which may not grow without bound as Python's integers do."""
     first, *rest = numbers
-    function = OPERATORS[type(operation)]
+    function, _ = OPERATORS[type(operation)]
     size = function(float(first), *rest) if isinstance(operation, ast.Pow) else 0
     if isinstance(size, complex):
         raise ArithmeticError("the result is not a real number")

@@ -59,3 +59,13 @@ class Architecture:
     phase_losses: tuple[Call | Formula, ...]
     generate: dict[str, Formula]
     differentiated: frozenset[str]  # the names that some `grad` is taken for
+
+    @property
+    def losses(self) -> tuple[Call | Formula | None, ...]:
+        """One for each phase."""
+        return self.phase_losses or (self.loss,)
+
+    @property
+    def named_loss(self) -> Call | None:
+        """The one that gives the heads their widths."""
+        return next((loss for loss in self.losses if isinstance(loss, Call)), None)

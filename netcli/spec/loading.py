@@ -42,7 +42,7 @@ class Config:
         return replace(self, spec=self.spec.model_copy(update={"data": data}))
 
     def resolved(self) -> dict[str, Any]:
-        """As plain values, with its defaults written out. It means the same from any folder."""
+        """As plain values, with defaults written out but for nested layers. Any folder will do."""
         resolved = self.spec.model_dump(mode="json")
         items = iter(self.architecture.model)
         for number, entry in enumerate(resolved["model"]):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from netcli.errors import Place, Problem, did_you_mean, input_error, listed
 from netcli.graph import registry
+from netcli.nn import LAYERS
 from netcli.spec.formula import CONSTANTS, Formula
 from netcli.spec.written import Written
 
@@ -52,7 +53,7 @@ class Names:
         functions = [*networks, "grad", *registry]
         for call in formula.calls():
             if (name := formula.words(call.func)) not in functions:
-                cure = did_you_mean(name, functions) or "`netcli ops` lists the ops"
+                cure = _about_function(name, functions)
                 message = f"there is no op or network `{name}`"
                 yield from formula.error(call.func, message, help=cure).problems
         if self.outer is None:
@@ -62,7 +63,20 @@ class Names:
             if not any(part.id in table for table in tables):
                 known = ["x", *(self.visible or ())]
                 label = f"the names so far are {listed(known, most=12)}"
-                cure = did_you_mean(part.id, known) or f"name an earlier item with `as: {part.id}`"
+                cure = did_you_mean(part.id, known) or _about_value(part.id)
                 yield from formula.error(
                     part, f"nothing is named `{part.id}`", label, cure
                 ).problems
+
+
+def _about_function(name: str, functions: Collection[str]) -> str:
+    if name in LAYERS:
+        return f"`{name}` is a layer: make it an item, and name its output with `as`"
+    ours = {"mae": "l1_loss"}.get(name, f"{name}_loss")
+    return did_you_mean(ours if ours in functions else name, functions) or "`netcli ops` lists them"
+
+
+def _about_value(name: str) -> str:
+    if name in registry:
+        return f"`{name}` is an op: call it, as in `{name}(...)`"
+    return f"name an earlier item of this list with `as: {name}`; text needs quotes, as in '{name}'"

@@ -55,7 +55,8 @@ def _filled(written: Written, values: Mapping[str, Written]) -> Written:
             raise input_error(f"this block has no argument `{name}`", written.place, help=cure)
     if _ARGUMENT.fullmatch(text):
         return replace(values[names[0]], key_place=written.key_place)
-    spelt = {name: f"({values[name].plain()})"[: MOST_CHARACTERS + 1] for name in set(names)}
+    spelt = {name: str(values[name].plain())[: MOST_CHARACTERS + 1] for name in set(names)}
+    spelt = {name: word if word.isidentifier() else f"({word})" for name, word in spelt.items()}
     text = _ARGUMENT.sub(lambda match: spelt[match[1]], text[: MOST_CHARACTERS + 1])
     formula = replace(written, value=text[: MOST_CHARACTERS + 1])
     with suppress(InputError, ArithmeticError, TypeError):  # `units: 4 * $width` is a number

@@ -9,7 +9,7 @@ from netcli.compiler import make_plan
 from netcli.datasets import Dataset, Split, load_dataset
 from netcli.model import Model, Training
 from netcli.model.batch import fields_of
-from netcli.model.cautions import about_model
+from netcli.model.cautions import about_looking_ahead, about_model
 from netcli.spec import Config
 from netcli.spec.formula import Formula
 from netcli.training.monitoring import Monitor
@@ -28,7 +28,7 @@ class Project:
     @staticmethod
     def load(config: Config) -> "Project":
         locate = functools.partial(config.document.place, "data")
-        losses = config.architecture.phase_losses or [config.architecture.loss]
+        losses = config.architecture.losses
         needs_target = not all(isinstance(loss, Formula) for loss in losses)
         dataset = load_dataset(config.spec.data, config.spec.seed, locate, needs_target)
         model = Model(config, dataset.encoding)
@@ -55,7 +55,12 @@ class Project:
 
     @property
     def warnings(self) -> list[str]:
-        warnings = [*self.dataset.warnings, *about_model(self.training), *self.start.warnings]
+        warnings = [
+            *self.dataset.warnings,
+            *about_model(self.training),
+            *about_looking_ahead(self.model, self.training),
+            *self.start.warnings,
+        ]
         if self.config.spec.train.early_stopping and not self.has_a_best:
             why = "with phases" if self.dataset.validation else "without validation rows"
             warnings.append(f"early_stopping does nothing {why}")

@@ -8,7 +8,7 @@ from netcli.datasets import Encoding, Target
 from netcli.errors import InputError, Problem, listed
 from netcli.graph import Array
 from netcli.model import Layer, Training
-from netcli.model.layer import matches, selected
+from netcli.model.layer import selected
 from netcli.training.checkpoint import Checkpoint
 from netcli.training.run_folder import checkpoint_path
 
@@ -26,8 +26,7 @@ def first_weights(training: Training) -> FirstWeights:
     if not (start := config.spec.train.init_from):
         return FirstWeights()
     place = config.document.place("train", "init_from")
-    for pattern in start.fresh:
-        selected(pattern, training.layers, place)
+    unwanted = {x for pattern in start.fresh for x in selected(pattern, training.layers, place)}
     old = Checkpoint.read(path := checkpoint_path(start.path))
     arrays: dict[str, Array] = {}
     fresh, problems = [], []
@@ -36,7 +35,7 @@ def first_weights(training: Training) -> FirstWeights:
         shapes = {state.attributes["name"]: state.shape for state in states}
         mismatch = _mismatch(shapes, old.arrays)
         is_new_head = layer.kind == "head" and (mismatch or _has_moved(layer, training, old))
-        if shapes and (is_new_head or matches(start.fresh, (*layer.owners, layer.name))):
+        if shapes and (is_new_head or not unwanted.isdisjoint(states)):
             fresh.append(layer.name)
         elif mismatch:
             cure = f"to start it anew, write `init_from: {{path: FILE, fresh: [{layer.name}]}}`"

@@ -50,9 +50,7 @@ class Trainer:
     @property
     def rate(self) -> float:
         """The learning rate of the latest step, under a schedule."""
-        return base_rate(self.project.config.spec.train.optimizer) * float(
-            self.arrays["progress/rate"]
-        )
+        return base_rate(self.project.config.spec.train) * float(self.arrays["progress/rate"])
 
     @property
     def state(self) -> dict[str, Array]:

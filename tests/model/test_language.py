@@ -151,7 +151,7 @@ def test_a_tied_head_has_no_weights_of_its_own(tmp_path):
 def test_a_model_that_can_see_the_next_token_is_pointed_out(tmp_path):
     (tmp_path / "text.txt").write_text("abcde" * 40)
     text = "data: {train: text.txt, context: 4}\nmodel: [embedding: 4, attention: 1, head]"
-    assert "set `causal: true`" in netcli("check", config_file(text)).stderr
+    assert "attention_1 can see" in netcli("check", config_file(text)).stderr
     assert not project(text, "model.1.attention.causal=true").warnings
 
 
@@ -211,6 +211,10 @@ def test_the_diagram_has_every_edge():
         ("model: [head: price]", 9, "there is no target `price`"),
         ("model: [head, {head: {}, from: x}]", 16, "head_1 already predicts y"),
         ("loss: mean(x)", 1, "depends on none of the weights"),
+        ('model: [expr: "concat([x, x])", head]', 33, "axis 0 is the batch"),
+        ("model: [expr: flatten(x)]", 15, "is a layer"),
+        ("train: {schedule: {cosine: 0.5}}", 19, "would never fall"),
+        ("train: {phases: [{updates: '*', loss: mae}]}", 17, "does not suit the target"),
         ("loss: huber", 7, "does not suit the target"),
         ("loss: binary_cross_entropy", 7, "which holds 3 classes"),
         ("generate: {x: 2 * x}", 12, "`x` is not one"),
@@ -234,7 +238,12 @@ def test_a_bad_argument_of_a_block_is_shown_where_it_was_given():
 
 
 @pytest.mark.parametrize(
-    "loss", ["mean((_[:, 0] - y)**2)", "mean((concat([_, _], 1) - y)**2)", "mean(_ * y[:, 0])"]
+    "loss",
+    [
+        *("mean((_[:, 0] - y)**2)", "mean((concat([_, _], 1) - 2 * y)**2)", "mean(_ * y[:, 0])"),
+        *("where(y[:, 0] > 0, _, 1)", "maximum(_[:, 0], y)", "tile(_, 32) ** y[:, 0]"),
+        "_ * (_[:, 0] != y)",
+    ],
 )
 def test_a_loss_never_stretches_a_prediction_against_its_target(loss):
     assert "would be stretched" in refusal(NUMBERS + f"model: [dense: 1]\nloss: {loss}")
@@ -265,3 +274,39 @@ def test_a_loss_never_stretches_a_prediction_against_its_target(loss):
 )
 def test_past_a_limit(text, words):
     assert words in refusal(CLASSES + text)
+
+
+@pytest.mark.parametrize(
+    ("item", "expected"),
+    [
+        ('subtract: "mean(x, axis=0)"', lambda x: x - x.mean(0)),
+        ('subtract: "mean(x, axis=1)"', lambda x: x - x.mean(1, keepdims=True)),
+        ('subtract: "x[0]"', lambda x: x - x[0]),
+        ("subtract: mean(x)", lambda x: x - x.mean()),
+        ('divide: "x.shape[1]"', lambda x: x / 6),
+        ('multiply: "(x.T @ x)[0] + ones([batch])[0]"', lambda x: x * ((x.T @ x)[0] + 1)),
+        ("clip: [0, 1]", lambda x: x.clip(0, 1)),
+    ],
+)
+def test_a_width_that_equals_the_batch_size_is_not_taken_for_it(item, expected):
+    found = values(CLASSES + f"model: [{{{item}, as: f}}, head]", rows=6)
+    np.testing.assert_allclose(found["f"], expected(found["x"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("model: [dense: 3, softmax]\nloss: cross_entropy(_, y)", "applies again"),
+        ("model: [random_normal: 3, head]", "never reads x"),
+        ("model: [head, {exp: {}, as: odds}]", "`--output odds`"),
+    ],
+)
+def test_a_likely_mistake_is_pointed_out(text, words):
+    (warning,) = project(CLASSES + text).warnings
+    assert words in warning
+
+
+def test_a_block_may_wrap_the_layer_that_it_is_named_after():
+    assert "dense_1.dense_1" in layers(
+        CLASSES + "blocks: {dense: [dense: 2, relu]}\nmodel: [dense, head]"
+    )

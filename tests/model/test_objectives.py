@@ -151,3 +151,29 @@ def test_images_are_scaled_by_channel_and_augmented_in_training_only():
     np.testing.assert_allclose(found["x"], (found["batch/inputs/x"] / 255 - [0.5, 0.2]) / 0.1)
     assert first_loss(flipped) != pytest.approx(first_loss(text))
     assert "no input is one" in refusal(CLASSES.replace("validation", "augment: flip, validation"))
+
+
+def test_each_phase_has_its_own_named_loss():
+    phases = "train.phases=[{updates: '*', loss: mse}, {updates: '*', loss: mae}]"
+    result = trained(NUMBERS, phases, "train.steps=1")
+    scores = result["metrics"]["validation"]
+    ratio = scores["mae"] / scores["rmse"]
+    assert scores["phase_2_loss"] == pytest.approx(ratio * scores["phase_1_loss"] ** 0.5, rel=1e-5)
+
+
+def test_a_head_that_the_loss_uses_again_is_scored_once():
+    text = (
+        CLASSES
+        + "networks: {f: [head]}\nmodel: [f]\ntrain: {steps: 1, metrics: confusion_matrix}\n"
+    )
+    result = trained(text + "loss: cross_entropy(_, y) + cross_entropy(f(-x), y)")
+    assert np.sum(netcli_json("eval", result["run"], "--device=reference")["confusion_matrix"]) == 8
+
+
+def test_features_are_not_scored_as_rows():
+    text = NUMBERS + "model: [dense: 32]\ntrain: {steps: 1}\nloss: "
+    plain, whole = (
+        trained(text + loss)["metrics"]["validation"]["loss"]
+        for loss in ("sum(mean(_, axis=0)**2)", "abs(sum(mean(_, axis=0)**2))")
+    )
+    assert plain == pytest.approx(whole)
