@@ -55,13 +55,6 @@ class Column:
         return Column(name, file, _Texts(texts, values, codes), lines)
 
     @staticmethod
-    def of_words(name: str, file: str, texts: Sequence[str]) -> "Column":
-        """Names that never pass for numbers, from a source that has no lines."""
-        words, codes = code(texts)
-        store = _Texts(words, np.full(len(words), np.nan), codes)
-        return Column(name, file, store, np.zeros(len(texts), dtype=np.int64))
-
-    @staticmethod
     def of_array(name: str, file: str, values: np.ndarray) -> "Column":
         lines = np.zeros(len(values), dtype=np.int64)
         if values.dtype.kind == "U":

@@ -54,7 +54,7 @@ class Dataset:
     encoding: Encoding
     fingerprint: str  # by which `load_held_out` knows the sources again
     summary: list[tuple[str, str]]  # the lines that head a run
-    columns: list[tuple[str, str, str]]  # name, type and encoding; empty for a tensor
+    columns: list[tuple[str, str, str, str]]  # name, type, missing share and encoding
     warnings: list[str]
 
 

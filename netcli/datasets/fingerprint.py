@@ -1,14 +1,18 @@
 """Digests by which a run knows its data again."""
 
 import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from netcli.datasets.column import Column
 from netcli.datasets.dataset import Split
 from netcli.datasets.encoding import MAIN_INPUT, CategoryInput, Encoding
 
 MOST_ONE_HOT = 1_000  # the most categories that a checkpoint of format 1 can have
+COLUMNS_PREFIX = "columns:"  # without it, a table's digest is of the text of all its cells
 
 
 @dataclass(frozen=True)
@@ -29,15 +33,40 @@ class Fingerprint:
 
 
 def digest(*parts: bytes | memoryview) -> str:
+    return digest_parts(parts)
+
+
+def digest_parts(parts: Iterable[bytes | memoryview]) -> str:
     hashed = hashlib.sha256()
     for part in parts:
         hashed.update(part)
     return hashed.hexdigest()
 
 
+def digest_columns(columns: Sequence[Column], names: Sequence[Column]) -> str:
+    """Of a table's values, however it was saved. Among `names`, `07` differs from `7`."""
+
+    def parts() -> Iterator[bytes | memoryview]:
+        for column in columns:
+            yield column.numbers.data
+            yield from _spelling(column.take(words := column.words))
+            yield words.astype(np.int64).data
+        for column in names:
+            yield from _spelling(column)
+
+    return COLUMNS_PREFIX + digest_parts(parts())
+
+
+def _spelling(column: Column) -> Iterator[bytes | memoryview]:
+    texts, codes = column.coded()
+    order = sorted(range(len(texts)), key=texts.__getitem__)
+    yield json.dumps([texts[index] for index in order]).encode()
+    yield np.argsort(order).astype(np.int32)[codes].data
+
+
 def digest_arrays(first: np.ndarray, *others: np.ndarray) -> str:
     form = " ".join([first.dtype.str, str(first.shape), *(other.dtype.str for other in others)])
-    rest = (other.tobytes() for other in others)
+    rest = (np.ascontiguousarray(other).reshape(-1).view(np.uint8).data for other in others)
     return digest(form.encode(), np.ascontiguousarray(first).data, *rest)
 
 

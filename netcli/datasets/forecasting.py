@@ -11,6 +11,7 @@ from netcli.datasets.encoding import ColumnsInput, Encoding, Window
 from netcli.datasets.future import continued
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.series import as_series, carried_forward, gaps_of, series_numbers
+from netcli.datasets.shelf import Shelf
 from netcli.datasets.windows import window_inputs
 from netcli.errors import Place, counted, input_error, listed
 
@@ -53,8 +54,10 @@ def forecast_chunk(rows: Rows, encoding: Encoding, window: Window, history: bool
     filled = carried_forward(rows)
     starts = np.array(lasts, dtype=np.int32) - (window.length - 1)
     names = {"series": rows.keys["series"].spell(starts)} if "series" in rows.keys else {}
+    with Shelf() as shelf:
+        inputs = window_inputs(filled, encoding, window, shelf)
     return Chunk(
-        split=Split(window_inputs(filled, encoding, window), {}, starts),
+        split=Split(inputs, {}, starts),
         ids={**names, "time": moments},
         warnings=[
             *rows.warnings,

@@ -6,9 +6,10 @@ from pathlib import Path
 from netcli.datasets import cautions, records, texts
 from netcli.datasets.dataset import Dataset, Split
 from netcli.datasets.encoding import Encoding
-from netcli.datasets.fingerprint import Fingerprint, digest_split
+from netcli.datasets.fingerprint import COLUMNS_PREFIX, Fingerprint, digest_split
 from netcli.datasets.reading.files import MissingFileError
 from netcli.datasets.reading.layout import Locate, nowhere
+from netcli.datasets.shelf import Shelf
 from netcli.errors import Place, input_error
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
@@ -63,7 +64,8 @@ def _load_new(
     if encoding.text:
         text = texts.read_text(source, root, nowhere)
         return text.file, texts.encode_text(text, encoding.text, name), []
-    return records.load_new(source, encoding, root, seed, name, nowhere)
+    with Shelf() as shelf:
+        return records.load_new(source, encoding, root, seed, name, nowhere, shelf)
 
 
 def _find_share(
@@ -82,5 +84,7 @@ def _find_share(
         require_unchanged(text.file, text.fingerprint())
         return texts.text_share(text, encoding.text, data, name), []
     rows = records.read_training_source(data, seed, nowhere, bool(encoding.targets))
-    require_unchanged(rows.file, rows.fingerprint())
-    return records.rows_share(rows, encoding, data, seed, name)
+    former = None if fingerprint.train.startswith(COLUMNS_PREFIX) else rows.former_fingerprint
+    require_unchanged(rows.file, (former or rows.fingerprint)())
+    with Shelf() as shelf:
+        return records.rows_share(rows, encoding, data, seed, name, shelf)

@@ -85,8 +85,8 @@ def _stray_cells(strays: Column, other_cure: str) -> InputError:
         message += f" (line {lines})" if lines else ""
     if _DRESSED_NUMBER.fullmatch(texts[0]):
         cure = (
-            "write numbers as `1234.5`, below 3.4e38, with no decimal comma, thousands separator "
-            "or unit"
+            "write numbers below 3.4e38, with no unit; to say if this is a decimal comma or a "
+            'thousands separator, give the file as `{path: FILE, decimal: ","}` or `decimal: "."`'
         )
     else:
         cure = f"correct the cell, or list {first} under `missing`"

@@ -9,17 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from netcli.datasets import cautions
+from netcli.datasets.blocks import encode_in_blocks, row_blocks
+from netcli.datasets.cache import Entry
 from netcli.datasets.column import quoted
 from netcli.datasets.dataset import Dataset, Field, Split
 from netcli.datasets.encoding import MAIN_INPUT, Encoding, Layout, Target, Window
 from netcli.datasets.fingerprint import Fingerprint, digest_split
 from netcli.datasets.images.files import is_image_name
-from netcli.datasets.inputs import encode_input, fit_inputs
+from netcli.datasets.inputs import fit_inputs
 from netcli.datasets.reading.layout import Choice, Locate, named_columns
 from netcli.datasets.reading.matching import Match
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.reading.sources import Reader
 from netcli.datasets.series import as_series, carried_forward
+from netcli.datasets.shelf import Shelf
 from netcli.datasets.splits import deal
 from netcli.datasets.summary import describe_columns, summarise
 from netcli.datasets.targets import encode_target, fit_target, has_target, require_shape
@@ -34,12 +37,30 @@ RANDOM_STREAMS = {"train": 101, "validation": 102, "test": 103}
 
 
 def load_records(data: DataSpec, seed: int, locate: Locate, needs_target: bool) -> Dataset:
+    entry = Entry.of(data, seed, needs_target)
+    if entry and (cached := entry.read()):
+        return cached
+    with Shelf() as shelf:
+        dataset = _load(data, seed, locate, needs_target, shelf)
+        if not shelf.has_file:
+            return dataset
+        note = "too large for memory, so the rows are read from a scratch file"
+        # The cache would not notice a change to an image file.
+        has_images = any(fitted.kind == "image" for fitted in dataset.encoding.inputs.values())
+        if entry and not has_images and entry.write(dataset, shelf):
+            note = f"too large for memory, so the rows are kept in {entry.path}"
+    return replace(dataset, summary=[*dataset.summary, ("cache", note)])
+
+
+def _load(data: DataSpec, seed: int, locate: Locate, needs_target: bool, shelf: Shelf) -> Dataset:
     rows = read_training_source(data, seed, locate, needs_target)
+    if rows.targets and Path(rows.file).is_dir():  # folders are classes, whatever their names
+        data = data.model_copy(update={"task": data.task or "classification"})
     targets = infer_targets(rows, data, locate)
     rows = _prepared(rows, targets, is_series=data.window is not None)
     parts = deal(rows, targets, data, seed)
     encoding = _fit(rows, parts["train"], targets, data, locate)
-    shares, skipped = _encode(rows, encoding, parts)
+    shares, skipped = _encode(rows, encoding, parts, shelf)
     warnings = [*rows.warnings, *skipped]
     warnings += cautions.about_training(rows, parts["train"], encoding, data)
 
@@ -49,12 +70,14 @@ def load_records(data: DataSpec, seed: int, locate: Locate, needs_target: bool) 
     for name, share in data.shares.items():
         if isinstance(share, Source):
             where = partial(locate, name)
-            file, split, new_warnings = load_new(share, encoding, data.root, seed, name, where)
+            file, split, new_warnings = load_new(
+                share, encoding, data.root, seed, name, where, shelf
+            )
             splits[name], files[name] = split, file
             warnings += new_warnings
             if not isinstance(share, RandomSource):
                 digests[name] = digest_split(split, encoding)
-                if _is_reused(split, file, rows, encoding):
+                if _is_reused(split, file, shares["train"], rows.file):
                     warnings.append(cautions.about_reused_rows(name, file))
         elif name in shares:
             splits[name] = shares[name]
@@ -81,24 +104,33 @@ def read_training_source(data: DataSpec, seed: int, locate: Locate, needs_target
 
 
 def rows_share(
-    rows: Rows, encoding: Encoding, data: DataSpec, seed: int, name: str
+    rows: Rows, encoding: Encoding, data: DataSpec, seed: int, name: str, shelf: Shelf
 ) -> tuple[Split, list[str]] | None:
     """The fraction of the training source that is the split `name`, unless it has no rows."""
     rows = _prepared(rows, encoding.targets, is_series=encoding.window is not None)
     if (part := deal(rows, encoding.targets, data, seed).get(name)) is None:
         return None
-    splits, skipped = _encode(rows, encoding, {name: part})
+    if not encoding.window:  # the other rows need no encoding
+        ordered = np.sort(part)
+        rows, part = rows.take(ordered), np.searchsorted(ordered, part)
+    splits, skipped = _encode(rows, encoding, {name: part}, shelf)
     return splits[name], [*rows.warnings, *skipped]
 
 
 def load_new(
-    source: Source, encoding: Encoding, root: Path, seed: int, name: str, locate: Locate
+    source: Source,
+    encoding: Encoding,
+    root: Path,
+    seed: int,
+    name: str,
+    locate: Locate,
+    shelf: Shelf,
 ) -> tuple[str, Split, list[str]]:
     """All of another source as the split `name`: its file, its rows and any warnings."""
     reader = Reader(root, encoding.missing, Match(encoding), encoding.labels)
     rows = as_trained(reader.read(source, (seed, RANDOM_STREAMS[name]), locate), encoding)
     rows = _prepared(rows, encoding.targets, is_series=encoding.window is not None)
-    splits, skipped = _encode(rows, encoding, {name: np.arange(len(rows))})
+    splits, skipped = _encode(rows, encoding, {name: np.arange(len(rows))}, shelf)
     warnings = [*rows.warnings, *skipped, *cautions.about_new_rows(rows, encoding)]
     return rows.file, splits[name], warnings
 
@@ -187,12 +219,12 @@ def _layout_beside_arrays(
 
 
 def _encode(
-    rows: Rows, encoding: Encoding, parts: dict[str, np.ndarray]
+    rows: Rows, encoding: Encoding, parts: dict[str, np.ndarray], shelf: Shelf
 ) -> tuple[dict[str, Split], list[str]]:
     if encoding.window:
-        return cut_windows(rows, encoding, encoding.window, parts)
+        return cut_windows(rows, encoding, encoding.window, parts, shelf)
     inputs = {
-        name: Field(encode_input(rows.inputs[name], fitted, rows.file))
+        name: Field(encode_in_blocks(rows.inputs[name], fitted, rows.file, shelf))
         for name, fitted in encoding.inputs.items()
     }
     targets = {
@@ -205,15 +237,18 @@ def _encode(
     return {name: whole.only(part) for name, part in parts.items()}, []
 
 
-def _is_reused(split: Split, file: str, training: Rows, encoding: Encoding) -> bool:
-    def is_same(name: str, field: Field) -> bool:
-        if len(field.values) != len(training):
-            return False
-        values = encode_input(training.inputs[name], encoding.inputs[name], training.file)
-        return np.array_equal(field.values, values)
+def _is_reused(split: Split, file: str, training: Split, training_file: str) -> bool:
+    """The fields of `training` hold every row of its file."""
 
-    is_same_file = Path(file).resolve() == Path(training.file).resolve()
-    return is_same_file or all(is_same(name, field) for name, field in split.inputs.items())
+    def is_same(first: np.ndarray, second: np.ndarray) -> bool:
+        blocks = row_blocks(len(first), first[0].size)
+        return len(first) == len(second) and all(
+            np.array_equal(first[b], second[b]) for b in blocks
+        )
+
+    return Path(file).resolve() == Path(training_file).resolve() or all(
+        is_same(field.values, training.inputs[name].values) for name, field in split.inputs.items()
+    )
 
 
 def _with_shared_dtypes(splits: dict[str, Split]) -> dict[str, Split]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from netcli.datasets import cautions
+from netcli.datasets.blocks import row_blocks
 from netcli.datasets.dataset import Chunk, Field, Split
 from netcli.datasets.encoding import Encoding
 from netcli.datasets.forecasting import forecast_chunk
@@ -21,9 +22,6 @@ from netcli.datasets.reading.sources import Reader
 from netcli.datasets.records import as_trained
 from netcli.errors import counted, input_error
 from netcli.spec.sources import Source
-
-MOST_ROWS = 32_768
-MOST_VALUES = 2**24  # so that a chunk of images or of wide rows is no larger
 
 # A count of rows, and the examples that may end a warning.
 _COUNT = re.compile(r"\b([0-9][0-9,]*) rows?\b")
@@ -49,11 +47,10 @@ def stream_unlabelled(source: Source, encoding: Encoding, history: bool = False)
 
 def _chunks(stream: Iterable[Rows], encoding: Encoding) -> Iterator[Chunk]:
     width = sum(math.prod(fitted.shape) for fitted in encoding.inputs.values())
-    size = max(1, min(MOST_ROWS, MOST_VALUES // max(width, 1)))
     for read in stream:
         rows = as_trained(read, encoding, is_labelled=False)
-        for start in range(0, len(rows), size):
-            part = rows.take(np.arange(start, min(start + size, len(rows))))
+        for block in row_blocks(len(rows), width):
+            part = rows.take(block)
             inputs = {
                 name: Field(encode_input(part.inputs[name], fitted, part.file))
                 for name, fitted in encoding.inputs.items()
@@ -62,7 +59,7 @@ def _chunks(stream: Iterable[Rows], encoding: Encoding) -> Iterator[Chunk]:
                 split=Split(inputs, {}, np.arange(len(part), dtype=np.int32)),
                 ids={column.name: column.texts() for column in part.ids},
                 warnings=[
-                    *(() if start else rows.warnings),
+                    *(() if block[0] else rows.warnings),
                     *cautions.about_new_rows(part, encoding),
                 ],
             )

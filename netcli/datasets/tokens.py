@@ -20,7 +20,9 @@ _NEEDLESS_SPACE = re.compile(r" (?=[\n.,;:!?%)\]}])|(?<=[\n(\[{]) ")
 
 def normalised(text: str) -> str:
     """One kind of line ending, and accents as one character where they may be two."""
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text)
 
 
 def cut(text: str, unit: TokenUnit) -> Sequence[str]:

@@ -4,18 +4,20 @@ from pathlib import Path
 
 import numpy as np
 
+from netcli.datasets.blocks import encode_in_blocks
+from netcli.datasets.column import quoted
 from netcli.datasets.dataset import Field, Split
 from netcli.datasets.encoding import ColumnsInput, Encoding, Window
 from netcli.datasets.features import encode_features
-from netcli.datasets.inputs import encode_input
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.series import last_present, series_numbers
+from netcli.datasets.shelf import Shelf
 from netcli.datasets.targets import encode_with_gaps, has_target
-from netcli.errors import Place, counted, input_error
+from netcli.errors import Place, counted, input_error, listed
 
 
 def cut_windows(
-    rows: Rows, encoding: Encoding, window: Window, parts: dict[str, np.ndarray]
+    rows: Rows, encoding: Encoding, window: Window, parts: dict[str, np.ndarray], shelf: Shelf
 ) -> tuple[dict[str, Split], list[str]]:
     """The windows that lie wholly within each of `parts` and one series, and any warnings."""
     series = series_numbers(rows)
@@ -31,18 +33,28 @@ def cut_windows(
         targets[target.name] = Field(values[aims].reshape(len(rows), *target.shape))
         latest[target.name] = Field(values[known].reshape(len(rows), *target.shape))
         is_complete &= is_present[aims].all(axis=1)
-    whole = Split(window_inputs(rows, encoding, window), targets, last, latest)
+    whole = Split(window_inputs(rows, encoding, window, shelf), targets, last, latest)
 
     splits, skipped = {}, 0
+    is_too_short = np.bincount(series[np.concatenate([*parts.values()])]) > 0
     for name, part in parts.items():
         starts = _starts(part, series[part], window, name, rows.file)
+        is_too_short[series[part[starts]]] = False
         usable = starts[is_complete[part[starts]]]
         if not len(usable):
             raise input_error(f"every {name} window aims at a missing target", Place(rows.file))
         splits[name] = whole.only(part[usable])
         skipped += len(starts) - len(usable)
     warning = f"{Path(rows.file).name}: skipped {counted(skipped, 'window')} with no target"
-    return splits, [warning] if skipped else []
+    warnings = [warning] if skipped else []
+    if is_too_short.any():
+        firsts = np.searchsorted(series, np.flatnonzero(is_too_short))
+        names = listed(map(quoted, rows.keys["series"].spell(firsts)), most=5)
+        warnings.append(
+            f"{Path(rows.file).name}: left out {len(firsts):,} series ({names}) with fewer than "
+            f"a window's {window.reach:,} rows in every split"
+        )
+    return splits, warnings
 
 
 def ahead(count: int, distance: int) -> np.ndarray:
@@ -50,11 +62,11 @@ def ahead(count: int, distance: int) -> np.ndarray:
     return np.minimum(np.arange(count) + min(distance, count), count - 1)
 
 
-def window_inputs(rows: Rows, encoding: Encoding, window: Window) -> dict[str, Field]:
+def window_inputs(rows: Rows, encoding: Encoding, window: Window, shelf: Shelf) -> dict[str, Field]:
     fields = {}
     for name, fitted in encoding.inputs.items():
         cells = rows.inputs[name]
-        values = encode_input(cells, fitted, rows.file)
+        values = encode_in_blocks(cells, fitted, rows.file, shelf)
         if isinstance(fitted, ColumnsInput) and fitted.known:
             encodings = [fitted.columns[index] for index in fitted.known]
             known = encode_features([cells[index] for index in fitted.known], encodings)

@@ -1,17 +1,17 @@
 """Where rows come from: the sources that `data` and `--data` can name."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from netcli.spec.section import FilePath, Label, OneOrMore, Section
+from netcli.spec.section import Column, FilePath, Label, OneOrMore, Section
 
 Shape = Annotated[tuple[PositiveInt, ...], OneOrMore, Field(min_length=1, max_length=8)]
 Labels = dict[str, Label] | None  # None takes the training source's, and `{}` renames nothing
 
 
 class FileSource(Section):
-    """One file: a table, a text, an `.npy` or an `.npz`."""
+    """One file: a table, a text, an `.npy` or an `.npz`; or a folder of images."""
 
     owner = "a data file"
 
@@ -19,12 +19,15 @@ class FileSource(Section):
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     header: bool | None = None
     skip: NonNegativeInt = 0
+    decimal: Literal[".", ","] | None = None
+    sheet: Column | None = None
     labels: Labels = None
 
     @property
     def table_options(self) -> list[str]:
         """Those that are given."""
-        return [option for option in ("separator", "header", "skip") if getattr(self, option)]
+        options = ("separator", "header", "skip", "decimal")
+        return [o for o in options if getattr(self, o)] + ["sheet"] * (self.sheet is not None)
 
 
 class PairSource(Section):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from netcli.datasets import ClassTarget, Dataset, Encoding, Split, load_dataset
+from netcli.datasets.records import read_training_source
 from netcli.errors import InputError, Place, Problem
 from netcli.spec.data import DataSpec
 
@@ -52,6 +53,13 @@ def targets(split: Split | None, name: str | None = None) -> np.ndarray:
     """The target `name`, or else the first."""
     assert split is not None
     return split.targets[name or next(iter(split.targets))].at(split.positions)
+
+
+def cells_of(source: Any, **keys: Any) -> dict[str, list[str]]:
+    """Every used column's cells, as they are read."""
+    rows = read_training_source(spec(source, **keys), 0, locate, needs_target=False)
+    groups = [rows.ids, *rows.inputs.values(), *rows.targets.values()]
+    return {column.name: column.texts() for group in groups for column in group}
 
 
 def npz(name: str = "data.npz", **arrays: Any) -> str:

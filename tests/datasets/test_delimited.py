@@ -3,13 +3,16 @@
 import csv
 import gzip
 import io
+import re
 import unicodedata
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from netcli.datasets.reading.delimited import parse_grid
+from netcli.datasets.reading import files
+from netcli.datasets.reading.table import open_table
+from netcli.spec.sources import FileSource
 from tests.datasets.support import assert_same_rows, labels, load, refusal, table, write
 
 CLEAN = """\
@@ -39,7 +42,22 @@ SAVED = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("city,", "city"),
     "no final newline": CLEAN.rstrip(),
+    "a title": "Sales report\n\n" + CLEAN,
+    "a padded title": "Sales report,,\nFrom,2024,\n,,\n" + CLEAN,
+    "a title with commas": "Sales, by city, 2024\n" + CLEAN.replace(",", ";"),
+    "a separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": QUOTED.replace(".", ","),
+    "a typeset minus": CLEAN.replace("-", "\u2212"),
 }
+
+
+def read(content, separator=None):
+    """The cells and the lines of a table's rows."""
+    source = FileSource(path=write(content), separator=separator, header=False)
+    grids = [grid.as_text() for grid in open_table(source, (), may_be_lone=False).body]
+    cells = [row for grid in grids for row in grid.cells.rows()]
+    return cells, [line for grid in grids for line in grid.lines.tolist()]
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -55,8 +73,8 @@ def test_any_way_of_saving_gives_the_clean_result(form):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("cell", ["£5 €4", "°C", "é", "naïve—no", "½×¾", "Ærø"])  # noqa: RUF001
 def test_a_lone_accented_cell_is_decoded(cell, encoding):
-    grid = parse_grid(("1,2\n" * 500 + f"{cell},3\n").encode(encoding), "file", None, 0)
-    assert grid.cells.row(-1) == (cell, "3")
+    cells, _ = read(("1,2\n" * 500 + f"{cell},3\n").encode(encoding))
+    assert cells[-1] == (cell, "3")
 
 
 CELLS = st.text('ab1 ,;\t"\n', max_size=4).map(lambda text: f"<{text}>")
@@ -67,18 +85,75 @@ CELLS = st.text('ab1 ,;\t"\n', max_size=4).map(lambda text: f"<{text}>")
 def test_written_cells_come_back(rows, separator):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(rows)
-    assert parse_grid(text.getvalue().encode(), "file", separator, 0).cells.rows() == rows
+    assert read(text.getvalue(), separator)[0] == rows
 
 
 def test_inch_marks_and_line_breaks_stay_in_their_cells():
-    grid = parse_grid(b'5" nail,a\n"two\nlines",b\n\n7" nail, "c, d"\n', "file", None, 0)
-    assert grid.cells.rows() == [('5" nail', "a"), ("two\nlines", "b"), ('7" nail', "c, d")]
-    assert grid.lines.tolist() == [1, 2, 5]
+    cells, lines = read('5" nail,a\n"two\nlines",b\n\n7" nail, "c, d"\n')
+    assert cells == [('5" nail', "a"), ("two\nlines", "b"), ('7" nail', "c, d")]
+    assert lines == [1, 2, 5]
 
 
 def test_the_separator_is_found_among_other_candidates():
-    grid = parse_grid(b"name;y\nDoe, Jo, Dr;1\nRoe, Al;2\nPoe;3\n", "file", None, 0)
-    assert grid.cells.row(1) == ("Doe, Jo, Dr", "1")
+    assert read("name;y\nDoe, Jo, Dr;1\nRoe, Al;2\nPoe;3\n")[0][1] == ("Doe, Jo, Dr", "1")
+
+
+@pytest.mark.parametrize("target", ["label", 0])
+def test_a_skipped_title_is_named_until_skip_confirms_it(target):
+    path = write(SAVED["a title"])
+    (warning,) = load(path, target=target).warnings
+    assert "skipped 1 row above the header, starting with `Sales report`; `skip: 2`" in warning
+    assert load({"path": path, "skip": 2}, target=target).warnings == []
+
+
+def long_table():
+    """Most of its oddities come late, after the first blocks have set expectations."""
+    odd = {150: " 7 ,NA,u", 170: '7,,"two\nlines\nor, three"', 190: "nan,1e2,Zürich", 210: ",,"}
+    rows = [odd.get(i, f"{i / 8},{i % 7:03},{'uv'[i % 2]}") for i in range(240)]
+    return "a,b,c,y\n" + "".join(f"{row},{i % 3}\n" for i, row in enumerate(rows))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        str,
+        lambda text: text.encode("cp1252"),
+        lambda text: gzip.compress(text.encode("utf-16")),
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace(",v,", ',"v",').replace("0\n", "0\n\n,,,\n"),
+        lambda text: re.sub(r"(\d)\n", r"\1,\n", text),
+        lambda text: re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', text),
+    ],
+)
+@pytest.mark.parametrize("size", [100, 332])
+def test_the_size_of_a_block_makes_no_difference(save, size, monkeypatch):
+    keys = {"target": "y", "columns": {"b": "category"}}
+    whole = load(write(long_table()), **keys)
+    monkeypatch.setattr(files, "BLOCK_BYTES", size)
+    cut = load(write(save(long_table())), **keys)
+    assert "003" in cut.encoding.inputs["x"].columns[1].categories
+    assert (cut.encoding, cut.fingerprint) == (whole.encoding, whole.fingerprint)
+    assert_same_rows(cut.train, whole.train)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("1,2,u\n1,2,u,0,0", "3 cells"),
+        ('1,"2,u",0', "3 cells"),
+        ("oops,2,u,0", "`oops` is not a number"),
+        ("1e99,2,u,0", "`1e99` is not a number"),
+        ("a,b,c,y", "repeats the header"),
+        ('1,2,"u,0', "does not close"),
+    ],
+)
+def test_a_fault_in_a_later_block_is_given_its_line(row, cause, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_BYTES", 100)
+    usual = "1.5,2,u,0\n2,3,v,1\n" * 30
+    problem = refusal(write(f"a,b,c,y\n{usual}{row}\n{usual}"), target="y")
+    assert cause in problem.message
+    assert problem.place.line == 62
 
 
 @pytest.mark.parametrize(
@@ -87,10 +162,9 @@ def test_the_separator_is_found_among_other_candidates():
         ("a,b,y\n1,2,p\n\n3,q\n5,6,p\n", 4, "2 cells, where most have 3: `3,q`", "remove"),
         ("a,b,y\n1,2,p\n3,4,5,q\n5,6,p\n", 3, "4 cells", "quotes"),
         ("a,b,y,\n1,2,p,\n3,q,\n5,6,p,\n", 3, "3 cells", "remove"),
-        ("Report\n\na,b,y\n1,2,p\n3,4,q\n", 1, "`Report`", "skip: 2"),
-        ("Report,,\n,,\na,b,y\n1,2,p\n3,4,q\n", 1, "title", "skip: 2"),
+        ("Report\n\n1,2,p\n3,4,q\n", 1, "`Report`", "skip: 2"),
         ('a,y\n1,"p\n2,q\n3,p\n', 2, "quote", '`""`'),
-        ("a;y\n1,5;p\n2,5;q\n", 2, "`1,5`", "decimal comma"),
+        ("a;y\n1,5;p\n2.5;q\n", 2, "`1,5`", "decimal comma"),
         ('a,y\n900,p\n"1,200",q\n', 3, "`1,200`", "thousands separator"),
         ("a,y\n1,p\na,y\n2,q\n", 3, "repeats the header", "remove"),
         ("a y\n1 p\n2 q\n", 1, "only one column", "separator"),
@@ -138,4 +212,4 @@ def test_a_named_target_shows_that_there_is_a_header():
 def test_similar_names_stay_distinct():
     names = ["a.b", "a b", "a_b", "cost ($)", "größe", "^a.*$", "*"]
     path = table(",".join([*names, "y"]), [[*range(7), "p"], [*range(1, 8), "q"]])
-    assert [name for name, _, _ in load(path, target="y").columns] == names
+    assert [name for name, *_ in load(path, target="y").columns] == names

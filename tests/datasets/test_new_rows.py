@@ -8,6 +8,7 @@ import pytest
 
 from netcli.datasets import Encoding, load_held_out, load_source, upgraded_encoding
 from netcli.datasets.fingerprint import digest_arrays
+from netcli.datasets.reading import files
 from netcli.errors import InputError
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import parse_source
@@ -43,9 +44,10 @@ def many_rows():
     return table("x,y", [(row * row, ["p", "q", "q", ""][row % 4]) for row in range(40)])
 
 
-def test_the_stored_form_of_an_encoding_does_not_change():
-    encoding = load({"path": write(TRAIN), "labels": {"r": "q"}}, target="y").encoding
-    assert encoding.model_dump(mode="json") == json.loads(FORMAT_2)
+def test_an_encoding_stored_by_an_earlier_release_keeps_its_meaning():
+    dataset = load({"path": write(TRAIN), "labels": {"r": "q"}}, target="y", split="time")
+    split, _ = load_source(parse_source("train.csv"), Encoding.model_validate_json(FORMAT_2))
+    assert_same_rows(split, dataset.train)
 
 
 @pytest.mark.parametrize(
@@ -222,13 +224,18 @@ def test_every_kind_of_data_is_found_again_from_its_stored_form(keys, test):
         assert inputs(split, name).shape[1:] == fitted.shape
 
 
-def test_a_released_checkpoint_has_the_encoding_and_fingerprint_of_a_new_run():
+def test_a_released_checkpoint_finds_the_test_rows_of_a_new_run(monkeypatch):
     root = Path(__file__).parents[2]
     with np.load(root / "tests/training/format_1.npz") as checkpoint:
         meta = json.loads(str(checkpoint["meta"]))
-    dataset = load(root / "data/penguins.csv", target="species", validation=0.1, test=0.2)
-    assert Encoding.model_validate(upgraded_encoding(meta["encoders"])) == dataset.encoding
-    assert meta["data_fingerprint"] == dataset.fingerprint
+    stored = Encoding.model_validate(upgraded_encoding(meta["encoders"])), meta["data_fingerprint"]
+    penguins = (root / "data/penguins.csv").read_text()
+    keys = {"target": "species", "validation": 0.1, "test": 0.2}
+    dataset = load(write(penguins), **keys)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 1000)
+    assert_same_rows(load_held_out(spec("train.csv", **keys), 0, *stored)[1], dataset.test)
+    with pytest.raises(InputError, match="changed since training"):
+        load_held_out(spec(write(penguins.replace("39.1", "39.2")), **keys), 0, *stored)
 
 
 def test_a_lone_category_keeps_the_digest_of_its_one_hot_rows():

@@ -169,7 +169,7 @@ def test_splits_share_one_dtype_and_a_change_of_it_is_pointed_out():
         (lambda: ".", {}, "folder has no images"),
         (lambda: write(b""), {}, "empty"),
         (lambda: write(gzip.compress(b"a,y\n1,2\n")[:-9]), {}, "gzip file is cut short"),
-        (lambda: write(b"PAR1", "data.parquet"), {}, ".parquet files are not supported"),
+        (lambda: write(b"ARROW1", "data.feather"), {}, ".feather files are not supported"),
         (lambda: pair(idx(IMAGES)[:-1], idx(DIGITS)), {}, "39 bytes, but its header promises 40"),
         (lambda: pair(idx(IMAGES)[:6], idx(DIGITS)), {}, "6 bytes"),
         (lambda: pair(npy(IMAGES)[:-1], npy(DIGITS)), {}, "cut short"),

@@ -100,7 +100,7 @@ def test_dates_that_run_newest_first_are_sorted_or_refused(form):
     path = table("date,v", [(form.format(day), day) for day in range(16, 8, -1)])
     dataset = load(path, target="v", window={"length": 1, "time": "date"}, test=0.25)
     assert windows(dataset, "test") == [([15], [16])]
-    assert [name for name, _, _ in dataset.columns] == ["v"]
+    assert [name for name, *_ in dataset.columns] == ["v"]
     problem = refusal(path, target="v", ignore="date", window={"length": 1})
     assert "`date` runs newest first" in problem.message
     assert "time: date" in problem.help

@@ -1,65 +1,51 @@
-"""Delimited text (CSV, TSV) to a grid of text cells, each row with its line in the file."""
+"""Delimited text (CSV, TSV) to grids of cells, each row with its line in the file."""
 
 import csv
 import io
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from netcli.datasets.column import quoted
-from netcli.datasets.reading.files import decode
-from netcli.errors import InputError, Place, counted, input_error
+from netcli.datasets.column import LARGEST_NUMBER, quoted
+from netcli.datasets.reading.files import read_lines
+from netcli.datasets.reading.grid import Grid, Written, stripped
+from netcli.errors import Place, input_error
 
 SEPARATORS = ",;\t|"
 SAMPLE_LINES = 30
 SAMPLE_CHARACTERS = 20_000
 
 
-@dataclass(frozen=True)
-class Grid:
-    cells: pl.DataFrame  # stripped text, empty where missing
-    lines: np.ndarray  # the line on which each row starts
-    widths: np.ndarray  # the number of cells written in each row, before padding
+def read_delimited(
+    path: Path, separator: str | None, skip: int, spelled: set[int]
+) -> tuple[Iterator[Grid], str]:
+    """Every row, empty or not, after the first `skip` lines; and the separator.
 
-    def take(self, rows: np.ndarray | slice) -> "Grid":
-        return Grid(self.cells[rows], self.lines[rows], self.widths[rows])
-
-
-def parse_grid(
-    content: bytes, file: str, separator: str | None, skip: int, is_series: bool = False
-) -> Grid:
-    """The rows that hold anything, checked to be of one width. Only a series may be one column."""
-    lines = decode(content, file).split("\n")[skip:]
-    if not any(line.strip() for line in lines):
-        raise _no_rows(file, skip)
-    separator = separator or _detect_separator(lines)
+    The columns in `spelled`, which may grow between blocks, come as text even if they are numbers.
+    """
+    blocks, line = read_lines(path), 1
+    for text in blocks:
+        *skipped, text = text.split("\n", min(max(skip + 1 - line, 0), len(text)))
+        line += len(skipped)
+        if text.strip():
+            break
+        line += text.count("\n")
+    else:
+        return iter([]), ","
+    separator = separator or _detect_separator(text)
     if separator == '"' or separator in "\r\n" or not separator.isascii():
-        raise input_error(f"{quoted(separator)} cannot be a `separator`", Place(file))
-    grid = _split_regular(lines, separator, skip) or _split_loose(lines, separator, skip, file)
-
-    cells = grid.cells.select(pl.all().str.strip_chars().fill_null(""))
-    filled = cells.select(pl.all() != "").to_numpy()
-    if not filled.any():
-        raise _no_rows(file, skip)
-    rows = np.flatnonzero(filled.any(axis=1))
-    used = np.flatnonzero(filled.any(axis=0))  # a separator that ends each row adds no column
-    if is_series and not used[-1]:  # in a lone column, an empty line is a missing value
-        return Grid(cells[:, :1], grid.lines, grid.widths).take(slice(rows[0], rows[-1] + 1))
-    grid = Grid(cells[:, : int(used[-1]) + 1], grid.lines, grid.widths).take(rows)
-    _require_one_width(grid, file, separator)
-    return grid
+        raise input_error(f"{quoted(separator)} cannot be a `separator`", Place(str(path)))
+    return _Splitter(str(path), separator, spelled, line).grids(chain([text], blocks)), separator
 
 
-def skip_cure(line: int) -> str:
-    """How to make a table start on `line`."""
-    return f"if the table starts on line {line}, give it as `{{path: FILE, skip: {line - 1}}}`"
-
-
-def _detect_separator(lines: list[str]) -> str:
-    sample = "\n".join([line for line in lines if line.strip()][:SAMPLE_LINES])
-    sample = sample[:SAMPLE_CHARACTERS]
+def _detect_separator(text: str) -> str:
+    lines = [line for line in text.lstrip()[:SAMPLE_CHARACTERS].split("\n") if line.strip()]
+    sample = "\n".join(lines[:SAMPLE_LINES])
     candidates = sorted(filter(sample.count, SEPARATORS), key=sample.count, reverse=True) or [","]
     if len(candidates) == 1:
         return candidates[0]
@@ -69,75 +55,120 @@ def _detect_separator(lines: list[str]) -> str:
     return dialect.delimiter if dialect and dialect.delimiter else candidates[0]
 
 
-def _split_regular(lines: list[str], separator: str, skip: int) -> Grid | None:
-    """The fast way, for files whose quotes each enclose one whole cell on one line."""
-    series = pl.Series(lines, dtype=pl.String)
-    mark = rf"\x{ord(separator):02x}"
-    cell = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
-    if not series.str.contains(f"^{cell}(?:{mark}{cell})*$").all():
-        return None
-    unquoted = series.str.replace_all('"[^"]*"', "")
-    widths = unquoted.str.count_matches(separator, literal=True).to_numpy().astype(np.int64) + 1
-    # Polars takes the width from the first row, and pads the rest to it.
-    header = separator.join(map(str, range(widths.max())))
-    text = "\n".join([header, *lines, ""])
-    cells = pl.read_csv(text.encode(), separator=separator, infer_schema=False)
-    return Grid(cells, np.arange(len(lines)) + skip + 1, widths)
+@dataclass
+class _Splitter:
+    """Splits each block in the quickest of three ways that suits it."""
 
+    file: str
+    separator: str
+    spelled: set[int]
+    line: int  # the next
+    unfinished: str = ""  # a row whose quoted cell runs on into the next block
+    schema: dict[str, pl.DataType] = field(default_factory=dict)  # that the last block suggests
 
-def _split_loose(lines: list[str], separator: str, skip: int, file: str) -> Grid:
-    """For line breaks in cells, spaces around quotes and inch marks, which Polars misreads."""
-    in_cell = f"[^{re.escape(separator)}\\n]"
-    # The csv module forgives spaces before a quoted cell, but not after it.
-    text = re.sub(f'(?<!{in_cell}) *("(?:[^"]|"")*+") *(?!{in_cell})', r"\1", "\n".join(lines))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    rows, starts = [], [skip + 1]
-    try:
-        for row in reader:
-            rows.append(row)
-            starts.append(skip + reader.line_num + 1)
-    except csv.Error:
-        raise input_error(
-            f"a quote does not close where its cell ends: {quoted(lines[starts[-1] - skip - 1])}",
-            Place(file, starts[-1]),
-            help='put quotes around the whole cell, and write a quote inside it as `""`',
-        ) from None
-    widths = np.array([len(row) for row in rows])
-    width = int(widths.max())
-    cells = pl.DataFrame(
-        [row + [""] * (width - len(row)) for row in rows],
-        schema={str(position): pl.String for position in range(width)},
-        orient="row",
-    )
-    return Grid(cells, np.array(starts[:-1]), widths)
+    def grids(self, blocks: Iterator[str]) -> Iterator[Grid]:
+        for block in blocks:
+            text, self.unfinished = self.unfinished + block, ""
+            if (grid := self._as_before(text)) is None:
+                lines = text.split("\n")[:-1]
+                grid = self._regular(lines) or self._loose(lines)
+                self._learn(grid)
+            if len(grid):
+                yield grid
+        if self.unfinished:
+            self._loose(self.unfinished.split("\n"), is_last=True)
 
+    def _as_before(self, text: str) -> Grid | None:
+        """For rows of the usual width, with plain numbers in the columns that had them so far."""
+        if (width := len(self.schema)) < 2:
+            return None
+        written = Written((self._header(width) + text).encode(), self.separator)
+        letters = np.frombuffer(written.content, np.uint8)
+        count = int(np.count_nonzero(letters == ord("\n"))) - 1
+        is_separator = letters == ord(self.separator)
+        if '"' in text:
+            if not self._are_regular(pl.Series(text.split("\n"))):
+                return None
+            is_separator &= ~np.logical_xor.accumulate(letters == ord('"'))
+        # Polars refuses a longer row, so with this total none is shorter.
+        if np.count_nonzero(is_separator) != (count + 1) * (width - 1):
+            return None
+        schema = self.schema | {str(at): pl.String() for at in self.spelled if at < width}
+        try:
+            cells = pl.read_csv(written.content, separator=self.separator, schema=schema).rechunk()
+        except pl.exceptions.PolarsError:
+            return None
+        for column in cells:  # Polars also takes `nan` and `inf` for numbers
+            if column.dtype == pl.Float64 and not _are_usable(column):
+                return None
+        return Grid(stripped(cells), self._next_lines(count), np.full(count, width), written)
 
-def _require_one_width(grid: Grid, file: str, separator: str) -> None:
-    counts = np.bincount(grid.widths)
-    usual = int(np.flatnonzero(counts == counts.max())[-1])
-    is_odd = grid.widths != usual
-    # A header may differ from its rows by a final separator alone.
-    is_odd[0] &= min(grid.widths[0], usual) < grid.cells.width
-    if is_odd.any():
-        row = int(is_odd.argmax())
-        width = int(grid.widths[row])
-        cure = f"mend or remove the row; a cell that holds {quoted(separator)} needs quotes"
-        if row == 0:
-            cure = f"{skip_cure(int(grid.lines[is_odd.argmin()]))}; or else {cure}"
-        text = quoted(separator.join(grid.cells.row(row)[:width]))
-        raise input_error(
-            f"this row has {counted(width, 'cell')}, where most have {usual:,}: {text}",
-            Place(file, int(grid.lines[row])),
-            help=cure,
+    def _learn(self, grid: Grid) -> None:
+        """A column that has held a word stays text. The first block's top may be a header."""
+        if not len(grid):
+            return
+        cells = grid.cells if self.schema else grid.cells[len(grid) // 2 :]
+        numbers = cells.cast(pl.Float64, strict=False)
+        words = ((cells != "").to_numpy() & ~(np.abs(numbers.to_numpy()) <= LARGEST_NUMBER)).any(0)
+        self.schema = {
+            name: pl.String() if has_words else self.schema.get(name, pl.Float64())
+            for name, has_words in zip(cells.columns, words, strict=True)
+        }
+
+    def _regular(self, lines: list[str]) -> Grid | None:
+        """For rows whose quotes each enclose one whole cell on one line."""
+        series = pl.Series(lines, dtype=pl.String)
+        if not self._are_regular(series):
+            return None
+        unquoted = series.str.replace_all('"[^"]*"', "")
+        widths = unquoted.str.count_matches(self.separator, literal=True).to_numpy() + np.int64(1)
+        # Polars takes the width from the first row, and pads the rest to it.
+        text = self._header(int(widths.max())) + "\n".join([*lines, ""])
+        cells = Written(text.encode(), self.separator).texts()
+        return Grid(cells, self._next_lines(len(lines)), widths)
+
+    def _loose(self, lines: list[str], is_last: bool = False) -> Grid:
+        """For line breaks in cells, spaces around quotes and inch marks, which Polars misreads."""
+        in_cell = f"[^{re.escape(self.separator)}\\n]"
+        # The csv module forgives spaces before a quoted cell, but not after it.
+        cell = f'(?<!{in_cell}) *("(?:[^"]|"")*+") *(?!{in_cell})'
+        text = io.StringIO(re.sub(cell, r"\1", "\n".join([*lines, ""])))
+        reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
+        rows, starts = [], [0]
+        try:
+            for row in reader:
+                rows.append(row)
+                starts.append(reader.line_num)
+        except csv.Error:
+            if is_last or reader.line_num < len(lines):
+                raise input_error(
+                    f"a quote does not close where its cell ends: {quoted(lines[starts[-1]])}",
+                    Place(self.file, self.line + starts[-1]),
+                    help='put quotes around the whole cell, and write a quote inside it as `""`',
+                ) from None
+            self.unfinished = "\n".join([*lines[starts[-1] :], ""])
+        widths = np.array([len(row) for row in rows], dtype=np.int64)
+        width = int(widths.max(initial=1))
+        cells = pl.DataFrame(
+            [row + [""] * (width - len(row)) for row in rows],
+            schema={str(position): pl.String for position in range(width)},
+            orient="row",
         )
-    if grid.cells.width == 1:
-        raise input_error(
-            f"this table has only one column, starting with {quoted(grid.cells.item(0, 0))}",
-            Place(file, int(grid.lines[0])),
-            help='say what parts its cells, as in `{path: FILE, separator: " "}`',
-        )
+        return Grid(stripped(cells), self._next_lines(starts[-1])[starts[:-1]], widths)
+
+    def _are_regular(self, lines: pl.Series) -> bool:
+        mark = rf"\x{ord(self.separator):02x}"
+        cell = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
+        return lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all()
+
+    def _header(self, width: int) -> str:
+        return self.separator.join(map(str, range(width))) + "\n"
+
+    def _next_lines(self, count: int) -> np.ndarray:
+        self.line += count
+        return np.arange(self.line - count, self.line)
 
 
-def _no_rows(file: str, skip: int) -> InputError:
-    after = f" after the {counted(skip, 'line')} that `skip` passes over" if skip else ""
-    return input_error(f"this file has no rows{after}", Place(file))
+def _are_usable(numbers: pl.Series) -> bool:
+    usable = np.count_nonzero(np.abs(numbers.to_numpy()) <= LARGEST_NUMBER)
+    return bool(usable + numbers.null_count() == len(numbers))

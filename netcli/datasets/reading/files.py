@@ -1,7 +1,11 @@
 """Files to bytes, and bytes to text."""
 
+import codecs
 import gzip
+import io
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from netcli.datasets.tokens import normalised
@@ -10,35 +14,35 @@ from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
 GZIP_MAGIC = b"\x1f\x8b"
 # Left to choose among all encodings, the detector takes short Western files for Asian ones.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+BLOCK_BYTES = 2**22  # of the first block, which is studied closely; the others are larger
+BLOCK_GROWTH = 4
 
 
 class MissingFileError(InputError):
     """Told apart because its cure depends on who named the file."""
 
 
-def read_bytes(path: Path, named_at: Place | None) -> bytes:
+def read_bytes(path: Path, named_at: Place | None, most: int = -1) -> bytes:
     """A file's content, unpacked if it is gzipped. `named_at` is where the config names it."""
-    try:
-        content = path.read_bytes()
-    except IsADirectoryError:
-        raise input_error(f"{path} is a folder", named_at, help="name a file in it") from None
-    except FileNotFoundError:
-        cure = did_you_mean(path.name, (sibling.name for sibling in path.parent.glob("*")))
-        raise MissingFileError(Problem(f"{path} does not exist", named_at, help=cure)) from None
-    except OSError as error:
-        raise input_error(f"cannot read {path}: {error.strerror}", named_at) from None
-    if content.startswith(GZIP_MAGIC):
-        try:
-            content = gzip.decompress(content)
-        except (EOFError, OSError, zlib.error):
-            raise input_error(
-                "this gzip file is cut short or damaged",
-                Place(str(path)),
-                help="copy or download it again",
-            ) from None
+    with _opened(path, named_at) as stream:
+        content = stream.read(most)
     if not content:
         raise input_error("this file is empty", Place(str(path)))
     return content
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """A file's text as `decode` gives it, in blocks of whole lines that each end with a break."""
+    held = ""  # a block waits for the next, so that a last line with no break can join it
+    for text in filter(None, _decoded(path)):
+        # A final carriage return may yet be followed by its line feed.
+        end = held.rfind("\n") + 1
+        end = max(end, held.rfind("\r", end, -1) + 1)
+        if end:
+            yield normalised(held[:end])
+        held = held[end:] + text
+    if held:
+        yield normalised(held.removesuffix("\n") + "\n")
 
 
 def suffix_of(path: Path) -> str:
@@ -47,14 +51,65 @@ def suffix_of(path: Path) -> str:
 
 def decode(content: bytes, file: str) -> str:
     """The text in one spelling, however it was saved."""
+    return normalised(_without_nulls(content.decode(_encoding_of(content, file)), file))
+
+
+@contextmanager
+def _opened(path: Path, named_at: Place | None) -> Iterator[io.BufferedIOBase]:
+    try:
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
+    except IsADirectoryError:
+        raise input_error(f"{path} is a folder", named_at, help="name a file in it") from None
+    except FileNotFoundError:
+        cure = did_you_mean(path.name, (sibling.name for sibling in path.parent.glob("*")))
+        raise MissingFileError(Problem(f"{path} does not exist", named_at, help=cure)) from None
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise input_error(
+            "this gzip file is cut short or damaged",
+            Place(str(path)),
+            help="copy or download it again",
+        ) from None
+    except OSError as error:
+        raise input_error(f"cannot read {path}: {error.strerror}", named_at) from None
+
+
+def _decoded(path: Path) -> Iterator[str]:
+    """The first block that is not plain ASCII shows the encoding."""
+    decoder, file, size = None, str(path), BLOCK_BYTES
+    with _opened(path, None) as stream:
+        try:
+            while block := stream.read(size):
+                size = BLOCK_GROWTH * BLOCK_BYTES
+                if decoder is None and (not block.isascii() or b"\0" in block):
+                    block += b"" if b"\0" in block else stream.readline(BLOCK_BYTES)
+                    decoder = codecs.getincrementaldecoder(_encoding_of(block, file))()
+                yield _without_nulls(decoder.decode(block) if decoder else block.decode(), file)
+            if decoder:
+                yield decoder.decode(b"", final=True)
+        except UnicodeError:
+            raise _not_text(file) from None
+
+
+def _encoding_of(content: bytes, file: str) -> str:
     import charset_normalizer  # slow to import, and arrays have no need of it
 
     # Tables are mostly digits and punctuation, which the detector's usual threshold calls noise.
     match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
-    if match is None or "\0" in (text := str(match)):
-        raise input_error(
-            "this file is not text, or not in an encoding that netcli reads",
-            Place(file),
-            help="save it as plain text or CSV, in UTF-8",
-        )
-    return normalised(text)
+    if match is None:
+        raise _not_text(file)
+    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+
+
+def _without_nulls(text: str, file: str) -> str:
+    if "\0" in text:
+        raise _not_text(file)
+    return text
+
+
+def _not_text(file: str) -> InputError:
+    return input_error(
+        "this file is not text, or not in an encoding that netcli reads",
+        Place(file),
+        help="save it as plain text or CSV, in UTF-8",
+    )

@@ -1,13 +1,16 @@
-"""Deciding whether a table's first row names its columns."""
+"""Finding the row on which a table starts, and deciding whether it names the columns."""
 
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from enum import Enum, auto
 
+import numpy as np
+
 from netcli.datasets.column import parse_number, quoted
 from netcli.datasets.numeric import GAP_MARKERS
-from netcli.datasets.reading.delimited import Grid, skip_cure
+from netcli.datasets.reading.grid import Grid
+from netcli.datasets.reading.notation import is_in_any_notation
 from netcli.errors import Place, input_error
 
 SAMPLE_ROWS = 100
@@ -22,28 +25,51 @@ class Evidence(Enum):
     NOTHING = auto()
 
 
+def title_rows(grid: Grid, expected_names: Collection[str]) -> int:
+    """How many rows stand above the header, if they clearly are no part of the table."""
+    rows = [[cell for cell in row if cell] for row in grid.cells.head(SAMPLE_ROWS).rows()]
+    usual = np.median([len(row) for row in rows[len(rows) // 2 :]])
+    full = [index for index, row in enumerate(rows[:-1]) if len(row) > usual / 2]
+    for start in full:
+        names = {cell for cell in rows[start] if _is_word(cell) and cell in expected_names}
+        if names and (start == full[0] or names == set(expected_names)):
+            return start
+    if not full or not full[0] or not all(map(_is_word, rows[full[0]])):
+        return 0
+    evidence = _evidence(grid.take(slice(full[0], None)))
+    return full[0] if evidence and Evidence.VALUE not in evidence else 0
+
+
+def skip_cure(line: int) -> str:
+    """How to make a table start on `line`."""
+    return f"if the table starts on line {line}, give it as `{{path: FILE, skip: {line - 1}}}`"
+
+
 def has_header(grid: Grid, file: str, expected_names: Collection[str]) -> bool:
     """Whether the first row is a header. In doubt this asks, since a guess could lose a row."""
     first = grid.cells.row(0)
-    _refuse_title(grid, file)
-    if len(grid.lines) > 1 and any(_is_word(cell) and cell in expected_names for cell in first):
+    if len(grid) > 1 and any(_is_word(cell) and cell in expected_names for cell in first):
         return True
-    below = grid.cells[1:]
-    evidence = {
-        _weigh(cell, column.head(SAMPLE_ROWS).to_list(), bool((column == cell).any()))
-        for cell, column in zip(first, below, strict=True)
-    } - {Evidence.NOTHING}
+    _refuse_title(grid, file)
+    evidence = _evidence(grid)
     if evidence and Evidence.VALUE not in evidence:
         return True
     if evidence == {Evidence.VALUE} and not _counts_columns(first):
         return False
-    if below.is_empty():
+    if len(grid) == 1:
         return all(map(_is_word, first))
     raise input_error(
         f"cannot tell whether this row is a header or data: {quoted(', '.join(first))}",
         Place(file, int(grid.lines[0])),
         help="say which, with `{path: FILE, header: true}` or `header: false`",
     )
+
+
+def _evidence(grid: Grid) -> set[Evidence]:
+    return {
+        _weigh(cell, column.head(SAMPLE_ROWS).to_list(), bool((column == cell).any()))
+        for cell, column in zip(grid.cells.row(0), grid.cells[1:], strict=True)
+    } - {Evidence.NOTHING}
 
 
 def _weigh(first: str, below: list[str], recurs: bool) -> Evidence:
@@ -84,4 +110,4 @@ def _is_gap(cell: str) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return bool(cell) and math.isnan(parse_number(cell.replace(",", ".")))
+    return bool(cell) and math.isnan(parse_number(cell)) and not is_in_any_notation(cell)

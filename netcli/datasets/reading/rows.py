@@ -30,6 +30,7 @@ class Rows:
     carried: int = 0  # missing inputs that were taken from the row before
     warnings: tuple[str, ...] = ()
     ids: list[Column] = field(default_factory=list)  # passed through to predictions
+    former_fingerprint: Callable[[], str] | None = None  # of a table, as format 1 took it
 
     def __len__(self) -> int:
         return len(self.lines)

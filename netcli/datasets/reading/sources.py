@@ -1,6 +1,6 @@
 """Any source but a text to rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from netcli.datasets.column import quoted
 from netcli.datasets.encoding import MAIN_INPUT
-from netcli.datasets.fingerprint import digest
 from netcli.datasets.images.folders import folder_rows, is_image_source
 from netcli.datasets.reading import arrays
 from netcli.datasets.reading.array_rows import archive_rows, matrix_rows, paired_rows, random_rows
@@ -17,13 +16,13 @@ from netcli.datasets.reading.labels import about_unmatched, relabelled
 from netcli.datasets.reading.layout import ARRAY_TARGET, NO_TARGET_CURE, Choice, Locate
 from netcli.datasets.reading.matching import Match
 from netcli.datasets.reading.rows import Rows
-from netcli.datasets.reading.times import require_oldest_first
 from netcli.errors import Place, input_error, listed
 from netcli.spec.sources import FileSource, PairSource, RandomSource, Source
 
 # Text that would pass for a table, and binary files that deserve better than "this is not text".
-UNSUPPORTED_SUFFIXES = {".arff", ".json", ".jsonl", ".ndjson", ".xml", ".yaml", ".yml"}
-UNSUPPORTED_SUFFIXES |= {".bz2", ".jpg", ".parquet", ".pkl", ".png", ".xls", ".xlsx", ".xz", ".zip"}
+UNSUPPORTED_SUFFIXES = {".arff", ".json", ".xml", ".yaml", ".yml"}
+UNSUPPORTED_SUFFIXES |= {".bz2", ".feather", ".ods", ".pkl", ".xls", ".xz", ".zip"}
+MAGIC_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -37,26 +36,41 @@ class Reader:
 
     def read(self, source: Source, seed: tuple[int, int], locate: Locate) -> Rows:
         """`locate` finds the source's own keys, and `seed` is for a random source."""
-        if isinstance(source, RandomSource):
-            rows = random_rows(source.random, seed, locate)
-        elif isinstance(source, PairSource):
-            rows = self._relabelled(self._read_pair(source, locate), source.labels)
-        else:
-            rooted = source.model_copy(update={"path": self.root / source.path})
-            rows = self._relabelled(self._read_file(rooted, locate), source.labels)
-        if self.layouts.needs_target and not rows.targets:
-            raise input_error(
-                f"{rows.file} gives inputs, but no targets",
-                locate(),
-                help=f"give both, as `{{inputs: FILE, targets: FILE}}` or as the arrays `x` and "
-                f"`y` of an .npz; {NO_TARGET_CURE}",
-            )
-        if self.layouts.is_series and not rows.lines.any():
-            raise input_error(f"a `window` needs a table, but {rows.file} gives arrays", locate())
+        (rows,) = self._parts(source, seed, locate, in_blocks=False)
         return rows
 
     def stream(self, source: Source, locate: Locate) -> Iterator[Rows]:
-        yield self.read(source, (0, 0), locate)
+        """A table a block at a time, and any other source whole."""
+        return self._parts(source, (0, 0), locate, in_blocks=True)
+
+    def _parts(
+        self, source: Source, seed: tuple[int, int], locate: Locate, in_blocks: bool
+    ) -> Iterator[Rows]:
+        parts: Iterable[Rows]
+        if isinstance(source, RandomSource):
+            parts = [random_rows(source.random, seed, locate)]
+        elif isinstance(source, PairSource):
+            parts = [self._relabelled(self._read_pair(source, locate), source.labels)]
+        else:
+            rooted = source.model_copy(update={"path": self.root / source.path})
+            read = self._read_file(rooted, locate, in_blocks)
+            parts = (self._relabelled(rows, source.labels) for rows in read)
+        for rows in parts:
+            if self.layouts.needs_target and not rows.targets:
+                raise input_error(
+                    f"{rows.file} gives inputs, but no targets",
+                    locate(),
+                    help="give both, as `{inputs: FILE, targets: FILE}` or as the arrays `x` and "
+                    f"`y` of an .npz; {NO_TARGET_CURE}",
+                )
+            if self.layouts.is_series and not rows.lines.any():
+                message = f"a `window` needs a table, but {rows.file} gives arrays"
+                raise input_error(message, locate())
+            yield rows
+
+    @property
+    def _reads_targets(self) -> bool:
+        return isinstance(self.layouts, Choice) or self.layouts.is_labelled
 
     def _relabelled(self, rows: Rows, own_labels: dict[str, str] | None) -> Rows:
         labels = self.labels if own_labels is None else own_labels
@@ -80,55 +94,35 @@ class Reader:
             return arrays.parse_array(read_bytes(path, locate(key)), str(path)), str(path)
 
         inputs, file = read(self.root / source.inputs, "inputs")
-        if source.targets is None:
+        if source.targets is None or not self._reads_targets:
             return paired_rows(inputs, None, file, file)
         targets, targets_file = read(self.root / source.targets, "targets")
         return paired_rows(inputs, targets, file, targets_file)
 
-    def _read_file(self, source: FileSource, locate: Locate) -> Rows:
-        file = str(source.path)
-        if is_image_source(source.path):
-            return folder_rows(source.path, self.layouts.needs_target)
-        content = read_bytes(source.path, locate("path"))
-        suffix = suffix_of(source.path)
-        if suffix in UNSUPPORTED_SUFFIXES:
-            raise input_error(
-                f"cannot read {file}: {suffix} files are not supported",
-                locate("path"),
-                help="netcli reads CSV, TSV, .txt, IDX, .npy and .npz, plain or gzipped",
-            )
-        if suffix not in (".npy", ".npz") and not arrays.is_array(content):
-            return self._read_table(content, source)
+    def _read_file(self, source: FileSource, locate: Locate, in_blocks: bool) -> Iterable[Rows]:
+        file, suffix = str(source.path), suffix_of(source.path)
+        is_images = is_image_source(source.path)
+        if not is_images:
+            start = read_bytes(source.path, locate("path"), MAGIC_BYTES)
+            if suffix in UNSUPPORTED_SUFFIXES:
+                raise input_error(
+                    f"cannot read {file}: {suffix} files are not supported",
+                    locate("path"),
+                    help="netcli reads CSV, TSV, Parquet, .jsonl, .xlsx, .txt, IDX, .npy and "
+                    ".npz, plain or gzipped, and folders of images",
+                )
+            if suffix not in (".npy", ".npz") and not arrays.is_array(start):
+                from netcli.datasets.reading.table_rows import table_rows  # Polars is slow
+
+                return table_rows(source, self.layouts, self.missing, in_blocks)
         for option in source.table_options:
             raise input_error(f"`{option}` is for tables, not for {file}", locate(option))
+        if is_images:
+            return [folder_rows(source.path, self.layouts.needs_target)]
+        content = read_bytes(source.path, locate("path"))
         if suffix == ".npz":
-            return self._read_archive(content, file)
-        return self._read_array(arrays.parse_array(content, file), file)
-
-    def _read_table(self, content: bytes, source: FileSource) -> Rows:
-        from netcli.datasets.reading.table import parse_table  # Polars is slow to import
-
-        table = parse_table(content, source, self.layouts.expected_names, self.layouts.is_series)
-        layout = self.layouts.of_table(table.file, table.header, table.width)
-        if self.layouts.is_in_time_order and "time" not in layout.keys:
-            require_oldest_first(table.columns(range(table.width)), self.layouts.is_series)
-        columns = dict(zip(layout.used, table.columns(layout.used), strict=True))
-        return Rows(
-            file=table.file,
-            lines=table.body.lines,
-            inputs={
-                name: [columns[position].without(self.missing) for position in positions]
-                for name, positions in layout.inputs.items()
-            },
-            targets={
-                name: [columns[position] for position in positions]
-                for name, positions in layout.targets.items()
-            },
-            keys={role: columns[at].without(self.missing) for role, at in layout.keys.items()},
-            ids=[columns[position] for position in layout.ids],
-            layout=layout,
-            fingerprint=lambda: digest(table.content()),
-        )
+            return [self._read_archive(content, file)]
+        return [self._read_array(arrays.parse_array(content, file), file)]
 
     def _read_archive(self, content: bytes, file: str) -> Rows:
         names = arrays.archive_names(content, file)
@@ -141,7 +135,8 @@ class Reader:
                 Place(file),
                 help="save it with `numpy.savez(file, x=inputs, y=targets)`",
             )
-        found = arrays.parse_archive(content, {MAIN_INPUT, ARRAY_TARGET} & set(names), file)
+        wanted = {MAIN_INPUT, ARRAY_TARGET} if self._reads_targets else {MAIN_INPUT}
+        found = arrays.parse_archive(content, wanted & set(names), file)
         rows = paired_rows(found[MAIN_INPUT], found.get(ARRAY_TARGET), file, file)
         unused = [quoted(name) for name in names if name not in found]
         if not unused or isinstance(self.layouts, Match):

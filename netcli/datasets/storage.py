@@ -1,0 +1,65 @@
+"""Where data that do not fit in memory go, and how much does fit."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+from netcli.errors import InputError, input_error
+
+MEMORY_VARIABLE = "NETCLI_MEMORY_MB"
+_CGROUP_LIMITS = (("", "memory.max"), ("memory", "memory.limit_in_bytes"))  # versions 2 and 1
+
+
+def data_folder() -> Path:
+    root = os.environ.get("NETCLI_CACHE_DIR") or platformdirs.user_cache_dir("netcli")
+    return Path(root).absolute() / "data"
+
+
+def writable_data_folder() -> Path | None:
+    """None stands for the temporary folder, which comes second because it may lie in memory."""
+    with suppress(OSError):
+        (folder := data_folder()).mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    return None
+
+
+def no_room(error: OSError) -> InputError:
+    return input_error(
+        f"cannot write the scratch file that a large table needs: {error.strerror}",
+        help="make room, or set NETCLI_CACHE_DIR to a folder on another disk",
+    )
+
+
+def usable_memory(system: Path = Path("/")) -> float:
+    """The bytes that this process may use: what is free, within its container's limit."""
+    if given := os.environ.get(MEMORY_VARIABLE):
+        if not given.isdecimal():
+            raise input_error(f"{MEMORY_VARIABLE} must be a whole number, but is `{given}`")
+        return int(given) * 1e6
+    limits = [float("inf")]
+    with suppress(AttributeError, OSError, ValueError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(OSError, IndexError, ValueError):
+        free = (system / "proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]
+        limits.append(int(free) * 1024)
+    for file in _limit_files(system):
+        with suppress(OSError, ValueError):  # absent, or `max`
+            limits.append(int(file.read_text()))
+    return min(limits)
+
+
+def _limit_files(system: Path) -> list[Path]:
+    """Those of this process's control groups, and of every group above them."""
+    groups = {Path("/")}
+    with suppress(OSError):
+        for line in (system / "proc/self/cgroup").read_text().splitlines():
+            group = Path("/", line.split(":", 2)[-1])
+            groups |= {group, *group.parents}
+    return [
+        system / "sys/fs/cgroup" / controller / group.relative_to("/") / name
+        for controller, name in _CGROUP_LIMITS
+        for group in groups
+    ]

@@ -1,0 +1,123 @@
+"""Rows that do not fit in memory are encoded once, to a file that later runs reuse."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from netcli.datasets import blocks, cache, load_held_out, records
+from netcli.datasets.reading import spool
+from netcli.datasets.storage import MEMORY_VARIABLE, usable_memory
+from tests.datasets.support import assert_same_rows, load, spec, table, write
+
+KEYS = {"target": "y", "weight": "w", "validation": 0.2}
+
+
+def sales(name="train.csv", count=60):
+    return table("a,b,w,y", ([i / 4, "uvw"[i % 3], 1 + i % 5, i % 2] for i in range(count)), name)
+
+
+def kept():
+    return sorted(Path("cache/data").iterdir())
+
+
+@pytest.fixture
+def no_memory(monkeypatch, tmp_path):
+    monkeypatch.setenv("NETCLI_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv(MEMORY_VARIABLE, "0")
+    monkeypatch.setattr(blocks, "MOST_ROWS", 7)
+    monkeypatch.setattr(spool, "MOST_BYTES_IN_MEMORY", 1)
+
+
+def assert_same(first, second):
+    for name in ("train", "validation", "test"):
+        if getattr(first, name):
+            assert_same_rows(getattr(first, name), getattr(second, name))
+    np.testing.assert_array_equal(first.train.weights.values, second.train.weights.values)
+    assert (first.encoding, first.fingerprint) == (second.encoding, second.fingerprint)
+    assert (first.columns, first.warnings) == (second.columns, second.warnings)
+
+
+def test_the_splits_share_one_array_and_only_training_has_weights():
+    dataset = load(sales(), **KEYS)
+    train, validation = dataset.train, dataset.validation
+    assert train.inputs["x"].values is validation.inputs["x"].values
+    assert validation.weights is None
+    weights = 1 + train.positions % 5
+    np.testing.assert_allclose(train.weights.at(train.positions), weights / weights.mean(), 1e-6)
+
+
+@pytest.mark.parametrize("others", [{"test": "test.csv"}, {"window": {"length": 3}}])
+def test_a_mapped_run_and_its_reuse_match_a_run_in_memory(others, request, monkeypatch):
+    sales("test.csv", 20)
+    in_memory = load(sales(), **KEYS, **others)
+    request.getfixturevalue("no_memory")
+    first = load("train.csv", **KEYS, **others)
+    _, held_out, _ = load_held_out(
+        spec("train.csv", **KEYS, **others), 0, first.encoding, first.fingerprint
+    )
+    assert_same_rows(held_out, in_memory.test or in_memory.validation)
+    monkeypatch.delattr(records, "read_training_source")
+    second = load("train.csv", **KEYS, **others)
+    for dataset, words in ((first, "kept in"), (second, "reusing")):
+        assert_same(in_memory, dataset)
+        assert not dataset.train.inputs["x"].values.flags.owndata
+        assert words in dataset.summary[-1][1]
+    assert len(kept()) == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: load(sales(count=61), **KEYS),
+        lambda: load("train.csv", seed=1, **KEYS),
+        lambda: load("train.csv", ignore="b", **KEYS),
+    ],
+)
+def test_any_change_replaces_the_entry(change, no_memory):
+    load(sales(), **KEYS)
+    before = kept()
+    assert "kept in" in change().summary[-1][1]
+    assert len(kept()) == 1
+    assert kept() != before
+
+
+def test_only_a_few_files_are_kept(no_memory):
+    for index in range(cache.MOST_FILES + 2):
+        load(sales(f"{index}.csv"), **KEYS)
+    assert len(kept()) == cache.MOST_FILES
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda old: b"", lambda old: old[: len(old) // 2], lambda old: b"\x7f" + old[1:]]
+)
+def test_a_damaged_entry_is_made_again(damage, no_memory):
+    load(sales(), **KEYS)
+    (path,) = kept()
+    whole = path.read_bytes()
+    path.write_bytes(damage(whole))
+    assert "kept in" in load("train.csv", **KEYS).summary[-1][1]
+    assert path.read_bytes() == whole
+
+
+def test_a_cache_that_cannot_be_written_changes_nothing(no_memory, monkeypatch):
+    usual = load(sales(), **KEYS)
+    monkeypatch.setenv("NETCLI_CACHE_DIR", write("not a folder", "file"))
+    assert_same(usual, dataset := load("train.csv", **KEYS))
+    assert "scratch file" in dataset.summary[-1][1]
+
+
+@pytest.mark.parametrize("limit", ["job/memory.max", "memory/job/step/memory.limit_in_bytes"])
+def test_a_containers_limit_counts(limit, tmp_path):
+    contents = {
+        "proc/meminfo": "MemTotal: 9000 kB\nMemAvailable: 8000 kB\n",
+        "proc/self/cgroup": "0::/job/step\n",
+        "sys/fs/cgroup/memory.max": "max\n",
+        f"sys/fs/cgroup/{limit}": "5000\n",
+    }
+    for name, content in contents.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    assert usable_memory(tmp_path) == 5000
+    (tmp_path / f"sys/fs/cgroup/{limit}").unlink()
+    assert usable_memory(tmp_path) == 8000 * 1024
