@@ -4,12 +4,13 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import yaml
 
 from netcli.advice.request import Kind
 
+Choice = TypeVar("Choice")
 Role = Literal["input", "target", "id", "ignore", "time", "series"]
 
 TEST_SHARE = 0.2
@@ -82,6 +83,11 @@ def joined(branches: Mapping[str, Sequence[str]]) -> list[str]:
         items[-1] += f", as: {name}_features"
         layers += [f"{{{item}}}" for item in items]
     return [*layers, f"{{concat: {{}}, from: {flow([f'{name}_features' for name in branches])}}}"]
+
+
+def by_size(choices: Mapping[int, Choice], size: int) -> Choice:
+    """Each key is the least size at which its choice holds."""
+    return choices[max(least for least in choices if least <= size)]
 
 
 def steps_for(rows: int, epochs: int, batch_size: int, fewest: int, most: int) -> int:

@@ -1,5 +1,7 @@
 """A model for a table whose rows stand alone."""
 
+from typing import Any
+
 import numpy as np
 
 from netcli.advice import images, perceptron
@@ -10,9 +12,8 @@ from netcli.advice.survey import Survey
 from netcli.datasets.column import quoted
 from netcli.datasets.columns.sampling import sample
 from netcli.datasets.images.fitting import fit_image
+from netcli.datasets.images.folders import MOST_SURVEYED
 from netcli.errors import Place, input_error, listed
-
-MOST_MEASURED = 500  # images, to find their usual shape
 
 
 def advise_table(survey: Survey, request: Request) -> Draft:
@@ -22,11 +23,10 @@ def advise_table(survey: Survey, request: Request) -> Draft:
     if numbers := roles.inputs("number"):
         data.append(perceptron.numbers_setting(survey.row_count, len(numbers)))
     has_classes = any(target.kind == "classes" for target in survey.targets.values())
-    if pictures := _picture_inputs(roles):
-        groups = {name: [survey.keys[column]] for name, column in pictures.items()}
+    if groups := _image_inputs(roles):
         data += [Setting("inputs", groups), images.AUGMENT]
-        model = model_section(_joined_layers(roles, pictures))
-        recipe = images.BLOCKS + model + images.image_training(survey.row_count, has_classes)
+        model = model_section(_joined_layers(roles, groups))
+        recipe = images.BLOCKS + model + images.training(survey.row_count, has_classes)
     else:
         model = model_section([*perceptron.LAYERS, "head"])
         recipe = model + perceptron.training(survey.row_count, has_classes)
@@ -53,22 +53,25 @@ def _require_inputs(roles: Roles) -> None:
     )
 
 
-def _picture_inputs(roles: Roles) -> dict[str, str]:
-    """Each column of image paths, by the name of the input that it needs for itself."""
-    columns = roles.inputs("image")
-    suffixes = [f"_{number + 1}" for number in range(len(columns))] if len(columns) > 1 else [""]
-    return {f"image{suffix}": column for suffix, column in zip(suffixes, columns, strict=False)}
+def _image_inputs(roles: Roles) -> dict[str, dict[str, Any]]:
+    """Each column of image paths needs an input of its own."""
+    names, inputs = roles.inputs("image"), {}
+    for number, name in enumerate(names, start=1):
+        column = roles.survey.columns[name]
+        rows = np.flatnonzero(~column.missing)
+        shape = fit_image(column, rows[sample(len(rows), MOST_SURVEYED)], None, None).shape
+        inputs[f"image_{number}" if len(names) > 1 else "image"] = {
+            "columns": roles.survey.written([name]),
+            "shape": images.affordable_size(shape),
+            "scale": images.SCALE,
+        }
+    return inputs
 
 
-def _joined_layers(roles: Roles, pictures: dict[str, str]) -> list[str]:
+def _joined_layers(roles: Roles, image_inputs: dict[str, dict[str, Any]]) -> list[str]:
     """A branch for each image, and one for any other columns, which meet before the head."""
-    branches = {}
-    for name, column in pictures.items():
-        cells = roles.survey.columns[column]
-        rows = np.flatnonzero(~cells.missing)
-        shape = fit_image(cells, rows[sample(len(rows), MOST_MEASURED)], None, None).shape
-        branches[name] = images.image_layers(shape)
-    if len(roles.inputs()) > len(pictures):
+    branches = {name: images.layers(group["shape"]) for name, group in image_inputs.items()}
+    if len(roles.inputs()) > len(image_inputs):
         branches["x"] = perceptron.LAYERS
     if len(branches) == 1:
         return [*branches.popitem()[1], "head"]

@@ -30,7 +30,7 @@ def advise_arrays(request: Request) -> Draft:
     has_classes = any(target.kind == "classes" for target in dataset.encoding.targets)
     shape, *others = shapes.values()
     if not others and len(shape) == 3 and shape[-1] <= MOST_CHANNELS:
-        recipe = images.image_recipe(shape, len(dataset.train), has_classes)
+        recipe = images.recipe(shape, len(dataset.train), has_classes)
     else:
         start = joined({name: ["flatten"] for name in shapes}) if others else ["flatten"]
         scaling = "batch_norm  # arrays arrive unscaled"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from netcli.advice.draft import Draft, Setting, steps_for
+from netcli.advice.draft import Draft, Setting, by_size, steps_for
 from netcli.datasets.reading.layout import nowhere
 from netcli.datasets.texts import read_text
 from netcli.errors import Place, counted, input_error
@@ -46,7 +46,7 @@ def advise_text(source: Source) -> Draft:
             Place(text.file),
             help=f"give at least {2 * LEAST_CONTEXT / SHARE:.0f}; for a table, name its --target",
         )
-    width, depth = SIZES[max(least for least in SIZES if least <= length)]
+    width, depth = by_size(SIZES, length)
     steps = steps_for(length // context, EPOCHS, BATCH_SIZE, FEWEST_STEPS, MOST_STEPS)
     return Draft(
         kind="text",

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MOST_INPUTS = 30  # of those that need no comment
 
 
-class _Column(click.ParamType):
+class _Column(click.ParamType):  # type: ignore[type-arg]  # older clicks take none
     name = "column"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> int | str:
