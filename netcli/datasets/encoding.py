@@ -175,13 +175,11 @@ Cycle = Literal["year", "month", "week", "day"]
 
 
 class DateColumn(FlaggedColumn):
-    """Standardised seconds within `limit`; then a sine and cosine a cycle, or one-hot weekdays."""
+    """Its seconds as a number; then a sine and cosine a cycle, or one-hot weekdays."""
 
     kind: Literal["date"] = "date"
     format: str
-    mean: float
-    std: float
-    limit: float
+    trend: NumberColumn
     cycles: tuple[Cycle, ...]
 
     @property

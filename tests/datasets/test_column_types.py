@@ -199,6 +199,11 @@ def test_dates_are_read_as_people_write_them(text, form):
     assert read_dates(column([text]), form).utc.tolist() == [1706725800]
 
 
+def test_a_date_that_stands_for_never_leaves_the_others_apart():
+    (early, late), _ = encoded(trained([*DAYS, "9999-12-31"]), ["1 Feb 2023", "Sept 1, 2023"])
+    assert late[0] - early[0] > 0.5
+
+
 def test_dates_in_doubt_need_a_format_which_new_rows_then_follow():
     cells = [f"{1 + row % 12}/{1 + row // 12}/2024" for row in range(ROWS)]
     problem = refusal(file_of(cells), target="y")

@@ -3,11 +3,11 @@
 import numpy as np
 
 from netcli.datasets.column import Column
-from netcli.datasets.columns.numbers import limit_of
+from netcli.datasets.columns.numbers import fit_values, scaled
 from netcli.datasets.encoding import Cycle, DateColumn
-from netcli.datasets.numeric import mean_and_std, standardise
 from netcli.datasets.reading.times import read_dates
 from netcli.errors import listed
+from netcli.spec.columns import NumberOptions
 
 DAY = 86_400  # seconds
 THURSDAY = 3  # 1 January 1970, counted from Monday
@@ -20,23 +20,21 @@ def fit(column: Column, training: np.ndarray, form: str | None) -> DateColumn:
     dates = read_dates(column, form)
     seconds = dates.local[training]
     present = seconds[~np.isnan(seconds)]
-    mean, std = mean_and_std(present)
+    trend = fit_values(column.name, seconds, NumberOptions())
     return DateColumn(
         name=column.name,
-        missing_share=1 - len(present) / len(seconds),
+        missing_share=trend.missing_share,
         format=dates.form,
-        mean=mean,
-        std=std,
-        limit=limit_of(present, mean, std),
+        trend=trend,
         cycles=_cycles(present) if len(present) else (),
-        flagged=len(present) < len(seconds),
+        flagged=trend.flagged,
     )
 
 
 def encode(column: Column, fitted: DateColumn, into: np.ndarray) -> None:
     seconds = read_dates(column, fitted.format).local
     is_missing = np.isnan(seconds)
-    trend = standardise(seconds, fitted.mean, fitted.std).clip(-fitted.limit, fitted.limit)
+    trend = scaled(seconds, fitted.trend)
     parts = [trend, *(_features(np.nan_to_num(seconds), cycle) for cycle in fitted.cycles)]
     features = np.column_stack(parts)
     into[:, : features.shape[1]] = features

@@ -20,20 +20,23 @@ LEAST_BIN_WIDTH = 1e-6
 
 def fit(column: Column, training: np.ndarray, options: NumberOptions) -> NumberColumn:
     cure = "; or give the column another type under `columns`, or leave it out with `ignore`"
-    numbers = read_numbers(column, cure)[training]
+    return fit_values(column.name, read_numbers(column, cure)[training], options)
+
+
+def fit_values(name: str, numbers: np.ndarray, options: NumberOptions) -> NumberColumn:
     is_missing = np.isnan(numbers)
     present = numbers[~is_missing] if (flagged := bool(is_missing.any())) else numbers
     mean, std = mean_and_std(present)
     some = present[sample(len(present), LARGE_SAMPLE)]
     scaling = _scaling(some, std, options)
     fitted = NumberColumn(
-        name=column.name,
+        name=name,
         missing_share=float(is_missing.mean()),
         mean=mean,
         std=std,
         flagged=flagged,
         scaling=scaling,
-        limit=None if scaling else limit_of(present, mean, std),
+        limit=None if scaling else _limit(present, mean, std),
     )
     if not options.bins:
         return fitted
@@ -77,7 +80,7 @@ def scaled(numbers: np.ndarray, fitted: NumberColumn) -> np.ndarray:
             return np.asarray(scores.clip(-limit, limit))
 
 
-def limit_of(values: np.ndarray, mean: float, std: float) -> float:
+def _limit(values: np.ndarray, mean: float, std: float) -> float:
     """A standard score well beyond those of `values`, so that only a wild one is clipped."""
     farthest = max(values.max(initial=mean) - mean, mean - values.min(initial=mean))
     return max(LEAST_LIMIT, 2 * float(farthest) / std)

@@ -11,6 +11,7 @@ from netcli.datasets.columns.categories import DEFAULT_UNITS
 from netcli.datasets.columns.sampling import LARGE_SAMPLE, sample
 from netcli.datasets.encoding import SequenceInput, TextColumn
 from netcli.datasets.tokens import MOST_WORDS, UNKNOWN
+from netcli.errors import counted
 from netcli.spec.columns import TextSpec, TokenUnit
 
 if TYPE_CHECKING:
@@ -47,8 +48,8 @@ def encode(column: Column, fitted: TextColumn, into: np.ndarray) -> None:
 
 def describe(fitted: TextColumn) -> str:
     return (
-        f"up to {fitted.length:,} words, hashed into {fitted.buckets:,} buckets and averaged in "
-        f"{fitted.units} units"
+        f"up to {counted(fitted.length, 'word')}, hashed into {fitted.buckets:,} buckets and "
+        f"averaged in {fitted.units} units"
     )
 
 

@@ -57,6 +57,7 @@ def _parse_usual(texts: Sequence[str], form: str) -> np.ndarray:
     parts = pl.Series(texts, dtype=pl.String).str.extract_groups(_PARTS).struct.unnest()
     day, clock = pl.col("day"), pl.col("clock").fill_null("0:00")
     dashed = day.str.replace_all(_BREAK, "-").str.replace(r"^(\d{4}-\d\d?)$", "${1}-1")
+    dashed = dashed.str.replace(r"(?i)\bsept\b", "Sep")
     date = pl.when(day.str.contains(f"^(?:{_DAYS[form]})$")).then(
         dashed.str.to_date(re.sub(_BREAK, "-", form), strict=False)
     )
