@@ -15,6 +15,7 @@ from netcli.cli.check import check
 from netcli.cli.evaluate import evaluate
 from netcli.cli.generate import generate
 from netcli.cli.gradcheck import gradcheck
+from netcli.cli.init import init
 from netcli.cli.ops import ops
 from netcli.cli.predict import predict
 from netcli.cli.printing import BAD_INPUT, INTERRUPTED, note, print_problems
@@ -46,7 +47,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, evaluate, predict, generate, gradcheck, check, bench, ops],
+    commands=[init, train, evaluate, predict, generate, gradcheck, check, bench, ops],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="netcli")
