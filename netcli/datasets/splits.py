@@ -140,9 +140,9 @@ def _shuffled(count: int, seed: int) -> np.ndarray:
 
 
 def _strata(rows: Rows, targets: Sequence[Target]) -> np.ndarray:
-    """Each row's class under the first target that has classes."""
+    """Each row's class under the first target that gives a row one."""
     for target in targets:
-        if isinstance(target, ClassTarget):
+        if isinstance(target, ClassTarget) and (target.dense or not target.shape):
             values = encode_target(rows.targets[target.name], target, rows.file)
             return values.argmax(axis=1) if target.dense else values
     return np.zeros(len(rows), dtype=int)

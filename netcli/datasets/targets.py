@@ -87,7 +87,7 @@ def usual_moments(numbers: np.ndarray) -> tuple[float, float] | None:
 def class_counts(values: np.ndarray, target: ClassTarget) -> np.ndarray:
     if target.dense:
         return np.asarray(values.sum(axis=0, dtype=np.float64))
-    return np.bincount(values, minlength=len(target.classes))
+    return np.bincount(values.ravel(), minlength=len(target.classes))
 
 
 def class_shares(counts: np.ndarray) -> tuple[float, ...]:
@@ -131,7 +131,12 @@ def _encode_array(array: np.ndarray, target: Target, file: str) -> np.ndarray:
     require_shape(array.shape[1:], target, file)
     if isinstance(target, NumberTarget):
         return np.ascontiguousarray(standardise(_numbers(array), target.mean, target.std))
-    if isinstance(target, ClassTarget):
+    has_indices = isinstance(target, ClassTarget) and not target.dense
+    if has_indices:
+        is_class = np.isin(array, np.arange(len(target.classes)))
+        is_valid = is_class.reshape(len(array), -1).all(axis=1)
+        need = f"classes from 0 to {len(target.classes) - 1}"
+    elif isinstance(target, ClassTarget):
         is_valid, need = is_distribution(array), "probabilities that sum to 1"
     else:
         is_valid, need = is_zero_or_one(array), "only 0 and 1"
@@ -142,7 +147,7 @@ def _encode_array(array: np.ndarray, target: Target, file: str) -> np.ndarray:
             Place(file),
             help="correct it, or choose another `task`",
         )
-    return np.ascontiguousarray(array, dtype=np.float32)
+    return np.ascontiguousarray(array, np.int32 if has_indices else np.float32)
 
 
 def require_shape(shape: tuple[int, ...], target: Target, file: str) -> None:

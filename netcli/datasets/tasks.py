@@ -17,6 +17,7 @@ from netcli.spec.sources import RandomSource
 
 MOST_WHOLE_CLASSES = 20  # without `task`, more whole values than this mean regression
 MOST_TEXT_CLASSES = 1_000  # without `task`, more labels than this are refused
+MOST_INDEXED_CLASSES = 1_000_000
 
 
 def infer_targets(rows: Rows, data: DataSpec, locate: Locate) -> list[Target]:
@@ -117,11 +118,19 @@ def _of_array(name: str, array: np.ndarray, task: Task | None, file: str) -> Tar
     shape = array.shape[1:]
     if task in (None, "regression"):
         return NumberTarget(name=name, mean=math.nan, std=math.nan, shape=shape)
+    is_dense = is_matrix and (array.dtype.kind == "f" or is_distribution(array).all())
+    if task == "classification" and not is_dense and array.dtype.kind in "biu":
+        if array.max() >= MOST_INDEXED_CLASSES:
+            message = f"{quoted(name)} holds the class {array.max():,}"
+            cure = f"number the classes from 0, below {MOST_INDEXED_CLASSES:,}"
+            raise input_error(message, Place(file), help=cure)
+        classes = tuple(map(str, range(max(int(array.max()), 1) + 1)))
+        return ClassTarget(name=name, classes=classes, frequencies=(), shape=shape)
     if not is_matrix:
         raise input_error(
             f"{task} needs a value or a vector a row, but {quoted(name)} has shape {array.shape}",
             Place(file),
-            help="set `task: regression`",
+            help="set `task: regression`, or save class indices as integers",
         )
     classes = tuple(map(str, range(array.shape[1])))
     if task == "multilabel":

@@ -16,10 +16,11 @@ from netcli.graph import Node, Op, Origin, ShapeError, made_by, substitute, topo
 from netcli.model.batch import Batch
 from netcli.model.batch_axis import BatchAxis, BatchSize
 from netcli.model.formulas import MISUSES, Context, evaluate
+from netcli.model.heads import apply_head
 from netcli.model.inputs import check_augmentation, decoded
 from netcli.model.layer import Layer, matches, names_of
 from netcli.model.namespace import Entry, Namespace
-from netcli.model.predictions import Prediction, apply_head, need_rows, targets_of_head
+from netcli.model.predictions import Prediction, need_rows
 from netcli.nn import Scope
 from netcli.nn.heads import Head
 from netcli.nn.layers import InputShapeError
@@ -205,13 +206,16 @@ class Forward:
         try:
             if not all(x.ndim for x in inputs):
                 raise ShapeError("it needs rows, but its input is one number for the whole batch")
-            if function is Head:
-                need_rows(inputs[0], self.batch.size)
             if isinstance(function, Op):
                 by_row = [name for name, x in arrays.items() if self.axis.has_rows(x)]
                 output = on_rows(function, inputs, arguments, by_row)
             elif function is Head:
-                output = self._head(apply, origin, scope, _at_most(1, inputs)[0], arrays.get("tie"))
+                (x,), table = _at_most(1, inputs), arrays.get("tie")
+                need_rows(x, self.batch.size)
+                output, served = apply_head(
+                    apply, self.config, self.encoding, scope, x, table, origin
+                )
+                self.heads += served
             else:
                 output = _layer(function, scope, inputs, arguments)
         except MISUSES as error:
@@ -226,13 +230,6 @@ class Forward:
         weights = {name: x for name, x in states.items() if x in ledger.parameters}
         self._record(item, origin, entry, frame, weights)
         return entry
-
-    def _head(self, apply: Apply, origin: Origin, scope: Scope, x: Node, table: Any) -> Node:
-        head: Head = apply.call()
-        targets = targets_of_head(head, self.config, self.encoding, origin)
-        made = apply_head(head, apply.loss, self.config, targets, scope, x, table, origin)
-        self.heads += made[1]
-        return made[0]
 
     def _record(
         self, item: Item, origin: Origin, entry: Entry, frame: Frame, weights: dict[str, Node]

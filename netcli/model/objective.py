@@ -63,7 +63,7 @@ def _required(forward: Forward, named: Call | None, place: Place | None) -> list
                 help="remove the softmax: cross-entropy applies it",
             )
         loss = loss_for(targets[0], named, place)
-        return [prediction_at_end(targets[0], loss, last, forward.output, forward.batch.size)]
+        return [prediction_at_end(forward.encoding, loss, last, forward.output, forward.batch.size)]
     served = {prediction.target.name for prediction in forward.heads}
     if unserved := [target.name for target in targets if target.name not in served]:
         cure = f"add `head: {{target: {unserved[0]}}}`, or `head` alone for every target"
@@ -102,7 +102,9 @@ def _guessed(forward: Forward) -> list[Prediction]:
     for loss in choices:
         with suppress(InputError):
             return [
-                prediction_at_end(targets[0], loss, forward.layers[-1], output, forward.batch.size)
+                prediction_at_end(
+                    forward.encoding, loss, forward.layers[-1], output, forward.batch.size
+                )
             ]
     return []
 

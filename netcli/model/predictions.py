@@ -1,22 +1,17 @@
 """Which output predicts which target, and under what loss."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from netcli import ops
 from netcli.datasets import Encoding, Target
-from netcli.errors import InputError, Place, did_you_mean, input_error, listed
+from netcli.errors import InputError, Place, input_error
 from netcli.graph import Array, Node, Origin, Shape, ShapeError, constant
 from netcli.model.class_weights import ClassWeights
 from netcli.model.layer import Layer
-from netcli.nn import Scope, losses
-from netcli.nn.heads import Head
-from netcli.nn.layers import InputShapeError
+from netcli.nn import losses
 from netcli.nn.layers.inputs import written
 from netcli.nn.losses import Loss
-from netcli.spec import Config
 from netcli.spec.calls import Call
 
 Rows = TypeVar("Rows", Node, Array)
@@ -108,78 +103,24 @@ def loss_for(target: Target, named: Call | None, place: Place | None) -> Loss:
     return loss
 
 
-def targets_of_head(head: Head, config: Config, encoding: Encoding, origin: Origin) -> list[Target]:
-    if not encoding.targets:
-        cure = "add `data.target`, or end the model with other layers"
-        raise input_error("`head` predicts a target, but there is none", origin.place, help=cure)
-    if head.target is None:
-        return list(encoding.targets)
-    known: dict[int | str | None, Target] = {target.name: target for target in encoding.targets}
-    columns = config.spec.data.target
-    known |= zip(
-        columns if isinstance(columns, tuple) else [columns], encoding.targets, strict=False
-    )
-    if head.target not in known:
-        names = [target.name for target in encoding.targets]
-        cure = (
-            did_you_mean(str(head.target), names) or f"write `head`, or name {listed(names, 'or')}"
-        )
-        raise input_error(f"there is no target `{head.target}`", origin.place, help=cure)
-    return [known[head.target]]
-
-
-def apply_head(
-    head: Head,
-    own_loss: Call | None,
-    config: Config,
-    targets: Sequence[Target],
-    scope: Scope,
-    x: Node,
-    table: Node | None,
-    origin: Origin,
-) -> tuple[Node, list[Prediction]]:
-    """The head's whole output, and each target's part of it."""
-    shared = config.architecture.named_loss
-    chosen = []
-    for target in targets:
-        named = own_loss or (shared if shared and suits(shared(), target) else None)
-        chosen.append(loss_for(target, named, origin.place))
-    shapes = [_head_shape(target, loss, x) for target, loss in zip(targets, chosen, strict=True)]
-    widths = [math.prod(shape[x.ndim - 2 :]) for shape in shapes]
-    output = head.apply(scope, x, sum(widths), table)
-    parts = ops.split(output, widths, -1) if len(widths) > 1 else [output]
-    return output, [
-        Prediction(target, ops.reshape(part, (x.shape[0], *shape)), loss, origin, head.weight)
-        for target, loss, part, shape in zip(targets, chosen, parts, shapes, strict=True)
-    ]
-
-
-def _fitting_shapes(target: Target, loss: Loss) -> list[Shape]:
+def fitting_shapes(target: Target, loss: Loss, encoding: Encoding) -> list[Shape]:
+    """Of a row of outputs. A text may also be given one, for the token after the sample."""
     whole = (*_leading(target), _width(target, loss))
-    return [whole, whole[1:]] if target.kind == "classes" and len(whole) > 1 else [whole]
-
-
-def _head_shape(target: Target, loss: Loss, x: Node) -> Shape:
-    shapes = _fitting_shapes(target, loss)
-    if x.ndim == 2:
-        return shapes[-1]
-    if x.shape[1:-1] != shapes[0][:-1] or x.ndim < 2:
-        needed = ", ".join([*map(str, shapes[0][:-1]), "features"])
-        raise InputShapeError(f"({needed})", "put `flatten` or `global_average_pool` before it")
-    return shapes[0]
+    return [whole, whole[1:]] if encoding.text else [whole]
 
 
 def prediction_at_end(
-    target: Target, loss: Loss, last: Layer, output: Node, batch: int
+    encoding: Encoding, loss: Loss, last: Layer, output: Node, batch: int
 ) -> Prediction:
-    """For a model with no head."""
+    """For a model with no head, and one target."""
+    (target,) = encoding.targets
     try:
         need_rows(output, batch)
     except ShapeError as error:
         raise input_error(f"{last.name}: {error}", last.origin.place) from None
     if output.op is ops.sigmoid and loss.is_binary:
         output = output.inputs[0]
-    shapes = _fitting_shapes(target, loss)
+    shapes = fitting_shapes(target, loss, encoding)
     if output.ndim == 1 and shapes[-1] == (1,):
         output = output[:, None]
     if output.shape[1:] not in shapes:

@@ -88,7 +88,7 @@ def _decoded(target: Target, output: Array, threshold: float | None) -> Columns:
         labels = np.array([";".join(classes[present]) for present in decided], np.str_)
     else:
         labels = classes[decided]
-    shares = probabilities(target, output).astype(np.float32).T
+    shares = np.moveaxis(probabilities(target, output).astype(np.float32), -1, 0)
     return {"prediction": labels} | {
         f"probability_{name}": share for name, share in zip(target.classes, shares, strict=True)
     }

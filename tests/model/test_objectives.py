@@ -177,3 +177,14 @@ def test_features_are_not_scored_as_rows():
         for loss in ("sum(mean(_, axis=0)**2)", "abs(sum(mean(_, axis=0)**2))")
     )
     assert plain == pytest.approx(whole)
+
+
+@pytest.mark.parametrize("shape", [(5,), (3, 4)])
+def test_a_class_for_each_position(shape):
+    x = np.random.default_rng(0).normal(size=(60, *shape, 3))
+    np.savez("rows.npz", x=x, y=x.argmax(-1))
+    text = "data: {train: rows.npz, task: classification}\n"
+    result = trained(text + "train: {epochs: 30, optimizer: {adam: 0.1}}")
+    assert (result["parameters"], result["metrics"]["validation"]["accuracy"] > 0.9) == (12, True)
+    netcli("predict", result["run"], "rows.npz", "-o", "out.npz", "--device", "reference")
+    assert np.mean(np.load("out.npz")["prediction"].astype(int) == x.argmax(-1)) > 0.9

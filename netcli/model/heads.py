@@ -1,0 +1,64 @@
+"""A `head` item: the targets that it serves, and an output of the shape that each one needs."""
+
+import math
+
+from netcli import ops
+from netcli.datasets import Encoding, Target
+from netcli.errors import did_you_mean, input_error, listed
+from netcli.graph import Node, Origin, Shape
+from netcli.model.predictions import Prediction, fitting_shapes, loss_for, suits
+from netcli.nn import Scope
+from netcli.nn.heads import Head
+from netcli.nn.layers import InputShapeError
+from netcli.spec import Config
+from netcli.spec.items import Apply
+
+
+def apply_head(
+    apply: Apply,
+    config: Config,
+    encoding: Encoding,
+    scope: Scope,
+    x: Node,
+    table: Node | None,
+    origin: Origin,
+) -> tuple[Node, list[Prediction]]:
+    """The head's whole output, and each target's part of it."""
+    head: Head = apply.call()
+    shared, served = config.architecture.named_loss, []
+    for target in _targets(head, config, encoding, origin):
+        named = apply.loss or (shared if shared and suits(shared(), target) else None)
+        loss = loss_for(target, named, origin.place)
+        served.append((target, loss, _shape(fitting_shapes(target, loss, encoding), x)))
+    widths = [math.prod(shape[x.ndim - 2 :]) for *_, shape in served]
+    output = head.apply(scope, x, sum(widths), table)
+    parts = ops.split(output, widths, -1) if len(widths) > 1 else [output]
+    return output, [
+        Prediction(target, ops.reshape(part, (x.shape[0], *shape)), loss, origin, head.weight)
+        for (target, loss, shape), part in zip(served, parts, strict=True)
+    ]
+
+
+def _targets(head: Head, config: Config, encoding: Encoding, origin: Origin) -> list[Target]:
+    if not encoding.targets:
+        cure = "add `data.target`, or end the model with other layers"
+        raise input_error("`head` predicts a target, but there is none", origin.place, help=cure)
+    if head.target is None:
+        return list(encoding.targets)
+    names = [target.name for target in encoding.targets]
+    known: dict[int | str, Target] = dict(zip(names, encoding.targets, strict=True))
+    known |= zip(config.spec.data.targets, encoding.targets, strict=False)
+    if head.target not in known:
+        cure = did_you_mean(str(head.target), names) or f"write `head`, or {listed(names, 'or')}"
+        raise input_error(f"there is no target `{head.target}`", origin.place, help=cure)
+    return [known[head.target]]
+
+
+def _shape(fitting: list[Shape], x: Node) -> Shape:
+    """A vector can give any shape. Other rows keep their leading axes."""
+    if x.ndim == 2:
+        return fitting[-1]
+    if x.shape[1:-1] != fitting[0][:-1] or x.ndim < 2:
+        needed = ", ".join([*map(str, fitting[0][:-1]), "features"])
+        raise InputShapeError(f"({needed})", "put `flatten` or `global_average_pool` before it")
+    return fitting[0]
