@@ -7,6 +7,7 @@ import numpy as np
 
 from netcli.datasets.encoding import Input
 from netcli.datasets.inputs import encode_input
+from netcli.datasets.prefetching import prefetched
 from netcli.datasets.reading.rows import Cells, take_cells
 from netcli.datasets.shelf import Shelf
 
@@ -30,4 +31,5 @@ def encode_in_blocks(cells: Cells, fitted: Input, file: str, shelf: Shelf) -> np
         for rows in row_blocks(count, math.prod(fitted.shape[-1:]))
     )
     first = next(blocks)
-    return shelf.join(chain([first], blocks), (count, *first.shape[1:]), first.dtype)
+    rest = prefetched(blocks) if count > len(first) else blocks
+    return shelf.join(chain([first], rest), (count, *first.shape[1:]), first.dtype)

@@ -87,7 +87,7 @@ class Column:
         if len(words := np.flatnonzero(np.isnan(numbers) & ~missing)):
             texts, codes = self.store.coded(self._within(words))
             missing[words] = np.array([text in self.markers for text in texts])[codes]
-        return missing
+        return np.asarray(missing)
 
     @property
     def words(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -48,7 +49,7 @@ def digest_columns(columns: Sequence[Column], names: Sequence[Column]) -> str:
 
     def parts() -> Iterator[bytes | memoryview]:
         for column in columns:
-            yield column.numbers.data
+            yield zlib.crc32(column.numbers.data).to_bytes(4)  # several times as fast
             yield from _spelling(column.take(words := column.words))
             yield words.astype(np.int64).data
         for column in names:

@@ -1,6 +1,7 @@
 """Where data that do not fit in memory go, and how much does fit."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,12 +18,12 @@ def data_folder() -> Path:
     return Path(root).absolute() / "data"
 
 
-def writable_data_folder() -> Path | None:
+def writable_data_folder() -> str | None:
     """None stands for the temporary folder, which comes second because it may lie in memory."""
     with suppress(OSError):
         (folder := data_folder()).mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
-            return folder
+            return str(folder)
     return None
 
 
@@ -34,7 +35,7 @@ def no_room(error: OSError) -> InputError:
 
 
 def usable_memory(system: Path = Path("/")) -> float:
-    """The bytes that this process may use: what is free, within its container's limit."""
+    """The bytes that this process may use: what is free, within its own limit and its container's."""
     if given := os.environ.get(MEMORY_VARIABLE):
         if not given.isdecimal():
             raise input_error(f"{MEMORY_VARIABLE} must be a whole number, but is `{given}`")
@@ -45,6 +46,11 @@ def usable_memory(system: Path = Path("/")) -> float:
     with suppress(OSError, IndexError, ValueError):
         free = (system / "proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]
         limits.append(int(free) * 1024)
+    if sys.platform == "linux":
+        import resource
+
+        allowed, _ = resource.getrlimit(resource.RLIMIT_DATA)  # `ulimit -d`
+        limits += [allowed] * (allowed != resource.RLIM_INFINITY)
     for file in _limit_files(system):
         with suppress(OSError, ValueError):  # absent, or `max`
             limits.append(int(file.read_text()))

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -23,9 +22,7 @@ from netcli.datasets.records import as_trained
 from netcli.errors import counted, input_error
 from netcli.spec.sources import Source
 
-# A count of rows, and the examples that may end a warning.
-_COUNT = re.compile(r"\b([0-9][0-9,]*) rows?\b")
-_EXAMPLES = re.compile(r" \([^(]*\)$| \(`.*\)$")
+_COUNT = re.compile(r"\b([0-9][0-9,]*) (row|value)s?\b")
 
 
 def stream_unlabelled(source: Source, encoding: Encoding, history: bool = False) -> Iterator[Chunk]:
@@ -66,17 +63,20 @@ def _chunks(stream: Iterable[Rows], encoding: Encoding) -> Iterator[Chunk]:
 
 
 def _with_warnings_last(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """Warnings that differ only in their count of rows and their examples become one."""
-    firsts: dict[str, str] = {}
-    counts: Counter[str] = Counter()
+    warnings: dict[str, str] = {}
     chunk = next(chunks, None)
     while chunk:
         for warning in chunk.warnings:
-            topic = _COUNT.sub("", _EXAMPLES.sub("", warning))
-            firsts.setdefault(topic, warning)
-            if found := _COUNT.search(warning):
-                counts[topic] += int(found[1].replace(",", ""))
+            topic = _COUNT.split(warning)[0]
+            warnings[topic] = _summed(warnings[topic], warning) if topic in warnings else warning
         following = next(chunks, None)
-        sums = [_COUNT.sub(counted(counts[key], "row"), text, 1) for key, text in firsts.items()]
-        yield replace(chunk, warnings=[] if following else sums)
+        yield replace(chunk, warnings=[] if following else list(warnings.values()))
         chunk = following
+
+
+def _summed(first: str, second: str) -> str:
+    """Of two warnings that agree up to a count, the first with the sum of both."""
+    if not (counts := [found for text in (first, second) if (found := _COUNT.search(text))]):
+        return first
+    total = sum(int(found[1].replace(",", "")) for found in counts)
+    return _COUNT.sub(counted(total, counts[0][2]), first, count=1)

@@ -58,8 +58,10 @@ def test_a_long_file_comes_in_order_with_its_warnings_summed_at_the_end(monkeypa
     *others, last = chunks = stream(path, dataset)
     assert len(others) > 5
     assert not any(chunk.warnings for chunk in others)
-    (warning,) = (warning for warning in last.warnings if "`b`" in warning)
-    assert "never saw in 100 rows (`Pune 1`" in warning
+    assert [text.split()[:3] for text in sorted(last.warnings)] == [
+        text.split()[:3] for text in sorted(whole.warnings)
+    ]
+    assert any("never saw in 100 rows (`Pune 1`" in warning for warning in last.warnings)
     assert [each for chunk in chunks for each in chunk.ids["id"]] == whole.ids["id"]
     np.testing.assert_array_equal(np.vstack([inputs(c.split) for c in chunks]), inputs(whole.split))
 

@@ -85,9 +85,11 @@ def test_json_keys_may_come_late_and_numbers_keep_their_text():
     }
 
 
-def test_a_true_number_beside_decimal_commas_is_not_taken_for_thousands():
-    path = workbook(data=[["a", "y"], [1.234, "p"], ["2,5", "q"]])
-    assert cells_of(path, target="y")["a"] == ["1.234", "2.5"]
+@pytest.mark.parametrize(("cell", "read"), [(1.234, "1.234"), ("1.200", "1200")])
+def test_beside_decimal_commas_only_text_is_taken_for_thousands(cell, read):
+    path = workbook(data=[["a", "y"], [cell, "p"], ["2,5", "q"]])
+    assert cells_of(path, target="y")["a"] == [read, "2.5"]
+    assert f"read `{cell}` as {read} in `a`" in load(path, target="y").warnings[0]
 
 
 def test_nested_values_matter_only_where_they_are_used():
@@ -96,10 +98,10 @@ def test_nested_values_matter_only_where_they_are_used():
     assert len(load(path, ignore="tags", **KEYS).train) == 3
 
 
-def test_the_first_sheet_is_read_unless_sheet_names_another():
-    path = workbook(first=[NAMES, *ROWS], second=[NAMES, *ROWS[:2]])
+def test_the_first_sheet_with_a_table_is_read_unless_sheet_names_another():
+    path = workbook(notes=[["From Jo"]], first=[NAMES, *ROWS], second=[NAMES, *ROWS[:2]])
     assert "read the sheet `first`; `sheet` chooses `second`" in load(path, **KEYS).warnings[0]
-    for sheet in ("second", 1, -1):
+    for sheet in ("second", 2, -1):
         assert len(load({"path": path, "sheet": sheet}, **KEYS).train) == 2
     assert "`second`" in refusal({"path": path, "sheet": "secnd"}, **KEYS).help
 

@@ -19,6 +19,7 @@ from netcli.errors import Place, input_error
 SEPARATORS = ",;\t|"
 SAMPLE_LINES = 30
 SAMPLE_CHARACTERS = 20_000
+CACHED_BYTES = 2**18  # what a processor works through fastest at once
 
 
 def read_delimited(
@@ -82,22 +83,18 @@ class _Splitter:
         """For rows of the usual width, with plain numbers in the columns that had them so far."""
         if (width := len(self.schema)) < 2:
             return None
-        written = Written((self._header(width) + text).encode(), self.separator)
-        letters = np.frombuffer(written.content, np.uint8)
-        count = int(np.count_nonzero(letters == ord("\n"))) - 1
-        is_separator = letters == ord(self.separator)
-        if '"' in text:
-            if not self._are_regular(pl.Series(text.split("\n"))):
-                return None
-            is_separator &= ~np.logical_xor.accumulate(letters == ord('"'))
-        # Polars refuses a longer row, so with this total none is shorter.
-        if np.count_nonzero(is_separator) != (count + 1) * (width - 1):
+        if '"' in text and not self._are_regular(pl.Series(text.split("\n"))):
             return None
+        content = text.encode()
         schema = self.schema | {str(at): pl.String() for at in self.spelled if at < width}
         try:
-            cells = pl.read_csv(written.content, separator=self.separator, schema=schema).rechunk()
-        except pl.exceptions.PolarsError:
+            cells = pl.read_csv(content, has_header=False, separator=self.separator, schema=schema)
+        except (pl.exceptions.PolarsError, OSError):  # the latter if it takes the text for zlib
             return None
+        # Polars refuses a longer row, so with this total none is shorter.
+        if self._count_separators(content) != (count := cells.height) * (width - 1):
+            return None
+        cells, written = cells.rechunk(), Written(content, self.separator, width)
         for column in cells:  # Polars also takes `nan` and `inf` for numbers
             if column.dtype == pl.Float64 and not _are_usable(column):
                 return None
@@ -122,9 +119,8 @@ class _Splitter:
             return None
         unquoted = series.str.replace_all('"[^"]*"', "")
         widths = unquoted.str.count_matches(self.separator, literal=True).to_numpy() + np.int64(1)
-        # Polars takes the width from the first row, and pads the rest to it.
-        text = self._header(int(widths.max())) + "\n".join([*lines, ""])
-        cells = Written(text.encode(), self.separator).texts()
+        content = "\n".join([*lines, ""]).encode()
+        cells = Written(content, self.separator, int(widths.max())).texts()
         return Grid(cells, self._next_lines(len(lines)), widths)
 
     def _loose(self, lines: list[str], is_last: bool = False) -> Grid:
@@ -161,8 +157,14 @@ class _Splitter:
         cell = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
         return lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all()
 
-    def _header(self, width: int) -> str:
-        return self.separator.join(map(str, range(width))) + "\n"
+    def _count_separators(self, content: bytes) -> int:
+        """Those outside quotes."""
+        letters, separator = np.frombuffer(content, np.uint8), ord(self.separator)
+        if b'"' in content:
+            is_quoted = np.logical_xor.accumulate(letters == ord('"'))
+            return int(np.count_nonzero((letters == separator) & ~is_quoted))
+        parts = np.array_split(letters, 1 + len(letters) // CACHED_BYTES)
+        return sum(int(np.count_nonzero(part == separator)) for part in parts)
 
     def _next_lines(self, count: int) -> np.ndarray:
         self.line += count

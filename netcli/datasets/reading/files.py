@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from netcli.datasets.tokens import normalised
 from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
 
@@ -42,7 +44,7 @@ def read_lines(path: Path) -> Iterator[str]:
             yield normalised(held[:end])
         held = held[end:] + text
     if held:
-        yield normalised(held.removesuffix("\n") + "\n")
+        yield normalised(held if held.endswith("\n") else held + "\n")
 
 
 def suffix_of(path: Path) -> str:
@@ -76,19 +78,41 @@ def _opened(path: Path, named_at: Place | None) -> Iterator[io.BufferedIOBase]:
 
 def _decoded(path: Path) -> Iterator[str]:
     """The first block that is not plain ASCII shows the encoding."""
-    decoder, file, size = None, str(path), BLOCK_BYTES
+    decoder, file = None, str(path)
+    try:
+        for block, size in _blocks(path):
+            if decoder is None and (text := _as_ascii(block)) is not None:
+                yield text
+                continue
+            if decoder is None:  # a line break ends a character in all but UTF-16 and UTF-32
+                sample = bytes(block)
+                encoding = _encoding_of(sample[:size] if b"\0" in sample else sample, file)
+                decoder = codecs.getincrementaldecoder(encoding)()
+            yield _without_nulls(decoder.decode(block), file)
+        if decoder:
+            yield decoder.decode(b"", final=True)
+    except UnicodeError:
+        raise _not_text(file) from None
+
+
+def _blocks(path: Path) -> Iterator[tuple[memoryview, int]]:
+    """Each block runs on from its size to a line break. All share one buffer, to spare copies."""
+    size, most = BLOCK_BYTES, BLOCK_GROWTH * BLOCK_BYTES
+    buffer = np.empty(most + BLOCK_BYTES, np.uint8).data
     with _opened(path, None) as stream:
-        try:
-            while block := stream.read(size):
-                size = BLOCK_GROWTH * BLOCK_BYTES
-                if decoder is None and (not block.isascii() or b"\0" in block):
-                    block += b"" if b"\0" in block else stream.readline(BLOCK_BYTES)
-                    decoder = codecs.getincrementaldecoder(_encoding_of(block, file))()
-                yield _without_nulls(decoder.decode(block) if decoder else block.decode(), file)
-            if decoder:
-                yield decoder.decode(b"", final=True)
-        except UnicodeError:
-            raise _not_text(file) from None
+        while count := stream.readinto(buffer[:size]):
+            tail = stream.readline(BLOCK_BYTES)
+            buffer[count : count + len(tail)] = tail
+            yield buffer[: count + len(tail)], count
+            size = most
+
+
+def _as_ascii(block: memoryview) -> str | None:
+    try:
+        text = str(block, "ascii")
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text
 
 
 def _encoding_of(content: bytes, file: str) -> str:

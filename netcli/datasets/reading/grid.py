@@ -8,14 +8,17 @@ import polars as pl
 
 @dataclass(frozen=True)
 class Written:
-    """Rows as delimited text under a header of positions, from which cells can be read again."""
+    """Rows as delimited text, from which cells can be read again."""
 
     content: bytes
     separator: str
+    width: int
 
     def texts(self, positions: list[int] | None = None) -> pl.DataFrame:
+        # Polars takes the width from the first row, and pads the rest to it.
+        header = self.separator.join(map(str, range(self.width))).encode() + b"\n"
         cells = pl.read_csv(
-            self.content, separator=self.separator, infer_schema=False, columns=positions
+            header + self.content, separator=self.separator, infer_schema=False, columns=positions
         )
         return stripped(cells)
 
@@ -54,7 +57,9 @@ class Grid:
         return Grid(self.written.texts()[:, : self.cells.width], self.lines, self.widths)
 
     def as_written(self) -> Written:
-        return self.written or Written(self.cells.write_csv().encode(), ",")
+        if self.written:
+            return self.written
+        return Written(self.cells.write_csv(include_header=False).encode(), ",", self.cells.width)
 
     def filled(self) -> np.ndarray:
         """Whether each cell holds anything."""

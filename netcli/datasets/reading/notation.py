@@ -29,6 +29,7 @@ _PATTERNS = {
     "": f"^{_SIGN}(?:[0-9]+|{_SPACED})$",
 }
 _ANY = f"{_PATTERNS['.']}|{_PATTERNS[',']}"
+_PADDED = "[.][0-9]{2}0$"  # as in `1.400`, which is text, since no true number is spelled so
 _THOUSANDS = {".": f",|{_SPACES}", ",": f"[.]|{_SPACES}", "": _SPACES}
 
 
@@ -110,12 +111,14 @@ class Notation:
             [",", "\u2212"], [".", "-"]
         )
         is_changed = cells.str.contains(_PATTERNS[mark]) & (plain != cells)
-        if not self.is_all_text:
-            is_changed &= cells.cast(pl.Float64, strict=False).is_null()
-        if position not in self.examples and is_changed.any():
-            row = is_changed.arg_true()[0]
+        is_doubtful = is_changed
+        if not self.is_all_text and not cells.filter(is_changed).str.contains(_PADDED).any():
+            is_changed = is_changed & cells.cast(pl.Float64, strict=False).is_null()
+        plain = plain.zip_with(is_changed, cells)
+        if position not in self.examples and is_doubtful.any():
+            row = is_doubtful.arg_true()[0]
             self.examples[position] = cells[row], plain[row]
-        return plain.zip_with(is_changed, cells)
+        return plain
 
     @staticmethod
     def _words(cells: pl.Series) -> pl.Series:

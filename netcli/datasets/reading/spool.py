@@ -25,7 +25,9 @@ def spooled(grids: Iterable[Grid], positions: Sequence[int]) -> tuple[list[Store
     stores = [_SpooledColumn(spool, starts, position) for position in positions]
     for grid in grids:
         written = grid.as_written()
-        block = _Block(spool.write(np.frombuffer(written.content, np.uint8)), written.separator)
+        block = _Block(
+            spool.write(np.frombuffer(written.content, np.uint8)), written.separator, written.width
+        )
         columns = grid.cells.get_columns()
         for store in stores:
             store.append(columns[store.position], block)
@@ -73,6 +75,7 @@ class _Block:
 
     content: _Span
     separator: str
+    width: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +180,8 @@ class _SpooledColumn:
         return np.asarray(~np.isnan(numbers))
 
     def _spelled(self, piece: _Piece) -> _Piece:
-        written = Written(self.spool.read(piece.block.content).tobytes(), piece.block.separator)
+        block = piece.block
+        written = Written(self.spool.read(block.content).tobytes(), block.separator, block.width)
         return self._with_texts(piece, written.texts([self.position]).to_series())
 
     def _with_texts(self, piece: _Piece, cells: pl.Series) -> _Piece:

@@ -8,6 +8,7 @@ from pathlib import Path
 from netcli.datasets.column import Column, quoted
 from netcli.datasets.encoding import ClassTarget, Layout
 from netcli.datasets.fingerprint import digest_columns, digest_parts
+from netcli.datasets.prefetching import prefetched
 from netcli.datasets.reading.grid import Grid
 from netcli.datasets.reading.layout import Choice, column_name
 from netcli.datasets.reading.matching import Match
@@ -74,7 +75,7 @@ def table_rows(
         return replace(rows, warnings=tuple(f"{Path(table.file).name}: {note}" for note in notes))
 
     if not in_blocks:
-        yield noted(read(table.body))
+        yield noted(read(prefetched(table.body)))
         return
     rows = read([next(table.body)])
     for grid in table.body:

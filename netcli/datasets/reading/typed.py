@@ -91,8 +91,9 @@ def read_sheet(path: Path, sheet: int | str | None, skip: int) -> tuple[Grid, li
         names, notes = book.sheet_names, []
         if sheet is None:
             sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)
-            filled = [each.name for each in sheets if each.height and each.visible == "visible"]
-            sheet, *others = filled or names[:1]
+            shown = [each for each in sheets if each.height and each.visible == "visible"]
+            shown.sort(key=lambda each: min(each.height, each.width) < 2)  # notes come last
+            sheet, *others = [each.name for each in shown] or names[:1]
             if others:
                 unread = listed(map(quoted, others), "or", most=5)
                 notes.append(f"read the sheet {quoted(sheet)}; `sheet` chooses {unread}")
