@@ -35,7 +35,7 @@ def no_room(error: OSError) -> InputError:
 
 
 def usable_memory(system: Path = Path("/")) -> float:
-    """The bytes that this process may use: what is free, within its own limit and its container's."""
+    """The bytes that are free, within the limits of this process and of its container."""
     if given := os.environ.get(MEMORY_VARIABLE):
         if not given.isdecimal():
             raise input_error(f"{MEMORY_VARIABLE} must be a whole number, but is `{given}`")

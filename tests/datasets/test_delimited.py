@@ -106,6 +106,10 @@ def test_a_skipped_title_is_named_until_skip_confirms_it(target):
     assert load({"path": path, "skip": 2}, target=target).warnings == []
 
 
+def test_rows_above_a_value_that_looks_like_a_name_are_no_title():
+    assert "no header" in refusal(write("1,u,n\n2,v,y\n3,u,n\n4,v,n\n"), target="y").label
+
+
 def long_table():
     """Most of its oddities come late, after the first blocks have set expectations."""
     odd = {150: " 7 ,NA,u", 170: '7,,"two\nlines\nor, three"', 190: "nan,1e2,Zürich", 210: ",,"}

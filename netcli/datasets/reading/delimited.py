@@ -45,7 +45,7 @@ def read_delimited(
 
 
 def _detect_separator(text: str) -> str:
-    lines = [line for line in text.lstrip()[:SAMPLE_CHARACTERS].split("\n") if line.strip()]
+    lines = [line for line in text.lstrip("\n")[:SAMPLE_CHARACTERS].split("\n") if line.strip()]
     sample = "\n".join(lines[:SAMPLE_LINES])
     candidates = sorted(filter(sample.count, SEPARATORS), key=sample.count, reverse=True) or [","]
     if len(candidates) == 1:

@@ -28,16 +28,22 @@ class Evidence(Enum):
 def title_rows(grid: Grid, expected_names: Collection[str]) -> int:
     """How many rows stand above the header, if they clearly are no part of the table."""
     rows = [[cell for cell in row if cell] for row in grid.cells.head(SAMPLE_ROWS).rows()]
+    names = [{cell for cell in row if cell in expected_names and _is_word(cell)} for row in rows]
+    if names[0] and (len(rows[0]) > 1 or grid.cells.width <= 2):
+        return 0
     usual = np.median([len(row) for row in rows[len(rows) // 2 :]])
     full = [index for index, row in enumerate(rows[:-1]) if len(row) > usual / 2]
     for start in full:
-        names = {cell for cell in rows[start] if _is_word(cell) and cell in expected_names}
-        if names and (start == full[0] or names == set(expected_names)):
+        is_first, is_all_words = start == full[0], all(map(_is_word, rows[start]))
+        # A name that recurs is a value.
+        is_named = bool(names[start]) and not names[start] & set().union(*names[start + 1 :])
+        if is_first and is_named:
             return start
-    if not full or not full[0] or not all(map(_is_word, rows[full[0]])):
-        return 0
-    evidence = _evidence(grid.take(slice(full[0], None)))
-    return full[0] if evidence and Evidence.VALUE not in evidence else 0
+        if start and is_all_words and (is_first or is_named):
+            evidence = _evidence(grid.take(slice(start, None)))
+            if evidence and Evidence.VALUE not in evidence:
+                return start
+    return 0
 
 
 def skip_cure(line: int) -> str:
