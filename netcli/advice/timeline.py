@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,9 +41,13 @@ class Timeline:
         earlier, later = self.pairs()
         return np.asarray(self.moments[later] - self.moments[earlier])
 
+    def advances(self) -> bool:
+        return bool(len(steps := self.steps()) and (steps > 0).all())
+
     def is_steady(self) -> bool:
-        if not len(steps := self.steps()) or not (steps > 0).all():
+        if not self.advances():
             return False
+        steps = self.steps()
         ratios = steps / np.median(steps)
         is_usual = (ratios > 1 / LEAST_GAP) & (ratios < LEAST_GAP)
         return bool(is_usual.mean() >= LEAST_STEADY_SHARE)
@@ -62,10 +66,7 @@ class Timeline:
 def find_timeline(survey: Survey, request: Request) -> Timeline | None:
     """None for a plain table. The user's word that it is a series needs no evidence."""
     if request.asks_for_series:
-        plainest = next(_timelines(survey), None) if survey.time else None
-        rows = Timeline(np.arange(survey.row_count), _groups(survey, survey.series))
-        steady = next(filter(Timeline.is_steady, _timelines(survey)), None)
-        return steady or plainest or replace(rows, series=survey.series)
+        return _likeliest(survey)
     if any(target.kind != "number" for target in survey.targets.values()):
         return None
     values = survey.columns[next(iter(survey.targets))].numbers
@@ -79,6 +80,14 @@ def calendar_parts(survey: Survey) -> dict[str, str]:
     """The columns that are named `year`, `month` and so on, by that unit."""
     names = {name.lower(): name for name in survey.of_type("number")}
     return {unit: names[unit] for unit in SECONDS_IN if unit in names}
+
+
+def _likeliest(survey: Survey) -> Timeline:
+    """The steadiest, or else the file's order. The user's own column stands, right or wrong."""
+    usable = (each for each in _timelines(survey) if survey.time or each.advances())
+    best = max(usable, key=lambda each: (each.is_steady(), each.advances()), default=None)
+    groups = _groups(survey, survey.series)
+    return best or Timeline(np.arange(survey.row_count), groups, series=survey.series)
 
 
 def _timelines(survey: Survey) -> Iterator[Timeline]:
