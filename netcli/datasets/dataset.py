@@ -11,8 +11,12 @@ from netcli.datasets.encoding import Encoding
 class Field:
     """One input or target of every row. Windows overlap, so they are cut as they are read."""
 
-    values: np.ndarray  # C-contiguous: float32, uint8 or int32
+    values: np.ndarray  # float32, uint8 or int32
     span: range | None = None  # the row at `position` is `values[position + span]`, with step 1
+
+    def __post_init__(self) -> None:
+        if not self.values.flags.c_contiguous:  # kernels read it by address
+            object.__setattr__(self, "values", np.ascontiguousarray(self.values))
 
     def at(self, positions: np.ndarray) -> np.ndarray:
         rows = positions if self.span is None else positions[:, None] + np.array(self.span)

@@ -42,7 +42,7 @@ def forecast_chunk(rows: Rows, encoding: Encoding, window: Window, history: bool
         time = series.keys.get("time")
         times = time.texts() if time else [str(row + 1) for row in range(past + window.lead)]
         if time and (wanted := past + window.lead - len(times)) > 0:
-            times += continued(time, wanted)
+            times += continued(time, series.time_format, wanted)
         lasts += member[ends].tolist()
         moments += [times[end] for end in ends]
         if is_regular := is_regular and len(times) >= past + window.lead:

@@ -14,9 +14,9 @@ DAY = 86_400
 LONGEST_MONTH = 31
 
 
-def continued(time: Column, count: int) -> list[str]:
+def continued(time: Column, form: str | None, count: int) -> list[str]:
     """The next `count` times, or none if the step is irregular. Dates are written as in ISO."""
-    moments = read_times(time)
+    moments = read_times(time, form)
     if not np.isnan(time.numbers).any():
         step = _usual_step(moments)
         return [f"{moments[-1] + step * (i + 1):.15g}" for i in range(count)] if step else []

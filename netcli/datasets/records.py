@@ -59,12 +59,13 @@ def _load(data: DataSpec, seed: int, locate: Locate, needs_target: bool, shelf: 
     targets = infer_targets(rows, data, locate)
     rows = _prepared(rows, targets, is_series=data.window is not None)
     parts = deal(rows, targets, data, seed)
-    encoding = _fit(rows, parts["train"], targets, data, locate)
+    training = np.sort(parts["train"])  # a column is read far faster in its own order
+    encoding = _fit(rows, training, targets, data, locate)
     shares, skipped = _encode(rows, encoding, parts, shelf)
     warnings = [*rows.warnings, *skipped]
-    warnings += cautions.about_training(rows, parts["train"], encoding, data)
+    warnings += cautions.about_training(rows, training, encoding, data)
 
-    weights = _weights(rows, parts["train"], encoding)
+    weights = _weights(rows, training, encoding)
     splits = {"train": replace(shares["train"], weights=weights)}
     files, digests = {}, {}
     for name, share in data.shares.items():

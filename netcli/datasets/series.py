@@ -18,7 +18,11 @@ LEAST_GAP = 1.5  # in usual steps; months and years differ in length by less
 def as_series(rows: Rows) -> Rows:
     """The rows one series after another, each oldest first."""
     series = series_numbers(rows)
-    times = read_times(rows.keys["time"]) if "time" in rows.keys else np.arange(len(rows))
+    times = (
+        read_times(time, rows.time_format)
+        if (time := rows.keys.get("time"))
+        else np.arange(len(rows))
+    )
     order = np.lexsort((times, series))
     rows, series, times = rows.take(order), series[order], times[order]
     if "time" in rows.keys:

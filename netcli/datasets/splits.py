@@ -151,7 +151,7 @@ def _strata(rows: Rows, targets: Sequence[Target]) -> np.ndarray:
 def _moments(rows: Rows) -> np.ndarray:
     """Each row's time; with no column for that, how far through its series it stands."""
     if "time" in rows.keys:
-        return read_times(rows.keys["time"], rows.layout.time_format if rows.layout else None)
+        return read_times(rows.keys["time"], rows.time_format)
     series = series_numbers(rows)
     sizes = np.bincount(series)
     ranks = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[series]

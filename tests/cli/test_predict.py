@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from netcli.cli.answers import as_text
-from tests.model.support import trained
+from tests.model.support import refusal, trained
 from tests.support import ROOT, netcli, netcli_json
 
 REFERENCE = "--device", "reference"
@@ -170,3 +171,27 @@ def test_a_series_is_forecast_past_its_end():
     ]
     assert column(found, "prediction") == pytest.approx([40, 42, 139, 141], abs=0.3)
     assert len(predicted(run, "t.csv", "--history")) == 2 * 39 * 2
+
+
+def test_a_dates_format_reaches_the_window():
+    rows = [(f"{day:02}/01/2024", day) for day in range(1, 12)]
+    keys = "window: {length: 2, time: day}, columns: {day: {type: date, format: '%d/%m/%Y'}}"
+    data = f"data: {{train: {table('t.csv', 'day,y', rows)}, target: y, validation: 0, {keys}}}"
+    run = trained(data + "\nmodel: [flatten, head]" + QUICK)["run"]
+    assert predicted(run, "t.csv")[0]["time"] == "2024-01-12"
+
+
+def test_images_are_predicted_upright_by_their_folders_names():
+    upright = np.zeros((8, 8), np.uint8)
+    upright[:4] = 255
+    for name, pixels in (("1", upright), ("2", upright[::-1]), ("10", upright.T)):
+        Path("images", name).mkdir(parents=True)
+        Image.fromarray(pixels).save(f"images/{name}/a.png")
+    text = "data: {train: images, validation: 0}\nmodel: [flatten, head]" + QUICK
+    run, sideways = trained(text)["run"], Image.Exif()
+    sideways[0x0112] = 6
+    Image.fromarray(np.rot90(upright)).save("photo.jpg", exif=sideways)
+    found = [(row["path"], row["prediction"]) for row in predicted(run, "images")]
+    assert sorted(found) == [(f"{name}/a.png", name) for name in ("1", "10", "2")]
+    assert predicted(run, "photo.jpg")[0]["prediction"] == "1"
+    assert "is for a table" in refusal(text.replace("validation", "target: label, validation"))

@@ -217,3 +217,11 @@ def test_similar_names_stay_distinct():
     names = ["a.b", "a b", "a_b", "cost ($)", "größe", "^a.*$", "*"]
     path = table(",".join([*names, "y"]), [[*range(7), "p"], [*range(1, 8), "q"]])
     assert [name for name, *_ in load(path, target="y").columns] == names
+
+
+def test_a_last_column_that_is_empty_at_the_top_is_kept(monkeypatch):
+    text = "".join(f"{i % 2},{i},{i if i > 90 else ''}\n" for i in range(99))
+    whole = load(write(text), target=0)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 100)
+    assert load(write(text), target=0).encoding == whole.encoding
+    assert whole.encoding.layout.width == 3

@@ -141,4 +141,5 @@ def _moved(trained: Layout, places: Mapping[int, int], header: tuple[str, ...]) 
         targets={name: found(group) for name, group in trained.targets.items() if found(group)},
         keys={role: places[position] for role, position in trained.keys.items()},
         ids=found(trained.ids),
+        time_format=trained.time_format,
     )

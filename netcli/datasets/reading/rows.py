@@ -35,6 +35,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @property
+    def time_format(self) -> str | None:
+        return self.layout.time_format if self.layout else None
+
     def take(self, rows: np.ndarray) -> "Rows":
         return replace(
             self,

@@ -13,7 +13,13 @@ from netcli.datasets.reading import arrays
 from netcli.datasets.reading.array_rows import archive_rows, matrix_rows, paired_rows, random_rows
 from netcli.datasets.reading.files import read_bytes, suffix_of
 from netcli.datasets.reading.labels import about_unmatched, relabelled
-from netcli.datasets.reading.layout import ARRAY_TARGET, NO_TARGET_CURE, Choice, Locate
+from netcli.datasets.reading.layout import (
+    ARRAY_TARGET,
+    NO_TARGET_CURE,
+    Choice,
+    Locate,
+    named_columns,
+)
 from netcli.datasets.reading.matching import Match
 from netcli.datasets.reading.rows import Rows
 from netcli.errors import Place, input_error, listed
@@ -118,6 +124,8 @@ class Reader:
         for option in source.table_options:
             raise input_error(f"`{option}` is for tables, not for {file}", locate(option))
         if is_images:
+            if isinstance(self.layouts, Choice):
+                _refuse_columns(self.layouts, file)
             return [folder_rows(source.path, self.layouts.needs_target)]
         content = read_bytes(source.path, locate("path"))
         if suffix == ".npz":
@@ -158,3 +166,13 @@ class Reader:
             )
         matrix = arrays.checked_inputs(array, file)
         return matrix_rows(matrix, self.layouts.of_table(file, None, matrix.shape[1]), file)
+
+
+def _refuse_columns(choice: Choice, folder: str) -> None:
+    """A folder is like a table of `path` and `class`, which may be named in those roles."""
+    harmless = {("target", "class"), ("target", -1), ("features", "path"), ("id", "path")}
+    named = {key: column for (key, *_), column in named_columns(choice.data).items()}
+    for key, column in (named | ({"window": ""} if choice.is_series else {})).items():
+        if (key, column) not in harmless:
+            message = f"`{key}` is for a table, but {folder} holds images by class"
+            raise input_error(message, choice.locate(key), help=f"remove `{key}`")

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
@@ -67,8 +67,10 @@ def open_table(source: FileSource, expected_names: Collection[str], may_be_lone:
             f"`skip: {top.lines[start] - 1}` confirms that"
         )
         top = top.take(slice(start, None))
-    # A separator that ends each row adds no column.
-    width = int(np.flatnonzero(top.filled().any(axis=0))[-1]) + 1
+    width = _filled_width(top)
+    if separator and width < _usual(top.widths):  # a last column may be empty only at the top
+        again, _ = read_delimited(source.path, separator, source.skip, set())
+        width = min(max([width, *map(_filled_width, islice(again, 1, None))]), _usual(top.widths))
     frame = _Frame(file, separator, width, _usual(top.widths))
     if width == 1 and (may_be_lone or top.cells.item(0, 0) in expected_names):
         rest = _lone_column(
@@ -165,6 +167,11 @@ def _first_rows(grids: Iterator[Grid], source: FileSource) -> tuple[Grid, Grid]:
     raise input_error(
         f"this file has no rows{after if source.skip else ''}", Place(str(source.path))
     )
+
+
+def _filled_width(grid: Grid) -> int:
+    """A separator that ends each row adds no column."""
+    return int(np.flatnonzero(grid.filled().any(axis=0)).max(initial=-1)) + 1
 
 
 def _usual(widths: np.ndarray) -> int:
