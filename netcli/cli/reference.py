@@ -18,8 +18,8 @@ OPS_PREFACE = """\
 # Ops
 
 `make docs` writes this page from the ops' declarations, which `netcli ops` also prints. Each op is
-a [layer](model.md#ops-as-layers), a function in a [formula](model.md#formulas), and `netcli.ops.NAME`
-in [Python](python.md).
+a [layer](model.md#ops-as-layers), a function in a [formula](model.md#formulas), and
+`netcli.ops.NAME` in [Python](python.md).
 
 Ops broadcast and take negative axes as NumPy does, and work in float32 and float64. Unlike in
 NumPy, an integer array never widens a float one. An op marked † passes back a gradient of zero.

@@ -328,6 +328,7 @@ class Window(Stored):
     length: int
     horizons: tuple[int, ...]  # in rows after the window's last; empty with no target
     stride: int
+    step: float | None = None  # the usual time between training rows; for dates, in seconds
 
     @property
     def lead(self) -> int:
@@ -352,7 +353,8 @@ class Layout(Stored):
     keys: dict[Role, int] = {}  # the columns that order, group and weigh the rows
     known: tuple[int, ...] = ()  # the inputs that are known ahead of a window
     ids: tuple[int, ...] = ()  # the columns that pass through to predictions
-    time_format: str | None = None  # of the `time` column's dates, where the config gives it
+    time_format: str | None = None  # of the `time` column's dates in the training source
+    decimal: Literal[".", ","] | None = None  # the training source's mark, if it showed one
 
     @property
     def used(self) -> list[int]:

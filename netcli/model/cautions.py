@@ -18,6 +18,7 @@ from netcli.model.step import Training
 from netcli.ops.gathering import IndexFault
 from netcli.ops.streams import takes_means
 
+_COUNTERS = "progress/steps", "settings/seed", "batch/first_row"
 _BOUNDED = (ops.relu, ops.elu, ops.gelu, ops.silu, ops.sigmoid, ops.softplus, ops.tanh)
 
 
@@ -79,7 +80,9 @@ def about_looking_ahead(model: Model, training: Training) -> Iterator[str]:
     program = Program([output[:, :-1] for output in outputs])
     tokens = np.arange(text.context, dtype=np.int32)[None] % len(text.vocabulary)
     other = np.append(tokens[:, :-1], (tokens[:, -1:] + 1) % len(text.vocabulary), 1)
-    arrays = forward.scope.ledger.initial_arrays(0) | {"progress/steps": np.array(0)}
+    arrays = forward.scope.ledger.initial_arrays(0) | dict.fromkeys(
+        _COUNTERS, np.array(0, np.int64)
+    )
     with suppress(IndexFault, KeyError):  # training reports the one; the other is a use of `y`
         runs = [Interpreter(program).run(arrays | {"batch/inputs/x": x}) for x in (tokens, other)]
         leaks, *moved = (

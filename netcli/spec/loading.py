@@ -78,7 +78,7 @@ def restore_config(resolved: Any, file: Path) -> Config:
 def parse_source_argument(text: str) -> Source:
     """A data argument of the command line: a path, or any source as YAML."""
     is_yaml = text.lstrip().startswith("{")
-    return _validated(parse_source, parse_document(text, "--data") if is_yaml else Document(text))
+    return _validated(parse_source, parse_document(text, "DATA") if is_yaml else Document(text))
 
 
 def _validated(

@@ -24,6 +24,7 @@ _OUR_NAMES = {
     "eps": "epsilon",
     "patience": "early_stopping",
     "label": "target",
+    "sample_weight": "weight",
     "num_heads": "heads",
     "num_layers": "layers",
     "hidden_size": "units",

@@ -31,6 +31,7 @@ def test_several_series_are_told_apart():
     _, data = init(table(columns), "--horizon", "1", "--horizon", "3")
     assert (data.window.series, data.window.horizon) == ("shop", (1, 3))
     assert netcli_json("check", "config.yaml")["layers"][-1]["shape"] == [2]
+    assert "rmse" in train()
 
 
 @pytest.mark.parametrize(

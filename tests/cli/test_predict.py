@@ -158,11 +158,10 @@ def test_a_series_is_forecast_past_its_end():
         (shop, day, base + i) for shop, base in (("a", 0), ("b", 99)) for i, day in enumerate(days)
     ]
     window = "{length: 2, horizon: [1, 3], time: day, series: shop}"
-    text = f"data: {{train: {table('t.csv', 'shop,day,y', rows)}, target: y, window: {window}, validation: 0}}\n"
-    run = trained(
-        text
-        + "model: [flatten, head]\ntrain: {steps: 400, optimizer: {adam: 0.1}, schedule: cosine}"
-    )["run"]
+    table("t.csv", "shop,day,y", rows)
+    text = f"data: {{train: t.csv, target: y, window: {window}, validation: 0}}\n"
+    text += "model: [flatten, head]\ntrain: {steps: 400, optimizer: {adam: 0.1}, schedule: cosine}"
+    run = trained(text)["run"]
     found = predicted(run, "t.csv")
     assert [(row["series"], row["origin"], row["time"], row["horizon"]) for row in found] == [
         (shop, "2024-02-09", day, horizon)
@@ -177,7 +176,7 @@ def test_a_dates_format_reaches_the_window():
     rows = [(f"{day:02}/01/2024", day) for day in range(1, 12)]
     keys = "window: {length: 2, time: day}, columns: {day: {type: date, format: '%d/%m/%Y'}}"
     data = f"data: {{train: {table('t.csv', 'day,y', rows)}, target: y, validation: 0, {keys}}}"
-    run = trained(data + "\nmodel: [flatten, head]" + QUICK)["run"]
+    run = trained(data + "\nmodel: [gru: 2, head]" + QUICK)["run"]
     assert predicted(run, "t.csv")[0]["time"] == "2024-01-12"
 
 

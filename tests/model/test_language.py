@@ -153,6 +153,10 @@ def test_a_model_that_can_see_the_next_token_is_pointed_out(tmp_path):
     text = "data: {train: text.txt, context: 4}\nmodel: [embedding: 4, attention: 1, head]"
     assert "attention_1 can see" in netcli("check", config_file(text)).stderr
     assert not project(text, "model.1.attention.causal=true").warnings
+    (warning,) = project(
+        text, "model.1={gru: {units: 2, sequence: true, bidirectional: true}}"
+    ).warnings
+    assert "gru_1 can see" in warning
 
 
 def test_a_layer_that_no_loss_reads_is_pointed_out():
