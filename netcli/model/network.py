@@ -1,7 +1,6 @@
 """The model's items to a graph."""
 
 import functools
-import inspect
 import zlib
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,11 +10,12 @@ from typing import Any
 
 from netcli import ops
 from netcli.datasets import Encoding
-from netcli.errors import InputError, input_error
-from netcli.graph import Node, Op, Origin, ShapeError, made_by, substitute, topological
+from netcli.errors import input_error
+from netcli.graph import Node, Origin, made_by, substitute, topological
+from netcli.model.applying import applied, at_most, reporting_mismatches
 from netcli.model.batch import Batch
 from netcli.model.batch_axis import BatchAxis, BatchSize
-from netcli.model.formulas import MISUSES, Context, evaluate
+from netcli.model.formulas import Context, evaluate
 from netcli.model.heads import apply_head
 from netcli.model.inputs import check_augmentation, decoded
 from netcli.model.layer import Layer, matches, names_of
@@ -23,9 +23,8 @@ from netcli.model.namespace import Entry, Namespace
 from netcli.model.predictions import Prediction, need_rows
 from netcli.nn import Scope
 from netcli.nn.heads import Head
-from netcli.nn.layers import InputShapeError
 from netcli.nn.layers.inputs import written
-from netcli.nn.rows import Value, on_rows
+from netcli.nn.rows import Value
 from netcli.ops.conversion import distinct
 from netcli.ops.random import mix
 from netcli.ops.streams import random_stream
@@ -125,7 +124,9 @@ class Forward:
                 assert entry.output is not None
                 value = entry.output
                 if not isinstance(item.action, Formula | Block | Network):
-                    self.axis.rows |= {x for x in _arrays(value) if x.shape[0] == self.batch.size}
+                    self.axis.rows |= {
+                        x for x in _arrays(value) if x.shape[:1] == (self.batch.size,)
+                    }
                 if name in self.replacements:
                     value = _replaced(self.replacements[name], value, context)
                     self.replaced.add(name)
@@ -196,32 +197,22 @@ class Forward:
         frame: Frame,
         context: Context,
     ) -> Entry:
-        is_frozen = matches(
-            self.config.spec.train.freeze, names_of(frame.owners, origin.layer, "*")
-        )
+        names = names_of(frame.owners, origin.layer, "*")
+        is_frozen = matches(self.config.spec.train.freeze, names)
         scope = replace(self.scope.within(origin.layer), is_frozen=is_frozen)
-        function = apply.call.function
         arrays = {name: evaluate(formula, context) for name, formula in apply.formulas.items()}
-        arguments = apply.call.arguments | arrays
-        try:
-            if not all(x.ndim for x in inputs):
-                raise ShapeError("it needs rows, but its input is one number for the whole batch")
-            if isinstance(function, Op):
-                by_row = [name for name, x in arrays.items() if self.axis.has_rows(x)]
-                output = on_rows(function, inputs, arguments, by_row)
-            elif function is Head:
-                (x,), table = _at_most(1, inputs), arrays.get("tie")
+        call = apply.call
+        with reporting_mismatches(origin, inputs, self.layers):
+            output: Value
+            if call.function is Head:
+                (x,), table = at_most(1, inputs), arrays.get("tie")
                 need_rows(x, self.batch.size)
                 output, served = apply_head(
                     apply, self.config, self.encoding, scope, x, table, origin
                 )
                 self.heads += served
             else:
-                output = _layer(function, scope, inputs, arguments)
-        except MISUSES as error:
-            if not isinstance(error, ShapeError) and not isinstance(function, Op):
-                raise
-            raise self._mismatch(error, origin, inputs) from None
+                output = applied(call.function, scope, inputs, call.arguments | arrays, self.axis)
         ledger = scope.ledger
         states = ledger.by_scope[scope.path]
         self._carries.append((_arrays(output)[0], dict(ledger.updates)))
@@ -252,32 +243,6 @@ class Forward:
         key = mix(self.batch.key, zlib.crc32(origin.layer.encode()) + (frame.use << 32))
         with made_by(origin), random_stream(key, self.scope.is_training, self.batch.first_row):
             yield
-
-    def _mismatch(self, error: Exception, origin: Origin, inputs: Sequence[Node]) -> InputError:
-        makers = {layer.output: layer.name for layer in self.layers}
-        given = ", and ".join(
-            f"{makers.get(x, 'the data')} gives {written(x.shape[1:])}" for x in inputs[:4]
-        )
-        if isinstance(error, InputShapeError):
-            message = f"{origin.layer} needs rows of shape {error.needed}, but {given}"
-            return input_error(message, origin.place, help=error.cure)
-        cure = "change its arguments, or the layers before it"
-        return input_error(f"{origin.layer}: {error}", origin.place, label=given, help=cure)
-
-
-def _at_most(count: int, inputs: Sequence[Node]) -> Sequence[Node]:
-    if len(inputs) > count:
-        raise ShapeError(f"it takes {count} of these {len(inputs)} inputs; join them with `concat`")
-    return inputs
-
-
-def _layer(function: Any, scope: Scope, inputs: Sequence[Node], arguments: dict[str, Any]) -> Node:
-    kinds = [each.kind for each in inspect.signature(function).parameters.values()]
-    taken = _at_most(kinds.count(inspect.Parameter.POSITIONAL_ONLY) - 1, inputs)
-    output = function(scope, *taken, **arguments)
-    if not isinstance(output, Node) or output.shape[:1] != inputs[0].shape[:1]:
-        raise ShapeError(f"a layer must return a node with the batch first, but got {output!r}")
-    return output
 
 
 def _arrays_of(formula: Formula, context: Context) -> list[Node]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 from netcli import ops
 from netcli.errors import InputError, Place, input_error, listed
-from netcli.graph import Node, Origin, made_by, topological, variable
-from netcli.model.batch_axis import BatchAxis
+from netcli.graph import Node, Origin, made_by
 from netcli.model.class_weights import class_weights
 from netcli.model.network import Forward
 from netcli.model.predictions import Prediction, loss_for, prediction_at_end, suits, unsuited
+from netcli.model.row_losses import by_row
 from netcli.nn import losses
 from netcli.spec.calls import Call
 from netcli.spec.formula import Formula
@@ -99,13 +99,10 @@ def _guessed(forward: Forward) -> list[Prediction]:
     choices = [loss_for(targets[0], None, None)]
     if targets[0].kind == "classes" and len(targets[0].classes) == 2:
         choices.append(losses.binary_cross_entropy())
+    last, batch = forward.layers[-1], forward.batch.size
     for loss in choices:
         with suppress(InputError):
-            return [
-                prediction_at_end(
-                    forward.encoding, loss, forward.layers[-1], output, forward.batch.size
-                )
-            ]
+            return [prediction_at_end(forward.encoding, loss, last, output, batch)]
     return []
 
 
@@ -139,44 +136,8 @@ def _formula_rows(forward: Forward, formula: Formula, number: int) -> Node:
         raise formula.error(formula.tree, message, help="such as `mean((_ - y)**2)`")
     with made_by(Origin("loss", formula.place)):
         batch = forward.batch.size
-        rows = _by_row(ops.mean(value), forward.axis, _varying(value))
+        rows = by_row(value, forward.axis)
         if forward.batch.weights is not None and not rows.ndim:
             message = "`data.weight` weighs rows, but this loss is not a mean or a sum over them"
             raise formula.error(formula.tree, message)
         return ops.broadcast_to(rows, (batch,))
-
-
-def _varying(value: Node) -> set[Node]:
-    """The nodes that differ from batch to batch."""
-    varying: set[Node] = set()
-    for node in topological([value]):
-        is_data = node.op is variable and not node.attributes["name"].startswith("weights/")
-        if is_data or not varying.isdisjoint(node.inputs):
-            varying.add(node)
-    return varying
-
-
-def _by_row(total: Node, axis: BatchAxis, varying: set[Node]) -> Node:
-    """Rows whose mean is `total`, so that scoring can drop those that fill out its last batch.
-
-    What cannot be split, such as the root of a mean, stays one number that every row shares.
-    """
-    match total:
-        case Node(ops.mean | ops.sum, [x]) if x.size == 1 and x not in axis.rows:
-            return _by_row(x, axis, varying) if not x.ndim else total
-        case Node(ops.mean | ops.sum, [x]) if x in axis.rows:
-            rows = _again(total, ops.reshape(x, (x.shape[0], -1)), 1)
-            return rows * x.shape[0] if total.op is ops.sum else rows
-        case Node(ops.add | ops.subtract | ops.negative, terms):
-            return _again(total, *(_by_row(term, axis, varying) for term in terms))
-        case Node(ops.multiply | ops.divide, [term, factor]) if factor not in varying:
-            return _again(total, _by_row(term, axis, varying), factor)
-        case Node(ops.multiply, [factor, term]) if factor not in varying:
-            return factor * _by_row(term, axis, varying)
-    return total
-
-
-def _again(node: Node, *arguments: object) -> Node:
-    """The same op on other arguments."""
-    result: Node = node.op(*arguments)
-    return result

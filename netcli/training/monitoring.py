@@ -42,6 +42,9 @@ class Monitor:
         """Also checks that each of `train.metrics` can be measured."""
         settings, document = config.spec.train, config.document
         scored = [each.target for each in predictions]
+        if targets > 1 and "loss" in (each.name for each in scored):
+            message = "one of several targets is named `loss`, as the scores' own total is"
+            raise input_error(message, document.place("data", "target"), help="rename that column")
         which = f"for the target {listed(each.name for each in scored)}" if scored else "here"
         offered = {"loss": "loss"}
         for target in scored:
@@ -54,9 +57,8 @@ class Monitor:
                 place = document.place("train", "metrics", number)
                 raise input_error(f"there is no {name} {which}", place, help=cure)
         offered = {key: name for key, name in offered.items() if name != "confusion_matrix"}
-        wanted = settings.monitor.removeprefix(
-            f"{scored[0].name}." if targets == len(scored) == 1 else ""
-        )
+        lone = f"{scored[0].name}." if targets == len(scored) == 1 else ""
+        wanted = settings.monitor.removeprefix(lone)
         found = [wanted] if wanted in offered else [k for k in offered if offered[k] == wanted]
         if len(found) != 1:
             raise input_error(

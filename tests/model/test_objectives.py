@@ -188,3 +188,10 @@ def test_a_class_for_each_position(shape):
     assert (result["parameters"], result["metrics"]["validation"]["accuracy"] > 0.9) == (12, True)
     netcli("predict", result["run"], "rows.npz", "-o", "out.npz", "--device", "reference")
     assert np.mean(np.load("out.npz")["prediction"].astype(int) == x.argmax(-1)) > 0.9
+
+
+def test_a_target_may_not_hide_the_total_loss():
+    Path("t.csv").write_text(
+        "x,loss,gain\n" + "".join(f"{i % 7},{i}.5,{i % 2}\n" for i in range(30))
+    )
+    assert "rename that column" in refusal("data: {train: t.csv, target: [loss, gain]}")

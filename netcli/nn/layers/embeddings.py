@@ -32,7 +32,7 @@ def _tokens(scope: Scope, x: Node, vocabulary: int | None) -> Tokens:
     if vocabulary is None:
         raise ShapeError(
             "its input is not a text or a lone category, so it needs `vocabulary`: "
-            "one more than the largest index"
+            "one more than the largest index. For a column of text, set its `tokens: words`"
         )
     if x.is_float:  # what is no index becomes a fault, where a cast would hide it
         x = ops.where((x == ops.floor(x)) & (abs(x) < vocabulary), x, -1)

@@ -1,0 +1,63 @@
+"""Calling one layer or op, and what to say when its inputs do not fit."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from netcli.errors import input_error
+from netcli.graph import Node, Op, Origin, ShapeError
+from netcli.model.batch_axis import BatchAxis
+from netcli.model.formulas import MISUSES
+from netcli.model.layer import Layer
+from netcli.nn import Scope
+from netcli.nn.layers import InputShapeError
+from netcli.nn.layers.inputs import written
+from netcli.nn.rows import Value, on_rows
+
+
+def at_most(count: int, inputs: Sequence[Node]) -> Sequence[Node]:
+    if len(inputs) > count:
+        raise ShapeError(f"it takes {count} of these {len(inputs)} inputs; join them with `concat`")
+    return inputs
+
+
+def applied(
+    function: Callable[..., Any],
+    scope: Scope,
+    inputs: Sequence[Node],
+    arguments: Mapping[str, Any],
+    axis: BatchAxis,
+) -> Value:
+    if not all(x.ndim for x in inputs):
+        raise ShapeError("it needs rows, but its input is one number for the whole batch")
+    if isinstance(function, Op):
+        by_row = [name for name, value in arguments.items() if axis.has_rows(value)]
+        try:
+            return on_rows(function, inputs, arguments, by_row)
+        except MISUSES as error:  # an op's arguments reach it unchecked
+            raise ShapeError(str(error)) from None
+    kinds = [each.kind for each in inspect.signature(function).parameters.values()]
+    taken = at_most(kinds.count(inspect.Parameter.POSITIONAL_ONLY) - 1, inputs)
+    output = function(scope, *taken, **arguments)
+    if not isinstance(output, Node) or output.shape[:1] != inputs[0].shape[:1]:
+        raise ShapeError(f"a layer must return a node with the batch first, but got {output!r}")
+    return output
+
+
+@contextmanager
+def reporting_mismatches(
+    origin: Origin, inputs: Sequence[Node], before: Sequence[Layer]
+) -> Iterator[None]:
+    try:
+        yield
+    except ShapeError as error:
+        makers = {layer.output: layer.name for layer in before}
+        given = ", and ".join(
+            f"{makers.get(x, 'the data')} gives {written(x.shape[1:])}" for x in inputs[:4]
+        )
+        if isinstance(error, InputShapeError):
+            message = f"{origin.layer} needs rows of shape {error.needed}, but {given}"
+            raise input_error(message, origin.place, help=error.cure) from None
+        message, cure = f"{origin.layer}: {error}", "change its arguments, or the layers before it"
+        raise input_error(message, origin.place, label=given, help=cure) from None
