@@ -8,15 +8,15 @@ import numpy as np
 
 from netcli.advice.request import Request
 from netcli.advice.survey import Survey
-from netcli.datasets.reading.times import read_times
-from netcli.datasets.series import LEAST_GAP
+from netcli.datasets.column import Column
+from netcli.datasets.reading.steps import DAY, is_near, usual_step
+from netcli.datasets.reading.times import read_times, time_form
 from netcli.errors import InputError
 
 LEAST_AUTOCORRELATION = 0.5
 LEAST_ROWS = 100  # in the longest series
 LEAST_STEADY_SHARE = 0.7  # of the steps; working days skip the weekend
 
-DAY = 86_400
 SECONDS_IN = {"year": 372 * DAY, "month": 31 * DAY, "day": DAY, "hour": 3600, "minute": 60}
 
 
@@ -48,9 +48,7 @@ class Timeline:
         if not self.advances():
             return False
         steps = self.steps()
-        ratios = steps / np.median(steps)
-        is_usual = (ratios > 1 / LEAST_GAP) & (ratios < LEAST_GAP)
-        return bool(is_usual.mean() >= LEAST_STEADY_SHARE)
+        return bool(is_near(steps, usual_step(steps)).mean() >= LEAST_STEADY_SHARE)
 
     def autocorrelation(self, values: np.ndarray) -> float:
         """From one row to the next, about the mean of each series. Missing values are left out."""
@@ -110,14 +108,18 @@ def _timelines(survey: Survey) -> Iterator[Timeline]:
 
 def _clocks(survey: Survey) -> Iterator[tuple[str | None, np.ndarray]]:
     if survey.time:
-        yield survey.time, read_times(survey.columns[survey.time])
+        yield survey.time, _moments(survey.columns[survey.time])
         return
     for name in survey.of_type("date"):
         with suppress(InputError):  # some dates are missing, or in doubt
-            yield name, read_times(survey.columns[name])
+            yield name, _moments(survey.columns[name])
     if parts := calendar_parts(survey):
         seconds = [SECONDS_IN[unit] * survey.columns[name].numbers for unit, name in parts.items()]
         yield None, np.sum(seconds, axis=0)
+
+
+def _moments(column: Column) -> np.ndarray:
+    return read_times(column, time_form(column).form)
 
 
 def _groups(survey: Survey, series: str | None) -> np.ndarray:

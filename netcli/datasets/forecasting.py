@@ -18,7 +18,7 @@ from netcli.errors import Place, counted, input_error, listed
 
 def forecast_chunk(rows: Rows, encoding: Encoding, window: Window, history: bool) -> Chunk:
     """Each series' last window, in the order that the file first has them."""
-    rows = as_series(rows)
+    rows = as_series(rows, window)
     known = _known_columns(rows, encoding)
     is_past = _is_past(rows, known)
     lacks = {column.name: gaps_of(column) for column in known}

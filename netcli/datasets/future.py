@@ -1,84 +1,72 @@
 """The times that would follow a series' last, where its step is regular."""
 
-import calendar
 import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from netcli.datasets.column import Column
+from netcli.datasets.reading.steps import (
+    are_month_ends,
+    are_working_days,
+    days_of,
+    regular_months,
+    regular_step,
+)
 from netcli.datasets.reading.times import read_times
-
-LEAST_REGULAR_SHARE = 0.9  # of the steps; a few gaps leave the step clear, and weekends do not
-DAY = 86_400
-LONGEST_MONTH = 31
 
 
 def continued(time: Column, form: str | None, count: int) -> list[str]:
-    """The next `count` times, or none if the step is irregular. Dates are written as in ISO."""
+    """The next `count` times, or none if the step is irregular. Without `form` they are numbers."""
     moments = read_times(time, form)
-    if not np.isnan(time.numbers).any():
-        step = _usual_step(moments)
-        return [f"{moments[-1] + step * (i + 1):.15g}" for i in range(count)] if step else []
+    ahead = np.arange(1, count + 1)
+    if not form:
+        step = regular_step(moments)
+        return [f"{moment:.15g}" for moment in moments[-1] + step * ahead] if step else []
     written = time.spell(np.array([len(time) - 1]))[0]
-    last = _moment(written, float(moments[-1]))
     try:
-        if months := _usual_months(moments, last):
-            dates = [_months_later(last, months * (i + 1), moments) for i in range(count)]
-        elif step := _usual_step(moments):
-            dates = [last + timedelta(seconds=step * (i + 1)) for i in range(count)]
-        else:
-            return []
+        last = _moment(written, float(moments[-1]))
+        leads = _leads(moments + (last.utcoffset() or timedelta()).total_seconds(), ahead)
+        return [_like(written, form, last + lead) for lead in leads]
     except (OverflowError, ValueError):  # past the year 9999
         return []
-    return [_like(written, date) for date in dates]
 
 
-def _usual_step(moments: np.ndarray) -> float:
-    """Or 0, where there is none."""
-    if not len(steps := np.diff(moments)):
-        return 0.0
-    usual = float(f"{np.median(steps):.10g}")
-    return usual if np.isclose(steps, usual, 1e-6, 0).mean() >= LEAST_REGULAR_SHARE else 0.0
-
-
-def _local_days(moments: np.ndarray, last: datetime) -> np.ndarray:
-    offset = (last.utcoffset() or timedelta()).total_seconds()
-    return np.asarray(((moments + offset) // DAY).astype(np.int64).astype("datetime64[D]"))
-
-
-def _usual_months(moments: np.ndarray, last: datetime) -> int:
-    """The step of a series that keeps to one day of the month, or to its end; else 0."""
-    days = _local_days(moments, last)
-    months = days.astype("datetime64[M]")
-    keeps_day = len(np.unique(days - months)) == 1 or _are_month_ends(days)
-    return int(_usual_step(months.astype(np.int64))) if keeps_day else 0
-
-
-def _are_month_ends(days: np.ndarray) -> bool:
-    return bool((days + 1 == (days + 1).astype("datetime64[M]")).all())
-
-
-def _months_later(last: datetime, months: int, moments: np.ndarray) -> datetime:
-    year, month = divmod(12 * last.year + last.month - 1 + months, 12)
-    day = LONGEST_MONTH if _are_month_ends(_local_days(moments, last)) else last.day
-    return last.replace(year, month + 1, min(day, calendar.monthrange(year, month + 1)[1]))
+def _leads(seconds: np.ndarray, ahead: np.ndarray) -> list[timedelta]:
+    """How long after the last time each of the steps `ahead` comes."""
+    days = days_of(seconds)
+    if step_in_months := regular_months(days):
+        month = days[-1].astype("datetime64[M]")
+        months = month + step_in_months * ahead
+        ends = (months + 1).astype("datetime64[D]") - 1
+        later = ends if are_month_ends(days) else np.minimum(months + (days[-1] - month), ends)
+    elif are_working_days(days):
+        later = np.busday_offset(days[-1], ahead)
+    else:
+        step = regular_step(seconds)
+        return [timedelta(seconds=lead) for lead in (step * ahead).tolist()] if step else []
+    return list((later - days[-1]).tolist())
 
 
 def _moment(written: str, seconds: float) -> datetime:
     """In its own zone, if it names one."""
     try:
-        return datetime.fromisoformat(written)
+        zone = datetime.fromisoformat(written).tzinfo
     except ValueError:
-        return datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
+        zone = None
+    return datetime.fromtimestamp(seconds, zone or UTC).replace(tzinfo=zone)
 
 
-def _like(written: str, moment: datetime) -> str:
-    """`moment`, to the precision of `written`."""
+def _like(written: str, form: str, moment: datetime) -> str:
+    """`moment` as in ISO, to the precision of `written`. Digits and quarters stay what they are."""
+    if written.isdigit() and re.fullmatch(r"(%[YymdjHMS])+", form):
+        return moment.strftime(form)
     if clock := re.search(r"([T ])\d\d?:\d\d(:)?", written):
         text = moment.isoformat(clock[1], "auto" if clock[2] else "minutes")
         return text.replace("+00:00", "Z") if written.endswith("Z") else text
     if moment.time() != datetime.min.time():
         return moment.isoformat(" ")
-    is_month = len(re.findall(r"\d+", written)) == 2
+    if re.search("[Qq][1-4]", written):
+        return f"{moment.year}-Q{(moment.month + 2) // 3}"
+    is_month = len(re.findall(r"\d+|[A-Za-z]+", written)) == 2 and moment.day == 1
     return f"{moment:%Y-%m}" if is_month else moment.date().isoformat()

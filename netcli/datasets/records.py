@@ -12,16 +12,17 @@ from netcli.datasets import cautions
 from netcli.datasets.blocks import encode_in_blocks, row_blocks
 from netcli.datasets.cache import Entry
 from netcli.datasets.column import quoted
+from netcli.datasets.columns.choosing import about_unread_dates, given_specs
 from netcli.datasets.dataset import Dataset, Field, Split
 from netcli.datasets.encoding import MAIN_INPUT, Encoding, Layout, Target, Window
 from netcli.datasets.fingerprint import Fingerprint, digest_split
 from netcli.datasets.images.files import is_image_name
-from netcli.datasets.inputs import fit_inputs
+from netcli.datasets.inputs import fit_inputs, fitted_columns
 from netcli.datasets.reading.layout import Choice, Locate, named_columns
 from netcli.datasets.reading.matching import Match
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.reading.sources import Reader
-from netcli.datasets.series import as_series, carried_forward
+from netcli.datasets.series import as_series, carried_forward, with_time_format
 from netcli.datasets.shelf import Shelf
 from netcli.datasets.splits import deal
 from netcli.datasets.summary import describe_columns, summarise
@@ -63,6 +64,8 @@ def _load(data: DataSpec, seed: int, locate: Locate, needs_target: bool, shelf: 
     encoding = _fit(rows, training, targets, data, locate)
     shares, skipped = _encode(rows, encoding, parts, shelf)
     warnings = [*rows.warnings, *skipped]
+    columns = fitted_columns(rows, encoding)
+    warnings += about_unread_dates(columns, training, given_specs(rows, data))
     warnings += cautions.about_training(rows, training, encoding, data)
 
     weights = _weights(rows, training, encoding)
@@ -130,7 +133,7 @@ def load_new(
     """All of another source as the split `name`: its file, its rows and any warnings."""
     reader = Reader(root, encoding.missing, Match(encoding), encoding.labels)
     rows = as_trained(reader.read(source, (seed, RANDOM_STREAMS[name]), locate), encoding)
-    rows = _prepared(rows, encoding.targets, is_series=encoding.window is not None)
+    rows = _prepared(rows, encoding.targets, encoding.window is not None, trained=encoding.window)
     splits, skipped = _encode(rows, encoding, {name: np.arange(len(rows))}, shelf)
     warnings = [*rows.warnings, *skipped, *cautions.about_new_rows(rows, encoding)]
     return rows.file, splits[name], warnings
@@ -166,19 +169,21 @@ def _weights(rows: Rows, training: np.ndarray, encoding: Encoding) -> Field | No
     return Field(weights)
 
 
-def _prepared(rows: Rows, targets: Sequence[Target], is_series: bool) -> Rows:
+def _prepared(
+    rows: Rows, targets: Sequence[Target], is_series: bool, trained: Window | None = None
+) -> Rows:
     """A series keeps all its rows, for their past values; other rows need every target."""
     if is_series:
-        return carried_forward(as_series(rows))
+        return carried_forward(as_series(rows, trained))
     is_labelled = np.ones(len(rows), dtype=bool)
     for target in targets:
         is_labelled &= has_target(rows.targets[target.name], target, rows.file)
     if not is_labelled.any():
         raise input_error("no row has a value for every target", Place(rows.file))
-    if is_labelled.all():
-        return rows
-    warning = cautions.about_unlabelled(rows, is_labelled)
-    return rows.take(np.flatnonzero(is_labelled)).warned(warning)
+    if not is_labelled.all():
+        warning = cautions.about_unlabelled(rows, is_labelled)
+        rows = rows.take(np.flatnonzero(is_labelled)).warned(warning)
+    return with_time_format(rows)
 
 
 def _fit(
@@ -190,7 +195,9 @@ def _fit(
     window = None
     if data.window:
         horizons = data.window.horizon if targets else ()
-        window = Window(length=data.window.length, horizons=horizons, stride=data.window.stride)
+        window = Window(
+            length=data.window.length, horizons=horizons, stride=data.window.stride, step=rows.step
+        )
     inputs = fit_inputs(rows, training, data, locate)
     return Encoding(
         inputs=inputs,

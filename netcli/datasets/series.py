@@ -7,29 +7,55 @@ from pathlib import Path
 import numpy as np
 
 from netcli.datasets.column import Column, quoted
+from netcli.datasets.encoding import Window
 from netcli.datasets.numeric import is_meant_as_numbers, without_gaps
 from netcli.datasets.reading.rows import Rows
-from netcli.datasets.reading.times import read_times
+from netcli.datasets.reading.steps import (
+    DAY,
+    LEAST_GAP,
+    are_working_days,
+    days_of,
+    is_near,
+    usual_step,
+)
+from netcli.datasets.reading.times import read_times, time_form
 from netcli.errors import counted, input_error
 
-LEAST_GAP = 1.5  # in usual steps; months and years differ in length by less
+_UNITS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
 
 
-def as_series(rows: Rows) -> Rows:
-    """The rows one series after another, each oldest first."""
+def as_series(rows: Rows, trained: Window | None = None) -> Rows:
+    """The rows one series after another, each oldest first. New rows come with `trained`."""
+    rows = with_time_format(rows, trained)
     series = series_numbers(rows)
-    times = (
-        read_times(time, rows.time_format)
-        if (time := rows.keys.get("time"))
-        else np.arange(len(rows))
-    )
+    if "time" not in rows.keys:
+        return rows.take(np.argsort(series, kind="stable"))
+    times = read_times(rows.keys["time"], rows.time_format)
     order = np.lexsort((times, series))
     rows, series, times = rows.take(order), series[order], times[order]
-    if "time" in rows.keys:
-        steps = np.where(np.diff(series) == 0, np.diff(times), np.nan)
-        _require_distinct(rows.keys["time"], steps)
-        rows = rows.warned(*_about_gaps(rows.keys["time"], steps))
-    return rows
+    time, is_within = rows.keys["time"], np.diff(series) == 0
+    steps = np.where(is_within, np.diff(times), np.nan)
+    _require_distinct(time, steps)
+    rows = replace(rows, step=usual_step(steps) or None)
+    if rows.time_format and are_working_days(days := days_of(times)):  # a weekend is no gap
+        steps = np.where(is_within, np.busday_count(days[:-1], days[1:]), np.nan)
+    return rows.warned(*_about_gaps(time, steps), *_about_step(rows, trained))
+
+
+def with_time_format(rows: Rows, trained: Window | None = None) -> Rows:
+    """The rows with the form of their dates in the layout, which a checkpoint keeps."""
+    time = rows.keys.get("time")
+    if time is None or rows.layout is None or (rows.time_format and not trained):
+        return rows
+    if trained and trained.step and not rows.time_format and not len(time.words):
+        return rows  # the training times were numbers, whatever these few look like
+    form, is_by_steps = time_form(time, rows.time_format, is_new=trained is not None)
+    rows = replace(rows, layout=rows.layout.model_copy(update={"time_format": form}))
+    note = (
+        f"{Path(time.file).name}: {quoted(time.name)} may give the day first, or the month; it is "
+        f"read as `{form}`, which alone gives regular steps"
+    )
+    return rows.warned(note) if is_by_steps else rows
 
 
 def series_numbers(rows: Rows) -> np.ndarray:
@@ -88,9 +114,24 @@ def _require_distinct(time: Column, steps: np.ndarray) -> None:
         )
 
 
+def _about_step(rows: Rows, trained: Window | None) -> Iterator[str]:
+    if trained and trained.step and rows.step and not is_near(rows.step, trained.step):
+        new, old = (_spelled(step, bool(rows.time_format)) for step in (rows.step, trained.step))
+        yield (
+            f"{Path(rows.file).name}: {quoted(rows.keys['time'].name)} usually steps by {new}, but "
+            f"by {old} in training; windows count rows, not time, so give rows at the training step"
+        )
+
+
+def _spelled(step: float, is_seconds: bool) -> str:
+    for unit, seconds in _UNITS.items():
+        if is_seconds and step % seconds == 0:
+            return counted(int(step // seconds), unit)
+    return f"{step:g} seconds" if is_seconds else f"{step:g}"
+
+
 def _about_gaps(time: Column, steps: np.ndarray) -> Iterator[str]:
-    within = np.sort(steps[~np.isnan(steps)])
-    if len(within) and len(gaps := np.flatnonzero(steps > LEAST_GAP * within[len(within) // 3])):
+    if len(gaps := np.flatnonzero(steps > LEAST_GAP * usual_step(steps))):
         before, after = map(quoted, time.spell(gaps[0] + np.arange(2)))
         yield (
             f"{Path(time.file).name}: {quoted(time.name)} has {counted(len(gaps), 'gap')}, first "

@@ -206,7 +206,7 @@ def test_a_date_that_stands_for_never_leaves_the_others_apart():
 
 def test_dates_in_doubt_need_a_format_which_new_rows_then_follow():
     cells = [f"{1 + row % 12}/{1 + row // 12}/2024" for row in range(ROWS)]
-    problem = refusal(file_of(cells), target="y")
+    problem = refusal(file_of(cells), target="y", columns={"x": "date"})
     assert (problem.place.line, "day first" in problem.message) == (3, True)
     assert 'format: "%d/%m/%Y"' in problem.help
     dataset = trained(cells, {"type": "date", "format": "%d/%m/%Y"})

@@ -1,17 +1,20 @@
 """The type and options of each column: those that the config gives, or else the default."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
-from netcli.datasets.column import Column
+from netcli.datasets.column import Column, quoted
 from netcli.datasets.columns.categories import MOST_ONE_HOT
+from netcli.datasets.encoding import CategoryColumn, ColumnEncoding
 from netcli.datasets.numeric import is_all_numbers, is_meant_as_numbers
 from netcli.datasets.profiles import LEAST_ROWS, counts_rows, guess_type
 from netcli.datasets.reading.layout import column_name, listed_inputs, typed_columns
 from netcli.datasets.reading.rows import Rows
-from netcli.spec.columns import ColumnSpec, ColumnType, parse_column
+from netcli.datasets.reading.times import read_dates
+from netcli.errors import InputError, Problem
+from netcli.spec.columns import ColumnSpec, ColumnType, DateSpec, parse_column
 from netcli.spec.data import DataSpec
 
 
@@ -29,6 +32,11 @@ def choose_specs(
     """For the columns of one input."""
     given = given_specs(rows, data)
     wanted = {*rows.targets, *(listed_inputs(data, rows.layout) if rows.layout else ())}
+    if (time := rows.keys.get("time")) and rows.time_format and time.name not in given:
+        names = {column.name for column in columns}
+        # Its steps may have settled what its cells leave in doubt.
+        if time.name in names and _date_problem(time, training):
+            given[time.name] = DateSpec(type="date", format=rows.time_format)
     types = {
         column.name: _default_type(column, training, len(columns) == 1, column.name in wanted)
         for column in columns
@@ -37,6 +45,18 @@ def choose_specs(
     if not given.keys() & {column.name for column in columns} and set(types.values()) == {"id"}:
         types = {column.name: _plain_type(column) for column in columns}  # an input needs a column
     return [given.get(column.name) or parse_column(types[column.name]) for column in columns]
+
+
+def about_unread_dates(
+    columns: Sequence[tuple[Column, ColumnEncoding]], training: np.ndarray, given: Container[str]
+) -> Iterator[str]:
+    for column, fitted in columns:
+        is_guessed = isinstance(fitted, CategoryColumn) and column.name not in given
+        if is_guessed and (problem := _date_problem(column, training)):
+            yield (
+                f"{quoted(column.name)} is read as categories, because {problem.message}; "
+                f"to read it as dates, {problem.help}"
+            )
 
 
 def has_few_repeats(values: int, rows: int) -> bool:
@@ -65,7 +85,19 @@ def _default_type(
         return guess
     if guess == "id" and (is_wanted or (is_all_numbers(column) and not counts_rows(column))):
         return _plain_type(column)
+    if guess == "date" and _date_problem(column, training):
+        return "category" if len(column.take(training).coded()[0]) <= MOST_ONE_HOT else guess
     return "category" if _suits_one_hot(column, training) else guess
+
+
+def _date_problem(column: Column, training: np.ndarray) -> Problem | None:
+    """Why a column that would be taken for dates cannot be read as them."""
+    if guess_type(column) == "date" and not _suits_one_hot(column, training):
+        try:
+            read_dates(column, None)
+        except InputError as error:
+            return error.problems[0]
+    return None
 
 
 def _plain_type(column: Column) -> ColumnType:

@@ -5,11 +5,11 @@ import numpy as np
 from netcli.datasets.column import Column
 from netcli.datasets.columns.numbers import fit_values, scaled
 from netcli.datasets.encoding import Cycle, DateColumn
-from netcli.datasets.reading.times import read_dates
+from netcli.datasets.reading.steps import DAY
+from netcli.datasets.reading.times import read_dates, read_new_dates
 from netcli.errors import listed
 from netcli.spec.columns import NumberOptions
 
-DAY = 86_400  # seconds
 THURSDAY = 3  # 1 January 1970, counted from Monday
 
 _CALENDAR_UNITS = {"year": "Y", "month": "M", "day": "D"}
@@ -32,7 +32,7 @@ def fit(column: Column, training: np.ndarray, form: str | None) -> DateColumn:
 
 
 def encode(column: Column, fitted: DateColumn, into: np.ndarray) -> None:
-    seconds = read_dates(column, fitted.format).local
+    seconds = read_new_dates(column, fitted.format).local
     is_missing = np.isnan(seconds)
     trend = scaled(seconds, fitted.trend)
     parts = [trend, *(_features(np.nan_to_num(seconds), cycle) for cycle in fitted.cycles)]

@@ -28,6 +28,7 @@ class Rows:
     fingerprint: Callable[[], str]  # of the whole source; only the training source needs it
     labels: dict[str, str] = field(default_factory=dict)  # those that renamed the targets
     carried: int = 0  # missing inputs that were taken from the row before
+    step: float | None = None  # the usual time between a series' rows
     warnings: tuple[str, ...] = ()
     ids: list[Column] = field(default_factory=list)  # passed through to predictions
     former_fingerprint: Callable[[], str] | None = None  # of a table, as format 1 took it

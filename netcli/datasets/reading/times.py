@@ -1,6 +1,7 @@
 """A column of dates or numbers, as moments that can be put in order."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,16 @@ import numpy as np
 from netcli.datasets.column import Column, quoted
 from netcli.datasets.columns.sampling import sample
 from netcli.datasets.numeric import without_gaps
+from netcli.datasets.reading.steps import days_of, regular_months, regular_step
 from netcli.errors import InputError, Place, input_error, listed
 
 LEAST_FALLING_SHARE = 0.75  # of a column's steps; it rises again wherever a new series starts
 LEAST_DATE_SHARE = 0.8  # of a column's cells; the others are then mistakes
+LEAST_DIGITS_DATE = 180_001  # January 1800
 MOST_TRIED = 5  # cells that are asked for their form
 
 _DATE_CURE = "write times as numbers, or as dates such as `2024-01-31` or `2024-01-31 18:30`"
+_NEW_DATE_CURE = "save the dates as `2023-04-25`, with the year first"
 
 
 class Dates(NamedTuple):
@@ -23,6 +27,23 @@ class Dates(NamedTuple):
     form: str
     local: np.ndarray  # on the clock that each is written in
     utc: np.ndarray
+
+
+class TimeForm(NamedTuple):
+    form: str | None  # None for numbers
+    is_by_steps: bool = False  # no cell shows which number is the day
+
+
+def time_form(column: Column, trained: str | None = None, is_new: bool = False) -> TimeForm:
+    """How a whole column of times is written. New rows keep the `trained` form if they fit it."""
+    readings = _new_readings(column, trained) if trained else _own_readings(column)
+    if not readings:
+        return TimeForm(None)
+    fitting = _most_fitting(readings)
+    regular = [dates for dates in fitting if _is_regular(dates)] if len(fitting) > 1 else []
+    if len(regular) == 1:
+        return TimeForm(regular[0].form, is_by_steps=True)
+    return TimeForm(_best(column, fitting, is_new).form)
 
 
 def read_times(column: Column, form: str | None = None) -> np.ndarray:
@@ -47,7 +68,28 @@ def read_dates(column: Column, form: str | None) -> Dates:
     column = without_gaps(column)
     dates = _best(column, _readings(column, form) or _readings(column, ISO))
     if len(rows := np.flatnonzero(np.isnan(dates.local) & ~column.missing)):
-        raise _stray_cells(column.take(rows), dates.form)
+        cure = f"or train with another `format`, as in {_format_option(column, '%Y%m%d')}"
+        raise _stray_cells(
+            column.take(rows), dates.form, f"correct the cell, or list it under `missing`; {cure}"
+        )
+    return dates
+
+
+def read_new_dates(column: Column, trained: str) -> Dates:
+    """In the `trained` form, or else in one that the cells show beyond doubt."""
+    from netcli.datasets.reading.calendar import may_clash
+
+    column = without_gaps(column)
+    (dates,) = _readings(column, trained)
+    if _misses(dates) > column.missing.sum():
+        whole = without_gaps(replace(column, rows=None))  # these rows may be only a block
+        # Earlier rows of a stream were read in the trained form, so none may contradict it.
+        others = [
+            each for each in _new_readings(whole, trained) if not may_clash(trained, each.form)
+        ]
+        (dates,) = _readings(column, _best(whole, others, is_new=True).form if others else trained)
+    if len(rows := np.flatnonzero(np.isnan(dates.local) & ~column.missing)):
+        raise _stray_cells(column.take(rows), dates.form, f"correct the cell, or {_NEW_DATE_CURE}")
     return dates
 
 
@@ -95,32 +137,66 @@ def _readings(column: Column, form: str | None) -> list[Dates]:
         ) from None
 
 
-def _best(column: Column, readings: Sequence[Dates]) -> Dates:
-    """The reading that fits most cells, unless another fits as many and means other days."""
-    misses = [int(np.isnan(dates.utc).sum()) for dates in readings]
-    best, *rivals = (
-        dates for dates, missed in zip(readings, misses, strict=True) if missed == min(misses)
+def _own_readings(column: Column) -> list[Dates]:
+    """Where dates are expected, so that numbers such as 20240131 count too."""
+    if len(column.words):
+        return _readings(column, None)
+    numbers = column.numbers[~column.missing]
+    if not len(numbers) or numbers.min() < LEAST_DIGITS_DATE:
+        return []
+    from netcli.datasets.reading.calendar import digits_form
+
+    form = digits_form([text for text in column.coded()[0] if text])
+    return _readings(column, form) if form else []
+
+
+def _new_readings(column: Column, trained: str) -> list[Dates]:
+    """Those that fit more cells than the `trained` form, or else that."""
+    (usual,) = _readings(column, trained)
+    others = _own_readings(column) if _misses(usual) else []
+    return [dates for dates in others if _misses(dates) < _misses(usual)] or [usual]
+
+
+def _misses(dates: Dates) -> int:
+    return int(np.isnan(dates.utc).sum())
+
+
+def _most_fitting(readings: Sequence[Dates]) -> list[Dates]:
+    fewest = min(map(_misses, readings))
+    return [dates for dates in readings if _misses(dates) == fewest]
+
+
+def _is_regular(dates: Dates) -> bool:
+    """Without exception: months misread as days are regular but for one step a year."""
+    seconds = np.unique(dates.local[~np.isnan(dates.local)])
+    return len(seconds) > 2 and bool(
+        regular_step(seconds, least_share=1) or regular_months(days_of(seconds), least_share=1)
     )
+
+
+def _best(column: Column, readings: Sequence[Dates], is_new: bool = False) -> Dates:
+    """The reading that fits most cells, unless another fits as many and means other days."""
+    best, *rivals = _most_fitting(readings)
     for rival in rivals:
         if len(rows := np.flatnonzero(np.abs(rival.utc - best.utc) > 0)):
+            cure = f"say which with {_format_option(column, best.form)}, or `{rival.form}`"
             raise input_error(
                 f"the dates of {quoted(column.name)} may give the day first, or the month, as in "
                 f"{quoted(column.spell(rows[:1])[0])}",
                 column.place(int(rows[0])),
-                help=f"say which with {_format_option(column, best.form)}, or `{rival.form}`",
+                help=_NEW_DATE_CURE if is_new else cure,
             )
     return best
 
 
-def _stray_cells(strays: Column, form: str) -> InputError:
+def _stray_cells(strays: Column, form: str, cure: str) -> InputError:
     first = quoted(strays.spell(np.arange(1))[0])
     lines = listed((str(line) for line in strays.lines[1:] if line), most=5)
     return input_error(
         f"{quoted(strays.name)} is a column of dates written as `{form}`, but {first} is not one"
         + (f", nor is line {lines}" if lines else ""),
         strays.place(0),
-        help=f"correct the cell, or list it under `missing`; or train with another `format`, as in "
-        f"{_format_option(strays, '%Y%m%d')}",
+        help=cure,
     )
 
 

@@ -1,0 +1,45 @@
+"""The steps from each time to the next: in seconds, months or working days."""
+
+import numpy as np
+
+DAY = 86_400  # seconds
+LEAST_GAP = 1.5  # in usual steps; months and years differ in length by less
+LEAST_REGULAR_SHARE = 0.9  # of the steps; a few gaps leave the step clear, and weekends do not
+
+
+def usual_step(steps: np.ndarray) -> float:
+    """Or 0, with none. It lies below the median, because gaps only ever lengthen steps."""
+    ordered = np.sort(steps[~np.isnan(steps)])
+    return float(f"{ordered[len(ordered) // 3]:.10g}") if len(ordered) else 0.0
+
+
+def is_near(steps: np.ndarray | float, usual: float) -> np.ndarray:
+    return np.asarray((steps > usual / LEAST_GAP) & (steps < usual * LEAST_GAP))
+
+
+def regular_step(times: np.ndarray, least_share: float = LEAST_REGULAR_SHARE) -> float:
+    """The usual step if enough are exactly that, and else 0."""
+    usual = usual_step(steps := np.diff(times))
+    return usual if usual and np.isclose(steps, usual, 1e-6, 0).mean() >= least_share else 0.0
+
+
+def regular_months(days: np.ndarray, least_share: float = LEAST_REGULAR_SHARE) -> int:
+    """The step of a series that keeps to one day of the month, or to its end; else 0."""
+    months = days.astype("datetime64[M]")
+    keeps_day = len(np.unique(days - months)) == 1 or are_month_ends(days)
+    return int(regular_step(months.astype(np.int64), least_share)) if keeps_day else 0
+
+
+def days_of(seconds: np.ndarray) -> np.ndarray:
+    return np.asarray((seconds // DAY).astype(np.int64).astype("datetime64[D]"))
+
+
+def are_month_ends(days: np.ndarray) -> bool:
+    return bool((days + 1 == (days + 1).astype("datetime64[M]")).all())
+
+
+def are_working_days(days: np.ndarray) -> bool:
+    """Whether they run from day to day, but skip every weekend and at least one."""
+    steps = np.diff(days).astype(np.int64)
+    is_next = np.busday_count(days[:-1], days[1:]) == 1
+    return bool(np.is_busday(days).all() and usual_step(steps) == 1 and (steps[is_next] > 1).any())

@@ -1,0 +1,149 @@
+"""The forms of dates, in training and in new rows, and the times of forecasts."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import pytest
+
+from netcli.datasets import blocks, load_source
+from netcli.datasets.streaming import stream_unlabelled
+from netcli.errors import InputError
+from netcli.spec.sources import parse_source
+from tests.datasets.support import inputs, load, refusal, table
+
+WINDOW = {"length": 2, "time": "t"}
+IN_DOUBT = [f"{1 + row % 12}/{1 + row // 12}/2024" for row in range(40)]
+
+
+def days(count, form="%Y-%m-%d", first=date(2023, 1, 1), step=1):
+    return [(first + timedelta(step * row)).strftime(form) for row in range(count)]
+
+
+def months(count, form):
+    return [date(2000 + row // 12, 1 + row % 12, 1).strftime(form) for row in range(count)]
+
+
+def file_of(times, name="train.csv"):
+    return table("t,y", [(time, row % 7 / 4) for row, time in enumerate(times)], name)
+
+
+def series(times, **keys):
+    return load(file_of(times), target="y", window=WINDOW, **keys)
+
+
+def predicted(dataset, times):
+    source = parse_source(file_of(times, "new.csv"))
+    return list(stream_unlabelled(source, dataset.encoding))
+
+
+def features(dataset, times):
+    return np.concatenate([inputs(chunk.split) for chunk in predicted(dataset, times)])
+
+
+@pytest.mark.parametrize(
+    ("cells", "cure"), [(IN_DOUBT, "format"), ([*days(40), "unknown"], "`missing`")]
+)
+def test_a_guessed_date_that_cannot_be_read_is_a_category(cells, cure):
+    dataset = load(file_of(cells), target="y")
+    assert dataset.columns[0][:2] == ("t", "category")
+    assert "read as categories" in dataset.warnings[0]
+    assert cure in dataset.warnings[0]
+    assert cure in refusal("train.csv", target="y", columns={"t": "date"}).help
+
+
+def test_too_many_unreadable_dates_for_categories_are_an_error():
+    assert "`unknown`" in refusal(file_of([*days(1100), "unknown"]), target="y").message
+
+
+@pytest.mark.parametrize(
+    ("times", "following"),
+    [
+        (days(151, "%Y%m%d"), "20230601"),
+        (months(24, "%Y%m"), "200201"),
+        (range(100001, 100013), "100013"),
+        (range(20230101, 20230140), "20230140"),
+        (months(24, "%b %Y"), "2002-01"),
+        (months(14, "%B %Y"), "2001-03"),
+        (days(20, "%d %b %Y"), "2023-01-21"),
+        ([f"{1980 + row // 4}-Q{1 + row % 4}" for row in range(7)], "1981-Q4"),
+        (["Q3 1960", "Q4 1960", "Q1 1961"], "1961-Q2"),
+        (["2023-11-30", "2023-12-30", "2024-01-30"], "2024-02-29"),
+        (np.busday_offset("2023-01-02", np.arange(15)), "2023-01-23"),
+        (days(5, first=date(2023, 1, 2)), "2023-01-07"),
+    ],
+)
+def test_a_forecast_continues_the_calendar(times, following):
+    dataset = series(times)
+    (chunk,) = predicted(dataset, times)
+    assert (chunk.times, chunk.warnings, dataset.warnings) == ([[following]], [], [])
+
+
+def test_digits_with_a_format_are_continued_as_digits():
+    times = days(31, "%Y%m%d")
+    dataset = series(times, columns={"t": {"type": "date", "format": "%Y%m%d"}})
+    assert predicted(dataset, times)[0].times == [["20230201"]]
+
+
+def test_times_that_were_numbers_stay_numbers():
+    weeks = range(202301, 202353)
+    assert predicted(series(weeks), weeks[:12])[0].times == [["202313"]]
+
+
+@pytest.mark.parametrize(
+    ("trained", "form", "first"),
+    [
+        ("%d/%m/%Y", "%d/%m/%Y", 3),
+        ("%m/%d/%Y", "%m/%d/%Y", 3),
+        ("%d/%m/%Y", "%m/%d/%Y", 11),
+        ("%d/%m/%Y", "%Y-%m-%d", 3),
+        ("%Y-%m-%d", "%d.%m.%Y", 11),
+        ("%Y-%m-%d", "%Y%m%d", 3),
+    ],
+)
+def test_a_series_keeps_its_form_unless_new_rows_show_another(trained, form, first):
+    dataset = series(days(40, trained))
+    assert dataset.encoding.layout.time_format == trained
+    (chunk,) = predicted(dataset, days(4, form, date(2023, 4, first)))
+    assert date.fromisoformat(chunk.times[0][0]) == date(2023, 4, first + 4)
+    assert load_source(parse_source("new.csv"), dataset.encoding)[1] == []
+
+
+def test_new_dates_are_read_in_their_own_form_whatever_their_block(monkeypatch):
+    dataset = load(file_of(days(60)), target="y")
+    monkeypatch.setattr(blocks, "MOST_ROWS", 4)
+    expected = features(dataset, days(40))
+    for form in ("%d.%m.%Y", "%m/%d/%Y", "%Y%m%d"):
+        np.testing.assert_array_equal(features(dataset, days(40, form)), expected)
+
+
+@pytest.mark.parametrize(
+    ("trained", "new", "keys"),
+    [
+        ("%Y-%m-%d", days(4, "%d.%m.%Y"), {}),
+        ("%Y-%m-%d", days(4, "%d.%m.%Y"), {"window": WINDOW}),
+        ("%Y-%m-%d", ["25.04.2023", "04.26.2023"], {}),
+        ("%d/%m/%Y", days(20, "%m/%d/%Y"), {}),
+    ],
+)
+def test_new_dates_in_doubt_get_a_cure_that_needs_no_config(trained, new, keys):
+    dataset = load(file_of(days(60, trained)), target="y", **keys)
+    with pytest.raises(InputError) as caught:
+        predicted(dataset, new)
+    assert "save the dates as `2023-04-25`" in caught.value.problems[0].help
+
+
+def test_another_step_than_in_training_is_pointed_out():
+    dataset = series(days(40))
+    assert dataset.encoding.window.step == 86_400
+    (warning,) = predicted(dataset, days(5, step=7))[0].warnings
+    assert "steps by 7 days, but by 1 day in training" in warning
+    assert load_source(parse_source("new.csv"), dataset.encoding)[1] == [warning]
+
+
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d/%m/%Y"])
+def test_regular_steps_settle_which_number_is_the_day(form):
+    dataset = series(months(30, form), features=["t"])
+    assert f"read as `{form}`" in dataset.warnings[0]
+    assert dataset.columns[0][:2] == ("t", "date")
+    assert predicted(dataset, months(5, form))[0].times == [["2000-06-01"]]
+    assert "day first" in refusal(file_of(months(12, form)), target="y", window=WINDOW).message
