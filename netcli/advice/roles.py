@@ -8,6 +8,7 @@ from netcli.advice.request import Request
 from netcli.advice.survey import Survey
 from netcli.datasets.column import Column, quoted
 from netcli.datasets.columns.choosing import has_few_repeats
+from netcli.datasets.numeric import is_all_numbers
 from netcli.datasets.profiles import copies
 from netcli.datasets.reading.times import read_dates
 from netcli.errors import InputError
@@ -35,10 +36,17 @@ class Roles:
         return [each.name for each in inputs if not types or each.type in types]
 
     def notes(self) -> list[str]:
+        notes = [
+            f"{quoted(marker)} is read as a missing value. If it is a value, remove `missing`."
+            for marker in self.survey.missing
+        ]
         if self.request.targets:
-            return []
+            return notes
         (name,) = self.survey.targets
-        return [f"The target is the last column, {quoted(name)}. Choose another with --target."]
+        return [
+            f"The target is the last column, {quoted(name)}. Choose another with --target.",
+            *notes,
+        ]
 
     def settings(self) -> Iterator[Setting]:
         survey = self.survey
@@ -52,8 +60,12 @@ class Roles:
         if ignored := {each.name: each.reason for each in self.findings if each.role == "ignore"}:
             reasons = "; ".join(dict.fromkeys(ignored.values()))
             yield Setting("ignore", survey.written([*ignored]), reasons)
-        # Left unsaid, dates or texts with few values would be read as categories.
+        # Left unsaid, dates, booleans or texts with few values would be read as categories,
+        # and codes such as `007` as numbers.
         types = {name: "date" for name in self.inputs("date") if _has_dates(survey.columns[name])}
+        types |= dict.fromkeys(self.inputs("boolean"), "boolean")
+        codes = (name for name in self.inputs("category") if is_all_numbers(survey.columns[name]))
+        types |= dict.fromkeys(codes, "category")
         if types := types | dict.fromkeys(self.inputs("text"), "text"):
             yield Setting("columns", {survey.keys[name]: kind for name, kind in types.items()})
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from netcli.advice.request import ColumnKey, Request
 from netcli.datasets import Target
 from netcli.datasets.column import Column
-from netcli.datasets.numeric import GAP_MARKERS, is_all_numbers
-from netcli.datasets.profiles import Profile, profile
+from netcli.datasets.numeric import is_all_numbers
+from netcli.datasets.profiles import MOST_SPELLED_COLUMNS, Profile, profile
 from netcli.datasets.reading.labels import relabelled
 from netcli.datasets.reading.layout import nowhere
 from netcli.datasets.reading.rows import Rows
@@ -50,17 +50,21 @@ def read_survey(request: Request) -> Survey:
         for position, column in zip(positions, rows.inputs[name], strict=True)
     }
     written = [by_position[position] for position in sorted(by_position)]
-    missing = _markers(written)
+    missing = _markers(written, chosen["targets"])
     columns = {column.name: column.without(missing) for column in written}
     cells = {name: [relabelled(columns[name], rows.labels)] for name in chosen["targets"]}
     numeric = {name: "regression" for name in cells if is_all_numbers(columns[name])}
     data = request.data(task=request.task or (numeric if request.asks_for_series else None))
     targets = infer_targets(replace(rows, targets={**cells}), data, nowhere)
+    is_narrow = len(columns) <= MOST_SPELLED_COLUMNS
     return Survey(
         file=rows.file,
         row_count=len(rows),
         columns=columns,
-        profiles={name: profile(column) for name, column in columns.items()},
+        profiles={
+            name: profile(column, may_be_codes=is_narrow and name not in cells)
+            for name, column in columns.items()
+        },
         keys={name: name if rows.layout.header else at for at, name in enumerate(columns)},
         targets=dict(zip(cells, targets, strict=True)),
         time=next(iter(chosen.get("time", ())), None),
@@ -86,11 +90,14 @@ def _read(request: Request) -> tuple[Rows, dict[str, list[str]]]:
     return rows, {role: [column.name for column in rows.inputs[role]] for role in groups}
 
 
-def _markers(columns: list[Column]) -> list[str]:
-    """Among words `NA` may be a region, but not if the same table's numbers use it for a gap."""
-    among_numbers, among_words = {"?"}, set[str]()
-    for column in columns:
-        words, _ = column.take(column.words).coded()
-        gaps = {word for word in words if word.lower() in GAP_MARKERS}
-        (among_numbers if len(gaps) == len(words) else among_words).update(gaps)
-    return sorted(among_numbers & among_words)
+def _markers(columns: list[Column], targets: list[str]) -> list[str]:
+    """`missing` applies to every column, so it never gets `NA` or `None`, which may be values.
+
+    Nor does it get a class of a target, whose rows would be lost. Numbers need no markers.
+    """
+    marked = {
+        column.name
+        for column in columns
+        if "?" in column.take(column.words).coded()[0] and not is_all_numbers(column)
+    }
+    return ["?"] if marked and marked.isdisjoint(targets) else []

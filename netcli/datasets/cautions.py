@@ -18,6 +18,7 @@ from netcli.datasets.encoding import ClassTarget, Encoding, NumberTarget, Tensor
 from netcli.datasets.inputs import fitted_columns
 from netcli.datasets.numeric import GAP_MARKERS
 from netcli.datasets.reading.rows import Rows, take_cells
+from netcli.datasets.tally import Tally
 from netcli.datasets.targets import class_counts, encode_target, has_target, usual_moments
 from netcli.datasets.tensors import blurred_columns
 from netcli.errors import counted, listed
@@ -51,17 +52,21 @@ def about_training(
             yield from _about_rounding(name, rows)
             yield from _about_channels(rows, fitted.shape)
     yield from about_columns(rows, training, encoding, data)
-    yield from about_clipping(rows, encoding)
+    yield from map(str, about_clipping(rows, encoding))
 
 
 def about_new_rows(rows: Rows, encoding: Encoding) -> Iterator[str]:
+    return map(str, tally_new_rows(rows, encoding))
+
+
+def tally_new_rows(rows: Rows, encoding: Encoding) -> Iterator[Tally]:
     """How rows from another source differ from the training rows."""
     file = Path(rows.file).name
     for name, tensor in encoding.inputs.items():
         cells = rows.inputs[name]
         was_bytes = isinstance(tensor, TensorInput) and tensor.dtype == "uint8"
         if isinstance(cells, np.ndarray) and (cells.dtype == np.uint8) != was_bytes:
-            yield (
+            yield Tally(
                 f"{file} holds {cells.dtype.name}, unlike the training data; "
                 "check that both are on the same scale"
             )

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from netcli.datasets.column import Column, quoted
-from netcli.errors import InputError, counted, input_error, listed
+from netcli.errors import InputError, Problem, counted, input_error, listed
 
 # Among numbers these mean "missing", in any case. Among words they are words: `NA` is a region.
 GAP_MARKERS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."})
@@ -19,6 +19,17 @@ LEAST_WORDS = 3
 _DRESSED_NUMBER = re.compile(
     r"[-+\u2212($€£¥'\s]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[-%$€£¥)\s]*"
 )
+_UNIT = re.compile("[%$€£¥]")
+
+
+class StrayCellError(InputError):
+    """A cell that does not suit its column, and that a config could list under `missing`."""
+
+
+def unit_of(text: str) -> str:
+    """The percent or currency sign of a number that has one."""
+    found = _UNIT.search(text)
+    return found[0] if found and _DRESSED_NUMBER.fullmatch(text) else ""
 
 
 def without_gaps(column: Column) -> Column:
@@ -54,7 +65,7 @@ def read_numbers(column: Column, other_cure: str = "") -> np.ndarray:
     """The column's values, with NaN where missing. Any other text is an error."""
     column = without_gaps(column)
     if len(column.words):
-        raise _stray_cells(column.take(column.words), other_cure)
+        raise _stray_cells(column, other_cure)
     return column.numbers
 
 
@@ -73,7 +84,8 @@ def standardise(values: np.ndarray, mean: float, std: float) -> np.ndarray:
         return np.asarray(np.nan_to_num(((values - mean) / std).astype(np.float32)))
 
 
-def _stray_cells(strays: Column, other_cure: str) -> InputError:
+def _stray_cells(column: Column, other_cure: str) -> InputError:
+    strays = column.take(column.words)
     texts = strays.texts()
     first = quoted(texts[0])
     message = f"{quoted(strays.name)} is a column of numbers, but {first} is not a number"
@@ -84,10 +96,28 @@ def _stray_cells(strays: Column, other_cure: str) -> InputError:
         )
         message += f" (line {lines})" if lines else ""
     if _DRESSED_NUMBER.fullmatch(texts[0]):
-        cure = (
-            "write numbers below 3.4e38, with no unit; to say if this is a decimal comma or a "
-            'thousands separator, give the file as `{path: FILE, decimal: ","}` or `decimal: "."`'
+        cure = _dressed_cure(texts[0], column)
+        return input_error(message, strays.place(0), help=cure + other_cure)
+    cure = f"correct the cell, or list {first} under `missing`"
+    return StrayCellError(Problem(message, strays.place(0), help=cure + other_cure))
+
+
+def _dressed_cure(text: str, column: Column) -> str:
+    if text.startswith("(") or text.endswith("-"):
+        return "write a negative number with a minus before it"
+    if unit := unit_of(text):
+        texts, codes = column.coded()
+        is_odd = np.array([bool(each) and unit_of(each) != unit for each in texts])[codes]
+        if not is_odd.any():
+            return f"write every cell as a plain number, without {quoted(unit)}"
+        row = int(is_odd.argmax())
+        return (
+            f"{quoted(unit)} is read only if every cell of the column has it, but line "
+            f"{column.lines[row]} has {quoted(texts[codes[row]])}"
         )
-    else:
-        cure = f"correct the cell, or list {first} under `missing`"
-    return input_error(message, strays.place(0), help=cure + other_cure)
+    if "," not in text and text.count(".") < 2:
+        return "write a plain number below 3.4e38"
+    return (
+        "to say if this is a decimal comma or a thousands separator, give the file as "
+        '`{path: FILE, decimal: ","}` or `decimal: "."`'
+    )

@@ -19,6 +19,8 @@ LEAST_ID_SHARE = 0.95  # of the cells, that differ; an export may repeat a few r
 LEAST_TEXT_SHARE = 0.5
 LEAST_WORDS = 2.5  # in a cell of free text, on average; a person's name has fewer
 MOST_RESIDUAL = 1e-3  # of a copy that was rounded, in deviations
+MOST_CLOCK_VALUE = 60  # of a month, a day, an hour or a minute, which two digits may spell
+MOST_SPELLED_COLUMNS = 100  # a number's text is slow to read, so wider tables skip `padded_code`
 
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key)s?)$|[a-z]I[dD]$|^(?i:id[\W_])")
 _COUNTER_NAME = re.compile(
@@ -34,12 +36,16 @@ class Profile:
     is_constant: bool  # one value in every row, or none in any
 
 
-def profile(column: Column) -> Profile:
+def profile(column: Column, may_be_codes: bool = True) -> Profile:
     guess = guess_type(column)
+    # Only here, since a config that names no type must go on reading codes as numbers.
+    is_codes = may_be_codes and guess == "number" and bool(padded_code(column))
+    if is_codes:
+        guess = "id" if _mostly_differ(column) else "category"
     if guess in ("number", "boolean", "date"):
         column = without_gaps(column)
     missing = column.missing
-    distinct = len(np.unique(_values(column)[~missing]))
+    distinct = len(np.unique((column.coded()[1] if is_codes else _values(column))[~missing]))
     return Profile(guess, float(missing.mean()), distinct, distinct + bool(missing.any()) < 2)
 
 
@@ -62,6 +68,22 @@ def guess_type(column: Column) -> ColumnType:
         return "text" if len(some) >= LEAST_ROWS else "category"
     # A sample of many categories has few repeats too, so the whole column has the last word.
     return "id" if _mostly_differ(some) and _mostly_differ(filled) else "category"
+
+
+def padded_code(column: Column) -> str:
+    """A cell such as `007`, if leading zeros show that these whole numbers are codes."""
+    start = np.arange(min(len(column), SAMPLE))
+    if (column.take(start).numbers % 1 > 0).any() or not is_all_numbers(column):
+        return ""
+    if np.isnan(numbers := column.numbers).all():
+        return ""
+    # Among codes of one width, the least is the likeliest to start with a zero.
+    some = without_gaps(column).take(np.union1d(start, [np.nanargmin(numbers)]))
+    texts = list(filter(None, some.coded()[0]))
+    if not all(text.isdigit() for text in texts):
+        return ""
+    is_clock = np.nanmax(numbers) <= MOST_CLOCK_VALUE and all(len(text) == 2 for text in texts)
+    return "" if is_clock else next((text for text in texts if text[0] == "0" and text[1:]), "")
 
 
 def counts_rows(column: Column) -> bool:

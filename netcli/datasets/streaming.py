@@ -1,8 +1,8 @@
 """Rows to predict, read and encoded a chunk at a time."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,15 +14,15 @@ from netcli.datasets.dataset import Chunk, Field, Split
 from netcli.datasets.encoding import Encoding
 from netcli.datasets.forecasting import forecast_chunk
 from netcli.datasets.inputs import encode_input
+from netcli.datasets.numeric import StrayCellError
 from netcli.datasets.reading.layout import nowhere
 from netcli.datasets.reading.matching import Match
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.reading.sources import Reader
 from netcli.datasets.records import as_trained
-from netcli.errors import counted, input_error
+from netcli.datasets.tally import Tally
+from netcli.errors import InputError, input_error
 from netcli.spec.sources import Source
-
-_COUNT = re.compile(r"\b([0-9][0-9,]*) (row|value)s?\b")
 
 
 def stream_unlabelled(source: Source, encoding: Encoding, history: bool = False) -> Iterator[Chunk]:
@@ -38,45 +38,47 @@ def stream_unlabelled(source: Source, encoding: Encoding, history: bool = False)
     reader = Reader(Path(), encoding.missing, Match(encoding, is_labelled=False), encoding.labels)
     if encoding.window:
         rows = reader.read(source, (0, 0), nowhere)
-        return iter([forecast_chunk(rows, encoding, encoding.window, history)])
+        with _without_config():
+            return iter([forecast_chunk(rows, encoding, encoding.window, history)])
     return _with_warnings_last(_chunks(reader.stream(source, nowhere), encoding))
 
 
-def _chunks(stream: Iterable[Rows], encoding: Encoding) -> Iterator[Chunk]:
+def _chunks(stream: Iterable[Rows], encoding: Encoding) -> Iterator[tuple[Chunk, list[Tally]]]:
     width = sum(math.prod(fitted.shape) for fitted in encoding.inputs.values())
     for read in stream:
         rows = as_trained(read, encoding, is_labelled=False)
         for block in row_blocks(len(rows), width):
             part = rows.take(block)
-            inputs = {
-                name: Field(encode_input(part.inputs[name], fitted, part.file))
-                for name, fitted in encoding.inputs.items()
-            }
-            yield Chunk(
+            with _without_config():
+                inputs = {
+                    name: Field(encode_input(part.inputs[name], fitted, part.file))
+                    for name, fitted in encoding.inputs.items()
+                }
+            chunk = Chunk(
                 split=Split(inputs, {}, np.arange(len(part), dtype=np.int32)),
                 ids={column.name: column.texts() for column in part.ids},
-                warnings=[
-                    *(() if block[0] else rows.warnings),
-                    *cautions.about_new_rows(part, encoding),
-                ],
+                warnings=[],
             )
+            yield chunk, [*map(Tally, rows.warnings), *cautions.tally_new_rows(part, encoding)]
 
 
-def _with_warnings_last(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    warnings: dict[str, str] = {}
-    chunk = next(chunks, None)
-    while chunk:
-        for warning in chunk.warnings:
-            topic = _COUNT.split(warning)[0]
-            warnings[topic] = _summed(warnings[topic], warning) if topic in warnings else warning
-        following = next(chunks, None)
-        yield replace(chunk, warnings=[] if following else list(warnings.values()))
-        chunk = following
+def _with_warnings_last(parts: Iterator[tuple[Chunk, list[Tally]]]) -> Iterator[Chunk]:
+    totals: dict[str, Tally] = {}
+    part = next(parts, None)
+    while part:
+        chunk, tallies = part
+        for tally in tallies:
+            total = totals.get(tally.topic, replace(tally, count=0))
+            totals[tally.topic] = replace(total, count=total.count + tally.count)
+        part = next(parts, None)
+        yield chunk if part else replace(chunk, warnings=list(map(str, totals.values())))
 
 
-def _summed(first: str, second: str) -> str:
-    """Of two warnings that agree up to a count, the first with the sum of both."""
-    if not (counts := [found for text in (first, second) if (found := _COUNT.search(text))]):
-        return first
-    total = sum(int(found[1].replace(",", "")) for found in counts)
-    return _COUNT.sub(counted(total, counts[0][2]), first, count=1)
+@contextmanager
+def _without_config() -> Iterator[None]:
+    """Rows to predict come with no config, so a stray cell has no cure there."""
+    try:
+        yield
+    except StrayCellError as error:
+        cure = "correct the cell, or empty it if its value is unknown"
+        raise InputError(*(replace(problem, help=cure) for problem in error.problems)) from None

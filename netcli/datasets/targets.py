@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from netcli.datasets.column import Column, canonical, parse_number, quoted
-from netcli.datasets.columns.booleans import read_truths
+from netcli.datasets.columns.booleans import in_trained_case, read_truths
 from netcli.datasets.columns.sampling import LARGE_SAMPLE, sample
 from netcli.datasets.encoding import ClassTarget, LabelsTarget, NumberTarget, Target, rarest
 from netcli.datasets.numeric import mean_and_std, read_numbers, standardise, without_gaps
@@ -99,6 +99,7 @@ def class_indices(column: Column, classes: Sequence[str]) -> np.ndarray:
     """Each row's place in `classes`."""
     known = {canonical(label): index for index, label in enumerate(classes)}
     labels, codes = column.coded()
+    labels = in_trained_case(labels, classes)
     indices = np.array([known.get(canonical(label), -1) for label in labels], dtype=np.int32)
     if unseen := list(dict.fromkeys(codes[(indices < 0)[codes]].tolist())):
         counts = np.bincount(codes)

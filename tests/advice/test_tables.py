@@ -16,7 +16,7 @@ AWKWARD += ["*star", 'it\'s "so"', "back\\slash", "{rows}", "line\u2028break", "
 def test_the_config_learns_untouched():
     report, data = init(PENGUINS, "--target", "species")
     assert report["rows"] == {"train": 241, "validation": 34, "test": 69}
-    assert data.missing == ("NA",)
+    assert data.missing == ()
     assert len(Path("config.yaml").read_text().splitlines()) < 25
     assert train(steps=60)["accuracy"] > 0.9
 

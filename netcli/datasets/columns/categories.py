@@ -3,6 +3,7 @@
 import numpy as np
 
 from netcli.datasets.column import Column, canonical, in_order, quoted
+from netcli.datasets.columns.booleans import in_trained_case
 from netcli.datasets.encoding import CategoryColumn
 from netcli.errors import Place, input_error, listed
 from netcli.spec.columns import MOST_INDICES, CategoryOptions
@@ -44,6 +45,7 @@ def indices(column: Column, fitted: CategoryColumn) -> np.ndarray:
     texts, codes = column.coded()
     known = {category: index for index, category in enumerate(fitted.categories)}
     if any(text not in known for text in texts):  # another program may write `7` as `7.0`
+        texts = in_trained_case(texts, fitted.categories)
         known = {canonical(category): index for category, index in known.items()} | known
         texts = [text if text in known else canonical(text) for text in texts]
     return np.asarray(np.array([known.get(text, -1) for text in texts], dtype=np.int32)[codes])

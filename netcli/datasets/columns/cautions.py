@@ -21,9 +21,16 @@ from netcli.datasets.encoding import (
 )
 from netcli.datasets.inputs import fitted_columns
 from netcli.datasets.numeric import without_gaps
-from netcli.datasets.profiles import copies, counts_rows, is_numbered_id
+from netcli.datasets.profiles import (
+    MOST_SPELLED_COLUMNS,
+    copies,
+    counts_rows,
+    is_numbered_id,
+    padded_code,
+)
 from netcli.datasets.reading.rows import Rows
-from netcli.errors import counted, listed
+from netcli.datasets.tally import Tally
+from netcli.errors import listed
 from netcli.spec.data import DataSpec
 
 _DOTTED_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
@@ -35,6 +42,7 @@ def about_columns(
     given = given_specs(rows, data)
     targets = [c for cells in rows.targets.values() if isinstance(cells, list) for c in cells]
     constant, skewed = [], []
+    is_narrow = rows.layout is not None and rows.layout.width <= MOST_SPELLED_COLUMNS
     for column, fitted in fitted_columns(rows, encoding):
         name = quoted(column.name)
         if isinstance(fitted, IdColumn):
@@ -43,6 +51,9 @@ def about_columns(
                 "that, or give it a type under `columns`"
             )
             continue
+        is_untyped = column.name not in given and column.name not in rows.targets
+        if is_narrow and is_untyped and isinstance(fitted, NumberColumn):
+            yield from _about_codes(column)
         if _is_constant(column, training, fitted):
             constant.append(name)
             continue
@@ -67,28 +78,28 @@ def about_columns(
         )
 
 
-def about_new_cells(column: Column, fitted: ColumnEncoding) -> Iterator[str]:
+def about_new_cells(column: Column, fitted: ColumnEncoding) -> Iterator[Tally]:
     """How a column from another source differs from the one in training."""
     subject = f"{Path(column.file).name}: {quoted(column.name)}"
     if isinstance(fitted, CategoryColumn):
         unseen = column.take(np.flatnonzero(categories.indices(column, fitted) < 0))
         if values := [quoted(text) if text else "empty" for text in unseen.coded()[0]]:
-            yield (
-                f"{subject} has a value that training never saw in "
-                f"{counted(len(unseen), 'row')} ({listed(values, most=3)})"
-            )
+            topic = f"{subject} has a value that training never saw in"
+            yield Tally(topic, len(unseen), "row", f" ({listed(values, most=3)})")
     if isinstance(fitted, FlaggedColumn) and not fitted.flagged and (gaps := count_gaps(column)):
-        yield f"{subject} is filled with {fitted.filling} in {counted(gaps, 'row')}"
+        yield Tally(f"{subject} is filled with {fitted.filling} in", gaps, "row")
 
 
-def about_clipping(rows: Rows, encoding: Encoding) -> Iterator[str]:
+def about_clipping(rows: Rows, encoding: Encoding) -> Iterator[Tally]:
     found = (_clipped_cells(*pair) for pair in fitted_columns(rows, encoding))
     if clipped := [cells for cells in found if cells is not None]:
         first = clipped[0].take(np.arange(1))
-        yield (
-            f"{Path(rows.file).name}: clipped {counted(sum(map(len, clipped)), 'value')} of "
-            f"{listed((quoted(cells.name) for cells in clipped), most=5)} far beyond those in "
-            f"training, such as {quoted(first.texts()[0])} on line {first.lines[0]}"
+        yield Tally(
+            f"{Path(rows.file).name}: clipped",
+            sum(map(len, clipped)),
+            "value",
+            f" of {listed((quoted(cells.name) for cells in clipped), most=5)} far beyond those in "
+            f"training, such as {quoted(first.texts()[0])} on line {first.lines[0]}",
         )
 
 
@@ -125,6 +136,14 @@ def _is_constant(column: Column, training: np.ndarray, fitted: ColumnEncoding) -
     if fitted.std != 1:  # which stands in where there is no spread
         return False
     return fitted.missing_share == 1 or bool((column.numbers[training] == fitted.mean).all())
+
+
+def _about_codes(column: Column) -> Iterator[str]:
+    if code := padded_code(column):
+        yield (
+            f"{quoted(column.name)} has leading zeros, as in {quoted(code)}, but is read as a "
+            "number; under `columns`, give it the type `category`, or `number` to confirm that"
+        )
 
 
 def _about_numbered_ids(column: Column) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -17,17 +17,19 @@ from netcli.datasets.reading.grid import Grid, Written, stripped
 from netcli.errors import Place, input_error
 
 SEPARATORS = ",;\t|"
+NO_SEPARATOR = "\x1f"  # a control character, which leaves each line whole
 SAMPLE_LINES = 30
 SAMPLE_CHARACTERS = 20_000
 CACHED_BYTES = 2**18  # what a processor works through fastest at once
 
 
 def read_delimited(
-    path: Path, separator: str | None, skip: int, spelled: set[int]
+    path: Path, separator: str | None, skip: int, spelled: set[int], names: Collection[str] = ()
 ) -> tuple[Iterator[Grid], str]:
     """Every row, empty or not, after the first `skip` lines; and the separator.
 
     The columns in `spelled`, which may grow between blocks, come as text even if they are numbers.
+    A first line that is just one of `names` heads a lone column.
     """
     blocks, line = read_lines(path), 1
     for text in blocks:
@@ -38,14 +40,16 @@ def read_delimited(
         line += text.count("\n")
     else:
         return iter([]), ","
-    separator = separator or _detect_separator(text)
+    separator = separator or _detect_separator(text, names)
     if separator == '"' or separator in "\r\n" or not separator.isascii():
         raise input_error(f"{quoted(separator)} cannot be a `separator`", Place(str(path)))
     return _Splitter(str(path), separator, spelled, line).grids(chain([text], blocks)), separator
 
 
-def _detect_separator(text: str) -> str:
+def _detect_separator(text: str, names: Collection[str]) -> str:
     lines = [line for line in text.lstrip("\n")[:SAMPLE_CHARACTERS].split("\n") if line.strip()]
+    if lines and _heads_lone_column(lines[0], lines[1:SAMPLE_LINES], names):
+        return NO_SEPARATOR
     sample = "\n".join(lines[:SAMPLE_LINES])
     candidates = sorted(filter(sample.count, SEPARATORS), key=sample.count, reverse=True) or [","]
     if len(candidates) == 1:
@@ -54,6 +58,15 @@ def _detect_separator(text: str) -> str:
 
     dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
     return dialect.delimiter if dialect and dialect.delimiter else candidates[0]
+
+
+def _heads_lone_column(first: str, below: list[str], names: Collection[str]) -> bool:
+    if (name := first.strip().strip('"')) not in names:
+        return False
+    rows = (re.split(f"[{SEPARATORS}]", line) for line in below)
+    is_title = any(name in (cell.strip('" ') for cell in row) for row in rows if len(row) > 1)
+    has_final_separators = all(line.endswith(tuple(SEPARATORS)) for line in below)
+    return not is_title and not has_final_separators
 
 
 @dataclass

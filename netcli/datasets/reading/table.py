@@ -18,9 +18,9 @@ from netcli.datasets.reading.layout import column_name
 from netcli.errors import InputError, Place, counted, input_error, listed
 from netcli.spec.sources import FileSource
 
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 RECORD_READERS = {
-    ".jsonl": typed.read_json_lines,
-    ".ndjson": typed.read_json_lines,
+    **dict.fromkeys(JSON_LINES_SUFFIXES, typed.read_json_lines),
     ".parquet": typed.read_parquet,
     ".pq": typed.read_parquet,
 }
@@ -38,17 +38,25 @@ class Table:
     nested: set[int] = field(default_factory=set)  # columns that cannot be used
     # A reader that will want some columns' text saves time by adding them here before it starts.
     spelled: set[int] = field(default_factory=set)
+    separator: str = ""
+    empty_lines: list[int] = field(default_factory=list)  # of the rows that `body` has dropped
 
 
-def open_table(source: FileSource, expected_names: Collection[str], may_be_lone: bool) -> Table:
+def open_table(
+    source: FileSource,
+    expected_names: Collection[str],
+    may_be_lone: bool,
+    unique_names: Collection[str] | None = None,
+) -> Table:
     """`expected_names` are columns that the caller will ask for, which give a header away.
 
     Unless the table `may_be_lone`, a single column means that the separator was not found.
+    Given `unique_names`, the header may repeat any other.
     """
     file, suffix = str(source.path), suffix_of(source.path)
     if suffix in RECORD_READERS:
         _refuse_options(source, "separator", "skip", "sheet")
-        return _of_records(RECORD_READERS[suffix](source.path), file)
+        return _of_records(RECORD_READERS[suffix](source.path), file, unique_names)
     spelled: set[int] = set()
     if suffix in WORKBOOK_SUFFIXES:
         _refuse_options(source, "separator")
@@ -56,7 +64,9 @@ def open_table(source: FileSource, expected_names: Collection[str], may_be_lone:
         grids, separator = iter([sheet]), ""
     else:
         _refuse_options(source, "sheet")
-        grids, separator = read_delimited(source.path, source.separator, source.skip, spelled)
+        grids, separator = read_delimited(
+            source.path, source.separator, source.skip, spelled, expected_names
+        )
         notes = []
 
     first, top = _first_rows(grids, source)
@@ -72,23 +82,41 @@ def open_table(source: FileSource, expected_names: Collection[str], may_be_lone:
         again, _ = read_delimited(source.path, separator, source.skip, set())
         width = min(max([width, *map(_filled_width, islice(again, 1, None))]), _usual(top.widths))
     frame = _Frame(file, separator, width, _usual(top.widths))
+    empty_lines: list[int] = []
     if width == 1 and (may_be_lone or top.cells.item(0, 0) in expected_names):
         rest = _lone_column(
             chain([first.take(np.flatnonzero(first.lines >= top.lines[0]))], grids), frame
         )
     else:
         frame.require_top(top)
-        later = (frame.checked(grid.without_empty_rows()) for grid in grids)
+        empty_lines += np.setdiff1d(first.lines[first.lines > top.lines[0]], top.lines).tolist()
+        later = (frame.checked(_without_empty_rows(grid, empty_lines)) for grid in grids)
         rest = filter(None, chain([top.narrowed(width)], later))
 
     top, header = next(rest), None
     if has_header(top, file, expected_names) if source.header is None else source.header:
-        header = _header(top.cells.row(0), Place(file, int(top.lines[0])))
+        header = _header(top.cells.row(0), Place(file, int(top.lines[0])), unique_names)
         body = _below_header(top, rest, file)
     else:
         body = chain([top], rest)
     body = _at_least_one(body, file)
-    return Table(file, header, width, body, bool(separator), tuple(notes), spelled=spelled)
+    return Table(
+        file,
+        header,
+        width,
+        body,
+        bool(separator),
+        tuple(notes),
+        spelled=spelled,
+        separator=separator,
+        empty_lines=empty_lines,
+    )
+
+
+def _without_empty_rows(grid: Grid, empty_lines: list[int]) -> Grid:
+    if len(filled := grid.without_empty_rows()) < len(grid):
+        empty_lines += np.setdiff1d(grid.lines, filled.lines).tolist()
+    return filled
 
 
 @dataclass(frozen=True)
@@ -150,9 +178,9 @@ def _refuse_options(source: FileSource, *options: str) -> None:
             )
 
 
-def _of_records(records: typed.Records, file: str) -> Table:
+def _of_records(records: typed.Records, file: str, unique_names: Collection[str] | None) -> Table:
     names = [unicodedata.normalize("NFC", name.strip()) for name in records.names]
-    header, body = _header(names, Place(file)), _at_least_one(records.grids, file)
+    header, body = _header(names, Place(file), unique_names), _at_least_one(records.grids, file)
     if not header:
         raise input_error("this file has no rows", Place(file))
     return Table(file, header, len(header), body, False, records.notes, records.nested)
@@ -189,13 +217,15 @@ def _lone_column(grids: Iterator[Grid], frame: _Frame) -> Iterator[Grid]:
         held.append(grid)
 
 
-def _header(written: Collection[str], place: Place) -> tuple[str, ...]:
+def _header(
+    written: Collection[str], place: Place, unique_names: Collection[str] | None
+) -> tuple[str, ...]:
     header = tuple(name or column_name(None, position) for position, name in enumerate(written))
     positions: dict[str, list[str]] = {}
     for position, name in enumerate(header):
         positions.setdefault(name, []).append(str(position))
     for name, found in positions.items():
-        if len(found) > 1:
+        if len(found) > 1 and (unique_names is None or name in unique_names):
             raise input_error(
                 f"the header has {quoted(name)} at positions {listed(found)}, counting from 0",
                 place,

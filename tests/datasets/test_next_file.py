@@ -1,0 +1,127 @@
+"""A file to predict is read as the training file was, however it was saved."""
+
+import numpy as np
+import pytest
+
+from netcli.datasets import stream_unlabelled
+from netcli.datasets.reading import files
+from netcli.errors import InputError
+from netcli.spec.sources import parse_source
+from tests.datasets.support import cells_of, inputs, labels, load, refusal, table, write
+
+COMMAS = "p;q;y\n8.500;3,5;hi\n2.250;3;lo\n9;1,5;lo\n"
+PLAIN = "a,b,y\n1,2,p\n3,4,q\n"
+
+
+def predicted(dataset, content, name="new.csv", **options):
+    """The encoded rows, and the warnings."""
+    source = parse_source({"path": write(content, name), **options})
+    chunks = list(stream_unlabelled(source, dataset.encoding))
+    return np.vstack([inputs(chunk.split) for chunk in chunks]), " ".join(chunks[-1].warnings)
+
+
+def first_number(dataset, rows):
+    fitted = dataset.encoding.inputs["x"].columns[0]
+    return pytest.approx(rows[0, 0] * fitted.std + fitted.mean, abs=0.01)
+
+
+def help_for(dataset, content, name="new.csv"):
+    with pytest.raises(InputError) as caught:
+        predicted(dataset, content, name)
+    return caught.value.problems[0].help
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "value", "warning"),
+    [
+        ("p;q\n8.500;3\n", {}, 8500, "training data's decimal mark"),
+        ('p,q\n"1,234",3\n', {}, 1.234, "training data's decimal mark"),
+        ("p,q\n8.500,3\n", {}, 8.5, "unlike the training data"),
+        ("p;q\n8.500;3.5\n", {}, 8.5, ""),
+        ("p;q\n8.500;3\n", {"decimal": "."}, 8.5, ""),
+        ("p,q\n8.500,3\n", {"decimal": ","}, 8500, ""),
+        ('{"p": 8.500, "q": 3}\n', {"name": "new.jsonl"}, 8.5, ""),
+    ],
+)
+def test_a_silent_file_follows_the_trained_decimal_mark(content, options, value, warning):
+    dataset = load(write(COMMAS), target="y")
+    rows, warnings = predicted(dataset, content, **options)
+    assert first_number(dataset, rows) == value
+    assert warning in warnings if warning else not warnings
+
+
+def test_a_given_decimal_mark_is_remembered():
+    dataset = load({"path": write('p,y\n"1,200",a\n900,b\n'), "decimal": "."}, target="y")
+    assert first_number(dataset, predicted(dataset, 'p\n"1,234"\n')[0]) == 1234
+
+
+def test_truth_words_match_in_any_case():
+    test = write("a,y\nTRUE,YES\nfalse,no\n", "test.csv")
+    dataset = load(write("a,y\nTrue,Yes\nFalse,No\nTrue,No\n"), target="y", test=test)
+    assert inputs(dataset.test).tolist() == [1, 0]
+    assert labels(dataset.test, dataset.encoding) == ["Yes", "No"]
+
+
+def test_untyped_codes_stay_numbers_with_a_warning():
+    path = table("zip,month,y", ([f"0{1000 + i % 9}", f"0{1 + i % 7}", i % 2] for i in range(40)))
+    dataset = load(path, target="y")
+    assert dataset.encoding.inputs["x"].columns[0].kind == "number"
+    assert [text.split()[0] for text in dataset.warnings if "leading zeros" in text] == ["`zip`"]
+    assert not load(path, target="y", columns={"zip": "number"}).warnings
+
+
+@pytest.mark.parametrize("block_bytes", [8, 2**20])
+def test_empty_rows_between_others_are_counted(block_bytes, monkeypatch):
+    dataset = load(write(PLAIN), target="y")
+    monkeypatch.setattr(files, "BLOCK_BYTES", block_bytes)
+    rows, warnings = predicted(dataset, "a,b\n1,2\n,\n3,4\n\n1,4\n,\n\n")
+    assert len(rows) == 3
+    assert "2 empty rows (line 3 and 5)" in warnings
+    assert not predicted(dataset, "a,b\n1,2\n,\n\n")[1]
+
+
+def test_a_lone_column_is_not_split():
+    dataset = load(write('text,y\ngood; slow,p\n"bad, late",q\n'), target="y")
+    rows, _ = predicted(dataset, "text\ngood; slow\nbad, late\n")
+    assert rows.ravel().tolist() == [1, 0]
+    dataset = load(write("x,y\n1,p\n3,q\n"), target="y")
+    assert predicted(dataset, "x\n1,5\n2,5\n")[0].ravel().tolist() == [-0.5, 0.5]
+
+
+def test_only_a_name_in_use_must_be_unique():
+    dataset = load(write(PLAIN), target="y")
+    assert predicted(dataset, "a,b,n,n\n1,4,u,v\n")[0].tolist() == [[-1, 1]]
+    assert "name of its own" in help_for(dataset, "a,b,b\n1,2,3\n")
+
+
+def test_the_help_suits_predict():
+    dataset = load(write(PLAIN), target="y")
+    assert '`"b": null`' in help_for(dataset, '{"a": 1}\n', "new.jsonl")
+    assert "`missing`" not in help_for(dataset, "a,b\n1,oops\n")
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        (["55%", "NA", "-2.5 %"], ["55", "NA", "-2.5"]),
+        (["$85.50", "-$1,200.25", ""], ["85.50", "-1200.25", ""]),
+        (["3,5 €", "1.200 €", "7 €"], ["3.5", "1200", "7"]),
+    ],
+)
+def test_a_shared_unit_is_dropped(written, read):
+    path = write("a;y\n" + "".join(f"{cell};{'pq'[i % 2]}\n" for i, cell in enumerate(written)))
+    assert cells_of(path, target="y")["a"] == read
+    assert "read the numbers without" in load(path, target="y").warnings[0]
+
+
+def test_classes_keep_their_unit():
+    path, test = write("a,y\n1,5%\n2,10%\n"), write("a,y\n3,5%\n", "test.csv")
+    dataset = load(path, target="y", task="classification", test=test)
+    assert labels(dataset.test, dataset.encoding) == ["5%"]
+
+
+def test_mixed_units_are_refused_in_any_block(monkeypatch):
+    path = write("a,y\n" + "55%,p\n45%,q\n" * 20 + "0.5,p\n")
+    assert "line 42 has `0.5`" in refusal(path, target="y").help
+    monkeypatch.setattr(files, "BLOCK_BYTES", 50)
+    assert refusal(path, target="y").place.line == 42
