@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks.processes import PROJECT
+from benchmarks.processes import PROJECT, UNSET_VARIABLES
 from benchmarks.startup import FIRST_STEP_MARKER
 from benchmarks.tables import figure, table
 
@@ -68,6 +68,7 @@ def first_step(folder: Path) -> Cost:
         with subprocess.Popen(
             [*command, "--out", f"{runs}/run"],
             cwd=PROJECT,
+            env={name: os.environ[name] for name in os.environ.keys() - UNSET_VARIABLES},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,

@@ -81,7 +81,8 @@ def mean_and_std(values: np.ndarray) -> tuple[float, float]:
 def standardise(values: np.ndarray, mean: float, std: float) -> np.ndarray:
     """Standard scores as finite float32, with 0 (the mean) where a value is missing."""
     with np.errstate(over="ignore"):
-        return np.asarray(np.nan_to_num(((values - mean) / std).astype(np.float32)))
+        scores = np.asarray((values - mean) / std, np.float32)
+    return scores if np.isfinite(scores).all() else np.asarray(np.nan_to_num(scores))
 
 
 def _stray_cells(column: Column, other_cure: str) -> InputError:
