@@ -50,7 +50,7 @@ def test_the_plugin_guide():
     described, checked, trained, scored = (in_new_process("-m", *shlex.split(c)) for c in commands)
     assert "op mish(x)" in described
     assert "2 of 2 ops passed" in checked
-    test_scores = scored.splitlines()[-1].split()
+    test_scores = scored.splitlines()[2].split()
     assert test_scores in [line.split() for line in trained.splitlines()]
     assert float(test_scores[1]) > 0.9
 

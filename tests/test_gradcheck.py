@@ -119,7 +119,7 @@ def test_given_shapes():
     ("arguments", "message"),
     [
         (["conv2"], "did you mean `conv2d`?"),
-        ([], "name the ops to check, or give --all"),
+        ([], "name the ops or the config to check, or give --all"),
         (["matmul", "--shape", "2,3"], "matmul takes 2 shapes, not 1"),
         (["matmul", "--shape", "2,3", "--shape", "4,5"], "(2, 3) by (4, 5)"),
         (["exp", "--shape", "two"], "not a shape"),

@@ -22,6 +22,6 @@ def test_an_epoch_sees_every_row_and_tops_up_from_its_start(reference):
     for epoch in (1, 2):
         running.start_epoch(epoch)
         orders.append(running.arrays["data/order"].ravel().tolist())
-    assert sorted(orders[0][:241]) == list(range(241))
+    assert sorted(orders[0][:241]) == sorted(set(running.project.dataset.train.positions))
     assert orders[0][241:] == orders[0][:15]
     assert orders[0] != orders[1]
