@@ -45,6 +45,7 @@ class Scope:
     dtype: DType
     path: str = ""
     is_training: bool = True
+    outputs: int = 0  # the width that the first target needs, for a plugin's own output layer
     is_frozen: bool = False  # then statistics stay as they are, like the weights
     steps_done: Node = field(default_factory=lambda: variable("progress/steps", (), np.int64))
 

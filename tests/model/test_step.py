@@ -104,7 +104,9 @@ def test_init_from_matches_by_name_and_starts_a_new_head_afresh():
     np.testing.assert_equal(
         project(DEEP + start).start.arrays, {n: x for n, x in weights.items() if n[0] == "w"}
     )
-    tuned = trained(DEEP.replace("classes: 3", "classes: 4") + start, "train.freeze=[dense_1]")
+    tuned = trained(
+        DEEP.replace("classes: 3", "classes: 4") + start, "train.freeze=[dense_1]", "train.steps=3"
+    )
     np.testing.assert_equal(tuned["arrays"][WEIGHT], weights[WEIGHT])
     assert tuned["arrays"]["weights/head_1/weight"].shape == (5, 4)
     assert "in the shape (6, 5), but this model needs (6, 7)" in refusal(
