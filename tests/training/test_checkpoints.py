@@ -8,6 +8,7 @@ from tests.support import ROOT, netcli, netcli_json
 
 # Written by the release of that format. Never make these again: each must open for ever.
 FORMAT_1 = Path(__file__).with_name("format_1.npz")
+FORMAT_2 = Path(__file__).with_name("format_2.npz")
 DATA = ["--data", ROOT / "data/penguins.csv"]
 
 
@@ -28,6 +29,15 @@ def test_format_1_opens_and_scores_as_it_did():
 
 def test_format_1_finds_its_own_test_split():
     assert netcli_json("eval", FORMAT_1)["rows"] == 69
+
+
+def test_format_2_opens_and_predicts_as_it_did():
+    rows = netcli_json("predict", FORMAT_2, FORMAT_2.with_suffix(".csv"), "--device", "reference")
+    found = [list(rows["predictions"][number].values()) for number in (0, 5)]
+    assert found == [
+        pytest.approx(["000", "a", 0.8969243, 0.1030758, 104.07044], rel=1e-5),
+        pytest.approx(["005", "a", 0.6471919, 0.3528081, 125.22658], rel=1e-5),
+    ]
 
 
 def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
