@@ -5,7 +5,10 @@ import sys
 import numpy as np
 import pytest
 
-from netcli.graph import registry
+from netcli import ops
+from netcli.gradcheck import Settings
+from netcli.gradcheck.weights import check_weights
+from netcli.graph import registry, variable
 from netcli.graph.samples import Sample, normal
 from netcli.ops.declare import elementwise
 from tests.support import netcli, netcli_json
@@ -128,3 +131,11 @@ def test_given_shapes():
 )
 def test_bad_usage(arguments, message):
     assert message in netcli("gradcheck", *arguments, status=2).stderr
+
+
+def test_a_kink_just_beside_a_weight_is_no_failure(reference):
+    weight = variable("weight", (), np.float64)
+    inputs = {weight: np.array(1e-9)}
+    (mismatch,) = check_weights([ops.relu(weight)], inputs, [weight], reference, Settings())
+    assert mismatch.found != 0
+    assert mismatch.error < 1e-6

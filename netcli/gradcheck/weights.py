@@ -1,6 +1,6 @@
 """A whole model's gradient, weight by weight."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from netcli.gradcheck.differences import Mismatch, compare
 from netcli.graph import Array, Node, Program, substitute, topological, variable
 
 ELEMENTS = 3  # of each weight, that are moved alone; two directions cover the rest
-# Among thousands of ReLUs, a step may cross a kink. A wrong gradient is wrong at every step.
-SHRINKAGES = (1, 0.1, 0.01)
 
 
 def check_weights(
@@ -64,10 +62,24 @@ def _along(
     subject: Subject, name: str, gradient: Array, what: str, direction: Array, settings: Settings
 ) -> Mismatch:
     found, x, tried = float(np.sum(gradient * direction)), subject.arrays[name], []
-    for step in (settings.step * shrinkage for shrinkage in SHRINKAGES):
-        slope = subject.change(name, x - step * direction, x + step * direction) / (2 * step)
-        error = compare(what, np.array(found), np.array(slope), scale=1.0).error
-        tried.append(Mismatch(error, f"gradient {what}", None, found, slope))
+
+    def slope(low: float, high: float) -> float:
+        return subject.change(name, x + low * direction, x + high * direction) / (high - low)
+
+    for estimate in _estimates(slope, settings.step):
+        error = compare(what, np.array(found), np.array(estimate), scale=1.0).error
+        tried.append(Mismatch(error, f"gradient {what}", None, found, estimate))
         if error <= settings.tolerance:
             break
     return min(tried, key=lambda mismatch: mismatch.error)
+
+
+def _estimates(slope: Callable[[float, float], float], step: float) -> Iterator[float]:
+    """Among many ReLUs a difference may span a kink, which a shorter or one-sided one avoids.
+
+    A wrong gradient is wrong by them all.
+    """
+    for length in (step, step / 10, step / 100):
+        yield slope(-length, length)
+        for side in (length, -length):
+            yield 2 * slope(0, side / 2) - slope(0, side)  # in which the curvature cancels

@@ -34,10 +34,9 @@ def test_format_1_finds_its_own_test_split():
 def test_format_2_opens_and_predicts_as_it_did():
     rows = netcli_json("predict", FORMAT_2, FORMAT_2.with_suffix(".csv"), "--device", "reference")
     found = [list(rows["predictions"][number].values()) for number in (0, 5)]
-    assert found == [
-        pytest.approx(["000", "a", 0.8969243, 0.1030758, 104.07044], rel=1e-5),
-        pytest.approx(["005", "a", 0.6471919, 0.3528081, 125.22658], rel=1e-5),
-    ]
+    assert [row[:2] for row in found] == [["000", "a"], ["005", "a"]]
+    expected = [[0.8969243, 0.1030758, 104.07044], [0.6471919, 0.3528081, 125.22658]]
+    np.testing.assert_allclose([row[2:] for row in found], expected, rtol=1e-5)
 
 
 def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
