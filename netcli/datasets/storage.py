@@ -5,17 +5,15 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
 from netcli.errors import InputError, input_error
+from netcli.folders import cache_folder
 
 MEMORY_VARIABLE = "NETCLI_MEMORY_MB"
 _CGROUP_LIMITS = (("", "memory.max"), ("memory", "memory.limit_in_bytes"))  # versions 2 and 1
 
 
 def data_folder() -> Path:
-    root = os.environ.get("NETCLI_CACHE_DIR") or platformdirs.user_cache_dir("netcli")
-    return Path(root).absolute() / "data"
+    return cache_folder() / "data"
 
 
 def writable_data_folder() -> str | None:

@@ -18,11 +18,19 @@ def fields_of(split: Split) -> dict[str, Field]:
     return inputs | targets | ({"weights": split.weights} if split.weights else {})
 
 
-def batch_arrays(split: Split, start: int, size: int) -> dict[str, Array]:
+def noise_arrays(seed: int, first_row: int) -> dict[str, Array]:
+    """What a given batch's draws come from. A loop reads them even where nothing is drawn."""
+    return {
+        "settings/seed": np.array(seed, np.int64),
+        "batch/first_row": np.array(first_row, np.int64),
+    }
+
+
+def batch_arrays(split: Split, start: int, size: int, seed: int = 0) -> dict[str, Array]:
     """For `Batch.given`. Past the split's end, its first rows come again."""
     rows = split.positions.take(range(start, start + size), mode="wrap")
     arrays = {f"batch/{name}": field.at(rows) for name, field in fields_of(split).items()}
-    return arrays | {"batch/first_row": np.array(start, np.int64)}
+    return arrays | noise_arrays(seed, start)
 
 
 def reads(output: Node, role: str) -> bool:

@@ -11,6 +11,7 @@ from netcli.backends.reference.backend import Interpreter
 from netcli.errors import listed
 from netcli.graph import Program, topological
 from netcli.graph.context import setting
+from netcli.model.batch import noise_arrays
 from netcli.model.layer import matches, names_of
 from netcli.model.objective import build_objective
 from netcli.model.programs import Model
@@ -18,7 +19,6 @@ from netcli.model.step import Training
 from netcli.ops.gathering import IndexFault
 from netcli.ops.streams import takes_means
 
-_COUNTERS = "progress/steps", "settings/seed", "batch/first_row"
 _BOUNDED = (ops.relu, ops.elu, ops.gelu, ops.silu, ops.sigmoid, ops.softplus, ops.tanh)
 
 
@@ -80,9 +80,8 @@ def about_looking_ahead(model: Model, training: Training) -> Iterator[str]:
     program = Program([output[:, :-1] for output in outputs])
     tokens = np.arange(text.context, dtype=np.int32)[None] % len(text.vocabulary)
     other = np.append(tokens[:, :-1], (tokens[:, -1:] + 1) % len(text.vocabulary), 1)
-    arrays = forward.scope.ledger.initial_arrays(0) | dict.fromkeys(
-        _COUNTERS, np.array(0, np.int64)
-    )
+    arrays = forward.scope.ledger.initial_arrays(0) | noise_arrays(0, 0)
+    arrays["progress/steps"] = np.array(0, np.int64)
     with suppress(IndexFault, KeyError):  # training reports the one; the other is a use of `y`
         runs = [Interpreter(program).run(arrays | {"batch/inputs/x": x}) for x in (tokens, other)]
         leaks, *moved = (

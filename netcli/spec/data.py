@@ -1,6 +1,5 @@
 """The `data` section: where the rows come from, and how they are split and read."""
 
-import keyword
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -22,6 +21,7 @@ from netcli.errors import did_you_mean
 from netcli.spec.columns import CategoryOptions, ColumnSpec, NumberOptions, parse_column
 from netcli.spec.columns import TokenUnit as TokenUnit
 from netcli.spec.images import AugmentSpec, Moments
+from netcli.spec.names import RESERVED, is_word
 from netcli.spec.section import Column, FilePath, Label, Mistake, OneOrMore, Section
 from netcli.spec.sources import Shape, Source, parse_source
 
@@ -31,7 +31,6 @@ Distance = Annotated[int, Field(gt=0, lt=2**31)]  # in rows or tokens, whose pos
 FinitePositive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 SPLITS = ("stratified", "random", "time")
-RESERVED_NAMES = ("y", "batch", "_")  # formulas give these other meanings
 
 _FRACTION = re.compile(r"0|0?[.,][0-9]+")
 _PERCENTAGE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *%")
@@ -162,7 +161,7 @@ class SplitByColumn(Section):
 
 
 def is_input_name(name: str) -> bool:
-    return name.isidentifier() and not keyword.iskeyword(name) and name not in RESERVED_NAMES
+    return is_word(name) and (name == "x" or name not in RESERVED)
 
 
 def _as_group(value: Any) -> Any:

@@ -14,9 +14,13 @@ from netcli.spec.written import Written
 RESERVED = {"x": "the input", "y": "the target", "batch": "the batch size", "_": "the last output"}
 
 
+def is_word(name: str) -> bool:
+    """Whether a formula can say it."""
+    return name.isidentifier() and not keyword.iskeyword(name)
+
+
 def checked_name(name: object, place: Place | None) -> str:
-    """A formula must be able to say it."""
-    if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
+    if not isinstance(name, str) or not is_word(name):
         cure = "use letters, digits and `_`, start with a letter, and avoid words like `in` or `if`"
         raise input_error(f"`{name}` cannot be a name", place, help=cure)
     if name in RESERVED:

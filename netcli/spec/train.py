@@ -30,14 +30,14 @@ METRICS = (
     *("loss", "accuracy", "top_k", "precision", "recall", "f1", "roc_auc", "confusion_matrix"),
     *("perplexity", "rmse", "mae", "r2"),
 )
-_TOP_K = re.compile(r"top_[1-9][0-9]{0,8}(_accuracy)?")
+TOP_K = re.compile(r"top_([1-9][0-9]{0,8})(_accuracy)?")
 
 
 def _parse_metric(written: Any) -> str:
     if isinstance(written, dict) and written.keys() == {"top_k"}:
         k = written["top_k"]
         written = f"top_{k.get('k') if isinstance(k, dict) else k}"
-    if written not in METRICS and not _TOP_K.fullmatch(str(written)):
+    if written not in METRICS and not TOP_K.fullmatch(str(written)):
         cure = did_you_mean(str(written), METRICS) or f"choose among {listed(METRICS)}"
         raise Mistake(f"there is no metric `{written}`", help=cure)
     return str(written)

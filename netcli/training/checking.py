@@ -36,9 +36,7 @@ def check_model(
     arrays = ledger.initial_arrays(settings.seed) | project.start.arrays
     for name in (weight.attributes["name"] for weight in ledger.parameters):
         arrays[name] = np.array(arrays[name] + random.normal(0, JITTER, arrays[name].shape))
-    arrays |= batch_arrays(split, 0, forward.batch.size) | {
-        "settings/seed": np.array(settings.seed, np.int64)
-    }
+    arrays |= batch_arrays(split, 0, forward.batch.size, settings.seed)
     arrays["progress/steps"] = np.zeros((), np.int64)
     weights, program = list(ledger.parameters), Program(losses)
     inputs = {x: arrays[x.attributes["name"]] for x in [*variables_of(program), *weights]}

@@ -7,6 +7,7 @@ import numpy as np
 from netcli.backends import Backend
 from netcli.errors import input_error
 from netcli.graph import Array, Shape
+from netcli.model.batch import noise_arrays
 from netcli.training.faults import reporting_bad_indices
 from netcli.training.trained import Trained
 
@@ -46,11 +47,7 @@ def continued(
         # A causal model never reads what follows; one with a single output reads to the end.
         filling = [opening] * (text.context - len(seen))
         sample = seen + filling if is_by_position else filling + seen
-        arrays |= {
-            "batch/inputs/x": np.array([sample], np.int32),
-            "batch/first_row": np.array(len(tokens), np.int64),
-            "settings/seed": np.array(seed, np.int64),
-        }
+        arrays |= noise_arrays(seed, len(tokens)) | {"batch/inputs/x": np.array([sample], np.int32)}
         with reporting_bad_indices(program):
             logits = executable.run(arrays)[0][0]
         logits = logits[len(seen) - 1] if is_by_position else logits
@@ -64,12 +61,11 @@ def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:
     """Rows of the model's last output. They come in batches as large as those it trained on."""
     size = trained.checkpoint.batch_size
     program = trained.model.sampling(size)
-    arrays = trained.weights_for(program) | {"settings/seed": np.array(seed, np.int64)}
+    arrays = trained.weights_for(program)
     (executable,) = backend.compile([program])
     with reporting_bad_indices(program):
         batches = [
-            executable.run(arrays | {"batch/first_row": np.array(start, np.int64)})[0]
-            for start in range(0, count, size)
+            executable.run(arrays | noise_arrays(seed, start))[0] for start in range(0, count, size)
         ]
     return np.concatenate(batches)[:count]
 

@@ -1,7 +1,6 @@
 """Scores of a model and of its baseline, in float64 and in the user's units."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from netcli.datasets.encoding import Target
 from netcli.graph import Array
+from netcli.spec.train import TOP_K
 from netcli.training.classification import ClassCounts, LabelCounts, Outcomes
 from netcli.training.regression import ErrorSums
 
@@ -90,6 +90,6 @@ class Tally:
 
 def _k_of(name: str) -> int | None:
     """The k of a top-k accuracy."""
-    if match := re.fullmatch(r"top_([1-9][0-9]*)(_accuracy)?", name):
+    if match := TOP_K.fullmatch(name):
         return int(match[1])
     return 5 if name == "top_k" else None

@@ -43,8 +43,7 @@ def predict(
         raise input_error("--history is for a model that was trained on a `window`")
     predicting = trained.model.predicting(trained.checkpoint.batch_size, outputs)
     require_a_decision(threshold, predicting.targets)
-    # Nothing is drawn, but a loop hands each of its turns a key all the same.
-    weights = trained.weights_for(predicting.program) | {"settings/seed": np.array(0, np.int64)}
+    weights = trained.weights_for(predicting.program)
     executable = None
     for chunk in stream_unlabelled(source, encoding, history):
         # After the first rows are read, so that a mistake in the data costs no compiling.

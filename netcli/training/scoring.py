@@ -48,38 +48,29 @@ class Scorer:
 
     def score(self, weights: Arrays, split: Split) -> Score:
         targets = [each.target for each in self.scoring.objective.predictions]
-        confusions = {
-            x.name: Tally(
-                x, ["confusion_matrix"] * (len(x.classes) <= MOST_CONFUSED), self.threshold
-            )
-            for x in targets
-            if x.kind != "number"
-        }
-        metrics = self.measure(weights, split, confusions)
+        tallies = self._tallies(with_confusions=True)
+        metrics = self._measured(weights, split, tallies)
         breakdowns = [
             Breakdown(x, tally.by_class(), tally.result().get("confusion_matrix", []))
-            for x in targets
-            if x.kind != "number" and (tally := confusions[x.name])
+            for x, tally in zip(targets, tallies, strict=True)
+            if x.kind != "number"
         ]
         guesses = {"mean" if x.kind == "number" else "class frequencies": None for x in targets}
         guess = f"the training rows' {listed(guesses)}" if guesses else ""
         guess = "the last known value" if split.latest else guess
         return Score(len(split), metrics, self.baseline(split), guess, breakdowns)
 
-    def measure(
-        self, weights: Arrays, split: Split, more: Mapping[str, Tally] | None = None
-    ) -> Metrics:
-        """`more` tallies, by target, are given the outputs too."""
+    def measure(self, weights: Arrays, split: Split) -> Metrics:
+        return self._measured(weights, split, self._tallies())
+
+    def _measured(self, weights: Arrays, split: Split, tallies: list[Tally]) -> Metrics:
         objective, own = self.scoring.objective, self.scoring.own_losses
-        tallies, losses = self._tallies(), defaultdict[Node, list[Array]](list)
+        losses = defaultdict[Node, list[Array]](list)
         for found, targets in self._batches(weights, split):
             for node in dict.fromkeys([*objective.losses, *own]):
                 losses[node].append(found[node])
             for each, tally in zip(objective.predictions, tallies, strict=True):
-                pair = found[each.output], each.expected(targets[each.target.name])
-                tally.add(*pair)
-                if more and each.target.name in more:
-                    more[each.target.name].add(*pair)
+                tally.add(found[each.output], each.expected(targets[each.target.name]))
         means = {
             x: float(np.concatenate(rows).mean(dtype=np.float64)) for x, rows in losses.items()
         }
@@ -99,30 +90,36 @@ class Scorer:
         self, weights: Arrays, split: Split
     ) -> Iterator[tuple[dict[Node, Array], dict[str, Array]]]:
         """The rows that fill out the last batch are dropped, so its size changes nothing."""
-        size, seed = self.scoring.batch_size, np.array(self.model.config.spec.seed, np.int64)
+        size, seed = self.scoring.batch_size, self.model.config.spec.seed
         for start in range(0, len(split), size):
-            batch, real = batch_arrays(split, start, size), len(split) - start
+            batch, real = batch_arrays(split, start, size, seed), len(split) - start
             with reporting_bad_indices(self.scoring.program):
-                results = self.executable.run({**weights, **batch, "settings/seed": seed})
+                results = self.executable.run({**weights, **batch})
             found = {x: rows[:real] for x, rows in zip(self.scoring.wanted, results, strict=True)}
             yield found, {name: batch[f"batch/targets/{name}"][:real] for name in split.targets}
 
-    def _tallies(self) -> list[Tally]:
-        settings, predictions = self.model.config.spec.train, self.scoring.objective.predictions
-        return [
-            Tally(each.target, metric_names(settings, each.target), self.threshold)
-            for each in predictions
-        ]
+    def _tallies(self, with_confusions: bool = False) -> list[Tally]:
+        tallies = []
+        for target in (each.target for each in self.scoring.objective.predictions):
+            names = metric_names(self.model.config.spec.train, target)
+            if with_confusions and target.kind != "number" and len(target.classes) <= MOST_CONFUSED:
+                names.append("confusion_matrix")
+            tallies.append(Tally(target, names, self.threshold))
+        return tallies
 
     def _gathered(self, phases: list[float], own: list[float], tallies: list[Tally]) -> Metrics:
         """With several targets, metrics nest by target."""
         metrics: dict[str, Any] = {"loss": sum(phases)}
         if len(phases) > 1:
             metrics |= {f"phase_{number}_loss": loss for number, loss in enumerate(phases, 1)}
+        asked = {}
+        for each, tally in zip(self.scoring.objective.predictions, tallies, strict=True):
+            found, names = tally.result(), metric_names(self.model.config.spec.train, each.target)
+            asked[each.target.name] = {name: found[name] for name in names}
         if len(self.model.encoding.targets) == 1:
-            return metrics | (tallies[0].result() if tallies else {})
-        for each, loss, tally in zip(self.scoring.objective.predictions, own, tallies, strict=True):
-            metrics[each.target.name] = {"loss": loss} | tally.result()
+            return metrics | next(iter(asked.values()), {})
+        for name, loss in zip(asked, own, strict=True):
+            metrics[name] = {"loss": loss} | asked[name]
         return metrics
 
 

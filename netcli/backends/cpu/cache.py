@@ -20,10 +20,10 @@ from typing import Any
 
 import llvmlite
 import numba
-import platformdirs
 
 from netcli.backends.cpu.code import NAME
 from netcli.backends.cpu.host import processor
+from netcli.folders import cache_folder
 
 
 @functools.cache
@@ -47,10 +47,9 @@ def _temporary_folder() -> Path:
 
 def module_path(source: str) -> Path:
     """The file of a kernel, written if need be. Without a writable cache, it lasts for this run."""
-    root = Path(os.environ.get("NETCLI_CACHE_DIR") or platformdirs.user_cache_dir("netcli"))
     name = f"kernel_{_digest(source)}"
     try:
-        return _write(root.absolute() / _generation() / name, source.replace(NAME, name))
+        return _write(cache_folder() / _generation() / name, source.replace(NAME, name))
     except OSError:
         return _write(_temporary_folder() / name, source.replace(NAME, name))
 
