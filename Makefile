@@ -18,7 +18,8 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-peers
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks yardsticks
+	$(BIN)/python -m benchmarks general --only steps
 
 docs: .venv/installed
 	$(BIN)/python -m netcli.cli.reference ops > docs/ops.md

@@ -1,14 +1,50 @@
 """The command line of the benchmarks."""
 
+import json
+from pathlib import Path
+from typing import Any
+
 import click
 
-from benchmarks import machine, startup, steps
+from benchmarks import machine, memory, scaling, sharing, startup, steps
+from benchmarks.contenders import PEERS
+from benchmarks.measures import Plan
 from benchmarks.processes import Launcher
-from benchmarks.workloads import WORKLOADS
+from benchmarks.suites import SUITES, WORKLOADS
+from benchmarks.workloads import Workload
+
+MEASURES = {
+    "steps": steps.reports,
+    "startup": startup.reports,
+    "memory": memory.reports,
+    "scaling": scaling.reports,
+    "sharing": sharing.reports,
+}
+CHOICES = SUITES | {name: [workload] for name, workload in WORKLOADS.items()}
 
 
-@click.command(context_settings={"show_default": True})
-@click.argument("models", nargs=-1, type=click.Choice(list(WORKLOADS)))
+def _workloads(names: tuple[str, ...]) -> list[Workload]:
+    return list(dict.fromkeys(each for name in names or ["yardsticks"] for each in CHOICES[name]))
+
+
+@click.command(context_settings={"show_default": True}, epilog=f"Models: {', '.join(WORKLOADS)}.")
+@click.argument(
+    "models", nargs=-1, type=click.Choice(list(CHOICES)), metavar="[MODEL|yardsticks|general]..."
+)
+@click.option(
+    "--only",
+    type=click.Choice(list(MEASURES)),
+    multiple=True,
+    default=list(MEASURES),
+    help="A measure to take. Repeatable.",
+)
+@click.option(
+    "--peers",
+    type=click.Choice([*(peer.key for peer in PEERS), "none"]),
+    multiple=True,
+    default=[peer.key for peer in PEERS],
+    help="A peer to run. Repeatable.",
+)
 @click.option(
     "--rounds", type=click.IntRange(min=1), default=3, help="Turns that each contender takes."
 )
@@ -18,23 +54,41 @@ from benchmarks.workloads import WORKLOADS
     default=machine.available_cores(),
     help="Cores that each contender may use.",
 )
+@click.option("--avx2", is_flag=True, help="Limit every contender to AVX2.")
 @click.option(
-    "--only", type=click.Choice(["steps", "startup"]), help="Take one measure of the two."
+    "--json",
+    "json_path",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Save every figure to this file.",
 )
-def main(models: tuple[str, ...], rounds: int, threads: int, only: str | None) -> None:
-    """Time netcli beside PyTorch, torch.compile and JAX, and print Markdown tables.
+def main(
+    models: tuple[str, ...],
+    only: tuple[str, ...],
+    peers: tuple[str, ...],
+    rounds: int,
+    threads: int,
+    avx2: bool,
+    json_path: Path | None,
+) -> None:
+    """Measure netcli beside PyTorch, torch.compile and JAX, and print Markdown tables.
 
-    With no model named, steps are timed for every model, and start-up for tabular.
+    With no model or suite named, the yardsticks are measured.
     """
+    if json_path and not json_path.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {json_path.parent}", param_hint="--json")
     machine.confine_to(threads)
-    launcher = Launcher(threads)
-    chosen = [WORKLOADS[name] for name in models]
-    click.echo(machine.describe(threads))
-    click.echo(f"Rounds: {rounds}. Times are medians, with the spread over rounds in brackets.")
-    if only != "startup":
-        click.echo("\n" + steps.report(chosen or list(WORKLOADS.values()), launcher, rounds))
-    if only != "steps":
-        click.echo("\n" + startup.report(chosen or [WORKLOADS["tabular"]], launcher, rounds))
+    launcher = Launcher(threads, machine.AVX2_VARIABLES if avx2 else {})
+    plan = Plan(_workloads(models), [peer for peer in PEERS if peer.key in peers], launcher, rounds)
+    description = machine.describe(threads, avx2)
+    click.echo(description)
+    click.echo(f"Rounds: {rounds}. Figures are medians, with the spread over rounds in brackets.")
+    saved: dict[str, Any] = {"machine": description, "threads": threads, "avx2": avx2}
+    for measure in dict.fromkeys(only):
+        for report in MEASURES[measure](plan):
+            click.echo("\n" + report.as_markdown())
+            saved[report.key] = report.as_json()
+            if json_path:  # after each table, so that an interrupted run keeps what it has
+                json_path.write_text(json.dumps(saved, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ class Netcli:
     def bench(self, workload: Workload) -> list[str]:
         return [sys.executable, "-m", "netcli", "bench", str(workload.config), "--json"]
 
-    def first_step(self, workload: Workload, scratch: Path) -> list[str]:
-        options = ["--set", "train.steps=1", "--out", str(scratch / "run"), "--json"]
+    def train(self, workload: Workload, steps: int, scratch: Path) -> list[str]:
+        options = ["--set", f"train.steps={steps}", "--out", str(scratch / "run"), "--json"]
         return [sys.executable, "-m", "netcli", "train", str(workload.config), *options]
 
 
@@ -23,12 +23,13 @@ class Netcli:
 class Peer:
     name: str
     key: str
+    package: str
 
     def bench(self, workload: Workload) -> list[str]:
         return self._command("bench", workload)
 
-    def first_step(self, workload: Workload, scratch: Path) -> list[str]:
-        return self._command("first-step", workload)
+    def train(self, workload: Workload, steps: int, scratch: Path) -> list[str]:
+        return [*self._command("train", workload), "--steps", str(steps)]
 
     def _command(self, task: str, workload: Workload) -> list[str]:
         return [sys.executable, "-m", "benchmarks.peers", task, self.key, workload.name]
@@ -37,7 +38,7 @@ class Peer:
 Contender = Netcli | Peer
 
 NETCLI = Netcli()
-PYTORCH = Peer("PyTorch", key="torch")
-TORCH_COMPILE = Peer("torch.compile", key="torch.compile")
-JAX = Peer("JAX", key="jax")
+PYTORCH = Peer("PyTorch", key="torch", package="torch")
+TORCH_COMPILE = Peer("torch.compile", key="torch.compile", package="torch")
+JAX = Peer("JAX", key="jax", package="jax")
 PEERS = [PYTORCH, TORCH_COMPILE, JAX]

@@ -7,9 +7,16 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-import click
-
 PACKAGES = ["netcli", "numba", "torch", "jax"]
+
+AVX2_VARIABLES = {
+    "NETCLI_VECTOR_BITS": "256",
+    "ATEN_CPU_CAPABILITY": "avx2",  # PyTorch's own kernels, and the vectors that Inductor writes
+    "TORCHINDUCTOR_CPP_MARCH": "x86-64-v3",  # or its C++ compiler would target this processor
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "XLA_FLAGS": f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_max_isa=AVX2".strip(),
+}
 
 
 def available_cores() -> int:
@@ -24,10 +31,11 @@ def confine_to(cores: int) -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
 
 
-def describe(threads: int) -> str:
-    versions = ", ".join(f"{package} {_version(package)}" for package in PACKAGES)
+def describe(threads: int, avx2: bool) -> str:
+    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES if version(name))
+    limit = ", limited to AVX2" if avx2 else ""
     return (
-        f"{_processor()}, {threads} of {os.cpu_count()} logical cores; "
+        f"{_processor()}{limit}, {threads} of {os.cpu_count()} logical cores; "
         f"Python {platform.python_version()}, {versions}."
     )
 
@@ -43,9 +51,9 @@ def _processor() -> str:
     return name
 
 
-def _version(package: str) -> str:
+def version(package: str) -> str | None:
+    """None if it is not installed."""
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
-        message = f"{package} is not installed; run `pip install -e '.[peers]'`"
-        raise click.ClickException(message) from None
+        return None

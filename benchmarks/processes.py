@@ -4,9 +4,10 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,22 @@ UNSET_VARIABLES = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
 # An installed peer comes with bytecode, and an editable netcli must be free to write its own.
 UNSET_VARIABLES |= {"PYTHONDONTWRITEBYTECODE"}
 
+# By default glibc hands large freed blocks back to the system, and a framework that allocates its
+# activations in every step then pays for their page faults in every step.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+UNSET_VARIABLES |= KEEP_FREED_MEMORY.keys()  # a measure that wants them sets them
+
+
+class ProcessFailure(click.ClickException):
+    def __init__(self, command: list[str], problem: str, log: str) -> None:
+        super().__init__(f"`{shlex.join(command)}` {problem}\n{log}".rstrip())
+
 
 @dataclass(frozen=True)
 class Launcher:
     threads: int
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Set for every process."""
 
     def read_json(self, command: list[str], variables: Mapping[str, str]) -> Any:
         """What the command prints on standard output."""
@@ -42,7 +55,17 @@ class Launcher:
         for seconds, line in lines:
             if line.lstrip().startswith(marker):
                 return seconds
-        raise _failure(command, f"printed no line that starts with {marker}", log)
+        raise ProcessFailure(command, f"printed no line that starts with {marker}", log)
+
+    def peak_megabytes(self, command: list[str]) -> float:
+        """The most memory that the command ever had resident. Needs Unix."""
+        with self._spawn(command, {}, stdout=subprocess.DEVNULL) as process:
+            assert process.stderr
+            log = process.stderr.read()
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        _check_status(process, command, log)
+        return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
     def _spawn(
         self, command: list[str], variables: Mapping[str, str], stdout: int
@@ -51,7 +74,7 @@ class Launcher:
         return subprocess.Popen(
             [*command, "--threads", str(self.threads)],
             cwd=PROJECT,
-            env={**inherited, **variables},
+            env={**inherited, **self.variables, **variables},
             stdout=stdout,
             stderr=subprocess.PIPE,
             text=True,
@@ -60,8 +83,4 @@ class Launcher:
 
 def _check_status(process: subprocess.Popen[str], command: list[str], log: str) -> None:
     if process.returncode:
-        raise _failure(command, f"ended with status {process.returncode}", log)
-
-
-def _failure(command: list[str], problem: str, log: str) -> click.ClickException:
-    return click.ClickException(f"`{shlex.join(command)}` {problem}\n{log}".rstrip())
+        raise ProcessFailure(command, f"ended with status {process.returncode}", log)

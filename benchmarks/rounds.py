@@ -5,32 +5,61 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+import click
+
+from benchmarks.processes import ProcessFailure
+
 Entry = TypeVar("Entry")
 
 
 @dataclass(frozen=True)
-class Timing:
-    """One time for each round."""
+class Samples:
+    """One value for each round."""
 
-    samples: list[float]
+    values: list[float]
 
     @property
     def median(self) -> float:
-        return statistics.median(self.samples)
+        return statistics.median(self.values)
 
     @property
     def spread(self) -> float:
-        """The range of the samples, as a fraction of their median."""
-        return (max(self.samples) - min(self.samples)) / self.median
+        """The range of the values, as a fraction of their median."""
+        return (max(self.values) - min(self.values)) / self.median
+
+
+def ratio(above: Samples | None, below: Samples | None) -> float | None:
+    return above.median / below.median if above and below else None
 
 
 def interleave(
     entries: Sequence[Entry], measure: Callable[[Entry], float], rounds: int
-) -> dict[Entry, Timing]:
-    """Measure each entry once a round. The order rotates, so that none always goes first."""
-    timings = {entry: Timing([]) for entry in entries}
+) -> dict[Entry, Samples | None]:
+    """Measure each entry once a round. The order rotates, so that none always goes first.
+
+    An entry whose process fails takes no more turns, and its result is None.
+    """
+    results: dict[Entry, Samples | None] = {entry: Samples([]) for entry in entries}
     for turn in range(rounds):
         first = turn % len(entries)
         for entry in [*entries[first:], *entries[:first]]:
-            timings[entry].samples.append(measure(entry))
-    return timings
+            try:
+                if samples := results[entry]:
+                    samples.values.append(measure(entry))
+            except ProcessFailure as failure:
+                click.echo(failure.message, err=True)
+                results[entry] = None
+    return results
+
+
+def warmed(measure: Callable[[Entry], float]) -> Callable[[Entry], float]:
+    """Run each entry once more at first, to fill the kernel cache and the system's file cache."""
+    seen: set[Entry] = set()
+
+    def measure_when_warm(entry: Entry) -> float:
+        if entry not in seen:
+            seen.add(entry)
+            measure(entry)
+        return measure(entry)
+
+    return measure_when_warm

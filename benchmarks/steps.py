@@ -1,44 +1,48 @@
 """The time of one training step, for netcli and each peer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from tempfile import TemporaryDirectory
 
 import click
 
 from benchmarks.contenders import NETCLI, PEERS, Contender
-from benchmarks.processes import Launcher
-from benchmarks.rounds import interleave
-from benchmarks.tables import figure, table, with_spread
+from benchmarks.measures import Plan, Report, Row, by_name, logged
+from benchmarks.processes import KEEP_FREED_MEMORY
+from benchmarks.rounds import interleave, ratio
 from benchmarks.workloads import Workload
 
-# By default glibc hands large freed blocks back to the system, and a framework that allocates its
-# activations in every step then pays for their page faults in every step.
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+
+def reports(plan: Plan) -> Iterator[Report]:
+    with TemporaryDirectory() as jax_cache:
+        variables = KEEP_FREED_MEMORY | {
+            "JAX_COMPILATION_CACHE_DIR": jax_cache,
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        }
+        rows = [_compare(workload, plan, variables) for workload in plan.workloads]
+    title = "Milliseconds for one training step"
+    yield Report("steps", title, "times as fast as the fastest peer", rows)
 
 
-def report(workloads: Sequence[Workload], launcher: Launcher, rounds: int) -> str:
-    rows = [_compare(workload, launcher, rounds) for workload in workloads]
-    return f"## Milliseconds for one training step\n\n{table(rows)}"
-
-
-def _compare(workload: Workload, launcher: Launcher, rounds: int) -> dict[str, str]:
+def _compare(workload: Workload, plan: Plan, variables: dict[str, str]) -> Row:
     parameters: dict[str, int] = {}
+    setups: dict[str, str] = {}  # each peer's fastest in the first round, which it then keeps
 
     def measure(contender: Contender) -> float:
-        result = launcher.read_json(contender.bench(workload), variables=KEEP_FREED_MEMORY)
-        parameters[contender.name] = result["parameters"]
+        name = contender.name
+        chosen = ["--setup", setups[name]] if name in setups else []
+        result = plan.launcher.read_json([*contender.bench(workload), *chosen], variables)
+        parameters[name] = result["parameters"]
         if len(set(parameters.values())) > 1:
             raise click.ClickException(f"{workload.name}: parameter counts differ: {parameters}")
-        setup = f" ({result['setup']})" if "setup" in result else ""
-        milliseconds = figure(result["step_ms"])
-        click.echo(f"{workload.name}: {contender.name}{setup}, {milliseconds} ms", err=True)
-        return float(result["step_ms"])
+        if contender is NETCLI:
+            return logged(workload, name, result["step_ms"], "ms")
+        for setup in result["failed_setups"]:
+            click.echo(f"{workload.name}: {name} ({setup}) failed", err=True)
+        setups[name] = result["setup"]
+        return logged(workload, f"{name} ({setups[name]})", result["step_ms"], "ms")
 
-    contenders: list[Contender] = [NETCLI, *PEERS]
-    timings = interleave(contenders, measure, rounds)
-    fastest_peer = min(timings[peer].median for peer in PEERS)
-    return {
-        "model": workload.name,
-        "parameters": f"{parameters[NETCLI.name]:,}",
-        **{contender.name: with_spread(timing) for contender, timing in timings.items()},
-        "times as fast as the fastest peer": f"{fastest_peer / timings[NETCLI].median:.2f}",
-    }
+    results = interleave(plan.contenders(*PEERS), measure, plan.rounds)
+    finished = [samples for peer in PEERS if (samples := results.get(peer))]
+    fastest = min(finished, key=lambda samples: samples.median, default=None)
+    details = {"parameters": parameters.get(NETCLI.name), "setups": setups}
+    return Row(workload.name, by_name(results), ratio(fastest, results[NETCLI]), details)

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
-from benchmarks.rounds import Timing
+from benchmarks.rounds import Samples
 
 
 def table(rows: Sequence[Mapping[str, str]]) -> str:
-    """The rows' keys are the headings."""
-    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
+    """The rows' keys are the headings, and a row may leave some out."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    widths = {name: max(len(name), *(len(row.get(name, "")) for row in rows)) for name in names}
     headings = {name: name for name in widths}
     rule = {name: "-" * width for name, width in widths.items()}
     return "\n".join(
-        "| " + " | ".join(row[name].ljust(width) for name, width in widths.items()) + " |"
+        "| " + " | ".join(row.get(name, "").ljust(width) for name, width in widths.items()) + " |"
         for row in [headings, rule, *rows]
     )
 
@@ -21,5 +22,9 @@ def figure(value: float) -> str:
     return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
-def with_spread(timing: Timing) -> str:
-    return f"{figure(timing.median)} ({timing.spread:.0%})"
+def with_spread(samples: Samples | None) -> str:
+    return f"{figure(samples.median)} ({samples.spread:.0%})" if samples else "failed"
+
+
+def times(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:.2f}"

@@ -4,43 +4,62 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Iterator
+import traceback
 from operator import itemgetter
+from typing import Any
 
-from benchmarks.peers.timing import Trainer, median_step_ms
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.peers.timing import Setups, median_step_ms
+from benchmarks.suites import WORKLOADS
+from benchmarks.workloads import Workload
 
 
-def trainers(peer: str, workload: Workload, threads: int) -> Iterator[Trainer]:
-    """The peer's set-ups, the plainest first. No peer pays for another's imports."""
+def load_setups(peer: str, workload: Workload, threads: int) -> Setups:
+    """No peer pays for another's imports."""
     if peer == "jax":
         os.environ["PJRT_NPROC"] = str(threads)  # sizes XLA's thread pool
         from benchmarks.peers import jax_training
 
-        return jax_training.trainers(workload)
+        return jax_training.setups(workload)
 
     from benchmarks.peers import torch_training
 
-    return torch_training.trainers(workload, threads, compiled=peer == "torch.compile")
+    return torch_training.setups(workload, threads, compiled=peer == "torch.compile")
+
+
+def fastest(setups: Setups) -> dict[str, Any]:
+    timings, failed = [], []
+    for name, make_trainer in setups.items():
+        try:
+            trainer = make_trainer()
+            step_ms = median_step_ms(trainer)
+        except Exception:  # a compiler may refuse one set-up and take the next
+            traceback.print_exc()
+            failed.append(name)
+        else:
+            timings.append({"step_ms": step_ms, "parameters": trainer.parameters, "setup": name})
+    if not timings:
+        sys.exit("every set-up failed")
+    return min(timings, key=itemgetter("step_ms")) | {"failed_setups": failed}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=["bench", "first-step"])
+    parser.add_argument("task", choices=["bench", "train"])
     parser.add_argument("peer", choices=["torch", "torch.compile", "jax"])
     parser.add_argument("model", choices=WORKLOADS)
     parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--setup", help="by default `bench` tries all, and `train` takes the first")
+    parser.add_argument("--steps", type=int, default=1, help="how many `train` takes")
     arguments = parser.parse_args()
 
-    candidates = trainers(arguments.peer, WORKLOADS[arguments.model], arguments.threads)
-    if arguments.task == "first-step":
-        print(f"1/1 {next(candidates).train(1):.3f}", file=sys.stderr, flush=True)
-        return
-    timings = [
-        {"step_ms": median_step_ms(each), "parameters": each.parameters, "setup": each.setup}
-        for each in candidates
-    ]
-    print(json.dumps(min(timings, key=itemgetter("step_ms"))))
+    setups = load_setups(arguments.peer, WORKLOADS[arguments.model], arguments.threads)
+    if arguments.setup:
+        setups = {arguments.setup: setups[arguments.setup]}
+    if arguments.task == "bench":
+        print(json.dumps(fastest(setups)))
+    else:
+        make_trainer, *_ = setups.values()
+        print(f"1/1 {make_trainer().train(arguments.steps):.3f}", file=sys.stderr, flush=True)
 
 
 if __name__ == "__main__":

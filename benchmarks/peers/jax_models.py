@@ -1,69 +1,109 @@
-"""The configs of `benchmarks/models`, written for JAX."""
+"""A model for JAX: its weights as nested lists, and a pure function that applies them."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
-Layer = tuple[Array, Array]  # weight and bias
+from benchmarks import layers
+from benchmarks.layers import Layer, Shape
+from benchmarks.peers import jax_layers
 
+Tree = list[Any]  # a layer's arrays, or a tree for each of the layers inside it
 
-@dataclass(frozen=True)
-class Model:
-    weight_shapes: list[tuple[int, ...]]
-    apply: Callable[[list[Layer], Array, Array], Array]
-    """From the layers, the inputs and a random key to the logits."""
-
-    def initialise(self, key: Array) -> list[Layer]:
-        keys = jax.random.split(key, len(self.weight_shapes))
-        return [
-            (jax.random.normal(key, shape) / math.sqrt(math.prod(shape[:-1])), jnp.zeros(shape[-1]))
-            for key, shape in zip(keys, self.weight_shapes, strict=True)
-        ]
-
-
-def dense(layer: Layer, x: Array) -> Array:
-    weight, bias = layer
-    return x @ weight + bias
-
-
-def convolve(layer: Layer, x: Array) -> Array:
-    weight, bias = layer
-    axes = ("NHWC", "HWIO", "NHWC")
-    return lax.conv_general_dilated(x, weight, (1, 1), "SAME", dimension_numbers=axes) + bias
-
-
-def max_pool(x: Array) -> Array:
-    """Pool 2 by 2 with a reshape, as the gradient of `reduce_window` is slow on a processor."""
-    batch, height, width, channels = x.shape
-    return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
-
-
-def dropout(x: Array, rate: float, key: Array) -> Array:
-    return jnp.where(jax.random.bernoulli(key, 1 - rate, x.shape), x / (1 - rate), 0)
-
-
-def perceptron(layers: list[Layer], x: Array, _key: Array) -> Array:
-    *hidden, head = layers
-    for layer in hidden:
-        x = jax.nn.relu(dense(layer, x))
-    return dense(head, x)
-
-
-def cnn(layers: list[Layer], x: Array, key: Array) -> Array:
-    *convolutions, hidden, head = layers
-    for layer in convolutions:
-        x = jax.nn.relu(max_pool(convolve(layer, x)))  # equal to pooling last, and cheaper
-    x = jax.nn.relu(dense(hidden, x.reshape(len(x), -1)))
-    return dense(head, dropout(x, 0.5, key))
-
-
-MODELS = {
-    "tabular": Model(list(pairwise([108, 64, 64, 2])), perceptron),
-    "mlp": Model(list(pairwise([784, 256, 128, 10])), perceptron),
-    "cnn": Model([(5, 5, 1, 32), (5, 5, 32, 64), (7 * 7 * 64, 1024), (1024, 10)], cnn),
+ACTIVATIONS = {
+    "relu": jax.nn.relu,
+    "leaky_relu": jax.nn.leaky_relu,
+    "gelu": partial(jax.nn.gelu, approximate=False),
+    "silu": jax.nn.silu,
+    "tanh": jnp.tanh,
 }
+
+
+def initialise(layer: Layer, shape: Shape, random: np.random.Generator) -> Tree:
+    """The weights for inputs of that shape. NumPy draws them, as it has nothing to compile."""
+
+    def affine(*sizes: int) -> Tree:
+        weight = random.standard_normal(sizes, dtype=np.float32) / math.sqrt(math.prod(sizes[:-1]))
+        return [weight, np.zeros(sizes[-1], np.float32)]
+
+    def table(*sizes: int) -> Tree:
+        return [0.02 * random.standard_normal(sizes, dtype=np.float32)]
+
+    channels = shape[-1]
+    match layer:
+        case layers.Chain():
+            return [initialise(*each, random) for each in layer.with_input_shapes(shape)]
+        case layers.Residual(body, shortcut):
+            return [initialise(branch, shape, random) for branch in (body, shortcut)]
+        case layers.Dense(units):
+            return affine(channels, units)
+        case layers.Convolution(filters, kernel, groups=groups, bias=bias):
+            weights = affine(*kernel, channels // groups, filters)
+            return weights if bias else weights[:1]
+        case layers.BatchNorm() | layers.LayerNorm():
+            return [np.ones(channels, np.float32), np.zeros(channels, np.float32)]
+        case layers.Embedding(vocabulary, units):
+            return table(vocabulary, units)
+        case layers.PositionEmbedding():
+            return table(*shape)
+        case layers.Attention():
+            return affine(channels, 3 * channels) + affine(channels, channels)
+        case layers.Recurrent("lstm", units):
+            return affine(channels, 4 * units) + affine(units, 4 * units)[:1]
+        case layers.Recurrent("gru", units):
+            return affine(channels, 3 * units) + affine(units, 3 * units)
+        case layers.Variational(encoder, decoder):
+            code_shape = layer.code_shape(shape)
+            return [initialise(encoder, shape, random), initialise(decoder, code_shape, random)]
+    return []
+
+
+def apply(layer: Layer, weights: Tree, x: Array, key: Array) -> Array:
+    match layer:
+        case layers.Chain(parts):
+            for index, part in enumerate(parts):
+                x = apply(part, weights[index], x, jax.random.fold_in(key, index))
+            return x
+        case layers.Residual(body, shortcut):
+            return apply(body, weights[0], x, key) + apply(shortcut, weights[1], x, key)
+        case layers.Activation(name):
+            return ACTIVATIONS[name](x)
+        case layers.Dense():
+            return jax_layers.dense(weights, x)
+        case layers.Convolution():
+            return jax_layers.convolve(layer, weights, x)
+        case layers.Pool():
+            return jax_layers.pool(layer, x)
+        case layers.GlobalAveragePool():
+            return x.mean(axis=tuple(range(1, x.ndim - 1)))
+        case layers.Flatten() | layers.PixelsAsSequence():
+            return x.reshape(len(x), *layer.output_shape(x.shape[1:]))
+        case layers.BatchNorm():
+            return jax_layers.normalise(weights, x, axes=tuple(range(x.ndim - 1)))
+        case layers.LayerNorm():
+            return jax_layers.normalise(weights, x, axes=(-1,))
+        case layers.Dropout():
+            return jax_layers.dropout(layer, x, key)
+        case layers.Embedding():
+            return weights[0][x]
+        case layers.PositionEmbedding():
+            return x + weights[0]
+        case layers.Attention():
+            return jax_layers.attend(layer, weights, x)
+        case layers.Recurrent():
+            return jax_layers.recur(layer, weights, x)
+        case layers.Variational():
+            return _variational_loss(layer, weights, x, key)
+    raise NotImplementedError(f"JAX has no {layer}")
+
+
+def _variational_loss(layer: layers.Variational, weights: Tree, x: Array, key: Array) -> Array:
+    centre, log_variance = jnp.split(apply(layer.encoder, weights[0], x, key), 2, axis=1)
+    code = centre + jnp.exp(log_variance / 2) * jax.random.normal(key, centre.shape)
+    divergence = (centre**2 + jnp.exp(log_variance) - log_variance - 1).sum(axis=1) / 2
+    return jnp.square(apply(layer.decoder, weights[1], code, key) - x).sum(axis=1) + divergence

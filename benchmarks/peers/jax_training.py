@@ -1,28 +1,29 @@
 """JAX's training step: one jitted function, whose state is donated and so updated in place."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from benchmarks.peers.jax_models import MODELS, Layer, Model
-from benchmarks.peers.timing import Trainer
+from benchmarks.peers.batches import random_batch
+from benchmarks.peers.jax_models import Tree, apply, initialise
+from benchmarks.peers.timing import Setups, Trainer
 from benchmarks.workloads import Workload
 
 LEARNING_RATE, BETA1, BETA2, EPSILON = 1e-3, 0.9, 0.999, 1e-8
 
 
 class State(NamedTuple):
-    layers: list[Layer]
-    mean: list[Layer]
-    mean_square: list[Layer]
+    weights: Tree
+    mean: Tree
+    mean_square: Tree
     steps_done: Array
 
 
-def adam(state: State, gradients: list[Layer]) -> State:
+def adam(state: State, gradients: Tree) -> State:
     steps_done = state.steps_done + 1
     mean = jax.tree.map(partial(_blend, BETA1), state.mean, gradients)
     squares = jax.tree.map(jnp.square, gradients)
@@ -34,38 +35,52 @@ def adam(state: State, gradients: list[Layer]) -> State:
     def descend(weight: Array, mean: Array, mean_square: Array) -> Array:
         return weight - rate * mean / (jnp.sqrt(correction * mean_square) + EPSILON)
 
-    layers = jax.tree.map(descend, state.layers, mean, mean_square)
-    return State(layers, mean, mean_square, steps_done)
+    weights = jax.tree.map(descend, state.weights, mean, mean_square)
+    return State(weights, mean, mean_square, steps_done)
 
 
 def _blend(decay: float, previous: Array, value: Array) -> Array:
     return decay * previous + (1 - decay) * value
 
 
-def step(model: Model, state: State, inputs: Array, labels: Array) -> tuple[State, Array]:
+def _cross_entropy(logits: Array, labels: Array) -> Array:
+    return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[..., None], axis=-1)
+
+
+ROW_LOSSES = {
+    "cross_entropy": _cross_entropy,
+    "squared_error": lambda outputs, targets: jnp.square(outputs - targets),
+    "mean_output": lambda losses, _targets: losses,
+}
+
+
+def step(workload: Workload, state: State, inputs: Array, targets: Array) -> tuple[State, Array]:
     key = jax.random.key(state.steps_done)  # compiled away where the model draws nothing
 
-    def batch_loss(layers: list[Layer]) -> Array:
-        log_probabilities = jax.nn.log_softmax(model.apply(layers, inputs, key))
-        return -jnp.take_along_axis(log_probabilities, labels[:, None], axis=1).mean()
+    def batch_loss(weights: Tree) -> Array:
+        outputs = apply(workload.model, weights, inputs, key)
+        return ROW_LOSSES[workload.loss](outputs, targets).mean()
 
-    loss, gradients = jax.value_and_grad(batch_loss)(state.layers)
+    loss, gradients = jax.value_and_grad(batch_loss)(state.weights)
     return adam(state, gradients), loss
 
 
-def trainers(workload: Workload) -> Iterator[Trainer]:
-    model = MODELS[workload.name]
-    layers = model.initialise(jax.random.key(0))
-    zeros = partial(jax.tree.map, jnp.zeros_like, layers)
-    state = State(layers, mean=zeros(), mean_square=zeros(), steps_done=jnp.int32(0))
-    inputs, labels = map(jnp.asarray, workload.batch())
-    jitted_step = jax.jit(partial(step, model), donate_argnums=0)
+def setups(workload: Workload) -> Setups:
+    return {"jit": partial(_trainer, workload)}
+
+
+def _trainer(workload: Workload) -> Trainer:
+    weights = initialise(workload.model, workload.shape, np.random.default_rng(0))
+    zeros = partial(jax.tree.map, np.zeros_like, weights)
+    state = jax.device_put(State(weights, zeros(), zeros(), steps_done=np.int32(0)))
+    inputs, targets = map(jnp.asarray, random_batch(workload))
+    jitted_step = jax.jit(partial(step, workload), donate_argnums=0)
 
     def train(steps: int) -> float:
         nonlocal state
         for _ in range(steps):
-            state, loss = jitted_step(state, inputs, labels)
+            state, loss = jitted_step(state, inputs, targets)
         jax.block_until_ready(state)
         return float(loss)
 
-    yield Trainer("jit", sum(weight.size for weight in jax.tree.leaves(layers)), train)
+    return Trainer(sum(weight.size for weight in jax.tree.leaves(weights)), train)

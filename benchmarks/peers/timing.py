@@ -16,10 +16,13 @@ FEWEST_BURSTS = 10
 class Trainer:
     """One way in which a peer can train a model."""
 
-    setup: str
     parameters: int
     train: Callable[[int], float]
     """Take that many steps, wait until they are done, and return the last loss."""
+
+
+Setups = dict[str, Callable[[], Trainer]]
+"""The ways that may be the fastest, by name and the plainest first."""
 
 
 def median_step_ms(trainer: Trainer) -> float:
@@ -30,7 +33,7 @@ def median_step_ms(trainer: Trainer) -> float:
     samples = _step_seconds(trainer, burst, duration=TIMED_SECONDS, fewest=FEWEST_BURSTS)
     # A compiler that dropped the update, or a model gone to NaN, would still give a time.
     if not trainer.train(1) < first_loss:
-        raise RuntimeError(f"the loss did not fall under the set-up '{trainer.setup}'")
+        raise RuntimeError("the loss did not fall")
     return 1000 * statistics.median(samples)
 
 

@@ -1,0 +1,56 @@
+"""Groups of layers that several models share."""
+
+from benchmarks.layers import (
+    Activation,
+    Attention,
+    BatchNorm,
+    Convolution,
+    Dense,
+    Embedding,
+    Layer,
+    LayerNorm,
+    Pair,
+    Pool,
+    PositionEmbedding,
+    Residual,
+    chain,
+)
+
+CHARACTERS = 65  # in data/shakespeare.txt
+RELU = Activation("relu")
+
+
+def perceptron(*widths: int, activation: Activation = RELU) -> Layer:
+    """Dense layers with the activation between them."""
+    *hidden, last = widths
+    return chain(*(chain(Dense(units), activation) for units in hidden), Dense(last))
+
+
+def convolution(
+    filters: int, kernel: int, stride: int = 1, groups: int = 1, bias: bool = True
+) -> Layer:
+    """Square, and padded so that only the stride shrinks the image."""
+    padding = (kernel - 1) // 2
+    return Convolution(filters, (kernel,) * 2, (stride,) * 2, (padding,) * 2, groups, bias)
+
+
+def normalised_convolution(filters: int, kernel: int, stride: int = 1, groups: int = 1) -> Layer:
+    return chain(convolution(filters, kernel, stride, groups, bias=False), BatchNorm())
+
+
+def pooled_relu(window: Pair = (2, 2)) -> Layer:
+    """ReLU commutes with the maximum, and has less work after it."""
+    return chain(Pool("max", window), RELU)
+
+
+def transformer(width: int, hidden: int, depth: int, causal: bool) -> Layer:
+    block = chain(
+        Residual(chain(LayerNorm(), Attention(heads=4, causal=causal))),
+        Residual(chain(LayerNorm(), perceptron(hidden, width, activation=Activation("gelu")))),
+    )
+    return chain(PositionEmbedding(), *[block] * depth, LayerNorm())
+
+
+def gpt(width: int, depth: int) -> Layer:
+    body = transformer(width, 4 * width, depth, causal=True)
+    return chain(Embedding(CHARACTERS, width), body, Dense(CHARACTERS))
