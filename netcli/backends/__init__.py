@@ -16,17 +16,21 @@ class Cost:
 
     origin: Origin
     seconds: float
-    operations: int  # floating-point operations in matrix products and convolutions
+    operations: int = 0  # floating-point operations in matrix products and convolutions
+    bytes: int = 0  # read and written, of arrays that are not passed on within a thread's cache
 
 
 class Executable(Protocol):
     threads: int
 
-    def run(self, arrays: Arrays, steps: int = 1) -> list[Array]:
-        """Run `steps` times, writing the updates into `arrays`. Returns the last outputs."""
+    def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
+        """Run `steps` times, writing the updates into `arrays`. Returns the last outputs.
 
-    def profile(self, arrays: Arrays) -> list[Cost]:
-        """Run one step, timing its parts."""
+        `is_steady` promises that the program's steady variables are as they were in the last run.
+        """
+
+    def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
+        """Run `steps` times, timing the parts of one."""
 
 
 class Backend(Protocol):

@@ -22,16 +22,19 @@ def bench(
     """Time a training step, layer by layer.
 
     A step gathers its batch, runs forward and backward, and updates the weights. GFLOP/s counts
-    the arithmetic of matrix products and convolutions alone.
+    the arithmetic of matrix products and convolutions alone, and GB/s the arrays that pass
+    through memory or its caches. Each stands beside this machine's peak, which is measured too.
     """
     from netcli.backends import load_backend
     from netcli.spec import load_config
+    from netcli.training.peaks import measure_peaks
     from netcli.training.project import Project
-    from netcli.training.timing import layer_shares, step_seconds
+    from netcli.training.timing import Share, layer_shares, step_seconds
     from netcli.training.trainer import Trainer
 
     project = Project.load(load_config(config, overrides))
-    trainer = Trainer(project, load_backend(device, threads), scores=False)
+    backend = load_backend(device, threads)
+    trainer = Trainer(project, backend, scores=False)
     note(labelled("model", compiled_summary(trainer)) + "\n")
     step = step_seconds(trainer, MEASURED_SECONDS)
     if as_json:
@@ -45,14 +48,21 @@ def bench(
         )
         return
 
-    def row(name: str, seconds: float, operations: int) -> list[str]:
-        rate = f"{operations / seconds / 1e9:,.1f}" if operations and seconds else ""
-        return [name, f"{1000 * seconds:,.3f}", f"{seconds / step:.0%}", rate]
+    shares, peaks = layer_shares(trainer, step), measure_peaks(backend)
 
-    shares = layer_shares(trainer, step)
-    rows = [row(share.layer, share.seconds, share.operations) for share in shares]
-    whole = row("step", step, sum(share.operations for share in shares))
-    click.echo(table([["layer", "ms", "share", "GFLOP/s"], *rows, whole]))
+    def row(share: Share) -> list[str]:
+        cells = [share.layer, f"{1000 * share.seconds:,.3f}", f"{share.seconds / step:.0%}"]
+        for amount, peak in zip((share.operations, share.bytes), peaks, strict=True):
+            rate = amount / share.seconds if share.seconds else 0
+            cells += [f"{rate / 1e9:,.1f}", f"{rate / peak:.0%}"] if rate else ["", ""]
+        return cells
+
+    heading = ["layer", "ms", "share", "GFLOP/s", "of peak", "GB/s", "of peak"]
+    click.echo(table([heading, *map(row, [*shares, Share.of("step", shares)])]))
     batch_size = trainer.pacing.batch_size
     rows_in_step = batch_size * trainer.pacing.accumulate * trainer.pacing.draws
     click.echo(f"\n{rows_in_step / step:,.0f} rows a second, in batches of {batch_size:,}.")
+    click.echo(
+        f"At its peak this machine does {peaks.operations / 1e9:,.0f} GFLOP/s, and its memory "
+        f"{peaks.bytes / 1e9:,.0f} GB/s. What stays in a cache moves faster."
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from netcli.cli.printing import FAILED, duration, figure, note, print_problems
@@ -39,8 +40,11 @@ def _show(loop: Loop, is_quiet: bool) -> None:
 
     from netcli.training.loop import Epoch
 
-    with tqdm(total=loop.steps, unit="step", leave=False, disable=None, dynamic_ncols=True) as bar:
-        for event in loop.run():
+    with (
+        tqdm(total=loop.steps, unit="step", leave=False, disable=None, dynamic_ncols=True) as bar,
+        closing(loop.run()) as events,  # which saves the finished epochs, however this ends
+    ):
+        for event in events:
             if not isinstance(event, Epoch):
                 bar.set_postfix_str(f"loss {figure(event.loss)}", refresh=False)
                 bar.update(event.steps - bar.n)

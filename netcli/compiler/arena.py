@@ -1,13 +1,14 @@
 """One block of memory for every intermediate value, reused after a value's last reader."""
 
 import bisect
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from netcli.compiler.kernels import Kernel
 from netcli.graph import Node
 
 ALIGNMENT = 64  # a cache line, and the widest vector
+
+Use = tuple[Sequence[Node], Sequence[Node]]  # what is written at one time, and what is read
 
 
 @dataclass
@@ -16,9 +17,8 @@ class Arena:
     size: int = 0
     _holes: list[tuple[int, int]] = field(default_factory=list)  # (start, stop), in order
 
-    def allocate(self, node: Node) -> None:
+    def allocate(self, node: Node, need: int) -> None:
         """Take the smallest hole that fits, or else grow."""
-        need = _padded(node)
         fitting = [hole for hole in self._holes if hole[1] - hole[0] >= need]
         at_end = [hole for hole in self._holes[-1:] if hole[1] == self.size]
         hole = min(fitting or at_end, key=lambda hole: hole[1] - hole[0], default=None)
@@ -30,9 +30,9 @@ class Arena:
         self.offsets[node] = start
         self.size = max(self.size, start + need)
 
-    def release(self, node: Node) -> None:
+    def release(self, node: Node, size: int) -> None:
         start = self.offsets[node]
-        stop = start + _padded(node)
+        stop = start + size
         at = bisect.bisect(self._holes, (start, stop))
         if at < len(self._holes) and self._holes[at][0] == stop:
             stop = self._holes.pop(at)[1]
@@ -41,21 +41,15 @@ class Arena:
         bisect.insort(self._holes, (start, stop))
 
 
-def _padded(node: Node) -> int:
-    return -(-max(node.nbytes, 1) // ALIGNMENT) * ALIGNMENT
-
-
-def lay_out(
-    kernels: Sequence[Kernel], kept: Collection[Node], elsewhere: Collection[Node]
-) -> Arena:
-    """Give a place to every result that does not live `elsewhere`. Those `kept` are never freed."""
-    last_use = {x: kernel for kernel in kernels for x in (*kernel.results, *kernel.loads)}
+def lay_out(uses: Sequence[Use], sizes: Mapping[Node, int], kept: Collection[Node] = ()) -> Arena:
+    """Give `sizes` bytes to each of those results. The ones `kept` are never freed."""
+    last_use = {x: turn for turn, (results, loads) in enumerate(uses) for x in (*results, *loads)}
+    padded = {x: -(-max(size, 1) // ALIGNMENT) * ALIGNMENT for x, size in sizes.items()}
     arena = Arena()
-    for kernel in kernels:
-        for result in kernel.results:
-            if result not in elsewhere:
-                arena.allocate(result)
-        for node in (*kernel.results, *kernel.loads):
-            if last_use[node] is kernel and node in arena.offsets and node not in kept:
-                arena.release(node)
+    for turn, (results, loads) in enumerate(uses):
+        for result in sorted((x for x in results if x in sizes), key=lambda x: -sizes[x]):
+            arena.allocate(result, padded[result])
+        for node in dict.fromkeys([*results, *loads]):
+            if last_use[node] == turn and node in sizes and node not in kept:
+                arena.release(node, padded[node])
     return arena

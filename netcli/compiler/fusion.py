@@ -98,7 +98,8 @@ def _fits(node: Node, use: _Use) -> bool:
     if use.from_memory:
         return False
     if _is_anchor(node):
-        has_epilogue = isinstance(node.op.form, Reduction | Tuned)
+        form = node.op.form
+        has_epilogue = form.has_epilogue if isinstance(form, Tuned) else isinstance(form, Reduction)
         return has_epilogue and not use.path and use.stage.anchor is None
     if isinstance(node.op.form, View):  # with more room, since storing a broadcast is a waste
         is_deep = len(use.path) >= MOST_VIEWS and bool(node.inputs)
@@ -133,9 +134,8 @@ def _compute(node: Node, use: _Use, uses: dict[Node, dict[_Use, None]]) -> None:
         stage.anchor = node
     for number, x in enumerate(_inputs(node)):
         path = use.path if isinstance(form, Elementwise) else (*use.path, (id(node), number))
-        if isinstance(form, Tuned):  # its operands are read more than once
-            need = _Use(stage, path, 2 * x.size, from_memory=number < form.stored_inputs)
-        elif isinstance(form, Routine | Loop):
+        if isinstance(form, Tuned | Routine | Loop):
+            path = () if isinstance(form, Routine) and form.edits_input and not number else path
             need = _Use(stage, path, x.size, from_memory=True)
         else:
             need = _Use(stage, path, x.size if isinstance(form, Reduction) else use.elements)

@@ -1,29 +1,41 @@
 """Stages to kernels. Stages that work row by row, such as those of a softmax, share one."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from netcli.compiler.fusion import MOST_OPERATIONS, Stage
 from netcli.compiler.nests import Nest, nest_by_rows, nest_of, rows_of
 from netcli.graph import Node, Origin
-from netcli.graph.index import Index
+from netcli.graph.index import Counter, Index
 
-CHUNK_WORK = 4096  # elements: enough to hide a call, few enough to stay in the first-level cache
-TINY_WORK = 1024  # elements: not worth sharing among threads
+TINY_WORK = 128  # elements: not worth sharing among threads
+
+
+@dataclass(frozen=True)
+class Rendered:
+    """A kernel as its device runs it. The source holds only shapes, numbers and ops' templates."""
+
+    source: str
+    arguments: Mapping[Node, int]  # the arrays whose addresses it takes, and the slabs of each
+    chunks: int  # independent pieces, of which a call runs a range
+    work: int  # about as many vector instructions as it runs
+    operations: int = 0  # floating-point operations in products
 
 
 @dataclass(eq=False)
 class Kernel:
-    """What runs between two barriers: one tuned stage, or loop nests over the same chunks."""
+    """One compiled function: a tuned stage, or loop nests over the same rows."""
 
     stages: list[Stage]
     nests: list[Nest] = field(default_factory=list)  # one for each stage, unless it is tuned
+    code: Rendered = field(init=False)
 
-    @property
+    @cached_property
     def results(self) -> list[Node]:
         return [result for stage in self.stages for result in stage.results]
 
-    @property
+    @cached_property
     def loads(self) -> list[Node]:
         """What it reads that it has not itself written."""
         own = set(self.results)
@@ -33,25 +45,23 @@ class Kernel:
     def origin(self) -> Origin:
         return self.stages[0].main.origin
 
+    def bytes_of(self, node: Node) -> int:
+        """About how much of an array it touches. A batch's gather reads little of its data."""
+        elements = max((nest.work for nest in self.nests), default=node.size)
+        return min(node.size, elements) * node.dtype.itemsize
+
+    @property
+    def is_loop(self) -> bool:
+        return self.stages[0].main.is_tuple
+
     @property
     def is_tiny(self) -> bool:
         return bool(self.nests) and all(nest.work <= TINY_WORK for nest in self.nests)
 
     @property
-    def rows(self) -> int:
-        """The extent of the outer loop, which chunks divide."""
-        kept = self.nests[0].kept
-        return kept[0].extent if kept and not self.is_tiny else 1
-
-    @property
-    def grain(self) -> int:
-        """The rows in a chunk, a power of two so that vectors fill it."""
-        row_work = max(nest.work for nest in self.nests) // self.rows
-        return 1 << (max(CHUNK_WORK // row_work, 1).bit_length() - 1)
-
-    @property
-    def chunks(self) -> int:
-        return -(-self.rows // self.grain)
+    def row(self) -> Counter | None:
+        """The outer loop, which threads divide."""
+        return next(iter(self.nests[0].kept), None) if not self.is_tiny else None
 
 
 def group(stages: Sequence[Stage], state: Collection[Node]) -> list[Kernel]:

@@ -1,7 +1,7 @@
-"""Loops: dropping what nothing reads, and the programs that start and repeat their bodies."""
+"""Loops: merging twins, dropping what nothing reads, and the programs of their bodies."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,29 @@ class Window(NamedTuple):
 
     array: Node
     stride: int = 0
+
+
+def merge_loops(program: Program) -> Program:
+    """Give one body to loops that differ only in their outputs, so that equal ones run once."""
+    kin: dict[Hashable, dict[Body, None]] = defaultdict(dict)
+    for body in (x.attributes["body"] for x in topological(program.results) if x.is_tuple):
+        nodes = tuple(map(id, body.variables + body.next_carries))
+        kin[body.length, body.reverse, len(body.slices), nodes][body] = None
+    merged: dict[Body, Body] = {}
+    for first, *others in (bodies for bodies in kin.values() if len(bodies) > 1):
+        outputs = dict.fromkeys(x for body in (first, *others) for x in body.outputs)
+        merged |= dict.fromkeys([first, *others], replace(first, outputs=tuple(outputs)))
+
+    def rule(node: Node) -> Node | None:
+        loop = node.inputs[0] if isinstance(node.op.form, Part) else None
+        if loop is None or (body := loop.attributes["body"]) not in merged:
+            return None
+        number, count = node.attributes["number"], len(body.carries)
+        if number >= count:
+            number = count + [*map(id, merged[body].outputs)].index(id(body.results[number]))
+        return part(loop.op(*loop.inputs, body=merged[body]), number)
+
+    return program.rewritten(rule) if merged else program
 
 
 def trim_loops(program: Program) -> Program:
@@ -79,5 +102,5 @@ def loop_programs(loop: Node) -> tuple[Program, Program, dict[Node, Window]]:
         for x, array in zip(variables, [*loop.inputs, *parts], strict=True)
     }
     start = Program(updates=dict(zip(body.carries, firsts, strict=True)))
-    iteration = Program(updates=dict(zip([*body.carries, *slots], body.results, strict=True)))
-    return start, iteration, windows
+    updates = dict(zip([*body.carries, *slots], body.results, strict=True))
+    return start, Program(updates=updates, steady=body.shared), windows

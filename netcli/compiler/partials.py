@@ -14,6 +14,8 @@ from netcli.ops.slicing import along
 
 LONGEST_COLUMN = 1024  # elements that one running total takes
 LONGEST_ROW = 4096  # more, since each vector lane keeps its own total
+# Parts of a large batch let each thread sum the rows that it made, while they are in its cache.
+LONGEST_BATCH, SHARED_ELEMENTS = 128, 2**15
 
 partials = Rules()
 
@@ -34,7 +36,11 @@ def blocked(x: Node, axis: int, count: int, block: int) -> tuple[Node, Node]:
 def _is_long(node: Node, axes: tuple[int, ...]) -> bool:
     shape = node.inputs[0].shape
     along_rows = math.prod(shape[axes[-1] + 1 :]) == 1
-    return math.prod(shape[axis] for axis in axes) > (LONGEST_ROW if along_rows else LONGEST_COLUMN)
+    length = math.prod(shape[axis] for axis in axes)
+    if along_rows:
+        return length > LONGEST_ROW
+    is_over_batch = math.prod(shape[: axes[0]]) == 1 and math.prod(shape) >= SHARED_ELEMENTS
+    return length > (LONGEST_BATCH if is_over_batch else LONGEST_COLUMN)
 
 
 @partials.rule(example=lambda x: ops.sum(ops.broadcast_to(x, (500, 4, 6)), keepdims=True).expansion)

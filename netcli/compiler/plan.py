@@ -1,18 +1,21 @@
 """The compiler's passes, in order."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from netcli.compiler.arena import Arena, lay_out
+from netcli.compiler.bands import Band, Scratch, scratch_of
 from netcli.compiler.fusion import Stage, fuse, storage
-from netcli.compiler.kernels import Kernel, group
-from netcli.compiler.loops import Window, loop_programs, trim_loops
+from netcli.compiler.kernels import Kernel, Rendered, group
+from netcli.compiler.loops import Window, loop_programs, merge_loops, trim_loops
 from netcli.compiler.nests import nest_of
 from netcli.compiler.partials import partials
-from netcli.compiler.schedule import in_place, schedule
+from netcli.compiler.schedule import in_place, schedule, split_setup
 from netcli.compiler.simplify import simplify
+from netcli.compiler.waves import Wave, across_turns, arrange
 from netcli.graph import Node, Op, Program, Rules, made_by
 from netcli.graph.forms import Elementwise
 from netcli.graph.loops import fresh_variable
@@ -30,16 +33,25 @@ class Target:
     """What the compiler must know of a device."""
 
     lowering: Rules  # rewrites tuned ops into those that the device has kernels for
+    render: Callable[[Kernel], Rendered]
+    threads: int
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A value lives in the arena, in the variable that it overwrites, or is a leaf's own array."""
+    """A value lives in the arena, in a band's scratch, in the variable that it overwrites, or is a
+    leaf's own array."""
 
-    kernels: Sequence[Kernel]
+    setup: Sequence[Wave]  # what depends only on the program's steady variables
+    waves: Sequence[Wave]
+    scratches: Mapping[Band, Scratch]
     arena: Arena
     overwrites: Mapping[Node, Node]
     outputs: Sequence[Node]
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [kernel for wave in (*self.setup, *self.waves) for kernel in _kernels_in(wave)]
 
     @property
     def distinct_kernels(self) -> list[Kernel]:
@@ -55,7 +67,10 @@ class Plan:
 
 @dataclass(eq=False, kw_only=True)
 class Repeat(Kernel):
-    """A loop: `start` runs once, then `body` for each of `turns`. Their arena is `workspace`."""
+    """A loop: `start` and the setup of `body` run once, then its waves for each of `turns`.
+
+    The body's arena is `workspace`.
+    """
 
     turns: range
     start: Plan
@@ -63,34 +78,75 @@ class Repeat(Kernel):
     windows: Mapping[Node, Window]
     workspace: Node
 
-    @property
+    @cached_property
     def results(self) -> list[Node]:
-        return [*super().results, self.workspace]
+        return [*self.stages[0].results, self.workspace]
+
+    @property
+    def is_one_band(self) -> bool:
+        """Whether a thread can take its rows through every turn, with no barrier."""
+        return [len(wave) for wave in self.body.waves] == [1] and self.body.waves[0][0].effort.turns > 1
 
 
-def make_plan(program: Program, target: Target) -> Plan:
+def make_plan(program: Program, target: Target, turns: int = 1) -> Plan:
+    """`turns` says how often the program runs as the body of a loop."""
     # Lowering looks through its operands, so they are simplified first.
     program = program.rewritten(simplify).rewritten(simplify | target.lowering | partials)
-    program = _with_own_memory(trim_loops(program))
+    program = _with_own_memory(trim_loops(merge_loops(program)))
     replaces = {storage(value): variable for variable, value in program.updates.items()}
     kernels = [_planned(kernel, target) for kernel in group(fuse(program.results), replaces)]
     kernels = schedule(kernels, replaces)
     overwrites = in_place(kernels, replaces)
     for value, variable in replaces.items():
         if value not in overwrites:
-            kernels.append(_write_back(value, variable))
+            kernels.append(_planned(_write_back(value, variable), target))
             overwrites[kernels[-1].results[0]] = variable
-    arena = lay_out(kernels, kept=set(map(storage, program.outputs)), elsewhere=overwrites)
-    return Plan(kernels, arena, overwrites, program.outputs)
+    once, often = split_setup(kernels, program.steady, overwrites)
+    setup, waves = (arrange(each, overwrites, target.threads) for each in (once, often))
+    waves = across_turns(waves, overwrites, turns, target.threads)
+    # What the setup leaves must outlast every run.
+    made_once = {x for kernel in once for x in kernel.results}
+    kept = {*map(storage, program.outputs), *(x for k in often for x in k.loads if x in made_once)}
+    scratches, arena = _memory([*setup, *waves], kept, overwrites, target.threads)
+    return Plan(setup, waves, scratches, arena, overwrites, program.outputs)
+
+
+def _kernels_in(wave: Wave) -> list[Kernel]:
+    return [kernel for band in wave for kernel in band.kernels]
+
+
+def _memory(
+    waves: Sequence[Wave], kept: Collection[Node], overwrites: Collection[Node], threads: int
+) -> tuple[dict[Band, Scratch], Arena]:
+    bands = [band for wave in waves for band in wave]
+    home = {x: band for band in bands for kernel in band.kernels for x in kernel.results}
+    leaving = {*kept, *overwrites, *(x for x, band in home.items() if band.is_loop)}
+    for band in bands:
+        leaving |= {x for k in band.kernels for x in k.loads if home.get(x) is not band}
+    scratches = {band: scratch_of(band, leaving, threads) for band in bands}
+    sizes = {
+        x: x.nbytes
+        for x, band in home.items()
+        if x not in overwrites and x not in scratches[band].arena.offsets
+    }
+    # Threads drift apart within a wave, so nothing is reused before it ends.
+    uses = [
+        ([x for k in kernels for x in k.results], [x for k in kernels for x in k.loads])
+        for kernels in map(_kernels_in, waves)
+    ]
+    return scratches, lay_out(uses, sizes, kept)
 
 
 def _planned(kernel: Kernel, target: Target) -> Kernel:
-    """The kernel itself, unless it is a loop, whose body needs a plan of its own."""
-    if not (loop := kernel.stages[0].main).is_tuple:
+    """The kernel with its code or, if it is a loop, with a plan for its body."""
+    if not kernel.is_loop:
+        kernel.code = target.render(kernel)
         return kernel
+    loop = kernel.stages[0].main
     start, iteration, windows = loop_programs(loop)
-    body, form = make_plan(iteration, target), loop.attributes["body"]
-    return Repeat(
+    form = loop.attributes["body"]
+    body = make_plan(iteration, target, form.length)
+    repeat = Repeat(
         kernel.stages,
         turns=range(form.length)[:: -1 if form.reverse else 1],
         start=make_plan(start, target),
@@ -98,6 +154,8 @@ def _planned(kernel: Kernel, target: Target) -> Kernel:
         windows=windows,
         workspace=fresh_variable((body.arena.size,), np.dtype(np.uint8)),
     )
+    repeat.code = Rendered("", dict.fromkeys([*repeat.results, *repeat.loads], 1), chunks=1, work=0)
+    return repeat
 
 
 def _with_own_memory(program: Program) -> Program:
@@ -109,9 +167,7 @@ def _with_own_memory(program: Program) -> Program:
         seen.add(storage(result))
         results.append(_copy(result, number) if shared and result.size else result)
     unshared = program.with_results(results)
-    return Program(
-        unshared.outputs, {old: new for old, new in unshared.updates.items() if old.size}
-    )
+    return replace(unshared, updates={x: new for x, new in unshared.updates.items() if x.size})
 
 
 def _write_back(value: Node, variable: Node) -> Kernel:

@@ -2,10 +2,10 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from netcli.compiler.kernels import Kernel
-from netcli.graph import Node
+from netcli.graph import Node, constant, uniform
 
 
 def schedule(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> list[Kernel]:
@@ -56,3 +56,19 @@ def in_place(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> dict[N
         and last_reader.get(replaces[result], number) <= number
         and stage.loads.get(replaces[result], True)
     }
+
+
+def split_setup(
+    kernels: Sequence[Kernel], steady: Collection[Node], overwrites: Collection[Node]
+) -> tuple[list[Kernel], list[Kernel]]:
+    """The kernels that need run again only when a `steady` variable changes, and the others."""
+    known = set(steady)
+    once, often = list[Kernel](), list[Kernel]()
+    for kernel in kernels:
+        is_steady = all(x in known or x.op in (constant, uniform) for x in kernel.loads)
+        if steady and is_steady and not any(x in overwrites for x in kernel.results):
+            known.update(kernel.results)
+            once.append(kernel)
+        else:
+            often.append(kernel)
+    return once, often

@@ -81,9 +81,9 @@ class Reduction:
 
 @dataclass(frozen=True)
 class Tuned:
-    """Each backend brings its own kernel, or rewrites the op into others."""
+    """Each backend brings its own kernel, which reads from memory, or rewrites the op."""
 
-    stored_inputs: int = 0  # this many leading inputs must lie in memory; the rest may be inlined
+    has_epilogue: bool = False  # whether the elementwise work after it can join its kernel
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,8 @@ class Routine:
 
     function: Callable[..., None]
     sizes: Callable[..., Sequence[int]]
+    # Whether the result may take the first input's memory. A last argument says whether it has.
+    edits_input: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from netcli.graph.node import Node, ShapeError
@@ -15,10 +15,12 @@ class Program:
     """A pure function from variables to outputs and to the next values of some variables.
 
     Every node sees the variables as they were before the step: the updates land together, after it.
+    `steady` variables seldom change between runs, so what depends on them alone is kept.
     """
 
     outputs: Sequence[Node] = ()
     updates: Mapping[Node, Node] = field(default_factory=dict)
+    steady: Collection[Node] = ()
 
     def __post_init__(self) -> None:
         for old, new in self.updates.items():
@@ -31,7 +33,8 @@ class Program:
 
     def with_results(self, results: Sequence[Node]) -> Program:
         count = len(self.outputs)
-        return Program(results[:count], dict(zip(self.updates, results[count:], strict=True)))
+        updates = dict(zip(self.updates, results[count:], strict=True))
+        return Program(results[:count], updates, self.steady)
 
     def stabilised(self) -> Program:
         return self.with_results(stabilised(self.results))

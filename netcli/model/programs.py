@@ -9,7 +9,7 @@ import numpy as np
 from netcli.compiler.reorder import reorder
 from netcli.datasets import Encoding, Split, Target
 from netcli.errors import input_error
-from netcli.graph import Node, Program, float_default
+from netcli.graph import Node, Program, float_default, topological, variable
 from netcli.graph.context import setting
 from netcli.model.batch import Batch, reads
 from netcli.model.namespace import UnknownName, look_up
@@ -24,7 +24,10 @@ from netcli.spec.formula import Formula
 
 
 def program_of(outputs: Sequence[Node]) -> Program:
-    return Program(outputs).rewritten(reorder).stabilised()
+    """One that leaves the weights alone, so that what comes of them alone is kept between runs."""
+    variables = (x for x in topological(outputs) if x.op is variable)
+    weights = {x for x in variables if x.attributes["name"].startswith("weights/")}
+    return Program(outputs, steady=weights).rewritten(reorder).stabilised()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From gradients to new weights: which are learned, and by what chain of transforms."""
 
 import inspect
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,6 +9,7 @@ from netcli.errors import input_error
 from netcli.graph import Node, made_by, topological
 from netcli.model.layer import Layer, selected
 from netcli.model.sequencing import Changes
+from netcli.model.sparse import TouchedRows
 from netcli.nn import Scope, transforms
 from netcli.nn.transforms import Transform, name_of
 from netcli.spec import Config
@@ -101,10 +103,19 @@ def next_weights(
     steps.append(phase.optimizer())
     if factor is not None:
         steps.append(transforms.scale_by(factor))
-    changes = transforms.chain(*steps)(scope, slopes)
-    states = dict(scope.ledger.updates)
+    candidates = slopes.items() if settings.sparse_embeddings else ()
+    tables = [rows for weight, slope in candidates if (rows := TouchedRows.of(weight, slope))]
+    slopes = dict(slopes)
+    for rows in tables:
+        del slopes[rows.table]
+        slopes[rows.stand_in] = rows.slope
+        scope.ledger.at_edges.add(rows.stand_in)
+    updates = transforms.chain(*steps)(scope, slopes)
+    changes = scope.ledger.updates | transforms.each_update(updates, operator.add)
     scope.ledger.updates.clear()
-    return states | transforms.each_update(changes, lambda weight, change: weight + change)
+    for rows in tables:
+        changes = rows.restored(changes, scope)
+    return changes
 
 
 def averaged(scope: Scope, weights: Changes, decay: float) -> tuple[dict[Node, Node], Changes]:

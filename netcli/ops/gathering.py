@@ -115,7 +115,53 @@ def scatter_rows(updates: Node, indices: Node, length: int) -> Node:
     return _scatter(updates, checked("scatter", indices, length), length)
 
 
-gather_rows = _gather
+gather_rows, scatters_rows = _gather, _scatter
+
+
+def _put_meaning(x: Array, indices: Array, rows: Array) -> Array:
+    _check(indices, len(x))
+    result = x.copy()
+    for index, row in zip(indices, rows, strict=True):
+        result[index] = row
+    return result
+
+
+def _put_block(
+    task: int,
+    result: Any,
+    x: Any,
+    indices: Any,
+    rows: Any,
+    length: int,
+    count: int,
+    inner: int,
+    blocks: int,
+    is_in_place: bool,
+) -> None:
+    low, high = length * task // blocks, length * (task + 1) // blocks
+    for i in range(low * inner, low * inner if is_in_place else high * inner):
+        result[i] = x[i]
+    for number in range(count):
+        index = indices[number]
+        if low <= index < high:
+            for i in range(inner):
+                result[index * inner + i] = rows[number * inner + i]
+
+
+def _put_sizes(x: Node, indices: Node, rows: Node) -> tuple[int, ...]:
+    blocks = max(1, min(MOST_BLOCKS, x.shape[0], x.shape[1] // 4))
+    return blocks, x.shape[0], *rows.shape, blocks
+
+
+@primitive(meaning=_put_meaning, form=Routine(_put_block, _put_sizes, edits_input=True))
+def _put(x: Node, indices: Exact, rows: Node, /) -> Node:
+    """The matrix `x` with `rows` at `indices`. Of repeats, the last stays. It has no derivative."""
+    if x.ndim != 2 or rows.shape != (*indices.shape, x.shape[1]) or rows.dtype != x.dtype:
+        raise ShapeError(f"{rows} are not rows of {x}, one for each of {indices}")
+    return Node.of(_put, [x, indices, rows], x.shape, x.dtype)
+
+
+put_rows = _put
 
 
 @primitive(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from netcli import ops
@@ -22,6 +23,7 @@ from netcli.graph.stability import stabilised
 from netcli.graph.trees import flatten, unflatten
 from netcli.ops.declare import primitive
 from netcli.ops.gathering import positions
+from netcli.ops.loop_gradients import stacked, summed_afterwards, worth_saving
 from netcli.ops.promotion import as_nodes, promote
 from netcli.ops.random import mix
 from netcli.ops.streams import is_training, next_key, random_stream
@@ -35,26 +37,44 @@ is_in_loop = ContextVar("in_loop", default=False)  # while a user's step is bein
 def _pull_back_loop(
     cotangents: dict[int, Node], loop: Node, *inputs: Node, body: Body
 ) -> Sequence[Node | None]:
-    """Run backwards, computing the body again from the carries that each iteration started with."""
+    """Run backwards, from the carries that each iteration started with and its dear values."""
     count, sliced = len(body.carries), len(body.carries) + len(body.slices)
-    histories = [part(loop, count + _position(body.outputs, carry)) for carry in body.carries]
     given = sorted(number for number in cotangents if number >= count)
+    results = [*body.next_carries, *(body.results[number] for number in given)]
+    seeds = [fresh_variable(x.shape, x.dtype) for x in results]
+    slopes = gradients(results, body.variables, seeds)
+
+    # The compiler runs this loop and the one that it extends as one.
+    saved = worth_saving(body.results, slopes)
+    fuller = replace(body, outputs=tuple(dict.fromkeys([*body.outputs, *saved])))
+    forward = _loop(*inputs, body=fuller)
+    arrays = {x: part(forward, count + _position(fuller.outputs, x)) for x in (*body.carries, *saved)}
+    arrays |= zip(body.slices, inputs[count:sliced], strict=True)
+    arrays |= zip(seeds[count:], (cotangents[number] for number in given), strict=True)
+
+    outputs: dict[Node, Node] = {}  # of the backward loop, each with a stand-in for its stack
+
+    def stack(x: Node) -> Node:
+        stand_in = fresh_variable((body.length, *x.shape), x.dtype)
+        return arrays[x] if x in arrays else outputs.setdefault(x, stand_in)
+
+    by_slices = [stacked(x, stack, body.length) for x in slopes[count:sliced]]
+    by_shared = [summed_afterwards(x, stack, body.length) for x in slopes[sliced:]]
+    terms = [x for x, total in zip(slopes[sliced:], by_shared, strict=True) if total is None]
 
     def step(totals: list[Node], slices: list[Node]) -> tuple[list[Node], list[Node]]:
-        results = [*body.next_carries, *(body.results[number] for number in given)]
-        slopes = gradients(results, body.variables, [*totals[:count], *slices[sliced:]])
-        values = [*slices[:sliced], *inputs[sliced:]]
-        slopes = substitute(slopes, dict(zip(body.variables, values, strict=True)))
-        sums = [
-            a + b if a.is_float else a for a, b in zip(totals[count:], slopes[sliced:], strict=True)
-        ]
-        return slopes[:count] + sums, slopes[count:sliced]
+        names = [*seeds[:count], *arrays, *body.shared]
+        values = dict(zip(names, [*totals[:count], *slices, *inputs[sliced:]], strict=True))
+        sums = [total + term for total, term in zip(totals[count:], terms, strict=True)]
+        found = substitute([*slopes[:count], *sums, *outputs], values)
+        return found[: len(totals)], found[len(totals) :]
 
-    zeros = [uniform(0, x.shape, x.dtype) for x in body.carries + body.shared]
+    zeros = [uniform(0, x.shape, x.dtype) for x in (*body.carries, *terms)]
     first = [cotangents.get(number, zeros[number]) for number in range(count)] + zeros[count:]
-    arrays = [*histories, *inputs[count:sliced], *(cotangents[number] for number in given)]
-    totals, by_slices = repeat(step, first, arrays, body.length, not body.reverse)
-    return [*totals[:count], *by_slices, *totals[count:]]
+    totals, stacks = repeat(step, first, list(arrays.values()), body.length, not body.reverse)
+    carried = iter(totals[count:])
+    found = [*totals[:count], *by_slices, *(next(carried) if x is None else x for x in by_shared)]
+    return substitute(found, dict(zip(outputs.values(), stacks, strict=True)))
 
 
 def _position(nodes: Sequence[Node], wanted: Node) -> int:
@@ -111,8 +131,8 @@ def _from_outside(results: Sequence[Node], variables: Sequence[Node]) -> list[No
         if not changing.isdisjoint(node.inputs):
             changing.add(node)
             read += node.inputs
-    # A broadcast is free inside the loop, whereas outside it would be stored.
-    read = [x.inputs[0] if x.op is ops.broadcast_to else x for x in read]
+    # These views are free inside the loop, whereas outside it they would be stored.
+    read = [x.inputs[0] if x.op in (ops.broadcast_to, ops.matrix_transpose) else x for x in read]
     return [x for x in dict.fromkeys(read) if x not in changing and x.op is not uniform]
 
 
@@ -154,11 +174,11 @@ def scan(
 
     while True:
         try:
-            last, stacked = repeat(flat_step, first, arrays + keys, length, reverse)
+            last, outputs = repeat(flat_step, first, arrays + keys, length, reverse)
         except _CarryWidened as widened:
             first = [ops.astype(x, dtype) for x, dtype in zip(first, widened.args, strict=True)]
         else:
-            return unflatten(carry_structure, last), unflatten(structures[-1], stacked)
+            return unflatten(carry_structure, last), unflatten(structures[-1], outputs)
 
 
 class _CarryWidened(Exception):

@@ -19,8 +19,57 @@ def _over_root_mean_square(name: str, x: Node, axis: Axes, epsilon: float) -> No
     return x * _inverse_root(name, ops.mean(x * x, axis, keepdims=True), epsilon)
 
 
+def _pull_back_standard(
+    cotangent: Node, result: Node, x: Node, axes: tuple[int, ...], epsilon: float
+) -> list[Node]:
+    """Two sums, where the definition's derivative takes three."""
+    along = ops.mean(cotangent * result, axes, keepdims=True)
+    return [_spread_inverse(x, axes, epsilon) * (centred(cotangent, axes) - result * along)]
+
+
+def _spread_inverse(x: Node, axes: tuple[int, ...], epsilon: float) -> Node:
+    return ops.rsqrt(ops.mean(ops.square(centred(x, axes)), axes, keepdims=True) + epsilon)
+
+
+@composite(pullback=_pull_back_standard)
+def _standard(x: Node, /, axes: tuple[int, ...], epsilon: float) -> Node:
+    return centred(x, axes) * _spread_inverse(x, axes, epsilon)
+
+
 def _standardised(name: str, x: Node, axis: Axes, epsilon: float) -> Node:
-    return _over_root_mean_square(name, centred(as_float(x), axis), axis, epsilon)
+    axes = some_axes(name, axis, x.shape)
+    return _standard(as_float(x), axes, real_number(name, "epsilon", epsilon, 0))
+
+
+def channel_moments(x: Node) -> tuple[Node, Node]:
+    """The mean and variance of each channel.
+
+    Each image is centred on its own mean first, so none is read again once the batch's is known.
+    """
+    positions = range(1, x.ndim - 1)
+    own = ops.mean(x, positions, keepdims=True)
+    mean = ops.mean(own, 0, keepdims=True)
+    squares = ops.square(own - mean)
+    if positions:
+        squares += ops.mean(ops.square(x - own), positions, keepdims=True)
+    return ops.reshape(mean, x.shape[-1:]), ops.reshape(ops.mean(squares, 0), x.shape[-1:])
+
+
+def _pull_back_scaled(
+    cotangent: Node, result: Node, x: Node, scale: Node, epsilon: float
+) -> list[Node]:
+    """Its two sums over the batch are the gradients of the scale and of a bias."""
+    (mean, variance), axes = channel_moments(x), range(x.ndim - 1)
+    inverse, share = ops.rsqrt(variance + epsilon), 1 / max(math.prod(x.shape[:-1]), 1)
+    by_bias, by_scale = ops.sum(cotangent, axes), ops.sum(cotangent * (x - mean), axes) * inverse
+    direct = cotangent - by_bias * share - (x - mean) * (by_scale * inverse * share)
+    return [direct * (scale * inverse), by_scale]
+
+
+@composite(pullback=_pull_back_scaled)
+def _scaled_by_batch(x: Node, scale: Node, /, epsilon: float) -> Node:
+    mean, variance = channel_moments(x)
+    return (x - mean) * (scale * ops.rsqrt(variance + epsilon))
 
 
 def _laid_along(name: str, values: Node, shape: Shape, axes: tuple[int, ...]) -> Node:
@@ -32,6 +81,13 @@ def _laid_along(name: str, values: Node, shape: Shape, axes: tuple[int, ...]) ->
         )
     spread = [length if axis in axes else 1 for axis, length in enumerate(shape)]
     return ops.reshape(values, spread) if values.ndim else values
+
+
+def scaled_by_batch(x: Node, scale: Node, epsilon: float) -> Node:
+    """`batch_norm` by the batch's own statistics, without a bias."""
+    x, scale = promote([x, _laid_along("batch_norm", scale, x.shape, (x.ndim - 1,))], "float")
+    scale = ops.broadcast_to(ops.reshape(scale, scale.shape[-1:]), x.shape[-1:])
+    return _scaled_by_batch(x, scale, real_number("batch_norm", "epsilon", epsilon, 0))
 
 
 def _affine(name: str, x: Node, scale: Node | None, bias: Node | None, axis: Axes = -1) -> Node:
@@ -58,14 +114,12 @@ def batch_norm(
     """Standardise each channel by the given statistics, or else by the batch's."""
     need_matrices("batch_norm", x.shape)
     if mean is None and variance is None:
-        standard = _standardised("batch_norm", x, range(x.ndim - 1), epsilon)
-    elif mean is None or variance is None:
+        return _affine("batch_norm", scaled_by_batch(x, scale, epsilon), None, bias)
+    if mean is None or variance is None:
         raise ShapeError("batch_norm needs both a mean and a variance, or neither")
-    else:
-        x, mean, variance = promote([x, mean, variance], "float")
-        shifted = _affine("batch_norm", x, None, -mean)
-        factor = _inverse_root("batch_norm", variance, epsilon)
-        standard = _affine("batch_norm", shifted, factor, None)
+    x, mean, variance = promote([x, mean, variance], "float")
+    shifted = _affine("batch_norm", x, None, -mean)
+    standard = _affine("batch_norm", shifted, _inverse_root("batch_norm", variance, epsilon), None)
     return _affine("batch_norm", standard, scale, bias)
 
 

@@ -36,6 +36,11 @@ class Slide:
     def count(self) -> int:
         return (self.before + self.length + self.after - self.reach) // self.stride + 1
 
+    @property
+    def unpadded(self) -> "Slide":
+        """The same windows, over an axis that has been padded already."""
+        return Slide(self.before + self.length + self.after, self.size, self.stride, self.dilation)
+
 
 def _padded_slides(
     name: str, image: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair
@@ -159,5 +164,14 @@ def windows(x: Node, geometry: Sequence[Slide], fill: float = 0) -> Node:
     """Images (batch, *positions, channels) as (batch, *windows, *cells of a window, channels)."""
     x = pad_image(x, geometry, fill)
     for axis, slide in reversed(list(enumerate(geometry, 1))):
-        x = _unfold(x, axis, Slide(x.shape[axis], slide.size, slide.stride, slide.dilation))
+        x = _unfold(x, axis, slide.unpadded)
     return ops.permute_dims(x, (0, *range(1, x.ndim - 1, 2), *range(2, x.ndim - 1, 2), -1))
+
+
+def folded(cells: Node, geometry: Sequence[Slide]) -> Node:
+    """The adjoint of `windows`: each is laid back on the image, adding where they overlap."""
+    axes = range(1, len(geometry) + 1)
+    x = ops.permute_dims(cells, (0, *(a + n for a in axes for n in (0, len(geometry))), -1))
+    for axis, slide in zip(axes, geometry, strict=True):
+        x = _fold(x, axis, slide.unpadded)
+    return padded(x, [(0, 0), *((-slide.before, -slide.after) for slide in geometry), (0, 0)])

@@ -105,6 +105,7 @@ class TrainSpec(Section):
     l2: NonNegativeFloat = 0.0
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
     ema: Annotated[float, Field(gt=0, lt=1)] | None = None
+    sparse_embeddings: bool = False
     metrics: Annotated[tuple[Annotated[str, PlainValidator(_parse_metric)], ...], OneOrMore] = ()
     monitor: Annotated[str, PlainValidator(_parse_monitor)] = "loss"
     early_stopping: PositiveInt | None = None
@@ -116,6 +117,16 @@ class TrainSpec(Section):
     def _has_one_length(self) -> Self:
         if self.epochs and self.steps:
             raise Mistake("`epochs` and `steps` both set the length", "steps", help="keep one")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_sparse(self) -> Self:
+        optimizers = [self.optimizer, *(x.optimizer for x in self.phases if x.optimizer)]
+        rivals = [f"`{x.name}`" for x in optimizers if x.name in ("lamb", "barzilai_borwein")]
+        rivals += ["`accumulate`"] * (self.accumulate > 1)
+        if self.sparse_embeddings and rivals:
+            message = f"{rivals[0]} works on whole tables, so their updates cannot be sparse"
+            raise Mistake(message, "sparse_embeddings", help="keep one of the two")
         return self
 
     def total_steps(self, steps_in_epoch: int) -> int:

@@ -42,14 +42,14 @@ def continued(
     random = np.random.default_rng(seed)
     opening = text.vocabulary.index("\n") if "\n" in text.vocabulary else 0
     tokens = text.tokenise(prompt).tolist() or [opening]
-    for _ in range(length):
+    for number in range(length):
         seen = tokens[-text.context :]
         # A causal model never reads what follows; one with a single output reads to the end.
         filling = [opening] * (text.context - len(seen))
         sample = seen + filling if is_by_position else filling + seen
         arrays |= noise_arrays(seed, len(tokens)) | {"batch/inputs/x": np.array([sample], np.int32)}
         with reporting_bad_indices(program):
-            logits = executable.run(arrays)[0][0]
+            logits = executable.run(arrays, is_steady=number > 0)[0][0]
         logits = logits[len(seen) - 1] if is_by_position else logits
         tokens.append(next_token(logits.astype(np.float64), temperature, top_k, random))
     return prompt + text.spell(tokens[-length - 1 :]).removeprefix(
@@ -65,7 +65,8 @@ def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:
     (executable,) = backend.compile([program])
     with reporting_bad_indices(program):
         batches = [
-            executable.run(arrays | noise_arrays(seed, start))[0] for start in range(0, count, size)
+            executable.run(arrays | noise_arrays(seed, start), is_steady=start > 0)[0]
+            for start in range(0, count, size)
         ]
     return np.concatenate(batches)[:count]
 

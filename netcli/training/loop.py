@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from netcli.training.checkpoint import Checkpoint
 from netcli.training.monitoring import Metrics, numbers_in
 from netcli.training.run_folder import RunFolder
+from netcli.training.saving import Saver
 from netcli.training.scoring import Score
 from netcli.training.trainer import Trainer
 
@@ -48,13 +49,17 @@ class Loop:
         self.epochs = math.ceil(self.steps / trainer.pacing.steps_in_epoch)
         self.best: Epoch | None = None
         self._steps_in_call = 1
+        self._saver = Saver(folder)
 
-    def run(self) -> Iterator[Progress | Epoch]:
+    def run(self) -> Generator[Progress | Epoch, None, None]:
         try:
             yield from self._epochs()
         finally:
-            if not self.folder.has_checkpoint:
-                self.folder.discard()
+            try:
+                self._saver.flush()
+            finally:
+                if not self.folder.has_checkpoint:
+                    self.folder.discard()
 
     def _epochs(self) -> Iterator[Progress | Epoch]:
         trainer, patience = self.trainer, self.settings.early_stopping
@@ -126,4 +131,4 @@ class Loop:
         row |= {f"validation_{name}": x for name, x in numbers_in(epoch.validation).items()}
         if project.training.schedule:
             row["lr"] = self.trainer.rate
-        self.folder.record(row, checkpoint, is_best=epoch is self.best)
+        self._saver.add(row, checkpoint, is_best=epoch is self.best)

@@ -50,7 +50,8 @@ def predict(
         executable = executable or backend.compile([predicting.program])[0]
         with reporting_bad_indices(predicting.program):
             batches = [
-                executable.run(weights | batch) for batch in _batches(chunk.split, predicting)
+                executable.run(weights | batch, is_steady=number > 0)
+                for number, batch in enumerate(_batches(chunk.split, predicting))
             ]
         found = [np.concatenate(parts)[: len(chunk.split)] for parts in zip(*batches, strict=True)]
         values = _in_the_users_terms(predicting, found, threshold)

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from netcli.backends import variables_of
-from netcli.backends.cpu.products import TARGET
+from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.datasets import Dataset, Split, load_dataset
 from netcli.model import Model, Training
@@ -78,5 +78,5 @@ class Project:
         return {
             "data": sum(array.nbytes for array in arrays.values()),
             "state": sum(node.nbytes for node in state),
-            "step": make_plan(self.training.program, TARGET).arena.size,
+            "step": make_plan(self.training.program, cpu_target()).arena.size,
         }

@@ -2,7 +2,7 @@
 
 import csv
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,17 +60,19 @@ class RunFolder:
                 (self.path / name).unlink(missing_ok=True)
             self.path.rmdir()
 
-    def record(self, row: Mapping[str, float], checkpoint: Checkpoint, is_best: bool) -> None:
-        """Save the end of an epoch."""
+    def record(
+        self, rows: Sequence[Mapping[str, float]], last: Checkpoint, best: Checkpoint | None
+    ) -> None:
+        """Save some epochs: the metrics of each, the `last` of them, and any that is a new best."""
         with _writing(self.path):
-            if is_best:
-                checkpoint.write(self.best)
-            checkpoint.write(self.path / "last.npz")
+            if best:
+                best.write(self.best)
+            last.write(self.path / "last.npz")
             with (self.path / "metrics.csv").open("a", encoding="utf-8", newline="") as file:
-                writer = csv.DictWriter(file, list(row), lineterminator="\n")
+                writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
                 if file.tell() == 0:
                     writer.writeheader()
-                writer.writerow(row)
+                writer.writerows(rows)
 
 
 def claimed_folder(name: str) -> Path:

@@ -94,7 +94,7 @@ class Scorer:
         for start in range(0, len(split), size):
             batch, real = batch_arrays(split, start, size, seed), len(split) - start
             with reporting_bad_indices(self.scoring.program):
-                results = self.executable.run({**weights, **batch})
+                results = self.executable.run({**weights, **batch}, is_steady=start > 0)
             found = {x: rows[:real] for x, rows in zip(self.scoring.wanted, results, strict=True)}
             yield found, {name: batch[f"batch/targets/{name}"][:real] for name in split.targets}
 

@@ -1,9 +1,10 @@
 """How long a training step takes, and where the time goes."""
 
 import statistics
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+from netcli.backends import Cost
 from netcli.training.loop import paced
 from netcli.training.trainer import Trainer
 
@@ -18,6 +19,12 @@ class Share:
     layer: str
     seconds: float
     operations: int
+    bytes: int
+
+    @staticmethod
+    def of(layer: str, parts: "Sequence[Cost | Share]", scale: float = 1) -> "Share":
+        seconds = scale * sum(part.seconds for part in parts)
+        return Share(layer, seconds, sum(x.operations for x in parts), sum(x.bytes for x in parts))
 
 
 def step_seconds(trainer: Trainer, duration: float) -> float:
@@ -35,18 +42,15 @@ def step_seconds(trainer: Trainer, duration: float) -> float:
 
 
 def layer_shares(trainer: Trainer, step: float) -> list[Share]:
-    """The time of a `step`, divided as among its kernels when each is timed alone."""
-    profiles = [trainer.step.profile(trainer.arrays) for _ in range(FEWEST_SAMPLES)]
-    names = dict.fromkeys(["batch", *(x.name for x in trainer.project.training.layers), "loss"])
-    seconds: dict[str, float] = defaultdict(float)
-    operations: dict[str, int] = defaultdict(int)
+    """The time of a `step`, divided as it is among its kernels."""
+    profiles = [trainer.step.profile(trainer.arrays, paced(1, step)) for _ in range(FEWEST_SAMPLES)]
+    names = ["batch", *(x.name for x in trainer.project.training.layers), "loss"]
+    by_layer: dict[str, list[Cost]] = {name: [] for name in names}
     for costs in zip(*profiles, strict=True):
         layer = costs[0].origin.layer
-        if layer not in names:
+        if layer not in by_layer:
             layer = "batch" if layer.endswith(".columns") else "loss"
-        seconds[layer] += statistics.median(cost.seconds for cost in costs)
-        operations[layer] += costs[0].operations
-    scale = step / (sum(seconds.values()) or 1)
-    return [
-        Share(name, seconds[name] * scale, operations[name]) for name in names if name in seconds
-    ]
+        seconds = statistics.median(cost.seconds for cost in costs)
+        by_layer[layer].append(replace(costs[0], seconds=seconds))
+    scale = step / (sum(cost.seconds for costs in by_layer.values() for cost in costs) or 1)
+    return [Share.of(name, costs, scale) for name, costs in by_layer.items() if costs]

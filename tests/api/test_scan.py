@@ -5,7 +5,7 @@ import netcli
 from netcli import State, grad, jit, ops, scan
 from netcli.backends.cpu.backend import render
 from netcli.backends.cpu.host import host_vectors
-from netcli.backends.cpu.products import TARGET
+from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.graph import Program, gradients, variable
 
@@ -122,7 +122,7 @@ def test_a_stable_form_upstream_does_not_cut_the_gradient(device):
 
 def plan_for(length, outputs):
     xs = [variable(str(i), x.shape, "float32") for i, x in enumerate(arguments(length))]
-    return make_plan(Program(outputs(recurrent(*xs), xs)), TARGET)
+    return make_plan(Program(outputs(recurrent(*xs), xs)), cpu_target())
 
 
 def test_the_kernels_do_not_depend_on_the_length():

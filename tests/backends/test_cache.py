@@ -33,7 +33,7 @@ def test_a_second_process_compiles_nothing(filled):
 
     before = stamps()
     run(filled)
-    assert len(before) == 4  # an index and the code, for the runner and one kernel
+    assert len(before) == 6  # an index and the code, for the runner's two parts and one kernel
     assert stamps() == before
 
 

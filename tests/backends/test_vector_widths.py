@@ -5,9 +5,8 @@ import pytest
 
 from netcli import ops
 from netcli.backends import load_backend
-from netcli.backends.cpu.backend import render
 from netcli.backends.cpu.host import host_vectors
-from netcli.backends.cpu.products import TARGET
+from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.errors import InputError
 from netcli.graph import Program, gradients
@@ -45,8 +44,8 @@ def test_values_and_gradients(name, bits, reference, monkeypatch):
 def test_the_override_reaches_the_kernels(bits, lanes, monkeypatch):
     monkeypatch.setenv("NETCLI_VECTOR_BITS", str(bits))
     x = Inputs().normal(64, 64)
-    (kernel,) = make_plan(Program([x @ x]), TARGET).kernels
-    assert f"register_tile({lanes}, " in render(kernel, host_vectors()).source
+    *_, kernel = make_plan(Program([x @ x]), cpu_target()).kernels
+    assert f"register_tile({lanes}, " in kernel.code.source
 
 
 def test_an_impossible_width_is_refused(monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from netcli import ops
-from netcli.backends.cpu.products import TARGET
+from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.compiler.fusion import MOST_OPERATIONS
 from netcli.graph import Program, variable
@@ -18,12 +18,12 @@ def floats(name, *shape):
 
 
 def kernels(*outputs):
-    return make_plan(Program(outputs), TARGET).kernels
+    return make_plan(Program(outputs), cpu_target()).kernels
 
 
 def training_plan(name):
-    project = Project.load(load_config(ROOT / f"benchmarks/models/{name}.yaml"))
-    return make_plan(project.training.program, TARGET), project.training
+    project = Project.load(load_config(ROOT / f"benchmarks/models/yardsticks/{name}.yaml"))
+    return make_plan(project.training.program, cpu_target()), project.training
 
 
 def test_elementwise_work_and_views_are_one_loop():
@@ -39,7 +39,7 @@ def test_bias_and_activation_are_the_epilogue_of_a_product():
 
 def test_a_softmax_is_one_kernel_of_many_chunks():
     (kernel,) = kernels(ops.softmax(floats("x", 500, 100)))
-    assert kernel.chunks > 1
+    assert kernel.code.chunks > 1
 
 
 def test_rows_that_read_each_other_are_not_one_kernel():
@@ -56,15 +56,16 @@ def test_a_shared_dear_value_is_computed_once():
 def test_convolution_makes_no_copy_of_its_windows():
     x = floats("x", 8, 16, 16, 8)
     y = ops.conv2d(x, floats("k", 5, 5, 8, 8), padding="same")
-    padded = 8 * 20 * 20 * 8 * 4
-    assert make_plan(Program([y]), TARGET).arena.size == padded + y.nbytes
+    plan = make_plan(Program([y]), cpu_target())
+    assert max(x.size for kernel in plan.kernels for x in kernel.results) == 8 * 20 * 20 * 8
+    assert plan.arena.size == y.nbytes
 
 
 def test_a_long_chain_is_split_and_reuses_its_buffers():
     y = x = floats("x", 5000)
     for _ in range(1000):
         y = ops.tanh(y)
-    plan = make_plan(Program([y]), TARGET)
+    plan = make_plan(Program([y]), cpu_target())
     assert len(plan.kernels) == 1000 // MOST_OPERATIONS
     assert plan.arena.size < 2.1 * x.nbytes
 
@@ -128,4 +129,4 @@ def test_pooling_finds_its_winners_in_the_forward_pass():
     plan, _ = training_plan("cnn")
     pools = [kernel for kernel in plan.kernels if kernel.origin.layer.startswith("max_pool2d")]
     anchors = [[stage.main.op.name for stage in kernel.stages[:2]] for kernel in pools]
-    assert anchors == [["_reduce_maximum", "_reduce_minimum"]] * 2
+    assert anchors[:2] == [["_reduce_maximum", "_reduce_minimum"]] * 2

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from netcli.backends.cpu.products import lowering
+from netcli.backends.cpu.lowering import lowering
 from netcli.compiler.partials import partials
 from netcli.compiler.reorder import reorder
 from netcli.compiler.simplify import simplify

@@ -6,7 +6,7 @@ import pstats
 import pytest
 
 from netcli import grad, ops, scan
-from netcli.backends.cpu.products import TARGET
+from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.graph import Program, gradients, variable
 
@@ -47,5 +47,5 @@ def test_building_and_differentiating(build, size):
 
 @pytest.mark.parametrize(("build", "size"), [(chain, 2000), (residual, 50)])
 def test_planning(build, size):
-    large, small = (calls(lambda n=n: make_plan(build(n), TARGET)) for n in (size, size // 5))
+    large, small = (calls(lambda n=n: make_plan(build(n), cpu_target())) for n in (size, size // 5))
     assert large < 6 * small

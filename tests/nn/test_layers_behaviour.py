@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from netcli import ops
-from netcli.backends.cpu.products import TARGET
+from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.compiler.plan import Repeat
 from netcli.graph import Program, ShapeError, gradients, variable
@@ -53,7 +53,7 @@ def test_a_longer_sequence_needs_no_more_kernels(name):
     """Except outside the loops, where the compiler may cut a long sum into stages."""
 
     def count(steps):
-        plan = make_plan(Built(name, normal(2, steps, 4), units=3).training_program(), TARGET)
+        plan = make_plan(Built(name, normal(2, steps, 4), units=3).training_program(), cpu_target())
         loops = [kernel for kernel in plan.kernels if isinstance(kernel, Repeat)]
         return [len(loop.body.kernels) for loop in loops], len(plan.distinct_kernels)
 
@@ -157,7 +157,7 @@ def test_running_statistics_cost_no_pass_over_the_batch():
     plain = Program([built.output])
 
     def passes(program):
-        stages = [s for kernel in make_plan(program, TARGET).kernels for s in kernel.stages]
+        stages = [s for kernel in make_plan(program, cpu_target()).kernels for s in kernel.stages]
         return sum(any(x.size >= IMAGES.size for x in stage.loads) for stage in stages)
 
     assert passes(replace(plain, updates=built.ledger.updates)) == passes(plain) > 0

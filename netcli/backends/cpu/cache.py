@@ -21,7 +21,7 @@ from typing import Any
 import llvmlite
 import numba
 
-from netcli.backends.cpu.code import NAME
+from netcli.backends.cpu.rendering.code import NAME
 from netcli.backends.cpu.host import processor
 from netcli.folders import cache_folder
 

@@ -1,26 +1,23 @@
 """A plan bound to compiled kernels and to memory."""
 
+import functools
 import time
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 import numba
 import numpy as np
 
 from netcli.backends import Arrays, Cost, array_of
-from netcli.backends.cpu.code import Rendered
-from netcli.backends.cpu.intrinsics.memory import FAULT_BYTES
-from netcli.backends.cpu.intrinsics.threads import COUNTER_BYTES
-from netcli.backends.cpu.table import Address, calls, locator
+from netcli.backends.cpu.intrinsics.threads import ARGUMENTS_AT, COUNTER_BYTES, IS_TIMED_AT, SLABS_AT
+from netcli.backends.cpu.table import Table, locator
+from netcli.backends.cpu.team import Team
 from netcli.compiler import Plan
 from netcli.compiler.arena import ALIGNMENT
-from netcli.compiler.kernels import Kernel
 from netcli.graph import Array, Node, variable
 from netcli.ops.gathering import IndexFault
 
-SHARE_WORK = 2000  # vector instructions: with less, handing a share to a thread costs more
-
-Runner = Callable[[Array, Array, int, int], None]
+Runner = Callable[[Array, Array, int, int, int], None]
 
 
 def aligned_zeros(nbytes: int) -> Array:
@@ -31,50 +28,40 @@ def aligned_zeros(nbytes: int) -> Array:
 
 class CompiledProgram:
     def __init__(
-        self,
-        plan: Plan,
-        kernels: Mapping[Kernel, tuple[Rendered, int]],
-        runner: Runner,
-        threads: int,
+        self, plan: Plan, addresses: Mapping[str, int], runner: Runner, run_shares: int, threads: int
     ) -> None:
-        """`kernels` gives the rendering and the address of each."""
-        self._plan, self._runner, self._locate = plan, runner, locator(plan)
-        self._calls: list[tuple[Kernel, Rendered]] = []
-        arguments: list[Address] = []
-        rows = []
-        for kernel, locate in calls(plan, self._locate):
-            rendered, address = kernels[kernel]
-            shares = max(1, min(threads, rendered.chunks, rendered.work // SHARE_WORK))
-            rows.append((address, 8 * len(arguments), rendered.chunks, shares))
-            arguments += map(locate, rendered.arguments)
-            self._calls.append((kernel, rendered))
-        self._table = np.array(rows, np.int64).reshape(-1, 4)
-        self.threads = int(self._table[:, 3].max(initial=1))
+        """`addresses` gives that of each kernel, by its source."""
+        self._plan, self._locate = plan, locator(plan)
+        self._runner, self._run_shares = runner, run_shares
+        self._table = table = Table(plan, addresses, threads)
+        assert all(ARGUMENTS_AT + 8 * len(k.code.arguments) <= SLABS_AT for k in table.clocks)
+        self._words = np.array(table.words, np.int64)
+        waves = np.array(table.waves, np.int64).reshape(-1, 2)
+        waves[:, 0] = self._words.ctypes.data + 8 * waves[:, 0]
+        self._setup, self._waves = np.split(waves, [table.setup_waves])
+        self.threads = int(waves[:, 1].max(initial=1))
+        self._team = Team(self.threads)
 
         self._arena = aligned_zeros(plan.arena.size)
-        most_scratch = max((rendered.scratch for rendered, _ in kernels.values()), default=0)
-        self._scratches = [aligned_zeros(FAULT_BYTES + most_scratch) for _ in range(self.threads)]
+        self._scratches = [
+            aligned_zeros(SLABS_AT + table.scratch_bytes) for _ in range(self.threads)
+        ]
         self._scratch_addresses = np.array([scratch.ctypes.data for scratch in self._scratches])
         self._counters = aligned_zeros(COUNTER_BYTES * (self.threads + 1))
-        self._lay_out(arguments)
-        self._table[:, 1] += self._arguments.ctypes.data
+        self._lay_out()
 
-    def _lay_out(self, arguments: Sequence[Address]) -> None:
+    def _lay_out(self) -> None:
         """Fill in every address but those of variables, which may move from run to run."""
-        self._arguments = np.array([address.offset for address in arguments], np.int64)
-        slots: dict[Node | None, list[int]] = defaultdict(list)
-        for slot, address in enumerate(arguments):
-            slots[address.leaf].append(slot)
-        self._arguments[slots.pop(None, [])] += self._arena.ctypes.data
         self._constants: list[Array] = []
         self._variables: dict[Node, tuple[Array, Array]] = {}  # their slots, and offsets
-        for leaf, places in slots.items():
-            assert leaf is not None
-            if leaf.op is variable:
-                self._variables[leaf] = np.array(places), self._arguments[places]
+        for leaf, slots in self._table.slots.items():
+            if leaf is None:
+                self._words[slots] += self._arena.ctypes.data
+            elif leaf.op is variable:
+                self._variables[leaf] = np.array(slots), self._words[slots]
             else:
                 self._constants.append(np.full(leaf.shape, leaf.attributes["value"], leaf.dtype))
-                self._arguments[places] += self._constants[-1].ctypes.data
+                self._words[slots] += self._constants[-1].ctypes.data
 
     def _output(self, node: Node) -> Array:
         offset = self._locate(node).offset
@@ -82,9 +69,11 @@ class CompiledProgram:
             self._arena[offset : offset + node.nbytes].view(node.dtype).reshape(node.shape).copy()
         )
 
-    def run(self, arrays: Arrays, steps: int = 1) -> list[Array]:
+    def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
         self._bind(arrays)
-        self._launch(self._table, steps)
+        if not is_steady:
+            self._launch(self._setup, self.threads, 1)
+        self._team.run(steps, functools.partial(self._launch, self._waves))
         faults = [scratch[:1] for scratch in self._scratches if scratch[0]]
         for fault in faults:
             fault[0] = 0
@@ -92,28 +81,46 @@ class CompiledProgram:
             raise IndexFault("an index lies outside its axis")
         return [self._output(output) for output in self._plan.outputs]
 
-    def profile(self, arrays: Arrays) -> list[Cost]:
+    def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
+        """Kernels are timed where they run, so each finds the caches as it usually does."""
         self._bind(arrays)
-        overhead = min(self._time(self._table[:0]) for _ in range(3))
+        self._launch(self._setup, self.threads, 1)
+        clocks, traffic = self._table.clocks, self._table.traffic
+        ticks = np.zeros((len(clocks), COUNTER_BYTES // 8), np.int64)
+        for slots, clock in zip(clocks.values(), ticks, strict=True):
+            self._words[slots] = clock.ctypes.data
+        with self._timing_calls():
+            seconds = self._launch(self._waves, self._team.size, steps) / steps
+        tick = seconds / (int(ticks.sum()) or 1)
         return [
-            Cost(kernel.origin, max(0, self._time(row[None]) - overhead), rendered.operations)
-            for (kernel, rendered), row in zip(self._calls, self._table, strict=True)
+            Cost(k.origin, tick * int(clock[0]), len(slots) * k.code.operations, traffic[k])
+            for (k, slots), clock in zip(clocks.items(), ticks, strict=True)
         ]
+
+    @contextmanager
+    def _timing_calls(self) -> Iterator[None]:
+        try:
+            for scratch in self._scratches:
+                scratch[IS_TIMED_AT] = 1
+            yield
+        finally:
+            for scratch in self._scratches:
+                scratch[IS_TIMED_AT] = 0
 
     def _bind(self, arrays: Arrays) -> None:
         for node, (slots, offsets) in self._variables.items():
-            self._arguments[slots] = offsets + array_of(node, arrays).ctypes.data
+            self._words[slots] = offsets + array_of(node, arrays).ctypes.data
 
-    def _launch(self, table: Array, steps: int) -> None:
+    def _launch(self, waves: Array, threads: int, steps: int) -> float:
+        """Returns the seconds that it took."""
+        if not len(waves):
+            return 0
         self._counters[:] = 0
-        users_threads = numba.get_num_threads()
-        numba.set_num_threads(self.threads)
+        users_threads, start = numba.get_num_threads(), time.perf_counter()
+        numba.set_num_threads(threads)
         try:
-            self._runner(table, self._scratch_addresses, self._counters.ctypes.data, steps)
+            scratches = self._scratch_addresses[:threads]
+            self._runner(waves, scratches, self._run_shares, self._counters.ctypes.data, steps)
         finally:
             numba.set_num_threads(users_threads)
-
-    def _time(self, table: Array) -> float:
-        start = time.perf_counter()
-        self._launch(table, 1)
         return time.perf_counter() - start

@@ -1,7 +1,9 @@
 """What this processor offers."""
 
+import functools
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,12 +23,17 @@ class Vectors:
         return self.bits // (8 * itemsize)
 
 
+@functools.cache
+def _features() -> Mapping[str, bool]:
+    return dict(binding.get_host_cpu_features())
+
+
 def host_vectors() -> Vectors:
     """The widest vectors at hand, or those that `NETCLI_VECTOR_BITS` asks for.
 
     Any width runs on any processor, since LLVM splits a vector that is too wide.
     """
-    features = binding.get_host_cpu_features()
+    features = _features()
     native = 512 if features.get("avx512f") else 256 if features.get("avx2") else 128
     bits = os.environ.get("NETCLI_VECTOR_BITS") or str(native)
     if bits not in ("128", "256", "512"):

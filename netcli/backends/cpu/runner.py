@@ -1,4 +1,4 @@
-"""The one `prange`: every thread walks the table of kernels, for many whole steps.
+"""The one `prange`: every thread walks the table of waves, for many whole steps.
 
 This file is compiled through the kernel cache, like a generated kernel, and is not imported.
 """
@@ -25,8 +25,8 @@ PATIENCE = 200  # spins, some microseconds, before a thread takes a share that i
 
 
 @runner
-def ENTRY(table: Any, scratches: Any, counters: int, steps: int) -> None:
-    """A row of `table` is a kernel's address, that of its arguments, its chunks and its shares.
+def ENTRY(waves: Any, scratches: Any, run_shares: int, counters: int, steps: int) -> None:
+    """A row of `waves` is the address of one's words, and its shares. Fewer threads take several.
 
     `counters` is the address of zeros: the shares finished, then each share's latest claim.
     A thread waits only for work that is under way, never for another thread to arrive, so the
@@ -36,17 +36,17 @@ def ENTRY(table: Any, scratches: Any, counters: int, steps: int) -> None:
         mode = float_mode()
         set_float_mode(mode | FLUSH_DENORMALS)
         goal = 0
-        for turn in range(steps * len(table)):
-            row = turn % len(table)
-            chunks, shares = table[row, 2], table[row, 3]
+        for turn in range(steps * len(waves)):
+            words, pieces = waves[turn % len(waves), 0], waves[turn % len(waves), 1]
+            shares = min(pieces, len(scratches))
             goal += shares
             share, spins = int64(thread), 0
             while atomic_load(counters) < goal:
                 claim = counters + COUNTER_BYTES * (share + 1)
                 is_free = share < shares and atomic_load(claim) <= turn
                 if is_free and atomic_max(claim, turn + 1) <= turn:
-                    start, stop = chunks * share // shares, chunks * (share + 1) // shares
-                    call_kernel(table[row, 0], table[row, 1], start, stop, scratches[thread])
+                    start, stop = pieces * share // shares, pieces * (share + 1) // shares
+                    call_kernel(run_shares, words, start, stop, scratches[thread])
                     atomic_add(counters, 1)
                 spins += 1
                 if spins < PATIENCE:

@@ -1,12 +1,24 @@
-"""A plan as a flat list of kernel calls. A loop's kernels are listed once for each iteration."""
+"""A plan as a table of words for the runner. A loop's kernels are listed once for each turn.
 
-from collections.abc import Callable, Iterator
+    wave:      where it ends, then its bands
+    band:      where it ends, slabs, stride, first share, shares, then its calls
+    call:      where it ends, the kernel's address, chunks, where to count its time, then its arguments
+    argument:  an address and 0, or else an offset in the thread's scratch and a slab's bytes
+
+Each end is counted in words from the start of its record.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from netcli.compiler import Plan
+from netcli.compiler.bands import Band, shared_out
 from netcli.compiler.fusion import storage
 from netcli.compiler.kernels import Kernel
 from netcli.compiler.plan import Repeat
+from netcli.compiler.waves import Wave
 from netcli.graph import Node, variable
 
 
@@ -35,15 +47,68 @@ def locator(plan: Plan, arena: Address = ARENA, of_variable: Locate = Address) -
     return locate
 
 
-def calls(plan: Plan, locate: Locate) -> Iterator[tuple[Kernel, Locate]]:
-    """Each kernel as it is run, with the means to find its arguments."""
-    for kernel in plan.kernels:
-        if not isinstance(kernel, Repeat):
-            yield kernel, locate
-            continue
-        arena = locate(kernel.workspace)
-        for inner, turn in [(kernel.start, 0), *((kernel.body, turn) for turn in kernel.turns)]:
-            places = {
-                x: locate(at.array).plus(turn * at.stride) for x, at in kernel.windows.items()
-            }
-            yield from calls(inner, locator(inner, arena, places.__getitem__))
+class Table:
+    def __init__(self, plan: Plan, addresses: Mapping[str, int], threads: int) -> None:
+        """`addresses` gives that of each kernel, by its source."""
+        self._addresses, self._threads = addresses, threads
+        self.words: list[int] = []
+        self.waves: list[tuple[int, int]] = []  # the first word of each, and its shares
+        self.slots: dict[Node | None, list[int]] = defaultdict(list)  # that lack this one's address
+        self.clocks: dict[Kernel, list[int]] = defaultdict(list)  # that lack its clock's address
+        self.traffic: dict[Kernel, int] = defaultdict(int)  # bytes, in all its calls
+        self.scratch_bytes = 0
+        self._add_waves(plan.setup, plan, locator(plan))
+        self.setup_waves = len(self.waves)
+        self._add_waves(plan.waves, plan, locator(plan))
+
+    @contextmanager
+    def _record(self, *fields: int) -> Iterator[None]:
+        start = len(self.words)
+        self.words += [0, *fields]
+        yield
+        self.words[start] = len(self.words) - start
+
+    def _add_waves(self, waves: Sequence[Wave], plan: Plan, locate: Locate) -> None:
+        for wave in waves:
+            if bands := [band for band in wave if not band.is_loop]:
+                self._add_wave(bands, plan, [locate])
+            for loop in (band.kernels[0] for band in wave):
+                if isinstance(loop, Repeat):
+                    self._add_loop(loop, locate)
+
+    def _add_loop(self, loop: Repeat, outside: Locate) -> None:
+        def inside(plan: Plan, turn: int) -> Locate:
+            places = {x: outside(at.array).plus(turn * at.stride) for x, at in loop.windows.items()}
+            return locator(plan, outside(loop.workspace), places.__getitem__)
+
+        self._add_waves(loop.start.waves, loop.start, inside(loop.start, 0))
+        self._add_waves(loop.body.setup, loop.body, inside(loop.body, 0))
+        turns = [inside(loop.body, turn) for turn in loop.turns]
+        if loop.is_one_band:
+            self._add_wave(loop.body.waves[0], loop.body, turns)
+        for locate in () if loop.is_one_band else turns:
+            self._add_waves(loop.body.waves, loop.body, locate)
+
+    def _add_wave(self, bands: Sequence[Band], plan: Plan, turns: Sequence[Locate]) -> None:
+        shares = shared_out(bands, self._threads)
+        self.waves.append((len(self.words), max(each.stop for each in shares.values())))
+        with self._record():
+            for band in bands:
+                scratch, own = plan.scratches[band], shares[band]
+                self.scratch_bytes = max(self.scratch_bytes, scratch.arena.size)
+                with self._record(band.slabs, scratch.stride, own.start, len(own)):
+                    for locate in turns:
+                        for kernel in band.kernels:
+                            self._add_call(kernel, band.slabs, scratch.arena.offsets, locate)
+
+    def _add_call(self, kernel: Kernel, slabs: int, own: Mapping[Node, int], locate: Locate) -> None:
+        with self._record(self._addresses[kernel.code.source], kernel.code.chunks, 0):
+            self.clocks[kernel].append(len(self.words) - 1)
+            for node in kernel.code.arguments:
+                if node in own:
+                    self.words += [own[node], node.nbytes // slabs]
+                else:
+                    leaf, offset = locate(node)
+                    self.slots[leaf].append(len(self.words))
+                    self.words += [offset, 0]
+                    self.traffic[kernel] += kernel.bytes_of(node)

@@ -57,19 +57,20 @@ class Interpreter:
         for result in program.results:
             self._last_user.pop(result, None)
 
-    def run(self, arrays: Arrays, steps: int = 1) -> list[Array]:
+    def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
         values: dict[Node, Array] = {}
         for _ in range(steps):
             for _node in self._step(arrays, values):
                 pass
         return [values[output] for output in self._program.outputs]
 
-    def profile(self, arrays: Arrays) -> list[Cost]:
-        costs, start = [], time.perf_counter()
-        for node in self._step(arrays, {}):
-            costs.append(Cost(node.origin, time.perf_counter() - start, operations=0))
-            start = time.perf_counter()
-        return costs
+    def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
+        seconds, start = dict.fromkeys(self._order, 0.0), time.perf_counter()
+        for _ in range(steps):
+            for node in self._step(arrays, {}):
+                seconds[node] += time.perf_counter() - start
+                start = time.perf_counter()
+        return [Cost(node.origin, total / steps) for node, total in seconds.items()]
 
     def _step(self, arrays: Arrays, values: dict[Node, Array]) -> Iterator[Node]:
         """Yields each node once it is computed, and leaves the results in `values`."""

@@ -11,6 +11,7 @@ from netcli.nn.layers.arguments import Bias, Length, Positive
 from netcli.nn.layers.inputs import need_features, need_positions
 from netcli.nn.layers.weights import biased
 from netcli.nn.scope import Scope
+from netcli.ops.normalisation import channel_moments, scaled_by_batch
 
 Epsilon = Annotated[Positive, Doc("Added to the variance, so that nothing is divided by zero.")]
 
@@ -35,18 +36,15 @@ def batch_norm(
     scale = _scale(scope, x)
     running_mean = scope.state("mean", scale.shape, "zeros")
     running_variance = scope.state("variance", scale.shape, "ones")
-    mean, variance = running_mean, running_variance
-    if scope.is_training and not scope.is_frozen:
-        axes, count = range(x.ndim - 1), x.size // scale.size
-        mean = ops.mean(x, axes)
-        variance = ops.mean(ops.square(x - mean), axes)
-        scope.carry(running_mean, running_mean + momentum * (mean - running_mean))
-        if count > 1:  # one value says nothing of the spread
-            unbiased = variance * (count / (count - 1))
-            scope.carry(
-                running_variance, running_variance + momentum * (unbiased - running_variance)
-            )
-    return biased(scope, (x - mean) * (scale * ops.rsqrt(variance + epsilon)), bias)
+    if not scope.is_training or scope.is_frozen:
+        factor = scale * ops.rsqrt(running_variance + epsilon)
+        return biased(scope, (x - running_mean) * factor, bias)
+    (mean, variance), count = channel_moments(x), x.size // scale.size
+    scope.carry(running_mean, running_mean + momentum * (mean - running_mean))
+    if count > 1:  # one value says nothing of the spread
+        unbiased = variance * (count / (count - 1))
+        scope.carry(running_variance, running_variance + momentum * (unbiased - running_variance))
+    return biased(scope, scaled_by_batch(x, scale, epsilon), bias)
 
 
 @layer

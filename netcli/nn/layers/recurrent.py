@@ -32,7 +32,7 @@ class Cell(NamedTuple):
     """What tells one kind of recurrent layer from another.
 
     `advance` takes the state, and what the input and the previous output each add to the gates,
-    as (gates, batch, units).
+    as (batch, gates, units).
     """
 
     advance: Callable[[State, Node, Node], State]
@@ -41,15 +41,20 @@ class Cell(NamedTuple):
     has_recurrent_bias: bool = False
 
 
+def _gates(x: Node) -> tuple[Node, ...]:
+    return ops.unstack(x, 1)
+
+
 def _advance_lstm(state: State, given: Node, recurrent: Node) -> State:
-    write, keep, candidate, show = ops.unstack(given + recurrent, 0)
+    write, keep, candidate, show = _gates(given + recurrent)
     memory = ops.sigmoid(keep) * state[1] + ops.sigmoid(write) * ops.tanh(candidate)
     return [ops.sigmoid(show) * ops.tanh(memory), memory]
 
 
 def _advance_gru(state: State, given: Node, recurrent: Node) -> State:
-    reset, keep = (ops.sigmoid(given[gate] + recurrent[gate]) for gate in (0, 1))
-    candidate = ops.tanh(given[2] + reset * recurrent[2])
+    fresh, old = _gates(given), _gates(recurrent)
+    reset, keep = (ops.sigmoid(fresh[gate] + old[gate]) for gate in (0, 1))
+    candidate = ops.tanh(fresh[2] + reset * old[2])
     return [candidate + keep * (state[0] - candidate)]
 
 
@@ -102,10 +107,10 @@ class Stack:
 
         def step(state: State, at: tuple[Node, Node | None]) -> tuple[State, Node]:
             given, is_seen = at
-            recurrent = state[0] @ self._by_gate(recurrent_weight)
+            recurrent = state[0] @ recurrent_weight
             if self.cell.has_recurrent_bias:
-                recurrent += self._by_gate(parameter("recurrent_bias", (), [filled(0)] * gates))
-            changed = self.cell.advance(state, self._by_gate(given), recurrent)
+                recurrent += parameter("recurrent_bias", (), [filled(0)] * gates)
+            changed = self.cell.advance(state, self._by_gate(given), self._by_gate(recurrent))
             if is_seen is not None:
                 changed = [ops.where(is_seen, *pair) for pair in zip(changed, state, strict=True)]
             return changed, changed[0]
@@ -115,8 +120,8 @@ class Stack:
         return last[0], outputs
 
     def _by_gate(self, x: Node) -> Node:
-        """With the gates first, since the gradient of a slice is slow along the last axis."""
-        return _swapped(ops.reshape(x, (-1, len(self.cell.biases), self.units)))
+        """The gates get an axis of their own, which keeps their gradient's loops simple."""
+        return ops.reshape(x, (-1, len(self.cell.biases), self.units))
 
 
 def _swapped(x: Node) -> Node:
@@ -138,7 +143,7 @@ def rnn(
     activation: Activation = "tanh",
 ) -> Node:
     """A plain recurrent layer, whose state is a dense layer of the input and the last state."""
-    cell = Cell(lambda _, given, recurrent: [activated((given + recurrent)[0], activation)], (0,))
+    cell = Cell(lambda _, given, recurrent: [activated((given + recurrent)[:, 0], activation)], (0,))
     return Stack(cell, units, layers, bidirectional, dropout, init)(scope, x, mask, sequence)
 
 

@@ -64,6 +64,9 @@ class Pointer:
     value: Any
     dtype: Any
 
+    def plus(self, builder: Any, offset: Any) -> "Pointer":
+        return Pointer(builder.gep(self.value, [offset]), self.dtype)
+
 
 def _unwrap(builder: Any, value: Any, kind: Any) -> Any:
     if isinstance(kind, types.IntegerLiteral):

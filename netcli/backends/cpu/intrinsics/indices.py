@@ -44,6 +44,11 @@ def least(a: Lanes, b: Lanes) -> Lanes:
     return where(a < b, a, b)
 
 
+@_on_indices
+def most(a: Lanes, b: Lanes) -> Lanes:
+    return where(a > b, a, b)
+
+
 def _clamp(index: Lanes, extent: Lanes | int) -> Lanes:
     return index.llvm("smax", 0).llvm("smin", extent - 1)
 

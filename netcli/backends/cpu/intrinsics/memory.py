@@ -1,5 +1,6 @@
 """Loads and stores. Lanes past `count` never touch memory, so any length works."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -19,8 +20,6 @@ from netcli.backends.cpu.intrinsics.vector import (
     mangled,
 )
 
-FAULT_BYTES = 64  # a thread's scratch starts with its fault word, on a cache line of its own
-
 
 def _stored(dtype: Any) -> Any:
     return types.uint8 if dtype == types.boolean else dtype
@@ -36,12 +35,6 @@ def pointer(builder: Any, address: Lanes, dtype: Any) -> Any:
 
 
 @builtin(_pointer_type)
-def workspace(builder: Any, scratch: Lanes, dtype: Any) -> Any:
-    """The part of a thread's scratch that a kernel may use."""
-    return pointer(builder, scratch + FAULT_BYTES, dtype)
-
-
-@builtin(_pointer_type)
 def on_stack(builder: Any, length: int, dtype: Any) -> Any:
     memory = cgutils.alloca_once(builder, element_type(dtype), size=length)
     memory.align = 64
@@ -54,18 +47,18 @@ def vector_at(builder: Any, base: Pointer, offset: Any, width: int) -> Any:
     return builder.bitcast(builder.gep(base.value, [offset]), kind.as_pointer())
 
 
-def _whole_or_masked(
-    builder: Any, width: int, count: Lanes | int, access: Callable[[Any | None], None]
+def _whole_or_part(
+    builder: Any, width: int, count: Lanes | int, access: Callable[[bool], None]
 ) -> None:
-    """Call `access` with a mask only where one is needed: masked stores are slow on some chips."""
+    """Call `access` for a whole vector and, unless `count` rules it out, for a part of one."""
     if isinstance(count, int) and count >= width:
-        access(None)
+        access(True)
         return
     with builder.if_else(builder.icmp_signed(">=", integer(count), INT64(width))) as (whole, part):
         with whole:
-            access(None)
+            access(True)
         with part:
-            access(real_lanes(builder, width, count).value)
+            access(False)
 
 
 @builtin(lambda base, offsets: Vector(base.dtype, getattr(offsets, "width", 1)))
@@ -82,37 +75,93 @@ def load(
     builder: Any, base: Pointer, offset: Lanes | int, stride: int, width: int, count: Lanes | int
 ) -> Any:
     if stride != 1:
+        first = base.plus(builder, integer(offset))
+        if width == 1:
+            return gather(builder, first, integers(builder, 0))
         steps = lane_numbers(builder, width).llvm("smin", integers(builder, count, width) - 1)
-        first = Pointer(builder.gep(base.value, [integer(offset)]), base.dtype)
         return gather(builder, first, steps * stride)
     address = vector_at(builder, base, integer(offset), width)
     kind = address.type.pointee
     result = cgutils.alloca_once(builder, kind)
 
-    def access(mask: Any | None) -> None:
-        if mask is None:
+    def access(is_whole: bool) -> None:
+        if is_whole:
             value = builder.load(address, align=1)
         else:
+            mask = real_lanes(builder, width, count).value
             name = f"llvm.masked.load.{mangled(kind)}.p0"
             value = call(builder, name, kind, address, INT32(1), mask, kind(None))
         builder.store(value, result)
 
-    _whole_or_masked(builder, width, count, access)
+    _whole_or_part(builder, width, count, access)
     return Lanes(builder, builder.load(result), _stored(base.dtype)).converted(base.dtype)
 
 
 @builtin(lambda *kinds: types.none)
 def store(
-    builder: Any, base: Pointer, offset: Lanes | int, x: Lanes, width: int, count: Lanes | int
+    builder: Any,
+    base: Pointer,
+    offset: Lanes | int,
+    x: Lanes,
+    width: int,
+    count: Lanes | int,
+    tail: int = 0,
 ) -> None:
-    address = vector_at(builder, base, integer(offset), width)
-    value = x.converted(_stored(base.dtype)).widened(width).value
+    """A `count` below the width must be `tail`. Masked stores are slow on some chips."""
+    x = x.converted(_stored(base.dtype)).widened(width)
 
-    def access(mask: Any | None) -> None:
-        if mask is None:
-            builder.store(value, address, align=1)
-        else:
-            name = f"llvm.masked.store.{mangled(value.type)}.p0"
-            call(builder, name, ir.VoidType(), value, address, INT32(1), mask)
+    def access(is_whole: bool) -> None:
+        part = x if is_whole else x.picked(range(tail))
+        builder.store(part.value, vector_at(builder, base, integer(offset), part.width), align=1)
 
-    _whole_or_masked(builder, width, count, access)
+    _whole_or_part(builder, width, count, access)
+
+
+@builtin(lambda *kinds: types.none)
+def prefetch(
+    builder: Any, base: Pointer, offset: Lanes | int, stride: int, rows: int, width: int, writes: int
+) -> None:
+    """Ask for some rows of `width` elements, to read or to write. Any address is safe."""
+    corner, line = base.plus(builder, integer(offset)), 512 // _stored(base.dtype).bitwidth
+    for row, column in itertools.product(range(rows), range(0, width, line)):
+        address = corner.plus(builder, INT64(row * stride + column)).value
+        address = builder.bitcast(address, ir.IntType(8).as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(writes), INT32(3), INT32(1))
+
+
+@builtin(lambda *kinds: types.none)
+def transpose(
+    builder: Any,
+    target: Pointer,
+    to: Lanes,
+    target_stride: int,
+    source: Pointer,
+    start: Lanes | int,
+    source_stride: int,
+    width: int,
+    rows: Lanes | int,
+    count: Lanes | int,
+) -> None:
+    """Turn a square in registers. Of the source, `rows` rows of `count` elements are real."""
+    corner = source.plus(builder, integer(start))
+    offsets = lane_numbers(builder, width).llvm("smin", integers(builder, rows, width) - 1)
+    offsets *= source_stride
+    starts = [corner.plus(builder, offsets.lane(row)) for row in range(width)]
+    lines = [load(builder, each, 0, 1, width, count).value for each in starts]
+    half = width // 2
+    for _ in range(half.bit_length()):  # each round interleaves the two halves of the rows
+        lines = [
+            builder.shuffle_vector(a, b, _interleaving(width, first))
+            for a, b in zip(lines[:half], lines[half:], strict=True)
+            for first in (0, half)
+        ]
+    # From the last row up, so that those past `count` are overwritten by the last real one.
+    places = lane_numbers(builder, width).llvm("smin", integers(builder, count, width) - 1)
+    places = places * target_stride + integers(builder, to, width)
+    for row in reversed(range(width)):
+        line = Lanes(builder, lines[row], source.dtype)
+        store(builder, target.plus(builder, places.lane(row)), 0, line, width, width)
+
+
+def _interleaving(width: int, first: int) -> Any:
+    return ir.VectorType(INT32, width)([first + i // 2 + width * (i % 2) for i in range(width)])

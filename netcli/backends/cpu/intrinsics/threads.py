@@ -15,6 +15,8 @@ IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 COUNTER_BYTES = 128  # so that no two counters share a cache line or its prefetched twin
 FLUSH_DENORMALS = 0x8040 if IS_X86 else 1 << 24  # in MXCSR, or in FPCR
+# A thread's scratch holds its fault word, whether to time calls, their arguments and a band's slabs.
+IS_TIMED_AT, ARGUMENTS_AT, SLABS_AT = 8, 64, 8192
 
 _returns_integer = builtin(lambda *kinds: types.int64)
 _returns_nothing = builtin(lambda *kinds: types.none)
@@ -45,6 +47,13 @@ def call_kernel(builder: Any, address: Lanes, arguments: Lanes, *numbers: Lanes)
     values = [_word(builder, arguments), *map(integer, numbers)]
     kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
     builder.call(builder.inttoptr(integer(address), kind.as_pointer()), values)
+
+
+@_returns_integer
+def clock_ticks(builder: Any) -> Any:
+    if IS_ARM:  # where a program may not read the count of cycles
+        return builder.asm(ir.FunctionType(INT64, []), "mrs $0, cntvct_el0", "=r", [], True)
+    return call(builder, "llvm.readcyclecounter", INT64)
 
 
 @_returns_nothing

@@ -8,47 +8,62 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from netcli.backends.cpu.intrinsics.declare import Pointer, builtin, integer
+from netcli.backends.cpu.intrinsics.declare import Pointer, builtin, integer, integers
 from netcli.backends.cpu.intrinsics.memory import load, store
-from netcli.backends.cpu.intrinsics.vector import INT64, Lanes, element_type
+from netcli.backends.cpu.intrinsics.vector import INT64, Lanes, element_type, where
+
+Depth = Sequence[tuple[int, int, int]]  # each loop's extent, and its stride in either operand
 
 
-def register_tile(lanes: int, vectors: int, depth: Sequence[tuple[int, int]]) -> Any:
-    """A function that multiplies some rows by a packed panel, holding every sum in a register.
+@builtin(lambda *kinds: types.int64)
+def tile_height(builder: Any, remaining: Lanes, tall: int, short: int) -> Any:
+    """Two short tiles finish sooner than a tall one and a short one that is mostly empty."""
+    rows = integers(builder, remaining)
+    is_short = (rows <= short) | ((rows > tall) & (rows <= 2 * short))
+    return where(is_short, rows.like(short), tall).lane(0)
 
-    `depth` gives the extent and the stride of each loop along a row.
-    """
 
-    @builtin(lambda *kinds: types.none)
-    def tile(
-        builder: Any,
-        result: Pointer,
-        panels: Pointer,
-        panel: Lanes | int,
-        left: Pointer,
-        *rows: Lanes | int,
+def register_tile(lanes: int, vectors: int, heights: tuple[int, int], depth: Depth) -> Any:
+    """A function that multiplies some rows by a panel, holding every sum in a register."""
+
+    def multiply(
+        builder: Any, result: Pointer, right: Pointer, left: Pointer, rows: Sequence[Lanes | int]
     ) -> None:
         zero = Lanes(builder, ir.VectorType(element_type(left.dtype), lanes)(None), left.dtype)
         sums = [
             [cgutils.alloca_once_value(builder, zero.value) for _ in range(vectors)] for _ in rows
         ]
         with ExitStack() as loops:
-            along = step = INT64(0)
-            for extent, stride in depth:
+            for extent, left_stride, right_stride in depth:
                 index = loops.enter_context(cgutils.for_range(builder, INT64(extent))).index
-                along = builder.add(along, builder.mul(index, INT64(stride)))
-                step = builder.add(builder.mul(step, INT64(extent)), index)
-            across = builder.add(integer(panel), builder.mul(step, INT64(lanes * vectors)))
-            line = Pointer(builder.gep(panels.value, [across]), panels.dtype)
-            right = [load(builder, line, i * lanes, 1, lanes, lanes) for i in range(vectors)]
-            column = Pointer(builder.gep(left.value, [along]), left.dtype)
+                left = left.plus(builder, builder.mul(index, INT64(left_stride)))
+                right = right.plus(builder, builder.mul(index, INT64(right_stride)))
+            line = [load(builder, right, i * lanes, 1, lanes, lanes) for i in range(vectors)]
             for row, totals in zip(rows, sums, strict=True):
-                element = load(builder, column, row, 0, 1, 1).widened(lanes)
-                for factor, total in zip(right, totals, strict=True):
-                    builder.store(
-                        element.times_plus(factor, zero.holding(builder.load(total))).value, total
-                    )
+                element = load(builder, left, row, 0, 1, 1).widened(lanes)
+                for factor, total in zip(line, totals, strict=True):
+                    so_far = zero.holding(builder.load(total))
+                    builder.store(element.times_plus(factor, so_far).value, total)
         for number, total in enumerate(total for totals in sums for total in totals):
             store(builder, result, number * lanes, zero.holding(builder.load(total)), lanes, lanes)
+
+    @builtin(lambda *kinds: types.none)
+    def tile(
+        builder: Any,
+        result: Pointer,
+        right: Pointer,
+        panel: Lanes | int,
+        left: Pointer,
+        matrix: Lanes | int,
+        height: Lanes,
+        *rows: Lanes | int,
+    ) -> None:
+        operands = right.plus(builder, integer(panel)), left.plus(builder, integer(matrix))
+        if heights[0] == heights[1]:
+            return multiply(builder, result, *operands, rows)
+        with builder.if_else(builder.icmp_signed("==", integer(height), INT64(heights[0]))) as ways:
+            for way, count in zip(ways, heights, strict=True):
+                with way:
+                    multiply(builder, result, *operands, rows[:count])
 
     return tile

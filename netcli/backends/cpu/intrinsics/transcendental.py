@@ -1,6 +1,6 @@
 """Polynomial `exp`, `log`, `tanh` and `erf` for float32; the C library for everything else.
 
-The polynomials are minimax fits, good to a few units in the last place, and many times faster than
+They are minimax fits, good to a few units in the last place, and many times faster than
 a library call for each lane. Denormals count as zero, as they do everywhere in the runner.
 """
 
@@ -22,13 +22,16 @@ ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to a whole number, held in i
 # Each from the constant term up.
 EXP_TAIL = (0.500000007, 0.16666538, 0.0416662666, 0.00836724692, 0.00139475955)
 ATANH_TAIL = (0.666667771, 0.399774433, 0.298745997)
-ERF_OVER_X = (
-    *(1.12837917, -0.376126271, 0.112836002, -0.0268544446),
-    *(0.00518953534, -0.000802084128, 7.88911952e-05),
+# Odd functions, over x: a numerator and a denominator in x**2, and the x at which they round to 1.
+TANH = (
+    (1, 0.13382687, 0.00349745739, 2.06358174e-05, 1.33842836e-08),
+    (1, 0.467160083, 0.0258843599, 0.000328851687, 7.79024626e-07),
+    9.02,
 )
-LOG_ERFC_PAST_ONE = (
-    *(-1.84960556, -2.63896284, -0.843167139, -0.0413041217),
-    *(0.00956705444, -0.00160284626, 0.00013316213),
+ERF = (
+    (1.12837917, 0.189879761, 0.0526793403, 0.00374284874, 0.00028433935, 2.05388235e-06),
+    (1, 0.5016095, 0.11389148, 0.0149240259, 0.00115693395, 3.8102269e-05),
+    3.92,
 )
 
 
@@ -115,16 +118,21 @@ def log1p(x: Lanes) -> Lanes:
     return where((rounded == 1) | (x == math.inf), x, log(rounded) * (x / (rounded - 1)))
 
 
+def _saturating(x: Lanes, above: Sequence[float], below: Sequence[float], limit: float) -> Lanes:
+    """Exactly 1 in size from the limit on, and never more."""
+    size, square = abs(x), x * x
+    ratio = size * (_polynomial(square, above) / _polynomial(square, below))
+    return where((size >= limit) | (ratio > 1), 1, ratio).llvm("copysign", x)
+
+
 @_for_float32
 def tanh(x: Lanes) -> Lanes:
-    grown: Lanes = expm1(2 * _held(abs(x), 0, 10))
-    return (grown / (grown + 2)).llvm("copysign", x)
+    return _saturating(x, *TANH)
 
 
 @_for_float32
 def erf(x: Lanes) -> Lanes:
-    far = 1 - exp(_polynomial(_held(abs(x), 1, 4) - 1, LOG_ERFC_PAST_ONE))
-    return where(abs(x) < 1, x * _polynomial(x * x, ERF_OVER_X), far.llvm("copysign", x))
+    return _saturating(x, *ERF)
 
 
 @lanewise

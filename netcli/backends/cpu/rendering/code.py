@@ -1,10 +1,14 @@
 """Writes a kernel's Python source, putting each statement in the outermost loop that it can."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from netcli.compiler.kernels import Rendered
+from netcli.compiler.slabs import slabs_of
 from netcli.graph import DType, Node
+from netcli.graph.index import Counter, Index
 
 HEADER = "from netcli.backends.cpu.intrinsics import *\n"
 NAME = "ENTRY"  # the cache puts a name made from the source in its place
@@ -22,18 +26,6 @@ class Value:
         return self.text
 
 
-@dataclass(frozen=True)
-class Rendered:
-    """A kernel for the runner. Its source holds only shapes, numbers and ops' templates."""
-
-    source: str
-    arguments: list[Node]  # whose addresses it takes
-    chunks: int
-    work: int  # about as many vector instructions as it runs
-    scratch: int = 0  # bytes, for each thread
-    operations: int = 0  # floating-point operations in products
-
-
 @dataclass
 class _Block:
     lines: list[str] = field(default_factory=list)
@@ -47,8 +39,12 @@ def type_name(dtype: DType) -> str:
 class Code:
     """The body of `(arguments, start, stop, scratch)`, which runs the chunks from start to stop."""
 
-    def __init__(self) -> None:
-        self.pointers: dict[Node, Value] = {}
+    def __init__(self, divided: Sequence[Counter], grain: int = 1) -> None:
+        """A chunk is `grain` turns of the `divided` loops, taken together."""
+        self._divided, turns = divided, math.prod(counter.extent for counter in divided)
+        self._chunks, self._is_even = math.ceil(turns / grain), turns % grain == 0
+        self._slabs: dict[Node, int] = {}
+        self._pointers: dict[Node, Value] = {}
         self.preamble: list[str] = []
         self.floor = 0  # nothing is hoisted out of the loop at this depth
         self._blocks = [_Block()]
@@ -76,14 +72,18 @@ class Code:
             block.known[expression] = Value(name, depth, any(x.is_vector for x in values))
         return block.known[expression]
 
-    def pointer(self, node: Node) -> Value:
-        if node not in self.pointers:
-            number = len(self.pointers)
-            self.pointers[node] = Value(f"p{number}")
+    def pointer(self, node: Node, position: Index | None) -> Value:
+        """For an access at `position`, or else anywhere."""
+        if node not in self._pointers:
+            number = len(self._pointers)
+            self._pointers[node] = Value(f"p{number}")
+            self._slabs[node] = self._chunks if self._is_even else 1
             self._blocks[0].lines.insert(
                 number, f"p{number} = pointer(arguments[{number}], {type_name(node.dtype)})"
             )
-        return self.pointers[node]
+        slabs = slabs_of(position, node.size, self._divided) if position else 1
+        self._slabs[node] = math.gcd(self._slabs[node], slabs)
+        return self._pointers[node]
 
     @contextmanager
     def block(self, head: str) -> Iterator[None]:
@@ -99,7 +99,30 @@ class Code:
         with self.block(f"for {name} in range({', '.join(map(str, bounds))})"):
             yield Value(name, self.depth)
 
-    def source(self) -> str:
+    @contextmanager
+    def stepping(
+        self, name: str, start: Value, stop: Value
+    ) -> Iterator[tuple[Value, Callable[[Value], None]]]:
+        """A loop of uneven steps, and the function that gives its next value."""
+        self.line(f"{name} = {start}")
+        with self.block(f"while {name} < {stop}"):
+            yield Value(name, self.depth), lambda following: self.line(f"{name} = {following}")
+
+    @contextmanager
+    def strips(self, extent: int) -> Iterator[tuple[Value, Value, Value]]:
+        """The chunks in runs of `extent`: each run's number, and the bounds of our part of it."""
+        start, stop = Value("start"), Value("stop")
+        if extent == self._chunks:
+            yield Value("0"), start, stop
+            return
+        last = self.let("quotient({} + {}, {})", stop, extent - 1, extent)
+        with self.loop("strip", self.let("quotient({}, {})", start, extent), last) as strip:
+            before = self.let("{} * {}", strip, extent)
+            first = self.let("most({} - {}, 0)", start, before)
+            yield strip, first, self.let("least({} - {}, {})", stop, before, extent)
+
+    def rendered(self, work: int, operations: int = 0) -> Rendered:
         body = [f"    {line}" for line in self._blocks[0].lines]
         head = f"def {NAME}(arguments, start, stop, scratch):"
-        return "\n".join([HEADER, *self.preamble, "@kernel", head, *body, ""])
+        source = "\n".join([HEADER, *self.preamble, "@kernel", head, *body, ""])
+        return Rendered(source, self._slabs, self._chunks, work, operations)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from netcli.backends.cpu.code import Code, Value, type_name
+from netcli.backends.cpu.rendering.code import Code, Value, type_name
 from netcli.compiler.access import Element, element_of, lookups_of, source_of
 from netcli.compiler.fusion import Stage, storage
 from netcli.graph import DType, Node, uniform
@@ -19,6 +19,11 @@ class Lanes:
     counter: Counter | None = None
     width: int = 1
     count: Value | int = 1
+
+    @property
+    def tail(self) -> int:
+        """The count in a ragged last step."""
+        return self.counter.extent % self.width if self.counter else 0
 
 
 class Elements:
@@ -38,6 +43,9 @@ class Elements:
     ) -> Iterator[Value]:
         """Loop over `counter`, by vectors if given a `width`, which must divide the `bounds`
         unless they end at the counter's extent."""
+        if counter.extent == 1 and not width:
+            yield self.counters.setdefault(counter, Value("0"))
+            return
         outer = self.lanes
         with self.code.loop(counter.name, *(bounds or (0, counter.extent)), width or 1) as value:
             self.counters[counter] = value
@@ -57,11 +65,12 @@ class Elements:
         # Every load comes first, since a result may overwrite what another reads.
         values = [self.value(result, position) for result in self.stage.results]
         for result, value in zip(self.stage.results, values, strict=True):
-            self.store(self.code.pointer(result), self.index(position), value)
+            self.store(self.code.pointer(result, position), self.index(position), value)
 
     def store(self, pointer: Value, offset: Value, value: Value) -> None:
         lanes = self.lanes
-        self.code.line(f"store({pointer}, {offset}, {value}, {lanes.width}, {lanes.count})")
+        tail = f", {lanes.tail}" if lanes.tail else ""
+        self.code.line(f"store({pointer}, {offset}, {value}, {lanes.width}, {lanes.count}{tail})")
 
     def literal(self, number: float, dtype: DType) -> Value:
         return self.code.let("convert({}, {})", repr(number), type_name(dtype))
@@ -76,7 +85,7 @@ class Elements:
         if node.op is uniform:
             return self.literal(node.attributes["value"], node.dtype)
         if node not in self.stage.computed:
-            return self.load(self.code.pointer(node), position)
+            return self.load(self.code.pointer(node, position), position)
         if isinstance(node.op.form, Elementwise):
             template = node.op.form.template.replace("{dtype}", type_name(node.dtype))
             return self.code.let(template, *(self.value(x, position) for x in node.inputs))

@@ -2,31 +2,42 @@
 
 from contextlib import ExitStack
 
-from netcli.backends.cpu.code import Code, Rendered, Value
-from netcli.backends.cpu.elements import Elements
-from netcli.backends.cpu.host import Vectors
-from netcli.compiler.kernels import Kernel
+from netcli.backends.cpu.host import host_vectors
+from netcli.backends.cpu.rendering.code import Code, Value
+from netcli.backends.cpu.rendering.elements import Elements
+from netcli.compiler.kernels import Kernel, Rendered
 from netcli.compiler.nests import Nest, flat
 from netcli.graph.forms import Elementwise, Reduction
+from netcli.graph.index import Counter
 
 SHORT_BODY = 12  # operations; a longer reduction is not held back by its one chain of additions
 ACCUMULATORS = 4
+PASS_WORK = 4096  # elements that one stage hands to the next while they are in the first-level cache
 
 
-def render_loops(kernel: Kernel, vectors: Vectors) -> Rendered:
-    code, lanes = Code(), vectors.lanes(4)
-    if kernel.chunks == 1:
-        for nest in kernel.nests:
-            _write_nest(code, nest, lanes, rows=None, grain=None)
-    else:
-        with code.loop("chunk", Value("start"), Value("stop")) as chunk:
-            code.floor = code.depth  # a stage may read what the one before it wrote in this chunk
-            first = code.let("{} * {}", chunk, kernel.grain)
-            last = code.let("least({} + {}, {})", first, kernel.grain, kernel.rows)
-            for nest in kernel.nests:
-                _write_nest(code, nest, lanes, (first, last), kernel.grain)
-    work = sum(nest.work * nest.stage.operations for nest in kernel.nests) // lanes
-    return Rendered(code.source(), list(code.pointers), kernel.chunks, work)
+def render_loops(kernel: Kernel) -> Rendered:
+    """A chunk is a row of the outer loop, or a vector of them."""
+    lanes, nests = host_vectors().lanes(4), kernel.nests
+    vectors = [_vectors(nest, lanes) for nest in nests]
+    work = sum(nest.work * nest.stage.operations for nest in nests) // lanes
+    if (row := kernel.row) is None:
+        code = Code([])
+        for nest, (vectored, width) in zip(nests, vectors, strict=True):
+            _write_nest(code, nest, vectored, width, rows=None)
+        return code.rendered(work)
+    grain = max(width if vectored == row else 1 for vectored, width in vectors)
+    code = Code([row], grain)
+    first = code.let("start * {}", grain)
+    last = code.let("least(stop * {}, {})", grain, row.extent)
+    with ExitStack() as passes:
+        if len(nests) > 1:
+            rows = grain * max(1, PASS_WORK * row.extent // max(n.work for n in nests) // grain)
+            first = passes.enter_context(code.loop("first", first, last, rows))
+            last = code.let("least({} + {}, {})", first, rows, last)
+            code.floor = code.depth  # a stage may read what the one before it wrote in this pass
+        for nest, (vectored, width) in zip(nests, vectors, strict=True):
+            _write_nest(code, nest, vectored, width, (first, last))
+    return code.rendered(work)
 
 
 def _power_of_two(number: int) -> int:
@@ -34,20 +45,30 @@ def _power_of_two(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-def _write_nest(
-    code: Code, nest: Nest, lanes: int, rows: tuple[Value, Value] | None, grain: int | None
-) -> None:
+def _vectors(nest: Nest, lanes: int) -> tuple[Counter, int]:
     """Vectors run along the last loop, or across results where a row would not fill one."""
-    elements, last = Elements(code, nest.stage), nest.counters[-1]
+    last = nest.counters[-1]
     along_rows = last in nest.reduced and (last.extent >= lanes or not nest.kept)
     vectored = last if along_rows else nest.kept[-1]
     width = min(lanes, _power_of_two(vectored.extent))
     if nest.reduced and vectored == last and nest.stage.operations <= SHORT_BODY:
         fill = last.extent // (ACCUMULATORS if along_rows else 1)
         width = max(width, min(ACCUMULATORS * lanes, _power_of_two(fill + 1) // 2))
-    if grain and vectored == nest.kept[0]:
-        width = min(width, grain)
+    if vectored == last and last.extent % (2 * lanes) == 0 and _has_long_chains(nest):
+        width = max(width, 2 * lanes)
+    return vectored, width
 
+
+def _has_long_chains(nest: Nest) -> bool:
+    """Then two vectors at a time overlap, where the processor would wait on one."""
+    forms = (node.op.form for node in nest.stage.computed)
+    return any(isinstance(form, Elementwise) and form.dear for form in forms)
+
+
+def _write_nest(
+    code: Code, nest: Nest, vectored: Counter, width: int, rows: tuple[Value, Value] | None
+) -> None:
+    elements, along_rows = Elements(code, nest.stage), vectored in nest.reduced
     with ExitStack() as outer:
         for counter in nest.kept:
             bounds = rows if counter == nest.kept[0] else None

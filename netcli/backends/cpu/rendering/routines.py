@@ -5,9 +5,11 @@ import inspect
 import textwrap
 from collections.abc import Callable
 
-from netcli.backends.cpu.code import Code, Rendered, Value
+from netcli.backends.cpu.rendering.code import Code, Value
 from netcli.compiler.fusion import Stage, storage
+from netcli.compiler.kernels import Rendered
 from netcli.graph.forms import Routine
+from netcli.graph.index import Counter
 
 WORK_AN_ELEMENT = 4  # a guess: scalar code, with several steps for each element
 
@@ -23,13 +25,15 @@ def _bare_source(function: Callable[..., None]) -> str:
 
 
 def render_routine(stage: Stage) -> Rendered:
-    code, node = Code(), stage.main
+    node = stage.main
     form = node.op.form
     assert isinstance(form, Routine)
     tasks, *sizes = map(int, form.sizes(*node.inputs, **node.attributes))
+    code = Code([Counter("task", tasks)])
     code.preamble.append(f"@routine\n{_bare_source(form.function)}\n")
-    arrays = [code.pointer(storage(x)) for x in (node, *node.inputs)]
+    arrays = [code.pointer(storage(x), None) for x in (node, *node.inputs)]
+    flags = ["arguments[0] == arguments[1]"] * form.edits_input
     with code.loop("task", Value("start"), Value("stop")) as task:
-        code.line(f"{form.function.__name__}({', '.join(map(str, [task, *arrays, *sizes]))})")
+        code.line(f"{form.function.__name__}({', '.join(map(str, [task, *arrays, *sizes, *flags]))})")
     work = WORK_AN_ELEMENT * sum(x.size for x in (node, *node.inputs))
-    return Rendered(code.source(), list(code.pointers), tasks, work)
+    return code.rendered(work)

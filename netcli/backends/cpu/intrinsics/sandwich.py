@@ -1,0 +1,84 @@
+"""`matrix @ square @ matrix.T` for a small fixed matrix, on a vector of squares at a time."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+
+from netcli.backends.cpu.intrinsics.declare import Pointer, builtin, integer
+from netcli.backends.cpu.intrinsics.memory import load, on_stack, store
+from netcli.backends.cpu.intrinsics.vector import INT64, Lanes
+
+Row = Sequence[float]
+
+
+def _dot(row: Row, xs: Sequence[Lanes]) -> Lanes:
+    terms = sorted((pair for pair in zip(row, xs, strict=True) if pair[0]), key=lambda p: p[0] != 1)
+    (factor, x), *rest = terms
+    first = x if factor == 1 else x * factor
+    return functools.reduce(lambda total, term: term[1].times_plus(term[0], total), rest, first)
+
+
+def _are_mirrored(a: Row, b: Row) -> bool:
+    """Equal but for some signs, as the powers of a point and of its negative are."""
+    return list(a) != list(b) and all(abs(x) == abs(y) for x, y in zip(a, b, strict=True))
+
+
+def _halves(a: Row, b: Row) -> list[Row]:
+    """What two mirrored rows have in common, and what they have with opposite signs."""
+    return [[(x + sign * y) / 2 for x, y in zip(a, b, strict=True)] for sign in (1, -1)]
+
+
+def _times(matrix: Sequence[Row], xs: list[Lanes]) -> list[Lanes]:
+    """Mirrored neighbours, whether columns or rows, share their products."""
+    columns: list[Row] = list(zip(*matrix, strict=True))
+    for i in range(len(columns) - 1):
+        if _are_mirrored(*columns[i : i + 2]):
+            columns[i : i + 2] = _halves(*columns[i : i + 2])
+            xs[i : i + 2] = xs[i] + xs[i + 1], xs[i] - xs[i + 1]
+    rows, results = list(zip(*columns, strict=True)), []
+    while rows:
+        row = rows.pop(0)
+        if rows and _are_mirrored(row, rows[0]):
+            even, odd = (_dot(half, xs) for half in _halves(row, rows.pop(0)))
+            results += [even + odd, even - odd]
+        else:
+            results.append(_dot(row, xs))
+    return results
+
+
+def sandwich(
+    matrix: Sequence[Row], lanes: int, read: tuple[int, int, int], written: tuple[int, int]
+) -> Any:
+    """Given the strides down and along a square, and in the source from lane to lane."""
+    height, width = len(matrix), len(matrix[0])
+
+    @builtin(lambda *kinds: types.none)
+    def transform(
+        builder: Any,
+        target: Pointer,
+        to: Lanes | int,
+        source: Pointer,
+        start: Lanes | int,
+        count: Lanes | int,
+        tail: int,
+    ) -> None:
+        def moved(base: Pointer, index: Any, stride: int) -> Pointer:
+            return base.plus(builder, builder.mul(index, INT64(stride)))
+
+        half = Pointer(on_stack(builder, height * width * lanes, source.dtype), source.dtype)
+        with cgutils.for_range(builder, INT64(width)) as column:
+            top = moved(source.plus(builder, integer(start)), column.index, read[1])
+            xs = [load(builder, top, i * read[0], read[2], lanes, count) for i in range(width)]
+            for i, x in enumerate(_times(matrix, xs)):
+                store(builder, moved(half, column.index, lanes), i * width * lanes, x, lanes, lanes)
+        with cgutils.for_range(builder, INT64(height)) as row:
+            line = moved(half, row.index, width * lanes)
+            xs = [load(builder, line, i * lanes, 1, lanes, lanes) for i in range(width)]
+            line = moved(target.plus(builder, integer(to)), row.index, written[0])
+            for i, x in enumerate(_times(matrix, xs)):
+                store(builder, line, i * written[1], x, lanes, count, tail)
+
+    return transform

@@ -1,0 +1,7 @@
+"""Rules that turn products and convolutions into the few ops that the processor has kernels for."""
+
+from netcli.backends.cpu.lowering.convolutions import convolutions
+from netcli.backends.cpu.lowering.products import products
+from netcli.backends.cpu.lowering.winograd import winograd
+
+lowering = products | winograd | convolutions  # the first rule that applies is taken

@@ -1,0 +1,144 @@
+"""The three faces of convolution, as contractions over an image's windows or as plain loops."""
+
+from netcli import ops
+from netcli.backends.cpu.lowering.products import contract
+from netcli.graph import Node, Rules
+from netcli.ops.convolution import Geometry, conv_image, conv_kernel, conv_output
+from netcli.ops.shapes import move_axis
+from netcli.ops.slicing import padded
+from netcli.ops.windows import Slide, folded, windows
+
+FEW_CHANNELS = 8  # as columns, they would leave a tile's vectors part empty
+
+convolutions = Rules()
+
+
+def _by_group(x: Node, groups: int) -> Node:
+    """(..., channels) as (group, ..., channels of the group)."""
+    return move_axis(ops.reshape(x, (*x.shape[:-1], groups, -1)), -2, 0)
+
+
+def _joined(x: Node) -> Node:
+    """The inverse of `_by_group`."""
+    if x.shape[0] > 1:
+        return ops.reshape(move_axis(x, 0, -2), (*x.shape[1:-1], -1))
+    return ops.reshape(x, x.shape[1:])
+
+
+def _example(face: str, channels: int = 1, stride: int = 2) -> object:
+    """Builds one face from a 4 by 6 array, with a group for each channel."""
+
+    def build(x: Node) -> Node:
+        geometry = Slide(4, 2), Slide(6 // channels, 2, stride=stride, after=1)
+        image, kernel = ops.reshape(x, (1, 4, -1, channels)), x[:2, : 2 * channels]
+        kernel = ops.reshape(kernel, (2, 2, 1, channels))
+        output = conv_output(image, kernel, geometry, channels)
+        faces = {
+            "image": conv_image(output, kernel, geometry, channels),
+            "kernel": conv_kernel(image, output, geometry, channels),
+        }
+        return faces.get(face, output)
+
+    return build
+
+
+def _is_depthwise(image: Node, output: Node, groups: int) -> bool:
+    return image.shape[-1] == output.shape[-1] == groups > 1
+
+
+def _over_cells(output: Node) -> Node:
+    """With an axis of length 1 for each of a window's, to broadcast beside `windows`."""
+    return ops.reshape(output, (*output.shape[:-1], *[1] * (output.ndim - 2), output.shape[-1]))
+
+
+@convolutions.rule(example=_example("output", channels=2))
+def depthwise_output(node: Node) -> Node | None:
+    """Channels that never mix make no product: they fill the vectors of a plain loop."""
+    if node.op is not conv_output or not _is_depthwise(node.inputs[0], node, node.attributes["groups"]):
+        return None
+    x, kernel = node.inputs
+    terms = windows(x, node.attributes["geometry"]) * kernel[..., 0, :]
+    return ops.sum(terms, range(x.ndim - 1, terms.ndim - 1))
+
+
+@convolutions.rule(example=_example("kernel", channels=2))
+def depthwise_kernel(node: Node) -> Node | None:
+    """Each cell's gradient is a sum over the windows."""
+    if node.op is not conv_kernel or not _is_depthwise(*node.inputs, node.attributes["groups"]):
+        return None
+    x, output = node.inputs
+    terms = windows(x, node.attributes["geometry"]) * _over_cells(output)
+    return ops.reshape(ops.sum(ops.sum(terms, range(1, x.ndim - 1)), 0), node.shape)
+
+
+@convolutions.rule(example=_example("image", channels=2))
+def strided_depthwise_image(node: Node) -> Node | None:
+    """Each window's share is laid back where it came from."""
+    if node.op is not conv_image or not _is_depthwise(node, node.inputs[0], node.attributes["groups"]):
+        return None
+    (output, kernel), geometry = node.inputs, node.attributes["geometry"]
+    return folded(_over_cells(output) * kernel[..., 0, :], geometry) if is_strided(geometry) else None
+
+
+@convolutions.rule(example=_example("output"))
+def windows_as_rows(node: Node) -> Node | None:
+    if node.op is not conv_output:
+        return None
+    (x, kernel), groups = node.inputs, node.attributes["groups"]
+    patches = windows(x, node.attributes["geometry"])
+    return _joined(contract(_by_group(patches, groups), _by_group(kernel, groups), stacked=1))
+
+
+@convolutions.rule(example=_example("kernel"))
+def windows_as_depth(node: Node) -> Node | None:
+    """Each cell of the kernel is a row."""
+    if node.op is not conv_kernel:
+        return None
+    (x, output), groups = node.inputs, node.attributes["groups"]
+    patches = _by_group(windows(x, node.attributes["geometry"]), groups)
+    cells = ops.permute_dims(patches, (0, *range(x.ndim, patches.ndim), *range(1, x.ndim)))
+    return _joined(contract(cells, _by_group(output, groups), stacked=1))
+
+
+@convolutions.rule(example=_example("image"))
+def windows_as_columns(node: Node) -> Node | None:
+    """One product gives every window's share, and no zeros between the strides are multiplied."""
+    if node.op is not conv_image:
+        return None
+    (output, kernel), groups = node.inputs, node.attributes["groups"]
+    geometry = node.attributes["geometry"]
+    if not is_strided(geometry) and (groups > 1 or node.shape[-1] >= FEW_CHANNELS):
+        return None
+    columns = ops.matrix_transpose(_by_group(ops.reshape(kernel, (-1, kernel.shape[-1])), groups))
+    shares = contract(_by_group(output, groups), columns, stacked=1)
+    return folded(_joined(ops.reshape(shares, shares.shape[:-1] + kernel.shape[:-1])), geometry)
+
+
+@convolutions.rule(example=_example("image", channels=2, stride=1))
+def convolve_backwards(node: Node) -> Node | None:
+    """With no stride, the image is the output convolved with the kernel turned end over end."""
+    if node.op is not conv_image:
+        return None
+    (output, kernel), groups = node.inputs, node.attributes["groups"]
+    framed, back = backwards(output, node.attributes["geometry"])
+    return conv_output(framed, turned(kernel, groups), back, groups)
+
+
+def is_strided(geometry: Geometry) -> bool:
+    return any(slide.stride > 1 for slide in geometry)
+
+
+def backwards(output: Node, geometry: Geometry) -> tuple[Node, Geometry]:
+    """The output, cropped of what only saw padding, and the windows that lead back to the image."""
+    widths = [(slide.reach - 1 - slide.before, slide.reach - 1 - slide.after) for slide in geometry]
+    cropped = padded(output, [(0, 0), *((min(a, 0), min(b, 0)) for a, b in widths), (0, 0)])
+    return cropped, tuple(
+        Slide(length, slide.size, 1, slide.dilation, max(before, 0), max(after, 0))
+        for slide, length, (before, after) in zip(geometry, cropped.shape[1:-1], widths, strict=True)
+    )
+
+
+def turned(kernel: Node, groups: int = 1) -> Node:
+    """End over end, with its inputs and outputs exchanged."""
+    flipped = _by_group(ops.flip(kernel, range(kernel.ndim - 2)), groups)
+    return _joined(ops.matrix_transpose(flipped))

@@ -1,0 +1,75 @@
+"""Reading an array in place, through evenly strided views: transposes, slices and windows."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from netcli.compiler.access import element_of, source_of
+from netcli.compiler.fusion import storage
+from netcli.compiler.nests import flat
+from netcli.graph import Node
+from netcli.graph.forms import Read, View
+from netcli.graph.index import Counter, Index, unravel
+
+
+class Axis(NamedTuple):
+    extent: int
+    stride: int  # in elements
+
+
+Axes = tuple[Axis, ...]
+
+
+class Strided(NamedTuple):
+    memory: Node
+    start: int
+    axes: Axes
+
+
+def strided(x: Node) -> Strided:
+    """The array beneath the evenly strided views of `x`, with its first element and strides."""
+    counters = [Counter(f"axis{axis}", length) for axis, length in enumerate(x.shape)]
+    node, position = storage(x), flat(counters)
+    while True:
+        if node.expansion is not None:
+            node = storage(node.expansion)
+            continue
+        source = source_of(node, position) if isinstance(node.op.form, View) else None
+        if not isinstance(source, Read) or not _is_linear(element_of(source)[1]):
+            break
+        node, position = element_of(source)
+    axes = tuple(Axis(each.extent, position.terms.get(each, 0)) for each in counters)
+    return Strided(node, position.constant, axes)
+
+
+def _is_linear(position: Index) -> bool:
+    return all(isinstance(term, Counter) for term in position.terms)
+
+
+def contiguous(lengths: Sequence[int], stride: int = 1) -> Axes:
+    """Row-major axes, the last of which has `stride`."""
+    return tuple(Axis(n, stride * math.prod(lengths[i + 1 :])) for i, n in enumerate(lengths))
+
+
+def merged(*operands: Sequence[Axis]) -> tuple[Axes, ...]:
+    """The fewest axes that walk each operand in the same order. Their extents stay equal."""
+    levels: list[Axes] = []
+    for axes in (axes for axes in zip(*operands, strict=True) if axes[0].extent > 1):
+        outer = levels[-1] if levels else ()
+        if outer and all(a.stride == b.extent * b.stride for a, b in zip(outer, axes, strict=True)):
+            extent = levels.pop()[0].extent * axes[0].extent
+            axes = tuple(Axis(extent, axis.stride) for axis in axes)
+        levels.append(axes)
+    return tuple(zip(*levels, strict=True)) or ((),) * len(operands)
+
+
+def extent_of(axes: Sequence[Axis]) -> int:
+    return math.prod(axis.extent for axis in axes)
+
+
+def offset_of(position: Counter | Index, axes: Sequence[Axis]) -> Index:
+    """Where the element at a row-major `position` lies."""
+    index = position if isinstance(position, Index) else Index.of(position)
+    (axes,) = merged(axes)
+    coordinates = unravel(index, tuple(axis.extent for axis in axes))
+    return sum((at * axis.stride for at, axis in zip(coordinates, axes, strict=True)), Index())

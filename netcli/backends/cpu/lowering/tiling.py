@@ -1,0 +1,48 @@
+"""How a product is cut up: into tiles that fill the registers, and blocks that fill the cache."""
+
+import math
+from dataclasses import dataclass
+
+from netcli.backends.cpu.host import host_vectors
+import os
+BLOCK_BYTES = int(os.environ.get("BLOCK", 256)) * 1024  # of the right operand: half of a small second-level cache
+MOST_ROWS = 8  # each needs a general register for its address
+SUMS_IN_FLIGHT = 8  # two multiply-adds start in each cycle, and each takes four
+ENOUGH_BLOCKS = 16  # to share among threads
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A panel is the columns of the right operand that one tile spans."""
+
+    lanes: int
+    vectors: int  # across a tile
+    rows: int  # down a tile
+    block: int  # panels that every row meets before the next panels are read
+    by_columns: bool  # whether threads divide the blocks, and not the rows
+
+    @property
+    def width(self) -> int:
+        return self.lanes * self.vectors
+
+
+def _even_share(total: int, most: int) -> int:
+    """The least size that covers `total` in as few pieces as `most` does."""
+    return math.ceil(total / math.ceil(total / most))
+
+
+def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int) -> Tiling:
+    """For rows that each meet `inner` matrices of `depth` by `columns`."""
+    host = host_vectors()
+    lanes, usual = host.lanes(itemsize), host.registers // 8
+    across = math.ceil(columns / lanes)
+    vectors = _even_share(across, max(usual, math.ceil(SUMS_IN_FLIGHT / rows)))
+    # The other registers hold a row of the panel, and one element of the left operand.
+    height = min(rows, MOST_ROWS, max(1, (host.registers - vectors - 1) // vectors))
+    panels = inner * math.ceil(across / vectors)
+    fitting = max(1, BLOCK_BYTES // (depth * lanes * vectors * itemsize))
+    # Each thread should read only its share of the larger operand.
+    by_columns = inner == 1 and rows < columns and panels > fitting
+    if by_columns:
+        fitting = min(fitting, math.ceil(panels / ENOUGH_BLOCKS))
+    return Tiling(lanes, vectors, height, _even_share(panels, fitting), by_columns)

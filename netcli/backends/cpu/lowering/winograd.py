@@ -1,0 +1,128 @@
+"""Convolution with fewer multiplications, by Winograd's minimal filtering (Lavin and Gray, 2016).
+
+An image is cut into overlapping tiles of 6 by 6. A fixed matrix takes each tile, and the kernel,
+to 36 numbers for each channel. There convolution is 36 matrix products, and another matrix leads
+back. A 3 by 3 kernel gives 4 by 4 outputs a tile, for a quarter of the multiplications.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from netcli import ops
+from netcli.backends.cpu.lowering.convolutions import backwards, is_strided
+from netcli.backends.cpu.lowering.products import contract
+from netcli.backends.cpu.lowering.strides import strided
+from netcli.graph import Array, Node, Op, Rules, Shape
+from netcli.graph.forms import Tuned
+from netcli.ops.convolution import Geometry, conv_kernel, conv_output
+from netcli.ops.windows import Slide, windows
+
+POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # and infinity. These round a third as much as 1 and 2 do
+SIDE = len(POINTS) + 1
+# In multiplications, for each of a tile's 36 numbers:
+TRANSFORM_COST = 10  # of one channel of an image
+KERNEL_COST = 48  # of one pair of channels
+
+winograd = Rules()
+
+
+def _transform(x: Node, shape: Shape, /, **attributes: object) -> Node:
+    return Node.of(transform, [x], shape, x.dtype, **attributes)
+
+
+transform = Op(
+    "_transform",
+    "`matrix @ tile @ matrix.T` for each channel of each tile, which `axes` find in the input. "
+    "The result is (tiles, cell, `across` more tiles, cell, channel).",
+    _transform,
+    form=Tuned(),
+)
+
+
+def _transformed(tiles: Node, matrix: Array, across: int = 1) -> Node:
+    """Of (*tiles, cell, cell, channel)."""
+    memory, start, axes = strided(tiles)
+    side, channels = len(matrix), tiles.shape[-1]
+    shape = math.prod(tiles.shape[:-3]) // across, side, across, side, channels
+    return transform(memory, shape, start=start, axes=axes, matrix=tuple(map(tuple, matrix.tolist())))
+
+
+class _Matrices(NamedTuple):
+    """Toom and Cook's: two evaluate polynomials at the points, and the third interpolates."""
+
+    output: Array
+    kernel: Array
+    image: Array
+
+    @staticmethod
+    def of(size: int) -> "_Matrices":
+        def powers(count: int) -> Array:
+            return np.vstack([np.vander(POINTS, count, increasing=True), np.eye(count)[-1]])
+
+        others = [[other for other in POINTS if other != point] for point in POINTS]
+        scales = [np.prod(np.subtract(*pair)) for pair in zip(POINTS, others, strict=True)]
+        image = [[*np.poly(roots)[::-1], 0] for roots in others] + [np.poly(POINTS)[::-1]]
+        kernel = powers(size) / np.array([*scales, 1])[:, None]
+        return _Matrices(powers(SIDE + 1 - size), kernel, np.array(image))
+
+
+def _pays(image: Node, output: Node, geometry: Geometry, groups: int) -> bool:
+    """float64 is for exactness, so it stays direct."""
+    sizes = {slide.size for slide in geometry}
+    is_plain = groups == 1 and not is_strided(geometry) and all(s.dilation == 1 for s in geometry)
+    if not is_plain or len(geometry) != 2 or sizes not in ({3}, {4}, {5}) or image.dtype != "float32":
+        return False
+    size, inputs, outputs = geometry[0].size, image.shape[-1], output.shape[-1]
+    tiles = image.shape[0] * math.prod(math.ceil(s.count / (SIDE + 1 - size)) for s in geometry)
+    each = inputs * outputs + TRANSFORM_COST * (inputs + outputs)
+    return SIDE**2 * (tiles * each + KERNEL_COST * inputs * outputs) < 0.8 * output.size * size**2 * inputs
+
+
+def _image_tiles(x: Node, geometry: Geometry) -> Node:
+    """The transformed tiles of a padded image, as (tile, 36, channel)."""
+    step = SIDE + 1 - geometry[0].size
+    tiled = [replace(s, size=SIDE, stride=step, after=s.after + -s.count % step) for s in geometry]
+    found = _transformed(windows(x, tiled), _Matrices.of(geometry[0].size).image)
+    return ops.reshape(found, (-1, SIDE**2, x.shape[-1]))
+
+
+def _example(x: Node) -> tuple[Node, Node, Geometry]:
+    """An image, a kernel and their geometry, large enough to pay."""
+    x = ops.reshape(ops.astype(x, np.float32), -1)
+    image, kernel = ops.tile(x, 4096), ops.tile(x, 216)
+    geometry = (Slide(32, 3, before=1, after=1),) * 2
+    return ops.reshape(image, (4, 32, 32, 24)), ops.reshape(kernel, (3, 3, 24, 24)), geometry
+
+
+@winograd.rule(example=lambda x: conv_output(*_example(x), 1))
+def output_by_tiles(node: Node) -> Node | None:
+    if node.op is not conv_output or not _pays(node.inputs[0], node, **node.attributes):
+        return None
+    (x, kernel), geometry = node.inputs, node.attributes["geometry"]
+    matrices, (batch, height, width, channels) = _Matrices.of(kernel.shape[0]), node.shape
+    kernel = _transformed(ops.permute_dims(kernel, (2, 0, 1, 3)), matrices.kernel)
+    right = ops.permute_dims(ops.reshape(kernel, (-1, SIDE**2, channels)), (1, 0, 2))
+    products = contract(_image_tiles(x, geometry), right, inner=1)
+    step = matrices.output.shape[1]
+    across = math.ceil(width / step)
+    image = _transformed(ops.reshape(products, (-1, SIDE, SIDE, channels)), matrices.output.T, across)
+    return ops.reshape(image, (batch, -1, across * step, channels))[:, :height, :width]
+
+
+@winograd.rule(example=lambda x: conv_kernel(_example(x)[0], *_example(x)[::2], 1))
+def kernel_by_tiles(node: Node) -> Node | None:
+    """The adjoint of the convolution that leads back to the image, whose tiles it shares."""
+    if node.op is not conv_kernel or not _pays(*node.inputs, **node.attributes):
+        return None
+    (x, output), (size, _, inputs, outputs) = node.inputs, node.shape
+    matrices, step = _Matrices.of(size), SIDE + 1 - size
+    squares = [Slide(length, step, step, after=-length % step) for length in x.shape[1:-1]]
+    left = ops.reshape(_transformed(windows(x, squares), matrices.output), (-1, SIDE**2, inputs))
+    right = _image_tiles(*backwards(output, node.attributes["geometry"]))
+    products = contract(ops.permute_dims(left, (1, 2, 0)), ops.permute_dims(right, (1, 0, 2)), 1)
+    cells = ops.permute_dims(ops.reshape(products, (SIDE, SIDE, inputs, outputs)), (2, 0, 1, 3))
+    kernel = ops.reshape(_transformed(cells, matrices.kernel.T[::-1]), (inputs, size, size, outputs))
+    return ops.permute_dims(kernel, (1, 2, 0, 3))

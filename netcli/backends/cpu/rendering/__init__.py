@@ -1,0 +1,19 @@
+"""A kernel to Python source for Numba. Nothing here imports Numba."""
+
+from netcli.backends.cpu.lowering.products import contraction, panels
+from netcli.backends.cpu.lowering.winograd import transform
+from netcli.backends.cpu.rendering.loops import render_loops
+from netcli.backends.cpu.rendering.packing import render_panels
+from netcli.backends.cpu.rendering.routines import render_routine
+from netcli.backends.cpu.rendering.tiles import render_contraction
+from netcli.backends.cpu.rendering.transforms import render_transform
+from netcli.compiler.kernels import Kernel, Rendered
+
+_TUNED = {contraction: render_contraction, panels: render_panels, transform: render_transform}
+
+
+def render(kernel: Kernel) -> Rendered:
+    if kernel.nests:
+        return render_loops(kernel)
+    (stage,) = kernel.stages
+    return _TUNED.get(stage.main.op, render_routine)(stage)

@@ -1,0 +1,56 @@
+"""Renders the copy of a right operand into panels. A chunk is one panel."""
+
+import math
+from contextlib import ExitStack
+
+from netcli.backends.cpu.lowering.products import Layout
+from netcli.backends.cpu.lowering.strides import Axis, contiguous, merged, offset_of
+from netcli.backends.cpu.rendering.code import Code, Value
+from netcli.backends.cpu.rendering.elements import Elements
+from netcli.compiler.fusion import Stage, storage
+from netcli.compiler.kernels import Rendered
+from netcli.compiler.nests import flat
+from netcli.graph.index import Counter, Index
+
+WORK_A_VECTOR = 4
+
+
+def render_panels(stage: Stage) -> Rendered:
+    node = stage.main
+    layout: Layout = node.attributes["layout"]
+    lanes, (columns,), (depth,) = node.attributes["lanes"], layout.across, merged(layout.depth)
+    matrix, panel = Counter("matrix", node.shape[0]), Counter("panel", node.shape[1])
+    down = [Counter(f"k{i}", axis.extent) for i, axis in enumerate(depth or [Axis(1, 0)])]
+    width, filled = node.shape[-1], math.ceil(columns.extent / lanes)
+    code = Code([matrix, panel])
+    elements = Elements(code, stage)
+
+    column = Counter("column", columns.extent)
+    source = offset_of(matrix, layout.stack + layout.inner) + offset_of(flat(down), depth)
+    source += offset_of(column, layout.across) + layout.start
+    memory = code.pointer(storage(node.inputs[0]), source)
+    row = offset_of(flat([matrix, *down]), contiguous(node.shape)[::2])
+    result = code.pointer(node, row + offset_of(panel, contiguous(node.shape)[1:2]))
+    is_turned = columns.stride != 1 and bool(depth) and depth[-1].stride == 1
+
+    with code.strips(panel.extent) as (strip, first, last), ExitStack() as loops:
+        elements.counters[matrix] = strip
+        end = code.let("least({} * {}, {})", last, width, filled * lanes)
+        # Read along memory. Lanes past the last column are left as they are, and never used.
+        for counter in [column, *down] if is_turned else [*down, column]:
+            if counter is column:
+                bounds = code.let("{} * {}", first, width), end
+                across = loops.enter_context(elements.loop(column, bounds, lanes))
+                count = elements.lanes.count
+            else:
+                step = lanes if is_turned and counter is down[-1] else 0
+                loops.enter_context(elements.loop(counter, width=step))
+        place = "quotient({0}, {1}) * {2} + modulo({0}, {1}) + {3}"
+        target = code.let(place, across, width, node.shape[2] * width, elements.index(row))
+        if is_turned:
+            block: list[Value | int] = [result, target, width, memory, elements.index(source)]
+            block += [columns.stride, lanes, count, elements.lanes.count]
+            code.line(f"transpose({', '.join(map(str, block))})")
+        else:
+            code.line(f"store({result}, {target}, {elements.load(memory, source)}, {lanes}, {lanes})")
+    return code.rendered(work=WORK_A_VECTOR * node.size // lanes)

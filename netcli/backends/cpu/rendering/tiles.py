@@ -1,0 +1,150 @@
+"""Renders a contraction around the register tile.
+
+A chunk is one row, of one matrix or of one block of its columns. The stage's other work is an
+epilogue, run while a tile's sums are in the first-level cache.
+"""
+
+import math
+
+from netcli.backends.cpu.lowering.products import Layout, panels
+from netcli.backends.cpu.lowering.strides import extent_of, merged, offset_of
+from netcli.backends.cpu.lowering.tiling import Tiling
+from netcli.backends.cpu.rendering.code import Code, Value, type_name
+from netcli.backends.cpu.rendering.elements import Elements
+from netcli.compiler.fusion import Stage, storage
+from netcli.compiler.kernels import Rendered
+from netcli.compiler.nests import flat
+from netcli.graph import variable
+from netcli.graph.index import Counter, Index
+
+FAR_BYTES = 2**18  # a result this large is seldom in the cache
+LONG_ENOUGH = 48  # a depth whose products hide a fetch from memory
+
+
+def render_contraction(stage: Stage) -> Rendered:
+    return _Contraction(stage).render()
+
+
+class _Contraction:
+    def __init__(self, stage: Stage) -> None:
+        self.stage, self.node = stage, stage.main
+        self.left: Layout = self.node.attributes["left"]
+        self.right: Layout = self.node.attributes["right"]
+        self.tiling: Tiling = self.node.attributes["tiling"]
+        self.matrix = Counter("matrix", extent_of(self.left.stack))
+        self.row = Counter("row", extent_of(self.left.across))
+        self.inner = Counter("inner", extent_of(self.left.inner))
+        self.column = Counter("column", self.node.shape[-1])
+        self.across = math.ceil(self.column.extent / self.tiling.width)  # panels in a matrix
+        self.panels = self.inner.extent * self.across
+        self.block = Counter("block", math.ceil(self.panels / self.tiling.block))
+        shared = [self.block] if self.tiling.by_columns else []
+        self.code = Code([self.matrix, *shared, self.row])
+        self.elements = Elements(self.code, stage)
+        # A shorter tile finishes the rows, since a few rows take as long as it does.
+        tall = self.tiling.rows
+        self.heights = (tall, math.ceil(2 * tall / 3) if tall < self.row.extent else tall)
+
+    def render(self) -> Rendered:
+        code, tiling, counters = self.code, self.tiling, self.elements.counters
+        steps = zip(*merged(self.left.depth, self.right.depth), strict=True)
+        depth = tuple((left.extent, left.stride, right.stride) for left, right in steps)
+        shape = f"{tiling.lanes}, {tiling.vectors}, {self.heights}, {depth}"
+        code.preamble.append(f"tile = register_tile({shape})\n")
+        code.line(f"sums = on_stack({tiling.rows * tiling.width}, {type_name(self.node.dtype)})")
+        with code.strips(self.row.extent) as (strip, first, last):
+            if tiling.by_columns:
+                counters[self.matrix] = code.let("quotient({}, {})", strip, self.block.extent)
+                self._block(code.let("modulo({}, {})", strip, self.block.extent), first, last)
+            else:
+                counters[self.matrix] = strip
+                with self.elements.loop(self.block) as block:
+                    self._block(block, first, last)
+        products = self.node.size * extent_of(self.left.depth)
+        work = (products + self.node.size * self.stage.operations) // tiling.lanes
+        return code.rendered(work, operations=2 * products)
+
+    def _block(self, block: Value, first: Value, last: Value) -> None:
+        """Some rows times a block of panels. The rows of a tile meet every panel in turn."""
+        code, tiling = self.code, self.tiling
+        with code.stepping("top", first, last) as (top, advance):
+            height = code.let("tile_height({} - {}, {}, {})", last, top, *self.heights)
+            bottom = code.let("least({} + {}, {})", top, height, last)
+            rows = [self._left_row(top, below, bottom) for below in range(tiling.rows)]
+            start = code.let("{} * {}", block, tiling.block)
+            stop = code.let("least({} + {}, {})", start, tiling.block, self.panels)
+            with code.loop("panel", start, stop) as panel:
+                self._tile(panel, height, rows, (top, bottom))
+            advance(bottom)
+
+    def _left_row(self, top: Value, below: int, bottom: Value) -> Value:
+        """Rows past the bottom repeat the last, so that nothing outside the chunks is read."""
+        row = Counter(f"row{below}", self.row.extent)
+        self.elements.counters[row] = self.code.let("least({} + {}, {} - 1)", top, below, bottom)
+        return self.elements.index(offset_of(row, self.left.across))
+
+    def _tile(self, panel: Value, height: Value, rows: list[Value], span: tuple[Value, Value]) -> None:
+        code, elements, width = self.code, self.elements, self.tiling.width
+        elements.counters[self.inner] = code.let("quotient({}, {})", panel, self.across)
+        edge = code.let("modulo({}, {}) * {}", panel, self.across, width)
+        if self.node.inputs[1].op is panels:
+            corner, along = edge, code.let("{} * {}", edge, extent_of(self.right.depth))
+        else:  # a ragged last panel moves left to end at the last column
+            corner = along = code.let("least({}, {})", edge, self.column.extent - width)
+        left, right = (elements.index(self._matrix(each)) for each in (self.left, self.right))
+        operands = f"{self._right_pointer()}, {right} + {along}, {self._left_pointer()}, {left}"
+        self._prefetch(span[0], edge)
+        code.line(f"tile(sums, {operands}, {height}, {', '.join(map(str, rows))})")
+
+        end = code.let("{} + {}", edge, width)
+        if self.column.extent % width:
+            end = code.let("least({}, {})", end, self.column.extent)
+        lanes = self.tiling.lanes * math.gcd(self.tiling.vectors, 2)
+        # With a small bound in sight, LLVM does not unroll this loop eight times over.
+        with code.loop("below", code.let("least({1} - {0}, {2})", *span, self.tiling.rows)) as below:
+            elements.counters[self.row] = code.let("{} + {}", span[0], below)
+            with elements.loop(self.column, (edge, end), lanes) as column:
+                cell = code.let("{} * {} + {} - {}", below, width, column, corner)
+                count = elements.lanes.count
+                total = code.let("load(sums, {}, 1, {}, {})", cell, lanes, count)
+                position = flat([self.matrix, self.row, self.inner, self.column])
+                elements.finish(position, Value(total.text, total.depth, is_vector=True))
+
+    def _prefetch(self, top: Value, edge: Value) -> None:
+        """The epilogue's arrays arrive while the tile multiplies.
+
+        Large ones come from memory, and a weight must be taken from the cores that have read it.
+        """
+        import os
+        alongside = [x for x, is_alongside in self.stage.loads.items() if is_alongside]
+        is_far = self.node.nbytes >= FAR_BYTES and extent_of(self.left.depth) >= LONG_ENOUGH
+        if not is_far and not any(x.op is variable for x in alongside) or os.environ.get("NOPF"):
+            return
+        position = flat([self.matrix, self.row, self.inner, self.column])
+        row, column = Counter("top", self.row.extent), Counter("edge", self.column.extent)
+        self.elements.counters |= {row: top, column: edge}
+        corner = self.elements.index(flat([self.matrix, row, self.inner, column]))
+        shape = position.terms.get(self.row, 0), self.tiling.rows, self.tiling.width
+        for x in [*(x for x in alongside if x.op is not variable), *self.stage.results]:
+            place = self.code.pointer(x, position), corner
+            writes = int(x in self.stage.computed)
+            self.code.line(f"prefetch({', '.join(map(str, (*place, *shape, writes)))})")
+
+    def _matrix(self, layout: Layout) -> Index:
+        stack = offset_of(self.matrix, layout.stack)
+        return stack + offset_of(self.inner, layout.inner) + layout.start
+
+    def _anywhere(self, layout: Layout) -> Index:
+        """Any element of an operand's matrix, but for its place across."""
+        steps = (Index.of(Counter(f"k{i}", n)) * s for i, (n, s) in enumerate(layout.depth))
+        return sum(steps, self._matrix(layout))
+
+    def _left_pointer(self) -> Value:
+        position = self._anywhere(self.left) + offset_of(self.row, self.left.across)
+        return self.code.pointer(storage(self.node.inputs[0]), position)
+
+    def _right_pointer(self) -> Value:
+        memory, column = storage(self.node.inputs[1]), Index.of(self.column)
+        if memory.op is panels and self.tiling.by_columns:
+            column = flat([self.block, Counter("within", self.tiling.block * self.tiling.width)])
+        return self.code.pointer(memory, self._anywhere(self.right) + offset_of(column, self.right.across))

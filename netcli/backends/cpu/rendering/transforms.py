@@ -1,0 +1,35 @@
+"""Renders one of Winograd's transforms. A chunk is one tile."""
+
+from netcli.backends.cpu.host import host_vectors
+from netcli.backends.cpu.lowering.strides import contiguous, extent_of, offset_of
+from netcli.backends.cpu.rendering.code import Code, Value
+from netcli.backends.cpu.rendering.elements import Elements
+from netcli.compiler.fusion import Stage, storage
+from netcli.compiler.kernels import Rendered
+from netcli.graph.index import Counter
+
+WORK_A_VECTOR = 8  # of the input or the result, whichever is larger
+
+
+def render_transform(stage: Stage) -> Rendered:
+    node, lanes = stage.main, host_vectors().lanes(stage.main.dtype.itemsize)
+    *tiles, down, along, channels = node.attributes["axes"]
+    rows, result_down, across, result_along, result_channels = contiguous(node.shape)
+    tile, channel = Counter("tile", extent_of(tiles)), Counter("channel", channels.extent)
+    code = Code([tile])
+    elements = Elements(code, stage)
+
+    source = offset_of(tile, tiles) + offset_of(channel, [channels]) + node.attributes["start"]
+    target = offset_of(tile, [rows, across]) + offset_of(channel, [result_channels])
+    inside = offset_of(Counter("cell", down.extent**2), [down, along])
+    memory = code.pointer(storage(node.inputs[0]), source + inside)
+    inside = offset_of(Counter("cell", result_down.extent**2), [result_down, result_along])
+    result = code.pointer(node, target + inside)
+
+    strides = (down.stride, along.stride, channels.stride), (result_down.stride, result_along.stride)
+    code.preamble.append(f"transform = sandwich({node.attributes['matrix']}, {lanes}, *{strides})\n")
+    with elements.loop(tile, (Value("start"), Value("stop"))), elements.loop(channel, width=lanes):
+        places = f"{result}, {elements.index(target)}, {memory}, {elements.index(source)}"
+        code.line(f"transform({places}, {elements.lanes.count}, {elements.lanes.tail})")
+    cells = max(down.extent, result_down.extent) ** 2
+    return code.rendered(work=WORK_A_VECTOR * tile.extent * cells * channel.extent // lanes)

@@ -1,0 +1,10 @@
+"""The processor, as the compiler sees it. Planning for it does not import Numba."""
+
+from netcli.backends.cpu.host import usable_cores
+from netcli.backends.cpu.lowering import lowering
+from netcli.backends.cpu.rendering import render
+from netcli.compiler import Target
+
+
+def cpu_target(threads: int | None = None) -> Target:
+    return Target(lowering, render, threads or usable_cores())

@@ -1,0 +1,63 @@
+"""`train.sparse_embeddings`: the optimizer sees only the rows of a table that a batch looked up."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Node, made_by, substitute, uniform, variable
+from netcli.model.sequencing import Changes
+from netcli.nn import Scope
+from netcli.nn.transforms import name_of
+from netcli.ops.gathering import gather, positions, put_rows, scattered, scatters_rows
+
+
+@dataclass(frozen=True)
+class TouchedRows:
+    table: Node
+    indices: Node  # of each lookup, with repeats
+    slope: Node  # a row for each lookup. Of repeats, the last has the whole sum and the others 0
+
+    @staticmethod
+    def of(table: Node, slope: Node) -> "TouchedRows | None":
+        """None unless the table is read by lookups alone, which one that a head shares is not."""
+        if table.ndim != 2 or not (lookups := _lookups(slope, table)):
+            return None
+        with made_by(table.origin):
+            rows = ops.concat([ops.reshape(x.inputs[0], (-1, table.shape[1])) for x in lookups])
+            indices = ops.concat([ops.reshape(x.inputs[1], -1) for x in lookups])
+            numbers = positions(indices.size, ndim=2, dtype=np.int32)
+            latest = put_rows(uniform(0, (table.shape[0], 1), np.int32), indices, numbers)
+            places = gather("sparse_embeddings", latest[:, 0], indices)
+            summed = scattered("sparse_embeddings", rows, places, indices.size)
+        return TouchedRows(table, indices, summed)
+
+    @property
+    def stand_in(self) -> Node:
+        """The weight that the optimizer is given. Its name finds its settings and its state."""
+        with made_by(self.table.origin):
+            return variable(self.table.attributes["name"], self.slope.shape, self.table.dtype)
+
+    def restored(self, changes: Changes, scope: Scope) -> Changes:
+        """With the stand-in and its state read from whole tables, and written back to them."""
+        ledger, wholes = scope.ledger, {self.stand_in: self.table}
+        states = ledger.by_scope[scope.within(name_of(self.table)).path]
+        with made_by(self.table.origin):
+            for name, state in states.items():
+                whole = variable(state.attributes["name"], self.table.shape, state.dtype)
+                ledger.initialisers[whole] = ledger.initialisers.pop(state)
+                states[name] = wholes[state] = whole
+            rows = {x: gather("sparse_embeddings", whole, self.indices) for x, whole in wholes.items()}
+            values = substitute(list(changes.values()), rows)
+            return {
+                wholes.get(x, x): put_rows(wholes[x], self.indices, new) if x in wholes else new
+                for x, new in zip(changes, values, strict=True)
+            }
+
+
+def _lookups(slope: Node, table: Node) -> list[Node]:
+    """The scatters that `slope` is a sum of, if it is nothing else."""
+    if slope.op in (ops.add, ops.reshape):
+        terms = [_lookups(x, table) for x in slope.inputs]
+        return [x for term in terms for x in term] if all(terms) else []
+    return [slope] if slope.op is scatters_rows and slope.shape == (1, *table.shape) else []

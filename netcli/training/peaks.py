@@ -1,0 +1,43 @@
+"""What this machine can do at best, measured with the backend's own kernels."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from netcli import ops
+from netcli.backends import Backend, Executable, variables_of
+from netcli.graph import Program, variable
+
+TRIALS = 15  # of which the best counts, as the others met a neighbour
+
+
+class Peaks(NamedTuple):
+    operations: float  # floating-point operations a second
+    bytes: float  # read and written a second, in an array that no cache holds
+
+
+def measure_peaks(backend: Backend) -> Peaks:
+    """One row times a small matrix, again and again; then a pass over 256 MB."""
+    row, matrix = variable("row", (96,), np.float32), variable("matrix", (96, 64), np.float32)
+    products = variable("products", (4608, 64), np.float32)
+    large = variable("large", (2**26,), np.float32)
+    programs = [
+        Program(updates={products: ops.broadcast_to(row, (4608, 96)) @ matrix}),
+        Program(updates={large: large + 1}),
+    ]
+    multiply, stream = backend.compile(programs)
+    return Peaks(
+        2 * products.size * row.size / _best_seconds(multiply, programs[0], steps=20),
+        2 * large.nbytes / _best_seconds(stream, programs[1], steps=1),
+    )
+
+
+def _best_seconds(executable: Executable, program: Program, steps: int) -> float:
+    arrays = {x.attributes["name"]: np.ones(x.shape, x.dtype) for x in variables_of(program)}
+    seconds = []
+    for _ in range(TRIALS):
+        start = time.perf_counter()
+        executable.run(arrays, steps)
+        seconds.append(time.perf_counter() - start)
+    return min(seconds) / steps
