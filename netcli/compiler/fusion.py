@@ -6,13 +6,21 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from netcli.compiler.loops import parts_of
-from netcli.graph import Node, topological, uniform
+from netcli.graph import Node, Op, topological, uniform
 from netcli.graph.forms import Elementwise, Loop, Part, Reduction, Reshape, Routine, Tuned, View
 
 MOST_OPERATIONS = 100  # in a kernel; Numba's compile time grows faster than its source
 MOST_RECOMPUTED = 4  # cheap operations that are repeated rather than stored
 MOST_VIEWS = 8  # on one path; each may nest the divisions of its index one deeper
 MOST_PATHS = 8  # ways in which one stage may read an inlined node
+
+copied: Op[Node] = Op(
+    "_copy",
+    "The same values, in memory of their own if read more than once. There is one for each `tag`.",
+    lambda x, tag=None: Node.of(copied, [x], x.shape, x.dtype, tag=tag),
+    meaning=lambda x, tag: x,
+    form=Elementwise("{0}", dear=True),
+)
 
 
 @dataclass(eq=False)

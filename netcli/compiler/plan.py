@@ -8,7 +8,7 @@ import numpy as np
 
 from netcli.compiler.arena import Arena, lay_out
 from netcli.compiler.bands import Band, Scratch, scratch_of
-from netcli.compiler.fusion import Stage, fuse, storage
+from netcli.compiler.fusion import Stage, copied, fuse, storage
 from netcli.compiler.kernels import Kernel, Rendered, group
 from netcli.compiler.loops import Window, loop_programs, merge_loops, trim_loops
 from netcli.compiler.nests import nest_of
@@ -16,16 +16,8 @@ from netcli.compiler.partials import partials
 from netcli.compiler.schedule import in_place, schedule, split_setup
 from netcli.compiler.simplify import simplify
 from netcli.compiler.waves import Wave, across_turns, arrange
-from netcli.graph import Node, Op, Program, Rules, made_by
-from netcli.graph.forms import Elementwise
+from netcli.graph import Node, Program, Rules, made_by
 from netcli.graph.loops import fresh_variable
-
-_copy: Op[Node] = Op(
-    "_copy",
-    "The same values in memory of their own, one for each `tag`.",
-    lambda x, tag: Node.of(_copy, [x], x.shape, x.dtype, tag=tag),
-    form=Elementwise("{0}"),
-)
 
 
 @dataclass(frozen=True)
@@ -165,7 +157,7 @@ def _with_own_memory(program: Program) -> Program:
     for number, result in enumerate(program.results):
         shared = storage(result) in seen or storage(result).op.form is None
         seen.add(storage(result))
-        results.append(_copy(result, number) if shared and result.size else result)
+        results.append(copied(result, number) if shared and result.size else result)
     unshared = program.with_results(results)
     return replace(unshared, updates={x: new for x, new in unshared.updates.items() if x.size})
 
@@ -173,6 +165,6 @@ def _with_own_memory(program: Program) -> Program:
 def _write_back(value: Node, variable: Node) -> Kernel:
     """A late copy, for an update that could not be made in place."""
     with made_by(value.origin):
-        copy = _copy(value, variable.attributes["name"])
+        copy = copied(value, variable.attributes["name"])
     stage = Stage(position=-1, results=[copy], computed={copy}, loads={value: True})
     return Kernel([stage], [nest_of(stage)])

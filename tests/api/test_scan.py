@@ -3,8 +3,6 @@ import pytest
 
 import netcli
 from netcli import State, grad, jit, ops, scan
-from netcli.backends.cpu.backend import render
-from netcli.backends.cpu.host import host_vectors
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.graph import Program, gradients, variable
@@ -128,7 +126,7 @@ def plan_for(length, outputs):
 def test_the_kernels_do_not_depend_on_the_length():
     def sources(length):
         plan = plan_for(length, lambda result, xs: gradients([result[0][1]], xs))
-        return [render(kernel, host_vectors()).source for kernel in plan.distinct_kernels]
+        return [kernel.code.source for kernel in plan.distinct_kernels]
 
     assert sources(10) == sources(5000)
 

@@ -2,11 +2,12 @@
 
 from netcli import ops
 from netcli.backends.cpu.lowering.products import contract
+from netcli.compiler.fusion import copied
 from netcli.graph import Node, Rules
 from netcli.ops.convolution import Geometry, conv_image, conv_kernel, conv_output
 from netcli.ops.shapes import move_axis
 from netcli.ops.slicing import padded
-from netcli.ops.windows import Slide, folded, windows
+from netcli.ops.windows import Slide, folded, pad_image, windows
 
 FEW_CHANNELS = 8  # as columns, they would leave a tile's vectors part empty
 
@@ -46,6 +47,12 @@ def _is_depthwise(image: Node, output: Node, groups: int) -> bool:
     return image.shape[-1] == output.shape[-1] == groups > 1
 
 
+def _stored_windows(x: Node, geometry: Geometry) -> Node:
+    """Padded once, so that each of a pixel's many reads need not test for the edge."""
+    framed = pad_image(x, geometry)
+    return windows(x if framed is x else copied(framed), [slide.unpadded for slide in geometry])
+
+
 def _over_cells(output: Node) -> Node:
     """With an axis of length 1 for each of a window's, to broadcast beside `windows`."""
     return ops.reshape(output, (*output.shape[:-1], *[1] * (output.ndim - 2), output.shape[-1]))
@@ -57,7 +64,7 @@ def depthwise_output(node: Node) -> Node | None:
     if node.op is not conv_output or not _is_depthwise(node.inputs[0], node, node.attributes["groups"]):
         return None
     x, kernel = node.inputs
-    terms = windows(x, node.attributes["geometry"]) * kernel[..., 0, :]
+    terms = _stored_windows(x, node.attributes["geometry"]) * kernel[..., 0, :]
     return ops.sum(terms, range(x.ndim - 1, terms.ndim - 1))
 
 
@@ -67,7 +74,7 @@ def depthwise_kernel(node: Node) -> Node | None:
     if node.op is not conv_kernel or not _is_depthwise(*node.inputs, node.attributes["groups"]):
         return None
     x, output = node.inputs
-    terms = windows(x, node.attributes["geometry"]) * _over_cells(output)
+    terms = _stored_windows(x, node.attributes["geometry"]) * _over_cells(output)
     return ops.reshape(ops.sum(ops.sum(terms, range(1, x.ndim - 1)), 0), node.shape)
 
 

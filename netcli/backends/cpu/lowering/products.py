@@ -19,8 +19,8 @@ import os
 LONGEST_DEPTH = 1024  # so that a panel of the right operand stays in the second-level cache
 SHORTEST_DEPTH = 32  # with less, a tile's loop does not repay its start and finish
 BATCH_PARTS = 16
-TURNED_ROWS = 16
-CROWDED_BYTES = int(os.environ.get("CR", 128)) * 1024
+LEFT_WIDTH = 16  # rows in a panel of the left operand
+CROWDED_BYTES = 24 * 1024  # most of a first-level cache
 CACHED_PARTIALS = int(os.environ.get("CP", 2**17))
 PART_ELEMENTS = 2**16  # of the operands, which then stay in the second-level cache
 PARTIAL_SHARE = float(os.environ.get("PS", 2))  # the operands outweigh the partial products by this much
@@ -88,34 +88,35 @@ def contract(left: Node, right: Node, stacked: int = 0, inner: int = 0) -> Node:
     rows, depth, matrices = map(extent_of, (first.across, first.depth, first.inner))
     tiling = choose_tiling(rows, depth, shape[-1], matrices, left.dtype.itemsize)
     operands = [a.memory, b.memory]
-    if _needs_turning(first, shape[-1], left.dtype.itemsize):
-        operands[0], first = _turned(a.memory, first, tiling)
-    if _needs_panels(second, tiling, rows, left.dtype.itemsize):
-        operands[1], second = _in_panels(b.memory, second, tiling)
+    if _left_is_crowded(first, shape[-1], left.dtype.itemsize):
+        operands[0], first = _left_in_panels(a.memory, first, tiling.lanes)
+    if _right_needs_panels(second, tiling, rows, left.dtype.itemsize):
+        block = tiling.block if tiling.by_columns else 1
+        operands[1], second = _in_panels(b.memory, second, tiling.width, tiling.lanes, block)
     return contraction(*operands, shape, left=first, right=second, tiling=tiling)
 
 
-def _needs_turning(left: Layout, columns: int, itemsize: int) -> bool:
-    """Whether it is a transpose, whose elements along the depth would evict one another."""
-    match (*merged(left.across), *merged(left.depth)):
-        case (Axis(rows, 1),), (Axis(depth, stride),) if rows % TURNED_ROWS == 0:
-            is_crowded = depth * math.gcd(stride * itemsize, 4096) >= CROWDED_BYTES
-            return is_crowded and columns > 2 * FEW_ROWS and not left.inner
-    return False
+def _left_is_crowded(left: Layout, columns: int, itemsize: int) -> bool:
+    """Whether it is a transpose, of which a tile's lines would not stay in the cache."""
+    (rows,), (depth,) = merged(left.across), merged(left.depth)
+    if not rows or not depth or left.inner or columns < 2 * FEW_ROWS:
+        return False
+    run = rows[-1]
+    if run.stride != 1 or run.extent < LEFT_WIDTH or (len(rows) > 1 and run.extent % LEFT_WIDTH):
+        return False
+    # Lines that lie a power of two apart compete for a few of the cache's sets.
+    return extent_of(depth) * max(64, math.gcd(depth[-1].stride * itemsize, 4096)) > CROWDED_BYTES
 
 
-def _turned(memory: Node, left: Layout, tiling: Tiling) -> tuple[Node, Layout]:
-    """A copy with its depth along memory. Each run of rows makes one panel, as wide as that."""
-    rows, (depth,) = extent_of(left.across), merged(left.depth)
-    runs = *left.stack, Axis(rows // TURNED_ROWS, TURNED_ROWS)
-    width = extent_of(depth) + -extent_of(depth) % tiling.lanes
-    source = Layout(left.start, runs, (), (Axis(TURNED_ROWS, 1),), depth)
-    *stack, across = contiguous([*(axis.extent for axis in left.stack), rows], width)
-    layout = Layout(0, tuple(stack), (), contiguous([x.extent for x in left.depth]), (across,))
-    return panels(memory, source, 1, width, tiling.lanes), layout
+def _left_in_panels(memory: Node, left: Layout, lanes: int) -> tuple[Node, Layout]:
+    """Each run of neighbouring rows is packed as if it were the columns of a right operand."""
+    ((*runs, run),) = merged(left.across)
+    source = left._replace(inner=tuple(runs), across=(run,))
+    packed, layout = _in_panels(memory, source, LEFT_WIDTH, lanes)
+    return packed, layout._replace(inner=(), across=layout.inner + layout.across)
 
 
-def _needs_panels(right: Layout, tiling: Tiling, rows: int, itemsize: int) -> bool:
+def _right_needs_panels(right: Layout, tiling: Tiling, rows: int, itemsize: int) -> bool:
     (columns,) = right.across
     if columns.stride != 1 or columns.extent < tiling.width:
         return True
@@ -124,15 +125,17 @@ def _needs_panels(right: Layout, tiling: Tiling, rows: int, itemsize: int) -> bo
     return is_scattered and rows > FEW_ROWS and extent_of(right.depth) > FEW_ROWS
 
 
-def _in_panels(memory: Node, source: Layout, tiling: Tiling) -> tuple[Node, Layout]:
-    depth, width = extent_of(source.depth), tiling.width
-    count = math.ceil(extent_of(source.across) / width)
-    count += -count % tiling.block if tiling.by_columns else 0  # so that blocks are equal slabs
+def _in_panels(
+    memory: Node, source: Layout, width: int, lanes: int, block: int = 1
+) -> tuple[Node, Layout]:
+    """The panels fill whole blocks, which are then equal slabs."""
+    depth = extent_of(source.depth)
+    count = block * math.ceil(extent_of(source.across) / (block * width))
     outer = contiguous([axis.extent for axis in source.stack + source.inner], count * depth * width)
     down = contiguous([axis.extent for axis in source.depth], width)
     across = Axis(count, depth * width), Axis(width, 1)
     layout = Layout(0, outer[: len(source.stack)], outer[len(source.stack) :], down, across)
-    return panels(memory, source, count, width, tiling.lanes), layout
+    return panels(memory, source, count, width, lanes), layout
 
 
 def _parts(left: Layout, operands: int, result: int) -> int:

@@ -32,9 +32,10 @@ class _Contraction:
         self.right: Layout = self.node.attributes["right"]
         self.tiling: Tiling = self.node.attributes["tiling"]
         self.matrix = Counter("matrix", extent_of(self.left.stack))
-        self.row = Counter("row", extent_of(self.left.across))
         self.inner = Counter("inner", extent_of(self.left.inner))
         self.column = Counter("column", self.node.shape[-1])
+        others = self.matrix.extent * self.inner.extent * self.column.extent
+        self.row = Counter("row", self.node.size // others)
         self.across = math.ceil(self.column.extent / self.tiling.width)  # panels in a matrix
         self.panels = self.inner.extent * self.across
         self.block = Counter("block", math.ceil(self.panels / self.tiling.block))
@@ -115,10 +116,9 @@ class _Contraction:
 
         Large ones come from memory, and a weight must be taken from the cores that have read it.
         """
-        import os
         alongside = [x for x, is_alongside in self.stage.loads.items() if is_alongside]
         is_far = self.node.nbytes >= FAR_BYTES and extent_of(self.left.depth) >= LONG_ENOUGH
-        if not is_far and not any(x.op is variable for x in alongside) or os.environ.get("NOPF"):
+        if not is_far and not any(x.op is variable for x in alongside):
             return
         position = flat([self.matrix, self.row, self.inner, self.column])
         row, column = Counter("top", self.row.extent), Counter("edge", self.column.extent)
