@@ -16,6 +16,7 @@ class Netcli:
 
     def train(self, workload: Workload, steps: int, scratch: Path) -> list[str]:
         options = ["--set", f"train.steps={steps}", "--out", str(scratch / "run"), "--json"]
+        options += ["--set", "data.validation=0"]  # the peers score nothing either
         return [sys.executable, "-m", "netcli", "train", str(workload.config), *options]
 
 

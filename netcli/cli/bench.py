@@ -34,7 +34,7 @@ def bench(
 
     project = Project.load(load_config(config, overrides))
     backend = load_backend(device, threads)
-    trainer = Trainer(project, backend, scores=False)
+    trainer = Trainer(project, backend)
     note(labelled("model", compiled_summary(trainer)) + "\n")
     step = step_seconds(trainer, MEASURED_SECONDS)
     if as_json:

@@ -1,17 +1,16 @@
 """Estimates of time, in vector instructions: rough, and only ever compared with one another."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from netcli.compiler.kernels import Kernel
 from netcli.graph import Node
-import os
-CACHE_BYTES = int(os.environ.get("CB", 384)) * 1024  # most of a small second-level cache
-THREAD_COST = int(os.environ.get("TC", 1000))  # of each thread that is given work, and then waited for
+
+CACHE_BYTES = 384 * 1024  # most of a small second-level cache
+THREAD_COST = 1000  # of each thread that is given work, and then waited for
 BARRIER_COST = 2000
-BYTES_AN_INSTRUCTION = 64  # in passing an array on, for each doubling of its slab past the cache
+BYTES_AN_INSTRUCTION = 32  # in passing an array on, for each doubling of its size past the cache
 
 
 def threads_for(work: int, most: int) -> int:
@@ -26,7 +25,6 @@ class Effort:
     work: int = 0
     chunks: int = 1  # the most that any has
     agreed: int = 0  # the slabs that all the arrays passed between them keep to, or 0 for none
-    passed: Counter[int] = field(default_factory=Counter)  # how many of those have each size
     turns: int = 1  # as the whole body of a loop
 
     @staticmethod
@@ -35,11 +33,11 @@ class Effort:
 
     @staticmethod
     def of_passing(slabs: Mapping[Node, int]) -> "Effort":
-        return Effort(agreed=math.gcd(*slabs.values()), passed=Counter(x.nbytes for x in slabs))
+        return Effort(agreed=math.gcd(*slabs.values()))
 
     def __add__(self, other: "Effort") -> "Effort":
         work, chunks = self.work + other.work, max(self.chunks, other.chunks)
-        return Effort(work, chunks, math.gcd(self.agreed, other.agreed), self.passed + other.passed)
+        return Effort(work, chunks, math.gcd(self.agreed, other.agreed))
 
     @property
     def slabs(self) -> int:
@@ -53,10 +51,6 @@ class Effort:
 
     def time(self, threads: int, received: Iterable[Node] = ()) -> float:
         """With that of reading the arrays `received` whole from an earlier wave."""
-        traffic = sum(count * _traffic(size, self.slabs) for size, count in self.passed.items())
-        traffic += sum(_traffic(x.nbytes, 1) for x in received)
-        return (self.work + traffic) * math.ceil(self.slabs / self.shares(threads)) / self.slabs
-
-
-def _traffic(size: int, slabs: int) -> float:
-    return size * math.log2(1 + size / slabs / CACHE_BYTES) / BYTES_AN_INSTRUCTION
+        traffic = sum(x.nbytes * math.log2(1 + x.nbytes / CACHE_BYTES) for x in received)
+        work = self.work + traffic / BYTES_AN_INSTRUCTION
+        return work * math.ceil(self.slabs / self.shares(threads)) / self.slabs

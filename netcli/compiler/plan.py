@@ -1,5 +1,7 @@
 """The compiler's passes, in order."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from netcli.compiler.arena import Arena, lay_out
-from netcli.compiler.bands import Band, Scratch, scratch_of
+from netcli.compiler.bands import Band
 from netcli.compiler.fusion import Stage, copied, fuse, storage
 from netcli.compiler.kernels import Kernel, Rendered, group
 from netcli.compiler.loops import Window, loop_programs, merge_loops, trim_loops
@@ -15,9 +17,11 @@ from netcli.compiler.nests import nest_of
 from netcli.compiler.partials import partials
 from netcli.compiler.schedule import in_place, schedule, split_setup
 from netcli.compiler.simplify import simplify
+from netcli.compiler.sweeps import Sweep, Sweeper, uses_of
 from netcli.compiler.waves import Wave, across_turns, arrange
 from netcli.graph import Node, Program, Rules, made_by
 from netcli.graph.loops import fresh_variable
+from netcli.graph.traversal import expanded
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,12 @@ class Target:
 
 @dataclass(frozen=True)
 class Plan:
-    """A value lives in the arena, in a band's scratch, in the variable that it overwrites, or is a
+    """A value lives in the arena, in a sweep's scratch, in the variable that it overwrites, or is a
     leaf's own array."""
 
     setup: Sequence[Wave]  # what depends only on the program's steady variables
     waves: Sequence[Wave]
-    scratches: Mapping[Band, Scratch]
+    sweeps: Mapping[Band, Sweep]
     arena: Arena
     overwrites: Mapping[Node, Node]
     outputs: Sequence[Node]
@@ -77,13 +81,16 @@ class Repeat(Kernel):
     @property
     def is_one_band(self) -> bool:
         """Whether a thread can take its rows through every turn, with no barrier."""
-        return [len(wave) for wave in self.body.waves] == [1] and self.body.waves[0][0].effort.turns > 1
+        return [len(wave) for wave in self.body.waves] == [1] and self.body.waves[0][
+            0
+        ].effort.turns > 1
 
 
 def make_plan(program: Program, target: Target, turns: int = 1) -> Plan:
     """`turns` says how often the program runs as the body of a loop."""
     # Lowering looks through its operands, so they are simplified first.
-    program = program.rewritten(simplify).rewritten(simplify | target.lowering | partials)
+    program = program.with_results(expanded(program.results)).rewritten(simplify)
+    program = program.rewritten(simplify | target.lowering | partials)
     program = _with_own_memory(trim_loops(merge_loops(program)))
     replaces = {storage(value): variable for variable, value in program.updates.items()}
     kernels = [_planned(kernel, target) for kernel in group(fuse(program.results), replaces)]
@@ -99,8 +106,8 @@ def make_plan(program: Program, target: Target, turns: int = 1) -> Plan:
     # What the setup leaves must outlast every run.
     made_once = {x for kernel in once for x in kernel.results}
     kept = {*map(storage, program.outputs), *(x for k in often for x in k.loads if x in made_once)}
-    scratches, arena = _memory([*setup, *waves], kept, overwrites, target.threads)
-    return Plan(setup, waves, scratches, arena, overwrites, program.outputs)
+    sweeps, arena = _memory([*setup, *waves], kept, overwrites, target.threads)
+    return Plan(setup, waves, sweeps, arena, overwrites, program.outputs)
 
 
 def _kernels_in(wave: Wave) -> list[Kernel]:
@@ -108,25 +115,20 @@ def _kernels_in(wave: Wave) -> list[Kernel]:
 
 
 def _memory(
-    waves: Sequence[Wave], kept: Collection[Node], overwrites: Collection[Node], threads: int
-) -> tuple[dict[Band, Scratch], Arena]:
-    bands = [band for wave in waves for band in wave]
-    home = {x: band for band in bands for kernel in band.kernels for x in kernel.results}
-    leaving = {*kept, *overwrites, *(x for x, band in home.items() if band.is_loop)}
-    for band in bands:
-        leaving |= {x for k in band.kernels for x in k.loads if home.get(x) is not band}
-    scratches = {band: scratch_of(band, leaving, threads) for band in bands}
-    sizes = {
-        x: x.nbytes
-        for x, band in home.items()
-        if x not in overwrites and x not in scratches[band].arena.offsets
-    }
+    waves: Sequence[Wave], kept: Collection[Node], overwrites: Mapping[Node, Node], threads: int
+) -> tuple[dict[Band, Sweep], Arena]:
+    kernels = [kernel for wave in waves for kernel in _kernels_in(wave)]
+    made = {x: kernel for kernel in kernels for x in kernel.results if x not in overwrites}
+    readers = Counter(x for kernel in kernels for x in kernel.loads)
+    free = {x: readers[x] for x, maker in made.items() if x not in kept and not maker.is_loop}
+    sweeper, sweeps = Sweeper(free, overwrites), {}
+    for band in (band for wave in waves for band in wave):
+        slabs, shares = band.effort.slabs, band.effort.shares(threads)
+        sweeps[band] = sweeper.sweep(band.kernels, slabs, share=math.ceil(slabs / shares))
+    in_scratch = set[Node]().union(*(sweep.own for sweep in sweeps.values()))
     # Threads drift apart within a wave, so nothing is reused before it ends.
-    uses = [
-        ([x for k in kernels for x in k.results], [x for k in kernels for x in k.loads])
-        for kernels in map(_kernels_in, waves)
-    ]
-    return scratches, lay_out(uses, sizes, kept)
+    uses = [uses_of(_kernels_in(wave)) for wave in waves]
+    return sweeps, lay_out(uses, {x: x.nbytes for x in made if x not in in_scratch}, kept)
 
 
 def _planned(kernel: Kernel, target: Target) -> Kernel:

@@ -89,10 +89,10 @@ class _Arrangement:
         return [waves[number] for number in sorted(waves)]
 
     def _is_better_late(self, kernel: Kernel, wave: int) -> bool:
-        """Whether its results take more memory than the inputs that waiting would keep alive."""
+        """Whether its results take as much memory as the inputs that waiting would keep alive."""
         made = (x for x in kernel.loads if x in self.makers)
         kept = (x for x in made if all(self.wave[other] < wave for other in self.readers[x]))
-        return sum(x.nbytes for x in kernel.results) > sum(x.nbytes for x in kept)
+        return sum(x.nbytes for x in kernel.results) >= sum(x.nbytes for x in kept)
 
     def _place(self, kernel: Kernel, links: Links, wave: int, otherwise: int) -> None:
         """In `wave`, if joining the linked bands there costs less than a barrier does."""

@@ -1,5 +1,6 @@
 """Settings that hold for the nodes that are built inside a `with` block."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,3 +16,15 @@ def setting(variable: ContextVar[Value], value: Value) -> Iterator[None]:
         yield
     finally:
         variable.reset(token)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Compiling makes so many objects that collecting them as it goes takes a sixth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

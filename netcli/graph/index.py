@@ -5,10 +5,10 @@ Every expression knows its bounds, which lets division cancel (so a reshape cost
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from netcli.graph.node import Node, Shape
 
@@ -71,11 +71,11 @@ class Index:
     def __init__(self, constant: int = 0, terms: Mapping[Term, int] | None = None) -> None:
         self.constant = constant
         self.terms = {term: factor for term, factor in (terms or {}).items() if factor}
-        spans = [
-            sorted(bound * factor for bound in _bounds(term)) for term, factor in self.terms.items()
-        ]
-        self.low: int = constant + sum(span[0] for span in spans)
-        self.high: int = constant + sum(span[1] for span in spans)
+        self.low = self.high = constant
+        for term, factor in self.terms.items():
+            low, high = _bounds(term)[:: 1 if factor > 0 else -1]
+            self.low += low * factor
+            self.high += high * factor
         self._hash = hash((constant, frozenset(self.terms.items())))
 
     @staticmethod
@@ -151,7 +151,7 @@ class Index:
     def clamped(self, extent: int) -> Index:
         return self if self.within(extent) else Index.of(Clamped(self, extent))
 
-    @cached_property
+    @functools.cached_property
     def all_terms(self) -> tuple[Term, ...]:
         """The terms at every depth, each once."""
         return tuple(dict.fromkeys(self._walk()))
@@ -170,6 +170,11 @@ class Index:
         return self.terms.get(counter, 0)
 
 
+# A model's layers repeat, so planning asks the same few questions thousands of times.
+remembered = functools.lru_cache(maxsize=8192)
+
+
+@remembered
 def unravel(flat: Index, shape: Shape) -> tuple[Index, ...]:
     """The coordinates of a row-major position."""
     coordinates = []
@@ -181,6 +186,11 @@ def unravel(flat: Index, shape: Shape) -> tuple[Index, ...]:
 
 def ravel(coordinates: Sequence[Index], shape: Shape) -> Index:
     """The row-major position of coordinates."""
+    return _ravel(tuple(coordinates), shape)
+
+
+@remembered
+def _ravel(coordinates: tuple[Index, ...], shape: Shape) -> Index:
     flat = Index()
     for coordinate, length in zip(coordinates, shape, strict=True):
         flat = _rejoined(flat * length + coordinate)

@@ -85,3 +85,17 @@ def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> li
         if node not in done:
             done[node] = node.with_inputs([done[x] for x in node.inputs])
     return [done[output] for output in outputs]
+
+
+def sources_of(node: Node) -> Sequence[Node]:
+    """A composite is its expansion."""
+    return node.inputs if node.expansion is None else [node.expansion]
+
+
+def expanded(outputs: Sequence[Node]) -> list[Node]:
+    """In primitives alone. A rule could do this, but would run each definition again first."""
+    done: dict[Node, Node] = {}
+    for node in topological(outputs, sources_of):
+        sources = [done[x] for x in sources_of(node)]
+        done[node] = node.with_inputs(sources) if node.expansion is None else sources[0]
+    return [done[output] for output in outputs]

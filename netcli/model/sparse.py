@@ -47,7 +47,9 @@ class TouchedRows:
                 whole = variable(state.attributes["name"], self.table.shape, state.dtype)
                 ledger.initialisers[whole] = ledger.initialisers.pop(state)
                 states[name] = wholes[state] = whole
-            rows = {x: gather("sparse_embeddings", whole, self.indices) for x, whole in wholes.items()}
+            rows = {
+                x: gather("sparse_embeddings", whole, self.indices) for x, whole in wholes.items()
+            }
             values = substitute(list(changes.values()), rows)
             return {
                 wholes.get(x, x): put_rows(wholes[x], self.indices, new) if x in wholes else new

@@ -48,7 +48,9 @@ def _pull_back_loop(
     saved = worth_saving(body.results, slopes)
     fuller = replace(body, outputs=tuple(dict.fromkeys([*body.outputs, *saved])))
     forward = _loop(*inputs, body=fuller)
-    arrays = {x: part(forward, count + _position(fuller.outputs, x)) for x in (*body.carries, *saved)}
+    arrays = {
+        x: part(forward, count + _position(fuller.outputs, x)) for x in (*body.carries, *saved)
+    }
     arrays |= zip(body.slices, inputs[count:sliced], strict=True)
     arrays |= zip(seeds[count:], (cotangents[number] for number in given), strict=True)
 

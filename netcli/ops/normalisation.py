@@ -24,16 +24,16 @@ def _pull_back_standard(
 ) -> list[Node]:
     """Two sums, where the definition's derivative takes three."""
     along = ops.mean(cotangent * result, axes, keepdims=True)
-    return [_spread_inverse(x, axes, epsilon) * (centred(cotangent, axes) - result * along)]
+    return [_inverse_spread(x, axes, epsilon) * (centred(cotangent, axes) - result * along)]
 
 
-def _spread_inverse(x: Node, axes: tuple[int, ...], epsilon: float) -> Node:
+def _inverse_spread(x: Node, axes: tuple[int, ...], epsilon: float) -> Node:
     return ops.rsqrt(ops.mean(ops.square(centred(x, axes)), axes, keepdims=True) + epsilon)
 
 
 @composite(pullback=_pull_back_standard)
 def _standard(x: Node, /, axes: tuple[int, ...], epsilon: float) -> Node:
-    return centred(x, axes) * _spread_inverse(x, axes, epsilon)
+    return centred(x, axes) * _inverse_spread(x, axes, epsilon)
 
 
 def _standardised(name: str, x: Node, axis: Axes, epsilon: float) -> Node:

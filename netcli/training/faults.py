@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from netcli.backends.reference.backend import sources_of
 from netcli.errors import input_error, listed
 from netcli.graph import Program, topological
+from netcli.graph.traversal import sources_of
 from netcli.ops.gathering import IndexFault, gather_rows
 
 

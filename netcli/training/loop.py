@@ -80,11 +80,10 @@ class Loop:
 
     def final_scores(self) -> dict[str, Score]:
         """Of the best checkpoint as it was saved, so that `eval` must agree."""
-        if (scorer := self.trainer.scorer) is None:
+        if not (splits := self.trainer.project.held_out):
             return {}
         weights = Checkpoint.read(self.folder.best).arrays
-        splits = self.trainer.project.held_out
-        return {name: scorer.score(weights, split) for name, split in splits.items()}
+        return {name: self.trainer.scorer.score(weights, split) for name, split in splits.items()}
 
     def _train_until(self, stop: int) -> Iterator[Progress]:
         trainer = self.trainer
@@ -101,7 +100,7 @@ class Loop:
         for name, array in trainer.state.items():
             if not np.isfinite(array).all():
                 raise Diverged(f"{name} was no longer finite after step {trainer.steps_done:,}")
-        return trainer.scorer.measure(trainer.state, split) if trainer.scorer and split else {}
+        return trainer.scorer.measure(trainer.state, split) if split else {}
 
     def _review_rate(self, epoch: Epoch) -> None:
         """With no validation rows, a plateau is one of the training loss."""
@@ -131,4 +130,4 @@ class Loop:
         row |= {f"validation_{name}": x for name, x in numbers_in(epoch.validation).items()}
         if project.training.schedule:
             row["lr"] = self.trainer.rate
-        self._saver.add(row, checkpoint, is_best=epoch is self.best)
+        self._saver.add(row, checkpoint, epoch is self.best, epoch.number == self.epochs)

@@ -7,6 +7,7 @@ from netcli.backends import variables_of
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.datasets import Dataset, Split, load_dataset
+from netcli.graph.context import collector_paused
 from netcli.model import Model, Training
 from netcli.model.batch import fields_of
 from netcli.model.cautions import about_looking_ahead, about_model
@@ -32,7 +33,8 @@ class Project:
         needs_target = not all(isinstance(loss, Formula) for loss in losses)
         dataset = load_dataset(config.spec.data, config.spec.seed, locate, needs_target)
         model = Model(config, dataset.encoding)
-        training = model.training(dataset.train)
+        with collector_paused():
+            training = model.training(dataset.train)
         if config.architecture.generate:  # so that a mistake there shows before training
             model.sampling(training.pacing.batch_size)
         predictions, targets = training.objective.predictions, len(dataset.encoding.targets)

@@ -8,6 +8,7 @@ from netcli.training.checkpoint import Checkpoint
 from netcli.training.run_folder import RunFolder
 
 WORK_A_WRITE = 40  # so that writing takes about a fortieth of a run at most
+LARGEST_KEPT = 64 * 2**20  # bytes of state; the last and the best may each take a copy
 
 
 class Saver:
@@ -20,9 +21,12 @@ class Saver:
         self._best: Checkpoint | None = None
         self._due = 0.0
 
-    def add(self, row: Mapping[str, float], checkpoint: Checkpoint, is_best: bool) -> None:
+    def add(
+        self, row: Mapping[str, float], checkpoint: Checkpoint, is_best: bool, is_final: bool
+    ) -> None:
         """The checkpoint's arrays may change once this returns."""
-        is_due = time.perf_counter() >= self._due
+        is_large = sum(array.nbytes for array in checkpoint.arrays.values()) > LARGEST_KEPT
+        is_due = is_final or is_large or time.perf_counter() >= self._due
         self._rows.append(row)
         self._last, self._best = None, None if is_best else self._best  # freed before the copy
         if not is_due:

@@ -1,6 +1,7 @@
 """A compiled project and the arrays that it is training."""
 
 import time
+from functools import cached_property
 
 import numpy as np
 
@@ -17,26 +18,28 @@ SHUFFLE_STREAM = 1  # keeps the order of rows apart from the seed's other uses
 
 
 class Trainer:
-    def __init__(self, project: Project, backend: Backend, scores: bool = True) -> None:
-        """With `scores`, the scoring pass is compiled alongside the step."""
-        self.project = project
-        model, training, rows = project.model, project.training, project.dataset.train
+    def __init__(self, project: Project, backend: Backend) -> None:
+        self.project, self._backend = project, backend
+        training, rows = project.training, project.dataset.train
         self.pacing = training.pacing
-        scorings = (
-            [model.scoring(rows, self.pacing.batch_size)] if scores and project.held_out else []
-        )
         start = time.perf_counter()
-        self.step, *rest = backend.compile([training.program, *(x.program for x in scorings)])
+        (self.step,) = backend.compile([training.program])
         self.compile_seconds = time.perf_counter() - start
-        self.scorer = Scorer(model, scorings[0], rest[0]) if scorings else None
 
         seed = project.config.spec.seed
         counters = LOSS, RATE, SEED, self.pacing.order, training.forward.scope.steps_done
         initial = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
         initial["settings/seed"][...] = seed
         initial |= training.ledger.initial_arrays(seed) | project.start.arrays
-        self.arrays = {name: backend.store(array) for name, array in initial.items()}
+        self.arrays = {name: backend.store(initial.pop(name)) for name in list(initial)}
         self.arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """Compiled when it is first needed, so that training starts sooner."""
+        model = self.project.model
+        scoring = model.scoring(self.project.dataset.train, self.pacing.batch_size)
+        return Scorer(model, scoring, *self._backend.compile([scoring.program]))
 
     @property
     def steps_done(self) -> int:

@@ -123,11 +123,13 @@ def plan_for(length, outputs):
     return make_plan(Program(outputs(recurrent(*xs), xs)), cpu_target())
 
 
-def test_the_kernels_do_not_depend_on_the_length():
+def test_a_loops_kernels_do_not_depend_on_the_length():
     def sources(length):
         plan = plan_for(length, lambda result, xs: gradients([result[0][1]], xs))
-        return [kernel.code.source for kernel in plan.distinct_kernels]
+        loops = [kernel for kernel in plan.kernels if kernel.is_loop]
+        return [[kernel.code.source for kernel in loop.body.kernels] for loop in loops]
 
+    assert len(sources(10)) == 2  # forward, once, and backward
     assert sources(10) == sources(5000)
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from netcli.backends import load_backend
 from tests.backends.random_graphs import RandomGraph
+from tests.backends.support import assert_same_for_any_threads
 from tests.support import assert_close
 
 
@@ -21,3 +22,4 @@ def test_a_random_graph(seed, reference, monkeypatch):
     for compiled, expected in zip(found, graph.inputs.run(reference, *graph.outputs), strict=True):
         assert np.isfinite(expected).all()
         assert_close(compiled, expected, 2e-4 if expected.dtype == np.float32 else 1e-11)
+    assert_same_for_any_threads(graph.inputs, graph.outputs, found)

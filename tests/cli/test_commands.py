@@ -40,7 +40,10 @@ def test_check():
     ("name", "parameters"), [("tabular", 11_266), ("mlp", 235_146), ("cnn", 3_274_634)]
 )
 def test_the_benchmark_models_have_their_sizes(name, parameters):
-    assert netcli_json("check", ROOT / f"benchmarks/models/yardsticks/{name}.yaml")["parameters"] == parameters
+    assert (
+        netcli_json("check", ROOT / f"benchmarks/models/yardsticks/{name}.yaml")["parameters"]
+        == parameters
+    )
 
 
 def test_bench(monkeypatch):

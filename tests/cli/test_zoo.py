@@ -23,7 +23,7 @@ def test_a_config_is_short_commented_and_steps(path):
     assert [warning for warning in project.warnings if "target" not in warning] == []
     losses = []
     for device in ["reference", "cpu"][: 1 + (path.stem in COMPILED)]:
-        trainer = Trainer(project, load_backend(device), scores=False)
+        trainer = Trainer(project, load_backend(device))
         first = {name: array.copy() for name, array in trainer.state.items()}
         trainer.start_epoch(1)
         trainer.run(3)

@@ -77,10 +77,11 @@ def test_a_training_step_updates_everything_in_place():
 
 
 def test_live_buffers_never_overlap():
-    plan, _ = training_plan("cnn")
+    plan, _ = training_plan("resnet")
     spans = {}
-    for time, kernel in enumerate(plan.kernels):
-        for node in (x for x in (*kernel.results, *kernel.loads) if x in plan.arena.offsets):
+    for time, wave in enumerate(plan.waves):
+        used = (x for band in wave for kernel in band.kernels for x in kernel.code.arguments)
+        for node in (x for x in used if x in plan.arena.offsets):
             spans[node] = range(spans[node].start if node in spans else time, time + 1)
     for a, b in itertools.combinations(spans, 2):
         first, second = sorted((a, b), key=plan.arena.offsets.get)

@@ -12,6 +12,7 @@ from netcli.backends.cpu.host import usable_cores
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.graph import Array, Program
+from netcli.graph.context import collector_paused
 
 
 class CpuBackend:
@@ -19,7 +20,9 @@ class CpuBackend:
         self._threads = threads
 
     def compile(self, programs: Sequence[Program]) -> list[CompiledProgram]:
-        plans = [make_plan(program, cpu_target(self._threads)) for program in programs]
+        target = cpu_target(self._threads)
+        with collector_paused():
+            plans = [make_plan(program, target) for program in programs]
         sources = dict.fromkeys(k.code.source for plan in plans for k in plan.distinct_kernels)
         runner, share = (
             Path(__file__).with_name(name).read_text("utf-8") for name in ("runner.py", "share.py")

@@ -21,9 +21,10 @@ from typing import Any
 import llvmlite
 import numba
 
-from netcli.backends.cpu.rendering.code import NAME
 from netcli.backends.cpu.host import processor
+from netcli.backends.cpu.rendering.code import NAME
 from netcli.folders import cache_folder
+from netcli.graph.context import collector_paused
 
 
 @functools.cache
@@ -75,7 +76,7 @@ def is_compiled(path: Path) -> bool:
 def load(path: Path) -> Any:
     """The function in a kernel's file, compiled now unless Numba has it."""
     if path.stem not in sys.modules:
-        with _interrupt_put_off():
+        with _interrupt_put_off(), collector_paused():
             try:
                 _execute(path)
             except Exception:  # Numba reports a damaged cache in many ways

@@ -9,7 +9,12 @@ import numba
 import numpy as np
 
 from netcli.backends import Arrays, Cost, array_of
-from netcli.backends.cpu.intrinsics.threads import ARGUMENTS_AT, COUNTER_BYTES, IS_TIMED_AT, SLABS_AT
+from netcli.backends.cpu.intrinsics.threads import (
+    ARGUMENTS_AT,
+    COUNTER_BYTES,
+    IS_TIMED_AT,
+    SLABS_AT,
+)
 from netcli.backends.cpu.table import Table, locator
 from netcli.backends.cpu.team import Team
 from netcli.compiler import Plan
@@ -28,12 +33,17 @@ def aligned_zeros(nbytes: int) -> Array:
 
 class CompiledProgram:
     def __init__(
-        self, plan: Plan, addresses: Mapping[str, int], runner: Runner, run_shares: int, threads: int
+        self,
+        plan: Plan,
+        addresses: Mapping[str, int],
+        runner: Runner,
+        run_shares: int,
+        threads: int,
     ) -> None:
         """`addresses` gives that of each kernel, by its source."""
         self._plan, self._locate = plan, locator(plan)
         self._runner, self._run_shares = runner, run_shares
-        self._table = table = Table(plan, addresses, threads)
+        self._table = table = Table(plan, addresses, run_shares, threads)
         assert all(ARGUMENTS_AT + 8 * len(k.code.arguments) <= SLABS_AT for k in table.clocks)
         self._words = np.array(table.words, np.int64)
         waves = np.array(table.waves, np.int64).reshape(-1, 2)

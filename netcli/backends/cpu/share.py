@@ -5,9 +5,14 @@ This file is compiled through the kernel cache, like a generated kernel, and is 
 
 from typing import Any
 
-from netcli.backends.cpu.intrinsics import clamp, int64, kernel, least, pointer, quotient
+from numba import int64
+
+from netcli.backends.cpu.intrinsics.entries import kernel
+from netcli.backends.cpu.intrinsics.indices import clamp, least, quotient
+from netcli.backends.cpu.intrinsics.memory import address_of, pointer
 from netcli.backends.cpu.intrinsics.threads import (
     ARGUMENTS_AT,
+    FIRSTS_AT,
     IS_TIMED_AT,
     SLABS_AT,
     atomic_add,
@@ -19,26 +24,30 @@ from netcli.backends.cpu.intrinsics.threads import (
 @kernel
 def ENTRY(words: Any, start: int, stop: int, scratch: int) -> None:
     is_timed = pointer(scratch + IS_TIMED_AT, int64)[0]
-    arguments = pointer(scratch + ARGUMENTS_AT, int64)
-    band = 1
-    while band < words[0]:
-        end, slabs, stride = band + words[band], words[band + 1], words[band + 2]
-        before, shares = words[band + 3], words[band + 4]
+    firsts, arguments = pointer(scratch + FIRSTS_AT, int64), pointer(scratch + ARGUMENTS_AT, int64)
+    sweep = 1
+    while sweep < words[0]:
+        end, slabs, stride = sweep + words[sweep], words[sweep + 1], words[sweep + 2]
+        before, shares, depth = words[sweep + 3], words[sweep + 4], words[sweep + 5]
         first = quotient(slabs * clamp(start - before, shares + 1), shares)
         finish = quotient(slabs * clamp(stop - before, shares + 1), shares)
         while first < finish:
-            last, call = least(first + stride, finish), band + 5
+            firsts[depth], last, call = first, least(first + stride, finish), sweep + 6
             while call < end:
-                for number in range((words[call] >> 1) - 2):
-                    address, slab = words[call + 4 + 2 * number], words[call + 5 + 2 * number]
-                    # As if the whole array were there, with the slabs in hand at its offset.
-                    arguments[number] = address + (slab > 0) * (scratch + SLABS_AT) - first * slab
-                chunks, began = words[call + 2], clock_ticks() if is_timed else 0
+                chunks, clock, at = words[call + 2], words[call + 3], call + 4
                 low, high = quotient(chunks * first, slabs), quotient(chunks * last, slabs)
-                if low < high:
+                if clock < 0:
+                    call_kernel(words[call + 1], address_of(words, at), low, high, scratch)
+                elif low < high:
+                    for number in range(quotient(words[call] - 4, 3)):
+                        slab, at = words[at + 1], at + 3
+                        # As if the whole array were there, with the slabs in hand at its offset.
+                        shift = (slab > 0) * (scratch + SLABS_AT) - firsts[words[at - 1]] * slab
+                        arguments[number] = words[at - 3] + shift
+                    began = clock_ticks() if is_timed else 0
                     call_kernel(words[call + 1], scratch + ARGUMENTS_AT, low, high, scratch)
-                if is_timed:
-                    atomic_add(words[call + 3], clock_ticks() - began)
+                    if is_timed:
+                        atomic_add(clock, clock_ticks() - began)
                 call += words[call]
             first = last
-        band = end
+        sweep = end

@@ -1,16 +1,18 @@
 """A plan as a table of words for the runner. A loop's kernels are listed once for each turn.
 
-    wave:      where it ends, then its bands
-    band:      where it ends, slabs, stride, first share, shares, then its calls
-    call:      where it ends, the kernel's address, chunks, where to count its time, then its arguments
-    argument:  an address and 0, or else an offset in the thread's scratch and a slab's bytes
+    wave:      where it ends, then its sweeps
+    sweep:     where it ends, slabs, stride, first share, shares, depth, then its calls
+    call:      where it ends, the kernel's address, chunks, its clock's address, then arguments
+    argument:  an address, 0 and 0; or an offset in scratch, a slab's bytes and its sweep's depth
 
-Each end is counted in words from the start of its record.
+Each end is counted in words from the start of its record. A sweep within another is a call with no
+clock, to the function that runs waves, and is followed by a wave in place of arguments.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from netcli.compiler import Plan
@@ -18,8 +20,11 @@ from netcli.compiler.bands import Band, shared_out
 from netcli.compiler.fusion import storage
 from netcli.compiler.kernels import Kernel
 from netcli.compiler.plan import Repeat
+from netcli.compiler.sweeps import Sweep
 from netcli.compiler.waves import Wave
 from netcli.graph import Node, variable
+
+NO_CLOCK = -1
 
 
 class Address(NamedTuple):
@@ -47,10 +52,28 @@ def locator(plan: Plan, arena: Address = ARENA, of_variable: Locate = Address) -
     return locate
 
 
+@dataclass(frozen=True)
+class _Scratch:
+    """What the sweeps that are under way hold, each after the one around it."""
+
+    arguments: Mapping[Node, tuple[int, int, int]] = field(default_factory=dict)
+    size: int = 0
+    depth: int = 0
+
+    def and_that_of(self, sweep: Sweep) -> "_Scratch":
+        own = {
+            x: (self.size + offset, x.nbytes // sweep.slabs, self.depth)
+            for x, offset in sweep.scratch.offsets.items()
+        }
+        return _Scratch({**self.arguments, **own}, self.size + sweep.scratch.size, self.depth + 1)
+
+
 class Table:
-    def __init__(self, plan: Plan, addresses: Mapping[str, int], threads: int) -> None:
+    def __init__(
+        self, plan: Plan, addresses: Mapping[str, int], run_shares: int, threads: int
+    ) -> None:
         """`addresses` gives that of each kernel, by its source."""
-        self._addresses, self._threads = addresses, threads
+        self._addresses, self._run_shares, self._threads = addresses, run_shares, threads
         self.words: list[int] = []
         self.waves: list[tuple[int, int]] = []  # the first word of each, and its shares
         self.slots: dict[Node | None, list[int]] = defaultdict(list)  # that lack this one's address
@@ -94,21 +117,29 @@ class Table:
         self.waves.append((len(self.words), max(each.stop for each in shares.values())))
         with self._record():
             for band in bands:
-                scratch, own = plan.scratches[band], shares[band]
-                self.scratch_bytes = max(self.scratch_bytes, scratch.arena.size)
-                with self._record(band.slabs, scratch.stride, own.start, len(own)):
-                    for locate in turns:
-                        for kernel in band.kernels:
-                            self._add_call(kernel, band.slabs, scratch.arena.offsets, locate)
+                self._add_sweep(plan.sweeps[band], shares[band], turns, _Scratch())
 
-    def _add_call(self, kernel: Kernel, slabs: int, own: Mapping[Node, int], locate: Locate) -> None:
+    def _add_sweep(
+        self, sweep: Sweep, shares: range, turns: Sequence[Locate], around: _Scratch
+    ) -> None:
+        scratch = around.and_that_of(sweep)
+        self.scratch_bytes = max(self.scratch_bytes, scratch.size)
+        with self._record(sweep.slabs, sweep.stride, shares.start, len(shares), around.depth):
+            for locate, part in ((locate, part) for locate in turns for part in sweep.parts):
+                if isinstance(part, Kernel):
+                    self._add_call(part, locate, scratch)
+                    continue
+                with self._record(self._run_shares, part.slabs, NO_CLOCK), self._record():
+                    self._add_sweep(part, range(part.slabs), [locate], scratch)
+
+    def _add_call(self, kernel: Kernel, locate: Locate, scratch: _Scratch) -> None:
         with self._record(self._addresses[kernel.code.source], kernel.code.chunks, 0):
             self.clocks[kernel].append(len(self.words) - 1)
             for node in kernel.code.arguments:
-                if node in own:
-                    self.words += [own[node], node.nbytes // slabs]
+                if node in scratch.arguments:
+                    self.words += scratch.arguments[node]
                 else:
                     leaf, offset = locate(node)
                     self.slots[leaf].append(len(self.words))
-                    self.words += [offset, 0]
+                    self.words += [offset, 0, 0]
                     self.traffic[kernel] += kernel.bytes_of(node)

@@ -7,4 +7,5 @@ from netcli.compiler import Target
 
 
 def cpu_target(threads: int | None = None) -> Target:
-    return Target(lowering, render, threads or usable_cores())
+    """One thread follows the plan for two, whose bands are cut so that it stays in its cache."""
+    return Target(lowering, render, max(2, threads or usable_cores()))

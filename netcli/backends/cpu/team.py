@@ -13,7 +13,9 @@ MARGIN = 0.95  # a rival must be clearly faster, as timings are noisy
 
 class Team:
     def __init__(self, most: int) -> None:
-        self._sizes = sorted({-(-most // 2**halvings) for halvings in range(most.bit_length() + 1)})
+        self._sizes = sorted(
+            {-(-most // (1 << halvings)) for halvings in range(most.bit_length() + 1)}
+        )
         self._choice = len(self._sizes) - 1
         self._direction = -1  # in which the next rival lies
         self._wait = self._calls = 1

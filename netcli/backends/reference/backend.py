@@ -9,11 +9,7 @@ import numpy as np
 from netcli.backends import Arrays, Cost, array_of
 from netcli.graph import Array, Node, Program, constant, topological, uniform, variable
 from netcli.graph.loops import Body
-
-
-def sources_of(node: Node) -> Sequence[Node]:
-    """A composite is its expansion."""
-    return node.inputs if node.expansion is None else [node.expansion]
+from netcli.graph.traversal import sources_of
 
 
 def _repeat(body: Body, inputs: Sequence[Array]) -> list[Array]:

@@ -143,7 +143,9 @@ def rnn(
     activation: Activation = "tanh",
 ) -> Node:
     """A plain recurrent layer, whose state is a dense layer of the input and the last state."""
-    cell = Cell(lambda _, given, recurrent: [activated((given + recurrent)[:, 0], activation)], (0,))
+    cell = Cell(
+        lambda _, given, recurrent: [activated((given + recurrent)[:, 0], activation)], (0,)
+    )
     return Stack(cell, units, layers, bidirectional, dropout, init)(scope, x, mask, sequence)
 
 

@@ -35,7 +35,15 @@ from netcli.backends.cpu.intrinsics.indices import (
     quotient,
     real_lanes,
 )
-from netcli.backends.cpu.intrinsics.memory import gather, load, on_stack, pointer, prefetch, store, transpose
+from netcli.backends.cpu.intrinsics.memory import (
+    gather,
+    load,
+    on_stack,
+    pointer,
+    prefetch,
+    store,
+    transpose,
+)
 from netcli.backends.cpu.intrinsics.sandwich import sandwich
 from netcli.backends.cpu.intrinsics.tile import register_tile, tile_height
 from netcli.backends.cpu.intrinsics.transcendental import (

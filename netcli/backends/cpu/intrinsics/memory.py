@@ -34,6 +34,11 @@ def pointer(builder: Any, address: Lanes, dtype: Any) -> Any:
     return builder.inttoptr(integer(address), element_type(_stored(dtype)).as_pointer())
 
 
+@builtin(lambda base, offset: types.int64)
+def address_of(builder: Any, base: Pointer, offset: Lanes) -> Any:
+    return builder.ptrtoint(base.plus(builder, integer(offset)).value, INT64)
+
+
 @builtin(_pointer_type)
 def on_stack(builder: Any, length: int, dtype: Any) -> Any:
     memory = cgutils.alloca_once(builder, element_type(dtype), size=length)
@@ -119,7 +124,13 @@ def store(
 
 @builtin(lambda *kinds: types.none)
 def prefetch(
-    builder: Any, base: Pointer, offset: Lanes | int, stride: int, rows: int, width: int, writes: int
+    builder: Any,
+    base: Pointer,
+    offset: Lanes | int,
+    stride: int,
+    rows: int,
+    width: int,
+    writes: int,
 ) -> None:
     """Ask for some rows of `width` elements, to read or to write. Any address is safe."""
     corner, line = base.plus(builder, integer(offset)), 512 // _stored(base.dtype).bitwidth

@@ -60,7 +60,8 @@ def register_tile(lanes: int, vectors: int, heights: tuple[int, int], depth: Dep
     ) -> None:
         operands = right.plus(builder, integer(panel)), left.plus(builder, integer(matrix))
         if heights[0] == heights[1]:
-            return multiply(builder, result, *operands, rows)
+            multiply(builder, result, *operands, rows)
+            return
         with builder.if_else(builder.icmp_signed("==", integer(height), INT64(heights[0]))) as ways:
             for way, count in zip(ways, heights, strict=True):
                 with way:

@@ -1,9 +1,11 @@
 """The three faces of convolution, as contractions over an image's windows or as plain loops."""
 
+from collections.abc import Callable
+
 from netcli import ops
 from netcli.backends.cpu.lowering.products import contract
 from netcli.compiler.fusion import copied
-from netcli.graph import Node, Rules
+from netcli.graph import Node, Op, Rules
 from netcli.ops.convolution import Geometry, conv_image, conv_kernel, conv_output
 from netcli.ops.shapes import move_axis
 from netcli.ops.slicing import padded
@@ -26,7 +28,7 @@ def _joined(x: Node) -> Node:
     return ops.reshape(x, x.shape[1:])
 
 
-def _example(face: str, channels: int = 1, stride: int = 2) -> object:
+def _example(face: str, channels: int = 1, stride: int = 2) -> Callable[[Node], Node]:
     """Builds one face from a 4 by 6 array, with a group for each channel."""
 
     def build(x: Node) -> Node:
@@ -43,8 +45,12 @@ def _example(face: str, channels: int = 1, stride: int = 2) -> object:
     return build
 
 
-def _is_depthwise(image: Node, output: Node, groups: int) -> bool:
-    return image.shape[-1] == output.shape[-1] == groups > 1
+def _is_depthwise(node: Node, face: Op[Node]) -> bool:
+    """Whether it is that face, with one channel in and one out for each of several groups."""
+    if node.op is not face:
+        return False
+    groups = node.attributes["groups"]
+    return groups > 1 and all(x.shape[-1] == groups for x in (node, *node.inputs))
 
 
 def _stored_windows(x: Node, geometry: Geometry) -> Node:
@@ -61,7 +67,7 @@ def _over_cells(output: Node) -> Node:
 @convolutions.rule(example=_example("output", channels=2))
 def depthwise_output(node: Node) -> Node | None:
     """Channels that never mix make no product: they fill the vectors of a plain loop."""
-    if node.op is not conv_output or not _is_depthwise(node.inputs[0], node, node.attributes["groups"]):
+    if not _is_depthwise(node, conv_output):
         return None
     x, kernel = node.inputs
     terms = _stored_windows(x, node.attributes["geometry"]) * kernel[..., 0, :]
@@ -71,7 +77,7 @@ def depthwise_output(node: Node) -> Node | None:
 @convolutions.rule(example=_example("kernel", channels=2))
 def depthwise_kernel(node: Node) -> Node | None:
     """Each cell's gradient is a sum over the windows."""
-    if node.op is not conv_kernel or not _is_depthwise(*node.inputs, node.attributes["groups"]):
+    if not _is_depthwise(node, conv_kernel):
         return None
     x, output = node.inputs
     terms = _stored_windows(x, node.attributes["geometry"]) * _over_cells(output)
@@ -81,10 +87,12 @@ def depthwise_kernel(node: Node) -> Node | None:
 @convolutions.rule(example=_example("image", channels=2))
 def strided_depthwise_image(node: Node) -> Node | None:
     """Each window's share is laid back where it came from."""
-    if node.op is not conv_image or not _is_depthwise(node, node.inputs[0], node.attributes["groups"]):
+    if not _is_depthwise(node, conv_image):
         return None
     (output, kernel), geometry = node.inputs, node.attributes["geometry"]
-    return folded(_over_cells(output) * kernel[..., 0, :], geometry) if is_strided(geometry) else None
+    return (
+        folded(_over_cells(output) * kernel[..., 0, :], geometry) if is_strided(geometry) else None
+    )
 
 
 @convolutions.rule(example=_example("output"))
@@ -141,7 +149,9 @@ def backwards(output: Node, geometry: Geometry) -> tuple[Node, Geometry]:
     cropped = padded(output, [(0, 0), *((min(a, 0), min(b, 0)) for a, b in widths), (0, 0)])
     return cropped, tuple(
         Slide(length, slide.size, 1, slide.dilation, max(before, 0), max(after, 0))
-        for slide, length, (before, after) in zip(geometry, cropped.shape[1:-1], widths, strict=True)
+        for slide, length, (before, after) in zip(
+            geometry, cropped.shape[1:-1], widths, strict=True
+        )
     )
 
 

@@ -20,6 +20,16 @@ class Axis(NamedTuple):
 Axes = tuple[Axis, ...]
 
 
+class Layout(NamedTuple):
+    """Of a product's operand. `across` is its rows if it is on the left, and else its columns."""
+
+    start: int
+    stack: Axes
+    inner: Axes
+    depth: Axes
+    across: Axes
+
+
 class Strided(NamedTuple):
     memory: Node
     start: int

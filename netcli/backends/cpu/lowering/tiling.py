@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from netcli.backends.cpu.host import host_vectors
-import os
-BLOCK_BYTES = int(os.environ.get("BLOCK", 256)) * 1024  # of the right operand: half of a small second-level cache
+
+BLOCK_BYTES = 256 * 1024  # of the right operand: half of a small second-level cache
 MOST_ROWS = 8  # each needs a general register for its address
 SUMS_IN_FLIGHT = 8  # two multiply-adds start in each cycle, and each takes four
 ENOUGH_BLOCKS = 16  # to share among threads

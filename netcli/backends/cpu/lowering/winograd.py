@@ -47,7 +47,9 @@ def _transformed(tiles: Node, matrix: Array, across: int = 1) -> Node:
     memory, start, axes = strided(tiles)
     side, channels = len(matrix), tiles.shape[-1]
     shape = math.prod(tiles.shape[:-3]) // across, side, across, side, channels
-    return transform(memory, shape, start=start, axes=axes, matrix=tuple(map(tuple, matrix.tolist())))
+    return transform(
+        memory, shape, start=start, axes=axes, matrix=tuple(map(tuple, matrix.tolist()))
+    )
 
 
 class _Matrices(NamedTuple):
@@ -73,12 +75,20 @@ def _pays(image: Node, output: Node, geometry: Geometry, groups: int) -> bool:
     """float64 is for exactness, so it stays direct."""
     sizes = {slide.size for slide in geometry}
     is_plain = groups == 1 and not is_strided(geometry) and all(s.dilation == 1 for s in geometry)
-    if not is_plain or len(geometry) != 2 or sizes not in ({3}, {4}, {5}) or image.dtype != "float32":
+    if (
+        not is_plain
+        or len(geometry) != 2
+        or sizes not in ({3}, {4}, {5})
+        or image.dtype != "float32"
+    ):
         return False
     size, inputs, outputs = geometry[0].size, image.shape[-1], output.shape[-1]
     tiles = image.shape[0] * math.prod(math.ceil(s.count / (SIDE + 1 - size)) for s in geometry)
     each = inputs * outputs + TRANSFORM_COST * (inputs + outputs)
-    return SIDE**2 * (tiles * each + KERNEL_COST * inputs * outputs) < 0.8 * output.size * size**2 * inputs
+    return (
+        SIDE**2 * (tiles * each + KERNEL_COST * inputs * outputs)
+        < 0.8 * output.size * size**2 * inputs
+    )
 
 
 def _image_tiles(x: Node, geometry: Geometry) -> Node:
@@ -108,14 +118,16 @@ def output_by_tiles(node: Node) -> Node | None:
     products = contract(_image_tiles(x, geometry), right, inner=1)
     step = matrices.output.shape[1]
     across = math.ceil(width / step)
-    image = _transformed(ops.reshape(products, (-1, SIDE, SIDE, channels)), matrices.output.T, across)
+    image = _transformed(
+        ops.reshape(products, (-1, SIDE, SIDE, channels)), matrices.output.T, across
+    )
     return ops.reshape(image, (batch, -1, across * step, channels))[:, :height, :width]
 
 
 @winograd.rule(example=lambda x: conv_kernel(_example(x)[0], *_example(x)[::2], 1))
 def kernel_by_tiles(node: Node) -> Node | None:
     """The adjoint of the convolution that leads back to the image, whose tiles it shares."""
-    if node.op is not conv_kernel or not _pays(*node.inputs, **node.attributes):
+    if node.op is not conv_kernel or not _pays(node.inputs[0], node.inputs[1], **node.attributes):
         return None
     (x, output), (size, _, inputs, outputs) = node.inputs, node.shape
     matrices, step = _Matrices.of(size), SIDE + 1 - size
@@ -124,5 +136,7 @@ def kernel_by_tiles(node: Node) -> Node | None:
     right = _image_tiles(*backwards(output, node.attributes["geometry"]))
     products = contract(ops.permute_dims(left, (1, 2, 0)), ops.permute_dims(right, (1, 0, 2)), 1)
     cells = ops.permute_dims(ops.reshape(products, (SIDE, SIDE, inputs, outputs)), (2, 0, 1, 3))
-    kernel = ops.reshape(_transformed(cells, matrices.kernel.T[::-1]), (inputs, size, size, outputs))
+    kernel = ops.reshape(
+        _transformed(cells, matrices.kernel.T[::-1]), (inputs, size, size, outputs)
+    )
     return ops.permute_dims(kernel, (1, 2, 0, 3))

@@ -1,6 +1,7 @@
 """A kernel to Python source for Numba. Nothing here imports Numba."""
 
-from netcli.backends.cpu.lowering.products import contraction, panels
+from netcli.backends.cpu.lowering.packing import panels
+from netcli.backends.cpu.lowering.products import contraction
 from netcli.backends.cpu.lowering.winograd import transform
 from netcli.backends.cpu.rendering.loops import render_loops
 from netcli.backends.cpu.rendering.packing import render_panels

@@ -5,14 +5,19 @@ from contextlib import ExitStack
 from netcli.backends.cpu.host import host_vectors
 from netcli.backends.cpu.rendering.code import Code, Value
 from netcli.backends.cpu.rendering.elements import Elements
+from netcli.compiler.access import Element
+from netcli.compiler.effort import CACHE_BYTES
 from netcli.compiler.kernels import Kernel, Rendered
 from netcli.compiler.nests import Nest, flat
 from netcli.graph.forms import Elementwise, Reduction
-from netcli.graph.index import Counter
+from netcli.graph.index import Counter, Lookup
 
 SHORT_BODY = 12  # operations; a longer reduction is not held back by its one chain of additions
 ACCUMULATORS = 4
-PASS_WORK = 4096  # elements that one stage hands to the next while they are in the first-level cache
+ROW_START = 128  # elements; past them, the processor sees for itself where a row leads
+PASS_WORK = (
+    4096  # elements that one stage hands to the next while they are in the first-level cache
+)
 
 
 def render_loops(kernel: Kernel) -> Rendered:
@@ -30,14 +35,37 @@ def render_loops(kernel: Kernel) -> Rendered:
     first = code.let("start * {}", grain)
     last = code.let("least(stop * {}, {})", grain, row.extent)
     with ExitStack() as passes:
-        if len(nests) > 1:
+        if len(nests) > 1 or _scattered_rows(nests[0]):
             rows = grain * max(1, PASS_WORK * row.extent // max(n.work for n in nests) // grain)
             first = passes.enter_context(code.loop("first", first, last, rows))
             last = code.let("least({} + {}, {})", first, rows, last)
             code.floor = code.depth  # a stage may read what the one before it wrote in this pass
         for nest, (vectored, width) in zip(nests, vectors, strict=True):
+            _prefetch_rows(code, nest, (first, last))
             _write_nest(code, nest, vectored, width, (first, last))
     return code.rendered(work)
+
+
+def _scattered_rows(nest: Nest) -> list[Element]:
+    """The loads that take whole rows of a large array, by indices from the data."""
+    if len(nest.kept) != 2 or nest.reduced:
+        return []
+    return [
+        (node, position)
+        for node, position in nest.traced[0]
+        if node.nbytes > CACHE_BYTES and position.stride(nest.kept[1]) == 1
+        if any(isinstance(term, Lookup) for term in position.terms)
+    ]
+
+
+def _prefetch_rows(code: Code, nest: Nest, rows: tuple[Value, Value]) -> None:
+    """Ask for the start of every row before reading any, so that their waits overlap."""
+    for node, position in _scattered_rows(nest):
+        elements, (row, along) = Elements(code, nest.stage), nest.kept
+        elements.counters[along] = Value("0")
+        with elements.loop(row, rows):
+            start = f"{code.pointer(node, position)}, {elements.index(position)}"
+            code.line(f"prefetch({start}, 0, 1, {min(along.extent, ROW_START)}, 0)")
 
 
 def _power_of_two(number: int) -> int:

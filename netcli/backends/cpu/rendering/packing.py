@@ -1,16 +1,15 @@
-"""Renders the copy of a right operand into panels. A chunk is one panel."""
+"""Renders the copy of an operand into panels. A chunk is one panel."""
 
 import math
 from contextlib import ExitStack
 
-from netcli.backends.cpu.lowering.products import Layout
-from netcli.backends.cpu.lowering.strides import Axis, contiguous, merged, offset_of
+from netcli.backends.cpu.lowering.strides import Axis, Layout, contiguous, merged, offset_of
 from netcli.backends.cpu.rendering.code import Code, Value
 from netcli.backends.cpu.rendering.elements import Elements
 from netcli.compiler.fusion import Stage, storage
 from netcli.compiler.kernels import Rendered
 from netcli.compiler.nests import flat
-from netcli.graph.index import Counter, Index
+from netcli.graph.index import Counter
 
 WORK_A_VECTOR = 4
 
@@ -52,5 +51,7 @@ def render_panels(stage: Stage) -> Rendered:
             block += [columns.stride, lanes, count, elements.lanes.count]
             code.line(f"transpose({', '.join(map(str, block))})")
         else:
-            code.line(f"store({result}, {target}, {elements.load(memory, source)}, {lanes}, {lanes})")
+            code.line(
+                f"store({result}, {target}, {elements.load(memory, source)}, {lanes}, {lanes})"
+            )
     return code.rendered(work=WORK_A_VECTOR * node.size // lanes)

@@ -34,6 +34,8 @@ def render_routine(stage: Stage) -> Rendered:
     arrays = [code.pointer(storage(x), None) for x in (node, *node.inputs)]
     flags = ["arguments[0] == arguments[1]"] * form.edits_input
     with code.loop("task", Value("start"), Value("stop")) as task:
-        code.line(f"{form.function.__name__}({', '.join(map(str, [task, *arrays, *sizes, *flags]))})")
+        code.line(
+            f"{form.function.__name__}({', '.join(map(str, [task, *arrays, *sizes, *flags]))})"
+        )
     work = WORK_AN_ELEMENT * sum(x.size for x in (node, *node.inputs))
     return code.rendered(work)

@@ -6,8 +6,8 @@ epilogue, run while a tile's sums are in the first-level cache.
 
 import math
 
-from netcli.backends.cpu.lowering.products import Layout, panels
-from netcli.backends.cpu.lowering.strides import extent_of, merged, offset_of
+from netcli.backends.cpu.lowering.packing import panels
+from netcli.backends.cpu.lowering.strides import Layout, extent_of, merged, offset_of
 from netcli.backends.cpu.lowering.tiling import Tiling
 from netcli.backends.cpu.rendering.code import Code, Value, type_name
 from netcli.backends.cpu.rendering.elements import Elements
@@ -84,7 +84,9 @@ class _Contraction:
         self.elements.counters[row] = self.code.let("least({} + {}, {} - 1)", top, below, bottom)
         return self.elements.index(offset_of(row, self.left.across))
 
-    def _tile(self, panel: Value, height: Value, rows: list[Value], span: tuple[Value, Value]) -> None:
+    def _tile(
+        self, panel: Value, height: Value, rows: list[Value], span: tuple[Value, Value]
+    ) -> None:
         code, elements, width = self.code, self.elements, self.tiling.width
         elements.counters[self.inner] = code.let("quotient({}, {})", panel, self.across)
         edge = code.let("modulo({}, {}) * {}", panel, self.across, width)
@@ -96,13 +98,19 @@ class _Contraction:
         operands = f"{self._right_pointer()}, {right} + {along}, {self._left_pointer()}, {left}"
         self._prefetch(span[0], edge)
         code.line(f"tile(sums, {operands}, {height}, {', '.join(map(str, rows))})")
+        self._epilogue(span, edge, corner)
 
+    def _epilogue(self, span: tuple[Value, Value], edge: Value, corner: Value) -> None:
+        """For the columns from `edge`, whose sums start at the column `corner`."""
+        code, elements, width = self.code, self.elements, self.tiling.width
         end = code.let("{} + {}", edge, width)
         if self.column.extent % width:
             end = code.let("least({}, {})", end, self.column.extent)
-        lanes = self.tiling.lanes * math.gcd(self.tiling.vectors, 2)
+        lanes = self.tiling.lanes * math.gcd(self.tiling.vectors, 2)  # two chains overlap
         # With a small bound in sight, LLVM does not unroll this loop eight times over.
-        with code.loop("below", code.let("least({1} - {0}, {2})", *span, self.tiling.rows)) as below:
+        with code.loop(
+            "below", code.let("least({1} - {0}, {2})", *span, self.tiling.rows)
+        ) as below:
             elements.counters[self.row] = code.let("{} + {}", span[0], below)
             with elements.loop(self.column, (edge, end), lanes) as column:
                 cell = code.let("{} * {} + {} - {}", below, width, column, corner)
@@ -147,4 +155,6 @@ class _Contraction:
         memory, column = storage(self.node.inputs[1]), Index.of(self.column)
         if memory.op is panels and self.tiling.by_columns:
             column = flat([self.block, Counter("within", self.tiling.block * self.tiling.width)])
-        return self.code.pointer(memory, self._anywhere(self.right) + offset_of(column, self.right.across))
+        return self.code.pointer(
+            memory, self._anywhere(self.right) + offset_of(column, self.right.across)
+        )

@@ -26,8 +26,13 @@ def render_transform(stage: Stage) -> Rendered:
     inside = offset_of(Counter("cell", result_down.extent**2), [result_down, result_along])
     result = code.pointer(node, target + inside)
 
-    strides = (down.stride, along.stride, channels.stride), (result_down.stride, result_along.stride)
-    code.preamble.append(f"transform = sandwich({node.attributes['matrix']}, {lanes}, *{strides})\n")
+    strides = (
+        (down.stride, along.stride, channels.stride),
+        (result_down.stride, result_along.stride),
+    )
+    code.preamble.append(
+        f"transform = sandwich({node.attributes['matrix']}, {lanes}, *{strides})\n"
+    )
     with elements.loop(tile, (Value("start"), Value("stop"))), elements.loop(channel, width=lanes):
         places = f"{result}, {elements.index(target)}, {memory}, {elements.index(source)}"
         code.line(f"transform({places}, {elements.lanes.count}, {elements.lanes.tail})")

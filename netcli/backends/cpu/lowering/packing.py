@@ -1,0 +1,66 @@
+"""When an operand is copied into panels ahead of its product, so that tiles read along memory.
+
+The copy is an op of its own. So it leaves a loop or an evaluation's batches, where it reads only
+weights, and a band keeps it in the cache, where it is used once.
+"""
+
+import math
+
+from netcli.backends.cpu.lowering.strides import Axis, Layout, contiguous, extent_of, merged
+from netcli.backends.cpu.lowering.tiling import Tiling
+from netcli.graph import Node, Op
+from netcli.graph.forms import Tuned
+
+FEW_USES = 32  # of each element, which do not repay copying it
+NEAR_BYTES = 256  # between the rows of a panel; further apart, they slow a tile down
+CROWDED_BYTES = 24 * 1024  # most of a first-level cache
+LEFT_WIDTH = 16  # rows in a panel of the left operand
+
+
+def _panels(x: Node, layout: Layout, count: int, width: int, lanes: int) -> Node:
+    shape = extent_of(layout.stack + layout.inner), count, extent_of(layout.depth), width
+    return Node.of(panels, [x], shape, x.dtype, layout=layout, lanes=lanes)
+
+
+panels = Op("_panels", "An operand as (matrix, panel, depth, across).", _panels, form=Tuned())
+
+
+def packed_right(x: Node, layout: Layout, tiling: Tiling, rows: int) -> tuple[Node, Layout]:
+    """A tile needs whole vectors of neighbouring columns, and gains if they follow one another."""
+    (columns,) = layout.across
+    stride = next((abs(axis.stride) for axis in reversed(layout.depth) if axis.extent > 1), 0)
+    is_scattered = stride > tiling.width and stride * x.dtype.itemsize > NEAR_BYTES
+    pays = is_scattered and min(rows, extent_of(layout.depth)) > FEW_USES
+    if columns.stride == 1 and columns.extent >= tiling.width and not pays:
+        return x, layout
+    block = tiling.block if tiling.by_columns else 1
+    return _in_panels(x, layout, tiling.width, tiling.lanes, block)
+
+
+def packed_left(x: Node, layout: Layout, tiling: Tiling, columns: int) -> tuple[Node, Layout]:
+    """Only a transpose gains, and only if the lines that a tile reads would leave the cache."""
+    (rows,), (depth,) = merged(layout.across), merged(layout.depth)
+    if not rows or not depth or layout.inner or columns < 2 * FEW_USES:
+        return x, layout
+    *runs, run = rows
+    fills_panels = run.extent % LEFT_WIDTH == 0 or (not runs and run.extent > LEFT_WIDTH)
+    # Lines that lie a power of two apart compete for a few of the cache's sets.
+    crowding = extent_of(depth) * max(64, math.gcd(depth[-1].stride * x.dtype.itemsize, 4096))
+    if run.stride != 1 or not fills_panels or crowding <= CROWDED_BYTES:
+        return x, layout
+    source = layout._replace(inner=tuple(runs), across=(run,))
+    x, layout = _in_panels(x, source, LEFT_WIDTH, tiling.lanes)
+    return x, layout._replace(inner=(), across=layout.inner + layout.across)
+
+
+def _in_panels(
+    x: Node, source: Layout, width: int, lanes: int, block: int = 1
+) -> tuple[Node, Layout]:
+    """The panels fill whole blocks, which are then equal slabs."""
+    depth = extent_of(source.depth)
+    count = block * math.ceil(extent_of(source.across) / (block * width))
+    outer = contiguous([axis.extent for axis in source.stack + source.inner], count * depth * width)
+    down = contiguous([axis.extent for axis in source.depth], width)
+    across = Axis(count, depth * width), Axis(width, 1)
+    layout = Layout(0, outer[: len(source.stack)], outer[len(source.stack) :], down, across)
+    return panels(x, source, count, width, lanes), layout

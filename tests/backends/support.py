@@ -1,0 +1,38 @@
+"""Running a program as many threads would at their most out of step."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+from netcli.backends.cpu.backend import CpuBackend
+from netcli.backends.cpu.intrinsics.threads import SLABS_AT
+from netcli.graph import Program
+
+RunShares = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
+
+
+def run_out_of_step(program, arrays, threads):
+    """With every band cut as finely as it can be, and the last share of each wave run first.
+
+    Memory starts as NaN, so reading what another share has yet to write shows in the result.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("netcli.compiler.effort.THREAD_COST", 1)
+        patch.setattr("netcli.compiler.sweeps.CACHE_BYTES", 1)
+        (executable,) = CpuBackend(threads).compile([program])
+    executable._bind(arrays)
+    executable._arena[:] = 255
+    run_shares, scratch = RunShares(executable._run_shares), executable._scratches[0]
+    for words, shares in [*executable._setup, *executable._waves]:
+        for share in reversed(range(shares)):
+            scratch[SLABS_AT:] = 255
+            run_shares(words, share, share + 1, scratch.ctypes.data)
+    return [executable._output(output) for output in executable._plan.outputs]
+
+
+def assert_same_for_any_threads(inputs, outputs, found):
+    for threads in (1, 3, 16):
+        others = run_out_of_step(Program(outputs), inputs, threads)
+        for other, expected in zip(others, found, strict=True):
+            np.testing.assert_array_equal(other, expected)

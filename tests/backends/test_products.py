@@ -1,0 +1,138 @@
+"""Products and convolutions of random shapes, large enough for packing, parts and Winograd.
+
+`NETCLI_TEST_PRODUCTS=30 pytest -n 2 tests/backends/test_products.py` runs a long campaign.
+"""
+
+import os
+
+import numpy as np
+import pytest
+
+from netcli import ops, scan
+from netcli.backends import load_backend
+from netcli.backends.cpu.target import cpu_target
+from netcli.compiler import make_plan
+from netcli.graph import Program, gradients
+from tests.backends.support import assert_same_for_any_threads
+from tests.support import Inputs, assert_close
+
+
+def one_of(inputs, *choices):
+    return choices[inputs.random.integers(len(choices))]
+
+
+def few_rows(inputs):
+    rows, depth, columns = (
+        one_of(inputs, 1, 2),
+        one_of(inputs, 37, 250),
+        one_of(inputs, 3, 100, 128),
+    )
+    return ops.matmul, [(rows, depth), (depth, columns)]
+
+
+def wide(inputs):
+    """Threads divide its columns."""
+    rows, columns = one_of(inputs, 7, 33, 49), one_of(inputs, 250, 512, 1000)
+    return lambda x, w, b: ops.tanh((x @ w) / 30 + b), [(rows, 700), (700, columns), (columns,)]
+
+
+def tall(inputs):
+    """Its weight's gradient has parts, and a left operand in panels."""
+    rows, depth, columns = (
+        one_of(inputs, 768, 1001),
+        one_of(inputs, 256, 500),
+        one_of(inputs, 65, 96),
+    )
+    return ops.matmul, [(rows, depth), (depth, columns)]
+
+
+def attention(inputs):
+    shape = one_of(inputs, 2, 7), one_of(inputs, 17, 40), 3, one_of(inputs, 5, 16, 24)
+
+    def build(*xs):
+        return ops.attention(*(ops.permute_dims(x, (0, 2, 1, 3)) for x in xs), causal=True)
+
+    return build, [shape] * 3
+
+
+def winograd(inputs):
+    size, channels, filters = (
+        one_of(inputs, 3, 4, 5),
+        one_of(inputs, 37, 48),
+        one_of(inputs, 40, 43),
+    )
+    padding = one_of(inputs, "same", "valid", size)
+    image = 5, one_of(inputs, 23, 24), one_of(inputs, 19, 28), channels
+    return lambda x, k: ops.conv2d(x, k, padding=padding), [image, (size, size, channels, filters)]
+
+
+def strided(inputs):
+    size, stride, channels = one_of(inputs, 1, 3, 4), one_of(inputs, 2, 3), one_of(inputs, 3, 32)
+    shapes = [(6, 17, 20, channels), (size, size, channels, one_of(inputs, 20, 64))]
+    return lambda x, k: ops.conv2d(x, k, stride=stride, padding="same"), shapes
+
+
+def depthwise(inputs):
+    channels = one_of(inputs, 5, 24, 32)
+    window = one_of(inputs, 1, 2), one_of(inputs, "same", "valid"), one_of(inputs, 1, 2)
+    shapes = [(3, 11, 12, channels), (3, 3, 1, channels)]
+    return lambda x, k: ops.conv2d(x, k, None, *window, channels), shapes
+
+
+def recurrence(inputs):
+    batch, units, reverse = (
+        one_of(inputs, 7, 48),
+        one_of(inputs, 37, 64),
+        one_of(inputs, True, False),
+    )
+
+    def build(xs, weight, bias):
+        def step(state, x):
+            return (state := ops.tanh(state @ weight / 10 + x + bias)), state
+
+        return scan(step, xs[0], xs, reverse=reverse)[1]
+
+    return build, [(5, batch, units), (units, units), (units,)]
+
+
+def lookup(inputs):
+    """From a table large enough that its rows are prefetched."""
+    indices = inputs.of(inputs.random.integers(3000, size=one_of(inputs, 7, 300)), np.int32)
+    return lambda table: ops.take(table, indices, 0), [(3000, one_of(inputs, 37, 200))]
+
+
+FAMILIES = [few_rows, wide, tall, attention, winograd, strided, depthwise, recurrence, lookup]
+
+
+def case(family, seed):
+    inputs = Inputs(seed=seed)
+    build, shapes = family(inputs)
+    xs = [inputs.normal(*shape) for shape in shapes]
+    y = build(*xs)
+    return inputs, [y, *gradients([y], xs, [inputs.normal(*y.shape)])]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NETCLI_TEST_PRODUCTS", "2"))))
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
+def test_values_and_gradients(family, seed, reference, monkeypatch):
+    monkeypatch.setenv("NETCLI_VECTOR_BITS", str(128 << (seed + FAMILIES.index(family)) % 3))
+    inputs, outputs = case(family, seed)
+    found = inputs.run(load_backend("cpu"), *outputs)
+    for pair in zip(found, inputs.run(reference, *outputs), strict=True):
+        assert_close(*pair, tolerance=1e-5)
+    assert_same_for_any_threads(inputs, outputs, found)
+
+
+@pytest.mark.parametrize(
+    ("family", "reached"),
+    [
+        (winograd, lambda node: node.op.name == "_transform"),
+        (wide, lambda node: "tiling" in node.attributes and node.attributes["tiling"].by_columns),
+        (tall, lambda node: "tiling" in node.attributes and node.inputs[0].op.name == "_panels"),
+        (few_rows, lambda node: node.op.name == "_reduce_add"),
+    ],
+)
+def test_a_family_reaches_the_kernels_that_it_is_for(family, reached):
+    for seed in range(2):
+        kernels = make_plan(Program(case(family, seed)[1]), cpu_target()).kernels
+        assert any(reached(kernel.stages[0].main) for kernel in kernels)

@@ -1,0 +1,100 @@
+"""What runs between barriers, what stays out of memory, and what is computed only once."""
+
+import numpy as np
+import pytest
+
+from netcli import ops
+from netcli.backends.cpu.target import cpu_target
+from netcli.compiler import make_plan
+from netcli.compiler.plan import Repeat
+from netcli.compiler.slabs import slabs_of
+from netcli.graph import Program, variable
+from netcli.graph.index import Counter, Index
+from netcli.spec import load_config
+from netcli.training.project import Project
+from tests.support import ROOT, Inputs, assert_close
+
+ROW, COLUMN = Counter("row", 12), Counter("column", 5)
+row, column = Index.of(ROW), Index.of(COLUMN)
+
+
+def yardstick(name, *overrides):
+    return Project.load(load_config(ROOT / f"benchmarks/models/yardsticks/{name}.yaml", overrides))
+
+
+def training_plan(name, threads=2):
+    return make_plan(yardstick(name).training.program, cpu_target(threads))
+
+
+def sources(plan):
+    return {kernel.code.source for kernel in plan.distinct_kernels}
+
+
+@pytest.mark.parametrize(
+    ("position", "size", "slabs"),
+    [
+        (row * 5 + column, 60, 12),
+        (row * 9 + column + 2, 108, 12),
+        (row // 4 * 30 + row % 4 * 5 + column * 2, 90, 3),  # windows that overlap within an image
+        (row * 5 + column + 1, 61, 1),
+        (row * 5 + column, 65, 1),
+        (column * 12 + row, 60, 1),
+        ((row * -1 + 11) * 5 + column, 60, 1),
+        (row // 5 * 5 + column, 15, 1),
+        (column, 5, 1),
+    ],
+)
+def test_the_slabs_that_an_access_keeps_to(position, size, slabs):
+    assert slabs_of(position, size, [ROW]) == slabs
+
+
+def test_attention_scores_never_lie_whole_in_memory():
+    query, key, value = (variable(name, (8, 4, 256, 32), "float32") for name in "qkv")
+    y = ops.attention(query, key, value, causal=True)
+    plan = make_plan(Program([y]), cpu_target(2))
+    (sweep,) = plan.sweeps.values()
+    assert plan.arena.size == y.nbytes
+    assert sweep.scratch.size < 4 * 256 * 256 * 4  # a few of the 32 matrices
+
+
+def test_a_convolution_reaches_its_pooling_through_the_cache():
+    assert (128, 28, 28, 32) not in {x.shape[-4:] for x in training_plan("cnn").arena.offsets}
+
+
+def test_a_small_model_has_three_barriers():
+    assert len(training_plan("tabular").waves) == 3
+
+
+def test_a_recurrence_has_no_barrier_and_one_product_in_each_step():
+    loops = [kernel for kernel in training_plan("lstm").kernels if isinstance(kernel, Repeat)]
+    assert [loop.is_one_band for loop in loops] == [True, True]
+    for loop in loops:
+        ((band,),) = loop.body.waves
+        assert sum(kernel.code.operations for kernel in band.kernels) == 2 * 64 * 128 * 512
+
+
+@pytest.mark.parametrize("name", ["mlp", "lstm"])
+def test_threads_rates_and_epochs_change_no_kernel(name):
+    other = yardstick(name, "train.optimizer={adam: {lr: 0.5}}", "train.epochs=77")
+    assert sources(make_plan(other.training.program, cpu_target(16))) == sources(
+        training_plan(name)
+    )
+
+
+def test_evaluation_packs_weights_and_folds_batch_norm_once():
+    plan = make_plan(yardstick("resnet").model.predicting(64).program, cpu_target(2))
+    often = [kernel for wave in plan.waves for band in wave for kernel in band.kernels]
+    assert not any(kernel.stages[0].main.op.name == "_panels" for kernel in often)
+    names = [x.attributes["name"] for kernel in often for x in kernel.loads if x.op is variable]
+    assert not any(name.endswith(("variance", "scale")) for name in names)
+
+
+def test_what_comes_of_steady_variables_is_kept_only_on_a_promise(cpu):
+    inputs = Inputs()
+    x, weight = inputs.normal(9, 40), inputs.normal(30, 40)
+    (executable,) = cpu.compile([Program([x @ weight.T], steady={weight})])
+    (first,) = executable.run(inputs)
+    inputs["input 0"] *= 2
+    inputs["input 1"] *= 4
+    np.testing.assert_array_equal(executable.run(inputs, is_steady=True)[0], 2 * first)
+    assert_close(executable.run(inputs)[0], inputs["input 0"] @ inputs["input 1"].T)
