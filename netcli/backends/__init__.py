@@ -26,7 +26,8 @@ class Executable(Protocol):
     def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
         """Run `steps` times, writing the updates into `arrays`. Returns the last outputs.
 
-        `is_steady` promises that the program's steady variables are as they were in the last run.
+        `is_steady` promises that the program's steady variables are the same arrays as in the last
+        run, unchanged.
         """
 
     def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:

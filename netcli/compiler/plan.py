@@ -38,7 +38,8 @@ class Plan:
     """A value lives in the arena, in a sweep's scratch, in the variable that it overwrites, or is a
     leaf's own array."""
 
-    setup: Sequence[Wave]  # what depends only on the program's steady variables
+    steady: Collection[Node]
+    setup: Sequence[Wave]  # what depends on those variables alone
     waves: Sequence[Wave]
     sweeps: Mapping[Band, Sweep]
     arena: Arena
@@ -107,7 +108,7 @@ def make_plan(program: Program, target: Target, turns: int = 1) -> Plan:
     made_once = {x for kernel in once for x in kernel.results}
     kept = {*map(storage, program.outputs), *(x for k in often for x in k.loads if x in made_once)}
     sweeps, arena = _memory([*setup, *waves], kept, overwrites, target.threads)
-    return Plan(setup, waves, sweeps, arena, overwrites, program.outputs)
+    return Plan(program.steady, setup, waves, sweeps, arena, overwrites, program.outputs)
 
 
 def _kernels_in(wave: Wave) -> list[Kernel]:

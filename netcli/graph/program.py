@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from netcli.graph.node import Node, ShapeError
@@ -20,7 +20,7 @@ class Program:
 
     outputs: Sequence[Node] = ()
     updates: Mapping[Node, Node] = field(default_factory=dict)
-    steady: Collection[Node] = ()
+    steady: Set[Node] = frozenset()
 
     def __post_init__(self) -> None:
         for old, new in self.updates.items():

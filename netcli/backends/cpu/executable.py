@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 import numba
@@ -80,7 +80,7 @@ class CompiledProgram:
         )
 
     def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
-        self._bind(arrays)
+        self._bind(arrays, self._plan.steady if is_steady else ())
         if not is_steady:
             self._launch(self._setup, self.threads, 1)
         self._team.run(steps, functools.partial(self._launch, self._waves))
@@ -117,9 +117,10 @@ class CompiledProgram:
             for scratch in self._scratches:
                 scratch[IS_TIMED_AT] = 0
 
-    def _bind(self, arrays: Arrays) -> None:
+    def _bind(self, arrays: Arrays, unmoved: Collection[Node] = ()) -> None:
         for node, (slots, offsets) in self._variables.items():
-            self._words[slots] = offsets + array_of(node, arrays).ctypes.data
+            if node not in unmoved:
+                self._words[slots] = offsets + array_of(node, arrays).ctypes.data
 
     def _launch(self, waves: Array, threads: int, steps: int) -> float:
         """Returns the seconds that it took."""

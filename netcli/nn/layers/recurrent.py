@@ -105,8 +105,12 @@ class Stack:
         recurrent_weight = parameter("recurrent_weight", (self.units,), [orthogonal] * gates)
         bias = parameter("bias", (), [filled(value) for value in self.cell.biases])
 
+        # A few features are cheaper to project in each step than to read back, projected.
+        is_narrow = 4 * x.shape[-1] <= self.units
+
         def step(state: State, at: tuple[Node, Node | None]) -> tuple[State, Node]:
             given, is_seen = at
+            given = given @ weight + bias if is_narrow else given
             recurrent = state[0] @ recurrent_weight
             if self.cell.has_recurrent_bias:
                 recurrent += parameter("recurrent_bias", (), [filled(0)] * gates)
@@ -116,7 +120,9 @@ class Stack:
             return changed, changed[0]
 
         start = [ops.zeros((x.shape[1], self.units), scope.dtype)] * self.cell.states
-        last, outputs = scan(step, start, (x @ weight + bias, seen), reverse=reverse)
+        last, outputs = scan(
+            step, start, (x if is_narrow else x @ weight + bias, seen), reverse=reverse
+        )
         return last[0], outputs
 
     def _by_gate(self, x: Node) -> Node:
