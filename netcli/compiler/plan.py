@@ -82,9 +82,7 @@ class Repeat(Kernel):
     @property
     def is_one_band(self) -> bool:
         """Whether a thread can take its rows through every turn, with no barrier."""
-        return [len(wave) for wave in self.body.waves] == [1] and self.body.waves[0][
-            0
-        ].effort.turns > 1
+        return any(band.effort.turns > 1 for wave in self.body.waves for band in wave)
 
 
 def make_plan(program: Program, target: Target, turns: int = 1) -> Plan:

@@ -171,10 +171,10 @@ class Index:
 
 
 # A model's layers repeat, so planning asks the same few questions thousands of times.
-remembered = functools.lru_cache(maxsize=8192)
+_remembered = functools.lru_cache(maxsize=8192)
 
 
-@remembered
+@_remembered
 def unravel(flat: Index, shape: Shape) -> tuple[Index, ...]:
     """The coordinates of a row-major position."""
     coordinates = []
@@ -189,12 +189,18 @@ def ravel(coordinates: Sequence[Index], shape: Shape) -> Index:
     return _ravel(tuple(coordinates), shape)
 
 
-@remembered
+@_remembered
 def _ravel(coordinates: tuple[Index, ...], shape: Shape) -> Index:
     flat = Index()
     for coordinate, length in zip(coordinates, shape, strict=True):
         flat = _rejoined(flat * length + coordinate)
     return flat
+
+
+def forget() -> None:
+    """Drop what has been remembered, which would keep the graphs of its lookups alive."""
+    unravel.cache_clear()
+    _ravel.cache_clear()
 
 
 def _rejoined(flat: Index) -> Index:

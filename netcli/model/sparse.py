@@ -8,7 +8,7 @@ from netcli import ops
 from netcli.graph import Node, made_by, substitute, uniform, variable
 from netcli.model.sequencing import Changes
 from netcli.nn import Scope
-from netcli.nn.transforms import name_of
+from netcli.nn.transforms import Updates, name_of
 from netcli.ops.gathering import gather, positions, put_rows, scattered, scatters_rows
 
 
@@ -16,7 +16,8 @@ from netcli.ops.gathering import gather, positions, put_rows, scattered, scatter
 class TouchedRows:
     table: Node
     indices: Node  # of each lookup, with repeats
-    slope: Node  # a row for each lookup. Of repeats, the last has the whole sum and the others 0
+    counts: Node  # whether each is the one that counts: of repeats, the last
+    slope: Node  # a row for each lookup, and the whole sum in those that count
 
     @staticmethod
     def of(table: Node, slope: Node) -> "TouchedRows | None":
@@ -30,16 +31,28 @@ class TouchedRows:
             latest = put_rows(uniform(0, (table.shape[0], 1), np.int32), indices, numbers)
             places = gather("sparse_embeddings", latest[:, 0], indices)
             summed = scattered("sparse_embeddings", rows, places, indices.size)
-        return TouchedRows(table, indices, summed)
+            return TouchedRows(table, indices, places[:, None] == numbers, summed)
 
     @property
     def stand_in(self) -> Node:
-        """The weight that the optimizer is given. Its name finds its settings and its state."""
-        with made_by(self.table.origin):
-            return variable(self.table.attributes["name"], self.slope.shape, self.table.dtype)
+        """The weight that the optimizer is given. Its name finds its settings and its state.
 
-    def restored(self, changes: Changes, scope: Scope) -> Changes:
-        """With the stand-in and its state read from whole tables, and written back to them."""
+        `rows` keeps it apart from the table, should the two have one shape.
+        """
+        name, shape = self.table.attributes["name"], self.slope.shape
+        with made_by(self.table.origin):
+            return Node.of(variable, [], shape, self.table.dtype, name=name, rows=True)
+
+    def without_repeats(self, scope: Scope, updates: Updates) -> Updates:
+        """A transform, for when another has added to every row."""
+        with made_by(self.table.origin):
+            return updates | {self.stand_in: ops.where(self.counts, updates[self.stand_in], 0)}
+
+    def write_back(self, changes: Changes, scope: Scope) -> Changes:
+        """With the stand-in and its state read from whole tables, and written back to them.
+
+        The optimizer's state has a row for each of the weight's, so the ledger gets whole ones.
+        """
         ledger, wholes = scope.ledger, {self.stand_in: self.table}
         states = ledger.by_scope[scope.within(name_of(self.table)).path]
         with made_by(self.table.origin):

@@ -93,9 +93,12 @@ def next_weights(
 ) -> Changes:
     """The weights and the optimizer's state after one update. `factor` is the schedule's."""
     settings = config.spec.train
+    candidates = slopes.items() if settings.sparse_embeddings else ()
+    tables = [rows for weight, slope in candidates if (rows := TouchedRows.of(weight, slope))]
     steps: list[Transform] = []
     if settings.l1 or settings.l2:
         steps.append(transforms.add_penalties(settings.l1, settings.l2))
+        steps += [rows.without_repeats for rows in tables]
     if settings.clip_value:
         steps.append(transforms.clip_by_value(settings.clip_value))
     if settings.clip_norm:
@@ -103,8 +106,6 @@ def next_weights(
     steps.append(phase.optimizer())
     if factor is not None:
         steps.append(transforms.scale_by(factor))
-    candidates = slopes.items() if settings.sparse_embeddings else ()
-    tables = [rows for weight, slope in candidates if (rows := TouchedRows.of(weight, slope))]
     slopes = dict(slopes)
     for rows in tables:
         del slopes[rows.table]
@@ -114,7 +115,7 @@ def next_weights(
     changes = scope.ledger.updates | transforms.each_update(updates, operator.add)
     scope.ledger.updates.clear()
     for rows in tables:
-        changes = rows.restored(changes, scope)
+        changes = rows.write_back(changes, scope)
     return changes
 
 

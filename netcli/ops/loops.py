@@ -54,7 +54,8 @@ def _pull_back_loop(
     arrays |= zip(body.slices, inputs[count:sliced], strict=True)
     arrays |= zip(seeds[count:], (cotangents[number] for number in given), strict=True)
 
-    outputs: dict[Node, Node] = {}  # of the backward loop, each with a stand-in for its stack
+    # The gradients are built first, over stand-ins, and so decide what the backward loop outputs.
+    outputs: dict[Node, Node] = {}
 
     def stack(x: Node) -> Node:
         stand_in = fresh_variable((body.length, *x.shape), x.dtype)

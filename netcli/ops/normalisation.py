@@ -3,7 +3,7 @@
 import math
 
 from netcli import ops
-from netcli.graph import Node, Shape, ShapeError
+from netcli.graph import Node, Shape, ShapeError, as_node
 from netcli.graph.samples import Sample, nonzero, normal, positive
 from netcli.ops.arguments import Axes, need_matrices, real_number, some_axes, whole_number
 from netcli.ops.declare import composite
@@ -60,7 +60,7 @@ def _pull_back_scaled(
 ) -> list[Node]:
     """Its two sums over the batch are the gradients of the scale and of a bias."""
     (mean, variance), axes = channel_moments(x), range(x.ndim - 1)
-    inverse, share = ops.rsqrt(variance + epsilon), 1 / max(math.prod(x.shape[:-1]), 1)
+    inverse, share = ops.rsqrt(variance + epsilon), 1 / math.prod(x.shape[:-1])
     by_bias, by_scale = ops.sum(cotangent, axes), ops.sum(cotangent * (x - mean), axes) * inverse
     direct = cotangent - by_bias * share - (x - mean) * (by_scale * inverse * share)
     return [direct * (scale * inverse), by_scale]
@@ -87,7 +87,8 @@ def scaled_by_batch(x: Node, scale: Node, epsilon: float) -> Node:
     """`batch_norm` by the batch's own statistics, without a bias."""
     x, scale = promote([x, _laid_along("batch_norm", scale, x.shape, (x.ndim - 1,))], "float")
     scale = ops.broadcast_to(ops.reshape(scale, scale.shape[-1:]), x.shape[-1:])
-    return _scaled_by_batch(x, scale, real_number("batch_norm", "epsilon", epsilon, 0))
+    epsilon = real_number("batch_norm", "epsilon", epsilon, 0)
+    return _scaled_by_batch(x, scale, epsilon) if x.size else x * scale
 
 
 def _affine(name: str, x: Node, scale: Node | None, bias: Node | None, axis: Axes = -1) -> Node:
@@ -114,7 +115,8 @@ def batch_norm(
     """Standardise each channel by the given statistics, or else by the batch's."""
     need_matrices("batch_norm", x.shape)
     if mean is None and variance is None:
-        return _affine("batch_norm", scaled_by_batch(x, scale, epsilon), None, bias)
+        scaled = scaled_by_batch(x, as_node(1, [x]) if scale is None else scale, epsilon)
+        return _affine("batch_norm", scaled, None, bias)
     if mean is None or variance is None:
         raise ShapeError("batch_norm needs both a mean and a variance, or neither")
     x, mean, variance = promote([x, mean, variance], "float")

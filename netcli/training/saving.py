@@ -16,9 +16,8 @@ class Saver:
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
-        self._rows: list[Mapping[str, float]] = []
-        self._last: Checkpoint | None = None
-        self._best: Checkpoint | None = None
+        # The metrics of each epoch, the last epoch's state, and any new best.
+        self._waiting: tuple[list[Mapping[str, float]], Checkpoint, Checkpoint | None] | None = None
         self._due = 0.0
 
     def add(
@@ -27,19 +26,18 @@ class Saver:
         """The checkpoint's arrays may change once this returns."""
         is_large = sum(array.nbytes for array in checkpoint.arrays.values()) > LARGEST_KEPT
         is_due = is_final or is_large or time.perf_counter() >= self._due
-        self._rows.append(row)
-        self._last, self._best = None, None if is_best else self._best  # freed before the copy
         if not is_due:
             copies = {name: array.copy() for name, array in checkpoint.arrays.items()}
             checkpoint = replace(checkpoint, arrays=copies)
-        self._last, self._best = checkpoint, checkpoint if is_best else self._best
+        rows, best = self._waiting[::2] if self._waiting else ([], None)
+        # All at once, and dropped only once written, so that Ctrl-C never comes between.
+        self._waiting = [*rows, row], checkpoint, checkpoint if is_best else best
         if is_due:
             self.flush()
 
     def flush(self) -> None:
-        rows, last, best = self._rows, self._last, self._best
-        self._rows, self._last, self._best = [], None, None
-        if last:
+        if self._waiting:
             start = time.perf_counter()
-            self._folder.record(rows, last, best)
+            self._folder.record(*self._waiting)
+            self._waiting = None
             self._due = start + (time.perf_counter() - start) * (1 + WORK_A_WRITE)

@@ -39,7 +39,7 @@ class Trainer:
         """Compiled when it is first needed, so that training starts sooner."""
         model = self.project.model
         scoring = model.scoring(self.project.dataset.train, self.pacing.batch_size)
-        return Scorer(model, scoring, *self._backend.compile([scoring.program]))
+        return Scorer(model, scoring, self._backend.compile([scoring.program])[0])
 
     @property
     def steps_done(self) -> int:

@@ -40,8 +40,8 @@ def tall(inputs):
     """Its weight's gradient has parts, and a left operand in panels."""
     rows, depth, columns = (
         one_of(inputs, 768, 1001),
-        one_of(inputs, 256, 500),
-        one_of(inputs, 65, 96),
+        one_of(inputs, 128, 500),
+        one_of(inputs, 200, 250),
     )
     return ops.matmul, [(rows, depth), (depth, columns)]
 

@@ -52,7 +52,7 @@ def test_bench(monkeypatch):
     assert result.keys() == {"step_ms", "compile_s", "parameters", "threads"}
     assert (result["parameters"], result["threads"]) == (611, 1)
     rows = [line.split()[0] for line in netcli("bench", PENGUINS).stdout.splitlines() if line]
-    assert rows[:-1] == ["layer", "batch", "dense_1", "head_1", "loss", "step"]
+    assert rows[:-2] == ["layer", "batch", "dense_1", "head_1", "loss", "step"]
 
 
 def test_how_an_error_looks():

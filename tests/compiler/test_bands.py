@@ -65,12 +65,11 @@ def test_a_small_model_has_three_barriers():
     assert len(training_plan("tabular").waves) == 3
 
 
-def test_a_recurrence_has_no_barrier_and_one_product_in_each_step():
+def test_a_recurrence_has_no_barrier_and_repeats_no_product():
     loops = [kernel for kernel in training_plan("lstm").kernels if isinstance(kernel, Repeat)]
     assert [loop.is_one_band for loop in loops] == [True, True]
-    for loop in loops:
-        ((band,),) = loop.body.waves
-        assert sum(kernel.code.operations for kernel in band.kernels) == 2 * 64 * 128 * 512
+    operations = [sum(kernel.code.operations for kernel in loop.body.kernels) for loop in loops]
+    assert operations == [2 * 64 * (8 + 128) * 512, 2 * 64 * 512 * 128]
 
 
 @pytest.mark.parametrize("name", ["mlp", "lstm"])

@@ -1,5 +1,7 @@
 """`train.sparse_embeddings`."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -13,12 +15,16 @@ from tests.support import assert_close
 TABLE, STATE = "weights/embedding_1/weight", "optimizer/embedding_1/weight/mean"
 
 
+def save_tokens(count):
+    random = np.random.default_rng(0)
+    np.savez("data.npz", x=random.integers(count, size=(48, 5)), y=random.integers(2, size=48))
+
+
 @pytest.fixture
 def config(tmp_path, monkeypatch):
     """Its batches repeat some of 500 tokens, and miss most."""
     monkeypatch.chdir(tmp_path)
-    random = np.random.default_rng(0)
-    np.savez("data.npz", x=random.integers(60, size=(48, 5)), y=random.integers(2, size=48))
+    save_tokens(60)
     return """
 data: {train: data.npz, validation: 0}
 model: [embedding: {units: 12, vocabulary: 500}, flatten, head]
@@ -26,10 +32,21 @@ train: {batch_size: 8, steps: 6, sparse_embeddings: true}
 """
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adagrad"])
-def test_an_optimizer_that_leaves_idle_rows_alone_gives_the_dense_result(config, optimizer):
-    options = f"train.optimizer={optimizer}", "train.clip_norm=0.01"
-    sparse = trained(config, *options, device="cpu")["arrays"]
+@pytest.mark.parametrize(
+    ("optimizer", "tokens", "vocabulary", "l2", "device"),
+    [
+        ("adagrad", 60, 500, 0, "cpu"),
+        ("sgd", 40, 40, 0, "reference"),  # as many rows as a batch has lookups
+        ("adamw", 3, 3, 0.5, "reference"),  # each row is in every batch, many times
+    ],
+)
+def test_it_is_dense_where_idle_rows_would_not_move(
+    config, optimizer, tokens, vocabulary, l2, device
+):
+    save_tokens(tokens)
+    config = config.replace("500", str(vocabulary))
+    options = f"train.optimizer={optimizer}", "train.clip_norm=0.1", f"train.l2={l2}"
+    sparse = trained(config, *options, device=device)["arrays"]
     dense = trained(config, *options, "train.sparse_embeddings=false")["arrays"]
     assert sparse.keys() == dense.keys()
     for name, array in dense.items():
@@ -59,3 +76,11 @@ def test_the_table_is_edited_in_place(config):
 @pytest.mark.parametrize("rival", ["accumulate: 2", "optimizer: lamb"])
 def test_what_needs_whole_tables_is_refused(config, rival):
     assert "works on whole tables" in refusal(config.replace("steps: 6", rival))
+
+
+def test_the_embedded_column_of_a_table_is_sparse_too(config):
+    rows = (f"place {number % 90},{'ab'[number % 2]}" for number in range(900))
+    Path("table.csv").write_text("\n".join(["town,y", *rows]))
+    text = "data: {train: table.csv, target: y}\nmodel: [head]\ntrain: {sparse_embeddings: true}"
+    updates = project(text).training.program.updates
+    assert [new.op.name for new in updates.values()].count("_put") == 3

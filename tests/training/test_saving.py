@@ -54,3 +54,19 @@ def test_a_long_epoch_is_written_as_it_ends(folder):
 def test_short_epochs_are_written_together_and_none_is_lost(folder):
     writes = run(folder, WORK_A_WRITE / 4, [True, True, True, False, False, True, False])
     assert writes == [([1], 1, 1), ([2, 3, 4, 5], 5, 3), ([6, 7], 7, 6)]
+
+
+def test_ctrl_c_during_a_copy_loses_no_earlier_epoch(folder):
+    class Interrupting:
+        nbytes = 8
+
+        def copy(self):
+            raise KeyboardInterrupt
+
+    saver = Saver(folder)
+    for number in (1, 2):
+        saver.add(number, State({"w": np.array(number)}), is_best=True, is_final=False)
+    with pytest.raises(KeyboardInterrupt):
+        saver.add(3, State({"w": Interrupting()}), is_best=True, is_final=False)
+    saver.flush()
+    assert folder.writes == [([1], 1, 1), ([2], 2, 2)]

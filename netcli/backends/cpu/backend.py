@@ -11,7 +11,7 @@ from netcli.backends.cpu.executable import CompiledProgram, aligned_zeros
 from netcli.backends.cpu.host import usable_cores
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
-from netcli.graph import Array, Program
+from netcli.graph import Array, Program, index
 from netcli.graph.context import collector_paused
 
 
@@ -23,6 +23,7 @@ class CpuBackend:
         target = cpu_target(self._threads)
         with collector_paused():
             plans = [make_plan(program, target) for program in programs]
+        index.forget()
         sources = dict.fromkeys(k.code.source for plan in plans for k in plan.distinct_kernels)
         runner, share = (
             Path(__file__).with_name(name).read_text("utf-8") for name in ("runner.py", "share.py")
