@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from netcli.compiler.kernels import Kernel
 from netcli.graph import Node
 
-CACHE_BYTES = 384 * 1024  # most of a small second-level cache
+CACHE_BYTES = 256 * 1024  # half of a small second-level cache
 THREAD_COST = 1000  # of each thread that is given work, and then waited for
 BARRIER_COST = 2000
 BYTES_AN_INSTRUCTION = 32  # in passing an array on, for each doubling of its size past the cache

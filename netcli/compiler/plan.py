@@ -51,6 +51,13 @@ class Plan:
         return [kernel for wave in (*self.setup, *self.waves) for kernel in _kernels_in(wave)]
 
     @property
+    def scratch_bytes(self) -> int:
+        """For each thread."""
+        loops = [kernel for kernel in self.kernels if isinstance(kernel, Repeat)]
+        inner = [plan.scratch_bytes for loop in loops for plan in (loop.start, loop.body)]
+        return max([0, *inner, *(sweep.size for sweep in self.sweeps.values())])
+
+    @property
     def distinct_kernels(self) -> list[Kernel]:
         """Those to compile: a loop's are listed once."""
         found: list[Kernel] = []

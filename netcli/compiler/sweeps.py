@@ -23,9 +23,18 @@ class Sweep:
     scratch: Arena  # of the arrays that no other sweep touches, but for those of its parts
 
     @property
+    def inner(self) -> list["Sweep"]:
+        return [part for part in self.parts if isinstance(part, Sweep)]
+
+    @property
+    def size(self) -> int:
+        """Bytes of scratch, where an inner sweep's follow its own."""
+        return self.scratch.size + max((sweep.size for sweep in self.inner), default=0)
+
+    @property
     def own(self) -> set[Node]:
         """The arrays in scratch, at every depth."""
-        return set(self.scratch.offsets).union(*(x.own for x in self.parts if isinstance(x, Sweep)))
+        return set(self.scratch.offsets).union(*(sweep.own for sweep in self.inner))
 
 
 class Sweeper:

@@ -77,8 +77,9 @@ class Project:
         ]
         splits = [self.dataset.train, *self.held_out.values()]
         arrays = {id(x.values): x.values for split in splits for x in fields_of(split).values()}
+        plan = make_plan(self.training.program, target := cpu_target())
         return {
             "data": sum(array.nbytes for array in arrays.values()),
             "state": sum(node.nbytes for node in state),
-            "step": make_plan(self.training.program, cpu_target()).arena.size,
+            "step": plan.arena.size + target.threads * plan.scratch_bytes,
         }

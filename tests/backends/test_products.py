@@ -95,13 +95,34 @@ def recurrence(inputs):
     return build, [(5, batch, units), (units, units), (units,)]
 
 
+def joined(inputs):
+    """Mostly by whole vectors, which are then loaded whole."""
+    widths = [one_of(inputs, 16, 32, 48), one_of(inputs, 16, 64), one_of(inputs, 32, 32, 20)]
+
+    def build(*xs):
+        return ops.tanh(ops.pad(ops.concat(xs, -1), [(1, 0), (0, 0), (16, 32)]))
+
+    return build, [(5, 7, width) for width in widths]
+
+
 def lookup(inputs):
     """From a table large enough that its rows are prefetched."""
     indices = inputs.of(inputs.random.integers(3000, size=one_of(inputs, 7, 300)), np.int32)
     return lambda table: ops.take(table, indices, 0), [(3000, one_of(inputs, 37, 200))]
 
 
-FAMILIES = [few_rows, wide, tall, attention, winograd, strided, depthwise, recurrence, lookup]
+FAMILIES = [
+    few_rows,
+    wide,
+    tall,
+    attention,
+    winograd,
+    strided,
+    depthwise,
+    recurrence,
+    joined,
+    lookup,
+]
 
 
 def case(family, seed):

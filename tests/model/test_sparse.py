@@ -81,6 +81,8 @@ def test_what_needs_whole_tables_is_refused(config, rival):
 def test_the_embedded_column_of_a_table_is_sparse_too(config):
     rows = (f"place {number % 90},{'ab'[number % 2]}" for number in range(900))
     Path("table.csv").write_text("\n".join(["town,y", *rows]))
-    text = "data: {train: table.csv, target: y}\nmodel: [head]\ntrain: {sparse_embeddings: true}"
-    updates = project(text).training.program.updates
+    text = "data: {train: table.csv, target: y, columns: {town: {type: category, embedding: 8}}}"
+    updates = project(
+        text + "\nmodel: [head]", "train.sparse_embeddings=true"
+    ).training.program.updates
     assert [new.op.name for new in updates.values()].count("_put") == 3

@@ -54,7 +54,7 @@ class CompiledProgram:
 
         self._arena = aligned_zeros(plan.arena.size)
         self._scratches = [
-            aligned_zeros(SLABS_AT + table.scratch_bytes) for _ in range(self.threads)
+            aligned_zeros(SLABS_AT + plan.scratch_bytes) for _ in range(self.threads)
         ]
         self._scratch_addresses = np.array([scratch.ctypes.data for scratch in self._scratches])
         self._counters = aligned_zeros(COUNTER_BYTES * (self.threads + 1))

@@ -79,7 +79,6 @@ class Table:
         self.slots: dict[Node | None, list[int]] = defaultdict(list)  # that lack this one's address
         self.clocks: dict[Kernel, list[int]] = defaultdict(list)  # that lack its clock's address
         self.traffic: dict[Kernel, int] = defaultdict(int)  # bytes, in all its calls
-        self.scratch_bytes = 0
         self._add_waves(plan.setup, plan, locator(plan))
         self.setup_waves = len(self.waves)
         self._add_waves(plan.waves, plan, locator(plan))
@@ -123,7 +122,6 @@ class Table:
         self, sweep: Sweep, shares: range, turns: Sequence[Locate], around: _Scratch
     ) -> None:
         scratch = around.and_that_of(sweep)
-        self.scratch_bytes = max(self.scratch_bytes, scratch.size)
         with self._record(sweep.slabs, sweep.stride, shares.start, len(shares), around.depth):
             for locate, part in ((locate, part) for locate in turns for part in sweep.parts):
                 if isinstance(part, Kernel):

@@ -1,5 +1,6 @@
 """Writes the code for an element of a node, or for a vector of neighbouring elements."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -24,6 +25,25 @@ class Lanes:
     def tail(self) -> int:
         """The count in a ragged last step."""
         return self.counter.extent % self.width if self.counter else 0
+
+    def stay_together(self, index: Index) -> bool:
+        """Whether a vector's indices are consecutive, and every clamp takes all or none of them.
+
+        So it is where arrays are joined or padded by whole vectors. What a clamp moves is never
+        used, so it may move the whole vector.
+        """
+        moving = [t for t in index.terms if self.counter in Index.of(t).all_terms]
+        if self.tail or len(moving) != 1 or index.terms[moving[0]] != 1:
+            return False
+        if not isinstance(term := moving[0], Clamped):
+            return term == self.counter
+        return self.fits(term.index, term.extent)
+
+    def fits(self, index: Index, extent: int) -> bool:
+        """Whether each vector of `index` lies wholly inside `extent`, or wholly outside."""
+        edges = [extent, index.constant, *(f for f in index.terms.values() if f != 1)]
+        is_aligned = list(index.terms.values()).count(1) == 1 and math.gcd(*edges) % self.width == 0
+        return is_aligned and self.stay_together(index)
 
 
 class Elements:
@@ -98,7 +118,8 @@ class Elements:
                     self._by_lane(lookup)
                 return self.value(*element_of(source))
             case Within(index, extent, inside, outside):
-                holds = self.code.let("inside({}, {})", self._by_lane(index), extent)
+                at = self.index(index, by_lane=not self.lanes.fits(index, extent))
+                holds = self.code.let("inside({}, {})", at, extent)
                 choices = self._follow(inside, dtype), self._follow(outside, dtype)
                 return self.code.let("where({}, {}, {})", holds, *choices)
             case _:
@@ -107,6 +128,8 @@ class Elements:
     def load(self, pointer: Value, position: Index) -> Value:
         lanes = self.lanes
         stride = position.stride(lanes.counter) if lanes.counter else 0
+        if stride is None and lanes.stay_together(position):
+            stride = 1
         if stride is None:
             return self.code.let("gather({}, {})", pointer, self._by_lane(position))
         if stride == 0:
@@ -142,6 +165,8 @@ class Elements:
                 return let("quotient({}, {})", self.index(index, by_lane), divisor)
             case Remainder(index, divisor):
                 return let("modulo({}, {})", self.index(index, by_lane), divisor)
+            case Clamped(index, extent) if not by_lane and lanes.fits(index, extent):
+                return let("clamp({}, {})", self.index(index), extent - lanes.width + 1)
             case Clamped(index, extent):
                 return let("clamp({}, {})", self.index(index, by_lane), extent)
             case Lookup(node, index, extent):

@@ -17,9 +17,6 @@ from netcli.compiler.nests import flat
 from netcli.graph import variable
 from netcli.graph.index import Counter, Index
 
-FAR_BYTES = 2**18  # a result this large is seldom in the cache
-LONG_ENOUGH = 48  # a depth whose products hide a fetch from memory
-
 
 def render_contraction(stage: Stage) -> Rendered:
     return _Contraction(stage).render()
@@ -120,23 +117,17 @@ class _Contraction:
                 elements.finish(position, Value(total.text, total.depth, is_vector=True))
 
     def _prefetch(self, top: Value, edge: Value) -> None:
-        """The epilogue's arrays arrive while the tile multiplies.
-
-        Large ones come from memory, and a weight must be taken from the cores that have read it.
-        """
-        alongside = [x for x, is_alongside in self.stage.loads.items() if is_alongside]
-        is_far = self.node.nbytes >= FAR_BYTES and extent_of(self.left.depth) >= LONG_ENOUGH
-        if not is_far and not any(x.op is variable for x in alongside):
+        """A weight that the epilogue updates must first be taken from the cores that read it."""
+        if not any(x.op is variable and alongside for x, alongside in self.stage.loads.items()):
             return
         position = flat([self.matrix, self.row, self.inner, self.column])
         row, column = Counter("top", self.row.extent), Counter("edge", self.column.extent)
         self.elements.counters |= {row: top, column: edge}
         corner = self.elements.index(flat([self.matrix, row, self.inner, column]))
         shape = position.terms.get(self.row, 0), self.tiling.rows, self.tiling.width
-        for x in [*(x for x in alongside if x.op is not variable), *self.stage.results]:
-            place = self.code.pointer(x, position), corner
-            writes = int(x in self.stage.computed)
-            self.code.line(f"prefetch({', '.join(map(str, (*place, *shape, writes)))})")
+        for result in self.stage.results:
+            arguments = self.code.pointer(result, position), corner, *shape, 1
+            self.code.line(f"prefetch({', '.join(map(str, arguments))})")
 
     def _matrix(self, layout: Layout) -> Index:
         stack = offset_of(self.matrix, layout.stack)
