@@ -35,8 +35,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Plan:
-    """A value lives in the arena, in a sweep's scratch, in the variable that it overwrites, or is a
-    leaf's own array."""
+    """A value lies in the arena, a sweep's scratch, the variable it overwrites, or a leaf."""
 
     steady: Collection[Node]
     setup: Sequence[Wave]  # what depends on those variables alone

@@ -1,6 +1,7 @@
 """The three faces of convolution, as contractions over an image's windows or as plain loops."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from netcli import ops
 from netcli.backends.cpu.lowering.products import contract
@@ -90,9 +91,9 @@ def strided_depthwise_image(node: Node) -> Node | None:
     if not _is_depthwise(node, conv_image):
         return None
     (output, kernel), geometry = node.inputs, node.attributes["geometry"]
-    return (
-        folded(_over_cells(output) * kernel[..., 0, :], geometry) if is_strided(geometry) else None
-    )
+    if not _is_strided(geometry):
+        return None
+    return folded(_over_cells(output) * kernel[..., 0, :], geometry)
 
 
 @convolutions.rule(example=_example("output"))
@@ -122,7 +123,7 @@ def windows_as_columns(node: Node) -> Node | None:
         return None
     (output, kernel), groups = node.inputs, node.attributes["groups"]
     geometry = node.attributes["geometry"]
-    if not is_strided(geometry) and (groups > 1 or node.shape[-1] >= FEW_CHANNELS):
+    if not _is_strided(geometry) and (groups > 1 or node.shape[-1] >= FEW_CHANNELS):
         return None
     columns = ops.matrix_transpose(_by_group(ops.reshape(kernel, (-1, kernel.shape[-1])), groups))
     shares = contract(_by_group(output, groups), columns, stacked=1)
@@ -136,10 +137,10 @@ def convolve_backwards(node: Node) -> Node | None:
         return None
     (output, kernel), groups = node.inputs, node.attributes["groups"]
     framed, back = backwards(output, node.attributes["geometry"])
-    return conv_output(framed, turned(kernel, groups), back, groups)
+    return conv_output(framed, _turned(kernel, groups), back, groups)
 
 
-def is_strided(geometry: Geometry) -> bool:
+def _is_strided(geometry: Geometry) -> bool:
     return any(slide.stride > 1 for slide in geometry)
 
 
@@ -147,15 +148,14 @@ def backwards(output: Node, geometry: Geometry) -> tuple[Node, Geometry]:
     """The output, cropped of what only saw padding, and the windows that lead back to the image."""
     widths = [(slide.reach - 1 - slide.before, slide.reach - 1 - slide.after) for slide in geometry]
     cropped = padded(output, [(0, 0), *((min(a, 0), min(b, 0)) for a, b in widths), (0, 0)])
+    axes = zip(geometry, cropped.shape[1:-1], widths, strict=True)
     return cropped, tuple(
-        Slide(length, slide.size, 1, slide.dilation, max(before, 0), max(after, 0))
-        for slide, length, (before, after) in zip(
-            geometry, cropped.shape[1:-1], widths, strict=True
-        )
+        replace(slide, length=length, before=max(before, 0), after=max(after, 0))
+        for slide, length, (before, after) in axes
     )
 
 
-def turned(kernel: Node, groups: int = 1) -> Node:
+def _turned(kernel: Node, groups: int = 1) -> Node:
     """End over end, with its inputs and outputs exchanged."""
     flipped = _by_group(ops.flip(kernel, range(kernel.ndim - 2)), groups)
     return _joined(ops.matrix_transpose(flipped))

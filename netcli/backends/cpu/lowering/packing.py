@@ -8,6 +8,7 @@ import math
 
 from netcli.backends.cpu.lowering.strides import Axis, Layout, contiguous, extent_of, merged
 from netcli.backends.cpu.lowering.tiling import Tiling
+from netcli.compiler.effort import CACHE_BYTES
 from netcli.graph import Node, Op
 from netcli.graph.forms import Tuned
 
@@ -38,15 +39,19 @@ def packed_right(x: Node, layout: Layout, tiling: Tiling, rows: int) -> tuple[No
 
 
 def packed_left(x: Node, layout: Layout, tiling: Tiling, columns: int) -> tuple[Node, Layout]:
-    """Only a transpose gains, and only if the lines that a tile reads would leave the cache."""
+    """Only a transpose gains, and only if the lines that a tile reads would leave the cache.
+
+    With few columns, they must leave the second-level cache too.
+    """
     (rows,), (depth,) = merged(layout.across), merged(layout.depth)
-    if not rows or not depth or layout.inner or columns < 2 * FEW_USES:
+    if not rows or not depth or layout.inner:
         return x, layout
     *runs, run = rows
     fills_panels = run.extent % LEFT_WIDTH == 0 or (not runs and run.extent > LEFT_WIDTH)
     # Lines that lie a power of two apart compete for a few of the cache's sets.
     crowding = extent_of(depth) * max(64, math.gcd(depth[-1].stride * x.dtype.itemsize, 4096))
-    if run.stride != 1 or not fills_panels or crowding <= CROWDED_BYTES:
+    pays = crowding > CROWDED_BYTES if columns >= 2 * FEW_USES else crowding >= CACHE_BYTES
+    if run.stride != 1 or not fills_panels or not pays or columns < LEFT_WIDTH:
         return x, layout
     source = layout._replace(inner=tuple(runs), across=(run,))
     x, layout = _in_panels(x, source, LEFT_WIDTH, tiling.lanes)

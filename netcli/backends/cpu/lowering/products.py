@@ -78,13 +78,13 @@ def _parts(left: Layout, operands: int, result: int) -> int:
     """Into how many partial products to cut the depth.
 
     Parts of the batch let each thread sum the rows that it made, while they are in its cache.
-    They must weigh less than the operands, and far less once they would leave the cache.
+    They must weigh less than the operands, and much less once they would leave the cache.
     """
     depth = extent_of(left.depth)
     if not _is_over_batch(left):
         return min(math.ceil(depth / LONGEST_DEPTH), operands // (2 * result))
     wanted = max(BATCH_PARTS, 2 * operands // CACHED_ELEMENTS)
-    room = max(min(operands // 2, CACHED_ELEMENTS), operands // 16)
+    room = max(min(operands // 2, CACHED_ELEMENTS), operands // 4)
     parts = max(1, min(wanted, depth // SHORTEST_DEPTH, room // result))
     return 1 << (parts.bit_length() - 1)  # as most batches divide by a power of two
 
@@ -97,7 +97,11 @@ def _by_parts(left: Node, right: Node, stacked: int, inner: int, parts: int, pla
     left_blocks, left_rest = blocked(left, left_axis, *blocks)
     right_blocks, right_rest = blocked(right, axis, *blocks)
     stacks = move_axis(left_blocks, left_axis, place), move_axis(right_blocks, axis, place)
-    total = ops.sum(contract(*stacks, stacked + 1, inner), place)
+    partial = contract(*stacks, stacked + 1, inner)
+    if place == 0 and partial.size > 4 * CACHED_ELEMENTS and blocks[0] % BATCH_PARTS == 0:
+        # A thread sums its own parts first, so that only a few leave its band.
+        partial = ops.sum(ops.reshape(partial, (BATCH_PARTS, -1, *partial.shape[1:])), 1)
+    total = ops.sum(partial, place)
     return total + contract(left_rest, right_rest, stacked, inner) if right_rest.size else total
 
 

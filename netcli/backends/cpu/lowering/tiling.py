@@ -37,6 +37,8 @@ def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int
     lanes, usual = host.lanes(itemsize), host.registers // 8
     across = math.ceil(columns / lanes)
     vectors = _even_share(across, max(usual, math.ceil(SUMS_IN_FLIGHT / rows)))
+    if across % vectors and across % (usual + 1) == 0 and rows >= SUMS_IN_FLIGHT:
+        vectors = usual + 1  # a wider tile that fits exactly
     # The other registers hold a row of the panel, and one element of the left operand.
     height = min(rows, MOST_ROWS, max(1, (host.registers - vectors - 1) // vectors))
     panels = inner * math.ceil(across / vectors)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netcli import ops
-from netcli.backends.cpu.lowering.convolutions import backwards, is_strided
+from netcli.backends.cpu.lowering.convolutions import backwards
 from netcli.backends.cpu.lowering.products import contract
 from netcli.backends.cpu.lowering.strides import strided
 from netcli.graph import Array, Node, Op, Rules, Shape
@@ -20,7 +20,7 @@ from netcli.graph.forms import Tuned
 from netcli.ops.convolution import Geometry, conv_kernel, conv_output
 from netcli.ops.windows import Slide, windows
 
-POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # and infinity. These round a third as much as 1 and 2 do
+POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # and infinity. Those near 1 in size round the least
 SIDE = len(POINTS) + 1
 # In multiplications, for each of a tile's 36 numbers:
 TRANSFORM_COST = 10  # of one channel of an image
@@ -47,9 +47,8 @@ def _transformed(tiles: Node, matrix: Array, across: int = 1) -> Node:
     memory, start, axes = strided(tiles)
     side, channels = len(matrix), tiles.shape[-1]
     shape = math.prod(tiles.shape[:-3]) // across, side, across, side, channels
-    return transform(
-        memory, shape, start=start, axes=axes, matrix=tuple(map(tuple, matrix.tolist()))
-    )
+    rows = tuple(map(tuple, matrix.tolist()))
+    return transform(memory, shape, start=start, axes=axes, matrix=rows)
 
 
 class _Matrices(NamedTuple):
@@ -73,22 +72,15 @@ class _Matrices(NamedTuple):
 
 def _pays(image: Node, output: Node, geometry: Geometry, groups: int) -> bool:
     """float64 is for exactness, so it stays direct."""
-    sizes = {slide.size for slide in geometry}
-    is_plain = groups == 1 and not is_strided(geometry) and all(s.dilation == 1 for s in geometry)
-    if (
-        not is_plain
-        or len(geometry) != 2
-        or sizes not in ({3}, {4}, {5})
-        or image.dtype != "float32"
-    ):
+    is_plain = groups == 1 and all(s.stride == s.dilation == 1 for s in geometry)
+    is_square = [slide.size for slide in geometry] in ([3, 3], [4, 4], [5, 5])
+    if not (is_plain and is_square and image.dtype == np.float32):
         return False
     size, inputs, outputs = geometry[0].size, image.shape[-1], output.shape[-1]
     tiles = image.shape[0] * math.prod(math.ceil(s.count / (SIDE + 1 - size)) for s in geometry)
     each = inputs * outputs + TRANSFORM_COST * (inputs + outputs)
-    return (
-        SIDE**2 * (tiles * each + KERNEL_COST * inputs * outputs)
-        < 0.8 * output.size * size**2 * inputs
-    )
+    by_tiles = SIDE**2 * (tiles * each + KERNEL_COST * inputs * outputs)
+    return by_tiles < 0.8 * output.size * size**2 * inputs
 
 
 def _image_tiles(x: Node, geometry: Geometry) -> Node:
@@ -136,7 +128,5 @@ def kernel_by_tiles(node: Node) -> Node | None:
     right = _image_tiles(*backwards(output, node.attributes["geometry"]))
     products = contract(ops.permute_dims(left, (1, 2, 0)), ops.permute_dims(right, (1, 0, 2)), 1)
     cells = ops.permute_dims(ops.reshape(products, (SIDE, SIDE, inputs, outputs)), (2, 0, 1, 3))
-    kernel = ops.reshape(
-        _transformed(cells, matrices.kernel.T[::-1]), (inputs, size, size, outputs)
-    )
-    return ops.permute_dims(kernel, (1, 2, 0, 3))
+    kernel = _transformed(cells, matrices.kernel.T[::-1])  # reversed, to turn it end over end
+    return ops.permute_dims(ops.reshape(kernel, (inputs, size, size, outputs)), (1, 2, 0, 3))
