@@ -49,7 +49,7 @@ class Plan:
     def kernels(self) -> list[Kernel]:
         return [kernel for wave in (*self.setup, *self.waves) for kernel in _kernels_in(wave)]
 
-    @property
+    @cached_property
     def scratch_bytes(self) -> int:
         """For each thread."""
         loops = [kernel for kernel in self.kernels if isinstance(kernel, Repeat)]

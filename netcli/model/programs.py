@@ -15,7 +15,7 @@ from netcli.model.batch import Batch, reads
 from netcli.model.namespace import UnknownName, look_up
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
-from netcli.model.step import SEED, Training, build_step
+from netcli.model.step import SEED, Training, build_step, is_in_the_model
 from netcli.nn import Ledger, Scope
 from netcli.nn.rows import Value
 from netcli.ops.streams import takes_means
@@ -25,8 +25,7 @@ from netcli.spec.formula import Formula
 
 def program_of(outputs: Sequence[Node]) -> Program:
     """One that leaves the weights alone, so that what comes of them alone is kept between runs."""
-    variables = (x for x in topological(outputs) if x.op is variable)
-    weights = {x for x in variables if x.attributes["name"].startswith("weights/")}
+    weights = {x for x in topological(outputs) if x.op is variable and is_in_the_model(x)}
     return Program(outputs, steady=weights).rewritten(reorder).stabilised()
 
 

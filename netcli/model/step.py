@@ -100,7 +100,7 @@ class _Step:
             changes = self._update(phases[0], objective.losses[0], self.scope.within("optimizer"))
         averages: dict[Node, Node] = {}
         if self.settings.ema:
-            weights = {x: new for x, new in changes.items() if _is_in_the_model(x)}
+            weights = {x: new for x, new in changes.items() if is_in_the_model(x)}
             averages, moved = averaged(self.scope.within("optimizer"), weights, self.settings.ema)
             changes |= moved
         with made_by(Origin("loss")):
@@ -169,5 +169,5 @@ class _Step:
         return changes | next_weights(self.config, phase, scope, slopes, factor)
 
 
-def _is_in_the_model(state: Node) -> bool:
+def is_in_the_model(state: Node) -> bool:
     return str(state.attributes["name"]).startswith("weights/")

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from netcli.backends.cpu.host import host_vectors
+from netcli.compiler.effort import CACHE_BYTES
 
-BLOCK_BYTES = 256 * 1024  # of the right operand: half of a small second-level cache
 MOST_ROWS = 8  # each needs a general register for its address
 SUMS_IN_FLIGHT = 8  # two multiply-adds start in each cycle, and each takes four
 ENOUGH_BLOCKS = 16  # to share among threads
@@ -42,7 +42,7 @@ def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int
     # The other registers hold a row of the panel, and one element of the left operand.
     height = min(rows, MOST_ROWS, max(1, (host.registers - vectors - 1) // vectors))
     panels = inner * math.ceil(across / vectors)
-    fitting = max(1, BLOCK_BYTES // (depth * lanes * vectors * itemsize))
+    fitting = max(1, CACHE_BYTES // (depth * lanes * vectors * itemsize))
     # Each thread should read only its share of the larger operand.
     by_columns = inner == 1 and rows < columns and panels > fitting
     if by_columns:

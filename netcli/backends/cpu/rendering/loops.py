@@ -15,9 +15,7 @@ from netcli.graph.index import Counter, Lookup
 SHORT_BODY = 12  # operations; a longer reduction is not held back by its one chain of additions
 ACCUMULATORS = 4
 ROW_START = 128  # elements; past them, the processor sees for itself where a row leads
-PASS_WORK = (
-    4096  # elements that one stage hands to the next while they are in the first-level cache
-)
+PASS_WORK = 4096  # elements that one stage hands to the next within the first-level cache
 
 
 def render_loops(kernel: Kernel) -> Rendered:
