@@ -1,11 +1,9 @@
 """Our npz files: arrays, and one string of JSON with a format version. None holds code."""
 
 import json
-import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -13,20 +11,6 @@ from typing import IO, Any
 import numpy as np
 
 from netcli.errors import InputError, Place, input_error
-
-
-@contextmanager
-def replacing(path: Path, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
-    """A file that replaces `path` all at once, so that a crash leaves the old file or the new."""
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        with partial.open(mode, **options) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_npz(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
@@ -46,9 +30,8 @@ class Archive:
     version: int  # the newest
     cure: str  # for a file of another kind
 
-    def write(self, path: Path, header: str, arrays: Mapping[str, np.ndarray]) -> None:
-        with replacing(path) as file:
-            write_npz(file, {self.header: np.array(header), **arrays})
+    def write(self, file: IO[bytes], header: str, arrays: Mapping[str, np.ndarray]) -> None:
+        write_npz(file, {self.header: np.array(header), **arrays})
 
     def read(self, path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The parsed header, and the other arrays."""

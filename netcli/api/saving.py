@@ -10,6 +10,7 @@ from netcli.api.codec import Decoder, Encoder, UnknownOp
 from netcli.api.compiled import jit
 from netcli.api.tracing import KEY, State, as_arrays, trace
 from netcli.archives import Archive
+from netcli.durable import replacing
 from netcli.errors import Place, input_error
 from netcli.graph import Node, ShapeError, as_node, substitute
 from netcli.graph.trees import Structure, flatten, unflatten
@@ -42,7 +43,8 @@ def save_graph(
     encoder = Encoder()
     encoded = {name: encoder.encode(value) for name, value in content.items()}
     header = {"format_version": GRAPH.version, "nodes": encoder.nodes, **encoded}
-    GRAPH.write(Path(path), json.dumps(header), encoder.arrays)
+    with replacing(Path(path)) as file:
+        GRAPH.write(file, json.dumps(header), encoder.arrays)
 
 
 def load_graph(path: str | os.PathLike[str]) -> Callable[..., Any]:

@@ -10,8 +10,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from netcli.archives import replacing, write_npz
+from netcli.archives import write_npz
 from netcli.datasets.column import parse_number
+from netcli.durable import replacing
 from netcli.errors import input_error
 from netcli.graph import Array
 from netcli.training.prediction import Answers, Columns

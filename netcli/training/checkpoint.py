@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, Validat
 from netcli import __version__
 from netcli.archives import Archive
 from netcli.datasets import Encoding, upgraded_encoding
+from netcli.durable import replacing
 from netcli.errors import Place, input_error
 from netcli.graph import Array
 from netcli.spec import Config, restore_config
@@ -62,7 +63,8 @@ class Checkpoint:
             step=self.step,
             epoch=self.epoch,
         )
-        CHECKPOINT.write(path, meta.model_dump_json(), self.arrays)
+        with replacing(path) as file:
+            CHECKPOINT.write(file, meta.model_dump_json(), self.arrays)
 
     @staticmethod
     def read(path: Path) -> "Checkpoint":

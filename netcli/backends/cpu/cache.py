@@ -4,17 +4,13 @@ Each is a module file named by its hash, and Numba keeps the machine code beside
 """
 
 import atexit
-import contextlib
 import functools
 import hashlib
 import os
 import shutil
-import signal
 import sys
 import tempfile
-import threading
 import types
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +21,7 @@ from netcli.backends.cpu.host import processor
 from netcli.backends.cpu.rendering.code import NAME
 from netcli.folders import cache_folder
 from netcli.graph.context import collector_paused
+from netcli.interrupts import uninterrupted
 
 
 @functools.cache
@@ -76,7 +73,8 @@ def is_compiled(path: Path) -> bool:
 def load(path: Path) -> Any:
     """The function in a kernel's file, compiled now unless Numba has it."""
     if path.stem not in sys.modules:
-        with _interrupt_put_off(), collector_paused():
+        # Ctrl-C would be lost if it were raised in one of LLVM's calls back into Python.
+        with uninterrupted(), collector_paused():
             try:
                 _execute(path)
             except Exception:  # Numba reports a damaged cache in many ways
@@ -85,22 +83,6 @@ def load(path: Path) -> Any:
         if not _marker(path).exists():
             _marker(path).touch()
     return getattr(sys.modules[path.stem], path.stem)
-
-
-@contextlib.contextmanager
-def _interrupt_put_off() -> Iterator[None]:
-    """Ctrl-C would be lost if it were raised in one of LLVM's calls back into Python."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    received: list[int] = []
-    handler = signal.signal(signal.SIGINT, lambda number, frame: received.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    if received:
-        signal.raise_signal(signal.SIGINT)
 
 
 def _execute(path: Path) -> None:

@@ -1,0 +1,40 @@
+"""Ctrl-C and its kin arrive as `KeyboardInterrupt`, but not in the middle of what must be whole."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from types import FrameType
+
+# A scheduler sends SIGTERM, and a terminal that closes sends SIGHUP, which Windows lacks.
+STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+@contextmanager
+def _handled(
+    numbers: Iterable[int], handler: Callable[[int, FrameType | None], object]
+) -> Iterator[None]:
+    is_main = threading.current_thread() is threading.main_thread()  # which alone gets signals
+    before = {number: signal.signal(number, handler) for number in numbers if is_main}
+    try:
+        yield
+    finally:
+        for number, old in before.items():
+            signal.signal(number, old)
+
+
+def stops_as_interrupts() -> AbstractContextManager[None]:
+    """For those that would end the process at once. One that `nohup` ignores stays ignored."""
+    fatal = [number for number in STOPS if signal.getsignal(number) is signal.SIG_DFL]
+    return _handled(fatal, signal.default_int_handler)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A stop that arrives inside takes effect at the end."""
+    received: list[int] = []
+    raising = [number for number in STOPS if callable(signal.getsignal(number))]
+    with _handled(raising, lambda number, frame: received.append(number)):
+        yield
+    if received:
+        signal.raise_signal(received[0])
