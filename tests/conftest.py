@@ -22,3 +22,9 @@ def reference():
 @pytest.fixture(scope="session", params=["reference", "cpu"])
 def backend(request):
     return load_backend(request.param)
+
+
+@pytest.fixture
+def checked(monkeypatch):
+    """Kernels check every access, unless the tests are run with `NETCLI_CHECKED=0`."""
+    monkeypatch.setenv("NETCLI_CHECKED", os.environ.get("NETCLI_CHECKED", "1"))

@@ -28,6 +28,7 @@ def run_out_of_step(program, arrays, threads):
         for share in reversed(range(shares)):
             scratch[SLABS_AT:] = 255
             run_shares(words, share, share + 1, scratch.ctypes.data)
+    executable._raise_any_fault()
     return [executable._output(output) for output in executable._plan.outputs]
 
 

@@ -135,7 +135,7 @@ def case(family, seed):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("NETCLI_TEST_PRODUCTS", "2"))))
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
-def test_values_and_gradients(family, seed, reference, monkeypatch):
+def test_values_and_gradients(family, seed, reference, monkeypatch, checked):
     monkeypatch.setenv("NETCLI_VECTOR_BITS", str(128 << (seed + FAMILIES.index(family)) % 3))
     inputs, outputs = case(family, seed)
     found = inputs.run(load_backend("cpu"), *outputs)

@@ -15,7 +15,7 @@ from tests.support import assert_close
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("NETCLI_TEST_GRAPHS", "18"))))
-def test_a_random_graph(seed, reference, monkeypatch):
+def test_a_random_graph(seed, reference, monkeypatch, checked):
     monkeypatch.setenv("NETCLI_VECTOR_BITS", str(128 << seed % 3))
     graph = RandomGraph(seed)
     found = graph.inputs.run(load_backend("cpu"), *graph.outputs)

@@ -14,6 +14,7 @@ from netcli.backends.cpu.intrinsics.threads import (
     COUNTER_BYTES,
     IS_TIMED_AT,
     SLABS_AT,
+    STRAY_AT,
 )
 from netcli.backends.cpu.table import Table, locator
 from netcli.backends.cpu.team import Team
@@ -56,6 +57,7 @@ class CompiledProgram:
         self._scratches = [
             aligned_zeros(SLABS_AT + plan.scratch_bytes) for _ in range(self.threads)
         ]
+        self._faults = [scratch[:IS_TIMED_AT].view(np.int64) for scratch in self._scratches]
         self._scratch_addresses = np.array([scratch.ctypes.data for scratch in self._scratches])
         self._counters = aligned_zeros(COUNTER_BYTES * (self.threads + 1))
         self._lay_out()
@@ -84,12 +86,22 @@ class CompiledProgram:
         if not is_steady:
             self._launch(self._setup, self.threads, 1)
         self._team.run(steps, functools.partial(self._launch, self._waves))
-        faults = [scratch[:1] for scratch in self._scratches if scratch[0]]
-        for fault in faults:
-            fault[0] = 0
-        if faults:
-            raise IndexFault("an index lies outside its axis")
+        self._raise_any_fault()
         return [self._output(output) for output in self._plan.outputs]
+
+    def _raise_any_fault(self) -> None:
+        """A kernel cannot raise, so it leaves a word in its thread's scratch."""
+        if not any(words.any() for words in self._faults):
+            return
+        marks = {int(words[STRAY_AT // 8]) for words in self._faults} - {0}
+        for words in self._faults:
+            words[:] = 0
+        for kernel in self._plan.distinct_kernels:
+            if kernel.code.mark in marks:
+                owner = kernel.origin.layer or "this program"
+                message = f"a kernel of {owner} reached outside an array, which is a bug in netcli"
+                raise AssertionError(f"{message}:\n{kernel.code.source}")
+        raise IndexFault("an index lies outside its axis")
 
     def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
         """Kernels are timed where they run, so each finds the caches as it usually does."""

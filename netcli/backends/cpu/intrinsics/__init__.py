@@ -23,6 +23,7 @@ from netcli.backends.cpu.intrinsics.arithmetic import (
     where,
     widen,
 )
+from netcli.backends.cpu.intrinsics.bounds import bounded
 from netcli.backends.cpu.intrinsics.entries import kernel, routine
 from netcli.backends.cpu.intrinsics.indices import (
     checked,

@@ -3,13 +3,13 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin
 
+from netcli.backends.cpu.intrinsics.pointers import Bounded, Pointer
 from netcli.backends.cpu.intrinsics.vector import INT64, Lanes, Vector
 
 _WITH_A_VECTOR = [(Vector,), (Vector, Vector), (Vector, types.Number), (types.Number, Vector)]
@@ -59,22 +59,13 @@ def builtin(typer: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     return declare
 
 
-@dataclass(frozen=True)
-class Pointer:
-    value: Any
-    dtype: Any
-
-    def plus(self, builder: Any, offset: Any) -> "Pointer":
-        return Pointer(builder.gep(self.value, [offset]), self.dtype)
-
-
 def _unwrap(builder: Any, value: Any, kind: Any) -> Any:
     if isinstance(kind, types.IntegerLiteral):
         return kind.literal_value
     if isinstance(kind, types.NumberClass):
         return kind.instance_type
-    if isinstance(kind, types.CPointer):
-        return Pointer(value, kind.dtype)
+    if isinstance(kind, types.CPointer | Bounded):
+        return Pointer.of(builder, value, kind)
     return Lanes.of(builder, value, kind)
 
 

@@ -8,8 +8,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from netcli.backends.cpu.intrinsics.declare import Pointer, builtin, integer, integers
+from netcli.backends.cpu.intrinsics.declare import builtin, integer, integers
 from netcli.backends.cpu.intrinsics.indices import lane_numbers, real_lanes
+from netcli.backends.cpu.intrinsics.pointers import Pointer, stored
 from netcli.backends.cpu.intrinsics.vector import (
     INT32,
     INT64,
@@ -21,22 +22,18 @@ from netcli.backends.cpu.intrinsics.vector import (
 )
 
 
-def _stored(dtype: Any) -> Any:
-    return types.uint8 if dtype == types.boolean else dtype
-
-
 def _pointer_type(first: Any, dtype: Any) -> Any:
     return types.CPointer(dtype.instance_type)
 
 
 @builtin(_pointer_type)
 def pointer(builder: Any, address: Lanes, dtype: Any) -> Any:
-    return builder.inttoptr(integer(address), element_type(_stored(dtype)).as_pointer())
+    return builder.inttoptr(integer(address), element_type(stored(dtype)).as_pointer())
 
 
 @builtin(lambda base, offset: types.int64)
 def address_of(builder: Any, base: Pointer, offset: Lanes) -> Any:
-    return builder.ptrtoint(base.plus(builder, integer(offset)).value, INT64)
+    return base.plus(builder, integer(offset)).address(builder)
 
 
 @builtin(_pointer_type)
@@ -46,10 +43,10 @@ def on_stack(builder: Any, length: int, dtype: Any) -> Any:
     return memory
 
 
-def vector_at(builder: Any, base: Pointer, offset: Any, width: int) -> Any:
-    """The address of `width` elements."""
-    kind = ir.VectorType(element_type(_stored(base.dtype)), width)
-    return builder.bitcast(builder.gep(base.value, [offset]), kind.as_pointer())
+def _vector_at(builder: Any, first: Pointer, width: int, count: Lanes | int) -> Any:
+    """The address of `width` elements, of which `count` will be touched."""
+    kind = ir.VectorType(element_type(stored(first.dtype)), width)
+    return builder.bitcast(first.touching(builder, integer(count)), kind.as_pointer())
 
 
 def _whole_or_part(
@@ -68,28 +65,28 @@ def _whole_or_part(
 
 @builtin(lambda base, offsets: Vector(base.dtype, getattr(offsets, "width", 1)))
 def gather(builder: Any, base: Pointer, offsets: Lanes) -> Lanes:
-    result = ir.VectorType(element_type(_stored(base.dtype)), offsets.width)(None)
+    result = ir.VectorType(element_type(stored(base.dtype)), offsets.width)(None)
     for lane in range(offsets.width):
-        element = builder.load(builder.gep(base.value, [offsets.lane(lane)]))
+        element = builder.load(base.plus(builder, offsets.lane(lane)).touching(builder, INT64(1)))
         result = builder.insert_element(result, element, INT32(lane))
-    return Lanes(builder, result, _stored(base.dtype)).converted(base.dtype)
+    return Lanes(builder, result, stored(base.dtype)).converted(base.dtype)
 
 
 @builtin(lambda base, offset, stride, width, count: Vector(base.dtype, width.literal_value))
 def load(
     builder: Any, base: Pointer, offset: Lanes | int, stride: int, width: int, count: Lanes | int
 ) -> Any:
+    first = base.plus(builder, integer(offset))
     if stride != 1:
-        first = base.plus(builder, integer(offset))
         if width == 1:
             return gather(builder, first, integers(builder, 0))
         steps = lane_numbers(builder, width).llvm("smin", integers(builder, count, width) - 1)
         return gather(builder, first, steps * stride)
-    address = vector_at(builder, base, integer(offset), width)
-    kind = address.type.pointee
+    kind = ir.VectorType(element_type(stored(base.dtype)), width)
     result = cgutils.alloca_once(builder, kind)
 
     def access(is_whole: bool) -> None:
+        address = _vector_at(builder, first, width, width if is_whole else count)
         if is_whole:
             value = builder.load(address, align=1)
         else:
@@ -99,7 +96,7 @@ def load(
         builder.store(value, result)
 
     _whole_or_part(builder, width, count, access)
-    return Lanes(builder, builder.load(result), _stored(base.dtype)).converted(base.dtype)
+    return Lanes(builder, builder.load(result), stored(base.dtype)).converted(base.dtype)
 
 
 @builtin(lambda *kinds: types.none)
@@ -113,11 +110,12 @@ def store(
     tail: int = 0,
 ) -> None:
     """A `count` below the width must be `tail`. Masked stores are slow on some chips."""
-    x = x.converted(_stored(base.dtype)).widened(width)
+    x = x.converted(stored(base.dtype)).widened(width)
+    first = base.plus(builder, integer(offset))
 
     def access(is_whole: bool) -> None:
         part = x if is_whole else x.picked(range(tail))
-        builder.store(part.value, vector_at(builder, base, integer(offset), part.width), align=1)
+        builder.store(part.value, _vector_at(builder, first, part.width, part.width), align=1)
 
     _whole_or_part(builder, width, count, access)
 
@@ -133,7 +131,7 @@ def prefetch(
     writes: int,
 ) -> None:
     """Ask for some rows of `width` elements, to read or to write. Any address is safe."""
-    corner, line = base.plus(builder, integer(offset)), 512 // _stored(base.dtype).bitwidth
+    corner, line = base.plus(builder, integer(offset)), 512 // stored(base.dtype).bitwidth
     for row, column in itertools.product(range(rows), range(0, width, line)):
         address = corner.plus(builder, INT64(row * stride + column)).value
         address = builder.bitcast(address, ir.IntType(8).as_pointer())

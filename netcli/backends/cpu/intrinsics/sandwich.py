@@ -7,8 +7,9 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from netcli.backends.cpu.intrinsics.declare import Pointer, builtin, integer
+from netcli.backends.cpu.intrinsics.declare import builtin, integer
 from netcli.backends.cpu.intrinsics.memory import load, on_stack, store
+from netcli.backends.cpu.intrinsics.pointers import Pointer
 from netcli.backends.cpu.intrinsics.vector import INT64, Lanes
 
 Row = Sequence[float]

@@ -8,8 +8,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from netcli.backends.cpu.intrinsics.declare import Pointer, builtin, integer, integers
+from netcli.backends.cpu.intrinsics.declare import builtin, integer, integers
 from netcli.backends.cpu.intrinsics.memory import load, store
+from netcli.backends.cpu.intrinsics.pointers import Pointer
 from netcli.backends.cpu.intrinsics.vector import INT64, Lanes, element_type, where
 
 Depth = Sequence[tuple[int, int, int]]  # each loop's extent, and its stride in either operand

@@ -1,6 +1,8 @@
 """Writes a kernel's Python source, putting each statement in the outermost loop that it can."""
 
 import math
+import os
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -75,12 +77,8 @@ class Code:
     def pointer(self, node: Node, position: Index | None) -> Value:
         """For an access at `position`, or else anywhere."""
         if node not in self._pointers:
-            number = len(self._pointers)
-            self._pointers[node] = Value(f"p{number}")
+            self._pointers[node] = Value(f"p{len(self._pointers)}")
             self._slabs[node] = self._chunks if self._is_even else 1
-            self._blocks[0].lines.insert(
-                number, f"p{number} = pointer(arguments[{number}], {type_name(node.dtype)})"
-            )
         slabs = slabs_of(position, node.size, self._divided) if position else 1
         self._slabs[node] = math.gcd(self._slabs[node], slabs)
         return self._pointers[node]
@@ -122,7 +120,22 @@ class Code:
             yield strip, first, self.let("least({} - {}, {})", stop, before, extent)
 
     def rendered(self, work: int, operations: int = 0) -> Rendered:
-        body = [f"    {line}" for line in self._blocks[0].lines]
+        lines, mark = self._blocks[0].lines, 0
+        if os.environ.get("NETCLI_CHECKED", "0") not in ("", "0"):
+            mark = 1 + zlib.crc32("".join(lines).encode())
+        pointers = [self._declaration(*pair, mark) for pair in enumerate(self._pointers)]
+        body = [f"    {line}" for line in pointers + lines]
         head = f"def {NAME}(arguments, start, stop, scratch):"
         source = "\n".join([HEADER, *self.preamble, "@kernel", head, *body, ""])
-        return Rendered(source, self._slabs, self._chunks, work, operations)
+        return Rendered(source, self._slabs, self._chunks, work, operations, mark)
+
+    def _declaration(self, number: int, node: Node, mark: int) -> str:
+        """A checked pointer reaches only the slabs of the chunks in hand, as plans assume."""
+        pointer = f"pointer(arguments[{number}], {type_name(node.dtype)})"
+        if mark:
+            chunks, size = self._chunks // self._slabs[node], node.size // self._slabs[node]
+            low, high = (
+                f"quotient({x}, {chunks}) * {size}" for x in ("start", f"stop + {chunks - 1}")
+            )
+            pointer = f"bounded({pointer}, {low}, {high}, scratch, {mark})"
+        return f"{self._pointers[node]} = {pointer}"

@@ -1,0 +1,73 @@
+"""Pointers as LLVM is being written. In checked mode, each knows what it may touch."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from netcli.backends.cpu.intrinsics.vector import INT64, element_type
+
+WIDEST_ACCESS = 128  # words
+
+
+def stored(dtype: Any) -> Any:
+    return types.uint8 if dtype == types.boolean else dtype
+
+
+class Bounded(types.Type):  # type: ignore[misc]
+    """A pointer with its `Bounds`."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Bounded({dtype})")
+
+
+@register_model(Bounded)
+class _BoundedModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Bounded) -> None:
+        fields = [element_type(stored(kind.dtype)).as_pointer(), *[INT64] * 4]
+        super().__init__(manager, kind, ir.LiteralStructType(fields))
+
+
+@dataclass(frozen=True)
+class Bounds:
+    low: Any  # addresses, as LLVM integers
+    high: Any
+    alarm: Any  # the address at which a stray access leaves the `mark`
+    mark: Any
+
+
+@dataclass(frozen=True)
+class Pointer:
+    value: Any
+    dtype: Any
+    bounds: Bounds | None = None
+
+    @staticmethod
+    def of(builder: Any, value: Any, kind: Any) -> "Pointer":
+        if not isinstance(kind, Bounded):
+            return Pointer(value, kind.dtype)
+        address, *bounds = (builder.extract_value(value, number) for number in range(5))
+        return Pointer(address, kind.dtype, Bounds(*bounds))
+
+    def plus(self, builder: Any, offset: Any) -> "Pointer":
+        return replace(self, value=builder.gep(self.value, [offset]))
+
+    def address(self, builder: Any) -> Any:
+        return builder.ptrtoint(self.value, INT64)
+
+    def touching(self, builder: Any, count: Any) -> Any:
+        """Where to access `count` elements. A stray access is sent to the stack instead."""
+        if not (bounds := self.bounds):
+            return self.value
+        is_stray = builder.or_(
+            builder.icmp_unsigned("<", self.address(builder), bounds.low),
+            builder.icmp_unsigned(">", self.plus(builder, count).address(builder), bounds.high),
+        )
+        with builder.if_then(is_stray, likely=False):
+            builder.store(bounds.mark, builder.inttoptr(bounds.alarm, INT64.as_pointer()))
+        spare = cgutils.alloca_once(builder, INT64, size=WIDEST_ACCESS)
+        return builder.select(is_stray, builder.bitcast(spare, self.value.type), self.value)
