@@ -39,7 +39,7 @@ def measure(workload: Workload, seconds: float, overrides: tuple[str, ...]) -> d
     config = load_config(workload.config, ["train.epochs=1000000", *overrides])
     trainer = TimedTrainer(Project.load(config), load_backend("cpu"))
     with TemporaryDirectory() as folder:
-        events = Loop(trainer, RunFolder.create(config, "run", Path(folder))).run()
+        events = Loop(trainer, RunFolder(Path(folder))).run()
         marks = []
         for _ in (event for event in events if isinstance(event, Epoch)):
             marks.append((time.perf_counter(), trainer.seconds, resident_megabytes()))

@@ -1,5 +1,6 @@
 """Mistakes in what a user gave us: where each is, its cause and its cure."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -69,3 +70,9 @@ def listed(words: Iterable[str], conjunction: str = "and", most: int = 20) -> st
 def counted(count: int, noun: str, plural: str = "") -> str:
     """`1 row` or `2,000 rows`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def size(nbytes: int) -> str:
+    """`12.5 MB`."""
+    power = min(int(math.log10(max(nbytes, 1))) // 3, 4)
+    return f"{nbytes / 1000**power:,.{min(power, 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"

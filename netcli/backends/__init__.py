@@ -38,6 +38,9 @@ class Backend(Protocol):
     def compile(self, programs: Sequence[Program]) -> list[Executable]:
         """Compiling programs together lets them share the work."""
 
+    def memory_for(self, program: Program) -> int:
+        """The bytes that it needs besides its variables. Nothing large is made to find out."""
+
     def store(self, array: Array) -> Array:
         """A copy of `array`, placed where this backend reads it fastest."""
 

@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import labelled, print_json, size, table, warn
+from netcli.cli.printing import labelled, print_json, table, warn
 from netcli.cli.summaries import model_summary
+from netcli.errors import size
 
 MOST_COLUMNS = 50
 

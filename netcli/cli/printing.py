@@ -56,11 +56,6 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
-def size(nbytes: int) -> str:
-    power = min(int(math.log10(max(nbytes, 1))) // 3, 4)
-    return f"{nbytes / 1000**power:,.{min(power, 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
-
-
 def print_problems(problems: Sequence[Problem]) -> None:
     note("\n\n".join(map(_described, problems)))
     if len(problems) > 1:

@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from netcli.cli.printing import FAILED, duration, figure, note, print_problems
-from netcli.errors import Problem, counted
+from netcli.errors import counted
 
 if TYPE_CHECKING:
     from netcli.training.loop import Epoch, Loop
@@ -15,20 +15,19 @@ if TYPE_CHECKING:
 
 def watch(loop: Loop, is_quiet: bool = False) -> None:
     """Run the loop under a live bar. A run that diverges ends the command."""
-    from netcli.training.loop import Diverged
+    from netcli.training.diagnosis import Diverged
 
-    project = loop.trainer.project
+    project, folder = loop.trainer.project, loop.folder
     try:
         _show(loop, is_quiet)
     except Diverged as error:
-        kept = f". The last good epoch is saved in {loop.folder.path}" if loop.best else ""
-        cure = f"lower the learning rate `lr`, or scale the inputs{kept}"
-        place = project.config.document.key_place("train", "optimizer")
-        print_problems([Problem(f"training diverged: {error}", place, help=cure)])
+        print_problems([error.problem])
+        if folder.latest:
+            note(f"\nThe last good checkpoint is {folder.latest}.")
         sys.exit(FAILED)
     except KeyboardInterrupt:
-        if loop.folder.has_checkpoint:
-            note(f"The finished epochs are saved in {loop.folder.path}.")
+        if folder.latest:
+            note(f"Saved to {folder.path}. To go on, run the same command with --resume.")
         raise
     if loop.trainer.steps_done < loop.steps and not is_quiet:
         wait = counted(loop.settings.early_stopping or 0, "epoch")
@@ -40,20 +39,27 @@ def _show(loop: Loop, is_quiet: bool) -> None:
 
     from netcli.training.loop import Epoch
 
+    done, first = loop.trainer.steps_done, loop.epochs_done + 1
     with (
-        tqdm(total=loop.steps, unit="step", leave=False, disable=None, dynamic_ncols=True) as bar,
-        closing(loop.run()) as events,  # which saves the finished epochs, however this ends
+        tqdm(
+            total=loop.steps,
+            initial=done,
+            unit="step",
+            leave=False,
+            disable=None,
+            dynamic_ncols=True,
+        ) as bar,
+        closing(loop.run()) as events,  # which saves the run, however this ends
     ):
         for event in events:
             if not isinstance(event, Epoch):
                 bar.set_postfix_str(f"loss {figure(event.loss)}", refresh=False)
                 bar.update(event.steps - bar.n)
             elif not is_quiet:
-                bar.write(_epoch_lines(event, loop), file=sys.stderr)
+                bar.write(_epoch_lines(event, loop, event.number == first), file=sys.stderr)
 
 
-def _epoch_lines(epoch: Epoch, loop: Loop) -> str:
-    """The epoch's line, under the header if it is the first."""
+def _epoch_lines(epoch: Epoch, loop: Loop, has_header: bool) -> str:
     from netcli.training.monitoring import numbers_in
 
     cells = {"epoch": f"{epoch.number}/{loop.epochs}", "train loss": figure(epoch.loss)}
@@ -64,5 +70,5 @@ def _epoch_lines(epoch: Epoch, loop: Loop) -> str:
     cells["time"] = duration(epoch.seconds)
     widths = {name: max(len(name), 7) for name in cells}
     widths["epoch"] = max(len("epoch"), len(f"{loop.epochs}/{loop.epochs}"))
-    rows = [list(cells), list(cells.values())][epoch.number > 1 :]
+    rows = [list(cells), list(cells.values())][not has_header :]
     return "\n".join("   ".join(map(str.rjust, row, widths.values())) for row in rows)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from netcli.errors import counted
 
 if TYPE_CHECKING:
+    from netcli.training.loop import Loop
     from netcli.training.project import Project
     from netcli.training.trainer import Trainer
 
@@ -28,3 +29,12 @@ def compiled_summary(trainer: Trainer) -> str:
     threads = counted(trainer.step.threads, "thread")
     compiled = f"compiled in {trainer.compile_seconds:.1f} s for {threads}"
     return f"{model_summary(trainer.project)}, {compiled}"
+
+
+def resumed_summary(loop: Loop) -> str:
+    path, steps = loop.folder.path, loop.trainer.steps_done
+    if loop.is_finished:
+        return f"{path} has finished; raise `train.{loop.limit}` to extend it"
+    if not steps:
+        return f"{path} has no checkpoint, so this starts from the beginning"
+    return f"{path}, from step {steps:,} of {loop.steps:,}, in epoch {loop.epochs_done + 1}"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import shlex
 from collections import defaultdict
 from collections.abc import Callable
@@ -14,15 +16,17 @@ from netcli.cli import options
 from netcli.cli.printing import figure, labelled, note, print_json, warn
 from netcli.cli.progress import watch
 from netcli.cli.scores import class_tables, score_report
-from netcli.cli.summaries import compiled_summary
-from netcli.errors import input_error
+from netcli.cli.summaries import compiled_summary, resumed_summary
+from netcli.errors import input_error, listed
+from netcli.interrupts import stops_as_interrupts
 
 if TYPE_CHECKING:
     from netcli.backends import Backend
     from netcli.spec import Config
     from netcli.training.loop import Loop
+    from netcli.training.project import Project
+    from netcli.training.run_folder import RunFolder
     from netcli.training.scoring import Score
-    from netcli.training.trainer import Trainer
 
 
 @click.command(epilog="Example: netcli train configs/penguins.yaml --set train.epochs=20")
@@ -32,6 +36,11 @@ if TYPE_CHECKING:
     type=click.Path(path_type=Path, file_okay=False),
     metavar="DIR",
     help="The run's folder. By default runs/<config name>, numbered if taken.",
+)
+@click.option(
+    "--resume",
+    is_flag=True,
+    help="Go on with the run in --out, or else this config's latest. More epochs extend it.",
 )
 @click.option(
     "--folds",
@@ -46,6 +55,7 @@ def train(
     config: Path,
     overrides: tuple[str, ...],
     out: Path | None,
+    resume: bool,
     folds: int | None,
     threads: int | None,
     device: str,
@@ -54,56 +64,66 @@ def train(
     """Train a model, and score it beside a baseline."""
     from netcli.backends import load_backend
     from netcli.spec import load_config
-    from netcli.training.loop import Loop
-    from netcli.training.run_folder import RunFolder, refuse_if_taken
+    from netcli.training.claims import claimed, latest_run
 
     loaded = load_config(config, overrides)
-    if out:
-        refuse_if_taken(out)
-    if folds:
-        if not isinstance(loaded.spec.data.validation, float | None):
-            place = loaded.document.place("data", "validation")
-            raise input_error("--folds chooses the validation rows", place, help="remove this")
-        shares = (f"data.validation={{fold: {n}, of: {folds}}}" for n in range(1, folds + 1))
-        configs = [load_config(config, [*overrides, share]) for share in shares]
-        _cross_validate(configs, config.stem, out, load_backend(device, threads), as_json)
-        return
-    trainer = _trainer(loaded, lambda: load_backend(device, threads))
-    loop = Loop(trainer, RunFolder.create(loaded, config.stem, out))
-    watch(loop)
-    _report(loop, as_json)
+    if folds and not isinstance(loaded.spec.data.validation, float | None):
+        place = loaded.document.place("data", "validation")
+        raise input_error("--folds chooses the validation rows", place, help="remove this")
+    backend = functools.partial(load_backend, device, threads)
+    chosen = out or (latest_run(config) if resume else None)
+    with stops_as_interrupts(), claimed(chosen, config.stem) as folder:
+        if folds:
+            shares = (f"data.validation={{fold: {n}, of: {folds}}}" for n in range(1, folds + 1))
+            configs = [load_config(config, [*overrides, share]) for share in shares]
+            _cross_validate(configs, folder, resume, backend, as_json)
+        else:
+            watch(loop := _loop(loaded, folder, resume, backend))
+            _report(loop, as_json)
 
 
-def _trainer(config: Config, backend: Callable[[], Backend], is_quiet: bool = False) -> Trainer:
-    """The backend is loaded last, since it is slow to import and the data may be refused."""
-    from netcli.training.project import Project
-    from netcli.training.trainer import Trainer
+def _loop(
+    config: Config,
+    folder: RunFolder,
+    resume: bool,
+    backend: Callable[[], Backend],
+    is_quiet: bool = False,
+) -> Loop:
+    from netcli.training.launch import prepared_loop
 
-    project = Project.load(config)
-    if is_quiet:
-        return Trainer(project, backend())
-    for label, text in project.summary:
-        note(labelled(label, text))
-    warn(project.warnings)
-    trainer = Trainer(project, backend())
-    note(labelled("model", compiled_summary(trainer)) + "\n")
-    return trainer
+    def introduce(project: Project) -> None:
+        if not is_quiet:
+            note("\n".join(labelled(label, text) for label, text in project.summary))
+            warn(project.warnings)
+
+    loop = prepared_loop(config, folder, resume, backend, introduce)
+    if not is_quiet:
+        note(labelled("model", compiled_summary(loop.trainer)))
+        if resume:
+            note(labelled("resume", resumed_summary(loop)))
+        warn(loop.warnings)
+        note()
+    return loop
 
 
 def _cross_validate(
-    configs: list[Config], name: str, out: Path | None, backend: Backend, as_json: bool
+    configs: list[Config],
+    folder: RunFolder,
+    resume: bool,
+    backend: Callable[[], Backend],
+    as_json: bool,
 ) -> None:
+    from netcli.training.claims import claimed
     from netcli.training.folds import mean_of, spread_of
-    from netcli.training.loop import Loop
     from netcli.training.monitoring import numbers_in
-    from netcli.training.run_folder import RunFolder, claimed_folder, fold_path
+    from netcli.training.run_folder import fold_path
 
-    results, by_split = [], defaultdict(list)
+    out, results, by_split = folder.path, [], defaultdict(list)
+    if not (resume and fold_path(out, 1).is_dir()):
+        folder.refuse_if_taken()
     for number, config in enumerate(configs, 1):
-        trainer = _trainer(config, lambda: backend, is_quiet=number > 1)
-        out = out or claimed_folder(name)
-        loop = Loop(trainer, RunFolder.create(config, name, fold_path(out, number)))
-        watch(loop, is_quiet=True)
+        with claimed(fold_path(out, number)) as own:
+            watch(loop := _loop(config, own, resume, backend, number > 1), is_quiet=True)
         scores = loop.final_scores()
         results.append(_result(loop, scores))
         for split, score in scores.items():
@@ -167,6 +187,8 @@ def _report(loop: Loop, as_json: bool) -> None:
 
 
 def _doubts(loop: Loop, scores: dict[str, Score]) -> list[str]:
+    if bad := [name for name, score in scores.items() if not math.isfinite(score.metrics["loss"])]:
+        return [f"the {listed(bad)} loss is not finite, so the model fails on some of those rows"]
     score = scores.get("validation")
     if not score or not score.metrics["loss"] >= score.baseline["loss"]:
         return []

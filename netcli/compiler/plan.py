@@ -56,6 +56,10 @@ class Plan:
         inner = [plan.scratch_bytes for loop in loops for plan in (loop.start, loop.body)]
         return max([0, *inner, *(sweep.size for sweep in self.sweeps.values())])
 
+    def bytes_for(self, threads: int) -> int:
+        """The memory that it needs besides its variables."""
+        return self.arena.size + threads * self.scratch_bytes
+
     @property
     def distinct_kernels(self) -> list[Kernel]:
         """Those to compile: a loop's are listed once."""

@@ -18,10 +18,11 @@ COLUMNS_PREFIX = "columns:"  # without it, a table's digest is of the text of al
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """Checkpoints store this as text: `DIGEST [validation=DIGEST] [test=DIGEST]`."""
+    """As text: `DIGEST [validation=DIGEST] [test=DIGEST] [images=DIGEST]`."""
 
     train: str  # of the parsed training source
-    held_out: dict[str, str]  # of the encoded rows of each split that has a file of its own
+    # Of the encoded rows of each split with its own file, and of the images that a table lists.
+    others: dict[str, str]
 
     @staticmethod
     def parse(text: str) -> "Fingerprint":
@@ -30,7 +31,7 @@ class Fingerprint:
         return Fingerprint(train, {name: value for name, _, value in parts})
 
     def __str__(self) -> str:
-        return " ".join([self.train, *(f"{name}={value}" for name, value in self.held_out.items())])
+        return " ".join([self.train, *(f"{name}={value}" for name, value in self.others.items())])
 
 
 def digest(*parts: bytes | memoryview) -> str:

@@ -46,7 +46,7 @@ def _find_held_out(
     for name, share in reversed(data.shares.items()):
         if isinstance(share, Source):
             file, split, warnings = _load_new(share, encoding, data.root, seed, name)
-            trained = fingerprint.held_out.get(name)
+            trained = fingerprint.others.get(name)
             if trained and trained != digest_split(split, encoding):
                 warnings.append(cautions.about_changed_rows(name, file))
             return name, split, warnings

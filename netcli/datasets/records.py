@@ -15,7 +15,7 @@ from netcli.datasets.column import quoted
 from netcli.datasets.columns.choosing import about_unread_dates, given_specs
 from netcli.datasets.dataset import Dataset, Field, Split
 from netcli.datasets.encoding import MAIN_INPUT, Encoding, Layout, Target, Window
-from netcli.datasets.fingerprint import Fingerprint, digest_split
+from netcli.datasets.fingerprint import Fingerprint, digest_arrays, digest_split
 from netcli.datasets.images.files import is_image_name
 from netcli.datasets.inputs import fit_inputs, fitted_columns
 from netcli.datasets.reading.layout import Choice, Locate, named_columns
@@ -88,6 +88,10 @@ def _load(data: DataSpec, seed: int, locate: Locate, needs_target: bool, shelf: 
         elif share:
             few = "groups" if "group" in rows.keys else counted(len(rows), "row")
             warnings.append(f"{few} are too few to spare any for {name}")
+    images = [name for name, fitted in encoding.inputs.items() if fitted.kind == "image"]
+    if images and rows.layout:  # a table's own digest is of their paths alone
+        pixels = [split.inputs[name].values for split in shares.values() for name in images]
+        digests["images"] = digest_arrays(*pixels)
     splits = _with_shared_dtypes(splits)
 
     return Dataset(

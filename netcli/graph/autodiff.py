@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from netcli.graph.leaves import uniform
@@ -54,10 +55,14 @@ def gradients(
 
     for output, cotangent in zip(outputs, cotangents, strict=True):
         receive(output, cotangent)
+    written: dict[Node, Node] = {}  # for each node of a composite's body, that composite
     for node in reversed(order):
         if node not in totals or varying.isdisjoint(sources(node)):
             continue
-        with made_by(node.origin):
+        whole = written.get(node, node)
+        newest = max((x.serial for x in whole.inputs), default=0)
+        written |= {x: whole for x in sources(node) if x.serial > newest}
+        with made_by(replace(node.origin, work=f"the gradient of `{whole.op.name}`")):
             shares: Sequence[Any] = [totals[node]]
             if stand_in(node) is None and node.op.pullback:
                 shares = node.op.pullback(totals[node], node, *node.inputs, **node.attributes)

@@ -35,6 +35,7 @@ class Origin:
 
     layer: str = ""
     place: Place | None = None
+    work: str = ""  # other than the layer's own ops, as in "the gradient of `log`"
 
 
 _origin = ContextVar("origin", default=Origin())  # noqa: B039 (it is immutable)

@@ -121,11 +121,12 @@ def _weighted_rows(forward: Forward, predictions: list[Prediction]) -> Node:
         smoothing = forward.config.spec.train.label_smoothing
         by_class = class_weights(forward.config, forward.encoding.targets)
     terms = []
-    with made_by(Origin("loss")):
-        for each in predictions:
+    for each in predictions:
+        with made_by(Origin("loss", each.origin.place)):
             expected = each.expected(forward.targets[name := each.target.name])
             rows = each.row_losses(each.output, expected, smoothing, by_class.get(name))
             terms.append(each.weight * rows)
+    with made_by(Origin("loss")):
         return functools.reduce(operator.add, terms)
 
 

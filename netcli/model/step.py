@@ -74,6 +74,11 @@ class Training:
     def parameters(self) -> int:
         return sum(weight.size for weight in self.ledger.parameters)
 
+    @property
+    def state_bytes(self) -> int:
+        """Of the weights and the optimizer's state."""
+        return sum(node.nbytes for node in self.ledger.initialisers)
+
 
 def build_step(config: Config, encoding: Encoding, split: Split) -> Training:
     return _Step(config, encoding, split).build()

@@ -1,12 +1,16 @@
 """Steps on the way from the gradients to the changes of the weights, and ways to combine them."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 from netcli import ops
 from netcli.graph import Node, made_by
 from netcli.nn.scope import Scope
+
+UPDATE = "the optimizer's update"  # as the `work` of an origin
 
 Updates = dict[Node, Node]  # by weight
 Transform = Callable[[Scope, Updates], Updates]
@@ -39,7 +43,7 @@ def each_update(updates: Updates, change: Callable[[Node, Node], Node]) -> Updat
     """`change(weight, update)` for each weight, with the work put down to the weight's layer."""
     changed = {}
     for weight, update in updates.items():
-        with made_by(weight.origin):
+        with made_by(replace(weight.origin, work=UPDATE)):
             changed[weight] = change(weight, update)
     return changed
 
@@ -80,11 +84,11 @@ def add_penalties(l1: float, l2: float) -> Transform:
 
 
 def clip_by_value(limit: float) -> Transform:
-    """Keep every element within `limit` of zero."""
+    """Keep every element within `limit` of zero. An infinity is kept, so that it stops the run."""
 
     @per_weight
     def clip(scope: Scope, weight: Node, update: Node, clip_value: Node) -> Node:
-        return ops.clip(update, -clip_value, clip_value)
+        return ops.where(abs(update) < math.inf, ops.clip(update, -clip_value, clip_value), update)
 
     return clip(clip_value=limit)
 

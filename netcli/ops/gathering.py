@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from netcli import ops
-from netcli.graph import Array, DType, Node, ShapeError, uniform
+from netcli.graph import Array, DType, Node, Origin, ShapeError, uniform
 from netcli.graph.forms import Read, Routine, View
 from netcli.graph.index import Index, Lookup, ravel
 from netcli.ops.arguments import replaced
@@ -20,10 +20,14 @@ MOST_BLOCKS = 16  # of a scatter's destination; each block's task reads all the 
 class IndexFault(IndexError):
     """An index that was only known as the program ran lay outside its axis."""
 
+    origin = Origin()  # of the op, where the backend knows it
+
 
 def _check(indices: Array, length: int) -> None:
-    if np.any((indices < 0) | (indices >= length)):
-        raise IndexFault(f"an index lies outside an axis of length {length}")
+    # A negative one is not quoted, since its op may already have counted it from the end.
+    if (largest := indices.max(initial=0)) >= length or np.any(indices < 0):
+        which = f"the index {largest}" if largest >= length else "a negative index"
+        raise IndexFault(f"{which} lies outside an axis of length {length}")
 
 
 def _gather_meaning(x: Array, indices: Array) -> Array:

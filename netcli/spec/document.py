@@ -99,9 +99,9 @@ _Dumper.add_implicit_resolver(
 )
 
 
-def as_yaml(value: Any) -> str:
+def as_yaml(value: Any, is_flow: bool | None = None) -> str:
     return yaml.dump(
-        value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
+        value, Dumper=_Dumper, sort_keys=False, default_flow_style=is_flow, allow_unicode=True
     )
 
 

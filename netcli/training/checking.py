@@ -40,7 +40,7 @@ def check_model(
     arrays["progress/steps"] = np.zeros((), np.int64)
     weights, program = list(ledger.parameters), Program(losses)
     inputs = {x: arrays[x.attributes["name"]] for x in [*variables_of(program), *weights]}
-    with reporting_bad_indices(program):
+    with reporting_bad_indices(program, arrays):
         found = check_weights(losses, inputs, weights, backend, settings)
         yield from zip((name_of(x).replace("/", ".") for x in weights), found, strict=True)
 

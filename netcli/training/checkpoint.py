@@ -1,27 +1,41 @@
 """The npz checkpoint, which every later release must open. See `docs/checkpoints.md`."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, ValidationError
 
 from netcli import __version__
 from netcli.archives import Archive
 from netcli.datasets import Encoding, upgraded_encoding
-from netcli.durable import replacing
 from netcli.errors import Place, input_error
-from netcli.graph import Array
+from netcli.graph import Array, Node
 from netcli.spec import Config, restore_config
 
 CHECKPOINT = Archive(
     "checkpoint",
     "meta",
-    version=2,
+    version=3,
     cure="give a run folder, or the best.npz or last.npz that `netcli train` wrote there",
 )
+
+
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Underway(BaseModel):
+    """What the next row of `metrics.csv` needs of the steps that have been taken."""
+
+    model_config = ConfigDict(defer_build=True, frozen=True)
+
+    loss: FiniteFloat = 0.0  # summed over the `steps`
+    steps: Count = 0
+    rate: FiniteFloat = 0.0  # the schedule's latest factor
 
 
 class _Meta(BaseModel):
@@ -35,8 +49,9 @@ class _Meta(BaseModel):
     data_fingerprint: str
     root_from_here: str = ""  # `spec.data.root` again, for a project that has moved
     batch_size: PositiveInt
-    step: NonNegativeInt
-    epoch: NonNegativeInt
+    step: Count
+    epoch: Count
+    underway: Underway = Field(default_factory=Underway)  # from format 3
 
 
 @dataclass(frozen=True)
@@ -47,9 +62,26 @@ class Checkpoint:
     fingerprint: str
     batch_size: int
     step: int
-    epoch: int
+    epoch: int  # the last that was scored
+    underway: Underway
+    version: int = CHECKPOINT.version
+    path: Path = Path()  # where it was read from
 
-    def write(self, path: Path) -> None:
+    def arrays_like(self, wanted: Mapping[str, Array | Node]) -> dict[str, Array]:
+        """Each one checked, since kernels check no bounds."""
+        place = Place(str(self.path))
+        for name, like in wanted.items():
+            if (array := self.arrays.get(name)) is None:
+                raise input_error(f"this checkpoint lacks {name}", place)
+            if (array.shape, array.dtype) != (like.shape, like.dtype):
+                need = f"a {like.dtype} array of shape {like.shape}"
+                fault = f"must be {need}, but is {array.dtype} of shape {array.shape}"
+                raise input_error(f"this checkpoint is damaged: {name} {fault}", place)
+            if not np.isfinite(array).all():
+                raise input_error(f"this checkpoint is damaged: {name} is not finite", place)
+        return {name: self.arrays[name] for name in wanted}
+
+    def write(self, file: IO[bytes], folder: Path) -> None:
         targets = self.encoding.targets
         meta = _Meta(
             format_version=CHECKPOINT.version,
@@ -58,13 +90,13 @@ class Checkpoint:
             encoders=self.encoding,
             classes=getattr(targets[0], "classes", None) if len(targets) == 1 else None,
             data_fingerprint=self.fingerprint,
-            root_from_here=os.path.relpath(self.config.spec.data.root, path.parent.resolve()),
+            root_from_here=os.path.relpath(self.config.spec.data.root, folder.resolve()),
             batch_size=self.batch_size,
             step=self.step,
             epoch=self.epoch,
+            underway=self.underway,
         )
-        with replacing(path) as file:
-            CHECKPOINT.write(file, meta.model_dump_json(), self.arrays)
+        CHECKPOINT.write(file, meta.model_dump_json(), self.arrays)
 
     @staticmethod
     def read(path: Path) -> "Checkpoint":
@@ -89,4 +121,7 @@ class Checkpoint:
             meta.batch_size,
             meta.step,
             meta.epoch,
+            meta.underway,
+            meta.format_version,
+            path,
         )

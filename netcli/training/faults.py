@@ -3,22 +3,36 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from netcli.errors import input_error, listed
-from netcli.graph import Program, topological
-from netcli.graph.traversal import sources_of
-from netcli.ops.gathering import IndexFault, gather_rows
+from netcli.backends import Arrays, Executable
+from netcli.backends.reference.backend import Interpreter
+from netcli.errors import InputError, input_error
+from netcli.graph import Array, Program
+from netcli.ops.gathering import IndexFault
+
+
+def bad_index_error(fault: IndexFault, when: str = "") -> InputError:
+    return input_error(
+        f"{when}in {fault.origin.layer or 'the model'}, {fault}",
+        fault.origin.place,
+        help="indices run from 0 to below the `vocabulary`, the classes or the axis's length",
+    )
 
 
 @contextmanager
-def reporting_bad_indices(program: Program) -> Iterator[None]:
+def reporting_bad_indices(program: Program, arrays: Arrays) -> Iterator[None]:
+    """A kernel knows only that there was one. The reference, given the same arrays, says which."""
     try:
         yield
-    except IndexFault:
-        nodes = topological(program.results, sources_of)
-        suspects = {x.origin: None for x in nodes if x.op is gather_rows and x.origin.place}
-        names = listed((origin.layer for origin in suspects), "or", most=5) or "the model"
-        raise input_error(
-            f"an index in {names} lies outside its axis",
-            next((origin.place for origin in suspects), None),
-            help="indices run from 0 to below the `vocabulary`, the classes or the axis's length",
-        ) from None
+    except IndexFault as vague:
+        try:
+            Interpreter(program).run(arrays)
+        except IndexFault as fault:
+            raise bad_index_error(fault) from None
+        raise bad_index_error(vague) from None
+
+
+def outputs_of(
+    executable: Executable, program: Program, arrays: Arrays, is_steady: bool
+) -> list[Array]:
+    with reporting_bad_indices(program, arrays):
+        return executable.run(arrays, is_steady=is_steady)

@@ -8,7 +8,7 @@ from netcli.backends import Backend
 from netcli.errors import input_error
 from netcli.graph import Array, Shape
 from netcli.model.batch import noise_arrays
-from netcli.training.faults import reporting_bad_indices
+from netcli.training.faults import outputs_of
 from netcli.training.trained import Trained
 
 
@@ -48,8 +48,7 @@ def continued(
         filling = [opening] * (text.context - len(seen))
         sample = seen + filling if is_by_position else filling + seen
         arrays |= noise_arrays(seed, len(tokens)) | {"batch/inputs/x": np.array([sample], np.int32)}
-        with reporting_bad_indices(program):
-            logits = executable.run(arrays, is_steady=number > 0)[0][0]
+        logits = outputs_of(executable, program, arrays, is_steady=number > 0)[0][0]
         logits = logits[len(seen) - 1] if is_by_position else logits
         tokens.append(next_token(logits.astype(np.float64), temperature, top_k, random))
     return prompt + text.spell(tokens[-length - 1 :]).removeprefix(
@@ -63,11 +62,10 @@ def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:
     program = trained.model.sampling(size)
     arrays = trained.weights_for(program)
     (executable,) = backend.compile([program])
-    with reporting_bad_indices(program):
-        batches = [
-            executable.run(arrays | noise_arrays(seed, start), is_steady=start > 0)[0]
-            for start in range(0, count, size)
-        ]
+    batches = [
+        outputs_of(executable, program, arrays | noise_arrays(seed, start), is_steady=start > 0)[0]
+        for start in range(0, count, size)
+    ]
     return np.concatenate(batches)[:count]
 
 

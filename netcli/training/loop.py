@@ -3,11 +3,15 @@
 import math
 import time
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
-import numpy as np
-
+from netcli.backends import Arrays
+from netcli.errors import counted, input_error
+from netcli.interrupts import uninterrupted
+from netcli.ops.gathering import IndexFault
 from netcli.training.checkpoint import Checkpoint
+from netcli.training.diagnosis import diagnosed
 from netcli.training.monitoring import Metrics, numbers_in
 from netcli.training.run_folder import RunFolder
 from netcli.training.saving import Saver
@@ -22,10 +26,6 @@ def paced(steps: int, seconds: float) -> int:
     return max(1, int(steps * CALL_SECONDS / seconds))
 
 
-class Diverged(Exception):
-    """Training produced a loss or a weight that is not finite."""
-
-
 @dataclass(frozen=True)
 class Progress:
     steps: int
@@ -34,6 +34,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Epoch:
+    """It is reported only once it is saved."""
+
     number: int
     steps: int
     loss: float
@@ -41,42 +43,100 @@ class Epoch:
     seconds: float
 
 
+@dataclass(frozen=True)
+class Best:
+    number: int
+    badness: float
+
+
 class Loop:
+    """Between any two steps, the trainer and the count of epochs are all that a run is."""
+
     def __init__(self, trainer: Trainer, folder: RunFolder) -> None:
         self.trainer, self.folder = trainer, folder
         self.settings = trainer.project.config.spec.train
         self.steps = self.settings.total_steps(trainer.pacing.steps_in_epoch)
         self.epochs = math.ceil(self.steps / trainer.pacing.steps_in_epoch)
-        self.best: Epoch | None = None
+        self.epochs_done = 0
+        self.best: Best | None = None
+        self.warnings: list[str] = []
         self._steps_in_call = 1
         self._saver = Saver(folder)
+        self._unreported: list[Epoch] = []
+
+    def resume(self, saved: Checkpoint) -> None:
+        trainer, project = self.trainer, self.trainer.project
+        if saved.step > self.steps:
+            done = f"{counted(saved.step, 'step')} ({counted(saved.epoch, 'epoch')})"
+            message = f"cannot resume: the run has taken {done}, and this asks for {self.steps:,}"
+            place = project.config.document.place("train", self.limit)
+            raise input_error(message, place, help=f"raise `train.{self.limit}`")
+        before = saved.config.spec.train.total_steps(trainer.pacing.steps_in_epoch)
+        if self.settings.schedule and before != self.steps:
+            self.warnings.append(
+                f"the run was planned for {before:,} steps; if its schedule follows its length, "
+                f"the rate jumps now to where it would be in a run of {self.steps:,}"
+            )
+        trainer.restore(saved)
+        whole = saved.step // trainer.pacing.steps_in_epoch
+        # A run that ended within an epoch scored it there. A longer one finishes it first.
+        self.epochs_done = saved.epoch if saved.step == self.steps else min(saved.epoch, whole)
+        if saved.epoch and not self.folder.best.exists():
+            cure = "restore it, or copy last.npz to best.npz"
+            raise input_error(f"cannot resume: {self.folder.best} is missing", help=cure)
+        if self.folder.best.exists():  # it is scored again, so its score is surely its own
+            best = Checkpoint.read(self.folder.best)
+            validation = self._validate(best.arrays_like(trainer.state))
+            self.best = Best(best.epoch, self._badness(validation))
+
+    @property
+    def has_run_out_of_patience(self) -> bool:
+        patience = self.settings.early_stopping
+        return bool(patience and self.best and self.epochs_done - self.best.number >= patience)
+
+    @property
+    def limit(self) -> str:
+        """The key of `train` that ends the run."""
+        if self.has_run_out_of_patience:
+            return "early_stopping"
+        return "steps" if self.settings.steps else "epochs"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.epochs_done >= self.epochs or self.has_run_out_of_patience
 
     def run(self) -> Generator[Progress | Epoch, None, None]:
+        """However this ends, what is worth keeping is saved."""
+        if self.is_finished:
+            return
         try:
-            yield from self._epochs()
+            self.folder.begin(self.trainer.project.config, self.epochs_done)
+            has_failed = yield from self._until_stopped()
+            yield from self._saved_epochs()
+            if has_failed:
+                latest = self.folder.latest
+                saved = Checkpoint.read(latest) if latest else None
+                raise diagnosed(self.trainer, saved, self._steps_in_call)
         finally:
-            try:
-                self._saver.flush()
-            finally:
-                if not self.folder.has_checkpoint:
-                    self.folder.discard()
+            if not self.folder.latest:
+                self.folder.discard()
 
-    def _epochs(self) -> Iterator[Progress | Epoch]:
-        trainer, patience = self.trainer, self.settings.early_stopping
-        for number in range(1, self.epochs + 1):
-            start, first = time.perf_counter(), trainer.steps_done
-            trainer.start_epoch(number)
-            yield from self._train_until(min(self.steps, number * trainer.pacing.steps_in_epoch))
-            loss = trainer.loss_total / (trainer.steps_done - first)
-            validation = self._validate()
-            epoch = Epoch(number, trainer.steps_done, loss, validation, time.perf_counter() - start)
-            self._review_rate(epoch)
-            if self.best is None or self._beats(epoch, self.best):
-                self.best = epoch
-            self._save(epoch)
-            yield epoch
-            if patience and number - self.best.number >= patience:
-                return
+    def _until_stopped(self) -> Generator[Progress | Epoch, None, bool]:
+        """Returns whether a step went wrong."""
+        first = self.trainer.steps_done
+        try:
+            while not self.is_finished:
+                yield from self._epoch(self.epochs_done + 1)
+        except (FloatingPointError, IndexFault):
+            return True
+        except (KeyboardInterrupt, GeneratorExit):
+            with uninterrupted(), suppress(FloatingPointError):
+                if self.trainer.steps_done > first:
+                    self._save_steps()
+            raise
+        finally:
+            self._saver.flush()
+        return False
 
     def final_scores(self) -> dict[str, Score]:
         """Of the best checkpoint as it was saved, so that `eval` must agree."""
@@ -85,49 +145,68 @@ class Loop:
         weights = Checkpoint.read(self.folder.best).arrays
         return {name: self.trainer.scorer.score(weights, split) for name, split in splits.items()}
 
-    def _train_until(self, stop: int) -> Iterator[Progress]:
-        trainer = self.trainer
-        while steps := min(self._steps_in_call, stop - trainer.steps_done):
-            before = trainer.loss_total
+    def _epoch(self, number: int) -> Iterator[Progress | Epoch]:
+        trainer, start = self.trainer, time.perf_counter()
+        end = number * trainer.pacing.steps_in_epoch
+        trainer.shuffle(number)
+        while steps := min(self._steps_in_call, min(end, self.steps) - trainer.steps_done):
+            yield self._train(steps)
+            self._saver.flush_if_due()
+            if self._saver.is_stale:
+                self._save_steps()
+            yield from self._saved_epochs()
+        self._require_finite()
+        validation, seconds = self._validate(trainer.state), time.perf_counter() - start
+        epoch = Epoch(number, trainer.steps_done, trainer.mean_loss, validation, seconds)
+        with uninterrupted():
+            self._close(epoch, is_whole=epoch.steps == end)
+        yield from self._saved_epochs()
+
+    def _train(self, steps: int) -> Progress:
+        trainer, before = self.trainer, self.trainer.loss_total
+        with uninterrupted():
             seconds = trainer.run(steps)
-            if not math.isfinite(trainer.loss_total):
-                raise Diverged(f"the loss was no longer finite by step {trainer.steps_done:,}")
-            self._steps_in_call = paced(steps, seconds)
-            yield Progress(trainer.steps_done, (trainer.loss_total - before) / steps)
+        if not math.isfinite(trainer.loss_total):
+            raise FloatingPointError
+        self._steps_in_call = paced(steps, seconds)
+        return Progress(trainer.steps_done, (trainer.loss_total - before) / steps)
 
-    def _validate(self) -> Metrics:
-        trainer, split = self.trainer, self.trainer.project.dataset.validation
-        for name, array in trainer.state.items():
-            if not np.isfinite(array).all():
-                raise Diverged(f"{name} was no longer finite after step {trainer.steps_done:,}")
-        return trainer.scorer.measure(trainer.state, split) if split else {}
+    def _require_finite(self) -> None:
+        if not self.trainer.is_finite():
+            raise FloatingPointError
 
-    def _review_rate(self, epoch: Epoch) -> None:
-        """With no validation rows, a plateau is one of the training loss."""
+    def _validate(self, weights: Arrays) -> Metrics:
+        split = self.trainer.project.dataset.validation
+        return self.trainer.scorer.measure(weights, split) if split else {}
+
+    def _badness(self, validation: Metrics) -> float:
+        """NaN, which any epoch beats, where the best is the last."""
         project = self.trainer.project
-        if (schedule := project.training.schedule) and schedule.review:
-            badness = project.monitor.badness(epoch.validation) if epoch.validation else epoch.loss
-            schedule.review(self.trainer.arrays, badness)
+        return project.monitor.badness(validation) if project.has_a_best else math.nan
 
-    def _beats(self, epoch: Epoch, best: Epoch) -> bool:
-        if not (project := self.trainer.project).has_a_best:
-            return True
-        new, old = (project.monitor.badness(each.validation) for each in (epoch, best))
-        return math.isnan(old) or new < old
-
-    def _save(self, epoch: Epoch) -> None:
-        project = self.trainer.project
-        checkpoint = Checkpoint(
-            self.trainer.state,
-            project.config,
-            project.dataset.encoding,
-            project.dataset.fingerprint,
-            self.trainer.pacing.batch_size,
-            epoch.steps,
-            epoch.number,
-        )
+    def _close(self, epoch: Epoch, is_whole: bool) -> None:
+        """An epoch that the run's end cuts short changes nothing, so that it can be finished."""
+        trainer, project = self.trainer, self.trainer.project
         row = {"epoch": epoch.number, "step": epoch.steps, "train_loss": epoch.loss}
         row |= {f"validation_{name}": x for name, x in numbers_in(epoch.validation).items()}
-        if project.training.schedule:
-            row["lr"] = self.trainer.rate
-        self._saver.add(row, checkpoint, epoch is self.best, epoch.number == self.epochs)
+        if schedule := project.training.schedule:
+            row["lr"] = trainer.rate
+        if is_whole:
+            trainer.forget_losses()
+        if is_whole and schedule and schedule.review:  # with no validation, by the training loss
+            badness = project.monitor.badness(epoch.validation) if epoch.validation else epoch.loss
+            schedule.review(trainer.arrays, badness)
+        badness = self._badness(epoch.validation)
+        if is_best := not self.best or math.isnan(self.best.badness) or badness < self.best.badness:
+            self.best = Best(epoch.number, badness)
+        self.epochs_done = epoch.number
+        self._unreported.append(epoch)
+        self._saver.add(trainer.checkpoint(epoch.number), [row], is_best)
+
+    def _save_steps(self) -> None:
+        self._require_finite()
+        self._saver.add(self.trainer.checkpoint(self.epochs_done))
+
+    def _saved_epochs(self) -> Iterator[Epoch]:
+        while self._unreported and not self._saver.is_waiting:
+            yield self._unreported.pop(0)

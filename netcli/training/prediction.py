@@ -14,7 +14,7 @@ from netcli.model import Predicting
 from netcli.model.batch import batch_arrays
 from netcli.spec.sources import Source
 from netcli.training.classification import decide, probabilities, require_a_decision
-from netcli.training.faults import reporting_bad_indices
+from netcli.training.faults import outputs_of
 from netcli.training.trained import Trained
 
 DIGITS = 7  # that float32 holds
@@ -48,11 +48,10 @@ def predict(
     for chunk in stream_unlabelled(source, encoding, history):
         # After the first rows are read, so that a mistake in the data costs no compiling.
         executable = executable or backend.compile([predicting.program])[0]
-        with reporting_bad_indices(predicting.program):
-            batches = [
-                executable.run(weights | batch, is_steady=number > 0)
-                for number, batch in enumerate(_batches(chunk.split, predicting))
-            ]
+        batches = [
+            outputs_of(executable, predicting.program, weights | batch, is_steady=number > 0)
+            for number, batch in enumerate(_batches(chunk.split, predicting))
+        ]
         found = [np.concatenate(parts)[: len(chunk.split)] for parts in zip(*batches, strict=True)]
         values = _in_the_users_terms(predicting, found, threshold)
         ids = {name: np.array(texts, np.str_) for name, texts in chunk.ids.items()}

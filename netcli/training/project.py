@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 
-from netcli.backends import variables_of
+from netcli.backends.cpu.host import free_memory
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.datasets import Dataset, Split, load_dataset
@@ -27,7 +27,7 @@ class Project:
     start: FirstWeights
 
     @staticmethod
-    def load(config: Config) -> "Project":
+    def load(config: Config, is_resumed: bool = False) -> "Project":
         locate = functools.partial(config.document.place, "data")
         losses = config.architecture.losses
         needs_target = not all(isinstance(loss, Formula) for loss in losses)
@@ -39,7 +39,8 @@ class Project:
             model.sampling(training.pacing.batch_size)
         predictions, targets = training.objective.predictions, len(dataset.encoding.targets)
         monitor = Monitor.of(config, predictions, targets)
-        return Project(config, dataset, model, training, monitor, first_weights(training))
+        start = FirstWeights() if is_resumed else first_weights(training)
+        return Project(config, dataset, model, training, monitor, start)
 
     @property
     def held_out(self) -> dict[str, Split]:
@@ -57,12 +58,10 @@ class Project:
 
     @property
     def warnings(self) -> list[str]:
-        warnings = [
-            *self.dataset.warnings,
-            *about_model(self.training),
-            *about_looking_ahead(self.model, self.training),
-            *self.start.warnings,
-        ]
+        warnings = [*self.dataset.warnings, *about_model(self.training)]
+        if self.dataset.encoding.text and 2 * self.training.state_bytes < free_memory():
+            warnings += about_looking_ahead(self.model, self.training)  # which runs the model
+        warnings += self.start.warnings
         if self.config.spec.train.early_stopping and not self.has_a_best:
             why = "with phases" if self.dataset.validation else "without validation rows"
             warnings.append(f"early_stopping does nothing {why}")
@@ -70,16 +69,11 @@ class Project:
 
     def memory(self) -> dict[str, int]:
         """Bytes that training needs on the processor."""
-        state = [
-            node
-            for node in variables_of(self.training.program)
-            if not node.attributes["name"].startswith("data/")
-        ]
         splits = [self.dataset.train, *self.held_out.values()]
         arrays = {id(x.values): x.values for split in splits for x in fields_of(split).values()}
         plan = make_plan(self.training.program, target := cpu_target())
         return {
             "data": sum(array.nbytes for array in arrays.values()),
-            "state": sum(node.nbytes for node in state),
-            "step": plan.arena.size + target.threads * plan.scratch_bytes,
+            "state": self.training.state_bytes,
+            "step": plan.bytes_for(target.threads),
         }

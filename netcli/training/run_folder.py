@@ -1,12 +1,14 @@
 """The folder of a run: `config.yaml`, `metrics.csv`, `best.npz` and `last.npz`."""
 
 import csv
-import itertools
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from netcli.durable import partial_path, replacing, sync
 from netcli.errors import input_error
 from netcli.spec import Config
 from netcli.spec.document import as_yaml
@@ -14,77 +16,102 @@ from netcli.training.checkpoint import Checkpoint
 
 FILES = ("config.yaml", "metrics.csv", "best.npz", "last.npz")
 
+Row = Mapping[str, float]
+
 
 @contextmanager
-def _writing(folder: Path) -> Iterator[None]:
+def writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         cure = "choose another folder with --out"
+        if os.path.isfile(RunFolder(folder).last):  # noqa: PTH113 (this one never raises)
+            cure = "its checkpoints are whole; mend this or copy the folder, and use --resume"
         raise input_error(f"cannot write to {folder}: {error.strerror}", help=cure) from None
-
-
-def refuse_if_taken(folder: Path) -> None:
-    with _writing(folder):
-        if taken := [name for name in (*FILES, fold_path(Path(), 1)) if (folder / name).exists()]:
-            cure = "choose another folder with --out, or remove the old run"
-            raise input_error(f"{folder} already holds a {taken[0]}", help=cure)
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
 
-    @staticmethod
-    def create(config: Config, name: str, chosen: Path | None = None) -> "RunFolder":
-        """In the `chosen` folder, or else a new one."""
-        path = chosen or claimed_folder(name)
-        with _writing(path):
-            path.mkdir(parents=True, exist_ok=True)
-            with (path / "config.yaml").open("x", encoding="utf-8") as file:
-                file.write(as_yaml(config.resolved()))
-        return RunFolder(path)
-
     @property
     def best(self) -> Path:
         return self.path / "best.npz"
 
     @property
-    def has_checkpoint(self) -> bool:
-        return self.best.exists()
+    def last(self) -> Path:
+        return self.path / "last.npz"
+
+    @property
+    def latest(self) -> Path | None:
+        """The checkpoint to go on from. The best is as whole as the last, if that is gone."""
+        return next((path for path in (self.last, self.best) if path.exists()), None)
+
+    def refuse_if_taken(self) -> None:
+        names = (*FILES, fold_path(Path(), 1).name)
+        if taken := [name for name in names if (self.path / name).exists()]:
+            cure = "choose another folder with --out, or remove the old run"
+            cure = "go on with it with --resume, " * bool(self.latest) + cure
+            raise input_error(f"{self.path} already holds a {taken[0]}", help=cure)
+
+    def refuse_if_foreign(self, config: Config) -> None:
+        """With no checkpoint, only this config's own run, cut off before its first, may be here."""
+        written = self.path / "config.yaml"
+        if not (written.exists() and written.read_bytes() == _text_of(config)):
+            self.refuse_if_taken()
+
+    def begin(self, config: Config, epochs: int) -> None:
+        """Rows of metrics past the `epochs` that are saved go: they will be written again."""
+        with writing(self.path):
+            for name in FILES:
+                partial_path(self.path / name).unlink(missing_ok=True)
+            with replacing(self.path / "config.yaml") as file:
+                file.write(_text_of(config))
+            with suppress(FileNotFoundError):
+                lines = (metrics := self.path / "metrics.csv").read_bytes().splitlines(True)
+                with replacing(metrics) as file:
+                    file.writelines(_up_to(epochs, lines))
 
     def discard(self) -> None:
-        """Undo `create`, for a run that ended before its first epoch did."""
+        """Undo `begin`, for a run that ended with nothing to save."""
         with suppress(OSError):
             for name in FILES:
                 (self.path / name).unlink(missing_ok=True)
-            self.path.rmdir()
 
-    def record(
-        self, rows: Sequence[Mapping[str, float]], last: Checkpoint, best: Checkpoint | None
-    ) -> None:
-        """Save some epochs: the metrics of each, the `last` of them, and any that is a new best."""
-        with _writing(self.path):
-            if best:
-                best.write(self.best)
-            last.write(self.path / "last.npz")
-            with (self.path / "metrics.csv").open("a", encoding="utf-8", newline="") as file:
-                writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
-                if file.tell() == 0:
-                    writer.writeheader()
-                writer.writerows(rows)
+    def record(self, rows: Sequence[Row], last: Checkpoint, best: Checkpoint | None) -> None:
+        """Save the metrics of some epochs, any new best among them, and the `last` state.
+
+        Nothing changes until both checkpoints are on the disk. `last.npz` is renamed last, so the
+        other files are never behind it, and a resumed run brings it level again.
+        """
+        with writing(self.path), ExitStack() as renamed_in_reverse:
+            for path, checkpoint in ((self.last, last), (self.best, best)):
+                if checkpoint:
+                    file = renamed_in_reverse.enter_context(replacing(path))
+                    checkpoint.write(file, self.path)
+                    sync(file)
+            if rows:
+                self._append(rows)
+
+    def _append(self, rows: Sequence[Row]) -> None:
+        with (self.path / "metrics.csv").open("a", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+            if file.tell() == 0:
+                writer.writeheader()
+            writer.writerows(rows)
+            sync(file)
 
 
-def claimed_folder(name: str) -> Path:
-    """`runs/<name>`, numbered if that is taken."""
-    with _writing(parent := Path("runs")):
-        parent.mkdir(exist_ok=True)
-        for number in itertools.count(1):
-            path = parent / (name if number == 1 else f"{name}-{number}")
-            with suppress(FileExistsError):
-                path.mkdir()  # which claims it, even against a run that starts at the same moment
-                break
-    return path
+def _text_of(config: Config) -> bytes:
+    return as_yaml(config.resolved()).encode()
+
+
+def _up_to(epochs: int, lines: list[bytes]) -> list[bytes]:
+    """Rows are known by their first cell, and one that a crash has cut short by its open end."""
+    for end in range(len(lines), 0, -1):
+        if (cell := re.match(rb'"?(\d+)\D.*[\r\n]', lines[end - 1])) and int(cell[1]) <= epochs:
+            return lines[:end]
+    return []
 
 
 def fold_path(folder: Path, number: int) -> Path:
@@ -96,4 +123,8 @@ def checkpoint_path(path: Path) -> Path:
     if fold_path(path, 1).is_dir():
         cure = f"name one, such as {fold_path(path, 1)}, or train on every row without --folds"
         raise input_error(f"{path} holds a run for each fold", help=cure)
-    return RunFolder(path).best if path.is_dir() else path
+    folder = RunFolder(path)
+    if folder.last.exists() and not folder.best.exists():
+        cure = f"finish an epoch with `netcli train --resume`, or name {folder.last}"
+        raise input_error(f"{path} has no best.npz", help=cure)
+    return folder.best if path.is_dir() else path

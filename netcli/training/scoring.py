@@ -15,7 +15,7 @@ from netcli.errors import listed
 from netcli.graph import Array, Node, Program, float_default, variable
 from netcli.model import Model, Prediction, Scoring
 from netcli.model.batch import batch_arrays
-from netcli.training.faults import reporting_bad_indices
+from netcli.training.faults import outputs_of
 from netcli.training.metrics import Tally, baseline_outputs
 from netcli.training.monitoring import Metrics, metric_names
 
@@ -93,8 +93,8 @@ class Scorer:
         size, seed = self.scoring.batch_size, self.model.config.spec.seed
         for start in range(0, len(split), size):
             batch, real = batch_arrays(split, start, size, seed), len(split) - start
-            with reporting_bad_indices(self.scoring.program):
-                results = self.executable.run({**weights, **batch}, is_steady=start > 0)
+            arrays = {**weights, **batch}
+            results = outputs_of(self.executable, self.scoring.program, arrays, is_steady=start > 0)
             found = {x: rows[:real] for x, rows in zip(self.scoring.wanted, results, strict=True)}
             yield found, {name: batch[f"batch/targets/{name}"][:real] for name in split.targets}
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from netcli.backends import Cost
+from netcli.ops.gathering import IndexFault
+from netcli.training.diagnosis import diagnosed
 from netcli.training.loop import paced
 from netcli.training.trainer import Trainer
 
@@ -29,7 +31,14 @@ class Share:
 
 def step_seconds(trainer: Trainer, duration: float) -> float:
     """The median over calls as long as those of the training loop."""
-    trainer.start_epoch(1)
+    trainer.shuffle(1)
+    try:
+        return _median_seconds(trainer, duration)
+    except IndexFault:
+        raise diagnosed(trainer, None, stride=1) from None
+
+
+def _median_seconds(trainer: Trainer, duration: float) -> float:
     steps, spent = 1, 0.0
     while spent < WARM_UP_SECONDS:
         seconds = trainer.run(steps)

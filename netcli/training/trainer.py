@@ -1,5 +1,6 @@
 """A compiled project and the arrays that it is training."""
 
+import math
 import time
 from functools import cached_property
 
@@ -10,7 +11,8 @@ from netcli.graph import Array
 from netcli.model.batch import fields_of
 from netcli.model.step import LOSS, RATE, SEED
 from netcli.model.updating import base_rate
-from netcli.training.faults import reporting_bad_indices
+from netcli.training.checkpoint import Checkpoint, Underway
+from netcli.training.memory import require_memory
 from netcli.training.project import Project
 from netcli.training.scoring import Scorer
 
@@ -23,16 +25,22 @@ class Trainer:
         training, rows = project.training, project.dataset.train
         self.pacing = training.pacing
         start = time.perf_counter()
+        require_memory(project, backend.memory_for)
         (self.step,) = backend.compile([training.program])
         self.compile_seconds = time.perf_counter() - start
 
-        seed = project.config.spec.seed
-        counters = LOSS, RATE, SEED, self.pacing.order, training.forward.scope.steps_done
-        initial = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
-        initial["settings/seed"][...] = seed
-        initial |= training.ledger.initial_arrays(seed) | project.start.arrays
+        initial = self._first_arrays()
         self.arrays = {name: backend.store(initial.pop(name)) for name in list(initial)}
+        self.arrays["data/order"] = backend.store(np.zeros(self.pacing.order.shape, np.int32))
         self.arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
+        self._losses_since = 0  # the step
+
+    def _first_arrays(self) -> dict[str, Array]:
+        training, seed = self.project.training, self.project.config.spec.seed
+        counters = LOSS, RATE, SEED, training.forward.scope.steps_done
+        arrays = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
+        arrays["settings/seed"][...] = seed
+        return arrays | training.ledger.initial_arrays(seed) | self.project.start.arrays
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -47,13 +55,27 @@ class Trainer:
 
     @property
     def loss_total(self) -> float:
-        """The sum of the losses of this epoch's steps so far."""
+        """The sum of the losses of the steps since `forget_losses`."""
         return float(self.arrays["progress/loss"])
+
+    @property
+    def mean_loss(self) -> float:
+        steps = self.steps_done - self._losses_since
+        return self.loss_total / steps if steps else math.nan
+
+    def forget_losses(self) -> None:
+        self.arrays["progress/loss"][...], self._losses_since = 0, self.steps_done
 
     @property
     def rate(self) -> float:
         """The learning rate of the latest step, under a schedule."""
         return base_rate(self.project.config.spec.train) * float(self.arrays["progress/rate"])
+
+    @property
+    def changing(self) -> dict[str, Array]:
+        """The arrays that a step writes."""
+        names = (node.attributes["name"] for node in self.project.training.program.updates)
+        return {name: self.arrays[name] for name in names}
 
     @property
     def state(self) -> dict[str, Array]:
@@ -66,16 +88,46 @@ class Trainer:
             state[weight] = state.pop(average)
         return state
 
-    def start_epoch(self, epoch: int) -> None:
-        """Shuffle the rows. The last batch is topped up from the start of the order."""
+    def is_finite(self) -> bool:
+        """A gradient that is not leaves its mark on a weight or on the optimizer's state."""
+        return all(np.isfinite(array).all() for array in self.changing.values())
+
+    def checkpoint(self, epochs_done: int) -> Checkpoint:
+        """Its arrays are the trainer's own, and change with the next step."""
+        project, rate = self.project, float(self.arrays["progress/rate"])
+        return Checkpoint(
+            self.state,
+            project.config,
+            project.dataset.encoding,
+            project.dataset.fingerprint,
+            self.pacing.batch_size,
+            self.steps_done,
+            epochs_done,
+            Underway(loss=self.loss_total, steps=self.steps_done - self._losses_since, rate=rate),
+        )
+
+    def restore(self, saved: Checkpoint | None) -> None:
+        """Go back to a checkpoint, or else to the start."""
+        if not saved:
+            for name, array in self._first_arrays().items():
+                self.arrays[name][...] = array
+            self._losses_since = 0
+            return
+        for name, array in saved.arrays_like(state := self.state).items():
+            state[name][...] = array
+        self.arrays["progress/steps"][...] = saved.step
+        self.arrays["progress/loss"][...] = saved.underway.loss
+        self.arrays["progress/rate"][...] = saved.underway.rate
+        self._losses_since = saved.step - saved.underway.steps
+
+    def shuffle(self, epoch: int) -> None:
+        """Order the rows for an epoch. The last batch is topped up from the start of the order."""
         random = np.random.default_rng([self.project.config.spec.seed, SHUFFLE_STREAM, epoch])
         for order in self.arrays["data/order"].reshape(self.pacing.draws, -1):
             order[...] = np.resize(self.project.dataset.train.shuffled(random), order.shape)
-        self.arrays["progress/loss"][...] = 0
 
     def run(self, steps: int) -> float:
         """Take some steps, and return the seconds that they took."""
         start = time.perf_counter()
-        with reporting_bad_indices(self.project.training.program):
-            self.step.run(self.arrays, steps)
+        self.step.run(self.arrays, steps)
         return time.perf_counter() - start

@@ -25,7 +25,7 @@ def test_a_config_is_short_commented_and_steps(path):
     for device in ["reference", "cpu"][: 1 + (path.stem in COMPILED)]:
         trainer = Trainer(project, load_backend(device))
         first = {name: array.copy() for name, array in trainer.state.items()}
-        trainer.start_epoch(1)
+        trainer.shuffle(1)
         trainer.run(3)
         losses.append(trainer.loss_total)
         matrices = [name for name in first if name.endswith("weight")]

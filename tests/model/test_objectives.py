@@ -15,7 +15,7 @@ def first_loss(text, *overrides):
     """Of the first training step, which sees every row."""
     built = project(text + "\ndtype: float64", "train.batch_size=99", *overrides)
     trainer = Trainer(built, load_backend("reference"))
-    trainer.start_epoch(1)
+    trainer.shuffle(1)
     trainer.run(1)
     return trainer.loss_total
 

@@ -56,7 +56,7 @@ def test_it_is_dense_where_idle_rows_would_not_move(
 @pytest.mark.parametrize("device", ["cpu", "reference"])
 def test_adam_moves_only_the_rows_of_each_batch(config, device):
     trainer = Trainer(project(config, "train.optimizer=adamw"), load_backend(device))
-    trainer.start_epoch(1)
+    trainer.shuffle(1)
     for rows in trainer.arrays["data/order"][:3]:
         before = {name: trainer.arrays[name].copy() for name in (TABLE, STATE)}
         trainer.run(1)

@@ -20,7 +20,7 @@ def test_scores_do_not_depend_on_the_batch_size(reference):
 def test_an_epoch_sees_every_row_and_tops_up_from_its_start(reference):
     running, orders = trainer(reference, 32), []
     for epoch in (1, 2):
-        running.start_epoch(epoch)
+        running.shuffle(epoch)
         orders.append(running.arrays["data/order"].ravel().tolist())
     assert sorted(orders[0][:241]) == sorted(set(running.project.dataset.train.positions))
     assert orders[0][241:] == orders[0][:15]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numba
 
@@ -10,7 +11,7 @@ from netcli.backends.cpu import cache
 from netcli.backends.cpu.executable import CompiledProgram, aligned_zeros
 from netcli.backends.cpu.host import usable_cores
 from netcli.backends.cpu.target import cpu_target
-from netcli.compiler import make_plan
+from netcli.compiler import Plan, make_plan
 from netcli.graph import Array, Program, index
 from netcli.graph.context import collector_paused
 
@@ -18,12 +19,20 @@ from netcli.graph.context import collector_paused
 class CpuBackend:
     def __init__(self, threads: int) -> None:
         self._threads = threads
+        self._plans: WeakKeyDictionary[Program, Plan] = WeakKeyDictionary()
+
+    def _plan(self, program: Program) -> Plan:
+        if program not in self._plans:
+            with collector_paused():
+                self._plans[program] = make_plan(program, cpu_target(self._threads))
+            index.forget()
+        return self._plans[program]
+
+    def memory_for(self, program: Program) -> int:
+        return self._plan(program).bytes_for(self._threads)
 
     def compile(self, programs: Sequence[Program]) -> list[CompiledProgram]:
-        target = cpu_target(self._threads)
-        with collector_paused():
-            plans = [make_plan(program, target) for program in programs]
-        index.forget()
+        plans = [self._plan(program) for program in programs]
         sources = dict.fromkeys(k.code.source for plan in plans for k in plan.distinct_kernels)
         runner, share = (
             Path(__file__).with_name(name).read_text("utf-8") for name in ("runner.py", "share.py")

@@ -1,9 +1,11 @@
-"""What this processor offers."""
+"""What this machine offers."""
 
 import functools
 import math
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,3 +59,32 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
         if quota > 0:
             return min(cores or 1, math.ceil(quota / period))
     return cores or 1
+
+
+def free_memory(
+    cgroup: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")
+) -> int:
+    """The bytes that this process may yet take, within its container's or its job's limit."""
+    import psutil
+
+    process = psutil.Process()
+    used = process.memory_info()
+    rooms = [psutil.virtual_memory().available + psutil.swap_memory().free]
+    if sys.platform == "linux":
+        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            rooms.append(limit - used.vms)
+        private = used.rss - used.shared  # the pages of mapped files can be given back
+        rooms += [limit - private for limit in _memory_limits(cgroup, own)]
+    return max(0, int(min(rooms)))
+
+
+def _memory_limits(cgroup: Path, own: Path) -> Iterator[int]:
+    """Of this process's groups and those around them, in either version of the interface."""
+    with suppress(OSError):
+        for group in {
+            Path(line.split(":", 2)[2].lstrip("/")) for line in own.read_text().splitlines()
+        }:
+            for each in (group, *group.parents):
+                for file in (each / "memory.max", "memory" / each / "memory.limit_in_bytes"):
+                    with suppress(OSError, ValueError):  # no such file, or a limit of "max"
+                        yield int((cgroup / file).read_text())

@@ -10,37 +10,7 @@ from netcli.backends import Arrays, Cost, array_of
 from netcli.graph import Array, Node, Program, constant, topological, uniform, variable
 from netcli.graph.loops import Body
 from netcli.graph.traversal import sources_of
-
-
-def _repeat(body: Body, inputs: Sequence[Array]) -> list[Array]:
-    """The parts of a loop."""
-    step, count = Interpreter(Program(body.results)), len(body.carries)
-    carries, sliced = list(inputs[:count]), count + len(body.slices)
-    stacked = [np.empty((body.length, *x.shape), x.dtype) for x in body.outputs]
-    for turn in range(body.length)[:: -1 if body.reverse else 1]:
-        values = [*carries, *(x[turn] for x in inputs[count:sliced]), *inputs[sliced:]]
-        pairs = zip(body.variables, values, strict=True)
-        results = step.run(
-            {x.attributes["name"]: np.asarray(value, order="C") for x, value in pairs}
-        )
-        carries = results[:count]
-        for whole, output in zip(stacked, results[count:], strict=True):
-            whole[turn] = output
-    return carries + stacked
-
-
-def _evaluate(node: Node, inputs: Sequence[Array], arrays: Arrays) -> Any:
-    if node.is_tuple:
-        return _repeat(node.attributes["body"], inputs)
-    if node.op is variable:
-        return array_of(node, arrays)
-    if node.op in (uniform, constant):
-        return np.broadcast_to(np.asarray(node.attributes["value"], node.dtype), node.shape)
-    if node.op.meaning is None:
-        return inputs[0]  # a composite is its expansion
-    value = np.asarray(node.op.meaning(*inputs, **node.attributes), node.dtype)
-    assert value.shape == node.shape, f"the meaning of {node} has the shape {value.shape}"
-    return value
+from netcli.ops.gathering import IndexFault
 
 
 class Interpreter:
@@ -68,11 +38,45 @@ class Interpreter:
                 start = time.perf_counter()
         return [Cost(node.origin, total / steps) for node, total in seconds.items()]
 
+    def repeat(self, body: Body, inputs: Sequence[Array]) -> list[Array]:
+        """The parts of the loop whose body this interprets."""
+        count = len(body.carries)
+        carries, sliced = list(inputs[:count]), count + len(body.slices)
+        stacked = [np.empty((body.length, *x.shape), x.dtype) for x in body.outputs]
+        for turn in range(body.length)[:: -1 if body.reverse else 1]:
+            values = [*carries, *(x[turn] for x in inputs[count:sliced]), *inputs[sliced:]]
+            pairs = zip(body.variables, values, strict=True)
+            results = self.run(
+                {x.attributes["name"]: np.asarray(value, order="C") for x, value in pairs}
+            )
+            carries = results[:count]
+            for whole, output in zip(stacked, results[count:], strict=True):
+                whole[turn] = output
+        return carries + stacked
+
+    def _evaluate(self, node: Node, inputs: Sequence[Array], arrays: Arrays) -> Any:
+        if node.is_tuple:
+            body = node.attributes["body"]
+            return Interpreter(Program(body.results)).repeat(body, inputs)
+        if node.op is variable:
+            return array_of(node, arrays)
+        if node.op in (uniform, constant):
+            return np.broadcast_to(np.asarray(node.attributes["value"], node.dtype), node.shape)
+        if node.op.meaning is None:
+            return inputs[0]  # a composite is its expansion
+        try:
+            value = np.asarray(node.op.meaning(*inputs, **node.attributes), node.dtype)
+        except IndexFault as fault:
+            fault.origin = node.origin
+            raise
+        assert value.shape == node.shape, f"the meaning of {node} has the shape {value.shape}"
+        return value
+
     def _step(self, arrays: Arrays, values: dict[Node, Array]) -> Iterator[Node]:
         """Yields each node once it is computed, and leaves the results in `values`."""
         for node in self._order:
             with np.errstate(all="ignore"):
-                values[node] = _evaluate(node, [values[x] for x in sources_of(node)], arrays)
+                values[node] = self._evaluate(node, [values[x] for x in sources_of(node)], arrays)
             for source in set(sources_of(node)):
                 if self._last_user.get(source) is node:
                     del values[source]
@@ -86,6 +90,12 @@ class Interpreter:
 class ReferenceBackend:
     def compile(self, programs: Sequence[Program]) -> list[Interpreter]:
         return [Interpreter(program) for program in programs]
+
+    def memory_for(self, program: Program) -> int:
+        """At least: NumPy takes memory as it goes."""
+        return max(
+            (x.nbytes for x in topological(program.results) if x.op is not variable), default=0
+        )
 
     def store(self, array: Array) -> Array:
         return np.array(array, order="C")

@@ -1,0 +1,63 @@
+"""Which folder a run gets, and the lock that keeps every other process out of it."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from netcli.errors import input_error
+from netcli.interrupts import uninterrupted
+from netcli.training.run_folder import RunFolder, writing
+
+RUNS = Path("runs")
+LOCK = ".lock"
+
+
+def latest_run(config: Path) -> Path | None:
+    """The run whose own `config.yaml` this is, or else the newest of those named after it."""
+    if config.name == "config.yaml" and RunFolder(config.parent).latest:
+        return config.parent
+    named = re.compile(rf"{re.escape(config.stem)}(-[0-9]+)?")
+    runs = [path for path in RUNS.glob("*/") if named.fullmatch(path.name)]
+    return max(runs, key=lambda path: path.stat().st_mtime_ns, default=None)
+
+
+@contextmanager
+def claimed(chosen: Path | None, name: str = "run") -> Iterator[RunFolder]:
+    """`chosen`, or else a new `runs/<name>`, numbered if that is taken.
+
+    Folders that were made for it go again if they stay empty. The system frees a dead run's lock.
+    """
+    wanted = chosen or RUNS
+    made = [folder for folder in (wanted, *wanted.parents) if not folder.exists()]
+    with writing(wanted):
+        if not (path := chosen):
+            made.insert(0, path := _new_folder(name))
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            (lock := FileLock(path / LOCK)).acquire(blocking=False)
+        except Timeout:
+            cure = "wait for it to end, or choose another folder with --out"
+            raise input_error(f"another process is training in {path}", help=cure) from None
+    try:
+        yield RunFolder(path)
+    finally:
+        with uninterrupted():
+            with suppress(OSError):  # while it is held, so that nobody locks a file that then goes
+                (path / LOCK).unlink()
+            lock.release()
+            with suppress(OSError):
+                for folder in made:
+                    folder.rmdir()
+
+
+def _new_folder(name: str) -> Path:
+    for number in itertools.count(1):
+        path = RUNS / (name if number == 1 else f"{name}-{number}")
+        with suppress(FileExistsError):
+            path.mkdir(parents=True)  # which claims it, even against a run of the same moment
+            break
+    return path

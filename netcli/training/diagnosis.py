@@ -1,0 +1,99 @@
+"""A step that went wrong, found again by replaying the run and explained by the reference."""
+
+import math
+
+import numpy as np
+
+from netcli.backends.reference.blame import Culprit, first_culprit
+from netcli.errors import Problem
+from netcli.model.batch import fields_of
+from netcli.nn.transforms import UPDATE
+from netcli.ops.gathering import IndexFault
+from netcli.training.checkpoint import Checkpoint
+from netcli.training.faults import bad_index_error
+from netcli.training.trainer import Trainer
+
+LARGE = 1e4  # for a weight, or a value in the data
+
+
+class Diverged(Exception):
+    """Training produced a loss, a gradient or a weight that is not finite."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.message)
+        self.problem = problem
+
+
+def diagnosed(trainer: Trainer, saved: Checkpoint | None, stride: int) -> Exception:
+    """What went wrong since `saved`, or else since the start. It must be within one epoch."""
+    _rewind_to_the_failure(trainer, saved, stride)
+    step, project = trainer.steps_done + 1, trainer.project
+    weights = (trainer.arrays[x.attributes["name"]] for x in project.training.ledger.parameters)
+    largest_weight = max(map(_magnitude, weights))
+    try:
+        culprit = first_culprit(project.training.program, trainer.arrays)
+    except IndexFault as fault:
+        return bad_index_error(fault, when=f"at step {step:,}, ")
+    place, message = None, "a value grew too large for the compiled kernels"
+    if culprit:  # rounding may keep the reference just short of an overflow
+        place, message = culprit.origin.place, _account(culprit)
+    return Diverged(
+        Problem(
+            f"training diverged at step {step:,}: {message}",
+            place or project.config.document.key_place("train", "optimizer"),
+            f"{culprit.call} is {culprit.value}" if culprit and culprit.call else "",
+            _likely_cause(trainer, culprit, step, largest_weight),
+        )
+    )
+
+
+def _rewind_to_the_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) -> None:
+    """Steps repeat exactly, so a run needs to check only now and then, and keeps no copies."""
+    last = trainer.steps_done - 1
+    trainer.restore(saved)
+    for between_checks in (stride, math.isqrt(stride), 1):
+        while steps := min(between_checks, last - trainer.steps_done):
+            before = {name: array.copy() for name, array in trainer.changing.items()}
+            if not _goes_well(trainer, steps):
+                for name, array in before.items():
+                    trainer.arrays[name][...] = array
+                last = trainer.steps_done + steps - 1
+                break
+
+
+def _goes_well(trainer: Trainer, steps: int) -> bool:
+    try:
+        trainer.run(steps)
+    except IndexFault:
+        return False
+    return trainer.is_finite()
+
+
+def _account(culprit: Culprit) -> str:
+    work, layer = culprit.origin.work or f"`{culprit.op}`", culprit.origin.layer
+    verb = "overflowed" if culprit.has_overflowed else f"gave {culprit.value}"
+    return f"{work} {verb} in {layer or 'the optimizer'}"
+
+
+def _likely_cause(trainer: Trainer, culprit: Culprit | None, step: int, weight: float) -> str:
+    project = trainer.project
+    fields = fields_of(project.dataset.train).values()
+    data = max((_magnitude(x.values) for x in fields if x.values.dtype.kind == "f"), default=0)
+    if culprit and not culprit.has_overflowed and weight < LARGE:
+        return (
+            "it was given a value where it, or its slope, is not defined; keep its argument away "
+            "from there, as in `log(x + 1e-8)` or `sqrt(relu(x) + 1e-8)`"
+        )
+    if data > LARGE:
+        return f"the data holds values as large as {data:.3g}; scale or standardise them"
+    if step == 1 and culprit and culprit.origin.work != UPDATE:
+        return (
+            "nothing had been learned yet, so the model itself makes values too large for "
+            f"{project.config.spec.dtype}; scale what this op is given"
+        )
+    grown = f", and the weights have grown to {weight:.3g}" if weight >= LARGE else ""
+    return f"the learning rate is probably too high{grown}; lower `lr`, or set `train.clip_norm`"
+
+
+def _magnitude(array: np.ndarray) -> float:
+    return float(max(array.max(initial=0), -array.min(initial=0)))

@@ -1,0 +1,101 @@
+"""Whether a config and its data are those of a saved run, so that the run may go on."""
+
+import math
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any
+
+from netcli.datasets.fingerprint import Fingerprint
+from netcli.errors import InputError, Place, Problem, input_error, listed
+from netcli.spec import Config
+from netcli.spec.document import Location, as_yaml
+from netcli.spec.sources import Source
+from netcli.training.checkpoint import Checkpoint
+from netcli.training.project import Project
+
+PATH_KEYS = ("path", "inputs", "targets")  # of a source
+# The run's length, what plays no part once it has begun, and paths, for which digests stand.
+MAY_CHANGE = [
+    *(("train", key) for key in ("epochs", "steps", "early_stopping")),
+    ("train", "init_from", "path"),
+    ("generate",),
+    ("data", "root"),
+    *(("data", split, key) for split in ("train", "validation", "test") for key in PATH_KEYS),
+]
+MOST_NAMED = 5
+LONGEST_SHOWN = 60
+
+
+def require_same_config(config: Config, saved: Checkpoint) -> None:
+    if saved.version == 1:
+        message = "a checkpoint of format 1 knows too little of its data to be resumed"
+        raise input_error(message, Place(str(saved.path)), help=_new_run(saved))
+    problems = [
+        Problem(
+            f"cannot resume: `{_dotted(location)}` was {_shown(old)}, and is now {_shown(new)}",
+            config.document.place(*location),
+            help=f"change it back, or {_new_run(saved)}",
+        )
+        for location, old, new in _differences(saved.config.resolved(), config.resolved())
+        if not any(location[: len(free)] == free for free in MAY_CHANGE)
+    ]
+    if problems:
+        raise InputError(*problems[:MOST_NAMED])
+
+
+def require_same_data(project: Project, saved: Checkpoint) -> None:
+    data, document = project.config.spec.data, project.config.document
+    old, new = (Fingerprint.parse(x) for x in (saved.fingerprint, project.dataset.fingerprint))
+    digests = {"train": new.train, **new.others}
+    cure = f"restore the data, or {_new_run(saved)}"
+    for name, digest in {"train": old.train, **old.others}.items():
+        if digests.get(name) != digest:
+            key = "train" if name == "images" else name
+            what = "an image that is listed in" if name == "images" else f"the {name} data in"
+            file = _files(getattr(data, key))
+            message = f"cannot resume: {what} {file} has changed since the run began"
+            raise input_error(message, document.place("data", key), help=cure)
+    fitted, refitted = (
+        x.model_dump(mode="json") for x in (saved.encoding, project.dataset.encoding)
+    )
+    for location, before, now in _differences(fitted, refitted):
+        message = f"cannot resume: the data is read differently, at `{_dotted(location)}`"
+        label = f"it was {_shown(before)}, and is now {_shown(now)}"
+        raise input_error(message, document.place("data", "train"), label=label, help=cure)
+
+
+def _files(source: Source) -> str:
+    written = source.model_dump()
+    return listed(str(written[key]) for key in PATH_KEYS if written.get(key)) or "its source"
+
+
+def _new_run(saved: Checkpoint) -> str:
+    return f"start a new run from these weights with `--set train.init_from={saved.path}`"
+
+
+def _differences(old: Any, new: Any, at: Location = ()) -> Iterator[tuple[Location, Any, Any]]:
+    """Of a list, only the first: an item that is put in moves all the rest."""
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() & new.keys():
+        for key in old | new:
+            yield from _differences(old.get(key), new.get(key), (*at, key))
+    elif isinstance(old, list) and isinstance(new, list):
+        for number, pair in enumerate(zip_longest(old, new)):
+            if found := list(_differences(*pair, (*at, number))):
+                yield from found
+                return
+    elif isinstance(old, float) and isinstance(new, float):
+        if not math.isclose(old, new, rel_tol=1e-9):  # another processor may round a mean apart
+            yield at, old, new
+    elif old != new:
+        yield at, old, new
+
+
+def _dotted(location: Location) -> str:
+    return ".".join(map(str, location))
+
+
+def _shown(value: Any) -> str:
+    if value is None:
+        return "not set"
+    text = " ".join(as_yaml([value], is_flow=True).split())[1:-1]
+    return f"`{text[:LONGEST_SHOWN]}{'...' * (len(text) > LONGEST_SHOWN)}`"
