@@ -1,61 +1,241 @@
-import shutil
+"""The cache's parts, on stand-ins that take no time to compile."""
 
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import llvmlite
+import numba
+import psutil
 import pytest
 
-from netcli.backends.cpu.cache import load
+from netcli.backends.cpu import cache, pruning, store
+from netcli.backends.cpu.workers import KERNELS_A_PROCESS, compile_all
 from tests.support import in_new_process
 
-SCRIPT = """
-import numpy as np
-from netcli import ops
-from netcli.backends import load_backend
-from netcli.graph import Program, variable
-
-x = variable("x", (3,), "float32")
-(executable,) = load_backend("cpu").compile([Program([x * x + 1])])
-print(executable.run({"x": np.float32([1, 2, 3])})[0].tolist())
+GENERATION, NAME, OTHER = "0" * 24, f"kernel_{'a' * 24}", f"kernel_{'b' * 24}"
+REAL_KERNEL = """
+from netcli.backends.cpu.intrinsics import *
+@kernel
+def ENTRY(arguments, start, stop, scratch):
+    arguments[0] = {}
+"""
+# It says which process has it in hand, and waits for that file to be deleted.
+HELD_KERNEL = """
+import os, pathlib, time
+(held := pathlib.Path(f"{os.getpid()}.held")).touch()
+while held.exists():
+    time.sleep(0.01)
+ENTRY, __machine_code__ = None, b"code"
 """
 
 
-def run(cache):
-    assert in_new_process("-c", SCRIPT, NETCLI_CACHE_DIR=cache) == "[2.0, 5.0, 10.0]\n"
+@pytest.fixture(autouse=True)
+def root(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NETCLI_CACHE_DIR", str(tmp_path))
+    return tmp_path
 
 
-@pytest.fixture(scope="module")
-def filled(tmp_path_factory):
-    run(cache := tmp_path_factory.mktemp("cache"))
-    return cache
+def files(root):
+    return {path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file()}
 
 
-def test_a_second_process_compiles_nothing(filled):
-    def stamps():
-        return {path: path.stat().st_mtime_ns for path in filled.rglob("*.nb?")}
-
-    before = stamps()
-    run(filled)
-    assert len(before) == 6  # an index and the code, for the runner's two parts and one kernel
-    assert stamps() == before
+def put(path, last_used=0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(bytes(100))
+    os.utime(path, (last_used, last_used))
 
 
-@pytest.mark.parametrize("pattern", ["*.nbc", "*.*"])
-def test_files_cut_in_half_are_compiled_again(pattern, filled, tmp_path):
-    cache = shutil.copytree(filled, tmp_path / "cache")
-    for path in cache.rglob(pattern):
-        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    run(cache)
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
-def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
-    (tmp_path / "file").touch()
-    run(tmp_path / "file" / "cache")
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
-def test_ctrl_c_is_not_lost_in_code_that_swallows_it(tmp_path):
-    path = tmp_path / "kernel_interrupted.py"
-    path.write_text(
-        "import contextlib, signal\n"
-        "with contextlib.suppress(KeyboardInterrupt):\n"
-        "    signal.raise_signal(signal.SIGINT)\n"
-    )
+def test_a_file_cut_anywhere_or_with_any_byte_changed_is_ignored(root):
+    store.write(NAME, b"machine code")
+    assert store.read(NAME) == b"machine code"
+    (path,) = root.rglob("*.code")
+    whole = path.read_bytes()
+    for at, byte in enumerate(whole):
+        for damaged in (whole[:at], whole[:at] + bytes([byte ^ 1]) + whole[at + 1 :]):
+            path.write_bytes(damaged)
+            assert not store.read(NAME)
+
+
+def test_a_file_under_another_kernels_name_is_ignored(root):
+    store.write(NAME, b"code")
+    (path,) = root.rglob("*.code")
+    path.rename(path.with_stem(OTHER))
+    assert not store.read(OTHER)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        (store, "processor", lambda: "another"),
+        (sys, "version", "another"),
+        (numba, "__version__", "another"),
+        (llvmlite, "__version__", "another"),
+        (numba.config, "CPU_NAME", "another"),
+        (numba.config, "CPU_FEATURES", "+another"),
+        (numba.config, "ENABLE_AVX", not numba.config.ENABLE_AVX),
+        (numba.config, "OPT", 0),
+    ],
+)
+def test_code_made_for_another_machine_is_not_used(owner, name, value, root, monkeypatch):
+    monkeypatch.setattr(store, "generation", store.generation.__wrapped__)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(owner, name, value)
+        store.write(NAME, b"code")
+        assert store.read(NAME) == b"code"
+    assert not store.read(NAME)
+    (foreign,) = root.iterdir()
+    foreign.rename(store.generation())
+    assert not store.read(NAME)
+
+
+def test_numbas_own_choice_of_processor_gets_its_own_code(root):
+    source = REAL_KERNEL.format(1)
+    cache.load(source)
+    script = f"from netcli.backends.cpu.cache import load; load({source!r})"
+    in_new_process("-c", script, NUMBA_CPU_NAME="generic")
+    assert len(list(root.glob(f"*/{cache.name_of(source)}.code"))) == 2
+
+
+def test_code_that_numba_refuses_is_compiled_again():
+    name = cache.name_of(source := REAL_KERNEL.format(2))
+    store.write(name, b"no pickle")
+    assert cache.load(source).address
+    assert store.read(name) == cache.machine_code(source) != b"no pickle"
+
+
+def test_a_mistake_in_a_kernel_is_quoted():
+    with pytest.raises(numba.TypingError, match=r"arguments\[0\] = start\[0\]"):
+        cache.load(REAL_KERNEL.format("start[0]"))
+
+
+def test_a_cache_that_cannot_be_made_is_done_without(root, monkeypatch):
+    put(root / "file")
+    monkeypatch.setenv("NETCLI_CACHE_DIR", str(root / "file" / "cache"))
+    assert cache.load(REAL_KERNEL.format(3)).address
+
+
+def test_ctrl_c_is_not_lost_in_code_that_swallows_it():
     with pytest.raises(KeyboardInterrupt):
-        load(path)
+        cache.load(
+            "import contextlib, signal\n"
+            "with contextlib.suppress(KeyboardInterrupt):\n"
+            "    signal.raise_signal(signal.SIGINT)\n"
+        )
+
+
+def test_pruning_keeps_what_was_read_last(root, monkeypatch):
+    for last_used, name in enumerate([NAME, OTHER]):
+        store.write(name, bytes(100))
+        os.utime(root / store.generation() / f"{name}.code", (last_used, last_used))
+    store.read(NAME)
+    monkeypatch.setattr(pruning, "MOST_BYTES", 200)
+    pruning.prune(root)
+    assert files(root) == {f"{store.generation()}/{NAME}.code"}
+
+
+def test_pruning_clears_old_generations_and_partial_files(root, monkeypatch):
+    older_layout = [f"{NAME}.py", "compiled", "7.partial", f"__pycache__/{NAME}.{NAME}-3.1.nbc"]
+    for name in [f"{NAME}.code", f"{NAME}.1f.partial", *(f"{NAME}/{x}" for x in older_layout)]:
+        put(root / GENERATION / name)
+    put(recent := root / ("1" * 24) / f"{NAME}.code", last_used=1)
+    monkeypatch.setattr(pruning, "MOST_BYTES", 100)
+    pruning.prune(root)
+    assert set(root.rglob("*")) == {recent.parent, recent}
+
+
+def test_pruning_deletes_nothing_of_anyone_elses(root, monkeypatch):
+    others = {"notes.txt", "2" * 24, "data/table.rows", "data/table.partial", f"mine/{NAME}.code"}
+    others |= {f"{GENERATION}/{name}" for name in ("a.code", f"{NAME}.code.bak", f"{NAME}/a.py")}
+    for name in [*others, f"{GENERATION}/{NAME}.code", f"{GENERATION}/{NAME}/compiled"]:
+        put(root / name)
+    (root / ("1" * 24)).symlink_to("mine")
+    monkeypatch.setattr(pruning, "MOST_BYTES", 0)
+    pruning.prune(root)
+    assert files(root) == others
+
+
+def test_a_long_lived_process_keeps_pruning(root, monkeypatch):
+    monkeypatch.setattr(pruning, "MOST_BYTES", 0)
+    monkeypatch.setattr(store, "_writes", itertools.count())
+    for number in range(store.WRITES_A_PRUNING + 2):
+        store.write(f"kernel_{number:024}", b"code")
+    assert len(files(root)) == 2
+
+
+def compile_with_a_helper(in_helper):
+    """The sources. This process waits in its first kernel for the helper to reach a second."""
+    template = f"""
+import os, pathlib, time
+ENTRY, __machine_code__ = None, __machine_code__ or str(os.getpid()).encode()
+first, second = pathlib.Path({os.path.realpath("first")!r}), pathlib.Path("second")
+if os.getpid() != {os.getpid()}:
+    (second if first.exists() else first).touch()
+    {in_helper}
+else:
+    deadline = time.monotonic() + 120
+    while not second.exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+"""
+    sources = [f"{template}# {number}" for number in range(2 * KERNELS_A_PROCESS)]
+    compile_all(sources, processes=2)
+    return sources
+
+
+def test_a_helper_hands_over_its_code_without_a_disk(root, monkeypatch):
+    put(root / "file")
+    monkeypatch.setenv("NETCLI_CACHE_DIR", str(root / "file" / "cache"))
+    assert len(set(map(cache.machine_code, compile_with_a_helper("pass")))) == 2
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["os._exit(1)", "print('c0de')", "os.close(0)"],
+    ids=["dies", "prints", "stops reading"],
+)
+def test_what_a_helper_fails_at_is_left_to_load(fault):
+    for source in compile_with_a_helper(f"second.touch(); {fault}"):
+        cache.load(source)
+        assert cache.machine_code(source).isdigit()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+def test_a_helper_outlives_its_parent_by_no_more_than_the_kernel_in_hand(stop, root):
+    sources = [f"{HELD_KERNEL}# {number}" for number in range(2 * KERNELS_A_PROCESS)]
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"from netcli.backends.cpu.workers import compile_all; compile_all({sources!r}, 2)"
+    )
+    parent = psutil.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL)
+    family = [parent]
+    try:
+        wait_until(lambda: len(list(root.glob("*.held"))) == 2)
+        family += parent.children()
+        parent.send_signal(stop)
+        for process in family:
+            (root / f"{process.pid}.held").unlink()
+            wait_until(lambda process=process: has_ended(process))
+    finally:
+        for process in itertools.filterfalse(has_ended, family):
+            process.kill()
+    assert len(family) == 2
+    assert parent.wait() == -stop

@@ -46,12 +46,11 @@ class CpuBackend:
         ]
 
     def _load(self, sources: Sequence[str]) -> dict[str, Any]:
-        paths = {source: cache.module_path(source) for source in sources}
-        if missing := [path for path in paths.values() if not cache.is_compiled(path)]:
+        if missing := [source for source in sources if not cache.restore(source)]:
             from netcli.backends.cpu.workers import compile_all
 
             compile_all(missing, self._threads)
-        return {source: cache.load(path) for source, path in paths.items()}
+        return {source: cache.load(source) for source in sources}
 
     def store(self, array: Array) -> Array:
         stored = aligned_zeros(array.nbytes).view(array.dtype).reshape(array.shape)

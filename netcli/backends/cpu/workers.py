@@ -1,39 +1,42 @@
-"""Fills the kernel cache from several processes. Run as a module, this is one of them.
+"""Compiles kernels in several processes. Run as a module, this is one of them.
 
 Threads would gain nothing under Numba's lock, and `multiprocessing` reruns the user's script.
+A helper reads a source from one pipe and writes the code to another, so it needs no disk, and it
+ends when they close, however its parent ended.
 """
 
 import contextlib
+import json
 import queue
 import subprocess
 import sys
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 
 from tqdm import tqdm
 
-from netcli.backends.cpu import cache
+from netcli.backends.cpu import cache, store
 
 KERNELS_A_PROCESS = 4  # fewer do not repay a process's start
+READY = "ready\n"
 
 
-def compile_all(paths: Sequence[Path], processes: int) -> None:
+def compile_all(sources: Sequence[str], processes: int) -> None:
     """Compile here and in other processes. What one of those fails at, loading tries again."""
-    waiting: queue.SimpleQueue[Path] = queue.SimpleQueue()
-    for path in paths:
-        waiting.put(path)
-    helpers = min(processes, len(paths) // KERNELS_A_PROCESS) - 1
+    waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
+    for source in sources:
+        waiting.put(source)
+    received: dict[str, bytes] = {}
+    helpers = min(processes, len(sources) // KERNELS_A_PROCESS) - 1
     with (
-        tqdm(total=len(paths), desc="compiling", unit="kernel", leave=False, disable=None) as bar,
+        tqdm(total=len(sources), desc="compiling", unit="kernel", leave=False, disable=None) as bar,
         contextlib.ExitStack() as running,
     ):
         feeders = []
         for _ in range(helpers):
-            process = running.enter_context(_start_helper())
-            running.callback(process.kill)
+            running.callback(_stop, process := _start_helper())
             feeders.append(
-                threading.Thread(target=_feed, args=(process, waiting, bar), daemon=True)
+                threading.Thread(target=_feed, args=(process, waiting, received, bar), daemon=True)
             )
             feeders[-1].start()
         with contextlib.suppress(queue.Empty):
@@ -42,6 +45,8 @@ def compile_all(paths: Sequence[Path], processes: int) -> None:
                 bar.update()
         for feeder in feeders:
             feeder.join()
+    for source, code in received.items():
+        cache.restore(source, code)
 
 
 def _start_helper() -> "subprocess.Popen[str]":
@@ -51,20 +56,34 @@ def _start_helper() -> "subprocess.Popen[str]":
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True)
 
 
+def _stop(process: "subprocess.Popen[str]") -> None:
+    with contextlib.suppress(OSError), process:  # closing flushes what a dead helper never read
+        process.kill()
+
+
 def _feed(
-    process: "subprocess.Popen[str]", waiting: "queue.SimpleQueue[Path]", bar: "tqdm[None]"
+    process: "subprocess.Popen[str]",
+    waiting: "queue.SimpleQueue[str]",
+    received: dict[str, bytes],
+    bar: "tqdm[None]",
 ) -> None:
     assert process.stdin and process.stdout
     with contextlib.suppress(queue.Empty, OSError, ValueError):
-        is_ready = process.stdout.readline()
-        while is_ready:
-            print(waiting.get_nowait(), file=process.stdin, flush=True)
-            is_ready = process.stdout.readline()
+        is_sound = process.stdout.readline() == READY
+        while is_sound:
+            print(json.dumps(source := waiting.get_nowait()), file=process.stdin, flush=True)
+            sealed = bytes.fromhex(process.stdout.readline())
+            received[source] = store.unseal(cache.name_of(source), sealed)
+            is_sound = bool(received[source])
             bar.update()
 
 
+def _serve() -> None:
+    print(READY, end="", flush=True)
+    for source in map(json.loads, sys.stdin):
+        cache.load(source)
+        print(store.seal(cache.name_of(source), cache.machine_code(source)).hex(), flush=True)
+
+
 if __name__ == "__main__":
-    print("ready", flush=True)
-    for line in sys.stdin:
-        cache.load(Path(line.rstrip("\n")))
-        print("ready", flush=True)
+    _serve()

@@ -1,23 +1,42 @@
-"""The decorators that compile a kernel and the runner, or load them from Numba's cache."""
+"""The decorators that compile a kernel and the runner, or load their machine code."""
 
+import pickle
 from collections.abc import Callable
 from typing import Any
 
-from numba import int64, njit, types
-from numba.core import typed_passes, untyped_passes
-from numba.core.caching import FunctionCache
+from numba import config, int64, njit, types
+from numba.core import serialize, typed_passes, untyped_passes
+from numba.core.caching import NullCache
 from numba.core.ccallback import CFunc
-from numba.core.compiler import CompilerBase
+from numba.core.compiler import CompilerBase, CompileResult
 from numba.core.compiler_machinery import PassManager
 from numba.core.runtime import rtsys
 
+MACHINE_CODE = "__machine_code__"  # a global of an entry's module: bytes, empty until it compiles
 
-class _LoadOnlyCache(FunctionCache):  # type: ignore[misc]
-    """Numba readies its whole compiler before it loads code, a third of a warm start's time."""
+
+def code_settings() -> str:
+    """Those of Numba's settings that change the code it makes."""
+    target = ["CPU_NAME", "CPU_FEATURES", "ENABLE_AVX", "USING_SVML"]
+    passes = ["OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBUGINFO_DEFAULT"]
+    return repr([getattr(config, name) for name in target + passes])
+
+
+class _ModuleCache(NullCache):  # type: ignore[misc]
+    """Numba's own cache has no checksum, and cannot even be read without a folder to write to."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._globals = function.__globals__
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would ready its whole compiler here, a third of a warm start's time.
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        code = self._globals[MACHINE_CODE]
+        return CompileResult._rebuild(context, *pickle.loads(code)) if code else None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not result.library.has_dynamic_globals:  # addresses that hold in this process alone
+            self._globals[MACHINE_CODE] = serialize.dumps(result._reduce())
 
 
 class _ShortPipeline(CompilerBase):  # type: ignore[misc]
@@ -43,14 +62,14 @@ def kernel(function: Callable[..., None]) -> Any:
     """Serial, which compiles four times as fast: the runner has the threads."""
     signature = (types.CPointer(int64), int64, int64, int64), types.void
     compiled: Any = CFunc(function, signature, {}, {"error_model": "numpy"}, _ShortPipeline)
-    compiled._cache = _LoadOnlyCache(function)
+    compiled._cache = _ModuleCache(function)
     compiled.compile()
     return compiled
 
 
 def runner(function: Callable[..., None]) -> Any:
     compiled = njit(parallel=True)(function)
-    compiled._cache = _LoadOnlyCache(function)
+    compiled._cache = _ModuleCache(function)
     compiled.compile((int64[:, ::1], int64[::1], int64, int64, int64))
     compiled.disable_compile()
     return compiled

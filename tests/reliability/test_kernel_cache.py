@@ -1,0 +1,177 @@
+"""Whatever befalls the kernel cache, `netcli train` gives the same weights."""
+
+import ctypes
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from netcli.backends.cpu.pruning import MOST_BYTES
+from tests.support import netcli, saved_arrays
+
+CONFIG = """
+data: {train: rows.csv, target: y}
+model: [head]
+train: {epochs: 2, batch_size: 8, optimizer: {sgd: 0.1}}
+"""
+ROWS = "a,b,y\n" + "".join(f"{i % 7 / 3},{i % 11 / 5},{i % 7 - i % 11 / 3}\n" for i in range(40))
+# With this, Numba prints the bytecode of whatever it compiles.
+TELLING, COMPILED = {"NUMBA_DUMP_BYTECODE": "1"}, "LOAD_FAST"
+PR_CAPBSET_DROP, CAP_DAC_OVERRIDE = 24, 1
+
+
+def unprivileged():
+    """As a `preexec_fn`, makes permission bits bind root too."""
+    if os.geteuid() == 0:
+        assert ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, 0, 0, 0) == 0
+
+
+class Training:
+    """The command under way, with the lone run that it must match."""
+
+    def __init__(self, lone, cache, out, threads=1, before=None, **environment):
+        self.lone, self.out = lone, out
+        arguments = ["train", lone.parent / "config.yaml", "--out", out, "--threads", str(threads)]
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "netcli", *arguments],
+            env=os.environ | {"NETCLI_CACHE_DIR": str(cache)} | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            preexec_fn=before,
+        )
+
+    def check(self):
+        """What it printed."""
+        printed, _ = self.process.communicate()
+        assert self.process.returncode == 0, printed
+        np.testing.assert_equal(*(saved_arrays(run / "last.npz") for run in (self.out, self.lone)))
+        return printed
+
+
+@pytest.fixture(scope="module")
+def lone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lone")
+    (folder / "rows.csv").write_text(ROWS)
+    (folder / "config.yaml").write_text(CONFIG)
+    netcli("train", folder / "config.yaml", "--out", folder / "run", "--threads", 1)
+    return folder / "run"
+
+
+@pytest.fixture(scope="module")
+def filled(lone, tmp_path_factory):
+    """A cache that was empty until four runs shared it."""
+    folder = tmp_path_factory.mktemp("shared")
+    for training in [Training(lone, folder / "cache", folder / name) for name in "abcd"]:
+        training.check()
+    return folder / "cache"
+
+
+@pytest.fixture
+def cache(filled, tmp_path):
+    """A copy, with another path and new times."""
+    return shutil.copytree(filled, tmp_path / "cache", copy_function=shutil.copyfile)
+
+
+@pytest.fixture
+def start(lone, cache, tmp_path):
+    return lambda **options: Training(lone, cache, tmp_path / "run", **options)
+
+
+def kernels(cache):
+    """Smallest first, and without the runner, which takes as long to compile as all the rest."""
+    return sorted(cache.glob("*/*.code"), key=lambda path: path.stat().st_size)[:-1]
+
+
+def contents(cache):
+    return {path: path.read_bytes() for path in cache.rglob("*") if path.is_file()}
+
+
+def read_only(cache):
+    """The options for a run that can write neither there nor in its home."""
+    (home := cache.with_name("home")).mkdir()
+    for path in [home, cache, *cache.rglob("*")]:
+        path.chmod(0o555)
+    return {"before": unprivileged, "HOME": str(home), "XDG_CACHE_HOME": str(home / ".cache")}
+
+
+def test_after_four_runs_at_once_a_fifth_compiles_nothing(lone, filled, tmp_path):
+    assert COMPILED not in Training(lone, filled, tmp_path / "run", **TELLING).check()
+    assert {path.suffix for path in contents(filled)} == {".code"}
+
+
+def test_a_copied_read_only_cache_is_used(cache, start):
+    assert COMPILED not in start(**read_only(cache), **TELLING).check()
+
+
+def test_what_a_read_only_cache_lacks_is_compiled(cache, start):
+    for path in kernels(cache)[:2]:
+        path.unlink()
+    before = contents(cache)
+    assert COMPILED in start(**read_only(cache), **TELLING).check()
+    assert contents(cache) == before
+
+
+def test_damaged_files_are_compiled_again(cache, start):
+    def flipped(content):
+        code = content.index(b"\x7fELF") + 64  # what follows the object file's header
+        return content[:code] + bytes([content[code] ^ 0xFF]) + content[code + 1 :]
+
+    damages = [
+        lambda content: b"",
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:512] + bytes(512) + content[1024:],
+        flipped,
+    ]
+    paths = kernels(cache)[: len(damages)]
+    for path, damage in zip(paths, damages, strict=True):
+        path.write_bytes(damage(path.read_bytes()))
+    before = contents(cache)
+    start().check()
+    assert {path for path, content in contents(cache).items() if content != before[path]} == {
+        *paths
+    }
+
+
+def test_a_run_goes_on_when_the_cache_has_no_room(lone, cache, start):
+    room = max(path.stat().st_size for path in lone.iterdir()) + 512
+    too_large = [path for path in kernels(cache) if path.stat().st_size > room + 512]
+    assert too_large
+    for path in too_large:
+        path.unlink()
+    before = contents(cache)
+    start(
+        before=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        PYTHONDONTWRITEBYTECODE="1",  # Python would leave its own files cut short
+    ).check()
+    assert contents(cache) == before
+
+
+def test_a_run_goes_on_when_the_cache_is_deleted_as_it_compiles(cache, start):
+    for path in kernels(cache):
+        path.unlink()
+    training, deletions = start(threads=2), 0
+    while training.process.poll() is None:
+        if cache.exists() and (deletions or kernels(cache)):
+            shutil.rmtree(cache, ignore_errors=True)
+            deletions += 1
+        time.sleep(0.005)
+    training.check()
+    assert deletions > 1
+
+
+def test_a_run_that_compiles_prunes_the_cache(cache, start):
+    (old := cache / ("0" * 24)).mkdir()
+    with (old / f"kernel_{'0' * 24}.code").open("wb") as file:
+        file.truncate(MOST_BYTES)  # a hole, which takes no room
+        os.utime(file.name, (0, 0))
+    used = kernels(cache)
+    used[0].unlink()
+    start().check()
+    assert not old.exists()
+    assert all(path.exists() for path in used)
