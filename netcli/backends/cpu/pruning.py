@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-MOST_BYTES = 512 << 20  # some 24,000 kernels, at the usual 22 kB
+MOST_BYTES = 512 << 20  # some 25,000 kernels, at up to 20 kB on average
 
 # The folder may also hold a user's files, so only these names are ours to delete.
 _GENERATION = re.compile(r"[0-9a-f]{24}")
