@@ -50,7 +50,8 @@ class Config:
             item, *_ = islice(items, keys.get("repeat", 1))
             if isinstance(item.action, Apply) and item.kind in LAYERS:
                 arguments = to_jsonable_python(item.action.call.arguments)
-                resolved["model"][number] = keys | {item.kind: arguments} if arguments else entry
+                written = {str(item.kind): arguments}  # plain text, even if from `--set`
+                resolved["model"][number] = keys | written if arguments else entry
         return resolved
 
 

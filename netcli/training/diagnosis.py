@@ -49,7 +49,7 @@ def diagnosed(trainer: Trainer, saved: Checkpoint | None, stride: int) -> Except
 
 def _rewind_to_the_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) -> None:
     """Steps repeat exactly, so a run needs to check only now and then, and keeps no copies."""
-    last = trainer.steps_done - 1
+    last = trainer.steps_done  # the most steps that can have gone well
     trainer.restore(saved)
     for between_checks in (stride, math.isqrt(stride), 1):
         while steps := min(between_checks, last - trainer.steps_done):
@@ -72,7 +72,8 @@ def _goes_well(trainer: Trainer, steps: int) -> bool:
 def _account(culprit: Culprit) -> str:
     work, layer = culprit.origin.work or f"`{culprit.op}`", culprit.origin.layer
     verb = "overflowed" if culprit.has_overflowed else f"gave {culprit.value}"
-    return f"{work} {verb} in {layer or 'the optimizer'}"
+    places = {"": "the optimizer", "loss": "the loss", "batch": "the data"}
+    return f"{work} {verb} in {places.get(layer, layer)}"
 
 
 def _likely_cause(trainer: Trainer, culprit: Culprit | None, step: int, weight: float) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 from netcli.datasets.fingerprint import Fingerprint
@@ -66,7 +67,7 @@ def require_same_data(project: Project, saved: Checkpoint) -> None:
 
 def _files(source: Source) -> str:
     written = source.model_dump()
-    return listed(str(written[key]) for key in PATH_KEYS if written.get(key)) or "its source"
+    return listed(Path(written[key]).name for key in PATH_KEYS if written.get(key)) or "its source"
 
 
 def _new_run(saved: Checkpoint) -> str:
@@ -75,7 +76,10 @@ def _new_run(saved: Checkpoint) -> str:
 
 def _differences(old: Any, new: Any, at: Location = ()) -> Iterator[tuple[Location, Any, Any]]:
     """Of a list, only the first: an item that is put in moves all the rest."""
-    if isinstance(old, dict) and isinstance(new, dict) and old.keys() & new.keys():
+    if isinstance(old, dict) and isinstance(new, dict):
+        if len(old) == len(new) == 1 and old.keys() != new.keys():  # another layer or optimizer
+            yield at, next(iter(old)), next(iter(new))
+            return
         for key in old | new:
             yield from _differences(old.get(key), new.get(key), (*at, key))
     elif isinstance(old, list) and isinstance(new, list):

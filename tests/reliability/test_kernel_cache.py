@@ -1,6 +1,5 @@
 """Whatever befalls the kernel cache, `netcli train` gives the same weights."""
 
-import ctypes
 import os
 import resource
 import shutil
@@ -12,6 +11,7 @@ import numpy as np
 import pytest
 
 from netcli.backends.cpu.pruning import MOST_BYTES
+from tests.reliability.support import unprivileged
 from tests.support import netcli, saved_arrays
 
 CONFIG = """
@@ -22,13 +22,6 @@ train: {epochs: 2, batch_size: 8, optimizer: {sgd: 0.1}}
 ROWS = "a,b,y\n" + "".join(f"{i % 7 / 3},{i % 11 / 5},{i % 7 - i % 11 / 3}\n" for i in range(40))
 # With this, Numba prints the bytecode of whatever it compiles.
 TELLING, COMPILED = {"NUMBA_DUMP_BYTECODE": "1"}, "LOAD_FAST"
-PR_CAPBSET_DROP, CAP_DAC_OVERRIDE = 24, 1
-
-
-def unprivileged():
-    """As a `preexec_fn`, makes permission bits bind root too."""
-    if os.geteuid() == 0:
-        assert ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, 0, 0, 0) == 0
 
 
 class Training:

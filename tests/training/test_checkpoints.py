@@ -45,8 +45,8 @@ def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
         assert set(checkpoint) == set(arrays())
         assert checkpoint["weights/dense_1/weight"].shape == (15, 32)
         meta = json.loads(str(checkpoint["meta"]))
-    assert meta.keys() == json.loads(str(arrays()["meta"])).keys()
-    assert (meta["format_version"], meta["step"]) == (2, 3)
+    assert meta.keys() == {"underway", *json.loads(str(arrays()["meta"]))}
+    assert (meta["format_version"], meta["step"]) == (3, 3)
     assert meta["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from netcli.training import saving
-from netcli.training.saving import WORK_A_WRITE, Saver
+from netcli.training.saving import LONGEST_WAIT, UNSAVED_SECONDS, Saver
 
 
 @dataclass
@@ -37,36 +37,30 @@ def run(folder, seconds_an_epoch, are_best):
     for number, is_best in enumerate(are_best, 1):
         folder.now += seconds_an_epoch
         weight[...] = number
-        saver.add(number, State({"w": weight}), is_best, is_final=False)
-    weight[...] = -1  # as when a run is interrupted in its next epoch
+        saver.add(State({"w": weight}), [number], is_best)
+    weight[...] = -1  # as when a run diverges in its next epoch
     saver.flush()
     return folder.writes
 
 
-def test_a_long_epoch_is_written_as_it_ends(folder):
-    assert run(folder, WORK_A_WRITE, [True, False, True]) == [
-        ([1], 1, 1),
-        ([2], 2, None),
-        ([3], 3, 3),
-    ]
+def test_an_epoch_is_written_as_it_ends_however_slow_the_disk(folder):
+    writes = run(folder, LONGEST_WAIT, [True, False, True])
+    assert writes == [([1], 1, 1), ([2], 2, None), ([3], 3, 3)]
 
 
-def test_short_epochs_are_written_together_and_none_is_lost(folder):
-    writes = run(folder, WORK_A_WRITE / 4, [True, True, True, False, False, True, False])
+def test_very_short_epochs_are_written_together_and_none_is_lost(folder):
+    writes = run(folder, LONGEST_WAIT / 4, [True, True, True, False, False, True, False])
     assert writes == [([1], 1, 1), ([2, 3, 4, 5], 5, 3), ([6, 7], 7, 6)]
 
 
-def test_ctrl_c_during_a_copy_loses_no_earlier_epoch(folder):
-    class Interrupting:
-        nbytes = 8
-
-        def copy(self):
-            raise KeyboardInterrupt
-
+def test_a_waiting_epoch_does_not_wait_for_a_slow_one_after_it(folder):
     saver = Saver(folder)
     for number in (1, 2):
-        saver.add(number, State({"w": np.array(number)}), is_best=True, is_final=False)
-    with pytest.raises(KeyboardInterrupt):
-        saver.add(3, State({"w": Interrupting()}), is_best=True, is_final=False)
-    saver.flush()
-    assert folder.writes == [([1], 1, 1), ([2], 2, 2)]
+        saver.add(State({"w": np.array(number)}), [number])
+    saver.flush_if_due()
+    assert saver.is_waiting
+    folder.now += LONGEST_WAIT
+    saver.flush_if_due()
+    assert not saver.is_waiting and not saver.is_stale
+    folder.now += UNSAVED_SECONDS
+    assert saver.is_stale

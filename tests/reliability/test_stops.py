@@ -1,0 +1,147 @@
+"""Signals, kills, full disks and rivals, on real processes.
+
+`NETCLI_TEST_KILLS=200 pytest tests/reliability/test_stops.py` runs the long campaign.
+"""
+
+import os
+import random
+import resource
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from netcli.training.checkpoint import Checkpoint
+from tests.reliability.support import (
+    assert_same_run,
+    ended,
+    files_of,
+    limited,
+    started,
+    unprivileged,
+    wait_until,
+)
+from tests.support import epochs, netcli
+
+RUN = Path("run")
+# So that checkpoints fall within epochs too, and much of the run is spent in writing them.
+HURRIED = """
+from netcli.training import loop, saving
+loop.CALL_SECONDS, saving.UNSAVED_SECONDS, saving.LONGEST_WAIT = 0.001, 0.004, 0
+"""
+ENDLESS = ["--set", "train.epochs=1000000", "--set", "train.early_stopping=null"]
+
+
+@pytest.fixture
+def train(images):
+    return ["train", images, "--out", RUN]
+
+
+def rows_written():
+    metrics = RUN / "metrics.csv"
+    return metrics.read_text().count("\n") - 1 if metrics.exists() else 0
+
+
+def test_the_thread_count_changes_nothing(train, unbroken):
+    for threads in (1, 3):
+        counts = dict.fromkeys(["NUMBA_NUM_THREADS", "POLARS_MAX_THREADS"], threads)
+        ended(started(*train[:-1], f"on_{threads}", "--threads", threads, **counts))
+        assert_same_run(f"on_{threads}", unbroken)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NETCLI_TEST_KILLS", "4"))))
+def test_a_killed_run_finishes_identically(seed, train, unbroken):
+    """Half the kills come as a checkpoint is being written. The first few precede any."""
+    chance = random.Random(seed)
+    process = started(*train, "--threads", 1 + seed % 2, prelude=HURRIED)
+    wait_until((RUN / "config.yaml").exists, process)
+    row = chance.randrange(-2, len(epochs(unbroken)) - 8)
+    wait_until(lambda: rows_written() >= row, process)
+    time.sleep(chance.uniform(0, 0.03))
+    if seed % 4 < 2:
+        wait_until((RUN / "last.npz.partial").exists, process)
+        time.sleep(chance.uniform(0, 0.004))
+    process.kill()
+    printed = ended(process, -signal.SIGKILL)
+
+    saved = {path.name: Checkpoint.read(path) for path in RUN.glob("*.npz")}
+    shown = printed.count("/40 ")
+    assert not shown or saved["last.npz"].epoch >= shown
+    netcli(*train, "--resume")
+    assert_same_run(RUN, unbroken)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=repr)
+def test_a_signal_saves_the_run(stop, train, unbroken):
+    process = started(*train, prelude=HURRIED, before=lambda: signal.signal(stop, signal.SIG_DFL))
+    wait_until(lambda: rows_written() >= 3, process)
+    process.send_signal(stop)
+    assert "--resume" in ended(process, 130)
+    assert set(files_of(RUN)) == {"config.yaml", "metrics.csv", "best.npz", "last.npz"}
+    assert Checkpoint.read(RUN / "last.npz").epoch == len(epochs(RUN)) < len(epochs(unbroken))
+    netcli(*train, "--resume")
+    assert_same_run(RUN, unbroken)
+
+
+def test_two_processes_cannot_write_one_folder(train):
+    first = started(*train, *ENDLESS)
+    try:
+        wait_until((RUN / "last.npz").exists, first)
+        for flags in ([], ["--resume"]):
+            printed = netcli(*train, *ENDLESS, *flags, status=2).stderr
+            assert "another process is training in run" in printed
+        seen = rows_written()
+        wait_until(lambda: rows_written() > seen, first)
+    finally:
+        first.terminate()
+    ended(first, 130)
+    assert [row["epoch"] for row in epochs(RUN)] == list(range(1, len(epochs(RUN)) + 1))
+
+
+def test_a_full_disk_leaves_the_checkpoints_whole(train, unbroken):
+    netcli(*train, "--set", "train.epochs=2")
+    before = files_of(RUN)
+    no_room = limited(resource.RLIMIT_FSIZE, len(before["last.npz"]) // 2)
+    printed = ended(started(*train, "--resume", before=no_room), 2)
+    assert "cannot write to run: File too large" in printed
+    assert files_of(RUN) | {"config.yaml": b""} == before | {"config.yaml": b""}
+    netcli(*train, "--resume")
+    assert_same_run(RUN, unbroken)
+
+
+def test_a_read_only_folder_is_refused_and_left_alone(train):
+    netcli(*train, "--set", "train.epochs=2")
+    before = files_of(RUN)
+    RUN.chmod(0o555)
+    printed = ended(started(*train, "--resume", before=unprivileged), 2)
+    assert "cannot write to run: Permission denied" in printed
+    assert files_of(RUN) == before
+
+
+def test_a_folder_that_turns_read_only_ends_the_run(train):
+    process = started(*train, *ENDLESS, before=unprivileged)
+    wait_until((RUN / "last.npz").exists, process)
+    RUN.chmod(0o555)
+    assert "cannot write to run: Permission denied" in ended(process, 2)
+    assert Checkpoint.read(RUN / "last.npz").epoch >= 1
+
+
+def test_each_file_is_on_the_disk_before_its_name_is(train, monkeypatch):
+    events = []
+    fsync, replace = os.fsync, os.replace
+
+    def synced(descriptor):
+        events.append(Path(f"/proc/self/fd/{descriptor}").readlink().name)
+        fsync(descriptor)
+
+    def replaced(source, target):
+        events.append(f"-> {Path(target).name}")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "fsync", synced)
+    monkeypatch.setattr(os, "replace", replaced)
+    netcli(*train, "--set", "train.epochs=1")
+    order = ["last.npz.partial", "best.npz.partial", "metrics.csv", "-> best.npz", "-> last.npz"]
+    assert [event for event in dict.fromkeys(events) if event in order] == order
+    assert events[-1] == "run"
