@@ -60,7 +60,7 @@ def test_the_gradient_of_a_composite_has_the_composites_name():
 
 def test_a_fault_within_a_recurrence():
     rising = "rnn: {units: 16, activation: identity, init: 1}"
-    model = f"model=[dense: 80, reshape: [80, 1], expr: abs(_) * 1e36, {rising}, head]"
+    model = f"model=[dense: 5, reshape: [5, 1], expr: _ * 0 + 3e38, {rising}, head]"
     assert "overflowed in rnn_1" in train("_", model)
 
 

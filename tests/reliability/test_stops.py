@@ -52,7 +52,7 @@ def test_the_thread_count_changes_nothing(train, unbroken):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("NETCLI_TEST_KILLS", "4"))))
 def test_a_killed_run_finishes_identically(seed, train, unbroken):
-    """Half the kills come as a checkpoint is being written. The first few precede any."""
+    """Half the kills are aimed at the writing of a checkpoint. Some precede the first."""
     chance = random.Random(seed)
     process = started(*train, "--threads", 1 + seed % 2, prelude=HURRIED)
     wait_until((RUN / "config.yaml").exists, process)
@@ -66,6 +66,8 @@ def test_a_killed_run_finishes_identically(seed, train, unbroken):
     printed = ended(process, -signal.SIGKILL)
 
     saved = {path.name: Checkpoint.read(path) for path in RUN.glob("*.npz")}
+    where = {name: (each.epoch, each.step) for name, each in saved.items()}
+    print(f"killed with {where} saved, among {sorted(files_of(RUN))}")
     shown = printed.count("/40 ")
     assert not shown or saved["last.npz"].epoch >= shown
     netcli(*train, "--resume")

@@ -1,15 +1,40 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.support import ROOT, netcli, netcli_json
+from netcli.spec.document import as_yaml
+from netcli.training.checkpoint import CHECKPOINT, Checkpoint
+from tests.support import ROOT, epochs, netcli, netcli_json
 
 # Written by the release of that format. Never make these again: each must open for ever.
 FORMAT_1 = Path(__file__).with_name("format_1.npz")
-FORMAT_2 = Path(__file__).with_name("format_2.npz")
+ROWS = Path(__file__).with_name("format_2.csv")
 DATA = ["--data", ROOT / "data/penguins.csv"]
+REFERENCE = ["--device", "reference"]
+# By format: some data, and the answers for its first and sixth rows.
+PREDICTIONS = {
+    1: (
+        DATA[1],
+        [["Adelie", 0.4951918, 0.3064278, 0.1983804], ["Adelie", 0.5527145, 0.3278196, 0.1194659]],
+    ),
+    2: (
+        ROWS,
+        [
+            ["000", "a", 0.8969243, 0.1030758, 104.07044],
+            ["005", "a", 0.6471919, 0.3528081, 125.22658],
+        ],
+    ),
+    3: (
+        ROWS,
+        [
+            ["000", "a", 0.5594295, 0.4405705, 125.25986],
+            ["005", "b", 0.4492795, 0.5507205, 128.8753],
+        ],
+    ),
+}
 
 
 def arrays():
@@ -31,12 +56,39 @@ def test_format_1_finds_its_own_test_split():
     assert netcli_json("eval", FORMAT_1)["rows"] == 69
 
 
-def test_format_2_opens_and_predicts_as_it_did():
-    rows = netcli_json("predict", FORMAT_2, FORMAT_2.with_suffix(".csv"), "--device", "reference")
-    found = [list(rows["predictions"][number].values()) for number in (0, 5)]
-    assert [row[:2] for row in found] == [["000", "a"], ["005", "a"]]
-    expected = [[0.8969243, 0.1030758, 104.07044], [0.6471919, 0.3528081, 125.22658]]
-    np.testing.assert_allclose([row[2:] for row in found], expected, rtol=1e-5)
+@pytest.mark.parametrize("version", range(1, CHECKPOINT.version + 1))
+def test_each_format_predicts_as_it_did(version):
+    data, expected = PREDICTIONS[version]
+    path = FORMAT_1.with_name(f"format_{version}.npz")
+    rows = netcli_json("predict", path, data, *REFERENCE)["predictions"]
+    for number, row in zip((0, 5), expected, strict=True):
+        assert list(rows[number].values()) == pytest.approx(row, rel=1e-5)
+
+
+def as_a_run(version, folder):
+    """The command that resumes it."""
+    (folder / "run").mkdir()
+    shutil.copy(ROWS, folder)
+    path = shutil.copy(FORMAT_1.with_name(f"format_{version}.npz"), folder / "run/best.npz")
+    (folder / "config.yaml").write_text(as_yaml(Checkpoint.read(path).config.resolved()))
+    return ["train", folder / "config.yaml", "--resume", "--out", folder / "run", *REFERENCE]
+
+
+def test_format_1_is_not_resumed_on_data_that_it_cannot_check(tmp_path):
+    assert "train.init_from" in netcli(*as_a_run(1, tmp_path), status=2).stderr
+
+
+def test_format_2_is_extended(tmp_path):
+    assert netcli_json(*as_a_run(2, tmp_path), "--set", "train.steps=24")["steps"] == 24
+    assert [row["epoch"] for row in epochs(tmp_path / "run")] == [11, 12]
+
+
+def test_format_3_goes_on_from_the_middle_of_its_epoch(tmp_path):
+    command = as_a_run(3, tmp_path)
+    (tmp_path / "run/best.npz").rename(tmp_path / "run/last.npz")
+    netcli(*command)
+    losses = [row["train_loss"] for row in epochs(tmp_path / "run")]
+    assert losses == pytest.approx([1.9707197, 1.3890291, 1.1839436, 1.0548494], rel=1e-4)
 
 
 def test_a_new_checkpoint_has_the_documented_layout(tmp_path):

@@ -1,0 +1,163 @@
+"""All that a user's program or config may rely on, one fact to a line.
+
+`python -m tests.compatibility.surface` adds what is new to `surface.txt`, and removes nothing.
+"""
+
+import contextlib
+import inspect
+import re
+import tempfile
+import typing
+from pathlib import Path
+
+import click
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+import netcli
+from netcli import extend, nn, ops
+from netcli.cli import main
+from netcli.spec.architecture import BESIDE
+from netcli.spec.calls import parameters_of
+from netcli.spec.config import Spec
+from netcli.spec.data import SPLITS
+from netcli.spec.train import METRICS
+from tests.support import ROOT, config_file, netcli_json
+
+PINNED = Path(__file__).with_name("surface.txt")
+
+CONFIGS = {
+    "classes": f"data: {{train: {ROOT / 'data/penguins.csv'}, target: sex, test: 0.2}}",
+    "number": "data: {train: {random: {rows: 40, shape: 2}}}",
+    "text": "{data: {train: text.txt, context: 2}, model: [embedding: 2, head]}",
+}
+SCOPE = ["parameter", "state", "carry", "within", "is_training", "dtype", "outputs"]
+SHORTLY = "--set train.steps=1 --device reference"
+COMMANDS = [
+    f"train classes.yaml {SHORTLY}",
+    f"train number.yaml {SHORTLY}",
+    f"train text.yaml {SHORTLY}",
+    f"train number.yaml --folds 2 {SHORTLY}",
+    "eval runs/classes --device reference",
+    "evaluate runs/number --device reference",
+    "predict runs/classes penguins.csv --device reference",
+    "predict runs/classes penguins.csv -o answers.csv --device reference",
+    "generate runs/text --length 1 --device reference",
+    "generate runs/text --length 1 -o answer.txt --device reference",
+    "init penguins.csv --target sex",
+    "check classes.yaml",
+    "bench number.yaml --device reference",
+    "gradcheck exp --device reference",
+    "gradcheck number.yaml --device reference",
+    "ops",
+    "ops dense",
+    "ops exp",
+]
+
+
+def commands():
+    for name, command in main.commands.items():
+        arguments = [each for each in command.params if isinstance(each, click.Argument)]
+        yield from (f"command {name} argument {i} {x.name}" for i, x in enumerate(arguments))
+        for option in (each for each in command.params if isinstance(each, click.Option)):
+            default = option.default if isinstance(option.default, int | float | str) else None
+            for flag in option.opts:
+                yield f"command {name} {flag} default={default or None}"
+                choices = getattr(option.type, "choices", ())
+                yield from (f"command {name} {flag} takes {choice}" for choice in choices)
+
+
+def within(annotation, path):
+    """The choices that a type offers, and the keys of any sections in it."""
+    if typing.get_origin(annotation) is typing.Literal:
+        yield from (f"{path} takes {choice}" for choice in typing.get_args(annotation))
+    elif inspect.isclass(annotation) and issubclass(annotation, BaseModel):
+        for key, field in annotation.model_fields.items():
+            default = None if field.is_required() else field.get_default(call_default_factory=True)
+            is_plain = isinstance(default, int | float | str | list | tuple | None)
+            yield f"{path}.{key}" + (f" default={to_jsonable_python(default)}" if is_plain else "")
+            yield from within(field.annotation, f"{path}.{key}")
+    else:
+        for part in typing.get_args(annotation):
+            yield from within(part, path)
+
+
+def parameters(path, found):
+    """Their order counts: a call may go by position, and a config's short form takes the first."""
+    yield path
+    for position, each in enumerate(found):
+        default = getattr(each.default, "__name__", each.default)
+        place = position if each.kind < each.KEYWORD_ONLY else "keyword"
+        name = "" if each.kind is each.POSITIONAL_ONLY else f" {each.name}"
+        yield f"{path} {place}{name}" + f" default={default}" * (each.default is not each.empty)
+        yield from within(each.annotation, f"{path}{name}")
+
+
+def spec():
+    yield from within(Spec, "config")
+    words = {"item": BESIDE, "metric": METRICS, "split": SPLITS}
+    yield from (f"{kind} {word}" for kind, each in words.items() for word in each)
+    tables = {"layer": nn.LAYERS, "loss": nn.LOSSES}
+    tables |= {"optimizer": nn.OPTIMIZERS, "schedule": nn.SCHEDULES}
+    for kind, table in tables.items():
+        for name, function in table.items():
+            if function.__module__.startswith("netcli."):  # other tests add their own
+                yield from parameters(f"{kind} {name}", parameters_of(function))
+
+
+def python():
+    def described(path, value):
+        function = getattr(value, "build", value)  # an op's
+        if inspect.isfunction(function) or (inspect.isclass(value) and value is not netcli.Node):
+            with contextlib.suppress(ValueError):  # an exception with no signature of its own
+                yield from parameters(path, inspect.signature(function).parameters.values())
+        yield path
+
+    for module in (netcli, extend, ops):
+        for name in module.__all__:
+            if name != "Scope":  # which a layer is given, and never makes
+                yield from described(f"python {module.__name__}.{name}", getattr(module, name))
+    members = {netcli.Node: ["shape", "dtype", "ndim", "size", "T"], extend.Scope: SCOPE}
+    members[netcli.State] = [name for name in vars(netcli.State) if not name.startswith("_")]
+    for owner, names in members.items():
+        for name in (n for n in names if hasattr(owner, n) or n in owner.__annotations__):
+            yield from described(f"python {owner.__name__}.{name}", getattr(owner, name, None))
+
+
+def fields(value, path):
+    yield path
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from fields(each, f"{path}.{key}")
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
+        yield from fields(value[0], f"{path}[]")
+
+
+def outputs():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("text.txt").write_text("abc" * 50)
+        Path("penguins.csv").write_bytes((ROOT / "data/penguins.csv").read_bytes())
+        for name, text in CONFIGS.items():
+            config_file(text, f"{name}.yaml")
+        for words in map(str.split, COMMANDS):
+            yield from fields(netcli_json(*words), f"json {words[0]}")
+        yield from (f"run {path.name}" for path in Path("runs/classes").iterdir())
+        header = Path("runs/classes/metrics.csv").read_text().splitlines()[0]
+        yield from (f"run metrics.csv {column}" for column in header.split(","))
+
+
+def environment():
+    for path in (ROOT / "netcli").rglob("*.py"):
+        yield from (f"variable {x}" for x in re.findall(r'"(NETCLI_\w+)"', path.read_text("utf-8")))
+
+
+def current():
+    return {*commands(), *spec(), *python(), *outputs(), *environment()}
+
+
+def pinned():
+    return set(PINNED.read_text("utf-8").splitlines())
+
+
+if __name__ == "__main__":
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned() | current())), "utf-8")
