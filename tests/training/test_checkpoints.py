@@ -62,7 +62,8 @@ def test_each_format_predicts_as_it_did(version):
     path = FORMAT_1.with_name(f"format_{version}.npz")
     rows = netcli_json("predict", path, data, *REFERENCE)["predictions"]
     for number, row in zip((0, 5), expected, strict=True):
-        assert list(rows[number].values()) == pytest.approx(row, rel=1e-5)
+        close = [x if isinstance(x, str) else pytest.approx(x, rel=1e-5) for x in row]
+        assert list(rows[number].values()) == close
 
 
 def as_a_run(version, folder):
