@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,13 @@ from typing import IO, Any
 import numpy as np
 
 from netcli.errors import InputError, Place, input_error
+from netcli.npy import ZIP_MAGIC, CutShort, Damaged, Foreign, Npz
+
+MOST_ARRAYS = 100_000
+MOST_BYTES = 2**36  # unpacked: five billion float32 weights, with Adam's state
+MOST_HEADER_BYTES = 2**30  # at four a character: millions of categories
+# Weights hardly compress, so only a small file has reason to unpack to many times its size.
+MOST_GROWTH, SMALL_BYTES = 100, 2**27
 
 
 def write_npz(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
@@ -35,34 +41,56 @@ class Archive:
 
     def read(self, path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The parsed header, and the other arrays."""
-        arrays = self._arrays(path)
         try:
-            header = json.loads(str(arrays.pop(self.header)))
-            version = int(header["format_version"])
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
-            raise self._foreign(path, f"it has no `{self.header}` with a format version") from None
+            with path.open("rb") as file:
+                if not ZIP_MAGIC.startswith(file.read(len(ZIP_MAGIC))):
+                    raise self._foreign(path, "it is not an npz file")
+                npz = Npz(file)
+                self._require_within_limits(npz, path)
+                header = self._header(npz, path)  # first, since a newer format may hold anything
+                names = (name for name in npz.sizes if name != self.header)
+                return header, {name: np.asarray(npz[name], order="C") for name in names}
+        except OSError as error:
+            raise input_error(f"cannot read {path}: {error.strerror}") from None
+        except Damaged as error:
+            fault = "cut short" if isinstance(error, CutShort) else "damaged"
+            message = f"this {self.noun} is {fault}: {error}"
+            raise input_error(message, Place(str(path)), help="copy or download it again") from None
+        except Foreign as error:
+            reason = f"it holds something other than plain arrays ({error})"
+            raise self._foreign(path, reason) from None
+
+    def _require_within_limits(self, npz: Npz, path: Path) -> None:
+        sizes, packed = npz.sizes, npz.packed_bytes
+        total, header = sum(sizes.values()), sizes.get(self.header, 0)
+        limits = [
+            (len(sizes), MOST_ARRAYS, "arrays"),
+            (total, MOST_BYTES, "bytes when unpacked"),
+            (header, MOST_HEADER_BYTES, f"bytes of `{self.header}`"),
+            (total, max(SMALL_BYTES, MOST_GROWTH * packed), f"bytes packed into {packed:,}"),
+        ]
+        for found, most, what in limits:
+            if found > most:
+                message = f"this {self.noun} is too large: it has {found:,} {what}"
+                raise input_error(f"{message}, and the limit is {most:,}", Place(str(path)))
+
+    def _header(self, npz: Npz, path: Path) -> dict[str, Any]:
+        try:
+            header: dict[str, Any] = json.loads(str(npz[self.header]))
+            version = header["format_version"]
+            json.dumps(header, ensure_ascii=False).encode()  # an escape can spell half a character
+        except UnicodeError:
+            raise Damaged(f"its `{self.header}` is not Unicode") from None
+        except (ValueError, TypeError, KeyError, RecursionError):
+            version = None
+        if type(version) is not int:
+            raise self._foreign(path, f"it has no `{self.header}` with a format version")
         if version > self.version:
             message = (
                 f"this {self.noun} has format {version}, and this netcli reads up to {self.version}"
             )
             raise input_error(message, Place(str(path)), help="upgrade netcli")
-        return header, arrays
-
-    def _arrays(self, path: Path) -> dict[str, np.ndarray]:
-        try:
-            with path.open("rb") as file:
-                if file.read(2) != b"PK":
-                    raise self._foreign(path, "it is not an npz file")
-                file.seek(0)
-                with np.load(file, allow_pickle=False) as archive:
-                    return {name: np.asarray(archive[name], order="C") for name in archive.files}
-        except OSError as error:
-            raise input_error(f"cannot read {path}: {error.strerror}") from None
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            message = f"this {self.noun} is cut short or damaged: {error}"
-            raise input_error(message, Place(str(path))) from None
-        except ValueError:
-            raise self._foreign(path, "it holds something other than plain arrays") from None
+        return header
 
     def _foreign(self, path: Path, reason: str) -> InputError:
         message = f"this is not a netcli {self.noun}: {reason}"

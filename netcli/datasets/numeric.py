@@ -74,7 +74,7 @@ def mean_and_std(values: np.ndarray) -> tuple[float, float]:
     if not len(values):
         return 0.0, 1.0
     if values.min() == values.max():  # their computed deviation would be rounding error
-        return float(values[0]), 1.0
+        return float(values.flat[0]), 1.0
     return float(values.mean()), float(values.std()) or 1.0
 
 

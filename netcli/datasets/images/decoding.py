@@ -13,10 +13,9 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from netcli.backends.cpu.host import usable_cores
 from netcli.datasets.images.files import FORMATS
-from netcli.datasets.images.stored import ImageShape, Size
+from netcli.datasets.images.stored import MOST_PIXELS, ImageShape, Size
 from netcli.errors import listed
 
-MOST_PIXELS = 120_000_000
 MOST_THREADS = 8  # each may hold a whole photograph
 FILES_A_TASK = 16
 SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
@@ -86,6 +85,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise
     except Image.DecompressionBombError:
         raise UnreadableError(too_large) from None
+    except MemoryError:
+        raise UnreadableError("needs more memory than there is") from None
     except FileNotFoundError:
         raise UnreadableError("does not exist") from None
     except UnidentifiedImageError:

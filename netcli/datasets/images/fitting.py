@@ -10,13 +10,12 @@ import numpy as np
 
 from netcli.datasets.column import Column, quoted
 from netcli.datasets.images.files import is_image_name
-from netcli.datasets.images.stored import ImageInput, ImageShape, Size
+from netcli.datasets.images.stored import CHANNELS, MOST_PIXELS, ImageInput, ImageShape, Size
 from netcli.datasets.reading.layout import Locate, nowhere
 from netcli.errors import InputError, Place, Problem, counted, input_error
 from netcli.spec.images import Moments
 
 LONGEST_SIDE = 128  # unless `shape` asks for more
-CHANNELS = (1, 3, 4)
 MOST_SAMPLED = 100
 LEAST_IMAGE_SHARE = 0.9
 MOST_NAMED = 10
@@ -48,6 +47,9 @@ def fit_image(
             locate("shape"),
             help="write `[height, width]`, or `[height, width, channels]` with 1, 3 or 4 channels",
         )
+    if shape and math.prod(shape[:2]) > MOST_PIXELS:
+        message = f"the shape {list(shape)} has more than {MOST_PIXELS:,} pixels"
+        raise input_error(message, locate("shape"), help="set a smaller `shape`")
     column = column.take(training)
     paths = _paths(column.file, column.texts())
     results = attempt_each(lambda row: read_header(paths[row]), len(paths))

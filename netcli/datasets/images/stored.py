@@ -2,20 +2,25 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, PositiveFloat
+
+MOST_PIXELS = 120_000_000  # in a file, and in a `shape`
+CHANNELS = (1, 3, 4)
 
 Size = tuple[int, int]  # height, width
 ImageShape = tuple[int, int, int]  # height, width, channels
 
 
-class ImageInput(BaseModel, frozen=True, extra="forbid", defer_build=True):
+class ImageInput(BaseModel):
     """Image files as uint8 pixels. The model reads `(pixels / divisor - mean) / std`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     kind: Literal["image"] = "image"
     shape: ImageShape
-    divisor: float = 255.0
+    divisor: PositiveFloat = 255.0
     mean: tuple[float, ...] = (0.0,)  # one for all channels, or one each
-    std: tuple[float, ...] = (1.0,)
+    std: tuple[PositiveFloat, ...] = (1.0,)
     commonest_size: Size | None = None  # of the training files
 
     vocabulary: ClassVar[None] = None

@@ -1,19 +1,16 @@
 """Binary arrays: IDX, `.npy` and `.npz`."""
 
 import io
-import math
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from tokenize import TokenError
+from pathlib import Path
 
 import numpy as np
 
+from netcli import npy
 from netcli.datasets.column import LARGEST_NUMBER
+from netcli.datasets.reading.files import empty_file, most_bytes, opened
 from netcli.errors import Place, counted, input_error
-
-NPY_MAGIC = b"\x93NUMPY"
 
 # An IDX file opens with two zero bytes, its type, its number of axes, and then their sizes.
 _IDX_TYPES = {
@@ -27,34 +24,42 @@ _IDX_TYPES = {
 
 
 def is_array(content: bytes) -> bool:
-    return content.startswith((NPY_MAGIC, *_IDX_TYPES))
+    return content.startswith((npy.NPY_MAGIC, *_IDX_TYPES))
 
 
-def parse_array(content: bytes, file: str) -> np.ndarray:
-    """The array in an IDX or `.npy` file."""
-    if not is_array(content):
-        raise input_error(
-            "this is neither an IDX nor an .npy file",
-            Place(file),
-            help="`inputs` and `targets` each name an array; a table or an .npz stands alone",
-        )
-    if not content.startswith(NPY_MAGIC):
-        return _parse_idx(content, file)
-    with _numpy_errors(file):
-        return np.asarray(np.load(io.BytesIO(content), allow_pickle=False))
+def read_array(path: Path, named_at: Place | None) -> np.ndarray:
+    """The array in an IDX or `.npy` file. No more is unpacked than its header promises."""
+    with opened(path, named_at) as stream, _array_errors(str(path)):
+        if not (start := stream.peek(len(npy.NPY_MAGIC))):
+            raise empty_file(path)
+        if not is_array(start):
+            raise input_error(
+                "this is neither an IDX nor an .npy file",
+                Place(str(path)),
+                help="`inputs` and `targets` each name an array; a table or an .npz stands alone",
+            )
+        is_idx = not start.startswith(npy.NPY_MAGIC)
+        header = _read_idx_header(stream) if is_idx else npy.read_npy_header(stream)
+        header.require(most_bytes(path, stream))
+        array = header.read(stream)
+        # Reading on also checks a gzip file's CRC. NumPy lets more arrays follow the first.
+        if stream.read(1) and is_idx:
+            raise npy.Damaged(f"it has more than the {header.promised:,} bytes in its header")
+        return array
 
 
 def archive_names(content: bytes, file: str) -> tuple[str, ...]:
-    with _numpy_errors(file), np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:
-        if not archive.files:
+    with _array_errors(file):
+        if not (names := tuple(npy.Npz(io.BytesIO(content)).sizes)):
             raise input_error("this .npz holds no arrays", Place(file))
-        return tuple(archive.files)
+        return names
 
 
 def parse_archive(content: bytes, names: Iterable[str], file: str) -> dict[str, np.ndarray]:
     """These arrays of an `.npz`."""
-    with _numpy_errors(file), np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:
-        return {name: np.asarray(archive[name]) for name in names}
+    with _array_errors(file):
+        archive = npy.Npz(io.BytesIO(content))
+        return {name: archive[name] for name in names}
 
 
 def checked_inputs(array: np.ndarray, file: str) -> np.ndarray:
@@ -94,42 +99,25 @@ def _require_numbers(array: np.ndarray, role: str, file: str) -> None:
         )
 
 
-def _parse_idx(content: bytes, file: str) -> np.ndarray:
-    dtype = np.dtype(_IDX_TYPES[content[:3]])
-    start = 4 + 4 * int.from_bytes(content[3:4])
-    shape = tuple(int.from_bytes(content[offset : offset + 4]) for offset in range(4, start, 4))
-    size = start + math.prod(shape) * dtype.itemsize
-    if len(content) != size:
-        raise input_error(
-            f"this IDX file has {counted(len(content), 'byte')}, but its header promises {size:,}",
-            Place(file),
-            help="it is cut short or damaged: copy or download it again",
-        )
-    with _numpy_errors(file):
-        return np.frombuffer(content, dtype, offset=start).reshape(shape)
+def _read_idx_header(stream: npy.Stream) -> npy.Header:
+    start = npy.read_on(stream, b"", 4)
+    header = npy.read_on(stream, start, 4 * start[3])
+    shape = tuple(np.frombuffer(header[4:], ">u4").tolist())
+    return npy.Header(len(header), np.dtype(_IDX_TYPES[start[:3]]), shape)
 
 
 @contextmanager
-def _numpy_errors(file: str) -> Iterator[None]:
-    """NumPy lets through the errors of every parser that it calls on."""
+def _array_errors(file: str) -> Iterator[None]:
     try:
         yield
-    except (
-        EOFError,
-        MemoryError,
-        OSError,
-        RuntimeError,
-        SyntaxError,
-        TokenError,
-        TypeError,
-        ValueError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        if "allow_pickle" in str(error):
-            raise input_error(
-                "this array holds Python objects, which are unsafe to load",
-                Place(file),
-                help="convert it with `astype(float)` or `astype(str)`, and save it again",
-            ) from None
-        raise input_error(f"this file is cut short or damaged: {error}", Place(file)) from None
+    except npy.Pickled:
+        raise input_error(
+            "this array holds Python objects, which are unsafe to load",
+            Place(file),
+            help="convert it with `astype(float)` or `astype(str)`, and save it again",
+        ) from None
+    except npy.Foreign as error:
+        raise input_error(f"NumPy did not write this file: {error}", Place(file)) from None
+    except npy.Damaged as error:
+        message = f"this file is cut short or damaged: {error}"
+        raise input_error(message, Place(file), help="copy or download it again") from None

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import numpy as np
 
 from netcli.datasets.tokens import normalised
 from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
+from netcli.npy import MOST_DEFLATION
 
 GZIP_MAGIC = b"\x1f\x8b"
 # Left to choose among all encodings, the detector takes short Western files for Asian ones.
@@ -26,11 +28,21 @@ class MissingFileError(InputError):
 
 def read_bytes(path: Path, named_at: Place | None, most: int = -1) -> bytes:
     """A file's content, unpacked if it is gzipped. `named_at` is where the config names it."""
-    with _opened(path, named_at) as stream:
+    with opened(path, named_at) as stream:
         content = stream.read(most)
     if not content:
-        raise input_error("this file is empty", Place(str(path)))
+        raise empty_file(path)
     return content
+
+
+def empty_file(path: Path) -> InputError:
+    return input_error("this file is empty", Place(str(path)))
+
+
+def most_bytes(path: Path, stream: io.BufferedIOBase) -> float:
+    """All that `stream` could give, known without reading it. A pipe has no such bound."""
+    growth = MOST_DEFLATION if isinstance(stream, gzip.GzipFile) else 1
+    return growth * path.stat().st_size if path.is_file() else math.inf
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -57,7 +69,8 @@ def decode(content: bytes, file: str) -> str:
 
 
 @contextmanager
-def _opened(path: Path, named_at: Place | None) -> Iterator[io.BufferedIOBase]:
+def opened(path: Path, named_at: Place | None) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    """As `read_bytes` reads it, with any failure as an `InputError`."""
     try:
         with path.open("rb") as file:
             yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
@@ -99,7 +112,7 @@ def _blocks(path: Path) -> Iterator[tuple[memoryview, int]]:
     """Each block runs on from its size to a line break. All share one buffer, to spare copies."""
     size, most = BLOCK_BYTES, BLOCK_GROWTH * BLOCK_BYTES
     buffer = np.empty(most + BLOCK_BYTES, np.uint8).data
-    with _opened(path, None) as stream:
+    with opened(path, None) as stream:
         while count := stream.readinto(buffer[:size]):
             tail = stream.readline(BLOCK_BYTES)
             buffer[count : count + len(tail)] = tail

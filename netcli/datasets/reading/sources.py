@@ -97,7 +97,7 @@ class Reader:
 
     def _read_pair(self, source: PairSource, locate: Locate) -> Rows:
         def read(path: Path, key: str) -> tuple[np.ndarray, str]:
-            return arrays.parse_array(read_bytes(path, locate(key)), str(path)), str(path)
+            return arrays.read_array(path, locate(key)), str(path)
 
         inputs, file = read(self.root / source.inputs, "inputs")
         if source.targets is None or not self._reads_targets:
@@ -127,10 +127,9 @@ class Reader:
             if isinstance(self.layouts, Choice):
                 _refuse_columns(self.layouts, file)
             return [folder_rows(source.path, self.layouts.needs_target)]
-        content = read_bytes(source.path, locate("path"))
         if suffix == ".npz":
-            return [self._read_archive(content, file)]
-        return [self._read_array(arrays.parse_array(content, file), file)]
+            return [self._read_archive(read_bytes(source.path, locate("path")), file)]
+        return [self._read_array(arrays.read_array(source.path, locate("path")), file)]
 
     def _read_archive(self, content: bytes, file: str) -> Rows:
         names = arrays.archive_names(content, file)

@@ -1,0 +1,180 @@
+"""Reading `.npy` and `.npz` files, whose every claim about a size may be false.
+
+`numpy.load` allocates what a header asks for, and checks no CRC unless that reaches a member's end.
+"""
+
+import io
+import math
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from tokenize import TokenError
+from typing import IO
+
+import numpy as np
+
+from netcli.errors import counted
+
+NPY_MAGIC, ZIP_MAGIC = b"\x93NUMPY", b"PK\3\4"
+MOST_DEFLATION = 1032  # no gzip file or zip member unpacks to more times its size
+MOST_HEADER_BYTES = 10_000  # NumPy's own limit
+LOCAL_HEADER_BYTES = 30  # before a zip member's name and content
+BLOCK_BYTES = 2**20
+
+Stream = IO[bytes] | io.BufferedIOBase
+
+
+class Damaged(Exception):
+    """Says what is wrong, in a clause."""
+
+
+class CutShort(Damaged):
+    pass
+
+
+class Foreign(Exception):
+    """Whole, but not what NumPy writes for plain arrays. Says why, in a clause."""
+
+
+class Pickled(Foreign):
+    pass
+
+
+@dataclass(frozen=True)
+class Header:
+    """What the first `length` bytes of a file say of the others."""
+
+    length: int
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    is_fortran: bool = False
+
+    @property
+    def promised(self) -> int:
+        return self.length + math.prod(self.shape) * self.dtype.itemsize
+
+    def require(self, most: float) -> None:
+        """That a file of at `most` this many bytes can keep the promise."""
+        if self.promised > most:
+            raise self._broken(f"at most {counted(int(most), 'byte')}")
+
+    def read(self, stream: Stream) -> np.ndarray:
+        """The array that follows. Memory grows only as its bytes arrive."""
+        content, size = bytearray(), self.promised - self.length
+        while block := stream.read(min(BLOCK_BYTES, size - len(content))):
+            content += block
+        if len(content) < size:
+            raise self._broken(counted(self.length + len(content), "byte"))
+        if self.dtype.kind == "U" and not _is_unicode(content, self.dtype):
+            raise Damaged("its text is not Unicode")
+        try:
+            values = np.frombuffer(content, self.dtype)
+            return values.reshape(self.shape, order="F" if self.is_fortran else "C")
+        except (TypeError, ValueError):
+            raise Damaged("no array can have the shape and type in its header") from None
+
+    def _broken(self, held: str) -> CutShort:
+        promised = f"{self.promised:,}" if self.promised < 2**64 else "more than any disk holds"
+        return CutShort(f"it has {held}, but its header promises {promised}")
+
+
+def read_on(stream: Stream, start: bytes, count: int) -> bytes:
+    """The `start` of a header, and `count` bytes more."""
+    if len(content := start + stream.read(count)) < len(start) + count:
+        raise CutShort(f"it has {counted(len(content), 'byte')}, and ends within its header")
+    return content
+
+
+def read_npy_header(stream: Stream) -> Header:
+    if stream.read(len(NPY_MAGIC)) != NPY_MAGIC:
+        raise Foreign("it is not an .npy array")
+    start = read_on(stream, NPY_MAGIC, 2)
+    version, opening = start[-2], len(start)
+    start = read_on(stream, start, 2 if version == 1 else 4)
+    length = int.from_bytes(start[opening:], "little")
+    if version not in (1, 2, 3) or length > MOST_HEADER_BYTES:
+        raise Damaged("its header cannot be read")
+    text = read_on(stream, start, length)
+    formats = np.lib.format  # version 3 differs from 2 only in how a record's fields are spelled
+    parse = formats.read_array_header_1_0 if version == 1 else formats.read_array_header_2_0
+    try:
+        shape, is_fortran, dtype = parse(io.BytesIO(text[opening:]))
+    except (ValueError, TypeError, LookupError, SyntaxError, TokenError, RecursionError):
+        raise Damaged("its header cannot be read") from None
+    if dtype.hasobject:
+        raise Pickled("it holds Python objects")
+    if min(shape, default=0) < 0:
+        raise Damaged("its header gives a negative size")
+    return Header(len(text), dtype, shape, is_fortran)
+
+
+class Npz:
+    """The arrays of a zip file, each read when it is asked for."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.packed_bytes = file.seek(0, io.SEEK_END)
+        with _zip_errors():
+            if not zipfile.is_zipfile(file):
+                raise CutShort(
+                    "it ends before its list of arrays" if file.tell() else "it is empty"
+                )
+            self._zip = zipfile.ZipFile(file)
+        members = self._zip.infolist()
+        self._members = {member.filename.removesuffix(".npy"): member for member in members}
+        # A wrong length in one entry of the list makes those after it pass for its comment.
+        has_lost_some = any(b"PK\1\2" in member.comment for member in members)
+        if has_lost_some or len(self._members) < len(members):
+            raise Damaged("its list of arrays hides some, or repeats a name")
+        end = self.packed_bytes
+        for member in sorted(members, key=lambda member: -member.header_offset):
+            if not 0 <= member.header_offset <= end - member.compress_size - LOCAL_HEADER_BYTES:
+                raise Damaged("its arrays overlap, or lie outside it")
+            end = member.header_offset
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Each array's unpacked bytes. No more than these are ever read."""
+        return {name: member.file_size for name, member in self._members.items()}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        member = self._members[name]
+        try:
+            with _zip_errors():
+                return self._read(member)
+        except Damaged as error:  # the file is all there, so it is not cut short
+            raise Damaged(f"in {name!r}, {error}") from None
+        except Foreign as error:
+            raise type(error)(f"in {name!r}, {error}") from None
+
+    def _read(self, member: zipfile.ZipInfo) -> np.ndarray:
+        # Python unpacks the other methods with no bound on their output.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise Damaged("it is compressed in a way that NumPy never uses")
+        with self._zip.open(member) as stream:
+            try:
+                header = read_npy_header(stream)
+            except Foreign:
+                while stream.read(BLOCK_BYTES):  # the CRC tells whether it is only damaged
+                    pass
+                raise
+            header.require(min(member.file_size, MOST_DEFLATION * member.compress_size))
+            if header.promised < member.file_size:
+                raise Damaged("it holds more than its header promises")
+            return header.read(stream)
+
+
+def _is_unicode(content: bytearray, dtype: np.dtype) -> bool:
+    points = np.frombuffer(content, np.dtype(np.uint32).newbyteorder(dtype.byteorder))
+    high = points[points >= 0xD800]
+    return bool(((high > 0xDFFF) & (high <= sys.maxunicode)).all())  # those between are halves
+
+
+@contextmanager
+def _zip_errors() -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
+        raise Damaged(str(error)[:200] or "it ends too soon") from None
