@@ -30,7 +30,8 @@ class Records:
 
 def read_parquet(path: Path) -> Records:
     """A row's line is its number, from 1."""
-    source = read_bytes(path, None) if path.suffix.lower() == ".gz" else path
+    # Polars would take a relative name such as `file:/x` for an address.
+    source = read_bytes(path, None) if path.suffix.lower() == ".gz" else path.absolute()
     with _damage(path, "Parquet", pl.exceptions.PolarsError):
         frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
         schema = dict(frame.collect_schema())
