@@ -1,5 +1,6 @@
 """Files to encoded arrays and splits."""
 
+from netcli.datasets.consistency import contradictions
 from netcli.datasets.dataset import Chunk, Dataset, Field, Split
 from netcli.datasets.encoding import (
     ClassTarget,
@@ -28,6 +29,7 @@ __all__ = [
     "Split",
     "Target",
     "TextEncoding",
+    "contradictions",
     "load_dataset",
     "load_held_out",
     "load_source",

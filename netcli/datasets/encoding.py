@@ -10,17 +10,31 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+)
 
 from netcli.datasets import tokens
 from netcli.datasets.images.stored import ImageInput
-from netcli.spec.data import TokenUnit
+from netcli.spec.columns import MOST_INDICES
+from netcli.spec.data import Distance, TokenUnit
 
 MAIN_INPUT = "x"
 
+Share = Annotated[float, Field(ge=0, le=1)]
+Frequency = Annotated[float, Field(gt=0, le=1)]
+Count = Annotated[int, Field(gt=0, le=MOST_INDICES)]
+Shape = tuple[Distance, ...]
+
 
 class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 def rarest(frequencies: Sequence[float]) -> int:
@@ -38,10 +52,10 @@ class ClassTarget(Stored):
     kind: Literal["classes"] = "classes"
     name: str
     classes: tuple[str, ...]
-    frequencies: tuple[float, ...]  # shares of the training rows, all above zero
+    frequencies: tuple[Frequency, ...]  # shares of the training rows
     positive: int = Field(default_factory=_rarest_of)  # the class for precision and recall
     dense: bool = False
-    shape: tuple[int, ...] = ()
+    shape: Shape = ()
 
 
 class NumberTarget(Stored):
@@ -50,8 +64,8 @@ class NumberTarget(Stored):
     kind: Literal["number"] = "number"
     name: str
     mean: float
-    std: float
-    shape: tuple[int, ...] = (1,)
+    std: PositiveFloat
+    shape: Shape = (1,)
 
 
 class LabelsTarget(Stored):
@@ -60,7 +74,7 @@ class LabelsTarget(Stored):
     kind: Literal["labels"] = "labels"
     name: str
     classes: tuple[str, ...]
-    frequencies: tuple[float, ...]  # shares of ones, never quite 0 or 1
+    frequencies: tuple[Frequency, ...]  # shares of ones, never quite 0 or 1
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -72,7 +86,7 @@ Target = ClassTarget | NumberTarget | LabelsTarget
 
 class StoredColumn(Stored):
     name: str
-    missing_share: float | None = None  # of the training rows; early checkpoints lack it
+    missing_share: Share | None = None  # of the training rows; early checkpoints lack it
 
     @property
     def meanings(self) -> tuple[str, ...]:
@@ -108,7 +122,7 @@ class RobustScaling(Stored):
 
     kind: Literal["robust"] = "robust"
     median: float
-    spread: float
+    spread: PositiveFloat
     is_asked: bool  # by the config, rather than forced by outliers
 
 
@@ -126,8 +140,8 @@ class NumberColumn(FlaggedColumn):
 
     kind: Literal["number"] = "number"
     mean: float
-    std: float
-    limit: float | None = None
+    std: PositiveFloat
+    limit: PositiveFloat | None = None
     scaling: RobustScaling | QuantileScaling | None = None
     edges: tuple[float, ...] = ()  # of the bins that the model cuts the scaled value into
 
@@ -144,7 +158,7 @@ class CategoryColumn(StoredColumn):
 
     kind: Literal["category"] = "category"
     categories: tuple[str, ...]
-    units: int = 0
+    units: Annotated[int, Field(ge=0, le=MOST_INDICES)] = 0
 
     @property
     def vectors(self) -> int:
@@ -192,9 +206,9 @@ class TextColumn(StoredColumn):
     """Zeros, then its first words' buckets from 1. The model averages their embeddings."""
 
     kind: Literal["text"] = "text"
-    length: int
-    buckets: int
-    units: int
+    length: Count
+    buckets: Count
+    units: Count
 
     @property
     def vectors(self) -> int:
@@ -222,7 +236,7 @@ class ColumnsInput(Stored):
 
     kind: Literal["columns"] = "columns"
     columns: tuple[ColumnEncoding, ...]
-    steps: tuple[int, ...] = ()  # (length,) in a window
+    steps: Shape = ()  # (length,) in a window
     known: tuple[int, ...] = ()  # which of `columns` come once more, as they are at the horizon
 
     divisor: ClassVar[float] = 1.0
@@ -246,7 +260,7 @@ class CategoryInput(Stored):
 
     kind: Literal["category"] = "category"
     column: CategoryColumn
-    shape: tuple[int, ...] = ()  # (length,) in a window
+    shape: Shape = ()  # (length,) in a window
 
     divisor: ClassVar[float] = 1.0
     is_category: ClassVar[bool] = True
@@ -268,11 +282,11 @@ class TensorInput(Stored):
     """Each row's numbers as they are. The model reads `(values / divisor - mean) / std`."""
 
     kind: Literal["tensor"] = "tensor"
-    shape: tuple[int, ...]
-    divisor: float = 1.0
+    shape: Shape
+    divisor: PositiveFloat = 1.0
     dtype: Literal["uint8", "float32"] = "float32"  # of the training source
     mean: tuple[float, ...] = ()  # one, or one for each channel; empty for none
-    std: tuple[float, ...] = ()
+    std: tuple[PositiveFloat, ...] = ()
 
     vocabulary: ClassVar[None] = None
     is_category: ClassVar[bool] = False
@@ -282,7 +296,7 @@ class TensorInput(Stored):
 class Indices(Stored):
     """int32 indices into `meanings`."""
 
-    shape: tuple[int, ...]
+    shape: Shape
     meanings: tuple[str, ...]
 
     divisor: ClassVar[float] = 1.0
@@ -304,7 +318,7 @@ class SequenceInput(Indices):
 
     kind: Literal["sequence"] = "sequence"
     name: str
-    missing_share: float
+    missing_share: Share
     unit: TokenUnit
 
 
@@ -312,7 +326,7 @@ Input = ColumnsInput | CategoryInput | TensorInput | TokensInput | SequenceInput
 
 
 class TextEncoding(Stored):
-    context: int
+    context: Distance
     unit: TokenUnit
     vocabulary: tuple[str, ...]
 
@@ -325,10 +339,10 @@ class TextEncoding(Stored):
 
 
 class Window(Stored):
-    length: int
-    horizons: tuple[int, ...]  # in rows after the window's last; empty with no target
-    stride: int
-    step: float | None = None  # the usual time between training rows; for dates, in seconds
+    length: Distance
+    horizons: tuple[Distance, ...]  # in rows after the window's last; empty with no target
+    stride: Distance
+    step: PositiveFloat | None = None  # the usual time between training rows; for dates, in seconds
 
     @property
     def lead(self) -> int:
@@ -347,7 +361,7 @@ class Layout(Stored):
     """The positions, from 0, of what is read among a table's columns or an archive's arrays."""
 
     header: tuple[str, ...] | None
-    width: int
+    width: PositiveInt
     inputs: dict[str, tuple[int, ...]]
     targets: dict[str, tuple[int, ...]]
     keys: dict[Role, int] = {}  # the columns that order, group and weigh the rows
@@ -381,7 +395,7 @@ class Encoding(Stored):
             position
             for name, fitted in info.data.get("inputs", {}).items()
             if isinstance(fitted, ColumnsInput)
-            for position, column in zip(layout.inputs[name], fitted.columns, strict=True)
+            for position, column in zip(layout.inputs.get(name, ()), fitted.columns, strict=True)
             if isinstance(column, IdColumn)
         )
         return layout.model_copy(update={"ids": tuple(dict.fromkeys((*layout.ids, *found)))})

@@ -9,6 +9,7 @@ from netcli.datasets.encoding import Encoding
 from netcli.datasets.fingerprint import COLUMNS_PREFIX, Fingerprint, digest_split
 from netcli.datasets.reading.files import MissingFileError
 from netcli.datasets.reading.layout import Locate, nowhere
+from netcli.datasets.reading.rows import Rows
 from netcli.datasets.shelf import Shelf
 from netcli.errors import Place, input_error
 from netcli.spec.data import DataSpec
@@ -86,5 +87,18 @@ def _find_share(
     rows = records.read_training_source(data, seed, nowhere, bool(encoding.targets))
     former = None if fingerprint.train.startswith(COLUMNS_PREFIX) else rows.former_fingerprint
     require_unchanged(rows.file, (former or rows.fingerprint)())
+    if not _are_encoded_by(rows, encoding):
+        raise input_error(
+            "this checkpoint is damaged: its encoders do not fit the columns that its config names",
+            help="name the rows to score with `--data`",
+        )
     with Shelf() as shelf:
         return records.rows_share(rows, encoding, data, seed, name, shelf)
+
+
+def _are_encoded_by(rows: Rows, encoding: Encoding) -> bool:
+    found, stored = rows.layout, encoding.layout
+    if found and not (stored and (found.inputs, found.targets) == (stored.inputs, stored.targets)):
+        return False
+    targets = {target.name for target in encoding.targets}
+    return list(rows.inputs) == list(encoding.inputs) and targets <= rows.targets.keys()

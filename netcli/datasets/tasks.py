@@ -1,6 +1,5 @@
 """What kind of target each is: classes, a number or labels."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -106,7 +105,7 @@ def _of_columns(name: str, columns: list[Column], data: DataSpec) -> Target:
     if classes := _find_classes(column, task):
         return ClassTarget(name=name, classes=classes, frequencies=())
     shape = (len(data.window.horizon) if data.window else 1,)
-    return NumberTarget(name=name, mean=math.nan, std=math.nan, shape=shape)
+    return NumberTarget(name=name, mean=0, std=1, shape=shape)
 
 
 def _of_array(name: str, array: np.ndarray, task: Task | None, file: str) -> Target:
@@ -117,7 +116,7 @@ def _of_array(name: str, array: np.ndarray, task: Task | None, file: str) -> Tar
         task = "multilabel"
     shape = array.shape[1:]
     if task in (None, "regression"):
-        return NumberTarget(name=name, mean=math.nan, std=math.nan, shape=shape)
+        return NumberTarget(name=name, mean=0, std=1, shape=shape)
     is_dense = is_matrix and (array.dtype.kind == "f" or is_distribution(array).all())
     if task == "classification" and not is_dense and array.dtype.kind in "biu":
         if array.max() >= MOST_INDEXED_CLASSES:

@@ -1,5 +1,6 @@
 """Scoring a saved checkpoint."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from netcli.datasets import load_held_out, load_source
 from netcli.spec.sources import Source
 from netcli.training.classification import require_a_decision
 from netcli.training.scoring import Score, Scorer
-from netcli.training.trained import Trained
+from netcli.training.trained import NOT_FINITE_CAUSES, Trained
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,11 @@ def evaluate(
         name, split, warnings = load_held_out(
             spec.data, spec.seed, encoding, checkpoint.fingerprint
         )
-    scoring = trained.model.scoring(split, checkpoint.batch_size)
+    scoring = trained.model.scoring(split, trained.batch_size)
     require_a_decision(threshold, [each.target for each in scoring.objective.predictions])
     weights = trained.weights_for(scoring.program)
     (executable,) = backend.compile([scoring.program])
     score = Scorer(trained.model, scoring, executable, threshold).score(weights, split)
+    if not math.isfinite(loss := score.metrics["loss"]):
+        warnings.append(f"the loss is {loss}: {NOT_FINITE_CAUSES}")
     return Evaluation(name, score, checkpoint.epoch, warnings)

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from netcli.backends import Backend
-from netcli.errors import input_error
+from netcli.errors import Place, input_error
 from netcli.graph import Array, Shape
 from netcli.model.batch import noise_arrays
 from netcli.training.faults import outputs_of
-from netcli.training.trained import Trained
+from netcli.training.trained import NOT_FINITE_CAUSES, Trained
 
 
 def next_token(
@@ -50,6 +50,7 @@ def continued(
         arrays |= noise_arrays(seed, len(tokens)) | {"batch/inputs/x": np.array([sample], np.int32)}
         logits = outputs_of(executable, program, arrays, is_steady=number > 0)[0][0]
         logits = logits[len(seen) - 1] if is_by_position else logits
+        _require_finite(logits.max(), trained)  # a mask may put others at minus infinity
         tokens.append(next_token(logits.astype(np.float64), temperature, top_k, random))
     return prompt + text.spell(tokens[-length - 1 :]).removeprefix(
         text.spell([tokens[-length - 1]])
@@ -58,7 +59,7 @@ def continued(
 
 def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:
     """Rows of the model's last output. They come in batches as large as those it trained on."""
-    size = trained.checkpoint.batch_size
+    size = trained.batch_size
     program = trained.model.sampling(size)
     arrays = trained.weights_for(program)
     (executable,) = backend.compile([program])
@@ -66,7 +67,14 @@ def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:
         outputs_of(executable, program, arrays | noise_arrays(seed, start), is_steady=start > 0)[0]
         for start in range(0, count, size)
     ]
-    return np.concatenate(batches)[:count]
+    _require_finite(found := np.concatenate(batches)[:count], trained)
+    return found
+
+
+def _require_finite(output: Array, trained: Trained) -> None:
+    if not np.isfinite(output).all():
+        message = f"this model's output is not finite: {NOT_FINITE_CAUSES}"
+        raise input_error(message, Place(str(trained.path)))
 
 
 def image_shape(row: Shape, asked: Shape | None) -> Shape:

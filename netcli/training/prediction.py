@@ -15,7 +15,7 @@ from netcli.model.batch import batch_arrays
 from netcli.spec.sources import Source
 from netcli.training.classification import decide, probabilities, require_a_decision
 from netcli.training.faults import outputs_of
-from netcli.training.trained import Trained
+from netcli.training.trained import NOT_FINITE_CAUSES, Trained
 
 DIGITS = 7  # that float32 holds
 
@@ -41,10 +41,10 @@ def predict(
     encoding = trained.model.encoding
     if history and not encoding.window:
         raise input_error("--history is for a model that was trained on a `window`")
-    predicting = trained.model.predicting(trained.checkpoint.batch_size, outputs)
+    predicting = trained.model.predicting(trained.batch_size, outputs)
     require_a_decision(threshold, predicting.targets)
     weights = trained.weights_for(predicting.program)
-    executable = None
+    executable, has_warned = None, False
     for chunk in stream_unlabelled(source, encoding, history):
         # After the first rows are read, so that a mistake in the data costs no compiling.
         executable = executable or backend.compile([predicting.program])[0]
@@ -57,7 +57,15 @@ def predict(
         ids = {name: np.array(texts, np.str_) for name, texts in chunk.ids.items()}
         if encoding.window and predicting.targets:
             ids, values = _by_horizon(chunk, encoding.window.horizons, ids, values)
-        yield Answers(ids, values, chunk.warnings)
+        warnings = chunk.warnings
+        if not has_warned and not _are_finite([*found, *values.values()]):
+            warnings = [*warnings, f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
+            has_warned = True
+        yield Answers(ids, values, warnings)
+
+
+def _are_finite(arrays: Sequence[Array]) -> bool:
+    return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
 
 
 def _batches(split: Split, predicting: Predicting) -> Iterator[dict[str, Array]]:
