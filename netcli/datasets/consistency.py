@@ -26,13 +26,15 @@ from netcli.datasets.encoding import (
     TokensInput,
     Window,
 )
+from netcli.datasets.images.fitting import LONGEST_SIDE
 from netcli.datasets.images.stored import CHANNELS, MOST_PIXELS, ImageInput
 from netcli.datasets.reading.layout import column_name
 from netcli.datasets.texts import DEFAULT_CONTEXT, TEXT_TARGET
 from netcli.datasets.tokens import UNKNOWN
-from netcli.spec.data import DataSpec
+from netcli.spec.data import DataSpec, InputGroup
 
 MOST_ROW_VALUES = 2**31
+MOST_STEPS = 2**24  # in a context or a window: far more than any run could train on
 MOST_UNUSED_COLUMNS = 2**20  # without a header, nothing else bounds a layout's width
 
 
@@ -44,7 +46,7 @@ def contradictions(encoding: Encoding, data: DataSpec) -> Iterator[str]:
         for column in fitted.columns if isinstance(fitted, ColumnsInput | CategoryInput) else ():
             if not _is_sound_column(column):
                 yield f"the encoder of the column {quoted(column.name)} is inconsistent"
-        if not (_is_sound_input(fitted, encoding) and _fits_in_a_row(fitted.shape)):
+        if not (_is_sound_input(fitted, encoding, data) and _fits_in_a_row(fitted.shape)):
             yield f"the encoder of the input {quoted(name)} is inconsistent"
     for target in encoding.targets:
         if not (_is_sound_target(target) and _fits_in_a_row(target.shape)):
@@ -52,9 +54,9 @@ def contradictions(encoding: Encoding, data: DataSpec) -> Iterator[str]:
     if not _are_distinct([target.name for target in encoding.targets]):
         yield "two targets have one name"
     if encoding.text and not _is_sound_text(encoding.text, encoding, data):
-        yield "its context or vocabulary differs from its model's"
+        yield "its context or its vocabulary is inconsistent"
     if not _is_sound_window(encoding.window, encoding, data):
-        yield "its window differs from its model's"
+        yield "its window is inconsistent"
     if encoding.layout and not _is_sound_layout(encoding.layout, encoding):
         yield "its layout of columns differs from its encoders'"
 
@@ -74,7 +76,7 @@ def _is_sound_column(column: ColumnEncoding) -> bool:
     return True
 
 
-def _is_sound_input(fitted: Input, encoding: Encoding) -> bool:
+def _is_sound_input(fitted: Input, encoding: Encoding, data: DataSpec) -> bool:
     steps = (encoding.window.length,) if encoding.window else ()
     match fitted:
         case ColumnsInput():
@@ -87,12 +89,19 @@ def _is_sound_input(fitted: Input, encoding: Encoding) -> bool:
         case _ if steps:
             return False
         case SequenceInput():
-            return len(fitted.shape) == 1 and UNKNOWN in fitted.meanings
+            return UNKNOWN in fitted.meanings
         case TensorInput():
             return not (fitted.mean or fitted.std) or _has_moments(fitted)
         case ImageInput(shape=(height, width, channels)):
-            is_image = height > 0 and height * width <= MOST_PIXELS and channels in CHANNELS
-            return is_image and _has_moments(fitted)
+            sections: list[DataSpec | InputGroup] = [data, *data.inputs.values()]
+            asked = [keys.shape[:2] for keys in sections if keys.shape]
+            return (
+                ((height, width) in asked or max(height, width) <= LONGEST_SIDE)
+                and height > 0
+                and height * width <= MOST_PIXELS
+                and channels in CHANNELS
+                and _has_moments(fitted)
+            )
 
 
 def _has_moments(fitted: TensorInput | ImageInput) -> bool:
@@ -119,6 +128,7 @@ def _is_sound_text(text: TextEncoding, encoding: Encoding, data: DataSpec) -> bo
             return (
                 (target.name, target.classes) == (TEXT_TARGET, text.vocabulary)
                 and (text.context,) == target.shape == shape
+                and text.context <= MOST_STEPS
                 and encoding.inputs
                 == {MAIN_INPUT: TokensInput(shape=shape, meanings=text.vocabulary)}
             )
@@ -132,6 +142,7 @@ def _is_sound_window(window: Window | None, encoding: Encoding, data: DataSpec) 
     counts = (math.prod(t.shape) if t.kind == "number" else 1 for t in encoding.targets)
     return (
         (window.length, window.horizons) == (data.window.length, horizons)
+        and window.reach <= MOST_STEPS
         and all(count == len(horizons) for count in counts)
         and all(t.shape == () for t in encoding.targets if t.kind == "classes")
         and encoding.layout is not None

@@ -30,6 +30,7 @@ MAIN_INPUT = "x"
 Share = Annotated[float, Field(ge=0, le=1)]
 Frequency = Annotated[float, Field(gt=0, le=1)]
 Count = Annotated[int, Field(gt=0, le=MOST_INDICES)]
+CellTokens = Annotated[int, Field(gt=0, le=100_000)]  # as a config may ask
 Shape = tuple[Distance, ...]
 
 
@@ -206,7 +207,7 @@ class TextColumn(StoredColumn):
     """Zeros, then its first words' buckets from 1. The model averages their embeddings."""
 
     kind: Literal["text"] = "text"
-    length: Count
+    length: CellTokens
     buckets: Count
     units: Count
 
@@ -317,6 +318,7 @@ class SequenceInput(Indices):
     """A column of text: padding, which is index 0, and then its first tokens."""
 
     kind: Literal["sequence"] = "sequence"
+    shape: tuple[CellTokens]
     name: str
     missing_share: Share
     unit: TokenUnit

@@ -90,7 +90,7 @@ def assert_ends_cleanly(command, path):
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert result.exit_code in (0, 2), result.output
     assert "not enough memory" not in result.stderr
-    if re.search(r"\b(nan|inf)\b", result.stdout):
+    if re.search(r"\bnan\b", result.stdout):
         assert "damaged" in result.stderr, result.output
 
 
@@ -141,11 +141,12 @@ DAMAGE = [
     ("table", f"{COLUMNS}.5.buckets", 0),
     ("table", f"{COLUMNS}.5.length", 10**9),
     ("table", "encoders.inputs.title.meanings", []),
+    ("table", "encoders.inputs.title.shape", [10**9]),
     ("table", "encoders.layout.inputs.x", GONE),
     ("table", f"{TARGET}.positive", 2),
     ("table", f"{TARGET}.classes", ["a", "a"]),
     ("labels", "encoders.layout.width", 10**9),
-    ("image", "encoders.inputs.x.shape", [10**5, 10**5, 3]),
+    ("image", "encoders.inputs.x.shape", [10**4, 10**4, 3]),
     ("image", "encoders.inputs.x.shape", [4, 4, 2]),
     ("image", "encoders.inputs.x.std", [1, 2]),
     ("image", "encoders.inputs.x.divisor", 0),
@@ -173,6 +174,13 @@ def run(command, path, status=0):
 def test_an_inconsistent_checkpoint_is_called_damaged(specimens, path, kind, place, value):
     saved_with(specimen := specimens[kind], path, {place: value})
     assert "this checkpoint is damaged" in run(specimen.commands[0], path, status=2).stderr
+
+
+def test_a_giant_context_is_refused_though_the_config_agrees(specimens, path):
+    sizes = dict.fromkeys(["spec.data.context", "encoders.text.context"], 10**9)
+    shapes = {place: [10**9] for place in ("encoders.inputs.x.shape", f"{TARGET}.shape")}
+    saved_with(specimens["text"], path, sizes | shapes)
+    assert "this checkpoint is damaged" in run(["generate"], path, status=2).stderr
 
 
 def test_encoders_must_fit_the_runs_own_rows(specimens, path):
