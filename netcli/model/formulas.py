@@ -9,12 +9,15 @@ from netcli import ops
 from netcli.errors import did_you_mean, listed
 from netcli.graph import Node, Op, ShapeError, as_node, gradients, registry, substitute, topological
 from netcli.model.batch_axis import BatchAxis
+from netcli.model.growth import Growth
 from netcli.model.namespace import Entry, UnknownName, look_up
 from netcli.ops.conversion import distinct
 from netcli.spec.formula import CONSTANTS, OPERATORS, Formula, calculate, dotted
 
 # What goes wrong when an op is given the wrong arguments.
 MISUSES = (ValueError, TypeError, IndexError, ArithmeticError)
+
+MOST_DIFFERENTIATED = 10_000  # nodes behind `grad`'s argument; each order multiplies them
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,15 @@ class Context:
     targets: Mapping[str, Node]
     axis: BatchAxis
     networks: Mapping[str, Callable[[Sequence[Node]], Any]]
+    growth: Growth
 
 
 def evaluate(formula: Formula, context: Context) -> Any:
-    return _Evaluator(formula, context).value(formula.tree)
+    try:
+        return _Evaluator(formula, context).value(formula.tree)
+    except RecursionError:  # each is within its own limit, but their depths add up
+        message = "formulas and the networks that they call nest too deep"
+        raise formula.error(formula.tree, message, help="name some parts with `as`") from None
 
 
 def grad(of: Node, wrt: Node) -> Node:
@@ -34,7 +42,9 @@ def grad(of: Node, wrt: Node) -> Node:
         raise ShapeError("grad needs a number, and an array of floats to differentiate by")
     if of.size != 1:
         raise ShapeError(f"grad needs one number, but got the shape {of.shape}; take its `sum`")
-    if wrt not in set(topological([of])):
+    if len(read := set(topological([of]))) > MOST_DIFFERENTIATED:
+        raise ShapeError(f"grad differentiates at most {MOST_DIFFERENTIATED:,} operations")
+    if wrt not in read:
         raise ShapeError("grad's first argument does not depend on its second")
     probe = distinct(wrt)
     return gradients(substitute([of], {wrt: probe}), [probe])[0]
@@ -119,7 +129,7 @@ class _Evaluator:
             return self.context.networks[name](arguments)
         if name != "grad":
             return self._apply(registry[name], *arguments, **keywords)
-        slope = grad(*arguments, **keywords)
+        self.context.growth.check(slope := grad(*arguments, **keywords))
         if any(map(self.context.axis.has_rows, [*arguments, *keywords.values()])):
             self.context.axis.rows.add(slope)
         return slope
@@ -127,5 +137,6 @@ class _Evaluator:
     def _apply(self, op: Op[Any], /, *arguments: Any, **keywords: Any) -> Any:
         given = [*arguments, *keywords.values()]
         self.context.axis.refuse_stretching(op, given)
-        self.context.axis.follow(result := op(*arguments, **keywords), given)
+        self.context.growth.check(result := op(*arguments, **keywords))
+        self.context.axis.follow(result, given)
         return result

@@ -16,6 +16,7 @@ from netcli.model.applying import applied, at_most, reporting_mismatches
 from netcli.model.batch import Batch
 from netcli.model.batch_axis import BatchAxis, BatchSize
 from netcli.model.formulas import Context, evaluate
+from netcli.model.growth import Growth
 from netcli.model.heads import apply_head
 from netcli.model.inputs import check_augmentation, decoded
 from netcli.model.layer import Layer, matches, names_of
@@ -65,6 +66,7 @@ class Forward:
     replaced: set[str] = field(default_factory=set)
     _carries: list[tuple[Node, dict[Node, Node]]] = field(default_factory=list)
     _uses: Counter[str] = field(default_factory=Counter)
+    _growth: Growth = field(default_factory=Growth)
 
     def __post_init__(self) -> None:
         check_augmentation(self.config, self.encoding)
@@ -125,7 +127,8 @@ class Forward:
                 inputs = [x for source in item.sources for x in _arrays_of(source, context)]
                 entry = self._item(item, origin, inputs or _arrays(value), frame, context)
                 assert entry.output is not None
-                value = entry.output
+                with reporting_mismatches(origin, inputs or _arrays(value), self.layers):
+                    self._growth.check(value := entry.output)
                 if not isinstance(item.action, Formula | Block | Network):
                     self.axis.rows |= {
                         x for x in _arrays(value) if x.shape[:1] == (self.batch.size,)
@@ -238,7 +241,7 @@ class Forward:
 
         networks = {n: functools.partial(call, n) for n in self.config.architecture.networks}
         names = frame.names.new_child({"_": Entry(previous)})
-        return Context(names, self.targets, self.axis, networks)
+        return Context(names, self.targets, self.axis, networks, self._growth)
 
     @contextmanager
     def _building(self, origin: Origin, frame: Frame) -> Iterator[None]:

@@ -13,6 +13,9 @@ from netcli.graph import Shape, ShapeError
 Axes = int | Sequence[int] | None
 Pair = int | Sequence[int]
 
+MOST_PIECES = 10_000  # that an op cuts an array into; each is a graph of its own
+MOST_LISTED = 10_000_000  # positions along an axis that an op works out as the graph is built
+
 
 def is_whole(value: Any) -> bool:
     """A bool is not: where NumPy takes one, it is a mask."""
@@ -50,6 +53,12 @@ def as_shape(name: str, value: Any) -> Shape:
     if any(length < 0 for length in shape):
         raise ShapeError(f"{name} needs lengths of 0 or more, but got {shape}")
     return shape
+
+
+def at_most(name: str, what: str, count: int, most: int) -> int:
+    if count > most:
+        raise ShapeError(f"{name} gives at most {most:,} {what}, but is asked for {count:,}")
+    return count
 
 
 def one_axis(name: str, axis: int, shape: Shape, new: bool = False) -> int:

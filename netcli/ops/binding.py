@@ -46,6 +46,10 @@ def _parameters(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[s
     return signature, kinds
 
 
+def _is_optional(parameter: inspect.Parameter) -> bool:
+    return parameter.default is None or type(None) in get_args(parameter.annotation)
+
+
 def bind(
     function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> inspect.BoundArguments:
@@ -63,7 +67,7 @@ def bind(
     for name, kind in kinds.items():
         if kind == "several":
             given[name] = tuple(as_node(x, typed) for x in given[name])
-        elif given[name] is not None:
+        elif given[name] is not None or not _is_optional(signature.parameters[name]):
             is_whole = kind == "exact" and not as_node(given[name]).is_float
             given[name] = as_node(given[name], () if is_whole else typed)
     return bound

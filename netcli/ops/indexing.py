@@ -11,7 +11,9 @@ from netcli.graph import Node, ShapeError, constant, uniform
 from netcli.graph.forms import Routine
 from netcli.graph.samples import Sample, indices, integers, normal
 from netcli.ops.arguments import (
+    MOST_LISTED,
     as_shape,
+    at_most,
     need_matrices,
     one_axis,
     replaced,
@@ -29,7 +31,7 @@ from netcli.ops.gathering import (
     positions,
     scattered,
 )
-from netcli.ops.promotion import promote
+from netcli.ops.promotion import common_shape, promote
 from netcli.ops.shapes import as_update, move_axis
 
 
@@ -78,7 +80,7 @@ def take_along_axis(x: Node, indices: Exact, /, axis: int = -1) -> Node:
         raise mismatch
     x, indices = move_axis(x, axis, -1), move_axis(indices, axis, -1)
     try:
-        rows = np.broadcast_shapes(x.shape[:-1], indices.shape[:-1])
+        rows = common_shape("take_along_axis", x.shape[:-1], indices.shape[:-1])
     except ValueError:
         raise mismatch from None
     length, count = x.shape[-1], indices.shape[-1]
@@ -156,6 +158,7 @@ def delete(x: Node, /, indices: int | Sequence[int], axis: int = 0) -> Node:
     axis = one_axis("delete", axis, x.shape)
     listed = np.array(whole_numbers("delete", "the positions", indices), np.int64)
     _from_front("delete", constant(listed), x.shape[axis])
+    at_most("delete", "cells along an axis", x.shape[axis] - len(listed), MOST_LISTED)
     return gather("delete", x, constant(np.delete(np.arange(x.shape[axis]), listed)), axis)
 
 

@@ -15,7 +15,7 @@ from netcli.ops.binding import Exact
 from netcli.ops.convolution import with_bias
 from netcli.ops.declare import composite, primitive
 from netcli.ops.gathering import gather, scattered
-from netcli.ops.promotion import promote
+from netcli.ops.promotion import common_shape, promote
 
 
 @primitive(
@@ -60,7 +60,7 @@ def matmul(a: Node, b: Node, /, transpose_a: bool = False, transpose_b: bool = F
         product = _batched_product(tall, ops.reshape(b, (depth, *(columns or [1]))))
         return ops.reshape(product, a.shape[:-1] + columns)
     try:
-        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        stack = common_shape("matmul", a.shape[:-2], b.shape[:-2])
     except ValueError:
         raise mismatch from None
     rows = a.shape[-2:-1]
@@ -96,6 +96,8 @@ def outer(a: Node, b: Node, /) -> Node:
 def tensordot(a: Node, b: Node, /, axes: int | Sequence[int | Sequence[int]] = 2) -> Node:
     """Contract the last `axes` axes of `a` with the first of `b`, or two listed sets of axes."""
     pair: Any = axes
+    if is_whole(pair) and pair > min(a.ndim, b.ndim):
+        raise ShapeError(f"tensordot cannot pair {axes} axes of {a.shape} and {b.shape}")
     if is_whole(pair) and pair >= 0:
         pair = range(-pair, 0), range(pair)
     if not isinstance(pair, Sequence) or len(pair) != 2:

@@ -1,6 +1,7 @@
 """Bringing operands to one dtype and one shape."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, Literal
 
 import numpy as np
@@ -39,10 +40,11 @@ def promote(nodes: Sequence[Node], operands: Operands = "any") -> list[Node]:
 
 
 def common_shape(name: str, *shapes: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise ShapeError(f"{name} cannot broadcast {' with '.join(map(str, shapes))}") from None
+    """Not by NumPy, which fails on a shape that is too large for it to hold."""
+    lengths = [set(axis) - {1} for axis in zip_longest(*map(reversed, shapes), fillvalue=1)]
+    if any(len(each) > 1 for each in lengths):
+        raise ShapeError(f"{name} cannot broadcast {' with '.join(map(str, shapes))}")
+    return tuple(max(each, default=1) for each in reversed(lengths))
 
 
 def broadcast(name: str, nodes: Sequence[Node]) -> list[Node]:

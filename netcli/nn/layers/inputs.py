@@ -50,6 +50,8 @@ def need_images(x: Node) -> None:
 
 def visible(mask: Node, batch: int, *rows: Shape) -> Node:
     """Where `mask` is true or not zero. Its rows have one of the shapes, and one may serve all."""
+    if not isinstance(mask, Node):
+        raise ShapeError(f"the mask must be an array, such as `x > 0`, but is `{mask}`")
     if mask.shape[1:] not in rows or mask.shape[0] not in (1, batch):
         needed = " or ".join(written(("batch", *row)) for row in rows)
         given = ("batch", *mask.shape[1:]) if mask.shape[:1] == (batch,) else mask.shape
