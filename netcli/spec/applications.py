@@ -14,7 +14,7 @@ from netcli.nn.heads import Head
 from netcli.nn.rows import inputs_and_arguments
 from netcli.ops.binding import takes_array
 from netcli.spec.calls import Call, parameters_of, parse_call
-from netcli.spec.formula import Formula, parse_formula
+from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Apply
 from netcli.spec.problems import problems_of
 from netcli.spec.section import Mistake
@@ -52,6 +52,8 @@ def parse_layer(name: str, given: Written) -> Apply:
         return Apply(call, formulas)
     if tie := call.arguments["tie"]:
         formulas["tie"] = parse_formula(replace(arguments["tie"], value=f"{tie}.weight"))
+        if not dotted(formulas["tie"].tree):
+            raise input_error(f"`tie` names one embedding, but is `{tie}`", arguments["tie"].place)
     return Apply(call, formulas, parse_loss(given.get("loss")) if call.arguments["loss"] else None)
 
 
@@ -67,7 +69,7 @@ def parse_op(op: Op[Any], given: Written, inputs: int) -> Apply:
         arguments = {next(iter(parameters)): given}
         if op.name == "clip" and len(given.as_list) == 2:
             arguments = dict(zip(parameters, given.as_list, strict=False))
-    formulas, settings = {}, {}
+    formulas, settings = {}, dict[str, Any]()
     for key, value in arguments.items():
         if key not in parameters:
             message, cure = f"{op.name} has no argument `{key}`", did_you_mean(key, parameters)
@@ -77,7 +79,8 @@ def parse_op(op: Op[Any], given: Written, inputs: int) -> Apply:
         elif takes_array(parameters[key]) and value.value is not None:
             formulas[key] = parse_formula(value)
         elif (annotation := parameters[key].annotation) in (bool, int, float):
-            settings[key] = validated(TypeAdapter(annotation).validate_python, value)
+            by_name = TypeAdapter[dict[str, Any]](dict[str, annotation])  # type: ignore[valid-type]
+            settings |= validated(by_name.validate_python, replace(value, value={key: value}))
         else:
             settings[key] = value.plain()
     return Apply(Call(op.name, op, settings), formulas)

@@ -1,7 +1,7 @@
 """Reads `model`, `blocks`, `networks` and every formula, and collects all their mistakes."""
 
 from collections import ChainMap
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES
 from netcli.spec.applications import parse_layer, parse_loss, parse_op
 from netcli.spec.calls import Call, stray_key, unknown_name
+from netcli.spec.document import MOST_EXPANDED, MOST_PROBLEMS, refusal
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Action, Architecture, Block, Item, Network, Residual
 from netcli.spec.names import RESERVED, Names, checked_name
@@ -32,7 +33,7 @@ def read_architecture(config: Written) -> tuple[Architecture, list[Problem]]:
     try:
         return reader.read(), list(dict.fromkeys(reader.problems))
     except _TooLarge as error:
-        raise InputError(*dict.fromkeys(reader.problems), *error.problems) from None
+        raise refusal([*reader.problems, *error.problems]) from None
 
 
 def _input_names(data: Written) -> list[str] | None:
@@ -49,7 +50,7 @@ class _Reader:
         self.inputs = _input_names(config.get("data"))
         self.kinds = {*self.blocks, *self.networks, *LAYERS, "expr", "residual", *registry}
         self.problems: list[Problem] = []
-        self.layers = 0
+        self.layers = self.characters = 0
         self.open: list[str] = []  # the blocks and networks that are being read
         self.used: set[str] = set()
         self.network_items: dict[str, tuple[Item, ...]] = {}
@@ -92,7 +93,13 @@ class _Reader:
         except _TooLarge:
             raise
         except InputError as error:
-            self.problems += error.problems
+            self._report(error.problems)
+
+    def _report(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            self.problems.append(problem)
+            if len(self.problems) > MOST_PROBLEMS:
+                raise _TooLarge
 
     @contextmanager
     def _inside(self, name: str, place: Place | None) -> Iterator[None]:
@@ -112,6 +119,12 @@ class _Reader:
         if self.layers + layers > MOST_LAYERS:
             message = f"a model has at most {MOST_LAYERS:,} layers"
             raise _TooLarge(Problem(message, place, help="lower `repeat`"))
+
+    def _spend(self, characters: int, place: Place | None) -> None:
+        self.characters += characters
+        if self.characters > MOST_EXPANDED:
+            message = f"a model has at most {MOST_EXPANDED:,} characters, once it is written out"
+            raise _TooLarge(Problem(message, place, "repeats, blocks and their arguments count"))
 
     def _items(self, written: Written, names: Names) -> tuple[Item, ...]:
         if not isinstance(written.value, list) or not written.value:
@@ -134,6 +147,7 @@ class _Reader:
             message = f"`repeat` must be a whole number from 1 up, but is `{times}`"
             raise input_error(message, entry.get("repeat").key_place)
         self._count(times, (repeat or given).place)
+        self._spend(times * entry.size, entry.place)
         written = entry.get("from").as_list if "from" in entry.entries else []
         sources = tuple(self._formula(each, names) for each in written)
         for turn in range(times):
@@ -173,7 +187,7 @@ class _Reader:
         wraps_its_namesake = self.open[-1:] == [kind] and (kind in LAYERS or kind in registry)
         if kind in self.blocks and not wraps_its_namesake:
             with self._inside(kind, given.key_place):
-                layers = layers_of(kind, self.blocks[kind], given)
+                layers = layers_of(kind, self.blocks[kind], given, self._spend)
                 return Block(self._items(layers, Names(names.visible)))
         if kind in self.networks:
             if given.value:
@@ -210,9 +224,9 @@ class _Reader:
         return formula
 
     def _check(self, formula: Formula, names: Names) -> None:
-        self.problems += names.unknown_in(formula, self.networks)
+        self._report(names.unknown_in(formula, self.networks))
         for call in formula.calls():
-            if (function := formula.words(call.func)) in self.networks:
+            if (function := dotted(call.func)[0]) in self.networks:
                 self._read_network(function, formula.place)
             elif function == "grad":
                 wrt = [*call.args[1:], *(each.value for each in call.keywords)]

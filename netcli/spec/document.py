@@ -1,6 +1,8 @@
 """YAML text to plain values that remember where they were written."""
 
+import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -13,12 +15,18 @@ Location = tuple[str | int, ...]
 
 MOST_BYTES = 1_000_000
 MOST_VALUES = 100_000  # counted after aliases are expanded
+MOST_EXPANDED = 2_000_000  # characters, once aliases are expanded, or blocks and repeats
 MOST_DEPTH = 50
+MOST_PROBLEMS = 100  # each may search every name for a suggestion
+MOST_SHOWN = 1000  # characters of a line, in an error
 
+SURROGATE = re.compile("[\ud800-\udfff]")  # half a character, or a byte that was not decoded
+
+_TOO_MANY_VALUES = f"a config holds at most {MOST_VALUES:,} values"
 _QUOTE_CURE = "inside `{}` or `[]`, put quotes around a formula that has a comma or a `[`"
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 class Number(float):
@@ -57,6 +65,14 @@ class Document:
         return self.key_places.get(location) or self.place(*location)
 
 
+def refusal(problems: Iterable[Problem]) -> InputError:
+    """Each once, since an alias or a block repeats its mistakes."""
+    shown = list(dict.fromkeys(problems))
+    if len(shown) > MOST_PROBLEMS:
+        shown[MOST_PROBLEMS:] = [Problem(f"only the first {MOST_PROBLEMS} errors are shown")]
+    return InputError(*shown)
+
+
 def read_document(path: Path) -> Document:
     """Parse a file of YAML."""
     try:
@@ -72,7 +88,9 @@ def read_document(path: Path) -> Document:
 def parse_document(content: bytes | str, file: str, text_type: type[str] = str) -> Document:
     """Parse YAML. Only numbers and null are typed here; the spec decides what `no` means."""
     try:
-        root = yaml.compose(content, Loader=yaml.BaseLoader)
+        root = yaml.compose(content, Loader=_Loader)
+    except _TooManyValues:
+        raise input_error(_TOO_MANY_VALUES, Place(file)) from None
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_problem(error, file)) from None
     except yaml.reader.ReaderError as error:
@@ -90,13 +108,41 @@ def parse_document(content: bytes | str, file: str, text_type: type[str] = str) 
     return converter.document
 
 
+class _TooManyValues(Exception):
+    pass
+
+
+class _Loader(yaml.BaseLoader):
+    """Stops early, as a megabyte of tiny values would take PyYAML many seconds."""
+
+    nodes = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        self.nodes += index is not None  # keys have no index, and are not counted
+        if self.nodes > MOST_VALUES:
+            raise _TooManyValues
+        return super().compose_node(parent, index)
+
+    def fetch_more_tokens(self) -> None:
+        try:
+            super().fetch_more_tokens()
+        except (ValueError, OverflowError):  # PyYAML lets these out, as for `"\UFFFFFFFF"`
+            mark = self.get_mark()
+            raise yaml.MarkedYAMLError(None, None, "this code is out of range", mark) from None
+
+
 class _Dumper(yaml.SafeDumper):
     """Quotes whatever we would read as a number, such as the label `1e3`."""
+
+    def text(self, text: str) -> yaml.ScalarNode:
+        """PyYAML leaves U+0085 unescaped, and then reads it back as the end of a line."""
+        return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if "\x85" in text else None)
 
 
 _Dumper.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(f"(?:{_NUMBER.pattern})$"), list("-+.0123456789")
 )
+_Dumper.add_representer(str, _Dumper.text)
 
 
 def as_yaml(value: Any, is_flow: bool | None = None) -> str:
@@ -126,6 +172,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError, file: str) -> Problem:
     return Problem(f"this is not valid YAML: {error.problem}", place, context, cure)
 
 
+def _name(key: yaml.Node) -> object:
+    return key.value if isinstance(key, yaml.ScalarNode) else key
+
+
 def _unclosed(child: Any) -> yaml.ScalarNode | None:
     """The value in a key's pair, or in a list's `key: value`, if it leaves a bracket open."""
     if isinstance(child, yaml.MappingNode) and child.value:
@@ -136,10 +186,12 @@ def _unclosed(child: Any) -> yaml.ScalarNode | None:
 
 
 def _place(file: str, start: Any, end: Any) -> Place:
+    if start.column >= MOST_SHOWN:
+        return Place(file, start.line + 1, start.column + 1)
     buffer: str = start.buffer or ""
     line_start = buffer.rfind("\n", 0, start.pointer) + 1
-    line = buffer[line_start : line_start + 1000].partition("\n")[0].strip("\0\r\ufeff")
-    stop = end.column if end.line == start.line else len(line)
+    line = buffer[line_start : line_start + MOST_SHOWN].partition("\n")[0].strip("\0\r\ufeff")
+    stop = min(end.column, MOST_SHOWN) if end.line == start.line else len(line)
     return Place(file, start.line + 1, start.column + 1, max(1, stop - start.column), line)
 
 
@@ -149,19 +201,18 @@ class _Converter:
     text_type: type[str]
     document: Document = field(default_factory=Document)
     merges: int = 0
+    characters: int = 0
 
     def convert(self, node: yaml.Node, location: Location) -> Any:
         place = self.place(node)
         if len(location) > MOST_DEPTH:
             raise input_error(f"nested more than {MOST_DEPTH} deep", place)
         if len(self.document.value_places) > MOST_VALUES:
-            raise input_error(f"a config holds at most {MOST_VALUES:,} values", place)
+            raise input_error(_TOO_MANY_VALUES, place)
         if location:
             self.document.value_places[location] = place
         if not node.tag.endswith((":str", ":seq", ":map")):
-            self.document.problems.append(
-                Problem("YAML tags are not allowed", place, help="remove the tag")
-            )
+            self.report(Problem("YAML tags are not allowed", place, help="remove the tag"))
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, location)
         if isinstance(node, yaml.SequenceNode):
@@ -175,9 +226,9 @@ class _Converter:
         for key, value in self.entries(node, len(location)):
             inner = (*location, key.value)
             if not isinstance(key, yaml.ScalarNode):
-                self.document.problems.append(Problem("a key must be a name", self.place(key)))
+                self.report(Problem("a key must be a name", self.place(key)))
             elif key.value in result:
-                self.document.problems.append(
+                self.report(
                     Problem(
                         f"`{key.value}` is given twice",
                         self.place(key),
@@ -187,7 +238,7 @@ class _Converter:
                 )
             else:
                 self.document.key_places[inner] = self.place(key)
-                result[key.value] = self.convert(value, inner)
+                result[self.text(key)] = self.convert(value, inner)
         return result
 
     def entries(self, node: yaml.MappingNode, depth: int) -> list[tuple[yaml.Node, yaml.Node]]:
@@ -195,6 +246,7 @@ class _Converter:
         pairs = self.rejoined(node.value) if node.flow_style else node.value
         own = [(key, value) for key, value in pairs if key.value != "<<"]
         merged = [(key, value) for key, value in node.value if key.value == "<<"]
+        taken = {_name(key) for key, _ in own}
         for key, value in merged:
             for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                 self.merges += 1
@@ -202,12 +254,10 @@ class _Converter:
                     raise input_error("`<<` merges too much, or merges itself", self.place(key))
                 if not isinstance(other, yaml.MappingNode):
                     raise input_error("`<<` merges a mapping, as in `<<: *name`", self.place(key))
-                taken = {str(name.value) for name, _ in own}
-                own += [
-                    pair
-                    for pair in self.entries(other, depth + 1)
-                    if str(pair[0].value) not in taken
-                ]
+                self.count(other.end_mark.index - other.start_mark.index, key)
+                new = [x for x in self.entries(other, depth + 1) if _name(x[0]) not in taken]
+                taken.update(_name(name) for name, _ in new)
+                own += new
         return own
 
     def rejoined(self, children: list[Any]) -> list[Any]:
@@ -218,22 +268,41 @@ class _Converter:
             cut = _unclosed(kept[-1]) if kept else None
             if cut and isinstance(piece, yaml.ScalarNode):
                 problem = Problem("YAML cuts this at its comma", self.place(cut), help=_QUOTE_CURE)
-                self.document.problems.append(problem)
+                self.report(problem)
                 cut.value += f", {piece.value}"
             else:
                 kept.append(child)
         return kept
 
     def scalar(self, node: yaml.ScalarNode) -> Any:
-        text: str = node.value
+        text = self.text(node)
         if node.style is None:  # not quoted
             if text in ("", "~", "null"):
                 return None
             if _INTEGER.fullmatch(text):
                 return int(text)
-            if _NUMBER.fullmatch(text):
+            if _NUMBER.fullmatch(text) and math.isfinite(float(text)):  # JSON has no infinity
                 return Number(text)
         return self.text_type(text)
+
+    def text(self, node: yaml.ScalarNode) -> str:
+        text: str = node.value
+        self.count(len(text), node)
+        if SURROGATE.search(text):
+            cure = "write the character itself, or its whole code, as in `\\U0001F600`"
+            raise input_error("this escape is only half a character", self.place(node), help=cure)
+        return text
+
+    def count(self, characters: int, node: yaml.Node) -> None:
+        self.characters += characters
+        if self.characters > MOST_EXPANDED:
+            message = f"a config holds at most {MOST_EXPANDED:,} characters, with aliases expanded"
+            raise input_error(message, self.place(node))
+
+    def report(self, problem: Problem) -> None:
+        self.document.problems.append(problem)
+        if len(self.document.problems) > MOST_PROBLEMS:
+            raise refusal(self.document.problems)
 
     def place(self, node: yaml.Node) -> Place:
         return _place(self.file, node.start_mark, node.end_mark)

@@ -109,7 +109,10 @@ def calculate(operation: ast.AST, *numbers: float) -> Any:
     """Arithmetic on plain numbers, which may not grow without bound as Python's integers do."""
     first, *rest = numbers
     function, _ = OPERATORS[type(operation)]
-    size = function(float(first), *rest) if isinstance(operation, ast.Pow) else 0
+    try:
+        size = function(float(first), *rest) if isinstance(operation, ast.Pow) else 0
+    except OverflowError:
+        raise OverflowError("this power is out of range: a number is at most about 1e308") from None
     if isinstance(size, complex):
         raise ArithmeticError("the result is not a real number")
     result = size if abs(size) > LARGEST_INTEGER else function(*numbers)

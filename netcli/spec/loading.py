@@ -1,6 +1,5 @@
 """From a file, a checkpoint or the command line to validated sections."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,11 +9,11 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from netcli.errors import InputError, Place, Problem, input_error
+from netcli.errors import Place, Problem, input_error
 from netcli.nn import LAYERS
 from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec
-from netcli.spec.document import Document, parse_document, read_document
+from netcli.spec.document import SURROGATE, Document, parse_document, read_document, refusal
 from netcli.spec.items import Apply, Architecture
 from netcli.spec.overrides import apply_override
 from netcli.spec.problems import problems_of
@@ -61,7 +60,7 @@ def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
         apply_override(document, assignment)
     config = Config.of(document)
     config = config.rooted_at(path.parent / config.spec.data.root)
-    if re.search("[\ud800-\udfff]", root := str(config.spec.data.root)):  # undecodable bytes
+    if SURROGATE.search(root := str(config.spec.data.root)):
         cure = "rename the folder: checkpoints record where the data is"
         raise input_error(f"the name of the folder {root!r} is not text", help=cure)
     if start := config.spec.train.init_from:
@@ -92,5 +91,5 @@ def _validated(
         problems += problems_of(error, document)
     if problems:
         problems.sort(key=lambda p: (p.place.line, p.place.column) if p.place else (0, 0))
-        raise InputError(*dict.fromkeys(problems))
+        raise refusal(problems)
     return parsed

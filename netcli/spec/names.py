@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from netcli.errors import Place, Problem, did_you_mean, input_error, listed
 from netcli.graph import registry
 from netcli.nn import LAYERS
-from netcli.spec.formula import CONSTANTS, Formula
+from netcli.spec.formula import CONSTANTS, Formula, dotted
 from netcli.spec.written import Written
 
 RESERVED = {"x": "the input", "y": "the target", "batch": "the batch size", "_": "the last output"}
@@ -56,7 +56,7 @@ class Names:
     def unknown_in(self, formula: Formula, networks: Collection[str]) -> Iterator[Problem]:
         functions = [*networks, "grad", *registry]
         for call in formula.calls():
-            if (name := formula.words(call.func)) not in functions:
+            if (name := dotted(call.func)[0]) not in functions:
                 cure = _about_function(name, functions)
                 message = f"there is no op or network `{name}`"
                 yield from formula.error(call.func, message, help=cure).problems

@@ -10,7 +10,7 @@ from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.nn.rows import inputs_and_arguments
 from netcli.spec.calls import long_form
-from netcli.spec.document import Document, Location, Typed, parse_document
+from netcli.spec.document import MOST_DEPTH, SURROGATE, Document, Location, Typed, parse_document
 from netcli.spec.templates import defaults_of
 from netcli.spec.written import Written
 
@@ -24,6 +24,8 @@ def apply_override(document: Document, assignment: str) -> None:
     whole = Place("--set", 1, 1, len(assignment), assignment)
     if not (parts := _ASSIGNMENT.fullmatch(assignment)):
         raise input_error("expected KEY=VALUE", whole, help="as in `--set train.epochs=3`")
+    if SURROGATE.search(assignment):
+        raise input_error(f"this is not UTF-8 text: {assignment!r}", Place("--set"))
     given = _parse_value(parts[2], replace(whole, column=parts.start(2) + 1, length=len(parts[2])))
 
     holder: Any = {None: document.value}
@@ -31,6 +33,8 @@ def apply_override(document: Document, assignment: str) -> None:
     location: Location = ()
     for segment in re.finditer(_SEGMENT, parts[1]):
         place = replace(whole, column=segment.start() + 1, length=len(segment[0]))
+        if len(location) >= MOST_DEPTH - max(map(len, given.value_places)):
+            raise input_error(f"nested more than {MOST_DEPTH} deep", place)
         previous = holder.get(key) if isinstance(holder, dict) else holder[key]
         holder[key] = opened = _opened(previous, location, document)
         if not location:
@@ -93,6 +97,8 @@ def _long_item(name: str, value: Any, document: Document) -> Any:
 
 
 def _key(holder: dict[str, Any] | list[Any], segment: str, place: Place) -> str | int:
+    if segment == "<<":
+        raise input_error("`<<` merges mappings in YAML, so it cannot be a key", place)
     if isinstance(holder, dict):
         return segment
     if not re.fullmatch(r"-?[0-9]{1,9}", segment) or not -len(holder) <= int(segment) < len(holder):

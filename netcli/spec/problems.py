@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from netcli.errors import Problem, did_you_mean, listed
-from netcli.spec.document import Document, Location
+from netcli.spec.document import MOST_PROBLEMS, Document, Location
 from netcli.spec.section import Mistake, UnknownKey
 from netcli.spec.suggestions import meant
 
@@ -43,6 +43,8 @@ _NEEDS = {
 def problems_of(error: ValidationError, document: Document) -> list[Problem]:
     by_location: dict[Location, list[ErrorDetails]] = defaultdict(list)
     for details in error.errors():
+        if len(by_location) > 2 * MOST_PROBLEMS:  # enough, though each were a misspelt key
+            break
         by_location[_location(details)].append(details)
     problems = {where: _problem(where, found, document) for where, found in by_location.items()}
     # A misspelt key is one mistake, though it also leaves the right key missing.

@@ -2,14 +2,16 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from netcli.errors import InputError, did_you_mean, input_error, listed
-from netcli.spec.formula import MOST_CHARACTERS, calculate, parse_formula
+from netcli.errors import InputError, Place, did_you_mean, input_error, listed
+from netcli.spec.formula import MOST_CHARACTERS, MOST_DEPTH, calculate, parse_formula
 from netcli.spec.written import Written
+
+Spend = Callable[[int, Place | None], None]  # told of characters before they are written out
 
 _ARGUMENT = re.compile(r"\$([^\W\d]\w*)")
 
@@ -22,8 +24,9 @@ def defaults_of(block: Written) -> dict[str, Written | None]:
     return {str(each.plain()): None for each in arguments.as_list if each.value}
 
 
-def layers_of(name: str, block: Written, given: Written) -> Written:
+def layers_of(name: str, block: Written, given: Written, spend: Spend) -> Written:
     """The block's items, for one use of it."""
+    spend(block.get("args").size, given.key_place)
     defaults, arguments = defaults_of(block), given.entries
     takes = f"{name} takes {listed(defaults) or 'no arguments'}"
     if given.value is not None and not isinstance(given.value, dict):
@@ -38,21 +41,25 @@ def layers_of(name: str, block: Written, given: Written) -> Written:
     for key, default in defaults.items():
         if (found := arguments.get(key, default)) is None:
             raise input_error(f"{name} needs `{key}`", given.key_place, help=f"add `{key}: ...`")
+        if found.depth > MOST_DEPTH:
+            raise input_error(f"an argument nests at most {MOST_DEPTH} deep", given.key_place)
         values[key] = found
-    return _filled(block if isinstance(block.value, list) else block.get("layers"), values)
+    return _filled(block if isinstance(block.value, list) else block.get("layers"), values, spend)
 
 
-def _filled(written: Written, values: Mapping[str, Written]) -> Written:
+def _filled(written: Written, values: Mapping[str, Written], spend: Spend) -> Written:
     if isinstance(written.value, list):
-        return replace(written, value=[_filled(each, values) for each in written.value])
+        return replace(written, value=[_filled(each, values, spend) for each in written.value])
     if written.entries:
-        return replace(written, value={k: _filled(v, values) for k, v in written.entries.items()})
+        entries = {key: _filled(each, values, spend) for key, each in written.entries.items()}
+        return replace(written, value=entries)
     if not isinstance(text := written.value, str) or not (names := _ARGUMENT.findall(text)):
         return written
     for name in names:
         if name not in values:
             cure = did_you_mean(name, values) or f"add it: `args: {{{name}: DEFAULT}}`"
             raise input_error(f"this block has no argument `{name}`", written.place, help=cure)
+        spend(values[name].size, written.place)
     if _ARGUMENT.fullmatch(text):
         return replace(values[names[0]], key_place=written.key_place)
     spelt = {name: str(values[name].plain())[: MOST_CHARACTERS + 1] for name in set(names)}

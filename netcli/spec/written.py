@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from netcli.errors import Place
@@ -39,6 +40,17 @@ class Written:
     def as_list(self) -> list[Written]:
         """One value stands for a list of one."""
         return self.value if isinstance(self.value, list) else [self]
+
+    @cached_property
+    def size(self) -> int:
+        """In characters, roughly. It is kept, as a block's argument may stand in many places."""
+        if not isinstance(self.value, dict | list):
+            return len(str(self.value)) + 1
+        return 1 + sum(map(len, self.entries)) + sum(x.size for x in self.children.values())
+
+    @cached_property
+    def depth(self) -> int:
+        return max((child.depth + 1 for child in self.children.values()), default=0)
 
     def get(self, key: str) -> Written:
         """An absent key reads as an empty one."""
