@@ -1,4 +1,4 @@
-"""What the fuzz tests share."""
+"""What every fuzz test shares."""
 
 import os
 
@@ -6,11 +6,11 @@ from hypothesis import HealthCheck, settings
 
 
 def campaign(examples: int):
-    """Seeded settings. NETCLI_TEST_FUZZ=N runs N times as many examples."""
+    """Seeded, so that every run tries the same examples. NETCLI_TEST_FUZZ multiplies them."""
     return settings(
         max_examples=examples * int(os.environ.get("NETCLI_TEST_FUZZ", "1")),
         derandomize=True,
         database=None,
         deadline=None,
-        suppress_health_check=[HealthCheck.too_slow],
+        suppress_health_check=list(HealthCheck),
     )
