@@ -45,11 +45,13 @@ def after_the_next_epoch(process: psutil.Popen, metrics: Path) -> Sample:
 @click.command(context_settings={"show_default": True})
 @click.argument("config", default="configs/fashion_cnn.yaml")
 @click.option("--minutes", default=30.0)
-def main(config: str, minutes: float) -> None:
+@click.option("--threads", type=int)
+def main(config: str, minutes: float, threads: int | None) -> None:
     """A step's time includes its share of validation and checkpoints."""
     with TemporaryDirectory() as folder:
         endless = ["--set=train.epochs=1000000", "--set=train.early_stopping=", f"--out={folder}"]
         command = [sys.executable, "-m", "netcli", "train", config, *endless]
+        command += [f"--threads={threads}"] * bool(threads)
         process = psutil.Popen(command, stderr=subprocess.DEVNULL)
         try:
             samples = [after_the_next_epoch(process, metrics := Path(folder, "metrics.csv"))]

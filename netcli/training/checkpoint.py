@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, Val
 
 from netcli import __version__
 from netcli.archives import Archive
-from netcli.datasets import Encoding, upgraded_encoding
+from netcli.datasets import Encoding, contradictions, upgraded_encoding
 from netcli.errors import Place, input_error
 from netcli.graph import Array, Node
 from netcli.spec import Config, restore_config
@@ -47,7 +47,8 @@ class _Meta(BaseModel):
     encoders: Encoding
     classes: tuple[str, ...] | None  # also in `encoders`; here for those who read the file by hand
     data_fingerprint: str
-    root_from_here: str = ""  # `spec.data.root` again, for a project that has moved
+    # `spec.data.root` again, for a project that has moved
+    root_from_here: Annotated[str, Field(pattern=r"^[^\x00]*$")] = ""
     batch_size: PositiveInt
     step: Count
     epoch: Count
@@ -79,7 +80,7 @@ class Checkpoint:
                 raise input_error(f"this checkpoint is damaged: {name} {fault}", place)
             if not np.isfinite(array).all():
                 raise input_error(f"this checkpoint is damaged: {name} is not finite", place)
-        return {name: self.arrays[name] for name in wanted}
+        return {name: np.require(self.arrays[name], requirements="C") for name in wanted}
 
     def write(self, file: IO[bytes], folder: Path) -> None:
         targets = self.encoding.targets
@@ -111,6 +112,11 @@ class Checkpoint:
             message = f"this checkpoint is damaged at meta.{field}"
             raise input_error(message, Place(str(path))) from None
         config = restore_config(meta.spec, path)
+        fault = next(contradictions(meta.encoders, config.spec.data), None)
+        if meta.batch_size > config.spec.train.batch_size:
+            fault = "its batch_size is larger than its config's"
+        if fault:
+            raise input_error(f"this checkpoint is damaged: {fault}", Place(str(path)))
         if meta.root_from_here and not config.spec.data.root.exists():
             config = config.rooted_at(path.parent / meta.root_from_here)
         return Checkpoint(

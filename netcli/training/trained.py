@@ -3,11 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from netcli.backends import array_of, variables_of
-from netcli.datasets import contradictions
-from netcli.errors import Place, input_error
+from netcli.backends import variables_of
 from netcli.graph import Array, Program
 from netcli.model import Model
 from netcli.training.checkpoint import Checkpoint
@@ -26,12 +22,6 @@ class Trained:
     @staticmethod
     def read(path: Path) -> "Trained":
         checkpoint = Checkpoint.read(path := checkpoint_path(path))
-        spec = checkpoint.config.spec
-        fault = next(contradictions(checkpoint.encoding, spec.data), None)
-        if checkpoint.batch_size > spec.train.batch_size:
-            fault = "its batch_size is larger than its config's"
-        if fault:
-            raise input_error(f"this checkpoint is damaged: {fault}", Place(str(path)))
         return Trained(path, checkpoint, Model(checkpoint.config, checkpoint.encoding))
 
     @property
@@ -40,17 +30,7 @@ class Trained:
         return min(self.checkpoint.batch_size, MOST_BATCH_ROWS)
 
     def weights_for(self, program: Program) -> dict[str, Array]:
-        """Each one checked, since kernels check no bounds."""
-        weights, place = {}, Place(str(self.path))
-        for node in variables_of(program):
-            if not (name := node.attributes["name"]).startswith("weights/"):
-                continue
-            try:
-                weights[name] = array_of(node, self.checkpoint.arrays)
-            except KeyError:
-                raise input_error(f"this checkpoint lacks {name}", place) from None
-            except ValueError as error:
-                raise input_error(f"this checkpoint is damaged: {error}", place) from None
-            if not np.isfinite(weights[name]).all():
-                raise input_error(f"this checkpoint is damaged: {name} is not finite", place)
-        return weights
+        named = {node.attributes["name"]: node for node in variables_of(program)}
+        return self.checkpoint.arrays_like(
+            {name: node for name, node in named.items() if name.startswith("weights/")}
+        )
