@@ -13,12 +13,17 @@ from netcli import __version__
 from netcli.cli.bench import bench
 from netcli.cli.check import check
 from netcli.cli.evaluate import evaluate
+from netcli.cli.export import export
 from netcli.cli.generate import generate
 from netcli.cli.gradcheck import gradcheck
 from netcli.cli.init import init
+from netcli.cli.inspect import inspect
 from netcli.cli.ops import ops
 from netcli.cli.predict import predict
 from netcli.cli.printing import BAD_INPUT, INTERRUPTED, note, print_problems
+from netcli.cli.report import report
+from netcli.cli.schema import schema
+from netcli.cli.sweep import sweep
 from netcli.cli.train import train
 from netcli.errors import InputError, Problem
 
@@ -47,7 +52,10 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[init, train, evaluate, predict, generate, gradcheck, check, bench, ops],
+    commands=[
+        *(init, check, train, sweep, evaluate, predict, generate),
+        *(report, inspect, export, gradcheck, bench, ops, schema),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="netcli")

@@ -13,6 +13,7 @@ from netcli.datasets.column import quoted
 from netcli.datasets.reading.files import read_bytes, read_lines
 from netcli.datasets.reading.grid import Grid
 from netcli.errors import Place, did_you_mean, input_error, listed
+from netcli.extras import from_extra
 
 BLOCK_CELLS = 2**20
 PANDAS_INDEX = "__index_level_0__"
@@ -79,14 +80,8 @@ def read_json_lines(path: Path) -> Records:
 
 def read_sheet(path: Path, sheet: int | str | None, skip: int) -> tuple[Grid, list[str]]:
     """Every row of a workbook's sheet, whose line is its row number; and what was assumed."""
-    try:
+    with from_extra("excel", "reading an Excel file", Place(str(path))):
         import fastexcel
-    except ImportError:
-        raise input_error(
-            "reading Excel files needs the package fastexcel",
-            Place(str(path)),
-            help='run `pip install "netcli[excel]"`, or save the sheet as CSV',
-        ) from None
     with _damage(path, "Excel", fastexcel.FastExcelError):
         book = fastexcel.read_excel(read_bytes(path, None))
         names, notes = book.sheet_names, []

@@ -1,0 +1,8 @@
+"""`netcli export`."""
+
+import click
+
+
+@click.command()
+def export() -> None:
+    raise NotImplementedError

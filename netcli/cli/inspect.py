@@ -1,0 +1,8 @@
+"""`netcli inspect`."""
+
+import click
+
+
+@click.command()
+def inspect() -> None:
+    raise NotImplementedError

@@ -1,0 +1,8 @@
+"""`netcli report`."""
+
+import click
+
+
+@click.command()
+def report() -> None:
+    raise NotImplementedError

@@ -1,0 +1,8 @@
+"""`netcli schema`."""
+
+import click
+
+
+@click.command()
+def schema() -> None:
+    raise NotImplementedError

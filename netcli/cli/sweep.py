@@ -1,0 +1,8 @@
+"""`netcli sweep`."""
+
+import click
+
+
+@click.command()
+def sweep() -> None:
+    raise NotImplementedError
