@@ -41,20 +41,20 @@ def _geometry(
     return geometry
 
 
-def _cell_axes(x: Node) -> tuple[int, ...]:
+def cell_axes(x: Node) -> tuple[int, ...]:
     """The axes within a window, among those of the `windows` of `x`."""
     return tuple(range(x.ndim - 1, 2 * x.ndim - 3))
 
 
-def _max_pool(x: Node, geometry: Sequence[Slide]) -> Node:
-    cells, axes = windows(as_float(x), geometry, -math.inf), _cell_axes(x)
+def max_pool(x: Node, geometry: Sequence[Slide]) -> Node:
+    cells, axes = windows(as_float(x), geometry, -math.inf), cell_axes(x)
     return ops.squeeze(_first_max(cells, axes), axes)
 
 
 def _average_pool(x: Node, geometry: Sequence[Slide]) -> Node:
     x = as_float(x)
     real = uniform(1, (1, *x.shape[1:-1], 1), x.dtype)
-    total, count = (ops.sum(windows(each, geometry), _cell_axes(x)) for each in (x, real))
+    total, count = (ops.sum(windows(each, geometry), cell_axes(x)) for each in (x, real))
     is_padded = any(slide.before or slide.after for slide in geometry)
     return total / (count if is_padded else math.prod(slide.size for slide in geometry))
 
@@ -75,7 +75,7 @@ def max_pool2d(
 
     Padding is as in `conv2d`, and never chosen. A tie goes to the first cell in row-major order.
     """
-    return _max_pool(x, _geometry("max_pool2d", 4, x, size, stride, padding))
+    return max_pool(x, _geometry("max_pool2d", 4, x, size, stride, padding))
 
 
 @composite(samples=SERIES)
@@ -83,7 +83,7 @@ def max_pool1d(
     x: Node, /, size: int, stride: int | None = None, padding: Padding = "valid"
 ) -> Node:
     """`max_pool2d` over one axis, NWC."""
-    return _max_pool(x, _geometry("max_pool1d", 3, x, size, stride, padding))
+    return max_pool(x, _geometry("max_pool1d", 3, x, size, stride, padding))
 
 
 @composite(samples=IMAGES)

@@ -21,6 +21,18 @@ def _scale(scope: Scope, x: Node) -> Node:
     return scope.parameter("scale", x.shape[-1:], "ones")
 
 
+def next_statistics(
+    x: Node, running_mean: Node, running_variance: Node, share: float
+) -> dict[Node, Node]:
+    """Each one, moved by `share` of the way to the batch's."""
+    (mean, variance), count = channel_moments(x), x.size // x.shape[-1]
+    moved = {running_mean: running_mean + share * (mean - running_mean)}
+    if count > 1:  # one value says nothing of the spread
+        unbiased = variance * (count / (count - 1))
+        moved[running_variance] = running_variance + share * (unbiased - running_variance)
+    return moved
+
+
 @layer
 def batch_norm(
     scope: Scope,
@@ -39,11 +51,8 @@ def batch_norm(
     if not scope.is_training or scope.is_frozen:
         factor = scale * ops.rsqrt(running_variance + epsilon)
         return biased(scope, (x - running_mean) * factor, bias)
-    (mean, variance), count = channel_moments(x), x.size // scale.size
-    scope.carry(running_mean, running_mean + momentum * (mean - running_mean))
-    if count > 1:  # one value says nothing of the spread
-        unbiased = variance * (count / (count - 1))
-        scope.carry(running_variance, running_variance + momentum * (unbiased - running_variance))
+    for state, value in next_statistics(x, running_mean, running_variance, momentum).items():
+        scope.carry(state, value)
     return biased(scope, scaled_by_batch(x, scale, epsilon), bias)
 
 

@@ -1,0 +1,1 @@
+"""Graphs and weights, to and from the formats of other tools."""

@@ -1,0 +1,51 @@
+"""Shapes are static, so what a graph computes from shapes and constants is known at import."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from netcli.graph import Array, Node, ShapeError, constant, topological, uniform, variable
+from netcli.graph.traversal import sources_of
+from netcli.ops.arguments import MOST_LISTED
+
+LARGEST_FOLDED = 64  # elements: enough for a shape. The compiler decides about the rest.
+
+
+class NotFixed(ShapeError):
+    """A value that decides a shape or a setting depends on these `variables`."""
+
+    def __init__(self, variables: list[Node]) -> None:
+        super().__init__("it takes a shape or a setting from the data, but netcli's are static")
+        self.variables = variables
+
+
+def fixed(node: Node) -> Array:
+    order = topological([node], sources_of)
+    if unknown := [x for x in order if x.op is variable or x.is_tuple]:
+        raise NotFixed(unknown)
+    if sum(x.size for x in order) > MOST_LISTED:
+        raise ShapeError(f"a shape or a setting is made from at most {MOST_LISTED:,} numbers")
+    values: dict[Node, Array] = {}
+    for x in order:
+        values[x] = _value_of(x, [values[source] for source in sources_of(x)])
+    return values[node]
+
+
+def folded(output: Any, inputs: Sequence[Any]) -> Any:
+    """A small output of constants as a constant, so that `fixed` never has far to look."""
+    is_small = isinstance(output, Node) and output.size <= LARGEST_FOLDED
+    if is_small and all(x.op in (uniform, constant) for x in inputs if isinstance(x, Node)):
+        with suppress(ShapeError):  # a subgraph or a sequence may bring in the data
+            return constant(fixed(output))
+    return output
+
+
+def _value_of(node: Node, inputs: Sequence[Array]) -> Array:
+    if node.op in (uniform, constant):
+        return np.broadcast_to(np.asarray(node.attributes["value"], node.dtype), node.shape)
+    if node.op.meaning is None:
+        return inputs[0]  # a composite is its expansion
+    with np.errstate(all="ignore"):
+        return np.asarray(node.op.meaning(*inputs, **node.attributes), node.dtype)

@@ -1,0 +1,69 @@
+"""ONNX puts channels first, and netcli's kernels put them last.
+
+A convolution hands on its result as a transposition, and the operators after it work beneath that
+and hand it on in turn. So the next convolution cancels it, and no activation is ever moved.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Node
+from netcli.ops.arguments import one_axis
+
+
+def permuted(x: Node, axes: Sequence[int]) -> Node:
+    """Merged with any transposition before it."""
+    result = ops.permute_dims(x, axes)
+    if result is x or x.op is not ops.permute_dims:
+        return result
+    first, then = x.attributes["axes"], result.attributes["axes"]
+    return ops.permute_dims(x.inputs[0], [first[axis] for axis in then])
+
+
+def _to_first(ndim: int) -> tuple[int, ...]:
+    return (0, ndim - 1, *range(1, ndim - 1))
+
+
+def channels_first(x: Node) -> Node:
+    return permuted(x, _to_first(x.ndim))
+
+
+def channels_last(x: Node) -> Node:
+    axes = (0, *range(2, x.ndim), 1)
+    if x.op is not ops.permute_dims and 1 in (x.shape[1], np.prod(x.shape[2:])):
+        return ops.reshape(x, [x.shape[axis] for axis in axes])  # no element moves
+    return permuted(x, axes)
+
+
+def is_moved(x: object) -> bool:
+    """Whether it is stored with its channels last."""
+    is_permuted = isinstance(x, Node) and x.op is ops.permute_dims
+    return is_permuted and isinstance(x, Node) and x.attributes["axes"] == _to_first(x.ndim)
+
+
+def beneath(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    """`function`, which works element by element, in the layout that its inputs are stored in."""
+    ndim = max((x.ndim for x in inputs if isinstance(x, Node)), default=0)
+    if not any(is_moved(x) and x.ndim == ndim for x in inputs):
+        return function(*inputs)
+
+    def stored(x: Any) -> Any:
+        if not isinstance(x, Node) or not x.ndim:
+            return x
+        return channels_last(ops.reshape(x, (1,) * (ndim - x.ndim) + x.shape))
+
+    result = function(*map(stored, inputs))
+    if isinstance(result, tuple):
+        return tuple(map(channels_first, result))
+    return channels_first(result)
+
+
+def on_axis(function: Callable[..., Any], inputs: Sequence[Node], axis: int) -> Any:
+    """`function(axis, *inputs)`, which keeps every axis, likewise."""
+    ndim, axis = inputs[0].ndim, one_axis("it", axis, inputs[0].shape)
+    if not any(map(is_moved, inputs)) or any(x.ndim != ndim for x in inputs):
+        return function(axis, *inputs)
+    return beneath(lambda *stored: function(_to_first(ndim)[axis], *stored), inputs)

@@ -1,0 +1,114 @@
+"""Small questions about ONNX's protocol buffers, whose every field is a stranger's."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import onnx
+from onnx import GraphProto, NodeProto, TensorProto
+
+from netcli.graph import Array, ShapeError
+
+LONGEST_NAME = 100
+# What the contents of a file can make NumPy, onnx or an op raise.
+MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+
+_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
+
+
+def shown(name: str | bytes) -> str:
+    """Fit for a terminal. A name that is not UTF-8 comes as bytes."""
+    return "".join(c if c.isprintable() else "?" for c in str(name)[:LONGEST_NAME])
+
+
+def is_float(code: int) -> bool:
+    return code in _FLOATS
+
+
+def type_name(code: int) -> str:
+    known = code in TensorProto.DataType.values()
+    return TensorProto.DataType.Name(code).lower() if known else f"number {code}"
+
+
+def domain_of(holder: NodeProto | onnx.OperatorSetIdProto | onnx.FunctionProto) -> str:
+    return "" if holder.domain == "ai.onnx" else holder.domain
+
+
+def operator_of(node: NodeProto) -> str:
+    return f"{domain}.{node.op_type}" if (domain := domain_of(node)) else node.op_type
+
+
+def opsets_of(holder: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+    return {domain_of(each): each.version for each in holder.opset_import}
+
+
+def array_of(tensor: TensorProto) -> Array:
+    """Never from another file, which onnx would look for in the working folder."""
+    if tensor.data_location == TensorProto.EXTERNAL:
+        raise ShapeError(f"the data of `{shown(tensor.name)}` is in another file")
+    return onnx.numpy_helper.to_array(tensor)
+
+
+def subgraphs_of(node: NodeProto) -> list[GraphProto]:
+    return [each.g for each in node.attribute if each.HasField("g")]
+
+
+def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """With those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs_of(node):
+            yield from all_nodes(graph.node)
+
+
+def tensors_in(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
+    for node in all_nodes(nodes):
+        yield from (each.t for each in node.attribute if each.HasField("t"))
+        yield from (tensor for graph in subgraphs_of(node) for tensor in graph.initializer)
+
+
+def reads_of(node: NodeProto) -> set[str]:
+    """Its inputs, and whatever its subgraphs name, since they can see the values around them."""
+    inner = all_nodes([node])
+    results = (x.name for each in all_nodes([node]) for g in subgraphs_of(each) for x in g.output)
+    return {*(name for each in inner for name in each.input), *results} - {""}
+
+
+def upstream(
+    nodes: Sequence[NodeProto],
+    names: Iterable[str],
+    passes: Callable[[NodeProto], bool] = lambda node: True,
+) -> set[str]:
+    """`names`, and the values that they are made from by way of nodes that `passes`."""
+    found = set(names)
+    for node in reversed(nodes):
+        if not found.isdisjoint(node.output) and passes(node):
+            found |= reads_of(node)
+    return found
+
+
+def downstream(
+    nodes: Sequence[NodeProto], names: Iterable[str], passes: Callable[[NodeProto], bool]
+) -> set[str]:
+    """`names`, and the values that are made from them by way of nodes that `passes`."""
+    found = set(names)
+    for node in nodes:
+        if not found.isdisjoint(reads_of(node)) and passes(node):
+            found.update(filter(None, node.output))
+    return found
+
+
+def reads_values(node: NodeProto) -> bool:
+    return node.op_type not in ("Shape", "Size")
+
+
+def inputs_of(graph: GraphProto) -> list[onnx.ValueInfoProto]:
+    """Old exporters list the initialisers too."""
+    given = {tensor.name for tensor in graph.initializer}
+    return [each for each in graph.input if each.name not in given]
+
+
+def declared_shape(value: onnx.ValueInfoProto) -> list[int | None] | None:
+    """None stands for any length, or for any shape."""
+    if not value.type.tensor_type.HasField("shape"):
+        return None
+    lengths = (each.dim_value for each in value.type.tensor_type.shape.dim)
+    return [length if length > 0 else None for length in lengths]
