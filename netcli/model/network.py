@@ -18,12 +18,14 @@ from netcli.model.batch_axis import BatchAxis, BatchSize
 from netcli.model.formulas import Context, evaluate
 from netcli.model.growth import Growth
 from netcli.model.heads import apply_head
+from netcli.model.imported import apply_imported
 from netcli.model.inputs import check_augmentation, decoded
 from netcli.model.layer import Layer, matches, names_of
 from netcli.model.namespace import Entry, Namespace
 from netcli.model.predictions import Prediction, need_rows
 from netcli.nn import Scope
 from netcli.nn.heads import Head
+from netcli.nn.imported import Onnx
 from netcli.nn.layers.inputs import written
 from netcli.nn.rows import Value
 from netcli.ops.conversion import distinct
@@ -217,6 +219,8 @@ class Forward:
                     apply, self.config, self.encoding, scope, x, table, origin
                 )
                 self.heads += served
+            elif call.function is Onnx:
+                output = apply_imported(call(), self.config, scope, inputs, origin, frame.owners)
             else:
                 output = applied(call.function, scope, inputs, call.arguments | arrays, self.axis)
         ledger = scope.ledger

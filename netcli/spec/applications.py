@@ -11,13 +11,14 @@ from netcli.errors import InputError, did_you_mean, input_error, listed
 from netcli.graph import Op
 from netcli.nn import LAYERS, LOSSES
 from netcli.nn.heads import Head
+from netcli.nn.imported import Onnx
 from netcli.nn.rows import inputs_and_arguments
 from netcli.ops.binding import takes_array
 from netcli.spec.calls import Call, parameters_of, parse_call
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Apply
 from netcli.spec.problems import problems_of
-from netcli.spec.section import Mistake
+from netcli.spec.section import FilePath, Mistake
 from netcli.spec.written import Written
 
 Parsed = TypeVar("Parsed")
@@ -48,6 +49,9 @@ def parse_layer(name: str, given: Written) -> Apply:
         for each in parameters
         if takes_array(each) and call.arguments[each.name] is not None and each.name in arguments
     }
+    if call.function is Onnx:
+        validated(TypeAdapter(FilePath).validate_python, arguments["path"])
+        return Apply(call, file=arguments["path"])
     if call.function is not Head:
         return Apply(call, formulas)
     if tie := call.arguments["tie"]:

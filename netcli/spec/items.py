@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from netcli.errors import Place
 from netcli.spec.calls import Call
 from netcli.spec.formula import Formula
+from netcli.spec.written import Written
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Apply:
     call: Call
     formulas: dict[str, Formula] = field(default_factory=dict)
     loss: Call | None = None  # a head's own
+    file: Written | None = None  # an ONNX model's
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """From a file, a checkpoint or the command line to validated sections."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,10 +10,12 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from netcli.errors import Place, Problem, input_error
+from netcli.interchange.importing.files import OnnxFiles
 from netcli.nn import LAYERS
 from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec
 from netcli.spec.document import SURROGATE, Document, parse_document, read_document, refusal
+from netcli.spec.imports import imports_of, with_whole_paths
 from netcli.spec.items import Apply, Architecture
 from netcli.spec.overrides import apply_override
 from netcli.spec.problems import problems_of
@@ -30,6 +32,7 @@ class Config:
     spec: Spec
     architecture: Architecture
     document: Document
+    onnx_files: OnnxFiles = field(default_factory=OnnxFiles)
 
     @staticmethod
     def of(document: Document) -> "Config":
@@ -59,6 +62,8 @@ def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
     for assignment in overrides:
         apply_override(document, assignment)
     config = Config.of(document)
+    if imports := imports_of(config.architecture):
+        config = Config.of(with_whole_paths(document, imports, path.parent.resolve()))
     config = config.rooted_at(path.parent / config.spec.data.root)
     if SURROGATE.search(root := str(config.spec.data.root)):
         cure = "rename the folder: checkpoints record where the data is"
@@ -72,7 +77,8 @@ def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
 
 def restore_config(resolved: Any, file: Path) -> Config:
     """The inverse of `Config.resolved`, for a spec that was stored in `file`."""
-    return Config.of(Document(resolved, value_places={(): Place(str(file))}))
+    config = Config.of(Document(resolved, value_places={(): Place(str(file))}))
+    return replace(config, onnx_files=OnnxFiles(is_from_checkpoint=True))
 
 
 def parse_source_argument(text: str) -> Source:

@@ -15,6 +15,7 @@ from netcli.archives import Archive
 from netcli.datasets import Encoding, contradictions, upgraded_encoding
 from netcli.errors import Place, input_error
 from netcli.graph import Array, Node
+from netcli.interchange.importing.files import Imported
 from netcli.spec import Config, restore_config
 
 CHECKPOINT = Archive(
@@ -38,6 +39,16 @@ class Underway(BaseModel):
     rate: FiniteFloat = 0.0  # the schedule's latest factor
 
 
+class _OnnxGraph(BaseModel):
+    """Its structure is the array `onnx/<its position in the list>`."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    path: str
+    output: str | None
+    digest: str
+
+
 class _Meta(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
@@ -53,6 +64,7 @@ class _Meta(BaseModel):
     step: Count
     epoch: Count
     underway: Underway = Field(default_factory=Underway)  # from format 3
+    onnx: list[_OnnxGraph] = Field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -83,7 +95,7 @@ class Checkpoint:
         return {name: np.require(self.arrays[name], requirements="C") for name in wanted}
 
     def write(self, file: IO[bytes], folder: Path) -> None:
-        targets = self.encoding.targets
+        targets, graphs = self.encoding.targets, self.config.onnx_files.by_cut
         meta = _Meta(
             format_version=CHECKPOINT.version,
             netcli_version=__version__,
@@ -96,8 +108,17 @@ class Checkpoint:
             step=self.step,
             epoch=self.epoch,
             underway=self.underway,
+            onnx=[
+                _OnnxGraph(path=path, output=output, digest=graph.digest)
+                for (path, output), graph in graphs.items()
+            ],
         )
-        CHECKPOINT.write(file, meta.model_dump_json(), self.arrays)
+        structures = {
+            f"onnx/{number}": np.frombuffer(graph.structure, np.uint8)
+            for number, graph in enumerate(graphs.values())
+        }
+        header = meta.model_dump_json(exclude=None if graphs else {"onnx"})
+        CHECKPOINT.write(file, header, self.arrays | structures)
 
     @staticmethod
     def read(path: Path) -> "Checkpoint":
@@ -115,6 +136,12 @@ class Checkpoint:
         fault = next(contradictions(meta.encoders, config.spec.data), None)
         if meta.batch_size > config.spec.train.batch_size:
             fault = "its batch_size is larger than its config's"
+        for number, graph in enumerate(meta.onnx):
+            if (structure := arrays.pop(f"onnx/{number}", None)) is None:
+                fault = f"it lacks onnx/{number}"
+            else:
+                imported = Imported(structure.tobytes(), graph.digest)
+                config.onnx_files.by_cut[graph.path, graph.output] = imported
         if fault:
             raise input_error(f"this checkpoint is damaged: {fault}", Place(str(path)))
         if meta.root_from_here and not config.spec.data.root.exists():

@@ -1,6 +1,7 @@
 """Whether a config and its data are those of a saved run, so that the run may go on."""
 
 import math
+import os
 from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
@@ -10,6 +11,7 @@ from netcli.datasets.fingerprint import Fingerprint
 from netcli.errors import InputError, Place, Problem, input_error, listed
 from netcli.spec import Config
 from netcli.spec.document import Location, as_yaml
+from netcli.spec.imports import imports_of
 from netcli.spec.sources import Source
 from netcli.training.checkpoint import Checkpoint
 from netcli.training.project import Project
@@ -37,11 +39,39 @@ def require_same_config(config: Config, saved: Checkpoint) -> None:
             config.document.place(*location),
             help=f"change it back, or {_new_run(saved)}",
         )
-        for location, old, new in _differences(saved.config.resolved(), config.resolved())
+        for location, old, new in _differences(_comparable(saved.config), _comparable(config))
         if not any(location[: len(free)] == free for free in MAY_CHANGE)
     ]
     if problems:
         raise InputError(*problems[:MOST_NAMED])
+    _match_onnx_files(config, saved)
+
+
+def _comparable(config: Config) -> Any:
+    """Resolved, without the paths of ONNX files, for which digests stand."""
+    paths = {str(each.layer.path) for each in imports_of(config.architecture)}
+
+    def masked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: masked(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [masked(item) for item in value]
+        return "FILE" if value in paths else value
+
+    return masked(config.resolved())
+
+
+def _match_onnx_files(config: Config, saved: Checkpoint) -> None:
+    """One that has changed is refused. For one that is gone, `config` gets the saved graph."""
+    pairs = zip(imports_of(saved.config.architecture), imports_of(config.architecture), strict=True)
+    for old, (layer, _, place) in pairs:
+        if not (trained := saved.config.onnx_files.known(old.layer)):
+            continue
+        if not os.path.exists(layer.path):  # noqa: PTH110 (this one never raises)
+            config.onnx_files.keep(layer, trained)
+        elif config.onnx_files.imported(layer, place).digest != trained.digest:
+            message = f"cannot resume: the model in {layer.path} has changed since the run began"
+            raise input_error(message, place, help=f"restore the file, or {_new_run(saved)}")
 
 
 def require_same_data(project: Project, saved: Checkpoint) -> None:

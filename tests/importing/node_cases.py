@@ -109,7 +109,9 @@ def check(case, backend):
 if __name__ == "__main__":
     cases = supported_cases()
     print(f"onnx {onnx.__version__}: {len(cases)} of {len(all_cases())} cases are supported")
-    print(len(operators := set().union(*map(operators_in, cases))), "operators:", *sorted(operators))
+    print(
+        len(operators := set().union(*map(operators_in, cases))), "operators:", *sorted(operators)
+    )
     print("left out:", dict(Counter(filter(None, map(why_left_out, all_cases())))))
     lacking = [case for case in all_cases() if why_left_out(case) == "an operator"]
     print("by operator:", dict(Counter(unsupported_in(case)[0] for case in lacking)))

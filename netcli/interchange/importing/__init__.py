@@ -1,1 +1,1 @@
-"""ONNX models as layers. Only `file` can be imported without the onnx package."""
+"""ONNX models as layers. Only `files` can be imported without the onnx package."""

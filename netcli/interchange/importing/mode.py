@@ -16,9 +16,8 @@ _DTYPES = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPE
 class Mode:
     float_dtype: DType | None = None  # of a layer, in which every float has the config's dtype
     is_tuning: bool = False  # then dropout acts
-    moving: Set[Node] = frozenset()  # the running statistics that follow the batches
-    updates: dict[Node, Node] = field(default_factory=dict)  # their next values
-    widening: tuple[int, int] | None = None  # the batch size of the file, and ours
+    live: Set[Node] = frozenset()  # the weights and running statistics that training changes
+    updates: dict[Node, Node] = field(default_factory=dict)  # the next values of the statistics
 
     @property
     def is_layer(self) -> bool:

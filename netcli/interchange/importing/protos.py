@@ -9,7 +9,7 @@ from netcli.graph import Array, ShapeError
 
 LONGEST_NAME = 100
 # What the contents of a file can make NumPy, onnx or an op raise.
-MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RuntimeError)
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 

@@ -56,7 +56,9 @@ class _Translation:
                     raise OperatorError(f"the tensor `{shown(tensor.name)}`: {error}") from error
         return self._nodes(graph.node, [each.name for each in graph.output], frame)
 
-    def _nodes(self, nodes: Iterable[NodeProto], results: Iterable[str], frame: _Frame) -> list[Any]:
+    def _nodes(
+        self, nodes: Iterable[NodeProto], results: Iterable[str], frame: _Frame
+    ) -> list[Any]:
         self._count(frame)
         for node in nodes:
             inputs: list[Any] = []
@@ -130,7 +132,7 @@ class _Translation:
     def _subgraph(self, graph: GraphProto, frame: _Frame, *inputs: Value) -> list[Value]:
         """It may run many times or not at all, so running statistics stand still in it."""
         given = dict(zip((each.name for each in graph.input), inputs, strict=True))
-        values, mode = frame.values.new_child(given), replace(frame.mode, moving=frozenset())
+        values, mode = frame.values.new_child(given), replace(frame.mode, live=frozenset())
         return self.graph(graph, replace(frame, values=values, mode=mode, depth=frame.depth + 1))
 
 

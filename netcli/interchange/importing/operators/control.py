@@ -27,7 +27,9 @@ def branch(condition: Node, *, then_branch: Subgraph, else_branch: Subgraph) -> 
 
 
 @converter("Loop")
-def loop(turns: Fixed = None, goes_on: Fixed = None, *first: Value, body: Subgraph) -> tuple[Value, ...]:
+def loop(
+    turns: Fixed = None, goes_on: Fixed = None, *first: Value, body: Subgraph
+) -> tuple[Value, ...]:
     """Written out, so each turn's condition must be known at import."""
     carries, outputs = list(first), []
     condition = constant(True if goes_on is None else goes_on)

@@ -27,7 +27,7 @@ def batch_norm(
     if not spatial:
         raise ShapeError("netcli keeps statistics by channel, so it needs `spatial` to be 1")
     x, mode = channels_last(x), site.mode
-    if mean in mode.moving and variance in mode.moving:
+    if {scale, mean, variance} <= mode.live:
         mode.updates.update(next_statistics(x, mean, variance, 1 - momentum))
     elif training_mode and not mode.is_layer:
         pairs = zip((mean, variance), channel_moments(x), strict=True)

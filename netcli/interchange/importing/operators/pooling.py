@@ -95,7 +95,10 @@ def average(
     x = channels_last(x)
     geometry = geometry_of(x.shape[1:-1], kernel_shape, strides, dilations, pads, auto_pad)
     rounded = _rounded(geometry, ceil_mode)
-    if count_include_pad:  # but never the cells that rounding up adds
+    # Do the cells that rounding up adds count as padding? ONNX's reference says so, and PyTorch
+    # says not. A model is best served by the tool that trained it, and PyTorch has no dilations.
+    if count_include_pad:
+        geometry = rounded if any(slide.dilation > 1 for slide in geometry) else geometry
         x, pairs = pad_image(x, geometry), zip(geometry, rounded, strict=True)
         rounded = tuple(replace(old.unpadded, after=new.after - old.after) for old, new in pairs)
     if not any(slide.before or slide.after for slide in rounded):

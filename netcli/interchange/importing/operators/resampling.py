@@ -58,7 +58,9 @@ def _taps(places: Array, mode: str, shrink: float, a: float) -> tuple[Array, Arr
     return cells, np.maximum(1 - distance, 0)
 
 
-def _blended(cells: Array, weights: Array | None, outside: Array, fill: float, axis: int, x: Node) -> Node:
+def _blended(
+    cells: Array, weights: Array | None, outside: Array, fill: float, axis: int, x: Node
+) -> Node:
     behind = (1,) * (x.ndim - 1 - axis)
     x = gather("Resize", x, constant(np.clip(cells, 0, x.shape[axis] - 1), np.int64), axis)
     if weights is not None:

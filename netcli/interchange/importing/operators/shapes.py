@@ -31,11 +31,9 @@ def size(x: Node) -> Node:
 
 
 @converter("Reshape")
-def reshape(x: Node, shape: Fixed, allowzero: int = 0, *, site: Site) -> Node:
+def reshape(x: Node, shape: Fixed, allowzero: int = 0) -> Node:
     """A 0 keeps the length that is there."""
     lengths = [n if n or allowzero else x.shape[axis] for axis, n in enumerate(shape)]
-    if site.mode.widening and (*lengths[:1], *x.shape[:1]) == site.mode.widening:
-        lengths[0] = x.shape[0]
     return ops.reshape(x, lengths)
 
 
@@ -77,9 +75,7 @@ def concat(*arrays: Node, axis: int) -> Any:
 
 
 @converter("Split")
-def split(
-    x: Node, split: Fixed = None, axis: int = 0, num_outputs: int = 0, *, site: Site
-) -> Any:
+def split(x: Node, split: Fixed = None, axis: int = 0, num_outputs: int = 0, *, site: Site) -> Any:
     """Without sizes, only the last piece may be shorter."""
     if not split:
         each, count = -(-x.shape[axis] // site.outputs), site.outputs

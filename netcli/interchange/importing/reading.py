@@ -1,0 +1,144 @@
+"""From an ONNX file to the part of it that a layer uses."""
+
+import hashlib
+from difflib import get_close_matches
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, ModelProto, TensorProto
+
+from netcli.errors import Place, counted, input_error, listed
+from netcli.interchange.importing.files import Imported
+from netcli.interchange.importing.functions import Functions
+from netcli.interchange.importing.protos import (
+    MALFORMED,
+    inputs_of,
+    is_float,
+    opsets_of,
+    shown,
+    tensors_in,
+    upstream,
+)
+from netcli.interchange.importing.state import own_tensors, set_state_apart, state_names
+from netcli.interchange.importing.translation import MOST_OPERATORS
+
+MOST_BYTES = 2**31  # protobuf's own limit; a larger model keeps its weights in other files
+LARGE_FILE_POINTER = b"version https://git-lfs"
+
+
+def read_onnx(path: Path, output: str | None, place: Place | None) -> Imported:
+    try:
+        return _imported(path, output, place)
+    except OSError as error:
+        raise input_error(
+            f"cannot read {error.filename or path}: {error.strerror}", place
+        ) from None
+    except MALFORMED as error:
+        raise input_error(f"cannot import {path}: {error}", place) from None
+
+
+def parsed(data: bytes) -> ModelProto:
+    if data.startswith(LARGE_FILE_POINTER):
+        raise ValueError("it is a Git LFS pointer, and not the model itself")
+    try:
+        model = ModelProto.FromString(data)
+    except DecodeError:
+        raise ValueError("it is cut short, damaged, or not an ONNX model") from None
+    if not (model.graph.output and model.opset_import):
+        raise ValueError("it has no outputs or no opset, so it is cut short or not an ONNX model")
+    if len(model.graph.node) > MOST_OPERATORS:
+        raise ValueError(f"it has more than {MOST_OPERATORS:,} operators")
+    return model
+
+
+def _imported(path: Path, output: str | None, place: Place | None) -> Imported:
+    if path.stat().st_size >= MOST_BYTES or not path.is_file():
+        raise ValueError("an ONNX model is an ordinary file of less than 2 GB")
+    digest, model = hashlib.sha256(data := path.read_bytes()), parsed(data)
+    tensors = own_tensors(model.graph)
+    names = state_names(tensors)  # before the cut, so that they do not depend on it
+    structure = _cut(model, _chosen(model.graph, output, path, place))
+    _require_supported(structure, path, place)
+    needed = upstream(structure.graph.node, [structure.graph.output[0].name])
+    tensors = {name: tensor for name, tensor in tensors.items() if name in needed}
+    bodies = [structure.graph.node, *(function.node for function in structure.functions)]
+    for tensor in [*tensors.values(), *(x for nodes in bodies for x in tensors_in(nodes))]:
+        if tensor.data_location == TensorProto.EXTERNAL:
+            tensor.raw_data = _external_data(tensor, path)
+            tensor.data_location = TensorProto.DEFAULT
+            digest.update(tensor.raw_data)
+    arrays = set_state_apart(structure, tensors, names)
+    return Imported(structure.SerializeToString(), digest.hexdigest(), arrays)
+
+
+def _chosen(graph: GraphProto, output: str | None, path: Path, place: Place | None) -> str:
+    if output is None:  # a classifier gives its label first
+        codes = {each.name: each.type.tensor_type.elem_type for each in graph.output}
+        floats = (name for name, code in codes.items() if not code or is_float(code))
+        return next(floats, graph.output[0].name)
+    values = [name for node in graph.node for name in node.output if name]
+    if output in values:
+        return output
+    if named := [node.output[0] for node in graph.node if node.name == output and node.output]:
+        cure = f"that is a node, whose output is `{shown(named[0])}`"
+    else:
+        within = [name for name in values if output.lower() in str(name).lower()]
+        near = dict.fromkeys([*within[-3:], *get_close_matches(output, map(str, values))])
+        cure = f"did you mean {_quoted(list(near)[:5], 'or')}?"
+        cure = cure if near else f"its last values are {_quoted(values[-6:], 'and')}"
+    raise input_error(f"{path} has no value named `{shown(output)}`", place, help=cure)
+
+
+def _quoted(names: list[str], conjunction: str) -> str:
+    return listed((f"`{shown(name)}`" for name in names), conjunction)
+
+
+def _cut(model: ModelProto, output: str) -> ModelProto:
+    """The nodes that lead to `output`, without the notes that exporters leave on them."""
+    needed = upstream(model.graph.node, [output])
+    cut = ModelProto(
+        ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions
+    )
+    cut.graph.node.extend(node for node in model.graph.node if needed.intersection(node.output))
+    cut.graph.input.extend(inputs_of(model.graph))
+    cut.graph.output.append(onnx.ValueInfoProto(name=output))
+    for node in cut.graph.node:
+        node.ClearField("doc_string")
+        node.ClearField("metadata_props")
+    return cut
+
+
+def _require_supported(model: ModelProto, path: Path, place: Place | None) -> None:
+    functions, opsets = Functions(model), opsets_of(model)
+    if not (missing := functions.unsupported(model.graph.node, opsets)):
+        return
+    made, cure = set[str](), "export the model without them"
+    for node in model.graph.node:
+        if functions.unsupported([node], opsets):
+            if before := [name for name in node.input if name in made]:
+                cure = f"cut the model before them, as with `output: {shown(before[0])}`"
+            break
+        made.update(node.output if node.op_type != "Constant" else ())
+    names = listed(map(shown, missing), most=len(missing))
+    message = f"{path} uses {counted(len(missing), 'operator')} that netcli does not support"
+    raise input_error(f"{message}: {names}", place, help=cure)
+
+
+def _external_data(tensor: TensorProto, model: Path) -> bytes:
+    """A hub's cache links both the model and its data into one other folder, which is allowed."""
+    entries = {each.key: each.value for each in tensor.external_data}
+    location, name = entries.get("location", ""), shown(tensor.name)
+    file = (model.parent / location).resolve()
+    is_beside = file.is_relative_to(model.parent.resolve()) or file.parent == model.resolve().parent
+    if not is_beside or Path(location).is_absolute() or ".." in Path(location).parts:
+        raise ValueError(f"the data of `{name}` is in `{shown(location)}`, which is not beside it")
+    size, start = file.stat().st_size, int(entries.get("offset", 0))
+    length = int(entries.get("length", size - start))
+    if not file.is_file() or not 0 <= start <= start + length <= size:
+        raise ValueError(f"`{shown(location)}` is cut short, and lacks the data of `{name}`")
+    if length >= MOST_BYTES:
+        raise ValueError(f"`{name}` takes 2 GB or more")
+    with file.open("rb") as opened:
+        opened.seek(start)
+        return opened.read(length)

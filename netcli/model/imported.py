@@ -1,0 +1,29 @@
+"""The `onnx` layer."""
+
+from collections.abc import Sequence
+
+from netcli.extras import from_extra
+from netcli.graph import Node, Origin
+from netcli.interchange.importing.files import PURPOSE
+from netcli.model.layer import matches, names_of
+from netcli.nn import Scope
+from netcli.nn.imported import Onnx
+from netcli.spec import Config
+
+
+def apply_imported(
+    layer: Onnx,
+    config: Config,
+    scope: Scope,
+    inputs: Sequence[Node],
+    origin: Origin,
+    owners: Sequence[str],
+) -> Node:
+    with from_extra("onnx", PURPOSE, origin.place):
+        from netcli.interchange.importing.layer import apply_onnx
+
+    def is_frozen(weight: str) -> bool:
+        return matches(config.spec.train.freeze, names_of(owners, origin.layer, weight))
+
+    imported = config.onnx_files.imported(layer, origin.place)
+    return apply_onnx(layer, imported, scope, inputs, is_frozen)

@@ -1,0 +1,54 @@
+"""The `onnx` layers of a model, and where their files are."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from netcli.errors import Place
+from netcli.nn.imported import Onnx
+from netcli.spec.document import Document
+from netcli.spec.items import Apply, Architecture, Block, Item, Residual
+from netcli.spec.section import FilePath
+from netcli.spec.written import Written
+
+
+class Import(NamedTuple):
+    layer: Onnx
+    path: Written
+    place: Place | None
+
+
+def imports_of(architecture: Architecture) -> list[Import]:
+    lists = [architecture.model, *architecture.networks.values()]
+    return [each for items in lists for each in _among(items)]
+
+
+def _among(items: Sequence[Item]) -> Iterator[Import]:
+    for item in items:
+        match item.action:
+            case Apply(call, file=Written() as path):
+                yield Import(call(), path, item.place)
+            case Block(inner):
+                yield from _among(inner)
+            case Residual(body, projection):
+                yield from _among(body + projection)
+
+
+def with_whole_paths(document: Document, imports: Sequence[Import], folder: Path) -> Document:
+    """Each is changed where it was written, which may be among a block's arguments."""
+    texts = {(each.path.place, each.path.value) for each in imports}
+    places = {place for place, _ in texts}
+
+    def anchored(written: Written) -> Any:
+        if isinstance(text := written.value, str) and written.place in places:
+            is_path = (written.place, text) in texts or "$" in text
+            return str(folder / TypeAdapter(FilePath).validate_python(text)) if is_path else text
+        inner = {key: anchored(child) for key, child in written.children.items()}
+        if isinstance(written.value, dict | list):
+            return inner if isinstance(written.value, dict) else list(inner.values())
+        return written.value
+
+    return replace(document, value=anchored(Written.of(document)))
