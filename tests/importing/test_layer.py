@@ -113,7 +113,10 @@ def test_no_activation_is_transposed_between_convolutions(cnn):
     assert not [x for x in topological(expanded([output])) if x.op is ops.permute_dims]
 
 
-@pytest.mark.parametrize(("batch", "flatten"), [(1, "Reshape(pooled, one_row)"), (5, "Flatten(pooled)"), ("N", "Reshape(pooled, one_row)")])
+@pytest.mark.parametrize(
+    ("batch", "flatten"),
+    [(1, "Reshape(pooled, one_row)"), (5, "Flatten(pooled)"), ("N", "Reshape(pooled, one_row)")],
+)
 def test_a_fixed_batch_is_widened(batch, flatten):
     saved(small_cnn(batch, flatten))
     x = rows(6, 5, 3).transpose(FIRST)
@@ -123,7 +126,10 @@ def test_a_fixed_batch_is_widened(batch, flatten):
 
 @pytest.mark.parametrize(
     "body",
-    ["t = Transpose(x) u = MatMul(w, t) y = Transpose(u)", "t = MatMul(x, w) y = Softmax<axis=0>(t)"],
+    [
+        "t = Transpose(x) u = MatMul(w, t) y = Transpose(u)",
+        "t = MatMul(x, w) y = Softmax<axis=0>(t)",
+    ],
 )
 @pytest.mark.parametrize("size", [1, 3])
 def test_a_fixed_batch_that_cannot_be_widened_runs_in_turns(body, size):
@@ -194,7 +200,9 @@ def test_which_tensors_are_learned():
 
 
 def test_strange_names_become_distinct_words():
-    model = onnx_model("(float[N,3] x) => (float[N,3] y) {y = Sum(x, a, b, c)}", a=(3,), b=(3,), c=(3,))
+    model = onnx_model(
+        "(float[N,3] x) => (float[N,3] y) {y = Sum(x, a, b, c)}", a=(3,), b=(3,), c=(3,)
+    )
     for number, name in enumerate(["../fc.w", "fc/w\x1b", "7"]):
         model.graph.initializer[number].name = model.graph.node[0].input[number + 1] = name
     saved(model)

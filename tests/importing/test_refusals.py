@@ -19,6 +19,7 @@ from tests.importing.support import (
     rows,
     saved,
     small_cnn,
+    trained,
     training,
 )
 from tests.support import assert_close, config_file, in_new_process
@@ -35,7 +36,9 @@ def test_unsupported_operators_are_listed_at_once_unless_they_are_cut_off():
     saved(onnx_model(text, functions=wrapper, w=(4, 4)))
     rows(4)
     message = refusal()
-    assert "4 operators that netcli does not support: BitwiseNot, DFT, Unique and own.Magic" in message
+    assert (
+        "4 operators that netcli does not support: BitwiseNot, DFT, Unique and own.Magic" in message
+    )
     assert "`output: a`" in message
     assert parameters(layer="{path: model.onnx, output: a}") == 16
 
@@ -62,8 +65,14 @@ def test_a_mistake_in_the_config(parts, message):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("s = Cast<to=7>(x) r = ReduceMax<axes=[0], keepdims=0>(s) y = Reshape(x, r)", "from the data"),
-        ("y = Relu<slope=2>(x)", "the Relu `y`, on (4, 4): netcli does not know its attribute `slope`"),
+        (
+            "s = Cast<to=7>(x) r = ReduceMax<axes=[0], keepdims=0>(s) y = Reshape(x, r)",
+            "from the data",
+        ),
+        (
+            "y = Relu<slope=2>(x)",
+            "the Relu `y`, on (4, 4): netcli does not know its attribute `slope`",
+        ),
         ("y = Cast<to=3>(x)", "netcli has no dtype int8"),
         ("y = Add(x, lost)", "nothing before it gives `lost`"),
         ("y = ReduceSum<keepdims=0>(x)", "whose first axis is the batch"),
@@ -93,6 +102,20 @@ def test_a_damaged_file_is_refused_or_read():
         except InputError:
             refused += 1
     assert refused > 10
+
+
+def test_a_small_file_cannot_ask_for_many_copies_of_a_tensor():
+    copies = " ".join(f"w{n} = Identity(w)" for n in range(300))
+    total = f"y = Sum(x, {', '.join(f'w{n}' for n in range(300))})"
+    saved(onnx_model(VECTORS(f"{copies} {total}"), w=(100_000,)))
+    rows(4)
+    assert "it claims 30,000,000 numbers" in refusal()
+
+
+def test_an_index_that_is_not_whole_is_a_fault():
+    saved(onnx_model("(int64[N,4] x) => (float[N,4,2] y) {y = Gather(w, x)}", w=(9, 2)))
+    rows(4)
+    assert "outside an axis of length 9" in trained(status=2).stderr
 
 
 @pytest.fixture

@@ -97,4 +97,6 @@ def _converted(x: Node, value: ValueInfoProto, scope: Scope, mode: Mode) -> Node
     dtype = mode.dtype(value.type.tensor_type.elem_type)
     if dtype.kind in "iu" and (tokens := scope.ledger.tokens.get(x)):
         x = tokens.indices
+    elif dtype.kind in "iu" and x.is_float:  # a scaled index becomes a fault, which a cast hides
+        x = ops.where(x == ops.floor(x), x, np.inf)
     return ops.astype(x, dtype)

@@ -9,10 +9,12 @@ from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, TensorProto
 
 from netcli.errors import Place, counted, input_error, listed
+from netcli.interchange.importing.external import external_data, require_backing
 from netcli.interchange.importing.files import Imported
 from netcli.interchange.importing.functions import Functions
 from netcli.interchange.importing.protos import (
     MALFORMED,
+    MOST_BYTES,
     inputs_of,
     is_float,
     opsets_of,
@@ -23,7 +25,6 @@ from netcli.interchange.importing.protos import (
 from netcli.interchange.importing.state import own_tensors, set_state_apart, state_names
 from netcli.interchange.importing.translation import MOST_OPERATORS
 
-MOST_BYTES = 2**31  # protobuf's own limit; a larger model keeps its weights in other files
 LARGE_FILE_POINTER = b"version https://git-lfs"
 
 
@@ -63,9 +64,11 @@ def _imported(path: Path, output: str | None, place: Place | None) -> Imported:
     needed = upstream(structure.graph.node, [structure.graph.output[0].name])
     tensors = {name: tensor for name, tensor in tensors.items() if name in needed}
     bodies = [structure.graph.node, *(function.node for function in structure.functions)]
-    for tensor in [*tensors.values(), *(x for nodes in bodies for x in tensors_in(nodes))]:
+    every = [*tensors.values(), *(x for nodes in bodies for x in tensors_in(nodes))]
+    require_backing(every, path)
+    for tensor in every:
         if tensor.data_location == TensorProto.EXTERNAL:
-            tensor.raw_data = _external_data(tensor, path)
+            tensor.raw_data = external_data(tensor, path)
             tensor.data_location = TensorProto.DEFAULT
             digest.update(tensor.raw_data)
     arrays = set_state_apart(structure, tensors, names)
@@ -123,22 +126,3 @@ def _require_supported(model: ModelProto, path: Path, place: Place | None) -> No
     names = listed(map(shown, missing), most=len(missing))
     message = f"{path} uses {counted(len(missing), 'operator')} that netcli does not support"
     raise input_error(f"{message}: {names}", place, help=cure)
-
-
-def _external_data(tensor: TensorProto, model: Path) -> bytes:
-    """A hub's cache links both the model and its data into one other folder, which is allowed."""
-    entries = {each.key: each.value for each in tensor.external_data}
-    location, name = entries.get("location", ""), shown(tensor.name)
-    file = (model.parent / location).resolve()
-    is_beside = file.is_relative_to(model.parent.resolve()) or file.parent == model.resolve().parent
-    if not is_beside or Path(location).is_absolute() or ".." in Path(location).parts:
-        raise ValueError(f"the data of `{name}` is in `{shown(location)}`, which is not beside it")
-    size, start = file.stat().st_size, int(entries.get("offset", 0))
-    length = int(entries.get("length", size - start))
-    if not file.is_file() or not 0 <= start <= start + length <= size:
-        raise ValueError(f"`{shown(location)}` is cut short, and lacks the data of `{name}`")
-    if length >= MOST_BYTES:
-        raise ValueError(f"`{name}` takes 2 GB or more")
-    with file.open("rb") as opened:
-        opened.seek(start)
-        return opened.read(length)

@@ -10,6 +10,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from netcli.graph import Node, ShapeError
+from netcli.graph.trees import flatten
 from netcli.interchange.importing.folding import fixed, folded
 from netcli.interchange.importing.functions import Functions, standard_function
 from netcli.interchange.importing.layout import beneath
@@ -19,6 +20,7 @@ from netcli.interchange.importing.protos import MALFORMED, domain_of, operator_o
 from netcli.interchange.importing.table import Converter, Site, Value
 
 MOST_OPERATORS = 20_000  # once functions and loops are written out
+VALUES_AN_OPERATOR = 10  # one that takes or gives more counts as several
 MOST_NESTING = 30
 
 
@@ -66,6 +68,7 @@ class _Translation:
                 self._count(frame)
                 inputs = [_value(name, frame) for name in node.input]
                 outputs = self._outputs(node, inputs, frame)
+                self._count(frame, len(flatten([inputs, outputs])[0]) // VALUES_AN_OPERATOR)
             except OperatorError:
                 raise
             except MALFORMED as error:
@@ -74,8 +77,8 @@ class _Translation:
             frame.values.update({name: x for name, x in pairs if name and x is not None})
         return [_value(name, frame) for name in results]
 
-    def _count(self, frame: _Frame) -> None:
-        self.operators += 1
+    def _count(self, frame: _Frame, operators: int = 1) -> None:
+        self.operators += operators
         if self.operators > MOST_OPERATORS:
             raise ShapeError(f"at most {MOST_OPERATORS:,} operators can be written out")
         if frame.depth > MOST_NESTING:

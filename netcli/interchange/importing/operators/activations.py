@@ -1,5 +1,6 @@
 """Activations, and dropout."""
 
+import math
 from collections.abc import Callable
 
 from netcli import ops
@@ -10,6 +11,8 @@ from netcli.interchange.importing.operators.shapes import flatten
 from netcli.interchange.importing.table import Fixed, Site, converter
 from netcli.ops.arguments import one_of
 from netcli.ops.gathering import positions
+
+GELU_TAIL = -3.5
 
 ACTIVATIONS: dict[str, Callable[..., Node]] = {
     "Celu": lambda x, alpha=1.0: alpha * ops.elu(x / alpha),
@@ -35,7 +38,13 @@ for _operator, _function in ACTIVATIONS.items():
 @converter("Gelu", pointwise=True)
 def gelu(x: Node, approximate: str = "none") -> Node:
     one_of("it", "approximate", approximate, ("none", "tanh"))
-    return ops.gelu(x, approximate == "tanh")
+    if approximate == "tanh" or x.dtype.itemsize > 4:
+        return ops.gelu(x, approximate == "tanh")
+    # Far below 0, `1 + erf` cancels in float32. There, Laplace's continued fraction is closer.
+    square = ops.square(ops.clip(x, -20, GELU_TAIL))
+    fraction = ((square + 9) * square + 8) / ((square + 10) * square + 15)
+    tail = ops.exp(square / -2) * fraction / -math.sqrt(2 * math.pi)
+    return ops.where(x < GELU_TAIL, tail, ops.gelu(x))
 
 
 def _log_softmax(x: Node, axis: int) -> Node:

@@ -31,12 +31,18 @@ class _Cell:
     peepholes: Node | None
     resets_last: bool
     couples_gates: bool
+    clip: float | None
+
+    def _bounded(self, function: Activation) -> Activation:
+        bound = self.clip
+        return function if bound is None else lambda x: function(ops.clip(x, -bound, bound))
 
     def plain(self, states: list[Node], fed: Node) -> list[Node]:
-        return [self.activations[0](fed + states[0] @ self.weight + self.bias)]
+        return [self._bounded(self.activations[0])(fed + states[0] @ self.weight + self.bias)]
 
     def gated(self, states: list[Node], fed: Node) -> list[Node]:
-        (hidden,), (gate, squash), cut = states, self.activations, 2 * states[0].shape[1]
+        (hidden,), (gate, squash) = states, map(self._bounded, self.activations)
+        cut = 2 * hidden.shape[1]
         gates = gate(fed[:, :cut] + hidden @ self.weight[:, :cut] + self.bias[:cut])
         update, reset = ops.split(gates, 2, -1)
         weight, bias = self.weight[:, cut:], self.bias[cut:]
@@ -47,7 +53,7 @@ class _Cell:
         return [(1 - update) * squash(fed[:, cut:] + recalled) + update * hidden]
 
     def long(self, states: list[Node], fed: Node) -> list[Node]:
-        (hidden, cell), (gate, squash, squash_cell) = states, self.activations
+        (hidden, cell), (gate, squash) = states, map(self._bounded, self.activations[:2])
         enter, leave, forget, new = ops.split(fed + hidden @ self.weight + self.bias, 4, -1)
         peepholes = () if self.peepholes is None else ops.split(self.peepholes, 3)
         if peepholes:
@@ -55,11 +61,11 @@ class _Cell:
         kept = 1 - gate(enter) if self.couples_gates else gate(forget)
         cell = kept * cell + gate(enter) * squash(new)
         leave = leave + peepholes[1] * cell if peepholes else leave
-        return [gate(leave) * squash_cell(cell), cell]
+        return [gate(leave) * self.activations[2](cell), cell]
 
 
 def _activations(
-    names: Sequence[str], alphas: Sequence[float], betas: Sequence[float], clip: float | None
+    names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
 ) -> list[Activation]:
     """Each takes the next alpha and beta, if it has a use for them."""
     unused = {"alpha": list(alphas), "beta": list(betas)}
@@ -69,7 +75,7 @@ def _activations(
         function = _ACTIVATIONS[name.lower()]
         taken = inspect.signature(function).parameters
         settings = {key: left.pop(0) for key, left in unused.items() if left and key in taken}
-        return lambda x: function(x if clip is None else ops.clip(x, -clip, clip), **settings)
+        return functools.partial(function, **settings)
 
     return [made(name) for name in names]
 
@@ -121,7 +127,7 @@ def _declare(
         one_of("it", "direction", direction, ("forward", "reverse", "bidirectional"))
         reverses = {"forward": [False], "reverse": [True]}.get(direction, [False, True])
         x, (_, width, units) = ops.permute_dims(x, (1, 0, 2)) if layout else x, state_weight.shape
-        functions = _activations(activations or usual * 2, activation_alpha, activation_beta, clip)
+        functions = _activations(activations or usual * 2, activation_alpha, activation_beta)
         biases = uniform(0, (2, 2 * width), x.dtype) if biases is None else biases
         zeros, results = uniform(0, (x.shape[1], units), x.dtype), []
         for way, reverse in enumerate(reverses):
@@ -132,6 +138,7 @@ def _declare(
                 None if peepholes is None else peepholes[way],
                 bool(linear_before_reset),
                 bool(input_forget),
+                clip,
             )
             first = [
                 zeros if each is None else each[:, way] if layout else each[way]

@@ -1,0 +1,103 @@
+"""What the node tests do not reach, against onnxruntime: old opsets, options and layouts."""
+
+import numpy as np
+import pytest
+
+from netcli.graph import Program, variable
+from netcli.interchange.importing.mode import Mode
+from netcli.interchange.importing.translation import translate
+from tests.importing.support import onnx_model, peer
+from tests.support import assert_close
+
+IMAGE, STEPS = (2, 4, 5, 6), (5, 3, 4)
+TENSORS = {
+    "w": (4, 4, 1, 1),
+    "grouped": (6, 2, 3, 2),
+    "back": (4, 3, 3, 2),
+    "channel": (4, 1, 1),
+    "twice": [1.0, 1.0, 2.0, 1.5],
+    "widths": [0, 1, 2, 0, 0, 0, 1, 3],
+    "one": [1],
+    "far": [-100],
+    "minus": [-1],
+    "three": 3,
+    "lengths": np.array([5, 2, 3], np.int32),
+    "start": (2, 3, 2),
+    "peep": (2, 6),
+    **{f"w{gates}": (2, 2 * gates, 4) for gates in (1, 3, 4)},
+    **{f"r{gates}": (2, 2 * gates, 2) for gates in (1, 3, 4)},
+    **{f"b{gates}": (2, 4 * gates) for gates in (1, 3, 4)},
+}
+BOTH_WAYS = 'hidden_size=2, direction="bidirectional"'
+CASES = [
+    (7, IMAGE, "y = Softmax<axis=2>(c)"),
+    (7, IMAGE, "y = Clip<min=-0.5, max=0.25>(c)"),
+    (7, IMAGE, 'y = Upsample<scales=[1.0, 1.0, 2.0, 3.0], mode="linear">(c)'),
+    (7, IMAGE, "y = Pad<pads=[0,0,1,2,0,0,2,1], value=3.0>(c)"),
+    (7, IMAGE, "s = Slice<starts=[1,-3], ends=[3,99], axes=[1,3]>(c) y = Unsqueeze<axes=[4,0]>(s)"),
+    (7, IMAGE, "a, b = Split<axis=1, split=[1,3]>(c) y = Squeeze<axes=[1]>(a)"),
+    (7, IMAGE, "a, b = TopK<k=2, axis=2>(c) y = ReduceSum<axes=[1], keepdims=0>(a)"),
+    (9, IMAGE, "y = Upsample(c, twice)"),
+    (10, IMAGE, 'y = Resize<mode="linear">(c, twice)'),
+    (10, IMAGE, "y = Resize(c, twice)"),
+    (
+        17,
+        IMAGE,
+        'y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(c, , twice)',
+    ),
+    (17, IMAGE, "a = PRelu(c, channel) b = Concat<axis=1>(a, x, c) y = Softmax<axis=1>(b)"),
+    (17, IMAGE, "a = Slice(c, far, far, one, minus) y = Pad(a, widths)"),
+    (17, IMAGE, 'y = Conv<group=2, strides=[2,1], auto_pad="SAME_LOWER">(c, grouped)'),
+    (
+        17,
+        IMAGE,
+        "y = ConvTranspose<group=2, strides=[2,3], pads=[1,0,0,1], output_padding=[1,2]>(c, back)",
+    ),
+    (
+        19,
+        IMAGE,
+        "y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1], ceil_mode=1, count_include_pad=1>(c)",
+    ),
+    (17, IMAGE, "a, i = MaxPool<kernel_shape=[2,2]>(c) y = Cast<to=1>(i)"),
+    (17, IMAGE, "s = SplitToSequence<axis=1, keepdims=0>(c) y = SequenceAt(s, three)"),
+    (17, IMAGE, "s = SplitToSequence<axis=2>(c, three) y = ConcatFromSequence<axis=2>(s)"),
+    (17, IMAGE, "y = own.Leaky<slope=0.3>(c)"),
+    (17, STEPS, f"y = LSTM<{BOTH_WAYS}, clip=0.7>(x, w4, r4, b4, lengths, start, start, peep)"),
+    (17, STEPS, f"a, h, y = LSTM<{BOTH_WAYS}, input_forget=1>(x, w4, r4, b4, lengths)"),
+    (17, STEPS, f"a, y = GRU<{BOTH_WAYS}, linear_before_reset=1>(x, w3, r3, b3, lengths, start)"),
+    (17, STEPS, f'y = RNN<{BOTH_WAYS}, activations=["Relu", "Softsign"]>(x, w1, r1, b1)'),
+    (
+        17,
+        STEPS,
+        """z = ReduceMax<axes=[1], keepdims=0>(x)
+        e, y = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1],
+            scan_output_axes=[-1], body = b (float[5,4] s, float[5,4] t) => (float[5,4] n, float[5,4] o)
+            {m = Mul(s, t) n = Add(m, z) o = Tanh(n)}>(z, x)""",
+    ),
+    (
+        17,
+        (3, 4),
+        "y = ai.onnx.ml.Scaler<offset=[1.0, 2.0, 3.0, 4.0], scale=[2.0, 1.0, 3.0, 4.0]>(x)",
+    ),
+    (17, (3, 4), 'y = ai.onnx.ml.Normalizer<norm="L1">(x)'),
+    (17, (3, 2), "y = ai.onnx.ml.LinearRegressor<coefficients=[1.0, 2.0], intercepts=[3.0]>(x)"),
+    (
+        17,
+        (3, 2),
+        """l, y = ai.onnx.ml.LinearClassifier<coefficients=[1.0, 2.0, -1.0, 0.5],
+        intercepts=[0.5, 1.0], classlabels_ints=[4, 7], post_transform="SOFTMAX">(x)""",
+    ),
+]
+LEAKY = """<domain: "own", opset_import: ["": 17]>
+    Leaky <slope> (p) => (q) {q = LeakyRelu<alpha: float = @slope>(p)}"""
+
+
+@pytest.mark.parametrize(("opset", "shape", "body"), CASES)
+def test_against_onnxruntime(reference, opset, shape, body):
+    """An image comes from a convolution, so that it is stored with its channels last."""
+    body = "c = Conv(x, w) " * (shape == IMAGE) + body
+    text = f"(float{list(shape)} x) => (y) {{{body}}}"
+    model = onnx_model(text, opset, LEAKY * ("own" in body), **TENSORS)
+    x = np.random.default_rng(2).normal(size=shape).astype(np.float32)
+    output = translate(model, {"x": variable("x", shape, x.dtype)}, Mode())["y"]
+    assert_close(reference.compile([Program([output])])[0].run({"x": x})[0], peer(model, x))
