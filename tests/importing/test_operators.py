@@ -56,7 +56,8 @@ CASES = [
     (
         19,
         IMAGE,
-        "y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1], ceil_mode=1, count_include_pad=1>(c)",
+        """y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1], ceil_mode=1,
+            count_include_pad=1>(c)""",
     ),
     (17, IMAGE, "a, i = MaxPool<kernel_shape=[2,2]>(c) y = Cast<to=1>(i)"),
     (17, IMAGE, "s = SplitToSequence<axis=1, keepdims=0>(c) y = SequenceAt(s, three)"),
@@ -71,7 +72,8 @@ CASES = [
         STEPS,
         """z = ReduceMax<axes=[1], keepdims=0>(x)
         e, y = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1],
-            scan_output_axes=[-1], body = b (float[5,4] s, float[5,4] t) => (float[5,4] n, float[5,4] o)
+            scan_output_axes=[-1],
+            body = b (float[5,4] s, float[5,4] t) => (float[5,4] n, float[5,4] o)
             {m = Mul(s, t) n = Add(m, z) o = Tanh(n)}>(z, x)""",
     ),
     (
