@@ -52,7 +52,7 @@ def standard_function(
     """ONNX's definition, which may depend on the node's attributes and its inputs' types."""
     if (schema := _schema_of(node, opsets)) is None:
         raise ValueError(f"netcli has no operator {operator_of(node)}")
-    context = onnx.checker.C.CheckerContext()  # type: ignore[attr-defined]
+    context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, dict(opsets)
     try:
         onnx.checker.check_node(node, context)  # what builds a definition trusts its node
@@ -65,7 +65,8 @@ def standard_function(
             written = schema.get_function_with_opset_version(min(schema.function_opset_versions))  # type: ignore[attr-defined]
     except (onnx.checker.ValidationError, RuntimeError) as error:
         raise ValueError(str(error).partition("\n")[0]) from None
-    if not (function := FunctionProto.FromString(written)).node:
+    function: FunctionProto = FunctionProto.FromString(written)
+    if not function.node:
         raise ValueError("ONNX does not define it for these inputs and attributes")
     defaults = (each.default_value for each in schema.attributes.values())
     function.attribute_proto.extend(each for each in defaults if each.type)

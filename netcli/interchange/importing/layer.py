@@ -54,7 +54,7 @@ def _applied(
         if is_tuning and not is_frozen(each.name):
             live.add(x)
         if each.role == "kernel":
-            state[each.value] = ops.permute_dims(x, np.argsort(kernel_order(x.ndim)))
+            state[each.value] = ops.permute_dims(x, np.argsort(kernel_order(x.ndim)).tolist())
     mode, given, moved = Mode(scope.dtype, is_tuning, live), {}, set()
     for value, x in _paired(graph, inputs):
         x = _converted(x, value, scope, mode)

@@ -9,7 +9,7 @@ from netcli.graph import DType, Node, ShapeError, constant
 from netcli.graph.leaves import DTYPES
 from netcli.interchange.importing.protos import array_of, is_float, type_name
 
-_DTYPES = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES}
+_DTYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES}
 
 
 @dataclass(frozen=True)

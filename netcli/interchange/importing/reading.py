@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import GraphProto, ModelProto, TensorProto
 
 from netcli.errors import Place, counted, input_error, listed
@@ -43,7 +43,7 @@ def parsed(data: bytes) -> ModelProto:
     if data.startswith(LARGE_FILE_POINTER):
         raise ValueError("it is a Git LFS pointer, and not the model itself")
     try:
-        model = ModelProto.FromString(data)
+        model: ModelProto = ModelProto.FromString(data)
     except DecodeError:
         raise ValueError("it is cut short, damaged, or not an ONNX model") from None
     if not (model.graph.output and model.opset_import):
@@ -79,7 +79,8 @@ def _chosen(graph: GraphProto, output: str | None, path: Path, place: Place | No
     if output is None:  # a classifier gives its label first
         codes = {each.name: each.type.tensor_type.elem_type for each in graph.output}
         floats = (name for name, code in codes.items() if not code or is_float(code))
-        return next(floats, graph.output[0].name)
+        first: str = next(floats, graph.output[0].name)
+        return first
     values = [name for node in graph.node for name in node.output if name]
     if output in values:
         return output

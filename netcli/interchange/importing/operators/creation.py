@@ -46,7 +46,8 @@ def range_(start: Node, limit: Fixed, delta: Fixed, stash_type: int = 1) -> Node
 
 @converter("EyeLike")
 def eye_like(x: Node, *, dtype: int = 0, k: int = 0, site: Site) -> Node:
-    return ops.eye(*x.shape, k=k, dtype=site.dtype(dtype) if dtype else x.dtype)
+    rows, columns = x.shape
+    return ops.eye(rows, columns, k, site.dtype(dtype) if dtype else x.dtype)
 
 
 @converter("OneHot")

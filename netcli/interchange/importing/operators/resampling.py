@@ -29,7 +29,7 @@ def _cubic(distance: Any, a: float) -> tuple[Any, Any]:
     return near, (((distance - 5) * distance + 8) * distance - 4) * a
 
 
-def _places(how: str, old: int, new: int, scale: float, crop: tuple[float, float]) -> Array:
+def _places(how: str, old: int, new: int, scale: float, crop: list[float]) -> Array:
     """Where each new cell lies among the old."""
     cells, exact = np.arange(new), scale * old
     centred = (cells + 0.5) / scale - 0.5
@@ -102,9 +102,9 @@ def resize(
         if keep_aspect_ratio_policy != "stretch":
             scale = {"not_larger": min, "not_smaller": max}[keep_aspect_ratio_policy](scales)
             scales, sizes = [scale] * len(axes), [int(scale * old + 0.5) for old in olds]
-    crops = np.reshape(roi, (2, -1)).T if is_cropped else [(0, 1)] * len(axes)
+    crops = np.reshape(roi, (2, -1)).T.tolist() if is_cropped else [[0, 1]] * len(axes)
     for axis, old, new, scale, crop in zip(axes, olds, sizes, scales, crops, strict=True):
-        if scale == 1 and tuple(crop) == (0, 1):
+        if scale == 1 and crop == [0, 1]:
             continue
         places = _places(how, old, at_most("it", "cells", new, MOST_LISTED), scale, crop)
         cells, weights = _ROUNDINGS[nearest_mode](places), None
