@@ -20,10 +20,11 @@ def apply_imported(
     owners: Sequence[str],
 ) -> Node:
     with from_extra("onnx", PURPOSE, origin.place):
-        from netcli.interchange.importing.layer import apply_onnx
+        from netcli.interchange.importing.layer import apply_onnx, blaming
 
     def is_frozen(weight: str) -> bool:
         return matches(config.spec.train.freeze, names_of(owners, origin.layer, weight))
 
     imported = config.onnx_files.imported(layer, origin.place)
-    return apply_onnx(layer, imported, scope, inputs, is_frozen)
+    with blaming(layer.path):
+        return apply_onnx(layer, imported, scope, inputs, is_frozen)

@@ -4,6 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from netcli.nn.declare import LAYERS, Doc
 
 Channels = Literal["auto", "first", "last"]
@@ -16,7 +18,9 @@ class Onnx:
     path: Annotated[Path, Doc("The file, relative to the config.")]
     _: KW_ONLY
     output: Annotated[
-        str | None, Doc("The value to cut the model at; by default, its first output of floats.")
+        str | None,
+        Field(coerce_numbers_to_str=True),  # old exporters number their values
+        Doc("The value to cut the model at; by default, its first output of floats."),
     ] = None
     trainable: Annotated[bool, Doc("Whether its weights are learned.")] = True
     channels: Annotated[

@@ -50,8 +50,8 @@ def parse_layer(name: str, given: Written) -> Apply:
         if takes_array(each) and call.arguments[each.name] is not None and each.name in arguments
     }
     if call.function is Onnx:
-        validated(TypeAdapter(FilePath).validate_python, arguments["path"])
-        return Apply(call, file=arguments["path"])
+        validated(TypeAdapter(FilePath).validate_python, file := arguments.get("path", given))
+        return Apply(call, file=file)
     if call.function is not Head:
         return Apply(call, formulas)
     if tie := call.arguments["tie"]:

@@ -1,6 +1,8 @@
 """An imported graph as a layer: its weights in the ledger, and its inputs in its own layout."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from onnx import GraphProto, ValueInfoProto
@@ -23,6 +25,17 @@ from netcli.nn.initialisers import Initialiser, filled
 from netcli.nn.layers.inputs import InputShapeError
 
 
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """A checkpoint's graph has never been checked, so any step may find it malformed."""
+    try:
+        yield
+    except InputShapeError:
+        raise
+    except MALFORMED as error:
+        raise ShapeError(f"in {shown(path.name)}, {error}") from None
+
+
 def apply_onnx(
     layer: Onnx,
     imported: Imported,
@@ -31,21 +44,6 @@ def apply_onnx(
     is_frozen: Callable[[str], bool],
 ) -> Node:
     """`is_frozen` tells of one weight, by its name."""
-    try:
-        return _applied(layer, imported, scope, inputs, is_frozen)
-    except InputShapeError:
-        raise
-    except MALFORMED as error:
-        raise ShapeError(f"in {layer.path.name}, {error}") from None
-
-
-def _applied(
-    layer: Onnx,
-    imported: Imported,
-    scope: Scope,
-    inputs: Sequence[Node],
-    is_frozen: Callable[[str], bool],
-) -> Node:
     graph, state, live = (model := parsed(imported.structure)).graph, {}, set()
     is_tuning = scope.is_training and layer.trainable and not scope.is_frozen
     for each in state_of(graph):

@@ -102,7 +102,7 @@ def resize(
         if keep_aspect_ratio_policy != "stretch":
             scale = {"not_larger": min, "not_smaller": max}[keep_aspect_ratio_policy](scales)
             scales, sizes = [scale] * len(axes), [int(scale * old + 0.5) for old in olds]
-    crops = np.reshape(roi, (2, -1)).T.tolist() if is_cropped else [[0, 1]] * len(axes)
+    crops = np.reshape(roi, (2, -1)).T.tolist() if is_cropped else [[0.0, 1.0]] * len(axes)
     for axis, old, new, scale, crop in zip(axes, olds, sizes, scales, crops, strict=True):
         if scale == 1 and crop == [0, 1]:
             continue
