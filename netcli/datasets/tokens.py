@@ -14,7 +14,7 @@ from netcli.spec.data import TokenUnit
 MOST_WORDS = 10_000  # in a vocabulary, with the unknown token
 UNKNOWN = "<unknown>"  # no text is cut into this token
 
-_WORD = re.compile(r"\w+(?:['\u2019-]\w+)*|\n|\S")
+WORD = re.compile(r"\w+(?:['\u2019-]\w+)*|\n|\S")
 _NEEDLESS_SPACE = re.compile(r" (?=[\n.,;:!?%)\]}])|(?<=[\n(\[{]) ")
 
 
@@ -27,7 +27,7 @@ def normalised(text: str) -> str:
 
 def cut(text: str, unit: TokenUnit) -> Sequence[str]:
     text = normalised(text)
-    return text if unit == "characters" else _WORD.findall(text)
+    return text if unit == "characters" else WORD.findall(text)
 
 
 def join(tokens: Sequence[str], unit: TokenUnit) -> str:

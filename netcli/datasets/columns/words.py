@@ -1,5 +1,7 @@
 """Free text: hashed words that the model averages, or a sequence of tokens."""
 
+import functools
+import sys
 import zlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -24,7 +26,8 @@ LEAST_BUCKETS, MOST_BUCKETS = 2**8, 2**15  # by default
 BUCKETS_A_WORD = 4  # so that most words have one to themselves
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"  # each character of these scripts counts as a word
-_TOKENS = {"words": rf"[{_UNSPACED}]|[\w--[{_UNSPACED}]]+", "characters": r"(?s)."}
+_SPACED = rf"\w--[{_UNSPACED}]"
+_TOKENS = {"words": rf"[{_UNSPACED}]|[{_SPACED}]+", "characters": r"(?s)."}
 
 
 def fit(column: Column, training: np.ndarray, spec: TextSpec) -> TextColumn:
@@ -79,6 +82,22 @@ def mean_words(texts: Sequence[str]) -> float:
 
     breaks = pl.Series(texts, dtype=pl.String).str.count_matches(rf"\s+|[{_UNSPACED}]")
     return 1 + float(breaks.to_numpy().mean())
+
+
+@functools.cache
+def pattern_for_python(unit: TokenUnit) -> str:
+    """What a token is, for `re`, which knows no scripts and has another idea of a letter."""
+    import polars as pl
+
+    if unit == "characters":
+        return _TOKENS[unit]
+    codes = np.r_[:0xD800, 0xE000 : sys.maxunicode + 1].astype("<u4")  # all but the surrogates
+    every = pl.Series([codes.tobytes().decode("utf-32-le")])
+
+    def written_out(letters: str) -> str:
+        return "".join(f"{run[0]}-{run[-1]}" for run in every.str.extract_all(f"[{letters}]+")[0])
+
+    return f"[{written_out(_UNSPACED)}]|[{written_out(_SPACED)}]+"
 
 
 def _cut(texts: Sequence[str], unit: TokenUnit) -> "pl.Series":

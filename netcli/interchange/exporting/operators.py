@@ -1,0 +1,72 @@
+"""Nodes that stand for ONNX's operators, and the table of rules that lead to them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from netcli import ops
+from netcli.graph import Node, Op, constant, uniform
+
+TEXT = np.dtype(np.str_)
+
+# From (node, *inputs, **attributes) to the same values in other nodes, or None to decline.
+Rule = Callable[..., Node | None]
+RULES: dict[str, Rule] = {}  # by the op's name
+
+
+def rule(*names: str) -> Callable[[Rule], Rule]:
+    def add(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names, function))
+        return function
+
+    return add
+
+
+def _operator(
+    name: str, inputs: Sequence[Node], shape: Sequence[int], dtype: DTypeLike, /, **settings: Any
+) -> Node:
+    return Node.of(operator, inputs, tuple(shape), np.dtype(dtype), name=name, settings=settings)
+
+
+operator: Op[Node] = Op("operator", "One of ONNX's operators, with its attributes.", _operator)
+
+
+def giving(node: Node, name: str, /, *inputs: Node, **settings: Any) -> Node:
+    """An operator whose result has the shape and dtype of `node`."""
+    return operator(name, inputs, node.shape, node.dtype, **settings)
+
+
+def on_elements(name: str, /, *inputs: Node, dtype: DTypeLike | None = None, **settings: Any) -> Node:
+    """An operator that broadcasts by itself, so that its operands need not be stretched first."""
+    small = [_unstretched(x) for x in inputs]
+    shape = np.broadcast_shapes(*(x.shape for x in small))
+    result = operator(name, small, shape, inputs[-1].dtype if dtype is None else dtype, **settings)
+    return ops.broadcast_to(result, np.broadcast_shapes(*(x.shape for x in inputs)))
+
+
+def _unstretched(x: Node) -> Node:
+    if x.op is uniform:
+        return uniform(x.attributes["value"], (), x.dtype)
+    return x.inputs[0] if x.op is ops.broadcast_to else x
+
+
+def cast(x: Node, dtype: DTypeLike) -> Node:
+    return on_elements("Cast", x, dtype=dtype, to=np.dtype(dtype).name)
+
+
+def widened(x: Node) -> Node:
+    """Few operators take bools or bytes."""
+    return ops.astype(x, np.int32) if x.dtype.itemsize == 1 else x
+
+
+def integers(values: Any) -> Node:
+    """Lengths and positions are inputs, never attributes, so that they may follow the batch."""
+    return constant(values, np.int64)
+
+
+def literal(array: np.ndarray) -> Node:
+    """A constant of a dtype that netcli's own graphs lack."""
+    dtype = TEXT if array.dtype.kind == "U" else array.dtype
+    return Node.of(constant, [], array.shape, dtype, value=array)
