@@ -1,8 +1,83 @@
 """`netcli export`."""
 
+from pathlib import Path
+from typing import Any
+
 import click
 
+from netcli.cli import options
+from netcli.cli.printing import note, print_json, table, warn
+from netcli.errors import counted, input_error, listed, size
 
-@click.command()
-def export() -> None:
-    raise NotImplementedError
+MOST_SHOWN = 40  # inputs or weights
+
+_RUNNERS = {"onnxruntime": "ONNX Runtime", "numpy": "NumPy"}
+
+
+@click.command(epilog="Example: netcli export runs/penguins -o penguins.onnx")
+@click.argument("checkpoint", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(path_type=Path, dir_okay=False),
+    default="model.onnx",
+    show_default=True,
+    help="Where to write. Its suffix is the format: .onnx, .safetensors or .py.",
+)
+@click.option(
+    "--output",
+    "outputs",
+    multiple=True,
+    metavar="NAME",
+    help="A named output to export in place of the predictions. Repeatable.",
+)
+@options.plugins
+@options.as_json
+def export(checkpoint: Path, out: Path, outputs: tuple[str, ...], as_json: bool) -> None:
+    """Write a model for use without netcli.
+
+    An .onnx file, or a .py file that needs only NumPy, takes raw values for any number of rows,
+    and gives your own labels and units. A .safetensors file holds the weights.
+    """
+    from netcli.cli.answers import writing
+    from netcli.export.formats import FORMATS
+    from netcli.training.trained import Trained
+
+    if (suffix := out.suffix.lower()) not in FORMATS:
+        cure = f"end its name in {listed(FORMATS, 'or')}"
+        raise input_error(f"cannot tell a format from the name {out}", help=cure)
+    trained = Trained.read(checkpoint)
+    plugins = click.get_current_context().meta[options.PLUGIN_FILES]
+    if out.exists() and any(out.samefile(path) for path in (trained.path, *plugins)):
+        raise input_error(f"-o would overwrite {out}, which is being read", help="name a new file")
+    exported = FORMATS[suffix](trained, outputs)
+    with writing(out, "wb") as file:
+        file.write(exported.content)
+    warn(exported.warnings)
+    summary = exported.summary
+    if as_json:
+        print_json({"file": str(out), "format": suffix[1:], **summary})
+        return
+    sides = [side for side in ("inputs", "outputs", "weights") if summary.get(side)]
+    click.echo(table([row for side in sides for row in _rows(side[:-1], summary[side])], left=5))
+    runner = _RUNNERS.get(summary.get("checked_with", ""))
+    checked = f" In {runner}, it matches netcli on made-up rows." if runner else ""
+    note(f"\nWrote {out}, {size(len(exported.content))}.{checked}")
+
+
+def _rows(kind: str, arrays: list[dict[str, Any]]) -> list[list[str]]:
+    from netcli.datasets.column import quoted
+
+    rows = [
+        [
+            kind,
+            quoted(array["name"])[1:-1],
+            array["type"],
+            f"[{', '.join(map(str, array['shape']))}]",
+            array.get("holds", ""),
+        ]
+        for array in arrays[:MOST_SHOWN]
+    ]
+    if rest := len(arrays) - len(rows):
+        rows.append(["", "...", "", "", f"--json lists the other {counted(rest, kind)}"])
+    return rows

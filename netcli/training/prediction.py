@@ -53,7 +53,7 @@ def predict(
             for number, batch in enumerate(_batches(chunk.split, predicting))
         ]
         found = [np.concatenate(parts)[: len(chunk.split)] for parts in zip(*batches, strict=True)]
-        values = _in_the_users_terms(predicting, found, threshold)
+        values = in_the_users_terms(predicting, found, threshold)
         ids = {name: np.array(texts, np.str_) for name, texts in chunk.ids.items()}
         if encoding.window and predicting.targets:
             ids, values = _by_horizon(chunk, encoding.window.horizons, ids, values)
@@ -74,7 +74,7 @@ def _batches(split: Split, predicting: Predicting) -> Iterator[dict[str, Array]]
         yield {n: x.astype(np.float32) if x.dtype == np.uint8 else x for n, x in arrays.items()}
 
 
-def _in_the_users_terms(
+def in_the_users_terms(
     predicting: Predicting, found: Sequence[Array], threshold: float | None
 ) -> Columns:
     if not predicting.targets:

@@ -62,7 +62,9 @@ def built(op, dtype):
         floats = [x for x in own.values() if x.is_float]
         outputs += results
         if op.differentiable and floats and results[0].is_float:
-            outputs += gradients(results[:1], floats, [inputs.of(_ramp(results[0]), results[0].dtype)])
+            outputs += gradients(
+                results[:1], floats, [inputs.of(_ramp(results[0]), results[0].dtype)]
+            )
     return outputs, inputs
 
 

@@ -107,7 +107,11 @@ def scatter_rows(node: Node, updates: Node, indices: Node, length: int) -> Node:
 
 @rule("_last_writer")
 def last_writer(node: Node, indices: Node, length: int) -> Node:
-    operands = uniform(-1, node.shape, node.dtype), _strict(indices, length), positions(indices.size)
+    operands = (
+        uniform(-1, node.shape, node.dtype),
+        _strict(indices, length),
+        positions(indices.size),
+    )
     return giving(node, "ScatterElements", *operands, axis=0, reduction="max")
 
 

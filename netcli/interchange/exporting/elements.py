@@ -13,7 +13,9 @@ from netcli.interchange.exporting.operators import cast, literal, on_elements, r
 
 _FUNCTIONS = ("abs", "sqrt", "exp", "log", "erf", "sigmoid", "sin", "cos", "tan")
 _SAME = {
-    **{name: name.title() for name in (*_FUNCTIONS, "asin", "acos", "atan", "sinh", "cosh", "tanh")},
+    **{
+        name: name.title() for name in (*_FUNCTIONS, "asin", "acos", "atan", "sinh", "cosh", "tanh")
+    },
     **{"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg"},
     **{"maximum": "Max", "minimum": "Min", "equal": "Equal", "greater": "Greater", "less": "Less"},
     **{"greater_equal": "GreaterOrEqual", "less_equal": "LessOrEqual"},
@@ -124,7 +126,9 @@ def power(node: Node, a: Node, b: Node) -> Node:
     if a.is_float:
         return on_elements("Pow", a, b)
     a, b = widened(a), widened(b)
-    return ops.astype(ops.where((b < 0) & (abs(a) != 1), 0, on_elements("Pow", a, abs(b))), node.dtype)
+    return ops.astype(
+        ops.where((b < 0) & (abs(a) != 1), 0, on_elements("Pow", a, abs(b))), node.dtype
+    )
 
 
 @rule("remainder", "floor_divide")
@@ -132,7 +136,9 @@ def division(node: Node, a: Node, b: Node) -> Node:
     if a.is_float:
         rest = on_elements("Mod", a, b, fmod=1)
         is_over = (rest != 0) & ((rest < 0) != (b < 0))
-        quotient = ops.where(b == 0, a / b, ops.round((a - rest) / b) - ops.astype(is_over, a.dtype))
+        quotient = ops.where(
+            b == 0, a / b, ops.round((a - rest) / b) - ops.astype(is_over, a.dtype)
+        )
         rest = ops.where(is_over, rest + b, rest)
     else:
         a, b = widened(a), widened(b)

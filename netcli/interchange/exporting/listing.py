@@ -81,7 +81,9 @@ class _Lister:
         loops = {loop: _Loop.giving(loop, parts) for loop, parts in wanted.items()}
         parts: dict[Node, dict[int, int]] = {}
 
-        for node in topological(outputs, lambda x: loops[x].read if x in loops else self._sources(x)):
+        for node in topological(
+            outputs, lambda x: loops[x].read if x in loops else self._sources(x)
+        ):
             if node in values:
                 continue
             if node in loops:

@@ -12,7 +12,9 @@ def is_fixed(node: Node) -> bool:
 
 
 def is_final(node: Node) -> bool:
-    return is_fixed(node) or node.op in (variable, operator) or isinstance(node.op.form, Loop | Part)
+    return (
+        is_fixed(node) or node.op in (variable, operator) or isinstance(node.op.form, Loop | Part)
+    )
 
 
 def lowered(node: Node) -> Node | None:

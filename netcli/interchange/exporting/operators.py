@@ -38,7 +38,9 @@ def giving(node: Node, name: str, /, *inputs: Node, **settings: Any) -> Node:
     return operator(name, inputs, node.shape, node.dtype, **settings)
 
 
-def on_elements(name: str, /, *inputs: Node, dtype: DTypeLike | None = None, **settings: Any) -> Node:
+def on_elements(
+    name: str, /, *inputs: Node, dtype: DTypeLike | None = None, **settings: Any
+) -> Node:
     """An operator that broadcasts by itself, so that its operands need not be stretched first."""
     small = [_unstretched(x) for x in inputs]
     shape = np.broadcast_shapes(*(x.shape for x in small))

@@ -42,7 +42,9 @@ def conv_output(node: Node, x: Node, kernel: Node, geometry: Geometry, groups: i
 @rule("_conv_image")
 def conv_image(node: Node, output: Node, kernel: Node, geometry: Geometry, groups: int) -> Node:
     unmet = [(slide.unpadded.length - slide.reach) % slide.stride for slide in geometry]
-    return _slid(node, "ConvTranspose", geometry, output, kernel, group=groups, output_padding=unmet)
+    return _slid(
+        node, "ConvTranspose", geometry, output, kernel, group=groups, output_padding=unmet
+    )
 
 
 @rule("_conv_kernel")
@@ -55,7 +57,9 @@ def conv_kernel(node: Node, x: Node, output: Node, geometry: Geometry, groups: i
 
 @rule("max_pool1d", "max_pool2d", "avg_pool1d", "avg_pool2d")
 def pool(node: Node, x: Node, size: Pair, stride: Pair | None, padding: Padding) -> Node:
-    geometry = slides(node.op.name, x.shape[1:-1], size, size if stride is None else stride, padding)
+    geometry = slides(
+        node.op.name, x.shape[1:-1], size, size if stride is None else stride, padding
+    )
     name = "MaxPool" if node.op.name.startswith("max") else "AveragePool"
     return _slid(node, name, geometry, as_float(x))
 

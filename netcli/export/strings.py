@@ -1,0 +1,48 @@
+"""The few things that an exported graph does with text."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Node
+from netcli.interchange.exporting.operators import TEXT, integers, literal, on_elements, operator
+
+
+def looked_up(texts: Node, table: Mapping[str, int], default: int) -> Node:
+    keys, values = list(table), list(table.values())
+    settings = {"keys_strings": keys, "values_int64s": values, "default_int64": default}
+    return operator("LabelEncoder", [texts], texts.shape, np.int64, **settings)
+
+
+def is_among(texts: Node, choices: Sequence[str]) -> Node:
+    return looked_up(texts, dict.fromkeys(choices, 1), 0) > 0
+
+
+def spelled(indices: Node, texts: Sequence[str]) -> Node:
+    return operator(
+        "Gather", [literal(np.array(texts, TEXT)), indices], indices.shape, TEXT, axis=0
+    )
+
+
+def text(value: str) -> Node:
+    return literal(np.array(value, TEXT))
+
+
+def joined(first: Node, second: Node) -> Node:
+    return on_elements("StringConcat", first, second)
+
+
+def fields(texts: Node, delimiter: str, count: int, filler: str) -> list[Node]:
+    """The first `count` fields of each text, with `filler` for those that it lacks."""
+    longer = joined(texts, text((delimiter + filler) * count))
+    # Its true length depends on the texts, but is always more than is read of it.
+    pieces = operator("StringSplit", [longer], (*texts.shape, count + 1), TEXT, delimiter=delimiter)
+    return [pieces[..., number] for number in range(count)]
+
+
+def provided(is_valid: Node, numbers: Node, refusal: str) -> Node:
+    """`numbers`, or else the run fails. ONNX has no errors but an index that is out of range."""
+    operands = [integers([0]), ops.astype(~is_valid, np.int64)]
+    zeros = operator("Gather", operands, is_valid.shape, np.int64, axis=0, refusal=refusal)
+    return numbers + ops.astype(zeros, numbers.dtype)

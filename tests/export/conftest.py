@@ -1,0 +1,1 @@
+from tests.cli.conftest import _in_an_empty_folder  # noqa: F401

@@ -1,0 +1,80 @@
+"""Every shipped config, exported both ways, against `netcli predict`."""
+
+import csv
+import gzip
+import itertools
+
+import numpy as np
+import pytest
+
+from netcli.backends import load_backend
+from netcli.datasets.reading.layout import column_name
+from netcli.model.batch import noise_arrays
+from netcli.spec import load_config
+from netcli.training.classification import probabilities
+from netcli.training.project import Project
+from netcli.training.trained import Trained
+from tests.export.support import REFERENCE, assert_both_match, predicted, write_table
+from tests.support import ROOT, netcli
+
+CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
+ROWS = 7
+BRIEFLY = ["train.steps=3", "train.batch_size=4", "data.validation=0", "data.test=null"]
+
+
+@pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
+def test_a_config_exports_what_it_predicts(path):
+    if "hf://" in path.read_text() or "hf:" in path.read_text():
+        pytest.skip("its weights need a download")
+    settings = [word for setting in BRIEFLY for word in ("--set", setting)]
+    netcli("train", path, "--out", "run", *settings, *REFERENCE)
+    trained = Trained.read(ROOT.cwd() / "run")
+    encoding, data = trained.model.encoding, load_config(path).spec.data
+    if encoding.text:
+        assert_both_match(*_of_text(trained, (data.root / data.train.path).read_text()))
+    elif encoding.layout:
+        assert_both_match(*_of_table(encoding, data.root / data.train.path))
+    else:
+        split = Project.load(load_config(path, BRIEFLY)).dataset.train
+        pixels = split.inputs["x"].at(split.positions[:ROWS])
+        np.save("new.npy", pixels)
+        assert_both_match({"x": pixels}, predicted("new.npy"))
+
+
+def _of_table(encoding, path):
+    layout, window = encoding.layout, encoding.window
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
+        rows = list(itertools.islice(csv.reader(file, skipinitialspace=True), 1, 200))
+    rows = rows[-(window.length + ROWS - 1) :] if window else rows[:40]
+    names = [column_name(layout.header, position) for position in range(layout.width)]
+    cells = dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+    if layout.header:
+        write_table("new.csv", cells)
+    else:
+        np.savetxt("new.csv", rows, "%s", ",")
+    if window:
+        view = np.lib.stride_tricks.sliding_window_view
+        return {n: view(x, window.length) for n, x in cells.items()}, predicted(
+            "new.csv", "--history"
+        )
+    for name, fitted in encoding.inputs.items():
+        if fitted.kind == "tensor":
+            tensor = np.array(rows)[:, layout.inputs[name]]
+            cells[name] = tensor.astype(np.float32).reshape(-1, *fitted.shape)
+    return cells, predicted("new.csv")
+
+
+def _of_text(trained, text):
+    """`predict` takes no language model, so this is the program behind `generate`."""
+    fitted, (target,) = trained.model.encoding.text, trained.model.encoding.targets
+    samples = fitted.tokenise(text[:9999])[: 3 * fitted.context].reshape(3, 1, -1)
+    program = trained.model.continuing()
+    (executable,) = load_backend("reference").compile([program])
+    arrays = trained.weights_for(program) | noise_arrays(0, 0)
+    logits = np.concatenate([executable.run(arrays | {"batch/inputs/x": x})[0] for x in samples])
+    vocabulary = np.array(fitted.vocabulary)
+    expected = {
+        "prediction": vocabulary[logits.argmax(-1)],
+        "probabilities": probabilities(target, logits),
+    }
+    return {"x": vocabulary[samples[:, 0]]}, expected
