@@ -8,13 +8,15 @@ from typing import Any
 from netcli import __version__
 from netcli.errors import InputError, input_error
 from netcli.export.answers import answers
-from netcli.export.ports import Inputs, Port, unused_name
+from netcli.export.ports import Inputs, Port
 from netcli.export.preprocessing import encoded
 from netcli.graph import Array, Node, substitute, variable
 from netcli.interchange.exporting import Listing, listing_of, with_free_batch
 from netcli.model import Predicting
 from netcli.model.batch import noise_arrays
 from netcli.training.trained import Trained
+
+EXAMPLE_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,9 @@ class Assembly:
         values = {name: encoded(raw, encoding, name) for name in encoding.inputs}
         stored = {variable(f"batch/inputs/{n}", x.shape, x.dtype): x for n, x in values.items()}
         outputs = answers(predicting, substitute(predicting.program.outputs, stored))
-        inputs: dict[str, Port] = {}
-        for port in raw.ports.values():  # inputs and outputs share one set of names
-            inputs[unused_name(port.details["source"], inputs.keys() | outputs)] = port
-        if not inputs:
+        if not raw.ports:
             raise input_error("this model reads no column, so it has no input to export")
-        return Assembly(predicting, inputs, stored, outputs)
+        return Assembly(predicting, raw.named(outputs), stored, outputs)
 
     def listing(self, outputs: Sequence[Node], arrays: dict[str, Array]) -> Listing:
         return listing_of([port.node for port in self.inputs.values()], outputs, arrays)
@@ -64,12 +63,10 @@ class Exported:
     example: Assembly  # for a few rows, on which the listing is checked
     arrays: dict[str, Array]
 
-    EXAMPLE_ROWS = 5
-
     @staticmethod
     def of(trained: Trained, names: Sequence[str]) -> "Exported":
         assemble = functools.partial(Assembly.of, trained, names)
-        example = assemble(Exported.EXAMPLE_ROWS)
+        example = assemble(EXAMPLE_ROWS)
         arrays = trained.weights_for(example.predicting.program) | noise_arrays(0, 0)
 
         def build(batch: int) -> Listing:

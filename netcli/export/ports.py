@@ -31,12 +31,6 @@ class Port:
         return {"name": name, "type": self.type, "shape": self.shape, "holds": self.holds}
 
 
-def unused_name(name: str, taken: Collection[str]) -> str:
-    while name in taken or not name:
-        name += "_input"
-    return name
-
-
 @dataclass
 class Inputs:
     """Hands out the variables that hold raw values, and remembers what each is."""
@@ -52,3 +46,16 @@ class Inputs:
         node = Node.of(variable, [], shape, np.dtype(dtype), name=name)
         self.ports.setdefault(node, Port(node, holds, {"source": source, **details}))
         return node
+
+    def named(self, outputs: Collection[str]) -> dict[str, Port]:
+        """Inputs and outputs share one set of names, in which an input gives way."""
+        sources = {port.details["source"] for port in self.ports.values()}
+        named: dict[str, Port] = {}
+        for port in self.ports.values():
+            name = source = port.details["source"]
+            while (
+                not name or name in named or name in outputs or (name != source and name in sources)
+            ):
+                name += "_input"
+            named[name] = port
+        return named

@@ -3,6 +3,8 @@
 import csv
 import gzip
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,11 +26,11 @@ BRIEFLY = ["train.steps=3", "train.batch_size=4", "data.validation=0", "data.tes
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_a_config_exports_what_it_predicts(path):
-    if "hf://" in path.read_text() or "hf:" in path.read_text():
+    if re.search(r"(?m)^[^#\n]*hf://", path.read_text()):
         pytest.skip("its weights need a download")
     settings = [word for setting in BRIEFLY for word in ("--set", setting)]
     netcli("train", path, "--out", "run", *settings, *REFERENCE)
-    trained = Trained.read(ROOT.cwd() / "run")
+    trained = Trained.read(Path("run"))
     encoding, data = trained.model.encoding, load_config(path).spec.data
     if encoding.text:
         assert_both_match(*_of_text(trained, (data.root / data.train.path).read_text()))

@@ -18,7 +18,8 @@ _CLOCKS = ("", "-%H:%M", "-%H:%M:%S", "-%H:%M:%S-%f", "-%I:%M-%p", "-%I:%M:%S-%p
 def as_input(values: Any, port: dict[str, Any], written: dict[str, Any]) -> Any:
     """`written` says how the training data wrote its numbers and its missing cells."""
     kind, row = port["kind"], tuple(port["shape"][1:])
-    cells = np.asarray(values, None if hasattr(values, "dtype") else object)
+    is_typed = kind in ("number", "tensor") or hasattr(values, "dtype")
+    cells = np.asarray(values, None if is_typed else object)
 
     def each(read: Callable[[str], Any]) -> Any:
         found = [read(_text(cell, kind == "sample")) for cell in cells.ravel()]

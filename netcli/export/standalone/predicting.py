@@ -9,7 +9,7 @@ import json
 import re
 import sys
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class Model:
         """
         if isinstance(rows, list) and rows and isinstance(rows[0], dict):
             rows = {name: [row.get(name) for row in rows] for name in set().union(*rows)}
-        if hasattr(rows, "keys") or hasattr(rows, "columns"):
+        if isinstance(rows, Mapping) or hasattr(rows, "columns"):
             named = {name: rows[name] for name in getattr(rows, "columns", rows)} | named
         elif rows is not None:
             if len(self.inputs) > 1:
@@ -52,15 +52,14 @@ class Model:
         return dict(zip(self.outputs, map(np.concatenate, zip(*pieces, strict=True)), strict=True))
 
     def _input(self, port: dict[str, Any], named: dict[str, Any]) -> Any:
-        columns = _columns_of(port)
-        if port["name"] in named and port["name"] not in port.get("columns", ()):
-            values = named[port["name"]]
-        elif absent := [name for name in columns if name not in named]:
-            raise ValueError(f"the input {absent[0]!r} is missing")
-        elif port.get("columns"):
-            values = np.stack([np.asarray(named[name]) for name in columns], -1)
+        absent = [name for name in _columns_of(port) if name not in named]
+        if port.get("columns") and not absent:
+            values = np.column_stack([named[name] for name in port["columns"]])
+        elif port["name"] in named or not absent:
+            values = named[port["name"] if port["name"] in named else port["source"]]
         else:
-            values = named[port["source"]]
+            whole = f", or {port['name']!r} as a whole" if port.get("columns") else ""
+            raise ValueError(f"give the input {absent[0]!r}{whole}")
         try:
             return as_input(values, port, self._model["written"])
         except ValueError as error:
@@ -73,10 +72,13 @@ class Model:
                 raise ValueError(f"run it as `python {arguments[0]} DATA.csv > predictions.csv`")
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
             writer = csv.writer(sys.stdout, lineterminator="\n")
+            number = -1
             for number, cells in enumerate(self._read(arguments[1])):
                 answers = self._answers(cells)
                 lines = [*([] if number else [answers]), *zip(*answers.values(), strict=True)]
                 writer.writerows(map(_inert, line) for line in lines)
+            if number < 0:
+                raise ValueError(f"{arguments[1]} has no rows")
         except (ValueError, OSError, EOFError, csv.Error) as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(2)
@@ -101,7 +103,9 @@ class Model:
             rows = (row or [""] for row in rows if row or len(names) == 1)
             while some := list(itertools.islice(rows, 100 * ROWS_AT_ONCE)):
                 if odd := [row for row in some if len(row) != len(names)]:
-                    raise ValueError(f"this row of {path} lacks {len(names)} cells: {odd[0][:9]}")
+                    raise ValueError(
+                        f"this row of {path} should have {len(names)} cells: {odd[0][:9]}"
+                    )
                 yield dict(zip(names, zip(*some, strict=True), strict=True))
 
     def _answers(self, cells: dict[str, tuple[str, ...]]) -> dict[str, Any]:
