@@ -1,7 +1,7 @@
 """`netcli.datasets.columns` once more, as graph: from a raw column to its stored features."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,14 +81,32 @@ class Reader:
         gaps = spellings.category_gaps(fitted, self.missing, self.labels)
         return Encoded(looked_up(texts, table, -1), is_among(texts, gaps))
 
+    def standardised(self, columns: Sequence[NumberColumn]) -> Node:
+        """Columns with no other `scaling` are encoded at once: a wide table is mostly these."""
+        numbers = ops.stack(list(map(self._raw_numbers, columns)), -1)
+        is_missing = self._gaps(numbers)
+        both = ops.concat([_standard(numbers, is_missing, columns), is_missing], -1)
+        places = [
+            at + part * len(columns)
+            for at, each in enumerate(columns)
+            for part in range(each.width)
+        ]
+        return ops.astype(ops.take(both, places, -1), np.float32)
+
     def _numbers(self, fitted: NumberColumn) -> Encoded:
+        is_missing = self._gaps(numbers := self._raw_numbers(fitted))
+        return Encoded(_scaled(numbers, is_missing, fitted)[..., None], is_missing)
+
+    def _raw_numbers(self, fitted: NumberColumn) -> Node:
         holds = "a number; NaN if missing"
-        numbers = self.inputs.ask(fitted.name, self.steps, np.float64, holds, kind="number")
+        return self.inputs.ask(fitted.name, self.steps, np.float64, holds, kind="number")
+
+    def _gaps(self, numbers: Node) -> Node:
         is_missing = ops.isnan(numbers)
         for marker in (parse_number(marker.strip()) for marker in self.missing):
             if not math.isnan(marker):
                 is_missing |= numbers == marker
-        return Encoded(_scaled(numbers, is_missing, fitted)[..., None], is_missing)
+        return is_missing
 
     def _booleans(self, fitted: BooleanColumn) -> Encoded:
         holds = f"{SPELLINGS}; empty if missing"
@@ -129,13 +147,9 @@ class Reader:
 
 
 def _scaled(numbers: Node, is_missing: Node, fitted: NumberColumn) -> Node:
-    def standard(centre: float, spread: float, limit: float) -> Node:
-        scores = ops.minimum(ops.maximum((numbers - centre) / spread, -limit), limit)
-        return ops.where(is_missing, 0, scores)
-
     match fitted.scaling:
         case RobustScaling(median=median, spread=spread):
-            scores = standard(median, spread, LARGEST_NUMBER)
+            scores = _within(ops.where(is_missing, 0, (numbers - median) / spread), LARGEST_NUMBER)
             return scores / ops.sqrt(1 + ops.square(scores / ROBUST_LIMIT))
         case QuantileScaling(knots=knots, scores=normal, median=median):
             filled = ops.where(is_missing, median, numbers)[..., None]
@@ -143,4 +157,13 @@ def _scaled(numbers: Node, is_missing: Node, fitted: NumberColumn) -> Node:
             shares = ops.minimum(ops.maximum(passed, 0), 1)
             return normal[0] + ops.sum(shares * constant(np.diff(normal)), -1)
         case None:
-            return standard(fitted.mean, fitted.std, fitted.limit or LARGEST_NUMBER)
+            return _standard(numbers, is_missing, [fitted])
+
+
+def _standard(numbers: Node, is_missing: Node, columns: Sequence[NumberColumn]) -> Node:
+    means, stds, limits = np.array([(x.mean, x.std, x.limit or LARGEST_NUMBER) for x in columns]).T
+    return _within(ops.where(is_missing, 0, (numbers - means) / stds), limits)
+
+
+def _within(scores: Node, limit: float | np.ndarray) -> Node:
+    return ops.minimum(ops.maximum(scores, -limit), limit)

@@ -75,9 +75,7 @@ def to_safetensors(trained: Trained, outputs: Sequence[str]) -> File:
         from safetensors.numpy import save
 
     if outputs:
-        message = (
-            "--output chooses what a model computes, but a .safetensors file holds only weights"
-        )
+        message = "--output does not apply: a .safetensors file holds only weights"
         raise input_error(message, help="leave it out, or export to .onnx or .py")
     checkpoint = trained.checkpoint
     weights = {name: x for name, x in checkpoint.arrays.items() if name.startswith("weights/")}
@@ -167,7 +165,7 @@ def _by_numpy(exported: Exported) -> Runner:
 
 
 def _by_onnx_runtime(content: bytes, names: list[str]) -> Runner:
-    import onnxruntime
+    import onnxruntime  # type: ignore[import-untyped]
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

@@ -1,5 +1,6 @@
 """From raw values to each input as the model stores it. ONNX and NumPy both run this graph."""
 
+import itertools
 import math
 
 import numpy as np
@@ -9,11 +10,14 @@ from netcli.datasets import Encoding, Input, tokens
 from netcli.datasets.columns.words import pattern_for_python
 from netcli.datasets.encoding import (
     CategoryInput,
+    ColumnEncoding,
     ColumnsInput,
     IdColumn,
+    NumberColumn,
     SequenceInput,
     TensorInput,
     TokensInput,
+    Window,
 )
 from netcli.datasets.images.stored import ImageInput
 from netcli.datasets.reading.layout import column_name
@@ -30,7 +34,11 @@ def encoded(inputs: Inputs, encoding: Encoding, name: str) -> Node:
     fitted: Input = encoding.inputs[name]
     match fitted:
         case ColumnsInput():
-            return _columns(inputs, encoding, fitted)
+            if encoding.window:
+                parts = _window(inputs, encoding, encoding.window, fitted)
+            else:
+                parts = _row(Reader(inputs, (), encoding.missing, {}), fitted)
+            return ops.concat(parts or [uniform(0, (inputs.batch, *fitted.shape), "float32")], -1)
         case CategoryInput():
             reader = _reader(inputs, encoding, fitted.column.name)
             found = _carried_forward(reader.categories(fitted.column))
@@ -57,19 +65,27 @@ def _reader(inputs: Inputs, encoding: Encoding, column: str) -> Reader:
     return Reader(inputs, (window.reach if is_known else window.length,), encoding.missing, labels)
 
 
-def _columns(inputs: Inputs, encoding: Encoding, fitted: ColumnsInput) -> Node:
+def _row(reader: Reader, fitted: ColumnsInput) -> list[Node]:
+    def is_standard(column: ColumnEncoding) -> bool:
+        return isinstance(column, NumberColumn) and not column.scaling
+
+    parts = []
+    for are_standard, run in itertools.groupby(fitted.columns, is_standard):
+        if are_standard:
+            parts.append(reader.standardised([x for x in run if isinstance(x, NumberColumn)]))
+        else:
+            parts += [reader.features(x).values for x in run if not isinstance(x, IdColumn)]
+    return parts
+
+
+def _window(inputs: Inputs, encoding: Encoding, window: Window, fitted: ColumnsInput) -> list[Node]:
     features = {
         number: _carried_forward(_reader(inputs, encoding, column.name).features(column))
         for number, column in enumerate(fitted.columns)
         if not isinstance(column, IdColumn)
     }
-    parts = list(features.values())
-    if window := encoding.window:
-        parts = [x[:, : window.length] for x in parts]
-        parts += [
-            features[number][:, window.lead :] for number in fitted.known if number in features
-        ]
-    return ops.concat(parts, -1) if parts else uniform(0, (inputs.batch, *fitted.shape), "float32")
+    past = [x[:, : window.length] for x in features.values()]
+    return past + [features[at][:, window.lead :] for at in fitted.known if at in features]
 
 
 def _carried_forward(cells: Encoded) -> Node:

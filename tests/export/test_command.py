@@ -145,6 +145,14 @@ def test_a_wrong_export_is_caught(monkeypatch):
         assert not Path(name).exists()
 
 
+def test_it_says_when_it_could_not_check():
+    np.savez("rows.npz", x=np.arange(20.0)[:, None] % 3 + 10, y=np.arange(20) % 2)
+    model = [{"expr": "x - 10"}, {"embedding": {"units": 2, "vocabulary": 3}}, "flatten", "head"]
+    train({"data": {"train": "rows.npz"}, "model": model})
+    assert "takes no made-up rows" in netcli("export", "run").stderr
+    assert_both_match({"x": np.load("rows.npz")["x"]}, predicted("rows.npz"))
+
+
 def test_bad_requests():
     penguins()
     Path("link.onnx").symlink_to("run/best.npz")

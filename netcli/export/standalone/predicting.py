@@ -79,6 +79,8 @@ class Model:
                 writer.writerows(map(_inert, line) for line in lines)
             if number < 0:
                 raise ValueError(f"{arguments[1]} has no rows")
+        except BrokenPipeError:  # the reader, such as `head`, has had enough
+            sys.exit(1)
         except (ValueError, OSError, EOFError, csv.Error) as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(2)
@@ -109,8 +111,8 @@ class Model:
                 yield dict(zip(names, zip(*some, strict=True), strict=True))
 
     def _answers(self, cells: dict[str, tuple[str, ...]]) -> dict[str, Any]:
-        found, columns = self.predict(cells), {}
-        for name, values in found.items():
+        columns: dict[str, Any] = {}
+        for name, values in self.predict(cells).items():
             if classes := self.outputs[name].get("classes"):
                 stem = name.removesuffix("probabilities") + "probability"
                 parts = zip(classes, np.moveaxis(values, -1, 0), strict=True)

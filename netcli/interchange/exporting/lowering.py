@@ -7,7 +7,7 @@ from netcli.interchange.exporting.operators import RULES, operator
 
 
 def is_fixed(node: Node) -> bool:
-    """Whether it is stored as an array. An empty one is, unless it may have the batch's rows."""
+    """Whether it is stored as an array. Any other `uniform` may have the batch's rows."""
     return node.op is constant or (node.op is uniform and (node.size == 1 or node.shape == (0,)))
 
 

@@ -68,7 +68,7 @@ def _by_groups(x: Any, matrices: Any) -> Any:
 
 def _conv(x: Any, kernel: Any, group: int, pads: list[int], **window: Any) -> Any:
     kernel = kernel.reshape(group, -1, *kernel.shape[1:]).swapaxes(1, 2)
-    total = sum(_by_groups(met, kernel[tap]) for tap, met in _taps(_framed(x, pads), **window))
+    total: Any = sum(_by_groups(met, kernel[tap]) for tap, met in _taps(_framed(x, pads), **window))
     return np.moveaxis(total, -1, 1)
 
 
