@@ -51,7 +51,7 @@ def to_onnx(trained: Trained, outputs: Sequence[str]) -> File:
 
 
 def to_python(trained: Trained, outputs: Sequence[str]) -> File:
-    """The code is always the same. All that comes from the checkpoint is data, at its end."""
+    """The code never varies. What comes from the checkpoint is data, at its end."""
     exported = Exported.of(trained, outputs)
     model = exported.description() | _table(trained.model.encoding)
     arrays: dict[str, Any] = {str(value): x for value, x in exported.listing.arrays.items()}
@@ -100,7 +100,7 @@ FORMATS: dict[str, Callable[[Trained, Sequence[str]], File]] = {
     ".py": to_python,
 }
 
-_SCRIPT = '''"""A trained model that needs only NumPy. Written by `netcli export`, version {version}.
+_SCRIPT = '''"""A trained model that needs only NumPy. Exported by netcli {version}.
 
 Import it and call `predict`, or for a table run `python FILE.py DATA.csv`.
 """
