@@ -1,8 +1,79 @@
 """`netcli inspect`."""
 
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import click
 
+from netcli.cli import options
+from netcli.cli.printing import labelled, print_json, table, warn
+from netcli.errors import counted, listed, size
 
-@click.command()
-def inspect() -> None:
-    raise NotImplementedError
+if TYPE_CHECKING:
+    from netcli.datasets import Target
+    from netcli.training.contents import Contents
+
+MOST_NAMED = 12  # columns or classes
+
+
+@click.command(epilog="Example: netcli inspect runs/penguins/last.npz")
+@click.argument("checkpoint", type=click.Path(path_type=Path))
+@options.plugins
+@options.as_json
+def inspect(checkpoint: Path, as_json: bool) -> None:
+    """Say what a checkpoint holds: its inputs, targets, weights and optimizer state.
+
+    It needs no data. A run folder stands for its best checkpoint.
+    """
+    from netcli.training.contents import contents_of
+
+    contents = contents_of(checkpoint)
+    warn(contents.warnings)
+    if as_json:
+        print_json(contents.as_fields())
+        return
+    click.echo("\n".join(labelled(label, _printable(text)) for label, text in _summary(contents)))
+    rows = [
+        (_printable(name.removeprefix("weights/")), str(x.shape), str(x.dtype), f"{x.size:,}")
+        for name, x in contents.arrays("weights").items()
+    ]
+    click.echo("\n" + table([("weights", "shape", "type", "numbers"), *rows], left=3))
+
+
+def _summary(contents: Contents) -> list[tuple[str, str]]:
+    saved, settings = contents.checkpoint, contents.checkpoint.config.spec.train
+    origin = f"format {saved.version}, written by netcli {contents.netcli_version}"
+    when = f"epoch {saved.epoch:,}" if saved.epoch else "within the first epoch"
+    batches = f"{counted(saved.step, 'step')} in batches of {saved.batch_size:,}"
+    lines = [
+        ("file", f"{saved.path}, {size(saved.path.stat().st_size)}: {origin}"),
+        ("trained", f"{when}, after {batches}"),
+    ]
+    for name, fitted in saved.encoding.inputs.items():
+        columns = listed(contents.columns(name), most=MOST_NAMED)
+        source = f" from {columns}" if columns else ""
+        lines.append(("input", f"{name}, {fitted.kind} of shape {fitted.shape}{source}"))
+    lines += [("target", _target(each)) for each in saved.encoding.targets] or [("target", "none")]
+    layers = counted(len(contents.outline.layers), "layer")
+    lines.append(("model", f"{layers}: {counted(contents.outline.parameters, 'parameter')}"))
+    state = contents.arrays("optimizer").values()
+    kept = f"{size(sum(x.nbytes for x in state))} in {counted(len(state), 'array')}"
+    owner = "the phases' optimizers" if settings.phases else settings.optimizer.name
+    return [*lines, ("state", f"{kept if state else 'none'} for {owner}")]
+
+
+def _target(target: Target) -> str:
+    if target.kind == "number":
+        what = "a number" if target.shape == (1,) else f"numbers of shape {target.shape}"
+        return f"{target.name}, {what}: mean {target.mean:.4g}, standard deviation {target.std:.4g}"
+    names = listed((name.strip() or repr(name) for name in target.classes), most=MOST_NAMED)
+    return f"{target.name}, {len(target.classes):,} {target.kind}: {names}"
+
+
+def _printable(text: str) -> str:
+    """A stranger's names must not steer the terminal."""
+    from netcli.datasets.column import quoted
+
+    return quoted(text, most=1000)[1:-1]

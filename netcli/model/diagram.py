@@ -1,10 +1,14 @@
-"""The model as a graph in Graphviz's DOT language."""
+"""The model as a graph of its layers, and that graph in Graphviz's DOT language."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from netcli.graph import Node, topological
+from netcli.graph import Node, Shape, topological
 from netcli.model.layer import Layer
+from netcli.model.network import Forward
+from netcli.model.objective import build_objective
+from netcli.model.programs import Model
 from netcli.model.step import Training
 from netcli.nn.layers.inputs import written
 
@@ -15,21 +19,53 @@ _STYLE = (
 )
 
 
+@dataclass(frozen=True)
+class Outline:
+    """What reads what, by name. A shared network is there once, with the edges of every use."""
+
+    inputs: dict[str, Shape]  # of one row
+    targets: dict[str, Shape]
+    layers: list[Layer]
+    losses: list[str]
+    edges: list[tuple[str, str]]
+    parameters: int
+
+    @staticmethod
+    def of(forward: Forward, losses: Sequence[Node]) -> "Outline":
+        targets = {f"target {name}": y for name, y in forward.targets.items()}
+        ends = {
+            "loss" if len(losses) == 1 else f"phase {n} loss": x for n, x in enumerate(losses, 1)
+        }
+        outputs = [(layer.name, layer.output) for layer in forward.layers]
+        layers = [layer for layer in forward.layers if not layer.is_reused]
+        makers = {x: layer.name for layer in layers for x in layer.weights.values()}
+        for data in (forward.batch.inputs, forward.inputs, targets):
+            makers |= {x: name for name, x in data.items()}
+        return Outline(
+            {name: x.shape[1:] for name, x in forward.inputs.items()},
+            {name: y.shape[1:] for name, y in targets.items()},
+            layers,
+            list(ends),
+            list(dict.fromkeys(_edges(makers, [*outputs, *ends.items()]))),
+            sum(weight.size for weight in forward.scope.ledger.parameters),
+        )
+
+
+def outline_of(model: Model, batch_size: int) -> Outline:
+    """It needs no data."""
+    with model.applied(None, batch_size) as forward:
+        return Outline.of(forward, build_objective(forward).losses)
+
+
 def diagram(training: Training) -> str:
-    """A shared network is drawn once, with the edges of every use."""
-    batch, losses = training.forward.batch, training.objective.losses
-    targets = ((f"target {name}", y) for name, y in training.forward.targets.items())
-    data = [*training.forward.inputs.items(), *targets]
-    ends = [("loss" if len(losses) == 1 else f"phase {n} loss", x) for n, x in enumerate(losses, 1)]
-    layers = [(layer.name, layer.output) for layer in training.forward.layers]
-    makers = {x: layer.name for layer in training.layers for x in layer.weights.values()}
-    makers |= {x: name for name, x in [*batch.inputs.items(), *data]}
+    outline = Outline.of(training.forward, training.objective.losses)
+    data = [*outline.inputs.items(), *outline.targets.items()]
     lines = [
         *_STYLE,
-        *(_node(name, [name, written(x.shape[1:])], "#e3f9e5") for name, x in data),
-        *_clusters(training.layers),
-        *(_node(name, [name], "#ffe3e3") for name, _ in ends),
-        *dict.fromkeys(_edges(makers, [*layers, *ends])),
+        *(_node(name, [name, written(shape)], "#e3f9e5") for name, shape in data),
+        *_clusters(outline.layers),
+        *(_node(name, [name], "#ffe3e3") for name in outline.losses),
+        *(f"{_quoted(source)} -> {_quoted(reader)}" for source, reader in outline.edges),
     ]
     return "\n".join(["digraph model {", *(f"  {line}" for line in lines), "}"])
 
@@ -62,9 +98,11 @@ def _clusters(layers: Sequence[Layer], depth: int = 0) -> Iterator[str]:
         yield "}"
 
 
-def _edges(makers: dict[Node, str], outputs: Sequence[tuple[str, Node]]) -> Iterator[str]:
+def _edges(
+    makers: dict[Node, str], outputs: Sequence[tuple[str, Node]]
+) -> Iterator[tuple[str, str]]:
     for name, output in outputs:
         read = topological([output], lambda x: () if x in makers else x.inputs)
         sources = (makers[x] for x in read if makers.get(x, name) != name)
-        yield from (f"{_quoted(source)} -> {_quoted(name)}" for source in sources)
+        yield from ((source, name) for source in sources)
         makers[output] = name
