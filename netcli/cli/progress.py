@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
@@ -13,13 +14,16 @@ if TYPE_CHECKING:
     from netcli.training.loop import Epoch, Loop
 
 
-def watch(loop: Loop, is_quiet: bool = False) -> None:
+def watch(loop: Loop, is_quiet: bool = False, tensorboard: bool = False) -> None:
     """Run the loop under a live bar. A run that diverges ends the command."""
+    from netcli.cli.curve import loss_curve
     from netcli.training.diagnosis import Diverged
+    from netcli.training.tensorboard import logged
 
     project, folder = loop.trainer.project, loop.folder
     try:
-        _show(loop, is_quiet)
+        with logged(folder, tensorboard) as catch_up:
+            _show(loop, is_quiet, catch_up)
     except Diverged as error:
         print_problems([error.problem])
         if folder.latest:
@@ -32,9 +36,11 @@ def watch(loop: Loop, is_quiet: bool = False) -> None:
     if loop.trainer.steps_done < loop.steps and not is_quiet:
         wait = counted(loop.settings.early_stopping or 0, "epoch")
         note(f"Stopped early: the validation {project.monitor.name} had not improved for {wait}.")
+    if not is_quiet and (curve := loss_curve(folder.history())):
+        note(f"\n{curve}")
 
 
-def _show(loop: Loop, is_quiet: bool) -> None:
+def _show(loop: Loop, is_quiet: bool, on_epoch: Callable[[int], None]) -> None:
     from tqdm import tqdm
 
     from netcli.training.loop import Epoch
@@ -55,7 +61,9 @@ def _show(loop: Loop, is_quiet: bool) -> None:
             if not isinstance(event, Epoch):
                 bar.set_postfix_str(f"loss {figure(event.loss)}", refresh=False)
                 bar.update(event.steps - bar.n)
-            elif not is_quiet:
+                continue
+            on_epoch(event.number)
+            if not is_quiet:
                 bar.write(_epoch_lines(event, loop, event.number == first), file=sys.stderr)
 
 

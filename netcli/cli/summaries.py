@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import TYPE_CHECKING
 
 from netcli.errors import counted
@@ -9,6 +10,7 @@ from netcli.errors import counted
 if TYPE_CHECKING:
     from netcli.training.loop import Loop
     from netcli.training.project import Project
+    from netcli.training.run_folder import RunFolder
     from netcli.training.trainer import Trainer
 
 MOST_NAMED = 8  # layers in the one-line description of a model
@@ -38,3 +40,27 @@ def resumed_summary(loop: Loop) -> str:
     if not steps:
         return f"{path} has no checkpoint, so this starts from the beginning"
     return f"{path}, from step {steps:,} of {loop.steps:,}, in epoch {loop.epochs_done + 1}"
+
+
+def next_steps(saved: str, folder: RunFolder, project: Project | None = None) -> str:
+    """The commands to try on a run. A folder of folds has no one `project`, nor a checkpoint."""
+    run = shlex.quote(str(folder.path))
+    commands = [f"netcli report {run}"]
+    if project:
+        config, uses = project.config, [f"eval {run} --data NEW_FILE"]
+        if (
+            project.dataset.encoding.text
+            or config.architecture.generate
+            or config.spec.train.phases
+        ):
+            uses = [f"generate {run}", *uses]
+        else:
+            uses = [
+                f"predict {run} NEW_FILE -o predictions.csv",
+                *uses,
+                f"export {run} -o model.onnx",
+            ]
+        commands += [f"netcli {use}" for use in uses]
+    if folder.tensorboard.is_dir() or any(folder.path.glob(f"*/{folder.tensorboard.name}/")):
+        commands.append(f"tensorboard --logdir {run}")
+    return "\n  ".join([f"{saved} Next:", *commands])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import shlex
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +15,7 @@ from netcli.cli import options
 from netcli.cli.printing import figure, labelled, note, print_json, warn
 from netcli.cli.progress import watch
 from netcli.cli.scores import class_tables, score_report
-from netcli.cli.summaries import compiled_summary, resumed_summary
+from netcli.cli.summaries import compiled_summary, next_steps, resumed_summary
 from netcli.errors import input_error, listed
 from netcli.interrupts import stops_as_interrupts
 
@@ -48,6 +47,9 @@ if TYPE_CHECKING:
     metavar="K",
     help="Cross-validate: train K times, each with another Kth of the rows for validation.",
 )
+@click.option(
+    "--tensorboard", is_flag=True, help="Also log each epoch for TensorBoard, in the run's folder."
+)
 @options.computes
 @options.plugins
 @options.as_json
@@ -57,6 +59,7 @@ def train(
     out: Path | None,
     resume: bool,
     folds: int | None,
+    tensorboard: bool,
     threads: int | None,
     device: str,
     as_json: bool,
@@ -65,7 +68,10 @@ def train(
     from netcli.backends import load_backend
     from netcli.spec import load_config
     from netcli.training.claims import claimed, latest_run
+    from netcli.training.tensorboard import require_tensorboard
 
+    if tensorboard:
+        require_tensorboard()
     loaded = load_config(config, overrides)
     if folds and not isinstance(loaded.spec.data.validation, float | None):
         place = loaded.document.place("data", "validation")
@@ -76,9 +82,9 @@ def train(
         if folds:
             shares = (f"data.validation={{fold: {n}, of: {folds}}}" for n in range(1, folds + 1))
             configs = [load_config(config, [*overrides, share]) for share in shares]
-            _cross_validate(configs, folder, resume, backend, as_json)
+            _cross_validate(configs, folder, resume, backend, tensorboard, as_json)
         else:
-            watch(loop := _loop(loaded, folder, resume, backend))
+            watch(loop := _loop(loaded, folder, resume, backend), tensorboard=tensorboard)
             _report(loop, as_json)
 
 
@@ -111,6 +117,7 @@ def _cross_validate(
     folder: RunFolder,
     resume: bool,
     backend: Callable[[], Backend],
+    tensorboard: bool,
     as_json: bool,
 ) -> None:
     from netcli.training.claims import claimed
@@ -123,7 +130,8 @@ def _cross_validate(
         folder.refuse_if_taken()
     for number, config in enumerate(configs, 1):
         with claimed(fold_path(out, number)) as own:
-            watch(loop := _loop(config, own, resume, backend, number > 1), is_quiet=True)
+            loop = _loop(config, own, resume, backend, number > 1)
+            watch(loop, is_quiet=True, tensorboard=tensorboard)
         scores = loop.final_scores()
         results.append(_result(loop, scores))
         for split, score in scores.items():
@@ -139,7 +147,8 @@ def _cross_validate(
         return
     title = f"Mean and standard deviation over {len(configs)} folds, each at its best epoch."
     note()
-    click.echo(f"{score_report(title, means, spreads)}\n\nSaved to {out}, a run for each fold.")
+    click.echo(score_report(title, means, spreads) + "\n")
+    click.echo(next_steps(f"Saved to {out}, a run for each fold.", folder))
 
 
 def _fields(scores: dict[str, Score]) -> dict[str, Any]:
@@ -175,15 +184,7 @@ def _report(loop: Loop, as_json: bool) -> None:
     for split, score in scores.items():
         for text in class_tables(split, score, loop.settings.metrics):
             click.echo(text + "\n")
-    folder = shlex.quote(str(loop.folder.path))
-    steps = [f"predict {folder} NEW_FILE -o predictions.csv", f"eval {folder} --data NEW_FILE"]
-    if (
-        project.dataset.encoding.text
-        or project.config.architecture.generate
-        or loop.settings.phases
-    ):
-        steps[0] = f"generate {folder}"
-    click.echo("\n  netcli ".join([f"Saved to {loop.folder.path}. Next:", *steps]))
+    click.echo(next_steps(f"Saved to {loop.folder.path}.", loop.folder, project))
 
 
 def _doubts(loop: Loop, scores: dict[str, Score]) -> list[str]:

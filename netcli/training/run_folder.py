@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from netcli.durable import partial_path, replacing, sync
@@ -43,9 +44,25 @@ class RunFolder:
         return self.path / "last.npz"
 
     @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
     def latest(self) -> Path | None:
         """The checkpoint to go on from. The best is as whole as the last, if that is gone."""
         return next((path for path in (self.last, self.best) if path.exists()), None)
+
+    def history(self, skipped: int = 0) -> list[Row]:
+        """The rows of `metrics.csv` past those `skipped`, but for any that are cut or spoilt."""
+        rows: list[Row] = []
+        with suppress(FileNotFoundError, StopIteration, csv.Error):
+            text = (self.path / "metrics.csv").read_text("utf-8-sig", errors="replace")
+            names = next(lines := csv.reader(text[: text.rfind("\n") + 1].splitlines(True)))
+            for cells in islice(lines, skipped, None):
+                with suppress(ValueError, KeyError):
+                    row = dict(zip(names, map(float, cells), strict=True))
+                    rows += [row] if row["epoch"].is_integer() and row["step"].is_integer() else []
+        return rows
 
     def refuse_if_taken(self) -> None:
         names = (*FILES, fold_path(Path(), 1).name)

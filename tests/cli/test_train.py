@@ -50,11 +50,9 @@ def test_results_go_to_standard_output_and_progress_to_standard_error():
     result = netcli("train", PENGUINS, "--set", "train.epochs=2")
     assert result.stdout.splitlines()[1].split() == ["accuracy", "baseline", "loss", "baseline"]
     assert "Saved to runs/penguins." in result.stdout
-    assert [line.split()[0] for line in result.stderr.splitlines()[-4:-1]] == [
-        "epoch",
-        "1/2",
-        "2/2",
-    ]
+    _, progress, curve = result.stderr.strip().split("\n\n")
+    assert [line.split()[0] for line in progress.splitlines()] == ["epoch", "1/2", "2/2"]
+    assert curve.split()[0] == "loss"
     assert "\r" not in result.stderr
 
 

@@ -1,0 +1,54 @@
+"""A run's losses as a small chart. It is ASCII, so any terminal or log can show it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from netcli.cli.printing import figure
+from netcli.errors import counted
+from netcli.graph import Array
+from netcli.training.run_folder import Row
+
+WIDTH, HEIGHT = 56, 8
+MARKS = {"train": ".", "validation": "*"}
+WIDE_RANGE = 30  # the ratio of largest to smallest from which a straight scale hides the end
+
+
+def loss_curve(history: Sequence[Row]) -> str:
+    """Empty where there are too few finite losses to draw a line."""
+    epochs = np.array([row["epoch"] for row in history])
+    losses = {
+        split: np.array([row[column] for row in history])
+        for split in MARKS
+        if all((column := f"{split}_loss") in row for row in history)
+    }
+    lines = {split: _resampled(epochs, values) for split, values in losses.items()}
+    drawn = np.array([x for line in lines.values() for x in line if np.isfinite(x)])
+    if not drawn.size:
+        return ""
+    low, high = drawn.min(), drawn.max()
+    is_logarithmic = 0 < low < high / WIDE_RANGE
+    scale = np.log if is_logarithmic else np.asarray
+    grid = np.full((HEIGHT, WIDTH), " ")
+    for split, line in lines.items():
+        columns = np.flatnonzero(np.isfinite(line))
+        depths = np.interp(scale(line[columns]), scale([low, high]), [HEIGHT - 1, 0])
+        grid[np.rint(depths).astype(int), columns] = MARKS[split]
+
+    key = [f"{MARKS[split]} {split}" for split in lines] + ["(log scale)"] * int(is_logarithmic)
+    if lost := sum(int((~np.isfinite(values)).sum()) for values in losses.values()):
+        key.append(f"({counted(lost, 'value')} not finite)")
+    labels = ["loss", figure(high), *[""] * (HEIGHT - 2), figure(low), "epoch"]
+    first, last = f"{epochs[0]:,.0f}", f"{epochs[-1]:,.0f}"
+    rows = [" " + "   ".join(key), *("|" + "".join(row) for row in grid)]
+    rows.append(f" {first}{last:>{WIDTH - len(first)}}")
+    margin = max(map(len, labels))
+    return "\n".join(f"{x:>{margin}} {row}".rstrip() for x, row in zip(labels, rows, strict=True))
+
+
+def _resampled(epochs: Array, values: Array) -> Array:
+    """A value for each column; NaN before the first finite one and after the last."""
+    if (is_finite := np.isfinite(values)).sum() < 2:
+        return np.full(WIDTH, np.nan)
+    columns = np.linspace(epochs[0], epochs[-1], WIDTH)
+    return np.asarray(np.interp(columns, epochs[is_finite], values[is_finite], np.nan, np.nan))

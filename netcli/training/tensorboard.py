@@ -1,0 +1,82 @@
+"""TensorBoard logs: a copy of `metrics.csv`, which stays right however a run was stopped."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from netcli.extras import from_extra
+from netcli.interrupts import uninterrupted
+from netcli.training.run_folder import Row, RunFolder, writing
+
+EVENTS = "events.out.tfevents.{}.netcli"  # TensorBoard reads files in the order of their names
+
+
+def require_tensorboard() -> None:
+    with from_extra("tensorboard", "a TensorBoard log"):
+        import tensorboardX  # noqa: F401
+
+
+@contextmanager
+def logged(folder: RunFolder, is_asked: bool) -> Iterator[Callable[[int], None]]:
+    """Gives what to call with each saved epoch's number. A log that was begun goes on unasked."""
+    if not (is_asked or any(folder.tensorboard.glob(EVENTS.format("*")))):
+        yield lambda _: None
+        return
+    with closing(_Log(folder)) as log:
+        yield log.catch_up
+
+
+class _Log:
+    """It writes as it is called. tensorboardX's `SummaryWriter` would hang on a full disk."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        require_tensorboard()
+        self._folder = folder
+        self._writer: Any = None
+        self._rows = self._epoch = 0
+
+    def catch_up(self, epoch: float = math.inf) -> None:
+        """Log all that is saved, unless that `epoch` is logged already."""
+        if epoch <= self._epoch or not (rows := self._folder.history(self._rows)):
+            return
+        with uninterrupted(), writing(self._folder.path):
+            self._writer = self._writer or _fresh_writer(self._folder.tensorboard)
+            for row in (row for row in rows if row["epoch"] > self._epoch):
+                self._writer.write(_event(row))
+            self._writer.flush()
+            self._rows, self._epoch = self._rows + len(rows), int(rows[-1]["epoch"])
+
+    def close(self) -> None:
+        """Ctrl-C saves epochs that it never reports, and a finished run reports none."""
+        self.catch_up()
+        if self._writer:
+            self._writer.close()
+
+
+def _fresh_writer(path: Path) -> Any:
+    """An earlier log may be behind the run, ahead of it or cut short, so it is written again."""
+    from tensorboardX import RecordWriter
+    from tensorboardX.proto.event_pb2 import Event
+
+    if path.is_symlink():  # it would be written through
+        path.unlink()
+    path.mkdir(exist_ok=True)
+    for earlier in path.glob(EVENTS.format("*")):
+        earlier.unlink()
+    # Absolute, since tensorboardX takes a name such as `s3:x` for an address.
+    writer = RecordWriter(str(path.absolute() / EVENTS.format(time.time_ns())))
+    writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+    return writer
+
+
+def _event(row: Row) -> bytes:
+    from tensorboardX.proto.event_pb2 import Event
+
+    event = Event(wall_time=time.time(), step=int(row["step"]))
+    for column, value in row.items():
+        if column != "step":  # `validation_loss` is `validation/loss`, so that charts are grouped
+            event.summary.value.add(tag=column.replace("_", "/", 1), simple_value=value)
+    return bytes(event.SerializeToString())
