@@ -1,8 +1,77 @@
 """`netcli report`."""
 
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
+from netcli.cli import options
+from netcli.cli.printing import note, print_json, warn
+from netcli.errors import input_error
 
-@click.command()
-def report() -> None:
-    raise NotImplementedError
+if TYPE_CHECKING:
+    from netcli.report import Findings
+
+
+@click.command(epilog="Example: netcli report runs/penguins runs/penguins-2 -o compared.html")
+@click.argument("paths", nargs=-1, required=True, metavar="RUN...", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(path_type=Path, dir_okay=False),
+    default="report.html",
+    show_default=True,
+    help="Where to write the page.",
+)
+@click.option("--no-timing", is_flag=True, help="Leave out time by layer, which runs the step.")
+@options.computes
+@options.plugins
+@options.as_json
+def report(
+    paths: tuple[Path, ...],
+    out: Path,
+    no_timing: bool,
+    threads: int | None,
+    device: str,
+    as_json: bool,
+) -> None:
+    """Write one HTML page about a run, or about several side by side.
+
+    It has curves, scores, the worst mistakes, the columns that matter, the model and its config.
+    A RUN is a run's folder, a folder of folds or a checkpoint.
+    """
+    from netcli.backends import load_backend
+    from netcli.cli.answers import writing
+    from netcli.report import gather, page, runs_at
+
+    if out.is_file() and out.resolve().suffix.lower() not in (".html", ".htm"):
+        raise input_error(f"-o would overwrite {out}, which is no page", help="name an .html file")
+    if not out.parent.is_dir():
+        raise input_error(f"cannot write {out}: there is no folder {out.parent}")
+    runs, backend = runs_at(paths), load_backend(device, threads)
+    found: list[Findings] = []
+    for run in runs:
+        note(f"Looking at {run.name}.")
+        is_another_fold = run.folds and any(each.folds == run.folds for each in found)
+        found.append(gather(run, backend, None if no_timing or is_another_fold else device))
+        warn(found[-1].notes)
+    text = page(found)
+    with writing(out, "w", encoding="utf-8", errors="replace") as file:  # a path may be no text
+        file.write(text)
+    if as_json:
+        print_json({"file": str(out), "runs": list(map(_fields, found))})
+    else:
+        click.echo(f"Saved to {out}.")
+
+
+def _fields(run: Findings) -> dict[str, Any]:
+    rises = run.importance.rises if run.importance else {}
+    return {
+        "run": run.name,
+        "metrics": {name: score.metrics for name, score in run.scores.items()},
+        "baseline": {name: score.baseline for name, score in run.scores.items()},
+        "importance": {column: rise for column, (rise, _) in rises.items()},
+        "notes": run.notes,
+    }

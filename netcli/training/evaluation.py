@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from netcli.backends import Backend
-from netcli.datasets import load_held_out, load_source
+from netcli.backends import Arrays, Backend
+from netcli.datasets import Split, load_held_out, load_source
 from netcli.spec.sources import Source
 from netcli.training.classification import require_a_decision
 from netcli.training.scoring import Score, Scorer
@@ -33,11 +33,19 @@ def evaluate(
         name, split, warnings = load_held_out(
             spec.data, spec.seed, encoding, checkpoint.fingerprint
         )
+    scorer, weights = scorer_for(trained, split, backend, threshold)
+    score = scorer.score(weights, split)
+    if not math.isfinite(loss := score.metrics["loss"]):
+        warnings.append(f"the loss is {loss}: {NOT_FINITE_CAUSES}")
+    return Evaluation(name, score, checkpoint.epoch, warnings)
+
+
+def scorer_for(
+    trained: Trained, split: Split, backend: Backend, threshold: float | None = None
+) -> tuple[Scorer, Arrays]:
+    """With the weights that it needs."""
     scoring = trained.model.scoring(split, trained.batch_size)
     require_a_decision(threshold, [each.target for each in scoring.objective.predictions])
     weights = trained.weights_for(scoring.program)
     (executable,) = backend.compile([scoring.program])
-    score = Scorer(trained.model, scoring, executable, threshold).score(weights, split)
-    if not math.isfinite(loss := score.metrics["loss"]):
-        warnings.append(f"the loss is {loss}: {NOT_FINITE_CAUSES}")
-    return Evaluation(name, score, checkpoint.epoch, warnings)
+    return Scorer(trained.model, scoring, executable, threshold), weights

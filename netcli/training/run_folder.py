@@ -61,7 +61,8 @@ class RunFolder:
             for cells in islice(lines, skipped, None):
                 with suppress(ValueError, KeyError):
                     row = dict(zip(names, map(float, cells), strict=True))
-                    rows += [row] if row["epoch"].is_integer() and row["step"].is_integer() else []
+                    if all(0 <= row[name] < 2**63 for name in ("epoch", "step")):
+                        rows.append(row)
         return rows
 
     def refuse_if_taken(self) -> None:

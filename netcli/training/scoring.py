@@ -66,7 +66,7 @@ class Scorer:
     def _measured(self, weights: Arrays, split: Split, tallies: list[Tally]) -> Metrics:
         objective, own = self.scoring.objective, self.scoring.own_losses
         losses = defaultdict[Node, list[Array]](list)
-        for found, targets in self._batches(weights, split):
+        for found, targets in self.batches(weights, split):
             for node in dict.fromkeys([*objective.losses, *own]):
                 losses[node].append(found[node])
             for each, tally in zip(objective.predictions, tallies, strict=True):
@@ -86,7 +86,7 @@ class Scorer:
         phases = [total] if objective.is_named else [math.nan] * len(objective.losses)
         return self._gathered(phases, own, tallies)
 
-    def _batches(
+    def batches(
         self, weights: Arrays, split: Split
     ) -> Iterator[tuple[dict[Node, Array], dict[str, Array]]]:
         """The rows that fill out the last batch are dropped, so its size changes nothing."""

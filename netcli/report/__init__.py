@@ -1,0 +1,8 @@
+"""The HTML report: findings about runs, as plain data, and a page that draws them."""
+
+from netcli.report.findings import Findings
+from netcli.report.gathering import gather
+from netcli.report.page import page
+from netcli.report.runs import runs_at
+
+__all__ = ["Findings", "gather", "page", "runs_at"]

@@ -1,0 +1,45 @@
+"""A chart for each column of `metrics.csv`."""
+
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from netcli.graph import Array
+from netcli.report.charts import Axis, Plot, legend
+from netcli.report.findings import Findings
+from netcli.report.markup import card, colour, label, tag
+
+
+def curve_cards(runs: Sequence[Findings]) -> Iterator[Element]:
+    names = dict.fromkeys(name for run in runs for row in run.history[:1] for name in row)
+    losses = [name for name in ("train_loss", "validation_loss") if name in names]
+    others = [name for name in names if name not in ("epoch", "step", *losses)]
+    if len(runs) == 1 and losses:
+        yield _chart("Loss", runs, losses)
+    for name in others if len(runs) == 1 else [*losses, *others]:
+        split, _, metric = name.partition("_")
+        yield _chart(f"{split.capitalize()} {metric}" if metric else "Learning rate", runs, [name])
+
+
+def _chart(title: str, runs: Sequence[Findings], names: list[str]) -> Element:
+    """Colours tell the runs apart, or else the splits of the one run."""
+    lines: list[tuple[str, str, int, Array, Array]] = []
+    for index, run in enumerate(runs):
+        for name in (name for name in names if run.history and name in run.history[0]):
+            x, y = np.array([(row["epoch"], row[name]) for row in run.history]).T
+            if len(runs) > 1:
+                lines.append((colour(index), run.name, run.epoch, x, y))
+            else:
+                style = colour(0 if name.startswith("validation") else 1)
+                lines.append((style, name.partition("_")[0], run.epoch, x, y))
+    epochs, values = np.hstack([line[3:] for line in lines])
+    plot = Plot(Axis.over(epochs, is_whole=True), Axis.over(values, names[0].endswith("loss")))
+    marks = []
+    for style, _, epoch, x, y in lines:
+        marks += [plot.line(x, y, style), plot.dots(x[x == epoch], y[x == epoch], f"{style}.large")]
+    heading = [label(title), tag("small", " on a log scale") if plot.up.is_logarithmic else None]
+    note = "" if np.isfinite(values).all() else "Gaps are values that were not finite."
+    has_key = len(runs) > 1 or title == "Loss"
+    key = legend((style, label(name)) for style, name, *_ in lines) if has_key else None
+    return card(heading, note, plot.drawn(marks, "epoch", f"{title} by epoch"), key)

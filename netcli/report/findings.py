@@ -1,0 +1,74 @@
+"""What is known of a run. Nothing here computes or draws."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from netcli.graph import Array
+from netcli.model.diagram import Outline
+from netcli.training.run_folder import Row
+from netcli.training.scoring import Score
+from netcli.training.timing import Share
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """In the user's units; a pair for each output of each sampled row."""
+
+    target: str
+    actual: Array
+    predicted: Array
+    rows: int
+
+
+@dataclass(frozen=True)
+class Mistake:
+    identity: dict[str, str]  # its ids, and where it is in its file
+    verdict: dict[str, str]  # such as the actual class and the predicted one
+    values: dict[str, str]  # its inputs as written
+    picture: Array | None  # bytes, by height, width and channel
+
+
+@dataclass(frozen=True)
+class Mistakes:
+    target: str  # empty where rows are ranked by the model's own loss
+    ranking: str  # in words
+    file: str
+    worst: list[Mistake]
+
+
+@dataclass(frozen=True)
+class Importance:
+    rises: dict[str, tuple[float, float]]  # by column: the loss's mean rise, and its deviation
+    loss: float  # with nothing shuffled
+    rows: int
+    repeats: int
+
+
+@dataclass(frozen=True)
+class Timing:
+    step: float  # seconds
+    shares: list[Share]
+    batch_size: int
+    device: str
+    threads: int
+
+
+@dataclass
+class Findings:
+    """Parts that could not be found stay empty, and `notes` says why."""
+
+    name: str
+    folds: Path | None  # the folder of folds that it is one of
+    config: dict[str, Any]
+    epoch: int  # of the checkpoint
+    step: int
+    history: list[Row]
+    outline: Outline
+    notes: list[str]
+    scores: dict[str, Score] = field(default_factory=dict)  # by split
+    split: str = ""  # that the next three are from
+    residuals: list[Residuals] = field(default_factory=list)
+    mistakes: list[Mistakes] = field(default_factory=list)
+    importance: Importance | None = None
+    timing: Timing | None = None

@@ -1,0 +1,56 @@
+"""Permutation importance: how much the loss rises when one column is shuffled among the rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from netcli.backends import Arrays
+from netcli.datasets import Field, Split
+from netcli.datasets.places import Features, features_by_column
+from netcli.graph import Array
+from netcli.report.findings import Importance
+from netcli.training.scoring import Scorer
+
+REPEATS = 3
+MOST_SCORED = 300_000  # rows over all shuffles, so a wide table gets fewer in each
+MOST_NUMBERS = 2**25  # in the rows, which are copied
+FEWEST_ROWS = 100
+
+
+def importance(
+    scorer: Scorer, weights: Arrays, sample: Split, random: "np.random.Generator"
+) -> Importance | None:
+    """None for a model that reads no columns, or an image alone."""
+    encoding = scorer.model.encoding
+    columns = features_by_column(encoding)
+    if not columns or [fitted.kind for fitted in encoding.inputs.values()] == ["image"]:
+        return None
+    width = sum(int(np.prod(fitted.shape)) for fitted in encoding.inputs.values())
+    most = min(MOST_SCORED // (REPEATS * len(columns)), MOST_NUMBERS // width)
+    rows = _copied(sample, sample.positions[: max(most, FEWEST_ROWS)])
+    loss = scorer.measure(weights, rows)["loss"]
+    orders = [random.permutation(len(rows)) for _ in range(REPEATS)]
+    rises = {}
+    for column, features in columns.items():
+        losses = [scorer.measure(weights, _shuffled(rows, features, x))["loss"] for x in orders]
+        rises[column] = float(np.mean(losses)) - loss, float(np.std(losses, ddof=1))
+    ranked = sorted(rises.items(), key=lambda pair: -np.nan_to_num(pair[1][0]))
+    return Importance(dict(ranked), loss, len(rows), REPEATS)
+
+
+def _copied(split: Split, positions: Array) -> Split:
+    """Windows no longer overlap, so a column's whole past can move from one to another."""
+    inputs, targets = (
+        {name: Field(field.at(positions)) for name, field in fields.items()}
+        for fields in (split.inputs, split.targets)
+    )
+    return Split(inputs, targets, np.arange(len(positions), dtype=np.int32))
+
+
+def _shuffled(rows: Split, features: list[Features], order: Array) -> Split:
+    inputs = dict(rows.inputs)
+    for name, stretch in features:
+        values = inputs[name].values.copy()
+        values[..., stretch] = rows.inputs[name].values[..., stretch][order]
+        inputs[name] = Field(values)
+    return replace(rows, inputs=inputs)

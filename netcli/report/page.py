@@ -1,0 +1,172 @@
+"""The page: its sections in order, each with one run's cards or several runs' side by side."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.resources import files
+from typing import Any
+from xml.etree.ElementTree import Element, tostring
+
+import numpy as np
+
+from netcli import __version__
+from netcli.errors import counted
+from netcli.report.charts import bars
+from netcli.report.curves import curve_cards
+from netcli.report.differences import differences
+from netcli.report.findings import Findings
+from netcli.report.markup import Content, card, colour, label, number, table, tag
+from netcli.report.misses import error_cards, mistake_cards
+from netcli.report.scoreboard import run_name, score_cards
+from netcli.report.wiring import LONGEST_COLUMN, wiring
+from netcli.spec.document import as_yaml
+
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+MOST_BARS = 20  # the rest are folded away
+
+Cards = Callable[[Findings], Iterable[Element]]
+
+
+@np.errstate(all="ignore")
+def page(runs: Sequence[Findings]) -> str:
+    sections = {
+        "Differences": list(_difference_cards(runs)),
+        "Scores": list(score_cards(runs)),
+        "Curves": list(curve_cards(runs)),
+        "Errors": _side_by_side(runs, error_cards),
+        "Mistakes": _side_by_side(runs, mistake_cards),
+        "Importance": _side_by_side(runs, _importance_cards),
+        "Model": _side_by_side(runs, _model_cards, _time_cards),
+        "Config": _side_by_side(runs, _config_cards),
+    }
+    shown = {name: cards for name, cards in sections.items() if cards}
+    title = runs[0].name if len(runs) == 1 else f"{len(runs)} runs compared"
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("meta", http_equiv="Content-Security-Policy", content=POLICY),
+        tag("link", rel="icon", href="data:,"),
+        tag("title", f"{title}: netcli report"),
+        tag("style", files(__package__).joinpath("style.css").read_text("utf-8")),
+    )
+    header = tag(
+        "header",
+        tag("small", f"netcli {__version__} report"),
+        tag("h1", label(title)),
+        tag("ul.runs", (_introduction(runs, run) for run in runs)),
+        tag("nav", (tag("a", name, href=f"#{name.lower()}") for name in shown)),
+    )
+    main = (
+        tag("section", tag("h2", name), tag("div.cards", cards), id=name.lower())
+        for name, cards in shown.items()
+    )
+    body = tag("body", header, tag("main", main))
+    return "<!doctype html>\n" + tostring(
+        tag("html", head, body, lang="en"), "unicode", method="html"
+    )
+
+
+def _introduction(runs: Sequence[Findings], run: Findings) -> Element:
+    when = f"epoch {run.epoch:,}" if run.epoch else f"step {run.step:,}"
+    when += f" of {run.history[-1]['epoch']:,.0f}" if run.history and run.epoch else ""
+    dot = ", the dot on each curve" if run.history and len(runs) == 1 else ""
+    facts = f"{counted(run.outline.parameters, 'parameter')}, as they were at {when}{dot}."
+    name = [run_name(runs, run), " "] if len(runs) > 1 else None
+    return tag("li", name, tag("span.facts", facts), (tag("p.note", note) for note in run.notes))
+
+
+def _side_by_side(runs: Sequence[Findings], *makers: Cards) -> list[Element]:
+    """Cards of a kind stand together, under their runs' names. Equal ones are shown once."""
+    cards = []
+    for maker in makers:
+        owners: dict[tuple[int, bytes], tuple[Element, list[int]]] = {}
+        for index, run in enumerate(runs):
+            for place, made in enumerate(maker(run)):
+                owners.setdefault((place, tostring(made)), (made, []))[1].append(index)
+        for key in sorted(owners, key=lambda key: key[0]):
+            made, indices = owners[key]
+            if len(runs) > 1:
+                made[0].insert(0, tag("div.owners", (run_name(runs, runs[i]) for i in indices)))
+                made.set("class", f"{made.get('class')} {colour(indices[0])}")
+            cards.append(made)
+    return cards
+
+
+def _difference_cards(runs: Sequence[Findings]) -> Iterator[Element]:
+    def shown(value: Any) -> Content:
+        if value is None:
+            return tag("small", "not set")
+        return tag("code", as_yaml([value], is_flow=True).strip()[1:-1])
+
+    if len(runs) > 1:
+        found = differences([run.config for run in runs])
+        rows = [[tag("code", key), *map(shown, values)] for key, values in found]
+        headings = ["", *(run_name(runs, run) for run in runs)]
+        body = table(headings, rows, "settings") if rows else tag("p", "There are none.")
+        yield card("Between the configs", "", body, style="wide")
+
+
+def _ranking(rows: Sequence[tuple[Content, float, Content]]) -> Content:
+    if len(rows) <= MOST_BARS:
+        return bars(rows)
+    whole = tag("details", tag("summary", f"All {len(rows):,}"), bars(rows))
+    return [bars(rows[:MOST_BARS]), whole]
+
+
+def _importance_cards(run: Findings) -> Iterator[Element]:
+    if found := run.importance:
+        form = "z,.3f" if any(rise > 0.05 for rise, _ in found.rises.values()) else "z.5f"
+        rows = [
+            (
+                label(name),
+                rise,
+                [format(rise, form), tag("small", f"\N{PLUS-MINUS SIGN} {spread:{form}}")],
+            )
+            for name, (rise, spread) in found.rises.items()
+        ]
+        note = (
+            f"How far the loss rises from {number(found.loss)} when a column is shuffled among "
+            f"{counted(found.rows, f'{run.split} row')}: the mean and standard deviation of "
+            f"{found.repeats} shuffles. Columns that say the same thing hide each other."
+        )
+        yield card("Permutation importance", note, _ranking(rows))
+
+
+def _model_cards(run: Findings) -> Iterator[Element]:
+    note = "From the top down, with the shape of a row and the parameters. Filled dots learn."
+    style = "wide" if len(run.outline.layers) > LONGEST_COLUMN else ""
+    yield card("Layers", note, wiring(run.outline), style=style)
+
+
+def _time_cards(run: Findings) -> Iterator[Element]:
+    if timing := run.timing:
+        rows = [
+            (
+                label(each.layer),
+                each.seconds,
+                [
+                    f"{1000 * each.seconds:,.3f} ms",
+                    tag("small", f"{each.seconds / timing.step:.0%}"),
+                ],
+            )
+            for each in sorted(timing.shares, key=lambda each: -each.seconds)
+        ]
+        note = (
+            f"A step on batches of {counted(timing.batch_size, 'training row')} took "
+            f"{1000 * timing.step:,.3f} ms as this page was made ({timing.device}, "
+            f"{counted(timing.threads, 'thread')}). Work that is fused into a neighbour counts there."
+        )
+        yield card("Time by layer", note, _ranking(rows))
+
+
+def _config_cards(run: Findings) -> Iterator[Element]:
+    def filled(section: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in section.items() if value not in (None, [], {})}
+
+    config = filled(run.config | {key: filled(run.config[key]) for key in ("data", "train")})
+    parts = (
+        as_yaml({key: value}, None if isinstance(value, dict | list) else False)
+        for key, value in config.items()
+    )
+    blocks = (tag("div", (tag("code", line) for line in part.splitlines())) for part in parts)
+    note = "With its defaults written out, but for the keys that are empty."
+    yield card("", note, tag("div.config", blocks))

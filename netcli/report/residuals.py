@@ -1,0 +1,30 @@
+"""Predicted numbers beside the actual ones."""
+
+import numpy as np
+
+from netcli.backends import Arrays
+from netcli.datasets import NumberTarget, Split
+from netcli.graph import Array
+from netcli.report.findings import Residuals
+from netcli.training.scoring import Scorer
+
+MOST_OUTPUTS = 20_000  # so fewer rows are taken of a target such as an image
+
+
+def in_units(target: NumberTarget, values: Array) -> Array:
+    return np.asarray(values.astype(np.float64).ravel() * target.std + target.mean)
+
+
+def residuals(scorer: Scorer, weights: Arrays, sample: Split) -> list[Residuals]:
+    found = []
+    for each in scorer.scoring.objective.predictions:
+        if (target := each.target).kind != "number":
+            continue
+        rows = sample.only(sample.positions[: max(1, MOST_OUTPUTS // np.prod(target.shape))])
+        pairs = [
+            (in_units(target, targets[target.name]), in_units(target, outputs[each.output]))
+            for outputs, targets in scorer.batches(weights, rows)
+        ]
+        actual, predicted = np.hstack(pairs)
+        found.append(Residuals(target.name, actual, predicted, len(rows)))
+    return found

@@ -1,0 +1,63 @@
+"""From the paths that a user names to runs, however far each got."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from netcli.errors import InputError
+from netcli.training.checkpoint import Checkpoint
+from netcli.training.run_folder import Row, RunFolder, fold_path
+from netcli.training.trained import Trained
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    folds: Path | None  # the folder of folds that it is one of
+    trained: Trained
+    history: list[Row]
+    notes: list[str]
+
+
+def runs_at(paths: Iterable[Path]) -> list[Run]:
+    """Each path is a run's folder, a folder of folds or a checkpoint."""
+    runs = []
+    for path in dict.fromkeys(paths):
+        numbered = (fold_path(path, number) for number in itertools.count(1))
+        started = itertools.takewhile(Path.is_dir, numbered)
+        folds = [fold for fold in started if RunFolder(fold).latest]
+        runs += [_run(fold, path) for fold in folds] or [_run(path, None)]
+    return list({run.name: run for run in runs}.values())
+
+
+def _run(path: Path, folds: Path | None) -> Run:
+    folder = RunFolder(path if path.is_dir() else path.parent)
+    has_only_a_last = path.is_dir() and folder.last.exists() and not folder.best.exists()
+    trained = Trained.read(folder.last if has_only_a_last else path)
+    if trained.path not in (folder.best, folder.last):
+        return Run(
+            str(path), folds, trained, [], ["No curves: this checkpoint is in no run folder."]
+        )
+    history = folder.history()
+    notes = [] if history else ["No curves: metrics.csv is missing, or holds no whole epoch."]
+    try:
+        if (last := _unfinished(folder, history)) is not None:
+            notes.append(f"The run is unfinished: it has reached step {last:,}.")
+    except InputError as error:
+        notes.append(f"How far the run got is unknown: {error}")
+    return Run(str(path), folds, trained, history, notes)
+
+
+def _unfinished(folder: RunFolder, history: list[Row]) -> int | None:
+    """The step of a run that stopped short of its end, and not for want of patience."""
+    assert folder.latest
+    last = Checkpoint.read(folder.latest)
+    settings = last.config.spec.train
+    if not (history and last.epoch):
+        return None if last.epoch else last.step
+    patience = settings.early_stopping if folder.best.exists() else None
+    if patience and last.epoch - Checkpoint.read(folder.best).epoch >= patience:
+        return None
+    steps_in_epoch = max(1, int(history[0]["step"] // max(history[0]["epoch"], 1)))
+    return last.step if last.step < settings.total_steps(steps_in_epoch) else None

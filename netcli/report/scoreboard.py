@@ -1,0 +1,63 @@
+"""Scores beside their baselines, with a column for each run."""
+
+import math
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element
+
+from netcli.errors import counted
+from netcli.report.findings import Findings
+from netcli.report.markup import Content, card, colour, label, number, table, tag
+from netcli.training.folds import mean_of, spread_of
+from netcli.training.metrics import is_higher_better
+from netcli.training.monitoring import numbers_in
+from netcli.training.scoring import Score
+
+
+def run_name(runs: Sequence[Findings], run: Findings) -> Element:
+    index = next(index for index, each in enumerate(runs) if each is run)
+    return tag("span.run", tag(f"i.key.{colour(index)}"), label(run.name))
+
+
+def score_cards(runs: Sequence[Findings]) -> Iterator[Element]:
+    for split in ("validation", "test"):
+        if not (scored := [run for run in runs if split in run.scores]):
+            continue
+        scores = [run.scores[split] for run in scored]
+        names = dict.fromkeys(name for score in scores for name in numbers_in(score.metrics))
+        ordered = sorted(names, key="loss".__eq__)
+        guesses = {score.guess for score in scores}
+        guess = (
+            f" The baseline predicts {scores[0].guess}."
+            if len(guesses - {""}) == 1 == len(guesses)
+            else ""
+        )
+        if len(runs) == 1:
+            tiles = (tag("li", label(name), _figure(name, scores[0])) for name in ordered)
+            note = f"{counted(scores[0].rows, 'row')}.{guess}"
+            yield card(split.capitalize(), note, tag("ul.tiles", tiles))
+            continue
+        headings: list[Content] = [
+            [run_name(runs, run), tag("small", counted(score.rows, "row"))]
+            for run, score in zip(scored, scores, strict=True)
+        ]
+        rows: list[list[Content]] = [
+            [label(name), *(_figure(name, score) for score in scores)] for name in ordered
+        ]
+        if len(scored) > 1 and scored[0].folds and len({run.folds for run in scored}) == 1:
+            mean, spread = mean_of(scores), numbers_in(spread_of(scores))
+            headings.insert(0, ["mean", tag("small", "\N{PLUS-MINUS SIGN} standard deviation")])
+            for name, row in zip(ordered, rows, strict=True):
+                row.insert(1, _figure(name, mean, spread.get(name)))
+        style = "wide" if len(headings) > 2 else ""
+        yield card(split.capitalize(), guess, table(["", *headings], rows, "scores"), style=style)
+
+
+def _figure(name: str, score: Score, spread: float | None = None) -> Content:
+    if (value := numbers_in(score.metrics).get(name)) is None:
+        return None
+    text = number(value) + ("" if spread is None else f" \N{PLUS-MINUS SIGN} {number(spread)}")
+    if math.isnan(baseline := numbers_in(score.baseline).get(name, math.nan)):
+        return [tag("b", text), tag("small", "no baseline")]
+    if value > baseline if is_higher_better(name.rpartition(".")[2]) else value < baseline:
+        return [tag("b", text), tag("small", f"baseline {number(baseline)}")]
+    return [tag("b", text), tag("small.poor", f"no better than baseline {number(baseline)}")]

@@ -1,0 +1,54 @@
+"""One row as its owner knows it: by its ids, its cells and its picture. `at` holds its position."""
+
+import numpy as np
+
+from netcli.datasets import Encoding, Input, Split
+from netcli.datasets.images.stored import CHANNELS
+from netcli.datasets.reading.rows import Rows
+from netcli.graph import Array
+
+MOST_VALUES = 40
+SMALLEST_SIDE = 4  # of a tensor that is taken for a picture
+
+
+def identity(rows: Rows, at: Array, has_lines: bool) -> dict[str, str]:
+    keys = [rows.keys[role] for role in ("series", "time") if role in rows.keys]
+    ids = {column.name: column.spell(at)[0] for column in (*rows.ids, *keys)}
+    if ids and not has_lines:
+        return ids
+    place = "line" if has_lines else "index"
+    return ids | {f"{place} in file" if place in ids else place: str(rows.lines[at[0]])}
+
+
+def values(rows: Rows, at: Array, encoding: Encoding) -> dict[str, str]:
+    """Its cells as written, but for ids and pixels."""
+    ids = {column.name for column in rows.ids}
+    columns = [
+        column
+        for name, cells in rows.inputs.items()
+        if isinstance(cells, list) and (len(cells) == 1 or not _is_picture(encoding.inputs[name]))
+        for column in cells
+        if column.name not in ids
+    ]
+    found = {column.name: column.spell(at)[0] for column in columns[:MOST_VALUES]}
+    if len(columns) > MOST_VALUES:
+        found[f"and {len(columns) - MOST_VALUES:,} more"] = "\N{HORIZONTAL ELLIPSIS}"
+    return found
+
+
+def picture(split: Split, at: Array, encoding: Encoding) -> Array | None:
+    """Its first image. Unless that is from files, its own range runs from black to white."""
+    for name, fitted in encoding.inputs.items():
+        if _is_picture(fitted):
+            pixels = np.atleast_3d(split.inputs[name].at(at)[0])
+            if fitted.kind == "image":
+                return pixels
+            low, high = min(float(pixels.min()), 0), float(pixels.max())
+            return np.asarray(np.rint(255 * (pixels - low) / (high - low or 1)), np.uint8)
+    return None
+
+
+def _is_picture(fitted: Input) -> bool:
+    shape = (*fitted.shape, 1) if len(fitted.shape) == 2 else fitted.shape
+    has_the_shape = len(shape) == 3 and shape[2] in CHANNELS and min(shape[:2]) >= SMALLEST_SIDE
+    return fitted.kind == "image" or (fitted.kind == "tensor" and has_the_shape)
