@@ -18,9 +18,9 @@ def loss_curve(history: Sequence[Row]) -> str:
     """Empty where there are too few finite losses to draw a line."""
     epochs = np.array([row["epoch"] for row in history])
     losses = {
-        split: np.array([row[column] for row in history])
+        split: np.array([row[f"{split}_loss"] for row in history])
         for split in MARKS
-        if all((column := f"{split}_loss") in row for row in history)
+        if history and f"{split}_loss" in history[0]
     }
     lines = {split: _resampled(epochs, values) for split, values in losses.items()}
     drawn = np.array([x for line in lines.values() for x in line if np.isfinite(x)])

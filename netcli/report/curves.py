@@ -22,7 +22,7 @@ def curve_cards(runs: Sequence[Findings]) -> Iterator[Element]:
         yield _chart(f"{split.capitalize()} {metric}" if metric else "Learning rate", runs, [name])
 
 
-def _chart(title: str, runs: Sequence[Findings], names: list[str]) -> Element:
+def _chart(title: str, runs: Sequence[Findings], names: Sequence[str]) -> Element:
     """Colours tell the runs apart, or else the splits of the one run."""
     lines: list[tuple[str, str, int, Array, Array]] = []
     for index, run in enumerate(runs):

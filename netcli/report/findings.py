@@ -1,5 +1,6 @@
 """What is known of a run. Nothing here computes or draws."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -72,3 +73,8 @@ class Findings:
     mistakes: list[Mistakes] = field(default_factory=list)
     importance: Importance | None = None
     timing: Timing | None = None
+
+
+def shared_folds(runs: Sequence[Findings]) -> Path | None:
+    """The folder of folds, where the runs are several and all from it."""
+    return runs[0].folds if len(runs) > 1 and len({run.folds for run in runs}) == 1 else None

@@ -33,7 +33,7 @@ def gather(run: Run, backend: Backend, timed_on: str | None) -> Findings:
     found = Findings(
         name=run.name,
         folds=run.folds,
-        config=saved.config.resolved(),
+        config=run.config.resolved(),
         epoch=saved.epoch,
         step=saved.step,
         history=run.history,

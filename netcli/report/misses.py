@@ -36,7 +36,7 @@ def _confusions(breakdown: Breakdown, split: str) -> Element:
         np.fill_diagonal(counts, 0)
         order = np.argsort(-counts, axis=None, kind="stable")[:MOST_LISTED]
         rows = [
-            ([label(names[i]), " \N{RIGHTWARDS ARROW} ", label(names[j])], count, f"{count:,}")
+            ((label(names[i]), " \N{RIGHTWARDS ARROW} ", label(names[j])), count, f"{count:,}")
             for i, j in zip(*np.unravel_index(order, counts.shape), strict=True)
             if (count := counts[i, j])
         ]
@@ -73,7 +73,7 @@ def _by_class(breakdown: Breakdown, split: str) -> Element:
         headings += ["missed", "false alarms"]
         matrices = dict(zip(breakdown.target.classes, breakdown.confusion_matrix, strict=True))
         counts = {n: [*x, matrices[n][1][0], matrices[n][0][1]] for n, x in counts.items()}
-    rows = (
+    rows: Iterator[list[Content]] = (
         [label(name), *(number(own[rate]) for rate in rates), *(f"{n:,}" for n in counts[name])]
         for name, own in classes
     )

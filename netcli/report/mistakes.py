@@ -22,13 +22,15 @@ from netcli.training.classification import decide, probabilities
 from netcli.training.scoring import Scorer
 
 MOST_MISTAKES = 12
+MOST_SPELT = 4  # numbers in a row's target
 DIGITS = 4  # that are shown of a number as large as its target's spread
 RANKINGS = {
     "classes": "the wrong answers that gave the actual class the least probability",
     "labels": "the wrong answers that were furthest from the actual labels",
     "number": "the largest errors",
-    "loss": "the rows with the highest loss",
+    "loss": "those with the highest loss",
 }
+WINDOWS = ", each known by its window's last row"
 
 Verdict = dict[str, str]
 
@@ -60,7 +62,8 @@ def mistakes(scorer: Scorer, weights: Arrays, split: Split, name: str) -> list[M
         found.append(
             Mistakes(
                 target=judge.target.name if judge else "",
-                ranking=RANKINGS[judge.target.kind if judge else "loss"],
+                ranking=RANKINGS[judge.target.kind if judge else "loss"]
+                + WINDOWS * bool(encoding.window),
                 file=Path(written[0].file).name if written else "",
                 worst=[_described(each, encoding, split, written) for each in worst],
             )
@@ -74,8 +77,10 @@ def _described(
     at = np.array([judged.position])
     if written is None:
         assert encoding.text
-        passage = encoding.text.spell(split.inputs["x"].at(at)[0])
-        return Mistake({"token": f"{judged.position:,}"}, judged.verdict, {"text": passage}, None)
+        passage = encoding.text.spell(split.inputs["x"].at(at)[0]).replace("\n", "\u21b5")
+        return Mistake(
+            {"from token": f"{judged.position:,}"}, judged.verdict, {"text": passage}, None
+        )
     rows, has_lines = written
     last = at + (encoding.window.length - 1 if encoding.window else 0)
     return Mistake(
@@ -126,13 +131,10 @@ def _verdict(target: Target, output: Array, expected: Array) -> Verdict:
     if target.kind == "number":
         actual, predicted = in_units(target, expected), in_units(target, output)
         form = f",.{max(0, DIGITS - 1 - math.floor(math.log10(target.std)))}f"
-        if actual.size > 1:
+        if actual.size > MOST_SPELT:
             return {"mean error": format(np.abs(predicted - actual).mean(), form)}
-        return {
-            "actual": format(actual[0], form),
-            "predicted": format(predicted[0], form),
-            "error": format(predicted[0] - actual[0], f"+{form}"),
-        }
+        sides = {"actual": actual, "predicted": predicted, "error": predicted - actual}
+        return {name: "; ".join(format(x, form) for x in side) for name, side in sides.items()}
     decided = decide(target, output, None)
     if target.kind == "labels":
         chosen = {"actual": expected > 0.5, "predicted": decided}

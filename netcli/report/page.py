@@ -1,7 +1,10 @@
 """The page: its sections in order, each with one run's cards or several runs' side by side."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from importlib.resources import files
+from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
@@ -12,7 +15,7 @@ from netcli.errors import counted
 from netcli.report.charts import bars
 from netcli.report.curves import curve_cards
 from netcli.report.differences import differences
-from netcli.report.findings import Findings
+from netcli.report.findings import Findings, shared_folds
 from netcli.report.markup import Content, card, colour, label, number, table, tag
 from netcli.report.misses import error_cards, mistake_cards
 from netcli.report.scoreboard import run_name, score_cards
@@ -27,6 +30,10 @@ Cards = Callable[[Findings], Iterable[Element]]
 
 @np.errstate(all="ignore")
 def page(runs: Sequence[Findings]) -> str:
+    title = runs[0].name if len(runs) == 1 else f"{len(runs)} runs compared"
+    if folds := shared_folds(runs):
+        title = f"{folds}, {len(runs)} folds"
+        runs = [replace(run, name=Path(run.name).name) for run in runs]
     sections = {
         "Differences": list(_difference_cards(runs)),
         "Scores": list(score_cards(runs)),
@@ -38,7 +45,6 @@ def page(runs: Sequence[Findings]) -> str:
         "Config": _side_by_side(runs, _config_cards),
     }
     shown = {name: cards for name, cards in sections.items() if cards}
-    title = runs[0].name if len(runs) == 1 else f"{len(runs)} runs compared"
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -70,25 +76,30 @@ def _introduction(runs: Sequence[Findings], run: Findings) -> Element:
     when += f" of {run.history[-1]['epoch']:,.0f}" if run.history and run.epoch else ""
     dot = ", the dot on each curve" if run.history and len(runs) == 1 else ""
     facts = f"{counted(run.outline.parameters, 'parameter')}, as they were at {when}{dot}."
-    name = [run_name(runs, run), " "] if len(runs) > 1 else None
+    name = (run_name(runs, run), " ") if len(runs) > 1 else None
     return tag("li", name, tag("span.facts", facts), (tag("p.note", note) for note in run.notes))
 
 
 def _side_by_side(runs: Sequence[Findings], *makers: Cards) -> list[Element]:
     """Cards of a kind stand together, under their runs' names. Equal ones are shown once."""
-    cards = []
+    if len(runs) == 1:
+        return [made for maker in makers for made in maker(runs[0])]
+    rows = []
     for maker in makers:
-        owners: dict[tuple[int, bytes], tuple[Element, list[int]]] = {}
-        for index, run in enumerate(runs):
-            for place, made in enumerate(maker(run)):
-                owners.setdefault((place, tostring(made)), (made, []))[1].append(index)
-        for key in sorted(owners, key=lambda key: key[0]):
-            made, indices = owners[key]
-            if len(runs) > 1:
-                made[0].insert(0, tag("div.owners", (run_name(runs, runs[i]) for i in indices)))
-                made.set("class", f"{made.get('class')} {colour(indices[0])}")
-            cards.append(made)
-    return cards
+        for alike in zip_longest(*map(maker, runs)):
+            distinct: dict[bytes, tuple[Element, list[int]]] = {}
+            for index, made in enumerate(alike):
+                if made is not None:
+                    distinct.setdefault(tostring(made), (made, []))[1].append(index)
+            cards = (_signed(made, runs, owners) for made, owners in distinct.values())
+            rows.append(tag("div.alike", cards))
+    return rows
+
+
+def _signed(made: Element, runs: Sequence[Findings], owners: list[int]) -> Element:
+    made[0].insert(0, tag("div.owners", (run_name(runs, runs[index]) for index in owners)))
+    made.set("class", f"{made.get('class')} {colour(owners[0])}")
+    return made
 
 
 def _difference_cards(runs: Sequence[Findings]) -> Iterator[Element]:
@@ -100,12 +111,14 @@ def _difference_cards(runs: Sequence[Findings]) -> Iterator[Element]:
     if len(runs) > 1:
         found = differences([run.config for run in runs])
         rows = [[tag("code", key), *map(shown, values)] for key, values in found]
-        headings = ["", *(run_name(runs, run) for run in runs)]
+        headings: list[Content] = ["", *(run_name(runs, run) for run in runs)]
         body = table(headings, rows, "settings") if rows else tag("p", "There are none.")
         yield card("Between the configs", "", body, style="wide")
 
 
-def _ranking(rows: Sequence[tuple[Content, float, Content]]) -> Content:
+def _ranking(entries: Iterable[tuple[str, float, str, str]]) -> Content:
+    """Each entry is a name, its amount, that as a figure, and an aside."""
+    rows = [(label(n), x, (figure, tag("small", aside))) for n, x, figure, aside in entries]
     if len(rows) <= MOST_BARS:
         return bars(rows)
     whole = tag("details", tag("summary", f"All {len(rows):,}"), bars(rows))
@@ -115,14 +128,10 @@ def _ranking(rows: Sequence[tuple[Content, float, Content]]) -> Content:
 def _importance_cards(run: Findings) -> Iterator[Element]:
     if found := run.importance:
         form = "z,.3f" if any(rise > 0.05 for rise, _ in found.rises.values()) else "z.5f"
-        rows = [
-            (
-                label(name),
-                rise,
-                [format(rise, form), tag("small", f"\N{PLUS-MINUS SIGN} {spread:{form}}")],
-            )
+        rows = (
+            (name, rise, format(rise, form), f"\N{PLUS-MINUS SIGN} {spread:{form}}")
             for name, (rise, spread) in found.rises.items()
-        ]
+        )
         note = (
             f"How far the loss rises from {number(found.loss)} when a column is shuffled among "
             f"{counted(found.rows, f'{run.split} row')}: the mean and standard deviation of "
@@ -132,28 +141,22 @@ def _importance_cards(run: Findings) -> Iterator[Element]:
 
 
 def _model_cards(run: Findings) -> Iterator[Element]:
-    note = "From the top down, with the shape of a row and the parameters. Filled dots learn."
+    note = "From the top down, each with its output's shape and its parameters."
     style = "wide" if len(run.outline.layers) > LONGEST_COLUMN else ""
     yield card("Layers", note, wiring(run.outline), style=style)
 
 
 def _time_cards(run: Findings) -> Iterator[Element]:
     if timing := run.timing:
-        rows = [
-            (
-                label(each.layer),
-                each.seconds,
-                [
-                    f"{1000 * each.seconds:,.3f} ms",
-                    tag("small", f"{each.seconds / timing.step:.0%}"),
-                ],
-            )
-            for each in sorted(timing.shares, key=lambda each: -each.seconds)
-        ]
+        slowest = sorted(timing.shares, key=lambda share: -share.seconds)
+        rows = (
+            (x.layer, x.seconds, f"{1000 * x.seconds:,.3f} ms", f"{x.seconds / timing.step:.0%}")
+            for x in slowest
+        )
         note = (
             f"A step on batches of {counted(timing.batch_size, 'training row')} took "
             f"{1000 * timing.step:,.3f} ms as this page was made ({timing.device}, "
-            f"{counted(timing.threads, 'thread')}). Work that is fused into a neighbour counts there."
+            f"{counted(timing.threads, 'thread')}). Fused work counts towards a neighbour."
         )
         yield card("Time by layer", note, _ranking(rows))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from netcli.errors import InputError
+from netcli.spec import Config
 from netcli.training.checkpoint import Checkpoint
 from netcli.training.run_folder import Row, RunFolder, fold_path
 from netcli.training.trained import Trained
@@ -16,6 +17,7 @@ class Run:
     name: str
     folds: Path | None  # the folder of folds that it is one of
     trained: Trained
+    config: Config  # the latest, since a run may have been extended after its best epoch
     history: list[Row]
     notes: list[str]
 
@@ -23,7 +25,7 @@ class Run:
 def runs_at(paths: Iterable[Path]) -> list[Run]:
     """Each path is a run's folder, a folder of folds or a checkpoint."""
     runs = []
-    for path in dict.fromkeys(paths):
+    for path in paths:
         numbered = (fold_path(path, number) for number in itertools.count(1))
         started = itertools.takewhile(Path.is_dir, numbered)
         folds = [fold for fold in started if RunFolder(fold).latest]
@@ -35,29 +37,28 @@ def _run(path: Path, folds: Path | None) -> Run:
     folder = RunFolder(path if path.is_dir() else path.parent)
     has_only_a_last = path.is_dir() and folder.last.exists() and not folder.best.exists()
     trained = Trained.read(folder.last if has_only_a_last else path)
+    config, history = trained.checkpoint.config, []
     if trained.path not in (folder.best, folder.last):
-        return Run(
-            str(path), folds, trained, [], ["No curves: this checkpoint is in no run folder."]
-        )
-    history = folder.history()
-    notes = [] if history else ["No curves: metrics.csv is missing, or holds no whole epoch."]
-    try:
-        if (last := _unfinished(folder, history)) is not None:
-            notes.append(f"The run is unfinished: it has reached step {last:,}.")
-    except InputError as error:
-        notes.append(f"How far the run got is unknown: {error}")
-    return Run(str(path), folds, trained, history, notes)
+        notes = ["No curves: this checkpoint is in no run folder."]
+    else:
+        history = folder.history()
+        notes = [] if history else ["No curves: metrics.csv is missing, or holds no whole epoch."]
+        try:
+            config = (last := Checkpoint.read(folder.latest or trained.path)).config
+            if _is_unfinished(last, folder, history):
+                notes.append(f"The run is unfinished: it has reached step {last.step:,}.")
+        except InputError as error:
+            notes.append(f"How far the run got is unknown: {error}")
+    return Run(str(path), folds, trained, config, history, notes)
 
 
-def _unfinished(folder: RunFolder, history: list[Row]) -> int | None:
-    """The step of a run that stopped short of its end, and not for want of patience."""
-    assert folder.latest
-    last = Checkpoint.read(folder.latest)
-    settings = last.config.spec.train
+def _is_unfinished(last: Checkpoint, folder: RunFolder, history: list[Row]) -> bool:
+    """Whether it stopped short of its end, and not for want of patience."""
     if not (history and last.epoch):
-        return None if last.epoch else last.step
+        return not last.epoch
+    settings = last.config.spec.train
     patience = settings.early_stopping if folder.best.exists() else None
     if patience and last.epoch - Checkpoint.read(folder.best).epoch >= patience:
-        return None
+        return False
     steps_in_epoch = max(1, int(history[0]["step"] // max(history[0]["epoch"], 1)))
-    return last.step if last.step < settings.total_steps(steps_in_epoch) else None
+    return last.step < settings.total_steps(steps_in_epoch)

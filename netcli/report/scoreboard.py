@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from netcli.errors import counted
-from netcli.report.findings import Findings
+from netcli.report.findings import Findings, shared_folds
 from netcli.report.markup import Content, card, colour, label, number, table, tag
 from netcli.training.folds import mean_of, spread_of
 from netcli.training.metrics import is_higher_better
@@ -25,12 +25,8 @@ def score_cards(runs: Sequence[Findings]) -> Iterator[Element]:
         scores = [run.scores[split] for run in scored]
         names = dict.fromkeys(name for score in scores for name in numbers_in(score.metrics))
         ordered = sorted(names, key="loss".__eq__)
-        guesses = {score.guess for score in scores}
-        guess = (
-            f" The baseline predicts {scores[0].guess}."
-            if len(guesses - {""}) == 1 == len(guesses)
-            else ""
-        )
+        is_shared = scores[0].guess and len({score.guess for score in scores}) == 1
+        guess = f" The baseline predicts {scores[0].guess}." if is_shared else ""
         if len(runs) == 1:
             tiles = (tag("li", label(name), _figure(name, scores[0])) for name in ordered)
             note = f"{counted(scores[0].rows, 'row')}.{guess}"
@@ -43,7 +39,7 @@ def score_cards(runs: Sequence[Findings]) -> Iterator[Element]:
         rows: list[list[Content]] = [
             [label(name), *(_figure(name, score) for score in scores)] for name in ordered
         ]
-        if len(scored) > 1 and scored[0].folds and len({run.folds for run in scored}) == 1:
+        if shared_folds(scored):
             mean, spread = mean_of(scores), numbers_in(spread_of(scores))
             headings.insert(0, ["mean", tag("small", "\N{PLUS-MINUS SIGN} standard deviation")])
             for name, row in zip(ordered, rows, strict=True):
@@ -58,6 +54,7 @@ def _figure(name: str, score: Score, spread: float | None = None) -> Content:
     text = number(value) + ("" if spread is None else f" \N{PLUS-MINUS SIGN} {number(spread)}")
     if math.isnan(baseline := numbers_in(score.baseline).get(name, math.nan)):
         return [tag("b", text), tag("small", "no baseline")]
-    if value > baseline if is_higher_better(name.rpartition(".")[2]) else value < baseline:
-        return [tag("b", text), tag("small", f"baseline {number(baseline)}")]
-    return [tag("b", text), tag("small.poor", f"no better than baseline {number(baseline)}")]
+    is_higher = is_higher_better(name.rpartition(".")[2])
+    is_beaten = value > baseline if is_higher else value < baseline
+    verdict = None if is_beaten else tag("small.poor", "not beaten")
+    return [tag("b", text), tag("small", f"baseline {number(baseline)}"), verdict]

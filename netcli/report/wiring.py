@@ -15,7 +15,7 @@ from netcli.report.markup import label, tag
 
 ROW = 26  # pixels, as in the style sheet
 LANE, WIDEST_LANES = 12, 84
-SHORTEST_PIECE, LONGEST_PIECE = 3, 16  # rows that stay in one column
+SHORTEST_PIECE, LONGEST_PIECE = 3, 12  # rows that stay in one column
 LONGEST_COLUMN = 24
 
 
@@ -34,9 +34,10 @@ class _Wire:
     reader: int
     lane: int  # 0 runs through the dots
 
-    def crosses(self, row: int) -> bool:
-        """The boundary above that row."""
-        return min(self.source, self.reader) < row <= max(self.source, self.reader)
+    @property
+    def crossed(self) -> range:
+        """The rows whose upper edges it passes."""
+        return range(min(self.source, self.reader) + 1, max(self.source, self.reader) + 1)
 
 
 def wiring(outline: Outline) -> Element:
@@ -49,9 +50,13 @@ def wiring(outline: Outline) -> Element:
     sources = defaultdict(list)
     for source, reader in outline.edges:
         sources[reader].append(source)
+    crossing: list[list[_Wire]] = [[] for _ in stops]
+    for wire in wires:
+        for row in wire.crossed:
+            crossing[row].append(wire)
     pieces = []
-    for piece in _pieces(len(stops), wires):
-        seen = (x for x in wires if any(map(x.crosses, range(piece.start, piece.stop + 1))))
+    for piece in _pieces(crossing):
+        seen = dict.fromkeys(x for own in crossing[piece.start : piece.stop + 1] for x in own)
         width, height = spine + 10, ROW * len(piece)
         gutter = tag(
             "svg",
@@ -97,14 +102,14 @@ def _wires(edges: list[tuple[int, int]]) -> list[_Wire]:
     return wires
 
 
-def _pieces(count: int, wires: list[_Wire]) -> Iterator[range]:
+def _pieces(crossing: list[list[_Wire]]) -> Iterator[range]:
     """Cut where no branch is cut, if that can be."""
     start = 0
-    for row in range(1, count):
-        is_clear = not any(wire.lane and wire.crosses(row) for wire in wires)
+    for row in range(1, len(crossing)):
+        is_clear = not any(wire.lane for wire in crossing[row])
         if row - start >= (SHORTEST_PIECE if is_clear else LONGEST_PIECE):
             yield range(start, start := row)
-    yield range(start, count)
+    yield range(start, len(crossing))
 
 
 def _middle(row: int) -> int:

@@ -44,6 +44,8 @@ def test_penguins_train_and_score_the_same_in_a_new_process():
         result["baseline"]["test"],
     )
     assert again["rows"] == np.sum(again["confusion_matrix"]) == 69
+    (reported,) = netcli_json("report", "runs/penguins", "--no-timing")["runs"]
+    assert reported["metrics"] == result["metrics"]
 
 
 def test_results_go_to_standard_output_and_progress_to_standard_error():

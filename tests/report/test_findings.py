@@ -1,0 +1,126 @@
+"""What the report says is true of the run, by the lights of the file and of other commands."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from netcli.report import gathering
+from netcli.report.differences import differences
+from tests.report.support import REFERENCE, Page, findings, trained, write_table
+from tests.support import netcli_json
+
+LEARN = "train: {epochs: 15, optimizer: {adam: 0.1}}"
+
+
+def noise(rows=200):
+    return np.random.default_rng(0).normal(size=rows).round(3)
+
+
+@pytest.mark.parametrize("test", ["0.5", "rows.csv"])
+def test_mistakes_are_the_mislabelled_rows_as_they_were_written(test):
+    x, flipped = np.sign(noise()) * 2 + noise(), range(3, 200, 20)
+    labels = ["up" if (value > 0) != (n in flipped) else "down" for n, value in enumerate(x)]
+    labels[0] = ""  # a row that is dropped moves all the others
+    write_table({"id": [f"{n:04}" for n in range(200)], "x": x.round(3), "y": labels})
+    result = trained(f"data: {{train: rows.csv, target: y, id: id, test: {test}}}\n{LEARN}")
+    found, lines = findings(), Path("rows.csv").read_text().splitlines()
+    assert {name: score.metrics for name, score in found.scores.items()} == result["metrics"]
+    worst = found.mistakes[0].worst
+    wrong = (1 - result["metrics"]["test"]["accuracy"]) * found.scores["test"].rows
+    assert (found.split, len(worst)) == ("test", round(wrong)) and worst
+    for each in worst:
+        assert int(each.identity["id"]) in flipped
+        cells = [each.identity["id"], each.values["x"], each.verdict["actual"]]
+        assert lines[int(each.identity["line"]) - 1] == ",".join(cells)
+    confidences = [float(each.verdict["confidence"].rstrip("%")) for each in worst]
+    assert confidences == sorted(confidences, reverse=True) and confidences[0] > confidences[-1]
+
+
+def test_importance_is_by_the_users_columns_and_residuals_in_their_units(monkeypatch):
+    city = np.random.default_rng(1).integers(4, size=400)
+    columns = {"noise": noise(400), "city": np.array(list("abcd"))[city], "weak": noise(800)[400:]}
+    write_table(columns | {"y": 5000 + 1000 * (city % 2) + 200 * columns["weak"]})
+    trained(f"data: {{train: rows.csv, target: y, validation: 0.5}}\n{LEARN}")
+    found = findings()
+    rises = {name: rise for name, (rise, _) in found.importance.rises.items()}
+    # Shuffling a term of a sum raises the squared error by twice that term's variance.
+    total = 500**2 + 200**2
+    expected = {"city": 2 * 500**2 / total, "weak": 2 * 200**2 / total, "noise": 0}
+    assert list(rises) == list(expected) and rises == pytest.approx(expected, rel=0.3, abs=0.01)
+    assert findings().importance == found.importance
+    errors = found.residuals[0].predicted - found.residuals[0].actual
+    assert np.abs(errors).mean() == pytest.approx(found.scores["validation"].metrics["mae"])
+    worst = float(found.mistakes[0].worst[0].verdict["error"])
+    assert abs(worst) == pytest.approx(np.abs(errors).max(), abs=0.06)
+    monkeypatch.setattr(gathering, "MOST_SAMPLED", 50)
+    assert findings().importance.rows == 50
+
+
+def test_a_series_is_known_by_its_time_and_a_column_known_ahead_moves_whole():
+    promotion = (noise() > 0).astype(int)
+    sales = 10.0 * promotion + noise(400)[200:] / 10
+    sales[-1] = 99
+    write_table({"day": range(1000, 1200), "promotion": promotion, "sales": sales})
+    window = "{length: 3, horizon: 1, time: day, known: [promotion]}"
+    data = f"data: {{train: rows.csv, target: sales, window: {window}, test: 0.2}}"
+    trained(f"{data}\nmodel: [flatten, head]\n{LEARN}")
+    found = findings()
+    worst = found.mistakes[0].worst[0]
+    assert (worst.identity, float(worst.verdict["actual"])) == ({"day": "1198", "line": "200"}, 99)
+    assert found.importance.rises["promotion"][0] > 1 > found.importance.rises["sales"][0]
+
+
+def test_pictures_are_the_files_that_they_are_named_for():
+    for number in range(24):
+        Path(folder := f"photos/{'ab'[number % 2]}").mkdir(parents=True, exist_ok=True)
+        pixels = np.random.default_rng(number).integers(200, size=(6, 6, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(f"{folder}/{number}.png")
+    trained("data: {train: photos, test: 0.5}\nmodel: [flatten, head]\ntrain: {steps: 1}")
+    found = findings()
+    assert found.mistakes[0].worst and not found.importance
+    for each in found.mistakes[0].worst:
+        assert each.identity["path"].startswith(each.verdict["actual"])
+        np.testing.assert_equal(
+            each.picture, np.array(Image.open(f"photos/{each.identity['path']}"))
+        )
+
+
+def test_rows_of_arrays_are_known_by_their_index():
+    np.savez("rows.npz", x=noise().reshape(100, 2), y=noise(100) * 50)
+    trained("data: {train: rows.npz, test: 0.3}\ntrain: {steps: 1}")
+    for each in findings().mistakes[0].worst:
+        expected = noise(100)[int(each.identity["index"])] * 50
+        assert float(each.verdict["actual"]) == pytest.approx(expected, abs=0.01)
+
+
+def test_labels_are_given_as_predict_gives_them():
+    labels = {"a": [1, 1, 0, 0] * 10, "b": [1, 0, 1, 0] * 10}
+    write_table({"id": range(40), "x": noise(40), **labels})
+    data = "data: {train: rows.csv, target: [a, b], id: id, task: multilabel, test: 0.5}"
+    trained(data + "\ntrain: {steps: 2}")
+    answers = netcli_json("predict", "run", "rows.csv", *REFERENCE)["predictions"]
+    worst = findings().mistakes[0].worst
+    assert worst and "false alarms" in Page("run").texts
+    for each in worst:
+        row = int(each.identity["id"])
+        predicted = answers[row]["prediction"].replace(";", "; ") or "(none)"
+        assert each.verdict == {
+            "actual": ["a; b", "a", "b", "(none)"][row % 4],
+            "predicted": predicted,
+        }
+        assert predicted != each.verdict["actual"]
+
+
+def test_differences_between_configs():
+    first = {"data": {"ignore": ["a"]}, "model": [{"dense": {"units": 4}}, "head"], "seed": 0}
+    second = {"data": {"ignore": []}, "model": [{"dense": {"units": 8}}, "relu", "head"], "seed": 0}
+    first["optimizer"], second["optimizer"] = {"adam": {"lr": 1}}, {"sgd": {"lr": 1}}
+    assert {key: list(values) for key, values in differences([first, second])} == {
+        "data.ignore": [["a"], []],
+        "model.0.dense.units": [4, 8],
+        "model.1": ["head", "relu"],
+        "model.2": [None, "head"],
+        "optimizer": [{"adam": {"lr": 1}}, {"sgd": {"lr": 1}}],
+    }
