@@ -5,12 +5,15 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from netcli.errors import did_you_mean, listed
+from netcli.nn.declare import Doc
 from netcli.spec.section import Label, Mistake, Section
 
 ColumnType = Literal["number", "category", "boolean", "date", "text", "image", "id"]
 TokenUnit = Literal["characters", "words"]
 Scaling = Literal["standard", "robust", "quantile"]
 Units = Annotated[int, Field(gt=0, le=4096)]
+
+_TYPE = Doc("What the column holds. Only `data.columns` takes this key.")
 
 MOST_INDICES = 1_000_000  # well below 2**24, above which float32 skips whole numbers
 
@@ -21,8 +24,19 @@ class NumberOptions(Section):
     owner = "a number column"
     noun = "option"
 
-    scaling: Scaling | None = None
-    bins: Annotated[int, Field(ge=0, le=1024)] | None = None
+    scaling: Annotated[
+        Scaling | None,
+        Doc(
+            "`standard` subtracts the mean and divides by the standard deviation. `robust` "
+            "subtracts the median, divides by the distance between the quartiles, and bends the "
+            "result smoothly to stay within 3. `quantile` maps the training values to a normal "
+            "distribution."
+        ),
+    ] = None
+    bins: Annotated[
+        Annotated[int, Field(ge=0, le=1024)] | None,
+        Doc("Adds a piecewise-linear encoding at up to this many quantiles."),
+    ] = None
 
 
 class CategoryOptions(Section):
@@ -31,24 +45,35 @@ class CategoryOptions(Section):
     owner = "a category column"
     noun = "option"
 
-    embedding: Units | None = None
-    most_one_hot: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    embedding: Annotated[
+        Units | None, Doc("Units of the learned vector for each value. By default 16.")
+    ] = None
+    most_one_hot: Annotated[
+        Annotated[int, Field(ge=0, le=10_000)] | None,
+        Doc(
+            "A column with more values than this is embedded. By default 1,000, or 0 if "
+            "`embedding` is given."
+        ),
+    ] = None
 
 
 class NumberSpec(NumberOptions):
-    type: Literal["number"]
+    type: Annotated[Literal["number"], _TYPE]
 
 
 class CategorySpec(CategoryOptions):
-    type: Literal["category"]
+    type: Annotated[Literal["category"], _TYPE]
 
 
 class DateSpec(Section):
     owner = "a date column"
     noun = "option"
 
-    type: Literal["date"]
-    format: Annotated[Label, Field(min_length=1)] | None = None
+    type: Annotated[Literal["date"], _TYPE]
+    format: Annotated[
+        Annotated[Label, Field(min_length=1)] | None,
+        Doc("As for strftime, such as `%d/%m/%Y`. By default it is detected."),
+    ] = None
 
 
 class TextSpec(Section):
@@ -57,11 +82,29 @@ class TextSpec(Section):
     owner = "a text column"
     noun = "option"
 
-    type: Literal["text"]
-    length: Annotated[int, Field(gt=0, le=100_000)] | None = None
-    tokens: TokenUnit | None = None
-    buckets: Annotated[int, Field(gt=1, le=MOST_INDICES)] | None = None
-    embedding: Units | None = None
+    type: Annotated[Literal["text"], _TYPE]
+    length: Annotated[
+        Annotated[int, Field(gt=0, le=100_000)] | None,
+        Doc(
+            "How many of a cell's first tokens are read. By default enough for 99% of cells, up to "
+            "128 words or 512 characters."
+        ),
+    ] = None
+    tokens: Annotated[
+        TokenUnit | None,
+        Doc("Makes each cell a sequence of indices, in place of a mean of vectors."),
+    ] = None
+    buckets: Annotated[
+        Annotated[int, Field(gt=1, le=MOST_INDICES)] | None,
+        Doc(
+            "How many vectors the words are hashed into. By default 4 for each different word, "
+            "from 256 to 32,768."
+        ),
+    ] = None
+    embedding: Annotated[
+        Units | None,
+        Doc("Units of each vector; a cell is the mean of its words' vectors. By default 16."),
+    ] = None
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
@@ -79,7 +122,7 @@ class PlainSpec(Section):
     owner = "a column of this type"
     noun = "option"
 
-    type: Literal["boolean", "image", "id"]
+    type: Annotated[Literal["boolean", "image", "id"], _TYPE]
 
 
 ColumnSpec = NumberSpec | CategorySpec | DateSpec | TextSpec | PlainSpec

@@ -1,41 +1,79 @@
-"""The spec as a whole. `architecture.py` reads the parts that are left as written here."""
+"""The spec as a whole. `architecture.py` and `ranges.py` read the parts left as written here."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from netcli.nn.declare import Doc
 from netcli.spec.data import DataSpec
-from netcli.spec.section import Mistake, Section
+from netcli.spec.section import Mistake, Section, defined_as
 from netcli.spec.train import TrainSpec
 
-Items = Annotated[list[Any], Field(min_length=1)]
+MAY_BE_EMPTY = ("blocks", "networks", "generate", "train")
+
+Items = Annotated[list[Any], Field(min_length=1), defined_as("layers")]
+BlockItems = Annotated[Any, defined_as("block_layers")]
 
 
 class BlockSpec(Section):
+    """A list of layers alone is a block with no arguments."""
+
     owner = "a block"
 
-    args: dict[str, Any] | list[str] | None = None
-    layers: Any
+    args: Annotated[
+        dict[str, Any] | list[str] | None,
+        Doc("Each argument's default, or a list of required names."),
+    ] = None
+    layers: Annotated[BlockItems, Doc("Its items, in which `$name` stands for an argument.")]
 
 
 def _block(written: Any) -> Any:
     return {"layers": written} if isinstance(written, list) else written
 
 
+Block = Annotated[BlockSpec, BeforeValidator(_block, json_schema_input_type=BlockSpec | BlockItems)]
+
+
 class Spec(Section):
     owner = "the config"
 
-    data: DataSpec
-    blocks: dict[str, Annotated[BlockSpec, BeforeValidator(_block)]] = Field(default_factory=dict)
-    networks: dict[str, Any] = Field(default_factory=dict)
-    model: Items = Field(default_factory=lambda: ["head"])
-    loss: Any = None
-    generate: dict[str, Any] = Field(default_factory=dict)
-    train: TrainSpec = Field(default_factory=TrainSpec)
-    seed: Annotated[int, Field(ge=0, le=10**18 - 1)] = 0
-    dtype: Literal["float32", "float64"] = "float32"
+    data: Annotated[DataSpec, Doc("Where the rows come from, and how they are split and read.")]
+    blocks: Annotated[
+        dict[str, Block], Doc("Templates of layers, by name. Each use has new weights.")
+    ] = Field(default_factory=dict)
+    networks: Annotated[
+        dict[str, Annotated[Any, defined_as("layers")]],
+        Doc("Lists of layers, by name, whose weights every use shares."),
+    ] = Field(default_factory=dict)
+    model: Annotated[
+        Items, Doc("The layers. Each reads the output of the one before, and the first reads `x`.")
+    ] = Field(default_factory=lambda: ["head"])
+    loss: Annotated[
+        Any,
+        defined_as("loss"),
+        Doc("A named loss or a formula. By default, the one that suits the target."),
+    ] = None
+    generate: Annotated[
+        dict[str, Annotated[Any, defined_as("formula")]],
+        Doc("Formulas that replace named outputs in `netcli generate`."),
+    ] = Field(default_factory=dict)
+    train: Annotated[TrainSpec, Doc("How to train.")] = Field(default_factory=TrainSpec)
+    seed: Annotated[
+        int,
+        Field(ge=0, le=10**18 - 1),
+        Doc("Of the split, the weights, the order of rows and every random draw."),
+    ] = 0
+    dtype: Annotated[Literal["float32", "float64"], Doc("Of weights and arithmetic.")] = "float32"
+    sweep: Annotated[
+        Any,
+        defined_as("ranges"),
+        Doc(
+            "What `netcli sweep` searches: a range or a list of choices for each key, named as for "
+            "`--set`."
+        ),
+    ] = Field(default=None, exclude=True)  # no part of a run
 
-    @field_validator("blocks", "networks", "generate", "train", mode="before")
+    @field_validator(*MAY_BE_EMPTY, mode="before")
     @classmethod
     def _may_be_empty(cls, value: Any) -> Any:
         return {} if value is None else value

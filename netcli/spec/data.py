@@ -1,8 +1,9 @@
 """The `data` section: where the rows come from, and how they are split and read."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -18,11 +19,12 @@ from pydantic import (
 )
 
 from netcli.errors import did_you_mean
-from netcli.spec.columns import CategoryOptions, ColumnSpec, NumberOptions, parse_column
+from netcli.nn.declare import Doc
+from netcli.spec.columns import CategoryOptions, ColumnSpec, ColumnType, NumberOptions, parse_column
 from netcli.spec.columns import TokenUnit as TokenUnit
 from netcli.spec.images import AugmentSpec, Moments
 from netcli.spec.names import RESERVED, is_word
-from netcli.spec.section import Column, FilePath, Label, Mistake, OneOrMore, Section
+from netcli.spec.section import Column, FilePath, Label, Mistake, OneOrMore, Section, defined_as
 from netcli.spec.sources import Shape, Source, parse_source
 
 Columns = Annotated[tuple[Column, ...], OneOrMore]
@@ -30,7 +32,10 @@ Task = Literal["classification", "regression", "multilabel"]
 Distance = Annotated[int, Field(gt=0, lt=2**31)]  # in rows or tokens, whose positions are int32
 FinitePositive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
-SPLITS = ("stratified", "random", "time")
+SplitName = Literal["stratified", "random", "time"]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+SPLITS = get_args(SplitName)
 
 _FRACTION = re.compile(r"0|0?[.,][0-9]+")
 _PERCENTAGE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *%")
@@ -52,8 +57,8 @@ class Fold(Section):
 
     owner = "a fold"
 
-    fold: PositiveInt
-    of: Annotated[int, Field(ge=2, lt=2**31)]
+    fold: Annotated[PositiveInt, Doc("The part to hold out.")]
+    of: Annotated[int, Field(ge=2, lt=2**31), Doc("How many parts there are.")]
 
     @model_validator(mode="after")
     def _exists(self) -> Self:
@@ -94,7 +99,20 @@ def _dump(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-Share = Annotated[Source | Fold | float, PlainValidator(_parse_share), PlainSerializer(_dump)]
+def _parsed(parse: Callable[..., Any], written: Any) -> PlainValidator:
+    """`written` is the type of what a config may say, for the JSON schema."""
+    return PlainValidator(parse, json_schema_input_type=written)
+
+
+_dumped = PlainSerializer(_dump)
+
+TrainingSource = Annotated[Source, _parsed(parse_source, FilePath | Source), _dumped]
+Share = Annotated[
+    Source | Fold | float, _parsed(_parse_share, Fraction | FilePath | Source | Fold), _dumped
+]
+TestShare = Annotated[
+    Source | Fold | float, _parsed(_parse_share, Fraction | FilePath | Source), _dumped
+]
 
 
 def _parse_scale(value: Any) -> float | Moments:
@@ -114,12 +132,9 @@ def _parse_class_weight(value: Any) -> str | dict[str, float]:
     return "balanced"
 
 
-Scale = Annotated[float | Moments, PlainValidator(_parse_scale), PlainSerializer(_dump)]
-ClassWeight = Annotated[
-    Literal["balanced"] | dict[str, PositiveFloat],
-    PlainValidator(_parse_class_weight),
-    PlainSerializer(_dump),
-]
+Scale = Annotated[float | Moments, _parsed(_parse_scale, FinitePositive | Moments), _dumped]
+_Weights = Literal["balanced"] | dict[str, PositiveFloat]
+ClassWeight = Annotated[_Weights, _parsed(_parse_class_weight, _Weights), _dumped]
 
 
 class InputGroup(Section):
@@ -127,9 +142,11 @@ class InputGroup(Section):
 
     owner = "an input"
 
-    columns: Annotated[Columns, Field(min_length=1)]
-    shape: Shape | None = None
-    scale: Scale | None = None
+    columns: Annotated[Columns, Field(min_length=1), Doc("The columns, in order.")]
+    shape: Annotated[Shape | None, Doc("Reads them as one tensor of this shape.")] = None
+    scale: Annotated[Scale | None, Doc("Divides that tensor, or standardises it by channel.")] = (
+        None
+    )
 
 
 class WindowSpec(Section):
@@ -137,12 +154,20 @@ class WindowSpec(Section):
 
     owner = "window"
 
-    length: Distance
-    horizon: Annotated[tuple[Distance, ...], OneOrMore, Field(min_length=1)] = (1,)
-    stride: Distance = 1
-    time: Column | None = None
-    series: Column | None = None
-    known: Columns = ()
+    length: Annotated[Distance, Doc("Rows of input.")]
+    horizon: Annotated[
+        tuple[Distance, ...],
+        OneOrMore,
+        Field(min_length=1),
+        Doc("How many rows after the last the target lies. For a number, also a list."),
+    ] = (1,)
+    stride: Annotated[Distance, Doc("Rows from one window's start to the next.")] = 1
+    time: Annotated[
+        Column | None,
+        Doc("A column of numbers or dates to sort by. By default, the file's order holds."),
+    ] = None
+    series: Annotated[Column | None, Doc("A column that tells several series apart.")] = None
+    known: Annotated[Columns, Doc("Columns that are known ahead, such as holidays.")] = ()
 
 
 class SplitByColumn(Section):
@@ -150,8 +175,8 @@ class SplitByColumn(Section):
 
     owner = "split"
 
-    group: Column | None = None
-    time: Column | None = None
+    group: Annotated[Column | None, Doc("Rows that agree in this column stay together.")] = None
+    time: Annotated[Column | None, Doc("A column of numbers or dates.")] = None
 
     @model_validator(mode="after")
     def _names_one_column(self) -> Self:
@@ -187,44 +212,106 @@ def _parse_split(value: Any) -> str | SplitByColumn:
     return str(value)
 
 
-Targets = Annotated[
-    int | str | tuple[int | str, ...], PlainValidator(_parse_target), PlainSerializer(_dump)
+Targets = Annotated[int | str | tuple[int | str, ...], _parsed(_parse_target, Columns), _dumped]
+TypedColumn = Annotated[ColumnSpec, _parsed(parse_column, ColumnType | ColumnSpec), _dumped]
+SplitRule = Annotated[
+    str | SplitByColumn, _parsed(_parse_split, SplitName | SplitByColumn), _dumped
 ]
-TypedColumn = Annotated[ColumnSpec, PlainValidator(parse_column), PlainSerializer(_dump)]
-SplitRule = Annotated[str | SplitByColumn, PlainValidator(_parse_split), PlainSerializer(_dump)]
+Group = Annotated[
+    InputGroup, BeforeValidator(_as_group, json_schema_input_type=Columns | InputGroup)
+]
+Augment = Annotated[AugmentSpec, defined_as("augment")]
 
 
 class DataSpec(Section):
-    """Paths are relative to `root`, which `load_spec` makes absolute."""
+    """A column is a name, or a position from 0, where -1 is the last."""
 
     owner = "data"
 
-    root: FilePath = Path()
-    train: Annotated[Source, PlainValidator(parse_source), PlainSerializer(_dump)]
-    validation: Share | None = 0.1
-    test: Share | None = None
-    target: Targets | None = None
-    task: Task | dict[str, Task] | None = None
-    positive: Label | None = None
-    class_weight: ClassWeight | None = None
-    weight: Column | None = None
-    features: Columns | None = None
-    ignore: Columns = ()
-    id: Columns = ()
-    inputs: dict[str, Annotated[InputGroup, BeforeValidator(_as_group)]] = Field(default={})
-    columns: dict[Label, TypedColumn] = Field(
-        default={}
-    )  # digits that name no column are a position
-    numbers: NumberOptions | None = None
-    categories: CategoryOptions | None = None
-    missing: Annotated[tuple[Label, ...], OneOrMore] = ()
-    shape: Shape | None = None
-    scale: Scale | None = None
-    augment: AugmentSpec | None = None
-    split: SplitRule | None = None
-    window: WindowSpec | None = None
-    context: Distance | None = None
-    tokens: TokenUnit | None = None
+    root: Annotated[
+        FilePath, Doc("The folder that paths are relative to. By default the config's own.")
+    ] = Path()
+    train: Annotated[TrainingSource, Doc("The source of the training rows.")]
+    validation: Annotated[
+        Share | None,
+        Doc("A source, a fraction of `train`'s rows, or a fold. 0 means no such rows."),
+    ] = 0.1
+    test: Annotated[
+        TestShare | None,
+        Doc("A source, or a fraction of `train`'s rows. By default there are none."),
+    ] = None
+    target: Annotated[
+        Targets | None,
+        Doc("The column to predict, or a list. A table needs it, unless `loss` is a formula."),
+    ] = None
+    task: Annotated[
+        Task | dict[str, Task] | None,
+        Doc(
+            "One for all targets, or a map by target. By default, text or at most 20 whole numbers "
+            "means classification."
+        ),
+    ] = None
+    positive: Annotated[
+        Label | None,
+        Doc("The class for precision and recall. By default the rarer; on a tie the last."),
+    ] = None
+    class_weight: Annotated[
+        ClassWeight | None, Doc("How much each class counts in training, as in `{fraud: 10}`.")
+    ] = None
+    weight: Annotated[
+        Column | None, Doc("A column that says how much each row counts in training.")
+    ] = None
+    features: Annotated[
+        Columns | None, Doc("The columns to use. By default all but the targets.")
+    ] = None
+    ignore: Annotated[Columns, Doc("The columns to leave out.")] = ()
+    id: Annotated[
+        Columns, Doc("Columns that pass through to predictions as written, and are never inputs.")
+    ] = ()
+    inputs: Annotated[
+        dict[str, Group],
+        Doc("Groups of columns, each of which reaches the model under its own name."),
+    ] = Field(default={})
+    columns: Annotated[
+        dict[Label, TypedColumn],
+        Doc("Types and options by column. Digits that name no column are a position."),
+    ] = Field(default={})
+    numbers: Annotated[NumberOptions | None, Doc("Options for every column of numbers.")] = None
+    categories: Annotated[
+        CategoryOptions | None, Doc("Options for every column of categories.")
+    ] = None
+    missing: Annotated[
+        tuple[Label, ...],
+        OneOrMore,
+        Doc("More markers for a missing value. `-200` also matches `-200.0`."),
+    ] = ()
+    shape: Annotated[
+        Shape | None, Doc("Reads each row as one tensor of this shape, or resizes images to it.")
+    ] = None
+    scale: Annotated[
+        Scale | None,
+        Doc(
+            "Divides that tensor, or standardises it by channel. By default 255 for images and "
+            "`uint8` arrays, and otherwise 1."
+        ),
+    ] = None
+    augment: Annotated[
+        Augment | None, Doc("Random changes to each training image, as in `[flip, shift: 4]`.")
+    ] = None
+    split: Annotated[
+        SplitRule | None,
+        Doc(
+            "How held-out rows are chosen. By default `stratified` for classes, `time` for texts "
+            "and windows, and otherwise `random`."
+        ),
+    ] = None
+    window: Annotated[WindowSpec | None, Doc("Cuts a series into windows.")] = None
+    context: Annotated[Distance | None, Doc("The tokens in a sample of text. By default 64.")] = (
+        None
+    )
+    tokens: Annotated[
+        TokenUnit | None, Doc("What a text is cut into. By default `characters`.")
+    ] = None
 
     @property
     def targets(self) -> tuple[int | str, ...]:

@@ -1,10 +1,12 @@
 """The keys of `data` that are for images: scaling by channel, and augmentation."""
 
 from contextlib import suppress
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     Field,
+    NonNegativeFloat,
+    NonNegativeInt,
     PlainValidator,
     PositiveFloat,
     TypeAdapter,
@@ -13,9 +15,11 @@ from pydantic import (
 )
 
 from netcli.errors import did_you_mean
+from netcli.nn.declare import Doc
 from netcli.spec.section import Mistake, OneOrMore, Section
 
-FLIPS = ("horizontal", "vertical", "both")
+Direction = Literal["horizontal", "vertical", "both"]
+FLIPS = get_args(Direction)
 
 
 class Moments(Section):
@@ -23,8 +27,15 @@ class Moments(Section):
 
     owner = "scale"
 
-    mean: Annotated[tuple[float, ...], OneOrMore, Field(min_length=1)] = (0.0,)
-    std: Annotated[tuple[PositiveFloat, ...], OneOrMore, Field(min_length=1)] = (1.0,)
+    mean: Annotated[
+        tuple[float, ...], OneOrMore, Field(min_length=1), Doc("What is subtracted.")
+    ] = (0.0,)
+    std: Annotated[
+        tuple[PositiveFloat, ...],
+        OneOrMore,
+        Field(min_length=1),
+        Doc("What the result is divided by."),
+    ] = (1.0,)
 
     @model_validator(mode="after")
     def _agrees_on_channels(self) -> Self:
@@ -74,8 +85,17 @@ def _pixels_or_share(value: Any) -> float:
     return value
 
 
-Flip = Annotated[Literal[False, "horizontal", "vertical", "both"], PlainValidator(_flip)]
-Pixels = Annotated[bool | int, PlainValidator(_pixels)]
+Flip = Annotated[
+    Literal[False, "horizontal", "vertical", "both"],
+    PlainValidator(_flip, json_schema_input_type=bool | Direction),
+]
+Pixels = Annotated[
+    bool | int, PlainValidator(_pixels, json_schema_input_type=bool | NonNegativeInt)
+]
+Crop = Annotated[
+    bool | int | float,
+    PlainValidator(_pixels_or_share, json_schema_input_type=bool | NonNegativeFloat),
+]
 
 
 class AugmentSpec(Section):
@@ -84,11 +104,34 @@ class AugmentSpec(Section):
     owner = "augment"
     noun = "change"
 
-    flip: Flip = False
-    rotate: Annotated[bool, PlainValidator(_quarter_turns)] = False
-    crop: Annotated[bool | int | float, PlainValidator(_pixels_or_share)] = False
-    shift: Pixels = False
-    cutout: Pixels = False
+    flip: Annotated[Flip, Doc("Mirrors half of the images. `true` means `horizontal`.")] = False
+    rotate: Annotated[
+        bool,
+        PlainValidator(_quarter_turns, json_schema_input_type=bool),
+        Doc("Turns a square image by 0 to 3 quarter turns."),
+    ] = False
+    crop: Annotated[
+        Crop,
+        Doc(
+            "Pads by this many pixels of zeros, and cuts a window of the original size; `true` "
+            "pads by 1/8 of the shorter side. A share, such as 0.8, cuts a window with that share "
+            "of each side, and enlarges it by repeating pixels."
+        ),
+    ] = False
+    shift: Annotated[
+        Pixels,
+        Doc(
+            "Moves the image by up to this many pixels along each axis, repeating its edges. "
+            "`true` means 1/16 of the shorter side."
+        ),
+    ] = False
+    cutout: Annotated[
+        Pixels,
+        Doc(
+            "Sets a square of this side, wholly inside the image, to zero. `true` means 1/4 of the "
+            "shorter side."
+        ),
+    ] = False
 
     @model_validator(mode="before")
     @classmethod

@@ -61,6 +61,11 @@ def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
     document = read_document(path)
     for assignment in overrides:
         apply_override(document, assignment)
+    return config_from(document, path)
+
+
+def config_from(document: Document, path: Path) -> Config:
+    """With its paths made absolute, as for a file at `path`."""
     config = Config.of(document)
     if imports := imports_of(config.architecture):
         config = Config.of(with_whole_paths(document, imports, path.parent.resolve()))

@@ -15,7 +15,8 @@ from netcli.spec.templates import defaults_of
 from netcli.spec.written import Written
 
 _SEGMENT = r"""(?:"[^"]*"|'[^']*'|[^.="']+)"""
-_ASSIGNMENT = re.compile(rf"({_SEGMENT}(?:\.{_SEGMENT})*)=(.*)", re.DOTALL)
+KEY = re.compile(rf"{_SEGMENT}(?:\.{_SEGMENT})*")
+_ASSIGNMENT = re.compile(rf"({KEY.pattern})=(.*)", re.DOTALL)
 _CALLS = {"optimizer": OPTIMIZERS, "schedule": SCHEDULES, "loss": LOSSES}
 _RIVALS = {("train", "epochs"): "steps", ("train", "steps"): "epochs"}
 
@@ -27,12 +28,16 @@ def apply_override(document: Document, assignment: str) -> None:
     if SURROGATE.search(assignment):
         raise input_error(f"this is not UTF-8 text: {assignment!r}", Place("--set"))
     given = _parse_value(parts[2], replace(whole, column=parts.start(2) + 1, length=len(parts[2])))
+    assign(document, parts[1], given, whole)
 
+
+def assign(document: Document, dotted: str, given: Document, start: Place) -> Location:
+    """Put `given` where a `KEY` that was written at `start` leads, and say where that is."""
     holder: Any = {None: document.value}
     key: Any = None
     location: Location = ()
-    for segment in re.finditer(_SEGMENT, parts[1]):
-        place = replace(whole, column=segment.start() + 1, length=len(segment[0]))
+    for segment in re.finditer(_SEGMENT, dotted):
+        place = replace(start, column=start.column + segment.start(), length=len(segment[0]))
         if len(location) >= MOST_DEPTH - max(map(len, given.value_places)):
             raise input_error(f"nested more than {MOST_DEPTH} deep", place)
         previous = holder.get(key) if isinstance(holder, dict) else holder[key]
@@ -54,6 +59,7 @@ def apply_override(document: Document, assignment: str) -> None:
             del places[stale]
         places |= {(*location, *inner): place for inner, place in new.items()}
     document.problems += given.problems
+    return location
 
 
 def _parse_value(text: str, place: Place) -> Document:

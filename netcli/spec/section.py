@@ -5,9 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import CoreSchema
 
 from netcli.spec.document import Number, Typed
+
+DEFINED = "defined"  # stands for `$ref`, which pydantic would try to follow
 
 
 @dataclass(frozen=True)
@@ -83,7 +93,22 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Label = Annotated[str, BeforeValidator(_label)]
-Column = Annotated[int | str, BeforeValidator(_column)]  # an integer is a position
+class _OneOrMore(BeforeValidator):
+    def __get_pydantic_json_schema__(
+        self, core: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        several = handler(core)
+        return {"anyOf": [several["items"], several]}
+
+
+def defined_as(name: str) -> WithJsonSchema:
+    """For a part whose JSON schema is one of the definitions that `schema.py` adds."""
+    return WithJsonSchema({DEFINED: name})
+
+
+_ANY_TEXT = WithJsonSchema({"type": ["string", "number", "boolean"]})  # as an editor reads `no`
+
+Label = Annotated[str, BeforeValidator(_label), _ANY_TEXT]
+Column = Annotated[int | str, BeforeValidator(_column), _ANY_TEXT]  # an integer is a position
 FilePath = Annotated[Path, BeforeValidator(_path)]
-OneOrMore = BeforeValidator(_as_list)
+OneOrMore = _OneOrMore(_as_list)

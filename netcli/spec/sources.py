@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from netcli.nn.declare import Doc
 from netcli.spec.section import Column, FilePath, Label, OneOrMore, Section
 
 Shape = Annotated[tuple[PositiveInt, ...], OneOrMore, Field(min_length=1, max_length=8)]
@@ -15,13 +16,37 @@ class FileSource(Section):
 
     owner = "a data file"
 
-    path: FilePath
-    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
-    header: bool | None = None
-    skip: NonNegativeInt = 0
-    decimal: Literal[".", ","] | None = None
-    sheet: Column | None = None
-    labels: Labels = None
+    path: Annotated[FilePath, Doc("The file or folder.")]
+    separator: Annotated[
+        Annotated[str, Field(min_length=1, max_length=1)] | None,
+        Doc(
+            "The character between cells. By default it is detected among comma, semicolon, tab "
+            "and `|`."
+        ),
+    ] = None
+    header: Annotated[
+        bool | None,
+        Doc(
+            "Whether the first row names the columns. By default it is detected; in doubt, netcli "
+            "stops and asks."
+        ),
+    ] = None
+    skip: Annotated[
+        NonNegativeInt, Doc("Lines to pass over first. A clear title is skipped anyway.")
+    ] = 0
+    decimal: Annotated[
+        Literal[".", ","] | None,
+        Doc("The decimal mark; the other then marks thousands. By default it is detected."),
+    ] = None
+    sheet: Annotated[
+        Column | None,
+        Doc(
+            "A sheet's name, or its position from 0. By default the first visible one with a table."
+        ),
+    ] = None
+    labels: Annotated[
+        Labels, Doc("Renames target values. By default as for the training source.")
+    ] = None
 
     @property
     def table_options(self) -> list[str]:
@@ -35,9 +60,11 @@ class PairSource(Section):
 
     owner = "a pair of data files"
 
-    inputs: FilePath
-    targets: FilePath | None = None
-    labels: Labels = None
+    inputs: Annotated[FilePath, Doc("The array of inputs.")]
+    targets: Annotated[FilePath | None, Doc("The array of targets, if there are any.")] = None
+    labels: Annotated[
+        Labels, Doc("Renames target values. By default as for the training source.")
+    ] = None
 
 
 class RandomRows(Section):
@@ -45,9 +72,11 @@ class RandomRows(Section):
 
     owner = "random"
 
-    rows: PositiveInt
-    shape: Shape
-    classes: Annotated[int, Field(ge=2)] | None = None
+    rows: Annotated[PositiveInt, Doc("How many rows to make.")]
+    shape: Annotated[Shape, Doc("Of each row.")]
+    classes: Annotated[
+        Annotated[int, Field(ge=2)] | None, Doc("How many classes the target has.")
+    ] = None
 
 
 class RandomSource(Section):
@@ -55,7 +84,7 @@ class RandomSource(Section):
 
     owner = "a random source"
 
-    random: RandomRows
+    random: Annotated[RandomRows, Doc("What to make up.")]
 
 
 Source = FileSource | PairSource | RandomSource

@@ -33,6 +33,8 @@ _OUR_NAMES = {
     "warmup_steps": "warmup",
     "max_grad_norm": "clip_norm",
     "gradient_accumulation": "accumulate",
+    "min": "low",
+    "max": "high",
 }
 
 

@@ -18,8 +18,9 @@ from pydantic import (
 
 from netcli.errors import did_you_mean, listed
 from netcli.nn import OPTIMIZERS, SCHEDULES
+from netcli.nn.declare import Doc
 from netcli.spec.calls import Call, parse_call
-from netcli.spec.section import FilePath, Label, Mistake, OneOrMore, Section
+from netcli.spec.section import FilePath, Label, Mistake, OneOrMore, Section, defined_as
 
 DEFAULT_EPOCHS = 10
 DEFAULT_FEWEST_STEPS = 1000  # ten epochs of a small table are too few steps to learn anything
@@ -55,10 +56,14 @@ def _parse_optimizer(written: Any) -> Call:
 
 _as_written = PlainSerializer(Call.written)
 
-Optimizer = Annotated[Call, PlainValidator(_parse_optimizer), _as_written]
+Optimizer = Annotated[Call, PlainValidator(_parse_optimizer), _as_written, defined_as("optimizer")]
 Schedule = Annotated[
-    Call, PlainValidator(lambda written: parse_call(written, SCHEDULES, "schedule")), _as_written
+    Call,
+    PlainValidator(lambda written: parse_call(written, SCHEDULES, "schedule")),
+    _as_written,
+    defined_as("schedule"),
 ]
+Metric = Annotated[str, PlainValidator(_parse_metric), defined_as("metric")]
 LayerNames = Annotated[tuple[Label, ...], OneOrMore]
 Repeats = Annotated[int, Field(gt=0, le=MOST_REPEATS)]
 
@@ -66,10 +71,19 @@ Repeats = Annotated[int, Field(gt=0, le=MOST_REPEATS)]
 class Phase(Section):
     owner = "a phase"
 
-    updates: Annotated[LayerNames, Field(min_length=1)]
-    loss: Any  # read with the other formulas
-    repeat: Repeats = 1
-    optimizer: Optimizer | None = None
+    updates: Annotated[
+        LayerNames, Field(min_length=1), Doc("The layers or networks that it trains.")
+    ]
+    loss: Annotated[
+        Any, defined_as("loss"), Doc("A formula or a named loss.")
+    ]  # read with the other formulas
+    repeat: Annotated[
+        Repeats, Doc("Its updates in each step, each on a fresh batch with fresh noise.")
+    ] = 1
+    optimizer: Annotated[
+        Optimizer | None,
+        Doc("In place of `train.optimizer`. Each phase has its own state either way."),
+    ] = None
 
     @model_validator(mode="after")
     def _has_a_loss(self) -> Self:
@@ -92,26 +106,80 @@ def _start(written: Any) -> Any:
 class TrainSpec(Section):
     owner = "train"
 
-    epochs: PositiveInt | None = None
-    steps: PositiveInt | None = None
-    batch_size: PositiveInt = 32
-    accumulate: Repeats = 1
-    optimizer: Optimizer = Field(default_factory=lambda: _parse_optimizer("adam"))
-    schedule: Schedule | None = None
-    warmup: NonNegativeInt = 0
-    clip_norm: PositiveFloat | None = None
-    clip_value: PositiveFloat | None = None
-    l1: NonNegativeFloat = 0.0
-    l2: NonNegativeFloat = 0.0
-    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    ema: Annotated[float, Field(gt=0, lt=1)] | None = None
-    sparse_embeddings: bool = False
-    metrics: Annotated[tuple[Annotated[str, PlainValidator(_parse_metric)], ...], OneOrMore] = ()
-    monitor: Annotated[str, PlainValidator(_parse_monitor)] = "loss"
-    early_stopping: PositiveInt | None = None
-    init_from: Annotated[Start, BeforeValidator(_start)] | None = None
-    freeze: LayerNames = ()
-    phases: Annotated[tuple[Phase, ...], Field(max_length=MOST_PHASES)] = ()
+    epochs: Annotated[
+        PositiveInt | None,
+        Doc("How long to train. By default 10 epochs, or as many as reach 1,000 steps."),
+    ] = None
+    steps: Annotated[PositiveInt | None, Doc("How many updates to make, in place of `epochs`.")] = (
+        None
+    )
+    batch_size: Annotated[PositiveInt, Doc("Rows in a batch, at most all of them.")] = 32
+    accumulate: Annotated[Repeats, Doc("Batches whose gradients are averaged for one update.")] = 1
+    optimizer: Annotated[
+        Optimizer, Doc("Written like a layer, as in `sgd: 0.1`. By default `adam`.")
+    ] = Field(default_factory=lambda: _parse_optimizer("adam"))
+    schedule: Annotated[
+        Schedule | None,
+        Doc("How the rate changes, written like a layer. By default it is constant."),
+    ] = None
+    warmup: Annotated[
+        NonNegativeInt, Doc("Steps over which the rate rises from zero, before any schedule.")
+    ] = 0
+    clip_norm: Annotated[
+        PositiveFloat | None,
+        Doc("The gradient's largest norm over all weights. It applies after `clip_value`."),
+    ] = None
+    clip_value: Annotated[
+        PositiveFloat | None, Doc("The gradient's largest element. It applies after the penalties.")
+    ] = None
+    l1: Annotated[
+        NonNegativeFloat,
+        Doc("A penalty `l1 * sum(abs(w))` on matrices and kernels. Reported losses leave it out."),
+    ] = 0.0
+    l2: Annotated[
+        NonNegativeFloat,
+        Doc("A penalty `l2 * sum(w**2)` on matrices and kernels. Reported losses leave it out."),
+    ] = 0.0
+    label_smoothing: Annotated[
+        float,
+        Field(ge=0, lt=1),
+        Doc("The share of each target that is spread over all classes, in training only."),
+    ] = 0.0
+    ema: Annotated[
+        Annotated[float, Field(gt=0, lt=1)] | None,
+        Doc(
+            "The decay of a moving average of the weights, such as 0.999. Scores and checkpoints "
+            "use the average."
+        ),
+    ] = None
+    sparse_embeddings: Annotated[
+        bool, Doc("Whether to update only the rows of an embedding that a batch looked up.")
+    ] = False
+    metrics: Annotated[tuple[Metric, ...], OneOrMore, Doc("Further metrics to report.")] = ()
+    monitor: Annotated[
+        str,
+        PlainValidator(_parse_monitor),
+        defined_as("monitor"),
+        Doc(
+            "The validation metric that chooses `best.npz`, and that judges a plateau and a sweep. "
+            "With several targets, as in `price.rmse`."
+        ),
+    ] = "loss"
+    early_stopping: Annotated[
+        PositiveInt | None, Doc("Stop once this many epochs have not beaten the best.")
+    ] = None
+    init_from: Annotated[
+        Annotated[Start, BeforeValidator(_start, json_schema_input_type=FilePath | Start)] | None,
+        Doc("Where the first weights come from, matched by name."),
+    ] = None
+    freeze: Annotated[
+        LayerNames, Doc("The layers or weights that stay as they start. `*` stands for any text.")
+    ] = ()
+    phases: Annotated[
+        tuple[Phase, ...],
+        Field(max_length=MOST_PHASES),
+        Doc("Several losses, each training its own weights in turn. They replace `loss`."),
+    ] = ()
 
     @model_validator(mode="after")
     def _has_one_length(self) -> Self:

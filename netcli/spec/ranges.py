@@ -1,0 +1,171 @@
+"""The `sweep` section: keys as `--set` takes them, and the values that each may be given."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Annotated, Any, Self
+
+from pydantic import PositiveFloat, TypeAdapter, model_validator
+
+from netcli.errors import Place, input_error
+from netcli.nn.declare import Doc
+from netcli.spec.applications import validated
+from netcli.spec.document import Document, Location
+from netcli.spec.overrides import KEY, assign
+from netcli.spec.section import Mistake, Section
+from netcli.spec.written import Written
+
+MOST_RANGES = 50
+MOST_CHOICES = 100
+LARGEST = 1e12  # whole numbers are drawn as floats
+EXAMPLE = "`train.batch_size: [16, 64]` or `train.optimizer.adam.lr: {low: 1e-4, high: 0.1}`"
+
+Drawn = int | float | str  # a number, or a choice's spelling
+
+
+class Interval(Section):
+    """It holds only whole numbers if `low`, `high` and any `step` are written as such."""
+
+    owner = "a range"
+
+    low: Annotated[float, Doc("The least value.")]
+    high: Annotated[float, Doc("The greatest value.")]
+    log: Annotated[bool, Doc("Whether each factor of ten is as likely as the next.")] = False
+    step: Annotated[PositiveFloat | None, Doc("The distance between values.")] = None
+
+    @model_validator(mode="after")
+    def _can_be_drawn_from(self) -> Self:
+        if self.low >= self.high:
+            raise Mistake("`high` must be above `low`", "high")
+        if max(-self.low, self.high) > LARGEST:
+            raise Mistake(f"a range must stay within {LARGEST:g} of zero")
+        if self.log and self.low <= 0:
+            raise Mistake("a logarithmic range must start above 0", "low", help="raise `low`")
+        if self.log and self.step:
+            cure = "keep one, or list the values, as in `[16, 32, 64]`"
+            raise Mistake("a logarithmic range has no `step`", "step", help=cure)
+        if self.step and self.strides(self.step) % 1:
+            raise Mistake("steps of this size from `low` miss `high`", "step")
+        return self
+
+    def strides(self, step: float) -> float:
+        """From end to end. It is in decimals, where three times 0.1 is 0.3."""
+        low, high, stride = (Decimal(str(x)) for x in (self.low, self.high, step))
+        return float((high - low) / stride)
+
+
+@dataclass(frozen=True)
+class Range(ABC):
+    key: str
+    written: Written
+
+    @property
+    def place(self) -> Place:
+        """Of the key's own text, inside any quotes."""
+        place = self.written.key_place or Place("sweep")
+        column = place.text.find(self.key, place.column - 1) + 1 or place.column
+        return replace(place, column=column, length=len(self.key))
+
+    @abstractmethod
+    def value(self, drawn: Drawn) -> Written:
+        """What goes into the config."""
+
+    @property
+    @abstractmethod
+    def samples(self) -> list[Written]:
+        """Enough of its values to stand for them all."""
+
+
+@dataclass(frozen=True)
+class Choices(Range):
+    by_spelling: dict[str, Written]
+
+    def value(self, drawn: Drawn) -> Written:
+        return self.by_spelling[str(drawn)]
+
+    @property
+    def samples(self) -> list[Written]:
+        return list(self.by_spelling.values())
+
+    def __str__(self) -> str:
+        return f"one of {', '.join(self.by_spelling)}"
+
+
+@dataclass(frozen=True)
+class Numbers(Range):
+    interval: Interval
+    is_whole: bool
+
+    def value(self, drawn: Drawn) -> Written:
+        """Twelve digits hide the rounding of a `step`."""
+        number = int(drawn) if self.is_whole else float(f"{drawn:.12g}")
+        return Written(number, self.written.place)
+
+    @property
+    def samples(self) -> list[Written]:
+        low, high = self.interval.low, self.interval.high
+        inner = low + (self.interval.step or (1 if self.is_whole else (high - low) / math.pi))
+        ends = [
+            replace(self.value(x), place=self.written.get(key).place)
+            for key, x in (("low", low), ("high", high))
+        ]
+        return [*ends, self.value(inner)]
+
+    def __str__(self) -> str:
+        low, high, step = (self.interval.low, self.interval.high, self.interval.step)
+        spacing = f", in steps of {step:.12g}" if step else ", on a log scale" * self.interval.log
+        return f"{'whole ' * self.is_whole}numbers from {low:.12g} to {high:.12g}{spacing}"
+
+
+def parse_range(key: str, written: Written) -> Choices | Numbers:
+    if not KEY.fullmatch(key):
+        raise input_error(f"`{key}` is not a key", written.key_place, help=f"write {EXAMPLE}")
+    if isinstance(written.value, list):
+        return Choices(key, written, _choices(written))
+    if not written.entries.keys() & {*Interval.model_fields, "min", "max"}:
+        message = f"`{key}` needs a list of choices, or `low` and `high`"
+        raise input_error(message, written.key_place, help=f"write each key whole, as in {EXAMPLE}")
+    by_key = TypeAdapter(dict[str, Interval])  # so that an error names the key
+    interval = validated(by_key.validate_python, Written({key: written}, written.place))[key]
+    numbers = (written.get(name).value for name in ("low", "high", "step"))
+    is_whole = all(isinstance(number, int | None) for number in numbers)
+    if is_whole and (interval.low, interval.high) == (0, 1):
+        cure = "write `high: 1.0` for the fractions between, or `[0, 1]` for these two"
+        raise input_error(
+            "this range of whole numbers holds only 0 and 1", written.place, help=cure
+        )
+    return Numbers(key, written, interval, is_whole)
+
+
+def _choices(written: Written) -> dict[str, Written]:
+    if not 0 < len(written.value) <= MOST_CHOICES:
+        raise input_error(f"a list holds from 1 to {MOST_CHOICES} choices", written.place)
+    choices: dict[str, Written] = {}
+    for choice in written.value:
+        if choices.setdefault(spelling(choice.plain()), choice) is not choice:
+            raise input_error("this choice is given twice", choice.place, help="remove one")
+    return choices
+
+
+def spelling(value: Any) -> str:
+    """On one line, much as it was written."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {spelling(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(spelling, value))}]"
+    return "null" if value is None else str(getattr(value, "text", value))
+
+
+def with_values(
+    document: Document, values: Iterable[tuple[Range, Written]]
+) -> tuple[Document, list[Location]]:
+    """A changed copy, and where each value went."""
+    copy = Document(document.value, dict(document.key_places), dict(document.value_places))
+    locations = []
+    for each, value in values:
+        given = value.document()
+        given.key_places.pop((), None)  # the key's place is in `sweep`
+        locations.append(assign(copy, each.key, given, each.place))
+    return copy, locations

@@ -1,0 +1,99 @@
+"""A JSON Schema of configs, in draft 7, which is the one that editors know best."""
+
+import json
+
+from netcli.nn import LOSSES, OPTIMIZERS, SCHEDULES
+from netcli.spec.config import MAY_BE_EMPTY, Spec
+from netcli.spec.described import NULL, Schema, closed, either, reference, schema_of
+from netcli.spec.images import AugmentSpec
+from netcli.spec.ranges import MOST_CHOICES, Interval
+from netcli.spec.signatures import TEMPLATED, call, items, with_arguments
+from netcli.spec.train import METRICS, TOP_K
+
+DIALECT = "http://json-schema.org/draft-07/schema#"  # a name, which nothing fetches
+TITLE = "netcli config"
+
+
+def config_definitions() -> dict[str, Schema]:
+    """Of what is declared now, which includes any plugins. A section goes by its class's name."""
+    definitions: dict[str, Schema] = {}
+    for section in (Spec, AugmentSpec, Interval):
+        definitions[section.__name__] = schema_of(section, definitions)
+    calls = {"optimizer": OPTIMIZERS, "schedule": SCHEDULES, "named_loss": LOSSES}
+    definitions.update({name: call(functions, definitions) for name, functions in calls.items()})
+    definitions.update(items(definitions))
+    definitions |= {f"block_{name}": with_arguments(definitions[name]) for name in TEMPLATED}
+    return definitions | {
+        "formula": {"type": ["string", "number", "boolean", "array"]},
+        "loss": either(reference("named_loss"), reference("formula"), NULL),
+        "augment": _augment(definitions["AugmentSpec"]),
+        "metric": _metric(prefix=""),
+        "monitor": _metric(prefix=r"(.*\.)?"),
+        "ranges": _ranges(),
+    }
+
+
+def config_schema() -> Schema:
+    definitions = config_definitions()
+    schema = definitions.pop("Spec")
+    keys = schema["properties"]
+    for name in MAY_BE_EMPTY:
+        keys[name] = either(keys[name], NULL) | {"description": keys[name]["description"]}
+    del schema["title"]
+    return (
+        {"$schema": DIALECT, "title": TITLE}
+        | schema
+        | _about_names(keys)
+        | {"definitions": definitions}
+    )
+
+
+def schema_text() -> str:
+    return json.dumps(config_schema(), separators=(",", ":")) + "\n"
+
+
+def _about_names(keys: dict[str, Schema]) -> Schema:
+    """Takes the layers out of `keys`, as what they may say depends on the config's own names."""
+    owners = ("blocks", "networks")
+    layers = {name: keys[name] for name in ("model", *owners)}
+    for name, schema in layers.items():
+        keys[name] = {"type": "array" if name == "model" else ["object", "null"]}
+        keys[name] |= {key: schema[key] for key in ("description", "default") if key in schema}
+    hides_no_layer = {"propertyNames": {"not": reference("kind")}}
+    return {
+        "allOf": [
+            {
+                "if": {"properties": dict.fromkeys(owners, hides_no_layer)},
+                "then": {"properties": layers},
+            },
+            {
+                "if": {"properties": {name: {"maxProperties": 0} for name in owners}},
+                "then": {"properties": {"model": reference("builtin_layers")}},
+            },
+        ]
+    }
+
+
+def _augment(section: Schema) -> Schema:
+    section["properties"] = {
+        name: either(schema, {"enum": [None, {}]}) | {"description": schema["description"]}
+        for name, schema in section["properties"].items()
+    }
+    change = either({"enum": list(section["properties"])}, reference("AugmentSpec"))
+    return either(change, {"type": "array", "items": change}, {"enum": [False, "no", "off"]})
+
+
+def _metric(prefix: str) -> Schema:
+    pattern = f"^{prefix}({'|'.join([*METRICS, TOP_K.pattern])})$"
+    k = {"type": "integer", "minimum": 1}
+    top_k = closed({"top_k": either(k, closed({"k": k}, ["k"]))}, ["top_k"])
+    return either({"enum": list(METRICS)}, {"type": "string", "pattern": pattern}, top_k)
+
+
+def _ranges() -> Schema:
+    choices = {"type": "array", "minItems": 1, "maxItems": MOST_CHOICES}
+    return {
+        "type": ["object", "null"],
+        "propertyNames": {"pattern": rf"^[\"']?({'|'.join(Spec.model_fields)})\b"},
+        "additionalProperties": either(reference("Interval"), choices),
+    }

@@ -1,0 +1,148 @@
+"""The JSON schemas of what a config calls by name, made from the signatures."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from netcli.graph import Op, registry
+from netcli.nn import LAYERS
+from netcli.nn.heads import Head
+from netcli.nn.rows import inputs_and_arguments
+from netcli.ops.binding import takes_array
+from netcli.spec.calls import Functions, parameters_of
+from netcli.spec.described import (
+    DEFINITIONS,
+    NULL,
+    Schema,
+    annotations,
+    closed,
+    either,
+    meaning,
+    reference,
+    schema_of,
+)
+
+FORMULA = reference("formula")
+BESIDE = {
+    "as": {"type": "string", "description": "Names the output and the weights."},
+    "from": FORMULA | {"description": "Chooses the inputs: a name or a formula, or a list."},
+    "repeat": {
+        "type": "integer",
+        "minimum": 1,
+        "description": "Stacks copies, each with its own weights.",
+    },
+}
+TEMPLATED = ("layers", "named_loss")  # the definitions that have a second form, for blocks
+_IN_A_BLOCK = {"type": "string", "pattern": r"\$[^0-9]"}
+
+
+def call(functions: Functions, definitions: dict[str, Schema]) -> Schema:
+    """One of `functions`: its name, alone or with arguments."""
+    by_name = {name: _arguments(each, definitions) for name, each in sorted(functions.items())}
+    return either(*_bare(by_name), closed(by_name) | {"minProperties": 1, "maxProperties": 1})
+
+
+def items(definitions: dict[str, Schema]) -> dict[str, Schema]:
+    """The definitions of a list of layers, and of one with no blocks or networks in it."""
+    kinds = {name: _op_arguments(op, definitions) for name, op in sorted(registry.items())}
+    kinds |= {name: _arguments(each, definitions) for name, each in sorted(LAYERS.items())}
+    kinds["expr"] = FORMULA | {"description": "A formula, on whole arrays with the batch first."}
+    kinds["residual"] = _residual(reference("layers"))
+    kind, beside = reference("kind"), {"enum": list(BESIDE)}
+    is_builtin = {"propertyNames": either(kind, beside)}
+    # The name of a block or a network cannot be known here, but no layer stands beside one.
+    mapping = {"type": "object", "minProperties": 1, "properties": kinds | BESIDE}
+    mapping |= {"if": {"not": {"propertyNames": {"not": kind}}}, "then": is_builtin}
+    layers = {
+        "type": "array",
+        "minItems": 1,
+        "items": either(*_bare(kinds), {"type": "string", "not": kind}, mapping),
+    }
+    builtins = reference("builtin_layers")
+    inner = {"properties": {"residual": {"allOf": [builtins], "additionalProperties": builtins}}}
+    return {
+        "kind": {"enum": list(kinds)},
+        "layers": layers,
+        "builtin_layers": {
+            "items": {"if": {"type": "string"}, "then": kind, "else": is_builtin | inner}
+        },
+    }
+
+
+def _residual(layers: Schema) -> Schema:
+    parts = {
+        "body": layers | {"description": "The layers whose output is added to the input."},
+        "projection": either(layers, NULL)
+        | {"description": "Brings the input to the body's shape, if that differs."},
+    }
+    return either(layers, closed(parts, ["body"])) | {
+        "description": "Adds its input to the output of its items."
+    }
+
+
+def _bare(by_name: dict[str, Schema]) -> list[Schema]:
+    """The names that need no argument, each with its description for an editor to show."""
+    return [
+        {"const": name, "description": schema["description"]}
+        for name, schema in by_name.items()
+        if NULL in schema.get("anyOf", ())
+    ]
+
+
+def _arguments(function: Callable[..., Any], definitions: dict[str, Schema]) -> Schema:
+    parameters = parameters_of(function)
+    by_name = {each.name: _argument(each, definitions) for each in parameters}
+    if function is Head:
+        by_name["loss"] |= either(reference("named_loss"), NULL)
+    required = [each.name for each in parameters if each.default is each.empty]
+    forms = [closed(by_name, required), *[NULL] * (not required)]
+    if (
+        parameters
+        and parameters[0].kind is not parameters[0].KEYWORD_ONLY
+        and {*required} <= {parameters[0].name}
+    ):
+        forms.append(_short(by_name[parameters[0].name]))
+    return either(*forms) | {"description": inspect.getdoc(function) or ""}
+
+
+def _op_arguments(op: Op[Any], definitions: dict[str, Schema]) -> Schema:
+    """None is required, and any array may be the first, as `from` may give those before it."""
+    parameters = inputs_and_arguments(op, 1)[1]
+    by_name = {each.name: _argument(each, definitions) for each in parameters}
+    setting = next((each.name for each in parameters if not takes_array(each)), None)
+    firsts = dict.fromkeys(filter(None, [*list(by_name)[:1], setting]))
+    forms = [closed(by_name), NULL, *(_short(by_name[name]) for name in firsts)]
+    return either(*forms) | {"description": op.summary}
+
+
+def _short(first: Schema) -> Schema:
+    """A mapping is always read as the arguments by name."""
+    return {"allOf": [first], "not": {"type": "object"}}
+
+
+def _argument(parameter: inspect.Parameter, definitions: dict[str, Schema]) -> Schema:
+    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+    schema = either(FORMULA, NULL) if takes_array(parameter) else schema_of(annotation, definitions)
+    return schema | annotations(meaning(getattr(annotation, "__metadata__", ())), parameter.default)
+
+
+def with_arguments(schema: Schema) -> Schema:
+    """As in a block, where `$name` may stand for any value."""
+    return either(_within(schema), _IN_A_BLOCK) | annotations(schema.get("description", ""))
+
+
+def _within(schema: Schema) -> Schema:
+    changed = dict(schema)
+    if (name := schema.get("$ref", "").removeprefix(DEFINITIONS)) in TEMPLATED:
+        changed |= reference(f"block_{name}")
+    for key, value in schema.items():
+        match key, value:
+            case "anyOf" | "allOf", _:
+                changed[key] = list(map(_within, value))
+            case "properties", _:
+                changed[key] = {name: with_arguments(each) for name, each in value.items()}
+            case "items", list():
+                changed[key] = list(map(with_arguments, value))
+            case "items" | "additionalProperties", dict():
+                changed[key] = with_arguments(value)
+    return changed
