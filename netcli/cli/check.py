@@ -22,9 +22,11 @@ def check(config: Path, overrides: tuple[str, ...], dot: bool, as_json: bool) ->
     from netcli.model.diagram import diagram
     from netcli.nn.layers.inputs import written
     from netcli.spec import load_config
+    from netcli.sweeping.space import Space
     from netcli.training.project import Project
 
-    project = Project.load(load_config(config, overrides))
+    space = Space.of(load_config(config, overrides), config)
+    space.require_buildable(project := Project.load(space.base))
     dataset, layers = project.dataset, project.training.layers
     warn(project.warnings)
     if dot:
@@ -50,7 +52,8 @@ def check(config: Path, overrides: tuple[str, ...], dot: bool, as_json: bool) ->
         f"{size(memory['data'])} of data, {size(memory['state'])} of weights and optimizer state, "
         f"{size(memory['step'])} for a step"
     )
-    for label, text in [*project.summary, ("model", model_summary(project)), ("memory", parts)]:
+    summary = [*project.summary, ("model", model_summary(project)), ("memory", parts)]
+    for label, text in [*summary, *space.summary]:
         click.echo(labelled(label, text))
     if columns := dataset.columns:
         click.echo(

@@ -1,8 +1,197 @@
 """`netcli sweep`."""
 
+from __future__ import annotations
+
+import shlex
+import sys
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
+from netcli.cli import options
+from netcli.cli.printing import FAILED, labelled, note, print_json, print_problems, table, warn
+from netcli.errors import Problem, counted, input_error
+from netcli.interrupts import stops_as_interrupts
 
-@click.command()
-def sweep() -> None:
-    raise NotImplementedError
+if TYPE_CHECKING:
+    from netcli.backends import Backend
+    from netcli.sweeping.space import Space
+    from netcli.sweeping.study import Trial
+    from netcli.sweeping.worker import Worker
+    from netcli.training.project import Project
+
+MOST_SHOWN = 5
+
+
+@click.command(epilog="Example: netcli sweep configs/search.yaml --trials 30")
+@options.takes_config
+@click.option(
+    "--trials",
+    "total",
+    type=click.IntRange(min=1),
+    default=20,
+    show_default=True,
+    metavar="N",
+    help="The study's total, with those of earlier runs and of other workers.",
+)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path, file_okay=False),
+    metavar="DIR",
+    help="The sweep's folder. By default runs/<config name>-sweep.",
+)
+@options.computes
+@options.plugins
+@options.as_json
+def sweep(
+    config: Path,
+    overrides: tuple[str, ...],
+    total: int,
+    out: Path | None,
+    threads: int | None,
+    device: str,
+    as_json: bool,
+) -> None:
+    """Search the ranges under `sweep:`, and write the best config.
+
+    Trials are scored on the validation rows alone. Run the same command again to go on with a
+    sweep, or in several terminals at once to share its trials.
+    """
+    from netcli.backends import load_backend
+    from netcli.spec import load_config
+    from netcli.spec.ranges import EXAMPLE
+    from netcli.sweeping.fairness import require_a_score, without_test_file
+    from netcli.sweeping.space import Space
+    from netcli.training.claims import RUNS
+    from netcli.training.project import Project
+
+    space = Space.of(load_config(config, overrides), config)
+    if not space.ranges:
+        place, cure = space.base.document.key_place("sweep"), f"under `sweep:`, add {EXAMPLE}"
+        raise input_error("this config has no ranges to search", place, help=cure)
+
+    from netcli.sweeping.worker import (  # a missing Optuna shows before the data loads
+        SweepFolder,
+        Worker,
+    )
+
+    require_a_score(project := Project.load(without_test_file(space.base)))
+    space.require_buildable(project)
+    folder = SweepFolder(out or RUNS / f"{config.stem}-sweep")
+    with stops_as_interrupts(), closing(Worker(folder, space, project)) as worker:
+        note("\n".join(labelled(*line) for line in [*project.summary, *space.summary]))
+        warn(project.warnings)
+        try:
+            _work(worker, space, project, load_backend(device, threads), total)
+        except KeyboardInterrupt:
+            note(f"Finished trials are kept in {folder.path}. To go on, run the same command.")
+            raise
+        trials = worker.review()
+    monitor, ranked = project.monitor.name, worker.ranked(trials)
+    if as_json:
+        print_json(_result(worker, space, monitor, trials))
+    else:
+        click.echo("\n\n".join(_paragraphs(worker, space, monitor, trials, total)))
+    if not ranked and all(each.outcome.state != "running" for each in trials):
+        cure = "mend the ranges, and start another sweep with --out; or raise --trials"
+        reason = next(
+            (f"trial {x.number}: {x.outcome.reason}" for x in trials if x.outcome.reason), ""
+        )
+        print_problems([Problem("no trial was completed", label=reason, help=cure)])
+        sys.exit(FAILED)
+
+
+def _work(worker: Worker, space: Space, project: Project, backend: Backend, total: int) -> None:
+    from tqdm import tqdm
+
+    from netcli.sweeping.trials import Trials
+    from netcli.sweeping.worker import counted_in
+
+    done = counted_in(worker.review())
+    so_far = f", which has {done:,} of {counted(total, 'trial')}" if done else ""
+    note(labelled("study", f"{worker.folder.study}{so_far}") + "\n")
+    with tqdm(unit="step", leave=False, disable=None, dynamic_ncols=True) as bar:
+
+        def show(steps: int, of: int) -> None:
+            if steps < bar.n or of != bar.total:
+                bar.reset(of)
+            bar.update(steps - bar.n)
+
+        while trial := worker.run_next(Trials(space, project, backend, show), total):
+            bar.write(_line(trial, space, project.monitor.name), file=sys.stderr)
+    note()
+
+
+def _figure(value: float) -> str:
+    """The best trials often differ only in their fourth digit."""
+    return f"{value:#.4g}" if abs(value) < 1000 else f"{value:,.0f}"
+
+
+def _cells(trial: Trial, space: Space) -> list[str]:
+    values = (trial.values[key] for key in space.ranges)
+    return [_figure(x) if isinstance(x, float) else str(x) for x in values]
+
+
+def _line(trial: Trial, space: Space, monitor: str) -> str:
+    outcome = trial.outcome
+    score = "" if outcome.score is None else f"{monitor} {_figure(outcome.score)}"
+    line = f"trial {trial.number:<3} {outcome.state:<9} {score:<{len(monitor) + 10}} "
+    line += ", ".join(_cells(trial, space))
+    return line + f"  ({outcome.reason})" * bool(outcome.reason)
+
+
+def _paragraphs(
+    worker: Worker, space: Space, monitor: str, trials: list[Trial], total: int
+) -> list[str]:
+    states = Counter(each.outcome.state for each in trials)
+    stopped = states.pop("stopped", 0)
+    tally = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
+    tally = f"{counted(states.total(), 'trial')}: {tally}."
+    tally += " That is every combination." * (states.total() < total)
+    tally += f" Another {stopped:,} stopped unfinished." * bool(stopped)
+    tally += " Other workers may yet find a better one." * bool(states["running"])
+    if not (best := worker.ranked(trials)[:MOST_SHOWN]):
+        return [tally]
+    rows = [[str(x.number), _figure(x.outcome.score or 0), *_cells(x, space)] for x in best]
+    command = f"netcli train {shlex.quote(str(worker.folder.best))}"
+    return [
+        tally,
+        table([["trial", f"validation {monitor}", *space.ranges], *rows]),
+        f"Saved the best config to {worker.folder.best}. Next:\n  {command}",
+    ]
+
+
+def _result(worker: Worker, space: Space, monitor: str, trials: list[Trial]) -> dict[str, Any]:
+    def fields(trial: Trial) -> dict[str, Any]:
+        run = worker.folder.run_of(trial)
+        return {
+            "number": trial.number,
+            "state": trial.outcome.state,
+            "score": trial.outcome.score,
+            "reason": trial.outcome.reason or None,
+            "values": {
+                key: _plain(space.ranges[key].value(x).plain()) for key, x in trial.values.items()
+            },
+            "run": str(run) if run.is_dir() else None,
+        }
+
+    best = next(iter(worker.ranked(trials)), None)
+    return {
+        "study": str(worker.folder.study),
+        "monitor": monitor,
+        "config": best and str(worker.folder.best),
+        "best": best and fields(best),
+        "trials": list(map(fields, trials)),
+    }
+
+
+def _plain(value: Any) -> Any:
+    """In a config, `true` is text until something asks for a boolean."""
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value == "true" if value in ("true", "false") else value

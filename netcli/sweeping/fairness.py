@@ -1,0 +1,92 @@
+"""What must stay the same from trial to trial, if their scores are to be compared."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from netcli.datasets.fingerprint import digest_arrays
+from netcli.errors import Place, Problem, input_error
+from netcli.spec import Config
+from netcli.spec.formula import Formula
+from netcli.spec.items import Apply, Block, Item, Residual
+from netcli.spec.sources import Source
+from netcli.training.project import Project
+
+# The keys of `data` that leave the validation rows and their targets alone.
+TRAINING_ONLY = {"augment", "class_weight", "weight"}
+INPUTS_ONLY = {"features", "ignore", "inputs", "columns", "numbers", "categories", "shape", "scale"}
+
+_OWN_SWEEP = "give each value a sweep of its own, with --set and --out"
+_OTHER_MONITOR = (
+    "set `train.monitor` to a metric that means the same under each, such as rmse or accuracy"
+)
+
+
+def unfairness(base: Config, trial: Config, place: Place | None) -> Iterator[Problem]:
+    """Why `trial` cannot be ranked by the measure of `base`."""
+    old, new = base.spec, trial.spec
+    is_by_loss = old.train.monitor.rpartition(".")[2] == "loss"
+    may_read_inputs = is_by_loss and isinstance(base.architecture.loss, Formula)
+    data = {key for key, value in old.data if getattr(new.data, key) != value} - TRAINING_ONLY
+    for has_changed, what, cure in [
+        (old.seed != new.seed, "the seed, which chooses the validation rows", _OWN_SWEEP),
+        (data - INPUTS_ONLY, "the rows or the targets that score a trial", _OWN_SWEEP),
+        (old.train.monitor != new.train.monitor, "the metric that scores a trial", _OWN_SWEEP),
+        (old.train.phases != new.train.phases, "the losses that score a trial", _OWN_SWEEP),
+        (
+            is_by_loss and _loss(base) != _loss(trial),
+            "the loss that scores a trial",
+            _OTHER_MONITOR,
+        ),
+        (
+            may_read_inputs and data & INPUTS_ONLY,
+            "the inputs, which the loss may read",
+            _OTHER_MONITOR,
+        ),
+    ]:
+        if has_changed:
+            yield Problem(f"trials could not be compared: this changes {what}", place, help=cure)
+
+
+def _loss(config: Config) -> list[Any]:
+    architecture = config.architecture
+    lists = [architecture.model, *architecture.networks.values()]
+    return [config.spec.loss, *(head for items in lists for head in _heads(items))]
+
+
+def _heads(items: tuple[Item, ...]) -> Iterator[list[Any]]:
+    """What decides each one's part in the loss."""
+    for item in items:
+        match item.action:
+            case Block(inner):
+                yield from _heads(inner)
+            case Residual(body, projection):
+                yield from _heads(body + projection)
+            case Apply(call, _, loss) if item.kind == "head":
+                yield [call.arguments["target"], call.arguments["weight"], loss]
+
+
+def without_test_file(config: Config) -> Config:
+    """A fraction stays, so that its rows are kept out of training and validation."""
+    if not isinstance(config.spec.data.test, Source):
+        return config
+    data = config.spec.data.model_copy(update={"test": None})
+    return replace(config, spec=config.spec.model_copy(update={"data": data}))
+
+
+def require_a_score(project: Project) -> None:
+    document = project.config.document
+    if project.config.spec.train.phases:
+        message = "a sweep cannot rank models with phases, as rivals have no score in common"
+        raise input_error(message, document.key_place("train", "phases"))
+    if not project.dataset.validation:
+        cure = "set `data.validation` to a fraction or a file; test rows never choose"
+        place = document.place("data", "validation")
+        raise input_error("a sweep needs validation rows to score its trials", place, help=cure)
+
+
+def validation_digest(project: Project) -> str:
+    """Of which rows they are, and of their encoded targets."""
+    if not (split := project.dataset.validation):
+        return ""
+    return digest_arrays(split.positions, *(x.at(split.positions) for x in split.targets.values()))

@@ -1,0 +1,64 @@
+"""What a study remembers of its config, ranges and data, so that only the same ones join it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from netcli.datasets.fingerprint import Fingerprint
+from netcli.errors import InputError, Problem, input_error
+from netcli.spec import restore_config
+from netcli.sweeping.space import Space
+from netcli.training.project import Project
+from netcli.training.resuming import MAY_CHANGE, MOST_NAMED, _differences, _dotted, _shown
+
+PATHS = [location for location in MAY_CHANGE if location[0] == "data"]  # digests stand for them
+CURE = "change it back, or start another sweep with --out"
+
+
+class Identity(BaseModel):
+    config: dict[str, Any]
+    ranges: dict[str, str]
+    fingerprint: str
+
+    @staticmethod
+    def of(space: Space, project: Project) -> "Identity":
+        ranges = {key: str(each) for key, each in space.ranges.items()}
+        config, fingerprint = project.config.resolved(), project.dataset.fingerprint
+        return Identity(config=config, ranges=ranges, fingerprint=fingerprint)
+
+    def require_same(self, space: Space, project: Project, file: Path) -> None:
+        problems = list(self._changes(space, project, file))
+        if problems:
+            raise InputError(*problems[:MOST_NAMED])
+        if self.fingerprint != project.dataset.fingerprint:  # which a changed config would explain
+            raise changed_data(self.fingerprint, project)
+
+    def _changes(self, space: Space, project: Project, file: Path) -> Iterator[Problem]:
+        now, document = Identity.of(space, project), space.base.document
+        for key in self.ranges | now.ranges:
+            old, new = (each.ranges.get(key, "not swept") for each in (self, now))
+            if old != new:
+                message = f"cannot resume the sweep: `{key}` was {old}, and is now {new}"
+                yield Problem(message, document.key_place("sweep", key), help=CURE)
+        stored = restore_config(self.config, file).resolved()  # with any keys added since
+        for location, before, after in _differences(stored, now.config):
+            if not any(location[: len(path)] == path for path in PATHS):
+                change = f"`{_dotted(location)}` was {_shown(before)}, and is now {_shown(after)}"
+                yield Problem(
+                    f"cannot resume the sweep: {change}", document.place(*location), help=CURE
+                )
+
+
+def changed_data(fingerprint: str, project: Project) -> InputError:
+    old, new = map(Fingerprint.parse, (fingerprint, project.dataset.fingerprint))
+    is_validation = old.train == new.train and old.others.get("validation") != new.others.get(
+        "validation"
+    )
+    key = "validation" if is_validation else "train"
+    return input_error(
+        f"the data in `data.{key}` has changed since the sweep began",
+        project.config.document.place("data", key),
+        help="restore it, or start another sweep with --out",
+    )

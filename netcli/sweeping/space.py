@@ -1,0 +1,134 @@
+"""The configs that a sweep may try, with the mistakes in its ranges found beforehand."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
+from netcli.model import Model
+from netcli.spec import Config
+from netcli.spec.document import Location, refusal
+from netcli.spec.loading import config_from
+from netcli.spec.ranges import (
+    EXAMPLE,
+    MOST_RANGES,
+    Choices,
+    Drawn,
+    Numbers,
+    Range,
+    parse_range,
+    spelling,
+    with_values,
+)
+from netcli.spec.templates import defaults_of
+from netcli.spec.written import Written
+from netcli.sweeping.fairness import unfairness, without_test_file
+from netcli.training.project import Project
+from netcli.training.starting import first_weights
+
+Values = Mapping[str, Drawn]  # by key
+
+_LENGTHS = {("train", "epochs"), ("train", "steps")}
+
+
+@dataclass(frozen=True)
+class Space:
+    base: Config
+    path: Path  # of its file
+    ranges: dict[str, Choices | Numbers]
+
+    @staticmethod
+    def of(base: Config, path: Path) -> "Space":
+        """Each range is tried alone, in the config as it is written."""
+        section = Written.of(base.document).get("sweep")
+        if not isinstance(section.value, dict | None):
+            raise input_error("`sweep` maps keys to ranges", section.place, help=f"as in {EXAMPLE}")
+        if len(section.entries) > MOST_RANGES:
+            raise input_error(f"a sweep has at most {MOST_RANGES} ranges", section.key_place)
+        space, problems = Space(base, path, {}), list[Problem]()
+        taken: dict[Location, str] = {}
+        for key, written in section.entries.items():
+            try:
+                each = space.ranges[key] = parse_range(key, written)
+                taken[space._location(each, taken)] = key
+                problems += space._mistakes_in(each)
+            except InputError as error:
+                problems += error.problems
+        if problems:
+            raise refusal(problems)
+        return space
+
+    @property
+    def summary(self) -> list[tuple[str, str]]:
+        lines = [f"{key}: {each}" for key, each in self.ranges.items()]
+        return [("" if number else "sweep", line) for number, line in enumerate(lines)]
+
+    def config(self, values: Values) -> Config:
+        pairs = [(each, each.value(values[key])) for key, each in self.ranges.items()]
+        return config_from(with_values(self.base.document, pairs)[0], self.path)
+
+    def require_buildable(self, project: Project) -> None:
+        """Some mistakes show only on the data, such as a misspelt column. One value must work."""
+        problems: list[Problem] = []
+        for each in self.ranges.values():
+            failures = []
+            for value in each.samples:
+                try:
+                    _build(without_test_file(self._with_one(each, value)), project)
+                    break
+                except InputError as error:
+                    failures.append(_blamed(error.problems[0], each, value))
+            else:
+                problems.append(failures[0])
+        if problems:
+            raise refusal(problems)
+
+    def _with_one(self, each: Range, value: Written) -> Config:
+        return config_from(with_values(self.base.document, [(each, value)])[0], self.path)
+
+    def _location(self, each: Range, taken: Mapping[Location, str]) -> Location:
+        (location,) = with_values(self.base.document, [(each, each.samples[0])])[1]
+        for other, key in taken.items():
+            if all(map(operator.eq, location, other)) or {location, other} == _LENGTHS:
+                cure = "keep one; a choice may be a whole layer or optimizer, with its arguments"
+                raise input_error(f"this overlaps `{key}`", each.place, help=cure)
+        match location:
+            case ("sweep" | "generate" as section, *_):
+                raise input_error(f"`{section}` plays no part in a trial", each.place)
+            case ("blocks", str(block), "args", str(name), *_):
+                known = defaults_of(Written.of(self.base.document).get("blocks").get(block))
+                if name not in known:
+                    message = f"{block} has no argument `{name}`"
+                    raise input_error(message, each.place, help=did_you_mean(name, known))
+        return location
+
+    def _mistakes_in(self, each: Range) -> list[Problem]:
+        """A wrong key spoils every value, and is one mistake."""
+        problems: dict[Place | None, Problem] = {}
+        for value in each.samples:
+            try:
+                found = list(unfairness(self.base, self._with_one(each, value), each.place))
+            except InputError as error:
+                found = [_blamed(problem, each, value) for problem in error.problems]
+            for problem in found:
+                problems.setdefault(problem.place, problem)
+            if found and isinstance(each, Numbers):
+                break
+        return list(problems.values())
+
+
+def _build(config: Config, base: Project) -> None:
+    if config.spec.data == without_test_file(base.config).spec.data:
+        first_weights(Model(config, base.dataset.encoding).training(base.dataset.train))
+    else:
+        Project.load(config)
+
+
+def _blamed(problem: Problem, each: Range, value: Written) -> Problem:
+    """A mistake that a value causes elsewhere in the config is shown at the value."""
+    own = [each.place, *value.document().value_places.values()]
+    if (at := problem.place) and any((x.file, x.line) == (at.file, at.line) for x in own):
+        return problem
+    message = f"with `{spelling(value.plain())}`, {problem.message}"
+    return replace(problem, message=message, place=value.place, label=f"see {at}" if at else "")

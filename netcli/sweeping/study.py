@@ -1,0 +1,161 @@
+"""The record of a sweep's trials: an Optuna study in SQLite, which also proposes and prunes."""
+
+import itertools
+import math
+import random
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from netcli.errors import Place, input_error
+from netcli.extras import from_extra
+from netcli.spec.ranges import Choices, Drawn, Numbers
+from netcli.sweeping.space import Space, Values
+from netcli.sweeping.trials import Outcome
+
+with from_extra("sweep", "a sweep"):
+    import optuna
+    from optuna.distributions import (
+        BaseDistribution,
+        CategoricalDistribution,
+        FloatDistribution,
+        IntDistribution,
+    )
+    from optuna.trial import TrialState
+    from sqlalchemy.exc import DatabaseError
+
+NAME = "netcli"
+MOST_LISTED = 100  # combinations; among so few, a sampler would often repeat itself
+UNPRUNED_TRIALS = 5
+FIRST_PRUNED_STAGE = 2
+
+# Optuna's sampler ignores a failed trial, but learns to avoid the values of a pruned one.
+_STATES = {"complete": TrialState.COMPLETE, "stopped": TrialState.FAIL}
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int  # from 0, as Optuna counts
+    values: Values
+    outcome: Outcome
+
+
+class Study:
+    """Its user keeps other processes out while it calls any of this."""
+
+    def __init__(self, file: Path, space: Space, is_higher_better: bool) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._seed, self._asked = space.base.spec.seed, dict[int, optuna.Trial]()
+        self._distributions = {key: _distribution(each) for key, each in space.ranges.items()}
+        self._listed = _combinations(space)
+        # The path stays out of the URL, where `?`, `%` and `{` would mean something.
+        connection = {"creator": lambda: sqlite3.connect(file)}
+        self._storage = optuna.storages.RDBStorage("sqlite://", connection)
+        self._study = optuna.create_study(
+            storage=self._storage,
+            study_name=NAME,
+            direction="maximize" if is_higher_better else "minimize",
+            pruner=optuna.pruners.MedianPruner(UNPRUNED_TRIALS, FIRST_PRUNED_STAGE),
+            load_if_exists=True,
+        )
+
+    def close(self) -> None:
+        self._storage.engine.dispose()
+
+    def remembered(self, identity: dict[str, Any]) -> Any:
+        """The first identity that the study was given."""
+        if "identity" not in self._study.user_attrs:
+            self._study.set_user_attr("identity", identity)
+        return self._study.user_attrs["identity"]
+
+    @property
+    def trials(self) -> list[Trial]:
+        return list(map(_trial, self._study.get_trials(deepcopy=False)))
+
+    def ask(self) -> Trial | None:
+        """None once every combination has been tried."""
+        trials = self.trials
+        if self._listed:
+            tried = [each.values for each in trials if each.outcome.state != "stopped"]
+            if not (values := next((x for x in self._listed if x not in tried), None)):
+                return None
+            if not self._study.get_trials(False, [TrialState.WAITING]):  # as a kill may leave one
+                self._study.enqueue_trial(dict(values))
+        # A seed for each trial keeps workers apart, and makes a resumed sweep repeat a whole one.
+        seed = random.Random(f"{self._seed} {len(trials)}").getrandbits(32)
+        self._study.sampler = optuna.samplers.TPESampler(seed=seed)
+        asked = self._study.ask(self._distributions)
+        self._asked[asked.number] = asked
+        return Trial(asked.number, asked.params, Outcome("running"))
+
+    def should_prune(self, number: int, stage: int, score: float) -> bool:
+        self._asked[number].report(score, stage)
+        return self._asked[number].should_prune()
+
+    def tell(self, number: int, outcome: Outcome) -> None:
+        if asked := self._asked.pop(number, None):
+            asked.set_user_attr("outcome", {"state": outcome.state, "reason": outcome.reason})
+        state = _STATES.get(outcome.state, TrialState.PRUNED)
+        self._study.tell(number, outcome.score if outcome.state == "complete" else None, state)
+
+
+@contextmanager
+def using_database(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (DatabaseError, optuna.exceptions.StorageInternalError) as error:
+        cause = error.orig if isinstance(error, DatabaseError) else error.__cause__
+        cure = "restore the file, free some space, or start another sweep with --out"
+        raise input_error(f"cannot use this study: {cause}", Place(str(file)), help=cure) from None
+
+
+def _trial(frozen: optuna.trial.FrozenTrial) -> Trial:
+    told = frozen.user_attrs.get("outcome", {})
+    match frozen.state:
+        case TrialState.COMPLETE:
+            outcome = Outcome("complete", frozen.value)
+        case TrialState.PRUNED:
+            state = told.get("state", "pruned")
+            outcome = Outcome(
+                state, frozen.value if state == "pruned" else None, told.get("reason", "")
+            )
+        case _:
+            outcome = Outcome("running" if frozen.state == TrialState.RUNNING else "stopped")
+    return Trial(frozen.number, frozen.params, outcome)
+
+
+def _distribution(each: Choices | Numbers) -> BaseDistribution:
+    if isinstance(each, Choices):
+        return CategoricalDistribution(list(each.by_spelling))
+    interval = each.interval
+    if each.is_whole:
+        return IntDistribution(
+            int(interval.low), int(interval.high), interval.log, int(interval.step or 1)
+        )
+    return FloatDistribution(interval.low, interval.high, interval.log, interval.step)
+
+
+def _combinations(space: Space) -> list[Values]:
+    """In a random order. There are none where a sampler should choose."""
+    lists = [_few_values(each) for each in space.ranges.values()]
+    if math.prod(map(len, lists)) > MOST_LISTED:
+        return []
+    found: list[Values] = [
+        dict(zip(space.ranges, x, strict=True)) for x in itertools.product(*lists)
+    ]
+    random.Random(space.base.spec.seed).shuffle(found)
+    return found
+
+
+def _few_values(each: Choices | Numbers) -> list[Drawn]:
+    """None, for a range that has many."""
+    if isinstance(each, Choices):
+        return list(each.by_spelling)
+    interval = each.interval
+    step = interval.step or float(each.is_whole)
+    if not step or (strides := int(interval.strides(step))) >= MOST_LISTED:
+        return []
+    return [each.value(interval.low + n * step).value for n in range(strides + 1)]

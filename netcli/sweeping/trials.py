@@ -1,0 +1,94 @@
+"""Training one set of values, and what came of it."""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal
+
+from netcli.backends import Backend
+from netcli.errors import InputError, input_error
+from netcli.sweeping.fairness import unfairness, validation_digest, without_test_file
+from netcli.sweeping.identity import changed_data
+from netcli.sweeping.space import Space, Values
+from netcli.training.diagnosis import Diverged
+from netcli.training.loop import Epoch, Loop
+from netcli.training.monitoring import numbers_in
+from netcli.training.project import Project
+from netcli.training.run_folder import RunFolder
+from netcli.training.trainer import Trainer
+
+STAGES = 10  # trials are compared at like fractions of their lengths, which may differ
+
+State = Literal["running", "complete", "pruned", "diverged", "invalid", "stopped"]
+Judge = Callable[[int, float], bool]  # from a stage and the best score so far, whether to prune
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    score: float | None = None  # the monitored metric, at the best epoch
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Trials:
+    space: Space
+    base: Project
+    backend: Backend
+    on_steps: Callable[[int, int], None]  # told of the steps done, and of their total
+
+    def run(self, values: Values, folder: RunFolder, judge: Judge) -> Outcome:
+        """A fault that is not the values' own would spoil every later trial, so it is raised."""
+        try:
+            project = self._project(values)
+        except InputError as error:
+            self._require_same_data(Project.load(self.base.config))
+            return Outcome("invalid", reason=error.problems[0].message)
+        self._require_same_data(project)
+        try:
+            return self._train(Loop(Trainer(project, self.backend), folder), judge)
+        except Diverged as error:
+            return Outcome("diverged", reason=error.problem.message)
+        except MemoryError:
+            return Outcome("invalid", reason="there is not enough memory")
+        except InputError as error:
+            if isinstance(error.__context__, OSError):  # such as a full disk
+                raise
+            return Outcome("invalid", reason=error.problems[0].message)
+
+    def _project(self, values: Values) -> Project:
+        config = self.space.config(values)
+        if problems := list(unfairness(self.space.base, config, None)):
+            raise InputError(*problems)
+        project = Project.load(without_test_file(config))
+        if validation_digest(project) != validation_digest(self.base):
+            raise input_error("these values change the validation rows or their targets")
+        return project
+
+    def _require_same_data(self, project: Project) -> None:
+        fingerprint = self.base.dataset.fingerprint
+        is_read_alike = project.config.spec.data == self.base.config.spec.data
+        if is_read_alike and project.dataset.fingerprint != fingerprint:
+            raise changed_data(fingerprint, project)
+
+    def _train(self, loop: Loop, judge: Judge) -> Outcome:
+        """Epochs may be reported late, so only they decide, and never the loop's own state."""
+        monitor, least, score, stage = loop.trainer.project.monitor, math.inf, math.nan, 0
+        with closing(loop.run()) as events:
+            for event in events:
+                if not isinstance(event, Epoch):
+                    self.on_steps(event.steps, loop.steps)
+                    continue
+                if (badness := monitor.badness(event.validation)) < least:
+                    least, score = badness, numbers_in(event.validation)[monitor.name]
+                reached = STAGES * event.steps // loop.steps
+                verdicts = [judge(each, score) for each in range(stage + 1, reached + 1)]
+                if reached < STAGES and verdicts[-1:] == [True] and math.isfinite(score):
+                    return Outcome("pruned", score, f"after epoch {event.number} of {loop.epochs}")
+                stage = reached
+        if not math.isfinite(score):
+            return Outcome("diverged", reason=f"the validation {monitor.name} was never finite")
+        for later in range(stage + 1, STAGES + 1):  # it stopped early, and its score stands
+            judge(later, score)
+        return Outcome("complete", score)

@@ -1,0 +1,128 @@
+"""One of the processes that share a sweep's folder.
+
+Workers take turns at the study under one lock. Each also holds a lock on its trial's folder, which
+the system frees if it dies: that is how the others know, with no clock and no heartbeat.
+"""
+
+import functools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import ValidationError
+
+from netcli.durable import replacing
+from netcli.errors import InputError, Place, input_error
+from netcli.interrupts import uninterrupted
+from netcli.spec.document import as_yaml
+from netcli.sweeping.identity import Identity
+from netcli.sweeping.space import Space
+from netcli.sweeping.study import Study, Trial, using_database
+from netcli.sweeping.trials import Outcome, Trials
+from netcli.training.claims import claimed
+from netcli.training.metrics import is_higher_better
+from netcli.training.project import Project
+from netcli.training.run_folder import writing
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    @property
+    def study(self) -> Path:
+        return self.path / "study.db"
+
+    @property
+    def best(self) -> Path:
+        return self.path / "best.yaml"
+
+    def run_of(self, trial: Trial) -> Path:
+        return self.path / f"trial_{trial.number}"
+
+    def refuse_if_foreign(self) -> None:
+        found = [*self.path.glob(self.best.name), *self.path.glob("trial_*")]
+        if found and not self.study.exists():
+            message = f"{self.path} already holds a {found[0].name}, but no {self.study.name}"
+            raise input_error(message, help="choose another folder with --out")
+
+
+class Worker:
+    def __init__(self, folder: SweepFolder, space: Space, project: Project) -> None:
+        self.folder, self._space = folder, space
+        self._is_higher_better = is_higher_better(project.monitor.name.rpartition(".")[2])
+        with writing(folder.path):
+            folder.path.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(folder.path / ".study.lock")
+        with self._turn():
+            folder.refuse_if_foreign()
+            self._study = Study(folder.study, space, self._is_higher_better)
+            remembered = self._study.remembered(Identity.of(space, project).model_dump())
+            try:
+                identity = Identity.model_validate(remembered)
+            except ValidationError:
+                raise input_error("this study is damaged", Place(str(folder.study))) from None
+            identity.require_same(space, project, folder.study)
+
+    def close(self) -> None:
+        self._study.close()
+
+    def review(self) -> list[Trial]:
+        """Every trial, once those of dead workers are stopped and the best config is written."""
+        with self._turn():
+            for trial in self._study.trials:
+                if trial.outcome.state == "running" and self._is_abandoned(trial):
+                    self._study.tell(trial.number, Outcome("stopped"))
+            trials = self._study.trials
+            for best in self.ranked(trials)[:1]:
+                self._write(best)
+            return trials
+
+    def ranked(self, trials: list[Trial]) -> list[Trial]:
+        """The complete ones, best first. Of equals, the earlier wins."""
+        complete = [each for each in trials if each.outcome.state == "complete"]
+        return sorted(complete, key=lambda x: x.outcome.score or 0, reverse=self._is_higher_better)
+
+    def run_next(self, trials: Trials, total: int) -> Trial | None:
+        """None once the study has `total` trials that count, or nothing is left to try."""
+        outcome = Outcome("stopped")
+        with using_database(self.folder.study), ExitStack() as on_leaving:
+            with self._turn():
+                if counted_in(self.review()) >= total or not (trial := self._study.ask()):
+                    return None
+                run = on_leaving.enter_context(claimed(self.folder.run_of(trial)))
+                on_leaving.callback(lambda: self._finish(trial, outcome))
+            outcome = trials.run(trial.values, run, functools.partial(self._judge, trial))
+        return replace(trial, outcome=outcome)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock, uninterrupted(), using_database(self.folder.study):
+            yield
+
+    def _judge(self, trial: Trial, stage: int, score: float) -> bool:
+        with self._lock, uninterrupted():
+            return self._study.should_prune(trial.number, stage, score)
+
+    def _finish(self, trial: Trial, outcome: Outcome) -> None:
+        with uninterrupted(), self._turn():
+            self._study.tell(trial.number, outcome)
+            self.review()
+
+    def _is_abandoned(self, trial: Trial) -> bool:
+        with suppress(InputError), claimed(self.folder.run_of(trial)):
+            return True
+        return False
+
+    def _write(self, best: Trial) -> None:
+        text = as_yaml(self._space.config(best.values).resolved())
+        header = f"# Trial {best.number}, the best of its sweep on the validation rows.\n"
+        with writing(self.folder.path), replacing(self.folder.best) as file:
+            file.write((header + text).encode())
+
+
+def counted_in(trials: list[Trial]) -> int:
+    """One that was interrupted or killed says nothing of its values, so another takes its place."""
+    return sum(each.outcome.state != "stopped" for each in trials)

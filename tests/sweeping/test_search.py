@@ -1,0 +1,153 @@
+import contextlib
+import sys
+from pathlib import Path
+
+import pytest
+
+from netcli.sweeping.trials import Trials
+from netcli.training.scoring import Scorer
+from tests.support import epochs, netcli, netcli_json
+from tests.sweeping.support import FOLDER, QUICKLY, RATES, config, refusal, rows, states, sweep
+
+
+def test_it_prunes_ranks_and_writes_a_config_that_repeats_the_best_trial(tmp_path):
+    config(RATES, "model.0.dense.units: {low: 2, high: 6}", train="epochs: 5, monitor: r2")
+    result = sweep(9)
+    scores = [x["score"] for x in result["trials"] if x["state"] == "complete"]
+    assert result["best"]["score"] == max(scores) > min(scores)
+    pruned = next(x for x in result["trials"] if x["state"] == "pruned")
+    assert pruned["score"] < sorted(scores)[-2]
+    assert all(type(x["values"]["model.0.dense.units"]) is int for x in result["trials"])
+    Path("elsewhere").mkdir()
+    with contextlib.chdir("elsewhere"):
+        metrics = netcli_json("train", tmp_path / result["config"], *QUICKLY)["metrics"]
+    assert metrics["validation"]["r2"] == result["best"]["score"]
+    assert "test" in metrics
+
+
+def test_a_pruned_trial_stops_training(monkeypatch):
+    monkeypatch.setattr("netcli.training.saving.LONGEST_WAIT", 0)  # or it would hear of it late
+    config("train.optimizer.sgd.lr: [0.1, 0.11, 0.12, 0.13, 0.14]", train="epochs: 5")
+    monkeypatch.setattr("netcli.sweeping.study.UNPRUNED_TRIALS", 1)
+    runs = {x["state"]: x["run"] for x in sweep(5)["trials"]}
+    assert len(epochs(runs["pruned"])) < len(epochs(runs["complete"])) == 5
+
+
+def test_a_resumed_sweep_is_the_same_as_a_whole_one():
+    config(RATES)
+    first = sweep(1)["trials"]
+    resumed = sweep(3, "--set", "data.train=./rows.csv")["trials"]
+    assert resumed[:1] == first
+    assert sweep(2)["trials"] == resumed
+    whole = sweep(3, "--out", "odd {name}?%41")["trials"]
+    assert Path("odd {name}?%41/study.db").exists()
+    assert [(x["values"], x["score"]) for x in whole] == [
+        (x["values"], x["score"]) for x in resumed
+    ]
+    assert len({x["score"] for x in whole}) == 3
+
+
+def test_few_combinations_are_each_tried_once_and_bad_ones_end_nothing():
+    config(
+        "train.optimizer: [adam, sgd: 1e30]", "train.freeze: [dense_1]", "model.0: [dense: 3, relu]"
+    )
+    printed = netcli("sweep", "config.yaml", *QUICKLY).stdout
+    assert "That is every combination." in printed
+    assert f"netcli train {FOLDER}/best.yaml" in printed
+    assert "validation loss" in printed
+    result = sweep(20)
+    assert sorted(states(result)) == ["complete", "diverged", "invalid", "invalid"]
+    assert result["best"]["values"] == {
+        "train.optimizer": "adam",
+        "train.freeze": "dense_1",
+        "model.0": {"dense": 3},
+    }
+
+
+def test_it_fails_if_no_trial_completes():
+    config("train.optimizer.sgd.lr: [1e30]")
+    result = sweep(1, status=1)
+    assert (result["best"], result["config"]) == (None, None)
+    assert "diverged at step" in result["trials"][0]["reason"]
+
+
+def test_values_that_change_the_targets_make_a_trial_invalid(monkeypatch):
+    monkeypatch.setattr(
+        "netcli.sweeping.fairness.INPUTS_ONLY", {"validation"}
+    )  # past the first guard
+    config("data.validation: [0.2, 0.3]")
+    assert {x["values"]["data.validation"]: x["state"] for x in sweep(2)["trials"]} == {
+        0.2: "complete",
+        0.3: "invalid",
+    }
+
+
+def test_the_test_rows_play_no_part(monkeypatch):
+    sizes, measured = set(), Scorer._measured
+
+    def counting(self, weights, split, tallies):
+        sizes.add(len(split))
+        return measured(self, weights, split, tallies)
+
+    monkeypatch.setattr(Scorer, "_measured", counting)
+    config(RATES, data="test: 0.4")
+    sweep(1)
+    assert sizes == {8}
+    config(RATES, data="test: absent.csv")
+    assert "absent.csv" in Path(sweep(1, "--out", "other")["config"]).read_text()
+
+
+def test_a_path_among_the_choices_is_relative_to_the_config():
+    Path("inner").mkdir()
+    with contextlib.chdir("inner"):
+        netcli("train", config("train.init_from: [null, runs/config]"), *QUICKLY)
+    result = netcli_json("sweep", "inner/config.yaml", *QUICKLY)
+    assert states(result) == ["complete", "complete"]
+
+
+def test_a_study_refuses_any_change_and_names_it():
+    config(RATES)
+    sweep(1)
+    assert "`train.epochs` was `2`, and is now `3`" in refusal("--set", "train.epochs=3")
+    config(RATES.replace("0.3", "0.5"), "train.l2: [0, 0.1]")
+    printed = refusal()
+    assert "to 0.3, on a log scale, and is now numbers from 0.0001 to 0.5" in printed
+    assert "`train.l2` was not swept, and is now one of 0, 0.1" in printed
+    config(RATES)
+    rows(seed=1)
+    assert "the data in `data.train` has changed" in refusal()
+    rows()
+    assert states(sweep(2)) == ["complete", "complete"]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [(lambda: rows(seed=1), "has changed"), (lambda: Path("rows.csv").unlink(), "rows.csv")],
+)
+def test_data_that_changes_midway_ends_the_sweep_and_costs_no_trial(change, expected, monkeypatch):
+    config(RATES)
+    run = Trials.run
+    with monkeypatch.context() as patch:
+        patch.setattr(Trials, "run", lambda *arguments: (run(*arguments), change())[0])
+        assert expected in refusal().split("error:")[1]
+    rows()
+    assert states(sweep(2)) == ["complete", "stopped", "complete"]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("best.yaml", "already holds"), ("study.db", "not a database")]
+)
+def test_a_file_of_the_users_is_left_alone(name, expected):
+    config(RATES)
+    Path(name).write_text("mine" * 100)
+    assert expected in refusal("--out", ".")
+    assert Path(name).read_text() == "mine" * 100
+
+
+def test_a_missing_optuna_names_the_extra(monkeypatch):
+    config(RATES)
+    monkeypatch.setitem(sys.modules, "optuna", None)
+    for name in ("netcli.sweeping.worker", "netcli.sweeping.study"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    assert 'pip install "netcli[sweep]"' in refusal()
+    netcli("check", "config.yaml")
