@@ -3,7 +3,7 @@ PYTHON ?= python3
 CONFIG ?= configs/fashion_cnn.yaml
 BIN := .venv/bin
 
-.PHONY: train test lint bench docs clean
+.PHONY: train test lint packaging bench docs clean
 
 train: .venv/installed
 	$(BIN)/netcli train $(CONFIG)
@@ -17,13 +17,15 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+packaging: | $(BIN)/python
+	.ci/packaging $(BIN)/python
+
 bench: .venv/installed-peers
 	$(BIN)/python -m benchmarks yardsticks
 	$(BIN)/python -m benchmarks general --only steps
 
 docs: .venv/installed
-	$(BIN)/python -m netcli.cli.reference ops > docs/ops.md
-	$(BIN)/python -m netcli.cli.reference layers > docs/layers.md
+	$(BIN)/python -m netcli.cli.pages docs
 	$(BIN)/python -m netcli.api.stub > netcli/ops/__init__.pyi
 
 clean:
