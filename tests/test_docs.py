@@ -1,4 +1,4 @@
-"""The examples in the docs run, and the generated page is current."""
+"""The examples in the docs run, and the generated pages are current."""
 
 import re
 import shlex
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from netcli.api.stub import stub
-from netcli.cli.reference import layers_page, ops_page
+from netcli.cli import pages
 from tests.support import ROOT, config_file, in_new_process, netcli_json
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,8 +24,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def test_what_is_generated_is_current():
-    assert (ROOT / "docs/ops.md").read_text("utf-8") == ops_page(), "run `make docs`"
-    assert (ROOT / "docs/layers.md").read_text("utf-8") == layers_page(), "run `make docs`"
+    for name, page in pages.PAGES.items():
+        assert (ROOT / "docs" / name).read_text("utf-8") == page(), "run `make docs`"
     assert (ROOT / "netcli/ops/__init__.pyi").read_text() == stub(), "run `make docs`"
 
 
@@ -33,6 +33,17 @@ def test_what_is_generated_is_current():
 def test_links_lead_somewhere(path):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", path.read_text("utf-8"))
     assert [target for target in targets if not (path.parent / target).exists()] == []
+
+
+def test_links_into_the_config_reference_find_their_headings():
+    reference = (ROOT / "docs/config-reference.md").read_text("utf-8")
+    headings = [each.replace(" ", "-") for each in re.findall(r"^## (.*)", reference, re.MULTILINE)]
+    wanted = re.findall(r"\]\(#([^)]+)", reference)
+    for path in PAGES:
+        wanted += re.findall(r"config-reference\.md#([^)]+)", path.read_text("utf-8"))
+    assert len(headings) == len(set(headings))
+    assert wanted
+    assert set(wanted) <= set(headings)
 
 
 def test_the_python_guide():
@@ -63,7 +74,10 @@ def test_an_installed_plugin_is_found_by_its_entry_point(tmp_path):
     assert "layer gated" in in_new_process("-m", "netcli", "ops", "gated", PYTHONPATH=tmp_path)
 
 
-@pytest.mark.parametrize("example", blocks("model.md", "yaml") + blocks("training.md", "yaml"))
+@pytest.mark.parametrize(
+    "example",
+    [each for name in ("model", "training", "sweeps") for each in blocks(f"{name}.md", "yaml")],
+)
 def test_an_example_config(example):
     target = "[species, body_mass_g]" if "body_mass_g" in example else "species"
     data = f"data: {{train: {ROOT / 'data/penguins.csv'}, target: {target}}}\n"

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from netcli.advice.draft import Draft
+from netcli.advice.linking import link_to, schema_beside
 from netcli.errors import input_error
 from netcli.spec import load_config
 from netcli.spec.sources import Source
@@ -25,7 +26,7 @@ def save(draft: Draft, source: Source, output: Path) -> None:
     text = draft.written(_seen_from(output.parent, source))
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(text, "utf-8")
+        output.write_text(f"{link_to(schema_beside(output))}\n{text}", "utf-8")
     except OSError as error:
         cure = "name another file with -o"
         raise input_error(f"cannot write {output}: {error.strerror}", help=cure) from None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from netcli.cli import options
 from netcli.cli.printing import FAILED, note, print_json, table
@@ -23,8 +24,19 @@ if TYPE_CHECKING:
 POSITIVE = click.FloatRange(min=0, min_open=True)
 
 
+def _complete(
+    context: click.Context, parameter: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    """Paths go first: click's script for bash drops whatever comes before them."""
+    from netcli.cli.reference import by_family
+
+    ops = (op for members in by_family().values() for op in members)
+    names = [CompletionItem(op.name) for op in ops if op.name.startswith(typed)]
+    return [*options.complete_paths(context, parameter, typed), *names]
+
+
 @click.command(epilog="Example: netcli gradcheck conv2d --shape 2,9,9,3 --shape 3,3,3,5")
-@click.argument("names", metavar="[OP... | CONFIG]", nargs=-1)
+@click.argument("names", metavar="[OP... | CONFIG]", nargs=-1, shell_complete=_complete)
 @click.option("--all", "every", is_flag=True, help="Check every differentiable op.")
 @click.option(
     "--order", type=click.IntRange(1, 4), default=1, show_default=True, help="Of the derivative."

@@ -32,7 +32,7 @@ class _Column(click.ParamType):  # type: ignore[type-arg]  # older clicks take n
 
 
 @click.command(epilog="Example: netcli init data/penguins.csv --target species")
-@click.argument("data")
+@click.argument("data", shell_complete=options.complete_paths)
 @click.option(
     "--target",
     "targets",
@@ -68,6 +68,7 @@ class _Column(click.ParamType):  # type: ignore[type-arg]  # older clicks take n
     help="Where to write the config. By default config.yaml.",
 )
 @click.option("--force", is_flag=True, help="Replace that file if it exists.")
+@options.plugins
 @options.as_json
 def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) -> None:
     """Look at a table, a series, images or a text, and write a config that suits it."""

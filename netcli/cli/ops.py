@@ -12,8 +12,19 @@ WIDTH, INDENT = 100, 17
 TITLES = "layers", "named losses", "optimizers", "schedules"
 
 
+def _names() -> list[str]:
+    from netcli.cli.reference import DECLARED
+    from netcli.graph import registry
+
+    return sorted({*registry, *(name for functions in DECLARED.values() for name in functions)})
+
+
+def _complete(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    return [name for name in _names() if name.startswith(typed)]
+
+
 @click.command(epilog="Example: netcli ops conv2d")
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=_complete)
 @options.plugins
 @options.as_json
 def ops(name: str | None, as_json: bool) -> None:
@@ -21,8 +32,7 @@ def ops(name: str | None, as_json: bool) -> None:
     from netcli.cli import reference
     from netcli.graph import registry
 
-    known = [*registry, *(each for functions in reference.DECLARED.values() for each in functions)]
-    if name and name not in known:
+    if name and name not in (known := _names()):
         cure = did_you_mean(name, known) or "`netcli ops` lists them"
         raise input_error(f"there is no op or layer `{name}`", help=cure)
     chosen = [op for _, op in sorted(registry.items()) if name in (None, op.name)]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
 from netcli.cli.plugins import load_plugins
 
@@ -21,7 +22,8 @@ PLUGIN_FILES = "netcli.plugin_files"  # where a context's `meta` has them
 
 
 def _use_plugins(context: click.Context, _: click.Parameter, files: tuple[Path, ...]) -> None:
-    load_plugins(files)
+    if not context.resilient_parsing:  # pressing Tab runs nobody's code
+        load_plugins(files)
     context.meta[PLUGIN_FILES] = files
 
 
@@ -33,6 +35,11 @@ plugins = click.option(
     callback=_use_plugins,
     help="A Python file that declares ops or layers. Repeatable.",
 )
+
+
+def complete_paths(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
+    """For an argument that is often a path, but is not always one."""
+    return [CompletionItem(typed, type="file")]
 
 
 class _Shape(click.ParamType):  # type: ignore[type-arg]  # older clicks take none

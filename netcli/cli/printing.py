@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,7 +16,8 @@ LABEL_WIDTH = 9
 
 
 def note(text: str = "") -> None:
-    click.echo(text, err=True)
+    """All colour passes through here. click drops it too where this is not a terminal."""
+    click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)
 
 
 def warn(warnings: Iterable[str]) -> None:

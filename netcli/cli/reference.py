@@ -1,8 +1,7 @@
-"""The reference of ops and layers, made from their declarations. `make docs` runs this."""
+"""The reference of ops and layers, made from their declarations."""
 
 import inspect
 import json
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Literal, get_args, get_origin
@@ -10,9 +9,9 @@ from typing import Any, Literal, get_args, get_origin
 from netcli.errors import listed
 from netcli.graph import Op, registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
-from netcli.nn.declare import Doc
 from netcli.ops.declare import families
 from netcli.spec.calls import parameters_of
+from netcli.spec.described import meaning
 
 OPS_PREFACE = """\
 # Ops
@@ -73,20 +72,19 @@ def _arguments(function: Callable[..., Any]) -> list[tuple[str, str, str]]:
     """Each one's name, its default as a config would write it, and its meaning."""
     found = []
     for each in parameters_of(function):
-        notes = getattr(each.annotation, "__metadata__", ())
-        words = [note.text for note in notes if isinstance(note, Doc)]
+        words = [meaning(getattr(each.annotation, "__metadata__", ()))]
         if choices := [c for c in _choices(each.annotation) if f"`{c}`" not in "".join(words)]:
             words.append(f"Takes {listed(choices, 'or')}.")
         default = "" if each.default is each.empty else json.dumps(each.default, default=repr)
-        found.append((each.name, default.strip('"'), " ".join(words)))
+        found.append((each.name, default.strip('"'), " ".join(words).strip()))
     return found
 
 
 def describe(kind: str, name: str) -> str:
     function = DECLARED[kind][name]
     lines = [f"{kind} {name}", "", inspect.getdoc(function) or ""]
-    for argument, default, meaning in _arguments(function):
-        lines.append("  " + ": ".join(filter(None, [f"{argument}={default}".rstrip("="), meaning])))
+    for argument, default, text in _arguments(function):
+        lines.append("  " + ": ".join(filter(None, [f"{argument}={default}".rstrip("="), text])))
     return "\n".join(lines)
 
 
@@ -105,8 +103,8 @@ def layers_page() -> str:
             )
             summary = " ".join((inspect.getdoc(function) or "").split())
             lines.append(f"| {', '.join(f'`{name}`' for name in names)} | {written} | {summary} |")
-            for argument, _, meaning in arguments:
-                users[argument, meaning].append(names[0])
+            for argument, _, text in arguments:
+                users[argument, text].append(names[0])
         lines += ["", "| argument | of | meaning |", "| --- | --- | --- |"]
         lines += [f"| `{a}` | {', '.join(users[a, text])} | {text} |" for a, text in sorted(users)]
         lines.append("")
@@ -122,7 +120,3 @@ def ops_page() -> str:
             lines.append(f"| `{signature_of(op)}`{mark} | {' '.join(op.summary.split())} |")
         lines.append("")
     return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    sys.stdout.buffer.write({"ops": ops_page, "layers": layers_page}[sys.argv[1]]().encode())

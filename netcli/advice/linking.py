@@ -1,0 +1,49 @@
+"""The schema file that a config's first line points an editor to."""
+
+import itertools
+import os
+from pathlib import Path
+
+from netcli.durable import replacing
+from netcli.errors import input_error
+from netcli.spec.schema import TITLE, schema_text
+
+TITLED_WITHIN = 200  # bytes, even once an editor has reformatted the file
+
+
+def link_to(schema: Path) -> str:
+    return f"# yaml-language-server: $schema=./{schema.name}"
+
+
+def schema_beside(config: Path) -> Path:
+    """Today's schema. Any other file is left alone, as one with plugins in it may be in use."""
+    content = schema_text().encode()
+    for number in itertools.count(1):
+        path = config.with_name(f"netcli{f'-{number}' * (number > 1)}.schema.json")
+        if path == config:
+            continue
+        if not os.path.lexists(path):
+            with replacing(path) as file:
+                file.write(content)
+        if _start_of(path, len(content) + 1) == content:
+            break
+    return path
+
+
+def replace_schema(path: Path) -> None:
+    if path.exists() and f'"{TITLE}"'.encode() not in _start_of(path, TITLED_WITHIN):
+        cure = "name another file with -o, or remove this one"
+        raise input_error(f"{path} exists, and is not a schema that netcli wrote", help=cure)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(schema_text().encode())
+    except OSError as error:
+        raise input_error(f"cannot write {path}: {error.strerror}") from None
+
+
+def _start_of(path: Path, length: int) -> bytes:
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(length)
