@@ -91,8 +91,9 @@ class Study:
         self._asked[asked.number] = asked
         return Trial(asked.number, asked.params, Outcome("running"))
 
-    def should_prune(self, number: int, stage: int, score: float) -> bool:
-        self._asked[number].report(score, stage)
+    def should_prune(self, number: int, stages: range, score: float) -> bool:
+        for stage in stages:
+            self._asked[number].report(score, stage)
         return self._asked[number].should_prune()
 
     def tell(self, number: int, outcome: Outcome) -> None:

@@ -21,7 +21,9 @@ from netcli.training.trainer import Trainer
 STAGES = 10  # trials are compared at like fractions of their lengths, which may differ
 
 State = Literal["running", "complete", "pruned", "diverged", "invalid", "stopped"]
-Judge = Callable[[int, float], bool]  # from a stage and the best score so far, whether to prune
+Judge = Callable[
+    [range, float], bool
+]  # from the stages passed and the best score, whether to prune
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,15 @@ class Trials:
                 if (badness := monitor.badness(event.validation)) < least:
                     least, score = badness, numbers_in(event.validation)[monitor.name]
                 reached = STAGES * event.steps // loop.steps
-                verdicts = [judge(each, score) for each in range(stage + 1, reached + 1)]
-                if reached < STAGES and verdicts[-1:] == [True] and math.isfinite(score):
+                if not stage < reached < STAGES or not math.isfinite(score):
+                    continue
+                if judge(range(stage + 1, reached + 1), score):
                     return Outcome("pruned", score, f"after epoch {event.number} of {loop.epochs}")
                 stage = reached
         if not math.isfinite(score):
             return Outcome("diverged", reason=f"the validation {monitor.name} was never finite")
-        for later in range(stage + 1, STAGES + 1):  # it stopped early, and its score stands
+        if later := range(
+            stage + 1, STAGES
+        ):  # its score stands for these, however early it stopped
             judge(later, score)
         return Outcome("complete", score)

@@ -102,9 +102,9 @@ class Worker:
         with self._lock, uninterrupted(), using_database(self.folder.study):
             yield
 
-    def _judge(self, trial: Trial, stage: int, score: float) -> bool:
+    def _judge(self, trial: Trial, stages: range, score: float) -> bool:
         with self._lock, uninterrupted():
-            return self._study.should_prune(trial.number, stage, score)
+            return self._study.should_prune(trial.number, stages, score)
 
     def _finish(self, trial: Trial, outcome: Outcome) -> None:
         with uninterrupted(), self._turn():

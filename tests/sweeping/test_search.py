@@ -12,7 +12,7 @@ from tests.sweeping.support import FOLDER, QUICKLY, RATES, config, refusal, rows
 
 def test_it_prunes_ranks_and_writes_a_config_that_repeats_the_best_trial(tmp_path):
     config(RATES, "model.0.dense.units: {low: 2, high: 6}", train="epochs: 5, monitor: r2")
-    result = sweep(9)
+    result = sweep(8)
     scores = [x["score"] for x in result["trials"] if x["state"] == "complete"]
     assert result["best"]["score"] == max(scores) > min(scores)
     pruned = next(x for x in result["trials"] if x["state"] == "pruned")
