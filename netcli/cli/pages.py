@@ -88,8 +88,8 @@ def config_page() -> str:
         parts += filter(
             None, [f"## {title}\n", text and f"{text}\n", _keys(sections[0], definitions)]
         )
-    about = "In `model`, a block or a network. These may stand beside [its name](model.md).\n"
-    return "\n".join([*parts, "## an item\n", about, _keys({"properties": BESIDE}, definitions)])
+    text = "In `model`, a block or a network. These may stand beside [its name](model.md).\n"
+    return "\n".join([*parts, "## an item\n", text, _keys({"properties": BESIDE}, definitions)])
 
 
 def _name(schema: Schema) -> str:

@@ -92,8 +92,6 @@ class Trials:
                 stage = reached
         if not math.isfinite(score):
             return Outcome("diverged", reason=f"the validation {monitor.name} was never finite")
-        if later := range(
-            stage + 1, STAGES
-        ):  # its score stands for these, however early it stopped
+        if later := range(stage + 1, STAGES):  # its score stands, however early it stopped
             judge(later, score)
         return Outcome("complete", score)

@@ -144,6 +144,17 @@ def test_a_file_of_the_users_is_left_alone(name, expected):
     assert Path(name).read_text() == "mine" * 100
 
 
+def test_a_full_disk_ends_the_sweep_and_costs_no_trial(monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    config(RATES)
+    with monkeypatch.context() as patch:
+        patch.setattr("netcli.training.run_folder.sync", full)
+        assert "No space left" in refusal()
+    assert states(sweep(1)) == ["stopped", "complete"]
+
+
 def test_a_missing_optuna_names_the_extra(monkeypatch):
     config(RATES)
     monkeypatch.setitem(sys.modules, "optuna", None)
