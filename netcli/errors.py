@@ -76,3 +76,12 @@ def size(nbytes: int) -> str:
     """`12.5 MB`."""
     power = min(int(math.log10(max(nbytes, 1))) // 3, 4)
     return f"{nbytes / 1000**power:,.{min(power, 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def figure(value: float) -> str:
+    """A score, to about three digits."""
+    if math.isnan(value):
+        return "n/a"
+    if value == 0 or 0.001 <= abs(value) < 1000:
+        return f"{value:.3f}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.2e}"

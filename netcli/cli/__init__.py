@@ -56,6 +56,7 @@ class _Commands(click.Group):
         *(init, check, train, sweep, evaluate, predict, generate),
         *(report, inspect, export, gradcheck, bench, ops, schema),
     ],
+    epilog="Example: netcli init data/penguins.csv --target species",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="netcli")

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netcli.cli.printing import figure
-from netcli.errors import counted
+from netcli.errors import counted, figure
 from netcli.graph import Array
 from netcli.training.run_folder import Row
 

@@ -16,6 +16,7 @@ BREAKDOWNS = "by_class", "confusion_matrix"
 @click.argument("checkpoint", type=click.Path(path_type=Path))
 @click.option(
     "--data",
+    shell_complete=options.complete_paths,
     metavar="SOURCE",
     help="A file to score instead, or any source as YAML, such as '{path: new.csv, skip: 1}'.",
 )

@@ -1,7 +1,6 @@
 """Results go to standard output, and everything else to standard error."""
 
 import json
-import math
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -44,14 +43,6 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
             "   ".join(x.ljust(n) if i < left else x.rjust(n) for i, (x, n) in cells).rstrip()
         )
     return "\n".join(lines)
-
-
-def figure(value: float) -> str:
-    if math.isnan(value):
-        return "n/a"
-    if value == 0 or 0.001 <= abs(value) < 1000:
-        return f"{value:.3f}"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.2e}"
 
 
 def duration(seconds: float) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from netcli.cli.printing import FAILED, duration, figure, note, print_problems
-from netcli.errors import counted
+from netcli.cli.printing import FAILED, duration, note, print_problems
+from netcli.errors import counted, figure
 
 if TYPE_CHECKING:
     from netcli.training.loop import Epoch, Loop

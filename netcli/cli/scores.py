@@ -6,7 +6,8 @@ import math
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from netcli.cli.printing import figure, table
+from netcli.cli.printing import table
+from netcli.errors import figure
 
 if TYPE_CHECKING:
     from netcli.training.monitoring import Metrics

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import figure, labelled, note, print_json, warn
+from netcli.cli.printing import labelled, note, print_json, warn
 from netcli.cli.progress import watch
 from netcli.cli.scores import class_tables, score_report
 from netcli.cli.summaries import compiled_summary, next_steps, resumed_summary
-from netcli.errors import input_error, listed
+from netcli.errors import figure, input_error, listed
 from netcli.interrupts import stops_as_interrupts
 
 if TYPE_CHECKING:

@@ -37,7 +37,7 @@ def load_held_out(
 
 def load_source(source: Source, encoding: Encoding) -> tuple[Split, list[str]]:
     """Every row of `source` that has its targets, under a stored encoding, and any warnings."""
-    _, split, warnings = _load_new(source, encoding, Path(), 0, "test")
+    _, split, warnings = load_new(source, encoding, Path(), 0, "test")
     return split, warnings
 
 
@@ -46,12 +46,12 @@ def _find_held_out(
 ) -> tuple[str, Split, list[str]]:
     for name, share in reversed(data.shares.items()):
         if isinstance(share, Source):
-            file, split, warnings = _load_new(share, encoding, data.root, seed, name)
+            file, split, warnings = load_new(share, encoding, data.root, seed, name)
             trained = fingerprint.others.get(name)
             if trained and trained != digest_split(split, encoding):
                 warnings.append(cautions.about_changed_rows(name, file))
             return name, split, warnings
-        if share and (found := _find_share(data, seed, encoding, fingerprint, name)):
+        if share and (found := find_share(data, seed, encoding, fingerprint, name)):
             return name, *found
     raise input_error(
         "this run has neither test nor validation rows",
@@ -59,7 +59,7 @@ def _find_held_out(
     )
 
 
-def _load_new(
+def load_new(
     source: Source, encoding: Encoding, root: Path, seed: int, name: str
 ) -> tuple[str, Split, list[str]]:
     if encoding.text:
@@ -69,7 +69,7 @@ def _load_new(
         return records.load_new(source, encoding, root, seed, name, nowhere, shelf)
 
 
-def _find_share(
+def find_share(
     data: DataSpec, seed: int, encoding: Encoding, fingerprint: Fingerprint, name: str
 ) -> tuple[Split, list[str]] | None:
     def require_unchanged(file: str, found: str) -> None:

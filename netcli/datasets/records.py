@@ -58,7 +58,7 @@ def _load(data: DataSpec, seed: int, locate: Locate, needs_target: bool, shelf: 
     if rows.targets and Path(rows.file).is_dir():  # folders are classes, whatever their names
         data = data.model_copy(update={"task": data.task or "classification"})
     targets = infer_targets(rows, data, locate)
-    rows = _prepared(rows, targets, is_series=data.window is not None)
+    rows = prepared(rows, targets, is_series=data.window is not None)
     parts = deal(rows, targets, data, seed)
     training = np.sort(parts["train"])  # a column is read far faster in its own order
     encoding = _fit(rows, training, targets, data, locate)
@@ -115,7 +115,7 @@ def rows_share(
     rows: Rows, encoding: Encoding, data: DataSpec, seed: int, name: str, shelf: Shelf
 ) -> tuple[Split, list[str]] | None:
     """The fraction of the training source that is the split `name`, unless it has no rows."""
-    rows = _prepared(rows, encoding.targets, is_series=encoding.window is not None)
+    rows = prepared(rows, encoding.targets, is_series=encoding.window is not None)
     if (part := deal(rows, encoding.targets, data, seed).get(name)) is None:
         return None
     if not encoding.window:  # the other rows need no encoding
@@ -137,7 +137,7 @@ def load_new(
     """All of another source as the split `name`: its file, its rows and any warnings."""
     reader = Reader(root, encoding.missing, Match(encoding), encoding.labels)
     rows = as_trained(reader.read(source, (seed, RANDOM_STREAMS[name]), locate), encoding)
-    rows = _prepared(rows, encoding.targets, encoding.window is not None, trained=encoding.window)
+    rows = prepared(rows, encoding.targets, encoding.window is not None, trained=encoding.window)
     splits, skipped = _encode(rows, encoding, {name: np.arange(len(rows))}, shelf)
     warnings = [*rows.warnings, *skipped, *cautions.about_new_rows(rows, encoding)]
     return rows.file, splits[name], warnings
@@ -173,7 +173,7 @@ def _weights(rows: Rows, training: np.ndarray, encoding: Encoding) -> Field | No
     return Field(weights)
 
 
-def _prepared(
+def prepared(
     rows: Rows, targets: Sequence[Target], is_series: bool, trained: Window | None = None
 ) -> Rows:
     """A series keeps all its rows, for their past values; other rows need every target."""

@@ -8,7 +8,7 @@ from netcli.datasets import cautions, records
 from netcli.datasets.dataset import Split
 from netcli.datasets.encoding import Encoding
 from netcli.datasets.fingerprint import Fingerprint, digest_split
-from netcli.datasets.loading import _find_share, _load_new
+from netcli.datasets.loading import find_share, load_new
 from netcli.datasets.reading.layout import nowhere
 from netcli.datasets.reading.matching import Match
 from netcli.datasets.reading.rows import Rows
@@ -24,9 +24,9 @@ def load_split(
     """The split `name`, if the run has one, and a warning if its own file has changed."""
     share, trained = data.shares[name], Fingerprint.parse(fingerprint)
     if not isinstance(share, Source):
-        found = _find_share(data, seed, encoding, trained, name) if share else None
+        found = find_share(data, seed, encoding, trained, name) if share else None
         return found[0] if found else None, []
-    file, split, _ = _load_new(share, encoding, data.root, seed, name)
+    file, split, _ = load_new(share, encoding, data.root, seed, name)
     is_same = name not in trained.others or trained.others[name] == digest_split(split, encoding)
     return split, [] if is_same else [cautions.about_changed_rows(name, file)]
 
@@ -45,7 +45,7 @@ def written_rows(data: DataSpec, seed: int, encoding: Encoding, name: str) -> tu
         window = None
     if not (has_lines := bool(rows.lines.any())):
         rows = replace(rows, lines=np.arange(len(rows)))
-    rows = records._prepared(rows, encoding.targets, encoding.window is not None, window)
+    rows = records.prepared(rows, encoding.targets, encoding.window is not None, window)
     if not (encoding.window or isinstance(share, Source)):
         rows = rows.take(np.sort(deal(rows, encoding.targets, data, seed)[name]))
     return rows, has_lines

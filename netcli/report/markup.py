@@ -1,6 +1,5 @@
 """The page is a tree of elements, in which a string is always text: there is no other way in."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 from xml.etree.ElementTree import Element
@@ -42,15 +41,6 @@ def label(text: str) -> Element:
     )
     shown = repr(shown) if shown.isspace() else shown
     return tag("bdi", shown + "\N{HORIZONTAL ELLIPSIS}" * (len(text) > LONGEST_LABEL))
-
-
-def number(value: float) -> str:
-    size = abs(value)
-    if not math.isfinite(value):
-        return "n/a" if math.isnan(value) else str(value)
-    return format(
-        value, ".2e" if 0 < size < 1e-3 or size >= 1e9 else ",.0f" if size >= 1e3 else ".3f"
-    )
 
 
 def table(

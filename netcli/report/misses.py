@@ -7,11 +7,11 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from netcli.errors import counted
+from netcli.errors import counted, figure
 from netcli.graph import Array
 from netcli.report.charts import Axis, Plot, bars
 from netcli.report.findings import Findings, Mistake, Mistakes, Residuals
-from netcli.report.markup import Content, card, label, number, table, tag
+from netcli.report.markup import Content, card, label, table, tag
 from netcli.training.scoring import Breakdown
 
 MOST_IN_MATRIX = 20  # classes; beyond that, the commonest confusions are listed
@@ -74,7 +74,7 @@ def _by_class(breakdown: Breakdown, split: str) -> Element:
         matrices = dict(zip(breakdown.target.classes, breakdown.confusion_matrix, strict=True))
         counts = {n: [*x, matrices[n][1][0], matrices[n][0][1]] for n, x in counts.items()}
     rows: Iterator[list[Content]] = (
-        [label(name), *(number(own[rate]) for rate in rates), *(f"{n:,}" for n in counts[name])]
+        [label(name), *(figure(own[rate]) for rate in rates), *(f"{n:,}" for n in counts[name])]
         for name, own in classes
     )
     noun = "label" if breakdown.target.kind == "labels" else "class"
@@ -106,7 +106,7 @@ def _residual_cards(found: Residuals, split: str) -> Iterator[Element]:
         plot.line(np.zeros(2), np.array([0, plot.up.high]), "guide"),
     ]
     chart = plot.drawn(marks, "predicted \N{MINUS SIGN} actual", "A histogram of the residuals")
-    bias = f" Their mean is {number(errors.mean())}." if errors.size else ""
+    bias = f" Their mean is {figure(errors.mean())}." if errors.size else ""
     yield card(["Residuals of ", name], note + bias, chart)
 
 

@@ -11,12 +11,12 @@ from xml.etree.ElementTree import Element, tostring
 import numpy as np
 
 from netcli import __version__
-from netcli.errors import counted
+from netcli.errors import counted, figure
 from netcli.report.charts import bars
 from netcli.report.curves import curve_cards
 from netcli.report.differences import differences
 from netcli.report.findings import Findings, shared_folds
-from netcli.report.markup import Content, card, colour, label, number, table, tag
+from netcli.report.markup import Content, card, colour, label, table, tag
 from netcli.report.misses import error_cards, mistake_cards
 from netcli.report.scoreboard import run_name, score_cards
 from netcli.report.wiring import LONGEST_COLUMN, wiring
@@ -133,7 +133,7 @@ def _importance_cards(run: Findings) -> Iterator[Element]:
             for name, (rise, spread) in found.rises.items()
         )
         note = (
-            f"How far the loss rises from {number(found.loss)} when a column is shuffled among "
+            f"How far the loss rises from {figure(found.loss)} when a column is shuffled among "
             f"{counted(found.rows, f'{run.split} row')}: the mean and standard deviation of "
             f"{found.repeats} shuffles. Columns that say the same thing hide each other."
         )

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from netcli.errors import counted
+from netcli.errors import counted, figure
 from netcli.report.findings import Findings, shared_folds
-from netcli.report.markup import Content, card, colour, label, number, table, tag
+from netcli.report.markup import Content, card, colour, label, table, tag
 from netcli.training.folds import mean_of, spread_of
 from netcli.training.metrics import is_higher_better
 from netcli.training.monitoring import numbers_in
@@ -51,10 +51,10 @@ def score_cards(runs: Sequence[Findings]) -> Iterator[Element]:
 def _figure(name: str, score: Score, spread: float | None = None) -> Content:
     if (value := numbers_in(score.metrics).get(name)) is None:
         return None
-    text = number(value) + ("" if spread is None else f" \N{PLUS-MINUS SIGN} {number(spread)}")
+    text = figure(value) + ("" if spread is None else f" \N{PLUS-MINUS SIGN} {figure(spread)}")
     if math.isnan(baseline := numbers_in(score.baseline).get(name, math.nan)):
         return [tag("b", text), tag("small", "no baseline")]
     is_higher = is_higher_better(name.rpartition(".")[2])
     is_beaten = value > baseline if is_higher else value < baseline
     verdict = None if is_beaten else tag("small.poor", "not beaten")
-    return [tag("b", text), tag("small", f"baseline {number(baseline)}"), verdict]
+    return [tag("b", text), tag("small", f"baseline {figure(baseline)}"), verdict]

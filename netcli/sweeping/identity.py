@@ -9,9 +9,10 @@ from pydantic import BaseModel
 from netcli.datasets.fingerprint import Fingerprint
 from netcli.errors import InputError, Problem, input_error
 from netcli.spec import restore_config
+from netcli.spec.changes import differences, dotted, shown
 from netcli.sweeping.space import Space
 from netcli.training.project import Project
-from netcli.training.resuming import MAY_CHANGE, MOST_NAMED, _differences, _dotted, _shown
+from netcli.training.resuming import MAY_CHANGE, MOST_NAMED
 
 PATHS = [location for location in MAY_CHANGE if location[0] == "data"]  # digests stand for them
 CURE = "change it back, or start another sweep with --out"
@@ -43,9 +44,9 @@ class Identity(BaseModel):
                 message = f"cannot resume the sweep: `{key}` was {old}, and is now {new}"
                 yield Problem(message, document.key_place("sweep", key), help=CURE)
         stored = restore_config(self.config, file).resolved()  # with any keys added since
-        for location, before, after in _differences(stored, now.config):
+        for location, before, after in differences(stored, now.config):
             if not any(location[: len(path)] == path for path in PATHS):
-                change = f"`{_dotted(location)}` was {_shown(before)}, and is now {_shown(after)}"
+                change = f"`{dotted(location)}` was {shown(before)}, and is now {shown(after)}"
                 yield Problem(
                     f"cannot resume the sweep: {change}", document.place(*location), help=CURE
                 )

@@ -1,16 +1,13 @@
 """Whether a config and its data are those of a saved run, so that the run may go on."""
 
-import math
 import os
-from collections.abc import Iterator
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from netcli.datasets.fingerprint import Fingerprint
 from netcli.errors import InputError, Place, Problem, input_error, listed
 from netcli.spec import Config
-from netcli.spec.document import Location, as_yaml
+from netcli.spec.changes import differences, dotted, shown
 from netcli.spec.imports import imports_of
 from netcli.spec.sources import Source
 from netcli.training.checkpoint import Checkpoint
@@ -26,7 +23,6 @@ MAY_CHANGE = [
     *(("data", split, key) for split in ("train", "validation", "test") for key in PATH_KEYS),
 ]
 MOST_NAMED = 5
-LONGEST_SHOWN = 60
 
 
 def require_same_config(config: Config, saved: Checkpoint) -> None:
@@ -35,11 +31,11 @@ def require_same_config(config: Config, saved: Checkpoint) -> None:
         raise input_error(message, Place(str(saved.path)), help=_new_run(saved))
     problems = [
         Problem(
-            f"cannot resume: `{_dotted(location)}` was {_shown(old)}, and is now {_shown(new)}",
+            f"cannot resume: `{dotted(location)}` was {shown(old)}, and is now {shown(new)}",
             config.document.place(*location),
             help=f"change it back, or {_new_run(saved)}",
         )
-        for location, old, new in _differences(_comparable(saved.config), _comparable(config))
+        for location, old, new in differences(_comparable(saved.config), _comparable(config))
         if not any(location[: len(free)] == free for free in MAY_CHANGE)
     ]
     if problems:
@@ -89,9 +85,9 @@ def require_same_data(project: Project, saved: Checkpoint) -> None:
     fitted, refitted = (
         x.model_dump(mode="json") for x in (saved.encoding, project.dataset.encoding)
     )
-    for location, before, now in _differences(fitted, refitted):
-        message = f"cannot resume: the data is read differently, at `{_dotted(location)}`"
-        label = f"it was {_shown(before)}, and is now {_shown(now)}"
+    for location, before, now in differences(fitted, refitted):
+        message = f"cannot resume: the data is read differently, at `{dotted(location)}`"
+        label = f"it was {shown(before)}, and is now {shown(now)}"
         raise input_error(message, document.place("data", "train"), label=label, help=cure)
 
 
@@ -102,34 +98,3 @@ def _files(source: Source) -> str:
 
 def _new_run(saved: Checkpoint) -> str:
     return f"start a new run from these weights with `--set train.init_from={saved.path}`"
-
-
-def _differences(old: Any, new: Any, at: Location = ()) -> Iterator[tuple[Location, Any, Any]]:
-    """Of a list, only the first: an item that is put in moves all the rest."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        if len(old) == len(new) == 1 and old.keys() != new.keys():  # another layer or optimizer
-            yield at, next(iter(old)), next(iter(new))
-            return
-        for key in old | new:
-            yield from _differences(old.get(key), new.get(key), (*at, key))
-    elif isinstance(old, list) and isinstance(new, list):
-        for number, pair in enumerate(zip_longest(old, new)):
-            if found := list(_differences(*pair, (*at, number))):
-                yield from found
-                return
-    elif isinstance(old, float) and isinstance(new, float):
-        if not math.isclose(old, new, rel_tol=1e-9):  # another processor may round a mean apart
-            yield at, old, new
-    elif old != new:
-        yield at, old, new
-
-
-def _dotted(location: Location) -> str:
-    return ".".join(map(str, location))
-
-
-def _shown(value: Any) -> str:
-    if value is None:
-        return "not set"
-    text = " ".join(as_yaml([value], is_flow=True).split())[1:-1]
-    return f"`{text[:LONGEST_SHOWN]}{'...' * (len(text) > LONGEST_SHOWN)}`"

@@ -21,6 +21,7 @@ from netcli.spec.architecture import BESIDE
 from netcli.spec.calls import parameters_of
 from netcli.spec.config import Spec
 from netcli.spec.data import SPLITS
+from netcli.spec.ranges import Interval
 from netcli.spec.train import METRICS
 from tests.support import ROOT, config_file, netcli_json
 
@@ -29,6 +30,7 @@ PINNED = Path(__file__).with_name("surface.txt")
 CONFIGS = {
     "classes": f"data: {{train: {ROOT / 'data/penguins.csv'}, target: sex, test: 0.2}}",
     "number": "data: {train: {random: {rows: 40, shape: 2}}}",
+    "ranges": "{data: {train: {random: {rows: 40, shape: 2}}}, sweep: {train.l2: [0, 1]}}",
     "text": "{data: {train: text.txt, context: 2}, model: [embedding: 2, head]}",
 }
 SCOPE = ["parameter", "state", "carry", "within", "is_training", "dtype", "outputs"]
@@ -49,6 +51,12 @@ COMMANDS = [
     "bench number.yaml --device reference",
     "gradcheck exp --device reference",
     "gradcheck number.yaml --device reference",
+    "export runs/classes",
+    "export runs/classes -o model.safetensors",
+    "inspect runs/classes",
+    "report runs/classes --no-timing --device reference",
+    "sweep ranges.yaml --trials 1 " + SHORTLY,
+    "schema -o schema.json",
     "ops",
     "ops dense",
     "ops exp",
@@ -95,6 +103,7 @@ def parameters(path, found):
 
 def spec():
     yield from within(Spec, "config")
+    yield from within(Interval, "range")
     words = {"item": BESIDE, "metric": METRICS, "split": SPLITS}
     yield from (f"{kind} {word}" for kind, each in words.items() for word in each)
     tables = {"layer": nn.LAYERS, "loss": nn.LOSSES}
