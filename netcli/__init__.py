@@ -8,17 +8,20 @@ __version__ = "0.1.0"
 __all__ = [
     "IndexFault",
     "InputError",
+    "Model",
     "Node",
     "ShapeError",
     "State",
     "check_gradients",
     "grad",
     "jit",
+    "load",
     "load_graph",
     "ops",
     "save_graph",
     "scan",
     "stabilising",
+    "train",
     "value_and_grad",
     "vjp",
 ]
@@ -41,12 +44,19 @@ if TYPE_CHECKING:
         value_and_grad,
         vjp,
     )
+    from netcli.api.models import Model, load
+    from netcli.api.runs import train
 else:
+    _HOMES = {"Model": "netcli.api.models", "load": "netcli.api.models", "train": "netcli.api.runs"}
 
     def __getattr__(name: str) -> Any:
         """The Python API is imported on first use, so that the command line starts quickly."""
         if name == "ops":
             return importlib.import_module("netcli.ops")
         if name in __all__:
-            return getattr(importlib.import_module("netcli.api"), name)
+            return getattr(importlib.import_module(_HOMES.get(name, "netcli.api")), name)
         raise AttributeError(f"module 'netcli' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        """So that a notebook completes names that are not yet imported."""
+        return sorted({*globals(), *__all__})

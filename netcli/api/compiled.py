@@ -16,7 +16,7 @@ from netcli.graph.trees import Structure, flatten, unflatten
 from netcli.ops.streams import next_key, random_stream
 
 # A compiled function has one arena, and uses every core anyway.
-_one_at_a_time = threading.RLock()
+one_at_a_time = threading.RLock()
 
 
 def jit(
@@ -49,7 +49,7 @@ def jit(
             if is_tracing(leaves):
                 with nullcontext() if training else random_stream(next_key(), is_training=False):
                     return function(*arguments, **keywords)
-            with _one_at_a_time:
+            with one_at_a_time:
                 return run(structure, as_arrays(leaves))
 
     def run(structure: Structure, arrays: list[Array]) -> Any:

@@ -2,7 +2,6 @@
 
 import csv
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +14,7 @@ from netcli.datasets.column import parse_number
 from netcli.durable import replacing
 from netcli.errors import input_error
 from netcli.graph import Array
-from netcli.training.prediction import Answers, Columns
+from netcli.training.prediction import Answers, flat, gathered
 
 _OPENS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
@@ -30,7 +29,7 @@ def write_csv(answers: Iterable[Answers], file: IO[str]) -> int:
     """Returns the number of rows, as the other writers do."""
     writer, rows = csv.writer(file, lineterminator="\n"), 0
     for each in answers:
-        columns = _flat(each)
+        columns = flat(each.columns)
         if not rows:
             writer.writerow(map(as_text, columns))
         cells = [_spelt(column) for column in columns.values()]
@@ -41,18 +40,13 @@ def write_csv(answers: Iterable[Answers], file: IO[str]) -> int:
 
 def write_arrays(answers: Iterable[Answers], file: IO[bytes]) -> int:
     """An npz, whose arrays keep their shapes."""
-    parts: dict[str, list[Array]] = defaultdict(list)
-    for each in answers:
-        for name, column in _joined(each).items():
-            parts[name].append(column)
-    arrays = {name: np.concatenate(columns) for name, columns in parts.items()}
-    write_npz(file, arrays)
+    write_npz(file, arrays := gathered(answers))
     return len(next(iter(arrays.values())))
 
 
 def as_records(answers: Iterable[Answers]) -> list[dict[str, Any]]:
     records = []
-    for columns in map(_joined, answers):
+    for columns in (each.columns for each in answers):
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         records += [dict(zip(columns, row, strict=True)) for row in rows]
     return records
@@ -70,22 +64,6 @@ def writing(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
             yield file
     except OSError as error:
         raise input_error(f"cannot write {path}: {error.strerror}") from None
-
-
-def _joined(answers: Answers) -> Columns:
-    """An id that shares its name with a prediction gives way."""
-    ids = {f"{n}_id" if n in answers.values else n: column for n, column in answers.ids.items()}
-    return ids | answers.values
-
-
-def _flat(answers: Answers) -> Columns:
-    columns = {}
-    for name, column in _joined(answers).items():
-        if column.ndim == 1:
-            columns[name] = column
-        else:
-            columns |= {f"{name}_{i}": x for i, x in enumerate(column.reshape(len(column), -1).T)}
-    return columns
 
 
 def _spelt(column: Array) -> list[str]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @click.command(epilog="Example: netcli predict runs/penguins new.csv -o predictions.csv")
 @click.argument("checkpoint", type=click.Path(path_type=Path))
-@click.argument("data")
+@click.argument("data", shell_complete=options.complete_paths)
 @click.option(
     "-o",
     "--out",
@@ -56,7 +56,7 @@ def predict(
     from netcli.backends import load_backend
     from netcli.cli import answers
     from netcli.spec import parse_source_argument
-    from netcli.training import prediction
+    from netcli.training.prediction import Predictor
     from netcli.training.trained import Trained
 
     trained, source = Trained.read(checkpoint), parse_source_argument(data)
@@ -73,8 +73,8 @@ def predict(
         ".xlsx",
     ):
         raise input_error(f"cannot write a {out.suffix} file", help="end its name in .csv or .npz")
-    backend = load_backend(device, threads)
-    found = _warning(prediction.predict(trained, source, backend, outputs, threshold, history))
+    predictor = Predictor(trained, load_backend(device, threads), outputs)
+    found = _warning(predictor.answers(source, threshold, history))
     if not out:
         if as_json:
             records = answers.as_records(found)

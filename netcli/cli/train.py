@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +15,7 @@ from netcli.cli.printing import labelled, note, print_json, warn
 from netcli.cli.progress import watch
 from netcli.cli.scores import class_tables, score_report
 from netcli.cli.summaries import compiled_summary, next_steps, resumed_summary
-from netcli.errors import figure, input_error, listed
+from netcli.errors import figure, input_error
 from netcli.interrupts import stops_as_interrupts
 
 if TYPE_CHECKING:
@@ -169,9 +168,11 @@ def _result(loop: Loop, scores: dict[str, Score]) -> dict[str, Any]:
 
 
 def _report(loop: Loop, as_json: bool) -> None:
+    from netcli.training.doubts import doubts
+
     assert loop.best
     project, scores = loop.trainer.project, loop.final_scores()
-    warn(_doubts(loop, scores))
+    warn(doubts(loop, scores))
     if as_json:
         print_json(_result(loop, scores))
         return
@@ -185,14 +186,3 @@ def _report(loop: Loop, as_json: bool) -> None:
         for text in class_tables(split, score, loop.settings.metrics):
             click.echo(text + "\n")
     click.echo(next_steps(f"Saved to {loop.folder.path}.", loop.folder, project))
-
-
-def _doubts(loop: Loop, scores: dict[str, Score]) -> list[str]:
-    if bad := [name for name, score in scores.items() if not math.isfinite(score.metrics["loss"])]:
-        return [f"the {listed(bad)} loss is not finite, so the model fails on some of those rows"]
-    score = scores.get("validation")
-    if not score or not score.metrics["loss"] >= score.baseline["loss"]:
-        return []
-    is_improving = loop.best is not None and loop.best.number == loop.epochs
-    cure = "train for longer" if is_improving else "check the target and the learning rate"
-    return [f"the validation loss is no better than the baseline's; {cure}"]

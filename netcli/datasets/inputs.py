@@ -20,7 +20,12 @@ from netcli.datasets.encoding import (
     TensorInput,
 )
 from netcli.datasets.features import encode_features, fit_features
-from netcli.datasets.images.fitting import encode_images, fit_image, looks_like_images
+from netcli.datasets.images.fitting import (
+    encode_images,
+    encode_pixels,
+    fit_image,
+    looks_like_images,
+)
 from netcli.datasets.images.stored import ImageInput
 from netcli.datasets.reading.layout import Locate, column_name
 from netcli.datasets.reading.rows import Cells, Rows
@@ -65,9 +70,10 @@ def encode_input(cells: Cells, fitted: Input, file: str) -> np.ndarray:
             return words.encode_sequence(column, fitted)
         case list([column]), ImageInput():
             return encode_images(column, fitted)
-    was = "image files" if isinstance(fitted, ImageInput) else "a table, read column by column"
+        case np.ndarray(), ImageInput():
+            return encode_pixels(cells, fitted, file)
     raise input_error(
-        f"these rows are an array, but the training data were {was}",
+        "these rows are an array, but the training data were a table, read column by column",
         Place(file),
         help="give them in the training data's form",
     )

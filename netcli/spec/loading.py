@@ -58,23 +58,22 @@ class Config:
 
 
 def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
-    document = read_document(path)
+    return config_in(read_document(path), path.parent, overrides)
+
+
+def config_in(document: Document, folder: Path, overrides: Sequence[str] = ()) -> Config:
+    """Its paths are relative to `folder`."""
     for assignment in overrides:
         apply_override(document, assignment)
-    return config_from(document, path)
-
-
-def config_from(document: Document, path: Path) -> Config:
-    """With its paths made absolute, as for a file at `path`."""
     config = Config.of(document)
     if imports := imports_of(config.architecture):
-        config = Config.of(with_whole_paths(document, imports, path.parent.resolve()))
-    config = config.rooted_at(path.parent / config.spec.data.root)
+        config = Config.of(with_whole_paths(document, imports, folder.resolve()))
+    config = config.rooted_at(folder / config.spec.data.root)
     if SURROGATE.search(root := str(config.spec.data.root)):
         cure = "rename the folder: checkpoints record where the data is"
         raise input_error(f"the name of the folder {root!r} is not text", help=cure)
-    if start := config.spec.train.init_from:
-        start = start.model_copy(update={"path": (path.parent / start.path).resolve()})
+    if (start := config.spec.train.init_from) and isinstance(start.path, Path):
+        start = start.model_copy(update={"path": (folder / start.path).resolve()})
         train = config.spec.train.model_copy(update={"init_from": start})
         config = replace(config, spec=config.spec.model_copy(update={"train": train}))
     return config
@@ -89,7 +88,11 @@ def restore_config(resolved: Any, file: Path) -> Config:
 def parse_source_argument(text: str) -> Source:
     """A data argument of the command line: a path, or any source as YAML."""
     is_yaml = text.lstrip().startswith("{")
-    return _validated(parse_source, parse_document(text, "DATA") if is_yaml else Document(text))
+    return source_in(parse_document(text, "DATA") if is_yaml else Document(text))
+
+
+def source_in(document: Document) -> Source:
+    return _validated(parse_source, document)
 
 
 def _validated(

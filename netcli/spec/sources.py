@@ -1,8 +1,9 @@
 """Where rows come from: the sources that `data` and `--data` can name."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, InstanceOf, NonNegativeInt, PositiveInt
 
 from netcli.nn.declare import Doc
 from netcli.spec.section import Column, FilePath, Label, OneOrMore, Section
@@ -53,6 +54,21 @@ class FileSource(Section):
         """Those that are given."""
         options = ("separator", "header", "skip", "decimal")
         return [o for o in options if getattr(self, o)] + ["sheet"] * (self.sheet is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """One of a data frame, an array as in an `.npy`, and named arrays as in an `.npz`."""
+
+    frame: Any = None
+    array: Any = None
+    named: dict[str, Any] | None = None
+
+
+class MemorySource(FileSource):
+    """Rows from Python. A run records only their `path`, which is a label like `<train data>`."""
+
+    content: InstanceOf[InMemory] = Field(exclude=True)
 
 
 class PairSource(Section):

@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import Annotated, Any, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -13,10 +14,14 @@ from pydantic import (
     PlainValidator,
     PositiveFloat,
     PositiveInt,
+    TypeAdapter,
+    field_validator,
     model_validator,
 )
 
 from netcli.errors import did_you_mean, listed
+from netcli.interchange.hub import HubFile
+from netcli.interchange.names import NUMBER
 from netcli.nn import OPTIMIZERS, SCHEDULES
 from netcli.nn.declare import Doc
 from netcli.spec.calls import Call, parse_call
@@ -26,6 +31,7 @@ DEFAULT_EPOCHS = 10
 DEFAULT_FEWEST_STEPS = 1000  # ten epochs of a small table are too few steps to learn anything
 MOST_REPEATS = 1000  # of a phase, or of the batches in one update
 MOST_PHASES = 20
+MOST_RULES = 1000  # in a name map
 
 METRICS = (
     *("loss", "accuracy", "top_k", "precision", "recall", "f1", "roc_auc", "confusion_matrix"),
@@ -92,11 +98,43 @@ class Phase(Section):
         return self
 
 
+def _parse_weights_path(written: Any) -> Path | HubFile:
+    if not (isinstance(written, str) and re.match(r"\w\w+://", written)):
+        return TypeAdapter[Path](FilePath).validate_python(written)
+    if not (file := HubFile.parse(written)):
+        cure = "write `hf://OWNER/MODEL/FILE.safetensors`, with any `@REVISION` after MODEL"
+        raise Mistake("this is not the address of weights on the Hugging Face hub", help=cure)
+    return file
+
+
 class Start(Section):
     owner = "init_from"
 
-    path: FilePath
-    fresh: LayerNames = ()
+    path: Annotated[
+        Path | HubFile,
+        PlainValidator(_parse_weights_path, json_schema_input_type=str),
+        PlainSerializer(str),
+    ] = Field(
+        description="A run, a checkpoint, a .safetensors file, or hf://OWNER/MODEL[@REVISION]/FILE."
+    )
+    fresh: LayerNames = Field((), description="Layers that start anew.")
+    layout: Literal["netcli", "pytorch"] | None = Field(
+        None, description="Whose names and order of axes the file's layers have."
+    )
+    names: dict[Label, Label] = Field(
+        {},
+        max_length=MOST_RULES,
+        description="Parts of this model's names, and the file's for them. $n is a number.",
+    )
+
+    @field_validator("names")
+    @classmethod
+    def _has_one_number(cls, names: dict[str, str]) -> dict[str, str]:
+        for ours, theirs in names.items():
+            if not (NUMBER in theirs) <= ours.count(NUMBER) <= 1:
+                cure = f"write it once in the key, as in `block_{NUMBER}: h.{NUMBER}-1`"
+                raise Mistake(f"`{NUMBER}` stands for one number of a name", ours, help=cure)
+        return names
 
 
 def _start(written: Any) -> Any:

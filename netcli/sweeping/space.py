@@ -9,7 +9,7 @@ from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
 from netcli.model import Model
 from netcli.spec import Config
 from netcli.spec.document import Location, refusal
-from netcli.spec.loading import config_from
+from netcli.spec.loading import config_in
 from netcli.spec.ranges import (
     EXAMPLE,
     MOST_RANGES,
@@ -66,7 +66,7 @@ class Space:
 
     def config(self, values: Values) -> Config:
         pairs = [(each, each.value(values[key])) for key, each in self.ranges.items()]
-        return config_from(with_values(self.base.document, pairs)[0], self.path)
+        return config_in(with_values(self.base.document, pairs)[0], self.path.parent)
 
     def require_buildable(self, project: Project) -> None:
         """Some mistakes show only on the data, such as a misspelt column. One value must work."""
@@ -85,7 +85,7 @@ class Space:
             raise refusal(problems)
 
     def _with_one(self, each: Range, value: Written) -> Config:
-        return config_from(with_values(self.base.document, [(each, value)])[0], self.path)
+        return config_in(with_values(self.base.document, [(each, value)])[0], self.path.parent)
 
     def _location(self, each: Range, taken: Mapping[Location, str]) -> Location:
         (location,) = with_values(self.base.document, [(each, each.samples[0])])[1]

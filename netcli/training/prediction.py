@@ -1,12 +1,13 @@
 """A saved model's answers for new rows, in the user's own labels and units."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from netcli.backends import Backend
+from netcli.backends import Arrays, Backend, Executable
 from netcli.datasets import Chunk, NumberTarget, Split, Target, stream_unlabelled
 from netcli.errors import input_error
 from netcli.graph import Array
@@ -28,40 +29,75 @@ class Answers:
     values: Columns
     warnings: list[str]
 
+    @property
+    def columns(self) -> Columns:
+        """An id that shares its name with a prediction gives way."""
+        ids = {f"{name}_id" if name in self.values else name: x for name, x in self.ids.items()}
+        return ids | self.values
 
-def predict(
-    trained: Trained,
-    source: Source,
-    backend: Backend,
-    outputs: Sequence[str] = (),
-    threshold: float | None = None,
-    history: bool = False,
-) -> Iterator[Answers]:
-    """For one stretch of the rows after another: the predictions, or else the named `outputs`."""
-    encoding = trained.model.encoding
-    if history and not encoding.window:
-        raise input_error("--history is for a model that was trained on a `window`")
-    predicting = trained.model.predicting(trained.batch_size, outputs)
-    require_a_decision(threshold, predicting.targets)
-    weights = trained.weights_for(predicting.program)
-    executable, has_warned = None, False
-    for chunk in stream_unlabelled(source, encoding, history):
-        # After the first rows are read, so that a mistake in the data costs no compiling.
-        executable = executable or backend.compile([predicting.program])[0]
-        batches = [
-            outputs_of(executable, predicting.program, weights | batch, is_steady=number > 0)
-            for number, batch in enumerate(_batches(chunk.split, predicting))
-        ]
-        found = [np.concatenate(parts)[: len(chunk.split)] for parts in zip(*batches, strict=True)]
-        values = in_the_users_terms(predicting, found, threshold)
-        ids = {name: np.array(texts, np.str_) for name, texts in chunk.ids.items()}
-        if encoding.window and predicting.targets:
-            ids, values = _by_horizon(chunk, encoding.window.horizons, ids, values)
-        warnings = chunk.warnings
-        if not has_warned and not _are_finite([*found, *values.values()]):
-            warnings = [*warnings, f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
-            has_warned = True
-        yield Answers(ids, values, warnings)
+
+def gathered(answers: Iterable[Answers]) -> Columns:
+    stretches = [each.columns for each in answers]
+    return {name: np.concatenate([each[name] for each in stretches]) for name in stretches[0]}
+
+
+def flat(shaped: Columns) -> Columns:
+    """Rows that are arrays become the columns `NAME_0`, `NAME_1`..."""
+    columns = {}
+    for name, column in shaped.items():
+        if column.ndim == 1:
+            columns[name] = column
+        else:
+            columns |= {f"{name}_{i}": x for i, x in enumerate(column.reshape(len(column), -1).T)}
+    return columns
+
+
+class Predictor:
+    """Gives the predictions, or else the named `outputs`. It compiles once, for any sources."""
+
+    def __init__(self, trained: Trained, backend: Backend, outputs: Sequence[str] = ()) -> None:
+        self._encoding, self._backend = trained.model.encoding, backend
+        self._predicting = trained.model.predicting(trained.batch_size, outputs)
+        self._weights = trained.weights_for(self._predicting.program)
+        self._has_run = False
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        """By the heading of their predictions."""
+        return {f"{prefix}prediction": x for prefix, x in _by_prefix(self._predicting).items()}
+
+    def answers(
+        self, source: Source, threshold: float | None = None, history: bool = False
+    ) -> Iterator[Answers]:
+        """For one stretch of the rows after another."""
+        predicting, window = self._predicting, self._encoding.window
+        if history and not window:
+            raise input_error("--history is for a model that was trained on a `window`")
+        require_a_decision(threshold, predicting.targets)
+        has_warned = False
+        for chunk in stream_unlabelled(source, self._encoding, history):
+            batches = zip(*map(self._run, _batches(chunk.split, predicting)), strict=True)
+            found = [np.concatenate(parts)[: len(chunk.split)] for parts in batches]
+            values = in_the_users_terms(predicting, found, threshold)
+            ids = {name: np.array(texts, np.str_) for name, texts in chunk.ids.items()}
+            if window and predicting.targets:
+                ids, values = _by_horizon(chunk, window.horizons, ids, values)
+            warnings = chunk.warnings
+            if not has_warned and not _are_finite([*found, *values.values()]):
+                warnings = [*warnings, f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
+                has_warned = True
+            yield Answers(ids, values, warnings)
+
+    @cached_property
+    def _executable(self) -> Executable:
+        """Made after the first rows are read, so that a mistake in the data costs no compiling."""
+        return self._backend.compile([self._predicting.program])[0]
+
+    def _run(self, batch: Arrays) -> list[Array]:
+        program, arrays = self._predicting.program, {**self._weights, **batch}
+        outputs = outputs_of(self._executable, program, arrays, is_steady=self._has_run)
+        self._has_run = True
+        return outputs
 
 
 def _are_finite(arrays: Sequence[Array]) -> bool:
@@ -74,14 +110,18 @@ def _batches(split: Split, predicting: Predicting) -> Iterator[dict[str, Array]]
         yield {n: x.astype(np.float32) if x.dtype == np.uint8 else x for n, x in arrays.items()}
 
 
+def _by_prefix(predicting: Predicting) -> dict[str, Target]:
+    targets = predicting.targets
+    return {f"{target.name}_" if len(targets) > 1 else "": target for target in targets}
+
+
 def in_the_users_terms(
     predicting: Predicting, found: Sequence[Array], threshold: float | None
 ) -> Columns:
     if not predicting.targets:
         return dict(zip(predicting.names, found, strict=True))
     columns: Columns = {}
-    for name, target, output in zip(predicting.names, predicting.targets, found, strict=True):
-        prefix = f"{name}_" if len(found) > 1 else ""
+    for (prefix, target), output in zip(_by_prefix(predicting).items(), found, strict=True):
         own = _decoded(target, output, threshold)
         columns |= {prefix + heading: values for heading, values in own.items()}
     return columns

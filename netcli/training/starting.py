@@ -1,16 +1,20 @@
-"""`init_from`: first weights that come from another run."""
+"""`init_from`: first weights that come from another run, or from a safetensors file."""
 
+import math
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
+from itertools import chain, islice
 
 from netcli.datasets import Encoding, Target
-from netcli.errors import InputError, Problem, listed
-from netcli.graph import Array
+from netcli.errors import Problem, did_you_mean, listed
+from netcli.graph import Array, topological
+from netcli.interchange.layouts import CONVOLUTIONS
+from netcli.interchange.names import NameMap
 from netcli.model import Layer, Training
 from netcli.model.layer import selected
-from netcli.training.checkpoint import Checkpoint
-from netcli.training.run_folder import checkpoint_path
+from netcli.spec.document import MOST_PROBLEMS, refusal
+from netcli.training.donors import Donor
+from netcli.training.transfers import Transfer, transfers_for
 
 
 @dataclass(frozen=True)
@@ -22,53 +26,85 @@ class FirstWeights:
 
 def first_weights(training: Training) -> FirstWeights:
     """Weights match by name. A head that does not match starts fresh, and nothing else may."""
-    config, encoding = training.forward.config, training.forward.encoding
+    config = training.forward.config
     if not (start := config.spec.train.init_from):
         return FirstWeights()
     place = config.document.place("train", "init_from")
     unwanted = {x for pattern in start.fresh for x in selected(pattern, training.layers, place)}
-    old = Checkpoint.read(path := checkpoint_path(start.path))
-    arrays: dict[str, Array] = {}
-    fresh, problems = [], []
-    for layer in training.layers:
-        states = training.ledger.by_scope[f"weights/{layer.name}/"].values()
-        shapes = {state.attributes["name"]: state.shape for state in states}
-        mismatch = _mismatch(shapes, old.arrays)
-        is_new_head = layer.kind == "head" and (mismatch or _has_moved(layer, training, old))
-        if shapes and (is_new_head or not unwanted.isdisjoint(states)):
-            fresh.append(layer.name)
-        elif mismatch:
-            cure = f"to start it anew, write `init_from: {{path: FILE, fresh: [{layer.name}]}}`"
-            problems.append(Problem(f"{path} {mismatch}", layer.origin.place, help=cure))
+    donor, names = Donor.read(start, place), NameMap(start.names)
+    transfers = transfers_for(training, donor, start.layout or "netcli", names)
+    asked = {name for each in transfers for name in each.names}
+    spare = [n for n, x in donor.arrays.items() if n not in asked and not isinstance(x, str)]
+    taken, fresh = [], []
+    for each in transfers:
+        if unwanted.isdisjoint(each.states) and not _is_new_head(each, training):
+            taken.append(each)
         else:
-            arrays |= {name: old.arrays[name].astype(config.spec.dtype) for name in shapes}
-    if problems:
-        raise InputError(*problems[:5])
-    stored = {name.split("/")[1] for name in old.arrays if name.startswith("weights/")}
+            fresh.append(each.layer.name)
+    found = chain(
+        _idle_rules(names, training),
+        _flattened_images(training.layers, taken) if start.layout == "pytorch" else (),
+        filter(None, (each.problem(spare) for each in taken)),
+    )
+    if problems := list(islice(found, MOST_PROBLEMS + 1)):
+        raise refusal(problems)
     warnings = []
-    if unused := sorted(stored - {layer.name for layer in training.layers}):
-        warnings.append(f"{path} has weights for {listed(unused, most=5)}, which this model lacks")
-    if _meanings(old.encoding) != _meanings(encoding):
-        warnings.append(f"{path} was trained on other columns, categories or tokens than these")
+    if spare:
+        warnings.append(f"has weights for {_by_layer(spare, asked)}, which this model lacks")
+    if donor.encoding and _meanings(donor.encoding) != _meanings(training.forward.encoding):
+        warnings.append("was trained on other columns, categories or tokens than these")
     anew = f"; starting anew: {listed(fresh, most=5)}" if fresh else ""
-    return FirstWeights(arrays, f"weights from {path}{anew}", warnings)
+    return FirstWeights(
+        {name: array for each in taken for name, array in each.arrays().items()},
+        f"weights from {donor.label}{anew}",
+        [f"{donor.label} {warning}" for warning in warnings],
+    )
 
 
-def _mismatch(shapes: dict[str, tuple[int, ...]], arrays: dict[str, Array]) -> str:
-    for name, shape in shapes.items():
-        if name not in arrays:
-            return f"has no {name}"
-        if arrays[name].shape != shape:
-            return f"has {name} in the shape {arrays[name].shape}, but this model needs {shape}"
-        if arrays[name].dtype.kind != "f" or not np.isfinite(arrays[name]).all():
-            return f"is damaged: {name} is not finite"
-    return ""
+def _idle_rules(names: NameMap, training: Training) -> Iterator[Problem]:
+    parts = {part for layer in training.layers for part in layer.name.split(".")}
+    for key in names.unused:
+        place = training.forward.config.document.key_place("train", "init_from", "names", key)
+        cure = did_you_mean(key, parts) or "this model's name goes first, and then the file's"
+        yield Problem(f"no weight of this model has `{key}` in its name", place, help=cure)
 
 
-def _has_moved(head: Layer, training: Training, old: Checkpoint) -> bool:
-    """Whether its outputs, though as many as before, now stand for other classes."""
-    before = list(map(_classes, old.encoding.targets))
-    own = (each for each in training.forward.heads if each.origin.layer == head.name)
+def _flattened_images(layers: Sequence[Layer], taken: Sequence[Transfer]) -> Iterator[Problem]:
+    """PyTorch flattens channel by channel, so the next weights would fit, in the wrong order."""
+    turned = {layer.output for layer in layers if layer.kind == "permute_dims"}
+    convolved = {layer.output for layer in layers if layer.kind in CONVOLUTIONS}
+    read = set(topological([each.layer.output for each in taken]))
+    for layer in layers:
+        if layer.kind != "flatten" or layer.output not in read or not layer.output.inputs:
+            continue
+        x = layer.output.inputs[0]
+        is_mixed = x.ndim > 2 and 1 < x.shape[-1] < math.prod(x.shape[1:]) and x not in turned
+        if is_mixed and (x.ndim > 3 or not convolved.isdisjoint(topological([x]))):
+            yield Problem(
+                f"{layer.name} puts the channels last, but PyTorch puts them first",
+                layer.origin.place,
+                help=f"put `permute_dims: {[x.ndim - 2, *range(x.ndim - 2)]}` before it; "
+                "to keep this order, write `reshape: [-1]` in its place",
+            )
+
+
+def _by_layer(spare: Collection[str], asked: Collection[str]) -> str:
+    """A layer's name stands for all its arrays, unless some of them were taken."""
+    known = {name.rpartition(".")[0] for name in asked} | {""}
+    owners = ((name.rpartition(".")[0], name) for name in spare)
+    return listed(sorted({name if layer in known else layer for layer, name in owners}), most=5)
+
+
+def _is_new_head(transfer: Transfer, training: Training) -> bool:
+    """Whether it does not fit, or its outputs, though as many as before, are other classes."""
+    if transfer.layer.kind != "head":
+        return False
+    if not transfer.fits:
+        return True
+    if not transfer.donor.encoding:
+        return False
+    before = list(map(_classes, transfer.donor.encoding.targets))
+    own = (each for each in training.forward.heads if each.origin.layer == transfer.layer.name)
     return any(_classes(each.target) not in before for each in own)
 
 

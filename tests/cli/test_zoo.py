@@ -12,14 +12,22 @@ from tests.support import ROOT, config_file, in_new_process, netcli, netcli_json
 CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 QUICK = ["adult", "digits", "fashion_cnn", "linear_regression", "logistic_regression", "penguins"]
 COMPILED = ["forecaster", "gpt", "two_targets", "wgan_gp"]  # the rest share their kinds of kernel
+# Here these run narrow, and with no download. tests/interchange loads their weights.
+PRETRAINED = {
+    "resnet18": [
+        *("train.init_from=null", "data.shape=[32, 32]", "data.test=null"),
+        *(f"model.{item}.stage=8" for item in (4, 5, 6)),
+    ]
+}
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_a_config_is_short_commented_and_steps(path):
     lines = path.read_text().splitlines()
     assert lines[0].startswith("# ")
-    assert len(lines) <= 30
-    project = Project.load(load_config(path, ["train.batch_size=4", "train.steps=200"]))
+    assert len(lines) <= (45 if path.stem in PRETRAINED else 30)
+    overrides = ["train.batch_size=4", "train.steps=200", *PRETRAINED.get(path.stem, ())]
+    project = Project.load(load_config(path, overrides))
     assert [warning for warning in project.warnings if "target" not in warning] == []
     losses = []
     for device in ["reference", "cpu"][: 1 + (path.stem in COMPILED)]:

@@ -246,6 +246,8 @@ def shrunken(path):
     """A shipped config, on a few rows that are like its own."""
     config = yaml.load(path.read_text(), yaml.BaseLoader)
     data = config["data"]
+    if config.get("train", {}).pop("init_from", None):  # no mutant may ask the hub for anything
+        return config | {"data": random_rows(8, 8, 3, classes=3)}
     if "context" in data:
         return config | {"data": TEXT}
     if "window" in data:

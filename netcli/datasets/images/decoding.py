@@ -45,14 +45,23 @@ def read_header(path: Path) -> Header:
 
 def read_pixels(path: Path, shape: ImageShape) -> np.ndarray:
     """The image as uint8 of `shape`: upright, stretched to fit, and over white if transparent."""
-    height, width, channels = shape
     with _opened(path) as image:
-        side = 2 * max(height, width)
+        side = 2 * max(shape[:2])
         image.draft(None, (side, side))  # a JPEG decodes much faster at a fraction of its size
         ImageOps.exif_transpose(image, in_place=True)
-        image = _in_mode(_in_bytes(image), MODES[channels])
-        image = image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3)
-        return np.asarray(image).reshape(shape)
+        return _fitted(image, shape)
+
+
+def fit_pixels(pixels: np.ndarray, shape: ImageShape) -> np.ndarray:
+    """As `read_pixels` would give them from a lossless file."""
+    return _fitted(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels), shape)
+
+
+def _fitted(image: Image.Image, shape: ImageShape) -> np.ndarray:
+    height, width, channels = shape
+    image = _in_mode(_in_bytes(image), MODES[channels])
+    image = image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3)
+    return np.asarray(image).reshape(shape)
 
 
 def attempt_each(read: Callable[[int], Result], count: int) -> list[Result | UnreadableError]:

@@ -79,6 +79,21 @@ def encode_images(column: Column, fitted: ImageInput) -> np.ndarray:
     return pixels
 
 
+def encode_pixels(images: np.ndarray, fitted: ImageInput, file: str) -> np.ndarray:
+    """Images that are already decoded, for a model that was trained on files."""
+    from netcli.datasets.images.decoding import fit_pixels
+
+    has_channels = images.ndim == 4 and images.shape[-1] in CHANNELS
+    is_grey = images.ndim == 3 and images.shape[-1] > max(CHANNELS)  # and not one colour image
+    if images.dtype != np.uint8 or not (has_channels or is_grey):
+        raise input_error(
+            f"the training data were image files, but these are {images.dtype} of {images.shape}",
+            Place(file),
+            help="give files, or uint8 pixels of shape (images, height, width, channels)",
+        )
+    return np.stack([fit_pixels(image, fitted.shape) for image in images])
+
+
 def _paths(source: str, texts: Sequence[str]) -> list[Path]:
     """A folder's own paths are exact. A table's start beside it, and may come from Windows."""
     if Path(source).is_dir():

@@ -1,7 +1,9 @@
 """Any source but a text to rows."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from netcli.datasets.encoding import MAIN_INPUT
 from netcli.datasets.images.folders import folder_rows, is_image_source
 from netcli.datasets.reading import arrays
 from netcli.datasets.reading.array_rows import archive_rows, matrix_rows, paired_rows, random_rows
-from netcli.datasets.reading.files import read_bytes, suffix_of
+from netcli.datasets.reading.files import MissingFileError, read_bytes, suffix_of
 from netcli.datasets.reading.labels import about_unmatched, relabelled
 from netcli.datasets.reading.layout import (
     ARRAY_TARGET,
@@ -22,13 +24,16 @@ from netcli.datasets.reading.layout import (
 )
 from netcli.datasets.reading.matching import Match
 from netcli.datasets.reading.rows import Rows
-from netcli.errors import Place, input_error, listed
-from netcli.spec.sources import FileSource, PairSource, RandomSource, Source
+from netcli.errors import Place, Problem, input_error, listed
+from netcli.spec.sources import FileSource, InMemory, MemorySource, PairSource, RandomSource, Source
 
 # Text that would pass for a table, and binary files that deserve better than "this is not text".
 UNSUPPORTED_SUFFIXES = {".arff", ".json", ".xml", ".yaml", ".yml"}
 UNSUPPORTED_SUFFIXES |= {".bz2", ".feather", ".ods", ".pkl", ".xls", ".xz", ".zip"}
 MAGIC_BYTES = 8
+ONCE_IN_MEMORY = re.compile(r"<(train|validation|test) data>")  # as a run records such a source
+
+ArraysByName = Callable[[Collection[str]], dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,11 @@ class Reader:
         elif isinstance(source, PairSource):
             parts = [self._relabelled(self._read_pair(source, locate), source.labels)]
         else:
-            rooted = source.model_copy(update={"path": self.root / source.path})
-            read = self._read_file(rooted, locate, in_blocks)
+            if isinstance(source, MemorySource):
+                read = self._read_memory(source, locate, in_blocks)
+            else:
+                rooted = source.model_copy(update={"path": self.root / source.path})
+                read = self._read_file(rooted, locate, in_blocks)
             parts = (self._relabelled(rows, source.labels) for rows in read)
         for rows in parts:
             if self.layouts.needs_target and not rows.targets:
@@ -105,7 +113,35 @@ class Reader:
         targets, targets_file = read(self.root / source.targets, "targets")
         return paired_rows(inputs, targets, file, targets_file)
 
+    def _read_memory(self, source: MemorySource, locate: Locate, in_blocks: bool) -> Iterable[Rows]:
+        file, content = str(source.path), source.content
+        if content.frame is not None or self._are_columns(content):
+            return self._read_table(source, in_blocks)
+        _refuse_table_options(source, locate)
+        if (named := content.named) is None:
+            return [self._read_array(content.array, file)]
+        return [self._read_archive(tuple(named), lambda used: {x: named[x] for x in used}, file)]
+
+    def _are_columns(self, content: InMemory) -> bool:
+        """A matrix or named vectors are a table, to a model that read its own column by column."""
+        if isinstance(self.layouts, Choice):
+            return False
+        kinds = {fitted.kind for fitted in self.layouts.encoding.inputs.values()}
+        given, axes = (content.named.values(), 1) if content.named else ([content.array], 2)
+        are_cells = all(x.ndim == axes and x.dtype.kind in "buifU" for x in given)
+        is_table = bool(kinds - {"tensor", "image"})
+        return is_table and are_cells and len({x.shape for x in given}) == 1
+
+    def _read_table(self, source: FileSource, in_blocks: bool) -> Iterable[Rows]:
+        from netcli.datasets.reading.table_rows import table_rows  # Polars is slow
+
+        return table_rows(source, self.layouts, self.missing, in_blocks)
+
     def _read_file(self, source: FileSource, locate: Locate, in_blocks: bool) -> Iterable[Rows]:
+        if held := ONCE_IN_MEMORY.fullmatch(source.path.name):
+            message = f"this run's {held[0][1:-1]} came from Python, and were never in a file"
+            cure = "give them to `netcli.train` again, or save them and name that file"
+            raise MissingFileError(Problem(message, locate("path"), help=cure))
         file, suffix = str(source.path), suffix_of(source.path)
         is_images = is_image_source(source.path)
         if not is_images:
@@ -118,24 +154,22 @@ class Reader:
                     ".npz, plain or gzipped, and folders of images",
                 )
             if suffix not in (".npy", ".npz") and not arrays.is_array(start):
-                from netcli.datasets.reading.table_rows import table_rows  # Polars is slow
-
-                return table_rows(source, self.layouts, self.missing, in_blocks)
-        for option in source.table_options:
-            raise input_error(f"`{option}` is for tables, not for {file}", locate(option))
+                return self._read_table(source, in_blocks)
+        _refuse_table_options(source, locate)
         if is_images:
             if isinstance(self.layouts, Choice):
                 _refuse_columns(self.layouts, file)
             return [folder_rows(source.path, self.layouts.needs_target)]
         if suffix == ".npz":
-            return [self._read_archive(read_bytes(source.path, locate("path")), file)]
+            content = read_bytes(source.path, locate("path"))
+            parse = partial(arrays.parse_archive, content, file=file)
+            return [self._read_archive(arrays.archive_names(content, file), parse, file)]
         return [self._read_array(arrays.read_array(source.path, locate("path")), file)]
 
-    def _read_archive(self, content: bytes, file: str) -> Rows:
-        names = arrays.archive_names(content, file)
+    def _read_archive(self, names: tuple[str, ...], read: ArraysByName, file: str) -> Rows:
         if layout := self.layouts.of_archive(file, names):
             used = [names[position] for position in layout.used]
-            return archive_rows(arrays.parse_archive(content, used, file), layout, file)
+            return archive_rows(read(used), layout, file)
         if MAIN_INPUT not in names:
             raise input_error(
                 f"this .npz needs an array named `x`, but holds {listed(map(quoted, names))}",
@@ -143,7 +177,7 @@ class Reader:
                 help="save it with `numpy.savez(file, x=inputs, y=targets)`",
             )
         wanted = {MAIN_INPUT, ARRAY_TARGET} if self._reads_targets else {MAIN_INPUT}
-        found = arrays.parse_archive(content, wanted & set(names), file)
+        found = read(wanted & set(names))
         rows = paired_rows(found[MAIN_INPUT], found.get(ARRAY_TARGET), file, file)
         unused = [quoted(name) for name in names if name not in found]
         if not unused or isinstance(self.layouts, Match):
@@ -165,6 +199,11 @@ class Reader:
             )
         matrix = arrays.checked_inputs(array, file)
         return matrix_rows(matrix, self.layouts.of_table(file, None, matrix.shape[1]), file)
+
+
+def _refuse_table_options(source: FileSource, locate: Locate) -> None:
+    for option in source.table_options:
+        raise input_error(f"`{option}` is for tables, not for {source.path}", locate(option))
 
 
 def _refuse_columns(choice: Choice, folder: str) -> None:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 import numpy as np
@@ -12,11 +12,12 @@ from netcli.datasets.column import parse_number, quoted
 from netcli.datasets.reading import typed
 from netcli.datasets.reading.delimited import read_delimited
 from netcli.datasets.reading.files import suffix_of
+from netcli.datasets.reading.frames import read_frame
 from netcli.datasets.reading.grid import Grid
 from netcli.datasets.reading.header import has_header, skip_cure, title_rows
 from netcli.datasets.reading.layout import column_name
 from netcli.errors import InputError, Place, counted, input_error, listed
-from netcli.spec.sources import FileSource
+from netcli.spec.sources import FileSource, MemorySource
 
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 RECORD_READERS = {
@@ -54,6 +55,10 @@ def open_table(
     Given `unique_names`, the header may repeat any other.
     """
     file, suffix = str(source.path), suffix_of(source.path)
+    if isinstance(source, MemorySource):
+        _refuse_options(source, "separator", "skip", "sheet")
+        table = _of_records(read_frame(source.content), file, unique_names)
+        return table if source.content.array is None else replace(table, header=None)
     if suffix in RECORD_READERS:
         _refuse_options(source, "separator", "skip", "sheet")
         return _of_records(RECORD_READERS[suffix](source.path), file, unique_names)

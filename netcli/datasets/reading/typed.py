@@ -1,9 +1,9 @@
 """Parquet, JSON Lines and Excel files, as the text that a clean CSV file would hold."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,23 +37,36 @@ def read_parquet(path: Path) -> Records:
         frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
         schema = dict(frame.collect_schema())
     has_index = schema.pop(PANDAS_INDEX, None) is not None
-    nested = {
-        at for at, kind in enumerate(schema.values()) if kind.is_nested() or kind == pl.Binary
-    }
+
+    def batches() -> Iterator[pl.DataFrame]:
+        with _damage(path, "Parquet", pl.exceptions.PolarsError):
+            for batch in frame.collect_batches(chunk_size=batch_rows(len(schema))):
+                yield batch.drop(PANDAS_INDEX, strict=False)
+
+    notes = (f"left out pandas' row index, {quoted(PANDAS_INDEX)}",) if has_index else ()
+    return replace(typed_records(schema, schema.values(), batches()), notes=notes)
+
+
+def batch_rows(width: int) -> int:
+    return 1 + BLOCK_CELLS // max(width, 1)
+
+
+def typed_records(
+    names: Iterable[str], kinds: Iterable[pl.DataType], batches: Iterable[pl.DataFrame]
+) -> Records:
+    nested = {at for at, x in enumerate(kinds) if x.is_nested() or x in (pl.Binary, pl.Object)}
 
     def grids() -> Iterator[Grid]:
         line = 1
-        with _damage(path, "Parquet", pl.exceptions.PolarsError):
-            for batch in frame.collect_batches(chunk_size=1 + BLOCK_CELLS // max(len(schema), 1)):
-                texts = [
-                    pl.repeat("", batch.height, eager=True) if at in nested else _text(batch[name])
-                    for at, name in enumerate(schema)
-                ]
-                yield Grid.of_texts(pl.DataFrame({str(i): t for i, t in enumerate(texts)}), line)
-                line += batch.height
+        for batch in batches:
+            texts = [
+                pl.repeat("", batch.height, eager=True) if at in nested else _text(values)
+                for at, values in enumerate(batch)
+            ]
+            yield Grid.of_texts(pl.DataFrame({str(i): t for i, t in enumerate(texts)}), line)
+            line += batch.height
 
-    notes = (f"left out pandas' row index, {quoted(PANDAS_INDEX)}",) if has_index else ()
-    return Records(tuple(schema), grids(), nested, notes)
+    return Records(tuple(names), grids(), nested)
 
 
 def read_json_lines(path: Path) -> Records:
@@ -159,8 +172,12 @@ def _objects(path: Path) -> Iterator[dict[int, dict[str, Any]]]:
 def _json_text(value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
-    # An escape can spell half a character, which is no valid text.
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+    return whole_text(value) if isinstance(value, str) else ""
+
+
+def whole_text(text: str) -> str:
+    """An escape can spell half a character, which is no valid text."""
+    return text.encode(errors="replace").decode()
 
 
 @contextmanager

@@ -1,0 +1,101 @@
+"""`load`: a checkpoint that predicts."""
+
+import re
+from collections.abc import Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from netcli.api.compiled import one_at_a_time
+from netcli.api.configs import PathLike, source_of
+from netcli.api.reporting import backend_of, explained, warn
+from netcli.api.sources import is_pandas
+from netcli.datasets import ClassTarget
+from netcli.errors import input_error
+from netcli.graph import Array
+from netcli.training.prediction import Columns, Predictor, flat, gathered
+from netcli.training.trained import Trained
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+class Predictions(dict[str, Array]):
+    """The columns that `netcli predict` writes, as arrays. A named output keeps its shape."""
+
+    def __init__(self, columns: Columns, index: Any = None) -> None:
+        super().__init__(columns)
+        self._index = index
+
+    def to_pandas(self) -> Any:
+        """Under the index of the pandas frame that was predicted, so that the two line up."""
+        import pandas  # type: ignore[import-untyped, unused-ignore]
+
+        return pandas.DataFrame(flat(self), index=self._index)
+
+    def to_polars(self) -> Any:
+        import polars
+
+        return polars.DataFrame(flat(self))
+
+
+class Model:
+    """A trained model, as `load` and `train` return it."""
+
+    def __init__(self, checkpoint: PathLike) -> None:
+        with explained():
+            self._trained = Trained.read(Path(checkpoint))
+        self._predictors: dict[tuple[object, ...], Predictor] = {}
+
+    def __repr__(self) -> str:
+        return f"<netcli.Model of {self.checkpoint}>"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self._trained.path
+
+    def predict(
+        self,
+        data: object,
+        *,
+        outputs: str | Sequence[str] = (),
+        threshold: float | None = None,
+        history: bool = False,
+        threads: int | None = None,
+        device: str = "cpu",
+    ) -> Predictions:
+        """A row for each row of `data`: a path, any other source, arrays or a data frame.
+
+        The options are those of `netcli predict`. The compiled program is kept for later calls.
+        """
+        names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+        with explained(), one_at_a_time:
+            if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+                raise input_error(f"`threshold` must be from 0 to 1, but is {threshold!r}")
+            source = source_of(data)
+            if (key := (device, threads, *names)) not in self._predictors:
+                self._predictors[key] = Predictor(self._trained, backend_of(device, threads), names)
+            predictor = self._predictors[key]
+            answers = list(predictor.answers(source, threshold, history))
+        warn(warning for each in answers for warning in each.warnings)
+        columns = gathered(answers)
+        for heading, target in predictor.targets.items():
+            if isinstance(target, ClassTarget):
+                columns[heading] = _as_values(columns[heading], target.classes)
+        has_index = is_pandas(data) and not self._trained.model.encoding.window
+        return Predictions(columns, getattr(data, "index", None) if has_index else None)
+
+
+def load(checkpoint: PathLike) -> Model:
+    """The model in a checkpoint, or in a run folder's best."""
+    return Model(checkpoint)
+
+
+def _as_values(labels: Array, classes: Sequence[str]) -> Array:
+    """Classes are kept as text, which would never equal the caller's integers or booleans."""
+    if all(map(_INTEGER.fullmatch, classes)):
+        return labels.astype(np.int64)
+    if sorted(map(str.lower, classes)) == ["false", "true"]:
+        return np.asarray(np.strings.lower(labels) == "true")
+    return labels

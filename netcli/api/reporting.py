@@ -1,0 +1,46 @@
+"""What a command would print, as Python's warnings and exceptions."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from numbers import Integral
+
+from netcli.backends import Backend, load_backend
+from netcli.errors import InputError, Problem, input_error
+from netcli.training.diagnosis import Diverged
+
+
+def warn(messages: Iterable[str], depth: int = 1) -> None:
+    """They point at the line that called the API, which is `depth` calls above this."""
+    for message in messages:
+        warnings.warn(message, stacklevel=depth + 2)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """A traceback then shows each problem's cure, and none of netcli's insides."""
+    try:
+        yield
+    except Diverged as error:
+        raise _noted(error.problem) from None
+    except InputError as error:
+        raise _noted(*error.problems) from None
+    except OSError as error:
+        raise input_error(str(error)) from error
+
+
+def _noted(*problems: Problem) -> InputError:
+    error = InputError(*problems)
+    for problem in problems:
+        for note in filter(None, (problem.label, problem.help and f"help: {problem.help}")):
+            error.add_note(note)
+    return error
+
+
+def backend_of(device: str, threads: int | None) -> Backend:
+    if threads is not None and not (isinstance(threads, Integral) and threads > 0):
+        raise input_error(f"`threads` must be a whole number above 0, but is {threads!r}")
+    try:
+        return load_backend(device, threads and int(threads))
+    except ValueError as error:
+        raise input_error(str(error)) from None

@@ -1,0 +1,76 @@
+"""How netcli and PyTorch each name and lay out a layer's arrays."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from netcli.graph import Array, Shape
+
+CONVOLUTIONS = ("conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d")
+_NORMS = ("batch_norm", "layer_norm", "rms_norm", "group_norm", "instance_norm")
+_NORM_NAMES = {"scale": "weight", "mean": "running_mean", "variance": "running_var"}
+_PACKED = ("query", "key", "value")
+_RECURRENT = re.compile(r"(?:layer(\d+)_)?(backward_)?(recurrent_)?(weight|bias)")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One of netcli's arrays, as `convert` of a file's arrays of these names and this shape."""
+
+    names: tuple[str, ...]
+    shape: Shape
+    convert: Callable[..., Array] = np.asarray
+
+
+def in_netcli(kind: str, name: str, shape: Shape) -> Stored:
+    return Stored((name,), shape)
+
+
+def in_pytorch(kind: str, name: str, shape: Shape) -> Stored | None:
+    """As in the `state_dict` of the layer's twin in `torch.nn`, if it has one."""
+    if kind in _NORMS:
+        return Stored((_NORM_NAMES.get(name, name),), shape)
+    if kind in ("embedding", "position_embedding"):
+        return Stored((name,), shape)
+    if kind in CONVOLUTIONS and name == "weight":  # the same turn serves a transposed one
+        window = range(2, len(shape))
+        return Stored((name,), (*shape[:-3:-1], *shape[:-2]), lambda x: x.transpose(*window, 1, 0))
+    if kind in ("dense", "head", *CONVOLUTIONS):
+        return _transposed(name, shape)
+    if kind == "attention":
+        return _of_attention(name, shape)
+    if kind in ("rnn", "lstm", "gru"):
+        return _of_recurrence(kind, name, shape)
+    return None
+
+
+def _transposed(name: str, shape: Shape) -> Stored:
+    return Stored((name,), shape[::-1], np.transpose)
+
+
+def _of_attention(name: str, shape: Shape) -> Stored:
+    """`MultiheadAttention` stacks its three projections in one array."""
+    role, _, part = name.partition("_")
+    if role not in _PACKED:
+        return _transposed(f"out_proj.{part}", shape)
+    stacked, third = (len(_PACKED) * shape[-1], *shape[:-1]), _PACKED.index(role)
+    return Stored((f"in_proj_{part}",), stacked, lambda x: np.split(x, len(_PACKED))[third].T)
+
+
+def _of_recurrence(kind: str, name: str, shape: Shape) -> Stored:
+    """The gates are in the same order. Only a GRU needs its two biases kept apart."""
+    parts = _RECURRENT.fullmatch(name)
+    assert parts
+    layer, is_backward, is_recurrent, part = parts.groups()
+    place = f"l{int(layer or 1) - 1}{'_reverse' if is_backward else ''}"
+    if part == "bias" and kind != "gru":
+        return Stored((f"bias_ih_{place}", f"bias_hh_{place}"), shape, np.add)
+    return _transposed(f"{part}_{'hh' if is_recurrent else 'ih'}_{place}", shape)
+
+
+LAYOUTS: dict[str, Callable[[str, str, Shape], Stored | None]] = {
+    "netcli": in_netcli,
+    "pytorch": in_pytorch,
+}

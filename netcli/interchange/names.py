@@ -1,0 +1,43 @@
+"""A name map: from netcli's names for weights to those of another file."""
+
+import re
+from collections.abc import Mapping
+
+NUMBER = "$n"
+_SHIFTED = re.compile(r"\$n(?: ?([-+]) ?([0-9]{1,9}))?")
+
+
+class NameMap:
+    """Each key is a run of a name's dotted parts, in which `$n` stands for a number.
+
+    A name is read once from the left, so no rule sees what another wrote.
+    """
+
+    def __init__(self, rules: Mapping[str, str]) -> None:
+        self._rules = rules
+        # Where several start at one part, the longest wins, and then the one with no `$n`.
+        keys = sorted(rules, key=lambda key: (-key.count("."), NUMBER in key))
+        self._patterns = {
+            key: re.compile(re.escape(f"{key}.").replace(re.escape(NUMBER), "([0-9]{1,9})"))
+            for key in keys
+        }
+        self.unused = dict.fromkeys(rules)
+
+    def __call__(self, name: str) -> str:
+        rest, parts = f"{name}.", []
+        while rest:
+            part, rest = self._first_part(rest)
+            parts.append(part)
+        return ".".join(filter(None, parts))
+
+    def _first_part(self, name: str) -> tuple[str, str]:
+        for key, pattern in self._patterns.items():
+            if found := pattern.match(name):
+                self.unused.pop(key, None)
+                return _filled(self._rules[key], *found.groups()), name[found.end() :]
+        part, _, rest = name.partition(".")
+        return part, rest
+
+
+def _filled(text: str, number: str = "0") -> str:
+    return _SHIFTED.sub(lambda use: str(int(number) + int("".join(use.groups("0")))), text)

@@ -1,0 +1,37 @@
+"""Reading a safetensors file, which holds named arrays and no code."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from netcli.errors import Place, input_error
+from netcli.extras import from_extra
+from netcli.graph import Array
+
+SUFFIX = ".safetensors"
+_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
+
+
+def read_safetensors(path: Path, named_at: Place | None) -> dict[str, Array | str]:
+    """Its arrays of floats. Any other, such as a counter or quantised weights, gives its type."""
+    with from_extra("safetensors", "reading a safetensors file", named_at):
+        import safetensors
+    if not path.is_file():  # a device could be read for ever
+        raise input_error(f"there is no file {path}", named_at)
+    try:
+        # The library's NumPy reader refuses a whole file that has any bfloat16.
+        found = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call, unused-ignore]
+        return {name: _array(**each) for name, each in found}
+    except OSError as error:
+        raise input_error(f"cannot read {path}: {error.strerror}", named_at) from None
+    except (safetensors.SafetensorError, ValueError) as error:
+        message = f"{path} is not a whole safetensors file"
+        cause = str(error).rpartition(": ")[2][:200]
+        raise input_error(message, named_at, label=cause, help="save or fetch it again") from None
+
+
+def _array(dtype: str, shape: list[int], data: Any) -> Array | str:
+    if dtype == "BF16":  # the upper half of a float32
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
+    return np.frombuffer(data, _FLOATS[dtype]).reshape(shape) if dtype in _FLOATS else dtype
