@@ -128,6 +128,7 @@ def python():
                 yield from described(f"python {module.__name__}.{name}", getattr(module, name))
     members = {netcli.Node: ["shape", "dtype", "ndim", "size", "T"], extend.Scope: SCOPE}
     members[netcli.State] = [name for name in vars(netcli.State) if not name.startswith("_")]
+    members[netcli.Model] = ["predict"]
     for owner, names in members.items():
         for name in (n for n in names if hasattr(owner, n) or n in owner.__annotations__):
             yield from described(f"python {owner.__name__}.{name}", getattr(owner, name, None))
