@@ -30,11 +30,11 @@ def stops_as_interrupts() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def uninterrupted() -> Iterator[None]:
-    """A stop that arrives inside takes effect at the end."""
+def uninterrupted() -> Iterator[list[int]]:
+    """A stop that arrives inside takes effect at the end, unless it is taken from the list."""
     received: list[int] = []
     raising = [number for number in STOPS if callable(signal.getsignal(number))]
     with _handled(raising, lambda number, frame: received.append(number)):
-        yield
+        yield received
     if received:
         signal.raise_signal(received[0])

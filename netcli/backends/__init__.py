@@ -5,7 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from netcli import machine
+from netcli.errors import listed
 from netcli.graph import Array, Node, Origin, Program, topological, variable
+
+DEVICES = ("cpu", "cuda", "cuda:tf32", "reference")
 
 Arrays = Mapping[str, Array]  # by the name of their variable
 
@@ -21,7 +25,7 @@ class Cost:
 
 
 class Executable(Protocol):
-    threads: int
+    threads: int  # of the processor; 0 on a GPU
 
     def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
         """Run `steps` times, writing the updates into `arrays`. Returns the last outputs.
@@ -41,15 +45,33 @@ class Backend(Protocol):
     def memory_for(self, program: Program) -> int:
         """The bytes that it needs besides its variables. Nothing large is made to find out."""
 
+    def free_memory(self) -> int:
+        """The bytes that its device has left."""
+
+    def resident(self, arrays: Arrays) -> Arrays:
+        """The same arrays, free to stay on the device between runs until they are looked up."""
+
     def store(self, array: Array) -> Array:
         """A copy of `array`, placed where this backend reads it fastest."""
 
 
+class OnHost:
+    """What the backends that compute in this process's own memory have in common."""
+
+    def free_memory(self) -> int:
+        return machine.free_memory()
+
+    def resident(self, arrays: Arrays) -> Arrays:
+        return arrays
+
+
 def load_backend(device: str, threads: int | None = None) -> Backend:
-    """The backend `cpu` or `reference`. `threads` defaults to the cores that are ours to use."""
-    if device not in ("cpu", "reference"):
-        raise ValueError(f"the device is cpu or reference, but got {device!r}")
-    backend: Backend = importlib.import_module(f"netcli.backends.{device}.backend").create(threads)
+    """One of `DEVICES`. `threads` defaults to the cores that are ours to use."""
+    if device not in DEVICES:
+        raise ValueError(f"the device is {listed(DEVICES, 'or')}, but got {device!r}")
+    name, *options = device.split(":")
+    module = importlib.import_module(f"netcli.backends.{name}.backend")
+    backend: Backend = module.create(threads, *options)
     return backend
 
 

@@ -4,7 +4,6 @@ A command imports what it needs as it runs, so that `--help` is instant.
 """
 
 import gc
-import sys
 from typing import Any
 
 import click
@@ -14,18 +13,17 @@ from netcli.cli.bench import bench
 from netcli.cli.check import check
 from netcli.cli.evaluate import evaluate
 from netcli.cli.export import export
+from netcli.cli.failures import ending_cleanly
 from netcli.cli.generate import generate
 from netcli.cli.gradcheck import gradcheck
 from netcli.cli.init import init
 from netcli.cli.inspect import inspect
 from netcli.cli.ops import ops
 from netcli.cli.predict import predict
-from netcli.cli.printing import BAD_INPUT, INTERRUPTED, note, print_problems
 from netcli.cli.report import report
 from netcli.cli.schema import schema
 from netcli.cli.sweep import sweep
 from netcli.cli.train import train
-from netcli.errors import InputError, Problem
 
 
 class _Commands(click.Group):
@@ -33,21 +31,8 @@ class _Commands(click.Group):
         return super().get_command(ctx, "eval" if cmd_name == "evaluate" else cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with ending_cleanly():
             return super().invoke(ctx)
-        except InputError as error:
-            print_problems(error.problems)
-        except MemoryError as error:
-            cure = "use a smaller model or batch_size; `netcli check` shows what training needs"
-            print_problems([Problem(f"there is not enough memory. {error}", help=cure)])
-        except BrokenPipeError:
-            raise  # click ends quietly
-        except OSError as error:
-            print_problems([Problem(str(error))])
-        except KeyboardInterrupt:
-            note("Interrupted.")
-            sys.exit(INTERRUPTED)
-        sys.exit(BAD_INPUT)
 
 
 @click.group(

@@ -1,12 +1,20 @@
 """`netcli bench`."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from netcli.cli import options
+from netcli.cli.launching import joined_ranks
 from netcli.cli.printing import labelled, note, print_json, table
 from netcli.cli.summaries import compiled_summary
+
+if TYPE_CHECKING:
+    from netcli.backends import Backend
+    from netcli.training.trainer import Trainer
 
 MEASURED_SECONDS = 2.0
 
@@ -27,14 +35,19 @@ def bench(
     """
     from netcli.backends import load_backend
     from netcli.spec import load_config
-    from netcli.training.peaks import measure_peaks
     from netcli.training.project import Project
-    from netcli.training.timing import Share, layer_shares, step_seconds
     from netcli.training.trainer import Trainer
 
-    project = Project.load(load_config(config, overrides))
-    backend = load_backend(device, threads)
-    trainer = Trainer(project, backend)
+    with joined_ranks(device) as ranks:
+        project = Project.load(load_config(config, overrides), ranks=ranks)
+        backend = load_backend(device, threads or ranks.cores)
+        _measure(Trainer(project, backend), backend, as_json)
+
+
+def _measure(trainer: Trainer, backend: Backend, as_json: bool) -> None:
+    from netcli.training.peaks import measure_peaks
+    from netcli.training.timing import Share, layer_shares, step_seconds
+
     note(labelled("model", compiled_summary(trainer)) + "\n")
     step = step_seconds(trainer, MEASURED_SECONDS)
     if as_json:
@@ -42,7 +55,7 @@ def bench(
             {
                 "step_ms": 1000 * step,
                 "compile_s": trainer.compile_seconds,
-                "parameters": project.training.parameters,
+                "parameters": trainer.project.training.parameters,
                 "threads": trainer.step.threads,
             }
         )

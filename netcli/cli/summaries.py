@@ -28,8 +28,11 @@ def model_summary(project: Project) -> str:
 
 
 def compiled_summary(trainer: Trainer) -> str:
-    threads = counted(trainer.step.threads, "thread")
-    compiled = f"compiled in {trainer.compile_seconds:.1f} s for {threads}"
+    threads = trainer.step.threads
+    hardware = counted(threads, "thread") if threads else "the GPU"
+    if (ranks := trainer.ranks.count) > 1:
+        hardware = f"{ranks} ranks of {hardware}"
+    compiled = f"compiled in {trainer.compile_seconds:.1f} s for {hardware}"
     return f"{model_summary(trainer.project)}, {compiled}"
 
 

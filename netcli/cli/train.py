@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from netcli.cli import options
+from netcli.cli.launching import joined_ranks
 from netcli.cli.printing import labelled, note, print_json, warn
 from netcli.cli.progress import watch
 from netcli.cli.scores import class_tables, score_report
@@ -69,15 +71,16 @@ def train(
     from netcli.training.claims import claimed, latest_run
     from netcli.training.tensorboard import require_tensorboard
 
-    if tensorboard:
-        require_tensorboard()
-    loaded = load_config(config, overrides)
-    if folds and not isinstance(loaded.spec.data.validation, float | None):
-        place = loaded.document.place("data", "validation")
-        raise input_error("--folds chooses the validation rows", place, help="remove this")
-    backend = functools.partial(load_backend, device, threads)
-    chosen = out or (latest_run(config) if resume else None)
-    with stops_as_interrupts(), claimed(chosen, config.stem) as folder:
+    with stops_as_interrupts(), joined_ranks(device) as ranks, ExitStack() as held:
+        if tensorboard:
+            require_tensorboard()
+        loaded = load_config(config, overrides)
+        if folds and not isinstance(loaded.spec.data.validation, float | None):
+            place = loaded.document.place("data", "validation")
+            raise input_error("--folds chooses the validation rows", place, help="remove this")
+        backend = functools.partial(load_backend, device, threads or ranks.cores)
+        chosen = out or (latest_run(config) if resume else None)
+        folder = held.enter_context(claimed(chosen, config.stem, ranks))
         if folds:
             shares = (f"data.validation={{fold: {n}, of: {folds}}}" for n in range(1, folds + 1))
             configs = [load_config(config, [*overrides, share]) for share in shares]
@@ -125,10 +128,10 @@ def _cross_validate(
     from netcli.training.run_folder import fold_path
 
     out, results, by_split = folder.path, [], defaultdict(list)
-    if not (resume and fold_path(out, 1).is_dir()):
-        folder.refuse_if_taken()
+    if not (resume and folder.ranks.from_first(fold_path(out, 1).is_dir)):
+        folder.ranks.from_first(folder.refuse_if_taken)
     for number, config in enumerate(configs, 1):
-        with claimed(fold_path(out, number)) as own:
+        with claimed(fold_path(out, number), ranks=folder.ranks) as own:
             loop = _loop(config, own, resume, backend, number > 1)
             watch(loop, is_quiet=True, tensorboard=tensorboard)
         scores = loop.final_scores()

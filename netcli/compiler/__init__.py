@@ -1,5 +1,6 @@
 """A program to a plan for a target: fused kernels, their order and their buffers."""
 
 from netcli.compiler.plan import Plan, Target, make_plan
+from netcli.compiler.planner import Planner
 
-__all__ = ["Plan", "Target", "make_plan"]
+__all__ = ["Plan", "Planner", "Target", "make_plan"]

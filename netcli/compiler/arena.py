@@ -1,14 +1,26 @@
 """One block of memory for every intermediate value, reused after a value's last reader."""
 
 import bisect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from netcli.graph import Node
 
 ALIGNMENT = 64  # a cache line, and the widest vector
 
 Use = tuple[Sequence[Node], Sequence[Node]]  # what is written at one time, and what is read
+
+
+class Within(NamedTuple):
+    """A value's place in a larger array."""
+
+    array: Node
+    offset: int
+
+
+def aligned(size: int) -> int:
+    return -(-max(size, 1) // ALIGNMENT) * ALIGNMENT
 
 
 @dataclass
@@ -44,12 +56,27 @@ class Arena:
 def lay_out(uses: Sequence[Use], sizes: Mapping[Node, int], kept: Collection[Node] = ()) -> Arena:
     """Give `sizes` bytes to each of those results. The ones `kept` are never freed."""
     last_use = {x: turn for turn, (results, loads) in enumerate(uses) for x in (*results, *loads)}
-    padded = {x: -(-max(size, 1) // ALIGNMENT) * ALIGNMENT for x, size in sizes.items()}
+    padded = {x: aligned(size) for x, size in sizes.items()}
     arena = Arena()
     for turn, (results, loads) in enumerate(uses):
         for result in sorted((x for x in results if x in sizes), key=lambda x: -sizes[x]):
-            arena.allocate(result, padded[result])
+            if result not in arena.offsets:
+                arena.allocate(result, padded[result])
         for node in dict.fromkeys([*results, *loads]):
             if last_use[node] == turn and node in sizes and node not in kept:
                 arena.release(node, padded[node])
+    return arena
+
+
+def lay_out_nested(
+    uses: Sequence[Use], values: Collection[Node], kept: Collection[Node], at: Mapping[Node, Within]
+) -> Arena:
+    """Some values lie `at` places in larger arrays, which last as long as any of theirs does."""
+
+    def wholes(nodes: Iterable[Node]) -> list[Node]:
+        return [at[x].array if x in at else x for x in nodes]
+
+    sizes = {x: x.nbytes for x in wholes(values)}
+    arena = lay_out([(wholes(results), wholes(loads)) for results, loads in uses], sizes, kept)
+    arena.offsets |= {x: arena.offsets[array] + offset for x, (array, offset) in at.items()}
     return arena

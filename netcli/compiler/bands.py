@@ -23,8 +23,8 @@ class Band:
     effort: Effort
 
     @property
-    def is_loop(self) -> bool:
-        return self.kernels[0].is_loop
+    def runs_alone(self) -> bool:
+        return self.kernels[0].runs_alone
 
 
 def common_slabs(uses: Iterable[tuple[Node, int]]) -> dict[Node, int]:

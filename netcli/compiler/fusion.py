@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 from netcli.compiler.loops import parts_of
 from netcli.graph import Node, Op, topological, uniform
-from netcli.graph.forms import Elementwise, Loop, Part, Reduction, Reshape, Routine, Tuned, View
+from netcli.graph.forms import (
+    Collective,
+    Elementwise,
+    Loop,
+    Part,
+    Reduction,
+    Reshape,
+    Routine,
+    Tuned,
+    View,
+)
 
 MOST_OPERATIONS = 100  # in a kernel; Numba's compile time grows faster than its source
 MOST_RECOMPUTED = 4  # cheap operations that are repeated rather than stored
@@ -79,7 +89,7 @@ def fuse(results: Sequence[Node]) -> list[Stage]:
             needs = [need for need in needs if need.from_memory]
         if node.op.form is None or isinstance(node.op.form, Part):
             homes = []
-        elif isinstance(node.op.form, Loop):
+        elif node.is_tuple:
             stages.append(Stage(position, parts_of(node)))
             homes = [_Use(stages[-1], (), node.size)]
         elif node not in wanted and _is_inlined(node, needs, node in cheap):
@@ -142,7 +152,7 @@ def _compute(node: Node, use: _Use, uses: dict[Node, dict[_Use, None]]) -> None:
         stage.anchor = node
     for number, x in enumerate(_inputs(node)):
         path = use.path if isinstance(form, Elementwise) else (*use.path, (id(node), number))
-        if isinstance(form, Tuned | Routine | Loop):
+        if isinstance(form, Tuned | Routine | Loop | Collective):
             path = () if isinstance(form, Routine) and form.edits_input and not number else path
             need = _Use(stage, path, x.size, from_memory=True)
         else:

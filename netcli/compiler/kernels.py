@@ -52,7 +52,8 @@ class Kernel:
         return min(node.size, elements) * node.dtype.itemsize
 
     @property
-    def is_loop(self) -> bool:
+    def runs_alone(self) -> bool:
+        """A loop or an exchange, which is in no band with others."""
         return self.stages[0].main.is_tuple
 
     @property

@@ -82,8 +82,12 @@ def _trimmed(body: Body, wanted: set[int]) -> tuple[Body, list[int], list[int]]:
     return smaller, parts, inputs
 
 
-def parts_of(loop: Node) -> list[Node]:
-    return [part(loop, number) for number in range(len(loop.attributes["body"].results))]
+def parts_of(node: Node) -> list[Node]:
+    """Of a loop, or of a bundle of sums, each of which is like its term."""
+    if isinstance(node.op.form, Loop):
+        return [part(node, number) for number in range(len(node.attributes["body"].results))]
+    terms = enumerate(node.inputs[: node.attributes["count"]])
+    return [Node.of(part, [node], x.shape, x.dtype, number=number) for number, x in terms]
 
 
 def loop_programs(loop: Node) -> tuple[Program, Program, dict[Node, Window]]:

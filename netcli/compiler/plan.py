@@ -8,8 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from netcli.compiler.arena import Arena, lay_out
+from netcli.compiler.arena import Arena, Within, lay_out_nested
 from netcli.compiler.bands import Band
+from netcli.compiler.collectives import bundled
+from netcli.compiler.exchanges import Exchange
 from netcli.compiler.fusion import Stage, copied, fuse, storage
 from netcli.compiler.kernels import Kernel, Rendered, group
 from netcli.compiler.loops import Window, loop_programs, merge_loops, trim_loops
@@ -20,6 +22,7 @@ from netcli.compiler.simplify import simplify
 from netcli.compiler.sweeps import Sweep, Sweeper, uses_of
 from netcli.compiler.waves import Wave, across_turns, arrange
 from netcli.graph import Node, Program, Rules, made_by
+from netcli.graph.forms import Collective
 from netcli.graph.loops import fresh_variable
 from netcli.graph.traversal import expanded
 
@@ -30,7 +33,7 @@ class Target:
 
     lowering: Rules  # rewrites tuned ops into those that the device has kernels for
     render: Callable[[Kernel], Rendered]
-    threads: int
+    threads: int | None  # that share out bands; None where each kernel has the whole device
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Plan:
         for kernel in self.kernels:
             if isinstance(kernel, Repeat):
                 found += kernel.start.distinct_kernels + kernel.body.distinct_kernels
-            else:
+            elif kernel.code.source:
                 found.append(kernel)
         return found
 
@@ -100,7 +103,7 @@ def make_plan(program: Program, target: Target, turns: int = 1) -> Plan:
     # Lowering looks through its operands, so they are simplified first.
     program = program.with_results(expanded(program.results)).rewritten(simplify)
     program = program.rewritten(simplify | target.lowering | partials)
-    program = _with_own_memory(trim_loops(merge_loops(program)))
+    program = _with_own_memory(bundled(trim_loops(merge_loops(program))))
     replaces = {storage(value): variable for variable, value in program.updates.items()}
     kernels = [_planned(kernel, target) for kernel in group(fuse(program.results), replaces)]
     kernels = schedule(kernels, replaces)
@@ -109,13 +112,15 @@ def make_plan(program: Program, target: Target, turns: int = 1) -> Plan:
         if value not in overwrites:
             kernels.append(_planned(_write_back(value, variable), target))
             overwrites[kernels[-1].results[0]] = variable
-    once, often = split_setup(kernels, program.steady, overwrites)
+    exchanged = {x: at for k in kernels if isinstance(k, Exchange) for x, at in k.members.items()}
+    once, often = split_setup(kernels, program.steady, {*overwrites, *exchanged})
     setup, waves = (arrange(each, overwrites, target.threads) for each in (once, often))
-    waves = across_turns(waves, overwrites, turns, target.threads)
+    if target.threads:
+        waves = across_turns(waves, overwrites, turns, target.threads)
     # What the setup leaves must outlast every run.
     made_once = {x for kernel in once for x in kernel.results}
     kept = {*map(storage, program.outputs), *(x for k in often for x in k.loads if x in made_once)}
-    sweeps, arena = _memory([*setup, *waves], kept, overwrites, target.threads)
+    sweeps, arena = _memory([*setup, *waves], kept, overwrites, exchanged, target.threads)
     return Plan(program.steady, setup, waves, sweeps, arena, overwrites, program.outputs)
 
 
@@ -124,32 +129,44 @@ def _kernels_in(wave: Wave) -> list[Kernel]:
 
 
 def _memory(
-    waves: Sequence[Wave], kept: Collection[Node], overwrites: Mapping[Node, Node], threads: int
+    waves: Sequence[Wave],
+    kept: Collection[Node],
+    overwrites: Mapping[Node, Node],
+    exchanged: Mapping[Node, Within],
+    threads: int | None,
 ) -> tuple[dict[Band, Sweep], Arena]:
     kernels = [kernel for wave in waves for kernel in _kernels_in(wave)]
     made = {x: kernel for kernel in kernels for x in kernel.results if x not in overwrites}
     readers = Counter(x for kernel in kernels for x in kernel.loads)
-    free = {x: readers[x] for x, maker in made.items() if x not in kept and not maker.is_loop}
+    free = {x: readers[x] for x, maker in made.items() if x not in kept and not maker.runs_alone}
     sweeper, sweeps = Sweeper(free, overwrites), {}
     for band in (band for wave in waves for band in wave):
-        slabs, shares = band.effort.slabs, band.effort.shares(threads)
-        sweeps[band] = sweeper.sweep(band.kernels, slabs, share=math.ceil(slabs / shares))
+        if threads:
+            slabs, shares = band.effort.slabs, band.effort.shares(threads)
+            sweeps[band] = sweeper.sweep(band.kernels, slabs, share=math.ceil(slabs / shares))
     in_scratch = set[Node]().union(*(sweep.own for sweep in sweeps.values()))
     # Threads drift apart within a wave, so nothing is reused before it ends.
     uses = [uses_of(_kernels_in(wave)) for wave in waves]
-    return sweeps, lay_out(uses, {x: x.nbytes for x in made if x not in in_scratch}, kept)
+    return sweeps, lay_out_nested(uses, [x for x in made if x not in in_scratch], kept, exchanged)
 
 
 def _planned(kernel: Kernel, target: Target) -> Kernel:
-    """The kernel with its code or, if it is a loop, with a plan for its body."""
-    if not kernel.is_loop:
+    """The kernel with its code. A loop and an exchange have none, and touch whole arrays."""
+    if not kernel.runs_alone:
         kernel.code = target.render(kernel)
         return kernel
+    is_exchange = isinstance(kernel.stages[0].main.op.form, Collective)
+    kernel = Exchange.of(kernel) if is_exchange else _repeat(kernel, target)
+    kernel.code = Rendered("", dict.fromkeys([*kernel.results, *kernel.loads], 1), chunks=1, work=0)
+    return kernel
+
+
+def _repeat(kernel: Kernel, target: Target) -> Repeat:
     loop = kernel.stages[0].main
     start, iteration, windows = loop_programs(loop)
     form = loop.attributes["body"]
     body = make_plan(iteration, target, form.length)
-    repeat = Repeat(
+    return Repeat(
         kernel.stages,
         turns=range(form.length)[:: -1 if form.reverse else 1],
         start=make_plan(start, target),
@@ -157,8 +174,6 @@ def _planned(kernel: Kernel, target: Target) -> Kernel:
         windows=windows,
         workspace=fresh_variable((body.arena.size,), np.dtype(np.uint8)),
     )
-    repeat.code = Rendered("", dict.fromkeys([*repeat.results, *repeat.loads], 1), chunks=1, work=0)
-    return repeat
 
 
 def _with_own_memory(program: Program) -> Program:

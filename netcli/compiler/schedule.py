@@ -59,14 +59,17 @@ def in_place(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> dict[N
 
 
 def split_setup(
-    kernels: Sequence[Kernel], steady: Collection[Node], overwrites: Collection[Node]
+    kernels: Sequence[Kernel], steady: Collection[Node], fleeting: Collection[Node]
 ) -> tuple[list[Kernel], list[Kernel]]:
-    """The kernels that need run again only when a `steady` variable changes, and the others."""
+    """The kernels that need run again only when a `steady` variable changes, and the others.
+
+    A `fleeting` result shares its memory with another value, so it cannot be kept.
+    """
     known = set(steady)
     once, often = list[Kernel](), list[Kernel]()
     for kernel in kernels:
         is_steady = all(x in known or x.op in (constant, uniform) for x in kernel.loads)
-        if steady and is_steady and not any(x in overwrites for x in kernel.results):
+        if steady and is_steady and not any(x in fleeting for x in kernel.results):
             known.update(kernel.results)
             once.append(kernel)
         else:

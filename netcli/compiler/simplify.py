@@ -4,7 +4,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node, Rules, constant, uniform
-from netcli.graph.forms import Elementwise, Reduction, Reshape
+from netcli.graph.forms import Collective, Elementwise, Reduction, Reshape
 from netcli.ops.conversion import opaque
 from netcli.ops.gathering import IndexFault
 
@@ -44,7 +44,7 @@ def drop_empty(node: Node) -> Node | None:
 @simplify.rule(example=lambda x: ops.exp(constant([1.0, 2.0])))
 def fold_constants(node: Node) -> Node | None:
     """What depends on no variable is computed once, here."""
-    if not node.inputs or not node.op.meaning:
+    if not node.inputs or not node.op.meaning or isinstance(node.op.form, Collective):
         return None
     if isinstance(node.op.form, Elementwise) and all(x.op is uniform for x in node.inputs):
         arrays = [np.array([x.attributes["value"]], x.dtype) for x in node.inputs]

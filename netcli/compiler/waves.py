@@ -14,8 +14,12 @@ Wave = list[Band]
 Links = dict[Kernel, dict[Node, int]]  # to other kernels: the memory in common, and its slabs
 
 
-def arrange(kernels: Sequence[Kernel], overwrites: Mapping[Node, Node], threads: int) -> list[Wave]:
-    """`kernels` are in a valid order."""
+def arrange(
+    kernels: Sequence[Kernel], overwrites: Mapping[Node, Node], threads: int | None
+) -> list[Wave]:
+    """`kernels` are in a valid order. With no threads to share them out, they keep it."""
+    if not threads:
+        return [[Band([kernel], Effort.of(kernel))] for kernel in kernels]
     return _Arrangement(kernels, overwrites, threads).waves()
 
 
@@ -24,7 +28,7 @@ def across_turns(
 ) -> list[Wave]:
     """A loop's body as one band for all its turns, if its carries keep to slabs as well."""
     kernels = [kernel for wave in waves for band in wave for kernel in band.kernels]
-    if turns == 1 or len(waves) != 1 or any(kernel.is_loop for kernel in kernels):
+    if turns == 1 or len(waves) != 1 or any(kernel.runs_alone for kernel in kernels):
         return waves
     carries = {x for kernel in kernels for x in kernel.loads} & set(overwrites.values())
     uses = ((overwrites.get(x, x), n) for k in kernels for x, n in k.code.arguments.items())
@@ -39,7 +43,7 @@ class _Group:
     """A band as it grows. Once it has joined another, it only leads there."""
 
     effort: Effort
-    is_loop: bool
+    runs_alone: bool
     joined: "_Group | None" = None
 
 
@@ -99,9 +103,9 @@ class _Arrangement:
         groups, passed = self._neighbours(links, wave)
         apart = sum(group.effort.time(self.threads) for group in groups)
         apart += Effort.of(kernel).time(self.threads, passed) + BARRIER_COST
-        has_a_loop = kernel.is_loop or any(group.is_loop for group in groups)
+        must_part = kernel.runs_alone or any(group.runs_alone for group in groups)
         together = _together(kernel, groups, passed).time(self.threads)
-        if not groups or (together <= apart and not has_a_loop):
+        if not groups or (together <= apart and not must_part):
             self.wave[kernel] = wave
             self._join(kernel, groups, passed)
         elif self.wave.get(kernel) != otherwise:
@@ -115,7 +119,7 @@ class _Arrangement:
         return list(dict.fromkeys(map(self._group_of, near))), passed
 
     def _join(self, kernel: Kernel, groups: list[_Group], passed: dict[Node, int]) -> None:
-        first, *others = groups or [_Group(Effort(), kernel.is_loop)]
+        first, *others = groups or [_Group(Effort(), kernel.runs_alone)]
         first.effort, self.group[kernel] = _together(kernel, groups, passed), first
         for other in others:
             other.joined = first

@@ -99,6 +99,7 @@ class Routine:
     sizes: Callable[..., Sequence[int]]
     # Whether the result may take the first input's memory. A last argument says whether it has.
     edits_input: bool = False
+    fine_sizes: Callable[..., Sequence[int]] | None = None  # for a device with thousands of threads
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,13 @@ class Loop:
 
 
 @dataclass(frozen=True)
+class Collective:
+    """A sum over the processes that train together."""
+
+
+@dataclass(frozen=True)
 class Part:
     """One array of a tuple."""
 
 
-Form = Elementwise | View | Reshape | Reduction | Tuned | Routine | Loop | Part
+Form = Elementwise | View | Reshape | Reduction | Tuned | Routine | Loop | Collective | Part

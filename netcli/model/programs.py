@@ -19,6 +19,7 @@ from netcli.model.step import SEED, Training, build_step, is_in_the_model
 from netcli.nn import Ledger, Scope
 from netcli.nn.rows import Value
 from netcli.ops.streams import takes_means
+from netcli.ranks import ALONE, Ranks
 from netcli.spec import Config
 from netcli.spec.formula import Formula
 
@@ -54,10 +55,11 @@ class Predicting:
 class Model:
     config: Config
     encoding: Encoding
+    ranks: Ranks = ALONE  # that share its training and scoring
 
     def training(self, split: Split) -> Training:
         with float_default(self.config.spec.dtype):
-            return build_step(self.config, self.encoding, split)
+            return build_step(self.config, self.encoding, split, self.ranks)
 
     @contextmanager
     def applied(

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netcli import ops
+from netcli.compiler.dividing import Division, as_batch, divided
 from netcli.compiler.reorder import reorder
 from netcli.datasets import Encoding, Split
-from netcli.errors import input_error
+from netcli.errors import counted, input_error
 from netcli.graph import Node, Origin, Program, gradients, made_by, rewrite, uniform, variable
 from netcli.graph.loops import fresh_variable
 from netcli.model.batch import Batch
@@ -22,6 +23,7 @@ from netcli.nn import Ledger, Scope, schedules
 from netcli.nn.schedules import Clock, Schedule
 from netcli.ops.gathering import gather
 from netcli.ops.random import mix
+from netcli.ranks import Ranks
 from netcli.spec import Config
 
 LOSS = variable("progress/loss", (), np.float64)  # summed over steps
@@ -57,7 +59,9 @@ class Pacing:
 class Training:
     """Besides the ledger's state, it reads the variables above and the split's, `data/...`."""
 
-    program: Program
+    whole: Program  # for the whole batch
+    program: Program  # for this rank's share of it
+    mixers: list[Origin]  # what needs the rows of other ranks
     ledger: Ledger
     forward: Forward
     objective: Objective
@@ -80,8 +84,8 @@ class Training:
         return sum(node.nbytes for node in self.ledger.initialisers)
 
 
-def build_step(config: Config, encoding: Encoding, split: Split) -> Training:
-    return _Step(config, encoding, split).build()
+def build_step(config: Config, encoding: Encoding, split: Split, ranks: Ranks) -> Training:
+    return _Step(config, encoding, split).build(ranks)
 
 
 class _Step:
@@ -96,7 +100,7 @@ class _Step:
         self.forward = Forward(config, encoding, self.scope.within("weights"), batch)
         self.schedule = self._schedule()
 
-    def build(self) -> Training:
+    def build(self, ranks: Ranks) -> Training:
         objective, steps_done = build_objective(self.forward), self.scope.steps_done
         phases = phases_of(self.config, self.forward.layers, objective.losses)
         if self.settings.phases:
@@ -112,10 +116,29 @@ class _Step:
             changes[steps_done] = steps_done + 1
             if self.schedule:
                 changes[RATE] = ops.astype(self.schedule.factor, np.float64)
-        program, ledger = Program(updates=changes).stabilised(), self.scope.ledger
+        whole = Program(updates=changes).stabilised()
+        division = Division(self.pacing.batch_size, ranks)
         return Training(
-            program, ledger, self.forward, objective, phases, self.pacing, self.schedule, averages
+            whole,
+            self._share(whole, division) if ranks.count > 1 else whole,
+            division.mixers,
+            self.scope.ledger,
+            self.forward,
+            objective,
+            phases,
+            self.pacing,
+            self.schedule,
+            averages,
         )
+
+    def _share(self, whole: Program, division: Division) -> Program:
+        if division.batch < (ranks := division.ranks.count):
+            raise input_error(
+                f"a batch of {counted(division.batch, 'row')} cannot be shared by {ranks} ranks",
+                self.config.document.place("train", "batch_size"),
+                help="`batch_size` counts the rows of all ranks together; raise it, or start fewer",
+            )
+        return divided(whole, division)
 
     def _batch(self, split: Split) -> Batch:
         pacing, steps_done = self.pacing, self.scope.steps_done
@@ -128,7 +151,7 @@ class _Step:
                     number * pacing.accumulate + self.part,
                     self.part * pacing.batch_size,
                 )
-            rows = gather("batch", pacing.order, number)
+            rows = as_batch(gather("batch", pacing.order, number))
             return Batch.gathered(split, rows, key, first)
 
     def _schedule(self) -> Schedule | None:

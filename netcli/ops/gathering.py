@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from netcli.ops.binding import Exact
 from netcli.ops.declare import primitive
 
 MOST_BLOCKS = 16  # of a scatter's destination; each block's task reads all the indices
+FINE_TASKS = 2**16  # that keep a GPU busy
 
 
 class IndexFault(IndexError):
@@ -78,29 +80,39 @@ def _scatter_block(
     inner: int,
     index_stride: int,
     blocks: int,
+    lanes: int,
 ) -> None:
     """A task owns some of the destination, so none race, and repeats add in a fixed order."""
-    outer, block = task // blocks, task % blocks
+    outer, block, lane = task // lanes // blocks, task // lanes % blocks, task % lanes
     low, high = length * block // blocks, length * (block + 1) // blocks
-    for i in range((outer * length + low) * inner, (outer * length + high) * inner):
+    for i in range((outer * length + low) * inner + lane, (outer * length + high) * inner, lanes):
         result[i] = 0
     for number in range(count):
         index = indices[outer * index_stride + number]
         if low <= index < high:
             target, source = (outer * length + index) * inner, (outer * count + number) * inner
-            for i in range(inner):
+            for i in range(lane, inner, lanes):
                 result[target + i] += updates[source + i]
 
 
-def _scatter_sizes(updates: Node, indices: Node, length: int) -> tuple[int, ...]:
+def _tasks(outer: int, length: int, inner: int, is_fine: bool) -> tuple[int, int]:
+    """Into how many blocks of rows to cut a destination, and into how many lanes its columns."""
+    if is_fine:
+        return max(1, min(FINE_TASKS // (outer * inner), length)), inner
+    return max(1, min(MOST_BLOCKS // outer, length, inner // 4)), 1
+
+
+def _scatter_sizes(
+    updates: Node, indices: Node, length: int, is_fine: bool = False
+) -> tuple[int, ...]:
     outer, count, inner = updates.shape
-    blocks = max(1, min(MOST_BLOCKS // outer, length, inner // 4))
-    return outer * blocks, length, count, inner, count * (indices.shape[0] > 1), blocks
+    cuts, index_stride = _tasks(outer, length, inner, is_fine), count * (indices.shape[0] > 1)
+    return outer * math.prod(cuts), length, count, inner, index_stride, *cuts
 
 
 @primitive(
     meaning=_scatter_meaning,
-    form=Routine(_scatter_block, _scatter_sizes),
+    form=Routine(_scatter_block, _scatter_sizes, fine_sizes=partial(_scatter_sizes, is_fine=True)),
     pullback=lambda cotangent, result, updates, indices, length: [
         _gather(cotangent, indices),
         None,
@@ -140,24 +152,31 @@ def _put_block(
     count: int,
     inner: int,
     blocks: int,
+    lanes: int,
     is_in_place: bool,
 ) -> None:
-    low, high = length * task // blocks, length * (task + 1) // blocks
-    for i in range(low * inner, low * inner if is_in_place else high * inner):
+    block, lane = task // lanes, task % lanes
+    low, high = length * block // blocks, length * (block + 1) // blocks
+    for i in range(low * inner + lane, low * inner if is_in_place else high * inner, lanes):
         result[i] = x[i]
     for number in range(count):
         index = indices[number]
         if low <= index < high:
-            for i in range(inner):
+            for i in range(lane, inner, lanes):
                 result[index * inner + i] = rows[number * inner + i]
 
 
-def _put_sizes(x: Node, indices: Node, rows: Node) -> tuple[int, ...]:
-    blocks = max(1, min(MOST_BLOCKS, x.shape[0], x.shape[1] // 4))
-    return blocks, x.shape[0], *rows.shape, blocks
+def _put_sizes(x: Node, indices: Node, rows: Node, is_fine: bool = False) -> tuple[int, ...]:
+    cuts = _tasks(1, x.shape[0], x.shape[1], is_fine)
+    return math.prod(cuts), x.shape[0], *rows.shape, *cuts
 
 
-@primitive(meaning=_put_meaning, form=Routine(_put_block, _put_sizes, edits_input=True))
+@primitive(
+    meaning=_put_meaning,
+    form=Routine(
+        _put_block, _put_sizes, edits_input=True, fine_sizes=partial(_put_sizes, is_fine=True)
+    ),
+)
 def _put(x: Node, indices: Exact, rows: Node, /) -> Node:
     """The matrix `x` with `rows` at `indices`. Of repeats, the last stays. It has no derivative."""
     if x.ndim != 2 or rows.shape != (*indices.shape, x.shape[1]) or rows.dtype != x.dtype:

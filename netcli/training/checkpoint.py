@@ -16,6 +16,7 @@ from netcli.datasets import Encoding, contradictions, upgraded_encoding
 from netcli.errors import Place, input_error
 from netcli.graph import Array, Node
 from netcli.interchange.importing.files import Imported
+from netcli.ranks import ALONE, Ranks
 from netcli.spec import Config, restore_config
 
 CHECKPOINT = Archive(
@@ -121,8 +122,9 @@ class Checkpoint:
         CHECKPOINT.write(file, header, self.arrays | structures)
 
     @staticmethod
-    def read(path: Path) -> "Checkpoint":
-        header, arrays = CHECKPOINT.read(path)
+    def read(path: Path, ranks: Ranks = ALONE) -> "Checkpoint":
+        """The first rank's file, as another host may yet see an older one under that name."""
+        header, arrays = ranks.from_first(lambda: CHECKPOINT.read(path))
         if header["format_version"] == 1:
             with suppress(KeyError, TypeError, ValueError, AttributeError):  # reported just below
                 header["encoders"] = upgraded_encoding(header["encoders"])

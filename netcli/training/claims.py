@@ -3,13 +3,14 @@
 import itertools
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from netcli.errors import input_error
 from netcli.interrupts import uninterrupted
+from netcli.ranks import ALONE, Ranks
 from netcli.training.run_folder import RunFolder, writing
 
 RUNS = Path("runs")
@@ -26,11 +27,15 @@ def latest_run(config: Path) -> Path | None:
 
 
 @contextmanager
-def claimed(chosen: Path | None, name: str = "run") -> Iterator[RunFolder]:
-    """`chosen`, or else a new `runs/<name>`, numbered if that is taken.
+def claimed(chosen: Path | None, name: str = "run", ranks: Ranks = ALONE) -> Iterator[RunFolder]:
+    """`chosen`, or else a new `runs/<name>`, numbered if that is taken."""
+    with ExitStack() as held:
+        yield RunFolder(ranks.from_first(lambda: held.enter_context(_locked(chosen, name))), ranks)
 
-    Folders that were made for it go again if they stay empty. The system frees a dead run's lock.
-    """
+
+@contextmanager
+def _locked(chosen: Path | None, name: str) -> Iterator[Path]:
+    """Folders that were made for it go again if they stay empty. The system frees a dead lock."""
     wanted = chosen or RUNS
     made = [folder for folder in (wanted, *wanted.parents) if not folder.exists()]
     with writing(wanted):
@@ -43,7 +48,7 @@ def claimed(chosen: Path | None, name: str = "run") -> Iterator[RunFolder]:
             cure = "wait for it to end, or choose another folder with --out"
             raise input_error(f"another process is training in {path}", help=cure) from None
     try:
-        yield RunFolder(path)
+        yield path
     finally:
         with uninterrupted():
             with suppress(OSError):  # while it is held, so that nobody locks a file that then goes

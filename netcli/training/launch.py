@@ -1,10 +1,12 @@
 """From a config and a folder to a loop that is ready to run, anew or from a checkpoint."""
 
 from collections.abc import Callable
+from functools import partial
 
+from netcli import __version__
 from netcli.backends import Backend
+from netcli.errors import input_error
 from netcli.spec import Config
-from netcli.training.checkpoint import Checkpoint
 from netcli.training.loop import Loop
 from netcli.training.project import Project
 from netcli.training.resuming import require_same_config, require_same_data
@@ -20,14 +22,15 @@ def prepared_loop(
     introduce: Callable[[Project], None],
 ) -> Loop:
     """The cheap refusals come first. The backend is loaded last, since it is slow to import."""
-    saved = None
-    if not resume:
-        folder.refuse_if_taken()
-    elif folder.latest:
-        require_same_config(config, saved := Checkpoint.read(folder.latest))
+    ranks = folder.ranks
+    if saved := folder.read_latest() if resume else None:
+        require_same_config(config, saved)
     else:
-        folder.refuse_if_foreign(config)
-    project = Project.load(config, is_resumed=bool(saved))
+        ranks.from_first(
+            partial(folder.refuse_if_foreign, config) if resume else folder.refuse_if_taken
+        )
+    project = Project.load(config, bool(saved), ranks)
+    _require_one_project(project)
     if saved:
         require_same_data(project, saved)
     introduce(project)
@@ -35,3 +38,16 @@ def prepared_loop(
     if saved:
         loop.resume(saved)
     return loop
+
+
+def _require_one_project(project: Project) -> None:
+    """Each host reads its own files, and ranks that differ would give a wrong model in silence."""
+    if (ranks := project.model.ranks).count == 1:
+        return
+    own = {"netcli": __version__, "config": project.config.resolved()}
+    own["data"] = project.dataset.fingerprint
+    first, *others = ranks.gathered(own)
+    for number, other in enumerate(others, 1):
+        for what in (what for what in own if other[what] != first[what]):
+            cure = "give every host the same install, and the same files at the same paths"
+            raise input_error(f"ranks 0 and {number} do not have the same {what}", help=cure)

@@ -81,11 +81,11 @@ class Loop:
         whole = saved.step // trainer.pacing.steps_in_epoch
         # A run that ended within an epoch scored it there. A longer one finishes it first.
         self.epochs_done = saved.epoch if saved.step == self.steps else min(saved.epoch, whole)
-        if saved.epoch and not self.folder.best.exists():
+        best = self.folder.read_best()
+        if saved.epoch and not best:
             cure = "restore it, or copy last.npz to best.npz"
             raise input_error(f"cannot resume: {self.folder.best} is missing", help=cure)
-        if self.folder.best.exists():  # it is scored again, so its score is surely its own
-            best = Checkpoint.read(self.folder.best)
+        if best:  # it is scored again, so its score is surely its own
             validation = self._validate(best.arrays_like(trainer.state))
             self.best = Best(best.epoch, self._badness(validation))
 
@@ -111,12 +111,11 @@ class Loop:
             return
         try:
             self.folder.begin(self.trainer.project.config, self.epochs_done)
-            has_failed = yield from self._until_stopped()
+            with self.trainer.ranks.holding_stops():
+                has_failed = yield from self._until_stopped()
             yield from self._saved_epochs()
             if has_failed:
-                latest = self.folder.latest
-                saved = Checkpoint.read(latest) if latest else None
-                raise diagnosed(self.trainer, saved, self._steps_in_call)
+                raise diagnosed(self.trainer, self.folder.read_latest(), self._steps_in_call)
         finally:
             if not self.folder.latest:
                 self.folder.discard()
@@ -142,7 +141,7 @@ class Loop:
         """Of the best checkpoint as it was saved, so that `eval` must agree."""
         if not (splits := self.trainer.project.held_out):
             return {}
-        weights = Checkpoint.read(self.folder.best).arrays
+        weights = Checkpoint.read(self.folder.best, self.trainer.ranks).arrays
         return {name: self.trainer.scorer.score(weights, split) for name, split in splits.items()}
 
     def _epoch(self, number: int) -> Iterator[Progress | Epoch]:
@@ -151,8 +150,9 @@ class Loop:
         trainer.shuffle(number)
         while steps := min(self._steps_in_call, min(end, self.steps) - trainer.steps_done):
             yield self._train(steps)
+            trainer.ranks.heed_stops()
             self._saver.flush_if_due()
-            if self._saver.is_stale:
+            if trainer.ranks.most(self._saver.is_stale):
                 self._save_steps()
             yield from self._saved_epochs()
         self._require_finite()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from netcli.backends.cpu.host import free_memory
+from netcli.backends import Backend
 from netcli.errors import input_error, size
 from netcli.graph import Program
 from netcli.model import Model, Training
@@ -13,9 +13,10 @@ Measure = Callable[[Program], int]  # the bytes that a program needs besides its
 MARGIN = 0.9  # of the room, for a suggested batch, since what is free changes
 
 
-def require_memory(project: Project, measure: Measure) -> None:
+def require_memory(project: Project, backend: Backend) -> None:
     """Before anything large is made: the system would end the process, perhaps hours later."""
-    free, training, document = free_memory(), project.training, project.config.document
+    training, document, measure = project.training, project.config.document, backend.memory_for
+    free = backend.free_memory() // project.model.ranks.on_this_host
     # A checkpoint is read beside the state to resume, to give final scores, and to find a fault.
     state = 2 * training.state_bytes
     if state > free:  # before planning, which may not end for such shapes
@@ -53,11 +54,11 @@ def _batch_bytes(project: Project, model: Model, training: Training, measure: Me
 
 def _fitting_batch(project: Project, measure: Measure, room: float, guess: int) -> int:
     """The largest power of two up to `guess` that fits, or else 0."""
-    spec = project.config.spec
-    for power in reversed(range(max(guess, 1).bit_length())):
+    spec, fewest = project.config.spec, (project.model.ranks.count - 1).bit_length()
+    for power in reversed(range(fewest, max(guess, 1).bit_length())):
         train = spec.train.model_copy(update={"batch_size": 2**power})
         config = replace(project.config, spec=spec.model_copy(update={"train": train}))
-        model = Model(config, project.dataset.encoding)
+        model = replace(project.model, config=config)
         if _batch_bytes(project, model, model.training(project.dataset.train), measure) <= room:
             return 1 << power
     return 0

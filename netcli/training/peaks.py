@@ -28,14 +28,14 @@ def measure_peaks(backend: Backend) -> Peaks:
     ]
     multiply, stream = backend.compile(programs)
     return Peaks(
-        2 * products.size * row.size / _best_seconds(multiply, programs[0], steps=20),
-        2 * large.nbytes / _best_seconds(stream, programs[1], steps=1),
+        2 * products.size * row.size / _best_seconds(backend, multiply, programs[0], steps=20),
+        2 * large.nbytes / _best_seconds(backend, stream, programs[1], steps=1),
     )
 
 
-def _best_seconds(executable: Executable, program: Program, steps: int) -> float:
-    arrays = {x.attributes["name"]: np.ones(x.shape, x.dtype) for x in variables_of(program)}
-    seconds = []
+def _best_seconds(backend: Backend, executable: Executable, program: Program, steps: int) -> float:
+    ones = {x.attributes["name"]: np.ones(x.shape, x.dtype) for x in variables_of(program)}
+    arrays, seconds = backend.resident(ones), []
     for _ in range(TRIALS):
         start = time.perf_counter()
         executable.run(arrays, steps)

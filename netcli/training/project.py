@@ -3,14 +3,16 @@
 import functools
 from dataclasses import dataclass
 
-from netcli.backends.cpu.host import free_memory
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.datasets import Dataset, Split, load_dataset
+from netcli.errors import listed
 from netcli.graph.context import collector_paused
+from netcli.machine import free_memory
 from netcli.model import Model, Training
 from netcli.model.batch import fields_of
 from netcli.model.cautions import about_looking_ahead, about_model
+from netcli.ranks import ALONE, Ranks
 from netcli.spec import Config
 from netcli.spec.formula import Formula
 from netcli.training.monitoring import Monitor
@@ -27,12 +29,12 @@ class Project:
     start: FirstWeights
 
     @staticmethod
-    def load(config: Config, is_resumed: bool = False) -> "Project":
+    def load(config: Config, is_resumed: bool = False, ranks: Ranks = ALONE) -> "Project":
         locate = functools.partial(config.document.place, "data")
         losses = config.architecture.losses
         needs_target = not all(isinstance(loss, Formula) for loss in losses)
         dataset = load_dataset(config.spec.data, config.spec.seed, locate, needs_target)
-        model = Model(config, dataset.encoding)
+        model = Model(config, dataset.encoding, ranks)
         with collector_paused():
             training = model.training(dataset.train)
         if config.architecture.generate:  # so that a mistake there shows before training
@@ -62,6 +64,12 @@ class Project:
         if self.dataset.encoding.text and 2 * self.training.state_bytes < free_memory():
             warnings += about_looking_ahead(self.model, self.training)  # which runs the model
         warnings += self.start.warnings
+        mixers = dict.fromkeys(each.layer or "loss" for each in self.training.mixers)
+        if mixers and not self.config.spec.train.sparse_embeddings:  # which sends rows by design
+            warnings.append(
+                f"the model mixes the rows of {listed(mixers, most=5)} across the batch, so every "
+                "rank needs them all, and more ranks may not help"
+            )
         if self.config.spec.train.early_stopping and not self.has_a_best:
             why = "with phases" if self.dataset.validation else "without validation rows"
             warnings.append(f"early_stopping does nothing {why}")

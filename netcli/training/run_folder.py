@@ -11,6 +11,7 @@ from pathlib import Path
 
 from netcli.durable import partial_path, replacing, sync
 from netcli.errors import input_error
+from netcli.ranks import ALONE, Ranks
 from netcli.spec import Config
 from netcli.spec.document import as_yaml
 from netcli.training.checkpoint import Checkpoint
@@ -33,7 +34,10 @@ def writing(folder: Path) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """Of several ranks, the first alone writes here, and reads for the others."""
+
     path: Path
+    ranks: Ranks = ALONE
 
     @property
     def best(self) -> Path:
@@ -52,9 +56,19 @@ class RunFolder:
         """The checkpoint to go on from. The best is as whole as the last, if that is gone."""
         return next((path for path in (self.last, self.best) if path.exists()), None)
 
+    def read_latest(self) -> Checkpoint | None:
+        path = self.ranks.from_first(lambda: self.latest)
+        return Checkpoint.read(path, self.ranks) if path else None
+
+    def read_best(self) -> Checkpoint | None:
+        exists = self.ranks.from_first(self.best.exists)
+        return Checkpoint.read(self.best, self.ranks) if exists else None
+
     def history(self, skipped: int = 0) -> list[Row]:
         """The rows of `metrics.csv` past those `skipped`, but for any that are cut or spoilt."""
         rows: list[Row] = []
+        if not self.ranks.is_first:
+            return rows
         with suppress(FileNotFoundError, StopIteration, csv.Error):
             text = (self.path / "metrics.csv").read_text("utf-8-sig", errors="replace")
             names = next(lines := csv.reader(text[: text.rfind("\n") + 1].splitlines(True)))
@@ -80,6 +94,8 @@ class RunFolder:
 
     def begin(self, config: Config, epochs: int) -> None:
         """Rows of metrics past the `epochs` that are saved go: they will be written again."""
+        if not self.ranks.is_first:
+            return
         with writing(self.path):
             for name in FILES:
                 partial_path(self.path / name).unlink(missing_ok=True)
@@ -93,7 +109,7 @@ class RunFolder:
     def discard(self) -> None:
         """Undo `begin`, for a run that ended with nothing to save."""
         with suppress(OSError):
-            for name in FILES:
+            for name in FILES if self.ranks.is_first else ():
                 (self.path / name).unlink(missing_ok=True)
 
     def record(self, rows: Sequence[Row], last: Checkpoint, best: Checkpoint | None) -> None:
@@ -102,6 +118,8 @@ class RunFolder:
         Nothing changes until both checkpoints are on the disk. `last.npz` is renamed last, so the
         other files are never behind it, and a resumed run brings it level again.
         """
+        if not self.ranks.is_first:
+            return
         with writing(self.path), ExitStack() as renamed_in_reverse:
             for path, checkpoint in ((self.last, last), (self.best, best)):
                 if checkpoint:

@@ -89,14 +89,26 @@ class Scorer:
     def batches(
         self, weights: Arrays, split: Split
     ) -> Iterator[tuple[dict[Node, Array], dict[str, Array]]]:
-        """The rows that fill out the last batch are dropped, so its size changes nothing."""
+        """The rows that fill out the last batch are dropped, so its size changes nothing.
+
+        Ranks take whole batches in turn, and each then tallies them all.
+        """
+        size, ranks = self.scoring.batch_size, self.model.ranks
+        for first in range(0, len(split), size * ranks.count):
+            starts = range(first, len(split), size)[: ranks.count]
+            own = ranks.index < len(starts) and self._outputs(weights, split, starts[ranks.index])
+            ranks.heed_stops()
+            for start, results in zip(starts, ranks.gathered(own or []), strict=False):
+                rows = split.positions[start : start + size]
+                found = zip(self.scoring.wanted, results, strict=True)
+                targets = {name: field.at(rows) for name, field in split.targets.items()}
+                yield {x: values[: len(rows)] for x, values in found}, targets
+
+    def _outputs(self, weights: Arrays, split: Split, start: int) -> list[Array]:
         size, seed = self.scoring.batch_size, self.model.config.spec.seed
-        for start in range(0, len(split), size):
-            batch, real = batch_arrays(split, start, size, seed), len(split) - start
-            arrays = {**weights, **batch}
-            results = outputs_of(self.executable, self.scoring.program, arrays, is_steady=start > 0)
-            found = {x: rows[:real] for x, rows in zip(self.scoring.wanted, results, strict=True)}
-            yield found, {name: batch[f"batch/targets/{name}"][:real] for name in split.targets}
+        arrays = {**weights, **batch_arrays(split, start, size, seed)}
+        is_steady = start >= size * self.model.ranks.count
+        return outputs_of(self.executable, self.scoring.program, arrays, is_steady)
 
     def _tallies(self, with_confusions: bool = False) -> list[Tally]:
         tallies = []

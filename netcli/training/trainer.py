@@ -7,11 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from netcli.backends import Backend
+from netcli.compiler.dividing import FIRST_OF_SHARE
 from netcli.graph import Array
 from netcli.model.batch import fields_of
 from netcli.model.step import LOSS, RATE, SEED
 from netcli.model.updating import base_rate
+from netcli.ops.gathering import IndexFault
 from netcli.training.checkpoint import Checkpoint, Underway
+from netcli.training.faults import bad_index_error
 from netcli.training.memory import require_memory
 from netcli.training.project import Project
 from netcli.training.scoring import Scorer
@@ -22,25 +25,29 @@ SHUFFLE_STREAM = 1  # keeps the order of rows apart from the seed's other uses
 class Trainer:
     def __init__(self, project: Project, backend: Backend) -> None:
         self.project, self._backend = project, backend
+        self.ranks = project.model.ranks
         training, rows = project.training, project.dataset.train
         self.pacing = training.pacing
         start = time.perf_counter()
-        require_memory(project, backend.memory_for)
+        require_memory(project, backend)
         (self.step,) = backend.compile([training.program])
         self.compile_seconds = time.perf_counter() - start
 
         initial = self._first_arrays()
-        self.arrays = {name: backend.store(initial.pop(name)) for name in list(initial)}
-        self.arrays["data/order"] = backend.store(np.zeros(self.pacing.order.shape, np.int32))
-        self.arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
+        arrays = {name: backend.store(initial.pop(name)) for name in list(initial)}
+        arrays["data/order"] = backend.store(np.zeros(self.pacing.order.shape, np.int32))
+        arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
+        self.arrays = backend.resident(arrays)
         self._losses_since = 0  # the step
 
     def _first_arrays(self) -> dict[str, Array]:
         training, seed = self.project.training, self.project.config.spec.seed
-        counters = LOSS, RATE, SEED, training.forward.scope.steps_done
+        counters = LOSS, RATE, SEED, FIRST_OF_SHARE, training.forward.scope.steps_done
         arrays = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
         arrays["settings/seed"][...] = seed
-        return arrays | training.ledger.initial_arrays(seed) | self.project.start.arrays
+        arrays["settings/first_of_share"][...] = self.ranks.share_of(self.pacing.batch_size).start
+        start = self.ranks.from_first(lambda: self.project.start.arrays)
+        return arrays | training.ledger.initial_arrays(seed) | start
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -81,7 +88,7 @@ class Trainer:
     def state(self) -> dict[str, Array]:
         """The weights to use, which under `train.ema` are the averages, and all else to keep."""
         kept = ("weights/", "optimizer/")
-        state = {name: array for name, array in self.arrays.items() if name.startswith(kept)}
+        state = {name: self.arrays[name] for name in self.arrays if name.startswith(kept)}
         for pair in self.project.training.averages.items():
             weight, average = (node.attributes["name"] for node in pair)
             state[average.removesuffix("average") + "unaveraged"] = state[weight]
@@ -127,7 +134,15 @@ class Trainer:
             order[...] = np.resize(self.project.dataset.train.shuffled(random), order.shape)
 
     def run(self, steps: int) -> float:
-        """Take some steps, and return the seconds that they took."""
+        """Take some steps, and return the seconds that they took. All ranks get the same answer."""
         start = time.perf_counter()
-        self.step.run(self.arrays, steps)
-        return time.perf_counter() - start
+        try:
+            self.step.run(self.arrays, steps)
+            seconds = time.perf_counter() - start
+        except IndexFault as fault:
+            if fault.origin.layer and self.ranks.count > 1:
+                raise bad_index_error(fault) from None  # the reference left the others in mid-step
+            seconds = math.inf
+        if (seconds := self.ranks.most(seconds)) == math.inf:
+            raise IndexFault
+        return seconds

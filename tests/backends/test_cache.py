@@ -12,8 +12,11 @@ import numba
 import psutil
 import pytest
 
-from netcli.backends.cpu import cache, pruning, store
+from netcli.backends import pruning
+from netcli.backends.cpu import cache
+from netcli.backends.cpu.cache import store
 from netcli.backends.cpu.workers import KERNELS_A_PROCESS, compile_all
+from netcli.backends.store import WRITES_A_PRUNING, name_of
 from tests.support import in_new_process
 
 GENERATION, NAME, OTHER = "0" * 24, f"kernel_{'a' * 24}", f"kernel_{'b' * 24}"
@@ -85,7 +88,7 @@ def test_a_file_under_another_kernels_name_is_ignored(root):
 @pytest.mark.parametrize(
     ("owner", "name", "value"),
     [
-        (store, "processor", lambda: "another"),
+        (cache, "processor", lambda: "another"),
         (sys, "version", "another"),
         (numba, "__version__", "another"),
         (llvmlite, "__version__", "another"),
@@ -96,14 +99,13 @@ def test_a_file_under_another_kernels_name_is_ignored(root):
     ],
 )
 def test_code_made_for_another_machine_is_not_used(owner, name, value, root, monkeypatch):
-    monkeypatch.setattr(store, "generation", store.generation.__wrapped__)
     with monkeypatch.context() as elsewhere:
         elsewhere.setattr(owner, name, value)
-        store.write(NAME, b"code")
-        assert store.read(NAME) == b"code"
+        cache.store_for_this_machine().write(NAME, b"code")
+        assert cache.store_for_this_machine().read(NAME) == b"code"
     assert not store.read(NAME)
     (foreign,) = root.iterdir()
-    foreign.rename(store.generation())
+    foreign.rename(store.generation)
     assert not store.read(NAME)
 
 
@@ -112,11 +114,11 @@ def test_numbas_own_choice_of_processor_gets_its_own_code(root):
     cache.load(source)
     script = f"from netcli.backends.cpu.cache import load; load({source!r})"
     in_new_process("-c", script, NUMBA_CPU_NAME="generic")
-    assert len(list(root.glob(f"*/{cache.name_of(source)}.code"))) == 2
+    assert len(list(root.glob(f"*/{name_of(source)}.code"))) == 2
 
 
 def test_code_that_numba_refuses_is_compiled_again():
-    name = cache.name_of(source := REAL_KERNEL.format(2))
+    name = name_of(source := REAL_KERNEL.format(2))
     store.write(name, b"no pickle")
     assert cache.load(source).address
     assert store.read(name) == cache.machine_code(source) != b"no pickle"
@@ -145,11 +147,11 @@ def test_ctrl_c_is_not_lost_in_code_that_swallows_it():
 def test_pruning_keeps_what_was_read_last(root, monkeypatch):
     for last_used, name in enumerate([NAME, OTHER]):
         store.write(name, bytes(100))
-        os.utime(root / store.generation() / f"{name}.code", (last_used, last_used))
+        os.utime(root / store.generation / f"{name}.code", (last_used, last_used))
     store.read(NAME)
     monkeypatch.setattr(pruning, "MOST_BYTES", 200)
     pruning.prune(root)
-    assert files(root) == {f"{store.generation()}/{NAME}.code"}
+    assert files(root) == {f"{store.generation}/{NAME}.code"}
 
 
 def test_pruning_clears_old_generations_and_partial_files(root, monkeypatch):
@@ -175,8 +177,8 @@ def test_pruning_deletes_nothing_of_anyone_elses(root, monkeypatch):
 
 def test_a_long_lived_process_keeps_pruning(root, monkeypatch):
     monkeypatch.setattr(pruning, "MOST_BYTES", 0)
-    monkeypatch.setattr(store, "_writes", itertools.count())
-    for number in range(store.WRITES_A_PRUNING + 2):
+    monkeypatch.setattr("netcli.backends.store._writes", itertools.count())
+    for number in range(WRITES_A_PRUNING + 2):
         store.write(f"kernel_{number:024}", b"code")
     assert len(files(root)) == 2
 

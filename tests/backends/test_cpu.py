@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from netcli import ops
-from netcli.backends.cpu.host import usable_cores
 from netcli.graph import Program
+from netcli.machine import usable_cores
 from tests.support import Inputs
 
 WIDE = np.concatenate(

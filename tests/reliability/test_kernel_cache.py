@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 
-from netcli.backends.cpu.pruning import MOST_BYTES
+from netcli.backends.pruning import MOST_BYTES
 from tests.reliability.support import unprivileged
 from tests.support import netcli, saved_arrays
 

@@ -3,30 +3,21 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numba
 
+from netcli.backends import OnHost
 from netcli.backends.cpu import cache
 from netcli.backends.cpu.executable import CompiledProgram, aligned_zeros
-from netcli.backends.cpu.host import usable_cores
 from netcli.backends.cpu.target import cpu_target
-from netcli.compiler import Plan, make_plan
-from netcli.graph import Array, Program, index
-from netcli.graph.context import collector_paused
+from netcli.compiler import Planner
+from netcli.graph import Array, Program
+from netcli.machine import usable_cores
 
 
-class CpuBackend:
+class CpuBackend(OnHost):
     def __init__(self, threads: int) -> None:
-        self._threads = threads
-        self._plans: WeakKeyDictionary[Program, Plan] = WeakKeyDictionary()
-
-    def _plan(self, program: Program) -> Plan:
-        if program not in self._plans:
-            with collector_paused():
-                self._plans[program] = make_plan(program, cpu_target(self._threads))
-            index.forget()
-        return self._plans[program]
+        self._threads, self._plan = threads, Planner(cpu_target(threads))
 
     def memory_for(self, program: Program) -> int:
         return self._plan(program).bytes_for(self._threads)

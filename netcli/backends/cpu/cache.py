@@ -7,17 +7,27 @@ import linecache
 import sys
 import types
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from netcli.backends.cpu import store
-from netcli.backends.cpu.intrinsics.entries import MACHINE_CODE
-from netcli.backends.cpu.rendering.code import NAME
+import llvmlite
+import numba
+
+from netcli.backends.cpu.host import processor
+from netcli.backends.cpu.intrinsics.entries import MACHINE_CODE, code_settings
+from netcli.backends.rendering.source import NAME
+from netcli.backends.store import Store, name_of
 from netcli.graph.context import collector_paused
 from netcli.interrupts import uninterrupted
 
 
-def name_of(source: str) -> str:
-    return f"kernel_{store.digest(source.encode())}"
+def store_for_this_machine() -> Store:
+    helpers = sorted((Path(__file__).parent / "intrinsics").glob("*.py"))
+    facts = [sys.version, numba.__version__, llvmlite.__version__, processor(), code_settings()]
+    return Store(*facts, *(path.read_text("utf-8") for path in helpers))
+
+
+store = store_for_this_machine()
 
 
 def restore(source: str, code: bytes = b"") -> bool:

@@ -16,11 +16,13 @@ from netcli.backends.cpu.intrinsics.threads import (
     SLABS_AT,
     STRAY_AT,
 )
-from netcli.backends.cpu.table import Table, locator
+from netcli.backends.cpu.table import Table
 from netcli.backends.cpu.team import Team
 from netcli.compiler import Plan
+from netcli.compiler.addresses import locator
 from netcli.compiler.arena import ALIGNMENT
-from netcli.graph import Array, Node, variable
+from netcli.compiler.exchanges import Exchange
+from netcli.graph import Array, DType, Node, variable
 from netcli.ops.gathering import IndexFault
 
 Runner = Callable[[Array, Array, int, int, int], None]
@@ -61,6 +63,16 @@ class CompiledProgram:
         self._scratch_addresses = np.array([scratch.ctypes.data for scratch in self._scratches])
         self._counters = aligned_zeros(COUNTER_BYTES * (self.threads + 1))
         self._lay_out()
+        self._pauses = [  # each follows so many of the step's waves
+            (wave - table.setup_waves, self._sum_of(exchange, dtype, offset))
+            for wave, exchange, offset in table.exchanges
+            for dtype in exchange.spans
+        ]
+
+    def _sum_of(self, exchange: Exchange, dtype: DType, offset: int) -> Callable[[], None]:
+        span = exchange.spans[dtype]
+        buffer = self._arena[offset + span.start : offset + span.stop].view(dtype)
+        return functools.partial(exchange.ranks.add_up, buffer)
 
     def _lay_out(self) -> None:
         """Fill in every address but those of variables, which may move from run to run."""
@@ -84,8 +96,8 @@ class CompiledProgram:
     def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
         self._bind(arrays, self._plan.steady if is_steady else ())
         if not is_steady:
-            self._launch(self._setup, self.threads, 1)
-        self._team.run(steps, functools.partial(self._launch, self._waves))
+            self._set_up()
+        self._team.run(steps, self._take_steps)
         self._raise_any_fault()
         return [self._output(output) for output in self._plan.outputs]
 
@@ -106,13 +118,13 @@ class CompiledProgram:
     def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
         """Kernels are timed where they run, so each finds the caches as it usually does."""
         self._bind(arrays)
-        self._launch(self._setup, self.threads, 1)
+        self._set_up()
         clocks, traffic = self._table.clocks, self._table.traffic
         ticks = np.zeros((len(clocks), COUNTER_BYTES // 8), np.int64)
         for slots, clock in zip(clocks.values(), ticks, strict=True):
             self._words[slots] = clock.ctypes.data
         with self._timing_calls():
-            seconds = self._launch(self._waves, self._team.size, steps) / steps
+            seconds = self._take_steps(self._team.size, steps) / steps
         tick = seconds / (int(ticks.sum()) or 1)
         return [
             Cost(k.origin, tick * int(clock[0]), len(slots) * k.code.operations, traffic[k])
@@ -134,16 +146,37 @@ class CompiledProgram:
             if node not in unmoved:
                 self._words[slots] = offsets + array_of(node, arrays).ctypes.data
 
-    def _launch(self, waves: Array, threads: int, steps: int) -> float:
-        """Returns the seconds that it took."""
-        if not len(waves):
-            return 0
-        self._counters[:] = 0
-        users_threads, start = numba.get_num_threads(), time.perf_counter()
-        numba.set_num_threads(threads)
-        try:
+    def _set_up(self) -> None:
+        with _pool_of(self.threads):
+            self._launch(self._setup, self.threads)
+
+    def _take_steps(self, threads: int, steps: int) -> float:
+        """Returns their seconds. Without exchanges they are one launch."""
+        start = time.perf_counter()
+        with _pool_of(threads):
+            if not self._pauses:
+                self._launch(self._waves, threads, steps)
+            for _ in range(steps if self._pauses else 0):
+                done = 0
+                for wave, add_up in self._pauses:
+                    self._launch(self._waves[done:wave], threads)
+                    add_up()
+                    done = wave
+                self._launch(self._waves[done:], threads)
+        return time.perf_counter() - start
+
+    def _launch(self, waves: Array, threads: int, steps: int = 1) -> None:
+        if len(waves):
+            self._counters[:] = 0
             scratches = self._scratch_addresses[:threads]
             self._runner(waves, scratches, self._run_shares, self._counters.ctypes.data, steps)
-        finally:
-            numba.set_num_threads(users_threads)
-        return time.perf_counter() - start
+
+
+@contextmanager
+def _pool_of(threads: int) -> Iterator[None]:
+    users_threads = numba.get_num_threads()
+    numba.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        numba.set_num_threads(users_threads)

@@ -10,46 +10,21 @@ clock, to the function that runs waves, and is followed by a wave in place of ar
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from netcli.compiler import Plan
+from netcli.compiler.addresses import Locate, locator, within_loop
 from netcli.compiler.bands import Band, shared_out
-from netcli.compiler.fusion import storage
+from netcli.compiler.exchanges import Exchange
 from netcli.compiler.kernels import Kernel
 from netcli.compiler.plan import Repeat
 from netcli.compiler.sweeps import Sweep
 from netcli.compiler.waves import Wave
-from netcli.graph import Node, variable
+from netcli.graph import Node
 
 NO_CLOCK = -1
-
-
-class Address(NamedTuple):
-    """Bytes into the array of a leaf or, without one, into the arena."""
-
-    leaf: Node | None
-    offset: int = 0
-
-    def plus(self, offset: int) -> "Address":
-        return Address(self.leaf, self.offset + offset)
-
-
-ARENA = Address(None)
-
-Locate = Callable[[Node], Address]
-
-
-def locator(plan: Plan, arena: Address = ARENA, of_variable: Locate = Address) -> Locate:
-    def locate(node: Node) -> Address:
-        node = plan.overwrites.get(storage(node), storage(node))
-        if node in plan.arena.offsets:
-            return arena.plus(plan.arena.offsets[node])
-        return of_variable(node) if node.op is variable else Address(node)
-
-    return locate
 
 
 @dataclass(frozen=True)
@@ -76,6 +51,7 @@ class Table:
         self._addresses, self._run_shares, self._threads = addresses, run_shares, threads
         self.words: list[int] = []
         self.waves: list[tuple[int, int]] = []  # the first word of each, and its shares
+        self.exchanges: list[tuple[int, Exchange, int]] = []  # the next wave, and an offset
         self.slots: dict[Node | None, list[int]] = defaultdict(list)  # that lack this one's address
         self.clocks: dict[Kernel, list[int]] = defaultdict(list)  # that lack its clock's address
         self.traffic: dict[Kernel, int] = defaultdict(int)  # bytes, in all its calls
@@ -92,20 +68,18 @@ class Table:
 
     def _add_waves(self, waves: Sequence[Wave], plan: Plan, locate: Locate) -> None:
         for wave in waves:
-            if bands := [band for band in wave if not band.is_loop]:
+            if bands := [band for band in wave if not band.runs_alone]:
                 self._add_wave(bands, plan, [locate])
-            for loop in (band.kernels[0] for band in wave):
-                if isinstance(loop, Repeat):
-                    self._add_loop(loop, locate)
+            for kernel in (band.kernels[0] for band in wave):
+                if isinstance(kernel, Repeat):
+                    self._add_loop(kernel, locate)
+                elif isinstance(kernel, Exchange):
+                    self.exchanges.append((len(self.waves), kernel, locate(kernel.buffer).offset))
 
     def _add_loop(self, loop: Repeat, outside: Locate) -> None:
-        def inside(plan: Plan, turn: int) -> Locate:
-            places = {x: outside(at.array).plus(turn * at.stride) for x, at in loop.windows.items()}
-            return locator(plan, outside(loop.workspace), places.__getitem__)
-
-        self._add_waves(loop.start.waves, loop.start, inside(loop.start, 0))
-        self._add_waves(loop.body.setup, loop.body, inside(loop.body, 0))
-        turns = [inside(loop.body, turn) for turn in loop.turns]
+        self._add_waves(loop.start.waves, loop.start, within_loop(loop, loop.start, outside))
+        self._add_waves(loop.body.setup, loop.body, within_loop(loop, loop.body, outside))
+        turns = [within_loop(loop, loop.body, outside, turn) for turn in loop.turns]
         if loop.is_one_band:
             self._add_wave(loop.body.waves[0], loop.body, turns)
         for locate in () if loop.is_one_band else turns:

@@ -1,9 +1,9 @@
 """The processor, as the compiler sees it. Planning for it does not import Numba."""
 
-from netcli.backends.cpu.host import usable_cores
 from netcli.backends.cpu.lowering import lowering
 from netcli.backends.cpu.rendering import render
 from netcli.compiler import Target
+from netcli.machine import usable_cores
 
 
 def cpu_target(threads: int | None = None) -> Target:

@@ -15,7 +15,8 @@ from collections.abc import Sequence
 
 from tqdm import tqdm
 
-from netcli.backends.cpu import cache, store
+from netcli.backends.cpu import cache
+from netcli.backends.store import name_of
 
 KERNELS_A_PROCESS = 4  # fewer do not repay a process's start
 READY = "ready\n"
@@ -73,7 +74,7 @@ def _feed(
         while is_sound:
             print(json.dumps(source := waiting.get_nowait()), file=process.stdin, flush=True)
             sealed = bytes.fromhex(process.stdout.readline())
-            received[source] = store.unseal(cache.name_of(source), sealed)
+            received[source] = cache.store.unseal(name_of(source), sealed)
             is_sound = bool(received[source])
             bar.update()
 
@@ -82,7 +83,7 @@ def _serve() -> None:
     print(READY, end="", flush=True)
     for source in map(json.loads, sys.stdin):
         cache.load(source)
-        print(store.seal(cache.name_of(source), cache.machine_code(source)).hex(), flush=True)
+        print(cache.store.seal(name_of(source), cache.machine_code(source)).hex(), flush=True)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from netcli.backends import Arrays, Cost, array_of
+from netcli.backends import Arrays, Cost, OnHost, array_of
 from netcli.graph import Array, Node, Program, constant, topological, uniform, variable
 from netcli.graph.loops import Body
 from netcli.graph.traversal import sources_of
@@ -87,7 +87,7 @@ class Interpreter:
             array_of(old, arrays)[...] = values[new]
 
 
-class ReferenceBackend:
+class ReferenceBackend(OnHost):
     def compile(self, programs: Sequence[Program]) -> list[Interpreter]:
         return [Interpreter(program) for program in programs]
 

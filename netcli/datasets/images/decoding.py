@@ -11,10 +11,10 @@ from typing import TypeVar
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from netcli.backends.cpu.host import usable_cores
 from netcli.datasets.images.files import FORMATS
 from netcli.datasets.images.stored import MOST_PIXELS, ImageShape, Size
 from netcli.errors import listed
+from netcli.machine import usable_cores
 
 MOST_THREADS = 8  # each may hold a whole photograph
 FILES_A_TASK = 16

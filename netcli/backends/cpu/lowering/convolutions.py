@@ -1,49 +1,19 @@
 """The three faces of convolution, as contractions over an image's windows or as plain loops."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from netcli import ops
 from netcli.backends.cpu.lowering.products import contract
+from netcli.compiler.channels import by_group, example_face, joined
 from netcli.compiler.fusion import copied
 from netcli.graph import Node, Op, Rules
 from netcli.ops.convolution import Geometry, conv_image, conv_kernel, conv_output
-from netcli.ops.shapes import move_axis
 from netcli.ops.slicing import padded
-from netcli.ops.windows import Slide, folded, pad_image, windows
+from netcli.ops.windows import folded, pad_image, windows
 
 FEW_CHANNELS = 8  # as columns, they would leave a tile's vectors part empty
 
 convolutions = Rules()
-
-
-def _by_group(x: Node, groups: int) -> Node:
-    """(..., channels) as (group, ..., channels of the group)."""
-    return move_axis(ops.reshape(x, (*x.shape[:-1], groups, -1)), -2, 0)
-
-
-def _joined(x: Node) -> Node:
-    """The inverse of `_by_group`."""
-    if x.shape[0] > 1:
-        return ops.reshape(move_axis(x, 0, -2), (*x.shape[1:-1], -1))
-    return ops.reshape(x, x.shape[1:])
-
-
-def _example(face: str, channels: int = 1, stride: int = 2) -> Callable[[Node], Node]:
-    """Builds one face from a 4 by 6 array, with a group for each channel."""
-
-    def build(x: Node) -> Node:
-        geometry = Slide(4, 2), Slide(6 // channels, 2, stride=stride, after=1)
-        image, kernel = ops.reshape(x, (1, 4, -1, channels)), x[:2, : 2 * channels]
-        kernel = ops.reshape(kernel, (2, 2, 1, channels))
-        output = conv_output(image, kernel, geometry, channels)
-        faces = {
-            "image": conv_image(output, kernel, geometry, channels),
-            "kernel": conv_kernel(image, output, geometry, channels),
-        }
-        return faces.get(face, output)
-
-    return build
 
 
 def _is_depthwise(node: Node, face: Op[Node]) -> bool:
@@ -65,7 +35,7 @@ def _over_cells(output: Node) -> Node:
     return ops.reshape(output, (*output.shape[:-1], *[1] * (output.ndim - 2), output.shape[-1]))
 
 
-@convolutions.rule(example=_example("output", channels=2))
+@convolutions.rule(example=example_face("output", channels=2))
 def depthwise_output(node: Node) -> Node | None:
     """Channels that never mix make no product: they fill the vectors of a plain loop."""
     if not _is_depthwise(node, conv_output):
@@ -75,7 +45,7 @@ def depthwise_output(node: Node) -> Node | None:
     return ops.sum(terms, range(x.ndim - 1, terms.ndim - 1))
 
 
-@convolutions.rule(example=_example("kernel", channels=2))
+@convolutions.rule(example=example_face("kernel", channels=2))
 def depthwise_kernel(node: Node) -> Node | None:
     """Each cell's gradient is a sum over the windows."""
     if not _is_depthwise(node, conv_kernel):
@@ -85,7 +55,7 @@ def depthwise_kernel(node: Node) -> Node | None:
     return ops.reshape(ops.sum(ops.sum(terms, range(1, x.ndim - 1)), 0), node.shape)
 
 
-@convolutions.rule(example=_example("image", channels=2))
+@convolutions.rule(example=example_face("image", channels=2))
 def strided_depthwise_image(node: Node) -> Node | None:
     """Each window's share is laid back where it came from."""
     if not _is_depthwise(node, conv_image):
@@ -96,27 +66,27 @@ def strided_depthwise_image(node: Node) -> Node | None:
     return folded(_over_cells(output) * kernel[..., 0, :], geometry)
 
 
-@convolutions.rule(example=_example("output"))
+@convolutions.rule(example=example_face("output"))
 def windows_as_rows(node: Node) -> Node | None:
     if node.op is not conv_output:
         return None
     (x, kernel), groups = node.inputs, node.attributes["groups"]
     patches = windows(x, node.attributes["geometry"])
-    return _joined(contract(_by_group(patches, groups), _by_group(kernel, groups), stacked=1))
+    return joined(contract(by_group(patches, groups), by_group(kernel, groups), stacked=1))
 
 
-@convolutions.rule(example=_example("kernel"))
+@convolutions.rule(example=example_face("kernel"))
 def windows_as_depth(node: Node) -> Node | None:
     """Each cell of the kernel is a row."""
     if node.op is not conv_kernel:
         return None
     (x, output), groups = node.inputs, node.attributes["groups"]
-    patches = _by_group(windows(x, node.attributes["geometry"]), groups)
+    patches = by_group(windows(x, node.attributes["geometry"]), groups)
     cells = ops.permute_dims(patches, (0, *range(x.ndim, patches.ndim), *range(1, x.ndim)))
-    return _joined(contract(cells, _by_group(output, groups), stacked=1))
+    return joined(contract(cells, by_group(output, groups), stacked=1))
 
 
-@convolutions.rule(example=_example("image"))
+@convolutions.rule(example=example_face("image"))
 def windows_as_columns(node: Node) -> Node | None:
     """One product gives every window's share, and no zeros between the strides are multiplied."""
     if node.op is not conv_image:
@@ -125,12 +95,12 @@ def windows_as_columns(node: Node) -> Node | None:
     geometry = node.attributes["geometry"]
     if not _is_strided(geometry) and (groups > 1 or node.shape[-1] >= FEW_CHANNELS):
         return None
-    columns = ops.matrix_transpose(_by_group(ops.reshape(kernel, (-1, kernel.shape[-1])), groups))
-    shares = contract(_by_group(output, groups), columns, stacked=1)
-    return folded(_joined(ops.reshape(shares, shares.shape[:-1] + kernel.shape[:-1])), geometry)
+    columns = ops.matrix_transpose(by_group(ops.reshape(kernel, (-1, kernel.shape[-1])), groups))
+    shares = contract(by_group(output, groups), columns, stacked=1)
+    return folded(joined(ops.reshape(shares, shares.shape[:-1] + kernel.shape[:-1])), geometry)
 
 
-@convolutions.rule(example=_example("image", channels=2, stride=1))
+@convolutions.rule(example=example_face("image", channels=2, stride=1))
 def convolve_backwards(node: Node) -> Node | None:
     """With no stride, the image is the output convolved with the kernel turned end over end."""
     if node.op is not conv_image:
@@ -157,5 +127,5 @@ def backwards(output: Node, geometry: Geometry) -> tuple[Node, Geometry]:
 
 def _turned(kernel: Node, groups: int = 1) -> Node:
     """End over end, with its inputs and outputs exchanged."""
-    flipped = _by_group(ops.flip(kernel, range(kernel.ndim - 2)), groups)
-    return _joined(ops.matrix_transpose(flipped))
+    flipped = by_group(ops.flip(kernel, range(kernel.ndim - 2)), groups)
+    return joined(ops.matrix_transpose(flipped))

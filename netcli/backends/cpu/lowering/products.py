@@ -8,9 +8,9 @@ import math
 
 from netcli import ops
 from netcli.backends.cpu.lowering.packing import packed_left, packed_right
-from netcli.backends.cpu.lowering.strides import Layout, extent_of, strided
 from netcli.backends.cpu.lowering.tiling import choose_tiling
 from netcli.compiler.partials import blocked, cut
+from netcli.compiler.strides import Layout, extent_of, strided
 from netcli.graph import Node, Op, Rules, Shape, ShapeError
 from netcli.graph.forms import Tuned
 from netcli.ops.linear_algebra import batched_product

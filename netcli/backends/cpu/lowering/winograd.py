@@ -14,7 +14,7 @@ import numpy as np
 from netcli import ops
 from netcli.backends.cpu.lowering.convolutions import backwards
 from netcli.backends.cpu.lowering.products import contract
-from netcli.backends.cpu.lowering.strides import strided
+from netcli.compiler.strides import strided
 from netcli.graph import Array, Node, Op, Rules, Shape
 from netcli.graph.forms import Tuned
 from netcli.ops.convolution import Geometry, conv_kernel, conv_output

@@ -1,78 +1,35 @@
-"""Writes a kernel's Python source, putting each statement in the outermost loop that it can."""
+"""A kernel's source for the processor: its chunks, and the slabs of each array that they touch."""
 
 import math
 import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
+from netcli.backends.rendering.source import NAME, Source, Value
 from netcli.compiler.kernels import Rendered
 from netcli.compiler.slabs import slabs_of
 from netcli.graph import DType, Node
 from netcli.graph.index import Counter, Index
 
 HEADER = "from netcli.backends.cpu.intrinsics import *\n"
-NAME = "ENTRY"  # the cache puts a name made from the source in its place
-
-
-@dataclass(frozen=True)
-class Value:
-    """A name or a literal in the source."""
-
-    text: str
-    depth: int = 0  # of the loop that it changes in
-    is_vector: bool = False  # whether it differs from lane to lane
-
-    def __str__(self) -> str:
-        return self.text
-
-
-@dataclass
-class _Block:
-    lines: list[str] = field(default_factory=list)
-    known: dict[str, Value] = field(default_factory=dict)  # by expression
 
 
 def type_name(dtype: DType) -> str:
     return "boolean" if dtype.kind == "b" else dtype.name
 
 
-class Code:
+class Code(Source):
     """The body of `(arguments, start, stop, scratch)`, which runs the chunks from start to stop."""
 
     def __init__(self, divided: Sequence[Counter], grain: int = 1) -> None:
         """A chunk is `grain` turns of the `divided` loops, taken together."""
+        super().__init__()
         self._divided, turns = divided, math.prod(counter.extent for counter in divided)
         self._chunks, self._is_even = math.ceil(turns / grain), turns % grain == 0
         self._slabs: dict[Node, int] = {}
         self._pointers: dict[Node, Value] = {}
         self.preamble: list[str] = []
-        self.floor = 0  # nothing is hoisted out of the loop at this depth
-        self._blocks = [_Block()]
-        self._names = 0
-
-    @property
-    def depth(self) -> int:
-        return len(self._blocks) - 1
-
-    def name(self) -> str:
-        self._names += 1
-        return f"v{self._names}"
-
-    def line(self, text: str) -> None:
-        self._blocks[-1].lines.append(text)
-
-    def let(self, template: str, *operands: Value | int | str) -> Value:
-        """Name an expression, unless it has a name already."""
-        values = [x for x in operands if isinstance(x, Value)]
-        depth = max([self.floor, *(value.depth for value in values)])
-        block, expression = self._blocks[depth], template.format(*operands)
-        if expression not in block.known:
-            name = self.name()
-            block.lines.append(f"{name} = {expression}")
-            block.known[expression] = Value(name, depth, any(x.is_vector for x in values))
-        return block.known[expression]
 
     def pointer(self, node: Node, position: Index | None) -> Value:
         """For an access at `position`, or else anywhere."""
@@ -82,20 +39,6 @@ class Code:
         slabs = slabs_of(position, node.size, self._divided) if position else 1
         self._slabs[node] = math.gcd(self._slabs[node], slabs)
         return self._pointers[node]
-
-    @contextmanager
-    def block(self, head: str) -> Iterator[None]:
-        """An indented block. It joins its parent last, after whatever was hoisted out of it."""
-        self._blocks.append(_Block())
-        yield
-        lines = self._blocks.pop().lines
-        self._blocks[-1].lines += [f"{head}:", *(f"    {line}" for line in lines)]
-
-    @contextmanager
-    def loop(self, name: str, *bounds: Value | int) -> Iterator[Value]:
-        """A loop over `range(*bounds)`."""
-        with self.block(f"for {name} in range({', '.join(map(str, bounds))})"):
-            yield Value(name, self.depth)
 
     @contextmanager
     def stepping(
@@ -120,7 +63,7 @@ class Code:
             yield strip, first, self.let("least({} - {}, {})", stop, before, extent)
 
     def rendered(self, work: int, operations: int = 0) -> Rendered:
-        lines, mark = self._blocks[0].lines, 0
+        lines, mark = self.lines, 0
         if os.environ.get("NETCLI_CHECKED", "0") not in ("", "0"):
             mark = 1 + zlib.crc32("".join(lines).encode())
         pointers = [self._declaration(*pair, mark) for pair in enumerate(self._pointers)]

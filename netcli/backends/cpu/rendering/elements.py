@@ -1,15 +1,15 @@
 """Writes the code for an element of a node, or for a vector of neighbouring elements."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from netcli.backends.cpu.rendering.code import Code, Value, type_name
-from netcli.compiler.access import Element, element_of, lookups_of, source_of
-from netcli.compiler.fusion import Stage, storage
-from netcli.graph import DType, Node, uniform
-from netcli.graph.forms import Elementwise, Read, Source, Within
+from netcli.backends.cpu.rendering.code import Code, type_name
+from netcli.backends.rendering.evaluator import Evaluator
+from netcli.backends.rendering.source import Value
+from netcli.compiler.fusion import Stage
+from netcli.graph import DType, Node
 from netcli.graph.index import Clamped, Counter, Index, Lookup, Quotient, Remainder, Term
 
 
@@ -46,15 +46,11 @@ class Lanes:
         return is_aligned and self.stay_together(index)
 
 
-class Elements:
-    """Evaluates the nodes of one stage inside its loops."""
-
+class Elements(Evaluator):
     def __init__(self, code: Code, stage: Stage) -> None:
+        super().__init__(stage)
         self.code = code
-        self.stage = stage
         self.lanes = Lanes()
-        self.counters: dict[Counter, Value] = {}
-        self._known: dict[Element, Value] = {}
         self._terms: dict[tuple[Term, bool], Value] = {}
 
     @contextmanager
@@ -78,14 +74,8 @@ class Elements:
         self._known.clear()
         self._terms.clear()
 
-    def finish(self, position: Index, anchor: Value | None = None) -> None:
-        """Store the stage's results at `position`, given the anchor's value there."""
-        if self.stage.anchor is not None and anchor:
-            self._known[self.stage.anchor, position] = anchor
-        # Every load comes first, since a result may overwrite what another reads.
-        values = [self.value(result, position) for result in self.stage.results]
-        for result, value in zip(self.stage.results, values, strict=True):
-            self.store(self.code.pointer(result, position), self.index(position), value)
+    def write(self, node: Node, position: Index, value: Value) -> None:
+        self.store(self.code.pointer(node, position), self.index(position), value)
 
     def store(self, pointer: Value, offset: Value, value: Value) -> None:
         lanes = self.lanes
@@ -95,35 +85,24 @@ class Elements:
     def literal(self, number: float, dtype: DType) -> Value:
         return self.code.let("convert({}, {})", repr(number), type_name(dtype))
 
-    def value(self, node: Node, position: Index) -> Value:
-        element = storage(node), position
-        if element not in self._known:
-            self._known[element] = self._compute(*element)
-        return self._known[element]
+    def read(self, node: Node, position: Index) -> Value:
+        return self.load(self.code.pointer(node, position), position)
 
-    def _compute(self, node: Node, position: Index) -> Value:
-        if node.op is uniform:
-            return self.literal(node.attributes["value"], node.dtype)
-        if node not in self.stage.computed:
-            return self.load(self.code.pointer(node, position), position)
-        if isinstance(node.op.form, Elementwise):
-            template = node.op.form.template.replace("{dtype}", type_name(node.dtype))
-            return self.code.let(template, *(self.value(x, position) for x in node.inputs))
-        return self._follow(source_of(node, position), node.dtype)
+    def apply(self, template: str, node: Node, operands: Sequence[Value]) -> Value:
+        return self.code.let(template.replace("{dtype}", type_name(node.dtype)), *operands)
 
-    def _follow(self, source: Source, dtype: DType) -> Value:
-        match source:
-            case Read():
-                for lookup in lookups_of(source):
-                    self._by_lane(lookup)
-                return self.value(*element_of(source))
-            case Within(index, extent, inside, outside):
-                at = self.index(index, by_lane=not self.lanes.fits(index, extent))
-                holds = self.code.let("inside({}, {})", at, extent)
-                choices = self._follow(inside, dtype), self._follow(outside, dtype)
-                return self.code.let("where({}, {}, {})", holds, *choices)
-            case _:
-                return self.code.let("convert({}, {})", self._by_lane(source), type_name(dtype))
+    def number(self, index: Index, dtype: DType) -> Value:
+        return self.code.let("convert({}, {})", self._by_lane(index), type_name(dtype))
+
+    def check(self, lookup: Index) -> None:
+        self._by_lane(lookup)
+
+    def holds(self, index: Index, extent: int) -> Value:
+        at = self.index(index, by_lane=not self.lanes.fits(index, extent))
+        return self.code.let("inside({}, {})", at, extent)
+
+    def choose(self, holds: Value, inside: Value, outside: Value, dtype: DType) -> Value:
+        return self.code.let("where({}, {}, {})", holds, inside, outside)
 
     def load(self, pointer: Value, position: Index) -> Value:
         lanes = self.lanes
@@ -145,13 +124,7 @@ class Elements:
         for term in index.terms:
             if (term, by_lane) not in self._terms:
                 self._terms[term, by_lane] = self._term(term, by_lane)
-        values = [self._terms[term, by_lane] for term in index.terms]
-        parts = ["{}" if factor == 1 else f"{{}} * {factor}" for factor in index.terms.values()]
-        if not parts:
-            return Value(str(index.constant))
-        if index.constant:
-            parts.append(str(index.constant))
-        return values[0] if parts == ["{}"] else self.code.let(" + ".join(parts), *values)
+        return self.code.index(index, [self._terms[term, by_lane] for term in index.terms])
 
     def _term(self, term: Term, by_lane: bool) -> Value:
         lanes, let = self.lanes, self.code.let

@@ -3,8 +3,9 @@
 from contextlib import ExitStack
 
 from netcli.backends.cpu.host import host_vectors
-from netcli.backends.cpu.rendering.code import Code, Value
+from netcli.backends.cpu.rendering.code import Code
 from netcli.backends.cpu.rendering.elements import Elements
+from netcli.backends.rendering.source import Value
 from netcli.compiler.access import Element
 from netcli.compiler.effort import CACHE_BYTES
 from netcli.compiler.kernels import Kernel, Rendered

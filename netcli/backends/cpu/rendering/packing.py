@@ -3,12 +3,13 @@
 import math
 from contextlib import ExitStack
 
-from netcli.backends.cpu.lowering.strides import Axis, Layout, contiguous, merged, offset_of
-from netcli.backends.cpu.rendering.code import Code, Value
+from netcli.backends.cpu.rendering.code import Code
 from netcli.backends.cpu.rendering.elements import Elements
+from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage, storage
 from netcli.compiler.kernels import Rendered
 from netcli.compiler.nests import flat
+from netcli.compiler.strides import Axis, Layout, contiguous, merged, offset_of
 from netcli.graph.index import Counter
 
 WORK_A_VECTOR = 4

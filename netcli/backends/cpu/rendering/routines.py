@@ -1,11 +1,9 @@
 """Renders a routine: the op's own Python function, called for each task of a chunk."""
 
 import ast
-import inspect
-import textwrap
-from collections.abc import Callable
 
-from netcli.backends.cpu.rendering.code import Code, Value
+from netcli.backends.cpu.rendering.code import Code
+from netcli.backends.rendering.source import Value, definition_of
 from netcli.compiler.fusion import Stage, storage
 from netcli.compiler.kernels import Rendered
 from netcli.graph.forms import Routine
@@ -14,23 +12,13 @@ from netcli.graph.index import Counter
 WORK_AN_ELEMENT = 4  # a guess: scalar code, with several steps for each element
 
 
-def _bare_source(function: Callable[..., None]) -> str:
-    """Without annotations, which name things that the kernel's module does not have."""
-    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
-    assert isinstance(definition, ast.FunctionDef)
-    definition.returns = None
-    for argument in definition.args.args:
-        argument.annotation = None
-    return ast.unparse(definition)
-
-
 def render_routine(stage: Stage) -> Rendered:
     node = stage.main
     form = node.op.form
     assert isinstance(form, Routine)
     tasks, *sizes = map(int, form.sizes(*node.inputs, **node.attributes))
     code = Code([Counter("task", tasks)])
-    code.preamble.append(f"@routine\n{_bare_source(form.function)}\n")
+    code.preamble.append(f"@routine\n{ast.unparse(definition_of(form.function))}\n")
     arrays = [code.pointer(storage(x), None) for x in (node, *node.inputs)]
     flags = ["arguments[0] == arguments[1]"] * form.edits_input
     with code.loop("task", Value("start"), Value("stop")) as task:

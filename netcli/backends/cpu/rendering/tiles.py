@@ -7,13 +7,14 @@ epilogue, run while a tile's sums are in the first-level cache.
 import math
 
 from netcli.backends.cpu.lowering.packing import panels
-from netcli.backends.cpu.lowering.strides import Layout, extent_of, merged, offset_of
 from netcli.backends.cpu.lowering.tiling import Tiling
-from netcli.backends.cpu.rendering.code import Code, Value, type_name
+from netcli.backends.cpu.rendering.code import Code, type_name
 from netcli.backends.cpu.rendering.elements import Elements
+from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage, storage
 from netcli.compiler.kernels import Rendered
 from netcli.compiler.nests import flat
+from netcli.compiler.strides import Layout, extent_of, merged, offset_of
 from netcli.graph import variable
 from netcli.graph.index import Counter, Index
 

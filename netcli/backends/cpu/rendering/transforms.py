@@ -1,11 +1,12 @@
 """Renders one of Winograd's transforms. A chunk is one tile."""
 
 from netcli.backends.cpu.host import host_vectors
-from netcli.backends.cpu.lowering.strides import contiguous, extent_of, offset_of
-from netcli.backends.cpu.rendering.code import Code, Value
+from netcli.backends.cpu.rendering.code import Code
 from netcli.backends.cpu.rendering.elements import Elements
+from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage, storage
 from netcli.compiler.kernels import Rendered
+from netcli.compiler.strides import contiguous, extent_of, offset_of
 from netcli.graph.index import Counter
 
 WORK_A_VECTOR = 8  # of the input or the result, whichever is larger

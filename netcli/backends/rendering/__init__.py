@@ -1,0 +1,1 @@
+"""What the compiling backends share in writing a kernel's Python source."""

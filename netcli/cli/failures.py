@@ -1,0 +1,28 @@
+"""How a command ends when it cannot go on: with a message and a status, not a traceback."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from netcli.cli.printing import BAD_INPUT, INTERRUPTED, note, print_problems
+from netcli.errors import InputError, Problem
+
+
+@contextmanager
+def ending_cleanly() -> Iterator[None]:
+    try:
+        yield
+        return
+    except InputError as error:
+        print_problems(error.problems)
+    except MemoryError as error:
+        cure = "use a smaller model or batch_size; `netcli check` shows what training needs"
+        print_problems([Problem(f"there is not enough memory. {error}", help=cure)])
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except OSError as error:
+        print_problems([Problem(str(error))])
+    except KeyboardInterrupt:
+        note("Interrupted.")
+        sys.exit(INTERRUPTED)
+    sys.exit(BAD_INPUT)

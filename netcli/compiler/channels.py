@@ -1,0 +1,38 @@
+"""What the backends' rules for convolution share."""
+
+from collections.abc import Callable
+
+from netcli import ops
+from netcli.graph import Node
+from netcli.ops.convolution import conv_image, conv_kernel, conv_output
+from netcli.ops.shapes import move_axis
+from netcli.ops.windows import Slide
+
+
+def by_group(x: Node, groups: int) -> Node:
+    """(..., channels) as (group, ..., channels of the group)."""
+    return move_axis(ops.reshape(x, (*x.shape[:-1], groups, -1)), -2, 0)
+
+
+def joined(x: Node) -> Node:
+    """The inverse of `by_group`."""
+    if x.shape[0] > 1:
+        return ops.reshape(move_axis(x, 0, -2), (*x.shape[1:-1], -1))
+    return ops.reshape(x, x.shape[1:])
+
+
+def example_face(face: str, channels: int = 1, stride: int = 2) -> Callable[[Node], Node]:
+    """Builds one face from a 4 by 6 array, with a group for each channel."""
+
+    def build(x: Node) -> Node:
+        geometry = Slide(4, 2), Slide(6 // channels, 2, stride=stride, after=1)
+        image, kernel = ops.reshape(x, (1, 4, -1, channels)), x[:2, : 2 * channels]
+        kernel = ops.reshape(kernel, (2, 2, 1, channels))
+        output = conv_output(image, kernel, geometry, channels)
+        faces = {
+            "image": conv_image(output, kernel, geometry, channels),
+            "kernel": conv_kernel(image, output, geometry, channels),
+        }
+        return faces.get(face, output)
+
+    return build

@@ -1,0 +1,57 @@
+"""Along which axes each primitive can be cut, in the manner of an einsum.
+
+Axes with one label are cut together. A label that the result lacks is summed over, and an axis
+with none cannot be cut.
+"""
+
+from collections.abc import Hashable, Sequence
+
+from netcli import ops
+from netcli.graph import Node, Shape
+from netcli.graph.forms import Elementwise, Reduction
+
+Labels = Sequence[Hashable | None]  # by axis; those past its end have none
+
+
+def labels_of(node: Node) -> tuple[Labels, Sequence[Labels]]:
+    """Of the result, and of each input."""
+    form, given, axes = node.op.form, node.attributes, range(node.ndim)
+    if isinstance(form, Elementwise):
+        return axes, [axes] * len(node.inputs)
+    if isinstance(form, Reduction):
+        kept = [None if axis in given["axes"] else axis for axis in axes]
+        return kept, [axes if form.combine is ops.add else kept]
+    match node.op.name, node.inputs:
+        case "permute_dims", _:
+            return given["axes"], [axes]
+        case "broadcast_to", [x]:
+            return axes, [_where_equal(axes[node.ndim - x.ndim :], x.shape, node.shape)]
+        case "_select" | "_spread", [x, *others]:
+            ranges = enumerate(zip(given["ranges"], x.shape, node.shape, strict=True))
+            whole = [i if taken == range(max(a, b)) else None for i, (taken, a, b) in ranges]
+            return whole, [whole] * (1 + len(others))
+        case "_unfold" | "_covers", [x]:
+            before, after = range(given["axis"]), range(given["axis"] + 2 - node.ndim, 0)
+            moved = [None] * (x.ndim - len(before) - len(after))
+            return [*before, None, None, *after], [[*before, *moved, *after]]
+        case "_batched_product", _:
+            stack = axes[:-2]
+            operands = [*stack, "row", "depth"], [*stack, "depth", "column"]
+            return [*stack, "row", "column"], operands
+        case "_conv_output" | "_conv_image", _:
+            return ["image"], [["image"], []]
+        case "_conv_kernel", _:
+            return [], [["image"], ["image"]]
+        case "_gather" | "_scatter", [_, indices]:
+            table, rows = ["outer", None, "inner"], ["outer", "index", "inner"]
+            chosen = ["outer" if indices.shape[0] > 1 else None, "index"]
+            is_gather = node.op.name == "_gather"
+            return (rows, [table, chosen]) if is_gather else (table, [rows, chosen])
+        case "_running_sum" | "_recurrence" | "_order" | "_factors", [x, *others]:
+            tasks = axes[: x.ndim - (2 if node.op.name == "_factors" else 1)]
+            return tasks, [tasks] * (1 + len(others))
+    return [], [[]] * len(node.inputs)
+
+
+def _where_equal(axes: range, small: Shape, large: Shape) -> Labels:
+    return [axis if large[axis] == n else None for axis, n in zip(axes, small, strict=True)]

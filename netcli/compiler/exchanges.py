@@ -1,0 +1,36 @@
+"""A bundle of sums over the ranks, as one flat buffer that its terms are written into."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from netcli.compiler.arena import Within, aligned
+from netcli.compiler.kernels import Kernel
+from netcli.graph import DType, Node
+from netcli.graph.loops import fresh_variable
+from netcli.ranks import Ranks
+
+
+@dataclass(eq=False, kw_only=True)
+class Exchange(Kernel):
+    """The runner stops here, for `ranks` to add up each of the buffer's `spans` in place."""
+
+    ranks: Ranks
+    buffer: Node
+    spans: Mapping[DType, range]  # of bytes
+    members: Mapping[Node, Within]  # each term, and its sum
+
+    @staticmethod
+    def of(kernel: Kernel) -> "Exchange":
+        bundle, offsets, spans, size = kernel.stages[0].main, {}, dict[DType, range](), 0
+        pairs = zip(bundle.inputs, kernel.results, strict=False)
+        for term, total in sorted(pairs, key=lambda pair: pair[0].dtype.name):
+            start = spans[term.dtype].start if term.dtype in spans else size
+            offsets[term] = offsets[total] = size
+            size += aligned(term.nbytes)
+            spans[term.dtype] = range(start, size)
+        buffer = fresh_variable((size,), np.dtype(np.uint8))
+        members = {x: Within(buffer, offset) for x, offset in offsets.items()}
+        ranks = bundle.attributes["ranks"]
+        return Exchange(kernel.stages, ranks=ranks, buffer=buffer, spans=spans, members=members)

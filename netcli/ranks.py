@@ -1,0 +1,49 @@
+"""The processes that train one model together. Usually there is one; `mpi.py` has several.
+
+Every rank must call these methods, and in the same order.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
+
+import numpy as np
+
+Value = TypeVar("Value")
+
+
+class Ranks:
+    index, count = 0, 1
+    on_this_host = 1
+    cores: int | None = None  # its part of the host's, if it has neighbours
+
+    @property
+    def is_first(self) -> bool:
+        """That one alone prints, and touches the run's folder."""
+        return self.index == 0
+
+    def share_of(self, rows: int) -> range:
+        return range(rows * self.index // self.count, rows * (self.index + 1) // self.count)
+
+    def add_up(self, array: np.ndarray) -> None:
+        """In place."""
+
+    def most(self, number: float) -> float:
+        return number
+
+    def gathered(self, value: Value) -> list[Value]:
+        return [value]
+
+    def from_first(self, function: Callable[[], Value]) -> Value:
+        """Only the first rank calls it. If it fails there, it fails everywhere."""
+        return function()
+
+    def holding_stops(self) -> AbstractContextManager[object]:
+        """Inside, Ctrl-C and its kin wait for `heed_stops`, so that all stop at the same step."""
+        return nullcontext()
+
+    def heed_stops(self) -> None:
+        """Raises `KeyboardInterrupt` on every rank, if any is holding a stop."""
+
+
+ALONE = Ranks()

@@ -1,0 +1,131 @@
+"""A step that is divided among ranks gives what the whole one does, whatever the model."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from netcli.backends import load_backend
+from netcli.compiler.dividing import FIRST_OF_SHARE, Division, as_batch, divided
+from netcli.gradcheck.cases import Case
+from netcli.graph import Program, gradients, registry, substitute, topological
+from netcli.ops.gathering import gather, positions
+from netcli.ranks import ALONE
+from netcli.spec import load_config
+from netcli.training.project import Project
+from netcli.training.trainer import Trainer
+from tests.ranks.support import on_ranks
+from tests.support import ROOT, config_file
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* encountered in:RuntimeWarning")  # in padding
+
+TABLE = "data: {train: {random: {rows: 40, shape: [6], classes: 3}}}\n"
+SERIES = "data: {train: {random: {rows: 40, shape: [4, 3]}}}\n"
+IMAGES = """data:
+  train: {random: {rows: 40, shape: [6, 6, 2], classes: 3}}
+  augment: [flip, rotate, shift: 1]
+"""
+TOKENS = "data: {train: text.txt, context: 5}\n"
+GAN = """networks:
+  artist: [dense: 4, batch_norm, relu, dense: 6]
+  critic: [dense: 4, batch_norm, tanh, dense: 1]
+model: [random_normal: [3], {artist: {}, as: fake}]
+train:
+  phases:
+    - {updates: critic, repeat: 2, loss: mean(critic(fake) - critic(x))}
+    - {updates: artist, loss: -mean(critic(fake))}
+"""
+ROW_BY_ROW = {
+    "batch norm": IMAGES + "model: [conv2d: 4, batch_norm, relu, flatten, dropout: 0.3, head]",
+    "a width that equals the batch": TABLE + "model: [dense: 7, tanh, dense: 7, head]",
+    "accumulation": TABLE
+    + "model: [dense: 4, batch_norm, dropout: 0.2, head]\ntrain: {accumulate: 2}",
+    "rival phases": TABLE + GAN,
+    "recurrence": SERIES + "model: [gru: {units: 3, sequence: true}, lstm: 3, head]",
+    "a tied head": TOKENS + "model: [{embedding: 4, as: e}, attention: 2, head: {tie: e}]",
+    "the root of a mean": SERIES + "model: [flatten, head]\nloss: sqrt(mean((_ - y)**2))",
+}
+ACROSS_ROWS = {
+    "pairs of rows": TABLE + "model: [dense: 4]\nloss: mean(logsumexp(_ @ transpose(_), axis=1))",
+    "the largest in a batch": TABLE + "model: [dense: 4, expr: '_ / max(abs(_), axis=0)', head]",
+    "a neighbour's row": TABLE + "model: [dense: 4, expr: '_ * flip(_ > 0, axis=0)', head]",
+    "sparse embeddings": TOKENS + "model: [embedding: 4, head]\ntrain: {sparse_embeddings: true}",
+}
+COMPILED = ["batch norm", "accumulation", "rival phases", "recurrence", "pairs of rows"]
+# Adam would magnify the rounding of a gradient that should be zero, as a bias's is before a norm.
+EXACT = ["dtype=float64", "train.optimizer={sgd: 0.01}", "train.batch_size=7"]
+
+
+@pytest.fixture(autouse=True)
+def text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("text.txt").write_text("to be or not to be, that is the question. " * 20)
+
+
+def stepped(config, ranks, device="reference", steps=2):
+    trainer = Trainer(Project.load(config, ranks=ranks), load_backend(device, 1))
+    trainer.shuffle(1)
+    trainer.run(steps)
+    return trainer
+
+
+def assert_as_alone(config, count, device="reference", steps=2):
+    expected = stepped(config, ALONE, steps=steps).changing
+    trainers = on_ranks(count, lambda ranks: stepped(config, ranks, device, steps))
+    for name, array in expected.items():
+        np.testing.assert_allclose(trainers[0].arrays[name], array, 1e-9, 1e-12, err_msg=name)
+        assert all((each.arrays[name] == trainers[0].arrays[name]).all() for each in trainers)
+    return trainers[0]
+
+
+@pytest.mark.parametrize("count", [2, 4])  # of seven rows, the second leaves a rank with one
+@pytest.mark.parametrize("name", ROW_BY_ROW | ACROSS_ROWS)
+def test_a_divided_step_is_the_whole_one(name, count):
+    config = load_config(Path(config_file((ROW_BY_ROW | ACROSS_ROWS)[name])), EXACT)
+    trainer = assert_as_alone(config, count)
+    assert bool(trainer.project.training.mixers) == (name in ACROSS_ROWS)
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_compiled_ranks_exchange_in_step(name):
+    config = load_config(Path(config_file((ROW_BY_ROW | ACROSS_ROWS)[name])), EXACT)
+    assert_as_alone(config, 2, "cpu")
+
+
+@pytest.mark.parametrize("name", ["two_targets", "forecaster", "gpt", "unet", "vae", "wgan_gp"])
+def test_a_rank_computes_only_its_share_of_a_shipped_config(name):
+    config = load_config(ROOT / f"configs/{name}.yaml", [*EXACT, "train.steps=200"])
+    training = assert_as_alone(config, 2, steps=1).project.training
+    assert not training.mixers
+    assert not [x for x in topological(training.program.results) if x.ndim > 2 and 7 in x.shape[:1]]
+
+
+@pytest.mark.parametrize("accumulate", [1, 3])
+def test_the_gradients_travel_once_as_one_buffer(accumulate):
+    text = TABLE + "model: [dense: 16, relu, dense: 16, relu, head]"
+    config = load_config(Path(config_file(text)), [*EXACT, f"train.accumulate={accumulate}"])
+    trainer = on_ranks(2, lambda ranks: stepped(config, ranks, "cpu", steps=1))[0]
+    *losses, gradients = trainer.ranks.sent
+    assert losses == [64] * (accumulate if accumulate > 1 else 0)
+    assert 0 <= gradients - 8 * trainer.project.training.parameters < 7 * 64
+
+
+@pytest.mark.parametrize("op", [op for op in registry.values() if op.samples], ids=str)
+def test_every_op_and_its_gradient_whichever_axis_holds_the_rows(op, reference):
+    for case in (Case(op, sample) for sample in op.samples):
+        outputs, inputs = case.build(np.float64)
+        arrays = {x.attributes["name"]: array for x, array in inputs.items()}
+        floats = [x for x in inputs if x.is_float]
+        results = [*outputs, *gradients([x * x for x in outputs if x.is_float], floats)]
+        expected = reference.compile([Program(results)])[0].run(arrays)
+        for x, axis in [(y, i) for y in inputs for i, n in enumerate(y.shape) if n > 1][:3]:
+            rows = gather("rows", x, as_batch(positions(x.shape[axis])), axis)
+            program = Program(substitute(results, {x: rows}))
+
+            def run(ranks, program=program, batch=x.shape[axis], arrays=arrays):
+                division = Division(batch, ranks)
+                first = {FIRST_OF_SHARE.attributes["name"]: np.array(division.share.start)}
+                return reference.compile([divided(program, division)])[0].run(arrays | first)
+
+            for found, wanted in zip(on_ranks(2, run)[1], expected, strict=True):
+                np.testing.assert_allclose(found, wanted, 1e-9, 1e-10, err_msg=f"{case}, {axis}")
