@@ -1,5 +1,6 @@
 """The arguments and options that commands share."""
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -87,16 +88,29 @@ def takes_config(command: Command) -> Command:
     return click.argument("config", type=click.Path(path_type=Path))(overrides(command))
 
 
-def computes(command: Command) -> Command:
-    command = click.option(
+def computes(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The command is given `threads`, and a `device` as `load_backend` takes it."""
+
+    @functools.wraps(command)
+    def with_precision(device: str, tf32: bool, **others: Any) -> Any:
+        if tf32 and device != "cuda":
+            raise click.UsageError("--tf32 is for --device cuda")
+        return command(device=device + ":tf32" * tf32, **others)
+
+    decorated = click.option(
+        "--tf32",
+        is_flag=True,
+        help="On a GPU, let large float32 products round their inputs to 10 bits, for speed.",
+    )(with_precision)
+    decorated = click.option(
         "--device",
-        type=click.Choice(["cpu", "reference"]),
+        type=click.Choice(["cpu", "cuda", "reference"]),
         default="cpu",
-        help="Compiled kernels (the default), or the slow NumPy interpreter.",
-    )(command)
+        help="The processor (the default), an NVIDIA GPU, or the slow NumPy interpreter.",
+    )(decorated)
     return click.option(
         "--threads",
         type=click.IntRange(min=1),
         metavar="N",
         help="The most threads to use. By default, one for each available core.",
-    )(command)
+    )(decorated)

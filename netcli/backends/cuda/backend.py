@@ -1,0 +1,57 @@
+"""Plans programs for a GPU, and gets their kernels compiled."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+from netcli.backends import Arrays, variables_of
+from netcli.backends.cuda import toolchain
+from netcli.backends.cuda.device import Device
+from netcli.backends.cuda.executable import RecordedProgram
+from netcli.backends.cuda.resident import Resident
+from netcli.backends.cuda.target import cuda_target
+from netcli.compiler import Planner
+from netcli.graph import Array, Program
+
+
+class CudaBackend:
+    def __init__(self, device: Device) -> None:
+        self._device, self._plan = device, Planner(cuda_target(device.grid))
+
+    def compile(self, programs: Sequence[Program]) -> list[RecordedProgram]:
+        plans = list(map(self._plan, programs))
+        sources = dict.fromkeys(k.code.source for plan in plans for k in plan.distinct_kernels)
+        for source in tqdm(sources, "compiling", unit="kernel", leave=False, disable=None, delay=1):
+            self._device.load(source)
+        return [RecordedProgram(plan, self._device) for plan in plans]
+
+    def memory_for(self, program: Program) -> int:
+        """It holds a copy of whatever it reads, the whole training split included."""
+        read = (x for x in variables_of(program) if x not in program.updates)
+        return self._plan(program).arena.size + sum(x.nbytes for x in read)
+
+    def free_memory(self) -> int:
+        return self._device.free_memory()
+
+    def resident(self, arrays: Arrays) -> Arrays:
+        return Resident(arrays)
+
+    def store(self, array: Array) -> Array:
+        return np.array(array, order="C")
+
+
+@functools.cache
+def _device(uses_tf32: bool) -> Device:
+    if toolchain.IS_SIMULATED:
+        from netcli.backends.cuda.simulator import Simulator
+
+        return Simulator()
+    from netcli.backends.cuda.gpu import Gpu
+
+    return Gpu(uses_tf32)
+
+
+def create(threads: int | None, precision: str = "") -> CudaBackend:
+    return CudaBackend(_device(uses_tf32=precision == "tf32"))

@@ -1,0 +1,121 @@
+"""A plan bound to a device. Every address is fixed, so a step can be recorded once."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from netcli.backends import Arrays, Cost
+from netcli.backends.cuda.device import Buffer, Device, Pointer, Work
+from netcli.backends.cuda.rendering.code import FAULT, stored_as
+from netcli.backends.cuda.resident import Resident
+from netcli.compiler import Plan
+from netcli.compiler.addresses import Locate, locator, within_loop
+from netcli.compiler.kernels import Kernel
+from netcli.compiler.plan import Repeat
+from netcli.compiler.waves import Wave
+from netcli.graph import Array, Node, variable
+from netcli.ops.gathering import IndexFault
+
+
+class RecordedProgram:
+    threads = 0
+
+    def __init__(self, plan: Plan, device: Device) -> None:
+        self._plan, self._device, self._locate = plan, device, locator(plan)
+        self._buffers: dict[Node | None, Buffer] = {None: device.allocate(plan.arena.size)}
+        self._fault = device.allocate(FAULT.itemsize)
+        self._fault.write(np.zeros((), FAULT))
+        self._setup, self._step = (
+            list(self._work(x, self._locate)) for x in (plan.setup, plan.waves)
+        )
+        self._has_run = False
+        self._replay: Work | None = None
+
+    def _work(self, waves: Sequence[Wave], locate: Locate) -> Iterator[tuple[Kernel, Work]]:
+        """A loop's kernels are listed once for each turn."""
+        for kernel in (kernel for wave in waves for band in wave for kernel in band.kernels):
+            if not isinstance(loop := kernel, Repeat):
+                yield kernel, self._launch(kernel, locate)
+                continue
+            yield from self._work(loop.start.waves, within_loop(loop, loop.start, locate))
+            yield from self._work(loop.body.setup, within_loop(loop, loop.body, locate))
+            for turn in loop.turns:
+                yield from self._work(loop.body.waves, within_loop(loop, loop.body, locate, turn))
+
+    def _launch(self, kernel: Kernel, locate: Locate) -> Work:
+        code, node = kernel.code, kernel.stages[0].main
+        if not code.source:
+            a, b, result = (self._pointer(x, locate) for x in (*node.inputs, node))
+            return self._device.multiply(node.attributes["gemm"], a, b, result)
+        pointers = [self._pointer(x, locate) for x in code.arguments]
+        fault = Pointer(self._fault.address, FAULT, 1)
+        return self._device.launch(code.source, code.chunks, [*pointers, fault])
+
+    def _pointer(self, node: Node, locate: Locate) -> Pointer:
+        leaf, offset = locate(node)
+        if leaf is not None and leaf not in self._buffers:
+            buffer = self._buffers[leaf] = self._device.allocate(leaf.nbytes)
+            if leaf.op is not variable:
+                buffer.write(np.full(leaf.shape, leaf.attributes["value"], leaf.dtype))
+        return Pointer(self._buffers[leaf].address + offset, stored_as(node.dtype), node.size)
+
+    def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
+        with self._on_device(arrays, is_steady):
+            for _ in range(steps):
+                self._take_a_step()
+        return list(map(self._output, self._plan.outputs))
+
+    def _take_a_step(self) -> None:
+        """The first is not recorded: cuBLAS loads its kernels then, and many programs run once."""
+        if self._has_run and self._step:
+            self._replay = self._replay or self._device.recorded([work for _, work in self._step])
+            self._replay()
+            return
+        for _, work in self._step:
+            work()
+        self._has_run = True
+
+    def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
+        """Each kernel is launched alone and waited for, which overstates the short ones."""
+        seconds: dict[Kernel, list[float]] = defaultdict(list)
+        with self._on_device(arrays, is_steady=False):
+            for kernel, work in self._step * steps:
+                start = time.perf_counter()
+                work()
+                self._wait()
+                seconds[kernel].append(time.perf_counter() - start)
+        costs = []
+        for kernel, times in seconds.items():
+            calls, traffic = len(times) // steps, sum(map(kernel.bytes_of, kernel.code.arguments))
+            operations = calls * kernel.code.operations
+            costs.append(Cost(kernel.origin, sum(times) / steps, operations, calls * traffic))
+        return costs
+
+    @contextmanager
+    def _on_device(self, arrays: Arrays, is_steady: bool) -> Iterator[None]:
+        resident = arrays if isinstance(arrays, Resident) else Resident(arrays)
+        updated, kept = set(self._plan.overwrites.values()), self._plan.steady if is_steady else ()
+        for leaf, buffer in self._buffers.items():
+            if leaf is not None and leaf.op is variable and leaf not in kept:
+                resident.send(leaf, buffer, leaf in updated)
+        for _, work in () if is_steady else self._setup:
+            work()
+        yield
+        if resident is not arrays:
+            resident.bring_back()
+        self._wait()
+
+    def _wait(self) -> None:
+        self._fault.read(fault := np.zeros((), FAULT))
+        if fault:
+            self._fault.write(np.zeros((), FAULT))
+            raise IndexFault("an index lies outside its axis")
+
+    def _output(self, node: Node) -> Array:
+        self._buffers[None].read(
+            output := np.empty(node.shape, node.dtype), self._locate(node).offset
+        )
+        return output

@@ -1,0 +1,133 @@
+"""A real GPU, through the driver's own interface: memory, launches and graphs on one stream."""
+
+import ctypes
+import functools
+import sys
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from cuda.bindings import driver
+
+from netcli.backends.cuda import toolchain
+from netcli.backends.cuda.blas import WORKSPACE_BYTES, Blas
+from netcli.backends.cuda.device import Pointer, Work
+from netcli.backends.cuda.lowering import Gemm
+from netcli.backends.cuda.rendering.code import Grid
+from netcli.backends.store import Store, name_of
+from netcli.errors import input_error, size
+from netcli.graph import Array
+from netcli.graph.context import collector_paused
+
+GRID = Grid(threads=256, most_blocks=2**14)
+OLDEST = 7, 5  # compute capability that CUDA 13 compiles for
+DRIVER_VERSION = 13_000
+
+
+def _checked(status: Any, *results: Any) -> Any:
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise OSError(f"the GPU's driver reports {status.name}")
+    return results[0] if len(results) == 1 else results
+
+
+class _Buffer:
+    def __init__(self, gpu: "Gpu", nbytes: int) -> None:
+        gpu.enter()
+        status, address = driver.cuMemAlloc(max(nbytes, 1))
+        if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise MemoryError(f"The GPU has no room for {size(nbytes)} more.")
+        self._gpu, self.address = gpu, int(_checked(status, address))
+        weakref.finalize(self, driver.cuMemFree, self.address).atexit = False
+
+    def write(self, array: Array) -> None:
+        self._gpu.enter()
+        _checked(*driver.cuMemcpyHtoD(self.address, array.ctypes.data, array.nbytes))
+
+    def read(self, array: Array, offset: int = 0) -> None:
+        self._gpu.enter()
+        _checked(*driver.cuMemcpyDtoH(array.ctypes.data, self.address + offset, array.nbytes))
+
+
+class Gpu:
+    """The first that `CUDA_VISIBLE_DEVICES` allows."""
+
+    grid = GRID
+
+    def __init__(self, uses_tf32: bool) -> None:
+        try:
+            _checked(*driver.cuInit(0))
+            device = _checked(*driver.cuDeviceGet(0))
+        except (OSError, RuntimeError) as error:
+            cure = "use --device cpu, or see whether `nvidia-smi` lists one"
+            message = "--device cuda needs an NVIDIA GPU and its driver, and found none"
+            raise input_error(f"{message} ({str(error).splitlines()[0]})", help=cure) from None
+        major, minor = (
+            _checked(*driver.cuDeviceGetAttribute(driver.CUdevice_attribute[name], device))
+            for name in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{x}" for x in ("MAJOR", "MINOR"))
+        )
+        if (major, minor) < OLDEST or _checked(*driver.cuDriverGetVersion()) < DRIVER_VERSION:
+            need = "a driver for CUDA 13, and a GPU of compute capability 7.5 or later"
+            raise input_error(f"--device cuda needs {need}", help="see `nvidia-smi`")
+        self._capability = major, minor
+        self._context = _checked(*driver.cuDevicePrimaryCtxRetain(device))
+        self.enter()
+        # A blocking stream, which copies wait for and which waits for them.
+        self._stream = _checked(*driver.cuStreamCreate(0))
+        self._workspace = self.allocate(WORKSPACE_BYTES)
+        self._blas = Blas(int(self._stream), self._workspace.address, uses_tf32)
+        self._store = Store(sys.version, toolchain.VERSION, f"sm_{major}{minor}", str(self.grid))
+        self._functions: dict[str, Any] = {}
+
+    def enter(self) -> None:
+        """Each thread must name the context for itself."""
+        _checked(*driver.cuCtxSetCurrent(self._context))
+
+    def free_memory(self) -> int:
+        self.enter()
+        return int(_checked(*driver.cuMemGetInfo())[0])
+
+    def allocate(self, nbytes: int) -> _Buffer:
+        return _Buffer(self, nbytes)
+
+    def load(self, source: str) -> Any:
+        if source not in self._functions:
+            self._functions[source] = self._function(source)
+        return self._functions[source]
+
+    def _function(self, source: str) -> Any:
+        if not (stored := self._store.read(name_of(source))):
+            entry, code = toolchain.as_cubin(source, self.grid, self._capability)
+            self._store.write(name_of(source), stored := entry.encode() + b"\0" + code)
+        name, _, code = stored.partition(b"\0")
+        self.enter()
+        module = _checked(*driver.cuModuleLoadData(code))
+        return _checked(*driver.cuModuleGetFunction(module, name))
+
+    def launch(self, source: str, blocks: int, pointers: Sequence[Pointer]) -> Work:
+        arguments = tuple(each.address for each in pointers), (ctypes.c_void_p,) * len(pointers)
+        shape = blocks, 1, 1, self.grid.threads, 1, 1, self.grid.shared_bytes
+        function = self.load(source)
+        return lambda: _checked(
+            *driver.cuLaunchKernel(function, *shape, self._stream, arguments, 0)
+        )
+
+    def multiply(self, gemm: Gemm, a: Pointer, b: Pointer, result: Pointer) -> Work:
+        return functools.partial(self._blas.multiply, gemm, a, b, result)
+
+    def recorded(self, work: Sequence[Work]) -> Work:
+        mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        with collector_paused():  # freeing a buffer would spoil the capture
+            _checked(*driver.cuStreamBeginCapture(self._stream, mode))
+            try:
+                for each in work:
+                    each()
+            finally:
+                ended = driver.cuStreamEndCapture(self._stream)
+        graph = _checked(*driver.cuGraphInstantiate(captured := _checked(*ended), 0))
+        _checked(*driver.cuGraphDestroy(captured))
+
+        def replay() -> None:
+            _checked(*driver.cuGraphLaunch(graph, self._stream))
+
+        weakref.finalize(replay, driver.cuGraphExecDestroy, graph).atexit = False
+        return replay

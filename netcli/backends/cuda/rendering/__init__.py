@@ -1,0 +1,19 @@
+"""A kernel to Python source for `numba.cuda`. Nothing here imports it."""
+
+from netcli.backends.cuda.lowering import product
+from netcli.backends.cuda.rendering.code import Grid
+from netcli.backends.cuda.rendering.loops import render_loops
+from netcli.backends.cuda.rendering.routines import render_routine
+from netcli.compiler.fusion import storage
+from netcli.compiler.kernels import Kernel, Rendered
+
+
+def render(kernel: Kernel, grid: Grid) -> Rendered:
+    """Its chunks are blocks of threads. A product has no source, as cuBLAS computes it."""
+    if kernel.nests:
+        return render_loops(kernel, grid)
+    node = kernel.stages[0].main
+    if node.op is not product:
+        return render_routine(node, grid)
+    arguments = dict.fromkeys(map(storage, (node, *node.inputs)), 1)
+    return Rendered("", arguments, 1, 0, operations=2 * node.size * node.attributes["gemm"].k)

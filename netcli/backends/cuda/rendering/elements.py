@@ -1,0 +1,93 @@
+"""Writes the code by which a thread computes one element of a node."""
+
+from collections.abc import Sequence
+
+from netcli.backends.cuda.rendering.code import Code
+from netcli.backends.cuda.rendering.scalars import (
+    BOOL,
+    INT64,
+    Scalar,
+    applied,
+    convert,
+    literal,
+    where,
+)
+from netcli.backends.rendering.evaluator import Evaluator
+from netcli.backends.rendering.source import Value
+from netcli.compiler.fusion import Stage
+from netcli.graph import DType, Node
+from netcli.graph.index import Clamped, Counter, Index, Lookup, Quotient, Remainder, Term
+
+
+class Elements(Evaluator):
+    def __init__(self, code: Code, stage: Stage) -> None:
+        super().__init__(stage)
+        self.code = code
+        self._terms: dict[Term, Value] = {}
+
+    def count(self, counters: Sequence[Counter], position: Value) -> None:
+        """Set nested counters to a row-major position."""
+        for counter in reversed(counters[1:]):
+            self.counters[counter] = self.divided(position, "%", counter.extent)
+            position = self.divided(position, "//", counter.extent)
+        self.counters |= dict.fromkeys(counters[:1], position)
+
+    def divided(self, index: Value, symbol: str, divisor: int) -> Value:
+        """Unsigned, which is cheaper."""
+        return self.code.let(f"int64(uint64({{}}) {symbol} uint64({divisor}))", index)
+
+    def literal(self, number: float, dtype: DType) -> Value:
+        return literal(self.code, number, dtype).value
+
+    def read(self, node: Node, position: Index) -> Value:
+        return self.load(self.code.pointer(node), self.index(position), node.dtype)
+
+    def load(self, array: Value, at: Value, dtype: DType) -> Value:
+        return self.code.let("{}[{}] != 0" if dtype == BOOL else "{}[{}]", array, at)
+
+    def write(self, node: Node, position: Index, value: Value) -> None:
+        self.code.line(f"{self.code.pointer(node)}[{self.index(position)}] = {value}")
+
+    def apply(self, template: str, node: Node, operands: Sequence[Value]) -> Value:
+        pairs = zip(operands, node.inputs, strict=True)
+        return applied(
+            template, [Scalar(self.code, x, y.dtype) for x, y in pairs], node.dtype
+        ).value
+
+    def number(self, index: Index, dtype: DType) -> Value:
+        return convert(Scalar(self.code, self.index(index), INT64), dtype).value
+
+    def check(self, lookup: Index) -> None:
+        self.index(lookup)
+
+    def holds(self, index: Index, extent: int) -> Value:
+        return self.code.let("({0} >= 0) & ({0} < {1})", self.index(index), extent)
+
+    def choose(self, holds: Value, inside: Value, outside: Value, dtype: DType) -> Value:
+        first, second = (Scalar(self.code, x, dtype) for x in (inside, outside))
+        return where(Scalar(self.code, holds, BOOL), first, second).value
+
+    def index(self, index: Index) -> Value:
+        for term in index.terms:
+            if term not in self._terms:
+                self._terms[term] = self._term(term)
+        return self.code.index(index, [self._terms[term] for term in index.terms])
+
+    def clamped(self, index: Value, extent: int) -> Value:
+        x = convert(Scalar(self.code, index, INT64), INT64)
+        return where(x("<", extent), where(x(">", 0), x, 0), extent - 1).value
+
+    def _term(self, term: Term) -> Value:
+        match term:
+            case Counter():
+                return self.counters[term]
+            case Quotient(index, divisor):
+                return self.divided(self.index(index), "//", divisor)
+            case Remainder(index, divisor):
+                return self.divided(self.index(index), "%", divisor)
+            case Clamped(index, extent):
+                return self.clamped(self.index(index), extent)
+            case Lookup(node, index, extent):
+                safe = self.clamped(found := self.value(node, index), extent)
+                self.code.line(f"if {safe} != {found}: fault[0] = 1")
+                return safe

@@ -1,0 +1,112 @@
+"""Renders elementwise work, views and reductions.
+
+A block takes some of the kernel's rows through each of its stages. A thread computes an element
+or, in a reduction, is one of the *lanes* that share an element and then add up in a fixed order.
+"""
+
+import math
+
+from netcli.backends.cuda.rendering.code import Code, Grid
+from netcli.backends.cuda.rendering.elements import Elements
+from netcli.backends.cuda.rendering.scalars import Scalar, applied
+from netcli.backends.rendering.source import Value
+from netcli.compiler.kernels import Kernel, Rendered
+from netcli.compiler.nests import Nest, flat
+from netcli.graph.forms import Elementwise, Reduction
+
+BUSY_BLOCKS = 256  # that keep a GPU busy
+WARP = 32  # threads whose neighbouring loads are one
+SHORTEST_LANE = 4  # elements
+
+
+def render_loops(kernel: Kernel, grid: Grid) -> Rendered:
+    nests, code = kernel.nests, Code(grid)
+    rows = _size(nests[0]) if len(nests) == 1 else kernel.row.extent if kernel.row else 1
+    lanes = [_lanes(nest, grid) for nest in nests]
+    widest = max(_size(nest) // rows * count for nest, count in zip(nests, lanes, strict=True))
+    rows_in_block = max(1, grid.threads // widest, math.ceil(rows / grid.most_blocks))
+    for nest, count in zip(nests, lanes, strict=True):
+        if nest is not nests[0]:
+            code.line("cuda.syncthreads()")
+        span = min(rows, rows_in_block) * (_size(nest) // rows)
+        write = _write_in_lanes if count > 1 else _write_by_threads
+        write(Elements(code, nest.stage), nest, span, count)
+    return code.rendered(math.ceil(rows / rows_in_block))
+
+
+def _size(nest: Nest) -> int:
+    return math.prod(counter.extent for counter in nest.kept)
+
+
+def _length(nest: Nest) -> int:
+    return math.prod(counter.extent for counter in nest.reduced)
+
+
+def _lanes(nest: Nest, grid: Grid) -> int:
+    """Enough to fill the device, and along rows at least a warp."""
+    wanted = max(BUSY_BLOCKS * grid.threads // _size(nest), WARP * nest.loops[-1].is_reduced)
+    return 1 << max(1, min(wanted, _length(nest) // SHORTEST_LANE, grid.threads)).bit_length() - 1
+
+
+def _bounds(elements: Elements, nest: Nest, span: int) -> tuple[Value, Value]:
+    """Of the positions that are this block's."""
+    first = elements.code.let("{} * {}", elements.code.block_number, span)
+    return first, elements.clamped(elements.code.let("{} + {}", first, span), _size(nest) + 1)
+
+
+def _write_by_threads(elements: Elements, nest: Nest, span: int, lanes: int) -> None:
+    code, (first, stop) = elements.code, _bounds(elements, nest, span)
+    start = code.let("{} + {}", first, code.thread)
+    with code.loop("position", start, stop, code.grid.threads) as position:
+        elements.count(nest.kept, position)
+        total = _write_total(elements, nest, Value("0"), lanes) if nest.reduced else None
+        elements.finish(nest.position, total)
+
+
+def _write_in_lanes(elements: Elements, nest: Nest, span: int, lanes: int) -> None:
+    """Every thread must reach each barrier, so one with no element of its own repeats the last."""
+    code, (first, stop) = elements.code, _bounds(elements, nest, span)
+    slots, dtype = code.grid.threads // lanes, nest.stage.main.dtype
+    # Neighbouring threads take neighbouring addresses: along a row, or across the results.
+    if nest.loops[-1].is_reduced:
+        slot, lane, stride = *(elements.divided(code.thread, x, lanes) for x in ("//", "%")), 1
+    else:
+        lane, slot, stride = *(elements.divided(code.thread, x, slots) for x in ("//", "%")), slots
+    shared = code.shared(dtype)
+    with code.loop("turn", first, stop, slots) as turn:
+        position = code.let("{} + {}", turn, slot)
+        last = code.let("{} - 1", stop)
+        elements.count(nest.kept, code.let("cuda.selp({0} < {1}, {0}, {1})", position, last))
+        total = _write_total(elements, nest, lane, lanes)
+        code.line(f"{shared}[{code.thread}] = {total}")
+        code.line("cuda.syncthreads()")
+        with code.loop("level", 1, lanes.bit_length()) as level:
+            half = code.let("{} >> {}", lanes, level)
+            with code.block(f"if {lane} < {half}"):
+                partner = Value(f"{code.thread} + {half} * {stride}", code.depth)
+                _combine(elements, nest, total, elements.load(shared, partner, dtype))
+                code.line(f"{shared}[{code.thread}] = {total}")
+            code.line("cuda.syncthreads()")
+        with code.block(f"if ({lane} == 0) & ({position} < {stop})"):
+            elements.finish(nest.position, Value(total.text, code.depth))
+
+
+def _write_total(elements: Elements, nest: Nest, lane: Value, lanes: int) -> Value:
+    """Of this lane's share of the reduction's input."""
+    code, anchor = elements.code, nest.stage.main
+    form = anchor.op.form
+    assert isinstance(form, Reduction)
+    total = Value(code.name(), code.depth)
+    code.line(f"{total} = {elements.literal(form.identity(anchor.dtype), anchor.dtype)}")
+    with code.loop("along", lane, _length(nest), lanes) as along:
+        elements.count(nest.reduced, along)
+        _combine(elements, nest, total, elements.value(anchor.inputs[0], flat(nest.counters)))
+    return total
+
+
+def _combine(elements: Elements, nest: Nest, total: Value, term: Value) -> None:
+    code, anchor = elements.code, nest.stage.main
+    form = anchor.op.form
+    assert isinstance(form, Reduction) and isinstance(form.combine.form, Elementwise)
+    operands = [Scalar(code, x, anchor.dtype) for x in (Value(total.text, code.depth), term)]
+    code.line(f"{total} = {applied(form.combine.form.template, operands, anchor.dtype).value}")

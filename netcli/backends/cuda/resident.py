@@ -1,0 +1,41 @@
+"""Arrays that stay on the device from run to run."""
+
+from collections.abc import Iterator, Mapping
+
+from netcli.backends import Arrays, array_of
+from netcli.backends.cuda.device import Buffer
+from netcli.graph import Array, Node
+
+
+class Resident(Mapping[str, Array]):
+    """Looking one up brings it back. It may then be changed, so the next run sends it again."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._arrays = arrays
+        self._sent: dict[str, Buffer] = {}
+        self._updated: set[str] = set()  # on the device alone
+
+    def __getitem__(self, name: str) -> Array:
+        if name in self._updated:
+            self._sent[name].read(self._arrays[name])
+            self._updated.remove(name)
+        self._sent.pop(name, None)
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def send(self, variable: Node, buffer: Buffer, is_updated: bool) -> None:
+        """Before a run that reads it in `buffer`, and perhaps updates it there."""
+        if self._sent.get(name := variable.attributes["name"]) is not buffer:
+            buffer.write(array_of(variable, self))
+            self._sent[name] = buffer
+        if is_updated:
+            self._updated.add(name)
+
+    def bring_back(self) -> None:
+        for name in list(self._updated):
+            self[name]

@@ -1,0 +1,58 @@
+"""A kernel's source to a function that runs. This is the one module that imports numba-cuda."""
+
+import functools
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from netcli.backends.cuda.rendering.code import POINTERS, Grid
+from netcli.backends.cuda.rendering.scalars import LIBRARY
+from netcli.backends.rendering.source import NAME
+from netcli.extras import from_extra
+
+with from_extra("cuda", "--device cuda"):
+    import numba_cuda
+    from numba import cuda
+    from numba.cuda import config, libdevice, types
+
+IS_SIMULATED = bool(config.ENABLE_CUDASIM)
+VERSION = numba_cuda.__version__
+_DTYPES = "uint8", "int32", "int64", "uint64", "float32", "float64"
+
+Capability = tuple[int, int]
+
+
+def _module(source: str, library: Mapping[str, Any]) -> dict[str, Any]:
+    module = {name: getattr(np, name) for name in _DTYPES} | dict(library)
+    module |= {"__name__": "kernel", "cuda": cuda, "inf": math.inf, "nan": math.nan}
+    exec(compile(source, "<kernel>", "exec"), module)
+    return module
+
+
+def as_ptx(source: str, grid: Grid, capability: Capability) -> str:
+    """It needs no GPU."""
+    library = {name: getattr(math, name, None) or getattr(libdevice, name) for name in LIBRARY}
+    module = _module(source, library)
+    signature = types.void(*(types.CPointer(getattr(types, name)) for name in module[POINTERS]))
+    ptx, _ = cuda.compile_ptx(module[NAME], signature, cc=capability, launch_bounds=grid.threads)
+    return str(ptx)
+
+
+def as_cubin(source: str, grid: Grid, capability: Capability) -> tuple[str, bytes]:
+    """The kernel's name and its machine code. A driver may be too old for the toolkit's PTX."""
+    from cuda.core import Linker, LinkerOptions, ObjectCode
+
+    ptx = as_ptx(source, grid, capability)
+    options = LinkerOptions(arch="sm_{}{}".format(*capability))
+    code = Linker(ObjectCode.from_ptx(ptx.encode()), options=options).link("cubin").code
+    return re.findall(r"\.entry\s+([\w$]+)", ptx)[0], bytes(code)
+
+
+@functools.cache
+def simulated(source: str) -> Any:
+    """It runs as Python, whose `math` raises where a GPU gives NaN, so it gets NumPy's instead."""
+    library = {name: getattr(np, name, None) or getattr(math, name) for name in LIBRARY}
+    return cuda.jit(_module(source, library)[NAME])
