@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,17 +25,17 @@ _DTYPES = "uint8", "int32", "int64", "uint64", "float32", "float64"
 Capability = tuple[int, int]
 
 
-def _module(source: str, library: Mapping[str, Any]) -> dict[str, Any]:
-    module = {name: getattr(np, name) for name in _DTYPES} | dict(library)
-    module |= {"__name__": "kernel", "cuda": cuda, "inf": math.inf, "nan": math.nan}
+def module_of(source: str, library: Callable[[str], Any]) -> dict[str, Any]:
+    """`library` gives each mathematical function by its name."""
+    module = {name: getattr(np, name) for name in _DTYPES} | {x: library(x) for x in LIBRARY}
+    module |= {"__name__": "kernel", "cuda": cuda, "types": types, "inf": math.inf, "nan": math.nan}
     exec(compile(source, "<kernel>", "exec"), module)
     return module
 
 
 def as_ptx(source: str, grid: Grid, capability: Capability) -> str:
     """It needs no GPU."""
-    library = {name: getattr(math, name, None) or getattr(libdevice, name) for name in LIBRARY}
-    module = _module(source, library)
+    module = module_of(source, lambda name: getattr(math, name, None) or getattr(libdevice, name))
     signature = types.void(*(types.CPointer(getattr(types, name)) for name in module[POINTERS]))
     ptx, _ = cuda.compile_ptx(module[NAME], signature, cc=capability, launch_bounds=grid.threads)
     return str(ptx)
@@ -54,5 +54,5 @@ def as_cubin(source: str, grid: Grid, capability: Capability) -> tuple[str, byte
 @functools.cache
 def simulated(source: str) -> Any:
     """It runs as Python, whose `math` raises where a GPU gives NaN, so it gets NumPy's instead."""
-    library = {name: getattr(np, name, None) or getattr(math, name) for name in LIBRARY}
-    return cuda.jit(_module(source, library)[NAME])
+    module = module_of(source, lambda name: getattr(np, name, None) or getattr(math, name))
+    return cuda.jit(module[NAME])

@@ -40,7 +40,7 @@ class Code(Source):
 
     def shared(self, dtype: DType) -> Value:
         """The block's shared memory, which is one area whatever its dtype."""
-        return self.let("cuda.shared.array(0, {})", stored_as(dtype).name)
+        return self.let("cuda.shared.array(0, types.{})", stored_as(dtype).name)
 
     def rendered(self, blocks: int) -> Rendered:
         dtypes = [*(stored_as(node.dtype).name for node in self._pointers), FAULT.name]

@@ -15,7 +15,7 @@ from netcli.backends.rendering.source import Source, Value
 from netcli.graph import DType
 
 BOOL, INT64, UINT64 = map(np.dtype, (bool, np.int64, np.uint64))
-# The names that a kernel's module must be given, besides `cuda` and the dtypes.
+# The names that a kernel's module must be given, besides `cuda`, `types` and the dtypes.
 LIBRARY = (
     *("exp", "expm1", "log", "log1p", "log2", "log10", "erf", "sqrt", "pow", "fmod", "fabs"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),

@@ -1,0 +1,45 @@
+"""The shipped configs, and a stand-in for a GPU that is fast enough to step them."""
+
+import ctypes
+import functools
+import math
+import re
+
+import numba
+import numpy as np
+
+from netcli.backends.cuda.rendering.code import POINTERS, Grid
+from netcli.backends.cuda.simulator import Simulator
+from netcli.backends.cuda.toolchain import module_of
+from netcli.backends.rendering.source import NAME
+from netcli.spec import load_config
+from netcli.training.project import Project
+from tests.support import ROOT
+
+CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
+
+
+def project_of(path, *overrides):
+    return Project.load(load_config(path, ["train.init_from=null", *overrides]))
+
+
+@functools.cache
+def _compiled(source):
+    source = re.sub(r"cuda\.\w+Idx\.x", "0", source).replace("cuda.syncthreads()", "pass")
+    source = re.sub(r"cuda\.selp\((.*), (\w+), (\w+)\)", r"(\2 if \1 else \3)", source)
+    module = module_of(source, lambda name: getattr(np, name, None) or getattr(math, name))
+    pointers = [numba.types.CPointer(getattr(numba, name)) for name in module[POINTERS]]
+    compiled = numba.cfunc(numba.void(*pointers), error_model="numpy")(module[NAME])
+    return compiled, ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(pointers))(compiled.address)
+
+
+class OneThread(Simulator):
+    """The same sources, for a grid of one thread, compiled for the processor."""
+
+    grid = Grid(threads=1, most_blocks=1)
+
+    def load(self, source):
+        return _compiled(source)[1]
+
+    def launch(self, source, blocks, pointers):
+        return functools.partial(self.load(source), *(each.address for each in pointers))
