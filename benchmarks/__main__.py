@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from benchmarks import machine, memory, scaling, sharing, startup, steps
+from benchmarks import gpu, machine, memory, ranks, scaling, sharing, startup, steps
 from benchmarks.contenders import PEERS
 from benchmarks.measures import Plan
 from benchmarks.processes import Launcher
@@ -19,6 +19,8 @@ MEASURES = {
     "memory": memory.reports,
     "scaling": scaling.reports,
     "sharing": sharing.reports,
+    "ranks": ranks.reports,
+    "gpu": gpu.reports,
 }
 CHOICES = SUITES | {name: [workload] for name, workload in WORKLOADS.items()}
 
@@ -35,7 +37,7 @@ def _workloads(names: tuple[str, ...]) -> list[Workload]:
     "--only",
     type=click.Choice(list(MEASURES)),
     multiple=True,
-    default=list(MEASURES),
+    default=[name for name in MEASURES if name != "gpu"],
     help="A measure to take. Repeatable.",
 )
 @click.option(

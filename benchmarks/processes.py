@@ -81,6 +81,11 @@ class Launcher:
         )
 
 
+def on_ranks(count: int, command: list[str]) -> list[str]:
+    """By the `mpiexec` that the package `mpich` puts beside this Python."""
+    return [str(Path(sys.executable).with_name("mpiexec")), "-n", str(count), *command]
+
+
 def _check_status(process: subprocess.Popen[str], command: list[str], log: str) -> None:
     if process.returncode:
         raise ProcessFailure(command, f"ended with status {process.returncode}", log)

@@ -1,10 +1,11 @@
 """Ranks that a launcher such as `mpiexec` or `srun` started, joined through mpi4py."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from netcli.ranks import Ranks, Value
 
 # Of MPICH, Intel MPI and `srun --mpi=pmi2`; of Open MPI; and of `srun --mpi=pmix`.
 SIZE_VARIABLES = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"
+NAP_SECONDS = 1e-5
 GRACE_SECONDS = 3.0  # for the other ranks to fail too, as they do at a mistake in the config
 
 
@@ -27,6 +29,14 @@ def launched_ranks() -> int:
     """Known without loading MPI. Tasks that `srun` gave no MPI interface are independent."""
     names = SIZE_VARIABLES if "PMIX_RANK" in os.environ else SIZE_VARIABLES[:2]
     return next((int(os.environ[name]) for name in names if name in os.environ), 1)
+
+
+def _wait(request: Any, most_seconds: float = math.inf) -> bool:
+    """Whether it finished in time."""
+    deadline = time.monotonic() + most_seconds
+    while not (is_done := bool(request.Test())) and time.monotonic() < deadline:
+        time.sleep(NAP_SECONDS)
+    return is_done
 
 
 class MpiRanks(Ranks):
@@ -53,15 +63,24 @@ class MpiRanks(Ranks):
         self.on_this_host = len(neighbours)
         shared = usable_cores(among=set[int]().union(*neighbours))
         self.cores = max(1, min(usable_cores(), shared // len(neighbours)))
+        self._is_crowded = any(self._world.allgather(len(neighbours) > shared))
 
     def add_up(self, array: np.ndarray) -> None:
-        self._world.Allreduce(self._mpi.IN_PLACE, array)
+        self._combine(array, self._mpi.SUM)
 
     def most(self, number: float) -> float:
-        self._world.Allreduce(self._mpi.IN_PLACE, cell := np.array([number], float), self._mpi.MAX)
+        self._combine(cell := np.array([number], float), self._mpi.MAX)
         return float(cell[0])
 
+    def _combine(self, array: np.ndarray, operation: Any) -> None:
+        """MPI waits by spinning, which would starve the very rank that it waits for of a core."""
+        if self._is_crowded:
+            _wait(self._world.Iallreduce(self._mpi.IN_PLACE, array, operation))
+        else:
+            self._world.Allreduce(self._mpi.IN_PLACE, array, operation)
+
     def gathered(self, value: Value) -> list[Value]:
+        self.most(0)  # so that any long wait is a polite one
         return self._world.allgather(value)
 
     def from_first(self, function: Callable[[], Value]) -> Value:
@@ -69,6 +88,7 @@ class MpiRanks(Ranks):
         try:
             answers += [function()] if self.is_first else []
         finally:
+            self.most(0)
             answers = self._world.bcast(answers)
         if not answers:
             raise FirstRankFailed
@@ -86,10 +106,7 @@ class MpiRanks(Ranks):
 
     def have_all_failed(self) -> bool:
         """Asked by a rank that has. If not, the others are waiting for it, and always will."""
-        meeting, deadline = self._failures.Ibarrier(), time.monotonic() + GRACE_SECONDS
-        while not (has_met := meeting.Test()) and time.monotonic() < deadline:
-            time.sleep(0.01)
-        return has_met
+        return _wait(self._failures.Ibarrier(), GRACE_SECONDS)
 
     def abort(self, status: int) -> NoReturn:
         self._world.Abort(status)

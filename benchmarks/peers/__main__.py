@@ -10,20 +10,28 @@ from typing import Any
 
 from benchmarks.peers.timing import Setups, median_step_ms
 from benchmarks.suites import WORKLOADS
-from benchmarks.workloads import Workload
 
 
-def load_setups(peer: str, workload: Workload, threads: int) -> Setups:
+def load_setups(arguments: argparse.Namespace) -> Setups:
     """No peer pays for another's imports."""
-    if peer == "jax":
-        os.environ["PJRT_NPROC"] = str(threads)  # sizes XLA's thread pool
+    workload = WORKLOADS[arguments.model]
+    if arguments.peer == "jax":
+        os.environ["PJRT_NPROC"] = str(arguments.threads)  # sizes XLA's thread pool
+        os.environ["JAX_PLATFORMS"] = arguments.device
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
         from benchmarks.peers import jax_training
 
         return jax_training.setups(workload)
 
     from benchmarks.peers import torch_training
 
-    return torch_training.setups(workload, threads, compiled=peer == "torch.compile")
+    modes = ["Python wrapper", "C++ wrapper"] if arguments.peer == "torch.compile" else ["eager"]
+    if arguments.meeting:
+        from benchmarks.peers.torch_distributed import joined
+
+        workload, modes = joined(workload, arguments.meeting), ["one bucket", "small buckets"]
+    modes = [arguments.mode] if arguments.mode else modes
+    return torch_training.setups(workload, arguments.threads, modes, arguments.device)
 
 
 def fastest(setups: Setups) -> dict[str, Any]:
@@ -50,13 +58,18 @@ def main() -> None:
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--setup", help="by default `bench` tries all, and `train` takes the first")
     parser.add_argument("--steps", type=int, default=1, help="how many `train` takes")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--mode", help="PyTorch's one way of running a step, in place of the usual")
+    parser.add_argument("--meeting", help="under mpiexec, a new file by which PyTorch's ranks meet")
     arguments = parser.parse_args()
 
-    setups = load_setups(arguments.peer, WORKLOADS[arguments.model], arguments.threads)
+    setups = load_setups(arguments)
     if arguments.setup:
         setups = {arguments.setup: setups[arguments.setup]}
     if arguments.task == "bench":
-        print(json.dumps(fastest(setups)))
+        result = json.dumps(fastest(setups))
+        if os.environ.get("PMI_RANK", "0") == "0":
+            print(result)
     else:
         make_trainer, *_ = setups.values()
         print(f"1/1 {make_trainer().train(arguments.steps):.3f}", file=sys.stderr, flush=True)

@@ -19,6 +19,8 @@ class Trainer:
     parameters: int
     train: Callable[[int], float]
     """Take that many steps, wait until they are done, and return the last loss."""
+    agreed: Callable[[float], float] = float
+    """From this rank's seconds to those that all go by, so that all take as many steps."""
 
 
 Setups = dict[str, Callable[[], Trainer]]
@@ -39,8 +41,8 @@ def median_step_ms(trainer: Trainer) -> float:
 
 def _step_seconds(trainer: Trainer, burst: int, duration: float, fewest: int) -> list[float]:
     samples: list[float] = []
-    deadline = time.perf_counter() + duration
-    while (start := time.perf_counter()) < deadline or len(samples) < fewest:
+    while burst * sum(samples) < duration or len(samples) < fewest:
+        start = time.perf_counter()
         trainer.train(burst)
-        samples.append((time.perf_counter() - start) / burst)
+        samples.append(trainer.agreed(time.perf_counter() - start) / burst)
     return samples

@@ -1,4 +1,4 @@
-"""PyTorch's training step, eager or compiled, in each set-up that may be the fastest."""
+"""PyTorch's training step, eager, compiled, captured or on ranks, in each likely set-up."""
 
 from collections.abc import Callable
 from enum import StrEnum
@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from benchmarks.peers.batches import random_batch
 from benchmarks.peers.timing import Setups, Trainer
+from benchmarks.peers.torch_distributed import shared, slowest
 from benchmarks.peers.torch_models import build
 from benchmarks.workloads import Workload
 
@@ -25,35 +26,45 @@ class Mode(StrEnum):
     EAGER = "eager"
     COMPILED = "Python wrapper"
     COMPILED_WITH_CPP_WRAPPER = "C++ wrapper"
+    CAPTURED = "CUDA graph"
+    ONE_BUCKET = "one bucket"
+    SMALL_BUCKETS = "small buckets"
 
 
-def setups(workload: Workload, threads: int, compiled: bool) -> Setups:
+BUCKET_MEGABYTES = {Mode.ONE_BUCKET: 25, Mode.SMALL_BUCKETS: 1}  # which overlap the backward pass
+
+
+def setups(workload: Workload, threads: int, modes: list[str], device: str) -> Setups:
     torch.set_flush_denormal(True)  # first, as threads inherit the flag when they start
     torch.set_num_threads(threads)
-    modes = [Mode.COMPILED, Mode.COMPILED_WITH_CPP_WRAPPER] if compiled else [Mode.EAGER]
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
     layouts = list(LAYOUTS) if len(workload.shape) == 3 else [None]
     return {
-        f"{mode}, {layout}" if layout else mode.value: partial(_trainer, workload, mode, layout)
+        f"{mode}, {layout}" if layout else mode: partial(
+            _trainer, workload, Mode(mode), layout, device
+        )
         for mode in modes
         for layout in layouts
     }
 
 
-def _trainer(workload: Workload, mode: Mode, layout: str | None) -> Trainer:
+def _trainer(workload: Workload, mode: Mode, layout: str | None, device: str) -> Trainer:
     torch.manual_seed(0)
-    model = build(workload.model, workload.shape)
-    inputs, targets = map(torch.from_numpy, random_batch(workload))
+    model = build(workload.model, workload.shape).to(device)
+    inputs, targets = (torch.from_numpy(array).to(device) for array in random_batch(workload))
     if layout:
         model.to(memory_format=LAYOUTS[layout])  # type: ignore[call-overload]
         inputs = inputs.permute(0, 3, 1, 2).clone(memory_format=LAYOUTS[layout])
+    if mode in BUCKET_MEGABYTES:
+        model = shared(model, BUCKET_MEGABYTES[mode])
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = torch.optim.Adam(weights, fused=True)
+    optimizer = torch.optim.Adam(weights, fused=True, capturable=mode is Mode.CAPTURED)
     loss_function = LOSSES[workload.loss]
 
     def batch_loss() -> Tensor:
         return loss_function(model(inputs), targets)
 
-    if mode is not Mode.EAGER:
+    if mode in (Mode.COMPILED, Mode.COMPILED_WITH_CPP_WRAPPER):
         torch.compiler.reset()  # or each call would first try the guards of earlier set-ups
         # The optimizer is left out: compiled, it is no faster than fused.
         batch_loss = torch.compile(
@@ -64,12 +75,36 @@ def _trainer(workload: Workload, mode: Mode, layout: str | None) -> Trainer:
             options={"cpp_wrapper": mode is Mode.COMPILED_WITH_CPP_WRAPPER},
         )
 
+    def step() -> Tensor:
+        optimizer.zero_grad()
+        loss = batch_loss()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    take_a_step = _captured(step) if mode is Mode.CAPTURED else step
+
     def train(steps: int) -> float:
         for _ in range(steps):
-            optimizer.zero_grad()
-            loss = batch_loss()
-            loss.backward()
-            optimizer.step()
+            loss = take_a_step()
         return loss.item()
 
-    return Trainer(sum(weight.numel() for weight in weights), train)
+    parameters = sum(weight.numel() for weight in weights)
+    return Trainer(parameters, train, slowest if mode in BUCKET_MEGABYTES else float)
+
+
+def _captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    """PyTorch asks for a few steps on a side stream first."""
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            step()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        loss = step()
+
+    def replay() -> Tensor:
+        graph.replay()
+        return loss
+
+    return replay

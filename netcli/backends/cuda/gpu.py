@@ -62,7 +62,7 @@ class Gpu:
             message = "--device cuda needs an NVIDIA GPU and its driver, and found none"
             raise input_error(f"{message} ({str(error).splitlines()[0]})", help=cure) from None
         major, minor = (
-            _checked(*driver.cuDeviceGetAttribute(driver.CUdevice_attribute[name], device))
+            _checked(*driver.cuDeviceGetAttribute(getattr(driver.CUdevice_attribute, name), device))
             for name in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{x}" for x in ("MAJOR", "MINOR"))
         )
         if (major, minor) < OLDEST or _checked(*driver.cuDriverGetVersion()) < DRIVER_VERSION:

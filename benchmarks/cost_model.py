@@ -1,0 +1,84 @@
+"""A model of where more hosts stop helping, from measured steps and the bytes that they exchange.
+
+python -m benchmarks.cost_model [MODEL]...
+"""
+
+import math
+from dataclasses import dataclass
+
+import click
+
+from benchmarks.contenders import NETCLI
+from benchmarks.processes import Launcher
+from benchmarks.suites import SUITES, WORKLOADS
+from benchmarks.tables import figure, table
+from benchmarks.workloads import Workload
+from netcli.backends.cpu.target import cpu_target
+from netcli.compiler import make_plan
+from netcli.compiler.exchanges import Exchange
+from netcli.machine import usable_cores
+from netcli.ranks import Ranks
+from netcli.spec import load_config
+from netcli.training.project import Project
+
+# Bytes a second, and the seconds that a message takes to start: TCP on Ethernet, and RDMA.
+NETWORKS = {"10 Gbit/s": (10e9 / 8, 30e-6), "100 Gbit/s": (100e9 / 8, 3e-6)}
+WORTH_A_DOUBLING = 1.25
+
+
+class FirstOfTwo(Ranks):
+    count = 2
+
+
+@dataclass(frozen=True)
+class Step:
+    seconds: dict[int, float]  # on one host, by the number of hosts that its batch is divided among
+    buffers: list[int]  # the bytes of each exchange
+
+    def on(self, hosts: int, bandwidth: float, latency: float) -> float:
+        """An exchange is a reduce-scatter and an all-gather, each by recursive halving."""
+        start, share = 2 * math.log2(hosts) * latency, 2 * (hosts - 1) / hosts
+        return self.seconds[hosts] + sum(start + share * size / bandwidth for size in self.buffers)
+
+    def last_worthwhile(self, *network: float) -> int:
+        hosts = 1
+        while 2 * hosts in self.seconds:
+            if self.on(hosts, *network) < WORTH_A_DOUBLING * self.on(2 * hosts, *network):
+                break
+            hosts *= 2
+        return hosts
+
+
+def measured(workload: Workload) -> Step:
+    project = Project.load(load_config(workload.config), ranks=FirstOfTwo())
+    kernels = make_plan(project.training.program, cpu_target()).kernels
+    step = Step({}, [each.buffer.nbytes for each in kernels if isinstance(each, Exchange)])
+    for hosts in (2**power for power in range(workload.batch_size.bit_length())):
+        share = ["--set", f"train.batch_size={math.ceil(workload.batch_size / hosts)}"]
+        result = Launcher(usable_cores()).read_json([*NETCLI.bench(workload), *share], {})
+        step.seconds[hosts] = result["step_ms"] / 1000
+        if all(step.last_worthwhile(*network) < hosts for network in NETWORKS.values()):
+            break
+    return step
+
+
+@click.command()
+@click.argument("models", nargs=-1, type=click.Choice(list(WORKLOADS)))
+def main(models: tuple[str, ...]) -> None:
+    """Each host is this machine, on all its cores."""
+    rows = []
+    for workload in [WORKLOADS[name] for name in models] or SUITES["yardsticks"]:
+        step = measured(workload)
+        row = {"model": workload.name, "batch": str(workload.batch_size)}
+        row |= {"step, ms": figure(1000 * step.seconds[1]), "exchanges": str(len(step.buffers))}
+        row["MB"] = figure(sum(step.buffers) / 1e6)
+        for name, network in NETWORKS.items():
+            hosts = step.last_worthwhile(*network)
+            speed_up = step.seconds[1] / step.on(hosts, *network)
+            row[f"{name}: hosts (speed-up)"] = f"{hosts} ({speed_up:.1f})"
+        rows.append(row)
+    click.echo(table(rows))
+
+
+if __name__ == "__main__":
+    main()

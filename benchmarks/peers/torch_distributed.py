@@ -1,0 +1,32 @@
+"""PyTorch's DistributedDataParallel on gloo: one rank of those that `mpiexec` has started."""
+
+import os
+from dataclasses import replace
+
+import torch
+from torch import distributed, nn
+
+from benchmarks.workloads import Workload
+
+
+def joined(workload: Workload, meeting: str) -> Workload:
+    """This rank's share of it. `meeting` is a file that does not exist yet."""
+    rank, count = int(os.environ["PMI_RANK"]), int(os.environ["PMI_SIZE"])
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    distributed.init_process_group("gloo", f"file://{meeting}", rank=rank, world_size=count)
+    return replace(workload, batch_size=workload.batch_size // count)
+
+
+def shared(model: nn.Module, bucket_megabytes: int) -> nn.Module:
+    """Batch norm keeps to each rank's own rows, as PyTorch can share it only on GPUs."""
+    return nn.parallel.DistributedDataParallel(
+        model,
+        broadcast_buffers=False,
+        gradient_as_bucket_view=True,
+        bucket_cap_mb=bucket_megabytes,
+    )
+
+
+def slowest(seconds: float) -> float:
+    distributed.all_reduce(cell := torch.tensor(seconds), distributed.ReduceOp.MAX)
+    return cell.item()

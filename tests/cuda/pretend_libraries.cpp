@@ -1,0 +1,128 @@
+// NVIDIA's driver and cuBLAS in pretence, over the host's memory, for `test_driver.py`.
+// It checks how it is called, and hands each kernel back to Python to run.
+
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <cassert>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <string>
+#include <vector>
+
+using Graph = std::vector<std::function<void()>>;
+
+// Handles that do not fit 32 bits, so that one passed as an `int` shows.
+static const auto STREAM = (CUstream)0x7f0011110000;
+static const auto CONTEXT = (CUcontext)0x7f0022220000;
+static const auto BLAS = (void *)0x7f0033330000;
+static const auto OK = CUDA_SUCCESS;
+
+static thread_local CUcontext current;
+static Graph *capturing;
+static CUstream blas_stream;
+
+static CUresult enqueue(CUstream stream, std::function<void()> work) {
+    assert(current == CONTEXT && stream == STREAM);
+    capturing ? capturing->push_back(work) : work();
+    return OK;
+}
+
+static CUresult at_once() {
+    assert(current == CONTEXT && !capturing);
+    return OK;
+}
+
+extern "C" {
+void (*run_kernel)(CUfunction, unsigned blocks, unsigned threads, void **pointers);
+int (*count_pointers)(CUfunction);
+int replays, products, math_mode;
+
+CUresult cuInit(unsigned) { return OK; }
+CUresult cuDriverGetVersion(int *version) { return *version = 13000, OK; }
+CUresult cuDeviceGet(CUdevice *device, int) { return *device = 0, OK; }
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice) {
+    return *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0, OK;
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) { return *context = CONTEXT, OK; }
+CUresult cuCtxSetCurrent(CUcontext context) { return current = context, OK; }
+CUresult cuStreamCreate(CUstream *stream, unsigned) { return *stream = STREAM, at_once(); }
+
+CUresult cuMemGetInfo(size_t *free, size_t *total) { return *free = *total = 1 << 28, at_once(); }
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+    assert(size);
+    return *address = (CUdeviceptr)memset(malloc(size), 255, size), at_once();
+}
+CUresult cuMemFree(CUdeviceptr address) { return free((void *)address), at_once(); }
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
+    return memcpy((void *)to, from, size), at_once();
+}
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) {
+    return memcpy(to, (void *)from, size), at_once();
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    assert(!memcmp(image, "\177ELF", 4));
+    return *module = (CUmodule)malloc(1), at_once();
+}
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+    assert(strstr(name, "ENTRY"));
+    return *function = (CUfunction)module, OK;
+}
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z,
+                        unsigned threads, unsigned block_y, unsigned block_z, unsigned shared,
+                        CUstream stream, void **arguments, void **extra) {
+    assert(grid_y * grid_z * block_y * block_z == 1 && shared == 8 * threads && !extra);
+    std::vector<void *> pointers;
+    for (int i = 0; i < count_pointers(function); i++) pointers.push_back(*(void **)arguments[i]);
+    return enqueue(stream, [=]() mutable { run_kernel(function, blocks, threads, &pointers[0]); });
+}
+
+CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) { return capturing = new Graph, OK; }
+CUresult cuStreamEndCapture(CUstream, CUgraph *graph) {
+    return *graph = (CUgraph)capturing, capturing = nullptr, OK;
+}
+CUresult cuGraphInstantiate(CUgraphExec *ready, CUgraph graph, unsigned long long) {
+    return *ready = (CUgraphExec) new Graph(*(Graph *)graph), OK;
+}
+CUresult cuGraphDestroy(CUgraph graph) { return delete (Graph *)graph, OK; }
+CUresult cuGraphExecDestroy(CUgraphExec ready) { return delete (Graph *)ready, OK; }
+CUresult cuGraphLaunch(CUgraphExec ready, CUstream stream) {
+    for (auto &work : *(Graph *)ready) enqueue(stream, work);
+    return replays++, OK;
+}
+
+// cuda.h renames each function above to its latest version.
+CUresult cuGetProcAddress(const char *name, void **found, int, cuuint64_t,
+                          CUdriverProcAddressQueryResult *) {
+    void *self = dlopen("libcuda.so.1", RTLD_NOW);
+    *found = nullptr;
+    for (auto suffix : {"_v2", "WithFlags", ""})
+        if (!*found) *found = dlsym(self, (std::string(name) + suffix).c_str());
+    return OK;
+}
+
+int cublasCreate_v2(void **handle) { return *handle = BLAS, 0; }
+int cublasSetStream_v2(void *handle, CUstream stream) { return blas_stream = stream, handle != BLAS; }
+int cublasSetWorkspace_v2(void *handle, void *, size_t) { return handle != BLAS; }
+int cublasSetMathMode(void *handle, int mode) { return math_mode = mode, handle != BLAS; }
+int cublasSgemmStridedBatched(void *handle, int turn_a, int turn_b, int m, int n, int k,
+                              const float *alpha, const float *a, int lda, long long stride_a,
+                              const float *b, int ldb, long long stride_b, const float *beta,
+                              float *c, int ldc, long long stride_c, int count) {
+    assert(handle == BLAS && *alpha == 1 && *beta == 0);
+    assert(lda >= (turn_a ? k : m) && ldb >= (turn_b ? n : k) && ldc >= m);
+    products++;
+    return enqueue(blas_stream, [=] {
+        for (int cell = 0; cell < count * m * n; cell++) {
+            int matrix = cell / (m * n), i = cell % m, j = cell / m % n;
+            float total = 0;
+            for (int l = 0; l < k; l++)
+                total += a[matrix * stride_a + (turn_a ? l + i * lda : i + l * lda)] *
+                         b[matrix * stride_b + (turn_b ? j + l * ldb : l + j * ldb)];
+            c[matrix * stride_c + i + j * ldc] = total;
+        }
+    });
+}
+}
