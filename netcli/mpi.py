@@ -89,10 +89,10 @@ class MpiRanks(Ranks):
             answers += [function()] if self.is_first else []
         finally:
             self.most(0)
-            answers = self._world.bcast(answers)
-        if not answers:
+            shared: list[Value] = self._world.bcast(answers)
+        if not shared:
             raise FirstRankFailed
-        return answers[0]
+        return shared[0]
 
     @contextmanager
     def holding_stops(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from netcli.compiler import make_plan
 from netcli.datasets import Dataset, Split, load_dataset
 from netcli.errors import listed
 from netcli.graph.context import collector_paused
-from netcli.machine import free_memory
+from netcli.machine import free_memory, usable_cores
 from netcli.model import Model, Training
 from netcli.model.batch import fields_of
 from netcli.model.cautions import about_looking_ahead, about_model
@@ -79,9 +79,9 @@ class Project:
         """Bytes that training needs on the processor."""
         splits = [self.dataset.train, *self.held_out.values()]
         arrays = {id(x.values): x.values for split in splits for x in fields_of(split).values()}
-        plan = make_plan(self.training.program, target := cpu_target())
+        plan = make_plan(self.training.program, cpu_target(threads := usable_cores()))
         return {
             "data": sum(array.nbytes for array in arrays.values()),
             "state": self.training.state_bytes,
-            "step": plan.bytes_for(target.threads),
+            "step": plan.bytes_for(threads),
         }

@@ -42,7 +42,7 @@ class Blas:
             *_placed(b, gemm.b),
             byref(number(0)),
             *_placed(result, Operand(0, False, gemm.m, gemm.m * gemm.n)),
-            c_int(gemm.count),
+            c_int(gemm.products),
         )
 
     def _call(self, name: str, *arguments: object) -> None:

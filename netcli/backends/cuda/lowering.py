@@ -28,14 +28,14 @@ class Operand(NamedTuple):
 
 
 class Gemm(NamedTuple):
-    """`count` products of `a`, which is m by k, and `b`, which is k by n."""
+    """So many `products` of `a`, which is m by k, and `b`, which is k by n."""
 
     a: Operand
     b: Operand
     m: int
     n: int
     k: int
-    count: int
+    products: int
 
 
 product: Op[Node] = Op(

@@ -32,7 +32,7 @@ class _Buffer:
 
 def _array_at(pointer: Pointer) -> Array:
     memory = ctypes.c_char * (pointer.size * pointer.dtype.itemsize)
-    return np.frombuffer(memory.from_address(pointer.address), pointer.dtype)
+    return np.frombuffer(memoryview(memory.from_address(pointer.address)), pointer.dtype)
 
 
 class _Checked:
@@ -87,8 +87,8 @@ class Simulator:
     def multiply(self, gemm: Gemm, a: Pointer, b: Pointer, result: Pointer) -> Work:
         @np.errstate(all="ignore")
         def work() -> None:
-            left = _matrices(a, gemm.a, gemm.count, gemm.m, gemm.k)
-            right = _matrices(b, gemm.b, gemm.count, gemm.k, gemm.n)
+            left = _matrices(a, gemm.a, gemm.products, gemm.m, gemm.k)
+            right = _matrices(b, gemm.b, gemm.products, gemm.k, gemm.n)
             _array_at(result)[:] = (left @ right).mT.ravel()
 
         return work
