@@ -58,3 +58,10 @@ def test_a_container_quota_limits_the_threads(files, cores, tmp_path, monkeypatc
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path) == cores
+
+
+def test_a_ragged_end_of_one_lane_does_not_abort_llvm(cpu, checked, monkeypatch):
+    monkeypatch.setenv("NETCLI_VECTOR_BITS", "128")
+    inputs = Inputs(np.float64)
+    (found,) = inputs.run(cpu, inputs.normal(153) * inputs.normal())
+    np.testing.assert_array_equal(found, inputs["input 0"] * inputs["input 1"])

@@ -115,7 +115,10 @@ def store(
 
     def access(is_whole: bool) -> None:
         part = x if is_whole else x.picked(range(tail))
-        builder.store(part.value, _vector_at(builder, first, part.width, part.width), align=1)
+        # One lane goes as a number: LLVM can abort as it narrows a select to a vector of one.
+        value = x.lane(0) if part.width == 1 else part.value
+        address = first.touching(builder, INT64(part.width))
+        builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
 
     _whole_or_part(builder, width, count, access)
 
