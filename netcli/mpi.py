@@ -57,6 +57,7 @@ class MpiRanks(Ranks):
             raise input_error(message, help="use the mpiexec of the MPI library that mpi4py loads")
         self._failures = self._world.Dup()  # apart, since the others may be in any collective
         self._stops: list[int] = []
+        self._is_ending = False  # as all have agreed, so any wait for the first rank will end
 
         host = self._world.Split_type(MPI.COMM_TYPE_SHARED)
         neighbours = host.allgather(allowed_cores())
@@ -91,6 +92,7 @@ class MpiRanks(Ranks):
             self.most(0)
             shared: list[Value] = self._world.bcast(answers)
         if not shared:
+            self._is_ending = True
             raise FirstRankFailed
         return shared[0]
 
@@ -102,11 +104,12 @@ class MpiRanks(Ranks):
     def heed_stops(self) -> None:
         if self.most(len(self._stops)):
             self._stops.clear()
+            self._is_ending = True
             raise KeyboardInterrupt
 
     def have_all_failed(self) -> bool:
         """Asked by a rank that has. If not, the others are waiting for it, and always will."""
-        return _wait(self._failures.Ibarrier(), GRACE_SECONDS)
+        return _wait(self._failures.Ibarrier(), math.inf if self._is_ending else GRACE_SECONDS)
 
     def abort(self, status: int) -> NoReturn:
         self._world.Abort(status)

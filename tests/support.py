@@ -1,6 +1,7 @@
 """Helpers that tests of several packages share."""
 
 import csv
+import itertools
 import json
 import os
 import subprocess
@@ -43,6 +44,14 @@ def assert_close(found, expected, tolerance=None):
     tolerance = tolerance or (2e-5 if found.dtype == np.float32 else 1e-12)
     scale = np.max(np.abs(expected), where=np.isfinite(expected), initial=1)
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance * scale)
+
+
+def assert_matches_at_its_edges(op, backend, reference):
+    inputs = Inputs()
+    points = np.array(list(itertools.product(op.edges, repeat=len(op.samples[0].draws))))
+    output = op(*map(inputs.of, points.T))
+    (found,), (expected,) = inputs.run(backend, output), inputs.run(reference, output)
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-37)
 
 
 def netcli(*arguments, status=0):

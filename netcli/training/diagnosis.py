@@ -31,7 +31,8 @@ def diagnosed(trainer: Trainer, saved: Checkpoint | None, stride: int) -> Except
     weights = (trainer.arrays[x.attributes["name"]] for x in project.training.ledger.parameters)
     largest_weight = max(map(_magnitude, weights))
     try:
-        culprit = first_culprit(project.training.whole, trainer.arrays)
+        whole = project.training.whole
+        culprit = trainer.ranks.from_first(lambda: first_culprit(whole, trainer.arrays))
     except IndexFault as fault:
         return bad_index_error(fault, when=f"at step {step:,}, ")
     place, message = None, "a value grew too large for the compiled kernels"

@@ -15,7 +15,7 @@ from netcli.gradcheck import Settings, cases_of, check_cases
 from netcli.graph import Program, registry
 from netcli.ops.gathering import IndexFault, put_rows
 from tests.backends.random_graphs import RandomGraph
-from tests.support import Inputs, assert_close
+from tests.support import Inputs, assert_close, assert_matches_at_its_edges
 
 IS_THOROUGH = bool(os.environ.get("NETCLI_TEST_GPU") or os.environ.get("NETCLI_TEST_CUDA"))
 PRODUCTS = ["matmul", "einsum", "attention", "conv1d", "conv2d", "conv_transpose2d"]
@@ -39,11 +39,7 @@ def test_an_op_and_its_gradient(op, cuda):
 
 @pytest.mark.parametrize("op", [op for op in registry.values() if op.edges], ids=str)
 def test_an_op_at_its_edges(op, cuda, reference):
-    inputs = Inputs()
-    points = np.array(list(itertools.product(op.edges, repeat=len(op.samples[0].draws))))
-    output = op(*map(inputs.of, points.T))
-    (found,), (expected,) = inputs.run(cuda, output), inputs.run(reference, output)
-    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-37)
+    assert_matches_at_its_edges(op, cuda, reference)
 
 
 @pytest.mark.parametrize("name", PRODUCTS)

@@ -1,14 +1,11 @@
 """Every op is tested from its own declaration, as soon as it exists."""
 
-import itertools
-
-import numpy as np
 import pytest
 
 from netcli import ops
 from netcli.gradcheck import Settings, cases_of, check_cases
 from netcli.graph import registry
-from tests.support import Inputs
+from tests.support import assert_matches_at_its_edges
 
 CASES = [case for op in registry.values() for case in cases_of(op)]
 
@@ -36,8 +33,4 @@ def test_kernels_match_the_meaning(op, cpu):
 
 @pytest.mark.parametrize("op", [op for op in registry.values() if op.edges], ids=str)
 def test_kernels_match_at_the_edges(op, cpu, reference):
-    inputs = Inputs()
-    points = np.array(list(itertools.product(op.edges, repeat=len(op.samples[0].draws))))
-    output = op(*map(inputs.of, points.T))
-    (found,), (expected,) = inputs.run(cpu, output), inputs.run(reference, output)
-    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-37)
+    assert_matches_at_its_edges(op, cpu, reference)

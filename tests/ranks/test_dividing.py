@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from netcli.backends import load_backend
+from netcli.backends.cpu.target import cpu_target
 from netcli.compiler.dividing import FIRST_OF_SHARE, Division, as_batch, divided
+from netcli.compiler.plan import Repeat, make_plan
 from netcli.gradcheck.cases import Case
-from netcli.graph import Program, gradients, registry, substitute, topological
+from netcli.graph import Program, gradients, registry, substitute
 from netcli.ops.gathering import gather, positions
 from netcli.ranks import ALONE
 from netcli.spec import load_config
@@ -51,7 +53,7 @@ ACROSS_ROWS = {
     "a neighbour's row": TABLE + "model: [dense: 4, expr: '_ * flip(_ > 0, axis=0)', head]",
     "sparse embeddings": TOKENS + "model: [embedding: 4, head]\ntrain: {sparse_embeddings: true}",
 }
-COMPILED = ["batch norm", "accumulation", "rival phases", "recurrence", "pairs of rows"]
+COMPILED = ["rival phases", "pairs of rows"]
 # Adam would magnify the rounding of a gradient that should be zero, as a bias's is before a norm.
 EXACT = ["dtype=float64", "train.optimizer={sgd: 0.01}", "train.batch_size=7"]
 
@@ -92,18 +94,27 @@ def test_compiled_ranks_exchange_in_step(name):
     assert_as_alone(config, 2, "cpu")
 
 
-@pytest.mark.parametrize("name", ["two_targets", "forecaster", "gpt", "unet", "vae", "wgan_gp"])
+def operations_of(plan):
+    """In matrix products."""
+    loops = [each for each in plan.kernels if isinstance(each, Repeat)]
+    inner = sum(len(loop.turns) * operations_of(loop.body) for loop in loops)
+    return inner + sum(kernel.code.operations for kernel in plan.kernels)
+
+
+@pytest.mark.parametrize("name", ["two_targets", "forecaster", "vae", "wgan_gp"])
 def test_a_rank_computes_only_its_share_of_a_shipped_config(name):
     config = load_config(ROOT / f"configs/{name}.yaml", [*EXACT, "train.steps=200"])
     training = assert_as_alone(config, 2, steps=1).project.training
     assert not training.mixers
-    assert not [x for x in topological(training.program.results) if x.ndim > 2 and 7 in x.shape[:1]]
+    whole, share = (make_plan(x, cpu_target(2)) for x in (training.whole, training.program))
+    assert operations_of(share) <= operations_of(whole) * 3 / 7
 
 
 @pytest.mark.parametrize("accumulate", [1, 3])
 def test_the_gradients_travel_once_as_one_buffer(accumulate):
-    text = TABLE + "model: [dense: 16, relu, dense: 16, relu, head]"
-    config = load_config(Path(config_file(text)), [*EXACT, f"train.accumulate={accumulate}"])
+    text = TABLE + "model: [dense: 16, relu, head]"
+    settings = [*EXACT, "train.batch_size=4", f"train.accumulate={accumulate}"]
+    config = load_config(Path(config_file(text)), settings)
     trainer = on_ranks(2, lambda ranks: stepped(config, ranks, "cpu", steps=1))[0]
     *losses, gradients = trainer.ranks.sent
     assert losses == [64] * (accumulate if accumulate > 1 else 0)

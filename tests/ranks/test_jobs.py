@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from filelock import FileLock
 
 from netcli.mpi import launched_ranks
 from tests.reliability.support import assert_same_run, ended, files_of, wait_until
@@ -107,6 +108,20 @@ def test_a_signal_to_one_rank_ends_the_job_and_it_resumes_exactly(stop, words):
     assert_same_run(RUN, "unbroken")
 
 
+def test_the_others_wait_while_the_first_rank_saves():
+    prelude = """
+import signal, time
+from netcli import mpi
+from netcli.training.loop import Loop
+mpi.GRACE_SECONDS, train, save = 0.01, Loop._train, Loop._save_steps
+Loop._train = lambda *x: (rank and signal.raise_signal(signal.SIGTERM), train(*x))[1]
+Loop._save_steps = lambda self: (time.sleep(0.5 * (rank == 0)), save(self))
+"""
+    printed = ended(job(2, *TRAIN, *REFERENCE, prelude=prelude), 130)
+    assert "cannot go on" not in printed
+    assert netcli_json("inspect", RUN / "last.npz")["step"] == 1
+
+
 def test_a_rank_that_fails_alone_says_why_and_ends_the_job():
     prelude = """
 from netcli import mpi
@@ -121,6 +136,8 @@ Trainer.shuffle = failing
     printed = ended(job(2, *TRAIN, *REFERENCE, prelude=prelude), 2)
     assert "the disk is gone" in printed
     assert "Rank 1 of 2 cannot go on" in printed
+    with FileLock(RUN / ".lock", timeout=30):  # mpiexec returns as it kills the other, not after
+        pass
     netcli(*TRAIN, *REFERENCE, "--resume")
     alone()
     assert_as_alone()
