@@ -1,5 +1,7 @@
 """Telling what kind of data a source holds."""
 
+from dataclasses import replace
+
 from netcli.advice.draft import Draft
 from netcli.advice.forecasting import advise_series
 from netcli.advice.images import advise_images
@@ -10,9 +12,12 @@ from netcli.advice.tensors import advise_arrays, holds_arrays
 from netcli.advice.texts import advise_text
 from netcli.advice.timeline import find_timeline
 from netcli.datasets.images.folders import is_image_source
+from netcli.datasets.reading.files import suffix_of
 from netcli.datasets.texts import is_text
-from netcli.errors import input_error
+from netcli.errors import InputError, input_error
 from netcli.spec.sources import FileSource
+
+PROSE = {"", ".md", ".rst", ".tex", ".text", ".html", ".py"}  # suffixes that seldom hold a table
 
 
 def advise(request: Request) -> Draft:
@@ -25,11 +30,17 @@ def advise(request: Request) -> Draft:
     is_unexplained = not request.kind and not _options_for_rows(request)
     if request.kind == "text" or (is_unexplained and is_text(request.data())):
         _refuse(_options_for_rows(request), "a text")
-        return advise_text(source)
+        return advise_text(source, is_a_guess=not request.kind)
     if holds_arrays(source):
         _refuse([*request.series_options, *["--kind"] * bool(request.kind)], "arrays")
         return advise_arrays(request)
-    survey = read_survey(request)
+    try:
+        survey = read_survey(request)
+    except InputError as error:
+        if is_unexplained and isinstance(source, FileSource) and suffix_of(source.path) in PROSE:
+            cure = "this was read as a table; if it is a text to continue, add --kind text"
+            raise InputError(replace(error.problems[0], help=cure)) from None
+        raise
     if request.kind != "table" and (timeline := find_timeline(survey, request)):
         return advise_series(survey, timeline, request)
     return advise_table(survey, request)

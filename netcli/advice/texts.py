@@ -36,7 +36,7 @@ train:
 """
 
 
-def advise_text(source: Source) -> Draft:
+def advise_text(source: Source, is_a_guess: bool) -> Draft:
     text = read_text(source, Path(), nowhere)
     length = len(text.content)
     context = min(MOST_CONTEXT, int(SHARE * length) // 2)
@@ -65,5 +65,5 @@ def advise_text(source: Source) -> Draft:
             warmup=steps // 20,
             batch_size=BATCH_SIZE,
         ),
-        notes=["Read as a text to continue. If it is a table, name its --target."],
+        notes=["Read as a text to continue. If it is a table, name its --target."] * is_a_guess,
     )

@@ -15,7 +15,8 @@ from netcli.api.sources import is_pandas
 from netcli.datasets import ClassTarget
 from netcli.errors import input_error
 from netcli.graph import Array
-from netcli.training.prediction import Columns, Predictor, flat, gathered
+from netcli.training.next_token import AnyPredictor, predictor_for
+from netcli.training.prediction import Columns, flat, gathered
 from netcli.training.trained import Trained
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -46,7 +47,7 @@ class Model:
     def __init__(self, checkpoint: PathLike) -> None:
         with explained():
             self._trained = Trained.read(Path(checkpoint))
-        self._predictors: dict[tuple[object, ...], Predictor] = {}
+        self._predictors: dict[tuple[object, ...], AnyPredictor] = {}
 
     def __repr__(self) -> str:
         return f"<netcli.Model of {self.checkpoint}>"
@@ -75,7 +76,8 @@ class Model:
                 raise input_error(f"`threshold` must be from 0 to 1, but is {threshold!r}")
             source = source_of(data)
             if (key := (device, threads, *names)) not in self._predictors:
-                self._predictors[key] = Predictor(self._trained, backend_of(device, threads), names)
+                backend = backend_of(device, threads)
+                self._predictors[key] = predictor_for(self._trained, backend, names)
             predictor = self._predictors[key]
             answers = list(predictor.answers(source, threshold, history))
         warn(warning for each in answers for warning in each.warnings)

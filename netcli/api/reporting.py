@@ -1,19 +1,39 @@
 """What a command would print, as Python's warnings and exceptions."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
 
 from netcli.backends import Backend, load_backend
 from netcli.errors import InputError, Problem, input_error
 from netcli.training.diagnosis import Diverged
 
+# The options that messages name, as Python's arguments.
+ARGUMENTS = {
+    r"`netcli train --resume`|--resume": "`resume=True`",
+    r"`--output (\w+)`": r'`outputs="\1"`',
+    r"--output(?: NAME)?": "`outputs`",
+    r"--(out|history|threshold)": r"`\1`",
+    r"--device (\w+)": r'`device="\1"`',
+    r"`--set ([\w.]+)=([^`]*)`": r'`overrides={"\1": "\2"}`',
+    r"--set ([\w.]+)=\.\.\.": r'`overrides={"\1": ...}`',
+    r"add --plugin FILE": "import it first",
+}
+
+
+def in_python(message: str) -> str:
+    for option, argument in ARGUMENTS.items():
+        message = re.sub(rf"(?<!\S)(?:{option})(?![\w/-]|\.\w)", argument, message)
+    return message
+
 
 def warn(messages: Iterable[str], depth: int = 1) -> None:
     """They point at the line that called the API, which is `depth` calls above this."""
     for message in messages:
-        warnings.warn(message, stacklevel=depth + 2)
+        warnings.warn(in_python(message), stacklevel=depth + 2)
 
 
 @contextmanager
@@ -30,11 +50,16 @@ def explained() -> Iterator[None]:
 
 
 def _noted(*problems: Problem) -> InputError:
-    error = InputError(*problems)
-    for problem in problems:
+    error = InputError(*map(_reworded, problems))
+    for problem in error.problems:
         for note in filter(None, (problem.label, problem.help and f"help: {problem.help}")):
             error.add_note(note)
     return error
+
+
+def _reworded(problem: Problem) -> Problem:
+    message, label, cure = map(in_python, (problem.message, problem.label, problem.help))
+    return replace(problem, message=message, label=label, help=cure)
 
 
 def backend_of(device: str, threads: int | None) -> Backend:

@@ -30,6 +30,12 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return super().get_command(ctx, "eval" if cmd_name == "evaluate" else cmd_name)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """In the order of use, and each with a whole sentence, which click would cut short."""
+        rows = [(name, (x.help or "").splitlines()[0]) for name, x in self.commands.items()]
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)
+
     def invoke(self, ctx: click.Context) -> Any:
         with ending_cleanly():
             return super().invoke(ctx)

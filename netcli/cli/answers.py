@@ -52,6 +52,11 @@ def as_records(answers: Iterable[Answers]) -> list[dict[str, Any]]:
     return records
 
 
+def refuse_to_overwrite(out: Path | None, read: Iterable[Path]) -> None:
+    if out and out.exists() and any(path.exists() and out.samefile(path) for path in read):
+        raise input_error(f"-o would overwrite {out}, which is being read", help="name a new file")
+
+
 @contextmanager
 def writing(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
     """A file is replaced only once the new one is whole. A pipe or a device is written to."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from netcli.cli import options
+from netcli.cli.guesses import read_config
 from netcli.cli.launching import joined_ranks
 from netcli.cli.printing import labelled, note, print_json, table
 from netcli.cli.summaries import compiled_summary
@@ -34,12 +35,11 @@ def bench(
     through memory or its caches. Each stands beside this machine's peak, which is measured too.
     """
     from netcli.backends import load_backend
-    from netcli.spec import load_config
     from netcli.training.project import Project
     from netcli.training.trainer import Trainer
 
     with joined_ranks(device) as ranks:
-        project = Project.load(load_config(config, overrides), ranks=ranks)
+        project = Project.load(read_config(config, overrides), ranks=ranks)
         backend = load_backend(device, threads or ranks.cores)
         _measure(Trainer(project, backend), backend, as_json)
 

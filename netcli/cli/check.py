@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from netcli.cli import options
+from netcli.cli.guesses import read_config
 from netcli.cli.printing import labelled, print_json, table, warn
 from netcli.cli.summaries import model_summary
 from netcli.errors import size
@@ -21,11 +22,10 @@ def check(config: Path, overrides: tuple[str, ...], dot: bool, as_json: bool) ->
     """Validate a config, and show its columns, layers and memory."""
     from netcli.model.diagram import diagram
     from netcli.nn.layers.inputs import written
-    from netcli.spec import load_config
     from netcli.sweeping.space import Space
     from netcli.training.project import Project
 
-    space = Space.of(load_config(config, overrides), config)
+    space = Space.of(read_config(config, overrides), config)
     space.require_buildable(project := Project.load(space.base))
     dataset, layers = project.dataset, project.training.layers
     warn(project.warnings)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from netcli.cli import options
+from netcli.cli.guesses import naming_outputs
 from netcli.cli.printing import note, print_json, table, warn
 from netcli.errors import counted, input_error, listed, size
 
@@ -39,7 +40,7 @@ def export(checkpoint: Path, out: Path, outputs: tuple[str, ...], as_json: bool)
     An .onnx file, or a .py file that needs only NumPy, takes raw values for any number of rows,
     and gives your own labels and units. A .safetensors file holds the weights.
     """
-    from netcli.cli.answers import writing
+    from netcli.cli.answers import refuse_to_overwrite, writing
     from netcli.export.formats import FORMATS
     from netcli.training.trained import Trained
 
@@ -48,9 +49,9 @@ def export(checkpoint: Path, out: Path, outputs: tuple[str, ...], as_json: bool)
         raise input_error(f"cannot tell a format from the name {out}", help=cure)
     trained = Trained.read(checkpoint)
     plugins = click.get_current_context().meta[options.PLUGIN_FILES]
-    if out.exists() and any(out.samefile(path) for path in (trained.path, *plugins)):
-        raise input_error(f"-o would overwrite {out}, which is being read", help="name a new file")
-    exported = FORMATS[suffix](trained, outputs)
+    refuse_to_overwrite(out, [trained.path, *plugins])
+    with naming_outputs(outputs):
+        exported = FORMATS[suffix](trained, outputs)
     with writing(out, "wb") as file:
         file.write(exported.content)
     warn(exported.warnings)

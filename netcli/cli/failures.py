@@ -4,6 +4,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import click
+
+from netcli.cli.guesses import usage_cure
 from netcli.cli.printing import BAD_INPUT, INTERRUPTED, note, print_problems
 from netcli.errors import InputError, Problem
 
@@ -15,6 +18,10 @@ def ending_cleanly() -> Iterator[None]:
         return
     except InputError as error:
         print_problems(error.problems)
+    except click.UsageError as error:
+        if not (cure := usage_cure(error)):
+            raise
+        print_problems([Problem(error.message, help=cure)])
     except MemoryError as error:
         cure = "use a smaller model or batch_size; `netcli check` shows what training needs"
         print_problems([Problem(f"there is not enough memory. {error}", help=cure)])

@@ -73,10 +73,12 @@ def generate(
 ) -> None:
     """Sample text from a language model, or a grid of images from a generative one."""
     from netcli.backends import load_backend
+    from netcli.cli.answers import refuse_to_overwrite, writing
     from netcli.training import generation
     from netcli.training.trained import Trained
 
     trained, backend = Trained.read(checkpoint), load_backend(device, threads)
+    refuse_to_overwrite(out, [trained.path])
     text = trained.model.encoding.text
     for name in FOR_IMAGES if text else FOR_TEXT:
         if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
@@ -85,7 +87,8 @@ def generate(
     if text:
         written = generation.continued(trained, backend, prompt, length, temperature, top_k, seed)
         if out:
-            out.write_text(written, "utf-8")
+            with writing(out, "w", encoding="utf-8") as file:
+                file.write(written)
         result, words = {"text": written}, f"Saved to {out}." if out else written
     else:
         out = out or Path("samples.png")

@@ -13,6 +13,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from netcli.cli import options
+from netcli.cli.guesses import read_config
 from netcli.cli.printing import FAILED, note, print_json, table
 from netcli.errors import InputError, Problem, counted, did_you_mean, input_error
 
@@ -113,11 +114,10 @@ def gradcheck(
 def _check_config(
     path: Path, overrides: Sequence[str], backend: Backend, settings: Settings, to_error: bool
 ) -> list[dict[str, Any]]:
-    from netcli.spec import load_config
     from netcli.training.checking import check_model
     from netcli.training.project import Project
 
-    project = Project.load(load_config(path, [*overrides, "dtype=float64"]))
+    project = Project.load(read_config(path, [*overrides, "dtype=float64"]))
     count, summaries = len(project.training.ledger.parameters), []
     note(f"Compiling and checking {counted(count, 'parameter')}, in float64.")
     for name, mismatch in _with_bar(check_model(project, backend, settings), count):

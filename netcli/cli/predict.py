@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from netcli.cli import options
+from netcli.cli.guesses import naming_outputs
 from netcli.cli.printing import note, print_json, warn
 from netcli.errors import counted, input_error
 
@@ -52,17 +53,17 @@ def predict(
     """Write one row of CSV for each row of DATA, in order, with its ids.
 
     DATA is a file, a folder of images, or any source as YAML. It needs no target column.
+    A series gives its forecasts instead, and a text the token that comes next.
     """
     from netcli.backends import load_backend
     from netcli.cli import answers
     from netcli.spec import parse_source_argument
-    from netcli.training.prediction import Predictor
+    from netcli.training.next_token import predictor_for
     from netcli.training.trained import Trained
 
     trained, source = Trained.read(checkpoint), parse_source_argument(data)
     read = [trained.path, *(x for x in dict(source).values() if isinstance(x, Path))]
-    if out and out.exists() and any(path.exists() and out.samefile(path) for path in read):
-        raise input_error(f"-o would overwrite {out}, which is being read", help="name a new file")
+    answers.refuse_to_overwrite(out, read)
     if out and out.suffix.lower() in (
         ".gz",
         ".json",
@@ -73,7 +74,9 @@ def predict(
         ".xlsx",
     ):
         raise input_error(f"cannot write a {out.suffix} file", help="end its name in .csv or .npz")
-    predictor = Predictor(trained, load_backend(device, threads), outputs)
+    backend = load_backend(device, threads)
+    with naming_outputs(outputs):
+        predictor = predictor_for(trained, backend, outputs)
     found = _warning(predictor.answers(source, threshold, history))
     if not out:
         if as_json:

@@ -46,7 +46,8 @@ def report(
     from netcli.cli.answers import writing
     from netcli.report import gather, page, runs_at
 
-    if out.is_file() and out.resolve().suffix.lower() not in (".html", ".htm"):
+    is_a_page = out.resolve().suffix.lower() in (".html", ".htm")
+    if out.is_file() and not is_a_page:
         raise input_error(f"-o would overwrite {out}, which is no page", help="name an .html file")
     if not out.parent.is_dir():
         raise input_error(f"cannot write {out}: there is no folder {out.parent}")
@@ -60,6 +61,8 @@ def report(
     text = page(found)
     with writing(out, "w", encoding="utf-8", errors="replace") as file:  # a path may be no text
         file.write(text)
+    if out.is_file() and not is_a_page:
+        warn([f"{out} holds HTML; end its name in .html for a browser to open it"])
     if as_json:
         print_json({"file": str(out), "runs": list(map(_fields, found))})
     else:

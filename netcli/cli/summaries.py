@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from netcli.errors import counted
@@ -61,7 +62,7 @@ def next_steps(saved: str, folder: RunFolder, project: Project | None = None) ->
             uses = [
                 f"predict {run} NEW_FILE -o predictions.csv",
                 *uses,
-                f"export {run} -o model.onnx",
+                f"export {run} -o model.{'onnx' if find_spec('onnx') else 'py'}",
             ]
         commands += [f"netcli {use}" for use in uses]
     if folder.tensorboard.is_dir() or any(folder.path.glob(f"*/{folder.tensorboard.name}/")):

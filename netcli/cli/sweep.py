@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netcli.cli import options
+from netcli.cli.guesses import read_config
 from netcli.cli.printing import FAILED, labelled, note, print_json, print_problems, table, warn
 from netcli.errors import Problem, counted, input_error
 from netcli.interrupts import stops_as_interrupts
@@ -61,16 +62,16 @@ def sweep(
     sweep, or in several terminals at once to share its trials.
     """
     from netcli.backends import load_backend
-    from netcli.spec import load_config
     from netcli.spec.ranges import EXAMPLE
     from netcli.sweeping.fairness import require_a_score, without_test_file
     from netcli.sweeping.space import Space
     from netcli.training.claims import RUNS
     from netcli.training.project import Project
 
-    space = Space.of(load_config(config, overrides), config)
+    space = Space.of(read_config(config, overrides), config)
     if not space.ranges:
-        place, cure = space.base.document.key_place("sweep"), f"under `sweep:`, add {EXAMPLE}"
+        example = EXAMPLE.replace(".adam.", f".{space.base.spec.train.optimizer.name}.")
+        place, cure = space.base.document.key_place("sweep"), f"under `sweep:`, add {example}"
         raise input_error("this config has no ranges to search", place, help=cure)
 
     from netcli.sweeping.worker import (  # a missing Optuna shows before the data loads

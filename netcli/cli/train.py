@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netcli.cli import options
+from netcli.cli.guesses import read_config
 from netcli.cli.launching import joined_ranks
 from netcli.cli.printing import labelled, note, print_json, warn
 from netcli.cli.progress import watch
@@ -67,14 +68,13 @@ def train(
 ) -> None:
     """Train a model, and score it beside a baseline."""
     from netcli.backends import load_backend
-    from netcli.spec import load_config
     from netcli.training.claims import claimed, latest_run
     from netcli.training.tensorboard import require_tensorboard
 
     with stops_as_interrupts(), joined_ranks(device) as ranks, ExitStack() as held:
         if tensorboard:
             require_tensorboard()
-        loaded = load_config(config, overrides)
+        loaded = read_config(config, overrides)
         if folds and not isinstance(loaded.spec.data.validation, float | None):
             place = loaded.document.place("data", "validation")
             raise input_error("--folds chooses the validation rows", place, help="remove this")
@@ -83,7 +83,7 @@ def train(
         folder = held.enter_context(claimed(chosen, config.stem, ranks))
         if folds:
             shares = (f"data.validation={{fold: {n}, of: {folds}}}" for n in range(1, folds + 1))
-            configs = [load_config(config, [*overrides, share]) for share in shares]
+            configs = [read_config(config, [*overrides, share]) for share in shares]
             _cross_validate(configs, folder, resume, backend, tensorboard, as_json)
         else:
             watch(loop := _loop(loaded, folder, resume, backend), tensorboard=tensorboard)

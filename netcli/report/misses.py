@@ -29,9 +29,14 @@ def error_cards(run: Findings) -> Iterator[Element]:
         yield from _residual_cards(residuals, run.split)
 
 
+def _title(subject: str, preposition: str, target: str) -> Content:
+    """A folder's target is named `class`, and "Each class of class" says nothing more."""
+    return subject if target in ("class", "label") else [f"{subject} {preposition} ", label(target)]
+
+
 def _confusions(breakdown: Breakdown, split: str) -> Element:
     names, counts = breakdown.target.classes, np.array(breakdown.confusion_matrix)
-    target = label(breakdown.target.name)
+    target = breakdown.target.name
     if len(names) > MOST_IN_MATRIX:
         np.fill_diagonal(counts, 0)
         order = np.argsort(-counts, axis=None, kind="stable")[:MOST_LISTED]
@@ -41,7 +46,7 @@ def _confusions(breakdown: Breakdown, split: str) -> Element:
             if (count := counts[i, j])
         ]
         note = f"On the {split} rows: the actual class, then the predicted one."
-        return card(["Commonest confusions of ", target], note, bars(rows))
+        return card(_title("Commonest confusions", "of", target), note, bars(rows))
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     cells = (
         [label(name), *(_cell(counts[i, j], shares[i, j], i == j) for j in range(len(names)))]
@@ -54,7 +59,7 @@ def _confusions(breakdown: Breakdown, split: str) -> Element:
     )
     matrix.set("style", f"--classes:{len(names)}")
     style = "wide" if len(names) > 12 else ""
-    return card(["Confusion matrix of ", target], note, matrix, style=style)
+    return card(_title("Confusion matrix", "of", target), note, matrix, style=style)
 
 
 def _cell(count: int, share: float, is_right: bool) -> Element:
@@ -78,7 +83,7 @@ def _by_class(breakdown: Breakdown, split: str) -> Element:
         for name, own in classes
     )
     noun = "label" if breakdown.target.kind == "labels" else "class"
-    title: Content = [f"Each {noun} of ", label(breakdown.target.name)]
+    title = _title(f"Each {noun}", "of", breakdown.target.name)
     return card(title, note, table(["", *rates, *headings], rows))
 
 
@@ -112,7 +117,7 @@ def _residual_cards(found: Residuals, split: str) -> Iterator[Element]:
 
 def mistake_cards(run: Findings) -> Iterator[Element]:
     for each in run.mistakes:
-        title: Content = ["Mistakes in ", label(each.target)] if each.target else "Highest losses"
+        title = _title("Mistakes", "in", each.target) if each.target else "Highest losses"
         source: Content = [" of ", label(each.file)] if each.file else None
         note = [f"Among the {run.split} rows", source, f": {each.ranking}."]
         body = _mistakes(each) if each.worst else tag("p", f"Every {run.split} row is right.")

@@ -13,6 +13,7 @@ from netcli.backends import Arrays
 from netcli.datasets import Encoding, Split, Target
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.revisiting import written_rows
+from netcli.errors import listed
 from netcli.graph import Array
 from netcli.model import Prediction
 from netcli.report.findings import Mistake, Mistakes
@@ -30,7 +31,6 @@ RANKINGS = {
     "number": "the largest errors",
     "loss": "those with the highest loss",
 }
-WINDOWS = ", each known by its window's last row"
 
 Verdict = dict[str, str]
 
@@ -62,13 +62,19 @@ def mistakes(scorer: Scorer, weights: Arrays, split: Split, name: str) -> list[M
         found.append(
             Mistakes(
                 target=judge.target.name if judge else "",
-                ranking=RANKINGS[judge.target.kind if judge else "loss"]
-                + WINDOWS * bool(encoding.window),
+                ranking=RANKINGS[judge.target.kind if judge else "loss"] + _about_windows(encoding),
                 file=Path(written[0].file).name if written else "",
                 worst=[_described(each, encoding, split, written) for each in worst],
             )
         )
     return found
+
+
+def _about_windows(encoding: Encoding) -> str:
+    if not (window := encoding.window):
+        return ""
+    horizons = f", at horizons {listed(map(str, window.horizons))}" * (len(window.horizons) > 1)
+    return f"{horizons}, each known by its window's last row"
 
 
 def _described(

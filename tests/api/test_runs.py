@@ -296,7 +296,7 @@ def test_mistakes_are_input_errors():
         "must be a path": lambda: model.predict(None),
         "from 0 to 1": lambda: model.predict(frame, threshold=np.nan),
         "above 0": lambda: model.predict(frame, threads=0),
-        "cpu or reference": lambda: model.predict(frame, device="gpu"),
+        "the device is cpu, .* or reference": lambda: model.predict(frame, device="gpu"),
     }
     for expected, mistake in mistakes.items():
         with pytest.raises(netcli.InputError, match=re.compile(expected, re.DOTALL)):
@@ -315,3 +315,21 @@ def test_importing_is_instant():
     heavy = "{'numpy', 'polars', 'pandas', 'pydantic', 'numba'} & set(sys.modules)"
     code = f"import sys, netcli; print({heavy}, 'train' in dir(netcli))"
     assert in_new_process("-c", code) == "set() True\n"
+
+
+def test_errors_name_arguments_and_not_options():
+    frame = pd.read_csv(PENGUINS)
+    model = trained(frame, target="species")
+    mistakes = {
+        "`resume=True`.* `out`": lambda: netcli.train(config(), frame, out=model.run),
+        "`history` is for": lambda: model.predict(frame, history=True),
+        "`threshold` moves": lambda: model.predict(frame, threshold=0.3),
+        "`outputs`: nothing is named": lambda: model.predict(frame, outputs="absent"),
+        'overrides={"train.optimizer': lambda: netcli.train(
+            {**config(), "train": {"lr": 1}}, frame
+        ),
+        "read --out.npz": lambda: netcli.load("--out.npz"),
+    }
+    for expected, mistake in mistakes.items():
+        with pytest.raises(netcli.InputError, match=expected):
+            mistake()

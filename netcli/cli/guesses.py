@@ -1,0 +1,101 @@
+"""What a user probably meant by a command that is refused. A guess only ever changes the help."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from netcli.errors import InputError, Place, input_error
+
+if TYPE_CHECKING:
+    from netcli.spec import Config
+
+DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".xlsx", ".npy", ".npz"}
+WRITTEN_SUFFIXES = {".csv", ".npz", ".onnx", ".safetensors", ".py"}
+
+# By command, for an option that it lacks.
+OPTIONS = {
+    ("train", "-o"): "name the run's folder with --out",
+    ("sweep", "-o"): "name the sweep's folder with --out",
+    ("train", "--target"): "`netcli init DATA --target COLUMN` writes a config to train",
+    ("predict", "--data"): "name the data after the checkpoint, with no option",
+    ("predict", "--horizon"): "a model keeps the horizons that `netcli init --horizon` gave it",
+    ("predict", "--prompt"): "`netcli generate` goes on from a --prompt",
+    ("export", "--format"): "the suffix of -o is the format: .onnx, .safetensors or .py",
+}
+# By command, the option that an argument too many probably belongs to.
+ARGUMENTS = {"init": "--target", "eval": "--data", "generate": "--prompt"}
+
+
+def usage_cure(error: click.UsageError) -> str:
+    if not error.ctx:
+        return ""
+    command = error.ctx.command
+    name = command.name or ""
+    if isinstance(error, click.NoSuchOption):
+        takes_config = any(each.name == "overrides" for each in command.params)
+        setting = _setting(error.option_name.lstrip("-").replace("-", "_")) if takes_config else ""
+        return OPTIONS.get((name, error.option_name), setting)
+    if isinstance(error, click.BadParameter) and error.param and error.param.name == "horizons":
+        return "give a whole number of rows, and repeat it for more: --horizon 1 --horizon 6"
+    if name in ARGUMENTS and "extra argument" in error.message:
+        return f"did you mean to put {ARGUMENTS[name]} before it?"
+    return ""
+
+
+def _setting(key: str) -> str:
+    """Other trainers have an option for each of these."""
+    from netcli.spec.config import Spec
+    from netcli.spec.data import DataSpec
+    from netcli.spec.train import TrainSpec
+
+    if key in ("lr", "learning_rate"):
+        return "use --set train.optimizer.NAME.lr=VALUE, with the name of the config's optimizer"
+    keys = {"data": "data.train"}
+    for prefix, section in (("train.", TrainSpec), ("data.", DataSpec), ("", Spec)):
+        keys = {each: prefix + each for each in section.model_fields} | keys
+    return f"use --set {keys[key]}=VALUE" if key in keys else ""
+
+
+@contextmanager
+def _suggesting(cure: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(*(replace(x, help=cure or x.help) for x in error.problems)) from None
+
+
+def read_config(path: Path, overrides: Sequence[str]) -> Config:
+    """`load_config`, for a path that may be data or a run instead."""
+    from netcli.spec import load_config
+    from netcli.spec.document import read_document
+
+    if cure := _config_cure(path):
+        with _suggesting(cure):
+            if not isinstance(read_document(path).value, dict):
+                raise input_error("this is not a config", Place(str(path)))
+    return load_config(path, overrides)
+
+
+def _config_cure(path: Path) -> str:
+    for config in (path / "config.yaml", Path(f"{path}.yaml")):
+        if config.is_file() and not path.is_file():
+            return f"did you mean `{config}`?"
+    if path.is_dir() or path.suffix.lower() in DATA_SUFFIXES:
+        return f"if this is data, write a config for it with `netcli init {shlex.quote(str(path))}`"
+    return ""
+
+
+@contextmanager
+def naming_outputs(outputs: Sequence[str]) -> Iterator[None]:
+    """Other tools' `--output` names a file. An output within a block has a dot in its name too."""
+    files = [shlex.quote(x) for x in outputs if Path(x).suffix.lower() in WRITTEN_SUFFIXES]
+    cure = "--output names one of the model's outputs; for a file, use -o "
+    with _suggesting(cure + files[0] if files else ""):
+        yield
