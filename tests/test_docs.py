@@ -11,7 +11,7 @@ from netcli.api.stub import stub
 from netcli.cli import pages
 from tests.support import ROOT, config_file, in_new_process, netcli_json
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(name, language):
@@ -29,21 +29,31 @@ def test_what_is_generated_is_current():
     assert (ROOT / "netcli/ops/__init__.pyi").read_text() == stub(), "run `make docs`"
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def prose(path):
+    return re.sub(r"```.*?```", "", path.read_text("utf-8"), flags=re.DOTALL)
+
+
+def anchors(path):
+    """As GitHub makes them, except that it would number a heading that is repeated."""
+    headings = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def leads_somewhere(link, page):
+    file, _, anchor = link.partition("#")
+    target = page.parent / file if file else page
+    return target.exists() and (not anchor or anchors(target).count(anchor) == 1)
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_links_lead_somewhere(path):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", path.read_text("utf-8"))
-    assert [target for target in targets if not (path.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!http)([^)]+)\)", prose(path))
+    assert [link for link in links if not leads_somewhere(link, path)] == []
 
 
-def test_links_into_the_config_reference_find_their_headings():
-    reference = (ROOT / "docs/config-reference.md").read_text("utf-8")
-    headings = [each.replace(" ", "-") for each in re.findall(r"^## (.*)", reference, re.MULTILINE)]
-    wanted = re.findall(r"\]\(#([^)]+)", reference)
-    for path in PAGES:
-        wanted += re.findall(r"config-reference\.md#([^)]+)", path.read_text("utf-8"))
-    assert len(headings) == len(set(headings))
-    assert wanted
-    assert set(wanted) <= set(headings)
+def test_the_readme_leads_to_every_page():
+    linked = {ROOT / link for link in re.findall(r"\]\(([^)#]+)", prose(ROOT / "README.md"))}
+    assert set(PAGES) - linked == {ROOT / "README.md"}
 
 
 def test_the_python_guide():
