@@ -133,7 +133,7 @@ def test_text():
     held_out = "data.context=16", "data.validation=0.001", "data.test=0.001"
     printed = follow(guide("text"), *shorter, *smaller, *held_out)
     perplexity, baseline = score(printed["eval"][0], "perplexity")
-    assert perplexity < baseline
+    assert perplexity < baseline and "\n' ' " in printed["eval"][0]
     assert "Highest losses" in section("plays.html", "mistakes")
     written = printed["generate"][0].removesuffix("\n")
     assert written.startswith("ROMEO:") and len(written) == len("ROMEO:") + 200

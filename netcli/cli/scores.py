@@ -54,6 +54,7 @@ def class_tables(split: str, score: Score, parts: Collection[str]) -> Iterator[s
     for each in score.breakdowns:
         title = f"{split} {each.target.name}" if len(score.breakdowns) > 1 else split
         names = [quoted(name, most=24)[1:-1] for name in each.target.classes]
+        names = [f"'{name}'" if name.isspace() else name for name in names]  # a text's space
         if "by_class" in parts and len(names) <= MOST_LISTED:
             rows = [
                 [

@@ -31,7 +31,8 @@ def error_cards(run: Findings) -> Iterator[Element]:
 
 def _title(subject: str, preposition: str, target: str) -> Content:
     """A folder's target is named `class`, and "Each class of class" says nothing more."""
-    return subject if target in ("class", "label") else [f"{subject} {preposition} ", label(target)]
+    is_generic = target in ("class", "label", "token")
+    return subject if is_generic else [f"{subject} {preposition} ", label(target)]
 
 
 def _confusions(breakdown: Breakdown, split: str) -> Element:
