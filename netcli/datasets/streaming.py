@@ -21,7 +21,7 @@ from netcli.datasets.reading.rows import Rows
 from netcli.datasets.reading.sources import Reader
 from netcli.datasets.records import as_trained
 from netcli.datasets.tally import Tally
-from netcli.errors import InputError, input_error
+from netcli.errors import InputError
 from netcli.spec.sources import Source
 
 
@@ -30,11 +30,6 @@ def stream_unlabelled(source: Source, encoding: Encoding, history: bool = False)
 
     With `history`, the earlier windows of each series come before its last.
     """
-    if encoding.text:
-        raise input_error(
-            "this is a language model, which continues a text rather than predicting rows",
-            help="use `netcli generate CHECKPOINT --prompt TEXT`",
-        )
     reader = Reader(Path(), encoding.missing, Match(encoding, is_labelled=False), encoding.labels)
     if encoding.window:
         rows = reader.read(source, (0, 0), nowhere)

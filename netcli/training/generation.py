@@ -8,6 +8,7 @@ from netcli.backends import Backend
 from netcli.errors import Place, input_error
 from netcli.graph import Array, Shape
 from netcli.model.batch import noise_arrays
+from netcli.training.continuing import Continuer
 from netcli.training.faults import outputs_of
 from netcli.training.trained import NOT_FINITE_CAUSES, Trained
 
@@ -33,23 +34,12 @@ def continued(
     top_k: int | None,
     seed: int,
 ) -> str:
-    """`prompt`, and `length` tokens more. The model sees as many of the latest as its context."""
-    text = trained.model.encoding.text
-    assert text
-    program = trained.model.continuing()
-    arrays, (executable,) = trained.weights_for(program), backend.compile([program])
-    is_by_position = program.outputs[0].ndim > 2
-    random = np.random.default_rng(seed)
-    opening = text.vocabulary.index("\n") if "\n" in text.vocabulary else 0
-    tokens = text.tokenise(prompt).tolist() or [opening]
-    for number in range(length):
-        seen = tokens[-text.context :]
-        # A causal model never reads what follows; one with a single output reads to the end.
-        filling = [opening] * (text.context - len(seen))
-        sample = seen + filling if is_by_position else filling + seen
-        arrays |= noise_arrays(seed, len(tokens)) | {"batch/inputs/x": np.array([sample], np.int32)}
-        logits = outputs_of(executable, program, arrays, is_steady=number > 0)[0][0]
-        logits = logits[len(seen) - 1] if is_by_position else logits
+    """`prompt`, and `length` tokens more."""
+    continuer, random = Continuer(trained, backend), np.random.default_rng(seed)
+    text = continuer.text
+    tokens = text.tokenise(prompt).tolist() or [continuer.opening]
+    for _ in range(length):
+        logits = continuer.logits_after(tokens, seed)
         _require_finite(logits.max(), trained)  # a mask may put others at minus infinity
         tokens.append(next_token(logits.astype(np.float64), temperature, top_k, random))
     return prompt + text.spell(tokens[-length - 1 :]).removeprefix(

@@ -2,21 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from netcli.backends import Backend, Executable
+from netcli.backends import Backend
 from netcli.datasets import Target, tokens
 from netcli.datasets.reading.layout import nowhere
 from netcli.datasets.texts import read_text
 from netcli.errors import InputError, Place, input_error
 from netcli.model import Predicting
-from netcli.model.batch import noise_arrays
 from netcli.spec.sources import Source
 from netcli.training.classification import require_a_decision
-from netcli.training.faults import outputs_of
+from netcli.training.continuing import Continuer
 from netcli.training.prediction import Answers, Predictor, in_the_users_terms
 from netcli.training.trained import NOT_FINITE_CAUSES, Trained
 
@@ -27,11 +25,9 @@ class TokenPredictor:
     """A `Predictor` with one row for a whole text."""
 
     def __init__(self, trained: Trained, backend: Backend) -> None:
-        encoding, program = trained.model.encoding, trained.model.continuing()
-        assert encoding.text
-        self._text, self._backend = encoding.text, backend
-        self._predicting = Predicting(program, ["prediction"], list(encoding.targets), 1)
-        self._weights = trained.weights_for(program)
+        self._continuer = Continuer(trained, backend)
+        self._text, targets = self._continuer.text, list(trained.model.encoding.targets)
+        self._predicting = Predicting(self._continuer.program, ["prediction"], targets, 1)
         self.targets: dict[str, Target] = {}  # a token stays text, even if it is a digit
 
     def answers(
@@ -40,15 +36,7 @@ class TokenPredictor:
         if history:
             raise input_error("--history does not apply to a language model")
         require_a_decision(threshold, self._predicting.targets)
-        seen, program = self._last_tokens(source), self._predicting.program
-        vocabulary, is_by_position = self._text.vocabulary, program.outputs[0].ndim > 2
-        # Filled out as in `generate`, whose likeliest first token this is.
-        blank = vocabulary.index("\n") if "\n" in vocabulary else 0
-        sample = np.full((1, self._text.context), blank, np.int32)
-        sample[0, slice(len(seen)) if is_by_position else slice(-len(seen), None)] = seen
-        arrays = self._weights | noise_arrays(0, len(seen)) | {"batch/inputs/x": sample}
-        (logits,) = outputs_of(self._executable, program, arrays, is_steady=False)
-        logits = logits[:, len(seen) - 1] if is_by_position else logits
+        logits = self._continuer.logits_after(self._last_tokens(source).tolist())[None]
         is_finite = np.isfinite(logits.max())  # a mask may put others at minus infinity
         warnings = [] if is_finite else [f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
         yield Answers({}, in_the_users_terms(self._predicting, [logits], threshold), warnings)
@@ -61,10 +49,6 @@ class TokenPredictor:
         if not (pieces := tokens.cut(text.content, self._text.unit)):
             raise input_error("this text is empty", Place(text.file))
         return tokens.indices_of(pieces, self._text.vocabulary, text.file)[-self._text.context :]
-
-    @cached_property
-    def _executable(self) -> Executable:
-        return self._backend.compile([self._predicting.program])[0]
 
 
 AnyPredictor = Predictor | TokenPredictor

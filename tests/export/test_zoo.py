@@ -67,7 +67,7 @@ def _of_table(encoding, path):
 
 
 def _of_text(trained, text):
-    """`predict` takes no language model, so this is the program behind `generate`."""
+    """`predict` gives a text's last position, and the program behind it gives the others."""
     fitted, (target,) = trained.model.encoding.text, trained.model.encoding.targets
     samples = fitted.tokenise(text[:9999])[: 3 * fitted.context].reshape(3, 1, -1)
     program = trained.model.continuing()
@@ -79,4 +79,9 @@ def _of_text(trained, text):
         "prediction": vocabulary[logits.argmax(-1)],
         "probabilities": probabilities(target, logits),
     }
+    for number, sample in enumerate(samples):
+        Path("new.txt").write_text(fitted.spell(sample[0].tolist()))
+        (row,) = netcli_json("predict", trained.path, "new.txt", "--device=reference")["predictions"]
+        expected["prediction"][number, -1], *shares = row.values()
+        expected["probabilities"][number, -1] = shares
     return {"x": vocabulary[samples[:, 0]]}, expected
