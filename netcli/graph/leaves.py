@@ -46,7 +46,8 @@ def _uniform(value: Any, shape: Sequence[int], dtype: DTypeLike) -> Node:
 
 
 def _constant(value: Any, dtype: DTypeLike | None = None) -> Node:
-    array = np.array(value, dtype=dtype, order="C")
+    with np.errstate(over="ignore"):  # it becomes infinite, as any result too large does
+        array = np.array(value, dtype=dtype, order="C")
     if array.size <= 1:
         return uniform(array.item() if array.size else 0, array.shape, array.dtype)
     array.flags.writeable = False

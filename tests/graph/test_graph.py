@@ -75,3 +75,11 @@ def test_a_dense_target_keeps_the_precision_of_its_logits():
 def test_an_unknown_dtype():
     with pytest.raises(ShapeError, match="the dtype x is not one of"):
         ops.zeros(3, "x")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("large", [1e39, [1e39, 1e300]])
+def test_a_number_too_large_for_its_dtype_is_quietly_infinite(reference, large):
+    inputs = Inputs()
+    (found,) = inputs.run(reference, inputs.of([1, -1]) * large)
+    assert found.tolist() == [np.inf, -np.inf]
