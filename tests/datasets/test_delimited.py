@@ -82,6 +82,12 @@ def test_a_lone_accented_cell_is_decoded(cell, encoding):
     assert cells[-1] == (cell, "3")
 
 
+@pytest.mark.parametrize("cell", ["\u22122", "\u22655", "\u2191"])
+def test_valid_utf_8_is_never_taken_for_another_encoding(cell):
+    cells, _ = read(f"1,1\r\n{cell},1\r\n1 200,1\r\n".encode())
+    assert cells[1] == (cell, "1")
+
+
 CELLS = st.text('ab1 ,;\t"\n', max_size=4).map(lambda text: f"<{text}>")
 
 

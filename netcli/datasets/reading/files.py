@@ -132,10 +132,13 @@ def _encoding_of(content: bytes, file: str) -> str:
     import charset_normalizer  # slow to import, and arrays have no need of it
 
     # Tables are mostly digits and punctuation, which the detector's usual threshold calls noise.
-    match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10)
+    # Nothing is valid UTF-8 by chance, though the detector may like its bytes better as letters.
+    if b"\0" not in content and any(match.encoding == "utf_8" for match in matches):
+        return "utf_8_sig"
+    if (best := matches.best()) is None:
         raise _not_text(file)
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
 
 
 def _without_nulls(text: str, file: str) -> str:
