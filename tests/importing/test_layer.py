@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from netcli import ops
@@ -141,6 +142,18 @@ def test_a_fixed_batch_that_cannot_be_widened_runs_in_turns(body, size):
         assert_close(predicted("run")[-size:], peer(model, x[-size:]))
         shutil.rmtree("run")
         assert changed() == {"w"}
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_model_that_takes_one_row_a_turn_can_be_exported(size):
+    body = "t = Transpose(x) u = MatMul(w, t) y = Transpose(u)"
+    saved(onnx_model(f"(float[{size},4] x) => (float[{size},4] y) {{{body}}}", w=(4, 4)))
+    x, expected = rows(4), imported_output()
+    result = netcli("export", "run", "--output", "base", "-o", "out.onnx", status=2 * (size > 1))
+    if size == 1:
+        assert_close(peer(onnx.load("out.onnx"), x), expected)
+    else:
+        assert "an `onnx` file have a batch of 1" in result.stderr
 
 
 CUBE = "(float[N,3,3,3] x) => (float[N,3,3,3] y) {{{}}}".format

@@ -109,8 +109,12 @@ def _in_turns(size: int, model: ModelProto, inputs: Nodes, state: Nodes, mode: M
     turns = -(-batch // size)
     order = constant(np.arange(turns * size).reshape(turns, size) % batch)
 
+    def by_turn(x: Node) -> Node:
+        """Single rows need no `order`, which would tie an export to one batch size."""
+        return ops.expand_dims(x, 1) if size == 1 else ops.take(x, order, 0)
+
     def turn(_: None, rows: Nodes) -> tuple[None, Node]:
         return None, _output(model, translate(model, {**state, **rows}, mode), size)
 
-    outputs = scan(turn, None, {name: ops.take(x, order, 0) for name, x in inputs.items()})[1]
+    outputs = scan(turn, None, {name: by_turn(x) for name, x in inputs.items()})[1]
     return ops.reshape(outputs, (turns * size, *outputs.shape[2:]))[:batch]
