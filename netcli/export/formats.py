@@ -18,6 +18,7 @@ from netcli.datasets.column import quoted
 from netcli.datasets.numeric import GAP_MARKERS
 from netcli.datasets.reading.layout import column_name
 from netcli.errors import Place, input_error
+from netcli.export import spellings
 from netcli.export.assembly import Exported
 from netcli.export.checking import Runner, is_confirmed
 from netcli.export.standalone import cells, predicting
@@ -156,6 +157,7 @@ def _table(encoding: Encoding) -> dict[str, Any]:
         "has_header": layout.header is not None,
         "ids": [names[position] for position in layout.ids],
         "targets": [names[position] for group in layout.targets.values() for position in group],
+        "seen": spellings.seen_categories(encoding),
     }
     return {"written": written, "table": table}
 

@@ -8,7 +8,7 @@ import numpy as np
 from netcli.datasets.column import Column, canonical
 from netcli.datasets.columns import categories
 from netcli.datasets.columns.booleans import TRUTHS
-from netcli.datasets.encoding import CategoryColumn
+from netcli.datasets.encoding import CategoryColumn, CategoryInput, ColumnsInput, Encoding
 from netcli.datasets.numeric import GAP_MARKERS
 from netcli.datasets.reading.labels import relabelled
 from netcli.datasets.series import gaps_of
@@ -40,6 +40,18 @@ def category_indices(
     texts = spellings(["", *fitted.categories, *missing, *labels])
     found = categories.indices(_column(texts, missing, labels), fitted)
     return dict(zip(texts, found.tolist(), strict=True))
+
+
+def seen_categories(encoding: Encoding) -> dict[str, list[str]]:
+    """For each column of categories, the spellings of those that training saw."""
+    inputs = encoding.inputs.values()
+    columns = [x for each in inputs if isinstance(each, ColumnsInput) for x in each.columns]
+    columns += [each.column for each in inputs if isinstance(each, CategoryInput)]
+    return {
+        x.name: [text for text, at in category_indices(x, encoding.missing, {}).items() if at >= 0]
+        for x in columns
+        if isinstance(x, CategoryColumn)
+    }
 
 
 def category_gaps(

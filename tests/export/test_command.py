@@ -43,16 +43,18 @@ def script(*arguments, status=0):
     command = [sys.executable, "-c", ALONE, "model.py", *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
     assert result.returncode == status, result.stderr
-    return result.stderr if status else result.stdout
+    return result
 
 
 def assert_script_predicts(data):
-    texts = script(data), netcli("predict", "run", data, *REFERENCE).stdout
+    """Returns its warnings."""
+    texts = (result := script(data)).stdout, netcli("predict", "run", data, *REFERENCE).stdout
     found, expected = (list(csv.reader(io.StringIO(text))) for text in texts)
     assert (found[0], len(found)) == (expected[0], len(expected))
     for cells, wanted in zip(np.array(found[1:]).T, np.array(expected[1:]).T, strict=True):
         if cells.tolist() != wanted.tolist():
             np.testing.assert_allclose(cells.astype(float), wanted.astype(float), 1e-4, 1e-4)
+    return result.stderr
 
 
 def test_it_lists_the_inputs_and_outputs():
@@ -117,9 +119,25 @@ def test_the_script_reads_a_table_with_no_header_as_a_tensor():
         file.writelines(";".join(row.split(",")[:-1]) + "\n" for row in rows)
     assert_script_predicts("new.csv.gz")
     Path("short.csv").write_text("1,2,3\n")
-    assert script("short.csv", status=2) == (
+    assert script("short.csv", status=2).stderr == (
         "error: this table has 3 columns, but the training data had 65\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("features", "text", "warnings"),
+    [
+        (["sex", "year"], "sex,year\nmale,2007\nNA,2008\n,\n", []),
+        (["sex", "year"], "sex,year\nmale,2007\n,\n \nMALE,2008\n", ["row 4", "'MALE'"]),
+        (["year"], "year\n2007\n\n2009\n\n\n", []),
+    ],
+)
+def test_the_script_treats_empty_rows_and_unseen_values_as_predict_does(features, text, warnings):
+    train({"data": {"train": str(PENGUINS), "target": "species", "features": features}})
+    netcli("export", "run", "-o", "model.py")
+    Path("new.csv").write_text(text)
+    lines = assert_script_predicts("new.csv").splitlines()
+    assert all(part in line for part, line in zip(warnings, lines, strict=True))
 
 
 @pytest.mark.parametrize(

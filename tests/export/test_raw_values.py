@@ -128,10 +128,19 @@ def test_python_reads_cells_as_they_were_written(random):
         assert_matches(predict(rows), expected)
     with pytest.raises(ValueError, match="'price': 'cheap' is not a number"):
         predict(new, price=["cheap"] * 4)
+    with pytest.raises(ValueError, match="'1e39' is not a number"):
+        predict(new, price=["1e39"] * 4)
     with pytest.raises(ValueError, match="give the input 'day'"):
         predict(price=[1], size=["1"])
     with pytest.raises(ValueError, match="one number of rows"):
         predict(new, price=[1])
+
+
+def test_python_gives_two_digit_years_the_century_that_training_did(random):
+    days = [f"25/12/{year:02}" for year in range(60, 80)]
+    rows = write_table("rows.csv", {"day": days, "y": random.normal(size=len(days))})
+    train({"data": {"train": rows, "target": "y"}, "model": MODEL})
+    assert_matches(python()(day=days), predicted(rows))
 
 
 def test_words_are_hashed_or_looked_up(random):

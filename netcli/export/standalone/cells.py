@@ -75,7 +75,7 @@ def _number(text: str, written: dict[str, Any]) -> float:
         plain = plain.replace(".", "").replace(",", ".") if "," in plain else plain
     elif written["decimal"] and re.fullmatch(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?", plain):
         plain = plain.replace(",", "")
-    if not _NUMBER.fullmatch(plain):
+    if not _NUMBER.fullmatch(plain) or abs(float(plain)) > float(np.finfo(np.float32).max):
         raise ValueError(f"{text!r} is not a number")
     return float(plain)
 
@@ -90,7 +90,9 @@ def _date(text: str, form: str, written: dict[str, Any]) -> str:
     orders = (order, order.replace("%B", "%b"), "%Y-%m-%d", "%Y-%m")
     for attempt in ((text, form), *((dashed, x + clock) for x in orders for clock in _CLOCKS)):
         with suppress(ValueError, re.error):
-            return datetime.strptime(*attempt).replace(tzinfo=None).isoformat()
+            moment = datetime.strptime(*attempt).replace(tzinfo=None)
+            is_2069 = "%y" in attempt[1] and moment.year == 1969  # training's years start at `70`
+            return (moment.replace(year=2069) if is_2069 else moment).isoformat()
     try:
         return datetime.fromisoformat(text).replace(tzinfo=None).isoformat()
     except ValueError:

@@ -75,6 +75,7 @@ class Model:
             number = -1
             for number, cells in enumerate(self._read(arguments[1])):
                 answers = self._answers(cells)
+                self._warn_of_unseen(cells)
                 lines = [*([] if number else [answers]), *zip(*answers.values(), strict=True)]
                 writer.writerows(map(_inert, line) for line in lines)
             if number < 0:
@@ -101,14 +102,19 @@ class Model:
             rows: Iterator[list[str]] = reader
             if not table["has_header"] or set(needed).isdisjoint(names):
                 names, rows = _by_position(table, needed, len(top)), itertools.chain([top], reader)
-            # With one column, an empty line is a missing cell.
-            rows = (row or [""] for row in rows if row or len(names) == 1)
+            rows = _filled(rows, len(names))
             while some := list(itertools.islice(rows, 100 * ROWS_AT_ONCE)):
                 if odd := [row for row in some if len(row) != len(names)]:
                     raise ValueError(
                         f"this row of {path} should have {len(names)} cells: {odd[0][:9]}"
                     )
                 yield dict(zip(names, zip(*some, strict=True), strict=True))
+
+    def _warn_of_unseen(self, cells: dict[str, tuple[str, ...]]) -> None:
+        for port in (port for port in self.inputs.values() if port["kind"] == "category"):
+            seen = self._model["table"]["seen"][name := port["source"]]
+            if unseen := sorted(set(self._input(port, cells).tolist()).difference(seen)):
+                _warn(f"{name!r} has values that training never saw, such as {unseen[0]!r}")
 
     def _answers(self, cells: dict[str, tuple[str, ...]]) -> dict[str, Any]:
         columns: dict[str, Any] = {}
@@ -128,6 +134,25 @@ class Model:
             flat = values.reshape(len(values), -1).T.astype(np.str_).tolist()
             answers |= {f"{name}_{i}" if values.ndim > 1 else name: x for i, x in enumerate(flat)}
         return answers
+
+
+def _filled(rows: Iterator[list[str]], width: int) -> Iterator[list[str]]:
+    """Empty rows are left out. With one column they are missing cells, if any value follows."""
+    empty = 0
+    for number, row in enumerate(rows, 1):
+        if not "".join(row).strip():
+            empty += 1
+            continue
+        if width == 1:
+            yield from [[""]] * empty
+        elif empty:
+            _warn(f"left out the empty rows above row {number}, so later answers move up")
+        empty = 0
+        yield row
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def _columns_of(port: dict[str, Any]) -> list[str]:
