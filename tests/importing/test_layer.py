@@ -238,3 +238,12 @@ def test_paths_are_relative_to_the_config_even_through_a_block(cnn, monkeypatch)
     netcli("check", "run/config.yaml")
     shutil.move("project/model.onnx", "other.onnx")
     netcli("check", config, "--set", "model.0.base.file=other.onnx")
+
+
+def test_an_exported_batch_norm_keeps_its_variance_when_it_is_imported():
+    rows(4)
+    config = config_text().replace("{onnx: model.onnx, as: base}", "batch_norm")
+    netcli("train", config_file(config), "--out", "first", "--device", "reference")
+    netcli("export", "first", "-o", "model.onnx")
+    learned = {name.removeprefix("weights_") for name in changed()}
+    assert learned == {"batch_norm_1_scale", "batch_norm_1_bias", "head_1_weight", "head_1_bias"}

@@ -112,11 +112,13 @@ def set_state_apart(
     graph, arrays = model.graph, {}
     uses, settings = _uses(model), _settings(graph)
     products = {x for node in graph.node if node.op_type == "MatMul" for x in node.output}
-    sums = (node for node in all_nodes(graph.node) if node.op_type == "Add")
+    sums = [node for node in all_nodes(graph.node) if node.op_type == "Add"]
     biases = {x for node in sums if products.intersection(node.input) for x in node.input}
+    # Those of batch norms that are written out. A gradient would take a small one below zero.
+    variances = {x for node in sums if uses[node.output[0]] == {("Sqrt", 0)} for x in node.input}
     for value, tensor in tensors.items():
         role = None
-        if is_float(tensor.data_type) and value not in settings:
+        if is_float(tensor.data_type) and value not in settings and value not in variances:
             array = _floats_of(tensor)
             role = _role(array, uses[value], value in biases)
         if role:
