@@ -49,7 +49,7 @@ def export(checkpoint: Path, out: Path, outputs: tuple[str, ...], as_json: bool)
         raise input_error(f"cannot tell a format from the name {out}", help=cure)
     trained = Trained.read(checkpoint)
     plugins = click.get_current_context().meta[options.PLUGIN_FILES]
-    refuse_to_overwrite(out, [trained.path, *plugins])
+    refuse_to_overwrite(out, [trained.path, *plugins, *trained.checkpoint.config.model_files])
     with naming_outputs(outputs):
         exported = FORMATS[suffix](trained, outputs)
     with writing(out, "wb") as file:

@@ -65,8 +65,8 @@ def sweep(
     from netcli.spec.ranges import EXAMPLE
     from netcli.sweeping.fairness import require_a_score, without_test_file
     from netcli.sweeping.space import Space
-    from netcli.training.claims import RUNS
     from netcli.training.project import Project
+    from netcli.training.run_folder import RUNS
 
     space = Space.of(read_config(config, overrides), config)
     if not space.ranges:

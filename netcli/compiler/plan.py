@@ -26,6 +26,8 @@ from netcli.graph.forms import Collective
 from netcli.graph.loops import fresh_variable
 from netcli.graph.traversal import expanded
 
+CALL_BYTES = 1000  # about what a backend takes to list one call
+
 
 @dataclass(frozen=True)
 class Target:
@@ -61,7 +63,13 @@ class Plan:
 
     def bytes_for(self, threads: int) -> int:
         """The memory that it needs besides its variables."""
-        return self.arena.size + threads * self.scratch_bytes
+        return self.arena.size + threads * self.scratch_bytes + CALL_BYTES * self.calls_in_loops
+
+    @property
+    def calls_in_loops(self) -> int:
+        """A backend lists a loop's kernels once for each turn."""
+        bodies = [(len(k.turns), k.body) for k in self.kernels if isinstance(k, Repeat)]
+        return sum(turns * (len(body.kernels) + body.calls_in_loops) for turns, body in bodies)
 
     @property
     def distinct_kernels(self) -> list[Kernel]:

@@ -39,6 +39,13 @@ class Config:
         architecture, problems = read_architecture(Written.of(document))
         return Config(_validated(Spec.model_validate, document, problems), architecture, document)
 
+    @property
+    def model_files(self) -> list[Path]:
+        """Those that its layers or its first weights come from."""
+        start = self.spec.train.init_from
+        files = [each.layer.path for each in imports_of(self.architecture)]
+        return [*files, start.path] if start and isinstance(start.path, Path) else files
+
     def rooted_at(self, root: Path) -> "Config":
         data = self.spec.data.model_copy(update={"root": root.resolve()})
         return replace(self, spec=self.spec.model_copy(update={"data": data}))

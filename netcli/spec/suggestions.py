@@ -50,7 +50,8 @@ def _home(key: str) -> str:
     for name in ["adam", *OPTIMIZERS]:
         if key in (parameter.name for parameter in parameters_of(OPTIMIZERS[name])):
             written = f"`optimizer: {{{name}: {{{key}: ...}}}}` under `train`"
-            return f"write {written}, or --set train.optimizer.{name}.{key}=..."
+            setting = f"--set train.optimizer.{name}.{key}=..."
+            return f"write {written}, or {setting}, with your optimizer's name"
     homes: list[tuple[type[Section], str]] = [
         (Spec, "at the top of the config, not indented"),
         (TrainSpec, f"under `train`, as train.{key}"),

@@ -11,9 +11,8 @@ from filelock import FileLock, Timeout
 from netcli.errors import input_error
 from netcli.interrupts import uninterrupted
 from netcli.ranks import ALONE, Ranks
-from netcli.training.run_folder import RunFolder, writing
+from netcli.training.run_folder import RUNS, RunFolder, writing
 
-RUNS = Path("runs")
 LOCK = ".lock"
 
 

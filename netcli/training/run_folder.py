@@ -16,6 +16,7 @@ from netcli.spec import Config
 from netcli.spec.document import as_yaml
 from netcli.training.checkpoint import Checkpoint
 
+RUNS = Path("runs")
 FILES = ("config.yaml", "metrics.csv", "best.npz", "last.npz")
 
 Row = Mapping[str, float]
@@ -160,6 +161,10 @@ def checkpoint_path(path: Path) -> Path:
         cure = f"name one, such as {fold_path(path, 1)}, or train on every row without --folds"
         raise input_error(f"{path} holds a run for each fold", help=cure)
     folder = RunFolder(path)
+    if not path.is_file() and not folder.latest:
+        near = (x for x in (RUNS / path.name, *sorted(path.glob("*/"))) if RunFolder(x).latest)
+        if run := next(near, None):
+            raise input_error(f"{path} is not a run or a checkpoint", help=f"did you mean `{run}`?")
     if folder.last.exists() and not folder.best.exists():
         cure = f"finish an epoch with `netcli train --resume`, or name {folder.last}"
         raise input_error(f"{path} has no best.npz", help=cure)

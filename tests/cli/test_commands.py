@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from netcli.graph import registry
-from tests.support import ROOT, in_new_process, netcli, netcli_json
+from tests.support import ROOT, config_file, in_new_process, netcli, netcli_json
 
 PENGUINS = ROOT / "configs/penguins.yaml"
 
@@ -154,3 +154,10 @@ def test_a_plugin_may_take_a_built_in_name_and_ask_for_the_targets_width():
     )
     flags = "--set", "model=[lstm]", "--plugin", "layers.py"
     assert "lstm 3: 45 parameters" in in_new_process("-m", "netcli", "check", PENGUINS, *flags)
+
+
+@pytest.mark.parametrize("guess", ["mine", "runs"])
+def test_a_path_beside_a_run_is_pointed_to_it(guess):
+    config = config_file("data: {train: {random: {rows: 20, shape: 2}}}", "mine.yaml")
+    netcli("train", config, "--set", "train.steps=1", "--device", "reference")
+    assert "did you mean `runs/mine`?" in netcli("eval", guess, status=2).stderr

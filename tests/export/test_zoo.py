@@ -17,7 +17,7 @@ from netcli.training.classification import probabilities
 from netcli.training.project import Project
 from netcli.training.trained import Trained
 from tests.export.support import REFERENCE, assert_both_match, predicted, write_table
-from tests.support import ROOT, netcli
+from tests.support import ROOT, netcli, netcli_json
 
 CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 ROWS = 7
@@ -81,7 +81,9 @@ def _of_text(trained, text):
     }
     for number, sample in enumerate(samples):
         Path("new.txt").write_text(fitted.spell(sample[0].tolist()))
-        (row,) = netcli_json("predict", trained.path, "new.txt", "--device=reference")["predictions"]
+        (row,) = netcli_json("predict", trained.path, "new.txt", "--device=reference")[
+            "predictions"
+        ]
         expected["prediction"][number, -1], *shares = row.values()
         expected["probabilities"][number, -1] = shares
     return {"x": vocabulary[samples[:, 0]]}, expected

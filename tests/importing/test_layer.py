@@ -53,6 +53,21 @@ def test_a_frozen_model_gives_what_the_file_does(cnn):
     assert_close(imported_output(), peer(*cnn))
 
 
+def test_export_leaves_the_model_that_it_started_from_alone(cnn):
+    trained()
+    before = Path("model.onnx").read_bytes()
+    assert "would overwrite model.onnx" in netcli("export", "run", status=2).stderr
+    assert Path("model.onnx").read_bytes() == before
+
+
+def test_a_loop_too_long_to_list_is_refused():
+    body = "g (float[N,4] a, float s) => (float[N,4] o) {o = Tanh(a)}"
+    steps = f"r = ConstantOfShape(turns) y = Scan<num_scan_inputs=1, body={body}>(x, r)"
+    saved(onnx_model(f"(float[N,4] x) => (y) {{{steps}}}", 17, turns=[10**11]))
+    printed = netcli("train", config_file(config_text()), status=2).stderr
+    assert "no batch size would fit" in printed
+
+
 def test_a_cut_gives_a_feature_map_with_its_channels_last(cnn):
     assert_close(imported_output(FROZEN_AT("pooled")), peer(*cnn, output="pooled").transpose(LAST))
     assert "classifier" not in weights_of()

@@ -30,7 +30,7 @@ class CudaBackend:
     def memory_for(self, program: Program) -> int:
         """It holds a copy of whatever it reads, the whole training split included."""
         read = (x for x in variables_of(program) if x not in program.updates)
-        return self._plan(program).arena.size + sum(x.nbytes for x in read)
+        return self._plan(program).bytes_for(threads=0) + sum(x.nbytes for x in read)
 
     def free_memory(self) -> int:
         return self._device.free_memory()
