@@ -3,6 +3,9 @@ PYTHON ?= python3
 CONFIG ?= configs/fashion_cnn.yaml
 BIN := .venv/bin
 
+# Modules are compiled as they are first imported, once for the hundreds of processes in the tests.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: train test lint packaging bench docs clean
 
 train: .venv/installed
@@ -35,9 +38,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --no-compile --editable .
 	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
 	touch $@ .venv/installed

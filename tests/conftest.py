@@ -7,6 +7,8 @@ from netcli.backends import load_backend
 
 # One cache for every test process, kept between runs, and apart from the user's own.
 os.environ.setdefault("NETCLI_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache/kernels"))
+# Numba reads this once, as it is first imported.
+os.environ["NUMBA_ENABLE_CUDASIM"] = "0" if os.environ.get("NETCLI_TEST_GPU") else "1"
 
 
 @pytest.fixture(scope="session")

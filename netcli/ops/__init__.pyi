@@ -73,7 +73,7 @@ class _avg_pool2d(Op[Node]):
 avg_pool2d: _avg_pool2d
 
 class _batch_norm(Op[Node]):
-    def __call__(self, x: _Operand, scale: _Operand, bias: _Operand, /, mean: _Operand | None = ..., variance: _Operand | None = ..., epsilon: float = ...) -> Node: ...
+    def __call__(self, x: _Operand, scale: _Operand | None, bias: _Operand | None, /, mean: _Operand | None = ..., variance: _Operand | None = ..., epsilon: float = ...) -> Node: ...
 batch_norm: _batch_norm
 
 class _binary_cross_entropy(Op[Node]):

@@ -27,7 +27,7 @@ class IndexFault(IndexError):
 
 def _check(indices: Array, length: int) -> None:
     # A negative one is not quoted, since its op may already have counted it from the end.
-    if (largest := indices.max(initial=0)) >= length or np.any(indices < 0):
+    if indices.size and ((largest := indices.max()) >= length or indices.min() < 0):
         which = f"the index {largest}" if largest >= length else "a negative index"
         raise IndexFault(f"{which} lies outside an axis of length {length}")
 

@@ -105,8 +105,8 @@ def _affine(name: str, x: Node, scale: Node | None, bias: Node | None, axis: Axe
 )
 def batch_norm(
     x: Node,
-    scale: Node,
-    bias: Node,
+    scale: Node | None,
+    bias: Node | None,
     /,
     mean: Node | None = None,
     variance: Node | None = None,

@@ -158,7 +158,7 @@ def test_the_switch_reaches_the_gradient():
         (lambda: jit(lambda x: State(0).set(x))(1.5), netcli.ShapeError, "cannot be set"),
         (lambda: grad(lambda x: x, 1)(3.0), TypeError, "argnums"),
         (lambda: jit(lambda x: x)(np.ones(2, np.float16)), netcli.ShapeError, "float16"),
-        (lambda: jit(lambda x: x, device="abacus")(1.0), ValueError, "cpu or reference"),
+        (lambda: jit(lambda x: x, device="abacus")(1.0), ValueError, "the device is cpu, "),
         (lambda: jit(lambda x: x if x > 0 else -x)(1.0), TypeError, "where"),
         (lambda: jit(lambda x: State(0.0).set(x))(np.ones(2)), netcli.ShapeError, "cannot be set"),
         (lambda: State(0).get(), RuntimeError, "under `jit`"),

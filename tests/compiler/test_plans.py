@@ -13,6 +13,12 @@ from netcli.training.project import Project
 from tests.support import ROOT, Inputs
 
 
+@pytest.fixture(autouse=True)
+def _with_vectors_of_256_bits(monkeypatch):
+    """Wider ones would have these narrow operands packed, by a kernel more."""
+    monkeypatch.setenv("NETCLI_VECTOR_BITS", "256")
+
+
 def floats(name, *shape):
     return variable(name, shape, "float32")
 

@@ -1,13 +1,8 @@
 """These run in Numba's CUDA simulator or, with `NETCLI_TEST_GPU=1`, on a real GPU."""
 
-import os
-
 import pytest
 
 from netcli.backends import load_backend
-
-# numba-cuda reads this once, as it is imported.
-os.environ["NUMBA_ENABLE_CUDASIM"] = "0" if os.environ.get("NETCLI_TEST_GPU") else "1"
 
 
 @pytest.fixture

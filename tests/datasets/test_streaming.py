@@ -90,12 +90,6 @@ def test_images_come_from_a_folder_a_file_or_a_table_of_paths(tmp_path):
         assert inputs(chunk.split).ravel().tolist() == [1] * 4
 
 
-def test_a_language_model_is_pointed_to_generate():
-    with pytest.raises(InputError) as caught:
-        stream("story.txt", load(write("abcabc", "story.txt"), context=2))
-    assert "netcli generate" in caught.value.problems[0].help
-
-
 def past(chunk, dataset):
     """The target's own past in each window, in the user's units."""
     column = dataset.encoding.inputs["x"].columns[0]

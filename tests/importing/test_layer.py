@@ -61,6 +61,7 @@ def test_export_leaves_the_model_that_it_started_from_alone(cnn):
 
 
 def test_a_loop_too_long_to_list_is_refused():
+    rows(4)
     body = "g (float[N,4] a, float s) => (float[N,4] o) {o = Tanh(a)}"
     steps = f"r = ConstantOfShape(turns) y = Scan<num_scan_inputs=1, body={body}>(x, r)"
     saved(onnx_model(f"(float[N,4] x) => (y) {{{steps}}}", 17, turns=[10**11]))

@@ -122,7 +122,8 @@ def test_a_series_is_set_beside_its_last_known_value():
 def test_an_index_out_of_range_names_its_layer(device):
     text = CLASSES + "model: [floor, embedding: {units: 2, vocabulary: 2}, flatten, head]"
     message = netcli("train", config_file(text), "--device", device, status=2).stderr
-    assert "an index in embedding_1 lies outside" in message
+    assert "in embedding_1, " in message
+    assert "lies outside an axis of length 2" in message
 
 
 @pytest.mark.parametrize("asked", ["balanced", "{rare: 7}"])
