@@ -24,6 +24,7 @@ from netcli.training.project import Project
 # Bytes a second, and the seconds that a message takes to start: TCP on Ethernet, and RDMA.
 NETWORKS = {"10 Gbit/s": (10e9 / 8, 30e-6), "100 Gbit/s": (100e9 / 8, 3e-6)}
 WORTH_A_DOUBLING = 1.25
+ROUNDS = 3  # of which the best counts, since one slow figure would end the search
 
 
 class FirstOfTwo(Ranks):
@@ -55,8 +56,9 @@ def measured(workload: Workload) -> Step:
     step = Step({}, [each.buffer.nbytes for each in kernels if isinstance(each, Exchange)])
     for hosts in (2**power for power in range(workload.batch_size.bit_length())):
         share = ["--set", f"train.batch_size={math.ceil(workload.batch_size / hosts)}"]
-        result = Launcher(usable_cores()).read_json([*NETCLI.bench(workload), *share], {})
-        step.seconds[hosts] = result["step_ms"] / 1000
+        launcher, command = Launcher(usable_cores()), [*NETCLI.bench(workload), *share]
+        rounds = (launcher.read_json(command, {})["step_ms"] for _ in range(ROUNDS))
+        step.seconds[hosts] = min(rounds) / 1000
         if all(step.last_worthwhile(*network) < hosts for network in NETWORKS.values()):
             break
     return step
