@@ -11,6 +11,18 @@ os.environ.setdefault("NETCLI_CACHE_DIR", str(Path(__file__).parents[1] / ".pyte
 os.environ["NUMBA_ENABLE_CUDASIM"] = "0" if os.environ.get("NETCLI_TEST_GPU") else "1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _compile_in_this_process():
+    """Where the tests already fill every core, a compiling helper would only add its own start."""
+    from netcli.backends.cpu import workers
+
+    with pytest.MonkeyPatch.context() as patch:
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            compile_all = workers.compile_all
+            patch.setattr(workers, "compile_all", lambda sources, _: compile_all(sources, 1))
+        yield
+
+
 @pytest.fixture(scope="session")
 def cpu():
     return load_backend("cpu")

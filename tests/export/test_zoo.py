@@ -3,7 +3,6 @@
 import csv
 import gzip
 import itertools
-import re
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +21,13 @@ from tests.support import ROOT, netcli, netcli_json
 CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 ROWS = 7
 BRIEFLY = ["train.steps=3", "train.batch_size=4", "data.validation=0", "data.test=null"]
+OFFLINE = ["train.init_from=null", "data.shape=[32, 32]", "train.optimizer={sgd: 0.001}"]
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_a_config_exports_what_it_predicts(path):
-    if re.search(r"(?m)^[^#\n]*hf://", path.read_text()):
-        pytest.skip("its weights need a download")
-    settings = [word for setting in BRIEFLY for word in ("--set", setting)]
+    briefly = BRIEFLY + OFFLINE * bool(load_config(path).spec.train.init_from)
+    settings = [word for setting in briefly for word in ("--set", setting)]
     netcli("train", path, "--out", "run", *settings, *REFERENCE)
     trained = Trained.read(Path("run"))
     encoding, data = trained.model.encoding, load_config(path).spec.data
@@ -37,7 +36,7 @@ def test_a_config_exports_what_it_predicts(path):
     elif encoding.layout:
         assert_both_match(*_of_table(encoding, data.root / data.train.path))
     else:
-        split = Project.load(load_config(path, BRIEFLY)).dataset.train
+        split = Project.load(load_config(path, briefly)).dataset.train
         pixels = split.inputs["x"].at(split.positions[:ROWS])
         np.save("new.npy", pixels)
         assert_both_match({"x": pixels}, predicted("new.npy"))
@@ -81,9 +80,8 @@ def _of_text(trained, text):
     }
     for number, sample in enumerate(samples):
         Path("new.txt").write_text(fitted.spell(sample[0].tolist()))
-        (row,) = netcli_json("predict", trained.path, "new.txt", "--device=reference")[
-            "predictions"
-        ]
+        found = netcli_json("predict", trained.path, "new.txt", *REFERENCE)
+        (row,) = found["predictions"]
         expected["prediction"][number, -1], *shares = row.values()
         expected["probabilities"][number, -1] = shares
     return {"x": vocabulary[samples[:, 0]]}, expected

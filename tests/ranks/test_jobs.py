@@ -70,7 +70,7 @@ def ranks_of(process):
 
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_any_number_of_ranks_gives_the_results_of_one_process(count):
-    printed = ended(job(count, *TRAIN, "--json"))
+    printed = ended(job(count, *TRAIN, "--json", *REFERENCE * (count == 1)))
     (result,) = (json.loads(line) for line in printed.splitlines() if line.startswith("{"))
     expected = alone()
     for split in ("validation", "test"):
