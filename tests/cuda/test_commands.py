@@ -77,7 +77,7 @@ def test_data_and_state_stay_on_the_device_and_a_step_is_one_launch(cuda, monkey
 @pytest.mark.parametrize(
     ("prelude", "words"),
     [
-        ("", "needs an NVIDIA GPU and its driver, and found none"),
+        ("", "needs an NVIDIA GPU and its driver, and found no"),
         ("import sys; sys.modules['numba_cuda'] = None", 'pip install "netcli[cuda]"'),
     ],
     ids=["no GPU", "no extra"],

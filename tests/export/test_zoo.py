@@ -33,7 +33,7 @@ def test_a_config_exports_what_it_predicts(path):
     encoding, data = trained.model.encoding, load_config(path).spec.data
     if encoding.text:
         assert_both_match(*_of_text(trained, (data.root / data.train.path).read_text()))
-    elif encoding.layout:
+    elif encoding.layout and (data.root / data.train.path).is_file():
         assert_both_match(*_of_table(encoding, data.root / data.train.path))
     else:
         split = Project.load(load_config(path, briefly)).dataset.train

@@ -57,10 +57,12 @@ class Gpu:
         try:
             _checked(*driver.cuInit(0))
             device = _checked(*driver.cuDeviceGet(0))
-        except (OSError, RuntimeError) as error:
-            cure = "use --device cpu, or see whether `nvidia-smi` lists one"
-            message = "--device cuda needs an NVIDIA GPU and its driver, and found none"
-            raise input_error(f"{message} ({str(error).splitlines()[0]})", help=cure) from None
+        except (OSError, RuntimeError) as error:  # the second, where there is no driver to load
+            found = f"none ({error})" if isinstance(error, OSError) else "no driver"
+            raise input_error(
+                f"--device cuda needs an NVIDIA GPU and its driver, and found {found}",
+                help="use --device cpu, or see whether `nvidia-smi` lists one",
+            ) from None
         major, minor = (
             _checked(*driver.cuDeviceGetAttribute(getattr(driver.CUdevice_attribute, name), device))
             for name in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{x}" for x in ("MAJOR", "MINOR"))
