@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from netcli.backends import load_backend
 os.environ.setdefault("NETCLI_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache/kernels"))
 # Numba reads this once, as it is first imported.
 os.environ["NUMBA_ENABLE_CUDASIM"] = "0" if os.environ.get("NETCLI_TEST_GPU") else "1"
+
+collect_ignore = [] if sys.platform == "linux" else ["cuda"]
 
 
 @pytest.fixture(scope="session", autouse=True)

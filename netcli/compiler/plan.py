@@ -1,4 +1,4 @@
-"""The compiler's passes, in order."""
+"""The compiler's passes, in order, and the plan that they make."""
 
 import math
 from collections import Counter

@@ -21,9 +21,8 @@ from netcli.training.trainer import Trainer
 STAGES = 10  # trials are compared at like fractions of their lengths, which may differ
 
 State = Literal["running", "complete", "pruned", "diverged", "invalid", "stopped"]
-Judge = Callable[
-    [range, float], bool
-]  # from the stages passed and the best score, whether to prune
+# From the stages passed and the best score, whether to prune.
+Judge = Callable[[range, float], bool]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """From a config and a folder to a loop that is ready to run, anew or from a checkpoint."""
 
 from collections.abc import Callable
-from functools import partial
 
 from netcli import __version__
 from netcli.backends import Backend
@@ -22,14 +21,13 @@ def prepared_loop(
     introduce: Callable[[Project], None],
 ) -> Loop:
     """The cheap refusals come first. The backend is loaded last, since it is slow to import."""
-    ranks = folder.ranks
     if saved := folder.read_latest() if resume else None:
         require_same_config(config, saved)
+    elif resume:
+        folder.ranks.from_first(lambda: folder.refuse_if_foreign(config))
     else:
-        ranks.from_first(
-            partial(folder.refuse_if_foreign, config) if resume else folder.refuse_if_taken
-        )
-    project = Project.load(config, bool(saved), ranks)
+        folder.ranks.from_first(folder.refuse_if_taken)
+    project = Project.load(config, bool(saved), folder.ranks)
     _require_one_project(project)
     if saved:
         require_same_data(project, saved)

@@ -115,7 +115,6 @@ class RecordedProgram:
             raise IndexFault("an index lies outside its axis")
 
     def _output(self, node: Node) -> Array:
-        self._buffers[None].read(
-            output := np.empty(node.shape, node.dtype), self._locate(node).offset
-        )
+        output = np.empty(node.shape, node.dtype)
+        self._buffers[None].read(output, self._locate(node).offset)
         return output
