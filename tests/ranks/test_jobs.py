@@ -94,7 +94,8 @@ def test_a_checkpoint_resumes_under_another_number_of_ranks():
     ("stop", "words"), [(signal.SIGKILL, "BAD TERMINATION"), (signal.SIGTERM, "--resume")], ids=repr
 )
 def test_a_signal_to_one_rank_ends_the_job_and_it_resumes_exactly(stop, words):
-    process = job(2, *TRAIN, *ENDLESS)
+    device = REFERENCE * (stop == signal.SIGTERM)  # which starts sooner
+    process = job(2, *TRAIN, *ENDLESS, *device)
     wait_until((RUN / "last.npz").exists, process)
     ranks = ranks_of(process)
     max(ranks, key=lambda rank: rank.environ()["PMI_RANK"]).send_signal(stop)
@@ -102,7 +103,7 @@ def test_a_signal_to_one_rank_ends_the_job_and_it_resumes_exactly(stop, words):
     assert process.returncode == 130 if stop == signal.SIGTERM else process.returncode
     assert words in printed
     assert not psutil.wait_procs(ranks, timeout=30)[1]
-    length = ["--set", f"train.epochs={len(epochs(RUN)) + 2}"]
+    length = ["--set", f"train.epochs={len(epochs(RUN)) + 2}", *device]
     ended(job(2, *TRAIN, *length, "--resume"))
     ended(job(2, *TRAIN[:-1], "unbroken", *length))
     assert_same_run(RUN, "unbroken")

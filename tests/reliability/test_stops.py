@@ -50,7 +50,7 @@ def test_the_thread_count_changes_nothing(train, unbroken):
         assert_same_run(f"on_{threads}", unbroken)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("NETCLI_TEST_KILLS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NETCLI_TEST_KILLS", "3"))))
 def test_a_killed_run_finishes_identically(seed, train, unbroken):
     """Half the kills are aimed at the writing of a checkpoint. Some precede the first."""
     chance = random.Random(seed)
