@@ -7,7 +7,7 @@ from netcli.datasets import cautions, records, texts
 from netcli.datasets.dataset import Dataset, Split
 from netcli.datasets.encoding import Encoding
 from netcli.datasets.fingerprint import COLUMNS_PREFIX, Fingerprint, digest_split
-from netcli.datasets.reading.files import MissingFileError
+from netcli.datasets.reading.files import MissingFileError, NeverInFileError
 from netcli.datasets.reading.layout import Locate, nowhere
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.shelf import Shelf
@@ -15,7 +15,8 @@ from netcli.errors import Place, input_error
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
 
-RESTORE_CURE = "restore the file, or name the rows to score with `--data`"
+DATA_CURE = "name the rows to score with `--data`"
+RESTORE_CURE = f"restore the file, or {DATA_CURE}"
 
 
 def load_dataset(data: DataSpec, seed: int, locate: Locate, needs_target: bool = True) -> Dataset:
@@ -32,7 +33,8 @@ def load_held_out(
     try:
         return _find_held_out(data, seed, encoding, Fingerprint.parse(fingerprint))
     except MissingFileError as error:
-        raise MissingFileError(replace(error.problems[0], help=RESTORE_CURE)) from None
+        cure = DATA_CURE if isinstance(error, NeverInFileError) else RESTORE_CURE
+        raise MissingFileError(replace(error.problems[0], help=cure)) from None
 
 
 def load_source(source: Source, encoding: Encoding) -> tuple[Split, list[str]]:
@@ -55,7 +57,7 @@ def _find_held_out(
             return name, *found
     raise input_error(
         "this run has neither test nor validation rows",
-        help="name the rows to score with `--data`",
+        help=DATA_CURE,
     )
 
 
@@ -90,7 +92,7 @@ def find_share(
     if not _are_encoded_by(rows, encoding):
         raise input_error(
             "this checkpoint is damaged: its encoders do not fit the columns that its config names",
-            help="name the rows to score with `--data`",
+            help=DATA_CURE,
         )
     with Shelf() as shelf:
         return records.rows_share(rows, encoding, data, seed, name, shelf)

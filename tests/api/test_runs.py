@@ -237,6 +237,13 @@ def test_an_interrupted_run_goes_on_with_the_same_frame(monkeypatch):
     assert_same_run(resumed, netcli.train(settings, frame, **QUICKLY))
 
 
+def test_scoring_a_run_whose_rows_were_in_memory_asks_for_them():
+    run = trained(pd.read_csv(PENGUINS), target="sex").run
+    printed = support.netcli("eval", run, status=2).stderr
+    assert "never in a file" in printed
+    assert "help: name the rows to score with `--data`" in printed
+
+
 def test_an_override_reaches_a_source_in_memory():
     frame = pd.read_csv(PENGUINS)[::2]
     changes = {"data.train.labels": {"Adelie": "A"}, "data.test.path": PENGUINS}

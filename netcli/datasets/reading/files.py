@@ -26,6 +26,10 @@ class MissingFileError(InputError):
     """Told apart because its cure depends on who named the file."""
 
 
+class NeverInFileError(MissingFileError):
+    """The rows came from Python, so there is no file to restore."""
+
+
 def read_bytes(path: Path, named_at: Place | None, most: int = -1) -> bytes:
     """A file's content, unpacked if it is gzipped. `named_at` is where the config names it."""
     with opened(path, named_at) as stream:

@@ -13,7 +13,7 @@ from netcli.datasets.encoding import MAIN_INPUT
 from netcli.datasets.images.folders import folder_rows, is_image_source
 from netcli.datasets.reading import arrays
 from netcli.datasets.reading.array_rows import archive_rows, matrix_rows, paired_rows, random_rows
-from netcli.datasets.reading.files import MissingFileError, read_bytes, suffix_of
+from netcli.datasets.reading.files import NeverInFileError, read_bytes, suffix_of
 from netcli.datasets.reading.labels import about_unmatched, relabelled
 from netcli.datasets.reading.layout import (
     ARRAY_TARGET,
@@ -141,7 +141,7 @@ class Reader:
         if held := ONCE_IN_MEMORY.fullmatch(source.path.name):
             message = f"this run's {held[0][1:-1]} came from Python, and were never in a file"
             cure = "give them to `netcli.train` again, or save them and name that file"
-            raise MissingFileError(Problem(message, locate("path"), help=cure))
+            raise NeverInFileError(Problem(message, locate("path"), help=cure))
         file, suffix = str(source.path), suffix_of(source.path)
         is_images = is_image_source(source.path)
         if not is_images:
