@@ -1,5 +1,6 @@
-"""What a study remembers of its config, ranges and data, so that only the same ones join it."""
+"""What a study remembers of its config, ranges and files, so that only the same ones join it."""
 
+import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,15 +8,19 @@ from typing import Any
 from pydantic import BaseModel
 
 from netcli.datasets.fingerprint import Fingerprint
+from netcli.datasets.reading.files import opened
 from netcli.errors import InputError, Problem, input_error
-from netcli.spec import restore_config
+from netcli.spec import Config, restore_config
 from netcli.spec.changes import differences, dotted, shown
+from netcli.spec.imports import imports_of
 from netcli.sweeping.space import Space
 from netcli.training.project import Project
 from netcli.training.resuming import MAY_CHANGE, MOST_NAMED
+from netcli.training.run_folder import checkpoint_path
 
 PATHS = [location for location in MAY_CHANGE if location[0] == "data"]  # digests stand for them
 CURE = "change it back, or start another sweep with --out"
+RESTORE_CURE = "restore it, or start another sweep with --out"
 
 
 class Identity(BaseModel):
@@ -61,5 +66,17 @@ def changed_data(fingerprint: str, project: Project) -> InputError:
     return input_error(
         f"the data in `data.{key}` has changed since the sweep began",
         project.config.document.place("data", key),
-        help="restore it, or start another sweep with --out",
+        help=RESTORE_CURE,
     )
+
+
+def model_digests(config: Config) -> dict[str, str]:
+    """Of each file that layers or first weights come from, by a name for messages."""
+    digests = {}
+    for layer, _, place in imports_of(config.architecture):
+        name = f"{layer.path}, up to `{layer.output}`," if layer.output else str(layer.path)
+        digests[name] = config.onnx_files.imported(layer, place).digest
+    if (start := config.spec.train.init_from) and isinstance(start.path, Path):
+        with opened(checkpoint_path(start.path), None) as file:
+            digests[str(start.path)] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digests

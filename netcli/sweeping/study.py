@@ -65,11 +65,11 @@ class Study:
     def close(self) -> None:
         self._storage.engine.dispose()
 
-    def remembered(self, identity: dict[str, Any]) -> Any:
-        """The first identity that the study was given."""
-        if "identity" not in self._study.user_attrs:
-            self._study.set_user_attr("identity", identity)
-        return self._study.user_attrs["identity"]
+    def remembered(self, key: str, value: Any) -> Any:
+        """The first value that the study was given for `key`."""
+        if key not in self._study.user_attrs:
+            self._study.set_user_attr(key, value)
+        return self._study.user_attrs[key]
 
     @property
     def trials(self) -> list[Trial]:

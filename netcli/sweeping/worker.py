@@ -17,7 +17,7 @@ from netcli.durable import replacing
 from netcli.errors import InputError, Place, input_error
 from netcli.interrupts import uninterrupted
 from netcli.spec.document import as_yaml
-from netcli.sweeping.identity import Identity
+from netcli.sweeping.identity import RESTORE_CURE, Identity, model_digests
 from netcli.sweeping.space import Space
 from netcli.sweeping.study import Study, Trial, using_database
 from netcli.sweeping.trials import Outcome, Trials
@@ -59,7 +59,8 @@ class Worker:
         with self._turn():
             folder.refuse_if_foreign()
             self._study = Study(folder.study, space, self._is_higher_better)
-            remembered = self._study.remembered(Identity.of(space, project).model_dump())
+            own = Identity.of(space, project).model_dump()
+            remembered = self._study.remembered("identity", own)
             try:
                 identity = Identity.model_validate(remembered)
             except ValidationError:
@@ -94,6 +95,7 @@ class Worker:
                     return None
                 run = on_leaving.enter_context(claimed(self.folder.run_of(trial)))
                 on_leaving.callback(lambda: self._finish(trial, outcome))
+            self._require_same_models(trial)
             outcome = trials.run(trial.values, run, functools.partial(self._judge, trial))
         return replace(trial, outcome=outcome)
 
@@ -101,6 +103,18 @@ class Worker:
     def _turn(self) -> Iterator[None]:
         with self._lock, uninterrupted(), using_database(self.folder.study):
             yield
+
+    def _require_same_models(self, trial: Trial) -> None:
+        """Asked of each trial, since its values may choose the files."""
+        try:
+            digests = model_digests(self._space.config(trial.values))
+        except InputError:
+            return  # the trial meets it too, and is invalid
+        with self._turn():
+            for name, digest in digests.items():
+                if self._study.remembered(f"model {name}", digest) != digest:
+                    message = f"the model in {name} has changed since the sweep began"
+                    raise input_error(message, help=RESTORE_CURE)
 
     def _judge(self, trial: Trial, stages: range, score: float) -> bool:
         with self._lock, uninterrupted():

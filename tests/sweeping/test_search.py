@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 import sys
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 
 from netcli.sweeping.trials import Trials
 from netcli.training.scoring import Scorer
+from tests.importing.support import onnx_model, saved
 from tests.support import epochs, netcli, netcli_json
 from tests.sweeping.support import FOLDER, QUICKLY, RATES, config, refusal, rows, states, sweep
 
@@ -132,6 +134,35 @@ def test_data_that_changes_midway_ends_the_sweep_and_costs_no_trial(change, expe
         assert expected in refusal().split("error:")[1]
     rows()
     assert states(sweep(2)) == ["complete", "stopped", "complete"]
+
+
+def _write_checkpoint(seed):
+    netcli("train", "config.yaml", "--out", f"donor{seed}", "--set", f"seed={seed}", *QUICKLY)
+    shutil.copy(f"donor{seed}/best.npz", "first.npz")
+
+
+def _write_onnx(seed):
+    text = "(float[N,2] x) => (float[N,2] y) { y = Add(x, shift) }"
+    saved(onnx_model(text, shift=[0.5, seed]), "first.onnx")
+
+
+@pytest.mark.parametrize(
+    ("write", "setting"),
+    [
+        (_write_checkpoint, "train.init_from=first.npz"),
+        (_write_onnx, "model=[onnx: first.onnx, head]"),
+    ],
+)
+def test_trials_that_began_from_other_weights_are_never_ranked_together(write, setting):
+    config(RATES)
+    write(0)
+    sweep(1, "--set", setting)
+    file = next(Path.cwd().glob("first.*"))
+    first = file.read_bytes()
+    write(1)
+    assert f"the model in {file} has changed" in refusal("--set", setting)
+    file.write_bytes(first)
+    assert states(sweep(2, "--set", setting)) == ["complete", "stopped", "complete"]
 
 
 @pytest.mark.parametrize(
