@@ -6,13 +6,16 @@ BIN := .venv/bin
 # Modules are compiled as they are first imported, once for the hundreds of processes in the tests.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test lint packaging bench docs clean
+.PHONY: train test test-all lint packaging bench docs clean
 
 train: .venv/installed
 	$(BIN)/netcli train $(CONFIG)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto -q
+	$(BIN)/pytest -n auto --dist worksteal -q
+
+test-all: .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal -q -m ""
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -14,6 +14,11 @@ os.environ["NUMBA_ENABLE_CUDASIM"] = "0" if os.environ.get("NETCLI_TEST_GPU") el
 collect_ignore = [] if sys.platform == "linux" else ["cuda"]
 
 
+def pytest_xdist_setupnodes():
+    """Idle threads of OpenBLAS spin, on the core that another worker needs."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _compile_in_this_process():
     """Where the tests already fill every core, a compiling helper would only add its own start."""

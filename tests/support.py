@@ -9,12 +9,18 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 
 from netcli.cli import main
 from netcli.graph import Program, variable
 
 ROOT = Path(__file__).parents[1]
+
+
+def slow(*values, unless=False, id=None):
+    """A case for `parametrize` that CI has no time for."""
+    return pytest.param(*values, marks=() if unless else pytest.mark.slow, id=id)
 
 
 class Inputs(dict):

@@ -10,7 +10,7 @@ from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.errors import InputError
 from netcli.graph import Program, gradients
-from tests.support import Inputs, assert_close
+from tests.support import Inputs, assert_close, slow
 
 GRAPHS = {
     "dense": ([(37, 53), (53, 75), (75,)], lambda x, w, b: ops.tanh(x @ w + b)),
@@ -26,8 +26,14 @@ GRAPHS = {
 }
 
 
-@pytest.mark.parametrize("bits", [128, 256, 512])
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize(
+    ("name", "bits"),
+    [
+        slow(name, 128 << width, unless=width == number % 3)
+        for number, name in enumerate(GRAPHS)
+        for width in range(3)
+    ],
+)
 def test_values_and_gradients(name, bits, reference, monkeypatch):
     monkeypatch.setenv("NETCLI_VECTOR_BITS", str(bits))
     shapes, build = GRAPHS[name]

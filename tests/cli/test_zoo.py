@@ -7,11 +7,13 @@ from netcli.backends import load_backend
 from netcli.spec import load_config
 from netcli.training.project import Project
 from netcli.training.trainer import Trainer
-from tests.support import ROOT, config_file, in_new_process, netcli, netcli_json
+from tests.support import ROOT, config_file, in_new_process, netcli, netcli_json, slow
 
 CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
-QUICK = ["adult", "digits", "fashion_cnn", "linear_regression", "logistic_regression", "penguins"]
-COMPILED = ["forecaster", "gpt", "two_targets", "wgan_gp"]  # the rest share their kinds of kernel
+QUICK = ["digits", "linear_regression", "penguins"]
+QUICK += map(slow, ["adult", "fashion_cnn", "logistic_regression"])
+# The rest share their kinds of kernel.
+COMPILED = ["forecaster", "two_targets", slow("gpt"), slow("wgan_gp")]
 # Here these run narrow, and with no download. tests/interchange loads their weights.
 PRETRAINED = {
     "resnet18": [
@@ -21,25 +23,32 @@ PRETRAINED = {
 }
 
 
+def loss_of_three_steps(path, device):
+    overrides = ["train.batch_size=4", "train.steps=200", *PRETRAINED.get(path.stem, ())]
+    project = Project.load(load_config(path, overrides))
+    assert [warning for warning in project.warnings if "target" not in warning] == []
+    trainer = Trainer(project, load_backend(device))
+    first = {name: array.copy() for name, array in trainer.state.items()}
+    trainer.shuffle(1)
+    trainer.run(3)
+    matrices = [name for name in first if name.endswith("weight")]
+    assert all((trainer.state[name] != first[name]).any() for name in matrices)
+    return trainer.loss_total
+
+
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_a_config_is_short_commented_and_steps(path):
     lines = path.read_text().splitlines()
     assert lines[0].startswith("# ")
     assert len(lines) <= (45 if path.stem in PRETRAINED else 30)
-    overrides = ["train.batch_size=4", "train.steps=200", *PRETRAINED.get(path.stem, ())]
-    project = Project.load(load_config(path, overrides))
-    assert [warning for warning in project.warnings if "target" not in warning] == []
-    losses = []
-    for device in ["reference", "cpu"][: 1 + (path.stem in COMPILED)]:
-        trainer = Trainer(project, load_backend(device))
-        first = {name: array.copy() for name, array in trainer.state.items()}
-        trainer.shuffle(1)
-        trainer.run(3)
-        losses.append(trainer.loss_total)
-        matrices = [name for name in first if name.endswith("weight")]
-        assert all((trainer.state[name] != first[name]).any() for name in matrices)
-    assert np.isfinite(losses[0])
-    assert losses[-1] == pytest.approx(losses[0], rel=1e-3)
+    assert np.isfinite(loss_of_three_steps(path, "reference"))
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_compiled_steps_follow_the_reference(name):
+    path = ROOT / f"configs/{name}.yaml"
+    expected = loss_of_three_steps(path, "reference")
+    assert loss_of_three_steps(path, "cpu") == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize("name", QUICK)

@@ -10,7 +10,7 @@ from netcli.compiler.fusion import MOST_OPERATIONS
 from netcli.graph import Program, variable
 from netcli.spec import load_config
 from netcli.training.project import Project
-from tests.support import ROOT, Inputs
+from tests.support import ROOT, Inputs, slow
 
 
 @pytest.fixture(autouse=True)
@@ -120,7 +120,7 @@ def test_updates_land_together_after_the_step(backend):
     [
         lambda x: ops.reshape(ops.permute_dims(x), x.shape),
         lambda x: ops.pad(x, [[1, 0], [1, 1]])[:-1, 2:],
-        lambda x: ops.take(x, ops.astype(x[0] > 0, "int32"), axis=1),
+        slow(lambda x: ops.take(x, ops.astype(x[0] > 0, "int32"), axis=1)),
     ],
     ids=["transposes", "pads", "gathers"],
 )

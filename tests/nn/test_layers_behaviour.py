@@ -27,6 +27,7 @@ from tests.nn.test_layers import (
     attended,
     normal,
 )
+from tests.support import slow
 
 # Compiling.
 
@@ -34,8 +35,8 @@ from tests.nn.test_layers import (
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
-        ("rnn", {"units": 3, "sequence": True}),
-        ("lstm", {"units": 3}),
+        slow("rnn", {"units": 3, "sequence": True}),
+        slow("lstm", {"units": 3}),
         ("gru", {"units": 3, "mask": SEEN}),
         ("attention", {"heads": 2, "causal": True, "mask": SEEN, "dropout": 0.2, "bias": False}),
     ],

@@ -5,7 +5,7 @@ import pytest
 from netcli import ops
 from netcli.gradcheck import Settings, cases_of, check_cases
 from netcli.graph import registry
-from tests.support import assert_matches_at_its_edges
+from tests.support import assert_matches_at_its_edges, slow
 
 CASES = [case for op in registry.values() for case in cases_of(op)]
 
@@ -26,7 +26,7 @@ def test_derivative_matches_differences(case, order, reference):
     assert_passes(case, reference, order)
 
 
-@pytest.mark.parametrize("op", registry.values(), ids=str)
+@pytest.mark.parametrize("op", [slow(op, unless=op.form) for op in registry.values()], ids=str)
 def test_kernels_match_the_meaning(op, cpu):
     assert_passes(cases_of(op)[0], cpu, order=1)
 

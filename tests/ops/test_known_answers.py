@@ -16,6 +16,7 @@ import netcli
 from netcli import grad, ops
 from netcli.graph import Program, gradients, topological, variable
 from netcli.ops import exp, log, log1p, sigmoid, softmax
+from tests.support import slow
 
 FLOATS = (np.float32, np.float64)
 LOG_2 = 0.693147
@@ -392,6 +393,13 @@ def each_case(rows):
     ]
 
 
+def on_each_device(rows):
+    for each in each_case(rows):
+        name, _, dtype = each.values
+        yield pytest.param(*each.values, "reference", id=f"{each.id}-reference")
+        yield slow(*each.values, "cpu", unless=dtype is rows[name].dtypes[0], id=f"{each.id}-cpu")
+
+
 def arrays_of(row, dtype):
     return [np.array(values, dtype) for values in row.inputs.values()]
 
@@ -404,8 +412,7 @@ def assert_answer(found, expected):
     np.testing.assert_allclose(found[is_zero], 0, atol=1e-6)
 
 
-@pytest.mark.parametrize("device", ["reference", "cpu"])
-@pytest.mark.parametrize(("name", "number", "dtype"), each_case(ROWS))
+@pytest.mark.parametrize(("name", "number", "dtype", "device"), list(on_each_device(ROWS)))
 def test_known_answer(name, number, dtype, device):
     chosen = ROWS[name].cases[number]
 

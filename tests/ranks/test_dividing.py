@@ -17,7 +17,7 @@ from netcli.spec import load_config
 from netcli.training.project import Project
 from netcli.training.trainer import Trainer
 from tests.ranks.support import on_ranks
-from tests.support import ROOT, config_file
+from tests.support import ROOT, config_file, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* encountered in:RuntimeWarning")  # in padding
 
@@ -53,7 +53,7 @@ ACROSS_ROWS = {
     "a neighbour's row": TABLE + "model: [dense: 4, expr: '_ * flip(_ > 0, axis=0)', head]",
     "sparse embeddings": TOKENS + "model: [embedding: 4, head]\ntrain: {sparse_embeddings: true}",
 }
-COMPILED = ["rival phases", "pairs of rows"]
+COMPILED = [slow("rival phases"), "pairs of rows"]
 # Adam would magnify the rounding of a gradient that should be zero, as a bias's is before a norm.
 EXACT = ["dtype=float64", "train.optimizer={sgd: 0.01}", "train.batch_size=7"]
 

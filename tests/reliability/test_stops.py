@@ -22,7 +22,7 @@ from tests.reliability.support import (
     unprivileged,
     wait_until,
 )
-from tests.support import epochs, netcli
+from tests.support import epochs, netcli, slow
 
 RUN = Path("run")
 # So that checkpoints fall within epochs too, and much of the run is spent in writing them.
@@ -74,7 +74,7 @@ def test_a_killed_run_finishes_identically(seed, train, unbroken):
     assert_same_run(RUN, unbroken)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=repr)
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, slow(signal.SIGHUP)], ids=repr)
 def test_a_signal_saves_the_run(stop, train, unbroken):
     process = started(*train, prelude=HURRIED, before=lambda: signal.signal(stop, signal.SIG_DFL))
     wait_until(lambda: rows_written() >= 3, process)
