@@ -69,11 +69,12 @@ class Reader:
 
     def categories(self, fitted: CategoryColumn) -> Encoded:
         """Each cell's place among the categories, or -1."""
+        count = sum(map(bool, fitted.categories))  # a gap is the empty one
         texts = self.inputs.ask(
             fitted.name,
             self.steps,
             TEXT,
-            f"one of {counted(len(fitted.categories), 'category', 'categories')}; empty if missing",
+            f"one of {counted(count, 'category', 'categories')}; empty if missing",
             kind="category",
             categories=fitted.categories,
         )

@@ -21,7 +21,7 @@ from netcli.errors import Place, input_error
 from netcli.export import spellings
 from netcli.export.assembly import Exported
 from netcli.export.checking import Runner, is_confirmed
-from netcli.export.standalone import cells, predicting
+from netcli.export.standalone import cells, predicting, tables
 from netcli.extras import from_extra
 from netcli.graph import Array
 from netcli.interchange.exporting import runtime
@@ -60,7 +60,7 @@ def to_python(trained: Trained, outputs: Sequence[str]) -> File:
         json.dumps(model | {"block": exported.listing.block}).encode(), np.uint8
     )
     np.savez_compressed(packed := io.BytesIO(), **arrays)
-    sources = (inspect.getsource(module) for module in (runtime, cells, predicting))
+    sources = (inspect.getsource(module) for module in (runtime, cells, tables, predicting))
     code = re.sub(r"(?m)^from netcli.*\n", "", "\n\n".join(sources))
     text = _SCRIPT.format(
         version=__version__,

@@ -2,19 +2,17 @@
 
 import base64
 import csv
-import gzip
 import io
-import itertools
 import json
 import re
 import sys
-import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from netcli.export.standalone.cells import as_input
+from netcli.export.standalone.tables import Cells, read_table, warn
 from netcli.interchange.exporting.runtime import run
 
 ROWS_AT_ONCE = 128  # which bounds the memory that images take
@@ -73,50 +71,43 @@ class Model:
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
             writer = csv.writer(sys.stdout, lineterminator="\n")
             number = -1
-            for number, cells in enumerate(self._read(arguments[1])):
-                answers = self._answers(cells)
+            for number, (lines, cells) in enumerate(self._read(arguments[1])):
+                answers = self._placed_answers(arguments[1], lines, cells)
                 self._warn_of_unseen(cells)
-                lines = [*([] if number else [answers]), *zip(*answers.values(), strict=True)]
-                writer.writerows(map(_inert, line) for line in lines)
+                rows = [*([] if number else [answers]), *zip(*answers.values(), strict=True)]
+                writer.writerows(map(_inert, row) for row in rows)
             if number < 0:
                 raise ValueError(f"{arguments[1]} has no rows")
         except BrokenPipeError:  # the reader, such as `head`, has had enough
             sys.exit(1)
-        except (ValueError, OSError, EOFError, csv.Error) as error:
+        except (ValueError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(2)
 
-    def _read(self, path: str) -> Iterator[dict[str, tuple[str, ...]]]:
-        """Some rows at a time, by column."""
+    def _read(self, path: str) -> Iterator[tuple[tuple[int, ...], Cells]]:
         needed = [name for port in self.inputs.values() for name in _columns_of(port)]
         if not (table := self._model["table"]) or not set(needed) <= set(table["columns"]):
             raise ValueError("this model does not read a table's rows: import it, and call predict")
-        opened: Any = gzip.open if path.endswith(".gz") else open
-        with opened(path, "rt", encoding="utf-8-sig", newline="") as file:
-            first = file.readline()
-            delimiter = max(",;\t|", key=re.sub(r'"[^"]*"', "", first).count)
-            lines = itertools.chain([first], file)
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            top = next(reader, [])
-            names = [unicodedata.normalize("NFC", name.strip()) for name in top]
-            rows: Iterator[list[str]] = reader
-            if not table["has_header"] or set(needed).isdisjoint(names):
-                names, rows = _by_position(table, needed, len(top)), itertools.chain([top], reader)
-            rows = _filled(rows, len(names))
-            while some := list(itertools.islice(rows, 100 * ROWS_AT_ONCE)):
-                if odd := [row for row in some if len(row) != len(names)]:
-                    raise ValueError(
-                        f"this row of {path} should have {len(names)} cells: {odd[0][:9]}"
-                    )
-                yield dict(zip(names, zip(*some, strict=True), strict=True))
+        return read_table(path, table, needed)
 
-    def _warn_of_unseen(self, cells: dict[str, tuple[str, ...]]) -> None:
+    def _placed_answers(self, path: str, lines: tuple[int, ...], cells: Cells) -> dict[str, Any]:
+        """On a fault, the rows are halved until the first at fault stands alone."""
+        try:
+            return self._answers(cells)
+        except ValueError as error:
+            if not (half := len(lines) // 2):
+                raise ValueError(f"{path}:{lines[0]}: {error}") from None
+            for part in (slice(half), slice(half, None)):
+                self._placed_answers(path, lines[part], {n: x[part] for n, x in cells.items()})
+            raise
+
+    def _warn_of_unseen(self, cells: Cells) -> None:
         for port in (port for port in self.inputs.values() if port["kind"] == "category"):
             seen = self._model["table"]["seen"][name := port["source"]]
             if unseen := sorted(set(self._input(port, cells).tolist()).difference(seen)):
-                _warn(f"{name!r} has values that training never saw, such as {unseen[0]!r}")
+                warn(f"{name!r} has values that training never saw, such as {unseen[0]!r}")
 
-    def _answers(self, cells: dict[str, tuple[str, ...]]) -> dict[str, Any]:
+    def _answers(self, cells: Cells) -> dict[str, Any]:
         columns: dict[str, Any] = {}
         for name, values in self.predict(cells).items():
             if classes := self.outputs[name].get("classes"):
@@ -136,36 +127,8 @@ class Model:
         return answers
 
 
-def _filled(rows: Iterator[list[str]], width: int) -> Iterator[list[str]]:
-    """Empty rows are left out. With one column they are missing cells, if any value follows."""
-    empty = 0
-    for number, row in enumerate(rows, 1):
-        if not "".join(row).strip():
-            empty += 1
-            continue
-        if width == 1:
-            yield from [[""]] * empty
-        elif empty:
-            _warn(f"left out the empty rows above row {number}, so later answers move up")
-        empty = 0
-        yield row
-
-
-def _warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
-
-
 def _columns_of(port: dict[str, Any]) -> list[str]:
     return list(port.get("columns") or [port["source"]])
-
-
-def _by_position(table: dict[str, Any], needed: list[str], width: int) -> list[str]:
-    every = table["columns"]
-    untargeted = [name for name in every if name not in table["targets"]]
-    for names in (every, untargeted, [name for name in every if name in needed]):
-        if len(names) == width:
-            return list(names)
-    raise ValueError(f"this table has {width} columns, but the training data had {len(every)}")
 
 
 def _inert(cell: str) -> str:
