@@ -14,7 +14,7 @@ from tests.backends.support import assert_same_for_any_threads
 from tests.support import assert_close
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("NETCLI_TEST_GRAPHS", "6"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NETCLI_TEST_GRAPHS", "12"))))
 def test_a_random_graph(seed, reference, monkeypatch, checked):
     monkeypatch.setenv("NETCLI_VECTOR_BITS", str(128 << seed % 3))
     graph = RandomGraph(seed)

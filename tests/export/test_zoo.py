@@ -22,7 +22,6 @@ CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 ROWS = 7
 BRIEFLY = ["train.steps=3", "train.batch_size=4", "data.validation=0", "data.test=null"]
 OFFLINE = ["train.init_from=null", "data.shape=[32, 32]", "train.optimizer={sgd: 0.001}"]
-OFFLINE += [f"model.{item}.stage=8" for item in (4, 5, 6)]  # ResNet-18, narrowed
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)

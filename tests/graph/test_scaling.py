@@ -40,7 +40,7 @@ def calls(function):
     return pstats.Stats(profile).total_calls
 
 
-@pytest.mark.parametrize(("build", "size"), [(chain, 2000), (residual, 100), (descent, 300)])
+@pytest.mark.parametrize(("build", "size"), [(chain, 4000), (residual, 200), (descent, 300)])
 def test_building_and_differentiating(build, size):
     assert calls(lambda: build(size)) < 11 * calls(lambda: build(size // 10))
 

@@ -58,9 +58,9 @@ def lone(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def filled(lone, tmp_path_factory):
-    """A cache that was empty until two runs shared it."""
+    """A cache that was empty until four runs shared it."""
     folder = tmp_path_factory.mktemp("shared")
-    for training in [Training(lone, folder / "cache", folder / name) for name in "ab"]:
+    for training in [Training(lone, folder / "cache", folder / name) for name in "abcd"]:
         training.check()
     return folder / "cache"
 
@@ -93,7 +93,7 @@ def read_only(cache):
     return {"before": unprivileged, "HOME": str(home), "XDG_CACHE_HOME": str(home / ".cache")}
 
 
-def test_after_two_runs_at_once_a_third_compiles_nothing(lone, filled, tmp_path):
+def test_after_four_runs_at_once_a_fifth_compiles_nothing(lone, filled, tmp_path):
     assert COMPILED not in Training(lone, filled, tmp_path / "run", **TELLING).check()
     assert {path.suffix for path in contents(filled)} == {".code"}
 
