@@ -1,6 +1,6 @@
 """Products and convolutions of random shapes, large enough for packing, parts and Winograd.
 
-`NETCLI_TEST_PRODUCTS=30 pytest -m "" tests/backends/test_products.py` runs a long campaign.
+`NETCLI_TEST_PRODUCTS=30 pytest -n 2 tests/backends/test_products.py` runs a long campaign.
 """
 
 import os
@@ -16,7 +16,7 @@ from netcli.graph import Program, gradients
 from tests.backends.support import assert_same_for_any_threads
 from tests.support import Inputs, assert_close, slow
 
-SEEDS = int(os.environ.get("NETCLI_TEST_PRODUCTS", "2"))
+SEEDS = range(int(os.environ.get("NETCLI_TEST_PRODUCTS", "0"))) or [0, slow(1)]
 
 
 def one_of(inputs, *choices):
@@ -135,7 +135,7 @@ def case(family, seed):
     return inputs, [y, *gradients([y], xs, [inputs.normal(*y.shape)])]
 
 
-@pytest.mark.parametrize("seed", [0, *map(slow, range(1, SEEDS))])
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 def test_values_and_gradients(family, seed, reference, monkeypatch, checked):
     monkeypatch.setenv("NETCLI_VECTOR_BITS", str(128 << (seed + FAMILIES.index(family)) % 3))
