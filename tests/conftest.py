@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from netcli.backends import load_backend
 os.environ.setdefault("NETCLI_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache/kernels"))
 # Numba reads this once, as it is first imported.
 os.environ["NUMBA_ENABLE_CUDASIM"] = "0" if os.environ.get("NETCLI_TEST_GPU") else "1"
+# Many tests send Ctrl-C, which a script's background job, and all that it starts, would ignore.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 collect_ignore = [] if sys.platform == "linux" else ["cuda"]
 

@@ -223,10 +223,7 @@ def test_what_a_helper_fails_at_is_left_to_load(fault):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
 def test_a_helper_outlives_its_parent_by_no_more_than_the_kernel_in_hand(stop, root):
     sources = [f"{HELD_KERNEL}# {number}" for number in range(2 * KERNELS_A_PROCESS)]
-    script = (
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        f"from netcli.backends.cpu.workers import compile_all; compile_all({sources!r}, 2)"
-    )
+    script = f"from netcli.backends.cpu.workers import compile_all; compile_all({sources!r}, 2)"
     parent = psutil.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL)
     family = [parent]
     try:
