@@ -86,6 +86,14 @@ def test_a_signal_saves_the_run(stop, train, unbroken):
     assert_same_run(RUN, unbroken)
 
 
+def test_a_run_under_nohup_outlives_its_terminal(train, unbroken):
+    process = started(*train, before=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    wait_until(lambda: rows_written() >= 3, process)
+    process.send_signal(signal.SIGHUP)
+    ended(process)
+    assert_same_run(RUN, unbroken)
+
+
 def test_two_processes_cannot_write_one_folder(train):
     first = started(*train, *ENDLESS)
     try:
