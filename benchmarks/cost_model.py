@@ -16,9 +16,9 @@ from benchmarks.workloads import Workload
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.compiler.exchanges import Exchange
-from netcli.machine import usable_cores
-from netcli.ranks import Ranks
 from netcli.spec import load_config
+from netcli.system.machine import usable_cores
+from netcli.system.ranks import Ranks
 from netcli.training.project import Project
 
 # Bytes a second, and the seconds that a message takes to start: TCP on Ethernet, and RDMA.

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from netcli import forks  # noqa: F401 (it must see a fork that comes before any other import)
+from netcli.system import forks  # noqa: F401 (it must see a fork that comes before any other import)
 
 __version__ = "0.1.0"
 

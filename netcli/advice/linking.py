@@ -4,9 +4,9 @@ import itertools
 import os
 from pathlib import Path
 
-from netcli.durable import replacing, start_of
 from netcli.errors import input_error
 from netcli.spec.schema import TITLE, schema_text
+from netcli.system.atomic import replacing, start_of
 
 TITLED_WITHIN = 200  # bytes, even once an editor has reformatted the file
 

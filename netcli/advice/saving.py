@@ -6,10 +6,10 @@ from typing import Any
 
 from netcli.advice.draft import Draft
 from netcli.advice.linking import link_to, schema_beside
-from netcli.durable import replacing
 from netcli.errors import input_error
 from netcli.spec import load_config
 from netcli.spec.sources import Source, paths_of
+from netcli.system.atomic import replacing
 from netcli.training.project import Project
 
 

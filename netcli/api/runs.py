@@ -9,7 +9,7 @@ from netcli.api.compiled import one_at_a_time
 from netcli.api.configs import PathLike, config_of
 from netcli.api.models import Model
 from netcli.api.reporting import backend_of, explained, warn
-from netcli.bars import ProgressBar
+from netcli.system.progress import ProgressBar
 from netcli.training.claims import claimed, latest_run
 from netcli.training.doubts import doubts
 from netcli.training.launch import prepared_loop

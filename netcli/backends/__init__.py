@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from netcli import machine
 from netcli.errors import listed
 from netcli.graph import Array, Node, Origin, Program, topological, variable
+from netcli.system import machine
 
 DEVICES = ("cpu", "cuda", "cuda:tf32", "reference")
 

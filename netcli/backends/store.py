@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from netcli.backends.pruning import prune
-from netcli.folders import cache_folder
+from netcli.system.folders import cache_folder
 
 DIGITS = 24  # of a digest
 WRITES_A_PRUNING = 256  # which looks at every file

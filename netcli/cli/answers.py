@@ -12,10 +12,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from netcli.archives import write_npz
 from netcli.datasets.column import parse_number
-from netcli.durable import start_of
 from netcli.graph import Array
+from netcli.system.archives import write_npz
+from netcli.system.atomic import start_of
 from netcli.training.prediction import Answers, flat, gathered
 
 MAX_HEADER_BYTES = 2**24

@@ -137,7 +137,7 @@ def _check_ops(cases: list[Case], backend: Backend, settings: Settings) -> dict[
 
 
 def _with_bar(results: Iterable[Any], count: int) -> Iterable[Any]:
-    from netcli.bars import ProgressBar
+    from netcli.system.progress import ProgressBar
 
     return ProgressBar(results, "checking", count, unit="check")
 

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, NoReturn, TextIO
 from netcli.cli.failures import ending_cleanly
 from netcli.cli.printing import FAILED, note, warn
 from netcli.errors import input_error
-from netcli.mpi.launchers import min_ranks, needs_mpi, slurm_tasks
+from netcli.system.mpi.launchers import min_ranks, needs_mpi, slurm_tasks
 
 if TYPE_CHECKING:
-    from netcli.mpi.ranks import MpiRanks
-    from netcli.ranks import Ranks
+    from netcli.system.mpi.ranks import MpiRanks
+    from netcli.system.ranks import Ranks
 
 
 def _warn_of_independent_tasks() -> None:
@@ -36,13 +36,13 @@ class _Nowhere(io.StringIO):
 
 @contextmanager
 def joined_ranks(device: str) -> Iterator[Ranks]:
-    from netcli.ranks import ALONE
+    from netcli.system.ranks import ALONE
 
     if not needs_mpi():
         _warn_of_independent_tasks()
         yield ALONE
         return
-    from netcli.mpi.ranks import MpiRanks
+    from netcli.system.mpi.ranks import MpiRanks
 
     if (ranks := MpiRanks(min_ranks())).count == 1:
         yield ALONE

@@ -14,9 +14,9 @@ import click
 from netcli.cli.options import PLUGIN_FILES
 from netcli.datasets.images.files import is_image_name
 from netcli.datasets.images.listing import listed_images
-from netcli.durable import replacing, start_of
 from netcli.errors import input_error
 from netcli.spec.sources import FileSource, Source, paths_of
+from netcli.system.atomic import replacing, start_of
 from netcli.training.checkpoint import is_checkpoint
 from netcli.training.run_folder import FILES
 from netcli.training.trained import Trained

@@ -43,7 +43,7 @@ def watch(loop: Loop, is_quiet: bool = False, tensorboard: bool = False) -> None
 
 
 def _show(loop: Loop, is_quiet: bool, on_epoch: Callable[[int], None]) -> None:
-    from netcli.bars import ProgressBar
+    from netcli.system.progress import ProgressBar
     from netcli.training.loop import Epoch
 
     done, first = loop.trainer.steps_done, loop.epochs_done + 1

@@ -14,7 +14,7 @@ from netcli.cli import options
 from netcli.cli.guesses import read_config
 from netcli.cli.printing import FAILED, labelled, note, print_json, print_problems, table, warn
 from netcli.errors import Problem, counted, input_error, shell_quote
-from netcli.interrupts import stops_as_interrupts
+from netcli.system.interrupts import stops_as_interrupts
 
 if TYPE_CHECKING:
     from netcli.backends import Backend
@@ -108,9 +108,9 @@ def sweep(
 
 
 def _work(worker: Worker, space: Space, project: Project, backend: Backend, total: int) -> None:
-    from netcli.bars import ProgressBar
     from netcli.sweeping.trials import Trials
     from netcli.sweeping.worker import counted_in
+    from netcli.system.progress import ProgressBar
 
     done = counted_in(worker.review())
     so_far = f", which has {done:,} of {counted(total, 'trial')}" if done else ""

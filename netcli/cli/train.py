@@ -19,7 +19,7 @@ from netcli.cli.progress import watch
 from netcli.cli.scores import class_tables, score_report
 from netcli.cli.summaries import compiled_summary, next_steps, resumed_summary
 from netcli.errors import figure, input_error
-from netcli.interrupts import stops_as_interrupts
+from netcli.system.interrupts import stops_as_interrupts
 
 if TYPE_CHECKING:
     from netcli.backends import Backend

@@ -13,7 +13,7 @@ from netcli.graph import Array, Node, Op, Program, made_by, topological
 from netcli.graph.forms import Collective, Loop, Part
 from netcli.graph.loops import Body, fresh_variable
 from netcli.graph.node import TUPLE
-from netcli.ranks import Ranks
+from netcli.system.ranks import Ranks
 
 
 def _sum_meaning(x: Array, ranks: Ranks, tag: int) -> Array:

@@ -9,7 +9,7 @@ from netcli.compiler.arena import Within, aligned
 from netcli.compiler.kernels import Kernel
 from netcli.graph import DType, Node
 from netcli.graph.loops import fresh_variable
-from netcli.ranks import Ranks
+from netcli.system.ranks import Ranks
 
 
 @dataclass(eq=False, kw_only=True)

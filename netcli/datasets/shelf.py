@@ -17,7 +17,7 @@ from typing import IO, Any, Self
 import numpy as np
 
 from netcli.datasets.storage import no_room, usable_memory, writable_data_folder
-from netcli.durable import replacing
+from netcli.system.atomic import replacing
 
 MEMORY_SHARE = 0.4  # for encoded rows; the rest is for reading them, and for the model
 ALIGNMENT = 64

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from netcli.errors import InputError, input_error
-from netcli.folders import cache_folder
-from netcli.machine import free_memory
+from netcli.system.folders import cache_folder
+from netcli.system.machine import free_memory
 
 MEMORY_VARIABLE = "NETCLI_MEMORY_MB"
 

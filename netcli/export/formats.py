@@ -19,15 +19,15 @@ from netcli.datasets import Encoding
 from netcli.datasets.column import quoted
 from netcli.datasets.numeric import GAP_MARKERS
 from netcli.datasets.reading.layout import column_name
-from netcli.durable import start_of
 from netcli.errors import Place, input_error
 from netcli.export import spellings
 from netcli.export.assembly import Exported
 from netcli.export.checking import Runner, is_confirmed
 from netcli.export.standalone import cells, predicting, tables
-from netcli.extras import from_extra
 from netcli.graph import Array
 from netcli.interchange.exporting import runtime
+from netcli.system.atomic import start_of
+from netcli.system.extras import from_extra
 from netcli.training.trained import Trained
 
 

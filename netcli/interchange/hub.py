@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from netcli.errors import Place, input_error
-from netcli.extras import from_extra
+from netcli.system.extras import from_extra
 
 SCHEME = "hf://"
 _NAME = r"\w[\w.-]*"  # never `..`, so a file stays inside the cache

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from netcli.errors import Place, input_error, os_cause
-from netcli.extras import from_extra
 from netcli.graph import Array
+from netcli.system.extras import from_extra
 
 SUFFIX = ".safetensors"
 _FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}

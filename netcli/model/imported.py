@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from netcli.extras import from_extra
 from netcli.graph import Node, Origin
 from netcli.interchange.importing.files import PURPOSE
 from netcli.model.layer import matches, names_of
 from netcli.nn import Scope
 from netcli.nn.imported import Onnx
 from netcli.spec import Config
+from netcli.system.extras import from_extra
 
 
 def apply_imported(

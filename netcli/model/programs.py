@@ -19,9 +19,9 @@ from netcli.model.step import SEED, Training, build_step, is_in_the_model
 from netcli.nn import Ledger, Scope
 from netcli.nn.rows import Value
 from netcli.ops.streams import takes_means
-from netcli.ranks import ALONE, Ranks
 from netcli.spec import Config
 from netcli.spec.formula import Formula
+from netcli.system.ranks import ALONE, Ranks
 
 
 def program_of(outputs: Sequence[Node]) -> Program:

@@ -33,8 +33,8 @@ from netcli.nn import Ledger, Scope, schedules
 from netcli.nn.schedules import Clock, Schedule
 from netcli.ops.gathering import gather
 from netcli.ops.random import mix
-from netcli.ranks import Ranks
 from netcli.spec import Config
+from netcli.system.ranks import Ranks
 
 LOSS = variable("progress/loss", (), np.float64)  # summed over steps
 RATE = variable("progress/rate", (), np.float64)  # the latest, under a schedule

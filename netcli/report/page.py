@@ -11,7 +11,6 @@ from xml.etree.ElementTree import Element, tostring
 import numpy as np
 
 from netcli import __version__
-from netcli.durable import start_of
 from netcli.errors import counted, figure
 from netcli.report.charts import bars
 from netcli.report.curves import curve_cards
@@ -22,6 +21,7 @@ from netcli.report.misses import error_cards, mistake_cards
 from netcli.report.scoreboard import run_name, score_cards
 from netcli.report.wiring import LONGEST_COLUMN, wiring
 from netcli.spec.document import as_yaml
+from netcli.system.atomic import start_of
 
 TITLE_END = ": netcli report"
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

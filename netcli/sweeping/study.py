@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from netcli.errors import Place, input_error
-from netcli.extras import from_extra
 from netcli.spec.ranges import Choices, Drawn, Numbers
 from netcli.sweeping.space import Space, Values
 from netcli.sweeping.trials import Outcome
+from netcli.system.extras import from_extra
 
 with from_extra("sweep", "a sweep"):
     import optuna

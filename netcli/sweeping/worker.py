@@ -13,14 +13,14 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import ValidationError
 
-from netcli.durable import replacing
 from netcli.errors import InputError, Place, input_error
-from netcli.interrupts import uninterrupted
 from netcli.spec.document import as_yaml
 from netcli.sweeping.identity import RESTORE_CURE, Identity, model_digests
 from netcli.sweeping.space import Space
 from netcli.sweeping.study import Study, Trial, using_database
 from netcli.sweeping.trials import Outcome, Trials
+from netcli.system.atomic import replacing
+from netcli.system.interrupts import uninterrupted
 from netcli.training.claims import claimed
 from netcli.training.metrics import is_higher_better
 from netcli.training.project import Project

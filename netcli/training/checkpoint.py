@@ -13,14 +13,14 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, ValidationError
 
 from netcli import __version__
-from netcli.archives import Archive
 from netcli.datasets import Encoding, contradictions, upgraded_encoding
-from netcli.durable import start_of
 from netcli.errors import Place, input_error
 from netcli.graph import Array, Node
 from netcli.interchange.importing.files import Imported
-from netcli.ranks import ALONE, Ranks
 from netcli.spec import Config, restore_config
+from netcli.system.archives import Archive
+from netcli.system.atomic import start_of
+from netcli.system.ranks import ALONE, Ranks
 
 CHECKPOINT = Archive(
     "checkpoint",

@@ -10,8 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from netcli.errors import input_error
-from netcli.interrupts import uninterrupted
-from netcli.ranks import ALONE, Ranks
+from netcli.system.interrupts import uninterrupted
+from netcli.system.ranks import ALONE, Ranks
 from netcli.training.run_folder import RUNS, RunFolder, writing
 
 LOCK = ".lock"

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from netcli.backends import Arrays
 from netcli.errors import counted, input_error
-from netcli.interrupts import uninterrupted
 from netcli.ops.gathering import IndexFault
+from netcli.system.interrupts import uninterrupted
 from netcli.training.checkpoint import Checkpoint
 from netcli.training.diagnosis import diagnosed
 from netcli.training.monitoring import Metrics, numbers_in

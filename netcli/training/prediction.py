@@ -11,10 +11,10 @@ from netcli.backends import Arrays, Backend, Executable
 from netcli.datasets import Chunk, NumberTarget, Split, Target, stream_unlabelled
 from netcli.errors import input_error
 from netcli.graph import Array
-from netcli.isolation import iterated_with_polars
 from netcli.model import Predicting
 from netcli.model.batch import batch_arrays
 from netcli.spec.sources import Source
+from netcli.system.isolation import iterated_with_polars
 from netcli.training.classification import decide, probabilities, require_a_decision
 from netcli.training.faults import outputs_of
 from netcli.training.trained import NOT_FINITE_CAUSES, Trained

@@ -8,14 +8,14 @@ from netcli.compiler import make_plan
 from netcli.datasets import Dataset, Split, load_dataset
 from netcli.errors import listed
 from netcli.graph.context import collector_paused
-from netcli.isolation import with_polars
-from netcli.machine import free_memory, usable_cores
 from netcli.model import Model, Training
 from netcli.model.batch import fields_of
 from netcli.model.cautions import about_looking_ahead, about_model
-from netcli.ranks import ALONE, Ranks
 from netcli.spec import Config
 from netcli.spec.formula import Formula
+from netcli.system.isolation import with_polars
+from netcli.system.machine import free_memory, usable_cores
+from netcli.system.ranks import ALONE, Ranks
 from netcli.training.monitoring import Monitor
 from netcli.training.starting import FirstWeights, first_weights
 

@@ -12,11 +12,11 @@ from typing import IO
 
 import yaml
 
-from netcli.durable import newest, partial_path, replacing, settle, sync
 from netcli.errors import input_error
-from netcli.ranks import ALONE, Ranks
 from netcli.spec import Config
 from netcli.spec.document import as_yaml
+from netcli.system.atomic import newest, partial_path, replacing, settle, sync
+from netcli.system.ranks import ALONE, Ranks
 from netcli.training.checkpoint import Checkpoint
 
 RUNS = Path("runs")

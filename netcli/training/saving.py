@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from netcli.interrupts import uninterrupted
+from netcli.system.interrupts import uninterrupted
 from netcli.training.checkpoint import Checkpoint
 from netcli.training.run_folder import Row, RunFolder
 

@@ -6,7 +6,7 @@ import pytest
 
 from netcli import ops
 from netcli.graph import Program
-from netcli.machine import usable_cores
+from netcli.system.machine import usable_cores
 from tests.support import Inputs, posix_only
 
 WIDE = np.concatenate(

@@ -16,12 +16,12 @@ import psutil
 import pytest
 
 import netcli
-from netcli import durable, machine
 from netcli.datasets import Field, Split
 from netcli.datasets.dataset import position_dtype
 from netcli.errors import shell_quote
 from netcli.graph import Program, variable
 from netcli.model.batch import Batch
+from netcli.system import atomic, machine
 from netcli.training.checkpoint import Checkpoint
 from netcli.training.trainer import Trainer
 from tests.support import config_file, in_new_process, posix_only
@@ -97,7 +97,7 @@ def test_a_mac_flushes_the_drives_cache(is_offered, monkeypatch):
     monkeypatch.setattr(fcntl, "fcntl", control)
     monkeypatch.setattr(os, "fsync", lambda descriptor: calls.append("plain"))
     monkeypatch.setattr(sys, "platform", "darwin")
-    with durable.replacing(Path("file")) as file:
+    with atomic.replacing(Path("file")) as file:
         file.write(b"whole")
     assert calls == 2 * (["full"] if is_offered else ["full", "plain"])  # the file, and its folder
 

@@ -3,7 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from netcli.ranks import Ranks
+from netcli.system.ranks import Ranks
 
 
 class Meeting:

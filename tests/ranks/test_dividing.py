@@ -12,8 +12,8 @@ from netcli.compiler.plan import Repeat, make_plan
 from netcli.gradcheck.cases import Case
 from netcli.graph import Program, gradients, registry, substitute
 from netcli.ops.gathering import gather, positions
-from netcli.ranks import ALONE
 from netcli.spec import load_config
+from netcli.system.ranks import ALONE
 from netcli.training.project import Project
 from netcli.training.trainer import Trainer
 from tests.ranks.support import on_ranks

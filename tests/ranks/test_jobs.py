@@ -14,7 +14,7 @@ import psutil
 import pytest
 from filelock import FileLock
 
-from netcli.mpi.launchers import min_ranks, needs_mpi
+from netcli.system.mpi.launchers import min_ranks, needs_mpi
 from tests.reliability.support import assert_same_run, ended, files_of, wait_until
 from tests.support import config_file, epochs, netcli, netcli_json, saved_arrays
 
@@ -113,7 +113,7 @@ def test_a_signal_to_one_rank_ends_the_job_and_it_resumes_exactly(stop, words):
 def test_the_others_wait_while_the_first_rank_saves():
     prelude = """
 import signal, time
-from netcli.mpi import ranks, watchdog
+from netcli.system.mpi import ranks, watchdog
 from netcli.training.loop import Loop
 ranks.GRACE_SECONDS, train, save = 0.01, Loop._train, Loop._save_steps
 Loop._train = lambda *x: (rank and signal.raise_signal(signal.SIGTERM), train(*x))[1]
@@ -127,7 +127,7 @@ Loop._save_steps = lambda self: (time.sleep(0.5 * (rank == 0)), save(self))
 # Rank 1 gets the signal in the third epoch, and then each rank runs `action`.
 SIGNALLED = """
 import signal, time
-from netcli.mpi import ranks, watchdog
+from netcli.system.mpi import ranks, watchdog
 from netcli.training.run_folder import RunFolder
 from netcli.training.trainer import Trainer
 watchdog.HEARTBEAT_SECONDS, watchdog.MAX_IDLE_SECONDS, shuffle = 0.05, 1, Trainer.shuffle
@@ -193,7 +193,7 @@ time.sleep(1e6) if rank else sys.addaudithook(on_event)
 
 def test_a_rank_that_fails_alone_says_why_and_ends_the_job():
     prelude = """
-from netcli.mpi import ranks, watchdog
+from netcli.system.mpi import ranks, watchdog
 from netcli.training.trainer import Trainer
 ranks.GRACE_SECONDS, shuffle = 0.1, Trainer.shuffle
 def failing(self, epoch):
@@ -212,9 +212,7 @@ Trainer.shuffle = failing
     assert_as_alone()
 
 
-PATIENT = (
-    "from netcli.mpi import ranks; ranks.GRACE_SECONDS = 60\n"  # as a busy machine delays a rank
-)
+PATIENT = "from netcli.system.mpi import ranks; ranks.GRACE_SECONDS = 60\n"  # as a busy machine delays a rank
 OTHER_SEED = "import sys; sys.argv += ['--set', f'seed={rank}']"
 DIVERGING = "model=[dense: 4, expr: 'sqrt(_ + 2.5)', head]"
 

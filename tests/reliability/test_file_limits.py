@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from netcli import archives
 from netcli.errors import InputError
+from netcli.system import archives
 from netcli.training.checkpoint import CHECKPOINT
 from tests.support import ROOT, config_file
 

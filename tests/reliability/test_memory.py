@@ -5,7 +5,7 @@ import resource
 
 import pytest
 
-from netcli.machine import free_memory
+from netcli.system.machine import free_memory
 from tests.reliability.support import ended, limited, started
 from tests.support import config_file, netcli
 

@@ -11,7 +11,7 @@ from netcli.backends.cpu.executable import CompiledProgram, aligned_zeros
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import Planner
 from netcli.graph import Array, Program
-from netcli.machine import usable_cores
+from netcli.system.machine import usable_cores
 
 
 class CpuBackend(OnHost):

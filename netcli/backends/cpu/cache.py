@@ -18,7 +18,7 @@ from netcli.backends.cpu.intrinsics.entries import MACHINE_CODE, code_settings
 from netcli.backends.rendering.source import NAME
 from netcli.backends.store import Store, name_of
 from netcli.graph.context import collector_paused
-from netcli.interrupts import uninterrupted
+from netcli.system.interrupts import uninterrupted
 
 
 def store_for_this_machine() -> Store:

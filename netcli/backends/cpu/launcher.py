@@ -9,8 +9,8 @@ from typing import Any
 import numba
 
 from netcli.backends.cpu import cache
-from netcli.forks import is_inherited
 from netcli.graph import Array
+from netcli.system.forks import is_inherited
 
 RUNNER, SHARE = (Path(__file__).with_name(x).read_text("utf-8") for x in ("runner.py", "share.py"))
 SERIAL_RUNNER = RUNNER.replace("in prange(", "in range(")

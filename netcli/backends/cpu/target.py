@@ -3,7 +3,7 @@
 from netcli.backends.cpu.lowering import lowering
 from netcli.backends.cpu.rendering import render
 from netcli.compiler import Target
-from netcli.machine import usable_cores
+from netcli.system.machine import usable_cores
 
 
 def cpu_target(threads: int | None = None) -> Target:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 from netcli.backends.cpu import cache
 from netcli.backends.store import name_of
-from netcli.bars import ProgressBar
+from netcli.system.progress import ProgressBar
 
 KERNELS_A_PROCESS = 4  # fewer do not repay a process's start
 READY = "ready\n"

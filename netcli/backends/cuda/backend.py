@@ -11,9 +11,9 @@ from netcli.backends.cuda.device import Device
 from netcli.backends.cuda.executable import RecordedProgram
 from netcli.backends.cuda.resident import Resident
 from netcli.backends.cuda.target import cuda_target
-from netcli.bars import ProgressBar
 from netcli.compiler import Planner
 from netcli.graph import Array, Program
+from netcli.system.progress import ProgressBar
 
 
 class CudaBackend:

@@ -7,7 +7,7 @@ from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
 from netcli.backends.cuda.device import Pointer
 from netcli.backends.cuda.lowering import Gemm, Operand
-from netcli.extras import from_extra
+from netcli.system.extras import from_extra
 
 DEFAULT_MATH, TF32_MATH = 0, 3
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from netcli import machine
 from netcli.backends.cuda import toolchain
 from netcli.backends.cuda.device import Launch, Pointer, Work
 from netcli.backends.cuda.lowering import Gemm, Operand
 from netcli.backends.cuda.rendering.code import Grid
 from netcli.graph import Array
+from netcli.system import machine
 
 SWITCH_SECONDS = 2e-5  # between Python's threads, since the simulator polls at each barrier
 

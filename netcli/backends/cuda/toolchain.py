@@ -11,7 +11,7 @@ import numpy as np
 from netcli.backends.cuda.rendering.code import POINTERS, Grid
 from netcli.backends.cuda.rendering.scalars import LIBRARY
 from netcli.backends.rendering.source import NAME
-from netcli.extras import from_extra
+from netcli.system.extras import from_extra
 
 with from_extra("cuda", "--device cuda"):
     import numba_cuda

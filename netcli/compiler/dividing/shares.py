@@ -25,7 +25,7 @@ from netcli.graph.forms import Elementwise, Loop, Part
 from netcli.graph.loops import Body, fresh_variable
 from netcli.ops.arguments import replaced
 from netcli.ops.gathering import gather, positions, scattered
-from netcli.ranks import Ranks
+from netcli.system.ranks import Ranks
 
 # A run-time value, so that ranks with as many rows have the same kernels.
 FIRST_OF_SHARE = variable("settings/first_of_share", (), np.int64)

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from netcli.datasets.images.files import FORMATS
 from netcli.datasets.images.stored import MOST_PIXELS, ImageShape, Size
 from netcli.errors import listed
-from netcli.machine import usable_cores
+from netcli.system.machine import usable_cores
 
 MOST_THREADS = 8  # each may hold a whole photograph
 FILES_A_TASK = 16

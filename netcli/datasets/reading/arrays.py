@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from netcli import npy
 from netcli.datasets.column import LARGEST_NUMBER
 from netcli.datasets.reading.files import empty_file, most_bytes, opened
 from netcli.errors import Place, counted, input_error
+from netcli.system import npy
 
 # An IDX file opens with two zero bytes, its type, its number of axes, and then their sizes.
 _IDX_TYPES = {

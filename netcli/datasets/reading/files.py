@@ -15,7 +15,7 @@ import numpy as np
 
 from netcli.datasets.tokens import normalised
 from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
-from netcli.npy import MOST_DEFLATION
+from netcli.system.npy import MOST_DEFLATION
 
 GZIP_MAGIC = b"\x1f\x8b"
 # Left to choose among all encodings, the detector takes short Western files for Asian ones.

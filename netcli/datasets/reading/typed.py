@@ -13,7 +13,7 @@ from netcli.datasets.column import quoted
 from netcli.datasets.reading.files import read_bytes, read_lines
 from netcli.datasets.reading.grid import Grid
 from netcli.errors import Place, did_you_mean, input_error, listed
-from netcli.extras import from_extra
+from netcli.system.extras import from_extra
 
 BLOCK_CELLS = 2**20
 PANDAS_INDEX = "__index_level_0__"

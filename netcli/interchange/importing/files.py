@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from netcli.errors import Place, input_error
-from netcli.extras import from_extra
 from netcli.graph import Array
 from netcli.nn.imported import Onnx
+from netcli.system.extras import from_extra
 
 PURPOSE = "a model from an ONNX file"
 

@@ -10,11 +10,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from netcli.errors import input_error
-from netcli.extras import from_extra
-from netcli.interrupts import STOPS, uninterrupted
-from netcli.machine import allowed_cores, usable_cores
-from netcli.mpi.watchdog import Watchdog
-from netcli.ranks import Ranks, Value
+from netcli.system.extras import from_extra
+from netcli.system.interrupts import STOPS, uninterrupted
+from netcli.system.machine import allowed_cores, usable_cores
+from netcli.system.mpi.watchdog import Watchdog
+from netcli.system.ranks import Ranks, Value
 
 NAP_SECONDS = 1e-5
 GRACE_SECONDS = 3.0  # for the other ranks to fail too, as they do at a mistake in the config

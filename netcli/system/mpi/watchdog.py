@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import Any
 
-from netcli.interrupts import STOPS
-from netcli.ranks import Value
+from netcli.system.interrupts import STOPS
+from netcli.system.ranks import Value
 
 # These limits apply only after a stop signal.
 HEARTBEAT_SECONDS = 1.0

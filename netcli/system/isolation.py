@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
-from netcli.forks import is_inherited
+from netcli.system.forks import is_inherited
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from netcli.errors import InputError, Place, input_error, os_cause
-from netcli.npy import ZIP_MAGIC, CutShort, Damaged, Foreign, Npz
+from netcli.system.npy import ZIP_MAGIC, CutShort, Damaged, Foreign, Npz
 
 MOST_ARRAYS = 100_000
 MOST_BYTES = 2**36  # unpacked: five billion float32 weights, with Adam's state

@@ -1,0 +1,1 @@
+"""The operating system: cores, memory, signals, atomic writes, folders and MPI."""
