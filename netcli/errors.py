@@ -1,4 +1,4 @@
-"""Mistakes in what a user gave us: where each is, its cause and its cure."""
+"""Errors in user input, each with its place, its cause and a hint."""
 
 import errno
 import math
@@ -27,7 +27,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Problem:
-    """One mistake. `label` stands under the span, and `help` offers the cure."""
+    """One mistake. `label` stands under the span, and `help` says how to fix it."""
 
     message: str
     place: Place | None = None

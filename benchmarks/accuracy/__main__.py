@@ -35,8 +35,8 @@ def main(names: tuple[str, ...], folder: Path | None, seeds: int, threads: int) 
         if file := case.find(folder):
             rows.append(_compare(name, case, file, seeds, Launcher(threads)))
         else:
-            cure = f"get {case.file} from {case.origin}, and name its folder with --data"
-            click.echo(f"Skipped {name}: {cure}", err=True)
+            hint = f"get {case.file} from {case.origin}, and name its folder with --data"
+            click.echo(f"Skipped {name}: {hint}", err=True)
     if rows:
         click.echo(table(rows))
 

@@ -38,8 +38,8 @@ def advise(request: Request) -> Draft:
         survey = read_survey(request)
     except InputError as error:
         if is_unexplained and isinstance(source, FileSource) and suffix_of(source.path) in PROSE:
-            cure = "this was read as a table; if it is a text to continue, add --kind text"
-            raise InputError(replace(error.problems[0], help=cure)) from None
+            hint = "this was read as a table; if it is a text to continue, add --kind text"
+            raise InputError(replace(error.problems[0], help=hint)) from None
         raise
     if request.kind != "table" and (timeline := find_timeline(survey, request)):
         return advise_series(survey, timeline, request)

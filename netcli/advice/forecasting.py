@@ -13,11 +13,11 @@ from netcli.datasets.column import quoted
 from netcli.datasets.profiles import counts_rows
 from netcli.errors import Place, counted, input_error, listed
 
-USUAL_LENGTH, MOST_LENGTH = 24, 96
+USUAL_LENGTH, MAX_LENGTH = 24, 96
 SHORT_SERIES = 600  # rows, of which a tenth would hold too few windows to validate on
 BATCH_SIZE = 64
 EPOCHS = 10
-FEWEST_STEPS, MOST_STEPS = 1000, 20_000
+FEWEST_STEPS, MAX_STEPS = 1000, 20_000
 
 JOIN = "  - {concat: {}, from: [past, x]}\n"
 CHANGE = """\
@@ -54,7 +54,7 @@ def advise_series(survey: Survey, timeline: Timeline, request: Request) -> Draft
         start, end = JOIN * bool(roles.inputs()), CHANGE.format(horizons=len(horizons))
     data += [Setting("validation", share)] * (timeline.longest < SHORT_SERIES)
     data.append(Setting("test", TEST_SHARE, "the latest rows, held out for the final score"))
-    steps = steps_for(survey.row_count, EPOCHS, BATCH_SIZE, FEWEST_STEPS, MOST_STEPS)
+    steps = steps_for(survey.row_count, EPOCHS, BATCH_SIZE, FEWEST_STEPS, MAX_STEPS)
     return Draft(
         kind="series",
         title=f"Forecasts {listed(map(quoted, survey.targets))} from the rows before.",
@@ -91,7 +91,7 @@ def _length(survey: Survey, timeline: Timeline, share: float, lead: int) -> int:
             Place(survey.file),
             help="give more rows or a shorter --horizon, or read it with --kind table",
         )
-    return min(max(USUAL_LENGTH, 2 * lead), MOST_LENGTH, room)
+    return min(max(USUAL_LENGTH, 2 * lead), MAX_LENGTH, room)
 
 
 def _notes(survey: Survey, timeline: Timeline, request: Request) -> Iterator[str]:

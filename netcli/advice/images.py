@@ -11,7 +11,7 @@ STRIDED_SIDE = 40  # above this, the first convolution skips every other pixel
 FINAL_SIDE = 4  # stages halve an image until its shorter side is below this
 FILTERS = (32, 64, 128)
 IMAGES_SEEN = 64_000  # in the whole of training, within these epochs
-FEWEST_EPOCHS, MOST_EPOCHS = 10, 100
+FEWEST_EPOCHS, MAX_EPOCHS = 10, 100
 BATCH_SIZES = {0: 16, 300: 32, 1000: 64}  # by the fewest images
 
 SCALE = {"mean": 0.5, "std": 0.25}
@@ -72,6 +72,6 @@ def layers(shape: Sequence[int]) -> list[str]:
 
 
 def training(rows: int, has_classes: bool) -> str:
-    epochs = min(max(FEWEST_EPOCHS, IMAGES_SEEN // rows), MOST_EPOCHS)
+    epochs = min(max(FEWEST_EPOCHS, IMAGES_SEEN // rows), MAX_EPOCHS)
     smoothing = "  label_smoothing: 0.1\n" * has_classes
     return TRAIN.format(epochs=epochs, batch_size=by_size(BATCH_SIZES, rows)) + smoothing

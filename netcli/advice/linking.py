@@ -32,8 +32,8 @@ def schema_beside(config: Path) -> Path:
 
 def replace_schema(path: Path) -> None:
     if path.exists() and f'"{TITLE}"'.encode() not in start_of(path, TITLED_WITHIN):
-        cure = "name another file with -o, or remove this one"
-        raise input_error(f"{path} exists, and is not a schema that netcli wrote", help=cure)
+        hint = "name another file with -o, or remove this one"
+        raise input_error(f"{path} exists, and is not a schema that netcli wrote", help=hint)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path.resolve()) as file:

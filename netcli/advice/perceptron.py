@@ -20,8 +20,8 @@ TUNINGS = {  # by the fewest rows: more of them bear finer bins and less restrai
     10_000: Tuning(bins=32, batch_size=128, fewest_steps=3000, rate=0.004, weight_decay=0.1),
 }
 EPOCHS = 30
-MOST_STEPS = 50_000
-MOST_BINS = 1000  # of all columns together, which bounds the first layer's cost
+MAX_STEPS = 50_000
+MAX_BINS = 1000  # of all columns together, which bounds the first layer's cost
 
 LAYERS = ["dense: {units: 128, activation: relu}", "dropout: 0.1"] * 2
 
@@ -36,7 +36,7 @@ train:
 
 
 def numbers_setting(rows: int, columns: int) -> Setting:
-    if (bins := min(by_size(TUNINGS, rows).bins, MOST_BINS // columns)) < 2:
+    if (bins := min(by_size(TUNINGS, rows).bins, MAX_BINS // columns)) < 2:
         return Setting("numbers", {"scaling": "robust"})
     comment = "bins let the model bend sharply, as a tree does"
     return Setting("numbers", {"scaling": "robust", "bins": bins}, comment)
@@ -44,5 +44,5 @@ def numbers_setting(rows: int, columns: int) -> Setting:
 
 def training(rows: int, has_classes: bool) -> str:
     tuning = by_size(TUNINGS, rows)
-    steps = steps_for(rows, EPOCHS, tuning.batch_size, tuning.fewest_steps, MOST_STEPS)
+    steps = steps_for(rows, EPOCHS, tuning.batch_size, tuning.fewest_steps, MAX_STEPS)
     return TRAIN.format(steps=steps, tuning=tuning) + "  label_smoothing: 0.1\n" * has_classes

@@ -21,8 +21,8 @@ def save(draft: Draft, source: Source, output: Path) -> None:
         with replacing(output.resolve()) as file:
             file.write(content)
     except OSError as error:
-        cure = "name another file with -o"
-        raise input_error(f"cannot write {output}: {error.strerror}", help=cure) from None
+        hint = "name another file with -o"
+        raise input_error(f"cannot write {output}: {error.strerror}", help=hint) from None
 
 
 def try_out(config: Path) -> Project:

@@ -6,7 +6,7 @@ from netcli.advice.request import ColumnKey, Request
 from netcli.datasets import Target
 from netcli.datasets.column import Column
 from netcli.datasets.numeric import is_all_numbers
-from netcli.datasets.profiles import MOST_SPELLED_COLUMNS, Profile, profile
+from netcli.datasets.profiles import MAX_SPELLED_COLUMNS, Profile, profile
 from netcli.datasets.reading.labels import relabelled
 from netcli.datasets.reading.layout import nowhere
 from netcli.datasets.reading.rows import Rows
@@ -56,7 +56,7 @@ def read_survey(request: Request) -> Survey:
     numeric = {name: "regression" for name in cells if is_all_numbers(columns[name])}
     data = request.data(task=request.task or (numeric if request.asks_for_series else None))
     targets = infer_targets(replace(rows, targets={**cells}), data, nowhere)
-    is_narrow = len(columns) <= MOST_SPELLED_COLUMNS
+    is_narrow = len(columns) <= MAX_SPELLED_COLUMNS
     return Survey(
         file=rows.file,
         row_count=len(rows),

@@ -12,7 +12,7 @@ from netcli.advice.survey import Survey
 from netcli.datasets.column import quoted
 from netcli.datasets.columns.sampling import sample
 from netcli.datasets.images.fitting import fit_image
-from netcli.datasets.images.folders import MOST_SURVEYED
+from netcli.datasets.images.folders import MAX_SURVEYED
 from netcli.errors import Place, input_error, listed
 
 
@@ -59,7 +59,7 @@ def _image_inputs(roles: Roles) -> dict[str, dict[str, Any]]:
     for number, name in enumerate(names, start=1):
         column = roles.survey.columns[name]
         rows = np.flatnonzero(~column.missing)
-        shape = fit_image(column, rows[sample(len(rows), MOST_SURVEYED)], None, None).shape
+        shape = fit_image(column, rows[sample(len(rows), MAX_SURVEYED)], None, None).shape
         inputs[f"image_{number}" if len(names) > 1 else "image"] = {
             "columns": roles.survey.written([name]),
             "shape": images.affordable_size(shape),

@@ -4,7 +4,7 @@ from netcli.advice import images, perceptron
 from netcli.advice.draft import HELD_OUT, Draft, Setting, joined, model_section, one_or_all
 from netcli.advice.request import Request
 from netcli.datasets import load_dataset
-from netcli.datasets.cautions import MOST_CHANNELS
+from netcli.datasets.cautions import MAX_CHANNELS
 from netcli.datasets.reading import arrays
 from netcli.datasets.reading.files import read_bytes, suffix_of
 from netcli.datasets.reading.layout import nowhere
@@ -29,7 +29,7 @@ def advise_arrays(request: Request) -> Draft:
     shapes = {name: each.shape for name, each in dataset.encoding.inputs.items()}
     has_classes = any(target.kind == "classes" for target in dataset.encoding.targets)
     shape, *others = shapes.values()
-    if not others and len(shape) == 3 and shape[-1] <= MOST_CHANNELS:
+    if not others and len(shape) == 3 and shape[-1] <= MAX_CHANNELS:
         recipe = images.recipe(shape, len(dataset.train), has_classes)
     else:
         start = joined({name: ["flatten"] for name in shapes}) if others else ["flatten"]

@@ -9,10 +9,10 @@ from netcli.errors import Place, counted, input_error
 from netcli.spec.sources import Source
 
 SHARE = 0.05  # of the text, for each of validation and test
-LEAST_CONTEXT, MOST_CONTEXT = 4, 64
+MIN_CONTEXT, MAX_CONTEXT = 4, 64
 BATCH_SIZE = 16
 EPOCHS = 10  # more would teach a short text by heart
-FEWEST_STEPS, MOST_STEPS = 200, 2000
+FEWEST_STEPS, MAX_STEPS = 200, 2000
 SIZES = {0: (32, 2), 20_000: (64, 2), 200_000: (96, 3), 1_000_000: (128, 4)}  # width and depth
 
 RECIPE = """\
@@ -39,15 +39,15 @@ train:
 def advise_text(source: Source, is_a_guess: bool) -> Draft:
     text = read_text(source, Path(), nowhere)
     length = len(text.content)
-    context = min(MOST_CONTEXT, int(SHARE * length) // 2)
-    if context < LEAST_CONTEXT:
+    context = min(MAX_CONTEXT, int(SHARE * length) // 2)
+    if context < MIN_CONTEXT:
         raise input_error(
             f"this text has {counted(length, 'character')}, too few to learn from",
             Place(text.file),
-            help=f"give at least {2 * LEAST_CONTEXT / SHARE:.0f}; for a table, name its --target",
+            help=f"give at least {2 * MIN_CONTEXT / SHARE:.0f}; for a table, name its --target",
         )
     width, depth = by_size(SIZES, length)
-    steps = steps_for(length // context, EPOCHS, BATCH_SIZE, FEWEST_STEPS, MOST_STEPS)
+    steps = steps_for(length // context, EPOCHS, BATCH_SIZE, FEWEST_STEPS, MAX_STEPS)
     return Draft(
         kind="text",
         title="A small GPT that writes on, character by character. Try it with `netcli generate`.",

@@ -13,9 +13,9 @@ from netcli.datasets.reading.steps import DAY, is_near, usual_step
 from netcli.datasets.reading.times import read_times, time_form
 from netcli.errors import InputError
 
-LEAST_AUTOCORRELATION = 0.5
-LEAST_ROWS = 100  # in the longest series
-LEAST_STEADY_SHARE = 0.7  # of the steps; working days skip the weekend
+MIN_AUTOCORRELATION = 0.5
+MIN_ROWS = 100  # in the longest series
+MIN_STEADY_SHARE = 0.7  # of the steps; working days skip the weekend
 
 SECONDS_IN = {"year": 372 * DAY, "month": 31 * DAY, "day": DAY, "hour": 3600, "minute": 60}
 
@@ -48,7 +48,7 @@ class Timeline:
         if not self.advances():
             return False
         steps = self.steps()
-        return bool(is_near(steps, usual_step(steps)).mean() >= LEAST_STEADY_SHARE)
+        return bool(is_near(steps, usual_step(steps)).mean() >= MIN_STEADY_SHARE)
 
     def autocorrelation(self, values: np.ndarray) -> float:
         """From one row to the next, about the mean of each series. Missing values are left out."""
@@ -69,8 +69,8 @@ def find_timeline(survey: Survey, request: Request) -> Timeline | None:
         return None
     values = survey.columns[next(iter(survey.targets))].numbers
     for timeline in _timelines(survey):
-        if timeline.longest >= LEAST_ROWS and timeline.is_steady():
-            return timeline if timeline.autocorrelation(values) >= LEAST_AUTOCORRELATION else None
+        if timeline.longest >= MIN_ROWS and timeline.is_steady():
+            return timeline if timeline.autocorrelation(values) >= MIN_AUTOCORRELATION else None
     return None
 
 

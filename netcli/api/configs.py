@@ -11,7 +11,7 @@ from netcli.api.sources import parted, rejoined
 from netcli.datasets.texts import is_text
 from netcli.errors import Place, input_error
 from netcli.spec import Config
-from netcli.spec.document import MOST_DEPTH, Document, as_yaml, parse_document, read_document
+from netcli.spec.document import MAX_DEPTH, Document, as_yaml, parse_document, read_document
 from netcli.spec.loading import config_in, source_in
 from netcli.spec.overrides import apply_override
 from netcli.spec.sources import InMemory, Source
@@ -76,8 +76,8 @@ def _document(value: object, name: str) -> Document:
 
 
 def _plain(value: object, at: str, depth: int = 0) -> object:
-    if depth > MOST_DEPTH:
-        raise input_error(f"nested more than {MOST_DEPTH} deep", Place(at))
+    if depth > MAX_DEPTH:
+        raise input_error(f"nested more than {MAX_DEPTH} deep", Place(at))
     match value:
         case np.generic() | np.ndarray() if np.ndim(value) < 2:
             return _plain(value.tolist(), at, depth + 1)

@@ -38,7 +38,7 @@ def warn(messages: Iterable[str], depth: int = 1) -> None:
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """A traceback then shows each problem's cure, and none of netcli's insides."""
+    """A traceback then shows each problem's hint, and none of netcli's insides."""
     try:
         yield
     except Diverged as error:
@@ -58,8 +58,8 @@ def _noted(*problems: Problem) -> InputError:
 
 
 def _reworded(problem: Problem) -> Problem:
-    message, label, cure = map(in_python, (problem.message, problem.label, problem.help))
-    return replace(problem, message=message, label=label, help=cure)
+    message, label, hint = map(in_python, (problem.message, problem.label, problem.help))
+    return replace(problem, message=message, label=label, help=hint)
 
 
 def backend_of(device: str, threads: int | None) -> Backend:

@@ -17,7 +17,7 @@ from netcli.system.archives import Archive
 from netcli.system.atomic import replacing
 from netcli.training.checkpoint import is_checkpoint
 
-GRAPH = Archive("graph", "graph", version=1, cure="give a file that `netcli.save_graph` wrote")
+GRAPH = Archive("graph", "graph", version=1, hint="give a file that `netcli.save_graph` wrote")
 
 
 def save_graph(
@@ -58,9 +58,9 @@ def load_graph(path: str | os.PathLike[str]) -> Callable[..., Any]:
         decoder = Decoder(header.pop("nodes"), arrays)
         return jit(_function(**{name: decoder.decode(value) for name, value in header.items()}))
     except UnknownOp as error:
-        cure = "import the plugin that declares it first"
+        hint = "import the plugin that declares it first"
         raise input_error(
-            f"this graph needs the op `{error}`", Place(str(path)), help=cure
+            f"this graph needs the op `{error}`", Place(str(path)), help=hint
         ) from None
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise input_error(f"this graph is damaged: {error!r}", Place(str(path))) from None

@@ -66,8 +66,8 @@ def _content(data: Any, place: Place) -> tuple[InMemory | None, dict[str, object
         held = {"x" if key == "inputs" else "y": value for key, value in held.items()}
         options.pop("targets", None)
     if any(map(_is_frame, held.values())):
-        cure = "give one frame that also holds the target, and name that in `data.target`"
-        raise input_error("a data frame is a whole source", place, help=cure)
+        hint = "give one frame that also holds the target, and name that in `data.target`"
+        raise input_error("a data frame is a whole source", place, help=hint)
     return InMemory(named={str(key): _array(x, place) for key, x in held.items()}), options
 
 

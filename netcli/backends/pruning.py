@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-MOST_BYTES = 512 << 20  # some 25,000 kernels, at up to 20 kB on average
+MAX_BYTES = 512 << 20  # some 25,000 kernels, at up to 20 kB on average
 
 # The folder may also hold a user's files, so only these names are ours to delete.
 _GENERATION = re.compile(r"[0-9a-f]{24}")
@@ -26,7 +26,7 @@ def prune(root: Path) -> None:
     total = 0
     for _, size, generation, name in sorted(_kernel_files(root), reverse=True):
         total += size
-        if total > MOST_BYTES:
+        if total > MAX_BYTES:
             with suppress(OSError):
                 (generation / name).unlink()
                 for folder in Path(name).parents:

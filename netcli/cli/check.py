@@ -10,7 +10,7 @@ from netcli.cli.printing import labelled, print_json, table, warn
 from netcli.cli.summaries import model_summary
 from netcli.errors import size
 
-MOST_COLUMNS = 50
+MAX_COLUMNS = 50
 
 
 @click.command(epilog="Example: netcli check configs/adult.yaml")
@@ -58,10 +58,10 @@ def check(config: Path, overrides: tuple[str, ...], dot: bool, as_json: bool) ->
     if columns := dataset.columns:
         click.echo(
             "\n"
-            + table([("column", "type", "missing", "encoding"), *columns[:MOST_COLUMNS]], left=4)
+            + table([("column", "type", "missing", "encoding"), *columns[:MAX_COLUMNS]], left=4)
         )
-        if len(columns) > MOST_COLUMNS:
-            click.echo(f"and {len(columns) - MOST_COLUMNS:,} more")
+        if len(columns) > MAX_COLUMNS:
+            click.echo(f"and {len(columns) - MAX_COLUMNS:,} more")
     rows = [(layer.name, written(layer.shape), f"{layer.parameters:,}") for layer in layers]
     inputs = project.training.forward.inputs
     first = [("input" if n == "x" else n, written(x.shape[1:]), "") for n, x in inputs.items()]

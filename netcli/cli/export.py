@@ -15,7 +15,7 @@ from netcli.errors import counted, input_error, listed, size
 if TYPE_CHECKING:
     from netcli.training.trained import Trained
 
-MOST_SHOWN = 40  # inputs or weights
+MAX_SHOWN = 40  # inputs or weights
 
 _RUNNERS = {"onnxruntime": "ONNX Runtime", "numpy": "NumPy"}
 
@@ -53,8 +53,8 @@ def export(
     from netcli.training.trained import Trained
 
     if (suffix := out.suffix.lower()) not in FORMATS:
-        cure = f"end its name in {listed(FORMATS, 'or')}"
-        raise input_error(f"cannot tell a format from the name {out}", help=cure)
+        hint = f"end its name in {listed(FORMATS, 'or')}"
+        raise input_error(f"cannot tell a format from the name {out}", help=hint)
     trained = Trained.read(checkpoint)
     _check_out(out, trained, force)
     with naming_outputs(outputs):
@@ -97,7 +97,7 @@ def _rows(kind: str, arrays: list[dict[str, Any]]) -> list[list[str]]:
             f"[{', '.join(map(str, array['shape']))}]",
             array.get("holds", ""),
         ]
-        for array in arrays[:MOST_SHOWN]
+        for array in arrays[:MAX_SHOWN]
     ]
     if rest := len(arrays) - len(rows):
         rows.append(["", "...", "", "", f"--json lists the other {counted(rest, kind)}"])

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import click
 
-from netcli.cli.guesses import usage_cure
+from netcli.cli.guesses import usage_hint
 from netcli.cli.printing import BAD_INPUT, INTERRUPTED, note, print_problems
 from netcli.errors import InputError, Problem
 
@@ -19,12 +19,12 @@ def ending_cleanly() -> Iterator[None]:
     except InputError as error:
         print_problems(error.problems)
     except click.UsageError as error:
-        if not (cure := usage_cure(error)):
+        if not (hint := usage_hint(error)):
             raise
-        print_problems([Problem(error.message, help=cure)])
+        print_problems([Problem(error.message, help=hint)])
     except MemoryError as error:
-        cure = "use a smaller model or batch_size; `netcli check` shows what training needs"
-        print_problems([Problem(f"there is not enough memory. {error}", help=cure)])
+        hint = "use a smaller model or batch_size; `netcli check` shows what training needs"
+        print_problems([Problem(f"there is not enough memory. {error}", help=hint)])
     except BrokenPipeError:
         raise  # click ends quietly
     except OSError as error:

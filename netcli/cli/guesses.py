@@ -32,7 +32,7 @@ OPTIONS = {
 ARGUMENTS = {"init": "--target", "eval": "--data", "generate": "--prompt"}
 
 
-def usage_cure(error: click.UsageError) -> str:
+def usage_hint(error: click.UsageError) -> str:
     if not error.ctx:
         return ""
     command = error.ctx.command
@@ -63,11 +63,11 @@ def _setting(key: str) -> str:
 
 
 @contextmanager
-def _suggesting(cure: str) -> Iterator[None]:
+def _suggesting(hint: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(*(replace(x, help=cure or x.help) for x in error.problems)) from None
+        raise InputError(*(replace(x, help=hint or x.help) for x in error.problems)) from None
 
 
 def read_config(path: Path, overrides: Sequence[str]) -> Config:
@@ -75,14 +75,14 @@ def read_config(path: Path, overrides: Sequence[str]) -> Config:
     from netcli.spec import load_config
     from netcli.spec.document import read_document
 
-    if cure := _config_cure(path):
-        with _suggesting(cure):
+    if hint := _config_hint(path):
+        with _suggesting(hint):
             if not isinstance(read_document(path).value, dict):
                 raise input_error("this is not a config", Place(str(path)))
     return load_config(path, overrides)
 
 
-def _config_cure(path: Path) -> str:
+def _config_hint(path: Path) -> str:
     for config in (path / "config.yaml", Path(f"{path}.yaml")):
         if config.is_file() and not path.is_file():
             return f"did you mean `{config}`?"
@@ -95,6 +95,6 @@ def _config_cure(path: Path) -> str:
 def naming_outputs(outputs: Sequence[str]) -> Iterator[None]:
     """Other tools' `--output` names a file. An output within a block has a dot in its name too."""
     files = [shell_quote(x) for x in outputs if Path(x).suffix.lower() in WRITTEN_SUFFIXES]
-    cure = "--output names one of the model's outputs; for a file, use -o "
-    with _suggesting(cure + files[0] if files else ""):
+    hint = "--output names one of the model's outputs; for a file, use -o "
+    with _suggesting(hint + files[0] if files else ""):
         yield

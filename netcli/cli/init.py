@@ -17,7 +17,7 @@ from netcli.errors import InputError, input_error, shell_quote
 if TYPE_CHECKING:
     from netcli.advice import Finding
 
-MOST_INPUTS = 30  # of those that need no comment
+MAX_INPUTS = 30  # of those that need no comment
 
 
 class _Column(click.ParamType):  # type: ignore[type-arg]  # older clicks take none
@@ -115,7 +115,7 @@ def _columns(findings: list[Finding]) -> str:
     from netcli.datasets.column import quoted
 
     plain = [each for each in findings if each.role == "input" and not each.reason]
-    hidden = set(plain[MOST_INPUTS:])
+    hidden = set(plain[MAX_INPUTS:])
     rows = [
         (
             quoted(each.name)[1:-1],

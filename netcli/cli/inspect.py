@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from netcli.datasets import Target
     from netcli.training.contents import Contents
 
-MOST_NAMED = 12  # columns or classes
+MAX_NAMED = 12  # columns or classes
 
 
 @click.command(epilog="Example: netcli inspect runs/penguins/last.npz")
@@ -52,7 +52,7 @@ def _summary(contents: Contents) -> list[tuple[str, str]]:
         ("trained", f"{when}, after {batches}"),
     ]
     for name, fitted in saved.encoding.inputs.items():
-        columns = listed(contents.columns(name), most=MOST_NAMED)
+        columns = listed(contents.columns(name), most=MAX_NAMED)
         source = f" from {columns}" if columns else ""
         lines.append(("input", f"{name}, {fitted.kind} of shape {fitted.shape}{source}"))
     lines += [("target", _target(each)) for each in saved.encoding.targets] or [("target", "none")]
@@ -68,7 +68,7 @@ def _target(target: Target) -> str:
     if target.kind == "number":
         what = "a number" if target.shape == (1,) else f"numbers of shape {target.shape}"
         return f"{target.name}, {what}: mean {target.mean:.4g}, standard deviation {target.std:.4g}"
-    names = listed((name.strip() or repr(name) for name in target.classes), most=MOST_NAMED)
+    names = listed((name.strip() or repr(name) for name in target.classes), most=MAX_NAMED)
     return f"{target.name}, {len(target.classes):,} {target.kind}: {names}"
 
 

@@ -33,8 +33,8 @@ def ops(name: str | None, as_json: bool) -> None:
     from netcli.graph import registry
 
     if name and name not in (known := _names()):
-        cure = did_you_mean(name, known) or "`netcli ops` lists them"
-        raise input_error(f"there is no op or layer `{name}`", help=cure)
+        hint = did_you_mean(name, known) or "`netcli ops` lists them"
+        raise input_error(f"there is no op or layer `{name}`", help=hint)
     chosen = [op for _, op in sorted(registry.items()) if name in (None, op.name)]
     declared = {
         kind: [each for each in sorted(functions) if name in (None, each)]

@@ -18,7 +18,7 @@ as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
 )
 
-MOST_ELEMENTS = 10_000_000  # in a --shape
+MAX_ELEMENTS = 10_000_000  # in a --shape
 PLUGIN_FILES = "netcli.plugin_files"  # where a context's `meta` has them
 
 
@@ -50,8 +50,8 @@ class _Shape(click.ParamType):  # type: ignore[type-arg]  # older clicks take no
         if not re.fullmatch(r"([0-9]{1,9}([,x] ?[0-9]{1,9})*)?", value):
             self.fail(f"`{value}` is not a shape such as 28,28,3")
         shape = tuple(map(int, re.findall(r"[0-9]+", value)))
-        if math.prod(max(length, 1) for length in shape) > MOST_ELEMENTS:
-            self.fail(f"`{value}` has more than {MOST_ELEMENTS:,} elements")
+        if math.prod(max(length, 1) for length in shape) > MAX_ELEMENTS:
+            self.fail(f"`{value}` has more than {MAX_ELEMENTS:,} elements")
         return shape
 
 

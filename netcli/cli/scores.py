@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from netcli.training.monitoring import Metrics
     from netcli.training.scoring import Breakdown, Score
 
-MOST_LISTED = 100  # classes
-MOST_CONFUSED = 30
+MAX_LISTED = 100  # classes
+MAX_CONFUSED = 30
 
 
 def score_report(
@@ -55,7 +55,7 @@ def class_tables(split: str, score: Score, parts: Collection[str]) -> Iterator[s
         title = f"{split} {each.target.name}" if len(score.breakdowns) > 1 else split
         names = [quoted(name, most=24)[1:-1] for name in each.target.classes]
         names = [f"'{name}'" if name.isspace() else name for name in names]  # a text's space
-        if "by_class" in parts and len(names) <= MOST_LISTED:
+        if "by_class" in parts and len(names) <= MAX_LISTED:
             rows = [
                 [
                     name,
@@ -74,7 +74,7 @@ def _confusion_table(title: str, names: list[str], breakdown: Breakdown) -> str:
     if breakdown.target.kind == "labels":  # a two by two for each
         counts = [[*absent, *present] for absent, present in counts]
         headings = ["true no", "false yes", "false no", "true yes"]
-    elif len(names) > MOST_CONFUSED:
+    elif len(names) > MAX_CONFUSED:
         return f"{title}: `eval --json` gives the confusion matrix of {len(names):,} classes."
     else:
         title = f"{title}: true classes down, predicted across"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from netcli.training.run_folder import RunFolder
     from netcli.training.trainer import Trainer
 
-MOST_NAMED = 8  # layers in the one-line description of a model
+MAX_NAMED = 8  # layers in the one-line description of a model
 
 
 def model_summary(project: Project) -> str:
@@ -23,7 +23,7 @@ def model_summary(project: Project) -> str:
         f"{each.kind} {each.shape[-1]}" if each.parameters and each.shape else each.kind
         for each in layers
     ]
-    listing = ", ".join(names) if len(names) <= MOST_NAMED else counted(len(names), "layer")
+    listing = ", ".join(names) if len(names) <= MAX_NAMED else counted(len(names), "layer")
     return f"{listing}: {counted(project.training.parameters, 'parameter')}"
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from netcli.sweeping.worker import Worker
     from netcli.training.project import Project
 
-MOST_SHOWN = 5
+MAX_SHOWN = 5
 
 
 @click.command(epilog="Example: netcli sweep configs/search.yaml --trials 30")
@@ -70,8 +70,8 @@ def sweep(
     space = Space.of(read_config(config, overrides), config)
     if not space.ranges:
         example = EXAMPLE.replace(".adam.", f".{space.base.spec.train.optimizer.name}.")
-        place, cure = space.base.document.key_place("sweep"), f"under `sweep:`, add {example}"
-        raise input_error("this config has no ranges to search", place, help=cure)
+        place, hint = space.base.document.key_place("sweep"), f"under `sweep:`, add {example}"
+        raise input_error("this config has no ranges to search", place, help=hint)
 
     from netcli.sweeping.worker import (  # a missing Optuna shows before the data loads
         SweepFolder,
@@ -99,11 +99,11 @@ def sweep(
     else:
         click.echo("\n\n".join(_paragraphs(worker, space, monitor, trials, total)))
     if not ranked and all(each.outcome.state != "running" for each in trials):
-        cure = "mend the ranges, and start another sweep with --out; or raise --trials"
+        hint = "mend the ranges, and start another sweep with --out; or raise --trials"
         reason = next(
             (f"trial {x.number}: {x.outcome.reason}" for x in trials if x.outcome.reason), ""
         )
-        print_problems([Problem("no trial was completed", label=reason, help=cure)])
+        print_problems([Problem("no trial was completed", label=reason, help=hint)])
         sys.exit(FAILED)
 
 
@@ -155,7 +155,7 @@ def _paragraphs(
     tally += " That is every combination." * (states.total() < total)
     tally += f" Another {stopped:,} stopped unfinished." * bool(stopped)
     tally += " Other workers may yet find a better one." * bool(states["running"])
-    if not (best := worker.ranked(trials)[:MOST_SHOWN]):
+    if not (best := worker.ranked(trials)[:MAX_SHOWN]):
         return [tally]
     rows = [[str(x.number), _figure(x.outcome.score or 0), *_cells(x, space)] for x in best]
     command = f"netcli train {shell_quote(worker.folder.best)}"

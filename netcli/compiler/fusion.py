@@ -19,10 +19,10 @@ from netcli.graph.forms import (
     View,
 )
 
-MOST_OPERATIONS = 100  # in a kernel; Numba's compile time grows faster than its source
-MOST_RECOMPUTED = 4  # cheap operations that are repeated rather than stored
-MOST_VIEWS = 8  # on one path; each may nest the divisions of its index one deeper
-MOST_PATHS = 8  # ways in which one stage may read an inlined node
+MAX_OPERATIONS = 100  # in a kernel; Numba's compile time grows faster than its source
+MAX_RECOMPUTED = 4  # cheap operations that are repeated rather than stored
+MAX_VIEWS = 8  # on one path; each may nest the divisions of its index one deeper
+MAX_PATHS = 8  # ways in which one stage may read an inlined node
 
 copied: Op[Node] = Op(
     "_copy",
@@ -120,9 +120,9 @@ def _fits(node: Node, use: _Use) -> bool:
         has_epilogue = form.has_epilogue if isinstance(form, Tuned) else isinstance(form, Reduction)
         return has_epilogue and not use.path and use.stage.anchor is None
     if isinstance(node.op.form, View):  # with more room, since storing a broadcast is a waste
-        is_deep = len(use.path) >= MOST_VIEWS and bool(node.inputs)
-        return use.stage.operations < 2 * MOST_OPERATIONS and not is_deep
-    return use.stage.operations < MOST_OPERATIONS
+        is_deep = len(use.path) >= MAX_VIEWS and bool(node.inputs)
+        return use.stage.operations < 2 * MAX_OPERATIONS and not is_deep
+    return use.stage.operations < MAX_OPERATIONS
 
 
 def _is_inlined(node: Node, needs: list[_Use], cheap: bool) -> bool:
@@ -130,7 +130,7 @@ def _is_inlined(node: Node, needs: list[_Use], cheap: bool) -> bool:
         return False
     if _is_anchor(node):
         return len(needs) == 1
-    if max(Counter(need.stage for need in needs).values()) > MOST_PATHS:
+    if max(Counter(need.stage for need in needs).values()) > MAX_PATHS:
         return False
     once = sum(need.elements for need in needs) <= 1.5 * node.size
     return once or cheap or isinstance(node.op.form, View)
@@ -174,6 +174,6 @@ def _cheap_to_recompute(order: Sequence[Node]) -> set[Node]:
             operations = isinstance(form, Elementwise) + sum(count for count, _ in large)
             starts = set().union(*(found for _, found in large))
             traffic = sum(start.dtype.itemsize for start in starts)
-            if operations <= MOST_RECOMPUTED and traffic <= node.dtype.itemsize:
+            if operations <= MAX_RECOMPUTED and traffic <= node.dtype.itemsize:
                 chains[node] = operations, starts
     return set(chains)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from netcli.compiler.fusion import MOST_OPERATIONS, Stage
+from netcli.compiler.fusion import MAX_OPERATIONS, Stage
 from netcli.compiler.nests import Nest, nest_by_rows, nest_of, rows_of
 from netcli.graph import Node, Origin
 from netcli.graph.index import Counter, Index
@@ -93,7 +93,7 @@ def group(stages: Sequence[Stage], state: Collection[Node]) -> list[Kernel]:
 
 def _join(kernel: Kernel, newcomer: Kernel) -> Kernel | None:
     stages = kernel.stages + newcomer.stages
-    if sum(stage.operations for stage in stages) > MOST_OPERATIONS:
+    if sum(stage.operations for stage in stages) > MAX_OPERATIONS:
         return None
     if kernel.is_tiny and newcomer.is_tiny:
         return Kernel(stages, kernel.nests + newcomer.nests)

@@ -11,13 +11,13 @@ from netcli.datasets.prefetching import prefetched
 from netcli.datasets.reading.rows import Cells, take_cells
 from netcli.datasets.shelf import Shelf
 
-MOST_ROWS = 32_768
-MOST_VALUES = 2**23  # so that a block of wide rows is no larger
+MAX_ROWS = 32_768
+MAX_VALUES = 2**23  # so that a block of wide rows is no larger
 
 
 def row_blocks(count: int, width: int) -> list[np.ndarray]:
     """The indices of `count` rows of `width` values each, in blocks."""
-    size = max(1, min(MOST_ROWS, MOST_VALUES // max(width, 1)))
+    size = max(1, min(MAX_ROWS, MAX_VALUES // max(width, 1)))
     return np.split(np.arange(count), range(size, count, size))
 
 

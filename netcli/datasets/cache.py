@@ -17,7 +17,7 @@ from netcli.datasets.storage import data_folder
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import FileSource, Source
 
-MOST_FILES = 3  # the most recently used
+MAX_FILES = 3  # the most recently used
 SUFFIX = ".rows"
 
 
@@ -96,7 +96,7 @@ class Entry:
         others = [path for path in files if path.suffix in (SUFFIX, PARTIAL_SUFFIX)]
         others.sort(key=lambda path: path.stat().st_mtime, reverse=True)
         source = self.path.name.partition("-")[0]
-        kept = [path for path in others if not path.name.startswith(source)][: MOST_FILES - 1]
+        kept = [path for path in others if not path.name.startswith(source)][: MAX_FILES - 1]
         for path in others:
             if path not in kept:
                 with suppress(OSError):  # Windows cannot delete a file that some run has mapped

@@ -24,8 +24,8 @@ from netcli.datasets.tensors import blurred_columns
 from netcli.errors import counted, listed
 from netcli.spec.data import DataSpec
 
-MOST_CHANNELS = 4  # red, green, blue and alpha
-LEAST_USUAL_SHARE = 0.2  # of a target's deviation, that is left without its extremes
+MAX_CHANNELS = 4  # red, green, blue and alpha
+MIN_USUAL_SHARE = 0.2  # of a target's deviation, that is left without its extremes
 
 
 def about_unlabelled(rows: Rows, is_labelled: np.ndarray) -> str:
@@ -123,7 +123,7 @@ def _about_regression(target: Column, is_guessed: bool) -> Iterator[str]:
 
 def _about_outliers(target: Column) -> Iterator[str]:
     numbers = target.numbers
-    if (usual := usual_moments(numbers)) and usual[1] < LEAST_USUAL_SHARE * numbers.std():
+    if (usual := usual_moments(numbers)) and usual[1] < MIN_USUAL_SHARE * numbers.std():
         farthest = target.take(np.abs(numbers - usual[0]).argmax(keepdims=True))
         where = f" on line {farthest.lines[0]}" if farthest.lines[0] else ""
         yield (
@@ -134,10 +134,10 @@ def _about_outliers(target: Column) -> Iterator[str]:
 
 def _about_rounding(name: str, rows: Rows) -> Iterator[str]:
     cells = rows.inputs[name]
-    cure = "subtract the mean and divide by the deviation before saving"
+    hint = "subtract the mean and divide by the deviation before saving"
     if isinstance(cells, list):
         names = [quoted(c.name) for c in cells if blurred_columns(c.numbers[:, np.newaxis])]
-        cure += ", or remove `shape` to have that done for you"
+        hint += ", or remove `shape` to have that done for you"
     elif rows.layout and not rows.layout.header:
         names = [f"column {rows.layout.inputs[name][i]}" for i in blurred_columns(cells)]
     else:
@@ -145,19 +145,19 @@ def _about_rounding(name: str, rows: Rows) -> Iterator[str]:
     if names:
         yield (
             f"{Path(rows.file).name}: tensors are stored as float32, which rounds away variation "
-            f"in {listed(names, most=3)}; {cure}"
+            f"in {listed(names, most=3)}; {hint}"
         )
 
 
 def _about_channels(rows: Rows, shape: tuple[int, ...]) -> Iterator[str]:
-    if len(shape) != 3 or not shape[0] <= MOST_CHANNELS < min(shape[1:]):
+    if len(shape) != 3 or not shape[0] <= MAX_CHANNELS < min(shape[1:]):
         return
     channels, height, width = shape
     if channels == 1:
-        cure = f"set `shape: [{height}, {width}, 1]`"
+        hint = f"set `shape: [{height}, {width}, 1]`"
     else:
-        cure = "reorder them before saving, as with `x.transpose(0, 2, 3, 1)`"
+        hint = "reorder them before saving, as with `x.transpose(0, 2, 3, 1)`"
     yield (
         f"{Path(rows.file).name}: netcli reads images as height, width, channels, so rows of shape "
-        f"{list(shape)} have {width:,} channels; if their channels come first, {cure}"
+        f"{list(shape)} have {width:,} channels; if their channels come first, {hint}"
     )

@@ -27,15 +27,15 @@ from netcli.datasets.encoding import (
     Window,
 )
 from netcli.datasets.images.fitting import LONGEST_SIDE
-from netcli.datasets.images.stored import CHANNELS, MOST_PIXELS, ImageInput
+from netcli.datasets.images.stored import CHANNELS, MAX_PIXELS, ImageInput
 from netcli.datasets.reading.layout import column_name
 from netcli.datasets.texts import DEFAULT_CONTEXT, TEXT_TARGET
 from netcli.datasets.tokens import UNKNOWN
 from netcli.spec.data import DataSpec, InputGroup
 
-MOST_ROW_VALUES = 2**31
-MOST_STEPS = 2**24  # in a context or a window: far more than any run could train on
-MOST_UNUSED_COLUMNS = 2**20  # without a header, nothing else bounds a layout's width
+MAX_ROW_VALUES = 2**31
+MAX_STEPS = 2**24  # in a context or a window: far more than any run could train on
+MAX_UNUSED_COLUMNS = 2**20  # without a header, nothing else bounds a layout's width
 
 
 def contradictions(encoding: Encoding, data: DataSpec) -> Iterator[str]:
@@ -98,7 +98,7 @@ def _is_sound_input(fitted: Input, encoding: Encoding, data: DataSpec) -> bool:
             return (
                 ((height, width) in asked or max(height, width) <= LONGEST_SIDE)
                 and height > 0
-                and height * width <= MOST_PIXELS
+                and height * width <= MAX_PIXELS
                 and channels in CHANNELS
                 and _has_moments(fitted)
             )
@@ -128,7 +128,7 @@ def _is_sound_text(text: TextEncoding, encoding: Encoding, data: DataSpec) -> bo
             return (
                 (target.name, target.classes) == (TEXT_TARGET, text.vocabulary)
                 and (text.context,) == target.shape == shape
-                and text.context <= MOST_STEPS
+                and text.context <= MAX_STEPS
                 and encoding.inputs
                 == {MAIN_INPUT: TokensInput(shape=shape, meanings=text.vocabulary)}
             )
@@ -142,7 +142,7 @@ def _is_sound_window(window: Window | None, encoding: Encoding, data: DataSpec) 
     counts = (math.prod(t.shape) if t.kind == "number" else 1 for t in encoding.targets)
     return (
         (window.length, window.horizons) == (data.window.length, horizons)
-        and window.reach <= MOST_STEPS
+        and window.reach <= MAX_STEPS
         and all(count == len(horizons) for count in counts)
         and all(t.shape == () for t in encoding.targets if t.kind == "classes")
         and encoding.layout is not None
@@ -153,7 +153,7 @@ def _is_sound_window(window: Window | None, encoding: Encoding, data: DataSpec) 
 def _is_sound_layout(layout: Layout, encoding: Encoding) -> bool:
     used = layout.used
     if layout.header is None:
-        has_width = layout.width <= len(used) + MOST_UNUSED_COLUMNS
+        has_width = layout.width <= len(used) + MAX_UNUSED_COLUMNS
     else:
         has_width = layout.width == len(layout.header)
     return (
@@ -175,7 +175,7 @@ def _reads(fitted: Input, positions: Sequence[int]) -> bool:
 
 
 def _fits_in_a_row(shape: Sequence[int]) -> bool:
-    return 0 < math.prod(shape) < MOST_ROW_VALUES
+    return 0 < math.prod(shape) < MAX_ROW_VALUES
 
 
 def _rises(values: Sequence[float]) -> bool:

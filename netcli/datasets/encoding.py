@@ -22,14 +22,14 @@ from pydantic import (
 
 from netcli.datasets import tokens
 from netcli.datasets.images.stored import ImageInput
-from netcli.spec.columns import MOST_INDICES
+from netcli.spec.columns import MAX_INDICES
 from netcli.spec.data import Distance, TokenUnit
 
 MAIN_INPUT = "x"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Frequency = Annotated[float, Field(gt=0, le=1)]
-Count = Annotated[int, Field(gt=0, le=MOST_INDICES)]
+Count = Annotated[int, Field(gt=0, le=MAX_INDICES)]
 CellTokens = Annotated[int, Field(gt=0, le=100_000)]  # as a config may ask
 Shape = tuple[Distance, ...]
 
@@ -159,7 +159,7 @@ class CategoryColumn(StoredColumn):
 
     kind: Literal["category"] = "category"
     categories: tuple[str, ...]
-    units: Annotated[int, Field(ge=0, le=MOST_INDICES)] = 0
+    units: Annotated[int, Field(ge=0, le=MAX_INDICES)] = 0
 
     @property
     def vectors(self) -> int:

@@ -12,7 +12,7 @@ from netcli.datasets.column import Column
 from netcli.datasets.dataset import Split
 from netcli.datasets.encoding import MAIN_INPUT, CategoryInput, Encoding
 
-MOST_ONE_HOT = 1_000  # the most categories that a checkpoint of format 1 can have
+MAX_ONE_HOT = 1_000  # the most categories that a checkpoint of format 1 can have
 COLUMNS_PREFIX = "columns:"  # without it, a table's digest is of the text of all its cells
 
 
@@ -78,6 +78,6 @@ def digest_split(split: Split, encoding: Encoding) -> str:
     if encoding.window:
         return digest_arrays(*arrays, split.positions)
     main = encoding.inputs.get(MAIN_INPUT)
-    if isinstance(main, CategoryInput) and (width := len(main.column.categories)) <= MOST_ONE_HOT:
+    if isinstance(main, CategoryInput) and (width := len(main.column.categories)) <= MAX_ONE_HOT:
         arrays[0] = np.eye(width + 1, width, dtype=np.float32)[arrays[0]]  # as format 1 took it
     return digest_arrays(*arrays)

@@ -138,8 +138,8 @@ def _require_room(
         what, group = ("images", "image") if spec.type == "image" else ("token sequences", "text")
         subject = f"{quoted(column.name)} holds {what}"
         if data.window:
-            cure = "leave it out with `ignore`"
-            raise input_error(f"{subject}, which a window cannot", locate("window"), help=cure)
+            hint = "leave it out with `ignore`"
+            raise input_error(f"{subject}, which a window cannot", locate("window"), help=hint)
         if others := [quoted(other.name) for other in columns if other is not column]:
             name = column.name if column.name.isidentifier() else f'"{column.name}"'
             raise input_error(

@@ -15,8 +15,8 @@ from netcli.errors import Place, input_error
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
 
-DATA_CURE = "name the rows to score with `--data`"
-RESTORE_CURE = f"restore the file, or {DATA_CURE}"
+DATA_HINT = "name the rows to score with `--data`"
+RESTORE_HINT = f"restore the file, or {DATA_HINT}"
 
 
 def load_dataset(data: DataSpec, seed: int, locate: Locate, needs_target: bool = True) -> Dataset:
@@ -33,8 +33,8 @@ def load_held_out(
     try:
         return _find_held_out(data, seed, encoding, Fingerprint.parse(fingerprint))
     except MissingFileError as error:
-        cure = DATA_CURE if isinstance(error, NeverInFileError) else RESTORE_CURE
-        raise MissingFileError(replace(error.problems[0], help=cure)) from None
+        hint = DATA_HINT if isinstance(error, NeverInFileError) else RESTORE_HINT
+        raise MissingFileError(replace(error.problems[0], help=hint)) from None
 
 
 def load_source(source: Source, encoding: Encoding) -> tuple[Split, list[str]]:
@@ -57,7 +57,7 @@ def _find_held_out(
             return name, *found
     raise input_error(
         "this run has neither test nor validation rows",
-        help=DATA_CURE,
+        help=DATA_HINT,
     )
 
 
@@ -79,7 +79,7 @@ def find_share(
             raise input_error(
                 f"these data have changed since training, so the {name} rows cannot be found",
                 Place(file),
-                help=RESTORE_CURE,
+                help=RESTORE_HINT,
             )
 
     if encoding.text:
@@ -92,7 +92,7 @@ def find_share(
     if not _are_encoded_by(rows, encoding):
         raise input_error(
             "this checkpoint is damaged: its encoders do not fit the columns that its config names",
-            help=DATA_CURE,
+            help=DATA_HINT,
         )
     with Shelf() as shelf:
         return records.rows_share(rows, encoding, data, seed, name, shelf)

@@ -11,9 +11,9 @@ from netcli.errors import InputError, Problem, counted, input_error, listed
 # Among numbers these mean "missing", in any case. Among words they are words: `NA` is a region.
 GAP_MARKERS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."})
 
-MOST_CODES = 20  # a column with more distinct numbers than this is a measurement
-LEAST_WORD_SHARE = 0.1  # fewer words than this among numeric codes are taken for slips
-LEAST_WORDS = 3
+MAX_CODES = 20  # a column with more distinct numbers than this is a measurement
+MIN_WORD_SHARE = 0.1  # fewer words than this among numeric codes are taken for slips
+MIN_WORDS = 3
 
 # A number dressed for people: `1,5`, `1 200`, `$3.50`, `12%`, `(40)`, or with a typeset minus.
 _DRESSED_NUMBER = re.compile(
@@ -57,15 +57,15 @@ def is_meant_as_numbers(column: Column) -> bool:
     if others > filled / 2:
         return False
     # Codes such as 1, 2, 3, `4+`: a few numbers, and words that are too common to be slips.
-    has_common_words = others >= max(LEAST_WORDS, LEAST_WORD_SHARE * filled)
-    return bool(dressed) or not has_common_words or len(np.unique(plain)) > MOST_CODES
+    has_common_words = others >= max(MIN_WORDS, MIN_WORD_SHARE * filled)
+    return bool(dressed) or not has_common_words or len(np.unique(plain)) > MAX_CODES
 
 
-def read_numbers(column: Column, other_cure: str = "") -> np.ndarray:
+def read_numbers(column: Column, other_hint: str = "") -> np.ndarray:
     """The column's values, with NaN where missing. Any other text is an error."""
     column = without_gaps(column)
     if len(column.words):
-        raise _stray_cells(column, other_cure)
+        raise _stray_cells(column, other_hint)
     return column.numbers
 
 
@@ -85,7 +85,7 @@ def standardise(values: np.ndarray, mean: float, std: float) -> np.ndarray:
     return scores if np.isfinite(scores).all() else np.asarray(np.nan_to_num(scores))
 
 
-def _stray_cells(column: Column, other_cure: str) -> InputError:
+def _stray_cells(column: Column, other_hint: str) -> InputError:
     strays = column.take(column.words)
     texts = strays.texts()
     first = quoted(texts[0])
@@ -97,13 +97,13 @@ def _stray_cells(column: Column, other_cure: str) -> InputError:
         )
         message += f" (line {lines})" if lines else ""
     if _DRESSED_NUMBER.fullmatch(texts[0]):
-        cure = _dressed_cure(texts[0], column)
-        return input_error(message, strays.place(0), help=cure + other_cure)
-    cure = f"correct the cell, or list {first} under `missing`"
-    return StrayCellError(Problem(message, strays.place(0), help=cure + other_cure))
+        hint = _dressed_hint(texts[0], column)
+        return input_error(message, strays.place(0), help=hint + other_hint)
+    hint = f"correct the cell, or list {first} under `missing`"
+    return StrayCellError(Problem(message, strays.place(0), help=hint + other_hint))
 
 
-def _dressed_cure(text: str, column: Column) -> str:
+def _dressed_hint(text: str, column: Column) -> str:
     if text.startswith("(") or text.endswith("-"):
         return "write a negative number with a minus before it"
     if unit := unit_of(text):

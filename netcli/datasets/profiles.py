@@ -14,13 +14,13 @@ from netcli.datasets.numeric import is_all_numbers, is_meant_as_numbers, without
 from netcli.datasets.reading.times import looks_like_dates
 from netcli.spec.columns import ColumnType
 
-LEAST_ROWS = 20  # in fewer, all values may differ, or two columns agree, by chance
-LEAST_ID_SHARE = 0.95  # of the cells, that differ; an export may repeat a few rows
-LEAST_TEXT_SHARE = 0.5
-LEAST_WORDS = 2.5  # in a cell of free text, on average; a person's name has fewer
-MOST_RESIDUAL = 1e-3  # of a copy that was rounded, in deviations
-MOST_CLOCK_VALUE = 60  # of a month, a day, an hour or a minute, which two digits may spell
-MOST_SPELLED_COLUMNS = 100  # a number's text is slow to read, so wider tables skip `padded_code`
+MIN_ROWS = 20  # in fewer, all values may differ, or two columns agree, by chance
+MIN_ID_SHARE = 0.95  # of the cells, that differ; an export may repeat a few rows
+MIN_TEXT_SHARE = 0.5
+MIN_WORDS = 2.5  # in a cell of free text, on average; a person's name has fewer
+MAX_RESIDUAL = 1e-3  # of a copy that was rounded, in deviations
+MAX_CLOCK_VALUE = 60  # of a month, a day, an hour or a minute, which two digits may spell
+MAX_SPELLED_COLUMNS = 100  # a number's text is slow to read, so wider tables skip `padded_code`
 
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key)s?)$|[a-z]I[dD]$|^(?i:id[\W_])")
 _COUNTER_NAME = re.compile(
@@ -64,8 +64,8 @@ def guess_type(column: Column) -> ColumnType:
         return "image"
     if is_meant_as_numbers(some if np.isnan(filled.numbers).all() else column):
         return "number"
-    if len(texts) > LEAST_TEXT_SHARE * len(some) and mean_words(texts) >= LEAST_WORDS:
-        return "text" if len(some) >= LEAST_ROWS else "category"
+    if len(texts) > MIN_TEXT_SHARE * len(some) and mean_words(texts) >= MIN_WORDS:
+        return "text" if len(some) >= MIN_ROWS else "category"
     # A sample of many categories has few repeats too, so the whole column has the last word.
     return "id" if _mostly_differ(some) and _mostly_differ(filled) else "category"
 
@@ -82,14 +82,14 @@ def padded_code(column: Column) -> str:
     texts = list(filter(None, some.coded()[0]))
     if not all(text.isdigit() for text in texts):
         return ""
-    is_clock = np.nanmax(numbers) <= MOST_CLOCK_VALUE and all(len(text) == 2 for text in texts)
+    is_clock = np.nanmax(numbers) <= MAX_CLOCK_VALUE and all(len(text) == 2 for text in texts)
     return "" if is_clock else next((text for text in texts if text[0] == "0" and text[1:]), "")
 
 
 def counts_rows(column: Column) -> bool:
-    if len(column) < LEAST_ROWS:
+    if len(column) < MIN_ROWS:
         return False
-    start = column.take(np.arange(LEAST_ROWS))
+    start = column.take(np.arange(MIN_ROWS))
     return all((np.diff(part.numbers) == 1).all() for part in (start, column))
 
 
@@ -101,7 +101,7 @@ def copies(column: Column, target: Column) -> bool:
     if not _is_one_to_one(*start) and not _is_rescaled(*start):
         return False
     ours, theirs = _pairs(column, target)
-    if len(ours) < max(LEAST_ROWS, len(column) / 2):
+    if len(ours) < max(MIN_ROWS, len(column) / 2):
         return False
     # Any two columns whose values all differ are one to one.
     return _is_rescaled(ours, theirs) or (
@@ -119,7 +119,7 @@ def is_numbered_id(column: Column) -> bool:
 
 
 def _mostly_differ(column: Column) -> bool:
-    enough = max(LEAST_ROWS, LEAST_ID_SHARE * len(column))
+    enough = max(MIN_ROWS, MIN_ID_SHARE * len(column))
     return len(np.unique(column.numbers)) >= enough or len(column.coded()[0]) >= enough
 
 
@@ -138,7 +138,7 @@ def _is_rescaled(ours: np.ndarray, theirs: np.ndarray) -> bool:
     if not ours.dtype.kind == theirs.dtype.kind == "f" or len(ours) < 2:
         return False
     with np.errstate(all="ignore"):  # a constant has no correlation
-        return bool(1 - np.corrcoef(ours, theirs)[0, 1] ** 2 < MOST_RESIDUAL**2)
+        return bool(1 - np.corrcoef(ours, theirs)[0, 1] ** 2 < MAX_RESIDUAL**2)
 
 
 def _is_one_to_one(ours: np.ndarray, theirs: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ from netcli.datasets.numeric import is_meant_as_numbers, without_gaps
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.reading.steps import (
     DAY,
-    LEAST_GAP,
+    MIN_GAP,
     are_working_days,
     days_of,
     is_near,
@@ -131,7 +131,7 @@ def _spelled(step: float, is_seconds: bool) -> str:
 
 
 def _about_gaps(time: Column, steps: np.ndarray) -> Iterator[str]:
-    if len(gaps := np.flatnonzero(steps > LEAST_GAP * usual_step(steps))):
+    if len(gaps := np.flatnonzero(steps > MIN_GAP * usual_step(steps))):
         before, after = map(quoted, time.spell(gaps[0] + np.arange(2)))
         yield (
             f"{Path(time.file).name}: {quoted(time.name)} has {counted(len(gaps), 'gap')}, first "

@@ -71,9 +71,9 @@ def _with_warnings_last(parts: Iterator[tuple[Chunk, list[Tally]]]) -> Iterator[
 
 @contextmanager
 def _without_config() -> Iterator[None]:
-    """Rows to predict come with no config, so a stray cell has no cure there."""
+    """Rows to predict come with no config, so a stray cell has no hint there."""
     try:
         yield
     except StrayCellError as error:
-        cure = "correct the cell, or empty it if its value is unknown"
-        raise InputError(*(replace(problem, help=cure) for problem in error.problems)) from None
+        hint = "correct the cell, or empty it if its value is unknown"
+        raise InputError(*(replace(problem, help=hint) for problem in error.problems)) from None

@@ -38,7 +38,7 @@ from netcli.datasets.splits import is_by_time
 from netcli.errors import counted, listed
 from netcli.spec.data import DataSpec, Fold
 
-MOST_CLASSES_SHOWN = 10
+MAX_CLASSES_SHOWN = 10
 PLURALS = {"number": "", "category": "categories", "boolean": "", "date": "", "text": ""}
 MANNERS = {"boolean": "0 or 1", "date": "calendar features", "text": "hashed words"}
 PASSED = "not an input; passed through to predictions"
@@ -164,9 +164,9 @@ def _classes(target: ClassTarget | LabelsTarget) -> str:
     """Commonest first. Shares that print alike keep the classes' own order."""
     percents = [round(100 * share) if share >= 0.01 else 0 for share in target.frequencies]
     if len(set(percents)) == 1:
-        return f"{listed(target.classes, most=MOST_CLASSES_SHOWN)} ({_percent(percents[0])} each)"
+        return f"{listed(target.classes, most=MAX_CLASSES_SHOWN)} ({_percent(percents[0])} each)"
     ranked = sorted(zip(target.classes, percents, strict=True), key=lambda pair: -pair[1])
-    shown = [f"{label} {_percent(percent)}" for label, percent in ranked[:MOST_CLASSES_SHOWN]]
+    shown = [f"{label} {_percent(percent)}" for label, percent in ranked[:MAX_CLASSES_SHOWN]]
     if len(ranked) > len(shown):
         shown.append(f"and {len(ranked) - len(shown):,} more")
     return ", ".join(shown)

@@ -13,9 +13,9 @@ from netcli.datasets.numeric import mean_and_std, read_numbers, standardise, wit
 from netcli.datasets.reading.rows import Cells, take_cells
 from netcli.errors import Place, counted, did_you_mean, input_error, listed
 
-LEAST_COUNT = 0.5  # what training never saw counts as half a row, so that its logarithm is finite
+MIN_COUNT = 0.5  # what training never saw counts as half a row, so that its logarithm is finite
 SUM_TOLERANCE = 1e-3  # of a distribution that was rounded
-LEAST_ROWS_TO_JUDGE = 20
+MIN_ROWS_TO_JUDGE = 20
 EXTREME_SHARE = 0.01  # of a target's values, at each end
 CRUSHED = 0.01  # as a share of the deviation with the extremes
 LARGEST_SCORE = 1e9  # whose square, even in a gradient's own square, float32 still holds
@@ -45,7 +45,7 @@ def fit_target(cells: Cells, training: np.ndarray, target: Target, file: str) ->
         return target.model_copy(update={"mean": mean, "std": std})
     values = encode_with_gaps(cells, is_present, target, file)[training]
     if isinstance(target, LabelsTarget):
-        ones = values.sum(axis=0, dtype=np.float64).clip(LEAST_COUNT, len(values) - LEAST_COUNT)
+        ones = values.sum(axis=0, dtype=np.float64).clip(MIN_COUNT, len(values) - MIN_COUNT)
         return target.model_copy(update={"frequencies": tuple((ones / len(values)).tolist())})
     shares = class_shares(class_counts(values, target))
     return target.model_copy(update={"frequencies": shares, "positive": rarest(shares)})
@@ -56,8 +56,8 @@ def encode_target(cells: Cells, target: Target, file: str) -> np.ndarray:
     if isinstance(cells, np.ndarray):
         return _encode_array(cells, target, file)
     if isinstance(target, LabelsTarget):
-        cure = "rename it with the source's `labels` option"
-        return np.column_stack([read_truths(column, "label", cure) for column in cells])
+        hint = "rename it with the source's `labels` option"
+        return np.column_stack([read_truths(column, "label", hint) for column in cells])
     if isinstance(target, NumberTarget):
         return standardise(_numbers(cells), target.mean, target.std).reshape(-1, 1)
     indices = class_indices(cells[0], target.classes)
@@ -79,7 +79,7 @@ def usual_moments(numbers: np.ndarray) -> tuple[float, float] | None:
     """The mean and deviation without the extremes, unless too little is left to have any."""
     ordered = np.sort(numbers[sample(len(numbers), LARGE_SAMPLE)])
     ends = math.ceil(EXTREME_SHARE * len(ordered))
-    if len(ordered) < LEAST_ROWS_TO_JUDGE or ordered[ends] == ordered[-ends - 1]:
+    if len(ordered) < MIN_ROWS_TO_JUDGE or ordered[ends] == ordered[-ends - 1]:
         return None
     return mean_and_std(ordered[ends:-ends])
 
@@ -91,7 +91,7 @@ def class_counts(values: np.ndarray, target: ClassTarget) -> np.ndarray:
 
 
 def class_shares(counts: np.ndarray) -> tuple[float, ...]:
-    counts = np.where(counts > 0, counts, LEAST_COUNT)
+    counts = np.where(counts > 0, counts, MIN_COUNT)
     return tuple((counts / counts.sum()).tolist())
 
 

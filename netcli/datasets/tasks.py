@@ -14,9 +14,9 @@ from netcli.errors import Place, did_you_mean, input_error, listed
 from netcli.spec.data import DataSpec, Task
 from netcli.spec.sources import RandomSource
 
-MOST_WHOLE_CLASSES = 20  # without `task`, more whole values than this mean regression
-MOST_TEXT_CLASSES = 1_000  # without `task`, more labels than this are refused
-MOST_INDEXED_CLASSES = 1_000_000
+MAX_WHOLE_CLASSES = 20  # without `task`, more whole values than this mean regression
+MAX_TEXT_CLASSES = 1_000  # without `task`, more labels than this are refused
+MAX_INDEXED_CLASSES = 1_000_000
 
 
 def infer_targets(rows: Rows, data: DataSpec, locate: Locate) -> list[Target]:
@@ -119,10 +119,10 @@ def _of_array(name: str, array: np.ndarray, task: Task | None, file: str) -> Tar
         return NumberTarget(name=name, mean=0, std=1, shape=shape)
     is_dense = is_matrix and (array.dtype.kind == "f" or is_distribution(array).all())
     if task == "classification" and not is_dense and array.dtype.kind in "biu":
-        if array.max() >= MOST_INDEXED_CLASSES:
+        if array.max() >= MAX_INDEXED_CLASSES:
             message = f"{quoted(name)} holds the class {array.max():,}"
-            cure = f"number the classes from 0, below {MOST_INDEXED_CLASSES:,}"
-            raise input_error(message, Place(file), help=cure)
+            hint = f"number the classes from 0, below {MAX_INDEXED_CLASSES:,}"
+            raise input_error(message, Place(file), help=hint)
         classes = tuple(map(str, range(max(int(array.max()), 1) + 1)))
         return ClassTarget(name=name, classes=classes, frequencies=(), shape=shape)
     if not is_matrix:
@@ -151,7 +151,7 @@ def _find_classes(column: Column, task: Task | None) -> tuple[str, ...] | None:
     elif task == "regression" or is_meant_as_numbers(column):
         numbers = read_numbers(column, "; if the values are classes, set `task: classification`")
         values = np.unique(numbers[~np.isnan(numbers)])
-        is_discrete = len(values) <= MOST_WHOLE_CLASSES and not (values % 1).any()
+        is_discrete = len(values) <= MAX_WHOLE_CLASSES and not (values % 1).any()
         if len(values) > 1 and (task == "regression" or not is_discrete):
             return None
         column = without_gaps(column)
@@ -167,7 +167,7 @@ def _find_classes(column: Column, task: Task | None) -> tuple[str, ...] | None:
             Place(column.file),
             help="check that `target` names the right column",
         )
-    if task is None and len(classes) > MOST_TEXT_CLASSES:
+    if task is None and len(classes) > MAX_TEXT_CLASSES:
         raise input_error(
             f"the target {quoted(column.name)} has {len(classes):,} different values",
             Place(column.file),

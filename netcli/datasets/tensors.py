@@ -10,7 +10,7 @@ from netcli.datasets.numeric import read_numbers
 from netcli.errors import Place, input_error
 
 BYTE_DIVISOR = 255.0
-MOST_ROUNDING = 0.01  # as a share of a column's range
+MAX_ROUNDING = 0.01  # as a share of a column's range
 FLOAT64_NOISE = 1e-13  # values relatively closer than this differ by earlier rounding alone
 
 
@@ -35,10 +35,10 @@ def blurred_columns(values: np.ndarray) -> list[int]:
     varies = spread > FLOAT64_NOISE * size if values.dtype.kind == "f" else low != high
     # The gap between float32 values bounds the error, and spares most columns a second pass.
     with np.errstate(over="ignore"):
-        is_suspect = varies & (np.spacing(size.astype(np.float32)) > MOST_ROUNDING * spread)
+        is_suspect = varies & (np.spacing(size.astype(np.float32)) > MAX_ROUNDING * spread)
     suspects = values[..., is_suspect]
     errors = np.abs(suspects - suspects.astype(np.float32)).max(axis=others)
-    return list(np.flatnonzero(is_suspect)[errors >= MOST_ROUNDING * spread[is_suspect]].tolist())
+    return list(np.flatnonzero(is_suspect)[errors >= MAX_ROUNDING * spread[is_suspect]].tolist())
 
 
 def natural_shape(tensor: np.ndarray) -> tuple[int, ...]:

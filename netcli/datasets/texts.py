@@ -125,12 +125,12 @@ def _refuse_keys_for_rows(data: DataSpec, locate: Locate) -> None:
 def _samples(indices: np.ndarray, fitted: TextEncoding, name: str, file: str) -> Split:
     context, readable = fitted.context, len(indices) - 1  # the last token is only a target
     if readable < context:
-        cure = "" if name == "train" else f", give it more text, or do without: `{name}: 0`"
+        hint = "" if name == "train" else f", give it more text, or do without: `{name}: 0`"
         raise input_error(
             f"a sample needs {context + 1:,} tokens ({context:,} of context, and the next), but "
             f"the {name} split has {counted(len(indices), 'token')}",
             Place(file),
-            help=f"lower `context`{cure}",
+            help=f"lower `context`{hint}",
         )
     count, slack = readable // context, 0
     if name == "train":  # spare up to a sample, so that any token can start one

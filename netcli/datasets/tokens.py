@@ -11,7 +11,7 @@ from netcli.datasets.column import quoted
 from netcli.errors import Place, input_error, listed
 from netcli.spec.data import TokenUnit
 
-MOST_WORDS = 10_000  # in a vocabulary, with the unknown token
+MAX_WORDS = 10_000  # in a vocabulary, with the unknown token
 UNKNOWN = "<unknown>"  # no text is cut into this token
 
 WORD = re.compile(r"\w+(?:['\u2019-]\w+)*|\n|\S")
@@ -36,7 +36,7 @@ def join(tokens: Sequence[str], unit: TokenUnit) -> str:
 
 def common_words(words: Sequence[str]) -> tuple[str, ...]:
     """The commonest words, and last a token for all others."""
-    return (*sorted(word for word, _ in Counter(words).most_common(MOST_WORDS - 1)), UNKNOWN)
+    return (*sorted(word for word, _ in Counter(words).most_common(MAX_WORDS - 1)), UNKNOWN)
 
 
 def indices_of(tokens: Sequence[str], vocabulary: Sequence[str], file: str = "") -> np.ndarray:

@@ -82,13 +82,13 @@ def _starts(
     breaks = np.flatnonzero((np.diff(part) != 1) | (np.diff(series) != 0)) + 1
     bounds = np.array([0, *breaks, len(part)])
     if (longest := int(np.diff(bounds).max())) < window.reach:
-        cure = "" if name == "train" else f", give it more rows, or do without: `{name}: 0`"
+        hint = "" if name == "train" else f", give it more rows, or do without: `{name}: 0`"
         raise input_error(
             f"a window needs {window.reach:,} rows ({window.length:,} of input, and "
             f"{window.lead:,} to its target), but the {name} split has {longest:,}"
             + (" in its longest series" if len(breaks) else ""),
             Place(file),
-            help=f"shorten the window{cure}",
+            help=f"shorten the window{hint}",
         )
     runs = zip(bounds, bounds[1:] - window.reach + 1, strict=False)
     return np.concatenate([np.arange(*run, min(window.stride, len(part))) for run in runs])

@@ -7,7 +7,7 @@ import numpy as np
 
 from netcli.graph import Array
 
-MOST_ELEMENTS = 100  # of one input that are moved alone; a random direction covers the rest
+MAX_ELEMENTS = 100  # of one input that are moved alone; a random direction covers the rest
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,13 @@ def against_differences(
         return change(x - step * direction, x + step * direction) / (2 * step)
 
     slopes = gradient.copy()
-    for element in random.permutation(x.size)[:MOST_ELEMENTS]:
+    for element in random.permutation(x.size)[:MAX_ELEMENTS]:
         direction = np.zeros(x.shape)
         direction.flat[element] = 1
         slopes.flat[element] = slope(direction)
     worst = compare(what, gradient, slopes, scale=1.0)
     mismatches = [replace(worst, point=float(x[worst.index])) if x.size else worst]
-    if x.size > MOST_ELEMENTS:
+    if x.size > MAX_ELEMENTS:
         direction = random.choice(np.array([-1.0, 1.0]), x.shape)
         found, expected = np.sum(gradient * direction), np.array(slope(direction))
         along = compare(what, np.array(found), expected, max(1.0, float(np.linalg.norm(slopes))))

@@ -58,6 +58,6 @@ def reporting_mismatches(
         )
         if isinstance(error, InputShapeError):
             message = f"{origin.layer} needs rows of shape {error.needed}, but {given}"
-            raise input_error(message, origin.place, help=error.cure) from None
-        message, cure = f"{origin.layer}: {error}", "change its arguments, or the layers before it"
-        raise input_error(message, origin.place, label=given, help=cure) from None
+            raise input_error(message, origin.place, help=error.hint) from None
+        message, hint = f"{origin.layer}: {error}", "change its arguments, or the layers before it"
+        raise input_error(message, origin.place, label=given, help=hint) from None

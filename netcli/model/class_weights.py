@@ -18,14 +18,14 @@ def class_weights(config: Config, targets: Sequence[Target]) -> dict[str, ClassW
     having = [target for target in targets if target.kind != "number"]
     if not having:
         place = config.document.key_place("data", "class_weight")
-        cure = "remove it; `weight: COLUMN` weighs rows"
-        raise input_error("`class_weight` needs a target with classes", place, help=cure)
+        hint = "remove it; `weight: COLUMN` weighs rows"
+        raise input_error("`class_weight` needs a target with classes", place, help=hint)
     classes = [name for target in having for name in target.classes]
     for name in () if isinstance(asked, str) else asked:
         if canonical(name) not in map(canonical, classes):
             place = config.document.key_place("data", "class_weight", name)
-            cure = did_you_mean(name, classes) or f"there are {listed(map(quoted, classes))}"
-            raise input_error(f"there is no class {quoted(name)}", place, help=cure)
+            hint = did_you_mean(name, classes) or f"there are {listed(map(quoted, classes))}"
+            raise input_error(f"there is no class {quoted(name)}", place, help=hint)
     weights: dict[str, ClassWeights] = {}
     for target in having:
         choices = 2 if target.kind == "labels" else len(target.classes)

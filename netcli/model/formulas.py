@@ -17,7 +17,7 @@ from netcli.spec.formula import CONSTANTS, OPERATORS, Formula, calculate, dotted
 # What goes wrong when an op is given the wrong arguments.
 MISUSES = (ValueError, TypeError, IndexError, ArithmeticError)
 
-MOST_DIFFERENTIATED = 10_000  # nodes behind `grad`'s argument; each order multiplies them
+MAX_DIFFERENTIATED = 10_000  # nodes behind `grad`'s argument; each order multiplies them
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ def grad(of: Node, wrt: Node) -> Node:
         raise ShapeError("grad needs a number, and an array of floats to differentiate by")
     if of.size != 1:
         raise ShapeError(f"grad needs one number, but got the shape {of.shape}; take its `sum`")
-    if len(read := set(topological([of]))) > MOST_DIFFERENTIATED:
-        raise ShapeError(f"grad differentiates at most {MOST_DIFFERENTIATED:,} operations")
+    if len(read := set(topological([of]))) > MAX_DIFFERENTIATED:
+        raise ShapeError(f"grad differentiates at most {MAX_DIFFERENTIATED:,} operations")
     if wrt not in read:
         raise ShapeError("grad's first argument does not depend on its second")
     probe = distinct(wrt)
@@ -61,7 +61,7 @@ class _Evaluator:
         try:
             return self._value(part)
         except UnknownName as error:
-            raise self.formula.error(part, str(error), help=error.cure) from None
+            raise self.formula.error(part, str(error), help=error.hint) from None
         except MISUSES as error:
             raise self.formula.error(part, str(error.args[-1] if error.args else error)) from None
 
@@ -109,11 +109,11 @@ class _Evaluator:
         if not targets:
             raise UnknownName("`y` is the target, but there is none", "add `data.target`")
         if name is None and len(targets) > 1:
-            cure = f"choose {listed((f'y[{each!r}]' for each in targets), 'or')}"
-            raise UnknownName("there are several targets", cure)
+            hint = f"choose {listed((f'y[{each!r}]' for each in targets), 'or')}"
+            raise UnknownName("there are several targets", hint)
         if name is not None and name not in targets:
-            cure = did_you_mean(name, targets) or f"there is {listed(targets)}"
-            raise UnknownName(f"there is no target `{name}`", cure)
+            hint = did_you_mean(name, targets) or f"there is {listed(targets)}"
+            raise UnknownName(f"there is no target `{name}`", hint)
         return targets[name or next(iter(targets))]
 
     def _operate(self, operation: ast.AST, *operands: Any) -> Any:

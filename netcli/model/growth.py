@@ -7,11 +7,11 @@ from typing import Any
 from netcli.graph import Node, ShapeError, default_float
 from netcli.graph.loops import fresh_variable
 from netcli.graph.trees import flatten
-from netcli.ops.arguments import MOST_PIECES
+from netcli.ops.arguments import MAX_PIECES
 
-MOST_NODES = 100_000  # made in one forward pass; a dense layer makes about ten
-MOST_AXES = 32  # NumPy broadcasts no more
-MOST_ELEMENTS = 10**18  # of one array, whose positions must fit in int64
+MAX_NODES = 100_000  # made in one forward pass; a dense layer makes about ten
+MAX_AXES = 32  # NumPy broadcasts no more
+MAX_ELEMENTS = 10**18  # of one array, whose positions must fit in int64
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,12 @@ class Growth:
 
     def check(self, result: Any) -> None:
         arrays = [x for x in flatten(result)[0] if isinstance(x, Node)]
-        if len(arrays) > MOST_PIECES:
-            raise ShapeError(f"at most {MOST_PIECES:,} arrays can be passed on together")
+        if len(arrays) > MAX_PIECES:
+            raise ShapeError(f"at most {MAX_PIECES:,} arrays can be passed on together")
         for x in arrays:
-            if x.serial - self.start > MOST_NODES:
-                raise ShapeError(f"a model has at most {MOST_NODES:,} operations")
-            if x.ndim > MOST_AXES:
-                raise ShapeError(f"an array has at most {MOST_AXES} axes, but this has {x.ndim}")
-            if math.prod(filter(None, x.shape)) > MOST_ELEMENTS:
+            if x.serial - self.start > MAX_NODES:
+                raise ShapeError(f"a model has at most {MAX_NODES:,} operations")
+            if x.ndim > MAX_AXES:
+                raise ShapeError(f"an array has at most {MAX_AXES} axes, but this has {x.ndim}")
+            if math.prod(filter(None, x.shape)) > MAX_ELEMENTS:
                 raise ShapeError(f"an array holds at most 10**18 numbers, but this is {x.shape}")

@@ -41,16 +41,16 @@ def apply_head(
 
 def _targets(head: Head, config: Config, encoding: Encoding, origin: Origin) -> list[Target]:
     if not encoding.targets:
-        cure = "add `data.target`, or end the model with other layers"
-        raise input_error("`head` predicts a target, but there is none", origin.place, help=cure)
+        hint = "add `data.target`, or end the model with other layers"
+        raise input_error("`head` predicts a target, but there is none", origin.place, help=hint)
     if head.target is None:
         return list(encoding.targets)
     names = [target.name for target in encoding.targets]
     known: dict[int | str, Target] = dict(zip(names, encoding.targets, strict=True))
     known |= zip(config.spec.data.targets, encoding.targets, strict=False)
     if head.target not in known:
-        cure = did_you_mean(str(head.target), names) or f"write `head`, or {listed(names, 'or')}"
-        raise input_error(f"there is no target `{head.target}`", origin.place, help=cure)
+        hint = did_you_mean(str(head.target), names) or f"write `head`, or {listed(names, 'or')}"
+        raise input_error(f"there is no target `{head.target}`", origin.place, help=hint)
     return [known[head.target]]
 
 

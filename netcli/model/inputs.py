@@ -39,8 +39,8 @@ def check_augmentation(config: Config, encoding: Encoding) -> None:
         return
     place = config.document.key_place("data", "augment")
     if not any(len(each.shape) == 3 for each in encoding.inputs.values()):
-        cure = "give the rows a `shape` of height, width and channels, or remove `augment`"
-        raise input_error("`augment` changes images, but no input is one", place, help=cure)
+        hint = "give the rows a `shape` of height, width and channels, or remove `augment`"
+        raise input_error("`augment` changes images, but no input is one", place, help=hint)
     if moved := [target.name for target in encoding.targets if len(target.shape) > 1]:
         message = f"`augment` would move the images, but not the target {moved[0]} with them"
         raise input_error(message, place, help="remove `augment`")

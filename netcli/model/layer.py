@@ -55,5 +55,5 @@ def selected(pattern: str, layers: Sequence[Layer], place: Place | None) -> list
     if found := [weight for weight in names if matches([pattern], names[weight])]:
         return found
     known = dict.fromkeys(name for each in names.values() for name in each[:-1])
-    cure = did_you_mean(pattern, known) or f"those with weights are {listed(known, most=12)}"
-    raise input_error(f"no layer with weights is named `{pattern}`", place, help=cure)
+    hint = did_you_mean(pattern, known) or f"those with weights are {listed(known, most=12)}"
+    raise input_error(f"no layer with weights is named `{pattern}`", place, help=hint)

@@ -12,9 +12,9 @@ from netcli.nn.rows import Value
 
 
 class UnknownName(LookupError):
-    def __init__(self, message: str, cure: str) -> None:
+    def __init__(self, message: str, hint: str) -> None:
         super().__init__(message)
-        self.cure = cure
+        self.hint = hint
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,6 @@ def look_up(names: Mapping[str, Entry], words: Sequence[str]) -> Value:
             raise UnknownName(message, did_you_mean(word, entry.members) or known)
         entry = entry.members[word]
     if entry.output is None:
-        cure = f"call it, as in `{words[0]}(x)`, or name one use of it with `as`"
-        raise UnknownName(f"the network {words[0]} has an output only where it is used", cure)
+        hint = f"call it, as in `{words[0]}(x)`, or name one use of it with `as`"
+        raise UnknownName(f"the network {words[0]} has an output only where it is used", hint)
     return entry.output

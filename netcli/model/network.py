@@ -259,8 +259,8 @@ def _arrays_of(formula: Formula, context: Context) -> list[Node]:
     value = evaluate(formula, context)
     arrays = list(value) if isinstance(value, tuple | list) else [value]
     if not arrays or not all(isinstance(x, Node) for x in arrays):
-        cure = "use `x`, `_` or a named output in it"
-        raise formula.error(formula.tree, "this formula gives no array", help=cure)
+        hint = "use `x`, `_` or a named output in it"
+        raise formula.error(formula.tree, "this formula gives no array", help=hint)
     return arrays
 
 

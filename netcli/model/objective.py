@@ -53,8 +53,8 @@ def _required(forward: Forward, named: Call | None, place: Place | None) -> list
     """A named loss needs a prediction of every target."""
     targets, last = forward.encoding.targets, forward.layers[-1]
     if not targets:
-        cure = "add `data.target`, or write a formula, such as `loss: mean((_ - x)**2)`"
-        raise input_error("this loss needs a target, but there is none", place, help=cure)
+        hint = "add `data.target`, or write a formula, such as `loss: mean((_ - x)**2)`"
+        raise input_error("this loss needs a target, but there is none", place, help=hint)
     if not forward.heads and len(targets) == 1 and isinstance(forward.output, Node):
         if forward.output.op is ops.softmax:
             raise input_error(
@@ -66,14 +66,14 @@ def _required(forward: Forward, named: Call | None, place: Place | None) -> list
         return [prediction_at_end(forward.encoding, loss, last, forward.output, forward.batch.size)]
     served = {prediction.target.name for prediction in forward.heads}
     if unserved := [target.name for target in targets if target.name not in served]:
-        cure = f"add `head: {{target: {unserved[0]}}}`, or `head` alone for every target"
-        raise input_error(f"no head predicts {listed(unserved)}", last.origin.place, help=cure)
+        hint = f"add `head: {{target: {unserved[0]}}}`, or `head` alone for every target"
+        raise input_error(f"no head predicts {listed(unserved)}", last.origin.place, help=hint)
     if named and not any(suits(named(), target) for target in targets):
         raise unsuited(named, targets[0], place)
     if last.kind != "head" and not last.item.is_named:
         head = forward.heads[-1].origin
-        cure = "remove the layers after it: the loss and the predictions take its output as it is"
-        raise input_error("`head` must be the last layer", head.place, help=cure)
+        hint = "remove the layers after it: the loss and the predictions take its output as it is"
+        raise input_error("`head` must be the last layer", head.place, help=hint)
     return forward.heads
 
 

@@ -124,13 +124,13 @@ def prediction_at_end(
     if output.ndim == 1 and shapes[-1] == (1,):
         output = output[:, None]
     if output.shape[1:] not in shapes:
-        cure = "end the model with `head`" if output.ndim < 3 else "add `flatten`, then `head`"
+        hint = "end the model with `head`" if output.ndim < 3 else "add `flatten`, then `head`"
         if output.shape[1:] == (1,) and shapes == [(2,)] and target.kind == "classes":
-            cure += ", or keep one logit with `loss: binary_cross_entropy`"
+            hint += ", or keep one logit with `loss: binary_cross_entropy`"
         raise input_error(
             f"{last.name} gives rows of shape {written(output.shape[1:])}, "
             f"but the target {target.name} needs {written(shapes[0])}",
             last.origin.place,
-            help=cure,
+            help=hint,
         )
     return Prediction(target, output, loss, last.origin)

@@ -96,11 +96,11 @@ class Model:
         outputs = outputs or {each.target.name: each.output for each in predictions}
         nodes = []
         for name, output in (outputs or {"prediction": forward.output}).items():
-            cure = "choose another with --output NAME"
+            hint = "choose another with --output NAME"
             if not isinstance(output, Node) or output.shape[:1] != (batch_size,):
-                raise input_error(f"{name} does not have one row for each input row", help=cure)
+                raise input_error(f"{name} does not have one row for each input row", help=hint)
             if reads(output, "targets"):
-                raise input_error(f"{name} reads the target, which new rows lack", help=cure)
+                raise input_error(f"{name} reads the target, which new rows lack", help=hint)
             nodes.append(output)
         return Predicting(program_of(nodes), list(outputs) or ["prediction"], targets, batch_size)
 
@@ -114,8 +114,8 @@ class Model:
         with self.applied(None, 1) as forward:
             predictions = build_objective(forward).predictions
         if not predictions:
-            place, cure = forward.layers[-1].origin.place, "end it with `head`, and train it again"
-            raise input_error("this model does not predict the next token", place, help=cure)
+            place, hint = forward.layers[-1].origin.place, "end it with `head`, and train it again"
+            raise input_error("this model does not predict the next token", place, help=hint)
         return program_of([predictions[0].output])
 
     def sampling(self, batch_size: int) -> Program:
@@ -143,4 +143,4 @@ def _named_output(forward: Forward, name: str) -> Value:
     try:
         return look_up(forward.names, name.split("."))
     except UnknownName as error:
-        raise input_error(f"--output: {error}", help=error.cure) from None
+        raise input_error(f"--output: {error}", help=error.hint) from None

@@ -51,8 +51,8 @@ def on_rows(
     arguments = {each.name: -1 for each in left if each.name == "axis"} | dict(given)
     for each in left:
         if each.default is each.empty and each.name not in arguments:
-            cure = ", or one more input in `from`" if takes_array(each) else ""
-            raise ShapeError(f"{op.name} needs `{each.name}`{cure}")
+            hint = ", or one more input in `from`" if takes_array(each) else ""
+            raise ShapeError(f"{op.name} needs `{each.name}`{hint}")
     if fed and not takes_arrays(fed[-1]) and len(inputs) > len(fed):
         raise ShapeError(f"{op.name} takes {len(fed)} of the {len(inputs)} inputs in `from`")
     for number, each in enumerate(fed):

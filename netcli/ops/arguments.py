@@ -13,8 +13,8 @@ from netcli.graph import Shape, ShapeError
 Axes = int | Sequence[int] | None
 Pair = int | Sequence[int]
 
-MOST_PIECES = 10_000  # that an op cuts an array into; each is a graph of its own
-MOST_LISTED = 10_000_000  # positions along an axis that an op works out as the graph is built
+MAX_PIECES = 10_000  # that an op cuts an array into; each is a graph of its own
+MAX_LISTED = 10_000_000  # positions along an axis that an op works out as the graph is built
 
 
 def is_whole(value: Any) -> bool:

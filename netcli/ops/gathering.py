@@ -15,7 +15,7 @@ from netcli.ops.arguments import replaced
 from netcli.ops.binding import Exact
 from netcli.ops.declare import primitive
 
-MOST_BLOCKS = 16  # of a scatter's destination; each block's task reads all the indices
+MAX_BLOCKS = 16  # of a scatter's destination; each block's task reads all the indices
 FINE_TASKS = 2**16  # that keep a GPU busy
 
 
@@ -99,7 +99,7 @@ def _tasks(outer: int, length: int, inner: int, is_fine: bool) -> tuple[int, int
     """Into how many blocks of rows to cut a destination, and into how many lanes its columns."""
     if is_fine:
         return max(1, min(FINE_TASKS // (outer * inner), length)), inner
-    return max(1, min(MOST_BLOCKS // outer, length, inner // 4)), 1
+    return max(1, min(MAX_BLOCKS // outer, length, inner // 4)), 1
 
 
 def _scatter_sizes(

@@ -11,7 +11,7 @@ from netcli.graph import Node, ShapeError, constant, uniform
 from netcli.graph.forms import Routine
 from netcli.graph.samples import Sample, indices, integers, normal
 from netcli.ops.arguments import (
-    MOST_LISTED,
+    MAX_LISTED,
     as_shape,
     at_most,
     need_matrices,
@@ -158,7 +158,7 @@ def delete(x: Node, /, indices: int | Sequence[int], axis: int = 0) -> Node:
     axis = one_axis("delete", axis, x.shape)
     listed = np.array(whole_numbers("delete", "the positions", indices), np.int64)
     _from_front("delete", constant(listed), x.shape[axis])
-    at_most("delete", "cells along an axis", x.shape[axis] - len(listed), MOST_LISTED)
+    at_most("delete", "cells along an axis", x.shape[axis] - len(listed), MAX_LISTED)
     return gather("delete", x, constant(np.delete(np.arange(x.shape[axis]), listed)), axis)
 
 

@@ -10,8 +10,8 @@ from netcli import ops
 from netcli.graph import Node, ShapeError, constant
 from netcli.graph.samples import Sample, normal
 from netcli.ops.arguments import (
-    MOST_LISTED,
-    MOST_PIECES,
+    MAX_LISTED,
+    MAX_PIECES,
     as_shape,
     at_most,
     one_axis,
@@ -84,7 +84,7 @@ def stack(arrays: Sequence[Node], /, axis: int = 0) -> Node:
 def unstack(x: Node, /, axis: int = 0) -> tuple[Node, ...]:
     """One result for each position along the axis."""
     axis = one_axis("unstack", axis, x.shape)
-    count = at_most("unstack", "results", x.shape[axis], MOST_PIECES)
+    count = at_most("unstack", "results", x.shape[axis], MAX_PIECES)
     return tuple(along(x, axis, position) for position in range(count))
 
 
@@ -97,7 +97,7 @@ def split(x: Node, /, sections: int | Sequence[int], axis: int = 0) -> tuple[Nod
     axis = one_axis("split", axis, x.shape)
     sizes, length = as_shape("split", sections), x.shape[axis]
     if np.ndim(sections) == 0:
-        count = at_most("split", "results", sizes[0], MOST_PIECES)
+        count = at_most("split", "results", sizes[0], MAX_PIECES)
         sizes = tuple(length // count + (i < length % count) for i in range(count))
     if not sizes or sum(sizes) != length:
         raise ShapeError(f"split cannot cut axis {axis} of the shape {x.shape} into {sections}")
@@ -134,7 +134,7 @@ def pad(x: Node, /, widths: Any, mode: str = "constant", value: Node = _ZERO) ->
         if any(pair):
             if not x.shape[axis]:
                 raise ShapeError(f"pad cannot {mode} an empty axis of the shape {x.shape}")
-            at_most("pad", "cells along an axis", x.shape[axis] + sum(pair), MOST_LISTED)
+            at_most("pad", "cells along an axis", x.shape[axis] + sum(pair), MAX_LISTED)
             sources = np.pad(np.arange(x.shape[axis]), pair, mode)  # type: ignore[call-overload]
             x = gather("pad", x, constant(sources), axis)
     return x

@@ -111,21 +111,21 @@ def binary_cross_entropy_with_logits(logits: Node, target: Node, /) -> Node:
     return ops.softplus(shrunk) - shrunk * ops.where(flipped, 1 - target, target)
 
 
-LEAST_LOG = -100.0
-LEAST_VARIANCE = 1e-12  # keeps the gradient of `binary_cross_entropy` finite
+MIN_LOG = -100.0
+MIN_VARIANCE = 1e-12  # keeps the gradient of `binary_cross_entropy` finite
 
 
 def _held_logs(probability: Node) -> tuple[Node, Node]:
     """Of the probability, and of its complement. Each has a gradient of 0 where it is held."""
     is_zero, is_one = probability == 0, probability == 1
-    yes = ops.where(is_zero, LEAST_LOG, ops.log(ops.where(is_zero, 1, probability)))
-    no = ops.where(is_one, LEAST_LOG, ops.log1p(-ops.where(is_one, 0, probability)))
-    return ops.clip(yes, LEAST_LOG), no
+    yes = ops.where(is_zero, MIN_LOG, ops.log(ops.where(is_zero, 1, probability)))
+    no = ops.where(is_one, MIN_LOG, ops.log1p(-ops.where(is_one, 0, probability)))
+    return ops.clip(yes, MIN_LOG), no
 
 
 def _binary_pullback(cotangent: Node, result: Node, probability: Node, target: Node) -> list[Node]:
     yes, no = _held_logs(probability)
-    variance = ops.clip(probability * (1 - probability), LEAST_VARIANCE)
+    variance = ops.clip(probability * (1 - probability), MIN_VARIANCE)
     return [cotangent * (probability - target) / variance, cotangent * (no - yes)]
 
 

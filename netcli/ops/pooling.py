@@ -8,7 +8,7 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node, ShapeError, constant, uniform
 from netcli.graph.samples import Sample, distinct, normal
-from netcli.ops.arguments import MOST_LISTED, Pair, at_most, one_of, per_axis
+from netcli.ops.arguments import MAX_LISTED, Pair, at_most, one_of, per_axis
 from netcli.ops.declare import composite
 from netcli.ops.gathering import gather
 from netcli.ops.promotion import as_float
@@ -123,7 +123,7 @@ def resize(x: Node, /, size: Pair, method: str = "nearest") -> Node:
     for axis, new in enumerate(per_axis("resize", "the size", size, 2), 1):
         if (old := x.shape[axis]) == new:
             continue
-        at_most("resize", "pixels along an axis", new, MOST_LISTED)
+        at_most("resize", "pixels along an axis", new, MAX_LISTED)
         doubled_centres = (2 * np.arange(new) + 1) * old
         if method == "nearest":
             x = gather("resize", x, constant(doubled_centres // (2 * new)), axis)

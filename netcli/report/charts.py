@@ -11,7 +11,7 @@ from netcli.graph import Array
 from netcli.report.markup import Content, tag
 
 SIDE = 1000  # of the square in which marks are drawn
-MOST_POINTS = 600  # on a line
+MAX_POINTS = 600  # on a line
 WIDE_RANGE = 50  # the ratio of largest to smallest from which a loss gets a logarithmic axis
 LARGEST = 1e300  # a value that leaves room for an axis's arithmetic
 
@@ -62,8 +62,8 @@ class Plot:
 
     def line(self, x: Array, y: Array, style: str) -> Element:
         """It has a gap wherever a value is not finite, and shows a lone value as a dot."""
-        if len(x) > MOST_POINTS:  # each stretch keeps its extremes, so no spike is lost
-            parts = np.array_split(np.arange(len(x)), MOST_POINTS // 2)
+        if len(x) > MAX_POINTS:  # each stretch keeps its extremes, so no spike is lost
+            parts = np.array_split(np.arange(len(x)), MAX_POINTS // 2)
             kept = np.unique([(at[y[at].argmin()], at[y[at].argmax()]) for at in parts])
             x, y = x[kept], y[kept]
         points = ["", *self._points(x, y), ""]

@@ -21,7 +21,7 @@ from netcli.training.timing import layer_shares, step_seconds
 from netcli.training.trained import Trained
 from netcli.training.trainer import Trainer
 
-MOST_SAMPLED = 2000  # rows, for residuals and importance
+MAX_SAMPLED = 2000  # rows, for residuals and importance
 SAMPLE_STREAM = 2  # keeps these draws apart from the seed's other uses
 TIMED_SECONDS = 0.5
 
@@ -75,7 +75,7 @@ def _look_closer(found: Findings, trained: Trained, split: Split, backend: Backe
     spec = trained.checkpoint.config.spec
     scorer, weights = scorer_for(trained, split, backend)
     random = np.random.default_rng([spec.seed, SAMPLE_STREAM])
-    sample = split.only(random.permutation(split.positions)[:MOST_SAMPLED])
+    sample = split.only(random.permutation(split.positions)[:MAX_SAMPLED])
     found.residuals = residuals(scorer, weights, sample)
     found.mistakes = mistakes(scorer, weights, split, found.split)
     if not spec.train.phases:  # rivals have no loss in common

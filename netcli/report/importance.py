@@ -12,8 +12,8 @@ from netcli.report.findings import Importance
 from netcli.training.scoring import Scorer
 
 REPEATS = 3
-MOST_SCORED = 300_000  # rows over all shuffles, so a wide table gets fewer in each
-MOST_NUMBERS = 2**25  # in the rows, which are copied
+MAX_SCORED = 300_000  # rows over all shuffles, so a wide table gets fewer in each
+MAX_NUMBERS = 2**25  # in the rows, which are copied
 FEWEST_ROWS = 100
 
 
@@ -26,7 +26,7 @@ def importance(
     if not columns or [fitted.kind for fitted in encoding.inputs.values()] == ["image"]:
         return None
     width = sum(int(np.prod(fitted.shape)) for fitted in encoding.inputs.values())
-    most = min(MOST_SCORED // (REPEATS * len(columns)), MOST_NUMBERS // width)
+    most = min(MAX_SCORED // (REPEATS * len(columns)), MAX_NUMBERS // width)
     rows = _copied(sample, sample.positions[: max(most, FEWEST_ROWS)])
     loss = scorer.measure(weights, rows)["loss"]
     orders = [random.permutation(len(rows)) for _ in range(REPEATS)]

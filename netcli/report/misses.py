@@ -14,9 +14,9 @@ from netcli.report.findings import Findings, Mistake, Mistakes, Residuals
 from netcli.report.markup import Content, card, label, table, tag
 from netcli.training.scoring import Breakdown
 
-MOST_IN_MATRIX = 20  # classes; beyond that, the commonest confusions are listed
-MOST_LISTED = 20
-MOST_DOTS = 1000
+MAX_IN_MATRIX = 20  # classes; beyond that, the commonest confusions are listed
+MAX_LISTED = 20
+MAX_DOTS = 1000
 LARGEST_PICTURE = 192  # pixels
 
 
@@ -38,9 +38,9 @@ def _title(subject: str, preposition: str, target: str) -> Content:
 def _confusions(breakdown: Breakdown, split: str) -> Element:
     names, counts = breakdown.target.classes, np.array(breakdown.confusion_matrix)
     target = breakdown.target.name
-    if len(names) > MOST_IN_MATRIX:
+    if len(names) > MAX_IN_MATRIX:
         np.fill_diagonal(counts, 0)
-        order = np.argsort(-counts, axis=None, kind="stable")[:MOST_LISTED]
+        order = np.argsort(-counts, axis=None, kind="stable")[:MAX_LISTED]
         rows = [
             ((label(names[i]), " \N{RIGHTWARDS ARROW} ", label(names[j])), count, f"{count:,}")
             for i, j in zip(*np.unravel_index(order, counts.shape), strict=True)
@@ -70,9 +70,9 @@ def _cell(count: int, share: float, is_right: bool) -> Element:
 
 def _by_class(breakdown: Breakdown, split: str) -> Element:
     classes, note = list(breakdown.by_class.items()), f"On the {split} rows."
-    if len(classes) > MOST_LISTED:
-        note = f"On the {split} rows: the {MOST_LISTED} commonest of {len(classes):,}."
-        classes = sorted(classes, key=lambda pair: -pair[1]["rows"])[:MOST_LISTED]
+    if len(classes) > MAX_LISTED:
+        note = f"On the {split} rows: the {MAX_LISTED} commonest of {len(classes):,}."
+        classes = sorted(classes, key=lambda pair: -pair[1]["rows"])[:MAX_LISTED]
     rates, headings = ("precision", "recall", "f1"), ["rows"]
     counts = {name: [own["rows"]] for name, own in classes}
     if breakdown.target.kind == "labels" and breakdown.confusion_matrix:
@@ -93,7 +93,7 @@ def _residual_cards(found: Residuals, split: str) -> Iterator[Element]:
     note = f"On {counted(found.rows, f'{split} row')}."
     if not (is_finite := np.isfinite(errors)).all():
         note += f" Left out: {counted(int((~is_finite).sum()), 'prediction')} not finite."
-    shown = slice(None, None, -(-len(errors) // MOST_DOTS))
+    shown = slice(None, None, -(-len(errors) // MAX_DOTS))
     axis = Axis.over(np.concatenate([found.actual[shown], found.predicted[shown]]))
     plot, ends = Plot(axis, axis), np.array([axis.low, axis.high])
     marks = [

@@ -22,8 +22,8 @@ from netcli.report.specimens import identity, picture, values
 from netcli.training.classification import decide, probabilities
 from netcli.training.scoring import Scorer
 
-MOST_MISTAKES = 12
-MOST_SPELT = 4  # numbers in a row's target
+MAX_MISTAKES = 12
+MAX_SPELT = 4  # numbers in a row's target
 DIGITS = 4  # that are shown of a number as large as its target's spread
 RANKINGS = {
     "classes": "the wrong answers that gave the actual class the least probability",
@@ -58,7 +58,7 @@ def mistakes(scorer: Scorer, weights: Arrays, split: Split, name: str) -> list[M
     found = []
     for judge in judges:
         judged = _judged(scorer, weights, split, judge)
-        worst = heapq.nlargest(MOST_MISTAKES, judged, key=lambda each: each.badness)
+        worst = heapq.nlargest(MAX_MISTAKES, judged, key=lambda each: each.badness)
         found.append(
             Mistakes(
                 target=judge.target.name if judge else "",
@@ -109,7 +109,7 @@ def _judged(
         else:
             badness = found[scorer.scoring.objective.losses[0]]
         ranks = np.where(np.isnan(badness), np.inf, badness)
-        for row in np.argsort(-ranks, kind="stable")[:MOST_MISTAKES]:
+        for row in np.argsort(-ranks, kind="stable")[:MAX_MISTAKES]:
             if ranks[row] > -np.inf:
                 verdict = {"loss": f"{badness[row]:#.4g}"}
                 if judge:
@@ -137,7 +137,7 @@ def _verdict(target: Target, output: Array, expected: Array) -> Verdict:
     if target.kind == "number":
         actual, predicted = in_units(target, expected), in_units(target, output)
         form = f",.{max(0, DIGITS - 1 - math.floor(math.log10(target.std)))}f"
-        if actual.size > MOST_SPELT:
+        if actual.size > MAX_SPELT:
             return {"mean error": format(np.abs(predicted - actual).mean(), form)}
         sides = {"actual": actual, "predicted": predicted, "error": predicted - actual}
         return {name: "; ".join(format(x, form) for x in side) for name, side in sides.items()}

@@ -25,7 +25,7 @@ from netcli.system.atomic import start_of
 
 TITLE_END = ": netcli report"
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-MOST_BARS = 20  # the rest are folded away
+MAX_BARS = 20  # the rest are folded away
 
 Cards = Callable[[Findings], Iterable[Element]]
 
@@ -125,10 +125,10 @@ def _difference_cards(runs: Sequence[Findings]) -> Iterator[Element]:
 def _ranking(entries: Iterable[tuple[str, float, str, str]]) -> Content:
     """Each entry is a name, its amount, that as a figure, and an aside."""
     rows = [(label(n), x, (figure, tag("small", aside))) for n, x, figure, aside in entries]
-    if len(rows) <= MOST_BARS:
+    if len(rows) <= MAX_BARS:
         return bars(rows)
     whole = tag("details", tag("summary", f"All {len(rows):,}"), bars(rows))
-    return [bars(rows[:MOST_BARS]), whole]
+    return [bars(rows[:MAX_BARS]), whole]
 
 
 def _importance_cards(run: Findings) -> Iterator[Element]:

@@ -8,7 +8,7 @@ from netcli.graph import Array
 from netcli.report.findings import Residuals
 from netcli.training.scoring import Scorer
 
-MOST_OUTPUTS = 20_000  # so fewer rows are taken of a target such as an image
+MAX_OUTPUTS = 20_000  # so fewer rows are taken of a target such as an image
 
 
 def in_units(target: NumberTarget, values: Array) -> Array:
@@ -20,7 +20,7 @@ def residuals(scorer: Scorer, weights: Arrays, sample: Split) -> list[Residuals]
     for each in scorer.scoring.objective.predictions:
         if (target := each.target).kind != "number":
             continue
-        rows = sample.only(sample.positions[: max(1, MOST_OUTPUTS // np.prod(target.shape))])
+        rows = sample.only(sample.positions[: max(1, MAX_OUTPUTS // np.prod(target.shape))])
         pairs = [
             (in_units(target, targets[target.name]), in_units(target, outputs[each.output]))
             for outputs, targets in scorer.batches(weights, rows)

@@ -7,7 +7,7 @@ from netcli.datasets.images.stored import CHANNELS
 from netcli.datasets.reading.rows import Rows
 from netcli.graph import Array
 
-MOST_VALUES = 40
+MAX_VALUES = 40
 SMALLEST_SIDE = 4  # of a tensor that is taken for a picture
 
 
@@ -30,9 +30,9 @@ def values(rows: Rows, at: Array, encoding: Encoding) -> dict[str, str]:
         for column in cells
         if column.name not in ids
     ]
-    found = {column.name: column.spell(at)[0] for column in columns[:MOST_VALUES]}
-    if len(columns) > MOST_VALUES:
-        found[f"and {len(columns) - MOST_VALUES:,} more"] = "\N{HORIZONTAL ELLIPSIS}"
+    found = {column.name: column.spell(at)[0] for column in columns[:MAX_VALUES]}
+    if len(columns) > MAX_VALUES:
+        found[f"and {len(columns) - MAX_VALUES:,} more"] = "\N{HORIZONTAL ELLIPSIS}"
     return found
 
 

@@ -68,16 +68,16 @@ def parse_op(op: Op[Any], given: Written, inputs: int) -> Apply:
     arguments = given.entries
     if given.value is not None and not isinstance(given.value, dict):
         if not parameters:
-            cure = f"write `{op.name}` alone"
-            raise input_error(takes, given.key_place, label=op.summary.split("\n")[0], help=cure)
+            hint = f"write `{op.name}` alone"
+            raise input_error(takes, given.key_place, label=op.summary.split("\n")[0], help=hint)
         arguments = {next(iter(parameters)): given}
         if op.name == "clip" and len(given.as_list) == 2:
             arguments = dict(zip(parameters, given.as_list, strict=False))
     formulas, settings = {}, dict[str, Any]()
     for key, value in arguments.items():
         if key not in parameters:
-            message, cure = f"{op.name} has no argument `{key}`", did_you_mean(key, parameters)
-            raise input_error(message, value.key_place, label=takes, help=cure)
+            message, hint = f"{op.name} has no argument `{key}`", did_you_mean(key, parameters)
+            raise input_error(message, value.key_place, label=takes, help=hint)
         if key == "index":
             formulas[key] = _parse_index(value)
         elif takes_array(parameters[key]) and value.value is not None:

@@ -10,15 +10,15 @@ from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES
 from netcli.spec.applications import parse_layer, parse_loss, parse_op
 from netcli.spec.calls import Call, stray_key, unknown_name
-from netcli.spec.document import MOST_EXPANDED, MOST_PROBLEMS, refusal
+from netcli.spec.document import MAX_EXPANDED, MAX_PROBLEMS, refusal
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Action, Architecture, Block, Item, Network, Residual
 from netcli.spec.names import RESERVED, Names, checked_name
 from netcli.spec.templates import defaults_of, layers_of
 from netcli.spec.written import Written
 
-MOST_LAYERS = 10_000  # once repeats, blocks and networks are written out
-MOST_NESTING = 30
+MAX_LAYERS = 10_000  # once repeats, blocks and networks are written out
+MAX_NESTING = 30
 
 BESIDE = ("as", "from", "repeat")
 
@@ -98,7 +98,7 @@ class _Reader:
     def _report(self, problems: Iterable[Problem]) -> None:
         for problem in problems:
             self.problems.append(problem)
-            if len(self.problems) > MOST_PROBLEMS:
+            if len(self.problems) > MAX_PROBLEMS:
                 raise _TooLarge
 
     @contextmanager
@@ -106,8 +106,8 @@ class _Reader:
         if name in self.open and name != "residual":
             path = " > ".join([*self.open[self.open.index(name) :], name])
             raise input_error(f"`{name}` contains itself", place, label=path)
-        if len(self.open) >= MOST_NESTING:
-            raise _TooLarge(Problem(f"blocks nest at most {MOST_NESTING} deep", place))
+        if len(self.open) >= MAX_NESTING:
+            raise _TooLarge(Problem(f"blocks nest at most {MAX_NESTING} deep", place))
         self.used.add(name)
         self.open.append(name)
         try:
@@ -116,20 +116,20 @@ class _Reader:
             self.open.pop()
 
     def _count(self, layers: int, place: Place | None) -> None:
-        if self.layers + layers > MOST_LAYERS:
-            message = f"a model has at most {MOST_LAYERS:,} layers"
+        if self.layers + layers > MAX_LAYERS:
+            message = f"a model has at most {MAX_LAYERS:,} layers"
             raise _TooLarge(Problem(message, place, help="lower `repeat`"))
 
     def _spend(self, characters: int, place: Place | None) -> None:
         self.characters += characters
-        if self.characters > MOST_EXPANDED:
-            message = f"a model has at most {MOST_EXPANDED:,} characters, once it is written out"
+        if self.characters > MAX_EXPANDED:
+            message = f"a model has at most {MAX_EXPANDED:,} characters, once it is written out"
             raise _TooLarge(Problem(message, place, "repeats, blocks and their arguments count"))
 
     def _items(self, written: Written, names: Names) -> tuple[Item, ...]:
         if not isinstance(written.value, list) or not written.value:
-            cure = "start each item's line with `- `"
-            raise input_error("expected a list of layers here", written.place, help=cure)
+            hint = "start each item's line with `- `"
+            raise input_error("expected a list of layers here", written.place, help=hint)
         items: list[Item] = []
         for entry in written.value:
             with self._reporting():
@@ -169,8 +169,8 @@ class _Reader:
         if isinstance(entry.value, str):
             keys = {entry.value: Written(None, entry.place, entry.place)}
         if not keys:
-            cure = "write one such as `dense: 64`"
-            raise input_error("expected the name of a layer here", entry.place, help=cure)
+            hint = "write one such as `dense: 64`"
+            raise input_error("expected the name of a layer here", entry.place, help=hint)
         kind = next((key for key in keys if key in self.kinds), None)
         others = [key for key in keys if key != kind]
         if kind and not others:
@@ -207,8 +207,8 @@ class _Reader:
     def _residual(self, given: Written, names: Names) -> Residual:
         for key, value in given.entries.items():
             if key not in ("body", "projection"):
-                cure = "give a list of layers, or `body` and `projection`, each a list"
-                raise input_error(f"residual has no argument `{key}`", value.key_place, help=cure)
+                hint = "give a list of layers, or `body` and `projection`, each a list"
+                raise input_error(f"residual has no argument `{key}`", value.key_place, help=hint)
         projection = given.get("projection")
         with self._inside("residual", given.key_place):
             body = self._items(given.get("body") if given.entries else given, names)
@@ -238,8 +238,8 @@ class _Reader:
             return None
         with self._reporting():
             if len(written.entries) > 1 and not written.entries.keys() & LOSSES.keys():
-                cure = "give each head its own, as in `head: {target: price, loss: mae}`"
-                raise input_error("`loss` is one loss or one formula", written.place, help=cure)
+                hint = "give each head its own, as in `head: {target: price, loss: mae}`"
+                raise input_error("`loss` is one loss or one formula", written.place, help=hint)
             if _names_a_loss(written.value, names):
                 return parse_loss(written)
             return self._formula(written, names)

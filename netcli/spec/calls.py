@@ -96,11 +96,11 @@ def unknown_name(name: str, functions: Functions, kind: str, known: Collection[s
     owners = [owner for owner in sorted(functions) if name in _names(functions[owner])]
     if owners:
         owner = next((each for each in owners if each in ("adam", "dense")), owners[0])
-        cure = f"arguments go inside, as in `{owner}: {{{name}: ...}}`"
+        hint = f"arguments go inside, as in `{owner}: {{{name}: ...}}`"
     else:
-        cure = did_you_mean(name, known) or f"choose among {listed(sorted(functions), most=40)}"
+        hint = did_you_mean(name, known) or f"choose among {listed(sorted(functions), most=40)}"
     label = "if a plugin declares it, add --plugin FILE" if kind == "layer" else ""
-    return Mistake(f"there is no {kind} `{name}`", name, label, cure)
+    return Mistake(f"there is no {kind} `{name}`", name, label, hint)
 
 
 def stray_key(
@@ -113,11 +113,11 @@ def stray_key(
 ) -> Mistake:
     """`key` stands next to `name`, where only the keys `beside` may."""
     if name in functions and key in _names(functions[name]):
-        cure = f"arguments go inside: `{name}: {{{key}: ...}}`"
+        hint = f"arguments go inside: `{name}: {{{key}: ...}}`"
     elif key in known:
-        cure = "give each its own line, starting with `-`" if kind == "layer" else "keep one"
-        return Mistake(f"`{name}` and `{key}` stand where one {kind} should", key, help=cure)
+        hint = "give each its own line, starting with `-`" if kind == "layer" else "keep one"
+        return Mistake(f"`{name}` and `{key}` stand where one {kind} should", key, help=hint)
     else:
         meant = {"name": "as", "input": "from", "inputs": "from"}.get(key, key)
-        cure = did_you_mean(meant, beside) or f"if it is an argument, put it inside `{name}`"
-    return Mistake(f"`{key}` cannot stand beside `{name}`", key, help=cure)
+        hint = did_you_mean(meant, beside) or f"if it is an argument, put it inside `{name}`"
+    return Mistake(f"`{key}` cannot stand beside `{name}`", key, help=hint)

@@ -15,7 +15,7 @@ Units = Annotated[int, Field(gt=0, le=4096)]
 
 _TYPE = Doc("What the column holds. Only `data.columns` takes this key.")
 
-MOST_INDICES = 1_000_000  # well below 2**24, above which float32 skips whole numbers
+MAX_INDICES = 1_000_000  # well below 2**24, above which float32 skips whole numbers
 
 
 class NumberOptions(Section):
@@ -95,7 +95,7 @@ class TextSpec(Section):
         Doc("Makes each cell a sequence of indices, in place of a mean of vectors."),
     ] = None
     buckets: Annotated[
-        Annotated[int, Field(gt=1, le=MOST_INDICES)] | None,
+        Annotated[int, Field(gt=1, le=MAX_INDICES)] | None,
         Doc(
             "How many vectors the words are hashed into. By default 4 for each different word, "
             "from 256 to 32,768."

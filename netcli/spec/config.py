@@ -81,6 +81,6 @@ class Spec(Section):
     @model_validator(mode="after")
     def _has_one_objective(self) -> Self:
         if self.loss is not None and self.train.phases:
-            cure = "move it into a phase, or remove `train.phases`"
-            raise Mistake("`train.phases` replace `loss`", "loss", help=cure)
+            hint = "move it into a phase, or remove `train.phases`"
+            raise Mistake("`train.phases` replace `loss`", "loss", help=hint)
         return self

@@ -79,12 +79,12 @@ def _parse_share(value: Any, info: ValidationInfo) -> Source | Fold | float:
     if isinstance(value, str) and (meant := _fraction_meant(value.strip().lower())) is not None:
         key = info.field_name
         if meant:
-            cure = f"write a plain number below 1, as in `{key}: {meant if meant < 1 else 0.2:g}`"
+            hint = f"write a plain number below 1, as in `{key}: {meant if meant < 1 else 0.2:g}`"
         else:
-            cure = f"to have no {key} rows, write `{key}: 0`"
+            hint = f"to have no {key} rows, write `{key}: 0`"
         raise Mistake(
             f"`{key}` must be a file or a fraction of the rows, but is the text `{value}`",
-            help=cure,
+            help=hint,
         )
     if not isinstance(value, int | float):
         return parse_source(value)

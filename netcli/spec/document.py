@@ -13,17 +13,17 @@ from netcli.errors import InputError, Place, Problem, input_error, os_cause
 
 Location = tuple[str | int, ...]
 
-MOST_BYTES = 1_000_000
-MOST_VALUES = 100_000  # counted after aliases are expanded
-MOST_EXPANDED = 2_000_000  # characters, once aliases are expanded, or blocks and repeats
-MOST_DEPTH = 50
-MOST_PROBLEMS = 100  # each may search every name for a suggestion
-MOST_SHOWN = 1000  # characters of a line, in an error
+MAX_BYTES = 1_000_000
+MAX_VALUES = 100_000  # counted after aliases are expanded
+MAX_EXPANDED = 2_000_000  # characters, once aliases are expanded, or blocks and repeats
+MAX_DEPTH = 50
+MAX_PROBLEMS = 100  # each may search every name for a suggestion
+MAX_SHOWN = 1000  # characters of a line, in an error
 
 SURROGATE = re.compile("[\ud800-\udfff]")  # half a character, or a byte that was not decoded
 
-_TOO_MANY_VALUES = f"a config holds at most {MOST_VALUES:,} values"
-_QUOTE_CURE = "inside `{}` or `[]`, put quotes around a formula that has a comma or a `[`"
+_TOO_MANY_VALUES = f"a config holds at most {MAX_VALUES:,} values"
+_QUOTE_HINT = "inside `{}` or `[]`, put quotes around a formula that has a comma or a `[`"
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -68,8 +68,8 @@ class Document:
 def refusal(problems: Iterable[Problem]) -> InputError:
     """Each once, since an alias or a block repeats its mistakes."""
     shown = list(dict.fromkeys(problems))
-    if len(shown) > MOST_PROBLEMS:
-        shown[MOST_PROBLEMS:] = [Problem(f"only the first {MOST_PROBLEMS} errors are shown")]
+    if len(shown) > MAX_PROBLEMS:
+        shown[MAX_PROBLEMS:] = [Problem(f"only the first {MAX_PROBLEMS} errors are shown")]
     return InputError(*shown)
 
 
@@ -77,11 +77,11 @@ def read_document(path: Path) -> Document:
     """Parse a file of YAML."""
     try:
         with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
+            content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise input_error(f"cannot read {path}: {os_cause(error)}") from None
-    if len(content) > MOST_BYTES:
-        raise input_error(f"a config holds at most {MOST_BYTES:,} bytes", Place(str(path)))
+    if len(content) > MAX_BYTES:
+        raise input_error(f"a config holds at most {MAX_BYTES:,} bytes", Place(str(path)))
     return parse_document(content, str(path))
 
 
@@ -100,7 +100,7 @@ def parse_document(content: bytes | str, file: str, text_type: type[str] = str) 
             help="a config is a YAML file saved as UTF-8",
         ) from None
     except RecursionError:
-        raise input_error(f"nested more than {MOST_DEPTH} deep", Place(file)) from None
+        raise input_error(f"nested more than {MAX_DEPTH} deep", Place(file)) from None
     converter = _Converter(file, text_type)
     converter.document.value_places[()] = Place(file)
     if root is not None:
@@ -119,7 +119,7 @@ class _Loader(yaml.BaseLoader):
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         self.nodes += index is not None  # keys have no index, and are not counted
-        if self.nodes > MOST_VALUES:
+        if self.nodes > MAX_VALUES:
             raise _TooManyValues
         return super().compose_node(parent, index)
 
@@ -162,14 +162,14 @@ def _syntax_problem(error: yaml.MarkedYAMLError, file: str) -> Problem:
     if error.context_mark and error.context_mark.line != place.line - 1:
         context += f" that starts on line {error.context_mark.line + 1}"
     if "\t" in place.text:
-        cure = "this line has a tab; YAML takes only spaces"
+        hint = "this line has a tab; YAML takes only spaces"
     elif place.text.startswith("---"):
         return Problem("a config is one YAML document", place, help="remove this `---`")
     elif re.search(r"[{\[].*\w(\([^)]*)?\[", place.text[: place.column]):
-        cure = _QUOTE_CURE
+        hint = _QUOTE_HINT
     else:
-        cure = "check the indentation, the brackets, and that a space follows each colon"
-    return Problem(f"this is not valid YAML: {error.problem}", place, context, cure)
+        hint = "check the indentation, the brackets, and that a space follows each colon"
+    return Problem(f"this is not valid YAML: {error.problem}", place, context, hint)
 
 
 def _name(key: yaml.Node) -> object:
@@ -186,12 +186,12 @@ def _unclosed(child: Any) -> yaml.ScalarNode | None:
 
 
 def _place(file: str, start: Any, end: Any) -> Place:
-    if start.column >= MOST_SHOWN:
+    if start.column >= MAX_SHOWN:
         return Place(file, start.line + 1, start.column + 1)
     buffer: str = start.buffer or ""
     line_start = buffer.rfind("\n", 0, start.pointer) + 1
-    line = buffer[line_start : line_start + MOST_SHOWN].partition("\n")[0].strip("\0\r\ufeff")
-    stop = min(end.column, MOST_SHOWN) if end.line == start.line else len(line)
+    line = buffer[line_start : line_start + MAX_SHOWN].partition("\n")[0].strip("\0\r\ufeff")
+    stop = min(end.column, MAX_SHOWN) if end.line == start.line else len(line)
     return Place(file, start.line + 1, start.column + 1, max(1, stop - start.column), line)
 
 
@@ -205,9 +205,9 @@ class _Converter:
 
     def convert(self, node: yaml.Node, location: Location) -> Any:
         place = self.place(node)
-        if len(location) > MOST_DEPTH:
-            raise input_error(f"nested more than {MOST_DEPTH} deep", place)
-        if len(self.document.value_places) > MOST_VALUES:
+        if len(location) > MAX_DEPTH:
+            raise input_error(f"nested more than {MAX_DEPTH} deep", place)
+        if len(self.document.value_places) > MAX_VALUES:
             raise input_error(_TOO_MANY_VALUES, place)
         if location:
             self.document.value_places[location] = place
@@ -250,7 +250,7 @@ class _Converter:
         for key, value in merged:
             for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                 self.merges += 1
-                if depth > MOST_DEPTH or self.merges > MOST_VALUES:
+                if depth > MAX_DEPTH or self.merges > MAX_VALUES:
                     raise input_error("`<<` merges too much, or merges itself", self.place(key))
                 if not isinstance(other, yaml.MappingNode):
                     raise input_error("`<<` merges a mapping, as in `<<: *name`", self.place(key))
@@ -267,7 +267,7 @@ class _Converter:
             piece = child[0] if isinstance(child, tuple) and not child[1].value else child
             cut = _unclosed(kept[-1]) if kept else None
             if cut and isinstance(piece, yaml.ScalarNode):
-                problem = Problem("YAML cuts this at its comma", self.place(cut), help=_QUOTE_CURE)
+                problem = Problem("YAML cuts this at its comma", self.place(cut), help=_QUOTE_HINT)
                 self.report(problem)
                 cut.value += f", {piece.value}"
             else:
@@ -289,19 +289,19 @@ class _Converter:
         text: str = node.value
         self.count(len(text), node)
         if SURROGATE.search(text):
-            cure = "write the character itself, or its whole code, as in `\\U0001F600`"
-            raise input_error("this escape is only half a character", self.place(node), help=cure)
+            hint = "write the character itself, or its whole code, as in `\\U0001F600`"
+            raise input_error("this escape is only half a character", self.place(node), help=hint)
         return text
 
     def count(self, characters: int, node: yaml.Node) -> None:
         self.characters += characters
-        if self.characters > MOST_EXPANDED:
-            message = f"a config holds at most {MOST_EXPANDED:,} characters, with aliases expanded"
+        if self.characters > MAX_EXPANDED:
+            message = f"a config holds at most {MAX_EXPANDED:,} characters, with aliases expanded"
             raise input_error(message, self.place(node))
 
     def report(self, problem: Problem) -> None:
         self.document.problems.append(problem)
-        if len(self.document.problems) > MOST_PROBLEMS:
+        if len(self.document.problems) > MAX_PROBLEMS:
             raise refusal(self.document.problems)
 
     def place(self, node: yaml.Node) -> Place:

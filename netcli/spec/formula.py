@@ -11,8 +11,8 @@ from typing import Any
 from netcli.errors import InputError, Place, input_error
 from netcli.spec.written import Written
 
-MOST_CHARACTERS = 10_000
-MOST_DEPTH = 100
+MAX_CHARACTERS = 10_000
+MAX_DEPTH = 100
 LARGEST_INTEGER = 2**63 - 1
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf, "true": True, "false": False, "null": None}
@@ -86,9 +86,9 @@ def parse_formula(written: Written) -> Formula:
     if written.value is None or isinstance(written.value, dict):
         raise input_error("expected a formula here", written.place, help="such as `2 * _ + 1`")
     text = " ".join(_text_of(written.plain()).split())
-    if len(text) > MOST_CHARACTERS:
-        raise input_error(f"a formula has at most {MOST_CHARACTERS:,} characters", written.place)
-    too_deep = input_error(f"a formula nests at most {MOST_DEPTH} deep", written.place)
+    if len(text) > MAX_CHARACTERS:
+        raise input_error(f"a formula has at most {MAX_CHARACTERS:,} characters", written.place)
+    too_deep = input_error(f"a formula nests at most {MAX_DEPTH} deep", written.place)
     try:
         with warnings.catch_warnings(action="ignore"):
             formula = Formula(text, ast.parse(text, mode="eval").body, written.place)
@@ -99,7 +99,7 @@ def parse_formula(written: Written) -> Formula:
     except (RecursionError, MemoryError):
         raise too_deep from None
     for part, owner, depth in _parts(formula.tree):
-        if depth > MOST_DEPTH:
+        if depth > MAX_DEPTH:
             raise too_deep
         _check(formula, part, part if isinstance(part, ast.expr) else owner)
     return formula
@@ -140,16 +140,16 @@ def _parts(tree: ast.expr) -> Iterator[tuple[ast.AST, ast.AST, int]]:
 
 
 def _check(formula: Formula, part: ast.AST, shown: ast.AST) -> None:
-    cure = _INSTEAD.get(type(part), "a formula has names, numbers, arithmetic, indexing and ops")
+    hint = _INSTEAD.get(type(part), "a formula has names, numbers, arithmetic, indexing and ops")
     match part:
         case ast.Compare(ops=[_, _, *_]):
-            cure = "compare two at a time, as in `(0 < a) & (a < 1)`"
+            hint = "compare two at a time, as in `(0 < a) & (a < 1)`"
         case ast.Call(func) if not isinstance(func, ast.Name):
-            cure = "call an op by its name alone, as in `sum(a, axis=1)`"
+            hint = "call an op by its name alone, as in `sum(a, axis=1)`"
         case ast.keyword(arg=None) | ast.Constant(bytes() | complex()):
             pass
         case ast.Constant(int(number)) if number > LARGEST_INTEGER:
-            cure = "write so large a number with an exponent, as in `1e20`"
+            hint = "write so large a number with an exponent, as in `1e20`"
         case _ if isinstance(part, _SYNTAX):
             return
-    raise formula.error(shown, f"a formula cannot hold `{formula.words(shown)[:60]}`", help=cure)
+    raise formula.error(shown, f"a formula cannot hold `{formula.words(shown)[:60]}`", help=hint)

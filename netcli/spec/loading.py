@@ -81,8 +81,8 @@ def config_in(document: Document, folder: Path, overrides: Sequence[str] = ()) -
         config = Config.of(with_whole_paths(document, imports, folder.resolve()))
     config = config.rooted_at(folder / config.spec.data.root)
     if SURROGATE.search(root := str(config.spec.data.root)):
-        cure = "rename the folder: checkpoints record where the data is"
-        raise input_error(f"the name of the folder {root!r} is not text", help=cure)
+        hint = "rename the folder: checkpoints record where the data is"
+        raise input_error(f"the name of the folder {root!r} is not text", help=hint)
     if (start := config.spec.train.init_from) and isinstance(start.path, Path):
         start = start.model_copy(update={"path": (folder / start.path).resolve()})
         train = config.spec.train.model_copy(update={"init_from": start})

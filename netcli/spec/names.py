@@ -21,8 +21,8 @@ def is_word(name: str) -> bool:
 
 def checked_name(name: object, place: Place | None) -> str:
     if not isinstance(name, str) or not is_word(name):
-        cure = "use letters, digits and `_`, start with a letter, and avoid words like `in` or `if`"
-        raise input_error(f"`{name}` cannot be a name", place, help=cure)
+        hint = "use letters, digits and `_`, start with a letter, and avoid words like `in` or `if`"
+        raise input_error(f"`{name}` cannot be a name", place, help=hint)
     if name in RESERVED:
         raise input_error(f"`{name}` already means {RESERVED[name]}", place, help="choose another")
     return str(name)
@@ -57,9 +57,9 @@ class Names:
         functions = [*networks, "grad", *registry]
         for call in formula.calls():
             if (name := dotted(call.func)[0]) not in functions:
-                cure = _about_function(name, functions)
+                hint = _about_function(name, functions)
                 message = f"there is no op or network `{name}`"
-                yield from formula.error(call.func, message, help=cure).problems
+                yield from formula.error(call.func, message, help=hint).problems
         if self.outer is None:
             return
         for part in formula.names():
@@ -67,9 +67,9 @@ class Names:
             if not any(part.id in table for table in tables):
                 known = ["x", *(self.visible or ())]
                 label = f"the names so far are {listed(known, most=12)}"
-                cure = did_you_mean(part.id, known) or _about_value(part.id)
+                hint = did_you_mean(part.id, known) or _about_value(part.id)
                 yield from formula.error(
-                    part, f"nothing is named `{part.id}`", label, cure
+                    part, f"nothing is named `{part.id}`", label, hint
                 ).problems
 
 

@@ -10,7 +10,7 @@ from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.nn.rows import inputs_and_arguments
 from netcli.spec.calls import long_form
-from netcli.spec.document import MOST_DEPTH, SURROGATE, Document, Location, Typed, parse_document
+from netcli.spec.document import MAX_DEPTH, SURROGATE, Document, Location, Typed, parse_document
 from netcli.spec.templates import defaults_of
 from netcli.spec.written import Written
 
@@ -38,8 +38,8 @@ def assign(document: Document, dotted: str, given: Document, start: Place) -> Lo
     location: Location = ()
     for segment in re.finditer(_SEGMENT, dotted):
         place = replace(start, column=start.column + segment.start(), length=len(segment[0]))
-        if len(location) >= MOST_DEPTH - max(map(len, given.value_places)):
-            raise input_error(f"nested more than {MOST_DEPTH} deep", place)
+        if len(location) >= MAX_DEPTH - max(map(len, given.value_places)):
+            raise input_error(f"nested more than {MAX_DEPTH} deep", place)
         previous = holder.get(key) if isinstance(holder, dict) else holder[key]
         holder[key] = opened = _opened(previous, location, document)
         if not location:

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from netcli.errors import Problem, did_you_mean, listed
-from netcli.spec.document import MOST_PROBLEMS, Document, Location
+from netcli.spec.document import MAX_PROBLEMS, Document, Location
 from netcli.spec.section import Mistake, UnknownKey
 from netcli.spec.suggestions import meant
 
@@ -43,7 +43,7 @@ _NEEDS = {
 def problems_of(error: ValidationError, document: Document) -> list[Problem]:
     by_location: dict[Location, list[ErrorDetails]] = defaultdict(list)
     for details in error.errors():
-        if len(by_location) > 2 * MOST_PROBLEMS:  # enough, though each were a misspelt key
+        if len(by_location) > 2 * MAX_PROBLEMS:  # enough, though each were a misspelt key
             break
         by_location[_location(details)].append(details)
     problems = {where: _problem(where, found, document) for where, found in by_location.items()}
@@ -108,12 +108,12 @@ def _wrong_value(
     value = found[0]["input"]
     given = _described(value)
     message = f"{name} must be {listed(dict.fromkeys([*choices, *needs]), 'or')}, but is {given}"
-    cure = did_you_mean(str(value), choices)
+    hint = did_you_mean(str(value), choices)
     if isinstance(value, str) and re.search(r"\w:\S", value):
-        cure = "put a space after each colon"
+        hint = "put a space after each colon"
     elif isinstance(value, dict) and found[0]["type"] == "list_type":
-        cure = "start each item's line with `- `"
-    return Problem(message, document.place(*location), help=cure)
+        hint = "start each item's line with `- `"
+    return Problem(message, document.place(*location), help=hint)
 
 
 def _described(value: object) -> str:

@@ -17,8 +17,8 @@ from netcli.spec.overrides import KEY, assign
 from netcli.spec.section import Mistake, Section
 from netcli.spec.written import Written
 
-MOST_RANGES = 50
-MOST_CHOICES = 100
+MAX_RANGES = 50
+MAX_CHOICES = 100
 LARGEST = 1e12  # whole numbers are drawn as floats
 EXAMPLE = "`train.batch_size: [16, 64]` or `train.optimizer.adam.lr: {low: 1e-4, high: 0.1}`"
 
@@ -44,8 +44,8 @@ class Interval(Section):
         if self.log and self.low <= 0:
             raise Mistake("a logarithmic range must start above 0", "low", help="raise `low`")
         if self.log and self.step:
-            cure = "keep one, or list the values, as in `[16, 32, 64]`"
-            raise Mistake("a logarithmic range has no `step`", "step", help=cure)
+            hint = "keep one, or list the values, as in `[16, 32, 64]`"
+            raise Mistake("a logarithmic range has no `step`", "step", help=hint)
         if self.step and self.strides(self.step) % 1:
             raise Mistake("steps of this size from `low` miss `high`", "step")
         return self
@@ -132,16 +132,16 @@ def parse_range(key: str, written: Written) -> Choices | Numbers:
     numbers = (written.get(name).value for name in ("low", "high", "step"))
     is_whole = all(isinstance(number, int | None) for number in numbers)
     if is_whole and (interval.low, interval.high) == (0, 1):
-        cure = "write `high: 1.0` for the fractions between, or `[0, 1]` for these two"
+        hint = "write `high: 1.0` for the fractions between, or `[0, 1]` for these two"
         raise input_error(
-            "this range of whole numbers holds only 0 and 1", written.place, help=cure
+            "this range of whole numbers holds only 0 and 1", written.place, help=hint
         )
     return Numbers(key, written, interval, is_whole)
 
 
 def _choices(written: Written) -> dict[str, Written]:
-    if not 0 < len(written.value) <= MOST_CHOICES:
-        raise input_error(f"a list holds from 1 to {MOST_CHOICES} choices", written.place)
+    if not 0 < len(written.value) <= MAX_CHOICES:
+        raise input_error(f"a list holds from 1 to {MAX_CHOICES} choices", written.place)
     choices: dict[str, Written] = {}
     for choice in written.value:
         if choices.setdefault(spelling(choice.plain()), choice) is not choice:

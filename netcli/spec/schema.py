@@ -6,7 +6,7 @@ from netcli.nn import LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.spec.config import MAY_BE_EMPTY, Spec
 from netcli.spec.described import NULL, Schema, closed, either, reference, schema_of
 from netcli.spec.images import AugmentSpec
-from netcli.spec.ranges import MOST_CHOICES, Interval
+from netcli.spec.ranges import MAX_CHOICES, Interval
 from netcli.spec.signatures import TEMPLATED, call, items, with_arguments
 from netcli.spec.train import METRICS, TOP_K
 
@@ -91,7 +91,7 @@ def _metric(prefix: str) -> Schema:
 
 
 def _ranges() -> Schema:
-    choices = {"type": "array", "minItems": 1, "maxItems": MOST_CHOICES}
+    choices = {"type": "array", "minItems": 1, "maxItems": MAX_CHOICES}
     return {
         "type": ["object", "null"],
         "propertyNames": {"pattern": rf"^[\"']?({'|'.join(Spec.model_fields)})\b"},

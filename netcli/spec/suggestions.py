@@ -39,7 +39,7 @@ _OUR_NAMES = {
 
 
 def meant(key: str, known: Collection[str]) -> str:
-    """A cure for `key`, which stands among the `known` keys, or nothing."""
+    """A hint for `key`, which stands among the `known` keys, or nothing."""
     ours = _OUR_NAMES.get(key, key)
     if ours in known:
         return f"did you mean `{ours}`?"

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from netcli.errors import InputError, Place, did_you_mean, input_error, listed
-from netcli.spec.formula import MOST_CHARACTERS, MOST_DEPTH, calculate, parse_formula
+from netcli.spec.formula import MAX_CHARACTERS, MAX_DEPTH, calculate, parse_formula
 from netcli.spec.written import Written
 
 Spend = Callable[[int, Place | None], None]  # told of characters before they are written out
@@ -35,14 +35,14 @@ def layers_of(name: str, block: Written, given: Written, spend: Spend) -> Writte
         arguments = {next(iter(defaults)): given}
     for key, value in arguments.items():
         if key not in defaults:
-            message, cure = f"{name} has no argument `{key}`", did_you_mean(key, defaults)
-            raise input_error(message, value.key_place, label=takes, help=cure)
+            message, hint = f"{name} has no argument `{key}`", did_you_mean(key, defaults)
+            raise input_error(message, value.key_place, label=takes, help=hint)
     values = {}
     for key, default in defaults.items():
         if (found := arguments.get(key, default)) is None:
             raise input_error(f"{name} needs `{key}`", given.key_place, help=f"add `{key}: ...`")
-        if found.depth > MOST_DEPTH:
-            raise input_error(f"an argument nests at most {MOST_DEPTH} deep", given.key_place)
+        if found.depth > MAX_DEPTH:
+            raise input_error(f"an argument nests at most {MAX_DEPTH} deep", given.key_place)
         values[key] = found
     return _filled(block if isinstance(block.value, list) else block.get("layers"), values, spend)
 
@@ -57,15 +57,15 @@ def _filled(written: Written, values: Mapping[str, Written], spend: Spend) -> Wr
         return written
     for name in names:
         if name not in values:
-            cure = did_you_mean(name, values) or f"add it: `args: {{{name}: DEFAULT}}`"
-            raise input_error(f"this block has no argument `{name}`", written.place, help=cure)
+            hint = did_you_mean(name, values) or f"add it: `args: {{{name}: DEFAULT}}`"
+            raise input_error(f"this block has no argument `{name}`", written.place, help=hint)
         spend(values[name].size, written.place)
     if _ARGUMENT.fullmatch(text):
         return replace(values[names[0]], key_place=written.key_place)
-    spelt = {name: str(values[name].plain())[: MOST_CHARACTERS + 1] for name in set(names)}
+    spelt = {name: str(values[name].plain())[: MAX_CHARACTERS + 1] for name in set(names)}
     spelt = {name: word if word.isidentifier() else f"({word})" for name, word in spelt.items()}
-    text = _ARGUMENT.sub(lambda match: spelt[match[1]], text[: MOST_CHARACTERS + 1])
-    formula = replace(written, value=text[: MOST_CHARACTERS + 1])
+    text = _ARGUMENT.sub(lambda match: spelt[match[1]], text[: MAX_CHARACTERS + 1])
+    formula = replace(written, value=text[: MAX_CHARACTERS + 1])
     with suppress(InputError, ArithmeticError, TypeError):  # `units: 4 * $width` is a number
         return replace(written, value=_number(parse_formula(formula).tree))
     return formula

@@ -29,9 +29,9 @@ from netcli.spec.section import FilePath, Label, Mistake, OneOrMore, Section, de
 
 DEFAULT_EPOCHS = 10
 DEFAULT_FEWEST_STEPS = 1000  # ten epochs of a small table are too few steps to learn anything
-MOST_REPEATS = 1000  # of a phase, or of the batches in one update
-MOST_PHASES = 20
-MOST_RULES = 1000  # in a name map
+MAX_REPEATS = 1000  # of a phase, or of the batches in one update
+MAX_PHASES = 20
+MAX_RULES = 1000  # in a name map
 
 METRICS = (
     *("loss", "accuracy", "top_k", "precision", "recall", "f1", "roc_auc", "confusion_matrix"),
@@ -45,8 +45,8 @@ def _parse_metric(written: Any) -> str:
         k = written["top_k"]
         written = f"top_{k.get('k') if isinstance(k, dict) else k}"
     if written not in METRICS and not TOP_K.fullmatch(str(written)):
-        cure = did_you_mean(str(written), METRICS) or f"choose among {listed(METRICS)}"
-        raise Mistake(f"there is no metric `{written}`", help=cure)
+        hint = did_you_mean(str(written), METRICS) or f"choose among {listed(METRICS)}"
+        raise Mistake(f"there is no metric `{written}`", help=hint)
     return str(written)
 
 
@@ -71,7 +71,7 @@ Schedule = Annotated[
 ]
 Metric = Annotated[str, PlainValidator(_parse_metric), defined_as("metric")]
 LayerNames = Annotated[tuple[Label, ...], OneOrMore]
-Repeats = Annotated[int, Field(gt=0, le=MOST_REPEATS)]
+Repeats = Annotated[int, Field(gt=0, le=MAX_REPEATS)]
 
 
 class Phase(Section):
@@ -126,7 +126,7 @@ class Start(Section):
     )
     names: dict[Label, Label] = Field(
         {},
-        max_length=MOST_RULES,
+        max_length=MAX_RULES,
         description="Parts of this model's names, and the file's for them. $n is a number.",
     )
 
@@ -135,8 +135,8 @@ class Start(Section):
     def _has_one_number(cls, names: dict[str, str]) -> dict[str, str]:
         for ours, theirs in names.items():
             if not (NUMBER in theirs) <= ours.count(NUMBER) <= 1:
-                cure = f"write it once in the key, as in `block_{NUMBER}: h.{NUMBER}-1`"
-                raise Mistake(f"`{NUMBER}` stands for one number of a name", ours, help=cure)
+                hint = f"write it once in the key, as in `block_{NUMBER}: h.{NUMBER}-1`"
+                raise Mistake(f"`{NUMBER}` stands for one number of a name", ours, help=hint)
         return names
 
 
@@ -218,7 +218,7 @@ class TrainSpec(Section):
     ] = ()
     phases: Annotated[
         tuple[Phase, ...],
-        Field(max_length=MOST_PHASES),
+        Field(max_length=MAX_PHASES),
         Doc("Several losses, each training its own weights in turn. They replace `loss`."),
     ] = ()
 

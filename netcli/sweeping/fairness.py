@@ -28,7 +28,7 @@ def unfairness(base: Config, trial: Config, place: Place | None) -> Iterator[Pro
     is_by_loss = old.train.monitor.rpartition(".")[2] == "loss"
     may_read_inputs = is_by_loss and isinstance(base.architecture.loss, Formula)
     data = {key for key, value in old.data if getattr(new.data, key) != value} - TRAINING_ONLY
-    for has_changed, what, cure in [
+    for has_changed, what, hint in [
         (old.seed != new.seed, "the seed, which chooses the validation rows", _OWN_SWEEP),
         (data - INPUTS_ONLY, "the rows or the targets that score a trial", _OWN_SWEEP),
         (old.train.monitor != new.train.monitor, "the metric that scores a trial", _OWN_SWEEP),
@@ -45,7 +45,7 @@ def unfairness(base: Config, trial: Config, place: Place | None) -> Iterator[Pro
         ),
     ]:
         if has_changed:
-            yield Problem(f"trials could not be compared: this changes {what}", place, help=cure)
+            yield Problem(f"trials could not be compared: this changes {what}", place, help=hint)
 
 
 def _loss(config: Config) -> list[Any]:
@@ -80,9 +80,9 @@ def require_a_score(project: Project) -> None:
         message = "a sweep cannot rank models with phases, as rivals have no score in common"
         raise input_error(message, document.key_place("train", "phases"))
     if not project.dataset.validation:
-        cure = "set `data.validation` to a fraction or a file; test rows never choose"
+        hint = "set `data.validation` to a fraction or a file; test rows never choose"
         place = document.place("data", "validation")
-        raise input_error("a sweep needs validation rows to score its trials", place, help=cure)
+        raise input_error("a sweep needs validation rows to score its trials", place, help=hint)
 
 
 def validation_digest(project: Project) -> str:

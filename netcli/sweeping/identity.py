@@ -15,12 +15,12 @@ from netcli.spec.changes import differences, dotted, shown
 from netcli.spec.imports import imports_of
 from netcli.sweeping.space import Space
 from netcli.training.project import Project
-from netcli.training.resuming import MAY_CHANGE, MOST_NAMED
+from netcli.training.resuming import MAX_NAMED, MAY_CHANGE
 from netcli.training.run_folder import checkpoint_path
 
 PATHS = [location for location in MAY_CHANGE if location[0] == "data"]  # digests stand for them
-CURE = "change it back, or start another sweep with --out"
-RESTORE_CURE = "restore it, or start another sweep with --out"
+HINT = "change it back, or start another sweep with --out"
+RESTORE_HINT = "restore it, or start another sweep with --out"
 
 
 class Identity(BaseModel):
@@ -37,7 +37,7 @@ class Identity(BaseModel):
     def require_same(self, space: Space, project: Project, file: Path) -> None:
         problems = list(self._changes(space, project, file))
         if problems:
-            raise InputError(*problems[:MOST_NAMED])
+            raise InputError(*problems[:MAX_NAMED])
         if self.fingerprint != project.dataset.fingerprint:  # which a changed config would explain
             raise changed_data(self.fingerprint, project)
 
@@ -47,13 +47,13 @@ class Identity(BaseModel):
             old, new = (each.ranges.get(key, "not swept") for each in (self, now))
             if old != new:
                 message = f"cannot resume the sweep: `{key}` was {old}, and is now {new}"
-                yield Problem(message, document.key_place("sweep", key), help=CURE)
+                yield Problem(message, document.key_place("sweep", key), help=HINT)
         stored = restore_config(self.config, file).resolved()  # with any keys added since
         for location, before, after in differences(stored, now.config):
             if not any(location[: len(path)] == path for path in PATHS):
                 change = f"`{dotted(location)}` was {shown(before)}, and is now {shown(after)}"
                 yield Problem(
-                    f"cannot resume the sweep: {change}", document.place(*location), help=CURE
+                    f"cannot resume the sweep: {change}", document.place(*location), help=HINT
                 )
 
 
@@ -66,7 +66,7 @@ def changed_data(fingerprint: str, project: Project) -> InputError:
     return input_error(
         f"the data in `data.{key}` has changed since the sweep began",
         project.config.document.place("data", key),
-        help=RESTORE_CURE,
+        help=RESTORE_HINT,
     )
 
 

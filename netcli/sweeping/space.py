@@ -12,7 +12,7 @@ from netcli.spec.document import Location, refusal
 from netcli.spec.loading import config_in
 from netcli.spec.ranges import (
     EXAMPLE,
-    MOST_RANGES,
+    MAX_RANGES,
     Choices,
     Drawn,
     Numbers,
@@ -44,8 +44,8 @@ class Space:
         section = Written.of(base.document).get("sweep")
         if not isinstance(section.value, dict | None):
             raise input_error("`sweep` maps keys to ranges", section.place, help=f"as in {EXAMPLE}")
-        if len(section.entries) > MOST_RANGES:
-            raise input_error(f"a sweep has at most {MOST_RANGES} ranges", section.key_place)
+        if len(section.entries) > MAX_RANGES:
+            raise input_error(f"a sweep has at most {MAX_RANGES} ranges", section.key_place)
         space, problems = Space(base, path, {}), list[Problem]()
         taken: dict[Location, str] = {}
         for key, written in section.entries.items():
@@ -91,8 +91,8 @@ class Space:
         (location,) = with_values(self.base.document, [(each, each.samples[0])])[1]
         for other, key in taken.items():
             if all(map(operator.eq, location, other)) or {location, other} == _LENGTHS:
-                cure = "keep one; a choice may be a whole layer or optimizer, with its arguments"
-                raise input_error(f"this overlaps `{key}`", each.place, help=cure)
+                hint = "keep one; a choice may be a whole layer or optimizer, with its arguments"
+                raise input_error(f"this overlaps `{key}`", each.place, help=hint)
         match location:
             case ("sweep" | "generate" as section, *_):
                 raise input_error(f"`{section}` plays no part in a trial", each.place)

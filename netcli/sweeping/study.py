@@ -28,7 +28,7 @@ with from_extra("sweep", "a sweep"):
     from sqlalchemy.exc import DatabaseError
 
 NAME = "netcli"
-MOST_LISTED = 100  # combinations; among so few, a sampler would often repeat itself
+MAX_LISTED = 100  # combinations; among so few, a sampler would often repeat itself
 UNPRUNED_TRIALS = 5
 FIRST_PRUNED_STAGE = 2
 
@@ -109,8 +109,8 @@ def using_database(file: Path) -> Iterator[None]:
         yield
     except (DatabaseError, optuna.exceptions.StorageInternalError) as error:
         cause = error.orig if isinstance(error, DatabaseError) else error.__cause__
-        cure = "restore the file, free some space, or start another sweep with --out"
-        raise input_error(f"cannot use this study: {cause}", Place(str(file)), help=cure) from None
+        hint = "restore the file, free some space, or start another sweep with --out"
+        raise input_error(f"cannot use this study: {cause}", Place(str(file)), help=hint) from None
 
 
 def _trial(frozen: optuna.trial.FrozenTrial) -> Trial:
@@ -142,7 +142,7 @@ def _distribution(each: Choices | Numbers) -> BaseDistribution:
 def _combinations(space: Space) -> list[Values]:
     """In a random order. There are none where a sampler should choose."""
     lists = [_few_values(each) for each in space.ranges.values()]
-    if math.prod(map(len, lists)) > MOST_LISTED:
+    if math.prod(map(len, lists)) > MAX_LISTED:
         return []
     found: list[Values] = [
         dict(zip(space.ranges, x, strict=True)) for x in itertools.product(*lists)
@@ -157,6 +157,6 @@ def _few_values(each: Choices | Numbers) -> list[Drawn]:
         return list(each.by_spelling)
     interval = each.interval
     step = interval.step or float(each.is_whole)
-    if not step or (strides := int(interval.strides(step))) >= MOST_LISTED:
+    if not step or (strides := int(interval.strides(step))) >= MAX_LISTED:
         return []
     return [each.value(interval.low + n * step).value for n in range(strides + 1)]

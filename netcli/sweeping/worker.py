@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from netcli.errors import InputError, Place, input_error
 from netcli.spec.document import as_yaml
-from netcli.sweeping.identity import RESTORE_CURE, Identity, model_digests
+from netcli.sweeping.identity import RESTORE_HINT, Identity, model_digests
 from netcli.sweeping.space import Space
 from netcli.sweeping.study import Study, Trial, using_database
 from netcli.sweeping.trials import Outcome, Trials
@@ -114,7 +114,7 @@ class Worker:
             for name, digest in digests.items():
                 if self._study.remembered(f"model {name}", digest) != digest:
                     message = f"the model in {name} has changed since the sweep began"
-                    raise input_error(message, help=RESTORE_CURE)
+                    raise input_error(message, help=RESTORE_HINT)
 
     def _judge(self, trial: Trial, stages: range, score: float) -> bool:
         with self._lock, uninterrupted():

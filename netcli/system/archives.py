@@ -12,11 +12,11 @@ import numpy as np
 from netcli.errors import InputError, Place, input_error, os_cause
 from netcli.system.npy import ZIP_MAGIC, CutShort, Damaged, Foreign, Npz
 
-MOST_ARRAYS = 100_000
-MOST_BYTES = 2**36  # unpacked: five billion float32 weights, with Adam's state
-MOST_HEADER_BYTES = 2**30  # at four a character: millions of categories
+MAX_ARRAYS = 100_000
+MAX_BYTES = 2**36  # unpacked: five billion float32 weights, with Adam's state
+MAX_HEADER_BYTES = 2**30  # at four a character: millions of categories
 # Weights hardly compress, so only a small file has reason to unpack to many times its size.
-MOST_GROWTH, SMALL_BYTES = 100, 2**27
+MAX_GROWTH, SMALL_BYTES = 100, 2**27
 
 
 def write_npz(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
@@ -34,7 +34,7 @@ class Archive:
     noun: str
     header: str  # the name of the array that holds the JSON
     version: int  # the newest
-    cure: str  # for a file of another kind
+    hint: str  # for a file of another kind
 
     def write(self, file: IO[bytes], header: str, arrays: Mapping[str, np.ndarray]) -> None:
         write_npz(file, {self.header: np.array(header), **arrays})
@@ -64,10 +64,10 @@ class Archive:
         sizes, packed = npz.sizes, npz.packed_bytes
         total, header = sum(sizes.values()), sizes.get(self.header, 0)
         limits = [
-            (len(sizes), MOST_ARRAYS, "arrays"),
-            (total, MOST_BYTES, "bytes when unpacked"),
-            (header, MOST_HEADER_BYTES, f"bytes of `{self.header}`"),
-            (total, max(SMALL_BYTES, MOST_GROWTH * packed), f"bytes packed into {packed:,}"),
+            (len(sizes), MAX_ARRAYS, "arrays"),
+            (total, MAX_BYTES, "bytes when unpacked"),
+            (header, MAX_HEADER_BYTES, f"bytes of `{self.header}`"),
+            (total, max(SMALL_BYTES, MAX_GROWTH * packed), f"bytes packed into {packed:,}"),
         ]
         for found, most, what in limits:
             if found > most:
@@ -94,4 +94,4 @@ class Archive:
 
     def _foreign(self, path: Path, reason: str) -> InputError:
         message = f"this is not a netcli {self.noun}: {reason}"
-        return input_error(message, Place(str(path)), help=self.cure)
+        return input_error(message, Place(str(path)), help=self.hint)

@@ -19,8 +19,8 @@ import numpy as np
 from netcli.errors import counted
 
 NPY_MAGIC, ZIP_MAGIC = b"\x93NUMPY", b"PK\3\4"
-MOST_DEFLATION = 1032  # no gzip file or zip member unpacks to more times its size
-MOST_HEADER_BYTES = 10_000  # NumPy's own limit
+MAX_DEFLATION = 1032  # no gzip file or zip member unpacks to more times its size
+MAX_HEADER_BYTES = 10_000  # NumPy's own limit
 LOCAL_HEADER_BYTES = 30  # before a zip member's name and content
 BLOCK_BYTES = 2**20
 
@@ -95,7 +95,7 @@ def read_npy_header(stream: Stream) -> Header:
     version, opening = start[-2], len(start)
     start = read_on(stream, start, 2 if version == 1 else 4)
     length = int.from_bytes(start[opening:], "little")
-    if version not in (1, 2, 3) or length > MOST_HEADER_BYTES:
+    if version not in (1, 2, 3) or length > MAX_HEADER_BYTES:
         raise Damaged("its header cannot be read")
     text = read_on(stream, start, length)
     formats = np.lib.format  # version 3 differs from 2 only in how a record's fields are spelled
@@ -160,7 +160,7 @@ class Npz:
                 while stream.read(BLOCK_BYTES):  # the CRC tells whether it is only damaged
                     pass
                 raise
-            header.require(min(member.file_size, MOST_DEFLATION * member.compress_size))
+            header.require(min(member.file_size, MAX_DEFLATION * member.compress_size))
             if header.promised < member.file_size:
                 raise Damaged("it holds more than its header promises")
             return header.read(stream)

@@ -26,7 +26,7 @@ CHECKPOINT = Archive(
     "checkpoint",
     "meta",
     version=3,
-    cure="give a run folder, or the best.npz or last.npz that `netcli train` wrote there",
+    hint="give a run folder, or the best.npz or last.npz that `netcli train` wrote there",
 )
 PREVIOUS_BEST = "previous_best/"
 

@@ -45,8 +45,8 @@ def _locked(chosen: Path | None, name: str) -> Iterator[Path]:
         try:
             (lock := FileLock(path / LOCK)).acquire(blocking=False)
         except Timeout:
-            cure = "wait for it to end, or choose another folder with --out"
-            raise input_error(f"another process is training in {path}", help=cure) from None
+            hint = "wait for it to end, or choose another folder with --out"
+            raise input_error(f"another process is training in {path}", help=hint) from None
     try:
         yield path
     finally:

@@ -35,9 +35,9 @@ class Donor:
                 )
             return Donor(str(start.path), _dotted(arrays))
         if path.suffix.lower() in PICKLE_SUFFIXES and not path.is_dir():
-            cure = "in PyTorch, `safetensors.torch.save_model(model, 'weights.safetensors')`"
+            hint = "in PyTorch, `safetensors.torch.save_model(model, 'weights.safetensors')`"
             raise input_error(
-                f"netcli opens no {path.suffix} file, as it may run code", place, help=cure
+                f"netcli opens no {path.suffix} file, as it may run code", place, help=hint
             )
         old = Checkpoint.read(path := checkpoint_path(path))
         if start.layout not in (None, "netcli"):

@@ -14,5 +14,5 @@ def doubts(loop: Loop, scores: dict[str, Score]) -> list[str]:
     if not score or not score.metrics["loss"] >= score.baseline["loss"]:
         return []
     is_improving = loop.best is not None and loop.best.number == loop.epochs
-    cure = "train for longer" if is_improving else "check the target and the learning rate"
-    return [f"the validation loss is no better than the baseline's; {cure}"]
+    hint = "train for longer" if is_improving else "check the target and the learning rate"
+    return [f"the validation loss is no better than the baseline's; {hint}"]

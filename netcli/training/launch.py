@@ -47,5 +47,5 @@ def _require_one_project(project: Project) -> None:
     first, *others = ranks.gathered(own)
     for number, other in enumerate(others, 1):
         for what in (what for what in own if other[what] != first[what]):
-            cure = "give every host the same install, and the same files at the same paths"
-            raise input_error(f"ranks 0 and {number} do not have the same {what}", help=cure)
+            hint = "give every host the same install, and the same files at the same paths"
+            raise input_error(f"ranks 0 and {number} do not have the same {what}", help=hint)

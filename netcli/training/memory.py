@@ -34,14 +34,14 @@ def require_memory(project: Project, backend: Backend) -> None:
         return
     if (batch := _batch_bytes(project, project.model, training, measure)) <= room:
         return
-    cure = "no batch size would fit; make the model or its inputs smaller"
+    hint = "no batch size would fit; make the model or its inputs smaller"
     if fitting := _fitting_batch(project, measure, MARGIN * room, batch_size * room // batch):
-        cure = f"`batch_size: {fitting}` would fit, and `accumulate` adds batches up for one update"
+        hint = f"`batch_size: {fitting}` would fit, and `accumulate` adds batches up for one update"
     raise input_error(
         f"training needs {size(state + batch)} of memory, and {size(free)} is free",
         document.place("train", "batch_size"),
         label=f"{size(batch)} of it for batches of {batch_size:,}",
-        help=cure,
+        help=hint,
     )
 
 

@@ -53,9 +53,9 @@ class Monitor:
                 offered.setdefault(prefix + name, name)
         for number, name in enumerate(settings.metrics):
             if name not in offered.values():
-                cure = "remove it" if scored else "metrics need a target, and a `head` for it"
+                hint = "remove it" if scored else "metrics need a target, and a `head` for it"
                 place = document.place("train", "metrics", number)
-                raise input_error(f"there is no {name} {which}", place, help=cure)
+                raise input_error(f"there is no {name} {which}", place, help=hint)
         offered = {key: name for key, name in offered.items() if name != "confusion_matrix"}
         lone = f"{scored[0].name}." if targets == len(scored) == 1 else ""
         wanted = settings.monitor.removeprefix(lone)

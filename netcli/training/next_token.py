@@ -18,7 +18,7 @@ from netcli.training.continuing import Continuer
 from netcli.training.prediction import Answers, Predictor, in_the_users_terms
 from netcli.training.trained import NOT_FINITE_CAUSES, Trained
 
-PROMPT_CURE = "name a text file, or go on from a prompt with `netcli generate`"
+PROMPT_HINT = "name a text file, or go on from a prompt with `netcli generate`"
 
 
 class TokenPredictor:
@@ -45,7 +45,7 @@ class TokenPredictor:
         try:
             text = read_text(source, Path(), nowhere)
         except InputError as error:
-            raise InputError(*(replace(x, help=PROMPT_CURE) for x in error.problems)) from None
+            raise InputError(*(replace(x, help=PROMPT_HINT) for x in error.problems)) from None
         if not (pieces := tokens.cut(text.content, self._text.unit)):
             raise input_error("this text is empty", Place(text.file))
         return tokens.indices_of(pieces, self._text.vocabulary, text.file)[-self._text.context :]
@@ -58,6 +58,6 @@ def predictor_for(trained: Trained, backend: Backend, outputs: Sequence[str]) ->
     if not trained.model.encoding.text:
         return Predictor(trained, backend, outputs)
     if outputs:
-        cure = "`netcli export` gives a language model's named outputs"
-        raise input_error("--output does not apply to a language model", help=cure)
+        hint = "`netcli export` gives a language model's named outputs"
+        raise input_error("--output does not apply to a language model", help=hint)
     return TokenPredictor(trained, backend)

@@ -22,7 +22,7 @@ MAY_CHANGE = [
     ("data", "root"),
     *(("data", split, key) for split in ("train", "validation", "test") for key in PATH_KEYS),
 ]
-MOST_NAMED = 5
+MAX_NAMED = 5
 
 
 def require_same_config(config: Config, saved: Checkpoint) -> None:
@@ -39,7 +39,7 @@ def require_same_config(config: Config, saved: Checkpoint) -> None:
         if not any(location[: len(free)] == free for free in MAY_CHANGE)
     ]
     if problems:
-        raise InputError(*problems[:MOST_NAMED])
+        raise InputError(*problems[:MAX_NAMED])
     _match_onnx_files(config, saved)
 
 
@@ -74,21 +74,21 @@ def require_same_data(project: Project, saved: Checkpoint) -> None:
     data, document = project.config.spec.data, project.config.document
     old, new = (Fingerprint.parse(x) for x in (saved.fingerprint, project.dataset.fingerprint))
     digests = {"train": new.train, **new.others}
-    cure = f"restore the data, or {_new_run(saved)}"
+    hint = f"restore the data, or {_new_run(saved)}"
     for name, digest in {"train": old.train, **old.others}.items():
         if digests.get(name) != digest:
             key = "train" if name == "images" else name
             what = "an image that is listed in" if name == "images" else f"the {name} data in"
             file = _files(getattr(data, key))
             message = f"cannot resume: {what} {file} has changed since the run began"
-            raise input_error(message, document.place("data", key), help=cure)
+            raise input_error(message, document.place("data", key), help=hint)
     fitted, refitted = (
         x.model_dump(mode="json") for x in (saved.encoding, project.dataset.encoding)
     )
     for location, before, now in differences(fitted, refitted):
         message = f"cannot resume: the data is read differently, at `{dotted(location)}`"
         label = f"it was {shown(before)}, and is now {shown(now)}"
-        raise input_error(message, document.place("data", "train"), label=label, help=cure)
+        raise input_error(message, document.place("data", "train"), label=label, help=hint)
 
 
 def _files(source: Source) -> str:

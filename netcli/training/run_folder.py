@@ -30,10 +30,10 @@ def writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        cure = "choose another folder with --out"
+        hint = "choose another folder with --out"
         if os.path.isfile(RunFolder(folder).last):  # noqa: PTH113 (this one never raises)
-            cure = "its checkpoints are whole; mend this or copy the folder, and use --resume"
-        raise input_error(f"cannot write to {folder}: {error.strerror}", help=cure) from None
+            hint = "its checkpoints are whole; mend this or copy the folder, and use --resume"
+        raise input_error(f"cannot write to {folder}: {error.strerror}", help=hint) from None
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,9 @@ class RunFolder:
     def refuse_if_taken(self) -> None:
         names = (*FILES, fold_path(Path(), 1).name)
         if taken := [name for name in names if (self.path / name).exists()]:
-            cure = "choose another folder with --out, or remove the old run"
-            cure = "go on with it with --resume, " * bool(self.latest) + cure
-            raise input_error(f"{self.path} already holds a {taken[0]}", help=cure)
+            hint = "choose another folder with --out, or remove the old run"
+            hint = "go on with it with --resume, " * bool(self.latest) + hint
+            raise input_error(f"{self.path} already holds a {taken[0]}", help=hint)
 
     def refuse_if_foreign(self, config: Config) -> None:
         """With no checkpoint, only this config's own run, cut off before its first, may be here."""
@@ -205,14 +205,14 @@ def fold_path(folder: Path, number: int) -> Path:
 def checkpoint_path(path: Path) -> Path:
     """A run folder stands for its best checkpoint."""
     if fold_path(path, 1).is_dir():
-        cure = f"name one, such as {fold_path(path, 1)}, or train on every row without --folds"
-        raise input_error(f"{path} holds a run for each fold", help=cure)
+        hint = f"name one, such as {fold_path(path, 1)}, or train on every row without --folds"
+        raise input_error(f"{path} holds a run for each fold", help=hint)
     folder = RunFolder(path)
     if not path.is_file() and not folder.latest:
         near = (x for x in (RUNS / path.name, *sorted(path.glob("*/"))) if RunFolder(x).latest)
         if run := next(near, None):
             raise input_error(f"{path} is not a run or a checkpoint", help=f"did you mean `{run}`?")
     if folder.last.exists() and not folder.best.exists():
-        cure = f"finish an epoch with `netcli train --resume`, or name {folder.last}"
-        raise input_error(f"{path} has no best.npz", help=cure)
+        hint = f"finish an epoch with `netcli train --resume`, or name {folder.last}"
+        raise input_error(f"{path} has no best.npz", help=hint)
     return folder.best if path.is_dir() else newest(path)

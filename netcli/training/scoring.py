@@ -19,7 +19,7 @@ from netcli.training.faults import outputs_of
 from netcli.training.metrics import Tally, baseline_outputs
 from netcli.training.monitoring import Metrics, metric_names
 
-MOST_CONFUSED = 1000  # classes, in a confusion matrix that nobody asked for
+MAX_CONFUSED = 1000  # classes, in a confusion matrix that nobody asked for
 BASELINE_BLOCK = 2**20  # outputs at a time
 
 
@@ -114,7 +114,7 @@ class Scorer:
         tallies = []
         for target in (each.target for each in self.scoring.objective.predictions):
             names = metric_names(self.model.config.spec.train, target)
-            if with_confusions and target.kind != "number" and len(target.classes) <= MOST_CONFUSED:
+            if with_confusions and target.kind != "number" and len(target.classes) <= MAX_CONFUSED:
                 names.append("confusion_matrix")
             tallies.append(Tally(target, names, self.threshold))
         return tallies

@@ -12,7 +12,7 @@ from netcli.interchange.layouts import CONVOLUTIONS
 from netcli.interchange.names import NameMap
 from netcli.model import Layer, Training
 from netcli.model.layer import selected
-from netcli.spec.document import MOST_PROBLEMS, refusal
+from netcli.spec.document import MAX_PROBLEMS, refusal
 from netcli.training.donors import Donor
 from netcli.training.transfers import Transfer, transfers_for
 
@@ -46,7 +46,7 @@ def first_weights(training: Training) -> FirstWeights:
         _flattened_images(training.layers, taken) if start.layout == "pytorch" else (),
         filter(None, (each.problem(spare) for each in taken)),
     )
-    if problems := list(islice(found, MOST_PROBLEMS + 1)):
+    if problems := list(islice(found, MAX_PROBLEMS + 1)):
         raise refusal(problems)
     warnings = []
     if spare:
@@ -65,8 +65,8 @@ def _idle_rules(names: NameMap, training: Training) -> Iterator[Problem]:
     parts = {part for layer in training.layers for part in layer.name.split(".")}
     for key in names.unused:
         place = training.forward.config.document.key_place("train", "init_from", "names", key)
-        cure = did_you_mean(key, parts) or "this model's name goes first, and then the file's"
-        yield Problem(f"no weight of this model has `{key}` in its name", place, help=cure)
+        hint = did_you_mean(key, parts) or "this model's name goes first, and then the file's"
+        yield Problem(f"no weight of this model has `{key}` in its name", place, help=hint)
 
 
 def _flattened_images(layers: Sequence[Layer], taken: Sequence[Transfer]) -> Iterator[Problem]:

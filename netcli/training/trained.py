@@ -9,7 +9,7 @@ from netcli.model import Model
 from netcli.training.checkpoint import Checkpoint
 from netcli.training.run_folder import checkpoint_path
 
-MOST_BATCH_ROWS = 2**16
+MAX_BATCH_ROWS = 2**16
 NOT_FINITE_CAUSES = "the input is far from the training data, or the checkpoint is damaged"
 
 
@@ -27,7 +27,7 @@ class Trained:
     @property
     def batch_size(self) -> int:
         """As trained, within a limit, since even one row is filled out to a whole batch."""
-        return min(self.checkpoint.batch_size, MOST_BATCH_ROWS)
+        return min(self.checkpoint.batch_size, MAX_BATCH_ROWS)
 
     def weights_for(self, program: Program) -> dict[str, Array]:
         named = {node.attributes["name"]: node for node in variables_of(program)}

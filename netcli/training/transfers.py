@@ -13,7 +13,7 @@ from netcli.interchange.names import NameMap
 from netcli.model import Layer, Training
 from netcli.training.donors import Donor
 
-MOST_SUGGESTED = 3
+MAX_SUGGESTED = 3
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,19 @@ class Transfer:
     def problem(self, spare: Sequence[str]) -> Problem | None:
         """`spare` are the file's arrays that no layer asks for."""
         layer, names = self.layer, self.names
-        cure = f"to start it anew, write `init_from: {{path: FILE, fresh: [{layer.name}]}}`"
+        hint = f"to start it anew, write `init_from: {{path: FILE, fresh: [{layer.name}]}}`"
         if len(self.stored) < len(self.states):
             message = f"{layer.name} has no twin in PyTorch, so its weights cannot be converted"
-            return Problem(message, layer.origin.place, help=cure)
+            return Problem(message, layer.origin.place, help=hint)
         if absent := [name for name in names if name not in self.donor.arrays]:
             fault = f"no {listed(absent, 'or', most=4)}"
             alike = [name for name in spare if self._shape_of(name) == names[absent[0]]]
             if alike := _nearest(absent[0], alike):
-                cure = f"if it is {listed(alike, 'or')} there, say so under `names`; {cure}"
+                hint = f"if it is {listed(alike, 'or')} there, say so under `names`; {hint}"
         elif not (fault := next(filter(None, map(self._fault, names)), "")):
             return None
         message = f"for {layer.name}, {self.donor.label} has {fault}"
-        return Problem(message, layer.origin.place, help=cure)
+        return Problem(message, layer.origin.place, help=hint)
 
     def arrays(self) -> dict[str, Array]:
         arrays = {}
@@ -97,4 +97,4 @@ def _nearest(name: str, others: Sequence[str]) -> list[str]:
     def distance(other: str) -> tuple[bool, int, str]:
         return not other.endswith(parts[-1]), -len(set(parts) & set(other.split("."))), other
 
-    return sorted(others, key=distance)[:MOST_SUGGESTED]
+    return sorted(others, key=distance)[:MAX_SUGGESTED]

@@ -9,7 +9,7 @@ from netcli.graph import float_default, gradients
 from tests.support import Inputs
 
 LENGTHS = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 67, 130]
-MOST_ELEMENTS = 30_000
+MAX_ELEMENTS = 30_000
 
 
 class RandomGraph:
@@ -25,7 +25,7 @@ class RandomGraph:
             for _ in range(self.random.integers(3, 11)):
                 x = self.pick(self.nodes[-2:] if self.chance(0.7) else self.nodes)
                 y = getattr(self, self.pick(steps))(x if x.ndim else x[None])
-                if y.size <= MOST_ELEMENTS:
+                if y.size <= MAX_ELEMENTS:
                     self.nodes.append(y)
             values = [self.nodes[-1], self.pick(self.nodes)]
             cotangents = [self.inputs.normal(*value.shape) for value in values]
@@ -43,7 +43,7 @@ class RandomGraph:
     def shape(self):
         while True:
             shape = [self.pick(LENGTHS) for _ in range(self.random.integers(1, 5))]
-            if math.prod(shape) <= MOST_ELEMENTS:
+            if math.prod(shape) <= MAX_ELEMENTS:
                 return shape
 
     def leaf(self, shape):

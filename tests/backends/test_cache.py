@@ -149,7 +149,7 @@ def test_pruning_keeps_what_was_read_last(root, monkeypatch):
         store.write(name, bytes(100))
         os.utime(root / store.generation / f"{name}.code", (last_used, last_used))
     store.read(NAME)
-    monkeypatch.setattr(pruning, "MOST_BYTES", 200)
+    monkeypatch.setattr(pruning, "MAX_BYTES", 200)
     pruning.prune(root)
     assert files(root) == {f"{store.generation}/{NAME}.code"}
 
@@ -159,7 +159,7 @@ def test_pruning_clears_old_generations_and_partial_files(root, monkeypatch):
     for name in [f"{NAME}.code", f"{NAME}.1f.partial", *(f"{NAME}/{x}" for x in older_layout)]:
         put(root / GENERATION / name)
     put(recent := root / ("1" * 24) / f"{NAME}.code", last_used=1)
-    monkeypatch.setattr(pruning, "MOST_BYTES", 100)
+    monkeypatch.setattr(pruning, "MAX_BYTES", 100)
     pruning.prune(root)
     assert set(root.rglob("*")) == {recent.parent, recent}
 
@@ -170,13 +170,13 @@ def test_pruning_deletes_nothing_of_anyone_elses(root, monkeypatch):
     for name in [*others, f"{GENERATION}/{NAME}.code", f"{GENERATION}/{NAME}/compiled"]:
         put(root / name)
     (root / ("1" * 24)).symlink_to("mine")
-    monkeypatch.setattr(pruning, "MOST_BYTES", 0)
+    monkeypatch.setattr(pruning, "MAX_BYTES", 0)
     pruning.prune(root)
     assert files(root) == others
 
 
 def test_a_long_lived_process_keeps_pruning(root, monkeypatch):
-    monkeypatch.setattr(pruning, "MOST_BYTES", 0)
+    monkeypatch.setattr(pruning, "MAX_BYTES", 0)
     monkeypatch.setattr("netcli.backends.store._writes", itertools.count())
     for number in range(WRITES_A_PRUNING + 2):
         store.write(f"kernel_{number:024}", b"code")

@@ -6,7 +6,7 @@ import pytest
 from netcli import ops
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
-from netcli.compiler.fusion import MOST_OPERATIONS
+from netcli.compiler.fusion import MAX_OPERATIONS
 from netcli.graph import Program, variable
 from netcli.spec import load_config
 from netcli.training.project import Project
@@ -72,7 +72,7 @@ def test_a_long_chain_is_split_and_reuses_its_buffers():
     for _ in range(1000):
         y = ops.tanh(y)
     plan = make_plan(Program([y]), cpu_target())
-    assert len(plan.kernels) == 1000 // MOST_OPERATIONS
+    assert len(plan.kernels) == 1000 // MAX_OPERATIONS
     assert plan.arena.size < 2.1 * x.nbytes
 
 

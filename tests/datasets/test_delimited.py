@@ -248,7 +248,7 @@ def test_a_fault_in_a_later_block_is_given_its_line(row, cause, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("text", "line", "cause", "cure"),
+    ("text", "line", "cause", "hint"),
     [
         ("a,b,y\n1,2,p\n\n3,q\n5,6,p\n", 4, "2 cells, where most have 3: `3,q`", "remove"),
         ("a,b,y\n1,2,p\n3,4,5,q\n5,6,p\n", 3, "4 cells", "quotes"),
@@ -265,11 +265,11 @@ def test_a_fault_in_a_later_block_is_given_its_line(row, cause, monkeypatch):
         ("a,y\n1,\0\n", 0, "not text", "UTF-8"),
     ],
 )
-def test_a_doubtful_table_is_refused_with_its_line(text, line, cause, cure):
+def test_a_doubtful_table_is_refused_with_its_line(text, line, cause, hint):
     problem = refusal(write(text), target="y")
     assert (problem.place.file, problem.place.line) == ("train.csv", line)
     assert cause in problem.message
-    assert cure in problem.help
+    assert hint in problem.help
 
 
 def test_skip_and_separator_settle_a_file_and_keep_its_line_numbers():

@@ -29,8 +29,8 @@ def kept():
 def no_memory(monkeypatch, tmp_path):
     monkeypatch.setenv("NETCLI_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv(MEMORY_VARIABLE, "0")
-    monkeypatch.setattr(blocks, "MOST_ROWS", 7)
-    monkeypatch.setattr(spool, "MOST_BYTES_IN_MEMORY", 1)
+    monkeypatch.setattr(blocks, "MAX_ROWS", 7)
+    monkeypatch.setattr(spool, "MAX_BYTES_IN_MEMORY", 1)
 
 
 def assert_same(first, second):
@@ -88,16 +88,16 @@ def test_any_change_replaces_the_entry(change, no_memory):
 
 
 def test_only_a_few_files_are_kept(no_memory):
-    for index in range(cache.MOST_FILES + 2):
+    for index in range(cache.MAX_FILES + 2):
         load(sales(f"{index}.csv"), **KEYS)
-    assert len(kept()) == cache.MOST_FILES
+    assert len(kept()) == cache.MAX_FILES
 
 
 def test_other_files_in_the_folder_do_not_count_as_entries(no_memory):
-    for index in range(cache.MOST_FILES):
+    for index in range(cache.MAX_FILES):
         load(sales(f"{index}.csv"), **KEYS)
         write("", "cache/data/Thumbs.db")
-    assert sorted(path.suffix for path in kept()) == [".db", *[cache.SUFFIX] * cache.MOST_FILES]
+    assert sorted(path.suffix for path in kept()) == [".db", *[cache.SUFFIX] * cache.MAX_FILES]
 
 
 def test_an_entry_in_use_stays_readable_and_is_removed_later(no_memory):

@@ -125,14 +125,14 @@ def test_training_labels_apply_to_a_source_with_none_of_its_own(renames, own, ex
 
 
 @pytest.mark.parametrize(
-    ("key", "cure"), [("Adelei", "did you mean `Adelie`?"), ("Emperor", "it has `7` and `Adelie`")]
+    ("key", "hint"), [("Adelei", "did you mean `Adelie`?"), ("Emperor", "it has `7` and `Adelie`")]
 )
-def test_a_labels_key_that_matches_nothing_is_pointed_out_for_its_own_file(key, cure):
+def test_a_labels_key_that_matches_nothing_is_pointed_out_for_its_own_file(key, hint):
     path = with_targets(["Adelie", "Adelie", "7", "7"])
     train = {"path": path, "labels": {key: "A", "7.0": "B"}}
     dataset = load(train, target="y", test=with_targets(["Adelie"], "test.csv"))
     assert dataset.warnings == [
-        f"train.csv: `labels` renames `{key}`, which `y` does not have; {cure}"
+        f"train.csv: `labels` renames `{key}`, which `y` does not have; {hint}"
     ]
 
 

@@ -140,7 +140,7 @@ def test_table_numbers_and_targets_are_standardised_before_they_are_rounded():
 
 
 @pytest.mark.parametrize(
-    ("row", "keys", "cure"),
+    ("row", "keys", "hint"),
     [
         ((3, 32, 32), {}, "x.transpose(0, 2, 3, 1)"),
         ((1, 28, 20), {}, "`shape: [28, 20, 1]`"),
@@ -150,10 +150,10 @@ def test_table_numbers_and_targets_are_standardised_before_they_are_rounded():
         ((3, 32), {}, None),
     ],
 )
-def test_images_with_channels_first_are_pointed_out(row, keys, cure):
+def test_images_with_channels_first_are_pointed_out(row, keys, hint):
     warnings = load(npz(x=np.zeros((4, *row), np.uint8), y=[0, 1, 0, 1]), **keys).warnings
-    found = ["height, width, channels" in text and cure in text for text in warnings]
-    assert found == ([True] if cure else [])
+    found = ["height, width, channels" in text and hint in text for text in warnings]
+    assert found == ([True] if hint else [])
 
 
 def test_splits_share_one_dtype_and_a_change_of_it_is_pointed_out():

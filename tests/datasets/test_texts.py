@@ -68,7 +68,7 @@ def test_unseen_characters_are_named():
 
 
 def test_rare_words_share_one_token(monkeypatch):
-    monkeypatch.setattr(tokens, "MOST_WORDS", 5)
+    monkeypatch.setattr(tokens, "MAX_WORDS", 5)
     path = text("it's red, it's red, blue\n\n")
     encoding = load(path, tokens="words", context=2).encoding.text
     assert encoding.vocabulary == ("\n", ",", "it's", "red", "<unknown>")

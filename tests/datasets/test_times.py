@@ -41,14 +41,14 @@ def features(dataset, times):
 
 
 @pytest.mark.parametrize(
-    ("cells", "cure"), [(IN_DOUBT, "format"), ([*days(40), "unknown"], "`missing`")]
+    ("cells", "hint"), [(IN_DOUBT, "format"), ([*days(40), "unknown"], "`missing`")]
 )
-def test_a_guessed_date_that_cannot_be_read_is_a_category(cells, cure):
+def test_a_guessed_date_that_cannot_be_read_is_a_category(cells, hint):
     dataset = load(file_of(cells), target="y")
     assert dataset.columns[0][:2] == ("t", "category")
     assert "read as categories" in dataset.warnings[0]
-    assert cure in dataset.warnings[0]
-    assert cure in refusal("train.csv", target="y", columns={"t": "date"}).help
+    assert hint in dataset.warnings[0]
+    assert hint in refusal("train.csv", target="y", columns={"t": "date"}).help
 
 
 def test_too_many_unreadable_dates_for_categories_are_an_error():
@@ -116,7 +116,7 @@ def test_a_series_keeps_its_form_unless_new_rows_show_another(trained, form, fir
 
 def test_new_dates_are_read_in_their_own_form_whatever_their_block(monkeypatch):
     dataset = load(file_of(days(60)), target="y")
-    monkeypatch.setattr(blocks, "MOST_ROWS", 4)
+    monkeypatch.setattr(blocks, "MAX_ROWS", 4)
     expected = features(dataset, days(40))
     for form in ("%d.%m.%Y", "%m/%d/%Y", "%Y%m%d"):
         np.testing.assert_array_equal(features(dataset, days(40, form)), expected)
@@ -131,7 +131,7 @@ def test_new_dates_are_read_in_their_own_form_whatever_their_block(monkeypatch):
         ("%d/%m/%Y", days(20, "%m/%d/%Y"), {}),
     ],
 )
-def test_new_dates_in_doubt_get_a_cure_that_needs_no_config(trained, new, keys):
+def test_new_dates_in_doubt_get_a_hint_that_needs_no_config(trained, new, keys):
     dataset = load(file_of(days(60, trained)), target="y", **keys)
     with pytest.raises(InputError) as caught:
         predicted(dataset, new)

@@ -23,7 +23,7 @@ def test_a_tilde_alone_is_the_home_folder():
 
 
 @pytest.mark.parametrize(
-    ("keys", "cure"),
+    ("keys", "hint"),
     [
         ("validation: none", "`validation: 0`"),
         ("validation: False", "`validation: 0`"),
@@ -38,17 +38,17 @@ def test_a_tilde_alone_is_the_home_folder():
         ("test: {path: b.csv, labels: {p: null}}", 'quotes, as in `"null"`'),
     ],
 )
-def test_a_value_that_would_be_misread_is_refused_with_its_cure(keys, cure):
+def test_a_value_that_would_be_misread_is_refused_with_its_hint(keys, hint):
     with pytest.raises(InputError) as caught:
         config(f"train: a.csv, {keys}")
     (problem,) = caught.value.problems
-    assert cure in problem.help
+    assert hint in problem.help
     assert problem.place.column > len("data: {train: a.csv, ")
 
 
 @pytest.mark.parametrize(
     "keys", ["validation: 0", "test: ./none", "test: 20%.csv", "test: {path: b.csv, labels: {}}"]
 )
-def test_the_cures_are_accepted_and_survive_a_checkpoint(keys):
+def test_the_hints_are_accepted_and_survive_a_checkpoint(keys):
     written = config(f"train: a.csv, {keys}")
     assert restore_config(written.resolved(), Path("best.npz")).spec.data == written.spec.data

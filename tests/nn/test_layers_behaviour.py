@@ -275,11 +275,11 @@ WITH_WEIGHTS = {
 def test_indices_need_an_embedding_first(name, arguments):
     with pytest.raises(InputShapeError) as caught:
         Built(name, SEEN, **arguments)
-    assert "put `embedding` before it" in caught.value.cure
+    assert "put `embedding` before it" in caught.value.hint
 
 
 @pytest.mark.parametrize(
-    ("name", "shape", "arguments", "needed", "cure"),
+    ("name", "shape", "arguments", "needed", "hint"),
     [
         ("dense", (2,), {"units": 3}, "(..., features)", "`flatten`"),
         ("conv2d", (2, 8, 9), {"filters": 3}, "(height, width, channels)", "shape: [8, 9, 1]"),
@@ -291,11 +291,11 @@ def test_indices_need_an_embedding_first(name, arguments):
         ("position_embedding", (2, 8), {}, "(positions..., channels)", "a sequence or an image"),
     ],
 )
-def test_the_wrong_kind_of_input_comes_with_a_cure(name, shape, arguments, needed, cure):
+def test_the_wrong_kind_of_input_comes_with_a_hint(name, shape, arguments, needed, hint):
     with pytest.raises(InputShapeError) as caught:
         Built(name, normal(*shape), **arguments)
     assert caught.value.needed == needed
-    assert cure in caught.value.cure
+    assert hint in caught.value.hint
 
 
 @pytest.mark.parametrize(

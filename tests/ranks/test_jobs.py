@@ -212,7 +212,8 @@ Trainer.shuffle = failing
     assert_as_alone()
 
 
-PATIENT = "from netcli.system.mpi import ranks; ranks.GRACE_SECONDS = 60\n"  # as a busy machine delays a rank
+# A busy machine may delay a rank.
+PATIENT = "from netcli.system.mpi import ranks; ranks.GRACE_SECONDS = 60\n"
 OTHER_SEED = "import sys; sys.argv += ['--set', f'seed={rank}']"
 DIVERGING = "model=[dense: 4, expr: 'sqrt(_ + 2.5)', head]"
 

@@ -198,7 +198,7 @@ def test_an_override_nests_no_deeper_than_a_file(check):
 def test_operations(monkeypatch, tmp_path):
     """Under a lower limit, since the real one takes seconds to reach."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(growth, "MOST_NODES", 1000)
+    monkeypatch.setattr(growth, "MAX_NODES", 1000)
     assert checked(DATA + model("{dense: 4, repeat: 50}"))["layers"]
     assert "at most 1,000 operations" in refusal(DATA + model("{dense: 4, repeat: 500}"))
     assert "at most 1,000 operations" in refusal(DATA + formula("unstack(arange(2000))"))

@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 
-from netcli.backends.pruning import MOST_BYTES
+from netcli.backends.pruning import MAX_BYTES
 from tests.reliability.support import unprivileged
 from tests.support import netcli, saved_arrays
 
@@ -161,7 +161,7 @@ def test_a_run_goes_on_when_the_cache_is_deleted_as_it_compiles(cache, start):
 def test_a_run_that_compiles_prunes_the_cache(cache, start):
     (old := cache / ("0" * 24)).mkdir()
     with (old / f"kernel_{'0' * 24}.code").open("wb") as file:
-        file.truncate(MOST_BYTES)  # a hole, which takes no room
+        file.truncate(MAX_BYTES)  # a hole, which takes no room
         os.utime(file.name, (0, 0))
     used = kernels(cache)
     used[0].unlink()

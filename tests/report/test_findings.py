@@ -54,7 +54,7 @@ def test_importance_is_by_the_users_columns_and_residuals_in_their_units(monkeyp
     assert np.abs(errors).mean() == pytest.approx(found.scores["validation"].metrics["mae"])
     worst = float(found.mistakes[0].worst[0].verdict["error"])
     assert abs(worst) == pytest.approx(np.abs(errors).max(), abs=0.06)
-    monkeypatch.setattr(gathering, "MOST_SAMPLED", 50)
+    monkeypatch.setattr(gathering, "MAX_SAMPLED", 50)
     assert findings().importance.rows == 50
 
 

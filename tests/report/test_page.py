@@ -8,7 +8,7 @@ import pytest
 
 from netcli.model.diagram import outline_of
 from netcli.report import gathering
-from netcli.report.charts import MOST_POINTS, Axis, Plot
+from netcli.report.charts import MAX_POINTS, Axis, Plot
 from netcli.training import timing
 from netcli.training.trained import Trained
 from tests.report.support import HOSTILE, REFERENCE, Page, hostile_run, trained
@@ -174,4 +174,4 @@ def test_a_long_line_is_thinned_but_keeps_its_spike():
     x, y = np.arange(50_000.0), np.zeros(50_000)
     y[12_345] = 1
     path = Plot(Axis(0, 50_000, []), Axis(0, 1, [])).line(x, y, "")[0].get("d")
-    assert path.count("L") < MOST_POINTS and "L247 0L" in path
+    assert path.count("L") < MAX_POINTS and "L247 0L" in path

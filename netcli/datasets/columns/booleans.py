@@ -39,7 +39,7 @@ def in_trained_case(texts: list[str], trained: Sequence[str]) -> list[str]:
     return [text if text in trained else spellings.get(text.lower(), text) for text in texts]
 
 
-def read_truths(column: Column, noun: str, cure: str) -> np.ndarray:
+def read_truths(column: Column, noun: str, hint: str) -> np.ndarray:
     """0 and 1 as float32, with NaN where missing. Any other text is an error."""
     texts, codes = column.coded()
     truths = np.array([TRUTHS.get(canonical(t).lower(), -1) if t else np.nan for t in texts])
@@ -50,7 +50,7 @@ def read_truths(column: Column, noun: str, cure: str) -> np.ndarray:
             f"{quoted(texts[codes[row]])}"
         )
         raise StrayCellError(
-            Problem(message, column.place(row), help=f"correct the cell, or {cure}")
+            Problem(message, column.place(row), help=f"correct the cell, or {hint}")
         )
     return np.asarray(truths.astype(np.float32)[codes])
 

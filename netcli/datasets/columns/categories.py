@@ -6,23 +6,23 @@ from netcli.datasets.column import Column, canonical, in_order, quoted
 from netcli.datasets.columns.booleans import in_trained_case
 from netcli.datasets.encoding import CategoryColumn
 from netcli.errors import Place, input_error, listed
-from netcli.spec.columns import MOST_INDICES, CategoryOptions
+from netcli.spec.columns import MAX_INDICES, CategoryOptions
 
-MOST_ONE_HOT = 1_000
+MAX_ONE_HOT = 1_000
 DEFAULT_UNITS = 16
 
 
 def fit(column: Column, training: np.ndarray, options: CategoryOptions) -> CategoryColumn:
     texts, codes = column.take(training).coded()
-    if len(texts) > MOST_INDICES:
+    if len(texts) > MAX_INDICES:
         raise input_error(
             f"{quoted(column.name)} has {len(texts):,} different values, such as "
-            f"{quoted(texts[-1])}; a column may have at most {MOST_INDICES:,} categories",
+            f"{quoted(texts[-1])}; a column may have at most {MAX_INDICES:,} categories",
             Place(column.file),
             help="if it holds ids, list it under `id`",
         )
     if (most := options.most_one_hot) is None:
-        most = 0 if options.embedding else MOST_ONE_HOT
+        most = 0 if options.embedding else MAX_ONE_HOT
     return CategoryColumn(
         name=column.name,
         missing_share=float((codes == texts.index("")).mean()) if "" in texts else 0.0,

@@ -22,7 +22,7 @@ from netcli.datasets.encoding import (
 from netcli.datasets.inputs import fitted_columns
 from netcli.datasets.numeric import without_gaps
 from netcli.datasets.profiles import (
-    MOST_SPELLED_COLUMNS,
+    MAX_SPELLED_COLUMNS,
     copies,
     counts_rows,
     is_numbered_id,
@@ -42,7 +42,7 @@ def about_columns(
     given = given_specs(rows, data)
     targets = [c for cells in rows.targets.values() if isinstance(cells, list) for c in cells]
     constant, skewed = [], []
-    is_narrow = rows.layout is not None and rows.layout.width <= MOST_SPELLED_COLUMNS
+    is_narrow = rows.layout is not None and rows.layout.width <= MAX_SPELLED_COLUMNS
     for column, fitted in fitted_columns(rows, encoding):
         name = quoted(column.name)
         if isinstance(fitted, IdColumn):

@@ -6,10 +6,10 @@ from collections.abc import Container, Iterator, Sequence
 import numpy as np
 
 from netcli.datasets.column import Column, quoted
-from netcli.datasets.columns.categories import MOST_ONE_HOT
+from netcli.datasets.columns.categories import MAX_ONE_HOT
 from netcli.datasets.encoding import CategoryColumn, ColumnEncoding
 from netcli.datasets.numeric import is_all_numbers, is_meant_as_numbers
-from netcli.datasets.profiles import LEAST_ROWS, counts_rows, guess_type
+from netcli.datasets.profiles import MIN_ROWS, counts_rows, guess_type
 from netcli.datasets.reading.layout import column_name, listed_inputs, typed_columns
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.reading.times import read_dates
@@ -60,7 +60,7 @@ def about_unread_dates(
 
 
 def has_few_repeats(values: int, rows: int) -> bool:
-    return rows >= LEAST_ROWS and values > rows / 2
+    return rows >= MIN_ROWS and values > rows / 2
 
 
 def lookalikes(values: Sequence[str]) -> tuple[str, str] | None:
@@ -86,7 +86,7 @@ def _default_type(
     if guess == "id" and (is_wanted or (is_all_numbers(column) and not counts_rows(column))):
         return _plain_type(column)
     if guess == "date" and _date_problem(column, training):
-        return "category" if len(column.take(training).coded()[0]) <= MOST_ONE_HOT else guess
+        return "category" if len(column.take(training).coded()[0]) <= MAX_ONE_HOT else guess
     return "category" if _suits_one_hot(column, training) else guess
 
 
@@ -107,7 +107,7 @@ def _plain_type(column: Column) -> ColumnType:
 def _suits_one_hot(column: Column, training: np.ndarray) -> bool:
     values, _ = column.take(training).coded()
     return not (
-        len(values) > MOST_ONE_HOT
+        len(values) > MAX_ONE_HOT
         or has_few_repeats(len(values), len(training))
         or lookalikes(values)
         or not np.isnan(column.numbers).all()

@@ -10,17 +10,17 @@ from netcli.datasets.encoding import NumberColumn, QuantileScaling, RobustScalin
 from netcli.datasets.numeric import mean_and_std, read_numbers, standardise
 from netcli.spec.columns import NumberOptions
 
-LEAST_LIMIT = 20.0  # in deviations
+MIN_LIMIT = 20.0  # in deviations
 CRUSHED = 0.1  # in deviations: values that lie this close are alike to a new network
-LEAST_ROWS_TO_JUDGE = 10
+MIN_ROWS_TO_JUDGE = 10
 ROBUST_LIMIT = 3.0  # in spreads
 KNOTS = 128
-LEAST_BIN_WIDTH = 1e-6
+MIN_BIN_WIDTH = 1e-6
 
 
 def fit(column: Column, training: np.ndarray, options: NumberOptions) -> NumberColumn:
-    cure = "; or give the column another type under `columns`, or leave it out with `ignore`"
-    return fit_values(column.name, read_numbers(column, cure)[training], options)
+    hint = "; or give the column another type under `columns`, or leave it out with `ignore`"
+    return fit_values(column.name, read_numbers(column, hint)[training], options)
 
 
 def fit_values(name: str, numbers: np.ndarray, options: NumberOptions) -> NumberColumn:
@@ -83,7 +83,7 @@ def scaled(numbers: np.ndarray, fitted: NumberColumn) -> np.ndarray:
 def _limit(values: np.ndarray, mean: float, std: float) -> float:
     """A standard score well beyond those of `values`, so that only a wild one is clipped."""
     farthest = max(values.max(initial=mean) - mean, mean - values.min(initial=mean))
-    return max(LEAST_LIMIT, 2 * float(farthest) / std)
+    return max(MIN_LIMIT, 2 * float(farthest) / std)
 
 
 def _scaling(
@@ -98,7 +98,7 @@ def _scaling(
     # Values at the median are left out, or a rare flag would seem to have no spread.
     distances = np.abs(ordered[ordered != median] - median)
     usual = float(np.quantile(distances, 0.75, method="lower")) if len(distances) else std
-    is_crushed = len(values) >= LEAST_ROWS_TO_JUDGE and usual < CRUSHED * std
+    is_crushed = len(values) >= MIN_ROWS_TO_JUDGE and usual < CRUSHED * std
     if options.scaling is None and not is_crushed:
         return None
     return RobustScaling(median=median, spread=high - low or usual, is_asked=bool(options.scaling))
@@ -119,7 +119,7 @@ def _edges(values: np.ndarray, bins: int) -> tuple[float, ...]:
     if len(distinct) > bins + 1:
         totals = np.cumsum(np.minimum(counts, len(values) / bins))
         distinct = distinct[totals.searchsorted(np.linspace(0, totals[-1], bins + 1))]
-    edges = distinct[np.diff(distinct, prepend=-np.inf) > LEAST_BIN_WIDTH]
+    edges = distinct[np.diff(distinct, prepend=-np.inf) > MIN_BIN_WIDTH]
     return tuple(edges.tolist()) if len(edges) > 2 else ()  # one bin would repeat the number
 
 

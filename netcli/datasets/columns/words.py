@@ -12,7 +12,7 @@ from netcli.datasets.column import Column
 from netcli.datasets.columns.categories import DEFAULT_UNITS
 from netcli.datasets.columns.sampling import LARGE_SAMPLE, sample
 from netcli.datasets.encoding import SequenceInput, TextColumn
-from netcli.datasets.tokens import MOST_WORDS, UNKNOWN
+from netcli.datasets.tokens import MAX_WORDS, UNKNOWN
 from netcli.errors import counted
 from netcli.spec.columns import TextSpec, TokenUnit
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 PADDING = "<padding>"
 WHOLE_SHARE = 0.99  # of the training cells, which the default length leaves uncut
 LONGEST = {"words": 128, "characters": 512}  # by default
-LEAST_BUCKETS, MOST_BUCKETS = 2**8, 2**15  # by default
+MIN_BUCKETS, MAX_BUCKETS = 2**8, 2**15  # by default
 BUCKETS_A_WORD = 4  # so that most words have one to themselves
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"  # each character of these scripts counts as a word
@@ -32,7 +32,7 @@ _TOKENS = {"words": rf"[{_UNSPACED}]|[{_SPACED}]+", "characters": r"(?s)."}
 
 def fit(column: Column, training: np.ndarray, spec: TextSpec) -> TextColumn:
     words = _sampled_tokens(column.take(training), "words")
-    buckets = min(max(BUCKETS_A_WORD * _flat(words).n_unique(), LEAST_BUCKETS), MOST_BUCKETS)
+    buckets = min(max(BUCKETS_A_WORD * _flat(words).n_unique(), MIN_BUCKETS), MAX_BUCKETS)
     return TextColumn(
         name=column.name,
         missing_share=float(column.missing[training].mean()),
@@ -66,7 +66,7 @@ def fit_sequence(
         missing_share=float(column.missing[training].mean()),
         unit=unit,
         shape=(length or _usual_length(tokens, unit),),
-        meanings=(PADDING, UNKNOWN, *sorted(counts["token"].head(MOST_WORDS - 2))),
+        meanings=(PADDING, UNKNOWN, *sorted(counts["token"].head(MAX_WORDS - 2))),
     )
 
 

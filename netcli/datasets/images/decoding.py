@@ -12,11 +12,11 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from netcli.datasets.images.files import FORMATS
-from netcli.datasets.images.stored import MOST_PIXELS, ImageShape, Size
+from netcli.datasets.images.stored import MAX_PIXELS, ImageShape, Size
 from netcli.errors import listed
 from netcli.system.machine import usable_cores
 
-MOST_THREADS = 8  # each may hold a whole photograph
+MAX_THREADS = 8  # each may hold a whole photograph
 FILES_A_TASK = 16
 SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by channels
@@ -77,17 +77,17 @@ def attempt_each(read: Callable[[int], Result], count: int) -> list[Result | Unr
         return [attempt(index) for index in indices]
 
     tasks = (range(count)[start : start + FILES_A_TASK] for start in range(0, count, FILES_A_TASK))
-    with warnings.catch_warnings(), ThreadPoolExecutor(min(usable_cores(), MOST_THREADS)) as pool:
+    with warnings.catch_warnings(), ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as pool:
         warnings.filterwarnings("ignore", module="PIL")  # about odd metadata, and large images
         return [result for results in pool.map(run, tasks) for result in results]
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    too_large = f"has more than {MOST_PIXELS:,} pixels"
+    too_large = f"has more than {MAX_PIXELS:,} pixels"
     try:
         with Image.open(path, formats=list(FORMATS)) as image:
-            if image.width * image.height > MOST_PIXELS:
+            if image.width * image.height > MAX_PIXELS:
                 raise UnreadableError(too_large)
             yield image
     except UnreadableError:

@@ -10,23 +10,23 @@ import numpy as np
 
 from netcli.datasets.column import Column, quoted
 from netcli.datasets.images.files import is_image_name
-from netcli.datasets.images.stored import CHANNELS, MOST_PIXELS, ImageInput, ImageShape, Size
+from netcli.datasets.images.stored import CHANNELS, MAX_PIXELS, ImageInput, ImageShape, Size
 from netcli.datasets.reading.layout import Locate, nowhere
 from netcli.errors import InputError, Place, Problem, counted, input_error
 from netcli.spec.images import Moments
 
 LONGEST_SIDE = 128  # unless `shape` asks for more
-MOST_SAMPLED = 100
-LEAST_IMAGE_SHARE = 0.9
-MOST_NAMED = 10
+MAX_SAMPLED = 100
+MIN_IMAGE_SHARE = 0.9
+MAX_NAMED = 10
 
 
 def looks_like_images(column: Column) -> bool:
     """Whether the cells are named like image files, and some of those files exist."""
     filled = np.flatnonzero(~column.missing)
-    texts = column.spell(filled[:: 1 + len(filled) // MOST_SAMPLED])
+    texts = column.spell(filled[:: 1 + len(filled) // MAX_SAMPLED])
     names = [text for text in texts if is_image_name(text)]
-    if len(names) < LEAST_IMAGE_SHARE * len(texts):
+    if len(names) < MIN_IMAGE_SHARE * len(texts):
         return False
     return any(map(os.path.isfile, image_paths(column.file, names)))
 
@@ -47,8 +47,8 @@ def fit_image(
             locate("shape"),
             help="write `[height, width]`, or `[height, width, channels]` with 1, 3 or 4 channels",
         )
-    if shape and math.prod(shape[:2]) > MOST_PIXELS:
-        message = f"the shape {list(shape)} has more than {MOST_PIXELS:,} pixels"
+    if shape and math.prod(shape[:2]) > MAX_PIXELS:
+        message = f"the shape {list(shape)} has more than {MAX_PIXELS:,} pixels"
         raise input_error(message, locate("shape"), help="set a smaller `shape`")
     column = column.take(training)
     paths = image_paths(column.file, column.texts())
@@ -135,7 +135,7 @@ def _allocated(count: int, shape: ImageShape, file: str) -> np.ndarray:
 def _problems(column: Column, results: Sequence[object]) -> list[Problem]:
     """One for each of the first rows whose result is an error, and a count of the rest."""
     failed = [row for row, result in enumerate(results) if isinstance(result, Exception)]
-    named = failed[:MOST_NAMED]
+    named = failed[:MAX_NAMED]
     problems = [_problem(column.take(np.array([row])), str(results[row])) for row in named]
     if others := len(failed) - len(named):
         message = f"{counted(others, 'more image')} cannot be read"
@@ -148,7 +148,7 @@ def _problem(cell: Column, cause: str) -> Problem:
         message = f"{quoted(cell.name)} names no image here"
         return Problem(message, cell.place(0), help="fill the cell, or remove the row")
     (path,) = image_paths(cell.file, cell.texts())
-    cure = "replace or remove it"
+    hint = "replace or remove it"
     if not os.path.lexists(path):
-        cure = "a table's paths start from the folder that holds the table"
-    return Problem(f"the image {quoted(str(path), most=300)} {cause}", cell.place(0), help=cure)
+        hint = "a table's paths start from the folder that holds the table"
+    return Problem(f"the image {quoted(str(path), most=300)} {cause}", cell.place(0), help=hint)

@@ -16,14 +16,14 @@ from netcli.datasets.images.files import FORMATS, Listing, is_image_name, list_f
 from netcli.datasets.images.fitting import fit_image
 from netcli.datasets.images.stored import ImageShape
 from netcli.datasets.reading.files import read_bytes
-from netcli.datasets.reading.layout import NO_TARGET_CURE
+from netcli.datasets.reading.layout import NO_TARGET_HINT
 from netcli.datasets.reading.rows import Rows
 from netcli.errors import Place, counted, input_error, listed
 
 PATH, CLASS = "path", "class"
 SPLIT_NAMES = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
-MOST_NAMED = 4
-MOST_SURVEYED = 500
+MAX_NAMED = 4
+MAX_SURVEYED = 500
 
 
 def is_image_source(path: Path) -> bool:
@@ -76,7 +76,7 @@ def survey(path: Path) -> Survey:
     images = _listing(path).images
     labelled = [name for name in images if "/" in name]
     names = labelled or images
-    sample = np.arange(0, len(names), 1 + len(names) // MOST_SURVEYED)
+    sample = np.arange(0, len(names), 1 + len(names) // MAX_SURVEYED)
     fitted = fit_image(_column(PATH, str(path), names), sample, shape=None, scale=None)
     return Survey(len(names), in_order(set(map(_class_of, labelled))), fitted.shape)
 
@@ -109,7 +109,7 @@ def _require_classes(names: Sequence[str], path: Path) -> None:
             "images take their classes from folders, but here are no folders of images",
             Place(str(path)),
             help="give a folder that holds one folder for each class, or a table of paths and "
-            f"targets; {NO_TARGET_CURE}",
+            f"targets; {NO_TARGET_HINT}",
         )
     folders = sorted(set(map(_class_of, names)))
     if {name.lower() for name in folders} <= SPLIT_NAMES and all(n.count("/") > 1 for n in names):
@@ -135,7 +135,7 @@ def _about_classes(listing: Listing, labelled: Sequence[str]) -> Iterator[str]:
 
 
 def _named(names: Sequence[str]) -> str:
-    return listed(map(quoted, names), most=MOST_NAMED)
+    return listed(map(quoted, names), most=MAX_NAMED)
 
 
 def _fingerprint(folder: Path, names: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat
 
-MOST_PIXELS = 120_000_000  # in a file, and in a `shape`
+MAX_PIXELS = 120_000_000  # in a file, and in a `shape`
 CHANNELS = (1, 3, 4)
 
 Size = tuple[int, int]  # height, width

@@ -15,7 +15,7 @@ import numpy as np
 
 from netcli.datasets.tokens import normalised
 from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
-from netcli.system.npy import MOST_DEFLATION
+from netcli.system.npy import MAX_DEFLATION
 
 GZIP_MAGIC = b"\x1f\x8b"
 # Left to choose among all encodings, the detector takes short Western files for Asian ones.
@@ -29,7 +29,7 @@ SYSTEM_NAMES = frozenset(
 
 
 class MissingFileError(InputError):
-    """Told apart because its cure depends on who named the file."""
+    """Told apart because its hint depends on who named the file."""
 
 
 class NeverInFileError(MissingFileError):
@@ -51,7 +51,7 @@ def empty_file(path: Path) -> InputError:
 
 def most_bytes(path: Path, stream: io.BufferedIOBase) -> float:
     """All that `stream` could give, known without reading it. A pipe has no such bound."""
-    growth = MOST_DEFLATION if isinstance(stream, gzip.GzipFile) else 1
+    growth = MAX_DEFLATION if isinstance(stream, gzip.GzipFile) else 1
     return growth * path.stat().st_size if path.is_file() else math.inf
 
 

@@ -46,7 +46,7 @@ def title_rows(grid: Grid, expected_names: Collection[str]) -> int:
     return 0
 
 
-def skip_cure(line: int) -> str:
+def skip_hint(line: int) -> str:
     """How to make a table start on `line`."""
     return f"if the table starts on line {line}, give it as `{{path: FILE, skip: {line - 1}}}`"
 
@@ -101,7 +101,7 @@ def _refuse_title(grid: Grid, file: str) -> None:
         raise input_error(
             f"this row looks like a title: {quoted(' '.join(filter(None, rows[0])))}",
             Place(file, int(grid.lines[0])),
-            help=f"{skip_cure(int(grid.lines[start]))}; if it starts here, set `header`",
+            help=f"{skip_hint(int(grid.lines[start]))}; if it starts here, set `header`",
         )
 
 

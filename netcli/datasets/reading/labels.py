@@ -26,8 +26,8 @@ def about_unmatched(targets: Sequence[Column], labels: Mapping[str, str]) -> Ite
     for old in labels:
         if canonical(old.strip()) not in found:
             values = in_order(written - {""})
-            cure = did_you_mean(old, values) or f"it has {listed(map(quoted, values), most=5)}"
+            hint = did_you_mean(old, values) or f"it has {listed(map(quoted, values), most=5)}"
             yield (
                 f"{Path(targets[0].file).name}: `labels` renames {quoted(old)}, which "
-                f"{names} does not have; {cure}"
+                f"{names} does not have; {hint}"
             )

@@ -17,7 +17,7 @@ Header = tuple[str, ...] | None
 
 ARRAY_TARGET = "y"
 LABELS_TARGET = "labels"  # what several multilabel columns are called together
-NO_TARGET_CURE = "a `loss` formula trains without a target"
+NO_TARGET_HINT = "a `loss` formula trains without a target"
 
 
 def nowhere(*location: str | int) -> None:
@@ -95,7 +95,7 @@ class Choice:
             raise input_error(
                 f"`data` needs a `target`, to say which column of {file} to predict",
                 self.locate(),
-                help=f"add {example}`target: -1` for the last column; {NO_TARGET_CURE}",
+                help=f"add {example}`target: -1` for the last column; {NO_TARGET_HINT}",
             )
         return self._lay_out(named_columns(self.data, header), file, header, width, "column")
 
@@ -120,7 +120,7 @@ class Choice:
             raise input_error(
                 f"`data` needs a `target`, to say which array of {file} to predict",
                 self.locate(),
-                help=f"it holds {listed(map(quoted, names))}; {NO_TARGET_CURE}",
+                help=f"it holds {listed(map(quoted, names))}; {NO_TARGET_HINT}",
             )
         return layout.model_copy(update={"inputs": self._apart(layout.inputs, file, names)})
 
@@ -275,11 +275,11 @@ def _unknown(
     positions = f"positions run from 0 to {width - 1}, and -1 is the last"
     if isinstance(column, int):
         is_name = header and str(column) in header
-        cure = f'to mean the column of that name, write "{column}"' if is_name else positions
-        return Problem(f"{file} has no column at position {column}", place, help=cure)
+        hint = f'to mean the column of that name, write "{column}"' if is_name else positions
+        return Problem(f"{file} has no column at position {column}", place, help=hint)
     message = f"{file} has no {noun} {quoted(column)}"
     if header is None:
-        cure = f"give a position ({positions}), or read it as `{{path: FILE, header: true}}`"
-        return Problem(message, place, "it has no header", cure)
+        hint = f"give a position ({positions}), or read it as `{{path: FILE, header: true}}`"
+        return Problem(message, place, "it has no header", hint)
     columns = f"its {noun}s are {listed(map(quoted, header))}"
     return Problem(message, place, columns, did_you_mean(column, header))

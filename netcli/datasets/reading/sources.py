@@ -17,7 +17,7 @@ from netcli.datasets.reading.files import NeverInFileError, read_bytes, suffix_o
 from netcli.datasets.reading.labels import about_unmatched, relabelled
 from netcli.datasets.reading.layout import (
     ARRAY_TARGET,
-    NO_TARGET_CURE,
+    NO_TARGET_HINT,
     Choice,
     Locate,
     named_columns,
@@ -75,7 +75,7 @@ class Reader:
                     f"{rows.file} gives inputs, but no targets",
                     locate(),
                     help="give both, as `{inputs: FILE, targets: FILE}` or as the arrays `x` and "
-                    f"`y` of an .npz; {NO_TARGET_CURE}",
+                    f"`y` of an .npz; {NO_TARGET_HINT}",
                 )
             if self.layouts.is_series and not rows.lines.any():
                 message = f"a `window` needs a table, but {rows.file} gives arrays"
@@ -140,8 +140,8 @@ class Reader:
     def _read_file(self, source: FileSource, locate: Locate, in_blocks: bool) -> Iterable[Rows]:
         if held := ONCE_IN_MEMORY.fullmatch(source.path.name):
             message = f"this run's {held[0][1:-1]} came from Python, and were never in a file"
-            cure = "give them to `netcli.train` again, or save them and name that file"
-            raise NeverInFileError(Problem(message, locate("path"), help=cure))
+            hint = "give them to `netcli.train` again, or save them and name that file"
+            raise NeverInFileError(Problem(message, locate("path"), help=hint))
         file, suffix = str(source.path), suffix_of(source.path)
         is_images = is_image_source(source.path)
         if not is_images:
@@ -195,7 +195,7 @@ class Reader:
                 f"an array of shape {array.shape} has no columns to choose from",
                 Place(file),
                 help="give the targets a file of their own: `{inputs: FILE, targets: FILE}`; "
-                + NO_TARGET_CURE,
+                + NO_TARGET_HINT,
             )
         matrix = arrays.checked_inputs(array, file)
         return matrix_rows(matrix, self.layouts.of_table(file, None, matrix.shape[1]), file)

@@ -13,9 +13,9 @@ from netcli.datasets.column import LARGEST_NUMBER, Coded, Selection, Store, sele
 from netcli.datasets.reading.grid import Grid, Written
 from netcli.datasets.storage import no_room, writable_data_folder
 
-MOST_BYTES_IN_MEMORY = 2**25
+MAX_BYTES_IN_MEMORY = 2**25
 SAMPLE_CELLS = 1_000
-MOST_SPELLED_NUMBERS = 100  # so few in a sample may be codes, whose text will be wanted
+MAX_SPELLED_NUMBERS = 100  # so few in a sample may be codes, whose text will be wanted
 UNSPELLED = "\0"  # stands for any number whose text has not been asked for
 
 
@@ -47,7 +47,7 @@ class _Spool:
     """Arrays are read back rather than mapped, so that they do not stay resident."""
 
     def __init__(self) -> None:
-        self.file = tempfile.SpooledTemporaryFile(MOST_BYTES_IN_MEMORY, dir=writable_data_folder())  # noqa: SIM115
+        self.file = tempfile.SpooledTemporaryFile(MAX_BYTES_IN_MEMORY, dir=writable_data_folder())  # noqa: SIM115
         self.size = 0
         self.recent = -1, np.zeros(0)  # a column's position, and its numbers
         weakref.finalize(self, self.file.close)
@@ -107,7 +107,7 @@ class _SpooledColumn:
         piece = _Piece(block, span, bool(is_empty.any()))
         has_words = not (is_number | is_empty).all()
         self.has_words |= has_words
-        if not span or len(np.unique(numbers[:SAMPLE_CELLS])) <= MOST_SPELLED_NUMBERS:
+        if not span or len(np.unique(numbers[:SAMPLE_CELLS])) <= MAX_SPELLED_NUMBERS:
             piece = self._with_texts(piece, cells)
         elif has_words:
             piece = self._with_texts(piece, cells.set(pl.Series(is_number), UNSPELLED))

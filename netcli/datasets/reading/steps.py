@@ -5,8 +5,8 @@ import numpy as np
 DAY = 86_400  # seconds
 ONE_DAY = np.timedelta64(1, "D")
 ONE_MONTH = np.timedelta64(1, "M")
-LEAST_GAP = 1.5  # in usual steps; months and years differ in length by less
-LEAST_REGULAR_SHARE = 0.9  # of the steps; a few gaps leave the step clear, and weekends do not
+MIN_GAP = 1.5  # in usual steps; months and years differ in length by less
+MIN_REGULAR_SHARE = 0.9  # of the steps; a few gaps leave the step clear, and weekends do not
 
 
 def usual_step(steps: np.ndarray) -> float:
@@ -16,16 +16,16 @@ def usual_step(steps: np.ndarray) -> float:
 
 
 def is_near(steps: np.ndarray | float, usual: float) -> np.ndarray:
-    return np.asarray((steps > usual / LEAST_GAP) & (steps < usual * LEAST_GAP))
+    return np.asarray((steps > usual / MIN_GAP) & (steps < usual * MIN_GAP))
 
 
-def regular_step(times: np.ndarray, least_share: float = LEAST_REGULAR_SHARE) -> float:
+def regular_step(times: np.ndarray, least_share: float = MIN_REGULAR_SHARE) -> float:
     """The usual step if enough are exactly that, and else 0."""
     usual = usual_step(steps := np.diff(times))
     return usual if usual and np.isclose(steps, usual, 1e-6, 0).mean() >= least_share else 0.0
 
 
-def regular_months(days: np.ndarray, least_share: float = LEAST_REGULAR_SHARE) -> int:
+def regular_months(days: np.ndarray, least_share: float = MIN_REGULAR_SHARE) -> int:
     """The step of a series that keeps to one day of the month, or to its end; else 0."""
     months = days.astype("datetime64[M]")
     keeps_day = len(np.unique(days - months)) == 1 or are_month_ends(days)

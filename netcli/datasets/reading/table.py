@@ -14,7 +14,7 @@ from netcli.datasets.reading.delimited import read_delimited
 from netcli.datasets.reading.files import suffix_of
 from netcli.datasets.reading.frames import read_frame
 from netcli.datasets.reading.grid import Grid
-from netcli.datasets.reading.header import has_header, skip_cure, title_rows
+from netcli.datasets.reading.header import has_header, skip_hint, title_rows
 from netcli.datasets.reading.layout import column_name
 from netcli.errors import InputError, Place, counted, input_error, listed
 from netcli.spec.sources import FileSource, MemorySource
@@ -138,14 +138,14 @@ class _Frame:
         # A header may differ from its rows by a final separator alone.
         is_odd[0] &= min(top.widths[0], self.written) < self.width
         if is_odd.any():
-            start = f"{skip_cure(int(top.lines[is_odd.argmin()]))}; or else " if is_odd[0] else ""
+            start = f"{skip_hint(int(top.lines[is_odd.argmin()]))}; or else " if is_odd[0] else ""
             raise self._odd_row(top, int(is_odd.argmax()), start)
         if self.width == 1:
-            cure = 'say what parts its cells, as in `{path: FILE, separator: " "}`'
+            hint = 'say what parts its cells, as in `{path: FILE, separator: " "}`'
             raise input_error(
                 f"this table has only one column, starting with {quoted(top.cells.item(0, 0))}",
                 Place(self.file, int(top.lines[0])),
-                help=cure if self.separator else "check that `sheet` names the right sheet",
+                help=hint if self.separator else "check that `sheet` names the right sheet",
             )
 
     def checked(self, grid: Grid) -> Grid:
@@ -162,13 +162,13 @@ class _Frame:
             )
         return grid.narrowed(self.width)
 
-    def _odd_row(self, grid: Grid, row: int, other_cure: str = "") -> InputError:
+    def _odd_row(self, grid: Grid, row: int, other_hint: str = "") -> InputError:
         width = int(grid.widths[row])
         text = quoted(self.separator.join(grid.as_text().cells.row(row)[:width]))
         return input_error(
             f"this row has {counted(width, 'cell')}, where most have {self.written:,}: {text}",
             Place(self.file, int(grid.lines[row])),
-            help=f"{other_cure}mend or remove the row; a cell that holds "
+            help=f"{other_hint}mend or remove the row; a cell that holds "
             f"{quoted(self.separator)} needs quotes",
         )
 

@@ -123,8 +123,8 @@ def _layout_of(table: Table, layouts: Choice | Match) -> Layout:
         absent = sorted(layouts.expected_names - set(table.header or ()))
         if not is_json or not absent or isinstance(layouts, Choice):
             raise
-        cure = f'for an empty value, write `null`, as in `"{absent[0]}": null`'
-        problems = (replace(each, help=f"{each.help}; {cure}") for each in error.problems)
+        hint = f'for an empty value, write `null`, as in `"{absent[0]}": null`'
+        problems = (replace(each, help=f"{each.help}; {hint}") for each in error.problems)
         raise InputError(*problems) from None
 
 

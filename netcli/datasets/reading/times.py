@@ -12,13 +12,13 @@ from netcli.datasets.numeric import without_gaps
 from netcli.datasets.reading.steps import days_of, regular_months, regular_step
 from netcli.errors import InputError, Place, input_error, listed
 
-LEAST_FALLING_SHARE = 0.75  # of a column's steps; it rises again wherever a new series starts
-LEAST_DATE_SHARE = 0.8  # of a column's cells; the others are then mistakes
-LEAST_DIGITS_DATE = 180_001  # January 1800
-MOST_TRIED = 5  # cells that are asked for their form
+MIN_FALLING_SHARE = 0.75  # of a column's steps; it rises again wherever a new series starts
+MIN_DATE_SHARE = 0.8  # of a column's cells; the others are then mistakes
+MIN_DIGITS_DATE = 180_001  # January 1800
+MAX_TRIED = 5  # cells that are asked for their form
 
-_DATE_CURE = "write times as numbers, or as dates such as `2024-01-31` or `2024-01-31 18:30`"
-_NEW_DATE_CURE = "save the dates as `2023-04-25`, with the year first"
+_DATE_HINT = "write times as numbers, or as dates such as `2024-01-31` or `2024-01-31 18:30`"
+_NEW_DATE_HINT = "save the dates as `2023-04-25`, with the year first"
 
 
 class Dates(NamedTuple):
@@ -57,7 +57,7 @@ def read_times(column: Column, form: str | None = None) -> np.ndarray:
         (text,) = column.take(np.array([row])).texts()
         found = quoted(text) if text else "no value"
         message = f"{quoted(column.name)} gives each row's time, but has {found} here"
-        raise input_error(message, column.place(row), help=_DATE_CURE)
+        raise input_error(message, column.place(row), help=_DATE_HINT)
     return times
 
 
@@ -68,9 +68,9 @@ def read_dates(column: Column, form: str | None) -> Dates:
     column = without_gaps(column)
     dates = _best(column, _readings(column, form) or _readings(column, ISO))
     if len(rows := np.flatnonzero(np.isnan(dates.local) & ~column.missing)):
-        cure = f"or train with another `format`, as in {_format_option(column, '%Y%m%d')}"
+        hint = f"or train with another `format`, as in {_format_option(column, '%Y%m%d')}"
         raise _stray_cells(
-            column.take(rows), dates.form, f"correct the cell, or list it under `missing`; {cure}"
+            column.take(rows), dates.form, f"correct the cell, or list it under `missing`; {hint}"
         )
     return dates
 
@@ -89,14 +89,14 @@ def read_new_dates(column: Column, trained: str) -> Dates:
         ]
         (dates,) = _readings(column, _best(whole, others, is_new=True).form if others else trained)
     if len(rows := np.flatnonzero(np.isnan(dates.local) & ~column.missing)):
-        raise _stray_cells(column.take(rows), dates.form, f"correct the cell, or {_NEW_DATE_CURE}")
+        raise _stray_cells(column.take(rows), dates.form, f"correct the cell, or {_NEW_DATE_HINT}")
     return dates
 
 
 def looks_like_dates(column: Column) -> bool:
     """Whether most cells are, where none is missing."""
     shares = (1 - np.isnan(dates.local).mean() for dates in _readings(column, None))
-    return bool(max(shares, default=0) >= LEAST_DATE_SHARE)
+    return bool(max(shares, default=0) >= MIN_DATE_SHARE)
 
 
 def require_oldest_first(columns: Sequence[Column], is_series: bool) -> None:
@@ -105,7 +105,7 @@ def require_oldest_first(columns: Sequence[Column], is_series: bool) -> None:
         for dates in _readings(column, None):
             steps = np.diff(dates.utc)
             falls = np.count_nonzero(steps < 0)
-            if falls and falls >= LEAST_FALLING_SHARE * (falls + np.count_nonzero(steps > 0)):
+            if falls and falls >= MIN_FALLING_SHARE * (falls + np.count_nonzero(steps > 0)):
                 key = "window: {time: %s, ...}" if is_series else "split: {time: %s}"
                 raise input_error(
                     f"{quoted(column.name)} runs newest first, but the last rows are taken to be "
@@ -124,7 +124,7 @@ def _readings(column: Column, form: str | None) -> list[Dates]:
     if form:
         forms = [form]
     else:
-        tried = column.spell(words[sample(len(words), MOST_TRIED)])
+        tried = column.spell(words[sample(len(words), MAX_TRIED)])
         forms = list(dict.fromkeys(each for text in tried for each in calendar.forms_of(text)))
     texts, codes = column.coded() if forms else ([], np.zeros(0, dtype=np.intp))
     try:
@@ -142,7 +142,7 @@ def _own_readings(column: Column) -> list[Dates]:
     if len(column.words):
         return _readings(column, None)
     numbers = column.numbers[~column.missing]
-    if not len(numbers) or numbers.min() < LEAST_DIGITS_DATE:
+    if not len(numbers) or numbers.min() < MIN_DIGITS_DATE:
         return []
     from netcli.datasets.reading.calendar import digits_form
 
@@ -179,24 +179,24 @@ def _best(column: Column, readings: Sequence[Dates], is_new: bool = False) -> Da
     best, *rivals = _most_fitting(readings)
     for rival in rivals:
         if len(rows := np.flatnonzero(np.abs(rival.utc - best.utc) > 0)):
-            cure = f"say which with {_format_option(column, best.form)}, or `{rival.form}`"
+            hint = f"say which with {_format_option(column, best.form)}, or `{rival.form}`"
             raise input_error(
                 f"the dates of {quoted(column.name)} may give the day first, or the month, as in "
                 f"{quoted(column.spell(rows[:1])[0])}",
                 column.place(int(rows[0])),
-                help=_NEW_DATE_CURE if is_new else cure,
+                help=_NEW_DATE_HINT if is_new else hint,
             )
     return best
 
 
-def _stray_cells(strays: Column, form: str, cure: str) -> InputError:
+def _stray_cells(strays: Column, form: str, hint: str) -> InputError:
     first = quoted(strays.spell(np.arange(1))[0])
     lines = listed((str(line) for line in strays.lines[1:] if line), most=5)
     return input_error(
         f"{quoted(strays.name)} is a column of dates written as `{form}`, but {first} is not one"
         + (f", nor is line {lines}" if lines else ""),
         strays.place(0),
-        help=cure,
+        help=hint,
     )
 
 

@@ -29,8 +29,8 @@ def with_free_batch(build: Callable[[int], Listing]) -> Listing:
 
 
 def _tied(cause: str) -> InputError:
-    cure = "its formulas must treat each row alone, and an `onnx` file have a batch of 1 or of any"
-    return input_error(f"this model cannot have a free batch dimension: {cause}", help=cure)
+    hint = "its formulas must treat each row alone, and an `onnx` file have a batch of 1 or of any"
+    return input_error(f"this model cannot have a free batch dimension: {cause}", help=hint)
 
 
 def _freed(listings: Mapping[int, Listing]) -> Listing:

@@ -50,14 +50,14 @@ def listing_of(
     if lister.refused:
         raise InputError(
             *(
-                Problem(f"the op `{name}` cannot be exported", node.origin.place, help=_CURE)
+                Problem(f"the op `{name}` cannot be exported", node.origin.place, help=_HINT)
                 for name, node in lister.refused.items()
             )
         )
     return Listing(block, lister.arrays, lister.types, lister.names)
 
 
-_CURE = "declare it as an `elementwise` op or as a `composite` of other ops"
+_HINT = "declare it as an `elementwise` op or as a `composite` of other ops"
 
 
 @dataclass

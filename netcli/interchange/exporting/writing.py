@@ -14,7 +14,7 @@ from netcli.interchange.exporting.listing import Block, Listing, Step
 
 OPSETS = {"": 20, "ai.onnx.ml": 2}  # 20 brought the operators on strings
 IR_VERSION = 9  # the oldest that has them, which most runtimes can read
-MOST_BYTES = 2_000_000_000  # a little below protobuf's limit
+MAX_BYTES = 2_000_000_000  # a little below protobuf's limit
 
 # ONNX Runtime has no float64 kernel for these, so a float64 model takes them in float32.
 _SINGLE_ONLY = frozenset(
@@ -27,8 +27,8 @@ Shapes = Mapping[str, Sequence[int | str]]  # by name, in order; a word is a fre
 def as_onnx(
     listing: Listing, inputs: Shapes, outputs: Shapes, metadata: Mapping[str, str]
 ) -> onnx.ModelProto:
-    if (total := sum(array.nbytes for array in listing.arrays.values())) > MOST_BYTES:
-        message = f"an ONNX file holds {size(MOST_BYTES)}, but this model needs {size(total)}"
+    if (total := sum(array.nbytes for array in listing.arrays.values())) > MAX_BYTES:
+        message = f"an ONNX file holds {size(MAX_BYTES)}, but this model needs {size(total)}"
         raise input_error(message, help="export it to .safetensors")
     block = listing.block
     prefix = "/"

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from onnx import TensorProto
 
-from netcli.interchange.importing.protos import MOST_BYTES, shown
+from netcli.interchange.importing.protos import MAX_BYTES, shown
 
 WIDEST = 16  # bytes of an element
 # Tensors may share their data, so a small file could otherwise ask for any amount of memory.
-FEW_ELEMENTS, MOST_A_BYTE = 2**24, 2
+FEW_ELEMENTS, MAX_A_BYTE = 2**24, 2
 
 
 def require_backing(tensors: Sequence[TensorProto], model: Path) -> None:
     files = {_file_of(x, model) for x in tensors if x.data_location == TensorProto.EXTERNAL}
     stored = sum(file.stat().st_size for file in {model, *files})
     elements = sum(abs(math.prod(tensor.dims)) for tensor in tensors)
-    if elements > max(FEW_ELEMENTS, MOST_A_BYTE * stored):
+    if elements > max(FEW_ELEMENTS, MAX_A_BYTE * stored):
         raise ValueError(f"it claims {elements:,} numbers, but has only {stored:,} bytes")
 
 
@@ -27,7 +27,7 @@ def external_data(tensor: TensorProto, model: Path) -> bytes:
     length, name = int(entries.get("length", size - start)), shown(tensor.name)
     if not file.is_file() or not 0 <= start <= start + length <= size:
         raise ValueError(f"`{shown(file.name)}` is cut short, and lacks the data of `{name}`")
-    if length >= MOST_BYTES or length > WIDEST * math.prod(tensor.dims):
+    if length >= MAX_BYTES or length > WIDEST * math.prod(tensor.dims):
         raise ValueError(f"the data of `{name}` is larger than its shape, or than 2 GB")
     with file.open("rb") as opened:
         opened.seek(start)

@@ -8,7 +8,7 @@ import numpy as np
 
 from netcli.graph import Array, Node, ShapeError, constant, topological, uniform, variable
 from netcli.graph.traversal import sources_of
-from netcli.ops.arguments import MOST_LISTED
+from netcli.ops.arguments import MAX_LISTED
 
 LARGEST_FOLDED = 64  # elements: enough for a shape. The compiler decides about the rest.
 
@@ -25,8 +25,8 @@ def fixed(node: Node) -> Array:
     order = topological([node], sources_of)
     if unknown := [x for x in order if x.op is variable or x.is_tuple]:
         raise NotFixed(unknown)
-    if sum(x.size for x in order) > MOST_LISTED:
-        raise ShapeError(f"a shape or a setting is made from at most {MOST_LISTED:,} numbers")
+    if sum(x.size for x in order) > MAX_LISTED:
+        raise ShapeError(f"a shape or a setting is made from at most {MAX_LISTED:,} numbers")
     values: dict[Node, Array] = {}
     for x in order:
         values[x] = _value_of(x, [values[source] for source in sources_of(x)])

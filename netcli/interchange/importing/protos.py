@@ -8,7 +8,7 @@ from onnx import GraphProto, NodeProto, TensorProto
 from netcli.graph import Array, ShapeError
 
 LONGEST_NAME = 100
-MOST_BYTES = 2**31  # protobuf's own limit; a larger model keeps its weights in other files
+MAX_BYTES = 2**31  # protobuf's own limit; a larger model keeps its weights in other files
 # What the contents of a file can make NumPy, onnx or an op raise.
 MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RuntimeError)
 

@@ -14,7 +14,7 @@ from netcli.interchange.importing.files import Imported
 from netcli.interchange.importing.functions import Functions
 from netcli.interchange.importing.protos import (
     MALFORMED,
-    MOST_BYTES,
+    MAX_BYTES,
     inputs_of,
     is_float,
     opsets_of,
@@ -23,7 +23,7 @@ from netcli.interchange.importing.protos import (
     upstream,
 )
 from netcli.interchange.importing.state import own_tensors, set_state_apart, state_names
-from netcli.interchange.importing.translation import MOST_OPERATORS
+from netcli.interchange.importing.translation import MAX_OPERATORS
 
 LARGE_FILE_POINTER = b"version https://git-lfs"
 
@@ -48,13 +48,13 @@ def parsed(data: bytes) -> ModelProto:
         raise ValueError("it is cut short, damaged, or not an ONNX model") from None
     if not (model.graph.output and model.opset_import):
         raise ValueError("it has no outputs or no opset, so it is cut short or not an ONNX model")
-    if len(model.graph.node) > MOST_OPERATORS:
-        raise ValueError(f"it has more than {MOST_OPERATORS:,} operators")
+    if len(model.graph.node) > MAX_OPERATORS:
+        raise ValueError(f"it has more than {MAX_OPERATORS:,} operators")
     return model
 
 
 def _imported(path: Path, output: str | None, place: Place | None) -> Imported:
-    if path.stat().st_size >= MOST_BYTES or not path.is_file():
+    if path.stat().st_size >= MAX_BYTES or not path.is_file():
         raise ValueError("an ONNX model is an ordinary file of less than 2 GB")
     digest, model = hashlib.sha256(data := path.read_bytes()), parsed(data)
     tensors = own_tensors(model.graph)
@@ -85,13 +85,13 @@ def _chosen(graph: GraphProto, output: str | None, path: Path, place: Place | No
     if output in values:
         return output
     if named := [node.output[0] for node in graph.node if node.name == output and node.output]:
-        cure = f"that is a node, whose output is `{shown(named[0])}`"
+        hint = f"that is a node, whose output is `{shown(named[0])}`"
     else:
         within = [name for name in values if output.lower() in str(name).lower()]
         near = dict.fromkeys([*within[-3:], *get_close_matches(output, map(str, values))])
-        cure = f"did you mean {_quoted(list(near)[:5], 'or')}?"
-        cure = cure if near else f"its last values are {_quoted(values[-6:], 'and')}"
-    raise input_error(f"{path} has no value named `{shown(output)}`", place, help=cure)
+        hint = f"did you mean {_quoted(list(near)[:5], 'or')}?"
+        hint = hint if near else f"its last values are {_quoted(values[-6:], 'and')}"
+    raise input_error(f"{path} has no value named `{shown(output)}`", place, help=hint)
 
 
 def _quoted(names: list[str], conjunction: str) -> str:
@@ -117,13 +117,13 @@ def _require_supported(model: ModelProto, path: Path, place: Place | None) -> No
     functions, opsets = Functions(model), opsets_of(model)
     if not (missing := functions.unsupported(model.graph.node, opsets)):
         return
-    made, cure = set[str](), "export the model without them"
+    made, hint = set[str](), "export the model without them"
     for node in model.graph.node:
         if functions.unsupported([node], opsets):
             if before := [name for name in node.input if name in made]:
-                cure = f"cut the model before them, as with `output: {shown(before[0])}`"
+                hint = f"cut the model before them, as with `output: {shown(before[0])}`"
             break
         made.update(node.output if node.op_type != "Constant" else ())
     names = listed(map(shown, missing), most=len(missing))
     message = f"{path} uses {counted(len(missing), 'operator')} that netcli does not support"
-    raise input_error(f"{message}: {names}", place, help=cure)
+    raise input_error(f"{message}: {names}", place, help=hint)

@@ -19,9 +19,9 @@ from netcli.interchange.importing.operators import CONVERTERS
 from netcli.interchange.importing.protos import MALFORMED, domain_of, operator_of, opsets_of, shown
 from netcli.interchange.importing.table import Converter, Site, Value
 
-MOST_OPERATORS = 20_000  # once functions and loops are written out
+MAX_OPERATORS = 20_000  # once functions and loops are written out
 VALUES_AN_OPERATOR = 10  # one that takes or gives more counts as several
-MOST_NESTING = 30
+MAX_NESTING = 30
 
 
 class OperatorError(ShapeError):
@@ -79,10 +79,10 @@ class _Translation:
 
     def _count(self, frame: _Frame, operators: int = 1) -> None:
         self.operators += operators
-        if self.operators > MOST_OPERATORS:
-            raise ShapeError(f"at most {MOST_OPERATORS:,} operators can be written out")
-        if frame.depth > MOST_NESTING:
-            raise ShapeError(f"functions and subgraphs nest at most {MOST_NESTING} deep")
+        if self.operators > MAX_OPERATORS:
+            raise ShapeError(f"at most {MAX_OPERATORS:,} operators can be written out")
+        if frame.depth > MAX_NESTING:
+            raise ShapeError(f"functions and subgraphs nest at most {MAX_NESTING} deep")
 
     def _outputs(self, node: NodeProto, inputs: list[Any], frame: _Frame) -> Sequence[Any]:
         attributes = {

@@ -5,11 +5,11 @@ from netcli.graph import Node, Shape, ShapeError
 
 
 class InputShapeError(ShapeError):
-    """A layer needs another kind of input, which `cure` tells how to give it."""
+    """A layer needs another kind of input, which `hint` tells how to give it."""
 
-    def __init__(self, needed: str, cure: str) -> None:
+    def __init__(self, needed: str, hint: str) -> None:
         super().__init__(needed)
-        self.needed, self.cure = needed, cure
+        self.needed, self.hint = needed, hint
 
 
 def written(shape: tuple[object, ...]) -> str:
@@ -19,8 +19,8 @@ def written(shape: tuple[object, ...]) -> str:
 def need_features(x: Node) -> None:
     """Numbers that weights can act on, along an axis that is not the batch's."""
     if x.dtype.kind in "iu":
-        cure = "these are indices: put `embedding` before it"
-        raise InputShapeError("(..., features) of real numbers", cure)
+        hint = "these are indices: put `embedding` before it"
+        raise InputShapeError("(..., features) of real numbers", hint)
     if x.ndim < 2:
         raise InputShapeError("(..., features)", "put `flatten` before it")
 
@@ -28,24 +28,24 @@ def need_features(x: Node) -> None:
 def need_positions(x: Node) -> None:
     """A sequence, an image, or anything else with axes before its channels."""
     if x.ndim < 3:
-        cure = "give it a sequence or an image, and put any `flatten` later"
-        raise InputShapeError("(positions..., channels)", cure)
+        hint = "give it a sequence or an image, and put any `flatten` later"
+        raise InputShapeError("(positions..., channels)", hint)
 
 
 def need_sequences(x: Node) -> None:
     if x.ndim != 3:
-        cure = (
+        hint = (
             "give the data a `window` or a `shape`, or `reshape` the rows; "
             "a recurrent layer before it needs `sequence: true`"
         )
-        raise InputShapeError("(steps, features)", cure)
+        raise InputShapeError("(steps, features)", hint)
 
 
 def need_images(x: Node) -> None:
     if x.ndim != 4:
         shape = [*x.shape[1:], 1] if x.ndim == 3 else [28, 28, 1]
-        cure = f"give the data that shape, as in `shape: {shape}`, and put any `flatten` later"
-        raise InputShapeError("(height, width, channels)", cure)
+        hint = f"give the data that shape, as in `shape: {shape}`, and put any `flatten` later"
+        raise InputShapeError("(height, width, channels)", hint)
 
 
 def visible(mask: Node, batch: int, *rows: Shape) -> Node:

@@ -60,8 +60,8 @@ class MpiRanks(Ranks):
             from mpi4py import MPI
             from mpi4py.util.pkl5 import Intracomm  # which lifts the limit of 2 GB on an object
         except (ImportError, RuntimeError) as error:
-            cure = "load your cluster's MPI, or run `pip install mpich`"
-            raise input_error(f"mpi4py finds no MPI library: {error}", help=cure) from None
+            hint = "load your cluster's MPI, or run `pip install mpich`"
+            raise input_error(f"mpi4py finds no MPI library: {error}", help=hint) from None
         self._mpi, self._world = MPI, Intracomm(MPI.COMM_WORLD)
         self.index, self.count = self._world.rank, self._world.size
         if self.count < min_count:

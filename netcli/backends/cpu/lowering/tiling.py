@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from netcli.backends.cpu.host import host_vectors
 from netcli.compiler.effort import CACHE_BYTES
 
-MOST_ROWS = 8  # each needs a general register for its address
+MAX_ROWS = 8  # each needs a general register for its address
 SUMS_IN_FLIGHT = 8  # two multiply-adds start in each cycle, and each takes four
 ENOUGH_BLOCKS = 16  # to share among threads
 
@@ -40,7 +40,7 @@ def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int
     if across % vectors and across % (usual + 1) == 0 and rows >= SUMS_IN_FLIGHT:
         vectors = usual + 1  # a wider tile that fits exactly
     # The other registers hold a row of the panel, and one element of the left operand.
-    height = min(rows, MOST_ROWS, max(1, (host.registers - vectors - 1) // vectors))
+    height = min(rows, MAX_ROWS, max(1, (host.registers - vectors - 1) // vectors))
     panels = inner * math.ceil(across / vectors)
     fitting = max(1, CACHE_BYTES // (depth * lanes * vectors * itemsize))
     # Each thread should read only its share of the larger operand.

@@ -9,7 +9,7 @@ from netcli import ops
 from netcli.graph import Node, constant, uniform
 from netcli.interchange.importing.folding import fixed
 from netcli.interchange.importing.table import Fixed, Site, converter
-from netcli.ops.arguments import MOST_LISTED, at_most, one_axis
+from netcli.ops.arguments import MAX_LISTED, at_most, one_axis
 from netcli.ops.gathering import positions
 
 
@@ -40,7 +40,7 @@ def constant_of_shape(shape: Fixed, *, value: Node | None = None, site: Site) ->
 def range_(start: Node, limit: Fixed, delta: Fixed, stash_type: int = 1) -> Node:
     first, step = fixed(start).item(), np.asarray(delta).item()
     count = max(math.ceil((np.asarray(limit).item() - first) / step), 0)
-    at_most("it", "numbers", count, MOST_LISTED)
+    at_most("it", "numbers", count, MAX_LISTED)
     return constant(first + np.arange(count) * step, start.dtype)
 
 

@@ -12,7 +12,7 @@ from netcli import ops
 from netcli.graph import Array, Node, constant
 from netcli.interchange.importing.layout import channels_first, channels_last, on_axis
 from netcli.interchange.importing.table import Fixed, Site, converter
-from netcli.ops.arguments import MOST_LISTED, at_most, one_of
+from netcli.ops.arguments import MAX_LISTED, at_most, one_of
 from netcli.ops.gathering import gather, positions
 
 _TIE_TOLERANCE = 1e-6  # as in onnxruntime, a place this near to halfway counts as halfway
@@ -55,7 +55,7 @@ def _places(
 def _taps(places: Array, mode: str, shrink: float, a: float) -> tuple[Array, Array]:
     """For each place, the cells around it and their weights. Antialiasing widens the filter."""
     reach = math.ceil((2 if mode == "cubic" else 1) / shrink)
-    at_most("it", "cells along an axis", 2 * reach * len(places), MOST_LISTED)
+    at_most("it", "cells along an axis", 2 * reach * len(places), MAX_LISTED)
     cells = np.floor(places)[:, None] + np.arange(1 - reach, reach + 1)
     distance = np.abs(cells - places[:, None]) * shrink
     if mode == "cubic":
@@ -118,7 +118,7 @@ def resize(
             continue
         if is_legacy:
             nearest_mode = "ceil" if scale < 1 else "floor"
-        places = _places(how, old, at_most("it", "cells", new, MOST_LISTED), scale, crop, dtype)
+        places = _places(how, old, at_most("it", "cells", new, MAX_LISTED), scale, crop, dtype)
         cells, weights = _ROUNDINGS[nearest_mode](places), None
         if mode != "nearest":
             cells, weights = _taps(places, mode, min(scale, 1) if antialias else 1, cubic_coeff_a)

@@ -9,7 +9,7 @@ from netcli import ops
 from netcli.graph import Node, ShapeError, constant
 from netcli.interchange.importing.layout import on_axis, permuted
 from netcli.interchange.importing.table import Fixed, Site, Value, converter
-from netcli.ops.arguments import MOST_LISTED, at_most, one_of, replaced, some_axes
+from netcli.ops.arguments import MAX_LISTED, at_most, one_of, replaced, some_axes
 from netcli.ops.gathering import gather
 from netcli.ops.promotion import common_shape
 from netcli.ops.slicing import along, padded
@@ -108,7 +108,7 @@ def pad(
     def extended(axis: int, x: Node, widths: tuple[int, int]) -> Node:
         if mode == "constant":
             return padded(x, replaced([(0, 0)] * x.ndim, axis, widths), fill)
-        at_most("it", "cells along an axis", x.shape[axis] + sum(map(abs, widths)), MOST_LISTED)
+        at_most("it", "cells along an axis", x.shape[axis] + sum(map(abs, widths)), MAX_LISTED)
         kept = np.arange(max(-widths[0], 0), x.shape[axis] + min(widths[1], 0))
         sources = np.pad(kept, np.maximum(widths, 0), mode)  # type: ignore[call-overload]
         return gather("Pad", x, constant(sources), axis)
