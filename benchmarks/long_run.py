@@ -14,10 +14,10 @@ from benchmarks.suites import SUITES, WORKLOADS
 from benchmarks.tables import figure, table
 from benchmarks.workloads import Workload
 from netcli.backends import load_backend
+from netcli.checkpoints.run_folder import RunFolder
 from netcli.spec import load_config
 from netcli.training.loop import Epoch, Loop
 from netcli.training.project import Project
-from netcli.training.run_folder import RunFolder
 from netcli.training.trainer import Trainer
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from netcli.api.sources import parted, rejoined
 from netcli.datasets.texts import is_text
+from netcli.documents.document import MAX_DEPTH, Document, as_yaml, parse_document, read_document
 from netcli.errors import Place, input_error
 from netcli.spec import Config
-from netcli.spec.document import MAX_DEPTH, Document, as_yaml, parse_document, read_document
 from netcli.spec.loading import config_in, source_in
 from netcli.spec.overrides import apply_override
 from netcli.spec.sources import InMemory, Source

@@ -12,12 +12,12 @@ from netcli.api.compiled import one_at_a_time
 from netcli.api.configs import PathLike, source_of
 from netcli.api.reporting import backend_of, explained, warn
 from netcli.api.sources import is_pandas
+from netcli.checkpoints.trained import Trained
 from netcli.datasets import ClassTarget
 from netcli.errors import input_error
 from netcli.graph import Array
-from netcli.training.next_token import AnyPredictor, predictor_for
-from netcli.training.prediction import Columns, flat, gathered
-from netcli.training.trained import Trained
+from netcli.inference.next_token import AnyPredictor, predictor_for
+from netcli.inference.predictor import Columns, flat, gathered
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 

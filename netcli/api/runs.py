@@ -9,14 +9,14 @@ from netcli.api.compiled import one_at_a_time
 from netcli.api.configs import PathLike, config_of
 from netcli.api.models import Model
 from netcli.api.reporting import backend_of, explained, warn
+from netcli.checkpoints.locks import claimed, latest_run
+from netcli.checkpoints.run_folder import RunFolder
+from netcli.evaluation.scoring import Score
 from netcli.system.progress import ProgressBar
-from netcli.training.claims import claimed, latest_run
-from netcli.training.doubts import doubts
 from netcli.training.launch import prepared_loop
 from netcli.training.loop import Loop, Progress
 from netcli.training.project import Project
-from netcli.training.run_folder import RunFolder
-from netcli.training.scoring import Score
+from netcli.training.warnings import doubts
 
 
 class Run(Model):

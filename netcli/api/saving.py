@@ -9,13 +9,13 @@ from typing import Any
 from netcli.api.codec import Decoder, Encoder, UnknownOp
 from netcli.api.compiled import jit
 from netcli.api.tracing import KEY, State, as_arrays, trace
+from netcli.checkpoints.checkpoint import is_checkpoint
 from netcli.errors import Place, input_error
 from netcli.graph import Node, ShapeError, as_node, substitute
 from netcli.graph.trees import Structure, flatten, unflatten
 from netcli.ops.streams import next_key
 from netcli.system.archives import Archive
 from netcli.system.atomic import replacing
-from netcli.training.checkpoint import is_checkpoint
 
 GRAPH = Archive("graph", "graph", version=1, hint="give a file that `netcli.save_graph` wrote")
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from netcli.datasets.column import parse_number
 from netcli.graph import Array
+from netcli.inference.predictor import Answers, flat, gathered
 from netcli.system.archives import write_npz
 from netcli.system.atomic import start_of
-from netcli.training.prediction import Answers, flat, gathered
 
 MAX_HEADER_BYTES = 2**24
 _OPENS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from netcli.checkpoints.run_folder import Row
 from netcli.errors import counted, figure
 from netcli.graph import Array
-from netcli.training.run_folder import Row
 
 WIDTH, HEIGHT = 56, 8
 MARKS = {"train": ".", "validation": "*"}

@@ -38,11 +38,11 @@ def evaluate(
     checkpoint. This command is also called `evaluate`.
     """
     from netcli.backends import load_backend
+    from netcli.evaluation.evaluate import evaluate_checkpoint
     from netcli.spec import parse_source_argument
-    from netcli.training import evaluation
 
     source = None if data is None else parse_source_argument(data)
-    result = evaluation.evaluate(checkpoint, source, load_backend(device, threads), threshold)
+    result = evaluate_checkpoint(checkpoint, source, load_backend(device, threads), threshold)
     warn(result.warnings)
     score = result.score
     if as_json:

@@ -13,7 +13,7 @@ from netcli.cli.printing import note, print_json, table, warn
 from netcli.errors import counted, input_error, listed, size
 
 if TYPE_CHECKING:
-    from netcli.training.trained import Trained
+    from netcli.checkpoints.trained import Trained
 
 MAX_SHOWN = 40  # inputs or weights
 
@@ -48,9 +48,9 @@ def export(
     An .onnx file, or a .py file that needs only NumPy, takes raw values for any number of rows,
     and gives your own labels and units. A .safetensors file holds the weights.
     """
+    from netcli.checkpoints.trained import Trained
     from netcli.cli.outputs import writing
     from netcli.export.formats import FORMATS
-    from netcli.training.trained import Trained
 
     if (suffix := out.suffix.lower()) not in FORMATS:
         hint = f"end its name in {listed(FORMATS, 'or')}"

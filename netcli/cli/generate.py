@@ -15,8 +15,8 @@ from netcli.cli.printing import print_json
 from netcli.errors import counted, input_error
 
 if TYPE_CHECKING:
+    from netcli.checkpoints.trained import Trained
     from netcli.graph import Array
-    from netcli.training.trained import Trained
 
 FOR_TEXT, FOR_IMAGES = ("prompt", "length", "temperature", "top_k"), ("count", "shape")
 DEFAULT_IMAGE = Path("samples.png")
@@ -78,9 +78,9 @@ def generate(
 ) -> None:
     """Sample text from a language model, or a grid of images from a generative one."""
     from netcli.backends import load_backend
+    from netcli.checkpoints.trained import Trained
     from netcli.cli.outputs import writing
-    from netcli.training import generation
-    from netcli.training.trained import Trained
+    from netcli.inference import generation
 
     trained = Trained.read(checkpoint)
     text = trained.model.encoding.text
@@ -150,7 +150,7 @@ def _save(samples: Array, shape: tuple[int, ...] | None, out: Path) -> None:
     from PIL import Image
 
     from netcli.cli.outputs import writing
-    from netcli.training.generation import image_shape
+    from netcli.inference.generation import image_shape
 
     if out.suffix.lower() == ".npy":
         with writing(out, "wb") as file:

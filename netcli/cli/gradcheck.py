@@ -113,7 +113,7 @@ def gradcheck(
 def _check_config(
     path: Path, overrides: Sequence[str], backend: Backend, settings: Settings, to_error: bool
 ) -> list[dict[str, Any]]:
-    from netcli.training.checking import check_model
+    from netcli.training.gradcheck import check_model
     from netcli.training.project import Project
 
     project = Project.load(read_config(path, [*overrides, "dtype=float64"]))

@@ -72,8 +72,8 @@ def _suggesting(hint: str) -> Iterator[None]:
 
 def read_config(path: Path, overrides: Sequence[str]) -> Config:
     """`load_config`, for a path that may be data or a run instead."""
+    from netcli.documents.document import read_document
     from netcli.spec import load_config
-    from netcli.spec.document import read_document
 
     if hint := _config_hint(path):
         with _suggesting(hint):

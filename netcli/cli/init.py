@@ -15,7 +15,7 @@ from netcli.cli.summaries import model_summary
 from netcli.errors import InputError, input_error, shell_quote
 
 if TYPE_CHECKING:
-    from netcli.advice import Finding
+    from netcli.autoconfig import Finding
 
 MAX_INPUTS = 30  # of those that need no comment
 
@@ -71,7 +71,7 @@ class _Column(click.ParamType):  # type: ignore[type-arg]  # older clicks take n
 @options.as_json
 def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) -> None:
     """Look at a table, a series, images or a text, and write a config that suits it."""
-    from netcli.advice import Request, advise, save, try_out
+    from netcli.autoconfig import Request, advise, save, try_out
     from netcli.cli import outputs
     from netcli.spec import parse_source_argument
 

@@ -12,8 +12,8 @@ from netcli.cli.printing import labelled, print_json, table, warn
 from netcli.errors import counted, listed, size
 
 if TYPE_CHECKING:
+    from netcli.checkpoints.contents import Contents
     from netcli.datasets import Target
-    from netcli.training.contents import Contents
 
 MAX_NAMED = 12  # columns or classes
 
@@ -27,7 +27,7 @@ def inspect(checkpoint: Path, as_json: bool) -> None:
 
     It needs no data. A run folder stands for its best checkpoint.
     """
-    from netcli.training.contents import contents_of
+    from netcli.checkpoints.contents import contents_of
 
     contents = contents_of(checkpoint)
     warn(contents.warnings)

@@ -11,15 +11,15 @@ from typing import IO, Any, NoReturn
 
 import click
 
+from netcli.checkpoints.checkpoint import is_checkpoint
+from netcli.checkpoints.run_folder import FILES
+from netcli.checkpoints.trained import Trained
 from netcli.cli.options import PLUGIN_FILES
 from netcli.datasets.images.files import is_image_name
 from netcli.datasets.images.listing import listed_images
 from netcli.errors import input_error
 from netcli.spec.sources import FileSource, Source, paths_of
 from netcli.system.atomic import replacing, start_of
-from netcli.training.checkpoint import is_checkpoint
-from netcli.training.run_folder import FILES
-from netcli.training.trained import Trained
 
 NEW_NAME_HINT = "name another file with -o"
 DELETE_HINT = f"{NEW_NAME_HINT}, or delete this one first"

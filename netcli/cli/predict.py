@@ -15,9 +15,9 @@ from netcli.cli.printing import note, print_json, warn
 from netcli.errors import counted, input_error
 
 if TYPE_CHECKING:
+    from netcli.checkpoints.trained import Trained
+    from netcli.inference.predictor import Answers
     from netcli.spec.sources import Source
-    from netcli.training.prediction import Answers
-    from netcli.training.trained import Trained
 
 OTHER_FORMATS = ".gz", ".json", ".jsonl", ".npy", ".parquet", ".tsv", ".xlsx"
 
@@ -61,11 +61,11 @@ def predict(
     A series gives its forecasts instead, and a text the token that comes next.
     """
     from netcli.backends import load_backend
+    from netcli.checkpoints.trained import Trained
     from netcli.cli import answers
     from netcli.cli.outputs import writing
+    from netcli.inference.next_token import predictor_for
     from netcli.spec import parse_source_argument
-    from netcli.training.next_token import predictor_for
-    from netcli.training.trained import Trained
 
     trained, source = Trained.read(checkpoint), parse_source_argument(data)
     if out:

@@ -62,7 +62,7 @@ def _show(loop: Loop, is_quiet: bool, on_epoch: Callable[[int], None]) -> None:
 
 
 def _epoch_lines(epoch: Epoch, loop: Loop, has_header: bool) -> str:
-    from netcli.training.monitoring import numbers_in
+    from netcli.evaluation.monitor import numbers_in
 
     cells = {"epoch": f"{epoch.number}/{loop.epochs}", "train loss": figure(epoch.loss)}
     numbers = numbers_in(epoch.validation)

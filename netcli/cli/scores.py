@@ -10,8 +10,8 @@ from netcli.cli.printing import table
 from netcli.errors import figure
 
 if TYPE_CHECKING:
-    from netcli.training.monitoring import Metrics
-    from netcli.training.scoring import Breakdown, Score
+    from netcli.evaluation.monitor import Metrics
+    from netcli.evaluation.scoring import Breakdown, Score
 
 MAX_LISTED = 100  # classes
 MAX_CONFUSED = 30

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from netcli.errors import counted, shell_quote
 
 if TYPE_CHECKING:
+    from netcli.checkpoints.run_folder import RunFolder
     from netcli.training.loop import Loop
     from netcli.training.project import Project
-    from netcli.training.run_folder import RunFolder
     from netcli.training.trainer import Trainer
 
 MAX_NAMED = 8  # layers in the one-line description of a model

@@ -61,11 +61,11 @@ def sweep(
     sweep, or in several terminals at once to share its trials.
     """
     from netcli.backends import load_backend
+    from netcli.checkpoints.run_folder import RUNS
     from netcli.spec.ranges import EXAMPLE
     from netcli.sweeping.fairness import require_a_score, without_test_file
     from netcli.sweeping.space import Space
     from netcli.training.project import Project
-    from netcli.training.run_folder import RUNS
 
     space = Space.of(read_config(config, overrides), config)
     if not space.ranges:

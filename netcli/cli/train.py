@@ -23,11 +23,11 @@ from netcli.system.interrupts import stops_as_interrupts
 
 if TYPE_CHECKING:
     from netcli.backends import Backend
+    from netcli.checkpoints.run_folder import RunFolder
+    from netcli.evaluation.scoring import Score
     from netcli.spec import Config
     from netcli.training.loop import Loop
     from netcli.training.project import Project
-    from netcli.training.run_folder import RunFolder
-    from netcli.training.scoring import Score
 
 
 @click.command(epilog="Example: netcli train configs/penguins.yaml --set train.epochs=20")
@@ -68,7 +68,7 @@ def train(
 ) -> None:
     """Train a model, and score it beside a baseline."""
     from netcli.backends import load_backend
-    from netcli.training.claims import claimed, latest_run
+    from netcli.checkpoints.locks import claimed, latest_run
     from netcli.training.tensorboard import require_tensorboard
 
     with stops_as_interrupts(), joined_ranks(device) as ranks, ExitStack() as held:
@@ -122,10 +122,10 @@ def _cross_validate(
     tensorboard: bool,
     as_json: bool,
 ) -> None:
-    from netcli.training.claims import claimed
-    from netcli.training.folds import mean_of, spread_of
-    from netcli.training.monitoring import numbers_in
-    from netcli.training.run_folder import fold_path
+    from netcli.checkpoints.locks import claimed
+    from netcli.checkpoints.run_folder import fold_path
+    from netcli.evaluation.folds import mean_of, spread_of
+    from netcli.evaluation.monitor import numbers_in
 
     out, results, by_split = folder.path, [], defaultdict(list)
     if not (resume and folder.ranks.from_first(fold_path(out, 1).is_dir)):
@@ -171,7 +171,7 @@ def _result(loop: Loop, scores: dict[str, Score]) -> dict[str, Any]:
 
 
 def _report(loop: Loop, as_json: bool) -> None:
-    from netcli.training.doubts import doubts
+    from netcli.training.warnings import doubts
 
     assert loop.best
     project, scores = loop.trainer.project, loop.final_scores()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from netcli import __version__
+from netcli.checkpoints.trained import Trained
 from netcli.errors import InputError, input_error
 from netcli.export.answers import answers
 from netcli.export.ports import Inputs, Port
@@ -14,7 +15,6 @@ from netcli.graph import Array, Node, substitute, variable
 from netcli.interchange.exporting import Listing, listing_of, with_free_batch
 from netcli.model import Predicting
 from netcli.model.batch import noise_arrays
-from netcli.training.trained import Trained
 
 EXAMPLE_ROWS = 5
 

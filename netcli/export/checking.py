@@ -12,9 +12,9 @@ from netcli.errors import input_error
 from netcli.export.assembly import Exported
 from netcli.export.ports import Port
 from netcli.graph import Array
+from netcli.inference.predictor import in_the_users_terms
 from netcli.interchange.exporting import runtime
 from netcli.ops.gathering import IndexFault
-from netcli.training.prediction import in_the_users_terms
 
 TOLERANCE = 1e-3  # of an output's largest value: well above rounding, and well below a mistake
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from netcli import __version__
+from netcli.checkpoints.trained import Trained
 from netcli.datasets import Encoding
 from netcli.datasets.column import quoted
 from netcli.datasets.numeric import GAP_MARKERS
@@ -28,7 +29,6 @@ from netcli.graph import Array
 from netcli.interchange.exporting import runtime
 from netcli.system.atomic import start_of
 from netcli.system.extras import from_extra
-from netcli.training.trained import Trained
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from netcli.documents.document import Location
 from netcli.errors import input_error
 from netcli.graph import Node, made_by, topological
 from netcli.model.layer import Layer, selected
@@ -14,7 +15,6 @@ from netcli.nn import Scope, transforms
 from netcli.nn.transforms import Transform, name_of
 from netcli.spec import Config
 from netcli.spec.calls import Call
-from netcli.spec.document import Location
 from netcli.spec.train import TrainSpec
 
 

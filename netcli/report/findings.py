@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from netcli.checkpoints.run_folder import Row
+from netcli.evaluation.scoring import Score
 from netcli.graph import Array
 from netcli.model.diagram import Outline
-from netcli.training.run_folder import Row
-from netcli.training.scoring import Score
 from netcli.training.timing import Share
 
 

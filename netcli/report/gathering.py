@@ -6,19 +6,19 @@ from contextlib import contextmanager
 import numpy as np
 
 from netcli.backends import Backend
+from netcli.checkpoints.trained import Trained
 from netcli.datasets import Split
 from netcli.datasets.revisiting import load_split
 from netcli.errors import InputError, input_error
+from netcli.evaluation.evaluate import scorer_for
 from netcli.model.diagram import outline_of
 from netcli.report.findings import Findings, Timing
 from netcli.report.importance import importance
 from netcli.report.mistakes import mistakes
 from netcli.report.residuals import residuals
 from netcli.report.runs import Run
-from netcli.training.evaluation import scorer_for
 from netcli.training.project import Project
 from netcli.training.timing import layer_shares, step_seconds
-from netcli.training.trained import Trained
 from netcli.training.trainer import Trainer
 
 MAX_SAMPLED = 2000  # rows, for residuals and importance

@@ -7,9 +7,9 @@ import numpy as np
 from netcli.backends import Arrays
 from netcli.datasets import Field, Split
 from netcli.datasets.places import Features, features_by_column
+from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
 from netcli.report.findings import Importance
-from netcli.training.scoring import Scorer
 
 REPEATS = 3
 MAX_SCORED = 300_000  # rows over all shuffles, so a wide table gets fewer in each

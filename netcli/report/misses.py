@@ -8,11 +8,11 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from netcli.errors import counted, figure
+from netcli.evaluation.scoring import Breakdown
 from netcli.graph import Array
 from netcli.report.charts import Axis, Plot, bars
 from netcli.report.findings import Findings, Mistake, Mistakes, Residuals
 from netcli.report.markup import Content, card, label, table, tag
-from netcli.training.scoring import Breakdown
 
 MAX_IN_MATRIX = 20  # classes; beyond that, the commonest confusions are listed
 MAX_LISTED = 20

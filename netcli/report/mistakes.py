@@ -14,13 +14,13 @@ from netcli.datasets import Encoding, Split, Target
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.revisiting import written_rows
 from netcli.errors import listed
+from netcli.evaluation.classification import decide, probabilities
+from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
 from netcli.model import Prediction
 from netcli.report.findings import Mistake, Mistakes
 from netcli.report.residuals import in_units
 from netcli.report.specimens import identity, picture, values
-from netcli.training.classification import decide, probabilities
-from netcli.training.scoring import Scorer
 
 MAX_MISTAKES = 12
 MAX_SPELT = 4  # numbers in a row's target

@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, tostring
 import numpy as np
 
 from netcli import __version__
+from netcli.documents.document import as_yaml
 from netcli.errors import counted, figure
 from netcli.report.charts import bars
 from netcli.report.curves import curve_cards
@@ -20,7 +21,6 @@ from netcli.report.markup import Content, card, colour, label, table, tag
 from netcli.report.misses import error_cards, mistake_cards
 from netcli.report.scoreboard import run_name, score_cards
 from netcli.report.wiring import LONGEST_COLUMN, wiring
-from netcli.spec.document import as_yaml
 from netcli.system.atomic import start_of
 
 TITLE_END = ": netcli report"

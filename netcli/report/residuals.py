@@ -4,9 +4,9 @@ import numpy as np
 
 from netcli.backends import Arrays
 from netcli.datasets import NumberTarget, Split
+from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
 from netcli.report.findings import Residuals
-from netcli.training.scoring import Scorer
 
 MAX_OUTPUTS = 20_000  # so fewer rows are taken of a target such as an image
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from netcli.checkpoints.checkpoint import Checkpoint
+from netcli.checkpoints.run_folder import Row, RunFolder, fold_path
+from netcli.checkpoints.trained import Trained
 from netcli.errors import InputError
 from netcli.spec import Config
-from netcli.training.checkpoint import Checkpoint
-from netcli.training.run_folder import Row, RunFolder, fold_path
-from netcli.training.trained import Trained
 
 
 @dataclass(frozen=True)

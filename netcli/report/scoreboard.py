@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from netcli.errors import counted, figure
+from netcli.evaluation.folds import mean_of, spread_of
+from netcli.evaluation.metrics import is_higher_better
+from netcli.evaluation.monitor import numbers_in
+from netcli.evaluation.scoring import Score
 from netcli.report.findings import Findings, shared_folds
 from netcli.report.markup import Content, card, colour, label, table, tag
-from netcli.training.folds import mean_of, spread_of
-from netcli.training.metrics import is_higher_better
-from netcli.training.monitoring import numbers_in
-from netcli.training.scoring import Score
 
 
 def run_name(runs: Sequence[Findings], run: Findings) -> Element:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from netcli.documents.section import FilePath, Mistake
 from netcli.errors import InputError, did_you_mean, input_error, listed
 from netcli.graph import Op
 from netcli.nn import LAYERS, LOSSES
@@ -18,7 +19,6 @@ from netcli.spec.calls import Call, parameters_of, parse_call
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Apply
 from netcli.spec.problems import problems_of
-from netcli.spec.section import FilePath, Mistake
 from netcli.spec.written import Written
 
 Parsed = TypeVar("Parsed")

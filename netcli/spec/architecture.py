@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from netcli.documents.document import MAX_EXPANDED, MAX_PROBLEMS, refusal
 from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
 from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES
 from netcli.spec.applications import parse_layer, parse_loss, parse_op
 from netcli.spec.calls import Call, stray_key, unknown_name
-from netcli.spec.document import MAX_EXPANDED, MAX_PROBLEMS, refusal
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Action, Architecture, Block, Item, Network, Residual
 from netcli.spec.names import RESERVED, Names, checked_name

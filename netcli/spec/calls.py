@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import create_model
 
+from netcli.documents.section import Mistake, Section
 from netcli.errors import did_you_mean, listed
 from netcli.ops.binding import takes_array
-from netcli.spec.section import Mistake, Section
 
 Functions = Mapping[str, Callable[..., Any]]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from netcli.spec.document import Location, as_yaml
+from netcli.documents.document import Location, as_yaml
 
 LONGEST_SHOWN = 60
 

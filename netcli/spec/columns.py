@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
+from netcli.documents.section import Label, Mistake, Section
 from netcli.errors import did_you_mean, listed
 from netcli.nn.declare import Doc
-from netcli.spec.section import Label, Mistake, Section
 
 ColumnType = Literal["number", "category", "boolean", "date", "text", "image", "id"]
 TokenUnit = Literal["characters", "words"]

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from netcli.documents.section import Mistake, Section, defined_as
 from netcli.nn.declare import Doc
 from netcli.spec.data import DataSpec
-from netcli.spec.section import Mistake, Section, defined_as
 from netcli.spec.train import TrainSpec
 
 MAY_BE_EMPTY = ("blocks", "networks", "generate", "train")

@@ -18,13 +18,21 @@ from pydantic import (
     model_validator,
 )
 
+from netcli.documents.section import (
+    Column,
+    FilePath,
+    Label,
+    Mistake,
+    OneOrMore,
+    Section,
+    defined_as,
+)
 from netcli.errors import did_you_mean
 from netcli.nn.declare import Doc
 from netcli.spec.columns import CategoryOptions, ColumnSpec, ColumnType, NumberOptions, parse_column
 from netcli.spec.columns import TokenUnit as TokenUnit
 from netcli.spec.images import AugmentSpec, Moments
 from netcli.spec.names import RESERVED, is_word
-from netcli.spec.section import Column, FilePath, Label, Mistake, OneOrMore, Section, defined_as
 from netcli.spec.sources import Shape, Source, parse_source
 
 Columns = Annotated[tuple[Column, ...], OneOrMore]

@@ -8,8 +8,8 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema, to_jsonable_python
 
+from netcli.documents.section import DEFINED
 from netcli.nn.declare import Doc
-from netcli.spec.section import DEFINED
 
 Schema = dict[str, Any]
 

@@ -14,9 +14,9 @@ from pydantic import (
     model_validator,
 )
 
+from netcli.documents.section import Mistake, OneOrMore, Section
 from netcli.errors import did_you_mean
 from netcli.nn.declare import Doc
-from netcli.spec.section import Mistake, OneOrMore, Section
 
 Direction = Literal["horizontal", "vertical", "both"]
 FLIPS = get_args(Direction)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
+from netcli.documents.document import Document
+from netcli.documents.section import FilePath
 from netcli.errors import Place
 from netcli.nn.imported import Onnx
-from netcli.spec.document import Document
 from netcli.spec.items import Apply, Architecture, Block, Item, Residual
-from netcli.spec.section import FilePath
 from netcli.spec.written import Written
 
 

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
+from netcli.documents.document import SURROGATE, Document, parse_document, read_document, refusal
 from netcli.errors import Place, Problem, input_error
 from netcli.interchange.importing.files import OnnxFiles
 from netcli.nn import LAYERS
 from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec
-from netcli.spec.document import SURROGATE, Document, parse_document, read_document, refusal
 from netcli.spec.imports import imports_of, with_whole_paths
 from netcli.spec.items import Apply, Architecture
 from netcli.spec.overrides import apply_override

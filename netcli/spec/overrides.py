@@ -5,12 +5,19 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from netcli.documents.document import (
+    MAX_DEPTH,
+    SURROGATE,
+    Document,
+    Location,
+    Typed,
+    parse_document,
+)
 from netcli.errors import InputError, Place, input_error
 from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.nn.rows import inputs_and_arguments
 from netcli.spec.calls import long_form
-from netcli.spec.document import MAX_DEPTH, SURROGATE, Document, Location, Typed, parse_document
 from netcli.spec.templates import defaults_of
 from netcli.spec.written import Written
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from netcli.documents.document import MAX_PROBLEMS, Document, Location
+from netcli.documents.section import Mistake, UnknownKey
 from netcli.errors import Problem, did_you_mean, listed
-from netcli.spec.document import MAX_PROBLEMS, Document, Location
-from netcli.spec.section import Mistake, UnknownKey
 from netcli.spec.suggestions import meant
 
 # pydantic puts the member of a union that it was trying into the location.

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import PositiveFloat, TypeAdapter, model_validator
 
+from netcli.documents.document import Document, Location
+from netcli.documents.section import Mistake, Section
 from netcli.errors import Place, input_error
 from netcli.nn.declare import Doc
 from netcli.spec.applications import validated
-from netcli.spec.document import Document, Location
 from netcli.spec.overrides import KEY, assign
-from netcli.spec.section import Mistake, Section
 from netcli.spec.written import Written
 
 MAX_RANGES = 50

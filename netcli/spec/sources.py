@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, InstanceOf, NonNegativeInt, PositiveInt
 
+from netcli.documents.section import Column, FilePath, Label, OneOrMore, Section
 from netcli.nn.declare import Doc
-from netcli.spec.section import Column, FilePath, Label, OneOrMore, Section
 
 Shape = Annotated[tuple[PositiveInt, ...], OneOrMore, Field(min_length=1, max_length=8)]
 Labels = dict[str, Label] | None  # None takes the training source's, and `{}` renames nothing

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
+from netcli.documents.section import Section
 from netcli.errors import did_you_mean
 from netcli.nn import OPTIMIZERS
 from netcli.spec.calls import parameters_of
 from netcli.spec.config import Spec
 from netcli.spec.data import DataSpec
-from netcli.spec.section import Section
 from netcli.spec.sources import FileSource
 from netcli.spec.train import TrainSpec
 

@@ -19,13 +19,13 @@ from pydantic import (
     model_validator,
 )
 
+from netcli.documents.section import FilePath, Label, Mistake, OneOrMore, Section, defined_as
 from netcli.errors import did_you_mean, listed
 from netcli.interchange.hub import HubFile
 from netcli.interchange.names import NUMBER
 from netcli.nn import OPTIMIZERS, SCHEDULES
 from netcli.nn.declare import Doc
 from netcli.spec.calls import Call, parse_call
-from netcli.spec.section import FilePath, Label, Mistake, OneOrMore, Section, defined_as
 
 DEFAULT_EPOCHS = 10
 DEFAULT_FEWEST_STEPS = 1000  # ten epochs of a small table are too few steps to learn anything

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from netcli.documents.document import Document, Location
 from netcli.errors import Place
-from netcli.spec.document import Document, Location
 
 
 @dataclass(frozen=True)

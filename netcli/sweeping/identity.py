@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from netcli.checkpoints.run_folder import checkpoint_path
 from netcli.datasets.fingerprint import Fingerprint
 from netcli.datasets.reading.files import opened
 from netcli.errors import InputError, Problem, input_error
@@ -15,8 +16,7 @@ from netcli.spec.changes import differences, dotted, shown
 from netcli.spec.imports import imports_of
 from netcli.sweeping.space import Space
 from netcli.training.project import Project
-from netcli.training.resuming import MAX_NAMED, MAY_CHANGE
-from netcli.training.run_folder import checkpoint_path
+from netcli.training.resume import MAX_NAMED, MAY_CHANGE
 
 PATHS = [location for location in MAY_CHANGE if location[0] == "data"]  # digests stand for them
 HINT = "change it back, or start another sweep with --out"

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from netcli.documents.document import Location, refusal
 from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
 from netcli.model import Model
 from netcli.spec import Config
-from netcli.spec.document import Location, refusal
 from netcli.spec.loading import config_in
 from netcli.spec.ranges import (
     EXAMPLE,
@@ -25,7 +25,7 @@ from netcli.spec.templates import defaults_of
 from netcli.spec.written import Written
 from netcli.sweeping.fairness import unfairness, without_test_file
 from netcli.training.project import Project
-from netcli.training.starting import first_weights
+from netcli.training.warm_start.weights import first_weights
 
 Values = Mapping[str, Drawn]  # by key
 

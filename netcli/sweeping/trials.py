@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from netcli.backends import Backend
+from netcli.checkpoints.run_folder import RunFolder
 from netcli.errors import InputError, input_error
+from netcli.evaluation.monitor import numbers_in
 from netcli.sweeping.fairness import unfairness, validation_digest, without_test_file
 from netcli.sweeping.identity import changed_data
 from netcli.sweeping.space import Space, Values
 from netcli.training.diagnosis import Diverged
 from netcli.training.loop import Epoch, Loop
-from netcli.training.monitoring import numbers_in
 from netcli.training.project import Project
-from netcli.training.run_folder import RunFolder
 from netcli.training.trainer import Trainer
 
 STAGES = 10  # trials are compared at like fractions of their lengths, which may differ

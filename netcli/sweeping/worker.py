@@ -13,18 +13,18 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import ValidationError
 
+from netcli.checkpoints.locks import claimed
+from netcli.checkpoints.run_folder import writing
+from netcli.documents.document import as_yaml
 from netcli.errors import InputError, Place, input_error
-from netcli.spec.document import as_yaml
+from netcli.evaluation.metrics import is_higher_better
 from netcli.sweeping.identity import RESTORE_HINT, Identity, model_digests
 from netcli.sweeping.space import Space
 from netcli.sweeping.study import Study, Trial, using_database
 from netcli.sweeping.trials import Outcome, Trials
 from netcli.system.atomic import replacing
 from netcli.system.interrupts import uninterrupted
-from netcli.training.claims import claimed
-from netcli.training.metrics import is_higher_better
 from netcli.training.project import Project
-from netcli.training.run_folder import writing
 
 
 @dataclass(frozen=True)

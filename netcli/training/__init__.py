@@ -1,1 +1,1 @@
-"""The loop, metrics and checkpoints."""
+"""The training loop, with warm starts, resuming and cross-validation."""

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from netcli.backends.reference.blame import Culprit, first_culprit
+from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.errors import Problem
 from netcli.model.batch import fields_of
+from netcli.model.faults import bad_index_error
 from netcli.nn.transforms import UPDATE
 from netcli.ops.gathering import IndexFault
-from netcli.training.checkpoint import Checkpoint
-from netcli.training.faults import bad_index_error
 from netcli.training.trainer import Trainer
 
 LARGE = 1e4  # for a weight, or a value in the data

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from netcli import __version__
 from netcli.backends import Backend
+from netcli.checkpoints.run_folder import RunFolder
 from netcli.errors import input_error
 from netcli.spec import Config
 from netcli.training.loop import Loop
 from netcli.training.project import Project
-from netcli.training.resuming import require_same_config, require_same_data
-from netcli.training.run_folder import RunFolder
+from netcli.training.resume import require_same_config, require_same_data
 from netcli.training.trainer import Trainer
 
 

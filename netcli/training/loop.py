@@ -7,15 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from netcli.backends import Arrays
+from netcli.checkpoints.checkpoint import Checkpoint
+from netcli.checkpoints.run_folder import RunFolder
 from netcli.errors import counted, input_error
+from netcli.evaluation.monitor import Metrics, numbers_in
+from netcli.evaluation.scoring import Score
 from netcli.ops.gathering import IndexFault
 from netcli.system.interrupts import uninterrupted
-from netcli.training.checkpoint import Checkpoint
 from netcli.training.diagnosis import diagnosed
-from netcli.training.monitoring import Metrics, numbers_in
-from netcli.training.run_folder import RunFolder
-from netcli.training.saving import Saver
-from netcli.training.scoring import Score
+from netcli.training.saver import Saver
 from netcli.training.trainer import Trainer
 
 CALL_SECONDS = 0.05  # how long compiled code runs before Python sees progress and Ctrl-C

@@ -7,17 +7,17 @@ from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.datasets import Dataset, Split, load_dataset
 from netcli.errors import listed
+from netcli.evaluation.monitor import Monitor
 from netcli.graph.context import collector_paused
 from netcli.model import Model, Training
 from netcli.model.batch import fields_of
-from netcli.model.cautions import about_looking_ahead, about_model
+from netcli.model.checks import about_looking_ahead, about_model
 from netcli.spec import Config
 from netcli.spec.formula import Formula
 from netcli.system.isolation import with_polars
 from netcli.system.machine import free_memory, usable_cores
 from netcli.system.ranks import ALONE, Ranks
-from netcli.training.monitoring import Monitor
-from netcli.training.starting import FirstWeights, first_weights
+from netcli.training.warm_start.weights import FirstWeights, first_weights
 
 
 @dataclass(frozen=True)

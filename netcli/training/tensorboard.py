@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from netcli.checkpoints.run_folder import Row, RunFolder, writing
 from netcli.system.extras import from_extra
 from netcli.system.interrupts import uninterrupted
-from netcli.training.run_folder import Row, RunFolder, writing
 
 EVENTS = "events.out.tfevents.{}.netcli"  # TensorBoard reads files in the order of their names
 

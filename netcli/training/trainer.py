@@ -7,17 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from netcli.backends import Backend
+from netcli.checkpoints.checkpoint import Checkpoint, Underway
 from netcli.compiler.dividing import FIRST_OF_SHARE
+from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
 from netcli.model.batch import fields_of
+from netcli.model.faults import bad_index_error
 from netcli.model.step import LOSS, RATE, SEED
 from netcli.model.updating import base_rate
 from netcli.ops.gathering import IndexFault
-from netcli.training.checkpoint import Checkpoint, Underway
-from netcli.training.faults import bad_index_error
 from netcli.training.memory import require_memory
 from netcli.training.project import Project
-from netcli.training.scoring import Scorer
 
 SHUFFLE_STREAM = 1  # keeps the order of rows apart from the seed's other uses
 

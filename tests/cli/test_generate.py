@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from netcli.training.generation import next_token
+from netcli.inference.generation import next_token
 from tests.support import config_file, netcli, netcli_json
 
 REFERENCE = "--device", "reference"

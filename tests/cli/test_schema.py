@@ -10,6 +10,7 @@ import yaml
 from jsonschema import Draft7Validator
 from pydantic import Field
 
+from netcli.documents.section import Section
 from netcli.errors import InputError
 from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
@@ -20,7 +21,6 @@ from netcli.spec.calls import parameters_of
 from netcli.spec.data import DataSpec
 from netcli.spec.described import schema_of
 from netcli.spec.schema import config_schema
-from netcli.spec.section import Section
 from netcli.sweeping.space import Space
 from tests.support import ROOT, config_file, netcli, netcli_json
 

@@ -17,8 +17,9 @@ TRAIN = ["train", ROOT / "configs/penguins.yaml", "--out", "run", "--device", "r
 # Killed when the fourth epoch's row is in metrics.csv, but its checkpoint is not yet in place.
 KILL = """
 import os, signal
-from netcli.training import run_folder, saving
-saving.LONGEST_WAIT, append = 0, run_folder.RunFolder._append
+from netcli.checkpoints import run_folder
+from netcli.training import saver
+saver.LONGEST_WAIT, append = 0, run_folder.RunFolder._append
 def appended(self, rows):
     append(self, rows)
     if rows[-1]["epoch"] == 4:

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from netcli.backends import load_backend
+from netcli.checkpoints.trained import Trained
 from netcli.datasets.reading.layout import column_name
+from netcli.evaluation.classification import probabilities
 from netcli.model.batch import noise_arrays
 from netcli.spec import load_config
-from netcli.training.classification import probabilities
 from netcli.training.project import Project
-from netcli.training.trained import Trained
 from tests.export.support import REFERENCE, assert_both_match, predicted, write_table
 from tests.support import ROOT, netcli, netcli_json
 

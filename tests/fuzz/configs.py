@@ -10,6 +10,8 @@ from typing import Annotated, Literal, Union, get_args, get_origin
 import yaml
 from hypothesis import strategies as st
 
+from netcli.documents.document import as_yaml
+from netcli.documents.section import Section
 from netcli.errors import InputError
 from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
@@ -17,8 +19,6 @@ from netcli.nn.rows import inputs_and_arguments
 from netcli.spec import load_config, restore_config
 from netcli.spec.calls import parameters_of
 from netcli.spec.data import DataSpec
-from netcli.spec.document import as_yaml
-from netcli.spec.section import Section
 from netcli.spec.train import METRICS, TrainSpec
 from netcli.training.project import Project
 

@@ -15,9 +15,9 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from netcli.checkpoints.checkpoint import CHECKPOINT
 from netcli.cli import main
 from netcli.errors import InputError
-from netcli.training.checkpoint import CHECKPOINT
 from tests.fuzz import specimens as making
 from tests.fuzz.support import campaign
 from tests.support import netcli

@@ -16,13 +16,13 @@ import psutil
 import pytest
 
 import netcli
+from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.datasets import Field, Split
 from netcli.datasets.dataset import position_dtype
 from netcli.errors import shell_quote
 from netcli.graph import Program, variable
 from netcli.model.batch import Batch
 from netcli.system import atomic, machine
-from netcli.training.checkpoint import Checkpoint
 from netcli.training.trainer import Trainer
 from tests.support import config_file, in_new_process, posix_only
 from tests.support import netcli as command

@@ -128,7 +128,7 @@ Loop._save_steps = lambda self: (time.sleep(0.5 * (rank == 0)), save(self))
 SIGNALLED = """
 import signal, time
 from netcli.system.mpi import ranks, watchdog
-from netcli.training.run_folder import RunFolder
+from netcli.checkpoints.run_folder import RunFolder
 from netcli.training.trainer import Trainer
 watchdog.HEARTBEAT_SECONDS, watchdog.MAX_IDLE_SECONDS, shuffle = 0.05, 1, Trainer.shuffle
 def compute(seconds):

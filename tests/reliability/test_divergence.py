@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from netcli.training.checkpoint import Checkpoint
+from netcli.checkpoints.checkpoint import Checkpoint
 from tests.support import config_file, epochs, netcli
 
 CONFIG = """data: {train: rows.npz, validation: 0.2}

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from netcli.checkpoints.checkpoint import CHECKPOINT
 from netcli.errors import InputError
 from netcli.system import archives
-from netcli.training.checkpoint import CHECKPOINT
 from tests.support import ROOT, config_file
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from netcli.training import saving
+from netcli.training import saver
 from tests.reliability.support import assert_same_run
 from tests.support import config_file, netcli, netcli_json
 
@@ -52,7 +52,7 @@ def train(out, *flags):
 
 @pytest.mark.parametrize("names", [*([name] for name in NAMES), NAMES], ids="+".join)
 def test_a_run_goes_on_and_its_files_catch_up(names, monkeypatch):
-    monkeypatch.setattr(saving, "LONGEST_WAIT", 0)
+    monkeypatch.setattr(saver, "LONGEST_WAIT", 0)
     train("straight")
     train("run", "--set", "train.epochs=2")
     with held([Path("run", name) for name in names]):

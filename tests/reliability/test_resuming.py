@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from netcli.training import saving
-from netcli.training.checkpoint import Checkpoint
+from netcli.checkpoints.checkpoint import Checkpoint
+from netcli.evaluation.scoring import Scorer
+from netcli.training import saver
 from netcli.training.loop import Loop
-from netcli.training.scoring import Scorer
 from netcli.training.trainer import Trainer
 from tests.reliability.support import assert_same_run, files_of
 from tests.support import config_file, epochs, netcli, netcli_json, saved_arrays
@@ -106,7 +106,7 @@ def test_a_long_epoch_is_saved_as_it_goes(monkeypatch):
             raise MemoryError
         return run(trainer, 1)
 
-    monkeypatch.setattr(saving, "UNSAVED_SECONDS", 0)
+    monkeypatch.setattr(saver, "UNSAVED_SECONDS", 0)
     monkeypatch.setattr(Trainer, "run", crashing)
     train("run", status=2)
     saved = Checkpoint.read(Path("run/last.npz"))

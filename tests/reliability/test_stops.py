@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from netcli.training.checkpoint import Checkpoint
+from netcli.checkpoints.checkpoint import Checkpoint
 from tests.reliability.support import (
     assert_same_run,
     ended,
@@ -27,8 +27,8 @@ from tests.support import epochs, netcli, slow
 RUN = Path("run")
 # So that checkpoints fall within epochs too, and much of the run is spent in writing them.
 HURRIED = """
-from netcli.training import loop, saving
-loop.CALL_SECONDS, saving.UNSAVED_SECONDS, saving.LONGEST_WAIT = 0.001, 0.004, 0
+from netcli.training import loop, saver
+loop.CALL_SECONDS, saver.UNSAVED_SECONDS, saver.LONGEST_WAIT = 0.001, 0.004, 0
 """
 ENDLESS = ["--set", "train.epochs=1000000", "--set", "train.early_stopping=null"]
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from netcli.checkpoints.trained import Trained
 from netcli.model.diagram import outline_of
 from netcli.report import gathering
 from netcli.report.charts import MAX_POINTS, Axis, Plot
 from netcli.training import timing
-from netcli.training.trained import Trained
 from tests.report.support import HOSTILE, REFERENCE, Page, hostile_run, trained
 from tests.support import ROOT, needs_links, netcli, netcli_json
 

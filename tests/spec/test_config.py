@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from netcli.documents.document import as_yaml
 from netcli.errors import InputError
 from netcli.spec import load_config
-from netcli.spec.document import as_yaml
 
 DATA = "data: {train: rows.csv, target: y}\n"
 

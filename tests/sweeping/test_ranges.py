@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from netcli.training.checkpoint import Checkpoint
+from netcli.checkpoints.checkpoint import Checkpoint
 from tests.support import netcli
 from tests.sweeping.support import QUICKLY, RATES, config, refusal
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from netcli.evaluation.scoring import Scorer
 from netcli.sweeping.trials import Trials
-from netcli.training.scoring import Scorer
 from tests.importing.support import onnx_model, saved
 from tests.support import epochs, netcli, netcli_json
 from tests.sweeping.support import FOLDER, QUICKLY, RATES, config, refusal, rows, states, sweep
@@ -29,7 +29,7 @@ def test_it_prunes_ranks_and_writes_a_config_that_repeats_the_best_trial(tmp_pat
 
 
 def test_a_pruned_trial_stops_training(monkeypatch):
-    monkeypatch.setattr("netcli.training.saving.LONGEST_WAIT", 0)  # or it would hear of it late
+    monkeypatch.setattr("netcli.training.saver.LONGEST_WAIT", 0)  # or it would hear of it late
     config("train.optimizer.sgd.lr: [0.1, 0.11, 0.12, 0.13, 0.14]", train="epochs: 5")
     monkeypatch.setattr("netcli.sweeping.study.UNPRUNED_TRIALS", 1)
     runs = {x["state"]: x["run"] for x in sweep(5)["trials"]}
@@ -182,7 +182,7 @@ def test_a_full_disk_ends_the_sweep_and_costs_no_trial(monkeypatch):
 
     config(RATES)
     with monkeypatch.context() as patch:
-        patch.setattr("netcli.training.run_folder.sync", full)
+        patch.setattr("netcli.checkpoints.run_folder.sync", full)
         assert "No space left" in refusal()
     assert states(sweep(1)) == ["stopped", "complete"]
 

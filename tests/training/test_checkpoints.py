@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from netcli.spec.document import as_yaml
-from netcli.training.checkpoint import CHECKPOINT, Checkpoint
+from netcli.checkpoints.checkpoint import CHECKPOINT, Checkpoint
+from netcli.documents.document import as_yaml
 from tests.support import ROOT, epochs, netcli, netcli_json
 
 # Written by the release of that format. Never make these again: each must open for ever.

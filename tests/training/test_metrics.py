@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics as peer
 
 from netcli.datasets.encoding import ClassTarget, LabelsTarget, NumberTarget
-from netcli.training.metrics import (
+from netcli.evaluation.metrics import (
     METRICS,
     Tally,
     baseline_outputs,

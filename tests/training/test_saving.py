@@ -3,8 +3,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from netcli.training import saving
-from netcli.training.saving import LONGEST_WAIT, UNSAVED_SECONDS, Saver
+from netcli.training import saver
+from netcli.training.saver import LONGEST_WAIT, UNSAVED_SECONDS, Saver
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Folder:
 
 @pytest.fixture
 def folder(monkeypatch):
-    monkeypatch.setattr(saving, "time", folder := Folder())
+    monkeypatch.setattr(saver, "time", folder := Folder())
     return folder
 
 

@@ -1,0 +1,99 @@
+"""A config in the making, and the reasons for it."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import yaml
+
+from netcli.autoconfig.request import Kind
+
+Choice = TypeVar("Choice")
+Role = Literal["input", "target", "id", "ignore", "time", "series"]
+
+TEST_SHARE = 0.2
+
+_PLAIN = re.compile(r"(?:[^\W\d]|\.{0,2}/)[\w./-]*")
+_KEYWORDS = frozenset({"null", "true", "false", "yes", "no", "on", "off"})
+
+
+class Setting(NamedTuple):
+    """A key of `data`. Text from the data enters a comment only through `quoted`."""
+
+    key: str
+    value: Any
+    comment: str = ""
+
+
+HELD_OUT = Setting("test", TEST_SHARE, "held out for the final score; or name a file")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What was made of one column."""
+
+    name: str
+    type: str
+    missing_share: float
+    role: Role
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Draft:
+    kind: Kind
+    title: str
+    data: list[Setting]  # all but `train`, whose path depends on where the config is saved
+    recipe: str  # the other sections, as YAML
+    notes: list[str] = field(default_factory=list)  # choices that the user may want to undo
+    columns: list[Finding] = field(default_factory=list)
+
+    def written(self, source: Any) -> str:
+        lines = [f"# {self.title}", "data:"]
+        for key, value, comment in [Setting("train", source), *self.data]:
+            lines.append(f"  {key}: {flow(value)}" + (f"  # {comment}" if comment else ""))
+        return "\n".join([*lines, self.recipe])
+
+
+def flow(value: Any) -> str:
+    """YAML on one line, in which text stays text whatever it holds."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(flow, value)) + "]"
+    if not isinstance(value, str):
+        return str(value).lower()
+    if _PLAIN.fullmatch(value) and value.lower() not in _KEYWORDS:
+        return value
+    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=math.inf).rstrip("\n")
+
+
+def model_section(layers: Iterable[str]) -> str:
+    return "model:\n" + "".join(f"  - {layer}\n" for layer in layers)
+
+
+def joined(branches: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each list of layers applied to the input of its name, and their outputs side by side."""
+    layers = []
+    for name, branch in branches.items():
+        items = [layer if ":" in layer else f"{layer}: {{}}" for layer in branch]
+        items[0] += f", from: {name}"
+        items[-1] += f", as: {name}_features"
+        layers += [f"{{{item}}}" for item in items]
+    return [*layers, f"{{concat: {{}}, from: {flow([f'{name}_features' for name in branches])}}}"]
+
+
+def by_size(choices: Mapping[int, Choice], size: int) -> Choice:
+    """Each key is the least size at which its choice holds."""
+    return choices[max(least for least in choices if least <= size)]
+
+
+def steps_for(rows: int, epochs: int, batch_size: int, fewest: int, most: int) -> int:
+    """A round number. Few rows need more epochs to learn anything, and very many need fewer."""
+    return min(max(fewest, round(epochs * rows // batch_size, -2)), most)
+
+
+def one_or_all(values: list[Any]) -> Any:
+    return values[0] if len(values) == 1 else values

@@ -1,0 +1,70 @@
+"""What a checkpoint holds, found with no data and no compiling."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from netcli.checkpoints.checkpoint import CHECKPOINT, Checkpoint
+from netcli.checkpoints.trained import Trained
+from netcli.datasets.places import columns_of
+from netcli.errors import InputError
+from netcli.graph import Array
+from netcli.model.diagram import Outline, outline_of
+
+
+@dataclass(frozen=True)
+class Contents:
+    checkpoint: Checkpoint
+    netcli_version: str
+    outline: Outline
+
+    def arrays(self, group: str) -> dict[str, Array]:
+        """Those of `weights` or of `optimizer`."""
+        return {n: x for n, x in self.checkpoint.arrays.items() if n.startswith(f"{group}/")}
+
+    def columns(self, name: str) -> list[str]:
+        return columns_of(self.checkpoint.encoding, name)
+
+    @property
+    def warnings(self) -> list[str]:
+        """A damaged weight stops other commands, but is just what one inspects a file for."""
+        weights = (x for layer in self.outline.layers for x in layer.weights.values())
+        try:
+            self.checkpoint.arrays_like({x.attributes["name"]: x for x in weights})
+        except InputError as error:
+            return [problem.message for problem in error.problems]
+        return []
+
+    def as_fields(self) -> dict[str, Any]:
+        saved = self.checkpoint
+        return {
+            "file": str(saved.path),
+            "format_version": saved.version,
+            "netcli_version": self.netcli_version,
+            "epoch": saved.epoch,
+            "step": saved.step,
+            "parameters": self.outline.parameters,
+            "inputs": [
+                {"name": name, "shape": fitted.shape, "columns": self.columns(name)}
+                for name, fitted in saved.encoding.inputs.items()
+            ],
+            "targets": [
+                {"name": each.name, "kind": each.kind, "classes": getattr(each, "classes", None)}
+                for each in saved.encoding.targets
+            ],
+            "arrays": [
+                {"name": name, "shape": array.shape, "dtype": str(array.dtype)}
+                for name, array in saved.arrays.items()
+            ],
+            "config": saved.config.resolved(),
+        }
+
+
+def contents_of(path: Path) -> Contents:
+    trained = Trained.read(path)  # which checks the file, so NumPy may then read it
+    with np.load(trained.path, allow_pickle=False) as file:
+        version = json.loads(str(file[CHECKPOINT.header]))["netcli_version"]
+    return Contents(trained.checkpoint, version, outline_of(trained.model, trained.batch_size))

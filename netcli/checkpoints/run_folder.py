@@ -1,0 +1,218 @@
+"""The folder of a run: `config.yaml`, `metrics.csv`, `best.npz` and `last.npz`."""
+
+import csv
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import yaml
+
+from netcli.checkpoints.checkpoint import Checkpoint
+from netcli.documents.document import as_yaml
+from netcli.errors import input_error
+from netcli.spec import Config
+from netcli.system.atomic import newest, partial_path, replacing, settle, sync
+from netcli.system.ranks import ALONE, Ranks
+
+RUNS = Path("runs")
+FILES = ("config.yaml", "metrics.csv", "best.npz", "last.npz")
+
+Row = Mapping[str, float]
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        hint = "choose another folder with --out"
+        if os.path.isfile(RunFolder(folder).last):  # noqa: PTH113 (this one never raises)
+            hint = "its checkpoints are whole; mend this or copy the folder, and use --resume"
+        raise input_error(f"cannot write to {folder}: {error.strerror}", help=hint) from None
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """Of several ranks, the first alone writes here, and reads for the others.
+
+    While another program holds one of the files open, its newer content waits beside it.
+    """
+
+    path: Path
+    ranks: Ranks = ALONE
+
+    @property
+    def best(self) -> Path:
+        return newest(self.path / "best.npz")
+
+    @property
+    def last(self) -> Path:
+        return newest(self.path / "last.npz")
+
+    @property
+    def metrics(self) -> Path:
+        return newest(self.path / "metrics.csv")
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def latest(self) -> Path | None:
+        """The checkpoint to go on from. The best is as whole as the last, if that is gone."""
+        return next((path for path in (self.last, self.best) if path.exists()), None)
+
+    def read_latest(self) -> Checkpoint | None:
+        path = self.ranks.from_first(lambda: self.latest)
+        return Checkpoint.read(path, self.ranks) if path else None
+
+    def read_best(self) -> Checkpoint | None:
+        path = self.ranks.from_first(lambda: self.best if self.best.exists() else None)
+        return Checkpoint.read(path, self.ranks) if path else None
+
+    def history(self, skipped: int = 0) -> list[Row]:
+        """The rows of `metrics.csv` past those `skipped`, but for any that are cut or spoilt."""
+        rows: list[Row] = []
+        if not self.ranks.is_first:
+            return rows
+        with suppress(FileNotFoundError, StopIteration, csv.Error):
+            text = self.metrics.read_text("utf-8-sig", errors="replace")
+            names = next(lines := csv.reader(text[: text.rfind("\n") + 1].splitlines(True)))
+            for cells in islice(lines, skipped, None):
+                with suppress(ValueError, KeyError):
+                    row = dict(zip(names, map(float, cells), strict=True))
+                    if all(0 <= row[name] < 2**63 for name in ("epoch", "step")):
+                        rows.append(row)
+        return rows
+
+    def refuse_if_taken(self) -> None:
+        names = (*FILES, fold_path(Path(), 1).name)
+        if taken := [name for name in names if (self.path / name).exists()]:
+            hint = "choose another folder with --out, or remove the old run"
+            hint = "go on with it with --resume, " * bool(self.latest) + hint
+            raise input_error(f"{self.path} already holds a {taken[0]}", help=hint)
+
+    def refuse_if_foreign(self, config: Config) -> None:
+        """With no checkpoint, only this config's own run, cut off before its first, may be here."""
+        written = self.path / "config.yaml"
+        if not (written.exists() and written.read_bytes() == _text_of(config)):
+            self.refuse_if_taken()
+
+    def begin(self, config: Config, epochs: int) -> None:
+        """Rows of metrics past the `epochs` that are saved go: they will be written again."""
+        if not self.ranks.is_first:
+            return
+        with writing(self.path):
+            for name in FILES:
+                partial_path(self.path / name).unlink(missing_ok=True)
+            if not _is_users_config(self.path / "config.yaml", config):
+                with self._replacing("config.yaml") as file:
+                    file.write(_text_of(config))
+            with suppress(FileNotFoundError):
+                lines = self.metrics.read_bytes().splitlines(True)
+                with self._replacing("metrics.csv") as file:
+                    file.writelines(_up_to(epochs, lines))
+
+    def settle(self) -> list[str]:
+        """Move pending content into place. Return a warning for each file that is still held."""
+        paths = [self.path / name for name in FILES if self.ranks.is_first]
+        for path in paths:
+            settle(path)
+        return [
+            f"another program has {path} open, so its newer content is in {newest(path).name}. "
+            "netcli reads that one; to move it into place, close the file and run with --resume"
+            for path in paths
+            if newest(path) != path
+        ]
+
+    def discard(self) -> None:
+        """Undo `begin`, for a run that ended with nothing to save."""
+        with suppress(OSError):
+            for name in FILES if self.ranks.is_first else ():
+                (self.path / name).unlink(missing_ok=True)
+
+    def record(self, rows: Sequence[Row], last: Checkpoint, best: Checkpoint | None) -> None:
+        """Save the metrics of some epochs, any new best among them, and the `last` state.
+
+        Nothing changes until both checkpoints are on the disk. `last.npz` is renamed last, so the
+        other files are never behind it, and a resumed run brings it level again.
+        """
+        if not self.ranks.is_first:
+            return
+        best = best and replace(best, previous_best=None)
+        with writing(self.path), ExitStack() as renamed_in_reverse:
+            for name, checkpoint in (("last.npz", last), ("best.npz", best)):
+                if checkpoint:
+                    file = renamed_in_reverse.enter_context(self._replacing(name))
+                    checkpoint.write(file, self.path)
+                    sync(file)
+            if rows:
+                self._append(rows)
+
+    def _replacing(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        return replacing(self.path / name, may_wait=True)
+
+    def _append(self, rows: Sequence[Row]) -> None:
+        settle(path := self.path / "metrics.csv")
+        try:
+            file = self.metrics.open("a", encoding="utf-8", newline="")
+        except PermissionError:  # as while Excel shows it
+            with self._replacing(path.name) as copy:
+                copy.write(path.read_bytes())
+            file = self.metrics.open("a", encoding="utf-8", newline="")
+        with file:
+            writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+            if file.tell() == 0:
+                writer.writeheader()
+            writer.writerows(rows)
+            sync(file)
+
+
+def _text_of(config: Config) -> bytes:
+    return as_yaml(config.resolved()).encode()
+
+
+def _is_users_config(path: Path, config: Config) -> bool:
+    """Whether `config` was read from this file, and the file has more than a run writes there."""
+    source = config.document.place()
+    try:
+        if not (source and path.samefile(source.file)):
+            return False
+        return (text := path.read_bytes()) != as_yaml(yaml.safe_load(text)).encode()
+    except OSError:
+        return False
+    except (yaml.YAMLError, ValueError):
+        return True
+
+
+def _up_to(epochs: int, lines: list[bytes]) -> list[bytes]:
+    """Rows are known by their first cell, and one that a crash has cut short by its open end."""
+    for end in range(len(lines), 0, -1):
+        if (cell := re.match(rb'"?(\d+)\D.*[\r\n]', lines[end - 1])) and int(cell[1]) <= epochs:
+            return lines[:end]
+    return []
+
+
+def fold_path(folder: Path, number: int) -> Path:
+    return folder / f"fold_{number}"
+
+
+def checkpoint_path(path: Path) -> Path:
+    """A run folder stands for its best checkpoint."""
+    if fold_path(path, 1).is_dir():
+        hint = f"name one, such as {fold_path(path, 1)}, or train on every row without --folds"
+        raise input_error(f"{path} holds a run for each fold", help=hint)
+    folder = RunFolder(path)
+    if not path.is_file() and not folder.latest:
+        near = (x for x in (RUNS / path.name, *sorted(path.glob("*/"))) if RunFolder(x).latest)
+        if run := next(near, None):
+            raise input_error(f"{path} is not a run or a checkpoint", help=f"did you mean `{run}`?")
+    if folder.last.exists() and not folder.best.exists():
+        hint = f"finish an epoch with `netcli train --resume`, or name {folder.last}"
+        raise input_error(f"{path} has no best.npz", help=hint)
+    return folder.best if path.is_dir() else newest(path)

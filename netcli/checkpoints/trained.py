@@ -1,0 +1,36 @@
+"""A saved model, ready to run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from netcli.backends import variables_of
+from netcli.checkpoints.checkpoint import Checkpoint
+from netcli.checkpoints.run_folder import checkpoint_path
+from netcli.graph import Array, Program
+from netcli.model import Model
+
+MAX_BATCH_ROWS = 2**16
+NOT_FINITE_CAUSES = "the input is far from the training data, or the checkpoint is damaged"
+
+
+@dataclass(frozen=True)
+class Trained:
+    path: Path
+    checkpoint: Checkpoint
+    model: Model
+
+    @staticmethod
+    def read(path: Path) -> "Trained":
+        checkpoint = Checkpoint.read(path := checkpoint_path(path))
+        return Trained(path, checkpoint, Model(checkpoint.config, checkpoint.encoding))
+
+    @property
+    def batch_size(self) -> int:
+        """As trained, within a limit, since even one row is filled out to a whole batch."""
+        return min(self.checkpoint.batch_size, MAX_BATCH_ROWS)
+
+    def weights_for(self, program: Program) -> dict[str, Array]:
+        named = {node.attributes["name"]: node for node in variables_of(program)}
+        return self.checkpoint.arrays_like(
+            {name: node for name, node in named.items() if name.startswith("weights/")}
+        )

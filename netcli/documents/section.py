@@ -1,0 +1,118 @@
+"""What every part of the spec shares: closed sets of keys, and the types of written values."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    PlainSerializer,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import CoreSchema
+
+from netcli.documents.document import Number, Typed
+
+DEFINED = "defined"  # stands for `$ref`, which pydantic would try to follow
+
+
+@dataclass(frozen=True)
+class UnknownKey:
+    """Stands in for an unknown key's value, so that its error can list the known keys."""
+
+    owner: str
+    noun: str
+    known: tuple[str, ...]
+
+
+class Mistake(ValueError):
+    """Raised by a validator that has its own words for what is wrong, perhaps about a `key`."""
+
+    def __init__(
+        self, message: str, key: str | None = None, label: str = "", help: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.key, self.label, self.help = key, label, help
+
+
+class Section(BaseModel):
+    """A mapping whose keys are all known."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    owner: ClassVar[str]  # what errors call this section
+    noun: ClassVar[str] = "key"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mark_unknown_keys(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        known = tuple(cls.model_fields)
+        unknown = UnknownKey(cls.owner, cls.noun, known)
+        return {key: item if key in known else unknown for key, item in value.items()}
+
+
+def _written_text(value: Any) -> Any:
+    if isinstance(value, Number):
+        return value.text
+    return str(value) if isinstance(value, int) else value
+
+
+def _label(value: Any) -> Any:
+    if value is None or isinstance(value, dict | list):
+        reading = "a list" if isinstance(value, list) else "a mapping"
+        reading, example = ("no value", "null") if value is None else (reading, "?")
+        raise Mistake(
+            f"expected text here, but YAML reads this as {reading}",
+            help=f'put the text in quotes, as in `"{example}"`',
+        )
+    return _written_text(value)
+
+
+def _column(value: Any) -> Any:
+    if not isinstance(value, int | str | Number):
+        raise ValueError("must be a column's name or position")
+    return value if isinstance(value, int) else _written_text(value)
+
+
+def _path(value: Any) -> Any:
+    if not isinstance(text := _written_text(value), str | Path) or "\0" in str(text):
+        raise ValueError("must be a path")
+    path = Path(text)
+    # With no such user, `~$book.csv` is an ordinary name. Windows expands it without asking.
+    with suppress(RuntimeError):
+        if (first := Path(*path.parts[:1])).name == "~" or first.expanduser().exists():
+            path = path.expanduser()
+    return path.absolute() if isinstance(value, Typed) else path
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class _OneOrMore(BeforeValidator):
+    def __get_pydantic_json_schema__(
+        self, core: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        several = handler(core)
+        return {"anyOf": [several["items"], several]}
+
+
+def defined_as(name: str) -> WithJsonSchema:
+    """For a part whose JSON schema is one of the definitions that `schema.py` adds."""
+    return WithJsonSchema({DEFINED: name})
+
+
+_ANY_TEXT = WithJsonSchema({"type": ["string", "number", "boolean"]})  # as an editor reads `no`
+
+Label = Annotated[str, BeforeValidator(_label), _ANY_TEXT]
+Column = Annotated[int | str, BeforeValidator(_column), _ANY_TEXT]  # an integer is a position
+# It is stored with `/`, which every system reads.
+FilePath = Annotated[Path, BeforeValidator(_path), PlainSerializer(Path.as_posix, when_used="json")]
+OneOrMore = _OneOrMore(_as_list)

@@ -1,0 +1,1 @@
+"""Scoring a model on a split, beside a baseline."""

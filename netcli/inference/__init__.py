@@ -1,0 +1,1 @@
+"""Applying a saved model: predictions for new rows, and generated text and images."""

@@ -1,0 +1,81 @@
+"""New text from a language model, and new images from a generative one."""
+
+import math
+
+import numpy as np
+
+from netcli.backends import Backend
+from netcli.checkpoints.trained import NOT_FINITE_CAUSES, Trained
+from netcli.errors import Place, input_error
+from netcli.graph import Array, Shape
+from netcli.inference.language_model import Continuer
+from netcli.model.batch import noise_arrays
+from netcli.model.faults import outputs_of
+
+
+def next_token(
+    logits: Array, temperature: float, top_k: int | None, random: "np.random.Generator"
+) -> int:
+    """At a temperature of 0, the likeliest."""
+    likeliest = np.argsort(-logits, kind="stable")[:top_k]
+    if not temperature:
+        return int(likeliest[0])
+    # The largest of logits plus Gumbel noise is a draw from their softmax.
+    noisy = logits[likeliest] + temperature * random.gumbel(size=len(likeliest))
+    return int(likeliest[noisy.argmax()])
+
+
+def continued(
+    trained: Trained,
+    backend: Backend,
+    prompt: str,
+    length: int,
+    temperature: float,
+    top_k: int | None,
+    seed: int,
+) -> str:
+    """`prompt`, and `length` tokens more."""
+    continuer, random = Continuer(trained, backend), np.random.default_rng(seed)
+    text = continuer.text
+    tokens = text.tokenise(prompt).tolist() or [continuer.opening]
+    for _ in range(length):
+        logits = continuer.logits_after(tokens, seed)
+        _require_finite(logits.max(), trained)  # a mask may put others at minus infinity
+        tokens.append(next_token(logits.astype(np.float64), temperature, top_k, random))
+    return prompt + text.spell(tokens[-length - 1 :]).removeprefix(
+        text.spell([tokens[-length - 1]])
+    )
+
+
+def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:
+    """Rows of the model's last output. They come in batches as large as those it trained on."""
+    size = trained.batch_size
+    program = trained.model.sampling(size)
+    arrays = trained.weights_for(program)
+    (executable,) = backend.compile([program])
+    batches = [
+        outputs_of(executable, program, arrays | noise_arrays(seed, start), is_steady=start > 0)[0]
+        for start in range(0, count, size)
+    ]
+    _require_finite(found := np.concatenate(batches)[:count], trained)
+    return found
+
+
+def _require_finite(output: Array, trained: Trained) -> None:
+    if not np.isfinite(output).all():
+        message = f"this model's output is not finite: {NOT_FINITE_CAUSES}"
+        raise input_error(message, Place(str(trained.path)))
+
+
+def image_shape(row: Shape, asked: Shape | None) -> Shape:
+    """Height, width and channels: those `asked` for, the row's own, or else a square."""
+    size, side = math.prod(row), math.isqrt(math.prod(row))
+    shape = asked or (row if len(row) > 1 else (side, side))
+    shape = (*shape, 1)[:3] if len(shape) == 2 else shape
+    if len(shape) != 3 or math.prod(shape) != size or shape[2] not in (1, 3, 4):
+        given = f"an image of shape {asked}" if asked else "an image"
+        raise input_error(
+            f"a sample has {size:,} numbers, in the shape {row}, which is not {given}",
+            help="give --shape HEIGHT,WIDTH or HEIGHT,WIDTH,3; or save numbers with -o FILE.npy",
+        )
+    return shape

@@ -1,0 +1,156 @@
+"""A saved model's answers for new rows, in the user's own labels and units."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from netcli.backends import Arrays, Backend, Executable
+from netcli.checkpoints.trained import NOT_FINITE_CAUSES, Trained
+from netcli.datasets import Chunk, NumberTarget, Split, Target, stream_unlabelled
+from netcli.errors import input_error
+from netcli.evaluation.classification import decide, probabilities, require_a_decision
+from netcli.graph import Array
+from netcli.model import Predicting
+from netcli.model.batch import batch_arrays
+from netcli.model.faults import outputs_of
+from netcli.spec.sources import Source
+from netcli.system.isolation import iterated_with_polars
+
+DIGITS = 7  # that float32 holds
+
+Columns = dict[str, Array]  # each with a row for each row of the data; text is `numpy.str_`
+
+
+@dataclass(frozen=True)
+class Answers:
+    ids: Columns
+    values: Columns
+    warnings: list[str]
+
+    @property
+    def columns(self) -> Columns:
+        """An id that shares its name with a prediction gives way."""
+        ids = {f"{name}_id" if name in self.values else name: x for name, x in self.ids.items()}
+        return ids | self.values
+
+
+def gathered(answers: Iterable[Answers]) -> Columns:
+    stretches = [each.columns for each in answers]
+    return {name: np.concatenate([each[name] for each in stretches]) for name in stretches[0]}
+
+
+def flat(shaped: Columns) -> Columns:
+    """Rows that are arrays become the columns `NAME_0`, `NAME_1`..."""
+    columns = {}
+    for name, column in shaped.items():
+        if column.ndim == 1:
+            columns[name] = column
+        else:
+            columns |= {f"{name}_{i}": x for i, x in enumerate(column.reshape(len(column), -1).T)}
+    return columns
+
+
+class Predictor:
+    """Gives the predictions, or else the named `outputs`. It compiles once, for any sources."""
+
+    def __init__(self, trained: Trained, backend: Backend, outputs: Sequence[str] = ()) -> None:
+        self._encoding, self._backend = trained.model.encoding, backend
+        self._predicting = trained.model.predicting(trained.batch_size, outputs)
+        self._weights = trained.weights_for(self._predicting.program)
+        self._has_run = False
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        """By the heading of their predictions."""
+        return {f"{prefix}prediction": x for prefix, x in _by_prefix(self._predicting).items()}
+
+    def answers(
+        self, source: Source, threshold: float | None = None, history: bool = False
+    ) -> Iterator[Answers]:
+        """For one stretch of the rows after another."""
+        predicting, window = self._predicting, self._encoding.window
+        if history and not window:
+            raise input_error("--history is for a model that was trained on a `window`")
+        require_a_decision(threshold, predicting.targets)
+        has_warned = False
+        for chunk in iterated_with_polars(stream_unlabelled, source, self._encoding, history):
+            batches = zip(*map(self._run, _batches(chunk.split, predicting)), strict=True)
+            found = [np.concatenate(parts)[: len(chunk.split)] for parts in batches]
+            values = in_the_users_terms(predicting, found, threshold)
+            ids = {name: np.array(texts, np.str_) for name, texts in chunk.ids.items()}
+            if window and predicting.targets:
+                ids, values = _by_horizon(chunk, window.horizons, ids, values)
+            warnings = chunk.warnings
+            if not has_warned and not _are_finite([*found, *values.values()]):
+                warnings = [*warnings, f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
+                has_warned = True
+            yield Answers(ids, values, warnings)
+
+    @cached_property
+    def _executable(self) -> Executable:
+        """Made after the first rows are read, so that a mistake in the data costs no compiling."""
+        return self._backend.compile([self._predicting.program])[0]
+
+    def _run(self, batch: Arrays) -> list[Array]:
+        program, arrays = self._predicting.program, {**self._weights, **batch}
+        outputs = outputs_of(self._executable, program, arrays, is_steady=self._has_run)
+        self._has_run = True
+        return outputs
+
+
+def _are_finite(arrays: Sequence[Array]) -> bool:
+    return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
+
+
+def _batches(split: Split, predicting: Predicting) -> Iterator[dict[str, Array]]:
+    for start in range(0, len(split), predicting.batch_size):
+        arrays = batch_arrays(split, start, predicting.batch_size)
+        yield {n: x.astype(np.float32) if x.dtype == np.uint8 else x for n, x in arrays.items()}
+
+
+def _by_prefix(predicting: Predicting) -> dict[str, Target]:
+    targets = predicting.targets
+    return {f"{target.name}_" if len(targets) > 1 else "": target for target in targets}
+
+
+def in_the_users_terms(
+    predicting: Predicting, found: Sequence[Array], threshold: float | None
+) -> Columns:
+    if not predicting.targets:
+        return dict(zip(predicting.names, found, strict=True))
+    columns: Columns = {}
+    for (prefix, target), output in zip(_by_prefix(predicting).items(), found, strict=True):
+        own = _decoded(target, output, threshold)
+        columns |= {prefix + heading: values for heading, values in own.items()}
+    return columns
+
+
+def _decoded(target: Target, output: Array, threshold: float | None) -> Columns:
+    if isinstance(target, NumberTarget):
+        values = output.astype(np.float64) * target.std + target.mean
+        values = values.round(min(DIGITS - math.floor(math.log10(target.std)), 300))
+        return {"prediction": values[:, 0] if target.shape == (1,) else values}
+    classes, decided = np.array(target.classes, np.str_), decide(target, output, threshold)
+    if target.kind == "labels":
+        labels = np.array([";".join(classes[present]) for present in decided], np.str_)
+    else:
+        labels = classes[decided]
+    shares = np.moveaxis(probabilities(target, output).astype(np.float32), -1, 0)
+    return {"prediction": labels} | {
+        f"probability_{name}": share for name, share in zip(target.classes, shares, strict=True)
+    }
+
+
+def _by_horizon(
+    chunk: Chunk, horizons: Sequence[int], ids: Columns, values: Columns
+) -> tuple[Columns, Columns]:
+    """A row for each horizon of each window, at the time that it aims at."""
+    ids = {name: column.repeat(len(horizons)) for name, column in ids.items()}
+    ids["origin"] = ids.pop("time")
+    unknown = np.full(len(ids["origin"]), "", np.str_)
+    ids["time"] = unknown if chunk.times is None else np.array(chunk.times, np.str_).ravel()
+    ids["horizon"] = np.tile(horizons, len(chunk.split))
+    return ids, {name: column.ravel() for name, column in values.items()}

@@ -1,0 +1,101 @@
+"""Whether a config and its data are those of a saved run, so that the run may go on."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from netcli.checkpoints.checkpoint import Checkpoint
+from netcli.datasets.fingerprint import Fingerprint
+from netcli.errors import InputError, Place, Problem, input_error, listed, shell_quote
+from netcli.spec import Config
+from netcli.spec.changes import differences, dotted, shown
+from netcli.spec.imports import imports_of
+from netcli.spec.sources import Source
+from netcli.training.project import Project
+
+PATH_KEYS = ("path", "inputs", "targets")  # of a source
+# The run's length, what plays no part once it has begun, and paths, for which digests stand.
+MAY_CHANGE = [
+    *(("train", key) for key in ("epochs", "steps", "early_stopping")),
+    ("train", "init_from", "path"),
+    ("generate",),
+    ("data", "root"),
+    *(("data", split, key) for split in ("train", "validation", "test") for key in PATH_KEYS),
+]
+MAX_NAMED = 5
+
+
+def require_same_config(config: Config, saved: Checkpoint) -> None:
+    if saved.version == 1:
+        message = "a checkpoint of format 1 knows too little of its data to be resumed"
+        raise input_error(message, Place(str(saved.path)), help=_new_run(saved))
+    problems = [
+        Problem(
+            f"cannot resume: `{dotted(location)}` was {shown(old)}, and is now {shown(new)}",
+            config.document.place(*location),
+            help=f"change it back, or {_new_run(saved)}",
+        )
+        for location, old, new in differences(_comparable(saved.config), _comparable(config))
+        if not any(location[: len(free)] == free for free in MAY_CHANGE)
+    ]
+    if problems:
+        raise InputError(*problems[:MAX_NAMED])
+    _match_onnx_files(config, saved)
+
+
+def _comparable(config: Config) -> Any:
+    """Resolved, without the paths of ONNX files, for which digests stand."""
+    paths = {each.layer.path for each in imports_of(config.architecture)}
+
+    def masked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: masked(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [masked(item) for item in value]
+        return "FILE" if isinstance(value, str) and Path(value) in paths else value
+
+    return masked(config.resolved())
+
+
+def _match_onnx_files(config: Config, saved: Checkpoint) -> None:
+    """One that has changed is refused. For one that is gone, `config` gets the saved graph."""
+    pairs = zip(imports_of(saved.config.architecture), imports_of(config.architecture), strict=True)
+    for old, (layer, _, place) in pairs:
+        if not (trained := saved.config.onnx_files.known(old.layer)):
+            continue
+        if not os.path.exists(layer.path):  # noqa: PTH110 (this one never raises)
+            config.onnx_files.keep(layer, trained)
+        elif config.onnx_files.imported(layer, place).digest != trained.digest:
+            message = f"cannot resume: the model in {layer.path} has changed since the run began"
+            raise input_error(message, place, help=f"restore the file, or {_new_run(saved)}")
+
+
+def require_same_data(project: Project, saved: Checkpoint) -> None:
+    data, document = project.config.spec.data, project.config.document
+    old, new = (Fingerprint.parse(x) for x in (saved.fingerprint, project.dataset.fingerprint))
+    digests = {"train": new.train, **new.others}
+    hint = f"restore the data, or {_new_run(saved)}"
+    for name, digest in {"train": old.train, **old.others}.items():
+        if digests.get(name) != digest:
+            key = "train" if name == "images" else name
+            what = "an image that is listed in" if name == "images" else f"the {name} data in"
+            file = _files(getattr(data, key))
+            message = f"cannot resume: {what} {file} has changed since the run began"
+            raise input_error(message, document.place("data", key), help=hint)
+    fitted, refitted = (
+        x.model_dump(mode="json") for x in (saved.encoding, project.dataset.encoding)
+    )
+    for location, before, now in differences(fitted, refitted):
+        message = f"cannot resume: the data is read differently, at `{dotted(location)}`"
+        label = f"it was {shown(before)}, and is now {shown(now)}"
+        raise input_error(message, document.place("data", "train"), label=label, help=hint)
+
+
+def _files(source: Source) -> str:
+    written = source.model_dump()
+    return listed(Path(written[key]).name for key in PATH_KEYS if written.get(key)) or "its source"
+
+
+def _new_run(saved: Checkpoint) -> str:
+    setting = shell_quote(f"train.init_from={saved.path}")
+    return f"start a new run from these weights with `--set {setting}`"

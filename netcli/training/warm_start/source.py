@@ -1,0 +1,56 @@
+"""The file that `init_from` names, whatever its kind."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from netcli.checkpoints.checkpoint import Checkpoint
+from netcli.checkpoints.run_folder import checkpoint_path
+from netcli.datasets import Encoding
+from netcli.errors import Place, input_error
+from netcli.graph import Array
+from netcli.interchange.hub import HubFile
+from netcli.interchange.weights import SUFFIX, read_safetensors
+from netcli.spec.train import Start
+
+PICKLE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pkl")
+
+
+@dataclass(frozen=True)
+class Donor:
+    label: str
+    arrays: dict[str, Array | str]  # by dotted names; one that is not of floats gives its type
+    encoding: Encoding | None = None  # only a checkpoint knows its data
+
+    @staticmethod
+    def read(start: Start, place: Place | None) -> "Donor":
+        path = start.path.fetch(place) if isinstance(start.path, HubFile) else start.path
+        if path.suffix.lower() == SUFFIX:
+            arrays = read_safetensors(path, place)
+            if not start.layout and (start.names or not all("/" in name for name in arrays)):
+                raise input_error(
+                    f"{start.path} does not say in what order its weights' axes lie",
+                    place,
+                    help="add `layout: pytorch` if PyTorch saved it, or else `layout: netcli`, as "
+                    "in `init_from: {path: FILE, layout: pytorch}`",
+                )
+            return Donor(str(start.path), _dotted(arrays))
+        if path.suffix.lower() in PICKLE_SUFFIXES and not path.is_dir():
+            hint = "in PyTorch, `safetensors.torch.save_model(model, 'weights.safetensors')`"
+            raise input_error(
+                f"netcli opens no {path.suffix} file, as it may run code", place, help=hint
+            )
+        old = Checkpoint.read(path := checkpoint_path(path))
+        if start.layout not in (None, "netcli"):
+            message = f"{path} is a checkpoint, so its layout is netcli's"
+            raise input_error(message, place, help="remove `layout`")
+        weights = {
+            name.removeprefix("weights/"): array if array.dtype.kind == "f" else array.dtype.name
+            for name, array in old.arrays.items()
+            if name.startswith("weights/")
+        }
+        return Donor(str(path), _dotted(weights), old.encoding)
+
+
+def _dotted(arrays: Mapping[str, Array | str]) -> dict[str, Array | str]:
+    """As a config names them: `dense_1/weight` is `dense_1.weight`."""
+    return {name.replace("/", "."): array for name, array in arrays.items()}

@@ -1,0 +1,100 @@
+"""For each layer, the arrays that it asks of the file in `init_from`, and whether they will do."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from netcli.errors import Problem, listed
+from netcli.graph import Array, Node
+from netcli.interchange.layouts import LAYOUTS, Stored
+from netcli.interchange.names import NameMap
+from netcli.model import Layer, Training
+from netcli.training.warm_start.source import Donor
+
+MAX_SUGGESTED = 3
+
+
+@dataclass(frozen=True)
+class Transfer:
+    layer: Layer
+    donor: Donor
+    states: list[Node]
+    stored: dict[Node, Stored]  # of the states that the file's layout has a form for
+
+    @property
+    def names(self) -> dict[str, tuple[int, ...]]:
+        """In the file, with the shapes that they must have there."""
+        return {name: each.shape for each in self.stored.values() for name in each.names}
+
+    @property
+    def fits(self) -> bool:
+        return all(self._shape_of(name) == shape for name, shape in self.names.items())
+
+    def problem(self, spare: Sequence[str]) -> Problem | None:
+        """`spare` are the file's arrays that no layer asks for."""
+        layer, names = self.layer, self.names
+        hint = f"to start it anew, write `init_from: {{path: FILE, fresh: [{layer.name}]}}`"
+        if len(self.stored) < len(self.states):
+            message = f"{layer.name} has no twin in PyTorch, so its weights cannot be converted"
+            return Problem(message, layer.origin.place, help=hint)
+        if absent := [name for name in names if name not in self.donor.arrays]:
+            fault = f"no {listed(absent, 'or', most=4)}"
+            alike = [name for name in spare if self._shape_of(name) == names[absent[0]]]
+            if alike := _nearest(absent[0], alike):
+                hint = f"if it is {listed(alike, 'or')} there, say so under `names`; {hint}"
+        elif not (fault := next(filter(None, map(self._fault, names)), "")):
+            return None
+        message = f"for {layer.name}, {self.donor.label} has {fault}"
+        return Problem(message, layer.origin.place, help=hint)
+
+    def arrays(self) -> dict[str, Array]:
+        arrays = {}
+        for state, each in self.stored.items():
+            found = (np.asarray(self.donor.arrays[name], state.dtype) for name in each.names)
+            arrays[state.attributes["name"]] = np.asarray(each.convert(*found), order="C")
+        return arrays
+
+    def _shape_of(self, name: str) -> tuple[int, ...] | None:
+        return getattr(self.donor.arrays.get(name), "shape", None)
+
+    def _fault(self, name: str) -> str:
+        array, shape, dtype = self.donor.arrays[name], self.names[name], self.states[0].dtype
+        if isinstance(array, str):
+            return f"{name} as {array}, but weights must be floats of 16, 32 or 64 bits"
+        if array.shape != shape:
+            return f"{name} in the shape {array.shape}, but this model needs {shape}"
+        if not float(np.abs(array).max(initial=0)) <= float(np.finfo(dtype).max):
+            return f"a damaged {name}, which is not finite in {dtype}"
+        return ""
+
+
+def transfers_for(training: Training, donor: Donor, layout: str, names: NameMap) -> list[Transfer]:
+    """One for each layer that has weights, however often it is used."""
+    states: dict[str, dict[str, Node]] = defaultdict(dict)
+    for state in training.ledger.initialisers:
+        section, *path = state.attributes["name"].split("/")
+        if section == "weights":
+            states[path[0]][".".join(path[1:])] = state
+    transfers = []
+    for layer in training.layers:
+        if not (own := states.pop(layer.name, None)):
+            continue
+        stored = {
+            state: replace(form, names=tuple(names(f"{layer.name}.{x}") for x in form.names))
+            for name, state in own.items()
+            if (form := LAYOUTS[layout](layer.kind, name, state.shape))
+        }
+        transfers.append(Transfer(layer, donor, list(own.values()), stored))
+    return transfers
+
+
+def _nearest(name: str, others: Sequence[str]) -> list[str]:
+    """By the parts that they share, of which the last says most."""
+    parts = name.split(".")
+
+    def distance(other: str) -> tuple[bool, int, str]:
+        return not other.endswith(parts[-1]), -len(set(parts) & set(other.split("."))), other
+
+    return sorted(others, key=distance)[:MAX_SUGGESTED]
