@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from netcli.compiler.fusion import storage
-from netcli.compiler.plan import Plan, Repeat
+from netcli.compiler.plan import LoopKernel, Plan
 from netcli.graph import Node, variable
 
 
@@ -33,7 +33,7 @@ def locator(plan: Plan, arena: Address = ARENA, of_variable: Locate = Address) -
     return locate
 
 
-def within_loop(loop: Repeat, plan: Plan, outside: Locate, turn: int = 0) -> Locate:
+def within_loop(loop: LoopKernel, plan: Plan, outside: Locate, iteration: int = 0) -> Locate:
     """For the loop's `start` or its `body`."""
-    places = {x: outside(at.array).plus(turn * at.stride) for x, at in loop.windows.items()}
+    places = {x: outside(at.array).plus(iteration * at.stride) for x, at in loop.windows.items()}
     return locator(plan, outside(loop.workspace), places.__getitem__)

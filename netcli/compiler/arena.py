@@ -55,15 +55,15 @@ class Arena:
 
 def lay_out(uses: Sequence[Use], sizes: Mapping[Node, int], kept: Collection[Node] = ()) -> Arena:
     """Give `sizes` bytes to each of those results. The ones `kept` are never freed."""
-    last_use = {x: turn for turn, (results, loads) in enumerate(uses) for x in (*results, *loads)}
+    last_use = {x: time for time, (results, loads) in enumerate(uses) for x in (*results, *loads)}
     padded = {x: aligned(size) for x, size in sizes.items()}
     arena = Arena()
-    for turn, (results, loads) in enumerate(uses):
+    for time, (results, loads) in enumerate(uses):
         for result in sorted((x for x in results if x in sizes), key=lambda x: -sizes[x]):
             if result not in arena.offsets:
                 arena.allocate(result, padded[result])
         for node in dict.fromkeys([*results, *loads]):
-            if last_use[node] == turn and node in sizes and node not in kept:
+            if last_use[node] == time and node in sizes and node not in kept:
                 arena.release(node, padded[node])
     return arena
 

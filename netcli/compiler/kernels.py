@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from netcli.compiler.fusion import MAX_OPERATIONS, Stage
-from netcli.compiler.nests import Nest, nest_by_rows, nest_of, rows_of
+from netcli.compiler.loop_nests import LoopNest, nest_by_rows, nest_of, rows_of
 from netcli.graph import Node, Origin
 from netcli.graph.index import Counter, Index
 
@@ -13,7 +13,7 @@ TINY_WORK = 128  # elements: not worth sharing among threads
 
 
 @dataclass(frozen=True)
-class Rendered:
+class RenderedKernel:
     """A kernel as its device runs it. The source holds only shapes, numbers and ops' templates."""
 
     source: str
@@ -29,8 +29,8 @@ class Kernel:
     """One compiled function: a tuned stage, or loop nests over the same rows."""
 
     stages: list[Stage]
-    nests: list[Nest] = field(default_factory=list)  # one for each stage, unless it is tuned
-    code: Rendered = field(init=False)
+    nests: list[LoopNest] = field(default_factory=list)  # one for each stage, unless it is tuned
+    code: RenderedKernel = field(init=False)
 
     @cached_property
     def results(self) -> list[Node]:
@@ -52,7 +52,7 @@ class Kernel:
         return min(node.size, elements) * node.dtype.itemsize
 
     @property
-    def runs_alone(self) -> bool:
+    def is_standalone(self) -> bool:
         """A loop or an exchange, which is in no band with others."""
         return self.stages[0].main.is_tuple
 
@@ -66,7 +66,7 @@ class Kernel:
         return next(iter(self.nests[0].kept), None) if not self.is_tiny else None
 
 
-def group(stages: Sequence[Stage], state: Collection[Node]) -> list[Kernel]:
+def group_stages(stages: Sequence[Stage], state: Collection[Node]) -> list[Kernel]:
     """Kernels for `stages`, in a valid order.
 
     A stage that stores some of the next `state` stays alone, free to wait for the old value's
@@ -108,7 +108,7 @@ def _join(kernel: Kernel, newcomer: Kernel) -> Kernel | None:
     return None
 
 
-def _is_row_local(nest: Nest, written: Collection[Node]) -> bool:
+def _is_row_local(nest: LoopNest, written: Collection[Node]) -> bool:
     """Whether the nest reads, of what the kernel writes, only the row that it is in."""
     row = nest.counters[0]
     return all(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from netcli.compiler.access import element_of, source_of
 from netcli.compiler.fusion import storage
-from netcli.compiler.nests import flat
+from netcli.compiler.loop_nests import flat
 from netcli.graph import Node
 from netcli.graph.forms import Read, View
 from netcli.graph.index import Counter, Index, unravel

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from netcli.backends.cpu.backend import CpuBackend
-from netcli.backends.cpu.intrinsics.threads import SLABS_AT
-from netcli.backends.cpu.launcher import share_runner
+from netcli.backends.cpu.intrinsics.threads import BLOCKS_AT
+from netcli.backends.cpu.launcher import shard_runner_address
 from netcli.graph import Program
 
-RunShares = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
+RunShards = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
 
 
 def run_out_of_step(program, arrays, threads):
@@ -19,16 +19,16 @@ def run_out_of_step(program, arrays, threads):
     Memory starts as NaN, so reading what another share has yet to write shows in the result.
     """
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("netcli.compiler.effort.THREAD_COST", 1)
-        patch.setattr("netcli.compiler.sweeps.CACHE_BYTES", 1)
+        patch.setattr("netcli.compiler.cost_model.THREAD_COST", 1)
+        patch.setattr("netcli.compiler.block_loops.CACHE_BYTES", 1)
         (executable,) = CpuBackend(threads).compile([program])
     executable._bind(arrays)
     executable._arena[:] = 255
-    run_shares, scratch = RunShares(share_runner()), executable._scratches[0]
-    for words, shares in [*executable._setup, *executable._waves]:
-        for share in reversed(range(shares)):
-            scratch[SLABS_AT:] = 255
-            run_shares(words, share, share + 1, scratch.ctypes.data)
+    run_shards, scratch = RunShards(shard_runner_address()), executable._scratches[0]
+    for words, shards in [*executable._setup, *executable._barrier_groups]:
+        for shard in reversed(range(shards)):
+            scratch[BLOCKS_AT:] = 255
+            run_shards(words, shard, shard + 1, scratch.ctypes.data)
     executable._raise_any_fault()
     return [executable._output(output) for output in executable._plan.outputs]
 

@@ -9,7 +9,7 @@ import pytest
 from netcli import ops
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
-from netcli.compiler.plan import Repeat
+from netcli.compiler.plan import LoopKernel
 from netcli.graph import Program, ShapeError, gradients, variable
 from netcli.nn import LAYERS, Ledger, Scope
 from netcli.nn.layers import InputShapeError
@@ -55,7 +55,7 @@ def test_a_longer_sequence_needs_no_more_kernels(name):
 
     def count(steps):
         plan = make_plan(Built(name, normal(2, steps, 4), units=3).training_program(), cpu_target())
-        loops = [kernel for kernel in plan.kernels if isinstance(kernel, Repeat)]
+        loops = [kernel for kernel in plan.kernels if isinstance(kernel, LoopKernel)]
         return [len(loop.body.kernels) for loop in loops], len(plan.distinct_kernels)
 
     (short_loops, short), (long_loops, long) = count(8), count(200)

@@ -8,7 +8,7 @@ import pytest
 from netcli.backends import load_backend
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler.dividing import FIRST_OF_SHARE, Division, as_batch, divided
-from netcli.compiler.plan import Repeat, make_plan
+from netcli.compiler.plan import LoopKernel, make_plan
 from netcli.gradcheck.cases import Case
 from netcli.graph import Program, gradients, registry, substitute
 from netcli.ops.gathering import gather, positions
@@ -96,8 +96,8 @@ def test_compiled_ranks_exchange_in_step(name):
 
 def operations_of(plan):
     """In matrix products."""
-    loops = [each for each in plan.kernels if isinstance(each, Repeat)]
-    inner = sum(len(loop.turns) * operations_of(loop.body) for loop in loops)
+    loops = [each for each in plan.kernels if isinstance(each, LoopKernel)]
+    inner = sum(len(loop.iterations) * operations_of(loop.body) for loop in loops)
     return inner + sum(kernel.code.operations for kernel in plan.kernels)
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from netcli.backends import Arrays, Cost, array_of
 from netcli.backends.cpu.intrinsics.threads import (
     ARGUMENTS_AT,
+    BLOCKS_AT,
     COUNTER_BYTES,
     IS_TIMED_AT,
-    SLABS_AT,
     STRAY_AT,
 )
-from netcli.backends.cpu.launcher import launch, share_runner, thread_pool
+from netcli.backends.cpu.launcher import launch, shard_runner_address, thread_pool
 from netcli.backends.cpu.table import Table
 from netcli.backends.cpu.tuner import ThreadTuner
 from netcli.compiler import Plan
@@ -36,26 +36,26 @@ class CompiledProgram:
     def __init__(self, plan: Plan, addresses: Mapping[str, int], threads: int) -> None:
         """`addresses` gives that of each kernel, by its source."""
         self._plan, self._locate = plan, locator(plan)
-        self._table = table = Table(plan, addresses, share_runner(), threads)
-        assert all(ARGUMENTS_AT + 8 * len(k.code.arguments) <= SLABS_AT for k in table.clocks)
+        self._table = table = Table(plan, addresses, shard_runner_address(), threads)
+        assert all(ARGUMENTS_AT + 8 * len(k.code.arguments) <= BLOCKS_AT for k in table.clocks)
         self._words = np.array(table.words, np.int64)
-        waves = np.array(table.waves, np.int64).reshape(-1, 2)
-        waves[:, 0] = self._words.ctypes.data + 8 * waves[:, 0]
-        self._setup, self._waves = np.split(waves, [table.setup_waves])
-        self.threads = int(waves[:, 1].max(initial=1))
+        barrier_groups = np.array(table.barrier_groups, np.int64).reshape(-1, 2)
+        barrier_groups[:, 0] = self._words.ctypes.data + 8 * barrier_groups[:, 0]
+        self._setup, self._barrier_groups = np.split(barrier_groups, [table.setup_count])
+        self.threads = int(barrier_groups[:, 1].max(initial=1))
         self._tuner = ThreadTuner(self.threads)
 
         self._arena = aligned_zeros(plan.arena.size)
         self._scratches = [
-            aligned_zeros(SLABS_AT + plan.scratch_bytes) for _ in range(self.threads)
+            aligned_zeros(BLOCKS_AT + plan.scratch_bytes) for _ in range(self.threads)
         ]
         self._faults = [scratch[:IS_TIMED_AT].view(np.int64) for scratch in self._scratches]
         self._scratch_addresses = np.array([scratch.ctypes.data for scratch in self._scratches])
         self._counters = aligned_zeros(COUNTER_BYTES * (self.threads + 1))
         self._lay_out()
         self._pauses = [  # each follows so many of the step's waves
-            (wave - table.setup_waves, self._sum_of(exchange, dtype, offset))
-            for wave, exchange, offset in table.exchanges
+            (barrier_group - table.setup_count, self._sum_of(exchange, dtype, offset))
+            for barrier_group, exchange, offset in table.exchanges
             for dtype in exchange.spans
         ]
 
@@ -145,17 +145,19 @@ class CompiledProgram:
         start = time.perf_counter()
         with thread_pool(threads):
             if not self._pauses:
-                self._launch(self._waves, threads, steps)
+                self._launch(self._barrier_groups, threads, steps)
             for _ in range(steps if self._pauses else 0):
                 done = 0
-                for wave, add_up in self._pauses:
-                    self._launch(self._waves[done:wave], threads)
+                for barrier_group, add_up in self._pauses:
+                    self._launch(self._barrier_groups[done:barrier_group], threads)
                     add_up()
-                    done = wave
-                self._launch(self._waves[done:], threads)
+                    done = barrier_group
+                self._launch(self._barrier_groups[done:], threads)
         return time.perf_counter() - start
 
-    def _launch(self, waves: Array, threads: int, steps: int = 1) -> None:
-        if len(waves):
+    def _launch(self, barrier_groups: Array, threads: int, steps: int = 1) -> None:
+        if len(barrier_groups):
             self._counters[:] = 0
-            launch(waves, self._scratch_addresses[:threads], self._counters.ctypes.data, steps)
+            launch(
+                barrier_groups, self._scratch_addresses[:threads], self._counters.ctypes.data, steps
+            )

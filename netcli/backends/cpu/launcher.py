@@ -12,7 +12,9 @@ from netcli.backends.cpu import cache
 from netcli.graph import Array
 from netcli.system.forks import is_inherited
 
-RUNNER, SHARE = (Path(__file__).with_name(x).read_text("utf-8") for x in ("runner.py", "share.py"))
+RUNNER, SHARD_RUNNER = (
+    Path(__file__).with_name(x).read_text("utf-8") for x in ("runner.py", "shard_runner.py")
+)
 SERIAL_RUNNER = RUNNER.replace("in prange(", "in range(")
 
 _loaded = functools.cache(cache.load)
@@ -25,18 +27,18 @@ def has_thread_pool() -> bool:
 
 def sources() -> list[str]:
     """What `launch` needs to have compiled."""
-    return [RUNNER if has_thread_pool() else SERIAL_RUNNER, SHARE]
+    return [RUNNER if has_thread_pool() else SERIAL_RUNNER, SHARD_RUNNER]
 
 
-def share_runner() -> Any:
+def shard_runner_address() -> Any:
     """The address of the function that runs some shares of a wave."""
-    return _loaded(SHARE).address
+    return _loaded(SHARD_RUNNER).address
 
 
-def launch(waves: Array, scratches: Array, counters: int, steps: int) -> None:
-    """Run the `waves` so many times, on a thread for each scratch."""
+def launch(barrier_groups: Array, scratches: Array, counters: int, steps: int) -> None:
+    """Run the `barrier_groups` so many times, on a thread for each scratch."""
     source, scratches = (RUNNER, scratches) if has_thread_pool() else (SERIAL_RUNNER, scratches[:1])
-    _loaded(source)(waves, scratches, share_runner(), counters, steps)
+    _loaded(source)(barrier_groups, scratches, shard_runner_address(), counters, steps)
 
 
 @contextmanager

@@ -21,12 +21,14 @@ from netcli.backends.cpu.intrinsics.threads import (
     yield_core,
 )
 
-PATIENCE = 200  # spins, some microseconds, before a thread takes a share that is not its own
+SPINS_BEFORE_STEALING = (
+    200  # spins, some microseconds, before a thread takes a share that is not its own
+)
 
 
 @runner
-def ENTRY(waves: Any, scratches: Any, run_shares: int, counters: int, steps: int) -> None:
-    """A row of `waves` is the address of one's words, and its shares. Fewer threads take several.
+def ENTRY(barrier_groups: Any, scratches: Any, run_shards: int, counters: int, steps: int) -> None:
+    """A row of `barrier_groups` is the address of one's words, and its shares. Fewer threads take several.
 
     `counters` is the address of zeros: the shares finished, then each share's latest claim.
     A thread waits only for work that is under way, never for another thread to arrive, so the
@@ -36,23 +38,28 @@ def ENTRY(waves: Any, scratches: Any, run_shares: int, counters: int, steps: int
         mode = float_mode()
         set_float_mode(mode | FLUSH_DENORMALS)
         goal = 0
-        for turn in range(steps * len(waves)):
-            words, pieces = waves[turn % len(waves), 0], waves[turn % len(waves), 1]
-            shares = min(pieces, len(scratches))
-            goal += shares
-            share, spins = int64(thread), 0
+        for ticket in range(steps * len(barrier_groups)):
+            words, pieces = (
+                barrier_groups[ticket % len(barrier_groups), 0],
+                barrier_groups[ticket % len(barrier_groups), 1],
+            )
+            shards = min(pieces, len(scratches))
+            goal += shards
+            shard, spins = int64(thread), 0
             while atomic_load(counters) < goal:
-                claim = counters + COUNTER_BYTES * (share + 1)
-                is_free = share < shares and atomic_load(claim) <= turn
-                if is_free and atomic_max(claim, turn + 1) <= turn:
-                    start, stop = pieces * share // shares, pieces * (share + 1) // shares
-                    call_kernel(run_shares, words, start, stop, scratches[thread])
+                lock = counters + COUNTER_BYTES * (shard + 1)
+                is_free = shard < shards and atomic_load(lock) <= ticket
+                if is_free and atomic_max(lock, ticket + 1) <= ticket:
+                    start, stop = pieces * shard // shards, pieces * (shard + 1) // shards
+                    call_kernel(run_shards, words, start, stop, scratches[thread])
                     atomic_add(counters, 1)
                 spins += 1
-                if spins < PATIENCE:
+                if spins < SPINS_BEFORE_STEALING:
                     pause()
                 else:
-                    share = (share + 1) % shares
-                    if spins >= PATIENCE + shares:  # all are claimed; the owner may need this core
+                    shard = (shard + 1) % shards
+                    if (
+                        spins >= SPINS_BEFORE_STEALING + shards
+                    ):  # all are claimed; the owner may need this core
                         yield_core()
         set_float_mode(mode)

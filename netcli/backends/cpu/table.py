@@ -16,12 +16,12 @@ from dataclasses import dataclass, field
 
 from netcli.compiler import Plan
 from netcli.compiler.addresses import Locate, locator, within_loop
-from netcli.compiler.bands import Band, shared_out
+from netcli.compiler.barrier_groups import BarrierGroup
+from netcli.compiler.block_loops import BlockLoop
 from netcli.compiler.exchanges import Exchange
+from netcli.compiler.fusion_groups import FusionGroup, assign_shards
 from netcli.compiler.kernels import Kernel
-from netcli.compiler.plan import Repeat
-from netcli.compiler.sweeps import Sweep
-from netcli.compiler.waves import Wave
+from netcli.compiler.plan import LoopKernel
 from netcli.graph import Node
 
 NO_CLOCK = -1
@@ -35,29 +35,31 @@ class _Scratch:
     size: int = 0
     depth: int = 0
 
-    def and_that_of(self, sweep: Sweep) -> "_Scratch":
+    def extended_by(self, block_loop: BlockLoop) -> "_Scratch":
         own = {
-            x: (self.size + offset, x.nbytes // sweep.slabs, self.depth)
-            for x, offset in sweep.scratch.offsets.items()
+            x: (self.size + offset, x.nbytes // block_loop.blocks, self.depth)
+            for x, offset in block_loop.scratch.offsets.items()
         }
-        return _Scratch({**self.arguments, **own}, self.size + sweep.scratch.size, self.depth + 1)
+        return _Scratch(
+            {**self.arguments, **own}, self.size + block_loop.scratch.size, self.depth + 1
+        )
 
 
 class Table:
     def __init__(
-        self, plan: Plan, addresses: Mapping[str, int], run_shares: int, threads: int
+        self, plan: Plan, addresses: Mapping[str, int], run_shards: int, threads: int
     ) -> None:
         """`addresses` gives that of each kernel, by its source."""
-        self._addresses, self._run_shares, self._threads = addresses, run_shares, threads
+        self._addresses, self._run_shards, self._threads = addresses, run_shards, threads
         self.words: list[int] = []
-        self.waves: list[tuple[int, int]] = []  # the first word of each, and its shares
+        self.barrier_groups: list[tuple[int, int]] = []  # the first word of each, and its shares
         self.exchanges: list[tuple[int, Exchange, int]] = []  # the next wave, and an offset
         self.slots: dict[Node | None, list[int]] = defaultdict(list)  # that lack this one's address
         self.clocks: dict[Kernel, list[int]] = defaultdict(list)  # that lack its clock's address
         self.traffic: dict[Kernel, int] = defaultdict(int)  # bytes, in all its calls
-        self._add_waves(plan.setup, plan, locator(plan))
-        self.setup_waves = len(self.waves)
-        self._add_waves(plan.waves, plan, locator(plan))
+        self._add_barrier_groups(plan.setup, plan, locator(plan))
+        self.setup_count = len(self.barrier_groups)
+        self._add_barrier_groups(plan.barrier_groups, plan, locator(plan))
 
     @contextmanager
     def _record(self, *fields: int) -> Iterator[None]:
@@ -66,43 +68,57 @@ class Table:
         yield
         self.words[start] = len(self.words) - start
 
-    def _add_waves(self, waves: Sequence[Wave], plan: Plan, locate: Locate) -> None:
-        for wave in waves:
-            if bands := [band for band in wave if not band.runs_alone]:
-                self._add_wave(bands, plan, [locate])
-            for kernel in (band.kernels[0] for band in wave):
-                if isinstance(kernel, Repeat):
+    def _add_barrier_groups(
+        self, barrier_groups: Sequence[BarrierGroup], plan: Plan, locate: Locate
+    ) -> None:
+        for barrier_group in barrier_groups:
+            if groups := [group for group in barrier_group if not group.is_standalone]:
+                self._add_barrier_group(groups, plan, [locate])
+            for kernel in (group.kernels[0] for group in barrier_group):
+                if isinstance(kernel, LoopKernel):
                     self._add_loop(kernel, locate)
                 elif isinstance(kernel, Exchange):
-                    self.exchanges.append((len(self.waves), kernel, locate(kernel.buffer).offset))
+                    self.exchanges.append(
+                        (len(self.barrier_groups), kernel, locate(kernel.buffer).offset)
+                    )
 
-    def _add_loop(self, loop: Repeat, outside: Locate) -> None:
-        self._add_waves(loop.start.waves, loop.start, within_loop(loop, loop.start, outside))
-        self._add_waves(loop.body.setup, loop.body, within_loop(loop, loop.body, outside))
-        turns = [within_loop(loop, loop.body, outside, turn) for turn in loop.turns]
-        if loop.is_one_band:
-            self._add_wave(loop.body.waves[0], loop.body, turns)
-        for locate in () if loop.is_one_band else turns:
-            self._add_waves(loop.body.waves, loop.body, locate)
+    def _add_loop(self, loop: LoopKernel, outside: Locate) -> None:
+        self._add_barrier_groups(
+            loop.start.barrier_groups, loop.start, within_loop(loop, loop.start, outside)
+        )
+        self._add_barrier_groups(loop.body.setup, loop.body, within_loop(loop, loop.body, outside))
+        iterations = [
+            within_loop(loop, loop.body, outside, iteration) for iteration in loop.iterations
+        ]
+        if loop.is_one_fusion_group:
+            self._add_barrier_group(loop.body.barrier_groups[0], loop.body, iterations)
+        for locate in () if loop.is_one_fusion_group else iterations:
+            self._add_barrier_groups(loop.body.barrier_groups, loop.body, locate)
 
-    def _add_wave(self, bands: Sequence[Band], plan: Plan, turns: Sequence[Locate]) -> None:
-        shares = shared_out(bands, self._threads)
-        self.waves.append((len(self.words), max(each.stop for each in shares.values())))
-        with self._record():
-            for band in bands:
-                self._add_sweep(plan.sweeps[band], shares[band], turns, _Scratch())
-
-    def _add_sweep(
-        self, sweep: Sweep, shares: range, turns: Sequence[Locate], around: _Scratch
+    def _add_barrier_group(
+        self, groups: Sequence[FusionGroup], plan: Plan, iterations: Sequence[Locate]
     ) -> None:
-        scratch = around.and_that_of(sweep)
-        with self._record(sweep.slabs, sweep.stride, shares.start, len(shares), around.depth):
-            for locate, part in ((locate, part) for locate in turns for part in sweep.parts):
+        shards = assign_shards(groups, self._threads)
+        self.barrier_groups.append((len(self.words), max(each.stop for each in shards.values())))
+        with self._record():
+            for group in groups:
+                self._add_block_loop(plan.block_loops[group], shards[group], iterations, _Scratch())
+
+    def _add_block_loop(
+        self, block_loop: BlockLoop, shards: range, iterations: Sequence[Locate], outer: _Scratch
+    ) -> None:
+        scratch = outer.extended_by(block_loop)
+        with self._record(
+            block_loop.blocks, block_loop.stride, shards.start, len(shards), outer.depth
+        ):
+            for locate, part in (
+                (locate, part) for locate in iterations for part in block_loop.parts
+            ):
                 if isinstance(part, Kernel):
                     self._add_call(part, locate, scratch)
                     continue
-                with self._record(self._run_shares, part.slabs, NO_CLOCK), self._record():
-                    self._add_sweep(part, range(part.slabs), [locate], scratch)
+                with self._record(self._run_shards, part.blocks, NO_CLOCK), self._record():
+                    self._add_block_loop(part, range(part.blocks), [locate], scratch)
 
     def _add_call(self, kernel: Kernel, locate: Locate, scratch: _Scratch) -> None:
         with self._record(self._addresses[kernel.code.source], kernel.code.chunks, 0):

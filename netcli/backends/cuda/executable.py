@@ -14,10 +14,10 @@ from netcli.backends.cuda.rendering.code import FAULT, stored_as
 from netcli.backends.cuda.resident import Resident
 from netcli.compiler import Plan
 from netcli.compiler.addresses import Locate, locator, within_loop
+from netcli.compiler.barrier_groups import BarrierGroup
 from netcli.compiler.fusion import storage
 from netcli.compiler.kernels import Kernel
-from netcli.compiler.plan import Repeat
-from netcli.compiler.waves import Wave
+from netcli.compiler.plan import LoopKernel
 from netcli.graph import Array, Node, variable
 from netcli.ops.gathering import IndexFault
 
@@ -34,21 +34,30 @@ class RecordedProgram:
         self._fault = device.allocate(FAULT.itemsize)
         self._fault.write(np.zeros((), FAULT))
         self._setup, self._step = (
-            list(self._work(x, self._locate)) for x in (plan.setup, plan.waves)
+            list(self._work(x, self._locate)) for x in (plan.setup, plan.barrier_groups)
         )
         self._has_run = False
         self._replay: list[Work] = []
 
-    def _work(self, waves: Sequence[Wave], locate: Locate) -> Iterator[tuple[Kernel, Launch]]:
+    def _work(
+        self, barrier_groups: Sequence[BarrierGroup], locate: Locate
+    ) -> Iterator[tuple[Kernel, Launch]]:
         """A loop's kernels are listed once for each turn."""
-        for kernel in (kernel for wave in waves for band in wave for kernel in band.kernels):
-            if not isinstance(loop := kernel, Repeat):
+        for kernel in (
+            kernel
+            for barrier_group in barrier_groups
+            for group in barrier_group
+            for kernel in group.kernels
+        ):
+            if not isinstance(loop := kernel, LoopKernel):
                 yield kernel, self._launch(kernel, locate)
                 continue
-            yield from self._work(loop.start.waves, within_loop(loop, loop.start, locate))
+            yield from self._work(loop.start.barrier_groups, within_loop(loop, loop.start, locate))
             yield from self._work(loop.body.setup, within_loop(loop, loop.body, locate))
-            for turn in loop.turns:
-                yield from self._work(loop.body.waves, within_loop(loop, loop.body, locate, turn))
+            for iteration in loop.iterations:
+                yield from self._work(
+                    loop.body.barrier_groups, within_loop(loop, loop.body, locate, iteration)
+                )
 
     def _launch(self, kernel: Kernel, locate: Locate) -> Launch:
         code, node = kernel.code, kernel.stages[0].main

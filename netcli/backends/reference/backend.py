@@ -43,15 +43,15 @@ class Interpreter:
         count = len(body.carries)
         carries, sliced = list(inputs[:count]), count + len(body.slices)
         stacked = [np.empty((body.length, *x.shape), x.dtype) for x in body.outputs]
-        for turn in range(body.length)[:: -1 if body.reverse else 1]:
-            values = [*carries, *(x[turn] for x in inputs[count:sliced]), *inputs[sliced:]]
+        for iteration in range(body.length)[:: -1 if body.reverse else 1]:
+            values = [*carries, *(x[iteration] for x in inputs[count:sliced]), *inputs[sliced:]]
             pairs = zip(body.variables, values, strict=True)
             results = self.run(
                 {x.attributes["name"]: np.asarray(value, order="C") for x, value in pairs}
             )
             carries = results[:count]
             for whole, output in zip(stacked, results[count:], strict=True):
-                whole[turn] = output
+                whole[iteration] = output
         return carries + stacked
 
     def _evaluate(self, node: Node, inputs: Sequence[Array], arrays: Arrays) -> Any:

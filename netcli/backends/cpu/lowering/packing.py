@@ -7,7 +7,7 @@ weights, and a band keeps it in the cache, where it is used once.
 import math
 
 from netcli.backends.cpu.lowering.tiling import Tiling
-from netcli.compiler.effort import CACHE_BYTES
+from netcli.compiler.cost_model import CACHE_BYTES
 from netcli.compiler.strides import Axis, Layout, contiguous, extent_of, merged
 from netcli.graph import Node, Op
 from netcli.graph.forms import Tuned

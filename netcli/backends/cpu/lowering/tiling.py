@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from netcli.backends.cpu.host import host_vectors
-from netcli.compiler.effort import CACHE_BYTES
+from netcli.compiler.cost_model import CACHE_BYTES
 
 MAX_ROWS = 8  # each needs a general register for its address
 SUMS_IN_FLIGHT = 8  # two multiply-adds start in each cycle, and each takes four

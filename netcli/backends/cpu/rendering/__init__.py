@@ -8,12 +8,12 @@ from netcli.backends.cpu.rendering.packing import render_panels
 from netcli.backends.cpu.rendering.routines import render_routine
 from netcli.backends.cpu.rendering.tiles import render_contraction
 from netcli.backends.cpu.rendering.transforms import render_transform
-from netcli.compiler.kernels import Kernel, Rendered
+from netcli.compiler.kernels import Kernel, RenderedKernel
 
 _TUNED = {contraction: render_contraction, panels: render_panels, transform: render_transform}
 
 
-def render(kernel: Kernel) -> Rendered:
+def render(kernel: Kernel) -> RenderedKernel:
     if kernel.nests:
         return render_loops(kernel)
     (stage,) = kernel.stages

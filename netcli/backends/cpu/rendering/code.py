@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from netcli.backends.rendering.source import NAME, Source, Value
-from netcli.compiler.kernels import Rendered
-from netcli.compiler.slabs import slabs_of
+from netcli.compiler.blocks import count_blocks
+from netcli.compiler.kernels import RenderedKernel
 from netcli.graph import DType, Node
 from netcli.graph.index import Counter, Index
 
@@ -22,12 +22,12 @@ def type_name(dtype: DType) -> str:
 class Code(Source):
     """The body of `(arguments, start, stop, scratch)`, which runs the chunks from start to stop."""
 
-    def __init__(self, divided: Sequence[Counter], grain: int = 1) -> None:
-        """A chunk is `grain` turns of the `divided` loops, taken together."""
+    def __init__(self, parallel: Sequence[Counter], grain: int = 1) -> None:
+        """A chunk is `grain` turns of the `parallel` loops, taken together."""
         super().__init__()
-        self._divided, turns = divided, math.prod(counter.extent for counter in divided)
-        self._chunks, self._is_even = math.ceil(turns / grain), turns % grain == 0
-        self._slabs: dict[Node, int] = {}
+        self._parallel, iterations = parallel, math.prod(counter.extent for counter in parallel)
+        self._chunks, self._is_even = math.ceil(iterations / grain), iterations % grain == 0
+        self._block_counts: dict[Node, int] = {}
         self._pointers: dict[Node, Value] = {}
         self.preamble: list[str] = []
 
@@ -35,9 +35,9 @@ class Code(Source):
         """For an access at `position`, or else anywhere."""
         if node not in self._pointers:
             self._pointers[node] = Value(f"p{len(self._pointers)}")
-            self._slabs[node] = self._chunks if self._is_even else 1
-        slabs = slabs_of(position, node.size, self._divided) if position else 1
-        self._slabs[node] = math.gcd(self._slabs[node], slabs)
+            self._block_counts[node] = self._chunks if self._is_even else 1
+        blocks = count_blocks(position, node.size, self._parallel) if position else 1
+        self._block_counts[node] = math.gcd(self._block_counts[node], blocks)
         return self._pointers[node]
 
     @contextmanager
@@ -62,7 +62,7 @@ class Code(Source):
             first = self.let("most({} - {}, 0)", start, before)
             yield strip, first, self.let("least({} - {}, {})", stop, before, extent)
 
-    def rendered(self, work: int, operations: int = 0) -> Rendered:
+    def rendered(self, work: int, operations: int = 0) -> RenderedKernel:
         lines, mark = self.lines, 0
         if os.environ.get("NETCLI_CHECKED", "0") not in ("", "0"):
             mark = 1 + zlib.crc32("".join(lines).encode())
@@ -70,13 +70,16 @@ class Code(Source):
         body = [f"    {line}" for line in pointers + lines]
         head = f"def {NAME}(arguments, start, stop, scratch):"
         source = "\n".join([HEADER, *self.preamble, "@kernel", head, *body, ""])
-        return Rendered(source, self._slabs, self._chunks, work, operations, mark)
+        return RenderedKernel(source, self._block_counts, self._chunks, work, operations, mark)
 
     def _declaration(self, number: int, node: Node, mark: int) -> str:
         """A checked pointer reaches only the slabs of the chunks in hand, as plans assume."""
         pointer = f"pointer(arguments[{number}], {type_name(node.dtype)})"
         if mark:
-            chunks, size = self._chunks // self._slabs[node], node.size // self._slabs[node]
+            chunks, size = (
+                self._chunks // self._block_counts[node],
+                node.size // self._block_counts[node],
+            )
             low, high = (
                 f"quotient({x}, {chunks}) * {size}" for x in ("start", f"stop + {chunks - 1}")
             )

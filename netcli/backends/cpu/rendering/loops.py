@@ -7,9 +7,9 @@ from netcli.backends.cpu.rendering.code import Code
 from netcli.backends.cpu.rendering.elements import Elements
 from netcli.backends.rendering.source import Value
 from netcli.compiler.access import Element
-from netcli.compiler.effort import CACHE_BYTES
-from netcli.compiler.kernels import Kernel, Rendered
-from netcli.compiler.nests import Nest, flat
+from netcli.compiler.cost_model import CACHE_BYTES
+from netcli.compiler.kernels import Kernel, RenderedKernel
+from netcli.compiler.loop_nests import LoopNest, flat
 from netcli.graph.forms import Elementwise, Reduction
 from netcli.graph.index import Counter, Lookup
 
@@ -19,7 +19,7 @@ ROW_START = 128  # elements; past them, the processor sees for itself where a ro
 PASS_WORK = 4096  # elements that one stage hands to the next within the first-level cache
 
 
-def render_loops(kernel: Kernel) -> Rendered:
+def render_loops(kernel: Kernel) -> RenderedKernel:
     """A chunk is a row of the outer loop, or a vector of them."""
     lanes, nests = host_vectors().lanes(4), kernel.nests
     vectors = [_vectors(nest, lanes) for nest in nests]
@@ -45,7 +45,7 @@ def render_loops(kernel: Kernel) -> Rendered:
     return code.rendered(work)
 
 
-def _scattered_rows(nest: Nest) -> list[Element]:
+def _scattered_rows(nest: LoopNest) -> list[Element]:
     """The loads that take whole rows of a large array, by indices from the data."""
     if len(nest.kept) != 2 or nest.reduced:
         return []
@@ -57,7 +57,7 @@ def _scattered_rows(nest: Nest) -> list[Element]:
     ]
 
 
-def _prefetch_rows(code: Code, nest: Nest, rows: tuple[Value, Value]) -> None:
+def _prefetch_rows(code: Code, nest: LoopNest, rows: tuple[Value, Value]) -> None:
     """Ask for the start of every row before reading any, so that their waits overlap."""
     for node, position in _scattered_rows(nest):
         elements, (row, along) = Elements(code, nest.stage), nest.kept
@@ -72,7 +72,7 @@ def _power_of_two(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-def _vectors(nest: Nest, lanes: int) -> tuple[Counter, int]:
+def _vectors(nest: LoopNest, lanes: int) -> tuple[Counter, int]:
     """Vectors run along the last loop, or across results where a row would not fill one."""
     last = nest.counters[-1]
     along_rows = last in nest.reduced and (last.extent >= lanes or not nest.kept)
@@ -86,14 +86,14 @@ def _vectors(nest: Nest, lanes: int) -> tuple[Counter, int]:
     return vectored, width
 
 
-def _has_long_chains(nest: Nest) -> bool:
+def _has_long_chains(nest: LoopNest) -> bool:
     """Then two vectors at a time overlap, where the processor would wait on one."""
     forms = (node.op.form for node in nest.stage.computed)
     return any(isinstance(form, Elementwise) and form.dear for form in forms)
 
 
 def _write_nest(
-    code: Code, nest: Nest, vectored: Counter, width: int, rows: tuple[Value, Value] | None
+    code: Code, nest: LoopNest, vectored: Counter, width: int, rows: tuple[Value, Value] | None
 ) -> None:
     elements, along_rows = Elements(code, nest.stage), vectored in nest.reduced
     with ExitStack() as outer:
@@ -104,7 +104,7 @@ def _write_nest(
         elements.finish(nest.position, total)
 
 
-def _write_reduction(elements: Elements, nest: Nest, width: int, along_rows: bool) -> Value:
+def _write_reduction(elements: Elements, nest: LoopNest, width: int, along_rows: bool) -> Value:
     code, anchor = elements.code, nest.stage.main
     form = anchor.op.form
     assert isinstance(form, Reduction) and isinstance(form.combine.form, Elementwise)

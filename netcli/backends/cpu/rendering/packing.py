@@ -7,15 +7,15 @@ from netcli.backends.cpu.rendering.code import Code
 from netcli.backends.cpu.rendering.elements import Elements
 from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage, storage
-from netcli.compiler.kernels import Rendered
-from netcli.compiler.nests import flat
+from netcli.compiler.kernels import RenderedKernel
+from netcli.compiler.loop_nests import flat
 from netcli.compiler.strides import Axis, Layout, contiguous, merged, offset_of
 from netcli.graph.index import Counter
 
 WORK_A_VECTOR = 4
 
 
-def render_panels(stage: Stage) -> Rendered:
+def render_panels(stage: Stage) -> RenderedKernel:
     node = stage.main
     layout: Layout = node.attributes["layout"]
     lanes, (columns,), (depth,) = node.attributes["lanes"], layout.across, merged(layout.depth)

@@ -5,14 +5,14 @@ import ast
 from netcli.backends.cpu.rendering.code import Code
 from netcli.backends.rendering.source import Value, definition_of
 from netcli.compiler.fusion import Stage, storage
-from netcli.compiler.kernels import Rendered
+from netcli.compiler.kernels import RenderedKernel
 from netcli.graph.forms import Routine
 from netcli.graph.index import Counter
 
 WORK_AN_ELEMENT = 4  # a guess: scalar code, with several steps for each element
 
 
-def render_routine(stage: Stage) -> Rendered:
+def render_routine(stage: Stage) -> RenderedKernel:
     node = stage.main
     form = node.op.form
     assert isinstance(form, Routine)

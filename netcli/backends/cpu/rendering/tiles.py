@@ -12,14 +12,14 @@ from netcli.backends.cpu.rendering.code import Code, type_name
 from netcli.backends.cpu.rendering.elements import Elements
 from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage, storage
-from netcli.compiler.kernels import Rendered
-from netcli.compiler.nests import flat
+from netcli.compiler.kernels import RenderedKernel
+from netcli.compiler.loop_nests import flat
 from netcli.compiler.strides import Layout, extent_of, merged, offset_of
 from netcli.graph import variable
 from netcli.graph.index import Counter, Index
 
 
-def render_contraction(stage: Stage) -> Rendered:
+def render_contraction(stage: Stage) -> RenderedKernel:
     return _Contraction(stage).render()
 
 
@@ -44,7 +44,7 @@ class _Contraction:
         tall = self.tiling.rows
         self.heights = (tall, math.ceil(2 * tall / 3) if tall < self.row.extent else tall)
 
-    def render(self) -> Rendered:
+    def render(self) -> RenderedKernel:
         code, tiling, counters = self.code, self.tiling, self.elements.counters
         steps = zip(*merged(self.left.depth, self.right.depth), strict=True)
         depth = tuple((left.extent, left.stride, right.stride) for left, right in steps)

@@ -5,14 +5,14 @@ from netcli.backends.cpu.rendering.code import Code
 from netcli.backends.cpu.rendering.elements import Elements
 from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage, storage
-from netcli.compiler.kernels import Rendered
+from netcli.compiler.kernels import RenderedKernel
 from netcli.compiler.strides import contiguous, extent_of, offset_of
 from netcli.graph.index import Counter
 
 WORK_A_VECTOR = 8  # of the input or the result, whichever is larger
 
 
-def render_transform(stage: Stage) -> Rendered:
+def render_transform(stage: Stage) -> RenderedKernel:
     node, lanes = stage.main, host_vectors().lanes(stage.main.dtype.itemsize)
     *tiles, down, along, channels = node.attributes["axes"]
     rows, result_down, across, result_along, result_channels = contiguous(node.shape)

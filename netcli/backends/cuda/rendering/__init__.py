@@ -5,10 +5,10 @@ from netcli.backends.cuda.rendering.code import Grid
 from netcli.backends.cuda.rendering.loops import render_loops
 from netcli.backends.cuda.rendering.routines import render_routine
 from netcli.compiler.fusion import storage
-from netcli.compiler.kernels import Kernel, Rendered
+from netcli.compiler.kernels import Kernel, RenderedKernel
 
 
-def render(kernel: Kernel, grid: Grid) -> Rendered:
+def render(kernel: Kernel, grid: Grid) -> RenderedKernel:
     """Its chunks are blocks of threads. A product has no source, as cuBLAS computes it."""
     if kernel.nests:
         return render_loops(kernel, grid)
@@ -16,4 +16,4 @@ def render(kernel: Kernel, grid: Grid) -> Rendered:
     if node.op is not product:
         return render_routine(node, grid)
     arguments = dict.fromkeys(map(storage, (node, *node.inputs)), 1)
-    return Rendered("", arguments, 1, 0, operations=2 * node.size * node.attributes["gemm"].k)
+    return RenderedKernel("", arguments, 1, 0, operations=2 * node.size * node.attributes["gemm"].k)

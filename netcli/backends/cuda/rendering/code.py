@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netcli.backends.rendering.source import NAME, Source, Value
-from netcli.compiler.kernels import Rendered
+from netcli.compiler.kernels import RenderedKernel
 from netcli.graph import DType, Node
 
 FAULT = np.dtype(np.int32)
@@ -42,8 +42,8 @@ class Code(Source):
         """The block's shared memory, which is one area whatever its dtype."""
         return self.let("cuda.shared.array(0, types.{})", stored_as(dtype).name)
 
-    def rendered(self, blocks: int) -> Rendered:
+    def rendered(self, blocks: int) -> RenderedKernel:
         dtypes = [*(stored_as(node.dtype).name for node in self._pointers), FAULT.name]
         head = f"def {NAME}({', '.join([*map(str, self._pointers.values()), 'fault'])}):"
         lines = [f"{POINTERS} = {dtypes}", head, *(f"    {line}" for line in self.lines), ""]
-        return Rendered("\n".join(lines), dict.fromkeys(self._pointers, 1), blocks, work=0)
+        return RenderedKernel("\n".join(lines), dict.fromkeys(self._pointers, 1), blocks, work=0)

@@ -10,8 +10,8 @@ from netcli.backends.cuda.rendering.code import Code, Grid
 from netcli.backends.cuda.rendering.elements import Elements
 from netcli.backends.cuda.rendering.scalars import Scalar, applied
 from netcli.backends.rendering.source import Value
-from netcli.compiler.kernels import Kernel, Rendered
-from netcli.compiler.nests import Nest, flat
+from netcli.compiler.kernels import Kernel, RenderedKernel
+from netcli.compiler.loop_nests import LoopNest, flat
 from netcli.graph.forms import Elementwise, Reduction
 
 BUSY_BLOCKS = 256  # that keep a GPU busy
@@ -19,7 +19,7 @@ WARP = 32  # threads whose neighbouring loads are one
 SHORTEST_LANE = 4  # elements
 
 
-def render_loops(kernel: Kernel, grid: Grid) -> Rendered:
+def render_loops(kernel: Kernel, grid: Grid) -> RenderedKernel:
     nests, code = kernel.nests, Code(grid)
     rows = _size(nests[0]) if len(nests) == 1 else kernel.row.extent if kernel.row else 1
     lanes = [_lanes(nest, grid) for nest in nests]
@@ -34,27 +34,27 @@ def render_loops(kernel: Kernel, grid: Grid) -> Rendered:
     return code.rendered(math.ceil(rows / rows_in_block))
 
 
-def _size(nest: Nest) -> int:
+def _size(nest: LoopNest) -> int:
     return math.prod(counter.extent for counter in nest.kept)
 
 
-def _length(nest: Nest) -> int:
+def _length(nest: LoopNest) -> int:
     return math.prod(counter.extent for counter in nest.reduced)
 
 
-def _lanes(nest: Nest, grid: Grid) -> int:
+def _lanes(nest: LoopNest, grid: Grid) -> int:
     """Enough to fill the device, and along rows at least a warp."""
     wanted = max(BUSY_BLOCKS * grid.threads // _size(nest), WARP * nest.loops[-1].is_reduced)
     return 1 << max(1, min(wanted, _length(nest) // SHORTEST_LANE, grid.threads)).bit_length() - 1
 
 
-def _bounds(elements: Elements, nest: Nest, span: int) -> tuple[Value, Value]:
+def _bounds(elements: Elements, nest: LoopNest, span: int) -> tuple[Value, Value]:
     """Of the positions that are this block's."""
     first = elements.code.let("{} * {}", elements.code.block_number, span)
     return first, elements.clamped(elements.code.let("{} + {}", first, span), _size(nest) + 1)
 
 
-def _write_by_threads(elements: Elements, nest: Nest, span: int, lanes: int) -> None:
+def _write_by_threads(elements: Elements, nest: LoopNest, span: int, lanes: int) -> None:
     code, (first, stop) = elements.code, _bounds(elements, nest, span)
     start = code.let("{} + {}", first, code.thread)
     with code.loop("position", start, stop, code.grid.threads) as position:
@@ -63,7 +63,7 @@ def _write_by_threads(elements: Elements, nest: Nest, span: int, lanes: int) -> 
         elements.finish(nest.position, total)
 
 
-def _write_in_lanes(elements: Elements, nest: Nest, span: int, lanes: int) -> None:
+def _write_in_lanes(elements: Elements, nest: LoopNest, span: int, lanes: int) -> None:
     """Every thread must reach each barrier, so one with no element of its own repeats the last."""
     code, (first, stop) = elements.code, _bounds(elements, nest, span)
     slots, dtype = code.grid.threads // lanes, nest.stage.main.dtype
@@ -90,7 +90,7 @@ def _write_in_lanes(elements: Elements, nest: Nest, span: int, lanes: int) -> No
             elements.finish(nest.position, Value(total.text, code.depth))
 
 
-def _write_total(elements: Elements, nest: Nest, lane: Value, lanes: int) -> Value:
+def _write_total(elements: Elements, nest: LoopNest, lane: Value, lanes: int) -> Value:
     """Of this lane's share of the reduction's input."""
     code, anchor = elements.code, nest.stage.main
     form = anchor.op.form
@@ -105,7 +105,7 @@ def _write_total(elements: Elements, nest: Nest, lane: Value, lanes: int) -> Val
     return total
 
 
-def _combine(elements: Elements, nest: Nest, total: Value, term: Value) -> None:
+def _combine(elements: Elements, nest: LoopNest, total: Value, term: Value) -> None:
     code, anchor = elements.code, nest.stage.main
     form = anchor.op.form
     assert isinstance(form, Reduction) and isinstance(form.combine.form, Elementwise)

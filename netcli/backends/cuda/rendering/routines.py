@@ -6,12 +6,12 @@ import math
 from netcli.backends.cuda.rendering.code import Code, Grid
 from netcli.backends.rendering.source import definition_of
 from netcli.compiler.fusion import storage
-from netcli.compiler.kernels import Rendered
+from netcli.compiler.kernels import RenderedKernel
 from netcli.graph import Node
 from netcli.graph.forms import Routine
 
 
-def render_routine(node: Node, grid: Grid) -> Rendered:
+def render_routine(node: Node, grid: Grid) -> RenderedKernel:
     form, code = node.op.form, Code(grid)
     assert isinstance(form, Routine)
     tasks, *sizes = map(int, (form.fine_sizes or form.sizes)(*node.inputs, **node.attributes))

@@ -6,8 +6,8 @@ import pytest
 from netcli import ops
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
-from netcli.compiler.plan import Repeat
-from netcli.compiler.slabs import slabs_of
+from netcli.compiler.blocks import count_blocks
+from netcli.compiler.plan import LoopKernel
 from netcli.graph import Program, variable
 from netcli.graph.index import Counter, Index
 from netcli.spec import load_config
@@ -44,17 +44,17 @@ def sources(plan):
         (column, 5, 1),
     ],
 )
-def test_the_slabs_that_an_access_keeps_to(position, size, slabs):
-    assert slabs_of(position, size, [ROW]) == slabs
+def test_the_slabs_that_an_access_keeps_to(position, size, blocks):
+    assert count_blocks(position, size, [ROW]) == blocks
 
 
 def test_attention_scores_never_lie_whole_in_memory():
     query, key, value = (variable(name, (8, 4, 256, 32), "float32") for name in "qkv")
     y = ops.attention(query, key, value, causal=True)
     plan = make_plan(Program([y]), cpu_target(2))
-    (sweep,) = plan.sweeps.values()
+    (block_loop,) = plan.block_loops.values()
     assert plan.arena.size == y.nbytes
-    assert sweep.scratch.size < 4 * 256 * 256 * 4  # a few of the 32 matrices
+    assert block_loop.scratch.size < 4 * 256 * 256 * 4  # a few of the 32 matrices
 
 
 def test_a_convolution_reaches_its_pooling_through_the_cache():
@@ -62,12 +62,12 @@ def test_a_convolution_reaches_its_pooling_through_the_cache():
 
 
 def test_a_small_model_has_three_barriers():
-    assert len(training_plan("tabular").waves) == 3
+    assert len(training_plan("tabular").barrier_groups) == 3
 
 
 def test_a_recurrence_has_no_barrier_and_repeats_no_product():
-    loops = [kernel for kernel in training_plan("lstm").kernels if isinstance(kernel, Repeat)]
-    assert [loop.is_one_band for loop in loops] == [True, True]
+    loops = [kernel for kernel in training_plan("lstm").kernels if isinstance(kernel, LoopKernel)]
+    assert [loop.is_one_fusion_group for loop in loops] == [True, True]
     operations = [sum(kernel.code.operations for kernel in loop.body.kernels) for loop in loops]
     assert operations == [2 * 64 * (8 + 128) * 512, 2 * 64 * 512 * 128]
 
@@ -82,7 +82,12 @@ def test_threads_rates_and_epochs_change_no_kernel(name):
 
 def test_evaluation_packs_weights_and_folds_batch_norm_once():
     plan = make_plan(yardstick("resnet").model.predicting(64).program, cpu_target(2))
-    often = [kernel for wave in plan.waves for band in wave for kernel in band.kernels]
+    often = [
+        kernel
+        for barrier_group in plan.barrier_groups
+        for group in barrier_group
+        for kernel in group.kernels
+    ]
     assert not any(kernel.stages[0].main.op.name == "_panels" for kernel in often)
     names = [x.attributes["name"] for kernel in often for x in kernel.loads if x.op is variable]
     assert not any(name.endswith(("variance", "scale")) for name in names)

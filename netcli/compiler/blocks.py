@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from netcli.graph.index import Counter, Index, Quotient, Term
 
 
-def slabs_of(position: Index, size: int, loops: Sequence[Counter]) -> int:
+def count_blocks(position: Index, size: int, loops: Sequence[Counter]) -> int:
     """How many slabs an access keeps to, where the chunks count the turns of nested `loops`."""
-    slabs = 1
+    blocks = 1
     for counter in (counter for counter in loops if counter.extent > 1):
         term = max(position.terms, key=position.terms.__getitem__, default=None)
         if term is None or not (pieces := _pieces(term, counter)):
@@ -20,10 +20,10 @@ def slabs_of(position: Index, size: int, loops: Sequence[Counter]) -> int:
         position -= Index.of(term) * span
         if span * pieces != size or not position.within(span):
             break
-        slabs, size = slabs * pieces, span
+        blocks, size = blocks * pieces, span
         if pieces < counter.extent:
             break
-    return slabs
+    return blocks
 
 
 def _pieces(term: Term, counter: Counter) -> int:

@@ -12,9 +12,9 @@ from netcli.backends.cpu.intrinsics.indices import clamp, least, quotient
 from netcli.backends.cpu.intrinsics.memory import address_of, pointer
 from netcli.backends.cpu.intrinsics.threads import (
     ARGUMENTS_AT,
+    BLOCKS_AT,
     FIRSTS_AT,
     IS_TIMED_AT,
-    SLABS_AT,
     atomic_add,
     call_kernel,
     clock_ticks,
@@ -25,24 +25,30 @@ from netcli.backends.cpu.intrinsics.threads import (
 def ENTRY(words: Any, start: int, stop: int, scratch: int) -> None:
     is_timed = pointer(scratch + IS_TIMED_AT, int64)[0]
     firsts, arguments = pointer(scratch + FIRSTS_AT, int64), pointer(scratch + ARGUMENTS_AT, int64)
-    sweep = 1
-    while sweep < words[0]:
-        end, slabs, stride = sweep + words[sweep], words[sweep + 1], words[sweep + 2]
-        before, shares, depth = words[sweep + 3], words[sweep + 4], words[sweep + 5]
-        first = quotient(slabs * clamp(start - before, shares + 1), shares)
-        finish = quotient(slabs * clamp(stop - before, shares + 1), shares)
+    block_loop = 1
+    while block_loop < words[0]:
+        end, blocks, stride = (
+            block_loop + words[block_loop],
+            words[block_loop + 1],
+            words[block_loop + 2],
+        )
+        before, shards, depth = words[block_loop + 3], words[block_loop + 4], words[block_loop + 5]
+        first = quotient(blocks * clamp(start - before, shards + 1), shards)
+        finish = quotient(blocks * clamp(stop - before, shards + 1), shards)
         while first < finish:
-            firsts[depth], last, call = first, least(first + stride, finish), sweep + 6
+            firsts[depth], last, call = first, least(first + stride, finish), block_loop + 6
             while call < end:
                 chunks, clock, at = words[call + 2], words[call + 3], call + 4
-                low, high = quotient(chunks * first, slabs), quotient(chunks * last, slabs)
+                low, high = quotient(chunks * first, blocks), quotient(chunks * last, blocks)
                 if clock < 0:
                     call_kernel(words[call + 1], address_of(words, at), low, high, scratch)
                 elif low < high:
                     for number in range(quotient(words[call] - 4, 3)):
-                        slab, at = words[at + 1], at + 3
+                        block_bytes, at = words[at + 1], at + 3
                         # As if the whole array were there, with the slabs in hand at its offset.
-                        shift = (slab > 0) * (scratch + SLABS_AT) - firsts[words[at - 1]] * slab
+                        shift = (block_bytes > 0) * (scratch + BLOCKS_AT) - firsts[
+                            words[at - 1]
+                        ] * block_bytes
                         arguments[number] = words[at - 3] + shift
                     began = clock_ticks() if is_timed else 0
                     call_kernel(words[call + 1], scratch + ARGUMENTS_AT, low, high, scratch)
@@ -50,4 +56,4 @@ def ENTRY(words: Any, start: int, stop: int, scratch: int) -> None:
                         atomic_add(clock, clock_ticks() - began)
                 call += words[call]
             first = last
-        sweep = end
+        block_loop = end

@@ -18,7 +18,7 @@ class Loop(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Nest:
+class LoopNest:
     """Loops over a stage's elements or, if it reduces, over those of the reduction's input."""
 
     stage: Stage
@@ -62,13 +62,13 @@ class Nest:
     def inner_awkwardness(self) -> int:
         return sum(index.stride(self.counters[-1]) is None for index in self.traced[1])
 
-    def merged(self, outer: int) -> "Nest | None":
+    def merged(self, outer: int) -> "LoopNest | None":
         """With the loop at `outer` and the next as one, if they are of a kind."""
         first, second = self.loops[outer : outer + 2]
         if first.is_reduced != second.is_reduced:
             return None
         both = Loop(first.extent * second.extent, first.is_reduced)
-        return Nest(self.stage, (*self.loops[:outer], both, *self.loops[outer + 2 :]))
+        return LoopNest(self.stage, (*self.loops[:outer], both, *self.loops[outer + 2 :]))
 
 
 def flat(counters: list[Counter]) -> Index:
@@ -84,7 +84,7 @@ def _axes(stage: Stage) -> list[Loop]:
     return [loop for loop in loops if loop.extent > 1] or [Loop(1)]
 
 
-def _merge_free_loops(nest: Nest, first: int) -> Nest:
+def _merge_free_loops(nest: LoopNest, first: int) -> LoopNest:
     for outer in reversed(range(first, len(nest.loops) - 1)):
         merged = nest.merged(outer)
         if (
@@ -96,9 +96,9 @@ def _merge_free_loops(nest: Nest, first: int) -> Nest:
     return nest
 
 
-def nest_of(stage: Stage) -> Nest:
+def nest_of(stage: Stage) -> LoopNest:
     """The best loops for a stage that runs alone."""
-    nest = _merge_free_loops(Nest(stage, tuple(_axes(stage))), first=0)
+    nest = _merge_free_loops(LoopNest(stage, tuple(_axes(stage))), first=0)
     while len(nest.loops) > 2 and nest.loops[0].extent < ENOUGH_ROWS and (merged := nest.merged(0)):
         nest = merged
     return nest
@@ -111,7 +111,7 @@ def rows_of(stage: Stage) -> int:
     return math.prod(loop.extent for loop in loops[:first])
 
 
-def nest_by_rows(stage: Stage, rows: int) -> Nest | None:
+def nest_by_rows(stage: Stage, rows: int) -> LoopNest | None:
     """Loops whose outermost runs over exactly `rows`, if the stage can be cut so."""
     loops, taken = _axes(stage), 1
     while taken % rows:
@@ -119,4 +119,4 @@ def nest_by_rows(stage: Stage, rows: int) -> Nest | None:
             return None
         taken *= loops.pop(0).extent
     rest = [Loop(taken // rows)] if taken > rows else []
-    return _merge_free_loops(Nest(stage, (Loop(rows), *rest, *loops)), first=1)
+    return _merge_free_loops(LoopNest(stage, (Loop(rows), *rest, *loops)), first=1)

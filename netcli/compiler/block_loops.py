@@ -1,0 +1,112 @@
+"""How a thread sweeps through its share of a band: a few slabs at a time, to stay in its cache.
+
+An array that never leaves the band is never whole. The slabs in hand lie in the thread's scratch.
+Where even one slab is too large, the kernels that agree on finer slabs make a sweep of their own.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from netcli.compiler.arena import Arena, lay_out
+from netcli.compiler.cost_model import CACHE_BYTES
+from netcli.compiler.fusion_groups import common_block_counts
+from netcli.compiler.kernels import Kernel
+from netcli.graph import Node
+
+
+@dataclass(frozen=True, eq=False)
+class BlockLoop:
+    parts: Sequence["Kernel | BlockLoop"]  # each runs in turn, on `stride` of the `blocks`
+    blocks: int
+    stride: int
+    scratch: Arena  # of the arrays that no other sweep touches, but for those of its parts
+
+    @property
+    def inner(self) -> list["BlockLoop"]:
+        return [part for part in self.parts if isinstance(part, BlockLoop)]
+
+    @property
+    def size(self) -> int:
+        """Bytes of scratch, where an inner sweep's follow its own."""
+        return self.scratch.size + max((block_loop.size for block_loop in self.inner), default=0)
+
+    @property
+    def arrays(self) -> set[Node]:
+        """The arrays in scratch, at every depth."""
+        return set(self.scratch.offsets).union(*(block_loop.arrays for block_loop in self.inner))
+
+
+class BlockLoopPlanner:
+    def __init__(self, readers: Mapping[Node, int], overwrites: Mapping[Node, Node]) -> None:
+        """`readers` counts the kernels that load each array which is free to lie in scratch."""
+        self._readers, self._overwrites = readers, overwrites
+
+    def plan(self, kernels: Sequence[Kernel], blocks: int, shard_blocks: int) -> BlockLoop:
+        """A thread takes `shard_blocks` slabs at one go."""
+        used = common_block_counts(
+            use for kernel in kernels for use in kernel.code.arguments.items()
+        )
+        unblocked = {x for x, count in used.items() if count % blocks}
+        local = {x: x.nbytes // blocks for x in self._local_results(kernels) if x not in unblocked}
+        parts: Sequence[Kernel | BlockLoop] = kernels
+        uses = [(kernel.results, kernel.loads) for kernel in kernels]
+        if lay_out(uses, local).size > CACHE_BYTES:
+            runs = list(self._runs(kernels, blocks))
+            parts = [self.plan(run, n, n // blocks) if n > blocks else run[0] for run, n in runs]
+            inner = set[Node]().union(*(x.arrays for x in parts if isinstance(x, BlockLoop)))
+            local = {x: size for x, size in local.items() if x not in inner}
+            uses = [uses_of(run) for run, _ in runs]
+        # Weights are read again for each stride, whose work must be enough to hide that.
+        weights = {
+            x for kernel in kernels if kernel.code.operations for x in kernel.loads
+        } & unblocked
+        work = sum(kernel.code.work for kernel in kernels)
+        min_stride = sum(x.nbytes // used[x] for x in weights) * blocks // (2 * work + 1)
+        stride = min(blocks, max(1, min_stride, CACHE_BYTES // max(lay_out(uses, local).size, 1)))
+        if stride < shard_blocks:  # so that the last stride is as long as the others
+            stride = math.ceil(shard_blocks / math.ceil(shard_blocks / stride))
+        return BlockLoop(
+            parts, blocks, stride, lay_out(uses, {x: n * stride for x, n in local.items()})
+        )
+
+    def _local_results(self, kernels: Sequence[Kernel]) -> list[Node]:
+        """The results that no other kernel reads."""
+        unread = {x: self._readers.get(x) for kernel in kernels for x in kernel.results}
+        for x in (x for kernel in kernels for x in kernel.loads):
+            if count := unread.get(x):
+                unread[x] = count - 1
+        return [x for x, count in unread.items() if count == 0]
+
+    def _runs(self, kernels: Sequence[Kernel], blocks: int) -> Iterator[tuple[list[Kernel], int]]:
+        """The longest runs of kernels that agree on more than `blocks`, and lone kernels."""
+        run: list[Kernel] = []
+        common_blocks, touched, written = 0, dict[Node, int](), set[Node]()
+        for kernel in kernels:
+            uses = common_block_counts(
+                (self._memory(x), n) for x, n in kernel.code.arguments.items()
+            )
+            writes = set(map(self._memory, kernel.results))
+            passed = (x for x in uses if x in touched and (x in written or x in writes))
+            finer = math.gcd(common_blocks, *(math.gcd(uses[x], touched[x]) for x in passed))
+            if finer == blocks:
+                yield from _finish_run(run, common_blocks, blocks)
+                run, finer, touched, written = [], 0, {}, set()
+            run.append(kernel)
+            touched |= {x: math.gcd(count, touched.get(x, 0)) for x, count in uses.items()}
+            common_blocks, written = finer, written | writes
+        yield from _finish_run(run, common_blocks, blocks)
+
+    def _memory(self, node: Node) -> Node:
+        return self._overwrites.get(node, node)
+
+
+def _finish_run(
+    run: list[Kernel], common_blocks: int, blocks: int
+) -> list[tuple[list[Kernel], int]]:
+    return [(run, common_blocks)] if common_blocks else [([kernel], blocks) for kernel in run]
+
+
+def uses_of(kernels: Sequence[Kernel]) -> tuple[list[Node], list[Node]]:
+    """What some kernels write and read, as if at one time."""
+    return [x for k in kernels for x in k.results], [x for k in kernels for x in k.loads]
