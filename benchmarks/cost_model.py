@@ -15,7 +15,7 @@ from benchmarks.tables import figure, table
 from benchmarks.workloads import Workload
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
-from netcli.compiler.exchanges import Exchange
+from netcli.compiler.all_reduce import AllReduce
 from netcli.spec import load_config
 from netcli.system.machine import usable_cores
 from netcli.system.ranks import Ranks
@@ -53,7 +53,7 @@ class Step:
 def measured(workload: Workload) -> Step:
     project = Project.load(load_config(workload.config), ranks=FirstOfTwo())
     kernels = make_plan(project.training.program, cpu_target()).kernels
-    step = Step({}, [each.buffer.nbytes for each in kernels if isinstance(each, Exchange)])
+    step = Step({}, [each.buffer.nbytes for each in kernels if isinstance(each, AllReduce)])
     for hosts in (2**power for power in range(workload.batch_size.bit_length())):
         share = ["--set", f"train.batch_size={math.ceil(workload.batch_size / hosts)}"]
         launcher, command = Launcher(usable_cores()), [*NETCLI.bench(workload), *share]

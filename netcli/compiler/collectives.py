@@ -16,28 +16,28 @@ from netcli.graph.node import TUPLE
 from netcli.system.ranks import Ranks
 
 
-def _sum_meaning(x: Array, ranks: Ranks, tag: int) -> Array:
+def _all_reduce_meaning(x: Array, ranks: Ranks, tag: int) -> Array:
     ranks.add_up(total := np.array(x, order="C"))
     return total
 
 
-summed: Op[Node] = Op(
-    "_summed",
+all_reduce: Op[Node] = Op(
+    "_all_reduce",
     "The sum of `x` over the ranks, which all know it by the same `tag`.",
-    lambda x, ranks, tag: Node.of(summed, [x], x.shape, x.dtype, ranks=ranks, tag=tag),
-    meaning=_sum_meaning,
+    lambda x, ranks, tag: Node.of(all_reduce, [x], x.shape, x.dtype, ranks=ranks, tag=tag),
+    meaning=_all_reduce_meaning,
     form=Collective(),
 )
 
-_bundle: Op[Node] = Op(
-    "_bundle",
+_bucket: Op[Node] = Op(
+    "_bucket",
     "The sums of the first `count` inputs, in their memory. It only waits for any other input.",
-    lambda *inputs, ranks, count: Node.of(_bundle, inputs, (), TUPLE, ranks=ranks, count=count),
+    lambda *inputs, ranks, count: Node.of(_bucket, inputs, (), TUPLE, ranks=ranks, count=count),
     form=Collective(),
 )
 
 
-def bundled(program: Program) -> Program:
+def bucket_all_reduces(program: Program) -> Program:
     """Each sum waits until it is needed, so all the gradients of an update go in one bundle.
 
     Ranks must exchange in one order, though their shapes and schedules may differ. So each bundle,
@@ -58,22 +58,22 @@ def bundled(program: Program) -> Program:
     before: list[Node] = []
     for _, nodes in sorted(levels.items(), reverse=True):
         tagged = sorted((tag, x.serial, x) for x in nodes if (tag := first_tag(x)) is not None)
-        for loop in (x for *_, x in tagged if x.op is not summed):
+        for loop in (x for *_, x in tagged if x.op is not all_reduce):
             done[loop] = _loop_after(before, loop, [done[x] for x in loop.inputs])
             before = parts_of(done[loop])[:1]
-        if sums := [x for *_, x in tagged if x.op is summed]:
-            parts = _bundle_after(before, sums, [done[x.inputs[0]] for x in sums])
+        if sums := [x for *_, x in tagged if x.op is all_reduce]:
+            parts = _bucket_after(before, sums, [done[x.inputs[0]] for x in sums])
             done |= zip(sums, parts, strict=True)
             before = parts[:1]
         for node in (x for x in reversed(nodes) if x not in done):
             done[node] = node.with_inputs([done[x] for x in node.inputs])
-    return program.with_results([_out_of_any_bundle(done[x]) for x in program.results])
+    return program.with_results([_copy_out_of_bucket(done[x]) for x in program.results])
 
 
 def _first_tag(node: Node) -> int | None:
     """Of the sums that the node is, or has in its body."""
     if not isinstance(node.op.form, Loop):
-        return node.attributes["tag"] if node.op is summed else None
+        return node.attributes["tag"] if node.op is all_reduce else None
     tags = map(_first_tag, topological(node.attributes["body"].results))
     return min((tag for tag in tags if tag is not None), default=None)
 
@@ -86,20 +86,22 @@ def _loop_after(before: Sequence[Node], loop: Node, inputs: Sequence[Node]) -> N
     return result
 
 
-def _bundle_after(
-    before: Sequence[Node], sums: Sequence[Node], terms: Sequence[Node]
+def _bucket_after(
+    before: Sequence[Node], sums: Sequence[Node], partials: Sequence[Node]
 ) -> list[Node]:
     """A term is summed in place, so it is a copy; that fuses into whatever computes it."""
-    own = []
-    for node, term in zip(sums, terms, strict=True):
-        with made_by(term.origin):
-            own.append(copied(term, (summed, node.attributes["tag"])))
+    copies = []
+    for node, partial in zip(sums, partials, strict=True):
+        with made_by(partial.origin):
+            copies.append(copied(partial, (all_reduce, node.attributes["tag"])))
     with made_by(sums[0].origin):
-        return parts_of(_bundle(*own, *before, ranks=sums[0].attributes["ranks"], count=len(own)))
+        return parts_of(
+            _bucket(*copies, *before, ranks=sums[0].attributes["ranks"], count=len(copies))
+        )
 
 
-def _out_of_any_bundle(result: Node) -> Node:
+def _copy_out_of_bucket(result: Node) -> Node:
     """A program's result may have to lie elsewhere, such as in the variable that it updates."""
     source = storage(result)
-    is_a_sum = isinstance(source.op.form, Part) and source.inputs[0].op is _bundle
-    return copied(result) if is_a_sum else result
+    is_in_bucket = isinstance(source.op.form, Part) and source.inputs[0].op is _bucket
+    return copied(result) if is_in_bucket else result

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from netcli.compiler.all_reduce import AllReduce
 from netcli.compiler.arena import Arena, Within, lay_out_nested
 from netcli.compiler.barrier_groups import BarrierGroup, form_barrier_groups, fuse_across_iterations
 from netcli.compiler.block_loops import BlockLoop, BlockLoopPlanner, uses_of
-from netcli.compiler.collectives import bundled
-from netcli.compiler.exchanges import Exchange
+from netcli.compiler.collectives import bucket_all_reduces
 from netcli.compiler.fusion import Stage, copied, fuse, storage
 from netcli.compiler.fusion_groups import FusionGroup
 from netcli.compiler.kernels import Kernel, RenderedKernel, group_stages
@@ -121,7 +121,7 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
     # Lowering looks through its operands, so they are simplified first.
     program = program.with_results(expanded(program.results)).rewritten(simplify)
     program = program.rewritten(simplify | target.lowering | partials)
-    program = _with_own_memory(bundled(trim_loops(merge_loops(program))))
+    program = _with_own_memory(bucket_all_reduces(trim_loops(merge_loops(program))))
     replaces = {storage(value): variable for variable, value in program.updates.items()}
     kernels = [_planned(kernel, target) for kernel in group_stages(fuse(program.results), replaces)]
     kernels = schedule(kernels, replaces)
@@ -130,8 +130,8 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
         if value not in overwrites:
             kernels.append(_planned(_write_back(value, variable), target))
             overwrites[kernels[-1].results[0]] = variable
-    exchanged = {x: at for k in kernels if isinstance(k, Exchange) for x, at in k.members.items()}
-    once, often = split_setup(kernels, program.steady, {*overwrites, *exchanged})
+    bucketed = {x: at for k in kernels if isinstance(k, AllReduce) for x, at in k.members.items()}
+    once, often = split_setup(kernels, program.steady, {*overwrites, *bucketed})
     setup, barrier_groups = (
         form_barrier_groups(each, overwrites, target.threads) for each in (once, often)
     )
@@ -143,7 +143,7 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
     made_once = {x for kernel in once for x in kernel.results}
     kept = {*map(storage, program.outputs), *(x for k in often for x in k.loads if x in made_once)}
     block_loops, arena = _memory(
-        [*setup, *barrier_groups], kept, overwrites, exchanged, target.threads
+        [*setup, *barrier_groups], kept, overwrites, bucketed, target.threads
     )
     return Plan(
         program.steady, setup, barrier_groups, block_loops, arena, overwrites, program.outputs
@@ -158,7 +158,7 @@ def _memory(
     barrier_groups: Sequence[BarrierGroup],
     kept: Collection[Node],
     overwrites: Mapping[Node, Node],
-    exchanged: Mapping[Node, Within],
+    bucketed: Mapping[Node, Within],
     threads: int | None,
 ) -> tuple[dict[FusionGroup, BlockLoop], Arena]:
     kernels = [kernel for barrier_group in barrier_groups for kernel in _kernels_in(barrier_group)]
@@ -176,7 +176,7 @@ def _memory(
     # Threads drift apart within a wave, so nothing is reused before it ends.
     uses = [uses_of(_kernels_in(barrier_group)) for barrier_group in barrier_groups]
     return block_loops, lay_out_nested(
-        uses, [x for x in made if x not in in_scratch], kept, exchanged
+        uses, [x for x in made if x not in in_scratch], kept, bucketed
     )
 
 
@@ -185,8 +185,8 @@ def _planned(kernel: Kernel, target: Target) -> Kernel:
     if not kernel.is_standalone:
         kernel.code = target.render(kernel)
         return kernel
-    is_exchange = isinstance(kernel.stages[0].main.op.form, Collective)
-    kernel = Exchange.of(kernel) if is_exchange else _repeat(kernel, target)
+    is_all_reduce = isinstance(kernel.stages[0].main.op.form, Collective)
+    kernel = AllReduce.of(kernel) if is_all_reduce else _repeat(kernel, target)
     kernel.code = RenderedKernel(
         "", dict.fromkeys([*kernel.results, *kernel.loads], 1), chunks=1, work=0
     )

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netcli import ops
-from netcli.compiler.dividing import Division, as_batch, divided
 from netcli.compiler.reorder import reorder
+from netcli.compiler.sharding import Sharding, mark_batch, shard_program
 from netcli.datasets import Encoding, Split
 from netcli.errors import counted, input_error
 from netcli.graph import (
@@ -128,11 +128,11 @@ class _Step:
             if self.schedule:
                 changes[RATE] = ops.astype(self.schedule.factor, np.float64)
         whole = Program(updates=changes).stabilised()
-        division = Division(self.pacing.batch_size, ranks)
+        division = Sharding(self.pacing.batch_size, ranks)
         return Training(
             whole,
             self._share(whole, division) if ranks.count > 1 else whole,
-            division.mixers,
+            division.all_gather_origins,
             self.scope.ledger,
             self.forward,
             objective,
@@ -142,14 +142,14 @@ class _Step:
             averages,
         )
 
-    def _share(self, whole: Program, division: Division) -> Program:
+    def _share(self, whole: Program, division: Sharding) -> Program:
         if division.batch < (ranks := division.ranks.count):
             raise input_error(
                 f"a batch of {counted(division.batch, 'row')} cannot be shared by {ranks} ranks",
                 self.config.document.place("train", "batch_size"),
                 help="`batch_size` counts the rows of all ranks together; raise it, or start fewer",
             )
-        return divided(whole, division)
+        return shard_program(whole, division)
 
     def _batch(self, split: Split) -> Batch:
         pacing, steps_done = self.pacing, self.scope.steps_done
@@ -162,7 +162,7 @@ class _Step:
                     number * pacing.accumulate + self.part,
                     self.part * pacing.batch_size,
                 )
-            rows = as_batch(gather("batch", pacing.order, number))
+            rows = mark_batch(gather("batch", pacing.order, number))
             return Batch.gathered(split, rows, key, first)
 
     def _schedule(self) -> Schedule | None:

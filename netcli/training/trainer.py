@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from netcli.backends import Backend
-from netcli.compiler.dividing import FIRST_OF_SHARE
+from netcli.compiler.sharding import SHARD_START
 from netcli.graph import Array
 from netcli.model.batch import fields_of
 from netcli.model.step import LOSS, RATE, SEED
@@ -43,7 +43,7 @@ class Trainer:
 
     def _first_arrays(self) -> dict[str, Array]:
         training, seed = self.project.training, self.project.config.spec.seed
-        counters = LOSS, RATE, SEED, FIRST_OF_SHARE, training.forward.scope.steps_done
+        counters = LOSS, RATE, SEED, SHARD_START, training.forward.scope.steps_done
         arrays = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
         arrays["settings/seed"][...] = seed
         arrays["settings/first_of_share"][...] = self.ranks.share_of(self.pacing.batch_size).start

@@ -20,8 +20,8 @@ from netcli.backends.cpu.table import Table
 from netcli.backends.cpu.tuner import ThreadTuner
 from netcli.compiler import Plan
 from netcli.compiler.addresses import locator
+from netcli.compiler.all_reduce import AllReduce
 from netcli.compiler.arena import ALIGNMENT
-from netcli.compiler.exchanges import Exchange
 from netcli.graph import Array, DType, Node, variable
 from netcli.ops.gathering import IndexFault
 
@@ -54,15 +54,17 @@ class CompiledProgram:
         self._counters = aligned_zeros(COUNTER_BYTES * (self.threads + 1))
         self._lay_out()
         self._pauses = [  # each follows so many of the step's waves
-            (barrier_group - table.setup_count, self._sum_of(exchange, dtype, offset))
-            for barrier_group, exchange, offset in table.exchanges
-            for dtype in exchange.spans
+            (barrier_group - table.setup_count, self._bind_all_reduce(all_reduce, dtype, offset))
+            for barrier_group, all_reduce, offset in table.all_reduces
+            for dtype in all_reduce.spans
         ]
 
-    def _sum_of(self, exchange: Exchange, dtype: DType, offset: int) -> Callable[[], None]:
-        span = exchange.spans[dtype]
+    def _bind_all_reduce(
+        self, all_reduce: AllReduce, dtype: DType, offset: int
+    ) -> Callable[[], None]:
+        span = all_reduce.spans[dtype]
         buffer = self._arena[offset + span.start : offset + span.stop].view(dtype)
-        return functools.partial(exchange.ranks.add_up, buffer)
+        return functools.partial(all_reduce.ranks.add_up, buffer)
 
     def _lay_out(self) -> None:
         """Fill in every address but those of variables, which may move from run to run."""

@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 
 from netcli.compiler import Plan
 from netcli.compiler.addresses import Locate, locator, within_loop
+from netcli.compiler.all_reduce import AllReduce
 from netcli.compiler.barrier_groups import BarrierGroup
 from netcli.compiler.block_loops import BlockLoop
-from netcli.compiler.exchanges import Exchange
 from netcli.compiler.fusion_groups import FusionGroup, assign_shards
 from netcli.compiler.kernels import Kernel
 from netcli.compiler.plan import LoopKernel
@@ -53,7 +53,7 @@ class Table:
         self._addresses, self._run_shards, self._threads = addresses, run_shards, threads
         self.words: list[int] = []
         self.barrier_groups: list[tuple[int, int]] = []  # the first word of each, and its shares
-        self.exchanges: list[tuple[int, Exchange, int]] = []  # the next wave, and an offset
+        self.all_reduces: list[tuple[int, AllReduce, int]] = []  # the next wave, and an offset
         self.slots: dict[Node | None, list[int]] = defaultdict(list)  # that lack this one's address
         self.clocks: dict[Kernel, list[int]] = defaultdict(list)  # that lack its clock's address
         self.traffic: dict[Kernel, int] = defaultdict(int)  # bytes, in all its calls
@@ -77,8 +77,8 @@ class Table:
             for kernel in (group.kernels[0] for group in barrier_group):
                 if isinstance(kernel, LoopKernel):
                     self._add_loop(kernel, locate)
-                elif isinstance(kernel, Exchange):
-                    self.exchanges.append(
+                elif isinstance(kernel, AllReduce):
+                    self.all_reduces.append(
                         (len(self.barrier_groups), kernel, locate(kernel.buffer).offset)
                     )
 

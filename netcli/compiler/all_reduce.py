@@ -13,7 +13,7 @@ from netcli.system.ranks import Ranks
 
 
 @dataclass(eq=False, kw_only=True)
-class Exchange(Kernel):
+class AllReduce(Kernel):
     """The runner stops here, for `ranks` to add up each of the buffer's `spans` in place."""
 
     ranks: Ranks
@@ -22,15 +22,15 @@ class Exchange(Kernel):
     members: Mapping[Node, Within]  # each term, and its sum
 
     @staticmethod
-    def of(kernel: Kernel) -> "Exchange":
-        bundle, offsets, spans, size = kernel.stages[0].main, {}, dict[DType, range](), 0
-        pairs = zip(bundle.inputs, kernel.results, strict=False)
-        for term, total in sorted(pairs, key=lambda pair: pair[0].dtype.name):
-            start = spans[term.dtype].start if term.dtype in spans else size
-            offsets[term] = offsets[total] = size
-            size += aligned(term.nbytes)
-            spans[term.dtype] = range(start, size)
+    def of(kernel: Kernel) -> "AllReduce":
+        bucket, offsets, spans, size = kernel.stages[0].main, {}, dict[DType, range](), 0
+        pairs = zip(bucket.inputs, kernel.results, strict=False)
+        for partial, total in sorted(pairs, key=lambda pair: pair[0].dtype.name):
+            start = spans[partial.dtype].start if partial.dtype in spans else size
+            offsets[partial] = offsets[total] = size
+            size += aligned(partial.nbytes)
+            spans[partial.dtype] = range(start, size)
         buffer = fresh_variable((size,), np.dtype(np.uint8))
         members = {x: Within(buffer, offset) for x, offset in offsets.items()}
-        ranks = bundle.attributes["ranks"]
-        return Exchange(kernel.stages, ranks=ranks, buffer=buffer, spans=spans, members=members)
+        ranks = bucket.attributes["ranks"]
+        return AllReduce(kernel.stages, ranks=ranks, buffer=buffer, spans=spans, members=members)

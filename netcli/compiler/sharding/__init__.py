@@ -5,7 +5,7 @@ over rows (a gradient, a batch statistic, the loss) becomes a sum over the ranks
 mixes rows is given all of them. So every program means what it did in one process.
 """
 
-from netcli.compiler.dividing.placement import as_batch
-from netcli.compiler.dividing.shares import FIRST_OF_SHARE, Division, divided
+from netcli.compiler.sharding.partitioner import SHARD_START, Sharding, shard_program
+from netcli.compiler.sharding.placement import mark_batch
 
-__all__ = ["FIRST_OF_SHARE", "Division", "as_batch", "divided"]
+__all__ = ["SHARD_START", "Sharding", "divided", "mark_batch"]

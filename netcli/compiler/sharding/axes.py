@@ -13,7 +13,7 @@ from netcli.graph.forms import Elementwise, Reduction
 Labels = Sequence[Hashable | None]  # by axis; those past its end have none
 
 
-def labels_of(node: Node) -> tuple[Labels, Sequence[Labels]]:
+def axis_labels(node: Node) -> tuple[Labels, Sequence[Labels]]:
     """Of the result, and of each input."""
     form, given, axes = node.op.form, node.attributes, range(node.ndim)
     if isinstance(form, Elementwise):
@@ -25,11 +25,11 @@ def labels_of(node: Node) -> tuple[Labels, Sequence[Labels]]:
         case "permute_dims", _:
             return given["axes"], [axes]
         case "broadcast_to", [x]:
-            return axes, [_where_equal(axes[node.ndim - x.ndim :], x.shape, node.shape)]
+            return axes, [_unbroadcast_labels(axes[node.ndim - x.ndim :], x.shape, node.shape)]
         case "_select" | "_spread", [x, *others]:
             ranges = enumerate(zip(given["ranges"], x.shape, node.shape, strict=True))
-            whole = [i if taken == range(max(a, b)) else None for i, (taken, a, b) in ranges]
-            return whole, [whole] * (1 + len(others))
+            unsliced = [i if taken == range(max(a, b)) else None for i, (taken, a, b) in ranges]
+            return unsliced, [unsliced] * (1 + len(others))
         case "_unfold" | "_covers", [x]:
             before, after = range(given["axis"]), range(given["axis"] + 2 - node.ndim, 0)
             moved = [None] * (x.ndim - len(before) - len(after))
@@ -53,5 +53,5 @@ def labels_of(node: Node) -> tuple[Labels, Sequence[Labels]]:
     return [], [[]] * len(node.inputs)
 
 
-def _where_equal(axes: range, small: Shape, large: Shape) -> Labels:
+def _unbroadcast_labels(axes: range, small: Shape, large: Shape) -> Labels:
     return [axis if large[axis] == n else None for axis, n in zip(axes, small, strict=True)]

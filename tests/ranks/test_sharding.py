@@ -7,8 +7,8 @@ import pytest
 
 from netcli.backends import load_backend
 from netcli.backends.cpu.target import cpu_target
-from netcli.compiler.dividing import FIRST_OF_SHARE, Division, as_batch, divided
 from netcli.compiler.plan import LoopKernel, make_plan
+from netcli.compiler.sharding import SHARD_START, Sharding, mark_batch, shard_program
 from netcli.gradcheck.cases import Case
 from netcli.graph import Program, gradients, registry, substitute
 from netcli.ops.gathering import gather, positions
@@ -130,13 +130,13 @@ def test_every_op_and_its_gradient_whichever_axis_holds_the_rows(op, reference):
         results = [*outputs, *gradients([x * x for x in outputs if x.is_float], floats)]
         expected = reference.compile([Program(results)])[0].run(arrays)
         for x, axis in [(y, i) for y in inputs for i, n in enumerate(y.shape) if n > 1][:3]:
-            rows = gather("rows", x, as_batch(positions(x.shape[axis])), axis)
+            rows = gather("rows", x, mark_batch(positions(x.shape[axis])), axis)
             program = Program(substitute(results, {x: rows}))
 
             def run(ranks, program=program, batch=x.shape[axis], arrays=arrays):
-                division = Division(batch, ranks)
-                first = {FIRST_OF_SHARE.attributes["name"]: np.array(division.share.start)}
-                return reference.compile([divided(program, division)])[0].run(arrays | first)
+                sharding = Sharding(batch, ranks)
+                first = {SHARD_START.attributes["name"]: np.array(sharding.rows.start)}
+                return reference.compile([shard_program(program, sharding)])[0].run(arrays | first)
 
             for found, wanted in zip(on_ranks(2, run)[1], expected, strict=True):
                 np.testing.assert_allclose(found, wanted, 1e-9, 1e-10, err_msg=f"{case}, {axis}")

@@ -1,0 +1,174 @@
+"""How each value of a program lies among the ranks: whole on each, cut by rows, or as terms."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import NamedTuple
+
+from netcli import ops
+from netcli.compiler.loops import merge_loops, trim_loops
+from netcli.compiler.sharding.axes import Labels, axis_labels
+from netcli.compiler.simplify import is_uniformly
+from netcli.graph import Node, Program, Shape, topological
+from netcli.graph.forms import Loop, Part
+from netcli.graph.loops import Body
+from netcli.graph.traversal import expanded
+from netcli.ops.conversion import opaque
+from netcli.ops.random import mix
+
+_BATCH = "the batch"
+
+
+def mark_batch(rows: Node) -> Node:
+    """Marks the vector that chooses a batch's rows, which is where the dividing starts."""
+    return opaque(rows, _BATCH)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Each rank has its own rows along `axis`, which is `outer` by the batch by `inner` long."""
+
+    axis: int
+    outer: int = 1
+    inner: int = 1
+
+    def reshaped(self, old: Shape, new: Shape) -> "Shard | None":
+        """None if the new shape splits the batch across two axes."""
+        before = math.prod(old[: self.axis]) * self.outer
+        after = self.inner * math.prod(old[self.axis + 1 :])
+        for axis in range(len(new)):
+            leading, trailing = math.prod(new[:axis]), math.prod(new[axis + 1 :])
+            if before % leading == after % trailing == 0:
+                return Shard(axis, before // leading, after // trailing)
+        return None
+
+    def moved(self, axes: int) -> "Shard":
+        return replace(self, axis=self.axis + axes)
+
+
+class Unsharded(Enum):
+    REPLICATE = "every rank has the value"
+    PARTIAL = "the value is the sum of what the ranks have"
+
+
+REPLICATE, PARTIAL = Unsharded.REPLICATE, Unsharded.PARTIAL
+Placement = Shard | Unsharded
+
+
+class Strategy(NamedTuple):
+    """To compute a node: how its result lies, and how each of its inputs must."""
+
+    result: Placement
+    inputs: Sequence[Placement]
+    parts: Sequence[Placement] = ()  # of a loop, in place of the result
+
+
+def expand_to_primitives(results: Sequence[Node]) -> Sequence[Node]:
+    """Twin loops are merged now, since each would get variables of its own in being divided."""
+    return trim_loops(merge_loops(Program(expanded(results)))).outputs
+
+
+def strategy_for_shard(node: Node, shard: Shard) -> Strategy | None:
+    """How to compute just these rows of `node`, if that can be done."""
+    if node.op is ops.reshape:
+        source = shard.reshaped(node.shape, node.inputs[0].shape)
+        return Strategy(shard, [source]) if source else None
+    return _shard_along(node, axis_labels(node)[0], shard)
+
+
+def _shard_along(node: Node, labels: Labels, shard: Shard) -> Strategy | None:
+    """With `shard` on the operand or the result that has these `labels`, and the others to match."""
+    if shard.axis >= len(labels) or (label := labels[shard.axis]) is None:
+        return None
+
+    def matching(others: Labels, otherwise: Unsharded) -> Placement:
+        return replace(shard, axis=others.index(label)) if label in others else otherwise
+
+    result, inputs = axis_labels(node)
+    return Strategy(matching(result, PARTIAL), [matching(each, REPLICATE) for each in inputs])
+
+
+def infer_strategies(
+    results: Sequence[Node], batch: int, variables: Mapping[Node, Placement]
+) -> dict[Node, Strategy]:
+    """For every node, each after its inputs. A variable that is not listed is whole."""
+    strategies: dict[Node, Strategy] = {}
+    for node in topological(results):
+        given = [strategies[x].result for x in node.inputs]
+        if node in variables:
+            strategies[node] = Strategy(variables[node], ())
+        elif isinstance(node.op.form, Loop):
+            strategies[node] = _loop_strategy(node, given, batch)
+        elif isinstance(node.op.form, Part):
+            strategies[node] = Strategy(
+                strategies[node.inputs[0]].parts[node.attributes["number"]], given
+            )
+        else:
+            strategies[node] = _op_strategy(node, given, batch) or Strategy(
+                REPLICATE, [REPLICATE] * len(given)
+            )
+    return strategies
+
+
+def _op_strategy(node: Node, given: Sequence[Placement], batch: int) -> Strategy | None:
+    if not node.size:
+        return None
+    if _is_batch_source(node, batch):
+        return strategy_for_shard(node, Shard(0))
+    # Terms are added on each rank first, so that a weight with several uses is sent once.
+    if node.op in (ops.add, ops.reshape, ops.permute_dims) and set(given) == {PARTIAL}:
+        return Strategy(PARTIAL, given)
+    for number in sorted(range(len(given)), key=lambda number: -node.inputs[number].size):
+        if not isinstance(shard := given[number], Shard):
+            continue
+        if node.op is ops.reshape:
+            result = shard.reshaped(node.inputs[0].shape, node.shape)
+            return Strategy(result, given) if result else None
+        if strategy := _shard_along(node, axis_labels(node)[1][number], shard):
+            return strategy
+    return None
+
+
+def _is_batch_source(node: Node, batch: int) -> bool:
+    """The batch itself, and noise for each row. Any cut is right, so a wrong guess only costs."""
+    source = node.inputs[0] if node.op is ops.reshape else node
+    is_noise = source.op is mix and node.shape[:1] == (batch,)
+    return is_noise or (node.op is opaque and node.attributes["tag"] is _BATCH)
+
+
+def body_placements(body: Body, inputs: Sequence[Placement]) -> dict[Node, Placement]:
+    """The body's variables, where the loop's `inputs` lie so. A slice has one axis fewer."""
+    sliced = set(body.slices)
+    return {
+        x: each.moved(-1) if x in sliced and isinstance(each, Shard) else each
+        for x, each in zip(body.variables, inputs, strict=True)
+    }
+
+
+def _loop_strategy(loop: Node, given: Sequence[Placement], batch: int) -> Strategy:
+    """A carry lies as its next value does. One that starts at zero may be a running sum."""
+    body: Body = loop.attributes["body"]
+    results, count = expand_to_primitives(body.results), len(body.carries)
+    inputs = [REPLICATE if each is PARTIAL else each for each in given]
+    for number, first in enumerate(loop.inputs[:count]):
+        if first.is_float and is_uniformly(first, 0):
+            inputs[number] = PARTIAL
+    for number in range(count, count + len(body.slices)):
+        if (
+            isinstance(shard := inputs[number], Shard) and shard.axis == 0
+        ):  # the loop runs over the rows
+            inputs[number] = REPLICATE
+    while True:
+        strategies = infer_strategies(results, batch, body_placements(body, inputs))
+        found = [strategies[x].result for x in results]
+        carries = list(map(_refine_carry, inputs[:count], found))
+        if carries == inputs[:count]:
+            stacked = (each.moved(1) if isinstance(each, Shard) else each for each in found[count:])
+            return Strategy(REPLICATE, inputs, [*carries, *stacked])
+        inputs[:count] = carries
+
+
+def _refine_carry(guess: Placement, following: Placement) -> Placement:
+    """A guess only moves on, from terms to whole to cut, so the search ends."""
+    return guess if isinstance(guess, Shard) or following is PARTIAL else following
