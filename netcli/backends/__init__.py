@@ -27,10 +27,10 @@ class Cost:
 class Executable(Protocol):
     threads: int  # of the processor; 0 on a GPU
 
-    def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
+    def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
         """Run `steps` times, writing the updates into `arrays`. Returns the last outputs.
 
-        `is_steady` promises that the program's steady variables are the same arrays as in the last
+        `reuse_setup` promises that the program's steady variables are the same arrays as in the last
         run, unchanged.
         """
 

@@ -33,7 +33,7 @@ def locator(plan: Plan, arena: Address = ARENA, of_variable: Locate = Address) -
     return locate
 
 
-def within_loop(loop: LoopKernel, plan: Plan, outside: Locate, iteration: int = 0) -> Locate:
+def loop_locator(loop: LoopKernel, plan: Plan, outside: Locate, iteration: int = 0) -> Locate:
     """For the loop's `start` or its `body`."""
     places = {x: outside(at.array).plus(iteration * at.stride) for x, at in loop.windows.items()}
     return locator(plan, outside(loop.workspace), places.__getitem__)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netcli.compiler.arena import Within, aligned
+from netcli.compiler.arena import BufferSlice, aligned
 from netcli.compiler.kernels import Kernel
 from netcli.graph import DType, Node
 from netcli.graph.loops import fresh_variable
@@ -19,7 +19,7 @@ class AllReduce(Kernel):
     ranks: Ranks
     buffer: Node
     spans: Mapping[DType, range]  # of bytes
-    members: Mapping[Node, Within]  # each term, and its sum
+    members: Mapping[Node, BufferSlice]  # each term, and its sum
 
     @staticmethod
     def of(kernel: Kernel) -> "AllReduce":
@@ -31,6 +31,6 @@ class AllReduce(Kernel):
             size += aligned(partial.nbytes)
             spans[partial.dtype] = range(start, size)
         buffer = fresh_variable((size,), np.dtype(np.uint8))
-        members = {x: Within(buffer, offset) for x, offset in offsets.items()}
+        members = {x: BufferSlice(buffer, offset) for x, offset in offsets.items()}
         ranks = bucket.attributes["ranks"]
         return AllReduce(kernel.stages, ranks=ranks, buffer=buffer, spans=spans, members=members)

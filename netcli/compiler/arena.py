@@ -12,7 +12,7 @@ ALIGNMENT = 64  # a cache line, and the widest vector
 Use = tuple[Sequence[Node], Sequence[Node]]  # what is written at one time, and what is read
 
 
-class Within(NamedTuple):
+class BufferSlice(NamedTuple):
     """A value's place in a larger array."""
 
     array: Node
@@ -53,7 +53,9 @@ class Arena:
         bisect.insort(self._holes, (start, stop))
 
 
-def lay_out(uses: Sequence[Use], sizes: Mapping[Node, int], kept: Collection[Node] = ()) -> Arena:
+def plan_memory(
+    uses: Sequence[Use], sizes: Mapping[Node, int], kept: Collection[Node] = ()
+) -> Arena:
     """Give `sizes` bytes to each of those results. The ones `kept` are never freed."""
     last_use = {x: time for time, (results, loads) in enumerate(uses) for x in (*results, *loads)}
     padded = {x: aligned(size) for x, size in sizes.items()}
@@ -68,15 +70,20 @@ def lay_out(uses: Sequence[Use], sizes: Mapping[Node, int], kept: Collection[Nod
     return arena
 
 
-def lay_out_nested(
-    uses: Sequence[Use], values: Collection[Node], kept: Collection[Node], at: Mapping[Node, Within]
+def plan_memory_with_slices(
+    uses: Sequence[Use],
+    values: Collection[Node],
+    kept: Collection[Node],
+    at: Mapping[Node, BufferSlice],
 ) -> Arena:
     """Some values lie `at` places in larger arrays, which last as long as any of theirs does."""
 
-    def wholes(nodes: Iterable[Node]) -> list[Node]:
+    def containers(nodes: Iterable[Node]) -> list[Node]:
         return [at[x].array if x in at else x for x in nodes]
 
-    sizes = {x: x.nbytes for x in wholes(values)}
-    arena = lay_out([(wholes(results), wholes(loads)) for results, loads in uses], sizes, kept)
+    sizes = {x: x.nbytes for x in containers(values)}
+    arena = plan_memory(
+        [(containers(results), containers(loads)) for results, loads in uses], sizes, kept
+    )
     arena.offsets |= {x: arena.offsets[array] + offset for x, (array, offset) in at.items()}
     return arena

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from netcli.compiler.arena import Arena, lay_out
+from netcli.compiler.arena import Arena, plan_memory
 from netcli.compiler.cost_model import CACHE_BYTES
 from netcli.compiler.fusion_groups import common_block_counts
 from netcli.compiler.kernels import Kernel
@@ -51,7 +51,7 @@ class BlockLoopPlanner:
         local = {x: x.nbytes // blocks for x in self._local_results(kernels) if x not in unblocked}
         parts: Sequence[Kernel | BlockLoop] = kernels
         uses = [(kernel.results, kernel.loads) for kernel in kernels]
-        if lay_out(uses, local).size > CACHE_BYTES:
+        if plan_memory(uses, local).size > CACHE_BYTES:
             runs = list(self._runs(kernels, blocks))
             parts = [self.plan(run, n, n // blocks) if n > blocks else run[0] for run, n in runs]
             inner = set[Node]().union(*(x.arrays for x in parts if isinstance(x, BlockLoop)))
@@ -63,11 +63,13 @@ class BlockLoopPlanner:
         } & unblocked
         work = sum(kernel.code.work for kernel in kernels)
         min_stride = sum(x.nbytes // used[x] for x in weights) * blocks // (2 * work + 1)
-        stride = min(blocks, max(1, min_stride, CACHE_BYTES // max(lay_out(uses, local).size, 1)))
+        stride = min(
+            blocks, max(1, min_stride, CACHE_BYTES // max(plan_memory(uses, local).size, 1))
+        )
         if stride < shard_blocks:  # so that the last stride is as long as the others
             stride = math.ceil(shard_blocks / math.ceil(shard_blocks / stride))
         return BlockLoop(
-            parts, blocks, stride, lay_out(uses, {x: n * stride for x, n in local.items()})
+            parts, blocks, stride, plan_memory(uses, {x: n * stride for x, n in local.items()})
         )
 
     def _local_results(self, kernels: Sequence[Kernel]) -> list[Node]:
@@ -84,9 +86,9 @@ class BlockLoopPlanner:
         common_blocks, touched, written = 0, dict[Node, int](), set[Node]()
         for kernel in kernels:
             uses = common_block_counts(
-                (self._memory(x), n) for x, n in kernel.code.arguments.items()
+                (self._buffer(x), n) for x, n in kernel.code.arguments.items()
             )
-            writes = set(map(self._memory, kernel.results))
+            writes = set(map(self._buffer, kernel.results))
             passed = (x for x in uses if x in touched and (x in written or x in writes))
             finer = math.gcd(common_blocks, *(math.gcd(uses[x], touched[x]) for x in passed))
             if finer == blocks:
@@ -97,7 +99,7 @@ class BlockLoopPlanner:
             common_blocks, written = finer, written | writes
         yield from _finish_run(run, common_blocks, blocks)
 
-    def _memory(self, node: Node) -> Node:
+    def _buffer(self, node: Node) -> Node:
         return self._overwrites.get(node, node)
 
 

@@ -14,19 +14,19 @@ def count_blocks(position: Index, size: int, loops: Sequence[Counter]) -> int:
     blocks = 1
     for counter in (counter for counter in loops if counter.extent > 1):
         term = max(position.terms, key=position.terms.__getitem__, default=None)
-        if term is None or not (pieces := _pieces(term, counter)):
+        if term is None or not (runs := _count_runs(term, counter)):
             break
         span = position.terms[term]
         position -= Index.of(term) * span
-        if span * pieces != size or not position.within(span):
+        if span * runs != size or not position.within(span):
             break
-        blocks, size = blocks * pieces, span
-        if pieces < counter.extent:
+        blocks, size = blocks * runs, span
+        if runs < counter.extent:
             break
     return blocks
 
 
-def _pieces(term: Term, counter: Counter) -> int:
+def _count_runs(term: Term, counter: Counter) -> int:
     """Into how many equal runs the values of `term` cut the loop, or 0."""
     if isinstance(term, Quotient) and term.index == Index.of(counter):
         return 0 if counter.extent % term.divisor else counter.extent // term.divisor

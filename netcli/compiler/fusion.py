@@ -88,19 +88,19 @@ def fuse(results: Sequence[Node]) -> list[Stage]:
         if node.op is uniform:  # a literal in the kernel, unless it has to be an array
             needs = [need for need in needs if need.from_memory]
         if node.op.form is None or isinstance(node.op.form, Part):
-            homes = []
+            sites = []
         elif node.is_tuple:
             stages.append(Stage(position, parts_of(node)))
-            homes = [_Use(stages[-1], (), node.size)]
+            sites = [_Use(stages[-1], (), node.size)]
         elif node not in wanted and _is_inlined(node, needs, node in cheap):
-            homes = needs
+            sites = needs
         else:
-            if (stage := _host(node, needs)) is None:
+            if (stage := _host_stage(node, needs)) is None:
                 stages.append(stage := Stage(position))
             stage.results.append(node)
-            homes = [_Use(stage, (), node.size)]
-        for home in homes:
-            _compute(node, home, uses)
+            sites = [_Use(stage, (), node.size)]
+        for site in sites:
+            _compute(node, site, uses)
         for need in needs:
             if node not in need.stage.computed:
                 need.stage.loads[node] = need.stage.loads.get(node, True) and not need.path
@@ -136,7 +136,7 @@ def _is_inlined(node: Node, needs: list[_Use], cheap: bool) -> bool:
     return once or cheap or isinstance(node.op.form, View)
 
 
-def _host(node: Node, needs: list[_Use]) -> Stage | None:
+def _host_stage(node: Node, needs: list[_Use]) -> Stage | None:
     """The first stage to need `node`, if it can store it on the way for the later ones."""
     first = min((need.stage for need in needs), key=lambda stage: stage.position, default=None)
     own = [need for need in needs if need.stage is first]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from netcli.compiler.fusion import MAX_OPERATIONS, Stage
-from netcli.compiler.loop_nests import LoopNest, nest_by_rows, nest_of, rows_of
+from netcli.compiler.loop_nests import LoopNest, build_nest, build_row_nest, count_rows
 from netcli.graph import Node, Origin
 from netcli.graph.index import Counter, Index
 
@@ -73,36 +73,36 @@ def group_stages(stages: Sequence[Stage], state: Collection[Node]) -> list[Kerne
     last reader.
     """
     kernels: list[Kernel] = []
-    sociable: set[int] = set()
-    maker: dict[Node, int] = {}
+    mergeable: set[int] = set()
+    producer: dict[Node, int] = {}
     for stage in stages:
-        alone = Kernel([stage], [] if stage.is_tuned else [nest_of(stage)])
-        is_sociable = not stage.is_tuned and not any(result in state for result in stage.results)
-        latest = max((maker[x] for x in stage.loads if x in maker), default=-1)
-        for number in (latest, len(kernels) - 1) if is_sociable else ():
-            if number in sociable and (joined := _join(kernels[number], alone)):
+        alone = Kernel([stage], [] if stage.is_tuned else [build_nest(stage)])
+        is_mergeable = not stage.is_tuned and not any(result in state for result in stage.results)
+        latest = max((producer[x] for x in stage.loads if x in producer), default=-1)
+        for number in (latest, len(kernels) - 1) if is_mergeable else ():
+            if number in mergeable and (joined := _join(kernels[number], alone)):
                 kernels[number] = joined
                 break
         else:
             number = len(kernels)
             kernels.append(alone)
-            sociable |= {number} if is_sociable else set()
-        maker |= dict.fromkeys(stage.results, number)
+            mergeable |= {number} if is_mergeable else set()
+        producer |= dict.fromkeys(stage.results, number)
     return kernels
 
 
-def _join(kernel: Kernel, newcomer: Kernel) -> Kernel | None:
-    stages = kernel.stages + newcomer.stages
+def _join(kernel: Kernel, other: Kernel) -> Kernel | None:
+    stages = kernel.stages + other.stages
     if sum(stage.operations for stage in stages) > MAX_OPERATIONS:
         return None
-    if kernel.is_tiny and newcomer.is_tiny:
-        return Kernel(stages, kernel.nests + newcomer.nests)
+    if kernel.is_tiny and other.is_tiny:
+        return Kernel(stages, kernel.nests + other.nests)
     written = set(kernel.results)
-    rows = next((rows_of(stage) for stage in stages if stage.anchor is not None), 1)
-    if rows == 1 or written.isdisjoint(newcomer.loads):
+    rows = next((count_rows(stage) for stage in stages if stage.anchor is not None), 1)
+    if rows == 1 or written.isdisjoint(other.loads):
         return None
-    written.update(newcomer.results)
-    nests = [nest for stage in stages if (nest := nest_by_rows(stage, rows))]
+    written.update(other.results)
+    nests = [nest for stage in stages if (nest := build_row_nest(stage, rows))]
     if len(nests) == len(stages) and all(_is_row_local(nest, written) for nest in nests):
         return Kernel(stages, nests)
     return None

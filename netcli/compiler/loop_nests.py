@@ -9,7 +9,7 @@ from netcli.compiler.access import Element, trace
 from netcli.compiler.fusion import Stage
 from netcli.graph.index import Counter, Index, ravel
 
-ENOUGH_ROWS = 32  # in the outer loop, to share among threads
+MIN_OUTER_EXTENT = 32  # in the outer loop, to share among threads
 
 
 class Loop(NamedTuple):
@@ -39,7 +39,7 @@ class LoopNest:
     @cached_property
     def position(self) -> Index:
         """Of the element that is written."""
-        return flat(self.kept)
+        return flat_index(self.kept)
 
     @property
     def work(self) -> int:
@@ -49,17 +49,17 @@ class LoopNest:
     def traced(self) -> tuple[list[Element], list[Index]]:
         elements = [(result, self.position) for result in self.stage.results]
         if self.stage.anchor is not None:
-            elements.append((self.stage.anchor.inputs[0], flat(self.counters)))
+            elements.append((self.stage.anchor.inputs[0], flat_index(self.counters)))
         return trace(self.stage, elements)
 
     @cached_property
-    def awkwardness(self) -> int:
+    def non_affine_count(self) -> int:
         """How often a loop's counter is divided, clamped or looked up."""
         indices = self.traced[1]
         return sum(index.stride(counter) is None for index in indices for counter in self.counters)
 
     @cached_property
-    def inner_awkwardness(self) -> int:
+    def inner_non_affine_count(self) -> int:
         return sum(index.stride(self.counters[-1]) is None for index in self.traced[1])
 
     def merged(self, outer: int) -> "LoopNest | None":
@@ -71,7 +71,7 @@ class LoopNest:
         return LoopNest(self.stage, (*self.loops[:outer], both, *self.loops[outer + 2 :]))
 
 
-def flat(counters: list[Counter]) -> Index:
+def flat_index(counters: list[Counter]) -> Index:
     return ravel(list(map(Index.of, counters)), tuple(counter.extent for counter in counters))
 
 
@@ -89,29 +89,33 @@ def _merge_free_loops(nest: LoopNest, first: int) -> LoopNest:
         merged = nest.merged(outer)
         if (
             merged
-            and merged.awkwardness <= nest.awkwardness
-            and merged.inner_awkwardness <= nest.inner_awkwardness
+            and merged.non_affine_count <= nest.non_affine_count
+            and merged.inner_non_affine_count <= nest.inner_non_affine_count
         ):
             nest = merged
     return nest
 
 
-def nest_of(stage: Stage) -> LoopNest:
+def build_nest(stage: Stage) -> LoopNest:
     """The best loops for a stage that runs alone."""
     nest = _merge_free_loops(LoopNest(stage, tuple(_axes(stage))), first=0)
-    while len(nest.loops) > 2 and nest.loops[0].extent < ENOUGH_ROWS and (merged := nest.merged(0)):
+    while (
+        len(nest.loops) > 2
+        and nest.loops[0].extent < MIN_OUTER_EXTENT
+        and (merged := nest.merged(0))
+    ):
         nest = merged
     return nest
 
 
-def rows_of(stage: Stage) -> int:
+def count_rows(stage: Stage) -> int:
     """How many independent rows a reduction has: its elements ahead of the first reduced axis."""
     loops = _axes(stage)
     first = next((i for i, loop in enumerate(loops) if loop.is_reduced), 0)
     return math.prod(loop.extent for loop in loops[:first])
 
 
-def nest_by_rows(stage: Stage, rows: int) -> LoopNest | None:
+def build_row_nest(stage: Stage, rows: int) -> LoopNest | None:
     """Loops whose outermost runs over exactly `rows`, if the stage can be cut so."""
     loops, taken = _axes(stage), 1
     while taken % rows:

@@ -20,12 +20,12 @@ class Window(NamedTuple):
 
 def merge_loops(program: Program) -> Program:
     """Give one body to loops that differ only in their outputs, so that equal ones run once."""
-    kin: dict[Hashable, dict[Body, None]] = defaultdict(dict)
+    similar: dict[Hashable, dict[Body, None]] = defaultdict(dict)
     for body in (x.attributes["body"] for x in topological(program.results) if x.is_tuple):
         nodes = tuple(map(id, body.variables + body.next_carries))
-        kin[body.length, body.reverse, len(body.slices), nodes][body] = None
+        similar[body.length, body.reverse, len(body.slices), nodes][body] = None
     merged: dict[Body, Body] = {}
-    for first, *others in (bodies for bodies in kin.values() if len(bodies) > 1):
+    for first, *others in (bodies for bodies in similar.values() if len(bodies) > 1):
         outputs = dict.fromkeys(x for body in (first, *others) for x in body.outputs)
         merged |= dict.fromkeys([first, *others], replace(first, outputs=tuple(outputs)))
 
@@ -53,7 +53,7 @@ def trim_loops(program: Program) -> Program:
             body = node.attributes["body"]
             inputs = [inputs[number] for number in body.needed_for(read[body])[1]]
         live.update(inputs)
-    trimmed = {body: _trimmed(body, parts) for body, parts in read.items()}
+    trimmed = {body: _trim_body(body, parts) for body, parts in read.items()}
 
     def rule(node: Node) -> Node | None:
         loop = node.inputs[0] if isinstance(node.op.form, Part) else None
@@ -68,7 +68,7 @@ def trim_loops(program: Program) -> Program:
     return program.rewritten(rule) if trimmed else program
 
 
-def _trimmed(body: Body, wanted: set[int]) -> tuple[Body, list[int], list[int]]:
+def _trim_body(body: Body, wanted: set[int]) -> tuple[Body, list[int], list[int]]:
     parts, inputs = body.needed_for(wanted)
     kept, count = {body.variables[number] for number in inputs}, len(body.carries)
     smaller = replace(
@@ -86,8 +86,8 @@ def parts_of(node: Node) -> list[Node]:
     """Of a loop, or of a bundle of sums, each of which is like its term."""
     if isinstance(node.op.form, Loop):
         return [part(node, number) for number in range(len(node.attributes["body"].results))]
-    terms = enumerate(node.inputs[: node.attributes["count"]])
-    return [Node.of(part, [node], x.shape, x.dtype, number=number) for number, x in terms]
+    partials = enumerate(node.inputs[: node.attributes["count"]])
+    return [Node.of(part, [node], x.shape, x.dtype, number=number) for number, x in partials]
 
 
 def loop_programs(loop: Node) -> tuple[Program, Program, dict[Node, Window]]:

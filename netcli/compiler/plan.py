@@ -9,17 +9,17 @@ from functools import cached_property
 import numpy as np
 
 from netcli.compiler.all_reduce import AllReduce
-from netcli.compiler.arena import Arena, Within, lay_out_nested
+from netcli.compiler.arena import Arena, BufferSlice, plan_memory_with_slices
 from netcli.compiler.barrier_groups import BarrierGroup, form_barrier_groups, fuse_across_iterations
 from netcli.compiler.block_loops import BlockLoop, BlockLoopPlanner, uses_of
 from netcli.compiler.collectives import bucket_all_reduces
 from netcli.compiler.fusion import Stage, copied, fuse, storage
 from netcli.compiler.fusion_groups import FusionGroup
 from netcli.compiler.kernels import Kernel, RenderedKernel, group_stages
-from netcli.compiler.loop_nests import nest_of
+from netcli.compiler.loop_nests import build_nest
 from netcli.compiler.loops import Window, loop_programs, merge_loops, trim_loops
-from netcli.compiler.partials import partials
-from netcli.compiler.schedule import in_place, schedule, split_setup
+from netcli.compiler.partial_sums import partial_sums
+from netcli.compiler.schedule import find_in_place_updates, schedule, split_setup
 from netcli.compiler.simplify import simplify
 from netcli.graph import Node, Program, Rules, made_by
 from netcli.graph.forms import Collective
@@ -42,7 +42,7 @@ class Target:
 class Plan:
     """A value lies in the arena, a sweep's scratch, the variable it overwrites, or a leaf."""
 
-    steady: Collection[Node]
+    invariants: Collection[Node]
     setup: Sequence[BarrierGroup]  # what depends on those variables alone
     barrier_groups: Sequence[BarrierGroup]
     block_loops: Mapping[FusionGroup, BlockLoop]
@@ -120,20 +120,22 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
     """`iterations` says how often the program runs as the body of a loop."""
     # Lowering looks through its operands, so they are simplified first.
     program = program.with_results(expanded(program.results)).rewritten(simplify)
-    program = program.rewritten(simplify | target.lowering | partials)
-    program = _with_own_memory(bucket_all_reduces(trim_loops(merge_loops(program))))
+    program = program.rewritten(simplify | target.lowering | partial_sums)
+    program = _copy_aliased_results(bucket_all_reduces(trim_loops(merge_loops(program))))
     replaces = {storage(value): variable for variable, value in program.updates.items()}
-    kernels = [_planned(kernel, target) for kernel in group_stages(fuse(program.results), replaces)]
+    kernels = [
+        _generate_code(kernel, target) for kernel in group_stages(fuse(program.results), replaces)
+    ]
     kernels = schedule(kernels, replaces)
-    overwrites = in_place(kernels, replaces)
+    overwrites = find_in_place_updates(kernels, replaces)
     for value, variable in replaces.items():
         if value not in overwrites:
-            kernels.append(_planned(_write_back(value, variable), target))
+            kernels.append(_generate_code(_write_back(value, variable), target))
             overwrites[kernels[-1].results[0]] = variable
     bucketed = {x: at for k in kernels if isinstance(k, AllReduce) for x, at in k.members.items()}
-    once, often = split_setup(kernels, program.steady, {*overwrites, *bucketed})
+    once, every_run = split_setup(kernels, program.steady, {*overwrites, *bucketed})
     setup, barrier_groups = (
-        form_barrier_groups(each, overwrites, target.threads) for each in (once, often)
+        form_barrier_groups(each, overwrites, target.threads) for each in (once, every_run)
     )
     if target.threads:
         barrier_groups = fuse_across_iterations(
@@ -141,8 +143,11 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
         )
     # What the setup leaves must outlast every run.
     made_once = {x for kernel in once for x in kernel.results}
-    kept = {*map(storage, program.outputs), *(x for k in often for x in k.loads if x in made_once)}
-    block_loops, arena = _memory(
+    kept = {
+        *map(storage, program.outputs),
+        *(x for k in every_run for x in k.loads if x in made_once),
+    }
+    block_loops, arena = _assign_memory(
         [*setup, *barrier_groups], kept, overwrites, bucketed, target.threads
     )
     return Plan(
@@ -154,17 +159,21 @@ def _kernels_in(barrier_group: BarrierGroup) -> list[Kernel]:
     return [kernel for group in barrier_group for kernel in group.kernels]
 
 
-def _memory(
+def _assign_memory(
     barrier_groups: Sequence[BarrierGroup],
     kept: Collection[Node],
     overwrites: Mapping[Node, Node],
-    bucketed: Mapping[Node, Within],
+    bucketed: Mapping[Node, BufferSlice],
     threads: int | None,
 ) -> tuple[dict[FusionGroup, BlockLoop], Arena]:
     kernels = [kernel for barrier_group in barrier_groups for kernel in _kernels_in(barrier_group)]
     made = {x: kernel for kernel in kernels for x in kernel.results if x not in overwrites}
     readers = Counter(x for kernel in kernels for x in kernel.loads)
-    free = {x: readers[x] for x, maker in made.items() if x not in kept and not maker.is_standalone}
+    free = {
+        x: readers[x]
+        for x, producer in made.items()
+        if x not in kept and not producer.is_standalone
+    }
     planner, block_loops = BlockLoopPlanner(free, overwrites), {}
     for group in (group for barrier_group in barrier_groups for group in barrier_group):
         if threads:
@@ -175,25 +184,25 @@ def _memory(
     in_scratch = set[Node]().union(*(block_loop.arrays for block_loop in block_loops.values()))
     # Threads drift apart within a wave, so nothing is reused before it ends.
     uses = [uses_of(_kernels_in(barrier_group)) for barrier_group in barrier_groups]
-    return block_loops, lay_out_nested(
+    return block_loops, plan_memory_with_slices(
         uses, [x for x in made if x not in in_scratch], kept, bucketed
     )
 
 
-def _planned(kernel: Kernel, target: Target) -> Kernel:
+def _generate_code(kernel: Kernel, target: Target) -> Kernel:
     """The kernel with its code. A loop and an exchange have none, and touch whole arrays."""
     if not kernel.is_standalone:
         kernel.code = target.render(kernel)
         return kernel
     is_all_reduce = isinstance(kernel.stages[0].main.op.form, Collective)
-    kernel = AllReduce.of(kernel) if is_all_reduce else _repeat(kernel, target)
+    kernel = AllReduce.of(kernel) if is_all_reduce else _plan_loop(kernel, target)
     kernel.code = RenderedKernel(
         "", dict.fromkeys([*kernel.results, *kernel.loads], 1), chunks=1, work=0
     )
     return kernel
 
 
-def _repeat(kernel: Kernel, target: Target) -> LoopKernel:
+def _plan_loop(kernel: Kernel, target: Target) -> LoopKernel:
     loop = kernel.stages[0].main
     start, iteration, windows = loop_programs(loop)
     form = loop.attributes["body"]
@@ -208,7 +217,7 @@ def _repeat(kernel: Kernel, target: Target) -> LoopKernel:
     )
 
 
-def _with_own_memory(program: Program) -> Program:
+def _copy_aliased_results(program: Program) -> Program:
     """Copy each result that is a leaf, or that another result also is."""
     seen: set[Node] = set()
     results = []
@@ -225,4 +234,4 @@ def _write_back(value: Node, variable: Node) -> Kernel:
     with made_by(value.origin):
         copy = copied(value, variable.attributes["name"])
     stage = Stage(position=-1, results=[copy], computed={copy}, loads={value: True})
-    return Kernel([stage], [nest_of(stage)])
+    return Kernel([stage], [build_nest(stage)])

@@ -14,9 +14,11 @@ def schedule(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> list[K
     `replaces` maps each next value to its variable. Among the kernels that are ready, one that
     frees memory goes first, which also uses a gradient while it is still in the cache.
     """
-    maker = {result: number for number, kernel in enumerate(kernels) for result in kernel.results}
-    writer = {variable: maker[value] for value, variable in replaces.items()}
-    needs = [{maker[x] for x in kernel.loads if x in maker} for kernel in kernels]
+    producer = {
+        result: number for number, kernel in enumerate(kernels) for result in kernel.results
+    }
+    writer = {variable: producer[value] for value, variable in replaces.items()}
+    needs = [{producer[x] for x in kernel.loads if x in producer} for kernel in kernels]
     for number, kernel in enumerate(kernels):
         for variable in kernel.loads:
             if writer.get(variable, number) != number:
@@ -28,7 +30,7 @@ def schedule(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> list[K
 
     def priority(number: int) -> tuple[bool, int]:
         taken = sum(x.nbytes for x in kernels[number].results if x not in replaces)
-        return taken >= sum(x.nbytes for x in kernels[number].loads if x in maker), number
+        return taken >= sum(x.nbytes for x in kernels[number].loads if x in producer), number
 
     ready = sorted(priority(number) for number, needed in enumerate(needs) if not needed)
     done: dict[int, None] = {}
@@ -44,7 +46,9 @@ def schedule(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> list[K
     return [kernels[number] for number in done]
 
 
-def in_place(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> dict[Node, Node]:
+def find_in_place_updates(
+    kernels: Sequence[Kernel], replaces: Mapping[Node, Node]
+) -> dict[Node, Node]:
     """The part of `replaces` whose variable nothing reads once it is being overwritten."""
     last_reader = {x: number for number, kernel in enumerate(kernels) for x in kernel.loads}
     return {
@@ -59,19 +63,19 @@ def in_place(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> dict[N
 
 
 def split_setup(
-    kernels: Sequence[Kernel], steady: Collection[Node], fleeting: Collection[Node]
+    kernels: Sequence[Kernel], invariants: Collection[Node], aliased: Collection[Node]
 ) -> tuple[list[Kernel], list[Kernel]]:
-    """The kernels that need run again only when a `steady` variable changes, and the others.
+    """The kernels that need run again only when a `invariants` variable changes, and the others.
 
-    A `fleeting` result shares its memory with another value, so it cannot be kept.
+    A `aliased` result shares its memory with another value, so it cannot be kept.
     """
-    known = set(steady)
-    once, often = list[Kernel](), list[Kernel]()
+    known = set(invariants)
+    once, every_run = list[Kernel](), list[Kernel]()
     for kernel in kernels:
-        is_steady = all(x in known or x.op in (constant, uniform) for x in kernel.loads)
-        if steady and is_steady and not any(x in fleeting for x in kernel.results):
+        is_invariant = all(x in known or x.op in (constant, uniform) for x in kernel.loads)
+        if invariants and is_invariant and not any(x in aliased for x in kernel.results):
             known.update(kernel.results)
             once.append(kernel)
         else:
-            often.append(kernel)
-    return once, often
+            every_run.append(kernel)
+    return once, every_run

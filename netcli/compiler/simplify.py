@@ -8,7 +8,7 @@ from netcli.graph.forms import Collective, Elementwise, Reduction, Reshape
 from netcli.ops.conversion import opaque
 from netcli.ops.gathering import IndexFault
 
-LARGEST_FOLDED = 4096  # elements; past this, computing is no dearer than loading
+MAX_FOLDED_ELEMENTS = 4096  # elements; past this, computing is no dearer than loading
 
 simplify = Rules()
 
@@ -48,8 +48,8 @@ def fold_constants(node: Node) -> Node | None:
         return None
     if isinstance(node.op.form, Elementwise) and all(x.op is uniform for x in node.inputs):
         arrays = [np.array([x.attributes["value"]], x.dtype) for x in node.inputs]
-    elif all(x.op in (uniform, constant) and x.size <= LARGEST_FOLDED for x in node.inputs):
-        if node.size > min(LARGEST_FOLDED, sum(x.size for x in node.inputs)):
+    elif all(x.op in (uniform, constant) and x.size <= MAX_FOLDED_ELEMENTS for x in node.inputs):
+        if node.size > min(MAX_FOLDED_ELEMENTS, sum(x.size for x in node.inputs)):
             return None
         arrays = [np.full(x.shape, x.attributes["value"], x.dtype) for x in node.inputs]
     else:
@@ -65,7 +65,7 @@ def fold_constants(node: Node) -> Node | None:
 
 
 @simplify.rule(example=lambda x: ops.reshape(uniform(2, (6,), "float32"), (2, 3)))
-def move_uniform(node: Node) -> Node | None:
+def fold_uniform_view(node: Node) -> Node | None:
     """Rearranging one number leaves that number."""
     moves = node.op in (ops.reshape, ops.permute_dims, ops.broadcast_to)
     if moves and node.inputs[0].op is uniform:
@@ -91,7 +91,7 @@ def merge_permutations(node: Node) -> Node | None:
 
 
 @simplify.rule(example=lambda x: 1 * x)
-def drop_one(node: Node) -> Node | None:
+def drop_identity(node: Node) -> Node | None:
     """`x * 1` and `x / 1` are `x`, even for NaN; `x * 0` and `x - x` are not 0, and stay."""
     match node:
         case Node(ops.multiply | ops.divide | ops.pow, [x, one]) if is_uniformly(one, 1):
@@ -111,7 +111,7 @@ def power_by_multiplying(node: Node) -> Node | None:
 
 
 @simplify.rule(example=lambda x: ops.where(True, x, -x))
-def choose_early(node: Node) -> Node | None:
+def fold_constant_condition(node: Node) -> Node | None:
     """A fixed condition needs no selection."""
     match node:
         case Node(ops.where, [Node(op, _, {"value": holds}), a, b]) if op is uniform:

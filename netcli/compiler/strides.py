@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from netcli.compiler.access import element_of, source_of
 from netcli.compiler.fusion import storage
-from netcli.compiler.loop_nests import flat
+from netcli.compiler.loop_nests import flat_index
 from netcli.graph import Node
 from netcli.graph.forms import Read, View
 from netcli.graph.index import Counter, Index, unravel
@@ -36,10 +36,10 @@ class Strided(NamedTuple):
     axes: Axes
 
 
-def strided(x: Node) -> Strided:
+def resolve_strides(x: Node) -> Strided:
     """The array beneath the evenly strided views of `x`, with its first element and strides."""
     counters = [Counter(f"axis{axis}", length) for axis, length in enumerate(x.shape)]
-    node, position = storage(x), flat(counters)
+    node, position = storage(x), flat_index(counters)
     while True:
         if node.expansion is not None:
             node = storage(node.expansion)
@@ -61,7 +61,7 @@ def contiguous(lengths: Sequence[int], stride: int = 1) -> Axes:
     return tuple(Axis(n, stride * math.prod(lengths[i + 1 :])) for i, n in enumerate(lengths))
 
 
-def merged(*operands: Sequence[Axis]) -> tuple[Axes, ...]:
+def coalesce_axes(*operands: Sequence[Axis]) -> tuple[Axes, ...]:
     """The fewest axes that walk each operand in the same order. Their extents stay equal."""
     levels: list[Axes] = []
     for axes in (axes for axes in zip(*operands, strict=True) if axes[0].extent > 1):
@@ -80,6 +80,6 @@ def extent_of(axes: Sequence[Axis]) -> int:
 def offset_of(position: Counter | Index, axes: Sequence[Axis]) -> Index:
     """Where the element at a row-major `position` lies."""
     index = position if isinstance(position, Index) else Index.of(position)
-    (axes,) = merged(axes)
+    (axes,) = coalesce_axes(axes)
     coordinates = unravel(index, tuple(axis.extent for axis in axes))
     return sum((at * axis.stride for at, axis in zip(coordinates, axes, strict=True)), Index())

@@ -32,7 +32,7 @@ def reporting_bad_indices(program: Program, arrays: Arrays) -> Iterator[None]:
 
 
 def outputs_of(
-    executable: Executable, program: Program, arrays: Arrays, is_steady: bool
+    executable: Executable, program: Program, arrays: Arrays, reuse_setup: bool
 ) -> list[Array]:
     with reporting_bad_indices(program, arrays):
-        return executable.run(arrays, is_steady=is_steady)
+        return executable.run(arrays, reuse_setup=reuse_setup)

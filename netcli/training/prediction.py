@@ -96,7 +96,7 @@ class Predictor:
 
     def _run(self, batch: Arrays) -> list[Array]:
         program, arrays = self._predicting.program, {**self._weights, **batch}
-        outputs = outputs_of(self._executable, program, arrays, is_steady=self._has_run)
+        outputs = outputs_of(self._executable, program, arrays, reuse_setup=self._has_run)
         self._has_run = True
         return outputs
 

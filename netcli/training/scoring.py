@@ -107,8 +107,8 @@ class Scorer:
     def _outputs(self, weights: Arrays, split: Split, start: int) -> list[Array]:
         size, seed = self.scoring.batch_size, self.model.config.spec.seed
         arrays = {**weights, **batch_arrays(split, start, size, seed)}
-        is_steady = start >= size * self.model.ranks.count
-        return outputs_of(self.executable, self.scoring.program, arrays, is_steady)
+        reuse_setup = start >= size * self.model.ranks.count
+        return outputs_of(self.executable, self.scoring.program, arrays, reuse_setup)
 
     def _tallies(self, with_confusions: bool = False) -> list[Tally]:
         tallies = []

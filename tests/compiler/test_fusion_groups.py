@@ -100,5 +100,5 @@ def test_what_comes_of_steady_variables_is_kept_only_on_a_promise(cpu):
     (first,) = executable.run(inputs)
     inputs["input 0"] *= 2
     inputs["input 1"] *= 4
-    np.testing.assert_array_equal(executable.run(inputs, is_steady=True)[0], 2 * first)
+    np.testing.assert_array_equal(executable.run(inputs, reuse_setup=True)[0], 2 * first)
     assert_close(executable.run(inputs)[0], inputs["input 0"] @ inputs["input 1"].T)

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from netcli.backends.cpu.lowering import lowering
-from netcli.compiler.partials import partials
+from netcli.compiler.partial_sums import partial_sums
 from netcli.compiler.reorder import reorder
 from netcli.compiler.simplify import simplify
 from netcli.graph import gradients, topological
 from netcli.graph.stability import stabilise
 from tests.support import Inputs, assert_close
 
-EXAMPLES = (stabilise | reorder | simplify | partials | lowering).examples
+EXAMPLES = (stabilise | reorder | simplify | partial_sums | lowering).examples
 
 
 @pytest.mark.parametrize("rule", EXAMPLES, ids=lambda rule: rule.__name__)

@@ -85,9 +85,9 @@ class CompiledProgram:
             self._arena[offset : offset + node.nbytes].view(node.dtype).reshape(node.shape).copy()
         )
 
-    def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
-        self._bind(arrays, self._plan.steady if is_steady else ())
-        if not is_steady:
+    def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
+        self._bind(arrays, self._plan.invariants if reuse_setup else ())
+        if not reuse_setup:
             self._set_up()
         self._tuner.record(steps, self._take_steps(self._tuner.threads, steps))
         self._raise_any_fault()

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from netcli.compiler import Plan
-from netcli.compiler.addresses import Locate, locator, within_loop
+from netcli.compiler.addresses import Locate, locator, loop_locator
 from netcli.compiler.all_reduce import AllReduce
 from netcli.compiler.barrier_groups import BarrierGroup
 from netcli.compiler.block_loops import BlockLoop
@@ -84,11 +84,11 @@ class Table:
 
     def _add_loop(self, loop: LoopKernel, outside: Locate) -> None:
         self._add_barrier_groups(
-            loop.start.barrier_groups, loop.start, within_loop(loop, loop.start, outside)
+            loop.start.barrier_groups, loop.start, loop_locator(loop, loop.start, outside)
         )
-        self._add_barrier_groups(loop.body.setup, loop.body, within_loop(loop, loop.body, outside))
+        self._add_barrier_groups(loop.body.setup, loop.body, loop_locator(loop, loop.body, outside))
         iterations = [
-            within_loop(loop, loop.body, outside, iteration) for iteration in loop.iterations
+            loop_locator(loop, loop.body, outside, iteration) for iteration in loop.iterations
         ]
         if loop.is_one_fusion_group:
             self._add_barrier_group(loop.body.barrier_groups[0], loop.body, iterations)

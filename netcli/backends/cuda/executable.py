@@ -13,7 +13,7 @@ from netcli.backends.cuda.device import Buffer, Device, Launch, Pointer, Work
 from netcli.backends.cuda.rendering.code import FAULT, stored_as
 from netcli.backends.cuda.resident import Resident
 from netcli.compiler import Plan
-from netcli.compiler.addresses import Locate, locator, within_loop
+from netcli.compiler.addresses import Locate, locator, loop_locator
 from netcli.compiler.barrier_groups import BarrierGroup
 from netcli.compiler.fusion import storage
 from netcli.compiler.kernels import Kernel
@@ -52,11 +52,11 @@ class RecordedProgram:
             if not isinstance(loop := kernel, LoopKernel):
                 yield kernel, self._launch(kernel, locate)
                 continue
-            yield from self._work(loop.start.barrier_groups, within_loop(loop, loop.start, locate))
-            yield from self._work(loop.body.setup, within_loop(loop, loop.body, locate))
+            yield from self._work(loop.start.barrier_groups, loop_locator(loop, loop.start, locate))
+            yield from self._work(loop.body.setup, loop_locator(loop, loop.body, locate))
             for iteration in loop.iterations:
                 yield from self._work(
-                    loop.body.barrier_groups, within_loop(loop, loop.body, locate, iteration)
+                    loop.body.barrier_groups, loop_locator(loop, loop.body, locate, iteration)
                 )
 
     def _launch(self, kernel: Kernel, locate: Locate) -> Launch:
@@ -79,8 +79,8 @@ class RecordedProgram:
                 buffer.write(np.full(leaf.shape, leaf.attributes["value"], leaf.dtype))
         return Pointer(self._buffers[leaf].address + offset, stored_as(node.dtype), node.size)
 
-    def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
-        with self._on_device(arrays, is_steady):
+    def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
+        with self._on_device(arrays, reuse_setup):
             for _ in range(steps):
                 self._take_a_step()
         return list(map(self._output, self._plan.outputs))
@@ -102,7 +102,7 @@ class RecordedProgram:
     def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
         """Each kernel is launched alone and waited for, which overstates the short ones."""
         seconds: dict[Kernel, list[float]] = defaultdict(list)
-        with self._on_device(arrays, is_steady=False):
+        with self._on_device(arrays, reuse_setup=False):
             for kernel, launch in self._step * steps:
                 start = time.perf_counter()
                 launch.queue()
@@ -116,13 +116,16 @@ class RecordedProgram:
         return costs
 
     @contextmanager
-    def _on_device(self, arrays: Arrays, is_steady: bool) -> Iterator[None]:
+    def _on_device(self, arrays: Arrays, reuse_setup: bool) -> Iterator[None]:
         resident = arrays if isinstance(arrays, Resident) else Resident(arrays)
-        updated, kept = set(self._plan.overwrites.values()), self._plan.steady if is_steady else ()
+        updated, kept = (
+            set(self._plan.overwrites.values()),
+            self._plan.invariants if reuse_setup else (),
+        )
         for leaf, buffer in self._buffers.items():
             if leaf is not None and leaf.op is variable and leaf not in kept:
                 resident.send(leaf, buffer, leaf in updated)
-        for _, launch in () if is_steady else self._setup:
+        for _, launch in () if reuse_setup else self._setup:
             launch.queue()
         yield
         if resident is not arrays:

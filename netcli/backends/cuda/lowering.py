@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from netcli import ops
-from netcli.compiler.channels import by_group, example_face, joined
 from netcli.compiler.fusion import copied
-from netcli.compiler.strides import Axis, merged, strided
+from netcli.compiler.grouped_convolution import example_convolution, merge_groups, split_groups
+from netcli.compiler.strides import Axis, coalesce_axes, resolve_strides
 from netcli.graph import Node, Op, Rules, Shape
 from netcli.graph.forms import Tuned
 from netcli.ops.convolution import conv_image, conv_kernel, conv_output
@@ -48,8 +48,8 @@ product: Op[Node] = Op(
 
 def _operand(x: Node) -> tuple[Node, Operand]:
     """The transpose of `x`, which is what its rows are to a reader of columns."""
-    memory, start, (*stack, rows, columns) = strided(x)
-    (_, stride), *others = merged(stack)[0] or [Axis(1, 0)]
+    memory, start, (*stack, rows, columns) = resolve_strides(x)
+    (_, stride), *others = coalesce_axes(stack)[0] or [Axis(1, 0)]
     for is_transposed, along, across in ((False, columns, rows), (True, rows, columns)):
         if not others and stride >= 0 and along.stride == 1 and across.stride >= along.extent:
             return memory, Operand(start, is_transposed, across.stride, stride)
@@ -83,7 +83,7 @@ def large_product(node: Node) -> Node | None:
 
 def _matrices(x: Node, groups: int, leading: int) -> Node:
     """A matrix for each group, whose rows are the `leading` axes."""
-    return ops.reshape(by_group(x, groups), (groups, math.prod(x.shape[:leading]), -1))
+    return ops.reshape(split_groups(x, groups), (groups, math.prod(x.shape[:leading]), -1))
 
 
 def _patches(node: Node) -> Node:
@@ -98,17 +98,17 @@ def _by_channels(node: Node, x: Node) -> Node:
 
 def _shaped(matrices: Node, shape: Shape) -> Node:
     """The inverse of `_matrices`."""
-    return joined(ops.reshape(matrices, (matrices.shape[0], *shape[:-1], -1)))
+    return merge_groups(ops.reshape(matrices, (matrices.shape[0], *shape[:-1], -1)))
 
 
-@lowering.rule(example=example_face("output", channels=2))
+@lowering.rule(example=example_convolution("output", channels=2))
 def patches_times_kernel(node: Node) -> Node | None:
     if node.op is not conv_output:
         return None
     return _shaped(batched_product(_patches(node), _by_channels(node, node.inputs[1])), node.shape)
 
 
-@lowering.rule(example=example_face("kernel", channels=2))
+@lowering.rule(example=example_convolution("kernel", channels=2))
 def patches_times_output(node: Node) -> Node | None:
     if node.op is not conv_kernel:
         return None
@@ -116,7 +116,7 @@ def patches_times_output(node: Node) -> Node | None:
     return _shaped(batched_product(patches, _by_channels(node, node.inputs[1])), node.shape)
 
 
-@lowering.rule(example=example_face("image", channels=2))
+@lowering.rule(example=example_convolution("image", channels=2))
 def patches_laid_back(node: Node) -> Node | None:
     if node.op is not conv_image:
         return None

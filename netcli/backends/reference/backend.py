@@ -23,7 +23,7 @@ class Interpreter:
         for result in program.results:
             self._last_user.pop(result, None)
 
-    def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
+    def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
         values: dict[Node, Array] = {}
         for _ in range(steps):
             for _node in self._step(arrays, values):

@@ -44,7 +44,7 @@ class _Tracer(Interpreter):
         self.verdict: Culprit | None = None  # over every run, as a loop's body has many
         self._culprits: dict[Node, Culprit | None] = {}
 
-    def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
+    def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
         outputs = super().run(arrays, steps)
         self.verdict = _earliest([self.verdict, *map(self._culprits.get, self._program.results)])
         self._culprits.clear()

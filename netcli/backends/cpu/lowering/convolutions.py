@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from netcli import ops
 from netcli.backends.cpu.lowering.products import contract
-from netcli.compiler.channels import by_group, example_face, joined
 from netcli.compiler.fusion import copied
+from netcli.compiler.grouped_convolution import example_convolution, merge_groups, split_groups
 from netcli.graph import Node, Op, Rules
 from netcli.ops.convolution import Geometry, conv_image, conv_kernel, conv_output
 from netcli.ops.slicing import padded
@@ -16,9 +16,9 @@ FEW_CHANNELS = 8  # as columns, they would leave a tile's vectors part empty
 convolutions = Rules()
 
 
-def _is_depthwise(node: Node, face: Op[Node]) -> bool:
+def _is_depthwise(node: Node, role: Op[Node]) -> bool:
     """Whether it is that face, with one channel in and one out for each of several groups."""
-    if node.op is not face:
+    if node.op is not role:
         return False
     groups = node.attributes["groups"]
     return groups > 1 and all(x.shape[-1] == groups for x in (node, *node.inputs))
@@ -35,7 +35,7 @@ def _over_cells(output: Node) -> Node:
     return ops.reshape(output, (*output.shape[:-1], *[1] * (output.ndim - 2), output.shape[-1]))
 
 
-@convolutions.rule(example=example_face("output", channels=2))
+@convolutions.rule(example=example_convolution("output", channels=2))
 def depthwise_output(node: Node) -> Node | None:
     """Channels that never mix make no product: they fill the vectors of a plain loop."""
     if not _is_depthwise(node, conv_output):
@@ -45,7 +45,7 @@ def depthwise_output(node: Node) -> Node | None:
     return ops.sum(terms, range(x.ndim - 1, terms.ndim - 1))
 
 
-@convolutions.rule(example=example_face("kernel", channels=2))
+@convolutions.rule(example=example_convolution("kernel", channels=2))
 def depthwise_kernel(node: Node) -> Node | None:
     """Each cell's gradient is a sum over the windows."""
     if not _is_depthwise(node, conv_kernel):
@@ -55,7 +55,7 @@ def depthwise_kernel(node: Node) -> Node | None:
     return ops.reshape(ops.sum(ops.sum(terms, range(1, x.ndim - 1)), 0), node.shape)
 
 
-@convolutions.rule(example=example_face("image", channels=2))
+@convolutions.rule(example=example_convolution("image", channels=2))
 def strided_depthwise_image(node: Node) -> Node | None:
     """Each window's share is laid back where it came from."""
     if not _is_depthwise(node, conv_image):
@@ -66,27 +66,29 @@ def strided_depthwise_image(node: Node) -> Node | None:
     return folded(_over_cells(output) * kernel[..., 0, :], geometry)
 
 
-@convolutions.rule(example=example_face("output"))
+@convolutions.rule(example=example_convolution("output"))
 def windows_as_rows(node: Node) -> Node | None:
     if node.op is not conv_output:
         return None
     (x, kernel), groups = node.inputs, node.attributes["groups"]
     patches = windows(x, node.attributes["geometry"])
-    return joined(contract(by_group(patches, groups), by_group(kernel, groups), stacked=1))
+    return merge_groups(
+        contract(split_groups(patches, groups), split_groups(kernel, groups), stacked=1)
+    )
 
 
-@convolutions.rule(example=example_face("kernel"))
+@convolutions.rule(example=example_convolution("kernel"))
 def windows_as_depth(node: Node) -> Node | None:
     """Each cell of the kernel is a row."""
     if node.op is not conv_kernel:
         return None
     (x, output), groups = node.inputs, node.attributes["groups"]
-    patches = by_group(windows(x, node.attributes["geometry"]), groups)
+    patches = split_groups(windows(x, node.attributes["geometry"]), groups)
     cells = ops.permute_dims(patches, (0, *range(x.ndim, patches.ndim), *range(1, x.ndim)))
-    return joined(contract(cells, by_group(output, groups), stacked=1))
+    return merge_groups(contract(cells, split_groups(output, groups), stacked=1))
 
 
-@convolutions.rule(example=example_face("image"))
+@convolutions.rule(example=example_convolution("image"))
 def windows_as_columns(node: Node) -> Node | None:
     """One product gives every window's share, and no zeros between the strides are multiplied."""
     if node.op is not conv_image:
@@ -95,12 +97,16 @@ def windows_as_columns(node: Node) -> Node | None:
     geometry = node.attributes["geometry"]
     if not _is_strided(geometry) and (groups > 1 or node.shape[-1] >= FEW_CHANNELS):
         return None
-    columns = ops.matrix_transpose(by_group(ops.reshape(kernel, (-1, kernel.shape[-1])), groups))
-    shares = contract(by_group(output, groups), columns, stacked=1)
-    return folded(joined(ops.reshape(shares, shares.shape[:-1] + kernel.shape[:-1])), geometry)
+    columns = ops.matrix_transpose(
+        split_groups(ops.reshape(kernel, (-1, kernel.shape[-1])), groups)
+    )
+    shares = contract(split_groups(output, groups), columns, stacked=1)
+    return folded(
+        merge_groups(ops.reshape(shares, shares.shape[:-1] + kernel.shape[:-1])), geometry
+    )
 
 
-@convolutions.rule(example=example_face("image", channels=2, stride=1))
+@convolutions.rule(example=example_convolution("image", channels=2, stride=1))
 def convolve_backwards(node: Node) -> Node | None:
     """With no stride, the image is the output convolved with the kernel turned end over end."""
     if node.op is not conv_image:
@@ -127,5 +133,5 @@ def backwards(output: Node, geometry: Geometry) -> tuple[Node, Geometry]:
 
 def _turned(kernel: Node, groups: int = 1) -> Node:
     """End over end, with its inputs and outputs exchanged."""
-    flipped = by_group(ops.flip(kernel, range(kernel.ndim - 2)), groups)
-    return joined(ops.matrix_transpose(flipped))
+    flipped = split_groups(ops.flip(kernel, range(kernel.ndim - 2)), groups)
+    return merge_groups(ops.matrix_transpose(flipped))

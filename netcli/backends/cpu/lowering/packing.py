@@ -8,7 +8,7 @@ import math
 
 from netcli.backends.cpu.lowering.tiling import Tiling
 from netcli.compiler.cost_model import CACHE_BYTES
-from netcli.compiler.strides import Axis, Layout, contiguous, extent_of, merged
+from netcli.compiler.strides import Axis, Layout, coalesce_axes, contiguous, extent_of
 from netcli.graph import Node, Op
 from netcli.graph.forms import Tuned
 
@@ -43,7 +43,7 @@ def packed_left(x: Node, layout: Layout, tiling: Tiling, columns: int) -> tuple[
 
     With few columns, they must leave the second-level cache too.
     """
-    (rows,), (depth,) = merged(layout.across), merged(layout.depth)
+    (rows,), (depth,) = coalesce_axes(layout.across), coalesce_axes(layout.depth)
     if not rows or not depth or layout.inner:
         return x, layout
     *runs, run = rows

@@ -9,8 +9,8 @@ import math
 from netcli import ops
 from netcli.backends.cpu.lowering.packing import packed_left, packed_right
 from netcli.backends.cpu.lowering.tiling import choose_tiling
-from netcli.compiler.partials import blocked, cut
-from netcli.compiler.strides import Layout, extent_of, strided
+from netcli.compiler.partial_sums import choose_blocks, split_blocks
+from netcli.compiler.strides import Layout, extent_of, resolve_strides
 from netcli.graph import Node, Op, Rules, Shape, ShapeError
 from netcli.graph.forms import Tuned
 from netcli.ops.linear_algebra import batched_product
@@ -46,7 +46,7 @@ def contract(left: Node, right: Node, stacked: int = 0, inner: int = 0) -> Node:
     if left.shape[:stacked] + left.shape[-shared:] != right.shape[:-1] or left.dtype != right.dtype:
         raise ShapeError(f"{left} and {right} do not contract")
     shape = (*left.shape[:-deep], right.shape[-1])
-    a, b = strided(left), strided(right)
+    a, b = resolve_strides(left), resolve_strides(right)
     first = Layout(
         a.start, a.axes[:stacked], a.axes[-shared:-deep], a.axes[-deep:], a.axes[stacked:-shared]
     )
@@ -93,9 +93,9 @@ def _by_parts(left: Node, right: Node, stacked: int, inner: int, parts: int, pla
     """The contraction as a sum over blocks of its outermost axis of depth, stacked at `place`."""
     axis = next(i for i in range(stacked + inner, right.ndim) if right.shape[i] > 1)
     left_axis = axis + left.ndim - (right.ndim - 1)
-    blocks = cut(right.shape[axis], math.ceil(right.shape[axis] / parts))
-    left_blocks, left_rest = blocked(left, left_axis, *blocks)
-    right_blocks, right_rest = blocked(right, axis, *blocks)
+    blocks = choose_blocks(right.shape[axis], math.ceil(right.shape[axis] / parts))
+    left_blocks, left_rest = split_blocks(left, left_axis, *blocks)
+    right_blocks, right_rest = split_blocks(right, axis, *blocks)
     stacks = move_axis(left_blocks, left_axis, place), move_axis(right_blocks, axis, place)
     partial = contract(*stacks, stacked + 1, inner)
     if place == 0 and partial.size > 4 * CACHED_ELEMENTS and blocks[0] % BATCH_PARTS == 0:
@@ -111,7 +111,7 @@ def few_dot_products(node: Node) -> Node | None:
     if node.op is not batched_product or node.shape[-2] > 2:
         return None
     left, right = node.inputs
-    if strided(right).axes[-2].stride != 1 or strided(left).axes[-1].stride != 1:
+    if resolve_strides(right).axes[-2].stride != 1 or resolve_strides(left).axes[-1].stride != 1:
         return None
     return ops.sum(left[..., None, :] * ops.matrix_transpose(right)[..., None, :, :], -1)
 

@@ -14,7 +14,7 @@ import numpy as np
 from netcli import ops
 from netcli.backends.cpu.lowering.convolutions import backwards
 from netcli.backends.cpu.lowering.products import contract
-from netcli.compiler.strides import strided
+from netcli.compiler.strides import resolve_strides
 from netcli.graph import Array, Node, Op, Rules, Shape
 from netcli.graph.forms import Tuned
 from netcli.ops.convolution import Geometry, conv_kernel, conv_output
@@ -44,7 +44,7 @@ transform = Op(
 
 def _transformed(tiles: Node, matrix: Array, across: int = 1) -> Node:
     """Of (*tiles, cell, cell, channel)."""
-    memory, start, axes = strided(tiles)
+    memory, start, axes = resolve_strides(tiles)
     side, channels = len(matrix), tiles.shape[-1]
     shape = math.prod(tiles.shape[:-3]) // across, side, across, side, channels
     rows = tuple(map(tuple, matrix.tolist()))

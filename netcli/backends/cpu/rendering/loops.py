@@ -9,7 +9,7 @@ from netcli.backends.rendering.source import Value
 from netcli.compiler.access import Element
 from netcli.compiler.cost_model import CACHE_BYTES
 from netcli.compiler.kernels import Kernel, RenderedKernel
-from netcli.compiler.loop_nests import LoopNest, flat
+from netcli.compiler.loop_nests import LoopNest, flat_index
 from netcli.graph.forms import Elementwise, Reduction
 from netcli.graph.index import Counter, Lookup
 
@@ -116,7 +116,7 @@ def _write_reduction(elements: Elements, nest: LoopNest, width: int, along_rows:
         for counter in nest.reduced:
             vectored = along_rows and counter == nest.reduced[-1]
             inner.enter_context(elements.loop(counter, width=width * vectored))
-        value = elements.value(anchor.inputs[0], flat(nest.counters))
+        value = elements.value(anchor.inputs[0], flat_index(nest.counters))
         if along_rows and isinstance(count := elements.lanes.count, Value):
             value = code.let("where(real_lanes({}, {}), {}, {})", width, count, value, identity)
         code.line(f"{total} = {combine.format(total, value)}")

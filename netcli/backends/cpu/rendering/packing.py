@@ -8,8 +8,8 @@ from netcli.backends.cpu.rendering.elements import Elements
 from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage, storage
 from netcli.compiler.kernels import RenderedKernel
-from netcli.compiler.loop_nests import flat
-from netcli.compiler.strides import Axis, Layout, contiguous, merged, offset_of
+from netcli.compiler.loop_nests import flat_index
+from netcli.compiler.strides import Axis, Layout, coalesce_axes, contiguous, offset_of
 from netcli.graph.index import Counter
 
 WORK_A_VECTOR = 4
@@ -18,7 +18,11 @@ WORK_A_VECTOR = 4
 def render_panels(stage: Stage) -> RenderedKernel:
     node = stage.main
     layout: Layout = node.attributes["layout"]
-    lanes, (columns,), (depth,) = node.attributes["lanes"], layout.across, merged(layout.depth)
+    lanes, (columns,), (depth,) = (
+        node.attributes["lanes"],
+        layout.across,
+        coalesce_axes(layout.depth),
+    )
     matrix, panel = Counter("matrix", node.shape[0]), Counter("panel", node.shape[1])
     down = [Counter(f"k{i}", axis.extent) for i, axis in enumerate(depth or [Axis(1, 0)])]
     width, filled = node.shape[-1], math.ceil(columns.extent / lanes)
@@ -26,10 +30,10 @@ def render_panels(stage: Stage) -> RenderedKernel:
     elements = Elements(code, stage)
 
     column = Counter("column", columns.extent)
-    source = offset_of(matrix, layout.stack + layout.inner) + offset_of(flat(down), depth)
+    source = offset_of(matrix, layout.stack + layout.inner) + offset_of(flat_index(down), depth)
     source += offset_of(column, layout.across) + layout.start
     memory = code.pointer(storage(node.inputs[0]), source)
-    row = offset_of(flat([matrix, *down]), contiguous(node.shape)[::2])
+    row = offset_of(flat_index([matrix, *down]), contiguous(node.shape)[::2])
     result = code.pointer(node, row + offset_of(panel, contiguous(node.shape)[1:2]))
     is_turned = columns.stride != 1 and bool(depth) and depth[-1].stride == 1
 

@@ -13,8 +13,8 @@ from netcli.backends.cpu.rendering.elements import Elements
 from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage, storage
 from netcli.compiler.kernels import RenderedKernel
-from netcli.compiler.loop_nests import flat
-from netcli.compiler.strides import Layout, extent_of, merged, offset_of
+from netcli.compiler.loop_nests import flat_index
+from netcli.compiler.strides import Layout, coalesce_axes, extent_of, offset_of
 from netcli.graph import variable
 from netcli.graph.index import Counter, Index
 
@@ -46,7 +46,7 @@ class _Contraction:
 
     def render(self) -> RenderedKernel:
         code, tiling, counters = self.code, self.tiling, self.elements.counters
-        steps = zip(*merged(self.left.depth, self.right.depth), strict=True)
+        steps = zip(*coalesce_axes(self.left.depth, self.right.depth), strict=True)
         depth = tuple((left.extent, left.stride, right.stride) for left, right in steps)
         shape = f"{tiling.lanes}, {tiling.vectors}, {self.heights}, {depth}"
         code.preamble.append(f"tile = register_tile({shape})\n")
@@ -114,17 +114,17 @@ class _Contraction:
                 cell = code.let("{} * {} + {} - {}", below, width, column, corner)
                 count = elements.lanes.count
                 total = code.let("load(sums, {}, 1, {}, {})", cell, lanes, count)
-                position = flat([self.matrix, self.row, self.inner, self.column])
+                position = flat_index([self.matrix, self.row, self.inner, self.column])
                 elements.finish(position, Value(total.text, total.depth, is_vector=True))
 
     def _prefetch(self, top: Value, edge: Value) -> None:
         """A weight that the epilogue updates must first be taken from the cores that read it."""
         if not any(x.op is variable and alongside for x, alongside in self.stage.loads.items()):
             return
-        position = flat([self.matrix, self.row, self.inner, self.column])
+        position = flat_index([self.matrix, self.row, self.inner, self.column])
         row, column = Counter("top", self.row.extent), Counter("edge", self.column.extent)
         self.elements.counters |= {row: top, column: edge}
-        corner = self.elements.index(flat([self.matrix, row, self.inner, column]))
+        corner = self.elements.index(flat_index([self.matrix, row, self.inner, column]))
         shape = position.terms.get(self.row, 0), self.tiling.rows, self.tiling.width
         for result in self.stage.results:
             arguments = self.code.pointer(result, position), corner, *shape, 1
@@ -146,7 +146,9 @@ class _Contraction:
     def _right_pointer(self) -> Value:
         memory, column = storage(self.node.inputs[1]), Index.of(self.column)
         if memory.op is panels and self.tiling.by_columns:
-            column = flat([self.block, Counter("within", self.tiling.block * self.tiling.width)])
+            column = flat_index(
+                [self.block, Counter("within", self.tiling.block * self.tiling.width)]
+            )
         return self.code.pointer(
             memory, self._anywhere(self.right) + offset_of(column, self.right.across)
         )

@@ -11,7 +11,7 @@ from netcli.backends.cuda.rendering.elements import Elements
 from netcli.backends.cuda.rendering.scalars import Scalar, applied
 from netcli.backends.rendering.source import Value
 from netcli.compiler.kernels import Kernel, RenderedKernel
-from netcli.compiler.loop_nests import LoopNest, flat
+from netcli.compiler.loop_nests import LoopNest, flat_index
 from netcli.graph.forms import Elementwise, Reduction
 
 BUSY_BLOCKS = 256  # that keep a GPU busy
@@ -101,7 +101,7 @@ def _write_total(elements: Elements, nest: LoopNest, lane: Value, lanes: int) ->
     is_even = _length(nest) % lanes == 0
     with code.loop("along", 0 if is_even else lane, _length(nest), lanes) as along:
         elements.count(nest.reduced, code.let("{} + {}", along, lane) if is_even else along)
-        _combine(elements, nest, total, elements.value(anchor.inputs[0], flat(nest.counters)))
+        _combine(elements, nest, total, elements.value(anchor.inputs[0], flat_index(nest.counters)))
     return total
 
 

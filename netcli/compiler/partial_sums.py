@@ -12,21 +12,21 @@ from netcli.graph.forms import Reduction
 from netcli.ops.arguments import replaced
 from netcli.ops.slicing import along
 
-LONGEST_COLUMN = 1024  # elements that one running total takes
-LONGEST_ROW = 4096  # more, since each vector lane keeps its own total
+MAX_COLUMN_LENGTH = 1024  # elements that one running total takes
+MAX_ROW_LENGTH = 4096  # more, since each vector lane keeps its own total
 # Parts of a large batch let each thread sum the rows that it made, while they are in its cache.
-LONGEST_BATCH, SHARED_ELEMENTS = 128, 2**15
+MAX_BATCH_LENGTH, MIN_PARALLEL_ELEMENTS = 128, 2**15
 
-partials = Rules()
+partial_sums = Rules()
 
 
-def cut(length: int, block: int) -> tuple[int, int]:
+def choose_blocks(length: int, block: int) -> tuple[int, int]:
     """A number of blocks and their length, at most `block`, leaving no remainder if that can be."""
     even = next((n for n in range(block, block // 4, -1) if length % n == 0), block)
     return length // even, even
 
 
-def blocked(x: Node, axis: int, count: int, block: int) -> tuple[Node, Node]:
+def split_blocks(x: Node, axis: int, count: int, block: int) -> tuple[Node, Node]:
     """`x` with `axis` split into `count` blocks, and what is left over."""
     shape = replaced(x.shape, axis, count, block)
     whole, rest = along(x, axis, slice(count * block)), along(x, axis, slice(count * block, None))
@@ -38,13 +38,15 @@ def _is_long(node: Node, axes: tuple[int, ...]) -> bool:
     along_rows = math.prod(shape[axes[-1] + 1 :]) == 1
     length = math.prod(shape[axis] for axis in axes)
     if along_rows:
-        return length > LONGEST_ROW
-    is_over_batch = math.prod(shape[: axes[0]]) == 1 and math.prod(shape) >= SHARED_ELEMENTS
-    return length > (LONGEST_BATCH if is_over_batch else LONGEST_COLUMN)
+        return length > MAX_ROW_LENGTH
+    is_over_batch = math.prod(shape[: axes[0]]) == 1 and math.prod(shape) >= MIN_PARALLEL_ELEMENTS
+    return length > (MAX_BATCH_LENGTH if is_over_batch else MAX_COLUMN_LENGTH)
 
 
-@partials.rule(example=lambda x: ops.sum(ops.broadcast_to(x, (500, 4, 6)), keepdims=True).expansion)
-def inner_axes_first(node: Node) -> Node | None:
+@partial_sums.rule(
+    example=lambda x: ops.sum(ops.broadcast_to(x, (500, 4, 6)), keepdims=True).expansion
+)
+def reduce_inner_axes_first(node: Node) -> Node | None:
     """Cutting between axes keeps the index arithmetic of the input simple."""
     axes = node.attributes["axes"] if isinstance(node.op.form, Reduction) else ()
     if len(axes) < 2 or not _is_long(node, axes):
@@ -54,16 +56,16 @@ def inner_axes_first(node: Node) -> Node | None:
     return result
 
 
-@partials.rule(
+@partial_sums.rule(
     example=lambda x: ops.sum(ops.broadcast_to(x, (2003, 4, 6)), 0, keepdims=True).expansion
 )
-def blocks_of_one_axis(node: Node) -> Node | None:
+def split_long_axis(node: Node) -> Node | None:
     """About as many blocks as each has elements."""
     form = node.op.form
     if not isinstance(form, Reduction) or not _is_long(node, node.attributes["axes"]):
         return None
     (x,), (axis,) = node.inputs, node.attributes["axes"]
-    block = min(LONGEST_COLUMN, 2 * math.isqrt(x.shape[axis]))
-    blocks, rest = blocked(x, axis, *cut(x.shape[axis], block))
+    block = min(MAX_COLUMN_LENGTH, 2 * math.isqrt(x.shape[axis]))
+    blocks, rest = split_blocks(x, axis, *choose_blocks(x.shape[axis], block))
     total = ops.reshape(node.op(node.op(blocks, (axis + 1,)), (axis,)), node.shape)
     return form.combine(total, node.op(rest, (axis,))) if rest.size else total

@@ -9,19 +9,19 @@ from netcli.ops.shapes import move_axis
 from netcli.ops.windows import Slide
 
 
-def by_group(x: Node, groups: int) -> Node:
+def split_groups(x: Node, groups: int) -> Node:
     """(..., channels) as (group, ..., channels of the group)."""
     return move_axis(ops.reshape(x, (*x.shape[:-1], groups, -1)), -2, 0)
 
 
-def joined(x: Node) -> Node:
-    """The inverse of `by_group`."""
+def merge_groups(x: Node) -> Node:
+    """The inverse of `split_groups`."""
     if x.shape[0] > 1:
         return ops.reshape(move_axis(x, 0, -2), (*x.shape[1:-1], -1))
     return ops.reshape(x, x.shape[1:])
 
 
-def example_face(face: str, channels: int = 1, stride: int = 2) -> Callable[[Node], Node]:
+def example_convolution(role: str, channels: int = 1, stride: int = 2) -> Callable[[Node], Node]:
     """Builds one face from a 4 by 6 array, with a group for each channel."""
 
     def build(x: Node) -> Node:
@@ -29,10 +29,10 @@ def example_face(face: str, channels: int = 1, stride: int = 2) -> Callable[[Nod
         image, kernel = ops.reshape(x, (1, 4, -1, channels)), x[:2, : 2 * channels]
         kernel = ops.reshape(kernel, (2, 2, 1, channels))
         output = conv_output(image, kernel, geometry, channels)
-        faces = {
+        roles = {
             "image": conv_image(output, kernel, geometry, channels),
             "kernel": conv_kernel(image, output, geometry, channels),
         }
-        return faces.get(face, output)
+        return roles.get(role, output)
 
     return build
