@@ -14,7 +14,7 @@ from netcli.backends.pruning import prune
 from netcli.system.folders import cache_folder
 
 DIGITS = 24  # of a digest
-WRITES_A_PRUNING = 256  # which looks at every file
+WRITES_PER_PRUNE = 256  # which looks at every file
 
 _writes = itertools.count()
 
@@ -28,33 +28,33 @@ def name_of(source: str) -> str:
 
 
 class Store:
-    def __init__(self, *facts: str) -> None:
-        """The `facts` are all that the code depends on, apart from the kernel's source."""
-        self.generation = digest("\n".join(facts).encode())
+    def __init__(self, *key_parts: str) -> None:
+        """The `key_parts` are all that the code depends on, apart from the kernel's source."""
+        self.generation = digest("\n".join(key_parts).encode())
 
-    def seal(self, name: str, code: bytes) -> bytes:
+    def add_checksum(self, name: str, code: bytes) -> bytes:
         """Put a checksum in front, which also tells this code from any other."""
         return digest(f"{self.generation} {name} ".encode() + code).encode() + code
 
-    def unseal(self, name: str, sealed: bytes) -> bytes:
+    def verify_checksum(self, name: str, payload: bytes) -> bytes:
         """The code, or nothing if the checksum is wrong. Damaged code would be run as it is."""
-        code = sealed[DIGITS:]
-        return code if self.seal(name, code) == sealed else b""
+        code = payload[DIGITS:]
+        return code if self.add_checksum(name, code) == payload else b""
 
     def _path(self, name: str) -> Path:
         return cache_folder() / self.generation / f"{name}.code"
 
     def read(self, name: str) -> bytes:
         """A kernel's code, or nothing."""
-        sealed = b""
+        payload = b""
         with suppress(OSError):
-            sealed = (path := self._path(name)).read_bytes()
+            payload = (path := self._path(name)).read_bytes()
             os.utime(path)  # its last use, for pruning
-        return self.unseal(name, sealed)
+        return self.verify_checksum(name, payload)
 
     def write(self, name: str, code: bytes) -> None:
         """There is no wait for the disk: the checksum finds what a power cut loses."""
-        if next(_writes) % WRITES_A_PRUNING == 0:
+        if next(_writes) % WRITES_PER_PRUNE == 0:
             with suppress(OSError):
                 prune(cache_folder())
         with suppress(OSError):
@@ -62,7 +62,7 @@ class Store:
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = path.with_suffix(f".{secrets.token_hex(8)}.partial")
             try:
-                partial.write_bytes(self.seal(name, code))
+                partial.write_bytes(self.add_checksum(name, code))
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)

@@ -21,7 +21,7 @@ class RenderedKernel:
     chunks: int  # independent pieces, of which a call runs a range
     work: int  # about as many vector instructions as it runs
     operations: int = 0  # floating-point operations in products
-    mark: int = 0  # in checked mode, what it reports if it reaches outside an array
+    kernel_id: int = 0  # in checked mode, what it reports if it reaches outside an array
 
 
 @dataclass(eq=False)

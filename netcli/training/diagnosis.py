@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from netcli.backends.reference.blame import Culprit, first_culprit
+from netcli.backends.reference.anomalies import Anomaly, find_anomaly
 from netcli.errors import Problem
 from netcli.model.batch import fields_of
 from netcli.nn.transforms import UPDATE
@@ -32,7 +32,7 @@ def diagnosed(trainer: Trainer, saved: Checkpoint | None, stride: int) -> Except
     largest_weight = max(map(_magnitude, weights))
     try:
         whole = project.training.whole
-        culprit = trainer.ranks.from_first(lambda: first_culprit(whole, trainer.arrays))
+        culprit = trainer.ranks.from_first(lambda: find_anomaly(whole, trainer.arrays))
     except IndexFault as fault:
         return bad_index_error(fault, when=f"at step {step:,}, ")
     place, message = None, "a value grew too large for the compiled kernels"
@@ -70,14 +70,14 @@ def _goes_well(trainer: Trainer, steps: int) -> bool:
     return trainer.is_finite()
 
 
-def _account(culprit: Culprit) -> str:
+def _account(culprit: Anomaly) -> str:
     work, layer = culprit.origin.work or f"`{culprit.op}`", culprit.origin.layer
     verb = "overflowed" if culprit.has_overflowed else f"gave {culprit.value}"
     places = {"": "the optimizer", "loss": "the loss", "batch": "the data"}
     return f"{work} {verb} in {places.get(layer, layer)}"
 
 
-def _likely_cause(trainer: Trainer, culprit: Culprit | None, step: int, weight: float) -> str:
+def _likely_cause(trainer: Trainer, culprit: Anomaly | None, step: int, weight: float) -> str:
     project = trainer.project
     fields = fields_of(project.dataset.train).values()
     data = max((_magnitude(x.values) for x in fields if x.values.dtype.kind == "f"), default=0)

@@ -15,8 +15,8 @@ import pytest
 from netcli.backends import pruning
 from netcli.backends.cpu import cache
 from netcli.backends.cpu.cache import store
-from netcli.backends.cpu.workers import KERNELS_A_PROCESS, compile_all
-from netcli.backends.store import WRITES_A_PRUNING, name_of
+from netcli.backends.cpu.workers import MIN_KERNELS_PER_PROCESS, compile_all
+from netcli.backends.store import WRITES_PER_PRUNE, name_of
 from tests.support import in_new_process, posix_only
 
 GENERATION, NAME, OTHER = "0" * 24, f"kernel_{'a' * 24}", f"kernel_{'b' * 24}"
@@ -178,12 +178,12 @@ def test_pruning_deletes_nothing_of_anyone_elses(root, monkeypatch):
 def test_a_long_lived_process_keeps_pruning(root, monkeypatch):
     monkeypatch.setattr(pruning, "MAX_BYTES", 0)
     monkeypatch.setattr("netcli.backends.store._writes", itertools.count())
-    for number in range(WRITES_A_PRUNING + 2):
+    for number in range(WRITES_PER_PRUNE + 2):
         store.write(f"kernel_{number:024}", b"code")
     assert len(files(root)) == 2
 
 
-def compile_with_a_helper(in_helper):
+def compile_with_a_worker(in_worker):
     """The sources. This process waits in its first kernel for the helper to reach a second."""
     template = f"""
 import os, pathlib, time
@@ -191,14 +191,14 @@ ENTRY, __machine_code__ = None, __machine_code__ or str(os.getpid()).encode()
 first, second = pathlib.Path({os.path.realpath("first")!r}), pathlib.Path("second")
 if os.getpid() != {os.getpid()}:
     (second if first.exists() else first).touch()
-    {in_helper}
+    {in_worker}
 else:
     deadline = time.monotonic() + 120
     while not second.exists():
         assert time.monotonic() < deadline
         time.sleep(0.01)
 """
-    sources = [f"{template}# {number}" for number in range(2 * KERNELS_A_PROCESS)]
+    sources = [f"{template}# {number}" for number in range(2 * MIN_KERNELS_PER_PROCESS)]
     compile_all(sources, processes=2)
     return sources
 
@@ -206,7 +206,7 @@ else:
 def test_a_helper_hands_over_its_code_without_a_disk(root, monkeypatch):
     put(root / "file")
     monkeypatch.setenv("NETCLI_CACHE_DIR", str(root / "file" / "cache"))
-    assert len(set(map(cache.machine_code, compile_with_a_helper("pass")))) == 2
+    assert len(set(map(cache.machine_code, compile_with_a_worker("pass")))) == 2
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,7 @@ def test_a_helper_hands_over_its_code_without_a_disk(root, monkeypatch):
     ids=["dies", "prints", "stops reading"],
 )
 def test_what_a_helper_fails_at_is_left_to_load(fault):
-    for source in compile_with_a_helper(f"second.touch(); {fault}"):
+    for source in compile_with_a_worker(f"second.touch(); {fault}"):
         cache.load(source)
         assert cache.machine_code(source).isdigit()
 
@@ -224,7 +224,7 @@ def test_what_a_helper_fails_at_is_left_to_load(fault):
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
 def test_a_helper_outlives_its_parent_by_no_more_than_the_kernel_in_hand(name, root):
     stop = signal.Signals[name]
-    sources = [f"{HELD_KERNEL}# {number}" for number in range(2 * KERNELS_A_PROCESS)]
+    sources = [f"{HELD_KERNEL}# {number}" for number in range(2 * MIN_KERNELS_PER_PROCESS)]
     script = f"from netcli.backends.cpu.workers import compile_all; compile_all({sources!r}, 2)"
     parent = psutil.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL)
     family = [parent]

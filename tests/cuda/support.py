@@ -10,7 +10,7 @@ import pytest
 
 from netcli.backends.cuda.rendering.code import POINTERS, Grid
 from netcli.backends.cuda.simulator import Simulator
-from netcli.backends.cuda.toolchain import module_of, on_host
+from netcli.backends.cuda.toolchain import exec_source, host_function
 from netcli.backends.rendering.source import NAME
 from netcli.spec import load_config
 from netcli.training.project import Project
@@ -31,7 +31,7 @@ def project_of(path, *overrides):
 def _compiled(source):
     source = re.sub(r"cuda\.\w+Idx\.x", "0", source).replace("cuda.syncthreads()", "pass")
     source = re.sub(r"cuda\.selp\((.*), (\w+), (\w+)\)", r"(\2 if \1 else \3)", source)
-    module = module_of(source, on_host)
+    module = exec_source(source, host_function)
     pointers = [numba.types.CPointer(getattr(numba, name)) for name in module[POINTERS]]
     compiled = numba.cfunc(numba.void(*pointers), error_model="numpy")(module[NAME])
     return compiled, ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(pointers))(compiled.address)
@@ -40,7 +40,7 @@ def _compiled(source):
 class OneThread(Simulator):
     """The same sources, for a grid of one thread, compiled for the processor."""
 
-    grid = Grid(threads=1, most_blocks=1)
+    grid = Grid(threads=1, max_blocks=1)
 
     def load(self, source):
         return _compiled(source)[1]

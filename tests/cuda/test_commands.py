@@ -60,10 +60,12 @@ def test_data_and_state_stay_on_the_device_and_a_step_is_one_launch(cuda, monkey
 
         return call
 
-    recorded = simulator.Simulator.recorded
+    capture_graph = simulator.Simulator.capture_graph
     monkeypatch.setattr(simulator._Buffer, "write", counted("write", simulator._Buffer.write))
     monkeypatch.setattr(simulator._Buffer, "read", counted("read", simulator._Buffer.read))
-    monkeypatch.setattr(simulator.Simulator, "recorded", lambda *x: counted("step", recorded(*x)))
+    monkeypatch.setattr(
+        simulator.Simulator, "capture_graph", lambda *x: counted("step", capture_graph(*x))
+    )
     trainer = Trainer(Project.load(load_config(Path(config_file(CONFIG)))), cuda)
     trainer.shuffle(1)
     trainer.run(1)

@@ -57,7 +57,7 @@ atexit.register(lambda: print(*(f"{x} {c.c_int.in_dll(library, x).value}" for x 
 @pytest.fixture
 def environment(tmp_path):
     (header,) = (x for x in files("nvidia-cuda-runtime") if x.name == "cuda.h")
-    source = Path(__file__).with_name("pretend_libraries.cpp")
+    source = Path(__file__).with_name("mock_libraries.cpp")
     options = ["-shared", "-fPIC", f"-I{header.locate().parent}", "-Wl,-soname,libcuda.so.1"]
     subprocess.run(["g++", *options, source, "-o", "libcuda.so.1"], check=True)
     for name in ("libcublas.so.13", "libcublasLt.so.13"):

@@ -89,9 +89,9 @@ def test_a_scaled_softmax_of_masked_scores_is_finite():
     assert_matches(inputs, ops.softmax(masked * 0.3))
 
 
-@pytest.mark.parametrize("recorded", [3, 1000])
-def test_a_long_loop_replays_from_any_thread(recorded, cuda, reference, monkeypatch):
-    monkeypatch.setattr("netcli.backends.cuda.executable.MAX_RECORDED_LAUNCHES", recorded)
+@pytest.mark.parametrize("max_nodes", [3, 1000])
+def test_a_long_loop_replays_from_any_thread(max_nodes, cuda, reference, monkeypatch):
+    monkeypatch.setattr("netcli.backends.cuda.executable.MAX_GRAPH_NODES", max_nodes)
     inputs = Inputs()
     last, _ = scan(lambda x, row: (ops.tanh(x + row), x), inputs.normal(3), inputs.normal(9, 3))
     (executable,) = cuda.compile([Program([last])])

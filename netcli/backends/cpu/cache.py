@@ -14,7 +14,7 @@ import llvmlite
 import numba
 
 from netcli.backends.cpu.host import processor
-from netcli.backends.cpu.intrinsics.entries import MACHINE_CODE, code_settings
+from netcli.backends.cpu.intrinsics.decorators import MACHINE_CODE, code_settings
 from netcli.backends.rendering.source import NAME
 from netcli.backends.store import Store, name_of
 from netcli.graph.context import collector_paused
@@ -23,8 +23,8 @@ from netcli.system.interrupts import uninterrupted
 
 def store_for_this_machine() -> Store:
     helpers = sorted((Path(__file__).parent / "intrinsics").glob("*.py"))
-    facts = [sys.version, numba.__version__, llvmlite.__version__, processor(), code_settings()]
-    return Store(*facts, *(path.read_text("utf-8") for path in helpers))
+    key_parts = [sys.version, numba.__version__, llvmlite.__version__, processor(), code_settings()]
+    return Store(*key_parts, *(path.read_text("utf-8") for path in helpers))
 
 
 store = store_for_this_machine()

@@ -13,7 +13,7 @@ from netcli.backends.cpu.intrinsics.threads import (
     BLOCKS_AT,
     COUNTER_BYTES,
     IS_TIMED_AT,
-    STRAY_AT,
+    OUT_OF_BOUNDS_AT,
 )
 from netcli.backends.cpu.launcher import launch, shard_runner_address, thread_pool
 from netcli.backends.cpu.table import Table
@@ -52,7 +52,7 @@ class CompiledProgram:
         self._faults = [scratch[:IS_TIMED_AT].view(np.int64) for scratch in self._scratches]
         self._scratch_addresses = np.array([scratch.ctypes.data for scratch in self._scratches])
         self._counters = aligned_zeros(COUNTER_BYTES * (self.threads + 1))
-        self._lay_out()
+        self._relocate()
         self._pauses = [  # each follows so many of the step's waves
             (barrier_group - table.setup_count, self._bind_all_reduce(all_reduce, dtype, offset))
             for barrier_group, all_reduce, offset in table.all_reduces
@@ -66,7 +66,7 @@ class CompiledProgram:
         buffer = self._arena[offset + span.start : offset + span.stop].view(dtype)
         return functools.partial(all_reduce.ranks.add_up, buffer)
 
-    def _lay_out(self) -> None:
+    def _relocate(self) -> None:
         """Fill in every address but those of variables, which may move from run to run."""
         self._constants: list[Array] = []
         self._variables: dict[Node, tuple[Array, Array]] = {}  # their slots, and offsets
@@ -89,7 +89,7 @@ class CompiledProgram:
         self._bind(arrays, self._plan.invariants if reuse_setup else ())
         if not reuse_setup:
             self._set_up()
-        self._tuner.record(steps, self._take_steps(self._tuner.threads, steps))
+        self._tuner.record(steps, self._run_steps(self._tuner.threads, steps))
         self._raise_any_fault()
         return [self._output(output) for output in self._plan.outputs]
 
@@ -97,11 +97,11 @@ class CompiledProgram:
         """A kernel cannot raise, so it leaves a word in its thread's scratch."""
         if not any(words.any() for words in self._faults):
             return
-        marks = {int(words[STRAY_AT // 8]) for words in self._faults} - {0}
+        kernel_ids = {int(words[OUT_OF_BOUNDS_AT // 8]) for words in self._faults} - {0}
         for words in self._faults:
             words[:] = 0
         for kernel in self._plan.distinct_kernels:
-            if kernel.code.mark in marks:
+            if kernel.code.kernel_id in kernel_ids:
                 owner = kernel.origin.layer or "this program"
                 message = f"a kernel of {owner} reached outside an array, which is a bug in netcli"
                 raise AssertionError(f"{message}:\n{kernel.code.source}")
@@ -116,7 +116,7 @@ class CompiledProgram:
         for slots, clock in zip(clocks.values(), ticks, strict=True):
             self._words[slots] = clock.ctypes.data
         with self._timing_calls():
-            seconds = self._take_steps(self._tuner.threads, steps) / steps
+            seconds = self._run_steps(self._tuner.threads, steps) / steps
         tick = seconds / (int(ticks.sum()) or 1)
         return [
             Cost(k.origin, tick * int(clock[0]), len(slots) * k.code.operations, traffic[k])
@@ -142,7 +142,7 @@ class CompiledProgram:
         with thread_pool(self.threads):
             self._launch(self._setup, self.threads)
 
-    def _take_steps(self, threads: int, steps: int) -> float:
+    def _run_steps(self, threads: int, steps: int) -> float:
         """Returns their seconds. Without exchanges they are one launch."""
         start = time.perf_counter()
         with thread_pool(threads):

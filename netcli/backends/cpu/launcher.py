@@ -17,7 +17,7 @@ RUNNER, SHARD_RUNNER = (
 )
 SERIAL_RUNNER = RUNNER.replace("in prange(", "in range(")
 
-_loaded = functools.cache(cache.load)
+_load_once = functools.cache(cache.load)
 
 
 def has_thread_pool() -> bool:
@@ -32,13 +32,13 @@ def sources() -> list[str]:
 
 def shard_runner_address() -> Any:
     """The address of the function that runs some shares of a wave."""
-    return _loaded(SHARD_RUNNER).address
+    return _load_once(SHARD_RUNNER).address
 
 
 def launch(barrier_groups: Array, scratches: Array, counters: int, steps: int) -> None:
     """Run the `barrier_groups` so many times, on a thread for each scratch."""
     source, scratches = (RUNNER, scratches) if has_thread_pool() else (SERIAL_RUNNER, scratches[:1])
-    _loaded(source)(barrier_groups, scratches, shard_runner_address(), counters, steps)
+    _load_once(source)(barrier_groups, scratches, shard_runner_address(), counters, steps)
 
 
 @contextmanager

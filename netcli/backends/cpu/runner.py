@@ -7,7 +7,7 @@ from typing import Any
 
 from numba import int64, prange
 
-from netcli.backends.cpu.intrinsics.entries import runner
+from netcli.backends.cpu.intrinsics.decorators import runner
 from netcli.backends.cpu.intrinsics.threads import (
     COUNTER_BYTES,
     FLUSH_DENORMALS,

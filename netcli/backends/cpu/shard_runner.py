@@ -7,8 +7,8 @@ from typing import Any
 
 from numba import int64
 
-from netcli.backends.cpu.intrinsics.entries import kernel
-from netcli.backends.cpu.intrinsics.indices import clamp, least, quotient
+from netcli.backends.cpu.intrinsics.decorators import kernel
+from netcli.backends.cpu.intrinsics.indices import clamp, index_min, quotient
 from netcli.backends.cpu.intrinsics.memory import address_of, pointer
 from netcli.backends.cpu.intrinsics.threads import (
     ARGUMENTS_AT,
@@ -36,7 +36,7 @@ def ENTRY(words: Any, start: int, stop: int, scratch: int) -> None:
         first = quotient(blocks * clamp(start - before, shards + 1), shards)
         finish = quotient(blocks * clamp(stop - before, shards + 1), shards)
         while first < finish:
-            firsts[depth], last, call = first, least(first + stride, finish), block_loop + 6
+            firsts[depth], last, call = first, index_min(first + stride, finish), block_loop + 6
             while call < end:
                 chunks, clock, at = words[call + 2], words[call + 3], call + 4
                 low, high = quotient(chunks * first, blocks), quotient(chunks * last, blocks)

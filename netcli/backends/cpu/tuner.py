@@ -13,9 +13,9 @@ SLOW_STEP_SECONDS = 0.01  # trying fewer threads on a longer step costs more tha
 class ThreadTuner:
     """Run each call on `threads` threads, and `record` how long it took."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, max_threads: int) -> None:
         self._counts = sorted(
-            {-(-most // (1 << halvings)) for halvings in range(most.bit_length() + 1)}
+            {-(-max_threads // (1 << halvings)) for halvings in range(max_threads.bit_length() + 1)}
         )
         self._best = self._running = len(self._counts) - 1
         self._direction = -1  # in which the next rival lies

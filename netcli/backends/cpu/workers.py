@@ -17,7 +17,7 @@ from netcli.backends.cpu import cache
 from netcli.backends.store import name_of
 from netcli.system.progress import ProgressBar
 
-KERNELS_A_PROCESS = 4  # fewer do not repay a process's start
+MIN_KERNELS_PER_PROCESS = 4  # fewer do not repay a process's start
 READY = "ready\n"
 
 
@@ -27,15 +27,15 @@ def compile_all(sources: Sequence[str], processes: int) -> None:
     for source in sources:
         waiting.put(source)
     received: dict[str, bytes] = {}
-    helpers = min(processes, len(sources) // KERNELS_A_PROCESS) - 1
+    workers = min(processes, len(sources) // MIN_KERNELS_PER_PROCESS) - 1
     with (
         ProgressBar(total=len(sources), desc="compiling", unit="kernel") as bar,
         contextlib.ExitStack() as running,
     ):
         feeders = []
-        for _ in range(helpers):
+        for _ in range(workers):
             try:
-                running.callback(_stop, process := _start_helper())
+                running.callback(_stop, process := _start_worker())
             except OSError:  # as past a limit on processes, or under an emulator
                 break
             feeders.append(
@@ -52,7 +52,7 @@ def compile_all(sources: Sequence[str], processes: int) -> None:
         cache.restore(source, code)
 
 
-def _start_helper() -> "subprocess.Popen[str]":
+def _start_worker() -> "subprocess.Popen[str]":
     # -P keeps the working folder off its path, where a user's `random.py` could shadow a module.
     command = [sys.executable, "-P", "-m", __name__]
     pipe = subprocess.PIPE
@@ -72,12 +72,12 @@ def _feed(
 ) -> None:
     assert process.stdin and process.stdout
     with contextlib.suppress(queue.Empty, OSError, ValueError):
-        is_sound = process.stdout.readline() == READY
-        while is_sound:
+        is_healthy = process.stdout.readline() == READY
+        while is_healthy:
             print(json.dumps(source := waiting.get_nowait()), file=process.stdin, flush=True)
-            sealed = bytes.fromhex(process.stdout.readline())
-            received[source] = cache.store.unseal(name_of(source), sealed)
-            is_sound = bool(received[source])
+            payload = bytes.fromhex(process.stdout.readline())
+            received[source] = cache.store.verify_checksum(name_of(source), payload)
+            is_healthy = bool(received[source])
             bar.update()
 
 
@@ -85,7 +85,9 @@ def _serve() -> None:
     print(READY, end="", flush=True)
     for source in map(json.loads, sys.stdin):
         cache.load(source)
-        print(cache.store.seal(name_of(source), cache.machine_code(source)).hex(), flush=True)
+        print(
+            cache.store.add_checksum(name_of(source), cache.machine_code(source)).hex(), flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 from netcli.backends import Arrays, variables_of
 from netcli.backends.cuda import toolchain
 from netcli.backends.cuda.device import Device
-from netcli.backends.cuda.executable import RecordedProgram
+from netcli.backends.cuda.executable import CudaProgram
 from netcli.backends.cuda.resident import Resident
 from netcli.backends.cuda.target import cuda_target
 from netcli.compiler import Planner
@@ -20,12 +20,12 @@ class CudaBackend:
     def __init__(self, device: Device) -> None:
         self._device, self._plan = device, Planner(cuda_target(device.grid))
 
-    def compile(self, programs: Sequence[Program]) -> list[RecordedProgram]:
+    def compile(self, programs: Sequence[Program]) -> list[CudaProgram]:
         plans = list(map(self._plan, programs))
         sources = dict.fromkeys(k.code.source for plan in plans for k in plan.distinct_kernels)
         for source in ProgressBar(sources, "compiling", unit="kernel", delay=1):
             self._device.load(source)
-        return [RecordedProgram(plan, self._device) for plan in plans]
+        return [CudaProgram(plan, self._device) for plan in plans]
 
     def memory_for(self, program: Program) -> int:
         """It holds a copy of whatever it reads, the whole training split included."""

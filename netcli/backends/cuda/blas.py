@@ -12,7 +12,7 @@ from netcli.system.extras import from_extra
 DEFAULT_MATH, TF32_MATH = 0, 3
 
 
-def _placed(pointer: Pointer, operand: Operand) -> tuple[c_void_p, c_int64, c_int64]:
+def _matrix_arguments(pointer: Pointer, operand: Operand) -> tuple[c_void_p, c_int64, c_int64]:
     address = pointer.address + operand.start * pointer.dtype.itemsize
     return c_void_p(address), c_int64(operand.leading), c_int64(operand.stride)
 
@@ -29,9 +29,11 @@ class Blas:
         self._call("cublasSetStream_v2", handle, c_void_p(stream))
         self._call("cublasSetMathMode", handle, TF32_MATH if uses_tf32 else DEFAULT_MATH)
 
-    def multiply(self, gemm: Gemm, a: Pointer, b: Pointer, result: Pointer, spare: Pointer) -> None:
-        """`spare` is its workspace. It would otherwise allocate one within a captured graph."""
-        workspace = c_void_p(spare.address), c_size_t(spare.nbytes)
+    def multiply(
+        self, gemm: Gemm, a: Pointer, b: Pointer, result: Pointer, scratch: Pointer
+    ) -> None:
+        """`scratch` is its workspace. It would otherwise allocate one within a captured graph."""
+        workspace = c_void_p(scratch.address), c_size_t(scratch.nbytes)
         self._call("cublasSetWorkspace_v2", self._handle, *workspace)
         letter, number = ("S", c_float) if result.dtype == np.float32 else ("D", c_double)
         self._call(
@@ -40,10 +42,10 @@ class Blas:
             *map(c_int, (gemm.a.is_transposed, gemm.b.is_transposed)),
             *map(c_int64, (gemm.m, gemm.n, gemm.k)),
             byref(number(1)),
-            *_placed(a, gemm.a),
-            *_placed(b, gemm.b),
+            *_matrix_arguments(a, gemm.a),
+            *_matrix_arguments(b, gemm.b),
             byref(number(0)),
-            *_placed(result, Operand(0, False, gemm.m, gemm.m * gemm.n)),
+            *_matrix_arguments(result, Operand(0, False, gemm.m, gemm.m * gemm.n)),
             c_int64(gemm.products),
         )
 

@@ -35,9 +35,11 @@ class _Memory:
         return {other for each in users for other in (*each.writers, *each.readers)}
 
     def _ranges_of(self, pointer: Pointer) -> slice:
-        return slice(self._cut(pointer.address), self._cut(pointer.address + pointer.nbytes))
+        return slice(
+            self._split_at(pointer.address), self._split_at(pointer.address + pointer.nbytes)
+        )
 
-    def _cut(self, address: int) -> int:
+    def _split_at(self, address: int) -> int:
         """Start a range at `address`, and return its position."""
         at = bisect.bisect_left(self._starts, address)
         if self._starts[at : at + 1] != [address]:
@@ -53,13 +55,15 @@ def dependencies(launches: Sequence[Launch]) -> list[list[int]]:
     for number, launch in enumerate(launches):
         earlier = {x for pointer in launch.reads for x in memory.read(pointer, number)}
         earlier |= {x for pointer in launch.writes for x in memory.write(pointer, number)}
-        direct, reached = _reduced(earlier - {number}, ancestors)
+        direct, reached = _transitive_reduction(earlier - {number}, ancestors)
         found.append(direct)
         ancestors.append(reached)
     return found
 
 
-def _reduced(earlier: Iterable[int], ancestors: Sequence[int]) -> tuple[list[int], int]:
+def _transitive_reduction(
+    earlier: Iterable[int], ancestors: Sequence[int]
+) -> tuple[list[int], int]:
     """Drop each launch that another already waits for. Also return all that they reach, as bits."""
     direct, reached = [], 0
     for number in sorted(earlier, reverse=True):

@@ -53,5 +53,5 @@ class Device(Protocol):
 
     def multiply(self, gemm: Gemm, a: Pointer, b: Pointer, result: Pointer) -> Launch: ...
 
-    def recorded(self, work: Sequence[Work], dependencies: Sequence[Sequence[int]]) -> Work:
+    def capture_graph(self, work: Sequence[Work], dependencies: Sequence[Sequence[int]]) -> Work:
         """All of it as one launch. Each part waits only for the earlier ones that it lists."""

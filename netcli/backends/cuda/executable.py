@@ -10,7 +10,7 @@ import numpy as np
 from netcli.backends import Arrays, Cost
 from netcli.backends.cuda.dependencies import dependencies
 from netcli.backends.cuda.device import Buffer, Device, Launch, Pointer, Work
-from netcli.backends.cuda.rendering.code import FAULT, stored_as
+from netcli.backends.cuda.rendering.code import FAULT, storage_dtype
 from netcli.backends.cuda.resident import Resident
 from netcli.compiler import Plan
 from netcli.compiler.addresses import Locate, locator, loop_locator
@@ -22,10 +22,10 @@ from netcli.graph import Array, Node, variable
 from netcli.ops.gathering import IndexFault
 
 # Loops are unrolled, and a graph takes memory on the device for each of its nodes.
-MAX_RECORDED_LAUNCHES = 2**14
+MAX_GRAPH_NODES = 2**14
 
 
-class RecordedProgram:
+class CudaProgram:
     threads = 0
 
     def __init__(self, plan: Plan, device: Device) -> None:
@@ -77,26 +77,26 @@ class RecordedProgram:
             buffer = self._buffers[leaf] = self._device.allocate(leaf.nbytes)
             if leaf.op is not variable:
                 buffer.write(np.full(leaf.shape, leaf.attributes["value"], leaf.dtype))
-        return Pointer(self._buffers[leaf].address + offset, stored_as(node.dtype), node.size)
+        return Pointer(self._buffers[leaf].address + offset, storage_dtype(node.dtype), node.size)
 
     def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
         with self._on_device(arrays, reuse_setup):
             for _ in range(steps):
-                self._take_a_step()
+                self._run_step()
         return list(map(self._output, self._plan.outputs))
 
-    def _take_a_step(self) -> None:
+    def _run_step(self) -> None:
         """The first is not recorded: cuBLAS loads its kernels then, and many programs run once."""
         if self._has_run and self._step and not self._replay:
-            self._replay = self._recorded([launch for _, launch in self._step])
+            self._replay = self._capture([launch for _, launch in self._step])
         for work in self._replay or [launch.queue for _, launch in self._step]:
             work()
         self._has_run = True
 
-    def _recorded(self, launches: Sequence[Launch]) -> list[Work]:
+    def _capture(self, launches: Sequence[Launch]) -> list[Work]:
         """One graph, followed by any launches that it has no room for."""
-        first, rest = launches[:MAX_RECORDED_LAUNCHES], launches[MAX_RECORDED_LAUNCHES:]
-        graph = self._device.recorded([launch.queue for launch in first], dependencies(first))
+        first, rest = launches[:MAX_GRAPH_NODES], launches[MAX_GRAPH_NODES:]
+        graph = self._device.capture_graph([launch.queue for launch in first], dependencies(first))
         return [graph, *(launch.queue for launch in rest)]
 
     def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
@@ -124,12 +124,12 @@ class RecordedProgram:
         )
         for leaf, buffer in self._buffers.items():
             if leaf is not None and leaf.op is variable and leaf not in kept:
-                resident.send(leaf, buffer, leaf in updated)
+                resident.upload(leaf, buffer, leaf in updated)
         for _, launch in () if reuse_setup else self._setup:
             launch.queue()
         yield
         if resident is not arrays:
-            resident.bring_back()
+            resident.download_all()
         self._wait()
 
     def _wait(self) -> None:

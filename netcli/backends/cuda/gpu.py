@@ -20,13 +20,13 @@ from netcli.errors import input_error, size
 from netcli.graph import Array
 from netcli.graph.context import collector_paused
 
-GRID = Grid(threads=256, most_blocks=2**14)
-OLDEST = 7, 5  # compute capability that CUDA 13 compiles for
-DRIVER_VERSION = 13_000
+GRID = Grid(threads=256, max_blocks=2**14)
+MIN_CAPABILITY = 7, 5  # compute capability that CUDA 13 compiles for
+MIN_DRIVER_VERSION = 13_000
 WORKSPACES, WORKSPACE_BYTES = 4, 32 << 20  # for cuBLAS; products that share one cannot overlap
 
 
-def _checked(status: Any, *results: Any) -> Any:
+def _check(status: Any, *results: Any) -> Any:
     if status != driver.CUresult.CUDA_SUCCESS:
         raise OSError(f"the GPU's driver reports {status.name}")
     return results[0] if len(results) == 1 else results
@@ -34,11 +34,11 @@ def _checked(status: Any, *results: Any) -> Any:
 
 class _Buffer:
     def __init__(self, gpu: "Gpu", nbytes: int) -> None:
-        gpu.enter()
+        gpu.make_current()
         status, address = driver.cuMemAlloc(max(nbytes, 1))
         if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
             raise MemoryError(f"The GPU has no room for {size(nbytes)} more.")
-        self._gpu, self.address = gpu, int(_checked(status, address))
+        self._gpu, self.address = gpu, int(_check(status, address))
         gpu.free_with(self, driver.cuMemFree, self.address)
 
     def write(self, array: Array) -> None:
@@ -56,8 +56,8 @@ class Gpu:
 
     def __init__(self, uses_tf32: bool) -> None:
         try:
-            _checked(*driver.cuInit(0))
-            device = _checked(*driver.cuDeviceGet(0))
+            _check(*driver.cuInit(0))
+            device = _check(*driver.cuDeviceGet(0))
         except (OSError, RuntimeError) as error:  # the second, where there is no driver to load
             found = f"none ({error})" if isinstance(error, OSError) else "no driver"
             raise input_error(
@@ -65,19 +65,19 @@ class Gpu:
                 help="use --device cpu, or see whether `nvidia-smi` lists one",
             ) from None
         major, minor = (
-            _checked(*driver.cuDeviceGetAttribute(getattr(driver.CUdevice_attribute, name), device))
+            _check(*driver.cuDeviceGetAttribute(getattr(driver.CUdevice_attribute, name), device))
             for name in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{x}" for x in ("MAJOR", "MINOR"))
         )
-        if (major, minor) < OLDEST or _checked(*driver.cuDriverGetVersion()) < DRIVER_VERSION:
+        if (major, minor) < MIN_CAPABILITY or _check(
+            *driver.cuDriverGetVersion()
+        ) < MIN_DRIVER_VERSION:
             need = "a driver for CUDA 13, and a GPU of compute capability 7.5 or later"
             raise input_error(f"--device cuda needs {need}", help="see `nvidia-smi`")
         self._capability = major, minor
-        self._context = _checked(*driver.cuDevicePrimaryCtxRetain(device))
-        self.enter()
+        self._context = _check(*driver.cuDevicePrimaryCtxRetain(device))
+        self.make_current()
         # All work, copies too, goes on this stream, so no default stream's rules matter.
-        self._stream = _checked(
-            *driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
-        )
+        self._stream = _check(*driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self._workspaces = itertools.cycle(
             [self.allocate(WORKSPACE_BYTES) for _ in range(WORKSPACES)]
         )
@@ -85,15 +85,15 @@ class Gpu:
         self._store = Store(sys.version, toolchain.VERSION, f"sm_{major}{minor}", str(self.grid))
         self._functions: dict[str, Any] = {}
 
-    def enter(self) -> None:
+    def make_current(self) -> None:
         """Each thread must name the context for itself."""
-        _checked(*driver.cuCtxSetCurrent(self._context))
+        _check(*driver.cuCtxSetCurrent(self._context))
 
     def copy(self, function: Callable[..., Any], target: int, source: int, nbytes: int) -> None:
         """Copy after the work that is queued, and wait until that is done."""
-        self.enter()
-        _checked(*function(target, source, nbytes, self._stream))
-        _checked(*driver.cuStreamSynchronize(self._stream))
+        self.make_current()
+        _check(*function(target, source, nbytes, self._stream))
+        _check(*driver.cuStreamSynchronize(self._stream))
 
     def free_with(self, owner: object, free: Callable[[Any], object], handle: Any) -> None:
         """Call `free(handle)` when `owner` is collected, which may happen on any thread."""
@@ -106,8 +106,8 @@ class Gpu:
         weakref.finalize(owner, finalize).atexit = False
 
     def free_memory(self) -> int:
-        self.enter()
-        return int(_checked(*driver.cuMemGetInfo())[0])
+        self.make_current()
+        return int(_check(*driver.cuMemGetInfo())[0])
 
     def allocate(self, nbytes: int) -> _Buffer:
         return _Buffer(self, nbytes)
@@ -119,12 +119,12 @@ class Gpu:
 
     def _function(self, source: str) -> Any:
         if not (stored := self._store.read(name_of(source))):
-            entry, code = toolchain.as_cubin(source, self.grid, self._capability)
+            entry, code = toolchain.compile_cubin(source, self.grid, self._capability)
             self._store.write(name_of(source), stored := entry.encode() + b"\0" + code)
         name, _, code = stored.partition(b"\0")
-        self.enter()
-        module = _checked(*driver.cuModuleLoadData(code))
-        return _checked(*driver.cuModuleGetFunction(module, name))
+        self.make_current()
+        module = _check(*driver.cuModuleLoadData(code))
+        return _check(*driver.cuModuleGetFunction(module, name))
 
     def launch(self, source: str, blocks: int, pointers: Sequence[Pointer]) -> Work:
         arguments = tuple(each.address for each in pointers), (ctypes.c_void_p,) * len(pointers)
@@ -132,8 +132,8 @@ class Gpu:
         function = self.load(source)
 
         def queue() -> None:
-            self.enter()
-            _checked(*driver.cuLaunchKernel(function, *shape, self._stream, arguments, 0))
+            self.make_current()
+            _check(*driver.cuLaunchKernel(function, *shape, self._stream, arguments, 0))
 
         return queue
 
@@ -141,17 +141,17 @@ class Gpu:
         workspace = Pointer(next(self._workspaces).address, np.dtype(np.uint8), WORKSPACE_BYTES)
 
         def queue() -> None:
-            self.enter()
+            self.make_current()
             self._blas.multiply(gemm, a, b, result, workspace)
 
         return Launch(queue, [a, b], [result, workspace])
 
-    def recorded(self, work: Sequence[Work], dependencies: Sequence[Sequence[int]]) -> Work:
+    def capture_graph(self, work: Sequence[Work], dependencies: Sequence[Sequence[int]]) -> Work:
         mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         last_nodes: list[list[Any]] = []  # of each part; a product may add several
-        self.enter()
+        self.make_current()
         with collector_paused():  # freeing a buffer would spoil the capture
-            _checked(*driver.cuStreamBeginCapture(self._stream, mode))
+            _check(*driver.cuStreamBeginCapture(self._stream, mode))
             try:
                 for queue, earlier in zip(work, dependencies, strict=True):
                     self._capture_after([node for part in earlier for node in last_nodes[part]])
@@ -162,12 +162,12 @@ class Gpu:
                 self._capture_after([node for nodes in ends for node in nodes])
             finally:
                 ended = driver.cuStreamEndCapture(self._stream)
-        graph = _checked(*driver.cuGraphInstantiate(captured := _checked(*ended), 0))
-        _checked(*driver.cuGraphDestroy(captured))
+        graph = _check(*driver.cuGraphInstantiate(captured := _check(*ended), 0))
+        _check(*driver.cuGraphDestroy(captured))
 
         def replay() -> None:
-            self.enter()
-            _checked(*driver.cuGraphLaunch(graph, self._stream))
+            self.make_current()
+            _check(*driver.cuGraphLaunch(graph, self._stream))
 
         self.free_with(replay, driver.cuGraphExecDestroy, graph)
         return replay
@@ -175,10 +175,10 @@ class Gpu:
     def _capture_after(self, nodes: list[Any]) -> None:
         """Make what is captured next wait for these nodes alone."""
         flag = driver.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
-        _checked(
+        _check(
             *driver.cuStreamUpdateCaptureDependencies(self._stream, nodes, None, len(nodes), flag)
         )
 
     def _last_captured(self) -> list[Any]:
-        _, _, _, nodes, _, _ = _checked(*driver.cuStreamGetCaptureInfo(self._stream))
+        _, _, _, nodes, _, _ = _check(*driver.cuStreamGetCaptureInfo(self._stream))
         return list(nodes)

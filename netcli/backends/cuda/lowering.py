@@ -81,7 +81,7 @@ def large_product(node: Node) -> Node | None:
     return product(right, left, node.shape, Gemm(a, b, m, n, k, math.prod(stack)))
 
 
-def _matrices(x: Node, groups: int, leading: int) -> Node:
+def _as_matrices(x: Node, groups: int, leading: int) -> Node:
     """A matrix for each group, whose rows are the `leading` axes."""
     return ops.reshape(split_groups(x, groups), (groups, math.prod(x.shape[:leading]), -1))
 
@@ -89,15 +89,15 @@ def _matrices(x: Node, groups: int, leading: int) -> Node:
 def _patches(node: Node) -> Node:
     """The im2col matrices. The output and the kernel's gradient share them."""
     x, given = node.inputs[0], node.attributes
-    return _matrices(windows(x, given["geometry"]), given["groups"], x.ndim - 1)
+    return _as_matrices(windows(x, given["geometry"]), given["groups"], x.ndim - 1)
 
 
 def _by_channels(node: Node, x: Node) -> Node:
-    return _matrices(x, node.attributes["groups"], x.ndim - 1)
+    return _as_matrices(x, node.attributes["groups"], x.ndim - 1)
 
 
-def _shaped(matrices: Node, shape: Shape) -> Node:
-    """The inverse of `_matrices`."""
+def _from_matrices(matrices: Node, shape: Shape) -> Node:
+    """The inverse of `_as_matrices`."""
     return merge_groups(ops.reshape(matrices, (matrices.shape[0], *shape[:-1], -1)))
 
 
@@ -105,7 +105,9 @@ def _shaped(matrices: Node, shape: Shape) -> Node:
 def patches_times_kernel(node: Node) -> Node | None:
     if node.op is not conv_output:
         return None
-    return _shaped(batched_product(_patches(node), _by_channels(node, node.inputs[1])), node.shape)
+    return _from_matrices(
+        batched_product(_patches(node), _by_channels(node, node.inputs[1])), node.shape
+    )
 
 
 @lowering.rule(example=example_convolution("kernel", channels=2))
@@ -113,14 +115,14 @@ def patches_times_output(node: Node) -> Node | None:
     if node.op is not conv_kernel:
         return None
     patches = ops.matrix_transpose(_patches(node))
-    return _shaped(batched_product(patches, _by_channels(node, node.inputs[1])), node.shape)
+    return _from_matrices(batched_product(patches, _by_channels(node, node.inputs[1])), node.shape)
 
 
 @lowering.rule(example=example_convolution("image", channels=2))
-def patches_laid_back(node: Node) -> Node | None:
+def col2im(node: Node) -> Node | None:
     if node.op is not conv_image:
         return None
     output, kernel = (_by_channels(node, x) for x in node.inputs)
     shape = (*node.inputs[0].shape[:-1], *node.inputs[1].shape[:-2], node.shape[-1])
-    patches = _shaped(batched_product(output, ops.matrix_transpose(kernel)), shape)
+    patches = _from_matrices(batched_product(output, ops.matrix_transpose(kernel)), shape)
     return folded(patches, node.attributes["geometry"])

@@ -12,14 +12,14 @@ class Resident(Mapping[str, Array]):
 
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
-        self._sent: dict[str, Buffer] = {}
+        self._uploaded: dict[str, Buffer] = {}
         self._updated: set[str] = set()  # on the device alone
 
     def __getitem__(self, name: str) -> Array:
         if name in self._updated:
-            self._sent[name].read(self._arrays[name])
+            self._uploaded[name].read(self._arrays[name])
             self._updated.remove(name)
-        self._sent.pop(name, None)
+        self._uploaded.pop(name, None)
         return self._arrays[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -28,14 +28,14 @@ class Resident(Mapping[str, Array]):
     def __len__(self) -> int:
         return len(self._arrays)
 
-    def send(self, variable: Node, buffer: Buffer, is_updated: bool) -> None:
+    def upload(self, variable: Node, buffer: Buffer, is_updated: bool) -> None:
         """Before a run that reads it in `buffer`, and perhaps updates it there."""
-        if self._sent.get(name := variable.attributes["name"]) is not buffer:
+        if self._uploaded.get(name := variable.attributes["name"]) is not buffer:
             buffer.write(array_of(variable, self))
-            self._sent[name] = buffer
+            self._uploaded[name] = buffer
         if is_updated:
             self._updated.add(name)
 
-    def bring_back(self) -> None:
+    def download_all(self) -> None:
         for name in list(self._updated):
             self[name]

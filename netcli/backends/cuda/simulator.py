@@ -48,10 +48,10 @@ class _Checked:
         self._array[index if index >= 0 else len(self._array)] = value
 
 
-def _matrices(pointer: Pointer, operand: Operand, count: int, rows: int, columns: int) -> Array:
+def _as_matrices(pointer: Pointer, operand: Operand, count: int, rows: int, columns: int) -> Array:
     """As cuBLAS documents them, and within their array."""
     if operand.is_transposed:
-        return _matrices(pointer, operand._replace(is_transposed=False), count, columns, rows).mT
+        return _as_matrices(pointer, operand._replace(is_transposed=False), count, columns, rows).mT
     assert operand.leading >= rows
     matrix, row, column = np.ogrid[:count, :rows, :columns]
     offsets = operand.start + matrix * operand.stride + row + column * operand.leading
@@ -59,7 +59,7 @@ def _matrices(pointer: Pointer, operand: Operand, count: int, rows: int, columns
 
 
 class Simulator:
-    grid = Grid(threads=4, most_blocks=2)  # as each thread is one of Python's
+    grid = Grid(threads=4, max_blocks=2)  # as each thread is one of Python's
 
     def load(self, source: str) -> Any:
         return toolchain.simulated(source)
@@ -87,13 +87,13 @@ class Simulator:
     def multiply(self, gemm: Gemm, a: Pointer, b: Pointer, result: Pointer) -> Launch:
         @np.errstate(all="ignore")
         def work() -> None:
-            left = _matrices(a, gemm.a, gemm.products, gemm.m, gemm.k)
-            right = _matrices(b, gemm.b, gemm.products, gemm.k, gemm.n)
+            left = _as_matrices(a, gemm.a, gemm.products, gemm.m, gemm.k)
+            right = _as_matrices(b, gemm.b, gemm.products, gemm.k, gemm.n)
             _array_at(result)[:] = (left @ right).mT.ravel()
 
         return Launch(work, [a, b], [result])
 
-    def recorded(self, work: Sequence[Work], dependencies: Sequence[Sequence[int]]) -> Work:
+    def capture_graph(self, work: Sequence[Work], dependencies: Sequence[Sequence[int]]) -> Work:
         """Later work goes first wherever it may, so that a missing dependency shows."""
         depths: list[int] = []
         for earlier in dependencies:

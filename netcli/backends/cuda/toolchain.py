@@ -25,7 +25,7 @@ _DTYPES = "uint8", "int32", "uint32", "int64", "uint64", "float32", "float64"
 Capability = tuple[int, int]
 
 
-def module_of(source: str, library: Callable[[str], Any]) -> dict[str, Any]:
+def exec_source(source: str, library: Callable[[str], Any]) -> dict[str, Any]:
     """`library` gives each mathematical function by its name."""
     module = {name: getattr(np, name) for name in _DTYPES} | {x: library(x) for x in LIBRARY}
     module |= {"__name__": "kernel", "cuda": cuda, "types": types, "inf": math.inf, "nan": math.nan}
@@ -33,25 +33,25 @@ def module_of(source: str, library: Callable[[str], Any]) -> dict[str, Any]:
     return module
 
 
-def as_ptx(source: str, grid: Grid, capability: Capability) -> str:
+def compile_ptx(source: str, grid: Grid, capability: Capability) -> str:
     """It needs no GPU."""
-    module = module_of(source, lambda name: getattr(math, name, None) or getattr(libdevice, name))
+    module = exec_source(source, lambda name: getattr(math, name, None) or getattr(libdevice, name))
     signature = types.void(*(types.CPointer(getattr(types, name)) for name in module[POINTERS]))
     ptx, _ = cuda.compile_ptx(module[NAME], signature, cc=capability, launch_bounds=grid.threads)
     return str(ptx)
 
 
-def as_cubin(source: str, grid: Grid, capability: Capability) -> tuple[str, bytes]:
+def compile_cubin(source: str, grid: Grid, capability: Capability) -> tuple[str, bytes]:
     """The kernel's name and its machine code. A driver may be too old for the toolkit's PTX."""
     from cuda.core import Linker, LinkerOptions, ObjectCode
 
-    ptx = as_ptx(source, grid, capability)
+    ptx = compile_ptx(source, grid, capability)
     options = LinkerOptions(arch="sm_{}{}".format(*capability))
     code = Linker(ObjectCode.from_ptx(ptx.encode()), options=options).link("cubin").code
     return re.findall(r"\.entry\s+([\w$]+)", ptx)[0], bytes(code)
 
 
-def on_host(name: str) -> Any:
+def host_function(name: str) -> Any:
     """A function of the library. NumPy's comes first, as `math` raises where a GPU gives NaN."""
     return (
         np.multiply if name.endswith("mul_rn") else getattr(np, name, None) or getattr(math, name)
@@ -60,4 +60,4 @@ def on_host(name: str) -> Any:
 
 @functools.cache
 def simulated(source: str) -> Any:
-    return cuda.jit(module_of(source, on_host)[NAME])
+    return cuda.jit(exec_source(source, host_function)[NAME])

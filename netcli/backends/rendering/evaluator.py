@@ -50,9 +50,9 @@ class Evaluator(ABC):
                     self.check(lookup)
                 return self.value(*element_of(source))
             case Within(index, extent, inside, outside):
-                holds = self.holds(index, extent)
+                in_bounds = self.in_bounds(index, extent)
                 first, second = self._follow(inside, dtype), self._follow(outside, dtype)
-                return self.choose(holds, first, second, dtype)
+                return self.select(in_bounds, first, second, dtype)
             case _:
                 return self.number(source, dtype)
 
@@ -77,8 +77,8 @@ class Evaluator(ABC):
         """Set the fault word if this index from the data is out of range."""
 
     @abstractmethod
-    def holds(self, index: Index, extent: int) -> Value:
+    def in_bounds(self, index: Index, extent: int) -> Value:
         """Whether `index` lies from 0 to below `extent`."""
 
     @abstractmethod
-    def choose(self, holds: Value, inside: Value, outside: Value, dtype: DType) -> Value: ...
+    def select(self, in_bounds: Value, inside: Value, outside: Value, dtype: DType) -> Value: ...

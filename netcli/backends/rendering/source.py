@@ -32,7 +32,7 @@ class _Block:
 
 class Source:
     def __init__(self) -> None:
-        self.floor = 0  # nothing is hoisted out of the loop at this depth
+        self.min_depth = 0  # nothing is hoisted out of the loop at this depth
         self._blocks = [_Block()]
         self._names = 0
 
@@ -54,7 +54,7 @@ class Source:
     def let(self, template: str, *operands: Value | int | str) -> Value:
         """Name an expression, unless it has a name already."""
         values = [x for x in operands if isinstance(x, Value)]
-        depth = max([self.floor, *(value.depth for value in values)])
+        depth = max([self.min_depth, *(value.depth for value in values)])
         block, expression = self._blocks[depth], template.format(*operands)
         if expression not in block.known:
             name = self.name()

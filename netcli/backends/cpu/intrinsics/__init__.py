@@ -24,17 +24,17 @@ from netcli.backends.cpu.intrinsics.arithmetic import (
     widen,
 )
 from netcli.backends.cpu.intrinsics.bounds import bounded
-from netcli.backends.cpu.intrinsics.entries import kernel, routine
+from netcli.backends.cpu.intrinsics.decorators import kernel, routine
 from netcli.backends.cpu.intrinsics.indices import (
     checked,
     clamp,
+    index_max,
+    index_min,
     inside,
+    lane_mask,
     lane_positions,
-    least,
     modulo,
-    most,
     quotient,
-    real_lanes,
 )
 from netcli.backends.cpu.intrinsics.memory import (
     gather,
@@ -45,7 +45,6 @@ from netcli.backends.cpu.intrinsics.memory import (
     store,
     transpose,
 )
-from netcli.backends.cpu.intrinsics.sandwich import sandwich
 from netcli.backends.cpu.intrinsics.tile import register_tile, tile_height
 from netcli.backends.cpu.intrinsics.transcendental import (
     acos,
@@ -66,3 +65,4 @@ from netcli.backends.cpu.intrinsics.transcendental import (
     tan,
     tanh,
 )
+from netcli.backends.cpu.intrinsics.winograd import winograd_transform

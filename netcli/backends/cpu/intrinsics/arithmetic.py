@@ -19,22 +19,22 @@ where = lanewise(vector.where, conditions=1)
 
 @builtin(lambda x, dtype: Vector(dtype.instance_type, getattr(x, "width", 1)))
 def convert(builder: Any, x: Lanes | int, dtype: Any) -> Lanes:
-    return (integers(builder, x) if isinstance(x, int) else x).converted(dtype)
+    return (integers(builder, x) if isinstance(x, int) else x).astype(dtype)
 
 
 @builtin(lambda x, width: Vector(x.dtype, width.literal_value))
 def widen(builder: Any, x: Lanes, width: int) -> Lanes:
-    return x.widened(width)
+    return x.broadcast(width)
 
 
 @builtin(lambda x: Vector(x.dtype, x.width // 2))
 def low_half(builder: Any, x: Lanes) -> Lanes:
-    return x.picked(range(x.width // 2))
+    return x.shuffle(range(x.width // 2))
 
 
 @builtin(lambda x: Vector(x.dtype, x.width // 2))
 def high_half(builder: Any, x: Lanes) -> Lanes:
-    return x.picked(range(x.width // 2, x.width))
+    return x.shuffle(range(x.width // 2, x.width))
 
 
 @lanewise
@@ -82,15 +82,15 @@ def remainder(a: Lanes, b: Lanes) -> Lanes:
 
 @lanewise
 def split_mix(key: Lanes, counter: Lanes) -> Lanes:
-    bits = (counter + 1).viewed(types.uint64) * 0x9E3779B97F4A7C15 + key
+    bits = (counter + 1).bitcast(types.uint64) * 0x9E3779B97F4A7C15 + key
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return (bits ^ (bits >> 31)).viewed(types.int64)
+    return (bits ^ (bits >> 31)).bitcast(types.int64)
 
 
 @lanewise
 def top_bits(bits: Lanes, count: Lanes) -> Lanes:
-    return (bits.viewed(types.uint64) >> (64 - count)).viewed(types.int64)
+    return (bits.bitcast(types.uint64) >> (64 - count)).bitcast(types.int64)
 
 
 def _rounding(name: str) -> Any:

@@ -9,23 +9,29 @@ from numba.core import cgutils
 
 from netcli.backends.cpu.intrinsics.declare import builtin, integer, register
 from netcli.backends.cpu.intrinsics.pointers import Bounded, Pointer
-from netcli.backends.cpu.intrinsics.threads import STRAY_AT
+from netcli.backends.cpu.intrinsics.threads import OUT_OF_BOUNDS_AT
 from netcli.backends.cpu.intrinsics.vector import INT64, Lanes
 
 
-@builtin(lambda base, low, high, scratch, mark: Bounded(base.dtype))
+@builtin(lambda base, low, high, scratch, kernel_id: Bounded(base.dtype))
 def bounded(
-    builder: Any, base: Pointer, low: Lanes | int, high: Lanes | int, scratch: Lanes, mark: int
+    builder: Any, base: Pointer, low: Lanes | int, high: Lanes | int, scratch: Lanes, kernel_id: int
 ) -> Any:
     """`base`, for the elements from `low` to below `high`."""
     ends = [base.plus(builder, integer(end)).address(builder) for end in (low, high)]
-    alarm = builder.add(integer(scratch), INT64(STRAY_AT))
-    return cgutils.make_anonymous_struct(builder, [base.value, *ends, alarm, INT64(mark)])
+    fault_address = builder.add(integer(scratch), INT64(OUT_OF_BOUNDS_AT))
+    return cgutils.make_anonymous_struct(
+        builder, [base.value, *ends, fault_address, INT64(kernel_id)]
+    )
 
 
 def _element(builder: Any, kinds: Sequence[Any], values: Sequence[Any]) -> Any:
-    index = Lanes.of(builder, values[1], kinds[1]).converted(types.int64).lane(0)
-    return Pointer.of(builder, values[0], kinds[0]).plus(builder, index).touching(builder, INT64(1))
+    index = Lanes.of(builder, values[1], kinds[1]).astype(types.int64).lane(0)
+    return (
+        Pointer.of(builder, values[0], kinds[0])
+        .plus(builder, index)
+        .checked_address(builder, INT64(1))
+    )
 
 
 def _get(builder: Any, kinds: Sequence[Any], values: Sequence[Any]) -> Any:
@@ -33,7 +39,7 @@ def _get(builder: Any, kinds: Sequence[Any], values: Sequence[Any]) -> Any:
 
 
 def _set(builder: Any, kinds: Sequence[Any], values: Sequence[Any]) -> None:
-    value = Lanes.of(builder, values[2], kinds[2]).converted(kinds[0].dtype).lane(0)
+    value = Lanes.of(builder, values[2], kinds[2]).astype(kinds[0].dtype).lane(0)
     builder.store(value, _element(builder, kinds, values))
 
 

@@ -77,7 +77,7 @@ def integer(number: Lanes | int) -> Any:
 def integers(builder: Any, number: Lanes | int, width: int = 1) -> Lanes:
     """The same, as a vector."""
     found = Lanes.of(builder, INT64(number), types.int64) if isinstance(number, int) else number
-    return found.converted(types.int64).widened(max(width, found.width))
+    return found.astype(types.int64).broadcast(max(width, found.width))
 
 
 def lanewise(function: Callable[..., Lanes], conditions: int = 0, result: Any = None) -> Any:
@@ -99,8 +99,8 @@ def lanewise(function: Callable[..., Lanes], conditions: int = 0, result: Any = 
         vector = common(kinds)
         assert vector
         given = [Lanes.of(builder, *pair) for pair in zip(values, kinds, strict=True)]
-        given[conditions:] = [x.converted(vector.dtype) for x in given[conditions:]]
-        return function(*(x.widened(vector.width) for x in given)).value
+        given[conditions:] = [x.astype(vector.dtype) for x in given[conditions:]]
+        return function(*(x.broadcast(vector.width) for x in given)).value
 
     is_operator = getattr(operator, function.__name__, None) is function
     register(function, typer, write, *(_WITH_A_VECTOR if is_operator else ()))

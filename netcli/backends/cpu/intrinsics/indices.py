@@ -31,21 +31,21 @@ def _on_indices(function: Callable[[Lanes, Lanes], Lanes]) -> Any:
 
 @_on_indices
 def quotient(index: Lanes, divisor: Lanes) -> Lanes:
-    return index.holding(index.builder.udiv(index.value, divisor.value))
+    return index.with_value(index.builder.udiv(index.value, divisor.value))
 
 
 @_on_indices
 def modulo(index: Lanes, divisor: Lanes) -> Lanes:
-    return index.holding(index.builder.urem(index.value, divisor.value))
+    return index.with_value(index.builder.urem(index.value, divisor.value))
 
 
 @_on_indices
-def least(a: Lanes, b: Lanes) -> Lanes:
+def index_min(a: Lanes, b: Lanes) -> Lanes:
     return where(a < b, a, b)
 
 
 @_on_indices
-def most(a: Lanes, b: Lanes) -> Lanes:
+def index_max(a: Lanes, b: Lanes) -> Lanes:
     return where(a > b, a, b)
 
 
@@ -58,7 +58,7 @@ clamp = _on_indices(_clamp)
 
 @builtin(lambda index, extent: Vector(types.boolean, getattr(index, "width", 1)))
 def inside(builder: Any, index: Lanes | int, extent: int) -> Lanes:
-    return integers(builder, index).viewed(types.uint64) < extent
+    return integers(builder, index).bitcast(types.uint64) < extent
 
 
 def lane_numbers(builder: Any, width: int) -> Lanes:
@@ -66,10 +66,10 @@ def lane_numbers(builder: Any, width: int) -> Lanes:
 
 
 @builtin(lambda width, count: Vector(types.boolean, width.literal_value))
-def real_lanes(builder: Any, width: int, count: Lanes | int) -> Lanes:
+def lane_mask(builder: Any, width: int, count: Lanes | int) -> Lanes:
     """True in the first `count` lanes."""
-    few = integers(builder, count).llvm("smin", width).converted(types.int32).widened(width)
-    return lane_numbers(builder, width).converted(types.int32) < few
+    few = integers(builder, count).llvm("smin", width).astype(types.int32).broadcast(width)
+    return lane_numbers(builder, width).astype(types.int32) < few
 
 
 @builtin(lambda first, width, count: _index_type(width.literal_value))
@@ -82,9 +82,9 @@ def lane_positions(builder: Any, first: Lanes, width: int, count: Lanes | int) -
 @builtin(lambda x, extent, count, scratch: _index_type(x.width))
 def checked(builder: Any, x: Lanes, extent: int, count: Lanes | int, scratch: Lanes) -> Any:
     """An index from the data, clamped. A kernel cannot raise, so it sets a fault word."""
-    index = x.converted(types.int64)
+    index = x.astype(types.int64)
     safe = _clamp(index, extent)
-    bad = (safe != index) & real_lanes(builder, index.width, count)
+    bad = (safe != index) & lane_mask(builder, index.width, count)
     any_bad = call(builder, f"llvm.vector.reduce.or.v{index.width}i1", ir.IntType(1), bad.value)
     with builder.if_then(any_bad, likely=False):
         builder.store(INT64(1), builder.inttoptr(integer(scratch), INT64.as_pointer()))

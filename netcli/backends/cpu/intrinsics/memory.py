@@ -9,8 +9,8 @@ from numba import types
 from numba.core import cgutils
 
 from netcli.backends.cpu.intrinsics.declare import builtin, integer, integers
-from netcli.backends.cpu.intrinsics.indices import lane_numbers, real_lanes
-from netcli.backends.cpu.intrinsics.pointers import Pointer, stored
+from netcli.backends.cpu.intrinsics.indices import lane_mask, lane_numbers
+from netcli.backends.cpu.intrinsics.pointers import Pointer, storage_type
 from netcli.backends.cpu.intrinsics.vector import (
     INT32,
     INT64,
@@ -28,7 +28,7 @@ def _pointer_type(first: Any, dtype: Any) -> Any:
 
 @builtin(_pointer_type)
 def pointer(builder: Any, address: Lanes, dtype: Any) -> Any:
-    return builder.inttoptr(integer(address), element_type(stored(dtype)).as_pointer())
+    return builder.inttoptr(integer(address), element_type(storage_type(dtype)).as_pointer())
 
 
 @builtin(lambda base, offset: types.int64)
@@ -45,11 +45,11 @@ def on_stack(builder: Any, length: int, dtype: Any) -> Any:
 
 def _vector_at(builder: Any, first: Pointer, width: int, count: Lanes | int) -> Any:
     """The address of `width` elements, of which `count` will be touched."""
-    kind = ir.VectorType(element_type(stored(first.dtype)), width)
-    return builder.bitcast(first.touching(builder, integer(count)), kind.as_pointer())
+    kind = ir.VectorType(element_type(storage_type(first.dtype)), width)
+    return builder.bitcast(first.checked_address(builder, integer(count)), kind.as_pointer())
 
 
-def _whole_or_part(
+def _full_or_masked(
     builder: Any, width: int, count: Lanes | int, access: Callable[[bool], None]
 ) -> None:
     """Call `access` for a whole vector and, unless `count` rules it out, for a part of one."""
@@ -65,11 +65,13 @@ def _whole_or_part(
 
 @builtin(lambda base, offsets: Vector(base.dtype, getattr(offsets, "width", 1)))
 def gather(builder: Any, base: Pointer, offsets: Lanes) -> Lanes:
-    result = ir.VectorType(element_type(stored(base.dtype)), offsets.width)(None)
+    result = ir.VectorType(element_type(storage_type(base.dtype)), offsets.width)(None)
     for lane in range(offsets.width):
-        element = builder.load(base.plus(builder, offsets.lane(lane)).touching(builder, INT64(1)))
+        element = builder.load(
+            base.plus(builder, offsets.lane(lane)).checked_address(builder, INT64(1))
+        )
         result = builder.insert_element(result, element, INT32(lane))
-    return Lanes(builder, result, stored(base.dtype)).converted(base.dtype)
+    return Lanes(builder, result, storage_type(base.dtype)).astype(base.dtype)
 
 
 @builtin(lambda base, offset, stride, width, count: Vector(base.dtype, width.literal_value))
@@ -82,21 +84,21 @@ def load(
             return gather(builder, first, integers(builder, 0))
         steps = lane_numbers(builder, width).llvm("smin", integers(builder, count, width) - 1)
         return gather(builder, first, steps * stride)
-    kind = ir.VectorType(element_type(stored(base.dtype)), width)
+    kind = ir.VectorType(element_type(storage_type(base.dtype)), width)
     result = cgutils.alloca_once(builder, kind)
 
-    def access(is_whole: bool) -> None:
-        address = _vector_at(builder, first, width, width if is_whole else count)
-        if is_whole:
+    def access(is_full: bool) -> None:
+        address = _vector_at(builder, first, width, width if is_full else count)
+        if is_full:
             value = builder.load(address, align=1)
         else:
-            mask = real_lanes(builder, width, count).value
+            mask = lane_mask(builder, width, count).value
             name = f"llvm.masked.load.{mangled(kind)}.p0"
             value = call(builder, name, kind, address, INT32(1), mask, kind(None))
         builder.store(value, result)
 
-    _whole_or_part(builder, width, count, access)
-    return Lanes(builder, builder.load(result), stored(base.dtype)).converted(base.dtype)
+    _full_or_masked(builder, width, count, access)
+    return Lanes(builder, builder.load(result), storage_type(base.dtype)).astype(base.dtype)
 
 
 @builtin(lambda *kinds: types.none)
@@ -110,17 +112,17 @@ def store(
     tail: int = 0,
 ) -> None:
     """A `count` below the width must be `tail`. Masked stores are slow on some chips."""
-    x = x.converted(stored(base.dtype)).widened(width)
+    x = x.astype(storage_type(base.dtype)).broadcast(width)
     first = base.plus(builder, integer(offset))
 
-    def access(is_whole: bool) -> None:
-        part = x if is_whole else x.picked(range(tail))
+    def access(is_full: bool) -> None:
+        part = x if is_full else x.shuffle(range(tail))
         # One lane goes as a number: LLVM can abort as it narrows a select to a vector of one.
         value = x.lane(0) if part.width == 1 else part.value
-        address = first.touching(builder, INT64(part.width))
+        address = first.checked_address(builder, INT64(part.width))
         builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
 
-    _whole_or_part(builder, width, count, access)
+    _full_or_masked(builder, width, count, access)
 
 
 @builtin(lambda *kinds: types.none)
@@ -134,7 +136,7 @@ def prefetch(
     writes: int,
 ) -> None:
     """Ask for some rows of `width` elements, to read or to write. Any address is safe."""
-    corner, line = base.plus(builder, integer(offset)), 512 // stored(base.dtype).bitwidth
+    corner, line = base.plus(builder, integer(offset)), 512 // storage_type(base.dtype).bitwidth
     for row, column in itertools.product(range(rows), range(0, width, line)):
         address = corner.plus(builder, INT64(row * stride + column)).value
         address = builder.bitcast(address, ir.IntType(8).as_pointer())

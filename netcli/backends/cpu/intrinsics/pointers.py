@@ -10,10 +10,10 @@ from numba.extending import models, register_model
 
 from netcli.backends.cpu.intrinsics.vector import INT64, element_type
 
-WIDEST_ACCESS = 128  # words
+MAX_ACCESS_WORDS = 128  # words
 
 
-def stored(dtype: Any) -> Any:
+def storage_type(dtype: Any) -> Any:
     return types.uint8 if dtype == types.boolean else dtype
 
 
@@ -28,7 +28,7 @@ class Bounded(types.Type):  # type: ignore[misc]
 @register_model(Bounded)
 class _BoundedModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Bounded) -> None:
-        fields = [element_type(stored(kind.dtype)).as_pointer(), *[INT64] * 4]
+        fields = [element_type(storage_type(kind.dtype)).as_pointer(), *[INT64] * 4]
         super().__init__(manager, kind, ir.LiteralStructType(fields))
 
 
@@ -36,8 +36,8 @@ class _BoundedModel(models.PrimitiveModel):  # type: ignore[misc]
 class Bounds:
     low: Any  # addresses, as LLVM integers
     high: Any
-    alarm: Any  # the address at which a stray access leaves the `mark`
-    mark: Any
+    fault_address: Any  # the address at which a stray access leaves the `kernel_id`
+    kernel_id: Any
 
 
 @dataclass(frozen=True)
@@ -59,15 +59,17 @@ class Pointer:
     def address(self, builder: Any) -> Any:
         return builder.ptrtoint(self.value, INT64)
 
-    def touching(self, builder: Any, count: Any) -> Any:
+    def checked_address(self, builder: Any, count: Any) -> Any:
         """Where to access `count` elements. A stray access is sent to the stack instead."""
         if not (bounds := self.bounds):
             return self.value
-        is_stray = builder.or_(
+        is_out_of_bounds = builder.or_(
             builder.icmp_unsigned("<", self.address(builder), bounds.low),
             builder.icmp_unsigned(">", self.plus(builder, count).address(builder), bounds.high),
         )
-        with builder.if_then(is_stray, likely=False):
-            builder.store(bounds.mark, builder.inttoptr(bounds.alarm, INT64.as_pointer()))
-        spare = cgutils.alloca_once(builder, INT64, size=WIDEST_ACCESS)
-        return builder.select(is_stray, builder.bitcast(spare, self.value.type), self.value)
+        with builder.if_then(is_out_of_bounds, likely=False):
+            builder.store(
+                bounds.kernel_id, builder.inttoptr(bounds.fault_address, INT64.as_pointer())
+            )
+        spare = cgutils.alloca_once(builder, INT64, size=MAX_ACCESS_WORDS)
+        return builder.select(is_out_of_bounds, builder.bitcast(spare, self.value.type), self.value)

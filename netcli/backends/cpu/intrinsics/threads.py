@@ -17,7 +17,7 @@ COUNTER_BYTES = 128  # so that no two counters share a cache line or its prefetc
 FLUSH_DENORMALS = 0x8040 if IS_X86 else 1 << 24  # in MXCSR, or in FPCR
 # A thread's scratch holds its fault word, the mark of a kernel that strayed, whether to time calls,
 # the first slab that each sweep has in hand, a call's arguments, and then the slabs themselves.
-STRAY_AT, IS_TIMED_AT, FIRSTS_AT, ARGUMENTS_AT, BLOCKS_AT = 8, 16, 64, 1024, 8192
+OUT_OF_BOUNDS_AT, IS_TIMED_AT, FIRSTS_AT, ARGUMENTS_AT, BLOCKS_AT = 8, 16, 64, 1024, 8192
 
 _returns_integer = builtin(lambda *kinds: types.int64)
 _returns_nothing = builtin(lambda *kinds: types.none)

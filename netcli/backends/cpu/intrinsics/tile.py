@@ -41,12 +41,14 @@ def register_tile(lanes: int, vectors: int, heights: tuple[int, int], depth: Dep
                 right = right.plus(builder, builder.mul(index, INT64(right_stride)))
             line = [load(builder, right, i * lanes, 1, lanes, lanes) for i in range(vectors)]
             for row, totals in zip(rows, sums, strict=True):
-                element = load(builder, left, row, 0, 1, 1).widened(lanes)
+                element = load(builder, left, row, 0, 1, 1).broadcast(lanes)
                 for factor, total in zip(line, totals, strict=True):
-                    so_far = zero.holding(builder.load(total))
-                    builder.store(element.times_plus(factor, so_far).value, total)
+                    so_far = zero.with_value(builder.load(total))
+                    builder.store(element.multiply_add(factor, so_far).value, total)
         for number, total in enumerate(total for totals in sums for total in totals):
-            store(builder, result, number * lanes, zero.holding(builder.load(total)), lanes, lanes)
+            store(
+                builder, result, number * lanes, zero.with_value(builder.load(total)), lanes, lanes
+            )
 
     @builtin(lambda *kinds: types.none)
     def tile(

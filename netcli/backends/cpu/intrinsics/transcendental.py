@@ -42,7 +42,7 @@ def _from_library(name: str, *arguments: Lanes) -> Lanes:
     for lane in range(x.width):
         value = call(x.builder, name, x.value.type.element, *(a.lane(lane) for a in arguments))
         result = x.builder.insert_element(result, value, INT32(lane))
-    return x.holding(result)
+    return x.with_value(result)
 
 
 def _library(name: str) -> Any:
@@ -61,11 +61,11 @@ def _for_float32(function: Callable[[Lanes], Lanes]) -> Any:
 def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        total = total.times_plus(x, coefficient)
+        total = total.multiply_add(x, coefficient)
     return total
 
 
-def _held(x: Lanes, low: float, high: float) -> Lanes:
+def _clip(x: Lanes, low: float, high: float) -> Lanes:
     """Between bounds, with NaN kept."""
     x = where(x < low, low, x)
     return where(x > high, high, x)
@@ -73,40 +73,40 @@ def _held(x: Lanes, low: float, high: float) -> Lanes:
 
 def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
     """A whole `n` and a small `p`, where `exp(x)` is `2**n * (1 + p)`."""
-    shifted = x.times_plus(1 / math.log(2), ROUNDER)
+    shifted = x.multiply_add(1 / math.log(2), ROUNDER)
     whole = shifted - ROUNDER
-    rest = whole.times_plus(-LOG_TWO_LOW, whole.times_plus(-LOG_TWO_HIGH, x))
-    exponent = shifted.viewed(types.int32) - x.like(ROUNDER).viewed(types.int32)
-    return exponent, (rest * rest).times_plus(_polynomial(rest, EXP_TAIL), rest)
+    rest = whole.multiply_add(-LOG_TWO_LOW, whole.multiply_add(-LOG_TWO_HIGH, x))
+    exponent = shifted.bitcast(types.int32) - x.like(ROUNDER).bitcast(types.int32)
+    return exponent, (rest * rest).multiply_add(_polynomial(rest, EXP_TAIL), rest)
 
 
 def _power_of_two(exponent: Lanes) -> Lanes:
-    return ((exponent + 127) << 23).viewed(types.float32)
+    return ((exponent + 127) << 23).bitcast(types.float32)
 
 
 @_for_float32
 def exp(x: Lanes) -> Lanes:
-    exponent, small = _exp_parts(_held(x, -105, 89))
+    exponent, small = _exp_parts(_clip(x, -105, 89))
     half = exponent >> 1  # in two factors, so that the product overflows and underflows properly
     return (small + 1) * _power_of_two(half) * _power_of_two(exponent - half)
 
 
 @_for_float32
 def expm1(x: Lanes) -> Lanes:
-    exponent, small = _exp_parts(_held(x, -20, 89))
+    exponent, small = _exp_parts(_clip(x, -20, 89))
     half_scale = _power_of_two(exponent - 1)  # 2**128 is no float32
-    return where(exponent == 0, small, half_scale.times_plus(small, half_scale - 0.5) * 2)
+    return where(exponent == 0, small, half_scale.multiply_add(small, half_scale - 0.5) * 2)
 
 
 @_for_float32
 def log(x: Lanes) -> Lanes:
-    bits = x.viewed(types.int32)
-    exponent = (bits - x.like(math.sqrt(0.5)).viewed(types.int32)) >> 23
-    mantissa = (bits - (exponent << 23)).viewed(types.float32)  # within a factor √2 of 1
+    bits = x.bitcast(types.int32)
+    exponent = (bits - x.like(math.sqrt(0.5)).bitcast(types.int32)) >> 23
+    mantissa = (bits - (exponent << 23)).bitcast(types.float32)  # within a factor √2 of 1
     ratio = (mantissa - 1) / (mantissa + 1)  # log(mantissa) is twice its atanh
-    square, whole = ratio * ratio, exponent.converted(types.float32)
-    small = (ratio * square).times_plus(_polynomial(square, ATANH_TAIL), whole * LOG_TWO_LOW)
-    result = whole.times_plus(LOG_TWO_HIGH, ratio.times_plus(2, small))
+    square, whole = ratio * ratio, exponent.astype(types.float32)
+    small = (ratio * square).multiply_add(_polynomial(square, ATANH_TAIL), whole * LOG_TWO_LOW)
+    result = whole.multiply_add(LOG_TWO_HIGH, ratio.multiply_add(2, small))
     edge = where(x == 0, -math.inf, where(x < 0, math.nan, x))
     return where((x > 0) & (x < math.inf), result, edge)
 

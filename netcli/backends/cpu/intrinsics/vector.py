@@ -53,7 +53,9 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 def _binary(floats: str, integers: str, reflected: bool = False) -> Callable[[Lanes, Any], Lanes]:
     def method(self: Lanes, other: Any) -> Lanes:
         operands = (self.value, self.like(other).value)[:: -1 if reflected else 1]
-        return self.holding(getattr(self.builder, floats if self.is_float else integers)(*operands))
+        return self.with_value(
+            getattr(self.builder, floats if self.is_float else integers)(*operands)
+        )
 
     return method
 
@@ -98,7 +100,7 @@ class Lanes:
     def is_signed(self) -> bool:
         return bool(getattr(self.dtype, "signed", False))
 
-    def holding(self, value: Any) -> Lanes:
+    def with_value(self, value: Any) -> Lanes:
         return Lanes(self.builder, value, self.dtype)
 
     def like(self, other: Lanes | float) -> Lanes:
@@ -106,19 +108,19 @@ class Lanes:
         if isinstance(other, Lanes):
             return other
         number = float(np.dtype(self.dtype.name).type(other)) if self.is_float else int(other)
-        return self.holding(self.value.type([number] * self.width))
+        return self.with_value(self.value.type([number] * self.width))
 
     def lane(self, number: int) -> Any:
         return self.builder.extract_element(self.value, INT32(number))
 
-    def picked(self, numbers: Sequence[int]) -> Lanes:
+    def shuffle(self, numbers: Sequence[int]) -> Lanes:
         order = ir.VectorType(INT32, len(numbers))(list(numbers))
-        return self.holding(self.builder.shuffle_vector(self.value, self.value, order))
+        return self.with_value(self.builder.shuffle_vector(self.value, self.value, order))
 
-    def widened(self, width: int) -> Lanes:
-        return self if self.width == width else self.picked([0] * width)
+    def broadcast(self, width: int) -> Lanes:
+        return self if self.width == width else self.shuffle([0] * width)
 
-    def converted(self, dtype: Any) -> Lanes:
+    def astype(self, dtype: Any) -> Lanes:
         """As NumPy's `astype`, except that a float too large for an integer saturates."""
         if dtype == self.dtype:
             return self
@@ -138,7 +140,7 @@ class Lanes:
             instruction = "trunc" if not grows else "sext" if self.is_signed else "zext"
         return Lanes(self.builder, getattr(self.builder, instruction)(self.value, target), dtype)
 
-    def viewed(self, dtype: Any) -> Lanes:
+    def bitcast(self, dtype: Any) -> Lanes:
         """The same bits."""
         target = ir.VectorType(element_type(dtype), self.width)
         return Lanes(self.builder, self.builder.bitcast(self.value, target), dtype)
@@ -147,14 +149,14 @@ class Lanes:
         """An LLVM intrinsic whose arguments and result all have this type."""
         arguments = [self.value, *(self.like(other).value for other in others)]
         name = f"llvm.{name}.{mangled(self.value.type)}"
-        return self.holding(call(self.builder, name, self.value.type, *arguments))
+        return self.with_value(call(self.builder, name, self.value.type, *arguments))
 
-    def times_plus(self, factor: Lanes | float, term: Lanes | float) -> Lanes:
+    def multiply_add(self, factor: Lanes | float, term: Lanes | float) -> Lanes:
         """One instruction, where the processor has it."""
         return self.llvm("fmuladd", factor, term) if self.is_float else self * factor + term
 
     def __neg__(self) -> Lanes:
-        return self.holding(self.builder.fneg(self.value)) if self.is_float else 0 - self
+        return self.with_value(self.builder.fneg(self.value)) if self.is_float else 0 - self
 
     def __invert__(self) -> Lanes:
         return self ^ -1
@@ -164,7 +166,7 @@ class Lanes:
 
     def __rshift__(self, count: Lanes | int) -> Lanes:
         shift = self.builder.ashr if self.is_signed else self.builder.lshr
-        return self.holding(shift(self.value, self.like(count).value))
+        return self.with_value(shift(self.value, self.like(count).value))
 
     __add__ = __radd__ = _binary("fadd", "add")
     __mul__ = __rmul__ = _binary("fmul", "mul")
@@ -180,6 +182,6 @@ class Lanes:
 def where(condition: Lanes, a: Lanes | float, b: Lanes | float) -> Lanes:
     model = a if isinstance(a, Lanes) else b
     assert isinstance(model, Lanes)
-    return model.holding(
+    return model.with_value(
         model.builder.select(condition.value, model.like(a).value, model.like(b).value)
     )

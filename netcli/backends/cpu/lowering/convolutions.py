@@ -24,13 +24,15 @@ def _is_depthwise(node: Node, role: Op[Node]) -> bool:
     return groups > 1 and all(x.shape[-1] == groups for x in (node, *node.inputs))
 
 
-def _stored_windows(x: Node, geometry: Geometry) -> Node:
+def _padded_windows(x: Node, geometry: Geometry) -> Node:
     """Padded once, so that each of a pixel's many reads need not test for the edge."""
-    framed = pad_image(x, geometry)
-    return windows(x if framed is x else copied(framed), [slide.unpadded for slide in geometry])
+    padded_image = pad_image(x, geometry)
+    return windows(
+        x if padded_image is x else copied(padded_image), [slide.unpadded for slide in geometry]
+    )
 
 
-def _over_cells(output: Node) -> Node:
+def _add_window_axes(output: Node) -> Node:
     """With an axis of length 1 for each of a window's, to broadcast beside `windows`."""
     return ops.reshape(output, (*output.shape[:-1], *[1] * (output.ndim - 2), output.shape[-1]))
 
@@ -41,7 +43,7 @@ def depthwise_output(node: Node) -> Node | None:
     if not _is_depthwise(node, conv_output):
         return None
     x, kernel = node.inputs
-    terms = _stored_windows(x, node.attributes["geometry"]) * kernel[..., 0, :]
+    terms = _padded_windows(x, node.attributes["geometry"]) * kernel[..., 0, :]
     return ops.sum(terms, range(x.ndim - 1, terms.ndim - 1))
 
 
@@ -51,7 +53,7 @@ def depthwise_kernel(node: Node) -> Node | None:
     if not _is_depthwise(node, conv_kernel):
         return None
     x, output = node.inputs
-    terms = _stored_windows(x, node.attributes["geometry"]) * _over_cells(output)
+    terms = _padded_windows(x, node.attributes["geometry"]) * _add_window_axes(output)
     return ops.reshape(ops.sum(ops.sum(terms, range(1, x.ndim - 1)), 0), node.shape)
 
 
@@ -63,7 +65,7 @@ def strided_depthwise_image(node: Node) -> Node | None:
     (output, kernel), geometry = node.inputs, node.attributes["geometry"]
     if not _is_strided(geometry):
         return None
-    return folded(_over_cells(output) * kernel[..., 0, :], geometry)
+    return folded(_add_window_axes(output) * kernel[..., 0, :], geometry)
 
 
 @convolutions.rule(example=example_convolution("output"))
@@ -100,27 +102,27 @@ def windows_as_columns(node: Node) -> Node | None:
     columns = ops.matrix_transpose(
         split_groups(ops.reshape(kernel, (-1, kernel.shape[-1])), groups)
     )
-    shares = contract(split_groups(output, groups), columns, stacked=1)
+    patches = contract(split_groups(output, groups), columns, stacked=1)
     return folded(
-        merge_groups(ops.reshape(shares, shares.shape[:-1] + kernel.shape[:-1])), geometry
+        merge_groups(ops.reshape(patches, patches.shape[:-1] + kernel.shape[:-1])), geometry
     )
 
 
 @convolutions.rule(example=example_convolution("image", channels=2, stride=1))
-def convolve_backwards(node: Node) -> Node | None:
+def input_gradient_as_convolution(node: Node) -> Node | None:
     """With no stride, the image is the output convolved with the kernel turned end over end."""
     if node.op is not conv_image:
         return None
     (output, kernel), groups = node.inputs, node.attributes["groups"]
-    framed, back = backwards(output, node.attributes["geometry"])
-    return conv_output(framed, _turned(kernel, groups), back, groups)
+    padded_image, back = transposed_geometry(output, node.attributes["geometry"])
+    return conv_output(padded_image, _flip_kernel(kernel, groups), back, groups)
 
 
 def _is_strided(geometry: Geometry) -> bool:
     return any(slide.stride > 1 for slide in geometry)
 
 
-def backwards(output: Node, geometry: Geometry) -> tuple[Node, Geometry]:
+def transposed_geometry(output: Node, geometry: Geometry) -> tuple[Node, Geometry]:
     """The output, cropped of what only saw padding, and the windows that lead back to the image."""
     widths = [(slide.reach - 1 - slide.before, slide.reach - 1 - slide.after) for slide in geometry]
     cropped = padded(output, [(0, 0), *((min(a, 0), min(b, 0)) for a, b in widths), (0, 0)])
@@ -131,7 +133,7 @@ def backwards(output: Node, geometry: Geometry) -> tuple[Node, Geometry]:
     )
 
 
-def _turned(kernel: Node, groups: int = 1) -> Node:
+def _flip_kernel(kernel: Node, groups: int = 1) -> Node:
     """End over end, with its inputs and outputs exchanged."""
     flipped = split_groups(ops.flip(kernel, range(kernel.ndim - 2)), groups)
     return merge_groups(ops.matrix_transpose(flipped))

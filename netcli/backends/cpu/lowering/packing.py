@@ -12,9 +12,9 @@ from netcli.compiler.strides import Axis, Layout, coalesce_axes, contiguous, ext
 from netcli.graph import Node, Op
 from netcli.graph.forms import Tuned
 
-FEW_USES = 32  # of each element, which do not repay copying it
-NEAR_BYTES = 256  # between the rows of a panel; further apart, they slow a tile down
-CROWDED_BYTES = 24 * 1024  # most of a first-level cache
+MIN_REUSE = 32  # of each element, which do not repay copying it
+MAX_ROW_DISTANCE_BYTES = 256  # between the rows of a panel; further apart, they slow a tile down
+L1_BUDGET_BYTES = 24 * 1024  # most of a first-level cache
 LEFT_WIDTH = 16  # rows in a panel of the left operand
 
 
@@ -26,19 +26,19 @@ def _panels(x: Node, layout: Layout, count: int, width: int, lanes: int) -> Node
 panels = Op("_panels", "An operand as (matrix, panel, depth, across).", _panels, form=Tuned())
 
 
-def packed_right(x: Node, layout: Layout, tiling: Tiling, rows: int) -> tuple[Node, Layout]:
+def pack_right(x: Node, layout: Layout, tiling: Tiling, rows: int) -> tuple[Node, Layout]:
     """A tile needs whole vectors of neighbouring columns, and gains if they follow one another."""
     (columns,) = layout.across
     stride = next((abs(axis.stride) for axis in reversed(layout.depth) if axis.extent > 1), 0)
-    is_scattered = stride > tiling.width and stride * x.dtype.itemsize > NEAR_BYTES
-    pays = is_scattered and min(rows, extent_of(layout.depth)) > FEW_USES
-    if columns.stride == 1 and columns.extent >= tiling.width and not pays:
+    is_scattered = stride > tiling.width and stride * x.dtype.itemsize > MAX_ROW_DISTANCE_BYTES
+    is_worthwhile = is_scattered and min(rows, extent_of(layout.depth)) > MIN_REUSE
+    if columns.stride == 1 and columns.extent >= tiling.width and not is_worthwhile:
         return x, layout
     block = tiling.block if tiling.by_columns else 1
-    return _in_panels(x, layout, tiling.width, tiling.lanes, block)
+    return _pack_panels(x, layout, tiling.width, tiling.lanes, block)
 
 
-def packed_left(x: Node, layout: Layout, tiling: Tiling, columns: int) -> tuple[Node, Layout]:
+def pack_left(x: Node, layout: Layout, tiling: Tiling, columns: int) -> tuple[Node, Layout]:
     """Only a transpose gains, and only if the lines that a tile reads would leave the cache.
 
     With few columns, they must leave the second-level cache too.
@@ -49,16 +49,18 @@ def packed_left(x: Node, layout: Layout, tiling: Tiling, columns: int) -> tuple[
     *runs, run = rows
     fills_panels = run.extent % LEFT_WIDTH == 0 or (not runs and run.extent > LEFT_WIDTH)
     # Lines that lie a power of two apart compete for a few of the cache's sets.
-    crowding = extent_of(depth) * max(64, math.gcd(depth[-1].stride * x.dtype.itemsize, 4096))
-    pays = crowding > CROWDED_BYTES if columns >= 2 * FEW_USES else crowding >= CACHE_BYTES
-    if run.stride != 1 or not fills_panels or not pays or columns < LEFT_WIDTH:
+    footprint = extent_of(depth) * max(64, math.gcd(depth[-1].stride * x.dtype.itemsize, 4096))
+    is_worthwhile = (
+        footprint > L1_BUDGET_BYTES if columns >= 2 * MIN_REUSE else footprint >= CACHE_BYTES
+    )
+    if run.stride != 1 or not fills_panels or not is_worthwhile or columns < LEFT_WIDTH:
         return x, layout
     source = layout._replace(inner=tuple(runs), across=(run,))
-    x, layout = _in_panels(x, source, LEFT_WIDTH, tiling.lanes)
+    x, layout = _pack_panels(x, source, LEFT_WIDTH, tiling.lanes)
     return x, layout._replace(inner=(), across=layout.inner + layout.across)
 
 
-def _in_panels(
+def _pack_panels(
     x: Node, source: Layout, width: int, lanes: int, block: int = 1
 ) -> tuple[Node, Layout]:
     """The panels fill whole blocks, which are then equal slabs."""

@@ -7,7 +7,7 @@ cost no copy: there is no im2col buffer.
 import math
 
 from netcli import ops
-from netcli.backends.cpu.lowering.packing import packed_left, packed_right
+from netcli.backends.cpu.lowering.packing import pack_left, pack_right
 from netcli.backends.cpu.lowering.tiling import choose_tiling
 from netcli.compiler.partial_sums import choose_blocks, split_blocks
 from netcli.compiler.strides import Layout, extent_of, resolve_strides
@@ -16,8 +16,8 @@ from netcli.graph.forms import Tuned
 from netcli.ops.linear_algebra import batched_product
 from netcli.ops.shapes import move_axis
 
-LONGEST_DEPTH = 1024  # so that a panel of the right operand stays in the second-level cache
-SHORTEST_DEPTH = 32  # with less, a tile's loop does not repay its start and finish
+MAX_DEPTH = 1024  # so that a panel of the right operand stays in the second-level cache
+MIN_DEPTH = 32  # with less, a tile's loop does not repay its start and finish
 BATCH_PARTS = 16  # enough to share among threads
 CACHED_ELEMENTS = 2**17  # that a second-level cache holds
 
@@ -53,15 +53,13 @@ def contract(left: Node, right: Node, stacked: int = 0, inner: int = 0) -> Node:
     second = Layout(
         b.start, b.axes[:stacked], b.axes[stacked : -deep - 1], b.axes[-deep - 1 : -1], b.axes[-1:]
     )
-    parts = _parts(first, a.memory.size + b.memory.size, math.prod(shape))
+    parts = _count_splits(first, a.memory.size + b.memory.size, math.prod(shape))
     if parts > 1:
-        return _by_parts(
-            left, right, stacked, inner, parts, 0 if _is_over_batch(first) else stacked
-        )
+        return _split_k(left, right, stacked, inner, parts, 0 if _is_over_batch(first) else stacked)
     rows, depth, matrices = map(extent_of, (first.across, first.depth, first.inner))
     tiling = choose_tiling(rows, depth, shape[-1], matrices, left.dtype.itemsize)
-    left, first = packed_left(a.memory, first, tiling, columns=shape[-1])
-    right, second = packed_right(b.memory, second, tiling, rows)
+    left, first = pack_left(a.memory, first, tiling, columns=shape[-1])
+    right, second = pack_right(b.memory, second, tiling, rows)
     return contraction(left, right, shape, left=first, right=second, tiling=tiling)
 
 
@@ -74,7 +72,7 @@ def _is_over_batch(left: Layout) -> bool:
     return 0 < others < deep
 
 
-def _parts(left: Layout, operands: int, result: int) -> int:
+def _count_splits(left: Layout, operands: int, result: int) -> int:
     """Into how many partial products to cut the depth.
 
     Parts of the batch let each thread sum the rows that it made, while they are in its cache.
@@ -82,14 +80,14 @@ def _parts(left: Layout, operands: int, result: int) -> int:
     """
     depth = extent_of(left.depth)
     if not _is_over_batch(left):
-        return min(math.ceil(depth / LONGEST_DEPTH), operands // (2 * result))
+        return min(math.ceil(depth / MAX_DEPTH), operands // (2 * result))
     wanted = max(BATCH_PARTS, 2 * operands // CACHED_ELEMENTS)
     room = max(min(operands // 2, CACHED_ELEMENTS), operands // 4)
-    parts = max(1, min(wanted, depth // SHORTEST_DEPTH, room // result))
+    parts = max(1, min(wanted, depth // MIN_DEPTH, room // result))
     return 1 << (parts.bit_length() - 1)  # as most batches divide by a power of two
 
 
-def _by_parts(left: Node, right: Node, stacked: int, inner: int, parts: int, place: int) -> Node:
+def _split_k(left: Node, right: Node, stacked: int, inner: int, parts: int, place: int) -> Node:
     """The contraction as a sum over blocks of its outermost axis of depth, stacked at `place`."""
     axis = next(i for i in range(stacked + inner, right.ndim) if right.shape[i] > 1)
     left_axis = axis + left.ndim - (right.ndim - 1)

@@ -8,7 +8,7 @@ from netcli.compiler.cost_model import CACHE_BYTES
 
 MAX_ROWS = 8  # each needs a general register for its address
 SUMS_IN_FLIGHT = 8  # two multiply-adds start in each cycle, and each takes four
-ENOUGH_BLOCKS = 16  # to share among threads
+MIN_BLOCKS = 16  # to share among threads
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Tiling:
         return self.lanes * self.vectors
 
 
-def _even_share(total: int, most: int) -> int:
-    """The least size that covers `total` in as few pieces as `most` does."""
-    return math.ceil(total / math.ceil(total / most))
+def _balanced_size(total: int, limit: int) -> int:
+    """The least size that covers `total` in as few pieces as `limit` does."""
+    return math.ceil(total / math.ceil(total / limit))
 
 
 def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int) -> Tiling:
@@ -36,7 +36,7 @@ def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int
     host = host_vectors()
     lanes, usual = host.lanes(itemsize), host.registers // 8
     across = math.ceil(columns / lanes)
-    vectors = _even_share(across, max(usual, math.ceil(SUMS_IN_FLIGHT / rows)))
+    vectors = _balanced_size(across, max(usual, math.ceil(SUMS_IN_FLIGHT / rows)))
     if across % vectors and across % (usual + 1) == 0 and rows >= SUMS_IN_FLIGHT:
         vectors = usual + 1  # a wider tile that fits exactly
     # The other registers hold a row of the panel, and one element of the left operand.
@@ -46,5 +46,5 @@ def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int
     # Each thread should read only its share of the larger operand.
     by_columns = inner == 1 and rows < columns and panels > fitting
     if by_columns:
-        fitting = min(fitting, math.ceil(panels / ENOUGH_BLOCKS))
-    return Tiling(lanes, vectors, height, _even_share(panels, fitting), by_columns)
+        fitting = min(fitting, math.ceil(panels / MIN_BLOCKS))
+    return Tiling(lanes, vectors, height, _balanced_size(panels, fitting), by_columns)

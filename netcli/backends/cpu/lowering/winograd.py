@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netcli import ops
-from netcli.backends.cpu.lowering.convolutions import backwards
+from netcli.backends.cpu.lowering.convolutions import transposed_geometry
 from netcli.backends.cpu.lowering.products import contract
 from netcli.compiler.strides import resolve_strides
 from netcli.graph import Array, Node, Op, Rules, Shape
@@ -42,7 +42,7 @@ transform = Op(
 )
 
 
-def _transformed(tiles: Node, matrix: Array, across: int = 1) -> Node:
+def _transform_tiles(tiles: Node, matrix: Array, across: int = 1) -> Node:
     """Of (*tiles, cell, cell, channel)."""
     memory, start, axes = resolve_strides(tiles)
     side, channels = len(matrix), tiles.shape[-1]
@@ -70,7 +70,7 @@ class _Matrices(NamedTuple):
         return _Matrices(powers(SIDE + 1 - size), kernel, np.array(image))
 
 
-def _pays(image: Node, output: Node, geometry: Geometry, groups: int) -> bool:
+def _is_worthwhile(image: Node, output: Node, geometry: Geometry, groups: int) -> bool:
     """float64 is for exactness, so it stays direct."""
     is_plain = groups == 1 and all(s.stride == s.dilation == 1 for s in geometry)
     is_square = [slide.size for slide in geometry] in ([3, 3], [4, 4], [5, 5])
@@ -87,7 +87,7 @@ def _image_tiles(x: Node, geometry: Geometry) -> Node:
     """The transformed tiles of a padded image, as (tile, 36, channel)."""
     step = SIDE + 1 - geometry[0].size
     tiled = [replace(s, size=SIDE, stride=step, after=s.after + -s.count % step) for s in geometry]
-    found = _transformed(windows(x, tiled), _Matrices.of(geometry[0].size).image)
+    found = _transform_tiles(windows(x, tiled), _Matrices.of(geometry[0].size).image)
     return ops.reshape(found, (-1, SIDE**2, x.shape[-1]))
 
 
@@ -100,33 +100,37 @@ def _example(x: Node) -> tuple[Node, Node, Geometry]:
 
 
 @winograd.rule(example=lambda x: conv_output(*_example(x), 1))
-def output_by_tiles(node: Node) -> Node | None:
-    if node.op is not conv_output or not _pays(node.inputs[0], node, **node.attributes):
+def winograd_output(node: Node) -> Node | None:
+    if node.op is not conv_output or not _is_worthwhile(node.inputs[0], node, **node.attributes):
         return None
     (x, kernel), geometry = node.inputs, node.attributes["geometry"]
     matrices, (batch, height, width, channels) = _Matrices.of(kernel.shape[0]), node.shape
-    kernel = _transformed(ops.permute_dims(kernel, (2, 0, 1, 3)), matrices.kernel)
+    kernel = _transform_tiles(ops.permute_dims(kernel, (2, 0, 1, 3)), matrices.kernel)
     right = ops.permute_dims(ops.reshape(kernel, (-1, SIDE**2, channels)), (1, 0, 2))
     products = contract(_image_tiles(x, geometry), right, inner=1)
     step = matrices.output.shape[1]
     across = math.ceil(width / step)
-    image = _transformed(
+    image = _transform_tiles(
         ops.reshape(products, (-1, SIDE, SIDE, channels)), matrices.output.T, across
     )
     return ops.reshape(image, (batch, -1, across * step, channels))[:, :height, :width]
 
 
 @winograd.rule(example=lambda x: conv_kernel(_example(x)[0], *_example(x)[::2], 1))
-def kernel_by_tiles(node: Node) -> Node | None:
+def winograd_kernel_gradient(node: Node) -> Node | None:
     """The adjoint of the convolution that leads back to the image, whose tiles it shares."""
-    if node.op is not conv_kernel or not _pays(node.inputs[0], node.inputs[1], **node.attributes):
+    if node.op is not conv_kernel or not _is_worthwhile(
+        node.inputs[0], node.inputs[1], **node.attributes
+    ):
         return None
     (x, output), (size, _, inputs, outputs) = node.inputs, node.shape
     matrices, step = _Matrices.of(size), SIDE + 1 - size
     squares = [Slide(length, step, step, after=-length % step) for length in x.shape[1:-1]]
-    left = ops.reshape(_transformed(windows(x, squares), matrices.output), (-1, SIDE**2, inputs))
-    right = _image_tiles(*backwards(output, node.attributes["geometry"]))
+    left = ops.reshape(
+        _transform_tiles(windows(x, squares), matrices.output), (-1, SIDE**2, inputs)
+    )
+    right = _image_tiles(*transposed_geometry(output, node.attributes["geometry"]))
     products = contract(ops.permute_dims(left, (1, 2, 0)), ops.permute_dims(right, (1, 0, 2)), 1)
     cells = ops.permute_dims(ops.reshape(products, (SIDE, SIDE, inputs, outputs)), (2, 0, 1, 3))
-    kernel = _transformed(cells, matrices.kernel.T[::-1])  # reversed, to turn it end over end
+    kernel = _transform_tiles(cells, matrices.kernel.T[::-1])  # reversed, to turn it end over end
     return ops.permute_dims(ops.reshape(kernel, (inputs, size, size, outputs)), (1, 2, 0, 3))

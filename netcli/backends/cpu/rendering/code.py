@@ -41,7 +41,7 @@ class Code(Source):
         return self._pointers[node]
 
     @contextmanager
-    def stepping(
+    def while_loop(
         self, name: str, start: Value, stop: Value
     ) -> Iterator[tuple[Value, Callable[[Value], None]]]:
         """A loop of uneven steps, and the function that gives its next value."""
@@ -59,23 +59,23 @@ class Code(Source):
         last = self.let("quotient({} + {}, {})", stop, extent - 1, extent)
         with self.loop("strip", self.let("quotient({}, {})", start, extent), last) as strip:
             before = self.let("{} * {}", strip, extent)
-            first = self.let("most({} - {}, 0)", start, before)
-            yield strip, first, self.let("least({} - {}, {})", stop, before, extent)
+            first = self.let("index_max({} - {}, 0)", start, before)
+            yield strip, first, self.let("index_min({} - {}, {})", stop, before, extent)
 
     def rendered(self, work: int, operations: int = 0) -> RenderedKernel:
-        lines, mark = self.lines, 0
+        lines, kernel_id = self.lines, 0
         if os.environ.get("NETCLI_CHECKED", "0") not in ("", "0"):
-            mark = 1 + zlib.crc32("".join(lines).encode())
-        pointers = [self._declaration(*pair, mark) for pair in enumerate(self._pointers)]
+            kernel_id = 1 + zlib.crc32("".join(lines).encode())
+        pointers = [self._declaration(*pair, kernel_id) for pair in enumerate(self._pointers)]
         body = [f"    {line}" for line in pointers + lines]
         head = f"def {NAME}(arguments, start, stop, scratch):"
         source = "\n".join([HEADER, *self.preamble, "@kernel", head, *body, ""])
-        return RenderedKernel(source, self._block_counts, self._chunks, work, operations, mark)
+        return RenderedKernel(source, self._block_counts, self._chunks, work, operations, kernel_id)
 
-    def _declaration(self, number: int, node: Node, mark: int) -> str:
+    def _declaration(self, number: int, node: Node, kernel_id: int) -> str:
         """A checked pointer reaches only the slabs of the chunks in hand, as plans assume."""
         pointer = f"pointer(arguments[{number}], {type_name(node.dtype)})"
-        if mark:
+        if kernel_id:
             chunks, size = (
                 self._chunks // self._block_counts[node],
                 node.size // self._block_counts[node],
@@ -83,5 +83,5 @@ class Code(Source):
             low, high = (
                 f"quotient({x}, {chunks}) * {size}" for x in ("start", f"stop + {chunks - 1}")
             )
-            pointer = f"bounded({pointer}, {low}, {high}, scratch, {mark})"
+            pointer = f"bounded({pointer}, {low}, {high}, scratch, {kernel_id})"
         return f"{self._pointers[node]} = {pointer}"

@@ -26,7 +26,7 @@ class Lanes:
         """The count in a ragged last step."""
         return self.counter.extent % self.width if self.counter else 0
 
-    def stay_together(self, index: Index) -> bool:
+    def is_contiguous(self, index: Index) -> bool:
         """Whether a vector's indices are consecutive, and every clamp takes all or none of them.
 
         So it is where arrays are joined or padded by whole vectors. What a clamp moves is never
@@ -43,7 +43,7 @@ class Lanes:
         """Whether each vector of `index` lies wholly inside `extent`, or wholly outside."""
         edges = [extent, index.constant, *(f for f in index.terms.values() if f != 1)]
         is_aligned = list(index.terms.values()).count(1) == 1 and math.gcd(*edges) % self.width == 0
-        return is_aligned and self.stay_together(index)
+        return is_aligned and self.is_contiguous(index)
 
 
 class Elements(Evaluator):
@@ -97,17 +97,17 @@ class Elements(Evaluator):
     def check(self, lookup: Index) -> None:
         self._by_lane(lookup)
 
-    def holds(self, index: Index, extent: int) -> Value:
+    def in_bounds(self, index: Index, extent: int) -> Value:
         at = self.index(index, by_lane=not self.lanes.fits(index, extent))
         return self.code.let("inside({}, {})", at, extent)
 
-    def choose(self, holds: Value, inside: Value, outside: Value, dtype: DType) -> Value:
-        return self.code.let("where({}, {}, {})", holds, inside, outside)
+    def select(self, in_bounds: Value, inside: Value, outside: Value, dtype: DType) -> Value:
+        return self.code.let("where({}, {}, {})", in_bounds, inside, outside)
 
     def load(self, pointer: Value, position: Index) -> Value:
         lanes = self.lanes
         stride = position.stride(lanes.counter) if lanes.counter else 0
-        if stride is None and lanes.stay_together(position):
+        if stride is None and lanes.is_contiguous(position):
             stride = 1
         if stride is None:
             return self.code.let("gather({}, {})", pointer, self._by_lane(position))

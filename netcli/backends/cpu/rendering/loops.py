@@ -15,37 +15,39 @@ from netcli.graph.index import Counter, Lookup
 
 SHORT_BODY = 12  # operations; a longer reduction is not held back by its one chain of additions
 ACCUMULATORS = 4
-ROW_START = 128  # elements; past them, the processor sees for itself where a row leads
+PREFETCH_ELEMENTS = 128  # elements; past them, the processor sees for itself where a row leads
 PASS_WORK = 4096  # elements that one stage hands to the next within the first-level cache
 
 
 def render_loops(kernel: Kernel) -> RenderedKernel:
     """A chunk is a row of the outer loop, or a vector of them."""
     lanes, nests = host_vectors().lanes(4), kernel.nests
-    vectors = [_vectors(nest, lanes) for nest in nests]
+    vectors = [_choose_vector_loop(nest, lanes) for nest in nests]
     work = sum(nest.work * nest.stage.operations for nest in nests) // lanes
     if (row := kernel.row) is None:
         code = Code([])
-        for nest, (vectored, width) in zip(nests, vectors, strict=True):
-            _write_nest(code, nest, vectored, width, rows=None)
+        for nest, (vectorised, width) in zip(nests, vectors, strict=True):
+            _write_nest(code, nest, vectorised, width, rows=None)
         return code.rendered(work)
-    grain = max(width if vectored == row else 1 for vectored, width in vectors)
+    grain = max(width if vectorised == row else 1 for vectorised, width in vectors)
     code = Code([row], grain)
     first = code.let("start * {}", grain)
-    last = code.let("least(stop * {}, {})", grain, row.extent)
+    last = code.let("index_min(stop * {}, {})", grain, row.extent)
     with ExitStack() as passes:
-        if len(nests) > 1 or _scattered_rows(nests[0]):
+        if len(nests) > 1 or _gathered_rows(nests[0]):
             rows = grain * max(1, PASS_WORK * row.extent // max(n.work for n in nests) // grain)
             first = passes.enter_context(code.loop("first", first, last, rows))
-            last = code.let("least({} + {}, {})", first, rows, last)
-            code.floor = code.depth  # a stage may read what the one before it wrote in this pass
-        for nest, (vectored, width) in zip(nests, vectors, strict=True):
+            last = code.let("index_min({} + {}, {})", first, rows, last)
+            code.min_depth = (
+                code.depth
+            )  # a stage may read what the one before it wrote in this pass
+        for nest, (vectorised, width) in zip(nests, vectors, strict=True):
             _prefetch_rows(code, nest, (first, last))
-            _write_nest(code, nest, vectored, width, (first, last))
+            _write_nest(code, nest, vectorised, width, (first, last))
     return code.rendered(work)
 
 
-def _scattered_rows(nest: LoopNest) -> list[Element]:
+def _gathered_rows(nest: LoopNest) -> list[Element]:
     """The loads that take whole rows of a large array, by indices from the data."""
     if len(nest.kept) != 2 or nest.reduced:
         return []
@@ -59,31 +61,31 @@ def _scattered_rows(nest: LoopNest) -> list[Element]:
 
 def _prefetch_rows(code: Code, nest: LoopNest, rows: tuple[Value, Value]) -> None:
     """Ask for the start of every row before reading any, so that their waits overlap."""
-    for node, position in _scattered_rows(nest):
+    for node, position in _gathered_rows(nest):
         elements, (row, along) = Elements(code, nest.stage), nest.kept
         elements.counters[along] = Value("0")
         with elements.loop(row, rows):
             start = f"{code.pointer(node, position)}, {elements.index(position)}"
-            code.line(f"prefetch({start}, 0, 1, {min(along.extent, ROW_START)}, 0)")
+            code.line(f"prefetch({start}, 0, 1, {min(along.extent, PREFETCH_ELEMENTS)}, 0)")
 
 
-def _power_of_two(number: int) -> int:
+def _next_power_of_two(number: int) -> int:
     """The least that is at least `number`."""
     return 1 << (number - 1).bit_length()
 
 
-def _vectors(nest: LoopNest, lanes: int) -> tuple[Counter, int]:
+def _choose_vector_loop(nest: LoopNest, lanes: int) -> tuple[Counter, int]:
     """Vectors run along the last loop, or across results where a row would not fill one."""
     last = nest.counters[-1]
     along_rows = last in nest.reduced and (last.extent >= lanes or not nest.kept)
-    vectored = last if along_rows else nest.kept[-1]
-    width = min(lanes, _power_of_two(vectored.extent))
-    if nest.reduced and vectored == last and nest.stage.operations <= SHORT_BODY:
+    vectorised = last if along_rows else nest.kept[-1]
+    width = min(lanes, _next_power_of_two(vectorised.extent))
+    if nest.reduced and vectorised == last and nest.stage.operations <= SHORT_BODY:
         fill = last.extent // (ACCUMULATORS if along_rows else 1)
-        width = max(width, min(ACCUMULATORS * lanes, _power_of_two(fill + 1) // 2))
-    if vectored == last and last.extent % (2 * lanes) == 0 and _has_long_chains(nest):
+        width = max(width, min(ACCUMULATORS * lanes, _next_power_of_two(fill + 1) // 2))
+    if vectorised == last and last.extent % (2 * lanes) == 0 and _has_long_chains(nest):
         width = max(width, 2 * lanes)
-    return vectored, width
+    return vectorised, width
 
 
 def _has_long_chains(nest: LoopNest) -> bool:
@@ -93,13 +95,13 @@ def _has_long_chains(nest: LoopNest) -> bool:
 
 
 def _write_nest(
-    code: Code, nest: LoopNest, vectored: Counter, width: int, rows: tuple[Value, Value] | None
+    code: Code, nest: LoopNest, vectorised: Counter, width: int, rows: tuple[Value, Value] | None
 ) -> None:
-    elements, along_rows = Elements(code, nest.stage), vectored in nest.reduced
+    elements, along_rows = Elements(code, nest.stage), vectorised in nest.reduced
     with ExitStack() as outer:
         for counter in nest.kept:
             bounds = rows if counter == nest.kept[0] else None
-            outer.enter_context(elements.loop(counter, bounds, width * (counter == vectored)))
+            outer.enter_context(elements.loop(counter, bounds, width * (counter == vectorised)))
         total = _write_reduction(elements, nest, width, along_rows) if nest.reduced else None
         elements.finish(nest.position, total)
 
@@ -114,11 +116,11 @@ def _write_reduction(elements: Elements, nest: LoopNest, width: int, along_rows:
     code.line(f"{total} = widen({identity}, {width})")
     with ExitStack() as inner:
         for counter in nest.reduced:
-            vectored = along_rows and counter == nest.reduced[-1]
-            inner.enter_context(elements.loop(counter, width=width * vectored))
+            vectorised = along_rows and counter == nest.reduced[-1]
+            inner.enter_context(elements.loop(counter, width=width * vectorised))
         value = elements.value(anchor.inputs[0], flat_index(nest.counters))
         if along_rows and isinstance(count := elements.lanes.count, Value):
-            value = code.let("where(real_lanes({}, {}), {}, {})", width, count, value, identity)
+            value = code.let("where(lane_mask({}, {}), {}, {})", width, count, value, identity)
         code.line(f"{total} = {combine.format(total, value)}")
     for _ in range(width.bit_length() - 1 if along_rows else 0):
         total = code.let(combine, code.let("low_half({})", total), code.let("high_half({})", total))

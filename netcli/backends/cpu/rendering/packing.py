@@ -12,7 +12,7 @@ from netcli.compiler.loop_nests import flat_index
 from netcli.compiler.strides import Axis, Layout, coalesce_axes, contiguous, offset_of
 from netcli.graph.index import Counter
 
-WORK_A_VECTOR = 4
+WORK_PER_VECTOR = 4
 
 
 def render_panels(stage: Stage) -> RenderedKernel:
@@ -35,23 +35,23 @@ def render_panels(stage: Stage) -> RenderedKernel:
     memory = code.pointer(storage(node.inputs[0]), source)
     row = offset_of(flat_index([matrix, *down]), contiguous(node.shape)[::2])
     result = code.pointer(node, row + offset_of(panel, contiguous(node.shape)[1:2]))
-    is_turned = columns.stride != 1 and bool(depth) and depth[-1].stride == 1
+    is_transposed = columns.stride != 1 and bool(depth) and depth[-1].stride == 1
 
     with code.strips(panel.extent) as (strip, first, last), ExitStack() as loops:
         elements.counters[matrix] = strip
-        end = code.let("least({} * {}, {})", last, width, filled * lanes)
+        end = code.let("index_min({} * {}, {})", last, width, filled * lanes)
         # Read along memory. Lanes past the last column are left as they are, and never used.
-        for counter in [column, *down] if is_turned else [*down, column]:
+        for counter in [column, *down] if is_transposed else [*down, column]:
             if counter is column:
                 bounds = code.let("{} * {}", first, width), end
                 across = loops.enter_context(elements.loop(column, bounds, lanes))
                 count = elements.lanes.count
             else:
-                step = lanes if is_turned and counter is down[-1] else 0
+                step = lanes if is_transposed and counter is down[-1] else 0
                 loops.enter_context(elements.loop(counter, width=step))
         place = "quotient({0}, {1}) * {2} + modulo({0}, {1}) + {3}"
         target = code.let(place, across, width, node.shape[2] * width, elements.index(row))
-        if is_turned:
+        if is_transposed:
             block: list[Value | int] = [result, target, width, memory, elements.index(source)]
             block += [columns.stride, lanes, count, elements.lanes.count]
             code.line(f"transpose({', '.join(map(str, block))})")
@@ -59,4 +59,4 @@ def render_panels(stage: Stage) -> RenderedKernel:
             code.line(
                 f"store({result}, {target}, {elements.load(memory, source)}, {lanes}, {lanes})"
             )
-    return code.rendered(work=WORK_A_VECTOR * node.size // lanes)
+    return code.rendered(work=WORK_PER_VECTOR * node.size // lanes)

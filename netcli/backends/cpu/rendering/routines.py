@@ -9,7 +9,7 @@ from netcli.compiler.kernels import RenderedKernel
 from netcli.graph.forms import Routine
 from netcli.graph.index import Counter
 
-WORK_AN_ELEMENT = 4  # a guess: scalar code, with several steps for each element
+WORK_PER_ELEMENT = 4  # a guess: scalar code, with several steps for each element
 
 
 def render_routine(stage: Stage) -> RenderedKernel:
@@ -25,5 +25,5 @@ def render_routine(stage: Stage) -> RenderedKernel:
         code.line(
             f"{form.function.__name__}({', '.join(map(str, [task, *arrays, *sizes, *flags]))})"
         )
-    work = WORK_AN_ELEMENT * sum(x.size for x in (node, *node.inputs))
+    work = WORK_PER_ELEMENT * sum(x.size for x in (node, *node.inputs))
     return code.rendered(work)

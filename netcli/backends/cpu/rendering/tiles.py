@@ -66,12 +66,12 @@ class _Contraction:
     def _block(self, block: Value, first: Value, last: Value) -> None:
         """Some rows times a block of panels. The rows of a tile meet every panel in turn."""
         code, tiling = self.code, self.tiling
-        with code.stepping("top", first, last) as (top, advance):
+        with code.while_loop("top", first, last) as (top, advance):
             height = code.let("tile_height({} - {}, {}, {})", last, top, *self.heights)
-            bottom = code.let("least({} + {}, {})", top, height, last)
+            bottom = code.let("index_min({} + {}, {})", top, height, last)
             rows = [self._left_row(top, below, bottom) for below in range(tiling.rows)]
             start = code.let("{} * {}", block, tiling.block)
-            stop = code.let("least({} + {}, {})", start, tiling.block, self.panels)
+            stop = code.let("index_min({} + {}, {})", start, tiling.block, self.panels)
             with code.loop("panel", start, stop) as panel:
                 self._tile(panel, height, rows, (top, bottom))
             advance(bottom)
@@ -79,7 +79,9 @@ class _Contraction:
     def _left_row(self, top: Value, below: int, bottom: Value) -> Value:
         """Rows past the bottom repeat the last, so that nothing outside the chunks is read."""
         row = Counter(f"row{below}", self.row.extent)
-        self.elements.counters[row] = self.code.let("least({} + {}, {} - 1)", top, below, bottom)
+        self.elements.counters[row] = self.code.let(
+            "index_min({} + {}, {} - 1)", top, below, bottom
+        )
         return self.elements.index(offset_of(row, self.left.across))
 
     def _tile(
@@ -91,7 +93,7 @@ class _Contraction:
         if self.node.inputs[1].op is panels:
             corner, along = edge, code.let("{} * {}", edge, extent_of(self.right.depth))
         else:  # a ragged last panel moves left to end at the last column
-            corner = along = code.let("least({}, {})", edge, self.column.extent - width)
+            corner = along = code.let("index_min({}, {})", edge, self.column.extent - width)
         left, right = (elements.index(self._matrix(each)) for each in (self.left, self.right))
         operands = f"{self._right_pointer()}, {right} + {along}, {self._left_pointer()}, {left}"
         self._prefetch(span[0], edge)
@@ -103,11 +105,11 @@ class _Contraction:
         code, elements, width = self.code, self.elements, self.tiling.width
         end = code.let("{} + {}", edge, width)
         if self.column.extent % width:
-            end = code.let("least({}, {})", end, self.column.extent)
+            end = code.let("index_min({}, {})", end, self.column.extent)
         lanes = self.tiling.lanes * math.gcd(self.tiling.vectors, 2)  # two chains overlap
         # With a small bound in sight, LLVM does not unroll this loop eight times over.
         with code.loop(
-            "below", code.let("least({1} - {0}, {2})", *span, self.tiling.rows)
+            "below", code.let("index_min({1} - {0}, {2})", *span, self.tiling.rows)
         ) as below:
             elements.counters[self.row] = code.let("{} + {}", span[0], below)
             with elements.loop(self.column, (edge, end), lanes) as column:
@@ -134,13 +136,13 @@ class _Contraction:
         stack = offset_of(self.matrix, layout.stack)
         return stack + offset_of(self.inner, layout.inner) + layout.start
 
-    def _anywhere(self, layout: Layout) -> Index:
+    def _generic_position(self, layout: Layout) -> Index:
         """Any element of an operand's matrix, but for its place across."""
         steps = (Index.of(Counter(f"k{i}", n)) * s for i, (n, s) in enumerate(layout.depth))
         return sum(steps, self._matrix(layout))
 
     def _left_pointer(self) -> Value:
-        position = self._anywhere(self.left) + offset_of(self.row, self.left.across)
+        position = self._generic_position(self.left) + offset_of(self.row, self.left.across)
         return self.code.pointer(storage(self.node.inputs[0]), position)
 
     def _right_pointer(self) -> Value:
@@ -150,5 +152,5 @@ class _Contraction:
                 [self.block, Counter("within", self.tiling.block * self.tiling.width)]
             )
         return self.code.pointer(
-            memory, self._anywhere(self.right) + offset_of(column, self.right.across)
+            memory, self._generic_position(self.right) + offset_of(column, self.right.across)
         )

@@ -9,7 +9,7 @@ from netcli.compiler.kernels import RenderedKernel
 from netcli.compiler.strides import contiguous, extent_of, offset_of
 from netcli.graph.index import Counter
 
-WORK_A_VECTOR = 8  # of the input or the result, whichever is larger
+WORK_PER_VECTOR = 8  # of the input or the result, whichever is larger
 
 
 def render_transform(stage: Stage) -> RenderedKernel:
@@ -32,10 +32,10 @@ def render_transform(stage: Stage) -> RenderedKernel:
         (result_down.stride, result_along.stride),
     )
     code.preamble.append(
-        f"transform = sandwich({node.attributes['matrix']}, {lanes}, *{strides})\n"
+        f"transform = winograd_transform({node.attributes['matrix']}, {lanes}, *{strides})\n"
     )
     with elements.loop(tile, (Value("start"), Value("stop"))), elements.loop(channel, width=lanes):
         places = f"{result}, {elements.index(target)}, {memory}, {elements.index(source)}"
         code.line(f"transform({places}, {elements.lanes.count}, {elements.lanes.tail})")
     cells = max(down.extent, result_down.extent) ** 2
-    return code.rendered(work=WORK_A_VECTOR * tile.extent * cells * channel.extent // lanes)
+    return code.rendered(work=WORK_PER_VECTOR * tile.extent * cells * channel.extent // lanes)

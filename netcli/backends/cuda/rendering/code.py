@@ -14,7 +14,7 @@ POINTERS = "POINTERS"  # the name under which a kernel's source lists their dtyp
 
 class Grid(NamedTuple):
     threads: int  # in a block; a power of two
-    most_blocks: int
+    max_blocks: int
 
     @property
     def shared_bytes(self) -> int:
@@ -22,7 +22,7 @@ class Grid(NamedTuple):
         return 8 * self.threads
 
 
-def stored_as(dtype: DType) -> DType:
+def storage_dtype(dtype: DType) -> DType:
     """Numba cannot index a pointer to bools."""
     return np.dtype(np.uint8) if dtype.kind == "b" else dtype
 
@@ -40,10 +40,10 @@ class Code(Source):
 
     def shared(self, dtype: DType) -> Value:
         """The block's shared memory, which is one area whatever its dtype."""
-        return self.let("cuda.shared.array(0, types.{})", stored_as(dtype).name)
+        return self.let("cuda.shared.array(0, types.{})", storage_dtype(dtype).name)
 
     def rendered(self, blocks: int) -> RenderedKernel:
-        dtypes = [*(stored_as(node.dtype).name for node in self._pointers), FAULT.name]
+        dtypes = [*(storage_dtype(node.dtype).name for node in self._pointers), FAULT.name]
         head = f"def {NAME}({', '.join([*map(str, self._pointers.values()), 'fault'])}):"
         lines = [f"{POINTERS} = {dtypes}", head, *(f"    {line}" for line in self.lines), ""]
         return RenderedKernel("\n".join(lines), dict.fromkeys(self._pointers, 1), blocks, work=0)

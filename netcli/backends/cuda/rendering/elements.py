@@ -8,7 +8,7 @@ from netcli.backends.cuda.rendering.scalars import (
     BOOL,
     INT64,
     Scalar,
-    applied,
+    apply_template,
     convert,
     literal,
     where,
@@ -30,11 +30,11 @@ class Elements(Evaluator):
         """Set nested counters to a row-major position."""
         high = math.prod(counter.extent for counter in counters) - 1
         for counter in reversed(counters[1:]):
-            self.counters[counter] = self.divided(position, "%", counter.extent, high)
-            position = self.divided(position, "//", counter.extent, high)
+            self.counters[counter] = self.divide(position, "%", counter.extent, high)
+            position = self.divide(position, "//", counter.extent, high)
         self.counters |= dict.fromkeys(counters[:1], position)
 
-    def divided(self, index: Value, symbol: str, divisor: int, high: int) -> Value:
+    def divide(self, index: Value, symbol: str, divisor: int, high: int) -> Value:
         """Divide an index from 0 to `high`. Unsigned is cheaper, and 32 bits cheaper still."""
         dtype = "uint32" if max(high, divisor) < 2**32 else "uint64"
         return self.code.let(f"int64({dtype}({{}}) {symbol} {dtype}({divisor}))", index)
@@ -53,7 +53,7 @@ class Elements(Evaluator):
 
     def apply(self, template: str, node: Node, operands: Sequence[Value]) -> Value:
         pairs = zip(operands, node.inputs, strict=True)
-        return applied(
+        return apply_template(
             template, [Scalar(self.code, x, y.dtype) for x, y in pairs], node.dtype
         ).value
 
@@ -63,12 +63,12 @@ class Elements(Evaluator):
     def check(self, lookup: Index) -> None:
         self.index(lookup)
 
-    def holds(self, index: Index, extent: int) -> Value:
+    def in_bounds(self, index: Index, extent: int) -> Value:
         return self.code.let("({0} >= 0) & ({0} < {1})", self.index(index), extent)
 
-    def choose(self, holds: Value, inside: Value, outside: Value, dtype: DType) -> Value:
+    def select(self, in_bounds: Value, inside: Value, outside: Value, dtype: DType) -> Value:
         first, second = (Scalar(self.code, x, dtype) for x in (inside, outside))
-        return where(Scalar(self.code, holds, BOOL), first, second).value
+        return where(Scalar(self.code, in_bounds, BOOL), first, second).value
 
     def index(self, index: Index) -> Value:
         for term in index.terms:
@@ -76,7 +76,7 @@ class Elements(Evaluator):
                 self._terms[term] = self._term(term)
         return self.code.index(index, [self._terms[term] for term in index.terms])
 
-    def clamped(self, index: Value, extent: int) -> Value:
+    def clamp(self, index: Value, extent: int) -> Value:
         x = convert(Scalar(self.code, index, INT64), INT64)
         return where(x("<", extent), where(x(">", 0), x, 0), extent - 1).value
 
@@ -85,12 +85,12 @@ class Elements(Evaluator):
             case Counter():
                 return self.counters[term]
             case Quotient(index, divisor):
-                return self.divided(self.index(index), "//", divisor, index.high)
+                return self.divide(self.index(index), "//", divisor, index.high)
             case Remainder(index, divisor):
-                return self.divided(self.index(index), "%", divisor, index.high)
+                return self.divide(self.index(index), "%", divisor, index.high)
             case Clamped(index, extent):
-                return self.clamped(self.index(index), extent)
+                return self.clamp(self.index(index), extent)
             case Lookup(node, index, extent):
-                safe = self.clamped(found := self.value(node, index), extent)
+                safe = self.clamp(found := self.value(node, index), extent)
                 self.code.line(f"if {safe} != {found}: fault[0] = 1")
                 return safe

@@ -8,7 +8,7 @@ import math
 
 from netcli.backends.cuda.rendering.code import Code, Grid
 from netcli.backends.cuda.rendering.elements import Elements
-from netcli.backends.cuda.rendering.scalars import Scalar, applied
+from netcli.backends.cuda.rendering.scalars import Scalar, apply_template
 from netcli.backends.rendering.source import Value
 from netcli.compiler.kernels import Kernel, RenderedKernel
 from netcli.compiler.loop_nests import LoopNest, flat_index
@@ -16,7 +16,7 @@ from netcli.graph.forms import Elementwise, Reduction
 
 BUSY_BLOCKS = 256  # that keep a GPU busy
 WARP = 32  # threads whose neighbouring loads are one
-SHORTEST_LANE = 4  # elements
+MIN_LANE_ELEMENTS = 4  # elements
 
 
 def render_loops(kernel: Kernel, grid: Grid) -> RenderedKernel:
@@ -24,7 +24,7 @@ def render_loops(kernel: Kernel, grid: Grid) -> RenderedKernel:
     rows = _size(nests[0]) if len(nests) == 1 else kernel.row.extent if kernel.row else 1
     lanes = [_lanes(nest, grid) for nest in nests]
     widest = max(_size(nest) // rows * count for nest, count in zip(nests, lanes, strict=True))
-    rows_in_block = max(1, grid.threads // widest, math.ceil(rows / grid.most_blocks))
+    rows_in_block = max(1, grid.threads // widest, math.ceil(rows / grid.max_blocks))
     for nest, count in zip(nests, lanes, strict=True):
         if nest is not nests[0]:
             code.line("cuda.syncthreads()")
@@ -45,13 +45,15 @@ def _length(nest: LoopNest) -> int:
 def _lanes(nest: LoopNest, grid: Grid) -> int:
     """Enough to fill the device, and along rows at least a warp."""
     wanted = max(BUSY_BLOCKS * grid.threads // _size(nest), WARP * nest.loops[-1].is_reduced)
-    return 1 << max(1, min(wanted, _length(nest) // SHORTEST_LANE, grid.threads)).bit_length() - 1
+    return (
+        1 << max(1, min(wanted, _length(nest) // MIN_LANE_ELEMENTS, grid.threads)).bit_length() - 1
+    )
 
 
 def _bounds(elements: Elements, nest: LoopNest, span: int) -> tuple[Value, Value]:
     """Of the positions that are this block's."""
     first = elements.code.let("{} * {}", elements.code.block_number, span)
-    return first, elements.clamped(elements.code.let("{} + {}", first, span), _size(nest) + 1)
+    return first, elements.clamp(elements.code.let("{} + {}", first, span), _size(nest) + 1)
 
 
 def _write_by_threads(elements: Elements, nest: LoopNest, span: int, lanes: int) -> None:
@@ -69,7 +71,7 @@ def _write_in_lanes(elements: Elements, nest: LoopNest, span: int, lanes: int) -
     slots, dtype = code.grid.threads // lanes, nest.stage.main.dtype
     # Neighbouring threads take neighbouring addresses: along a row, or across the results.
     width = lanes if nest.loops[-1].is_reduced else slots
-    outer, inner = (elements.divided(code.thread, x, width, code.grid.threads) for x in ("//", "%"))
+    outer, inner = (elements.divide(code.thread, x, width, code.grid.threads) for x in ("//", "%"))
     slot, lane, stride = (outer, inner, 1) if nest.loops[-1].is_reduced else (inner, outer, slots)
     shared = code.shared(dtype)
     with code.loop("turn", first, stop, slots) as turn:
@@ -110,4 +112,6 @@ def _combine(elements: Elements, nest: LoopNest, total: Value, term: Value) -> N
     form = anchor.op.form
     assert isinstance(form, Reduction) and isinstance(form.combine.form, Elementwise)
     operands = [Scalar(code, x, anchor.dtype) for x in (Value(total.text, code.depth), term)]
-    code.line(f"{total} = {applied(form.combine.form.template, operands, anchor.dtype).value}")
+    code.line(
+        f"{total} = {apply_template(form.combine.form.template, operands, anchor.dtype).value}"
+    )

@@ -15,7 +15,7 @@ def render_routine(node: Node, grid: Grid) -> RenderedKernel:
     form, code = node.op.form, Code(grid)
     assert isinstance(form, Routine)
     tasks, *sizes = map(int, (form.fine_sizes or form.sizes)(*node.inputs, **node.attributes))
-    blocks = min(math.ceil(tasks / grid.threads), grid.most_blocks)
+    blocks = min(math.ceil(tasks / grid.threads), grid.max_blocks)
     definition = definition_of(form.function)
     task, *names = (argument.arg for argument in definition.args.args)
     arrays = [code.pointer(storage(x)) for x in (node, *node.inputs)]

@@ -65,10 +65,10 @@ def literal(code: Source, number: float, dtype: DType) -> Scalar:
     return Scalar(code, code.let(text), dtype)
 
 
-def where(holds: Scalar, a: Scalar, b: Scalar | float) -> Scalar:
+def where(condition: Scalar, a: Scalar, b: Scalar | float) -> Scalar:
     """By a select where there is one for the dtype: a branch takes far longer to compile."""
     template = "cuda.selp({1}, {0}, {2})" if a.dtype.itemsize > 1 else "{0} if {1} else {2}"
-    return a.computed(template, holds, a.like(b))
+    return a.computed(template, condition, a.like(b))
 
 
 def convert(x: Scalar, dtype: DType) -> Scalar:
@@ -91,9 +91,11 @@ def _extreme(symbol: str) -> Callable[[Scalar, Scalar], Scalar]:
 def _divide(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     """The floor of the quotient, and the remainder that goes with it."""
     if not a.is_float:
-        is_odd = b("==", 0)("|", b("==", -1))  # as the one has no quotient, and the other overflows
-        divisor = where(is_odd, b.like(1), b)
-        return where(is_odd, a("*", b), a("//", divisor)), a("%", divisor)
+        is_special = b("==", 0)(
+            "|", b("==", -1)
+        )  # as the one has no quotient, and the other overflows
+        divisor = where(is_special, b.like(1), b)
+        return where(is_special, a("*", b), a("//", divisor)), a("%", divisor)
     rest = a.computed("fmod({}, {})", b)
     overshot = rest("!=", 0)("&", rest("<", 0)("!=", b("<", 0)))
     whole = a("-", rest)("/", b).computed("rint({})")
@@ -145,7 +147,7 @@ _FUNCTIONS: dict[str, Callable[..., Scalar]] = {name: _from_library(name) for na
 }
 
 
-def applied(template: str, operands: Sequence[Scalar], dtype: DType) -> Scalar:
+def apply_template(template: str, operands: Sequence[Scalar], dtype: DType) -> Scalar:
     """A number in the template has the dtype of the last operand."""
     names: dict[str, Any] = {f"x{number}": x for number, x in enumerate(operands)}
     tree = ast.parse(template.format(*names, dtype="dtype"), mode="eval").body

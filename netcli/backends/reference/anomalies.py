@@ -19,60 +19,60 @@ from netcli.graph.traversal import sources_of
 
 
 @dataclass(frozen=True)
-class Culprit:
+class Anomaly:
     op: str  # of a composite, its own name
     origin: Origin
     value: float
     call: str  # as in `log(-0.5)`, if it worked element by element
     has_overflowed: bool  # or else it was given what it is not defined for
-    turn: int = field(default_factory=itertools.count().__next__)
+    serial: int = field(default_factory=itertools.count().__next__)
 
 
-def first_culprit(program: Program, arrays: Arrays) -> Culprit | None:
+def find_anomaly(program: Program, arrays: Arrays) -> Anomaly | None:
     """Takes one step."""
     (tracer := _Tracer(program)).run(arrays)
-    return tracer.verdict
+    return tracer.first
 
 
-def _earliest(culprits: Iterable[Culprit | None]) -> Culprit | None:
-    return min(filter(None, culprits), key=lambda culprit: culprit.turn, default=None)
+def _earliest(anomalies: Iterable[Anomaly | None]) -> Anomaly | None:
+    return min(filter(None, anomalies), key=lambda anomaly: anomaly.serial, default=None)
 
 
 class _Tracer(Interpreter):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.verdict: Culprit | None = None  # over every run, as a loop's body has many
-        self._culprits: dict[Node, Culprit | None] = {}
+        self.first: Anomaly | None = None  # over every run, as a loop's body has many
+        self._anomalies: dict[Node, Anomaly | None] = {}
 
     def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
         outputs = super().run(arrays, steps)
-        self.verdict = _earliest([self.verdict, *map(self._culprits.get, self._program.results)])
-        self._culprits.clear()
+        self.first = _earliest([self.first, *map(self._anomalies.get, self._program.results)])
+        self._anomalies.clear()
         return outputs
 
     def _evaluate(self, node: Node, inputs: Sequence[Array], arrays: Arrays) -> Any:
-        culprit = _earliest(map(self._culprits.get, sources_of(node)))
+        anomaly = _earliest(map(self._anomalies.get, sources_of(node)))
         if node.is_tuple:
             body = _Tracer(Program(node.attributes["body"].results))
             parts = body.repeat(node.attributes["body"], inputs)
-            self._culprits[node] = culprit or body.verdict
+            self._anomalies[node] = anomaly or body.first
             return parts
         value = super()._evaluate(node, inputs, arrays)
         if not node.is_float or node.op in (uniform, constant):
             return value
         if not np.isfinite(value).all():
-            if culprit and node.expansion is not None and self._is_within(culprit, node):
-                culprit = replace(culprit, op=node.op.name)
-            self._culprits[node] = culprit or _accused(node, inputs, value)
+            if anomaly and node.expansion is not None and self._is_within(anomaly, node):
+                anomaly = replace(anomaly, op=node.op.name)
+            self._anomalies[node] = anomaly or _describe_anomaly(node, inputs, value)
         is_denormal = (value != 0) & (np.abs(value) < np.finfo(value.dtype).tiny)
         return np.where(is_denormal, 0, value) if is_denormal.any() else value  # as kernels do
 
-    def _is_within(self, culprit: Culprit, composite: Node) -> bool:
-        given = filter(None, map(self._culprits.get, composite.inputs))
-        return all(each.turn != culprit.turn for each in given)
+    def _is_within(self, anomaly: Anomaly, composite: Node) -> bool:
+        given = filter(None, map(self._anomalies.get, composite.inputs))
+        return all(each.serial != anomaly.serial for each in given)
 
 
-def _accused(node: Node, inputs: Sequence[Array], value: Array) -> Culprit:
+def _describe_anomaly(node: Node, inputs: Sequence[Array], value: Array) -> Anomaly:
     at, call, has_overflowed = np.argmin(np.isfinite(value)), "", True
     if isinstance(node.op.form, Elementwise) and node.op.meaning:
         operands = [x.flat[at] for x in inputs]
@@ -81,4 +81,4 @@ def _accused(node: Node, inputs: Sequence[Array], value: Array) -> Culprit:
         with np.errstate(all="call", call=lambda event, _: events.append(event)):
             np.asarray(node.op.meaning(*operands, **node.attributes)).astype(node.dtype)
         has_overflowed = "overflow" in events
-    return Culprit(node.op.name, node.origin, float(value.flat[at]), call, has_overflowed)
+    return Anomaly(node.op.name, node.origin, float(value.flat[at]), call, has_overflowed)

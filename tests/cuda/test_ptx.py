@@ -32,7 +32,7 @@ def sources_of(*programs):
 
 def assert_compile(sources):
     Path("sources.json").write_text(json.dumps(sources))
-    script = Path(__file__).with_name("compiling.py")
+    script = Path(__file__).with_name("compile_sources.py")
     assert int(in_new_process(script, "sources.json", NUMBA_ENABLE_CUDASIM=0)) == len(sources) > 0
 
 
@@ -57,7 +57,7 @@ def test_a_product_is_rounded_before_it_is_added_to():
     inputs = Inputs()
     (source,) = sources_of(Program([inputs.normal(9) * inputs.normal(9) - inputs.normal(9)]))
     script = "from netcli.backends.cuda import gpu; import sys; "
-    script += "print(gpu.toolchain.as_ptx(sys.argv[1], gpu.GRID, (9, 0)))"
+    script += "print(gpu.toolchain.compile_ptx(sys.argv[1], gpu.GRID, (9, 0)))"
     ptx = in_new_process("-c", script, source, NUMBA_ENABLE_CUDASIM=0)
     assert "mul.rn.f32" in ptx and "fma" not in ptx
 

@@ -19,7 +19,7 @@ def _dot(row: Row, xs: Sequence[Lanes]) -> Lanes:
     terms = sorted((pair for pair in zip(row, xs, strict=True) if pair[0]), key=lambda p: p[0] != 1)
     (factor, x), *rest = terms
     first = x if factor == 1 else x * factor
-    return functools.reduce(lambda total, term: term[1].times_plus(term[0], total), rest, first)
+    return functools.reduce(lambda total, term: term[1].multiply_add(term[0], total), rest, first)
 
 
 def _are_mirrored(a: Row, b: Row) -> bool:
@@ -50,7 +50,7 @@ def _times(matrix: Sequence[Row], xs: list[Lanes]) -> list[Lanes]:
     return results
 
 
-def sandwich(
+def winograd_transform(
     matrix: Sequence[Row], lanes: int, read: tuple[int, int, int], written: tuple[int, int]
 ) -> Any:
     """Given the strides down and along a square, and in the source from lane to lane."""
