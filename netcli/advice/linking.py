@@ -6,7 +6,7 @@ from pathlib import Path
 
 from netcli.errors import input_error
 from netcli.spec.schema import TITLE, schema_text
-from netcli.system.atomic import replacing, start_of
+from netcli.system.atomic import atomic_write, read_prefix
 
 TITLED_WITHIN = 200  # bytes, even once an editor has reformatted the file
 
@@ -23,20 +23,20 @@ def schema_beside(config: Path) -> Path:
         if path == config:
             continue
         if not os.path.lexists(path):
-            with replacing(path) as file:
+            with atomic_write(path) as file:
                 file.write(content)
-        if start_of(path, len(content) + 1) == content:
+        if read_prefix(path, len(content) + 1) == content:
             break
     return path
 
 
 def replace_schema(path: Path) -> None:
-    if path.exists() and f'"{TITLE}"'.encode() not in start_of(path, TITLED_WITHIN):
+    if path.exists() and f'"{TITLE}"'.encode() not in read_prefix(path, TITLED_WITHIN):
         hint = "name another file with -o, or remove this one"
         raise input_error(f"{path} exists, and is not a schema that netcli wrote", help=hint)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path.resolve()) as file:
+        with atomic_write(path.resolve()) as file:
             file.write(schema_text().encode())
     except OSError as error:
         raise input_error(f"cannot write {path}: {error.strerror}") from None

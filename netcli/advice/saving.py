@@ -9,7 +9,7 @@ from netcli.advice.linking import link_to, schema_beside
 from netcli.errors import input_error
 from netcli.spec import load_config
 from netcli.spec.sources import Source, paths_of
-from netcli.system.atomic import replacing
+from netcli.system.atomic import atomic_write
 from netcli.training.project import Project
 
 
@@ -18,7 +18,7 @@ def save(draft: Draft, source: Source, output: Path) -> None:
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         content = f"{link_to(schema_beside(output))}\n{text}".encode()
-        with replacing(output.resolve()) as file:
+        with atomic_write(output.resolve()) as file:
             file.write(content)
     except OSError as error:
         hint = "name another file with -o"

@@ -14,7 +14,7 @@ from netcli.graph import Node, ShapeError, as_node, substitute
 from netcli.graph.trees import Structure, flatten, unflatten
 from netcli.ops.streams import next_key
 from netcli.system.archives import Archive
-from netcli.system.atomic import replacing
+from netcli.system.atomic import atomic_write
 from netcli.training.checkpoint import is_checkpoint
 
 GRAPH = Archive("graph", "graph", version=1, hint="give a file that `netcli.save_graph` wrote")
@@ -46,7 +46,7 @@ def save_graph(
     encoder = Encoder()
     encoded = {name: encoder.encode(value) for name, value in content.items()}
     header = {"format_version": GRAPH.version, "nodes": encoder.nodes, **encoded}
-    with replacing(Path(path)) as file:
+    with atomic_write(Path(path)) as file:
         GRAPH.write(file, json.dumps(header), encoder.arrays)
 
 

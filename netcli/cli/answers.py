@@ -15,7 +15,7 @@ import numpy as np
 from netcli.datasets.column import parse_number
 from netcli.graph import Array
 from netcli.system.archives import write_npz
-from netcli.system.atomic import start_of
+from netcli.system.atomic import read_prefix
 from netcli.training.prediction import Answers, flat, gathered
 
 MAX_HEADER_BYTES = 2**24
@@ -61,7 +61,7 @@ def are_answers(path: Path, outputs: Collection[str]) -> bool:
         with zipfile.ZipFile(path) as archive:
             names = [name.removesuffix(".npy") for name in archive.namelist()]
     except (OSError, ValueError, zipfile.BadZipFile):
-        text = start_of(path, MAX_HEADER_BYTES).decode("utf-8-sig", "replace")
+        text = read_prefix(path, MAX_HEADER_BYTES).decode("utf-8-sig", "replace")
         names = []
         with suppress(csv.Error):
             names = next(csv.reader(io.StringIO(text, newline="")), [])

@@ -16,7 +16,7 @@ from netcli.datasets.images.files import is_image_name
 from netcli.datasets.images.listing import listed_images
 from netcli.errors import input_error
 from netcli.spec.sources import FileSource, Source, paths_of
-from netcli.system.atomic import replacing, start_of
+from netcli.system.atomic import atomic_write, read_prefix
 from netcli.training.checkpoint import is_checkpoint
 from netcli.training.run_folder import FILES
 from netcli.training.trained import Trained
@@ -55,12 +55,12 @@ def require_folder(path: Path) -> None:
 
 def is_config(path: Path) -> bool:
     """A checkpoint does not record its config's name, so this goes by the content."""
-    text = start_of(path).replace(b"\0", b"")  # which UTF-16 adds
+    text = read_prefix(path).replace(b"\0", b"")  # which UTF-16 adds
     return re.search(rb"(?ms)^\W{0,5}data\W? *:.*\btrain\W? *:", text) is not None
 
 
 def is_plugin(path: Path) -> bool:
-    return re.search(rb"netcli(\.| import )extend\b", start_of(path)) is not None
+    return re.search(rb"netcli(\.| import )extend\b", read_prefix(path)) is not None
 
 
 def run_inputs(trained: Trained) -> Iterator[Input]:
@@ -84,7 +84,9 @@ def writing(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
     is_special = path.exists() and not path.is_file()
     try:
         opened = (
-            path.open(mode, **options) if is_special else replacing(path.resolve(), mode, **options)
+            path.open(mode, **options)
+            if is_special
+            else atomic_write(path.resolve(), mode, **options)
         )
         with opened as file:
             yield file

@@ -17,7 +17,7 @@ from typing import IO, Any, Self
 import numpy as np
 
 from netcli.datasets.storage import no_room, usable_memory, writable_data_folder
-from netcli.system.atomic import replacing
+from netcli.system.atomic import atomic_write
 
 MEMORY_SHARE = 0.4  # for encoded rows; the rest is for reading them, and for the model
 ALIGNMENT = 64
@@ -86,7 +86,7 @@ class Shelf:
         file.flush()
         if sys.platform == "win32":  # which deletes a temporary file under any new name too
             file.seek(0)
-            with replacing(path) as copy:
+            with atomic_write(path) as copy:
                 shutil.copyfileobj(file, copy)
         else:
             self.scratch_path.replace(path)

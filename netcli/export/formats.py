@@ -26,7 +26,7 @@ from netcli.export.checking import Runner, is_confirmed
 from netcli.export.standalone import cells, predicting, tables
 from netcli.graph import Array
 from netcli.interchange.exporting import runtime
-from netcli.system.atomic import start_of
+from netcli.system.atomic import read_prefix
 from netcli.system.extras import from_extra
 from netcli.training.trained import Trained
 
@@ -132,13 +132,13 @@ def _digest(code: str) -> str:
 
 def is_export(path: Path) -> bool:
     """Whether netcli wrote this file, in any format. An edited script is the user's."""
-    start = start_of(path)
+    start = read_prefix(path)
     if start.startswith(_SCRIPT.partition("{")[0].encode()):
         code, _, digest = path.read_text("utf-8", "replace").partition(_DIGEST_LINE)
         return digest == _digest(code) if digest else code.endswith(_SCRIPT.rpartition("}")[2])
     if start[8:9] == b"{":  # safetensors: the length of a JSON header, and then that
         length = min(int.from_bytes(start[:8], "little"), path.stat().st_size)
-        return b'"netcli_version"' in start_of(path, 8 + length)
+        return b'"netcli_version"' in read_prefix(path, 8 + length)
     return start[2:].startswith(b"\x12\x06netcli")  # ONNX: `ir_version`, then `producer_name`
 
 

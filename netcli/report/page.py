@@ -21,7 +21,7 @@ from netcli.report.misses import error_cards, mistake_cards
 from netcli.report.scoreboard import run_name, score_cards
 from netcli.report.wiring import LONGEST_COLUMN, wiring
 from netcli.spec.document import as_yaml
-from netcli.system.atomic import start_of
+from netcli.system.atomic import read_prefix
 
 TITLE_END = ": netcli report"
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -74,7 +74,7 @@ def page(runs: Sequence[Findings]) -> str:
 
 
 def is_report(path: Path) -> bool:
-    return f"{TITLE_END}</title>".encode() in start_of(path)
+    return f"{TITLE_END}</title>".encode() in read_prefix(path)
 
 
 def _introduction(runs: Sequence[Findings], run: Findings) -> Element:

@@ -19,7 +19,7 @@ from netcli.sweeping.identity import RESTORE_HINT, Identity, model_digests
 from netcli.sweeping.space import Space
 from netcli.sweeping.study import Study, Trial, using_database
 from netcli.sweeping.trials import Outcome, Trials
-from netcli.system.atomic import replacing
+from netcli.system.atomic import atomic_write
 from netcli.system.interrupts import uninterrupted
 from netcli.training.claims import claimed
 from netcli.training.metrics import is_higher_better
@@ -133,7 +133,7 @@ class Worker:
     def _write(self, best: Trial) -> None:
         text = as_yaml(self._space.config(best.values).resolved())
         header = f"# Trial {best.number}, the best of its sweep on the validation rows.\n"
-        with writing(self.folder.path), replacing(self.folder.best) as file:
+        with writing(self.folder.path), atomic_write(self.folder.best) as file:
             file.write((header + text).encode())
 
 

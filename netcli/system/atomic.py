@@ -29,7 +29,7 @@ def _sync_descriptor(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def start_of(path: Path, length: int = 2**16) -> bytes:
+def read_prefix(path: Path, length: int = 2**16) -> bytes:
     """Return a file's first bytes, or none if it is no regular file or cannot be read."""
     with suppress(OSError):
         if path.is_file():
@@ -47,29 +47,31 @@ def pending_path(path: Path) -> Path:
     return Path(f"{path}.pending")
 
 
-def newest(path: Path) -> Path:
+def latest_path(path: Path) -> Path:
     """Return `path`, or the pending file that is to replace it."""
     pending = pending_path(path)
     return pending if os.path.isfile(pending) else path  # noqa: PTH113 (this one never raises)
 
 
-def settle(path: Path) -> None:
+def commit_pending(path: Path) -> None:
     """Move any pending content into place, if the file is free by now."""
-    if (pending := newest(path)) != path:
+    if (pending := latest_path(path)) != path:
         with suppress(PermissionError):
             pending.replace(path)
 
 
 @contextmanager
-def replacing(
-    path: Path, mode: str = "wb", *, may_wait: bool = False, **options: Any
+def atomic_write(
+    path: Path, mode: str = "wb", *, allow_pending: bool = False, **options: Any
 ) -> Iterator[IO[Any]]:
     """A file that replaces `path` all at once, if the block ends well.
 
-    `may_wait` is for a run's own files: one is left pending if another program has it open.
+    `allow_pending` is for a run's own files: one is left pending if another program has it open.
     Elsewhere the temporary name is random, as a user's file could have any fixed one.
     """
-    partial = partial_path(path if may_wait else path.with_name(f"netcli-{os.urandom(6).hex()}"))
+    partial = partial_path(
+        path if allow_pending else path.with_name(f"netcli-{os.urandom(6).hex()}")
+    )
     partial.unlink(missing_ok=True)  # a link by that name would be written through
     try:
         with partial.open(mode, **options) as file:
@@ -77,7 +79,7 @@ def replacing(
                 partial.chmod(stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR)
             yield file
             sync(file)
-        if may_wait:
+        if allow_pending:
             _rename_or_defer(partial, path)
         else:
             _rename(partial, path)
@@ -93,12 +95,12 @@ def replacing(
 
 def _rename_or_defer(partial: Path, path: Path) -> None:
     """A pending file is never older than `path`, so once there is one, all content goes by it."""
-    if newest(path) == path:
+    if latest_path(path) == path:
         with suppress(PermissionError):
             partial.replace(path)
             return
     _rename(partial, pending_path(path))
-    settle(path)
+    commit_pending(path)
 
 
 def _rename(source: Path, target: Path) -> None:

@@ -27,19 +27,19 @@ BLOCK_BYTES = 2**20
 Stream = IO[bytes] | io.BufferedIOBase
 
 
-class Damaged(Exception):
+class CorruptFileError(Exception):
     """Says what is wrong, in a clause."""
 
 
-class CutShort(Damaged):
+class TruncatedFileError(CorruptFileError):
     pass
 
 
-class Foreign(Exception):
+class UnsupportedFormatError(Exception):
     """Whole, but not what NumPy writes for plain arrays. Says why, in a clause."""
 
 
-class Pickled(Foreign):
+class PickledArrayError(UnsupportedFormatError):
     pass
 
 
@@ -53,61 +53,67 @@ class Header:
     is_fortran: bool = False
 
     @property
-    def promised(self) -> int:
+    def expected_bytes(self) -> int:
         return self.length + math.prod(self.shape) * self.dtype.itemsize
 
-    def require(self, most: float) -> None:
-        """That a file of at `most` this many bytes can keep the promise."""
-        if self.promised > most:
-            raise self._broken(f"at most {counted(int(most), 'byte')}")
+    def check_size(self, limit: float) -> None:
+        """That a file of at `limit` this many bytes can keep the promise."""
+        if self.expected_bytes > limit:
+            raise self._truncated_error(f"at most {counted(int(limit), 'byte')}")
 
     def read(self, stream: Stream) -> np.ndarray:
         """The array that follows. Memory grows only as its bytes arrive."""
-        content, size = bytearray(), self.promised - self.length
+        content, size = bytearray(), self.expected_bytes - self.length
         while block := stream.read(min(BLOCK_BYTES, size - len(content))):
             content += block
         if len(content) < size:
-            raise self._broken(counted(self.length + len(content), "byte"))
+            raise self._truncated_error(counted(self.length + len(content), "byte"))
         if self.dtype.kind == "U" and not _is_unicode(content, self.dtype):
-            raise Damaged("its text is not Unicode")
+            raise CorruptFileError("its text is not Unicode")
         try:
             values = np.frombuffer(content, self.dtype)
             return values.reshape(self.shape, order="F" if self.is_fortran else "C")
         except (TypeError, ValueError):
-            raise Damaged("no array can have the shape and type in its header") from None
+            raise CorruptFileError("no array can have the shape and type in its header") from None
 
-    def _broken(self, held: str) -> CutShort:
-        promised = f"{self.promised:,}" if self.promised < 2**64 else "more than any disk holds"
-        return CutShort(f"it has {held}, but its header promises {promised}")
+    def _truncated_error(self, held: str) -> TruncatedFileError:
+        expected_bytes = (
+            f"{self.expected_bytes:,}"
+            if self.expected_bytes < 2**64
+            else "more than any disk holds"
+        )
+        return TruncatedFileError(f"it has {held}, but its header promises {expected_bytes}")
 
 
-def read_on(stream: Stream, start: bytes, count: int) -> bytes:
+def read_more(stream: Stream, start: bytes, count: int) -> bytes:
     """The `start` of a header, and `count` bytes more."""
     if len(content := start + stream.read(count)) < len(start) + count:
-        raise CutShort(f"it has {counted(len(content), 'byte')}, and ends within its header")
+        raise TruncatedFileError(
+            f"it has {counted(len(content), 'byte')}, and ends within its header"
+        )
     return content
 
 
 def read_npy_header(stream: Stream) -> Header:
     if stream.read(len(NPY_MAGIC)) != NPY_MAGIC:
-        raise Foreign("it is not an .npy array")
-    start = read_on(stream, NPY_MAGIC, 2)
+        raise UnsupportedFormatError("it is not an .npy array")
+    start = read_more(stream, NPY_MAGIC, 2)
     version, opening = start[-2], len(start)
-    start = read_on(stream, start, 2 if version == 1 else 4)
+    start = read_more(stream, start, 2 if version == 1 else 4)
     length = int.from_bytes(start[opening:], "little")
     if version not in (1, 2, 3) or length > MAX_HEADER_BYTES:
-        raise Damaged("its header cannot be read")
-    text = read_on(stream, start, length)
+        raise CorruptFileError("its header cannot be read")
+    text = read_more(stream, start, length)
     formats = np.lib.format  # version 3 differs from 2 only in how a record's fields are spelled
     parse = formats.read_array_header_1_0 if version == 1 else formats.read_array_header_2_0
     try:
         shape, is_fortran, dtype = parse(io.BytesIO(text[opening:]))
     except (ValueError, TypeError, LookupError, SyntaxError, TokenError, RecursionError):
-        raise Damaged("its header cannot be read") from None
+        raise CorruptFileError("its header cannot be read") from None
     if dtype.hasobject:
-        raise Pickled("it holds Python objects")
+        raise PickledArrayError("it holds Python objects")
     if min(shape, default=0) < 0:
-        raise Damaged("its header gives a negative size")
+        raise CorruptFileError("its header gives a negative size")
     return Header(len(text), dtype, shape, is_fortran)
 
 
@@ -118,7 +124,7 @@ class Npz:
         self.packed_bytes = file.seek(0, io.SEEK_END)
         with _zip_errors():
             if not zipfile.is_zipfile(file):
-                raise CutShort(
+                raise TruncatedFileError(
                     "it ends before its list of arrays" if file.tell() else "it is empty"
                 )
             self._zip = zipfile.ZipFile(file)
@@ -127,11 +133,11 @@ class Npz:
         # A wrong length in one entry of the list makes those after it pass for its comment.
         has_lost_some = any(b"PK\1\2" in member.comment for member in members)
         if has_lost_some or len(self._members) < len(members):
-            raise Damaged("its list of arrays hides some, or repeats a name")
+            raise CorruptFileError("its list of arrays hides some, or repeats a name")
         end = self.packed_bytes
         for member in sorted(members, key=lambda member: -member.header_offset):
             if not 0 <= member.header_offset <= end - member.compress_size - LOCAL_HEADER_BYTES:
-                raise Damaged("its arrays overlap, or lie outside it")
+                raise CorruptFileError("its arrays overlap, or lie outside it")
             end = member.header_offset
 
     @property
@@ -144,25 +150,25 @@ class Npz:
         try:
             with _zip_errors():
                 return self._read(member)
-        except Damaged as error:  # the file is all there, so it is not cut short
-            raise Damaged(f"in {name!r}, {error}") from None
-        except Foreign as error:
+        except CorruptFileError as error:  # the file is all there, so it is not cut short
+            raise CorruptFileError(f"in {name!r}, {error}") from None
+        except UnsupportedFormatError as error:
             raise type(error)(f"in {name!r}, {error}") from None
 
     def _read(self, member: zipfile.ZipInfo) -> np.ndarray:
         # Python unpacks the other methods with no bound on their output.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise Damaged("it is compressed in a way that NumPy never uses")
+            raise CorruptFileError("it is compressed in a way that NumPy never uses")
         with self._zip.open(member) as stream:
             try:
                 header = read_npy_header(stream)
-            except Foreign:
+            except UnsupportedFormatError:
                 while stream.read(BLOCK_BYTES):  # the CRC tells whether it is only damaged
                     pass
                 raise
-            header.require(min(member.file_size, MAX_DEFLATION * member.compress_size))
-            if header.promised < member.file_size:
-                raise Damaged("it holds more than its header promises")
+            header.check_size(min(member.file_size, MAX_DEFLATION * member.compress_size))
+            if header.expected_bytes < member.file_size:
+                raise CorruptFileError("it holds more than its header promises")
             return header.read(stream)
 
 
@@ -177,4 +183,4 @@ def _zip_errors() -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
-        raise Damaged(str(error)[:200] or "it ends too soon") from None
+        raise CorruptFileError(str(error)[:200] or "it ends too soon") from None

@@ -19,7 +19,7 @@ from netcli.graph import Array, Node
 from netcli.interchange.importing.files import Imported
 from netcli.spec import Config, restore_config
 from netcli.system.archives import Archive
-from netcli.system.atomic import start_of
+from netcli.system.atomic import read_prefix
 from netcli.system.ranks import ALONE, Ranks
 
 CHECKPOINT = Archive(
@@ -88,7 +88,7 @@ def is_checkpoint(path: Path) -> bool:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
     except (OSError, ValueError, zipfile.BadZipFile):  # one that is cut short still starts so
-        return re.match(rb"(?s)PK.{28}meta\.npy", start_of(path)) is not None
+        return re.match(rb"(?s)PK.{28}meta\.npy", read_prefix(path)) is not None
     return f"{CHECKPOINT.header}.npy" in names and any(x.startswith("weights/") for x in names)
 
 

@@ -15,7 +15,7 @@ import yaml
 from netcli.errors import input_error
 from netcli.spec import Config
 from netcli.spec.document import as_yaml
-from netcli.system.atomic import newest, partial_path, replacing, settle, sync
+from netcli.system.atomic import atomic_write, commit_pending, latest_path, partial_path, sync
 from netcli.system.ranks import ALONE, Ranks
 from netcli.training.checkpoint import Checkpoint
 
@@ -48,15 +48,15 @@ class RunFolder:
 
     @property
     def best(self) -> Path:
-        return newest(self.path / "best.npz")
+        return latest_path(self.path / "best.npz")
 
     @property
     def last(self) -> Path:
-        return newest(self.path / "last.npz")
+        return latest_path(self.path / "last.npz")
 
     @property
     def metrics(self) -> Path:
-        return newest(self.path / "metrics.csv")
+        return latest_path(self.path / "metrics.csv")
 
     @property
     def tensorboard(self) -> Path:
@@ -122,12 +122,12 @@ class RunFolder:
         """Move pending content into place. Return a warning for each file that is still held."""
         paths = [self.path / name for name in FILES if self.ranks.is_first]
         for path in paths:
-            settle(path)
+            commit_pending(path)
         return [
-            f"another program has {path} open, so its newer content is in {newest(path).name}. "
+            f"another program has {path} open, so its newer content is in {latest_path(path).name}. "
             "netcli reads that one; to move it into place, close the file and run with --resume"
             for path in paths
-            if newest(path) != path
+            if latest_path(path) != path
         ]
 
     def discard(self) -> None:
@@ -155,10 +155,10 @@ class RunFolder:
                 self._append(rows)
 
     def _replacing(self, name: str) -> AbstractContextManager[IO[bytes]]:
-        return replacing(self.path / name, may_wait=True)
+        return atomic_write(self.path / name, allow_pending=True)
 
     def _append(self, rows: Sequence[Row]) -> None:
-        settle(path := self.path / "metrics.csv")
+        commit_pending(path := self.path / "metrics.csv")
         try:
             file = self.metrics.open("a", encoding="utf-8", newline="")
         except PermissionError:  # as while Excel shows it
@@ -215,4 +215,4 @@ def checkpoint_path(path: Path) -> Path:
     if folder.last.exists() and not folder.best.exists():
         hint = f"finish an epoch with `netcli train --resume`, or name {folder.last}"
         raise input_error(f"{path} has no best.npz", help=hint)
-    return folder.best if path.is_dir() else newest(path)
+    return folder.best if path.is_dir() else latest_path(path)

@@ -97,7 +97,7 @@ def test_a_mac_flushes_the_drives_cache(is_offered, monkeypatch):
     monkeypatch.setattr(fcntl, "fcntl", control)
     monkeypatch.setattr(os, "fsync", lambda descriptor: calls.append("plain"))
     monkeypatch.setattr(sys, "platform", "darwin")
-    with atomic.replacing(Path("file")) as file:
+    with atomic.atomic_write(Path("file")) as file:
         file.write(b"whole")
     assert calls == 2 * (["full"] if is_offered else ["full", "plain"])  # the file, and its folder
 

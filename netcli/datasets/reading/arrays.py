@@ -40,11 +40,13 @@ def read_array(path: Path, named_at: Place | None) -> np.ndarray:
             )
         is_idx = not start.startswith(npy.NPY_MAGIC)
         header = _read_idx_header(stream) if is_idx else npy.read_npy_header(stream)
-        header.require(most_bytes(path, stream))
+        header.check_size(most_bytes(path, stream))
         array = header.read(stream)
         # Reading on also checks a gzip file's CRC. NumPy lets more arrays follow the first.
         if stream.read(1) and is_idx:
-            raise npy.Damaged(f"it has more than the {header.promised:,} bytes in its header")
+            raise npy.CorruptFileError(
+                f"it has more than the {header.expected_bytes:,} bytes in its header"
+            )
         return array
 
 
@@ -100,8 +102,8 @@ def _require_numbers(array: np.ndarray, role: str, file: str) -> None:
 
 
 def _read_idx_header(stream: npy.Stream) -> npy.Header:
-    start = npy.read_on(stream, b"", 4)
-    header = npy.read_on(stream, start, 4 * start[3])
+    start = npy.read_more(stream, b"", 4)
+    header = npy.read_more(stream, start, 4 * start[3])
     shape = tuple(np.frombuffer(header[4:], ">u4").tolist())
     return npy.Header(len(header), np.dtype(_IDX_TYPES[start[:3]]), shape)
 
@@ -110,14 +112,14 @@ def _read_idx_header(stream: npy.Stream) -> npy.Header:
 def _array_errors(file: str) -> Iterator[None]:
     try:
         yield
-    except npy.Pickled:
+    except npy.PickledArrayError:
         raise input_error(
             "this array holds Python objects, which are unsafe to load",
             Place(file),
             help="convert it with `astype(float)` or `astype(str)`, and save it again",
         ) from None
-    except npy.Foreign as error:
+    except npy.UnsupportedFormatError as error:
         raise input_error(f"NumPy did not write this file: {error}", Place(file)) from None
-    except npy.Damaged as error:
+    except npy.CorruptFileError as error:
         message = f"this file is cut short or damaged: {error}"
         raise input_error(message, Place(file), help="copy or download it again") from None
