@@ -23,7 +23,7 @@ from netcli.training.project import Project
 
 # Bytes a second, and the seconds that a message takes to start: TCP on Ethernet, and RDMA.
 NETWORKS = {"10 Gbit/s": (10e9 / 8, 30e-6), "100 Gbit/s": (100e9 / 8, 3e-6)}
-WORTH_A_DOUBLING = 1.25
+MIN_SPEEDUP_PER_DOUBLING = 1.25
 ROUNDS = 3  # of which the best counts, since one slow figure would end the search
 
 
@@ -36,30 +36,34 @@ class Step:
     seconds: dict[int, float]  # on one host, by the number of hosts that its batch is divided among
     buffers: list[int]  # the bytes of each exchange
 
-    def on(self, hosts: int, bandwidth: float, latency: float) -> float:
+    def seconds_on(self, hosts: int, bandwidth: float, latency: float) -> float:
         """An exchange is a reduce-scatter and an all-gather, each by recursive halving."""
-        start, share = 2 * math.log2(hosts) * latency, 2 * (hosts - 1) / hosts
-        return self.seconds[hosts] + sum(start + share * size / bandwidth for size in self.buffers)
+        start, fraction = 2 * math.log2(hosts) * latency, 2 * (hosts - 1) / hosts
+        return self.seconds[hosts] + sum(
+            start + fraction * size / bandwidth for size in self.buffers
+        )
 
-    def last_worthwhile(self, *network: float) -> int:
+    def max_useful_hosts(self, *network: float) -> int:
         hosts = 1
         while 2 * hosts in self.seconds:
-            if self.on(hosts, *network) < WORTH_A_DOUBLING * self.on(2 * hosts, *network):
+            if self.seconds_on(hosts, *network) < MIN_SPEEDUP_PER_DOUBLING * self.seconds_on(
+                2 * hosts, *network
+            ):
                 break
             hosts *= 2
         return hosts
 
 
-def measured(workload: Workload) -> Step:
+def measure_step(workload: Workload) -> Step:
     project = Project.load(load_config(workload.config), ranks=FirstOfTwo())
     kernels = make_plan(project.training.program, cpu_target()).kernels
     step = Step({}, [each.buffer.nbytes for each in kernels if isinstance(each, AllReduce)])
     for hosts in (2**power for power in range(workload.batch_size.bit_length())):
-        share = ["--set", f"train.batch_size={math.ceil(workload.batch_size / hosts)}"]
-        launcher, command = Launcher(usable_cores()), [*NETCLI.bench(workload), *share]
+        options = ["--set", f"train.batch_size={math.ceil(workload.batch_size / hosts)}"]
+        launcher, command = Launcher(usable_cores()), [*NETCLI.bench(workload), *options]
         rounds = (launcher.read_json(command, {})["step_ms"] for _ in range(ROUNDS))
         step.seconds[hosts] = min(rounds) / 1000
-        if all(step.last_worthwhile(*network) < hosts for network in NETWORKS.values()):
+        if all(step.max_useful_hosts(*network) < hosts for network in NETWORKS.values()):
             break
     return step
 
@@ -70,13 +74,13 @@ def main(models: tuple[str, ...]) -> None:
     """Each host is this machine, on all its cores."""
     rows = []
     for workload in [WORKLOADS[name] for name in models] or SUITES["yardsticks"]:
-        step = measured(workload)
+        step = measure_step(workload)
         row = {"model": workload.name, "batch": str(workload.batch_size)}
         row |= {"step, ms": figure(1000 * step.seconds[1]), "exchanges": str(len(step.buffers))}
         row["MB"] = figure(sum(step.buffers) / 1e6)
         for name, network in NETWORKS.items():
-            hosts = step.last_worthwhile(*network)
-            speed_up = step.seconds[1] / step.on(hosts, *network)
+            hosts = step.max_useful_hosts(*network)
+            speed_up = step.seconds[1] / step.seconds_on(hosts, *network)
             row[f"{name}: hosts (speed-up)"] = f"{hosts} ({speed_up:.1f})"
         rows.append(row)
     click.echo(table(rows))

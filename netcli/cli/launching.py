@@ -36,19 +36,19 @@ class _Nowhere(io.StringIO):
 
 @contextmanager
 def joined_ranks(device: str) -> Iterator[Ranks]:
-    from netcli.system.ranks import ALONE
+    from netcli.system.ranks import SINGLE_PROCESS
 
     if not needs_mpi():
         _warn_of_independent_tasks()
-        yield ALONE
+        yield SINGLE_PROCESS
         return
     from netcli.system.mpi.ranks import MpiRanks
 
     if (ranks := MpiRanks(min_ranks())).count == 1:
-        yield ALONE
+        yield SINGLE_PROCESS
     else:
         with (
-            ranks.watching(functools.partial(_end_hung_job, ranks, sys.stderr)),
+            ranks.watch_for_hangs(functools.partial(_end_hung_job, ranks, sys.stderr)),
             _as_one_job(ranks),
         ):
             if device.startswith("cuda"):
@@ -62,13 +62,13 @@ def _as_one_job(ranks: MpiRanks) -> Iterator[None]:
     """Silence every rank but the first, and end them all if one fails."""
     try:
         with ExitStack() as quiet:
-            for redirect in () if ranks.is_first else (redirect_stdout, redirect_stderr):
+            for redirect in () if ranks.is_root else (redirect_stdout, redirect_stderr):
                 quiet.enter_context(redirect(_Nowhere()))
             yield
     except BaseException as error:
         if not ranks.have_all_failed():
             _end_the_job(ranks, error)
-        if not ranks.is_first:
+        if not ranks.is_root:
             sys.exit(0)  # the first tells why, and gives the job its status
         raise
 

@@ -14,7 +14,7 @@ from netcli.cli import options
 from netcli.cli.guesses import read_config
 from netcli.cli.printing import FAILED, labelled, note, print_json, print_problems, table, warn
 from netcli.errors import Problem, counted, input_error, shell_quote
-from netcli.system.interrupts import stops_as_interrupts
+from netcli.system.interrupts import signals_as_interrupts
 
 if TYPE_CHECKING:
     from netcli.backends import Backend
@@ -84,7 +84,7 @@ def sweep(
         raise input_error(message, help="choose another folder with --out")
     require_a_score(project := Project.load(without_test_file(space.base)))
     space.require_buildable(project)
-    with stops_as_interrupts(), closing(Worker(folder, space, project)) as worker:
+    with signals_as_interrupts(), closing(Worker(folder, space, project)) as worker:
         note("\n".join(labelled(*line) for line in [*project.summary, *space.summary]))
         warn(project.warnings)
         try:

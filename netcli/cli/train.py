@@ -19,7 +19,7 @@ from netcli.cli.progress import watch
 from netcli.cli.scores import class_tables, score_report
 from netcli.cli.summaries import compiled_summary, next_steps, resumed_summary
 from netcli.errors import figure, input_error
-from netcli.system.interrupts import stops_as_interrupts
+from netcli.system.interrupts import signals_as_interrupts
 
 if TYPE_CHECKING:
     from netcli.backends import Backend
@@ -71,7 +71,7 @@ def train(
     from netcli.training.claims import claimed, latest_run
     from netcli.training.tensorboard import require_tensorboard
 
-    with stops_as_interrupts(), joined_ranks(device) as ranks, ExitStack() as held:
+    with signals_as_interrupts(), joined_ranks(device) as ranks, ExitStack() as held:
         if tensorboard:
             require_tensorboard()
         loaded = read_config(config, overrides)
@@ -128,8 +128,8 @@ def _cross_validate(
     from netcli.training.run_folder import fold_path
 
     out, results, by_split = folder.path, [], defaultdict(list)
-    if not (resume and folder.ranks.from_first(fold_path(out, 1).is_dir)):
-        folder.ranks.from_first(folder.refuse_if_taken)
+    if not (resume and folder.ranks.run_and_broadcast(fold_path(out, 1).is_dir)):
+        folder.ranks.run_and_broadcast(folder.refuse_if_taken)
     for number, config in enumerate(configs, 1):
         with claimed(fold_path(out, number), ranks=folder.ranks) as own:
             loop = _loop(config, own, resume, backend, number > 1)

@@ -17,7 +17,7 @@ from netcli.system.ranks import Ranks
 
 
 def _all_reduce_meaning(x: Array, ranks: Ranks, tag: int) -> Array:
-    ranks.add_up(total := np.array(x, order="C"))
+    ranks.all_reduce_sum(total := np.array(x, order="C"))
     return total
 
 

@@ -21,7 +21,7 @@ from netcli.nn.rows import Value
 from netcli.ops.streams import takes_means
 from netcli.spec import Config
 from netcli.spec.formula import Formula
-from netcli.system.ranks import ALONE, Ranks
+from netcli.system.ranks import SINGLE_PROCESS, Ranks
 
 
 def program_of(outputs: Sequence[Node]) -> Program:
@@ -55,7 +55,7 @@ class Predicting:
 class Model:
     config: Config
     encoding: Encoding
-    ranks: Ranks = ALONE  # that share its training and scoring
+    ranks: Ranks = SINGLE_PROCESS  # that share its training and scoring
 
     def training(self, split: Split) -> Training:
         with float_default(self.config.spec.dtype):

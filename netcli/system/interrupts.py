@@ -8,11 +8,11 @@ from types import FrameType
 
 # A scheduler sends SIGTERM, and a terminal that closes sends SIGHUP. Windows has Ctrl-Break.
 _NAMES = "SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"
-STOPS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+STOP_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 
 
 @contextmanager
-def _handled(
+def _with_handler(
     numbers: Iterable[int], handler: Callable[[int, FrameType | None], object]
 ) -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()  # which alone gets signals
@@ -24,18 +24,18 @@ def _handled(
             signal.signal(number, old)
 
 
-def stops_as_interrupts() -> AbstractContextManager[None]:
+def signals_as_interrupts() -> AbstractContextManager[None]:
     """For those that would end the process at once. One that `nohup` ignores stays ignored."""
-    fatal = [number for number in STOPS if signal.getsignal(number) is signal.SIG_DFL]
-    return _handled(fatal, signal.default_int_handler)
+    fatal = [number for number in STOP_SIGNALS if signal.getsignal(number) is signal.SIG_DFL]
+    return _with_handler(fatal, signal.default_int_handler)
 
 
 @contextmanager
 def uninterrupted() -> Iterator[list[int]]:
     """A stop that arrives inside takes effect at the end, unless it is taken from the list."""
     received: list[int] = []
-    raising = [number for number in STOPS if callable(signal.getsignal(number))]
-    with _handled(raising, lambda number, frame: received.append(number)):
+    raising = [number for number in STOP_SIGNALS if callable(signal.getsignal(number))]
+    with _with_handler(raising, lambda number, frame: received.append(number)):
         yield received
     if received:
         signal.raise_signal(received[0])

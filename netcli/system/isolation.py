@@ -16,7 +16,7 @@ from netcli.system.forks import is_inherited
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_helpers: dict[int, "subprocess.Popen[bytes]"] = {}  # by the process that each one serves
+_workers: dict[int, "subprocess.Popen[bytes]"] = {}  # by the process that each one serves
 
 
 def with_polars(
@@ -26,21 +26,21 @@ def with_polars(
     if not is_inherited("polars"):
         return function(*arguments, **keywords)
     request = pickle.dumps((os.getcwd(), function, arguments, keywords))  # noqa: PTH109
-    helper = _helpers.pop(os.getpid(), None) or _start_helper()
-    assert helper.stdin and helper.stdout
+    worker = _workers.pop(os.getpid(), None) or _start_worker()
+    assert worker.stdin and worker.stdout
     try:
-        helper.stdin.write(request)
-        helper.stdin.flush()
+        worker.stdin.write(request)
+        worker.stdin.flush()
         result: Result
-        result, error = pickle.load(helper.stdout)
+        result, error = pickle.load(worker.stdout)
     except BaseException as failure:  # its answer would be taken for that of the next call
-        helper.kill()
+        worker.kill()
         if isinstance(failure, EOFError | pickle.UnpicklingError):
             raise OSError(
-                f"the process that reads data ended with status {helper.wait()}"
+                f"the process that reads data ended with status {worker.wait()}"
             ) from None
         raise
-    _helpers[os.getpid()] = helper
+    _workers[os.getpid()] = worker
     if error:
         raise error
     return result
@@ -51,15 +51,15 @@ def iterated_with_polars(
 ) -> Iterable[Result]:
     """As `with_polars`. A generator cannot be pickled, so from a helper its items come at once."""
     if is_inherited("polars"):
-        return with_polars(_listed, function, *arguments)
+        return with_polars(_collect, function, *arguments)
     return function(*arguments)
 
 
-def _listed(function: Callable[..., Iterable[Result]], *arguments: object) -> list[Result]:
+def _collect(function: Callable[..., Iterable[Result]], *arguments: object) -> list[Result]:
     return list(function(*arguments))
 
 
-def _start_helper() -> "subprocess.Popen[bytes]":
+def _start_worker() -> "subprocess.Popen[bytes]":
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, process_group=0)

@@ -58,15 +58,15 @@ def free_memory(
     if sys.platform == "darwin":
         # It keeps little free, compresses other programs' pages at need, and makes swap only then.
         return max(memory.available, memory.total - memory.wired - used.rss)
-    rooms = [memory.available]
+    headrooms = [memory.available]
     with suppress(RuntimeError, OSError):  # Windows' performance counters may be switched off
-        rooms[0] += psutil.swap_memory().free if with_swap else 0
+        headrooms[0] += psutil.swap_memory().free if with_swap else 0
     if sys.platform == "linux":
         if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            rooms.append(limit - used.vms)
+            headrooms.append(limit - used.vms)
         private = used.rss - used.shared  # the pages of mapped files can be given back
-        rooms += [limit - private for limit in _memory_limits(cgroup, own)]
-    return max(0, int(min(rooms)))
+        headrooms += [limit - private for limit in _memory_limits(cgroup, own)]
+    return max(0, int(min(headrooms)))
 
 
 def _memory_limits(cgroup: Path, own: Path) -> Iterator[int]:

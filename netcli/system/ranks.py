@@ -14,36 +14,36 @@ Value = TypeVar("Value")
 
 class Ranks:
     index, count = 0, 1
-    on_this_host = 1
+    local_count = 1
     cores: int | None = None  # its part of the host's, if it has neighbours
 
     @property
-    def is_first(self) -> bool:
+    def is_root(self) -> bool:
         """That one alone prints, and touches the run's folder."""
         return self.index == 0
 
-    def share_of(self, rows: int) -> range:
+    def shard_range(self, rows: int) -> range:
         return range(rows * self.index // self.count, rows * (self.index + 1) // self.count)
 
-    def add_up(self, array: np.ndarray) -> None:
+    def all_reduce_sum(self, array: np.ndarray) -> None:
         """In place."""
 
-    def most(self, number: float) -> float:
+    def all_reduce_max(self, number: float) -> float:
         return number
 
-    def gathered(self, value: Value) -> list[Value]:
+    def all_gather(self, value: Value) -> list[Value]:
         return [value]
 
-    def from_first(self, function: Callable[[], Value]) -> Value:
+    def run_and_broadcast(self, function: Callable[[], Value]) -> Value:
         """Only the first rank calls it. If it fails there, it fails everywhere."""
         return function()
 
-    def holding_stops(self) -> AbstractContextManager[object]:
-        """Inside, Ctrl-C and its kin wait for `heed_stops`, so that all stop at the same step."""
+    def defer_interrupts(self) -> AbstractContextManager[object]:
+        """Inside, Ctrl-C and its kin wait for `check_interrupts`, so that all stop at the same step."""
         return nullcontext()
 
-    def heed_stops(self) -> None:
+    def check_interrupts(self) -> None:
         """Raises `KeyboardInterrupt` on every rank, if any is holding a stop."""
 
 
-ALONE = Ranks()
+SINGLE_PROCESS = Ranks()

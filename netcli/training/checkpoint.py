@@ -20,7 +20,7 @@ from netcli.interchange.importing.files import Imported
 from netcli.spec import Config, restore_config
 from netcli.system.archives import Archive
 from netcli.system.atomic import read_prefix
-from netcli.system.ranks import ALONE, Ranks
+from netcli.system.ranks import SINGLE_PROCESS, Ranks
 
 CHECKPOINT = Archive(
     "checkpoint",
@@ -162,9 +162,9 @@ class Checkpoint:
         CHECKPOINT.write(file, meta.model_dump_json(exclude=absent), arrays)
 
     @staticmethod
-    def read(path: Path, ranks: Ranks = ALONE) -> "Checkpoint":
+    def read(path: Path, ranks: Ranks = SINGLE_PROCESS) -> "Checkpoint":
         """The first rank's file, as another host may yet see an older one under that name."""
-        header, arrays = ranks.from_first(lambda: CHECKPOINT.read(path))
+        header, arrays = ranks.run_and_broadcast(lambda: CHECKPOINT.read(path))
         if header["format_version"] == 1:
             with suppress(KeyError, TypeError, ValueError, AttributeError):  # reported just below
                 header["encoders"] = upgraded_encoding(header["encoders"])

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from netcli.errors import input_error
 from netcli.system.interrupts import uninterrupted
-from netcli.system.ranks import ALONE, Ranks
+from netcli.system.ranks import SINGLE_PROCESS, Ranks
 from netcli.training.run_folder import RUNS, RunFolder, writing
 
 LOCK = ".lock"
@@ -27,10 +27,14 @@ def latest_run(config: Path) -> Path | None:
 
 
 @contextmanager
-def claimed(chosen: Path | None, name: str = "run", ranks: Ranks = ALONE) -> Iterator[RunFolder]:
+def claimed(
+    chosen: Path | None, name: str = "run", ranks: Ranks = SINGLE_PROCESS
+) -> Iterator[RunFolder]:
     """`chosen`, or else a new `runs/<name>`, numbered if that is taken."""
     with ExitStack() as held:
-        yield RunFolder(ranks.from_first(lambda: held.enter_context(_locked(chosen, name))), ranks)
+        yield RunFolder(
+            ranks.run_and_broadcast(lambda: held.enter_context(_locked(chosen, name))), ranks
+        )
 
 
 @contextmanager

@@ -32,7 +32,7 @@ def diagnosed(trainer: Trainer, saved: Checkpoint | None, stride: int) -> Except
     largest_weight = max(map(_magnitude, weights))
     try:
         whole = project.training.whole
-        culprit = trainer.ranks.from_first(lambda: find_anomaly(whole, trainer.arrays))
+        culprit = trainer.ranks.run_and_broadcast(lambda: find_anomaly(whole, trainer.arrays))
     except IndexFault as fault:
         return bad_index_error(fault, when=f"at step {step:,}, ")
     place, message = None, "a value grew too large for the compiled kernels"

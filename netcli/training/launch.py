@@ -24,9 +24,9 @@ def prepared_loop(
     if saved := folder.read_latest() if resume else None:
         require_same_config(config, saved)
     elif resume:
-        folder.ranks.from_first(lambda: folder.refuse_if_foreign(config))
+        folder.ranks.run_and_broadcast(lambda: folder.refuse_if_foreign(config))
     else:
-        folder.ranks.from_first(folder.refuse_if_taken)
+        folder.ranks.run_and_broadcast(folder.refuse_if_taken)
     project = Project.load(config, bool(saved), folder.ranks)
     _require_one_project(project)
     if saved:
@@ -44,7 +44,7 @@ def _require_one_project(project: Project) -> None:
         return
     own = {"netcli": __version__, "config": project.config.resolved()}
     own["data"] = project.dataset.fingerprint
-    first, *others = ranks.gathered(own)
+    first, *others = ranks.all_gather(own)
     for number, other in enumerate(others, 1):
         for what in (what for what in own if other[what] != first[what]):
             hint = "give every host the same install, and the same files at the same paths"

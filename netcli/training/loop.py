@@ -122,7 +122,7 @@ class Loop:
             return
         try:
             self.folder.begin(self.trainer.project.config, self.epochs_done)
-            with self.trainer.ranks.holding_stops():
+            with self.trainer.ranks.defer_interrupts():
                 has_failed = yield from self._until_stopped()
             yield from self._saved_epochs()
             if has_failed:
@@ -161,9 +161,9 @@ class Loop:
         trainer.shuffle(number)
         while steps := min(self._steps_in_call, min(end, self.steps) - trainer.steps_done):
             yield self._train(steps)
-            trainer.ranks.heed_stops()
+            trainer.ranks.check_interrupts()
             self._saver.flush_if_due()
-            if trainer.ranks.most(self._saver.is_stale):
+            if trainer.ranks.all_reduce_max(self._saver.is_stale):
                 self._save_steps()
             yield from self._saved_epochs()
         self._require_finite()

@@ -16,7 +16,7 @@ MARGIN = 0.9  # of the room, for a suggested batch, since what is free changes
 def require_memory(project: Project, backend: Backend) -> None:
     """Before anything large is made: the system would end the process, perhaps hours later."""
     training, document, measure = project.training, project.config.document, backend.memory_for
-    free = backend.free_memory() // project.model.ranks.on_this_host
+    free = backend.free_memory() // project.model.ranks.local_count
     # A checkpoint is read beside the state to resume, to give final scores, and to find a fault.
     state = 2 * training.state_bytes
     if state > free:  # before planning, which may not end for such shapes

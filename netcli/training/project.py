@@ -15,7 +15,7 @@ from netcli.spec import Config
 from netcli.spec.formula import Formula
 from netcli.system.isolation import with_polars
 from netcli.system.machine import free_memory, usable_cores
-from netcli.system.ranks import ALONE, Ranks
+from netcli.system.ranks import SINGLE_PROCESS, Ranks
 from netcli.training.monitoring import Monitor
 from netcli.training.starting import FirstWeights, first_weights
 
@@ -30,7 +30,7 @@ class Project:
     start: FirstWeights
 
     @staticmethod
-    def load(config: Config, is_resumed: bool = False, ranks: Ranks = ALONE) -> "Project":
+    def load(config: Config, is_resumed: bool = False, ranks: Ranks = SINGLE_PROCESS) -> "Project":
         locate = functools.partial(config.document.place, "data")
         losses = config.architecture.losses
         needs_target = not all(isinstance(loss, Formula) for loss in losses)

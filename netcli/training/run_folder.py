@@ -16,7 +16,7 @@ from netcli.errors import input_error
 from netcli.spec import Config
 from netcli.spec.document import as_yaml
 from netcli.system.atomic import atomic_write, commit_pending, latest_path, partial_path, sync
-from netcli.system.ranks import ALONE, Ranks
+from netcli.system.ranks import SINGLE_PROCESS, Ranks
 from netcli.training.checkpoint import Checkpoint
 
 RUNS = Path("runs")
@@ -44,7 +44,7 @@ class RunFolder:
     """
 
     path: Path
-    ranks: Ranks = ALONE
+    ranks: Ranks = SINGLE_PROCESS
 
     @property
     def best(self) -> Path:
@@ -68,17 +68,17 @@ class RunFolder:
         return next((path for path in (self.last, self.best) if path.exists()), None)
 
     def read_latest(self) -> Checkpoint | None:
-        path = self.ranks.from_first(lambda: self.latest)
+        path = self.ranks.run_and_broadcast(lambda: self.latest)
         return Checkpoint.read(path, self.ranks) if path else None
 
     def read_best(self) -> Checkpoint | None:
-        path = self.ranks.from_first(lambda: self.best if self.best.exists() else None)
+        path = self.ranks.run_and_broadcast(lambda: self.best if self.best.exists() else None)
         return Checkpoint.read(path, self.ranks) if path else None
 
     def history(self, skipped: int = 0) -> list[Row]:
         """The rows of `metrics.csv` past those `skipped`, but for any that are cut or spoilt."""
         rows: list[Row] = []
-        if not self.ranks.is_first:
+        if not self.ranks.is_root:
             return rows
         with suppress(FileNotFoundError, StopIteration, csv.Error):
             text = self.metrics.read_text("utf-8-sig", errors="replace")
@@ -105,7 +105,7 @@ class RunFolder:
 
     def begin(self, config: Config, epochs: int) -> None:
         """Rows of metrics past the `epochs` that are saved go: they will be written again."""
-        if not self.ranks.is_first:
+        if not self.ranks.is_root:
             return
         with writing(self.path):
             for name in FILES:
@@ -120,7 +120,7 @@ class RunFolder:
 
     def settle(self) -> list[str]:
         """Move pending content into place. Return a warning for each file that is still held."""
-        paths = [self.path / name for name in FILES if self.ranks.is_first]
+        paths = [self.path / name for name in FILES if self.ranks.is_root]
         for path in paths:
             commit_pending(path)
         return [
@@ -133,7 +133,7 @@ class RunFolder:
     def discard(self) -> None:
         """Undo `begin`, for a run that ended with nothing to save."""
         with suppress(OSError):
-            for name in FILES if self.ranks.is_first else ():
+            for name in FILES if self.ranks.is_root else ():
                 (self.path / name).unlink(missing_ok=True)
 
     def record(self, rows: Sequence[Row], last: Checkpoint, best: Checkpoint | None) -> None:
@@ -142,7 +142,7 @@ class RunFolder:
         Nothing changes until both checkpoints are on the disk. `last.npz` is renamed last, so the
         other files are never behind it, and a resumed run brings it level again.
         """
-        if not self.ranks.is_first:
+        if not self.ranks.is_root:
             return
         best = best and replace(best, previous_best=None)
         with writing(self.path), ExitStack() as renamed_in_reverse:

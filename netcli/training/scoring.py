@@ -97,8 +97,8 @@ class Scorer:
         for first in range(0, len(split), size * ranks.count):
             starts = range(first, len(split), size)[: ranks.count]
             own = ranks.index < len(starts) and self._outputs(weights, split, starts[ranks.index])
-            ranks.heed_stops()
-            for start, results in zip(starts, ranks.gathered(own or []), strict=False):
+            ranks.check_interrupts()
+            for start, results in zip(starts, ranks.all_gather(own or []), strict=False):
                 rows = split.positions[start : start + size]
                 found = zip(self.scoring.wanted, results, strict=True)
                 targets = {name: field.at(rows) for name, field in split.targets.items()}

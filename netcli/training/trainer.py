@@ -46,8 +46,10 @@ class Trainer:
         counters = LOSS, RATE, SEED, SHARD_START, training.forward.scope.steps_done
         arrays = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
         arrays["settings/seed"][...] = seed
-        arrays["settings/first_of_share"][...] = self.ranks.share_of(self.pacing.batch_size).start
-        start = self.ranks.from_first(lambda: self.project.start.arrays)
+        arrays["settings/first_of_share"][...] = self.ranks.shard_range(
+            self.pacing.batch_size
+        ).start
+        start = self.ranks.run_and_broadcast(lambda: self.project.start.arrays)
         return arrays | training.ledger.initial_arrays(seed) | start
 
     @cached_property
@@ -144,6 +146,6 @@ class Trainer:
             if fault.origin.layer and self.ranks.count > 1:
                 raise bad_index_error(fault) from None  # the reference left the others in mid-step
             seconds = math.inf
-        if (seconds := self.ranks.most(seconds)) == math.inf:
+        if (seconds := self.ranks.all_reduce_max(seconds)) == math.inf:
             raise IndexFault
         return seconds

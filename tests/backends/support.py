@@ -13,7 +13,7 @@ from netcli.graph import Program
 RunShards = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
 
 
-def run_out_of_step(program, arrays, threads):
+def run_shards_in_reverse(program, arrays, threads):
     """With every band cut as finely as it can be, and the last share of each wave run first.
 
     Memory starts as NaN, so reading what another share has yet to write shows in the result.
@@ -35,6 +35,6 @@ def run_out_of_step(program, arrays, threads):
 
 def assert_same_for_any_threads(inputs, outputs, found):
     for threads in (1, 3, 16):
-        others = run_out_of_step(Program(outputs), inputs, threads)
+        others = run_shards_in_reverse(Program(outputs), inputs, threads)
         for other, expected in zip(others, found, strict=True):
             np.testing.assert_array_equal(other, expected)

@@ -6,49 +6,49 @@ from concurrent.futures import ThreadPoolExecutor
 from netcli.system.ranks import Ranks
 
 
-class Meeting:
+class Rendezvous:
     def __init__(self, count):
-        self.turn, self.barrier = threading.Lock(), threading.Barrier(count, timeout=60)
+        self.lock, self.barrier = threading.Lock(), threading.Barrier(count, timeout=60)
         self.values = [None] * count
 
 
 class ThreadRanks(Ranks):
-    def __init__(self, index, meeting):
-        self.index, self.count, self.meeting = index, len(meeting.values), meeting
+    def __init__(self, index, rendezvous):
+        self.index, self.count, self.rendezvous = index, len(rendezvous.values), rendezvous
         self.sent = []  # the bytes of each sum
 
-    def gathered(self, value):
-        meeting = self.meeting
-        meeting.values[self.index] = value
-        meeting.turn.release()
+    def all_gather(self, value):
+        rendezvous = self.rendezvous
+        rendezvous.values[self.index] = value
+        rendezvous.lock.release()
         try:
-            meeting.barrier.wait()
-            values = list(meeting.values)
-            meeting.barrier.wait()
+            rendezvous.barrier.wait()
+            values = list(rendezvous.values)
+            rendezvous.barrier.wait()
         finally:
-            meeting.turn.acquire()
+            rendezvous.lock.acquire()
         return values
 
-    def add_up(self, array):
-        terms = self.gathered(array.copy())
+    def all_reduce_sum(self, array):
+        terms = self.all_gather(array.copy())
         assert {(x.shape, x.dtype) for x in terms} == {(array.shape, array.dtype)}
         array[...] = sum(terms)
         self.sent.append(array.nbytes)
 
-    def most(self, number):
-        return max(self.gathered(number))
+    def all_reduce_max(self, number):
+        return max(self.all_gather(number))
 
 
 def on_ranks(count, function):
     """What `function(ranks)` gives on each."""
-    meeting = Meeting(count)
+    rendezvous = Rendezvous(count)
 
     def run(index):
         try:
-            with meeting.turn:
-                return function(ThreadRanks(index, meeting))
+            with rendezvous.lock:
+                return function(ThreadRanks(index, rendezvous))
         except BaseException:
-            meeting.barrier.abort()
+            rendezvous.barrier.abort()
             raise
 
     with ThreadPoolExecutor(count) as pool:

@@ -52,11 +52,11 @@ def job(count, *arguments, prelude="", options=()):
     return subprocess.Popen(list(map(str, command)), text=True, **pipes)
 
 
-def alone(*arguments):
+def train_in_one_process(*arguments):
     return netcli_json("train", "config.yaml", "--out", "alone", *REFERENCE, *arguments)
 
 
-def assert_as_alone():
+def assert_matches_one_process():
     for name in ("best.npz", "last.npz"):
         found, expected = saved_arrays(RUN / name), saved_arrays(f"alone/{name}")
         for key in expected.keys() - {"meta"}:
@@ -73,10 +73,10 @@ def ranks_of(process):
 def test_any_number_of_ranks_gives_the_results_of_one_process(count):
     printed = ended(job(count, *TRAIN, "--json", *REFERENCE * (count == 1)))
     (result,) = (json.loads(line) for line in printed.splitlines() if line.startswith("{"))
-    expected = alone()
+    expected = train_in_one_process()
     for split in ("validation", "test"):
         assert result["metrics"][split] == pytest.approx(expected["metrics"][split], rel=1e-7)
-    assert_as_alone()
+    assert_matches_one_process()
     assert printed.count("4/4") == 1
     assert set(files_of(RUN)) == {"config.yaml", "metrics.csv", "best.npz", "last.npz"}
     threads = max(1, len(os.sched_getaffinity(0)) // count)
@@ -87,7 +87,7 @@ def test_a_checkpoint_resumes_under_another_number_of_ranks():
     ended(job(3, *TRAIN, *REFERENCE, "--set", "train.steps=5"))
     ended(job(2, *TRAIN, *REFERENCE, "--resume", "--set", "train.epochs=3"))
     netcli(*TRAIN, *REFERENCE, "--resume")
-    alone()
+    train_in_one_process()
     assert epochs(RUN) == [pytest.approx(row, rel=1e-7) for row in epochs("alone")]
 
 
@@ -163,8 +163,8 @@ def test_a_signal_ends_a_job_with_a_hung_rank_and_it_resumes(action, hung):
     with FileLock(RUN / ".lock", timeout=30):
         assert epochs(RUN)
     netcli(*TRAIN, *REFERENCE, "--resume")
-    alone()
-    assert_as_alone()
+    train_in_one_process()
+    assert_matches_one_process()
 
 
 @pytest.mark.parametrize("action", ["rank == 1 and compute(2)", "slow_saves(2)"])
@@ -208,8 +208,8 @@ Trainer.shuffle = failing
     with FileLock(RUN / ".lock", timeout=30):  # mpiexec returns as it kills the other, not after
         pass
     netcli(*TRAIN, *REFERENCE, "--resume")
-    alone()
-    assert_as_alone()
+    train_in_one_process()
+    assert_matches_one_process()
 
 
 # A busy machine may delay a rank.
@@ -244,8 +244,8 @@ def test_a_launch_without_mpi4py_names_the_extra(monkeypatch):
 def test_a_launcher_that_gives_no_size(count):
     printed = ended(job(count, *TRAIN, *REFERENCE, options=["-pmi-port"]))
     assert printed.count("4/4") == 1
-    alone()
-    assert_as_alone()
+    train_in_one_process()
+    assert_matches_one_process()
 
 
 @pytest.mark.parametrize("variable", ["PALS_RANKID=1", "PALS_LOCAL_SIZE=2"])

@@ -13,7 +13,7 @@ from netcli.gradcheck.cases import Case
 from netcli.graph import Program, gradients, registry, substitute
 from netcli.ops.gathering import gather, positions
 from netcli.spec import load_config
-from netcli.system.ranks import ALONE
+from netcli.system.ranks import SINGLE_PROCESS
 from netcli.training.project import Project
 from netcli.training.trainer import Trainer
 from tests.ranks.support import on_ranks
@@ -64,16 +64,16 @@ def text(tmp_path, monkeypatch):
     Path("text.txt").write_text("to be or not to be, that is the question. " * 20)
 
 
-def stepped(config, ranks, device="reference", steps=2):
+def run_steps(config, ranks, device="reference", steps=2):
     trainer = Trainer(Project.load(config, ranks=ranks), load_backend(device, 1))
     trainer.shuffle(1)
     trainer.run(steps)
     return trainer
 
 
-def assert_as_alone(config, count, device="reference", steps=2):
-    expected = stepped(config, ALONE, steps=steps).changing
-    trainers = on_ranks(count, lambda ranks: stepped(config, ranks, device, steps))
+def assert_matches_one_process(config, count, device="reference", steps=2):
+    expected = run_steps(config, SINGLE_PROCESS, steps=steps).changing
+    trainers = on_ranks(count, lambda ranks: run_steps(config, ranks, device, steps))
     for name, array in expected.items():
         np.testing.assert_allclose(trainers[0].arrays[name], array, 1e-9, 1e-12, err_msg=name)
         assert all((each.arrays[name] == trainers[0].arrays[name]).all() for each in trainers)
@@ -84,14 +84,14 @@ def assert_as_alone(config, count, device="reference", steps=2):
 @pytest.mark.parametrize("name", ROW_BY_ROW | ACROSS_ROWS)
 def test_a_divided_step_is_the_whole_one(name, count):
     config = load_config(Path(config_file((ROW_BY_ROW | ACROSS_ROWS)[name])), EXACT)
-    trainer = assert_as_alone(config, count)
+    trainer = assert_matches_one_process(config, count)
     assert bool(trainer.project.training.mixers) == (name in ACROSS_ROWS)
 
 
 @pytest.mark.parametrize("name", COMPILED)
 def test_compiled_ranks_exchange_in_step(name):
     config = load_config(Path(config_file((ROW_BY_ROW | ACROSS_ROWS)[name])), EXACT)
-    assert_as_alone(config, 2, "cpu")
+    assert_matches_one_process(config, 2, "cpu")
 
 
 def operations_of(plan):
@@ -104,7 +104,7 @@ def operations_of(plan):
 @pytest.mark.parametrize("name", ["two_targets", "forecaster", "vae", "wgan_gp"])
 def test_a_rank_computes_only_its_share_of_a_shipped_config(name):
     config = load_config(ROOT / f"configs/{name}.yaml", [*EXACT, "train.steps=200"])
-    training = assert_as_alone(config, 2, steps=1).project.training
+    training = assert_matches_one_process(config, 2, steps=1).project.training
     assert not training.mixers
     whole, share = (make_plan(x, cpu_target(2)) for x in (training.whole, training.program))
     assert operations_of(share) <= operations_of(whole) * 3 / 7
@@ -115,7 +115,7 @@ def test_the_gradients_travel_once_as_one_buffer(accumulate):
     text = TABLE + "model: [dense: 16, relu, head]"
     settings = [*EXACT, "train.batch_size=4", f"train.accumulate={accumulate}"]
     config = load_config(Path(config_file(text)), settings)
-    trainer = on_ranks(2, lambda ranks: stepped(config, ranks, "cpu", steps=1))[0]
+    trainer = on_ranks(2, lambda ranks: run_steps(config, ranks, "cpu", steps=1))[0]
     *losses, gradients = trainer.ranks.sent
     assert losses == [64] * (accumulate if accumulate > 1 else 0)
     assert 0 <= gradients - 8 * trainer.project.training.parameters < 7 * 64

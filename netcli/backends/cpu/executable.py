@@ -64,7 +64,7 @@ class CompiledProgram:
     ) -> Callable[[], None]:
         span = all_reduce.spans[dtype]
         buffer = self._arena[offset + span.start : offset + span.stop].view(dtype)
-        return functools.partial(all_reduce.ranks.add_up, buffer)
+        return functools.partial(all_reduce.ranks.all_reduce_sum, buffer)
 
     def _relocate(self) -> None:
         """Fill in every address but those of variables, which may move from run to run."""
@@ -150,9 +150,9 @@ class CompiledProgram:
                 self._launch(self._barrier_groups, threads, steps)
             for _ in range(steps if self._pauses else 0):
                 done = 0
-                for barrier_group, add_up in self._pauses:
+                for barrier_group, all_reduce_sum in self._pauses:
                     self._launch(self._barrier_groups[done:barrier_group], threads)
-                    add_up()
+                    all_reduce_sum()
                     done = barrier_group
                 self._launch(self._barrier_groups[done:], threads)
         return time.perf_counter() - start

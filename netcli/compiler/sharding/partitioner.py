@@ -43,7 +43,7 @@ class Sharding:
 
     @property
     def rows(self) -> range:
-        return self.ranks.share_of(self.batch)
+        return self.ranks.shard_range(self.batch)
 
     def local_shape(self, shape: Shape, placement: Placement) -> Shape:
         if not isinstance(shard := placement, Shard):

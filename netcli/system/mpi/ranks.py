@@ -11,33 +11,33 @@ import numpy as np
 
 from netcli.errors import input_error
 from netcli.system.extras import from_extra
-from netcli.system.interrupts import STOPS, uninterrupted
+from netcli.system.interrupts import STOP_SIGNALS, uninterrupted
 from netcli.system.machine import allowed_cores, usable_cores
 from netcli.system.mpi.watchdog import Watchdog
 from netcli.system.ranks import Ranks, Value
 
-NAP_SECONDS = 1e-5
+POLL_SECONDS = 1e-5
 GRACE_SECONDS = 3.0  # for the other ranks to fail too, as they do at a mistake in the config
 OUTPUT_SECONDS = 0.5  # for the launcher to pass on a last message, which an abort would drop
 MAX_MESSAGE_ELEMENTS = 2**30  # before MPI 4, a count is a 32-bit integer
 
 
-class FirstRankFailed(Exception):
+class RootRankError(Exception):
     """That rank tells why."""
 
 
-def _wait(request: Any, most_seconds: float = math.inf) -> bool:
+def _wait(request: Any, timeout: float = math.inf) -> bool:
     """Whether it finished in time."""
-    deadline = time.monotonic() + most_seconds
+    deadline = time.monotonic() + timeout
     while not (is_done := bool(request.Test())) and time.monotonic() < deadline:
-        time.sleep(NAP_SECONDS)
+        time.sleep(POLL_SECONDS)
     return is_done
 
 
 @contextmanager
-def _fatal_stops() -> Iterator[None]:
+def _default_signal_handlers() -> Iterator[None]:
     """Let stop signals kill the process. A Python handler cannot run while MPI blocks."""
-    handled = [number for number in STOPS if callable(signal.getsignal(number))]
+    handled = [number for number in STOP_SIGNALS if callable(signal.getsignal(number))]
     handlers = {number: signal.signal(number, signal.SIG_DFL) for number in handled}
     try:
         yield
@@ -49,7 +49,7 @@ def _fatal_stops() -> Iterator[None]:
 class MpiRanks(Ranks):
     def __init__(self, min_count: int) -> None:
         """`min_count` is how many ranks the launcher is known to have started."""
-        with _fatal_stops():  # there is nothing to save yet
+        with _default_signal_handlers():  # there is nothing to save yet
             self._join(min_count)
 
     def _join(self, min_count: int) -> None:
@@ -69,65 +69,67 @@ class MpiRanks(Ranks):
             raise input_error(message, help="use the mpiexec of the MPI library that mpi4py loads")
         self._failures = self._world.Dup()  # apart, since the others may be in any collective
         self._watchdog = Watchdog(MPI)
-        self._stops: list[int] = []
+        self._pending_signals: list[int] = []
         self._is_ending = False  # as all have agreed, so any wait for the first rank will end
 
         host = self._world.Split_type(MPI.COMM_TYPE_SHARED)
         neighbours = host.allgather(allowed_cores())
-        self.on_this_host = len(neighbours)
+        self.local_count = len(neighbours)
         shared = usable_cores(among=set[int]().union(*neighbours))
         self.cores = max(1, min(usable_cores(), shared // len(neighbours)))
-        self._is_crowded = any(self._world.allgather(len(neighbours) > shared))
+        self._is_oversubscribed = any(self._world.allgather(len(neighbours) > shared))
 
-    def watching(self, on_hang: Callable[[list[int]], object]) -> AbstractContextManager[None]:
+    def watch_for_hangs(
+        self, on_hang: Callable[[list[int]], object]
+    ) -> AbstractContextManager[None]:
         """Inside, a thread calls `on_hang` with any ranks that hang after a stop signal."""
         if self._mpi.Query_thread() < self._mpi.THREAD_MULTIPLE:
             return nullcontext()
         return self._watchdog.running(on_hang)
 
-    def add_up(self, array: np.ndarray) -> None:
-        self._combine(array, self._mpi.SUM)
+    def all_reduce_sum(self, array: np.ndarray) -> None:
+        self._all_reduce(array, self._mpi.SUM)
 
-    def most(self, number: float) -> float:
-        self._combine(cell := np.array([number], float), self._mpi.MAX)
+    def all_reduce_max(self, number: float) -> float:
+        self._all_reduce(cell := np.array([number], float), self._mpi.MAX)
         return float(cell[0])
 
-    def _combine(self, array: np.ndarray, operation: Any) -> None:
+    def _all_reduce(self, array: np.ndarray, operation: Any) -> None:
         """MPI waits by spinning, which would starve the very rank that it waits for of a core."""
         flat = array.reshape(-1, copy=False)
         for start in range(0, flat.size, MAX_MESSAGE_ELEMENTS):
             part = flat[start : start + MAX_MESSAGE_ELEMENTS]
             arguments = self._mpi.IN_PLACE, part, operation
-            if self._is_crowded:
+            if self._is_oversubscribed:
                 request = self._world.Iallreduce(*arguments)
                 self._watchdog.collective(_wait, request, nbytes=part.nbytes)
             else:
                 self._watchdog.collective(self._world.Allreduce, *arguments, nbytes=part.nbytes)
 
-    def gathered(self, value: Value) -> list[Value]:
-        self.most(0)  # so that any long wait is a polite one
+    def all_gather(self, value: Value) -> list[Value]:
+        self.all_reduce_max(0)  # so that any long wait is a polite one
         return self._watchdog.collective(self._world.allgather, value)
 
-    def from_first(self, function: Callable[[], Value]) -> Value:
+    def run_and_broadcast(self, function: Callable[[], Value]) -> Value:
         answers: list[Value] = []
         try:
-            answers += [function()] if self.is_first else []
+            answers += [function()] if self.is_root else []
         finally:
-            self.most(0)
+            self.all_reduce_max(0)
             shared: list[Value] = self._watchdog.collective(self._world.bcast, answers)
         if not shared:
             self._is_ending = True
-            raise FirstRankFailed
+            raise RootRankError
         return shared[0]
 
     @contextmanager
-    def holding_stops(self) -> Iterator[None]:
-        with uninterrupted() as self._stops:
+    def defer_interrupts(self) -> Iterator[None]:
+        with uninterrupted() as self._pending_signals:
             yield
 
-    def heed_stops(self) -> None:
-        if self.most(len(self._stops)):
-            self._stops.clear()
+    def check_interrupts(self) -> None:
+        if self.all_reduce_max(len(self._pending_signals)):
+            self._pending_signals.clear()
             self._is_ending = True
             raise KeyboardInterrupt
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import Any
 
-from netcli.system.interrupts import STOPS
+from netcli.system.interrupts import STOP_SIGNALS
 from netcli.system.ranks import Value
 
 # These limits apply only after a stop signal.
@@ -98,7 +98,7 @@ class Watchdog:
         """Return whether a stop signal came to any rank before the watchdog was closed."""
         while not self._closed.wait(HEARTBEAT_SECONDS):
             with suppress(BlockingIOError):
-                if any(number in STOPS for number in signals.recv(4096)):
+                if any(number in STOP_SIGNALS for number in signals.recv(4096)):
                     return True
             if self._world.Iprobe():
                 return True
