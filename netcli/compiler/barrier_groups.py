@@ -30,12 +30,7 @@ def fuse_across_iterations(
     threads: int,
 ) -> list[BarrierGroup]:
     """A loop's body as one band for all its turns, if its carries keep to slabs as well."""
-    kernels = [
-        kernel
-        for barrier_group in barrier_groups
-        for group in barrier_group
-        for kernel in group.kernels
-    ]
+    kernels = [kernel for groups in barrier_groups for group in groups for kernel in group.kernels]
     if (
         iterations == 1
         or len(barrier_groups) != 1

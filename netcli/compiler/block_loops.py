@@ -29,12 +29,12 @@ class BlockLoop:
     @property
     def size(self) -> int:
         """Bytes of scratch, where an inner sweep's follow its own."""
-        return self.scratch.size + max((block_loop.size for block_loop in self.inner), default=0)
+        return self.scratch.size + max((loop.size for loop in self.inner), default=0)
 
     @property
     def arrays(self) -> set[Node]:
         """The arrays in scratch, at every depth."""
-        return set(self.scratch.offsets).union(*(block_loop.arrays for block_loop in self.inner))
+        return set(self.scratch.offsets).union(*(loop.arrays for loop in self.inner))
 
 
 class BlockLoopPlanner:

@@ -54,8 +54,8 @@ class Plan:
     def kernels(self) -> list[Kernel]:
         return [
             kernel
-            for barrier_group in (*self.setup, *self.barrier_groups)
-            for kernel in _kernels_in(barrier_group)
+            for groups in (*self.setup, *self.barrier_groups)
+            for kernel in _kernels_in(groups)
         ]
 
     @cached_property
@@ -63,7 +63,7 @@ class Plan:
         """For each thread."""
         loops = [kernel for kernel in self.kernels if isinstance(kernel, LoopKernel)]
         inner = [plan.scratch_bytes for loop in loops for plan in (loop.start, loop.body)]
-        return max([0, *inner, *(block_loop.size for block_loop in self.block_loops.values())])
+        return max([0, *inner, *(loop.size for loop in self.block_loops.values())])
 
     def bytes_for(self, threads: int) -> int:
         """The memory that it needs besides its variables."""
@@ -110,9 +110,7 @@ class LoopKernel(Kernel):
     def is_one_fusion_group(self) -> bool:
         """Whether a thread can take its rows through every turn, with no barrier."""
         return any(
-            group.cost.iterations > 1
-            for barrier_group in self.body.barrier_groups
-            for group in barrier_group
+            group.cost.iterations > 1 for groups in self.body.barrier_groups for group in groups
         )
 
 
@@ -155,8 +153,8 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
     )
 
 
-def _kernels_in(barrier_group: BarrierGroup) -> list[Kernel]:
-    return [kernel for group in barrier_group for kernel in group.kernels]
+def _kernels_in(groups: BarrierGroup) -> list[Kernel]:
+    return [kernel for group in groups for kernel in group.kernels]
 
 
 def _assign_memory(
@@ -166,7 +164,7 @@ def _assign_memory(
     bucketed: Mapping[Node, BufferSlice],
     threads: int | None,
 ) -> tuple[dict[FusionGroup, BlockLoop], Arena]:
-    kernels = [kernel for barrier_group in barrier_groups for kernel in _kernels_in(barrier_group)]
+    kernels = [kernel for groups in barrier_groups for kernel in _kernels_in(groups)]
     made = {x: kernel for kernel in kernels for x in kernel.results if x not in overwrites}
     readers = Counter(x for kernel in kernels for x in kernel.loads)
     free = {
@@ -175,15 +173,15 @@ def _assign_memory(
         if x not in kept and not producer.is_standalone
     }
     planner, block_loops = BlockLoopPlanner(free, overwrites), {}
-    for group in (group for barrier_group in barrier_groups for group in barrier_group):
+    for group in (group for groups in barrier_groups for group in groups):
         if threads:
             blocks, shards = group.cost.blocks, group.cost.shard_count(threads)
             block_loops[group] = planner.plan(
                 group.kernels, blocks, shard_blocks=math.ceil(blocks / shards)
             )
-    in_scratch = set[Node]().union(*(block_loop.arrays for block_loop in block_loops.values()))
+    in_scratch = set[Node]().union(*(loop.arrays for loop in block_loops.values()))
     # Threads drift apart within a wave, so nothing is reused before it ends.
-    uses = [uses_of(_kernels_in(barrier_group)) for barrier_group in barrier_groups]
+    uses = [uses_of(_kernels_in(groups)) for groups in barrier_groups]
     return block_loops, plan_memory_with_slices(
         uses, [x for x in made if x not in in_scratch], kept, bucketed
     )

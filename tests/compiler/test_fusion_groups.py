@@ -83,10 +83,7 @@ def test_threads_rates_and_epochs_change_no_kernel(name):
 def test_evaluation_packs_weights_and_folds_batch_norm_once():
     plan = make_plan(yardstick("resnet").model.predicting(64).program, cpu_target(2))
     often = [
-        kernel
-        for barrier_group in plan.barrier_groups
-        for group in barrier_group
-        for kernel in group.kernels
+        kernel for groups in plan.barrier_groups for group in groups for kernel in group.kernels
     ]
     assert not any(kernel.stages[0].main.op.name == "_panels" for kernel in often)
     names = [x.attributes["name"] for kernel in often for x in kernel.loads if x.op is variable]

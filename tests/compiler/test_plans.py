@@ -85,10 +85,8 @@ def test_a_training_step_updates_everything_in_place():
 def test_live_buffers_never_overlap():
     plan, _ = training_plan("resnet")
     spans = {}
-    for time, barrier_group in enumerate(plan.barrier_groups):
-        used = (
-            x for group in barrier_group for kernel in group.kernels for x in kernel.code.arguments
-        )
+    for time, groups in enumerate(plan.barrier_groups):
+        used = (x for group in groups for kernel in group.kernels for x in kernel.code.arguments)
         for node in (x for x in used if x in plan.arena.offsets):
             spans[node] = range(spans[node].start if node in spans else time, time + 1)
     for a, b in itertools.combinations(spans, 2):

@@ -25,18 +25,18 @@ from netcli.backends.cpu.intrinsics.threads import (
 def ENTRY(words: Any, start: int, stop: int, scratch: int) -> None:
     is_timed = pointer(scratch + IS_TIMED_AT, int64)[0]
     firsts, arguments = pointer(scratch + FIRSTS_AT, int64), pointer(scratch + ARGUMENTS_AT, int64)
-    block_loop = 1
-    while block_loop < words[0]:
+    loop = 1
+    while loop < words[0]:
         end, blocks, stride = (
-            block_loop + words[block_loop],
-            words[block_loop + 1],
-            words[block_loop + 2],
+            loop + words[loop],
+            words[loop + 1],
+            words[loop + 2],
         )
-        before, shards, depth = words[block_loop + 3], words[block_loop + 4], words[block_loop + 5]
+        before, shards, depth = words[loop + 3], words[loop + 4], words[loop + 5]
         first = quotient(blocks * clamp(start - before, shards + 1), shards)
         finish = quotient(blocks * clamp(stop - before, shards + 1), shards)
         while first < finish:
-            firsts[depth], last, call = first, index_min(first + stride, finish), block_loop + 6
+            firsts[depth], last, call = first, index_min(first + stride, finish), loop + 6
             while call < end:
                 chunks, clock, at = words[call + 2], words[call + 3], call + 4
                 low, high = quotient(chunks * first, blocks), quotient(chunks * last, blocks)
@@ -56,4 +56,4 @@ def ENTRY(words: Any, start: int, stop: int, scratch: int) -> None:
                         atomic_add(clock, clock_ticks() - began)
                 call += words[call]
             first = last
-        block_loop = end
+        loop = end

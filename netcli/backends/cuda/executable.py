@@ -44,10 +44,7 @@ class CudaProgram:
     ) -> Iterator[tuple[Kernel, Launch]]:
         """A loop's kernels are listed once for each turn."""
         for kernel in (
-            kernel
-            for barrier_group in barrier_groups
-            for group in barrier_group
-            for kernel in group.kernels
+            kernel for groups in barrier_groups for group in groups for kernel in group.kernels
         ):
             if not isinstance(loop := kernel, LoopKernel):
                 yield kernel, self._launch(kernel, locate)

@@ -8,4 +8,4 @@ mixes rows is given all of them. So every program means what it did in one proce
 from netcli.compiler.sharding.partitioner import SHARD_START, Sharding, shard_program
 from netcli.compiler.sharding.placement import mark_batch
 
-__all__ = ["SHARD_START", "Sharding", "divided", "mark_batch"]
+__all__ = ["SHARD_START", "Sharding", "mark_batch", "shard_program"]

@@ -28,7 +28,7 @@ from netcli.ops.gathering import gather, positions, scattered
 from netcli.system.ranks import Ranks
 
 # A run-time value, so that ranks with as many rows have the same kernels.
-SHARD_START = variable("settings/first_of_share", (), np.int64)
+SHARD_START = variable("settings/shard_start", (), np.int64)
 MAX_PUSHDOWN_DEPTH = (
     40  # nodes through which a need for some rows is passed back, before they are cut out
 )
