@@ -1,4 +1,4 @@
-"""Following an element through views, to the places in memory that it comes from."""
+"""Traces an element through views to the memory that it is loaded from."""
 
 from collections.abc import Iterable, Iterator
 
@@ -11,19 +11,23 @@ Element = tuple[Node, Index]  # a node, and a row-major position in it
 
 
 def source_of(view: Node, position: Index) -> Source:
-    """Where the element of `view` at `position` comes from."""
+    """Return where the element of `view` at `position` comes from."""
     assert isinstance(view.op.form, View)
     return view.op.form.source(unravel(position, view.shape), *view.inputs, **view.attributes)
 
 
 def element_of(read: Read) -> Element:
+    """Return the buffer and the flat position that `read` refers to."""
     if not all(map(Index.within, read.coordinates, read.node.shape)):
         raise ShapeError(f"a view may read outside {read.node}")  # and kernels check no bounds
     return storage(read.node), ravel(read.coordinates, read.node.shape)
 
 
 def lookups_of(read: Read) -> list[Index]:
-    """Its indices from the data, which must be checked even if its node is the same for all."""
+    """Return the data-dependent indices of `read`.
+
+    They need a bounds check even if the node that is read is a uniform constant.
+    """
     terms = (term for coordinate in read.coordinates for term in coordinate.terms)
     return [Index.of(term) for term in terms if isinstance(term, Lookup)]
 
@@ -42,7 +46,10 @@ def _parts(source: Source) -> Iterator[Element | Index]:
 
 
 def trace(stage: Stage, elements: Iterable[Element]) -> tuple[list[Element], list[Index]]:
-    """What `stage` loads for `elements`, stopping at its anchor, and every index on the way."""
+    """Return what `stage` loads to compute `elements`, and every index used on the way.
+
+    The trace stops at the stage's anchor.
+    """
     loads: list[Element] = []
     indices: list[Index] = []
     seen: set[Element | Index] = set()

@@ -1,4 +1,4 @@
-"""Where a plan's values lie, in each turn of each loop."""
+"""The address of each value of a plan, in each iteration of each loop."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from netcli.graph import Node, variable
 
 
 class Address(NamedTuple):
-    """Bytes into the array of a leaf or, without one, into the arena."""
+    """A byte offset into a variable's or a constant's array or, with no `leaf`, into the arena."""
 
     leaf: Node | None
     offset: int = 0
@@ -24,6 +24,8 @@ Locate = Callable[[Node], Address]
 
 
 def locator(plan: Plan, arena: Address = ARENA, of_variable: Locate = Address) -> Locate:
+    """Return a function that gives the address of a node of `plan`."""
+
     def locate(node: Node) -> Address:
         node = plan.overwrites.get(storage(node), storage(node))
         if node in plan.arena.offsets:
@@ -34,6 +36,6 @@ def locator(plan: Plan, arena: Address = ARENA, of_variable: Locate = Address) -
 
 
 def loop_locator(loop: LoopKernel, plan: Plan, outside: Locate, iteration: int = 0) -> Locate:
-    """For the loop's `start` or its `body`."""
+    """Return the locator for `plan`, which is the loop's `start` or its `body`."""
     places = {x: outside(at.array).plus(iteration * at.stride) for x, at in loop.windows.items()}
     return locator(plan, outside(loop.workspace), places.__getitem__)

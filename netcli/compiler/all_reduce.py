@@ -1,4 +1,4 @@
-"""A bundle of sums over the ranks, as one flat buffer that its terms are written into."""
+"""The kernel for a bucket of all-reduces, whose inputs are written into one flat buffer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ from netcli.system.ranks import Ranks
 
 @dataclass(eq=False, kw_only=True)
 class AllReduce(Kernel):
-    """The runner stops here, for `ranks` to add up each of the buffer's `spans` in place."""
+    """A pause in the step, while `ranks` sum each of the buffer's `spans` in place."""
 
     ranks: Ranks
     buffer: Node
-    spans: Mapping[DType, range]  # of bytes
-    members: Mapping[Node, BufferSlice]  # each term, and its sum
+    spans: Mapping[DType, range]  # byte ranges
+    members: Mapping[Node, BufferSlice]  # each partial sum and its total, at the same offset
 
     @staticmethod
     def of(kernel: Kernel) -> "AllReduce":

@@ -1,4 +1,4 @@
-"""One block of memory for every intermediate value, reused after a value's last reader."""
+"""Memory planning: one arena for all intermediate values, reused after each one's last reader."""
 
 import bisect
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -9,11 +9,11 @@ from netcli.graph import Node
 
 ALIGNMENT = 64  # a cache line, and the widest vector
 
-Use = tuple[Sequence[Node], Sequence[Node]]  # what is written at one time, and what is read
+Use = tuple[Sequence[Node], Sequence[Node]]  # the values written and the values read at one time
 
 
 class BufferSlice(NamedTuple):
-    """A value's place in a larger array."""
+    """A value's byte offset inside a larger array."""
 
     array: Node
     offset: int
@@ -25,12 +25,14 @@ def aligned(size: int) -> int:
 
 @dataclass
 class Arena:
+    """A best-fit allocator of offsets in one buffer."""
+
     offsets: dict[Node, int] = field(default_factory=dict)
     size: int = 0
     _holes: list[tuple[int, int]] = field(default_factory=list)  # (start, stop), in order
 
     def allocate(self, node: Node, need: int) -> None:
-        """Take the smallest hole that fits, or else grow."""
+        """Place `node` in the smallest hole of `need` bytes or more, or else grow the arena."""
         fitting = [hole for hole in self._holes if hole[1] - hole[0] >= need]
         at_end = [hole for hole in self._holes[-1:] if hole[1] == self.size]
         hole = min(fitting or at_end, key=lambda hole: hole[1] - hole[0], default=None)
@@ -43,6 +45,7 @@ class Arena:
         self.size = max(self.size, start + need)
 
     def release(self, node: Node, size: int) -> None:
+        """Free the bytes of `node`, merging them with adjacent holes."""
         start = self.offsets[node]
         stop = start + size
         at = bisect.bisect(self._holes, (start, stop))
@@ -56,7 +59,10 @@ class Arena:
 def plan_memory(
     uses: Sequence[Use], sizes: Mapping[Node, int], kept: Collection[Node] = ()
 ) -> Arena:
-    """Give `sizes` bytes to each of those results. The ones `kept` are never freed."""
+    """Allocate each value in `sizes` from its first write to its last use.
+
+    The values in `kept` are never freed.
+    """
     last_use = {x: time for time, (results, loads) in enumerate(uses) for x in (*results, *loads)}
     padded = {x: aligned(size) for x, size in sizes.items()}
     arena = Arena()
@@ -76,7 +82,10 @@ def plan_memory_with_slices(
     kept: Collection[Node],
     at: Mapping[Node, BufferSlice],
 ) -> Arena:
-    """Some values lie `at` places in larger arrays, which last as long as any of theirs does."""
+    """Like `plan_memory`, but the values in `at` are slices of larger arrays.
+
+    Such an array is live as long as any of its slices is.
+    """
 
     def containers(nodes: Iterable[Node]) -> list[Node]:
         return [at[x].array if x in at else x for x in nodes]

@@ -1,4 +1,4 @@
-"""Waves: what runs between two barriers. A wave's bands are independent of one another."""
+"""Barrier groups: the independent fusion groups that run between two thread barriers."""
 
 import math
 from collections import defaultdict
@@ -11,13 +11,13 @@ from netcli.compiler.kernels import Kernel
 from netcli.graph import Node
 
 BarrierGroup = list[FusionGroup]
-Links = dict[Kernel, dict[Node, int]]  # to other kernels: the memory in common, and its slabs
+Links = dict[Kernel, dict[Node, int]]  # per other kernel: common arrays and block counts
 
 
 def form_barrier_groups(
     kernels: Sequence[Kernel], overwrites: Mapping[Node, Node], threads: int | None
 ) -> list[BarrierGroup]:
-    """`kernels` are in a valid order. With no threads to share them out, they keep it."""
+    """Partition `kernels`, which are in a valid order. Without `threads`, each runs alone."""
     if not threads:
         return [[FusionGroup([kernel], CostEstimate.of(kernel))] for kernel in kernels]
     return _Grouper(kernels, overwrites, threads).build()
@@ -29,7 +29,10 @@ def fuse_across_iterations(
     iterations: int,
     threads: int,
 ) -> list[BarrierGroup]:
-    """A loop's body as one band for all its turns, if its carries keep to slabs as well."""
+    """Make a loop's body one fusion group across all its iterations, if that is faster.
+
+    The carries must then split into blocks as well.
+    """
     kernels = [kernel for groups in barrier_groups for group in groups for kernel in group.kernels]
     if (
         iterations == 1
@@ -51,7 +54,7 @@ def fuse_across_iterations(
 
 @dataclass(eq=False)
 class _GrowingGroup:
-    """A band as it grows. Once it has joined another, it only leads there."""
+    """A fusion group under construction, as a node of a union-find forest."""
 
     cost: CostEstimate
     is_standalone: bool
@@ -59,6 +62,8 @@ class _GrowingGroup:
 
 
 class _Grouper:
+    """Assigns each kernel to a fusion group and a level, which numbers its barrier group."""
+
     def __init__(
         self, kernels: Sequence[Kernel], overwrites: Mapping[Node, Node], threads: int
     ) -> None:
@@ -80,12 +85,12 @@ class _Grouper:
         self.group: dict[Kernel, _GrowingGroup] = {}
 
     def _link(self, first: Kernel, old: Node, second: Kernel, new: Node) -> None:
-        """`second` must wait for `first`, since `old` and `new` are the same memory."""
+        """Make `second` wait for `first`, since `old` and `new` are the same memory."""
         blocks = math.gcd(first.code.arguments.get(old, 1), second.code.arguments.get(new, 1))
         self.before[second][first][old] = self.after[first][second][old] = blocks
 
     def build(self) -> list[BarrierGroup]:
-        """Each kernel goes as early as it can, and then those that only take memory go late."""
+        """Place each kernel as early as possible, then delay those for which that saves memory."""
         for kernel in self.kernels:
             earliest = max((self.level[other] for other in self.before[kernel]), default=0)
             self._place(kernel, self.before[kernel], earliest, otherwise=earliest + 1)
@@ -93,7 +98,7 @@ class _Grouper:
             latest = min((self.level[other] for other in self.after[kernel]), default=0)
             if latest > self.level[kernel] and self._is_better_late(kernel, latest):
                 self._place(kernel, self.after[kernel], latest, otherwise=latest - 1)
-        for kernel in self.kernels:  # afresh, as a band that a kernel left may be cut more finely
+        for kernel in self.kernels:  # regroup: a group that lost a kernel may allow finer blocks
             self._join(kernel, *self._neighbours(self.before[kernel], self.level[kernel]))
         members: dict[_GrowingGroup, list[Kernel]] = defaultdict(list)
         for kernel in self.kernels:
@@ -104,13 +109,13 @@ class _Grouper:
         return [barrier_groups[number] for number in sorted(barrier_groups)]
 
     def _is_better_late(self, kernel: Kernel, level: int) -> bool:
-        """Whether its results take as much memory as the inputs that waiting would keep alive."""
+        """Return whether its results are as large as the inputs that a delay would keep alive."""
         produced = (x for x in kernel.loads if x in self.producers)
         kept = (x for x in produced if all(self.level[other] < level for other in self.readers[x]))
         return sum(x.nbytes for x in kernel.results) >= sum(x.nbytes for x in kept)
 
     def _place(self, kernel: Kernel, links: Links, level: int, otherwise: int) -> None:
-        """In `level`, if joining the linked bands there costs less than a barrier does."""
+        """Put `kernel` at `level` if fusing there beats a barrier, or else at `otherwise`."""
         groups, intermediates = self._neighbours(links, level)
         separate = sum(group.cost.time(self.threads) for group in groups)
         separate += CostEstimate.of(kernel).time(self.threads, intermediates) + BARRIER_COST
@@ -124,7 +129,7 @@ class _Grouper:
             self._join(kernel, [], {})
 
     def _neighbours(self, links: Links, level: int) -> tuple[list[_GrowingGroup], dict[Node, int]]:
-        """The linked bands in `level`, and the arrays that would pass to or from them."""
+        """Return the linked groups at `level`, and the arrays passed to or from them."""
         near = [other for other in links if self.level[other] == level]
         intermediates = common_block_counts(use for other in near for use in links[other].items())
         return list(dict.fromkeys(map(self._group_of, near))), intermediates

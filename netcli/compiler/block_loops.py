@@ -1,7 +1,8 @@
-"""How a thread sweeps through its share of a band: a few slabs at a time, to stay in its cache.
+"""Cache blocking: a thread runs its shard of a fusion group a few blocks at a time.
 
-An array that never leaves the band is never whole. The slabs in hand lie in the thread's scratch.
-Where even one slab is too large, the kernels that agree on finer slabs make a sweep of their own.
+An array used only inside the group is never materialised: only its current blocks exist, in the
+thread's scratch. If even one block overflows the cache, consecutive kernels that allow finer blocks
+get a nested loop.
 """
 
 import math
@@ -17,10 +18,12 @@ from netcli.graph import Node
 
 @dataclass(frozen=True, eq=False)
 class BlockLoop:
-    parts: Sequence["Kernel | BlockLoop"]  # each runs in turn, on `stride` of the `blocks`
+    """A loop over `blocks` that runs all its `parts` on `stride` blocks at a time."""
+
+    parts: Sequence["Kernel | BlockLoop"]
     blocks: int
     stride: int
-    scratch: Arena  # of the arrays that no other sweep touches, but for those of its parts
+    scratch: Arena  # for the arrays that only this loop and its nested loops touch
 
     @property
     def inner(self) -> list["BlockLoop"]:
@@ -28,22 +31,22 @@ class BlockLoop:
 
     @property
     def size(self) -> int:
-        """Bytes of scratch, where an inner sweep's follow its own."""
+        """The bytes of scratch needed. A nested loop's scratch follows this one's."""
         return self.scratch.size + max((loop.size for loop in self.inner), default=0)
 
     @property
     def arrays(self) -> set[Node]:
-        """The arrays in scratch, at every depth."""
+        """The arrays in scratch, including those of nested loops."""
         return set(self.scratch.offsets).union(*(loop.arrays for loop in self.inner))
 
 
 class BlockLoopPlanner:
     def __init__(self, readers: Mapping[Node, int], overwrites: Mapping[Node, Node]) -> None:
-        """`readers` counts the kernels that load each array which is free to lie in scratch."""
+        """`readers` has each array that may live in scratch, and how many kernels load it."""
         self._readers, self._overwrites = readers, overwrites
 
     def plan(self, kernels: Sequence[Kernel], blocks: int, shard_blocks: int) -> BlockLoop:
-        """A thread takes `shard_blocks` slabs at one go."""
+        """Return the loop for `kernels`, of whose `blocks` one thread runs `shard_blocks`."""
         used = common_block_counts(
             use for kernel in kernels for use in kernel.code.arguments.items()
         )
@@ -57,7 +60,7 @@ class BlockLoopPlanner:
             inner = set[Node]().union(*(x.arrays for x in parts if isinstance(x, BlockLoop)))
             local = {x: size for x, size in local.items() if x not in inner}
             uses = [uses_of(run) for run, _ in runs]
-        # Weights are read again for each stride, whose work must be enough to hide that.
+        # Weights are reloaded for each stride, so a stride needs enough work to hide that.
         weights = {
             x for kernel in kernels if kernel.code.operations for x in kernel.loads
         } & unblocked
@@ -73,7 +76,7 @@ class BlockLoopPlanner:
         )
 
     def _local_results(self, kernels: Sequence[Kernel]) -> list[Node]:
-        """The results that no other kernel reads."""
+        """Return the results of `kernels` that no other kernel reads."""
         unread = {x: self._readers.get(x) for kernel in kernels for x in kernel.results}
         for x in (x for kernel in kernels for x in kernel.loads):
             if count := unread.get(x):
@@ -81,7 +84,7 @@ class BlockLoopPlanner:
         return [x for x, count in unread.items() if count == 0]
 
     def _runs(self, kernels: Sequence[Kernel], blocks: int) -> Iterator[tuple[list[Kernel], int]]:
-        """The longest runs of kernels that agree on more than `blocks`, and lone kernels."""
+        """Yield the longest runs of kernels that allow more than `blocks`, and the rest singly."""
         run: list[Kernel] = []
         common_blocks, touched, written = 0, dict[Node, int](), set[Node]()
         for kernel in kernels:
@@ -110,5 +113,5 @@ def _finish_run(
 
 
 def uses_of(kernels: Sequence[Kernel]) -> tuple[list[Node], list[Node]]:
-    """What some kernels write and read, as if at one time."""
+    """Return all that `kernels` write and all that they read, as one step for memory planning."""
     return [x for k in kernels for x in k.results], [x for k in kernels for x in k.loads]

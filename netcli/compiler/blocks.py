@@ -1,7 +1,7 @@
-"""Which part of an array a part of a kernel touches.
+"""Finds which block of an array each range of a kernel's chunks touches.
 
-A kernel keeps to `n` slabs of an array if each `n`th of its chunks touches only the same `n`th of
-that array. It then keeps to any divisor of `n` as well.
+An access has a block count of `n` if splitting both the chunks and the array into `n` equal parts
+leaves each part of the chunks touching only the matching block. Any divisor of `n` then works too.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from netcli.graph.index import Counter, Index, Quotient, Term
 
 
 def count_blocks(position: Index, size: int, loops: Sequence[Counter]) -> int:
-    """How many slabs an access keeps to, where the chunks count the turns of nested `loops`."""
+    """Return the block count of an access, where the chunks are the iterations of `loops`."""
     blocks = 1
     for counter in (counter for counter in loops if counter.extent > 1):
         term = max(position.terms, key=position.terms.__getitem__, default=None)
@@ -27,7 +27,7 @@ def count_blocks(position: Index, size: int, loops: Sequence[Counter]) -> int:
 
 
 def _count_runs(term: Term, counter: Counter) -> int:
-    """Into how many equal runs the values of `term` cut the loop, or 0."""
+    """Return how many equal runs of one value `term` has over the loop, or 0 if they differ."""
     if isinstance(term, Quotient) and term.index == Index.of(counter):
         return 0 if counter.extent % term.divisor else counter.extent // term.divisor
     return counter.extent if term == counter else 0

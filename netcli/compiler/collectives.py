@@ -1,4 +1,4 @@
-"""Sums over the ranks, and their bundling into as few exchanges as can be."""
+"""The all-reduce op, and the pass that gathers all-reduces into as few buckets as possible."""
 
 import functools
 from collections import defaultdict
@@ -23,7 +23,7 @@ def _all_reduce_meaning(x: Array, ranks: Ranks, tag: int) -> Array:
 
 all_reduce: Op[Node] = Op(
     "_all_reduce",
-    "The sum of `x` over the ranks, which all know it by the same `tag`.",
+    "The sum of `x` over all ranks. `tag` identifies it, and is the same on every rank.",
     lambda x, ranks, tag: Node.of(all_reduce, [x], x.shape, x.dtype, ranks=ranks, tag=tag),
     meaning=_all_reduce_meaning,
     form=Collective(),
@@ -31,23 +31,23 @@ all_reduce: Op[Node] = Op(
 
 _bucket: Op[Node] = Op(
     "_bucket",
-    "The sums of the first `count` inputs, in their memory. It only waits for any other input.",
+    "All-reduces the first `count` inputs in place. Other inputs are only control dependencies.",
     lambda *inputs, ranks, count: Node.of(_bucket, inputs, (), TUPLE, ranks=ranks, count=count),
     form=Collective(),
 )
 
 
 def bucket_all_reduces(program: Program) -> Program:
-    """Each sum waits until it is needed, so all the gradients of an update go in one bundle.
+    """Delay each all-reduce until it is needed, so that an update's gradients form one bucket.
 
-    Ranks must exchange in one order, though their shapes and schedules may differ. So each bundle,
-    and each loop that exchanges, is made to read the one before it.
+    Ranks must communicate in the same order, though their shapes and schedules may differ. So each
+    bucket, and each loop that communicates, gets a dependency on the previous one.
     """
     order = topological(program.results)
     first_tag = functools.cache(_first_tag)
     if all(first_tag(node) is None for node in order):
         return program
-    later: dict[Node, int] = defaultdict(int)  # how many exchanges must follow, one after another
+    later: dict[Node, int] = defaultdict(int)  # the longest chain of collectives downstream
     levels: dict[int, list[Node]] = defaultdict(list)
     for node in reversed(order):
         levels[later[node]].append(node)
@@ -71,7 +71,7 @@ def bucket_all_reduces(program: Program) -> Program:
 
 
 def _first_tag(node: Node) -> int | None:
-    """Of the sums that the node is, or has in its body."""
+    """Return the tag of an all-reduce, or the smallest tag in a loop's body."""
     if not isinstance(node.op.form, Loop):
         return node.attributes["tag"] if node.op is all_reduce else None
     tags = map(_first_tag, topological(node.attributes["body"].results))
@@ -79,6 +79,7 @@ def _first_tag(node: Node) -> int | None:
 
 
 def _loop_after(before: Sequence[Node], loop: Node, inputs: Sequence[Node]) -> Node:
+    """Rebuild `loop` on `inputs`, with a control dependency on `before`."""
     body: Body = loop.attributes["body"]
     unread = (fresh_variable(x.shape, x.dtype) for x in before)
     with made_by(loop.origin):
@@ -89,7 +90,10 @@ def _loop_after(before: Sequence[Node], loop: Node, inputs: Sequence[Node]) -> N
 def _bucket_after(
     before: Sequence[Node], sums: Sequence[Node], partials: Sequence[Node]
 ) -> list[Node]:
-    """A term is summed in place, so it is a copy; that fuses into whatever computes it."""
+    """Return the results of a bucket of `partials`, with a control dependency on `before`.
+
+    The bucket reduces in place, so each input is copied. The copy fuses into its producer.
+    """
     copies = []
     for node, partial in zip(sums, partials, strict=True):
         with made_by(partial.origin):
@@ -101,7 +105,7 @@ def _bucket_after(
 
 
 def _copy_out_of_bucket(result: Node) -> Node:
-    """A program's result may have to lie elsewhere, such as in the variable that it updates."""
+    """Copy a result that is in a bucket, as it may have to live in the variable it updates."""
     source = storage(result)
     is_in_bucket = isinstance(source.op.form, Part) and source.inputs[0].op is _bucket
     return copied(result) if is_in_bucket else result

@@ -1,4 +1,4 @@
-"""Estimates of time, in vector instructions: rough, and only ever compared with one another."""
+"""The cost model: rough times in vector instructions, only ever compared with one another."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -8,26 +8,24 @@ from netcli.compiler.kernels import Kernel
 from netcli.graph import Node
 
 CACHE_BYTES = 256 * 1024  # half of a small second-level cache
-THREAD_COST = 1000  # of each thread that is given work, and then waited for
+THREAD_COST = 1000  # of handing work to one more thread and waiting for it
 BARRIER_COST = 2000
-BYTES_PER_INSTRUCTION = 32  # in passing an array on, for each doubling of its size past the cache
+BYTES_PER_INSTRUCTION = 32  # of memory traffic, per doubling of an array's size past the cache
 
 
 def useful_threads(work: int, limit: int) -> int:
-    """Their cost grows with their number, as each one's share of the work shrinks."""
+    """Return the thread count that best trades `THREAD_COST` against the work per thread."""
     return max(1, min(limit, math.isqrt(work // THREAD_COST)))
 
 
 @dataclass(frozen=True)
 class CostEstimate:
-    """Of some kernels that run together, each thread on its own slabs."""
+    """The cost of kernels that run as one fusion group, each thread on its own blocks."""
 
     work: int = 0
-    chunks: int = 1  # the most that any has
-    common_blocks: int = (
-        0  # the slabs that all the arrays passed between them keep to, or 0 for none
-    )
-    iterations: int = 1  # as the whole body of a loop
+    chunks: int = 1  # the maximum over the kernels
+    common_blocks: int = 0  # the block count common to the intermediates, or 0 if there are none
+    iterations: int = 1  # above 1 if the group is the whole body of a loop
 
     @staticmethod
     def of(kernel: Kernel) -> "CostEstimate":
@@ -35,6 +33,7 @@ class CostEstimate:
 
     @staticmethod
     def of_intermediates(blocks: Mapping[Node, int]) -> "CostEstimate":
+        """Return an estimate with no work, which only constrains the block count."""
         return CostEstimate(common_blocks=math.gcd(*blocks.values()))
 
     def __add__(self, other: "CostEstimate") -> "CostEstimate":
@@ -43,16 +42,16 @@ class CostEstimate:
 
     @property
     def blocks(self) -> int:
-        """Into how many pieces it can be cut."""
+        """The number of independent blocks that the group splits into."""
         return self.common_blocks or self.chunks
 
     def shard_count(self, threads: int) -> int:
-        """How many threads repay their cost, and shorten the longest share."""
+        """Return how many threads are worth their overhead and shorten the longest shard."""
         limit = useful_threads(self.iterations * self.work, threads)
         return math.ceil(self.blocks / math.ceil(self.blocks / limit))
 
     def time(self, threads: int, received: Iterable[Node] = ()) -> float:
-        """With that of reading the arrays `received` whole from an earlier wave."""
+        """Return the run time, including reading `received` from an earlier barrier group."""
         traffic = sum(x.nbytes * math.log2(1 + x.nbytes / CACHE_BYTES) for x in received)
         work = self.work + traffic / BYTES_PER_INSTRUCTION
         return work * math.ceil(self.blocks / self.shard_count(threads)) / self.blocks

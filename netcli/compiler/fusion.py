@@ -1,4 +1,4 @@
-"""Store or inline: which nodes are written to memory, and which loop computes each of the rest."""
+"""Operator fusion: decides which nodes are stored to memory and which are computed inline."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -22,11 +22,11 @@ from netcli.graph.forms import (
 MAX_OPERATIONS = 100  # in a kernel; Numba's compile time grows faster than its source
 MAX_RECOMPUTED = 4  # cheap operations that are repeated rather than stored
 MAX_VIEWS = 8  # on one path; each may nest the divisions of its index one deeper
-MAX_PATHS = 8  # ways in which one stage may read an inlined node
+MAX_PATHS = 8  # distinct view paths by which one stage may read an inlined node
 
 copied: Op[Node] = Op(
     "_copy",
-    "The same values, in memory of their own if read more than once. There is one for each `tag`.",
+    "A copy, which gets its own buffer if it is read more than once. Each `tag` is a new copy.",
     lambda x, tag=None: Node.of(copied, [x], x.shape, x.dtype, tag=tag),
     meaning=lambda x, tag: x,
     form=Elementwise("{0}", dear=True),
@@ -35,14 +35,16 @@ copied: Op[Node] = Op(
 
 @dataclass(eq=False)
 class Stage:
-    """One loop nest. It computes at most one reduction or tuned op, its `anchor`, and stores
-    `results` that all have one size and are computed element by element together."""
+    """One loop nest, with at most one reduction or tuned op, called its `anchor`.
 
-    position: int  # running stages in this order is valid
+    It stores `results`, which all have the same size and are computed together element by element.
+    """
+
+    position: int  # a valid execution order
     results: list[Node] = field(default_factory=list)
     anchor: Node | None = None
     computed: set[Node] = field(default_factory=set)
-    # What it reads from memory, and whether only at the element that it is writing.
+    # Each array that it loads, and whether it is read only at the position being written.
     loads: dict[Node, bool] = field(default_factory=dict)
     operations: int = 0
 
@@ -57,16 +59,16 @@ class Stage:
 
 
 class _Use(NamedTuple):
-    """A stage's need of a node."""
+    """One use of a node by a stage."""
 
     stage: Stage
-    path: tuple[tuple[int, int], ...]  # the views on the way; none if element goes to element
-    elements: int  # how many it asks for
+    path: tuple[tuple[int, int], ...]  # the views in between; empty for an elementwise use
+    elements: int  # how many are read
     from_memory: bool = False
 
 
 def storage(node: Node) -> Node:
-    """The node whose memory `node` shares."""
+    """Return the node that owns the memory of `node`, looking through reshapes."""
     while isinstance(node.op.form, Reshape):
         node = node.inputs[0]
     return node
@@ -77,7 +79,7 @@ def _inputs(node: Node) -> list[Node]:
 
 
 def fuse(results: Sequence[Node]) -> list[Stage]:
-    """Stages that leave `results` in memory, in an order in which they can run."""
+    """Return the stages that compute and store `results`, in a valid execution order."""
     wanted = dict.fromkeys(map(storage, results))
     order = topological(wanted, _inputs)
     cheap = _cheap_to_recompute(order)
@@ -112,14 +114,14 @@ def _is_anchor(node: Node) -> bool:
 
 
 def _fits(node: Node, use: _Use) -> bool:
-    """Whether the stage has room to compute `node` for this use."""
+    """Return whether the stage has room to compute `node` for this use."""
     if use.from_memory:
         return False
     if _is_anchor(node):
         form = node.op.form
         has_epilogue = form.has_epilogue if isinstance(form, Tuned) else isinstance(form, Reduction)
         return has_epilogue and not use.path and use.stage.anchor is None
-    if isinstance(node.op.form, View):  # with more room, since storing a broadcast is a waste
+    if isinstance(node.op.form, View):  # a higher limit, since storing a broadcast is wasteful
         is_deep = len(use.path) >= MAX_VIEWS and bool(node.inputs)
         return use.stage.operations < 2 * MAX_OPERATIONS and not is_deep
     return use.stage.operations < MAX_OPERATIONS
@@ -137,14 +139,14 @@ def _is_inlined(node: Node, needs: list[_Use], cheap: bool) -> bool:
 
 
 def _host_stage(node: Node, needs: list[_Use]) -> Stage | None:
-    """The first stage to need `node`, if it can store it on the way for the later ones."""
+    """Return the first stage that uses `node`, if it can also store it for the later ones."""
     first = min((need.stage for need in needs), key=lambda stage: stage.position, default=None)
     own = [need for need in needs if need.stage is first]
     return first if all(not need.path and _fits(node, need) for need in own) else None
 
 
 def _compute(node: Node, use: _Use, uses: dict[Node, dict[_Use, None]]) -> None:
-    """Make `node` part of the stage, which then needs its inputs."""
+    """Add `node` to the stage, and record the stage's uses of its inputs."""
     stage, form = use.stage, node.op.form
     stage.computed.add(node)
     stage.operations += 1
@@ -161,8 +163,8 @@ def _compute(node: Node, use: _Use, uses: dict[Node, dict[_Use, None]]) -> None:
 
 
 def _cheap_to_recompute(order: Sequence[Node]) -> set[Node]:
-    """Nodes that are a few quick operations on at most one array as large as themselves."""
-    chains: dict[Node, tuple[int, set[Node]]] = {}  # operations, and the arrays that they start at
+    """Return the nodes that are a few cheap operations on at most one array of their size."""
+    chains: dict[Node, tuple[int, set[Node]]] = {}  # operation count and source arrays
 
     def chain(node: Node) -> tuple[int, set[Node]]:
         return chains.get(node) or (0, set() if node.op is uniform else {node})

@@ -1,11 +1,11 @@
-"""Bands: kernels that a thread runs one after another on its own rows, with no barrier.
+"""Fusion groups: kernels that a thread runs back to back on its own rows, with no barrier.
 
-A band's kernels agree on a number of slabs (`blocks.py`), so that each reads only the slab that
-the ones before it wrote. That keeps attention's scores, a padded image or a convolution's output
-ahead of its pooling out of memory (`block_loops.py`), with no kernel written for the purpose.
+A group's kernels split their arrays into the same number of blocks (`blocks.py`), so each reads
+only the block that the earlier ones wrote. Attention scores, a padded image or a convolution's
+output before pooling then stay in cache (`block_loops.py`), with no hand-written fused kernel.
 
-Bands choose who runs a chunk and when, never how it is computed, so they may depend on the number
-of threads while the results and the compiled kernels do not.
+Grouping decides which thread runs a chunk and when, never how it is computed. So it may depend on
+the thread count, while the results and the compiled kernels do not.
 """
 
 import math
@@ -28,7 +28,7 @@ class FusionGroup:
 
 
 def common_block_counts(uses: Iterable[tuple[Node, int]]) -> dict[Node, int]:
-    """For each array, the slabs that all its uses keep to."""
+    """Return, for each array, the largest block count that divides those of all its uses."""
     blocks: dict[Node, int] = {}
     for x, count in uses:
         blocks[x] = math.gcd(count, blocks.get(x, 0))
@@ -36,7 +36,10 @@ def common_block_counts(uses: Iterable[tuple[Node, int]]) -> dict[Node, int]:
 
 
 def assign_shards(groups: Sequence[FusionGroup], threads: int) -> dict[FusionGroup, range]:
-    """The shares of a wave that each band is spread over. Small bands go where there is room."""
+    """Return the range of a barrier group's shards that each fusion group is spread over.
+
+    A shard is one thread's work. Small groups go to the least loaded shards.
+    """
     loads = [0.0] * useful_threads(sum(x.cost.iterations * x.cost.work for x in groups), threads)
     places = {}
     for group in sorted(groups, key=lambda group: -group.cost.work):

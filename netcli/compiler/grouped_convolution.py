@@ -1,4 +1,4 @@
-"""What the backends' rules for convolution share."""
+"""Helpers that the backends' lowering rules for convolution have in common."""
 
 from collections.abc import Callable
 
@@ -10,19 +10,22 @@ from netcli.ops.windows import Slide
 
 
 def split_groups(x: Node, groups: int) -> Node:
-    """(..., channels) as (group, ..., channels of the group)."""
+    """Rearrange (..., channels) as (group, ..., channels per group)."""
     return move_axis(ops.reshape(x, (*x.shape[:-1], groups, -1)), -2, 0)
 
 
 def merge_groups(x: Node) -> Node:
-    """The inverse of `split_groups`."""
+    """Undo `split_groups`."""
     if x.shape[0] > 1:
         return ops.reshape(move_axis(x, 0, -2), (*x.shape[1:-1], -1))
     return ops.reshape(x, x.shape[1:])
 
 
 def example_convolution(role: str, channels: int = 1, stride: int = 2) -> Callable[[Node], Node]:
-    """Builds one face from a 4 by 6 array, with a group for each channel."""
+    """Return a rule's example: a convolution of a 4 by 6 array, with one group per channel.
+
+    `role` is "output" for the forward op, and "image" or "kernel" for the gradient of that operand.
+    """
 
     def build(x: Node) -> Node:
         geometry = Slide(4, 2), Slide(6 // channels, 2, stride=stride, after=1)

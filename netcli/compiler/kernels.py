@@ -1,4 +1,4 @@
-"""Stages to kernels. Stages that work row by row, such as those of a softmax, share one."""
+"""Groups stages into kernels. Stages that work row by row, such as a softmax's, form one kernel."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,19 +9,19 @@ from netcli.compiler.loop_nests import LoopNest, build_nest, build_row_nest, cou
 from netcli.graph import Node, Origin
 from netcli.graph.index import Counter, Index
 
-TINY_WORK = 128  # elements: not worth sharing among threads
+TINY_WORK = 128  # elements; too few to split among threads
 
 
 @dataclass(frozen=True)
 class RenderedKernel:
-    """A kernel as its device runs it. The source holds only shapes, numbers and ops' templates."""
+    """A kernel's generated code. The source holds only shapes, numbers and ops' templates."""
 
     source: str
-    arguments: Mapping[Node, int]  # the arrays whose addresses it takes, and the slabs of each
-    chunks: int  # independent pieces, of which a call runs a range
-    work: int  # about as many vector instructions as it runs
+    arguments: Mapping[Node, int]  # the arrays that it takes, with the block count of each
+    chunks: int  # independent units of work; one call runs a range of them
+    work: int  # estimated vector instructions
     operations: int = 0  # floating-point operations in products
-    kernel_id: int = 0  # in checked mode, what it reports if it reaches outside an array
+    kernel_id: int = 0  # in checked mode, what it reports on an out-of-bounds access
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class Kernel:
 
     @cached_property
     def loads(self) -> list[Node]:
-        """What it reads that it has not itself written."""
+        """The arrays that it reads and does not itself write."""
         own = set(self.results)
         return [*{x: None for stage in self.stages for x in stage.loads if x not in own}]
 
@@ -47,13 +47,13 @@ class Kernel:
         return self.stages[0].main.origin
 
     def bytes_of(self, node: Node) -> int:
-        """About how much of an array it touches. A batch's gather reads little of its data."""
+        """Estimate the bytes of `node` that it touches. A batch's gather reads few of them."""
         elements = max((nest.work for nest in self.nests), default=node.size)
         return min(node.size, elements) * node.dtype.itemsize
 
     @property
     def is_standalone(self) -> bool:
-        """A loop or an exchange, which is in no band with others."""
+        """Whether it is a loop or an all-reduce, which never joins a fusion group."""
         return self.stages[0].main.is_tuple
 
     @property
@@ -62,15 +62,15 @@ class Kernel:
 
     @property
     def row(self) -> Counter | None:
-        """The outer loop, which threads divide."""
+        """The counter of the outer loop, which is split among threads."""
         return next(iter(self.nests[0].kept), None) if not self.is_tiny else None
 
 
 def group_stages(stages: Sequence[Stage], state: Collection[Node]) -> list[Kernel]:
-    """Kernels for `stages`, in a valid order.
+    """Return kernels for `stages`, in a valid execution order.
 
-    A stage that stores some of the next `state` stays alone, free to wait for the old value's
-    last reader.
+    A stage that stores a next value of `state` gets its own kernel, so that it can be scheduled
+    after the old value's last reader.
     """
     kernels: list[Kernel] = []
     mergeable: set[int] = set()
@@ -92,6 +92,7 @@ def group_stages(stages: Sequence[Stage], state: Collection[Node]) -> list[Kerne
 
 
 def _join(kernel: Kernel, other: Kernel) -> Kernel | None:
+    """Return the two kernels as one, or None if they cannot be merged."""
     stages = kernel.stages + other.stages
     if sum(stage.operations for stage in stages) > MAX_OPERATIONS:
         return None
@@ -109,7 +110,7 @@ def _join(kernel: Kernel, other: Kernel) -> Kernel | None:
 
 
 def _is_row_local(nest: LoopNest, written: Collection[Node]) -> bool:
-    """Whether the nest reads, of what the kernel writes, only the row that it is in."""
+    """Return whether the nest reads only its current row of each array in `written`."""
     row = nest.counters[0]
     return all(
         position // (node.size // row.extent) == Index.of(row)

@@ -1,4 +1,4 @@
-"""The loops of a stage: as few as keep its index arithmetic simple."""
+"""Builds a stage's loop nest, with as few loops as keep its index arithmetic simple."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from netcli.compiler.access import Element, trace
 from netcli.compiler.fusion import Stage
 from netcli.graph.index import Counter, Index, ravel
 
-MIN_OUTER_EXTENT = 32  # in the outer loop, to share among threads
+MIN_OUTER_EXTENT = 32  # enough to split among threads
 
 
 class Loop(NamedTuple):
@@ -38,7 +38,7 @@ class LoopNest:
 
     @cached_property
     def position(self) -> Index:
-        """Of the element that is written."""
+        """The flat position of the element that is written."""
         return flat_index(self.kept)
 
     @property
@@ -54,7 +54,7 @@ class LoopNest:
 
     @cached_property
     def non_affine_count(self) -> int:
-        """How often a loop's counter is divided, clamped or looked up."""
+        """How many times a loop counter is divided, clamped or used in a lookup."""
         indices = self.traced[1]
         return sum(index.stride(counter) is None for index in indices for counter in self.counters)
 
@@ -63,7 +63,7 @@ class LoopNest:
         return sum(index.stride(self.counters[-1]) is None for index in self.traced[1])
 
     def merged(self, outer: int) -> "LoopNest | None":
-        """With the loop at `outer` and the next as one, if they are of a kind."""
+        """Collapse the loop at `outer` with the next, or return None if only one is reduced."""
         first, second = self.loops[outer : outer + 2]
         if first.is_reduced != second.is_reduced:
             return None
@@ -72,6 +72,7 @@ class LoopNest:
 
 
 def flat_index(counters: list[Counter]) -> Index:
+    """Return the row-major position of nested `counters`."""
     return ravel(list(map(Index.of, counters)), tuple(counter.extent for counter in counters))
 
 
@@ -97,7 +98,7 @@ def _merge_free_loops(nest: LoopNest, first: int) -> LoopNest:
 
 
 def build_nest(stage: Stage) -> LoopNest:
-    """The best loops for a stage that runs alone."""
+    """Return the loop nest for a stage that has a kernel to itself."""
     nest = _merge_free_loops(LoopNest(stage, tuple(_axes(stage))), first=0)
     while (
         len(nest.loops) > 2
@@ -109,14 +110,14 @@ def build_nest(stage: Stage) -> LoopNest:
 
 
 def count_rows(stage: Stage) -> int:
-    """How many independent rows a reduction has: its elements ahead of the first reduced axis."""
+    """Return a reduction's independent rows: the product of the axes before any reduced one."""
     loops = _axes(stage)
     first = next((i for i, loop in enumerate(loops) if loop.is_reduced), 0)
     return math.prod(loop.extent for loop in loops[:first])
 
 
 def build_row_nest(stage: Stage, rows: int) -> LoopNest | None:
-    """Loops whose outermost runs over exactly `rows`, if the stage can be cut so."""
+    """Return a nest whose outermost loop has exactly `rows` iterations, if there is one."""
     loops, taken = _axes(stage), 1
     while taken % rows:
         if not loops or loops[0].is_reduced:

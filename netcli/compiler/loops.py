@@ -1,4 +1,4 @@
-"""Loops: merging twins, dropping what nothing reads, and the programs of their bodies."""
+"""Passes over `scan` loops: merging duplicates, removing dead values, and extracting bodies."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -12,14 +12,14 @@ from netcli.ops.loops import part
 
 
 class Window(NamedTuple):
-    """A body's variable is part of an outer `array`, `stride` bytes further in each iteration."""
+    """The part of an outer `array` that a body's variable is. It moves `stride` bytes a step."""
 
     array: Node
     stride: int = 0
 
 
 def merge_loops(program: Program) -> Program:
-    """Give one body to loops that differ only in their outputs, so that equal ones run once."""
+    """Give loops that differ only in their outputs the same body, so that they run once."""
     similar: dict[Hashable, dict[Body, None]] = defaultdict(dict)
     for body in (x.attributes["body"] for x in topological(program.results) if x.is_tuple):
         nodes = tuple(map(id, body.variables + body.next_carries))
@@ -83,7 +83,7 @@ def _trim_body(body: Body, wanted: set[int]) -> tuple[Body, list[int], list[int]
 
 
 def parts_of(node: Node) -> list[Node]:
-    """Of a loop, or of a bundle of sums, each of which is like its term."""
+    """Return the individual results of a loop or of an all-reduce bucket."""
     if isinstance(node.op.form, Loop):
         return [part(node, number) for number in range(len(node.attributes["body"].results))]
     partials = enumerate(node.inputs[: node.attributes["count"]])
@@ -91,9 +91,9 @@ def parts_of(node: Node) -> list[Node]:
 
 
 def loop_programs(loop: Node) -> tuple[Program, Program, dict[Node, Window]]:
-    """One program that sets the carries, one iteration, and where their variables lie.
+    """Return a program that initialises the carries, one for an iteration, and their windows.
 
-    A carry is updated in place in its last value, and slices are read and written where they are.
+    A carry is updated in place in the loop's result, and slices are read and written in place.
     """
     body: Body = loop.attributes["body"]
     parts = parts_of(loop)

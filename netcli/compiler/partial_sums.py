@@ -1,6 +1,6 @@
-"""Long sums become short sums of partial results.
+"""Splits long reductions into short reductions of partial results.
 
-The cuts depend on shapes alone, so a result is bit-identical for any number of threads, and its
+The splits depend only on shapes, so a result is bit-identical for any number of threads, and its
 rounding error grows like that of pairwise summation.
 """
 
@@ -12,22 +12,22 @@ from netcli.graph.forms import Reduction
 from netcli.ops.arguments import replaced
 from netcli.ops.slicing import along
 
-MAX_COLUMN_LENGTH = 1024  # elements that one running total takes
-MAX_ROW_LENGTH = 4096  # more, since each vector lane keeps its own total
-# Parts of a large batch let each thread sum the rows that it made, while they are in its cache.
+MAX_COLUMN_LENGTH = 1024  # elements added into one accumulator
+MAX_ROW_LENGTH = 4096  # longer, since each vector lane has its own accumulator
+# Splitting a large batch lets each thread sum the rows that it computed while they are in cache.
 MAX_BATCH_LENGTH, MIN_PARALLEL_ELEMENTS = 128, 2**15
 
 partial_sums = Rules()
 
 
 def choose_blocks(length: int, block: int) -> tuple[int, int]:
-    """A number of blocks and their length, at most `block`, leaving no remainder if that can be."""
+    """Return a block count and a length of at most `block`, with no remainder if possible."""
     even = next((n for n in range(block, block // 4, -1) if length % n == 0), block)
     return length // even, even
 
 
 def split_blocks(x: Node, axis: int, count: int, block: int) -> tuple[Node, Node]:
-    """`x` with `axis` split into `count` blocks, and what is left over."""
+    """Return `x` with `axis` split into `count` blocks of length `block`, and the remainder."""
     shape = replaced(x.shape, axis, count, block)
     whole, rest = along(x, axis, slice(count * block)), along(x, axis, slice(count * block, None))
     return ops.reshape(whole, shape), rest
@@ -47,7 +47,7 @@ def _is_long(node: Node, axes: tuple[int, ...]) -> bool:
     example=lambda x: ops.sum(ops.broadcast_to(x, (500, 4, 6)), keepdims=True).expansion
 )
 def reduce_inner_axes_first(node: Node) -> Node | None:
-    """Cutting between axes keeps the index arithmetic of the input simple."""
+    """Split a long reduction between its axes, which keeps the index arithmetic simple."""
     axes = node.attributes["axes"] if isinstance(node.op.form, Reduction) else ()
     if len(axes) < 2 or not _is_long(node, axes):
         return None
@@ -60,7 +60,7 @@ def reduce_inner_axes_first(node: Node) -> Node | None:
     example=lambda x: ops.sum(ops.broadcast_to(x, (2003, 4, 6)), 0, keepdims=True).expansion
 )
 def split_long_axis(node: Node) -> Node | None:
-    """About as many blocks as each has elements."""
+    """Split a long reduction over one axis into blocks of about its square root."""
     form = node.op.form
     if not isinstance(form, Reduction) or not _is_long(node, node.attributes["axes"]):
         return None

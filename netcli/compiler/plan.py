@@ -1,4 +1,4 @@
-"""The compiler's passes, in order, and the plan that they make."""
+"""The compiler's passes, in order, and the plan that they produce."""
 
 import math
 from collections import Counter
@@ -26,7 +26,7 @@ from netcli.graph.forms import Collective
 from netcli.graph.loops import fresh_variable
 from netcli.graph.traversal import expanded
 
-CALL_BYTES = 1000  # about what a backend takes to list one call
+CALL_BYTES = 1000  # roughly what a backend's table takes for one kernel call
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,19 @@ class Target:
 
     lowering: Rules  # rewrites tuned ops into those that the device has kernels for
     render: Callable[[Kernel], RenderedKernel]
-    threads: int | None  # that share out bands; None where each kernel has the whole device
+    threads: int | None  # that run fusion groups; None if each kernel gets the whole device
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A value lies in the arena, a sweep's scratch, the variable it overwrites, or a leaf."""
+    """A compiled program: its kernels, their order and its memory layout.
 
-    invariants: Collection[Node]
-    setup: Sequence[BarrierGroup]  # what depends on those variables alone
+    A value lives in the arena, in a block loop's scratch, in the variable that it overwrites, or in
+    the array of a variable or constant.
+    """
+
+    invariants: Collection[Node]  # variables that seldom change between runs
+    setup: Sequence[BarrierGroup]  # the kernels that depend only on the invariants
     barrier_groups: Sequence[BarrierGroup]
     block_loops: Mapping[FusionGroup, BlockLoop]
     arena: Arena
@@ -60,18 +64,18 @@ class Plan:
 
     @cached_property
     def scratch_bytes(self) -> int:
-        """For each thread."""
+        """The scratch memory that each thread needs."""
         loops = [kernel for kernel in self.kernels if isinstance(kernel, LoopKernel)]
         inner = [plan.scratch_bytes for loop in loops for plan in (loop.start, loop.body)]
         return max([0, *inner, *(loop.size for loop in self.block_loops.values())])
 
     def bytes_for(self, threads: int) -> int:
-        """The memory that it needs besides its variables."""
+        """Return the memory that the plan needs besides its variables."""
         return self.arena.size + threads * self.scratch_bytes + CALL_BYTES * self.calls_in_loops
 
     @property
     def calls_in_loops(self) -> int:
-        """A backend lists a loop's kernels once for each turn."""
+        """The number of kernel calls inside loops, which backends unroll."""
         bodies = [(len(k.iterations), k.body) for k in self.kernels if isinstance(k, LoopKernel)]
         return sum(
             iterations * (len(body.kernels) + body.calls_in_loops) for iterations, body in bodies
@@ -79,7 +83,7 @@ class Plan:
 
     @property
     def distinct_kernels(self) -> list[Kernel]:
-        """Those to compile: a loop's are listed once."""
+        """The kernels to compile, with those of a loop's body listed once."""
         found: list[Kernel] = []
         for kernel in self.kernels:
             if isinstance(kernel, LoopKernel):
@@ -91,7 +95,7 @@ class Plan:
 
 @dataclass(eq=False, kw_only=True)
 class LoopKernel(Kernel):
-    """A loop: `start` and the setup of `body` run once, then its waves for each of `iterations`.
+    """A `scan`: `start` and the setup of `body` run once, and then `body` for each iteration.
 
     The body's arena is `workspace`.
     """
@@ -108,14 +112,14 @@ class LoopKernel(Kernel):
 
     @property
     def is_one_fusion_group(self) -> bool:
-        """Whether a thread can take its rows through every turn, with no barrier."""
+        """Whether a thread can run every iteration on its own rows, with no barrier."""
         return any(
             group.cost.iterations > 1 for groups in self.body.barrier_groups for group in groups
         )
 
 
 def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
-    """`iterations` says how often the program runs as the body of a loop."""
+    """Compile `program` for `target`. For a loop's body, `iterations` is the trip count."""
     # Lowering looks through its operands, so they are simplified first.
     program = program.with_results(expanded(program.results)).rewritten(simplify)
     program = program.rewritten(simplify | target.lowering | partial_sums)
@@ -139,7 +143,7 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
         barrier_groups = fuse_across_iterations(
             barrier_groups, overwrites, iterations, target.threads
         )
-    # What the setup leaves must outlast every run.
+    # The setup's results must stay live across runs.
     made_once = {x for kernel in once for x in kernel.results}
     kept = {
         *map(storage, program.outputs),
@@ -164,6 +168,7 @@ def _assign_memory(
     bucketed: Mapping[Node, BufferSlice],
     threads: int | None,
 ) -> tuple[dict[FusionGroup, BlockLoop], Arena]:
+    """Plan each fusion group's block loop and scratch, and put all other values in the arena."""
     kernels = [kernel for groups in barrier_groups for kernel in _kernels_in(groups)]
     made = {x: kernel for kernel in kernels for x in kernel.results if x not in overwrites}
     readers = Counter(x for kernel in kernels for x in kernel.loads)
@@ -180,7 +185,7 @@ def _assign_memory(
                 group.kernels, blocks, shard_blocks=math.ceil(blocks / shards)
             )
     in_scratch = set[Node]().union(*(loop.arrays for loop in block_loops.values()))
-    # Threads drift apart within a wave, so nothing is reused before it ends.
+    # Threads are not in step between barriers, so memory is reused only after a barrier.
     uses = [uses_of(_kernels_in(groups)) for groups in barrier_groups]
     return block_loops, plan_memory_with_slices(
         uses, [x for x in made if x not in in_scratch], kept, bucketed
@@ -188,7 +193,7 @@ def _assign_memory(
 
 
 def _generate_code(kernel: Kernel, target: Target) -> Kernel:
-    """The kernel with its code. A loop and an exchange have none, and touch whole arrays."""
+    """Render the kernel. A loop or an all-reduce has no source, and touches whole arrays."""
     if not kernel.is_standalone:
         kernel.code = target.render(kernel)
         return kernel
@@ -216,7 +221,7 @@ def _plan_loop(kernel: Kernel, target: Target) -> LoopKernel:
 
 
 def _copy_aliased_results(program: Program) -> Program:
-    """Copy each result that is a leaf, or that another result also is."""
+    """Copy each result that is a leaf, or that has the same memory as an earlier result."""
     seen: set[Node] = set()
     results = []
     for number, result in enumerate(program.results):
@@ -228,7 +233,7 @@ def _copy_aliased_results(program: Program) -> Program:
 
 
 def _write_back(value: Node, variable: Node) -> Kernel:
-    """A late copy, for an update that could not be made in place."""
+    """Return a kernel that copies `value` to `variable`, where it cannot be updated in place."""
     with made_by(value.origin):
         copy = copied(value, variable.attributes["name"])
     stage = Stage(position=-1, results=[copy], computed={copy}, loads={value: True})

@@ -1,4 +1,4 @@
-"""A program is planned once, though it is measured first and compiled later."""
+"""Caches plans, since a program is planned first to estimate its memory and again to compile it."""
 
 from weakref import WeakKeyDictionary
 

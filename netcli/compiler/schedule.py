@@ -1,4 +1,4 @@
-"""The order of kernels, and which updates can overwrite their variable in place."""
+"""Orders kernels, and finds the updates that can overwrite their variable in place."""
 
 import heapq
 from collections import defaultdict
@@ -34,7 +34,8 @@ def schedule(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> list[K
 
     ready = sorted(priority(number) for number, needed in enumerate(needs) if not needed)
     done: dict[int, None] = {}
-    # In a cycle (two variables that swap), the first kernel left has its inputs, and goes anyway.
+    # To break a cycle (two variables that swap), run the first remaining kernel, whose inputs are
+    # ready.
     stuck = (number for number in range(len(kernels)) if number not in done)
     while len(done) < len(kernels):
         number = heapq.heappop(ready)[1] if ready else next(stuck)
@@ -49,7 +50,7 @@ def schedule(kernels: Sequence[Kernel], replaces: Mapping[Node, Node]) -> list[K
 def find_in_place_updates(
     kernels: Sequence[Kernel], replaces: Mapping[Node, Node]
 ) -> dict[Node, Node]:
-    """The part of `replaces` whose variable nothing reads once it is being overwritten."""
+    """Return the entries of `replaces` whose old value is dead by the time it is overwritten."""
     last_reader = {x: number for number, kernel in enumerate(kernels) for x in kernel.loads}
     return {
         result: replaces[result]
@@ -65,9 +66,9 @@ def find_in_place_updates(
 def split_setup(
     kernels: Sequence[Kernel], invariants: Collection[Node], aliased: Collection[Node]
 ) -> tuple[list[Kernel], list[Kernel]]:
-    """The kernels that need run again only when a `invariants` variable changes, and the others.
+    """Split kernels into those that depend only on `invariants`, and those needed every run.
 
-    A `aliased` result shares its memory with another value, so it cannot be kept.
+    An `aliased` result has the same memory as another value, so it cannot be kept between runs.
     """
     known = set(invariants)
     once, every_run = list[Kernel](), list[Kernel]()

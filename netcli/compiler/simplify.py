@@ -1,4 +1,4 @@
-"""Rewrites that leave the same values and less work. They run after differentiation."""
+"""Algebraic simplification and constant folding. These rules run after differentiation."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from netcli.graph.forms import Collective, Elementwise, Reduction, Reshape
 from netcli.ops.conversion import opaque
 from netcli.ops.gathering import IndexFault
 
-MAX_FOLDED_ELEMENTS = 4096  # elements; past this, computing is no dearer than loading
+MAX_FOLDED_ELEMENTS = 4096  # past this, computing costs no more than loading
 
 simplify = Rules()
 
@@ -19,19 +19,19 @@ def is_uniformly(node: Node, value: float) -> bool:
 
 @simplify.rule(example=lambda x: ops.silu(x))
 def expand_composite(node: Node) -> Node | None:
-    """Kernels are made of primitives."""
+    """Replace a composite with its definition, as kernels are made of primitives."""
     return node.expansion
 
 
 @simplify.rule(example=lambda x: ops.stop_gradient(x))
 def drop_marker(node: Node) -> Node | None:
-    """`stop_gradient` and its like have done their work once every gradient is built."""
+    """Remove `stop_gradient` and `opaque`, which have no effect after differentiation."""
     return node.inputs[0] if node.op in (ops.stop_gradient, opaque) else None
 
 
 @simplify.rule(example=lambda x: ops.exp(x[:0]))
 def drop_empty(node: Node) -> Node | None:
-    """No kernel has to know about empty arrays."""
+    """Replace empty arrays and ops on them with constants, so no kernel has to handle them."""
     if node.size == 0:
         return uniform(0, node.shape, node.dtype)
     if any(x.size == 0 for x in node.inputs) and not node.is_tuple:
@@ -43,7 +43,7 @@ def drop_empty(node: Node) -> Node | None:
 
 @simplify.rule(example=lambda x: ops.exp(constant([1.0, 2.0])))
 def fold_constants(node: Node) -> Node | None:
-    """What depends on no variable is computed once, here."""
+    """Evaluate an op on constants at compile time."""
     if not node.inputs or not node.op.meaning or isinstance(node.op.form, Collective):
         return None
     if isinstance(node.op.form, Elementwise) and all(x.op is uniform for x in node.inputs):
@@ -66,7 +66,7 @@ def fold_constants(node: Node) -> Node | None:
 
 @simplify.rule(example=lambda x: ops.reshape(uniform(2, (6,), "float32"), (2, 3)))
 def fold_uniform_view(node: Node) -> Node | None:
-    """Rearranging one number leaves that number."""
+    """Replace a reshape, transpose or broadcast of a uniform constant with that constant."""
     moves = node.op in (ops.reshape, ops.permute_dims, ops.broadcast_to)
     if moves and node.inputs[0].op is uniform:
         return uniform(node.inputs[0].attributes["value"], node.shape, node.dtype)
@@ -75,7 +75,7 @@ def fold_uniform_view(node: Node) -> Node | None:
 
 @simplify.rule(example=lambda x: ops.reshape(ops.reshape(x, -1), (6, 4)))
 def merge_reshapes(node: Node) -> Node | None:
-    """Only the last shape matters."""
+    """Replace two reshapes with one."""
     if isinstance(node.op.form, Reshape) and node.inputs[0].op is node.op:
         return ops.reshape(node.inputs[0].inputs[0], node.shape)
     return None
@@ -83,7 +83,7 @@ def merge_reshapes(node: Node) -> Node | None:
 
 @simplify.rule(example=lambda x: ops.permute_dims(ops.permute_dims(x)))
 def merge_permutations(node: Node) -> Node | None:
-    """Two reorderings are one, or none."""
+    """Replace two permutations with their composition."""
     match node:
         case Node(ops.permute_dims, [Node(ops.permute_dims, [x], {"axes": first})], {"axes": then}):
             return ops.permute_dims(x, [first[axis] for axis in then])
@@ -92,7 +92,7 @@ def merge_permutations(node: Node) -> Node | None:
 
 @simplify.rule(example=lambda x: 1 * x)
 def drop_identity(node: Node) -> Node | None:
-    """`x * 1` and `x / 1` are `x`, even for NaN; `x * 0` and `x - x` are not 0, and stay."""
+    """Drop `* 1`, `/ 1` and `** 1`. `x * 0` and `x - x` stay, as they are not 0 for NaN."""
     match node:
         case Node(ops.multiply | ops.divide | ops.pow, [x, one]) if is_uniformly(one, 1):
             return x
@@ -103,7 +103,7 @@ def drop_identity(node: Node) -> Node | None:
 
 @simplify.rule(example=lambda x: x**3)
 def power_by_multiplying(node: Node) -> Node | None:
-    """A general power is a library call for each element."""
+    """Compute small integer powers by multiplying, which avoids a library call per element."""
     match node:
         case Node(ops.pow, [x, Node(op, _, {"value": 2 | 3 | 4 as power})]) if op is uniform:
             return x * ops.pow(x, int(power) - 1)
@@ -112,7 +112,7 @@ def power_by_multiplying(node: Node) -> Node | None:
 
 @simplify.rule(example=lambda x: ops.where(True, x, -x))
 def fold_constant_condition(node: Node) -> Node | None:
-    """A fixed condition needs no selection."""
+    """Replace a `where` on a constant condition with the chosen branch."""
     match node:
         case Node(ops.where, [Node(op, _, {"value": holds}), a, b]) if op is uniform:
             return a if holds else b

@@ -1,4 +1,4 @@
-"""Reading an array in place, through evenly strided views: transposes, slices and windows."""
+"""Resolves strided views (transposes, slices and windows), so that an array is read in place."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ Axes = tuple[Axis, ...]
 
 
 class Layout(NamedTuple):
-    """Of a product's operand. `across` is its rows if it is on the left, and else its columns."""
+    """The strides of a product's operand. `across` is the left's rows or the right's columns."""
 
     start: int
     stack: Axes
@@ -37,7 +37,7 @@ class Strided(NamedTuple):
 
 
 def resolve_strides(x: Node) -> Strided:
-    """The array beneath the evenly strided views of `x`, with its first element and strides."""
+    """Return the array under the strided views of `x`, with the offset and strides of `x`."""
     counters = [Counter(f"axis{axis}", length) for axis, length in enumerate(x.shape)]
     node, position = storage(x), flat_index(counters)
     while True:
@@ -57,12 +57,12 @@ def _is_linear(position: Index) -> bool:
 
 
 def contiguous(lengths: Sequence[int], stride: int = 1) -> Axes:
-    """Row-major axes, the last of which has `stride`."""
+    """Return row-major axes, the last of which has `stride`."""
     return tuple(Axis(n, stride * math.prod(lengths[i + 1 :])) for i, n in enumerate(lengths))
 
 
 def coalesce_axes(*operands: Sequence[Axis]) -> tuple[Axes, ...]:
-    """The fewest axes that walk each operand in the same order. Their extents stay equal."""
+    """Drop unit axes, and merge adjacent axes that are contiguous in every operand."""
     levels: list[Axes] = []
     for axes in (axes for axes in zip(*operands, strict=True) if axes[0].extent > 1):
         outer = levels[-1] if levels else ()
@@ -78,7 +78,7 @@ def extent_of(axes: Sequence[Axis]) -> int:
 
 
 def offset_of(position: Counter | Index, axes: Sequence[Axis]) -> Index:
-    """Where the element at a row-major `position` lies."""
+    """Return the memory offset, in elements, of the row-major `position`."""
     index = position if isinstance(position, Index) else Index.of(position)
     (axes,) = coalesce_axes(axes)
     coordinates = unravel(index, tuple(axis.extent for axis in axes))

@@ -1,8 +1,8 @@
-"""Data parallelism, as a pass: one rank's share of a program that was built for the whole batch.
+"""Data parallelism as a compiler pass: derives one rank's program from the whole-batch program.
 
-It follows the batch's rows through the primitives, so it needs nothing of a layer or a loss. A sum
-over rows (a gradient, a batch statistic, the loss) becomes a sum over the ranks, and whatever else
-mixes rows is given all of them. So every program means what it did in one process.
+The pass propagates the batch axis through the primitives, so layers and losses need not know of it.
+A sum over rows (a gradient, a batch statistic, the loss) becomes an all-reduce, and any other op
+that mixes rows gets an all-gather. So every program computes what it does in one process.
 """
 
 from netcli.compiler.sharding.partitioner import SHARD_START, Sharding, shard_program

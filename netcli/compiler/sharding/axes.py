@@ -1,7 +1,7 @@
-"""Along which axes each primitive can be cut, in the manner of an einsum.
+"""Einsum-style labels that say along which axes each primitive can be sharded.
 
-Axes with one label are cut together. A label that the result lacks is summed over, and an axis
-with none cannot be cut.
+Axes with the same label are sharded together. A label that the result lacks is summed over, and an
+axis with no label cannot be sharded.
 """
 
 from collections.abc import Hashable, Sequence
@@ -10,11 +10,11 @@ from netcli import ops
 from netcli.graph import Node, Shape
 from netcli.graph.forms import Elementwise, Reduction
 
-Labels = Sequence[Hashable | None]  # by axis; those past its end have none
+Labels = Sequence[Hashable | None]  # one per axis; missing trailing labels are None
 
 
 def axis_labels(node: Node) -> tuple[Labels, Sequence[Labels]]:
-    """Of the result, and of each input."""
+    """Return the labels of the result's axes, and those of each input's."""
     form, given, axes = node.op.form, node.attributes, range(node.ndim)
     if isinstance(form, Elementwise):
         return axes, [axes] * len(node.inputs)

@@ -1,4 +1,4 @@
-"""Builds one rank's program, once it is known how each value lies."""
+"""The SPMD partitioner: builds one rank's program from the inferred placements."""
 
 import functools
 import itertools
@@ -27,22 +27,24 @@ from netcli.ops.arguments import replaced
 from netcli.ops.gathering import gather, positions, scattered
 from netcli.system.ranks import Ranks
 
-# A run-time value, so that ranks with as many rows have the same kernels.
+# This rank's first row. It is a run-time value, so ranks with equal shards have the same kernels.
 SHARD_START = variable("settings/shard_start", (), np.int64)
-MAX_PUSHDOWN_DEPTH = (
-    40  # nodes through which a need for some rows is passed back, before they are cut out
-)
+# A replicated value's shard is computed from shards of its inputs to this depth, and then sliced.
+MAX_PUSHDOWN_DEPTH = 40
 
 
 @dataclass
 class Sharding:
+    """How a batch is split among ranks, and what `shard_program` records along the way."""
+
     batch: int
     ranks: Ranks
-    all_gather_origins: list[Origin] = field(default_factory=list)  # that needed other ranks' rows
+    all_gather_origins: list[Origin] = field(default_factory=list)  # of ops that mix rows
     tags: Iterator[int] = field(default_factory=itertools.count)
 
     @property
     def rows(self) -> range:
+        """The rows of the batch that this rank computes."""
         return self.ranks.shard_range(self.batch)
 
     def local_shape(self, shape: Shape, placement: Placement) -> Shape:
@@ -52,14 +54,20 @@ class Sharding:
 
 
 def shard_program(program: Program, sharding: Sharding) -> Program:
-    """Its variables and results are whole on every rank. It also reads `SHARD_START`."""
+    """Return this rank's program.
+
+    Its variables and results are replicated. It also reads `SHARD_START`.
+    """
     results = expand_to_primitives(program.results)
     partitioner = _Partitioner(sharding, SHARD_START, results, {}, {})
     return program.with_results([partitioner.value(x, REPLICATE) for x in results])
 
 
 class _Partitioner:
-    """Of a program, or of a loop's body, whose variables lie as given and have these stand-ins."""
+    """Builds the local form of a program or of a loop's body.
+
+    `variables` gives each variable's placement, and `local_variables` its replacement on this rank.
+    """
 
     def __init__(
         self,
@@ -78,14 +86,14 @@ class _Partitioner:
                 self._values[node, strategy.result] = self._build_local(node, strategy)
 
     def value(self, node: Node, placement: Placement, depth: int = 0) -> Node:
-        """What this rank has of `node`, were it to lie so."""
+        """Return this rank's local value of `node` under `placement`."""
         if (node, placement) not in self._values:
             self._values[node, placement] = self._reshard(node, placement, depth)
         return self._values[node, placement]
 
     def _reshard(self, node: Node, placement: Placement, depth: int) -> Node:
         inferred = self.strategies[node].result
-        if node.op is uniform:  # only a zero is asked for as a term
+        if node.op is uniform:  # only a zero is ever requested as a partial sum
             shape = self.sharding.local_shape(node.shape, placement)
             return uniform(node.attributes["value"], shape, node.dtype)
         if not isinstance(placement, Shard):
@@ -154,11 +162,11 @@ class _Partitioner:
         return result
 
     def _all_reduce(self, partial: Node) -> Node:
-        """An array is sent once, in however many shapes it is read."""
+        """Sum over the ranks, once per buffer even if it is read in several shapes."""
         return ops.reshape(self._sum(storage(partial)), partial.shape)
 
     def _positions(self, inner: int = 1, like: Node = SHARD_START) -> Node:
-        """Of this rank's rows in the whole batch, or of their elements."""
+        """Return the global positions of this rank's rows, or of their `inner` elements each."""
         start = ops.astype(self.start_row * inner, like.dtype)
         return positions(len(self.sharding.rows) * inner, dtype=like.dtype) + start
 
@@ -168,7 +176,7 @@ class _Partitioner:
         return ops.reshape(rows, self.sharding.local_shape(full.shape, shard))
 
     def _all_gather(self, rows: Node, shard: Shard) -> Node:
-        """Every rank's rows: each lays its own among zeros, and those are summed."""
+        """Collect every rank's rows: each scatters its own into zeros, and those are summed."""
         self.sharding.all_gather_origins.append(rows.origin)
         by_row = replaced(rows.shape, shard.axis, shard.outer, len(self.sharding.rows), shard.inner)
         numbers = ops.reshape(rows if rows.dtype != bool else ops.astype(rows, np.uint8), by_row)

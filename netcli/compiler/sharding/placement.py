@@ -1,4 +1,4 @@
-"""How each value of a program lies among the ranks: whole on each, cut by rows, or as terms."""
+"""Sharding propagation: infers whether each value is replicated, sharded or a partial sum."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,20 +21,20 @@ _BATCH = "the batch"
 
 
 def mark_batch(rows: Node) -> Node:
-    """Marks the vector that chooses a batch's rows, which is where the dividing starts."""
+    """Mark the vector of row indices that selects a batch. Sharding propagates from it."""
     return opaque(rows, _BATCH)
 
 
 @dataclass(frozen=True)
 class Shard:
-    """Each rank has its own rows along `axis`, which is `outer` by the batch by `inner` long."""
+    """Each rank holds its own rows along `axis`, whose length is `outer * batch * inner`."""
 
     axis: int
     outer: int = 1
     inner: int = 1
 
     def reshaped(self, old: Shape, new: Shape) -> "Shard | None":
-        """None if the new shape splits the batch across two axes."""
+        """Return the placement after a reshape, or None if that splits the batch over two axes."""
         before = math.prod(old[: self.axis]) * self.outer
         after = self.inner * math.prod(old[self.axis + 1 :])
         for axis in range(len(new)):
@@ -49,7 +49,7 @@ class Shard:
 
 class Unsharded(Enum):
     REPLICATE = "every rank has the value"
-    PARTIAL = "the value is the sum of what the ranks have"
+    PARTIAL = "the value is the sum of the ranks' local values"
 
 
 REPLICATE, PARTIAL = Unsharded.REPLICATE, Unsharded.PARTIAL
@@ -57,20 +57,23 @@ Placement = Shard | Unsharded
 
 
 class Strategy(NamedTuple):
-    """To compute a node: how its result lies, and how each of its inputs must."""
+    """How to compute a node: the placement of its result, and those required of its inputs."""
 
     result: Placement
     inputs: Sequence[Placement]
-    parts: Sequence[Placement] = ()  # of a loop, in place of the result
+    parts: Sequence[Placement] = ()  # the placements of a loop's results
 
 
 def expand_to_primitives(results: Sequence[Node]) -> Sequence[Node]:
-    """Twin loops are merged now, since each would get variables of its own in being divided."""
+    """Expand composites, then merge and trim loops.
+
+    Duplicate loops must be merged before sharding, which gives each one fresh variables.
+    """
     return trim_loops(merge_loops(Program(expanded(results)))).outputs
 
 
 def strategy_for_shard(node: Node, shard: Shard) -> Strategy | None:
-    """How to compute just these rows of `node`, if that can be done."""
+    """Return a strategy that computes only this shard of `node`, if there is one."""
     if node.op is ops.reshape:
         source = shard.reshaped(node.shape, node.inputs[0].shape)
         return Strategy(shard, [source]) if source else None
@@ -78,7 +81,7 @@ def strategy_for_shard(node: Node, shard: Shard) -> Strategy | None:
 
 
 def _shard_along(node: Node, labels: Labels, shard: Shard) -> Strategy | None:
-    """With `shard` on the operand or the result that has these `labels`, and the others to match."""
+    """Return the strategy that shards the operand with these `labels`, and the rest to match."""
     if shard.axis >= len(labels) or (label := labels[shard.axis]) is None:
         return None
 
@@ -92,7 +95,7 @@ def _shard_along(node: Node, labels: Labels, shard: Shard) -> Strategy | None:
 def infer_strategies(
     results: Sequence[Node], batch: int, variables: Mapping[Node, Placement]
 ) -> dict[Node, Strategy]:
-    """For every node, each after its inputs. A variable that is not listed is whole."""
+    """Return every node's strategy, in topological order. Unlisted variables are replicated."""
     strategies: dict[Node, Strategy] = {}
     for node in topological(results):
         given = [strategies[x].result for x in node.inputs]
@@ -116,7 +119,7 @@ def _op_strategy(node: Node, given: Sequence[Placement], batch: int) -> Strategy
         return None
     if _is_batch_source(node, batch):
         return strategy_for_shard(node, Shard(0))
-    # Terms are added on each rank first, so that a weight with several uses is sent once.
+    # Partial sums are added locally first, so a weight with several uses is all-reduced once.
     if node.op in (ops.add, ops.reshape, ops.permute_dims) and set(given) == {PARTIAL}:
         return Strategy(PARTIAL, given)
     for number in sorted(range(len(given)), key=lambda number: -node.inputs[number].size):
@@ -131,14 +134,20 @@ def _op_strategy(node: Node, given: Sequence[Placement], batch: int) -> Strategy
 
 
 def _is_batch_source(node: Node, batch: int) -> bool:
-    """The batch itself, and noise for each row. Any cut is right, so a wrong guess only costs."""
+    """Return whether `node` is the batch's row indices, or noise with one row per example.
+
+    Any sharding gives the right values, so a wrong guess only costs time.
+    """
     source = node.inputs[0] if node.op is ops.reshape else node
     is_noise = source.op is mix and node.shape[:1] == (batch,)
     return is_noise or (node.op is opaque and node.attributes["tag"] is _BATCH)
 
 
 def body_placements(body: Body, inputs: Sequence[Placement]) -> dict[Node, Placement]:
-    """The body's variables, where the loop's `inputs` lie so. A slice has one axis fewer."""
+    """Return the placements of the body's variables, given those of the loop's `inputs`.
+
+    A slice has one axis fewer than its input.
+    """
     sliced = set(body.slices)
     return {
         x: each.moved(-1) if x in sliced and isinstance(each, Shard) else each
@@ -147,7 +156,10 @@ def body_placements(body: Body, inputs: Sequence[Placement]) -> dict[Node, Place
 
 
 def _loop_strategy(loop: Node, given: Sequence[Placement], batch: int) -> Strategy:
-    """A carry lies as its next value does. One that starts at zero may be a running sum."""
+    """Iterate to a fixed point at which each carry has the placement of its next value.
+
+    A carry that starts at zero may be a running sum, so it is first assumed to be partial.
+    """
     body: Body = loop.attributes["body"]
     results, count = expand_to_primitives(body.results), len(body.carries)
     inputs = [REPLICATE if each is PARTIAL else each for each in given]
@@ -170,5 +182,5 @@ def _loop_strategy(loop: Node, given: Sequence[Placement], batch: int) -> Strate
 
 
 def _refine_carry(guess: Placement, following: Placement) -> Placement:
-    """A guess only moves on, from terms to whole to cut, so the search ends."""
+    """Move a carry's placement only from partial to replicated to sharded, so the search ends."""
     return guess if isinstance(guess, Shard) or following is PARTIAL else following
