@@ -16,47 +16,47 @@ Arrays = Mapping[str, Array]  # by the name of their variable
 
 @dataclass(frozen=True)
 class Cost:
-    """What one part of a step takes."""
+    """The measured time and work of one part of a step."""
 
     origin: Origin
     seconds: float
     operations: int = 0  # floating-point operations in matrix products and convolutions
-    bytes: int = 0  # read and written, of arrays that are not passed on within a thread's cache
+    bytes: int = 0  # memory traffic, not counting intermediates that stay in a thread's cache
 
 
 class Executable(Protocol):
-    threads: int  # of the processor; 0 on a GPU
+    threads: int  # CPU threads; 0 on a GPU
 
     def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
-        """Run `steps` times, writing the updates into `arrays`. Returns the last outputs.
+        """Run `steps` times, write the updates into `arrays`, and return the last outputs.
 
-        `reuse_setup` promises that the program's steady variables are the same arrays as in the last
-        run, unchanged.
+        `reuse_setup` promises that the program's invariant variables are the same arrays as in the
+        last run, unchanged, so what depends only on them is not recomputed.
         """
 
     def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
-        """Run `steps` times, timing the parts of one."""
+        """Run `steps` times, and return the cost of each part of one step."""
 
 
 class Backend(Protocol):
     def compile(self, programs: Sequence[Program]) -> list[Executable]:
-        """Compiling programs together lets them share the work."""
+        """Compile programs together, so that a kernel common to several compiles once."""
 
     def memory_for(self, program: Program) -> int:
-        """The bytes that it needs besides its variables. Nothing large is made to find out."""
+        """Estimate the bytes that `program` needs besides its variables, without allocating."""
 
     def free_memory(self) -> int:
-        """The bytes that its device has left."""
+        """Return the bytes that are free on the device."""
 
     def resident(self, arrays: Arrays) -> Arrays:
-        """The same arrays, free to stay on the device between runs until they are looked up."""
+        """Wrap `arrays` so that they stay on the device between runs, until one is looked up."""
 
     def store(self, array: Array) -> Array:
-        """A copy of `array`, placed where this backend reads it fastest."""
+        """Return a copy of `array`, placed where this backend reads it fastest."""
 
 
 class OnHost:
-    """What the backends that compute in this process's own memory have in common."""
+    """A base for the backends that compute in host memory."""
 
     def free_memory(self) -> int:
         return machine.free_memory()
@@ -66,7 +66,7 @@ class OnHost:
 
 
 def load_backend(device: str, threads: int | None = None) -> Backend:
-    """One of `DEVICES`. `threads` defaults to the cores that are ours to use."""
+    """Return the backend for one of `DEVICES`. `threads` defaults to the usable cores."""
     if device not in DEVICES:
         raise ValueError(f"the device is {listed(DEVICES, 'or')}, but got {device!r}")
     name, *options = device.split(":")
@@ -76,12 +76,12 @@ def load_backend(device: str, threads: int | None = None) -> Backend:
 
 
 def variables_of(program: Program) -> list[Node]:
-    """Those that `program` reads or updates."""
+    """Return the variables that `program` reads or updates."""
     return [x for x in topological([*program.results, *program.updates]) if x.op is variable]
 
 
 def array_of(node: Node, arrays: Arrays) -> Array:
-    """The array of a variable. Kernels check no bounds, so it must match exactly."""
+    """Return a variable's array, which must match it exactly, as kernels check no bounds."""
     name = node.attributes["name"]
     array = arrays[name]
     if (array.shape, array.dtype) != (node.shape, node.dtype) or not array.flags.c_contiguous:

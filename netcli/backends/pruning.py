@@ -1,6 +1,6 @@
-"""Keeps the kernel cache within its size, by deleting what was used longest ago.
+"""Bounds the kernel cache's size by deleting the least recently used files.
 
-It takes no lock: a run that loses a file to it only compiles that kernel again.
+It takes no lock: a run that loses a file only compiles that kernel again.
 """
 
 import os
@@ -34,7 +34,7 @@ def prune(root: Path) -> None:
 
 
 def _kernel_files(root: Path) -> Iterator[tuple[float, int, Path, str]]:
-    """Each one's last use, its size, its generation's folder, and its name in that."""
+    """Yield each cached file's last use, size, generation folder and name in that folder."""
     for generation in root.iterdir():
         if _GENERATION.fullmatch(generation.name):
             for name, status in _files(generation):
@@ -43,7 +43,7 @@ def _kernel_files(root: Path) -> Iterator[tuple[float, int, Path, str]]:
 
 
 def _files(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
-    """Links are not followed, and what another run deletes meanwhile is passed over."""
+    """Yield the files under `folder`, skipping links and what another run deletes meanwhile."""
     if folder.is_symlink():
         return
     with suppress(OSError), os.scandir(folder) as entries:

@@ -1,6 +1,6 @@
-"""Machine code on disk: one file for each kernel, which is either whole and ours, or ignored.
+"""The on-disk kernel cache: one checksummed file of machine code per kernel.
 
-A disk that fails to read or write costs only the time to compile.
+A file that is corrupt or cannot be read or written only costs the time to compile.
 """
 
 import hashlib
@@ -13,8 +13,8 @@ from pathlib import Path
 from netcli.backends.pruning import prune
 from netcli.system.folders import cache_folder
 
-DIGITS = 24  # of a digest
-WRITES_PER_PRUNE = 256  # which looks at every file
+DIGITS = 24  # hexadecimal digits in a digest
+WRITES_PER_PRUNE = 256  # since pruning scans every file
 
 _writes = itertools.count()
 
@@ -29,15 +29,15 @@ def name_of(source: str) -> str:
 
 class Store:
     def __init__(self, *key_parts: str) -> None:
-        """The `key_parts` are all that the code depends on, apart from the kernel's source."""
+        """`key_parts` are everything that the code depends on, apart from the kernel's source."""
         self.generation = digest("\n".join(key_parts).encode())
 
     def add_checksum(self, name: str, code: bytes) -> bytes:
-        """Put a checksum in front, which also tells this code from any other."""
+        """Prefix `code` with a checksum that also covers the kernel's name and generation."""
         return digest(f"{self.generation} {name} ".encode() + code).encode() + code
 
     def verify_checksum(self, name: str, payload: bytes) -> bytes:
-        """The code, or nothing if the checksum is wrong. Damaged code would be run as it is."""
+        """Return the code, or `b""` if the checksum is wrong. Nothing else detects corruption."""
         code = payload[DIGITS:]
         return code if self.add_checksum(name, code) == payload else b""
 
@@ -45,7 +45,7 @@ class Store:
         return cache_folder() / self.generation / f"{name}.code"
 
     def read(self, name: str) -> bytes:
-        """A kernel's code, or nothing."""
+        """Return a kernel's code, or `b""` if it is missing or corrupt."""
         payload = b""
         with suppress(OSError):
             payload = (path := self._path(name)).read_bytes()
@@ -53,7 +53,7 @@ class Store:
         return self.verify_checksum(name, payload)
 
     def write(self, name: str, code: bytes) -> None:
-        """There is no wait for the disk: the checksum finds what a power cut loses."""
+        """Save a kernel's code without an fsync: the checksum catches what a power cut loses."""
         if next(_writes) % WRITES_PER_PRUNE == 0:
             with suppress(OSError):
                 prune(cache_folder())

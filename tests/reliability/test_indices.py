@@ -93,5 +93,5 @@ def test_checked_mode_catches_a_kernel_that_strays(build, right, wrong, monkeypa
     monkeypatch.setenv("NETCLI_CHECKED", "1")
     monkeypatch.setattr(Code, "rendered", rendered_wrongly)
     inputs = Inputs()
-    with pytest.raises(AssertionError, match="reached outside an array"):
+    with pytest.raises(AssertionError, match="accessed memory out of bounds"):
         inputs.run(load_backend("cpu"), build(inputs.normal(16, 16)))

@@ -1,4 +1,4 @@
-"""Plans programs, renders their kernels, and gets them compiled."""
+"""The CPU backend's entry point: plans programs, and compiles or loads their kernels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -43,6 +43,6 @@ class CpuBackend(OnHost):
 
 
 def create(threads: int | None) -> CpuBackend:
-    """More threads than Numba's pool holds, by default one for each core, would only wait."""
+    """Return a backend with no more threads than Numba's pool, which defaults to one per core."""
     pool = numba.config.NUMBA_NUM_THREADS if launcher.has_thread_pool() else 1
     return CpuBackend(min(threads or usable_cores(), pool))

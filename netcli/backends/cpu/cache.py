@@ -1,6 +1,6 @@
-"""The cache of compiled kernels. A kernel's source is its identity.
+"""Compiles and loads kernels, keyed by their source.
 
-Each runs as a module named by its hash, with the machine code from the store, if that has it.
+Each source runs as a module named by its hash, using machine code from the store if it is there.
 """
 
 import linecache
@@ -31,16 +31,16 @@ store = store_for_this_machine()
 
 
 def restore(source: str, code: bytes = b"") -> bool:
-    """Whether the kernel is loaded now, without compiling: from `code`, or else from the store."""
+    """Load the kernel from `code` or the store, without compiling. Return whether it is loaded."""
     name = name_of(source)
     if name not in sys.modules and (code := code or store.read(name)):
-        with suppress(Exception):  # Numba has many ways to refuse code
+        with suppress(Exception):  # Numba rejects bad code with many exception types
             _execute(name, source, code)
     return name in sys.modules
 
 
 def load(source: str) -> Any:
-    """The function in a kernel's source, compiled now if need be."""
+    """Return the function that `source` defines, compiling it if necessary."""
     name = name_of(source)
     if not restore(source):
         _execute(name, source, b"")
@@ -49,7 +49,7 @@ def load(source: str) -> Any:
 
 
 def machine_code(source: str) -> bytes:
-    """That of a kernel which is loaded."""
+    """Return the machine code of a loaded kernel."""
     return bytes(getattr(sys.modules[name_of(source)], MACHINE_CODE))
 
 

@@ -27,14 +27,14 @@ from netcli.ops.gathering import IndexFault
 
 
 def aligned_zeros(nbytes: int) -> Array:
-    """Bytes that start on a cache line."""
+    """Return a zeroed byte array that starts on a cache line."""
     memory = np.zeros(nbytes + ALIGNMENT, np.uint8)
     return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
 
 
 class CompiledProgram:
     def __init__(self, plan: Plan, addresses: Mapping[str, int], threads: int) -> None:
-        """`addresses` gives that of each kernel, by its source."""
+        """`addresses` maps each kernel's source to the address of its machine code."""
         self._plan, self._locate = plan, locator(plan)
         self._table = table = Table(plan, addresses, shard_runner_address(), threads)
         assert all(ARGUMENTS_AT + 8 * len(k.code.arguments) <= BLOCKS_AT for k in table.clocks)
@@ -53,7 +53,7 @@ class CompiledProgram:
         self._scratch_addresses = np.array([scratch.ctypes.data for scratch in self._scratches])
         self._counters = aligned_zeros(COUNTER_BYTES * (self.threads + 1))
         self._relocate()
-        self._pauses = [  # each follows so many of the step's waves
+        self._pauses = [  # each all-reduce, with the number of barrier groups before it
             (barrier_group - table.setup_count, self._bind_all_reduce(all_reduce, dtype, offset))
             for barrier_group, all_reduce, offset in table.all_reduces
             for dtype in all_reduce.spans
@@ -69,7 +69,7 @@ class CompiledProgram:
     def _relocate(self) -> None:
         """Fill in every address but those of variables, which may move from run to run."""
         self._constants: list[Array] = []
-        self._variables: dict[Node, tuple[Array, Array]] = {}  # their slots, and offsets
+        self._variables: dict[Node, tuple[Array, Array]] = {}  # table slots and offsets
         for leaf, slots in self._table.slots.items():
             if leaf is None:
                 self._words[slots] += self._arena.ctypes.data
@@ -94,7 +94,7 @@ class CompiledProgram:
         return [self._output(output) for output in self._plan.outputs]
 
     def _raise_any_fault(self) -> None:
-        """A kernel cannot raise, so it leaves a word in its thread's scratch."""
+        """Raise the error for a fault word, which a kernel sets because it cannot raise."""
         if not any(words.any() for words in self._faults):
             return
         kernel_ids = {int(words[OUT_OF_BOUNDS_AT // 8]) for words in self._faults} - {0}
@@ -103,12 +103,14 @@ class CompiledProgram:
         for kernel in self._plan.distinct_kernels:
             if kernel.code.kernel_id in kernel_ids:
                 owner = kernel.origin.layer or "this program"
-                message = f"a kernel of {owner} reached outside an array, which is a bug in netcli"
+                message = (
+                    f"a kernel of {owner} accessed memory out of bounds, which is a bug in netcli"
+                )
                 raise AssertionError(f"{message}:\n{kernel.code.source}")
-        raise IndexFault("an index lies outside its axis")
+        raise IndexFault("an index is out of range")
 
     def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
-        """Kernels are timed where they run, so each finds the caches as it usually does."""
+        """Time each kernel inside real steps, so that it finds the caches as it usually does."""
         self._bind(arrays)
         self._set_up()
         clocks, traffic = self._table.clocks, self._table.traffic
@@ -143,7 +145,7 @@ class CompiledProgram:
             self._launch(self._setup, self.threads)
 
     def _run_steps(self, threads: int, steps: int) -> float:
-        """Returns their seconds. Without exchanges they are one launch."""
+        """Run the steps and return their seconds. Without all-reduces they are one launch."""
         start = time.perf_counter()
         with thread_pool(threads):
             if not self._pauses:

@@ -1,4 +1,4 @@
-"""What this processor offers."""
+"""The host processor's vector width and features."""
 
 import functools
 import os
@@ -12,7 +12,7 @@ from netcli.errors import input_error
 
 @dataclass(frozen=True)
 class Vectors:
-    """The vector registers."""
+    """The width and number of the vector registers."""
 
     bits: int
     registers: int
@@ -27,7 +27,7 @@ def _features() -> Mapping[str, bool]:
 
 
 def host_vectors() -> Vectors:
-    """The widest vectors at hand, or those that `NETCLI_VECTOR_BITS` asks for.
+    """Return the widest native vectors, or those that `NETCLI_VECTOR_BITS` asks for.
 
     Any width runs on any processor, since LLVM splits a vector that is too wide.
     """
@@ -40,5 +40,5 @@ def host_vectors() -> Vectors:
 
 
 def processor() -> str:
-    """Everything that machine code may depend on."""
+    """Return the processor's name and features, for the kernel cache's key."""
     return f"{binding.get_host_cpu_name()} {binding.get_host_cpu_features().flatten()}"

@@ -1,4 +1,4 @@
-"""Starts the compiled runner on Numba's threads or, where a fork has lost those, on this one."""
+"""Starts the compiled runner on Numba's thread pool, or serially if a fork has lost the pool."""
 
 import functools
 from collections.abc import Iterator
@@ -21,29 +21,29 @@ _load_once = functools.cache(cache.load)
 
 
 def has_thread_pool() -> bool:
-    """GNU OpenMP does not survive a fork, and Numba ends a forked process that calls it."""
+    """Return False after a fork that inherited OpenMP, where Numba would abort on using it."""
     return not is_inherited("numba.np.ufunc.omppool")
 
 
 def sources() -> list[str]:
-    """What `launch` needs to have compiled."""
+    """Return the sources that must be compiled before `launch`."""
     return [RUNNER if has_thread_pool() else SERIAL_RUNNER, SHARD_RUNNER]
 
 
 def shard_runner_address() -> Any:
-    """The address of the function that runs some shares of a wave."""
+    """Return the address of the function that runs a range of a barrier group's shards."""
     return _load_once(SHARD_RUNNER).address
 
 
 def launch(barrier_groups: Array, scratches: Array, counters: int, steps: int) -> None:
-    """Run the `barrier_groups` so many times, on a thread for each scratch."""
+    """Run `barrier_groups` for `steps` steps, with one thread for each scratch buffer."""
     source, scratches = (RUNNER, scratches) if has_thread_pool() else (SERIAL_RUNNER, scratches[:1])
     _load_once(source)(barrier_groups, scratches, shard_runner_address(), counters, steps)
 
 
 @contextmanager
 def thread_pool(threads: int) -> Iterator[None]:
-    """Give Numba's pool this size, and then the user's own again."""
+    """Set Numba's thread count inside the block, and then restore the user's."""
     users_threads = numba.get_num_threads()
     numba.set_num_threads(threads)
     try:

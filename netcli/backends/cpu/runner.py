@@ -1,4 +1,4 @@
-"""The one `prange`: every thread walks the table of waves, for many whole steps.
+"""The backend's only `prange`: each thread walks the barrier groups, for many whole steps.
 
 This file is compiled through the kernel cache, like a generated kernel, and is not imported.
 """
@@ -21,18 +21,19 @@ from netcli.backends.cpu.intrinsics.threads import (
     yield_core,
 )
 
-SPINS_BEFORE_STEALING = (
-    200  # spins, some microseconds, before a thread takes a share that is not its own
-)
+SPINS_BEFORE_STEALING = 200  # some microseconds, after which a thread takes others' shards
 
 
 @runner
 def ENTRY(barrier_groups: Any, scratches: Any, run_shards: int, counters: int, steps: int) -> None:
-    """A row of `barrier_groups` is the address of one's words, and its shares. Fewer threads take several.
+    """Run `steps` steps, with work stealing inside each barrier group.
 
-    `counters` is the address of zeros: the shares finished, then each share's latest claim.
-    A thread waits only for work that is under way, never for another thread to arrive, so the
-    run ends even if the threading layer gives fewer threads than there are scratches.
+    A row of `barrier_groups` is the address of a group's record and its number of shards. With
+    fewer threads than that, each takes several. `counters` is the address of zeroed words: the
+    number of shards finished, then each shard's lock, which holds the last ticket that took it.
+
+    A thread waits only for work in progress, never for another thread to arrive, so the run ends
+    even if the threading layer starts fewer threads than there are scratch buffers.
     """
     for thread in prange(len(scratches)):
         mode = float_mode()
@@ -58,8 +59,6 @@ def ENTRY(barrier_groups: Any, scratches: Any, run_shards: int, counters: int, s
                     pause()
                 else:
                     shard = (shard + 1) % shards
-                    if (
-                        spins >= SPINS_BEFORE_STEALING + shards
-                    ):  # all are claimed; the owner may need this core
+                    if spins >= SPINS_BEFORE_STEALING + shards:  # all are taken; free the core
                         yield_core()
         set_float_mode(mode)

@@ -1,4 +1,4 @@
-"""Runs some shares of a wave, from the words that `table.py` describes.
+"""Runs a range of a barrier group's shards, from the records that `table.py` describes.
 
 This file is compiled through the kernel cache, like a generated kernel, and is not imported.
 """
@@ -45,7 +45,7 @@ def ENTRY(words: Any, start: int, stop: int, scratch: int) -> None:
                 elif low < high:
                     for number in range(quotient(words[call] - 4, 3)):
                         block_bytes, at = words[at + 1], at + 3
-                        # As if the whole array were there, with the slabs in hand at its offset.
+                        # Offset the base address, so that the current blocks fall in scratch.
                         shift = (block_bytes > 0) * (scratch + BLOCKS_AT) - firsts[
                             words[at - 1]
                         ] * block_bytes

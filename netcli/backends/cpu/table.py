@@ -1,12 +1,12 @@
-"""A plan as a table of words for the runner. A loop's kernels are listed once for each turn.
+"""Serialises a plan to a table of 64-bit words for the runner, unrolling `scan` loops.
 
-    wave:      where it ends, then its sweeps
-    sweep:     where it ends, slabs, stride, first share, shares, depth, then its calls
-    call:      where it ends, the kernel's address, chunks, its clock's address, then arguments
-    argument:  an address, 0 and 0; or an offset in scratch, a slab's bytes and its sweep's depth
+    barrier group:  length, then its block loops
+    block loop:     length, blocks, stride, first shard, shards, depth, then its calls
+    call:           length, the kernel's address, chunks, its clock's address, then arguments
+    argument:       an address, 0 and 0; or a scratch offset, a block's bytes and its loop's depth
 
-Each end is counted in words from the start of its record. A sweep within another is a call with no
-clock, to the function that runs waves, and is followed by a wave in place of arguments.
+A length is that of the whole record, in words. A nested block loop is a call to the shard runner
+with no clock, followed by a barrier group in place of arguments.
 """
 
 from collections import defaultdict
@@ -29,7 +29,7 @@ NO_CLOCK = -1
 
 @dataclass(frozen=True)
 class _Scratch:
-    """What the sweeps that are under way hold, each after the one around it."""
+    """The scratch layout of the enclosing block loops, outermost first."""
 
     arguments: Mapping[Node, tuple[int, int, int]] = field(default_factory=dict)
     size: int = 0
@@ -49,13 +49,16 @@ class Table:
     def __init__(
         self, plan: Plan, addresses: Mapping[str, int], run_shards: int, threads: int
     ) -> None:
-        """`addresses` gives that of each kernel, by its source."""
+        """`addresses` maps each kernel's source to the address of its machine code."""
         self._addresses, self._run_shards, self._threads = addresses, run_shards, threads
         self.words: list[int] = []
-        self.barrier_groups: list[tuple[int, int]] = []  # the first word of each, and its shares
-        self.all_reduces: list[tuple[int, AllReduce, int]] = []  # the next wave, and an offset
-        self.slots: dict[Node | None, list[int]] = defaultdict(list)  # that lack this one's address
-        self.clocks: dict[Kernel, list[int]] = defaultdict(list)  # that lack its clock's address
+        self.barrier_groups: list[tuple[int, int]] = []  # each one's first word and shard count
+        # Each with the index of the next barrier group, and its offset in the arena.
+        self.all_reduces: list[tuple[int, AllReduce, int]] = []
+        # The words to which each leaf's address, or else the arena's, must be added.
+        self.slots: dict[Node | None, list[int]] = defaultdict(list)
+        # The words for its timer's address.
+        self.clocks: dict[Kernel, list[int]] = defaultdict(list)
         self.traffic: dict[Kernel, int] = defaultdict(int)  # bytes, in all its calls
         self._add_barrier_groups(plan.setup, plan, locator(plan))
         self.setup_count = len(self.barrier_groups)

@@ -1,4 +1,4 @@
-"""The processor, as the compiler sees it. Planning for it does not import Numba."""
+"""The compiler's `Target` for the CPU. Planning for it does not import Numba."""
 
 from netcli.backends.cpu.lowering import lowering
 from netcli.backends.cpu.rendering import render
@@ -7,5 +7,5 @@ from netcli.system.machine import usable_cores
 
 
 def cpu_target(threads: int | None = None) -> Target:
-    """One thread follows the plan for two, whose bands are cut so that it stays in its cache."""
+    """Plan for at least two threads, since that plan's blocking also keeps one thread in cache."""
     return Target(lowering, render, max(2, threads or usable_cores()))

@@ -1,12 +1,12 @@
-"""How many threads run a program: as many as make it fastest, found by trying as it runs.
+"""Tunes the thread count of a program by timing alternatives while it runs.
 
-What it costs to hand a small model's weights from core to core differs tenfold between machines,
-and changes with their load. The results are the same for any number, so trying is free of risk.
+The cost of moving a small model's weights between cores differs tenfold between machines, and
+changes with their load. Results are the same for any thread count, so trials are safe.
 """
 
 MIN_STEPS, MIN_SECONDS = 4, 0.02  # in a sample, which may span several calls
 MAX_WAIT = 128  # samples between trials
-MARGIN = 0.95  # a rival must be clearly faster, as timings are noisy
+MARGIN = 0.95  # a candidate must be clearly faster, as timings are noisy
 SLOW_STEP_SECONDS = 0.01  # trying fewer threads on a longer step costs more than it could gain
 
 
@@ -18,7 +18,7 @@ class ThreadTuner:
             {-(-max_threads // (1 << halvings)) for halvings in range(max_threads.bit_length() + 1)}
         )
         self._best = self._running = len(self._counts) - 1
-        self._direction = -1  # in which the next rival lies
+        self._direction = -1  # towards the next candidate
         self._wait = self._samples_left = 2  # the first finds the caches cold
         self._steps, self._seconds, self._best_seconds = 0, 0.0, 0.0
 

@@ -1,8 +1,8 @@
-"""Compiles kernels in several processes. Run as a module, this is one of them.
+"""Compiles kernels in worker processes. Run as a module, this is one worker.
 
-Threads would gain nothing under Numba's lock, and `multiprocessing` reruns the user's script.
-A helper reads a source from one pipe and writes the code to another, so it needs no disk, and it
-ends when they close, however its parent ended.
+Threads would gain nothing under Numba's lock, and `multiprocessing` reruns the user's script. A
+worker reads sources from one pipe and writes machine code to another, so it needs no disk, and it
+exits when they close, however its parent ended.
 """
 
 import contextlib
@@ -17,12 +17,12 @@ from netcli.backends.cpu import cache
 from netcli.backends.store import name_of
 from netcli.system.progress import ProgressBar
 
-MIN_KERNELS_PER_PROCESS = 4  # fewer do not repay a process's start
+MIN_KERNELS_PER_PROCESS = 4  # fewer are not worth a process's start-up time
 READY = "ready\n"
 
 
 def compile_all(sources: Sequence[str], processes: int) -> None:
-    """Compile here and in other processes. What one of those fails at, loading tries again."""
+    """Compile here and in workers. A kernel that a worker fails on is left for `cache.load`."""
     waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
     for source in sources:
         waiting.put(source)
@@ -60,7 +60,7 @@ def _start_worker() -> "subprocess.Popen[str]":
 
 
 def _stop(process: "subprocess.Popen[str]") -> None:
-    with contextlib.suppress(OSError), process:  # closing flushes what a dead helper never read
+    with contextlib.suppress(OSError), process:  # closing flushes to a worker that may be dead
         process.kill()
 
 

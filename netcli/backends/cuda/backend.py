@@ -1,4 +1,4 @@
-"""Plans programs for a GPU, and gets their kernels compiled."""
+"""The CUDA backend's entry point: plans programs, and compiles or loads their kernels."""
 
 import functools
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class CudaBackend:
         return [CudaProgram(plan, self._device) for plan in plans]
 
     def memory_for(self, program: Program) -> int:
-        """It holds a copy of whatever it reads, the whole training split included."""
+        """Include a device copy of every variable that is only read, such as the training data."""
         read = (x for x in variables_of(program) if x not in program.updates)
         return self._plan(program).bytes_for(threads=0) + sum(x.nbytes for x in read)
 

@@ -1,4 +1,4 @@
-"""The few calls that are made of cuBLAS."""
+"""A ctypes binding for the few cuBLAS functions that the backend calls."""
 
 from ctypes import CDLL, byref, c_double, c_float, c_int, c_int64, c_size_t, c_void_p
 
@@ -32,7 +32,7 @@ class Blas:
     def multiply(
         self, gemm: Gemm, a: Pointer, b: Pointer, result: Pointer, scratch: Pointer
     ) -> None:
-        """`scratch` is its workspace. It would otherwise allocate one within a captured graph."""
+        """Queue a GEMM. Without `scratch`, cuBLAS would allocate inside a captured graph."""
         workspace = c_void_p(scratch.address), c_size_t(scratch.nbytes)
         self._call("cublasSetWorkspace_v2", self._handle, *workspace)
         letter, number = ("S", c_float) if result.dtype == np.float32 else ("D", c_double)

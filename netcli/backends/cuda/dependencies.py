@@ -1,4 +1,4 @@
-"""Which launches must wait for which, found from the memory that each reads and writes."""
+"""Finds the dependencies between launches from the memory that each reads and writes."""
 
 import bisect
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ class _Users(NamedTuple):
 
 
 class _Memory:
-    """All addresses, cut into ranges that have the same users."""
+    """The address space, split into ranges that have the same users."""
 
     def __init__(self) -> None:
         self._starts, self._users = [0], [_Users((), [])]
@@ -50,7 +50,7 @@ class _Memory:
 
 
 def dependencies(launches: Sequence[Launch]) -> list[list[int]]:
-    """For each launch, the earlier ones that it must wait for, less those that others imply."""
+    """Return, for each launch, the earlier ones that it must wait for, omitting implied ones."""
     memory, ancestors, found = _Memory(), list[int](), []
     for number, launch in enumerate(launches):
         earlier = {x for pointer in launch.reads for x in memory.read(pointer, number)}
@@ -64,7 +64,7 @@ def dependencies(launches: Sequence[Launch]) -> list[list[int]]:
 def _transitive_reduction(
     earlier: Iterable[int], ancestors: Sequence[int]
 ) -> tuple[list[int], int]:
-    """Drop each launch that another already waits for. Also return all that they reach, as bits."""
+    """Drop each launch that another already waits for. Also return all ancestors, as a bitset."""
     direct, reached = [], 0
     for number in sorted(earlier, reverse=True):
         if not reached >> number & 1:

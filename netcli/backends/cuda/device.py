@@ -1,4 +1,4 @@
-"""What the backend needs of a GPU. `gpu.py` is a real one, and `simulator.py` stands in for it."""
+"""The interface to a GPU, implemented by `gpu.py` and, for tests, by `simulator.py`."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
@@ -7,7 +7,7 @@ from netcli.backends.cuda.lowering import Gemm
 from netcli.backends.cuda.rendering.code import Grid
 from netcli.graph import Array, DType
 
-Work = Callable[[], None]  # is queued when called
+Work = Callable[[], None]  # calling it queues the work on the stream
 
 
 class Pointer(NamedTuple):
@@ -36,7 +36,7 @@ class Buffer(Protocol):
     def write(self, array: Array) -> None: ...
 
     def read(self, array: Array, offset: int = 0) -> None:
-        """From so many bytes in, into `array`, once the queued work is done."""
+        """Wait for the queued work, then copy into `array` from the byte `offset`."""
 
 
 class Device(Protocol):
@@ -54,4 +54,4 @@ class Device(Protocol):
     def multiply(self, gemm: Gemm, a: Pointer, b: Pointer, result: Pointer) -> Launch: ...
 
     def capture_graph(self, work: Sequence[Work], dependencies: Sequence[Sequence[int]]) -> Work:
-        """All of it as one launch. Each part waits only for the earlier ones that it lists."""
+        """Capture `work` as one CUDA graph, in which each item waits only for its dependencies."""

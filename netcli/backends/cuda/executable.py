@@ -1,4 +1,4 @@
-"""A plan bound to a device. Every address is fixed, so a step can be recorded once."""
+"""A plan bound to a device. Every address is fixed, so a step can be captured as a CUDA graph."""
 
 import time
 from collections import defaultdict
@@ -42,7 +42,7 @@ class CudaProgram:
     def _work(
         self, barrier_groups: Sequence[BarrierGroup], locate: Locate
     ) -> Iterator[tuple[Kernel, Launch]]:
-        """A loop's kernels are listed once for each turn."""
+        """Yield each kernel with its launch, unrolling loops."""
         for kernel in (
             kernel for groups in barrier_groups for group in groups for kernel in group.kernels
         ):
@@ -83,7 +83,7 @@ class CudaProgram:
         return list(map(self._output, self._plan.outputs))
 
     def _run_step(self) -> None:
-        """The first is not recorded: cuBLAS loads its kernels then, and many programs run once."""
+        """Run a step, capturing the second: the first loads cuBLAS's kernels, and may be the last."""
         if self._has_run and self._step and not self._replay:
             self._replay = self._capture([launch for _, launch in self._step])
         for work in self._replay or [launch.queue for _, launch in self._step]:
@@ -91,13 +91,13 @@ class CudaProgram:
         self._has_run = True
 
     def _capture(self, launches: Sequence[Launch]) -> list[Work]:
-        """One graph, followed by any launches that it has no room for."""
+        """Return one graph, followed by any launches that exceed its size limit."""
         first, rest = launches[:MAX_GRAPH_NODES], launches[MAX_GRAPH_NODES:]
         graph = self._device.capture_graph([launch.queue for launch in first], dependencies(first))
         return [graph, *(launch.queue for launch in rest)]
 
     def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
-        """Each kernel is launched alone and waited for, which overstates the short ones."""
+        """Launch and wait for each kernel alone, which overstates the time of short ones."""
         seconds: dict[Kernel, list[float]] = defaultdict(list)
         with self._on_device(arrays, reuse_setup=False):
             for kernel, launch in self._step * steps:
@@ -133,7 +133,7 @@ class CudaProgram:
         self._fault.read(fault := np.zeros((), FAULT))
         if fault:
             self._fault.write(np.zeros((), FAULT))
-            raise IndexFault("an index lies outside its axis")
+            raise IndexFault("an index is out of range")
 
     def _output(self, node: Node) -> Array:
         output = np.empty(node.shape, node.dtype)

@@ -1,4 +1,4 @@
-"""A real GPU, through the driver's own interface: memory, launches and graphs on one stream."""
+"""A real GPU, through the CUDA driver API: memory, launches and graphs on one stream."""
 
 import ctypes
 import itertools
@@ -21,7 +21,7 @@ from netcli.graph import Array
 from netcli.graph.context import collector_paused
 
 GRID = Grid(threads=256, max_blocks=2**14)
-MIN_CAPABILITY = 7, 5  # compute capability that CUDA 13 compiles for
+MIN_CAPABILITY = 7, 5  # the oldest that CUDA 13 compiles for
 MIN_DRIVER_VERSION = 13_000
 WORKSPACES, WORKSPACE_BYTES = 4, 32 << 20  # for cuBLAS; products that share one cannot overlap
 
@@ -50,7 +50,7 @@ class _Buffer:
 
 
 class Gpu:
-    """The first that `CUDA_VISIBLE_DEVICES` allows."""
+    """The first GPU that `CUDA_VISIBLE_DEVICES` allows."""
 
     grid = GRID
 
@@ -58,7 +58,7 @@ class Gpu:
         try:
             _check(*driver.cuInit(0))
             device = _check(*driver.cuDeviceGet(0))
-        except (OSError, RuntimeError) as error:  # the second, where there is no driver to load
+        except (OSError, RuntimeError) as error:  # RuntimeError if there is no driver to load
             found = f"none ({error})" if isinstance(error, OSError) else "no driver"
             raise input_error(
                 f"--device cuda needs an NVIDIA GPU and its driver, and found {found}",
@@ -86,7 +86,7 @@ class Gpu:
         self._functions: dict[str, Any] = {}
 
     def make_current(self) -> None:
-        """Each thread must name the context for itself."""
+        """Make the CUDA context current, which each thread must do for itself."""
         _check(*driver.cuCtxSetCurrent(self._context))
 
     def copy(self, function: Callable[..., Any], target: int, source: int, nbytes: int) -> None:
@@ -150,7 +150,7 @@ class Gpu:
         mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         last_nodes: list[list[Any]] = []  # of each part; a product may add several
         self.make_current()
-        with collector_paused():  # freeing a buffer would spoil the capture
+        with collector_paused():  # freeing a buffer would invalidate the capture
             _check(*driver.cuStreamBeginCapture(self._stream, mode))
             try:
                 for queue, earlier in zip(work, dependencies, strict=True):

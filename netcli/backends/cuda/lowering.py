@@ -19,7 +19,7 @@ lowering = Rules()
 
 
 class Operand(NamedTuple):
-    """A stack of matrices as cuBLAS takes it: by columns, with its distances in elements."""
+    """A batch of column-major matrices, as cuBLAS takes it. Strides are in elements."""
 
     start: int
     is_transposed: bool
@@ -28,7 +28,7 @@ class Operand(NamedTuple):
 
 
 class Gemm(NamedTuple):
-    """So many `products` of `a`, which is m by k, and `b`, which is k by n."""
+    """A batch of `products` matrix products of `a`, which is m by k, and `b`, which is k by n."""
 
     a: Operand
     b: Operand
@@ -47,7 +47,7 @@ product: Op[Node] = Op(
 
 
 def _operand(x: Node) -> tuple[Node, Operand]:
-    """The transpose of `x`, which is what its rows are to a reader of columns."""
+    """Describe `x` to cuBLAS, which sees a row-major matrix as its transpose. Copy if needed."""
     memory, start, (*stack, rows, columns) = resolve_strides(x)
     (_, stride), *others = coalesce_axes(stack)[0] or [Axis(1, 0)]
     for is_transposed, along, across in ((False, columns, rows), (True, rows, columns)):
@@ -57,14 +57,14 @@ def _operand(x: Node) -> tuple[Node, Operand]:
 
 
 def _is_small(node: Node) -> bool:
-    """Or else of integers, or a vector's, which is bound by memory."""
+    """Return whether to skip cuBLAS: the product is small, of integers, or memory-bound."""
     depth = node.inputs[0].shape[-1]
     return node.size * depth <= SMALL_PRODUCT or not node.is_float or 1 in (depth, *node.shape[-2:])
 
 
 @lowering.rule(example=lambda x: batched_product(x[:1], ops.matrix_transpose(x)))
 def small_product(node: Node) -> Node | None:
-    """As a plain sum, it fuses with its neighbours."""
+    """Lower a small product to a plain sum, which fuses with its neighbours."""
     if node.op is not batched_product or not _is_small(node):
         return None
     left, right = node.inputs
@@ -73,7 +73,7 @@ def small_product(node: Node) -> Node | None:
 
 @lowering.rule(example=lambda x: batched_product(x, ops.matrix_transpose(x)))
 def large_product(node: Node) -> Node | None:
-    """By columns, the result is the right operand's transpose times the left's."""
+    """Lower a product to cuBLAS, which is column-major and so computes `right.T @ left.T`."""
     if node.op is not batched_product:
         return None
     (left, b), (right, a) = map(_operand, node.inputs)
@@ -82,12 +82,12 @@ def large_product(node: Node) -> Node | None:
 
 
 def _as_matrices(x: Node, groups: int, leading: int) -> Node:
-    """A matrix for each group, whose rows are the `leading` axes."""
+    """Reshape `x` to one matrix per group, whose rows are the first `leading` axes."""
     return ops.reshape(split_groups(x, groups), (groups, math.prod(x.shape[:leading]), -1))
 
 
 def _patches(node: Node) -> Node:
-    """The im2col matrices. The output and the kernel's gradient share them."""
+    """Return the im2col matrices, which the output and the kernel gradient both use."""
     x, given = node.inputs[0], node.attributes
     return _as_matrices(windows(x, given["geometry"]), given["groups"], x.ndim - 1)
 
@@ -97,7 +97,7 @@ def _by_channels(node: Node, x: Node) -> Node:
 
 
 def _from_matrices(matrices: Node, shape: Shape) -> Node:
-    """The inverse of `_as_matrices`."""
+    """Undo `_as_matrices`."""
     return merge_groups(ops.reshape(matrices, (matrices.shape[0], *shape[:-1], -1)))
 
 

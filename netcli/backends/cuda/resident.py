@@ -8,12 +8,15 @@ from netcli.graph import Array, Node
 
 
 class Resident(Mapping[str, Array]):
-    """Looking one up brings it back. It may then be changed, so the next run sends it again."""
+    """Arrays kept on the device. A lookup downloads one, and the next run uploads it again.
+
+    The upload is needed because the caller may have changed it.
+    """
 
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
         self._uploaded: dict[str, Buffer] = {}
-        self._updated: set[str] = set()  # on the device alone
+        self._updated: set[str] = set()  # newer on the device than on the host
 
     def __getitem__(self, name: str) -> Array:
         if name in self._updated:
@@ -29,7 +32,7 @@ class Resident(Mapping[str, Array]):
         return len(self._arrays)
 
     def upload(self, variable: Node, buffer: Buffer, is_updated: bool) -> None:
-        """Before a run that reads it in `buffer`, and perhaps updates it there."""
+        """Ensure that `buffer` holds `variable` for a run, which writes it if `is_updated`."""
         if self._uploaded.get(name := variable.attributes["name"]) is not buffer:
             buffer.write(array_of(variable, self))
             self._uploaded[name] = buffer

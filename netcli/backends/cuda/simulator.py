@@ -20,7 +20,7 @@ SWITCH_SECONDS = 2e-5  # between Python's threads, since the simulator polls at 
 
 class _Buffer:
     def __init__(self, nbytes: int) -> None:
-        self._bytes = np.full(nbytes, 255, np.uint8)  # NaN, so that reading it too soon shows
+        self._bytes = np.full(nbytes, 255, np.uint8)  # NaN, to expose uninitialised reads
         self.address = self._bytes.ctypes.data
 
     def write(self, array: Array) -> None:
@@ -36,7 +36,7 @@ def _array_at(pointer: Pointer) -> Array:
 
 
 class _Checked:
-    """A kernel's pointer. An array would take a negative index from its end."""
+    """A kernel's pointer, which rejects the negative indices that an array would accept."""
 
     def __init__(self, pointer: Pointer) -> None:
         self._array = _array_at(pointer)
@@ -49,7 +49,7 @@ class _Checked:
 
 
 def _as_matrices(pointer: Pointer, operand: Operand, count: int, rows: int, columns: int) -> Array:
-    """As cuBLAS documents them, and within their array."""
+    """Read an operand as cuBLAS documents it, failing if that leaves the array."""
     if operand.is_transposed:
         return _as_matrices(pointer, operand._replace(is_transposed=False), count, columns, rows).mT
     assert operand.leading >= rows
@@ -59,7 +59,7 @@ def _as_matrices(pointer: Pointer, operand: Operand, count: int, rows: int, colu
 
 
 class Simulator:
-    grid = Grid(threads=4, max_blocks=2)  # as each thread is one of Python's
+    grid = Grid(threads=4, max_blocks=2)  # small, as each is a Python thread
 
     def load(self, source: str) -> Any:
         return toolchain.simulated(source)
@@ -94,7 +94,7 @@ class Simulator:
         return Launch(work, [a, b], [result])
 
     def capture_graph(self, work: Sequence[Work], dependencies: Sequence[Sequence[int]]) -> Work:
-        """Later work goes first wherever it may, so that a missing dependency shows."""
+        """Replay in the most reversed order allowed, to expose a missing dependency."""
         depths: list[int] = []
         for earlier in dependencies:
             depths.append(max((depths[number] + 1 for number in earlier), default=0))

@@ -1,4 +1,4 @@
-"""A GPU, as the compiler sees it. Planning for it needs no extra."""
+"""The compiler's `Target` for a GPU. Planning for it does not need the `cuda` extra."""
 
 import functools
 

@@ -1,4 +1,4 @@
-"""A kernel's source to a function that runs. This is the one module that imports numba-cuda."""
+"""Compiles a kernel's source for the GPU. This is the only module that imports numba-cuda."""
 
 import functools
 import math
@@ -26,7 +26,7 @@ Capability = tuple[int, int]
 
 
 def exec_source(source: str, library: Callable[[str], Any]) -> dict[str, Any]:
-    """`library` gives each mathematical function by its name."""
+    """Execute `source` and return its globals. `library` looks up a math function by name."""
     module = {name: getattr(np, name) for name in _DTYPES} | {x: library(x) for x in LIBRARY}
     module |= {"__name__": "kernel", "cuda": cuda, "types": types, "inf": math.inf, "nan": math.nan}
     exec(compile(source, "<kernel>", "exec"), module)
@@ -34,7 +34,7 @@ def exec_source(source: str, library: Callable[[str], Any]) -> dict[str, Any]:
 
 
 def compile_ptx(source: str, grid: Grid, capability: Capability) -> str:
-    """It needs no GPU."""
+    """Compile a kernel to PTX, which needs no GPU."""
     module = exec_source(source, lambda name: getattr(math, name, None) or getattr(libdevice, name))
     signature = types.void(*(types.CPointer(getattr(types, name)) for name in module[POINTERS]))
     ptx, _ = cuda.compile_ptx(module[NAME], signature, cc=capability, launch_bounds=grid.threads)
@@ -42,7 +42,7 @@ def compile_ptx(source: str, grid: Grid, capability: Capability) -> str:
 
 
 def compile_cubin(source: str, grid: Grid, capability: Capability) -> tuple[str, bytes]:
-    """The kernel's name and its machine code. A driver may be too old for the toolkit's PTX."""
+    """Return the kernel's name and machine code, as a driver may be too old for this PTX."""
     from cuda.core import Linker, LinkerOptions, ObjectCode
 
     ptx = compile_ptx(source, grid, capability)
@@ -52,7 +52,7 @@ def compile_cubin(source: str, grid: Grid, capability: Capability) -> tuple[str,
 
 
 def host_function(name: str) -> Any:
-    """A function of the library. NumPy's comes first, as `math` raises where a GPU gives NaN."""
+    """Return a math function for the simulator, preferring NumPy, which never raises."""
     return (
         np.multiply if name.endswith("mul_rn") else getattr(np, name, None) or getattr(math, name)
     )

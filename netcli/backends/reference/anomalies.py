@@ -1,7 +1,7 @@
-"""Which op of a step first made the infinity or the NaN that reached its results.
+"""Anomaly detection: finds the op that first produced an infinity or NaN in a step's results.
 
-Some are meant, as in attention's mask, and vanish on the way. So each value that is not finite
-carries the culprit behind it, and only those that arrive count.
+Some non-finite values are intended, as in attention's mask, and vanish on the way. So each
+non-finite value carries the anomaly that caused it, and only those that reach a result count.
 """
 
 import itertools
@@ -20,16 +20,18 @@ from netcli.graph.traversal import sources_of
 
 @dataclass(frozen=True)
 class Anomaly:
-    op: str  # of a composite, its own name
+    """The op that produced a non-finite value, and how."""
+
+    op: str  # inside a composite, the composite's name
     origin: Origin
     value: float
-    call: str  # as in `log(-0.5)`, if it worked element by element
-    has_overflowed: bool  # or else it was given what it is not defined for
+    call: str  # such as `log(-0.5)`; empty unless the op is elementwise
+    has_overflowed: bool  # if not, its input was outside its domain
     serial: int = field(default_factory=itertools.count().__next__)
 
 
 def find_anomaly(program: Program, arrays: Arrays) -> Anomaly | None:
-    """Takes one step."""
+    """Run one step, updating `arrays`, and return the first anomaly that reaches a result."""
     (tracer := _Tracer(program)).run(arrays)
     return tracer.first
 
@@ -41,7 +43,7 @@ def _earliest(anomalies: Iterable[Anomaly | None]) -> Anomaly | None:
 class _Tracer(Interpreter):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.first: Anomaly | None = None  # over every run, as a loop's body has many
+        self.first: Anomaly | None = None  # across runs, since a loop's body runs many times
         self._anomalies: dict[Node, Anomaly | None] = {}
 
     def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
@@ -68,6 +70,7 @@ class _Tracer(Interpreter):
         return np.where(is_denormal, 0, value) if is_denormal.any() else value  # as kernels do
 
     def _is_within(self, anomaly: Anomaly, composite: Node) -> bool:
+        """Return whether `anomaly` arose inside `composite`, and not in one of its inputs."""
         given = filter(None, map(self._anomalies.get, composite.inputs))
         return all(each.serial != anomaly.serial for each in given)
 

@@ -1,4 +1,4 @@
-"""Runs a program node by node, by each op's meaning, with none of the compiler's rewrites."""
+"""Runs a program node by node with each op's NumPy definition, and no compiler rewrites."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ class Interpreter:
         return [Cost(node.origin, total / steps) for node, total in seconds.items()]
 
     def repeat(self, body: Body, inputs: Sequence[Array]) -> list[Array]:
-        """The parts of the loop whose body this interprets."""
+        """Run the loop whose body is this program, and return its carries and stacked outputs."""
         count = len(body.carries)
         carries, sliced = list(inputs[:count]), count + len(body.slices)
         stacked = [np.empty((body.length, *x.shape), x.dtype) for x in body.outputs]
@@ -73,7 +73,7 @@ class Interpreter:
         return value
 
     def _step(self, arrays: Arrays, values: dict[Node, Array]) -> Iterator[Node]:
-        """Yields each node once it is computed, and leaves the results in `values`."""
+        """Run one step, yielding each node once it is computed. Results are left in `values`."""
         for node in self._order:
             with np.errstate(all="ignore"):
                 values[node] = self._evaluate(node, [values[x] for x in sources_of(node)], arrays)
@@ -92,7 +92,7 @@ class ReferenceBackend(OnHost):
         return [Interpreter(program) for program in programs]
 
     def memory_for(self, program: Program) -> int:
-        """At least: NumPy takes memory as it goes."""
+        """Return a lower bound, since NumPy allocates as it goes."""
         return max(
             (x.nbytes for x in topological(program.results) if x.op is not variable), default=0
         )

@@ -1,1 +1,1 @@
-"""What the compiling backends share in writing a kernel's Python source."""
+"""Code generation that the CPU and CUDA backends have in common."""

@@ -1,4 +1,4 @@
-"""Follows an element of a stage's result back to memory. Each backend spells the steps."""
+"""Generates the code for one element of a stage. Each backend supplies the syntax."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -70,15 +70,15 @@ class Evaluator(ABC):
 
     @abstractmethod
     def number(self, index: Index, dtype: DType) -> Value:
-        """The index itself, as an element."""
+        """Return the value of `index` as a number of `dtype`."""
 
     @abstractmethod
     def check(self, lookup: Index) -> None:
-        """Set the fault word if this index from the data is out of range."""
+        """Set the fault word if this data-dependent index is out of range."""
 
     @abstractmethod
     def in_bounds(self, index: Index, extent: int) -> Value:
-        """Whether `index` lies from 0 to below `extent`."""
+        """Return a value that says whether `index` is in `[0, extent)`."""
 
     @abstractmethod
     def select(self, in_bounds: Value, inside: Value, outside: Value, dtype: DType) -> Value: ...

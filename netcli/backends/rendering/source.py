@@ -1,4 +1,4 @@
-"""Writes Python source, putting each statement in the outermost loop that it can."""
+"""A Python source builder that hoists loop-invariant code and reuses common subexpressions."""
 
 import ast
 import inspect
@@ -17,7 +17,7 @@ class Value:
     """A name or a literal in the source."""
 
     text: str
-    depth: int = 0  # of the loop that it changes in
+    depth: int = 0  # of the innermost loop in which it varies
     is_vector: bool = False  # whether it differs from lane to lane
 
     def __str__(self) -> str:
@@ -52,7 +52,7 @@ class Source:
         self._blocks[-1].lines.append(text)
 
     def let(self, template: str, *operands: Value | int | str) -> Value:
-        """Name an expression, unless it has a name already."""
+        """Assign an expression to a name in the outermost possible loop, or reuse its name."""
         values = [x for x in operands if isinstance(x, Value)]
         depth = max([self.min_depth, *(value.depth for value in values)])
         block, expression = self._blocks[depth], template.format(*operands)
@@ -63,7 +63,7 @@ class Source:
         return block.known[expression]
 
     def index(self, index: Index, terms: Sequence[Value]) -> Value:
-        """Given the values of its terms."""
+        """Return the value of `index`, given the values of its terms."""
         parts = ["{}" if factor == 1 else f"{{}} * {factor}" for factor in index.terms.values()]
         if not parts:
             return Value(str(index.constant))
@@ -73,7 +73,7 @@ class Source:
 
     @contextmanager
     def block(self, head: str) -> Iterator[None]:
-        """An indented block. It joins its parent last, after whatever was hoisted out of it."""
+        """Open an indented block. It is emitted after whatever is hoisted out of it."""
         self._blocks.append(_Block())
         yield
         lines = self._blocks.pop().lines
@@ -81,13 +81,13 @@ class Source:
 
     @contextmanager
     def loop(self, name: str, *bounds: Value | int) -> Iterator[Value]:
-        """A loop over `range(*bounds)`."""
+        """Open a loop over `range(*bounds)`."""
         with self.block(f"for {name} in range({', '.join(map(str, bounds))})"):
             yield Value(name, self.depth)
 
 
 def definition_of(function: Callable[..., None]) -> ast.FunctionDef:
-    """Without annotations, which name things that a kernel's module does not have."""
+    """Parse `function` and strip its annotations, whose names a kernel's module lacks."""
     (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
     assert isinstance(definition, ast.FunctionDef)
     definition.returns = None

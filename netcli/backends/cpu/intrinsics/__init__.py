@@ -1,4 +1,4 @@
-"""Everything that a generated kernel may name. All of our ties to Numba's internals are here."""
+"""The names that generated kernels import. All use of Numba's internals is in this package."""
 
 from math import inf, nan
 

@@ -39,7 +39,7 @@ def high_half(builder: Any, x: Lanes) -> Lanes:
 
 @lanewise
 def maximum(a: Lanes, b: Lanes) -> Lanes:
-    return vector.where(a != a, a, vector.where(a > b, a, b))  # a NaN in either comes through
+    return vector.where(a != a, a, vector.where(a > b, a, b))  # propagates a NaN in either
 
 
 @lanewise
@@ -58,7 +58,7 @@ def sqrt(x: Lanes) -> Lanes:
 
 
 def _divide(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
-    """The floor of the quotient, and the remainder that goes with it."""
+    """Return the floored quotient and the matching remainder, as `divmod` does."""
     # An integer division traps at 0, and at -1 where it overflows.
     divisor = b if a.is_float else vector.where((b == 0) | (b == -1), 1, b)
     rest = a % divisor

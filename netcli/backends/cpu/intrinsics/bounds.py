@@ -1,4 +1,4 @@
-"""Checked mode: giving a pointer its bounds, and a routine's `array[i]` on such a pointer."""
+"""Checked mode: attaches bounds to a pointer, and defines `array[i]` on one for routines."""
 
 import operator
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from netcli.backends.cpu.intrinsics.vector import INT64, Lanes
 def bounded(
     builder: Any, base: Pointer, low: Lanes | int, high: Lanes | int, scratch: Lanes, kernel_id: int
 ) -> Any:
-    """`base`, for the elements from `low` to below `high`."""
+    """Return `base` as a pointer that may access only the elements in `[low, high)`."""
     ends = [base.plus(builder, integer(end)).address(builder) for end in (low, high)]
     fault_address = builder.add(integer(scratch), INT64(OUT_OF_BOUNDS_AT))
     return cgutils.make_anonymous_struct(

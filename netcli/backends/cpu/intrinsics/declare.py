@@ -1,4 +1,4 @@
-"""Functions for kernels that write LLVM directly."""
+"""Declares intrinsics: functions that kernels call and that emit LLVM IR directly."""
 
 import functools
 import operator
@@ -70,12 +70,12 @@ def _unwrap(builder: Any, value: Any, kind: Any) -> Any:
 
 
 def integer(number: Lanes | int) -> Any:
-    """An integer argument of a `builtin` as an LLVM scalar, whether or not it was a literal."""
+    """Convert an integer argument of a `builtin`, literal or not, to an LLVM scalar."""
     return INT64(number) if isinstance(number, int) else number.lane(0)
 
 
 def integers(builder: Any, number: Lanes | int, width: int = 1) -> Lanes:
-    """The same, as a vector."""
+    """Convert an integer argument of a `builtin`, literal or not, to an int64 vector."""
     found = Lanes.of(builder, INT64(number), types.int64) if isinstance(number, int) else number
     return found.astype(types.int64).broadcast(max(width, found.width))
 

@@ -12,35 +12,38 @@ from numba.core.compiler import CompilerBase, CompileResult
 from numba.core.compiler_machinery import PassManager
 from numba.core.runtime import rtsys
 
-MACHINE_CODE = "__machine_code__"  # a global of an entry's module: bytes, empty until it compiles
+MACHINE_CODE = "__machine_code__"  # a global in a kernel's module; empty until it compiles
 
 
 def code_settings() -> str:
-    """Those of Numba's settings that change the code it makes."""
+    """Return the Numba settings that affect generated code, for the kernel cache's key."""
     target = ["CPU_NAME", "CPU_FEATURES", "ENABLE_AVX", "USING_SVML"]
     passes = ["OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBUGINFO_DEFAULT"]
     return repr([getattr(config, name) for name in target + passes])
 
 
 class _ModuleCache(NullCache):  # type: ignore[misc]
-    """Numba's own cache has no checksum, and cannot even be read without a folder to write to."""
+    """Keeps machine code in a module global, in place of Numba's file cache.
+
+    That cache has no checksum, and cannot even be read without a writable folder.
+    """
 
     def __init__(self, function: Callable[..., None]) -> None:
         self._globals = function.__globals__
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would ready its whole compiler here, a third of a warm start's time.
+        # Numba would initialise its whole compiler here, which is a third of a warm start.
         rtsys.initialize(context)
         code = self._globals[MACHINE_CODE]
         return CompileResult._rebuild(context, *pickle.loads(code)) if code else None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if not result.library.has_dynamic_globals:  # addresses that hold in this process alone
+        if not result.library.has_dynamic_globals:  # addresses valid only in this process
             self._globals[MACHINE_CODE] = serialize.dumps(result._reduce())
 
 
 class _ShortPipeline(CompilerBase):  # type: ignore[misc]
-    """Kernels have no closures, arrays or exceptions, so most of Numba's passes find nothing."""
+    """A pipeline without Numba's passes for closures, arrays and exceptions, unused in kernels."""
 
     def define_pipelines(self) -> list[Any]:
         manager = PassManager("kernel")
@@ -59,7 +62,7 @@ class _ShortPipeline(CompilerBase):  # type: ignore[misc]
 
 
 def kernel(function: Callable[..., None]) -> Any:
-    """Serial, which compiles four times as fast: the runner has the threads."""
+    """Compile a serial kernel, four times as fast as a parallel one. The runner adds threads."""
     signature = (types.CPointer(int64), int64, int64, int64), types.void
     compiled: Any = CFunc(function, signature, {}, {"error_model": "numpy"}, _ShortPipeline)
     compiled._cache = _ModuleCache(function)

@@ -12,7 +12,7 @@ from netcli.backends.cpu.intrinsics.vector import INT64, Lanes, Vector, call, wh
 
 
 def _index_type(width: int) -> Any:
-    """An index of one lane is a plain integer."""
+    """Return the Numba type of an index, which for one lane is a plain integer."""
     return Vector(types.int64, width) if width > 1 else types.int64
 
 
@@ -67,21 +67,21 @@ def lane_numbers(builder: Any, width: int) -> Lanes:
 
 @builtin(lambda width, count: Vector(types.boolean, width.literal_value))
 def lane_mask(builder: Any, width: int, count: Lanes | int) -> Lanes:
-    """True in the first `count` lanes."""
+    """Return a mask that is true in the first `count` lanes."""
     few = integers(builder, count).llvm("smin", width).astype(types.int32).broadcast(width)
     return lane_numbers(builder, width).astype(types.int32) < few
 
 
 @builtin(lambda first, width, count: _index_type(width.literal_value))
 def lane_positions(builder: Any, first: Lanes, width: int, count: Lanes | int) -> Any:
-    """`first` and the integers after it. Lanes past `count` repeat the last, to stay in bounds."""
+    """Return `first, first + 1, ...`. Lanes past `count` repeat the last, to stay in bounds."""
     steps = lane_numbers(builder, width).llvm("smin", integers(builder, count, width) - 1)
     return _as_index(integers(builder, first, width) + steps)
 
 
 @builtin(lambda x, extent, count, scratch: _index_type(x.width))
 def checked(builder: Any, x: Lanes, extent: int, count: Lanes | int, scratch: Lanes) -> Any:
-    """An index from the data, clamped. A kernel cannot raise, so it sets a fault word."""
+    """Clamp a data-dependent index. If it was out of range, set the thread's fault word."""
     index = x.astype(types.int64)
     safe = _clamp(index, extent)
     bad = (safe != index) & lane_mask(builder, index.width, count)

@@ -44,7 +44,7 @@ def on_stack(builder: Any, length: int, dtype: Any) -> Any:
 
 
 def _vector_at(builder: Any, first: Pointer, width: int, count: Lanes | int) -> Any:
-    """The address of `width` elements, of which `count` will be touched."""
+    """Return a pointer to a vector of `width` elements, of which `count` will be accessed."""
     kind = ir.VectorType(element_type(storage_type(first.dtype)), width)
     return builder.bitcast(first.checked_address(builder, integer(count)), kind.as_pointer())
 
@@ -52,7 +52,7 @@ def _vector_at(builder: Any, first: Pointer, width: int, count: Lanes | int) -> 
 def _full_or_masked(
     builder: Any, width: int, count: Lanes | int, access: Callable[[bool], None]
 ) -> None:
-    """Call `access` for a whole vector and, unless `count` rules it out, for a part of one."""
+    """Emit `access(True)` for a full vector and, if `count` may be less, `access(False)`."""
     if isinstance(count, int) and count >= width:
         access(True)
         return
@@ -111,13 +111,14 @@ def store(
     count: Lanes | int,
     tail: int = 0,
 ) -> None:
-    """A `count` below the width must be `tail`. Masked stores are slow on some chips."""
+    """Store `count` lanes. Below `width` it must equal `tail`, as masked stores can be slow."""
     x = x.astype(storage_type(base.dtype)).broadcast(width)
     first = base.plus(builder, integer(offset))
 
     def access(is_full: bool) -> None:
         part = x if is_full else x.shuffle(range(tail))
-        # One lane goes as a number: LLVM can abort as it narrows a select to a vector of one.
+        # One lane is stored as a scalar: LLVM can abort when it narrows a select to a one-lane
+        # vector.
         value = x.lane(0) if part.width == 1 else part.value
         address = first.checked_address(builder, INT64(part.width))
         builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
@@ -135,7 +136,7 @@ def prefetch(
     width: int,
     writes: int,
 ) -> None:
-    """Ask for some rows of `width` elements, to read or to write. Any address is safe."""
+    """Prefetch `rows` rows of `width` elements, to read or to write. Any address is safe."""
     corner, line = base.plus(builder, integer(offset)), 512 // storage_type(base.dtype).bitwidth
     for row, column in itertools.product(range(rows), range(0, width, line)):
         address = corner.plus(builder, INT64(row * stride + column)).value
@@ -156,7 +157,7 @@ def transpose(
     rows: Lanes | int,
     count: Lanes | int,
 ) -> None:
-    """Turn a square in registers. Of the source, `rows` rows of `count` elements are real."""
+    """Transpose a square tile in registers. The source has `rows` rows of `count` elements."""
     corner = source.plus(builder, integer(start))
     offsets = lane_numbers(builder, width).llvm("smin", integers(builder, rows, width) - 1)
     offsets *= source_stride
@@ -169,7 +170,7 @@ def transpose(
             for a, b in zip(lines[:half], lines[half:], strict=True)
             for first in (0, half)
         ]
-    # From the last row up, so that those past `count` are overwritten by the last real one.
+    # Store in reverse, so that rows past `count` are overwritten by the last valid one.
     places = lane_numbers(builder, width).llvm("smin", integers(builder, count, width) - 1)
     places = places * target_stride + integers(builder, to, width)
     for row in reversed(range(width)):

@@ -1,4 +1,4 @@
-"""Pointers as LLVM is being written. In checked mode, each knows what it may touch."""
+"""Pointers in LLVM IR under construction. In checked mode, each carries its bounds."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +18,7 @@ def storage_type(dtype: Any) -> Any:
 
 
 class Bounded(types.Type):  # type: ignore[misc]
-    """A pointer with its `Bounds`."""
+    """The Numba type of a pointer with `Bounds`."""
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
@@ -36,7 +36,7 @@ class _BoundedModel(models.PrimitiveModel):  # type: ignore[misc]
 class Bounds:
     low: Any  # addresses, as LLVM integers
     high: Any
-    fault_address: Any  # the address at which a stray access leaves the `kernel_id`
+    fault_address: Any  # where an out-of-bounds access writes `kernel_id`
     kernel_id: Any
 
 
@@ -60,7 +60,7 @@ class Pointer:
         return builder.ptrtoint(self.value, INT64)
 
     def checked_address(self, builder: Any, count: Any) -> Any:
-        """Where to access `count` elements. A stray access is sent to the stack instead."""
+        """Return the address for `count` elements, or a dummy on the stack if out of bounds."""
         if not (bounds := self.bounds):
             return self.value
         is_out_of_bounds = builder.or_(

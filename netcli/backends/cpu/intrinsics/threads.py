@@ -1,4 +1,4 @@
-"""What the runner needs of the machine: atomics, calls by address, and the floating-point mode."""
+"""Intrinsics for the runner: atomics, calls by address, and the floating-point mode."""
 
 import sys
 from typing import Any
@@ -10,13 +10,14 @@ from numba.core import cgutils
 from netcli.backends.cpu.intrinsics.declare import builtin, integer
 from netcli.backends.cpu.intrinsics.vector import INT32, INT64, Lanes, call
 
-# That of this process, which on Windows may be an x86-64 Python that an ARM machine emulates.
+# The process's architecture, not the machine's: Windows on ARM may emulate an x86-64 Python.
 _ARCHITECTURE = binding.get_process_triple().partition("-")[0]
 IS_X86, IS_ARM = _ARCHITECTURE == "x86_64", _ARCHITECTURE in ("aarch64", "arm64")
-COUNTER_BYTES = 128  # so that no two counters share a cache line or its prefetched twin
+COUNTER_BYTES = 128  # two cache lines, as the prefetcher fetches them in pairs
 FLUSH_DENORMALS = 0x8040 if IS_X86 else 1 << 24  # in MXCSR, or in FPCR
-# A thread's scratch holds its fault word, the mark of a kernel that strayed, whether to time calls,
-# the first slab that each sweep has in hand, a call's arguments, and then the slabs themselves.
+# Byte offsets in a thread's scratch. It holds the fault word, the id of a kernel that went out of
+# bounds, whether to time calls, each block loop's current block, a call's arguments, and the
+# blocks.
 OUT_OF_BOUNDS_AT, IS_TIMED_AT, FIRSTS_AT, ARGUMENTS_AT, BLOCKS_AT = 8, 16, 64, 1024, 8192
 
 _returns_integer = builtin(lambda *kinds: types.int64)
@@ -39,7 +40,7 @@ def atomic_add(builder: Any, address: Lanes, amount: Lanes | int) -> None:
 
 @_returns_integer
 def atomic_max(builder: Any, address: Lanes, value: Lanes) -> Any:
-    """Returns the word as it was."""
+    """Raise the word at `address` to at least `value`, and return its old value."""
     return builder.atomic_rmw("max", _word(builder, address), integer(value), "acq_rel")
 
 
@@ -52,7 +53,7 @@ def call_kernel(builder: Any, address: Lanes, arguments: Lanes, *numbers: Lanes)
 
 @_returns_integer
 def clock_ticks(builder: Any) -> Any:
-    """On ARM this is the virtual timer, which any program may read."""
+    """Read the cycle counter. On ARM this is the virtual timer, which needs no privilege."""
     return call(builder, "llvm.readcyclecounter", INT64)
 
 

@@ -1,4 +1,4 @@
-"""The innermost loop of every matrix product and convolution."""
+"""The GEMM microkernel: the innermost loop of every matrix product and convolution."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -18,14 +18,14 @@ Depth = Sequence[tuple[int, int, int]]  # each loop's extent, and its stride in 
 
 @builtin(lambda *kinds: types.int64)
 def tile_height(builder: Any, remaining: Lanes, tall: int, short: int) -> Any:
-    """Two short tiles finish sooner than a tall one and a short one that is mostly empty."""
+    """Choose the next tile's height. Two short tiles beat a tall one and a nearly empty one."""
     rows = integers(builder, remaining)
     is_short = (rows <= short) | ((rows > tall) & (rows <= 2 * short))
     return where(is_short, rows.like(short), tall).lane(0)
 
 
 def register_tile(lanes: int, vectors: int, heights: tuple[int, int], depth: Depth) -> Any:
-    """A function that multiplies some rows by a panel, holding every sum in a register."""
+    """Return an intrinsic that multiplies some rows by a panel, accumulating in registers."""
 
     def multiply(
         builder: Any, result: Pointer, right: Pointer, left: Pointer, rows: Sequence[Lanes | int]

@@ -19,10 +19,10 @@ LOG_TWO_HIGH = 355 / 512
 LOG_TWO_LOW = math.log(2) - LOG_TWO_HIGH
 ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to a whole number, held in its low bits
 
-# Each from the constant term up.
+# Polynomial coefficients, from the constant term up.
 EXP_TAIL = (0.500000007, 0.16666538, 0.0416662666, 0.00836724692, 0.00139475955)
 ATANH_TAIL = (0.666667771, 0.399774433, 0.298745997)
-# Odd functions, over x: a numerator and a denominator in x**2, and the x at which they round to 1.
+# For f(x) / x: a numerator and a denominator in x**2, and the x from which f rounds to 1.
 TANH = (
     (1, 0.13382687, 0.00349745739, 2.06358174e-05, 1.33842836e-08),
     (1, 0.467160083, 0.0258843599, 0.000328851687, 7.79024626e-07),
@@ -46,7 +46,7 @@ def _from_library(name: str, *arguments: Lanes) -> Lanes:
 
 
 def _library(name: str) -> Any:
-    """The C function of that name, on vectors."""
+    """Return an intrinsic that calls the C function `name` on each lane."""
     return lanewise(lambda *arguments: _from_library(name, *arguments))
 
 
@@ -66,13 +66,13 @@ def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
 
 
 def _clip(x: Lanes, low: float, high: float) -> Lanes:
-    """Between bounds, with NaN kept."""
+    """Clip `x` to `[low, high]`, propagating NaN."""
     x = where(x < low, low, x)
     return where(x > high, high, x)
 
 
 def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
-    """A whole `n` and a small `p`, where `exp(x)` is `2**n * (1 + p)`."""
+    """Return an integer `n` and a small `p` such that `exp(x) == 2**n * (1 + p)`."""
     shifted = x.multiply_add(1 / math.log(2), ROUNDER)
     whole = shifted - ROUNDER
     rest = whole.multiply_add(-LOG_TWO_LOW, whole.multiply_add(-LOG_TWO_HIGH, x))
@@ -94,7 +94,7 @@ def exp(x: Lanes) -> Lanes:
 @_for_float32
 def expm1(x: Lanes) -> Lanes:
     exponent, small = _exp_parts(_clip(x, -20, 89))
-    half_scale = _power_of_two(exponent - 1)  # 2**128 is no float32
+    half_scale = _power_of_two(exponent - 1)  # 2**128 overflows float32
     return where(exponent == 0, small, half_scale.multiply_add(small, half_scale - 0.5) * 2)
 
 
@@ -113,13 +113,13 @@ def log(x: Lanes) -> Lanes:
 
 @_for_float32
 def log1p(x: Lanes) -> Lanes:
-    """The rounding error of `1 + x` cancels in the ratio."""
+    """Compute `log(1 + x)`, with a ratio that cancels the rounding error of `1 + x`."""
     rounded = 1 + x
     return where((rounded == 1) | (x == math.inf), x, log(rounded) * (x / (rounded - 1)))
 
 
 def _saturating(x: Lanes, above: Sequence[float], below: Sequence[float], limit: float) -> Lanes:
-    """Exactly 1 in size from the limit on, and never more."""
+    """Evaluate an odd rational function that is within ±1, and exactly ±1 from `limit` on."""
     size, square = abs(x), x * x
     ratio = size * (_polynomial(square, above) / _polynomial(square, below))
     return where((size >= limit) | (ratio > 1), 1, ratio).llvm("copysign", x)

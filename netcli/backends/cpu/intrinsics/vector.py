@@ -1,7 +1,7 @@
-"""One small vector type for Numba, and its values as LLVM is being written.
+"""A SIMD vector type for Numba, and a wrapper for its values in LLVM IR.
 
-LLVM's own vectoriser gives up on much of what kernels do, so they are written over this type.
-A scalar is a vector of one lane, and stretches to meet a wider one.
+LLVM's auto-vectoriser gives up on much of what kernels do, so they use this type explicitly. A
+scalar is a vector of one lane, and broadcasts against a wider one.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ def element_type(dtype: Any) -> Any:
 
 
 def mangled(llvm_type: Any) -> str:
-    """A type as it is spelled in the name of an LLVM intrinsic."""
+    """Return a type as it is spelled in the name of an LLVM intrinsic."""
     if isinstance(llvm_type, ir.VectorType):
         return f"v{llvm_type.count}{mangled(llvm_type.element)}"
     return {"float": "f32", "double": "f64"}.get(str(llvm_type), str(llvm_type))
@@ -74,7 +74,7 @@ def _comparison(symbol: str) -> Callable[[Lanes, Any], Lanes]:
 
 @dataclass(frozen=True, eq=False)
 class Lanes:
-    """An LLVM vector under construction. Python's operators on it write instructions."""
+    """An LLVM vector value. Python's operators on it emit instructions."""
 
     builder: Any
     value: Any
@@ -82,7 +82,7 @@ class Lanes:
 
     @staticmethod
     def of(builder: Any, value: Any, numba_type: Any) -> Lanes:
-        """From a vector or a scalar of Numba's."""
+        """Wrap a Numba vector or scalar."""
         if isinstance(numba_type, Vector):
             return Lanes(builder, value, numba_type.dtype)
         single = builder.insert_element(ir.VectorType(value.type, 1)(None), value, INT32(0))
@@ -104,7 +104,7 @@ class Lanes:
         return Lanes(self.builder, value, self.dtype)
 
     def like(self, other: Lanes | float) -> Lanes:
-        """`other`, with a Python number made a constant of this type."""
+        """Return `other`, converting a Python number to a constant of this type."""
         if isinstance(other, Lanes):
             return other
         number = float(np.dtype(self.dtype.name).type(other)) if self.is_float else int(other)
@@ -121,7 +121,7 @@ class Lanes:
         return self if self.width == width else self.shuffle([0] * width)
 
     def astype(self, dtype: Any) -> Lanes:
-        """As NumPy's `astype`, except that a float too large for an integer saturates."""
+        """Convert as NumPy does, except that a float too large for an integer saturates."""
         if dtype == self.dtype:
             return self
         if dtype == types.boolean:
@@ -141,18 +141,18 @@ class Lanes:
         return Lanes(self.builder, getattr(self.builder, instruction)(self.value, target), dtype)
 
     def bitcast(self, dtype: Any) -> Lanes:
-        """The same bits."""
+        """Reinterpret the bits as `dtype`."""
         target = ir.VectorType(element_type(dtype), self.width)
         return Lanes(self.builder, self.builder.bitcast(self.value, target), dtype)
 
     def llvm(self, name: str, *others: Lanes | float) -> Lanes:
-        """An LLVM intrinsic whose arguments and result all have this type."""
+        """Call an LLVM intrinsic whose arguments and result all have this type."""
         arguments = [self.value, *(self.like(other).value for other in others)]
         name = f"llvm.{name}.{mangled(self.value.type)}"
         return self.with_value(call(self.builder, name, self.value.type, *arguments))
 
     def multiply_add(self, factor: Lanes | float, term: Lanes | float) -> Lanes:
-        """One instruction, where the processor has it."""
+        """Return `self * factor + term`, fused where the processor can."""
         return self.llvm("fmuladd", factor, term) if self.is_float else self * factor + term
 
     def __neg__(self) -> Lanes:

@@ -1,4 +1,4 @@
-"""`matrix @ square @ matrix.T` for a small fixed matrix, on a vector of squares at a time."""
+"""The Winograd transform `matrix @ tile @ matrix.T`, on one tile per vector lane."""
 
 import functools
 from collections.abc import Sequence
@@ -23,17 +23,17 @@ def _dot(row: Row, xs: Sequence[Lanes]) -> Lanes:
 
 
 def _are_mirrored(a: Row, b: Row) -> bool:
-    """Equal but for some signs, as the powers of a point and of its negative are."""
+    """Return whether two rows differ only in signs, as the powers of `p` and of `-p` do."""
     return list(a) != list(b) and all(abs(x) == abs(y) for x, y in zip(a, b, strict=True))
 
 
 def _halves(a: Row, b: Row) -> list[Row]:
-    """What two mirrored rows have in common, and what they have with opposite signs."""
+    """Return the half sum and the half difference of two mirrored rows."""
     return [[(x + sign * y) / 2 for x, y in zip(a, b, strict=True)] for sign in (1, -1)]
 
 
 def _times(matrix: Sequence[Row], xs: list[Lanes]) -> list[Lanes]:
-    """Mirrored neighbours, whether columns or rows, share their products."""
+    """Return `matrix @ xs`. Adjacent mirrored rows or columns reuse their products."""
     columns: list[Row] = list(zip(*matrix, strict=True))
     for i in range(len(columns) - 1):
         if _are_mirrored(*columns[i : i + 2]):
@@ -53,7 +53,11 @@ def _times(matrix: Sequence[Row], xs: list[Lanes]) -> list[Lanes]:
 def winograd_transform(
     matrix: Sequence[Row], lanes: int, read: tuple[int, int, int], written: tuple[int, int]
 ) -> Any:
-    """Given the strides down and along a square, and in the source from lane to lane."""
+    """Return an intrinsic that transforms tiles by the constant `matrix`.
+
+    `read` is the source's row, column and lane strides. `written` is the target's row and column
+    strides.
+    """
     height, width = len(matrix), len(matrix[0])
 
     @builtin(lambda *kinds: types.none)

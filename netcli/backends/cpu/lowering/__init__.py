@@ -1,4 +1,4 @@
-"""Rules that turn products and convolutions into the few ops that the processor has kernels for."""
+"""Rules that lower products and convolutions to the few ops that the CPU has kernels for."""
 
 from netcli.backends.cpu.lowering.convolutions import convolutions
 from netcli.backends.cpu.lowering.products import products

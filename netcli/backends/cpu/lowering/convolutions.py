@@ -1,4 +1,4 @@
-"""The three faces of convolution, as contractions over an image's windows or as plain loops."""
+"""Lowers convolution and its two gradients to contractions over windows, or to plain loops."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ convolutions = Rules()
 
 
 def _is_depthwise(node: Node, role: Op[Node]) -> bool:
-    """Whether it is that face, with one channel in and one out for each of several groups."""
+    """Return whether `node` is the op `role`, with several groups of one channel in and out."""
     if node.op is not role:
         return False
     groups = node.attributes["groups"]
@@ -25,7 +25,7 @@ def _is_depthwise(node: Node, role: Op[Node]) -> bool:
 
 
 def _padded_windows(x: Node, geometry: Geometry) -> Node:
-    """Padded once, so that each of a pixel's many reads need not test for the edge."""
+    """Return windows over a padded copy of `x`, so that reading them needs no bounds tests."""
     padded_image = pad_image(x, geometry)
     return windows(
         x if padded_image is x else copied(padded_image), [slide.unpadded for slide in geometry]
@@ -33,13 +33,13 @@ def _padded_windows(x: Node, geometry: Geometry) -> Node:
 
 
 def _add_window_axes(output: Node) -> Node:
-    """With an axis of length 1 for each of a window's, to broadcast beside `windows`."""
+    """Insert a unit axis for each window axis, so that `output` broadcasts against `windows`."""
     return ops.reshape(output, (*output.shape[:-1], *[1] * (output.ndim - 2), output.shape[-1]))
 
 
 @convolutions.rule(example=example_convolution("output", channels=2))
 def depthwise_output(node: Node) -> Node | None:
-    """Channels that never mix make no product: they fill the vectors of a plain loop."""
+    """Lower a depthwise convolution to a plain loop, vectorised over channels."""
     if not _is_depthwise(node, conv_output):
         return None
     x, kernel = node.inputs
@@ -49,7 +49,7 @@ def depthwise_output(node: Node) -> Node | None:
 
 @convolutions.rule(example=example_convolution("kernel", channels=2))
 def depthwise_kernel(node: Node) -> Node | None:
-    """Each cell's gradient is a sum over the windows."""
+    """Lower a depthwise convolution's kernel gradient to a sum over the windows."""
     if not _is_depthwise(node, conv_kernel):
         return None
     x, output = node.inputs
@@ -59,7 +59,7 @@ def depthwise_kernel(node: Node) -> Node | None:
 
 @convolutions.rule(example=example_convolution("image", channels=2))
 def strided_depthwise_image(node: Node) -> Node | None:
-    """Each window's share is laid back where it came from."""
+    """Lower a strided depthwise input gradient by folding each window's contribution back."""
     if not _is_depthwise(node, conv_image):
         return None
     (output, kernel), geometry = node.inputs, node.attributes["geometry"]
@@ -70,6 +70,7 @@ def strided_depthwise_image(node: Node) -> Node | None:
 
 @convolutions.rule(example=example_convolution("output"))
 def windows_as_rows(node: Node) -> Node | None:
+    """Lower a convolution to a contraction with one row for each window."""
     if node.op is not conv_output:
         return None
     (x, kernel), groups = node.inputs, node.attributes["groups"]
@@ -81,7 +82,7 @@ def windows_as_rows(node: Node) -> Node | None:
 
 @convolutions.rule(example=example_convolution("kernel"))
 def windows_as_depth(node: Node) -> Node | None:
-    """Each cell of the kernel is a row."""
+    """Lower the kernel gradient to a contraction with one row for each kernel element."""
     if node.op is not conv_kernel:
         return None
     (x, output), groups = node.inputs, node.attributes["groups"]
@@ -92,7 +93,7 @@ def windows_as_depth(node: Node) -> Node | None:
 
 @convolutions.rule(example=example_convolution("image"))
 def windows_as_columns(node: Node) -> Node | None:
-    """One product gives every window's share, and no zeros between the strides are multiplied."""
+    """Lower the input gradient to a product and col2im, so no zeros from strides are multiplied."""
     if node.op is not conv_image:
         return None
     (output, kernel), groups = node.inputs, node.attributes["groups"]
@@ -110,7 +111,7 @@ def windows_as_columns(node: Node) -> Node | None:
 
 @convolutions.rule(example=example_convolution("image", channels=2, stride=1))
 def input_gradient_as_convolution(node: Node) -> Node | None:
-    """With no stride, the image is the output convolved with the kernel turned end over end."""
+    """Lower an unstrided input gradient to a convolution with the flipped kernel."""
     if node.op is not conv_image:
         return None
     (output, kernel), groups = node.inputs, node.attributes["groups"]
@@ -123,7 +124,7 @@ def _is_strided(geometry: Geometry) -> bool:
 
 
 def transposed_geometry(output: Node, geometry: Geometry) -> tuple[Node, Geometry]:
-    """The output, cropped of what only saw padding, and the windows that lead back to the image."""
+    """Return `output` without what saw only padding, and the transposed convolution's geometry."""
     widths = [(slide.reach - 1 - slide.before, slide.reach - 1 - slide.after) for slide in geometry]
     cropped = padded(output, [(0, 0), *((min(a, 0), min(b, 0)) for a, b in widths), (0, 0)])
     axes = zip(geometry, cropped.shape[1:-1], widths, strict=True)
@@ -134,6 +135,6 @@ def transposed_geometry(output: Node, geometry: Geometry) -> tuple[Node, Geometr
 
 
 def _flip_kernel(kernel: Node, groups: int = 1) -> Node:
-    """End over end, with its inputs and outputs exchanged."""
+    """Flip the kernel's spatial axes, and swap its input and output channels."""
     flipped = split_groups(ops.flip(kernel, range(kernel.ndim - 2)), groups)
     return merge_groups(ops.matrix_transpose(flipped))

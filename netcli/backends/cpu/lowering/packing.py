@@ -1,7 +1,7 @@
-"""When an operand is copied into panels ahead of its product, so that tiles read along memory.
+"""Decides when to pack a product's operand into panels, so that tiles read contiguous memory.
 
-The copy is an op of its own. So it leaves a loop or an evaluation's batches, where it reads only
-weights, and a band keeps it in the cache, where it is used once.
+Packing is an op of its own. So packing of weights is hoisted out of a loop or an evaluation's
+batches, and a fusion group keeps a panel that is used once in cache.
 """
 
 import math
@@ -12,7 +12,7 @@ from netcli.compiler.strides import Axis, Layout, coalesce_axes, contiguous, ext
 from netcli.graph import Node, Op
 from netcli.graph.forms import Tuned
 
-MIN_REUSE = 32  # of each element, which do not repay copying it
+MIN_REUSE = 32  # uses of each element; fewer are not worth the copy
 MAX_ROW_DISTANCE_BYTES = 256  # between the rows of a panel; further apart, they slow a tile down
 L1_BUDGET_BYTES = 24 * 1024  # most of a first-level cache
 LEFT_WIDTH = 16  # rows in a panel of the left operand
@@ -27,7 +27,7 @@ panels = Op("_panels", "An operand as (matrix, panel, depth, across).", _panels,
 
 
 def pack_right(x: Node, layout: Layout, tiling: Tiling, rows: int) -> tuple[Node, Layout]:
-    """A tile needs whole vectors of neighbouring columns, and gains if they follow one another."""
+    """Pack the right operand if it lacks whole vectors of columns, or its rows are far apart."""
     (columns,) = layout.across
     stride = next((abs(axis.stride) for axis in reversed(layout.depth) if axis.extent > 1), 0)
     is_scattered = stride > tiling.width and stride * x.dtype.itemsize > MAX_ROW_DISTANCE_BYTES
@@ -39,9 +39,9 @@ def pack_right(x: Node, layout: Layout, tiling: Tiling, rows: int) -> tuple[Node
 
 
 def pack_left(x: Node, layout: Layout, tiling: Tiling, columns: int) -> tuple[Node, Layout]:
-    """Only a transpose gains, and only if the lines that a tile reads would leave the cache.
+    """Pack a transposed left operand if the lines that a tile reads would overflow L1.
 
-    With few columns, they must leave the second-level cache too.
+    With few columns, they must overflow L2 as well.
     """
     (rows,), (depth,) = coalesce_axes(layout.across), coalesce_axes(layout.depth)
     if not rows or not depth or layout.inner:
@@ -63,7 +63,7 @@ def pack_left(x: Node, layout: Layout, tiling: Tiling, columns: int) -> tuple[No
 def _pack_panels(
     x: Node, source: Layout, width: int, lanes: int, block: int = 1
 ) -> tuple[Node, Layout]:
-    """The panels fill whole blocks, which are then equal slabs."""
+    """Pack `x`, rounding the panels up to whole blocks so that all blocks have one size."""
     depth = extent_of(source.depth)
     count = block * math.ceil(extent_of(source.across) / (block * width))
     outer = contiguous([axis.extent for axis in source.stack + source.inner], count * depth * width)

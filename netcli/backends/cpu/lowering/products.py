@@ -17,8 +17,8 @@ from netcli.ops.linear_algebra import batched_product
 from netcli.ops.shapes import move_axis
 
 MAX_DEPTH = 1024  # so that a panel of the right operand stays in the second-level cache
-MIN_DEPTH = 32  # with less, a tile's loop does not repay its start and finish
-BATCH_PARTS = 16  # enough to share among threads
+MIN_DEPTH = 32  # with less, a tile's prologue and epilogue dominate
+BATCH_PARTS = 16  # enough to split among threads
 CACHED_ELEMENTS = 2**17  # that a second-level cache holds
 
 products = Rules()
@@ -38,9 +38,10 @@ contraction = Op(
 
 
 def contract(left: Node, right: Node, stacked: int = 0, inner: int = 0) -> Node:
-    """(*stack, *rows, *inner, *depth) times (*stack, *inner, *depth, columns).
+    """Multiply (*stack, *rows, *inner, *depth) by (*stack, *inner, *depth, columns).
 
-    There are `stacked` axes of stack, and `inner` more that come after the rows in the result.
+    `stacked` and `inner` are the numbers of such axes. The inner ones follow the rows in the
+    result.
     """
     shared, deep = right.ndim - 1 - stacked, right.ndim - 1 - stacked - inner
     if left.shape[:stacked] + left.shape[-shared:] != right.shape[:-1] or left.dtype != right.dtype:
@@ -64,7 +65,7 @@ def contract(left: Node, right: Node, stacked: int = 0, inner: int = 0) -> Node:
 
 
 def _is_over_batch(left: Layout) -> bool:
-    """Whether the depth is outermost in memory, as in a weight's gradient."""
+    """Return whether the depth is outermost in memory, as in a weight's gradient."""
     deep, others = (
         max((axis.stride for axis in axes if axis.extent > 1), default=0)
         for axes in (left.depth, left.stack + left.inner + left.across)
@@ -73,10 +74,10 @@ def _is_over_batch(left: Layout) -> bool:
 
 
 def _count_splits(left: Layout, operands: int, result: int) -> int:
-    """Into how many partial products to cut the depth.
+    """Return how many partial products to split the depth into (split-K).
 
-    Parts of the batch let each thread sum the rows that it made, while they are in its cache.
-    They must weigh less than the operands, and much less once they would leave the cache.
+    Splitting the batch lets each thread sum the rows that it computed while they are in cache. The
+    partial products must be smaller than the operands, and much smaller if they overflow the cache.
     """
     depth = extent_of(left.depth)
     if not _is_over_batch(left):
@@ -88,7 +89,7 @@ def _count_splits(left: Layout, operands: int, result: int) -> int:
 
 
 def _split_k(left: Node, right: Node, stacked: int, inner: int, parts: int, place: int) -> Node:
-    """The contraction as a sum over blocks of its outermost axis of depth, stacked at `place`."""
+    """Contract as a sum over blocks of the outermost depth axis, stacked at axis `place`."""
     axis = next(i for i in range(stacked + inner, right.ndim) if right.shape[i] > 1)
     left_axis = axis + left.ndim - (right.ndim - 1)
     blocks = choose_blocks(right.shape[axis], math.ceil(right.shape[axis] / parts))
@@ -97,7 +98,7 @@ def _split_k(left: Node, right: Node, stacked: int, inner: int, parts: int, plac
     stacks = move_axis(left_blocks, left_axis, place), move_axis(right_blocks, axis, place)
     partial = contract(*stacks, stacked + 1, inner)
     if place == 0 and partial.size > 4 * CACHED_ELEMENTS and blocks[0] % BATCH_PARTS == 0:
-        # A thread sums its own parts first, so that only a few leave its band.
+        # Each thread sums its own parts first, so that only a few leave the fusion group.
         partial = ops.sum(ops.reshape(partial, (BATCH_PARTS, -1, *partial.shape[1:])), 1)
     total = ops.sum(partial, place)
     return total + contract(left_rest, right_rest, stacked, inner) if right_rest.size else total
@@ -105,7 +106,7 @@ def _split_k(left: Node, right: Node, stacked: int, inner: int, parts: int, plac
 
 @products.rule(example=lambda x: batched_product(x[:1], ops.matrix_transpose(x)))
 def few_dot_products(node: Node) -> Node | None:
-    """Transposing a matrix into panels costs more than the product of one or two rows with it."""
+    """Use plain dot products for one or two rows, where packing a transpose would cost more."""
     if node.op is not batched_product or node.shape[-2] > 2:
         return None
     left, right = node.inputs

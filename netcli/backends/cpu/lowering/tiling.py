@@ -1,4 +1,4 @@
-"""How a product is cut up: into tiles that fill the registers, and blocks that fill the cache."""
+"""Chooses a product's tiling: tiles that fill the registers, and blocks that fill the cache."""
 
 import math
 from dataclasses import dataclass
@@ -8,18 +8,18 @@ from netcli.compiler.cost_model import CACHE_BYTES
 
 MAX_ROWS = 8  # each needs a general register for its address
 SUMS_IN_FLIGHT = 8  # two multiply-adds start in each cycle, and each takes four
-MIN_BLOCKS = 16  # to share among threads
+MIN_BLOCKS = 16  # to split among threads
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """A panel is the columns of the right operand that one tile spans."""
+    """The sizes of a product's tiles and blocks. A panel is the columns that one tile spans."""
 
     lanes: int
     vectors: int  # across a tile
     rows: int  # down a tile
-    block: int  # panels that every row meets before the next panels are read
-    by_columns: bool  # whether threads divide the blocks, and not the rows
+    block: int  # panels per cache block
+    by_columns: bool  # whether threads split the blocks, and not the rows
 
     @property
     def width(self) -> int:
@@ -27,12 +27,12 @@ class Tiling:
 
 
 def _balanced_size(total: int, limit: int) -> int:
-    """The least size that covers `total` in as few pieces as `limit` does."""
+    """Return the smallest size that covers `total` in as few pieces as `limit` does."""
     return math.ceil(total / math.ceil(total / limit))
 
 
 def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int) -> Tiling:
-    """For rows that each meet `inner` matrices of `depth` by `columns`."""
+    """Tile the product of `rows` rows with `inner` matrices of `depth` by `columns` each."""
     host = host_vectors()
     lanes, usual = host.lanes(itemsize), host.registers // 8
     across = math.ceil(columns / lanes)
@@ -43,7 +43,7 @@ def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int
     height = min(rows, MAX_ROWS, max(1, (host.registers - vectors - 1) // vectors))
     panels = inner * math.ceil(across / vectors)
     fitting = max(1, CACHE_BYTES // (depth * lanes * vectors * itemsize))
-    # Each thread should read only its share of the larger operand.
+    # Each thread should read only its own part of the larger operand.
     by_columns = inner == 1 and rows < columns and panels > fitting
     if by_columns:
         fitting = min(fitting, math.ceil(panels / MIN_BLOCKS))

@@ -1,8 +1,9 @@
 """Convolution with fewer multiplications, by Winograd's minimal filtering (Lavin and Gray, 2016).
 
-An image is cut into overlapping tiles of 6 by 6. A fixed matrix takes each tile, and the kernel,
-to 36 numbers for each channel. There convolution is 36 matrix products, and another matrix leads
-back. A 3 by 3 kernel gives 4 by 4 outputs a tile, for a quarter of the multiplications.
+The image is split into overlapping 6 by 6 tiles. Constant matrices transform each tile, and the
+kernel, to 36 numbers per channel. The convolution is then 36 matrix products, followed by an
+inverse transform. A 3 by 3 kernel gives 4 by 4 outputs per tile, for a quarter of the
+multiplications.
 """
 
 import math
@@ -20,9 +21,9 @@ from netcli.graph.forms import Tuned
 from netcli.ops.convolution import Geometry, conv_kernel, conv_output
 from netcli.ops.windows import Slide, windows
 
-POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # and infinity. Those near 1 in size round the least
+POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # and infinity; magnitudes near 1 round the least
 SIDE = len(POINTS) + 1
-# In multiplications, for each of a tile's 36 numbers:
+# The cost of a transform in multiplications, for each of a tile's 36 numbers:
 TRANSFORM_COST = 10  # of one channel of an image
 KERNEL_COST = 48  # of one pair of channels
 
@@ -43,7 +44,7 @@ transform = Op(
 
 
 def _transform_tiles(tiles: Node, matrix: Array, across: int = 1) -> Node:
-    """Of (*tiles, cell, cell, channel)."""
+    """Apply the transform `matrix` to an array of shape (*tiles, cell, cell, channel)."""
     memory, start, axes = resolve_strides(tiles)
     side, channels = len(matrix), tiles.shape[-1]
     shape = math.prod(tiles.shape[:-3]) // across, side, across, side, channels
@@ -52,7 +53,7 @@ def _transform_tiles(tiles: Node, matrix: Array, across: int = 1) -> Node:
 
 
 class _Matrices(NamedTuple):
-    """Toom and Cook's: two evaluate polynomials at the points, and the third interpolates."""
+    """The Toom-Cook matrices: two evaluate polynomials at `POINTS`, and one interpolates."""
 
     output: Array
     kernel: Array
@@ -71,7 +72,10 @@ class _Matrices(NamedTuple):
 
 
 def _is_worthwhile(image: Node, output: Node, geometry: Geometry, groups: int) -> bool:
-    """float64 is for exactness, so it stays direct."""
+    """Return whether Winograd applies and saves a fifth of the work.
+
+    float64 is chosen for accuracy, so it always uses direct convolution.
+    """
     is_plain = groups == 1 and all(s.stride == s.dilation == 1 for s in geometry)
     is_square = [slide.size for slide in geometry] in ([3, 3], [4, 4], [5, 5])
     if not (is_plain and is_square and image.dtype == np.float32):
@@ -84,7 +88,7 @@ def _is_worthwhile(image: Node, output: Node, geometry: Geometry, groups: int) -
 
 
 def _image_tiles(x: Node, geometry: Geometry) -> Node:
-    """The transformed tiles of a padded image, as (tile, 36, channel)."""
+    """Return the transformed tiles of the padded image, as (tile, 36, channel)."""
     step = SIDE + 1 - geometry[0].size
     tiled = [replace(s, size=SIDE, stride=step, after=s.after + -s.count % step) for s in geometry]
     found = _transform_tiles(windows(x, tiled), _Matrices.of(geometry[0].size).image)
@@ -92,7 +96,7 @@ def _image_tiles(x: Node, geometry: Geometry) -> Node:
 
 
 def _example(x: Node) -> tuple[Node, Node, Geometry]:
-    """An image, a kernel and their geometry, large enough to pay."""
+    """Return an image, a kernel and their geometry, large enough for Winograd to apply."""
     x = ops.reshape(ops.astype(x, np.float32), -1)
     image, kernel = ops.tile(x, 4096), ops.tile(x, 216)
     geometry = (Slide(32, 3, before=1, after=1),) * 2
@@ -118,7 +122,7 @@ def winograd_output(node: Node) -> Node | None:
 
 @winograd.rule(example=lambda x: conv_kernel(_example(x)[0], *_example(x)[::2], 1))
 def winograd_kernel_gradient(node: Node) -> Node | None:
-    """The adjoint of the convolution that leads back to the image, whose tiles it shares."""
+    """Compute the kernel gradient as the adjoint of the input gradient, reusing its tiles."""
     if node.op is not conv_kernel or not _is_worthwhile(
         node.inputs[0], node.inputs[1], **node.attributes
     ):
@@ -132,5 +136,5 @@ def winograd_kernel_gradient(node: Node) -> Node | None:
     right = _image_tiles(*transposed_geometry(output, node.attributes["geometry"]))
     products = contract(ops.permute_dims(left, (1, 2, 0)), ops.permute_dims(right, (1, 0, 2)), 1)
     cells = ops.permute_dims(ops.reshape(products, (SIDE, SIDE, inputs, outputs)), (2, 0, 1, 3))
-    kernel = _transform_tiles(cells, matrices.kernel.T[::-1])  # reversed, to turn it end over end
+    kernel = _transform_tiles(cells, matrices.kernel.T[::-1])  # reversed, to flip the kernel
     return ops.permute_dims(ops.reshape(kernel, (inputs, size, size, outputs)), (1, 2, 0, 3))

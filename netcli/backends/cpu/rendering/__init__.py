@@ -1,4 +1,4 @@
-"""A kernel to Python source for Numba. Nothing here imports Numba."""
+"""Generates a kernel's Python source for Numba. Nothing here imports Numba."""
 
 from netcli.backends.cpu.lowering.packing import panels
 from netcli.backends.cpu.lowering.products import contraction

@@ -1,4 +1,4 @@
-"""A kernel's source for the processor: its chunks, and the slabs of each array that they touch."""
+"""Builds a CPU kernel's source, and tracks the block count of each array that it accesses."""
 
 import math
 import os
@@ -23,7 +23,7 @@ class Code(Source):
     """The body of `(arguments, start, stop, scratch)`, which runs the chunks from start to stop."""
 
     def __init__(self, parallel: Sequence[Counter], grain: int = 1) -> None:
-        """A chunk is `grain` turns of the `parallel` loops, taken together."""
+        """A chunk is `grain` iterations of the `parallel` loops, flattened into one."""
         super().__init__()
         self._parallel, iterations = parallel, math.prod(counter.extent for counter in parallel)
         self._chunks, self._is_even = math.ceil(iterations / grain), iterations % grain == 0
@@ -32,7 +32,7 @@ class Code(Source):
         self.preamble: list[str] = []
 
     def pointer(self, node: Node, position: Index | None) -> Value:
-        """For an access at `position`, or else anywhere."""
+        """Return the pointer to `node`, and record an access at `position`, or anywhere if None."""
         if node not in self._pointers:
             self._pointers[node] = Value(f"p{len(self._pointers)}")
             self._block_counts[node] = self._chunks if self._is_even else 1
@@ -44,14 +44,14 @@ class Code(Source):
     def while_loop(
         self, name: str, start: Value, stop: Value
     ) -> Iterator[tuple[Value, Callable[[Value], None]]]:
-        """A loop of uneven steps, and the function that gives its next value."""
+        """Open a loop with uneven steps. Yield its counter, and a function that advances it."""
         self.line(f"{name} = {start}")
         with self.block(f"while {name} < {stop}"):
             yield Value(name, self.depth), lambda following: self.line(f"{name} = {following}")
 
     @contextmanager
     def strips(self, extent: int) -> Iterator[tuple[Value, Value, Value]]:
-        """The chunks in runs of `extent`: each run's number, and the bounds of our part of it."""
+        """Loop over runs of `extent` chunks. Yield a run's number and this call's bounds in it."""
         start, stop = Value("start"), Value("stop")
         if extent == self._chunks:
             yield Value("0"), start, stop
@@ -73,7 +73,7 @@ class Code(Source):
         return RenderedKernel(source, self._block_counts, self._chunks, work, operations, kernel_id)
 
     def _declaration(self, number: int, node: Node, kernel_id: int) -> str:
-        """A checked pointer reaches only the slabs of the chunks in hand, as plans assume."""
+        """Declare a pointer. Checked mode bounds it to this call's blocks, as the plan assumes."""
         pointer = f"pointer(arguments[{number}], {type_name(node.dtype)})"
         if kernel_id:
             chunks, size = (

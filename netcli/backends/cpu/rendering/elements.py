@@ -1,4 +1,4 @@
-"""Writes the code for an element of a node, or for a vector of neighbouring elements."""
+"""Generates the code for one element of a node, or for a vector of adjacent elements."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from netcli.graph.index import Clamped, Counter, Index, Lookup, Quotient, Remain
 
 @dataclass(frozen=True)
 class Lanes:
-    """The loop that steps a vector at a time, of which `count` lanes, or all if more, are real."""
+    """The vectorised loop. The first `min(count, width)` lanes of a vector are valid."""
 
     counter: Counter | None = None
     width: int = 1
@@ -23,14 +23,14 @@ class Lanes:
 
     @property
     def tail(self) -> int:
-        """The count in a ragged last step."""
+        """The number of valid lanes in a partial last vector, or 0 if there is none."""
         return self.counter.extent % self.width if self.counter else 0
 
     def is_contiguous(self, index: Index) -> bool:
-        """Whether a vector's indices are consecutive, and every clamp takes all or none of them.
+        """Return whether a vector's indices are consecutive, and clamped all or not at all.
 
-        So it is where arrays are joined or padded by whole vectors. What a clamp moves is never
-        used, so it may move the whole vector.
+        This holds where arrays are concatenated or padded by whole vectors. A clamped element is
+        never used, so the clamp may move the whole vector.
         """
         moving = [t for t in index.terms if self.counter in Index.of(t).all_terms]
         if self.tail or len(moving) != 1 or index.terms[moving[0]] != 1:
@@ -40,7 +40,7 @@ class Lanes:
         return self.fits(term.index, term.extent)
 
     def fits(self, index: Index, extent: int) -> bool:
-        """Whether each vector of `index` lies wholly inside `extent`, or wholly outside."""
+        """Return whether each vector of `index` is wholly inside or outside `[0, extent)`."""
         edges = [extent, index.constant, *(f for f in index.terms.values() if f != 1)]
         is_aligned = list(index.terms.values()).count(1) == 1 and math.gcd(*edges) % self.width == 0
         return is_aligned and self.is_contiguous(index)
@@ -57,8 +57,10 @@ class Elements(Evaluator):
     def loop(
         self, counter: Counter, bounds: tuple[Value, Value] | None = None, width: int = 0
     ) -> Iterator[Value]:
-        """Loop over `counter`, by vectors if given a `width`, which must divide the `bounds`
-        unless they end at the counter's extent."""
+        """Open a loop over `counter`, vectorised if given a `width`.
+
+        The width must divide the `bounds`, unless they end at the counter's extent.
+        """
         if counter.extent == 1 and not width:
             yield self.counters.setdefault(counter, Value("0"))
             return
@@ -120,7 +122,7 @@ class Elements(Evaluator):
         return self.index(index, by_lane=True)
 
     def index(self, index: Index, by_lane: bool = False) -> Value:
-        """The value of `index` in the first lane, or else in each."""
+        """Return the value of `index` in the first lane or, with `by_lane`, in every lane."""
         for term in index.terms:
             if (term, by_lane) not in self._terms:
                 self._terms[term, by_lane] = self._term(term, by_lane)

@@ -13,14 +13,14 @@ from netcli.compiler.loop_nests import LoopNest, flat_index
 from netcli.graph.forms import Elementwise, Reduction
 from netcli.graph.index import Counter, Lookup
 
-SHORT_BODY = 12  # operations; a longer reduction is not held back by its one chain of additions
+SHORT_BODY = 12  # operations; a longer body hides the latency of a single accumulator
 ACCUMULATORS = 4
-PREFETCH_ELEMENTS = 128  # elements; past them, the processor sees for itself where a row leads
+PREFETCH_ELEMENTS = 128  # of each row; the hardware prefetcher does the rest
 PASS_WORK = 4096  # elements that one stage hands to the next within the first-level cache
 
 
 def render_loops(kernel: Kernel) -> RenderedKernel:
-    """A chunk is a row of the outer loop, or a vector of them."""
+    """Render a kernel of loop nests. A chunk is a row of the outer loop, or a vector of rows."""
     lanes, nests = host_vectors().lanes(4), kernel.nests
     vectors = [_choose_vector_loop(nest, lanes) for nest in nests]
     work = sum(nest.work * nest.stage.operations for nest in nests) // lanes
@@ -48,7 +48,7 @@ def render_loops(kernel: Kernel) -> RenderedKernel:
 
 
 def _gathered_rows(nest: LoopNest) -> list[Element]:
-    """The loads that take whole rows of a large array, by indices from the data."""
+    """Return the loads that gather whole rows of a large array by data-dependent indices."""
     if len(nest.kept) != 2 or nest.reduced:
         return []
     return [
@@ -60,7 +60,7 @@ def _gathered_rows(nest: LoopNest) -> list[Element]:
 
 
 def _prefetch_rows(code: Code, nest: LoopNest, rows: tuple[Value, Value]) -> None:
-    """Ask for the start of every row before reading any, so that their waits overlap."""
+    """Prefetch the start of every row before reading any, so that the cache misses overlap."""
     for node, position in _gathered_rows(nest):
         elements, (row, along) = Elements(code, nest.stage), nest.kept
         elements.counters[along] = Value("0")
@@ -70,12 +70,15 @@ def _prefetch_rows(code: Code, nest: LoopNest, rows: tuple[Value, Value]) -> Non
 
 
 def _next_power_of_two(number: int) -> int:
-    """The least that is at least `number`."""
+    """Return the smallest power of two that is at least `number`."""
     return 1 << (number - 1).bit_length()
 
 
 def _choose_vector_loop(nest: LoopNest, lanes: int) -> tuple[Counter, int]:
-    """Vectors run along the last loop, or across results where a row would not fill one."""
+    """Return the loop to vectorise and the width.
+
+    It is the last loop, or the last kept loop if a reduced row would not fill a vector.
+    """
     last = nest.counters[-1]
     along_rows = last in nest.reduced and (last.extent >= lanes or not nest.kept)
     vectorised = last if along_rows else nest.kept[-1]
@@ -89,7 +92,7 @@ def _choose_vector_loop(nest: LoopNest, lanes: int) -> tuple[Counter, int]:
 
 
 def _has_long_chains(nest: LoopNest) -> bool:
-    """Then two vectors at a time overlap, where the processor would wait on one."""
+    """Return whether the nest has expensive ops, whose latency a second vector can hide."""
     forms = (node.op.form for node in nest.stage.computed)
     return any(isinstance(form, Elementwise) and form.dear for form in forms)
 

@@ -1,4 +1,4 @@
-"""Renders the copy of an operand into panels. A chunk is one panel."""
+"""Renders the packing of an operand into panels. A chunk is one panel."""
 
 import math
 from contextlib import ExitStack
@@ -40,7 +40,7 @@ def render_panels(stage: Stage) -> RenderedKernel:
     with code.strips(panel.extent) as (strip, first, last), ExitStack() as loops:
         elements.counters[matrix] = strip
         end = code.let("index_min({} * {}, {})", last, width, filled * lanes)
-        # Read along memory. Lanes past the last column are left as they are, and never used.
+        # Read in memory order. Lanes past the last column are left unset, and are never used.
         for counter in [column, *down] if is_transposed else [*down, column]:
             if counter is column:
                 bounds = code.let("{} * {}", first, width), end

@@ -40,7 +40,7 @@ class _Contraction:
         shared = [self.block] if self.tiling.by_columns else []
         self.code = Code([self.matrix, *shared, self.row])
         self.elements = Elements(self.code, stage)
-        # A shorter tile finishes the rows, since a few rows take as long as it does.
+        # The last rows use a shorter tile, since a tile's time depends only on its height.
         tall = self.tiling.rows
         self.heights = (tall, math.ceil(2 * tall / 3) if tall < self.row.extent else tall)
 
@@ -64,7 +64,7 @@ class _Contraction:
         return code.rendered(work, operations=2 * products)
 
     def _block(self, block: Value, first: Value, last: Value) -> None:
-        """Some rows times a block of panels. The rows of a tile meet every panel in turn."""
+        """Multiply some rows by a block of panels, one tile of rows against each panel in turn."""
         code, tiling = self.code, self.tiling
         with code.while_loop("top", first, last) as (top, advance):
             height = code.let("tile_height({} - {}, {}, {})", last, top, *self.heights)
@@ -77,7 +77,7 @@ class _Contraction:
             advance(bottom)
 
     def _left_row(self, top: Value, below: int, bottom: Value) -> Value:
-        """Rows past the bottom repeat the last, so that nothing outside the chunks is read."""
+        """Return a row's offset, clamped below `bottom` so nothing outside the chunks is read."""
         row = Counter(f"row{below}", self.row.extent)
         self.elements.counters[row] = self.code.let(
             "index_min({} + {}, {} - 1)", top, below, bottom
@@ -101,13 +101,13 @@ class _Contraction:
         self._epilogue(span, edge, corner)
 
     def _epilogue(self, span: tuple[Value, Value], edge: Value, corner: Value) -> None:
-        """For the columns from `edge`, whose sums start at the column `corner`."""
+        """Emit the epilogue for the columns from `edge`, whose sums start at column `corner`."""
         code, elements, width = self.code, self.elements, self.tiling.width
         end = code.let("{} + {}", edge, width)
         if self.column.extent % width:
             end = code.let("index_min({}, {})", end, self.column.extent)
         lanes = self.tiling.lanes * math.gcd(self.tiling.vectors, 2)  # two chains overlap
-        # With a small bound in sight, LLVM does not unroll this loop eight times over.
+        # A visibly small bound stops LLVM from unrolling this loop eight times.
         with code.loop(
             "below", code.let("index_min({1} - {0}, {2})", *span, self.tiling.rows)
         ) as below:
@@ -120,7 +120,7 @@ class _Contraction:
                 elements.finish(position, Value(total.text, total.depth, is_vector=True))
 
     def _prefetch(self, top: Value, edge: Value) -> None:
-        """A weight that the epilogue updates must first be taken from the cores that read it."""
+        """Prefetch a weight that the epilogue updates, since other cores hold its cache lines."""
         if not any(x.op is variable and alongside for x, alongside in self.stage.loads.items()):
             return
         position = flat_index([self.matrix, self.row, self.inner, self.column])
@@ -137,7 +137,7 @@ class _Contraction:
         return stack + offset_of(self.inner, layout.inner) + layout.start
 
     def _generic_position(self, layout: Layout) -> Index:
-        """Any element of an operand's matrix, but for its place across."""
+        """Return a symbolic position in an operand's matrix, without its `across` offset."""
         steps = (Index.of(Counter(f"k{i}", n)) * s for i, (n, s) in enumerate(layout.depth))
         return sum(steps, self._matrix(layout))
 

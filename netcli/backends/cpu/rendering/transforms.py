@@ -1,4 +1,4 @@
-"""Renders one of Winograd's transforms. A chunk is one tile."""
+"""Renders a Winograd transform. A chunk is one tile."""
 
 from netcli.backends.cpu.host import host_vectors
 from netcli.backends.cpu.rendering.code import Code

@@ -1,4 +1,4 @@
-"""A kernel to Python source for `numba.cuda`. Nothing here imports it."""
+"""Generates a kernel's Python source for `numba.cuda`. Nothing here imports Numba."""
 
 from netcli.backends.cuda.lowering import product
 from netcli.backends.cuda.rendering.code import Grid
@@ -9,7 +9,7 @@ from netcli.compiler.kernels import Kernel, RenderedKernel
 
 
 def render(kernel: Kernel, grid: Grid) -> RenderedKernel:
-    """Its chunks are blocks of threads. A product has no source, as cuBLAS computes it."""
+    """Render a kernel, whose chunks are thread blocks. A cuBLAS product has no source."""
     if kernel.nests:
         return render_loops(kernel, grid)
     node = kernel.stages[0].main

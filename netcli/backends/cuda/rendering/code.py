@@ -1,4 +1,4 @@
-"""A kernel's source for a GPU. It takes a pointer to each array, and then one to the fault word."""
+"""Builds a GPU kernel's source. It takes a pointer to each array, then one to the fault word."""
 
 from typing import NamedTuple
 
@@ -18,12 +18,12 @@ class Grid(NamedTuple):
 
     @property
     def shared_bytes(self) -> int:
-        """A number for each thread."""
+        """The shared memory per block: one 8-byte number for each thread."""
         return 8 * self.threads
 
 
 def storage_dtype(dtype: DType) -> DType:
-    """Numba cannot index a pointer to bools."""
+    """Return the dtype in memory. Bools are bytes, as Numba cannot index a pointer to bools."""
     return np.dtype(np.uint8) if dtype.kind == "b" else dtype
 
 
@@ -39,7 +39,7 @@ class Code(Source):
         return self._pointers.setdefault(node, Value(f"p{len(self._pointers)}"))
 
     def shared(self, dtype: DType) -> Value:
-        """The block's shared memory, which is one area whatever its dtype."""
+        """Return the block's shared memory, which is the same area for every dtype."""
         return self.let("cuda.shared.array(0, types.{})", storage_dtype(dtype).name)
 
     def rendered(self, blocks: int) -> RenderedKernel:

@@ -1,4 +1,4 @@
-"""Writes the code by which a thread computes one element of a node."""
+"""Generates the code with which a thread computes one element of a node."""
 
 import math
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Elements(Evaluator):
         self.counters |= dict.fromkeys(counters[:1], position)
 
     def divide(self, index: Value, symbol: str, divisor: int, high: int) -> Value:
-        """Divide an index from 0 to `high`. Unsigned is cheaper, and 32 bits cheaper still."""
+        """Apply `//` or `%` to an index in `[0, high]`, in the cheapest unsigned type that fits."""
         dtype = "uint32" if max(high, divisor) < 2**32 else "uint64"
         return self.code.let(f"int64({dtype}({{}}) {symbol} {dtype}({divisor}))", index)
 

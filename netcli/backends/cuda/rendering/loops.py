@@ -1,7 +1,8 @@
 """Renders elementwise work, views and reductions.
 
-A block takes some of the kernel's rows through each of its stages. A thread computes an element
-or, in a reduction, is one of the *lanes* that share an element and then add up in a fixed order.
+A thread block runs all the kernel's stages on some of its rows. A thread computes one element or,
+in a reduction, is one of the *lanes* whose partial results combine into one element in a fixed
+order.
 """
 
 import math
@@ -15,7 +16,7 @@ from netcli.compiler.loop_nests import LoopNest, flat_index
 from netcli.graph.forms import Elementwise, Reduction
 
 BUSY_BLOCKS = 256  # that keep a GPU busy
-WARP = 32  # threads whose neighbouring loads are one
+WARP = 32  # threads whose adjacent loads coalesce
 MIN_LANE_ELEMENTS = 4  # elements
 
 
@@ -43,7 +44,7 @@ def _length(nest: LoopNest) -> int:
 
 
 def _lanes(nest: LoopNest, grid: Grid) -> int:
-    """Enough to fill the device, and along rows at least a warp."""
+    """Return the threads per reduced element: enough to fill the GPU, and a warp along rows."""
     wanted = max(BUSY_BLOCKS * grid.threads // _size(nest), WARP * nest.loops[-1].is_reduced)
     return (
         1 << max(1, min(wanted, _length(nest) // MIN_LANE_ELEMENTS, grid.threads)).bit_length() - 1
@@ -51,7 +52,7 @@ def _lanes(nest: LoopNest, grid: Grid) -> int:
 
 
 def _bounds(elements: Elements, nest: LoopNest, span: int) -> tuple[Value, Value]:
-    """Of the positions that are this block's."""
+    """Return the start and stop of the positions that this block computes."""
     first = elements.code.let("{} * {}", elements.code.block_number, span)
     return first, elements.clamp(elements.code.let("{} + {}", first, span), _size(nest) + 1)
 
@@ -66,7 +67,10 @@ def _write_by_threads(elements: Elements, nest: LoopNest, span: int, lanes: int)
 
 
 def _write_in_lanes(elements: Elements, nest: LoopNest, span: int, lanes: int) -> None:
-    """Every thread must reach each barrier, so one with no element of its own repeats the last."""
+    """Emit a reduction through shared memory.
+
+    Every thread must reach each barrier, so a thread with no element of its own repeats the last.
+    """
     code, (first, stop) = elements.code, _bounds(elements, nest, span)
     slots, dtype = code.grid.threads // lanes, nest.stage.main.dtype
     # Neighbouring threads take neighbouring addresses: along a row, or across the results.
@@ -93,13 +97,13 @@ def _write_in_lanes(elements: Elements, nest: LoopNest, span: int, lanes: int) -
 
 
 def _write_total(elements: Elements, nest: LoopNest, lane: Value, lanes: int) -> Value:
-    """Of this lane's share of the reduction's input."""
+    """Emit the loop that reduces this lane's part of the input, and return its total."""
     code, anchor = elements.code, nest.stage.main
     form = anchor.op.form
     assert isinstance(form, Reduction)
     total = Value(code.name(), code.depth)
     code.line(f"{total} = {elements.literal(form.identity(anchor.dtype), anchor.dtype)}")
-    # The compiler unrolls a loop of constant length, and then waits for its loads together.
+    # The compiler unrolls a loop of constant length, which overlaps its loads.
     is_even = _length(nest) % lanes == 0
     with code.loop("along", 0 if is_even else lane, _length(nest), lanes) as along:
         elements.count(nest.reduced, code.let("{} + {}", along, lane) if is_even else along)

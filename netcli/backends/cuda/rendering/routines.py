@@ -19,7 +19,7 @@ def render_routine(node: Node, grid: Grid) -> RenderedKernel:
     definition = definition_of(form.function)
     task, *names = (argument.arg for argument in definition.args.args)
     arrays = [code.pointer(storage(x)) for x in (node, *node.inputs)]
-    # An input that is edited in place is copied onto itself, which so many threads do quickly.
+    # An input that is edited in place is still copied onto itself, which is cheap on a GPU.
     for name, value in zip(names, [*arrays, *sizes, *[False] * form.edits_input], strict=True):
         code.line(f"{name} = {value}")
     first = code.let("{} * {} + {}", code.block_number, grid.threads, code.thread)

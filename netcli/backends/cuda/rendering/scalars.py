@@ -1,7 +1,7 @@
-"""Ops' templates as typed scalar code, with NumPy's results.
+"""Translates ops' templates to typed scalar code that gives NumPy's results.
 
-Numba would widen a float32 that meets a Python number, so every step names its dtype. Functions
-are written out in place: a kernel that calls none compiles sooner, and with no GPU at hand.
+Numba would widen a float32 that meets a Python number, so every step names its dtype. Functions are
+inlined: a kernel that calls none compiles faster, and compiles without a GPU.
 """
 
 import ast
@@ -66,7 +66,7 @@ def literal(code: Source, number: float, dtype: DType) -> Scalar:
 
 
 def where(condition: Scalar, a: Scalar, b: Scalar | float) -> Scalar:
-    """By a select where there is one for the dtype: a branch takes far longer to compile."""
+    """Use `selp` where the dtype has one, since a branch takes far longer to compile."""
     template = "cuda.selp({1}, {0}, {2})" if a.dtype.itemsize > 1 else "{0} if {1} else {2}"
     return a.computed(template, condition, a.like(b))
 
@@ -84,16 +84,14 @@ def convert(x: Scalar, dtype: DType) -> Scalar:
 
 
 def _extreme(symbol: str) -> Callable[[Scalar, Scalar], Scalar]:
-    """A NaN in either comes through."""
+    """Return a maximum or minimum function that propagates NaN."""
     return lambda a, b: where(a(symbol, b)("|", a("!=", a)) if a.is_float else a(symbol, b), a, b)
 
 
 def _divide(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
-    """The floor of the quotient, and the remainder that goes with it."""
+    """Return the floored quotient and the matching remainder, as `divmod` does."""
     if not a.is_float:
-        is_special = b("==", 0)(
-            "|", b("==", -1)
-        )  # as the one has no quotient, and the other overflows
+        is_special = b("==", 0)("|", b("==", -1))  # 0 has no quotient, and -1 may overflow
         divisor = where(is_special, b.like(1), b)
         return where(is_special, a("*", b), a("//", divisor)), a("%", divisor)
     rest = a.computed("fmod({}, {})", b)
@@ -129,7 +127,7 @@ def _top_bits(bits: Scalar, count: Scalar) -> Scalar:
 
 
 def _from_library(name: str) -> Callable[[Scalar], Scalar]:
-    """Only the roundings are ever given an integer."""
+    """Return a call of a math function. Only rounding functions get integers, and keep them."""
     return lambda x: x.computed(f"{name}({{}})") if x.is_float else x
 
 
@@ -148,7 +146,7 @@ _FUNCTIONS: dict[str, Callable[..., Scalar]] = {name: _from_library(name) for na
 
 
 def apply_template(template: str, operands: Sequence[Scalar], dtype: DType) -> Scalar:
-    """A number in the template has the dtype of the last operand."""
+    """Emit an op's template on `operands`. A literal in it takes the last operand's dtype."""
     names: dict[str, Any] = {f"x{number}": x for number, x in enumerate(operands)}
     tree = ast.parse(template.format(*names, dtype="dtype"), mode="eval").body
     names["dtype"] = dtype
@@ -165,7 +163,7 @@ def apply_template(template: str, operands: Sequence[Scalar], dtype: DType) -> S
                 return value(a)(_SYMBOLS[type(operator)], value(b))
             case ast.Call(ast.Name(name), arguments):
                 return _FUNCTIONS[name](*map(value, arguments))
-        raise ValueError(f"a kernel cannot hold {ast.unparse(part)}")
+        raise ValueError(f"unsupported expression in a kernel: {ast.unparse(part)}")
 
     result: Scalar = value(tree)
     return result if result.dtype == dtype else convert(result, dtype)
