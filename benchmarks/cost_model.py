@@ -1,4 +1,4 @@
-"""A model of where more hosts stop helping, from measured steps and the bytes that they exchange.
+"""Estimates where more hosts stop helping, from measured steps and the bytes that they all-reduce.
 
 python -m benchmarks.cost_model [MODEL]...
 """
@@ -21,10 +21,10 @@ from netcli.system.machine import usable_cores
 from netcli.system.ranks import Ranks
 from netcli.training.project import Project
 
-# Bytes a second, and the seconds that a message takes to start: TCP on Ethernet, and RDMA.
+# Bandwidth in bytes a second, and latency in seconds: TCP on Ethernet, and RDMA.
 NETWORKS = {"10 Gbit/s": (10e9 / 8, 30e-6), "100 Gbit/s": (100e9 / 8, 3e-6)}
 MIN_SPEEDUP_PER_DOUBLING = 1.25
-ROUNDS = 3  # of which the best counts, since one slow figure would end the search
+ROUNDS = 3  # the fastest counts, since one slow timing would end the search
 
 
 class FirstOfTwo(Ranks):
@@ -33,11 +33,11 @@ class FirstOfTwo(Ranks):
 
 @dataclass(frozen=True)
 class Step:
-    seconds: dict[int, float]  # on one host, by the number of hosts that its batch is divided among
-    buffers: list[int]  # the bytes of each exchange
+    seconds: dict[int, float]  # one host's compute time, by the number of hosts
+    buffers: list[int]  # the bytes of each all-reduce
 
     def seconds_on(self, hosts: int, bandwidth: float, latency: float) -> float:
-        """An exchange is a reduce-scatter and an all-gather, each by recursive halving."""
+        """Model each all-reduce as a reduce-scatter and an all-gather by recursive halving."""
         start, fraction = 2 * math.log2(hosts) * latency, 2 * (hosts - 1) / hosts
         return self.seconds[hosts] + sum(
             start + fraction * size / bandwidth for size in self.buffers
@@ -71,7 +71,7 @@ def measure_step(workload: Workload) -> Step:
 @click.command()
 @click.argument("models", nargs=-1, type=click.Choice(list(WORKLOADS)))
 def main(models: tuple[str, ...]) -> None:
-    """Each host is this machine, on all its cores."""
+    """Print how many hosts are worth using, taking each to be this machine on all its cores."""
     rows = []
     for workload in [WORKLOADS[name] for name in models] or SUITES["yardsticks"]:
         step = measure_step(workload)

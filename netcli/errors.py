@@ -1,4 +1,4 @@
-"""Errors in user input, each with its place, its cause and a hint."""
+"""Errors in user input, each with its location, cause and hint, and helpers to format messages."""
 
 import errno
 import math
@@ -19,7 +19,7 @@ class Place:
     line: int = 0
     column: int = 0
     length: int = 1
-    text: str = ""  # the whole line, to show the span in
+    text: str = ""  # the whole line, for showing the span in context
 
     def __str__(self) -> str:
         return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
@@ -27,7 +27,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Problem:
-    """One mistake. `label` stands under the span, and `help` says how to fix it."""
+    """One mistake. `label` is printed under the span, and `help` says how to fix it."""
 
     message: str
     place: Place | None = None
@@ -48,26 +48,26 @@ class InputError(Exception):
         self.problems = problems
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A pool that cannot unpickle its worker's error hangs."""
+        """Support pickling, since a pool that cannot unpickle its worker's error hangs."""
         return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 def input_error(
     message: str, place: Place | None = None, *, label: str = "", help: str = ""
 ) -> InputError:
-    """An `InputError` with a single problem."""
+    """Return an `InputError` with a single problem."""
     return InputError(Problem(message, place, label, help))
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A suggestion of the choice nearest to `word`, or nothing where none is near."""
+    """Return a hint that suggests the choice nearest to `word`, or "" if none is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = get_close_matches(word.lower(), by_lower_case, n=1)
     return f"did you mean `{by_lower_case[nearest[0]]}`?" if nearest else ""
 
 
 def listed(words: Iterable[str], conjunction: str = "and", most: int = 20) -> str:
-    """`a, b and c`, cut short after `most` words."""
+    """Join words as `a, b and c`, showing at most `most` of them and counting the rest."""
     shown = list(words)
     if len(shown) > most:
         shown = [*shown[:most], f"{len(shown) - most:,} more"]
@@ -77,31 +77,31 @@ def listed(words: Iterable[str], conjunction: str = "and", most: int = 20) -> st
 
 
 def os_cause(error: OSError) -> str:
-    """Say why a file could not be opened. For a folder, Windows only denies permission."""
+    """Return why a file could not be opened. Windows reports a folder as permission denied."""
     is_folder = error.filename and os.path.isdir(error.filename)  # noqa: PTH112 (it never raises)
     return os.strerror(errno.EISDIR) if is_folder else str(error.strerror)
 
 
 def shell_quote(word: object) -> str:
-    """Quote a word of a suggested command for this system's shells. Windows' take no `'`."""
+    """Quote an argument of a suggested command for this system. Windows shells need `"`."""
     if sys.platform != "win32":
         return shlex.quote(str(word))
     return str(word) if re.fullmatch(r"[\w.:/\\=+-]+", str(word)) else f'"{word}"'
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    """`1 row` or `2,000 rows`."""
+    """Format a count with its noun, as in `1 row` or `2,000 rows`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def size(nbytes: int) -> str:
-    """`12.5 MB`."""
+    """Format a number of bytes, as in `12.5 MB`."""
     power = min(int(math.log10(max(nbytes, 1))) // 3, 4)
     return f"{nbytes / 1000**power:,.{min(power, 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
 
 
 def figure(value: float) -> str:
-    """A score, to about three digits."""
+    """Format a metric to about three digits, or as `n/a` if it is NaN."""
     if math.isnan(value):
         return "n/a"
     if value == 0 or 0.001 <= abs(value) < 1000:

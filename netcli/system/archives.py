@@ -1,4 +1,4 @@
-"""Our npz files: arrays, and one string of JSON with a format version. None holds code."""
+"""netcli's npz files: arrays, and a JSON header with a format version. They never hold code."""
 
 import json
 import zipfile
@@ -20,13 +20,13 @@ from netcli.system.npy import (
 
 MAX_ARRAYS = 100_000
 MAX_BYTES = 2**36  # unpacked: five billion float32 weights, with Adam's state
-MAX_HEADER_BYTES = 2**30  # at four a character: millions of categories
+MAX_HEADER_BYTES = 2**30  # at four bytes a character, enough for millions of categories
 # Weights hardly compress, so only a small file has reason to unpack to many times its size.
 MAX_COMPRESSION_RATIO, SMALL_BYTES = 100, 2**27
 
 
 def write_npz(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
-    """`numpy.savez` would take an array that is named `file` for its own argument."""
+    """Write an npz file. Unlike `numpy.savez`, this accepts an array named `file`."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -35,18 +35,18 @@ def write_npz(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
 
 @dataclass(frozen=True)
 class Archive:
-    """A kind of file."""
+    """One kind of netcli npz file, such as a checkpoint or a saved graph."""
 
     noun: str
     header: str  # the name of the array that holds the JSON
-    version: int  # the newest
-    hint: str  # for a file of another kind
+    version: int  # the newest format version
+    hint: str  # shown for a file of another kind
 
     def write(self, file: IO[bytes], header: str, arrays: Mapping[str, np.ndarray]) -> None:
         write_npz(file, {self.header: np.array(header), **arrays})
 
     def read(self, path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """The parsed header, and the other arrays."""
+        """Return the parsed header and the other arrays."""
         try:
             with path.open("rb") as file:
                 if not ZIP_MAGIC.startswith(file.read(len(ZIP_MAGIC))):
@@ -88,7 +88,7 @@ class Archive:
         try:
             header: dict[str, Any] = json.loads(str(npz[self.header]))
             version = header["format_version"]
-            json.dumps(header, ensure_ascii=False).encode()  # an escape can spell half a character
+            json.dumps(header, ensure_ascii=False).encode()  # rejects lone surrogates
         except UnicodeError:
             raise CorruptFileError(f"its `{self.header}` is not Unicode") from None
         except (ValueError, TypeError, KeyError, RecursionError):

@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a power cut leaves the old one or the new, whole."""
+"""Atomic file writes: a crash or a power cut leaves either the old file or the new one intact."""
 
 import os
 import stat
@@ -14,7 +14,7 @@ RETRY_SECONDS = (0.01, 0.05, 0.2, 0.5)
 
 
 def sync(file: IO[Any]) -> None:
-    """Wait until the disk has what was written. A full one may say so only now."""
+    """Flush `file` to the disk. A full disk may report its error only now."""
     file.flush()
     _sync_descriptor(file.fileno())
 
@@ -30,7 +30,7 @@ def _sync_descriptor(descriptor: int) -> None:
 
 
 def read_prefix(path: Path, length: int = 2**16) -> bytes:
-    """Return a file's first bytes, or none if it is no regular file or cannot be read."""
+    """Return a file's first bytes, or `b""` if it is not a regular file or cannot be read."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
@@ -43,7 +43,7 @@ def partial_path(path: Path) -> Path:
 
 
 def pending_path(path: Path) -> Path:
-    """Where a file's newer content waits while another program has the file open."""
+    """Return where a file's new content waits while another program has the file open."""
     return Path(f"{path}.pending")
 
 
@@ -54,7 +54,7 @@ def latest_path(path: Path) -> Path:
 
 
 def commit_pending(path: Path) -> None:
-    """Move any pending content into place, if the file is free by now."""
+    """Move any pending content into place, unless the file is still open elsewhere."""
     if (pending := latest_path(path)) != path:
         with suppress(PermissionError):
             pending.replace(path)
@@ -64,15 +64,16 @@ def commit_pending(path: Path) -> None:
 def atomic_write(
     path: Path, mode: str = "wb", *, allow_pending: bool = False, **options: Any
 ) -> Iterator[IO[Any]]:
-    """A file that replaces `path` all at once, if the block ends well.
+    """Open a temporary file that replaces `path` atomically if the block raises nothing.
 
-    `allow_pending` is for a run's own files: one is left pending if another program has it open.
-    Elsewhere the temporary name is random, as a user's file could have any fixed one.
+    `allow_pending` is for a run's own files: if another program has `path` open, the content is
+    left in a pending file. Without it the temporary name is random, as a user's file could have any
+    fixed name.
     """
     partial = partial_path(
         path if allow_pending else path.with_name(f"netcli-{os.urandom(6).hex()}")
     )
-    partial.unlink(missing_ok=True)  # a link by that name would be written through
+    partial.unlink(missing_ok=True)  # do not write through a link of that name
     try:
         with partial.open(mode, **options) as file:
             with suppress(OSError):  # a private file stays private
@@ -94,7 +95,10 @@ def atomic_write(
 
 
 def _rename_or_defer(partial: Path, path: Path) -> None:
-    """A pending file is never older than `path`, so once there is one, all content goes by it."""
+    """Rename `partial` to `path`, or to its pending file if `path` is open elsewhere.
+
+    A pending file must never be older than `path`, so once one exists, all writes go through it.
+    """
     if latest_path(path) == path:
         with suppress(PermissionError):
             partial.replace(path)

@@ -1,4 +1,4 @@
-"""Heavy libraries are optional extras, and a missing one is the user's to install."""
+"""Reports a missing optional dependency, with the command that installs it."""
 
 import sys
 from collections.abc import Iterator
@@ -9,7 +9,10 @@ from netcli.errors import Place, input_error, shell_quote
 
 @contextmanager
 def from_extra(extra: str, purpose: str, place: Place | None = None) -> Iterator[None]:
-    """Around the imports of an extra. It names this Python, whose pip already has netcli."""
+    """Turn an `ImportError` in the block into an input error that says how to install `extra`.
+
+    The hint names this interpreter, whose environment already has netcli.
+    """
     try:
         yield
     except ImportError as error:

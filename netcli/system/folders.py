@@ -1,4 +1,4 @@
-"""Where netcli keeps what it can make again: compiled kernels, and large tables once encoded."""
+"""The cache folder, which holds compiled kernels and large encoded tables."""
 
 import os
 from pathlib import Path

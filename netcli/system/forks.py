@@ -1,6 +1,6 @@
-"""Working in a forked process, such as a worker of a `multiprocessing.Pool`.
+"""Detects a forked process, such as a worker of a `multiprocessing.Pool`.
 
-A fork copies a library's thread pool without its threads, so Polars and OpenMP would wait for ever.
+A fork copies a library's thread pool without its threads, so Polars and OpenMP would deadlock.
 """
 
 import os
@@ -10,7 +10,7 @@ _inherited: "set[str]" = set()
 
 
 def is_inherited(module: str) -> bool:
-    """Whether this process was forked from one that had imported `module`."""
+    """Return whether this process was forked from one that had imported `module`."""
     return module in _inherited
 
 

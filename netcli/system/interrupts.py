@@ -1,4 +1,4 @@
-"""Ctrl-C and its kin arrive as `KeyboardInterrupt`, but not in the middle of what must be whole."""
+"""Turns stop signals into `KeyboardInterrupt`, and defers them during critical sections."""
 
 import signal
 import threading
@@ -15,7 +15,7 @@ STOP_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name
 def _with_handler(
     numbers: Iterable[int], handler: Callable[[int, FrameType | None], object]
 ) -> Iterator[None]:
-    is_main = threading.current_thread() is threading.main_thread()  # which alone gets signals
+    is_main = threading.current_thread() is threading.main_thread()  # only it gets signals
     before = {number: signal.signal(number, handler) for number in numbers if is_main}
     try:
         yield
@@ -25,14 +25,17 @@ def _with_handler(
 
 
 def signals_as_interrupts() -> AbstractContextManager[None]:
-    """For those that would end the process at once. One that `nohup` ignores stays ignored."""
+    """Raise `KeyboardInterrupt` on the stop signals that would otherwise kill the process.
+
+    A signal that is ignored, as under `nohup`, stays ignored.
+    """
     fatal = [number for number in STOP_SIGNALS if signal.getsignal(number) is signal.SIG_DFL]
     return _with_handler(fatal, signal.default_int_handler)
 
 
 @contextmanager
 def uninterrupted() -> Iterator[list[int]]:
-    """A stop that arrives inside takes effect at the end, unless it is taken from the list."""
+    """Defer stop signals to the end of the block. Clearing the yielded list discards them."""
     received: list[int] = []
     raising = [number for number in STOP_SIGNALS if callable(signal.getsignal(number))]
     with _with_handler(raising, lambda number, frame: received.append(number)):

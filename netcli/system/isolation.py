@@ -1,6 +1,6 @@
-"""Calling a function in a fresh interpreter, for a forked process that cannot use Polars itself.
+"""Calls a function in a fresh interpreter, for a forked process that cannot use Polars itself.
 
-Run as a module, this is that interpreter. It ends when its pipes close, however its parent ended.
+Run as a module, this is that worker. It exits when its pipes close, however its parent ended.
 `multiprocessing` would rerun the user's script, and forbids a pool's worker to have children.
 """
 
@@ -16,13 +16,16 @@ from netcli.system.forks import is_inherited
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_workers: dict[int, "subprocess.Popen[bytes]"] = {}  # by the process that each one serves
+_workers: dict[int, "subprocess.Popen[bytes]"] = {}  # by the id of the process that each serves
 
 
 def with_polars(
     function: Callable[Arguments, Result], *arguments: Arguments.args, **keywords: Arguments.kwargs
 ) -> Result:
-    """Call `function` where Polars works. It, its arguments and its result may be pickled."""
+    """Call `function` here or, after a fork that broke Polars, in a worker process.
+
+    The function, its arguments and its result must be picklable.
+    """
     if not is_inherited("polars"):
         return function(*arguments, **keywords)
     request = pickle.dumps((os.getcwd(), function, arguments, keywords))  # noqa: PTH109
@@ -33,7 +36,7 @@ def with_polars(
         worker.stdin.flush()
         result: Result
         result, error = pickle.load(worker.stdout)
-    except BaseException as failure:  # its answer would be taken for that of the next call
+    except BaseException as failure:  # a late reply would be mistaken for the next call's
         worker.kill()
         if isinstance(failure, EOFError | pickle.UnpicklingError):
             raise OSError(
@@ -49,7 +52,7 @@ def with_polars(
 def iterated_with_polars(
     function: Callable[..., Iterable[Result]], *arguments: object
 ) -> Iterable[Result]:
-    """As `with_polars`. A generator cannot be pickled, so from a helper its items come at once."""
+    """Like `with_polars`, for a generator. From a worker, the items arrive as one list."""
     if is_inherited("polars"):
         return with_polars(_collect, function, *arguments)
     return function(*arguments)

@@ -1,4 +1,4 @@
-"""The cores and the memory that are this process's to use."""
+"""The cores and the memory that this process may use."""
 
 import functools
 import math
@@ -15,7 +15,7 @@ def allowed_cores() -> Collection[int]:
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup"), among: Collection[int] = ()) -> int:
-    """The cores that this process may run on, or else those given, within its container's quota.
+    """Count the cores that this process may run on, or those `among`, up to the cgroup's quota.
 
     A Mac's efficiency cores do not count: threads get equal work, so all would wait for those.
     """
@@ -34,7 +34,7 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup"), among: Collection[int] =
 
 @functools.cache
 def _efficiency_cores() -> int:
-    """macOS describes each kind of core, as in `hw.perflevel1.name: Efficiency`."""
+    """Count a Mac's efficiency cores, from lines such as `hw.perflevel1.name: Efficiency`."""
     try:
         listing = subprocess.run(["/usr/sbin/sysctl", "hw"], capture_output=True, text=True).stdout
     except OSError:
@@ -50,13 +50,14 @@ def free_memory(
     *,
     with_swap: bool = True,
 ) -> int:
-    """The bytes that this process may yet take, within its container's or its job's limit."""
+    """Return the bytes that this process can still allocate, within any cgroup or job limit."""
     import psutil
 
     process = psutil.Process()
     used, memory = process.memory_info(), psutil.virtual_memory()
     if sys.platform == "darwin":
-        # It keeps little free, compresses other programs' pages at need, and makes swap only then.
+        # macOS keeps little memory free: it compresses other programs' pages, and adds swap on
+        # demand.
         return max(memory.available, memory.total - memory.wired - used.rss)
     headrooms = [memory.available]
     with suppress(RuntimeError, OSError):  # Windows' performance counters may be switched off
@@ -64,13 +65,13 @@ def free_memory(
     if sys.platform == "linux":
         if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
             headrooms.append(limit - used.vms)
-        private = used.rss - used.shared  # the pages of mapped files can be given back
+        private = used.rss - used.shared  # the pages of mapped files can be reclaimed
         headrooms += [limit - private for limit in _memory_limits(cgroup, own)]
     return max(0, int(min(headrooms)))
 
 
 def _memory_limits(cgroup: Path, own: Path) -> Iterator[int]:
-    """Of this process's groups and those around them, in either version of the interface."""
+    """Yield the memory limits of this process's cgroups and their ancestors, in v1 or v2."""
     with suppress(OSError):
         for group in {
             Path(line.split(":", 2)[2].lstrip("/")) for line in own.read_text().splitlines()

@@ -1,6 +1,7 @@
-"""Reading `.npy` and `.npz` files, whose every claim about a size may be false.
+"""Reads `.npy` and `.npz` files without trusting any size that they declare.
 
-`numpy.load` allocates what a header asks for, and checks no CRC unless that reaches a member's end.
+`numpy.load` allocates whatever a header asks for, and checks a CRC only if it reads to a member's
+end.
 """
 
 import io
@@ -19,7 +20,7 @@ import numpy as np
 from netcli.errors import counted
 
 NPY_MAGIC, ZIP_MAGIC = b"\x93NUMPY", b"PK\3\4"
-MAX_DEFLATION = 1032  # no gzip file or zip member unpacks to more times its size
+MAX_DEFLATION = 1032  # the highest compression ratio that gzip or zip can reach
 MAX_HEADER_BYTES = 10_000  # NumPy's own limit
 LOCAL_HEADER_BYTES = 30  # before a zip member's name and content
 BLOCK_BYTES = 2**20
@@ -28,7 +29,7 @@ Stream = IO[bytes] | io.BufferedIOBase
 
 
 class CorruptFileError(Exception):
-    """Says what is wrong, in a clause."""
+    """The file is damaged. The message is a clause that says how, such as "it is empty"."""
 
 
 class TruncatedFileError(CorruptFileError):
@@ -36,7 +37,7 @@ class TruncatedFileError(CorruptFileError):
 
 
 class UnsupportedFormatError(Exception):
-    """Whole, but not what NumPy writes for plain arrays. Says why, in a clause."""
+    """The file is intact, but does not hold plain NumPy arrays. The message is a clause."""
 
 
 class PickledArrayError(UnsupportedFormatError):
@@ -45,7 +46,7 @@ class PickledArrayError(UnsupportedFormatError):
 
 @dataclass(frozen=True)
 class Header:
-    """What the first `length` bytes of a file say of the others."""
+    """An array file's header, which takes up its first `length` bytes."""
 
     length: int
     dtype: np.dtype
@@ -57,12 +58,12 @@ class Header:
         return self.length + math.prod(self.shape) * self.dtype.itemsize
 
     def check_size(self, limit: float) -> None:
-        """That a file of at `limit` this many bytes can keep the promise."""
+        """Raise unless the declared array fits in a file of `limit` bytes."""
         if self.expected_bytes > limit:
             raise self._truncated_error(f"at most {counted(int(limit), 'byte')}")
 
     def read(self, stream: Stream) -> np.ndarray:
-        """The array that follows. Memory grows only as its bytes arrive."""
+        """Read the array that follows the header, allocating only as its bytes arrive."""
         content, size = bytearray(), self.expected_bytes - self.length
         while block := stream.read(min(BLOCK_BYTES, size - len(content))):
             content += block
@@ -86,7 +87,7 @@ class Header:
 
 
 def read_more(stream: Stream, start: bytes, count: int) -> bytes:
-    """The `start` of a header, and `count` bytes more."""
+    """Return `start`, the part of a header read so far, and the next `count` bytes."""
     if len(content := start + stream.read(count)) < len(start) + count:
         raise TruncatedFileError(
             f"it has {counted(len(content), 'byte')}, and ends within its header"
@@ -130,7 +131,7 @@ class Npz:
             self._zip = zipfile.ZipFile(file)
         members = self._zip.infolist()
         self._members = {member.filename.removesuffix(".npy"): member for member in members}
-        # A wrong length in one entry of the list makes those after it pass for its comment.
+        # A wrong length in one directory entry makes the later entries parse as its comment.
         has_lost_some = any(b"PK\1\2" in member.comment for member in members)
         if has_lost_some or len(self._members) < len(members):
             raise CorruptFileError("its list of arrays hides some, or repeats a name")
@@ -142,7 +143,7 @@ class Npz:
 
     @property
     def sizes(self) -> dict[str, int]:
-        """Each array's unpacked bytes. No more than these are ever read."""
+        """Each array's uncompressed size in bytes. No more than that is ever read."""
         return {name: member.file_size for name, member in self._members.items()}
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -150,7 +151,7 @@ class Npz:
         try:
             with _zip_errors():
                 return self._read(member)
-        except CorruptFileError as error:  # the file is all there, so it is not cut short
+        except CorruptFileError as error:  # the zip file itself is not truncated
             raise CorruptFileError(f"in {name!r}, {error}") from None
         except UnsupportedFormatError as error:
             raise type(error)(f"in {name!r}, {error}") from None
@@ -175,7 +176,7 @@ class Npz:
 def _is_unicode(content: bytearray, dtype: np.dtype) -> bool:
     points = np.frombuffer(content, np.dtype(np.uint32).newbyteorder(dtype.byteorder))
     high = points[points >= 0xD800]
-    return bool(((high > 0xDFFF) & (high <= sys.maxunicode)).all())  # those between are halves
+    return bool(((high > 0xDFFF) & (high <= sys.maxunicode)).all())  # excludes surrogates
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 
 class ProgressBar(tqdm):  # type: ignore[type-arg]  # it is generic only in its stubs
-    """Shown on a terminal alone, and cleared when it ends."""
+    """A tqdm bar that is shown only on a terminal, and cleared when it ends."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         defaults: dict[str, Any] = {"leave": False, "disable": None, "dynamic_ncols": True}

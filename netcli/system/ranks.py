@@ -1,6 +1,6 @@
-"""The processes that train one model together. Usually there is one; `mpi` has several.
+"""The processes that train one model together, and their collective operations.
 
-Every rank must call these methods, and in the same order.
+Every rank must call the collectives, and in the same order.
 """
 
 from collections.abc import Callable
@@ -13,20 +13,23 @@ Value = TypeVar("Value")
 
 
 class Ranks:
+    """The process group of a single process. `MpiRanks` overrides it for several."""
+
     index, count = 0, 1
-    local_count = 1
-    cores: int | None = None  # its part of the host's, if it has neighbours
+    local_count = 1  # the ranks on this host
+    cores: int | None = None  # this rank's part of the host's cores, under MPI
 
     @property
     def is_root(self) -> bool:
-        """That one alone prints, and touches the run's folder."""
+        """Whether this is rank 0, the only one that prints and uses the run's folder."""
         return self.index == 0
 
     def shard_range(self, rows: int) -> range:
+        """Return which of `rows` rows belong to this rank."""
         return range(rows * self.index // self.count, rows * (self.index + 1) // self.count)
 
     def all_reduce_sum(self, array: np.ndarray) -> None:
-        """In place."""
+        """Sum `array` over the ranks, in place."""
 
     def all_reduce_max(self, number: float) -> float:
         return number
@@ -35,15 +38,15 @@ class Ranks:
         return [value]
 
     def run_and_broadcast(self, function: Callable[[], Value]) -> Value:
-        """Only the first rank calls it. If it fails there, it fails everywhere."""
+        """Call `function` on rank 0 and return its result on all. If it raises, all ranks do."""
         return function()
 
     def defer_interrupts(self) -> AbstractContextManager[object]:
-        """Inside, Ctrl-C and its kin wait for `check_interrupts`, so that all stop at the same step."""
+        """Hold stop signals until `check_interrupts`, so that all ranks stop at the same step."""
         return nullcontext()
 
     def check_interrupts(self) -> None:
-        """Raises `KeyboardInterrupt` on every rank, if any is holding a stop."""
+        """Raise `KeyboardInterrupt` on every rank if any has a deferred stop signal."""
 
 
 SINGLE_PROCESS = Ranks()

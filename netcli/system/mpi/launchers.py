@@ -29,7 +29,7 @@ def _integer_variable(name: str) -> int:
 
 
 def _has_slurm_mpi() -> bool:
-    """Whether `srun` offers MPI in a way that leaves the job's size to Slurm's own variable."""
+    """Return whether `srun` offers MPI in a way that gives the size only in Slurm's variable."""
     return SLURM_SIZE_VARIABLE in os.environ and (
         os.environ.get("PMIX_NAMESPACE", "").startswith("slurm.")
         or "PMI_CONTROL_PORT" in os.environ  # Cray's PMI
@@ -49,7 +49,7 @@ def min_ranks() -> int:
 
 
 def needs_mpi() -> bool:
-    """Whether there are several ranks, or a launcher that tells their number only through MPI."""
+    """Return whether there are several ranks, or a launcher that gives their number only by MPI."""
     launchers = {name for name in LAUNCHER_VARIABLES if name in os.environ}
     if _has_slurm_mpi():
         launchers -= {"PMIX_RANK", "PALS_RANKID", "ALPS_APP_PE"}

@@ -23,11 +23,11 @@ MAX_MESSAGE_ELEMENTS = 2**30  # before MPI 4, a count is a 32-bit integer
 
 
 class RootRankError(Exception):
-    """That rank tells why."""
+    """Raised on the other ranks when rank 0 fails. Rank 0 reports the cause."""
 
 
 def _wait(request: Any, timeout: float = math.inf) -> bool:
-    """Whether it finished in time."""
+    """Poll an MPI request, sleeping in between. Return whether it finished within `timeout`."""
     deadline = time.monotonic() + timeout
     while not (is_done := bool(request.Test())) and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
@@ -67,10 +67,10 @@ class MpiRanks(Ranks):
         if self.count < min_count:
             message = f"at least {min_count} ranks were launched, but MPI has joined {self.count}"
             raise input_error(message, help="use the mpiexec of the MPI library that mpi4py loads")
-        self._failures = self._world.Dup()  # apart, since the others may be in any collective
+        self._failures = self._world.Dup()  # separate, as the others may be in any collective
         self._watchdog = Watchdog(MPI)
         self._pending_signals: list[int] = []
-        self._is_ending = False  # as all have agreed, so any wait for the first rank will end
+        self._is_ending = False  # set once all ranks agree to stop, so waiting for rank 0 is safe
 
         host = self._world.Split_type(MPI.COMM_TYPE_SHARED)
         neighbours = host.allgather(allowed_cores())
@@ -82,7 +82,7 @@ class MpiRanks(Ranks):
     def watch_for_hangs(
         self, on_hang: Callable[[list[int]], object]
     ) -> AbstractContextManager[None]:
-        """Inside, a thread calls `on_hang` with any ranks that hang after a stop signal."""
+        """In the block, a thread calls `on_hang` with any ranks that hang after a stop signal."""
         if self._mpi.Query_thread() < self._mpi.THREAD_MULTIPLE:
             return nullcontext()
         return self._watchdog.running(on_hang)
@@ -95,7 +95,7 @@ class MpiRanks(Ranks):
         return float(cell[0])
 
     def _all_reduce(self, array: np.ndarray, operation: Any) -> None:
-        """MPI waits by spinning, which would starve the very rank that it waits for of a core."""
+        """Reduce in place. MPI busy-waits, so poll instead if there are more ranks than cores."""
         flat = array.reshape(-1, copy=False)
         for start in range(0, flat.size, MAX_MESSAGE_ELEMENTS):
             part = flat[start : start + MAX_MESSAGE_ELEMENTS]
@@ -107,7 +107,7 @@ class MpiRanks(Ranks):
                 self._watchdog.collective(self._world.Allreduce, *arguments, nbytes=part.nbytes)
 
     def all_gather(self, value: Value) -> list[Value]:
-        self.all_reduce_max(0)  # so that any long wait is a polite one
+        self.all_reduce_max(0)  # a barrier, so that a long wait polls if it must
         return self._watchdog.collective(self._world.allgather, value)
 
     def run_and_broadcast(self, function: Callable[[], Value]) -> Value:
@@ -134,7 +134,10 @@ class MpiRanks(Ranks):
             raise KeyboardInterrupt
 
     def have_all_failed(self) -> bool:
-        """Asked by a rank that has. If not, the others are waiting for it, and always will."""
+        """Return, on a rank that has failed, whether all the others have failed too.
+
+        If not, they are waiting for this rank and will never finish.
+        """
         seconds = math.inf if self._is_ending else GRACE_SECONDS
         with uninterrupted() as stops:
             have_failed = self._watchdog.collective(_wait, self._failures.Ibarrier(), seconds)

@@ -1,4 +1,4 @@
-"""Ending a job in which a rank hangs after a stop signal."""
+"""A watchdog that ends a job in which a rank hangs after a stop signal."""
 
 import signal
 import socket
@@ -14,10 +14,10 @@ from netcli.system.ranks import Value
 
 # These limits apply only after a stop signal.
 HEARTBEAT_SECONDS = 1.0
-MAX_IDLE_SECONDS = 10.0  # for which no rank works
-MAX_SAVE_SECONDS = 60.0  # for which the first rank may wait for the disk, and count as working
+MAX_IDLE_SECONDS = 10.0  # with no rank working
+MAX_SAVE_SECONDS = 60.0  # for which rank 0 may wait for the disk and count as working
 MAX_WAIT_SECONDS = 300.0  # in one collective, since a rank in an endless loop seems to work
-MIN_CPU_FRACTION = 0.01  # of a core, which a rank that works uses
+MIN_CPU_FRACTION = 0.01  # of a core; a rank that uses less is not working
 MIN_BANDWIDTH = 1e7  # bytes a second, at which a large collective still counts as work
 
 
@@ -42,7 +42,7 @@ class Watchdog:
         self._peers = [rank for rank in range(self._world.size) if rank != self._index]
         self._closed = threading.Event()
         self._progress = 0  # how often the main thread has entered or left a collective
-        self._pending_bytes: int | None = None  # of the collective that it is in
+        self._pending_bytes: int | None = None  # the size of the collective in progress
 
     def collective(self, call: Callable[..., Value], *arguments: Any, nbytes: int = 0) -> Value:
         """Make a call that waits for the other ranks."""
@@ -54,7 +54,7 @@ class Watchdog:
 
     @contextmanager
     def running(self, on_hang: Callable[[list[int]], object]) -> Iterator[None]:
-        """The thread calls `on_hang` with the ranks that the job is waiting for."""
+        """Run the thread during the block. It calls `on_hang` with the ranks that hang."""
         reader, writer = socket.socketpair()
         with reader, writer:
             reader.setblocking(False)
@@ -75,7 +75,7 @@ class Watchdog:
             return
         # Time is counted in heartbeats, so that a job that is suspended as a whole is not hung.
         idle = unchanged = 0.0
-        delay = 2 * HEARTBEAT_SECONDS if self._index else 0  # so that the first rank reports
+        delay = 2 * HEARTBEAT_SECONDS if self._index else 0  # so that rank 0 reports first
         last_waited: dict[int, float] = {}
         progress, cpu_seconds = self._progress, self._cpu_seconds()
         while not self._closed.wait(HEARTBEAT_SECONDS):
@@ -114,13 +114,13 @@ class Watchdog:
 
     @staticmethod
     def _cpu_seconds() -> float:
-        """Of every thread but this one."""
+        """Return the CPU time of every thread but the calling one."""
         return time.process_time() - time.thread_time()
 
     def _receive(self) -> dict[int, _State]:
         """Return the latest state of each rank that has sent one since the last call."""
         states, status = {}, self._mpi.Status()
-        # A probe may only move a message along, for the next probe to find.
+        # A probe may only make progress on a message, which the next probe then finds.
         while self._world.Iprobe(status=status) or self._world.Iprobe(status=status):
             self._world.Recv(bytearray(), status.source, status.tag)
             states[status.source] = _State(status.tag)
