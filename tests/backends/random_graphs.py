@@ -115,9 +115,9 @@ class RandomGraph:
 
     def step_product(self, x):
         stack = x.shape[:-2] if self.chance(0.3) else ()
-        shape, is_turned = (x.shape[-1], self.pick(LENGTHS)), self.chance()
-        weight = self.leaf((*stack, *shape[:: -1 if is_turned else 1]))
-        return ops.matmul(x, weight, transpose_b=is_turned) / math.sqrt(x.shape[-1])
+        shape, is_transposed = (x.shape[-1], self.pick(LENGTHS)), self.chance()
+        weight = self.leaf((*stack, *shape[:: -1 if is_transposed else 1]))
+        return ops.matmul(x, weight, transpose_b=is_transposed) / math.sqrt(x.shape[-1])
 
     def step_convolve(self, x):
         if x.ndim not in (3, 4):

@@ -67,7 +67,7 @@ def has_ended(process):
         return True
 
 
-def test_a_file_cut_anywhere_or_with_any_byte_changed_is_ignored(root):
+def test_a_truncated_or_corrupted_file_is_ignored(root):
     store.write(NAME, b"machine code")
     assert store.read(NAME) == b"machine code"
     (path,) = root.rglob("*.code")
@@ -109,7 +109,7 @@ def test_code_made_for_another_machine_is_not_used(owner, name, value, root, mon
     assert not store.read(NAME)
 
 
-def test_numbas_own_choice_of_processor_gets_its_own_code(root):
+def test_numba_cpu_name_is_part_of_the_cache_key(root):
     source = REAL_KERNEL.format(1)
     cache.load(source)
     script = f"from netcli.backends.cpu.cache import load; load({source!r})"
@@ -117,19 +117,19 @@ def test_numbas_own_choice_of_processor_gets_its_own_code(root):
     assert len(list(root.glob(f"*/{name_of(source)}.code"))) == 2
 
 
-def test_code_that_numba_refuses_is_compiled_again():
+def test_code_that_numba_rejects_is_recompiled():
     name = name_of(source := REAL_KERNEL.format(2))
     store.write(name, b"no pickle")
     assert cache.load(source).address
     assert store.read(name) == cache.machine_code(source) != b"no pickle"
 
 
-def test_a_mistake_in_a_kernel_is_quoted():
+def test_a_compile_error_quotes_the_source_line():
     with pytest.raises(numba.TypingError, match=r"arguments\[0\] = start\[0\]"):
         cache.load(REAL_KERNEL.format("start[0]"))
 
 
-def test_a_cache_that_cannot_be_made_is_done_without(root, monkeypatch):
+def test_kernels_compile_without_a_writable_cache(root, monkeypatch):
     put(root / "file")
     monkeypatch.setenv("NETCLI_CACHE_DIR", str(root / "file" / "cache"))
     assert cache.load(REAL_KERNEL.format(3)).address
@@ -144,7 +144,7 @@ def test_ctrl_c_is_not_lost_in_code_that_swallows_it():
         )
 
 
-def test_pruning_keeps_what_was_read_last(root, monkeypatch):
+def test_pruning_keeps_the_most_recently_used_files(root, monkeypatch):
     for last_used, name in enumerate([NAME, OTHER]):
         store.write(name, bytes(100))
         os.utime(root / store.generation / f"{name}.code", (last_used, last_used))
@@ -164,7 +164,7 @@ def test_pruning_clears_old_generations_and_partial_files(root, monkeypatch):
     assert set(root.rglob("*")) == {recent.parent, recent}
 
 
-def test_pruning_deletes_nothing_of_anyone_elses(root, monkeypatch):
+def test_pruning_deletes_only_kernel_files(root, monkeypatch):
     others = {"notes.txt", "2" * 24, "data/table.rows", "data/table.partial", f"mine/{NAME}.code"}
     others |= {f"{GENERATION}/{name}" for name in ("a.code", f"{NAME}.code.bak", f"{NAME}/a.py")}
     for name in [*others, f"{GENERATION}/{NAME}.code", f"{GENERATION}/{NAME}/compiled"]:
@@ -203,7 +203,7 @@ else:
     return sources
 
 
-def test_a_helper_hands_over_its_code_without_a_disk(root, monkeypatch):
+def test_a_worker_returns_its_code_without_a_writable_cache(root, monkeypatch):
     put(root / "file")
     monkeypatch.setenv("NETCLI_CACHE_DIR", str(root / "file" / "cache"))
     assert len(set(map(cache.machine_code, compile_with_a_worker("pass")))) == 2
@@ -214,7 +214,7 @@ def test_a_helper_hands_over_its_code_without_a_disk(root, monkeypatch):
     ["os._exit(1)", "print('c0de')", "os.close(0)"],
     ids=["dies", "prints", "stops reading"],
 )
-def test_what_a_helper_fails_at_is_left_to_load(fault):
+def test_a_kernel_that_a_worker_fails_on_compiles_on_load(fault):
     for source in compile_with_a_worker(f"second.touch(); {fault}"):
         cache.load(source)
         assert cache.machine_code(source).isdigit()
@@ -222,7 +222,7 @@ def test_what_a_helper_fails_at_is_left_to_load(fault):
 
 @posix_only
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
-def test_a_helper_outlives_its_parent_by_no_more_than_the_kernel_in_hand(name, root):
+def test_a_worker_exits_after_its_current_kernel_when_its_parent_ends(name, root):
     stop = signal.Signals[name]
     sources = [f"{HELD_KERNEL}# {number}" for number in range(2 * MIN_KERNELS_PER_PROCESS)]
     script = f"from netcli.backends.cpu.workers import compile_all; compile_all({sources!r}, 2)"

@@ -34,7 +34,7 @@ def test_denormals_are_flushed_only_inside_the_runner(cpu):
 @pytest.mark.parametrize(
     "array", [np.zeros(5, "float32"), np.zeros(4, "float64"), np.zeros(8, "float32")[::2]]
 )
-def test_an_array_that_does_not_match_never_reaches_a_kernel(array, cpu):
+def test_an_array_of_the_wrong_shape_dtype_or_layout_is_rejected(array, cpu):
     x = Inputs().normal(4)
     (executable,) = cpu.compile([Program([x + 1])])
     with pytest.raises(ValueError, match="contiguous float32 array of shape"):
@@ -61,7 +61,7 @@ def test_a_container_quota_limits_the_threads(files, cores, tmp_path, monkeypatc
     assert usable_cores(tmp_path) == cores
 
 
-def test_a_ragged_end_of_one_lane_does_not_abort_llvm(cpu, checked, monkeypatch):
+def test_a_tail_of_one_lane_does_not_abort_llvm(cpu, checked, monkeypatch):
     monkeypatch.setenv("NETCLI_VECTOR_BITS", "128")
     inputs = Inputs(np.float64)
     (found,) = inputs.run(cpu, inputs.normal(153) * inputs.normal())

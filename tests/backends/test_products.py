@@ -97,7 +97,7 @@ def recurrence(inputs):
     return build, [(5, batch, units), (units, units), (units,)]
 
 
-def joined(inputs):
+def concatenation(inputs):
     """Mostly by whole vectors, which are then loaded whole."""
     widths = [one_of(inputs, 16, 32, 48), one_of(inputs, 16, 64), one_of(inputs, 32, 32, 20)]
 
@@ -122,7 +122,7 @@ FAMILIES = [
     strided,
     depthwise,
     recurrence,
-    joined,
+    concatenation,
     lookup,
 ]
 
@@ -155,7 +155,7 @@ def test_values_and_gradients(family, seed, reference, monkeypatch, checked):
         (few_rows, lambda node: node.op.name == "_reduce_add"),
     ],
 )
-def test_a_family_reaches_the_kernels_that_it_is_for(family, reached):
+def test_each_family_exercises_its_intended_kernel(family, reached):
     for seed in range(2):
         kernels = make_plan(Program(case(family, seed)[1]), cpu_target()).kernels
         assert any(reached(kernel.stages[0].main) for kernel in kernels)

@@ -27,13 +27,13 @@ def test_nearly_every_step_runs_on_the_fastest_number_of_threads(max_threads, be
 
 
 @pytest.mark.parametrize("alone", [1, 7, 9, 12, 100])
-def test_it_takes_its_threads_back_once_the_machine_is_idle(alone):
+def test_the_thread_count_recovers_once_the_machine_is_idle(alone):
     tuner = ThreadTuner(2)
     assert steps_by_threads(tuner, lambda threads: 4 * threads).most_common(1)[0][0] == 1
     assert steps_by_threads(tuner, lambda threads: alone / threads, 2000).most_common(1)[0][0] == 2
 
 
-def test_it_follows_a_change_in_the_machines_load():
+def test_the_thread_count_follows_the_machines_load():
     tuner = ThreadTuner(8)
     assert steps_by_threads(tuner, lambda threads: threads).most_common(1)[0][0] == 1
     assert steps_by_threads(tuner, lambda threads: 1 / threads).most_common(1)[0][0] == 8

@@ -47,20 +47,20 @@ def test_values_and_gradients(name, bits, reference, monkeypatch):
 
 
 @pytest.mark.parametrize(("bits", "lanes"), [(128, 4), (256, 8), (512, 16)])
-def test_the_override_reaches_the_kernels(bits, lanes, monkeypatch):
+def test_netcli_vector_bits_sets_the_kernels_width(bits, lanes, monkeypatch):
     monkeypatch.setenv("NETCLI_VECTOR_BITS", str(bits))
     x = Inputs().normal(64, 64)
     *_, kernel = make_plan(Program([x @ x]), cpu_target()).kernels
     assert f"register_tile({lanes}, " in kernel.code.source
 
 
-def test_an_impossible_width_is_refused(monkeypatch):
+def test_an_invalid_width_is_rejected(monkeypatch):
     monkeypatch.setenv("NETCLI_VECTOR_BITS", "100")
     with pytest.raises(InputError, match="128, 256 or 512"):
         host_vectors()
 
 
-def test_a_ragged_store_leaves_its_neighbours_alone(cpu):
+def test_a_partial_vector_store_does_not_touch_adjacent_memory(cpu):
     memory = np.full(64, 7, np.float32)
     inputs = Inputs()
     x = inputs.normal(21)

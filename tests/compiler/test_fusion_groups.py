@@ -44,11 +44,11 @@ def sources(plan):
         (column, 5, 1),
     ],
 )
-def test_the_slabs_that_an_access_keeps_to(position, size, blocks):
+def test_the_block_count_of_an_access(position, size, blocks):
     assert count_blocks(position, size, [ROW]) == blocks
 
 
-def test_attention_scores_never_lie_whole_in_memory():
+def test_attention_scores_are_never_materialised():
     query, key, value = (variable(name, (8, 4, 256, 32), "float32") for name in "qkv")
     y = ops.attention(query, key, value, causal=True)
     plan = make_plan(Program([y]), cpu_target(2))
@@ -57,7 +57,7 @@ def test_attention_scores_never_lie_whole_in_memory():
     assert block_loop.scratch.size < 4 * 256 * 256 * 4  # a few of the 32 matrices
 
 
-def test_a_convolution_reaches_its_pooling_through_the_cache():
+def test_a_convolutions_output_is_not_materialised_before_pooling():
     assert (128, 28, 28, 32) not in {x.shape[-4:] for x in training_plan("cnn").arena.offsets}
 
 
@@ -82,15 +82,15 @@ def test_threads_rates_and_epochs_change_no_kernel(name):
 
 def test_evaluation_packs_weights_and_folds_batch_norm_once():
     plan = make_plan(yardstick("resnet").model.predicting(64).program, cpu_target(2))
-    often = [
+    every_run = [
         kernel for groups in plan.barrier_groups for group in groups for kernel in group.kernels
     ]
-    assert not any(kernel.stages[0].main.op.name == "_panels" for kernel in often)
-    names = [x.attributes["name"] for kernel in often for x in kernel.loads if x.op is variable]
+    assert not any(kernel.stages[0].main.op.name == "_panels" for kernel in every_run)
+    names = [x.attributes["name"] for kernel in every_run for x in kernel.loads if x.op is variable]
     assert not any(name.endswith(("variance", "scale")) for name in names)
 
 
-def test_what_comes_of_steady_variables_is_kept_only_on_a_promise(cpu):
+def test_the_setup_is_reused_only_with_reuse_setup(cpu):
     inputs = Inputs()
     x, weight = inputs.normal(9, 40), inputs.normal(30, 40)
     (executable,) = cpu.compile([Program([x @ weight.T], steady={weight})])

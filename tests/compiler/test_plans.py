@@ -53,7 +53,7 @@ def test_rows_that_read_each_other_are_not_one_kernel():
     assert len(kernels(x - ops.max(x, axis=1))) == 2
 
 
-def test_a_shared_dear_value_is_computed_once():
+def test_an_expensive_value_with_two_uses_is_computed_once():
     shared = ops.exp(floats("x", 300, 300))
     found = kernels(ops.sum(shared, 0), ops.sum(shared, 1))
     assert sum(shared in stage.computed for kernel in found for stage in kernel.stages) == 1
@@ -96,7 +96,7 @@ def test_live_buffers_never_overlap():
     assert plan.arena.size < 0.7 * sum(node.nbytes for node in spans)
 
 
-def test_updates_land_together_after_the_step(backend):
+def test_updates_apply_simultaneously_after_the_step(backend):
     arrays = Inputs()
     a, b, c, square = (
         arrays.normal(5000),
@@ -132,7 +132,7 @@ def test_a_long_chain_of_views(view, cpu, reference):
     np.testing.assert_array_equal(inputs.run(cpu, y), inputs.run(reference, y))
 
 
-def test_pooling_finds_its_winners_in_the_forward_pass():
+def test_max_pooling_computes_its_argmax_in_the_forward_pass():
     plan, _ = training_plan("cnn")
     pools = [kernel for kernel in plan.kernels if kernel.origin.layer.startswith("max_pool2d")]
     anchors = [[stage.main.op.name for stage in kernel.stages[:2]] for kernel in pools]

@@ -84,7 +84,7 @@ def test_data_and_state_stay_on_the_device_and_a_step_is_one_launch(cuda, monkey
     ],
     ids=["no GPU", "no extra"],
 )
-def test_without_a_gpu_the_flag_says_so(prelude, words):
+def test_a_missing_gpu_or_extra_is_reported(prelude, words):
     hidden = {"NUMBA_ENABLE_CUDASIM": 0, "CUDA_VISIBLE_DEVICES": ""}
     process = started("train", config_file(CONFIG), *CUDA, prelude=prelude, **hidden)
     assert words in ended(process, 2)

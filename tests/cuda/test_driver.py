@@ -33,7 +33,7 @@ from tests.cuda.support import OneThread
 
 lowering.SMALL_PRODUCT, gpu.Gpu.grid, kernels, load = 0, OneThread.grid, {}, gpu.Gpu.load
 
-def noted(self, source):
+def load_and_record(self, source):
     kernels[int(function := load(self, source))] = OneThread().load(source)
     return function
 
@@ -46,7 +46,7 @@ def run_kernel(function, blocks, threads, pointers):
     assert blocks == threads == 1
     kernels[function](*pointers[: count_pointers(function)])
 
-gpu.Gpu.load = noted
+gpu.Gpu.load = load_and_record
 for name in ("count_pointers", "run_kernel"):
     c.c_void_p.in_dll(library, name).value = c.cast(globals()[name], c.c_void_p).value
 names = "replays", "products", "math_mode"
@@ -65,7 +65,7 @@ def environment(tmp_path):
     return {"LD_LIBRARY_PATH": tmp_path, "NUMBA_ENABLE_CUDASIM": 0, "PYTHONPATH": ROOT}
 
 
-def test_a_run_is_recorded_and_replayed_and_one_too_large_is_refused(environment):
+def test_a_step_is_captured_and_replayed_and_an_oversized_model_is_rejected(environment):
     train = ["train", config_file(CONFIG), "--device", "cuda"]
     printed = ended(started(*train, "--tf32", "--out", "run", prelude=PRELUDE, **environment))
     netcli(*train[:-1], "reference", "--out", "expected")

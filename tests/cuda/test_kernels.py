@@ -41,7 +41,7 @@ def test_an_op_and_its_gradient(op, cuda):
 
 
 @pytest.mark.parametrize("op", [op for op in registry.values() if op.edges], ids=str)
-def test_an_op_at_its_edges(op, cuda, reference):
+def test_an_op_on_edge_cases(op, cuda, reference):
     assert_matches_at_its_edges(op, cuda, reference)
 
 
@@ -110,7 +110,7 @@ def test_wider_blocks(monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
-def test_integer_arithmetic_at_its_edges(dtype):
+def test_integer_arithmetic_on_edge_cases(dtype):
     inputs, limits = Inputs(dtype), np.iinfo(dtype)
     pairs = itertools.product([limits.min, -7, -1, 0, 1, 3, limits.max], repeat=2)
     a, b = map(inputs.of, zip(*pairs, strict=True))
@@ -130,7 +130,7 @@ def test_rows_are_put_in_place(cuda):
 
 
 @pytest.mark.parametrize("index", [5, -6, 2**40])
-def test_a_wild_index_is_a_fault_and_is_then_forgotten(index, cuda):
+def test_an_out_of_range_index_raises_and_the_next_run_succeeds(index, cuda):
     inputs = Inputs()
     x, indices = inputs.normal(5, 2), inputs.of([0, index], np.int64)
     (executable,) = cuda.compile([Program([ops.take(x, indices, axis=0)])])

@@ -53,7 +53,7 @@ def every_function(dtype):
     return Program([total, ops.astype(x, np.uint8), ops.where(x > y, x > 0, y > 0)])
 
 
-def test_a_product_is_rounded_before_it_is_added_to():
+def test_multiply_and_add_are_not_fused():
     inputs = Inputs()
     (source,) = sources_of(Program([inputs.normal(9) * inputs.normal(9) - inputs.normal(9)]))
     script = "from netcli.backends.cuda import gpu; import sys; "
@@ -62,7 +62,7 @@ def test_a_product_is_rounded_before_it_is_added_to():
     assert "mul.rn.f32" in ptx and "fma" not in ptx
 
 
-def test_every_kind_of_kernel():
+def test_every_kind_of_kernel_compiles():
     inputs = Inputs()
     put = put_rows(inputs.normal(6, 3), inputs.of([4, 1], np.int32), inputs.normal(2, 3))
     programs = [*map(every_function, (np.float32, np.float64, np.int32)), Program([put])]
@@ -71,7 +71,7 @@ def test_every_kind_of_kernel():
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
-def test_a_shipped_config(path):
+def test_a_shipped_config_compiles(path):
     if not IS_THOROUGH and path.stem != "linear_regression":
         pytest.skip("slow; set NETCLI_TEST_CUDA=all")
     project = project_of(path)

@@ -72,7 +72,7 @@ def test_the_kernels_agree_with_numpy(in_project):
     assert_same_predictions(predictions("run"), expected)
 
 
-def test_a_resumed_run_ends_as_an_unbroken_one(in_project):
+def test_a_resumed_run_matches_an_uninterrupted_one(in_project):
     train = "train", "config.yaml", "--set", "train.schedule=null", "--set"
     netcli(*train, "train.epochs=4", "--out", "straight")
     netcli(*train, "train.epochs=2", "--out", "resumed")

@@ -73,7 +73,7 @@ def test_a_mac_counts_the_memory_that_it_can_compress(monkeypatch):
     assert machine.free_memory() == pytest.approx(13 * GB - used, rel=0.01)
 
 
-def test_windows_may_not_tell_its_swap(monkeypatch):
+def test_free_memory_works_when_windows_cannot_report_swap(monkeypatch):
     def swap_memory():
         raise RuntimeError("PdhAddEnglishCounterW failed")
 

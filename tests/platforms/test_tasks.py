@@ -27,7 +27,7 @@ def _with_the_usual_folder(monkeypatch):
 
 
 @pytest.mark.parametrize("file", ["tasks.py", "netcli/__main__.py", "netcli/__init__.py"])
-def test_an_old_python_can_parse_what_tells_it_so(file):
+def test_an_old_python_can_parse_the_version_checks(file):
     assert ast.parse((ROOT / file).read_text("utf-8"), feature_version=(3, 7)).body
 
 
@@ -47,12 +47,12 @@ def test_an_old_python_can_parse_what_tells_it_so(file):
     ],
     ids=["old", "Intel Mac", "failed install"],
 )
-def test_a_refusal_is_plain_and_leaves_nothing(prelude, message, tmp_path):
+def test_a_failed_setup_prints_an_error_and_leaves_no_files(prelude, message, tmp_path):
     error, left = outcome(tmp_path, prelude)
     assert message in error and not left
 
 
-def test_a_broken_environment_is_named_and_kept(tmp_path):
+def test_a_broken_environment_is_reported_and_not_deleted(tmp_path):
     (tmp_path / ".venv").mkdir()
     error, left = outcome(tmp_path, "")
     assert "Delete it" in error and left == {".venv"}

@@ -30,9 +30,9 @@ class ThreadRanks(Ranks):
         return values
 
     def all_reduce_sum(self, array):
-        terms = self.all_gather(array.copy())
-        assert {(x.shape, x.dtype) for x in terms} == {(array.shape, array.dtype)}
-        array[...] = sum(terms)
+        partials = self.all_gather(array.copy())
+        assert {(x.shape, x.dtype) for x in partials} == {(array.shape, array.dtype)}
+        array[...] = sum(partials)
         self.sent.append(array.nbytes)
 
     def all_reduce_max(self, number):

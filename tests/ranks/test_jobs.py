@@ -110,7 +110,7 @@ def test_a_signal_to_one_rank_ends_the_job_and_it_resumes_exactly(stop, words):
     assert_same_run(RUN, "unbroken")
 
 
-def test_the_others_wait_while_the_first_rank_saves():
+def test_the_other_ranks_wait_while_rank_0_saves():
     prelude = """
 import signal, time
 from netcli.system.mpi import ranks, watchdog
@@ -228,7 +228,7 @@ DIVERGING = "model=[dense: 4, expr: 'sqrt(_ + 2.5)', head]"
     ],
     ids=["a small batch", "a taken folder", "two configs", "a divergence"],
 )
-def test_what_stops_every_rank_is_said_once(arguments, prelude, status, words):
+def test_an_error_on_every_rank_is_printed_once(arguments, prelude, status, words):
     printed = ended(job(2, *TRAIN, *REFERENCE, *arguments, prelude=PATIENT + prelude), status)
     assert printed.count(words) == 1
     assert "cannot go on" not in printed
@@ -284,11 +284,11 @@ def test_each_launcher_is_recognised(variables, is_needed, count, monkeypatch):
     assert (needs_mpi(), min_ranks()) == (is_needed, count)
 
 
-def test_slurm_tasks_without_mpi_say_that_they_work_alone(monkeypatch):
+def test_slurm_tasks_without_mpi_get_a_warning(monkeypatch):
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
     assert "srun started 4 tasks without MPI" in netcli(*TRAIN, *REFERENCE).stderr
 
 
-def test_a_launchers_variable_that_is_no_number(monkeypatch):
+def test_a_non_numeric_launcher_variable_is_rejected(monkeypatch):
     monkeypatch.setenv("PMI_SIZE", "many")
     assert "PMI_SIZE is 'many'" in netcli(*TRAIN, status=2).stderr

@@ -42,7 +42,7 @@ ROW_BY_ROW = {
     "a width that equals the batch": TABLE + "model: [dense: 7, tanh, dense: 7, head]",
     "accumulation": TABLE
     + "model: [dense: 4, batch_norm, dropout: 0.2, head]\ntrain: {accumulate: 2}",
-    "rival phases": TABLE + GAN,
+    "adversarial phases": TABLE + GAN,
     "recurrence": SERIES + "model: [gru: {units: 3, sequence: true}, lstm: 3, head]",
     "a tied head": TOKENS + "model: [{embedding: 4, as: e}, attention: 2, head: {tie: e}]",
     "the root of a mean": SERIES + "model: [flatten, head]\nloss: sqrt(mean((_ - y)**2))",
@@ -53,7 +53,7 @@ ACROSS_ROWS = {
     "a neighbour's row": TABLE + "model: [dense: 4, expr: '_ * flip(_ > 0, axis=0)', head]",
     "sparse embeddings": TOKENS + "model: [embedding: 4, head]\ntrain: {sparse_embeddings: true}",
 }
-COMPILED = [slow("rival phases"), "pairs of rows"]
+COMPILED = [slow("adversarial phases"), "pairs of rows"]
 # Adam would magnify the rounding of a gradient that should be zero, as a bias's is before a norm.
 EXACT = ["dtype=float64", "train.optimizer={sgd: 0.01}", "train.batch_size=7"]
 
@@ -82,14 +82,14 @@ def assert_matches_one_process(config, count, device="reference", steps=2):
 
 @pytest.mark.parametrize("count", [2, 4])  # of seven rows, the second leaves a rank with one
 @pytest.mark.parametrize("name", ROW_BY_ROW | ACROSS_ROWS)
-def test_a_divided_step_is_the_whole_one(name, count):
+def test_a_sharded_step_matches_one_process(name, count):
     config = load_config(Path(config_file((ROW_BY_ROW | ACROSS_ROWS)[name])), EXACT)
     trainer = assert_matches_one_process(config, count)
     assert bool(trainer.project.training.mixers) == (name in ACROSS_ROWS)
 
 
 @pytest.mark.parametrize("name", COMPILED)
-def test_compiled_ranks_exchange_in_step(name):
+def test_a_compiled_sharded_step_matches_one_process(name):
     config = load_config(Path(config_file((ROW_BY_ROW | ACROSS_ROWS)[name])), EXACT)
     assert_matches_one_process(config, 2, "cpu")
 
@@ -102,16 +102,16 @@ def operations_of(plan):
 
 
 @pytest.mark.parametrize("name", ["two_targets", "forecaster", "vae", "wgan_gp"])
-def test_a_rank_computes_only_its_share_of_a_shipped_config(name):
+def test_a_rank_computes_only_its_shard_of_a_shipped_config(name):
     config = load_config(ROOT / f"configs/{name}.yaml", [*EXACT, "train.steps=200"])
     training = assert_matches_one_process(config, 2, steps=1).project.training
     assert not training.mixers
-    whole, share = (make_plan(x, cpu_target(2)) for x in (training.whole, training.program))
-    assert operations_of(share) <= operations_of(whole) * 3 / 7
+    whole, local = (make_plan(x, cpu_target(2)) for x in (training.whole, training.program))
+    assert operations_of(local) <= operations_of(whole) * 3 / 7
 
 
 @pytest.mark.parametrize("accumulate", [1, 3])
-def test_the_gradients_travel_once_as_one_buffer(accumulate):
+def test_the_gradients_are_all_reduced_once_in_one_bucket(accumulate):
     text = TABLE + "model: [dense: 16, relu, head]"
     settings = [*EXACT, "train.batch_size=4", f"train.accumulate={accumulate}"]
     config = load_config(Path(config_file(text)), settings)
@@ -122,7 +122,7 @@ def test_the_gradients_travel_once_as_one_buffer(accumulate):
 
 
 @pytest.mark.parametrize("op", [op for op in registry.values() if op.samples], ids=str)
-def test_every_op_and_its_gradient_whichever_axis_holds_the_rows(op, reference):
+def test_every_op_and_its_gradient_with_any_axis_sharded(op, reference):
     for case in (Case(op, sample) for sample in op.samples):
         outputs, inputs = case.build(np.float64)
         arrays = {x.attributes["name"]: array for x, array in inputs.items()}
