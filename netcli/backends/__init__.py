@@ -43,7 +43,7 @@ class Backend(Protocol):
         """Compile programs together, so that a kernel common to several compiles once."""
 
     def memory_for(self, program: Program) -> int:
-        """Estimate the bytes that `program` needs besides its variables, without allocating."""
+        """Estimate the bytes that `program` needs besides its variables, without taking them."""
 
     def free_memory(self) -> int:
         """Return the bytes that are free on the device."""

@@ -51,7 +51,7 @@ class RandomGraph:
         return self.leaves[-1]
 
     def partner(self, x):
-        """An earlier node that broadcasts to `x`, or else a new input that does."""
+        """Return an earlier node or a new input that broadcasts to `x`."""
         fits = [y for y in self.nodes if ops.shapes.stretches(y.shape, x.shape)]
         if self.chance():
             return self.pick(fits or [x])
@@ -102,7 +102,7 @@ class RandomGraph:
         )
 
     def step_max(self, x):
-        leaf = self.leaf(x.shape)  # whose values are exact, so both backends find the same winner
+        leaf = self.leaf(x.shape)  # exact values, so both backends find the same argmax
         return x * ops.tanh(ops.max(leaf, self.axis(x), keepdims=True))
 
     def step_rows(self, x):

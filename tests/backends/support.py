@@ -1,4 +1,4 @@
-"""Running a program as many threads would at their most out of step."""
+"""Runs a program in the worst order that its threads could, to expose races."""
 
 import ctypes
 
@@ -14,9 +14,9 @@ RunShards = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
 
 
 def run_shards_in_reverse(program, arrays, threads):
-    """With every band cut as finely as it can be, and the last share of each wave run first.
+    """Split each fusion group as finely as possible, and run the shards last to first.
 
-    Memory starts as NaN, so reading what another share has yet to write shows in the result.
+    Memory starts as NaN, so reading what another shard has yet to write shows in the result.
     """
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("netcli.compiler.cost_model.THREAD_COST", 1)

@@ -1,4 +1,4 @@
-"""The cache's parts, on stand-ins that take no time to compile."""
+"""The kernel cache, its pruning and its workers, on stub kernels that compile quickly."""
 
 import itertools
 import os
@@ -26,7 +26,7 @@ from netcli.backends.cpu.intrinsics import *
 def ENTRY(arguments, start, stop, scratch):
     arguments[0] = {}
 """
-# It says which process has it in hand, and waits for that file to be deleted.
+# Creates a file named after the process that loads it, and waits for that to be deleted.
 HELD_KERNEL = """
 import os, pathlib, time
 (held := pathlib.Path(f"{os.getpid()}.held")).touch()
@@ -184,7 +184,7 @@ def test_a_long_lived_process_keeps_pruning(root, monkeypatch):
 
 
 def compile_with_a_worker(in_worker):
-    """The sources. This process waits in its first kernel for the helper to reach a second."""
+    """Compile and return some sources. This process blocks until the worker starts a second."""
     template = f"""
 import os, pathlib, time
 ENTRY, __machine_code__ = None, __machine_code__ or str(os.getpid()).encode()

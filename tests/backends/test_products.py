@@ -1,4 +1,4 @@
-"""Products and convolutions of random shapes, large enough for packing, parts and Winograd.
+"""Products and convolutions of random shapes, large enough for packing, split-K and Winograd.
 
 `NETCLI_TEST_PRODUCTS=30 pytest -n 2 tests/backends/test_products.py` runs a long campaign.
 """
@@ -33,13 +33,13 @@ def few_rows(inputs):
 
 
 def wide(inputs):
-    """Threads divide its columns."""
+    """A product whose columns are split among threads."""
     rows, columns = one_of(inputs, 7, 33, 49), one_of(inputs, 250, 512, 1000)
     return lambda x, w, b: ops.tanh((x @ w) / 30 + b), [(rows, 700), (700, columns), (columns,)]
 
 
 def tall(inputs):
-    """Its weight's gradient has parts, and a left operand in panels."""
+    """A product whose weight gradient uses split-K and a packed left operand."""
     rows, depth, columns = (
         one_of(inputs, 768, 1001),
         one_of(inputs, 128, 500),
@@ -98,7 +98,7 @@ def recurrence(inputs):
 
 
 def concatenation(inputs):
-    """Mostly by whole vectors, which are then loaded whole."""
+    """A concatenation, mostly at multiples of the vector width, which loads whole vectors."""
     widths = [one_of(inputs, 16, 32, 48), one_of(inputs, 16, 64), one_of(inputs, 32, 32, 20)]
 
     def build(*xs):
@@ -108,7 +108,7 @@ def concatenation(inputs):
 
 
 def lookup(inputs):
-    """From a table large enough that its rows are prefetched."""
+    """A gather from a table large enough that its rows are prefetched."""
     indices = inputs.of(inputs.random.integers(3000, size=one_of(inputs, 7, 300)), np.int32)
     return lambda table: ops.take(table, indices, 0), [(3000, one_of(inputs, 37, 200))]
 

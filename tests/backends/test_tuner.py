@@ -7,7 +7,10 @@ from netcli.training.loop import paced
 
 
 def steps_by_threads(tuner, milliseconds, calls=600, longest_call=10**6):
-    """`milliseconds` gives a step's time on so many threads. Calls are paced as in training."""
+    """Count the steps run at each thread count, where a step takes `milliseconds(threads)`.
+
+    The calls are paced as in training.
+    """
     taken, steps = Counter(), 1
     for _ in range(calls):
         taken[tuner.threads] += steps

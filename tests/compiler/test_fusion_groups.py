@@ -1,4 +1,4 @@
-"""What runs between barriers, what stays out of memory, and what is computed only once."""
+"""Fusion groups and barriers: what stays in cache, and what is computed only once."""
 
 import numpy as np
 import pytest

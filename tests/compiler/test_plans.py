@@ -15,7 +15,7 @@ from tests.support import ROOT, Inputs, slow
 
 @pytest.fixture(autouse=True)
 def _with_vectors_of_256_bits(monkeypatch):
-    """Wider ones would have these narrow operands packed, by a kernel more."""
+    """Fix the width, as wider vectors would add a kernel to pack these narrow operands."""
     monkeypatch.setenv("NETCLI_VECTOR_BITS", "256")
 
 

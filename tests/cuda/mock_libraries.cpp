@@ -1,4 +1,4 @@
-// NVIDIA's driver and cuBLAS in pretence, over the host's memory, for `test_driver.py`.
+// A mock of NVIDIA's driver and cuBLAS in host memory, for `test_driver.py`.
 // It checks how it is called, and hands each kernel back to Python to run.
 
 #include <cuda.h>
@@ -128,20 +128,20 @@ int cublasCreate_v2(void **handle) { return *handle = BLAS, 0; }
 int cublasSetStream_v2(void *handle, CUstream stream) { return blas_stream = stream, handle != BLAS; }
 int cublasSetWorkspace_v2(void *handle, void *, size_t) { return handle != BLAS; }
 int cublasSetMathMode(void *handle, int mode) { return math_mode = mode, handle != BLAS; }
-int cublasSgemmStridedBatched_64(void *handle, int turn_a, int turn_b, long m, long n, long k,
+int cublasSgemmStridedBatched_64(void *handle, int trans_a, int trans_b, long m, long n, long k,
                                  const float *alpha, const float *a, long lda, long stride_a,
                                  const float *b, long ldb, long stride_b, const float *beta,
                                  float *c, long ldc, long stride_c, long count) {
     assert(handle == BLAS && *alpha == 1 && *beta == 0);
-    assert(lda >= (turn_a ? k : m) && ldb >= (turn_b ? n : k) && ldc >= m);
+    assert(lda >= (trans_a ? k : m) && ldb >= (trans_b ? n : k) && ldc >= m);
     products++;
     return enqueue(blas_stream, [=] {
         for (int cell = 0; cell < count * m * n; cell++) {
             int matrix = cell / (m * n), i = cell % m, j = cell / m % n;
             float total = 0;
             for (int l = 0; l < k; l++)
-                total += a[matrix * stride_a + (turn_a ? l + i * lda : i + l * lda)] *
-                         b[matrix * stride_b + (turn_b ? j + l * ldb : l + j * ldb)];
+                total += a[matrix * stride_a + (trans_a ? l + i * lda : i + l * lda)] *
+                         b[matrix * stride_b + (trans_b ? j + l * ldb : l + j * ldb)];
             c[matrix * stride_c + i + j * ldc] = total;
         }
     });

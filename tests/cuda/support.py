@@ -1,4 +1,4 @@
-"""The shipped configs, and a stand-in for a GPU that is fast enough to step them."""
+"""The shipped configs, and a simulated GPU that is fast enough to train them for a step."""
 
 import ctypes
 import functools
@@ -38,7 +38,7 @@ def _compiled(source):
 
 
 class OneThread(Simulator):
-    """The same sources, for a grid of one thread, compiled for the processor."""
+    """Compiles the CUDA sources for the CPU, with a grid of one thread."""
 
     grid = Grid(threads=1, max_blocks=1)
 

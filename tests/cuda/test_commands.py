@@ -1,4 +1,4 @@
-"""`--device cuda`, as a user meets it."""
+"""The commands with `--device cuda`."""
 
 import os
 import sys

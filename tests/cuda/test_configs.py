@@ -1,4 +1,4 @@
-"""Shipped configs step as they do on the reference backend. `NETCLI_TEST_CUDA=all` tries all."""
+"""Shipped configs train as on the reference backend. `NETCLI_TEST_CUDA=all` runs every one."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""The code that talks to a real GPU, against libraries that pretend to be NVIDIA's."""
+"""The code that calls a real GPU, against mocks of NVIDIA's driver and cuBLAS."""
 
 import os
 import shutil
@@ -70,7 +70,7 @@ def test_a_step_is_captured_and_replayed_and_an_oversized_model_is_rejected(envi
     printed = ended(started(*train, "--tf32", "--out", "run", prelude=PRELUDE, **environment))
     netcli(*train[:-1], "reference", "--out", "expected")
     assert epochs("run") == [pytest.approx(row, rel=1e-5) for row in epochs("expected")]
-    # Of six steps the first is launched directly; it and the recording each ask for two products.
+    # Of six steps, the first is launched directly. It and the capture each call two products.
     assert "replays 5 products 4 math_mode 3" in printed
 
     wide = started(*train, "--set", "model.0.dense=10000000", prelude=PRELUDE, **environment)

@@ -44,7 +44,7 @@ def programs_of(op):
 
 
 def every_function(dtype):
-    """A few kernels that use every elementwise op between them."""
+    """Return a program of a few kernels that together use every elementwise op."""
     inputs = Inputs(dtype)
     x, y, total = inputs.normal(300), inputs.normal(300), 0
     for op in (op for op in registry.values() if isinstance(op.form, Elementwise)):

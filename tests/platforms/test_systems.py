@@ -1,4 +1,4 @@
-"""What differs between systems and Pythons, with the other system's answers played."""
+"""What differs between operating systems and Python versions, with the other systems mocked."""
 
 import dataclasses
 import importlib
@@ -43,7 +43,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def test_no_dataclass_compares_nodes_field_by_field():
-    """From Python 3.13 that calls each field's `==`, which for a node builds graph."""
+    """From Python 3.13 that calls each field's `==`, which on a node builds a graph op."""
     found = []
     for module in pkgutil.walk_packages(netcli.__path__, "netcli."):
         if re.match(r"netcli\.(graph|ops|nn|compiler|model|api)\b", module.name):

@@ -1,4 +1,4 @@
-"""Ranks as threads that take turns, so that a divided program can be tested in one process."""
+"""Ranks as threads that run one at a time, so that a sharded program is tested in one process."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +15,7 @@ class Rendezvous:
 class ThreadRanks(Ranks):
     def __init__(self, index, rendezvous):
         self.index, self.count, self.rendezvous = index, len(rendezvous.values), rendezvous
-        self.sent = []  # the bytes of each sum
+        self.sent = []  # the bytes of each all-reduce
 
     def all_gather(self, value):
         rendezvous = self.rendezvous
@@ -40,7 +40,7 @@ class ThreadRanks(Ranks):
 
 
 def on_ranks(count, function):
-    """What `function(ranks)` gives on each."""
+    """Run `function(ranks)` on `count` ranks, and return each one's result."""
     rendezvous = Rendezvous(count)
 
     def run(index):

@@ -20,7 +20,7 @@ from tests.support import config_file, epochs, netcli, netcli_json, saved_arrays
 
 MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
 RUN = Path("run")
-# Batches of 8 fall on three ranks as 2, 3 and 3, and the validation rows end in half a batch.
+# Batches of 8 split over three ranks as 2, 3 and 3, and the validation rows end in half a batch.
 CONFIG = """
 data: {train: {random: {rows: 52, shape: [5], classes: 3}}, validation: 0.4, test: 0.15}
 model: [dense: {units: 6, bias: false}, batch_norm, relu, dropout: 0.2, head]
@@ -44,7 +44,7 @@ def _config(tmp_path, monkeypatch):
 
 
 def job(count, *arguments, prelude="", options=()):
-    """`prelude` is Python that each rank runs first, and may read `rank`."""
+    """Start netcli on `count` ranks. Each first runs `prelude`, Python that may read `rank`."""
     script = f"import os; rank = int(os.getenv('PMI_RANK') or os.environ['PMI_ID'])\n{prelude}\n"
     script += "from netcli.cli import main; main(prog_name='netcli')"
     command = [MPIEXEC, *options, "-n", count, sys.executable, "-c", script, *arguments]

@@ -1,4 +1,4 @@
-"""A step that is divided among ranks gives what the whole one does, whatever the model."""
+"""A step that is sharded among ranks gives the results of one process, whatever the model."""
 
 from pathlib import Path
 
@@ -80,7 +80,7 @@ def assert_matches_one_process(config, count, device="reference", steps=2):
     return trainers[0]
 
 
-@pytest.mark.parametrize("count", [2, 4])  # of seven rows, the second leaves a rank with one
+@pytest.mark.parametrize("count", [2, 4])  # with seven rows, four ranks leave one with a single row
 @pytest.mark.parametrize("name", ROW_BY_ROW | ACROSS_ROWS)
 def test_a_sharded_step_matches_one_process(name, count):
     config = load_config(Path(config_file((ROW_BY_ROW | ACROSS_ROWS)[name])), EXACT)
@@ -95,7 +95,7 @@ def test_a_compiled_sharded_step_matches_one_process(name):
 
 
 def operations_of(plan):
-    """In matrix products."""
+    """Count the floating-point operations in the plan's matrix products."""
     loops = [each for each in plan.kernels if isinstance(each, LoopKernel)]
     inner = sum(len(loop.iterations) * operations_of(loop.body) for loop in loops)
     return inner + sum(kernel.code.operations for kernel in plan.kernels)

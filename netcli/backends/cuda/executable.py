@@ -83,7 +83,10 @@ class CudaProgram:
         return list(map(self._output, self._plan.outputs))
 
     def _run_step(self) -> None:
-        """Run a step, capturing the second: the first loads cuBLAS's kernels, and may be the last."""
+        """Run one step, as a graph from the second on.
+
+        The first is not captured: cuBLAS loads its kernels then, and many programs run only once.
+        """
         if self._has_run and self._step and not self._replay:
             self._replay = self._capture([launch for _, launch in self._step])
         for work in self._replay or [launch.queue for _, launch in self._step]:

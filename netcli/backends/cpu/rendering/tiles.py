@@ -40,7 +40,7 @@ class _Contraction:
         shared = [self.block] if self.tiling.by_columns else []
         self.code = Code([self.matrix, *shared, self.row])
         self.elements = Elements(self.code, stage)
-        # The last rows use a shorter tile, since a tile's time depends only on its height.
+        # The last rows use a shorter tile, since a partly empty tile takes as long as a full one.
         tall = self.tiling.rows
         self.heights = (tall, math.ceil(2 * tall / 3) if tall < self.row.extent else tall)
 
