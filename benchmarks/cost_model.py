@@ -46,9 +46,8 @@ class Step:
     def max_useful_hosts(self, *network: float) -> int:
         hosts = 1
         while 2 * hosts in self.seconds:
-            if self.seconds_on(hosts, *network) < MIN_SPEEDUP_PER_DOUBLING * self.seconds_on(
-                2 * hosts, *network
-            ):
+            now, doubled = (self.seconds_on(count, *network) for count in (hosts, 2 * hosts))
+            if now < MIN_SPEEDUP_PER_DOUBLING * doubled:
                 break
             hosts *= 2
         return hosts

@@ -61,9 +61,7 @@ class BlockLoopPlanner:
             local = {x: size for x, size in local.items() if x not in inner}
             uses = [uses_of(run) for run, _ in runs]
         # Weights are reloaded for each stride, so a stride needs enough work to hide that.
-        weights = {
-            x for kernel in kernels if kernel.code.operations for x in kernel.loads
-        } & unblocked
+        weights = {x for k in kernels if k.code.operations for x in k.loads} & unblocked
         work = sum(kernel.code.work for kernel in kernels)
         min_stride = sum(x.nbytes // used[x] for x in weights) * blocks // (2 * work + 1)
         stride = min(

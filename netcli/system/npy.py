@@ -78,12 +78,9 @@ class Header:
             raise CorruptFileError("no array can have the shape and type in its header") from None
 
     def _truncated_error(self, held: str) -> TruncatedFileError:
-        expected_bytes = (
-            f"{self.expected_bytes:,}"
-            if self.expected_bytes < 2**64
-            else "more than any disk holds"
-        )
-        return TruncatedFileError(f"it has {held}, but its header promises {expected_bytes}")
+        size = self.expected_bytes
+        expected = f"{size:,}" if size < 2**64 else "more than any disk holds"
+        return TruncatedFileError(f"it has {held}, but its header promises {expected}")
 
 
 def read_more(stream: Stream, start: bytes, count: int) -> bytes:

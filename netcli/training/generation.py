@@ -54,9 +54,7 @@ def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:
     arrays = trained.weights_for(program)
     (executable,) = backend.compile([program])
     batches = [
-        outputs_of(executable, program, arrays | noise_arrays(seed, start), reuse_setup=start > 0)[
-            0
-        ]
+        outputs_of(executable, program, arrays | noise_arrays(seed, start), start > 0)[0]
         for start in range(0, count, size)
     ]
     _require_finite(found := np.concatenate(batches)[:count], trained)

@@ -124,7 +124,8 @@ class RunFolder:
         for path in paths:
             commit_pending(path)
         return [
-            f"another program has {path} open, so its newer content is in {latest_path(path).name}. "
+            f"another program has {path} open, so its newer content is in "
+            f"{latest_path(path).name}. "
             "netcli reads that one; to move it into place, close the file and run with --resume"
             for path in paths
             if latest_path(path) != path

@@ -46,7 +46,8 @@ class Trainer:
         counters = LOSS, RATE, SEED, SHARD_START, training.forward.scope.steps_done
         arrays = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
         arrays["settings/seed"][...] = seed
-        arrays["settings/shard_start"][...] = self.ranks.shard_range(self.pacing.batch_size).start
+        rows = self.ranks.shard_range(self.pacing.batch_size)
+        arrays["settings/shard_start"][...] = rows.start
         start = self.ranks.run_and_broadcast(lambda: self.project.start.arrays)
         return arrays | training.ledger.initial_arrays(seed) | start
 

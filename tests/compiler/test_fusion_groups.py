@@ -31,7 +31,7 @@ def sources(plan):
 
 
 @pytest.mark.parametrize(
-    ("position", "size", "slabs"),
+    ("position", "size", "blocks"),
     [
         (row * 5 + column, 60, 12),
         (row * 9 + column + 2, 108, 12),

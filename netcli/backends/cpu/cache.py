@@ -22,9 +22,9 @@ from netcli.system.interrupts import uninterrupted
 
 
 def store_for_this_machine() -> Store:
-    helpers = sorted((Path(__file__).parent / "intrinsics").glob("*.py"))
+    intrinsics = sorted((Path(__file__).parent / "intrinsics").glob("*.py"))
     key_parts = [sys.version, numba.__version__, llvmlite.__version__, processor(), code_settings()]
-    return Store(*key_parts, *(path.read_text("utf-8") for path in helpers))
+    return Store(*key_parts, *(path.read_text("utf-8") for path in intrinsics))
 
 
 store = store_for_this_machine()

@@ -40,10 +40,8 @@ def ENTRY(barrier_groups: Any, scratches: Any, run_shards: int, counters: int, s
         set_float_mode(mode | FLUSH_DENORMALS)
         goal = 0
         for ticket in range(steps * len(barrier_groups)):
-            words, pieces = (
-                barrier_groups[ticket % len(barrier_groups), 0],
-                barrier_groups[ticket % len(barrier_groups), 1],
-            )
+            group = ticket % len(barrier_groups)
+            words, pieces = barrier_groups[group, 0], barrier_groups[group, 1]
             shards = min(pieces, len(scratches))
             goal += shards
             shard, spins = int64(thread), 0

@@ -27,11 +27,7 @@ def ENTRY(words: Any, start: int, stop: int, scratch: int) -> None:
     firsts, arguments = pointer(scratch + FIRSTS_AT, int64), pointer(scratch + ARGUMENTS_AT, int64)
     loop = 1
     while loop < words[0]:
-        end, blocks, stride = (
-            loop + words[loop],
-            words[loop + 1],
-            words[loop + 2],
-        )
+        end, blocks, stride = (loop + words[loop], words[loop + 1], words[loop + 2])
         before, shards, depth = words[loop + 3], words[loop + 4], words[loop + 5]
         first = quotient(blocks * clamp(start - before, shards + 1), shards)
         finish = quotient(blocks * clamp(stop - before, shards + 1), shards)
@@ -46,9 +42,8 @@ def ENTRY(words: Any, start: int, stop: int, scratch: int) -> None:
                     for number in range(quotient(words[call] - 4, 3)):
                         block_bytes, at = words[at + 1], at + 3
                         # Offset the base address, so that the current blocks fall in scratch.
-                        shift = (block_bytes > 0) * (scratch + BLOCKS_AT) - firsts[
-                            words[at - 1]
-                        ] * block_bytes
+                        skipped = firsts[words[at - 1]] * block_bytes
+                        shift = (block_bytes > 0) * (scratch + BLOCKS_AT) - skipped
                         arguments[number] = words[at - 3] + shift
                     began = clock_ticks() if is_timed else 0
                     call_kernel(words[call + 1], scratch + ARGUMENTS_AT, low, high, scratch)

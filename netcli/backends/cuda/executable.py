@@ -118,10 +118,8 @@ class CudaProgram:
     @contextmanager
     def _on_device(self, arrays: Arrays, reuse_setup: bool) -> Iterator[None]:
         resident = arrays if isinstance(arrays, Resident) else Resident(arrays)
-        updated, kept = (
-            set(self._plan.overwrites.values()),
-            self._plan.invariants if reuse_setup else (),
-        )
+        updated = set(self._plan.overwrites.values())
+        kept = self._plan.invariants if reuse_setup else ()
         for leaf, buffer in self._buffers.items():
             if leaf is not None and leaf.op is variable and leaf not in kept:
                 resident.upload(leaf, buffer, leaf in updated)

@@ -68,9 +68,8 @@ class Gpu:
             _check(*driver.cuDeviceGetAttribute(getattr(driver.CUdevice_attribute, name), device))
             for name in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{x}" for x in ("MAJOR", "MINOR"))
         )
-        if (major, minor) < MIN_CAPABILITY or _check(
-            *driver.cuDriverGetVersion()
-        ) < MIN_DRIVER_VERSION:
+        is_too_old = (major, minor) < MIN_CAPABILITY
+        if is_too_old or _check(*driver.cuDriverGetVersion()) < MIN_DRIVER_VERSION:
             need = "a driver for CUDA 13, and a GPU of compute capability 7.5 or later"
             raise input_error(f"--device cuda needs {need}", help="see `nvidia-smi`")
         self._capability = major, minor

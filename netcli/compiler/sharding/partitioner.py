@@ -98,11 +98,9 @@ class _Partitioner:
             return uniform(node.attributes["value"], shape, node.dtype)
         if not isinstance(placement, Shard):
             local = self._values[node, inferred]
-            return (
-                self._all_gather(local, inferred)
-                if isinstance(inferred, Shard)
-                else self._all_reduce(local)
-            )
+            if isinstance(inferred, Shard):
+                return self._all_gather(local, inferred)
+            return self._all_reduce(local)
         if node.op.name == "_positions" and placement.outer == 1:
             return self._positions(placement.inner, node)
         if (
@@ -116,10 +114,8 @@ class _Partitioner:
     def _build_local(self, node: Node, strategy: Strategy, depth: int = 0) -> Node:
         with made_by(node.origin):
             inputs = [self.value(*x, depth) for x in zip(node.inputs, strategy.inputs, strict=True)]
-            shape, given = (
-                self.sharding.local_shape(node.shape, strategy.result),
-                dict(node.attributes),
-            )
+            shape = self.sharding.local_shape(node.shape, strategy.result)
+            given = dict(node.attributes)
             if isinstance(node.op.form, Loop):
                 return self._loop(node, strategy, inputs)
             if isinstance(node.op.form, Elementwise | Part):
@@ -135,19 +131,14 @@ class _Partitioner:
 
     def _loop(self, loop: Node, strategy: Strategy, inputs: Sequence[Node]) -> Node:
         body: Body = loop.attributes["body"]
-        variables, results = (
-            body_placements(body, strategy.inputs),
-            expand_to_primitives(body.results),
-        )
+        variables = body_placements(body, strategy.inputs)
+        results, count = expand_to_primitives(body.results), len(body.carries)
         local = {
             x: fresh_variable(self.sharding.local_shape(x.shape, placement), x.dtype)
             for x, placement in variables.items()
         }
         start_row = fresh_variable((), self.start_row.dtype)
-        partitioner, count = (
-            _Partitioner(self.sharding, start_row, results, variables, local),
-            len(body.carries),
-        )
+        partitioner = _Partitioner(self.sharding, start_row, results, variables, local)
         body = replace(
             body,
             carries=tuple(local[x] for x in body.carries),

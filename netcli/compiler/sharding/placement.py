@@ -108,9 +108,8 @@ def infer_strategies(
                 strategies[node.inputs[0]].parts[node.attributes["number"]], given
             )
         else:
-            strategies[node] = _op_strategy(node, given, batch) or Strategy(
-                REPLICATE, [REPLICATE] * len(given)
-            )
+            replicated = Strategy(REPLICATE, [REPLICATE] * len(given))
+            strategies[node] = _op_strategy(node, given, batch) or replicated
     return strategies
 
 
@@ -167,9 +166,8 @@ def _loop_strategy(loop: Node, given: Sequence[Placement], batch: int) -> Strate
         if first.is_float and is_uniformly(first, 0):
             inputs[number] = PARTIAL
     for number in range(count, count + len(body.slices)):
-        if (
-            isinstance(shard := inputs[number], Shard) and shard.axis == 0
-        ):  # the loop runs over the rows
+        # A loop over the rows needs all of them.
+        if isinstance(shard := inputs[number], Shard) and shard.axis == 0:
             inputs[number] = REPLICATE
     while True:
         strategies = infer_strategies(results, batch, body_placements(body, inputs))

@@ -27,11 +27,8 @@ def bounded(
 
 def _element(builder: Any, kinds: Sequence[Any], values: Sequence[Any]) -> Any:
     index = Lanes.of(builder, values[1], kinds[1]).astype(types.int64).lane(0)
-    return (
-        Pointer.of(builder, values[0], kinds[0])
-        .plus(builder, index)
-        .checked_address(builder, INT64(1))
-    )
+    element = Pointer.of(builder, values[0], kinds[0]).plus(builder, index)
+    return element.checked_address(builder, INT64(1))
 
 
 def _get(builder: Any, kinds: Sequence[Any], values: Sequence[Any]) -> Any:

@@ -123,9 +123,9 @@ def winograd_output(node: Node) -> Node | None:
 @winograd.rule(example=lambda x: conv_kernel(_example(x)[0], *_example(x)[::2], 1))
 def winograd_kernel_gradient(node: Node) -> Node | None:
     """Compute the kernel gradient as the adjoint of the input gradient, reusing its tiles."""
-    if node.op is not conv_kernel or not _is_worthwhile(
-        node.inputs[0], node.inputs[1], **node.attributes
-    ):
+    if node.op is not conv_kernel:
+        return None
+    if not _is_worthwhile(node.inputs[0], node.inputs[1], **node.attributes):
         return None
     (x, output), (size, _, inputs, outputs) = node.inputs, node.shape
     matrices, step = _Matrices.of(size), SIDE + 1 - size

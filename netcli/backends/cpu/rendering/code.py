@@ -76,10 +76,8 @@ class Code(Source):
         """Declare a pointer. Checked mode bounds it to this call's blocks, as the plan assumes."""
         pointer = f"pointer(arguments[{number}], {type_name(node.dtype)})"
         if kernel_id:
-            chunks, size = (
-                self._chunks // self._block_counts[node],
-                node.size // self._block_counts[node],
-            )
+            blocks = self._block_counts[node]
+            chunks, size = self._chunks // blocks, node.size // blocks
             low, high = (
                 f"quotient({x}, {chunks}) * {size}" for x in ("start", f"stop + {chunks - 1}")
             )

@@ -38,9 +38,8 @@ def render_loops(kernel: Kernel) -> RenderedKernel:
             rows = grain * max(1, PASS_WORK * row.extent // max(n.work for n in nests) // grain)
             first = passes.enter_context(code.loop("first", first, last, rows))
             last = code.let("index_min({} + {}, {})", first, rows, last)
-            code.min_depth = (
-                code.depth
-            )  # a stage may read what the one before it wrote in this pass
+            # Hoist nothing further: a stage may read what the previous one wrote in this pass.
+            code.min_depth = code.depth
         for nest, (vectorised, width) in zip(nests, vectors, strict=True):
             _prefetch_rows(code, nest, (first, last))
             _write_nest(code, nest, vectorised, width, (first, last))

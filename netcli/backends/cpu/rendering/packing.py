@@ -18,11 +18,8 @@ WORK_PER_VECTOR = 4
 def render_panels(stage: Stage) -> RenderedKernel:
     node = stage.main
     layout: Layout = node.attributes["layout"]
-    lanes, (columns,), (depth,) = (
-        node.attributes["lanes"],
-        layout.across,
-        coalesce_axes(layout.depth),
-    )
+    lanes = node.attributes["lanes"]
+    (columns,), (depth,) = layout.across, coalesce_axes(layout.depth)
     matrix, panel = Counter("matrix", node.shape[0]), Counter("panel", node.shape[1])
     down = [Counter(f"k{i}", axis.extent) for i, axis in enumerate(depth or [Axis(1, 0)])]
     width, filled = node.shape[-1], math.ceil(columns.extent / lanes)
