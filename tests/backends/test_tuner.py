@@ -20,7 +20,9 @@ def steps_by_threads(tuner, milliseconds, calls=600, longest_call=10**6):
 
 
 @pytest.mark.parametrize("longest_call", [3, 10**6])
-@pytest.mark.parametrize(("most", "best"), [(16, 16), (16, 4), (16, 1), (6, 3), (2, 1), (1, 1)])
+@pytest.mark.parametrize(
+    ("max_threads", "best"), [(16, 16), (16, 4), (16, 1), (6, 3), (2, 1), (1, 1)]
+)
 def test_nearly_every_step_runs_on_the_fastest_number_of_threads(max_threads, best, longest_call):
     def milliseconds(threads):
         return (1 / threads + threads / best**2) / 2
