@@ -16,8 +16,8 @@ from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.documents.document import as_yaml
 from netcli.errors import input_error
 from netcli.spec import Config
-from netcli.system.atomic import newest, partial_path, replacing, settle, sync
-from netcli.system.ranks import ALONE, Ranks
+from netcli.system.atomic import atomic_write, commit_pending, latest_path, partial_path, sync
+from netcli.system.ranks import SINGLE_PROCESS, Ranks
 
 RUNS = Path("runs")
 FILES = ("config.yaml", "metrics.csv", "best.npz", "last.npz")
@@ -44,19 +44,19 @@ class RunFolder:
     """
 
     path: Path
-    ranks: Ranks = ALONE
+    ranks: Ranks = SINGLE_PROCESS
 
     @property
     def best(self) -> Path:
-        return newest(self.path / "best.npz")
+        return latest_path(self.path / "best.npz")
 
     @property
     def last(self) -> Path:
-        return newest(self.path / "last.npz")
+        return latest_path(self.path / "last.npz")
 
     @property
     def metrics(self) -> Path:
-        return newest(self.path / "metrics.csv")
+        return latest_path(self.path / "metrics.csv")
 
     @property
     def tensorboard(self) -> Path:
@@ -68,17 +68,17 @@ class RunFolder:
         return next((path for path in (self.last, self.best) if path.exists()), None)
 
     def read_latest(self) -> Checkpoint | None:
-        path = self.ranks.from_first(lambda: self.latest)
+        path = self.ranks.run_and_broadcast(lambda: self.latest)
         return Checkpoint.read(path, self.ranks) if path else None
 
     def read_best(self) -> Checkpoint | None:
-        path = self.ranks.from_first(lambda: self.best if self.best.exists() else None)
+        path = self.ranks.run_and_broadcast(lambda: self.best if self.best.exists() else None)
         return Checkpoint.read(path, self.ranks) if path else None
 
     def history(self, skipped: int = 0) -> list[Row]:
         """The rows of `metrics.csv` past those `skipped`, but for any that are cut or spoilt."""
         rows: list[Row] = []
-        if not self.ranks.is_first:
+        if not self.ranks.is_root:
             return rows
         with suppress(FileNotFoundError, StopIteration, csv.Error):
             text = self.metrics.read_text("utf-8-sig", errors="replace")
@@ -105,7 +105,7 @@ class RunFolder:
 
     def begin(self, config: Config, epochs: int) -> None:
         """Rows of metrics past the `epochs` that are saved go: they will be written again."""
-        if not self.ranks.is_first:
+        if not self.ranks.is_root:
             return
         with writing(self.path):
             for name in FILES:
@@ -120,20 +120,21 @@ class RunFolder:
 
     def settle(self) -> list[str]:
         """Move pending content into place. Return a warning for each file that is still held."""
-        paths = [self.path / name for name in FILES if self.ranks.is_first]
+        paths = [self.path / name for name in FILES if self.ranks.is_root]
         for path in paths:
-            settle(path)
+            commit_pending(path)
         return [
-            f"another program has {path} open, so its newer content is in {newest(path).name}. "
+            f"another program has {path} open, so its newer content is in "
+            f"{latest_path(path).name}. "
             "netcli reads that one; to move it into place, close the file and run with --resume"
             for path in paths
-            if newest(path) != path
+            if latest_path(path) != path
         ]
 
     def discard(self) -> None:
         """Undo `begin`, for a run that ended with nothing to save."""
         with suppress(OSError):
-            for name in FILES if self.ranks.is_first else ():
+            for name in FILES if self.ranks.is_root else ():
                 (self.path / name).unlink(missing_ok=True)
 
     def record(self, rows: Sequence[Row], last: Checkpoint, best: Checkpoint | None) -> None:
@@ -142,7 +143,7 @@ class RunFolder:
         Nothing changes until both checkpoints are on the disk. `last.npz` is renamed last, so the
         other files are never behind it, and a resumed run brings it level again.
         """
-        if not self.ranks.is_first:
+        if not self.ranks.is_root:
             return
         best = best and replace(best, previous_best=None)
         with writing(self.path), ExitStack() as renamed_in_reverse:
@@ -155,10 +156,10 @@ class RunFolder:
                 self._append(rows)
 
     def _replacing(self, name: str) -> AbstractContextManager[IO[bytes]]:
-        return replacing(self.path / name, may_wait=True)
+        return atomic_write(self.path / name, allow_pending=True)
 
     def _append(self, rows: Sequence[Row]) -> None:
-        settle(path := self.path / "metrics.csv")
+        commit_pending(path := self.path / "metrics.csv")
         try:
             file = self.metrics.open("a", encoding="utf-8", newline="")
         except PermissionError:  # as while Excel shows it
@@ -215,4 +216,4 @@ def checkpoint_path(path: Path) -> Path:
     if folder.last.exists() and not folder.best.exists():
         hint = f"finish an epoch with `netcli train --resume`, or name {folder.last}"
         raise input_error(f"{path} has no best.npz", help=hint)
-    return folder.best if path.is_dir() else newest(path)
+    return folder.best if path.is_dir() else latest_path(path)

@@ -1,27 +1,27 @@
-"""Stages to kernels. Stages that work row by row, such as those of a softmax, share one."""
+"""Groups stages into kernels. Stages that work row by row, such as a softmax's, form one kernel."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from netcli.compiler.fusion import MAX_OPERATIONS, Stage
-from netcli.compiler.nests import Nest, nest_by_rows, nest_of, rows_of
+from netcli.compiler.loop_nests import LoopNest, build_nest, build_row_nest, count_rows
 from netcli.graph import Node, Origin
 from netcli.graph.index import Counter, Index
 
-TINY_WORK = 128  # elements: not worth sharing among threads
+TINY_WORK = 128  # elements; too few to split among threads
 
 
 @dataclass(frozen=True)
-class Rendered:
-    """A kernel as its device runs it. The source holds only shapes, numbers and ops' templates."""
+class RenderedKernel:
+    """A kernel's generated code. The source holds only shapes, numbers and ops' templates."""
 
     source: str
-    arguments: Mapping[Node, int]  # the arrays whose addresses it takes, and the slabs of each
-    chunks: int  # independent pieces, of which a call runs a range
-    work: int  # about as many vector instructions as it runs
+    arguments: Mapping[Node, int]  # the arrays that it takes, with the block count of each
+    chunks: int  # independent units of work; one call runs a range of them
+    work: int  # estimated vector instructions
     operations: int = 0  # floating-point operations in products
-    mark: int = 0  # in checked mode, what it reports if it reaches outside an array
+    kernel_id: int = 0  # in checked mode, what it reports on an out-of-bounds access
 
 
 @dataclass(eq=False)
@@ -29,8 +29,8 @@ class Kernel:
     """One compiled function: a tuned stage, or loop nests over the same rows."""
 
     stages: list[Stage]
-    nests: list[Nest] = field(default_factory=list)  # one for each stage, unless it is tuned
-    code: Rendered = field(init=False)
+    nests: list[LoopNest] = field(default_factory=list)  # one for each stage, unless it is tuned
+    code: RenderedKernel = field(init=False)
 
     @cached_property
     def results(self) -> list[Node]:
@@ -38,7 +38,7 @@ class Kernel:
 
     @cached_property
     def loads(self) -> list[Node]:
-        """What it reads that it has not itself written."""
+        """The arrays that it reads and does not itself write."""
         own = set(self.results)
         return [*{x: None for stage in self.stages for x in stage.loads if x not in own}]
 
@@ -47,13 +47,13 @@ class Kernel:
         return self.stages[0].main.origin
 
     def bytes_of(self, node: Node) -> int:
-        """About how much of an array it touches. A batch's gather reads little of its data."""
+        """Estimate the bytes of `node` that it touches. A batch's gather reads few of them."""
         elements = max((nest.work for nest in self.nests), default=node.size)
         return min(node.size, elements) * node.dtype.itemsize
 
     @property
-    def runs_alone(self) -> bool:
-        """A loop or an exchange, which is in no band with others."""
+    def is_standalone(self) -> bool:
+        """Whether it is a loop or an all-reduce, which never joins a fusion group."""
         return self.stages[0].main.is_tuple
 
     @property
@@ -62,54 +62,55 @@ class Kernel:
 
     @property
     def row(self) -> Counter | None:
-        """The outer loop, which threads divide."""
+        """The counter of the outer loop, which is split among threads."""
         return next(iter(self.nests[0].kept), None) if not self.is_tiny else None
 
 
-def group(stages: Sequence[Stage], state: Collection[Node]) -> list[Kernel]:
-    """Kernels for `stages`, in a valid order.
+def group_stages(stages: Sequence[Stage], state: Collection[Node]) -> list[Kernel]:
+    """Return kernels for `stages`, in a valid execution order.
 
-    A stage that stores some of the next `state` stays alone, free to wait for the old value's
-    last reader.
+    A stage that stores a next value of `state` gets its own kernel, so that it can be scheduled
+    after the old value's last reader.
     """
     kernels: list[Kernel] = []
-    sociable: set[int] = set()
-    maker: dict[Node, int] = {}
+    mergeable: set[int] = set()
+    producer: dict[Node, int] = {}
     for stage in stages:
-        alone = Kernel([stage], [] if stage.is_tuned else [nest_of(stage)])
-        is_sociable = not stage.is_tuned and not any(result in state for result in stage.results)
-        latest = max((maker[x] for x in stage.loads if x in maker), default=-1)
-        for number in (latest, len(kernels) - 1) if is_sociable else ():
-            if number in sociable and (joined := _join(kernels[number], alone)):
+        alone = Kernel([stage], [] if stage.is_tuned else [build_nest(stage)])
+        is_mergeable = not stage.is_tuned and not any(result in state for result in stage.results)
+        latest = max((producer[x] for x in stage.loads if x in producer), default=-1)
+        for number in (latest, len(kernels) - 1) if is_mergeable else ():
+            if number in mergeable and (joined := _join(kernels[number], alone)):
                 kernels[number] = joined
                 break
         else:
             number = len(kernels)
             kernels.append(alone)
-            sociable |= {number} if is_sociable else set()
-        maker |= dict.fromkeys(stage.results, number)
+            mergeable |= {number} if is_mergeable else set()
+        producer |= dict.fromkeys(stage.results, number)
     return kernels
 
 
-def _join(kernel: Kernel, newcomer: Kernel) -> Kernel | None:
-    stages = kernel.stages + newcomer.stages
+def _join(kernel: Kernel, other: Kernel) -> Kernel | None:
+    """Return the two kernels as one, or None if they cannot be merged."""
+    stages = kernel.stages + other.stages
     if sum(stage.operations for stage in stages) > MAX_OPERATIONS:
         return None
-    if kernel.is_tiny and newcomer.is_tiny:
-        return Kernel(stages, kernel.nests + newcomer.nests)
+    if kernel.is_tiny and other.is_tiny:
+        return Kernel(stages, kernel.nests + other.nests)
     written = set(kernel.results)
-    rows = next((rows_of(stage) for stage in stages if stage.anchor is not None), 1)
-    if rows == 1 or written.isdisjoint(newcomer.loads):
+    rows = next((count_rows(stage) for stage in stages if stage.anchor is not None), 1)
+    if rows == 1 or written.isdisjoint(other.loads):
         return None
-    written.update(newcomer.results)
-    nests = [nest for stage in stages if (nest := nest_by_rows(stage, rows))]
+    written.update(other.results)
+    nests = [nest for stage in stages if (nest := build_row_nest(stage, rows))]
     if len(nests) == len(stages) and all(_is_row_local(nest, written) for nest in nests):
         return Kernel(stages, nests)
     return None
 
 
-def _is_row_local(nest: Nest, written: Collection[Node]) -> bool:
-    """Whether the nest reads, of what the kernel writes, only the row that it is in."""
+def _is_row_local(nest: LoopNest, written: Collection[Node]) -> bool:
+    """Return whether the nest reads only its current row of each array in `written`."""
     row = nest.counters[0]
     return all(
         position // (node.size // row.extent) == Index.of(row)

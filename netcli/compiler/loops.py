@@ -1,4 +1,4 @@
-"""Loops: merging twins, dropping what nothing reads, and the programs of their bodies."""
+"""Passes over `scan` loops: merging duplicates, removing dead values, and extracting bodies."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -12,20 +12,20 @@ from netcli.ops.loops import part
 
 
 class Window(NamedTuple):
-    """A body's variable is part of an outer `array`, `stride` bytes further in each iteration."""
+    """The part of an outer `array` that a body's variable is. It moves `stride` bytes a step."""
 
     array: Node
     stride: int = 0
 
 
 def merge_loops(program: Program) -> Program:
-    """Give one body to loops that differ only in their outputs, so that equal ones run once."""
-    kin: dict[Hashable, dict[Body, None]] = defaultdict(dict)
+    """Give loops that differ only in their outputs the same body, so that they run once."""
+    similar: dict[Hashable, dict[Body, None]] = defaultdict(dict)
     for body in (x.attributes["body"] for x in topological(program.results) if x.is_tuple):
         nodes = tuple(map(id, body.variables + body.next_carries))
-        kin[body.length, body.reverse, len(body.slices), nodes][body] = None
+        similar[body.length, body.reverse, len(body.slices), nodes][body] = None
     merged: dict[Body, Body] = {}
-    for first, *others in (bodies for bodies in kin.values() if len(bodies) > 1):
+    for first, *others in (bodies for bodies in similar.values() if len(bodies) > 1):
         outputs = dict.fromkeys(x for body in (first, *others) for x in body.outputs)
         merged |= dict.fromkeys([first, *others], replace(first, outputs=tuple(outputs)))
 
@@ -53,7 +53,7 @@ def trim_loops(program: Program) -> Program:
             body = node.attributes["body"]
             inputs = [inputs[number] for number in body.needed_for(read[body])[1]]
         live.update(inputs)
-    trimmed = {body: _trimmed(body, parts) for body, parts in read.items()}
+    trimmed = {body: _trim_body(body, parts) for body, parts in read.items()}
 
     def rule(node: Node) -> Node | None:
         loop = node.inputs[0] if isinstance(node.op.form, Part) else None
@@ -68,7 +68,7 @@ def trim_loops(program: Program) -> Program:
     return program.rewritten(rule) if trimmed else program
 
 
-def _trimmed(body: Body, wanted: set[int]) -> tuple[Body, list[int], list[int]]:
+def _trim_body(body: Body, wanted: set[int]) -> tuple[Body, list[int], list[int]]:
     parts, inputs = body.needed_for(wanted)
     kept, count = {body.variables[number] for number in inputs}, len(body.carries)
     smaller = replace(
@@ -83,17 +83,17 @@ def _trimmed(body: Body, wanted: set[int]) -> tuple[Body, list[int], list[int]]:
 
 
 def parts_of(node: Node) -> list[Node]:
-    """Of a loop, or of a bundle of sums, each of which is like its term."""
+    """Return the individual results of a loop or of an all-reduce bucket."""
     if isinstance(node.op.form, Loop):
         return [part(node, number) for number in range(len(node.attributes["body"].results))]
-    terms = enumerate(node.inputs[: node.attributes["count"]])
-    return [Node.of(part, [node], x.shape, x.dtype, number=number) for number, x in terms]
+    partials = enumerate(node.inputs[: node.attributes["count"]])
+    return [Node.of(part, [node], x.shape, x.dtype, number=number) for number, x in partials]
 
 
 def loop_programs(loop: Node) -> tuple[Program, Program, dict[Node, Window]]:
-    """One program that sets the carries, one iteration, and where their variables lie.
+    """Return a program that initialises the carries, one for an iteration, and their windows.
 
-    A carry is updated in place in its last value, and slices are read and written where they are.
+    A carry is updated in place in the loop's result, and slices are read and written in place.
     """
     body: Body = loop.attributes["body"]
     parts = parts_of(loop)

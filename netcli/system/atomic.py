@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a power cut leaves the old one or the new, whole."""
+"""Atomic file writes: a crash or a power cut leaves either the old file or the new one intact."""
 
 import os
 import stat
@@ -14,7 +14,7 @@ RETRY_SECONDS = (0.01, 0.05, 0.2, 0.5)
 
 
 def sync(file: IO[Any]) -> None:
-    """Wait until the disk has what was written. A full one may say so only now."""
+    """Flush `file` to the disk. A full disk may report its error only now."""
     file.flush()
     _sync_descriptor(file.fileno())
 
@@ -29,8 +29,8 @@ def _sync_descriptor(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def start_of(path: Path, length: int = 2**16) -> bytes:
-    """Return a file's first bytes, or none if it is no regular file or cannot be read."""
+def read_prefix(path: Path, length: int = 2**16) -> bytes:
+    """Return a file's first bytes, or `b""` if it is not a regular file or cannot be read."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
@@ -43,41 +43,44 @@ def partial_path(path: Path) -> Path:
 
 
 def pending_path(path: Path) -> Path:
-    """Where a file's newer content waits while another program has the file open."""
+    """Return where a file's new content waits while another program has the file open."""
     return Path(f"{path}.pending")
 
 
-def newest(path: Path) -> Path:
+def latest_path(path: Path) -> Path:
     """Return `path`, or the pending file that is to replace it."""
     pending = pending_path(path)
     return pending if os.path.isfile(pending) else path  # noqa: PTH113 (this one never raises)
 
 
-def settle(path: Path) -> None:
-    """Move any pending content into place, if the file is free by now."""
-    if (pending := newest(path)) != path:
+def commit_pending(path: Path) -> None:
+    """Move any pending content into place, unless the file is still open elsewhere."""
+    if (pending := latest_path(path)) != path:
         with suppress(PermissionError):
             pending.replace(path)
 
 
 @contextmanager
-def replacing(
-    path: Path, mode: str = "wb", *, may_wait: bool = False, **options: Any
+def atomic_write(
+    path: Path, mode: str = "wb", *, allow_pending: bool = False, **options: Any
 ) -> Iterator[IO[Any]]:
-    """A file that replaces `path` all at once, if the block ends well.
+    """Open a temporary file that replaces `path` atomically if the block raises nothing.
 
-    `may_wait` is for a run's own files: one is left pending if another program has it open.
-    Elsewhere the temporary name is random, as a user's file could have any fixed one.
+    `allow_pending` is for a run's own files: if another program has `path` open, the content is
+    left in a pending file. Without it the temporary name is random, as a user's file could have any
+    fixed name.
     """
-    partial = partial_path(path if may_wait else path.with_name(f"netcli-{os.urandom(6).hex()}"))
-    partial.unlink(missing_ok=True)  # a link by that name would be written through
+    partial = partial_path(
+        path if allow_pending else path.with_name(f"netcli-{os.urandom(6).hex()}")
+    )
+    partial.unlink(missing_ok=True)  # do not write through a link of that name
     try:
         with partial.open(mode, **options) as file:
             with suppress(OSError):  # a private file stays private
                 partial.chmod(stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR)
             yield file
             sync(file)
-        if may_wait:
+        if allow_pending:
             _rename_or_defer(partial, path)
         else:
             _rename(partial, path)
@@ -92,13 +95,16 @@ def replacing(
 
 
 def _rename_or_defer(partial: Path, path: Path) -> None:
-    """A pending file is never older than `path`, so once there is one, all content goes by it."""
-    if newest(path) == path:
+    """Rename `partial` to `path`, or to its pending file if `path` is open elsewhere.
+
+    A pending file must never be older than `path`, so once one exists, all writes go through it.
+    """
+    if latest_path(path) == path:
         with suppress(PermissionError):
             partial.replace(path)
             return
     _rename(partial, pending_path(path))
-    settle(path)
+    commit_pending(path)
 
 
 def _rename(source: Path, target: Path) -> None:

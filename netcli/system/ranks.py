@@ -1,6 +1,6 @@
-"""The processes that train one model together. Usually there is one; `mpi` has several.
+"""The processes that train one model together, and their collective operations.
 
-Every rank must call these methods, and in the same order.
+Every rank must call the collectives, and in the same order.
 """
 
 from collections.abc import Callable
@@ -13,37 +13,40 @@ Value = TypeVar("Value")
 
 
 class Ranks:
+    """The process group of a single process. `MpiRanks` overrides it for several."""
+
     index, count = 0, 1
-    on_this_host = 1
-    cores: int | None = None  # its part of the host's, if it has neighbours
+    local_count = 1  # the ranks on this host
+    cores: int | None = None  # this rank's part of the host's cores, under MPI
 
     @property
-    def is_first(self) -> bool:
-        """That one alone prints, and touches the run's folder."""
+    def is_root(self) -> bool:
+        """Whether this is rank 0, the only one that prints and uses the run's folder."""
         return self.index == 0
 
-    def share_of(self, rows: int) -> range:
+    def shard_range(self, rows: int) -> range:
+        """Return which of `rows` rows belong to this rank."""
         return range(rows * self.index // self.count, rows * (self.index + 1) // self.count)
 
-    def add_up(self, array: np.ndarray) -> None:
-        """In place."""
+    def all_reduce_sum(self, array: np.ndarray) -> None:
+        """Sum `array` over the ranks, in place."""
 
-    def most(self, number: float) -> float:
+    def all_reduce_max(self, number: float) -> float:
         return number
 
-    def gathered(self, value: Value) -> list[Value]:
+    def all_gather(self, value: Value) -> list[Value]:
         return [value]
 
-    def from_first(self, function: Callable[[], Value]) -> Value:
-        """Only the first rank calls it. If it fails there, it fails everywhere."""
+    def run_and_broadcast(self, function: Callable[[], Value]) -> Value:
+        """Call `function` on rank 0 and return its result on all. If it raises, all ranks do."""
         return function()
 
-    def holding_stops(self) -> AbstractContextManager[object]:
-        """Inside, Ctrl-C and its kin wait for `heed_stops`, so that all stop at the same step."""
+    def defer_interrupts(self) -> AbstractContextManager[object]:
+        """Hold stop signals until `check_interrupts`, so that all ranks stop at the same step."""
         return nullcontext()
 
-    def heed_stops(self) -> None:
-        """Raises `KeyboardInterrupt` on every rank, if any is holding a stop."""
+    def check_interrupts(self) -> None:
+        """Raise `KeyboardInterrupt` on every rank if any has a deferred stop signal."""
 
 
-ALONE = Ranks()
+SINGLE_PROCESS = Ranks()

@@ -8,7 +8,7 @@ import numpy as np
 
 from netcli.backends import Backend
 from netcli.checkpoints.checkpoint import Checkpoint, Underway
-from netcli.compiler.dividing import FIRST_OF_SHARE
+from netcli.compiler.sharding import SHARD_START
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
 from netcli.model.batch import fields_of
@@ -43,11 +43,12 @@ class Trainer:
 
     def _first_arrays(self) -> dict[str, Array]:
         training, seed = self.project.training, self.project.config.spec.seed
-        counters = LOSS, RATE, SEED, FIRST_OF_SHARE, training.forward.scope.steps_done
+        counters = LOSS, RATE, SEED, SHARD_START, training.forward.scope.steps_done
         arrays = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
         arrays["settings/seed"][...] = seed
-        arrays["settings/first_of_share"][...] = self.ranks.share_of(self.pacing.batch_size).start
-        start = self.ranks.from_first(lambda: self.project.start.arrays)
+        rows = self.ranks.shard_range(self.pacing.batch_size)
+        arrays["settings/shard_start"][...] = rows.start
+        start = self.ranks.run_and_broadcast(lambda: self.project.start.arrays)
         return arrays | training.ledger.initial_arrays(seed) | start
 
     @cached_property
@@ -144,6 +145,6 @@ class Trainer:
             if fault.origin.layer and self.ranks.count > 1:
                 raise bad_index_error(fault) from None  # the reference left the others in mid-step
             seconds = math.inf
-        if (seconds := self.ranks.most(seconds)) == math.inf:
+        if (seconds := self.ranks.all_reduce_max(seconds)) == math.inf:
             raise IndexFault
         return seconds

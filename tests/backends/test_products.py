@@ -1,4 +1,4 @@
-"""Products and convolutions of random shapes, large enough for packing, parts and Winograd.
+"""Products and convolutions of random shapes, large enough for packing, split-K and Winograd.
 
 `NETCLI_TEST_PRODUCTS=30 pytest -n 2 tests/backends/test_products.py` runs a long campaign.
 """
@@ -33,13 +33,13 @@ def few_rows(inputs):
 
 
 def wide(inputs):
-    """Threads divide its columns."""
+    """A product whose columns are split among threads."""
     rows, columns = one_of(inputs, 7, 33, 49), one_of(inputs, 250, 512, 1000)
     return lambda x, w, b: ops.tanh((x @ w) / 30 + b), [(rows, 700), (700, columns), (columns,)]
 
 
 def tall(inputs):
-    """Its weight's gradient has parts, and a left operand in panels."""
+    """A product whose weight gradient uses split-K and a packed left operand."""
     rows, depth, columns = (
         one_of(inputs, 768, 1001),
         one_of(inputs, 128, 500),
@@ -97,8 +97,8 @@ def recurrence(inputs):
     return build, [(5, batch, units), (units, units), (units,)]
 
 
-def joined(inputs):
-    """Mostly by whole vectors, which are then loaded whole."""
+def concatenation(inputs):
+    """A concatenation, mostly at multiples of the vector width, which loads whole vectors."""
     widths = [one_of(inputs, 16, 32, 48), one_of(inputs, 16, 64), one_of(inputs, 32, 32, 20)]
 
     def build(*xs):
@@ -108,7 +108,7 @@ def joined(inputs):
 
 
 def lookup(inputs):
-    """From a table large enough that its rows are prefetched."""
+    """A gather from a table large enough that its rows are prefetched."""
     indices = inputs.of(inputs.random.integers(3000, size=one_of(inputs, 7, 300)), np.int32)
     return lambda table: ops.take(table, indices, 0), [(3000, one_of(inputs, 37, 200))]
 
@@ -122,7 +122,7 @@ FAMILIES = [
     strided,
     depthwise,
     recurrence,
-    joined,
+    concatenation,
     lookup,
 ]
 
@@ -155,7 +155,7 @@ def test_values_and_gradients(family, seed, reference, monkeypatch, checked):
         (few_rows, lambda node: node.op.name == "_reduce_add"),
     ],
 )
-def test_a_family_reaches_the_kernels_that_it_is_for(family, reached):
+def test_each_family_exercises_its_intended_kernel(family, reached):
     for seed in range(2):
         kernels = make_plan(Program(case(family, seed)[1]), cpu_target()).kernels
         assert any(reached(kernel.stages[0].main) for kernel in kernels)

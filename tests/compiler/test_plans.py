@@ -15,7 +15,7 @@ from tests.support import ROOT, Inputs, slow
 
 @pytest.fixture(autouse=True)
 def _with_vectors_of_256_bits(monkeypatch):
-    """Wider ones would have these narrow operands packed, by a kernel more."""
+    """Fix the width, as wider vectors would add a kernel to pack these narrow operands."""
     monkeypatch.setenv("NETCLI_VECTOR_BITS", "256")
 
 
@@ -53,7 +53,7 @@ def test_rows_that_read_each_other_are_not_one_kernel():
     assert len(kernels(x - ops.max(x, axis=1))) == 2
 
 
-def test_a_shared_dear_value_is_computed_once():
+def test_an_expensive_value_with_two_uses_is_computed_once():
     shared = ops.exp(floats("x", 300, 300))
     found = kernels(ops.sum(shared, 0), ops.sum(shared, 1))
     assert sum(shared in stage.computed for kernel in found for stage in kernel.stages) == 1
@@ -85,8 +85,8 @@ def test_a_training_step_updates_everything_in_place():
 def test_live_buffers_never_overlap():
     plan, _ = training_plan("resnet")
     spans = {}
-    for time, wave in enumerate(plan.waves):
-        used = (x for band in wave for kernel in band.kernels for x in kernel.code.arguments)
+    for time, groups in enumerate(plan.barrier_groups):
+        used = (x for group in groups for kernel in group.kernels for x in kernel.code.arguments)
         for node in (x for x in used if x in plan.arena.offsets):
             spans[node] = range(spans[node].start if node in spans else time, time + 1)
     for a, b in itertools.combinations(spans, 2):
@@ -96,7 +96,7 @@ def test_live_buffers_never_overlap():
     assert plan.arena.size < 0.7 * sum(node.nbytes for node in spans)
 
 
-def test_updates_land_together_after_the_step(backend):
+def test_updates_apply_simultaneously_after_the_step(backend):
     arrays = Inputs()
     a, b, c, square = (
         arrays.normal(5000),
@@ -132,7 +132,7 @@ def test_a_long_chain_of_views(view, cpu, reference):
     np.testing.assert_array_equal(inputs.run(cpu, y), inputs.run(reference, y))
 
 
-def test_pooling_finds_its_winners_in_the_forward_pass():
+def test_max_pooling_computes_its_argmax_in_the_forward_pass():
     plan, _ = training_plan("cnn")
     pools = [kernel for kernel in plan.kernels if kernel.origin.layer.startswith("max_pool2d")]
     anchors = [[stage.main.op.name for stage in kernel.stages[:2]] for kernel in pools]

@@ -1,4 +1,4 @@
-"""The shipped configs, and a stand-in for a GPU that is fast enough to step them."""
+"""The shipped configs, and a simulated GPU that is fast enough to train them for a step."""
 
 import ctypes
 import functools
@@ -10,7 +10,7 @@ import pytest
 
 from netcli.backends.cuda.rendering.code import POINTERS, Grid
 from netcli.backends.cuda.simulator import Simulator
-from netcli.backends.cuda.toolchain import module_of, on_host
+from netcli.backends.cuda.toolchain import exec_source, host_function
 from netcli.backends.rendering.source import NAME
 from netcli.spec import load_config
 from netcli.training.project import Project
@@ -31,16 +31,16 @@ def project_of(path, *overrides):
 def _compiled(source):
     source = re.sub(r"cuda\.\w+Idx\.x", "0", source).replace("cuda.syncthreads()", "pass")
     source = re.sub(r"cuda\.selp\((.*), (\w+), (\w+)\)", r"(\2 if \1 else \3)", source)
-    module = module_of(source, on_host)
+    module = exec_source(source, host_function)
     pointers = [numba.types.CPointer(getattr(numba, name)) for name in module[POINTERS]]
     compiled = numba.cfunc(numba.void(*pointers), error_model="numpy")(module[NAME])
     return compiled, ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(pointers))(compiled.address)
 
 
 class OneThread(Simulator):
-    """The same sources, for a grid of one thread, compiled for the processor."""
+    """Compiles the CUDA sources for the CPU, with a grid of one thread."""
 
-    grid = Grid(threads=1, most_blocks=1)
+    grid = Grid(threads=1, max_blocks=1)
 
     def load(self, source):
         return _compiled(source)[1]

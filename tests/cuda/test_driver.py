@@ -1,4 +1,4 @@
-"""The code that talks to a real GPU, against libraries that pretend to be NVIDIA's."""
+"""The code that calls a real GPU, against mocks of NVIDIA's driver and cuBLAS."""
 
 import os
 import shutil
@@ -33,7 +33,7 @@ from tests.cuda.support import OneThread
 
 lowering.SMALL_PRODUCT, gpu.Gpu.grid, kernels, load = 0, OneThread.grid, {}, gpu.Gpu.load
 
-def noted(self, source):
+def load_and_record(self, source):
     kernels[int(function := load(self, source))] = OneThread().load(source)
     return function
 
@@ -46,7 +46,7 @@ def run_kernel(function, blocks, threads, pointers):
     assert blocks == threads == 1
     kernels[function](*pointers[: count_pointers(function)])
 
-gpu.Gpu.load = noted
+gpu.Gpu.load = load_and_record
 for name in ("count_pointers", "run_kernel"):
     c.c_void_p.in_dll(library, name).value = c.cast(globals()[name], c.c_void_p).value
 names = "replays", "products", "math_mode"
@@ -57,7 +57,7 @@ atexit.register(lambda: print(*(f"{x} {c.c_int.in_dll(library, x).value}" for x 
 @pytest.fixture
 def environment(tmp_path):
     (header,) = (x for x in files("nvidia-cuda-runtime") if x.name == "cuda.h")
-    source = Path(__file__).with_name("pretend_libraries.cpp")
+    source = Path(__file__).with_name("mock_libraries.cpp")
     options = ["-shared", "-fPIC", f"-I{header.locate().parent}", "-Wl,-soname,libcuda.so.1"]
     subprocess.run(["g++", *options, source, "-o", "libcuda.so.1"], check=True)
     for name in ("libcublas.so.13", "libcublasLt.so.13"):
@@ -65,12 +65,12 @@ def environment(tmp_path):
     return {"LD_LIBRARY_PATH": tmp_path, "NUMBA_ENABLE_CUDASIM": 0, "PYTHONPATH": ROOT}
 
 
-def test_a_run_is_recorded_and_replayed_and_one_too_large_is_refused(environment):
+def test_a_step_is_captured_and_replayed_and_an_oversized_model_is_rejected(environment):
     train = ["train", config_file(CONFIG), "--device", "cuda"]
     printed = ended(started(*train, "--tf32", "--out", "run", prelude=PRELUDE, **environment))
     netcli(*train[:-1], "reference", "--out", "expected")
     assert epochs("run") == [pytest.approx(row, rel=1e-5) for row in epochs("expected")]
-    # Of six steps the first is launched directly; it and the recording each ask for two products.
+    # Of six steps, the first is launched directly. It and the capture each call two products.
     assert "replays 5 products 4 math_mode 3" in printed
 
     wide = started(*train, "--set", "model.0.dense=10000000", prelude=PRELUDE, **environment)

@@ -1,4 +1,4 @@
-"""What differs between systems and Pythons, with the other system's answers played."""
+"""What differs between operating systems and Python versions, with the other systems mocked."""
 
 import dataclasses
 import importlib
@@ -43,7 +43,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def test_no_dataclass_compares_nodes_field_by_field():
-    """From Python 3.13 that calls each field's `==`, which for a node builds graph."""
+    """From Python 3.13 that calls each field's `==`, which on a node builds a graph op."""
     found = []
     for module in pkgutil.walk_packages(netcli.__path__, "netcli."):
         if re.match(r"netcli\.(graph|ops|nn|compiler|model|api)\b", module.name):
@@ -73,7 +73,7 @@ def test_a_mac_counts_the_memory_that_it_can_compress(monkeypatch):
     assert machine.free_memory() == pytest.approx(13 * GB - used, rel=0.01)
 
 
-def test_windows_may_not_tell_its_swap(monkeypatch):
+def test_free_memory_works_when_windows_cannot_report_swap(monkeypatch):
     def swap_memory():
         raise RuntimeError("PdhAddEnglishCounterW failed")
 
@@ -97,7 +97,7 @@ def test_a_mac_flushes_the_drives_cache(is_offered, monkeypatch):
     monkeypatch.setattr(fcntl, "fcntl", control)
     monkeypatch.setattr(os, "fsync", lambda descriptor: calls.append("plain"))
     monkeypatch.setattr(sys, "platform", "darwin")
-    with atomic.replacing(Path("file")) as file:
+    with atomic.atomic_write(Path("file")) as file:
         file.write(b"whole")
     assert calls == 2 * (["full"] if is_offered else ["full", "plain"])  # the file, and its folder
 

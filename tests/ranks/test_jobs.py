@@ -20,7 +20,7 @@ from tests.support import config_file, epochs, netcli, netcli_json, saved_arrays
 
 MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
 RUN = Path("run")
-# Batches of 8 fall on three ranks as 2, 3 and 3, and the validation rows end in half a batch.
+# Batches of 8 split over three ranks as 2, 3 and 3, and the validation rows end in half a batch.
 CONFIG = """
 data: {train: {random: {rows: 52, shape: [5], classes: 3}}, validation: 0.4, test: 0.15}
 model: [dense: {units: 6, bias: false}, batch_norm, relu, dropout: 0.2, head]
@@ -44,7 +44,7 @@ def _config(tmp_path, monkeypatch):
 
 
 def job(count, *arguments, prelude="", options=()):
-    """`prelude` is Python that each rank runs first, and may read `rank`."""
+    """Start netcli on `count` ranks. Each first runs `prelude`, Python that may read `rank`."""
     script = f"import os; rank = int(os.getenv('PMI_RANK') or os.environ['PMI_ID'])\n{prelude}\n"
     script += "from netcli.cli import main; main(prog_name='netcli')"
     command = [MPIEXEC, *options, "-n", count, sys.executable, "-c", script, *arguments]
@@ -52,11 +52,11 @@ def job(count, *arguments, prelude="", options=()):
     return subprocess.Popen(list(map(str, command)), text=True, **pipes)
 
 
-def alone(*arguments):
+def train_in_one_process(*arguments):
     return netcli_json("train", "config.yaml", "--out", "alone", *REFERENCE, *arguments)
 
 
-def assert_as_alone():
+def assert_matches_one_process():
     for name in ("best.npz", "last.npz"):
         found, expected = saved_arrays(RUN / name), saved_arrays(f"alone/{name}")
         for key in expected.keys() - {"meta"}:
@@ -73,10 +73,10 @@ def ranks_of(process):
 def test_any_number_of_ranks_gives_the_results_of_one_process(count):
     printed = ended(job(count, *TRAIN, "--json", *REFERENCE * (count == 1)))
     (result,) = (json.loads(line) for line in printed.splitlines() if line.startswith("{"))
-    expected = alone()
+    expected = train_in_one_process()
     for split in ("validation", "test"):
         assert result["metrics"][split] == pytest.approx(expected["metrics"][split], rel=1e-7)
-    assert_as_alone()
+    assert_matches_one_process()
     assert printed.count("4/4") == 1
     assert set(files_of(RUN)) == {"config.yaml", "metrics.csv", "best.npz", "last.npz"}
     threads = max(1, len(os.sched_getaffinity(0)) // count)
@@ -87,7 +87,7 @@ def test_a_checkpoint_resumes_under_another_number_of_ranks():
     ended(job(3, *TRAIN, *REFERENCE, "--set", "train.steps=5"))
     ended(job(2, *TRAIN, *REFERENCE, "--resume", "--set", "train.epochs=3"))
     netcli(*TRAIN, *REFERENCE, "--resume")
-    alone()
+    train_in_one_process()
     assert epochs(RUN) == [pytest.approx(row, rel=1e-7) for row in epochs("alone")]
 
 
@@ -110,7 +110,7 @@ def test_a_signal_to_one_rank_ends_the_job_and_it_resumes_exactly(stop, words):
     assert_same_run(RUN, "unbroken")
 
 
-def test_the_others_wait_while_the_first_rank_saves():
+def test_the_other_ranks_wait_while_rank_0_saves():
     prelude = """
 import signal, time
 from netcli.system.mpi import ranks, watchdog
@@ -163,8 +163,8 @@ def test_a_signal_ends_a_job_with_a_hung_rank_and_it_resumes(action, hung):
     with FileLock(RUN / ".lock", timeout=30):
         assert epochs(RUN)
     netcli(*TRAIN, *REFERENCE, "--resume")
-    alone()
-    assert_as_alone()
+    train_in_one_process()
+    assert_matches_one_process()
 
 
 @pytest.mark.parametrize("action", ["rank == 1 and compute(2)", "slow_saves(2)"])
@@ -208,8 +208,8 @@ Trainer.shuffle = failing
     with FileLock(RUN / ".lock", timeout=30):  # mpiexec returns as it kills the other, not after
         pass
     netcli(*TRAIN, *REFERENCE, "--resume")
-    alone()
-    assert_as_alone()
+    train_in_one_process()
+    assert_matches_one_process()
 
 
 # A busy machine may delay a rank.
@@ -228,7 +228,7 @@ DIVERGING = "model=[dense: 4, expr: 'sqrt(_ + 2.5)', head]"
     ],
     ids=["a small batch", "a taken folder", "two configs", "a divergence"],
 )
-def test_what_stops_every_rank_is_said_once(arguments, prelude, status, words):
+def test_an_error_on_every_rank_is_printed_once(arguments, prelude, status, words):
     printed = ended(job(2, *TRAIN, *REFERENCE, *arguments, prelude=PATIENT + prelude), status)
     assert printed.count(words) == 1
     assert "cannot go on" not in printed
@@ -244,8 +244,8 @@ def test_a_launch_without_mpi4py_names_the_extra(monkeypatch):
 def test_a_launcher_that_gives_no_size(count):
     printed = ended(job(count, *TRAIN, *REFERENCE, options=["-pmi-port"]))
     assert printed.count("4/4") == 1
-    alone()
-    assert_as_alone()
+    train_in_one_process()
+    assert_matches_one_process()
 
 
 @pytest.mark.parametrize("variable", ["PALS_RANKID=1", "PALS_LOCAL_SIZE=2"])
@@ -284,11 +284,11 @@ def test_each_launcher_is_recognised(variables, is_needed, count, monkeypatch):
     assert (needs_mpi(), min_ranks()) == (is_needed, count)
 
 
-def test_slurm_tasks_without_mpi_say_that_they_work_alone(monkeypatch):
+def test_slurm_tasks_without_mpi_get_a_warning(monkeypatch):
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
     assert "srun started 4 tasks without MPI" in netcli(*TRAIN, *REFERENCE).stderr
 
 
-def test_a_launchers_variable_that_is_no_number(monkeypatch):
+def test_a_non_numeric_launcher_variable_is_rejected(monkeypatch):
     monkeypatch.setenv("PMI_SIZE", "many")
     assert "PMI_SIZE is 'many'" in netcli(*TRAIN, status=2).stderr

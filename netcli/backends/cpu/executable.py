@@ -10,64 +10,66 @@ import numpy as np
 from netcli.backends import Arrays, Cost, array_of
 from netcli.backends.cpu.intrinsics.threads import (
     ARGUMENTS_AT,
+    BLOCKS_AT,
     COUNTER_BYTES,
     IS_TIMED_AT,
-    SLABS_AT,
-    STRAY_AT,
+    OUT_OF_BOUNDS_AT,
 )
-from netcli.backends.cpu.launcher import launch, share_runner, thread_pool
+from netcli.backends.cpu.launcher import launch, shard_runner_address, thread_pool
 from netcli.backends.cpu.table import Table
 from netcli.backends.cpu.tuner import ThreadTuner
 from netcli.compiler import Plan
 from netcli.compiler.addresses import locator
+from netcli.compiler.all_reduce import AllReduce
 from netcli.compiler.arena import ALIGNMENT
-from netcli.compiler.exchanges import Exchange
 from netcli.graph import Array, DType, Node, variable
 from netcli.ops.gathering import IndexFault
 
 
 def aligned_zeros(nbytes: int) -> Array:
-    """Bytes that start on a cache line."""
+    """Return a zeroed byte array that starts on a cache line."""
     memory = np.zeros(nbytes + ALIGNMENT, np.uint8)
     return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
 
 
 class CompiledProgram:
     def __init__(self, plan: Plan, addresses: Mapping[str, int], threads: int) -> None:
-        """`addresses` gives that of each kernel, by its source."""
+        """`addresses` maps each kernel's source to the address of its machine code."""
         self._plan, self._locate = plan, locator(plan)
-        self._table = table = Table(plan, addresses, share_runner(), threads)
-        assert all(ARGUMENTS_AT + 8 * len(k.code.arguments) <= SLABS_AT for k in table.clocks)
+        self._table = table = Table(plan, addresses, shard_runner_address(), threads)
+        assert all(ARGUMENTS_AT + 8 * len(k.code.arguments) <= BLOCKS_AT for k in table.clocks)
         self._words = np.array(table.words, np.int64)
-        waves = np.array(table.waves, np.int64).reshape(-1, 2)
-        waves[:, 0] = self._words.ctypes.data + 8 * waves[:, 0]
-        self._setup, self._waves = np.split(waves, [table.setup_waves])
-        self.threads = int(waves[:, 1].max(initial=1))
+        barrier_groups = np.array(table.barrier_groups, np.int64).reshape(-1, 2)
+        barrier_groups[:, 0] = self._words.ctypes.data + 8 * barrier_groups[:, 0]
+        self._setup, self._barrier_groups = np.split(barrier_groups, [table.setup_count])
+        self.threads = int(barrier_groups[:, 1].max(initial=1))
         self._tuner = ThreadTuner(self.threads)
 
         self._arena = aligned_zeros(plan.arena.size)
         self._scratches = [
-            aligned_zeros(SLABS_AT + plan.scratch_bytes) for _ in range(self.threads)
+            aligned_zeros(BLOCKS_AT + plan.scratch_bytes) for _ in range(self.threads)
         ]
         self._faults = [scratch[:IS_TIMED_AT].view(np.int64) for scratch in self._scratches]
         self._scratch_addresses = np.array([scratch.ctypes.data for scratch in self._scratches])
         self._counters = aligned_zeros(COUNTER_BYTES * (self.threads + 1))
-        self._lay_out()
-        self._pauses = [  # each follows so many of the step's waves
-            (wave - table.setup_waves, self._sum_of(exchange, dtype, offset))
-            for wave, exchange, offset in table.exchanges
-            for dtype in exchange.spans
+        self._relocate()
+        self._pauses = [  # each all-reduce, with the number of barrier groups before it
+            (barrier_group - table.setup_count, self._bind_all_reduce(all_reduce, dtype, offset))
+            for barrier_group, all_reduce, offset in table.all_reduces
+            for dtype in all_reduce.spans
         ]
 
-    def _sum_of(self, exchange: Exchange, dtype: DType, offset: int) -> Callable[[], None]:
-        span = exchange.spans[dtype]
+    def _bind_all_reduce(
+        self, all_reduce: AllReduce, dtype: DType, offset: int
+    ) -> Callable[[], None]:
+        span = all_reduce.spans[dtype]
         buffer = self._arena[offset + span.start : offset + span.stop].view(dtype)
-        return functools.partial(exchange.ranks.add_up, buffer)
+        return functools.partial(all_reduce.ranks.all_reduce_sum, buffer)
 
-    def _lay_out(self) -> None:
+    def _relocate(self) -> None:
         """Fill in every address but those of variables, which may move from run to run."""
         self._constants: list[Array] = []
-        self._variables: dict[Node, tuple[Array, Array]] = {}  # their slots, and offsets
+        self._variables: dict[Node, tuple[Array, Array]] = {}  # table slots and offsets
         for leaf, slots in self._table.slots.items():
             if leaf is None:
                 self._words[slots] += self._arena.ctypes.data
@@ -83,30 +85,32 @@ class CompiledProgram:
             self._arena[offset : offset + node.nbytes].view(node.dtype).reshape(node.shape).copy()
         )
 
-    def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
-        self._bind(arrays, self._plan.steady if is_steady else ())
-        if not is_steady:
+    def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
+        self._bind(arrays, self._plan.invariants if reuse_setup else ())
+        if not reuse_setup:
             self._set_up()
-        self._tuner.record(steps, self._take_steps(self._tuner.threads, steps))
+        self._tuner.record(steps, self._run_steps(self._tuner.threads, steps))
         self._raise_any_fault()
         return [self._output(output) for output in self._plan.outputs]
 
     def _raise_any_fault(self) -> None:
-        """A kernel cannot raise, so it leaves a word in its thread's scratch."""
+        """Raise the error for a fault word, which a kernel sets because it cannot raise."""
         if not any(words.any() for words in self._faults):
             return
-        marks = {int(words[STRAY_AT // 8]) for words in self._faults} - {0}
+        kernel_ids = {int(words[OUT_OF_BOUNDS_AT // 8]) for words in self._faults} - {0}
         for words in self._faults:
             words[:] = 0
         for kernel in self._plan.distinct_kernels:
-            if kernel.code.mark in marks:
+            if kernel.code.kernel_id in kernel_ids:
                 owner = kernel.origin.layer or "this program"
-                message = f"a kernel of {owner} reached outside an array, which is a bug in netcli"
+                message = (
+                    f"a kernel of {owner} accessed memory out of bounds, which is a bug in netcli"
+                )
                 raise AssertionError(f"{message}:\n{kernel.code.source}")
-        raise IndexFault("an index lies outside its axis")
+        raise IndexFault("an index is out of range")
 
     def profile(self, arrays: Arrays, steps: int = 1) -> list[Cost]:
-        """Kernels are timed where they run, so each finds the caches as it usually does."""
+        """Time each kernel inside real steps, so that it finds the caches as it usually does."""
         self._bind(arrays)
         self._set_up()
         clocks, traffic = self._table.clocks, self._table.traffic
@@ -114,7 +118,7 @@ class CompiledProgram:
         for slots, clock in zip(clocks.values(), ticks, strict=True):
             self._words[slots] = clock.ctypes.data
         with self._timing_calls():
-            seconds = self._take_steps(self._tuner.threads, steps) / steps
+            seconds = self._run_steps(self._tuner.threads, steps) / steps
         tick = seconds / (int(ticks.sum()) or 1)
         return [
             Cost(k.origin, tick * int(clock[0]), len(slots) * k.code.operations, traffic[k])
@@ -140,22 +144,24 @@ class CompiledProgram:
         with thread_pool(self.threads):
             self._launch(self._setup, self.threads)
 
-    def _take_steps(self, threads: int, steps: int) -> float:
-        """Returns their seconds. Without exchanges they are one launch."""
+    def _run_steps(self, threads: int, steps: int) -> float:
+        """Run the steps and return their seconds. Without all-reduces they are one launch."""
         start = time.perf_counter()
         with thread_pool(threads):
             if not self._pauses:
-                self._launch(self._waves, threads, steps)
+                self._launch(self._barrier_groups, threads, steps)
             for _ in range(steps if self._pauses else 0):
                 done = 0
-                for wave, add_up in self._pauses:
-                    self._launch(self._waves[done:wave], threads)
-                    add_up()
-                    done = wave
-                self._launch(self._waves[done:], threads)
+                for barrier_group, all_reduce_sum in self._pauses:
+                    self._launch(self._barrier_groups[done:barrier_group], threads)
+                    all_reduce_sum()
+                    done = barrier_group
+                self._launch(self._barrier_groups[done:], threads)
         return time.perf_counter() - start
 
-    def _launch(self, waves: Array, threads: int, steps: int = 1) -> None:
-        if len(waves):
+    def _launch(self, barrier_groups: Array, threads: int, steps: int = 1) -> None:
+        if len(barrier_groups):
             self._counters[:] = 0
-            launch(waves, self._scratch_addresses[:threads], self._counters.ctypes.data, steps)
+            launch(
+                barrier_groups, self._scratch_addresses[:threads], self._counters.ctypes.data, steps
+            )

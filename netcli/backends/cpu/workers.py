@@ -1,8 +1,8 @@
-"""Compiles kernels in several processes. Run as a module, this is one of them.
+"""Compiles kernels in worker processes. Run as a module, this is one worker.
 
-Threads would gain nothing under Numba's lock, and `multiprocessing` reruns the user's script.
-A helper reads a source from one pipe and writes the code to another, so it needs no disk, and it
-ends when they close, however its parent ended.
+Threads would gain nothing under Numba's lock, and `multiprocessing` reruns the user's script. A
+worker reads sources from one pipe and writes machine code to another, so it needs no disk, and it
+exits when they close, however its parent ended.
 """
 
 import contextlib
@@ -17,25 +17,25 @@ from netcli.backends.cpu import cache
 from netcli.backends.store import name_of
 from netcli.system.progress import ProgressBar
 
-KERNELS_A_PROCESS = 4  # fewer do not repay a process's start
+MIN_KERNELS_PER_PROCESS = 4  # fewer are not worth a process's start-up time
 READY = "ready\n"
 
 
 def compile_all(sources: Sequence[str], processes: int) -> None:
-    """Compile here and in other processes. What one of those fails at, loading tries again."""
+    """Compile here and in workers. A kernel that a worker fails on is left for `cache.load`."""
     waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
     for source in sources:
         waiting.put(source)
     received: dict[str, bytes] = {}
-    helpers = min(processes, len(sources) // KERNELS_A_PROCESS) - 1
+    workers = min(processes, len(sources) // MIN_KERNELS_PER_PROCESS) - 1
     with (
         ProgressBar(total=len(sources), desc="compiling", unit="kernel") as bar,
         contextlib.ExitStack() as running,
     ):
         feeders = []
-        for _ in range(helpers):
+        for _ in range(workers):
             try:
-                running.callback(_stop, process := _start_helper())
+                running.callback(_stop, process := _start_worker())
             except OSError:  # as past a limit on processes, or under an emulator
                 break
             feeders.append(
@@ -52,7 +52,7 @@ def compile_all(sources: Sequence[str], processes: int) -> None:
         cache.restore(source, code)
 
 
-def _start_helper() -> "subprocess.Popen[str]":
+def _start_worker() -> "subprocess.Popen[str]":
     # -P keeps the working folder off its path, where a user's `random.py` could shadow a module.
     command = [sys.executable, "-P", "-m", __name__]
     pipe = subprocess.PIPE
@@ -60,7 +60,7 @@ def _start_helper() -> "subprocess.Popen[str]":
 
 
 def _stop(process: "subprocess.Popen[str]") -> None:
-    with contextlib.suppress(OSError), process:  # closing flushes what a dead helper never read
+    with contextlib.suppress(OSError), process:  # closing flushes to a worker that may be dead
         process.kill()
 
 
@@ -72,12 +72,12 @@ def _feed(
 ) -> None:
     assert process.stdin and process.stdout
     with contextlib.suppress(queue.Empty, OSError, ValueError):
-        is_sound = process.stdout.readline() == READY
-        while is_sound:
+        is_healthy = process.stdout.readline() == READY
+        while is_healthy:
             print(json.dumps(source := waiting.get_nowait()), file=process.stdin, flush=True)
-            sealed = bytes.fromhex(process.stdout.readline())
-            received[source] = cache.store.unseal(name_of(source), sealed)
-            is_sound = bool(received[source])
+            payload = bytes.fromhex(process.stdout.readline())
+            received[source] = cache.store.verify_checksum(name_of(source), payload)
+            is_healthy = bool(received[source])
             bar.update()
 
 
@@ -85,7 +85,9 @@ def _serve() -> None:
     print(READY, end="", flush=True)
     for source in map(json.loads, sys.stdin):
         cache.load(source)
-        print(cache.store.seal(name_of(source), cache.machine_code(source)).hex(), flush=True)
+        print(
+            cache.store.add_checksum(name_of(source), cache.machine_code(source)).hex(), flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Plans programs for a GPU, and gets their kernels compiled."""
+"""The CUDA backend's entry point: plans programs, and compiles or loads their kernels."""
 
 import functools
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from netcli.backends import Arrays, variables_of
 from netcli.backends.cuda import toolchain
 from netcli.backends.cuda.device import Device
-from netcli.backends.cuda.executable import RecordedProgram
+from netcli.backends.cuda.executable import CudaProgram
 from netcli.backends.cuda.resident import Resident
 from netcli.backends.cuda.target import cuda_target
 from netcli.compiler import Planner
@@ -20,15 +20,15 @@ class CudaBackend:
     def __init__(self, device: Device) -> None:
         self._device, self._plan = device, Planner(cuda_target(device.grid))
 
-    def compile(self, programs: Sequence[Program]) -> list[RecordedProgram]:
+    def compile(self, programs: Sequence[Program]) -> list[CudaProgram]:
         plans = list(map(self._plan, programs))
         sources = dict.fromkeys(k.code.source for plan in plans for k in plan.distinct_kernels)
         for source in ProgressBar(sources, "compiling", unit="kernel", delay=1):
             self._device.load(source)
-        return [RecordedProgram(plan, self._device) for plan in plans]
+        return [CudaProgram(plan, self._device) for plan in plans]
 
     def memory_for(self, program: Program) -> int:
-        """It holds a copy of whatever it reads, the whole training split included."""
+        """Include a device copy of every variable that is only read, such as the training data."""
         read = (x for x in variables_of(program) if x not in program.updates)
         return self._plan(program).bytes_for(threads=0) + sum(x.nbytes for x in read)
 

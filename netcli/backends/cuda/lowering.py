@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from netcli import ops
-from netcli.compiler.channels import by_group, example_face, joined
 from netcli.compiler.fusion import copied
-from netcli.compiler.strides import Axis, merged, strided
+from netcli.compiler.grouped_convolution import example_convolution, merge_groups, split_groups
+from netcli.compiler.strides import Axis, coalesce_axes, resolve_strides
 from netcli.graph import Node, Op, Rules, Shape
 from netcli.graph.forms import Tuned
 from netcli.ops.convolution import conv_image, conv_kernel, conv_output
@@ -19,7 +19,7 @@ lowering = Rules()
 
 
 class Operand(NamedTuple):
-    """A stack of matrices as cuBLAS takes it: by columns, with its distances in elements."""
+    """A batch of column-major matrices, as cuBLAS takes it. Strides are in elements."""
 
     start: int
     is_transposed: bool
@@ -28,7 +28,7 @@ class Operand(NamedTuple):
 
 
 class Gemm(NamedTuple):
-    """So many `products` of `a`, which is m by k, and `b`, which is k by n."""
+    """A batch of `products` matrix products of `a`, which is m by k, and `b`, which is k by n."""
 
     a: Operand
     b: Operand
@@ -47,9 +47,9 @@ product: Op[Node] = Op(
 
 
 def _operand(x: Node) -> tuple[Node, Operand]:
-    """The transpose of `x`, which is what its rows are to a reader of columns."""
-    memory, start, (*stack, rows, columns) = strided(x)
-    (_, stride), *others = merged(stack)[0] or [Axis(1, 0)]
+    """Describe `x` to cuBLAS, which sees a row-major matrix as its transpose. Copy if needed."""
+    memory, start, (*stack, rows, columns) = resolve_strides(x)
+    (_, stride), *others = coalesce_axes(stack)[0] or [Axis(1, 0)]
     for is_transposed, along, across in ((False, columns, rows), (True, rows, columns)):
         if not others and stride >= 0 and along.stride == 1 and across.stride >= along.extent:
             return memory, Operand(start, is_transposed, across.stride, stride)
@@ -57,14 +57,14 @@ def _operand(x: Node) -> tuple[Node, Operand]:
 
 
 def _is_small(node: Node) -> bool:
-    """Or else of integers, or a vector's, which is bound by memory."""
+    """Return whether to skip cuBLAS: the product is small, of integers, or memory-bound."""
     depth = node.inputs[0].shape[-1]
     return node.size * depth <= SMALL_PRODUCT or not node.is_float or 1 in (depth, *node.shape[-2:])
 
 
 @lowering.rule(example=lambda x: batched_product(x[:1], ops.matrix_transpose(x)))
 def small_product(node: Node) -> Node | None:
-    """As a plain sum, it fuses with its neighbours."""
+    """Lower a small product to a plain sum, which fuses with its neighbours."""
     if node.op is not batched_product or not _is_small(node):
         return None
     left, right = node.inputs
@@ -73,7 +73,7 @@ def small_product(node: Node) -> Node | None:
 
 @lowering.rule(example=lambda x: batched_product(x, ops.matrix_transpose(x)))
 def large_product(node: Node) -> Node | None:
-    """By columns, the result is the right operand's transpose times the left's."""
+    """Lower a product to cuBLAS, which is column-major and so computes `right.T @ left.T`."""
     if node.op is not batched_product:
         return None
     (left, b), (right, a) = map(_operand, node.inputs)
@@ -81,46 +81,48 @@ def large_product(node: Node) -> Node | None:
     return product(right, left, node.shape, Gemm(a, b, m, n, k, math.prod(stack)))
 
 
-def _matrices(x: Node, groups: int, leading: int) -> Node:
-    """A matrix for each group, whose rows are the `leading` axes."""
-    return ops.reshape(by_group(x, groups), (groups, math.prod(x.shape[:leading]), -1))
+def _as_matrices(x: Node, groups: int, leading: int) -> Node:
+    """Reshape `x` to one matrix per group, whose rows are the first `leading` axes."""
+    return ops.reshape(split_groups(x, groups), (groups, math.prod(x.shape[:leading]), -1))
 
 
 def _patches(node: Node) -> Node:
-    """The im2col matrices. The output and the kernel's gradient share them."""
+    """Return the im2col matrices, which the output and the kernel gradient both use."""
     x, given = node.inputs[0], node.attributes
-    return _matrices(windows(x, given["geometry"]), given["groups"], x.ndim - 1)
+    return _as_matrices(windows(x, given["geometry"]), given["groups"], x.ndim - 1)
 
 
 def _by_channels(node: Node, x: Node) -> Node:
-    return _matrices(x, node.attributes["groups"], x.ndim - 1)
+    return _as_matrices(x, node.attributes["groups"], x.ndim - 1)
 
 
-def _shaped(matrices: Node, shape: Shape) -> Node:
-    """The inverse of `_matrices`."""
-    return joined(ops.reshape(matrices, (matrices.shape[0], *shape[:-1], -1)))
+def _from_matrices(matrices: Node, shape: Shape) -> Node:
+    """Undo `_as_matrices`."""
+    return merge_groups(ops.reshape(matrices, (matrices.shape[0], *shape[:-1], -1)))
 
 
-@lowering.rule(example=example_face("output", channels=2))
+@lowering.rule(example=example_convolution("output", channels=2))
 def patches_times_kernel(node: Node) -> Node | None:
     if node.op is not conv_output:
         return None
-    return _shaped(batched_product(_patches(node), _by_channels(node, node.inputs[1])), node.shape)
+    return _from_matrices(
+        batched_product(_patches(node), _by_channels(node, node.inputs[1])), node.shape
+    )
 
 
-@lowering.rule(example=example_face("kernel", channels=2))
+@lowering.rule(example=example_convolution("kernel", channels=2))
 def patches_times_output(node: Node) -> Node | None:
     if node.op is not conv_kernel:
         return None
     patches = ops.matrix_transpose(_patches(node))
-    return _shaped(batched_product(patches, _by_channels(node, node.inputs[1])), node.shape)
+    return _from_matrices(batched_product(patches, _by_channels(node, node.inputs[1])), node.shape)
 
 
-@lowering.rule(example=example_face("image", channels=2))
-def patches_laid_back(node: Node) -> Node | None:
+@lowering.rule(example=example_convolution("image", channels=2))
+def col2im(node: Node) -> Node | None:
     if node.op is not conv_image:
         return None
     output, kernel = (_by_channels(node, x) for x in node.inputs)
     shape = (*node.inputs[0].shape[:-1], *node.inputs[1].shape[:-2], node.shape[-1])
-    patches = _shaped(batched_product(output, ops.matrix_transpose(kernel)), shape)
+    patches = _from_matrices(batched_product(output, ops.matrix_transpose(kernel)), shape)
     return folded(patches, node.attributes["geometry"])

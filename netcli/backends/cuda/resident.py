@@ -8,18 +8,21 @@ from netcli.graph import Array, Node
 
 
 class Resident(Mapping[str, Array]):
-    """Looking one up brings it back. It may then be changed, so the next run sends it again."""
+    """Arrays kept on the device. A lookup downloads one, and the next run uploads it again.
+
+    The upload is needed because the caller may have changed it.
+    """
 
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
-        self._sent: dict[str, Buffer] = {}
-        self._updated: set[str] = set()  # on the device alone
+        self._uploaded: dict[str, Buffer] = {}
+        self._updated: set[str] = set()  # newer on the device than on the host
 
     def __getitem__(self, name: str) -> Array:
         if name in self._updated:
-            self._sent[name].read(self._arrays[name])
+            self._uploaded[name].read(self._arrays[name])
             self._updated.remove(name)
-        self._sent.pop(name, None)
+        self._uploaded.pop(name, None)
         return self._arrays[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -28,14 +31,14 @@ class Resident(Mapping[str, Array]):
     def __len__(self) -> int:
         return len(self._arrays)
 
-    def send(self, variable: Node, buffer: Buffer, is_updated: bool) -> None:
-        """Before a run that reads it in `buffer`, and perhaps updates it there."""
-        if self._sent.get(name := variable.attributes["name"]) is not buffer:
+    def upload(self, variable: Node, buffer: Buffer, is_updated: bool) -> None:
+        """Ensure that `buffer` holds `variable` for a run, which writes it if `is_updated`."""
+        if self._uploaded.get(name := variable.attributes["name"]) is not buffer:
             buffer.write(array_of(variable, self))
-            self._sent[name] = buffer
+            self._uploaded[name] = buffer
         if is_updated:
             self._updated.add(name)
 
-    def bring_back(self) -> None:
+    def download_all(self) -> None:
         for name in list(self._updated):
             self[name]

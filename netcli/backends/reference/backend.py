@@ -1,4 +1,4 @@
-"""Runs a program node by node, by each op's meaning, with none of the compiler's rewrites."""
+"""Runs a program node by node with each op's NumPy definition, and no compiler rewrites."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ class Interpreter:
         for result in program.results:
             self._last_user.pop(result, None)
 
-    def run(self, arrays: Arrays, steps: int = 1, is_steady: bool = False) -> list[Array]:
+    def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
         values: dict[Node, Array] = {}
         for _ in range(steps):
             for _node in self._step(arrays, values):
@@ -39,19 +39,19 @@ class Interpreter:
         return [Cost(node.origin, total / steps) for node, total in seconds.items()]
 
     def repeat(self, body: Body, inputs: Sequence[Array]) -> list[Array]:
-        """The parts of the loop whose body this interprets."""
+        """Run the loop whose body is this program, and return its carries and stacked outputs."""
         count = len(body.carries)
         carries, sliced = list(inputs[:count]), count + len(body.slices)
         stacked = [np.empty((body.length, *x.shape), x.dtype) for x in body.outputs]
-        for turn in range(body.length)[:: -1 if body.reverse else 1]:
-            values = [*carries, *(x[turn] for x in inputs[count:sliced]), *inputs[sliced:]]
+        for iteration in range(body.length)[:: -1 if body.reverse else 1]:
+            values = [*carries, *(x[iteration] for x in inputs[count:sliced]), *inputs[sliced:]]
             pairs = zip(body.variables, values, strict=True)
             results = self.run(
                 {x.attributes["name"]: np.asarray(value, order="C") for x, value in pairs}
             )
             carries = results[:count]
             for whole, output in zip(stacked, results[count:], strict=True):
-                whole[turn] = output
+                whole[iteration] = output
         return carries + stacked
 
     def _evaluate(self, node: Node, inputs: Sequence[Array], arrays: Arrays) -> Any:
@@ -73,7 +73,7 @@ class Interpreter:
         return value
 
     def _step(self, arrays: Arrays, values: dict[Node, Array]) -> Iterator[Node]:
-        """Yields each node once it is computed, and leaves the results in `values`."""
+        """Run one step, yielding each node once it is computed. Results are left in `values`."""
         for node in self._order:
             with np.errstate(all="ignore"):
                 values[node] = self._evaluate(node, [values[x] for x in sources_of(node)], arrays)
@@ -92,7 +92,7 @@ class ReferenceBackend(OnHost):
         return [Interpreter(program) for program in programs]
 
     def memory_for(self, program: Program) -> int:
-        """At least: NumPy takes memory as it goes."""
+        """Return a lower bound, since NumPy allocates as it goes."""
         return max(
             (x.nbytes for x in topological(program.results) if x.op is not variable), default=0
         )

@@ -1,4 +1,4 @@
-"""Follows an element of a stage's result back to memory. Each backend spells the steps."""
+"""Generates the code for one element of a stage. Each backend supplies the syntax."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -50,9 +50,9 @@ class Evaluator(ABC):
                     self.check(lookup)
                 return self.value(*element_of(source))
             case Within(index, extent, inside, outside):
-                holds = self.holds(index, extent)
+                in_bounds = self.in_bounds(index, extent)
                 first, second = self._follow(inside, dtype), self._follow(outside, dtype)
-                return self.choose(holds, first, second, dtype)
+                return self.select(in_bounds, first, second, dtype)
             case _:
                 return self.number(source, dtype)
 
@@ -70,15 +70,15 @@ class Evaluator(ABC):
 
     @abstractmethod
     def number(self, index: Index, dtype: DType) -> Value:
-        """The index itself, as an element."""
+        """Return the value of `index` as a number of `dtype`."""
 
     @abstractmethod
     def check(self, lookup: Index) -> None:
-        """Set the fault word if this index from the data is out of range."""
+        """Set the fault word if this data-dependent index is out of range."""
 
     @abstractmethod
-    def holds(self, index: Index, extent: int) -> Value:
-        """Whether `index` lies from 0 to below `extent`."""
+    def in_bounds(self, index: Index, extent: int) -> Value:
+        """Return a value that says whether `index` is in `[0, extent)`."""
 
     @abstractmethod
-    def choose(self, holds: Value, inside: Value, outside: Value, dtype: DType) -> Value: ...
+    def select(self, in_bounds: Value, inside: Value, outside: Value, dtype: DType) -> Value: ...

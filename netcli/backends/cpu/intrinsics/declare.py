@@ -1,4 +1,4 @@
-"""Functions for kernels that write LLVM directly."""
+"""Declares intrinsics: functions that kernels call and that emit LLVM IR directly."""
 
 import functools
 import operator
@@ -70,14 +70,14 @@ def _unwrap(builder: Any, value: Any, kind: Any) -> Any:
 
 
 def integer(number: Lanes | int) -> Any:
-    """An integer argument of a `builtin` as an LLVM scalar, whether or not it was a literal."""
+    """Convert an integer argument of a `builtin`, literal or not, to an LLVM scalar."""
     return INT64(number) if isinstance(number, int) else number.lane(0)
 
 
 def integers(builder: Any, number: Lanes | int, width: int = 1) -> Lanes:
-    """The same, as a vector."""
+    """Convert an integer argument of a `builtin`, literal or not, to an int64 vector."""
     found = Lanes.of(builder, INT64(number), types.int64) if isinstance(number, int) else number
-    return found.converted(types.int64).widened(max(width, found.width))
+    return found.astype(types.int64).broadcast(max(width, found.width))
 
 
 def lanewise(function: Callable[..., Lanes], conditions: int = 0, result: Any = None) -> Any:
@@ -99,8 +99,8 @@ def lanewise(function: Callable[..., Lanes], conditions: int = 0, result: Any = 
         vector = common(kinds)
         assert vector
         given = [Lanes.of(builder, *pair) for pair in zip(values, kinds, strict=True)]
-        given[conditions:] = [x.converted(vector.dtype) for x in given[conditions:]]
-        return function(*(x.widened(vector.width) for x in given)).value
+        given[conditions:] = [x.astype(vector.dtype) for x in given[conditions:]]
+        return function(*(x.broadcast(vector.width) for x in given)).value
 
     is_operator = getattr(operator, function.__name__, None) is function
     register(function, typer, write, *(_WITH_A_VECTOR if is_operator else ()))

@@ -1,4 +1,4 @@
-"""The innermost loop of every matrix product and convolution."""
+"""The GEMM microkernel: the innermost loop of every matrix product and convolution."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -18,14 +18,14 @@ Depth = Sequence[tuple[int, int, int]]  # each loop's extent, and its stride in 
 
 @builtin(lambda *kinds: types.int64)
 def tile_height(builder: Any, remaining: Lanes, tall: int, short: int) -> Any:
-    """Two short tiles finish sooner than a tall one and a short one that is mostly empty."""
+    """Choose the next tile's height. Two short tiles beat a tall one and a nearly empty one."""
     rows = integers(builder, remaining)
     is_short = (rows <= short) | ((rows > tall) & (rows <= 2 * short))
     return where(is_short, rows.like(short), tall).lane(0)
 
 
 def register_tile(lanes: int, vectors: int, heights: tuple[int, int], depth: Depth) -> Any:
-    """A function that multiplies some rows by a panel, holding every sum in a register."""
+    """Return an intrinsic that multiplies some rows by a panel, accumulating in registers."""
 
     def multiply(
         builder: Any, result: Pointer, right: Pointer, left: Pointer, rows: Sequence[Lanes | int]
@@ -41,12 +41,14 @@ def register_tile(lanes: int, vectors: int, heights: tuple[int, int], depth: Dep
                 right = right.plus(builder, builder.mul(index, INT64(right_stride)))
             line = [load(builder, right, i * lanes, 1, lanes, lanes) for i in range(vectors)]
             for row, totals in zip(rows, sums, strict=True):
-                element = load(builder, left, row, 0, 1, 1).widened(lanes)
+                element = load(builder, left, row, 0, 1, 1).broadcast(lanes)
                 for factor, total in zip(line, totals, strict=True):
-                    so_far = zero.holding(builder.load(total))
-                    builder.store(element.times_plus(factor, so_far).value, total)
+                    so_far = zero.with_value(builder.load(total))
+                    builder.store(element.multiply_add(factor, so_far).value, total)
         for number, total in enumerate(total for totals in sums for total in totals):
-            store(builder, result, number * lanes, zero.holding(builder.load(total)), lanes, lanes)
+            store(
+                builder, result, number * lanes, zero.with_value(builder.load(total)), lanes, lanes
+            )
 
     @builtin(lambda *kinds: types.none)
     def tile(

@@ -19,10 +19,10 @@ LOG_TWO_HIGH = 355 / 512
 LOG_TWO_LOW = math.log(2) - LOG_TWO_HIGH
 ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to a whole number, held in its low bits
 
-# Each from the constant term up.
+# Polynomial coefficients, from the constant term up.
 EXP_TAIL = (0.500000007, 0.16666538, 0.0416662666, 0.00836724692, 0.00139475955)
 ATANH_TAIL = (0.666667771, 0.399774433, 0.298745997)
-# Odd functions, over x: a numerator and a denominator in x**2, and the x at which they round to 1.
+# For f(x) / x: a numerator and a denominator in x**2, and the x from which f rounds to 1.
 TANH = (
     (1, 0.13382687, 0.00349745739, 2.06358174e-05, 1.33842836e-08),
     (1, 0.467160083, 0.0258843599, 0.000328851687, 7.79024626e-07),
@@ -42,11 +42,11 @@ def _from_library(name: str, *arguments: Lanes) -> Lanes:
     for lane in range(x.width):
         value = call(x.builder, name, x.value.type.element, *(a.lane(lane) for a in arguments))
         result = x.builder.insert_element(result, value, INT32(lane))
-    return x.holding(result)
+    return x.with_value(result)
 
 
 def _library(name: str) -> Any:
-    """The C function of that name, on vectors."""
+    """Return an intrinsic that calls the C function `name` on each lane."""
     return lanewise(lambda *arguments: _from_library(name, *arguments))
 
 
@@ -61,65 +61,65 @@ def _for_float32(function: Callable[[Lanes], Lanes]) -> Any:
 def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        total = total.times_plus(x, coefficient)
+        total = total.multiply_add(x, coefficient)
     return total
 
 
-def _held(x: Lanes, low: float, high: float) -> Lanes:
-    """Between bounds, with NaN kept."""
+def _clip(x: Lanes, low: float, high: float) -> Lanes:
+    """Clip `x` to `[low, high]`, propagating NaN."""
     x = where(x < low, low, x)
     return where(x > high, high, x)
 
 
 def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
-    """A whole `n` and a small `p`, where `exp(x)` is `2**n * (1 + p)`."""
-    shifted = x.times_plus(1 / math.log(2), ROUNDER)
+    """Return an integer `n` and a small `p` such that `exp(x) == 2**n * (1 + p)`."""
+    shifted = x.multiply_add(1 / math.log(2), ROUNDER)
     whole = shifted - ROUNDER
-    rest = whole.times_plus(-LOG_TWO_LOW, whole.times_plus(-LOG_TWO_HIGH, x))
-    exponent = shifted.viewed(types.int32) - x.like(ROUNDER).viewed(types.int32)
-    return exponent, (rest * rest).times_plus(_polynomial(rest, EXP_TAIL), rest)
+    rest = whole.multiply_add(-LOG_TWO_LOW, whole.multiply_add(-LOG_TWO_HIGH, x))
+    exponent = shifted.bitcast(types.int32) - x.like(ROUNDER).bitcast(types.int32)
+    return exponent, (rest * rest).multiply_add(_polynomial(rest, EXP_TAIL), rest)
 
 
 def _power_of_two(exponent: Lanes) -> Lanes:
-    return ((exponent + 127) << 23).viewed(types.float32)
+    return ((exponent + 127) << 23).bitcast(types.float32)
 
 
 @_for_float32
 def exp(x: Lanes) -> Lanes:
-    exponent, small = _exp_parts(_held(x, -105, 89))
+    exponent, small = _exp_parts(_clip(x, -105, 89))
     half = exponent >> 1  # in two factors, so that the product overflows and underflows properly
     return (small + 1) * _power_of_two(half) * _power_of_two(exponent - half)
 
 
 @_for_float32
 def expm1(x: Lanes) -> Lanes:
-    exponent, small = _exp_parts(_held(x, -20, 89))
-    half_scale = _power_of_two(exponent - 1)  # 2**128 is no float32
-    return where(exponent == 0, small, half_scale.times_plus(small, half_scale - 0.5) * 2)
+    exponent, small = _exp_parts(_clip(x, -20, 89))
+    half_scale = _power_of_two(exponent - 1)  # 2**128 overflows float32
+    return where(exponent == 0, small, half_scale.multiply_add(small, half_scale - 0.5) * 2)
 
 
 @_for_float32
 def log(x: Lanes) -> Lanes:
-    bits = x.viewed(types.int32)
-    exponent = (bits - x.like(math.sqrt(0.5)).viewed(types.int32)) >> 23
-    mantissa = (bits - (exponent << 23)).viewed(types.float32)  # within a factor √2 of 1
+    bits = x.bitcast(types.int32)
+    exponent = (bits - x.like(math.sqrt(0.5)).bitcast(types.int32)) >> 23
+    mantissa = (bits - (exponent << 23)).bitcast(types.float32)  # within a factor √2 of 1
     ratio = (mantissa - 1) / (mantissa + 1)  # log(mantissa) is twice its atanh
-    square, whole = ratio * ratio, exponent.converted(types.float32)
-    small = (ratio * square).times_plus(_polynomial(square, ATANH_TAIL), whole * LOG_TWO_LOW)
-    result = whole.times_plus(LOG_TWO_HIGH, ratio.times_plus(2, small))
+    square, whole = ratio * ratio, exponent.astype(types.float32)
+    small = (ratio * square).multiply_add(_polynomial(square, ATANH_TAIL), whole * LOG_TWO_LOW)
+    result = whole.multiply_add(LOG_TWO_HIGH, ratio.multiply_add(2, small))
     edge = where(x == 0, -math.inf, where(x < 0, math.nan, x))
     return where((x > 0) & (x < math.inf), result, edge)
 
 
 @_for_float32
 def log1p(x: Lanes) -> Lanes:
-    """The rounding error of `1 + x` cancels in the ratio."""
+    """Compute `log(1 + x)`, with a ratio that cancels the rounding error of `1 + x`."""
     rounded = 1 + x
     return where((rounded == 1) | (x == math.inf), x, log(rounded) * (x / (rounded - 1)))
 
 
 def _saturating(x: Lanes, above: Sequence[float], below: Sequence[float], limit: float) -> Lanes:
-    """Exactly 1 in size from the limit on, and never more."""
+    """Evaluate an odd rational function that is within ±1, and exactly ±1 from `limit` on."""
     size, square = abs(x), x * x
     ratio = size * (_polynomial(square, above) / _polynomial(square, below))
     return where((size >= limit) | (ratio > 1), 1, ratio).llvm("copysign", x)

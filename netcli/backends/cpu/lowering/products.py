@@ -7,18 +7,18 @@ cost no copy: there is no im2col buffer.
 import math
 
 from netcli import ops
-from netcli.backends.cpu.lowering.packing import packed_left, packed_right
+from netcli.backends.cpu.lowering.packing import pack_left, pack_right
 from netcli.backends.cpu.lowering.tiling import choose_tiling
-from netcli.compiler.partials import blocked, cut
-from netcli.compiler.strides import Layout, extent_of, strided
+from netcli.compiler.partial_sums import choose_blocks, split_blocks
+from netcli.compiler.strides import Layout, extent_of, resolve_strides
 from netcli.graph import Node, Op, Rules, Shape, ShapeError
 from netcli.graph.forms import Tuned
 from netcli.ops.linear_algebra import batched_product
 from netcli.ops.shapes import move_axis
 
-LONGEST_DEPTH = 1024  # so that a panel of the right operand stays in the second-level cache
-SHORTEST_DEPTH = 32  # with less, a tile's loop does not repay its start and finish
-BATCH_PARTS = 16  # enough to share among threads
+MAX_DEPTH = 1024  # so that a panel of the right operand stays in the second-level cache
+MIN_DEPTH = 32  # with less, a tile's prologue and epilogue dominate
+BATCH_PARTS = 16  # enough to split among threads
 CACHED_ELEMENTS = 2**17  # that a second-level cache holds
 
 products = Rules()
@@ -38,35 +38,34 @@ contraction = Op(
 
 
 def contract(left: Node, right: Node, stacked: int = 0, inner: int = 0) -> Node:
-    """(*stack, *rows, *inner, *depth) times (*stack, *inner, *depth, columns).
+    """Multiply (*stack, *rows, *inner, *depth) by (*stack, *inner, *depth, columns).
 
-    There are `stacked` axes of stack, and `inner` more that come after the rows in the result.
+    `stacked` and `inner` are the numbers of such axes. The inner ones follow the rows in the
+    result.
     """
     shared, deep = right.ndim - 1 - stacked, right.ndim - 1 - stacked - inner
     if left.shape[:stacked] + left.shape[-shared:] != right.shape[:-1] or left.dtype != right.dtype:
         raise ShapeError(f"{left} and {right} do not contract")
     shape = (*left.shape[:-deep], right.shape[-1])
-    a, b = strided(left), strided(right)
+    a, b = resolve_strides(left), resolve_strides(right)
     first = Layout(
         a.start, a.axes[:stacked], a.axes[-shared:-deep], a.axes[-deep:], a.axes[stacked:-shared]
     )
     second = Layout(
         b.start, b.axes[:stacked], b.axes[stacked : -deep - 1], b.axes[-deep - 1 : -1], b.axes[-1:]
     )
-    parts = _parts(first, a.memory.size + b.memory.size, math.prod(shape))
+    parts = _count_splits(first, a.memory.size + b.memory.size, math.prod(shape))
     if parts > 1:
-        return _by_parts(
-            left, right, stacked, inner, parts, 0 if _is_over_batch(first) else stacked
-        )
+        return _split_k(left, right, stacked, inner, parts, 0 if _is_over_batch(first) else stacked)
     rows, depth, matrices = map(extent_of, (first.across, first.depth, first.inner))
     tiling = choose_tiling(rows, depth, shape[-1], matrices, left.dtype.itemsize)
-    left, first = packed_left(a.memory, first, tiling, columns=shape[-1])
-    right, second = packed_right(b.memory, second, tiling, rows)
+    left, first = pack_left(a.memory, first, tiling, columns=shape[-1])
+    right, second = pack_right(b.memory, second, tiling, rows)
     return contraction(left, right, shape, left=first, right=second, tiling=tiling)
 
 
 def _is_over_batch(left: Layout) -> bool:
-    """Whether the depth is outermost in memory, as in a weight's gradient."""
+    """Return whether the depth is outermost in memory, as in a weight's gradient."""
     deep, others = (
         max((axis.stride for axis in axes if axis.extent > 1), default=0)
         for axes in (left.depth, left.stack + left.inner + left.across)
@@ -74,32 +73,32 @@ def _is_over_batch(left: Layout) -> bool:
     return 0 < others < deep
 
 
-def _parts(left: Layout, operands: int, result: int) -> int:
-    """Into how many partial products to cut the depth.
+def _count_splits(left: Layout, operands: int, result: int) -> int:
+    """Return how many partial products to split the depth into (split-K).
 
-    Parts of the batch let each thread sum the rows that it made, while they are in its cache.
-    They must weigh less than the operands, and much less once they would leave the cache.
+    Splitting the batch lets each thread sum the rows that it computed while they are in cache. The
+    partial products must be smaller than the operands, and much smaller if they overflow the cache.
     """
     depth = extent_of(left.depth)
     if not _is_over_batch(left):
-        return min(math.ceil(depth / LONGEST_DEPTH), operands // (2 * result))
+        return min(math.ceil(depth / MAX_DEPTH), operands // (2 * result))
     wanted = max(BATCH_PARTS, 2 * operands // CACHED_ELEMENTS)
     room = max(min(operands // 2, CACHED_ELEMENTS), operands // 4)
-    parts = max(1, min(wanted, depth // SHORTEST_DEPTH, room // result))
+    parts = max(1, min(wanted, depth // MIN_DEPTH, room // result))
     return 1 << (parts.bit_length() - 1)  # as most batches divide by a power of two
 
 
-def _by_parts(left: Node, right: Node, stacked: int, inner: int, parts: int, place: int) -> Node:
-    """The contraction as a sum over blocks of its outermost axis of depth, stacked at `place`."""
+def _split_k(left: Node, right: Node, stacked: int, inner: int, parts: int, place: int) -> Node:
+    """Contract as a sum over blocks of the outermost depth axis, stacked at axis `place`."""
     axis = next(i for i in range(stacked + inner, right.ndim) if right.shape[i] > 1)
     left_axis = axis + left.ndim - (right.ndim - 1)
-    blocks = cut(right.shape[axis], math.ceil(right.shape[axis] / parts))
-    left_blocks, left_rest = blocked(left, left_axis, *blocks)
-    right_blocks, right_rest = blocked(right, axis, *blocks)
+    blocks = choose_blocks(right.shape[axis], math.ceil(right.shape[axis] / parts))
+    left_blocks, left_rest = split_blocks(left, left_axis, *blocks)
+    right_blocks, right_rest = split_blocks(right, axis, *blocks)
     stacks = move_axis(left_blocks, left_axis, place), move_axis(right_blocks, axis, place)
     partial = contract(*stacks, stacked + 1, inner)
     if place == 0 and partial.size > 4 * CACHED_ELEMENTS and blocks[0] % BATCH_PARTS == 0:
-        # A thread sums its own parts first, so that only a few leave its band.
+        # Each thread sums its own parts first, so that only a few leave the fusion group.
         partial = ops.sum(ops.reshape(partial, (BATCH_PARTS, -1, *partial.shape[1:])), 1)
     total = ops.sum(partial, place)
     return total + contract(left_rest, right_rest, stacked, inner) if right_rest.size else total
@@ -107,11 +106,11 @@ def _by_parts(left: Node, right: Node, stacked: int, inner: int, parts: int, pla
 
 @products.rule(example=lambda x: batched_product(x[:1], ops.matrix_transpose(x)))
 def few_dot_products(node: Node) -> Node | None:
-    """Transposing a matrix into panels costs more than the product of one or two rows with it."""
+    """Use plain dot products for one or two rows, where packing a transpose would cost more."""
     if node.op is not batched_product or node.shape[-2] > 2:
         return None
     left, right = node.inputs
-    if strided(right).axes[-2].stride != 1 or strided(left).axes[-1].stride != 1:
+    if resolve_strides(right).axes[-2].stride != 1 or resolve_strides(left).axes[-1].stride != 1:
         return None
     return ops.sum(left[..., None, :] * ops.matrix_transpose(right)[..., None, :, :], -1)
 

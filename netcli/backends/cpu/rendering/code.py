@@ -1,4 +1,4 @@
-"""A kernel's source for the processor: its chunks, and the slabs of each array that they touch."""
+"""Builds a CPU kernel's source, and tracks the block count of each array that it accesses."""
 
 import math
 import os
@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from netcli.backends.rendering.source import NAME, Source, Value
-from netcli.compiler.kernels import Rendered
-from netcli.compiler.slabs import slabs_of
+from netcli.compiler.blocks import count_blocks
+from netcli.compiler.kernels import RenderedKernel
 from netcli.graph import DType, Node
 from netcli.graph.index import Counter, Index
 
@@ -22,36 +22,36 @@ def type_name(dtype: DType) -> str:
 class Code(Source):
     """The body of `(arguments, start, stop, scratch)`, which runs the chunks from start to stop."""
 
-    def __init__(self, divided: Sequence[Counter], grain: int = 1) -> None:
-        """A chunk is `grain` turns of the `divided` loops, taken together."""
+    def __init__(self, parallel: Sequence[Counter], grain: int = 1) -> None:
+        """A chunk is `grain` iterations of the `parallel` loops, flattened into one."""
         super().__init__()
-        self._divided, turns = divided, math.prod(counter.extent for counter in divided)
-        self._chunks, self._is_even = math.ceil(turns / grain), turns % grain == 0
-        self._slabs: dict[Node, int] = {}
+        self._parallel, iterations = parallel, math.prod(counter.extent for counter in parallel)
+        self._chunks, self._is_even = math.ceil(iterations / grain), iterations % grain == 0
+        self._block_counts: dict[Node, int] = {}
         self._pointers: dict[Node, Value] = {}
         self.preamble: list[str] = []
 
     def pointer(self, node: Node, position: Index | None) -> Value:
-        """For an access at `position`, or else anywhere."""
+        """Return the pointer to `node`, and record an access at `position`, or anywhere if None."""
         if node not in self._pointers:
             self._pointers[node] = Value(f"p{len(self._pointers)}")
-            self._slabs[node] = self._chunks if self._is_even else 1
-        slabs = slabs_of(position, node.size, self._divided) if position else 1
-        self._slabs[node] = math.gcd(self._slabs[node], slabs)
+            self._block_counts[node] = self._chunks if self._is_even else 1
+        blocks = count_blocks(position, node.size, self._parallel) if position else 1
+        self._block_counts[node] = math.gcd(self._block_counts[node], blocks)
         return self._pointers[node]
 
     @contextmanager
-    def stepping(
+    def while_loop(
         self, name: str, start: Value, stop: Value
     ) -> Iterator[tuple[Value, Callable[[Value], None]]]:
-        """A loop of uneven steps, and the function that gives its next value."""
+        """Open a loop with uneven steps. Yield its counter, and a function that advances it."""
         self.line(f"{name} = {start}")
         with self.block(f"while {name} < {stop}"):
             yield Value(name, self.depth), lambda following: self.line(f"{name} = {following}")
 
     @contextmanager
     def strips(self, extent: int) -> Iterator[tuple[Value, Value, Value]]:
-        """The chunks in runs of `extent`: each run's number, and the bounds of our part of it."""
+        """Loop over runs of `extent` chunks. Yield a run's number and this call's bounds in it."""
         start, stop = Value("start"), Value("stop")
         if extent == self._chunks:
             yield Value("0"), start, stop
@@ -59,26 +59,27 @@ class Code(Source):
         last = self.let("quotient({} + {}, {})", stop, extent - 1, extent)
         with self.loop("strip", self.let("quotient({}, {})", start, extent), last) as strip:
             before = self.let("{} * {}", strip, extent)
-            first = self.let("most({} - {}, 0)", start, before)
-            yield strip, first, self.let("least({} - {}, {})", stop, before, extent)
+            first = self.let("index_max({} - {}, 0)", start, before)
+            yield strip, first, self.let("index_min({} - {}, {})", stop, before, extent)
 
-    def rendered(self, work: int, operations: int = 0) -> Rendered:
-        lines, mark = self.lines, 0
+    def rendered(self, work: int, operations: int = 0) -> RenderedKernel:
+        lines, kernel_id = self.lines, 0
         if os.environ.get("NETCLI_CHECKED", "0") not in ("", "0"):
-            mark = 1 + zlib.crc32("".join(lines).encode())
-        pointers = [self._declaration(*pair, mark) for pair in enumerate(self._pointers)]
+            kernel_id = 1 + zlib.crc32("".join(lines).encode())
+        pointers = [self._declaration(*pair, kernel_id) for pair in enumerate(self._pointers)]
         body = [f"    {line}" for line in pointers + lines]
         head = f"def {NAME}(arguments, start, stop, scratch):"
         source = "\n".join([HEADER, *self.preamble, "@kernel", head, *body, ""])
-        return Rendered(source, self._slabs, self._chunks, work, operations, mark)
+        return RenderedKernel(source, self._block_counts, self._chunks, work, operations, kernel_id)
 
-    def _declaration(self, number: int, node: Node, mark: int) -> str:
-        """A checked pointer reaches only the slabs of the chunks in hand, as plans assume."""
+    def _declaration(self, number: int, node: Node, kernel_id: int) -> str:
+        """Declare a pointer. Checked mode bounds it to this call's blocks, as the plan assumes."""
         pointer = f"pointer(arguments[{number}], {type_name(node.dtype)})"
-        if mark:
-            chunks, size = self._chunks // self._slabs[node], node.size // self._slabs[node]
+        if kernel_id:
+            blocks = self._block_counts[node]
+            chunks, size = self._chunks // blocks, node.size // blocks
             low, high = (
                 f"quotient({x}, {chunks}) * {size}" for x in ("start", f"stop + {chunks - 1}")
             )
-            pointer = f"bounded({pointer}, {low}, {high}, scratch, {mark})"
+            pointer = f"bounded({pointer}, {low}, {high}, scratch, {kernel_id})"
         return f"{self._pointers[node]} = {pointer}"

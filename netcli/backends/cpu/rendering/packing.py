@@ -1,4 +1,4 @@
-"""Renders the copy of an operand into panels. A chunk is one panel."""
+"""Renders the packing of an operand into panels. A chunk is one panel."""
 
 import math
 from contextlib import ExitStack
@@ -7,18 +7,19 @@ from netcli.backends.cpu.rendering.code import Code
 from netcli.backends.cpu.rendering.elements import Elements
 from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage, storage
-from netcli.compiler.kernels import Rendered
-from netcli.compiler.nests import flat
-from netcli.compiler.strides import Axis, Layout, contiguous, merged, offset_of
+from netcli.compiler.kernels import RenderedKernel
+from netcli.compiler.loop_nests import flat_index
+from netcli.compiler.strides import Axis, Layout, coalesce_axes, contiguous, offset_of
 from netcli.graph.index import Counter
 
-WORK_A_VECTOR = 4
+WORK_PER_VECTOR = 4
 
 
-def render_panels(stage: Stage) -> Rendered:
+def render_panels(stage: Stage) -> RenderedKernel:
     node = stage.main
     layout: Layout = node.attributes["layout"]
-    lanes, (columns,), (depth,) = node.attributes["lanes"], layout.across, merged(layout.depth)
+    lanes = node.attributes["lanes"]
+    (columns,), (depth,) = layout.across, coalesce_axes(layout.depth)
     matrix, panel = Counter("matrix", node.shape[0]), Counter("panel", node.shape[1])
     down = [Counter(f"k{i}", axis.extent) for i, axis in enumerate(depth or [Axis(1, 0)])]
     width, filled = node.shape[-1], math.ceil(columns.extent / lanes)
@@ -26,28 +27,28 @@ def render_panels(stage: Stage) -> Rendered:
     elements = Elements(code, stage)
 
     column = Counter("column", columns.extent)
-    source = offset_of(matrix, layout.stack + layout.inner) + offset_of(flat(down), depth)
+    source = offset_of(matrix, layout.stack + layout.inner) + offset_of(flat_index(down), depth)
     source += offset_of(column, layout.across) + layout.start
     memory = code.pointer(storage(node.inputs[0]), source)
-    row = offset_of(flat([matrix, *down]), contiguous(node.shape)[::2])
+    row = offset_of(flat_index([matrix, *down]), contiguous(node.shape)[::2])
     result = code.pointer(node, row + offset_of(panel, contiguous(node.shape)[1:2]))
-    is_turned = columns.stride != 1 and bool(depth) and depth[-1].stride == 1
+    is_transposed = columns.stride != 1 and bool(depth) and depth[-1].stride == 1
 
     with code.strips(panel.extent) as (strip, first, last), ExitStack() as loops:
         elements.counters[matrix] = strip
-        end = code.let("least({} * {}, {})", last, width, filled * lanes)
-        # Read along memory. Lanes past the last column are left as they are, and never used.
-        for counter in [column, *down] if is_turned else [*down, column]:
+        end = code.let("index_min({} * {}, {})", last, width, filled * lanes)
+        # Read in memory order. Lanes past the last column are left unset, and are never used.
+        for counter in [column, *down] if is_transposed else [*down, column]:
             if counter is column:
                 bounds = code.let("{} * {}", first, width), end
                 across = loops.enter_context(elements.loop(column, bounds, lanes))
                 count = elements.lanes.count
             else:
-                step = lanes if is_turned and counter is down[-1] else 0
+                step = lanes if is_transposed and counter is down[-1] else 0
                 loops.enter_context(elements.loop(counter, width=step))
         place = "quotient({0}, {1}) * {2} + modulo({0}, {1}) + {3}"
         target = code.let(place, across, width, node.shape[2] * width, elements.index(row))
-        if is_turned:
+        if is_transposed:
             block: list[Value | int] = [result, target, width, memory, elements.index(source)]
             block += [columns.stride, lanes, count, elements.lanes.count]
             code.line(f"transpose({', '.join(map(str, block))})")
@@ -55,4 +56,4 @@ def render_panels(stage: Stage) -> Rendered:
             code.line(
                 f"store({result}, {target}, {elements.load(memory, source)}, {lanes}, {lanes})"
             )
-    return code.rendered(work=WORK_A_VECTOR * node.size // lanes)
+    return code.rendered(work=WORK_PER_VECTOR * node.size // lanes)

@@ -12,14 +12,14 @@ from netcli.backends.cpu.rendering.code import Code, type_name
 from netcli.backends.cpu.rendering.elements import Elements
 from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage, storage
-from netcli.compiler.kernels import Rendered
-from netcli.compiler.nests import flat
-from netcli.compiler.strides import Layout, extent_of, merged, offset_of
+from netcli.compiler.kernels import RenderedKernel
+from netcli.compiler.loop_nests import flat_index
+from netcli.compiler.strides import Layout, coalesce_axes, extent_of, offset_of
 from netcli.graph import variable
 from netcli.graph.index import Counter, Index
 
 
-def render_contraction(stage: Stage) -> Rendered:
+def render_contraction(stage: Stage) -> RenderedKernel:
     return _Contraction(stage).render()
 
 
@@ -40,13 +40,13 @@ class _Contraction:
         shared = [self.block] if self.tiling.by_columns else []
         self.code = Code([self.matrix, *shared, self.row])
         self.elements = Elements(self.code, stage)
-        # A shorter tile finishes the rows, since a few rows take as long as it does.
+        # The last rows use a shorter tile, since a partly empty tile takes as long as a full one.
         tall = self.tiling.rows
         self.heights = (tall, math.ceil(2 * tall / 3) if tall < self.row.extent else tall)
 
-    def render(self) -> Rendered:
+    def render(self) -> RenderedKernel:
         code, tiling, counters = self.code, self.tiling, self.elements.counters
-        steps = zip(*merged(self.left.depth, self.right.depth), strict=True)
+        steps = zip(*coalesce_axes(self.left.depth, self.right.depth), strict=True)
         depth = tuple((left.extent, left.stride, right.stride) for left, right in steps)
         shape = f"{tiling.lanes}, {tiling.vectors}, {self.heights}, {depth}"
         code.preamble.append(f"tile = register_tile({shape})\n")
@@ -64,22 +64,24 @@ class _Contraction:
         return code.rendered(work, operations=2 * products)
 
     def _block(self, block: Value, first: Value, last: Value) -> None:
-        """Some rows times a block of panels. The rows of a tile meet every panel in turn."""
+        """Multiply some rows by a block of panels, one tile of rows against each panel in turn."""
         code, tiling = self.code, self.tiling
-        with code.stepping("top", first, last) as (top, advance):
+        with code.while_loop("top", first, last) as (top, advance):
             height = code.let("tile_height({} - {}, {}, {})", last, top, *self.heights)
-            bottom = code.let("least({} + {}, {})", top, height, last)
+            bottom = code.let("index_min({} + {}, {})", top, height, last)
             rows = [self._left_row(top, below, bottom) for below in range(tiling.rows)]
             start = code.let("{} * {}", block, tiling.block)
-            stop = code.let("least({} + {}, {})", start, tiling.block, self.panels)
+            stop = code.let("index_min({} + {}, {})", start, tiling.block, self.panels)
             with code.loop("panel", start, stop) as panel:
                 self._tile(panel, height, rows, (top, bottom))
             advance(bottom)
 
     def _left_row(self, top: Value, below: int, bottom: Value) -> Value:
-        """Rows past the bottom repeat the last, so that nothing outside the chunks is read."""
+        """Return a row's offset, clamped below `bottom` so nothing outside the chunks is read."""
         row = Counter(f"row{below}", self.row.extent)
-        self.elements.counters[row] = self.code.let("least({} + {}, {} - 1)", top, below, bottom)
+        self.elements.counters[row] = self.code.let(
+            "index_min({} + {}, {} - 1)", top, below, bottom
+        )
         return self.elements.index(offset_of(row, self.left.across))
 
     def _tile(
@@ -91,7 +93,7 @@ class _Contraction:
         if self.node.inputs[1].op is panels:
             corner, along = edge, code.let("{} * {}", edge, extent_of(self.right.depth))
         else:  # a ragged last panel moves left to end at the last column
-            corner = along = code.let("least({}, {})", edge, self.column.extent - width)
+            corner = along = code.let("index_min({}, {})", edge, self.column.extent - width)
         left, right = (elements.index(self._matrix(each)) for each in (self.left, self.right))
         operands = f"{self._right_pointer()}, {right} + {along}, {self._left_pointer()}, {left}"
         self._prefetch(span[0], edge)
@@ -99,32 +101,32 @@ class _Contraction:
         self._epilogue(span, edge, corner)
 
     def _epilogue(self, span: tuple[Value, Value], edge: Value, corner: Value) -> None:
-        """For the columns from `edge`, whose sums start at the column `corner`."""
+        """Emit the epilogue for the columns from `edge`, whose sums start at column `corner`."""
         code, elements, width = self.code, self.elements, self.tiling.width
         end = code.let("{} + {}", edge, width)
         if self.column.extent % width:
-            end = code.let("least({}, {})", end, self.column.extent)
+            end = code.let("index_min({}, {})", end, self.column.extent)
         lanes = self.tiling.lanes * math.gcd(self.tiling.vectors, 2)  # two chains overlap
-        # With a small bound in sight, LLVM does not unroll this loop eight times over.
+        # A visibly small bound stops LLVM from unrolling this loop eight times.
         with code.loop(
-            "below", code.let("least({1} - {0}, {2})", *span, self.tiling.rows)
+            "below", code.let("index_min({1} - {0}, {2})", *span, self.tiling.rows)
         ) as below:
             elements.counters[self.row] = code.let("{} + {}", span[0], below)
             with elements.loop(self.column, (edge, end), lanes) as column:
                 cell = code.let("{} * {} + {} - {}", below, width, column, corner)
                 count = elements.lanes.count
                 total = code.let("load(sums, {}, 1, {}, {})", cell, lanes, count)
-                position = flat([self.matrix, self.row, self.inner, self.column])
+                position = flat_index([self.matrix, self.row, self.inner, self.column])
                 elements.finish(position, Value(total.text, total.depth, is_vector=True))
 
     def _prefetch(self, top: Value, edge: Value) -> None:
-        """A weight that the epilogue updates must first be taken from the cores that read it."""
+        """Prefetch a weight that the epilogue updates, since other cores hold its cache lines."""
         if not any(x.op is variable and alongside for x, alongside in self.stage.loads.items()):
             return
-        position = flat([self.matrix, self.row, self.inner, self.column])
+        position = flat_index([self.matrix, self.row, self.inner, self.column])
         row, column = Counter("top", self.row.extent), Counter("edge", self.column.extent)
         self.elements.counters |= {row: top, column: edge}
-        corner = self.elements.index(flat([self.matrix, row, self.inner, column]))
+        corner = self.elements.index(flat_index([self.matrix, row, self.inner, column]))
         shape = position.terms.get(self.row, 0), self.tiling.rows, self.tiling.width
         for result in self.stage.results:
             arguments = self.code.pointer(result, position), corner, *shape, 1
@@ -134,19 +136,21 @@ class _Contraction:
         stack = offset_of(self.matrix, layout.stack)
         return stack + offset_of(self.inner, layout.inner) + layout.start
 
-    def _anywhere(self, layout: Layout) -> Index:
-        """Any element of an operand's matrix, but for its place across."""
+    def _generic_position(self, layout: Layout) -> Index:
+        """Return a symbolic position in an operand's matrix, without its `across` offset."""
         steps = (Index.of(Counter(f"k{i}", n)) * s for i, (n, s) in enumerate(layout.depth))
         return sum(steps, self._matrix(layout))
 
     def _left_pointer(self) -> Value:
-        position = self._anywhere(self.left) + offset_of(self.row, self.left.across)
+        position = self._generic_position(self.left) + offset_of(self.row, self.left.across)
         return self.code.pointer(storage(self.node.inputs[0]), position)
 
     def _right_pointer(self) -> Value:
         memory, column = storage(self.node.inputs[1]), Index.of(self.column)
         if memory.op is panels and self.tiling.by_columns:
-            column = flat([self.block, Counter("within", self.tiling.block * self.tiling.width)])
+            column = flat_index(
+                [self.block, Counter("within", self.tiling.block * self.tiling.width)]
+            )
         return self.code.pointer(
-            memory, self._anywhere(self.right) + offset_of(column, self.right.across)
+            memory, self._generic_position(self.right) + offset_of(column, self.right.across)
         )

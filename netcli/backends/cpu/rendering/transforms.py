@@ -1,18 +1,18 @@
-"""Renders one of Winograd's transforms. A chunk is one tile."""
+"""Renders a Winograd transform. A chunk is one tile."""
 
 from netcli.backends.cpu.host import host_vectors
 from netcli.backends.cpu.rendering.code import Code
 from netcli.backends.cpu.rendering.elements import Elements
 from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage, storage
-from netcli.compiler.kernels import Rendered
+from netcli.compiler.kernels import RenderedKernel
 from netcli.compiler.strides import contiguous, extent_of, offset_of
 from netcli.graph.index import Counter
 
-WORK_A_VECTOR = 8  # of the input or the result, whichever is larger
+WORK_PER_VECTOR = 8  # of the input or the result, whichever is larger
 
 
-def render_transform(stage: Stage) -> Rendered:
+def render_transform(stage: Stage) -> RenderedKernel:
     node, lanes = stage.main, host_vectors().lanes(stage.main.dtype.itemsize)
     *tiles, down, along, channels = node.attributes["axes"]
     rows, result_down, across, result_along, result_channels = contiguous(node.shape)
@@ -32,10 +32,10 @@ def render_transform(stage: Stage) -> Rendered:
         (result_down.stride, result_along.stride),
     )
     code.preamble.append(
-        f"transform = sandwich({node.attributes['matrix']}, {lanes}, *{strides})\n"
+        f"transform = winograd_transform({node.attributes['matrix']}, {lanes}, *{strides})\n"
     )
     with elements.loop(tile, (Value("start"), Value("stop"))), elements.loop(channel, width=lanes):
         places = f"{result}, {elements.index(target)}, {memory}, {elements.index(source)}"
         code.line(f"transform({places}, {elements.lanes.count}, {elements.lanes.tail})")
     cells = max(down.extent, result_down.extent) ** 2
-    return code.rendered(work=WORK_A_VECTOR * tile.extent * cells * channel.extent // lanes)
+    return code.rendered(work=WORK_PER_VECTOR * tile.extent * cells * channel.extent // lanes)

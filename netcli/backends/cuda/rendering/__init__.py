@@ -1,19 +1,19 @@
-"""A kernel to Python source for `numba.cuda`. Nothing here imports it."""
+"""Generates a kernel's Python source for `numba.cuda`. Nothing here imports Numba."""
 
 from netcli.backends.cuda.lowering import product
 from netcli.backends.cuda.rendering.code import Grid
 from netcli.backends.cuda.rendering.loops import render_loops
 from netcli.backends.cuda.rendering.routines import render_routine
 from netcli.compiler.fusion import storage
-from netcli.compiler.kernels import Kernel, Rendered
+from netcli.compiler.kernels import Kernel, RenderedKernel
 
 
-def render(kernel: Kernel, grid: Grid) -> Rendered:
-    """Its chunks are blocks of threads. A product has no source, as cuBLAS computes it."""
+def render(kernel: Kernel, grid: Grid) -> RenderedKernel:
+    """Render a kernel, whose chunks are thread blocks. A cuBLAS product has no source."""
     if kernel.nests:
         return render_loops(kernel, grid)
     node = kernel.stages[0].main
     if node.op is not product:
         return render_routine(node, grid)
     arguments = dict.fromkeys(map(storage, (node, *node.inputs)), 1)
-    return Rendered("", arguments, 1, 0, operations=2 * node.size * node.attributes["gemm"].k)
+    return RenderedKernel("", arguments, 1, 0, operations=2 * node.size * node.attributes["gemm"].k)

@@ -1,30 +1,31 @@
 """Renders elementwise work, views and reductions.
 
-A block takes some of the kernel's rows through each of its stages. A thread computes an element
-or, in a reduction, is one of the *lanes* that share an element and then add up in a fixed order.
+A thread block runs all the kernel's stages on some of its rows. A thread computes one element or,
+in a reduction, is one of the *lanes* whose partial results combine into one element in a fixed
+order.
 """
 
 import math
 
 from netcli.backends.cuda.rendering.code import Code, Grid
 from netcli.backends.cuda.rendering.elements import Elements
-from netcli.backends.cuda.rendering.scalars import Scalar, applied
+from netcli.backends.cuda.rendering.scalars import Scalar, apply_template
 from netcli.backends.rendering.source import Value
-from netcli.compiler.kernels import Kernel, Rendered
-from netcli.compiler.nests import Nest, flat
+from netcli.compiler.kernels import Kernel, RenderedKernel
+from netcli.compiler.loop_nests import LoopNest, flat_index
 from netcli.graph.forms import Elementwise, Reduction
 
 BUSY_BLOCKS = 256  # that keep a GPU busy
-WARP = 32  # threads whose neighbouring loads are one
-SHORTEST_LANE = 4  # elements
+WARP = 32  # threads whose adjacent loads coalesce
+MIN_LANE_ELEMENTS = 4  # elements
 
 
-def render_loops(kernel: Kernel, grid: Grid) -> Rendered:
+def render_loops(kernel: Kernel, grid: Grid) -> RenderedKernel:
     nests, code = kernel.nests, Code(grid)
     rows = _size(nests[0]) if len(nests) == 1 else kernel.row.extent if kernel.row else 1
     lanes = [_lanes(nest, grid) for nest in nests]
     widest = max(_size(nest) // rows * count for nest, count in zip(nests, lanes, strict=True))
-    rows_in_block = max(1, grid.threads // widest, math.ceil(rows / grid.most_blocks))
+    rows_in_block = max(1, grid.threads // widest, math.ceil(rows / grid.max_blocks))
     for nest, count in zip(nests, lanes, strict=True):
         if nest is not nests[0]:
             code.line("cuda.syncthreads()")
@@ -34,27 +35,29 @@ def render_loops(kernel: Kernel, grid: Grid) -> Rendered:
     return code.rendered(math.ceil(rows / rows_in_block))
 
 
-def _size(nest: Nest) -> int:
+def _size(nest: LoopNest) -> int:
     return math.prod(counter.extent for counter in nest.kept)
 
 
-def _length(nest: Nest) -> int:
+def _length(nest: LoopNest) -> int:
     return math.prod(counter.extent for counter in nest.reduced)
 
 
-def _lanes(nest: Nest, grid: Grid) -> int:
-    """Enough to fill the device, and along rows at least a warp."""
+def _lanes(nest: LoopNest, grid: Grid) -> int:
+    """Return the threads per reduced element: enough to fill the GPU, and a warp along rows."""
     wanted = max(BUSY_BLOCKS * grid.threads // _size(nest), WARP * nest.loops[-1].is_reduced)
-    return 1 << max(1, min(wanted, _length(nest) // SHORTEST_LANE, grid.threads)).bit_length() - 1
+    return (
+        1 << max(1, min(wanted, _length(nest) // MIN_LANE_ELEMENTS, grid.threads)).bit_length() - 1
+    )
 
 
-def _bounds(elements: Elements, nest: Nest, span: int) -> tuple[Value, Value]:
-    """Of the positions that are this block's."""
+def _bounds(elements: Elements, nest: LoopNest, span: int) -> tuple[Value, Value]:
+    """Return the start and stop of the positions that this block computes."""
     first = elements.code.let("{} * {}", elements.code.block_number, span)
-    return first, elements.clamped(elements.code.let("{} + {}", first, span), _size(nest) + 1)
+    return first, elements.clamp(elements.code.let("{} + {}", first, span), _size(nest) + 1)
 
 
-def _write_by_threads(elements: Elements, nest: Nest, span: int, lanes: int) -> None:
+def _write_by_threads(elements: Elements, nest: LoopNest, span: int, lanes: int) -> None:
     code, (first, stop) = elements.code, _bounds(elements, nest, span)
     start = code.let("{} + {}", first, code.thread)
     with code.loop("position", start, stop, code.grid.threads) as position:
@@ -63,13 +66,16 @@ def _write_by_threads(elements: Elements, nest: Nest, span: int, lanes: int) -> 
         elements.finish(nest.position, total)
 
 
-def _write_in_lanes(elements: Elements, nest: Nest, span: int, lanes: int) -> None:
-    """Every thread must reach each barrier, so one with no element of its own repeats the last."""
+def _write_in_lanes(elements: Elements, nest: LoopNest, span: int, lanes: int) -> None:
+    """Emit a reduction through shared memory.
+
+    Every thread must reach each barrier, so a thread with no element of its own repeats the last.
+    """
     code, (first, stop) = elements.code, _bounds(elements, nest, span)
     slots, dtype = code.grid.threads // lanes, nest.stage.main.dtype
     # Neighbouring threads take neighbouring addresses: along a row, or across the results.
     width = lanes if nest.loops[-1].is_reduced else slots
-    outer, inner = (elements.divided(code.thread, x, width, code.grid.threads) for x in ("//", "%"))
+    outer, inner = (elements.divide(code.thread, x, width, code.grid.threads) for x in ("//", "%"))
     slot, lane, stride = (outer, inner, 1) if nest.loops[-1].is_reduced else (inner, outer, slots)
     shared = code.shared(dtype)
     with code.loop("turn", first, stop, slots) as turn:
@@ -90,24 +96,26 @@ def _write_in_lanes(elements: Elements, nest: Nest, span: int, lanes: int) -> No
             elements.finish(nest.position, Value(total.text, code.depth))
 
 
-def _write_total(elements: Elements, nest: Nest, lane: Value, lanes: int) -> Value:
-    """Of this lane's share of the reduction's input."""
+def _write_total(elements: Elements, nest: LoopNest, lane: Value, lanes: int) -> Value:
+    """Emit the loop that reduces this lane's part of the input, and return its total."""
     code, anchor = elements.code, nest.stage.main
     form = anchor.op.form
     assert isinstance(form, Reduction)
     total = Value(code.name(), code.depth)
     code.line(f"{total} = {elements.literal(form.identity(anchor.dtype), anchor.dtype)}")
-    # The compiler unrolls a loop of constant length, and then waits for its loads together.
+    # The compiler unrolls a loop of constant length, which overlaps its loads.
     is_even = _length(nest) % lanes == 0
     with code.loop("along", 0 if is_even else lane, _length(nest), lanes) as along:
         elements.count(nest.reduced, code.let("{} + {}", along, lane) if is_even else along)
-        _combine(elements, nest, total, elements.value(anchor.inputs[0], flat(nest.counters)))
+        _combine(elements, nest, total, elements.value(anchor.inputs[0], flat_index(nest.counters)))
     return total
 
 
-def _combine(elements: Elements, nest: Nest, total: Value, term: Value) -> None:
+def _combine(elements: Elements, nest: LoopNest, total: Value, term: Value) -> None:
     code, anchor = elements.code, nest.stage.main
     form = anchor.op.form
     assert isinstance(form, Reduction) and isinstance(form.combine.form, Elementwise)
     operands = [Scalar(code, x, anchor.dtype) for x in (Value(total.text, code.depth), term)]
-    code.line(f"{total} = {applied(form.combine.form.template, operands, anchor.dtype).value}")
+    code.line(
+        f"{total} = {apply_template(form.combine.form.template, operands, anchor.dtype).value}"
+    )

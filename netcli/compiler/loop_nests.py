@@ -1,4 +1,4 @@
-"""The loops of a stage: as few as keep its index arithmetic simple."""
+"""Builds a stage's loop nest, with as few loops as keep its index arithmetic simple."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from netcli.compiler.access import Element, trace
 from netcli.compiler.fusion import Stage
 from netcli.graph.index import Counter, Index, ravel
 
-ENOUGH_ROWS = 32  # in the outer loop, to share among threads
+MIN_OUTER_EXTENT = 32  # enough to split among threads
 
 
 class Loop(NamedTuple):
@@ -18,7 +18,7 @@ class Loop(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Nest:
+class LoopNest:
     """Loops over a stage's elements or, if it reduces, over those of the reduction's input."""
 
     stage: Stage
@@ -38,8 +38,8 @@ class Nest:
 
     @cached_property
     def position(self) -> Index:
-        """Of the element that is written."""
-        return flat(self.kept)
+        """The flat position of the element that is written."""
+        return flat_index(self.kept)
 
     @property
     def work(self) -> int:
@@ -49,29 +49,30 @@ class Nest:
     def traced(self) -> tuple[list[Element], list[Index]]:
         elements = [(result, self.position) for result in self.stage.results]
         if self.stage.anchor is not None:
-            elements.append((self.stage.anchor.inputs[0], flat(self.counters)))
+            elements.append((self.stage.anchor.inputs[0], flat_index(self.counters)))
         return trace(self.stage, elements)
 
     @cached_property
-    def awkwardness(self) -> int:
-        """How often a loop's counter is divided, clamped or looked up."""
+    def non_affine_count(self) -> int:
+        """How many times a loop counter is divided, clamped or used in a lookup."""
         indices = self.traced[1]
         return sum(index.stride(counter) is None for index in indices for counter in self.counters)
 
     @cached_property
-    def inner_awkwardness(self) -> int:
+    def inner_non_affine_count(self) -> int:
         return sum(index.stride(self.counters[-1]) is None for index in self.traced[1])
 
-    def merged(self, outer: int) -> "Nest | None":
-        """With the loop at `outer` and the next as one, if they are of a kind."""
+    def merged(self, outer: int) -> "LoopNest | None":
+        """Collapse the loop at `outer` with the next, or return None if only one is reduced."""
         first, second = self.loops[outer : outer + 2]
         if first.is_reduced != second.is_reduced:
             return None
         both = Loop(first.extent * second.extent, first.is_reduced)
-        return Nest(self.stage, (*self.loops[:outer], both, *self.loops[outer + 2 :]))
+        return LoopNest(self.stage, (*self.loops[:outer], both, *self.loops[outer + 2 :]))
 
 
-def flat(counters: list[Counter]) -> Index:
+def flat_index(counters: list[Counter]) -> Index:
+    """Return the row-major position of nested `counters`."""
     return ravel(list(map(Index.of, counters)), tuple(counter.extent for counter in counters))
 
 
@@ -84,39 +85,43 @@ def _axes(stage: Stage) -> list[Loop]:
     return [loop for loop in loops if loop.extent > 1] or [Loop(1)]
 
 
-def _merge_free_loops(nest: Nest, first: int) -> Nest:
+def _merge_free_loops(nest: LoopNest, first: int) -> LoopNest:
     for outer in reversed(range(first, len(nest.loops) - 1)):
         merged = nest.merged(outer)
         if (
             merged
-            and merged.awkwardness <= nest.awkwardness
-            and merged.inner_awkwardness <= nest.inner_awkwardness
+            and merged.non_affine_count <= nest.non_affine_count
+            and merged.inner_non_affine_count <= nest.inner_non_affine_count
         ):
             nest = merged
     return nest
 
 
-def nest_of(stage: Stage) -> Nest:
-    """The best loops for a stage that runs alone."""
-    nest = _merge_free_loops(Nest(stage, tuple(_axes(stage))), first=0)
-    while len(nest.loops) > 2 and nest.loops[0].extent < ENOUGH_ROWS and (merged := nest.merged(0)):
+def build_nest(stage: Stage) -> LoopNest:
+    """Return the loop nest for a stage that has a kernel to itself."""
+    nest = _merge_free_loops(LoopNest(stage, tuple(_axes(stage))), first=0)
+    while (
+        len(nest.loops) > 2
+        and nest.loops[0].extent < MIN_OUTER_EXTENT
+        and (merged := nest.merged(0))
+    ):
         nest = merged
     return nest
 
 
-def rows_of(stage: Stage) -> int:
-    """How many independent rows a reduction has: its elements ahead of the first reduced axis."""
+def count_rows(stage: Stage) -> int:
+    """Return a reduction's independent rows: the product of the axes before any reduced one."""
     loops = _axes(stage)
     first = next((i for i, loop in enumerate(loops) if loop.is_reduced), 0)
     return math.prod(loop.extent for loop in loops[:first])
 
 
-def nest_by_rows(stage: Stage, rows: int) -> Nest | None:
-    """Loops whose outermost runs over exactly `rows`, if the stage can be cut so."""
+def build_row_nest(stage: Stage, rows: int) -> LoopNest | None:
+    """Return a nest whose outermost loop has exactly `rows` iterations, if there is one."""
     loops, taken = _axes(stage), 1
     while taken % rows:
         if not loops or loops[0].is_reduced:
             return None
         taken *= loops.pop(0).extent
     rest = [Loop(taken // rows)] if taken > rows else []
-    return _merge_free_loops(Nest(stage, (Loop(rows), *rest, *loops)), first=1)
+    return _merge_free_loops(LoopNest(stage, (Loop(rows), *rest, *loops)), first=1)

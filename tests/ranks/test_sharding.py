@@ -1,4 +1,4 @@
-"""A step that is divided among ranks gives what the whole one does, whatever the model."""
+"""A step that is sharded among ranks gives the results of one process, whatever the model."""
 
 from pathlib import Path
 
@@ -7,13 +7,13 @@ import pytest
 
 from netcli.backends import load_backend
 from netcli.backends.cpu.target import cpu_target
-from netcli.compiler.dividing import FIRST_OF_SHARE, Division, as_batch, divided
-from netcli.compiler.plan import Repeat, make_plan
+from netcli.compiler.plan import LoopKernel, make_plan
+from netcli.compiler.sharding import SHARD_START, Sharding, mark_batch, shard_program
 from netcli.gradcheck.cases import Case
 from netcli.graph import Program, gradients, registry, substitute
 from netcli.ops.gathering import gather, positions
 from netcli.spec import load_config
-from netcli.system.ranks import ALONE
+from netcli.system.ranks import SINGLE_PROCESS
 from netcli.training.project import Project
 from netcli.training.trainer import Trainer
 from tests.ranks.support import on_ranks
@@ -42,7 +42,7 @@ ROW_BY_ROW = {
     "a width that equals the batch": TABLE + "model: [dense: 7, tanh, dense: 7, head]",
     "accumulation": TABLE
     + "model: [dense: 4, batch_norm, dropout: 0.2, head]\ntrain: {accumulate: 2}",
-    "rival phases": TABLE + GAN,
+    "adversarial phases": TABLE + GAN,
     "recurrence": SERIES + "model: [gru: {units: 3, sequence: true}, lstm: 3, head]",
     "a tied head": TOKENS + "model: [{embedding: 4, as: e}, attention: 2, head: {tie: e}]",
     "the root of a mean": SERIES + "model: [flatten, head]\nloss: sqrt(mean((_ - y)**2))",
@@ -53,7 +53,7 @@ ACROSS_ROWS = {
     "a neighbour's row": TABLE + "model: [dense: 4, expr: '_ * flip(_ > 0, axis=0)', head]",
     "sparse embeddings": TOKENS + "model: [embedding: 4, head]\ntrain: {sparse_embeddings: true}",
 }
-COMPILED = [slow("rival phases"), "pairs of rows"]
+COMPILED = [slow("adversarial phases"), "pairs of rows"]
 # Adam would magnify the rounding of a gradient that should be zero, as a bias's is before a norm.
 EXACT = ["dtype=float64", "train.optimizer={sgd: 0.01}", "train.batch_size=7"]
 
@@ -64,65 +64,65 @@ def text(tmp_path, monkeypatch):
     Path("text.txt").write_text("to be or not to be, that is the question. " * 20)
 
 
-def stepped(config, ranks, device="reference", steps=2):
+def run_steps(config, ranks, device="reference", steps=2):
     trainer = Trainer(Project.load(config, ranks=ranks), load_backend(device, 1))
     trainer.shuffle(1)
     trainer.run(steps)
     return trainer
 
 
-def assert_as_alone(config, count, device="reference", steps=2):
-    expected = stepped(config, ALONE, steps=steps).changing
-    trainers = on_ranks(count, lambda ranks: stepped(config, ranks, device, steps))
+def assert_matches_one_process(config, count, device="reference", steps=2):
+    expected = run_steps(config, SINGLE_PROCESS, steps=steps).changing
+    trainers = on_ranks(count, lambda ranks: run_steps(config, ranks, device, steps))
     for name, array in expected.items():
         np.testing.assert_allclose(trainers[0].arrays[name], array, 1e-9, 1e-12, err_msg=name)
         assert all((each.arrays[name] == trainers[0].arrays[name]).all() for each in trainers)
     return trainers[0]
 
 
-@pytest.mark.parametrize("count", [2, 4])  # of seven rows, the second leaves a rank with one
+@pytest.mark.parametrize("count", [2, 4])  # with seven rows, four ranks leave one with a single row
 @pytest.mark.parametrize("name", ROW_BY_ROW | ACROSS_ROWS)
-def test_a_divided_step_is_the_whole_one(name, count):
+def test_a_sharded_step_matches_one_process(name, count):
     config = load_config(Path(config_file((ROW_BY_ROW | ACROSS_ROWS)[name])), EXACT)
-    trainer = assert_as_alone(config, count)
+    trainer = assert_matches_one_process(config, count)
     assert bool(trainer.project.training.mixers) == (name in ACROSS_ROWS)
 
 
 @pytest.mark.parametrize("name", COMPILED)
-def test_compiled_ranks_exchange_in_step(name):
+def test_a_compiled_sharded_step_matches_one_process(name):
     config = load_config(Path(config_file((ROW_BY_ROW | ACROSS_ROWS)[name])), EXACT)
-    assert_as_alone(config, 2, "cpu")
+    assert_matches_one_process(config, 2, "cpu")
 
 
 def operations_of(plan):
-    """In matrix products."""
-    loops = [each for each in plan.kernels if isinstance(each, Repeat)]
-    inner = sum(len(loop.turns) * operations_of(loop.body) for loop in loops)
+    """Count the floating-point operations in the plan's matrix products."""
+    loops = [each for each in plan.kernels if isinstance(each, LoopKernel)]
+    inner = sum(len(loop.iterations) * operations_of(loop.body) for loop in loops)
     return inner + sum(kernel.code.operations for kernel in plan.kernels)
 
 
 @pytest.mark.parametrize("name", ["two_targets", "forecaster", "vae", "wgan_gp"])
-def test_a_rank_computes_only_its_share_of_a_shipped_config(name):
+def test_a_rank_computes_only_its_shard_of_a_shipped_config(name):
     config = load_config(ROOT / f"configs/{name}.yaml", [*EXACT, "train.steps=200"])
-    training = assert_as_alone(config, 2, steps=1).project.training
+    training = assert_matches_one_process(config, 2, steps=1).project.training
     assert not training.mixers
-    whole, share = (make_plan(x, cpu_target(2)) for x in (training.whole, training.program))
-    assert operations_of(share) <= operations_of(whole) * 3 / 7
+    whole, local = (make_plan(x, cpu_target(2)) for x in (training.whole, training.program))
+    assert operations_of(local) <= operations_of(whole) * 3 / 7
 
 
 @pytest.mark.parametrize("accumulate", [1, 3])
-def test_the_gradients_travel_once_as_one_buffer(accumulate):
+def test_the_gradients_are_all_reduced_once_in_one_bucket(accumulate):
     text = TABLE + "model: [dense: 16, relu, head]"
     settings = [*EXACT, "train.batch_size=4", f"train.accumulate={accumulate}"]
     config = load_config(Path(config_file(text)), settings)
-    trainer = on_ranks(2, lambda ranks: stepped(config, ranks, "cpu", steps=1))[0]
+    trainer = on_ranks(2, lambda ranks: run_steps(config, ranks, "cpu", steps=1))[0]
     *losses, gradients = trainer.ranks.sent
     assert losses == [64] * (accumulate if accumulate > 1 else 0)
     assert 0 <= gradients - 8 * trainer.project.training.parameters < 7 * 64
 
 
 @pytest.mark.parametrize("op", [op for op in registry.values() if op.samples], ids=str)
-def test_every_op_and_its_gradient_whichever_axis_holds_the_rows(op, reference):
+def test_every_op_and_its_gradient_with_any_axis_sharded(op, reference):
     for case in (Case(op, sample) for sample in op.samples):
         outputs, inputs = case.build(np.float64)
         arrays = {x.attributes["name"]: array for x, array in inputs.items()}
@@ -130,13 +130,13 @@ def test_every_op_and_its_gradient_whichever_axis_holds_the_rows(op, reference):
         results = [*outputs, *gradients([x * x for x in outputs if x.is_float], floats)]
         expected = reference.compile([Program(results)])[0].run(arrays)
         for x, axis in [(y, i) for y in inputs for i, n in enumerate(y.shape) if n > 1][:3]:
-            rows = gather("rows", x, as_batch(positions(x.shape[axis])), axis)
+            rows = gather("rows", x, mark_batch(positions(x.shape[axis])), axis)
             program = Program(substitute(results, {x: rows}))
 
             def run(ranks, program=program, batch=x.shape[axis], arrays=arrays):
-                division = Division(batch, ranks)
-                first = {FIRST_OF_SHARE.attributes["name"]: np.array(division.share.start)}
-                return reference.compile([divided(program, division)])[0].run(arrays | first)
+                sharding = Sharding(batch, ranks)
+                first = {SHARD_START.attributes["name"]: np.array(sharding.rows.start)}
+                return reference.compile([shard_program(program, sharding)])[0].run(arrays | first)
 
             for found, wanted in zip(on_ranks(2, run)[1], expected, strict=True):
                 np.testing.assert_allclose(found, wanted, 1e-9, 1e-10, err_msg=f"{case}, {axis}")

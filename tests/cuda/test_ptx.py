@@ -32,7 +32,7 @@ def sources_of(*programs):
 
 def assert_compile(sources):
     Path("sources.json").write_text(json.dumps(sources))
-    script = Path(__file__).with_name("compiling.py")
+    script = Path(__file__).with_name("compile_sources.py")
     assert int(in_new_process(script, "sources.json", NUMBA_ENABLE_CUDASIM=0)) == len(sources) > 0
 
 
@@ -44,7 +44,7 @@ def programs_of(op):
 
 
 def every_function(dtype):
-    """A few kernels that use every elementwise op between them."""
+    """Return a program of a few kernels that together use every elementwise op."""
     inputs = Inputs(dtype)
     x, y, total = inputs.normal(300), inputs.normal(300), 0
     for op in (op for op in registry.values() if isinstance(op.form, Elementwise)):
@@ -53,16 +53,16 @@ def every_function(dtype):
     return Program([total, ops.astype(x, np.uint8), ops.where(x > y, x > 0, y > 0)])
 
 
-def test_a_product_is_rounded_before_it_is_added_to():
+def test_multiply_and_add_are_not_fused():
     inputs = Inputs()
     (source,) = sources_of(Program([inputs.normal(9) * inputs.normal(9) - inputs.normal(9)]))
     script = "from netcli.backends.cuda import gpu; import sys; "
-    script += "print(gpu.toolchain.as_ptx(sys.argv[1], gpu.GRID, (9, 0)))"
+    script += "print(gpu.toolchain.compile_ptx(sys.argv[1], gpu.GRID, (9, 0)))"
     ptx = in_new_process("-c", script, source, NUMBA_ENABLE_CUDASIM=0)
     assert "mul.rn.f32" in ptx and "fma" not in ptx
 
 
-def test_every_kind_of_kernel():
+def test_every_kind_of_kernel_compiles():
     inputs = Inputs()
     put = put_rows(inputs.normal(6, 3), inputs.of([4, 1], np.int32), inputs.normal(2, 3))
     programs = [*map(every_function, (np.float32, np.float64, np.int32)), Program([put])]
@@ -71,7 +71,7 @@ def test_every_kind_of_kernel():
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
-def test_a_shipped_config(path):
+def test_a_shipped_config_compiles(path):
     if not IS_THOROUGH and path.stem != "linear_regression":
         pytest.skip("slow; set NETCLI_TEST_CUDA=all")
     project = project_of(path)

@@ -1,0 +1,184 @@
+"""Sharding propagation: infers whether each value is replicated, sharded or a partial sum."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import NamedTuple
+
+from netcli import ops
+from netcli.compiler.loops import merge_loops, trim_loops
+from netcli.compiler.sharding.axes import Labels, axis_labels
+from netcli.compiler.simplify import is_uniformly
+from netcli.graph import Node, Program, Shape, topological
+from netcli.graph.forms import Loop, Part
+from netcli.graph.loops import Body
+from netcli.graph.traversal import expanded
+from netcli.ops.conversion import opaque
+from netcli.ops.random import mix
+
+_BATCH = "the batch"
+
+
+def mark_batch(rows: Node) -> Node:
+    """Mark the vector of row indices that selects a batch. Sharding propagates from it."""
+    return opaque(rows, _BATCH)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Each rank holds its own rows along `axis`, whose length is `outer * batch * inner`."""
+
+    axis: int
+    outer: int = 1
+    inner: int = 1
+
+    def reshaped(self, old: Shape, new: Shape) -> "Shard | None":
+        """Return the placement after a reshape, or None if that splits the batch over two axes."""
+        before = math.prod(old[: self.axis]) * self.outer
+        after = self.inner * math.prod(old[self.axis + 1 :])
+        for axis in range(len(new)):
+            leading, trailing = math.prod(new[:axis]), math.prod(new[axis + 1 :])
+            if before % leading == after % trailing == 0:
+                return Shard(axis, before // leading, after // trailing)
+        return None
+
+    def moved(self, axes: int) -> "Shard":
+        return replace(self, axis=self.axis + axes)
+
+
+class Unsharded(Enum):
+    REPLICATE = "every rank has the value"
+    PARTIAL = "the value is the sum of the ranks' local values"
+
+
+REPLICATE, PARTIAL = Unsharded.REPLICATE, Unsharded.PARTIAL
+Placement = Shard | Unsharded
+
+
+class Strategy(NamedTuple):
+    """How to compute a node: the placement of its result, and those required of its inputs."""
+
+    result: Placement
+    inputs: Sequence[Placement]
+    parts: Sequence[Placement] = ()  # the placements of a loop's results
+
+
+def expand_to_primitives(results: Sequence[Node]) -> Sequence[Node]:
+    """Expand composites, then merge and trim loops.
+
+    Duplicate loops must be merged before sharding, which gives each one fresh variables.
+    """
+    return trim_loops(merge_loops(Program(expanded(results)))).outputs
+
+
+def strategy_for_shard(node: Node, shard: Shard) -> Strategy | None:
+    """Return a strategy that computes only this shard of `node`, if there is one."""
+    if node.op is ops.reshape:
+        source = shard.reshaped(node.shape, node.inputs[0].shape)
+        return Strategy(shard, [source]) if source else None
+    return _shard_along(node, axis_labels(node)[0], shard)
+
+
+def _shard_along(node: Node, labels: Labels, shard: Shard) -> Strategy | None:
+    """Return the strategy that shards the operand with these `labels`, and the rest to match."""
+    if shard.axis >= len(labels) or (label := labels[shard.axis]) is None:
+        return None
+
+    def matching(others: Labels, otherwise: Unsharded) -> Placement:
+        return replace(shard, axis=others.index(label)) if label in others else otherwise
+
+    result, inputs = axis_labels(node)
+    return Strategy(matching(result, PARTIAL), [matching(each, REPLICATE) for each in inputs])
+
+
+def infer_strategies(
+    results: Sequence[Node], batch: int, variables: Mapping[Node, Placement]
+) -> dict[Node, Strategy]:
+    """Return every node's strategy, in topological order. Unlisted variables are replicated."""
+    strategies: dict[Node, Strategy] = {}
+    for node in topological(results):
+        given = [strategies[x].result for x in node.inputs]
+        if node in variables:
+            strategies[node] = Strategy(variables[node], ())
+        elif isinstance(node.op.form, Loop):
+            strategies[node] = _loop_strategy(node, given, batch)
+        elif isinstance(node.op.form, Part):
+            strategies[node] = Strategy(
+                strategies[node.inputs[0]].parts[node.attributes["number"]], given
+            )
+        else:
+            replicated = Strategy(REPLICATE, [REPLICATE] * len(given))
+            strategies[node] = _op_strategy(node, given, batch) or replicated
+    return strategies
+
+
+def _op_strategy(node: Node, given: Sequence[Placement], batch: int) -> Strategy | None:
+    if not node.size:
+        return None
+    if _is_batch_source(node, batch):
+        return strategy_for_shard(node, Shard(0))
+    # Partial sums are added locally first, so a weight with several uses is all-reduced once.
+    if node.op in (ops.add, ops.reshape, ops.permute_dims) and set(given) == {PARTIAL}:
+        return Strategy(PARTIAL, given)
+    for number in sorted(range(len(given)), key=lambda number: -node.inputs[number].size):
+        if not isinstance(shard := given[number], Shard):
+            continue
+        if node.op is ops.reshape:
+            result = shard.reshaped(node.inputs[0].shape, node.shape)
+            return Strategy(result, given) if result else None
+        if strategy := _shard_along(node, axis_labels(node)[1][number], shard):
+            return strategy
+    return None
+
+
+def _is_batch_source(node: Node, batch: int) -> bool:
+    """Return whether `node` is the batch's row indices, or noise with one row per example.
+
+    Any sharding gives the right values, so a wrong guess only costs time.
+    """
+    source = node.inputs[0] if node.op is ops.reshape else node
+    is_noise = source.op is mix and node.shape[:1] == (batch,)
+    return is_noise or (node.op is opaque and node.attributes["tag"] is _BATCH)
+
+
+def body_placements(body: Body, inputs: Sequence[Placement]) -> dict[Node, Placement]:
+    """Return the placements of the body's variables, given those of the loop's `inputs`.
+
+    A slice has one axis fewer than its input.
+    """
+    sliced = set(body.slices)
+    return {
+        x: each.moved(-1) if x in sliced and isinstance(each, Shard) else each
+        for x, each in zip(body.variables, inputs, strict=True)
+    }
+
+
+def _loop_strategy(loop: Node, given: Sequence[Placement], batch: int) -> Strategy:
+    """Iterate to a fixed point at which each carry has the placement of its next value.
+
+    A carry that starts at zero may be a running sum, so it is first assumed to be partial.
+    """
+    body: Body = loop.attributes["body"]
+    results, count = expand_to_primitives(body.results), len(body.carries)
+    inputs = [REPLICATE if each is PARTIAL else each for each in given]
+    for number, first in enumerate(loop.inputs[:count]):
+        if first.is_float and is_uniformly(first, 0):
+            inputs[number] = PARTIAL
+    for number in range(count, count + len(body.slices)):
+        # A loop over the rows needs all of them.
+        if isinstance(shard := inputs[number], Shard) and shard.axis == 0:
+            inputs[number] = REPLICATE
+    while True:
+        strategies = infer_strategies(results, batch, body_placements(body, inputs))
+        found = [strategies[x].result for x in results]
+        carries = list(map(_refine_carry, inputs[:count], found))
+        if carries == inputs[:count]:
+            stacked = (each.moved(1) if isinstance(each, Shard) else each for each in found[count:])
+            return Strategy(REPLICATE, inputs, [*carries, *stacked])
+        inputs[:count] = carries
+
+
+def _refine_carry(guess: Placement, following: Placement) -> Placement:
+    """Move a carry's placement only from partial to replicated to sharded, so the search ends."""
+    return guess if isinstance(guess, Shard) or following is PARTIAL else following
