@@ -8,7 +8,7 @@ from netcli.api.tracing import State
 from netcli.errors import InputError
 from netcli.graph import Node, ShapeError
 from netcli.graph.stability import stabilising
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 from netcli.ops.loops import scan
 
 __all__ = [

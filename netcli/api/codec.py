@@ -20,8 +20,8 @@ from netcli.graph.leaves import supported
 from netcli.graph.loops import Body, fresh_variable
 from netcli.graph.op import internal
 from netcli.graph.stability import stabilising
-from netcli.ops.binding import Definition, Slot, fill
 from netcli.ops.conversion import opaque
+from netcli.ops.signatures import Definition, Slot, fill
 from netcli.ops.windows import Slide
 
 _RECORDS: dict[str, Any] = {"body": Body, "slide": Slide, "slot": Slot}

@@ -6,7 +6,7 @@ from netcli import ops
 from netcli.graph import Node, Rules, constant, uniform
 from netcli.graph.forms import Collective, Elementwise, Reduction, Reshape
 from netcli.ops.conversion import opaque
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 
 LARGEST_FOLDED = 4096  # elements; past this, computing is no dearer than loading
 

@@ -12,7 +12,7 @@ from netcli.export.ports import Port
 from netcli.export.strings import joined, spelled
 from netcli.graph import Node
 from netcli.model import Predicting
-from netcli.ops.gathering import positions
+from netcli.ops.gather_scatter import positions
 from netcli.ops.slicing import padded
 
 

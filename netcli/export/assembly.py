@@ -11,7 +11,7 @@ from netcli.export.answers import answers
 from netcli.export.ports import Inputs, Port
 from netcli.export.preprocessing import encoded
 from netcli.graph import Array, Node, substitute, variable
-from netcli.interchange.exporting import Listing, listing_of, with_free_batch
+from netcli.interchange.onnx_export import Listing, listing_of, with_free_batch
 from netcli.model import Predicting
 from netcli.model.batch import noise_arrays
 from netcli.training.trained import Trained

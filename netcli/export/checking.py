@@ -12,8 +12,8 @@ from netcli.errors import input_error
 from netcli.export.assembly import Exported
 from netcli.export.ports import Port
 from netcli.graph import Array
-from netcli.interchange.exporting import runtime
-from netcli.ops.gathering import IndexFault
+from netcli.interchange.onnx_export import runtime
+from netcli.ops.gather_scatter import IndexFault
 from netcli.training.prediction import in_the_users_terms
 
 TOLERANCE = 1e-3  # of an output's largest value: well above rounding, and well below a mistake

@@ -27,8 +27,8 @@ from netcli.export import dates, spellings
 from netcli.export.ports import Inputs
 from netcli.export.strings import is_among, looked_up, provided, text
 from netcli.graph import Node, Shape, constant
-from netcli.interchange.exporting.operators import TEXT, on_elements
-from netcli.ops.gathering import positions
+from netcli.interchange.onnx_export.operators import TEXT, on_elements
+from netcli.ops.gather_scatter import positions
 
 _MISSING_TRUTH, _NO_TRUTH = 2, 3
 

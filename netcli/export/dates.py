@@ -10,7 +10,7 @@ from netcli.datasets.encoding import Cycle
 from netcli.datasets.reading.steps import DAY
 from netcli.export.strings import fields, joined, provided, text
 from netcli.graph import Node
-from netcli.interchange.exporting.operators import cast, on_elements
+from netcli.interchange.onnx_export.operators import cast, on_elements
 
 FORM = "YYYY-MM-DD, perhaps with HH:MM or HH:MM:SS"
 EPOCH = "1970-01-01"

@@ -25,7 +25,7 @@ from netcli.export.assembly import Exported
 from netcli.export.checking import Runner, is_confirmed
 from netcli.export.standalone import cells, predicting, tables
 from netcli.graph import Array
-from netcli.interchange.exporting import runtime
+from netcli.interchange.onnx_export import runtime
 from netcli.system.atomic import start_of
 from netcli.system.extras import from_extra
 from netcli.training.trained import Trained
@@ -40,7 +40,7 @@ class File:
 
 def to_onnx(trained: Trained, outputs: Sequence[str]) -> File:
     with from_extra("onnx", "exporting to ONNX"):
-        from netcli.interchange.exporting.writing import as_onnx
+        from netcli.interchange.onnx_export.writer import as_onnx
 
     exported = Exported.of(trained, outputs)
     inputs, results = (

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from netcli.graph import Node, variable
-from netcli.interchange.exporting.operators import TEXT
+from netcli.interchange.onnx_export.operators import TEXT
 
 BATCH = "batch"
 

@@ -25,7 +25,7 @@ from netcli.export.columns import Encoded, Reader
 from netcli.export.ports import Inputs
 from netcli.export.strings import looked_up, provided
 from netcli.graph import Node, uniform
-from netcli.interchange.exporting.operators import TEXT
+from netcli.interchange.onnx_export.operators import TEXT
 from netcli.ops.loops import scan
 from netcli.ops.shapes import move_axis
 

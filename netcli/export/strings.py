@@ -6,7 +6,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node
-from netcli.interchange.exporting.operators import TEXT, integers, literal, on_elements, operator
+from netcli.interchange.onnx_export.operators import TEXT, integers, literal, on_elements, operator
 
 
 def looked_up(texts: Node, table: Mapping[str, int], default: int) -> Node:

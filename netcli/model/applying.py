@@ -13,7 +13,7 @@ from netcli.model.layer import Layer
 from netcli.nn import Scope
 from netcli.nn.layers import InputShapeError
 from netcli.nn.layers.inputs import written
-from netcli.nn.rows import Value, on_rows
+from netcli.nn.op_layers import Value, on_rows
 
 
 def at_most(count: int, inputs: Sequence[Node]) -> Sequence[Node]:

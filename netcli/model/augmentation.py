@@ -9,7 +9,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node, ShapeError
-from netcli.ops.gathering import gather_rows, positions
+from netcli.ops.gather_scatter import gather_rows, positions
 from netcli.spec.images import AugmentSpec
 
 # What `true` stands for, as a share of the shorter side.

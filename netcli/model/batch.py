@@ -6,7 +6,7 @@ import numpy as np
 
 from netcli.datasets import Encoding, Field, Split
 from netcli.graph import Array, Node, Shape, topological, variable
-from netcli.ops.gathering import gather, positions
+from netcli.ops.gather_scatter import gather, positions
 
 FIRST_ROW = variable("batch/first_row", (), np.int64)
 

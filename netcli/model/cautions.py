@@ -16,7 +16,7 @@ from netcli.model.layer import matches, names_of
 from netcli.model.objective import build_objective
 from netcli.model.programs import Model
 from netcli.model.step import Training
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 from netcli.ops.streams import takes_means
 
 _BOUNDED = (ops.relu, ops.elu, ops.gelu, ops.silu, ops.sigmoid, ops.softplus, ops.tanh)

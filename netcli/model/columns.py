@@ -12,7 +12,7 @@ from netcli.datasets.encoding import CategoryColumn, ColumnsInput, NumberColumn,
 from netcli.graph import Node, constant
 from netcli.nn import Scope
 from netcli.nn.initialisers import normal
-from netcli.ops.gathering import gather
+from netcli.ops.gather_scatter import gather
 
 DEVIATION = 0.05  # small, so that a rare value, which is barely trained, adds little noise
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from netcli.graph import Node, Origin
-from netcli.interchange.importing.files import PURPOSE
+from netcli.interchange.onnx_import.files import PURPOSE
 from netcli.model.layer import matches, names_of
 from netcli.nn import Scope
-from netcli.nn.imported import Onnx
+from netcli.nn.onnx_layer import Onnx
 from netcli.spec import Config
 from netcli.system.extras import from_extra
 
@@ -20,7 +20,7 @@ def apply_imported(
     owners: Sequence[str],
 ) -> Node:
     with from_extra("onnx", PURPOSE, origin.place):
-        from netcli.interchange.importing.layer import apply_onnx, blaming
+        from netcli.interchange.onnx_import.layer import apply_onnx, blaming
 
     def is_frozen(weight: str) -> bool:
         return matches(config.spec.train.freeze, names_of(owners, origin.layer, weight))

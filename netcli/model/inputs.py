@@ -8,7 +8,7 @@ from netcli.model.augmentation import augmented
 from netcli.model.columns import features
 from netcli.nn import Scope
 from netcli.nn.scope import Tokens
-from netcli.ops.gathering import positions
+from netcli.ops.gather_scatter import positions
 from netcli.spec import Config
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from netcli.errors import did_you_mean, listed
 from netcli.graph import Node
-from netcli.nn.rows import Value
+from netcli.nn.op_layers import Value
 
 
 class UnknownName(LookupError):

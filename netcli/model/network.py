@@ -25,9 +25,9 @@ from netcli.model.namespace import Entry, Namespace
 from netcli.model.predictions import Prediction, need_rows
 from netcli.nn import Scope
 from netcli.nn.heads import Head
-from netcli.nn.imported import Onnx
 from netcli.nn.layers.inputs import written
-from netcli.nn.rows import Value
+from netcli.nn.onnx_layer import Onnx
+from netcli.nn.op_layers import Value
 from netcli.ops.conversion import distinct
 from netcli.ops.random import mix
 from netcli.ops.streams import random_stream

@@ -17,7 +17,7 @@ from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
 from netcli.model.step import SEED, Training, build_step, is_in_the_model
 from netcli.nn import Ledger, Scope
-from netcli.nn.rows import Value
+from netcli.nn.op_layers import Value
 from netcli.ops.streams import takes_means
 from netcli.spec import Config
 from netcli.spec.formula import Formula

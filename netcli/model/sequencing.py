@@ -1,7 +1,7 @@
 """Updates of state that follow one another within a single step."""
 
 from netcli.graph import Node, substitute
-from netcli.ops.gathering import positions
+from netcli.ops.gather_scatter import positions
 from netcli.ops.loops import repeat
 
 Changes = dict[Node, Node]  # the next value of each variable

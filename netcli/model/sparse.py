@@ -9,7 +9,7 @@ from netcli.graph import Node, made_by, substitute, uniform, variable
 from netcli.model.sequencing import Changes
 from netcli.nn import Scope
 from netcli.nn.transforms import Updates, name_of
-from netcli.ops.gathering import gather, positions, put_rows, scattered, scatters_rows
+from netcli.ops.gather_scatter import gather, positions, put_rows, scattered, scatters_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ from netcli.model.sequencing import Changes, given, repeated, then
 from netcli.model.updating import Phase, averaged, base_rate, next_weights, phases_of
 from netcli.nn import Ledger, Scope, schedules
 from netcli.nn.schedules import Clock, Schedule
-from netcli.ops.gathering import gather
+from netcli.ops.gather_scatter import gather
 from netcli.ops.random import mix
 from netcli.spec import Config
 from netcli.system.ranks import Ranks

@@ -1,6 +1,6 @@
 """Layers, losses, optimizers and schedules: plain functions that build graph."""
 
-from netcli.nn import heads, imported, layers, losses, optimizers, schedules
+from netcli.nn import heads, layers, losses, onnx_layer, optimizers, schedules
 from netcli.nn.declare import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.nn.scope import Ledger, Scope
 
@@ -12,9 +12,9 @@ __all__ = [
     "Ledger",
     "Scope",
     "heads",
-    "imported",
     "layers",
     "losses",
+    "onnx_layer",
     "optimizers",
     "schedules",
 ]

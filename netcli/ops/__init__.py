@@ -131,7 +131,7 @@ from netcli.ops.transcendental import (
 )
 
 # isort: split
-from netcli.ops import loops, stabilise  # noqa: F401 (they register ops and rules)
+from netcli.ops import loops, stable_forms  # noqa: F401 (they register ops and rules)
 
 __all__ = [
     "abs",

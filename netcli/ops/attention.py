@@ -6,11 +6,11 @@ from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.graph.samples import Sample, booleans, normal
 from netcli.ops.arguments import real_number
-from netcli.ops.binding import Exact
 from netcli.ops.declare import composite
 from netcli.ops.indexing import above_diagonal
 from netcli.ops.promotion import common_shape, promote
 from netcli.ops.shapes import stretches
+from netcli.ops.signatures import Exact
 
 
 @composite(

@@ -11,7 +11,7 @@ from netcli.graph import Node, ShapeError, as_node, uniform
 from netcli.graph.samples import Sample, normal
 from netcli.ops.arguments import as_shape, is_whole, real_number, whole_number
 from netcli.ops.declare import composite
-from netcli.ops.gathering import positions
+from netcli.ops.gather_scatter import positions
 from netcli.ops.indexing import above_diagonal
 
 

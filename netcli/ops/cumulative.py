@@ -11,7 +11,7 @@ from netcli.graph.forms import Routine
 from netcli.graph.samples import Sample, normal
 from netcli.ops.arguments import one_axis
 from netcli.ops.declare import composite, primitive
-from netcli.ops.gathering import positions
+from netcli.ops.gather_scatter import positions
 from netcli.ops.promotion import promote
 from netcli.ops.shapes import move_axis
 from netcli.ops.slicing import padded

@@ -24,8 +24,8 @@ from netcli.graph.op import Pullback, internal
 from netcli.graph.samples import Sample
 from netcli.graph.stability import as_switched
 from netcli.graph.trees import flatten, unflatten
-from netcli.ops.binding import bind, is_slotted, wrap
 from netcli.ops.promotion import Operands, as_nodes, broadcast, promote
+from netcli.ops.signatures import bind, is_slotted, wrap
 from netcli.ops.streams import draws_made
 
 Result = TypeVar("Result")

@@ -10,7 +10,7 @@ from netcli.graph.forms import Routine
 from netcli.graph.samples import Draw, Sample, near_one, normal
 from netcli.ops.conversion import distinct
 from netcli.ops.declare import composite, primitive
-from netcli.ops.gathering import gather, positions
+from netcli.ops.gather_scatter import gather, positions
 from netcli.ops.linear_algebra import diagonal
 from netcli.ops.promotion import as_float
 from netcli.ops.shapes import move_axis

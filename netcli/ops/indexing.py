@@ -20,9 +20,8 @@ from netcli.ops.arguments import (
     whole_number,
     whole_numbers,
 )
-from netcli.ops.binding import Exact
 from netcli.ops.declare import composite, primitive
-from netcli.ops.gathering import (
+from netcli.ops.gather_scatter import (
     checked,
     gather,
     gather_rows,
@@ -33,6 +32,7 @@ from netcli.ops.gathering import (
 )
 from netcli.ops.promotion import common_shape, promote
 from netcli.ops.shapes import as_update, move_axis
+from netcli.ops.signatures import Exact
 
 
 def _from_front(name: str, indices: Node, length: int) -> Node:

@@ -19,7 +19,7 @@ from netcli.ops.arguments import (
     replaced,
 )
 from netcli.ops.declare import composite
-from netcli.ops.gathering import gather
+from netcli.ops.gather_scatter import gather
 from netcli.ops.promotion import promote
 from netcli.ops.slicing import along, padded, spread
 

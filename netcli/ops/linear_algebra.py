@@ -11,11 +11,11 @@ from netcli.graph import Node, ShapeError
 from netcli.graph.forms import Tuned
 from netcli.graph.samples import Sample, indices, integers, normal
 from netcli.ops.arguments import as_shape, is_whole, need_matrices, some_axes
-from netcli.ops.binding import Exact
 from netcli.ops.convolution import with_bias
 from netcli.ops.declare import composite, primitive
-from netcli.ops.gathering import gather, scattered
+from netcli.ops.gather_scatter import gather, scattered
 from netcli.ops.promotion import common_shape, promote
+from netcli.ops.signatures import Exact
 
 
 @primitive(

@@ -9,9 +9,9 @@ from netcli.graph import Node, constant
 from netcli.graph.forms import Elementwise
 from netcli.graph.samples import Sample, booleans, integers, normal
 from netcli.ops.arithmetic import BINARY, INTEGERS, SPECIAL, UNARY
-from netcli.ops.binding import Exact
 from netcli.ops.declare import composite, elementwise, primitive
 from netcli.ops.promotion import broadcast, promote
+from netcli.ops.signatures import Exact
 
 _comparison = functools.partial(
     elementwise, operands="any", result=bool, samples=[BINARY[1], INTEGERS], edges=SPECIAL

@@ -22,7 +22,7 @@ from netcli.graph.node import TUPLE
 from netcli.graph.stability import stabilised
 from netcli.graph.trees import flatten, unflatten
 from netcli.ops.declare import primitive
-from netcli.ops.gathering import positions
+from netcli.ops.gather_scatter import positions
 from netcli.ops.loop_gradients import stacked, summed_afterwards, worth_saving
 from netcli.ops.promotion import as_nodes, promote
 from netcli.ops.random import mix

@@ -4,10 +4,10 @@ from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.graph.samples import Sample, between, indices, nonzero, normal, positive
 from netcli.ops.arguments import real_number
-from netcli.ops.binding import Exact
 from netcli.ops.declare import composite
-from netcli.ops.gathering import is_class
+from netcli.ops.gather_scatter import is_class
 from netcli.ops.promotion import as_float, promote
+from netcli.ops.signatures import Exact
 
 
 def _same_shape(name: str, prediction: Node, target: Node) -> None:

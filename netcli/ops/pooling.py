@@ -10,7 +10,7 @@ from netcli.graph import Node, ShapeError, constant, uniform
 from netcli.graph.samples import Sample, distinct, normal
 from netcli.ops.arguments import MAX_LISTED, Pair, at_most, one_of, per_axis
 from netcli.ops.declare import composite
-from netcli.ops.gathering import gather
+from netcli.ops.gather_scatter import gather
 from netcli.ops.promotion import as_float
 from netcli.ops.sorting import cell_numbers, first_match
 from netcli.ops.windows import Padding, Slide, slides, windows

@@ -15,7 +15,7 @@ from netcli.graph import Array, DType, Node, ShapeError, uniform
 from netcli.graph.samples import Sample, between, normal
 from netcli.ops.arguments import as_shape, real_number, whole_numbers
 from netcli.ops.declare import composite, elementwise
-from netcli.ops.gathering import positions
+from netcli.ops.gather_scatter import positions
 from netcli.ops.promotion import promote
 from netcli.ops.shapes import stretches
 from netcli.ops.streams import first_row, is_training, key_to_draw, takes_means

@@ -12,7 +12,7 @@ from netcli.graph.samples import Sample, distinct, integers
 from netcli.ops.arguments import as_shape, one_axis, some_axes, whole_number
 from netcli.ops.cumulative import by_rows
 from netcli.ops.declare import composite, primitive
-from netcli.ops.gathering import positions
+from netcli.ops.gather_scatter import positions
 from netcli.ops.promotion import promote
 from netcli.ops.reductions import need_elements
 from netcli.ops.shapes import move_axis

@@ -11,9 +11,9 @@ from netcli.errors import InputError, did_you_mean, input_error, listed
 from netcli.graph import Op
 from netcli.nn import LAYERS, LOSSES
 from netcli.nn.heads import Head
-from netcli.nn.imported import Onnx
-from netcli.nn.rows import inputs_and_arguments
-from netcli.ops.binding import takes_array
+from netcli.nn.onnx_layer import Onnx
+from netcli.nn.op_layers import inputs_and_arguments
+from netcli.ops.signatures import takes_array
 from netcli.spec.calls import Call, parameters_of, parse_call
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Apply

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import create_model
 
 from netcli.errors import did_you_mean, listed
-from netcli.ops.binding import takes_array
+from netcli.ops.signatures import takes_array
 from netcli.spec.section import Mistake, Section
 
 Functions = Mapping[str, Callable[..., Any]]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 
 from netcli.errors import Place
-from netcli.nn.imported import Onnx
+from netcli.nn.onnx_layer import Onnx
 from netcli.spec.document import Document
 from netcli.spec.items import Apply, Architecture, Block, Item, Residual
 from netcli.spec.section import FilePath

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from netcli.errors import Place, Problem, input_error
-from netcli.interchange.importing.files import OnnxFiles
+from netcli.interchange.onnx_import.files import OnnxFiles
 from netcli.nn import LAYERS
 from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec

@@ -8,7 +8,7 @@ from typing import Any
 from netcli.errors import InputError, Place, input_error
 from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
-from netcli.nn.rows import inputs_and_arguments
+from netcli.nn.op_layers import inputs_and_arguments
 from netcli.spec.calls import long_form
 from netcli.spec.document import MAX_DEPTH, SURROGATE, Document, Location, Typed, parse_document
 from netcli.spec.templates import defaults_of

@@ -7,8 +7,8 @@ from typing import Any
 from netcli.graph import Op, registry
 from netcli.nn import LAYERS
 from netcli.nn.heads import Head
-from netcli.nn.rows import inputs_and_arguments
-from netcli.ops.binding import takes_array
+from netcli.nn.op_layers import inputs_and_arguments
+from netcli.ops.signatures import takes_array
 from netcli.spec.calls import Functions, parameters_of
 from netcli.spec.described import (
     DEFINITIONS,

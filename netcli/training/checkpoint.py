@@ -16,7 +16,7 @@ from netcli import __version__
 from netcli.datasets import Encoding, contradictions, upgraded_encoding
 from netcli.errors import Place, input_error
 from netcli.graph import Array, Node
-from netcli.interchange.importing.files import Imported
+from netcli.interchange.onnx_import.files import Imported
 from netcli.spec import Config, restore_config
 from netcli.system.archives import Archive
 from netcli.system.atomic import start_of

@@ -8,7 +8,7 @@ from netcli.backends.reference.blame import Culprit, first_culprit
 from netcli.errors import Problem
 from netcli.model.batch import fields_of
 from netcli.nn.transforms import UPDATE
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 from netcli.training.checkpoint import Checkpoint
 from netcli.training.faults import bad_index_error
 from netcli.training.trainer import Trainer

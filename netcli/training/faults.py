@@ -7,7 +7,7 @@ from netcli.backends import Arrays, Executable
 from netcli.backends.reference.backend import Interpreter
 from netcli.errors import InputError, input_error
 from netcli.graph import Array, Program
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 
 
 def bad_index_error(fault: IndexFault, when: str = "") -> InputError:

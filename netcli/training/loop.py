@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from netcli.backends import Arrays
 from netcli.errors import counted, input_error
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 from netcli.system.interrupts import uninterrupted
 from netcli.training.checkpoint import Checkpoint
 from netcli.training.diagnosis import diagnosed

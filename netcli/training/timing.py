@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from netcli.backends import Cost
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 from netcli.training.diagnosis import diagnosed
 from netcli.training.loop import paced
 from netcli.training.trainer import Trainer

@@ -12,7 +12,7 @@ from netcli.graph import Array
 from netcli.model.batch import fields_of
 from netcli.model.step import LOSS, RATE, SEED
 from netcli.model.updating import base_rate
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 from netcli.training.checkpoint import Checkpoint, Underway
 from netcli.training.faults import bad_index_error
 from netcli.training.memory import require_memory

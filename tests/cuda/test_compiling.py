@@ -14,7 +14,7 @@ from netcli.compiler import make_plan
 from netcli.gradcheck import cases_of
 from netcli.graph import Program, gradients, registry
 from netcli.graph.forms import Elementwise
-from netcli.ops.gathering import put_rows
+from netcli.ops.gather_scatter import put_rows
 from tests.cuda.support import CONFIGS, needs_compiler, project_of
 from tests.support import Inputs, in_new_process
 

@@ -14,7 +14,7 @@ from netcli.backends.cuda.lowering import lowering
 from netcli.backends.cuda.simulator import Simulator
 from netcli.gradcheck import Settings, cases_of, check_cases
 from netcli.graph import Program, registry
-from netcli.ops.gathering import IndexFault, put_rows
+from netcli.ops.gather_scatter import IndexFault, put_rows
 from tests.backends.random_graphs import RandomGraph
 from tests.support import Inputs, assert_close, assert_matches_at_its_edges
 

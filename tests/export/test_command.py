@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 
-from netcli.interchange.exporting import operators
+from netcli.interchange.onnx_export import operators
 from tests.export.support import REFERENCE, assert_both_match, predicted, train, write_table
 from tests.support import ROOT, in_new_process, needs_links, netcli, netcli_json, saved_arrays
 
@@ -208,7 +208,7 @@ def test_only_onnx_and_safetensors_need_their_extras(monkeypatch):
     penguins()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert netcli_json("export", "run")["checked_with"] == "numpy"
-    monkeypatch.delitem(sys.modules, "netcli.interchange.exporting.writing")
+    monkeypatch.delitem(sys.modules, "netcli.interchange.onnx_export.writer")
     for module in ("onnx", "safetensors.numpy"):
         monkeypatch.setitem(sys.modules, module, None)
         extra = module.partition(".")[0]

@@ -13,11 +13,11 @@ from netcli.gradcheck.cases import cases_of
 from netcli.graph import Node, Op, Program, gradients, registry, substitute, variable
 from netcli.graph.forms import Elementwise, Tuned
 from netcli.graph.op import internal
-from netcli.interchange.exporting import listing_of, runtime, with_free_batch
-from netcli.interchange.exporting.free_batch import PROBES
-from netcli.interchange.exporting.operators import RULES
-from netcli.interchange.exporting.writing import as_onnx
-from netcli.ops.gathering import gather, put_rows
+from netcli.interchange.onnx_export import listing_of, runtime, with_free_batch
+from netcli.interchange.onnx_export.dynamic_batch import PROBES
+from netcli.interchange.onnx_export.operators import RULES
+from netcli.interchange.onnx_export.writer import as_onnx
+from netcli.ops.gather_scatter import gather, put_rows
 from netcli.ops.loops import scan
 from tests.support import Inputs, assert_close
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from netcli.errors import InputError
 from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
-from netcli.nn.rows import inputs_and_arguments
+from netcli.nn.op_layers import inputs_and_arguments
 from netcli.spec import load_config, restore_config
 from netcli.spec.calls import parameters_of
 from netcli.spec.data import DataSpec

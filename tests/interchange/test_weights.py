@@ -17,7 +17,7 @@ from netcli.errors import InputError
 from netcli.interchange.names import NameMap
 from netcli.spec import load_config
 from netcli.training.project import Project
-from tests.interchange.pytorch_specimens import SPECIMENS, seeded
+from tests.interchange.pytorch_fixtures import SPECIMENS, seeded
 from tests.support import ROOT, assert_close, config_file, netcli, netcli_json, saved_arrays
 
 DATA = "data: {train: {random: {rows: 12, shape: 2, classes: 3}}}\n"

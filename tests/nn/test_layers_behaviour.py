@@ -14,7 +14,7 @@ from netcli.graph import Program, ShapeError, gradients, variable
 from netcli.nn import LAYERS, Ledger, Scope
 from netcli.nn.layers import InputShapeError
 from netcli.nn.scope import Tokens
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 from tests.nn.test_layers import (
     CASES,
     IMAGES,

@@ -11,7 +11,7 @@ from netcli.compiler.dividing import FIRST_OF_SHARE, Division, as_batch, divided
 from netcli.compiler.plan import Repeat, make_plan
 from netcli.gradcheck.cases import Case
 from netcli.graph import Program, gradients, registry, substitute
-from netcli.ops.gathering import gather, positions
+from netcli.ops.gather_scatter import gather, positions
 from netcli.spec import load_config
 from netcli.system.ranks import ALONE
 from netcli.training.project import Project

@@ -10,7 +10,7 @@ from netcli import IndexFault, ops
 from netcli.backends import load_backend
 from netcli.backends.cpu.rendering.code import Code
 from netcli.graph import Program, gradients
-from netcli.ops.gathering import put_rows
+from netcli.ops.gather_scatter import put_rows
 from tests.support import Inputs, config_file, netcli
 
 pytestmark = pytest.mark.usefixtures("checked")

@@ -8,7 +8,7 @@ import pytest
 
 from netcli.sweeping.trials import Trials
 from netcli.training.scoring import Scorer
-from tests.importing.support import onnx_model, saved
+from tests.onnx_import.support import onnx_model, saved
 from tests.support import epochs, netcli, netcli_json
 from tests.sweeping.support import FOLDER, QUICKLY, RATES, config, refusal, rows, states, sweep
 

@@ -23,7 +23,7 @@ from netcli.compiler.addresses import locator
 from netcli.compiler.arena import ALIGNMENT
 from netcli.compiler.exchanges import Exchange
 from netcli.graph import Array, DType, Node, variable
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 
 
 def aligned_zeros(nbytes: int) -> Array:

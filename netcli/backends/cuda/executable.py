@@ -19,7 +19,7 @@ from netcli.compiler.kernels import Kernel
 from netcli.compiler.plan import Repeat
 from netcli.compiler.waves import Wave
 from netcli.graph import Array, Node, variable
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 
 # Loops are unrolled, and a graph takes memory on the device for each of its nodes.
 MAX_RECORDED_LAUNCHES = 2**14

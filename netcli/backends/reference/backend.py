@@ -10,7 +10,7 @@ from netcli.backends import Arrays, Cost, OnHost, array_of
 from netcli.graph import Array, Node, Program, constant, topological, uniform, variable
 from netcli.graph.loops import Body
 from netcli.graph.traversal import sources_of
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 
 
 class Interpreter:

@@ -24,7 +24,7 @@ from netcli.graph import Node, Origin, Program, Shape, made_by, uniform, variabl
 from netcli.graph.forms import Elementwise, Loop, Part
 from netcli.graph.loops import Body, fresh_variable
 from netcli.ops.arguments import replaced
-from netcli.ops.gathering import gather, positions, scattered
+from netcli.ops.gather_scatter import gather, positions, scattered
 from netcli.system.ranks import Ranks
 
 # A run-time value, so that ranks with as many rows have the same kernels.

@@ -13,7 +13,7 @@ import numpy as np
 
 from netcli.export.standalone.cells import as_input
 from netcli.export.standalone.tables import MAX_CELL_CHARACTERS, Cells, read_table, warn
-from netcli.interchange.exporting.runtime import run
+from netcli.interchange.onnx_export.runtime import run
 
 ROWS_AT_ONCE = 128  # which bounds the memory that images take
 

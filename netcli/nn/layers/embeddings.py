@@ -11,7 +11,7 @@ from netcli.nn.initialisers import named
 from netcli.nn.layers.arguments import Init, Length
 from netcli.nn.layers.inputs import need_features, need_positions
 from netcli.nn.scope import Scope, Tokens
-from netcli.ops.gathering import gather
+from netcli.ops.gather_scatter import gather
 
 DEVIATION = 0.02  # small, so that a head that shares the weights starts with even odds
 

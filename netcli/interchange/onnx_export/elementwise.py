@@ -1,0 +1,174 @@
+"""Rules for the ops on single elements."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import DType, Node, as_node, float_default, registry
+from netcli.graph.forms import KERNEL_FUNCTIONS, Elementwise
+from netcli.graph.op import internal
+from netcli.interchange.onnx_export.operators import cast, literal, on_elements, rule, widened
+
+_FUNCTIONS = ("abs", "sqrt", "exp", "log", "erf", "sigmoid", "sin", "cos", "tan")
+_SAME = {
+    **{
+        name: name.title() for name in (*_FUNCTIONS, "asin", "acos", "atan", "sinh", "cosh", "tanh")
+    },
+    **{"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg"},
+    **{"maximum": "Max", "minimum": "Min", "equal": "Equal", "greater": "Greater", "less": "Less"},
+    **{"greater_equal": "GreaterOrEqual", "less_equal": "LessOrEqual"},
+}
+_LOGIC = {"logical_and": "And", "logical_or": "Or", "logical_not": "Not"}
+_OP_NAMES = {"absolute": "abs", "rint": "round", "split_mix": "_mix", "top_bits": "_top_bits"}
+
+
+def from_kernel(node: Node) -> Node | None:
+    """An op with no rule, such as a plugin's, is what its kernel expression says in other ops."""
+    if not isinstance(form := node.op.form, Elementwise):
+        return None
+    every = registry | internal
+    names: dict[str, Any] = {name: every[_OP_NAMES.get(name, name)] for name in KERNEL_FUNCTIONS}
+    operands = {f"x{number}": x for number, x in enumerate(node.inputs)}
+    with float_default(next((x.dtype for x in node.inputs if x.is_float), np.float64)):
+        # The expression is part of the op's declaration, and holds nothing from a config.
+        result = eval(form.template.format(*operands), {"__builtins__": {}, **names}, operands)
+    return ops.broadcast_to(ops.astype(as_node(result), node.dtype), node.shape)
+
+
+@rule(*_SAME)
+def same_operator(node: Node, *inputs: Node) -> Node:
+    wide = [widened(x) for x in inputs]
+    is_comparison = node.dtype == bool and node.op not in (ops.maximum, ops.minimum)
+    result = on_elements(_SAME[node.op.name], *wide, dtype=bool if is_comparison else None)
+    return ops.astype(result, node.dtype)
+
+
+@rule(*_LOGIC)
+def logic(node: Node, *inputs: Node) -> Node:
+    return on_elements(_LOGIC[node.op.name], *inputs)
+
+
+@rule("not_equal")
+def not_equal(node: Node, a: Node, b: Node) -> Node:
+    return ~(a == b)
+
+
+@rule("isnan")
+def isnan(node: Node, x: Node) -> Node | None:
+    return on_elements("IsNaN", x, dtype=bool) if x.is_float else None
+
+
+@rule("where")
+def where(node: Node, condition: Node, a: Node, b: Node) -> Node:
+    return ops.astype(on_elements("Where", condition, widened(a), widened(b)), node.dtype)
+
+
+@rule("astype")
+def astype(node: Node, x: Node, dtype: DType) -> Node:
+    """ONNX leaves a float that does not fit an integer undefined."""
+    if not x.is_float or dtype.kind not in "iu":
+        return cast(x, dtype)
+    limits = np.iinfo(dtype)
+    low, high = float(limits.min), limits.max + 1.0
+    inside = cast(ops.where((x >= low) & (x < high), x, 0), dtype)
+    below, above = dtype.type(limits.min), dtype.type(limits.max)
+    return ops.where(x < low, below, ops.where(x >= high, above, inside))
+
+
+@rule("relu")
+def relu(node: Node, x: Node) -> Node:
+    return on_elements("Relu", x) if x.is_float else ops.maximum(x, 0)
+
+
+@rule("leaky_relu")
+def leaky_relu(node: Node, x: Node, negative_slope: float) -> Node | None:
+    is_single = x.dtype == np.float32  # as ONNX's attributes are
+    return on_elements("LeakyRelu", x, alpha=float(negative_slope)) if is_single else None
+
+
+@rule("elu")
+def elu(node: Node, x: Node, alpha: float) -> Node | None:
+    return on_elements("Elu", x, alpha=float(alpha)) if x.dtype == np.float32 else None
+
+
+@rule("floor", "ceil", "round")
+def rounding(node: Node, x: Node) -> Node:
+    return on_elements(node.op.name.title(), x) if x.is_float else x
+
+
+@rule("trunc")
+def trunc(node: Node, x: Node) -> Node:
+    return ops.where(x < 0, ops.ceil(x), ops.floor(x))
+
+
+@rule("log2", "log10")
+def logarithm(node: Node, x: Node) -> Node:
+    return ops.log(x) / math.log(2 if node.op is ops.log2 else 10)
+
+
+@rule("log1p")
+def log1p(node: Node, x: Node) -> Node:
+    """The last factor makes up for what the sum rounded away."""
+    total = 1 + x
+    return ops.where((total == 1) | (x == math.inf), x, ops.log(total) * (x / (total - 1)))
+
+
+@rule("expm1")
+def expm1(node: Node, x: Node) -> Node:
+    half = ops.tanh(x / 2)
+    return ops.where(abs(x) < 0.5, 2 * half / (1 - half), ops.exp(x) - 1)
+
+
+@rule("pow")
+def power(node: Node, a: Node, b: Node) -> Node:
+    if a.is_float:
+        return on_elements("Pow", a, b)
+    a, b = widened(a), widened(b)
+    return ops.astype(
+        ops.where((b < 0) & (abs(a) != 1), 0, on_elements("Pow", a, abs(b))), node.dtype
+    )
+
+
+@rule("remainder", "floor_divide")
+def division(node: Node, a: Node, b: Node) -> Node:
+    if a.is_float:
+        rest = on_elements("Mod", a, b, fmod=1)
+        is_over = (rest != 0) & ((rest < 0) != (b < 0))
+        quotient = ops.where(
+            b == 0, a / b, ops.round((a - rest) / b) - ops.astype(is_over, a.dtype)
+        )
+        rest = ops.where(is_over, rest + b, rest)
+    else:
+        a, b = widened(a), widened(b)
+        is_unsafe = (b == 0) | (b == -1)  # either can stop a processor
+        safe = ops.where(is_unsafe, 1, b)
+        rest = on_elements("Mod", a, safe, fmod=0)
+        quotient = ops.where(is_unsafe, a * b, on_elements("Div", a - rest, safe))
+    return ops.astype(rest if node.op is ops.remainder else quotient, node.dtype)
+
+
+def _unsigned(number: int) -> Node:
+    return literal(np.array(number, np.uint64))
+
+
+def _shifted(bits: Node, count: Node) -> Node:
+    return on_elements("BitShift", bits, count, direction="RIGHT")
+
+
+@rule("_mix")
+def split_mix(node: Node, a: Node, b: Node) -> Node:
+    def folded(bits: Node, shift: int) -> Node:
+        return on_elements("BitwiseXor", bits, _shifted(bits, _unsigned(shift)))
+
+    distance = on_elements("Mul", cast(b + 1, np.uint64), _unsigned(0x9E3779B97F4A7C15))
+    bits = on_elements("Add", cast(a, np.uint64), distance)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = on_elements("Mul", folded(bits, shift), _unsigned(factor))
+    return cast(folded(bits, 31), node.dtype)
+
+
+@rule("_top_bits")
+def top_bits(node: Node, a: Node, b: Node) -> Node:
+    return cast(_shifted(cast(a, np.uint64), cast(64 - b, np.uint64)), node.dtype)

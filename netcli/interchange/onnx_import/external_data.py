@@ -1,0 +1,49 @@
+"""Tensors whose data is in a file beside the model."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from onnx import TensorProto
+
+from netcli.interchange.onnx_import.protos import MAX_BYTES, shown
+
+WIDEST = 16  # bytes of an element
+# Tensors may share their data, so a small file could otherwise ask for any amount of memory.
+FEW_ELEMENTS, MAX_A_BYTE = 2**24, 2
+
+
+def require_backing(tensors: Sequence[TensorProto], model: Path) -> None:
+    files = {_file_of(x, model) for x in tensors if x.data_location == TensorProto.EXTERNAL}
+    stored = sum(file.stat().st_size for file in {model, *files})
+    elements = sum(abs(math.prod(tensor.dims)) for tensor in tensors)
+    if elements > max(FEW_ELEMENTS, MAX_A_BYTE * stored):
+        raise ValueError(f"it claims {elements:,} numbers, but has only {stored:,} bytes")
+
+
+def external_data(tensor: TensorProto, model: Path) -> bytes:
+    file, entries = _file_of(tensor, model), _entries(tensor)
+    size, start = file.stat().st_size, int(entries.get("offset", 0))
+    length, name = int(entries.get("length", size - start)), shown(tensor.name)
+    if not file.is_file() or not 0 <= start <= start + length <= size:
+        raise ValueError(f"`{shown(file.name)}` is cut short, and lacks the data of `{name}`")
+    if length >= MAX_BYTES or length > WIDEST * math.prod(tensor.dims):
+        raise ValueError(f"the data of `{name}` is larger than its shape, or than 2 GB")
+    with file.open("rb") as opened:
+        opened.seek(start)
+        return opened.read(length)
+
+
+def _entries(tensor: TensorProto) -> dict[str, str]:
+    return {each.key: each.value for each in tensor.external_data}
+
+
+def _file_of(tensor: TensorProto, model: Path) -> Path:
+    """A hub's cache links both the model and its data into one other folder, which is allowed."""
+    location = Path(_entries(tensor).get("location", ""))
+    file = (model.parent / location).resolve()
+    is_beside = file.is_relative_to(model.parent.resolve()) or file.parent == model.resolve().parent
+    if not is_beside or location.is_absolute() or ".." in location.parts:
+        name, where = shown(tensor.name), shown(str(location))
+        raise ValueError(f"the data of `{name}` is in `{where}`, which is not beside it")
+    return file

@@ -1,0 +1,60 @@
+"""Operators that make an array."""
+
+import math
+
+import numpy as np
+from onnx import TensorProto
+
+from netcli import ops
+from netcli.graph import Node, constant, uniform
+from netcli.interchange.onnx_import.constants import fixed
+from netcli.interchange.onnx_import.registry import Fixed, Site, converter
+from netcli.ops.arguments import MAX_LISTED, at_most, one_axis
+from netcli.ops.gather_scatter import positions
+
+
+@converter("Constant")
+def literal(
+    *,
+    value: Node | None = None,
+    value_float: float | None = None,
+    value_floats: list[float] | None = None,
+    value_int: int | None = None,
+    value_ints: list[int] | None = None,
+    site: Site,
+) -> Node:
+    if value is not None:
+        return value
+    if (floats := value_floats if value_float is None else value_float) is not None:
+        return constant(floats, site.dtype(TensorProto.FLOAT))
+    return constant(value_ints if value_int is None else value_int, np.int64)
+
+
+@converter("ConstantOfShape")
+def constant_of_shape(shape: Fixed, *, value: Node | None = None, site: Site) -> Node:
+    fill = uniform(0, (), site.dtype(TensorProto.FLOAT)) if value is None else value
+    return ops.broadcast_to(ops.reshape(fill, ()), shape)
+
+
+@converter("Range")
+def range_(start: Node, limit: Fixed, delta: Fixed, stash_type: int = 1) -> Node:
+    first, step = fixed(start).item(), np.asarray(delta).item()
+    count = max(math.ceil((np.asarray(limit).item() - first) / step), 0)
+    at_most("it", "numbers", count, MAX_LISTED)
+    return constant(first + np.arange(count) * step, start.dtype)
+
+
+@converter("EyeLike")
+def eye_like(x: Node, *, dtype: int = 0, k: int = 0, site: Site) -> Node:
+    rows, columns = x.shape
+    return ops.eye(rows, columns, k, site.dtype(dtype) if dtype else x.dtype)
+
+
+@converter("OneHot")
+def one_hot(indices: Node, depth: Fixed, values: Node, axis: int = -1) -> Node:
+    """An index that is out of range turns nothing on."""
+    classes = int(np.asarray(depth).item())
+    axis = one_axis("it", axis, indices.shape, new=True)
+    indices = ops.expand_dims(ops.astype(indices, np.int64), axis)
+    indices = ops.where(indices < 0, indices + classes, indices)
+    return ops.where(indices == positions(classes, axis, indices.ndim), values[1], values[0])

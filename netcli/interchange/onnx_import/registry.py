@@ -1,0 +1,59 @@
+"""The table of converters, each of which builds one ONNX operator from `netcli.ops`.
+
+A converter's parameters are the operator's inputs in order, and its attributes by name. So one
+parameter serves where an attribute of old opsets has become an input. An attribute that it does not
+name is refused, never ignored. It gives one value, or a tuple of them.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from netcli.graph import DType, Node
+from netcli.interchange.onnx_import.mode import Mode
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Value = Node | list[Node]  # a tensor or a sequence
+Subgraph = Callable[..., list[Any]]  # an attribute that is a graph: from its inputs to its outputs
+Fixed = Annotated[Any, "an input that must be known at import, and arrives as Python's numbers"]
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where an operator stands. A converter that needs it has a parameter called `site`."""
+
+    opset: int
+    outputs: int
+    mode: Mode
+
+    def dtype(self, code: int) -> DType:
+        return self.mode.dtype(code)
+
+
+@dataclass(frozen=True)
+class Converter:
+    build: Callable[..., Any]
+    is_pointwise: bool  # then it works in any layout
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.build)
+
+    @functools.cached_property
+    def fixed_inputs(self) -> set[int]:
+        parameters = self.signature.parameters.values()
+        return {number for number, each in enumerate(parameters) if each.annotation is Fixed}
+
+
+CONVERTERS: dict[str, Converter] = {}  # outside the default domain, as in `ai.onnx.ml.Scaler`
+
+
+def converter(*operators: str, pointwise: bool = False) -> Callable[[Function], Function]:
+    def declare(function: Function) -> Function:
+        CONVERTERS.update(dict.fromkeys(operators, Converter(function, pointwise)))
+        return function
+
+    return declare

@@ -1,0 +1,243 @@
+"""Gathering by indices that are only known as the program runs, and its adjoint, scattering."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from netcli import ops
+from netcli.graph import Array, DType, Node, Origin, ShapeError, uniform
+from netcli.graph.forms import Read, Routine, View
+from netcli.graph.index import Index, Lookup, ravel
+from netcli.ops.arguments import replaced
+from netcli.ops.declare import primitive
+from netcli.ops.signatures import Exact
+
+MAX_BLOCKS = 16  # of a scatter's destination; each block's task reads all the indices
+FINE_TASKS = 2**16  # that keep a GPU busy
+
+
+class IndexFault(IndexError):
+    """An index that was only known as the program ran lay outside its axis."""
+
+    origin = Origin()  # of the op, where the backend knows it
+
+
+def _check(indices: Array, length: int) -> None:
+    # A negative one is not quoted, since its op may already have counted it from the end.
+    if indices.size and ((largest := indices.max()) >= length or indices.min() < 0):
+        which = f"the index {largest}" if largest >= length else "a negative index"
+        raise IndexFault(f"{which} lies outside an axis of length {length}")
+
+
+def _gather_meaning(x: Array, indices: Array) -> Array:
+    _check(indices, x.shape[1])
+    return np.take_along_axis(x, indices[..., None], axis=1)
+
+
+def _gather_source(at: Sequence[Index], x: Node, indices: Node) -> Read:
+    row = at[0] if indices.shape[0] > 1 else Index()
+    found = Lookup(indices, ravel([row, at[1]], indices.shape), x.shape[1])
+    return Read(x, [at[0], Index.of(found), at[2]])
+
+
+def _need_layout(x: Node, indices: Node) -> None:
+    fits = x.ndim == 3 and indices.ndim == 2 and indices.shape[0] in (1, x.shape[0])
+    if not fits or indices.dtype.kind not in "iu":
+        raise ShapeError(f"{indices} cannot index the middle axis of {x}")
+
+
+@primitive(
+    meaning=_gather_meaning,
+    form=View(_gather_source),
+    pullback=lambda cotangent, result, x, indices: [
+        scatter_rows(cotangent, indices, x.shape[1]),
+        None,
+    ],
+)
+def _gather(x: Node, indices: Exact, /) -> Node:
+    """`x` is (outer, length, inner), and `indices` (outer or 1, count)."""
+    _need_layout(x, indices)
+    return Node.of(_gather, [x, indices], replaced(x.shape, 1, indices.shape[1]), x.dtype)
+
+
+def _scatter_meaning(updates: Array, indices: Array, length: int) -> Array:
+    _check(indices, length)
+    result = np.zeros(replaced(updates.shape, 1, length), updates.dtype)
+    np.add.at(result, (np.arange(len(updates))[:, None], indices), updates)
+    return result
+
+
+def _scatter_block(
+    task: int,
+    result: Any,
+    updates: Any,
+    indices: Any,
+    length: int,
+    count: int,
+    inner: int,
+    index_stride: int,
+    blocks: int,
+    lanes: int,
+) -> None:
+    """A task owns some of the destination, so none race, and repeats add in a fixed order."""
+    outer, block, lane = task // lanes // blocks, task // lanes % blocks, task % lanes
+    low, high = length * block // blocks, length * (block + 1) // blocks
+    for i in range((outer * length + low) * inner + lane, (outer * length + high) * inner, lanes):
+        result[i] = 0
+    for number in range(count):
+        index = indices[outer * index_stride + number]
+        if low <= index < high:
+            target, source = (outer * length + index) * inner, (outer * count + number) * inner
+            for i in range(lane, inner, lanes):
+                result[target + i] += updates[source + i]
+
+
+def _tasks(outer: int, length: int, inner: int, is_fine: bool) -> tuple[int, int]:
+    """Into how many blocks of rows to cut a destination, and into how many lanes its columns."""
+    if is_fine:
+        return max(1, min(FINE_TASKS // (outer * inner), length)), inner
+    return max(1, min(MAX_BLOCKS // outer, length, inner // 4)), 1
+
+
+def _scatter_sizes(
+    updates: Node, indices: Node, length: int, is_fine: bool = False
+) -> tuple[int, ...]:
+    outer, count, inner = updates.shape
+    cuts, index_stride = _tasks(outer, length, inner, is_fine), count * (indices.shape[0] > 1)
+    return outer * math.prod(cuts), length, count, inner, index_stride, *cuts
+
+
+@primitive(
+    meaning=_scatter_meaning,
+    form=Routine(_scatter_block, _scatter_sizes, fine_sizes=partial(_scatter_sizes, is_fine=True)),
+    pullback=lambda cotangent, result, updates, indices, length: [
+        _gather(cotangent, indices),
+        None,
+    ],
+)
+def _scatter(updates: Node, indices: Exact, /, length: int) -> Node:
+    _need_layout(updates, indices)
+    if indices.shape[1] != updates.shape[1]:
+        raise ShapeError(f"{indices} are not one index for each of {updates}")
+    shape = replaced(updates.shape, 1, length)
+    return Node.of(_scatter, [updates, indices], shape, updates.dtype, length=length)
+
+
+def scatter_rows(updates: Node, indices: Node, length: int) -> Node:
+    """The adjoint of `gather_rows`."""
+    return _scatter(updates, checked("scatter", indices, length), length)
+
+
+gather_rows, scatters_rows = _gather, _scatter
+
+
+def _put_meaning(x: Array, indices: Array, rows: Array) -> Array:
+    _check(indices, len(x))
+    result = x.copy()
+    for index, row in zip(indices, rows, strict=True):
+        result[index] = row
+    return result
+
+
+def _put_block(
+    task: int,
+    result: Any,
+    x: Any,
+    indices: Any,
+    rows: Any,
+    length: int,
+    count: int,
+    inner: int,
+    blocks: int,
+    lanes: int,
+    is_in_place: bool,
+) -> None:
+    block, lane = task // lanes, task % lanes
+    low, high = length * block // blocks, length * (block + 1) // blocks
+    for i in range(low * inner + lane, low * inner if is_in_place else high * inner, lanes):
+        result[i] = x[i]
+    for number in range(count):
+        index = indices[number]
+        if low <= index < high:
+            for i in range(lane, inner, lanes):
+                result[index * inner + i] = rows[number * inner + i]
+
+
+def _put_sizes(x: Node, indices: Node, rows: Node, is_fine: bool = False) -> tuple[int, ...]:
+    cuts = _tasks(1, x.shape[0], x.shape[1], is_fine)
+    return math.prod(cuts), x.shape[0], *rows.shape, *cuts
+
+
+@primitive(
+    meaning=_put_meaning,
+    form=Routine(
+        _put_block, _put_sizes, edits_input=True, fine_sizes=partial(_put_sizes, is_fine=True)
+    ),
+)
+def _put(x: Node, indices: Exact, rows: Node, /) -> Node:
+    """The matrix `x` with `rows` at `indices`. Of repeats, the last stays. It has no derivative."""
+    if x.ndim != 2 or rows.shape != (*indices.shape, x.shape[1]) or rows.dtype != x.dtype:
+        raise ShapeError(f"{rows} are not rows of {x}, one for each of {indices}")
+    return Node.of(_put, [x, indices, rows], x.shape, x.dtype)
+
+
+put_rows = _put
+
+
+@primitive(
+    meaning=lambda length, dtype: np.arange(length, dtype=dtype),
+    form=View(lambda at, length, dtype: at[0]),
+)
+def _positions(length: int, dtype: DType) -> Node:
+    return Node.of(_positions, [], (length,), dtype, length=length, dtype=dtype)
+
+
+def positions(length: int, axis: int = 0, ndim: int = 1, dtype: Any = np.int64) -> Node:
+    """0, 1, 2... along `axis` of an array whose other axes have length 1."""
+    return ops.reshape(_positions(length, np.dtype(dtype)), replaced([1] * ndim, axis, length))
+
+
+def need_indices(name: str, indices: Node, length: int) -> None:
+    if indices.dtype.kind not in "iu" and indices.size:
+        raise ShapeError(f"{name} needs integer indices, but got {indices.dtype}")
+    if length == 0 and indices.size:
+        raise ShapeError(f"{name} cannot index an axis of length 0")
+
+
+def _as_rows(x: Node, start: int, stop: int) -> Node:
+    """`x` as (outer, length, inner), where the axes from `start` to `stop` make the length."""
+    parts = x.shape[:start], x.shape[start:stop], x.shape[stop:]
+    return ops.reshape(x, [math.prod(part) for part in parts])
+
+
+def gather(name: str, x: Node, indices: Node, axis: int = 0) -> Node:
+    """The slices of `x` at `indices` along `axis`. A negative index is a fault."""
+    need_indices(name, indices, x.shape[axis])
+    shape = replaced(x.shape, axis, *indices.shape)
+    if not indices.size:
+        return uniform(0, shape, x.dtype)
+    found = _gather(_as_rows(x, axis, axis + 1), ops.reshape(indices, (1, indices.size)))
+    return ops.reshape(found, shape)
+
+
+def scattered(name: str, updates: Node, indices: Node, length: int, axis: int = 0) -> Node:
+    """The adjoint of `gather`: zeros with `length` along `axis`, plus `updates` at `indices`."""
+    stop = axis + indices.ndim
+    flat = ops.reshape(checked(name, indices, length), (1, indices.size))
+    total = _scatter(_as_rows(updates, axis, stop), flat, length)
+    return ops.reshape(total, (*updates.shape[:axis], length, *updates.shape[stop:]))
+
+
+def checked(name: str, indices: Node, length: int) -> Node:
+    """`indices`, with a fault for any that does not lie from 0 to below `length`."""
+    return gather(name, positions(length, dtype=np.int32 if length < 2**31 else np.int64), indices)
+
+
+def is_class(name: str, indices: Node, classes: int) -> Node:
+    """A new last axis that is true at each index. An index that is no class is a fault."""
+    return ops.expand_dims(checked(name, indices, classes), -1) == positions(
+        classes, dtype=np.int32
+    )
