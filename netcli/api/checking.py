@@ -8,7 +8,7 @@ import numpy as np
 from netcli.api.differentiation import Positions, positions_among
 from netcli.api.tracing import KEY, as_arrays, trace
 from netcli.backends import load_backend
-from netcli.gradcheck.check import Settings, Subject, worst
+from netcli.gradcheck.check import GradientCheck, Settings, worst
 from netcli.graph.trees import flatten, unflatten
 
 
@@ -40,9 +40,9 @@ def check_gradients(
     values = dict(zip(traced.inputs, arrays, strict=True))
     values |= {x: state.value for x, state in traced.states.items()}
     values[KEY] = np.array(random.integers(2**63))
-    subject = Subject(list(traced.program.outputs), values, wrt, order, random)
+    subject = GradientCheck(list(traced.program.outputs), values, wrt, order, random)
     found = load_backend(device).compile([subject.program])[0].run(subject.arrays)
-    mismatch = worst(list(subject.against_differences(found, step, random)))
+    mismatch = worst(list(subject.check_differences(found, step, random)))
     if not mismatch.error <= tolerance:
         raise AssertionError(str(mismatch))
     return mismatch.error

@@ -16,12 +16,12 @@ from netcli.graph import (
     uniform,
     variable,
 )
-from netcli.graph.leaves import supported
+from netcli.graph.leaves import as_dtype
 from netcli.graph.loops import Body, fresh_variable
 from netcli.graph.op import internal
 from netcli.graph.stability import stabilising
 from netcli.ops.conversion import opaque
-from netcli.ops.signatures import Definition, Slot, fill
+from netcli.ops.signatures import Definition, Slot, fill_slots
 from netcli.ops.windows import Slide
 
 _RECORDS: dict[str, Any] = {"body": Body, "slide": Slide, "slot": Slot}
@@ -117,7 +117,7 @@ class Decoder:
             case "array":
                 return self._arrays[content]
             case "dtype":
-                return float if content == "float" else supported(content)
+                return float if content == "float" else as_dtype(content)
             case "ellipsis":
                 return ...
         items = [self.decode(item) for item in content]
@@ -136,6 +136,6 @@ class Decoder:
             raise UnknownOp(name)
         if "float" not in entry:
             return op(*inputs, **arguments)
-        call = fill(op.build, arguments, inputs)
-        with float_default(supported(entry["float"])), stabilising(bool(entry["stable"])):
+        call = fill_slots(op.build, arguments, inputs)
+        with float_default(as_dtype(entry["float"])), stabilising(bool(entry["stable"])):
             return op(*call.args, **call.kwargs)

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from netcli import ops
 from netcli.backends import variables_of
 from netcli.graph import Array, Node, Program, Shape, ShapeError, as_node, float_default, variable
-from netcli.graph.context import setting
-from netcli.graph.leaves import supported
+from netcli.graph.context import set_context
+from netcli.graph.leaves import as_dtype
 from netcli.graph.loops import fresh_variable
 from netcli.graph.trees import Structure, flatten, paths, unflatten
 from netcli.ops.loops import is_in_loop
@@ -101,7 +101,7 @@ def as_arrays(leaves: Sequence[Any]) -> list[Array]:
             raise TypeError(f"a compiled function takes arrays and numbers, but got {leaf!r}")
         is_weak = array.dtype.kind == "f" and not hasattr(leaf, "dtype")
         arrays.append(array.astype(weak_float) if is_weak else array)
-        supported(array.dtype)
+        as_dtype(array.dtype)
     return arrays
 
 
@@ -117,7 +117,11 @@ def trace(
     inputs = [variable(name, x.shape, x.dtype) for name, x in zip(names, arrays, strict=True)]
     arguments, keywords = unflatten(structure, inputs)
     touched: dict[State, Node] = {}
-    with setting(_states, touched), float_default(_float_for(arrays)), random_stream(KEY, training):
+    with (
+        set_context(_states, touched),
+        float_default(_float_for(arrays)),
+        random_stream(KEY, training),
+    ):
         results, result_structure = flatten(function(*arguments, **keywords))
         outputs = [as_node(result) for result in results]
     states = {state._variable: state for state in touched}

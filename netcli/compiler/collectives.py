@@ -25,7 +25,7 @@ summed: Op[Node] = Op(
     "_summed",
     "The sum of `x` over the ranks, which all know it by the same `tag`.",
     lambda x, ranks, tag: Node.of(summed, [x], x.shape, x.dtype, ranks=ranks, tag=tag),
-    meaning=_sum_meaning,
+    reference=_sum_meaning,
     form=Collective(),
 )
 

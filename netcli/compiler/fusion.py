@@ -28,8 +28,8 @@ copied: Op[Node] = Op(
     "_copy",
     "The same values, in memory of their own if read more than once. There is one for each `tag`.",
     lambda x, tag=None: Node.of(copied, [x], x.shape, x.dtype, tag=tag),
-    meaning=lambda x, tag: x,
-    form=Elementwise("{0}", dear=True),
+    reference=lambda x, tag: x,
+    form=Elementwise("{0}", expensive=True),
 )
 
 
@@ -153,7 +153,7 @@ def _compute(node: Node, use: _Use, uses: dict[Node, dict[_Use, None]]) -> None:
     for number, x in enumerate(_inputs(node)):
         path = use.path if isinstance(form, Elementwise) else (*use.path, (id(node), number))
         if isinstance(form, Tuned | Routine | Loop | Collective):
-            path = () if isinstance(form, Routine) and form.edits_input and not number else path
+            path = () if isinstance(form, Routine) and form.may_alias_input and not number else path
             need = _Use(stage, path, x.size, from_memory=True)
         else:
             need = _Use(stage, path, x.size if isinstance(form, Reduction) else use.elements)
@@ -169,7 +169,7 @@ def _cheap_to_recompute(order: Sequence[Node]) -> set[Node]:
 
     for node in order:
         form = node.op.form
-        if isinstance(form, View) or (isinstance(form, Elementwise) and not form.dear):
+        if isinstance(form, View) or (isinstance(form, Elementwise) and not form.expensive):
             large = [chain(x) for x in _inputs(node) if 2 * x.size > node.size]
             operations = isinstance(form, Elementwise) + sum(count for count, _ in large)
             starts = set().union(*(found for _, found in large))

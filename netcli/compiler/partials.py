@@ -9,8 +9,8 @@ import math
 from netcli import ops
 from netcli.graph import Node, Rules
 from netcli.graph.forms import Reduction
-from netcli.ops.arguments import replaced
-from netcli.ops.slicing import along
+from netcli.ops.arguments import replace_at
+from netcli.ops.slicing import index_axis
 
 LONGEST_COLUMN = 1024  # elements that one running total takes
 LONGEST_ROW = 4096  # more, since each vector lane keeps its own total
@@ -28,8 +28,11 @@ def cut(length: int, block: int) -> tuple[int, int]:
 
 def blocked(x: Node, axis: int, count: int, block: int) -> tuple[Node, Node]:
     """`x` with `axis` split into `count` blocks, and what is left over."""
-    shape = replaced(x.shape, axis, count, block)
-    whole, rest = along(x, axis, slice(count * block)), along(x, axis, slice(count * block, None))
+    shape = replace_at(x.shape, axis, count, block)
+    whole, rest = (
+        index_axis(x, axis, slice(count * block)),
+        index_axis(x, axis, slice(count * block, None)),
+    )
     return ops.reshape(whole, shape), rest
 
 

@@ -24,7 +24,7 @@ from netcli.compiler.waves import Wave, across_turns, arrange
 from netcli.graph import Node, Program, Rules, made_by
 from netcli.graph.forms import Collective
 from netcli.graph.loops import fresh_variable
-from netcli.graph.traversal import expanded
+from netcli.graph.traversal import expand_composites
 
 CALL_BYTES = 1000  # about what a backend takes to list one call
 
@@ -109,7 +109,7 @@ class Repeat(Kernel):
 def make_plan(program: Program, target: Target, turns: int = 1) -> Plan:
     """`turns` says how often the program runs as the body of a loop."""
     # Lowering looks through its operands, so they are simplified first.
-    program = program.with_results(expanded(program.results)).rewritten(simplify)
+    program = program.with_results(expand_composites(program.results)).rewritten(simplify)
     program = program.rewritten(simplify | target.lowering | partials)
     program = _with_own_memory(bundled(trim_loops(merge_loops(program))))
     replaces = {storage(value): variable for variable, value in program.updates.items()}

@@ -16,5 +16,5 @@ class Planner:
         if program not in self._plans:
             with collector_paused():
                 self._plans[program] = make_plan(program, self._target)
-            index.forget()
+            index.clear_caches()
         return self._plans[program]

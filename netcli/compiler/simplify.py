@@ -44,7 +44,7 @@ def drop_empty(node: Node) -> Node | None:
 @simplify.rule(example=lambda x: ops.exp(constant([1.0, 2.0])))
 def fold_constants(node: Node) -> Node | None:
     """What depends on no variable is computed once, here."""
-    if not node.inputs or not node.op.meaning or isinstance(node.op.form, Collective):
+    if not node.inputs or not node.op.reference or isinstance(node.op.form, Collective):
         return None
     if isinstance(node.op.form, Elementwise) and all(x.op is uniform for x in node.inputs):
         arrays = [np.array([x.attributes["value"]], x.dtype) for x in node.inputs]
@@ -56,7 +56,7 @@ def fold_constants(node: Node) -> Node | None:
         return None
     try:
         with np.errstate(all="ignore"):
-            value = np.asarray(node.op.meaning(*arrays, **node.attributes), node.dtype)
+            value = np.asarray(node.op.reference(*arrays, **node.attributes), node.dtype)
     except IndexFault:
         return None  # reported when the program runs, like any other
     if value.tobytes() == value.flat[:1].tobytes() * value.size:

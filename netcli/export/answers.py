@@ -13,7 +13,7 @@ from netcli.export.strings import joined, spelled
 from netcli.graph import Node
 from netcli.model import Predicting
 from netcli.ops.gather_scatter import positions
-from netcli.ops.slicing import padded
+from netcli.ops.slicing import pad_or_crop
 
 
 def answers(predicting: Predicting, outputs: Sequence[Node]) -> dict[str, Port]:
@@ -54,7 +54,7 @@ def _all_that_hold(holds: Node, labels: Sequence[str]) -> Node:
     counted = ops.cumsum(ops.astype(holds, np.int64))
     choices = ops.where(holds, 1 + positions(count) + ops.where(counted > 1, count, 0), 0)
     spare = (1 << (count - 1).bit_length()) - count
-    choices = padded(choices, [(0, 0)] * (holds.ndim - 1) + [(0, spare)])
+    choices = pad_or_crop(choices, [(0, 0)] * (holds.ndim - 1) + [(0, spare)])
     pieces = spelled(choices, ["", *labels, *(f";{label}" for label in labels)])
     while pieces.shape[-1] > 1:
         pieces = joined(pieces[..., ::2], pieces[..., 1::2])

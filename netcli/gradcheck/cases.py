@@ -53,9 +53,9 @@ def cases_of(op: Op[Any], shapes: Sequence[Shape] = ()) -> list[Case]:
     ]
     cases: dict[str, Case] = {}
     for sample in (sample for sample in op.samples if len(sample.draws) == len(shapes)):
-        case = Case(op, _reshaped(sample, shapes))
+        case = Case(op, _with_shapes(sample, shapes))
         try:
-            _need_finite_results(case)
+            _check_finite(case)
         except ShapeError as error:
             errors.append(error)
         else:
@@ -65,7 +65,7 @@ def cases_of(op: Op[Any], shapes: Sequence[Shape] = ()) -> list[Case]:
     return list(cases.values())
 
 
-def _need_finite_results(case: Case) -> None:
+def _check_finite(case: Case) -> None:
     """The mean of nothing is rightly NaN, but has no slope to check."""
     outputs, inputs = case.build(np.float32)
     arrays = {node.attributes["name"]: array for node, array in inputs.items()}
@@ -74,7 +74,7 @@ def _need_finite_results(case: Case) -> None:
         raise ShapeError(f"{case} is not finite, so it has no gradient to check")
 
 
-def _reshaped(sample: Sample, shapes: Sequence[Shape]) -> Sample:
+def _with_shapes(sample: Sample, shapes: Sequence[Shape]) -> Sample:
     remaining = iter(shapes)
 
     def reshape(draw: Draw) -> Draw:

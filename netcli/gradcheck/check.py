@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from netcli.backends import Backend, Executable
 from netcli.backends.reference.backend import Interpreter
 from netcli.gradcheck.cases import Case
-from netcli.gradcheck.differences import Mismatch, against_differences, compare
+from netcli.gradcheck.differences import Mismatch, compare, compare_with_differences
 from netcli.graph import Array, Node, Program, gradients, variable
 
 FLOAT32_TOLERANCE = 1e-4
@@ -37,7 +37,7 @@ class Result:
         return [mismatch for mismatch, limit in limits if mismatch.error > limit]
 
 
-class Subject:
+class GradientCheck:
     """Some outputs, and the gradient of their sum under random cotangents.
 
     For a higher `order`, the outputs are the gradients of the order below.
@@ -63,31 +63,33 @@ class Subject:
         self.labels += [f"gradient of {node.attributes['name']}" for node in self.wrt]
 
     @staticmethod
-    def of(case: Case, dtype: DTypeLike, settings: Settings) -> "Subject":
+    def of(case: Case, dtype: DTypeLike, settings: Settings) -> "GradientCheck":
         outputs, inputs = case.build(dtype, settings.seed)
         wrt = [node for node in inputs if node.is_float]
-        return Subject(outputs, inputs, wrt, settings.order, case.random(settings.seed + 1))
+        return GradientCheck(outputs, inputs, wrt, settings.order, case.random(settings.seed + 1))
 
     def _random_like(self, node: Node, random: "np.random.Generator") -> Node:
         name = f"cotangent {len(self.arrays)}"
         self.arrays[name] = np.array(random.standard_normal(node.shape, np.float32), node.dtype)
         return variable(name, node.shape, node.dtype)
 
-    def against_reference(self, found: Sequence[Array]) -> list[Mismatch]:
+    def check_reference(self, found: Sequence[Array]) -> list[Mismatch]:
         expected = Interpreter(self.program).run(self.arrays)
         return [
             compare(f"{a.dtype} {label}", a, b)
             for label, a, b in zip(self.labels, found, expected, strict=True)
         ]
 
-    def against_differences(
+    def check_differences(
         self, found: Sequence[Array], step: float, random: "np.random.Generator"
     ) -> Iterator[Mismatch]:
         """The differences come from the reference, so they share no fault with the kernels."""
         for node, gradient in zip(self.wrt, found[len(self.outputs) :], strict=True):
             name = node.attributes["name"]
             what, change = f"gradient of {name}", functools.partial(self.change, name)
-            yield from against_differences(what, gradient, self.arrays[name], change, step, random)
+            yield from compare_with_differences(
+                what, gradient, self.arrays[name], change, step, random
+            )
 
     def change(self, name: str, before: Array, after: Array) -> float:
         """In the weighted sum of the outputs, as one input goes from `before` to `after`."""
@@ -110,15 +112,17 @@ def worst(mismatches: Sequence[Mismatch]) -> Mismatch:
 
 def check_cases(cases: Sequence[Case], backend: Backend, settings: Settings) -> Iterator[Result]:
     """Compile every case at once, then check each."""
-    pairs = [[Subject.of(case, t, settings) for t in (np.float64, np.float32)] for case in cases]
+    pairs = [
+        [GradientCheck.of(case, t, settings) for t in (np.float64, np.float32)] for case in cases
+    ]
     compiled: Iterator[Executable] = iter(
-        backend.compile([subject.program for pair in pairs for subject in pair])
+        backend.compile([check.program for pair in pairs for check in pair])
     )
     for case, (double, single) in zip(cases, pairs, strict=True):
         found = next(compiled).run(double.arrays)
-        mismatches = double.against_reference(found)
+        mismatches = double.check_reference(found)
         if case.op.differentiable:
             random = case.random(settings.seed + 2)
-            mismatches += double.against_differences(found, settings.step, random)
-        rounded = single.against_reference(next(compiled).run(single.arrays))
+            mismatches += double.check_differences(found, settings.step, random)
+        rounded = single.check_reference(next(compiled).run(single.arrays))
         yield Result(case, worst(mismatches), worst(rounded), settings.tolerance)

@@ -44,7 +44,7 @@ def compare(what: str, found: Array, expected: Array, scale: float | None = None
     return Mismatch(float(errors[index]), what, index, float(found[index]), float(expected[index]))
 
 
-def against_differences(
+def compare_with_differences(
     what: str,
     gradient: Array,
     x: Array,
@@ -54,20 +54,20 @@ def against_differences(
 ) -> list[Mismatch]:
     """Compare `gradient` with the slope of a function, whose `change` between points is given."""
 
-    def slope(direction: Array) -> float:
+    def derivative(direction: Array) -> float:
         return change(x - step * direction, x + step * direction) / (2 * step)
 
-    slopes = gradient.copy()
+    numerical = gradient.copy()
     for element in random.permutation(x.size)[:MAX_ELEMENTS]:
         direction = np.zeros(x.shape)
         direction.flat[element] = 1
-        slopes.flat[element] = slope(direction)
-    worst = compare(what, gradient, slopes, scale=1.0)
+        numerical.flat[element] = derivative(direction)
+    worst = compare(what, gradient, numerical, scale=1.0)
     mismatches = [replace(worst, point=float(x[worst.index])) if x.size else worst]
     if x.size > MAX_ELEMENTS:
         direction = random.choice(np.array([-1.0, 1.0]), x.shape)
-        found, expected = np.sum(gradient * direction), np.array(slope(direction))
-        along = compare(what, np.array(found), expected, max(1.0, float(np.linalg.norm(slopes))))
+        found, expected = np.sum(gradient * direction), np.array(derivative(direction))
+        along = compare(what, np.array(found), expected, max(1.0, float(np.linalg.norm(numerical))))
         what = f"{what}, along a random direction"
         mismatches.append(Mismatch(along.error, what, None, along.found, along.expected))
     return mismatches

@@ -7,11 +7,11 @@ import numpy as np
 from netcli import ops
 from netcli.backends import Backend
 from netcli.backends.reference.backend import Interpreter
-from netcli.gradcheck.check import Settings, Subject, worst
+from netcli.gradcheck.check import GradientCheck, Settings, worst
 from netcli.gradcheck.differences import Mismatch, compare
 from netcli.graph import Array, Node, Program, substitute, topological, variable
 
-ELEMENTS = 3  # of each weight, that are moved alone; two directions cover the rest
+ELEMENTS_PER_WEIGHT = 3  # of each weight, that are moved alone; two directions cover the rest
 
 
 def check_weights(
@@ -23,33 +23,33 @@ def check_weights(
 ) -> Iterator[Mismatch]:
     """The worst for each of `weights`. Everything is float64, and `inputs` holds them too."""
     random = np.random.default_rng(settings.seed)
-    losses, held = _with_stops_held(losses, inputs)
-    subject = Subject(losses, {**inputs, **held}, list(weights), settings.order, random)
-    found = backend.compile([subject.program])[0].run(subject.arrays)
-    for weight, gradient in zip(weights, found[len(subject.outputs) :], strict=True):
+    losses, frozen = _freeze_stop_gradients(losses, inputs)
+    check = GradientCheck(losses, {**inputs, **frozen}, list(weights), settings.order, random)
+    found = backend.compile([check.program])[0].run(check.arrays)
+    for weight, gradient in zip(weights, found[len(check.outputs) :], strict=True):
         name = weight.attributes["name"]
         yield worst(
             [
-                _along(subject, name, gradient, what, direction, settings)
+                _check_direction(check, name, gradient, what, direction, settings)
                 for what, direction in _directions(gradient, random)
             ]
         )
 
 
-def _with_stops_held(
+def _freeze_stop_gradients(
     losses: Sequence[Node], inputs: Mapping[Node, Array]
 ) -> tuple[list[Node], dict[Node, Array]]:
     """What `stop_gradient` makes a constant must not move under the differences either."""
     stops = [node for node in topological(losses) if node.op is ops.stop_gradient]
     arrays = {node.attributes["name"]: array for node, array in inputs.items()}
     values = Interpreter(Program(stops).stabilised()).run(arrays)
-    held = {x: variable(f"held {number}", x.shape, x.dtype) for number, x in enumerate(stops)}
-    return substitute(losses, held), dict(zip(held.values(), values, strict=True))
+    frozen = {x: variable(f"held {number}", x.shape, x.dtype) for number, x in enumerate(stops)}
+    return substitute(losses, frozen), dict(zip(frozen.values(), values, strict=True))
 
 
 def _directions(gradient: Array, random: "np.random.Generator") -> Iterator[tuple[str, Array]]:
     """Each of length 1."""
-    for element in random.permutation(gradient.size)[:ELEMENTS]:
+    for element in random.permutation(gradient.size)[:ELEMENTS_PER_WEIGHT]:
         direction = np.zeros(gradient.shape)
         direction.flat[element] = 1
         yield f"at {list(map(int, np.unravel_index(element, gradient.shape)))}", direction
@@ -58,15 +58,20 @@ def _directions(gradient: Array, random: "np.random.Generator") -> Iterator[tupl
         yield "along itself", gradient / length
 
 
-def _along(
-    subject: Subject, name: str, gradient: Array, what: str, direction: Array, settings: Settings
+def _check_direction(
+    check: GradientCheck,
+    name: str,
+    gradient: Array,
+    what: str,
+    direction: Array,
+    settings: Settings,
 ) -> Mismatch:
-    found, x, tried = float(np.sum(gradient * direction)), subject.arrays[name], []
+    found, x, tried = float(np.sum(gradient * direction)), check.arrays[name], []
 
-    def slope(low: float, high: float) -> float:
-        return subject.change(name, x + low * direction, x + high * direction) / (high - low)
+    def difference_quotient(low: float, high: float) -> float:
+        return check.change(name, x + low * direction, x + high * direction) / (high - low)
 
-    for estimate in _estimates(slope, settings.step):
+    for estimate in _estimates(difference_quotient, settings.step):
         error = compare(what, np.array(found), np.array(estimate), scale=1.0).error
         tried.append(Mismatch(error, f"gradient {what}", None, found, estimate))
         if error <= settings.tolerance:
@@ -74,12 +79,16 @@ def _along(
     return min(tried, key=lambda mismatch: mismatch.error)
 
 
-def _estimates(slope: Callable[[float, float], float], step: float) -> Iterator[float]:
+def _estimates(
+    difference_quotient: Callable[[float, float], float], step: float
+) -> Iterator[float]:
     """Among many ReLUs a difference may span a kink, which a shorter or one-sided one avoids.
 
     A wrong gradient is wrong by them all.
     """
     for length in (step, step / 10, step / 100):
-        yield slope(-length, length)
+        yield difference_quotient(-length, length)
         for side in (length, -length):
-            yield 2 * slope(0, side / 2) - slope(0, side)  # in which the curvature cancels
+            yield 2 * difference_quotient(0, side / 2) - difference_quotient(
+                0, side
+            )  # in which the curvature cancels

@@ -24,7 +24,7 @@ def gradients(
     varying, oldest = set(wrt), min((x.serial for x in wrt), default=0)
 
     @functools.cache
-    def stand_in(node: Node) -> Node | None:
+    def surrogate(node: Node) -> Node | None:
         """An equal node that is differentiated instead: a stable form, or a composite's body."""
         with made_by(node.origin):
             stable = stabilise(node)
@@ -33,7 +33,7 @@ def gradients(
     def sources(node: Node) -> Sequence[Node]:
         if node.serial <= oldest:  # it was made too early to depend on any of `wrt`
             return []
-        other = stand_in(node)
+        other = surrogate(node)
         return [other] if other is not None else node.inputs if node.op.pullback else []
 
     order = topological(outputs, sources)
@@ -43,7 +43,7 @@ def gradients(
 
     totals: dict[Node, Any] = {}  # a tuple's cotangent is a dict of those of its parts
 
-    def receive(node: Node, cotangent: Any) -> None:
+    def accumulate(node: Node, cotangent: Any) -> None:
         if cotangent is None or node not in varying or not _has_gradient(node):
             return
         if node.is_tuple:
@@ -54,20 +54,22 @@ def gradients(
             totals[node] = totals[node] + cotangent if node in totals else cotangent
 
     for output, cotangent in zip(outputs, cotangents, strict=True):
-        receive(output, cotangent)
-    written: dict[Node, Node] = {}  # for each node of a composite's body, that composite
+        accumulate(output, cotangent)
+    owners: dict[Node, Node] = {}  # for each node of a composite's body, that composite
     for node in reversed(order):
         if node not in totals or varying.isdisjoint(sources(node)):
             continue
-        whole = written.get(node, node)
-        newest = max((x.serial for x in whole.inputs), default=0)
-        written |= {x: whole for x in sources(node) if x.serial > newest}
-        with made_by(replace(node.origin, work=f"the gradient of `{whole.op.name}`")):
-            shares: Sequence[Any] = [totals[node]]
-            if stand_in(node) is None and node.op.pullback:
-                shares = node.op.pullback(totals[node], node, *node.inputs, **node.attributes)
-            for source, share in zip(sources(node), shares, strict=True):
-                receive(source, share)
+        owner = owners.get(node, node)
+        newest = max((x.serial for x in owner.inputs), default=0)
+        owners |= {x: owner for x in sources(node) if x.serial > newest}
+        with made_by(replace(node.origin, work=f"the gradient of `{owner.op.name}`")):
+            input_cotangents: Sequence[Any] = [totals[node]]
+            if surrogate(node) is None and node.op.pullback:
+                input_cotangents = node.op.pullback(
+                    totals[node], node, *node.inputs, **node.attributes
+                )
+            for source, contribution in zip(sources(node), input_cotangents, strict=True):
+                accumulate(source, contribution)
     return [totals[x] if x in totals else uniform(0, x.shape, x.dtype) for x in wrt]
 
 

@@ -10,7 +10,7 @@ Value = TypeVar("Value")
 
 
 @contextmanager
-def setting(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+def set_context(variable: ContextVar[Value], value: Value) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield

@@ -24,7 +24,7 @@ class Elementwise:
     """A Python expression over the inputs' elements `{0}`, `{1}`... and the result's `{dtype}`."""
 
     template: str
-    dear: bool = False  # worth a store to avoid computing it twice
+    expensive: bool = False  # worth a store to avoid computing it twice
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Within:
 Source = Read | Within | Index  # a bare index is itself the element
 
 
-def guarded(inside: Source, bounds: Sequence[tuple[Index, int]], outside: Source) -> Source:
+def guard_bounds(inside: Source, bounds: Sequence[tuple[Index, int]], outside: Source) -> Source:
     """`inside` where every index is within its extent. One that always is costs no test."""
     for index, extent in bounds:
         if not index.within(extent):
@@ -98,8 +98,8 @@ class Routine:
     function: Callable[..., None]
     sizes: Callable[..., Sequence[int]]
     # Whether the result may take the first input's memory. A last argument says whether it has.
-    edits_input: bool = False
-    fine_sizes: Callable[..., Sequence[int]] | None = None  # for a device with thousands of threads
+    may_alias_input: bool = False
+    gpu_sizes: Callable[..., Sequence[int]] | None = None  # for a device with thousands of threads
 
 
 @dataclass(frozen=True)

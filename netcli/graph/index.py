@@ -180,10 +180,10 @@ class Index:
 
 
 # A model's layers repeat, so planning asks the same few questions thousands of times.
-_remembered = functools.lru_cache(maxsize=8192)
+_cached = functools.lru_cache(maxsize=8192)
 
 
-@_remembered
+@_cached
 def unravel(flat: Index, shape: Shape) -> tuple[Index, ...]:
     """The coordinates of a row-major position."""
     coordinates = []
@@ -198,25 +198,25 @@ def ravel(coordinates: Sequence[Index], shape: Shape) -> Index:
     return _ravel(tuple(coordinates), shape)
 
 
-@_remembered
+@_cached
 def _ravel(coordinates: tuple[Index, ...], shape: Shape) -> Index:
     flat = Index()
     for coordinate, length in zip(coordinates, shape, strict=True):
-        flat = _rejoined(flat * length + coordinate)
+        flat = _merge_divmod(flat * length + coordinate)
     return flat
 
 
-def forget() -> None:
+def clear_caches() -> None:
     """Drop what has been remembered, which would keep the graphs of its lookups alive."""
     unravel.cache_clear()
     _ravel.cache_clear()
 
 
-def _rejoined(flat: Index) -> Index:
+def _merge_divmod(flat: Index) -> Index:
     """Turn `x // n * n + x % n` back into `x`."""
     for term, factor in flat.terms.items():
         if isinstance(term, Remainder):
             parts = ((term.index // term.divisor) * term.divisor + Index.of(term)) * factor
             if parts.terms.items() <= flat.terms.items():
-                return _rejoined(flat - parts + term.index * factor)
+                return _merge_divmod(flat - parts + term.index * factor)
     return flat

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from netcli.graph.context import setting
+from netcli.graph.context import set_context
 from netcli.graph.node import DType, Node, ShapeError
 from netcli.graph.op import Op
 
@@ -24,10 +24,10 @@ def default_float() -> DType:
 
 def float_default(dtype: DTypeLike) -> AbstractContextManager[None]:
     """Sets `default_float` for the graphs that are built inside."""
-    return setting(_float, np.dtype(dtype))
+    return set_context(_float, np.dtype(dtype))
 
 
-def supported(dtype: Any) -> DType:
+def as_dtype(dtype: Any) -> DType:
     """`dtype` as NumPy's, if nodes can have it."""
     with suppress(TypeError):
         if (result := default_float() if dtype is float else np.dtype(dtype)) in DTYPES:
@@ -36,11 +36,11 @@ def supported(dtype: Any) -> DType:
 
 
 def _variable(name: str, shape: Sequence[int], dtype: DTypeLike) -> Node:
-    return Node.of(variable, [], tuple(shape), supported(dtype), name=name)
+    return Node.of(variable, [], tuple(shape), as_dtype(dtype), name=name)
 
 
 def _uniform(value: Any, shape: Sequence[int], dtype: DTypeLike) -> Node:
-    dtype = supported(dtype)
+    dtype = as_dtype(dtype)
     with np.errstate(over="ignore"):
         return Node.of(uniform, [], tuple(shape), dtype, value=dtype.type(value).item())
 
@@ -51,7 +51,7 @@ def _constant(value: Any, dtype: DTypeLike | None = None) -> Node:
     if array.size <= 1:
         return uniform(array.item() if array.size else 0, array.shape, array.dtype)
     array.flags.writeable = False
-    return Node.of(constant, [], array.shape, supported(array.dtype), value=array)
+    return Node.of(constant, [], array.shape, as_dtype(array.dtype), value=array)
 
 
 variable = Op("variable", "An input, a weight or other state, known by its name.", _variable)
@@ -59,7 +59,7 @@ uniform = Op("uniform", "One number, everywhere in a shape.", _uniform)
 constant = Op("constant", "A fixed array.", _constant)
 
 
-def as_node(value: Any, beside: Sequence[Node] = ()) -> Node:
+def as_node(value: Any, others: Sequence[Node] = ()) -> Node:
     """`value` as a node. Python's numbers and lists take the dtype of the nodes `beside` them."""
     if isinstance(value, Node):
         return value
@@ -69,9 +69,9 @@ def as_node(value: Any, beside: Sequence[Node] = ()) -> Node:
         )
     if isinstance(value, np.ndarray | np.generic) or array.dtype.kind not in "if":
         return constant(array)
-    floats = [node.dtype for node in beside if node.is_float]
+    floats = [node.dtype for node in others if node.is_float]
     if floats or array.dtype.kind == "f":
         return constant(array, np.result_type(*floats) if floats else default_float())
     fits = bool(np.all(array == array.astype(np.int32)))
-    narrow = fits and any(node.dtype == np.int32 for node in beside)
+    narrow = fits and any(node.dtype == np.int32 for node in others)
     return constant(array, np.int32 if narrow else np.int64)

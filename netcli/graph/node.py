@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netcli.errors import Place
-from netcli.graph.context import setting
+from netcli.graph.context import set_context
 from netcli.graph.op import Op, registry
 
 Array = NDArray[Any]
@@ -43,7 +43,7 @@ _origin = ContextVar("origin", default=Origin())  # noqa: B039 (it is immutable)
 
 def made_by(origin: Origin) -> AbstractContextManager[None]:
     """Nodes that are first built inside remember `origin`."""
-    return setting(_origin, origin)
+    return set_context(_origin, origin)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Node, Any], Node]:
@@ -101,7 +101,7 @@ class Node:
         op: Op[Any], inputs: Sequence[Node], shape: Shape, dtype: DType, /, **attributes: Any
     ) -> Node:
         """The node of a primitive."""
-        key = (_identity(op, inputs, attributes), shape, dtype)
+        key = (_node_key(op, inputs, attributes), shape, dtype)
         if (node := _interned.get(key)) is None:
             node = _interned[key] = Node(op, tuple(inputs), attributes, shape, dtype)
         return node
@@ -115,7 +115,7 @@ class Node:
         expansion: Node,
     ) -> Node:
         """The node of a composite, whose `expansion` is `define(inputs)`."""
-        key = (_identity(op, inputs, attributes), id(expansion))
+        key = (_node_key(op, inputs, attributes), id(expansion))
         if (node := _interned.get(key)) is None:
             node = _interned[key] = Node(
                 op, tuple(inputs), attributes, expansion.shape, expansion.dtype, define, expansion
@@ -198,17 +198,17 @@ class Node:
 _interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
 
 
-def _identity(op: Op[Any], inputs: Sequence[Node], attributes: Mapping[str, Any]) -> Hashable:
+def _node_key(op: Op[Any], inputs: Sequence[Node], attributes: Mapping[str, Any]) -> Hashable:
     # An id is safe as a key, since the interned node keeps its inputs alive.
-    return op, tuple(map(id, inputs)), _exactly(sorted(attributes.items()))
+    return op, tuple(map(id, inputs)), _exact_key(sorted(attributes.items()))
 
 
-def _exactly(value: Any) -> Hashable:
+def _exact_key(value: Any) -> Hashable:
     """A key that tells 1 from 1.0 and 0.0 from -0.0, and finds NaN equal to itself."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, tuple | list | dict):
-        return tuple(map(_exactly, value.items() if isinstance(value, dict) else value))
+        return tuple(map(_exact_key, value.items() if isinstance(value, dict) else value))
     if isinstance(value, int | float | np.generic):
         return repr(value)
     key: Hashable = repr(value) if isinstance(value, slice) else value

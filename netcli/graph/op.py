@@ -24,7 +24,7 @@ class Op(Generic[Result]):
     name: str
     summary: str
     build: Callable[..., Result]
-    meaning: Callable[..., Any] | None = None  # in NumPy: (*inputs, **attributes) to the result
+    reference: Callable[..., Any] | None = None  # in NumPy: (*inputs, **attributes) to the result
     form: Form | None = None
     pullback: Pullback | None = None
     differentiable: bool = True

@@ -20,7 +20,7 @@ class Draw:
     def __call__(self, random: "np.random.Generator") -> Array:
         return np.asarray(self.domain(random, self.shape))
 
-    def beside(self, draws: Sequence["Draw"]) -> "Draw":
+    def fit_to(self, draws: Sequence["Draw"]) -> "Draw":
         """This draw, suited to all the `draws` of its sample."""
         return self
 
@@ -39,7 +39,7 @@ class Indices(Draw):
     axis: int | None
     signed: bool
 
-    def beside(self, draws: Sequence[Draw]) -> Draw:
+    def fit_to(self, draws: Sequence[Draw]) -> Draw:
         shape = draws[self.into].shape
         # An axis that is missing or empty is for the op to refuse.
         length = max(math.prod(shape if self.axis is None else shape[self.axis :][:1]), 1)
@@ -63,7 +63,7 @@ class Sample:
     def map(self, function: Callable[[Draw], Any]) -> "Sample":
         """This sample with `function` of each draw in its place."""
         draws = self.draws
-        return self._map(lambda draw: function(draw.beside(draws)))
+        return self._map(lambda draw: function(draw.fit_to(draws)))
 
     def _map(self, function: Callable[[Draw], Any]) -> "Sample":
         def visit(value: Any) -> Any:
@@ -100,8 +100,8 @@ def near_one(*shape: int) -> Draw:
     """Both signs, with a product that stays near 1 in size however many there are."""
 
     def domain(random: "np.random.Generator", shape: Shape) -> Array:
-        spread = min(0.7, 3 / math.sqrt(max(math.prod(shape), 1)))
-        sizes = np.exp(random.uniform(-spread, spread, shape))
+        log_range = min(0.7, 3 / math.sqrt(max(math.prod(shape), 1)))
+        sizes = np.exp(random.uniform(-log_range, log_range, shape))
         return np.asarray(sizes * random.choice([-1, 1], shape))
 
     return Draw(shape, domain)

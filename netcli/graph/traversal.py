@@ -92,7 +92,7 @@ def sources_of(node: Node) -> Sequence[Node]:
     return node.inputs if node.expansion is None else [node.expansion]
 
 
-def expanded(outputs: Sequence[Node]) -> list[Node]:
+def expand_composites(outputs: Sequence[Node]) -> list[Node]:
     """In primitives alone. A rule could do this, but would run each definition again first."""
     done: dict[Node, Node] = {}
     for node in topological(outputs, sources_of):

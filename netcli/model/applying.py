@@ -13,7 +13,7 @@ from netcli.model.layer import Layer
 from netcli.nn import Scope
 from netcli.nn.layers import InputShapeError
 from netcli.nn.layers.inputs import written
-from netcli.nn.op_layers import Value, on_rows
+from netcli.nn.op_layers import Value, apply_per_row
 
 
 def at_most(count: int, inputs: Sequence[Node]) -> Sequence[Node]:
@@ -34,7 +34,7 @@ def applied(
     if isinstance(function, Op):
         by_row = [name for name, value in arguments.items() if axis.has_rows(value)]
         try:
-            return on_rows(function, inputs, arguments, by_row)
+            return apply_per_row(function, inputs, arguments, by_row)
         except MISUSES as error:  # an op's arguments reach it unchecked
             raise ShapeError(str(error)) from None
     kinds = [each.kind for each in inspect.signature(function).parameters.values()]

@@ -10,7 +10,7 @@ from netcli import ops
 from netcli.backends.reference.backend import Interpreter
 from netcli.errors import listed
 from netcli.graph import Program, topological
-from netcli.graph.context import setting
+from netcli.graph.context import set_context
 from netcli.model.batch import noise_arrays
 from netcli.model.layer import matches, names_of
 from netcli.model.objective import build_objective
@@ -73,7 +73,7 @@ def about_looking_ahead(model: Model, training: Training) -> Iterator[str]:
     text, predictions = model.encoding.text, training.objective.predictions
     if not text or not predictions or predictions[0].output.ndim < 3:
         return
-    with setting(takes_means, True), model.applied(None, 1) as forward:
+    with set_context(takes_means, True), model.applied(None, 1) as forward:
         logits = build_objective(forward).predictions[0].output
     layers = [layer for layer in forward.layers if layer.shape[:1] == (text.context,)]
     outputs = [logits, *(layer.output for layer in layers)]

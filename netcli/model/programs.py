@@ -10,7 +10,7 @@ from netcli.compiler.reorder import reorder
 from netcli.datasets import Encoding, Split, Target
 from netcli.errors import input_error
 from netcli.graph import Node, Program, float_default, topological, variable
-from netcli.graph.context import setting
+from netcli.graph.context import set_context
 from netcli.model.batch import Batch, reads
 from netcli.model.namespace import UnknownName, look_up
 from netcli.model.network import Forward
@@ -89,7 +89,7 @@ class Model:
 
     def predicting(self, batch_size: int, names: Sequence[str] = ()) -> Predicting:
         """The named outputs, or else the predictions, or else the last output. None is random."""
-        with setting(takes_means, True), self.applied(None, batch_size) as forward:
+        with set_context(takes_means, True), self.applied(None, batch_size) as forward:
             predictions = build_objective(forward).predictions
         outputs = {name: _named_output(forward, name) for name in names}
         targets = [] if names else [each.target for each in predictions]

@@ -9,7 +9,7 @@ from netcli.graph import Node, made_by, substitute, uniform, variable
 from netcli.model.sequencing import Changes
 from netcli.nn import Scope
 from netcli.nn.transforms import Updates, name_of
-from netcli.ops.gather_scatter import gather, positions, put_rows, scattered, scatters_rows
+from netcli.ops.gather_scatter import gather, positions, put_rows, scatter_op, scatter_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class TouchedRows:
             numbers = positions(indices.size, ndim=2, dtype=np.int32)
             latest = put_rows(uniform(0, (table.shape[0], 1), np.int32), indices, numbers)
             places = gather("sparse_embeddings", latest[:, 0], indices)
-            summed = scattered("sparse_embeddings", rows, places, indices.size)
+            summed = scatter_sum("sparse_embeddings", rows, places, indices.size)
             return TouchedRows(table, indices, places[:, None] == numbers, summed)
 
     @property
@@ -75,4 +75,4 @@ def _lookups(slope: Node, table: Node) -> list[Node]:
     if slope.op in (ops.add, ops.reshape):
         terms = [_lookups(x, table) for x in slope.inputs]
         return [x for term in terms for x in term] if all(terms) else []
-    return [slope] if slope.op is scatters_rows and slope.shape == (1, *table.shape) else []
+    return [slope] if slope.op is scatter_op and slope.shape == (1, *table.shape) else []

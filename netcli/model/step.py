@@ -176,7 +176,7 @@ class _Step:
             raise input_error(message, place, help="lower it: it is a rate, not a share of one")
         clock = Clock(scope, settings.total_steps(steps), steps, rate, settings.warmup)
         with made_by(Origin("loss")):
-            return schedules.scheduled(clock, settings.schedule or schedules.constant)
+            return schedules.with_warmup(clock, settings.schedule or schedules.constant)
 
     def _in_turn(self, phases: list[Phase], losses: list[Node]) -> list[Changes]:
         """Each phase's repeats, with an optimizer that counts its own updates."""

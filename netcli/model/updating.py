@@ -112,7 +112,7 @@ def next_weights(
         slopes[rows.stand_in] = rows.slope
         scope.ledger.at_edges.add(rows.stand_in)
     updates = transforms.chain(*steps)(scope, slopes)
-    changes = scope.ledger.updates | transforms.each_update(updates, operator.add)
+    changes = scope.ledger.updates | transforms.map_updates(updates, operator.add)
     scope.ledger.updates.clear()
     for rows in tables:
         changes = rows.write_back(changes, scope)

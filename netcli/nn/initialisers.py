@@ -25,8 +25,8 @@ def filled(value: float) -> Initialiser:
     return lambda random, shape: np.full(shape, value)
 
 
-def normal(deviation: float) -> Initialiser:
-    return lambda random, shape: random.normal(0, deviation, shape)
+def normal(std: float) -> Initialiser:
+    return lambda random, shape: random.normal(0, std, shape)
 
 
 def orthogonal(random: "np.random.Generator", shape: Shape) -> Array:
@@ -37,7 +37,7 @@ def orthogonal(random: "np.random.Generator", shape: Shape) -> Array:
     return np.ascontiguousarray(basis if inputs >= outputs else basis.T).reshape(shape)
 
 
-def side_by_side(*initialisers: Initialiser) -> Initialiser:
+def blockwise(*initialisers: Initialiser) -> Initialiser:
     """Equal blocks along the last axis, each drawn as if it were the whole weight."""
 
     def draw(random: "np.random.Generator", shape: Shape) -> Array:
@@ -60,7 +60,7 @@ VARIANCES: dict[str, Callable[[int, int], float]] = {
 }
 
 
-def named(name: str | float) -> Initialiser:
+def get_initialiser(name: str | float) -> Initialiser:
     """`ones`, any `InitialiserName`, or the deviation of a normal distribution."""
     if not isinstance(name, str):
         return normal(name)
@@ -70,11 +70,11 @@ def named(name: str | float) -> Initialiser:
         return filled(name == "ones")
     if name not in get_args(InitialiserName):
         raise ShapeError(f"there is no initialiser `{name}`")
-    author, distribution = name.split("_")
+    scheme, distribution = name.split("_")
 
     def draw(random: "np.random.Generator", shape: Shape) -> Array:
         *window, inputs, outputs = (1, 1, *shape)
-        variance = VARIANCES[author](math.prod(window) * inputs, math.prod(window) * outputs)
+        variance = VARIANCES[scheme](math.prod(window) * inputs, math.prod(window) * outputs)
         if distribution == "normal":
             return random.normal(0, math.sqrt(variance), shape)
         return random.uniform(-math.sqrt(3 * variance), math.sqrt(3 * variance), shape)

@@ -19,7 +19,7 @@ from netcli.ops.signatures import takes_array, takes_arrays
 Value = Node | tuple[Node, ...]
 
 # These are defined on a batch already.
-_TAKE_A_BATCH = ("netcli.ops.convolution", "netcli.ops.pooling")
+_BATCHED_FAMILIES = ("netcli.ops.convolution", "netcli.ops.pooling")
 # These leave leading axes alone, once a row has this many of its own.
 _ON_LAST_AXES = {
     **dict.fromkeys([ops.one_hot, ops.dropout], 0),
@@ -43,7 +43,7 @@ def inputs_and_arguments(
     return fed, left
 
 
-def on_rows(
+def apply_per_row(
     op: Op[Any], inputs: Sequence[Node], given: Mapping[str, Any], by_row: Collection[str]
 ) -> Value:
     """`by_row` names the arguments that have a batch axis, as the inputs do."""
@@ -57,7 +57,7 @@ def on_rows(
         raise ShapeError(f"{op.name} takes {len(fed)} of the {len(inputs)} inputs in `from`")
     for number, each in enumerate(fed):
         arguments[each.name] = tuple(inputs[number:]) if takes_arrays(each) else inputs[number]
-    if families[op] in _TAKE_A_BATCH:
+    if families[op] in _BATCHED_FAMILIES:
         return _call(op, arguments)
     batched = {name: arguments[name] for name in [*(each.name for each in fed), *by_row]}
     batch, (arrays, structure) = inputs[0].shape[0], flatten(batched)
@@ -70,8 +70,8 @@ def on_rows(
     alone = on_one(rows)
     shapes = [(batch, *x.shape) for x in flatten(alone)[0]]
     if _is_elementwise(alone, rows):
-        return on_one([_lined_up(x, len(shapes[0])) for x in arrays])
-    if (widened := _for_a_batch(op, arguments, batch, rows)) is not None:
+        return on_one([_align_rank(x, len(shapes[0])) for x in arrays])
+    if (widened := _batched_arguments(op, arguments, batch, rows)) is not None:
         with suppress(ShapeError):
             whole = _call(op, widened)
             if [x.shape for x in flatten(whole)[0]] == shapes:
@@ -87,7 +87,7 @@ def _call(op: Op[Any], arguments: Mapping[str, Any]) -> Value:
     return result
 
 
-def _lined_up(x: Node, ndim: int) -> Node:
+def _align_rank(x: Node, ndim: int) -> Node:
     """With new axes behind the batch, so that rows broadcast as they would alone."""
     return ops.reshape(x, (x.shape[0], *[1] * (ndim - x.ndim), *x.shape[1:]))
 
@@ -102,7 +102,7 @@ def _is_elementwise(result: Value, rows: Sequence[Node]) -> bool:
     return bool(rows) and not steps and others.issuperset(rows) and result.ndim >= rows[0].ndim
 
 
-def _for_a_batch(
+def _batched_arguments(
     op: Op[Any], arguments: Mapping[str, Any], batch: int, rows: Sequence[Node]
 ) -> dict[str, Any] | None:
     """The arguments with which one call does every row, where there are any."""

@@ -32,8 +32,8 @@ WeightDecay = Annotated[NonNegativeFloat, Doc("Each step shrinks matrices by thi
 
 # The odd quintic that Muon iterates. Five rounds take singular values from 0.002 up to near 1.
 NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
-NEWTON_SCHULZ_ROUNDS = 5
-TYPICAL_ADAM_STEP = 0.2  # as a root mean square
+NEWTON_SCHULZ_STEPS = 5
+ADAM_UPDATE_RMS = 0.2  # as a root mean square
 
 
 def accumulate(scope: Scope, name: str, value: Node, decay: Node | float) -> Node:
@@ -47,7 +47,7 @@ def running_mean(scope: Scope, name: str, value: Node, decay: Node) -> Node:
     return accumulate(scope, name, (1 - decay) * value, decay)
 
 
-def unbiased(scope: Scope, mean: Node, decay: Node) -> Node:
+def correct_bias(scope: Scope, mean: Node, decay: Node) -> Node:
     """A running mean, corrected for its start at zero."""
     # One division for the step, instead of one for each element.
     return mean * (1 / (1 - decay ** (scope.steps_done + 1)))
@@ -60,7 +60,7 @@ def since_last_step(scope: Scope, name: str, value: Node) -> Node:
 
 
 @per_weight
-def descend(scope: Scope, weight: Node, update: Node, lr: Node) -> Node:
+def scale_by_learning_rate(scope: Scope, weight: Node, update: Node, lr: Node) -> Node:
     return -lr * update
 
 
@@ -70,7 +70,7 @@ def add_momentum(scope: Scope, weight: Node, update: Node, momentum: Node) -> No
 
 
 @per_weight
-def look_ahead(scope: Scope, weight: Node, update: Node, momentum: Node) -> Node:
+def add_nesterov_momentum(scope: Scope, weight: Node, update: Node, momentum: Node) -> Node:
     return update + momentum * accumulate(scope, "velocity", update, momentum)
 
 
@@ -80,7 +80,7 @@ def add_weight_decay(scope: Scope, weight: Node, update: Node, weight_decay: Nod
 
 
 @per_weight
-def scale_by_history(scope: Scope, weight: Node, update: Node, epsilon: Node) -> Node:
+def scale_by_rss(scope: Scope, weight: Node, update: Node, epsilon: Node) -> Node:
     return update / (ops.sqrt(accumulate(scope, "sum_square", update * update, 1)) + epsilon)
 
 
@@ -99,13 +99,15 @@ def scale_by_adam(beta1: float, beta2: float, epsilon: float, amsgrad: bool = Fa
         if amsgrad:
             largest = scope.state("largest_mean_square", update.shape)
             scope.carry(largest, square := ops.maximum(largest, square))
-        return unbiased(scope, mean, beta1) / (ops.sqrt(unbiased(scope, square, beta2)) + epsilon)
+        return correct_bias(scope, mean, beta1) / (
+            ops.sqrt(correct_bias(scope, square, beta2)) + epsilon
+        )
 
     return scale(beta1=beta1, beta2=beta2, epsilon=epsilon)
 
 
 @per_weight
-def scale_by_trust(scope: Scope, weight: Node, update: Node) -> Node:
+def scale_by_trust_ratio(scope: Scope, weight: Node, update: Node) -> Node:
     """Give the update its weight's norm, unless either is zero."""
     ratio = ops.divide_no_nan(ops.norm(weight), ops.norm(update))
     return ops.where(ratio == 0, 1, ratio) * update
@@ -118,11 +120,11 @@ def orthogonalise(scope: Scope, weight: Node, update: Node) -> Node:
     x = x * ops.divide_no_nan(1, ops.norm(x))
     is_tall = x.shape[0] > x.shape[1]
     linear, cubic, quintic = NEWTON_SCHULZ
-    for _ in range(NEWTON_SCHULZ_ROUNDS):
+    for _ in range(NEWTON_SCHULZ_STEPS):
         gram = ops.matmul(x, x, transpose_a=is_tall, transpose_b=not is_tall)  # the smaller one
         higher = cubic * gram + quintic * (gram @ gram)
         x = linear * x + (x @ higher if is_tall else higher @ x)
-    return TYPICAL_ADAM_STEP * math.sqrt(max(x.shape)) * ops.reshape(x, update.shape)
+    return ADAM_UPDATE_RMS * math.sqrt(max(x.shape)) * ops.reshape(x, update.shape)
 
 
 def split_hidden(hidden: Transform, others: Transform) -> Transform:
@@ -169,8 +171,11 @@ def sgd(
 ) -> Transform:
     """Stochastic gradient descent (Robbins and Monro, 1951), with momentum if asked."""
     if not momentum:
-        return descend(lr=lr)
-    return chain((look_ahead if nesterov else add_momentum)(momentum=momentum), descend(lr=lr))
+        return scale_by_learning_rate(lr=lr)
+    return chain(
+        (add_nesterov_momentum if nesterov else add_momentum)(momentum=momentum),
+        scale_by_learning_rate(lr=lr),
+    )
 
 
 @optimizer
@@ -188,13 +193,13 @@ def nesterov(lr: Rate = 0.01, momentum: Momentum = 0.9) -> Transform:
 @optimizer
 def adagrad(lr: Rate = 0.01, epsilon: Epsilon = 1e-10) -> Transform:
     """Steps divided by the root of all squared gradients so far (Duchi et al., 2011)."""
-    return chain(scale_by_history(epsilon=epsilon), descend(lr=lr))
+    return chain(scale_by_rss(epsilon=epsilon), scale_by_learning_rate(lr=lr))
 
 
 @optimizer
 def rmsprop(lr: Rate = 1e-3, rho: SquareDecay = 0.9, epsilon: Epsilon = 1e-8) -> Transform:
     """Steps divided by the gradient's recent root mean square (Tieleman and Hinton, 2012)."""
-    return chain(scale_by_rms(rho=rho, epsilon=epsilon), descend(lr=lr))
+    return chain(scale_by_rms(rho=rho, epsilon=epsilon), scale_by_learning_rate(lr=lr))
 
 
 @optimizer
@@ -206,7 +211,7 @@ def adam(
     amsgrad: Annotated[bool, Doc("Whether to use the largest mean square so far.")] = False,
 ) -> Transform:
     """Steps scaled by running moments of the gradient (Kingma and Ba, 2015)."""
-    return chain(scale_by_adam(beta1, beta2, epsilon, amsgrad), descend(lr=lr))
+    return chain(scale_by_adam(beta1, beta2, epsilon, amsgrad), scale_by_learning_rate(lr=lr))
 
 
 @optimizer
@@ -227,7 +232,7 @@ def adamw(
 ) -> Transform:
     """Adam with decoupled weight decay, of matrices only (Loshchilov and Hutter, 2019)."""
     decay = add_weight_decay(weight_decay=weight_decay)
-    return chain(scale_by_adam(beta1, beta2, epsilon), decay, descend(lr=lr))
+    return chain(scale_by_adam(beta1, beta2, epsilon), decay, scale_by_learning_rate(lr=lr))
 
 
 @optimizer
@@ -240,7 +245,12 @@ def lamb(
 ) -> Transform:
     """AdamW in steps of `lr` times each weight's norm, for large batches (You et al., 2020)."""
     decay = add_weight_decay(weight_decay=weight_decay)
-    return chain(scale_by_adam(beta1, beta2, epsilon), decay, scale_by_trust(), descend(lr=lr))
+    return chain(
+        scale_by_adam(beta1, beta2, epsilon),
+        decay,
+        scale_by_trust_ratio(),
+        scale_by_learning_rate(lr=lr),
+    )
 
 
 @optimizer
@@ -256,7 +266,7 @@ def barzilai_borwein(
     The rate is `s·s / s·y`, for the last changes `s` of the weights and `y` of the gradient, and
     stays as it was unless `s·y` is positive. Minibatches make `y` noisy, which the bounds are for.
     """
-    return chain(scale_by_secant(lr, growth, reach), descend(lr=lr))
+    return chain(scale_by_secant(lr, growth, reach), scale_by_learning_rate(lr=lr))
 
 
 @optimizer
@@ -273,6 +283,8 @@ def muon(
     Vectors, embeddings and heads get AdamW, which `beta1`, `beta2` and `epsilon` are for. The two
     kinds of step are of one size, so that one `lr` suits both (Liu et al., 2025).
     """
-    hidden = chain(look_ahead(momentum=momentum), orthogonalise())
+    hidden = chain(add_nesterov_momentum(momentum=momentum), orthogonalise())
     direction = split_hidden(hidden, scale_by_adam(beta1, beta2, epsilon))
-    return chain(direction, add_weight_decay(weight_decay=weight_decay), descend(lr=lr))
+    return chain(
+        direction, add_weight_decay(weight_decay=weight_decay), scale_by_learning_rate(lr=lr)
+    )

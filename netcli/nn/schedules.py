@@ -18,9 +18,9 @@ from netcli.nn.initialisers import filled
 from netcli.nn.scope import Scope
 
 Unit = Annotated[Literal["epochs", "steps"], Doc("What to count, from the start of the run.")]
-Share = Annotated[float, Field(gt=0, le=1)]
-Cut = Annotated[Share, Doc("What each cut multiplies the rate by.")]
-LowestRate = Annotated[NonNegativeFloat, Doc("The rate falls no lower than this.")]
+Fraction = Annotated[float, Field(gt=0, le=1)]
+DecayFactor = Annotated[Fraction, Doc("What each cut multiplies the rate by.")]
+MinRate = Annotated[NonNegativeFloat, Doc("The rate falls no lower than this.")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Schedule:
     """`review` is for the end of each epoch: it takes the run's arrays, and the value to lower."""
 
     factor: Node
-    review: Callable[[Mapping[str, Array], float], None] | None = None
+    on_epoch_end: Callable[[Mapping[str, Array], float], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -52,41 +52,41 @@ class Clock:
         steps = self.scope.setting("period", length * self.steps_in(unit))
         return self.scope.steps_done // ops.astype(steps, np.int64)
 
-    def share_left(self, name: str, first: float, last: float) -> Node:
+    def fraction_left(self, name: str, first: float, last: float) -> Node:
         """1 until the step `first`, then a straight line to 0 at the step `last`."""
         scope = self.scope.within(name)
         length = scope.setting("length", max(last - first, 1e-9))  # if empty, it ends at once
         return ops.clip((scope.setting("last", last) - scope.steps_done) / length, 0, 1)
 
-    def lowest_factor(self, min_lr: float) -> float:
+    def min_factor(self, min_lr: float) -> float:
         return min(min_lr / self.lr, 1)
 
 
-def scheduled(clock: Clock, make: Callable[[Clock], Schedule]) -> Schedule:
+def with_warmup(clock: Clock, make: Callable[[Clock], Schedule]) -> Schedule:
     """The schedule that `make` gives, reached by a straight line over the clock's warm-up."""
     made, scope = make(clock), clock.scope
-    warmth = (scope.steps_done + 1) / scope.setting("warmup", max(clock.warmup, 1))
-    return Schedule(ops.minimum(warmth, 1) * made.factor, made.review)
+    warmup_factor = (scope.steps_done + 1) / scope.setting("warmup", max(clock.warmup, 1))
+    return Schedule(ops.minimum(warmup_factor, 1) * made.factor, made.on_epoch_end)
 
 
-def _after_cuts(clock: Clock, cuts: Node, factor: float) -> Schedule:
+def _step_decay(clock: Clock, cuts: Node, factor: float) -> Schedule:
     # Float32 holds the logarithm of a factor such as 0.99999 far better than the factor.
     return Schedule(ops.exp(cuts * clock.scope.setting("log_factor", math.log(factor))))
 
 
-def _eased(share: Node) -> Node:
+def _cosine_ramp(fraction: Node) -> Node:
     """Half a cosine wave, from 0 to 1 as `share` goes from 0 to 1."""
-    return ops.square(ops.sin(math.pi / 2 * share))
+    return ops.square(ops.sin(math.pi / 2 * fraction))
 
 
-def _blend(low: Node | float, high: Node | float, share: Node) -> Node:
-    return share * high + (1 - share) * low
+def _interpolate(low: Node | float, high: Node | float, fraction: Node) -> Node:
+    return fraction * high + (1 - fraction) * low
 
 
-def _falling(clock: Clock, min_lr: float, curve: Callable[[Node], Node]) -> Schedule:
-    lowest = clock.scope.setting("lowest", clock.lowest_factor(min_lr))
-    left = clock.share_left("fall", clock.warmup, clock.total_steps)
-    return Schedule(_blend(lowest, 1, curve(left)))
+def _anneal(clock: Clock, min_lr: float, curve: Callable[[Node], Node]) -> Schedule:
+    lowest = clock.scope.setting("lowest", clock.min_factor(min_lr))
+    left = clock.fraction_left("fall", clock.warmup, clock.total_steps)
+    return Schedule(_interpolate(lowest, 1, curve(left)))
 
 
 @schedule
@@ -100,12 +100,12 @@ def step(
     clock: Clock,
     /,
     every: Annotated[PositiveInt | None, Doc("By default a third of the run.")] = None,
-    factor: Cut = 0.1,
+    factor: DecayFactor = 0.1,
     unit: Unit = "epochs",
 ) -> Schedule:
     """Cut the rate at regular intervals."""
     every = every or math.ceil(clock.length_in(unit) / 3)
-    return _after_cuts(clock, clock.periods_done(every, unit), factor)
+    return _step_decay(clock, clock.periods_done(every, unit), factor)
 
 
 @schedule
@@ -116,21 +116,25 @@ def multi_step(
         Annotated[list[PositiveInt], Field(min_length=1)] | None,
         Doc("Cut once this many are done. By default a half and three quarters of the run."),
     ] = None,
-    factor: Cut = 0.1,
+    factor: DecayFactor = 0.1,
     unit: Unit = "epochs",
 ) -> Schedule:
     """Cut the rate at each milestone."""
-    milestones = milestones or [math.ceil(clock.length_in(unit) * share) for share in (0.5, 0.75)]
+    milestones = milestones or [
+        math.ceil(clock.length_in(unit) * fraction) for fraction in (0.5, 0.75)
+    ]
     done, scope = clock.periods_done(1, unit), clock.scope
     passed = [done >= scope.setting(f"milestone_{n}", each) for n, each in enumerate(milestones)]
-    return _after_cuts(clock, ops.sum(ops.stack(passed)), factor)
+    return _step_decay(clock, ops.sum(ops.stack(passed)), factor)
 
 
 @schedule
 def exponential(
     clock: Clock,
     /,
-    factor: Annotated[Share | None, Doc("By default the run ends at a hundredth of `lr`.")] = None,
+    factor: Annotated[
+        Fraction | None, Doc("By default the run ends at a hundredth of `lr`.")
+    ] = None,
     unit: Unit = "epochs",
 ) -> Schedule:
     """Multiply the rate by `factor` after every epoch, or every step."""
@@ -138,15 +142,15 @@ def exponential(
 
 
 @schedule
-def cosine(clock: Clock, /, min_lr: LowestRate = 0.0) -> Schedule:
+def cosine(clock: Clock, /, min_lr: MinRate = 0.0) -> Schedule:
     """Fall to `min_lr` along half a cosine wave (Loshchilov and Hutter, 2017)."""
-    return _falling(clock, min_lr, _eased)
+    return _anneal(clock, min_lr, _cosine_ramp)
 
 
 @schedule
-def linear(clock: Clock, /, min_lr: LowestRate = 0.0) -> Schedule:
+def linear(clock: Clock, /, min_lr: MinRate = 0.0) -> Schedule:
     """Fall to `min_lr` along a straight line."""
-    return _falling(clock, min_lr, ops.identity)
+    return _anneal(clock, min_lr, ops.identity)
 
 
 @schedule
@@ -154,15 +158,15 @@ def one_cycle(
     clock: Clock,
     /,
     rise: Annotated[float, Field(gt=0, lt=1), Doc("The share of the run before the peak.")] = 0.3,
-    start: Annotated[Share, Doc("The first rate, as a share of `lr`.")] = 0.04,
+    start: Annotated[Fraction, Doc("The first rate, as a share of `lr`.")] = 0.04,
     end: Annotated[float, Field(ge=0, le=1), Doc("The last rate, as a share of `lr`.")] = 4e-6,
 ) -> Schedule:
     """Rise to `lr` and fall far below it, along cosine waves (Smith and Topin, 2019)."""
     peak = clock.warmup + rise * max(clock.total_steps - clock.warmup, 0) - 1
-    to_rise = _eased(clock.share_left("rise", clock.warmup, peak))
-    to_fall = _eased(clock.share_left("fall", peak, clock.total_steps - 1))
-    rising = _blend(1, clock.scope.setting("start", start), to_rise)
-    return Schedule(_blend(clock.scope.setting("end", end), rising, to_fall))
+    to_rise = _cosine_ramp(clock.fraction_left("rise", clock.warmup, peak))
+    to_fall = _cosine_ramp(clock.fraction_left("fall", peak, clock.total_steps - 1))
+    rising = _interpolate(1, clock.scope.setting("start", start), to_rise)
+    return Schedule(_interpolate(clock.scope.setting("end", end), rising, to_fall))
 
 
 @schedule
@@ -170,8 +174,8 @@ def reduce_on_plateau(
     clock: Clock,
     /,
     patience: Annotated[NonNegativeInt, Doc("Epochs without progress to let pass.")] = 3,
-    factor: Cut = 0.5,
-    min_lr: LowestRate = 0.0,
+    factor: DecayFactor = 0.5,
+    min_lr: MinRate = 0.0,
     threshold: Annotated[NonNegativeFloat, Doc("The least relative gain that counts.")] = 1e-4,
 ) -> Schedule:
     """Cut the rate whenever the monitored metric stops improving."""
@@ -179,7 +183,7 @@ def reduce_on_plateau(
     starts = {"factor": 1.0, "best": float(np.finfo(scope.dtype).max), "waited": 0.0}
     states = {name: scope.state(name, (), filled(value)) for name, value in starts.items()}
 
-    def review(arrays: Mapping[str, Array], value: float) -> None:
+    def on_epoch_end(arrays: Mapping[str, Array], value: float) -> None:
         current, best, waited = (arrays[state.attributes["name"]] for state in states.values())
         # Rounded as `best` was, or one value seen twice could pass for progress.
         rounded = float(scope.dtype.type(value))
@@ -188,6 +192,6 @@ def reduce_on_plateau(
         elif waited < patience:
             waited[...] += 1
         else:
-            current[...], waited[...] = max(float(current) * factor, clock.lowest_factor(min_lr)), 0
+            current[...], waited[...] = max(float(current) * factor, clock.min_factor(min_lr)), 0
 
-    return Schedule(states["factor"], review)
+    return Schedule(states["factor"], on_epoch_end)

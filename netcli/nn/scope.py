@@ -8,7 +8,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Array, DType, Node, Shape, ShapeError, variable
-from netcli.nn.initialisers import Initialiser, filled, named
+from netcli.nn.initialisers import Initialiser, filled, get_initialiser
 
 
 class Tokens(NamedTuple):
@@ -58,7 +58,7 @@ class Scope:
         if (first := self.ledger.by_scope[self.path].setdefault(name, node)) is not node:
             raise ShapeError(f"`{name}` is asked for in two shapes, {first.shape} and {node.shape}")
         self.ledger.initialisers[node] = (
-            named(initialiser) if isinstance(initialiser, str) else initialiser
+            get_initialiser(initialiser) if isinstance(initialiser, str) else initialiser
         )
         return node
 

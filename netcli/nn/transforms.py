@@ -39,7 +39,7 @@ def setting_for(scope: Scope, weight: Node, name: str, number: Number) -> Node:
     return scope.within(owner).setting(name, number.get(owner, number["default"]))
 
 
-def each_update(updates: Updates, change: Callable[[Node, Node], Node]) -> Updates:
+def map_updates(updates: Updates, change: Callable[[Node, Node], Node]) -> Updates:
     """`change(weight, update)` for each weight, with the work put down to the weight's layer."""
     changed = {}
     for weight, update in updates.items():
@@ -59,7 +59,7 @@ def per_weight(function: Callable[..., Node]) -> Callable[..., Transform]:
             settings = {name: setting_for(scope, weight, name, numbers[name]) for name in numbers}
             return function(scope.within(name_of(weight)), weight, update, **settings)
 
-        return lambda scope, updates: each_update(updates, functools.partial(change, scope))
+        return lambda scope, updates: map_updates(updates, functools.partial(change, scope))
 
     return with_numbers
 
@@ -70,7 +70,7 @@ def total(terms: Iterable[Node]) -> Node:
 
 
 def scale_by(factor: Node) -> Transform:
-    return lambda scope, updates: each_update(updates, lambda weight, update: factor * update)
+    return lambda scope, updates: map_updates(updates, lambda weight, update: factor * update)
 
 
 def add_penalties(l1: float, l2: float) -> Transform:
@@ -100,7 +100,7 @@ def clip_by_norm(limit: float) -> Transform:
         if not updates:
             return updates
         largest = scope.setting("clip_norm", limit)
-        norm = ops.sqrt(total(each_update(updates, lambda _, update: update * update).values()))
+        norm = ops.sqrt(total(map_updates(updates, lambda _, update: update * update).values()))
         return scale_by(largest / ops.maximum(norm, largest))(scope, updates)
 
     return transform

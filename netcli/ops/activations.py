@@ -7,13 +7,13 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node
 from netcli.graph.samples import Sample, nonzero, normal
-from netcli.ops.arguments import real_number, some_axes
+from netcli.ops.arguments import as_real, normalise_axes
 from netcli.ops.arithmetic import SPECIAL, UNARY
 from netcli.ops.declare import composite, elementwise
 from netcli.ops.promotion import as_float
 from netcli.ops.transcendental import EXTREME
 
-KINKED = Sample(nonzero(3, 19))
+AWAY_FROM_ZERO = Sample(nonzero(3, 19))
 ROWS = (Sample(normal(3, 19)), Sample(normal(4, 2) + 1000, axis=0))
 
 relu = elementwise(
@@ -23,7 +23,7 @@ relu = elementwise(
     # Read from the result, so that the input need not be kept for the backward pass.
     derivative=lambda x, result: result > 0,
     kernel="where({x} <= 0, 0, {x})",
-    samples=[KINKED],
+    samples=[AWAY_FROM_ZERO],
     edges=SPECIAL,
 )
 
@@ -53,16 +53,16 @@ softplus = elementwise(
 )
 
 
-@composite(samples=[KINKED, Sample(nonzero(5), negative_slope=0.2)], edges=SPECIAL)
+@composite(samples=[AWAY_FROM_ZERO, Sample(nonzero(5), negative_slope=0.2)], edges=SPECIAL)
 def leaky_relu(x: Node, /, negative_slope: float = 0.01) -> Node:
     """`x` where positive, else `negative_slope * x`, which also gives the gradient at 0."""
-    return ops.where(x > 0, x, real_number("leaky_relu", "the slope", negative_slope) * x)
+    return ops.where(x > 0, x, as_real("leaky_relu", "the slope", negative_slope) * x)
 
 
-@composite(samples=[KINKED, Sample(nonzero(5), alpha=0.5)], edges=EXTREME)
+@composite(samples=[AWAY_FROM_ZERO, Sample(nonzero(5), alpha=0.5)], edges=EXTREME)
 def elu(x: Node, /, alpha: float = 1.0) -> Node:
     """`x` where positive, else `alpha * expm1(x)`, which also gives the gradient at 0."""
-    alpha = real_number("elu", "alpha", alpha)
+    alpha = as_real("elu", "alpha", alpha)
     # The branch not taken must not overflow, or its gradient would be 0 * inf.
     return ops.where(x > 0, x, alpha * ops.expm1(ops.where(x > 0, 0, x)))
 
@@ -81,8 +81,8 @@ def silu(x: Node, /) -> Node:
     return x * sigmoid(x)
 
 
-def _shifted(name: str, x: Node, axis: int) -> Node:
-    x, axes = as_float(x), some_axes(name, axis, x.shape)
+def _subtract_max(name: str, x: Node, axis: int) -> Node:
+    x, axes = as_float(x), normalise_axes(name, axis, x.shape)
     return x - ops.stop_gradient(ops.max(x, axes, keepdims=True)) if x.size else x
 
 
@@ -94,12 +94,12 @@ def _shifted(name: str, x: Node, axis: int) -> Node:
 )
 def softmax(x: Node, /, axis: int = -1) -> Node:
     """`exp(x)` over its sum along `axis`, safe for large inputs."""
-    weights = ops.exp(_shifted("softmax", x, axis))
+    weights = ops.exp(_subtract_max("softmax", x, axis))
     return weights / ops.sum(weights, axis, keepdims=True)
 
 
 @composite(samples=ROWS)
 def log_softmax(x: Node, /, axis: int = -1) -> Node:
     """Log-probabilities along `axis`, safe for large inputs."""
-    shifted = _shifted("log_softmax", x, axis)
+    shifted = _subtract_max("log_softmax", x, axis)
     return shifted - ops.log(ops.sum(ops.exp(shifted), axis, keepdims=True))

@@ -14,30 +14,32 @@ Axes = int | Sequence[int] | None
 Pair = int | Sequence[int]
 
 MAX_PIECES = 10_000  # that an op cuts an array into; each is a graph of its own
-MAX_LISTED = 10_000_000  # positions along an axis that an op works out as the graph is built
+MAX_STATIC_INDICES = (
+    10_000_000  # positions along an axis that an op works out as the graph is built
+)
 
 
-def is_whole(value: Any) -> bool:
+def is_integer(value: Any) -> bool:
     """A bool is not: where NumPy takes one, it is a mask."""
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def whole_numbers(name: str, what: str, value: Any) -> tuple[int, ...]:
+def as_integers(name: str, what: str, value: Any) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
     plain = value.tolist() if isinstance(value, np.ndarray) else value
     numbers = plain if isinstance(plain, Sequence) else [plain]
-    if not all(map(is_whole, numbers)):
+    if not all(map(is_integer, numbers)):
         raise ShapeError(f"{name} needs whole numbers for {what}, but got {value}")
     return tuple(map(int, numbers))
 
 
-def whole_number(name: str, what: str, value: Any) -> int:
-    if not is_whole(value):
+def as_integer(name: str, what: str, value: Any) -> int:
+    if not is_integer(value):
         raise ShapeError(f"{name} needs a whole number for {what}, but got {value}")
     return int(value)
 
 
-def real_number(
+def as_real(
     name: str, what: str, value: Any, low: float = -math.inf, high: float = math.inf
 ) -> float:
     """A fixed option as Python's float, since NumPy's would widen the arrays that it meets."""
@@ -49,35 +51,37 @@ def real_number(
 
 
 def as_shape(name: str, value: Any) -> Shape:
-    shape = whole_numbers(name, "the shape", value)
+    shape = as_integers(name, "the shape", value)
     if any(length < 0 for length in shape):
         raise ShapeError(f"{name} needs lengths of 0 or more, but got {shape}")
     return shape
 
 
-def at_most(name: str, what: str, count: int, most: int) -> int:
-    if count > most:
-        raise ShapeError(f"{name} gives at most {most:,} {what}, but is asked for {count:,}")
+def check_limit(name: str, what: str, count: int, limit: int) -> int:
+    if count > limit:
+        raise ShapeError(f"{name} gives at most {limit:,} {what}, but is asked for {count:,}")
     return count
 
 
-def one_axis(name: str, axis: int, shape: Shape, new: bool = False) -> int:
+def normalise_axis(name: str, axis: int, shape: Shape, new: bool = False) -> int:
     """`axis` counted from the front. With `new`, it may also be one past the last."""
     count = len(shape) + new
-    axis = whole_number(name, "the axis", axis)
+    axis = as_integer(name, "the axis", axis)
     if not -count <= axis < count:
         raise ShapeError(f"{name} got the axis {axis}, which the shape {shape} does not have")
     return axis % count
 
 
-def some_axes(name: str, axes: Axes, shape: Shape) -> tuple[int, ...]:
+def normalise_axes(name: str, axes: Axes, shape: Shape) -> tuple[int, ...]:
     """Distinct axes counted from the front, in the order given. None means all.
 
     As in NumPy's reductions, a scalar lets its missing axis be called 0 or -1.
     """
-    if axes is None or (not shape and is_whole(axes) and axes in (0, -1)):
+    if axes is None or (not shape and is_integer(axes) and axes in (0, -1)):
         return tuple(range(len(shape)))
-    result = tuple(one_axis(name, axis, shape) for axis in whole_numbers(name, "the axes", axes))
+    result = tuple(
+        normalise_axis(name, axis, shape) for axis in as_integers(name, "the axes", axes)
+    )
     if len(set(result)) < len(result):
         raise ShapeError(f"{name} got the axes {axes}, which repeat in the shape {shape}")
     return result
@@ -85,22 +89,22 @@ def some_axes(name: str, axes: Axes, shape: Shape) -> tuple[int, ...]:
 
 def per_axis(name: str, what: str, value: Pair, count: int) -> tuple[int, ...]:
     """A positive integer for each of `count` axes, from one for all or one for each."""
-    numbers = whole_numbers(name, what, value)
+    numbers = as_integers(name, what, value)
     if len(numbers) not in (1, count) or min(numbers) < 1:
         raise ShapeError(f"{name} needs 1 or {count} positive numbers for {what}, but got {value}")
     return numbers * (count // len(numbers))
 
 
-def replaced(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
+def replace_at(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
     """`items` with `new` in place of the one at `axis`."""
     return (*items[:axis], *new, *items[axis + 1 :])
 
 
-def one_of(name: str, what: str, value: str, choices: Sequence[str]) -> None:
+def check_choice(name: str, what: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise ShapeError(f"{name}'s {what} is {listed(choices, 'or')}, but got {value}")
 
 
-def need_matrices(name: str, shape: Shape) -> None:
+def check_matrices(name: str, shape: Shape) -> None:
     if len(shape) < 2:
         raise ShapeError(f"{name} needs two axes or more, but got the shape {shape}")

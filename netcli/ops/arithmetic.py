@@ -79,13 +79,13 @@ remainder = elementwise(
 )
 
 
-def _pow_meaning(a: Array, b: Array) -> Array:
+def _pow_reference(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
         return np.asarray(np.power(a, b))
     return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.abs(b)))
 
 
-def _pow_slopes(a: Node, b: Node, result: Node) -> tuple[Node, Node]:
+def _pow_derivatives(a: Node, b: Node, result: Node) -> tuple[Node, Node]:
     # The arguments are made safe, not the results, so that no 0 * inf reaches a higher order.
     if b.op is uniform:  # a fixed power stays one, which the compiler turns into products
         fixed = b.attributes["value"]
@@ -98,8 +98,8 @@ def _pow_slopes(a: Node, b: Node, result: Node) -> tuple[Node, Node]:
 pow = elementwise(
     name="pow",
     summary="`a ** b`, where `0 ** 0` is 1. An integer to a negative power is rounded towards 0.",
-    meaning=_pow_meaning,
-    derivative=_pow_slopes,
+    meaning=_pow_reference,
+    derivative=_pow_derivatives,
     kernel="pow({a}, {b})",
     dear=True,
     samples=[
@@ -111,20 +111,23 @@ pow = elementwise(
 )
 
 
-def _share(wins: Node, ties: Node, like: Node) -> Node:
+def _extremum_derivative(wins: Node, ties: Node, like: Node) -> Node:
     return ops.where(ties, 0.5, ops.astype(wins, like.dtype))
 
 
-APART = (Sample(nonzero(3, 19), between(-0.1, 0.1, 3, 19)), Sample(nonzero(5), 0))
+NO_TIES = (Sample(nonzero(3, 19), between(-0.1, 0.1, 3, 19)), Sample(nonzero(5), 0))
 
 maximum = elementwise(
     name="maximum",
     summary="The larger, or NaN if either is. A tie gives each half the gradient.",
     meaning=np.maximum,
-    derivative=lambda a, b, result: (_share(a > b, a == b, a), _share(b > a, a == b, b)),
+    derivative=lambda a, b, result: (
+        _extremum_derivative(a > b, a == b, a),
+        _extremum_derivative(b > a, a == b, b),
+    ),
     kernel="maximum({a}, {b})",
     operands="any",
-    samples=APART,
+    samples=NO_TIES,
     edges=SPECIAL,
 )
 
@@ -132,10 +135,13 @@ minimum = elementwise(
     name="minimum",
     summary="The smaller, or NaN if either is. A tie gives each half the gradient.",
     meaning=np.minimum,
-    derivative=lambda a, b, result: (_share(a < b, a == b, a), _share(b < a, a == b, b)),
+    derivative=lambda a, b, result: (
+        _extremum_derivative(a < b, a == b, a),
+        _extremum_derivative(b < a, a == b, b),
+    ),
     kernel="minimum({a}, {b})",
     operands="any",
-    samples=APART,
+    samples=NO_TIES,
     edges=SPECIAL,
 )
 

@@ -5,12 +5,12 @@ import math
 from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.graph.samples import Sample, booleans, normal
-from netcli.ops.arguments import real_number
+from netcli.ops.arguments import as_real
 from netcli.ops.declare import composite
-from netcli.ops.indexing import above_diagonal
+from netcli.ops.indexing import diagonal_offsets
 from netcli.ops.promotion import common_shape, promote
-from netcli.ops.shapes import stretches
-from netcli.ops.signatures import Exact
+from netcli.ops.shapes import broadcasts_to
+from netcli.ops.signatures import Unpromoted
 
 
 @composite(
@@ -24,7 +24,7 @@ def attention(
     key: Node,
     value: Node,
     /,
-    mask: Exact | None = None,
+    mask: Unpromoted | None = None,
     causal: bool = False,
     scale: float | None = None,
 ) -> Node:
@@ -39,14 +39,14 @@ def attention(
     common_shape("attention", *(shape[:-2] for shape in shapes))
     query, key, value = promote([query, key, value], "float")
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
-    scores = ops.matmul(query, key, transpose_b=True) * real_number("attention", "the scale", scale)
-    if mask is not None and (mask.dtype != bool or not stretches(mask.shape, scores.shape)):
+    scores = ops.matmul(query, key, transpose_b=True) * as_real("attention", "the scale", scale)
+    if mask is not None and (mask.dtype != bool or not broadcasts_to(mask.shape, scores.shape)):
         raise ShapeError(
             f"attention needs a bool mask that stretches to {scores.shape}, not {mask}"
         )
     seen = mask
     if causal:
-        earlier = above_diagonal(*scores.shape[-2:]) <= 0
+        earlier = diagonal_offsets(*scores.shape[-2:]) <= 0
         seen = earlier if mask is None else mask & earlier
     if seen is None:
         return ops.softmax(scores) @ value

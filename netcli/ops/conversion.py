@@ -6,13 +6,13 @@ import numpy as np
 
 from netcli.graph import Array, DType, Node, constant, uniform
 from netcli.graph.forms import Elementwise
-from netcli.graph.leaves import supported
+from netcli.graph.leaves import as_dtype
 from netcli.graph.samples import Sample, integers, normal
 from netcli.ops.arithmetic import UNARY
 from netcli.ops.declare import composite, elementwise, primitive
 
 
-def _converted(x: Array, dtype: DType) -> Array:
+def _astype_reference(x: Array, dtype: DType) -> Array:
     """NumPy leaves a float that does not fit an integer to the processor; we saturate."""
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.astype(dtype)
@@ -24,7 +24,7 @@ def _converted(x: Array, dtype: DType) -> Array:
 
 
 @primitive(
-    meaning=_converted,
+    reference=_astype_reference,
     form=Elementwise("convert({0}, {dtype})"),
     pullback=lambda cotangent, result, x, dtype: [astype(cotangent, x.dtype)],
     samples=[
@@ -38,9 +38,9 @@ def astype(x: Any, /, dtype: Any) -> Node:
 
     A float becomes an integer towards 0, held within that type's range; NaN becomes 0.
     """
-    dtype = supported(dtype)
+    dtype = as_dtype(dtype)
     if not isinstance(x, Node):  # at once, or Python's floats would pass through float32
-        return constant(_converted(np.asarray(x), dtype))
+        return constant(_astype_reference(np.asarray(x), dtype))
     if dtype == x.dtype:
         return x
     if x.op is uniform and (dtype.kind == "f" or x.dtype.kind == "b"):
@@ -55,7 +55,7 @@ def identity(x: Node, /) -> Node:
 
 
 @primitive(
-    meaning=lambda x, tag: x,
+    reference=lambda x, tag: x,
     form=Elementwise("{0}"),
     pullback=lambda cotangent, result, x, tag: [cotangent],
 )

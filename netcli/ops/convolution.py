@@ -12,10 +12,10 @@ import numpy as np
 from netcli.graph import Array, Node, Shape, ShapeError
 from netcli.graph.forms import Tuned
 from netcli.graph.samples import Sample, normal
-from netcli.ops.arguments import Pair, per_axis, whole_number
+from netcli.ops.arguments import Pair, as_integer, per_axis
 from netcli.ops.declare import composite, primitive
 from netcli.ops.promotion import promote
-from netcli.ops.windows import Padding, Slide, image_of, slides
+from netcli.ops.windows import Padding, Slide, transposed_size, window_geometry
 
 Geometry = tuple[Slide, ...]
 
@@ -31,42 +31,46 @@ def _pad(x: Array, geometry: Geometry) -> Array:
     return np.pad(x, [(0, 0), *((slide.before, slide.after) for slide in geometry), (0, 0)])
 
 
-def _by_group(x: Array, groups: int) -> Array:
+def _split_groups(x: Array, groups: int) -> Array:
     """(..., channels) as (group, everything else, channels of the group)."""
     return x.reshape(int(np.prod(x.shape[:-1])), groups, x.shape[-1] // groups).swapaxes(0, 1)
 
 
-def _joined(x: Array, leading: Shape) -> Array:
+def _merge_groups(x: Array, leading: Shape) -> Array:
     """The inverse of `_by_group`."""
     return x.swapaxes(0, 1).reshape(*leading, x.shape[0] * x.shape[2])
 
 
-def _output_meaning(x: Array, kernel: Array, geometry: Geometry, groups: int) -> Array:
+def _output_reference(x: Array, kernel: Array, geometry: Geometry, groups: int) -> Array:
     x = _pad(x, geometry)
     total: Any = sum(
-        _by_group(x[met], groups) @ _by_group(kernel[tap], groups) for tap, met in _taps(geometry)
+        _split_groups(x[patch], groups) @ _split_groups(kernel[tap], groups)
+        for tap, patch in _taps(geometry)
     )
-    return _joined(total, (len(x), *(slide.count for slide in geometry)))
+    return _merge_groups(total, (len(x), *(slide.count for slide in geometry)))
 
 
-def _image_meaning(output: Array, kernel: Array, geometry: Geometry, groups: int) -> Array:
+def _image_reference(output: Array, kernel: Array, geometry: Geometry, groups: int) -> Array:
     shape = (len(output), *(slide.length for slide in geometry), kernel.shape[-2] * groups)
     x = _pad(np.zeros(shape, output.dtype), geometry)
-    for tap, met in _taps(geometry):
-        share = _by_group(output, groups) @ _by_group(kernel[tap], groups).mT
-        x[met] += _joined(share, output.shape[:-1])
+    for tap, patch in _taps(geometry):
+        contribution = _split_groups(output, groups) @ _split_groups(kernel[tap], groups).mT
+        x[patch] += _merge_groups(contribution, output.shape[:-1])
     return x[(np.s_[:], *(slice(slide.before, slide.before + slide.length) for slide in geometry))]
 
 
-def _kernel_meaning(x: Array, output: Array, geometry: Geometry, groups: int) -> Array:
+def _kernel_reference(x: Array, output: Array, geometry: Geometry, groups: int) -> Array:
     x = _pad(x, geometry)
-    taps = [_by_group(x[met], groups).mT @ _by_group(output, groups) for _, met in _taps(geometry)]
-    stacked = np.stack([_joined(tap, tap.shape[1:2]) for tap in taps])
+    taps = [
+        _split_groups(x[patch], groups).mT @ _split_groups(output, groups)
+        for _, patch in _taps(geometry)
+    ]
+    stacked = np.stack([_merge_groups(tap, tap.shape[1:2]) for tap in taps])
     return stacked.reshape(*(slide.size for slide in geometry), *stacked.shape[1:])
 
 
 @primitive(
-    meaning=_output_meaning,
+    reference=_output_reference,
     form=Tuned(),
     pullback=lambda cotangent, result, x, kernel, **options: [
         _conv_image(cotangent, kernel, **options),
@@ -79,7 +83,7 @@ def _conv_output(x: Node, kernel: Node, /, geometry: Geometry, groups: int) -> N
 
 
 @primitive(
-    meaning=_image_meaning,
+    reference=_image_reference,
     form=Tuned(),
     pullback=lambda cotangent, result, output, kernel, **options: [
         _conv_output(cotangent, kernel, **options),
@@ -93,7 +97,7 @@ def _conv_image(output: Node, kernel: Node, /, geometry: Geometry, groups: int) 
 
 
 @primitive(
-    meaning=_kernel_meaning,
+    reference=_kernel_reference,
     form=Tuned(),
     pullback=lambda cotangent, result, x, output, **options: [
         _conv_image(output, cotangent, **options),
@@ -114,7 +118,7 @@ def with_bias(name: str, output: Node, bias: Node | None) -> Node:
     return output if bias is None else output + bias
 
 
-def _checked(
+def _check_operands(
     name: str, x: Node, kernel: Node, ndim: int, groups: int, transposed: bool
 ) -> list[Node]:
     shapes = f"images of shape {x.shape} and a kernel of shape {kernel.shape}"
@@ -129,13 +133,13 @@ def _checked(
 def _convolve(
     name: str, ndim: int, x: Node, kernel: Node, bias: Node | None, groups: int, *window: Any
 ) -> Node:
-    groups = whole_number(name, "the groups", groups)
-    x, kernel = _checked(name, x, kernel, ndim, groups, transposed=False)
-    geometry = slides(name, x.shape[1:-1], kernel.shape[:-2], *window)
+    groups = as_integer(name, "the groups", groups)
+    x, kernel = _check_operands(name, x, kernel, ndim, groups, transposed=False)
+    geometry = window_geometry(name, x.shape[1:-1], kernel.shape[:-2], *window)
     return with_bias(name, _conv_output(x, kernel, geometry, groups), bias)
 
 
-def _convolve_back(
+def _convolve_transposed(
     name: str,
     ndim: int,
     x: Node,
@@ -145,14 +149,14 @@ def _convolve_back(
     output_size: Pair | None,
     *window: Any,
 ) -> Node:
-    groups = whole_number(name, "the groups", groups)
-    x, kernel = _checked(name, x, kernel, ndim, groups, transposed=True)
+    groups = as_integer(name, "the groups", groups)
+    x, kernel = _check_operands(name, x, kernel, ndim, groups, transposed=True)
     counts, size = x.shape[1:-1], kernel.shape[:-2]
     if output_size is None:
-        image = image_of(name, counts, size, *window)
+        image = transposed_size(name, counts, size, *window)
     else:
         image = per_axis(name, "the output size", output_size, len(counts))
-    geometry = slides(name, image, size, *window)
+    geometry = window_geometry(name, image, size, *window)
     if (found := tuple(slide.count for slide in geometry)) != counts:
         raise ShapeError(f"{name} cannot reach {image} from {counts}: it convolves to {found}")
     return with_bias(name, _conv_image(x, kernel, geometry, groups), bias)
@@ -225,7 +229,9 @@ def conv_transpose2d(
     By default `same` gives `n * stride` outputs, and other padding the smallest size that fits.
     """
     window = stride, padding, dilation
-    return _convolve_back("conv_transpose2d", 4, x, kernel, bias, groups, output_size, *window)
+    return _convolve_transposed(
+        "conv_transpose2d", 4, x, kernel, bias, groups, output_size, *window
+    )
 
 
 @composite(
@@ -247,4 +253,6 @@ def conv_transpose1d(
 ) -> Node:
     """`conv_transpose2d` over one axis, NWC with WOI."""
     window = stride, padding, dilation
-    return _convolve_back("conv_transpose1d", 3, x, kernel, bias, groups, output_size, *window)
+    return _convolve_transposed(
+        "conv_transpose1d", 3, x, kernel, bias, groups, output_size, *window
+    )

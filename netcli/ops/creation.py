@@ -9,10 +9,10 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node, ShapeError, as_node, uniform
 from netcli.graph.samples import Sample, normal
-from netcli.ops.arguments import as_shape, is_whole, real_number, whole_number
+from netcli.ops.arguments import as_integer, as_real, as_shape, is_integer
 from netcli.ops.declare import composite
 from netcli.ops.gather_scatter import positions
-from netcli.ops.indexing import above_diagonal
+from netcli.ops.indexing import diagonal_offsets
 
 
 @composite(samples=[Sample((3, 19), normal()), Sample(4, 2, dtype="int32")])
@@ -55,9 +55,9 @@ def ones_like(x: Node, /) -> Node:
 def arange(start: float, stop: float | None = None, step: float = 1, dtype: Any = None) -> Node:
     """Evenly spaced values short of `stop`. The arguments are fixed numbers."""
     start, stop = (0, start) if stop is None else (start, stop)
-    are_whole = all(map(is_whole, (start, stop, step)))
+    are_whole = all(map(is_integer, (start, stop, step)))
     start, stop, step = (
-        int(x) if are_whole else real_number("arange", "its bounds and step", x)
+        int(x) if are_whole else as_real("arange", "its bounds and step", x)
         for x in (start, stop, step)
     )
     if step == 0 or not math.isfinite((stop - start) / step):
@@ -71,4 +71,4 @@ def arange(start: float, stop: float | None = None, step: float = 1, dtype: Any 
 def eye(rows: int, columns: int | None = None, k: int = 0, dtype: Any = float) -> Node:
     """1 on diagonal `k`, else 0."""
     shape = as_shape("eye", (rows, rows if columns is None else columns))
-    return ops.astype(above_diagonal(*shape) == whole_number("eye", "k", k), dtype)
+    return ops.astype(diagonal_offsets(*shape) == as_integer("eye", "k", k), dtype)

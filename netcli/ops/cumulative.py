@@ -9,22 +9,22 @@ from netcli import ops
 from netcli.graph import Array, Node, ShapeError
 from netcli.graph.forms import Routine
 from netcli.graph.samples import Sample, normal
-from netcli.ops.arguments import one_axis
+from netcli.ops.arguments import normalise_axis
 from netcli.ops.declare import composite, primitive
 from netcli.ops.gather_scatter import positions
 from netcli.ops.promotion import promote
 from netcli.ops.shapes import move_axis
-from netcli.ops.slicing import padded
+from netcli.ops.slicing import pad_or_crop
 
 
-def by_rows(x: Node, *others: Node) -> tuple[int, int]:
+def row_sizes(x: Node, *others: Node) -> tuple[int, int]:
     """The sizes for a routine with a task for each row of the last axis."""
     return x.size // x.shape[-1], x.shape[-1]
 
 
-def _delayed(x: Node, first: float) -> Node:
+def _shift_right(x: Node, first: float) -> Node:
     """Each row one place later."""
-    return padded(x, [(0, 0)] * (x.ndim - 1) + [(1, -1)], first) if x.size else x
+    return pad_or_crop(x, [(0, 0)] * (x.ndim - 1) + [(1, -1)], first) if x.size else x
 
 
 def _sum_row(row: int, result: Any, x: Any, length: int) -> None:
@@ -36,15 +36,15 @@ def _sum_row(row: int, result: Any, x: Any, length: int) -> None:
 
 
 @primitive(
-    meaning=lambda x: np.cumsum(x, -1, np.float64 if x.dtype.kind == "f" else None),
-    form=Routine(_sum_row, by_rows),
+    reference=lambda x: np.cumsum(x, -1, np.float64 if x.dtype.kind == "f" else None),
+    form=Routine(_sum_row, row_sizes),
     pullback=lambda cotangent, result, x: [ops.flip(_running_sum(ops.flip(cotangent, -1)), -1)],
 )
 def _running_sum(x: Node, /) -> Node:
     return Node.of(_running_sum, [x], x.shape, x.dtype)
 
 
-def _recurrence_meaning(factors: Array, terms: Array) -> Array:
+def _recurrence_reference(factors: Array, terms: Array) -> Array:
     result = terms.copy()
     for i in range(1, terms.shape[-1]):
         result[..., i] += factors[..., i] * result[..., i - 1]
@@ -57,15 +57,15 @@ def _recur_row(row: int, result: Any, factors: Any, terms: Any, length: int) -> 
         result[i] = factors[i] * result[i - 1] + terms[i]
 
 
-def _recurrence_pullback(cotangent: Node, result: Node, factors: Node, terms: Node) -> list[Node]:
-    backwards = _recurrence(_delayed(ops.flip(factors, -1), 0), ops.flip(cotangent, -1))
+def _recurrence_vjp(cotangent: Node, result: Node, factors: Node, terms: Node) -> list[Node]:
+    backwards = _recurrence(_shift_right(ops.flip(factors, -1), 0), ops.flip(cotangent, -1))
     by_terms = ops.flip(backwards, -1)
     is_first = positions(result.shape[-1]) == 0  # its factor is never read
-    return [ops.where(is_first, 0, by_terms * _delayed(result, 0)), by_terms]
+    return [ops.where(is_first, 0, by_terms * _shift_right(result, 0)), by_terms]
 
 
 @primitive(
-    meaning=_recurrence_meaning, form=Routine(_recur_row, by_rows), pullback=_recurrence_pullback
+    reference=_recurrence_reference, form=Routine(_recur_row, row_sizes), pullback=_recurrence_vjp
 )
 def _recurrence(factors: Node, terms: Node, /) -> Node:
     """`y[i] = factors[i] * y[i - 1] + terms[i]`. Its derivative is another, and never divides."""
@@ -90,22 +90,22 @@ def _accumulate(
     reverse: bool,
 ) -> Node:
     x = promote([x if x.ndim else x[None]], "total")[0]
-    axis = one_axis(name, axis, x.shape)
+    axis = normalise_axis(name, axis, x.shape)
     rows = move_axis(ops.flip(x, axis) if reverse else x, axis, -1)
-    result = move_axis(along_rows(_delayed(rows, identity) if exclusive else rows), -1, axis)
+    result = move_axis(along_rows(_shift_right(rows, identity) if exclusive else rows), -1, axis)
     return ops.flip(result, axis) if reverse else result
 
 
-RUNS = (Sample(normal(19, 5)), Sample(normal(4, 3), axis=0, exclusive=True, reverse=True))
+SAMPLES = (Sample(normal(19, 5)), Sample(normal(4, 3), axis=0, exclusive=True, reverse=True))
 
 
-@composite(samples=RUNS)
+@composite(samples=SAMPLES)
 def cumsum(x: Node, /, axis: int = -1, exclusive: bool = False, reverse: bool = False) -> Node:
     """The running total. `exclusive` leaves out the element itself; `reverse` runs backwards."""
     return _accumulate("cumsum", _running_sum, 0, x, axis, exclusive, reverse)
 
 
-@composite(samples=RUNS)
+@composite(samples=SAMPLES)
 def cumprod(x: Node, /, axis: int = -1, exclusive: bool = False, reverse: bool = False) -> Node:
     """The running product, with the options of `cumsum`. Its gradient is right at zeros."""
     return _accumulate("cumprod", _running_product, 1, x, axis, exclusive, reverse)

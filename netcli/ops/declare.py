@@ -22,10 +22,10 @@ from netcli.graph import (
 from netcli.graph.forms import KERNEL_FUNCTIONS, Elementwise, Form
 from netcli.graph.op import Pullback, internal
 from netcli.graph.samples import Sample
-from netcli.graph.stability import as_switched
+from netcli.graph.stability import hide_if_disabled
 from netcli.graph.trees import flatten, unflatten
 from netcli.ops.promotion import Operands, as_nodes, broadcast, promote
-from netcli.ops.signatures import bind, is_slotted, wrap
+from netcli.ops.signatures import bind, nodes_are_annotated, wrap_composite
 from netcli.ops.streams import draws_made
 
 Result = TypeVar("Result")
@@ -47,7 +47,7 @@ def register(op: Op[Result]) -> Op[Result]:
 
 def primitive(
     *,
-    meaning: Callable[..., Any] | None,
+    reference: Callable[..., Any] | None,
     form: Form,
     pullback: Pullback | None = None,
     samples: Sequence[Sample] = (),
@@ -63,7 +63,7 @@ def primitive(
         summary = inspect.getdoc(rule) or ""
         differentiable = pullback is not None
         return register(
-            Op(rule.__name__, summary, build, meaning, form, pullback, differentiable, samples)
+            Op(rule.__name__, summary, build, reference, form, pullback, differentiable, samples)
         )
 
     return declare
@@ -90,9 +90,9 @@ def composite(
             if (
                 isinstance(result, Node)
                 and draws == draws_made.get()
-                and is_slotted(definition, bound)
+                and nodes_are_annotated(definition, bound)
             ):
-                return wrap(op, definition, bound, result)
+                return wrap_composite(op, definition, bound, result)
             if pullback:
                 raise TypeError(
                     f"{op.name} has a pullback, so it must give one node, draw nothing, "
@@ -144,12 +144,14 @@ def elementwise(
             raise TypeError(f"{name} takes {signature}, but was given {len(arguments)} arguments")
         inputs = broadcast(name, promote(as_nodes(arguments), operands))
         dtype = np.dtype(result) if result else inputs[0].dtype
-        return as_switched(Node.of(op, inputs, inputs[0].shape, dtype))
+        return hide_if_disabled(Node.of(op, inputs, inputs[0].shape, dtype))
 
     def pullback(cotangent: Node, result: Node, *inputs: Node) -> list[Node | None]:
         assert derivative
-        slopes = derivative(*inputs, result)
-        return [_chain(cotangent, slope) for slope in (slopes if len(names) > 1 else [slopes])]
+        partials = derivative(*inputs, result)
+        return [
+            _chain(cotangent, partial) for partial in (partials if len(names) > 1 else [partials])
+        ]
 
     build.__signature__ = signature  # type: ignore[attr-defined]
     form = Elementwise(kernel.format(**{name: f"{{{i}}}" for i, name in enumerate(names)}), dear)
@@ -190,9 +192,9 @@ def _check_declaration(
         ) from None
 
 
-def _chain(cotangent: Node, slope: Node | float | None) -> Node | None:
-    if slope is None:
+def _chain(cotangent: Node, partial: Node | float | None) -> Node | None:
+    if partial is None:
         return None
-    if isinstance(slope, Node):
-        return cotangent * slope if slope.is_float else ops.where(slope, cotangent, 0)
-    return cotangent if slope == 1 else -cotangent if slope == -1 else cotangent * slope
+    if isinstance(partial, Node):
+        return cotangent * partial if partial.is_float else ops.where(partial, cotangent, 0)
+    return cotangent if partial == 1 else -cotangent if partial == -1 else cotangent * partial

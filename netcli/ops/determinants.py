@@ -51,7 +51,7 @@ def _eliminate(matrix: int, result: Any, x: Any, n: int) -> None:
                 result[work + i * down + k * across] = 0
 
 
-def _eliminate_meaning(x: Array) -> Array:
+def _eliminate_reference(x: Array) -> Array:
     """The routine defines the factors, which are not unique. Tests compare with LAPACK."""
     result, n = np.empty(3 * x.size, x.dtype), x.shape[-1]
     for matrix in range(x.size // max(n * n, 1)):
@@ -60,15 +60,15 @@ def _eliminate_meaning(x: Array) -> Array:
 
 
 @primitive(
-    meaning=_eliminate_meaning,
+    reference=_eliminate_reference,
     form=Routine(_eliminate, lambda x: (x.size // x.shape[-1] ** 2, x.shape[-1])),
 )
 def _factors(x: Node, /) -> Node:
-    _need_square("elimination", x)
+    _check_square("elimination", x)
     return Node.of(_factors, [x], (*x.shape[:-2], 3, *x.shape[-2:]), x.dtype)
 
 
-def _need_square(name: str, x: Node) -> None:
+def _check_square(name: str, x: Node) -> None:
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise ShapeError(f"{name} needs square matrices, but got the shape {x.shape}")
 
@@ -91,13 +91,13 @@ def _cofactors_by_minors(x: Node) -> Node:
     return _determinant(move_axis(minors, -3, -2)) * signs
 
 
-def _cofactors_pullback(cotangent: Node, result: Node, x: Node) -> list[Node]:
+def _cofactors_vjp(cotangent: Node, result: Node, x: Node) -> list[Node]:
     """By minors it costs n**5, but it is right at singular matrices and to any order."""
     own = distinct(x)
     return gradients([_cofactors_by_minors(own)], [own], [cotangent])
 
 
-@composite(pullback=_cofactors_pullback)
+@composite(pullback=_cofactors_vjp)
 def _cofactors(x: Node, /) -> Node:
     before, after = (ops.cumprod(_pivots(x), -1, True, reverse) for reverse in (False, True))
     return ops.matrix_transpose(_between_factors(x, before * after))
@@ -136,12 +136,12 @@ def _invertible(*shape: int) -> Draw:
 @composite(samples=[Sample(_invertible(2, 4, 4)), Sample(normal(1, 1))])
 def det(x: Node, /) -> Node:
     """The determinant of the last two axes. Its gradient is the cofactors, even when singular."""
-    _need_square("det", x)
+    _check_square("det", x)
     return _determinant(as_float(x))
 
 
 @composite(samples=[Sample(_invertible(2, 4, 4))])
 def inv(x: Node, /) -> Node:
     """The inverse of the last two axes. A singular matrix gives values that are not finite."""
-    _need_square("inv", x)
+    _check_square("inv", x)
     return _inverse(as_float(x))

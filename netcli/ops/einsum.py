@@ -22,10 +22,10 @@ class _Labelled(NamedTuple):
     node: Node
     labels: list[str]
 
-    def arranged(self, order: Sequence[str]) -> Node:
+    def permute_to(self, order: Sequence[str]) -> Node:
         return ops.permute_dims(self.node, [self.labels.index(label) for label in order])
 
-    def keeping(self, needed: Collection[str]) -> "_Labelled":
+    def reduce_to(self, needed: Collection[str]) -> "_Labelled":
         """With its diagonals taken, and with every axis summed that is not `needed`."""
         node, labels = self
         while repeated := [label for label in labels if labels.count(label) > 1]:
@@ -37,12 +37,12 @@ class _Labelled(NamedTuple):
         return _Labelled(ops.sum(node, summed), [label for label in labels if label in needed])
 
 
-def _labels(term: str, ndim: int | None, most: int = 0) -> list[str] | None:
+def _labels(term: str, ndim: int | None, ellipsis_ndim: int = 0) -> list[str] | None:
     """One for each axis, or None if the term does not fit. The output has no `ndim` to fit."""
     if not (parts := _TERM.fullmatch(term)):
         return None
     before, dots, after = parts.groups()
-    covered = 0 if not dots else most if ndim is None else ndim - len(before) - len(after)
+    covered = 0 if not dots else ellipsis_ndim if ndim is None else ndim - len(before) - len(after)
     labels = [*before, *map(str, range(covered, 0, -1)), *after]
     return labels if ndim in (None, len(labels)) else None
 
@@ -68,7 +68,7 @@ def _multiply(
     a: _Labelled, b: _Labelled, needed: Collection[str], lengths: dict[str, int]
 ) -> _Labelled:
     """One batched matrix product, which sums the shared labels that are not `needed`."""
-    a, b = a.keeping({*needed, *b.labels}), b.keeping({*needed, *a.labels})
+    a, b = a.reduce_to({*needed, *b.labels}), b.reduce_to({*needed, *a.labels})
     stack = [label for label in a.labels if label in b.labels and label in needed]
     depth = [label for label in a.labels if label in b.labels and label not in needed]
     rows = [label for label in a.labels if label not in b.labels]
@@ -76,7 +76,7 @@ def _multiply(
 
     def matrices(x: _Labelled, *groups: list[str]) -> Node:
         shape = [math.prod(lengths[label] for label in group) for group in groups]
-        return ops.reshape(x.arranged([label for group in groups for label in group]), shape)
+        return ops.reshape(x.permute_to([label for group in groups for label in group]), shape)
 
     left, right = matrices(a, stack, rows, depth), matrices(b, stack, depth, columns)
     labels = stack + rows + columns
@@ -114,4 +114,4 @@ def einsum(subscripts: str, /, *operands: Node) -> Node:
         operand = rest.pop(0)
         needed = {*output, *(label for later in rest for label in later.labels)}
         result = _multiply(result, operand, needed, lengths)
-    return result.keeping(output).arranged(output)
+    return result.reduce_to(output).permute_to(output)

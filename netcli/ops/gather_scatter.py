@@ -11,12 +11,12 @@ from netcli import ops
 from netcli.graph import Array, DType, Node, Origin, ShapeError, uniform
 from netcli.graph.forms import Read, Routine, View
 from netcli.graph.index import Index, Lookup, ravel
-from netcli.ops.arguments import replaced
+from netcli.ops.arguments import replace_at
 from netcli.ops.declare import primitive
-from netcli.ops.signatures import Exact
+from netcli.ops.signatures import Unpromoted
 
 MAX_BLOCKS = 16  # of a scatter's destination; each block's task reads all the indices
-FINE_TASKS = 2**16  # that keep a GPU busy
+GPU_TASKS = 2**16  # that keep a GPU busy
 
 
 class IndexFault(IndexError):
@@ -32,7 +32,7 @@ def _check(indices: Array, length: int) -> None:
         raise IndexFault(f"{which} lies outside an axis of length {length}")
 
 
-def _gather_meaning(x: Array, indices: Array) -> Array:
+def _gather_reference(x: Array, indices: Array) -> Array:
     _check(indices, x.shape[1])
     return np.take_along_axis(x, indices[..., None], axis=1)
 
@@ -43,29 +43,29 @@ def _gather_source(at: Sequence[Index], x: Node, indices: Node) -> Read:
     return Read(x, [at[0], Index.of(found), at[2]])
 
 
-def _need_layout(x: Node, indices: Node) -> None:
+def _check_layout(x: Node, indices: Node) -> None:
     fits = x.ndim == 3 and indices.ndim == 2 and indices.shape[0] in (1, x.shape[0])
     if not fits or indices.dtype.kind not in "iu":
         raise ShapeError(f"{indices} cannot index the middle axis of {x}")
 
 
 @primitive(
-    meaning=_gather_meaning,
+    reference=_gather_reference,
     form=View(_gather_source),
     pullback=lambda cotangent, result, x, indices: [
         scatter_rows(cotangent, indices, x.shape[1]),
         None,
     ],
 )
-def _gather(x: Node, indices: Exact, /) -> Node:
+def _gather(x: Node, indices: Unpromoted, /) -> Node:
     """`x` is (outer, length, inner), and `indices` (outer or 1, count)."""
-    _need_layout(x, indices)
-    return Node.of(_gather, [x, indices], replaced(x.shape, 1, indices.shape[1]), x.dtype)
+    _check_layout(x, indices)
+    return Node.of(_gather, [x, indices], replace_at(x.shape, 1, indices.shape[1]), x.dtype)
 
 
-def _scatter_meaning(updates: Array, indices: Array, length: int) -> Array:
+def _scatter_reference(updates: Array, indices: Array, length: int) -> Array:
     _check(indices, length)
-    result = np.zeros(replaced(updates.shape, 1, length), updates.dtype)
+    result = np.zeros(replace_at(updates.shape, 1, length), updates.dtype)
     np.add.at(result, (np.arange(len(updates))[:, None], indices), updates)
     return result
 
@@ -95,46 +95,46 @@ def _scatter_block(
                 result[target + i] += updates[source + i]
 
 
-def _tasks(outer: int, length: int, inner: int, is_fine: bool) -> tuple[int, int]:
+def _tasks(outer: int, length: int, inner: int, for_gpu: bool) -> tuple[int, int]:
     """Into how many blocks of rows to cut a destination, and into how many lanes its columns."""
-    if is_fine:
-        return max(1, min(FINE_TASKS // (outer * inner), length)), inner
+    if for_gpu:
+        return max(1, min(GPU_TASKS // (outer * inner), length)), inner
     return max(1, min(MAX_BLOCKS // outer, length, inner // 4)), 1
 
 
 def _scatter_sizes(
-    updates: Node, indices: Node, length: int, is_fine: bool = False
+    updates: Node, indices: Node, length: int, for_gpu: bool = False
 ) -> tuple[int, ...]:
     outer, count, inner = updates.shape
-    cuts, index_stride = _tasks(outer, length, inner, is_fine), count * (indices.shape[0] > 1)
+    cuts, index_stride = _tasks(outer, length, inner, for_gpu), count * (indices.shape[0] > 1)
     return outer * math.prod(cuts), length, count, inner, index_stride, *cuts
 
 
 @primitive(
-    meaning=_scatter_meaning,
-    form=Routine(_scatter_block, _scatter_sizes, fine_sizes=partial(_scatter_sizes, is_fine=True)),
+    reference=_scatter_reference,
+    form=Routine(_scatter_block, _scatter_sizes, gpu_sizes=partial(_scatter_sizes, for_gpu=True)),
     pullback=lambda cotangent, result, updates, indices, length: [
         _gather(cotangent, indices),
         None,
     ],
 )
-def _scatter(updates: Node, indices: Exact, /, length: int) -> Node:
-    _need_layout(updates, indices)
+def _scatter(updates: Node, indices: Unpromoted, /, length: int) -> Node:
+    _check_layout(updates, indices)
     if indices.shape[1] != updates.shape[1]:
         raise ShapeError(f"{indices} are not one index for each of {updates}")
-    shape = replaced(updates.shape, 1, length)
+    shape = replace_at(updates.shape, 1, length)
     return Node.of(_scatter, [updates, indices], shape, updates.dtype, length=length)
 
 
 def scatter_rows(updates: Node, indices: Node, length: int) -> Node:
     """The adjoint of `gather_rows`."""
-    return _scatter(updates, checked("scatter", indices, length), length)
+    return _scatter(updates, bounds_checked("scatter", indices, length), length)
 
 
-gather_rows, scatters_rows = _gather, _scatter
+gather_rows, scatter_op = _gather, _scatter
 
 
-def _put_meaning(x: Array, indices: Array, rows: Array) -> Array:
+def _put_reference(x: Array, indices: Array, rows: Array) -> Array:
     _check(indices, len(x))
     result = x.copy()
     for index, row in zip(indices, rows, strict=True):
@@ -166,18 +166,18 @@ def _put_block(
                 result[index * inner + i] = rows[number * inner + i]
 
 
-def _put_sizes(x: Node, indices: Node, rows: Node, is_fine: bool = False) -> tuple[int, ...]:
-    cuts = _tasks(1, x.shape[0], x.shape[1], is_fine)
+def _put_sizes(x: Node, indices: Node, rows: Node, for_gpu: bool = False) -> tuple[int, ...]:
+    cuts = _tasks(1, x.shape[0], x.shape[1], for_gpu)
     return math.prod(cuts), x.shape[0], *rows.shape, *cuts
 
 
 @primitive(
-    meaning=_put_meaning,
+    reference=_put_reference,
     form=Routine(
-        _put_block, _put_sizes, edits_input=True, fine_sizes=partial(_put_sizes, is_fine=True)
+        _put_block, _put_sizes, may_alias_input=True, gpu_sizes=partial(_put_sizes, for_gpu=True)
     ),
 )
-def _put(x: Node, indices: Exact, rows: Node, /) -> Node:
+def _put(x: Node, indices: Unpromoted, rows: Node, /) -> Node:
     """The matrix `x` with `rows` at `indices`. Of repeats, the last stays. It has no derivative."""
     if x.ndim != 2 or rows.shape != (*indices.shape, x.shape[1]) or rows.dtype != x.dtype:
         raise ShapeError(f"{rows} are not rows of {x}, one for each of {indices}")
@@ -188,7 +188,7 @@ put_rows = _put
 
 
 @primitive(
-    meaning=lambda length, dtype: np.arange(length, dtype=dtype),
+    reference=lambda length, dtype: np.arange(length, dtype=dtype),
     form=View(lambda at, length, dtype: at[0]),
 )
 def _positions(length: int, dtype: DType) -> Node:
@@ -197,10 +197,10 @@ def _positions(length: int, dtype: DType) -> Node:
 
 def positions(length: int, axis: int = 0, ndim: int = 1, dtype: Any = np.int64) -> Node:
     """0, 1, 2... along `axis` of an array whose other axes have length 1."""
-    return ops.reshape(_positions(length, np.dtype(dtype)), replaced([1] * ndim, axis, length))
+    return ops.reshape(_positions(length, np.dtype(dtype)), replace_at([1] * ndim, axis, length))
 
 
-def need_indices(name: str, indices: Node, length: int) -> None:
+def check_indices(name: str, indices: Node, length: int) -> None:
     if indices.dtype.kind not in "iu" and indices.size:
         raise ShapeError(f"{name} needs integer indices, but got {indices.dtype}")
     if length == 0 and indices.size:
@@ -215,29 +215,29 @@ def _as_rows(x: Node, start: int, stop: int) -> Node:
 
 def gather(name: str, x: Node, indices: Node, axis: int = 0) -> Node:
     """The slices of `x` at `indices` along `axis`. A negative index is a fault."""
-    need_indices(name, indices, x.shape[axis])
-    shape = replaced(x.shape, axis, *indices.shape)
+    check_indices(name, indices, x.shape[axis])
+    shape = replace_at(x.shape, axis, *indices.shape)
     if not indices.size:
         return uniform(0, shape, x.dtype)
     found = _gather(_as_rows(x, axis, axis + 1), ops.reshape(indices, (1, indices.size)))
     return ops.reshape(found, shape)
 
 
-def scattered(name: str, updates: Node, indices: Node, length: int, axis: int = 0) -> Node:
+def scatter_sum(name: str, updates: Node, indices: Node, length: int, axis: int = 0) -> Node:
     """The adjoint of `gather`: zeros with `length` along `axis`, plus `updates` at `indices`."""
     stop = axis + indices.ndim
-    flat = ops.reshape(checked(name, indices, length), (1, indices.size))
+    flat = ops.reshape(bounds_checked(name, indices, length), (1, indices.size))
     total = _scatter(_as_rows(updates, axis, stop), flat, length)
     return ops.reshape(total, (*updates.shape[:axis], length, *updates.shape[stop:]))
 
 
-def checked(name: str, indices: Node, length: int) -> Node:
+def bounds_checked(name: str, indices: Node, length: int) -> Node:
     """`indices`, with a fault for any that does not lie from 0 to below `length`."""
     return gather(name, positions(length, dtype=np.int32 if length < 2**31 else np.int64), indices)
 
 
-def is_class(name: str, indices: Node, classes: int) -> Node:
+def one_hot_mask(name: str, indices: Node, classes: int) -> Node:
     """A new last axis that is true at each index. An index that is no class is a fault."""
-    return ops.expand_dims(checked(name, indices, classes), -1) == positions(
+    return ops.expand_dims(bounds_checked(name, indices, classes), -1) == positions(
         classes, dtype=np.int32
     )

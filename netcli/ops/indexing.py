@@ -11,33 +11,33 @@ from netcli.graph import Node, ShapeError, constant, uniform
 from netcli.graph.forms import Routine
 from netcli.graph.samples import Sample, indices, integers, normal
 from netcli.ops.arguments import (
-    MAX_LISTED,
+    MAX_STATIC_INDICES,
+    as_integer,
+    as_integers,
     as_shape,
-    at_most,
-    need_matrices,
-    one_axis,
-    replaced,
-    whole_number,
-    whole_numbers,
+    check_limit,
+    check_matrices,
+    normalise_axis,
+    replace_at,
 )
 from netcli.ops.declare import composite, primitive
 from netcli.ops.gather_scatter import (
-    checked,
+    bounds_checked,
+    check_indices,
     gather,
     gather_rows,
-    is_class,
-    need_indices,
+    one_hot_mask,
     positions,
-    scattered,
+    scatter_sum,
 )
 from netcli.ops.promotion import common_shape, promote
 from netcli.ops.shapes import as_update, move_axis
-from netcli.ops.signatures import Exact
+from netcli.ops.signatures import Unpromoted
 
 
-def _from_front(name: str, indices: Node, length: int) -> Node:
+def _wrap_negative(name: str, indices: Node, length: int) -> Node:
     """A negative index counts from the end. A fixed one that is out of range fails at once."""
-    need_indices(name, indices, length)
+    check_indices(name, indices, length)
     if indices.op in (uniform, constant) and indices.size:
         fixed = indices.attributes["value"]
         if np.min(fixed) < -length or np.max(fixed) >= length:
@@ -54,7 +54,7 @@ def _from_front(name: str, indices: Node, length: int) -> Node:
         Sample(normal(3, 4), indices(19, axis=None, signed=True)),
     ]
 )
-def take(x: Node, indices: Exact, /, axis: int | None = None) -> Node:
+def take(x: Node, indices: Unpromoted, /, axis: int | None = None) -> Node:
     """Look up `indices` along an axis, as an embedding does, or in the flattened `x`.
 
     A negative index counts from the end, and one out of range is an error. Repeats add their
@@ -62,8 +62,8 @@ def take(x: Node, indices: Exact, /, axis: int | None = None) -> Node:
     """
     if axis is None:
         x, axis = ops.reshape(x, x.size), 0
-    axis = one_axis("take", axis, x.shape)
-    return gather("take", x, _from_front("take", indices, x.shape[axis]), axis)
+    axis = normalise_axis("take", axis, x.shape)
+    return gather("take", x, _wrap_negative("take", indices, x.shape[axis]), axis)
 
 
 @composite(
@@ -72,9 +72,9 @@ def take(x: Node, indices: Exact, /, axis: int | None = None) -> Node:
         Sample(normal(4, 1, 3), indices(2, 2, 1), axis=0),
     ]
 )
-def take_along_axis(x: Node, indices: Exact, /, axis: int = -1) -> Node:
+def take_along_axis(x: Node, indices: Unpromoted, /, axis: int = -1) -> Node:
     """One index along `axis` for each element of the result; otherwise as `take`."""
-    axis = one_axis("take_along_axis", axis, x.shape)
+    axis = normalise_axis("take_along_axis", axis, x.shape)
     mismatch = ShapeError(f"take_along_axis cannot index the shape {x.shape} by {indices.shape}")
     if indices.ndim != x.ndim:
         raise mismatch
@@ -85,13 +85,13 @@ def take_along_axis(x: Node, indices: Exact, /, axis: int = -1) -> Node:
         raise mismatch from None
     length, count = x.shape[-1], indices.shape[-1]
     x = ops.reshape(ops.broadcast_to(x, (*rows, length)), (math.prod(rows), length, 1))
-    indices = ops.broadcast_to(_from_front("take_along_axis", indices, length), (*rows, count))
+    indices = ops.broadcast_to(_wrap_negative("take_along_axis", indices, length), (*rows, count))
     found = gather_rows(x, ops.reshape(indices, (math.prod(rows), count)))
     return move_axis(ops.reshape(found, (*rows, count)), -1, axis)
 
 
 def _updates_for(name: str, x: Node, indices: Node, updates: Node, axis: int) -> Node:
-    return as_update(name, updates, replaced(x.shape, axis, *indices.shape), x.dtype)
+    return as_update(name, updates, replace_at(x.shape, axis, *indices.shape), x.dtype)
 
 
 UPDATES = (
@@ -101,18 +101,18 @@ UPDATES = (
 
 
 @composite(samples=UPDATES)
-def scatter_add(x: Node, indices: Exact, updates: Node, /, axis: int = 0) -> Node:
+def scatter_add(x: Node, indices: Unpromoted, updates: Node, /, axis: int = 0) -> Node:
     """A copy of `x` with `updates` added to the indexed slices: the adjoint of `take`.
 
     Repeats accumulate in a fixed order.
     """
-    x, axis = promote([x], "number")[0], one_axis("scatter_add", axis, x.shape)
+    x, axis = promote([x], "number")[0], normalise_axis("scatter_add", axis, x.shape)
     updates = _updates_for("scatter_add", x, indices, updates, axis)
-    indices = _from_front("scatter_add", indices, x.shape[axis])
-    return x + scattered("scatter_add", updates, indices, x.shape[axis], axis)
+    indices = _wrap_negative("scatter_add", indices, x.shape[axis])
+    return x + scatter_sum("scatter_add", updates, indices, x.shape[axis], axis)
 
 
-def _last_meaning(indices: Any, length: int) -> Any:
+def _last_writer_reference(indices: Any, length: int) -> Any:
     result = np.full(length, -1)
     np.maximum.at(result, indices, np.arange(len(indices)))
     return result
@@ -127,48 +127,48 @@ def _find_last(task: int, result: Any, indices: Any, length: int, count: int) ->
 
 
 @primitive(
-    meaning=_last_meaning,
+    reference=_last_writer_reference,
     form=Routine(_find_last, lambda indices, length: (1, length, indices.size)),
 )
-def _last_writer(indices: Exact, /, length: int) -> Node:
+def _last_writer(indices: Unpromoted, /, length: int) -> Node:
     """For each place, the position of the last of `indices` that names it, or -1."""
     return Node.of(_last_writer, [indices], (length,), np.dtype(np.int64), length=length)
 
 
 @composite(samples=UPDATES)
-def scatter(x: Node, indices: Exact, updates: Node, /, axis: int = 0) -> Node:
+def scatter(x: Node, indices: Unpromoted, updates: Node, /, axis: int = 0) -> Node:
     """A copy of `x` with the indexed slices replaced.
 
     Of repeats the last wins, and it alone gets a gradient.
     """
-    axis = one_axis("scatter", axis, x.shape)
+    axis = normalise_axis("scatter", axis, x.shape)
     length, updates = x.shape[axis], _updates_for("scatter", x, indices, updates, axis)
     if not indices.size:
         return x
-    indices = checked("scatter", _from_front("scatter", indices, length), length)
+    indices = bounds_checked("scatter", _wrap_negative("scatter", indices, length), length)
     writer = _last_writer(ops.reshape(indices, indices.size), length)
-    updates = ops.reshape(updates, replaced(x.shape, axis, indices.size))
-    is_written = ops.reshape(writer >= 0, replaced([1] * x.ndim, axis, length))
+    updates = ops.reshape(updates, replace_at(x.shape, axis, indices.size))
+    is_written = ops.reshape(writer >= 0, replace_at([1] * x.ndim, axis, length))
     return ops.where(is_written, gather("scatter", updates, ops.maximum(writer, 0), axis), x)
 
 
 @composite(samples=[Sample(normal(5, 19), [0, -2]), Sample(normal(2, 4), 1, axis=-1)])
 def delete(x: Node, /, indices: int | Sequence[int], axis: int = 0) -> Node:
     """`x` without the listed positions, which are fixed numbers."""
-    axis = one_axis("delete", axis, x.shape)
-    listed = np.array(whole_numbers("delete", "the positions", indices), np.int64)
-    _from_front("delete", constant(listed), x.shape[axis])
-    at_most("delete", "cells along an axis", x.shape[axis] - len(listed), MAX_LISTED)
+    axis = normalise_axis("delete", axis, x.shape)
+    listed = np.array(as_integers("delete", "the positions", indices), np.int64)
+    _wrap_negative("delete", constant(listed), x.shape[axis])
+    check_limit("delete", "cells along an axis", x.shape[axis] - len(listed), MAX_STATIC_INDICES)
     return gather("delete", x, constant(np.delete(np.arange(x.shape[axis]), listed)), axis)
 
 
 @composite(samples=[Sample(integers(0, 19, 2, 3), 19)], differentiable=False)
-def one_hot(indices: Exact, /, classes: int, dtype: Any = float) -> Node:
+def one_hot(indices: Unpromoted, /, classes: int, dtype: Any = float) -> Node:
     """A new last axis with 1 at each index. An index outside 0 to `classes - 1` is an error."""
-    return ops.astype(is_class("one_hot", indices, as_shape("one_hot", [classes])[0]), dtype)
+    return ops.astype(one_hot_mask("one_hot", indices, as_shape("one_hot", [classes])[0]), dtype)
 
 
-def above_diagonal(rows: int, columns: int) -> Node:
+def diagonal_offsets(rows: int, columns: int) -> Node:
     """How far above the main diagonal each cell of a matrix lies."""
     return positions(columns, 1, 2, np.int32) - positions(rows, 0, 2, np.int32)
 
@@ -179,14 +179,14 @@ TRIANGLES = (Sample(normal(4, 19)), Sample(normal(2, 4, 3), k=-1))
 @composite(samples=TRIANGLES)
 def tril(x: Node, /, k: int = 0) -> Node:
     """Zero everything above diagonal `k` of the last two axes."""
-    need_matrices("tril", x.shape)
-    k = whole_number("tril", "k", k)
-    return ops.where(above_diagonal(*x.shape[-2:]) <= k, x, uniform(0, (), x.dtype))
+    check_matrices("tril", x.shape)
+    k = as_integer("tril", "k", k)
+    return ops.where(diagonal_offsets(*x.shape[-2:]) <= k, x, uniform(0, (), x.dtype))
 
 
 @composite(samples=TRIANGLES)
 def triu(x: Node, /, k: int = 0) -> Node:
     """Zero everything below diagonal `k` of the last two axes."""
-    need_matrices("triu", x.shape)
-    k = whole_number("triu", "k", k)
-    return ops.where(above_diagonal(*x.shape[-2:]) >= k, x, uniform(0, (), x.dtype))
+    check_matrices("triu", x.shape)
+    k = as_integer("triu", "k", k)
+    return ops.where(diagonal_offsets(*x.shape[-2:]) >= k, x, uniform(0, (), x.dtype))

@@ -10,35 +10,35 @@ from netcli import ops
 from netcli.graph import Node, ShapeError, constant
 from netcli.graph.samples import Sample, normal
 from netcli.ops.arguments import (
-    MAX_LISTED,
     MAX_PIECES,
+    MAX_STATIC_INDICES,
     as_shape,
-    at_most,
-    one_axis,
-    one_of,
-    replaced,
+    check_choice,
+    check_limit,
+    normalise_axis,
+    replace_at,
 )
 from netcli.ops.declare import composite
 from netcli.ops.gather_scatter import gather
 from netcli.ops.promotion import promote
-from netcli.ops.slicing import along, padded, spread
+from netcli.ops.slicing import embed_slice, index_axis, pad_or_crop
 
 
 def _pieces(x: Node, sizes: Sequence[int], axis: int) -> tuple[Node, ...]:
     ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return tuple(along(x, axis, slice(start, stop)) for start, stop in ends)
+    return tuple(index_axis(x, axis, slice(start, stop)) for start, stop in ends)
 
 
-def _joined(arrays: Sequence[Node], axis: int) -> Node:
+def _concat_balanced(arrays: Sequence[Node], axis: int) -> Node:
     """As a balanced tree, so that a long list is copied only a few times over."""
     if len(arrays) == 1:
         return arrays[0]
     first, second = (
-        _joined(arrays[: len(arrays) // 2], axis),
-        _joined(arrays[len(arrays) // 2 :], axis),
+        _concat_balanced(arrays[: len(arrays) // 2], axis),
+        _concat_balanced(arrays[len(arrays) // 2 :], axis),
     )
-    behind = padded(second, replaced([(0, 0)] * second.ndim, axis, (first.shape[axis], 0)))
-    return spread(first, behind, [range(length) for length in first.shape], behind.shape)
+    behind = pad_or_crop(second, replace_at([(0, 0)] * second.ndim, axis, (first.shape[axis], 0)))
+    return embed_slice(first, behind, [range(length) for length in first.shape], behind.shape)
 
 
 @composite(
@@ -47,7 +47,7 @@ def _joined(arrays: Sequence[Node], axis: int) -> Node:
     )
 )
 def _concat(arrays: Sequence[Node], /, axis: int) -> Node:
-    return _joined(arrays, axis)
+    return _concat_balanced(arrays, axis)
 
 
 @composite(
@@ -60,8 +60,8 @@ def concat(arrays: Sequence[Node], /, axis: int = 0) -> Node:
     """Join along an existing axis."""
     if not arrays:
         raise ShapeError("concat needs at least one array")
-    axis = one_axis("concat", axis, arrays[0].shape)
-    if len({(x.ndim, replaced(x.shape, axis)) for x in arrays}) > 1:
+    axis = normalise_axis("concat", axis, arrays[0].shape)
+    if len({(x.ndim, replace_at(x.shape, axis)) for x in arrays}) > 1:
         shapes = ", ".join(str(x.shape) for x in arrays)
         raise ShapeError(
             f"concat needs shapes that differ only along axis {axis}, but got {shapes}"
@@ -76,16 +76,16 @@ def stack(arrays: Sequence[Node], /, axis: int = 0) -> Node:
     """Join along a new axis."""
     if len({x.shape for x in arrays}) != 1:
         raise ShapeError(f"stack needs arrays of one shape, but got {[x.shape for x in arrays]}")
-    axis = one_axis("stack", axis, arrays[0].shape, new=True)
+    axis = normalise_axis("stack", axis, arrays[0].shape, new=True)
     return concat([ops.expand_dims(x, axis) for x in arrays], axis)
 
 
 @composite(samples=[Sample(normal(3, 19)), Sample(normal(3, 2), axis=-1)])
 def unstack(x: Node, /, axis: int = 0) -> tuple[Node, ...]:
     """One result for each position along the axis."""
-    axis = one_axis("unstack", axis, x.shape)
-    count = at_most("unstack", "results", x.shape[axis], MAX_PIECES)
-    return tuple(along(x, axis, position) for position in range(count))
+    axis = normalise_axis("unstack", axis, x.shape)
+    count = check_limit("unstack", "results", x.shape[axis], MAX_PIECES)
+    return tuple(index_axis(x, axis, position) for position in range(count))
 
 
 @composite(samples=[Sample(normal(5, 19), 3), Sample(normal(2, 6), [1, 0, 5], axis=-1)])
@@ -94,10 +94,10 @@ def split(x: Node, /, sections: int | Sequence[int], axis: int = 0) -> tuple[Nod
 
     A list gives the pieces' sizes.
     """
-    axis = one_axis("split", axis, x.shape)
+    axis = normalise_axis("split", axis, x.shape)
     sizes, length = as_shape("split", sections), x.shape[axis]
     if np.ndim(sections) == 0:
-        count = at_most("split", "results", sizes[0], MAX_PIECES)
+        count = check_limit("split", "results", sizes[0], MAX_PIECES)
         sizes = tuple(length // count + (i < length % count) for i in range(count))
     if not sizes or sum(sizes) != length:
         raise ShapeError(f"split cannot cut axis {axis} of the shape {x.shape} into {sections}")
@@ -121,7 +121,7 @@ def pad(x: Node, /, widths: Any, mode: str = "constant", value: Node = _ZERO) ->
     `mode` is `constant` (with `value`), `reflect` (the edge is not repeated), `symmetric` (it is)
     or `edge`. A width may exceed the length.
     """
-    one_of("pad", "mode", mode, ("constant", "reflect", "symmetric", "edge"))
+    check_choice("pad", "mode", mode, ("constant", "reflect", "symmetric", "edge"))
     try:
         pairs = [as_shape("pad", pair) for pair in np.broadcast_to(widths, (x.ndim, 2))]
     except ValueError:
@@ -129,12 +129,12 @@ def pad(x: Node, /, widths: Any, mode: str = "constant", value: Node = _ZERO) ->
     if value.ndim:
         raise ShapeError(f"pad needs a scalar value, but got the shape {value.shape}")
     if mode == "constant":
-        return padded(x, [(before, after) for before, after in pairs], value)
+        return pad_or_crop(x, [(before, after) for before, after in pairs], value)
     for axis, pair in enumerate(pairs):
         if any(pair):
             if not x.shape[axis]:
                 raise ShapeError(f"pad cannot {mode} an empty axis of the shape {x.shape}")
-            at_most("pad", "cells along an axis", x.shape[axis] + sum(pair), MAX_LISTED)
+            check_limit("pad", "cells along an axis", x.shape[axis] + sum(pair), MAX_STATIC_INDICES)
             sources = np.pad(np.arange(x.shape[axis]), pair, mode)  # type: ignore[call-overload]
             x = gather("pad", x, constant(sources), axis)
     return x

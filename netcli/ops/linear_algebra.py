@@ -10,16 +10,16 @@ from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.graph.forms import Tuned
 from netcli.graph.samples import Sample, indices, integers, normal
-from netcli.ops.arguments import as_shape, is_whole, need_matrices, some_axes
+from netcli.ops.arguments import as_shape, check_matrices, is_integer, normalise_axes
 from netcli.ops.convolution import with_bias
 from netcli.ops.declare import composite, primitive
-from netcli.ops.gather_scatter import gather, scattered
+from netcli.ops.gather_scatter import gather, scatter_sum
 from netcli.ops.promotion import common_shape, promote
-from netcli.ops.signatures import Exact
+from netcli.ops.signatures import Unpromoted
 
 
 @primitive(
-    meaning=np.matmul,
+    reference=np.matmul,
     form=Tuned(),
     pullback=lambda cotangent, result, a, b: [
         _batched_product(cotangent, ops.matrix_transpose(b)),
@@ -96,13 +96,16 @@ def outer(a: Node, b: Node, /) -> Node:
 def tensordot(a: Node, b: Node, /, axes: int | Sequence[int | Sequence[int]] = 2) -> Node:
     """Contract the last `axes` axes of `a` with the first of `b`, or two listed sets of axes."""
     pair: Any = axes
-    if is_whole(pair) and pair > min(a.ndim, b.ndim):
+    if is_integer(pair) and pair > min(a.ndim, b.ndim):
         raise ShapeError(f"tensordot cannot pair {axes} axes of {a.shape} and {b.shape}")
-    if is_whole(pair) and pair >= 0:
+    if is_integer(pair) and pair >= 0:
         pair = range(-pair, 0), range(pair)
     if not isinstance(pair, Sequence) or len(pair) != 2:
         raise ShapeError(f"tensordot needs a number of axes or two lists of them, but got {axes}")
-    left, right = some_axes("tensordot", pair[0], a.shape), some_axes("tensordot", pair[1], b.shape)
+    left, right = (
+        normalise_axes("tensordot", pair[0], a.shape),
+        normalise_axes("tensordot", pair[1], b.shape),
+    )
     if (depth := [a.shape[axis] for axis in left]) != [b.shape[axis] for axis in right]:
         raise ShapeError(f"tensordot cannot pair the axes {axes} of {a.shape} and {b.shape}")
     rows = [axis for axis in range(a.ndim) if axis not in left]
@@ -119,7 +122,9 @@ def tensordot(a: Node, b: Node, /, axes: int | Sequence[int | Sequence[int]] = 2
         Sample(normal(9), integers(0, 4, 9), indices(9, into=-1), normal(3), 5),
     ]
 )
-def sparse_matmul(values: Node, rows: Exact, columns: Exact, b: Node, /, size: int) -> Node:
+def sparse_matmul(
+    values: Node, rows: Unpromoted, columns: Unpromoted, b: Node, /, size: int
+) -> Node:
     """The matrix of height `size` with `values` at (`rows`, `columns`), times a dense `b`.
 
     Entries at one place add, so zeros can pad the list to a fixed length.
@@ -130,7 +135,7 @@ def sparse_matmul(values: Node, rows: Exact, columns: Exact, b: Node, /, size: i
             f"sparse_matmul needs three like vectors, then 1 or 2 axes, but got {shapes}"
         )
     terms = (values if b.ndim == 1 else values[:, None]) * gather("sparse_matmul", b, columns)
-    return scattered("sparse_matmul", terms, rows, as_shape("sparse_matmul", [size])[0])
+    return scatter_sum("sparse_matmul", terms, rows, as_shape("sparse_matmul", [size])[0])
 
 
 def diagonal(x: Node) -> Node:
@@ -143,5 +148,5 @@ def diagonal(x: Node) -> Node:
 @composite(samples=[Sample(normal(2, 4, 4)), Sample(normal(5, 3))])
 def trace(x: Node, /) -> Node:
     """The sum of the diagonal of the last two axes."""
-    need_matrices("trace", x.shape)
+    check_matrices("trace", x.shape)
     return ops.sum(diagonal(x), -1)

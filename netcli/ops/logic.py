@@ -11,7 +11,7 @@ from netcli.graph.samples import Sample, booleans, integers, normal
 from netcli.ops.arithmetic import BINARY, INTEGERS, SPECIAL, UNARY
 from netcli.ops.declare import composite, elementwise, primitive
 from netcli.ops.promotion import broadcast, promote
-from netcli.ops.signatures import Exact
+from netcli.ops.signatures import Unpromoted
 
 _comparison = functools.partial(
     elementwise, operands="any", result=bool, samples=[BINARY[1], INTEGERS], edges=SPECIAL
@@ -56,7 +56,7 @@ logical_not = _connective(
 
 
 @primitive(
-    meaning=np.where,
+    reference=np.where,
     form=Elementwise("where({0}, {1}, {2})"),
     pullback=lambda cotangent, result, condition, a, b: (
         None,
@@ -68,7 +68,7 @@ logical_not = _connective(
         Sample(booleans(4, 1), normal(5), 2),
     ],
 )
-def where(condition: Exact, a: Node, b: Node, /) -> Node:
+def where(condition: Unpromoted, a: Node, b: Node, /) -> Node:
     """`a` where the condition holds, else `b`. Gradients are selected too, never multiplied."""
     inputs = broadcast("where", [ops.astype(condition, bool), *promote([a, b])])
     return Node.of(where, inputs, inputs[1].shape, inputs[1].dtype)

@@ -15,7 +15,7 @@ from netcli.graph import (
     topological,
     uniform,
 )
-from netcli.graph.context import setting
+from netcli.graph.context import set_context
 from netcli.graph.forms import Loop, Part
 from netcli.graph.loops import Body, fresh_variable
 from netcli.graph.node import TUPLE
@@ -23,7 +23,7 @@ from netcli.graph.stability import stabilised
 from netcli.graph.trees import flatten, unflatten
 from netcli.ops.declare import primitive
 from netcli.ops.gather_scatter import positions
-from netcli.ops.loop_gradients import stacked, summed_afterwards, worth_saving
+from netcli.ops.loop_gradients import find_residuals, stack_iterations, sum_after_loop
 from netcli.ops.promotion import as_nodes, promote
 from netcli.ops.random import mix
 from netcli.ops.streams import is_training, next_key, random_stream
@@ -34,7 +34,7 @@ Step = Callable[[list[Node], list[Node]], tuple[list[Node], list[Node]]]
 is_in_loop = ContextVar("in_loop", default=False)  # while a user's step is being built
 
 
-def _pull_back_loop(
+def _loop_vjp(
     cotangents: dict[int, Node], loop: Node, *inputs: Node, body: Body
 ) -> Sequence[Node | None]:
     """Run backwards, from the carries that each iteration started with and its dear values."""
@@ -42,14 +42,15 @@ def _pull_back_loop(
     given = sorted(number for number in cotangents if number >= count)
     results = [*body.next_carries, *(body.results[number] for number in given)]
     seeds = [fresh_variable(x.shape, x.dtype) for x in results]
-    slopes = gradients(results, body.variables, seeds)
+    grads = gradients(results, body.variables, seeds)
 
     # The compiler runs this loop and the one that it extends as one.
-    saved = worth_saving(body.results, slopes)
-    fuller = replace(body, outputs=tuple(dict.fromkeys([*body.outputs, *saved])))
-    forward = _loop(*inputs, body=fuller)
+    saved = find_residuals(body.results, grads)
+    with_residuals = replace(body, outputs=tuple(dict.fromkeys([*body.outputs, *saved])))
+    forward = _loop(*inputs, body=with_residuals)
     arrays = {
-        x: part(forward, count + _position(fuller.outputs, x)) for x in (*body.carries, *saved)
+        x: part(forward, count + _position(with_residuals.outputs, x))
+        for x in (*body.carries, *saved)
     }
     arrays |= zip(body.slices, inputs[count:sliced], strict=True)
     arrays |= zip(seeds[count:], (cotangents[number] for number in given), strict=True)
@@ -58,18 +59,18 @@ def _pull_back_loop(
     outputs: dict[Node, Node] = {}
 
     def stack(x: Node) -> Node:
-        stand_in = fresh_variable((body.length, *x.shape), x.dtype)
-        return arrays[x] if x in arrays else outputs.setdefault(x, stand_in)
+        placeholder = fresh_variable((body.length, *x.shape), x.dtype)
+        return arrays[x] if x in arrays else outputs.setdefault(x, placeholder)
 
-    by_slices = [stacked(x, stack, body.length) for x in slopes[count:sliced]]
-    by_shared = [summed_afterwards(x, stack, body.length) for x in slopes[sliced:]]
-    terms = [x for x, total in zip(slopes[sliced:], by_shared, strict=True) if total is None]
+    by_slices = [stack_iterations(x, stack, body.length) for x in grads[count:sliced]]
+    by_shared = [sum_after_loop(x, stack, body.length) for x in grads[sliced:]]
+    terms = [x for x, total in zip(grads[sliced:], by_shared, strict=True) if total is None]
 
     def step(totals: list[Node], slices: list[Node]) -> tuple[list[Node], list[Node]]:
         names = [*seeds[:count], *arrays, *body.shared]
         values = dict(zip(names, [*totals[:count], *slices, *inputs[sliced:]], strict=True))
         sums = [total + term for total, term in zip(totals[count:], terms, strict=True)]
-        found = substitute([*slopes[:count], *sums, *outputs], values)
+        found = substitute([*grads[:count], *sums, *outputs], values)
         return found[: len(totals)], found[len(totals) :]
 
     zeros = [uniform(0, x.shape, x.dtype) for x in (*body.carries, *terms)]
@@ -84,14 +85,14 @@ def _position(nodes: Sequence[Node], wanted: Node) -> int:
     return next(number for number, node in enumerate(nodes) if node is wanted)
 
 
-@primitive(meaning=None, form=Loop(), pullback=_pull_back_loop)
+@primitive(reference=None, form=Loop(), pullback=_loop_vjp)
 def _loop(*inputs: Node, body: Body) -> Node:
     body.check(inputs)
     return Node.of(_loop, inputs, (), TUPLE, body=body)
 
 
 @primitive(
-    meaning=lambda parts, number: parts[number],
+    reference=lambda parts, number: parts[number],
     form=Part(),
     pullback=lambda cotangent, result, loop, number: [{number: cotangent}],  # type: ignore[list-item]
 )
@@ -117,7 +118,9 @@ def repeat(
         return list(first), [uniform(0, (0, *x.shape), x.dtype) for x in outputs]
     # The carries are outputs too, for the derivative. The compiler drops what nothing reads.
     results = [*next_carries, *outputs, *carries]
-    shared = {x: fresh_variable(x.shape, x.dtype) for x in _from_outside(results, carries + slices)}
+    shared = {
+        x: fresh_variable(x.shape, x.dtype) for x in _loop_invariants(results, carries + slices)
+    }
     closed, count = tuple(stabilised(substitute(results, shared))), len(carries)
     variables = tuple(carries), tuple(slices), tuple(shared.values())
     body = Body(length, reverse, *variables, closed[:count], closed[count:])
@@ -126,7 +129,7 @@ def repeat(
     return parts[:count], parts[count:]
 
 
-def _from_outside(results: Sequence[Node], variables: Sequence[Node]) -> list[Node]:
+def _loop_invariants(results: Sequence[Node], variables: Sequence[Node]) -> list[Node]:
     """What the body reads that is the same in every iteration, and so is computed before."""
     changing, read = set(variables), list(results)
     oldest = min((x.serial for x in variables), default=0)
@@ -165,7 +168,7 @@ def scan(
 
     def flat_step(carries: list[Node], slices: list[Node]) -> tuple[list[Node], list[Node]]:
         key = slices[-1] if keys else None
-        with setting(is_in_loop, True), random_stream(key, is_training()):
+        with set_context(is_in_loop, True), random_stream(key, is_training()):
             result = step(unflatten(carry_structure, carries), unflatten(xs_structure, slices))
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("scan needs a step that returns a pair, (carry, y)")
@@ -173,7 +176,7 @@ def scan(
         if structure != carry_structure:
             raise TypeError("scan needs a step whose carry is nested like the first")
         structures.append(output_structure)
-        return _fitted(carries, changed), [as_node(output) for output in outputs]
+        return _match_carries(carries, changed), [as_node(output) for output in outputs]
 
     while True:
         try:
@@ -188,7 +191,7 @@ class _CarryWidened(Exception):
     """The step must be built again for these dtypes, as when a sum of floats starts from 0."""
 
 
-def _fitted(carries: Sequence[Node], changed: Sequence[Any]) -> list[Node]:
+def _match_carries(carries: Sequence[Node], changed: Sequence[Any]) -> list[Node]:
     """The next carries, in the shapes and dtypes of the old."""
     fitted = []
     for old, value in zip(carries, changed, strict=True):

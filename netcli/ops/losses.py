@@ -3,14 +3,14 @@
 from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.graph.samples import Sample, between, indices, nonzero, normal, positive
-from netcli.ops.arguments import real_number
+from netcli.ops.arguments import as_real
 from netcli.ops.declare import composite
-from netcli.ops.gather_scatter import is_class
+from netcli.ops.gather_scatter import one_hot_mask
 from netcli.ops.promotion import as_float, promote
-from netcli.ops.signatures import Exact
+from netcli.ops.signatures import Unpromoted
 
 
-def _same_shape(name: str, prediction: Node, target: Node) -> None:
+def _check_same_shape(name: str, prediction: Node, target: Node) -> None:
     if prediction.shape != target.shape:
         raise ShapeError(
             f"{name} needs a prediction and a target of one shape, "
@@ -24,7 +24,7 @@ def _same_shape(name: str, prediction: Node, target: Node) -> None:
         None,
     ]
 )
-def _class_cross_entropy(logits: Node, chosen: Exact, /) -> Node:
+def _class_cross_entropy(logits: Node, chosen: Unpromoted, /) -> Node:
     return -ops.sum(ops.where(chosen, ops.log_softmax(logits), 0), -1)
 
 
@@ -35,17 +35,17 @@ def _class_cross_entropy(logits: Node, chosen: Exact, /) -> Node:
         Sample(normal(5, 3), positive(5, 3)),
     ]
 )
-def cross_entropy(logits: Node, target: Exact, /, label_smoothing: float = 0.0) -> Node:
+def cross_entropy(logits: Node, target: Unpromoted, /, label_smoothing: float = 0.0) -> Node:
     """`-sum(target * log_softmax(logits))` over the last axis: one value for each row.
 
     The target holds class indices, or dense weights, which get a gradient too.
     """
     logits = as_float(logits)
-    label_smoothing = real_number("cross_entropy", "label_smoothing", label_smoothing, 0, 1)
+    label_smoothing = as_real("cross_entropy", "label_smoothing", label_smoothing, 0, 1)
     if logits.ndim and target.shape == logits.shape:
         loss = -ops.sum(ops.astype(target, logits.dtype) * ops.log_softmax(logits), -1)
     elif logits.ndim and target.shape == logits.shape[:-1]:
-        loss = _class_cross_entropy(logits, is_class("cross_entropy", target, logits.shape[-1]))
+        loss = _class_cross_entropy(logits, one_hot_mask("cross_entropy", target, logits.shape[-1]))
     else:
         raise ShapeError(
             "cross_entropy needs a class index or a row of weights for each row of logits, "
@@ -58,12 +58,12 @@ def cross_entropy(logits: Node, target: Exact, /, label_smoothing: float = 0.0) 
 
 
 def _error(name: str, prediction: Node, target: Node) -> Node:
-    _same_shape(name, prediction, target)
+    _check_same_shape(name, prediction, target)
     return prediction - target
 
 
 SMOOTH = (Sample(normal(3, 19), normal(3, 19)),)
-APART = (Sample(nonzero(3, 19), between(-0.1, 0.1, 3, 19)),)
+NO_TIES = (Sample(nonzero(3, 19), between(-0.1, 0.1, 3, 19)),)
 
 
 @composite(samples=SMOOTH)
@@ -72,7 +72,7 @@ def mse_loss(prediction: Node, target: Node, /) -> Node:
     return ops.square(_error("mse_loss", prediction, target))
 
 
-@composite(samples=APART)
+@composite(samples=NO_TIES)
 def l1_loss(prediction: Node, target: Node, /) -> Node:
     """The absolute error of each element. Its gradient is 0 where there is no error."""
     return abs(_error("l1_loss", prediction, target))
@@ -87,15 +87,15 @@ def l1_loss(prediction: Node, target: Node, /) -> Node:
 def huber_loss(prediction: Node, target: Node, /, delta: float = 1.0) -> Node:
     """`e**2 / 2` for an error `e` within `delta`, else `delta * (abs(e) - delta / 2)`."""
     error = as_float(_error("huber_loss", prediction, target))
-    delta = real_number("huber_loss", "delta", delta, 0)
-    held = ops.clip(error, -delta, delta)
-    return held * (error - held / 2)
+    delta = as_real("huber_loss", "delta", delta, 0)
+    clipped = ops.clip(error, -delta, delta)
+    return clipped * (error - clipped / 2)
 
 
-@composite(samples=[*APART, Sample(nonzero(5), between(-0.1, 0.1, 5), quantile=0.9)])
+@composite(samples=[*NO_TIES, Sample(nonzero(5), between(-0.1, 0.1, 5), quantile=0.9)])
 def quantile_loss(prediction: Node, target: Node, /, quantile: float = 0.5) -> Node:
     """`maximum(quantile * e, (quantile - 1) * e)`, where `e` is `target - prediction`."""
-    quantile = real_number("quantile_loss", "the quantile", quantile, 0, 1)
+    quantile = as_real("quantile_loss", "the quantile", quantile, 0, 1)
     error = -_error("quantile_loss", prediction, target)
     return ops.maximum(quantile * error, (quantile - 1) * error)
 
@@ -103,7 +103,7 @@ def quantile_loss(prediction: Node, target: Node, /, quantile: float = 0.5) -> N
 @composite(samples=[Sample(normal(3, 19), between(0, 1, 3, 19))])
 def binary_cross_entropy_with_logits(logits: Node, target: Node, /) -> Node:
     """`softplus(logits) - logits * target` for each element, without overflow."""
-    _same_shape("binary_cross_entropy_with_logits", logits, target)
+    _check_same_shape("binary_cross_entropy_with_logits", logits, target)
     logits, target = promote([logits, target], "float")
     # Either side of 0 has a form that cancels nothing; both are the same smooth function.
     flipped = logits > 0
@@ -115,7 +115,7 @@ MIN_LOG = -100.0
 MIN_VARIANCE = 1e-12  # keeps the gradient of `binary_cross_entropy` finite
 
 
-def _held_logs(probability: Node) -> tuple[Node, Node]:
+def _clamped_logs(probability: Node) -> tuple[Node, Node]:
     """Of the probability, and of its complement. Each has a gradient of 0 where it is held."""
     is_zero, is_one = probability == 0, probability == 1
     yes = ops.where(is_zero, MIN_LOG, ops.log(ops.where(is_zero, 1, probability)))
@@ -123,15 +123,17 @@ def _held_logs(probability: Node) -> tuple[Node, Node]:
     return ops.clip(yes, MIN_LOG), no
 
 
-def _binary_pullback(cotangent: Node, result: Node, probability: Node, target: Node) -> list[Node]:
-    yes, no = _held_logs(probability)
+def _binary_cross_entropy_vjp(
+    cotangent: Node, result: Node, probability: Node, target: Node
+) -> list[Node]:
+    yes, no = _clamped_logs(probability)
     variance = ops.clip(probability * (1 - probability), MIN_VARIANCE)
     return [cotangent * (probability - target) / variance, cotangent * (no - yes)]
 
 
-@composite(pullback=_binary_pullback)
+@composite(pullback=_binary_cross_entropy_vjp)
 def _binary_cross_entropy(probability: Node, target: Node, /) -> Node:
-    yes, no = _held_logs(probability)
+    yes, no = _clamped_logs(probability)
     return -target * yes - (1 - target) * no
 
 
@@ -141,5 +143,5 @@ def binary_cross_entropy(probability: Node, target: Node, /) -> Node:
 
     Each logarithm is held at -100 or above, and the gradient stays finite.
     """
-    _same_shape("binary_cross_entropy", probability, target)
+    _check_same_shape("binary_cross_entropy", probability, target)
     return _binary_cross_entropy(*promote([probability, target], "float"))

@@ -8,20 +8,20 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node, ShapeError, constant, uniform
 from netcli.graph.samples import Sample, distinct, normal
-from netcli.ops.arguments import MAX_LISTED, Pair, at_most, one_of, per_axis
+from netcli.ops.arguments import MAX_STATIC_INDICES, Pair, check_choice, check_limit, per_axis
 from netcli.ops.declare import composite
 from netcli.ops.gather_scatter import gather
 from netcli.ops.promotion import as_float
-from netcli.ops.sorting import cell_numbers, first_match
-from netcli.ops.windows import Padding, Slide, slides, windows
+from netcli.ops.sorting import first_match, flat_indices
+from netcli.ops.windows import Padding, Slide, window_geometry, windows
 
 
-def _first_takes_all(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
-    cells = cell_numbers(x, axes, np.int32)
+def _first_max_vjp(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
+    cells = flat_indices(x, axes, np.int32)
     return [ops.where(cells == first_match(x, result, axes, cells), cotangent, 0)]
 
 
-@composite(pullback=_first_takes_all)
+@composite(pullback=_first_max_vjp)
 def _first_max(x: Node, /, axes: tuple[int, ...]) -> Node:
     """The largest, whose gradient goes to the first of a tie."""
     return ops.max(x, axes, keepdims=True)
@@ -32,7 +32,9 @@ def _geometry(
 ) -> tuple[Slide, ...]:
     if x.ndim != ndim:
         raise ShapeError(f"{name} needs {ndim} axes, but got the shape {x.shape}")
-    geometry = slides(name, x.shape[1:-1], size, size if stride is None else stride, padding)
+    geometry = window_geometry(
+        name, x.shape[1:-1], size, size if stride is None else stride, padding
+    )
     if any(max(slide.before, slide.after) >= slide.size for slide in geometry):
         raise ShapeError(
             f"{name} needs less padding than its window of {size}, or one would hold nothing "
@@ -118,12 +120,12 @@ def resize(x: Node, /, size: Pair, method: str = "nearest") -> Node:
     """
     if x.ndim != 4 or 0 in x.shape[1:3]:
         raise ShapeError(f"resize needs images with 4 axes and some pixels, but got {x.shape}")
-    one_of("resize", "method", method, ("nearest", "bilinear"))
+    check_choice("resize", "method", method, ("nearest", "bilinear"))
     x = x if method == "nearest" else as_float(x)
     for axis, new in enumerate(per_axis("resize", "the size", size, 2), 1):
         if (old := x.shape[axis]) == new:
             continue
-        at_most("resize", "pixels along an axis", new, MAX_LISTED)
+        check_limit("resize", "pixels along an axis", new, MAX_STATIC_INDICES)
         doubled_centres = (2 * np.arange(new) + 1) * old
         if method == "nearest":
             x = gather("resize", x, constant(doubled_centres // (2 * new)), axis)
@@ -133,6 +135,6 @@ def resize(x: Node, /, size: Pair, method: str = "nearest") -> Node:
             gather("resize", x, constant(edge(centres), np.int64), axis)
             for edge in (np.floor, np.ceil)
         )
-        share = constant(np.reshape(centres % 1, (new, *[1] * (3 - axis))), x.dtype)
-        x = (1 - share) * low + share * high
+        fraction = constant(np.reshape(centres % 1, (new, *[1] * (3 - axis))), x.dtype)
+        x = (1 - fraction) * low + fraction * high
     return x

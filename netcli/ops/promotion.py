@@ -12,14 +12,14 @@ from netcli.graph import DType, Node, Shape, ShapeError, as_node, default_float
 Operands = Literal["number", "total", "float", "bool", "any"]
 
 
-def typed_among(values: Sequence[Any]) -> list[Node]:
+def typed_nodes(values: Sequence[Any]) -> list[Node]:
     """Those of `values` that have a dtype of their own, as nodes."""
     return [as_node(x) for x in values if isinstance(x, Node | np.ndarray | np.generic)]
 
 
 def as_nodes(values: Sequence[Any]) -> list[Node]:
     """`values` as nodes, Python's numbers taking their dtype from the arrays among them."""
-    typed = typed_among(values)
+    typed = typed_nodes(values)
     return [as_node(value, typed) for value in values]
 
 

@@ -13,14 +13,14 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Array, DType, Node, ShapeError, uniform
 from netcli.graph.samples import Sample, between, normal
-from netcli.ops.arguments import as_shape, real_number, whole_numbers
+from netcli.ops.arguments import as_integers, as_real, as_shape
 from netcli.ops.declare import composite, elementwise
 from netcli.ops.gather_scatter import positions
 from netcli.ops.promotion import promote
-from netcli.ops.shapes import stretches
+from netcli.ops.shapes import broadcasts_to
 from netcli.ops.streams import first_row, is_training, key_to_draw, takes_means
 
-WIDEST_RANGE = 2**48  # of `random_integers`, whose bias is then below 2**-15
+MAX_INTEGER_RANGE = 2**48  # of `random_integers`, whose bias is then below 2**-15
 
 # Defaults of array arguments, which become nodes when the op is called.
 _ZERO: Any = 0.0
@@ -62,7 +62,7 @@ def _random_bits(name: str, shape: int | Sequence[int]) -> Node:
     return ops.reshape(mix(key_to_draw(name), elements), shape)
 
 
-def _unit(name: str, shape: int | Sequence[int], dtype: DType, middle: float = 0.5) -> Node:
+def _unit_uniform(name: str, shape: int | Sequence[int], dtype: DType, middle: float = 0.5) -> Node:
     """Evenly spaced floats from 0 to below 1, from as many random bits as `dtype` holds."""
     bits, digits = _random_bits(name, shape), np.finfo(dtype).nmant + 1
     if takes_means.get():
@@ -75,15 +75,17 @@ def _parameters(name: str, shape: int | Sequence[int], *values: Node) -> list[No
     """A distribution's parameters, which must broadcast to `shape` and get no gradient."""
     shape = as_shape(name, shape)
     for value in values:
-        if not stretches(value.shape, shape):
+        if not broadcasts_to(value.shape, shape):
             raise ShapeError(f"{name} cannot stretch a parameter of shape {value.shape} to {shape}")
     return [ops.stop_gradient(value) for value in values]
 
 
-def _need_if_fixed(name: str, what: str, value: Node, low: float, high: float = math.inf) -> None:
+def _check_if_constant(
+    name: str, what: str, value: Node, low: float, high: float = math.inf
+) -> None:
     """A parameter that is only known as the program runs goes unchecked."""
     if value.op is uniform:
-        real_number(name, what, value.attributes["value"], low, high)
+        as_real(name, what, value.attributes["value"], low, high)
 
 
 _draw = functools.partial(composite, differentiable=False)
@@ -96,34 +98,36 @@ def random_uniform(shape: int | Sequence[int], low: Node = _ZERO, high: Node = _
     Draws are new in each step. Two are never merged, and every use of one sees the same values.
     """
     if low.op is uniform:
-        _need_if_fixed("random_uniform", "high", high, low.attributes["value"])
+        _check_if_constant("random_uniform", "high", high, low.attributes["value"])
     low, high = promote(_parameters("random_uniform", shape, low, high), "float")
-    value = low + (high - low) * _unit("random_uniform", shape, low.dtype)
+    value = low + (high - low) * _unit_uniform("random_uniform", shape, low.dtype)
     return ops.where(value < high, value, low)
 
 
 @_draw(samples=[Sample((3, 19)), Sample((4, 5), mean=normal(5), std=0.1)])
 def random_normal(shape: int | Sequence[int], mean: Node = _ZERO, std: Node = _ONE) -> Node:
     """Gaussian draws, by the transform of Box and Muller (1958)."""
-    _need_if_fixed("random_normal", "std", std, 0)
+    _check_if_constant("random_normal", "std", std, 0)
     mean, std = promote(_parameters("random_normal", shape, mean, std), "float")
-    radial, angular = (_unit("random_normal", shape, mean.dtype, middle=0) for _ in range(2))
+    radial, angular = (
+        _unit_uniform("random_normal", shape, mean.dtype, middle=0) for _ in range(2)
+    )
     return mean + std * ops.sqrt(-2 * ops.log1p(-radial)) * ops.cos(2 * math.pi * angular)
 
 
 @_draw(samples=[Sample((3, 19)), Sample((4, 5), p=between(0, 1, 5))])
 def random_bernoulli(shape: int | Sequence[int], p: Node = _HALF) -> Node:
     """True with probability `p`, which may be an array."""
-    _need_if_fixed("random_bernoulli", "p", p, 0, 1)
+    _check_if_constant("random_bernoulli", "p", p, 0, 1)
     (p,) = _parameters("random_bernoulli", shape, p)
-    return _unit("random_bernoulli", shape, np.dtype(np.float64)) < p
+    return _unit_uniform("random_bernoulli", shape, np.dtype(np.float64)) < p
 
 
 @_draw(samples=[Sample((3, 19), -2, 5)])
 def random_integers(shape: int | Sequence[int], low: int, high: int) -> Node:
     """int64 draws, equally likely, from `low` to `high - 1`."""
-    low, high = whole_numbers("random_integers", "its bounds", (low, high))
-    if not 0 < high - low <= WIDEST_RANGE:
+    low, high = as_integers("random_integers", "its bounds", (low, high))
+    if not 0 < high - low <= MAX_INTEGER_RANGE:
         raise ShapeError(f"random_integers needs 1 to 2**48 choices, but got {low} to {high}")
     bits = _random_bits("random_integers", shape)
     if takes_means.get():
@@ -140,8 +144,8 @@ def dropout(x: Node, /, rate: float, noise_shape: Sequence[int] | None = None) -
     A 1 in `noise_shape` shares the mask along that axis.
     """
     shape = x.shape if noise_shape is None else as_shape("dropout", noise_shape)
-    rate = real_number("dropout", "the rate", rate, 0, 1)
-    if not stretches(shape, x.shape):
+    rate = as_real("dropout", "the rate", rate, 0, 1)
+    if not broadcasts_to(shape, x.shape):
         raise ShapeError(f"dropout cannot stretch noise of shape {shape} to {x.shape}")
     if rate == 0 or not is_training():
         return x

@@ -11,7 +11,7 @@ from netcli.graph import DType, Node, Op, ShapeError
 from netcli.graph.forms import Reduction
 from netcli.graph.op import Pullback
 from netcli.graph.samples import Draw, Sample, booleans, distinct, near_one, normal
-from netcli.ops.arguments import Axes, some_axes
+from netcli.ops.arguments import Axes, normalise_axes
 from netcli.ops.arithmetic import add, maximum, minimum, multiply
 from netcli.ops.declare import composite, primitive
 from netcli.ops.promotion import as_float, promote
@@ -38,7 +38,7 @@ def reduction(
 
     rule.__name__ = f"_reduce_{ufunc.__name__}"
     op = primitive(
-        meaning=lambda x, axes: ufunc.reduce(x, axes, keepdims=True, initial=identity(x.dtype)),
+        reference=lambda x, axes: ufunc.reduce(x, axes, keepdims=True, initial=identity(x.dtype)),
         form=Reduction(combine, identity),
         pullback=pullback,
     )(rule)
@@ -47,7 +47,7 @@ def reduction(
 
 def reduce(name: str, op: Op[Node], x: Node, axis: Axes, keepdims: bool) -> Node:
     """Apply the reduction `op`, with NumPy's arguments."""
-    axes = some_axes(name, axis, x.shape)
+    axes = normalise_axes(name, axis, x.shape)
     result = op(x, axes)
     kept = [length for axis, length in enumerate(x.shape) if axis not in axes]
     return result if keepdims else ops.reshape(result, kept)
@@ -59,38 +59,38 @@ def _limit(dtype: DType, sign: int) -> Any:
     return np.iinfo(dtype).max if sign > 0 else np.iinfo(dtype).min
 
 
-def _share_among_ties(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
+def _extremum_vjp(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
     chosen = x == result
     return [ops.where(chosen, cotangent / _sum(ops.astype(chosen, x.dtype), axes), 0)]
 
 
-def _product_of_others(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
+def _prod_vjp(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
     """One axis at a time, and with no division, so that it is right at zeros."""
     axis = axes[-1]
     if len(axes) > 1:
         inner = _prod(x, (axis,))
-        (cotangent,) = _product_of_others(cotangent, result, inner, axes[:-1])
+        (cotangent,) = _prod_vjp(cotangent, result, inner, axes[:-1])
     before, after = (ops.cumprod(x, axis, True, reverse) for reverse in (False, True))
     return [cotangent * before * after]
 
 
-_prod = reduction(np.multiply, multiply, lambda dtype: 1, _product_of_others)
+_prod = reduction(np.multiply, multiply, lambda dtype: 1, _prod_vjp)
 _sum = reduction(
     np.add,
     add,
     lambda dtype: 0,
     lambda cotangent, result, x, axes: [ops.broadcast_to(cotangent, x.shape)],
 )
-_max = reduction(np.maximum, maximum, lambda dtype: _limit(dtype, -1), _share_among_ties)
-_min = reduction(np.minimum, minimum, lambda dtype: _limit(dtype, 1), _share_among_ties)
+_max = reduction(np.maximum, maximum, lambda dtype: _limit(dtype, -1), _extremum_vjp)
+_min = reduction(np.minimum, minimum, lambda dtype: _limit(dtype, 1), _extremum_vjp)
 
 
 def count(name: str, x: Node, axis: Axes) -> int:
     """How many elements a reduction over `axis` combines into each result."""
-    return math.prod(x.shape[axis] for axis in some_axes(name, axis, x.shape))
+    return math.prod(x.shape[axis] for axis in normalise_axes(name, axis, x.shape))
 
 
-def need_elements(name: str, x: Node, axis: Axes) -> None:
+def check_not_empty(name: str, x: Node, axis: Axes) -> None:
     if count(name, x, axis) == 0:
         raise ShapeError(f"{name} needs at least one element, but got the shape {x.shape}")
 
@@ -111,14 +111,14 @@ def mean(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
 @composite(samples=over_axes(distinct))
 def max(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
     """The largest, or NaN if any is. Ties share the gradient equally."""
-    need_elements("max", x, axis)
+    check_not_empty("max", x, axis)
     return reduce("max", _max, x, axis, keepdims)
 
 
 @composite(samples=over_axes(distinct))
 def min(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
     """The smallest, or NaN if any is. Ties share the gradient equally."""
-    need_elements("min", x, axis)
+    check_not_empty("min", x, axis)
     return reduce("min", _min, x, axis, keepdims)
 
 
@@ -134,16 +134,20 @@ def prod(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
     return reduce("prod", _prod, promote([x], "total")[0], axis, keepdims)
 
 
-TRUTHS = (Sample(booleans(19, 2), axis=-1), Sample(booleans(3, 19)), Sample(booleans(0, 2), axis=0))
+BOOLEANS = (
+    Sample(booleans(19, 2), axis=-1),
+    Sample(booleans(3, 19)),
+    Sample(booleans(0, 2), axis=0),
+)
 
 
-@composite(samples=TRUTHS, differentiable=False)
+@composite(samples=BOOLEANS, differentiable=False)
 def any(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
     """Whether some element is non-zero; false when empty."""
     return reduce("any", _max, ops.astype(x, bool), axis, keepdims)
 
 
-@composite(samples=TRUTHS, differentiable=False)
+@composite(samples=BOOLEANS, differentiable=False)
 def all(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
     """Whether every element is non-zero; true when empty."""
     return reduce("all", _min, ops.astype(x, bool), axis, keepdims)

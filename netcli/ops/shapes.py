@@ -10,19 +10,26 @@ from netcli.graph import DType, Node, Shape, ShapeError, constant, uniform
 from netcli.graph.forms import Read, Reshape, View
 from netcli.graph.index import Index
 from netcli.graph.samples import Sample, normal
-from netcli.ops.arguments import Axes, as_shape, need_matrices, one_axis, some_axes, whole_numbers
+from netcli.ops.arguments import (
+    Axes,
+    as_integers,
+    as_shape,
+    check_matrices,
+    normalise_axes,
+    normalise_axis,
+)
 from netcli.ops.declare import composite, primitive
 
 
 @primitive(
-    meaning=lambda x, shape: np.reshape(x, shape),
+    reference=lambda x, shape: np.reshape(x, shape),
     form=Reshape(),
     pullback=lambda cotangent, result, x, shape: [reshape(cotangent, x.shape)],
     samples=[Sample(normal(3, 4), (2, -1)), Sample(normal(), (1, 1))],
 )
 def reshape(x: Node, /, shape: int | Sequence[int]) -> Node:
     """The same elements in row-major order. One length may be -1."""
-    wanted = whole_numbers("reshape", "the shape", shape)
+    wanted = as_integers("reshape", "the shape", shape)
     known = math.prod(length for length in wanted if length != -1)
     if wanted.count(-1) == 1 and known > 0:
         wanted = tuple(x.size // known if length == -1 else length for length in wanted)
@@ -32,14 +39,14 @@ def reshape(x: Node, /, shape: int | Sequence[int]) -> Node:
 
 
 def _order(name: str, axes: Sequence[int] | None, shape: Shape) -> tuple[int, ...]:
-    order = some_axes(name, range(len(shape))[::-1] if axes is None else axes, shape)
+    order = normalise_axes(name, range(len(shape))[::-1] if axes is None else axes, shape)
     if len(order) != len(shape):
         raise ShapeError(f"{name} needs every axis of the shape {shape}, but got {axes}")
     return order
 
 
 @primitive(
-    meaning=lambda x, axes: np.transpose(x, axes),
+    reference=lambda x, axes: np.transpose(x, axes),
     form=View(lambda at, x, axes: Read(x, [at[axes.index(axis)] for axis in range(x.ndim)])),
     pullback=lambda cotangent, result, x, axes: [permute_dims(cotangent, np.argsort(axes))],
     samples=[Sample(normal(3, 19)), Sample(normal(2, 3, 4), (1, -1, 0))],
@@ -61,18 +68,18 @@ def transpose(x: Node, /, axes: Sequence[int] | None = None) -> Node:
 @composite(samples=[Sample(normal(2, 3, 4))])
 def matrix_transpose(x: Node, /) -> Node:
     """Swap the last two axes."""
-    need_matrices("matrix_transpose", x.shape)
+    check_matrices("matrix_transpose", x.shape)
     return permute_dims(x, (*range(x.ndim - 2), -1, -2))
 
 
 @composite(samples=[Sample(normal(3, 4), -1)])
 def expand_dims(x: Node, /, axis: int) -> Node:
     """Insert an axis of length 1."""
-    axis = one_axis("expand_dims", axis, x.shape, new=True)
+    axis = normalise_axis("expand_dims", axis, x.shape, new=True)
     return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
 
-def stretches(small: Shape, large: Shape) -> bool:
+def broadcasts_to(small: Shape, large: Shape) -> bool:
     pairs = zip(small[::-1], large[::-1], strict=False)
     return len(small) <= len(large) and all(length in (1, full) for length, full in pairs)
 
@@ -80,7 +87,7 @@ def stretches(small: Shape, large: Shape) -> bool:
 def as_update(name: str, values: Node, shape: Shape, dtype: DType) -> Node:
     """`values` as NumPy would assign them to a part of an array: any leading 1s are dropped."""
     extra = max(values.ndim - len(shape), 0)
-    if not stretches(values.shape, (1,) * extra + shape):
+    if not broadcasts_to(values.shape, (1,) * extra + shape):
         raise ShapeError(f"{name} needs values that stretch to {shape}, but got {values.shape}")
     return broadcast_to(reshape(ops.astype(values, dtype), values.shape[extra:]), shape)
 
@@ -91,7 +98,7 @@ def _broadcast_source(at: Sequence[Index], x: Node, shape: Shape) -> Read:
 
 
 @primitive(
-    meaning=lambda x, shape: np.broadcast_to(x, shape),
+    reference=lambda x, shape: np.broadcast_to(x, shape),
     form=View(_broadcast_source),
     pullback=lambda cotangent, result, x, shape: [sum_to_shape(cotangent, x.shape)],
     samples=[Sample(normal(3, 1), (2, 3, 19)), Sample(normal(), (4,))],
@@ -99,7 +106,7 @@ def _broadcast_source(at: Sequence[Index], x: Node, shape: Shape) -> Read:
 def broadcast_to(x: Node, /, shape: int | Sequence[int]) -> Node:
     """Stretch axes of length 1 and add leading ones."""
     shape = as_shape("broadcast_to", shape)
-    if not stretches(x.shape, shape):
+    if not broadcasts_to(x.shape, shape):
         raise ShapeError(f"broadcast_to cannot stretch the shape {x.shape} to {shape}")
     if x.op is uniform and shape != x.shape:
         return uniform(x.attributes["value"], shape, x.dtype)
@@ -112,7 +119,7 @@ def broadcast_to(x: Node, /, shape: int | Sequence[int]) -> Node:
 def sum_to_shape(x: Node, /, shape: int | Sequence[int]) -> Node:
     """The adjoint of `broadcast_to`: sum over the axes that it would add or stretch."""
     shape = as_shape("sum_to_shape", shape)
-    if not stretches(shape, x.shape):
+    if not broadcasts_to(shape, x.shape):
         raise ShapeError(f"sum_to_shape needs a shape that stretches to {x.shape}, but got {shape}")
     padded = (1,) * (x.ndim - len(shape)) + shape
     axes = [axis for axis in range(x.ndim) if padded[axis] != x.shape[axis]]
@@ -122,14 +129,14 @@ def sum_to_shape(x: Node, /, shape: int | Sequence[int]) -> Node:
 @composite(samples=[Sample(normal(3, 19)), Sample(normal(2, 3, 4), axis=-2)])
 def flip(x: Node, /, axis: Axes = None) -> Node:
     """Reverse the given axes; by default, all."""
-    axes = some_axes("flip", axis, x.shape)
+    axes = normalise_axes("flip", axis, x.shape)
     return x[tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))]
 
 
 @composite(samples=[Sample(normal(1, 3, 1)), Sample(normal(1, 3, 1), axis=-1)])
 def squeeze(x: Node, /, axis: Axes = None) -> Node:
     """Remove the given axes of length 1; by default, all of them."""
-    axes = some_axes("squeeze", axis, x.shape)
+    axes = normalise_axes("squeeze", axis, x.shape)
     if axis is not None and any(x.shape[i] != 1 for i in axes):
         raise ShapeError(
             f"squeeze needs length 1 along the axis {axis}, but got the shape {x.shape}"
@@ -158,7 +165,9 @@ def shape(x: Node, /) -> Node:
 @composite(samples=[Sample(normal(3, 4)), Sample(normal(3, 4), axis=-1)], differentiable=False)
 def size(x: Node, /, axis: int | None = None) -> Node:
     """The number of elements, or the length of one axis."""
-    return constant(x.size if axis is None else x.shape[one_axis("size", axis, x.shape)], np.int64)
+    return constant(
+        x.size if axis is None else x.shape[normalise_axis("size", axis, x.shape)], np.int64
+    )
 
 
 @composite(samples=[Sample(normal(3, 4))], differentiable=False)

@@ -9,11 +9,11 @@ from typing import Annotated, Any, get_args
 from netcli.graph import DType, Node, Op, as_node, default_float, float_default
 from netcli.graph.stability import is_stabilising, stabilising
 from netcli.graph.trees import flatten
-from netcli.ops.promotion import typed_among
+from netcli.ops.promotion import typed_nodes
 from netcli.ops.streams import random_stream
 
 # An array argument that stays whole: `take(x, 0)` must not turn its 0 into a float to suit `x`.
-Exact = Annotated[Node, "exact"]
+Unpromoted = Annotated[Node, "exact"]
 
 
 def takes_arrays(parameter: inspect.Parameter) -> bool:
@@ -37,7 +37,7 @@ def _parameters(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[s
     kinds = {}
     for name, parameter in signature.parameters.items():
         annotation = parameter.annotation
-        if Exact in (annotation, *get_args(annotation)):
+        if Unpromoted in (annotation, *get_args(annotation)):
             kinds[name] = "exact"
         elif takes_arrays(parameter):
             kinds[name] = "several"
@@ -63,13 +63,13 @@ def bind(
     given = bound.arguments
     operands = [given[name] for name, kind in kinds.items() if kind == "one"]
     operands += [x for name, kind in kinds.items() if kind == "several" for x in given[name]]
-    typed = typed_among(operands)
+    typed = typed_nodes(operands)
     for name, kind in kinds.items():
         if kind == "several":
             given[name] = tuple(as_node(x, typed) for x in given[name])
         elif given[name] is not None or not _is_optional(signature.parameters[name]):
-            is_whole = kind == "exact" and not as_node(given[name]).is_float
-            given[name] = as_node(given[name], () if is_whole else typed)
+            keeps_dtype = kind == "exact" and not as_node(given[name]).is_float
+            given[name] = as_node(given[name], () if keeps_dtype else typed)
     return bound
 
 
@@ -90,13 +90,13 @@ class Definition:
     is_stable: bool
 
     def __call__(self, inputs: Sequence[Node]) -> Node:
-        call = fill(self.function, self.arguments, inputs)
+        call = fill_slots(self.function, self.arguments, inputs)
         with float_default(self.float_dtype), stabilising(self.is_stable), random_stream(None):
             result: Node = self.function(*call.args, **call.kwargs)
         return result
 
 
-def fill(
+def fill_slots(
     function: Callable[..., Any], arguments: dict[str, Any], inputs: Sequence[Node]
 ) -> inspect.BoundArguments:
     """`arguments` with the inputs in their slots."""
@@ -111,29 +111,29 @@ def fill(
     return call
 
 
-def is_slotted(function: Callable[..., Any], bound: inspect.BoundArguments) -> bool:
+def nodes_are_annotated(function: Callable[..., Any], bound: inspect.BoundArguments) -> bool:
     """Whether every node among the arguments is annotated as one."""
     kinds = _parameters(function)[1]
     settings = [value for name, value in bound.arguments.items() if name not in kinds]
     return not any(isinstance(leaf, Node) for leaf in flatten(settings)[0])
 
 
-def wrap(
+def wrap_composite(
     op: Op[Any], function: Callable[..., Any], bound: inspect.BoundArguments, expansion: Node
 ) -> Node:
     """The one node that stands for a composite's `expansion`."""
     kinds = _parameters(function)[1]
     inputs: list[Node] = []
 
-    def hollow(value: Any) -> Any:
+    def to_slots(value: Any) -> Any:
         if isinstance(value, tuple):
-            return tuple(map(hollow, value))
+            return tuple(map(to_slots, value))
         if value is None:
             return None
         inputs.append(value)
         return Slot(len(inputs) - 1)
 
-    arguments = {name: hollow(x) if name in kinds else x for name, x in bound.arguments.items()}
+    arguments = {name: to_slots(x) if name in kinds else x for name, x in bound.arguments.items()}
     if op.differentiable and not op.pullback and any(expansion is x for x in inputs):
         return expansion
     attributes = {name: value for name, value in arguments.items() if name not in kinds}

@@ -8,10 +8,10 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Array, Node, Shape, ShapeError, uniform
-from netcli.graph.forms import Read, Source, View, guarded
+from netcli.graph.forms import Read, Source, View, guard_bounds
 from netcli.graph.index import Index
 from netcli.graph.samples import Sample, normal
-from netcli.ops.arguments import whole_number
+from netcli.ops.arguments import as_integer
 from netcli.ops.declare import composite, primitive
 from netcli.ops.shapes import as_update
 
@@ -25,26 +25,26 @@ def _as_slices(ranges: Ranges) -> tuple[builtins.slice, ...]:
     )
 
 
-def _is_whole(ranges: Ranges, shape: Shape) -> bool:
+def _covers_all(ranges: Ranges, shape: Shape) -> bool:
     return ranges == tuple(map(range, shape))
 
 
 @primitive(
-    meaning=lambda x, ranges: x[_as_slices(ranges)],
+    reference=lambda x, ranges: x[_as_slices(ranges)],
     form=View(
         lambda at, x, ranges: Read(
             x, [i * r.step + r.start for i, r in zip(at, ranges, strict=True)]
         )
     ),
-    pullback=lambda cotangent, result, x, ranges: [spread(cotangent, 0, ranges, x.shape)],
+    pullback=lambda cotangent, result, x, ranges: [embed_slice(cotangent, 0, ranges, x.shape)],
 )
 def _select(x: Node, /, ranges: Ranges) -> Node:
-    if _is_whole(ranges, x.shape):
+    if _covers_all(ranges, x.shape):
         return x
     return Node.of(_select, [x], tuple(map(len, ranges)), x.dtype, ranges=ranges)
 
 
-def _spread_meaning(x: Array, fill: Array, ranges: Ranges, shape: Shape) -> Array:
+def _spread_reference(x: Array, fill: Array, ranges: Ranges, shape: Shape) -> Array:
     result = np.array(fill)
     result[_as_slices(ranges)] = x
     return result
@@ -59,11 +59,11 @@ def _spread_source(
         steps, gap = divmod(distance, abs(taken.step))
         conditions += [(steps, len(taken)), (gap, 1)]
         coordinates.append(steps.clamped(len(taken)))
-    return guarded(Read(x, coordinates), conditions, Read(fill, at))
+    return guard_bounds(Read(x, coordinates), conditions, Read(fill, at))
 
 
 @primitive(
-    meaning=_spread_meaning,
+    reference=_spread_reference,
     form=View(_spread_source),
     pullback=lambda cotangent, result, x, fill, ranges, shape: [
         _select(cotangent, ranges),
@@ -73,7 +73,7 @@ def _spread_source(
 def _spread(x: Node, fill: Node, /, ranges: Ranges, shape: Shape) -> Node:
     if tuple(map(len, ranges)) != x.shape:
         raise ShapeError(f"the shape {x.shape} does not fill the places {ranges}")
-    if _is_whole(ranges, shape):
+    if _covers_all(ranges, shape):
         return x
     fill = ops.broadcast_to(ops.astype(fill, x.dtype), shape)
     return (
@@ -81,19 +81,19 @@ def _spread(x: Node, fill: Node, /, ranges: Ranges, shape: Shape) -> Node:
     )
 
 
-def spread(x: Node, fill: Node | float, ranges: Sequence[range], shape: Shape) -> Node:
+def embed_slice(x: Node, fill: Node | float, ranges: Sequence[range], shape: Shape) -> Node:
     """`fill` broadcast to `shape`, with `x` in place of the elements at `ranges`."""
     return _spread(x, fill, tuple(ranges), tuple(shape))
 
 
-def padded(x: Node, widths: Sequence[tuple[int, int]], fill: Node | float = 0) -> Node:
+def pad_or_crop(x: Node, widths: Sequence[tuple[int, int]], fill: Node | float = 0) -> Node:
     """`x` with `fill` before and after it along each axis. A negative width crops."""
     pairs = list(zip(x.shape, widths, strict=True))
     shape = tuple(before + n + after for n, (before, after) in pairs)
     kept = tuple(range(max(-before, 0), n - max(-after, 0)) for n, (before, after) in pairs)
     starts = [max(before, 0) for before, _ in widths]
     ranges = [range(start, start + len(part)) for start, part in zip(starts, kept, strict=True)]
-    return spread(_select(x, kept), fill, ranges, shape)
+    return embed_slice(_select(x, kept), fill, ranges, shape)
 
 
 def parse_index(name: str, index: Any, shape: Shape) -> tuple[Ranges, Shape]:
@@ -116,7 +116,7 @@ def parse_index(name: str, index: Any, shape: Shape) -> tuple[Ranges, Shape]:
             result.append(1)
             continue
         if not isinstance(part, builtins.slice):
-            part = whole_number(name, f"an index of the shape {shape}", part)
+            part = as_integer(name, f"an index of the shape {shape}", part)
         try:
             positions = range(shape[len(ranges)])
             if isinstance(part, builtins.slice):
@@ -152,9 +152,9 @@ def slice_update(x: Node, /, index: Any, values: Node) -> Node:
     """A copy of `x` with `x[index]` replaced by `values`, which broadcast."""
     ranges, shape = parse_index("slice_update", index, x.shape)
     values = as_update("slice_update", values, shape, x.dtype)
-    return spread(ops.reshape(values, [len(taken) for taken in ranges]), x, ranges, x.shape)
+    return embed_slice(ops.reshape(values, [len(taken) for taken in ranges]), x, ranges, x.shape)
 
 
-def along(x: Node, axis: int, part: int | builtins.slice) -> Node:
+def index_axis(x: Node, axis: int, part: int | builtins.slice) -> Node:
     """`x` indexed by `part` along one axis."""
     return x[(*[np.s_[:]] * (axis % x.ndim), part)]

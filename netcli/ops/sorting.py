@@ -9,17 +9,17 @@ from netcli import ops
 from netcli.graph import Array, Node, Op, ShapeError, uniform
 from netcli.graph.forms import Routine
 from netcli.graph.samples import Sample, distinct, integers
-from netcli.ops.arguments import as_shape, one_axis, some_axes, whole_number
-from netcli.ops.cumulative import by_rows
+from netcli.ops.arguments import as_integer, as_shape, normalise_axes, normalise_axis
+from netcli.ops.cumulative import row_sizes
 from netcli.ops.declare import composite, primitive
 from netcli.ops.gather_scatter import positions
 from netcli.ops.promotion import promote
-from netcli.ops.reductions import need_elements
+from netcli.ops.reductions import check_not_empty
 from netcli.ops.shapes import move_axis
-from netcli.ops.slicing import along, padded
+from netcli.ops.slicing import index_axis, pad_or_crop
 
 
-def cell_numbers(x: Node, axes: tuple[int, ...], dtype: Any) -> Node:
+def flat_indices(x: Node, axes: tuple[int, ...], dtype: Any) -> Node:
     """The row-major position of each element of `x` among `axes`."""
     lengths = [length if axis in axes else 1 for axis, length in enumerate(x.shape)]
     return ops.reshape(positions(math.prod(lengths), dtype=dtype), lengths)
@@ -31,9 +31,11 @@ def first_match(x: Node, extreme: Node, axes: tuple[int, ...], cells: Node) -> N
 
 
 def _position_of(name: str, extreme: Op[Node], x: Node, axis: int | None, keepdims: bool) -> Node:
-    axes = some_axes(name, axis if axis is None else whole_number(name, "the axis", axis), x.shape)
-    need_elements(name, x, axes)
-    first = first_match(x, extreme(x, axes, keepdims=True), axes, cell_numbers(x, axes, np.int64))
+    axes = normalise_axes(
+        name, axis if axis is None else as_integer(name, "the axis", axis), x.shape
+    )
+    check_not_empty(name, x, axes)
+    first = first_match(x, extreme(x, axes, keepdims=True), axes, flat_indices(x, axes, np.int64))
     return first if keepdims else ops.squeeze(first, axes)
 
 
@@ -56,7 +58,7 @@ def argmin(x: Node, /, axis: int | None = None, keepdims: bool = False) -> Node:
     return _position_of("argmin", ops.min, x, axis, keepdims)
 
 
-def _order_meaning(x: Array) -> Array:
+def _order_reference(x: Array) -> Array:
     order = np.argsort(x, -1, kind="stable")
     return np.stack([order, order], -2)
 
@@ -83,7 +85,7 @@ def _merge_sort(row: int, result: Any, x: Any, length: int) -> None:
         run *= 2
 
 
-@primitive(meaning=_order_meaning, form=Routine(_merge_sort, by_rows))
+@primitive(reference=_order_reference, form=Routine(_merge_sort, row_sizes))
 def _order(x: Node, /) -> Node:
     """The stable rising order of each row, twice over: the second is the sort's workspace."""
     return Node.of(_order, [x], (*x.shape[:-1], 2, x.shape[-1]), np.dtype(np.int64))
@@ -95,7 +97,7 @@ ORDERS = (Sample(distinct(3, 19)), Sample(distinct(5, 2), axis=0, descending=Tru
 @composite(samples=[*ORDERS, Sample(integers(0, 3, 37), descending=True)], differentiable=False)
 def argsort(x: Node, /, axis: int = -1, descending: bool = False) -> Node:
     """The int64 indices that `sort` takes. Of a permutation, its inverse."""
-    axis = one_axis("argsort", axis, x.shape)
+    axis = normalise_axis("argsort", axis, x.shape)
     rows = move_axis(promote([x], "number")[0], axis, -1)
     if descending:  # reversed before and after, so that ties stay in order
         order = x.shape[axis] - 1 - ops.flip(_order(ops.flip(rows, -1))[..., 0, :], -1)
@@ -107,7 +109,7 @@ def argsort(x: Node, /, axis: int = -1, descending: bool = False) -> Node:
 @composite(samples=ORDERS)
 def sort(x: Node, /, axis: int = -1, descending: bool = False) -> Node:
     """Stable in both directions, with NaN as the largest. The gradient follows the permutation."""
-    axis = one_axis("sort", axis, x.shape)
+    axis = normalise_axis("sort", axis, x.shape)
     return ops.take_along_axis(x, argsort(x, axis, descending), axis)
 
 
@@ -117,10 +119,10 @@ def top_k(x: Node, /, k: int, axis: int = -1) -> tuple[Node, Node]:
 
     A tie goes to the lower index.
     """
-    axis = one_axis("top_k", axis, x.shape)
+    axis = normalise_axis("top_k", axis, x.shape)
     if as_shape("top_k", [k])[0] > x.shape[axis]:
         raise ShapeError(f"top_k cannot take {k} along axis {axis} of the shape {x.shape}")
-    indices = along(argsort(x, axis, descending=True), axis, slice(k))
+    indices = index_axis(argsort(x, axis, descending=True), axis, slice(k))
     return ops.take_along_axis(x, indices, axis), indices
 
 
@@ -143,7 +145,7 @@ def setdiff1d(a: Node, b: Node, /, size: int, fill_value: float = 0) -> Node:
     values = ops.take(both, order)
     later, earlier = values[1:], values[:-1]
     repeats_nan = ops.isnan(earlier) & (order[:-1] >= b.size)
-    is_kept = padded((later != earlier) & ~repeats_nan, [(1, 0)], True) & (order >= b.size)
+    is_kept = pad_or_crop((later != earlier) & ~repeats_nan, [(1, 0)], True) & (order >= b.size)
     kept_first = ops.astype(ops.take(values, argsort(~is_kept)), a.dtype)
-    cut = padded(kept_first, [(0, size - both.size)])
+    cut = pad_or_crop(kept_first, [(0, size - both.size)])
     return ops.where(positions(size) < ops.sum(is_kept), cut, fill)

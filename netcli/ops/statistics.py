@@ -5,18 +5,18 @@ import math
 from netcli import ops
 from netcli.graph import Node
 from netcli.graph.samples import Sample, distinct, nonzero, normal
-from netcli.ops.arguments import Axes, real_number, some_axes
+from netcli.ops.arguments import Axes, as_real, normalise_axes
 from netcli.ops.declare import composite
 from netcli.ops.promotion import as_float
 from netcli.ops.reductions import count, over_axes
 
 
-def centred(x: Node, axis: Axes) -> Node:
+def subtract_mean(x: Node, axis: Axes) -> Node:
     """`x` less its mean."""
     return x - ops.mean(x, axis, keepdims=True)
 
 
-def _from_first(x: Node, axes: tuple[int, ...]) -> Node:
+def _subtract_first(x: Node, axes: tuple[int, ...]) -> Node:
     """`x` less its first value, so that equal values give exact zeros whatever their rounding."""
     first = x[tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))]
     return x - ops.stop_gradient(first)
@@ -29,22 +29,22 @@ def _root_or_zero(total: Node, power: float) -> Node:
 
 
 def _variance(name: str, x: Node, axis: Axes, correction: float, keepdims: bool) -> Node:
-    axes = some_axes(name, axis, x.shape)
-    freedom = count(name, x, axes) - real_number(name, "the correction", correction)
-    squares = ops.square(centred(_from_first(as_float(x), axes), axes))
+    axes = normalise_axes(name, axis, x.shape)
+    freedom = count(name, x, axes) - as_real(name, "the correction", correction)
+    squares = ops.square(subtract_mean(_subtract_first(as_float(x), axes), axes))
     return ops.sum(squares, axes, keepdims) / max(freedom, 0)
 
 
-SPREADS = (*over_axes(normal), Sample(normal(4, 3) + 100, axis=0, correction=1))
+VARIANCE_SAMPLES = (*over_axes(normal), Sample(normal(4, 3) + 100, axis=0, correction=1))
 
 
-@composite(samples=SPREADS)
+@composite(samples=VARIANCE_SAMPLES)
 def var(x: Node, /, axis: Axes = None, correction: float = 0, keepdims: bool = False) -> Node:
     """The squared deviations from the mean, over `n - correction`. It centres before it squares."""
     return _variance("var", x, axis, correction, keepdims)
 
 
-@composite(samples=SPREADS)
+@composite(samples=VARIANCE_SAMPLES)
 def std(x: Node, /, axis: Axes = None, correction: float = 0, keepdims: bool = False) -> Node:
     """The square root of `var`. Its gradient is 0 where all the values are equal."""
     return _root_or_zero(_variance("std", x, axis, correction, keepdims), 2)
@@ -53,7 +53,7 @@ def std(x: Node, /, axis: Axes = None, correction: float = 0, keepdims: bool = F
 @composite(samples=[*over_axes(normal), Sample(normal(4, 2) + 1000, axis=0)])
 def logsumexp(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
     """`log(sum(exp(x)))`, without overflow; minus infinity when every entry is."""
-    x, axes = as_float(x), some_axes("logsumexp", axis, x.shape)
+    x, axes = as_float(x), normalise_axes("logsumexp", axis, x.shape)
     if not x.size:
         return ops.log(ops.sum(x, axes, keepdims))
     largest = ops.stop_gradient(ops.max(x, axes, keepdims=True))
@@ -75,8 +75,8 @@ def norm(x: Node, /, axis: Axes = None, ord: float = 2, keepdims: bool = False) 
 
     Its gradient at the zero vector is 0.
     """
-    x, axes = as_float(x), some_axes("norm", axis, x.shape)
-    ord = real_number("norm", "ord", ord, 1)
+    x, axes = as_float(x), normalise_axes("norm", axis, x.shape)
+    ord = as_real("norm", "ord", ord, 1)
     if ord == 1 or not x.size:
         return ops.sum(abs(x), axes, keepdims)
     if ord == math.inf:

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from netcli.graph import Node
-from netcli.graph.context import setting
+from netcli.graph.context import set_context
 from netcli.graph.op import internal
 
 
@@ -31,7 +31,7 @@ def random_stream(
 
     Where the batch is part of a larger one that it joins at `first_row`, its draws are that part.
     """
-    return setting(_stream, None if key is None else _Stream(key, is_training, first_row))
+    return set_context(_stream, None if key is None else _Stream(key, is_training, first_row))
 
 
 def first_row() -> Node | None:

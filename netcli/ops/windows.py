@@ -8,11 +8,11 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Array, Node, Shape, ShapeError, uniform
-from netcli.graph.forms import Read, Source, View, guarded
+from netcli.graph.forms import Read, Source, View, guard_bounds
 from netcli.graph.index import Index
-from netcli.ops.arguments import Pair, per_axis, replaced, whole_numbers
+from netcli.ops.arguments import Pair, as_integers, per_axis, replace_at
 from netcli.ops.declare import composite, primitive
-from netcli.ops.slicing import padded
+from netcli.ops.slicing import pad_or_crop
 
 Padding = str | int | Sequence[int | Sequence[int]]
 
@@ -42,7 +42,7 @@ class Slide:
         return Slide(self.before + self.length + self.after, self.size, self.stride, self.dilation)
 
 
-def _padded_slides(
+def _unchecked_geometry(
     name: str, image: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair
 ) -> tuple[Slide, ...]:
     sizes = per_axis(name, "the window", size, len(image))
@@ -59,18 +59,18 @@ def _padded_slides(
     return tuple(_with_padding(name, *pair) for pair in zip(bare, paddings, strict=True))
 
 
-def slides(
+def window_geometry(
     name: str, image: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair = 1
 ) -> tuple[Slide, ...]:
     """The checked geometry of a window over each axis of `image`."""
-    result = _padded_slides(name, image, size, stride, padding, dilation)
+    result = _unchecked_geometry(name, image, size, stride, padding, dilation)
     if any(slide.count < 1 or slide.length < 1 for slide in result):
         reach = tuple(slide.reach for slide in result)
         raise ShapeError(f"{name}'s window of {reach} does not fit in an image of {image}")
     return result
 
 
-def image_of(
+def transposed_size(
     name: str, counts: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair
 ) -> Shape:
     """The size of an image that has `counts` windows: the largest if `same`, else the smallest."""
@@ -78,7 +78,7 @@ def image_of(
         slide.length * slide.stride
         if isinstance(padding, str) and padding == "same"
         else (slide.length - 1) * slide.stride + slide.reach - slide.before - slide.after
-        for slide in _padded_slides(name, counts, size, stride, padding, dilation)
+        for slide in _unchecked_geometry(name, counts, size, stride, padding, dilation)
     )
 
 
@@ -92,7 +92,7 @@ def _with_padding(name: str, slide: Slide, padding: str | int | Sequence[int]) -
     elif padding == "causal":
         widths = (slide.reach - 1, 0)
     else:
-        widths = () if isinstance(padding, str) else whole_numbers(name, "the padding", padding)
+        widths = () if isinstance(padding, str) else as_integers(name, "the padding", padding)
         if len(widths) not in (1, 2) or min(widths) < 0:
             raise ShapeError(f"{name}'s padding is valid, same or numbers, but got {padding}")
     return Slide(slide.length, slide.size, slide.stride, slide.dilation, widths[0], widths[-1])
@@ -109,22 +109,22 @@ def _unfold_source(at: Sequence[Index], x: Node, axis: int, slide: Slide) -> Rea
 
 
 @primitive(
-    meaning=lambda x, axis, slide: np.take(x, _cells(slide), axis),
+    reference=lambda x, axis, slide: np.take(x, _cells(slide), axis),
     form=View(_unfold_source),
     pullback=lambda cotangent, result, x, axis, slide: [_fold(cotangent, axis, slide)],
 )
 def _unfold(x: Node, /, axis: int, slide: Slide) -> Node:
     """Turn `axis` into two: the windows, and the cells of each."""
-    shape = replaced(x.shape, axis, slide.count, slide.size)
+    shape = replace_at(x.shape, axis, slide.count, slide.size)
     return Node.of(_unfold, [x], shape, x.dtype, axis=axis, slide=slide)
 
 
-def _most_covers(slide: Slide) -> int:
+def _max_overlap(slide: Slide) -> int:
     return -(-slide.reach // slide.stride)
 
 
-def _covers_meaning(x: Array, axis: int, slide: Slide) -> Array:
-    shape = (*x.shape[:axis], slide.length, _most_covers(slide), *x.shape[axis + 2 :])
+def _covers_reference(x: Array, axis: int, slide: Slide) -> Array:
+    shape = (*x.shape[:axis], slide.length, _max_overlap(slide), *x.shape[axis + 2 :])
     result = np.zeros(shape, x.dtype)
     ranks = np.arange(slide.size) * slide.dilation // slide.stride
     np.moveaxis(result, (axis, axis + 1), (0, 1))[_cells(slide), ranks] = np.moveaxis(
@@ -140,13 +140,13 @@ def _covers_source(at: Sequence[Index], x: Node, axis: int, slide: Slide) -> Sou
     found = [window.clamped(slide.count), cell.clamped(slide.size)]
     covering = Read(x, [*at[:axis], *found, *at[axis + 2 :]])
     conditions = [(window, slide.count), (cell, slide.size), (gap, 1)]
-    return guarded(covering, conditions, Read(uniform(0, (), x.dtype), ()))
+    return guard_bounds(covering, conditions, Read(uniform(0, (), x.dtype), ()))
 
 
-@primitive(meaning=_covers_meaning, form=View(_covers_source))
+@primitive(reference=_covers_reference, form=View(_covers_source))
 def _covers(x: Node, /, axis: int, slide: Slide) -> Node:
     """Regroup unfolded windows by position: for each cell, the windows that cover it."""
-    shape = (*x.shape[:axis], slide.length, _most_covers(slide), *x.shape[axis + 2 :])
+    shape = (*x.shape[:axis], slide.length, _max_overlap(slide), *x.shape[axis + 2 :])
     return Node.of(_covers, [x], shape, x.dtype, axis=axis, slide=slide)
 
 
@@ -157,7 +157,9 @@ def _fold(x: Node, /, axis: int, slide: Slide) -> Node:
 
 
 def pad_image(x: Node, geometry: Sequence[Slide], fill: float = 0) -> Node:
-    return padded(x, [(0, 0), *((slide.before, slide.after) for slide in geometry), (0, 0)], fill)
+    return pad_or_crop(
+        x, [(0, 0), *((slide.before, slide.after) for slide in geometry), (0, 0)], fill
+    )
 
 
 def windows(x: Node, geometry: Sequence[Slide], fill: float = 0) -> Node:
@@ -168,10 +170,10 @@ def windows(x: Node, geometry: Sequence[Slide], fill: float = 0) -> Node:
     return ops.permute_dims(x, (0, *range(1, x.ndim - 1, 2), *range(2, x.ndim - 1, 2), -1))
 
 
-def folded(cells: Node, geometry: Sequence[Slide]) -> Node:
+def fold_windows(cells: Node, geometry: Sequence[Slide]) -> Node:
     """The adjoint of `windows`: each is laid back on the image, adding where they overlap."""
     axes = range(1, len(geometry) + 1)
     x = ops.permute_dims(cells, (0, *(a + n for a in axes for n in (0, len(geometry))), -1))
     for axis, slide in zip(axes, geometry, strict=True):
         x = _fold(x, axis, slide.unpadded)
-    return padded(x, [(0, 0), *((-slide.before, -slide.after) for slide in geometry), (0, 0)])
+    return pad_or_crop(x, [(0, 0), *((-slide.before, -slide.after) for slide in geometry), (0, 0)])

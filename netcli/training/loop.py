@@ -204,9 +204,11 @@ class Loop:
             row["lr"] = trainer.rate
         if is_whole:
             trainer.forget_losses()
-        if is_whole and schedule and schedule.review:  # with no validation, by the training loss
+        if (
+            is_whole and schedule and schedule.on_epoch_end
+        ):  # with no validation, by the training loss
             badness = project.monitor.badness(epoch.validation) if epoch.validation else epoch.loss
-            schedule.review(trainer.arrays, badness)
+            schedule.on_epoch_end(trainer.arrays, badness)
         badness, previous = self._badness(epoch.validation), None
         if is_best := not self.best or math.isnan(self.best.badness) or badness < self.best.badness:
             if self.best and project.has_a_best and not is_whole:

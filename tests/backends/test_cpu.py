@@ -20,7 +20,7 @@ def test_polynomials_are_within_four_units_in_the_last_place(op, cpu):
     points = np.geomspace(2e-38, 3e38, len(WIDE)) if op is ops.log else WIDE
     (found,) = inputs.run(cpu, op(inputs.of(points)))
     with np.errstate(all="ignore"):
-        expected = op.meaning(inputs["input 0"].astype(np.float64))
+        expected = op.reference(inputs["input 0"].astype(np.float64))
     np.testing.assert_allclose(found, expected, rtol=4 * 2.0**-23)
 
 

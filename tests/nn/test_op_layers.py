@@ -8,7 +8,7 @@ import pytest
 from netcli import ops
 from netcli.graph import Node, registry, topological
 from netcli.graph.trees import flatten
-from netcli.nn.op_layers import inputs_and_arguments, on_rows
+from netcli.nn.op_layers import apply_per_row, inputs_and_arguments
 from netcli.ops.declare import families
 from netcli.ops.streams import random_stream
 from tests.support import Inputs, assert_close
@@ -40,7 +40,9 @@ def test_each_row_is_as_it_would_be_alone(op, sample, reference):
     if "more" in given or not all(map(is_node, arrays)):
         pytest.skip("its first operand is not an array of its own")
     others = {name: x for name, x in given.items() if name not in fed}
-    found = flatten(on_rows(op, arrays, others, [name for name in by_row if name not in fed]))[0]
+    found = flatten(
+        apply_per_row(op, arrays, others, [name for name in by_row if name not in fed])
+    )[0]
     for row in range(ROWS):
         alone = signature.bind_partial()
         alone.arguments.update(given | {name: row_of(given[name], row) for name in by_row})
@@ -79,6 +81,6 @@ def row_of(value, row):
 def test_common_ops_need_no_loop_over_the_rows(op, given, shape):
     inputs = Inputs()
     with random_stream(inputs.of(0, np.int64)):
-        output = on_rows(op, [inputs.normal(ROWS, 4, 6)], given, [])
+        output = apply_per_row(op, [inputs.normal(ROWS, 4, 6)], given, [])
     assert output.shape == (ROWS, *shape)
     assert not any(node.is_tuple for node in topological([output]))

@@ -8,7 +8,7 @@ import pytest
 
 from netcli.graph import Program
 from netcli.nn.declare import SCHEDULES
-from netcli.nn.schedules import Clock, scheduled
+from netcli.nn.schedules import Clock, with_warmup
 from netcli.nn.scope import Ledger, Scope
 
 LR, EPOCHS, STEPS_IN_EPOCH = 0.2, 12, 3
@@ -60,7 +60,7 @@ RECORDED = {  # from PyTorch 2.13, at those steps
 
 def build(name, arguments, dtype="float64", **changes):
     clock = replace(Clock(Scope(Ledger(), np.dtype(dtype)), STEPS, STEPS_IN_EPOCH, LR), **changes)
-    return clock, scheduled(clock, functools.partial(SCHEDULES[name], **arguments))
+    return clock, with_warmup(clock, functools.partial(SCHEDULES[name], **arguments))
 
 
 def rates(backend, name, arguments, monitored=MONITORED, **changes):
@@ -71,9 +71,11 @@ def rates(backend, name, arguments, monitored=MONITORED, **changes):
     arrays, found = clock.scope.ledger.initial_arrays(0), []
     for step in range(clock.total_steps):
         found.append(LR * float(program.run(arrays | {"progress/steps": np.array(step)})[0]))
-        if schedule.review and (step + 1) % STEPS_IN_EPOCH == 0:
+        if schedule.on_epoch_end and (step + 1) % STEPS_IN_EPOCH == 0:
             # Built afresh, as after resuming: the arrays alone must remember.
-            build(name, arguments, **changes)[1].review(arrays, monitored[step // STEPS_IN_EPOCH])
+            build(name, arguments, **changes)[1].on_epoch_end(
+                arrays, monitored[step // STEPS_IN_EPOCH]
+            )
     return np.array(found)
 
 
@@ -122,9 +124,9 @@ def test_curves_run_over_the_steps_after_the_warm_up(case, reference):
 
 @pytest.mark.parametrize("case", BY_EPOCH)
 def test_epochs_count_from_the_start_of_the_warm_up(case, reference):
-    warmth = np.minimum(np.arange(1, STEPS + 1) / 5, 1)
+    warmup_factor = np.minimum(np.arange(1, STEPS + 1) / 5, 1)
     found = our_rates(reference, case, warmup=5)
-    np.testing.assert_allclose(found, warmth * our_rates(reference, case))
+    np.testing.assert_allclose(found, warmup_factor * our_rates(reference, case))
 
 
 @pytest.mark.parametrize("name", SCHEDULES)

@@ -9,7 +9,7 @@ import pytest
 
 from netcli import ops
 from netcli.graph import topological
-from netcli.graph.traversal import expanded
+from netcli.graph.traversal import expand_composites
 from tests.onnx_import.support import (
     config_text,
     imported_output,
@@ -127,7 +127,7 @@ def test_dropout_acts_only_while_the_layer_learns(cnn):
 
 def test_no_activation_is_transposed_between_convolutions(cnn):
     output = training(layer="{path: model.onnx, output: joined}").layers[0].output
-    assert not [x for x in topological(expanded([output])) if x.op is ops.permute_dims]
+    assert not [x for x in topological(expand_composites([output])) if x.op is ops.permute_dims]
 
 
 @pytest.mark.parametrize(

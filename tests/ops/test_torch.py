@@ -8,7 +8,7 @@ import pytest
 
 from netcli import ops
 from netcli.gradcheck import Case, Settings, cases_of
-from netcli.gradcheck.check import Subject
+from netcli.gradcheck.check import GradientCheck
 from netcli.graph.samples import Draw, Sample, booleans, distinct, indices, integers, normal
 from tests.support import assert_close
 
@@ -137,7 +137,7 @@ def by_torch(case, subject):
 
 
 def assert_agrees(case, backend):
-    subject = Subject.of(case, np.float64, Settings())
+    subject = GradientCheck.of(case, np.float64, Settings())
     found = backend.compile([subject.program])[0].run(subject.arrays)
     for ours, theirs in zip(found, by_torch(case, subject), strict=True):
         assert_close(ours, theirs, tolerance=1e-11)

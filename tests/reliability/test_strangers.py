@@ -108,8 +108,8 @@ def test_yaml_tags_are_refused(value):
         f"x[{CODE}]",
         f"sum(x, axis={CODE})",
         "x.__class__.__init__.__globals__['__builtins__']['open']('marker', 'w')",
-        "x.op.meaning",
-        "exp.meaning(x)",
+        "x.op.reference",
+        "exp.reference(x)",
         "import os; os.mkdir('marker')",
     ],
 )

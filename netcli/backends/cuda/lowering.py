@@ -11,7 +11,7 @@ from netcli.graph import Node, Op, Rules, Shape
 from netcli.graph.forms import Tuned
 from netcli.ops.convolution import conv_image, conv_kernel, conv_output
 from netcli.ops.linear_algebra import batched_product
-from netcli.ops.windows import folded, windows
+from netcli.ops.windows import fold_windows, windows
 
 SMALL_PRODUCT = 2**21  # multiply-adds; up to here, a launch costs more than the arithmetic
 
@@ -123,4 +123,4 @@ def patches_laid_back(node: Node) -> Node | None:
     output, kernel = (_by_channels(node, x) for x in node.inputs)
     shape = (*node.inputs[0].shape[:-1], *node.inputs[1].shape[:-2], node.shape[-1])
     patches = _shaped(batched_product(output, ops.matrix_transpose(kernel)), shape)
-    return folded(patches, node.attributes["geometry"])
+    return fold_windows(patches, node.attributes["geometry"])

@@ -62,10 +62,10 @@ class Interpreter:
             return array_of(node, arrays)
         if node.op in (uniform, constant):
             return np.broadcast_to(np.asarray(node.attributes["value"], node.dtype), node.shape)
-        if node.op.meaning is None:
+        if node.op.reference is None:
             return inputs[0]  # a composite is its expansion
         try:
-            value = np.asarray(node.op.meaning(*inputs, **node.attributes), node.dtype)
+            value = np.asarray(node.op.reference(*inputs, **node.attributes), node.dtype)
         except IndexFault as fault:
             fault.origin = node.origin
             raise

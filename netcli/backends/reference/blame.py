@@ -74,11 +74,11 @@ class _Tracer(Interpreter):
 
 def _accused(node: Node, inputs: Sequence[Array], value: Array) -> Culprit:
     at, call, has_overflowed = np.argmin(np.isfinite(value)), "", True
-    if isinstance(node.op.form, Elementwise) and node.op.meaning:
+    if isinstance(node.op.form, Elementwise) and node.op.reference:
         operands = [x.flat[at] for x in inputs]
         call = f"{node.op.name}({', '.join(f'{x:.3g}' for x in operands)})"
         events: list[str] = []
         with np.errstate(all="call", call=lambda event, _: events.append(event)):
-            np.asarray(node.op.meaning(*operands, **node.attributes)).astype(node.dtype)
+            np.asarray(node.op.reference(*operands, **node.attributes)).astype(node.dtype)
         has_overflowed = "overflow" in events
     return Culprit(node.op.name, node.origin, float(value.flat[at]), call, has_overflowed)

@@ -13,7 +13,7 @@ from netcli.compiler.simplify import is_uniformly
 from netcli.graph import Node, Program, Shape, topological
 from netcli.graph.forms import Loop, Part
 from netcli.graph.loops import Body
-from netcli.graph.traversal import expanded
+from netcli.graph.traversal import expand_composites
 from netcli.ops.conversion import opaque
 from netcli.ops.random import mix
 
@@ -66,7 +66,7 @@ class Way(NamedTuple):
 
 def primitives(results: Sequence[Node]) -> Sequence[Node]:
     """Twin loops are merged now, since each would get variables of its own in being divided."""
-    return trim_loops(merge_loops(Program(expanded(results)))).outputs
+    return trim_loops(merge_loops(Program(expand_composites(results)))).outputs
 
 
 def way_to(node: Node, cut: Cut) -> Way | None:

@@ -23,8 +23,8 @@ from netcli.compiler.fusion import storage
 from netcli.graph import Node, Origin, Program, Shape, made_by, uniform, variable
 from netcli.graph.forms import Elementwise, Loop, Part
 from netcli.graph.loops import Body, fresh_variable
-from netcli.ops.arguments import replaced
-from netcli.ops.gather_scatter import gather, positions, scattered
+from netcli.ops.arguments import replace_at
+from netcli.ops.gather_scatter import gather, positions, scatter_sum
 from netcli.system.ranks import Ranks
 
 # A run-time value, so that ranks with as many rows have the same kernels.
@@ -46,7 +46,7 @@ class Division:
     def shape_of(self, shape: Shape, placement: Placement) -> Shape:
         if not isinstance(cut := placement, Cut):
             return shape
-        return replaced(shape, cut.axis, cut.outer * len(self.share) * cut.inner)
+        return replace_at(shape, cut.axis, cut.outer * len(self.share) * cut.inner)
 
 
 def divided(program: Program, division: Division) -> Program:
@@ -108,7 +108,7 @@ class _Share:
             if "shape" in given:
                 given["shape"] = shape
             if "ranges" in given and isinstance(cut := way.result, Cut):
-                given["ranges"] = replaced(given["ranges"], cut.axis, range(shape[cut.axis]))
+                given["ranges"] = replace_at(given["ranges"], cut.axis, range(shape[cut.axis]))
             result: Node = node.op(*inputs, **given)
             return result
 
@@ -142,15 +142,15 @@ class _Share:
         return positions(len(self.division.share) * inner, dtype=like.dtype) + start
 
     def _cut_out(self, whole: Node, cut: Cut) -> Node:
-        by_row = replaced(whole.shape, cut.axis, cut.outer, self.division.batch, cut.inner)
+        by_row = replace_at(whole.shape, cut.axis, cut.outer, self.division.batch, cut.inner)
         rows = gather("share", ops.reshape(whole, by_row), self._positions(), cut.axis + 1)
         return ops.reshape(rows, self.division.shape_of(whole.shape, cut))
 
     def _joined(self, rows: Node, cut: Cut) -> Node:
         """Every rank's rows: each lays its own among zeros, and those are summed."""
         self.division.mixers.append(rows.origin)
-        by_row = replaced(rows.shape, cut.axis, cut.outer, len(self.division.share), cut.inner)
+        by_row = replace_at(rows.shape, cut.axis, cut.outer, len(self.division.share), cut.inner)
         numbers = ops.reshape(rows if rows.dtype != bool else ops.astype(rows, np.uint8), by_row)
-        laid = scattered("share", numbers, self._positions(), self.division.batch, cut.axis + 1)
-        whole = ops.reshape(self._added(laid), replaced(rows.shape, cut.axis, -1))
+        laid = scatter_sum("share", numbers, self._positions(), self.division.batch, cut.axis + 1)
+        whole = ops.reshape(self._added(laid), replace_at(rows.shape, cut.axis, -1))
         return ops.astype(whole, rows.dtype)

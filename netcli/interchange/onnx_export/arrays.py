@@ -8,7 +8,7 @@ import numpy as np
 from netcli import ops
 from netcli.graph import DType, Node, Shape, constant, uniform
 from netcli.interchange.onnx_export.operators import giving, integers, operator, rule, widened
-from netcli.ops.arguments import replaced
+from netcli.ops.arguments import replace_at
 from netcli.ops.gather_scatter import gather, positions
 from netcli.ops.slicing import Ranges
 
@@ -78,7 +78,7 @@ def spread(node: Node, x: Node, fill: Node, ranges: Ranges, shape: Shape) -> Nod
         places = positions(shape[axis])
         nearest = ops.minimum(ops.maximum((places - taken.start) // taken.step, 0), len(taken) - 1)
         is_hit = nearest * taken.step + taken.start == places
-        is_taken &= ops.reshape(is_hit, replaced([1] * x.ndim, axis, shape[axis]))
+        is_taken &= ops.reshape(is_hit, replace_at([1] * x.ndim, axis, shape[axis]))
         x = gather("spread", x, nearest, axis)
     return ops.where(is_taken, x, fill)
 

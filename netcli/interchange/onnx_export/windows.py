@@ -8,13 +8,13 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node, constant
 from netcli.interchange.onnx_export.operators import giving, rule
-from netcli.ops.arguments import Pair, replaced
+from netcli.ops.arguments import Pair, replace_at
 from netcli.ops.convolution import Geometry
 from netcli.ops.gather_scatter import gather
 from netcli.ops.promotion import as_float
 from netcli.ops.shapes import move_axis
-from netcli.ops.slicing import padded
-from netcli.ops.windows import Padding, Slide, slides, windows
+from netcli.ops.slicing import pad_or_crop
+from netcli.ops.windows import Padding, Slide, window_geometry, windows
 
 
 def _slid(
@@ -57,7 +57,7 @@ def conv_kernel(node: Node, x: Node, output: Node, geometry: Geometry, groups: i
 
 @rule("max_pool1d", "max_pool2d", "avg_pool1d", "avg_pool2d")
 def pool(node: Node, x: Node, size: Pair, stride: Pair | None, padding: Padding) -> Node:
-    geometry = slides(
+    geometry = window_geometry(
         node.op.name, x.shape[1:-1], size, size if stride is None else stride, padding
     )
     name = "MaxPool" if node.op.name.startswith("max") else "AveragePool"
@@ -66,8 +66,8 @@ def pool(node: Node, x: Node, size: Pair, stride: Pair | None, padding: Padding)
 
 def _rearranged(node: Node, numbered: np.ndarray, cells: Node, axis: int) -> Node:
     """The op's own meaning, on the numbers of the `cells`, says where each one goes."""
-    assert node.op.meaning
-    sources = node.op.meaning(numbered, axis=0, slide=node.attributes["slide"])
+    assert node.op.reference
+    sources = node.op.reference(numbered, axis=0, slide=node.attributes["slide"])
     return gather(node.op.name, cells, constant(sources), axis)
 
 
@@ -80,5 +80,5 @@ def unfold(node: Node, x: Node, axis: int, slide: Slide) -> Node:
 def covers(node: Node, x: Node, axis: int, slide: Slide) -> Node:
     """Cell 0 is the zero that stands where no window covers."""
     flat = ops.reshape(x, (*x.shape[:axis], slide.count * slide.size, *x.shape[axis + 2 :]))
-    cells = padded(flat, replaced([(0, 0)] * flat.ndim, axis, (1, 0)))
+    cells = pad_or_crop(flat, replace_at([(0, 0)] * flat.ndim, axis, (1, 0)))
     return _rearranged(node, np.arange(1, cells.shape[axis]).reshape(-1, slide.size), cells, axis)

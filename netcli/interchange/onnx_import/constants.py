@@ -8,7 +8,7 @@ import numpy as np
 
 from netcli.graph import Array, Node, ShapeError, constant, topological, uniform, variable
 from netcli.graph.traversal import sources_of
-from netcli.ops.arguments import MAX_LISTED
+from netcli.ops.arguments import MAX_STATIC_INDICES
 
 LARGEST_FOLDED = 64  # elements: enough for a shape. The compiler decides about the rest.
 
@@ -25,8 +25,10 @@ def fixed(node: Node) -> Array:
     order = topological([node], sources_of)
     if unknown := [x for x in order if x.op is variable or x.is_tuple]:
         raise NotFixed(unknown)
-    if sum(x.size for x in order) > MAX_LISTED:
-        raise ShapeError(f"a shape or a setting is made from at most {MAX_LISTED:,} numbers")
+    if sum(x.size for x in order) > MAX_STATIC_INDICES:
+        raise ShapeError(
+            f"a shape or a setting is made from at most {MAX_STATIC_INDICES:,} numbers"
+        )
     values: dict[Node, Array] = {}
     for x in order:
         values[x] = _value_of(x, [values[source] for source in sources_of(x)])
@@ -45,7 +47,7 @@ def folded(output: Any, inputs: Sequence[Any]) -> Any:
 def _value_of(node: Node, inputs: Sequence[Array]) -> Array:
     if node.op in (uniform, constant):
         return np.broadcast_to(np.asarray(node.attributes["value"], node.dtype), node.shape)
-    if node.op.meaning is None:
+    if node.op.reference is None:
         return inputs[0]  # a composite is its expansion
     with np.errstate(all="ignore"):
-        return np.asarray(node.op.meaning(*inputs, **node.attributes), node.dtype)
+        return np.asarray(node.op.reference(*inputs, **node.attributes), node.dtype)

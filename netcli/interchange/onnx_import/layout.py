@@ -11,7 +11,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node
-from netcli.ops.arguments import one_axis
+from netcli.ops.arguments import normalise_axis
 
 
 def permuted(x: Node, axes: Sequence[int]) -> Node:
@@ -63,7 +63,7 @@ def beneath(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
 
 def on_axis(function: Callable[..., Any], inputs: Sequence[Node], axis: int) -> Any:
     """`function(axis, *inputs)`, which keeps every axis, likewise."""
-    ndim, axis = inputs[0].ndim, one_axis("it", axis, inputs[0].shape)
+    ndim, axis = inputs[0].ndim, normalise_axis("it", axis, inputs[0].shape)
     if not any(map(is_moved, inputs)) or any(x.ndim != ndim for x in inputs):
         return function(axis, *inputs)
     return beneath(lambda *stored: function(_to_first(ndim)[axis], *stored), inputs)

@@ -7,7 +7,7 @@ from netcli.graph import Node
 from netcli.nn.declare import Doc, layer
 from netcli.nn.layers.arguments import Activation, Bias, Init, Length, Rate
 from netcli.nn.layers.inputs import need_features
-from netcli.nn.layers.weights import activated, projected
+from netcli.nn.layers.weights import apply_activation, linear
 from netcli.nn.scope import Scope
 
 
@@ -23,7 +23,7 @@ def dense(
 ) -> Node:
     """A fully connected layer over the last axis."""
     need_features(x)
-    return activated(projected(scope, x, units, bias, init), activation)
+    return apply_activation(linear(scope, x, units, bias, init), activation)
 
 
 @layer

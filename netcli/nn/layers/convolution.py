@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from netcli import ops
 from netcli.graph import Node, Shape, ShapeError
 from netcli.nn.declare import Doc, layer
-from netcli.nn.initialisers import named, side_by_side, transposed
+from netcli.nn.initialisers import blockwise, get_initialiser, transposed
 from netcli.nn.layers.arguments import (
     Activation,
     Bias,
@@ -18,7 +18,7 @@ from netcli.nn.layers.arguments import (
     Window2d,
 )
 from netcli.nn.layers.inputs import need_features, need_images, need_sequences
-from netcli.nn.layers.weights import activated, biased
+from netcli.nn.layers.weights import add_bias, apply_activation
 from netcli.nn.scope import Scope
 from netcli.ops.arguments import per_axis
 
@@ -52,14 +52,16 @@ def _window(x: Node, filters: int, kernel: Pair, groups: int) -> Shape:
 def _weight(scope: Scope, x: Node, filters: int, kernel: Pair, groups: int, init: Init) -> Node:
     """Each group starts as a convolution of its own would."""
     shape = (*_window(x, filters, kernel, groups), x.shape[-1] // groups, filters)
-    return scope.parameter("weight", shape, side_by_side(*[named(init)] * groups))
+    return scope.parameter("weight", shape, blockwise(*[get_initialiser(init)] * groups))
 
 
 def _transposed_weight(
     scope: Scope, x: Node, filters: int, kernel: Pair, groups: int, init: Init
 ) -> Node:
     shape = (*_window(x, filters, kernel, groups), filters // groups, x.shape[-1])
-    return scope.parameter("weight", shape, side_by_side(*[transposed(named(init))] * groups))
+    return scope.parameter(
+        "weight", shape, blockwise(*[transposed(get_initialiser(init))] * groups)
+    )
 
 
 @layer
@@ -82,7 +84,7 @@ def conv1d(
     need_sequences(x)
     weight = _weight(scope, x, filters, kernel, groups, init)
     output = ops.conv1d(x, weight, None, stride, padding, dilation, groups)
-    return activated(biased(scope, output, bias), activation)
+    return apply_activation(add_bias(scope, output, bias), activation)
 
 
 @layer
@@ -105,7 +107,7 @@ def conv2d(
     need_images(x)
     weight = _weight(scope, x, filters, kernel, groups, init)
     output = ops.conv2d(x, weight, None, stride, padding, dilation, groups)
-    return activated(biased(scope, output, bias), activation)
+    return apply_activation(add_bias(scope, output, bias), activation)
 
 
 @layer
@@ -128,7 +130,7 @@ def conv_transpose1d(
     need_sequences(x)
     weight = _transposed_weight(scope, x, filters, kernel, groups, init)
     output = ops.conv_transpose1d(x, weight, None, stride, padding, dilation, groups)
-    return activated(biased(scope, output, bias), activation)
+    return apply_activation(add_bias(scope, output, bias), activation)
 
 
 @layer
@@ -151,4 +153,4 @@ def conv_transpose2d(
     need_images(x)
     weight = _transposed_weight(scope, x, filters, kernel, groups, init)
     output = ops.conv_transpose2d(x, weight, None, stride, padding, dilation, groups)
-    return activated(biased(scope, output, bias), activation)
+    return apply_activation(add_bias(scope, output, bias), activation)

@@ -7,17 +7,17 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node, Shape, ShapeError
 from netcli.nn.declare import Doc, layer
-from netcli.nn.initialisers import named
+from netcli.nn.initialisers import get_initialiser
 from netcli.nn.layers.arguments import Init, Length
 from netcli.nn.layers.inputs import need_features, need_positions
 from netcli.nn.scope import Scope, Tokens
 from netcli.ops.gather_scatter import gather
 
-DEVIATION = 0.02  # small, so that a head that shares the weights starts with even odds
+INIT_STD = 0.02  # small, so that a head that shares the weights starts with even odds
 
 
 def _table(scope: Scope, shape: Shape, init: Init) -> Node:
-    weight = scope.parameter("weight", shape, named(init))
+    weight = scope.parameter("weight", shape, get_initialiser(init))
     scope.ledger.at_edges.add(weight)
     return weight
 
@@ -48,7 +48,7 @@ def embedding(
     vocabulary: Annotated[
         Length | None, Doc("How many indices there are. A text or a lone category knows its own.")
     ] = None,
-    init: Init = DEVIATION,
+    init: Init = INIT_STD,
 ) -> Node:
     """A learned vector for each index, along a new last axis."""
     tokens = _tokens(scope, x, vocabulary)
@@ -56,7 +56,7 @@ def embedding(
 
 
 @layer
-def position_embedding(scope: Scope, x: Node, /, init: Init = DEVIATION) -> Node:
+def position_embedding(scope: Scope, x: Node, /, init: Init = INIT_STD) -> Node:
     """Adds a learned vector to each position of a sequence or an image."""
     need_features(x)
     need_positions(x)

@@ -9,9 +9,9 @@ from netcli.graph import Node, ShapeError
 from netcli.nn.declare import Doc, layer
 from netcli.nn.layers.arguments import Bias, Init, Length, Rate
 from netcli.nn.layers.inputs import need_features, need_sequences, visible, written
-from netcli.nn.layers.weights import projected
+from netcli.nn.layers.weights import linear
 from netcli.nn.scope import Scope
-from netcli.ops.indexing import above_diagonal
+from netcli.ops.indexing import diagonal_offsets
 
 
 @layer
@@ -36,7 +36,7 @@ def attention(
     batch, _, width = x.shape
 
     def project(name: str, source: Node) -> Node:
-        return projected(scope, source, width, bias, init, f"{name}_")
+        return linear(scope, source, width, bias, init, f"{name}_")
 
     def by_head(steps: Node) -> Node:
         return ops.permute_dims(
@@ -67,7 +67,7 @@ def _weights(scores: Node, causal: bool, mask: Node | None) -> Node:
     """How much each query takes from each key. One that sees no key takes nothing."""
     batch, _, queries, keys = scores.shape
     lowest = float(np.finfo(scores.dtype).min)  # finite, so that such a query makes no NaN
-    earlier = above_diagonal(queries, keys) <= 0
+    earlier = diagonal_offsets(queries, keys) <= 0
     if mask is None:
         return ops.softmax(ops.where(earlier, scores, lowest) if causal else scores)
     seen = ops.reshape(visible(mask, batch, (keys,), (queries, keys)), (batch, 1, -1, keys))

@@ -9,7 +9,7 @@ from netcli.graph import Node, ShapeError
 from netcli.nn.declare import Doc, layer
 from netcli.nn.layers.arguments import Bias, Length, Positive
 from netcli.nn.layers.inputs import need_features, need_positions
-from netcli.nn.layers.weights import biased
+from netcli.nn.layers.weights import add_bias
 from netcli.nn.scope import Scope
 from netcli.ops.normalisation import channel_moments, scaled_by_batch
 
@@ -22,14 +22,14 @@ def _scale(scope: Scope, x: Node) -> Node:
 
 
 def next_statistics(
-    x: Node, running_mean: Node, running_variance: Node, share: float
+    x: Node, running_mean: Node, running_variance: Node, momentum: float
 ) -> dict[Node, Node]:
     """Each one, moved by `share` of the way to the batch's."""
     (mean, variance), count = channel_moments(x), x.size // x.shape[-1]
-    moved = {running_mean: running_mean + share * (mean - running_mean)}
+    moved = {running_mean: running_mean + momentum * (mean - running_mean)}
     if count > 1:  # one value says nothing of the spread
         unbiased = variance * (count / (count - 1))
-        moved[running_variance] = running_variance + share * (unbiased - running_variance)
+        moved[running_variance] = running_variance + momentum * (unbiased - running_variance)
     return moved
 
 
@@ -50,16 +50,16 @@ def batch_norm(
     running_variance = scope.state("variance", scale.shape, "ones")
     if not scope.is_training or scope.is_frozen:
         factor = scale * ops.rsqrt(running_variance + epsilon)
-        return biased(scope, (x - running_mean) * factor, bias)
+        return add_bias(scope, (x - running_mean) * factor, bias)
     for state, value in next_statistics(x, running_mean, running_variance, momentum).items():
         scope.carry(state, value)
-    return biased(scope, scaled_by_batch(x, scale, epsilon), bias)
+    return add_bias(scope, scaled_by_batch(x, scale, epsilon), bias)
 
 
 @layer
 def layer_norm(scope: Scope, x: Node, /, epsilon: Epsilon = 1e-5, bias: Bias = True) -> Node:
     """Standardises over the last axis."""
-    return biased(scope, ops.layer_norm(x, _scale(scope, x), epsilon=epsilon), bias)
+    return add_bias(scope, ops.layer_norm(x, _scale(scope, x), epsilon=epsilon), bias)
 
 
 @layer
@@ -81,7 +81,7 @@ def group_norm(
     scale = _scale(scope, x)
     if scale.size % groups:
         raise ShapeError(f"{groups} groups must divide the {scale.size} channels")
-    return biased(scope, ops.group_norm(x, groups, scale, epsilon=epsilon), bias)
+    return add_bias(scope, ops.group_norm(x, groups, scale, epsilon=epsilon), bias)
 
 
 @layer
@@ -89,4 +89,4 @@ def instance_norm(scope: Scope, x: Node, /, epsilon: Epsilon = 1e-5, bias: Bias 
     """Standardises each channel of each row over its positions."""
     scale = _scale(scope, x)
     need_positions(x)
-    return biased(scope, ops.instance_norm(x, scale, epsilon=epsilon), bias)
+    return add_bias(scope, ops.instance_norm(x, scale, epsilon=epsilon), bias)

@@ -76,22 +76,22 @@ def avg_pool2d(
     return ops.avg_pool2d(x, size, stride, padding)
 
 
-def _positions(x: Node) -> range:
+def _spatial_axes(x: Node) -> range:
     need_positions(x)
     return range(1, x.ndim - 1)
 
 
-def _counted(x: Node, mask: Node) -> Node:
+def _position_mask(x: Node, mask: Node) -> Node:
     return ops.expand_dims(visible(mask, x.shape[0], x.shape[1:-1]), -1)
 
 
 @layer
 def global_average_pool(scope: Scope, x: Node, /, mask: Mask = None) -> Node:
     """The mean of each channel over all positions."""
-    axes = _positions(x)
+    axes = _spatial_axes(x)
     if mask is None:
         return ops.mean(x, axes)
-    counted = _counted(x, mask)
+    counted = _position_mask(x, mask)
     count = ops.sum(ops.astype(counted, scope.dtype), axes)
     return ops.sum(ops.where(counted, x, 0), axes) / ops.maximum(count, 1)
 
@@ -99,10 +99,10 @@ def global_average_pool(scope: Scope, x: Node, /, mask: Mask = None) -> Node:
 @layer
 def global_max_pool(scope: Scope, x: Node, /, mask: Mask = None) -> Node:
     """The largest value of each channel over all positions."""
-    axes = _positions(x)
+    axes = _spatial_axes(x)
     if mask is None:
         return ops.max(x, axes)
-    counted = _counted(x, mask)
+    counted = _position_mask(x, mask)
     return ops.where(ops.any(counted, axes), ops.max(ops.where(counted, x, -math.inf), axes), 0)
 
 
@@ -118,7 +118,7 @@ def upsample(
     ] = "nearest",
 ) -> Node:
     """Enlarges a sequence or an image by a whole factor."""
-    axes = _positions(x)
+    axes = _spatial_axes(x)
     factors = per_axis("upsample", "the size", size, len(axes))
     larger = [x.shape[axis] * factor for axis, factor in zip(axes, factors, strict=True)]
     if method == "bilinear":

@@ -9,10 +9,10 @@ from pydantic import Field
 from netcli import ops
 from netcli.graph import Node, Shape
 from netcli.nn.declare import Doc, layer
-from netcli.nn.initialisers import Initialiser, filled, named, orthogonal, side_by_side
+from netcli.nn.initialisers import Initialiser, blockwise, filled, get_initialiser, orthogonal
 from netcli.nn.layers.arguments import Activation, Init, Length, Rate
 from netcli.nn.layers.inputs import need_features, need_sequences, visible
-from netcli.nn.layers.weights import activated
+from netcli.nn.layers.weights import apply_activation
 from netcli.nn.scope import Scope
 from netcli.ops.loops import scan
 
@@ -45,21 +45,21 @@ def _gates(x: Node) -> tuple[Node, ...]:
     return ops.unstack(x, 1)
 
 
-def _advance_lstm(state: State, given: Node, recurrent: Node) -> State:
-    write, keep, candidate, show = _gates(given + recurrent)
-    memory = ops.sigmoid(keep) * state[1] + ops.sigmoid(write) * ops.tanh(candidate)
-    return [ops.sigmoid(show) * ops.tanh(memory), memory]
+def _lstm_step(state: State, given: Node, recurrent: Node) -> State:
+    input_gate, keep, candidate, output_gate = _gates(given + recurrent)
+    memory = ops.sigmoid(keep) * state[1] + ops.sigmoid(input_gate) * ops.tanh(candidate)
+    return [ops.sigmoid(output_gate) * ops.tanh(memory), memory]
 
 
-def _advance_gru(state: State, given: Node, recurrent: Node) -> State:
+def _gru_step(state: State, given: Node, recurrent: Node) -> State:
     fresh, old = _gates(given), _gates(recurrent)
     reset, keep = (ops.sigmoid(fresh[gate] + old[gate]) for gate in (0, 1))
     candidate = ops.tanh(fresh[2] + reset * old[2])
     return [candidate + keep * (state[0] - candidate)]
 
 
-LSTM = Cell(_advance_lstm, biases=(0, 1, 0, 0), states=2)  # it starts out inclined to remember
-GRU = Cell(_advance_gru, biases=(0, 0, 0), has_recurrent_bias=True)
+LSTM = Cell(_lstm_step, biases=(0, 1, 0, 0), states=2)  # it starts out inclined to remember
+GRU = Cell(_gru_step, biases=(0, 0, 0), has_recurrent_bias=True)
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,14 @@ class Stack:
         need_sequences(x)
         seen = None
         if mask is not None:
-            seen = _swapped(ops.expand_dims(visible(mask, x.shape[0], x.shape[1:2]), -1))
-        last, outputs = self._layer(scope, "", _swapped(x), seen)
+            seen = _swap_batch_and_time(
+                ops.expand_dims(visible(mask, x.shape[0], x.shape[1:2]), -1)
+            )
+        last, outputs = self._layer(scope, "", _swap_batch_and_time(x), seen)
         for number in range(2, self.layers + 1):
             below = ops.dropout(outputs, self.dropout)
             last, outputs = self._layer(scope, f"layer{number}_", below, seen)
-        return _swapped(outputs) if sequence else last
+        return _swap_batch_and_time(outputs) if sequence else last
 
     def _layer(self, scope: Scope, prefix: str, x: Node, seen: Node | None) -> tuple[Node, Node]:
         """The last output, and those of all the steps."""
@@ -98,10 +100,10 @@ class Stack:
     ) -> tuple[Node, Node]:
         def parameter(name: str, rows: Shape, by_gate: list[Initialiser]) -> Node:
             shape = (*rows, len(by_gate) * self.units)
-            return scope.parameter(prefix + name, shape, side_by_side(*by_gate))
+            return scope.parameter(prefix + name, shape, blockwise(*by_gate))
 
         gates = len(self.cell.biases)
-        weight = parameter("weight", x.shape[-1:], [named(self.init)] * gates)
+        weight = parameter("weight", x.shape[-1:], [get_initialiser(self.init)] * gates)
         recurrent_weight = parameter("recurrent_weight", (self.units,), [orthogonal] * gates)
         bias = parameter("bias", (), [filled(value) for value in self.cell.biases])
 
@@ -130,7 +132,7 @@ class Stack:
         return ops.reshape(x, (-1, len(self.cell.biases), self.units))
 
 
-def _swapped(x: Node) -> Node:
+def _swap_batch_and_time(x: Node) -> Node:
     return ops.permute_dims(x, (1, 0, 2))
 
 
@@ -150,7 +152,7 @@ def rnn(
 ) -> Node:
     """A plain recurrent layer, whose state is a dense layer of the input and the last state."""
     cell = Cell(
-        lambda _, given, recurrent: [activated((given + recurrent)[:, 0], activation)], (0,)
+        lambda _, given, recurrent: [apply_activation((given + recurrent)[:, 0], activation)], (0,)
     )
     return Stack(cell, units, layers, bidirectional, dropout, init)(scope, x, mask, sequence)
 

@@ -1,21 +1,21 @@
 """What layers with weights have in common."""
 
 from netcli.graph import Node, registry
-from netcli.nn.initialisers import named
+from netcli.nn.initialisers import get_initialiser
 from netcli.nn.layers.arguments import ActivationName, Init
 from netcli.nn.scope import Scope
 
 
-def activated(x: Node, activation: ActivationName) -> Node:
+def apply_activation(x: Node, activation: ActivationName) -> Node:
     output: Node = registry[activation](x)
     return output
 
 
-def biased(scope: Scope, x: Node, bias: bool, prefix: str = "") -> Node:
+def add_bias(scope: Scope, x: Node, bias: bool, prefix: str = "") -> Node:
     return x + scope.parameter(f"{prefix}bias", x.shape[-1:], "zeros") if bias else x
 
 
-def projected(scope: Scope, x: Node, units: int, bias: bool, init: Init, prefix: str = "") -> Node:
+def linear(scope: Scope, x: Node, units: int, bias: bool, init: Init, prefix: str = "") -> Node:
     """`x @ weight + bias`. A `prefix` to their names tells apart the parts of one layer."""
-    weight = scope.parameter(f"{prefix}weight", (x.shape[-1], units), named(init))
-    return biased(scope, x @ weight, bias, prefix)
+    weight = scope.parameter(f"{prefix}weight", (x.shape[-1], units), get_initialiser(init))
+    return add_bias(scope, x @ weight, bias, prefix)

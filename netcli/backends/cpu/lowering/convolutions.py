@@ -8,8 +8,8 @@ from netcli.compiler.channels import by_group, example_face, joined
 from netcli.compiler.fusion import copied
 from netcli.graph import Node, Op, Rules
 from netcli.ops.convolution import Geometry, conv_image, conv_kernel, conv_output
-from netcli.ops.slicing import padded
-from netcli.ops.windows import folded, pad_image, windows
+from netcli.ops.slicing import pad_or_crop
+from netcli.ops.windows import fold_windows, pad_image, windows
 
 FEW_CHANNELS = 8  # as columns, they would leave a tile's vectors part empty
 
@@ -63,7 +63,7 @@ def strided_depthwise_image(node: Node) -> Node | None:
     (output, kernel), geometry = node.inputs, node.attributes["geometry"]
     if not _is_strided(geometry):
         return None
-    return folded(_over_cells(output) * kernel[..., 0, :], geometry)
+    return fold_windows(_over_cells(output) * kernel[..., 0, :], geometry)
 
 
 @convolutions.rule(example=example_face("output"))
@@ -97,7 +97,9 @@ def windows_as_columns(node: Node) -> Node | None:
         return None
     columns = ops.matrix_transpose(by_group(ops.reshape(kernel, (-1, kernel.shape[-1])), groups))
     shares = contract(by_group(output, groups), columns, stacked=1)
-    return folded(joined(ops.reshape(shares, shares.shape[:-1] + kernel.shape[:-1])), geometry)
+    return fold_windows(
+        joined(ops.reshape(shares, shares.shape[:-1] + kernel.shape[:-1])), geometry
+    )
 
 
 @convolutions.rule(example=example_face("image", channels=2, stride=1))
@@ -117,7 +119,7 @@ def _is_strided(geometry: Geometry) -> bool:
 def backwards(output: Node, geometry: Geometry) -> tuple[Node, Geometry]:
     """The output, cropped of what only saw padding, and the windows that lead back to the image."""
     widths = [(slide.reach - 1 - slide.before, slide.reach - 1 - slide.after) for slide in geometry]
-    cropped = padded(output, [(0, 0), *((min(a, 0), min(b, 0)) for a, b in widths), (0, 0)])
+    cropped = pad_or_crop(output, [(0, 0), *((min(a, 0), min(b, 0)) for a, b in widths), (0, 0)])
     axes = zip(geometry, cropped.shape[1:-1], widths, strict=True)
     return cropped, tuple(
         replace(slide, length=length, before=max(before, 0), after=max(after, 0))

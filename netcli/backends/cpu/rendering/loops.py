@@ -89,7 +89,7 @@ def _vectors(nest: Nest, lanes: int) -> tuple[Counter, int]:
 def _has_long_chains(nest: Nest) -> bool:
     """Then two vectors at a time overlap, where the processor would wait on one."""
     forms = (node.op.form for node in nest.stage.computed)
-    return any(isinstance(form, Elementwise) and form.dear for form in forms)
+    return any(isinstance(form, Elementwise) and form.expensive for form in forms)
 
 
 def _write_nest(

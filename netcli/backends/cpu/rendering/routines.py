@@ -20,7 +20,7 @@ def render_routine(stage: Stage) -> Rendered:
     code = Code([Counter("task", tasks)])
     code.preamble.append(f"@routine\n{ast.unparse(definition_of(form.function))}\n")
     arrays = [code.pointer(storage(x), None) for x in (node, *node.inputs)]
-    flags = ["arguments[0] == arguments[1]"] * form.edits_input
+    flags = ["arguments[0] == arguments[1]"] * form.may_alias_input
     with code.loop("task", Value("start"), Value("stop")) as task:
         code.line(
             f"{form.function.__name__}({', '.join(map(str, [task, *arrays, *sizes, *flags]))})"

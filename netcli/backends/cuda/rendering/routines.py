@@ -14,13 +14,13 @@ from netcli.graph.forms import Routine
 def render_routine(node: Node, grid: Grid) -> Rendered:
     form, code = node.op.form, Code(grid)
     assert isinstance(form, Routine)
-    tasks, *sizes = map(int, (form.fine_sizes or form.sizes)(*node.inputs, **node.attributes))
+    tasks, *sizes = map(int, (form.gpu_sizes or form.sizes)(*node.inputs, **node.attributes))
     blocks = min(math.ceil(tasks / grid.threads), grid.most_blocks)
     definition = definition_of(form.function)
     task, *names = (argument.arg for argument in definition.args.args)
     arrays = [code.pointer(storage(x)) for x in (node, *node.inputs)]
     # An input that is edited in place is copied onto itself, which so many threads do quickly.
-    for name, value in zip(names, [*arrays, *sizes, *[False] * form.edits_input], strict=True):
+    for name, value in zip(names, [*arrays, *sizes, *[False] * form.may_alias_input], strict=True):
         code.line(f"{name} = {value}")
     first = code.let("{} * {} + {}", code.block_number, grid.threads, code.thread)
     with code.loop(task, first, tasks, blocks * grid.threads):

@@ -9,7 +9,7 @@ from netcli.interchange.onnx_import.layout import on_axis
 from netcli.interchange.onnx_import.operators.arithmetic import log_sum_exp
 from netcli.interchange.onnx_import.operators.shapes import flatten
 from netcli.interchange.onnx_import.registry import Fixed, Site, converter
-from netcli.ops.arguments import one_of
+from netcli.ops.arguments import check_choice
 from netcli.ops.gather_scatter import positions
 
 GELU_TAIL = -3.5
@@ -37,7 +37,7 @@ for _operator, _function in ACTIVATIONS.items():
 
 @converter("Gelu", pointwise=True)
 def gelu(x: Node, approximate: str = "none") -> Node:
-    one_of("it", "approximate", approximate, ("none", "tanh"))
+    check_choice("it", "approximate", approximate, ("none", "tanh"))
     if approximate == "tanh" or x.dtype.itemsize > 4:
         return ops.gelu(x, approximate == "tanh")
     # Far below 0, `1 + erf` cancels in float32. There, Laplace's continued fraction is closer.

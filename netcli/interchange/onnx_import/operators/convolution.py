@@ -8,11 +8,11 @@ from netcli import ops
 from netcli.graph import Node, Shape, ShapeError
 from netcli.interchange.onnx_import.layout import channels_first, channels_last, permuted
 from netcli.interchange.onnx_import.registry import Fixed, converter
-from netcli.ops.arguments import one_of
+from netcli.ops.arguments import check_choice
 from netcli.ops.convolution import Geometry, conv_image, conv_output, with_bias
 from netcli.ops.promotion import promote
-from netcli.ops.slicing import padded
-from netcli.ops.windows import Slide, folded, image_of, slides
+from netcli.ops.slicing import pad_or_crop
+from netcli.ops.windows import Slide, fold_windows, transposed_size, window_geometry
 
 Lengths = Sequence[int] | None
 
@@ -31,9 +31,9 @@ def geometry_of(
     pads: Lengths,
     auto_pad: str = "NOTSET",
 ) -> Geometry:
-    one_of("it", "auto_pad", auto_pad, ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
+    check_choice("it", "auto_pad", auto_pad, ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
     padding = "same" if auto_pad.startswith("SAME") else _pairs(pads, len(image))
-    found = slides("it", image, size, strides or 1, padding, dilations or 1)
+    found = window_geometry("it", image, size, strides or 1, padding, dilations or 1)
     if auto_pad == "SAME_LOWER":
         return tuple(replace(each, before=each.after, after=each.before) for each in found)
     return found
@@ -85,7 +85,7 @@ def convolve_back(
     """The whole image that the windows reach is made, and then cropped or extended."""
     x, kernel = _operands(x, kernel, kernel.shape[0], group)
     counts, size = x.shape[1:-1], kernel.shape[:-2]
-    image = image_of("it", counts, size, strides or 1, "valid", dilations or 1)
+    image = transposed_size("it", counts, size, strides or 1, "valid", dilations or 1)
     geometry = geometry_of(image, size, strides, dilations, None)
     extras, crops = output_padding or [0] * len(size), _pairs(pads, len(size))
     if not output_shape and auto_pad.startswith("SAME"):
@@ -95,7 +95,7 @@ def convolve_back(
         halves = [divmod(length + extra - goal, 2) for length, extra, goal in wanted]
         crops = [(n, n + odd) if auto_pad == "SAME_UPPER" else (n + odd, n) for n, odd in halves]
     widths = [(-a, extra - b) for (a, b), extra in zip(crops, extras, strict=True)]
-    output = padded(conv_image(x, kernel, geometry, group), [(0, 0), *widths, (0, 0)])
+    output = pad_or_crop(conv_image(x, kernel, geometry, group), [(0, 0), *widths, (0, 0)])
     return channels_first(with_bias("it", output, bias))
 
 
@@ -111,4 +111,4 @@ def columns_to_image(
     geometry: Sequence[Slide] = geometry_of(image_shape, block_shape, strides, dilations, pads)
     cells = ops.reshape(x, (x.shape[0], -1, math.prod(block_shape), x.shape[2]))
     shape = (x.shape[0], *(slide.count for slide in geometry), *block_shape, cells.shape[1])
-    return channels_first(folded(ops.reshape(permuted(cells, (0, 3, 2, 1)), shape), geometry))
+    return channels_first(fold_windows(ops.reshape(permuted(cells, (0, 3, 2, 1)), shape), geometry))

@@ -9,7 +9,7 @@ from netcli import ops
 from netcli.graph import Node, constant, uniform
 from netcli.interchange.onnx_import.constants import fixed
 from netcli.interchange.onnx_import.registry import Fixed, Site, converter
-from netcli.ops.arguments import MAX_LISTED, at_most, one_axis
+from netcli.ops.arguments import MAX_STATIC_INDICES, check_limit, normalise_axis
 from netcli.ops.gather_scatter import positions
 
 
@@ -40,7 +40,7 @@ def constant_of_shape(shape: Fixed, *, value: Node | None = None, site: Site) ->
 def range_(start: Node, limit: Fixed, delta: Fixed, stash_type: int = 1) -> Node:
     first, step = fixed(start).item(), np.asarray(delta).item()
     count = max(math.ceil((np.asarray(limit).item() - first) / step), 0)
-    at_most("it", "numbers", count, MAX_LISTED)
+    check_limit("it", "numbers", count, MAX_STATIC_INDICES)
     return constant(first + np.arange(count) * step, start.dtype)
 
 
@@ -54,7 +54,7 @@ def eye_like(x: Node, *, dtype: int = 0, k: int = 0, site: Site) -> Node:
 def one_hot(indices: Node, depth: Fixed, values: Node, axis: int = -1) -> Node:
     """An index that is out of range turns nothing on."""
     classes = int(np.asarray(depth).item())
-    axis = one_axis("it", axis, indices.shape, new=True)
+    axis = normalise_axis("it", axis, indices.shape, new=True)
     indices = ops.expand_dims(ops.astype(indices, np.int64), axis)
     indices = ops.where(indices < 0, indices + classes, indices)
     return ops.where(indices == positions(classes, axis, indices.ndim), values[1], values[0])

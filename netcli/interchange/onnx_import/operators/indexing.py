@@ -8,7 +8,7 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node, Shape, constant, uniform
 from netcli.interchange.onnx_import.registry import Fixed, converter
-from netcli.ops.arguments import one_axis, one_of
+from netcli.ops.arguments import check_choice, normalise_axis
 from netcli.ops.gather_scatter import positions
 
 
@@ -37,7 +37,7 @@ def _as_rows(x: Node, axes: int) -> Node:
 
 @converter("GatherElements")
 def gather_elements(x: Node, indices: Node, axis: int = 0) -> Node:
-    axis = one_axis("it", axis, x.shape)
+    axis = normalise_axis("it", axis, x.shape)
     reach = tuple(slice(None if i == axis else n) for i, n in enumerate(indices.shape))
     return ops.take_along_axis(x[reach], indices, axis)
 
@@ -50,7 +50,7 @@ def gather_nd(x: Node, indices: Node, batch_dims: int = 0) -> Node:
 
 
 def _scattered(x: Node, coordinates: Sequence[Node], updates: Node, reduction: str) -> Node:
-    one_of("it", "reduction", reduction, ("none", "add", "mean", "mul", "max", "min"))
+    check_choice("it", "reduction", reduction, ("none", "add", "mean", "mul", "max", "min"))
     rows, places = _as_rows(x, len(coordinates)), _flat(coordinates, x.shape)
     places, updates = _as_rows(places, places.ndim), _as_rows(updates, places.ndim)
     if reduction == "none":
@@ -74,7 +74,7 @@ def _scattered(x: Node, coordinates: Sequence[Node], updates: Node, reduction: s
 def scatter_elements(
     x: Node, indices: Node, updates: Node, axis: int = 0, reduction: str = "none"
 ) -> Node:
-    return _scattered(x, _beside(indices, one_axis("it", axis, x.shape)), updates, reduction)
+    return _scattered(x, _beside(indices, normalise_axis("it", axis, x.shape)), updates, reduction)
 
 
 @converter("ScatterND")

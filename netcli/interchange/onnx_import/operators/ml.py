@@ -8,7 +8,7 @@ from onnx import TensorProto
 from netcli import ops
 from netcli.graph import Node, constant
 from netcli.interchange.onnx_import.registry import Site, converter
-from netcli.ops.arguments import one_of
+from netcli.ops.arguments import check_choice
 
 _TRANSFORMS: dict[str, Callable[[Node], Node]] = {
     "NONE": ops.identity,
@@ -24,7 +24,7 @@ def scaler(x: Node, *, offset: list[float], scale: list[float], site: Site) -> N
 
 @converter("ai.onnx.ml.Normalizer")
 def normaliser(x: Node, norm: str = "MAX") -> Node:
-    one_of("it", "norm", norm, ("MAX", "L1", "L2"))
+    check_choice("it", "norm", norm, ("MAX", "L1", "L2"))
     size = ops.max(x, -1, True) if norm == "MAX" else ops.norm(x, -1, int(norm[1]), True)
     return ops.divide_no_nan(x, size)
 
@@ -54,7 +54,7 @@ def _scores(x: Node, coefficients: list[float], intercepts: Sequence[float], sit
 
 
 def _transformed(scores: Node, transform: str) -> Node:
-    one_of("it", "post_transform", transform, tuple(_TRANSFORMS))
+    check_choice("it", "post_transform", transform, tuple(_TRANSFORMS))
     return _TRANSFORMS[transform](scores)
 
 

@@ -5,9 +5,9 @@ from netcli.graph import Node, ShapeError
 from netcli.interchange.onnx_import.layout import channels_first, channels_last
 from netcli.interchange.onnx_import.registry import Site, converter
 from netcli.nn.layers.normalisation import next_statistics
-from netcli.ops.arguments import one_axis
+from netcli.ops.arguments import normalise_axis
 from netcli.ops.normalisation import channel_moments
-from netcli.ops.slicing import padded
+from netcli.ops.slicing import pad_or_crop
 
 
 @converter("BatchNormalization")
@@ -56,7 +56,7 @@ def group_norm(
 
 
 def _from(axis: int, x: Node) -> tuple[int, ...]:
-    return tuple(range(one_axis("it", axis, x.shape), x.ndim))
+    return tuple(range(normalise_axis("it", axis, x.shape), x.ndim))
 
 
 @converter("LayerNormalization")
@@ -96,6 +96,6 @@ def local_response(
     x: Node, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Node:
     x = channels_last(x)
-    squares = padded(x * x, [*[(0, 0)] * (x.ndim - 1), ((size - 1) // 2, size // 2)])
+    squares = pad_or_crop(x * x, [*[(0, 0)] * (x.ndim - 1), ((size - 1) // 2, size // 2)])
     means = ops.avg_pool1d(ops.reshape(squares, (-1, squares.shape[-1], 1)), size, stride=1)
     return channels_first(x / (bias + alpha * ops.reshape(means, x.shape)) ** beta)

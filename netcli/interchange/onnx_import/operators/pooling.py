@@ -13,7 +13,7 @@ from netcli.interchange.onnx_import.registry import Fixed, Site, converter
 from netcli.ops.convolution import Geometry
 from netcli.ops.gather_scatter import positions
 from netcli.ops.pooling import cell_axes, max_pool
-from netcli.ops.windows import Slide, image_of, pad_image, windows
+from netcli.ops.windows import Slide, pad_image, transposed_size, windows
 
 
 def _rounded(geometry: Geometry, ceil_mode: int) -> Geometry:
@@ -74,7 +74,7 @@ def unpool(
     strides: Lengths = None,
 ) -> Node:
     padding = np.reshape(pads, (2, -1)).T.tolist() if pads else 0
-    shape = x.shape[:2] + image_of("it", x.shape[2:], kernel_shape, strides or 1, padding, 1)
+    shape = x.shape[:2] + transposed_size("it", x.shape[2:], kernel_shape, strides or 1, padding, 1)
     zeros = uniform(0, (math.prod(output_shape or shape),), x.dtype)
     filled = ops.scatter(zeros, ops.reshape(places, -1), ops.reshape(x, -1))
     return ops.reshape(filled, output_shape or shape)

@@ -9,7 +9,7 @@ from netcli import ops
 from netcli.graph import Node, uniform
 from netcli.interchange.onnx_import.operators.activations import ACTIVATIONS
 from netcli.interchange.onnx_import.registry import converter
-from netcli.ops.arguments import one_of
+from netcli.ops.arguments import check_choice
 from netcli.ops.gather_scatter import positions
 from netcli.ops.loops import scan
 
@@ -71,7 +71,7 @@ def _activations(
     unused = {"alpha": list(alphas), "beta": list(betas)}
 
     def made(name: str) -> Activation:
-        one_of("it", "activation", name.lower(), tuple(_ACTIVATIONS))
+        check_choice("it", "activation", name.lower(), tuple(_ACTIVATIONS))
         function = _ACTIVATIONS[name.lower()]
         taken = inspect.signature(function).parameters
         settings = {key: left.pop(0) for key, left in unused.items() if left and key in taken}
@@ -126,7 +126,7 @@ def _declare(
         layout: int = 0,
         linear_before_reset: int = 0,
     ) -> tuple[Node, ...]:
-        one_of("it", "direction", direction, ("forward", "reverse", "bidirectional"))
+        check_choice("it", "direction", direction, ("forward", "reverse", "bidirectional"))
         reverses = {"forward": [False], "reverse": [True]}.get(direction, [False, True])
         x, (_, width, units) = ops.permute_dims(x, (1, 0, 2)) if layout else x, state_weight.shape
         functions = _activations(activations or usual * 2, activation_alpha, activation_beta)

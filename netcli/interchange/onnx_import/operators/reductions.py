@@ -8,8 +8,8 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node, uniform
 from netcli.interchange.onnx_import.registry import Fixed, converter
-from netcli.ops.arguments import some_axes
-from netcli.ops.slicing import along
+from netcli.ops.arguments import normalise_axes
+from netcli.ops.slicing import index_axis
 
 Reduce = Callable[[Node, tuple[int, ...], bool], Node]
 
@@ -49,7 +49,7 @@ def _declare(operator: str, reduce: Reduce) -> None:
     ) -> Node:
         if axes in (None, []):
             axes = () if noop_with_empty_axes else None
-        return ops.astype(reduce(x, some_axes("it", axes, x.shape), bool(keepdims)), x.dtype)
+        return ops.astype(reduce(x, normalise_axes("it", axes, x.shape), bool(keepdims)), x.dtype)
 
 
 def _declare_search(operator: str, search: Callable[..., Node]) -> None:
@@ -78,5 +78,5 @@ _declare_running("CumProd", ops.cumprod)
 def top_k(
     x: Node, k: Fixed, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> tuple[Node, Node]:
-    indices = along(ops.argsort(x, axis, bool(largest)), axis, slice(np.asarray(k).item()))
+    indices = index_axis(ops.argsort(x, axis, bool(largest)), axis, slice(np.asarray(k).item()))
     return ops.take_along_axis(x, indices, axis), indices

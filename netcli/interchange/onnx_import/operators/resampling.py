@@ -12,7 +12,7 @@ from netcli import ops
 from netcli.graph import Array, Node, constant
 from netcli.interchange.onnx_import.layout import channels_first, channels_last, on_axis
 from netcli.interchange.onnx_import.registry import Fixed, Site, converter
-from netcli.ops.arguments import MAX_LISTED, at_most, one_of
+from netcli.ops.arguments import MAX_STATIC_INDICES, check_choice, check_limit
 from netcli.ops.gather_scatter import gather, positions
 
 _TIE_TOLERANCE = 1e-6  # as in onnxruntime, a place this near to halfway counts as halfway
@@ -48,14 +48,14 @@ def _places(
         "tf_half_pixel_for_nn": (cells + 0.5) / scale,
         "tf_crop_and_resize": (crop[0] + along * (crop[1] - crop[0])) * (old - 1),
     }
-    one_of("it", "coordinate_transformation_mode", how, tuple(places))
+    check_choice("it", "coordinate_transformation_mode", how, tuple(places))
     return np.asarray(places[how])
 
 
 def _taps(places: Array, mode: str, shrink: float, a: float) -> tuple[Array, Array]:
     """For each place, the cells around it and their weights. Antialiasing widens the filter."""
     reach = math.ceil((2 if mode == "cubic" else 1) / shrink)
-    at_most("it", "cells along an axis", 2 * reach * len(places), MAX_LISTED)
+    check_limit("it", "cells along an axis", 2 * reach * len(places), MAX_STATIC_INDICES)
     cells = np.floor(places)[:, None] + np.arange(1 - reach, reach + 1)
     distance = np.abs(cells - places[:, None]) * shrink
     if mode == "cubic":
@@ -98,8 +98,8 @@ def resize(
     # Before opset 11 there is no `roi`, and the spec leaves the sampling open: follow onnxruntime.
     if is_legacy := site.opset < 11:
         roi, scales, how = None, scales or roi, "asymmetric"
-    one_of("it", "mode", mode, ("nearest", "linear", "cubic"))
-    one_of("it", "nearest_mode", nearest_mode, tuple(_ROUNDINGS))
+    check_choice("it", "mode", mode, ("nearest", "linear", "cubic"))
+    check_choice("it", "nearest_mode", nearest_mode, tuple(_ROUNDINGS))
     olds, is_cropped = [x.shape[axis] for axis in axes], how == "tf_crop_and_resize"
     if not sizes:
         sizes = [int(np.float32(scale) * old) for scale, old in zip(scales, olds, strict=True)]
@@ -118,7 +118,9 @@ def resize(
             continue
         if is_legacy:
             nearest_mode = "ceil" if scale < 1 else "floor"
-        places = _places(how, old, at_most("it", "cells", new, MAX_LISTED), scale, crop, dtype)
+        places = _places(
+            how, old, check_limit("it", "cells", new, MAX_STATIC_INDICES), scale, crop, dtype
+        )
         cells, weights = _ROUNDINGS[nearest_mode](places), None
         if mode != "nearest":
             cells, weights = _taps(places, mode, min(scale, 1) if antialias else 1, cubic_coeff_a)
@@ -167,9 +169,9 @@ def _grid_taps(
 def grid_sample(
     x: Node, grid: Node, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Node:
-    one_of("it", "mode", mode := mode.removeprefix("bi"), ("nearest", "linear", "cubic"))
-    one_of("it", "padding_mode", padding_mode, ("zeros", "border", "reflection"))
-    at_most("it", "axes", x.ndim, 5)
+    check_choice("it", "mode", mode := mode.removeprefix("bi"), ("nearest", "linear", "cubic"))
+    check_choice("it", "padding_mode", padding_mode, ("zeros", "border", "reflection"))
+    check_limit("it", "axes", x.ndim, 5)
     image, pixels = x.shape[2:], ops.reshape(channels_last(x), (-1, x.shape[1]))
     by_axis = zip(ops.unstack(grid, -1)[::-1], image, strict=True)
     taps = [_grid_taps(at, length, mode, padding_mode, align_corners) for at, length in by_axis]

@@ -6,7 +6,7 @@ from netcli import ops
 from netcli.graph import Node
 from netcli.graph.leaves import constant
 from netcli.interchange.onnx_import.registry import Fixed, converter
-from netcli.ops.arguments import MAX_PIECES, at_most
+from netcli.ops.arguments import MAX_PIECES, check_limit
 
 
 @converter("SequenceEmpty")
@@ -41,7 +41,7 @@ def split(x: Node, split: Fixed = None, axis: int = 0, keepdims: int = 1) -> lis
         return list(ops.unstack(x, axis))
     if not isinstance(split, list):
         count, rest = divmod(x.shape[axis], split or 1)
-        split = [split or 1] * at_most("it", "results", count, MAX_PIECES) + [rest] * (rest > 0)
+        split = [split or 1] * check_limit("it", "results", count, MAX_PIECES) + [rest] * (rest > 0)
     return list(ops.split(x, split, axis))
 
 

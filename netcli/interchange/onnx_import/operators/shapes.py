@@ -9,10 +9,16 @@ from netcli import ops
 from netcli.graph import Node, ShapeError, constant
 from netcli.interchange.onnx_import.layout import on_axis, permuted
 from netcli.interchange.onnx_import.registry import Fixed, Site, Value, converter
-from netcli.ops.arguments import MAX_LISTED, at_most, one_of, replaced, some_axes
+from netcli.ops.arguments import (
+    MAX_STATIC_INDICES,
+    check_choice,
+    check_limit,
+    normalise_axes,
+    replace_at,
+)
 from netcli.ops.gather_scatter import gather
 from netcli.ops.promotion import common_shape
-from netcli.ops.slicing import along, padded
+from netcli.ops.slicing import index_axis, pad_or_crop
 
 
 @converter("Identity")
@@ -50,7 +56,7 @@ def squeeze(x: Node, axes: Fixed = None) -> Node:
 @converter("Unsqueeze")
 def unsqueeze(x: Node, axes: Fixed) -> Node:
     ndim, lengths = x.ndim + np.size(axes), iter(x.shape)
-    new = some_axes("it", axes, (1,) * ndim)
+    new = normalise_axes("it", axes, (1,) * ndim)
     return ops.reshape(x, [1 if axis in new else next(lengths) for axis in range(ndim)])
 
 
@@ -88,7 +94,7 @@ def slice_(x: Node, starts: Fixed, ends: Fixed, axes: Fixed = None, steps: Fixed
     axes, steps = axes or range(len(starts)), steps or [1] * len(starts)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         part = slice(max(start, -x.shape[axis]), end, step)  # Python would start before the first
-        x = on_axis(lambda axis, x, part=part: along(x, axis, part), [x], axis)
+        x = on_axis(lambda axis, x, part=part: index_axis(x, axis, part), [x], axis)
     return x
 
 
@@ -101,14 +107,16 @@ def pad(
     mode: str = "constant",
 ) -> Node:
     """A negative width crops."""
-    one_of("it", "mode", mode, ("constant", "reflect", "edge", "wrap"))
+    check_choice("it", "mode", mode, ("constant", "reflect", "edge", "wrap"))
     fill = ops.reshape(ops.astype(0 if value is None else value, x.dtype), ())
     axes = range(x.ndim) if axes is None else axes
 
     def extended(axis: int, x: Node, widths: tuple[int, int]) -> Node:
         if mode == "constant":
-            return padded(x, replaced([(0, 0)] * x.ndim, axis, widths), fill)
-        at_most("it", "cells along an axis", x.shape[axis] + sum(map(abs, widths)), MAX_LISTED)
+            return pad_or_crop(x, replace_at([(0, 0)] * x.ndim, axis, widths), fill)
+        check_limit(
+            "it", "cells along an axis", x.shape[axis] + sum(map(abs, widths)), MAX_STATIC_INDICES
+        )
         kept = np.arange(max(-widths[0], 0), x.shape[axis] + min(widths[1], 0))
         sources = np.pad(kept, np.maximum(widths, 0), mode)  # type: ignore[call-overload]
         return gather("Pad", x, constant(sources), axis)
@@ -141,5 +149,5 @@ def space_to_depth(x: Node, *, blocksize: int, mode: str = "DCR") -> Node:
 
 
 def _is_channel_major(mode: str) -> bool:
-    one_of("it", "mode", mode, ("DCR", "CRD"))
+    check_choice("it", "mode", mode, ("DCR", "CRD"))
     return mode == "CRD"
