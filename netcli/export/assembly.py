@@ -11,7 +11,7 @@ from netcli.export.answers import answers
 from netcli.export.ports import Inputs, Port
 from netcli.export.preprocessing import encoded
 from netcli.graph import Array, Node, substitute, variable
-from netcli.interchange.onnx_export import Listing, listing_of, with_free_batch
+from netcli.interchange.onnx_export import OnnxGraph, to_onnx_graph, with_dynamic_batch
 from netcli.model import Predicting
 from netcli.model.batch import noise_arrays
 from netcli.training.trained import Trained
@@ -39,8 +39,8 @@ class Assembly:
             raise input_error("this model reads no column, so it has no input to export")
         return Assembly(predicting, raw.named(outputs), stored, outputs)
 
-    def listing(self, outputs: Sequence[Node], arrays: dict[str, Array]) -> Listing:
-        return listing_of([port.node for port in self.inputs.values()], outputs, arrays)
+    def listing(self, outputs: Sequence[Node], arrays: dict[str, Array]) -> OnnxGraph:
+        return to_onnx_graph([port.node for port in self.inputs.values()], outputs, arrays)
 
 
 def _predicting(trained: Trained, names: Sequence[str], batch: int) -> Predicting:
@@ -59,7 +59,7 @@ def _predicting(trained: Trained, names: Sequence[str], batch: int) -> Predictin
 @dataclass(frozen=True)
 class Exported:
     trained: Trained
-    listing: Listing
+    listing: OnnxGraph
     example: Assembly  # for a few rows, on which the listing is checked
     arrays: dict[str, Array]
 
@@ -69,11 +69,11 @@ class Exported:
         example = assemble(EXAMPLE_ROWS)
         arrays = trained.weights_for(example.predicting.program) | noise_arrays(0, 0)
 
-        def build(batch: int) -> Listing:
+        def build(batch: int) -> OnnxGraph:
             assembly = assemble(batch)
             return assembly.listing([port.node for port in assembly.outputs.values()], arrays)
 
-        return Exported(trained, with_free_batch(build), example, arrays)
+        return Exported(trained, with_dynamic_batch(build), example, arrays)
 
     def description(self) -> dict[str, Any]:
         """What a program needs to call the model."""

@@ -27,7 +27,7 @@ from netcli.export import dates, spellings
 from netcli.export.ports import Inputs
 from netcli.export.strings import is_among, looked_up, provided, text
 from netcli.graph import Node, Shape, constant
-from netcli.interchange.onnx_export.operators import TEXT, on_elements
+from netcli.interchange.onnx_export.operators import TEXT, elementwise_operator
 from netcli.ops.gather_scatter import positions
 
 _MISSING_TRUTH, _NO_TRUTH = 2, 3
@@ -126,7 +126,7 @@ class Reader:
             fitted.name, self.steps, TEXT, holds, kind="date", format=fitted.format
         )
         is_missing = is_among(texts, spellings.gaps(self.missing))
-        filled = on_elements("Where", is_missing, text(dates.EPOCH), texts)
+        filled = elementwise_operator("Where", is_missing, text(dates.EPOCH), texts)
         read = dates.Dates(filled, f"{quoted(fitted.name)} must be a date as {dates.FORM}")
         cycles = (feature for cycle in fitted.cycles for feature in read.features(cycle))
         features = ops.stack([_scaled(read.seconds, is_missing, fitted.trend), *cycles], -1)

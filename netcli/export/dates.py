@@ -10,7 +10,7 @@ from netcli.datasets.encoding import Cycle
 from netcli.datasets.reading.steps import DAY
 from netcli.export.strings import fields, joined, provided, text
 from netcli.graph import Node
-from netcli.interchange.onnx_export.operators import cast, on_elements
+from netcli.interchange.onnx_export.operators import cast, elementwise_operator
 
 FORM = "YYYY-MM-DD, perhaps with HH:MM or HH:MM:SS"
 EPOCH = "1970-01-01"
@@ -24,8 +24,10 @@ class Dates:
     """Every number is a float64."""
 
     def __init__(self, texts: Node, refusal: str) -> None:
-        is_shaped = on_elements("RegexFullMatch", texts, dtype=bool, pattern=_PATTERN)
-        before, after = fields(on_elements("Where", is_shaped, texts, text(EPOCH)), "T", 2, "0")
+        is_shaped = elementwise_operator("RegexFullMatch", texts, dtype=bool, pattern=_PATTERN)
+        before, after = fields(
+            elementwise_operator("Where", is_shaped, texts, text(EPOCH)), "T", 2, "0"
+        )
         date, clock = fields(joined(joined(before, text(" ")), after), " ", 2, "0")
         self.year, self.month, day = (cast(x, np.float64) for x in fields(date, "-", 3, "1"))
         hours, minutes, seconds = (cast(x, np.float64) for x in fields(clock, ":", 3, "0"))

@@ -6,7 +6,13 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node
-from netcli.interchange.onnx_export.operators import TEXT, integers, literal, on_elements, operator
+from netcli.interchange.onnx_export.operators import (
+    TEXT,
+    elementwise_operator,
+    integers,
+    literal,
+    operator,
+)
 
 
 def looked_up(texts: Node, table: Mapping[str, int], default: int) -> Node:
@@ -30,7 +36,7 @@ def text(value: str) -> Node:
 
 
 def joined(first: Node, second: Node) -> Node:
-    return on_elements("StringConcat", first, second)
+    return elementwise_operator("StringConcat", first, second)
 
 
 def fields(texts: Node, delimiter: str, count: int, filler: str) -> list[Node]:

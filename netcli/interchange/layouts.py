@@ -16,7 +16,7 @@ _RECURRENT = re.compile(r"(?:layer(\d+)_)?(backward_)?(recurrent_)?(weight|bias)
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredWeight:
     """One of netcli's arrays, as `convert` of a file's arrays of these names and this shape."""
 
     names: tuple[str, ...]
@@ -24,53 +24,55 @@ class Stored:
     convert: Callable[..., Array] = np.asarray
 
 
-def in_netcli(kind: str, name: str, shape: Shape) -> Stored:
-    return Stored((name,), shape)
+def netcli_layout(kind: str, name: str, shape: Shape) -> StoredWeight:
+    return StoredWeight((name,), shape)
 
 
-def in_pytorch(kind: str, name: str, shape: Shape) -> Stored | None:
+def pytorch_layout(kind: str, name: str, shape: Shape) -> StoredWeight | None:
     """As in the `state_dict` of the layer's twin in `torch.nn`, if it has one."""
     if kind in _NORMS:
-        return Stored((_NORM_NAMES.get(name, name),), shape)
+        return StoredWeight((_NORM_NAMES.get(name, name),), shape)
     if kind in ("embedding", "position_embedding"):
-        return Stored((name,), shape)
+        return StoredWeight((name,), shape)
     if kind in CONVOLUTIONS and name == "weight":  # the same turn serves a transposed one
         window = range(2, len(shape))
-        return Stored((name,), (*shape[:-3:-1], *shape[:-2]), lambda x: x.transpose(*window, 1, 0))
+        return StoredWeight(
+            (name,), (*shape[:-3:-1], *shape[:-2]), lambda x: x.transpose(*window, 1, 0)
+        )
     if kind in ("dense", "head", *CONVOLUTIONS):
         return _transposed(name, shape)
     if kind == "attention":
-        return _of_attention(name, shape)
+        return _attention_layout(name, shape)
     if kind in ("rnn", "lstm", "gru"):
-        return _of_recurrence(kind, name, shape)
+        return _recurrent_layout(kind, name, shape)
     return None
 
 
-def _transposed(name: str, shape: Shape) -> Stored:
-    return Stored((name,), shape[::-1], np.transpose)
+def _transposed(name: str, shape: Shape) -> StoredWeight:
+    return StoredWeight((name,), shape[::-1], np.transpose)
 
 
-def _of_attention(name: str, shape: Shape) -> Stored:
+def _attention_layout(name: str, shape: Shape) -> StoredWeight:
     """`MultiheadAttention` stacks its three projections in one array."""
     role, _, part = name.partition("_")
     if role not in _PACKED:
         return _transposed(f"out_proj.{part}", shape)
     stacked, third = (len(_PACKED) * shape[-1], *shape[:-1]), _PACKED.index(role)
-    return Stored((f"in_proj_{part}",), stacked, lambda x: np.split(x, len(_PACKED))[third].T)
+    return StoredWeight((f"in_proj_{part}",), stacked, lambda x: np.split(x, len(_PACKED))[third].T)
 
 
-def _of_recurrence(kind: str, name: str, shape: Shape) -> Stored:
+def _recurrent_layout(kind: str, name: str, shape: Shape) -> StoredWeight:
     """The gates are in the same order. Only a GRU needs its two biases kept apart."""
     parts = _RECURRENT.fullmatch(name)
     assert parts
     layer, is_backward, is_recurrent, part = parts.groups()
     place = f"l{int(layer or 1) - 1}{'_reverse' if is_backward else ''}"
     if part == "bias" and kind != "gru":
-        return Stored((f"bias_ih_{place}", f"bias_hh_{place}"), shape, np.add)
+        return StoredWeight((f"bias_ih_{place}", f"bias_hh_{place}"), shape, np.add)
     return _transposed(f"{part}_{'hh' if is_recurrent else 'ih'}_{place}", shape)
 
 
-LAYOUTS: dict[str, Callable[[str, str, Shape], Stored | None]] = {
-    "netcli": in_netcli,
-    "pytorch": in_pytorch,
+LAYOUTS: dict[str, Callable[[str, str, Shape], StoredWeight | None]] = {
+    "netcli": netcli_layout,
+    "pytorch": pytorch_layout,
 }

@@ -34,10 +34,10 @@ class NameMap:
         for key, pattern in self._patterns.items():
             if found := pattern.match(name):
                 self.unused.pop(key, None)
-                return _filled(self._rules[key], *found.groups()), name[found.end() :]
+                return _substitute_number(self._rules[key], *found.groups()), name[found.end() :]
         part, _, rest = name.partition(".")
         return part, rest
 
 
-def _filled(text: str, number: str = "0") -> str:
+def _substitute_number(text: str, number: str = "0") -> str:
     return _SHIFTED.sub(lambda use: str(int(number) + int("".join(use.groups("0")))), text)

@@ -20,11 +20,11 @@ def apply_imported(
     owners: Sequence[str],
 ) -> Node:
     with from_extra("onnx", PURPOSE, origin.place):
-        from netcli.interchange.onnx_import.layer import apply_onnx, blaming
+        from netcli.interchange.onnx_import.layer import apply_onnx, name_file_in_errors
 
     def is_frozen(weight: str) -> bool:
         return matches(config.spec.train.freeze, names_of(owners, origin.layer, weight))
 
     imported = config.onnx_files.imported(layer, origin.place)
-    with blaming(layer.path):
+    with name_file_in_errors(layer.path):
         return apply_onnx(layer, imported, scope, inputs, is_frozen)

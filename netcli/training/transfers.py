@@ -8,7 +8,7 @@ import numpy as np
 
 from netcli.errors import Problem, listed
 from netcli.graph import Array, Node
-from netcli.interchange.layouts import LAYOUTS, Stored
+from netcli.interchange.layouts import LAYOUTS, StoredWeight
 from netcli.interchange.names import NameMap
 from netcli.model import Layer, Training
 from netcli.training.donors import Donor
@@ -21,7 +21,7 @@ class Transfer:
     layer: Layer
     donor: Donor
     states: list[Node]
-    stored: dict[Node, Stored]  # of the states that the file's layout has a form for
+    stored: dict[Node, StoredWeight]  # of the states that the file's layout has a form for
 
     @property
     def names(self) -> dict[str, tuple[int, ...]]:

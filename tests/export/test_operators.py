@@ -13,8 +13,8 @@ from netcli.gradcheck.cases import cases_of
 from netcli.graph import Node, Op, Program, gradients, registry, substitute, variable
 from netcli.graph.forms import Elementwise, Tuned
 from netcli.graph.op import internal
-from netcli.interchange.onnx_export import listing_of, runtime, with_free_batch
-from netcli.interchange.onnx_export.dynamic_batch import PROBES
+from netcli.interchange.onnx_export import runtime, to_onnx_graph, with_dynamic_batch
+from netcli.interchange.onnx_export.dynamic_batch import PROBE_BATCH_SIZES
 from netcli.interchange.onnx_export.operators import RULES
 from netcli.interchange.onnx_export.writer import as_onnx
 from netcli.ops.gather_scatter import gather, put_rows
@@ -45,7 +45,7 @@ def assert_exports(outputs, arrays, tolerance=None):
     program = Program(outputs).stabilised()
     expected = Interpreter(program).run(arrays)
     inputs = [variable(name, array.shape, array.dtype) for name, array in arrays.items()]
-    listing = listing_of(inputs, program.outputs, {})
+    listing = to_onnx_graph(inputs, program.outputs, {})
     for run in (by_numpy, by_onnx_runtime):
         for found, wanted in zip(run(listing, [*arrays.values()]), expected, strict=True):
             assert_close(found, wanted, tolerance)
@@ -84,7 +84,7 @@ def test_awkward_arguments(op):
     inputs = Inputs()
     operands = [inputs.of(x) for x in zip(*itertools.product(op.edges, repeat=count), strict=True)]
     (expected,) = Interpreter(Program([op(*operands)])).run(inputs)
-    listing = listing_of(operands, [op(*operands)], {})
+    listing = to_onnx_graph(operands, [op(*operands)], {})
     for run in (by_numpy, by_onnx_runtime):
         np.testing.assert_allclose(run(listing, [*inputs.values()])[0], expected, 1e-5, 1e-6)
 
@@ -131,7 +131,7 @@ def test_scan_is_scan(reverse):
 def test_a_negative_index_is_a_fault_as_in_netcli():
     inputs = Inputs()
     x, indices = inputs.normal(3), inputs.of([-1, 0], np.int32)
-    listing = listing_of([x, indices], [gather("test", x, indices)], {})
+    listing = to_onnx_graph([x, indices], [gather("test", x, indices)], {})
     for run in (by_numpy, by_onnx_runtime):
         with pytest.raises(Exception, match=r"outside an axis|out of data bounds"):
             run(listing, [*inputs.values()])
@@ -143,21 +143,21 @@ def test_ops_without_a_rule_are_named_all_at_once():
     for name in ("first", "second"):
         y = Node.of(Op(name, "", None, np.sort, Tuned()), [y], x.shape, x.dtype)
     with pytest.raises(InputError, match=r"`first` cannot be exported\n.*`second` cannot"):
-        listing_of([x], [y], {})
+        to_onnx_graph([x], [y], {})
 
 
 def free(function, width=4):
     def build(size):
         x = variable("x", (size, width), np.float32)
-        return listing_of([x], [function(x)], {})
+        return to_onnx_graph([x], [function(x)], {})
 
-    return with_free_batch(build)
+    return with_dynamic_batch(build)
 
 
 def with_widths_like_the_probes(x):
     """Each `arange` and `ones` is one node with the batch's own, at one of the probes."""
     rows = ops.arange(x.shape[0])[:, None] + ops.ones(x.shape[0])[:, None]
-    wide = [x[:, :1] * ops.cumsum(ops.arange(n) + ops.ones(n)) for n in PROBES[:4]]
+    wide = [x[:, :1] * ops.cumsum(ops.arange(n) + ops.ones(n)) for n in PROBE_BATCH_SIZES[:4]]
     return ops.concat([x + rows, *wide], 1)
 
 
@@ -174,7 +174,7 @@ def with_widths_like_the_probes(x):
 )
 def test_a_free_batch_is_right_at_every_size(function):
     listing = free(function)
-    for size in (1, 2, 4, PROBES[0], 300):
+    for size in (1, 2, 4, PROBE_BATCH_SIZES[0], 300):
         inputs = Inputs()
         (expected,) = Interpreter(Program([function(inputs.normal(size, 4))])).run(inputs)
         for run in (by_numpy, by_onnx_runtime):

@@ -14,7 +14,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 from netcli.graph import Program, constant, variable
 from netcli.graph.leaves import DTYPES
-from netcli.interchange.onnx_import.constants import NotFixed
+from netcli.interchange.onnx_import.constants import NotStatic
 from netcli.interchange.onnx_import.functions import Functions
 from netcli.interchange.onnx_import.mode import Mode
 from netcli.interchange.onnx_import.protos import all_nodes, operator_of, opsets_of, tensors_in
@@ -85,7 +85,7 @@ def program_of(case, inputs):
         try:
             values = translate(case.model, given, Mode())
         except OperatorError as error:
-            if not isinstance(error.__cause__, NotFixed):
+            if not isinstance(error.__cause__, NotStatic):
                 raise
             for name in (x.attributes["name"] for x in error.__cause__.variables):
                 given[name] = constant(arrays.pop(name))

@@ -1,6 +1,6 @@
 """A graph as a listing of ONNX operators, to be written as ONNX or run by NumPy alone."""
 
-from netcli.interchange.onnx_export.dynamic_batch import with_free_batch
-from netcli.interchange.onnx_export.graph import Listing, listing_of
+from netcli.interchange.onnx_export.dynamic_batch import with_dynamic_batch
+from netcli.interchange.onnx_export.graph import OnnxGraph, to_onnx_graph
 
-__all__ = ["Listing", "listing_of", "with_free_batch"]
+__all__ = ["OnnxGraph", "to_onnx_graph", "with_dynamic_batch"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import DType, Node, Shape, constant, uniform
-from netcli.interchange.onnx_export.operators import giving, integers, operator, rule, widened
+from netcli.interchange.onnx_export.operators import integers, operator, operator_like, rule, widen
 from netcli.ops.arguments import replace_at
 from netcli.ops.gather_scatter import gather, positions
 from netcli.ops.slicing import Ranges
@@ -23,38 +23,38 @@ _BEFORE_THE_START = np.iinfo(np.int64).min  # since an end of -1 is the last ele
 
 @rule("uniform")
 def fill(node: Node, value: Any) -> Node:
-    return giving(node, "Expand", uniform(value, (), node.dtype), integers(node.shape))
+    return operator_like(node, "Expand", uniform(value, (), node.dtype), integers(node.shape))
 
 
 @rule("broadcast_to")
 def broadcast_to(node: Node, x: Node, shape: Shape) -> Node:
-    return giving(node, "Expand", x, integers(shape))
+    return operator_like(node, "Expand", x, integers(shape))
 
 
 @rule("reshape")
 def reshape(node: Node, x: Node, shape: Shape) -> Node:
     if x.op is ops.reshape:
         return ops.reshape(x.inputs[0], shape)
-    return giving(node, "Reshape", x, integers(shape), allowzero=1)
+    return operator_like(node, "Reshape", x, integers(shape), allowzero=1)
 
 
 @rule("permute_dims")
 def permute_dims(node: Node, x: Node, axes: tuple[int, ...]) -> Node:
-    return giving(node, "Transpose", x, perm=[int(axis) for axis in axes])
+    return operator_like(node, "Transpose", x, perm=[int(axis) for axis in axes])
 
 
 @rule("_positions")
-def count_up(node: Node, length: int, dtype: DType) -> Node:
+def arange(node: Node, length: int, dtype: DType) -> Node:
     bounds = [integers(bound) for bound in (0, length, 1)]
     return ops.astype(operator("Range", bounds, [length], np.int64), dtype)
 
 
 @rule("_concat")
 def concat(node: Node, *arrays: Node, axis: int) -> Node:
-    return giving(node, "Concat", *arrays, axis=axis)
+    return operator_like(node, "Concat", *arrays, axis=axis)
 
 
-def _partial(ranges: Ranges, shape: Shape) -> dict[int, range]:
+def _sliced_axes(ranges: Ranges, shape: Shape) -> dict[int, range]:
     return {axis: taken for axis, taken in enumerate(ranges) if taken != range(shape[axis])}
 
 
@@ -62,9 +62,9 @@ def _partial(ranges: Ranges, shape: Shape) -> dict[int, range]:
 def select(node: Node, x: Node, ranges: Ranges) -> Node:
     bounds = [
         (taken.start, taken.stop if taken.stop >= 0 else _BEFORE_THE_START, axis, taken.step)
-        for axis, taken in _partial(ranges, x.shape).items()
+        for axis, taken in _sliced_axes(ranges, x.shape).items()
     ]
-    return giving(node, "Slice", x, *map(integers, zip(*bounds, strict=True)))
+    return operator_like(node, "Slice", x, *map(integers, zip(*bounds, strict=True)))
 
 
 @rule("_spread")
@@ -72,9 +72,9 @@ def spread(node: Node, x: Node, fill: Node, ranges: Ranges, shape: Shape) -> Nod
     if fill.op is uniform and all(taken.step == 1 for taken in ranges):
         after = [length - taken.stop for length, taken in zip(shape, ranges, strict=True)]
         widths = integers([*(taken.start for taken in ranges), *after])
-        return giving(node, "Pad", x, widths, uniform(fill.attributes["value"], (), x.dtype))
+        return operator_like(node, "Pad", x, widths, uniform(fill.attributes["value"], (), x.dtype))
     is_taken = constant(True)
-    for axis, taken in _partial(ranges, shape).items():
+    for axis, taken in _sliced_axes(ranges, shape).items():
         places = positions(shape[axis])
         nearest = ops.minimum(ops.maximum((places - taken.start) // taken.step, 0), len(taken) - 1)
         is_hit = nearest * taken.step + taken.start == places
@@ -83,7 +83,7 @@ def spread(node: Node, x: Node, fill: Node, ranges: Ranges, shape: Shape) -> Nod
     return ops.where(is_taken, x, fill)
 
 
-def _strict(indices: Node, length: int) -> Node:
+def _reject_negative(indices: Node, length: int) -> Node:
     """ONNX counts a negative index from the end, where ours is a fault."""
     indices = ops.astype(indices, np.int64)
     return ops.where(indices < 0, length, indices)
@@ -91,28 +91,28 @@ def _strict(indices: Node, length: int) -> Node:
 
 @rule("_gather")
 def gather_rows(node: Node, x: Node, indices: Node) -> Node:
-    indices = _strict(indices, x.shape[1])
+    indices = _reject_negative(indices, x.shape[1])
     if indices.shape[0] == 1:
-        return giving(node, "Gather", x, ops.reshape(indices, -1), axis=1)
+        return operator_like(node, "Gather", x, ops.reshape(indices, -1), axis=1)
     places = ops.broadcast_to(ops.expand_dims(indices, -1), node.shape)
-    return giving(node, "GatherElements", x, places, axis=1)
+    return operator_like(node, "GatherElements", x, places, axis=1)
 
 
 @rule("_scatter")
 def scatter_rows(node: Node, updates: Node, indices: Node, length: int) -> Node:
-    places = ops.broadcast_to(ops.expand_dims(_strict(indices, length), -1), updates.shape)
+    places = ops.broadcast_to(ops.expand_dims(_reject_negative(indices, length), -1), updates.shape)
     zeros = ops.zeros_like(node)
-    return giving(node, "ScatterElements", zeros, places, updates, axis=1, reduction="add")
+    return operator_like(node, "ScatterElements", zeros, places, updates, axis=1, reduction="add")
 
 
 @rule("_last_writer")
 def last_writer(node: Node, indices: Node, length: int) -> Node:
     operands = (
         uniform(-1, node.shape, node.dtype),
-        _strict(indices, length),
+        _reject_negative(indices, length),
         positions(indices.size),
     )
-    return giving(node, "ScatterElements", *operands, axis=0, reduction="max")
+    return operator_like(node, "ScatterElements", *operands, axis=0, reduction="max")
 
 
 @rule("_put")
@@ -122,7 +122,7 @@ def put_rows(node: Node, x: Node, indices: Node, rows: Node) -> Node:
 
 @rule(*_REDUCTIONS)
 def reduction(node: Node, x: Node, axes: tuple[int, ...]) -> Node:
-    name, x = _REDUCTIONS[node.op.name], widened(x)
+    name, x = _REDUCTIONS[node.op.name], widen(x)
     result = operator(name, [x, integers(axes)], node.shape, x.dtype)
     if x.is_float and name in ("ReduceMax", "ReduceMin"):  # which may pass over a NaN
         return ops.where(ops.any(ops.isnan(x), axes, keepdims=True), math.nan, result)
@@ -133,12 +133,12 @@ def reduction(node: Node, x: Node, axes: tuple[int, ...]) -> Node:
 def softmax(node: Node, x: Node, axis: Any) -> Node | None:
     if not x.is_float or not isinstance(axis, int):
         return None
-    return giving(node, "Softmax" if node.op is ops.softmax else "LogSoftmax", x, axis=axis)
+    return operator_like(node, "Softmax" if node.op is ops.softmax else "LogSoftmax", x, axis=axis)
 
 
 @rule("_batched_product")
 def batched_product(node: Node, a: Node, b: Node) -> Node:
-    return giving(node, "MatMul", a, b)
+    return operator_like(node, "MatMul", a, b)
 
 
 @rule("matmul")
@@ -146,4 +146,4 @@ def matmul(node: Node, a: Node, b: Node, transpose_a: bool, transpose_b: bool) -
     if not a.dtype == b.dtype == node.dtype or min(a.ndim, b.ndim) < 2:
         return None
     a = ops.matrix_transpose(a) if transpose_a else a
-    return giving(node, "MatMul", a, ops.matrix_transpose(b) if transpose_b else b)
+    return operator_like(node, "MatMul", a, ops.matrix_transpose(b) if transpose_b else b)

@@ -11,56 +11,56 @@ import numpy as np
 
 from netcli.errors import InputError, input_error
 from netcli.graph import Array
-from netcli.interchange.onnx_export.graph import Listing, Step
+from netcli.interchange.onnx_export.graph import OnnxGraph, OnnxNode
 
 # A size that equals one of the model's widths may merge two nodes. It then matches no other size.
-PROBES = (101, 103, 107, 109, 113, 131, 137, 139, 149, 151)
+PROBE_BATCH_SIZES = (101, 103, 107, 109, 113, 131, 137, 139, 149, 151)
 
 
-def with_free_batch(build: Callable[[int], Listing]) -> Listing:
+def with_dynamic_batch(build: Callable[[int], OnnxGraph]) -> OnnxGraph:
     """`build` gives the listing for a batch size. Its first input has the batch as first axis."""
-    built: dict[int, Listing] = {}
-    for size in PROBES:
+    built: dict[int, OnnxGraph] = {}
+    for size in PROBE_BATCH_SIZES:
         built[size] = build(size)
         alike = {each: x for each, x in built.items() if x.block == built[size].block}
         if len(alike) == 3:
-            return _freed(alike)
-    raise _tied("its steps change with the number of rows")
+            return _make_dynamic(alike)
+    raise _fixed_batch_error("its steps change with the number of rows")
 
 
-def _tied(cause: str) -> InputError:
+def _fixed_batch_error(cause: str) -> InputError:
     hint = "its formulas must treat each row alone, and an `onnx` file have a batch of 1 or of any"
     return input_error(f"this model cannot have a free batch dimension: {cause}", help=hint)
 
 
-def _freed(listings: Mapping[int, Listing]) -> Listing:
-    first = next(iter(listings.values()))
-    arrays, types, steps = dict(first.arrays), list(first.types), list[Step]()
+def _make_dynamic(graphs: Mapping[int, OnnxGraph]) -> OnnxGraph:
+    first = next(iter(graphs.values()))
+    arrays, types, steps = dict(first.arrays), list(first.types), list[OnnxNode]()
 
-    def fixed(array: Array) -> int:
+    def add_constant(array: Array) -> int:
         types.append((array.dtype, array.ndim))
         arrays[len(types) - 1] = array
         return len(types) - 1
 
-    def computed(operator: str, inputs: list[int], ndim: int, **settings: int) -> int:
+    def add_node(operator: str, inputs: list[int], ndim: int, **settings: int) -> int:
         types.append((np.dtype(np.int64), ndim))
-        steps.append(Step(operator, inputs, [len(types) - 1], settings))
+        steps.append(OnnxNode(operator, inputs, [len(types) - 1], settings))
         return len(types) - 1
 
-    lengths = computed("Shape", first.block.inputs[:1], 1)
-    batch = computed("Gather", [lengths, fixed(np.array(0, np.int64))], 0, axis=0)
+    lengths = add_node("Shape", first.block.inputs[:1], 1)
+    batch = add_node("Gather", [lengths, add_constant(np.array(0, np.int64))], 0, axis=0)
     for value, array in first.arrays.items():
-        seen = {size: listing.arrays[value] for size, listing in listings.items()}
+        seen = {size: graph.arrays[value] for size, graph in graphs.items()}
         if all(_is_same(array, other) for other in seen.values()):
             continue
-        slope, offset = _line(seen)
+        slope, offset = _fit_linear(seen)
         del arrays[value]
-        product = computed("Mul", [batch, fixed(slope)], array.ndim)
+        product = add_node("Mul", [batch, add_constant(slope)], array.ndim)
         if array.dtype == np.int64:
-            steps.append(Step("Add", [product, fixed(offset)], [value], {}))
+            steps.append(OnnxNode("Add", [product, add_constant(offset)], [value], {}))
         else:
-            total = computed("Add", [product, fixed(offset)], array.ndim)
-            steps.append(Step("Cast", [total], [value], {"to": array.dtype.name}))
+            total = add_node("Add", [product, add_constant(offset)], array.ndim)
+            steps.append(OnnxNode("Cast", [total], [value], {"to": array.dtype.name}))
     block = first.block._replace(steps=steps + first.block.steps)
     return replace(first, block=block, arrays=arrays, types=types)
 
@@ -69,7 +69,7 @@ def _is_same(a: Array, b: Array) -> bool:
     return a is b or (a.shape == b.shape and a.tobytes() == b.tobytes())
 
 
-def _line(seen: Mapping[int, Array]) -> tuple[Array, Array]:
+def _fit_linear(seen: Mapping[int, Array]) -> tuple[Array, Array]:
     """The whole slope and offset that give every one of these arrays from its batch size."""
     if len({array.shape for array in seen.values()}) == 1:
         with np.errstate(invalid="ignore"):
@@ -78,4 +78,4 @@ def _line(seen: Mapping[int, Array]) -> tuple[Array, Array]:
         offset = np.asarray(a - slope * size)
         if all(np.array_equal(slope * n + offset, array) for n, array in seen.items()):
             return slope, offset
-    raise _tied("one of its constants does not grow evenly with the number of rows")
+    raise _fixed_batch_error("one of its constants does not grow evenly with the number of rows")

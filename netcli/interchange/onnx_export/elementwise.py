@@ -9,10 +9,16 @@ from netcli import ops
 from netcli.graph import DType, Node, as_node, float_default, registry
 from netcli.graph.forms import KERNEL_FUNCTIONS, Elementwise
 from netcli.graph.op import internal
-from netcli.interchange.onnx_export.operators import cast, literal, on_elements, rule, widened
+from netcli.interchange.onnx_export.operators import (
+    cast,
+    elementwise_operator,
+    literal,
+    rule,
+    widen,
+)
 
 _FUNCTIONS = ("abs", "sqrt", "exp", "log", "erf", "sigmoid", "sin", "cos", "tan")
-_SAME = {
+_DIRECT_OPERATORS = {
     **{
         name: name.title() for name in (*_FUNCTIONS, "asin", "acos", "atan", "sinh", "cosh", "tanh")
     },
@@ -37,17 +43,19 @@ def from_kernel(node: Node) -> Node | None:
     return ops.broadcast_to(ops.astype(as_node(result), node.dtype), node.shape)
 
 
-@rule(*_SAME)
-def same_operator(node: Node, *inputs: Node) -> Node:
-    wide = [widened(x) for x in inputs]
+@rule(*_DIRECT_OPERATORS)
+def direct_operator(node: Node, *inputs: Node) -> Node:
+    wide = [widen(x) for x in inputs]
     is_comparison = node.dtype == bool and node.op not in (ops.maximum, ops.minimum)
-    result = on_elements(_SAME[node.op.name], *wide, dtype=bool if is_comparison else None)
+    result = elementwise_operator(
+        _DIRECT_OPERATORS[node.op.name], *wide, dtype=bool if is_comparison else None
+    )
     return ops.astype(result, node.dtype)
 
 
 @rule(*_LOGIC)
 def logic(node: Node, *inputs: Node) -> Node:
-    return on_elements(_LOGIC[node.op.name], *inputs)
+    return elementwise_operator(_LOGIC[node.op.name], *inputs)
 
 
 @rule("not_equal")
@@ -57,12 +65,12 @@ def not_equal(node: Node, a: Node, b: Node) -> Node:
 
 @rule("isnan")
 def isnan(node: Node, x: Node) -> Node | None:
-    return on_elements("IsNaN", x, dtype=bool) if x.is_float else None
+    return elementwise_operator("IsNaN", x, dtype=bool) if x.is_float else None
 
 
 @rule("where")
 def where(node: Node, condition: Node, a: Node, b: Node) -> Node:
-    return ops.astype(on_elements("Where", condition, widened(a), widened(b)), node.dtype)
+    return ops.astype(elementwise_operator("Where", condition, widen(a), widen(b)), node.dtype)
 
 
 @rule("astype")
@@ -79,23 +87,23 @@ def astype(node: Node, x: Node, dtype: DType) -> Node:
 
 @rule("relu")
 def relu(node: Node, x: Node) -> Node:
-    return on_elements("Relu", x) if x.is_float else ops.maximum(x, 0)
+    return elementwise_operator("Relu", x) if x.is_float else ops.maximum(x, 0)
 
 
 @rule("leaky_relu")
 def leaky_relu(node: Node, x: Node, negative_slope: float) -> Node | None:
     is_single = x.dtype == np.float32  # as ONNX's attributes are
-    return on_elements("LeakyRelu", x, alpha=float(negative_slope)) if is_single else None
+    return elementwise_operator("LeakyRelu", x, alpha=float(negative_slope)) if is_single else None
 
 
 @rule("elu")
 def elu(node: Node, x: Node, alpha: float) -> Node | None:
-    return on_elements("Elu", x, alpha=float(alpha)) if x.dtype == np.float32 else None
+    return elementwise_operator("Elu", x, alpha=float(alpha)) if x.dtype == np.float32 else None
 
 
 @rule("floor", "ceil", "round")
 def rounding(node: Node, x: Node) -> Node:
-    return on_elements(node.op.name.title(), x) if x.is_float else x
+    return elementwise_operator(node.op.name.title(), x) if x.is_float else x
 
 
 @rule("trunc")
@@ -124,28 +132,28 @@ def expm1(node: Node, x: Node) -> Node:
 @rule("pow")
 def power(node: Node, a: Node, b: Node) -> Node:
     if a.is_float:
-        return on_elements("Pow", a, b)
-    a, b = widened(a), widened(b)
+        return elementwise_operator("Pow", a, b)
+    a, b = widen(a), widen(b)
     return ops.astype(
-        ops.where((b < 0) & (abs(a) != 1), 0, on_elements("Pow", a, abs(b))), node.dtype
+        ops.where((b < 0) & (abs(a) != 1), 0, elementwise_operator("Pow", a, abs(b))), node.dtype
     )
 
 
 @rule("remainder", "floor_divide")
 def division(node: Node, a: Node, b: Node) -> Node:
     if a.is_float:
-        rest = on_elements("Mod", a, b, fmod=1)
+        rest = elementwise_operator("Mod", a, b, fmod=1)
         is_over = (rest != 0) & ((rest < 0) != (b < 0))
         quotient = ops.where(
             b == 0, a / b, ops.round((a - rest) / b) - ops.astype(is_over, a.dtype)
         )
         rest = ops.where(is_over, rest + b, rest)
     else:
-        a, b = widened(a), widened(b)
+        a, b = widen(a), widen(b)
         is_unsafe = (b == 0) | (b == -1)  # either can stop a processor
         safe = ops.where(is_unsafe, 1, b)
-        rest = on_elements("Mod", a, safe, fmod=0)
-        quotient = ops.where(is_unsafe, a * b, on_elements("Div", a - rest, safe))
+        rest = elementwise_operator("Mod", a, safe, fmod=0)
+        quotient = ops.where(is_unsafe, a * b, elementwise_operator("Div", a - rest, safe))
     return ops.astype(rest if node.op is ops.remainder else quotient, node.dtype)
 
 
@@ -153,22 +161,22 @@ def _unsigned(number: int) -> Node:
     return literal(np.array(number, np.uint64))
 
 
-def _shifted(bits: Node, count: Node) -> Node:
-    return on_elements("BitShift", bits, count, direction="RIGHT")
+def _shift_right(bits: Node, count: Node) -> Node:
+    return elementwise_operator("BitShift", bits, count, direction="RIGHT")
 
 
 @rule("_mix")
 def split_mix(node: Node, a: Node, b: Node) -> Node:
-    def folded(bits: Node, shift: int) -> Node:
-        return on_elements("BitwiseXor", bits, _shifted(bits, _unsigned(shift)))
+    def xor_shift(bits: Node, shift: int) -> Node:
+        return elementwise_operator("BitwiseXor", bits, _shift_right(bits, _unsigned(shift)))
 
-    distance = on_elements("Mul", cast(b + 1, np.uint64), _unsigned(0x9E3779B97F4A7C15))
-    bits = on_elements("Add", cast(a, np.uint64), distance)
+    distance = elementwise_operator("Mul", cast(b + 1, np.uint64), _unsigned(0x9E3779B97F4A7C15))
+    bits = elementwise_operator("Add", cast(a, np.uint64), distance)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = on_elements("Mul", folded(bits, shift), _unsigned(factor))
-    return cast(folded(bits, 31), node.dtype)
+        bits = elementwise_operator("Mul", xor_shift(bits, shift), _unsigned(factor))
+    return cast(xor_shift(bits, 31), node.dtype)
 
 
 @rule("_top_bits")
 def top_bits(node: Node, a: Node, b: Node) -> Node:
-    return cast(_shifted(cast(a, np.uint64), cast(64 - b, np.uint64)), node.dtype)
+    return cast(_shift_right(cast(a, np.uint64), cast(64 - b, np.uint64)), node.dtype)

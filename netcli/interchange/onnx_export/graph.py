@@ -11,12 +11,12 @@ from netcli.errors import InputError, Problem
 from netcli.graph import Array, DType, Node, made_by, topological, variable
 from netcli.graph.forms import Part
 from netcli.graph.loops import Body
-from netcli.interchange.onnx_export.lowering import is_final, is_fixed, lowered
+from netcli.interchange.onnx_export.lowering import is_initialiser, is_lowered, lower
 from netcli.interchange.onnx_export.operators import operator
 from netcli.ops.gather_scatter import positions
 
 
-class Step(NamedTuple):
+class OnnxNode(NamedTuple):
     """Values are known by number."""
 
     operator: str
@@ -29,56 +29,56 @@ class Block(NamedTuple):
     """The whole graph, or the body of a `Scan`, which may read the values around it."""
 
     inputs: list[int]
-    steps: list[Step]
+    steps: list[OnnxNode]
     outputs: list[int]
 
 
 @dataclass(frozen=True)
-class Listing:
+class OnnxGraph:
     block: Block
     arrays: dict[int, Array]
     types: list[tuple[DType, int]]  # each value's dtype and number of axes
     names: dict[int, str]  # of the arrays that were variables
 
 
-def listing_of(
+def to_onnx_graph(
     inputs: Sequence[Node], outputs: Sequence[Node], arrays: Mapping[str, Array]
-) -> Listing:
+) -> OnnxGraph:
     """Variables other than the `inputs` take their values from `arrays`."""
-    lister = _Lister(arrays)
-    block = lister.block(inputs, outputs, {})
-    if lister.refused:
+    builder = _GraphBuilder(arrays)
+    block = builder.block(inputs, outputs, {})
+    if builder.unsupported:
         raise InputError(
             *(
                 Problem(f"the op `{name}` cannot be exported", node.origin.place, help=_HINT)
-                for name, node in lister.refused.items()
+                for name, node in builder.unsupported.items()
             )
         )
-    return Listing(block, lister.arrays, lister.types, lister.names)
+    return OnnxGraph(block, builder.arrays, builder.types, builder.names)
 
 
 _HINT = "declare it as an `elementwise` op or as a `composite` of other ops"
 
 
 @dataclass
-class _Lister:
+class _GraphBuilder:
     given: Mapping[str, Array]
     arrays: dict[int, Array] = field(default_factory=dict)
     types: list[tuple[DType, int]] = field(default_factory=list)
     names: dict[int, str] = field(default_factory=dict)
-    refused: dict[str, Node] = field(default_factory=dict)
+    unsupported: dict[str, Node] = field(default_factory=dict)
     _lowered: dict[Node, Node | None] = field(default_factory=dict)
 
     def block(
         self, inputs: Sequence[Node], outputs: Sequence[Node], outer: Mapping[Node, int]
     ) -> Block:
         values = {x: self._new(x.dtype, x.ndim) for x in inputs} | dict(outer)
-        steps: list[Step] = []
+        steps: list[OnnxNode] = []
         wanted: dict[Node, set[int]] = defaultdict(set)
         for node in topological(outputs, self._sources):
             if isinstance(node.op.form, Part):
                 wanted[node.inputs[0]].add(node.attributes["number"])
-        loops = {loop: _Loop.giving(loop, parts) for loop, parts in wanted.items()}
+        loops = {loop: _Loop.prune(loop, parts) for loop, parts in wanted.items()}
         parts: dict[Node, dict[int, int]] = {}
 
         for node in topological(
@@ -98,35 +98,35 @@ class _Lister:
         # An output needs a name of its own, even if it is an input or another output.
         results = [self._new(x.dtype, x.ndim) for x in outputs]
         for x, result in zip(outputs, results, strict=True):
-            steps.append(Step("Identity", [values[x]], [result], {}))
+            steps.append(OnnxNode("Identity", [values[x]], [result], {}))
         return Block([values[x] for x in inputs], steps, results)
 
     def _sources(self, node: Node) -> Sequence[Node]:
-        if node not in self._lowered and not is_final(node):
+        if node not in self._lowered and not is_lowered(node):
             with made_by(node.origin):
-                self._lowered[node] = lowered(node)
+                self._lowered[node] = lower(node)
         return node.inputs if (simpler := self._lowered.get(node)) is None else [simpler]
 
     def _new(self, dtype: DType, ndim: int) -> int:
         self.types.append((dtype, ndim))
         return len(self.types) - 1
 
-    def _value(self, node: Node, inputs: list[int], steps: list[Step]) -> int:
+    def _value(self, node: Node, inputs: list[int], steps: list[OnnxNode]) -> int:
         value = self._new(node.dtype, node.ndim)
         if node.op is variable:
             self.names[value] = node.attributes["name"]
             self.arrays[value] = self.given[self.names[value]]
-        elif is_fixed(node):
+        elif is_initialiser(node):
             array = np.asarray(node.attributes["value"], node.dtype)
             self.arrays[value] = np.broadcast_to(array, node.shape)
         elif node.op is operator:
             name, settings = node.attributes["name"], node.attributes["settings"]
-            steps.append(Step(name, inputs, [value], settings))
+            steps.append(OnnxNode(name, inputs, [value], settings))
         else:
-            self.refused.setdefault(node.op.name, node)
+            self.unsupported.setdefault(node.op.name, node)
         return value
 
-    def _scan(self, loop: "_Loop", values: Mapping[Node, int]) -> Step:
+    def _scan(self, loop: "_Loop", values: Mapping[Node, int]) -> OnnxNode:
         body, own = loop.body, loop.carries | loop.slices
         shared = {inner: values[outer] for inner, outer in loop.shared.items()}
         results = [body.results[number] for number in loop.parts]
@@ -140,7 +140,7 @@ class _Lister:
         outputs = [
             self._new(x.dtype, x.ndim + (at >= len(loop.carries))) for at, x in enumerate(results)
         ]
-        return Step("Scan", [values[x] for x in own.values()], outputs, settings)
+        return OnnxNode("Scan", [values[x] for x in own.values()], outputs, settings)
 
 
 class _Loop(NamedTuple):
@@ -153,7 +153,7 @@ class _Loop(NamedTuple):
     shared: dict[Node, Node]
 
     @staticmethod
-    def giving(loop: Node, wanted: set[int]) -> "_Loop":
+    def prune(loop: Node, wanted: set[int]) -> "_Loop":
         body: Body = loop.attributes["body"]
         parts, read = body.needed_for(wanted)
         inputs = {body.variables[number]: loop.inputs[number] for number in read}

@@ -6,18 +6,20 @@ from netcli.interchange.onnx_export import arrays, elementwise, routines, window
 from netcli.interchange.onnx_export.operators import RULES, operator
 
 
-def is_fixed(node: Node) -> bool:
+def is_initialiser(node: Node) -> bool:
     """Whether it is stored as an array. Any other `uniform` may have the batch's rows."""
     return node.op is constant or (node.op is uniform and (node.size == 1 or node.shape == (0,)))
 
 
-def is_final(node: Node) -> bool:
+def is_lowered(node: Node) -> bool:
     return (
-        is_fixed(node) or node.op in (variable, operator) or isinstance(node.op.form, Loop | Part)
+        is_initialiser(node)
+        or node.op in (variable, operator)
+        or isinstance(node.op.form, Loop | Part)
     )
 
 
-def lowered(node: Node) -> Node | None:
+def lower(node: Node) -> Node | None:
     """The same values in nodes that are nearer to ONNX's, or None if there are none."""
     if node.op is not uniform and any(x.size == 0 for x in (node, *node.inputs)):
         if node.size and node.expansion is not None:

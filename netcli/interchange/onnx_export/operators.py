@@ -33,32 +33,32 @@ def _operator(
 operator: Op[Node] = Op("operator", "One of ONNX's operators, with its attributes.", _operator)
 
 
-def giving(node: Node, name: str, /, *inputs: Node, **settings: Any) -> Node:
+def operator_like(node: Node, name: str, /, *inputs: Node, **settings: Any) -> Node:
     """An operator whose result has the shape and dtype of `node`."""
     return operator(name, inputs, node.shape, node.dtype, **settings)
 
 
-def on_elements(
+def elementwise_operator(
     name: str, /, *inputs: Node, dtype: DTypeLike | None = None, **settings: Any
 ) -> Node:
     """An operator that broadcasts by itself, so that its operands need not be stretched first."""
-    small = [_unstretched(x) for x in inputs]
+    small = [_unbroadcast(x) for x in inputs]
     shape = np.broadcast_shapes(*(x.shape for x in small))
     result = operator(name, small, shape, inputs[-1].dtype if dtype is None else dtype, **settings)
     return ops.broadcast_to(result, np.broadcast_shapes(*(x.shape for x in inputs)))
 
 
-def _unstretched(x: Node) -> Node:
+def _unbroadcast(x: Node) -> Node:
     if x.op is uniform:
         return uniform(x.attributes["value"], (), x.dtype)
     return x.inputs[0] if x.op is ops.broadcast_to else x
 
 
 def cast(x: Node, dtype: DTypeLike) -> Node:
-    return on_elements("Cast", x, dtype=dtype, to=np.dtype(dtype).name)
+    return elementwise_operator("Cast", x, dtype=dtype, to=np.dtype(dtype).name)
 
 
-def widened(x: Node) -> Node:
+def widen(x: Node) -> Node:
     """Few operators take bools or bytes."""
     return ops.astype(x, np.int32) if x.dtype.itemsize == 1 else x
 

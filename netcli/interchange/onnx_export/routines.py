@@ -6,7 +6,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node
-from netcli.interchange.onnx_export.operators import giving, integers, operator, rule, widened
+from netcli.interchange.onnx_export.operators import integers, operator, operator_like, rule, widen
 from netcli.ops.gather_scatter import positions
 from netcli.ops.loops import repeat
 from netcli.ops.shapes import move_axis
@@ -15,7 +15,7 @@ from netcli.ops.shapes import move_axis
 @rule("_running_sum")
 def running_sum(node: Node, x: Node) -> Node:
     wide = ops.astype(x, np.float64 if x.is_float else np.int64)
-    return ops.astype(giving(wide, "CumSum", wide, integers(-1)), node.dtype)
+    return ops.astype(operator_like(wide, "CumSum", wide, integers(-1)), node.dtype)
 
 
 @rule("_recurrence")
@@ -31,7 +31,7 @@ def recurrence(node: Node, factors: Node, terms: Node) -> Node:
     return move_axis(totals, 0, -1)
 
 
-def _rising(x: Node) -> Node:
+def _argsort(x: Node) -> Node:
     return operator("TopK", [x, integers(x.shape[-1:])], x.shape, np.int64, largest=0)
 
 
@@ -39,11 +39,11 @@ def _rising(x: Node) -> Node:
 def order(node: Node, x: Node) -> Node:
     """ONNX gives NaN no place in the order, so a second stable sort moves it last."""
     if x.is_float:
-        by_value = _rising(ops.where(ops.isnan(x), math.inf, x))
-        is_nan = ops.take_along_axis(widened(ops.isnan(x)), by_value)
-        found = ops.take_along_axis(by_value, _rising(is_nan))
+        by_value = _argsort(ops.where(ops.isnan(x), math.inf, x))
+        is_nan = ops.take_along_axis(widen(ops.isnan(x)), by_value)
+        found = ops.take_along_axis(by_value, _argsort(is_nan))
     else:
-        found = _rising(widened(x))
+        found = _argsort(widen(x))
     return ops.broadcast_to(ops.expand_dims(found, -2), node.shape)
 
 
@@ -60,7 +60,7 @@ def factors(node: Node, x: Node) -> Node:
         matrix = ops.astype(columns == sources, x.dtype)
         return ops.where((rows == pivot) & (pivot != k), -matrix, matrix)
 
-    def clearing(work: Node, k: Node) -> Node:
+    def elimination_matrix(work: Node, k: Node) -> Node:
         """What clears column `k` below its corner."""
         corner = ops.sum(ops.where((rows == k) & (columns == k), work, 0), (-2, -1), keepdims=True)
         return identity - ops.where((rows > k) & (columns == k), ops.divide_no_nan(work, corner), 0)
@@ -71,7 +71,10 @@ def factors(node: Node, x: Node) -> Node:
         largest = ops.argmax(ops.reshape(sizes, (*x.shape[:-2], 1, -1)), -1, keepdims=True)
         down, across = swap(k, largest // size), swap(k, largest % size)
         work = ops.matmul(down @ work, across, transpose_b=True)
-        below, beside = clearing(work, k), clearing(ops.matrix_transpose(work), k)
+        below, beside = (
+            elimination_matrix(work, k),
+            elimination_matrix(ops.matrix_transpose(work), k),
+        )
         work = ops.where((rows == k) != (columns == k), 0, below @ work)
         return [work, below @ down @ left, beside @ across @ right], []
 

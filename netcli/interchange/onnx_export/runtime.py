@@ -35,31 +35,33 @@ def _reads(step: Any) -> list[int]:
     return [*read, *(value for each in inner for value in _reads(each))]
 
 
-def _scan(operands: list[Any], outer: Any, body: Any, num_scan_inputs: int, **ways: Any) -> Any:
+def _scan(
+    operands: list[Any], outer: Any, body: Any, num_scan_inputs: int, **directions: Any
+) -> Any:
     carries, arrays = operands[:-num_scan_inputs], operands[-num_scan_inputs:]
-    way, turns = -1 if ways["scan_input_directions"][0] else 1, []
-    for slices in zip(*(x[::way] for x in arrays), strict=True):
+    direction, iterations = -1 if directions["scan_input_directions"][0] else 1, []
+    for slices in zip(*(x[::direction] for x in arrays), strict=True):
         results = run(body, [*carries, *slices], outer)
         carries = results[: len(carries)]
-        turns.append(results[len(carries) :])
-    return [*carries, *map(np.stack, zip(*turns[::way], strict=True))]
+        iterations.append(results[len(carries) :])
+    return [*carries, *map(np.stack, zip(*iterations[::direction], strict=True))]
 
 
 def _taps(x: Any, kernel_shape: Any, strides: Any, dilations: Any) -> Iterator[tuple[Any, Any]]:
     """Each cell of a window, with the part of `x` that it meets. The channels are last."""
     for tap in itertools.product(*map(range, kernel_shape)):
         axes = zip(tap, kernel_shape, strides, dilations, x.shape[1:], strict=False)
-        met = [slice(i * gap, n - (size - 1 - i) * gap, step) for i, size, step, gap, n in axes]
-        yield (..., *tap), x[(slice(None), *met)]
+        patch = [slice(i * gap, n - (size - 1 - i) * gap, step) for i, size, step, gap, n in axes]
+        yield (..., *tap), x[(slice(None), *patch)]
 
 
-def _framed(x: Any, pads: list[int], fill: float = 0) -> Any:
+def _pad_channels_last(x: Any, pads: list[int], fill: float = 0) -> Any:
     """Padded, and with the channels last."""
     widths = [(0, 0), *zip(pads, pads[x.ndim - 2 :], strict=False), (0, 0)]
     return np.pad(np.moveaxis(x, 1, -1), widths, constant_values=fill)
 
 
-def _by_groups(x: Any, matrices: Any) -> Any:
+def _grouped_matmul(x: Any, matrices: Any) -> Any:
     """Each group of the channels of `x`, times its own matrix."""
     rows = x.reshape(-1, *matrices.shape[:2]).swapaxes(0, 1)
     products = rows @ np.ascontiguousarray(matrices)
@@ -68,7 +70,10 @@ def _by_groups(x: Any, matrices: Any) -> Any:
 
 def _conv(x: Any, kernel: Any, group: int, pads: list[int], **window: Any) -> Any:
     kernel = kernel.reshape(group, -1, *kernel.shape[1:]).swapaxes(1, 2)
-    total: Any = sum(_by_groups(met, kernel[tap]) for tap, met in _taps(_framed(x, pads), **window))
+    total: Any = sum(
+        _grouped_matmul(patch, kernel[tap])
+        for tap, patch in _taps(_pad_channels_last(x, pads), **window)
+    )
     return np.moveaxis(total, -1, 1)
 
 
@@ -79,19 +84,21 @@ def _conv_transpose(
     lengths = (counts - 1) * window["strides"] + (sizes - 1) * window["dilations"] + 1
     image = np.zeros((len(x), *(lengths + output_padding), group * kernel.shape[1]), x.dtype)
     kernel = kernel.reshape(group, -1, *kernel.shape[1:])
-    for tap, met in _taps(image, **window):
-        met += _by_groups(np.moveaxis(x, 1, -1), kernel[tap])
+    for tap, patch in _taps(image, **window):
+        patch += _grouped_matmul(np.moveaxis(x, 1, -1), kernel[tap])
     ends = np.array(image.shape[1:-1]) - pads[len(counts) :]
     return np.moveaxis(image[(slice(None), *map(slice, pads, ends))], -1, 1)
 
 
-def _pooled(combine: np.ufunc, fill: float, x: Any, pads: list[int], **window: Any) -> Any:
-    cells = [met for _, met in _taps(_framed(x, pads, fill), **window)]
+def _pool_windows(combine: np.ufunc, fill: float, x: Any, pads: list[int], **window: Any) -> Any:
+    cells = [patch for _, patch in _taps(_pad_channels_last(x, pads, fill), **window)]
     return np.moveaxis(combine.reduce(cells), -1, 1)
 
 
 def _average_pool(x: Any, **window: Any) -> Any:
-    return _pooled(np.add, 0, x, **window) / _pooled(np.add, 0, np.ones_like(x[:1, :1]), **window)
+    return _pool_windows(np.add, 0, x, **window) / _pool_windows(
+        np.add, 0, np.ones_like(x[:1, :1]), **window
+    )
 
 
 def _slice(x: Any, starts: Any, ends: Any, axes: Any, steps: Any) -> Any:
@@ -177,7 +184,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "TopK": lambda x, count, largest: np.argsort(x, kind="stable"),  # only ever a whole sort
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
-    "MaxPool": lambda x, **window: _pooled(np.maximum, -np.inf, x, **window),
+    "MaxPool": lambda x, **window: _pool_windows(np.maximum, -np.inf, x, **window),
     "AveragePool": _average_pool,
     "LabelEncoder": _look_up,
     "StringConcat": np.char.add,

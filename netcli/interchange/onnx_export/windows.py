@@ -7,7 +7,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node, constant
-from netcli.interchange.onnx_export.operators import giving, rule
+from netcli.interchange.onnx_export.operators import operator_like, rule
 from netcli.ops.arguments import Pair, replace_at
 from netcli.ops.convolution import Geometry
 from netcli.ops.gather_scatter import gather
@@ -17,10 +17,10 @@ from netcli.ops.slicing import pad_or_crop
 from netcli.ops.windows import Padding, Slide, window_geometry, windows
 
 
-def _slid(
+def _window_operator(
     node: Node, name: str, geometry: Geometry, x: Node, *kernels: Node, **settings: Any
 ) -> Node:
-    result = giving(
+    result = operator_like(
         move_axis(node, -1, 1),
         name,
         move_axis(x, -1, 1),
@@ -36,22 +36,22 @@ def _slid(
 
 @rule("_conv_output")
 def conv_output(node: Node, x: Node, kernel: Node, geometry: Geometry, groups: int) -> Node:
-    return _slid(node, "Conv", geometry, x, kernel, group=groups)
+    return _window_operator(node, "Conv", geometry, x, kernel, group=groups)
 
 
 @rule("_conv_image")
 def conv_image(node: Node, output: Node, kernel: Node, geometry: Geometry, groups: int) -> Node:
-    unmet = [(slide.unpadded.length - slide.reach) % slide.stride for slide in geometry]
-    return _slid(
-        node, "ConvTranspose", geometry, output, kernel, group=groups, output_padding=unmet
+    uncovered = [(slide.unpadded.length - slide.reach) % slide.stride for slide in geometry]
+    return _window_operator(
+        node, "ConvTranspose", geometry, output, kernel, group=groups, output_padding=uncovered
     )
 
 
 @rule("_conv_kernel")
 def conv_kernel(node: Node, x: Node, output: Node, geometry: Geometry, groups: int) -> Node:
     count, cells = math.prod(output.shape[:-1]), math.prod(node.shape[:-2])
-    met = ops.reshape(windows(x, geometry), (count, cells, groups, -1))
-    products = ops.einsum("ncgi,ngo->cigo", met, ops.reshape(output, (count, groups, -1)))
+    patches = ops.reshape(windows(x, geometry), (count, cells, groups, -1))
+    products = ops.einsum("ncgi,ngo->cigo", patches, ops.reshape(output, (count, groups, -1)))
     return ops.reshape(products, node.shape)
 
 
@@ -61,10 +61,10 @@ def pool(node: Node, x: Node, size: Pair, stride: Pair | None, padding: Padding)
         node.op.name, x.shape[1:-1], size, size if stride is None else stride, padding
     )
     name = "MaxPool" if node.op.name.startswith("max") else "AveragePool"
-    return _slid(node, name, geometry, as_float(x))
+    return _window_operator(node, name, geometry, as_float(x))
 
 
-def _rearranged(node: Node, numbered: np.ndarray, cells: Node, axis: int) -> Node:
+def _gather_by_reference(node: Node, numbered: np.ndarray, cells: Node, axis: int) -> Node:
     """The op's own meaning, on the numbers of the `cells`, says where each one goes."""
     assert node.op.reference
     sources = node.op.reference(numbered, axis=0, slide=node.attributes["slide"])
@@ -73,7 +73,7 @@ def _rearranged(node: Node, numbered: np.ndarray, cells: Node, axis: int) -> Nod
 
 @rule("_unfold")
 def unfold(node: Node, x: Node, axis: int, slide: Slide) -> Node:
-    return _rearranged(node, np.arange(x.shape[axis]), x, axis)
+    return _gather_by_reference(node, np.arange(x.shape[axis]), x, axis)
 
 
 @rule("_covers")
@@ -81,4 +81,6 @@ def covers(node: Node, x: Node, axis: int, slide: Slide) -> Node:
     """Cell 0 is the zero that stands where no window covers."""
     flat = ops.reshape(x, (*x.shape[:axis], slide.count * slide.size, *x.shape[axis + 2 :]))
     cells = pad_or_crop(flat, replace_at([(0, 0)] * flat.ndim, axis, (1, 0)))
-    return _rearranged(node, np.arange(1, cells.shape[axis]).reshape(-1, slide.size), cells, axis)
+    return _gather_by_reference(
+        node, np.arange(1, cells.shape[axis]).reshape(-1, slide.size), cells, axis
+    )

@@ -10,14 +10,14 @@ from onnx import helper, numpy_helper
 from netcli import __version__
 from netcli.errors import input_error, size
 from netcli.graph import DType
-from netcli.interchange.onnx_export.graph import Block, Listing, Step
+from netcli.interchange.onnx_export.graph import Block, OnnxGraph, OnnxNode
 
 OPSETS = {"": 20, "ai.onnx.ml": 2}  # 20 brought the operators on strings
 IR_VERSION = 9  # the oldest that has them, which most runtimes can read
 MAX_BYTES = 2_000_000_000  # a little below protobuf's limit
 
 # ONNX Runtime has no float64 kernel for these, so a float64 model takes them in float32.
-_SINGLE_ONLY = frozenset(
+_FLOAT32_ONLY = frozenset(
     {"Conv", "ConvTranspose", "AveragePool", "Erf", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh"}
 )
 
@@ -25,20 +25,22 @@ Shapes = Mapping[str, Sequence[int | str]]  # by name, in order; a word is a fre
 
 
 def as_onnx(
-    listing: Listing, inputs: Shapes, outputs: Shapes, metadata: Mapping[str, str]
+    onnx_graph: OnnxGraph, inputs: Shapes, outputs: Shapes, metadata: Mapping[str, str]
 ) -> onnx.ModelProto:
-    if (total := sum(array.nbytes for array in listing.arrays.values())) > MAX_BYTES:
+    if (total := sum(array.nbytes for array in onnx_graph.arrays.values())) > MAX_BYTES:
         message = f"an ONNX file holds {size(MAX_BYTES)}, but this model needs {size(total)}"
         raise input_error(message, help="export it to .safetensors")
-    block = listing.block
+    block = onnx_graph.block
     prefix = "/"
     while any(name.startswith(prefix) for name in (*inputs, *outputs)):
         prefix += "/"
-    names = [f"{prefix}{listing.names.get(value, value)}" for value in range(len(listing.types))]
+    names = [
+        f"{prefix}{onnx_graph.names.get(value, value)}" for value in range(len(onnx_graph.types))
+    ]
     for value, name in zip(block.inputs + block.outputs, (*inputs, *outputs), strict=True):
         names[value] = name
-    graph = _Writer(listing, names, prefix, {**inputs, **outputs}).graph(block, "netcli")
-    for value, array in listing.arrays.items():
+    graph = _Writer(onnx_graph, names, prefix, {**inputs, **outputs}).graph(block, "netcli")
+    for value, array in onnx_graph.arrays.items():
         stored = array.astype(object) if array.dtype.kind == "U" else array
         graph.initializer.append(numpy_helper.from_array(stored, names[value]))
     model = helper.make_model(
@@ -59,22 +61,24 @@ def _element_type(dtype: DType) -> int:
 
 @dataclass(frozen=True)
 class _Writer:
-    listing: Listing
+    onnx_graph: OnnxGraph
     names: list[str]
     prefix: str  # of every name but the model's inputs and outputs
     shapes: Shapes
 
     def graph(self, block: Block, name: str) -> onnx.GraphProto:
         nodes = [node for step in block.steps for node in self._nodes(step)]
-        inputs, outputs = ([self._typed(x) for x in side] for side in (block.inputs, block.outputs))
+        inputs, outputs = (
+            [self._value_info(x) for x in side] for side in (block.inputs, block.outputs)
+        )
         return helper.make_graph(nodes, name, inputs, outputs)
 
-    def _typed(self, value: int) -> onnx.ValueInfoProto:
-        (dtype, ndim), name = self.listing.types[value], self.names[value]
+    def _value_info(self, value: int) -> onnx.ValueInfoProto:
+        (dtype, ndim), name = self.onnx_graph.types[value], self.names[value]
         shape = self.shapes.get(name, [None] * ndim)
         return helper.make_tensor_value_info(name, _element_type(dtype), shape)
 
-    def _nodes(self, step: Step) -> Iterator[onnx.NodeProto]:
+    def _nodes(self, step: OnnxNode) -> Iterator[onnx.NodeProto]:
         inputs, outputs = ([self.names[x] for x in side] for side in (step.inputs, step.outputs))
         settings, spare = dict(step.settings), f"{self.prefix}{step.outputs[0]}."
         match step.operator:
@@ -90,7 +94,10 @@ class _Writer:
                 outputs.append(f"{spare}counts")
             case "Gather" if "refusal" in settings:  # a runtime names the node that fails
                 settings["name"] = f"{settings.pop('refusal')} ({step.outputs[0]})"
-        if step.operator in _SINGLE_ONLY and self.listing.types[step.outputs[0]][0] == np.float64:
+        if (
+            step.operator in _FLOAT32_ONLY
+            and self.onnx_graph.types[step.outputs[0]][0] == np.float64
+        ):
             narrow = [f"{spare}{number}" for number in range(len(inputs))]
             for wide, name in zip(inputs, narrow, strict=True):
                 yield helper.make_node("Cast", [wide], [name], to=onnx.TensorProto.FLOAT)

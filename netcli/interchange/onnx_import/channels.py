@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from onnx import GraphProto, NodeProto, ValueInfoProto
 
 from netcli.graph import Node, Shape
-from netcli.interchange.onnx_import.protos import declared_shape, downstream, shown, upstream
+from netcli.interchange.onnx_import.protos import declared_shape, downstream, printable, upstream
 from netcli.nn.layers.inputs import InputShapeError, written
 from netcli.nn.onnx_layer import Channels
 
@@ -48,7 +48,7 @@ def wants_channels_first(
     has = written(tuple(length or "any" for length in shape))
     raise InputShapeError(
         written(tuple(length or "any" for length in needed)),
-        f"its input `{shown(value.name)}` is {has}, with the batch first: "
+        f"its input `{printable(value.name)}` is {has}, with the batch first: "
         "set `data.shape`, or put `reshape` or `flatten` before it",
     )
 

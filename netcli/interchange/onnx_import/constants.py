@@ -10,10 +10,10 @@ from netcli.graph import Array, Node, ShapeError, constant, topological, uniform
 from netcli.graph.traversal import sources_of
 from netcli.ops.arguments import MAX_STATIC_INDICES
 
-LARGEST_FOLDED = 64  # elements: enough for a shape. The compiler decides about the rest.
+MAX_FOLDED_ELEMENTS = 64  # elements: enough for a shape. The compiler decides about the rest.
 
 
-class NotFixed(ShapeError):
+class NotStatic(ShapeError):
     """A value that decides a shape or a setting depends on these `variables`."""
 
     def __init__(self, variables: list[Node]) -> None:
@@ -21,10 +21,10 @@ class NotFixed(ShapeError):
         self.variables = variables
 
 
-def fixed(node: Node) -> Array:
+def static_value(node: Node) -> Array:
     order = topological([node], sources_of)
     if unknown := [x for x in order if x.op is variable or x.is_tuple]:
-        raise NotFixed(unknown)
+        raise NotStatic(unknown)
     if sum(x.size for x in order) > MAX_STATIC_INDICES:
         raise ShapeError(
             f"a shape or a setting is made from at most {MAX_STATIC_INDICES:,} numbers"
@@ -35,12 +35,12 @@ def fixed(node: Node) -> Array:
     return values[node]
 
 
-def folded(output: Any, inputs: Sequence[Any]) -> Any:
+def fold_constant(output: Any, inputs: Sequence[Any]) -> Any:
     """A small output of constants as a constant, so that `fixed` never has far to look."""
-    is_small = isinstance(output, Node) and output.size <= LARGEST_FOLDED
+    is_small = isinstance(output, Node) and output.size <= MAX_FOLDED_ELEMENTS
     if is_small and all(x.op in (uniform, constant) for x in inputs if isinstance(x, Node)):
         with suppress(ShapeError):  # a subgraph or a sequence may bring in the data
-            return constant(fixed(output))
+            return constant(static_value(output))
     return output
 
 

@@ -6,28 +6,28 @@ from pathlib import Path
 
 from onnx import TensorProto
 
-from netcli.interchange.onnx_import.protos import MAX_BYTES, shown
+from netcli.interchange.onnx_import.protos import MAX_BYTES, printable
 
-WIDEST = 16  # bytes of an element
+MAX_ELEMENT_BYTES = 16  # bytes of an element
 # Tensors may share their data, so a small file could otherwise ask for any amount of memory.
-FEW_ELEMENTS, MAX_A_BYTE = 2**24, 2
+UNCHECKED_ELEMENTS, MAX_ELEMENTS_PER_BYTE = 2**24, 2
 
 
-def require_backing(tensors: Sequence[TensorProto], model: Path) -> None:
+def check_backed_by_data(tensors: Sequence[TensorProto], model: Path) -> None:
     files = {_file_of(x, model) for x in tensors if x.data_location == TensorProto.EXTERNAL}
     stored = sum(file.stat().st_size for file in {model, *files})
     elements = sum(abs(math.prod(tensor.dims)) for tensor in tensors)
-    if elements > max(FEW_ELEMENTS, MAX_A_BYTE * stored):
+    if elements > max(UNCHECKED_ELEMENTS, MAX_ELEMENTS_PER_BYTE * stored):
         raise ValueError(f"it claims {elements:,} numbers, but has only {stored:,} bytes")
 
 
 def external_data(tensor: TensorProto, model: Path) -> bytes:
     file, entries = _file_of(tensor, model), _entries(tensor)
     size, start = file.stat().st_size, int(entries.get("offset", 0))
-    length, name = int(entries.get("length", size - start)), shown(tensor.name)
+    length, name = int(entries.get("length", size - start)), printable(tensor.name)
     if not file.is_file() or not 0 <= start <= start + length <= size:
-        raise ValueError(f"`{shown(file.name)}` is cut short, and lacks the data of `{name}`")
-    if length >= MAX_BYTES or length > WIDEST * math.prod(tensor.dims):
+        raise ValueError(f"`{printable(file.name)}` is cut short, and lacks the data of `{name}`")
+    if length >= MAX_BYTES or length > MAX_ELEMENT_BYTES * math.prod(tensor.dims):
         raise ValueError(f"the data of `{name}` is larger than its shape, or than 2 GB")
     with file.open("rb") as opened:
         opened.seek(start)
@@ -44,6 +44,6 @@ def _file_of(tensor: TensorProto, model: Path) -> Path:
     file = (model.parent / location).resolve()
     is_beside = file.is_relative_to(model.parent.resolve()) or file.parent == model.resolve().parent
     if not is_beside or location.is_absolute() or ".." in location.parts:
-        name, where = shown(tensor.name), shown(str(location))
+        name, where = printable(tensor.name), printable(str(location))
         raise ValueError(f"the data of `{name}` is in `{where}`, which is not beside it")
     return file

@@ -14,8 +14,8 @@ from netcli.interchange.onnx_import.mode import Mode
 from netcli.interchange.onnx_import.protos import (
     declared_shape,
     downstream,
+    printable,
     reads_values,
-    shown,
     subgraphs_of,
 )
 from netcli.interchange.onnx_import.registry import Value
@@ -25,18 +25,18 @@ from netcli.ops.loops import scan
 Nodes = Mapping[str, Node]
 
 
-def over_batch(model: ModelProto, inputs: Nodes, state: Nodes, mode: Mode) -> Node:
+def run_on_batch(model: ModelProto, inputs: Nodes, state: Nodes, mode: Mode) -> Node:
     """The output, with a row for each of the inputs'."""
     shapes = (declared_shape(each) for each in model.graph.input if each.name in inputs)
     size = next((shape[0] for shape in shapes if shape and shape[0]), None)
     if size not in (None, _batch_of(inputs)):
-        return _from_size(size or 1, model, inputs, state, mode)
+        return _run_fixed_batch(size or 1, model, inputs, state, mode)
     try:
         return _output(model, translate(model, {**state, **inputs}, mode), _batch_of(inputs))
     except ShapeError:
         if size is None and _batch_of(inputs) > 1:  # tracing may have fixed it all the same
             with suppress(ShapeError):
-                return _from_size(1, model, inputs, state, mode)
+                return _run_fixed_batch(1, model, inputs, state, mode)
         raise
 
 
@@ -49,23 +49,23 @@ def _output(model: ModelProto, values: Mapping[str, Value], rows: int) -> Node:
     if not isinstance(output, Node) or output.shape[:1] != (rows,):
         found = f"has the shape {output.shape}" if isinstance(output, Node) else "is no tensor"
         raise ShapeError(
-            f"for a batch of {rows}, `{shown(name)}` {found}; "
+            f"for a batch of {rows}, `{printable(name)}` {found}; "
             "choose an `output` whose first axis is the batch"
         )
     return output
 
 
-def _from_size(size: int, model: ModelProto, inputs: Nodes, state: Nodes, mode: Mode) -> Node:
+def _run_fixed_batch(size: int, model: ModelProto, inputs: Nodes, state: Nodes, mode: Mode) -> Node:
     samples = {name: fresh_variable((size, *x.shape[1:]), x.dtype) for name, x in inputs.items()}
     exported = translate(model, {**state, **samples}, Mode(mode.float_dtype))
     _output(model, exported, size)
     with suppress(ShapeError):
-        return _widened(size, model, exported, inputs, state, mode)
+        return _rewrite_batch_size(size, model, exported, inputs, state, mode)
     mode.updates.clear()
-    return _in_turns(size, model, inputs, state, replace(mode, live=frozenset()))
+    return _run_in_chunks(size, model, inputs, state, replace(mode, live=frozenset()))
 
 
-def _widened(
+def _rewrite_batch_size(
     size: int,
     model: ModelProto,
     exported: Mapping[str, Value],
@@ -103,18 +103,18 @@ def _may_mix_rows(node: NodeProto, varying: set[str]) -> bool:
     return (is_along_batch or is_unclear) and not varying.isdisjoint(node.input[:1])
 
 
-def _in_turns(size: int, model: ModelProto, inputs: Nodes, state: Nodes, mode: Mode) -> Node:
+def _run_in_chunks(size: int, model: ModelProto, inputs: Nodes, state: Nodes, mode: Mode) -> Node:
     """A loop over batches of its own size, the last of them topped up."""
     batch = _batch_of(inputs)
-    turns = -(-batch // size)
-    order = constant(np.arange(turns * size).reshape(turns, size) % batch)
+    chunks = -(-batch // size)
+    order = constant(np.arange(chunks * size).reshape(chunks, size) % batch)
 
-    def by_turn(x: Node) -> Node:
+    def split_chunks(x: Node) -> Node:
         """Single rows need no `order`, which would tie an export to one batch size."""
         return ops.expand_dims(x, 1) if size == 1 else ops.take(x, order, 0)
 
-    def turn(_: None, rows: Nodes) -> tuple[None, Node]:
+    def step(_: None, rows: Nodes) -> tuple[None, Node]:
         return None, _output(model, translate(model, {**state, **rows}, mode), size)
 
-    outputs = scan(turn, None, {name: by_turn(x) for name, x in inputs.items()})[1]
-    return ops.reshape(outputs, (turns * size, *outputs.shape[2:]))[:batch]
+    outputs = scan(step, None, {name: split_chunks(x) for name, x in inputs.items()})[1]
+    return ops.reshape(outputs, (chunks * size, *outputs.shape[2:]))[:batch]

@@ -11,7 +11,7 @@ from netcli.interchange.onnx_import.operators import CONVERTERS
 from netcli.interchange.onnx_import.protos import all_nodes, domain_of, operator_of, opsets_of
 
 # ONNX defines these by way of operators on bits or of quantised types.
-_OUT_OF_REACH = ("DynamicQuantizeLinear", "Pack", "Unpack", "SequenceMap")
+_UNSUPPORTED_FUNCTIONS = ("DynamicQuantizeLinear", "Pack", "Unpack", "SequenceMap")
 
 
 class Functions:
@@ -41,7 +41,7 @@ def _schema_of(node: NodeProto, opsets: Mapping[str, int]) -> onnx.defs.OpSchema
     with suppress(onnx.defs.SchemaError, KeyError, TypeError):
         schema = onnx.defs.get_schema(node.op_type, opsets[domain_of(node)], domain_of(node))
         is_defined = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
-        if is_defined and node.op_type not in _OUT_OF_REACH:
+        if is_defined and node.op_type not in _UNSUPPORTED_FUNCTIONS:
             return schema
     return None
 

@@ -12,12 +12,12 @@ from netcli.errors import counted, listed
 from netcli.graph import Array, Node, ShapeError
 from netcli.interchange.onnx_import.channels import gives_channels_first, wants_channels_first
 from netcli.interchange.onnx_import.files import Imported
-from netcli.interchange.onnx_import.fixed_batch import over_batch
+from netcli.interchange.onnx_import.fixed_batch import run_on_batch
 from netcli.interchange.onnx_import.layout import channels_first, channels_last
 from netcli.interchange.onnx_import.mode import Mode
 from netcli.interchange.onnx_import.operators.convolution import kernel_order
-from netcli.interchange.onnx_import.protos import MALFORMED, shown, upstream
-from netcli.interchange.onnx_import.reader import parsed
+from netcli.interchange.onnx_import.protos import MALFORMED, printable, upstream
+from netcli.interchange.onnx_import.reader import parse_model
 from netcli.interchange.onnx_import.state import state_of
 from netcli.nn import Scope
 from netcli.nn.initialisers import Initialiser, filled
@@ -26,14 +26,14 @@ from netcli.nn.onnx_layer import Onnx
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def name_file_in_errors(path: Path) -> Iterator[None]:
     """A checkpoint's graph has never been checked, so any step may find it malformed."""
     try:
         yield
     except InputShapeError:
         raise
     except MALFORMED as error:
-        raise ShapeError(f"in {shown(path.name)}, {error}") from None
+        raise ShapeError(f"in {printable(path.name)}, {error}") from None
 
 
 def apply_onnx(
@@ -44,22 +44,24 @@ def apply_onnx(
     is_frozen: Callable[[str], bool],
 ) -> Node:
     """`is_frozen` tells of one weight, by its name."""
-    graph, state, live = (model := parsed(imported.structure)).graph, {}, set()
+    graph, state, live = (model := parse_model(imported.structure)).graph, {}, set()
     is_tuning = scope.is_training and layer.trainable and not scope.is_frozen
     for each in state_of(graph):
         make = scope.parameter if layer.trainable and each.role != "statistic" else scope.state
-        state[each.value] = x = make(each.name, each.shape, _from(imported.arrays.get(each.name)))
+        state[each.value] = x = make(
+            each.name, each.shape, _initialiser(imported.arrays.get(each.name))
+        )
         if is_tuning and not is_frozen(each.name):
             live.add(x)
         if each.role == "kernel":
             state[each.value] = ops.permute_dims(x, np.argsort(kernel_order(x.ndim)).tolist())
     mode, given, moved = Mode(scope.dtype, is_tuning, live), {}, set()
-    for value, x in _paired(graph, inputs):
-        x = _converted(x, value, scope, mode)
+    for value, x in _pair_inputs(graph, inputs):
+        x = _convert_input(x, value, scope, mode)
         if wants_channels_first(graph, value, x, layer.channels):
             moved.add((x := channels_first(x)).ndim)
         given[value.name] = x
-    output = over_batch(model, given, state, mode)
+    output = run_on_batch(model, given, state, mode)
     for statistic, following in mode.updates.items():
         scope.carry(statistic, following)
     if output.ndim < 3 or layer.channels == "last":
@@ -68,28 +70,28 @@ def apply_onnx(
     return channels_last(output) if is_like_the_image or gives_channels_first(graph) else output
 
 
-def _from(array: Array | None) -> Initialiser:
+def _initialiser(array: Array | None) -> Initialiser:
     """Without an array, a checkpoint is about to give it."""
     return filled(0) if array is None else lambda random, shape: array.copy()
 
 
-def _paired(graph: GraphProto, inputs: Sequence[Node]) -> list[tuple[ValueInfoProto, Node]]:
+def _pair_inputs(graph: GraphProto, inputs: Sequence[Node]) -> list[tuple[ValueInfoProto, Node]]:
     """In the file's order. An input that only matters after the cut may be left out."""
     read = upstream(graph.node, [graph.output[0].name])
     needed = [each for each in graph.input if each.name in read]
     if not needed:
-        raise ShapeError(f"`{shown(graph.output[0].name)}` depends on none of the inputs")
+        raise ShapeError(f"`{printable(graph.output[0].name)}` depends on none of the inputs")
     for values in (needed, list(graph.input)):
         if len(values) == len(inputs):
             return [pair for pair in zip(values, inputs, strict=True) if pair[0].name in read]
-    names = listed(f"`{shown(each.name)}`" for each in needed)
+    names = listed(f"`{printable(each.name)}`" for each in needed)
     raise ShapeError(
         f"the model takes {counted(len(needed), 'input')}, {names}, but is given {len(inputs)}; "
         "list them in that order in `from`"
     )
 
 
-def _converted(x: Node, value: ValueInfoProto, scope: Scope, mode: Mode) -> Node:
+def _convert_input(x: Node, value: ValueInfoProto, scope: Scope, mode: Mode) -> Node:
     if not x.ndim:
         raise ShapeError("the model needs rows, but an input is one number for the whole batch")
     dtype = mode.dtype(value.type.tensor_type.elem_type)

@@ -14,7 +14,7 @@ from netcli.graph import Node
 from netcli.ops.arguments import normalise_axis
 
 
-def permuted(x: Node, axes: Sequence[int]) -> Node:
+def permute(x: Node, axes: Sequence[int]) -> Node:
     """Merged with any transposition before it."""
     result = ops.permute_dims(x, axes)
     if result is x or x.op is not ops.permute_dims:
@@ -28,26 +28,26 @@ def _to_first(ndim: int) -> tuple[int, ...]:
 
 
 def channels_first(x: Node) -> Node:
-    return permuted(x, _to_first(x.ndim))
+    return permute(x, _to_first(x.ndim))
 
 
 def channels_last(x: Node) -> Node:
     axes = (0, *range(2, x.ndim), 1)
     if x.op is not ops.permute_dims and 1 in (x.shape[1], np.prod(x.shape[2:])):
         return ops.reshape(x, [x.shape[axis] for axis in axes])  # no element moves
-    return permuted(x, axes)
+    return permute(x, axes)
 
 
-def is_moved(x: object) -> bool:
+def is_channels_last(x: object) -> bool:
     """Whether it is stored with its channels last."""
     is_permuted = isinstance(x, Node) and x.op is ops.permute_dims
     return is_permuted and isinstance(x, Node) and x.attributes["axes"] == _to_first(x.ndim)
 
 
-def beneath(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+def in_stored_layout(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
     """`function`, which works element by element, in the layout that its inputs are stored in."""
     ndim = max((x.ndim for x in inputs if isinstance(x, Node)), default=0)
-    if not any(is_moved(x) and x.ndim == ndim for x in inputs):
+    if not any(is_channels_last(x) and x.ndim == ndim for x in inputs):
         return function(*inputs)
 
     def stored(x: Any) -> Any:
@@ -64,6 +64,6 @@ def beneath(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
 def on_axis(function: Callable[..., Any], inputs: Sequence[Node], axis: int) -> Any:
     """`function(axis, *inputs)`, which keeps every axis, likewise."""
     ndim, axis = inputs[0].ndim, normalise_axis("it", axis, inputs[0].shape)
-    if not any(map(is_moved, inputs)) or any(x.ndim != ndim for x in inputs):
+    if not any(map(is_channels_last, inputs)) or any(x.ndim != ndim for x in inputs):
         return function(axis, *inputs)
-    return beneath(lambda *stored: function(_to_first(ndim)[axis], *stored), inputs)
+    return in_stored_layout(lambda *stored: function(_to_first(ndim)[axis], *stored), inputs)

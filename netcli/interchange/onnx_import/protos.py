@@ -7,7 +7,7 @@ from onnx import GraphProto, NodeProto, TensorProto
 
 from netcli.graph import Array, ShapeError
 
-LONGEST_NAME = 100
+MAX_NAME_LENGTH = 100
 MAX_BYTES = 2**31  # protobuf's own limit; a larger model keeps its weights in other files
 # What the contents of a file can make NumPy, onnx or an op raise.
 MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RuntimeError)
@@ -15,9 +15,9 @@ MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
 
-def shown(name: str | bytes) -> str:
+def printable(name: str | bytes) -> str:
     """Fit for a terminal. A name that is not UTF-8 comes as bytes."""
-    return "".join(c if c.isprintable() else "?" for c in str(name)[:LONGEST_NAME])
+    return "".join(c if c.isprintable() else "?" for c in str(name)[:MAX_NAME_LENGTH])
 
 
 def is_float(code: int) -> bool:
@@ -44,7 +44,7 @@ def opsets_of(holder: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
 def array_of(tensor: TensorProto) -> Array:
     """Never from another file, which onnx would look for in the working folder."""
     if tensor.data_location == TensorProto.EXTERNAL:
-        raise ShapeError(f"the data of `{shown(tensor.name)}` is in another file")
+        raise ShapeError(f"the data of `{printable(tensor.name)}` is in another file")
     return onnx.numpy_helper.to_array(tensor)
 
 

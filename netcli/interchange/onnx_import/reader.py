@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import GraphProto, ModelProto, TensorProto
 
 from netcli.errors import Place, counted, input_error, listed, os_cause
-from netcli.interchange.onnx_import.external_data import external_data, require_backing
+from netcli.interchange.onnx_import.external_data import check_backed_by_data, external_data
 from netcli.interchange.onnx_import.files import Imported
 from netcli.interchange.onnx_import.functions import Functions
 from netcli.interchange.onnx_import.protos import (
@@ -18,19 +18,19 @@ from netcli.interchange.onnx_import.protos import (
     inputs_of,
     is_float,
     opsets_of,
-    shown,
+    printable,
     tensors_in,
     upstream,
 )
-from netcli.interchange.onnx_import.state import own_tensors, set_state_apart, state_names
+from netcli.interchange.onnx_import.state import extract_tensors, separate_state, state_names
 from netcli.interchange.onnx_import.translation import MAX_OPERATORS
 
-LARGE_FILE_POINTER = b"version https://git-lfs"
+GIT_LFS_POINTER = b"version https://git-lfs"
 
 
 def read_onnx(path: Path, output: str | None, place: Place | None) -> Imported:
     try:
-        return _imported(path, output, place)
+        return _read(path, output, place)
     except OSError as error:
         raise input_error(
             f"cannot read {error.filename or path}: {os_cause(error)}", place
@@ -39,8 +39,8 @@ def read_onnx(path: Path, output: str | None, place: Place | None) -> Imported:
         raise input_error(f"cannot import {path}: {error}", place) from None
 
 
-def parsed(data: bytes) -> ModelProto:
-    if data.startswith(LARGE_FILE_POINTER):
+def parse_model(data: bytes) -> ModelProto:
+    if data.startswith(GIT_LFS_POINTER):
         raise ValueError("it is a Git LFS pointer, and not the model itself")
     try:
         model: ModelProto = ModelProto.FromString(data)
@@ -53,29 +53,29 @@ def parsed(data: bytes) -> ModelProto:
     return model
 
 
-def _imported(path: Path, output: str | None, place: Place | None) -> Imported:
+def _read(path: Path, output: str | None, place: Place | None) -> Imported:
     if path.stat().st_size >= MAX_BYTES or not path.is_file():
         raise ValueError("an ONNX model is an ordinary file of less than 2 GB")
-    digest, model = hashlib.sha256(data := path.read_bytes()), parsed(data)
-    tensors = own_tensors(model.graph)
+    digest, model = hashlib.sha256(data := path.read_bytes()), parse_model(data)
+    tensors = extract_tensors(model.graph)
     names = state_names(tensors)  # before the cut, so that they do not depend on it
-    structure = _cut(model, _chosen(model.graph, output, path, place))
+    structure = _prune(model, _choose_output(model.graph, output, path, place))
     _require_supported(structure, path, place)
     needed = upstream(structure.graph.node, [structure.graph.output[0].name])
     tensors = {name: tensor for name, tensor in tensors.items() if name in needed}
     bodies = [structure.graph.node, *(function.node for function in structure.functions)]
     every = [*tensors.values(), *(x for nodes in bodies for x in tensors_in(nodes))]
-    require_backing(every, path)
+    check_backed_by_data(every, path)
     for tensor in every:
         if tensor.data_location == TensorProto.EXTERNAL:
             tensor.raw_data = external_data(tensor, path)
             tensor.data_location = TensorProto.DEFAULT
             digest.update(tensor.raw_data)
-    arrays = set_state_apart(structure, tensors, names)
+    arrays = separate_state(structure, tensors, names)
     return Imported(structure.SerializeToString(), digest.hexdigest(), arrays)
 
 
-def _chosen(graph: GraphProto, output: str | None, path: Path, place: Place | None) -> str:
+def _choose_output(graph: GraphProto, output: str | None, path: Path, place: Place | None) -> str:
     if output is None:  # a classifier gives its label first
         codes = {each.name: each.type.tensor_type.elem_type for each in graph.output}
         floats = (name for name, code in codes.items() if not code or is_float(code))
@@ -85,20 +85,20 @@ def _chosen(graph: GraphProto, output: str | None, path: Path, place: Place | No
     if output in values:
         return output
     if named := [node.output[0] for node in graph.node if node.name == output and node.output]:
-        hint = f"that is a node, whose output is `{shown(named[0])}`"
+        hint = f"that is a node, whose output is `{printable(named[0])}`"
     else:
         within = [name for name in values if output.lower() in str(name).lower()]
         near = dict.fromkeys([*within[-3:], *get_close_matches(output, map(str, values))])
         hint = f"did you mean {_quoted(list(near)[:5], 'or')}?"
         hint = hint if near else f"its last values are {_quoted(values[-6:], 'and')}"
-    raise input_error(f"{path} has no value named `{shown(output)}`", place, help=hint)
+    raise input_error(f"{path} has no value named `{printable(output)}`", place, help=hint)
 
 
 def _quoted(names: list[str], conjunction: str) -> str:
-    return listed((f"`{shown(name)}`" for name in names), conjunction)
+    return listed((f"`{printable(name)}`" for name in names), conjunction)
 
 
-def _cut(model: ModelProto, output: str) -> ModelProto:
+def _prune(model: ModelProto, output: str) -> ModelProto:
     """The nodes that lead to `output`, without the notes that exporters leave on them."""
     needed = upstream(model.graph.node, [output])
     cut = ModelProto(
@@ -121,9 +121,9 @@ def _require_supported(model: ModelProto, path: Path, place: Place | None) -> No
     for node in model.graph.node:
         if functions.unsupported([node], opsets):
             if before := [name for name in node.input if name in made]:
-                hint = f"cut the model before them, as with `output: {shown(before[0])}`"
+                hint = f"cut the model before them, as with `output: {printable(before[0])}`"
             break
         made.update(node.output if node.op_type != "Constant" else ())
-    names = listed(map(shown, missing), most=len(missing))
+    names = listed(map(printable, missing), most=len(missing))
     message = f"{path} uses {counted(len(missing), 'operator')} that netcli does not support"
     raise input_error(f"{message}: {names}", place, help=hint)

@@ -18,11 +18,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 Value = Node | list[Node]  # a tensor or a sequence
 Subgraph = Callable[..., list[Any]]  # an attribute that is a graph: from its inputs to its outputs
-Fixed = Annotated[Any, "an input that must be known at import, and arrives as Python's numbers"]
+Static = Annotated[Any, "an input that must be known at import, and arrives as Python's numbers"]
 
 
 @dataclass(frozen=True)
-class Site:
+class CallSite:
     """Where an operator stands. A converter that needs it has a parameter called `site`."""
 
     opset: int
@@ -43,9 +43,9 @@ class Converter:
         return inspect.signature(self.build)
 
     @functools.cached_property
-    def fixed_inputs(self) -> set[int]:
+    def static_inputs(self) -> set[int]:
         parameters = self.signature.parameters.values()
-        return {number for number, each in enumerate(parameters) if each.annotation is Fixed}
+        return {number for number, each in enumerate(parameters) if each.annotation is Static}
 
 
 CONVERTERS: dict[str, Converter] = {}  # outside the default domain, as in `ai.onnx.ml.Scaler`

@@ -17,13 +17,13 @@ from netcli.interchange.onnx_import.functions import Functions
 from netcli.interchange.onnx_import.operators import CONVERTERS
 from netcli.interchange.onnx_import.operators.convolution import kernel_order
 from netcli.interchange.onnx_import.protos import (
-    LONGEST_NAME,
+    MAX_NAME_LENGTH,
     all_nodes,
     array_of,
     is_float,
     operator_of,
+    printable,
     reads_values,
-    shown,
     upstream,
 )
 
@@ -37,7 +37,7 @@ _WITH_WEIGHTS = (
 )
 WEIGHTS = {(operator, number) for operator in _WITH_WEIGHTS for number in (1, 2, 3)} - STATISTICS
 # An input's mean and deviation, an exponent, a bound, a mask's fill or a first state.
-FIXTURES = {
+CONSTANT_USES = {
     *((operator, 1) for operator in ("Sub", "Div", "Pow")),
     *((op, n) for op in ("Clip", "Where", "Equal", "Less", "Greater") for n in range(3)),
     *((operator, number) for operator in ("RNN", "GRU", "LSTM") for number in (5, 6)),
@@ -59,7 +59,7 @@ def state_of(graph: GraphProto) -> Iterator[State]:
         if tensor.doc_string:
             marks = re.fullmatch(r"(weight|statistic|kernel) (\w+)", tensor.doc_string, re.ASCII)
             if not marks or min(tensor.dims, default=1) < 1:
-                raise ValueError(f"`{shown(tensor.name)}` is neither a weight nor a constant")
+                raise ValueError(f"`{printable(tensor.name)}` is neither a weight nor a constant")
             yield State(tensor.name, marks[1], marks[2], tuple(tensor.dims))
 
 
@@ -71,7 +71,7 @@ def _direct_uses(nodes: Iterable[NodeProto]) -> dict[str, list[Use]]:
     return uses
 
 
-def own_tensors(graph: GraphProto) -> dict[str, TensorProto]:
+def extract_tensors(graph: GraphProto) -> dict[str, TensorProto]:
     """The initialisers, and the nodes that stand for one, which are taken out of `graph`.
 
     Exporters write a weight as a `Constant`, or merge those that happen to be equal.
@@ -98,19 +98,19 @@ def state_names(values: Iterable[str]) -> dict[str, str]:
     """Each a word, so that it is safe in a checkpoint and can stand in a formula."""
     names, taken = {}, Counter[str]()
     for value in values:
-        word = "_".join(re.findall("[A-Za-z0-9]+", str(value)))[:LONGEST_NAME]
+        word = "_".join(re.findall("[A-Za-z0-9]+", str(value)))[:MAX_NAME_LENGTH]
         word = word if word[:1].isalpha() else f"tensor_{word}".rstrip("_")
         taken[word] += 1
         names[value] = word if taken[word] == 1 else f"{word}__{taken[word]}"
     return names
 
 
-def set_state_apart(
+def separate_state(
     model: ModelProto, tensors: Mapping[str, TensorProto], names: Mapping[str, str]
 ) -> dict[str, Array]:
     """Add `tensors` to the model, and return the data of those that are state."""
     graph, arrays = model.graph, {}
-    uses, settings = _uses(model), _settings(graph)
+    uses, settings = _uses(model), _static_values(graph)
     products = {x for node in graph.node if node.op_type == "MatMul" for x in node.output}
     sums = [node for node in all_nodes(graph.node) if node.op_type == "Add"]
     biases = {x for node in sums if products.intersection(node.input) for x in node.input}
@@ -135,7 +135,9 @@ def _floats_of(tensor: TensorProto) -> Array:
     try:
         array = array_of(tensor)
     except ValueError:
-        raise ValueError(f"the data of `{shown(tensor.name)}` does not fill its shape") from None
+        raise ValueError(
+            f"the data of `{printable(tensor.name)}` does not fill its shape"
+        ) from None
     return array if array.itemsize >= 4 else array.astype(np.float32)
 
 
@@ -158,7 +160,7 @@ def _uses(model: ModelProto) -> dict[str, set[Use]]:
     return within(model.graph.node, defaultdict(set))
 
 
-def _settings(graph: GraphProto) -> set[str]:
+def _static_values(graph: GraphProto) -> set[str]:
     """The values that a shape or a setting is made from."""
     nodes = list(all_nodes(graph.node))
     known = ((node, CONVERTERS.get(operator_of(node))) for node in nodes)
@@ -166,7 +168,7 @@ def _settings(graph: GraphProto) -> set[str]:
         name
         for node, converter in known
         for number, name in enumerate(node.input)
-        if node.op_type == "Range" or (converter and number in converter.fixed_inputs)
+        if node.op_type == "Range" or (converter and number in converter.static_inputs)
     }
     return upstream(nodes, fixed - {""}, reads_values)
 
@@ -180,7 +182,7 @@ def _role(array: Array, uses: set[Use], is_bias: bool) -> str | None:
         return "kernel"
     if uses & WEIGHTS:
         return "weight"
-    if uses <= FIXTURES or _is_mask(array):
+    if uses <= CONSTANT_USES or _is_mask(array):
         return None
     return "weight" if array.size > 1 or (is_bias and array.ndim) else None
 

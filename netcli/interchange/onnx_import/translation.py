@@ -11,9 +11,9 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from netcli.graph import Node, ShapeError
 from netcli.graph.trees import flatten
-from netcli.interchange.onnx_import.constants import fixed, folded
+from netcli.interchange.onnx_import.constants import fold_constant, static_value
 from netcli.interchange.onnx_import.functions import Functions, standard_function
-from netcli.interchange.onnx_import.layout import beneath
+from netcli.interchange.onnx_import.layout import in_stored_layout
 from netcli.interchange.onnx_import.mode import Mode
 from netcli.interchange.onnx_import.operators import CONVERTERS
 from netcli.interchange.onnx_import.protos import (
@@ -21,12 +21,12 @@ from netcli.interchange.onnx_import.protos import (
     domain_of,
     operator_of,
     opsets_of,
-    shown,
+    printable,
 )
-from netcli.interchange.onnx_import.registry import Converter, Site, Value
+from netcli.interchange.onnx_import.registry import CallSite, Converter, Value
 
 MAX_OPERATORS = 20_000  # once functions and loops are written out
-VALUES_AN_OPERATOR = 10  # one that takes or gives more counts as several
+VALUES_PER_OPERATOR = 10  # one that takes or gives more counts as several
 MAX_NESTING = 30
 
 
@@ -61,7 +61,9 @@ class _Translation:
                 try:
                     frame.values[tensor.name] = frame.mode.constant(tensor)
                 except MALFORMED as error:
-                    raise OperatorError(f"the tensor `{shown(tensor.name)}`: {error}") from error
+                    raise OperatorError(
+                        f"the tensor `{printable(tensor.name)}`: {error}"
+                    ) from error
         return self._nodes(graph.node, [each.name for each in graph.output], frame)
 
     def _nodes(
@@ -74,11 +76,11 @@ class _Translation:
                 self._count(frame)
                 inputs = [_value(name, frame) for name in node.input]
                 outputs = self._outputs(node, inputs, frame)
-                self._count(frame, len(flatten([inputs, outputs])[0]) // VALUES_AN_OPERATOR)
+                self._count(frame, len(flatten([inputs, outputs])[0]) // VALUES_PER_OPERATOR)
             except OperatorError:
                 raise
             except MALFORMED as error:
-                raise OperatorError(f"{_described(node, inputs)}: {error}") from error
+                raise OperatorError(f"{_describe(node, inputs)}: {error}") from error
             pairs = zip(node.output, outputs, strict=False)
             frame.values.update({name: x for name, x in pairs if name and x is not None})
         return [_value(name, frame) for name in results]
@@ -99,15 +101,19 @@ class _Translation:
         if (function := self.functions.own(node)) is not None:
             return self._call(function, inputs, attributes, frame)
         if (converter := CONVERTERS.get(operator_of(node))) is None:
-            function = standard_function(_with(node, attributes, inputs), frame.opsets, inputs)
+            function = standard_function(
+                _resolve_node(node, attributes, inputs), frame.opsets, inputs
+            )
             return self._call(function, inputs, attributes, frame, len(node.output))
         settings = {name: self._setting(each, frame) for name, each in attributes.items()}
         if unknown := settings.keys() - (converter.signature.parameters.keys() - {"site"}):
-            raise ShapeError(f"netcli does not know its attribute `{shown(unknown.pop())}`")
+            raise ShapeError(f"netcli does not know its attribute `{printable(unknown.pop())}`")
         if "site" in converter.signature.parameters:
-            settings["site"] = Site(frame.opsets[domain_of(node)], len(node.output), frame.mode)
-        result = _converted(converter, inputs, settings)
-        return [folded(x, inputs) for x in (result if isinstance(result, tuple) else [result])]
+            settings["site"] = CallSite(frame.opsets[domain_of(node)], len(node.output), frame.mode)
+        result = _run_converter(converter, inputs, settings)
+        return [
+            fold_constant(x, inputs) for x in (result if isinstance(result, tuple) else [result])
+        ]
 
     def _call(
         self,
@@ -145,25 +151,25 @@ class _Translation:
         return self.graph(graph, replace(frame, values=values, mode=mode, depth=frame.depth + 1))
 
 
-def _converted(converter: Converter, inputs: Sequence[Any], settings: Mapping[str, Any]) -> Any:
+def _run_converter(converter: Converter, inputs: Sequence[Any], settings: Mapping[str, Any]) -> Any:
     inputs = [
-        fixed(x).tolist() if number in converter.fixed_inputs and x is not None else x
+        static_value(x).tolist() if number in converter.static_inputs and x is not None else x
         for number, x in enumerate(inputs)
     ]
     while inputs and inputs[-1] is None:
         inputs.pop()
     converter.signature.bind(*inputs, **settings)  # whose message names no function of ours
     build = functools.partial(converter.build, **settings)
-    return beneath(build, inputs) if converter.is_pointwise else build(*inputs)
+    return in_stored_layout(build, inputs) if converter.is_pointwise else build(*inputs)
 
 
 def _value(name: str, frame: _Frame) -> Any:
     if name and name not in frame.values:
-        raise ShapeError(f"nothing before it gives `{shown(name)}`")
+        raise ShapeError(f"nothing before it gives `{printable(name)}`")
     return frame.values[name] if name else None
 
 
-def _with(
+def _resolve_node(
     node: NodeProto, attributes: Mapping[str, AttributeProto], inputs: Sequence[Any]
 ) -> NodeProto:
     """As it would be written outside any function."""
@@ -175,7 +181,7 @@ def _with(
     return plain
 
 
-def _described(node: NodeProto, inputs: Sequence[Any]) -> str:
+def _describe(node: NodeProto, inputs: Sequence[Any]) -> str:
     shapes = ", ".join(str(x.shape) for x in inputs[:4] if isinstance(x, Node))
-    name = shown(node.name or "".join(map(str, node.output[:1])))
-    return f"the {shown(operator_of(node))} `{name}`" + f", on {shapes}" * bool(shapes)
+    name = printable(node.name or "".join(map(str, node.output[:1])))
+    return f"the {printable(operator_of(node))} `{name}`" + f", on {shapes}" * bool(shapes)

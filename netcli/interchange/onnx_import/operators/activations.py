@@ -8,7 +8,7 @@ from netcli.graph import Node, ShapeError, uniform
 from netcli.interchange.onnx_import.layout import on_axis
 from netcli.interchange.onnx_import.operators.arithmetic import log_sum_exp
 from netcli.interchange.onnx_import.operators.shapes import flatten
-from netcli.interchange.onnx_import.registry import Fixed, Site, converter
+from netcli.interchange.onnx_import.registry import CallSite, Static, converter
 from netcli.ops.arguments import check_choice
 from netcli.ops.gather_scatter import positions
 
@@ -60,7 +60,7 @@ def _hardmax(x: Node, axis: int) -> Node:
 
 def _over_an_axis(operator: str, function: Callable[[Node, int], Node]) -> None:
     @converter(operator)
-    def convert(x: Node, axis: int | None = None, *, site: Site) -> Node:
+    def convert(x: Node, axis: int | None = None, *, site: CallSite) -> Node:
         """Before opset 13, it is over all the axes from `axis` on."""
         axis = (-1 if site.opset >= 13 else 1) if axis is None else axis
         if site.opset < 13 and axis not in (-1, x.ndim - 1):
@@ -76,7 +76,7 @@ _over_an_axis("Hardmax", _hardmax)
 
 @converter("Dropout", pointwise=True)
 def dropout(
-    x: Node, ratio: Fixed = None, training_mode: Fixed = False, seed: int = 0, *, site: Site
+    x: Node, ratio: Static = None, training_mode: Static = False, seed: int = 0, *, site: CallSite
 ) -> tuple[Node, Node]:
     rate = 0.5 if ratio is None else ratio
     if training_mode and rate and not site.mode.is_layer:

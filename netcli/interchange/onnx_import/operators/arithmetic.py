@@ -7,7 +7,7 @@ from typing import Any
 
 from netcli import ops
 from netcli.graph import Node
-from netcli.interchange.onnx_import.registry import Site, converter
+from netcli.interchange.onnx_import.registry import CallSite, converter
 
 
 def _sign(x: Node) -> Node:
@@ -120,7 +120,7 @@ def is_infinite(x: Node, detect_negative: int = 1, detect_positive: int = 1) -> 
 
 
 @converter("Cast", pointwise=True)
-def cast(x: Node, *, to: int, saturate: int = 1, round_mode: str = "up", site: Site) -> Node:
+def cast(x: Node, *, to: int, saturate: int = 1, round_mode: str = "up", site: CallSite) -> Node:
     """The last two attributes are for floats of 8 bits."""
     return ops.astype(x, site.dtype(to))
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node, ShapeError, constant
-from netcli.interchange.onnx_import.constants import NotFixed, fixed
-from netcli.interchange.onnx_import.registry import Fixed, Site, Subgraph, Value, converter
+from netcli.interchange.onnx_import.constants import NotStatic, static_value
+from netcli.interchange.onnx_import.registry import CallSite, Static, Subgraph, Value, converter
 from netcli.ops.loops import scan
 from netcli.ops.shapes import move_axis
 
@@ -17,8 +17,8 @@ from netcli.ops.shapes import move_axis
 def branch(condition: Node, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Value, ...]:
     """On the data, both branches run, and their results must have the same shapes."""
     try:
-        holds = fixed(condition).item()
-    except NotFixed:
+        holds = static_value(condition).item()
+    except NotStatic:
         pairs = list(zip(then_branch(), else_branch(), strict=True))
         if not all(isinstance(a, Node) and a.shape == b.shape for a, b in pairs):
             raise
@@ -28,21 +28,23 @@ def branch(condition: Node, *, then_branch: Subgraph, else_branch: Subgraph) -> 
 
 @converter("Loop")
 def loop(
-    turns: Fixed = None, goes_on: Fixed = None, *first: Value, body: Subgraph
+    trip_count: Static = None, keep_going: Static = None, *first: Value, body: Subgraph
 ) -> tuple[Value, ...]:
     """Written out, so each turn's condition must be known at import."""
     carries, outputs = list(first), []
-    condition = constant(True if goes_on is None else goes_on)
-    for turn in itertools.count() if turns is None else range(np.asarray(turns).item()):
-        if goes_on is not None and not fixed(condition).item():
+    condition = constant(True if keep_going is None else keep_going)
+    for iteration in (
+        itertools.count() if trip_count is None else range(np.asarray(trip_count).item())
+    ):
+        if keep_going is not None and not static_value(condition).item():
             break
-        condition, *results = body(constant(turn, np.int64), condition, *carries)
+        condition, *results = body(constant(iteration, np.int64), condition, *carries)
         carries = results[: len(first)]
         outputs.append(results[len(first) :])
     return *carries, *(ops.stack(each) for each in zip(*outputs, strict=True))
 
 
-def _turned(arrays: Sequence[Node], directions: Sequence[int]) -> list[Node]:
+def _apply_directions(arrays: Sequence[Node], directions: Sequence[int]) -> list[Node]:
     pairs = itertools.zip_longest(arrays, directions)
     return [ops.flip(x, 0) if backwards else x for x, backwards in pairs]
 
@@ -57,7 +59,7 @@ def scan_over(
     scan_input_directions: Sequence[int] = (),
     scan_output_axes: Sequence[int] = (),
     scan_output_directions: Sequence[int] = (),
-    site: Site,
+    site: CallSite,
 ) -> tuple[Node, ...]:
     def run(*inputs: Node) -> list[Node]:
         count = len(inputs) - num_scan_inputs
@@ -68,9 +70,11 @@ def scan_over(
 
         pairs = itertools.zip_longest(inputs[count:], scan_input_axes)
         arrays = [move_axis(x, axis or 0, 0) for x, axis in pairs]
-        arrays = _turned(arrays, scan_input_directions or directions)
+        arrays = _apply_directions(arrays, scan_input_directions or directions)
         last, outputs = scan(step, list(inputs[:count]), arrays)
-        pairs = itertools.zip_longest(_turned(outputs, scan_output_directions), scan_output_axes)
+        pairs = itertools.zip_longest(
+            _apply_directions(outputs, scan_output_directions), scan_output_axes
+        )
         return [*last, *(move_axis(x, 0, axis or 0) for x, axis in pairs)]
 
     if site.opset >= 9:

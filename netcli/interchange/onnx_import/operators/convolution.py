@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from netcli import ops
 from netcli.graph import Node, Shape, ShapeError
-from netcli.interchange.onnx_import.layout import channels_first, channels_last, permuted
-from netcli.interchange.onnx_import.registry import Fixed, converter
+from netcli.interchange.onnx_import.layout import channels_first, channels_last, permute
+from netcli.interchange.onnx_import.registry import Static, converter
 from netcli.ops.arguments import check_choice
 from netcli.ops.convolution import Geometry, conv_image, conv_output, with_bias
 from netcli.ops.promotion import promote
@@ -48,7 +48,7 @@ def _operands(x: Node, kernel: Node, channels: int, groups: int) -> list[Node]:
     fits = x.ndim == kernel.ndim > 2 and groups > 0 and x.shape[1] == channels
     if not fits or kernel.shape[0] % groups:
         raise ShapeError(f"the kernel does not match the input's channels, in {groups} group(s)")
-    return promote([channels_last(x), permuted(kernel, kernel_order(kernel.ndim))], "float")
+    return promote([channels_last(x), permute(kernel, kernel_order(kernel.ndim))], "float")
 
 
 @converter("Conv")
@@ -69,7 +69,7 @@ def convolve(
 
 
 @converter("ConvTranspose")
-def convolve_back(
+def conv_transpose(
     x: Node,
     kernel: Node,
     bias: Node | None = None,
@@ -102,8 +102,8 @@ def convolve_back(
 @converter("Col2Im")
 def columns_to_image(
     x: Node,
-    image_shape: Fixed,
-    block_shape: Fixed,
+    image_shape: Static,
+    block_shape: Static,
     dilations: Lengths = None,
     pads: Lengths = None,
     strides: Lengths = None,
@@ -111,4 +111,4 @@ def columns_to_image(
     geometry: Sequence[Slide] = geometry_of(image_shape, block_shape, strides, dilations, pads)
     cells = ops.reshape(x, (x.shape[0], -1, math.prod(block_shape), x.shape[2]))
     shape = (x.shape[0], *(slide.count for slide in geometry), *block_shape, cells.shape[1])
-    return channels_first(fold_windows(ops.reshape(permuted(cells, (0, 3, 2, 1)), shape), geometry))
+    return channels_first(fold_windows(ops.reshape(permute(cells, (0, 3, 2, 1)), shape), geometry))

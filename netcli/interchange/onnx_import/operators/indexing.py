@@ -7,7 +7,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node, Shape, constant, uniform
-from netcli.interchange.onnx_import.registry import Fixed, converter
+from netcli.interchange.onnx_import.registry import Static, converter
 from netcli.ops.arguments import check_choice, normalise_axis
 from netcli.ops.gather_scatter import positions
 
@@ -17,7 +17,7 @@ def gather(x: Node, indices: Node, axis: int = 0) -> Node:
     return ops.take(x, indices, axis)
 
 
-def _flat(coordinates: Sequence[Node], shape: Shape) -> Node:
+def _flat_indices(coordinates: Sequence[Node], shape: Shape) -> Node:
     """Row-major positions. Each coordinate is looked up, so that it is checked on its own axis."""
     flat = uniform(0, (), np.int64)
     for coordinate, length in zip(coordinates, shape, strict=False):
@@ -25,7 +25,7 @@ def _flat(coordinates: Sequence[Node], shape: Shape) -> Node:
     return flat
 
 
-def _beside(indices: Node, axis: int) -> list[Node]:
+def _element_coordinates(indices: Node, axis: int) -> list[Node]:
     """The coordinates of each index's own place, but for `axis`, where it gives its own."""
     own = [positions(length, i, indices.ndim) for i, length in enumerate(indices.shape)]
     return [*own[:axis], indices, *own[axis + 1 :]]
@@ -46,12 +46,12 @@ def gather_elements(x: Node, indices: Node, axis: int = 0) -> Node:
 def gather_nd(x: Node, indices: Node, batch_dims: int = 0) -> Node:
     batches = [positions(x.shape[axis], axis, indices.ndim - 1) for axis in range(batch_dims)]
     coordinates = [*batches, *ops.unstack(indices, -1)]
-    return ops.take(_as_rows(x, len(coordinates)), _flat(coordinates, x.shape), 0)
+    return ops.take(_as_rows(x, len(coordinates)), _flat_indices(coordinates, x.shape), 0)
 
 
-def _scattered(x: Node, coordinates: Sequence[Node], updates: Node, reduction: str) -> Node:
+def _scatter(x: Node, coordinates: Sequence[Node], updates: Node, reduction: str) -> Node:
     check_choice("it", "reduction", reduction, ("none", "add", "mean", "mul", "max", "min"))
-    rows, places = _as_rows(x, len(coordinates)), _flat(coordinates, x.shape)
+    rows, places = _as_rows(x, len(coordinates)), _flat_indices(coordinates, x.shape)
     places, updates = _as_rows(places, places.ndim), _as_rows(updates, places.ndim)
     if reduction == "none":
         result = ops.scatter(rows, places, updates)
@@ -74,16 +74,18 @@ def _scattered(x: Node, coordinates: Sequence[Node], updates: Node, reduction: s
 def scatter_elements(
     x: Node, indices: Node, updates: Node, axis: int = 0, reduction: str = "none"
 ) -> Node:
-    return _scattered(x, _beside(indices, normalise_axis("it", axis, x.shape)), updates, reduction)
+    return _scatter(
+        x, _element_coordinates(indices, normalise_axis("it", axis, x.shape)), updates, reduction
+    )
 
 
 @converter("ScatterND")
 def scatter_nd(x: Node, indices: Node, updates: Node, reduction: str = "none") -> Node:
-    return _scattered(x, ops.unstack(indices, -1), updates, reduction)
+    return _scatter(x, ops.unstack(indices, -1), updates, reduction)
 
 
 @converter("Trilu")
-def triangle(x: Node, k: Fixed = 0, upper: int = 1) -> Node:
+def triangle(x: Node, k: Static = 0, upper: int = 1) -> Node:
     return (ops.triu if upper else ops.tril)(x, np.asarray(k).item())
 
 
@@ -95,11 +97,11 @@ def reverse_sequence(x: Node, lengths: Node, batch_axis: int = 1, time_axis: int
 
 
 @converter("NonZero")
-def nonzero(x: Fixed) -> Node:
+def nonzero(x: Static) -> Node:
     """Of a constant, which is how old exporters count."""
     return constant(np.nonzero(x), np.int64)
 
 
 @converter("Compress")
-def compress(x: Node, condition: Fixed, axis: int | None = None) -> Node:
+def compress(x: Node, condition: Static, axis: int | None = None) -> Node:
     return ops.take(x, constant(np.flatnonzero(condition), np.int64), axis)

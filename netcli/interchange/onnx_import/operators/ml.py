@@ -7,7 +7,7 @@ from onnx import TensorProto
 
 from netcli import ops
 from netcli.graph import Node, constant
-from netcli.interchange.onnx_import.registry import Site, converter
+from netcli.interchange.onnx_import.registry import CallSite, converter
 from netcli.ops.arguments import check_choice
 
 _TRANSFORMS: dict[str, Callable[[Node], Node]] = {
@@ -18,7 +18,7 @@ _TRANSFORMS: dict[str, Callable[[Node], Node]] = {
 
 
 @converter("ai.onnx.ml.Scaler")
-def scaler(x: Node, *, offset: list[float], scale: list[float], site: Site) -> Node:
+def scaler(x: Node, *, offset: list[float], scale: list[float], site: CallSite) -> Node:
     return (ops.astype(x, site.dtype(TensorProto.FLOAT)) - offset) * scale
 
 
@@ -35,25 +35,27 @@ def binariser(x: Node, threshold: float = 0.0) -> Node:
 
 
 @converter("ai.onnx.ml.ArrayFeatureExtractor")
-def columns(x: Node, indices: Node) -> Node:
+def array_feature_extractor(x: Node, indices: Node) -> Node:
     return ops.take(x if x.ndim > 1 else x[None], ops.reshape(indices, -1), -1)
 
 
 @converter("ai.onnx.ml.ZipMap")
-def by_class(
+def zip_map(
     x: Node, classlabels_int64s: Sequence[int] = (), classlabels_strings: Sequence[str] = ()
 ) -> Node:
     """It stays an array, in the order of the labels."""
     return x
 
 
-def _scores(x: Node, coefficients: list[float], intercepts: Sequence[float], site: Site) -> Node:
+def _scores(
+    x: Node, coefficients: list[float], intercepts: Sequence[float], site: CallSite
+) -> Node:
     x = ops.astype(x, site.dtype(TensorProto.FLOAT))
     weight = constant(np.reshape(coefficients, (-1, x.shape[-1])).T, x.dtype)
     return x @ weight + (list(intercepts) or 0)
 
 
-def _transformed(scores: Node, transform: str) -> Node:
+def _post_transform(scores: Node, transform: str) -> Node:
     check_choice("it", "post_transform", transform, tuple(_TRANSFORMS))
     return _TRANSFORMS[transform](scores)
 
@@ -66,9 +68,9 @@ def linear_regressor(
     intercepts: Sequence[float] = (),
     post_transform: str = "NONE",
     targets: int = 1,
-    site: Site,
+    site: CallSite,
 ) -> Node:
-    return _transformed(_scores(x, coefficients, intercepts, site), post_transform)
+    return _post_transform(_scores(x, coefficients, intercepts, site), post_transform)
 
 
 @converter("ai.onnx.ml.LinearClassifier")
@@ -81,11 +83,11 @@ def linear_classifier(
     intercepts: Sequence[float] = (),
     multi_class: int = 0,
     post_transform: str = "NONE",
-    site: Site,
+    site: CallSite,
 ) -> tuple[Node, Node]:
     """A label that is text is given as its position."""
     scores = _scores(x, coefficients, intercepts, site)
     if scores.shape[-1] == 1:
         scores = ops.concat([-scores, scores], -1)
     labels = constant(classlabels_ints or range(len(classlabels_strings)), np.int64)
-    return ops.take(labels, ops.argmax(scores, -1)), _transformed(scores, post_transform)
+    return ops.take(labels, ops.argmax(scores, -1)), _post_transform(scores, post_transform)

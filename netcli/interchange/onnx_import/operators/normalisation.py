@@ -3,7 +3,7 @@
 from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.interchange.onnx_import.layout import channels_first, channels_last
-from netcli.interchange.onnx_import.registry import Site, converter
+from netcli.interchange.onnx_import.registry import CallSite, converter
 from netcli.nn.layers.normalisation import next_statistics
 from netcli.ops.arguments import normalise_axis
 from netcli.ops.normalisation import channel_moments
@@ -22,7 +22,7 @@ def batch_norm(
     spatial: int = 1,
     training_mode: int = 0,
     *,
-    site: Site,
+    site: CallSite,
 ) -> tuple[Node, Node, Node]:
     if not spatial:
         raise ShapeError("netcli keeps statistics by channel, so it needs `spatial` to be 1")
@@ -55,7 +55,7 @@ def group_norm(
     return channels_first(ops.group_norm(channels_last(x), num_groups, scale, bias, epsilon))
 
 
-def _from(axis: int, x: Node) -> tuple[int, ...]:
+def _axes_from(axis: int, x: Node) -> tuple[int, ...]:
     return tuple(range(normalise_axis("it", axis, x.shape), x.ndim))
 
 
@@ -68,9 +68,9 @@ def layer_norm(
     epsilon: float = 1e-5,
     stash_type: int = 1,
     *,
-    site: Site,
+    site: CallSite,
 ) -> tuple[Node, ...]:
-    axes = _from(axis, x)
+    axes = _axes_from(axis, x)
     scaled = ops.layer_norm(x, axis=axes, epsilon=epsilon) * scale
     output = scaled if bias is None else scaled + bias
     if site.outputs == 1:
@@ -83,11 +83,11 @@ def layer_norm(
 def rms_norm(
     x: Node, scale: Node, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Node:
-    return ops.rms_norm(x, axis=_from(axis, x), epsilon=epsilon) * scale
+    return ops.rms_norm(x, axis=_axes_from(axis, x), epsilon=epsilon) * scale
 
 
 @converter("LpNormalization")
-def unit_length(x: Node, axis: int = -1, p: int = 2) -> Node:
+def lp_normalise(x: Node, axis: int = -1, p: int = 2) -> Node:
     return ops.divide_no_nan(x, ops.norm(x, axis, p, keepdims=True))
 
 

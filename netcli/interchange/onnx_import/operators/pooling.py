@@ -9,14 +9,14 @@ from netcli import ops
 from netcli.graph import Node, uniform
 from netcli.interchange.onnx_import.layout import channels_first, channels_last
 from netcli.interchange.onnx_import.operators.convolution import Lengths, geometry_of
-from netcli.interchange.onnx_import.registry import Fixed, Site, converter
+from netcli.interchange.onnx_import.registry import CallSite, Static, converter
 from netcli.ops.convolution import Geometry
 from netcli.ops.gather_scatter import positions
 from netcli.ops.pooling import cell_axes, max_pool
 from netcli.ops.windows import Slide, pad_image, transposed_size, windows
 
 
-def _rounded(geometry: Geometry, ceil_mode: int) -> Geometry:
+def _apply_ceil_mode(geometry: Geometry, ceil_mode: int) -> Geometry:
     """Rounding up adds a window that hangs over the end, unless it would start in the padding."""
 
     def rounded(slide: Slide) -> Slide:
@@ -33,7 +33,7 @@ def _sums(x: Node, geometry: Geometry) -> Node:
 
 
 @converter("MaxPool")
-def largest(
+def convert_max_pool(
     x: Node,
     *,
     kernel_shape: list[int],
@@ -43,15 +43,15 @@ def largest(
     pads: Lengths = None,
     storage_order: int = 0,
     strides: Lengths = None,
-    site: Site,
+    site: CallSite,
 ) -> tuple[Node, Node | None]:
     geometry = geometry_of(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    geometry = _rounded(geometry, ceil_mode)
+    geometry = _apply_ceil_mode(geometry, ceil_mode)
     pooled = channels_first(ops.astype(max_pool(channels_last(x), geometry), x.dtype))
-    return pooled, _places_of_largest(x, geometry, storage_order) if site.outputs > 1 else None
+    return pooled, _max_indices(x, geometry, storage_order) if site.outputs > 1 else None
 
 
-def _places_of_largest(x: Node, geometry: Geometry, storage_order: int) -> Node:
+def _max_indices(x: Node, geometry: Geometry, storage_order: int) -> Node:
     places = ops.reshape(positions(x.size), x.shape)
     if storage_order:  # each image is counted by columns
         turned = ops.reshape(places, x.shape[:2] + x.shape[:1:-1])
@@ -67,7 +67,7 @@ def _places_of_largest(x: Node, geometry: Geometry, storage_order: int) -> Node:
 def unpool(
     x: Node,
     places: Node,
-    output_shape: Fixed = None,
+    output_shape: Static = None,
     *,
     kernel_shape: list[int],
     pads: Lengths = None,
@@ -81,7 +81,7 @@ def unpool(
 
 
 @converter("AveragePool")
-def average(
+def average_pool(
     x: Node,
     *,
     kernel_shape: list[int],
@@ -94,7 +94,7 @@ def average(
 ) -> Node:
     x = channels_last(x)
     geometry = geometry_of(x.shape[1:-1], kernel_shape, strides, dilations, pads, auto_pad)
-    rounded = _rounded(geometry, ceil_mode)
+    rounded = _apply_ceil_mode(geometry, ceil_mode)
     # Do the cells that rounding up adds count as padding? ONNX's reference says so, and PyTorch
     # says not. A model is best served by the tool that trained it, and PyTorch has no dilations.
     if count_include_pad:
@@ -108,7 +108,7 @@ def average(
 
 
 @converter("LpPool")
-def norm(
+def lp_pool(
     x: Node,
     *,
     kernel_shape: list[int],
@@ -120,20 +120,20 @@ def norm(
     strides: Lengths = None,
 ) -> Node:
     geometry = geometry_of(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    cells = windows(channels_last(x), _rounded(geometry, ceil_mode))
+    cells = windows(channels_last(x), _apply_ceil_mode(geometry, ceil_mode))
     return channels_first(ops.norm(cells, cell_axes(x), p))
 
 
 @converter("GlobalAveragePool")
-def global_average(x: Node) -> Node:
+def global_average_pool(x: Node) -> Node:
     return channels_first(ops.mean(channels_last(x), range(1, x.ndim - 1), keepdims=True))
 
 
 @converter("GlobalMaxPool")
-def global_largest(x: Node) -> Node:
+def global_max_pool(x: Node) -> Node:
     return channels_first(ops.max(channels_last(x), range(1, x.ndim - 1), keepdims=True))
 
 
 @converter("GlobalLpPool")
-def global_norm(x: Node, p: int = 2) -> Node:
+def global_lp_pool(x: Node, p: int = 2) -> Node:
     return channels_first(ops.norm(channels_last(x), range(1, x.ndim - 1), p, keepdims=True))

@@ -33,35 +33,39 @@ class _Cell:
     couples_gates: bool
     clip: float | None
 
-    def _bounded(self, function: Activation) -> Activation:
+    def _with_clip(self, function: Activation) -> Activation:
         bound = self.clip
         return function if bound is None else lambda x: function(ops.clip(x, -bound, bound))
 
-    def plain(self, states: list[Node], fed: Node) -> list[Node]:
-        return [self._bounded(self.activations[0])(fed + states[0] @ self.weight + self.bias)]
+    def rnn_step(self, states: list[Node], projected: Node) -> list[Node]:
+        return [
+            self._with_clip(self.activations[0])(projected + states[0] @ self.weight + self.bias)
+        ]
 
-    def gated(self, states: list[Node], fed: Node) -> list[Node]:
-        (hidden,), (gate, squash) = states, map(self._bounded, self.activations)
+    def gru_step(self, states: list[Node], projected: Node) -> list[Node]:
+        (hidden,), (gate, squash) = states, map(self._with_clip, self.activations)
         cut = 2 * hidden.shape[1]
-        gates = gate(fed[:, :cut] + hidden @ self.weight[:, :cut] + self.bias[:cut])
+        gates = gate(projected[:, :cut] + hidden @ self.weight[:, :cut] + self.bias[:cut])
         update, reset = ops.split(gates, 2, -1)
         weight, bias = self.weight[:, cut:], self.bias[cut:]
         if self.resets_last:
             recalled = reset * (hidden @ weight + bias)
         else:
             recalled = (reset * hidden) @ weight + bias
-        return [(1 - update) * squash(fed[:, cut:] + recalled) + update * hidden]
+        return [(1 - update) * squash(projected[:, cut:] + recalled) + update * hidden]
 
-    def long(self, states: list[Node], fed: Node) -> list[Node]:
-        (hidden, cell), (gate, squash) = states, map(self._bounded, self.activations[:2])
-        enter, leave, forget, new = ops.split(fed + hidden @ self.weight + self.bias, 4, -1)
+    def lstm_step(self, states: list[Node], projected: Node) -> list[Node]:
+        (hidden, cell), (gate, squash) = states, map(self._with_clip, self.activations[:2])
+        input_gate, output_gate, forget, new = ops.split(
+            projected + hidden @ self.weight + self.bias, 4, -1
+        )
         peepholes = () if self.peepholes is None else ops.split(self.peepholes, 3)
         if peepholes:
-            enter, forget = enter + peepholes[0] * cell, forget + peepholes[2] * cell
-        kept = 1 - gate(enter) if self.couples_gates else gate(forget)
-        cell = kept * cell + gate(enter) * squash(new)
-        leave = leave + peepholes[1] * cell if peepholes else leave
-        return [gate(leave) * self.activations[2](cell), cell]
+            input_gate, forget = input_gate + peepholes[0] * cell, forget + peepholes[2] * cell
+        kept = 1 - gate(input_gate) if self.couples_gates else gate(forget)
+        cell = kept * cell + gate(input_gate) * squash(new)
+        output_gate = output_gate + peepholes[1] * cell if peepholes else output_gate
+        return [gate(output_gate) * self.activations[2](cell), cell]
 
 
 def _activations(
@@ -83,28 +87,28 @@ def _activations(
 def _over_time(
     step: Callable[[list[Node], Node], list[Node]],
     first: list[Node],
-    fed: Node,
+    projected: Node,
     lengths: Node | None,
     reverse: bool,
 ) -> list[Node]:
     """Every hidden state, and then the last states. Past a row's length, they are held."""
 
-    def turn(states: list[Node], slices: list[Node]) -> tuple[list[Node], Node]:
+    def iterate(states: list[Node], slices: list[Node]) -> tuple[list[Node], Node]:
         new = step(states, slices[0])
         if lengths is None:
             return new, new[0]
         held = [ops.where(slices[1], *pair) for pair in zip(new, states, strict=True)]
         return held, ops.where(slices[1], new[0], 0)
 
-    within = [] if lengths is None else [positions(fed.shape[0], 0, 3) < lengths[:, None]]
-    last, every = scan(turn, first, [fed, *within], reverse=reverse)
+    within = [] if lengths is None else [positions(projected.shape[0], 0, 3) < lengths[:, None]]
+    last, every = scan(iterate, first, [projected, *within], reverse=reverse)
     if lengths is not None:  # as in onnxruntime, an empty row ends in zeros, not its first states
         last = [ops.where(lengths[:, None] > 0, state, 0) for state in last]
     return [every, *last]
 
 
 def _declare(
-    operator: str, step: Callable[..., list[Node]], usual: list[str], states: int = 1
+    operator: str, step: Callable[..., list[Node]], default_activations: list[str], states: int = 1
 ) -> None:
     @converter(operator)
     def convert(
@@ -129,14 +133,16 @@ def _declare(
         check_choice("it", "direction", direction, ("forward", "reverse", "bidirectional"))
         reverses = {"forward": [False], "reverse": [True]}.get(direction, [False, True])
         x, (_, width, units) = ops.permute_dims(x, (1, 0, 2)) if layout else x, state_weight.shape
-        functions = _activations(activations or usual * 2, activation_alpha, activation_beta)
+        functions = _activations(
+            activations or default_activations * 2, activation_alpha, activation_beta
+        )
         biases = uniform(0, (2, 2 * width), x.dtype) if biases is None else biases
         zeros, results = uniform(0, (x.shape[1], units), x.dtype), []
         for way, reverse in enumerate(reverses):
             cell = _Cell(
                 state_weight[way].T,
                 biases[way, width:],
-                functions[way * len(usual) :][: len(usual)],
+                functions[way * len(default_activations) :][: len(default_activations)],
                 None if peepholes is None else peepholes[way],
                 bool(linear_before_reset),
                 bool(input_forget),
@@ -146,13 +152,15 @@ def _declare(
                 zeros if each is None else each[:, way] if layout else each[way]
                 for each in (first_hidden, first_cell)[:states]
             ]
-            fed = x @ input_weight[way].T + biases[way, :width]
-            results.append(_over_time(functools.partial(step, cell), first, fed, lengths, reverse))
+            projected = x @ input_weight[way].T + biases[way, :width]
+            results.append(
+                _over_time(functools.partial(step, cell), first, projected, lengths, reverse)
+            )
         every, *last = zip(*results, strict=True)
         stacked = ops.permute_dims(ops.stack(every, 1), (2, 0, 1, 3) if layout else (0, 1, 2, 3))
         return stacked, *(ops.stack(each, layout) for each in last)
 
 
-_declare("RNN", _Cell.plain, ["Tanh"])
-_declare("GRU", _Cell.gated, ["Sigmoid", "Tanh"])
-_declare("LSTM", _Cell.long, ["Sigmoid", "Tanh", "Tanh"], states=2)
+_declare("RNN", _Cell.rnn_step, ["Tanh"])
+_declare("GRU", _Cell.gru_step, ["Sigmoid", "Tanh"])
+_declare("LSTM", _Cell.lstm_step, ["Sigmoid", "Tanh", "Tanh"], states=2)

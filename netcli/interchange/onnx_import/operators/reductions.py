@@ -7,7 +7,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node, uniform
-from netcli.interchange.onnx_import.registry import Fixed, converter
+from netcli.interchange.onnx_import.registry import Static, converter
 from netcli.ops.arguments import normalise_axes
 from netcli.ops.slicing import index_axis
 
@@ -45,7 +45,7 @@ REDUCTIONS: dict[str, Reduce] = {
 def _declare(operator: str, reduce: Reduce) -> None:
     @converter(operator)
     def convert(
-        x: Node, axes: Fixed = None, keepdims: int = 1, noop_with_empty_axes: int = 0
+        x: Node, axes: Static = None, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Node:
         if axes in (None, []):
             axes = () if noop_with_empty_axes else None
@@ -62,7 +62,7 @@ def _declare_search(operator: str, search: Callable[..., Node]) -> None:
 
 def _declare_running(operator: str, run: Callable[..., Node]) -> None:
     @converter(operator)
-    def convert(x: Node, axis: Fixed, exclusive: int = 0, reverse: int = 0) -> Node:
+    def convert(x: Node, axis: Static, exclusive: int = 0, reverse: int = 0) -> Node:
         return ops.astype(run(x, np.asarray(axis).item(), bool(exclusive), bool(reverse)), x.dtype)
 
 
@@ -76,7 +76,7 @@ _declare_running("CumProd", ops.cumprod)
 
 @converter("TopK")
 def top_k(
-    x: Node, k: Fixed, axis: int = -1, largest: int = 1, sorted: int = 1
+    x: Node, k: Static, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> tuple[Node, Node]:
     indices = index_axis(ops.argsort(x, axis, bool(largest)), axis, slice(np.asarray(k).item()))
     return ops.take_along_axis(x, indices, axis), indices

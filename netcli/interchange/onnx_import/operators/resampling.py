@@ -11,7 +11,7 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Array, Node, constant
 from netcli.interchange.onnx_import.layout import channels_first, channels_last, on_axis
-from netcli.interchange.onnx_import.registry import Fixed, Site, converter
+from netcli.interchange.onnx_import.registry import CallSite, Static, converter
 from netcli.ops.arguments import MAX_STATIC_INDICES, check_choice, check_limit
 from netcli.ops.gather_scatter import gather, positions
 
@@ -30,7 +30,7 @@ def _cubic(distance: Any, a: float) -> tuple[Any, Any]:
     return near, (((distance - 5) * distance + 8) * distance - 4) * a
 
 
-def _places(
+def _source_coordinates(
     how: str, old: int, new: int, scale: float, crop: list[float], dtype: type[np.floating]
 ) -> Array:
     """Where each new cell lies among the old, computed in `dtype`."""
@@ -63,14 +63,14 @@ def _taps(places: Array, mode: str, shrink: float, a: float) -> tuple[Array, Arr
     return cells, np.maximum(1 - distance, 0)
 
 
-def _blended(
+def _interpolate(
     cells: Array, weights: Array | None, outside: Array, fill: float, axis: int, x: Node
 ) -> Node:
     behind = (1,) * (x.ndim - 1 - axis)
     x = gather("Resize", x, constant(np.clip(cells, 0, x.shape[axis] - 1), np.int64), axis)
     if weights is not None:
-        shares = (weights / weights.sum(1, keepdims=True)).reshape(weights.shape + behind)
-        x = ops.astype(ops.sum(x * shares.tolist(), axis + 1), x.dtype)
+        normalised = (weights / weights.sum(1, keepdims=True)).reshape(weights.shape + behind)
+        x = ops.astype(ops.sum(x * normalised.tolist(), axis + 1), x.dtype)
     if outside.any():
         return ops.where(outside.reshape(-1, *behind), ops.astype(fill, x.dtype), x)
     return x
@@ -79,9 +79,9 @@ def _blended(
 @converter("Resize")
 def resize(
     x: Node,
-    roi: Fixed = None,
-    scales: Fixed = None,
-    sizes: Fixed = None,
+    roi: Static = None,
+    scales: Static = None,
+    sizes: Static = None,
     antialias: int = 0,
     axes: list[int] | None = None,
     coordinate_transformation_mode: str = "half_pixel",
@@ -92,7 +92,7 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
     *,
-    site: Site,
+    site: CallSite,
 ) -> Node:
     how, axes = coordinate_transformation_mode, axes or list(range(x.ndim))
     # Before opset 11 there is no `roi`, and the spec leaves the sampling open: follow onnxruntime.
@@ -118,7 +118,7 @@ def resize(
             continue
         if is_legacy:
             nearest_mode = "ceil" if scale < 1 else "floor"
-        places = _places(
+        places = _source_coordinates(
             how, old, check_limit("it", "cells", new, MAX_STATIC_INDICES), scale, crop, dtype
         )
         cells, weights = _ROUNDINGS[nearest_mode](places), None
@@ -126,18 +126,18 @@ def resize(
             cells, weights = _taps(places, mode, min(scale, 1) if antialias else 1, cubic_coeff_a)
             weights = weights * ((cells >= 0) & (cells < old)) if exclude_outside else weights
         outside = is_cropped & ((places < 0) | (places > old - 1))
-        blend = functools.partial(_blended, cells, weights, outside, extrapolation_value)
+        blend = functools.partial(_interpolate, cells, weights, outside, extrapolation_value)
         x = on_axis(blend, [x], axis)
     return x
 
 
 @converter("Upsample")
-def upsample(x: Node, scales: Fixed, mode: str = "nearest", *, site: Site) -> Node:
+def upsample(x: Node, scales: Static, mode: str = "nearest", *, site: CallSite) -> Node:
     mode = mode.removeprefix("bi")
-    return resize(x, scales=scales, mode=mode, site=Site(10, 1, site.mode))
+    return resize(x, scales=scales, mode=mode, site=CallSite(10, 1, site.mode))
 
 
-def _reflected(at: Node, low: float, high: float) -> Node:
+def _reflect(at: Node, low: float, high: float) -> Node:
     span = high - low
     return high - abs((at - low) % (2 * span) - span) if span else ops.zeros_like(at)
 
@@ -149,7 +149,7 @@ def _grid_taps(
     low, high = (0, length - 1) if align_corners else (-0.5, length - 0.5)
     at = low + (at + 1) / 2 * (high - low)
     if padding == "reflection" and mode != "cubic":
-        at = _reflected(at, low, high)
+        at = _reflect(at, low, high)
     first = ops.round(at) if mode == "nearest" else ops.floor(at)
     taps = []
     for offset in {"nearest": [0], "linear": [0, 1], "cubic": [-1, 0, 1, 2]}[mode]:
@@ -160,7 +160,7 @@ def _grid_taps(
             weight = _cubic(distance, -0.75)[offset in (-1, 2)]
         if padding == "zeros":
             weight = ops.where((cell >= 0) & (cell < length), weight, 0)
-        cell = _reflected(cell, low, high) if padding == "reflection" else cell
+        cell = _reflect(cell, low, high) if padding == "reflection" else cell
         taps.append((ops.clip(ops.astype(cell, np.int64), 0, length - 1), weight))
     return taps
 
@@ -180,6 +180,6 @@ def grid_sample(
         pixel = positions(x.shape[0], 0, grid.ndim - 1)
         for (cell, _), length in zip(corner, image, strict=True):
             pixel = pixel * length + cell
-        share = functools.reduce(ops.multiply, [weight for _, weight in corner])
-        terms.append(gather("GridSample", pixels, pixel) * share[..., None])
+        corner_weight = functools.reduce(ops.multiply, [weight for _, weight in corner])
+        terms.append(gather("GridSample", pixels, pixel) * corner_weight[..., None])
     return channels_first(functools.reduce(ops.add, terms))

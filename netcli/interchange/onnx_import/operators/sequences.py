@@ -5,7 +5,7 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node
 from netcli.graph.leaves import constant
-from netcli.interchange.onnx_import.registry import Fixed, converter
+from netcli.interchange.onnx_import.registry import Static, converter
 from netcli.ops.arguments import MAX_PIECES, check_limit
 
 
@@ -25,18 +25,18 @@ def length(sequence: list[Node]) -> Node:
 
 
 @converter("SequenceAt")
-def at(sequence: list[Node], position: Fixed) -> Node:
+def at(sequence: list[Node], position: Static) -> Node:
     return sequence[int(np.asarray(position).item())]
 
 
 @converter("SequenceInsert")
-def insert(sequence: list[Node], x: Node, position: Fixed = None) -> list[Node]:
+def insert(sequence: list[Node], x: Node, position: Static = None) -> list[Node]:
     place = len(sequence) if position is None else np.asarray(position).item()
     return [*sequence[:place], x, *sequence[place:]]
 
 
 @converter("SplitToSequence")
-def split(x: Node, split: Fixed = None, axis: int = 0, keepdims: int = 1) -> list[Node]:
+def split(x: Node, split: Static = None, axis: int = 0, keepdims: int = 1) -> list[Node]:
     if split is None and not keepdims:
         return list(ops.unstack(x, axis))
     if not isinstance(split, list):

@@ -7,8 +7,8 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node, ShapeError, constant
-from netcli.interchange.onnx_import.layout import on_axis, permuted
-from netcli.interchange.onnx_import.registry import Fixed, Site, Value, converter
+from netcli.interchange.onnx_import.layout import on_axis, permute
+from netcli.interchange.onnx_import.registry import CallSite, Static, Value, converter
 from netcli.ops.arguments import (
     MAX_STATIC_INDICES,
     check_choice,
@@ -37,7 +37,7 @@ def size(x: Node) -> Node:
 
 
 @converter("Reshape")
-def reshape(x: Node, shape: Fixed, allowzero: int = 0) -> Node:
+def reshape(x: Node, shape: Static, allowzero: int = 0) -> Node:
     """A 0 keeps the length that is there."""
     lengths = [n if n or allowzero else x.shape[axis] for axis, n in enumerate(shape)]
     return ops.reshape(x, lengths)
@@ -49,12 +49,12 @@ def flatten(x: Node, axis: int = 1) -> Node:
 
 
 @converter("Squeeze")
-def squeeze(x: Node, axes: Fixed = None) -> Node:
+def squeeze(x: Node, axes: Static = None) -> Node:
     return ops.squeeze(x, axes)
 
 
 @converter("Unsqueeze")
-def unsqueeze(x: Node, axes: Fixed) -> Node:
+def unsqueeze(x: Node, axes: Static) -> Node:
     ndim, lengths = x.ndim + np.size(axes), iter(x.shape)
     new = normalise_axes("it", axes, (1,) * ndim)
     return ops.reshape(x, [1 if axis in new else next(lengths) for axis in range(ndim)])
@@ -62,16 +62,16 @@ def unsqueeze(x: Node, axes: Fixed) -> Node:
 
 @converter("Transpose")
 def transpose(x: Node, perm: list[int] | None = None) -> Node:
-    return permuted(x, perm or range(x.ndim)[::-1])
+    return permute(x, perm or range(x.ndim)[::-1])
 
 
 @converter("Expand")
-def expand(x: Node, shape: Fixed) -> Node:
+def expand(x: Node, shape: Static) -> Node:
     return ops.broadcast_to(x, common_shape("it", x.shape, tuple(np.ravel(shape).tolist())))
 
 
 @converter("Tile")
-def tile(x: Node, repeats: Fixed) -> Node:
+def tile(x: Node, repeats: Static) -> Node:
     return ops.tile(x, repeats)
 
 
@@ -81,7 +81,9 @@ def concat(*arrays: Node, axis: int) -> Any:
 
 
 @converter("Split")
-def split(x: Node, split: Fixed = None, axis: int = 0, num_outputs: int = 0, *, site: Site) -> Any:
+def split(
+    x: Node, split: Static = None, axis: int = 0, num_outputs: int = 0, *, site: CallSite
+) -> Any:
     """Without sizes, only the last piece may be shorter."""
     if not split:
         each, count = -(-x.shape[axis] // site.outputs), site.outputs
@@ -90,7 +92,9 @@ def split(x: Node, split: Fixed = None, axis: int = 0, num_outputs: int = 0, *, 
 
 
 @converter("Slice")
-def slice_(x: Node, starts: Fixed, ends: Fixed, axes: Fixed = None, steps: Fixed = None) -> Node:
+def slice_(
+    x: Node, starts: Static, ends: Static, axes: Static = None, steps: Static = None
+) -> Node:
     axes, steps = axes or range(len(starts)), steps or [1] * len(starts)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         part = slice(max(start, -x.shape[axis]), end, step)  # Python would start before the first
@@ -101,9 +105,9 @@ def slice_(x: Node, starts: Fixed, ends: Fixed, axes: Fixed = None, steps: Fixed
 @converter("Pad")
 def pad(
     x: Node,
-    pads: Fixed,
+    pads: Static,
     value: Node | float | None = None,
-    axes: Fixed = None,
+    axes: Static = None,
     mode: str = "constant",
 ) -> Node:
     """A negative width crops."""
