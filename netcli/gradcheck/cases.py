@@ -1,4 +1,4 @@
-"""An op's samples as graphs with their input arrays."""
+"""Test cases for `gradcheck`: an op's samples, built as graphs with input arrays."""
 
 import zlib
 from collections.abc import Sequence
@@ -23,11 +23,11 @@ class Case:
         return f"{self.op.name}({self.sample})"
 
     def random(self, seed: int) -> "np.random.Generator":
-        """The same numbers for this case, whichever others are checked with it."""
+        """Return a generator seeded by `seed` and this case, independent of the other cases."""
         return np.random.default_rng([seed, zlib.crc32(str(self).encode())])
 
     def build(self, dtype: DTypeLike, seed: int = 0) -> tuple[list[Node], dict[Node, Array]]:
-        """The op's results, and an array for each variable that they read."""
+        """Return the op's results, and a random array for each variable that they read."""
         random, inputs = self.random(seed), {}
 
         def bind(name: str, array: Array) -> Node:
@@ -44,7 +44,7 @@ class Case:
 
 
 def cases_of(op: Op[Any], shapes: Sequence[Shape] = ()) -> list[Case]:
-    """One for each of the op's samples or, given `shapes`, for each that can take those."""
+    """Return a case for each of the op's samples or, given `shapes`, each that accepts them."""
     if not shapes:
         return [Case(op, sample) for sample in op.samples]
     counts = sorted({len(sample.draws) for sample in op.samples})
@@ -66,7 +66,7 @@ def cases_of(op: Op[Any], shapes: Sequence[Shape] = ()) -> list[Case]:
 
 
 def _check_finite(case: Case) -> None:
-    """The mean of nothing is rightly NaN, but has no slope to check."""
+    """Reject a case with no gradient to check, such as the mean of an empty array, NaN."""
     outputs, inputs = case.build(np.float32)
     arrays = {node.attributes["name"]: array for node, array in inputs.items()}
     results = Interpreter(Program(outputs).stabilised()).run(arrays)

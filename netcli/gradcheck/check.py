@@ -1,4 +1,4 @@
-"""A case's two checks: float64 gradients against differences, float32 against the reference."""
+"""Checks float64 gradients against finite differences, and results against the reference."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ class Settings:
 @dataclass(frozen=True)
 class Result:
     case: Case
-    gradient: Mismatch  # the worst in float64
+    gradient: Mismatch  # the worst mismatch in float64
     float32: Mismatch
     tolerance: float
 
@@ -38,7 +38,7 @@ class Result:
 
 
 class GradientCheck:
-    """Some outputs, and the gradient of their sum under random cotangents.
+    """A program that computes some outputs and their VJP with random cotangents.
 
     For a higher `order`, the outputs are the gradients of the order below.
     """
@@ -74,6 +74,7 @@ class GradientCheck:
         return variable(name, node.shape, node.dtype)
 
     def check_reference(self, found: Sequence[Array]) -> list[Mismatch]:
+        """Compare a backend's results with those of the reference backend."""
         expected = Interpreter(self.program).run(self.arrays)
         return [
             compare(f"{a.dtype} {label}", a, b)
@@ -83,7 +84,10 @@ class GradientCheck:
     def check_differences(
         self, found: Sequence[Array], step: float, random: "np.random.Generator"
     ) -> Iterator[Mismatch]:
-        """The differences come from the reference, so they share no fault with the kernels."""
+        """Compare gradients with finite differences, taken on the reference backend.
+
+        A bug in the kernels under test therefore cannot affect both sides.
+        """
         for node, gradient in zip(self.wrt, found[len(self.outputs) :], strict=True):
             name = node.attributes["name"]
             what, change = f"gradient of {name}", functools.partial(self.change, name)
@@ -92,7 +96,7 @@ class GradientCheck:
             )
 
     def change(self, name: str, before: Array, after: Array) -> float:
-        """In the weighted sum of the outputs, as one input goes from `before` to `after`."""
+        """Return the change in the weighted sum of outputs as one input goes to `after`."""
         weights = [self.arrays[node.attributes["name"]] for node in self.cotangents]
         ends = (self._forward.run(self.arrays | {name: np.asarray(x)}) for x in (before, after))
         return sum(

@@ -7,12 +7,12 @@ import numpy as np
 
 from netcli.graph import Array
 
-MAX_ELEMENTS = 100  # of one input that are moved alone; a random direction covers the rest
+MAX_ELEMENTS = 100  # of an input are perturbed one by one; a random direction covers the rest
 
 
 @dataclass(frozen=True)
 class Mismatch:
-    """The worst disagreement in one comparison. NaN and other impossible values are `inf` off."""
+    """The largest error in one comparison. A NaN or an infinity counts as an infinite error."""
 
     error: float
     what: str = ""
@@ -28,10 +28,10 @@ class Mismatch:
 
 
 def compare(what: str, found: Array, expected: Array, scale: float | None = None) -> Mismatch:
-    """The error relative to the expected value, or to `scale` if that is larger.
+    """Return the largest error, relative to the expected value or to `scale` if that is larger.
 
-    `scale` defaults to the typical size of `expected`, at least 1: a sum that cancels to nearly
-    nothing still carries the rounding of its terms.
+    `scale` defaults to the root mean square of `expected`, and at least 1, because a sum that
+    cancels to nearly zero still has the rounding error of its terms.
     """
     if not expected.size:
         return Mismatch(0.0)
@@ -52,7 +52,7 @@ def compare_with_differences(
     step: float,
     random: "np.random.Generator",
 ) -> list[Mismatch]:
-    """Compare `gradient` with the slope of a function, whose `change` between points is given."""
+    """Compare `gradient` with central differences, where `change(a, b)` is `f(b) - f(a)`."""
 
     def derivative(direction: Array) -> float:
         return change(x - step * direction, x + step * direction) / (2 * step)

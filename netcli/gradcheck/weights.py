@@ -1,4 +1,4 @@
-"""A whole model's gradient, weight by weight."""
+"""The gradient check for a whole model, one weight at a time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -11,7 +11,7 @@ from netcli.gradcheck.check import GradientCheck, Settings, worst
 from netcli.gradcheck.differences import Mismatch, compare
 from netcli.graph import Array, Node, Program, substitute, topological, variable
 
-ELEMENTS_PER_WEIGHT = 3  # of each weight, that are moved alone; two directions cover the rest
+ELEMENTS_PER_WEIGHT = 3  # perturbed one by one; two directional derivatives cover the rest
 
 
 def check_weights(
@@ -21,7 +21,7 @@ def check_weights(
     backend: Backend,
     settings: Settings,
 ) -> Iterator[Mismatch]:
-    """The worst for each of `weights`. Everything is float64, and `inputs` holds them too."""
+    """Yield the worst mismatch for each weight. `inputs` is float64, and includes the weights."""
     random = np.random.default_rng(settings.seed)
     losses, frozen = _freeze_stop_gradients(losses, inputs)
     check = GradientCheck(losses, {**inputs, **frozen}, list(weights), settings.order, random)
@@ -39,7 +39,7 @@ def check_weights(
 def _freeze_stop_gradients(
     losses: Sequence[Node], inputs: Mapping[Node, Array]
 ) -> tuple[list[Node], dict[Node, Array]]:
-    """What `stop_gradient` makes a constant must not move under the differences either."""
+    """Replace each `stop_gradient` by its value, so that finite differences see a constant too."""
     stops = [node for node in topological(losses) if node.op is ops.stop_gradient]
     arrays = {node.attributes["name"]: array for node, array in inputs.items()}
     values = Interpreter(Program(stops).stabilised()).run(arrays)
@@ -48,7 +48,7 @@ def _freeze_stop_gradients(
 
 
 def _directions(gradient: Array, random: "np.random.Generator") -> Iterator[tuple[str, Array]]:
-    """Each of length 1."""
+    """Yield a description and a unit vector for each direction to check."""
     for element in random.permutation(gradient.size)[:ELEMENTS_PER_WEIGHT]:
         direction = np.zeros(gradient.shape)
         direction.flat[element] = 1
@@ -82,13 +82,14 @@ def _check_direction(
 def _estimates(
     difference_quotient: Callable[[float, float], float], step: float
 ) -> Iterator[float]:
-    """Among many ReLUs a difference may span a kink, which a shorter or one-sided one avoids.
+    """Yield finite-difference estimates of a derivative, with ever shorter steps.
 
-    A wrong gradient is wrong by them all.
+    Among many ReLUs a difference may span a kink, which a shorter or one-sided one avoids. A wrong
+    gradient disagrees with all of them.
     """
     for length in (step, step / 10, step / 100):
         yield difference_quotient(-length, length)
         for side in (length, -length):
             yield 2 * difference_quotient(0, side / 2) - difference_quotient(
                 0, side
-            )  # in which the curvature cancels
+            )  # second-order accurate

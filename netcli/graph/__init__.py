@@ -1,4 +1,4 @@
-"""Immutable nodes with static shapes, and what can be done to any graph of them."""
+"""The computation graph: immutable nodes with static shapes, traversal and autodiff."""
 
 from netcli.graph.autodiff import gradients
 from netcli.graph.leaves import as_node, constant, default_float, float_default, uniform, variable

@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation. A gradient is ordinary graph, so it can be differentiated again."""
+"""Reverse-mode autodiff. A gradient is made of ordinary nodes, so it is differentiable too."""
 
 import functools
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ from netcli.graph.traversal import topological
 def gradients(
     outputs: Sequence[Node], wrt: Sequence[Node], cotangents: Sequence[Node] | None = None
 ) -> list[Node]:
-    """The gradient of the sum of `outputs`, each weighted by its cotangent, for each of `wrt`.
+    """Return the vector-Jacobian product of `outputs` and `cotangents` for each of `wrt`.
 
-    Each of `wrt` should be a variable or a `distinct` node. Any other is shared with every equal
-    node, and a stable form may bypass it.
+    Cotangents default to ones. Each of `wrt` should be a variable or a `distinct` node: any other
+    node is shared with every equal one, and a stabilising rewrite may bypass it.
     """
     if cotangents is None:
         cotangents = [uniform(1, output.shape, output.dtype) for output in outputs]
@@ -25,7 +25,7 @@ def gradients(
 
     @functools.cache
     def surrogate(node: Node) -> Node | None:
-        """An equal node that is differentiated instead: a stable form, or a composite's body."""
+        """Return the stable form or the expansion to differentiate in place of `node`, if any."""
         with made_by(node.origin):
             stable = stabilise(node)
         return node.expansion if stable is None and is_transparent(node) else stable
@@ -41,7 +41,7 @@ def gradients(
         if _has_gradient(node) and not varying.isdisjoint(sources(node)):
             varying.add(node)
 
-    totals: dict[Node, Any] = {}  # a tuple's cotangent is a dict of those of its parts
+    totals: dict[Node, Any] = {}  # a tuple's cotangent is a dict by element number
 
     def accumulate(node: Node, cotangent: Any) -> None:
         if cotangent is None or node not in varying or not _has_gradient(node):
@@ -55,7 +55,7 @@ def gradients(
 
     for output, cotangent in zip(outputs, cotangents, strict=True):
         accumulate(output, cotangent)
-    owners: dict[Node, Node] = {}  # for each node of a composite's body, that composite
+    owners: dict[Node, Node] = {}  # the composite whose expansion each node belongs to
     for node in reversed(order):
         if node not in totals or varying.isdisjoint(sources(node)):
             continue

@@ -1,4 +1,4 @@
-"""Settings that hold for the nodes that are built inside a `with` block."""
+"""Context managers for building and compiling graphs."""
 
 import gc
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ Value = TypeVar("Value")
 
 @contextmanager
 def set_context(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+    """Set a context variable for the length of a `with` block."""
     token = variable.set(value)
     try:
         yield
@@ -20,7 +21,7 @@ def set_context(variable: ContextVar[Value], value: Value) -> Iterator[None]:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Compiling makes so many objects that collecting them as it goes takes a sixth of its time."""
+    """Pause the garbage collector, which otherwise takes a sixth of the compile time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

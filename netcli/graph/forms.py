@@ -1,4 +1,4 @@
-"""Kernel forms: what a primitive tells the compiler about how its elements are computed."""
+"""Kernel forms: how the compiler should compute each kind of primitive op."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from netcli.graph.index import Index
 from netcli.graph.node import DType, Node
 from netcli.graph.op import Op
 
-# What every backend supplies to the templates of `Elementwise`, besides operators.
+# The functions that an `Elementwise` template may call. Every backend implements them.
 KERNEL_FUNCTIONS = frozenset(
     {"where", "minimum", "maximum", "absolute", "sqrt", "pow", "floor_divide", "remainder"}
     | {"floor", "ceil", "trunc", "rint", "exp", "expm1", "log", "log1p", "log2", "log10", "erf"}
@@ -24,7 +24,7 @@ class Elementwise:
     """A Python expression over the inputs' elements `{0}`, `{1}`... and the result's `{dtype}`."""
 
     template: str
-    expensive: bool = False  # worth a store to avoid computing it twice
+    expensive: bool = False  # store the result rather than recompute it
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Read:
 
 @dataclass(frozen=True)
 class Within:
-    """`inside` where `index` lies from 0 to below `extent`, and `outside` elsewhere.
+    """A conditional read: `inside` where `index` is in `[0, extent)`, else `outside`.
 
     Kernels read both and select, so each must keep its own coordinates in bounds.
     """
@@ -52,7 +52,7 @@ Source = Read | Within | Index  # a bare index is itself the element
 
 
 def guard_bounds(inside: Source, bounds: Sequence[tuple[Index, int]], outside: Source) -> Source:
-    """`inside` where every index is within its extent. One that always is costs no test."""
+    """Wrap `inside` in a `Within` for each (index, extent) that is not provably in bounds."""
     for index, extent in bounds:
         if not index.within(extent):
             inside = Within(index, extent, inside, outside)
@@ -61,19 +61,19 @@ def guard_bounds(inside: Source, bounds: Sequence[tuple[Index, int]], outside: S
 
 @dataclass(frozen=True)
 class View:
-    """Index arithmetic: `source(coordinates, *inputs, **attributes)` finds an element."""
+    """Index arithmetic: `source(coordinates, *inputs, **attributes)` says which element to read."""
 
     source: Callable[..., Source]
 
 
 @dataclass(frozen=True)
 class Reshape:
-    """The input's elements in the same order, and so in the same memory."""
+    """A change of shape that keeps the element order, and so shares the input's memory."""
 
 
 @dataclass(frozen=True)
 class Reduction:
-    """Combines the input over the attribute `axes`, in any order, keeping them with length 1."""
+    """A reduction over the attribute `axes`, in any order, which keeps them with length 1."""
 
     combine: Op[Node]
     identity: Callable[[DType], Any]
@@ -81,9 +81,12 @@ class Reduction:
 
 @dataclass(frozen=True)
 class Tuned:
-    """Each backend brings its own kernel, which reads from memory, or rewrites the op."""
+    """An op such as a convolution, for which each backend has its own kernel or rewrite.
 
-    has_epilogue: bool = False  # whether the elementwise work after it can join its kernel
+    The kernel reads its inputs from memory, so their producers are not fused into it.
+    """
+
+    has_epilogue: bool = False  # whether later elementwise ops can be fused into its kernel
 
 
 @dataclass(frozen=True)
@@ -97,24 +100,24 @@ class Routine:
 
     function: Callable[..., None]
     sizes: Callable[..., Sequence[int]]
-    # Whether the result may take the first input's memory. A last argument says whether it has.
+    # Whether the result may reuse the first input's buffer. A last argument says whether it does.
     may_alias_input: bool = False
-    gpu_sizes: Callable[..., Sequence[int]] | None = None  # for a device with thousands of threads
+    gpu_sizes: Callable[..., Sequence[int]] | None = None  # like `sizes`, with more, smaller tasks
 
 
 @dataclass(frozen=True)
 class Loop:
-    """Runs the program in the attribute `body` many times. Its value is a tuple."""
+    """A loop over the graph in the attribute `body`. Its value is a tuple."""
 
 
 @dataclass(frozen=True)
 class Collective:
-    """A sum over the processes that train together."""
+    """An all-reduce: a sum over the processes that train together."""
 
 
 @dataclass(frozen=True)
 class Part:
-    """One array of a tuple."""
+    """One element of a tuple, like XLA's `GetTupleElement`."""
 
 
 Form = Elementwise | View | Reshape | Reduction | Tuned | Routine | Loop | Collective | Part

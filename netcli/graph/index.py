@@ -1,6 +1,6 @@
-"""Integer expressions over loop counters: which element of an array a kernel reads.
+"""Symbolic index expressions over loop counters, which say what element a kernel reads.
 
-Every expression knows its bounds, which lets division cancel (so a reshape costs nothing).
+Every expression tracks its bounds, so divisions can cancel and a reshape costs nothing.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from netcli.graph.node import Node, Shape
 
 @dataclass(frozen=True)
 class Counter:
-    """A loop's variable, from 0 to below `extent`."""
+    """A loop variable in `[0, extent)`."""
 
     name: str
     extent: int
@@ -23,7 +23,7 @@ class Counter:
 
 @dataclass(frozen=True)
 class Quotient:
-    """Of an index that is never negative; so too `Remainder`."""
+    """`index // divisor`, for an index that is never negative."""
 
     index: Index
     divisor: int
@@ -31,13 +31,15 @@ class Quotient:
 
 @dataclass(frozen=True)
 class Remainder:
+    """`index % divisor`, for an index that is never negative."""
+
     index: Index
     divisor: int
 
 
 @dataclass(frozen=True)
 class Clamped:
-    """`index`, held from 0 to below `extent`."""
+    """An index clamped to `[0, extent)`."""
 
     index: Index
     extent: int
@@ -45,14 +47,17 @@ class Clamped:
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """The integer at the flat `index` of `node`. One outside `extent` is clamped, and a fault."""
+    """An index read from the data: the integer at the flat position `index` of `node`.
+
+    A value outside `[0, extent)` is clamped, and reported as an `IndexFault`.
+    """
 
     node: Node
     index: Index
     extent: int
 
     def __eq__(self, other: object) -> bool:
-        """Compare the nodes by identity, as their own `==` builds graph."""
+        """Compare the nodes by identity, since `==` on nodes builds an op."""
         if not isinstance(other, Lookup) or self.node is not other.node:
             return False
         return (self.index, self.extent) == (other.index, other.extent)
@@ -75,7 +80,7 @@ def _bounds(term: Term) -> tuple[int, int]:
 
 
 class Index:
-    """A constant plus whole multiples of terms."""
+    """An affine expression: a constant plus integer multiples of terms, in `[low, high]`."""
 
     def __init__(self, constant: int = 0, terms: Mapping[Term, int] | None = None) -> None:
         self.constant = constant
@@ -142,7 +147,7 @@ class Index:
         return whole + quotient, Index.of(Remainder(rest, divisor))
 
     def _split(self, divisor: int) -> tuple[Index, Index]:
-        """`whole` and `rest`, where self is `whole * divisor + rest` and `rest.low` is least."""
+        """Return `q` and `r` such that `self == q * divisor + r` and `0 <= r.low < divisor`."""
         whole = Index(0, {t: f // divisor for t, f in self.terms.items() if f % divisor == 0})
         rest = self - whole * divisor
         shift = rest.low // divisor
@@ -154,7 +159,7 @@ class Index:
         return None
 
     def within(self, extent: int) -> bool:
-        """Whether this is sure to lie from 0 to below `extent`."""
+        """Return whether this index is provably in `[0, extent)`."""
         return self.low >= 0 and self.high < extent
 
     def clamped(self, extent: int) -> Index:
@@ -162,7 +167,7 @@ class Index:
 
     @functools.cached_property
     def all_terms(self) -> tuple[Term, ...]:
-        """The terms at every depth, each once."""
+        """The distinct terms of this index, including nested ones."""
         return tuple(dict.fromkeys(self._walk()))
 
     def _walk(self) -> Iterator[Term]:
@@ -172,20 +177,20 @@ class Index:
                 yield from term.index.all_terms
 
     def stride(self, counter: Counter) -> int | None:
-        """How far one step of `counter` moves this index, or None if that varies."""
+        """Return how far one step of `counter` moves this index, or None if that varies."""
         for term in self.terms:
             if not isinstance(term, Counter) and counter in term.index.all_terms:
                 return None
         return self.terms.get(counter, 0)
 
 
-# A model's layers repeat, so planning asks the same few questions thousands of times.
+# A model's layers repeat, so the compiler makes the same few calls thousands of times.
 _cached = functools.lru_cache(maxsize=8192)
 
 
 @_cached
 def unravel(flat: Index, shape: Shape) -> tuple[Index, ...]:
-    """The coordinates of a row-major position."""
+    """Return the coordinates of a flat row-major index."""
     coordinates = []
     for length in reversed(shape):
         flat, coordinate = divmod(flat, length)
@@ -194,7 +199,7 @@ def unravel(flat: Index, shape: Shape) -> tuple[Index, ...]:
 
 
 def ravel(coordinates: Sequence[Index], shape: Shape) -> Index:
-    """The row-major position of coordinates."""
+    """Return the flat row-major index of `coordinates`."""
     return _ravel(tuple(coordinates), shape)
 
 
@@ -207,7 +212,7 @@ def _ravel(coordinates: tuple[Index, ...], shape: Shape) -> Index:
 
 
 def clear_caches() -> None:
-    """Drop what has been remembered, which would keep the graphs of its lookups alive."""
+    """Empty the caches, whose `Lookup` terms would otherwise keep whole graphs alive."""
     unravel.cache_clear()
     _ravel.cache_clear()
 

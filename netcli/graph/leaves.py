@@ -1,4 +1,4 @@
-"""Where graphs start: named arrays that are supplied when a program runs, and constants."""
+"""Leaf nodes: constants, and variables whose arrays are supplied by name at run time."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
@@ -18,17 +18,17 @@ _float: ContextVar[DType] = ContextVar("float", default=np.dtype("float32"))  # 
 
 
 def default_float() -> DType:
-    """The dtype of a float that nothing else gives a dtype."""
+    """Return the dtype for floats that do not get one from their operands."""
     return _float.get()
 
 
 def float_default(dtype: DTypeLike) -> AbstractContextManager[None]:
-    """Sets `default_float` for the graphs that are built inside."""
+    """Set `default_float` for the nodes that are built inside a `with` block."""
     return set_context(_float, np.dtype(dtype))
 
 
 def as_dtype(dtype: Any) -> DType:
-    """`dtype` as NumPy's, if nodes can have it."""
+    """Return `dtype` as a NumPy dtype. Raise `ShapeError` if nodes do not support it."""
     with suppress(TypeError):
         if (result := default_float() if dtype is float else np.dtype(dtype)) in DTYPES:
             return result
@@ -46,7 +46,7 @@ def _uniform(value: Any, shape: Sequence[int], dtype: DTypeLike) -> Node:
 
 
 def _constant(value: Any, dtype: DTypeLike | None = None) -> Node:
-    with np.errstate(over="ignore"):  # it becomes infinite, as any result too large does
+    with np.errstate(over="ignore"):  # too large a value becomes infinite, as in any op
         array = np.array(value, dtype=dtype, order="C")
     if array.size <= 1:
         return uniform(array.item() if array.size else 0, array.shape, array.dtype)
@@ -55,12 +55,12 @@ def _constant(value: Any, dtype: DTypeLike | None = None) -> Node:
 
 
 variable = Op("variable", "An input, a weight or other state, known by its name.", _variable)
-uniform = Op("uniform", "One number, everywhere in a shape.", _uniform)
+uniform = Op("uniform", "An array filled with one number.", _uniform)
 constant = Op("constant", "A fixed array.", _constant)
 
 
 def as_node(value: Any, others: Sequence[Node] = ()) -> Node:
-    """`value` as a node. Python's numbers and lists take the dtype of the nodes `beside` them."""
+    """Convert `value` to a node. Python numbers and lists take their dtype from `others`."""
     if isinstance(value, Node):
         return value
     if (array := np.asarray(value)).dtype.kind not in "biuf":

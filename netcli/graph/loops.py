@@ -1,4 +1,4 @@
-"""The body of a loop: a closed graph, with variables for all that comes from outside."""
+"""The body of a loop: a closed graph whose only inputs are its own variables."""
 
 import itertools
 from collections.abc import Collection, Sequence
@@ -12,15 +12,17 @@ _numbers = itertools.count()
 
 
 def fresh_variable(shape: Shape, dtype: DType) -> Node:
-    """One that is equal to no other."""
+    """Return a variable with a new, unique name."""
     return variable(f"local {next(_numbers)}", shape, dtype)
 
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """A loop's inputs are the first carries, the arrays to slice, and the values it shares.
+    """The graph that a loop runs `length` times.
 
-    Its parts are the last carries, and then each output, stacked over the iterations.
+    The loop's inputs are the initial `carries`, the arrays whose rows become `slices`, and the
+    loop-invariant values in `shared`. Its result is a tuple, whose elements are called parts: the
+    final carries, then each of `outputs` stacked over the iterations.
     """
 
     length: int
@@ -40,6 +42,7 @@ class Body:
         return self.next_carries + self.outputs
 
     def check(self, inputs: Sequence[Node]) -> None:
+        """Raise `ShapeError` unless the body is closed and `inputs` match its variables."""
         stacked = set(self.slices)
         wanted = [
             ((self.length,) * (x in stacked) + x.shape, x.dtype)
@@ -56,7 +59,7 @@ class Body:
             raise ShapeError("a loop's inputs do not match its body")
 
     def needed_for(self, parts: Collection[int]) -> tuple[list[int], list[int]]:
-        """The parts that must be computed for `parts`, and the inputs that those read."""
+        """Return the numbers of the parts needed to compute `parts`, and of the inputs read."""
         kept = set(parts)
         while True:
             read = set(topological(self.results[number] for number in kept))

@@ -22,7 +22,7 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 
-TUPLE: DType = np.dtype([])  # of a node that stands for several arrays, as a loop does
+TUPLE: DType = np.dtype([])  # the dtype of a node with several results, such as a loop
 
 
 class ShapeError(ValueError):
@@ -31,18 +31,18 @@ class ShapeError(ValueError):
 
 @dataclass(frozen=True)
 class Origin:
-    """The layer that made a node, and where the config says so."""
+    """The layer that built a node, and that layer's place in the config."""
 
     layer: str = ""
     place: Place | None = None
-    work: str = ""  # other than the layer's own ops, as in "the gradient of `log`"
+    work: str = ""  # set outside the forward pass, as in "the gradient of `log`"
 
 
 _origin = ContextVar("origin", default=Origin())  # noqa: B039 (it is immutable)
 
 
 def made_by(origin: Origin) -> AbstractContextManager[None]:
-    """Nodes that are first built inside remember `origin`."""
+    """Record `origin` on the nodes that are first built inside a `with` block."""
     return set_context(_origin, origin)
 
 
@@ -63,7 +63,7 @@ def _unary_operator(name: str) -> Callable[[Node], Node]:
 
 
 def _logic(name: str) -> Callable[..., Node]:
-    """On integers NumPy's `&`, `|` and `~` work on bits, so ours take only bools."""
+    """Return the method for `&`, `|` or `~`. It takes only bools, since NumPy's are bitwise."""
 
     def method(*operands: Any) -> Node:
         if any(
@@ -78,7 +78,7 @@ def _logic(name: str) -> Callable[..., Node]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
-    """An array that is yet to be computed. Equal nodes are one object; make them with `Node.of`.
+    """A symbolic array. Equal nodes are interned as one object; make them with `Node.of`.
 
     `==` compares elements, as in NumPy, so compare nodes with `is` and keep them in dicts and sets.
     """
@@ -92,7 +92,7 @@ class Node:
     define: Callable[[Sequence[Node]], Node] | None = None
     expansion: Node | None = None
     origin: Origin = field(default_factory=_origin.get)
-    serial: int = field(default_factory=itertools.count().__next__)  # above those of its inputs
+    serial: int = field(default_factory=itertools.count().__next__)  # always above its inputs'
 
     __array_ufunc__ = None  # so that `array * node` reaches `__rmul__`
 
@@ -100,7 +100,7 @@ class Node:
     def of(
         op: Op[Any], inputs: Sequence[Node], shape: Shape, dtype: DType, /, **attributes: Any
     ) -> Node:
-        """The node of a primitive."""
+        """Return the interned node for a primitive op."""
         key = (_node_key(op, inputs, attributes), shape, dtype)
         if (node := _interned.get(key)) is None:
             node = _interned[key] = Node(op, tuple(inputs), attributes, shape, dtype)
@@ -114,7 +114,7 @@ class Node:
         define: Callable[[Sequence[Node]], Node],
         expansion: Node,
     ) -> Node:
-        """The node of a composite, whose `expansion` is `define(inputs)`."""
+        """Return the interned node for a composite op, whose `expansion` is `define(inputs)`."""
         key = (_node_key(op, inputs, attributes), id(expansion))
         if (node := _interned.get(key)) is None:
             node = _interned[key] = Node(
@@ -123,7 +123,7 @@ class Node:
         return node
 
     def with_inputs(self, inputs: Sequence[Node]) -> Node:
-        """The same op on other inputs of the same shapes and dtypes."""
+        """Return the same op applied to other inputs of the same shapes and dtypes."""
         if all(new is old for new, old in zip(inputs, self.inputs, strict=True)):
             return self
         with made_by(self.origin):
@@ -204,7 +204,7 @@ def _node_key(op: Op[Any], inputs: Sequence[Node], attributes: Mapping[str, Any]
 
 
 def _exact_key(value: Any) -> Hashable:
-    """A key that tells 1 from 1.0 and 0.0 from -0.0, and finds NaN equal to itself."""
+    """Return a key that tells 1 from 1.0 and 0.0 from -0.0, and under which NaN equals NaN."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, tuple | list | dict):

@@ -1,4 +1,4 @@
-"""The one declaration of an op, and the table of all of them."""
+"""The `Op` class and the registries of ops."""
 
 from __future__ import annotations
 
@@ -13,23 +13,27 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result", covariant=True)
 
-# (cotangent, result, *inputs, **attributes) to a cotangent for each input, or None for no gradient
+# A vector-Jacobian product (VJP). It takes (cotangent, result, *inputs, **attributes), and returns
+# a cotangent for each input, or None for an input with no gradient.
 Pullback = Callable[..., Sequence["Node | None"]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Op(Generic[Result]):
-    """Calling an op builds graph. A primitive has a meaning and a form; a composite has neither."""
+    """An operation, which builds nodes when it is called.
+
+    A primitive has a NumPy `reference` implementation and a kernel `form`. A composite has neither.
+    """
 
     name: str
     summary: str
     build: Callable[..., Result]
-    reference: Callable[..., Any] | None = None  # in NumPy: (*inputs, **attributes) to the result
+    reference: Callable[..., Any] | None = None  # takes (*input arrays, **attributes)
     form: Form | None = None
     pullback: Pullback | None = None
     differentiable: bool = True
     samples: Sequence[Sample] = ()
-    edges: Sequence[float] = ()  # awkward arguments, at which only the value is compared
+    edges: Sequence[float] = ()  # edge-case inputs, where tests check values but not gradients
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Result:
         return self.build(*arguments, **keywords)
@@ -38,7 +42,7 @@ class Op(Generic[Result]):
         return self.name
 
 
-# `ops` fills this table. It is how this package reaches `add` and the other operators.
+# Public ops by name. `netcli.ops` fills it, which lets `Node` find `add` without importing it.
 registry: dict[str, Op[Any]] = {}
-# Those whose names start with an underscore: other ops are made of them, but users never call them.
+# Ops whose names start with an underscore. Other ops are built from them; users never call them.
 internal: dict[str, Op[Any]] = {}

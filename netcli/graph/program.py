@@ -14,8 +14,8 @@ from netcli.graph.traversal import Rule, rewrite
 class Program:
     """A pure function from variables to outputs and to the next values of some variables.
 
-    Every node sees the variables as they were before the step: the updates land together, after it.
-    `steady` variables seldom change between runs, so what depends on them alone is kept.
+    Every node reads the variables' old values; the updates are applied together at the end.
+    `steady` variables seldom change between runs, so values that depend only on them are cached.
     """
 
     outputs: Sequence[Node] = ()

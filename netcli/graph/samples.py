@@ -1,4 +1,4 @@
-"""Sample arguments, which stand in an op's declaration and drive `gradcheck` and the tests."""
+"""Sample arguments, which are part of an op's declaration and drive `gradcheck` and the tests."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from netcli.graph.node import Array, Shape
 
 @dataclass(frozen=True)
 class Draw:
-    """A random array. Its domain keeps clear of the op's kinks, ties and poles."""
+    """A recipe for a random array. `domain` should avoid the op's kinks, ties and poles."""
 
     shape: Shape
     domain: Callable[["np.random.Generator", Shape], Any]
@@ -21,7 +21,7 @@ class Draw:
         return np.asarray(self.domain(random, self.shape))
 
     def fit_to(self, draws: Sequence["Draw"]) -> "Draw":
-        """This draw, suited to all the `draws` of its sample."""
+        """Return this draw adjusted to the shapes of its sample's other `draws`."""
         return self
 
     def __add__(self, offset: float) -> "Draw":
@@ -33,7 +33,7 @@ class Draw:
 
 @dataclass(frozen=True, repr=False)
 class Indices(Draw):
-    """Positions along an axis of another draw, whatever shape that is given."""
+    """Random indices into an axis of another draw, valid for whatever shape that draw has."""
 
     into: int
     axis: int | None
@@ -41,7 +41,7 @@ class Indices(Draw):
 
     def fit_to(self, draws: Sequence[Draw]) -> Draw:
         shape = draws[self.into].shape
-        # An axis that is missing or empty is for the op to refuse.
+        # An axis that is missing or empty is left for the op to reject.
         length = max(math.prod(shape if self.axis is None else shape[self.axis :][:1]), 1)
         low = -length if self.signed else 0
         return replace(self, domain=integers(low, length).domain)
@@ -61,7 +61,7 @@ class Sample:
         return found
 
     def map(self, function: Callable[[Draw], Any]) -> "Sample":
-        """This sample with `function` of each draw in its place."""
+        """Return this sample with each draw replaced by `function(draw)`."""
         draws = self.draws
         return self._map(lambda draw: function(draw.fit_to(draws)))
 
@@ -92,12 +92,12 @@ def positive(*shape: int) -> Draw:
 
 
 def nonzero(*shape: int) -> Draw:
-    """Both signs, at least 0.2 from zero."""
+    """Values of both signs, at least 0.2 from zero."""
     return Draw(shape, lambda random, n: random.uniform(0.2, 3, n) * random.choice([-1, 1], n))
 
 
 def near_one(*shape: int) -> Draw:
-    """Both signs, with a product that stays near 1 in size however many there are."""
+    """Values of both signs, whose product has a magnitude near 1 however many there are."""
 
     def domain(random: "np.random.Generator", shape: Shape) -> Array:
         log_range = min(0.7, 3 / math.sqrt(max(math.prod(shape), 1)))
@@ -108,7 +108,7 @@ def near_one(*shape: int) -> Draw:
 
 
 def distinct(*shape: int) -> Draw:
-    """Both signs, with no two alike and none at zero."""
+    """Values of both signs, with no two close together and none at zero."""
 
     def domain(random: "np.random.Generator", shape: Shape) -> Array:
         size = int(np.prod(shape))
@@ -123,7 +123,7 @@ def integers(low: int, high: int, *shape: int) -> Draw:
 
 
 def indices(*shape: int, into: int = 0, axis: int | None = 0, signed: bool = False) -> Draw:
-    """Indices for `axis` of the sample's draw number `into`, or for all its elements in a row."""
+    """Indices into `axis` of the sample's draw number `into`; with no axis, flat indices."""
     return Indices(shape, integers(0, 1).domain, into, axis, signed)
 
 

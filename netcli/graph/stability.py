@@ -1,4 +1,4 @@
-"""Where formulas that overflow or cancel are exchanged for stable ones. `ops` has the rules."""
+"""Applies the rewrites for numerical stability, whose rules are in `ops/stable_forms.py`."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -15,7 +15,7 @@ _is_on = ContextVar("stabilising", default=True)
 
 
 def stabilising(is_on: bool) -> AbstractContextManager[None]:
-    """Switch the stabilising rewrites for the formulas that are built inside."""
+    """Turn the stabilising rewrites on or off for the formulas built inside a `with` block."""
     return set_context(_is_on, is_on)
 
 
@@ -24,19 +24,22 @@ def is_stabilising() -> bool:
 
 
 def hide_if_disabled(node: Node) -> Node:
-    """A new node, hidden from the rules if they are off. So the switch travels with the graph."""
+    """Return `node`, with opaque inputs if a rule matches it while stabilising is off.
+
+    The choice is thus recorded in the graph, and still holds when the graph is rewritten later.
+    """
     if is_stabilising() or stabilise(node) is None:
         return node
     return node.with_inputs([internal["_opaque"](x) for x in node.inputs])
 
 
 def stabilised(outputs: Sequence[Node]) -> list[Node]:
-    """The same values, in their stable forms."""
+    """Return `outputs` with the stabilising rules applied."""
     return rewrite(outputs, _rule)
 
 
 def is_transparent(node: Node) -> bool:
-    """Whether `node` is a composite that is differentiated by its definition."""
+    """Return whether `node` is a composite that is differentiated through its expansion."""
     return node.expansion is not None and node.op.differentiable and not node.op.pullback
 
 
@@ -47,6 +50,7 @@ def _rule(node: Node) -> Node | None:
 
 
 def _contains_pattern(composite: Node) -> bool:
+    """Return whether a stabilising rule matches a node inside the composite's expansion."""
     boundary = set(composite.inputs)
 
     def inside(node: Node) -> Sequence[Node]:

@@ -12,7 +12,7 @@ Rule = Callable[[Node], Node | None]
 def topological(
     outputs: Iterable[Node], inputs_of: Callable[[Node], Sequence[Node]] = lambda node: node.inputs
 ) -> list[Node]:
-    """Every node that `outputs` depend on, each after its inputs."""
+    """Return `outputs` and every node that they depend on, each after its inputs."""
     order: list[Node] = []
     seen: set[Node] = set()
     stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(outputs))]
@@ -57,7 +57,7 @@ def rewrite(outputs: Sequence[Node], rule: Rule) -> list[Node]:
 
 @dataclass
 class Rules:
-    """A set of rewrites, itself a rule. Each comes with an example, which becomes its test."""
+    """A set of rewrite rules, callable as one rule. Each has an example that serves as its test."""
 
     examples: dict[Rule, Callable[..., Any]] = field(default_factory=dict)
 
@@ -79,7 +79,7 @@ class Rules:
 
 
 def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
-    """`outputs` with some nodes exchanged for others of the same shapes and dtypes."""
+    """Return `outputs` with some nodes replaced by others of the same shapes and dtypes."""
     done = dict(replacements)
     for node in topological(outputs, lambda node: () if node in replacements else node.inputs):
         if node not in done:
@@ -88,12 +88,15 @@ def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> li
 
 
 def sources_of(node: Node) -> Sequence[Node]:
-    """A composite is its expansion."""
+    """Return a primitive's inputs, or a composite's expansion."""
     return node.inputs if node.expansion is None else [node.expansion]
 
 
 def expand_composites(outputs: Sequence[Node]) -> list[Node]:
-    """In primitives alone. A rule could do this, but would run each definition again first."""
+    """Return `outputs` with every composite replaced by its primitives.
+
+    A rewrite rule could do this, but would run each composite's definition again first.
+    """
     done: dict[Node, Node] = {}
     for node in topological(outputs, sources_of):
         sources = [done[x] for x in sources_of(node)]

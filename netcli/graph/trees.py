@@ -1,4 +1,4 @@
-"""Arrays nested in tuples, lists and dicts, as a flat list and back."""
+"""Flattening and unflattening of pytrees: arrays nested in tuples, lists and dicts."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
@@ -8,7 +8,7 @@ Structure = tuple[Hashable, tuple[tuple[Any, "Structure"], ...]]
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
-    """The leaves, in order. A dict's go by their sorted keys, and None is an empty tree."""
+    """Return a tree's leaves and structure. Dict keys are sorted, and None has no leaves."""
     leaves: list[Any] = []
 
     def visit(item: Any) -> Structure:
@@ -40,7 +40,7 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
 
 
 def paths(structure: Structure) -> list[str]:
-    """How each leaf is reached, such as `[0]['bias']`."""
+    """Return the path to each leaf, such as `[0]['bias']`."""
     kind, children = structure
     found = [f"[{key!r}]{path}" for key, child in children for path in paths(child)]
     return [""] if kind == "leaf" else found
