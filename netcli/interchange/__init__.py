@@ -1,1 +1,1 @@
-"""Graphs and weights, to and from the formats of other tools."""
+"""Import and export of graphs and weights in other tools' formats."""

@@ -1,4 +1,4 @@
-"""Weights on the Hugging Face hub, fetched into its library's own cache."""
+"""Downloads weights from the Hugging Face hub into `huggingface_hub`'s cache."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from netcli.system.extras import from_extra
 SCHEME = "hf://"
 _NAME = r"\w[\w.-]*"  # never `..`, so a file stays inside the cache
 _SPECIAL_REF = rf"refs/pr/\d+|refs/convert/{_NAME}"  # any other revision writes `/` as `%2F`
-_REVISION_PART = r"[^\x00-\x20./\\:][^\x00-\x20/\\:]*"  # it too names a folder in the cache
+_REVISION_PART = r"[^\x00-\x20./\\:][^\x00-\x20/\\:]*"  # also used as a folder name in the cache
 _ADDRESS = re.compile(
     rf"{SCHEME}(?:models/)?(?!(?:models|datasets|spaces|kernels|buckets)/)({_NAME}/{_NAME})"
     rf"(?:@({_SPECIAL_REF}|(?!refs/)[^/]+))?/((?:{_NAME}/)*{_NAME}\.safetensors)",
@@ -44,7 +44,7 @@ class HubFile:
         return f"{SCHEME}{self.repository}@{revision}/{self.file}"
 
     def fetch(self, named_at: Place | None) -> Path:
-        """Without a connection, a copy that was fetched before will do."""
+        """Download the file and return its path. Offline, return a cached copy if there is one."""
         with from_extra("hub", "fetching weights from the Hugging Face hub", named_at):
             from huggingface_hub import hf_hub_download
         try:

@@ -1,4 +1,4 @@
-"""How netcli and PyTorch each name and lay out a layer's arrays."""
+"""How netcli and PyTorch each name and lay out a layer's weights."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ _RECURRENT = re.compile(r"(?:layer(\d+)_)?(backward_)?(recurrent_)?(weight|bias)
 
 @dataclass(frozen=True)
 class StoredWeight:
-    """One of netcli's arrays, as `convert` of a file's arrays of these names and this shape."""
+    """How a file stores one weight: as arrays of these `names` and `shape`, passed to `convert`."""
 
     names: tuple[str, ...]
     shape: Shape
@@ -29,12 +29,12 @@ def netcli_layout(kind: str, name: str, shape: Shape) -> StoredWeight:
 
 
 def pytorch_layout(kind: str, name: str, shape: Shape) -> StoredWeight | None:
-    """As in the `state_dict` of the layer's twin in `torch.nn`, if it has one."""
+    """Return how the matching `torch.nn` module stores a weight, or None if there is no match."""
     if kind in _NORMS:
         return StoredWeight((_NORM_NAMES.get(name, name),), shape)
     if kind in ("embedding", "position_embedding"):
         return StoredWeight((name,), shape)
-    if kind in CONVOLUTIONS and name == "weight":  # the same turn serves a transposed one
+    if kind in CONVOLUTIONS and name == "weight":  # transposed convolutions permute alike
         window = range(2, len(shape))
         return StoredWeight(
             (name,), (*shape[:-3:-1], *shape[:-2]), lambda x: x.transpose(*window, 1, 0)
@@ -53,7 +53,7 @@ def _transposed(name: str, shape: Shape) -> StoredWeight:
 
 
 def _attention_layout(name: str, shape: Shape) -> StoredWeight:
-    """`MultiheadAttention` stacks its three projections in one array."""
+    """Locate a weight in `MultiheadAttention`, which stacks its three input projections."""
     role, _, part = name.partition("_")
     if role not in _PACKED:
         return _transposed(f"out_proj.{part}", shape)
@@ -62,7 +62,7 @@ def _attention_layout(name: str, shape: Shape) -> StoredWeight:
 
 
 def _recurrent_layout(kind: str, name: str, shape: Shape) -> StoredWeight:
-    """The gates are in the same order. Only a GRU needs its two biases kept apart."""
+    """Locate a recurrent weight. The gate order is ours; the two biases add up, except in a GRU."""
     parts = _RECURRENT.fullmatch(name)
     assert parts
     layer, is_backward, is_recurrent, part = parts.groups()

@@ -1,4 +1,4 @@
-"""A name map: from netcli's names for weights to those of another file."""
+"""Maps netcli's weight names to those in another file."""
 
 import re
 from collections.abc import Mapping
@@ -8,9 +8,9 @@ _SHIFTED = re.compile(r"\$n(?: ?([-+]) ?([0-9]{1,9}))?")
 
 
 class NameMap:
-    """Each key is a run of a name's dotted parts, in which `$n` stands for a number.
+    """Renaming rules, whose keys match consecutive dotted parts of a name. `$n` matches a number.
 
-    A name is read once from the left, so no rule sees what another wrote.
+    A name is scanned once from the left, so no rule applies to another's output.
     """
 
     def __init__(self, rules: Mapping[str, str]) -> None:

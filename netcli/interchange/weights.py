@@ -14,7 +14,7 @@ _FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 
 def read_safetensors(path: Path, named_at: Place | None) -> dict[str, Array | str]:
-    """Its arrays of floats. Any other, such as a counter or quantised weights, gives its type."""
+    """Return a file's float arrays by name. An array of another dtype maps to the dtype's name."""
     with from_extra("safetensors", "reading a safetensors file", named_at):
         import safetensors
     if not path.is_file():  # a device could be read for ever

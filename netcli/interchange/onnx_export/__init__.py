@@ -1,4 +1,4 @@
-"""A graph as a listing of ONNX operators, to be written as ONNX or run by NumPy alone."""
+"""Converts a graph to ONNX operators, which can be written as ONNX or run by NumPy alone."""
 
 from netcli.interchange.onnx_export.dynamic_batch import with_dynamic_batch
 from netcli.interchange.onnx_export.graph import OnnxGraph, to_onnx_graph

@@ -1,4 +1,4 @@
-"""Rules for the ops that move, choose and combine elements."""
+"""Export rules for shape, indexing, reduction and matrix ops."""
 
 import math
 from typing import Any
@@ -84,7 +84,7 @@ def spread(node: Node, x: Node, fill: Node, ranges: Ranges, shape: Shape) -> Nod
 
 
 def _reject_negative(indices: Node, length: int) -> Node:
-    """ONNX counts a negative index from the end, where ours is a fault."""
+    """Move negative indices out of range: they are errors in netcli, but ONNX would wrap them."""
     indices = ops.astype(indices, np.int64)
     return ops.where(indices < 0, length, indices)
 
@@ -124,7 +124,7 @@ def put_rows(node: Node, x: Node, indices: Node, rows: Node) -> Node:
 def reduction(node: Node, x: Node, axes: tuple[int, ...]) -> Node:
     name, x = _REDUCTIONS[node.op.name], widen(x)
     result = operator(name, [x, integers(axes)], node.shape, x.dtype)
-    if x.is_float and name in ("ReduceMax", "ReduceMin"):  # which may pass over a NaN
+    if x.is_float and name in ("ReduceMax", "ReduceMin"):  # these may ignore a NaN
         return ops.where(ops.any(ops.isnan(x), axes, keepdims=True), math.nan, result)
     return ops.astype(result, node.dtype)
 

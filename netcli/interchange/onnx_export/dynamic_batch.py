@@ -1,7 +1,7 @@
-"""A listing for any number of rows, from a model whose graphs have fixed shapes.
+"""Gives an exported graph a dynamic batch axis, although netcli's shapes are static.
 
-Listings for three batch sizes have the same steps, and differ only in some numbers. Two of them fix
-each such number as `slope * batch + offset`, and the third must bear that out.
+Graphs for three batch sizes have the same nodes, and differ only in some constants. Two of them
+determine each such constant as `slope * batch + offset`, and the third must confirm it.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,12 +13,12 @@ from netcli.errors import InputError, input_error
 from netcli.graph import Array
 from netcli.interchange.onnx_export.graph import OnnxGraph, OnnxNode
 
-# A size that equals one of the model's widths may merge two nodes. It then matches no other size.
+# A size that equals one of the model's widths may merge two nodes, so there are spare sizes to try.
 PROBE_BATCH_SIZES = (101, 103, 107, 109, 113, 131, 137, 139, 149, 151)
 
 
 def with_dynamic_batch(build: Callable[[int], OnnxGraph]) -> OnnxGraph:
-    """`build` gives the listing for a batch size. Its first input has the batch as first axis."""
+    """Return a graph for any batch size, given `build(size)`, whose first input is batch-first."""
     built: dict[int, OnnxGraph] = {}
     for size in PROBE_BATCH_SIZES:
         built[size] = build(size)
@@ -70,7 +70,7 @@ def _is_same(a: Array, b: Array) -> bool:
 
 
 def _fit_linear(seen: Mapping[int, Array]) -> tuple[Array, Array]:
-    """The whole slope and offset that give every one of these arrays from its batch size."""
+    """Return the integer slope and offset that give each array from its batch size."""
     if len({array.shape for array in seen.values()}) == 1:
         with np.errstate(invalid="ignore"):
             (size, a), (other, b), _ = ((n, x.astype(np.int64)) for n, x in seen.items())

@@ -1,4 +1,4 @@
-"""Rules for the ops on single elements."""
+"""Export rules for elementwise ops."""
 
 import math
 from typing import Any
@@ -31,7 +31,7 @@ _OP_NAMES = {"absolute": "abs", "rint": "round", "split_mix": "_mix", "top_bits"
 
 
 def from_kernel(node: Node) -> Node | None:
-    """An op with no rule, such as a plugin's, is what its kernel expression says in other ops."""
+    """Lower an elementwise op with no rule, such as a plugin's, by its kernel expression."""
     if not isinstance(form := node.op.form, Elementwise):
         return None
     every = registry | internal
@@ -75,7 +75,7 @@ def where(node: Node, condition: Node, a: Node, b: Node) -> Node:
 
 @rule("astype")
 def astype(node: Node, x: Node, dtype: DType) -> Node:
-    """ONNX leaves a float that does not fit an integer undefined."""
+    """Saturate casts from float to integer, where ONNX leaves overflow undefined."""
     if not x.is_float or dtype.kind not in "iu":
         return cast(x, dtype)
     limits = np.iinfo(dtype)
@@ -92,7 +92,7 @@ def relu(node: Node, x: Node) -> Node:
 
 @rule("leaky_relu")
 def leaky_relu(node: Node, x: Node, negative_slope: float) -> Node | None:
-    is_single = x.dtype == np.float32  # as ONNX's attributes are
+    is_single = x.dtype == np.float32  # ONNX's attributes are float32
     return elementwise_operator("LeakyRelu", x, alpha=float(negative_slope)) if is_single else None
 
 
@@ -118,7 +118,7 @@ def logarithm(node: Node, x: Node) -> Node:
 
 @rule("log1p")
 def log1p(node: Node, x: Node) -> Node:
-    """The last factor makes up for what the sum rounded away."""
+    """Compute `log(1 + x)`, times a factor that corrects for the rounding of `1 + x`."""
     total = 1 + x
     return ops.where((total == 1) | (x == math.inf), x, ops.log(total) * (x / (total - 1)))
 
@@ -150,7 +150,7 @@ def division(node: Node, a: Node, b: Node) -> Node:
         rest = ops.where(is_over, rest + b, rest)
     else:
         a, b = widen(a), widen(b)
-        is_unsafe = (b == 0) | (b == -1)  # either can stop a processor
+        is_unsafe = (b == 0) | (b == -1)  # either can trap in the processor
         safe = ops.where(is_unsafe, 1, b)
         rest = elementwise_operator("Mod", a, safe, fmod=0)
         quotient = ops.where(is_unsafe, a * b, elementwise_operator("Div", a - rest, safe))

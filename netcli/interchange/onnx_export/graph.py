@@ -1,4 +1,4 @@
-"""A graph as plain data: ONNX's operators in order, and the arrays that they read."""
+"""An ONNX graph as plain data: its nodes in order, and the arrays that they read."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from netcli.ops.gather_scatter import positions
 
 
 class OnnxNode(NamedTuple):
-    """Values are known by number."""
+    """One ONNX operator with its attributes. Inputs and outputs are value numbers."""
 
     operator: str
     inputs: list[int]
@@ -26,7 +26,7 @@ class OnnxNode(NamedTuple):
 
 
 class Block(NamedTuple):
-    """The whole graph, or the body of a `Scan`, which may read the values around it."""
+    """The main graph, or the body of a `Scan`, which may also read values of the outer graph."""
 
     inputs: list[int]
     steps: list[OnnxNode]
@@ -35,6 +35,8 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class OnnxGraph:
+    """An ONNX graph and its initialisers. It does not need the `onnx` package."""
+
     block: Block
     arrays: dict[int, Array]
     types: list[tuple[DType, int]]  # each value's dtype and number of axes
@@ -44,7 +46,7 @@ class OnnxGraph:
 def to_onnx_graph(
     inputs: Sequence[Node], outputs: Sequence[Node], arrays: Mapping[str, Array]
 ) -> OnnxGraph:
-    """Variables other than the `inputs` take their values from `arrays`."""
+    """Lower a graph to ONNX operators. Variables other than `inputs` get values from `arrays`."""
     builder = _GraphBuilder(arrays)
     block = builder.block(inputs, outputs, {})
     if builder.unsupported:
@@ -144,7 +146,7 @@ class _GraphBuilder:
 
 
 class _Loop(NamedTuple):
-    """What some parts of a loop need of it. Each map is from the body's variable to its input."""
+    """A loop pruned to what `parts` need. Each dict maps the body's variables to their inputs."""
 
     body: Body
     parts: list[int]

@@ -1,4 +1,4 @@
-"""From a node towards ONNX's operators, one rule at a time."""
+"""Lowers netcli's nodes to ONNX operators, one rule at a time."""
 
 from netcli.graph import Node, constant, uniform, variable
 from netcli.graph.forms import Loop, Part, Reduction
@@ -7,7 +7,7 @@ from netcli.interchange.onnx_export.operators import RULES, operator
 
 
 def is_initialiser(node: Node) -> bool:
-    """Whether it is stored as an array. Any other `uniform` may have the batch's rows."""
+    """Return whether `node` is stored as an array. A larger `uniform` may depend on the batch."""
     return node.op is constant or (node.op is uniform and (node.size == 1 or node.shape == (0,)))
 
 
@@ -20,7 +20,7 @@ def is_lowered(node: Node) -> bool:
 
 
 def lower(node: Node) -> Node | None:
-    """The same values in nodes that are nearer to ONNX's, or None if there are none."""
+    """Return an equivalent node that is one step closer to ONNX, or None if no rule applies."""
     if node.op is not uniform and any(x.size == 0 for x in (node, *node.inputs)):
         if node.size and node.expansion is not None:
             return node.expansion

@@ -1,4 +1,4 @@
-"""Nodes that stand for ONNX's operators, and the table of rules that lead to them."""
+"""Nodes that represent ONNX operators, and the registry of export rules."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from netcli.graph import Node, Op, constant, uniform
 
 TEXT = np.dtype(np.str_)
 
-# From (node, *inputs, **attributes) to the same values in other nodes, or None to decline.
+# Takes (node, *inputs, **attributes); returns an equivalent node, or None if it does not apply.
 Rule = Callable[..., Node | None]
 RULES: dict[str, Rule] = {}  # by the op's name
 
@@ -34,14 +34,14 @@ operator: Op[Node] = Op("operator", "One of ONNX's operators, with its attribute
 
 
 def operator_like(node: Node, name: str, /, *inputs: Node, **settings: Any) -> Node:
-    """An operator whose result has the shape and dtype of `node`."""
+    """Return an operator node with the shape and dtype of `node`."""
     return operator(name, inputs, node.shape, node.dtype, **settings)
 
 
 def elementwise_operator(
     name: str, /, *inputs: Node, dtype: DTypeLike | None = None, **settings: Any
 ) -> Node:
-    """An operator that broadcasts by itself, so that its operands need not be stretched first."""
+    """Return an elementwise operator node, leaving it to ONNX to broadcast the operands."""
     small = [_unbroadcast(x) for x in inputs]
     shape = np.broadcast_shapes(*(x.shape for x in small))
     result = operator(name, small, shape, inputs[-1].dtype if dtype is None else dtype, **settings)
@@ -59,16 +59,16 @@ def cast(x: Node, dtype: DTypeLike) -> Node:
 
 
 def widen(x: Node) -> Node:
-    """Few operators take bools or bytes."""
+    """Cast bools and bytes to int32, since few ONNX operators accept them."""
     return ops.astype(x, np.int32) if x.dtype.itemsize == 1 else x
 
 
 def integers(values: Any) -> Node:
-    """Lengths and positions are inputs, never attributes, so that they may follow the batch."""
+    """Return an int64 constant. Sizes are inputs, not attributes, so they can follow the batch."""
     return constant(values, np.int64)
 
 
 def literal(array: np.ndarray) -> Node:
-    """A constant of a dtype that netcli's own graphs lack."""
+    """Return a constant of a dtype that netcli's own graphs lack, such as strings or uint64."""
     dtype = TEXT if array.dtype.kind == "U" else array.dtype
     return Node.of(constant, [], array.shape, dtype, value=array)

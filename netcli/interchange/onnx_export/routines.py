@@ -1,4 +1,4 @@
-"""Rules for the sequential algorithms."""
+"""Export rules for sequential ops: cumulative sums, recurrences, sorts and elimination."""
 
 import math
 
@@ -37,7 +37,7 @@ def _argsort(x: Node) -> Node:
 
 @rule("_order")
 def order(node: Node, x: Node) -> Node:
-    """ONNX gives NaN no place in the order, so a second stable sort moves it last."""
+    """Argsort with `TopK`. ONNX does not order NaN, so a second stable sort moves it last."""
     if x.is_float:
         by_value = _argsort(ops.where(ops.isnan(x), math.inf, x))
         is_nan = ops.take_along_axis(widen(ops.isnan(x)), by_value)
@@ -49,19 +49,19 @@ def order(node: Node, x: Node) -> Node:
 
 @rule("_factors")
 def factors(node: Node, x: Node) -> Node:
-    """Elimination with complete pivoting, in which each swap and subtraction is a matrix."""
+    """Eliminate with complete pivoting, writing each swap and subtraction as a matrix product."""
     size = x.shape[-1]
     rows, columns = positions(size, 0, 2), positions(size, 1, 2)
     identity = ops.eye(size, dtype=x.dtype)
 
     def swap(k: Node, pivot: Node) -> Node:
-        """It negates one of its pair, which keeps the determinant."""
+        """Return the matrix that swaps two rows and negates one, which keeps the determinant."""
         sources = ops.where(rows == k, pivot, ops.where(rows == pivot, k, rows))
         matrix = ops.astype(columns == sources, x.dtype)
         return ops.where((rows == pivot) & (pivot != k), -matrix, matrix)
 
     def elimination_matrix(work: Node, k: Node) -> Node:
-        """What clears column `k` below its corner."""
+        """Return the matrix that zeroes column `k` below the diagonal."""
         corner = ops.sum(ops.where((rows == k) & (columns == k), work, 0), (-2, -1), keepdims=True)
         return identity - ops.where((rows > k) & (columns == k), ops.divide_no_nan(work, corner), 0)
 

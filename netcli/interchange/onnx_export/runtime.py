@@ -1,4 +1,4 @@
-"""Runs a listing's operators with NumPy alone. Exported Python files hold a copy of this module."""
+"""Runs an ONNX graph with NumPy alone. Exported Python files hold a copy of this module."""
 
 import itertools
 import math
@@ -11,7 +11,7 @@ import numpy as np
 
 
 def run(block: Any, inputs: Sequence[Any], outer: Mapping[int, Any]) -> list[Any]:
-    """The outputs of `block`, which may also read the values of `outer`."""
+    """Run `block` and return its outputs. It may also read the values in `outer`."""
     own, steps, outputs = block
     values: Any = ChainMap(dict(zip(own, inputs, strict=True)), outer)  # type: ignore[arg-type]
     last_reader = {value: at for at, step in enumerate(steps) for value in _reads(step)}
@@ -48,7 +48,7 @@ def _scan(
 
 
 def _taps(x: Any, kernel_shape: Any, strides: Any, dilations: Any) -> Iterator[tuple[Any, Any]]:
-    """Each cell of a window, with the part of `x` that it meets. The channels are last."""
+    """Yield each kernel position, and the slice of channels-last `x` that it multiplies."""
     for tap in itertools.product(*map(range, kernel_shape)):
         axes = zip(tap, kernel_shape, strides, dilations, x.shape[1:], strict=False)
         patch = [slice(i * gap, n - (size - 1 - i) * gap, step) for i, size, step, gap, n in axes]
@@ -56,13 +56,13 @@ def _taps(x: Any, kernel_shape: Any, strides: Any, dilations: Any) -> Iterator[t
 
 
 def _pad_channels_last(x: Any, pads: list[int], fill: float = 0) -> Any:
-    """Padded, and with the channels last."""
+    """Move the channels last, and pad the spatial axes."""
     widths = [(0, 0), *zip(pads, pads[x.ndim - 2 :], strict=False), (0, 0)]
     return np.pad(np.moveaxis(x, 1, -1), widths, constant_values=fill)
 
 
 def _grouped_matmul(x: Any, matrices: Any) -> Any:
-    """Each group of the channels of `x`, times its own matrix."""
+    """Multiply each group of the channels of `x` by its own matrix."""
     rows = x.reshape(-1, *matrices.shape[:2]).swapaxes(0, 1)
     products = rows @ np.ascontiguousarray(matrices)
     return products.swapaxes(0, 1).reshape(*x.shape[:-1], len(matrices) * matrices.shape[2])

@@ -1,4 +1,4 @@
-"""Rules for the ops whose window slides over an image. ONNX wants the channels first."""
+"""Export rules for convolution and pooling. ONNX puts the channels first."""
 
 import math
 from typing import Any
@@ -65,7 +65,7 @@ def pool(node: Node, x: Node, size: Pair, stride: Pair | None, padding: Padding)
 
 
 def _gather_by_reference(node: Node, numbered: np.ndarray, cells: Node, axis: int) -> Node:
-    """The op's own meaning, on the numbers of the `cells`, says where each one goes."""
+    """Export a view as a gather, whose indices come from running its reference on `numbered`."""
     assert node.op.reference
     sources = node.op.reference(numbered, axis=0, slide=node.attributes["slide"])
     return gather(node.op.name, cells, constant(sources), axis)
@@ -78,7 +78,7 @@ def unfold(node: Node, x: Node, axis: int, slide: Slide) -> Node:
 
 @rule("_covers")
 def covers(node: Node, x: Node, axis: int, slide: Slide) -> Node:
-    """Cell 0 is the zero that stands where no window covers."""
+    """Gather from the windows, after prepending a zero for the positions that none covers."""
     flat = ops.reshape(x, (*x.shape[:axis], slide.count * slide.size, *x.shape[axis + 2 :]))
     cells = pad_or_crop(flat, replace_at([(0, 0)] * flat.ndim, axis, (1, 0)))
     return _gather_by_reference(

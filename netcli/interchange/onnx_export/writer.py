@@ -1,4 +1,4 @@
-"""A listing as an ONNX model. This module needs the `onnx` extra."""
+"""Serialises an `OnnxGraph` as an ONNX model. This module needs the `onnx` extra."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _FLOAT32_ONLY = frozenset(
     {"Conv", "ConvTranspose", "AveragePool", "Erf", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh"}
 )
 
-Shapes = Mapping[str, Sequence[int | str]]  # by name, in order; a word is a free dimension
+Shapes = Mapping[str, Sequence[int | str]]  # by name, in order; a string is a dynamic axis
 
 
 def as_onnx(

@@ -1,4 +1,4 @@
-"""Where a model wants the channels of its inputs, and where it has those of its output."""
+"""Infers whether a model's inputs and output have their channels first or last."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ def _fits(row: Shape, declared: Sequence[int | None]) -> bool:
 def wants_channels_first(
     graph: GraphProto, value: ValueInfoProto, x: Node, channels: Channels
 ) -> bool:
-    """By its declared shape, if only one order fits that; or else by what reads it."""
+    """Return whether an input is channels-first, by its declared shape or else by its consumers."""
     row, reached = x.shape[1:], downstream(graph.node, [value.name], _keeps_axes)
     spatial = (node for node in graph.node if node.op_type in _SPATIAL)
     is_first = any(reached.intersection(node.input[:1]) for node in spatial)
@@ -54,7 +54,7 @@ def wants_channels_first(
 
 
 def gives_channels_first(graph: GraphProto) -> bool:
-    """Whether its output has the axes of some convolution's or pool's."""
+    """Return whether the output keeps the axis order of a convolution or a pooling operator."""
     sources = upstream(graph.node, [graph.output[0].name], _keeps_axes)
     return any(
         node.op_type in _SPATIAL and sources.intersection(node.output) for node in graph.node

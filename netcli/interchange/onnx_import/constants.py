@@ -1,4 +1,4 @@
-"""Shapes are static, so what a graph computes from shapes and constants is known at import."""
+"""Constant folding. Shapes are static, so values computed from them are known at import."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +14,7 @@ MAX_FOLDED_ELEMENTS = 64  # elements: enough for a shape. The compiler decides a
 
 
 class NotStatic(ShapeError):
-    """A value that decides a shape or a setting depends on these `variables`."""
+    """A value that decides a shape or a setting depends on these run-time `variables`."""
 
     def __init__(self, variables: list[Node]) -> None:
         super().__init__("it takes a shape or a setting from the data, but netcli's are static")
@@ -22,6 +22,7 @@ class NotStatic(ShapeError):
 
 
 def static_value(node: Node) -> Array:
+    """Evaluate `node` at import time. Raise `NotStatic` if it depends on run-time data."""
     order = topological([node], sources_of)
     if unknown := [x for x in order if x.op is variable or x.is_tuple]:
         raise NotStatic(unknown)
@@ -36,7 +37,7 @@ def static_value(node: Node) -> Array:
 
 
 def fold_constant(output: Any, inputs: Sequence[Any]) -> Any:
-    """A small output of constants as a constant, so that `fixed` never has far to look."""
+    """Fold a small output of constant inputs, which keeps later `static_value` calls cheap."""
     is_small = isinstance(output, Node) and output.size <= MAX_FOLDED_ELEMENTS
     if is_small and all(x.op in (uniform, constant) for x in inputs if isinstance(x, Node)):
         with suppress(ShapeError):  # a subgraph or a sequence may bring in the data

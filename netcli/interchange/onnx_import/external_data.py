@@ -1,4 +1,4 @@
-"""Tensors whose data is in a file beside the model."""
+"""Reads tensors whose data is in a separate file next to the model."""
 
 import math
 from collections.abc import Sequence
@@ -8,12 +8,13 @@ from onnx import TensorProto
 
 from netcli.interchange.onnx_import.protos import MAX_BYTES, printable
 
-MAX_ELEMENT_BYTES = 16  # bytes of an element
+MAX_ELEMENT_BYTES = 16
 # Tensors may share their data, so a small file could otherwise ask for any amount of memory.
 UNCHECKED_ELEMENTS, MAX_ELEMENTS_PER_BYTE = 2**24, 2
 
 
 def check_backed_by_data(tensors: Sequence[TensorProto], model: Path) -> None:
+    """Raise `ValueError` if `tensors` declare far more elements than their files could hold."""
     files = {_file_of(x, model) for x in tensors if x.data_location == TensorProto.EXTERNAL}
     stored = sum(file.stat().st_size for file in {model, *files})
     elements = sum(abs(math.prod(tensor.dims)) for tensor in tensors)
@@ -39,7 +40,10 @@ def _entries(tensor: TensorProto) -> dict[str, str]:
 
 
 def _file_of(tensor: TensorProto, model: Path) -> Path:
-    """A hub's cache links both the model and its data into one other folder, which is allowed."""
+    """Return the file with a tensor's data, which must be within the model's folder.
+
+    It may also be next to the model's link target, since a hub's cache links both into one folder.
+    """
     location = Path(_entries(tensor).get("location", ""))
     file = (model.parent / location).resolve()
     is_beside = file.is_relative_to(model.parent.resolve()) or file.parent == model.resolve().parent

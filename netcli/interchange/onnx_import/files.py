@@ -1,4 +1,4 @@
-"""The ONNX files of one config. Each is read once, and then travels in the checkpoints."""
+"""The ONNX files that a config names. Each is read once, and then stored in checkpoints."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +13,7 @@ PURPOSE = "a model from an ONNX file"
 
 @dataclass(frozen=True)
 class Imported:
-    """The part of a file that gives one output."""
+    """An ONNX model, pruned to the nodes that one output needs."""
 
     structure: bytes  # an ONNX model, in which weights and running statistics have no data
     digest: str
@@ -23,7 +23,7 @@ class Imported:
 @dataclass
 class OnnxFiles:
     by_cut: dict[tuple[Path, str | None], Imported] = field(default_factory=dict)
-    is_from_checkpoint: bool = False  # which may be a stranger's, so its paths are never opened
+    is_from_checkpoint: bool = False  # a checkpoint is untrusted, so its paths are never opened
 
     def known(self, layer: Onnx) -> Imported | None:
         return self.by_cut.get((layer.path, layer.output))

@@ -1,4 +1,4 @@
-"""Running a model on our batch, when it was exported for one of a fixed size."""
+"""Runs a model that was exported with a fixed batch size on batches of another size."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -26,7 +26,7 @@ Nodes = Mapping[str, Node]
 
 
 def run_on_batch(model: ModelProto, inputs: Nodes, state: Nodes, mode: Mode) -> Node:
-    """The output, with a row for each of the inputs'."""
+    """Return the model's output for `inputs`, whatever batch size the file declares."""
     shapes = (declared_shape(each) for each in model.graph.input if each.name in inputs)
     size = next((shape[0] for shape in shapes if shape and shape[0]), None)
     if size not in (None, _batch_of(inputs)):
@@ -34,7 +34,7 @@ def run_on_batch(model: ModelProto, inputs: Nodes, state: Nodes, mode: Mode) -> 
     try:
         return _output(model, translate(model, {**state, **inputs}, mode), _batch_of(inputs))
     except ShapeError:
-        if size is None and _batch_of(inputs) > 1:  # tracing may have fixed it all the same
+        if size is None and _batch_of(inputs) > 1:  # tracing may still have hard-coded a size of 1
             with suppress(ShapeError):
                 return _run_fixed_batch(1, model, inputs, state, mode)
         raise
@@ -73,7 +73,10 @@ def _rewrite_batch_size(
     state: Nodes,
     mode: Mode,
 ) -> Node:
-    """With our batch in its reshapes. Every value must then differ in its first length alone."""
+    """Translate the model with our batch size written into its `Reshape` and `Resize` nodes.
+
+    Raise `ShapeError` unless every value then differs from the original in its first axis alone.
+    """
     wide, batch = ModelProto(), _batch_of(inputs)
     wide.CopyFrom(model)
     varying, given = downstream(model.graph.node, inputs, reads_values), {**state, **inputs}
@@ -104,13 +107,13 @@ def _may_mix_rows(node: NodeProto, varying: set[str]) -> bool:
 
 
 def _run_in_chunks(size: int, model: ModelProto, inputs: Nodes, state: Nodes, mode: Mode) -> Node:
-    """A loop over batches of its own size, the last of them topped up."""
+    """Loop over chunks of the model's own batch size, padding the last with repeated rows."""
     batch = _batch_of(inputs)
     chunks = -(-batch // size)
     order = constant(np.arange(chunks * size).reshape(chunks, size) % batch)
 
     def split_chunks(x: Node) -> Node:
-        """Single rows need no `order`, which would tie an export to one batch size."""
+        """Split `x` into chunks. Size 1 avoids `order`, which would fix an export's batch size."""
         return ops.expand_dims(x, 1) if size == 1 else ops.take(x, order, 0)
 
     def step(_: None, rows: Nodes) -> tuple[None, Node]:

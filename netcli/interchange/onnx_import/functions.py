@@ -1,4 +1,4 @@
-"""Operators with no converter, which the file or ONNX itself defines in terms of others."""
+"""ONNX functions: operators that the file or the standard defines in terms of others."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,10 +19,11 @@ class Functions:
         self._own = {(domain_of(each), each.name, each.overload): each for each in model.functions}
 
     def own(self, node: NodeProto) -> FunctionProto | None:
+        """Return the file's own function that `node` calls, or None."""
         return self._own.get((domain_of(node), node.op_type, node.overload))
 
     def unsupported(self, nodes: Iterable[NodeProto], opsets: Mapping[str, int]) -> list[str]:
-        """The names of all such operators among `nodes`, their subgraphs and their functions."""
+        """Return the unsupported operators among `nodes`, their subgraphs and their functions."""
         missing, seen = set(), set()
         waiting = [(node, opsets) for node in all_nodes(nodes)]
         for node, versions in waiting:
@@ -37,7 +38,7 @@ class Functions:
 
 
 def _schema_of(node: NodeProto, opsets: Mapping[str, int]) -> onnx.defs.OpSchema | None:
-    """If it holds a definition."""
+    """Return the operator's schema if it has a function body that netcli can use, else None."""
     with suppress(onnx.defs.SchemaError, KeyError, TypeError):
         schema = onnx.defs.get_schema(node.op_type, opsets[domain_of(node)], domain_of(node))
         is_defined = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
@@ -49,13 +50,13 @@ def _schema_of(node: NodeProto, opsets: Mapping[str, int]) -> onnx.defs.OpSchema
 def standard_function(
     node: NodeProto, opsets: Mapping[str, int], inputs: Sequence[Node | None]
 ) -> FunctionProto:
-    """ONNX's definition, which may depend on the node's attributes and its inputs' types."""
+    """Return the standard's function body for `node`, given its attributes and input types."""
     if (schema := _schema_of(node, opsets)) is None:
         raise ValueError(f"netcli has no operator {operator_of(node)}")
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, dict(opsets)
     try:
-        onnx.checker.check_node(node, context)  # what builds a definition trusts its node
+        onnx.checker.check_node(node, context)  # onnx's function builders do not validate it
         if versions := schema.context_dependent_function_opset_versions:  # type: ignore[attr-defined]
             types = [_type_of(x).SerializeToString() for x in inputs]
             written = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""An imported graph as a layer: its weights in the ledger, and its inputs in its own layout."""
+"""The `onnx` layer: creates an imported graph's weights, and adapts its inputs and output."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -27,7 +27,10 @@ from netcli.nn.onnx_layer import Onnx
 
 @contextmanager
 def name_file_in_errors(path: Path) -> Iterator[None]:
-    """A checkpoint's graph has never been checked, so any step may find it malformed."""
+    """Turn errors from a malformed graph into a `ShapeError` that names the file.
+
+    A graph from a checkpoint has not been validated, so any step may fail.
+    """
     try:
         yield
     except InputShapeError:
@@ -43,7 +46,7 @@ def apply_onnx(
     inputs: Sequence[Node],
     is_frozen: Callable[[str], bool],
 ) -> Node:
-    """`is_frozen` tells of one weight, by its name."""
+    """Apply an imported model to `inputs`. `is_frozen(name)` says whether a weight is frozen."""
     graph, state, live = (model := parse_model(imported.structure)).graph, {}, set()
     is_tuning = scope.is_training and layer.trainable and not scope.is_frozen
     for each in state_of(graph):
@@ -71,12 +74,12 @@ def apply_onnx(
 
 
 def _initialiser(array: Array | None) -> Initialiser:
-    """Without an array, a checkpoint is about to give it."""
+    """Initialise from `array`, or with zeros where a checkpoint is about to supply the values."""
     return filled(0) if array is None else lambda random, shape: array.copy()
 
 
 def _pair_inputs(graph: GraphProto, inputs: Sequence[Node]) -> list[tuple[ValueInfoProto, Node]]:
-    """In the file's order. An input that only matters after the cut may be left out."""
+    """Pair `inputs` with the graph's, in order. Those that pruning left unused may be omitted."""
     read = upstream(graph.node, [graph.output[0].name])
     needed = [each for each in graph.input if each.name in read]
     if not needed:
@@ -97,6 +100,6 @@ def _convert_input(x: Node, value: ValueInfoProto, scope: Scope, mode: Mode) -> 
     dtype = mode.dtype(value.type.tensor_type.elem_type)
     if dtype.kind in "iu" and (tokens := scope.ledger.tokens.get(x)):
         x = tokens.indices
-    elif dtype.kind in "iu" and x.is_float:  # a scaled index becomes a fault, which a cast hides
+    elif dtype.kind in "iu" and x.is_float:  # a cast alone would hide non-integer indices
         x = ops.where(x == ops.floor(x), x, np.inf)
     return ops.astype(x, dtype)

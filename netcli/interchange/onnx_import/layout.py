@@ -1,7 +1,8 @@
-"""ONNX puts channels first, and netcli's kernels put them last.
+"""Converts between ONNX's channels-first layout and netcli's channels-last one.
 
-A convolution hands on its result as a transposition, and the operators after it work beneath that
-and hand it on in turn. So the next convolution cancels it, and no activation is ever moved.
+A convolution returns a transpose of its channels-last result. Later operators work on the
+untransposed array and transpose their own result. The next convolution then cancels the transpose,
+so no activation is ever copied.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from netcli.ops.arguments import normalise_axis
 
 
 def permute(x: Node, axes: Sequence[int]) -> Node:
-    """Merged with any transposition before it."""
+    """Permute the axes of `x`, merging with any permutation that produced it."""
     result = ops.permute_dims(x, axes)
     if result is x or x.op is not ops.permute_dims:
         return result
@@ -39,13 +40,13 @@ def channels_last(x: Node) -> Node:
 
 
 def is_channels_last(x: object) -> bool:
-    """Whether it is stored with its channels last."""
+    """Return whether `x` is a channels-first view of a channels-last array."""
     is_permuted = isinstance(x, Node) and x.op is ops.permute_dims
     return is_permuted and isinstance(x, Node) and x.attributes["axes"] == _to_first(x.ndim)
 
 
 def in_stored_layout(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
-    """`function`, which works element by element, in the layout that its inputs are stored in."""
+    """Apply the elementwise `function` in the layout that its inputs are stored in."""
     ndim = max((x.ndim for x in inputs if isinstance(x, Node)), default=0)
     if not any(is_channels_last(x) and x.ndim == ndim for x in inputs):
         return function(*inputs)
@@ -62,7 +63,7 @@ def in_stored_layout(function: Callable[..., Any], inputs: Sequence[Any]) -> Any
 
 
 def on_axis(function: Callable[..., Any], inputs: Sequence[Node], axis: int) -> Any:
-    """`function(axis, *inputs)`, which keeps every axis, likewise."""
+    """Call `function(axis, *inputs)` in the inputs' stored layout. It must keep every axis."""
     ndim, axis = inputs[0].ndim, normalise_axis("it", axis, inputs[0].shape)
     if not any(map(is_channels_last, inputs)) or any(x.ndim != ndim for x in inputs):
         return function(axis, *inputs)

@@ -1,4 +1,4 @@
-"""How a graph is to be run: just as ONNX defines it, or as a layer of a netcli model."""
+"""Whether a graph runs exactly as ONNX defines it, or as a layer of a netcli model."""
 
 from collections.abc import Set
 from dataclasses import dataclass, field
@@ -14,14 +14,14 @@ _DTYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype 
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    float_dtype: DType | None = None  # of a layer, in which every float has the config's dtype
-    is_tuning: bool = False  # then dropout acts
+    float_dtype: DType | None = None  # set for a layer, whose floats all take the config's dtype
+    is_tuning: bool = False  # whether the layer is being trained, so that dropout is on
     live: Set[Node] = frozenset()  # the weights and running statistics that training changes
     updates: dict[Node, Node] = field(default_factory=dict)  # the next values of the statistics
 
     @property
     def is_layer(self) -> bool:
-        """Then netcli says whether it is training, whatever mode the file was exported in."""
+        """Whether netcli sets the training mode, whatever mode the file was exported in."""
         return self.float_dtype is not None
 
     def dtype(self, code: int) -> DType:

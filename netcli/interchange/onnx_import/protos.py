@@ -1,4 +1,4 @@
-"""Small questions about ONNX's protocol buffers, whose every field is a stranger's."""
+"""Helpers for reading ONNX's protocol buffers, in which every field is untrusted."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -9,14 +9,14 @@ from netcli.graph import Array, ShapeError
 
 MAX_NAME_LENGTH = 100
 MAX_BYTES = 2**31  # protobuf's own limit; a larger model keeps its weights in other files
-# What the contents of a file can make NumPy, onnx or an op raise.
+# The exceptions that a malformed file can cause in NumPy, onnx or an op.
 MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RuntimeError)
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
 
 def printable(name: str | bytes) -> str:
-    """Fit for a terminal. A name that is not UTF-8 comes as bytes."""
+    """Return `name` shortened and safe to print. Protobuf gives bytes for invalid UTF-8."""
     return "".join(c if c.isprintable() else "?" for c in str(name)[:MAX_NAME_LENGTH])
 
 
@@ -42,7 +42,7 @@ def opsets_of(holder: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
 
 
 def array_of(tensor: TensorProto) -> Array:
-    """Never from another file, which onnx would look for in the working folder."""
+    """Return a tensor's data. Refuse external data, which onnx would seek in the working folder."""
     if tensor.data_location == TensorProto.EXTERNAL:
         raise ShapeError(f"the data of `{printable(tensor.name)}` is in another file")
     return onnx.numpy_helper.to_array(tensor)
@@ -53,7 +53,7 @@ def subgraphs_of(node: NodeProto) -> list[GraphProto]:
 
 
 def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
-    """With those of their subgraphs."""
+    """Yield `nodes` and, recursively, the nodes of their subgraphs."""
     for node in nodes:
         yield node
         for graph in subgraphs_of(node):
@@ -67,7 +67,7 @@ def tensors_in(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
 
 
 def reads_of(node: NodeProto) -> set[str]:
-    """Its inputs, and whatever its subgraphs name, since they can see the values around them."""
+    """Return the names that `node` reads, including outer values that its subgraphs capture."""
     inner = all_nodes([node])
     results = (x.name for each in all_nodes([node]) for g in subgraphs_of(each) for x in g.output)
     return {*(name for each in inner for name in each.input), *results} - {""}
@@ -78,7 +78,7 @@ def upstream(
     names: Iterable[str],
     passes: Callable[[NodeProto], bool] = lambda node: True,
 ) -> set[str]:
-    """`names`, and the values that they are made from by way of nodes that `passes`."""
+    """Return `names` and their ancestors, following only nodes for which `passes` is true."""
     found = set(names)
     for node in reversed(nodes):
         if not found.isdisjoint(node.output) and passes(node):
@@ -89,7 +89,7 @@ def upstream(
 def downstream(
     nodes: Sequence[NodeProto], names: Iterable[str], passes: Callable[[NodeProto], bool]
 ) -> set[str]:
-    """`names`, and the values that are made from them by way of nodes that `passes`."""
+    """Return `names` and their descendants, following only nodes for which `passes` is true."""
     found = set(names)
     for node in nodes:
         if not found.isdisjoint(reads_of(node)) and passes(node):
@@ -98,17 +98,18 @@ def downstream(
 
 
 def reads_values(node: NodeProto) -> bool:
+    """Return whether `node` reads its input's elements, and not just its shape."""
     return node.op_type not in ("Shape", "Size")
 
 
 def inputs_of(graph: GraphProto) -> list[onnx.ValueInfoProto]:
-    """Old exporters list the initialisers too."""
+    """Return the graph's inputs, without the initialisers that old exporters list among them."""
     given = {tensor.name for tensor in graph.initializer}
     return [each for each in graph.input if each.name not in given]
 
 
 def declared_shape(value: onnx.ValueInfoProto) -> list[int | None] | None:
-    """None stands for any length, or for any shape."""
+    """Return the declared shape, with None for a dynamic axis, or None if none is declared."""
     if not value.type.tensor_type.HasField("shape"):
         return None
     lengths = (each.dim_value for each in value.type.tensor_type.shape.dim)

@@ -1,4 +1,4 @@
-"""From an ONNX file to the part of it that a layer uses."""
+"""Reads and validates an ONNX file, and prunes it to the part that a layer uses."""
 
 import hashlib
 from difflib import get_close_matches
@@ -58,7 +58,7 @@ def _read(path: Path, output: str | None, place: Place | None) -> Imported:
         raise ValueError("an ONNX model is an ordinary file of less than 2 GB")
     digest, model = hashlib.sha256(data := path.read_bytes()), parse_model(data)
     tensors = extract_tensors(model.graph)
-    names = state_names(tensors)  # before the cut, so that they do not depend on it
+    names = state_names(tensors)  # before pruning, so that they do not depend on `output`
     structure = _prune(model, _choose_output(model.graph, output, path, place))
     _require_supported(structure, path, place)
     needed = upstream(structure.graph.node, [structure.graph.output[0].name])
@@ -99,7 +99,7 @@ def _quoted(names: list[str], conjunction: str) -> str:
 
 
 def _prune(model: ModelProto, output: str) -> ModelProto:
-    """The nodes that lead to `output`, without the notes that exporters leave on them."""
+    """Return a model with only the nodes that `output` needs, without exporters' metadata."""
     needed = upstream(model.graph.node, [output])
     cut = ModelProto(
         ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions

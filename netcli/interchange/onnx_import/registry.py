@@ -1,8 +1,8 @@
-"""The table of converters, each of which builds one ONNX operator from `netcli.ops`.
+"""The registry of converters, each of which builds one ONNX operator from `netcli.ops`.
 
-A converter's parameters are the operator's inputs in order, and its attributes by name. So one
+A converter's parameters are the operator's inputs in order, and its attributes by name, so one
 parameter serves where an attribute of old opsets has become an input. An attribute that it does not
-name is refused, never ignored. It gives one value, or a tuple of them.
+name is an error, never ignored. It returns one value, or a tuple of them.
 """
 
 import functools
@@ -23,7 +23,7 @@ Static = Annotated[Any, "an input that must be known at import, and arrives as P
 
 @dataclass(frozen=True)
 class CallSite:
-    """Where an operator stands. A converter that needs it has a parameter called `site`."""
+    """The context of one node. A converter receives it by having a parameter called `site`."""
 
     opset: int
     outputs: int
@@ -36,7 +36,7 @@ class CallSite:
 @dataclass(frozen=True)
 class Converter:
     build: Callable[..., Any]
-    is_pointwise: bool  # then it works in any layout
+    is_pointwise: bool  # elementwise, so it works in any layout
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
@@ -48,7 +48,7 @@ class Converter:
         return {number for number, each in enumerate(parameters) if each.annotation is Static}
 
 
-CONVERTERS: dict[str, Converter] = {}  # outside the default domain, as in `ai.onnx.ml.Scaler`
+CONVERTERS: dict[str, Converter] = {}  # by operator, with any domain: `ai.onnx.ml.Scaler`
 
 
 def converter(*operators: str, pointwise: bool = False) -> Callable[[Function], Function]:

@@ -1,7 +1,7 @@
-"""Which tensors of a file are weights or running statistics, and what netcli calls them.
+"""Finds the tensors of a file that are weights or running statistics, and names them.
 
-ONNX does not say, so it is told from how each is used. In the stored structure such a tensor has no
-data, and its `doc_string` is its role and its name, as in `kernel conv1_weight`.
+ONNX does not mark them, so the role is inferred from how each is used. In the stored structure such
+a tensor has no data, and its `doc_string` is its role and name, as in `kernel conv1_weight`.
 """
 
 import re
@@ -36,7 +36,7 @@ _WITH_WEIGHTS = (
     *(f"{kind}Normalization" for kind in ("Batch", "Instance", "Group", "Layer", "RMS")),
 )
 WEIGHTS = {(operator, number) for operator in _WITH_WEIGHTS for number in (1, 2, 3)} - STATISTICS
-# An input's mean and deviation, an exponent, a bound, a mask's fill or a first state.
+# Uses that mark a constant: input scaling, an exponent, a bound, a mask's fill or an initial state.
 CONSTANT_USES = {
     *((operator, 1) for operator in ("Sub", "Div", "Pow")),
     *((op, n) for op in ("Clip", "Where", "Equal", "Less", "Greater") for n in range(3)),
@@ -72,9 +72,9 @@ def _direct_uses(nodes: Iterable[NodeProto]) -> dict[str, list[Use]]:
 
 
 def extract_tensors(graph: GraphProto) -> dict[str, TensorProto]:
-    """The initialisers, and the nodes that stand for one, which are taken out of `graph`.
+    """Return the initialisers by name, and move weights held in nodes out of `graph` to join them.
 
-    Exporters write a weight as a `Constant`, or merge those that happen to be equal.
+    Exporters may write a weight as a `Constant`, or merge equal weights by way of `Identity`.
     """
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     uses, standing = _direct_uses(graph.node), []
@@ -95,7 +95,7 @@ def extract_tensors(graph: GraphProto) -> dict[str, TensorProto]:
 
 
 def state_names(values: Iterable[str]) -> dict[str, str]:
-    """Each a word, so that it is safe in a checkpoint and can stand in a formula."""
+    """Return a unique identifier for each value, safe to use in checkpoints and formulas."""
     names, taken = {}, Counter[str]()
     for value in values:
         word = "_".join(re.findall("[A-Za-z0-9]+", str(value)))[:MAX_NAME_LENGTH]
@@ -108,13 +108,13 @@ def state_names(values: Iterable[str]) -> dict[str, str]:
 def separate_state(
     model: ModelProto, tensors: Mapping[str, TensorProto], names: Mapping[str, str]
 ) -> dict[str, Array]:
-    """Add `tensors` to the model, and return the data of those that are state."""
+    """Add `tensors` to the model, but return the data of weights and statistics separately."""
     graph, arrays = model.graph, {}
     uses, settings = _uses(model), _static_values(graph)
     products = {x for node in graph.node if node.op_type == "MatMul" for x in node.output}
     sums = [node for node in all_nodes(graph.node) if node.op_type == "Add"]
     biases = {x for node in sums if products.intersection(node.input) for x in node.input}
-    # Those of batch norms that are written out. A gradient would take a small one below zero.
+    # The variances of unfused batch norms. Training could push a small one below zero.
     variances = {x for node in sums if uses[node.output[0]] == {("Sqrt", 0)} for x in node.input}
     for value, tensor in tensors.items():
         role = None
@@ -142,7 +142,7 @@ def _floats_of(tensor: TensorProto) -> Array:
 
 
 def _uses(model: ModelProto) -> dict[str, set[Use]]:
-    """What is passed to one of the file's functions has the uses that it has there."""
+    """Return the uses of each value, following arguments into the file's own functions."""
     functions, found = Functions(model), dict[int, dict[str, set[Use]]]()
 
     def within(nodes: Iterable[NodeProto], uses: dict[str, set[Use]]) -> dict[str, set[Use]]:
@@ -161,7 +161,7 @@ def _uses(model: ModelProto) -> dict[str, set[Use]]:
 
 
 def _static_values(graph: GraphProto) -> set[str]:
-    """The values that a shape or a setting is made from."""
+    """Return the values that a shape or a setting is computed from."""
     nodes = list(all_nodes(graph.node))
     known = ((node, CONVERTERS.get(operator_of(node))) for node in nodes)
     fixed = {
@@ -188,6 +188,6 @@ def _role(array: Array, uses: set[Use], is_bias: bool) -> str | None:
 
 
 def _is_mask(array: Array) -> bool:
-    """A matrix of zeros and one other number."""
+    """Return whether `array` is a matrix that holds only zeros and one other value."""
     others = array[array != 0] if np.squeeze(array).ndim > 1 else array
     return 0 < others.size < array.size and bool((others == others[0]).all())

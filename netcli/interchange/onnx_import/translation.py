@@ -1,4 +1,4 @@
-"""An ONNX graph to netcli nodes, one operator at a time."""
+"""Translates an ONNX graph to netcli nodes, one operator at a time."""
 
 import functools
 from collections import ChainMap
@@ -25,13 +25,13 @@ from netcli.interchange.onnx_import.protos import (
 )
 from netcli.interchange.onnx_import.registry import CallSite, Converter, Value
 
-MAX_OPERATORS = 20_000  # once functions and loops are written out
-VALUES_PER_OPERATOR = 10  # one that takes or gives more counts as several
+MAX_OPERATORS = 20_000  # after inlining functions and unrolling loops
+VALUES_PER_OPERATOR = 10  # an operator with more inputs and outputs counts as several
 MAX_NESTING = 30
 
 
 class OperatorError(ShapeError):
-    """It names the node that could not be built. Its `__cause__` is what that raised."""
+    """An ONNX node could not be translated. `__cause__` is the original error."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class _Frame:
 
 
 def translate(model: onnx.ModelProto, given: Mapping[str, Node], mode: Mode) -> dict[str, Value]:
-    """Every value of the graph, by name. `given` has its inputs, and may replace initialisers."""
+    """Return every value of the graph by name. `given` has inputs, and may replace initialisers."""
     frame = _Frame(ChainMap(dict(given)), opsets_of(model), mode)
     _Translation(Functions(model)).graph(model.graph, frame)
     return dict(frame.values)
@@ -145,7 +145,7 @@ class _Translation:
         return value
 
     def _subgraph(self, graph: GraphProto, frame: _Frame, *inputs: Value) -> list[Value]:
-        """It may run many times or not at all, so running statistics stand still in it."""
+        """Translate a subgraph. It may run any number of times, so running statistics are frozen."""
         given = dict(zip((each.name for each in graph.input), inputs, strict=True))
         values, mode = frame.values.new_child(given), replace(frame.mode, live=frozenset())
         return self.graph(graph, replace(frame, values=values, mode=mode, depth=frame.depth + 1))
@@ -158,7 +158,7 @@ def _run_converter(converter: Converter, inputs: Sequence[Any], settings: Mappin
     ]
     while inputs and inputs[-1] is None:
         inputs.pop()
-    converter.signature.bind(*inputs, **settings)  # whose message names no function of ours
+    converter.signature.bind(*inputs, **settings)  # its error names no internal function
     build = functools.partial(converter.build, **settings)
     return in_stored_layout(build, inputs) if converter.is_pointwise else build(*inputs)
 
@@ -172,7 +172,7 @@ def _value(name: str, frame: _Frame) -> Any:
 def _resolve_node(
     node: NodeProto, attributes: Mapping[str, AttributeProto], inputs: Sequence[Any]
 ) -> NodeProto:
-    """As it would be written outside any function."""
+    """Return a copy of `node` with the enclosing function's attributes and inputs resolved."""
     names = ["" if x is None else name for name, x in zip(node.input, inputs, strict=True)]
     plain = onnx.helper.make_node(node.op_type, names, node.output, domain=domain_of(node))
     for name, attribute in attributes.items():

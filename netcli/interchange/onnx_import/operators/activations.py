@@ -48,7 +48,7 @@ def gelu(x: Node, approximate: str = "none") -> Node:
 
 
 def _log_softmax(x: Node, axis: int) -> Node:
-    """ONNX wants even a logarithm that is all but 0 to be right in its own last digits."""
+    """Compute log-softmax with small relative error even near 0, as ONNX's tests require."""
     shifted = x - ops.stop_gradient(ops.max(x, axis, keepdims=True))
     return shifted - log_sum_exp(shifted, axis)
 
@@ -61,7 +61,7 @@ def _hardmax(x: Node, axis: int) -> Node:
 def _over_an_axis(operator: str, function: Callable[[Node, int], Node]) -> None:
     @converter(operator)
     def convert(x: Node, axis: int | None = None, *, site: CallSite) -> Node:
-        """Before opset 13, it is over all the axes from `axis` on."""
+        """Before opset 13, the operator spans all the axes from `axis` on."""
         axis = (-1 if site.opset >= 13 else 1) if axis is None else axis
         if site.opset < 13 and axis not in (-1, x.ndim - 1):
             return ops.reshape(function(flatten(x, axis), -1), x.shape)

@@ -11,12 +11,12 @@ from netcli.interchange.onnx_import.registry import CallSite, converter
 
 
 def _sign(x: Node) -> Node:
-    """Never 0, so that `x * _sign(x)` has a slope there."""
+    """Return -1 or 1, never 0, so that `x * _sign(x)` has a non-zero derivative at 0."""
     return ops.astype(ops.where(x < 0, -1, 1), x.dtype)
 
 
 def _divide(a: Node, b: Node) -> Node:
-    """Integers are rounded towards 0."""
+    """Divide, rounding an integer quotient towards 0."""
     return a / b if a.is_float else abs(a) // abs(b) * _sign(a) * _sign(b)
 
 
@@ -26,7 +26,7 @@ def _asinh(x: Node) -> Node:
 
 
 def log_sum_exp(x: Node, axes: Any) -> Node:
-    """With its axes kept. The largest term's 1 is set aside, so that tiny ones still count."""
+    """Compute logsumexp, keeping the axes. It uses `log1p`, so that tiny terms are not lost."""
     largest = ops.stop_gradient(ops.max(x, axes, keepdims=True))
     largest = ops.where(ops.isfinite(largest), largest, 0)
     is_largest = ops.astype(x == largest, x.dtype)
@@ -35,7 +35,7 @@ def log_sum_exp(x: Node, axes: Any) -> Node:
 
 
 def _log(x: Node) -> Node:
-    """Exporters often write a log-softmax out."""
+    """Take the logarithm, stably for the `log(sum(exp(x)))` that exporters often write out."""
     match x:
         case Node(ops.sum, [Node(ops.exp, [terms])], {"axis": axes}) if terms.size:
             return ops.reshape(log_sum_exp(terms, axes), x.shape)
@@ -121,7 +121,7 @@ def is_infinite(x: Node, detect_negative: int = 1, detect_positive: int = 1) -> 
 
 @converter("Cast", pointwise=True)
 def cast(x: Node, *, to: int, saturate: int = 1, round_mode: str = "up", site: CallSite) -> Node:
-    """The last two attributes are for floats of 8 bits."""
+    """Cast `x`. `saturate` and `round_mode` apply only to 8-bit floats, so they are unused."""
     return ops.astype(x, site.dtype(to))
 
 

@@ -15,7 +15,7 @@ from netcli.ops.shapes import move_axis
 
 @converter("If")
 def branch(condition: Node, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Value, ...]:
-    """On the data, both branches run, and their results must have the same shapes."""
+    """Choose a branch. For a run-time condition both run, so their shapes must match."""
     try:
         holds = static_value(condition).item()
     except NotStatic:
@@ -30,7 +30,7 @@ def branch(condition: Node, *, then_branch: Subgraph, else_branch: Subgraph) -> 
 def loop(
     trip_count: Static = None, keep_going: Static = None, *first: Value, body: Subgraph
 ) -> tuple[Value, ...]:
-    """Written out, so each turn's condition must be known at import."""
+    """Unroll the loop, whose condition must therefore be known at import in every iteration."""
     carries, outputs = list(first), []
     condition = constant(True if keep_going is None else keep_going)
     for iteration in (

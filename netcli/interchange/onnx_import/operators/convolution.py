@@ -18,7 +18,7 @@ Lengths = Sequence[int] | None
 
 
 def _pairs(pads: Lengths, axes: int) -> list[tuple[int, int]]:
-    """ONNX lists every start, and then every end."""
+    """Convert ONNX's `pads`, all starts and then all ends, to (before, after) pairs."""
     pads = pads or [0] * 2 * axes
     return list(zip(pads[:axes], pads[axes:], strict=True))
 
@@ -40,7 +40,7 @@ def geometry_of(
 
 
 def kernel_order(ndim: int) -> tuple[int, ...]:
-    """From ONNX's axes of a kernel to netcli's."""
+    """Return the permutation from ONNX's kernel axes (OIHW) to netcli's (HWIO)."""
     return (*range(2, ndim), 1, 0)
 
 
@@ -82,7 +82,7 @@ def conv_transpose(
     pads: Lengths = None,
     strides: Lengths = None,
 ) -> Node:
-    """The whole image that the windows reach is made, and then cropped or extended."""
+    """Compute the full, unpadded transposed convolution, then crop or extend it."""
     x, kernel = _operands(x, kernel, kernel.shape[0], group)
     counts, size = x.shape[1:-1], kernel.shape[:-2]
     image = transposed_size("it", counts, size, strides or 1, "valid", dilations or 1)

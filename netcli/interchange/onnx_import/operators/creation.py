@@ -52,7 +52,7 @@ def eye_like(x: Node, *, dtype: int = 0, k: int = 0, site: CallSite) -> Node:
 
 @converter("OneHot")
 def one_hot(indices: Node, depth: Static, values: Node, axis: int = -1) -> Node:
-    """An index that is out of range turns nothing on."""
+    """One-hot encode `indices`. An index out of range gives only the off value."""
     classes = int(np.asarray(depth).item())
     axis = normalise_axis("it", axis, indices.shape, new=True)
     indices = ops.expand_dims(ops.astype(indices, np.int64), axis)

@@ -18,7 +18,7 @@ def gather(x: Node, indices: Node, axis: int = 0) -> Node:
 
 
 def _flat_indices(coordinates: Sequence[Node], shape: Shape) -> Node:
-    """Row-major positions. Each coordinate is looked up, so that it is checked on its own axis."""
+    """Return row-major indices. Each coordinate is gathered, to bounds-check it on its own axis."""
     flat = uniform(0, (), np.int64)
     for coordinate, length in zip(coordinates, shape, strict=False):
         flat = flat * length + ops.take(positions(length), coordinate)
@@ -26,7 +26,7 @@ def _flat_indices(coordinates: Sequence[Node], shape: Shape) -> Node:
 
 
 def _element_coordinates(indices: Node, axis: int) -> list[Node]:
-    """The coordinates of each index's own place, but for `axis`, where it gives its own."""
+    """Return each element's own coordinates, with `indices` in place of the one for `axis`."""
     own = [positions(length, i, indices.ndim) for i, length in enumerate(indices.shape)]
     return [*own[:axis], indices, *own[axis + 1 :]]
 
@@ -61,7 +61,7 @@ def _scatter(x: Node, coordinates: Sequence[Node], updates: Node, reduction: str
         counts = ops.scatter_add(ops.ones_like(rows), places, ops.ones_like(updates))
         total = ops.scatter_add(rows, places, updates)
         result = total / counts if x.is_float else total // counts
-    else:  # each place looks at every update, as no op scatters in these ways
+    else:  # netcli has no such scatter, so compare every position with every update
         is_hit = places[:, None] == positions(rows.shape[0])
         is_hit = ops.reshape(is_hit, is_hit.shape + (1,) * (rows.ndim - 1))
         offers = ops.where(is_hit, updates[:, None], 1 if reduction == "mul" else rows)
@@ -98,7 +98,7 @@ def reverse_sequence(x: Node, lengths: Node, batch_axis: int = 1, time_axis: int
 
 @converter("NonZero")
 def nonzero(x: Static) -> Node:
-    """Of a constant, which is how old exporters count."""
+    """Support a constant input only, which old exporters use to build ranges."""
     return constant(np.nonzero(x), np.int64)
 
 

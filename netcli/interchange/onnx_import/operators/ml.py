@@ -1,4 +1,4 @@
-"""What scikit-learn's exporter writes around a network or a linear model."""
+"""The `ai.onnx.ml` operators that scikit-learn's exporter uses for networks and linear models."""
 
 from collections.abc import Callable, Sequence
 
@@ -43,7 +43,7 @@ def array_feature_extractor(x: Node, indices: Node) -> Node:
 def zip_map(
     x: Node, classlabels_int64s: Sequence[int] = (), classlabels_strings: Sequence[str] = ()
 ) -> Node:
-    """It stays an array, in the order of the labels."""
+    """Return `x` unchanged: an array in the order of the labels, rather than a map."""
     return x
 
 
@@ -85,7 +85,7 @@ def linear_classifier(
     post_transform: str = "NONE",
     site: CallSite,
 ) -> tuple[Node, Node]:
-    """A label that is text is given as its position."""
+    """Return the labels and the scores. A string label is returned as its index."""
     scores = _scores(x, coefficients, intercepts, site)
     if scores.shape[-1] == 1:
         scores = ops.concat([-scores, scores], -1)

@@ -1,4 +1,4 @@
-"""Operators that bring values to a standard scale."""
+"""Normalisation operators."""
 
 from netcli import ops
 from netcli.graph import Node, ShapeError
@@ -47,7 +47,7 @@ def instance_norm(x: Node, scale: Node, bias: Node, epsilon: float = 1e-5) -> No
 def group_norm(
     x: Node, scale: Node, bias: Node, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Node:
-    """Before opset 21, the scale and the bias are by group."""
+    """Before opset 21, `scale` and `bias` have one value per group rather than per channel."""
     scale, bias = (
         ops.reshape(ops.tile(each[:, None], (1, x.shape[1] // each.size)), -1)
         for each in (scale, bias)

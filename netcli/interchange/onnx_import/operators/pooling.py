@@ -1,4 +1,4 @@
-"""Pools over any number of axes."""
+"""Pooling over any number of axes."""
 
 import math
 from dataclasses import replace
@@ -17,7 +17,7 @@ from netcli.ops.windows import Slide, pad_image, transposed_size, windows
 
 
 def _apply_ceil_mode(geometry: Geometry, ceil_mode: int) -> Geometry:
-    """Rounding up adds a window that hangs over the end, unless it would start in the padding."""
+    """Pad the end for one more, partial window, unless that window would start in the padding."""
 
     def rounded(slide: Slide) -> Slide:
         longer = replace(slide, after=slide.after + slide.stride - 1)
@@ -53,7 +53,7 @@ def convert_max_pool(
 
 def _max_indices(x: Node, geometry: Geometry, storage_order: int) -> Node:
     places = ops.reshape(positions(x.size), x.shape)
-    if storage_order:  # each image is counted by columns
+    if storage_order:  # column-major indices within each image
         turned = ops.reshape(places, x.shape[:2] + x.shape[:1:-1])
         places = ops.permute_dims(turned, (0, 1, *range(x.ndim - 1, 1, -1)))
     shape = (x.shape[0], *(slide.count for slide in geometry), -1, x.shape[1])
@@ -95,8 +95,8 @@ def average_pool(
     x = channels_last(x)
     geometry = geometry_of(x.shape[1:-1], kernel_shape, strides, dilations, pads, auto_pad)
     rounded = _apply_ceil_mode(geometry, ceil_mode)
-    # Do the cells that rounding up adds count as padding? ONNX's reference says so, and PyTorch
-    # says not. A model is best served by the tool that trained it, and PyTorch has no dilations.
+    # ONNX's reference counts the cells that `ceil_mode` adds as padding, and PyTorch does not.
+    # Follow PyTorch, which probably trained the model, unless there are dilations, which it lacks.
     if count_include_pad:
         geometry = rounded if any(slide.dilation > 1 for slide in geometry) else geometry
         x, pairs = pad_image(x, geometry), zip(geometry, rounded, strict=True)

@@ -23,9 +23,9 @@ _ACTIVATIONS = {name.lower(): function for name, function in ACTIVATIONS.items()
 
 @dataclass(frozen=True, eq=False)
 class _Cell:
-    """Of one direction. Each step takes the states and the input's product, and gives states."""
+    """One direction's cell. Each step maps the states and the projected input to new states."""
 
-    weight: Node  # of the state, as (units, gates * units)
+    weight: Node  # the recurrent weight, as (units, gates * units)
     bias: Node
     activations: Sequence[Activation]
     peepholes: Node | None
@@ -71,7 +71,7 @@ class _Cell:
 def _activations(
     names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
 ) -> list[Activation]:
-    """Each takes the next alpha and beta, if it has a use for them."""
+    """Return the named activations. Each consumes the next alpha and beta if it takes them."""
     unused = {"alpha": list(alphas), "beta": list(betas)}
 
     def made(name: str) -> Activation:
@@ -91,7 +91,7 @@ def _over_time(
     lengths: Node | None,
     reverse: bool,
 ) -> list[Node]:
-    """Every hidden state, and then the last states. Past a row's length, they are held."""
+    """Return all hidden states, then the final states. Steps past a row's length are skipped."""
 
     def iterate(states: list[Node], slices: list[Node]) -> tuple[list[Node], Node]:
         new = step(states, slices[0])

@@ -15,7 +15,7 @@ Reduce = Callable[[Node, tuple[int, ...], bool], Node]
 
 
 def _extreme(reduce: Reduce, of_bools: Reduce, sign: int) -> Reduce:
-    """Of nothing, it is the far end of the dtype."""
+    """Return a max or min reduction that gives the dtype's opposite limit for an empty input."""
 
     def extreme(x: Node, axes: tuple[int, ...], keep: bool) -> Node:
         if x.dtype == bool:

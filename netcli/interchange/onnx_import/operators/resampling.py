@@ -1,4 +1,4 @@
-"""Reading an image between its pixels: at places that are fixed, or that the data gives."""
+"""Image interpolation: `Resize` and `Upsample` at static coordinates, `GridSample` at dynamic."""
 
 import functools
 import itertools
@@ -15,7 +15,7 @@ from netcli.interchange.onnx_import.registry import CallSite, Static, converter
 from netcli.ops.arguments import MAX_STATIC_INDICES, check_choice, check_limit
 from netcli.ops.gather_scatter import gather, positions
 
-_TIE_TOLERANCE = 1e-6  # as in onnxruntime, a place this near to halfway counts as halfway
+_TIE_TOLERANCE = 1e-6  # as in onnxruntime, a coordinate this near to halfway counts as halfway
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at.astype(float) - 0.5 - _TIE_TOLERANCE),
     "round_prefer_ceil": lambda at: np.floor(at.astype(float) + 0.5 + _TIE_TOLERANCE),
@@ -25,7 +25,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 
 
 def _cubic(distance: Any, a: float) -> tuple[Any, Any]:
-    """The weights of Keys (1981), within one cell and within two."""
+    """Return the cubic weights of Keys (1981), for distances up to 1 and from 1 to 2."""
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     return near, (((distance - 5) * distance + 8) * distance - 4) * a
 
@@ -33,7 +33,7 @@ def _cubic(distance: Any, a: float) -> tuple[Any, Any]:
 def _source_coordinates(
     how: str, old: int, new: int, scale: float, crop: list[float], dtype: type[np.floating]
 ) -> Array:
-    """Where each new cell lies among the old, computed in `dtype`."""
+    """Return the input coordinate of each output pixel along one axis, computed in `dtype`."""
     cells, offset = np.arange(new, dtype=dtype), old / 2 * (1 - new / (dtype(scale) * old))
     centred = (cells + 0.5) / scale - 0.5
     along = cells / (new - 1) if new > 1 else np.full(new, 0.5, dtype)
@@ -53,9 +53,9 @@ def _source_coordinates(
 
 
 def _taps(places: Array, mode: str, shrink: float, a: float) -> tuple[Array, Array]:
-    """For each place, the cells around it and their weights. Antialiasing widens the filter."""
+    """Return each coordinate's neighbouring pixels and weights. Antialiasing widens the filter."""
     reach = math.ceil((2 if mode == "cubic" else 1) / shrink)
-    check_limit("it", "cells along an axis", 2 * reach * len(places), MAX_STATIC_INDICES)
+    check_limit("it", "elements along an axis", 2 * reach * len(places), MAX_STATIC_INDICES)
     cells = np.floor(places)[:, None] + np.arange(1 - reach, reach + 1)
     distance = np.abs(cells - places[:, None]) * shrink
     if mode == "cubic":
@@ -145,7 +145,7 @@ def _reflect(at: Node, low: float, high: float) -> Node:
 def _grid_taps(
     at: Node, length: int, mode: str, padding: str, align_corners: int
 ) -> list[tuple[Node, Node]]:
-    """Along one axis, the cells around each place and their weights. The image is -1 to 1."""
+    """Return each coordinate's neighbours and weights along one axis, which spans -1 to 1."""
     low, high = (0, length - 1) if align_corners else (-0.5, length - 0.5)
     at = low + (at + 1) / 2 * (high - low)
     if padding == "reflection" and mode != "cubic":

@@ -1,4 +1,4 @@
-"""Operators that rearrange elements, or tell of shapes."""
+"""Operators that rearrange elements or return shapes."""
 
 import math
 from typing import Any
@@ -38,7 +38,7 @@ def size(x: Node) -> Node:
 
 @converter("Reshape")
 def reshape(x: Node, shape: Static, allowzero: int = 0) -> Node:
-    """A 0 keeps the length that is there."""
+    """Reshape `x`. Unless `allowzero` is set, a 0 in `shape` keeps that axis's length."""
     lengths = [n if n or allowzero else x.shape[axis] for axis, n in enumerate(shape)]
     return ops.reshape(x, lengths)
 
@@ -84,7 +84,7 @@ def concat(*arrays: Node, axis: int) -> Any:
 def split(
     x: Node, split: Static = None, axis: int = 0, num_outputs: int = 0, *, site: CallSite
 ) -> Any:
-    """Without sizes, only the last piece may be shorter."""
+    """Split `x`. Without sizes, the pieces are equal, except that the last may be shorter."""
     if not split:
         each, count = -(-x.shape[axis] // site.outputs), site.outputs
         split = np.diff(np.minimum(np.arange(count + 1) * each, x.shape[axis])).tolist()
@@ -119,7 +119,10 @@ def pad(
         if mode == "constant":
             return pad_or_crop(x, replace_at([(0, 0)] * x.ndim, axis, widths), fill)
         check_limit(
-            "it", "cells along an axis", x.shape[axis] + sum(map(abs, widths)), MAX_STATIC_INDICES
+            "it",
+            "elements along an axis",
+            x.shape[axis] + sum(map(abs, widths)),
+            MAX_STATIC_INDICES,
         )
         kept = np.arange(max(-widths[0], 0), x.shape[axis] + min(widths[1], 0))
         sources = np.pad(kept, np.maximum(widths, 0), mode)  # type: ignore[call-overload]
