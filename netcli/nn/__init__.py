@@ -1,4 +1,4 @@
-"""Layers, losses, optimizers and schedules: plain functions that build graph."""
+"""Layers, losses, optimizers and schedules, as plain functions that build graphs."""
 
 from netcli.nn import heads, layers, losses, onnx_layer, optimizers, schedules
 from netcli.nn.declare import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES

@@ -1,4 +1,4 @@
-"""The functions that a config can name. What follows `/` in a signature is what it may say."""
+"""Registries of the functions that a config can name. It sets the parameters after the `/`."""
 
 import inspect
 from collections.abc import Callable
@@ -15,13 +15,13 @@ LOSSES: dict[str, Callable[..., Any]] = {}
 
 @dataclass(frozen=True)
 class Doc:
-    """What an argument means."""
+    """The description of an argument, for use in `Annotated`."""
 
     text: str
 
 
 def layer(function: Function) -> Function:
-    """Declare a layer: `(scope, x, /, arguments...)` to its output. More inputs may follow `x`."""
+    """Register a layer, a function of `(scope, x, /, arguments...)`. More inputs may follow `x`."""
     # A plugin may take a built-in layer's name, so that no new release breaks it.
     owner = LAYERS.get(function.__name__, function).__module__
     if owner != function.__module__ and not owner.startswith("netcli."):
@@ -34,18 +34,18 @@ def layer(function: Function) -> Function:
 
 
 def optimizer(function: Function) -> Function:
-    """Declare an optimizer: its arguments to a transform from gradients to changes."""
+    """Register an optimizer: a function that returns a `Transform` from gradients to updates."""
     OPTIMIZERS[function.__name__] = function
     return function
 
 
 def schedule(function: Function) -> Function:
-    """Declare a schedule: `(clock, /, arguments...)` to a factor on the learning rate."""
+    """Register a schedule: a function of `(clock, /, arguments...)` that returns a `Schedule`."""
     SCHEDULES[function.__name__] = function
     return function
 
 
 def loss(function: Function) -> Function:
-    """Declare a loss: its arguments to a `Loss`."""
+    """Register a loss: a function that returns a `Loss`."""
     LOSSES[function.__name__] = function
     return function

@@ -1,4 +1,4 @@
-"""The output layer that a target needs."""
+"""The `head` layer: an output layer whose size and loss suit a target."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
@@ -16,16 +16,16 @@ from netcli.nn.scope import Scope
 class Head:
     """The output layer that a target needs, with its loss and metrics."""
 
-    target: Annotated[int | str | None, Doc("Which of several; by default, each of them.")] = None
+    target: Annotated[int | str | None, Doc("Which target; by default, all of them.")] = None
     _: KW_ONLY
-    weight: Annotated[NonNegativeFloat, Doc("Its share in the sum of the heads' losses.")] = 1.0
+    weight: Annotated[NonNegativeFloat, Doc("Its weight in the sum of the heads' losses.")] = 1.0
     loss: Annotated[Any, Doc("A named loss, in place of the config's.")] = None
     tie: Annotated[str | None, Doc("An embedding whose weights it shares.")] = None
     bias: Bias = True
     init: Init = "glorot_uniform"
 
     def apply(self, scope: Scope, x: Node, width: int, table: Node | None) -> Node:
-        """`width` outputs. `table` is the weight of the embedding that `tie` names."""
+        """Project `x` to `width` outputs. `table` is the weight of the tied embedding, if any."""
         if table is None:
             output: Node = dense(scope, x, width, bias=self.bias, init=self.init)
             scope.ledger.at_edges.add(scope.ledger.by_scope[scope.path]["weight"])

@@ -1,4 +1,4 @@
-"""The first values of weights, whose last two axes are inputs and outputs."""
+"""Weight initialisers. A weight's last two axes are its inputs and outputs."""
 
 import math
 from collections.abc import Callable
@@ -30,15 +30,15 @@ def normal(std: float) -> Initialiser:
 
 
 def orthogonal(random: "np.random.Generator", shape: Shape) -> Array:
-    """Orthonormal columns, one for each output; or rows, if they are fewer."""
+    """Return a weight with orthonormal columns, or orthonormal rows if there are fewer rows."""
     inputs, outputs = math.prod(shape[:-1]), math.prod(shape[-1:])
     basis, triangle = np.linalg.qr(random.normal(size=(max(inputs, outputs), min(inputs, outputs))))
-    basis *= np.copysign(1, np.diag(triangle))  # QR's own choice of signs is not even-handed
+    basis *= np.copysign(1, np.diag(triangle))  # QR's own signs would bias the distribution
     return np.ascontiguousarray(basis if inputs >= outputs else basis.T).reshape(shape)
 
 
 def blockwise(*initialisers: Initialiser) -> Initialiser:
-    """Equal blocks along the last axis, each drawn as if it were the whole weight."""
+    """Split the last axis into equal blocks, and initialise each as a weight of its own."""
 
     def draw(random: "np.random.Generator", shape: Shape) -> Array:
         block = (*shape[:-1], shape[-1] // len(initialisers))
@@ -48,11 +48,11 @@ def blockwise(*initialisers: Initialiser) -> Initialiser:
 
 
 def transposed(initialiser: Initialiser) -> Initialiser:
-    """For a weight whose outputs come before its inputs."""
+    """Adapt `initialiser` to a weight whose output axis comes before its input axis."""
     return lambda random, shape: initialiser(random, (*shape[:-2], shape[-1], shape[-2])).mT.copy()
 
 
-# From the fans in and out, to the variance that keeps signals at one scale from layer to layer.
+# The variance, given fan-in and fan-out, that keeps activations at one scale from layer to layer.
 VARIANCES: dict[str, Callable[[int, int], float]] = {
     "glorot": lambda fan_in, fan_out: 2 / (fan_in + fan_out),  # Glorot and Bengio, 2010
     "he": lambda fan_in, fan_out: 2 / fan_in,  # He, Zhang, Ren and Sun, 2015
@@ -61,7 +61,7 @@ VARIANCES: dict[str, Callable[[int, int], float]] = {
 
 
 def get_initialiser(name: str | float) -> Initialiser:
-    """`ones`, any `InitialiserName`, or the deviation of a normal distribution."""
+    """Return the initialiser for `ones`, an `InitialiserName`, or a normal's standard deviation."""
     if not isinstance(name, str):
         return normal(name)
     if name == "orthogonal":

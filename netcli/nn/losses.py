@@ -1,4 +1,4 @@
-"""The losses that a config can name. None broadcasts a prediction against its target."""
+"""The losses that a config can name. A prediction is never broadcast against its target."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from netcli.nn.declare import LOSSES, Doc, loss
 @dataclass(frozen=True)
 class Loss:
     kinds: tuple[str, ...]  # of the targets that it suits
-    measure: Callable[[Node, Node], Node]  # from raw outputs and what is expected, batch first
+    measure: Callable[[Node, Node], Node]  # takes raw outputs and targets, batch first
     is_binary: bool = False  # it gives each label, or the second of two classes, one logit
 
 
@@ -32,19 +32,21 @@ def binary_cross_entropy() -> Loss:
 
 @loss
 def mse() -> Loss:
-    """The squared error, which aims at the mean."""
+    """The squared error, which is minimised by the mean."""
     return Loss(("number",), ops.mse_loss)
 
 
 @loss
 def mae() -> Loss:
-    """The absolute error, which aims at the median."""
+    """The absolute error, which is minimised by the median."""
     return Loss(("number",), ops.l1_loss)
 
 
 @loss
 def huber(
-    delta: Annotated[PositiveFloat, Doc("The bend, in standard deviations of the target.")] = 1.0,
+    delta: Annotated[
+        PositiveFloat, Doc("Where it turns linear, in target standard deviations.")
+    ] = 1.0,
 ) -> Loss:
     """Squared for small errors and absolute for large ones (Huber, 1964)."""
     return Loss(("number",), lambda output, expected: ops.huber_loss(output, expected, delta))
@@ -52,13 +54,13 @@ def huber(
 
 @loss
 def quantile(
-    quantile: Annotated[float, Field(gt=0, lt=1), Doc("The share of targets to stay above.")] = 0.5,
+    quantile: Annotated[float, Field(gt=0, lt=1), Doc("The quantile to predict.")] = 0.5,
 ) -> Loss:
-    """Aims at a quantile of the target (Koenker and Bassett, 1978)."""
+    """The pinball loss, which is minimised by a quantile (Koenker and Bassett, 1978)."""
     return Loss(("number",), lambda output, expected: ops.quantile_loss(output, expected, quantile))
 
 
-# What the ops, and Keras, call the same losses.
+# The names of the same losses in `netcli.ops` and in Keras.
 LOSSES |= {
     "binary_cross_entropy_with_logits": binary_cross_entropy,
     "mse_loss": mse,

@@ -1,4 +1,4 @@
-"""What a config says of a model from an ONNX file. `interchange` builds it."""
+"""The options of the `onnx` layer, which `interchange.onnx_import` builds."""
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ Channels = Literal["auto", "first", "last"]
 
 @dataclass(frozen=True)
 class Onnx:
-    """A model from an ONNX file, which starts from the weights that it has there."""
+    """A model from an ONNX file, initialised with the file's weights."""
 
     path: Annotated[Path, Doc("The file, relative to the config.")]
     _: KW_ONLY
@@ -24,7 +24,7 @@ class Onnx:
     ] = None
     trainable: Annotated[bool, Doc("Whether its weights are learned.")] = True
     channels: Annotated[
-        Channels, Doc("Whether the model has them `first` or `last`; `auto` reads that from it.")
+        Channels, Doc("Whether the model has channels `first` or `last`; `auto` infers it.")
     ] = "auto"
 
 

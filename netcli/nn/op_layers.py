@@ -1,4 +1,4 @@
-"""Any op as a layer: it acts on each row as it would on that row alone."""
+"""Any op as a layer, by applying it to each row of the batch separately, like `vmap`."""
 
 import inspect
 from collections.abc import Collection, Mapping, Sequence
@@ -20,7 +20,7 @@ Value = Node | tuple[Node, ...]
 
 # These are defined on a batch already.
 _BATCHED_FAMILIES = ("netcli.ops.convolution", "netcli.ops.pooling")
-# These leave leading axes alone, once a row has this many of its own.
+# These treat leading axes as batch axes, provided that a row has at least this many axes.
 _ON_LAST_AXES = {
     **dict.fromkeys([ops.one_hot, ops.dropout], 0),
     **dict.fromkeys([ops.cross_entropy, ops.linear], 1),
@@ -33,11 +33,11 @@ _JOINING = (ops.concat, ops.stack, ops.take_along_axis)
 def inputs_and_arguments(
     op: Op[Any], inputs: int
 ) -> tuple[list[inspect.Parameter], list[inspect.Parameter]]:
-    """The parameters that so many `inputs` fill, and those that are left for a config to give."""
+    """Split an op's parameters into those that `inputs` arrays fill, and those a config sets."""
     parameters = inspect.signature(op.build, eval_str=True).parameters.values()
     arrays = [each for each in parameters if takes_array(each) or each.name == "x"]
     if arrays and arrays[0].default is not arrays[0].empty:
-        arrays = []  # a draw's `mean` is no input
+        arrays = []  # optional arrays, such as `random_normal`'s `mean`, are not inputs
     fed = arrays[:1] if arrays and takes_arrays(arrays[0]) else arrays[:inputs]
     left = [each for each in parameters if each not in fed and not takes_arrays(each)]
     return fed, left
@@ -46,7 +46,7 @@ def inputs_and_arguments(
 def apply_per_row(
     op: Op[Any], inputs: Sequence[Node], given: Mapping[str, Any], by_row: Collection[str]
 ) -> Value:
-    """`by_row` names the arguments that have a batch axis, as the inputs do."""
+    """Apply `op` to each row. `by_row` names the arguments in `given` that have a batch axis."""
     fed, left = inputs_and_arguments(op, len(inputs))
     arguments = {each.name: -1 for each in left if each.name == "axis"} | dict(given)
     for each in left:
@@ -65,7 +65,7 @@ def apply_per_row(
     def on_one(rows: Sequence[Node]) -> Value:
         return _call(op, arguments | unflatten(structure, rows))
 
-    # Built for one row first, so that an error speaks of the shapes that the config speaks of.
+    # Build for one row first, so that errors give shapes without the batch axis, as configs do.
     rows = [fresh_variable(x.shape[1:], x.dtype) for x in arrays]
     alone = on_one(rows)
     shapes = [(batch, *x.shape) for x in flatten(alone)[0]]
@@ -88,12 +88,12 @@ def _call(op: Op[Any], arguments: Mapping[str, Any]) -> Value:
 
 
 def _align_rank(x: Node, ndim: int) -> Node:
-    """With new axes behind the batch, so that rows broadcast as they would alone."""
+    """Insert axes after the batch axis, so that rows broadcast as they would on their own."""
     return ops.reshape(x, (x.shape[0], *[1] * (ndim - x.ndim), *x.shape[1:]))
 
 
 def _is_elementwise(result: Value, rows: Sequence[Node]) -> bool:
-    """Whether it reads the rows, and only element by element, and draws nothing."""
+    """Return whether `result` depends on all of `rows`, elementwise, with no random draws."""
     if not isinstance(result, Node) or result.op is ops.broadcast_to:
         return False
     order = topological([result], lambda x: x.inputs if x.expansion is None else [x.expansion])
@@ -105,7 +105,7 @@ def _is_elementwise(result: Value, rows: Sequence[Node]) -> bool:
 def _batched_arguments(
     op: Op[Any], arguments: Mapping[str, Any], batch: int, rows: Sequence[Node]
 ) -> dict[str, Any] | None:
-    """The arguments with which one call does every row, where there are any."""
+    """Return arguments with which one call handles the whole batch, or None if there are none."""
     if op in _ON_LAST_AXES:
         is_even = op is ops.cross_entropy or len({x.ndim for x in rows}) == 1
         if not is_even or rows[0].ndim < _ON_LAST_AXES[op]:

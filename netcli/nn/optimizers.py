@@ -1,4 +1,4 @@
-"""An optimizer is a chain of small transforms, from the gradients to the changes of the weights."""
+"""Optimizers, each a chain of small transforms from gradients to weight updates."""
 
 import math
 from typing import Annotated
@@ -24,20 +24,20 @@ from netcli.nn.transforms import (
 Rates = PositiveFloat | dict[str, PositiveFloat]
 Rate = Annotated[Rates, Doc("The learning rate, or a map from layers to rates with a `default`.")]
 Decay = Annotated[float, Field(ge=0, lt=1)]
-Momentum = Annotated[Decay, Doc("The share of the last step's velocity to keep.")]
+Momentum = Annotated[Decay, Doc("The fraction of the last step's velocity to keep.")]
 MeanDecay = Annotated[Decay, Doc("Decay of the gradient's mean.")]
 SquareDecay = Annotated[Decay, Doc("Decay of the gradient's mean square.")]
-Epsilon = Annotated[PositiveFloat, Doc("Added to the root that divides each step.")]
+Epsilon = Annotated[PositiveFloat, Doc("Added to the denominator, for stability.")]
 WeightDecay = Annotated[NonNegativeFloat, Doc("Each step shrinks matrices by this times `lr`.")]
 
-# The odd quintic that Muon iterates. Five rounds take singular values from 0.002 up to near 1.
+# The odd quintic that Muon iterates. Five steps take singular values from 0.002 up to near 1.
 NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
 NEWTON_SCHULZ_STEPS = 5
-ADAM_UPDATE_RMS = 0.2  # as a root mean square
+ADAM_UPDATE_RMS = 0.2
 
 
 def accumulate(scope: Scope, name: str, value: Node, decay: Node | float) -> Node:
-    """The sum of `value` over steps, in which earlier terms fade by `decay`."""
+    """Return `decay * previous + value`, which is kept as the state `name` for the next step."""
     previous = scope.state(name, value.shape)
     scope.carry(previous, current := decay * previous + value)
     return current
@@ -48,7 +48,7 @@ def running_mean(scope: Scope, name: str, value: Node, decay: Node) -> Node:
 
 
 def correct_bias(scope: Scope, mean: Node, decay: Node) -> Node:
-    """A running mean, corrected for its start at zero."""
+    """Correct a running mean for its bias towards its initial value of zero."""
     # One division for the step, instead of one for each element.
     return mean * (1 / (1 - decay ** (scope.steps_done + 1)))
 
@@ -81,6 +81,7 @@ def add_weight_decay(scope: Scope, weight: Node, update: Node, weight_decay: Nod
 
 @per_weight
 def scale_by_rss(scope: Scope, weight: Node, update: Node, epsilon: Node) -> Node:
+    """Divide by the root of the sum of all squared gradients so far, as in Adagrad."""
     return update / (ops.sqrt(accumulate(scope, "sum_square", update * update, 1)) + epsilon)
 
 
@@ -108,14 +109,14 @@ def scale_by_adam(beta1: float, beta2: float, epsilon: float, amsgrad: bool = Fa
 
 @per_weight
 def scale_by_trust_ratio(scope: Scope, weight: Node, update: Node) -> Node:
-    """Give the update its weight's norm, unless either is zero."""
+    """Rescale the update to its weight's norm, unless either norm is zero."""
     ratio = ops.divide_no_nan(ops.norm(weight), ops.norm(update))
     return ops.where(ratio == 0, 1, ratio) * update
 
 
 @per_weight
 def orthogonalise(scope: Scope, weight: Node, update: Node) -> Node:
-    """Bring the update's singular values near to one size, and its elements to that of Adam's."""
+    """Orthogonalise the update by Newton-Schulz iteration, and scale it to Adam's typical RMS."""
     x = ops.reshape(update, (-1, update.shape[-1]))
     x = x * ops.divide_no_nan(1, ops.norm(x))
     is_tall = x.shape[0] > x.shape[1]
@@ -128,7 +129,7 @@ def orthogonalise(scope: Scope, weight: Node, update: Node) -> Node:
 
 
 def split_hidden(hidden: Transform, others: Transform) -> Transform:
-    """One transform for the hidden layers' matrices, and another for the remaining weights."""
+    """Apply `hidden` to the hidden layers' matrices, and `others` to the remaining weights."""
 
     def transform(scope: Scope, updates: Updates) -> Updates:
         edges = scope.ledger.at_edges
@@ -167,7 +168,7 @@ def scale_by_secant(lr: Rates, growth: float, reach: float) -> Transform:
 def sgd(
     lr: Rate = 0.01,
     momentum: Momentum = 0.0,
-    nesterov: Annotated[bool, Doc("Whether to step from where the velocity leads.")] = False,
+    nesterov: Annotated[bool, Doc("Whether to use Nesterov momentum.")] = False,
 ) -> Transform:
     """Stochastic gradient descent (Robbins and Monro, 1951), with momentum if asked."""
     if not momentum:
@@ -186,7 +187,7 @@ def momentum(lr: Rate = 0.01, momentum: Momentum = 0.9) -> Transform:
 
 @optimizer
 def nesterov(lr: Rate = 0.01, momentum: Momentum = 0.9) -> Transform:
-    """Momentum that looks one step ahead (Nesterov, 1983; Sutskever et al., 2013)."""
+    """Gradient descent with Nesterov momentum (Nesterov, 1983; Sutskever et al., 2013)."""
     return sgd(lr, momentum, nesterov=True)
 
 
@@ -238,7 +239,7 @@ def adamw(
 @optimizer
 def lamb(
     lr: Rate = 0.01,
-    weight_decay: Annotated[NonNegativeFloat, Doc("The pull of matrices towards zero.")] = 0.01,
+    weight_decay: Annotated[NonNegativeFloat, Doc("Weight decay, for matrices only.")] = 0.01,
     beta1: MeanDecay = 0.9,
     beta2: SquareDecay = 0.999,
     epsilon: Epsilon = 1e-6,
@@ -264,7 +265,7 @@ def barzilai_borwein(
     """Descent at a rate fitted to the last step's curvature (Barzilai and Borwein, 1988).
 
     The rate is `s·s / s·y`, for the last changes `s` of the weights and `y` of the gradient, and
-    stays as it was unless `s·y` is positive. Minibatches make `y` noisy, which the bounds are for.
+    stays as it was unless `s·y` is positive. Minibatches make `y` noisy, hence the two bounds.
     """
     return chain(scale_by_secant(lr, growth, reach), scale_by_learning_rate(lr=lr))
 
@@ -280,8 +281,8 @@ def muon(
 ) -> Transform:
     """Orthogonalised momentum for hidden matrices and kernels (Jordan et al., 2024).
 
-    Vectors, embeddings and heads get AdamW, which `beta1`, `beta2` and `epsilon` are for. The two
-    kinds of step are of one size, so that one `lr` suits both (Liu et al., 2025).
+    Vectors, embeddings and heads use AdamW, with `beta1`, `beta2` and `epsilon`. Both kinds of
+    update are scaled alike, so that one `lr` suits both (Liu et al., 2025).
     """
     hidden = chain(add_nesterov_momentum(momentum=momentum), orthogonalise())
     direction = split_hidden(hidden, scale_by_adam(beta1, beta2, epsilon))

@@ -1,6 +1,6 @@
-"""A schedule is a factor on the learning rate, which the step works out from its own count.
+"""Learning rate schedules, each a factor that the training step computes from its step count.
 
-Every length is a setting, so a longer run compiles nothing.
+Lengths are run-time settings, so changing the length of a run needs no recompilation.
 """
 
 import math
@@ -19,13 +19,16 @@ from netcli.nn.scope import Scope
 
 Unit = Annotated[Literal["epochs", "steps"], Doc("What to count, from the start of the run.")]
 Fraction = Annotated[float, Field(gt=0, le=1)]
-DecayFactor = Annotated[Fraction, Doc("What each cut multiplies the rate by.")]
+DecayFactor = Annotated[Fraction, Doc("What each decay multiplies the rate by.")]
 MinRate = Annotated[NonNegativeFloat, Doc("The rate falls no lower than this.")]
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """`review` is for the end of each epoch: it takes the run's arrays, and the value to lower."""
+    """A factor on the learning rate.
+
+    `on_epoch_end` takes the run's arrays and the monitored value, for which lower is better.
+    """
 
     factor: Node
     on_epoch_end: Callable[[Mapping[str, Array], float], None] | None = None
@@ -33,7 +36,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Clock:
-    """The run that a schedule spans. Its `total_steps` include the `warmup` steps."""
+    """The length and base rate of a run. `total_steps` includes the `warmup` steps."""
 
     scope: Scope
     total_steps: int
@@ -45,7 +48,7 @@ class Clock:
         return self.steps_in_epoch if unit == "epochs" else 1
 
     def length_in(self, unit: Unit) -> int:
-        """Of the whole run, rounded up."""
+        """Return the length of the whole run in `unit`, rounded up."""
         return max(1, math.ceil(self.total_steps / self.steps_in(unit)))
 
     def periods_done(self, length: int, unit: Unit) -> Node:
@@ -53,7 +56,7 @@ class Clock:
         return self.scope.steps_done // ops.astype(steps, np.int64)
 
     def fraction_left(self, name: str, first: float, last: float) -> Node:
-        """1 until the step `first`, then a straight line to 0 at the step `last`."""
+        """Return 1 until step `first`, then fall linearly to 0 at step `last`."""
         scope = self.scope.within(name)
         length = scope.setting("length", max(last - first, 1e-9))  # if empty, it ends at once
         return ops.clip((scope.setting("last", last) - scope.steps_done) / length, 0, 1)
@@ -63,7 +66,7 @@ class Clock:
 
 
 def with_warmup(clock: Clock, make: Callable[[Clock], Schedule]) -> Schedule:
-    """The schedule that `make` gives, reached by a straight line over the clock's warm-up."""
+    """Return the schedule `make(clock)`, multiplied by a linear warm-up."""
     made, scope = make(clock), clock.scope
     warmup_factor = (scope.steps_done + 1) / scope.setting("warmup", max(clock.warmup, 1))
     return Schedule(ops.minimum(warmup_factor, 1) * made.factor, made.on_epoch_end)
@@ -75,7 +78,7 @@ def _step_decay(clock: Clock, cuts: Node, factor: float) -> Schedule:
 
 
 def _cosine_ramp(fraction: Node) -> Node:
-    """Half a cosine wave, from 0 to 1 as `share` goes from 0 to 1."""
+    """Rise from 0 to 1 along half a cosine wave, as `fraction` goes from 0 to 1."""
     return ops.square(ops.sin(math.pi / 2 * fraction))
 
 
@@ -103,7 +106,7 @@ def step(
     factor: DecayFactor = 0.1,
     unit: Unit = "epochs",
 ) -> Schedule:
-    """Cut the rate at regular intervals."""
+    """Multiply the rate by `factor` at regular intervals."""
     every = every or math.ceil(clock.length_in(unit) / 3)
     return _step_decay(clock, clock.periods_done(every, unit), factor)
 
@@ -114,12 +117,12 @@ def multi_step(
     /,
     milestones: Annotated[
         Annotated[list[PositiveInt], Field(min_length=1)] | None,
-        Doc("Cut once this many are done. By default a half and three quarters of the run."),
+        Doc("When to decay. By default after a half and three quarters of the run."),
     ] = None,
     factor: DecayFactor = 0.1,
     unit: Unit = "epochs",
 ) -> Schedule:
-    """Cut the rate at each milestone."""
+    """Multiply the rate by `factor` at each milestone."""
     milestones = milestones or [
         math.ceil(clock.length_in(unit) * fraction) for fraction in (0.5, 0.75)
     ]
@@ -157,9 +160,9 @@ def linear(clock: Clock, /, min_lr: MinRate = 0.0) -> Schedule:
 def one_cycle(
     clock: Clock,
     /,
-    rise: Annotated[float, Field(gt=0, lt=1), Doc("The share of the run before the peak.")] = 0.3,
-    start: Annotated[Fraction, Doc("The first rate, as a share of `lr`.")] = 0.04,
-    end: Annotated[float, Field(ge=0, le=1), Doc("The last rate, as a share of `lr`.")] = 4e-6,
+    rise: Annotated[float, Field(gt=0, lt=1), Doc("The fraction of the run spent rising.")] = 0.3,
+    start: Annotated[Fraction, Doc("The first rate, relative to `lr`.")] = 0.04,
+    end: Annotated[float, Field(ge=0, le=1), Doc("The last rate, relative to `lr`.")] = 4e-6,
 ) -> Schedule:
     """Rise to `lr` and fall far below it, along cosine waves (Smith and Topin, 2019)."""
     peak = clock.warmup + rise * max(clock.total_steps - clock.warmup, 0) - 1
@@ -173,12 +176,12 @@ def one_cycle(
 def reduce_on_plateau(
     clock: Clock,
     /,
-    patience: Annotated[NonNegativeInt, Doc("Epochs without progress to let pass.")] = 3,
+    patience: Annotated[NonNegativeInt, Doc("Epochs without improvement to allow.")] = 3,
     factor: DecayFactor = 0.5,
     min_lr: MinRate = 0.0,
-    threshold: Annotated[NonNegativeFloat, Doc("The least relative gain that counts.")] = 1e-4,
+    threshold: Annotated[NonNegativeFloat, Doc("The smallest relative gain that counts.")] = 1e-4,
 ) -> Schedule:
-    """Cut the rate whenever the monitored metric stops improving."""
+    """Multiply the rate by `factor` whenever the monitored metric stops improving."""
     scope = clock.scope.within("plateau")
     starts = {"factor": 1.0, "best": float(np.finfo(scope.dtype).max), "waited": 0.0}
     states = {name: scope.state(name, (), filled(value)) for name, value in starts.items()}

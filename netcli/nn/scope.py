@@ -1,4 +1,4 @@
-"""How a layer or an optimizer asks for state, which it knows by name."""
+"""Scopes, through which layers and optimizers create their named parameters and state."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from netcli.nn.initialisers import Initialiser, filled, get_initialiser
 
 
 class Tokens(NamedTuple):
-    """Integers from 0 to below `vocabulary`."""
+    """Integer indices in `[0, vocabulary)`."""
 
     indices: Node
     vocabulary: int
@@ -20,17 +20,17 @@ class Tokens(NamedTuple):
 
 @dataclass
 class Ledger:
-    """What the scopes of one program have asked for."""
+    """The variables that one program's scopes have created, with their initialisers and updates."""
 
     initialisers: dict[Node, Initialiser] = field(default_factory=dict)
     by_scope: dict[str, dict[str, Node]] = field(default_factory=lambda: defaultdict(dict))
     parameters: dict[Node, None] = field(default_factory=dict)  # as an ordered set
     updates: dict[Node, Node] = field(default_factory=dict)
-    tokens: dict[Node, Tokens] = field(default_factory=dict)  # by the input that stands for them
+    tokens: dict[Node, Tokens] = field(default_factory=dict)  # by the model input that encodes them
     at_edges: set[Node] = field(default_factory=set)  # the weights of embeddings and heads
 
     def initial_arrays(self, seed: int) -> dict[str, Array]:
-        """Each is drawn by its own name, so adding a layer leaves the others' weights alone."""
+        """Return initial values, each seeded by its name, so that a new layer changes no others."""
         arrays = {}
         for node, initialiser in self.initialisers.items():
             name = node.attributes["name"]
@@ -41,19 +41,21 @@ class Ledger:
 
 @dataclass(frozen=True, eq=False)
 class Scope:
+    """A name prefix under which a layer or an optimizer creates its variables."""
+
     ledger: Ledger
     dtype: DType
     path: str = ""
     is_training: bool = True
     outputs: int = 0  # the width that the first target needs, for a plugin's own output layer
-    is_frozen: bool = False  # then statistics stay as they are, like the weights
+    is_frozen: bool = False  # if so, running statistics are not updated either
     steps_done: Node = field(default_factory=lambda: variable("progress/steps", (), np.int64))
 
     def within(self, name: str) -> "Scope":
         return replace(self, path=f"{self.path}{name}/")
 
     def state(self, name: str, shape: Shape, initialiser: Initialiser | str = "zeros") -> Node:
-        """An array that lasts from step to step."""
+        """Return a variable that persists from step to step, like a PyTorch buffer."""
         node = variable(self.path + name, shape, self.dtype)
         if (first := self.ledger.by_scope[self.path].setdefault(name, node)) is not node:
             raise ShapeError(f"`{name}` is asked for in two shapes, {first.shape} and {node.shape}")
@@ -63,7 +65,7 @@ class Scope:
         return node
 
     def carry(self, state: Node, value: Node) -> None:
-        """Make `value` the next step's `state`."""
+        """Make `value` the value of `state` in the next step."""
         if state not in self.ledger.initialisers or state in self.ledger.parameters:
             raise ShapeError("`carry` takes a node that `state` gave")
         if value.shape != state.shape:
@@ -74,10 +76,10 @@ class Scope:
     def parameter(
         self, name: str, shape: Shape, initialiser: Initialiser | str = "glorot_uniform"
     ) -> Node:
-        """State that is learned."""
+        """Return a trainable variable."""
         self.ledger.parameters[node := self.state(name, shape, initialiser)] = None
         return node
 
     def setting(self, name: str, value: float) -> Node:
-        """A number that is read as the program runs, so that changing it compiles nothing."""
+        """Return a scalar that is read at run time, so that changing it needs no recompilation."""
         return replace(self, path=f"settings/{self.path}").state(name, (), filled(value))

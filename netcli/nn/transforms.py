@@ -1,4 +1,4 @@
-"""Steps on the way from the gradients to the changes of the weights, and ways to combine them."""
+"""Composable gradient transformations, which turn gradients into weight updates."""
 
 import functools
 import math
@@ -22,17 +22,17 @@ def chain(*transforms: Transform) -> Transform:
 
 
 def name_of(weight: Node) -> str:
-    """As in `dense_1/weight`."""
+    """Return a weight's name without its prefix, such as `dense_1/weight`."""
     return str(weight.attributes["name"]).removeprefix("weights/")
 
 
 def is_matrix(weight: Node) -> bool:
-    """Kernels and embeddings count; biases and scales do not."""
+    """Return whether `weight` has two axes or more, as kernels and embeddings do."""
     return weight.ndim >= 2
 
 
 def setting_for(scope: Scope, weight: Node, name: str, number: Number) -> Node:
-    """The setting that all weights share, or this weight's own where `number` is a map."""
+    """Return the setting that all weights share, or this weight's own if `number` is a map."""
     if not isinstance(number, Mapping):
         return scope.setting(name, number)
     owner = name_of(weight)
@@ -40,7 +40,7 @@ def setting_for(scope: Scope, weight: Node, name: str, number: Number) -> Node:
 
 
 def map_updates(updates: Updates, change: Callable[[Node, Node], Node]) -> Updates:
-    """`change(weight, update)` for each weight, with the work put down to the weight's layer."""
+    """Apply `change(weight, update)` to each weight, attributing new nodes to its layer."""
     changed = {}
     for weight, update in updates.items():
         with made_by(replace(weight.origin, work=UPDATE)):
@@ -51,7 +51,7 @@ def map_updates(updates: Updates, change: Callable[[Node, Node], Node]) -> Updat
 def per_weight(function: Callable[..., Node]) -> Callable[..., Transform]:
     """Apply `function(scope, weight, update, **settings)` to each weight, in a scope of its own.
 
-    The numbers become settings by their names, so two transforms in a chain must not share one.
+    Each keyword becomes a setting of that name, so two transforms in a chain must not share one.
     """
 
     def with_numbers(**numbers: Number) -> Transform:
@@ -65,7 +65,7 @@ def per_weight(function: Callable[..., Node]) -> Callable[..., Transform]:
 
 
 def total(terms: Iterable[Node]) -> Node:
-    """The sum of every element of one or more arrays."""
+    """Return the sum of all elements of one or more arrays."""
     return functools.reduce(operator.add, map(ops.sum, terms))
 
 
@@ -84,7 +84,7 @@ def add_penalties(l1: float, l2: float) -> Transform:
 
 
 def clip_by_value(limit: float) -> Transform:
-    """Keep every element within `limit` of zero. An infinity is kept, so that it stops the run."""
+    """Clamp each element to `[-limit, limit]`. An infinity is kept, so that it stops the run."""
 
     @per_weight
     def clip(scope: Scope, weight: Node, update: Node, clip_value: Node) -> Node:
@@ -94,7 +94,7 @@ def clip_by_value(limit: float) -> Transform:
 
 
 def clip_by_norm(limit: float) -> Transform:
-    """Shrink all updates alike, until their joint norm is within `limit` (Pascanu et al., 2013)."""
+    """Scale all updates so that their global norm is at most `limit` (Pascanu et al., 2013)."""
 
     def transform(scope: Scope, updates: Updates) -> Updates:
         if not updates:

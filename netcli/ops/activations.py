@@ -1,4 +1,4 @@
-"""The nonlinearities of neural networks."""
+"""Activation functions."""
 
 import math
 
@@ -18,7 +18,7 @@ ROWS = (Sample(normal(3, 19)), Sample(normal(4, 2) + 1000, axis=0))
 
 relu = elementwise(
     name="relu",
-    summary="`x` where positive, else 0. NaN stays, and the gradient at 0 is 0.",
+    summary="`x` where positive, else 0. NaN propagates, and the gradient at 0 is 0.",
     meaning=lambda x: np.maximum(x, 0),
     # Read from the result, so that the input need not be kept for the backward pass.
     derivative=lambda x, result: result > 0,
@@ -93,7 +93,7 @@ def _subtract_max(name: str, x: Node, axis: int) -> Node:
     ],
 )
 def softmax(x: Node, /, axis: int = -1) -> Node:
-    """`exp(x)` over its sum along `axis`, safe for large inputs."""
+    """`exp(x) / sum(exp(x))` along `axis`, safe for large inputs."""
     weights = ops.exp(_subtract_max("softmax", x, axis))
     return weights / ops.sum(weights, axis, keepdims=True)
 

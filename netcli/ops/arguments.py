@@ -1,4 +1,4 @@
-"""Checks on the arguments that many ops share. Each error starts with the op's name."""
+"""Argument checks that many ops use. Each error message starts with the op's name."""
 
 import math
 from collections.abc import Sequence
@@ -13,19 +13,17 @@ from netcli.graph import Shape, ShapeError
 Axes = int | Sequence[int] | None
 Pair = int | Sequence[int]
 
-MAX_PIECES = 10_000  # that an op cuts an array into; each is a graph of its own
-MAX_STATIC_INDICES = (
-    10_000_000  # positions along an axis that an op works out as the graph is built
-)
+MAX_PIECES = 10_000  # results of one `split` or `unstack`; each adds nodes to the graph
+MAX_STATIC_INDICES = 10_000_000  # length of an index array that is computed at graph-build time
 
 
 def is_integer(value: Any) -> bool:
-    """A bool is not: where NumPy takes one, it is a mask."""
+    """Return whether `value` is an integer. A bool is not, since NumPy treats it as a mask."""
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
 def as_integers(name: str, what: str, value: Any) -> tuple[int, ...]:
-    """One integer or several, as a tuple."""
+    """Return one integer, or a sequence of them, as a tuple."""
     plain = value.tolist() if isinstance(value, np.ndarray) else value
     numbers = plain if isinstance(plain, Sequence) else [plain]
     if not all(map(is_integer, numbers)):
@@ -42,7 +40,7 @@ def as_integer(name: str, what: str, value: Any) -> int:
 def as_real(
     name: str, what: str, value: Any, low: float = -math.inf, high: float = math.inf
 ) -> float:
-    """A fixed option as Python's float, since NumPy's would widen the arrays that it meets."""
+    """Return an option as a Python float, since a NumPy float64 would promote float32 arrays."""
     if not isinstance(value, Real) or not low <= float(value) <= high:
         within = f" from {low} to {high}" if high < math.inf else f" of {low} or more"
         within = within if low > -math.inf else ""
@@ -64,7 +62,7 @@ def check_limit(name: str, what: str, count: int, limit: int) -> int:
 
 
 def normalise_axis(name: str, axis: int, shape: Shape, new: bool = False) -> int:
-    """`axis` counted from the front. With `new`, it may also be one past the last."""
+    """Return `axis` as a non-negative number. With `new`, it may be one past the last axis."""
     count = len(shape) + new
     axis = as_integer(name, "the axis", axis)
     if not -count <= axis < count:
@@ -73,9 +71,9 @@ def normalise_axis(name: str, axis: int, shape: Shape, new: bool = False) -> int
 
 
 def normalise_axes(name: str, axes: Axes, shape: Shape) -> tuple[int, ...]:
-    """Distinct axes counted from the front, in the order given. None means all.
+    """Return distinct non-negative axes, in the order given. None means all axes.
 
-    As in NumPy's reductions, a scalar lets its missing axis be called 0 or -1.
+    As in NumPy's reductions, a scalar accepts the axis 0 or -1.
     """
     if axes is None or (not shape and is_integer(axes) and axes in (0, -1)):
         return tuple(range(len(shape)))
@@ -88,7 +86,7 @@ def normalise_axes(name: str, axes: Axes, shape: Shape) -> tuple[int, ...]:
 
 
 def per_axis(name: str, what: str, value: Pair, count: int) -> tuple[int, ...]:
-    """A positive integer for each of `count` axes, from one for all or one for each."""
+    """Return `count` positive integers, repeating `value` if it is a single one."""
     numbers = as_integers(name, what, value)
     if len(numbers) not in (1, count) or min(numbers) < 1:
         raise ShapeError(f"{name} needs 1 or {count} positive numbers for {what}, but got {value}")
@@ -96,7 +94,7 @@ def per_axis(name: str, what: str, value: Pair, count: int) -> tuple[int, ...]:
 
 
 def replace_at(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
-    """`items` with `new` in place of the one at `axis`."""
+    """Return `items` with the one at `axis` replaced by zero or more `new` items."""
     return (*items[:axis], *new, *items[axis + 1 :])
 
 

@@ -1,4 +1,4 @@
-"""Arithmetic on elements."""
+"""Elementwise arithmetic."""
 
 import numpy as np
 
@@ -86,8 +86,8 @@ def _pow_reference(a: Array, b: Array) -> Array:
 
 
 def _pow_derivatives(a: Node, b: Node, result: Node) -> tuple[Node, Node]:
-    # The arguments are made safe, not the results, so that no 0 * inf reaches a higher order.
-    if b.op is uniform:  # a fixed power stays one, which the compiler turns into products
+    # Guard the arguments, not the results, so that higher derivatives never compute 0 * inf.
+    if b.op is uniform:  # keep the exponent constant, so that it compiles to products
         fixed = b.attributes["value"]
         by_base = fixed * pow(a, fixed - 1) if fixed else b
     else:
@@ -202,7 +202,7 @@ def squared_difference(a: Node, b: Node, /) -> Node:
     ]
 )
 def clip(x: Node, /, min: Node | None = None, max: Node | None = None) -> Node:
-    """`x` held within the bounds. NaN stays, and exactly on a bound the gradient goes to `x`."""
+    """`x` clamped to `[min, max]`. NaN propagates, and on a bound the gradient goes to `x`."""
     common_shape("clip", *(each.shape for each in (x, min, max) if each is not None))
     if min is not None:
         x = ops.where((x < min) | ops.isnan(min), min, x)

@@ -30,8 +30,8 @@ def attention(
 ) -> Node:
     """`softmax(query @ key.T * scale) @ value`, on arrays of shape (..., heads, length, depth).
 
-    `scale` defaults to `depth ** -0.5`. A true entry of `mask` may be seen, and `causal` hides
-    later keys. A query that sees nothing gives zeros.
+    `scale` defaults to `depth ** -0.5`. A query attends where `mask` is true, and `causal` masks
+    later keys. A query with every key masked gives zeros.
     """
     shapes = query.shape, key.shape, value.shape
     if min(map(len, shapes)) < 2 or key.shape[-2:] != (value.shape[-2], query.shape[-1]):
@@ -42,7 +42,7 @@ def attention(
     scores = ops.matmul(query, key, transpose_b=True) * as_real("attention", "the scale", scale)
     if mask is not None and (mask.dtype != bool or not broadcasts_to(mask.shape, scores.shape)):
         raise ShapeError(
-            f"attention needs a bool mask that stretches to {scores.shape}, not {mask}"
+            f"attention needs a bool mask that broadcasts to {scores.shape}, not {mask}"
         )
     seen = mask
     if causal:

@@ -1,4 +1,4 @@
-"""Ops that keep the value, and change its dtype or its gradient."""
+"""Casts, and identity ops that affect only gradients or rewrites."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from netcli.ops.declare import composite, elementwise, primitive
 
 
 def _astype_reference(x: Array, dtype: DType) -> Array:
-    """NumPy leaves a float that does not fit an integer to the processor; we saturate."""
+    """Cast, saturating a float that overflows an integer type. NumPy leaves that undefined."""
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.astype(dtype)
     limits = np.iinfo(dtype)
@@ -34,12 +34,12 @@ def _astype_reference(x: Array, dtype: DType) -> Array:
     ],
 )
 def astype(x: Any, /, dtype: Any) -> Node:
-    """Convert. Gradient passes only between floats.
+    """`x` cast to `dtype`. The gradient passes only between floats.
 
-    A float becomes an integer towards 0, held within that type's range; NaN becomes 0.
+    A float cast to an integer is truncated and clamped to that type's range; NaN becomes 0.
     """
     dtype = as_dtype(dtype)
-    if not isinstance(x, Node):  # at once, or Python's floats would pass through float32
+    if not isinstance(x, Node):  # cast now, or a Python float would be rounded to float32 first
         return constant(_astype_reference(np.asarray(x), dtype))
     if dtype == x.dtype:
         return x
@@ -60,7 +60,7 @@ def identity(x: Node, /) -> Node:
     pullback=lambda cotangent, result, x, tag: [cotangent],
 )
 def _opaque(x: Node, /, tag: object = None) -> Node:
-    """`x` unchanged, as a node of its own for each `tag`, which no rule looks through."""
+    """An identity that rewrite rules cannot see through. Each `tag` gives a different node."""
     return Node.of(_opaque, [x], x.shape, x.dtype, tag=tag)
 
 
@@ -68,7 +68,7 @@ opaque = _opaque
 
 
 def distinct(x: Node) -> Node:
-    """`x` as a node that is equal to no other, so that a gradient can be taken for it alone."""
+    """Return `x` as a unique node, so that a gradient for it ignores other uses of `x`."""
     return _opaque(x, object())
 
 

@@ -1,6 +1,7 @@
-"""Convolution has three faces, one for each of image, kernel and output given the other two.
+"""Convolution, as three primitives: the forward pass, the input gradient and the kernel gradient.
 
-The derivative of each face is made of the other two, so they are closed under differentiation.
+They are `_conv_output`, `_conv_image` and `_conv_kernel`. The VJP of each is made of the other two,
+so they can be differentiated to any order.
 """
 
 import itertools
@@ -21,7 +22,7 @@ Geometry = tuple[Slide, ...]
 
 
 def _taps(geometry: Geometry) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
-    """Each cell of the kernel, with the cells of the padded images that it meets."""
+    """Yield each kernel position, and the slice of the padded images that it multiplies."""
     for tap in itertools.product(*(range(slide.size) for slide in geometry)):
         starts = [(cell * s.dilation, s) for cell, s in zip(tap, geometry, strict=True)]
         yield tap, (np.s_[:], *(slice(i, i + s.count * s.stride, s.stride) for i, s in starts))
@@ -32,12 +33,12 @@ def _pad(x: Array, geometry: Geometry) -> Array:
 
 
 def _split_groups(x: Array, groups: int) -> Array:
-    """(..., channels) as (group, everything else, channels of the group)."""
+    """Reshape (..., channels) to (groups, all other axes, channels per group)."""
     return x.reshape(int(np.prod(x.shape[:-1])), groups, x.shape[-1] // groups).swapaxes(0, 1)
 
 
 def _merge_groups(x: Array, leading: Shape) -> Array:
-    """The inverse of `_by_group`."""
+    """Undo `_split_groups`."""
     return x.swapaxes(0, 1).reshape(*leading, x.shape[0] * x.shape[2])
 
 
@@ -181,8 +182,8 @@ def conv2d(
 ) -> Node:
     """Cross-correlate NHWC images with an HWIO kernel, where I is `channels / groups`.
 
-    `padding` is `valid`; `same`, for `ceil(n / stride)` outputs with an odd cell going after; or
-    cells: one number, one for each axis, or a (before, after) pair for each.
+    `padding` is `valid`; `same`, for `ceil(n / stride)` outputs with any odd padding at the end; or
+    widths: one number, one for each axis, or a (before, after) pair for each.
     """
     return _convolve("conv2d", 4, x, kernel, bias, groups, stride, padding, dilation)
 
@@ -203,7 +204,7 @@ def conv1d(
     dilation: int = 1,
     groups: int = 1,
 ) -> Node:
-    """`conv2d` over one axis, NWC with WIO. `padding` may also be `causal`: all of it before."""
+    """`conv2d` over one axis, NWC with WIO. `padding` may also be `causal`: all at the start."""
     return _convolve("conv1d", 3, x, kernel, bias, groups, stride, padding, dilation)
 
 

@@ -1,4 +1,4 @@
-"""Arrays that are made from a shape."""
+"""Ops that create arrays."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from netcli.ops.indexing import diagonal_offsets
 
 @composite(samples=[Sample((3, 19), normal()), Sample(4, 2, dtype="int32")])
 def full(shape: int | Sequence[int], value: Any, dtype: Any = None) -> Node:
-    """One scalar everywhere. The gradient to `value` is the sum."""
+    """An array filled with the scalar `value`, whose gradient is the sum of the result's."""
     value = as_node(value) if dtype is None else ops.astype(value, dtype)
     if value.ndim:
         raise ShapeError(f"full needs a scalar value, but got the shape {value.shape}")
@@ -29,31 +29,31 @@ FILLED = (Sample((3, 19)), Sample(4, dtype="int32"))
 
 @composite(samples=FILLED, differentiable=False)
 def zeros(shape: int | Sequence[int], dtype: Any = float) -> Node:
-    """All 0."""
+    """An array of zeros."""
     return uniform(0, as_shape("zeros", shape), dtype)
 
 
 @composite(samples=FILLED, differentiable=False)
 def ones(shape: int | Sequence[int], dtype: Any = float) -> Node:
-    """All 1."""
+    """An array of ones."""
     return uniform(1, as_shape("ones", shape), dtype)
 
 
 @composite(samples=[Sample(normal(3, 19))], differentiable=False)
 def zeros_like(x: Node, /) -> Node:
-    """0 in the shape and dtype of `x`, whatever its values."""
+    """Zeros with the shape and dtype of `x`."""
     return uniform(0, x.shape, x.dtype)
 
 
 @composite(samples=[Sample(normal(3, 19))], differentiable=False)
 def ones_like(x: Node, /) -> Node:
-    """1 in the shape and dtype of `x`, whatever its values."""
+    """Ones with the shape and dtype of `x`."""
     return uniform(1, x.shape, x.dtype)
 
 
 @composite(samples=[Sample(19), Sample(2, -1, -0.3), Sample(1, 9, 3, float)], differentiable=False)
 def arange(start: float, stop: float | None = None, step: float = 1, dtype: Any = None) -> Node:
-    """Evenly spaced values short of `stop`. The arguments are fixed numbers."""
+    """Evenly spaced values in `[start, stop)`. The arguments must be constants."""
     start, stop = (0, start) if stop is None else (start, stop)
     are_whole = all(map(is_integer, (start, stop, step)))
     start, stop, step = (
@@ -69,6 +69,6 @@ def arange(start: float, stop: float | None = None, step: float = 1, dtype: Any 
 
 @composite(samples=[Sample(19), Sample(2, 4, k=1, dtype="int32")], differentiable=False)
 def eye(rows: int, columns: int | None = None, k: int = 0, dtype: Any = float) -> Node:
-    """1 on diagonal `k`, else 0."""
+    """A matrix with ones on diagonal `k` and zeros elsewhere."""
     shape = as_shape("eye", (rows, rows if columns is None else columns))
     return ops.astype(diagonal_offsets(*shape) == as_integer("eye", "k", k), dtype)

@@ -1,4 +1,4 @@
-"""Running totals and products."""
+"""Cumulative sums and products."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,12 +18,12 @@ from netcli.ops.slicing import pad_or_crop
 
 
 def row_sizes(x: Node, *others: Node) -> tuple[int, int]:
-    """The sizes for a routine with a task for each row of the last axis."""
+    """Return the `Routine` sizes for one task per row: the number of rows, and their length."""
     return x.size // x.shape[-1], x.shape[-1]
 
 
 def _shift_right(x: Node, first: float) -> Node:
-    """Each row one place later."""
+    """Shift `x` one place along its last axis, filling with `first`."""
     return pad_or_crop(x, [(0, 0)] * (x.ndim - 1) + [(1, -1)], first) if x.size else x
 
 
@@ -68,10 +68,10 @@ def _recurrence_vjp(cotangent: Node, result: Node, factors: Node, terms: Node) -
     reference=_recurrence_reference, form=Routine(_recur_row, row_sizes), pullback=_recurrence_vjp
 )
 def _recurrence(factors: Node, terms: Node, /) -> Node:
-    """`y[i] = factors[i] * y[i - 1] + terms[i]`. Its derivative is another, and never divides."""
+    """`y[i] = factors[i] * y[i - 1] + terms[i]`. Its VJP is a recurrence too, with no division."""
     if (factors.shape, factors.dtype) != (terms.shape, terms.dtype):
         raise ShapeError(
-            f"a recurrence needs like factors and terms, but got {factors} and {terms}"
+            f"a recurrence needs inputs of one shape and dtype, but got {factors} and {terms}"
         )
     return Node.of(_recurrence, [factors, terms], terms.shape, terms.dtype)
 
@@ -101,11 +101,11 @@ SAMPLES = (Sample(normal(19, 5)), Sample(normal(4, 3), axis=0, exclusive=True, r
 
 @composite(samples=SAMPLES)
 def cumsum(x: Node, /, axis: int = -1, exclusive: bool = False, reverse: bool = False) -> Node:
-    """The running total. `exclusive` leaves out the element itself; `reverse` runs backwards."""
+    """The cumulative sum. `exclusive` leaves out the element itself; `reverse` runs backwards."""
     return _accumulate("cumsum", _running_sum, 0, x, axis, exclusive, reverse)
 
 
 @composite(samples=SAMPLES)
 def cumprod(x: Node, /, axis: int = -1, exclusive: bool = False, reverse: bool = False) -> Node:
-    """The running product, with the options of `cumsum`. Its gradient is right at zeros."""
+    """The cumulative product, with the options of `cumsum`. Its gradient is correct at zeros."""
     return _accumulate("cumprod", _running_product, 1, x, axis, exclusive, reverse)

@@ -38,7 +38,7 @@ def register(op: Op[Result]) -> Op[Result]:
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     module = next(name for f in frames if (name := f.f_globals["__name__"]) != __name__)
     table = internal if op.name.startswith("_") else registry
-    # A module may run twice, as a notebook's cell does, but may not take another's name.
+    # A module may run twice, as a notebook's cell does, but may not replace another module's op.
     if op.name in table and families[table[op.name]] != module:
         raise ValueError(f"there is already an op called {op.name}")
     table[op.name], families[op] = op, module
@@ -52,7 +52,10 @@ def primitive(
     pullback: Pullback | None = None,
     samples: Sequence[Sample] = (),
 ) -> Callable[[Callable[..., Node]], Op[Node]]:
-    """Declare an op by its shape rule, a function that checks the arguments and makes the node."""
+    """Declare an op by its shape rule, a function that checks the arguments and makes the node.
+
+    `reference` computes it in NumPy, `form` tells the compiler how to, and `pullback` is its VJP.
+    """
 
     def declare(rule: Callable[..., Node]) -> Op[Node]:
         @functools.wraps(rule)
@@ -76,9 +79,10 @@ def composite(
     differentiable: bool = True,
     edges: Sequence[float] = (),
 ) -> Callable[[Callable[..., Result]], Op[Result]]:
-    """Declare an op by its definition. It stays one node until the rewrite rules have seen it.
+    """Declare an op in terms of other ops. It stays one node until the rewrite rules have run.
 
-    Its derivative is that of the definition, unless a `pullback` is cheaper or more stable.
+    It is differentiated through its definition, unless `pullback` gives a cheaper or more stable
+    vector-Jacobian product.
     """
 
     def declare(definition: Callable[..., Result]) -> Op[Result]:
@@ -86,7 +90,7 @@ def composite(
         def build(*arguments: Any, **keywords: Any) -> Any:
             bound, draws = bind(definition, arguments, keywords), draws_made.get()
             result = definition(*bound.args, **bound.kwargs)
-            # One node must be able to run its definition again, on other inputs.
+            # A single node must be able to rerun its definition on other inputs.
             if (
                 isinstance(result, Node)
                 and draws == draws_made.get()
@@ -95,7 +99,7 @@ def composite(
                 return wrap_composite(op, definition, bound, result)
             if pullback:
                 raise TypeError(
-                    f"{op.name} has a pullback, so it must give one node, draw nothing, "
+                    f"{op.name} has a pullback, so it must return one node, use no random op, "
                     "and annotate each array argument as a Node"
                 )
             leaves, structure = flatten(result)
@@ -124,12 +128,13 @@ def elementwise(
     samples: Sequence[Sample] = (),
     edges: Sequence[float] = (),
 ) -> Op[Node]:
-    """Declare an op on single elements, and get broadcasting, promotion and the chain rule.
+    """Declare an elementwise op, which gets broadcasting, type promotion and the chain rule.
 
-    `kernel` names the operands, which go in alphabetical order: `{a} + {b}`. `derivative` takes
-    them and the result, and gives a slope for each: a node, a number, None, or a bool node that
-    selects the cotangent. A `dear` result is stored rather than computed twice. An `associative`
-    op takes any number of operands.
+    `meaning` is its reference implementation in NumPy. `kernel` is an expression that names the
+    operands, which are taken in alphabetical order: `{a} + {b}`. `derivative` takes the operands
+    and the result, and returns each partial derivative: a node, a number, None, or a bool node that
+    masks the cotangent. `dear` marks an expensive op, whose result is stored rather than
+    recomputed. An `associative` op takes any number of operands.
     """
     names = sorted({field for _, field, _, _ in string.Formatter().parse(kernel) if field})
     _check_declaration(name, kernel, names, derivative)
@@ -177,7 +182,7 @@ _SYNTAX = (
 def _check_declaration(
     name: str, kernel: str, names: Sequence[str], derivative: Callable[..., Any] | None
 ) -> None:
-    """Here a mistake can be told plainly. Later it would be an error from inside Numba."""
+    """Reject a bad kernel or derivative now, rather than with an obscure Numba error later."""
     for part in ast.walk(ast.parse(kernel.format(**dict.fromkeys(names, 0)), mode="eval").body):
         if not (isinstance(part, _SYNTAX) or getattr(part, "id", None) in KERNEL_FUNCTIONS):
             word = getattr(part, "id", type(part).__name__)

@@ -1,4 +1,4 @@
-"""Determinants and inverses, from one elimination with complete pivoting."""
+"""Determinants and inverses, by Gaussian elimination with complete pivoting."""
 
 from typing import Any
 
@@ -17,10 +17,10 @@ from netcli.ops.shapes import move_axis
 
 
 def _eliminate(matrix: int, result: Any, x: Any, n: int) -> None:
-    """Row operations `L` and column operations `R` that make `L @ x @ R` diagonal.
+    """Find row operations `L` and column operations `R` that make `L @ x @ R` diagonal.
 
-    The result holds that diagonal matrix, `L`, and `R` transposed. A swap negates one of its pair,
-    so both have determinant 1. A zero pivot means that all that is left is zero.
+    The result holds that diagonal matrix, `L`, and `R` transposed. A swap negates one of the two
+    rows, so `L` and `R` have determinant 1. A zero pivot means that the remaining block is zero.
     """
     work = 3 * matrix * n * n
     left, right = work + n * n, work + 2 * n * n
@@ -52,7 +52,7 @@ def _eliminate(matrix: int, result: Any, x: Any, n: int) -> None:
 
 
 def _eliminate_reference(x: Array) -> Array:
-    """The routine defines the factors, which are not unique. Tests compare with LAPACK."""
+    """Run the kernel's own routine, since the factors are not unique. Tests compare with LAPACK."""
     result, n = np.empty(3 * x.size, x.dtype), x.shape[-1]
     for matrix in range(x.size // max(n * n, 1)):
         _eliminate(matrix, result, x.ravel(), n)
@@ -78,7 +78,7 @@ def _pivots(x: Node) -> Node:
 
 
 def _between_factors(x: Node, middle: Node) -> Node:
-    """`R @ diag(middle) @ L`."""
+    """Return `R @ diag(middle) @ L`, for the factors from `_eliminate`."""
     _, left, right = ops.unstack(_factors(x), -3)
     return ops.matmul(right, middle[..., None] * left, transpose_a=True)
 
@@ -92,7 +92,7 @@ def _cofactors_by_minors(x: Node) -> Node:
 
 
 def _cofactors_vjp(cotangent: Node, result: Node, x: Node) -> list[Node]:
-    """By minors it costs n**5, but it is right at singular matrices and to any order."""
+    """Differentiate through the minors: O(n**5), but correct at singular matrices, to any order."""
     own = distinct(x)
     return gradients([_cofactors_by_minors(own)], [own], [cotangent])
 
@@ -122,7 +122,7 @@ def _inverse(x: Node, /) -> Node:
 
 
 def _invertible(*shape: int) -> Draw:
-    """Far from singular, and in need of pivoting."""
+    """Random well-conditioned matrices that need pivoting."""
 
     def domain(random: "np.random.Generator", shape: tuple[int, ...]) -> Array:
         orthogonal = np.linalg.qr(random.standard_normal((*shape[:-1], shape[-2])))[0]

@@ -26,7 +26,7 @@ class _Labelled(NamedTuple):
         return ops.permute_dims(self.node, [self.labels.index(label) for label in order])
 
     def reduce_to(self, needed: Collection[str]) -> "_Labelled":
-        """With its diagonals taken, and with every axis summed that is not `needed`."""
+        """Take the diagonal for each repeated label, then sum the axes that are not `needed`."""
         node, labels = self
         while repeated := [label for label in labels if labels.count(label) > 1]:
             pair = [axis for axis, label in enumerate(labels) if label == repeated[0]][:2]
@@ -38,7 +38,7 @@ class _Labelled(NamedTuple):
 
 
 def _labels(term: str, ndim: int | None, ellipsis_ndim: int = 0) -> list[str] | None:
-    """One for each axis, or None if the term does not fit. The output has no `ndim` to fit."""
+    """Return a label for each axis, or None if `term` is invalid. The output's `ndim` is None."""
     if not (parts := _TERM.fullmatch(term)):
         return None
     before, dots, after = parts.groups()
@@ -67,7 +67,7 @@ def _parse(subscripts: str, shapes: Sequence[Shape]) -> tuple[list[list[str]], l
 def _multiply(
     a: _Labelled, b: _Labelled, needed: Collection[str], lengths: dict[str, int]
 ) -> _Labelled:
-    """One batched matrix product, which sums the shared labels that are not `needed`."""
+    """Contract `a` with `b` over the shared labels that are not `needed`, as one batched matmul."""
     a, b = a.reduce_to({*needed, *b.labels}), b.reduce_to({*needed, *a.labels})
     stack = [label for label in a.labels if label in b.labels and label in needed]
     depth = [label for label in a.labels if label in b.labels and label not in needed]

@@ -1,4 +1,4 @@
-"""Gathering by indices that are only known as the program runs, and its adjoint, scattering."""
+"""Gather by indices that are known only at run time, and its adjoint, scatter."""
 
 import math
 from collections.abc import Sequence
@@ -16,17 +16,17 @@ from netcli.ops.declare import primitive
 from netcli.ops.signatures import Unpromoted
 
 MAX_BLOCKS = 16  # of a scatter's destination; each block's task reads all the indices
-GPU_TASKS = 2**16  # that keep a GPU busy
+GPU_TASKS = 2**16  # enough to keep a GPU busy
 
 
 class IndexFault(IndexError):
-    """An index that was only known as the program ran lay outside its axis."""
+    """An index that was known only at run time was out of bounds."""
 
     origin = Origin()  # of the op, where the backend knows it
 
 
 def _check(indices: Array, length: int) -> None:
-    # A negative one is not quoted, since its op may already have counted it from the end.
+    # A negative index is not quoted, since the op may already have added the length to it.
     if indices.size and ((largest := indices.max()) >= length or indices.min() < 0):
         which = f"the index {largest}" if largest >= length else "a negative index"
         raise IndexFault(f"{which} lies outside an axis of length {length}")
@@ -58,7 +58,7 @@ def _check_layout(x: Node, indices: Node) -> None:
     ],
 )
 def _gather(x: Node, indices: Unpromoted, /) -> Node:
-    """`x` is (outer, length, inner), and `indices` (outer or 1, count)."""
+    """Gather along axis 1 of `x` (outer, length, inner), by `indices` (outer or 1, count)."""
     _check_layout(x, indices)
     return Node.of(_gather, [x, indices], replace_at(x.shape, 1, indices.shape[1]), x.dtype)
 
@@ -82,7 +82,10 @@ def _scatter_block(
     blocks: int,
     lanes: int,
 ) -> None:
-    """A task owns some of the destination, so none race, and repeats add in a fixed order."""
+    """Scatter-add into one task's part of the result.
+
+    No two tasks write the same element, so none race, and repeated indices add in a fixed order.
+    """
     outer, block, lane = task // lanes // blocks, task // lanes % blocks, task % lanes
     low, high = length * block // blocks, length * (block + 1) // blocks
     for i in range((outer * length + low) * inner + lane, (outer * length + high) * inner, lanes):
@@ -96,7 +99,7 @@ def _scatter_block(
 
 
 def _tasks(outer: int, length: int, inner: int, for_gpu: bool) -> tuple[int, int]:
-    """Into how many blocks of rows to cut a destination, and into how many lanes its columns."""
+    """Return how many blocks to split a result's rows into, and how many lanes its columns."""
     if for_gpu:
         return max(1, min(GPU_TASKS // (outer * inner), length)), inner
     return max(1, min(MAX_BLOCKS // outer, length, inner // 4)), 1
@@ -178,7 +181,7 @@ def _put_sizes(x: Node, indices: Node, rows: Node, for_gpu: bool = False) -> tup
     ),
 )
 def _put(x: Node, indices: Unpromoted, rows: Node, /) -> Node:
-    """The matrix `x` with `rows` at `indices`. Of repeats, the last stays. It has no derivative."""
+    """The matrix `x` with `rows` written at `indices`. The last repeat wins. Not differentiable."""
     if x.ndim != 2 or rows.shape != (*indices.shape, x.shape[1]) or rows.dtype != x.dtype:
         raise ShapeError(f"{rows} are not rows of {x}, one for each of {indices}")
     return Node.of(_put, [x, indices, rows], x.shape, x.dtype)
@@ -196,7 +199,7 @@ def _positions(length: int, dtype: DType) -> Node:
 
 
 def positions(length: int, axis: int = 0, ndim: int = 1, dtype: Any = np.int64) -> Node:
-    """0, 1, 2... along `axis` of an array whose other axes have length 1."""
+    """Return `arange(length)` along `axis` of an array whose other axes have length 1."""
     return ops.reshape(_positions(length, np.dtype(dtype)), replace_at([1] * ndim, axis, length))
 
 
@@ -208,13 +211,13 @@ def check_indices(name: str, indices: Node, length: int) -> None:
 
 
 def _as_rows(x: Node, start: int, stop: int) -> Node:
-    """`x` as (outer, length, inner), where the axes from `start` to `stop` make the length."""
+    """Reshape `x` to (outer, length, inner), where the axes `start:stop` make the length."""
     parts = x.shape[:start], x.shape[start:stop], x.shape[stop:]
     return ops.reshape(x, [math.prod(part) for part in parts])
 
 
 def gather(name: str, x: Node, indices: Node, axis: int = 0) -> Node:
-    """The slices of `x` at `indices` along `axis`. A negative index is a fault."""
+    """Return the slices of `x` at `indices` along `axis`. A negative index is an `IndexFault`."""
     check_indices(name, indices, x.shape[axis])
     shape = replace_at(x.shape, axis, *indices.shape)
     if not indices.size:
@@ -224,7 +227,7 @@ def gather(name: str, x: Node, indices: Node, axis: int = 0) -> Node:
 
 
 def scatter_sum(name: str, updates: Node, indices: Node, length: int, axis: int = 0) -> Node:
-    """The adjoint of `gather`: zeros with `length` along `axis`, plus `updates` at `indices`."""
+    """Add `updates` at `indices` into zeros of `length` along `axis`: the adjoint of `gather`."""
     stop = axis + indices.ndim
     flat = ops.reshape(bounds_checked(name, indices, length), (1, indices.size))
     total = _scatter(_as_rows(updates, axis, stop), flat, length)
@@ -232,12 +235,12 @@ def scatter_sum(name: str, updates: Node, indices: Node, length: int, axis: int 
 
 
 def bounds_checked(name: str, indices: Node, length: int) -> Node:
-    """`indices`, with a fault for any that does not lie from 0 to below `length`."""
+    """Return `indices`, raising `IndexFault` at run time for any outside `[0, length)`."""
     return gather(name, positions(length, dtype=np.int32 if length < 2**31 else np.int64), indices)
 
 
 def one_hot_mask(name: str, indices: Node, classes: int) -> Node:
-    """A new last axis that is true at each index. An index that is no class is a fault."""
+    """Return a boolean one-hot encoding. An index outside `[0, classes)` is an `IndexFault`."""
     return ops.expand_dims(bounds_checked(name, indices, classes), -1) == positions(
         classes, dtype=np.int32
     )

@@ -36,13 +36,13 @@ from netcli.ops.signatures import Unpromoted
 
 
 def _wrap_negative(name: str, indices: Node, length: int) -> Node:
-    """A negative index counts from the end. A fixed one that is out of range fails at once."""
+    """Add `length` to negative indices. Constant indices are bounds-checked at build time."""
     check_indices(name, indices, length)
     if indices.op in (uniform, constant) and indices.size:
         fixed = indices.attributes["value"]
         if np.min(fixed) < -length or np.max(fixed) >= length:
             raise ShapeError(f"{name} got the indices {fixed}, outside an axis of length {length}")
-    if not indices.size:  # an empty list has floats for its dtype
+    if not indices.size:  # an empty list has a float dtype
         return ops.astype(indices, np.int64)
     return ops.where(indices < 0, indices + length, indices)
 
@@ -57,8 +57,8 @@ def _wrap_negative(name: str, indices: Node, length: int) -> Node:
 def take(x: Node, indices: Unpromoted, /, axis: int | None = None) -> Node:
     """Look up `indices` along an axis, as an embedding does, or in the flattened `x`.
 
-    A negative index counts from the end, and one out of range is an error. Repeats add their
-    gradients.
+    A negative index counts from the end, and one out of range is an error. The gradients of
+    repeated indices add up.
     """
     if axis is None:
         x, axis = ops.reshape(x, x.size), 0
@@ -104,7 +104,7 @@ UPDATES = (
 def scatter_add(x: Node, indices: Unpromoted, updates: Node, /, axis: int = 0) -> Node:
     """A copy of `x` with `updates` added to the indexed slices: the adjoint of `take`.
 
-    Repeats accumulate in a fixed order.
+    Repeated indices accumulate in a fixed order.
     """
     x, axis = promote([x], "number")[0], normalise_axis("scatter_add", axis, x.shape)
     updates = _updates_for("scatter_add", x, indices, updates, axis)
@@ -131,7 +131,7 @@ def _find_last(task: int, result: Any, indices: Any, length: int, count: int) ->
     form=Routine(_find_last, lambda indices, length: (1, length, indices.size)),
 )
 def _last_writer(indices: Unpromoted, /, length: int) -> Node:
-    """For each place, the position of the last of `indices` that names it, or -1."""
+    """For each value in `[0, length)`, its last position in `indices`, or -1."""
     return Node.of(_last_writer, [indices], (length,), np.dtype(np.int64), length=length)
 
 
@@ -139,7 +139,7 @@ def _last_writer(indices: Unpromoted, /, length: int) -> Node:
 def scatter(x: Node, indices: Unpromoted, updates: Node, /, axis: int = 0) -> Node:
     """A copy of `x` with the indexed slices replaced.
 
-    Of repeats the last wins, and it alone gets a gradient.
+    Where an index repeats, the last update wins, and only it gets a gradient.
     """
     axis = normalise_axis("scatter", axis, x.shape)
     length, updates = x.shape[axis], _updates_for("scatter", x, indices, updates, axis)
@@ -154,11 +154,11 @@ def scatter(x: Node, indices: Unpromoted, updates: Node, /, axis: int = 0) -> No
 
 @composite(samples=[Sample(normal(5, 19), [0, -2]), Sample(normal(2, 4), 1, axis=-1)])
 def delete(x: Node, /, indices: int | Sequence[int], axis: int = 0) -> Node:
-    """`x` without the listed positions, which are fixed numbers."""
+    """`x` without the listed positions, which must be constants."""
     axis = normalise_axis("delete", axis, x.shape)
     listed = np.array(as_integers("delete", "the positions", indices), np.int64)
     _wrap_negative("delete", constant(listed), x.shape[axis])
-    check_limit("delete", "cells along an axis", x.shape[axis] - len(listed), MAX_STATIC_INDICES)
+    check_limit("delete", "elements along an axis", x.shape[axis] - len(listed), MAX_STATIC_INDICES)
     return gather("delete", x, constant(np.delete(np.arange(x.shape[axis]), listed)), axis)
 
 
@@ -169,7 +169,7 @@ def one_hot(indices: Unpromoted, /, classes: int, dtype: Any = float) -> Node:
 
 
 def diagonal_offsets(rows: int, columns: int) -> Node:
-    """How far above the main diagonal each cell of a matrix lies."""
+    """Return `column - row` for each element of a matrix."""
     return positions(columns, 1, 2, np.int32) - positions(rows, 0, 2, np.int32)
 
 

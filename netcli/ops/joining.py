@@ -1,4 +1,4 @@
-"""Putting arrays together, taking them apart, and padding them."""
+"""Concatenating, splitting and padding arrays."""
 
 import itertools
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def _pieces(x: Node, sizes: Sequence[int], axis: int) -> tuple[Node, ...]:
 
 
 def _concat_balanced(arrays: Sequence[Node], axis: int) -> Node:
-    """As a balanced tree, so that a long list is copied only a few times over."""
+    """Concatenate as a balanced tree, so that each element is copied only O(log n) times."""
     if len(arrays) == 1:
         return arrays[0]
     first, second = (
@@ -82,7 +82,7 @@ def stack(arrays: Sequence[Node], /, axis: int = 0) -> Node:
 
 @composite(samples=[Sample(normal(3, 19)), Sample(normal(3, 2), axis=-1)])
 def unstack(x: Node, /, axis: int = 0) -> tuple[Node, ...]:
-    """One result for each position along the axis."""
+    """The slices of `x` along `axis`, as separate results."""
     axis = normalise_axis("unstack", axis, x.shape)
     count = check_limit("unstack", "results", x.shape[axis], MAX_PIECES)
     return tuple(index_axis(x, axis, position) for position in range(count))
@@ -90,9 +90,9 @@ def unstack(x: Node, /, axis: int = 0) -> tuple[Node, ...]:
 
 @composite(samples=[Sample(normal(5, 19), 3), Sample(normal(2, 6), [1, 0, 5], axis=-1)])
 def split(x: Node, /, sections: int | Sequence[int], axis: int = 0) -> tuple[Node, ...]:
-    """Several results. A number is a count of pieces, the first ones longer by 1 if need be.
+    """`x` split along `axis`, as separate results.
 
-    A list gives the pieces' sizes.
+    `sections` lists the sizes, or is a count of pieces, the first ones longer by 1 if need be.
     """
     axis = normalise_axis("split", axis, x.shape)
     sizes, length = as_shape("split", sections), x.shape[axis]
@@ -116,7 +116,7 @@ _ZERO: Any = 0  # becomes a node when the op is called
     ]
 )
 def pad(x: Node, /, widths: Any, mode: str = "constant", value: Node = _ZERO) -> Node:
-    """Add cells at the ends: `widths` is a (before, after) pair for each axis, or one for all.
+    """Pad the ends of each axis: `widths` is a (before, after) pair for each, or one for all.
 
     `mode` is `constant` (with `value`), `reflect` (the edge is not repeated), `symmetric` (it is)
     or `edge`. A width may exceed the length.
@@ -134,7 +134,9 @@ def pad(x: Node, /, widths: Any, mode: str = "constant", value: Node = _ZERO) ->
         if any(pair):
             if not x.shape[axis]:
                 raise ShapeError(f"pad cannot {mode} an empty axis of the shape {x.shape}")
-            check_limit("pad", "cells along an axis", x.shape[axis] + sum(pair), MAX_STATIC_INDICES)
+            check_limit(
+                "pad", "elements along an axis", x.shape[axis] + sum(pair), MAX_STATIC_INDICES
+            )
             sources = np.pad(np.arange(x.shape[axis]), pair, mode)  # type: ignore[call-overload]
             x = gather("pad", x, constant(sources), axis)
     return x

@@ -1,4 +1,4 @@
-"""Matrix products, and their kin."""
+"""Matrix products and related ops."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ from netcli.ops.signatures import Unpromoted
     ],
 )
 def _batched_product(a: Node, b: Node, /) -> Node:
-    """The products of two equally shaped stacks of matrices."""
+    """Batched matmul of two stacks of matrices with the same leading axes."""
     if a.shape[:-2] + a.shape[-1:] != b.shape[:-1] or a.dtype != b.dtype:
         raise ShapeError(f"{a} and {b} are not stacks of matrices that multiply")
     return Node.of(_batched_product, [a, b], (*a.shape[:-1], b.shape[-1]), a.dtype)
@@ -55,7 +55,7 @@ def matmul(a: Node, b: Node, /, transpose_a: bool = False, transpose_b: bool = F
     if 0 in (a.ndim, b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise mismatch
     depth, columns = a.shape[-1], b.shape[-1:] if b.ndim > 1 else ()
-    if b.ndim <= 2:  # one matrix for the whole stack makes one tall product
+    if b.ndim <= 2:  # merge the batch axes into the rows, for one large product
         tall = ops.reshape(a, (math.prod(a.shape[:-1]), depth))
         product = _batched_product(tall, ops.reshape(b, (depth, *(columns or [1]))))
         return ops.reshape(product, a.shape[:-1] + columns)
@@ -127,19 +127,20 @@ def sparse_matmul(
 ) -> Node:
     """The matrix of height `size` with `values` at (`rows`, `columns`), times a dense `b`.
 
-    Entries at one place add, so zeros can pad the list to a fixed length.
+    Duplicate entries add up, so zeros can pad the list to a fixed length.
     """
     if values.ndim != 1 or not values.shape == rows.shape == columns.shape or b.ndim not in (1, 2):
         shapes = ", ".join(str(x.shape) for x in (values, rows, columns, b))
         raise ShapeError(
-            f"sparse_matmul needs three like vectors, then 1 or 2 axes, but got {shapes}"
+            f"sparse_matmul needs three vectors of one length, then a vector or a matrix, "
+            f"but got {shapes}"
         )
     terms = (values if b.ndim == 1 else values[:, None]) * gather("sparse_matmul", b, columns)
     return scatter_sum("sparse_matmul", terms, rows, as_shape("sparse_matmul", [size])[0])
 
 
 def diagonal(x: Node) -> Node:
-    """Of the last two axes."""
+    """Return the main diagonal of the last two axes."""
     height, width = x.shape[-2:]
     flat = ops.reshape(x, (*x.shape[:-2], height * width))
     return flat[..., : min(height, width) * (width + 1) : width + 1]

@@ -40,14 +40,20 @@ _connective = functools.partial(
 )
 
 logical_and = _connective(
-    name="logical_and", summary="Both are non-zero.", meaning=np.logical_and, kernel="{a} & {b}"
+    name="logical_and",
+    summary="Whether both are non-zero.",
+    meaning=np.logical_and,
+    kernel="{a} & {b}",
 )
 logical_or = _connective(
-    name="logical_or", summary="Either is non-zero.", meaning=np.logical_or, kernel="{a} | {b}"
+    name="logical_or",
+    summary="Whether either is non-zero.",
+    meaning=np.logical_or,
+    kernel="{a} | {b}",
 )
 logical_not = _connective(
     name="logical_not",
-    summary="`x` is zero.",
+    summary="Whether `x` is zero.",
     meaning=np.logical_not,
     kernel="~{x}",
     samples=[Sample(booleans(3, 19))],
@@ -76,13 +82,13 @@ def where(condition: Unpromoted, a: Node, b: Node, /) -> Node:
 
 @composite(samples=UNARY[:1], edges=SPECIAL, differentiable=False)
 def isnan(x: Node, /) -> Node:
-    """`x` is NaN."""
+    """Whether `x` is NaN."""
     return x != x
 
 
 @composite(samples=UNARY[:1], edges=SPECIAL, differentiable=False)
 def isfinite(x: Node, /) -> Node:
-    """`x` is neither NaN nor infinite."""
+    """Whether `x` is neither NaN nor infinite."""
     return abs(x) < np.inf
 
 

@@ -1,4 +1,4 @@
-"""What keeps a loop's derivative cheap: values saved on the way forward, and sums put off."""
+"""Optimisations of a loop's VJP: saving forward values, and summing gradients after the loop."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +8,7 @@ from netcli.graph.forms import Elementwise, Part, Reduction, Routine, Tuned
 from netcli.graph.stability import is_transparent
 from netcli.ops.linear_algebra import batched_product
 
-Stack = Callable[[Node], Node]  # a value in the body, to its values in every iteration
+Stack = Callable[[Node], Node]  # stacks a value of the body over all iterations
 
 
 def _inputs_and_expansion(node: Node) -> list[Node]:
@@ -26,7 +26,7 @@ def _is_expensive(node: Node) -> bool:
 
 
 def find_residuals(forward: Sequence[Node], backward: Sequence[Node]) -> list[Node]:
-    """The values of the forward pass that the backward one reads, and would be dear to repeat."""
+    """Return the forward values that the backward pass reads and are expensive to recompute."""
     expensive = {x for x in topological(forward, _inputs_and_expansion) if _is_expensive(x)}
     return [
         x
@@ -36,14 +36,14 @@ def find_residuals(forward: Sequence[Node], backward: Sequence[Node]) -> list[No
 
 
 def _expand(node: Node) -> Node:
-    """A composite with a derivative of its own stays, for the sake of higher ones."""
+    """Expand a composite, unless it has its own VJP, which higher derivatives will need."""
     while is_transparent(node) and node.expansion is not None:
         node = node.expansion
     return node
 
 
 def stack_iterations(node: Node, stack: Stack, length: int) -> Node:
-    """Views are taken of the whole stack, so that one array serves all who read it."""
+    """Stack `node` over the iterations. Views are applied after stacking, to share one array."""
     view = _expand(node)
     if view.op is ops.reshape:
         return ops.reshape(stack_iterations(view.inputs[0], stack, length), (length, *node.shape))
@@ -54,9 +54,10 @@ def stack_iterations(node: Node, stack: Stack, length: int) -> Node:
 
 
 def sum_after_loop(term: Node, stack: Stack, length: int) -> Node | None:
-    """The sum of `term` over the iterations, if it is a product or a sum that can take them in.
+    """Return the sum of `term` over the iterations as one matmul or reduction, or else None.
 
-    A weight's gradient is then one large product after the loop, whose rows stay independent.
+    A weight's gradient is then one large product after the loop, and the batch's rows stay
+    independent inside it.
     """
     node = _expand(term)
     if node.op is uniform:

@@ -1,4 +1,4 @@
-"""`scan`: a loop whose body is compiled once, however long it runs. Its derivative is another."""
+"""`scan`: a loop whose body is compiled once, however long it runs. Its VJP is a reversed scan."""
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -28,7 +28,7 @@ from netcli.ops.promotion import as_nodes, promote
 from netcli.ops.random import mix
 from netcli.ops.streams import is_training, next_key, random_stream
 
-# From the carries and one slice of each array, to the next carries and some outputs.
+# Takes the carries and one slice of each array; returns the next carries and some outputs.
 Step = Callable[[list[Node], list[Node]], tuple[list[Node], list[Node]]]
 
 is_in_loop = ContextVar("in_loop", default=False)  # while a user's step is being built
@@ -37,14 +37,14 @@ is_in_loop = ContextVar("in_loop", default=False)  # while a user's step is bein
 def _loop_vjp(
     cotangents: dict[int, Node], loop: Node, *inputs: Node, body: Body
 ) -> Sequence[Node | None]:
-    """Run backwards, from the carries that each iteration started with and its dear values."""
+    """Run the loop backwards, from each iteration's saved carries and expensive values."""
     count, sliced = len(body.carries), len(body.carries) + len(body.slices)
     given = sorted(number for number in cotangents if number >= count)
     results = [*body.next_carries, *(body.results[number] for number in given)]
     seeds = [fresh_variable(x.shape, x.dtype) for x in results]
     grads = gradients(results, body.variables, seeds)
 
-    # The compiler runs this loop and the one that it extends as one.
+    # The compiler merges this extended loop with the original, so the forward pass runs once.
     saved = find_residuals(body.results, grads)
     with_residuals = replace(body, outputs=tuple(dict.fromkeys([*body.outputs, *saved])))
     forward = _loop(*inputs, body=with_residuals)
@@ -55,7 +55,7 @@ def _loop_vjp(
     arrays |= zip(body.slices, inputs[count:sliced], strict=True)
     arrays |= zip(seeds[count:], (cotangents[number] for number in given), strict=True)
 
-    # The gradients are built first, over stand-ins, and so decide what the backward loop outputs.
+    # Build the gradients over placeholders first, to learn what the backward loop must output.
     outputs: dict[Node, Node] = {}
 
     def stack(x: Node) -> Node:
@@ -110,7 +110,7 @@ part = _part
 def repeat(
     step: Step, first: Sequence[Node], arrays: Sequence[Node], length: int, reverse: bool
 ) -> tuple[list[Node], list[Node]]:
-    """The last carries and the stacked outputs."""
+    """`scan` over flat lists of nodes. Return the final carries and the stacked outputs."""
     carries = [fresh_variable(x.shape, x.dtype) for x in first]
     slices = [fresh_variable(x.shape[1:], x.dtype) for x in arrays]
     next_carries, outputs = step(carries, slices)
@@ -130,7 +130,7 @@ def repeat(
 
 
 def _loop_invariants(results: Sequence[Node], variables: Sequence[Node]) -> list[Node]:
-    """What the body reads that is the same in every iteration, and so is computed before."""
+    """Return the values that the body reads and that can be computed once, before the loop."""
     changing, read = set(variables), list(results)
     oldest = min((x.serial for x in variables), default=0)
     for node in topological(results, lambda x: x.inputs if x.serial > oldest else ()):
@@ -188,11 +188,11 @@ def scan(
 
 
 class _CarryWidened(Exception):
-    """The step must be built again for these dtypes, as when a sum of floats starts from 0."""
+    """The step must be rebuilt with these carry dtypes, as when a sum of floats starts from 0."""
 
 
 def _match_carries(carries: Sequence[Node], changed: Sequence[Any]) -> list[Node]:
-    """The next carries, in the shapes and dtypes of the old."""
+    """Return the next carries in the old ones' dtypes, and check that their shapes are the same."""
     fitted = []
     for old, value in zip(carries, changed, strict=True):
         fitted.append(new := promote([old, as_node(value, [old])])[1])

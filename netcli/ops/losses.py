@@ -1,4 +1,4 @@
-"""Losses, one value for each row or element. None broadcasts its target."""
+"""Loss functions, with one value for each row or element. Targets are never broadcast."""
 
 from netcli import ops
 from netcli.graph import Node, ShapeError
@@ -105,7 +105,7 @@ def binary_cross_entropy_with_logits(logits: Node, target: Node, /) -> Node:
     """`softplus(logits) - logits * target` for each element, without overflow."""
     _check_same_shape("binary_cross_entropy_with_logits", logits, target)
     logits, target = promote([logits, target], "float")
-    # Either side of 0 has a form that cancels nothing; both are the same smooth function.
+    # Two equal forms of the loss; each avoids cancellation on its own side of 0.
     flipped = logits > 0
     shrunk = ops.where(flipped, -logits, logits)
     return ops.softplus(shrunk) - shrunk * ops.where(flipped, 1 - target, target)
@@ -116,7 +116,7 @@ MIN_VARIANCE = 1e-12  # keeps the gradient of `binary_cross_entropy` finite
 
 
 def _clamped_logs(probability: Node) -> tuple[Node, Node]:
-    """Of the probability, and of its complement. Each has a gradient of 0 where it is held."""
+    """Return `log(p)` and `log(1 - p)`, clamped at `MIN_LOG`, with zero gradient where clamped."""
     is_zero, is_one = probability == 0, probability == 1
     yes = ops.where(is_zero, MIN_LOG, ops.log(ops.where(is_zero, 1, probability)))
     no = ops.where(is_one, MIN_LOG, ops.log1p(-ops.where(is_one, 0, probability)))
@@ -141,7 +141,7 @@ def _binary_cross_entropy(probability: Node, target: Node, /) -> Node:
 def binary_cross_entropy(probability: Node, target: Node, /) -> Node:
     """`-target * log(p) - (1 - target) * log1p(-p)` for each element.
 
-    Each logarithm is held at -100 or above, and the gradient stays finite.
+    Each logarithm is clamped to -100 or above, and the gradient stays finite.
     """
     _check_same_shape("binary_cross_entropy", probability, target)
     return _binary_cross_entropy(*promote([probability, target], "float"))

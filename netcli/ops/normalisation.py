@@ -1,4 +1,4 @@
-"""Ops that bring values to a standard scale. Channels are the last axis."""
+"""Normalisation ops. Channels are the last axis."""
 
 import math
 
@@ -22,7 +22,7 @@ def _over_root_mean_square(name: str, x: Node, axis: Axes, epsilon: float) -> No
 def _standard_vjp(
     cotangent: Node, result: Node, x: Node, axes: tuple[int, ...], epsilon: float
 ) -> list[Node]:
-    """Two sums, where the definition's derivative takes three."""
+    """The VJP of `_standard` in two reductions, where autodiff would use three."""
     along = ops.mean(cotangent * result, axes, keepdims=True)
     return [_inverse_std(x, axes, epsilon) * (subtract_mean(cotangent, axes) - result * along)]
 
@@ -42,9 +42,9 @@ def _standardise(name: str, x: Node, axis: Axes, epsilon: float) -> Node:
 
 
 def channel_moments(x: Node) -> tuple[Node, Node]:
-    """The mean and variance of each channel.
+    """Return the mean and variance of each channel.
 
-    Each image is centred on its own mean first, so none is read again once the batch's is known.
+    Each image is centred on its own mean, so it need not be read again once the batch's is known.
     """
     positions = range(1, x.ndim - 1)
     own = ops.mean(x, positions, keepdims=True)
@@ -58,7 +58,7 @@ def channel_moments(x: Node) -> tuple[Node, Node]:
 def _scaled_by_batch_vjp(
     cotangent: Node, result: Node, x: Node, scale: Node, epsilon: float
 ) -> list[Node]:
-    """Its two sums over the batch are the gradients of the scale and of a bias."""
+    """The VJP of `_scaled_by_batch`. Its two reductions are the scale and bias gradients."""
     (mean, variance), axes = channel_moments(x), range(x.ndim - 1)
     inverse, inverse_count = ops.rsqrt(variance + epsilon), 1 / math.prod(x.shape[:-1])
     by_bias, by_scale = ops.sum(cotangent, axes), ops.sum(cotangent * (x - mean), axes) * inverse
@@ -73,7 +73,7 @@ def _scaled_by_batch(x: Node, scale: Node, /, epsilon: float) -> Node:
 
 
 def _align_to_axes(name: str, values: Node, shape: Shape, axes: tuple[int, ...]) -> Node:
-    """One value for each position along `axes`, or one for all, ready to broadcast."""
+    """Reshape `values`, a scalar or one per position along `axes`, to broadcast with `shape`."""
     lengths = tuple(shape[axis] for axis in sorted(axes))
     if values.shape not in (lengths, ()):
         raise ShapeError(
@@ -84,7 +84,7 @@ def _align_to_axes(name: str, values: Node, shape: Shape, axes: tuple[int, ...])
 
 
 def scaled_by_batch(x: Node, scale: Node, epsilon: float) -> Node:
-    """`batch_norm` by the batch's own statistics, without a bias."""
+    """Apply `batch_norm` with the batch's own statistics and no bias."""
     x, scale = promote([x, _align_to_axes("batch_norm", scale, x.shape, (x.ndim - 1,))], "float")
     scale = ops.broadcast_to(ops.reshape(scale, scale.shape[-1:]), x.shape[-1:])
     epsilon = as_real("batch_norm", "epsilon", epsilon, 0)
@@ -161,7 +161,7 @@ def group_norm(
     bias: Node | None = None,
     epsilon: float = 1e-5,
 ) -> Node:
-    """Standardise each sample over its positions and each of `groups` runs of adjacent channels."""
+    """Standardise each sample over its positions and each of `groups` groups of channels."""
     check_matrices("group_norm", x.shape)
     if as_integer("group_norm", "the groups", groups) < 1 or x.shape[-1] % groups:
         raise ShapeError(f"group_norm cannot cut the channels of {x.shape} into {groups} groups")

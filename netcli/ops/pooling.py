@@ -23,7 +23,7 @@ def _first_max_vjp(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]
 
 @composite(pullback=_first_max_vjp)
 def _first_max(x: Node, /, axes: tuple[int, ...]) -> Node:
-    """The largest, whose gradient goes to the first of a tie."""
+    """The maximum over `axes`. In a tie, the first element gets the whole gradient."""
     return ops.max(x, axes, keepdims=True)
 
 
@@ -37,14 +37,14 @@ def _geometry(
     )
     if any(max(slide.before, slide.after) >= slide.size for slide in geometry):
         raise ShapeError(
-            f"{name} needs less padding than its window of {size}, or one would hold nothing "
-            f"else, but got {padding} for the shape {x.shape}"
+            f"{name} needs less padding than its window of {size}, or a window would be all "
+            f"padding, but got {padding} for the shape {x.shape}"
         )
     return geometry
 
 
 def cell_axes(x: Node) -> tuple[int, ...]:
-    """The axes within a window, among those of the `windows` of `x`."""
+    """Return the axes of `windows(x)` that run within a window."""
     return tuple(range(x.ndim - 1, 2 * x.ndim - 3))
 
 
@@ -73,9 +73,10 @@ SERIES = (Sample(distinct(2, 7, 9), 2), Sample(distinct(1, 6, 2), 3, stride=2, p
 def max_pool2d(
     x: Node, /, size: Pair, stride: Pair | None = None, padding: Padding = "valid"
 ) -> Node:
-    """The largest in each window of NHWC images. `stride` defaults to `size`.
+    """The maximum of each window of NHWC images. `stride` defaults to `size`.
 
-    Padding is as in `conv2d`, and never chosen. A tie goes to the first cell in row-major order.
+    Padding is as in `conv2d`, and is ignored. In a tie, the first element in row-major order gets
+    the gradient.
     """
     return max_pool(x, _geometry("max_pool2d", 4, x, size, stride, padding))
 

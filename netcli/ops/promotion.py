@@ -1,4 +1,4 @@
-"""Bringing operands to one dtype and one shape."""
+"""Type promotion and broadcasting."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -13,20 +13,21 @@ Operands = Literal["number", "total", "float", "bool", "any"]
 
 
 def typed_nodes(values: Sequence[Any]) -> list[Node]:
-    """Those of `values` that have a dtype of their own, as nodes."""
+    """Return the `values` that have a dtype of their own, as nodes."""
     return [as_node(x) for x in values if isinstance(x, Node | np.ndarray | np.generic)]
 
 
 def as_nodes(values: Sequence[Any]) -> list[Node]:
-    """`values` as nodes, Python's numbers taking their dtype from the arrays among them."""
+    """Convert `values` to nodes. Python numbers take their dtype from the arrays among them."""
     typed = typed_nodes(values)
     return [as_node(value, typed) for value in values]
 
 
 def promote(nodes: Sequence[Node], operands: Operands = "any") -> list[Node]:
-    """`nodes` in one dtype. Unlike in NumPy, an integer never widens a float.
+    """Cast `nodes` to one dtype. Unlike in NumPy, an integer never widens a float.
 
-    A `number` is no bool or byte, and integers that are added up into a `total` are int64.
+    With `operands="number"`, bools and bytes become int64. With `"total"`, which is for sums, all
+    integers do.
     """
     floats = [node.dtype for node in nodes if node.is_float]
     dtype: DType = np.result_type(*(floats or [node.dtype for node in nodes]))
@@ -40,7 +41,7 @@ def promote(nodes: Sequence[Node], operands: Operands = "any") -> list[Node]:
 
 
 def common_shape(name: str, *shapes: Shape) -> Shape:
-    """Not by NumPy, which fails on a shape that is too large for it to hold."""
+    """Return the broadcast of `shapes`. NumPy's own function fails on very large shapes."""
     lengths = [set(axis) - {1} for axis in zip_longest(*map(reversed, shapes), fillvalue=1)]
     if any(len(each) > 1 for each in lengths):
         raise ShapeError(f"{name} cannot broadcast {' with '.join(map(str, shapes))}")
@@ -48,7 +49,7 @@ def common_shape(name: str, *shapes: Shape) -> Shape:
 
 
 def broadcast(name: str, nodes: Sequence[Node]) -> list[Node]:
-    """`nodes` in one shape, for the op called `name`."""
+    """Broadcast `nodes` to one shape. `name` is the op to name in an error."""
     shapes = [node.shape for node in nodes]
     if len(set(shapes)) == 1:
         return list(nodes)

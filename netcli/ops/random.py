@@ -1,6 +1,6 @@
 """Counter-based randomness: a draw is a hash of a key and the element's position.
 
-There is no generator state to save, and a result depends on no thread count.
+There is no generator state to save, and no result depends on the number of threads.
 """
 
 import functools
@@ -54,7 +54,7 @@ _top_bits = elementwise(
 
 
 def _random_bits(name: str, shape: int | Sequence[int]) -> Node:
-    """64 random bits for each element."""
+    """Return 64 random bits for each element."""
     shape = as_shape(name, shape)
     elements = positions(math.prod(shape))
     if shape and (row := first_row()) is not None:
@@ -63,7 +63,7 @@ def _random_bits(name: str, shape: int | Sequence[int]) -> Node:
 
 
 def _unit_uniform(name: str, shape: int | Sequence[int], dtype: DType, middle: float = 0.5) -> Node:
-    """Evenly spaced floats from 0 to below 1, from as many random bits as `dtype` holds."""
+    """Return uniform floats in `[0, 1)`, with as many random bits as `dtype` has precision."""
     bits, digits = _random_bits(name, shape), np.finfo(dtype).nmant + 1
     if takes_means.get():
         return uniform(middle, bits.shape, dtype)
@@ -72,18 +72,20 @@ def _unit_uniform(name: str, shape: int | Sequence[int], dtype: DType, middle: f
 
 
 def _parameters(name: str, shape: int | Sequence[int], *values: Node) -> list[Node]:
-    """A distribution's parameters, which must broadcast to `shape` and get no gradient."""
+    """Check that a distribution's parameters broadcast to `shape`, and stop their gradients."""
     shape = as_shape(name, shape)
     for value in values:
         if not broadcasts_to(value.shape, shape):
-            raise ShapeError(f"{name} cannot stretch a parameter of shape {value.shape} to {shape}")
+            raise ShapeError(
+                f"{name} cannot broadcast a parameter of shape {value.shape} to {shape}"
+            )
     return [ops.stop_gradient(value) for value in values]
 
 
 def _check_if_constant(
     name: str, what: str, value: Node, low: float, high: float = math.inf
 ) -> None:
-    """A parameter that is only known as the program runs goes unchecked."""
+    """Check the range of a constant parameter. One known only at run time is not checked."""
     if value.op is uniform:
         as_real(name, what, value.attributes["value"], low, high)
 
@@ -93,9 +95,10 @@ _draw = functools.partial(composite, differentiable=False)
 
 @_draw(samples=[Sample((3, 19)), Sample((4, 5), low=between(-2, -1, 5), high=3)])
 def random_uniform(shape: int | Sequence[int], low: Node = _ZERO, high: Node = _ONE) -> Node:
-    """Uniform draws from `low` to below `high`, even after rounding.
+    """Uniform draws in `[low, high)`, even after rounding.
 
-    Draws are new in each step. Two are never merged, and every use of one sees the same values.
+    Draws are new in each step. Two calls are independent, and every use of one call's result sees
+    the same values.
     """
     if low.op is uniform:
         _check_if_constant("random_uniform", "high", high, low.attributes["value"])
@@ -146,7 +149,7 @@ def dropout(x: Node, /, rate: float, noise_shape: Sequence[int] | None = None) -
     shape = x.shape if noise_shape is None else as_shape("dropout", noise_shape)
     rate = as_real("dropout", "the rate", rate, 0, 1)
     if not broadcasts_to(shape, x.shape):
-        raise ShapeError(f"dropout cannot stretch noise of shape {shape} to {x.shape}")
+        raise ShapeError(f"dropout cannot broadcast noise of shape {shape} to {x.shape}")
     if rate == 0 or not is_training():
         return x
     dropped = _random_bits("dropout", shape) < min(round(rate * 2**64) - 2**63, 2**63 - 1)

@@ -1,4 +1,4 @@
-"""Ops that combine the elements along some axes."""
+"""Reductions over axes."""
 
 import math
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from netcli.ops.promotion import as_float, promote
 
 
 def over_axes(draw: Callable[..., Draw]) -> list[Sample]:
-    """Samples along rows, down columns, and over everything."""
+    """Return samples that reduce over the last axis, over leading axes, and over all axes."""
     return [
         Sample(draw(3, 19), axis=-1),
         Sample(draw(3, 4, 5), axis=(0, 1), keepdims=True),
@@ -29,7 +29,7 @@ def over_axes(draw: Callable[..., Draw]) -> list[Sample]:
 def reduction(
     ufunc: np.ufunc, combine: Op[Node], identity: Callable[[DType], Any], pullback: Pullback
 ) -> Op[Node]:
-    """The primitive that combines `x` over `axes`, keeping them with length 1."""
+    """Declare a primitive that reduces `x` over `axes`, keeping them with length 1."""
 
     def rule(x: Node, /, axes: tuple[int, ...]) -> Node:
         axes = tuple(sorted(axis for axis in axes if x.shape[axis] != 1))
@@ -65,7 +65,7 @@ def _extremum_vjp(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...])
 
 
 def _prod_vjp(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
-    """One axis at a time, and with no division, so that it is right at zeros."""
+    """Multiply the other elements, one axis at a time. With no division, it is correct at zeros."""
     axis = axes[-1]
     if len(axes) > 1:
         inner = _prod(x, (axis,))
@@ -86,7 +86,7 @@ _min = reduction(np.minimum, minimum, lambda dtype: _limit(dtype, 1), _extremum_
 
 
 def count(name: str, x: Node, axis: Axes) -> int:
-    """How many elements a reduction over `axis` combines into each result."""
+    """Return how many elements a reduction over `axis` combines into each result."""
     return math.prod(x.shape[axis] for axis in normalise_axes(name, axis, x.shape))
 
 
@@ -97,27 +97,27 @@ def check_not_empty(name: str, x: Node, axis: Axes) -> None:
 
 @composite(samples=[*over_axes(normal), Sample(normal(0, 3), axis=0)])
 def sum(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
-    """The total over one axis, several or all; 0 when empty."""
+    """The sum over one axis, several or all; 0 when empty."""
     return reduce("sum", _sum, promote([x], "total")[0], axis, keepdims)
 
 
 @composite(samples=over_axes(normal))
 def mean(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
-    """The sum over the count; NaN when empty."""
+    """The mean over one axis, several or all; NaN when empty."""
     total = reduce("mean", _sum, as_float(x), axis, keepdims)
     return total / count("mean", x, axis)
 
 
 @composite(samples=over_axes(distinct))
 def max(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
-    """The largest, or NaN if any is. Ties share the gradient equally."""
+    """The maximum, or NaN if any element is. Ties share the gradient equally."""
     check_not_empty("max", x, axis)
     return reduce("max", _max, x, axis, keepdims)
 
 
 @composite(samples=over_axes(distinct))
 def min(x: Node, /, axis: Axes = None, keepdims: bool = False) -> Node:
-    """The smallest, or NaN if any is. Ties share the gradient equally."""
+    """The minimum, or NaN if any element is. Ties share the gradient equally."""
     check_not_empty("min", x, axis)
     return reduce("min", _min, x, axis, keepdims)
 

@@ -1,4 +1,4 @@
-"""From numbers to whole numbers. An integer stays as it is."""
+"""Rounding ops. Integer inputs keep their dtype."""
 
 import functools
 
@@ -17,7 +17,7 @@ _rounding = functools.partial(
 
 sign = _rounding(
     name="sign",
-    summary="-1, 0 or 1. NaN stays.",
+    summary="-1, 0 or 1. NaN propagates.",
     meaning=np.sign,
     kernel="where({x} > 0, 1, where({x} < 0, -1, {x}))",
 )
@@ -26,7 +26,7 @@ floor = _rounding(name="floor", summary="Round down.", meaning=np.floor, kernel=
 trunc = _rounding(name="trunc", summary="Round towards 0.", meaning=np.trunc, kernel="trunc({x})")
 round = _rounding(
     name="round",
-    summary="The nearest whole number. A half goes to the even one.",
+    summary="Round to the nearest integer, with halves going to the even one.",
     meaning=np.round,
     kernel="rint({x})",
 )

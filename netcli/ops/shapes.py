@@ -85,10 +85,10 @@ def broadcasts_to(small: Shape, large: Shape) -> bool:
 
 
 def as_update(name: str, values: Node, shape: Shape, dtype: DType) -> Node:
-    """`values` as NumPy would assign them to a part of an array: any leading 1s are dropped."""
+    """Broadcast `values` to `shape` as NumPy's assignment does, dropping extra leading 1s."""
     extra = max(values.ndim - len(shape), 0)
     if not broadcasts_to(values.shape, (1,) * extra + shape):
-        raise ShapeError(f"{name} needs values that stretch to {shape}, but got {values.shape}")
+        raise ShapeError(f"{name} needs values that broadcast to {shape}, but got {values.shape}")
     return broadcast_to(reshape(ops.astype(values, dtype), values.shape[extra:]), shape)
 
 
@@ -104,10 +104,10 @@ def _broadcast_source(at: Sequence[Index], x: Node, shape: Shape) -> Read:
     samples=[Sample(normal(3, 1), (2, 3, 19)), Sample(normal(), (4,))],
 )
 def broadcast_to(x: Node, /, shape: int | Sequence[int]) -> Node:
-    """Stretch axes of length 1 and add leading ones."""
+    """Broadcast to `shape`, by repeating axes of length 1 and adding leading axes."""
     shape = as_shape("broadcast_to", shape)
     if not broadcasts_to(x.shape, shape):
-        raise ShapeError(f"broadcast_to cannot stretch the shape {x.shape} to {shape}")
+        raise ShapeError(f"broadcast_to cannot broadcast the shape {x.shape} to {shape}")
     if x.op is uniform and shape != x.shape:
         return uniform(x.attributes["value"], shape, x.dtype)
     if math.prod(shape) == x.size:
@@ -117,10 +117,10 @@ def broadcast_to(x: Node, /, shape: int | Sequence[int]) -> Node:
 
 @composite(samples=[Sample(normal(2, 3, 19), (3, 1))])
 def sum_to_shape(x: Node, /, shape: int | Sequence[int]) -> Node:
-    """The adjoint of `broadcast_to`: sum over the axes that it would add or stretch."""
+    """The adjoint of `broadcast_to`: sum over the axes that it would add or repeat."""
     shape = as_shape("sum_to_shape", shape)
     if not broadcasts_to(shape, x.shape):
-        raise ShapeError(f"sum_to_shape needs a shape that stretches to {x.shape}, but got {shape}")
+        raise ShapeError(f"sum_to_shape needs a shape that broadcasts to {x.shape}, not {shape}")
     padded = (1,) * (x.ndim - len(shape)) + shape
     axes = [axis for axis in range(x.ndim) if padded[axis] != x.shape[axis]]
     return reshape(ops.sum(x, axes, keepdims=True), shape) if axes else reshape(x, shape)
@@ -146,7 +146,7 @@ def squeeze(x: Node, /, axis: Axes = None) -> Node:
 
 @composite(samples=[Sample(normal(2, 3), (2, 1, 3)), Sample(normal(2, 3), 2)])
 def tile(x: Node, /, repetitions: int | Sequence[int]) -> Node:
-    """Whole copies of `x`, side by side along each axis."""
+    """Copies of `x`, repeated along each axis."""
     counts = as_shape("tile", repetitions)
     ndim = max(x.ndim, len(counts))
     counts, lengths = ((1,) * (ndim - len(each)) + each for each in (counts, x.shape))

@@ -1,4 +1,4 @@
-"""Which of an op's arguments are arrays: those that its signature annotates as nodes."""
+"""Binds an op's arguments to its signature. Parameters annotated as nodes take arrays."""
 
 import functools
 import inspect
@@ -12,17 +12,18 @@ from netcli.graph.trees import flatten
 from netcli.ops.promotion import typed_nodes
 from netcli.ops.streams import random_stream
 
-# An array argument that stays whole: `take(x, 0)` must not turn its 0 into a float to suit `x`.
+# An array argument whose integers are not promoted: the 0 in `take(x, 0)` must not become a float.
 Unpromoted = Annotated[Node, "exact"]
 
 
 def takes_arrays(parameter: inspect.Parameter) -> bool:
+    """Return whether `parameter` takes a sequence of arrays."""
     several = (Sequence[Node], list[Node], tuple[Node, ...])
     return parameter.annotation in several or parameter.kind is parameter.VAR_POSITIONAL
 
 
 def takes_array(parameter: inspect.Parameter) -> bool:
-    """One or more. The operands of an elementwise op have no annotations."""
+    """Return whether `parameter` takes any arrays. Elementwise operands have no annotations."""
     annotation = parameter.annotation
     is_operand = annotation is parameter.empty and parameter.kind is parameter.POSITIONAL_ONLY
     members = (annotation, *get_args(annotation))
@@ -32,7 +33,7 @@ def takes_array(parameter: inspect.Parameter) -> bool:
 
 @functools.cache
 def _parameters(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[str, str]]:
-    """The signature, and which of its parameters take an array ("one", "exact") or "several"."""
+    """Return the signature, and each array parameter's kind: "one", "exact" or "several"."""
     signature = inspect.signature(function, eval_str=True)
     kinds = {}
     for name, parameter in signature.parameters.items():
@@ -75,7 +76,7 @@ def bind(
 
 @dataclass(frozen=True)
 class Slot:
-    """Stands for a composite's input among its arguments."""
+    """A placeholder among a composite's arguments for its input at `position`."""
 
     position: int
 
@@ -99,7 +100,7 @@ class Definition:
 def fill_slots(
     function: Callable[..., Any], arguments: dict[str, Any], inputs: Sequence[Node]
 ) -> inspect.BoundArguments:
-    """`arguments` with the inputs in their slots."""
+    """Bind `arguments` to `function`, with each `Slot` replaced by its input."""
 
     def filled(value: Any) -> Any:
         if isinstance(value, tuple):
@@ -112,7 +113,7 @@ def fill_slots(
 
 
 def nodes_are_annotated(function: Callable[..., Any], bound: inspect.BoundArguments) -> bool:
-    """Whether every node among the arguments is annotated as one."""
+    """Return whether every node among the arguments is for a parameter annotated as one."""
     kinds = _parameters(function)[1]
     settings = [value for name, value in bound.arguments.items() if name not in kinds]
     return not any(isinstance(leaf, Node) for leaf in flatten(settings)[0])
@@ -121,7 +122,7 @@ def nodes_are_annotated(function: Callable[..., Any], bound: inspect.BoundArgume
 def wrap_composite(
     op: Op[Any], function: Callable[..., Any], bound: inspect.BoundArguments, expansion: Node
 ) -> Node:
-    """The one node that stands for a composite's `expansion`."""
+    """Return the single node that represents a call of a composite with this `expansion`."""
     kinds = _parameters(function)[1]
     inputs: list[Node] = []
 

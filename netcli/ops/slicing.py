@@ -1,4 +1,4 @@
-"""Evenly spaced parts of an array, and their adjoint: an array spread out in a larger one."""
+"""Strided slices, and their adjoint, which embeds an array in a larger one."""
 
 import builtins
 from collections.abc import Sequence
@@ -71,6 +71,7 @@ def _spread_source(
     ],
 )
 def _spread(x: Node, fill: Node, /, ranges: Ranges, shape: Shape) -> Node:
+    """`fill` with `x` written at `ranges`: the adjoint of `_select`, used for padding too."""
     if tuple(map(len, ranges)) != x.shape:
         raise ShapeError(f"the shape {x.shape} does not fill the places {ranges}")
     if _covers_all(ranges, shape):
@@ -82,12 +83,12 @@ def _spread(x: Node, fill: Node, /, ranges: Ranges, shape: Shape) -> Node:
 
 
 def embed_slice(x: Node, fill: Node | float, ranges: Sequence[range], shape: Shape) -> Node:
-    """`fill` broadcast to `shape`, with `x` in place of the elements at `ranges`."""
+    """Return `fill` broadcast to `shape`, with `x` in place of the elements at `ranges`."""
     return _spread(x, fill, tuple(ranges), tuple(shape))
 
 
 def pad_or_crop(x: Node, widths: Sequence[tuple[int, int]], fill: Node | float = 0) -> Node:
-    """`x` with `fill` before and after it along each axis. A negative width crops."""
+    """Return `x` with `fill` before and after it along each axis. A negative width crops."""
     pairs = list(zip(x.shape, widths, strict=True))
     shape = tuple(before + n + after for n, (before, after) in pairs)
     kept = tuple(range(max(-before, 0), n - max(-after, 0)) for n, (before, after) in pairs)
@@ -97,7 +98,7 @@ def pad_or_crop(x: Node, widths: Sequence[tuple[int, int]], fill: Node | float =
 
 
 def parse_index(name: str, index: Any, shape: Shape) -> tuple[Ranges, Shape]:
-    """What a NumPy index of integers, slices, None and `...` takes, and the result's shape."""
+    """Return the range that a basic NumPy index selects on each axis, and the result's shape."""
     parts = list(index) if isinstance(index, tuple) else [index]
     ellipses = [i for i, part in enumerate(parts) if part is Ellipsis]
     free = len(shape) - sum(part is not None and part is not Ellipsis for part in parts)
@@ -156,5 +157,5 @@ def slice_update(x: Node, /, index: Any, values: Node) -> Node:
 
 
 def index_axis(x: Node, axis: int, part: int | builtins.slice) -> Node:
-    """`x` indexed by `part` along one axis."""
+    """Return `x` indexed by `part` along one axis."""
     return x[(*[np.s_[:]] * (axis % x.ndim), part)]

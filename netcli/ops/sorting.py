@@ -20,13 +20,13 @@ from netcli.ops.slicing import index_axis, pad_or_crop
 
 
 def flat_indices(x: Node, axes: tuple[int, ...], dtype: Any) -> Node:
-    """The row-major position of each element of `x` among `axes`."""
+    """Return the row-major index of each element of `x` within `axes`."""
     lengths = [length if axis in axes else 1 for axis, length in enumerate(x.shape)]
     return ops.reshape(positions(math.prod(lengths), dtype=dtype), lengths)
 
 
 def first_match(x: Node, extreme: Node, axes: tuple[int, ...], cells: Node) -> Node:
-    """The first of `cells` at which `x` is `extreme`, or NaN."""
+    """Return the lowest of the indices `cells` at which `x` equals `extreme` or is NaN."""
     return ops.min(ops.where((x == extreme) | ops.isnan(x), cells, cells.size), axes, keepdims=True)
 
 
@@ -48,13 +48,13 @@ SEARCHES = (
 
 @composite(samples=SEARCHES, differentiable=False)
 def argmax(x: Node, /, axis: int | None = None, keepdims: bool = False) -> Node:
-    """The int64 index of the first largest, or of the first NaN; without an axis, a flat index."""
+    """The int64 index of the first maximum, or of the first NaN; without an axis, a flat index."""
     return _position_of("argmax", ops.max, x, axis, keepdims)
 
 
 @composite(samples=SEARCHES, differentiable=False)
 def argmin(x: Node, /, axis: int | None = None, keepdims: bool = False) -> Node:
-    """The int64 index of the first smallest, or of the first NaN; without an axis, a flat index."""
+    """The int64 index of the first minimum, or of the first NaN; without an axis, a flat index."""
     return _position_of("argmin", ops.min, x, axis, keepdims)
 
 
@@ -64,7 +64,7 @@ def _order_reference(x: Array) -> Array:
 
 
 def _merge_sort(row: int, result: Any, x: Any, length: int) -> None:
-    """Runs are merged into the second half of the row's result, and copied back."""
+    """Argsort one row by bottom-up merging, with the second half of its result as scratch space."""
     values, order = row * length, 2 * row * length
     spare = order + length
     for i in range(length):
@@ -87,7 +87,7 @@ def _merge_sort(row: int, result: Any, x: Any, length: int) -> None:
 
 @primitive(reference=_order_reference, form=Routine(_merge_sort, row_sizes))
 def _order(x: Node, /) -> Node:
-    """The stable rising order of each row, twice over: the second is the sort's workspace."""
+    """A stable ascending argsort of each row, stored twice: the second copy is scratch space."""
     return Node.of(_order, [x], (*x.shape[:-1], 2, x.shape[-1]), np.dtype(np.int64))
 
 
@@ -96,7 +96,7 @@ ORDERS = (Sample(distinct(3, 19)), Sample(distinct(5, 2), axis=0, descending=Tru
 
 @composite(samples=[*ORDERS, Sample(integers(0, 3, 37), descending=True)], differentiable=False)
 def argsort(x: Node, /, axis: int = -1, descending: bool = False) -> Node:
-    """The int64 indices that `sort` takes. Of a permutation, its inverse."""
+    """The int64 indices that sort `x`. For a permutation, this is its inverse."""
     axis = normalise_axis("argsort", axis, x.shape)
     rows = move_axis(promote([x], "number")[0], axis, -1)
     if descending:  # reversed before and after, so that ties stay in order
@@ -108,14 +108,14 @@ def argsort(x: Node, /, axis: int = -1, descending: bool = False) -> Node:
 
 @composite(samples=ORDERS)
 def sort(x: Node, /, axis: int = -1, descending: bool = False) -> Node:
-    """Stable in both directions, with NaN as the largest. The gradient follows the permutation."""
+    """A stable sort in either direction, with NaN as the largest. The gradient is permuted too."""
     axis = normalise_axis("sort", axis, x.shape)
     return ops.take_along_axis(x, argsort(x, axis, descending), axis)
 
 
 @composite(samples=[Sample(distinct(3, 19), 4), Sample(distinct(5, 2), 1, axis=0)])
 def top_k(x: Node, /, k: int, axis: int = -1) -> tuple[Node, Node]:
-    """Two results: the `k` largest, in falling order, and their int64 indices.
+    """Two results: the `k` largest, in descending order, and their int64 indices.
 
     A tie goes to the lower index.
     """
@@ -131,7 +131,7 @@ def top_k(x: Node, /, k: int, axis: int = -1) -> tuple[Node, Node]:
     differentiable=False,
 )
 def setdiff1d(a: Node, b: Node, /, size: int, fill_value: float = 0) -> Node:
-    """The sorted distinct values of `a` that are not in `b`, cut or filled to `size`."""
+    """The sorted distinct values of `a` that are not in `b`, truncated or padded to `size`."""
     (size,) = as_shape("setdiff1d", [size])
     try:
         fill = uniform(fill_value, (size,), a.dtype)

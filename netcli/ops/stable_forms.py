@@ -1,4 +1,4 @@
-"""Stable forms of formulas that overflow or cancel as written. Gradients follow the stable form."""
+"""Rewrite rules for formulas that overflow or cancel. Gradients follow the stable form too."""
 
 from netcli import ops
 from netcli.graph import Node, uniform
@@ -12,7 +12,7 @@ def _is_one(node: Node, sign: int = 1) -> bool:
 
 
 def _is_softmax(node: Node) -> bool:
-    """Perhaps stretched or widened, to meet a weight."""
+    """Return whether `node` is a softmax, possibly broadcast, reshaped or cast."""
     while node.op in _ADAPTERS:
         node = node.inputs[0]
     return node.op is ops.softmax
@@ -32,7 +32,7 @@ def log_of_sigmoid(node: Node) -> Node | None:
 
 @stabilise.rule(example=lambda x: ops.log(ops.softmax(x, axis=0)))
 def log_of_softmax(node: Node) -> Node | None:
-    """So does one of many."""
+    """A small softmax probability rounds to zero, and its logarithm is then infinite."""
     match node:
         case Node(ops.log, [Node(ops.softmax, [logits], {"axis": axis})]):
             return ops.log_softmax(logits, axis=axis)
@@ -41,7 +41,7 @@ def log_of_softmax(node: Node) -> Node | None:
 
 @stabilise.rule(example=lambda x: ops.log(ops.broadcast_to(ops.softmax(x), (2, 4, 6))))
 def log_of_adapted_softmax(node: Node) -> Node | None:
-    """The logarithm goes first, to meet the rule above."""
+    """Move the logarithm inside a broadcast, reshape or cast, so that `log_of_softmax` applies."""
     match node:
         case Node(ops.log, [x]) if x.op in _ADAPTERS and _is_softmax(x) and x.inputs[0].is_float:
             return x.with_inputs([ops.log(x.inputs[0])])
@@ -50,7 +50,7 @@ def log_of_adapted_softmax(node: Node) -> Node | None:
 
 @stabilise.rule(example=lambda x: ops.log(2 * ops.softmax(x)))
 def log_of_scaled_softmax(node: Node) -> Node | None:
-    """A weight does not save it."""
+    """Split the logarithm of a weighted softmax into a sum, so that `log_of_softmax` applies."""
     match node:
         case Node(ops.log, [Node(ops.multiply, [a, b])]) if _is_softmax(a) or _is_softmax(b):
             return ops.log(a) + ops.log(b)
@@ -59,7 +59,7 @@ def log_of_scaled_softmax(node: Node) -> Node | None:
 
 @stabilise.rule(example=lambda x: ops.log(1 + x * x))
 def log_of_one_plus(node: Node) -> Node | None:
-    """Adding 1 loses a small number."""
+    """`1 + x` rounds away a small `x`."""
     match node:
         case Node(ops.log, [Node(ops.add, [a, b])]) if _is_one(a) or _is_one(b):
             return ops.log1p(b if _is_one(a) else a)
@@ -68,7 +68,7 @@ def log_of_one_plus(node: Node) -> Node | None:
 
 @stabilise.rule(example=lambda x: ops.log(1 - ops.tanh(x)))
 def log_of_one_minus(node: Node) -> Node | None:
-    """So does taking it from 1."""
+    """`1 - x` rounds away a small `x`."""
     match node:
         case Node(ops.log, [Node(ops.subtract, [one, x])]) if _is_one(one):
             return ops.log1p(-x)
@@ -77,7 +77,7 @@ def log_of_one_minus(node: Node) -> Node | None:
 
 @stabilise.rule(example=lambda x: ops.exp(x) - 1)
 def exp_minus_one(node: Node) -> Node | None:
-    """Near 0 the difference is all rounding."""
+    """Near 0, `exp(x) - 1` loses its digits to cancellation."""
     match node:
         case Node(ops.subtract, [Node(ops.exp, [x]), one]) if _is_one(one):
             return ops.expm1(x)
@@ -108,7 +108,7 @@ def log1p_of_exp(node: Node) -> Node | None:
 
 @stabilise.rule(example=lambda x: ops.log1p(-ops.sigmoid(x)))
 def log1p_of_minus_sigmoid(node: Node) -> Node | None:
-    """The logarithm of a complement that has rounded to 0."""
+    """For a large `x`, `1 - sigmoid(x)` rounds to 0, and its logarithm is then infinite."""
     match node:
         case Node(ops.log1p, [Node(ops.negative, [Node(ops.sigmoid, [x])])]):
             return -ops.softplus(x)
@@ -117,7 +117,7 @@ def log1p_of_minus_sigmoid(node: Node) -> Node | None:
 
 @stabilise.rule(example=lambda x: ops.negative(-x))
 def double_negation(node: Node) -> Node | None:
-    """The other rules leave these, and they would hide further patterns."""
+    """Other rules produce `-(-x)`, which would stop further rules from matching."""
     match node:
         case Node(ops.negative, [Node(ops.negative, [x])]):
             return x

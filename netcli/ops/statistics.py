@@ -12,18 +12,17 @@ from netcli.ops.reductions import count, over_axes
 
 
 def subtract_mean(x: Node, axis: Axes) -> Node:
-    """`x` less its mean."""
     return x - ops.mean(x, axis, keepdims=True)
 
 
 def _subtract_first(x: Node, axes: tuple[int, ...]) -> Node:
-    """`x` less its first value, so that equal values give exact zeros whatever their rounding."""
+    """Subtract the first element along `axes`, so that equal values have exactly zero variance."""
     first = x[tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))]
     return x - ops.stop_gradient(first)
 
 
 def _root_or_zero(total: Node, power: float) -> Node:
-    """`total ** (1 / power)`, with a gradient of 0 instead of infinity at 0."""
+    """Return `total ** (1 / power)`, with a gradient of 0 instead of infinity at 0."""
     safe = ops.where(total == 0, 1, total)
     return ops.where(total == 0, 0, ops.sqrt(safe) if power == 2 else safe ** (1 / power))
 
@@ -40,7 +39,7 @@ VARIANCE_SAMPLES = (*over_axes(normal), Sample(normal(4, 3) + 100, axis=0, corre
 
 @composite(samples=VARIANCE_SAMPLES)
 def var(x: Node, /, axis: Axes = None, correction: float = 0, keepdims: bool = False) -> Node:
-    """The squared deviations from the mean, over `n - correction`. It centres before it squares."""
+    """The variance, with the divisor `n - correction`. The mean is subtracted before squaring."""
     return _variance("var", x, axis, correction, keepdims)
 
 

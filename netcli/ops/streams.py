@@ -1,4 +1,4 @@
-"""Where random draws get their keys while a graph is being built."""
+"""Random streams, which give each random op its key while a graph is being built."""
 
 import itertools
 from collections.abc import Iterator
@@ -20,16 +20,19 @@ class _Stream:
 
 
 _stream: ContextVar[_Stream | None] = ContextVar("stream", default=None)
-draws_made = ContextVar("draws", default=0)  # by which a composite is known to be random
-takes_means = ContextVar("means", default=False)  # then each draw gives its distribution's middle
+draws_made = ContextVar("draws", default=0)  # tells whether a composite used a random op
+takes_means = ContextVar(
+    "means", default=False
+)  # if set, each draw gives its distribution's centre
 
 
 def random_stream(
     key: Node | None, is_training: bool = True, first_row: Node | None = None
 ) -> AbstractContextManager[None]:
-    """Each draw inside takes its own key from `key`. Dropout acts only in training.
+    """Derive a key from `key` for each random op built inside. Dropout acts only in training.
 
-    Where the batch is part of a larger one that it joins at `first_row`, its draws are that part.
+    If the batch is the slice of a larger one that starts at `first_row`, its draws are the same
+    slice of the larger batch's.
     """
     return set_context(_stream, None if key is None else _Stream(key, is_training, first_row))
 
@@ -43,12 +46,13 @@ def is_training() -> bool:
 
 
 def next_key() -> Node | None:
-    """A key that nothing else has, or None outside a stream."""
+    """Return a new key from the current stream, or None outside a stream."""
     stream = _stream.get()
     return internal["_mix"](stream.key, next(stream.sites)) if stream else None
 
 
 def key_to_draw(name: str) -> Node:
+    """Return a new key for the random op `name`, and count the draw."""
     if (key := next_key()) is None:
         raise RuntimeError(
             f"{name} needs a source of randomness: use it under `jit`, or in a layer"

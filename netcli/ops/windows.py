@@ -1,4 +1,4 @@
-"""Windows that slide over an image: their geometry, and a view of them all at once."""
+"""Sliding windows over images: their geometry, `unfold` (im2col) and `fold` (col2im)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ Padding = str | int | Sequence[int | Sequence[int]]
 
 @dataclass(frozen=True)
 class Slide:
-    """How a window moves along one axis of `length` cells, with padding `before` and `after`."""
+    """The geometry of a sliding window along one axis of `length`, padded `before` and `after`."""
 
     length: int
     size: int
@@ -30,10 +30,12 @@ class Slide:
 
     @property
     def reach(self) -> int:
+        """The window's effective size, including dilation."""
         return (self.size - 1) * self.dilation + 1
 
     @property
     def count(self) -> int:
+        """The number of window positions, which is the output length."""
         return (self.before + self.length + self.after - self.reach) // self.stride + 1
 
     @property
@@ -62,7 +64,7 @@ def _unchecked_geometry(
 def window_geometry(
     name: str, image: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair = 1
 ) -> tuple[Slide, ...]:
-    """The checked geometry of a window over each axis of `image`."""
+    """Return a `Slide` for each axis of `image`, after checking that the window fits."""
     result = _unchecked_geometry(name, image, size, stride, padding, dilation)
     if any(slide.count < 1 or slide.length < 1 for slide in result):
         reach = tuple(slide.reach for slide in result)
@@ -73,7 +75,7 @@ def window_geometry(
 def transposed_size(
     name: str, counts: Shape, size: Pair, stride: Pair, padding: Padding, dilation: Pair
 ) -> Shape:
-    """The size of an image that has `counts` windows: the largest if `same`, else the smallest."""
+    """Return the image size that gives `counts` windows: the largest if `same`, else the least."""
     return tuple(
         slide.length * slide.stride
         if isinstance(padding, str) and padding == "same"
@@ -114,7 +116,7 @@ def _unfold_source(at: Sequence[Index], x: Node, axis: int, slide: Slide) -> Rea
     pullback=lambda cotangent, result, x, axis, slide: [_fold(cotangent, axis, slide)],
 )
 def _unfold(x: Node, /, axis: int, slide: Slide) -> Node:
-    """Turn `axis` into two: the windows, and the cells of each."""
+    """Replace `axis` with two axes: the window, and the position within it."""
     shape = replace_at(x.shape, axis, slide.count, slide.size)
     return Node.of(_unfold, [x], shape, x.dtype, axis=axis, slide=slide)
 
@@ -145,14 +147,14 @@ def _covers_source(at: Sequence[Index], x: Node, axis: int, slide: Slide) -> Sou
 
 @primitive(reference=_covers_reference, form=View(_covers_source))
 def _covers(x: Node, /, axis: int, slide: Slide) -> Node:
-    """Regroup unfolded windows by position: for each cell, the windows that cover it."""
+    """Regroup unfolded windows: for each input position, its value in every window over it."""
     shape = (*x.shape[:axis], slide.length, _max_overlap(slide), *x.shape[axis + 2 :])
     return Node.of(_covers, [x], shape, x.dtype, axis=axis, slide=slide)
 
 
 @composite(pullback=lambda cotangent, result, x, axis, slide: [_unfold(cotangent, axis, slide)])
 def _fold(x: Node, /, axis: int, slide: Slide) -> Node:
-    """The adjoint of `_unfold`: lay the windows back, adding where they overlap."""
+    """The adjoint of `_unfold`: put the windows back in place, adding where they overlap."""
     return ops.sum(_covers(x, axis, slide), axis + 1)
 
 
@@ -163,7 +165,7 @@ def pad_image(x: Node, geometry: Sequence[Slide], fill: float = 0) -> Node:
 
 
 def windows(x: Node, geometry: Sequence[Slide], fill: float = 0) -> Node:
-    """Images (batch, *positions, channels) as (batch, *windows, *cells of a window, channels)."""
+    """Unfold (batch, *positions, channels) to (batch, *windows, *window size, channels)."""
     x = pad_image(x, geometry, fill)
     for axis, slide in reversed(list(enumerate(geometry, 1))):
         x = _unfold(x, axis, slide.unpadded)
@@ -171,7 +173,7 @@ def windows(x: Node, geometry: Sequence[Slide], fill: float = 0) -> Node:
 
 
 def fold_windows(cells: Node, geometry: Sequence[Slide]) -> Node:
-    """The adjoint of `windows`: each is laid back on the image, adding where they overlap."""
+    """The adjoint of `windows`: put each window back on the image, adding where they overlap."""
     axes = range(1, len(geometry) + 1)
     x = ops.permute_dims(cells, (0, *(a + n for a in axes for n in (0, len(geometry))), -1))
     for axis, slide in zip(axes, geometry, strict=True):

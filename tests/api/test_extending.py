@@ -78,7 +78,7 @@ def test_a_pullback_that_could_not_be_used_is_refused():
     def noisy(x: Node, /):
         return ops.dropout(x, 0.5)
 
-    with pytest.raises(TypeError, match="draw nothing"):
+    with pytest.raises(TypeError, match="use no random op"):
         jit(noisy)(1.0)
 
 

@@ -1,4 +1,4 @@
-"""The layers, one file for each family. Each reads a batch, whose first axis it never touches."""
+"""The layers, one file for each family. The first axis of every input is the batch."""
 
 from netcli.nn.layers import convolution, embeddings, normalisation, pooling, recurrent
 from netcli.nn.layers.arguments import Bias, Init

@@ -30,11 +30,11 @@ Activation = Annotated[ActivationName, Doc("Applied after the bias.")]
 Bias = Annotated[bool, Doc("Whether to learn an offset.")]
 Init = Annotated[
     InitialiserName | Positive,
-    Doc("How the weights start. A number is the deviation of a normal distribution."),
+    Doc("The weights' initialiser. A number is the standard deviation of a normal distribution."),
 ]
 Padding = Annotated[
     Literal["valid", "same"] | Cells,
-    Doc("`valid` adds none, `same` keeps the size at stride 1, and a number adds cells all round."),
+    Doc("`valid` adds none, `same` keeps the size at stride 1, and a number pads every side."),
 ]
 Window1d = Annotated[Length, Doc("Size of the window.")]
 Window2d = Annotated[Pair, Doc("Size of the window: one number, or [height, width].")]

@@ -28,13 +28,13 @@ def dense(
 
 @layer
 def flatten(scope: Scope, x: Node, /) -> Node:
-    """Each row's axes as one."""
+    """Flattens every axis but the batch into one."""
     return ops.reshape(x, (x.shape[0], -1))
 
 
 @layer
 def dropout(
-    scope: Scope, x: Node, /, rate: Annotated[Rate, Doc("The share to drop.")] = 0.5
+    scope: Scope, x: Node, /, rate: Annotated[Rate, Doc("The fraction to drop.")] = 0.5
 ) -> Node:
     """In training, sets values to zero at random and scales up the rest."""
     return ops.dropout(x, rate)

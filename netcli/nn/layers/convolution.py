@@ -23,11 +23,11 @@ from netcli.nn.scope import Scope
 from netcli.ops.arguments import per_axis
 
 STRIDE = Doc("Step between windows.")
-GROWTH = Doc("Step between windows in the output, and so how much it grows.")
-DILATION = Doc("Step between the cells of a window.")
+GROWTH = Doc("Step between windows in the output, which is the upsampling factor.")
+DILATION = Doc("Spacing between the elements of the kernel.")
 
 Filters = Annotated[Length, Doc("Channels of the output.")]
-Groups = Annotated[Length, Doc("Cuts the channels into this many runs, which do not mix.")]
+Groups = Annotated[Length, Doc("Splits the channels into this many groups, which do not mix.")]
 Padding1d = Annotated[
     Literal["valid", "same", "causal"] | Cells,
     Doc(
@@ -37,7 +37,9 @@ Padding1d = Annotated[
 ]
 Cropping = Annotated[
     Literal["valid", "same"] | Cells,
-    Doc("`valid` crops nothing, `same` gives `stride` times the size, and a number crops cells."),
+    Doc(
+        "`valid` crops nothing, `same` gives `stride` times the size, and a number crops each side."
+    ),
 ]
 
 
@@ -50,7 +52,7 @@ def _window(x: Node, filters: int, kernel: Pair, groups: int) -> Shape:
 
 
 def _weight(scope: Scope, x: Node, filters: int, kernel: Pair, groups: int, init: Init) -> Node:
-    """Each group starts as a convolution of its own would."""
+    """Return the kernel, with each group initialised as a separate convolution."""
     shape = (*_window(x, filters, kernel, groups), x.shape[-1] // groups, filters)
     return scope.parameter("weight", shape, blockwise(*[get_initialiser(init)] * groups))
 

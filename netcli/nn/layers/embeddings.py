@@ -13,7 +13,7 @@ from netcli.nn.layers.inputs import need_features, need_positions
 from netcli.nn.scope import Scope, Tokens
 from netcli.ops.gather_scatter import gather
 
-INIT_STD = 0.02  # small, so that a head that shares the weights starts with even odds
+INIT_STD = 0.02  # small, so that a tied head starts with nearly uniform probabilities
 
 
 def _table(scope: Scope, shape: Shape, init: Init) -> Node:
@@ -34,7 +34,7 @@ def _tokens(scope: Scope, x: Node, vocabulary: int | None) -> Tokens:
             "its input is not a text or a lone category, so it needs `vocabulary`: "
             "one more than the largest index. For a column of text, set its `tokens: words`"
         )
-    if x.is_float:  # what is no index becomes a fault, where a cast would hide it
+    if x.is_float:  # make a non-integer raise `IndexFault`, which a plain cast would hide
         x = ops.where((x == ops.floor(x)) & (abs(x) < vocabulary), x, -1)
     return Tokens(x if x.dtype.kind in "iu" else ops.astype(x, np.int32), vocabulary)
 
@@ -46,7 +46,7 @@ def embedding(
     /,
     units: Annotated[Length, Doc("Width of each vector.")],
     vocabulary: Annotated[
-        Length | None, Doc("How many indices there are. A text or a lone category knows its own.")
+        Length | None, Doc("The number of indices. Inferred for a text or a single category.")
     ] = None,
     init: Init = INIT_STD,
 ) -> Node:

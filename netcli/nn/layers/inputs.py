@@ -1,11 +1,11 @@
-"""What layers ask of their inputs. Messages give the shape of a row, without the batch."""
+"""Checks on layers' inputs. Messages give the shape of a row, without the batch axis."""
 
 from netcli import ops
 from netcli.graph import Node, Shape, ShapeError
 
 
 class InputShapeError(ShapeError):
-    """A layer needs another kind of input, which `hint` tells how to give it."""
+    """A layer's input has the wrong shape or dtype. `hint` says how to fix it."""
 
     def __init__(self, needed: str, hint: str) -> None:
         super().__init__(needed)
@@ -17,7 +17,7 @@ def written(shape: tuple[object, ...]) -> str:
 
 
 def need_features(x: Node) -> None:
-    """Numbers that weights can act on, along an axis that is not the batch's."""
+    """Require an input that is not integers, and has a feature axis after the batch axis."""
     if x.dtype.kind in "iu":
         hint = "these are indices: put `embedding` before it"
         raise InputShapeError("(..., features) of real numbers", hint)
@@ -26,7 +26,7 @@ def need_features(x: Node) -> None:
 
 
 def need_positions(x: Node) -> None:
-    """A sequence, an image, or anything else with axes before its channels."""
+    """Require a sequence, an image, or another input with axes between batch and channels."""
     if x.ndim < 3:
         hint = "give it a sequence or an image, and put any `flatten` later"
         raise InputShapeError("(positions..., channels)", hint)
@@ -49,7 +49,7 @@ def need_images(x: Node) -> None:
 
 
 def visible(mask: Node, batch: int, *rows: Shape) -> Node:
-    """Where `mask` is true or not zero. Its rows have one of the shapes, and one may serve all."""
+    """Return `mask` as bools, broadcast over the batch. Its row shape must be one of `rows`."""
     if not isinstance(mask, Node):
         raise ShapeError(f"the mask must be an array, such as `x > 0`, but is `{mask}`")
     if mask.shape[1:] not in rows or mask.shape[0] not in (1, batch):

@@ -20,14 +20,14 @@ def attention(
     x: Node,
     context: Node | None = None,
     /,
-    heads: Annotated[Length, Doc("How many heads share the width.")] = 1,
-    causal: Annotated[bool, Doc("Whether to hide later steps.")] = False,
+    heads: Annotated[Length, Doc("The number of heads, which must divide the width.")] = 1,
+    causal: Annotated[bool, Doc("Whether to mask later steps.")] = False,
     mask: Annotated[
         Node | None,
-        Doc("A formula, true where a key may be seen: (batch, keys) or (batch, queries, keys)."),
+        Doc("A formula, true for keys to attend to: (batch, keys) or (batch, queries, keys)."),
     ] = None,
     bias: Bias = True,
-    dropout: Annotated[Rate, Doc("The share of attention weights to drop in training.")] = 0.0,
+    dropout: Annotated[Rate, Doc("The fraction of attention weights to drop.")] = 0.0,
     init: Init = "glorot_uniform",
 ) -> Node:
     """Each step attends to the steps of its own sequence, or to those of a second input."""
@@ -46,7 +46,7 @@ def attention(
     query = by_head(project("query", x))
     key, value = by_head(project("key", context)), by_head(project("value", context))
     scores = ops.matmul(query, key, transpose_b=True) * (width // heads) ** -0.5
-    # `ops.attention` keeps its weights to itself, and dropout needs them.
+    # Not `ops.attention`, which does not expose the weights that dropout needs.
     mixed = ops.dropout(_weights(scores, causal, mask), dropout) @ value
     return project("output", ops.reshape(ops.permute_dims(mixed, (0, 2, 1, 3)), x.shape))
 
@@ -64,7 +64,7 @@ def _check(x: Node, context: Node, heads: int) -> None:
 
 
 def _weights(scores: Node, causal: bool, mask: Node | None) -> Node:
-    """How much each query takes from each key. One that sees no key takes nothing."""
+    """Return the attention weights. A query with every key masked gets zeros."""
     batch, _, queries, keys = scores.shape
     lowest = float(np.finfo(scores.dtype).min)  # finite, so that such a query makes no NaN
     earlier = diagonal_offsets(queries, keys) <= 0

@@ -1,4 +1,4 @@
-"""Layers that bring values to a standard scale, and then learn a scale for each channel."""
+"""Normalisation layers, each with a learned scale for every channel."""
 
 from typing import Annotated
 
@@ -24,10 +24,10 @@ def _scale(scope: Scope, x: Node) -> Node:
 def next_statistics(
     x: Node, running_mean: Node, running_variance: Node, momentum: float
 ) -> dict[Node, Node]:
-    """Each one, moved by `share` of the way to the batch's."""
+    """Return the next running mean and variance, moved by `momentum` towards the batch's."""
     (mean, variance), count = channel_moments(x), x.size // x.shape[-1]
     moved = {running_mean: running_mean + momentum * (mean - running_mean)}
-    if count > 1:  # one value says nothing of the spread
+    if count > 1:  # the unbiased variance of one value is undefined
         unbiased = variance * (count / (count - 1))
         moved[running_variance] = running_variance + momentum * (unbiased - running_variance)
     return moved
@@ -39,7 +39,7 @@ def batch_norm(
     x: Node,
     /,
     momentum: Annotated[
-        float, Field(gt=0, le=1), Doc("The share of each batch in the running statistics.")
+        float, Field(gt=0, le=1), Doc("The weight of each batch in the running statistics.")
     ] = 0.1,
     epsilon: Epsilon = 1e-5,
     bias: Bias = True,
@@ -73,7 +73,7 @@ def group_norm(
     scope: Scope,
     x: Node,
     /,
-    groups: Annotated[Length, Doc("How many runs of adjacent channels.")] = 32,
+    groups: Annotated[Length, Doc("The number of groups of adjacent channels.")] = 32,
     epsilon: Epsilon = 1e-5,
     bias: Bias = True,
 ) -> Node:

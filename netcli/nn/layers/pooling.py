@@ -1,4 +1,4 @@
-"""Layers without weights that make sequences and images smaller or larger."""
+"""Pooling and upsampling layers, which have no weights."""
 
 import math
 from typing import Annotated, Literal
@@ -16,7 +16,7 @@ STRIDE = Doc("Step between windows; by default their size.")
 Stride1d = Annotated[Length | None, STRIDE]
 Stride2d = Annotated[Pair | None, STRIDE]
 Mask = Annotated[
-    Node | None, Doc("A formula, true at the positions that count. A row with none gives zeros.")
+    Node | None, Doc("A formula, true at the positions to pool. A row with none gives zeros.")
 ]
 
 
@@ -114,7 +114,7 @@ def upsample(
     size: Annotated[Pair, Doc("How many times larger: one number, or [height, width].")] = 2,
     method: Annotated[
         Literal["nearest", "bilinear"],
-        Doc("`nearest` repeats each value, and `bilinear` blends an image's pixels."),
+        Doc("`nearest` repeats each value, and `bilinear` interpolates an image's pixels."),
     ] = "nearest",
 ) -> Node:
     """Enlarges a sequence or an image by a whole factor."""

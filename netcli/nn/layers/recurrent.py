@@ -1,4 +1,4 @@
-"""Layers that carry a state along a sequence. Each is one `scan`, however long the sequence."""
+"""Recurrent layers. Each direction is one `scan`, however long the sequence."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,23 +20,23 @@ Units = Annotated[Length, Doc("Width of the state.")]
 Layers = Annotated[int, Field(gt=0, le=100), Doc("How many to stack.")]
 Bidirectional = Annotated[bool, Doc("Whether to read backwards too, which doubles the width.")]
 WholeSequence = Annotated[bool, Doc("Whether to give every step's state, and not just the last.")]
-Dropout = Annotated[Rate, Doc("The share to drop between stacked layers.")]
+Dropout = Annotated[Rate, Doc("The fraction to drop between stacked layers.")]
 Mask = Annotated[
-    Node | None, Doc("A formula of shape (batch, steps). Where it is false, the state is held.")
+    Node | None, Doc("A formula of shape (batch, steps). Where it is false, the step is skipped.")
 ]
 
 State = list[Node]  # the first is the output
 
 
 class Cell(NamedTuple):
-    """What tells one kind of recurrent layer from another.
+    """The step function and the gates of one kind of recurrent layer.
 
-    `advance` takes the state, and what the input and the previous output each add to the gates,
-    as (batch, gates, units).
+    `advance` takes the state, the projected input and the projected previous output, and returns
+    the next state. Both projections have the shape (batch, gates, units).
     """
 
     advance: Callable[[State, Node, Node], State]
-    biases: tuple[float, ...]  # how each gate's starts
+    biases: tuple[float, ...]  # the initial bias of each gate
     states: int = 1
     has_recurrent_bias: bool = False
 
@@ -58,13 +58,13 @@ def _gru_step(state: State, given: Node, recurrent: Node) -> State:
     return [candidate + keep * (state[0] - candidate)]
 
 
-LSTM = Cell(_lstm_step, biases=(0, 1, 0, 0), states=2)  # it starts out inclined to remember
+LSTM = Cell(_lstm_step, biases=(0, 1, 0, 0), states=2)  # the forget gate's bias starts at 1
 GRU = Cell(_gru_step, biases=(0, 0, 0), has_recurrent_bias=True)
 
 
 @dataclass(frozen=True)
 class Stack:
-    """A cell, run in layers and directions. Inside it, steps come before the batch."""
+    """A stack of recurrent layers in one or both directions. Internally it is time-major."""
 
     cell: Cell
     units: int
@@ -88,7 +88,7 @@ class Stack:
         return _swap_batch_and_time(outputs) if sequence else last
 
     def _layer(self, scope: Scope, prefix: str, x: Node, seen: Node | None) -> tuple[Node, Node]:
-        """The last output, and those of all the steps."""
+        """Return one layer's final output, and its outputs at every step."""
         last, outputs = self._direction(scope, prefix, x, seen, reverse=False)
         if not self.bidirectional:
             return last, outputs
@@ -107,7 +107,7 @@ class Stack:
         recurrent_weight = parameter("recurrent_weight", (self.units,), [orthogonal] * gates)
         bias = parameter("bias", (), [filled(value) for value in self.cell.biases])
 
-        # A few features are cheaper to project in each step than to read back, projected.
+        # With few features, projecting in each step is cheaper than storing the projections.
         is_narrow = 4 * x.shape[-1] <= self.units
 
         def step(state: State, at: tuple[Node, Node | None]) -> tuple[State, Node]:
@@ -128,7 +128,7 @@ class Stack:
         return last[0], outputs
 
     def _by_gate(self, x: Node) -> Node:
-        """The gates get an axis of their own, which keeps their gradient's loops simple."""
+        """Give the gates an axis of their own, which keeps their gradient's loops simple."""
         return ops.reshape(x, (-1, len(self.cell.biases), self.units))
 
 

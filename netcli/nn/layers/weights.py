@@ -1,4 +1,4 @@
-"""What layers with weights have in common."""
+"""Helpers for layers with weights: projection, bias and activation."""
 
 from netcli.graph import Node, registry
 from netcli.nn.initialisers import get_initialiser
@@ -16,6 +16,6 @@ def add_bias(scope: Scope, x: Node, bias: bool, prefix: str = "") -> Node:
 
 
 def linear(scope: Scope, x: Node, units: int, bias: bool, init: Init, prefix: str = "") -> Node:
-    """`x @ weight + bias`. A `prefix` to their names tells apart the parts of one layer."""
+    """Return `x @ weight + bias`. `prefix` distinguishes several projections in one layer."""
     weight = scope.parameter(f"{prefix}weight", (x.shape[-1], units), get_initialiser(init))
     return add_bias(scope, x @ weight, bias, prefix)
