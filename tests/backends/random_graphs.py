@@ -52,7 +52,7 @@ class RandomGraph:
 
     def partner(self, x):
         """An earlier node that broadcasts to `x`, or else a new input that does."""
-        fits = [y for y in self.nodes if ops.shapes.stretches(y.shape, x.shape)]
+        fits = [y for y in self.nodes if ops.shapes.broadcasts_to(y.shape, x.shape)]
         if self.chance():
             return self.pick(fits or [x])
         kept = x.shape[self.random.integers(x.ndim + 1) :]
