@@ -103,9 +103,9 @@ def test_an_op_without_samples_does_not_pass(declare):
 
 
 def test_one_wrong_element_of_a_large_input_is_found(declare):
-    slopes = np.full((50, 50), 2.0)
-    slopes[31, 7] = 0
-    declare(derivative=lambda x, result: x * 0 + slopes.astype(x.dtype))
+    derivatives = np.full((50, 50), 2.0)
+    derivatives[31, 7] = 0
+    declare(derivative=lambda x, result: x * 0 + derivatives.astype(x.dtype))
     netcli("gradcheck", "twice", "--shape", "50,50", "--device", "reference", status=1)
 
 

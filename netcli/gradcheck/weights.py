@@ -43,7 +43,7 @@ def _freeze_stop_gradients(
     stops = [node for node in topological(losses) if node.op is ops.stop_gradient]
     arrays = {node.attributes["name"]: array for node, array in inputs.items()}
     values = Interpreter(Program(stops).stabilised()).run(arrays)
-    frozen = {x: variable(f"held {number}", x.shape, x.dtype) for number, x in enumerate(stops)}
+    frozen = {x: variable(f"frozen {number}", x.shape, x.dtype) for number, x in enumerate(stops)}
     return substitute(losses, frozen), dict(zip(frozen.values(), values, strict=True))
 
 

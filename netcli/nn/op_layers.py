@@ -67,15 +67,15 @@ def apply_per_row(
 
     # Build for one row first, so that errors give shapes without the batch axis, as configs do.
     rows = [fresh_variable(x.shape[1:], x.dtype) for x in arrays]
-    alone = on_one(rows)
-    shapes = [(batch, *x.shape) for x in flatten(alone)[0]]
-    if _is_elementwise(alone, rows):
+    result_for_row = on_one(rows)
+    shapes = [(batch, *x.shape) for x in flatten(result_for_row)[0]]
+    if _is_elementwise(result_for_row, rows):
         return on_one([_align_rank(x, len(shapes[0])) for x in arrays])
     if (widened := _batched_arguments(op, arguments, batch, rows)) is not None:
         with suppress(ShapeError):
-            whole = _call(op, widened)
-            if [x.shape for x in flatten(whole)[0]] == shapes:
-                return whole
+            result_for_batch = _call(op, widened)
+            if [x.shape for x in flatten(result_for_batch)[0]] == shapes:
+                return result_for_batch
     looped: Value = scan(lambda _, rows: (None, on_one(rows)), None, arrays, length=batch)[1]
     return looped
 

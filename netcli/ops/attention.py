@@ -44,16 +44,16 @@ def attention(
         raise ShapeError(
             f"attention needs a bool mask that broadcasts to {scores.shape}, not {mask}"
         )
-    seen = mask
+    attends = mask
     if causal:
-        earlier = diagonal_offsets(*scores.shape[-2:]) <= 0
-        seen = earlier if mask is None else mask & earlier
-    if seen is None:
+        causal_mask = diagonal_offsets(*scores.shape[-2:]) <= 0
+        attends = causal_mask if mask is None else mask & causal_mask
+    if attends is None:
         return ops.softmax(scores) @ value
-    hidden = ops.where(seen, scores, -math.inf)
+    masked_scores = ops.where(attends, scores, -math.inf)
     if mask is None:  # every query sees the first key
-        return ops.softmax(hidden) @ value
-    sees_any = ops.any(
-        ops.broadcast_to(seen, (*seen.shape[:-1], scores.shape[-1])), -1, keepdims=True
+        return ops.softmax(masked_scores) @ value
+    attends_any = ops.any(
+        ops.broadcast_to(attends, (*attends.shape[:-1], scores.shape[-1])), -1, keepdims=True
     )
-    return ops.where(sees_any, ops.softmax(ops.where(sees_any, hidden, 0)), 0) @ value
+    return ops.where(attends_any, ops.softmax(ops.where(attends_any, masked_scores, 0)), 0) @ value

@@ -62,8 +62,8 @@ def test_a_gradient_remembers_the_layer_of_its_value():
 def test_several_outputs_with_cotangents(reference):
     inputs = Inputs()
     x, unused = inputs.of([1, 2]), inputs.of([3])
-    slopes = gradients([x * x, 3 * x], [x, unused], [inputs.of([1, 10]), inputs.of([100, 0])])
-    assert [slope.tolist() for slope in inputs.run(reference, *slopes)] == [[302, 40], [0]]
+    grads = gradients([x * x, 3 * x], [x, unused], [inputs.of([1, 10]), inputs.of([100, 0])])
+    assert [gradient.tolist() for gradient in inputs.run(reference, *grads)] == [[302, 40], [0]]
 
 
 def test_a_dense_target_keeps_the_precision_of_its_logits():

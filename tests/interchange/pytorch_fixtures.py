@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-SPECIMENS = Path(__file__).with_name("pytorch_specimens.npz")
+FIXTURE_FILE = Path(__file__).with_name("pytorch_specimens.npz")
 
 
 def seeded(*shape):
@@ -15,7 +15,7 @@ def seeded(*shape):
     return np.random.RandomState(0).standard_normal((2, *shape)).astype(np.float32)
 
 
-def specimens():
+def fixture_arrays():
     import timm
     import torch
     from torch import nn
@@ -72,4 +72,4 @@ def specimens():
 
 
 if __name__ == "__main__":
-    np.savez_compressed(SPECIMENS, **{name: x.numpy() for name, x in specimens()})
+    np.savez_compressed(FIXTURE_FILE, **{name: x.numpy() for name, x in fixture_arrays()})

@@ -17,7 +17,7 @@ from netcli.errors import InputError
 from netcli.interchange.names import NameMap
 from netcli.spec import load_config
 from netcli.training.project import Project
-from tests.interchange.pytorch_fixtures import SPECIMENS, seeded
+from tests.interchange.pytorch_fixtures import FIXTURE_FILE, seeded
 from tests.support import ROOT, assert_close, config_file, netcli, netcli_json, saved_arrays
 
 DATA = "data: {train: {random: {rows: 12, shape: 2, classes: 3}}}\n"
@@ -35,7 +35,7 @@ def project(start, text=SMALL):
     return Project.load(load_config(Path(config_file(text)), [f"train.init_from={start}"]))
 
 
-def refusal(start, text=SMALL):
+def error_output(start, text=SMALL):
     return netcli("check", config_file(text), "--set", f"train.init_from={start}", status=2).stderr
 
 
@@ -68,10 +68,10 @@ def test_a_file_in_netclis_names_needs_no_map():
     renamed = SMALL.replace("dense: 2", "{dense: 2, as: first}")
     arrays = project({"path": "old", "names": {"first": "dense_1"}}, renamed).start.arrays
     np.testing.assert_equal(arrays["weights/first/weight"], weights["weights/dense_1/weight"])
-    assert "its layout is netcli's" in refusal({"path": "old", "layout": "pytorch"})
+    assert "its layout is netcli's" in error_output({"path": "old", "layout": "pytorch"})
 
 
-TWINS = {
+CONFIGS = {
     "images": """
 data: {train: {random: {rows: 12, shape: [4, 3, 4], classes: 3}}}
 model:
@@ -115,8 +115,8 @@ NAMES = {
 }
 
 
-def twin(case):
-    with np.load(SPECIMENS) as saved:
+def pytorch_case(case):
+    with np.load(FIXTURE_FILE) as saved:
         own = {n.partition("/")[2]: saved[n] for n in saved if n.startswith(f"{case}/")}
         save_file(own, "w.safetensors")
         return {"path": "w.safetensors", "layout": "pytorch", "names": NAMES.get(case, {})}, saved[
@@ -124,35 +124,35 @@ def twin(case):
         ]
 
 
-@pytest.mark.parametrize("case", TWINS)
+@pytest.mark.parametrize("case", CONFIGS)
 def test_every_converted_layer_gives_what_pytorch_gave(case):
-    start, expected = twin(case)
-    loaded = project(start, TWINS[case])
+    start, expected = pytorch_case(case)
+    loaded = project(start, CONFIGS[case])
     assert loaded.start.warnings == []
     assert_close(outputs(loaded, seeded(*loaded.dataset.encoding.inputs["x"].shape)), expected)
 
 
 def test_what_cannot_be_converted_is_refused():
-    unturned = TWINS["images"].replace("  - permute_dims: [2, 0, 1]\n", "")
-    start, _ = twin("images")
-    assert "put `permute_dims: [2, 0, 1]` before it" in refusal(start, unturned)
-    assert project(start | {"fresh": ["square", "fc"]}, unturned).start.arrays
+    unpermuted = CONFIGS["images"].replace("  - permute_dims: [2, 0, 1]\n", "")
+    start, _ = pytorch_case("images")
+    assert "put `permute_dims: [2, 0, 1]` before it" in error_output(start, unpermuted)
+    assert project(start | {"fresh": ["square", "fc"]}, unpermuted).start.arrays
     embedded = f"data: {{train: {ROOT}/data/penguins.csv, target: sex, "
     embedded += "columns: {island: {type: category, embedding: 2}}}"
-    assert "x.columns has no twin in PyTorch" in refusal(start | {"names": {}}, embedded)
+    assert "x.columns has no twin in PyTorch" in error_output(start | {"names": {}}, embedded)
 
 
 def test_the_layout_is_never_guessed():
     start = like_pytorch()
     del start["layout"]
-    assert "add `layout: pytorch`" in refusal(start)
-    assert "add `layout: pytorch`" in refusal("w.safetensors")
+    assert "add `layout: pytorch`" in error_output(start)
+    assert "add `layout: pytorch`" in error_output("w.safetensors")
 
 
 def test_mismatches_come_at_once_with_suggestions():
     start = like_pytorch(bn__bias=np.ones(5, np.float32))
     start["names"] = {"dense1": "fc1", "batch_norm_1": "bn", "head_1": "out"}
-    text = refusal(start)
+    text = error_output(start)
     assert "did you mean `dense_1`?" in text
     assert "has no dense_1.weight or dense_1.bias" in text
     assert "if it is fc1.weight there" in text
@@ -175,7 +175,7 @@ def test_what_is_left_over_is_named():
     ],
 )
 def test_unusable_values(bias, expected):
-    assert expected in refusal(like_pytorch(fc1__bias=bias))
+    assert expected in error_output(like_pytorch(fc1__bias=bias))
 
 
 def test_half_precision():
@@ -198,9 +198,9 @@ def test_damaged_files():
     damaged = [b"", whole[:20], whole[:-1], whole + b"0", b"\xff" * 8 + whole[8:]]
     for content in (*damaged, struct.pack("<Q", len(vast)) + vast):
         Path("w.safetensors").write_bytes(content)
-        assert "is not a whole safetensors file" in refusal(start)
-    assert "there is no file" in refusal("absent.safetensors")
-    assert "may run code" in refusal("model.pth")
+        assert "is not a whole safetensors file" in error_output(start)
+    assert "there is no file" in error_output("absent.safetensors")
+    assert "may run code" in error_output("model.pth")
 
 
 def test_a_name_map_reads_each_part_once():
@@ -208,7 +208,7 @@ def test_a_name_map_reads_each_part_once():
     mapped = {"a.b.ab": "b.a.ab", "a.c.scale": "gamma", "n_12.n_3.n_": "m.11.last.n_"}
     assert {name: NameMap(rules)(name) for name in mapped} == mapped
     for names in ({"a": "b$n"}, {"a$n.b$n": "c"}):
-        assert "stands for one number" in refusal({"path": "w.safetensors", "names": names})
+        assert "stands for one number" in error_output({"path": "w.safetensors", "names": names})
 
 
 def test_a_run_from_the_hub_needs_it_no_more(monkeypatch):
@@ -248,7 +248,7 @@ def test_the_hubs_refusals(monkeypatch, kind, expected):
         raise error.__new__(error)  # their arguments vary by release
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    assert expected in refusal(ADDRESS)
+    assert expected in error_output(ADDRESS)
 
 
 def test_a_mirrors_refusal_is_not_taken_for_no_connection(monkeypatch):
@@ -257,12 +257,12 @@ def test_a_mirrors_refusal_is_not_taken_for_no_connection(monkeypatch):
         raise huggingface_hub.errors.LocalEntryNotFoundError("") from answer
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    assert "answered with status 403" in refusal(ADDRESS)
+    assert "answered with status 403" in error_output(ADDRESS)
 
 
 @pytest.mark.parametrize("address", ["hf://a/b", "hf://a/b/c.bin", "hf://a/b/../c.safetensors"])
 def test_a_bad_address(address):
-    assert "hf://OWNER/MODEL/FILE.safetensors" in refusal(address)
+    assert "hf://OWNER/MODEL/FILE.safetensors" in error_output(address)
 
 
 @pytest.mark.parametrize(
@@ -271,7 +271,7 @@ def test_a_bad_address(address):
 )
 def test_a_missing_extra(monkeypatch, package, start, extra):
     monkeypatch.setitem(sys.modules, package, None)
-    assert f"netcli[{extra}]" in refusal(start)
+    assert f"netcli[{extra}]" in error_output(start)
 
 
 def test_the_shipped_resnet18_gives_timms_logits():
@@ -287,5 +287,5 @@ def test_the_shipped_resnet18_gives_timms_logits():
     encoding = small.model.encoding
     inputs = {"x": encoding.inputs["x"].model_copy(update={"shape": (64, 64, 3)})}
     model = replace(small.model, encoding=encoding.model_copy(update={"inputs": inputs}))
-    with np.load(SPECIMENS) as saved:
+    with np.load(FIXTURE_FILE) as saved:
         assert_close(outputs(replace(small, model=model), seeded(64, 64, 3)), saved["resnet18"])

@@ -15,7 +15,7 @@ from netcli.nn.declare import Doc
 from netcli.ops.streams import random_stream
 
 REFERENCE = load_backend("reference")
-SEEN = np.array([[1, 1, 1, 0, 0], [0, 1, 0, 1, 1]])
+MASK = np.array([[1, 1, 1, 0, 0], [0, 1, 0, 1, 1]])
 
 
 def normal(*shape):
@@ -27,7 +27,7 @@ def assert_near(found, expected, tolerance=1e-9):
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
 
 
-class Built:
+class BuiltLayer:
     """One layer on some arrays. Its weights are moved from their start, so that each one counts."""
 
     def __init__(self, name, *inputs, is_training=True, is_frozen=False, dtype=float, **arguments):
@@ -69,7 +69,7 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
-def convolved(x, w, stride=1, padding=0, dilation=1, groups=1, **_):
+def numpy_conv(x, w, stride=1, padding=0, dilation=1, groups=1, **_):
     kernel, axes = w["weight"], range(1, x.ndim - 1)
     reach = [(size - 1) * dilation + 1 for size in kernel.shape[:-2]]
     widths = [(cells - 1, 0) if padding == "causal" else (padding, padding) for cells in reach]
@@ -80,18 +80,18 @@ def convolved(x, w, stride=1, padding=0, dilation=1, groups=1, **_):
     return np.concatenate(parts, -1) + w["bias"]
 
 
-def convolved_back(x, w, stride=1, padding=0, dilation=1, groups=1, **_):
+def numpy_conv_transpose(x, w, stride=1, padding=0, dilation=1, groups=1, **_):
     """A convolution of the spread-out input with the mirrored kernel."""
     count = x.ndim - 2
-    spread = np.zeros((len(x), *((n - 1) * stride + 1 for n in x.shape[1:-1]), x.shape[-1]))
-    spread[:, *[np.s_[::stride]] * count] = x
+    dilated = np.zeros((len(x), *((n - 1) * stride + 1 for n in x.shape[1:-1]), x.shape[-1]))
+    dilated[:, *[np.s_[::stride]] * count] = x
     mirrored = np.flip(w["weight"], tuple(range(count)))
     kernel = np.concatenate([part.mT for part in np.split(mirrored, groups, -1)], -1)
     cells = (len(kernel) - 1) * dilation - padding
-    return convolved(spread, w | {"weight": kernel}, 1, cells, dilation, groups)
+    return numpy_conv(dilated, w | {"weight": kernel}, 1, cells, dilation, groups)
 
 
-def pooled(reduce):
+def numpy_pool(reduce):
     def definition(x, w, size, stride):
         count = x.ndim - 2
         windows = sliding_window_view(x, [size] * count, tuple(range(1, count + 1)))
@@ -100,7 +100,7 @@ def pooled(reduce):
     return definition
 
 
-def upsampled(x, w, size, method="nearest"):
+def numpy_upsample(x, w, size, method="nearest"):
     for axis, factor in enumerate(np.broadcast_to(size, x.ndim - 2), 1):
         if method == "nearest":
             x = np.repeat(x, factor, axis)
@@ -110,7 +110,7 @@ def upsampled(x, w, size, method="nearest"):
     return x
 
 
-def standardised(axes, groups=1):
+def numpy_norm(axes, groups=1):
     def definition(x, w, epsilon, **_):
         parts = [
             (part - part.mean(axes, keepdims=True))
@@ -122,16 +122,18 @@ def standardised(axes, groups=1):
     return definition
 
 
-def attended(x, w, heads, context=None, causal=False, mask=None):
+def numpy_attention(x, w, heads, context=None, causal=False, mask=None):
     context = x if context is None else context
     query, key, value = (
         np.stack(np.split(source @ w[f"{name}_weight"] + w[f"{name}_bias"], heads, -1))
         for name, source in [("query", x), ("key", context), ("value", context)]
     )
-    shares = np.exp(query @ key.mT / np.sqrt(query.shape[-1]))
-    shares = np.tril(shares) if causal else shares
-    shares = shares if mask is None else shares * (mask.reshape(len(x), -1, mask.shape[-1]) != 0)
-    mixed = np.concatenate(shares / shares.sum(-1, keepdims=True) @ value, -1)
+    attention = np.exp(query @ key.mT / np.sqrt(query.shape[-1]))
+    attention = np.tril(attention) if causal else attention
+    attention = (
+        attention if mask is None else attention * (mask.reshape(len(x), -1, mask.shape[-1]) != 0)
+    )
+    mixed = np.concatenate(attention / attention.sum(-1, keepdims=True) @ value, -1)
     return mixed @ w["output_weight"] + w["output_bias"]
 
 
@@ -151,7 +153,7 @@ def gru_step(given, recurrent, output, memory):
     return (1 - z) * n + z * output, memory
 
 
-def recurred(step):
+def numpy_recurrent(step):
     def direction(x, w, prefix, units):
         output = memory = np.zeros((len(x), units))
         for now in x.swapaxes(0, 1):
@@ -182,40 +184,40 @@ EPSILON = {"epsilon": 0.01}
 CASES = [
     ("dense", SEQUENCES, {"units": 3}, lambda x, w, units: x @ w["weight"] + w["bias"]),
     ("flatten", IMAGES, {}, lambda x, w: x.reshape(2, -1)),
-    ("conv1d", SEQUENCES, SLIDING, convolved),
-    ("conv1d", SEQUENCES, {"filters": 3, "padding": "causal", "dilation": 2}, convolved),
-    ("conv2d", IMAGES, SLIDING, convolved),
-    ("conv2d", IMAGES, {"filters": 3, "kernel": (2, 3)}, convolved),
-    ("conv_transpose1d", SEQUENCES, SLIDING, convolved_back),
-    ("conv_transpose2d", IMAGES, SLIDING, convolved_back),
-    ("max_pool1d", SEQUENCES, POOLING, pooled(np.max)),
-    ("max_pool2d", IMAGES, POOLING, pooled(np.max)),
-    ("avg_pool1d", SEQUENCES, POOLING, pooled(np.mean)),
-    ("avg_pool2d", IMAGES, POOLING, pooled(np.mean)),
+    ("conv1d", SEQUENCES, SLIDING, numpy_conv),
+    ("conv1d", SEQUENCES, {"filters": 3, "padding": "causal", "dilation": 2}, numpy_conv),
+    ("conv2d", IMAGES, SLIDING, numpy_conv),
+    ("conv2d", IMAGES, {"filters": 3, "kernel": (2, 3)}, numpy_conv),
+    ("conv_transpose1d", SEQUENCES, SLIDING, numpy_conv_transpose),
+    ("conv_transpose2d", IMAGES, SLIDING, numpy_conv_transpose),
+    ("max_pool1d", SEQUENCES, POOLING, numpy_pool(np.max)),
+    ("max_pool2d", IMAGES, POOLING, numpy_pool(np.max)),
+    ("avg_pool1d", SEQUENCES, POOLING, numpy_pool(np.mean)),
+    ("avg_pool2d", IMAGES, POOLING, numpy_pool(np.mean)),
     ("global_average_pool", IMAGES, {}, lambda x, w: x.mean((1, 2))),
     ("global_max_pool", IMAGES, {}, lambda x, w: x.max((1, 2))),
-    ("upsample", SEQUENCES, {"size": 3}, upsampled),
-    ("upsample", IMAGES, {"size": (2, 3)}, upsampled),
-    ("upsample", IMAGES, {"size": (2, 3), "method": "bilinear"}, upsampled),
-    ("batch_norm", IMAGES, EPSILON, standardised((0, 1, 2))),
-    ("layer_norm", SEQUENCES, EPSILON, standardised(-1)),
-    ("layer_norm", SEQUENCES, EPSILON | {"bias": False}, standardised(-1)),
-    ("group_norm", IMAGES, EPSILON | {"groups": 2}, standardised((1, 2, 3), groups=2)),
-    ("instance_norm", IMAGES, EPSILON, standardised((1, 2))),
+    ("upsample", SEQUENCES, {"size": 3}, numpy_upsample),
+    ("upsample", IMAGES, {"size": (2, 3)}, numpy_upsample),
+    ("upsample", IMAGES, {"size": (2, 3), "method": "bilinear"}, numpy_upsample),
+    ("batch_norm", IMAGES, EPSILON, numpy_norm((0, 1, 2))),
+    ("layer_norm", SEQUENCES, EPSILON, numpy_norm(-1)),
+    ("layer_norm", SEQUENCES, EPSILON | {"bias": False}, numpy_norm(-1)),
+    ("group_norm", IMAGES, EPSILON | {"groups": 2}, numpy_norm((1, 2, 3), groups=2)),
+    ("instance_norm", IMAGES, EPSILON, numpy_norm((1, 2))),
     (
         "rms_norm",
         SEQUENCES,
         EPSILON,
         lambda x, w, epsilon: x / np.sqrt((x**2).mean(-1, keepdims=True) + epsilon) * w["scale"],
     ),
-    ("embedding", SEEN * 2, {"units": 4, "vocabulary": 3}, lambda x, w, **_: w["weight"][x]),
+    ("embedding", MASK * 2, {"units": 4, "vocabulary": 3}, lambda x, w, **_: w["weight"][x]),
     ("position_embedding", SEQUENCES, {}, lambda x, w: x + w["weight"]),
-    ("attention", SEQUENCES, {"heads": 2}, attended),
-    ("attention", SEQUENCES, {"heads": 2, "causal": True}, attended),
-    ("attention", SEQUENCES, {"heads": 2, "mask": SEEN * -0.5}, attended),
-    ("attention", SEQUENCES, {"heads": 2, "mask": normal(2, 5, 5) > -1}, attended),
+    ("attention", SEQUENCES, {"heads": 2}, numpy_attention),
+    ("attention", SEQUENCES, {"heads": 2, "causal": True}, numpy_attention),
+    ("attention", SEQUENCES, {"heads": 2, "mask": MASK * -0.5}, numpy_attention),
+    ("attention", SEQUENCES, {"heads": 2, "mask": normal(2, 5, 5) > -1}, numpy_attention),
     *(
-        (name, SEQUENCES, arguments, recurred(step))
+        (name, SEQUENCES, arguments, numpy_recurrent(step))
         for name, step in [("rnn", rnn_step), ("lstm", lstm_step), ("gru", gru_step)]
         for arguments in [{"units": 3}, STACKED, STACKED | {"sequence": True}]
     ),
@@ -225,7 +227,7 @@ NAMES = [name for name, *_ in CASES]
 
 @pytest.mark.parametrize(("name", "x", "arguments", "definition"), CASES, ids=NAMES)
 def test_matches_its_definition(name, x, arguments, definition):
-    built = Built(name, x, **arguments)
+    built = BuiltLayer(name, x, **arguments)
     assert_near(built.value(), definition(x, built.weights, **arguments))
 
 

@@ -18,14 +18,14 @@ from netcli.ops.gather_scatter import IndexFault
 from tests.nn.test_layers import (
     CASES,
     IMAGES,
+    MASK,
     REFERENCE,
-    SEEN,
     SEQUENCES,
     STACKED,
-    Built,
+    BuiltLayer,
     assert_near,
-    attended,
     normal,
+    numpy_attention,
 )
 from tests.support import slow
 
@@ -37,12 +37,12 @@ from tests.support import slow
     [
         slow("rnn", {"units": 3, "sequence": True}),
         slow("lstm", {"units": 3}),
-        ("gru", {"units": 3, "mask": SEEN}),
-        ("attention", {"heads": 2, "causal": True, "mask": SEEN, "dropout": 0.2, "bias": False}),
+        ("gru", {"units": 3, "mask": MASK}),
+        ("attention", {"heads": 2, "causal": True, "mask": MASK, "dropout": 0.2, "bias": False}),
     ],
 )
 def test_compiled_gradients_match_the_reference(name, arguments, cpu):
-    built = Built(name, SEQUENCES, dtype=np.float32, **arguments)
+    built = BuiltLayer(name, SEQUENCES, dtype=np.float32, **arguments)
     program = built.training_program()
     for found, expected in zip(built.run(program, cpu), built.run(program), strict=True):
         assert np.isfinite(expected).all() and expected.any()
@@ -54,7 +54,9 @@ def test_a_longer_sequence_needs_no_more_kernels(name):
     """Except outside the loops, where the compiler may cut a long sum into stages."""
 
     def count(steps):
-        plan = make_plan(Built(name, normal(2, steps, 4), units=3).training_program(), cpu_target())
+        plan = make_plan(
+            BuiltLayer(name, normal(2, steps, 4), units=3).training_program(), cpu_target()
+        )
         loops = [kernel for kernel in plan.kernels if isinstance(kernel, Repeat)]
         return [len(loop.body.kernels) for loop in loops], len(plan.distinct_kernels)
 
@@ -85,13 +87,13 @@ def test_a_longer_sequence_needs_no_more_kernels(name):
     ],
 )
 def test_parameter_count(name, row, arguments, count):
-    parameters = Built(name, normal(2, *row), **arguments).ledger.parameters
+    parameters = BuiltLayer(name, normal(2, *row), **arguments).ledger.parameters
     assert sum(weight.size for weight in parameters) == count
 
 
 @pytest.mark.parametrize(("name", "x"), [("dense", SEQUENCES), ("conv2d", IMAGES)])
 def test_released_layers_start_as_they_did(name, x):
-    initial = Built(name, x, **{"units" if name == "dense" else "filters": 6}).initial
+    initial = BuiltLayer(name, x, **{"units" if name == "dense" else "filters": 6}).initial
     shape, cells = ((4, 6), 1) if name == "dense" else ((3, 3, 4, 6), 9)
     limit = np.sqrt(6 / (cells * 10))
     assert_near(
@@ -103,13 +105,15 @@ def test_released_layers_start_as_they_did(name, x):
 @pytest.mark.parametrize("name", ["conv2d", "conv_transpose2d"])
 @pytest.mark.parametrize(("init", "variance"), [("he_normal", 2 / 16), ("glorot_normal", 2 / 80)])
 def test_a_kernel_starts_by_the_fans_of_one_group(name, init, variance):
-    weight = Built(name, normal(1, 3, 3, 64), filters=256, groups=4, init=init).initial["weight"]
+    weight = BuiltLayer(name, normal(1, 3, 3, 64), filters=256, groups=4, init=init).initial[
+        "weight"
+    ]
     assert weight.flags.c_contiguous
     assert weight.var() == pytest.approx(variance / 9, rel=0.05)
 
 
 def test_lstm_starts_orthogonal_and_inclined_to_remember():
-    initial = Built("lstm", SEQUENCES, units=3).initial
+    initial = BuiltLayer("lstm", SEQUENCES, units=3).initial
     assert_near(initial["bias"], np.repeat([0, 1, 0, 0], 3))
     for gate in np.split(initial["recurrent_weight"], 4, -1):
         assert_near(gate.T @ gate, np.eye(3))
@@ -119,7 +123,7 @@ def test_lstm_starts_orthogonal_and_inclined_to_remember():
 
 
 def test_batch_norm_keeps_running_statistics():
-    built = Built("batch_norm", IMAGES, momentum=0.25)
+    built = BuiltLayer("batch_norm", IMAGES, momentum=0.25)
     mean, variance = built.weights["mean"].copy(), built.weights["variance"].copy()
     built.value()
     assert_near(built.weights["mean"], 0.75 * mean + 0.25 * IMAGES.mean((0, 1, 2)))
@@ -128,7 +132,7 @@ def test_batch_norm_keeps_running_statistics():
 
 @pytest.mark.parametrize("mode", [{"is_training": False}, {"is_frozen": True}])
 def test_batch_norm_uses_its_running_statistics_unless_it_learns(mode):
-    built = Built("batch_norm", IMAGES, **mode)
+    built = BuiltLayer("batch_norm", IMAGES, **mode)
     w = built.weights
     standard = (IMAGES - w["mean"]) / np.sqrt(w["variance"] + 1e-5)
     assert_near(built.value(), standard * w["scale"] + w["bias"])
@@ -136,7 +140,7 @@ def test_batch_norm_uses_its_running_statistics_unless_it_learns(mode):
 
 
 def test_batch_norm_of_one_row_is_finite():
-    built = Built("batch_norm", normal(1, 4))
+    built = BuiltLayer("batch_norm", normal(1, 4))
     variance = built.weights["variance"].copy()
     assert_near(built.value()[0], built.weights["bias"])
     assert_near(built.weights["variance"], variance)
@@ -144,7 +148,7 @@ def test_batch_norm_of_one_row_is_finite():
 
 
 def test_batch_norm_has_the_derivatives_of_the_op():
-    built = Built("batch_norm", SEQUENCES)
+    built = BuiltLayer("batch_norm", SEQUENCES)
     (x,), (scale, bias) = built.nodes, built.ledger.parameters
     results = []
     for output in (built.output, ops.batch_norm(x, scale, bias)):
@@ -154,7 +158,7 @@ def test_batch_norm_has_the_derivatives_of_the_op():
 
 
 def test_running_statistics_cost_no_pass_over_the_batch():
-    built = Built("batch_norm", IMAGES)
+    built = BuiltLayer("batch_norm", IMAGES)
     plain = Program([built.output])
 
     def passes(program):
@@ -165,7 +169,7 @@ def test_running_statistics_cost_no_pass_over_the_batch():
 
 
 def test_dropout_scales_up_what_it_keeps():
-    values = Built("dropout", np.ones((50, 100)), rate=0.2).value()
+    values = BuiltLayer("dropout", np.ones((50, 100)), rate=0.2).value()
     assert set(values.flat) == {0, 1.25}
     assert values.mean() == pytest.approx(1, abs=0.03)
 
@@ -176,14 +180,16 @@ def test_dropout_scales_up_what_it_keeps():
 )
 def test_dropout_acts_only_in_training(name, arguments, key):
     def value(rate, is_training):
-        return Built(name, SEQUENCES, is_training=is_training, **arguments, **{key: rate}).value()
+        return BuiltLayer(
+            name, SEQUENCES, is_training=is_training, **arguments, **{key: rate}
+        ).value()
 
     assert_near(value(0.5, False), value(0, True))
     assert not np.allclose(value(0.5, True), value(0, True))
 
 
 def test_recurrent_dropout_is_only_between_layers():
-    values = [Built("lstm", SEQUENCES, units=3, dropout=rate).value() for rate in (0, 0.5)]
+    values = [BuiltLayer("lstm", SEQUENCES, units=3, dropout=rate).value() for rate in (0, 0.5)]
     assert_near(*values)
 
 
@@ -201,7 +207,7 @@ def test_recurrent_dropout_is_only_between_layers():
 )
 def test_a_later_step_changes_no_earlier_output(name, arguments):
     changed = SEQUENCES + (np.arange(5) == 3)[:, None]
-    before, after = (Built(name, x, **arguments).value() for x in (SEQUENCES, changed))
+    before, after = (BuiltLayer(name, x, **arguments).value() for x in (SEQUENCES, changed))
     np.testing.assert_array_equal(before[:, :3], after[:, :3])
     assert not np.allclose(before[:, 3], after[:, 3])
 
@@ -215,20 +221,20 @@ MASKED = [
 
 @pytest.mark.parametrize(("name", "arguments"), MASKED)
 def test_hidden_steps_might_as_well_be_absent(name, arguments):
-    kept = SEQUENCES[SEEN == 1].reshape(2, 3, 4)
-    masked = Built(name, SEQUENCES, mask=SEEN, **arguments)
-    assert_near(masked.value(), Built(name, kept, **arguments).value())
+    kept = SEQUENCES[MASK == 1].reshape(2, 3, 4)
+    masked = BuiltLayer(name, SEQUENCES, mask=MASK, **arguments)
+    assert_near(masked.value(), BuiltLayer(name, kept, **arguments).value())
 
 
 def test_hidden_keys_might_as_well_be_absent():
-    queries, kept = normal(2, 7, 6), SEQUENCES[SEEN == 1].reshape(2, 3, 4)
-    built = Built("attention", queries, SEQUENCES, heads=3, mask=SEEN)
-    assert_near(built.value(), attended(queries, built.weights, 3, kept))
+    queries, kept = normal(2, 7, 6), SEQUENCES[MASK == 1].reshape(2, 3, 4)
+    built = BuiltLayer("attention", queries, SEQUENCES, heads=3, mask=MASK)
+    assert_near(built.value(), numpy_attention(queries, built.weights, 3, kept))
 
 
 @pytest.mark.parametrize(("name", "arguments"), [*MASKED, ("attention", {"bias": False})])
 def test_a_row_that_is_all_hidden_gives_zeros(name, arguments):
-    built = Built(name, SEQUENCES, mask=np.zeros((2, 5), bool), **arguments)
+    built = BuiltLayer(name, SEQUENCES, mask=np.zeros((2, 5), bool), **arguments)
     assert not any(each.any() for each in built.run(built.training_program()))
 
 
@@ -251,14 +257,14 @@ def test_embedding_reads_the_indices_that_an_input_stands_for():
 
 
 def test_embedding_takes_floats_that_are_whole():
-    built = Built("embedding", SEEN * 2.0, units=4, vocabulary=3)
-    assert_near(built.value(), built.weights["weight"][SEEN * 2])
+    built = BuiltLayer("embedding", MASK * 2.0, units=4, vocabulary=3)
+    assert_near(built.value(), built.weights["weight"][MASK * 2])
 
 
 @pytest.mark.parametrize("index", [-1, 3, -1.0, 0.5, 2.0**32, np.nan])
 def test_what_is_no_index_is_a_fault(index):
     with pytest.raises(IndexFault):
-        Built("embedding", np.array([0, index]), units=4, vocabulary=3).value()
+        BuiltLayer("embedding", np.array([0, index]), units=4, vocabulary=3).value()
 
 
 # Errors.
@@ -274,7 +280,7 @@ WITH_WEIGHTS = {
 @pytest.mark.parametrize(("name", "arguments"), WITH_WEIGHTS.items(), ids=WITH_WEIGHTS)
 def test_indices_need_an_embedding_first(name, arguments):
     with pytest.raises(InputShapeError) as caught:
-        Built(name, SEEN, **arguments)
+        BuiltLayer(name, MASK, **arguments)
     assert "put `embedding` before it" in caught.value.hint
 
 
@@ -293,7 +299,7 @@ def test_indices_need_an_embedding_first(name, arguments):
 )
 def test_the_wrong_kind_of_input_comes_with_a_hint(name, shape, arguments, needed, hint):
     with pytest.raises(InputShapeError) as caught:
-        Built(name, normal(*shape), **arguments)
+        BuiltLayer(name, normal(*shape), **arguments)
     assert caught.value.needed == needed
     assert hint in caught.value.hint
 
@@ -305,7 +311,7 @@ def test_the_wrong_kind_of_input_comes_with_a_hint(name, shape, arguments, neede
         ("conv_transpose1d", [], {"filters": 6, "groups": 3}, "3 groups must divide both"),
         ("group_norm", [], {"groups": 3}, "3 groups must divide the 4 channels"),
         ("attention", [], {"heads": 3}, "3 heads must divide the width of 4"),
-        ("attention", [SEEN], {}, "but has (5) of int64; indices need `embedding`"),
+        ("attention", [MASK], {}, "but has (5) of int64; indices need `embedding`"),
         (
             "attention",
             [],
@@ -322,4 +328,4 @@ def test_the_wrong_kind_of_input_comes_with_a_hint(name, shape, arguments, neede
 )
 def test_arguments_that_do_not_suit_the_input(name, inputs, arguments, message):
     with pytest.raises(ShapeError, match=re.escape(message)):
-        Built(name, SEQUENCES, *inputs, **arguments)
+        BuiltLayer(name, SEQUENCES, *inputs, **arguments)

@@ -5,12 +5,12 @@ import pytest
 
 from tests.nn.test_layers import (
     IMAGES,
+    MASK,
     POOLING,
-    SEEN,
     SEQUENCES,
     SLIDING,
     STACKED,
-    Built,
+    BuiltLayer,
     assert_near,
     normal,
 )
@@ -72,13 +72,13 @@ CHANNELS_LAST = [
     ("dense", SEQUENCES, {"units": 3}, lambda nn: nn.Linear(4, 3)),
     ("layer_norm", SEQUENCES, {}, lambda nn: nn.LayerNorm(4)),
     ("rms_norm", SEQUENCES, {}, lambda nn: nn.RMSNorm(4, 1e-6)),
-    ("embedding", SEEN, {"units": 4, "vocabulary": 3}, lambda nn: nn.Embedding(3, 4)),
+    ("embedding", MASK, {"units": 4, "vocabulary": 3}, lambda nn: nn.Embedding(3, 4)),
 ]
 
 
 @pytest.mark.parametrize(("name", "x", "arguments", "make"), CHANNELS_FIRST)
 def test_matches_torch_with_channels_first(name, x, arguments, make):
-    built = Built(name, x, **arguments)
+    built = BuiltLayer(name, x, **arguments)
     tensor, module = torch_module(built, name, make)
     expected = module(tensor(x).movedim(-1, 1)).movedim(1, -1).numpy()
     assert_near(built.value(), expected[:, 0] if name.startswith("global") else expected)
@@ -88,14 +88,14 @@ def test_matches_torch_with_channels_first(name, x, arguments, make):
 
 @pytest.mark.parametrize(("name", "x", "arguments", "make"), CHANNELS_LAST)
 def test_matches_torch(name, x, arguments, make):
-    built = Built(name, x, **arguments)
+    built = BuiltLayer(name, x, **arguments)
     tensor, module = torch_module(built, name, make)
     assert_near(built.value(), module(tensor(x)).numpy())
 
 
 @pytest.mark.parametrize("name", ["rnn", "lstm", "gru"])
 def test_recurrent_layers_match_torch(name):
-    whole, last = (Built(name, SEQUENCES, **STACKED, sequence=flag) for flag in (True, False))
+    whole, last = (BuiltLayer(name, SEQUENCES, **STACKED, sequence=flag) for flag in (True, False))
     options = {"batch_first": True, "bidirectional": True}
     tensor, module = torch_module(
         whole, name, lambda nn: getattr(nn, name.upper())(4, 3, 2, **options)
@@ -107,9 +107,9 @@ def test_recurrent_layers_match_torch(name):
 
 def test_cross_attention_matches_torch():
     queries = normal(2, 3, 4)
-    built = Built("attention", queries, SEQUENCES, heads=2, mask=SEEN)
+    built = BuiltLayer("attention", queries, SEQUENCES, heads=2, mask=MASK)
     tensor, module = torch_module(
         built, "attention", lambda nn: nn.MultiheadAttention(4, 2, batch_first=True)
     )
-    expected, _ = module(*map(tensor, [queries, SEQUENCES, SEQUENCES, SEEN == 0]))
+    expected, _ = module(*map(tensor, [queries, SEQUENCES, SEQUENCES, MASK == 0]))
     assert_near(built.value(), expected.numpy())

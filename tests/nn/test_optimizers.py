@@ -27,13 +27,13 @@ def wave(shape, pace):
 START = {name: wave(shape, 1.0) * (len(shape) > 1) for name, shape in SHAPES.items()}
 
 
-def slope(weight):
+def bowl_gradient(weight):
     """The gradient of a bowl with uneven, steepening sides. For nodes and arrays alike."""
     curvature = 2 + 1.9 * wave(weight.shape, 0.7)
     return weight * curvature + weight * weight * weight - wave(weight.shape, 0.3)
 
 
-def build(transform, gradient=slope, dtype="float64"):
+def build(transform, gradient=bowl_gradient, dtype="float64"):
     """A training step, and the arrays that it starts from."""
     scope = Scope(Ledger(), np.dtype(dtype))
     weights = [scope.within("weights").parameter(name, shape) for name, shape in SHAPES.items()]
@@ -68,7 +68,7 @@ def in_torch(name, **arguments):
         optimizer = getattr(torch.optim, name)(groups, **arguments)
         for _ in range(STEPS):
             for weight in weights.values():
-                weight.grad = torch.tensor(slope(weight.numpy()))
+                weight.grad = torch.tensor(bowl_gradient(weight.numpy()))
             optimizer.step()
         return {name: weight.numpy() for name, weight in weights.items()}
 
@@ -85,7 +85,9 @@ def in_optax(make):
         with jax.enable_x64():
             state = optimizer.init(weights)
             for _ in range(STEPS):
-                changes, state = optimizer.update(jax.tree.map(slope, weights), state, weights)
+                changes, state = optimizer.update(
+                    jax.tree.map(bowl_gradient, weights), state, weights
+                )
                 weights = optax.apply_updates(weights, changes)
         return weights
 
@@ -107,12 +109,12 @@ def optax_muon(optax, matrices):
 
 ADAM = {"lr": 0.1, "beta1": 0.8, "beta2": 0.7, "epsilon": 1e-3}
 TORCH_ADAM = {"lr": 0.1, "betas": (0.8, 0.7), "eps": 1e-3}
-AHEAD = {"lr": 0.02, "momentum": 0.5, "nesterov": True}
+NESTEROV = {"lr": 0.02, "momentum": 0.5, "nesterov": True}
 
 # Our arguments, and the peer's run.
 CASES = {
     "sgd": ({}, in_torch("SGD", lr=0.01)),
-    "sgd with nesterov": (AHEAD, in_torch("SGD", **AHEAD)),
+    "sgd with nesterov": (NESTEROV, in_torch("SGD", **NESTEROV)),
     "momentum": ({}, in_torch("SGD", lr=0.01, momentum=0.9)),
     "nesterov": ({}, in_torch("SGD", lr=0.01, momentum=0.9, nesterov=True)),
     "adagrad": ({"lr": 0.1}, in_torch("Adagrad", lr=0.1)),
@@ -175,7 +177,7 @@ def test_compiled_in_float32(name, cpu, reference):
 def test_barzilai_borwein_follows_its_formula(growth, reach, reference):
     weights, rate, before = START, 0.01, None
     for _ in range(20):
-        gradients = {name: slope(weight) for name, weight in weights.items()}
+        gradients = {name: bowl_gradient(weight) for name, weight in weights.items()}
         if before:
             s, y = flat(weights) - before[0], flat(gradients) - before[1]
             rate = np.clip((s @ s) / (s @ y), rate / growth, rate * growth)
@@ -199,10 +201,10 @@ def test_barzilai_borwein_settles_despite_noise(reference):
 
     def noisy(weight):
         drawn = ops.take(noise, steps, axis=0)[: np.prod(weight.shape)]
-        return slope(weight) + ops.reshape(drawn, weight.shape)
+        return bowl_gradient(weight) + ops.reshape(drawn, weight.shape)
 
     found = descend(reference, OPTIMIZERS["barzilai_borwein"](), len(noise), gradient=noisy)
-    assert np.std(flat({name: slope(weight) for name, weight in found.items()})) < 0.3
+    assert np.std(flat({name: bowl_gradient(weight) for name, weight in found.items()})) < 0.3
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
@@ -239,12 +241,12 @@ def test_state_keeps_the_names_in_checkpoints(case, states):
     assert found == {f"optimizer/{weight}/{state}" for weight in SHAPES for state in states}
 
 
-def passed_on(reference, transform):
+def first_update(reference, transform):
     """What `transform` makes of the first gradients."""
     return flat(descend(reference, transform, 1)) - flat(START)
 
 
-GRADIENTS = flat({name: slope(start) for name, start in START.items()})
+GRADIENTS = flat({name: bowl_gradient(start) for name, start in START.items()})
 
 
 def test_penalties_reach_matrices_only(reference):
@@ -261,10 +263,10 @@ def test_penalties_reach_matrices_only(reference):
 @pytest.mark.parametrize("limit", [2, 1000])
 def test_clipping(limit, reference):
     clipped = np.clip(GRADIENTS, -0.5, 0.5)
-    found = passed_on(reference, chain(clip_by_value(0.5), clip_by_norm(limit)))
+    found = first_update(reference, chain(clip_by_value(0.5), clip_by_norm(limit)))
     np.testing.assert_allclose(found, clipped * min(1, limit / np.linalg.norm(clipped)))
 
 
 def test_scale_by(reference):
-    found = passed_on(reference, scale_by(ops.full((), -0.25, np.float64)))
+    found = first_update(reference, scale_by(ops.full((), -0.25, np.float64)))
     np.testing.assert_allclose(found, -0.25 * GRADIENTS)

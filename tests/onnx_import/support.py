@@ -56,7 +56,7 @@ def small_cnn(batch="N", flatten="Flatten(pooled)"):
     )
 
 
-def peer(model, *inputs, output=None):
+def run_onnxruntime(model, *inputs, output=None):
     model = onnx.ModelProto.FromString(model.SerializeToString())
     if output:
         model.graph.output.insert(0, onnx.ValueInfoProto(name=output))
@@ -100,7 +100,7 @@ def predicted(run):
     return np.load("out.npz")["base"]
 
 
-def refusal(**parts):
+def error_output(**parts):
     return netcli("check", config_file(config_text(**parts)), status=2).stderr
 
 

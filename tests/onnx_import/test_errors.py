@@ -11,12 +11,12 @@ import pytest
 from netcli.errors import InputError
 from tests.onnx_import.support import (
     config_text,
+    error_output,
     imported_output,
     onnx_model,
     parameters,
-    peer,
-    refusal,
     rows,
+    run_onnxruntime,
     saved,
     small_cnn,
     trained,
@@ -37,7 +37,7 @@ def test_unsupported_operators_are_listed_at_once_unless_they_are_cut_off():
     wrapper = '<domain: "own", opset_import: ["": 17]> Wrapper (p) => (q) {q = BitwiseNot(p)}'
     saved(onnx_model(text, functions=wrapper, w=(4, 4)))
     rows(4)
-    message = refusal()
+    message = error_output()
     assert (
         "4 operators that netcli does not support: BitwiseNot, DFT, Unique and own.Magic" in message
     )
@@ -62,7 +62,7 @@ def test_unsupported_operators_are_listed_at_once_unless_they_are_cut_off():
 def test_a_mistake_in_the_config(parts, message):
     saved(small_cnn())
     rows(6, 5, 3)
-    assert message in refusal(**parts)
+    assert message in error_output(**parts)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_a_graph_that_cannot_be_built(body, message):
     forever = '<domain: "own", opset_import: ["own": 1]> Forever (p) => (q) {q = own.Forever(p)}'
     saved(onnx_model(VECTORS(body.replace("(, ,", '("", "",')), functions=forever))
     rows(4)
-    assert message in refusal()
+    assert message in error_output()
 
 
 def test_a_damaged_file_is_refused_or_read():
@@ -95,7 +95,7 @@ def test_a_damaged_file_is_refused_or_read():
     rows(6, 5, 3)
     for length in range(0, len(whole) - 40, 151):
         Path("model.onnx").write_bytes(whole[:length])
-        assert "cut short" in refusal()
+        assert "cut short" in error_output()
     for _ in range(int(os.environ.get("NETCLI_TEST_FUZZ", 1)) * 60):
         damaged = bytearray(whole)
         damaged[random.integers(len(whole))] = random.choice([0, 1, 2, 9, 127, 255])
@@ -112,7 +112,7 @@ def test_a_small_file_cannot_ask_for_many_copies_of_a_tensor():
     total = f"y = Sum(x, {', '.join(f'w{n}' for n in range(300))})"
     saved(onnx_model(VECTORS(f"{copies} {total}"), w=(100_000,)))
     rows(4)
-    assert "it claims 30,000,000 numbers" in refusal()
+    assert "it claims 30,000,000 numbers" in error_output()
 
 
 def test_an_index_that_is_not_whole_is_a_fault():
@@ -131,11 +131,11 @@ def external():
 
 def test_external_data_beside_the_model(external):
     found = imported_output("{path: folder/model.onnx, trainable: false}")
-    assert_close(found, peer(small_cnn(), external))
+    assert_close(found, run_onnxruntime(small_cnn(), external))
     Path("folder/weights").write_bytes(b"short")
-    assert "`weights` is cut short" in refusal(layer="folder/model.onnx")
+    assert "`weights` is cut short" in error_output(layer="folder/model.onnx")
     Path("folder/weights").unlink()
-    assert f"weights: {NOT_FOUND}" in refusal(layer="folder/model.onnx")
+    assert f"weights: {NOT_FOUND}" in error_output(layer="folder/model.onnx")
 
 
 @pytest.mark.parametrize("location", ["../weights", "{here}/weights", "link"])
@@ -147,7 +147,7 @@ def test_external_data_elsewhere_is_not_read(external, location):
     for tensor in model.graph.initializer:
         tensor.external_data[0].value = location.format(here=Path.cwd())
     Path("folder/model.onnx").write_bytes(model.SerializeToString())
-    assert "which is not beside it" in refusal(layer="folder/model.onnx")
+    assert "which is not beside it" in error_output(layer="folder/model.onnx")
 
 
 def test_the_missing_extra_is_named(monkeypatch):
@@ -155,7 +155,7 @@ def test_the_missing_extra_is_named(monkeypatch):
     for name in [name for name in sys.modules if name.endswith("onnx_import.layer")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert 'pip install "netcli[onnx]"' in refusal()
+    assert 'pip install "netcli[onnx]"' in error_output()
 
 
 def test_other_models_never_import_onnx():

@@ -15,9 +15,9 @@ from tests.onnx_import.support import (
     imported_output,
     onnx_model,
     parameters,
-    peer,
     predicted,
     rows,
+    run_onnxruntime,
     saved,
     small_cnn,
     trained,
@@ -50,7 +50,7 @@ def cnn():
 
 
 def test_a_frozen_model_gives_what_the_file_does(cnn):
-    assert_close(imported_output(), peer(*cnn))
+    assert_close(imported_output(), run_onnxruntime(*cnn))
 
 
 def test_export_leaves_the_model_that_it_started_from_alone(cnn):
@@ -70,7 +70,9 @@ def test_a_loop_too_long_to_list_is_refused():
 
 
 def test_a_cut_gives_a_feature_map_with_its_channels_last(cnn):
-    assert_close(imported_output(FROZEN_AT("pooled")), peer(*cnn, output="pooled").transpose(LAST))
+    assert_close(
+        imported_output(FROZEN_AT("pooled")), run_onnxruntime(*cnn, output="pooled").transpose(LAST)
+    )
     assert "classifier" not in weights_of()
 
 
@@ -137,7 +139,7 @@ def test_no_activation_is_transposed_between_convolutions(cnn):
 def test_a_fixed_batch_is_widened(batch, flatten):
     saved(small_cnn(batch, flatten))
     x = rows(6, 5, 3).transpose(FIRST)
-    assert_close(imported_output(), peer(small_cnn(), x))
+    assert_close(imported_output(), run_onnxruntime(small_cnn(), x))
     assert not has_a_loop(training())
 
 
@@ -153,9 +155,9 @@ def test_a_fixed_batch_that_cannot_be_widened_runs_in_turns(body, size):
     model = saved(onnx_model(f"(float[{size},4] x) => (float[{size},4] y) {{{body}}}", w=(4, 4)))
     x = rows(4)
     assert has_a_loop(training())
-    assert_close(imported_output()[:size], peer(model, x[:size]))
+    assert_close(imported_output()[:size], run_onnxruntime(model, x[:size]))
     if "Transpose" in body:
-        assert_close(predicted("run")[-size:], peer(model, x[-size:]))
+        assert_close(predicted("run")[-size:], run_onnxruntime(model, x[-size:]))
         shutil.rmtree("run")
         assert changed() == {"w"}
 
@@ -167,7 +169,7 @@ def test_a_model_that_takes_one_row_a_turn_can_be_exported(size):
     x, expected = rows(4), imported_output()
     result = netcli("export", "run", "--output", "base", "-o", "out.onnx", status=2 * (size > 1))
     if size == 1:
-        assert_close(peer(onnx.load("out.onnx"), x), expected)
+        assert_close(run_onnxruntime(onnx.load("out.onnx"), x), expected)
     else:
         assert "an `onnx` file have a batch of 1" in result.stderr
 
@@ -187,7 +189,11 @@ CHANNELS_LAST = "t = Transpose<perm=[0,3,1,2]>(x) c = Conv(t, w) y = Transpose<p
 )
 def test_where_the_shape_cannot_tell_the_layout(body, channels, is_first):
     model, x = saved(onnx_model(CUBE(body), w=(3, 3, 1, 1))), rows(3, 3, 3)
-    expected = peer(model, x.transpose(FIRST)).transpose(LAST) if is_first else peer(model, x)
+    expected = (
+        run_onnxruntime(model, x.transpose(FIRST)).transpose(LAST)
+        if is_first
+        else run_onnxruntime(model, x)
+    )
     found = imported_output(f"{{path: model.onnx, trainable: false, channels: {channels}}}")
     assert_close(found, expected)
 
@@ -206,7 +212,7 @@ def test_several_inputs_and_shape_arithmetic():
     }"""
     model, x = saved(onnx_model(text, table=(2, 4), halves=[2, -1], last=[-1])), rows(5)
     found = imported_output(beside=", from: [x > 0, x]")
-    assert_close(found, peer(model, (x > 0).astype(np.int64), x))
+    assert_close(found, run_onnxruntime(model, (x > 0).astype(np.int64), x))
 
 
 def test_which_tensors_are_learned():

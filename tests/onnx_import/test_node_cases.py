@@ -6,7 +6,7 @@ import pytest
 
 from tests.onnx_import.node_cases import all_cases, check, operators_in, supported_cases
 
-SHARES = 4  # the cases are made only once a test runs, since that takes seconds
+SHARDS = 4  # the cases are made only once a test runs, since that takes seconds
 
 
 def failures(cases, backend):
@@ -37,8 +37,8 @@ def test_every_supported_case_on_the_reference(reference):
     assert failures(supported_cases(), reference) == {}
 
 
-@pytest.mark.parametrize("share", range(SHARES))
-def test_cases_on_the_compiled_backend(cpu, share):
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_cases_on_the_compiled_backend(cpu, shard):
     is_all = os.environ.get("NETCLI_TEST_ONNX") == "all"
     cases = supported_cases() if is_all else one_for_each_operator()
-    assert failures(cases[share::SHARES], cpu) == {}
+    assert failures(cases[shard::SHARDS], cpu) == {}

@@ -6,7 +6,7 @@ import pytest
 from netcli.graph import Program, variable
 from netcli.interchange.onnx_import.mode import Mode
 from netcli.interchange.onnx_import.translation import translate
-from tests.onnx_import.support import onnx_model, peer
+from tests.onnx_import.support import onnx_model, run_onnxruntime
 from tests.support import assert_close
 
 IMAGE, STEPS = (2, 4, 5, 6), (5, 3, 4)
@@ -99,7 +99,9 @@ def assert_as_onnxruntime(reference, opset, shape, body, **tensors):
     model = onnx_model(text, opset, LEAKY * ("own" in body), **tensors)
     x = np.random.default_rng(2).normal(size=shape).astype(np.float32)
     output = translate(model, {"x": variable("x", shape, x.dtype)}, Mode())["y"]
-    assert_close(reference.compile([Program([output])])[0].run({"x": x})[0], peer(model, x))
+    assert_close(
+        reference.compile([Program([output])])[0].run({"x": x})[0], run_onnxruntime(model, x)
+    )
 
 
 @pytest.mark.parametrize(("opset", "shape", "body"), CASES)

@@ -19,5 +19,5 @@ def test_its_variance_keeps_its_digits_far_from_zero(backend):
 def test_an_empty_batch_teaches_its_scale_nothing(reference):
     inputs = Inputs()
     x, scale = inputs.normal(0, 2, 3), inputs.normal(3)
-    (slope,) = inputs.run(reference, *gradients([ops.batch_norm(x, scale, 0.0)], [scale]))
-    assert slope.tolist() == [0, 0, 0]
+    (gradient,) = inputs.run(reference, *gradients([ops.batch_norm(x, scale, 0.0)], [scale]))
+    assert gradient.tolist() == [0, 0, 0]

@@ -31,18 +31,18 @@ def test_pooling_gives_a_tie_to_the_first_and_never_chooses_padding(backend):
     inputs = Inputs()
     x = inputs.of(np.reshape([[-7, -1, -3], [-1, -1, -6]], (1, 2, 3, 1)))
     y = ops.max_pool2d(x, 2, padding="same")
-    value, slope = inputs.run(backend, y, *gradients([y], [x]))
+    value, gradient = inputs.run(backend, y, *gradients([y], [x]))
     assert value.ravel().tolist() == [-1, -3]
-    assert slope.reshape(2, 3).tolist() == [[0, 1, 1], [0, 0, 0]]
+    assert gradient.reshape(2, 3).tolist() == [[0, 1, 1], [0, 0, 0]]
 
 
 def test_cross_entropy_of_large_logits(backend):
     inputs = Inputs()
     x = inputs.of([[1000, 0], [1000, 0], [0, np.log(3)]])
     y = ops.cross_entropy(x, inputs.of([0, 1, 1], np.int32))
-    value, slope = inputs.run(backend, y, *gradients([y], [x]))
+    value, gradient = inputs.run(backend, y, *gradients([y], [x]))
     np.testing.assert_allclose(value, [0, 1000, np.log(4 / 3)], rtol=1e-6)
-    np.testing.assert_allclose(slope, [[0, 0], [1, -1], [0.25, -0.25]], rtol=1e-6)
+    np.testing.assert_allclose(gradient, [[0, 0], [1, -1], [0.25, -0.25]], rtol=1e-6)
 
 
 @pytest.mark.parametrize("label", [-1, 3, 2**31 - 1])
@@ -72,8 +72,8 @@ def test_dropout(backend):
     assert ops.dropout(x, 0.25) is x  # outside training
     with random_stream(inputs.of(5, np.int64)):
         first, second = ops.dropout(x, 0.25), ops.dropout(x, 0.25)
-    a, b, slope = inputs.run(backend, first, second, *gradients([first], [x]))
+    a, b, gradient = inputs.run(backend, first, second, *gradients([first], [x]))
     assert set(np.unique(a)) == {0, np.float32(4 / 3)}
     assert np.mean(a == 0) == pytest.approx(0.25, abs=0.01)
     assert np.mean((a == 0) & (b == 0)) == pytest.approx(0.25**2, abs=0.01)
-    np.testing.assert_array_equal(slope, a)
+    np.testing.assert_array_equal(gradient, a)

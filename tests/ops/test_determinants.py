@@ -62,9 +62,9 @@ def test_singular_matrices(backend):
         ],
         float,
     )
-    determinants, slopes, inverses = results(backend, matrices)
+    determinants, grads, inverses = results(backend, matrices)
     assert determinants.tolist() == [0, 0, 0, 0]
-    assert_close(slopes, cofactors(matrices))
+    assert_close(grads, cofactors(matrices))
     assert not np.isfinite(inverses).all((1, 2)).any()
 
 

@@ -16,14 +16,14 @@ def floats(*shape):
     return variable("x", shape, np.float32)
 
 
-def whole(*shape):
+def ints(*shape):
     return variable("i", shape, np.int64)
 
 
 MATRIX, SERIES, IMAGES = floats(2, 3), floats(1, 5, 2), floats(1, 4, 4, 2)
 
 # The op, its arguments, and something that the message must repeat.
-REFUSED = [
+BAD_CALLS = [
     (ops.clip, (MATRIX, floats(2)), "(2, 3) with (2,)"),
     (ops.softmax, (MATRIX, 2), "(2, 3)"),
     (ops.leaky_relu, (MATRIX, floats()), "fixed number"),
@@ -36,7 +36,7 @@ REFUSED = [
     (ops.norm, (MATRIX, None, 0.5), "0.5"),
     (ops.normalize, (MATRIX, -1, 0), "ord"),
     (ops.top_k, (MATRIX, 4), "(2, 3)"),
-    (ops.setdiff1d, (whole(2), whole(2), 2, np.nan), "nan"),
+    (ops.setdiff1d, (ints(2), ints(2), 2, np.nan), "nan"),
     (ops.reshape, (MATRIX, (-1, 4)), "(2, 3)"),
     (ops.transpose, (MATRIX, (0,)), "(2, 3)"),
     (ops.squeeze, (MATRIX, 0), "(2, 3)"),
@@ -59,7 +59,7 @@ REFUSED = [
     (ops.tensordot, (MATRIX, MATRIX, -1), "-1"),
     (ops.einsum, ("ii", floats(1, 3)), "(1, 3)"),
     (ops.einsum, ("ij->ik", MATRIX), "(2, 3)"),
-    (ops.sparse_matmul, (floats(2), whole(2), whole(2), MATRIX, -1), "-1"),
+    (ops.sparse_matmul, (floats(2), ints(2), ints(2), MATRIX, -1), "-1"),
     (ops.conv1d, (SERIES, floats(6, 2, 1)), "(6,)"),
     (ops.conv1d, (SERIES, floats(2, 2, 1), None, 1, None), "None"),
     (ops.conv1d, (SERIES, floats(2, 2, 1), None, 1, "valid", 1, 1.0), "groups"),
@@ -72,7 +72,7 @@ REFUSED = [
     (ops.instance_norm, (MATRIX,), "(2, 3)"),
     (ops.group_norm, (MATRIX, 1.5), "1.5"),
     (ops.attention, (floats(2, 4, 3), floats(3, 4, 3), floats(3, 4, 3)), "(2,) with (3,)"),
-    (ops.cross_entropy, (MATRIX, whole(2), 1.5), "1.5"),
+    (ops.cross_entropy, (MATRIX, ints(2), 1.5), "1.5"),
     (ops.huber_loss, (MATRIX, MATRIX, -1), "-1"),
     (ops.quantile_loss, (MATRIX, MATRIX, 90), "90"),
     (ops.random_normal, (3, 0, -1), "-1"),
@@ -86,9 +86,9 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(("op", "arguments", "detail"), REFUSED, ids=str)
+@pytest.mark.parametrize(("op", "arguments", "detail"), BAD_CALLS, ids=str)
 def test_a_wrong_argument_is_named(op, arguments, detail):
-    with random_stream(whole()), pytest.raises(ShapeError, match=f"^{op.name}\\b") as raised:
+    with random_stream(ints()), pytest.raises(ShapeError, match=f"^{op.name}\\b") as raised:
         op(*arguments)
     assert detail in str(raised.value)
 
@@ -114,7 +114,7 @@ def test_any_shapes_either_run_or_are_refused_by_name(op, reference):
         assert [x.shape for x in arrays.run(reference, *results)] == [x.shape for x in results]
 
 
-def slope_of_take(x, indices):
+def gradient_of_take(x, indices):
     return gradients([ops.take(x, indices)], [x])[0]
 
 
@@ -123,7 +123,7 @@ INDEXERS = {
     "take from a constant": (lambda x, i: ops.take(ops.ones(3), i), -3),
     "take from a broadcast": (lambda x, i: ops.take(ops.broadcast_to(ops.sum(x), 3), i), -3),
     "take": (ops.take, -3),
-    "the gradient of take": (slope_of_take, -3),
+    "the gradient of take": (gradient_of_take, -3),
     "take_along_axis": (ops.take_along_axis, -3),
     "scatter": (lambda x, indices: ops.scatter(x, indices, 1), -3),
     "scatter_add": (lambda x, indices: ops.scatter_add(x, indices, 1), -3),

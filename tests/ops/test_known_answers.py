@@ -26,7 +26,7 @@ LOG_2 = 0.693147
 class Case:
     expression: Callable
     value: Any
-    slopes: tuple
+    grads: tuple
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Row:
     dtypes: tuple
 
 
-def case(expression, value, *slopes):
-    return Case(expression, value, slopes)
+def case(expression, value, *grads):
+    return Case(expression, value, grads)
 
 
 def given(dtypes=FLOATS, **inputs):
@@ -418,12 +418,12 @@ def test_known_answer(name, number, dtype, device):
 
     def answer(*inputs):
         value = chosen.expression(*inputs)
-        return value, gradients([value], inputs) if chosen.slopes else ()
+        return value, gradients([value], inputs) if chosen.grads else ()
 
-    value, slopes = netcli.jit(answer, device=device)(*arrays_of(ROWS[name], dtype))
+    value, grads = netcli.jit(answer, device=device)(*arrays_of(ROWS[name], dtype))
     assert value.dtype in (dtype, np.int64)  # the latter for positions
     assert_answer(value, chosen.value)
-    for found, expected in zip(slopes, chosen.slopes, strict=True):
+    for found, expected in zip(grads, chosen.grads, strict=True):
         assert found.dtype == dtype
         assert_answer(found, expected)
 
@@ -441,9 +441,9 @@ def test_without_the_rewrites_the_answer_is_lost(name, number, dtype):
 @pytest.mark.parametrize("device", ["reference", "cpu"])
 def test_without_the_rewrites_the_gradient_is_lost(device):
     both = netcli.value_and_grad(lambda x: log(sigmoid(x)))
-    value, slope = netcli.jit(both, device=device, stabilise=False)(np.float32(-1000))
+    value, gradient = netcli.jit(both, device=device, stabilise=False)(np.float32(-1000))
     assert value == -inf
-    assert np.isnan(slope)
+    assert np.isnan(gradient)
 
 
 def test_two_negations_leave_none_in_the_graph():

@@ -16,7 +16,7 @@ from tests.support import Inputs, assert_close
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about NaN
 
 SHAPES = [(), (0,), (1,), (3, 0), (0, 3), (2, 1, 3)]
-AWKWARD = np.array(
+EDGE_CASES = np.array(
     [
         [2, nan, -inf, 2, nan],
         [0, inf, -0.0, inf, -1],
@@ -61,7 +61,7 @@ def test_broadcasting(name, reference):
 
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_reductions_take_what_numpy_takes(name, reference):
-    arrays = [*(numbers(*shape) for shape in SHAPES), AWKWARD]
+    arrays = [*(numbers(*shape) for shape in SHAPES), EDGE_CASES]
     for x, axis, keepdims in itertools.product(arrays, [None, 0, -1, (), (-1, 0)], [False, True]):
         try:
             expected = getattr(np, name)(x, axis=axis, keepdims=keepdims)
@@ -133,7 +133,7 @@ ORDERINGS = {
 @pytest.mark.parametrize("expression", ORDERINGS.values(), ids=ORDERINGS)
 def test_nan_infinities_and_ties(expression, backend):
     ours, theirs = partial(expression, ops), partial(expression, np)
-    assert_like_numpy(backend, ours, theirs, AWKWARD.astype(np.float32))
+    assert_like_numpy(backend, ours, theirs, EDGE_CASES.astype(np.float32))
 
 
 def test_nan_sorts_as_the_largest_either_way(backend):
@@ -151,8 +151,8 @@ def test_pooling_keeps_nan(backend):
 @pytest.mark.parametrize("size", [0, 2, 30])
 @pytest.mark.parametrize("b", [[], [2, inf], [nan, 0]])
 def test_setdiff1d(b, size, reference):
-    found = computed(reference, lambda a: ops.setdiff1d(a, np.array(b), size, 7), AWKWARD)
-    np.testing.assert_array_equal(found, [*np.setdiff1d(AWKWARD, b), *[7] * size][:size])
+    found = computed(reference, lambda a: ops.setdiff1d(a, np.array(b), size, 7), EDGE_CASES)
+    np.testing.assert_array_equal(found, [*np.setdiff1d(EDGE_CASES, b), *[7] * size][:size])
 
 
 def test_an_update_may_have_leading_ones(reference):
@@ -162,18 +162,18 @@ def test_an_update_may_have_leading_ones(reference):
 
 
 def test_a_power_of_zero_has_no_slope_whatever_the_base(backend):
-    def slope(a, b):
+    def gradient(a, b):
         return gradients([a**b], [a])[0]
 
     bases = np.array([0, 1e-40, -2, inf, nan], np.float32)
-    assert computed(backend, slope, bases, np.zeros(5, np.float32)).tolist() == [0] * 5
+    assert computed(backend, gradient, bases, np.zeros(5, np.float32)).tolist() == [0] * 5
 
 
 def test_an_infinite_factor_leaves_no_nan_in_the_slope_of_cumprod(reference):
-    def slope(x):
+    def gradient(x):
         return gradients([ops.cumprod(x)], [x])[0]
 
-    assert computed(reference, slope, np.array([2, 3, inf])).tolist() == [inf, inf, 6]
+    assert computed(reference, gradient, np.array([2, 3, inf])).tolist() == [inf, inf, 6]
 
 
 def test_divide_no_nan_hides_every_zero_divisor(backend):

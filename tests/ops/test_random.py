@@ -30,8 +30,8 @@ def drawn(function, *arguments, device="reference", **options):
 
 def assert_distributed(values, distribution):
     """Kolmogorov and Smirnov's test: the largest gap between the two distribution functions."""
-    shares = (np.arange(values.size) + 0.5) / values.size
-    assert np.max(np.abs(distribution(np.sort(values).astype(float)) - shares)) < NOISE / 2
+    quantiles = (np.arange(values.size) + 0.5) / values.size
+    assert np.max(np.abs(distribution(np.sort(values).astype(float)) - quantiles)) < NOISE / 2
 
 
 def assert_uncorrelated(a, b):
@@ -44,8 +44,8 @@ def test_normal(device, dtype):
     values = drawn(lambda mean: ops.random_normal(COUNT, mean, 2), dtype(3), device=device)
     assert values.dtype == dtype
     standard = (values.astype(float) - 3) / 2
-    for power, moment, spread in [(1, 0, 1), (2, 1, 2**0.5), (3, 0, 15**0.5), (4, 3, 96**0.5)]:
-        assert np.mean(standard**power) == pytest.approx(moment, abs=spread * NOISE)
+    for power, moment, deviation in [(1, 0, 1), (2, 1, 2**0.5), (3, 0, 15**0.5), (4, 3, 96**0.5)]:
+        assert np.mean(standard**power) == pytest.approx(moment, abs=deviation * NOISE)
     assert_distributed(standard, np.vectorize(lambda x: (1 + math.erf(x / math.sqrt(2))) / 2))
 
 
@@ -117,8 +117,8 @@ def test_a_gradient_sees_the_same_draw(device):
         value = x * ops.random_normal(x.shape)
         return value, gradients([value], [x])[0]
 
-    value, slope = drawn(noisy, np.ones(50, np.float32), device=device)
-    np.testing.assert_array_equal(value, slope)
+    value, gradient = drawn(noisy, np.ones(50, np.float32), device=device)
+    np.testing.assert_array_equal(value, gradient)
 
 
 def test_each_turn_of_a_loop_draws_anew():

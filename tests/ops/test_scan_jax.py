@@ -61,13 +61,13 @@ def to_second_order(library, model):
     def loss(*arguments):
         return library.ops.sum(library.ops.sin(model(library, *arguments)))
 
-    slopes = library.grad(loss, (0, 1, 2))
+    grads = library.grad(loss, (0, 1, 2))
 
     def penalty(*arguments):
-        return sum(library.ops.sum(library.ops.sin(slope)) for slope in slopes(*arguments))
+        return sum(library.ops.sum(library.ops.sin(gradient)) for gradient in grads(*arguments))
 
     curvatures = library.grad(penalty, (0, 1, 2))
-    return lambda *given: [model(library, *given), *slopes(*given), *curvatures(*given)]
+    return lambda *given: [model(library, *given), *grads(*given), *curvatures(*given)]
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ LINES = {"stride": (1, 2, 3), "dilation": (1, 2), "padding": ("valid", "same", "
 PLANES = {"stride": (1, (2, 3)), "dilation": (1, (2, 1))}
 PLANES["padding"] = ("valid", "same", 1, (1, 0), ((0, 1), (2, 0)))
 
-FURTHER = {
+EXTRA_SAMPLES = {
     (ops.add, ops.multiply): [Sample(normal(2, 1), normal(3), normal())],
     (ops.maximum, ops.minimum, ops.l1_loss, ops.huber_loss, ops.quantile_loss): [
         Sample(tied(40), tied(40))
@@ -111,35 +111,37 @@ FURTHER = {
 }
 
 CASES = [case for op in OPS for case in cases_of(op)]
-CASES += [Case(op, each) for group, samples in FURTHER.items() for op in group for each in samples]
+CASES += [
+    Case(op, each) for group, samples in EXTRA_SAMPLES.items() for op in group for each in samples
+]
 
 
-def by_torch(case, subject):
+def by_torch(case, check):
     """The results, and then the gradients under the subject's cotangents."""
     names = (f"input {number}" for number in itertools.count(1))
     inputs = []
 
     def bind(draw):
-        array = subject.arrays[next(names)]
+        array = check.arrays[next(names)]
         inputs.append(torch.tensor(array, requires_grad=array.dtype.kind == "f"))
         return inputs[-1]
 
     call = case.sample.map(bind)
     results = in_torch.PEERS[case.op.name](*call.arguments, **call.keywords)
     results = [*map(in_torch.tensor, results if isinstance(results, tuple | list) else [results])]
-    for result, cotangent in zip(results, subject.cotangents, strict=True):
+    for result, cotangent in zip(results, check.cotangents, strict=True):
         if result.requires_grad and case.op.differentiable:
-            weight = torch.tensor(subject.arrays[cotangent.attributes["name"]])
+            weight = torch.tensor(check.arrays[cotangent.attributes["name"]])
             result.backward(weight, retain_graph=True)
     floats = [x for x in inputs if x.requires_grad]
-    slopes = [x.grad if x.grad is not None else 0 * x for x in floats]
-    return [x.detach().numpy() for x in results + slopes]
+    grads = [x.grad if x.grad is not None else 0 * x for x in floats]
+    return [x.detach().numpy() for x in results + grads]
 
 
 def assert_agrees(case, backend):
-    subject = GradientCheck.of(case, np.float64, Settings())
-    found = backend.compile([subject.program])[0].run(subject.arrays)
-    for ours, theirs in zip(found, by_torch(case, subject), strict=True):
+    check = GradientCheck.of(case, np.float64, Settings())
+    found = backend.compile([check.program])[0].run(check.arrays)
+    for ours, theirs in zip(found, by_torch(case, check), strict=True):
         assert_close(ours, theirs, tolerance=1e-11)
 
 

@@ -32,7 +32,7 @@ def reduction(function):
     return reduce
 
 
-def spread(function):
+def with_correction(function):
     return lambda x, correction=0, **rest: reduction(function)(x, correction=correction, **rest)
 
 
@@ -42,7 +42,7 @@ def prod(x, dim, keepdim):
     return x
 
 
-def running(function, identity):
+def cumulative(function, identity):
     def run(x, axis=-1, exclusive=False, reverse=False):
         x = x.flip(axis) if reverse else x
         if exclusive:
@@ -53,7 +53,7 @@ def running(function, identity):
     return run
 
 
-def whole_division(function):
+def integer_division(function):
     """PyTorch refuses an integer divisor of 0, where netcli gives 0 as NumPy does."""
     return on_tensors(lambda a, b: torch.where(b == 0, 0, function(a, torch.where(b == 0, 1, b))))
 
@@ -208,7 +208,7 @@ def words(text):
     return text.split()
 
 
-ALIKE = words("""
+SAME_NAME = words("""
     subtract divide maximum minimum negative abs reciprocal square sqrt rsqrt
     sign ceil floor trunc round frac exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh
     cosh tanh erf relu sigmoid not_equal greater greater_equal less less_equal logical_and
@@ -216,15 +216,15 @@ ALIKE = words("""
 """)
 LOSSES = words("binary_cross_entropy binary_cross_entropy_with_logits mse_loss l1_loss huber_loss")
 
-PEERS = {name: on_tensors(getattr(torch, name)) for name in ALIKE}
+PEERS = {name: on_tensors(getattr(torch, name)) for name in SAME_NAME}
 PEERS |= {name: getattr(functional, name) for name in words("leaky_relu elu silu softplus")}
 PEERS |= {name: functools.partial(getattr(functional, name), reduction="none") for name in LOSSES}
 PEERS |= {
     "add": lambda *terms: functools.reduce(torch.add, terms),
     "multiply": lambda *factors: functools.reduce(torch.mul, factors),
     "divide_no_nan": on_tensors(lambda a, b: (b != 0) * a / torch.where(b == 0, 1, b)),
-    "floor_divide": whole_division(torch.floor_divide),
-    "remainder": whole_division(torch.remainder),
+    "floor_divide": integer_division(torch.floor_divide),
+    "remainder": integer_division(torch.remainder),
     "squared_difference": lambda a, b: (a - b) ** 2,
     "clip": torch.clamp,
     "cube": lambda x: x**3,
@@ -241,14 +241,14 @@ PEERS |= {
     "prod": reduction(prod),
     "max": reduction(torch.amax),
     "min": reduction(torch.amin),
-    "var": spread(torch.var),
-    "std": spread(torch.std),
+    "var": with_correction(torch.var),
+    "std": with_correction(torch.std),
     "logsumexp": reduction(torch.logsumexp),
     "norm": reduction(torch.linalg.vector_norm),
     "any": reduction(torch.any),
     "all": reduction(torch.all),
-    "cumsum": running(torch.cumsum, 0),
-    "cumprod": running(torch.cumprod, 1),
+    "cumsum": cumulative(torch.cumsum, 0),
+    "cumprod": cumulative(torch.cumprod, 1),
     "argmax": lambda x, axis=None, keepdims=False: x.argmax(axis, keepdims),
     "argmin": lambda x, axis=None, keepdims=False: x.argmin(axis, keepdims),
     "sort": lambda x, axis=-1, **order: x.sort(dim=axis, stable=True, **order).values,

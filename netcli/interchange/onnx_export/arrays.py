@@ -68,7 +68,7 @@ def select(node: Node, x: Node, ranges: Ranges) -> Node:
 
 
 @rule("_spread")
-def spread(node: Node, x: Node, fill: Node, ranges: Ranges, shape: Shape) -> Node:
+def embed_slice(node: Node, x: Node, fill: Node, ranges: Ranges, shape: Shape) -> Node:
     if fill.op is uniform and all(taken.step == 1 for taken in ranges):
         after = [length - taken.stop for length, taken in zip(shape, ranges, strict=True)]
         widths = integers([*(taken.start for taken in ranges), *after])

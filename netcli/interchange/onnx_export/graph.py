@@ -164,7 +164,7 @@ class _Loop(NamedTuple):
             for group in (body.carries, body.slices, body.shared)
         )
         # `Scan` learns its length from what it slices.
-        slices = slices or {variable("turn", (), np.int64): positions(body.length)}
+        slices = slices or {variable("iteration", (), np.int64): positions(body.length)}
         return _Loop(body, parts, carries, slices, shared)
 
     @property

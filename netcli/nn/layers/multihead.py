@@ -67,9 +67,9 @@ def _weights(scores: Node, causal: bool, mask: Node | None) -> Node:
     """Return the attention weights. A query with every key masked gets zeros."""
     batch, _, queries, keys = scores.shape
     lowest = float(np.finfo(scores.dtype).min)  # finite, so that such a query makes no NaN
-    earlier = diagonal_offsets(queries, keys) <= 0
+    causal_mask = diagonal_offsets(queries, keys) <= 0
     if mask is None:
-        return ops.softmax(ops.where(earlier, scores, lowest) if causal else scores)
-    seen = ops.reshape(visible(mask, batch, (keys,), (queries, keys)), (batch, 1, -1, keys))
-    seen = seen & earlier if causal else seen
-    return ops.where(seen, ops.softmax(ops.where(seen, scores, lowest)), 0)
+        return ops.softmax(ops.where(causal_mask, scores, lowest) if causal else scores)
+    attends = ops.reshape(visible(mask, batch, (keys,), (queries, keys)), (batch, 1, -1, keys))
+    attends = attends & causal_mask if causal else attends
+    return ops.where(attends, ops.softmax(ops.where(attends, scores, lowest)), 0)

@@ -45,14 +45,14 @@ def _gates(x: Node) -> tuple[Node, ...]:
     return ops.unstack(x, 1)
 
 
-def _lstm_step(state: State, given: Node, recurrent: Node) -> State:
-    input_gate, keep, candidate, output_gate = _gates(given + recurrent)
+def _lstm_step(state: State, projected: Node, recurrent: Node) -> State:
+    input_gate, keep, candidate, output_gate = _gates(projected + recurrent)
     memory = ops.sigmoid(keep) * state[1] + ops.sigmoid(input_gate) * ops.tanh(candidate)
     return [ops.sigmoid(output_gate) * ops.tanh(memory), memory]
 
 
-def _gru_step(state: State, given: Node, recurrent: Node) -> State:
-    fresh, old = _gates(given), _gates(recurrent)
+def _gru_step(state: State, projected: Node, recurrent: Node) -> State:
+    fresh, old = _gates(projected), _gates(recurrent)
     reset, keep = (ops.sigmoid(fresh[gate] + old[gate]) for gate in (0, 1))
     candidate = ops.tanh(fresh[2] + reset * old[2])
     return [candidate + keep * (state[0] - candidate)]
@@ -76,27 +76,29 @@ class Stack:
     def __call__(self, scope: Scope, x: Node, mask: Node | None, sequence: bool) -> Node:
         need_features(x)
         need_sequences(x)
-        seen = None
+        step_mask = None
         if mask is not None:
-            seen = _swap_batch_and_time(
+            step_mask = _swap_batch_and_time(
                 ops.expand_dims(visible(mask, x.shape[0], x.shape[1:2]), -1)
             )
-        last, outputs = self._layer(scope, "", _swap_batch_and_time(x), seen)
+        last, outputs = self._layer(scope, "", _swap_batch_and_time(x), step_mask)
         for number in range(2, self.layers + 1):
             below = ops.dropout(outputs, self.dropout)
-            last, outputs = self._layer(scope, f"layer{number}_", below, seen)
+            last, outputs = self._layer(scope, f"layer{number}_", below, step_mask)
         return _swap_batch_and_time(outputs) if sequence else last
 
-    def _layer(self, scope: Scope, prefix: str, x: Node, seen: Node | None) -> tuple[Node, Node]:
+    def _layer(
+        self, scope: Scope, prefix: str, x: Node, step_mask: Node | None
+    ) -> tuple[Node, Node]:
         """Return one layer's final output, and its outputs at every step."""
-        last, outputs = self._direction(scope, prefix, x, seen, reverse=False)
+        last, outputs = self._direction(scope, prefix, x, step_mask, reverse=False)
         if not self.bidirectional:
             return last, outputs
-        first, backwards = self._direction(scope, f"{prefix}backward_", x, seen, reverse=True)
+        first, backwards = self._direction(scope, f"{prefix}backward_", x, step_mask, reverse=True)
         return ops.concat([last, first], -1), ops.concat([outputs, backwards], -1)
 
     def _direction(
-        self, scope: Scope, prefix: str, x: Node, seen: Node | None, reverse: bool
+        self, scope: Scope, prefix: str, x: Node, step_mask: Node | None, reverse: bool
     ) -> tuple[Node, Node]:
         def parameter(name: str, rows: Shape, by_gate: list[Initialiser]) -> Node:
             shape = (*rows, len(by_gate) * self.units)
@@ -111,19 +113,19 @@ class Stack:
         is_narrow = 4 * x.shape[-1] <= self.units
 
         def step(state: State, at: tuple[Node, Node | None]) -> tuple[State, Node]:
-            given, is_seen = at
-            given = given @ weight + bias if is_narrow else given
+            projected, is_active = at
+            projected = projected @ weight + bias if is_narrow else projected
             recurrent = state[0] @ recurrent_weight
             if self.cell.has_recurrent_bias:
                 recurrent += parameter("recurrent_bias", (), [filled(0)] * gates)
-            changed = self.cell.advance(state, self._by_gate(given), self._by_gate(recurrent))
-            if is_seen is not None:
-                changed = [ops.where(is_seen, *pair) for pair in zip(changed, state, strict=True)]
+            changed = self.cell.advance(state, self._by_gate(projected), self._by_gate(recurrent))
+            if is_active is not None:
+                changed = [ops.where(is_active, *pair) for pair in zip(changed, state, strict=True)]
             return changed, changed[0]
 
         start = [ops.zeros((x.shape[1], self.units), scope.dtype)] * self.cell.states
         last, outputs = scan(
-            step, start, (x if is_narrow else x @ weight + bias, seen), reverse=reverse
+            step, start, (x if is_narrow else x @ weight + bias, step_mask), reverse=reverse
         )
         return last[0], outputs
 
@@ -152,7 +154,10 @@ def rnn(
 ) -> Node:
     """A plain recurrent layer, whose state is a dense layer of the input and the last state."""
     cell = Cell(
-        lambda _, given, recurrent: [apply_activation((given + recurrent)[:, 0], activation)], (0,)
+        lambda _, projected, recurrent: [
+            apply_activation((projected + recurrent)[:, 0], activation)
+        ],
+        (0,),
     )
     return Stack(cell, units, layers, bidirectional, dropout, init)(scope, x, mask, sequence)
 

@@ -97,8 +97,8 @@ def _over_time(
         new = step(states, slices[0])
         if lengths is None:
             return new, new[0]
-        held = [ops.where(slices[1], *pair) for pair in zip(new, states, strict=True)]
-        return held, ops.where(slices[1], new[0], 0)
+        masked = [ops.where(slices[1], *pair) for pair in zip(new, states, strict=True)]
+        return masked, ops.where(slices[1], new[0], 0)
 
     within = [] if lengths is None else [positions(projected.shape[0], 0, 3) < lengths[:, None]]
     last, every = scan(iterate, first, [projected, *within], reverse=reverse)
