@@ -31,7 +31,7 @@ def declare():
     registry.pop("twice")
 
 
-def test_a_right_op_passes(declare):
+def test_a_correct_op_passes(declare):
     declare()
     report = netcli_json("gradcheck", "twice")
     assert report["passed"]
@@ -47,7 +47,7 @@ def test_a_slightly_wrong_derivative_fails(declare):
     assert netcli_json("gradcheck", "twice", "--tolerance", 0.01)["passed"]
 
 
-def test_the_command_to_repeat_a_plugins_failure_repeats_it(tmp_path):
+def test_the_printed_command_reproduces_a_plugins_failure(tmp_path):
     (tmp_path / "my ops.py").write_text(
         "from netcli.extend import Sample, elementwise, normal\n"
         "elementwise(name='thrice', summary='', meaning=lambda x: 3 * x, kernel='3 * {x}',\n"
@@ -133,7 +133,7 @@ def test_bad_usage(arguments, message):
     assert message in netcli("gradcheck", *arguments, status=2).stderr
 
 
-def test_a_kink_just_beside_a_weight_is_no_failure(reference):
+def test_a_kink_within_one_step_of_a_weight_does_not_fail(reference):
     weight = variable("weight", (), np.float64)
     inputs = {weight: np.array(1e-9)}
     (mismatch,) = check_weights([ops.relu(weight)], inputs, [weight], reference, Settings())

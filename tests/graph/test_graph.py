@@ -14,7 +14,7 @@ from netcli.graph import (
 from tests.support import Inputs
 
 
-def test_equal_nodes_are_one():
+def test_equal_nodes_are_interned():
     x = variable("x", (3,), "float32")
     assert ops.softmax(x * 2 + 1) is ops.softmax(x * 2 + 1)
     assert constant([0.0, 1.0]) is not constant([-0.0, 1.0])
@@ -52,7 +52,7 @@ def test_a_shape_error_names_the_op_and_the_shapes():
         Program(updates={a: b})
 
 
-def test_a_gradient_remembers_the_layer_of_its_value():
+def test_a_gradient_has_the_origin_of_its_forward_node():
     x = variable("origin", (3,), "float32")
     with made_by(Origin("dense_7")):
         y = ops.exp(x)

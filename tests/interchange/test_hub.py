@@ -72,7 +72,7 @@ def hub(tmp_path, monkeypatch):
         ("someone/small@v1+fp16", "v1+fp16", "v1%2Bfp16"),
     ],
 )
-def test_a_revision_reaches_the_hub_whole(hub, written, revision, in_url):
+def test_a_revision_is_sent_to_the_hub_intact(hub, written, revision, in_url):
     file = HubFile.parse(f"hf://{written}/folder/w.safetensors")
     assert file == HubFile("someone/small", revision, "folder/w.safetensors")
     assert HubFile.parse(str(file)) == file  # as the run's own config holds it
@@ -121,7 +121,7 @@ def test_an_address_that_names_no_model_or_revision(written):
         (503, {}, "status 503", "try again later"),
     ],
 )
-def test_each_refusal_has_its_own_hint(hub, status, headers, cause, hint):
+def test_each_http_error_has_its_own_hint(hub, status, headers, cause, hint):
     hub.answer = status, headers
     with pytest.raises(InputError) as raised:
         FILE.fetch(None)
@@ -130,7 +130,7 @@ def test_each_refusal_has_its_own_hint(hub, status, headers, cause, hint):
     assert hint in problem.help
 
 
-def test_a_cached_copy_serves_under_the_rate_limit(hub):
+def test_a_cached_copy_is_used_when_rate_limited(hub):
     path = FILE.fetch(None)
     hub.answer = 429, {}
     assert FILE.fetch(None) == path

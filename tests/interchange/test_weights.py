@@ -125,7 +125,7 @@ def pytorch_case(case):
 
 
 @pytest.mark.parametrize("case", CONFIGS)
-def test_every_converted_layer_gives_what_pytorch_gave(case):
+def test_every_converted_layer_matches_pytorch(case):
     start, expected = pytorch_case(case)
     loaded = project(start, CONFIGS[case])
     assert loaded.start.warnings == []
@@ -149,7 +149,7 @@ def test_the_layout_is_never_guessed():
     assert "add `layout: pytorch`" in error_output("w.safetensors")
 
 
-def test_mismatches_come_at_once_with_suggestions():
+def test_all_mismatches_are_reported_together_with_suggestions():
     start = like_pytorch(bn__bias=np.ones(5, np.float32))
     start["names"] = {"dense1": "fc1", "batch_norm_1": "bn", "head_1": "out"}
     text = error_output(start)
@@ -160,7 +160,7 @@ def test_mismatches_come_at_once_with_suggestions():
     assert "Found 3 errors" in text
 
 
-def test_what_is_left_over_is_named():
+def test_unused_weights_are_named_in_a_warning():
     start = like_pytorch(extra__weight=np.ones(1), fc1__gain=np.ones(1), bn__count=np.array(3))
     (warning,) = project(start).start.warnings
     assert "has weights for extra and fc1.gain, which" in warning
@@ -211,7 +211,7 @@ def test_a_name_map_reads_each_part_once():
         assert "stands for one number" in error_output({"path": "w.safetensors", "names": names})
 
 
-def test_a_run_from_the_hub_needs_it_no_more(monkeypatch):
+def test_the_hub_is_used_only_when_a_run_starts(monkeypatch):
     start, asked = like_pytorch() | {"path": ADDRESS}, []
 
     def download(*arguments, revision):
@@ -242,7 +242,7 @@ def test_a_run_from_the_hub_needs_it_no_more(monkeypatch):
         ("HfHubHTTPError", "try again"),
     ],
 )
-def test_the_hubs_refusals(monkeypatch, kind, expected):
+def test_hub_errors_are_explained(monkeypatch, kind, expected):
     def download(*arguments, revision):
         error = getattr(huggingface_hub.errors, kind)
         raise error.__new__(error)  # their arguments vary by release
@@ -251,7 +251,7 @@ def test_the_hubs_refusals(monkeypatch, kind, expected):
     assert expected in error_output(ADDRESS)
 
 
-def test_a_mirrors_refusal_is_not_taken_for_no_connection(monkeypatch):
+def test_a_mirrors_403_is_not_reported_as_no_connection(monkeypatch):
     def download(*arguments, revision):
         (answer := OSError()).response = SimpleNamespace(status_code=403)
         raise huggingface_hub.errors.LocalEntryNotFoundError("") from answer

@@ -92,7 +92,7 @@ def test_parameter_count(name, row, arguments, count):
 
 
 @pytest.mark.parametrize(("name", "x"), [("dense", SEQUENCES), ("conv2d", IMAGES)])
-def test_released_layers_start_as_they_did(name, x):
+def test_dense_and_conv2d_keep_their_initial_weights(name, x):
     initial = BuiltLayer(name, x, **{"units" if name == "dense" else "filters": 6}).initial
     shape, cells = ((4, 6), 1) if name == "dense" else ((3, 3, 4, 6), 9)
     limit = np.sqrt(6 / (cells * 10))
@@ -104,7 +104,7 @@ def test_released_layers_start_as_they_did(name, x):
 
 @pytest.mark.parametrize("name", ["conv2d", "conv_transpose2d"])
 @pytest.mark.parametrize(("init", "variance"), [("he_normal", 2 / 16), ("glorot_normal", 2 / 80)])
-def test_a_kernel_starts_by_the_fans_of_one_group(name, init, variance):
+def test_a_grouped_kernel_is_initialised_with_the_fans_of_one_group(name, init, variance):
     weight = BuiltLayer(name, normal(1, 3, 3, 64), filters=256, groups=4, init=init).initial[
         "weight"
     ]
@@ -112,7 +112,7 @@ def test_a_kernel_starts_by_the_fans_of_one_group(name, init, variance):
     assert weight.var() == pytest.approx(variance / 9, rel=0.05)
 
 
-def test_lstm_starts_orthogonal_and_inclined_to_remember():
+def test_lstm_starts_orthogonal_with_a_forget_bias_of_one():
     initial = BuiltLayer("lstm", SEQUENCES, units=3).initial
     assert_near(initial["bias"], np.repeat([0, 1, 0, 0], 3))
     for gate in np.split(initial["recurrent_weight"], 4, -1):
@@ -131,7 +131,7 @@ def test_batch_norm_keeps_running_statistics():
 
 
 @pytest.mark.parametrize("mode", [{"is_training": False}, {"is_frozen": True}])
-def test_batch_norm_uses_its_running_statistics_unless_it_learns(mode):
+def test_batch_norm_uses_running_statistics_in_evaluation_or_when_frozen(mode):
     built = BuiltLayer("batch_norm", IMAGES, **mode)
     w = built.weights
     standard = (IMAGES - w["mean"]) / np.sqrt(w["variance"] + 1e-5)
@@ -220,20 +220,20 @@ MASKED = [
 
 
 @pytest.mark.parametrize(("name", "arguments"), MASKED)
-def test_hidden_steps_might_as_well_be_absent(name, arguments):
+def test_masking_steps_equals_removing_them(name, arguments):
     kept = SEQUENCES[MASK == 1].reshape(2, 3, 4)
     masked = BuiltLayer(name, SEQUENCES, mask=MASK, **arguments)
     assert_near(masked.value(), BuiltLayer(name, kept, **arguments).value())
 
 
-def test_hidden_keys_might_as_well_be_absent():
+def test_masking_keys_equals_removing_them():
     queries, kept = normal(2, 7, 6), SEQUENCES[MASK == 1].reshape(2, 3, 4)
     built = BuiltLayer("attention", queries, SEQUENCES, heads=3, mask=MASK)
     assert_near(built.value(), numpy_attention(queries, built.weights, 3, kept))
 
 
 @pytest.mark.parametrize(("name", "arguments"), [*MASKED, ("attention", {"bias": False})])
-def test_a_row_that_is_all_hidden_gives_zeros(name, arguments):
+def test_a_fully_masked_row_gives_zeros(name, arguments):
     built = BuiltLayer(name, SEQUENCES, mask=np.zeros((2, 5), bool), **arguments)
     assert not any(each.any() for each in built.run(built.training_program()))
 
@@ -241,7 +241,7 @@ def test_a_row_that_is_all_hidden_gives_zeros(name, arguments):
 # Embeddings.
 
 
-def test_embedding_reads_the_indices_that_an_input_stands_for():
+def test_embedding_reads_the_indices_behind_a_one_hot_input():
     one_hot, indices = variable("x", (3, 5), np.float32), variable("indices", (3,), np.int32)
     scope = Scope(Ledger(tokens={one_hot: Tokens(indices, 5)}), np.dtype(np.float32))
     output = LAYERS["embedding"](scope, one_hot, 400)
@@ -256,13 +256,13 @@ def test_embedding_reads_the_indices_that_an_input_stands_for():
         LAYERS["embedding"](scope, one_hot, 400, vocabulary=4)
 
 
-def test_embedding_takes_floats_that_are_whole():
+def test_embedding_accepts_integer_valued_floats():
     built = BuiltLayer("embedding", MASK * 2.0, units=4, vocabulary=3)
     assert_near(built.value(), built.weights["weight"][MASK * 2])
 
 
 @pytest.mark.parametrize("index", [-1, 3, -1.0, 0.5, 2.0**32, np.nan])
-def test_what_is_no_index_is_a_fault(index):
+def test_an_invalid_embedding_index_raises_index_fault(index):
     with pytest.raises(IndexFault):
         BuiltLayer("embedding", np.array([0, index]), units=4, vocabulary=3).value()
 

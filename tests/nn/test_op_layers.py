@@ -23,7 +23,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("op", "sample"), CASES)
-def test_each_row_is_as_it_would_be_alone(op, sample, reference):
+def test_each_row_matches_the_op_on_that_row_alone(op, sample, reference):
     inputs, signature = Inputs(np.float64), inspect.signature(op.build)
 
     def drawn(draw):

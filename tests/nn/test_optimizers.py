@@ -188,7 +188,7 @@ def test_barzilai_borwein_follows_its_formula(growth, reach, reference):
     np.testing.assert_allclose(flat(found), flat(weights), rtol=1e-9)
 
 
-def test_barzilai_borwein_keeps_its_rate_on_a_hill(reference):
+def test_barzilai_borwein_keeps_its_rate_under_negative_curvature(reference):
     found = descend(reference, OPTIMIZERS["barzilai_borwein"](0.1), 5, gradient=ops.negative)
     np.testing.assert_allclose(flat(found), 1.1**5 * flat(START))
 
@@ -208,7 +208,7 @@ def test_barzilai_borwein_settles_despite_noise(reference):
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_no_gradient_moves_no_vector_and_makes_no_nan(name, reference):
+def test_a_zero_gradient_leaves_biases_unchanged_and_gives_no_nan(name, reference):
     transform = chain(clip_by_norm(1), OPTIMIZERS[name]())
     found = descend(reference, transform, 3, gradient=ops.zeros_like)
     assert not found["wide/bias"].any()
@@ -223,7 +223,7 @@ def test_rates_by_weight(name, reference):
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_numbers_are_not_in_the_graph(name):
+def test_hyperparameters_are_not_in_the_graph(name):
     def results(scale):
         numbers = [scale * each for each in OPTIMIZERS[name].__defaults__ if type(each) is float]
         guards = add_penalties(scale, scale), clip_by_value(scale), clip_by_norm(scale)

@@ -21,7 +21,7 @@ def _run(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("layer", ["model.onnx", "moved.onnx"])
-def test_a_run_goes_on_after_the_file_has_moved(layer):
+def test_a_run_resumes_after_the_file_has_moved(layer):
     shutil.move("run", "short")
     trained(train="steps: 6")
     straight, before = saved_arrays("run/last.npz"), predicted("short")
@@ -42,7 +42,7 @@ def test_a_changed_file_cannot_be_resumed():
     assert "model.onnx has changed since the run began" in refused
 
 
-def test_a_moved_file_hides_no_other_change():
+def test_resume_detects_other_changes_when_the_file_has_moved():
     shutil.move("model.onnx", "moved.onnx")
     refused = trained("--resume", "--set", "model.2.head.bias=false", layer="moved.onnx", status=2)
     assert "`model.2.head.bias` was `true`" in refused.stderr

@@ -115,7 +115,7 @@ def test_a_small_file_cannot_ask_for_many_copies_of_a_tensor():
     assert "it claims 30,000,000 numbers" in error_output()
 
 
-def test_an_index_that_is_not_whole_is_a_fault():
+def test_a_non_integer_index_is_an_error():
     saved(onnx_model("(int64[N,4] x) => (float[N,4,2] y) {y = Gather(w, x)}", w=(9, 2)))
     rows(4)
     assert "outside an axis of length 9" in trained(status=2).stderr

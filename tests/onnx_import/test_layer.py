@@ -49,18 +49,18 @@ def cnn():
     return saved(small_cnn()), rows(6, 5, 3).transpose(FIRST)
 
 
-def test_a_frozen_model_gives_what_the_file_does(cnn):
+def test_a_frozen_model_matches_onnxruntime(cnn):
     assert_close(imported_output(), run_onnxruntime(*cnn))
 
 
-def test_export_leaves_the_model_that_it_started_from_alone(cnn):
+def test_export_does_not_overwrite_the_imported_model(cnn):
     trained()
     before = Path("model.onnx").read_bytes()
     assert "would overwrite model.onnx" in netcli("export", "run", status=2).stderr
     assert Path("model.onnx").read_bytes() == before
 
 
-def test_a_loop_too_long_to_list_is_refused():
+def test_a_loop_with_too_many_iterations_is_refused():
     rows(4)
     body = "g (float[N,4] a, float s) => (float[N,4] o) {o = Tanh(a)}"
     steps = f"r = ConstantOfShape(turns) y = Scan<num_scan_inputs=1, body={body}>(x, r)"
@@ -69,7 +69,7 @@ def test_a_loop_too_long_to_list_is_refused():
     assert "no batch size would fit" in printed
 
 
-def test_a_cut_gives_a_feature_map_with_its_channels_last(cnn):
+def test_an_intermediate_output_is_channels_last(cnn):
     assert_close(
         imported_output(FROZEN_AT("pooled")), run_onnxruntime(*cnn, output="pooled").transpose(LAST)
     )
@@ -84,7 +84,7 @@ def test_fine_tuning_on_the_compiled_backend(cnn):
     assert netcli_json("eval", "run", "--data", "rows.npz", "--threads", 1)["metrics"]["loss"] < 0.2
 
 
-def test_its_gradients_are_right(cnn):
+def test_an_imported_model_passes_gradcheck(cnn):
     config = config_file(config_text())
     assert netcli_json("gradcheck", config, "--device", "reference")["passed"]
 
@@ -111,14 +111,14 @@ def test_freezing_fixes_weights_and_statistics(cnn, parts, expected):
     assert changed(**parts) == expected
 
 
-def test_a_map_of_rates_reaches_it(cnn):
+def test_per_layer_learning_rates_apply_to_imported_weights(cnn):
     first = training().ledger.initial_arrays(0)
     trained(train="steps: 1, optimizer: {adam: {lr: {base: 1e-4, base.mixer: 0.1}}}")
     moves = {k: abs(v - first[f"weights/base/{k}"]).max() for k, v in weights_of().items()}
     assert (moves["stem"], moves["mixer"]) == pytest.approx((1e-4, 0.1), rel=0.01)
 
 
-def test_dropout_acts_only_while_the_layer_learns(cnn):
+def test_dropout_is_off_when_the_layer_is_frozen(cnn):
     def draws(**parts):
         output = training(**parts).layers[0].output
         return any(x.attributes.get("name") == "settings/seed" for x in topological([output]))
@@ -136,7 +136,7 @@ def test_no_activation_is_transposed_between_convolutions(cnn):
     ("batch", "flatten"),
     [(1, "Reshape(pooled, one_row)"), (5, "Flatten(pooled)"), ("N", "Reshape(pooled, one_row)")],
 )
-def test_a_fixed_batch_is_widened(batch, flatten):
+def test_a_fixed_batch_size_is_rewritten(batch, flatten):
     saved(small_cnn(batch, flatten))
     x = rows(6, 5, 3).transpose(FIRST)
     assert_close(imported_output(), run_onnxruntime(small_cnn(), x))
@@ -151,7 +151,7 @@ def test_a_fixed_batch_is_widened(batch, flatten):
     ],
 )
 @pytest.mark.parametrize("size", [1, 3])
-def test_a_fixed_batch_that_cannot_be_widened_runs_in_turns(body, size):
+def test_a_fixed_batch_size_that_cannot_be_rewritten_runs_in_chunks(body, size):
     model = saved(onnx_model(f"(float[{size},4] x) => (float[{size},4] y) {{{body}}}", w=(4, 4)))
     x = rows(4)
     assert has_a_loop(training())
@@ -163,7 +163,7 @@ def test_a_fixed_batch_that_cannot_be_widened_runs_in_turns(body, size):
 
 
 @pytest.mark.parametrize("size", [1, 3])
-def test_a_model_that_takes_one_row_a_turn_can_be_exported(size):
+def test_a_chunked_model_exports_only_with_a_batch_size_of_one(size):
     body = "t = Transpose(x) u = MatMul(w, t) y = Transpose(u)"
     saved(onnx_model(f"(float[{size},4] x) => (float[{size},4] y) {{{body}}}", w=(4, 4)))
     x, expected = rows(4), imported_output()
@@ -187,7 +187,7 @@ CHANNELS_LAST = "t = Transpose<perm=[0,3,1,2]>(x) c = Conv(t, w) y = Transpose<p
         ("y = Softmax<axis=1>(x)", "first", True),
     ],
 )
-def test_where_the_shape_cannot_tell_the_layout(body, channels, is_first):
+def test_the_channel_layout_when_the_shape_is_ambiguous(body, channels, is_first):
     model, x = saved(onnx_model(CUBE(body), w=(3, 3, 1, 1))), rows(3, 3, 3)
     expected = (
         run_onnxruntime(model, x.transpose(FIRST)).transpose(LAST)
@@ -234,7 +234,7 @@ def test_which_tensors_are_learned():
     assert set(training().layers[0].weights) == {"square", "twin", "written", "offset"}
 
 
-def test_strange_names_become_distinct_words():
+def test_tensor_names_become_unique_identifiers():
     model = onnx_model(
         "(float[N,3] x) => (float[N,3] y) {y = Sum(x, a, b, c)}", a=(3,), b=(3,), c=(3,)
     )

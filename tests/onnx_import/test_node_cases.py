@@ -28,7 +28,7 @@ def one_for_each_operator():
     return list(chosen.values())
 
 
-def test_the_rules_leave_most_cases_in():
+def test_most_cases_are_supported():
     assert len(one_for_each_operator()) >= 150
     assert len(supported_cases()) > 0.6 * len(all_cases())
 

@@ -146,7 +146,9 @@ def test_nearest_resize_on_the_border_between_two_cells(reference, coordinates, 
 @pytest.mark.parametrize(
     ("operator", "gates", "states"), [("RNN", 1, 1), ("GRU", 3, 1), ("LSTM", 4, 2)]
 )
-def test_a_row_of_no_steps_ends_in_zeros(reference, operator, gates, states, direction):
+def test_a_zero_length_sequence_has_zero_final_states(
+    reference, operator, gates, states, direction
+):
     ways, lengths = 1 + (direction == "bidirectional"), np.array([5, 0, 3], np.int32)
     weights = {"w": (ways, 2 * gates, 4), "r": (ways, 2 * gates, 2), "b": (ways, 4 * gates)}
     inputs = "x, w, r, b, lengths" + ", start" * states

@@ -5,7 +5,7 @@ from netcli.graph import gradients
 from tests.support import Inputs, assert_close
 
 
-def test_its_variance_keeps_its_digits_far_from_zero(backend):
+def test_the_variance_is_accurate_for_a_large_mean(backend):
     inputs = Inputs()
     x = inputs.of(
         1000 + inputs.random.standard_normal((6, 5, 4, 3)) + np.arange(6)[:, None, None, None]
@@ -16,7 +16,7 @@ def test_its_variance_keeps_its_digits_far_from_zero(backend):
     assert_close(found, expected.astype(np.float32), 1e-4)
 
 
-def test_an_empty_batch_teaches_its_scale_nothing(reference):
+def test_an_empty_batch_gives_the_scale_a_zero_gradient(reference):
     inputs = Inputs()
     x, scale = inputs.normal(0, 2, 3), inputs.normal(3)
     (gradient,) = inputs.run(reference, *gradients([ops.batch_norm(x, scale, 0.0)], [scale]))

@@ -46,7 +46,7 @@ def test_cross_entropy_of_large_logits(backend):
 
 
 @pytest.mark.parametrize("label", [-1, 3, 2**31 - 1])
-def test_a_label_that_is_no_class_is_an_error(label, backend):
+def test_a_label_out_of_range_is_an_error(label, backend):
     inputs = Inputs()
     loss = ops.cross_entropy(inputs.normal(2, 3), inputs.of([0, label], np.int32))
     with pytest.raises(IndexFault):

@@ -27,10 +27,10 @@ def test_derivative_matches_differences(case, order, reference):
 
 
 @pytest.mark.parametrize("op", [slow(op, unless=op.form) for op in registry.values()], ids=str)
-def test_kernels_match_the_meaning(op, cpu):
+def test_kernels_match_the_reference(op, cpu):
     assert_passes(cases_of(op)[0], cpu, order=1)
 
 
 @pytest.mark.parametrize("op", [op for op in registry.values() if op.edges], ids=str)
-def test_kernels_match_at_the_edges(op, cpu, reference):
+def test_kernels_match_the_reference_on_edge_cases(op, cpu, reference):
     assert_matches_at_its_edges(op, cpu, reference)

@@ -48,7 +48,7 @@ def test_every_order_of_rows(dtype, tolerance, backend):
     assert_like_lapack(backend, matrix[orders], dtype, tolerance)
 
 
-def test_a_tiny_corner_is_no_pivot(reference):
+def test_a_tiny_diagonal_element_is_not_chosen_as_pivot(reference):
     assert_like_lapack(reference, np.array([[1e-20, 1], [1, 1]]))
 
 
@@ -68,6 +68,6 @@ def test_singular_matrices(backend):
     assert not np.isfinite(inverses).all((1, 2)).any()
 
 
-def test_nan_anywhere_spoils_the_determinant(reference):
+def test_nan_anywhere_gives_a_nan_determinant(reference):
     matrices = np.where(np.eye(9).reshape(9, 3, 3), np.nan, np.eye(3))
     assert np.isnan(results(reference, matrices)[0]).all()

@@ -134,7 +134,7 @@ INDEXERS = {
 
 
 @pytest.mark.parametrize(("indexer", "lowest"), INDEXERS.values(), ids=INDEXERS)
-def test_an_index_out_of_range_is_a_fault_as_the_program_runs(indexer, lowest, backend):
+def test_an_index_out_of_range_raises_at_run_time(indexer, lowest, backend):
     def run(index):
         inputs = Inputs()
         return inputs.run(backend, indexer(inputs.normal(3), inputs.of([index, 0], np.int64)))
@@ -145,6 +145,6 @@ def test_an_index_out_of_range_is_a_fault_as_the_program_runs(indexer, lowest, b
     np.testing.assert_array_equal(run(lowest), run(0))
 
 
-def test_a_fixed_index_that_is_no_class_is_a_fault(backend):
+def test_a_constant_class_index_out_of_range_raises(backend):
     with pytest.raises(IndexFault):
         Inputs().run(backend, ops.one_hot([0, 3], 3))

@@ -429,7 +429,7 @@ def test_known_answer(name, number, dtype, device):
 
 
 @pytest.mark.parametrize(("name", "number", "dtype"), each_case(UNSTABLE))
-def test_without_the_rewrites_the_answer_is_lost(name, number, dtype):
+def test_without_stabilising_the_answer_is_wrong(name, number, dtype):
     expression, arrays = ROWS[name].cases[number].expression, arrays_of(ROWS[name], dtype)
     by_option = netcli.jit(expression, device="reference", stabilise=False)(*arrays)
     with netcli.stabilising(False):
@@ -439,7 +439,7 @@ def test_without_the_rewrites_the_answer_is_lost(name, number, dtype):
 
 
 @pytest.mark.parametrize("device", ["reference", "cpu"])
-def test_without_the_rewrites_the_gradient_is_lost(device):
+def test_without_stabilising_the_gradient_is_nan(device):
     both = netcli.value_and_grad(lambda x: log(sigmoid(x)))
     value, gradient = netcli.jit(both, device=device, stabilise=False)(np.float32(-1000))
     assert value == -inf

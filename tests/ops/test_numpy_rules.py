@@ -161,7 +161,7 @@ def test_an_update_may_have_leading_ones(reference):
         assert computed(reference, update, x).tolist() == [[0, 0, 0], [1, 1, 1]]
 
 
-def test_a_power_of_zero_has_no_slope_whatever_the_base(backend):
+def test_an_exponent_of_zero_gives_a_zero_gradient_for_any_base(backend):
     def gradient(a, b):
         return gradients([a**b], [a])[0]
 
@@ -169,14 +169,14 @@ def test_a_power_of_zero_has_no_slope_whatever_the_base(backend):
     assert computed(backend, gradient, bases, np.zeros(5, np.float32)).tolist() == [0] * 5
 
 
-def test_an_infinite_factor_leaves_no_nan_in_the_slope_of_cumprod(reference):
+def test_an_infinite_factor_leaves_no_nan_in_the_gradient_of_cumprod(reference):
     def gradient(x):
         return gradients([ops.cumprod(x)], [x])[0]
 
     assert computed(reference, gradient, np.array([2, 3, inf])).tolist() == [inf, inf, 6]
 
 
-def test_divide_no_nan_hides_every_zero_divisor(backend):
+def test_divide_no_nan_gives_zeros_for_every_zero_divisor(backend):
     inputs = Inputs()
     a, b = inputs.of([1, 0, nan, inf]), inputs.of([0, 0, -0.0, 0])
     quotient = ops.divide_no_nan(a, b)
@@ -196,7 +196,7 @@ def test_a_long_product_of_integer_matrices(backend):
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("name", ["floor_divide", "remainder"])
-def test_whole_division_at_its_limits(name, dtype, backend):
+def test_integer_division_at_its_limits(name, dtype, backend):
     limits = np.iinfo(dtype)
     x = np.array([limits.min, -7, -1, 0, 2, limits.max], dtype)
     assert_like_numpy(backend, getattr(ops, name), getattr(np, name), x[:, None], x)
@@ -255,7 +255,7 @@ WITH_FLOATS = [
 
 
 @pytest.mark.parametrize("case", WITH_FLOATS, ids=str)
-def test_float64_meets_no_float32_constant(case, reference):
+def test_float64_results_do_not_depend_on_the_default_float(case, reference):
     found = results_and_gradients(case, reference)
     with float_default(np.float64):
         expected = results_and_gradients(case, reference)
@@ -271,7 +271,7 @@ def test_float64_meets_no_float32_constant(case, reference):
         lambda: ops.arange(0, 1, 0.1, np.float64)[1],
     ],
 )
-def test_a_python_float_reaches_float64_whole(build, reference):
+def test_a_python_float_converts_to_float64_exactly(build, reference):
     assert computed(reference, build).item() == 0.1
 
 
@@ -303,6 +303,6 @@ def test_arange(bounds, reference):
         assert_close(computed(reference, lambda: ops.arange(*bounds)), np.arange(*bounds))
 
 
-def test_a_long_running_total_keeps_its_digits(backend):
+def test_a_long_cumsum_stays_accurate(backend):
     found = computed(backend, ops.cumsum, np.full(1_000_000, 0.1, np.float32))
     assert found[-1] == pytest.approx(100_000, rel=1e-6)

@@ -121,7 +121,7 @@ def test_a_gradient_sees_the_same_draw(device):
     np.testing.assert_array_equal(value, gradient)
 
 
-def test_each_turn_of_a_loop_draws_anew():
+def test_each_iteration_of_a_loop_draws_new_numbers():
     _, rows = drawn(lambda: netcli.scan(lambda *_: (None, DRAWS["normal"]()), None, length=2))
     assert_uncorrelated(*rows)
 

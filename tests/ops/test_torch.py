@@ -150,10 +150,10 @@ def test_every_op_has_a_peer():
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_the_meaning_agrees(case, reference):
+def test_the_reference_matches_torch(case, reference):
     assert_agrees(case, reference)
 
 
 @pytest.mark.parametrize("op", OPS, ids=str)
-def test_the_kernels_agree(op, cpu):
+def test_the_kernels_match_torch(op, cpu):
     assert_agrees(cases_of(op)[0], cpu)
