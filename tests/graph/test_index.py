@@ -21,7 +21,7 @@ def value(index, at):
 
 
 def random_expression(choose, counters, depth):
-    """An index, and the same as a plain function."""
+    """Return a random index, and a Python function that computes the same value."""
     if depth == 0:
         counter = choose.choice(counters)
         return Index.of(counter), lambda at: at[counter]

@@ -27,7 +27,7 @@ def residual(blocks):
 
 
 def descent(steps):
-    """Each gradient and each loop stands on all the graph before it."""
+    """Build a graph in which each gradient and each loop depends on all the earlier nodes."""
     x = variable("x", (), "float32")
     for _ in range(steps):
         x = scan(lambda carry, _: (ops.tanh(carry), None), x - grad(ops.sin)(x), length=2)[0]

@@ -48,7 +48,7 @@ def outputs(loaded, x):
 
 
 def like_pytorch(**changes):
-    """Writes the weights of `SMALL`, and returns the `init_from` that takes them."""
+    """Write weights for `SMALL` in PyTorch's layout, and return the `init_from` that loads them."""
     shapes = {"fc1.weight": (2, 2), "fc1.bias": 2, "out.weight": (3, 2), "out.bias": 3}
     shapes |= {f"bn.{name}": 2 for name in ("weight", "bias", "running_mean", "running_var")}
     arrays = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}

@@ -28,7 +28,7 @@ def assert_near(found, expected, tolerance=1e-9):
 
 
 class BuiltLayer:
-    """One layer on some arrays. Its weights are moved from their start, so that each one counts."""
+    """A layer applied to some arrays. Its weights are perturbed, so that none is 0 or 1."""
 
     def __init__(self, name, *inputs, is_training=True, is_frozen=False, dtype=float, **arguments):
         self.ledger, self.inputs, self.dtype = Ledger(), {}, np.dtype(dtype)
@@ -54,7 +54,7 @@ class BuiltLayer:
         return backend.compile([program.stabilised()])[0].run(self.weights | self.inputs)
 
     def value(self):
-        """Running it also carries the state."""
+        """Run the layer, which also updates its state, and return its output."""
         return self.run(Program([self.output], self.ledger.updates))[0]
 
     def training_program(self):
@@ -81,7 +81,7 @@ def numpy_conv(x, w, stride=1, padding=0, dilation=1, groups=1, **_):
 
 
 def numpy_conv_transpose(x, w, stride=1, padding=0, dilation=1, groups=1, **_):
-    """A convolution of the spread-out input with the mirrored kernel."""
+    """Convolve the zero-dilated input with the flipped kernel."""
     count = x.ndim - 2
     dilated = np.zeros((len(x), *((n - 1) * stride + 1 for n in x.shape[1:-1]), x.shape[-1]))
     dilated[:, *[np.s_[::stride]] * count] = x

@@ -1,4 +1,4 @@
-"""How layers compile, start, train, hide positions and refuse what they cannot use."""
+"""How layers compile, initialise, train, mask positions and reject bad inputs."""
 
 import re
 from dataclasses import replace
@@ -193,7 +193,7 @@ def test_recurrent_dropout_is_only_between_layers():
     assert_near(*values)
 
 
-# What is hidden.
+# Masks.
 
 
 @pytest.mark.parametrize(

@@ -28,13 +28,13 @@ START = {name: wave(shape, 1.0) * (len(shape) > 1) for name, shape in SHAPES.ite
 
 
 def bowl_gradient(weight):
-    """The gradient of a bowl with uneven, steepening sides. For nodes and arrays alike."""
+    """Return the gradient of a convex quartic with uneven curvature, for a node or an array."""
     curvature = 2 + 1.9 * wave(weight.shape, 0.7)
     return weight * curvature + weight * weight * weight - wave(weight.shape, 0.3)
 
 
 def build(transform, gradient=bowl_gradient, dtype="float64"):
-    """A training step, and the arrays that it starts from."""
+    """Return a training step and its initial arrays."""
     scope = Scope(Ledger(), np.dtype(dtype))
     weights = [scope.within("weights").parameter(name, shape) for name, shape in SHAPES.items()]
     scope.ledger.at_edges.add(weights[-1])
@@ -99,7 +99,7 @@ def optax_lamb(optax, matrices):
 
 
 def optax_muon(optax, matrices):
-    """Optax's own look-ahead corrects for bias, unlike the paper's, so `trace` stands in."""
+    """Build Muon with `trace`, since Optax's own Nesterov step corrects bias, unlike the paper's."""
     unscaled = optax.contrib.muon(1, beta=0, eps=0, nesterov=False, consistent_rms=0.2)
     hidden = optax.chain(optax.trace(0.95, nesterov=True), unscaled, optax.scale(-1))
     parts = {True: hidden, False: optax.scale_by_adam()}
@@ -242,7 +242,7 @@ def test_state_keeps_the_names_in_checkpoints(case, states):
 
 
 def first_update(reference, transform):
-    """What `transform` makes of the first gradients."""
+    """Return the update that `transform` computes from the first gradients."""
     return flat(descend(reference, transform, 1)) - flat(START)
 
 
@@ -250,7 +250,7 @@ GRADIENTS = flat({name: bowl_gradient(start) for name, start in START.items()})
 
 
 def test_penalties_reach_matrices_only(reference):
-    # The bias starts at zero, so a second step tells.
+    # The bias starts at zero, so a penalty on it would show only in a second step.
     found = descend(reference, add_penalties(0.1, 0.02), 2, gradient=ops.ones_like)
     wanted = START
     for _ in range(2):

@@ -72,7 +72,7 @@ def rates(backend, name, arguments, monitored=MONITORED, **changes):
     for step in range(clock.total_steps):
         found.append(LR * float(program.run(arrays | {"progress/steps": np.array(step)})[0]))
         if schedule.on_epoch_end and (step + 1) % STEPS_IN_EPOCH == 0:
-            # Built afresh, as after resuming: the arrays alone must remember.
+            # Built afresh, as after resuming: all state must be in the arrays.
             build(name, arguments, **changes)[1].on_epoch_end(
                 arrays, monitored[step // STEPS_IN_EPOCH]
             )

@@ -41,7 +41,7 @@ def unsupported_in(case):
 
 
 def why_left_out(case):
-    """The first rule that holds. Each looks at the case alone, and runs nothing."""
+    """Return why a case is unsupported, or None. No rule depends on running the case."""
     graph = case.model.graph
     ends = [*graph.input, *graph.output]
     if not all(each.type.HasField("tensor_type") for each in ends):
@@ -74,9 +74,9 @@ def _array(value):
 
 
 def program_of(case, inputs):
-    """Inputs are read as it runs, but for those that decide a shape or a setting.
+    """Return a case's program and its input arrays.
 
-    An exporter writes those as constants, and so they are given here.
+    Inputs that decide a shape or a setting become constants, as an exporter would write them.
     """
     graph = case.model.graph
     arrays = {each.name: _array(x) for each, x in zip(graph.input, inputs, strict=True)}
@@ -94,7 +94,7 @@ def program_of(case, inputs):
 
 
 def check(case, backend):
-    """With the case's own tolerances."""
+    """Run a case on `backend`, and compare with the case's own tolerances."""
     for inputs, outputs in case.data_sets:
         program, arrays = program_of(case, inputs)
         results = backend.compile([program])[0].run(arrays)

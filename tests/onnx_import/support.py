@@ -1,4 +1,4 @@
-"""Small ONNX models, written as text, and their peer."""
+"""Helpers to write small ONNX models as text, and to run them in netcli and in onnxruntime."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from tests.support import config_file, netcli, netcli_json
 
 
 def onnx_model(text, opset=17, functions="", **tensors):
-    """A tuple among `tensors` is the shape of some random weights."""
+    """Parse a model from text. A tuple among `tensors` is the shape of random weights."""
     opsets = f'["": {opset}, "ai.onnx.ml": 1, "own": 1]'
     model = onnx.parser.parse_model(f"<ir_version: 9, opset_import: {opsets}> g {text} {functions}")
     random = np.random.default_rng(0)
@@ -28,7 +28,7 @@ def saved(model, path="model.onnx", **options):
 
 
 def small_cnn(batch="N", flatten="Flatten(pooled)"):
-    """For images of 6 by 5, with 3 channels."""
+    """Return a small CNN for 6 by 5 images with 3 channels."""
     return onnx_model(
         f"""(float[{batch},3,6,5] image) => (float[{batch},2] logits) {{
             centred = Sub(image, offset)
@@ -68,7 +68,7 @@ def run_onnxruntime(model, *inputs, output=None):
 
 
 def rows(*shape, count=12):
-    """Saved as `rows.npz`, with two classes that the first channel tells apart."""
+    """Write `rows.npz`, with two classes that differ in the first channel, and return its inputs."""
     x = np.random.default_rng(1).normal(size=(count, *shape)).astype(np.float32)
     x[..., 0] += (y := np.arange(count) % 2).reshape(-1, *[1] * (len(shape) - 1))
     np.savez("rows.npz", x=x, y=y)
@@ -89,7 +89,7 @@ def trained(*options, status=0, **parts):
 
 
 def imported_output(layer="{path: model.onnx, trainable: false}", **parts):
-    """What the layer gives for `rows.npz`, from a run in which it learns nothing."""
+    """Return the frozen layer's output for `rows.npz`, after a short training run."""
     trained(layer=layer, **parts)
     return predicted("run")
 

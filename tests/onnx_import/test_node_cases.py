@@ -20,7 +20,7 @@ def failures(cases, backend):
 
 
 def one_for_each_operator():
-    """Its first case that has no other operator."""
+    """Return, for each operator, the first case that uses no other operator."""
     chosen = {}
     for case in supported_cases():
         if len(operators := operators_in(case)) == 1:

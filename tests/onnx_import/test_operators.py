@@ -1,4 +1,4 @@
-"""What the node tests do not reach, against onnxruntime: old opsets, options and layouts."""
+"""Old opsets, options and layouts that the node tests do not cover, against onnxruntime."""
 
 import numpy as np
 import pytest

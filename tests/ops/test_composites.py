@@ -1,4 +1,4 @@
-"""A composite is its own reference, so these hold the larger ones to plain loops."""
+"""Larger composites against plain loops and known values, since they have no NumPy reference."""
 
 import itertools
 

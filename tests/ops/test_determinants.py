@@ -1,4 +1,4 @@
-"""`det` and `inv` against LAPACK, since their meaning and their kernel are the same routine."""
+"""`det` and `inv` against LAPACK, since their reference and their kernel are the same routine."""
 
 import itertools
 

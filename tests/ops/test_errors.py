@@ -1,4 +1,4 @@
-"""What an op cannot take is an error that names the op, and an index is never out of range."""
+"""Bad arguments raise an error that names the op, and out-of-range indices are caught."""
 
 from dataclasses import replace
 
@@ -118,7 +118,7 @@ def gradient_of_take(x, indices):
     return gradients([ops.take(x, indices)], [x])[0]
 
 
-# Each reads two indices for an axis of length 3, and says the lowest that it takes.
+# Each reads two indices for an axis of length 3, and comes with the lowest valid index.
 INDEXERS = {
     "take from a constant": (lambda x, i: ops.take(ops.ones(3), i), -3),
     "take from a broadcast": (lambda x, i: ops.take(ops.broadcast_to(ops.sum(x), 3), i), -3),

@@ -1,4 +1,4 @@
-"""Small cases with answers worked out beforehand, chosen where differentiation tends to slip.
+"""Small cases with precomputed answers, chosen where autodiff is easy to get wrong.
 
 A gradient is that of the sum of the result. `given(...)` names the inputs, and each `case` has an
 expression, its value, and then a gradient for each input, or none if none is fixed.
@@ -55,7 +55,7 @@ def attend(q, k, v, mask):
 
 
 MATRICES = given(a=[[1, 2], [3, 4]], b=[[5, 6], [7, 8]])
-WEIGHTS = [[1, 2], [0, -1]]  # unlike their transpose, so that a wrong one shows
+WEIGHTS = [[1, 2], [0, -1]]  # asymmetric, so that a wrong transpose shows
 
 SHARING = {
     "one node as both operands": given(x=3)(
@@ -133,7 +133,7 @@ WINDOWS = {
             [[12, 14, 7], [24, 28, 14], [12, 14, 7]],
         ),
     ),
-    "cells that no window meets": given(x=[1, 2, 3, 4, 5, 6], k=[1, 10])(
+    "elements that no window covers": given(x=[1, 2, 3, 4, 5, 6], k=[1, 10])(
         case(
             lambda x, k: slide(ops.conv1d, x, k, stride=2, dilation=2),
             [31, 53],
@@ -166,7 +166,7 @@ WINDOWS = {
     "a tie within a window": given(x=[[1, 7], [7, 7]])(
         case(lambda x: slide(ops.max_pool2d, x, size=2), [[7]], [[0, 1], [0, 0]]),
     ),
-    "a mean of the real cells only": given(x=[[1, 2, 3], [4, 5, 6]])(
+    "a mean that excludes padding": given(x=[[1, 2, 3], [4, 5, 6]])(
         case(
             lambda x: slide(ops.avg_pool2d, x, size=2, padding="same"),
             [[3, 4.5]],
@@ -185,14 +185,14 @@ WINDOWS = {
 }
 
 POSITIONS = {
-    "reading a place again": given(x=[10, 20, 30])(
+    "gathering a repeated index": given(x=[10, 20, 30])(
         case(lambda x: ops.take(x, [0, 0, 2, -1, 0]), [10, 10, 30, 30, 10], [3, 0, 2]),
     ),
-    "writing a place again": given(x=[1, 2, 3], u=[10, 20, 30])(
+    "scattering to a repeated index": given(x=[1, 2, 3], u=[10, 20, 30])(
         case(lambda x, u: ops.scatter_add(x, [0, 0, 2], u), [31, 2, 33], [1, 1, 1], [1, 1, 1]),
         case(lambda x, u: ops.scatter(x, [0, 0, 2], u), [20, 2, 30], [0, 1, 0], [0, 1, 1]),
     ),
-    "equals keep their order": given(x=[1, 3, 3, 2, 3])(
+    "ties keep their order": given(x=[1, 3, 3, 2, 3])(
         case(lambda x: ops.top_k(x, 2)[0], [3, 3], [0, 1, 1, 0, 0]),
         case(lambda x: ops.argsort(x, descending=True), [1, 2, 4, 3, 0]),
         case(lambda x: ops.argmax(x), 1),
@@ -210,11 +210,11 @@ REDUCTIONS = {
     "a running product through zero": given(x=[2, 0, 3, 4])(
         case(lambda x: ops.cumprod(x), [2, 0, 0, 0], [1, 32, 0, 0]),
     ),
-    "a small spread about a large mean": given(x=[10000, 10001, 10002])(
+    "a small variance about a large mean": given(x=[10000, 10001, 10002])(
         case(lambda x: ops.var(x), 0.666667, [-0.666667, 0, 0.666667]),
         case(lambda x: ops.layer_norm(x), [-1.22474, 0, 1.22474]),
     ),
-    "no spread at all": given(x=[5, 5, 5])(case(lambda x: ops.std(x), 0, [0, 0, 0])),
+    "zero variance": given(x=[5, 5, 5])(case(lambda x: ops.std(x), 0, [0, 0, 0])),
     "a million small terms": given(x=np.full(1_000_000, 0.1))(case(lambda x: ops.mean(x), 0.1)),
     "norms with a negative element": given(x=[-3, 4])(
         case(lambda x: ops.norm(x), 5, [-0.6, 0.8]),
@@ -266,7 +266,7 @@ KINKS = {
         case(lambda x: ops.round(x), [-2, 0, 0, 2, 2], [0, 0, 0, 0, 0]),
         case(lambda x: ops.frac(x), [-0.5, -0.5, 0.5, 0.5, 0.5], [1, 1, 1, 1, 1]),
     ),
-    "signs in whole division": given((np.int32, np.int64), a=[7, -7, 7, -7], b=[2, 2, -2, -2])(
+    "signs in integer division": given((np.int32, np.int64), a=[7, -7, 7, -7], b=[2, 2, -2, -2])(
         case(lambda a, b: ops.floor_divide(a, b), [3, -4, -4, 3]),
         case(lambda a, b: ops.remainder(a, b), [1, 1, -1, -1]),
     ),
@@ -279,7 +279,7 @@ EXTREMES = {
     "rows of very different sizes": given(x=[[0, 1], [1000, 1001]])(
         case(lambda x: softmax(x) * [1, 0], [[0.268941, 0]] * 2, [[0.196612, -0.196612]] * 2),
     ),
-    "sure and right or sure and wrong": given(x=[[1000, 0], [1000, 0]])(
+    "confident logits, right and wrong": given(x=[[1000, 0], [1000, 0]])(
         case(lambda x: ops.cross_entropy(x, [0, 1]), [0, 1000], [[0, 0], [1, -1]]),
     ),
     "a target that is no distribution": given(x=[[0, 0]], t=[[1, 2]])(
@@ -297,7 +297,7 @@ EXTREMES = {
         case(lambda x: sigmoid(x), [0, 0, 0.5, 1], [0, 0, 0.25, 0]),
         case(lambda x: ops.tanh(x), [-1, -1, 0, 1], [0, 0, 1, 0]),
     ),
-    "smooth rectifiers far out": given(x=[-1000, 1000])(
+    "smooth rectifiers at large inputs": given(x=[-1000, 1000])(
         case(lambda x: ops.gelu(x), [0, 1000], [0, 1]),
         case(lambda x: ops.silu(x), [0, 1000], [0, 1]),
         case(lambda x: ops.elu(x), [-1, 1000], [0, 1]),
@@ -332,14 +332,14 @@ SECOND_ORDER = {
         ),
         case(lambda x: grad(lambda x: ops.sum(ops.relu(x) ** 2))(x), [0, 4], [0, 2]),
     ),
-    "through the shortcut of cross entropy": given(x=[[0, 0]])(
+    "through the custom VJP of cross entropy": given(x=[[0, 0]])(
         case(
             lambda x: grad(lambda x: ops.sum(ops.cross_entropy(x, [0])))(x) * [1, 0],
             [[-0.5, 0]],
             [[0.25, -0.25]],
         ),
     ),
-    "a penalty on the slope of a convolution": given(x=[1, 2, 3], k=[1, 2])(
+    "a penalty on the gradient of a convolution": given(x=[1, 2, 3], k=[1, 2])(
         case(
             lambda x, k: ops.sum(grad(lambda x: ops.sum(slide(ops.conv1d, x, k) ** 2))(x) ** 2),
             2420,
@@ -358,7 +358,7 @@ UNSTABLE = {
         case(lambda x: log(1 - sigmoid(x)), [0, -1000], [0, -1]),
         case(lambda x: log(1 + exp(x)), [0, 1000], [0, 1]),
     ),
-    "a speck beside one": given(x=1e-20)(
+    "a tiny number added to one": given(x=1e-20)(
         case(lambda x: log(1 + x), 1e-20, 1),
         case(lambda x: log(1 - x), -1e-20, -1),
         case(lambda x: exp(x) - 1, 1e-20, 1),
@@ -366,16 +366,16 @@ UNSTABLE = {
     "the complement of near certainty": given(x=40)(
         case(lambda x: 1 - sigmoid(x), 4.24835e-18, -4.24835e-18),
     ),
-    "the logarithm of a vanishing share": given(x=[1000, 0])(
+    "the logarithm of a vanishing probability": given(x=[1000, 0])(
         case(lambda x: log(softmax(x)), [0, -1000], [-1, 1]),
         case(lambda x: log(2 * softmax(x)), [LOG_2, -999.307], [-1, 1]),
     ),
 }
 AS_WRITTEN = {
     "logarithms of saturated values": [[-inf, 0], [0, inf], [0, -inf], [0, -inf], [0, inf]],
-    "a speck beside one": [0, 0, 0],
+    "a tiny number added to one": [0, 0, 0],
     "the complement of near certainty": [0],
-    "the logarithm of a vanishing share": [[0, -inf], [LOG_2, -inf]],
+    "the logarithm of a vanishing probability": [[0, -inf], [LOG_2, -inf]],
 }
 
 NEGATION = {"two negations": given(x=[-1, 2])(case(lambda x: ops.negative(-x), [-1, 2], [1, 1]))}

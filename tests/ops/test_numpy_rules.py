@@ -1,4 +1,4 @@
-"""Ops follow NumPy where samples do not go: scalars, empty arrays, integers, NaN and ties."""
+"""Ops match NumPy on what samples leave out: scalars, empty arrays, integers, NaN and ties."""
 
 import itertools
 from functools import partial
@@ -230,7 +230,7 @@ def test_result_dtype(expression, given, expected, reference):
 
 
 def results_and_gradients(case, reference):
-    """From float64 inputs, whatever the default float is."""
+    """Return a case's results and gradients for float64 inputs, under the current default float."""
     inputs, random = Inputs(), case.random(0)
 
     def bind(draw):

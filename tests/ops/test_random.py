@@ -99,7 +99,7 @@ def test_integers_beyond_32_bits():
 
 @pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
 def test_draws_are_independent(draw):
-    """Of another in the same call, of the next call's, of another seed's, and of neighbours."""
+    """Compare with a second draw, the next call, another seed, and neighbouring elements."""
     twice = netcli.jit(lambda: (draw(), draw()), device="reference")
     (first, second), (later, _) = twice(), twice()
     for other in (second, later, drawn(draw, seed=1), np.roll(first, 1)):

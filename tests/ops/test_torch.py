@@ -27,7 +27,7 @@ def every(*arguments, **choices):
 
 
 def tied(*shape):
-    """Few values, 0 among them: the kinks and ties that an op's own samples avoid."""
+    """Small integers, including 0, which hit the kinks and ties that an op's samples avoid."""
     return Draw(shape, lambda random, shape: random.integers(-2, 3, shape).astype(float))
 
 
@@ -117,7 +117,7 @@ CASES += [
 
 
 def by_torch(case, check):
-    """The results, and then the gradients under the subject's cotangents."""
+    """Return PyTorch's results, and then its gradients for the check's cotangents."""
     names = (f"input {number}" for number in itertools.count(1))
     inputs = []
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 
 def tensor(x):
-    """Python's floats stay exact."""
+    """Convert to a tensor, keeping Python floats in float64."""
     return x if torch.is_tensor(x) else torch.as_tensor(np.array(x))
 
 
@@ -161,7 +161,7 @@ def pooling(function, fill):
 
 
 def averaging(function):
-    """PyTorch pads both ends alike, so the share of real cells is divided out by hand."""
+    """Average over the unpadded elements by hand, since PyTorch only pads symmetrically."""
     pool = pooling(function, 0.0)
     return lambda x, *rest, **named: (
         pool(x, *rest, **named) / pool(torch.ones_like(x), *rest, **named)
