@@ -11,7 +11,7 @@ FIXTURE_FILE = Path(__file__).with_name("pytorch_specimens.npz")
 
 
 def seeded(*shape):
-    """Return two random rows, from a generator whose stream NumPy keeps the same across releases."""
+    """Return two random rows, from a generator that NumPy keeps the same in every release."""
     return np.random.RandomState(0).standard_normal((2, *shape)).astype(np.float32)
 
 

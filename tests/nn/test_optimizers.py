@@ -99,7 +99,7 @@ def optax_lamb(optax, matrices):
 
 
 def optax_muon(optax, matrices):
-    """Build Muon with `trace`, since Optax's own Nesterov step corrects bias, unlike the paper's."""
+    """Build Muon with `trace`, since Optax's Nesterov step corrects bias, unlike the paper's."""
     unscaled = optax.contrib.muon(1, beta=0, eps=0, nesterov=False, consistent_rms=0.2)
     hidden = optax.chain(optax.trace(0.95, nesterov=True), unscaled, optax.scale(-1))
     parts = {True: hidden, False: optax.scale_by_adam()}

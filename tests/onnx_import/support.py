@@ -68,7 +68,7 @@ def run_onnxruntime(model, *inputs, output=None):
 
 
 def rows(*shape, count=12):
-    """Write `rows.npz`, with two classes that differ in the first channel, and return its inputs."""
+    """Write `rows.npz`, with two classes that differ in the first channel. Return its inputs."""
     x = np.random.default_rng(1).normal(size=(count, *shape)).astype(np.float32)
     x[..., 0] += (y := np.arange(count) % 2).reshape(-1, *[1] * (len(shape) - 1))
     np.savez("rows.npz", x=x, y=y)

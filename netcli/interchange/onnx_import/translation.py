@@ -145,7 +145,7 @@ class _Translation:
         return value
 
     def _subgraph(self, graph: GraphProto, frame: _Frame, *inputs: Value) -> list[Value]:
-        """Translate a subgraph. It may run many times or never, so it freezes running statistics."""
+        """Translate a subgraph. It may run many times or never, so running statistics are fixed."""
         given = dict(zip((each.name for each in graph.input), inputs, strict=True))
         values, mode = frame.values.new_child(given), replace(frame.mode, live=frozenset())
         return self.graph(graph, replace(frame, values=values, mode=mode, depth=frame.depth + 1))
