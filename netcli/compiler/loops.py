@@ -107,4 +107,4 @@ def loop_programs(loop: Node) -> tuple[Program, Program, dict[Node, Window]]:
     }
     start = Program(updates=dict(zip(body.carries, firsts, strict=True)))
     updates = dict(zip([*body.carries, *slots], body.results, strict=True))
-    return start, Program(updates=updates, steady=set(body.shared)), windows
+    return start, Program(updates=updates, invariant=set(body.shared)), windows

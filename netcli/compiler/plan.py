@@ -121,7 +121,7 @@ def make_plan(program: Program, target: Target, turns: int = 1) -> Plan:
             kernels.append(_planned(_write_back(value, variable), target))
             overwrites[kernels[-1].results[0]] = variable
     exchanged = {x: at for k in kernels if isinstance(k, Exchange) for x, at in k.members.items()}
-    once, often = split_setup(kernels, program.steady, {*overwrites, *exchanged})
+    once, often = split_setup(kernels, program.invariant, {*overwrites, *exchanged})
     setup, waves = (arrange(each, overwrites, target.threads) for each in (once, often))
     if target.threads:
         waves = across_turns(waves, overwrites, turns, target.threads)
@@ -129,7 +129,7 @@ def make_plan(program: Program, target: Target, turns: int = 1) -> Plan:
     made_once = {x for kernel in once for x in kernel.results}
     kept = {*map(storage, program.outputs), *(x for k in often for x in k.loads if x in made_once)}
     sweeps, arena = _memory([*setup, *waves], kept, overwrites, exchanged, target.threads)
-    return Plan(program.steady, setup, waves, sweeps, arena, overwrites, program.outputs)
+    return Plan(program.invariant, setup, waves, sweeps, arena, overwrites, program.outputs)
 
 
 def _kernels_in(wave: Wave) -> list[Kernel]:

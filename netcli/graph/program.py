@@ -15,12 +15,12 @@ class Program:
     """A pure function from variables to outputs and to the next values of some variables.
 
     Every node reads the variables' old values; the updates are applied together at the end.
-    `steady` variables seldom change between runs, so values that depend only on them are cached.
+    `invariant` variables seldom change between runs, so values that depend only on them are cached.
     """
 
     outputs: Sequence[Node] = ()
     updates: Mapping[Node, Node] = field(default_factory=dict)
-    steady: Set[Node] = frozenset()
+    invariant: Set[Node] = frozenset()
 
     def __post_init__(self) -> None:
         for old, new in self.updates.items():
@@ -34,7 +34,7 @@ class Program:
     def with_results(self, results: Sequence[Node]) -> Program:
         count = len(self.outputs)
         updates = dict(zip(self.updates, results[count:], strict=True))
-        return Program(results[:count], updates, self.steady)
+        return Program(results[:count], updates, self.invariant)
 
     def stabilised(self) -> Program:
         return self.with_results(stabilised(self.results))

@@ -27,7 +27,7 @@ from netcli.system.ranks import ALONE, Ranks
 def program_of(outputs: Sequence[Node]) -> Program:
     """One that leaves the weights alone, so that what comes of them alone is kept between runs."""
     weights = {x for x in topological(outputs) if x.op is variable and is_in_the_model(x)}
-    return Program(outputs, steady=weights).rewritten(reorder).stabilised()
+    return Program(outputs, invariant=weights).rewritten(reorder).stabilised()
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ def test_evaluation_packs_weights_and_folds_batch_norm_once():
 def test_what_comes_of_steady_variables_is_kept_only_on_a_promise(cpu):
     inputs = Inputs()
     x, weight = inputs.normal(9, 40), inputs.normal(30, 40)
-    (executable,) = cpu.compile([Program([x @ weight.T], steady={weight})])
+    (executable,) = cpu.compile([Program([x @ weight.T], invariant={weight})])
     (first,) = executable.run(inputs)
     inputs["input 0"] *= 2
     inputs["input 1"] *= 4
