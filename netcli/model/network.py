@@ -72,9 +72,6 @@ class Forward:
 
     def __post_init__(self) -> None:
         check_augmentation(self.config, self.encoding)
-        for target in self.encoding.targets[:1]:
-            width = target.shape[-1] if target.kind == "number" else len(target.classes)
-            self.scope = replace(self.scope, outputs=width)
         self.inputs = {name: self._input(name) for name in self.batch.inputs}
         with made_by(Origin("batch")):
             self.targets = {

@@ -47,7 +47,6 @@ class Scope:
     dtype: DType
     path: str = ""
     is_training: bool = True
-    outputs: int = 0  # the width that the first target needs, for a plugin's own output layer
     is_frozen: bool = False  # if so, running statistics are not updated either
     steps_done: Node = field(default_factory=lambda: variable("progress/steps", (), np.int64))
 

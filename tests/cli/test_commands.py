@@ -146,13 +146,13 @@ def test_a_layer_may_give_one_number_for_each_row():
     assert "score, column, head 3: " in output
 
 
-def test_a_plugin_may_take_a_built_in_name_and_ask_for_the_targets_width():
+def test_a_plugin_may_take_a_built_in_name():
     Path("layers.py").write_text(
         "from netcli import Node\nfrom netcli.extend import Scope, layer\n"
-        "@layer\ndef lstm(scope: Scope, x: Node, /) -> Node:\n"
-        "    return x @ scope.parameter('weight', (x.shape[-1], scope.outputs))\n"
+        "@layer\ndef lstm(scope: Scope, x: Node, /, units: int) -> Node:\n"
+        "    return x @ scope.parameter('weight', (x.shape[-1], units))\n"
     )
-    flags = "--set", "model=[lstm]", "--plugin", "layers.py"
+    flags = "--set", "model=[lstm: 3]", "--plugin", "layers.py"
     assert "lstm 3: 45 parameters" in in_new_process("-m", "netcli", "check", PENGUINS, *flags)
 
 

@@ -36,7 +36,7 @@ CONFIGS = {
     "ranges": "{data: {train: {random: {rows: 40, shape: 2}}}, sweep: {train.l2: [0, 1]}}",
     "text": "{data: {train: text.txt, context: 2}, model: [embedding: 2, head]}",
 }
-SCOPE = ["parameter", "state", "carry", "within", "is_training", "dtype", "outputs"]
+SCOPE = ["parameter", "state", "carry", "within", "is_training", "dtype"]
 SHORTLY = "--set train.steps=1 --device reference"
 COMMANDS = [
     f"train classes.yaml {SHORTLY}",
