@@ -55,7 +55,7 @@ def _directions(gradient: Array, random: "np.random.Generator") -> Iterator[tupl
         yield f"at {list(map(int, np.unravel_index(element, gradient.shape)))}", direction
     yield "along a random direction", random.choice([-1, 1], gradient.shape) / gradient.size**0.5
     if 0 < (length := np.linalg.norm(gradient)) < np.inf:
-        yield "along itself", gradient / length
+        yield "along its own direction", gradient / length
 
 
 def _check_direction(

@@ -26,7 +26,7 @@ def read_safetensors(path: Path, named_at: Place | None) -> dict[str, Array | st
     except OSError as error:
         raise input_error(f"cannot read {path}: {os_cause(error)}", named_at) from None
     except (safetensors.SafetensorError, ValueError) as error:
-        message = f"{path} is not a whole safetensors file"
+        message = f"{path} is not a valid safetensors file"
         cause = str(error).rpartition(": ")[2][:200]
         raise input_error(message, named_at, label=cause, help="save or fetch it again") from None
 

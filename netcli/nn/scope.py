@@ -66,7 +66,7 @@ class Scope:
     def carry(self, state: Node, value: Node) -> None:
         """Make `value` the value of `state` in the next step."""
         if state not in self.ledger.initialisers or state in self.ledger.parameters:
-            raise ShapeError("`carry` takes a node that `state` gave")
+            raise ShapeError("`carry` takes a node that `state` returned")
         if value.shape != state.shape:
             name = state.attributes["name"]
             raise ShapeError(f"{name} has the shape {state.shape}, and cannot carry {value.shape}")

@@ -44,7 +44,7 @@ def as_real(
     if not isinstance(value, Real) or not low <= float(value) <= high:
         within = f" from {low} to {high}" if high < math.inf else f" of {low} or more"
         within = within if low > -math.inf else ""
-        raise ShapeError(f"{name} needs a fixed number{within} for {what}, but got {value}")
+        raise ShapeError(f"{name} needs a constant{within} for {what}, but got {value}")
     return float(value)
 
 

@@ -120,7 +120,7 @@ def test_a_layer_keeps_running_statistics(tmp_path):
         (lambda scope, x: None, "must return a node"),
         (lambda scope, x: x.T, "with the batch first"),
         (lambda scope, x: scope.carry(scope.state("a", (2,)), x), "cannot carry (32, 15)"),
-        (lambda scope, x: scope.carry(scope.parameter("a", x.shape), x), "that `state` gave"),
+        (lambda scope, x: scope.carry(scope.parameter("a", x.shape), x), "that `state` returned"),
         (lambda scope, x: [scope.parameter("a", (n,)) for n in (1, 2)], "in two shapes"),
         (lambda scope, x: scope.parameter("a", (), "one"), "no initialiser `one`"),
     ],

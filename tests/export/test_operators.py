@@ -184,10 +184,10 @@ def test_a_free_batch_is_right_at_every_size(function):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda x: ops.add(*ops.unstack(x)), "steps change"),
-        (lambda x: x * x.shape[0] ** 2, "does not grow evenly"),
-        (lambda x: x * (1 / x.shape[0]), "does not grow evenly"),
-        (lambda x: x + np.arange(x.shape[0], dtype=np.float32)[:, None], "does not grow evenly"),
+        (lambda x: ops.add(*ops.unstack(x)), "operators change"),
+        (lambda x: x * x.shape[0] ** 2, "is not linear in"),
+        (lambda x: x * (1 / x.shape[0]), "is not linear in"),
+        (lambda x: x + np.arange(x.shape[0], dtype=np.float32)[:, None], "is not linear in"),
     ],
 )
 def test_a_batch_that_cannot_be_freed_is_refused(function, cause):

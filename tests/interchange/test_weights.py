@@ -198,7 +198,7 @@ def test_damaged_files():
     damaged = [b"", whole[:20], whole[:-1], whole + b"0", b"\xff" * 8 + whole[8:]]
     for content in (*damaged, struct.pack("<Q", len(vast)) + vast):
         Path("w.safetensors").write_bytes(content)
-        assert "is not a whole safetensors file" in error_output(start)
+        assert "is not a valid safetensors file" in error_output(start)
     assert "there is no file" in error_output("absent.safetensors")
     assert "may run code" in error_output("model.pth")
 

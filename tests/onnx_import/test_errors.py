@@ -77,7 +77,7 @@ def test_a_mistake_in_the_config(parts, message):
             "the Relu `y`, on (4, 4): netcli does not know its attribute `slope`",
         ),
         ("y = Cast<to=3>(x)", "netcli has no dtype int8"),
-        ("y = Add(x, lost)", "nothing before it gives `lost`"),
+        ("y = Add(x, lost)", "no earlier node produces `lost`"),
         ("y = ReduceSum<keepdims=0>(x)", "whose first axis is the batch"),
         ("y = own.Forever(x)", "nest at most 30 deep"),
         ("y = Loop(, , x) <body = b (i, c, v) => (c, v) {}>", "at most 20,000 operators"),

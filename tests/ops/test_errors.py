@@ -26,7 +26,7 @@ MATRIX, SERIES, IMAGES = floats(2, 3), floats(1, 5, 2), floats(1, 4, 4, 2)
 BAD_CALLS = [
     (ops.clip, (MATRIX, floats(2)), "(2, 3) with (2,)"),
     (ops.softmax, (MATRIX, 2), "(2, 3)"),
-    (ops.leaky_relu, (MATRIX, floats()), "fixed number"),
+    (ops.leaky_relu, (MATRIX, floats()), "needs a constant"),
     (ops.sum, (MATRIX, (0, -2)), "(2, 3)"),
     (ops.sum, (MATRIX, True), "True"),
     (ops.max, (floats(2, 0), 1), "(2, 0)"),
@@ -81,7 +81,7 @@ BAD_CALLS = [
     (ops.random_integers, (3, 4, 4), "4 to 4"),
     (ops.dropout, (MATRIX, None), "None"),
     (ops.arange, (0, 5, 0), "steps of 0"),
-    (ops.arange, (floats(),), "fixed number"),
+    (ops.arange, (floats(),), "needs a constant"),
     (ops.eye, (2, 2, 0.5), "0.5"),
 ]
 

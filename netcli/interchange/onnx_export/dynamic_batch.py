@@ -25,12 +25,12 @@ def with_dynamic_batch(build: Callable[[int], OnnxGraph]) -> OnnxGraph:
         alike = {each: x for each, x in built.items() if x.block == built[size].block}
         if len(alike) == 3:
             return _make_dynamic(alike)
-    raise _fixed_batch_error("its steps change with the number of rows")
+    raise _fixed_batch_error("its operators change with the number of rows")
 
 
 def _fixed_batch_error(cause: str) -> InputError:
     hint = "its formulas must treat each row alone, and an `onnx` file have a batch of 1 or of any"
-    return input_error(f"this model cannot have a free batch dimension: {cause}", help=hint)
+    return input_error(f"this model cannot have a dynamic batch dimension: {cause}", help=hint)
 
 
 def _make_dynamic(graphs: Mapping[int, OnnxGraph]) -> OnnxGraph:
@@ -78,4 +78,4 @@ def _fit_linear(seen: Mapping[int, Array]) -> tuple[Array, Array]:
         offset = np.asarray(a - slope * size)
         if all(np.array_equal(slope * n + offset, array) for n, array in seen.items()):
             return slope, offset
-    raise _fixed_batch_error("one of its constants does not grow evenly with the number of rows")
+    raise _fixed_batch_error("one of its constants is not linear in the number of rows")

@@ -47,7 +47,7 @@ def _batch_of(inputs: Nodes) -> int:
 def _output(model: ModelProto, values: Mapping[str, Value], rows: int) -> Node:
     output = values[name := model.graph.output[0].name]
     if not isinstance(output, Node) or output.shape[:1] != (rows,):
-        found = f"has the shape {output.shape}" if isinstance(output, Node) else "is no tensor"
+        found = f"has the shape {output.shape}" if isinstance(output, Node) else "is not a tensor"
         raise ShapeError(
             f"for a batch of {rows}, `{printable(name)}` {found}; "
             "choose an `output` whose first axis is the batch"
@@ -87,7 +87,7 @@ def _rewrite_batch_size(
         shapes[name] = (batch, *x.shape[1:])
     for node in wide.graph.node:
         if model.functions or subgraphs_of(node) or _may_mix_rows(node, varying):
-            raise ShapeError("shapes cannot show that its rows stay apart")
+            raise ShapeError("an operator may mix the rows of the batch")
         slot = {"Reshape": 1, "Resize": 3}.get(node.op_type)
         if slot and any(node.input[slot:]) and varying.intersection(node.output):
             if any(each.name == "axes" for each in node.attribute):

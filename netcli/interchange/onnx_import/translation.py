@@ -88,7 +88,7 @@ class _Translation:
     def _count(self, frame: _Frame, operators: int = 1) -> None:
         self.operators += operators
         if self.operators > MAX_OPERATORS:
-            raise ShapeError(f"at most {MAX_OPERATORS:,} operators can be written out")
+            raise ShapeError(f"at most {MAX_OPERATORS:,} operators are allowed, once unrolled")
         if frame.depth > MAX_NESTING:
             raise ShapeError(f"functions and subgraphs nest at most {MAX_NESTING} deep")
 
@@ -165,7 +165,7 @@ def _run_converter(converter: Converter, inputs: Sequence[Any], settings: Mappin
 
 def _value(name: str, frame: _Frame) -> Any:
     if name and name not in frame.values:
-        raise ShapeError(f"nothing before it gives `{printable(name)}`")
+        raise ShapeError(f"no earlier node produces `{printable(name)}`")
     return frame.values[name] if name else None
 
 
