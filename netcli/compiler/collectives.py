@@ -25,7 +25,7 @@ all_reduce: Op[Node] = Op(
     "_all_reduce",
     "The sum of `x` over all ranks. `tag` identifies it, and is the same on every rank.",
     lambda x, ranks, tag: Node.of(all_reduce, [x], x.shape, x.dtype, ranks=ranks, tag=tag),
-    meaning=_all_reduce_meaning,
+    reference=_all_reduce_meaning,
     form=Collective(),
 )
 

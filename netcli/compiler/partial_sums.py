@@ -9,8 +9,8 @@ import math
 from netcli import ops
 from netcli.graph import Node, Rules
 from netcli.graph.forms import Reduction
-from netcli.ops.arguments import replaced
-from netcli.ops.slicing import along
+from netcli.ops.arguments import replace_at
+from netcli.ops.slicing import index_axis
 
 MAX_COLUMN_LENGTH = 1024  # elements added into one accumulator
 MAX_ROW_LENGTH = 4096  # longer, since each vector lane has its own accumulator
@@ -28,8 +28,11 @@ def choose_blocks(length: int, block: int) -> tuple[int, int]:
 
 def split_blocks(x: Node, axis: int, count: int, block: int) -> tuple[Node, Node]:
     """Return `x` with `axis` split into `count` blocks of length `block`, and the remainder."""
-    shape = replaced(x.shape, axis, count, block)
-    whole, rest = along(x, axis, slice(count * block)), along(x, axis, slice(count * block, None))
+    shape = replace_at(x.shape, axis, count, block)
+    whole, rest = (
+        index_axis(x, axis, slice(count * block)),
+        index_axis(x, axis, slice(count * block, None)),
+    )
     return ops.reshape(whole, shape), rest
 
 

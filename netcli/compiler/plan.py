@@ -24,7 +24,7 @@ from netcli.compiler.simplify import simplify
 from netcli.graph import Node, Program, Rules, made_by
 from netcli.graph.forms import Collective
 from netcli.graph.loops import fresh_variable
-from netcli.graph.traversal import expanded
+from netcli.graph.traversal import expand_composites
 
 CALL_BYTES = 1000  # roughly what a backend's table takes for one kernel call
 
@@ -121,7 +121,7 @@ class LoopKernel(Kernel):
 def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
     """Compile `program` for `target`. For a loop's body, `iterations` is the trip count."""
     # Lowering looks through its operands, so they are simplified first.
-    program = program.with_results(expanded(program.results)).rewritten(simplify)
+    program = program.with_results(expand_composites(program.results)).rewritten(simplify)
     program = program.rewritten(simplify | target.lowering | partial_sums)
     program = _copy_aliased_results(bucket_all_reduces(trim_loops(merge_loops(program))))
     replaces = {storage(value): variable for variable, value in program.updates.items()}
@@ -135,7 +135,7 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
             kernels.append(_generate_code(_write_back(value, variable), target))
             overwrites[kernels[-1].results[0]] = variable
     bucketed = {x: at for k in kernels if isinstance(k, AllReduce) for x, at in k.members.items()}
-    once, every_run = split_setup(kernels, program.steady, {*overwrites, *bucketed})
+    once, every_run = split_setup(kernels, program.invariant, {*overwrites, *bucketed})
     setup, barrier_groups = (
         form_barrier_groups(each, overwrites, target.threads) for each in (once, every_run)
     )
@@ -153,7 +153,7 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
         [*setup, *barrier_groups], kept, overwrites, bucketed, target.threads
     )
     return Plan(
-        program.steady, setup, barrier_groups, block_loops, arena, overwrites, program.outputs
+        program.invariant, setup, barrier_groups, block_loops, arena, overwrites, program.outputs
     )
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from netcli.graph import Array
 
-MAX_ELEMENTS = 100  # of one input that are moved alone; a random direction covers the rest
+MAX_ELEMENTS = 100  # of an input are perturbed one by one; a random direction covers the rest
 
 
 @dataclass(frozen=True)
 class Mismatch:
-    """The worst disagreement in one comparison. NaN and other impossible values are `inf` off."""
+    """The largest error in one comparison. A NaN or an infinity counts as an infinite error."""
 
     error: float
     what: str = ""
@@ -28,10 +28,10 @@ class Mismatch:
 
 
 def compare(what: str, found: Array, expected: Array, scale: float | None = None) -> Mismatch:
-    """The error relative to the expected value, or to `scale` if that is larger.
+    """Return the largest error, relative to the expected value or to `scale` if that is larger.
 
-    `scale` defaults to the typical size of `expected`, at least 1: a sum that cancels to nearly
-    nothing still carries the rounding of its terms.
+    `scale` defaults to the root mean square of `expected`, and at least 1, because a sum that
+    cancels to nearly zero still has the rounding error of its terms.
     """
     if not expected.size:
         return Mismatch(0.0)
@@ -44,7 +44,7 @@ def compare(what: str, found: Array, expected: Array, scale: float | None = None
     return Mismatch(float(errors[index]), what, index, float(found[index]), float(expected[index]))
 
 
-def against_differences(
+def compare_with_differences(
     what: str,
     gradient: Array,
     x: Array,
@@ -52,22 +52,22 @@ def against_differences(
     step: float,
     random: "np.random.Generator",
 ) -> list[Mismatch]:
-    """Compare `gradient` with the slope of a function, whose `change` between points is given."""
+    """Compare `gradient` with central differences, where `change(a, b)` is `f(b) - f(a)`."""
 
-    def slope(direction: Array) -> float:
+    def derivative(direction: Array) -> float:
         return change(x - step * direction, x + step * direction) / (2 * step)
 
-    slopes = gradient.copy()
+    numerical = gradient.copy()
     for element in random.permutation(x.size)[:MAX_ELEMENTS]:
         direction = np.zeros(x.shape)
         direction.flat[element] = 1
-        slopes.flat[element] = slope(direction)
-    worst = compare(what, gradient, slopes, scale=1.0)
+        numerical.flat[element] = derivative(direction)
+    worst = compare(what, gradient, numerical, scale=1.0)
     mismatches = [replace(worst, point=float(x[worst.index])) if x.size else worst]
     if x.size > MAX_ELEMENTS:
         direction = random.choice(np.array([-1.0, 1.0]), x.shape)
-        found, expected = np.sum(gradient * direction), np.array(slope(direction))
-        along = compare(what, np.array(found), expected, max(1.0, float(np.linalg.norm(slopes))))
+        found, expected = np.sum(gradient * direction), np.array(derivative(direction))
+        along = compare(what, np.array(found), expected, max(1.0, float(np.linalg.norm(numerical))))
         what = f"{what}, along a random direction"
         mismatches.append(Mismatch(along.error, what, None, along.found, along.expected))
     return mismatches

@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation. A gradient is ordinary graph, so it can be differentiated again."""
+"""Reverse-mode autodiff. A gradient is made of ordinary nodes, so it is differentiable too."""
 
 import functools
 from collections.abc import Sequence
@@ -14,18 +14,18 @@ from netcli.graph.traversal import topological
 def gradients(
     outputs: Sequence[Node], wrt: Sequence[Node], cotangents: Sequence[Node] | None = None
 ) -> list[Node]:
-    """The gradient of the sum of `outputs`, each weighted by its cotangent, for each of `wrt`.
+    """Return the vector-Jacobian product of `outputs` and `cotangents` for each of `wrt`.
 
-    Each of `wrt` should be a variable or a `distinct` node. Any other is shared with every equal
-    node, and a stable form may bypass it.
+    Cotangents default to ones. Each of `wrt` should be a variable or a `distinct` node: any other
+    node is shared with every equal one, and a stabilising rewrite may bypass it.
     """
     if cotangents is None:
         cotangents = [uniform(1, output.shape, output.dtype) for output in outputs]
     varying, oldest = set(wrt), min((x.serial for x in wrt), default=0)
 
     @functools.cache
-    def stand_in(node: Node) -> Node | None:
-        """An equal node that is differentiated instead: a stable form, or a composite's body."""
+    def surrogate(node: Node) -> Node | None:
+        """Return the stable form or the expansion to differentiate in place of `node`, if any."""
         with made_by(node.origin):
             stable = stabilise(node)
         return node.expansion if stable is None and is_transparent(node) else stable
@@ -33,7 +33,7 @@ def gradients(
     def sources(node: Node) -> Sequence[Node]:
         if node.serial <= oldest:  # it was made too early to depend on any of `wrt`
             return []
-        other = stand_in(node)
+        other = surrogate(node)
         return [other] if other is not None else node.inputs if node.op.pullback else []
 
     order = topological(outputs, sources)
@@ -41,9 +41,9 @@ def gradients(
         if _has_gradient(node) and not varying.isdisjoint(sources(node)):
             varying.add(node)
 
-    totals: dict[Node, Any] = {}  # a tuple's cotangent is a dict of those of its parts
+    totals: dict[Node, Any] = {}  # a tuple's cotangent is a dict by element number
 
-    def receive(node: Node, cotangent: Any) -> None:
+    def accumulate(node: Node, cotangent: Any) -> None:
         if cotangent is None or node not in varying or not _has_gradient(node):
             return
         if node.is_tuple:
@@ -54,20 +54,22 @@ def gradients(
             totals[node] = totals[node] + cotangent if node in totals else cotangent
 
     for output, cotangent in zip(outputs, cotangents, strict=True):
-        receive(output, cotangent)
-    written: dict[Node, Node] = {}  # for each node of a composite's body, that composite
+        accumulate(output, cotangent)
+    owners: dict[Node, Node] = {}  # the composite whose expansion each node belongs to
     for node in reversed(order):
         if node not in totals or varying.isdisjoint(sources(node)):
             continue
-        whole = written.get(node, node)
-        newest = max((x.serial for x in whole.inputs), default=0)
-        written |= {x: whole for x in sources(node) if x.serial > newest}
-        with made_by(replace(node.origin, work=f"the gradient of `{whole.op.name}`")):
-            shares: Sequence[Any] = [totals[node]]
-            if stand_in(node) is None and node.op.pullback:
-                shares = node.op.pullback(totals[node], node, *node.inputs, **node.attributes)
-            for source, share in zip(sources(node), shares, strict=True):
-                receive(source, share)
+        owner = owners.get(node, node)
+        newest = max((x.serial for x in owner.inputs), default=0)
+        owners |= {x: owner for x in sources(node) if x.serial > newest}
+        with made_by(replace(node.origin, work=f"the gradient of `{owner.op.name}`")):
+            input_cotangents: Sequence[Any] = [totals[node]]
+            if surrogate(node) is None and node.op.pullback:
+                input_cotangents = node.op.pullback(
+                    totals[node], node, *node.inputs, **node.attributes
+                )
+            for source, contribution in zip(sources(node), input_cotangents, strict=True):
+                accumulate(source, contribution)
     return [totals[x] if x in totals else uniform(0, x.shape, x.dtype) for x in wrt]
 
 

@@ -14,7 +14,7 @@ _FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 
 def read_safetensors(path: Path, named_at: Place | None) -> dict[str, Array | str]:
-    """Its arrays of floats. Any other, such as a counter or quantised weights, gives its type."""
+    """Return a file's float arrays by name. An array of another dtype maps to the dtype's name."""
     with from_extra("safetensors", "reading a safetensors file", named_at):
         import safetensors
     if not path.is_file():  # a device could be read for ever
@@ -26,7 +26,7 @@ def read_safetensors(path: Path, named_at: Place | None) -> dict[str, Array | st
     except OSError as error:
         raise input_error(f"cannot read {path}: {os_cause(error)}", named_at) from None
     except (safetensors.SafetensorError, ValueError) as error:
-        message = f"{path} is not a whole safetensors file"
+        message = f"{path} is not a valid safetensors file"
         cause = str(error).rpartition(": ")[2][:200]
         raise input_error(message, named_at, label=cause, help="save or fetch it again") from None
 

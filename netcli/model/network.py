@@ -25,9 +25,9 @@ from netcli.model.namespace import Entry, Namespace
 from netcli.model.predictions import Prediction, need_rows
 from netcli.nn import Scope
 from netcli.nn.heads import Head
-from netcli.nn.imported import Onnx
 from netcli.nn.layers.inputs import written
-from netcli.nn.rows import Value
+from netcli.nn.onnx_layer import Onnx
+from netcli.nn.op_layers import Value
 from netcli.ops.conversion import distinct
 from netcli.ops.random import mix
 from netcli.ops.streams import random_stream
@@ -72,9 +72,6 @@ class Forward:
 
     def __post_init__(self) -> None:
         check_augmentation(self.config, self.encoding)
-        for target in self.encoding.targets[:1]:
-            width = target.shape[-1] if target.kind == "number" else len(target.classes)
-            self.scope = replace(self.scope, outputs=width)
         self.inputs = {name: self._input(name) for name in self.batch.inputs}
         with made_by(Origin("batch")):
             self.targets = {

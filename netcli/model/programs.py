@@ -10,14 +10,14 @@ from netcli.compiler.reorder import reorder
 from netcli.datasets import Encoding, Split, Target
 from netcli.errors import input_error
 from netcli.graph import Node, Program, float_default, topological, variable
-from netcli.graph.context import setting
+from netcli.graph.context import set_context
 from netcli.model.batch import Batch, reads
 from netcli.model.namespace import UnknownName, look_up
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
 from netcli.model.step import SEED, Training, build_step, is_in_the_model
 from netcli.nn import Ledger, Scope
-from netcli.nn.rows import Value
+from netcli.nn.op_layers import Value
 from netcli.ops.streams import takes_means
 from netcli.spec import Config
 from netcli.spec.formula import Formula
@@ -27,7 +27,7 @@ from netcli.system.ranks import SINGLE_PROCESS, Ranks
 def program_of(outputs: Sequence[Node]) -> Program:
     """One that leaves the weights alone, so that what comes of them alone is kept between runs."""
     weights = {x for x in topological(outputs) if x.op is variable and is_in_the_model(x)}
-    return Program(outputs, steady=weights).rewritten(reorder).stabilised()
+    return Program(outputs, invariant=weights).rewritten(reorder).stabilised()
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Model:
 
     def predicting(self, batch_size: int, names: Sequence[str] = ()) -> Predicting:
         """The named outputs, or else the predictions, or else the last output. None is random."""
-        with setting(takes_means, True), self.applied(None, batch_size) as forward:
+        with set_context(takes_means, True), self.applied(None, batch_size) as forward:
             predictions = build_objective(forward).predictions
         outputs = {name: _named_output(forward, name) for name in names}
         targets = [] if names else [each.target for each in predictions]

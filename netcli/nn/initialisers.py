@@ -1,4 +1,4 @@
-"""The first values of weights, whose last two axes are inputs and outputs."""
+"""Weight initialisers. A weight's last two axes are its inputs and outputs."""
 
 import math
 from collections.abc import Callable
@@ -25,20 +25,20 @@ def filled(value: float) -> Initialiser:
     return lambda random, shape: np.full(shape, value)
 
 
-def normal(deviation: float) -> Initialiser:
-    return lambda random, shape: random.normal(0, deviation, shape)
+def normal(std: float) -> Initialiser:
+    return lambda random, shape: random.normal(0, std, shape)
 
 
 def orthogonal(random: "np.random.Generator", shape: Shape) -> Array:
-    """Orthonormal columns, one for each output; or rows, if they are fewer."""
+    """Return a weight with orthonormal columns, or orthonormal rows if there are fewer rows."""
     inputs, outputs = math.prod(shape[:-1]), math.prod(shape[-1:])
     basis, triangle = np.linalg.qr(random.normal(size=(max(inputs, outputs), min(inputs, outputs))))
-    basis *= np.copysign(1, np.diag(triangle))  # QR's own choice of signs is not even-handed
+    basis *= np.copysign(1, np.diag(triangle))  # QR's own signs would bias the distribution
     return np.ascontiguousarray(basis if inputs >= outputs else basis.T).reshape(shape)
 
 
-def side_by_side(*initialisers: Initialiser) -> Initialiser:
-    """Equal blocks along the last axis, each drawn as if it were the whole weight."""
+def blockwise(*initialisers: Initialiser) -> Initialiser:
+    """Split the last axis into equal blocks, and initialise each as a weight of its own."""
 
     def draw(random: "np.random.Generator", shape: Shape) -> Array:
         block = (*shape[:-1], shape[-1] // len(initialisers))
@@ -48,11 +48,11 @@ def side_by_side(*initialisers: Initialiser) -> Initialiser:
 
 
 def transposed(initialiser: Initialiser) -> Initialiser:
-    """For a weight whose outputs come before its inputs."""
+    """Adapt `initialiser` to a weight whose output axis comes before its input axis."""
     return lambda random, shape: initialiser(random, (*shape[:-2], shape[-1], shape[-2])).mT.copy()
 
 
-# From the fans in and out, to the variance that keeps signals at one scale from layer to layer.
+# The variance, given fan-in and fan-out, that keeps activations at one scale from layer to layer.
 VARIANCES: dict[str, Callable[[int, int], float]] = {
     "glorot": lambda fan_in, fan_out: 2 / (fan_in + fan_out),  # Glorot and Bengio, 2010
     "he": lambda fan_in, fan_out: 2 / fan_in,  # He, Zhang, Ren and Sun, 2015
@@ -60,8 +60,8 @@ VARIANCES: dict[str, Callable[[int, int], float]] = {
 }
 
 
-def named(name: str | float) -> Initialiser:
-    """`ones`, any `InitialiserName`, or the deviation of a normal distribution."""
+def get_initialiser(name: str | float) -> Initialiser:
+    """Return the initialiser for `ones`, an `InitialiserName`, or a normal's standard deviation."""
     if not isinstance(name, str):
         return normal(name)
     if name == "orthogonal":
@@ -70,11 +70,11 @@ def named(name: str | float) -> Initialiser:
         return filled(name == "ones")
     if name not in get_args(InitialiserName):
         raise ShapeError(f"there is no initialiser `{name}`")
-    author, distribution = name.split("_")
+    scheme, distribution = name.split("_")
 
     def draw(random: "np.random.Generator", shape: Shape) -> Array:
         *window, inputs, outputs = (1, 1, *shape)
-        variance = VARIANCES[author](math.prod(window) * inputs, math.prod(window) * outputs)
+        variance = VARIANCES[scheme](math.prod(window) * inputs, math.prod(window) * outputs)
         if distribution == "normal":
             return random.normal(0, math.sqrt(variance), shape)
         return random.uniform(-math.sqrt(3 * variance), math.sqrt(3 * variance), shape)

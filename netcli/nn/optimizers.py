@@ -1,4 +1,4 @@
-"""An optimizer is a chain of small transforms, from the gradients to the changes of the weights."""
+"""Optimizers, each a chain of small transforms from gradients to weight updates."""
 
 import math
 from typing import Annotated
@@ -24,20 +24,20 @@ from netcli.nn.transforms import (
 Rates = PositiveFloat | dict[str, PositiveFloat]
 Rate = Annotated[Rates, Doc("The learning rate, or a map from layers to rates with a `default`.")]
 Decay = Annotated[float, Field(ge=0, lt=1)]
-Momentum = Annotated[Decay, Doc("The share of the last step's velocity to keep.")]
+Momentum = Annotated[Decay, Doc("The fraction of the last step's velocity to keep.")]
 MeanDecay = Annotated[Decay, Doc("Decay of the gradient's mean.")]
 SquareDecay = Annotated[Decay, Doc("Decay of the gradient's mean square.")]
-Epsilon = Annotated[PositiveFloat, Doc("Added to the root that divides each step.")]
+Epsilon = Annotated[PositiveFloat, Doc("Added to the denominator, for stability.")]
 WeightDecay = Annotated[NonNegativeFloat, Doc("Each step shrinks matrices by this times `lr`.")]
 
-# The odd quintic that Muon iterates. Five rounds take singular values from 0.002 up to near 1.
+# The odd quintic that Muon iterates. Five steps take singular values from 0.002 up to near 1.
 NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
-NEWTON_SCHULZ_ROUNDS = 5
-TYPICAL_ADAM_STEP = 0.2  # as a root mean square
+NEWTON_SCHULZ_STEPS = 5
+ADAM_UPDATE_RMS = 0.2
 
 
 def accumulate(scope: Scope, name: str, value: Node, decay: Node | float) -> Node:
-    """The sum of `value` over steps, in which earlier terms fade by `decay`."""
+    """Return `decay * previous + value`, which is kept as the state `name` for the next step."""
     previous = scope.state(name, value.shape)
     scope.carry(previous, current := decay * previous + value)
     return current
@@ -47,8 +47,8 @@ def running_mean(scope: Scope, name: str, value: Node, decay: Node) -> Node:
     return accumulate(scope, name, (1 - decay) * value, decay)
 
 
-def unbiased(scope: Scope, mean: Node, decay: Node) -> Node:
-    """A running mean, corrected for its start at zero."""
+def correct_bias(scope: Scope, mean: Node, decay: Node) -> Node:
+    """Correct a running mean for its bias towards its initial value of zero."""
     # One division for the step, instead of one for each element.
     return mean * (1 / (1 - decay ** (scope.steps_done + 1)))
 
@@ -60,7 +60,7 @@ def since_last_step(scope: Scope, name: str, value: Node) -> Node:
 
 
 @per_weight
-def descend(scope: Scope, weight: Node, update: Node, lr: Node) -> Node:
+def scale_by_learning_rate(scope: Scope, weight: Node, update: Node, lr: Node) -> Node:
     return -lr * update
 
 
@@ -70,7 +70,7 @@ def add_momentum(scope: Scope, weight: Node, update: Node, momentum: Node) -> No
 
 
 @per_weight
-def look_ahead(scope: Scope, weight: Node, update: Node, momentum: Node) -> Node:
+def add_nesterov_momentum(scope: Scope, weight: Node, update: Node, momentum: Node) -> Node:
     return update + momentum * accumulate(scope, "velocity", update, momentum)
 
 
@@ -80,7 +80,8 @@ def add_weight_decay(scope: Scope, weight: Node, update: Node, weight_decay: Nod
 
 
 @per_weight
-def scale_by_history(scope: Scope, weight: Node, update: Node, epsilon: Node) -> Node:
+def scale_by_rss(scope: Scope, weight: Node, update: Node, epsilon: Node) -> Node:
+    """Divide by the root of the sum of all squared gradients so far, as in Adagrad."""
     return update / (ops.sqrt(accumulate(scope, "sum_square", update * update, 1)) + epsilon)
 
 
@@ -99,34 +100,36 @@ def scale_by_adam(beta1: float, beta2: float, epsilon: float, amsgrad: bool = Fa
         if amsgrad:
             largest = scope.state("largest_mean_square", update.shape)
             scope.carry(largest, square := ops.maximum(largest, square))
-        return unbiased(scope, mean, beta1) / (ops.sqrt(unbiased(scope, square, beta2)) + epsilon)
+        return correct_bias(scope, mean, beta1) / (
+            ops.sqrt(correct_bias(scope, square, beta2)) + epsilon
+        )
 
     return scale(beta1=beta1, beta2=beta2, epsilon=epsilon)
 
 
 @per_weight
-def scale_by_trust(scope: Scope, weight: Node, update: Node) -> Node:
-    """Give the update its weight's norm, unless either is zero."""
+def scale_by_trust_ratio(scope: Scope, weight: Node, update: Node) -> Node:
+    """Rescale the update to its weight's norm, unless either norm is zero."""
     ratio = ops.divide_no_nan(ops.norm(weight), ops.norm(update))
     return ops.where(ratio == 0, 1, ratio) * update
 
 
 @per_weight
 def orthogonalise(scope: Scope, weight: Node, update: Node) -> Node:
-    """Bring the update's singular values near to one size, and its elements to that of Adam's."""
+    """Orthogonalise the update by Newton-Schulz iteration, and scale it to Adam's typical RMS."""
     x = ops.reshape(update, (-1, update.shape[-1]))
     x = x * ops.divide_no_nan(1, ops.norm(x))
     is_tall = x.shape[0] > x.shape[1]
     linear, cubic, quintic = NEWTON_SCHULZ
-    for _ in range(NEWTON_SCHULZ_ROUNDS):
+    for _ in range(NEWTON_SCHULZ_STEPS):
         gram = ops.matmul(x, x, transpose_a=is_tall, transpose_b=not is_tall)  # the smaller one
         higher = cubic * gram + quintic * (gram @ gram)
         x = linear * x + (x @ higher if is_tall else higher @ x)
-    return TYPICAL_ADAM_STEP * math.sqrt(max(x.shape)) * ops.reshape(x, update.shape)
+    return ADAM_UPDATE_RMS * math.sqrt(max(x.shape)) * ops.reshape(x, update.shape)
 
 
 def split_hidden(hidden: Transform, others: Transform) -> Transform:
-    """One transform for the hidden layers' matrices, and another for the remaining weights."""
+    """Apply `hidden` to the hidden layers' matrices, and `others` to the remaining weights."""
 
     def transform(scope: Scope, updates: Updates) -> Updates:
         edges = scope.ledger.at_edges
@@ -165,12 +168,15 @@ def scale_by_secant(lr: Rates, growth: float, reach: float) -> Transform:
 def sgd(
     lr: Rate = 0.01,
     momentum: Momentum = 0.0,
-    nesterov: Annotated[bool, Doc("Whether to step from where the velocity leads.")] = False,
+    nesterov: Annotated[bool, Doc("Whether to use Nesterov momentum.")] = False,
 ) -> Transform:
     """Stochastic gradient descent (Robbins and Monro, 1951), with momentum if asked."""
     if not momentum:
-        return descend(lr=lr)
-    return chain((look_ahead if nesterov else add_momentum)(momentum=momentum), descend(lr=lr))
+        return scale_by_learning_rate(lr=lr)
+    return chain(
+        (add_nesterov_momentum if nesterov else add_momentum)(momentum=momentum),
+        scale_by_learning_rate(lr=lr),
+    )
 
 
 @optimizer
@@ -181,20 +187,20 @@ def momentum(lr: Rate = 0.01, momentum: Momentum = 0.9) -> Transform:
 
 @optimizer
 def nesterov(lr: Rate = 0.01, momentum: Momentum = 0.9) -> Transform:
-    """Momentum that looks one step ahead (Nesterov, 1983; Sutskever et al., 2013)."""
+    """Gradient descent with Nesterov momentum (Nesterov, 1983; Sutskever et al., 2013)."""
     return sgd(lr, momentum, nesterov=True)
 
 
 @optimizer
 def adagrad(lr: Rate = 0.01, epsilon: Epsilon = 1e-10) -> Transform:
     """Steps divided by the root of all squared gradients so far (Duchi et al., 2011)."""
-    return chain(scale_by_history(epsilon=epsilon), descend(lr=lr))
+    return chain(scale_by_rss(epsilon=epsilon), scale_by_learning_rate(lr=lr))
 
 
 @optimizer
 def rmsprop(lr: Rate = 1e-3, rho: SquareDecay = 0.9, epsilon: Epsilon = 1e-8) -> Transform:
     """Steps divided by the gradient's recent root mean square (Tieleman and Hinton, 2012)."""
-    return chain(scale_by_rms(rho=rho, epsilon=epsilon), descend(lr=lr))
+    return chain(scale_by_rms(rho=rho, epsilon=epsilon), scale_by_learning_rate(lr=lr))
 
 
 @optimizer
@@ -206,7 +212,7 @@ def adam(
     amsgrad: Annotated[bool, Doc("Whether to use the largest mean square so far.")] = False,
 ) -> Transform:
     """Steps scaled by running moments of the gradient (Kingma and Ba, 2015)."""
-    return chain(scale_by_adam(beta1, beta2, epsilon, amsgrad), descend(lr=lr))
+    return chain(scale_by_adam(beta1, beta2, epsilon, amsgrad), scale_by_learning_rate(lr=lr))
 
 
 @optimizer
@@ -227,20 +233,25 @@ def adamw(
 ) -> Transform:
     """Adam with decoupled weight decay, of matrices only (Loshchilov and Hutter, 2019)."""
     decay = add_weight_decay(weight_decay=weight_decay)
-    return chain(scale_by_adam(beta1, beta2, epsilon), decay, descend(lr=lr))
+    return chain(scale_by_adam(beta1, beta2, epsilon), decay, scale_by_learning_rate(lr=lr))
 
 
 @optimizer
 def lamb(
     lr: Rate = 0.01,
-    weight_decay: Annotated[NonNegativeFloat, Doc("The pull of matrices towards zero.")] = 0.01,
+    weight_decay: Annotated[NonNegativeFloat, Doc("Weight decay, for matrices only.")] = 0.01,
     beta1: MeanDecay = 0.9,
     beta2: SquareDecay = 0.999,
     epsilon: Epsilon = 1e-6,
 ) -> Transform:
     """AdamW in steps of `lr` times each weight's norm, for large batches (You et al., 2020)."""
     decay = add_weight_decay(weight_decay=weight_decay)
-    return chain(scale_by_adam(beta1, beta2, epsilon), decay, scale_by_trust(), descend(lr=lr))
+    return chain(
+        scale_by_adam(beta1, beta2, epsilon),
+        decay,
+        scale_by_trust_ratio(),
+        scale_by_learning_rate(lr=lr),
+    )
 
 
 @optimizer
@@ -254,9 +265,9 @@ def barzilai_borwein(
     """Descent at a rate fitted to the last step's curvature (Barzilai and Borwein, 1988).
 
     The rate is `s·s / s·y`, for the last changes `s` of the weights and `y` of the gradient, and
-    stays as it was unless `s·y` is positive. Minibatches make `y` noisy, which the bounds are for.
+    stays as it was unless `s·y` is positive. Minibatches make `y` noisy, hence the two bounds.
     """
-    return chain(scale_by_secant(lr, growth, reach), descend(lr=lr))
+    return chain(scale_by_secant(lr, growth, reach), scale_by_learning_rate(lr=lr))
 
 
 @optimizer
@@ -270,9 +281,11 @@ def muon(
 ) -> Transform:
     """Orthogonalised momentum for hidden matrices and kernels (Jordan et al., 2024).
 
-    Vectors, embeddings and heads get AdamW, which `beta1`, `beta2` and `epsilon` are for. The two
-    kinds of step are of one size, so that one `lr` suits both (Liu et al., 2025).
+    Vectors, embeddings and heads use AdamW, with `beta1`, `beta2` and `epsilon`. Both kinds of
+    update are scaled alike, so that one `lr` suits both (Liu et al., 2025).
     """
-    hidden = chain(look_ahead(momentum=momentum), orthogonalise())
+    hidden = chain(add_nesterov_momentum(momentum=momentum), orthogonalise())
     direction = split_hidden(hidden, scale_by_adam(beta1, beta2, epsilon))
-    return chain(direction, add_weight_decay(weight_decay=weight_decay), descend(lr=lr))
+    return chain(
+        direction, add_weight_decay(weight_decay=weight_decay), scale_by_learning_rate(lr=lr)
+    )

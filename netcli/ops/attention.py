@@ -5,12 +5,12 @@ import math
 from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.graph.samples import Sample, booleans, normal
-from netcli.ops.arguments import real_number
-from netcli.ops.binding import Exact
+from netcli.ops.arguments import as_real
 from netcli.ops.declare import composite
-from netcli.ops.indexing import above_diagonal
+from netcli.ops.indexing import diagonal_offsets
 from netcli.ops.promotion import common_shape, promote
-from netcli.ops.shapes import stretches
+from netcli.ops.shapes import broadcasts_to
+from netcli.ops.signatures import Unpromoted
 
 
 @composite(
@@ -24,14 +24,14 @@ def attention(
     key: Node,
     value: Node,
     /,
-    mask: Exact | None = None,
+    mask: Unpromoted | None = None,
     causal: bool = False,
     scale: float | None = None,
 ) -> Node:
     """`softmax(query @ key.T * scale) @ value`, on arrays of shape (..., heads, length, depth).
 
-    `scale` defaults to `depth ** -0.5`. A true entry of `mask` may be seen, and `causal` hides
-    later keys. A query that sees nothing gives zeros.
+    `scale` defaults to `depth ** -0.5`. A query attends where `mask` is true, and `causal` masks
+    later keys. A query with every key masked gives zeros.
     """
     shapes = query.shape, key.shape, value.shape
     if min(map(len, shapes)) < 2 or key.shape[-2:] != (value.shape[-2], query.shape[-1]):
@@ -39,21 +39,21 @@ def attention(
     common_shape("attention", *(shape[:-2] for shape in shapes))
     query, key, value = promote([query, key, value], "float")
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
-    scores = ops.matmul(query, key, transpose_b=True) * real_number("attention", "the scale", scale)
-    if mask is not None and (mask.dtype != bool or not stretches(mask.shape, scores.shape)):
+    scores = ops.matmul(query, key, transpose_b=True) * as_real("attention", "the scale", scale)
+    if mask is not None and (mask.dtype != bool or not broadcasts_to(mask.shape, scores.shape)):
         raise ShapeError(
-            f"attention needs a bool mask that stretches to {scores.shape}, not {mask}"
+            f"attention needs a bool mask that broadcasts to {scores.shape}, not {mask}"
         )
-    seen = mask
+    attends = mask
     if causal:
-        earlier = above_diagonal(*scores.shape[-2:]) <= 0
-        seen = earlier if mask is None else mask & earlier
-    if seen is None:
+        causal_mask = diagonal_offsets(*scores.shape[-2:]) <= 0
+        attends = causal_mask if mask is None else mask & causal_mask
+    if attends is None:
         return ops.softmax(scores) @ value
-    hidden = ops.where(seen, scores, -math.inf)
+    masked_scores = ops.where(attends, scores, -math.inf)
     if mask is None:  # every query sees the first key
-        return ops.softmax(hidden) @ value
-    sees_any = ops.any(
-        ops.broadcast_to(seen, (*seen.shape[:-1], scores.shape[-1])), -1, keepdims=True
+        return ops.softmax(masked_scores) @ value
+    attends_any = ops.any(
+        ops.broadcast_to(attends, (*attends.shape[:-1], scores.shape[-1])), -1, keepdims=True
     )
-    return ops.where(sees_any, ops.softmax(ops.where(sees_any, hidden, 0)), 0) @ value
+    return ops.where(attends_any, ops.softmax(ops.where(attends_any, masked_scores, 0)), 0) @ value

@@ -22,10 +22,10 @@ from netcli.graph import (
 from netcli.graph.forms import KERNEL_FUNCTIONS, Elementwise, Form
 from netcli.graph.op import Pullback, internal
 from netcli.graph.samples import Sample
-from netcli.graph.stability import as_switched
+from netcli.graph.stability import hide_if_disabled
 from netcli.graph.trees import flatten, unflatten
-from netcli.ops.binding import bind, is_slotted, wrap
 from netcli.ops.promotion import Operands, as_nodes, broadcast, promote
+from netcli.ops.signatures import bind, nodes_are_annotated, wrap_composite
 from netcli.ops.streams import draws_made
 
 Result = TypeVar("Result")
@@ -38,7 +38,7 @@ def register(op: Op[Result]) -> Op[Result]:
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     module = next(name for f in frames if (name := f.f_globals["__name__"]) != __name__)
     table = internal if op.name.startswith("_") else registry
-    # A module may run twice, as a notebook's cell does, but may not take another's name.
+    # A module may run twice, as a notebook's cell does, but may not replace another module's op.
     if op.name in table and families[table[op.name]] != module:
         raise ValueError(f"there is already an op called {op.name}")
     table[op.name], families[op] = op, module
@@ -47,12 +47,15 @@ def register(op: Op[Result]) -> Op[Result]:
 
 def primitive(
     *,
-    meaning: Callable[..., Any] | None,
+    reference: Callable[..., Any] | None,
     form: Form,
     pullback: Pullback | None = None,
     samples: Sequence[Sample] = (),
 ) -> Callable[[Callable[..., Node]], Op[Node]]:
-    """Declare an op by its shape rule, a function that checks the arguments and makes the node."""
+    """Declare an op by its shape rule, a function that checks the arguments and makes the node.
+
+    `reference` computes it in NumPy, `form` tells the compiler how to, and `pullback` is its VJP.
+    """
 
     def declare(rule: Callable[..., Node]) -> Op[Node]:
         @functools.wraps(rule)
@@ -63,7 +66,7 @@ def primitive(
         summary = inspect.getdoc(rule) or ""
         differentiable = pullback is not None
         return register(
-            Op(rule.__name__, summary, build, meaning, form, pullback, differentiable, samples)
+            Op(rule.__name__, summary, build, reference, form, pullback, differentiable, samples)
         )
 
     return declare
@@ -76,9 +79,10 @@ def composite(
     differentiable: bool = True,
     edges: Sequence[float] = (),
 ) -> Callable[[Callable[..., Result]], Op[Result]]:
-    """Declare an op by its definition. It stays one node until the rewrite rules have seen it.
+    """Declare an op in terms of other ops. It stays one node until the rewrite rules have run.
 
-    Its derivative is that of the definition, unless a `pullback` is cheaper or more stable.
+    It is differentiated through its definition, unless `pullback` gives a cheaper or more stable
+    vector-Jacobian product.
     """
 
     def declare(definition: Callable[..., Result]) -> Op[Result]:
@@ -86,16 +90,16 @@ def composite(
         def build(*arguments: Any, **keywords: Any) -> Any:
             bound, draws = bind(definition, arguments, keywords), draws_made.get()
             result = definition(*bound.args, **bound.kwargs)
-            # One node must be able to run its definition again, on other inputs.
+            # A single node must be able to rerun its definition on other inputs.
             if (
                 isinstance(result, Node)
                 and draws == draws_made.get()
-                and is_slotted(definition, bound)
+                and nodes_are_annotated(definition, bound)
             ):
-                return wrap(op, definition, bound, result)
+                return wrap_composite(op, definition, bound, result)
             if pullback:
                 raise TypeError(
-                    f"{op.name} has a pullback, so it must give one node, draw nothing, "
+                    f"{op.name} has a pullback, so it must return one node, use no random op, "
                     "and annotate each array argument as a Node"
                 )
             leaves, structure = flatten(result)
@@ -124,12 +128,13 @@ def elementwise(
     samples: Sequence[Sample] = (),
     edges: Sequence[float] = (),
 ) -> Op[Node]:
-    """Declare an op on single elements, and get broadcasting, promotion and the chain rule.
+    """Declare an elementwise op, which gets broadcasting, type promotion and the chain rule.
 
-    `kernel` names the operands, which go in alphabetical order: `{a} + {b}`. `derivative` takes
-    them and the result, and gives a slope for each: a node, a number, None, or a bool node that
-    selects the cotangent. A `dear` result is stored rather than computed twice. An `associative`
-    op takes any number of operands.
+    `meaning` is its reference implementation in NumPy. `kernel` is an expression that names the
+    operands, which are taken in alphabetical order: `{a} + {b}`. `derivative` takes the operands
+    and the result, and returns each partial derivative: a node, a number, None, or a bool node that
+    masks the cotangent. `dear` marks an expensive op, whose result is stored rather than
+    recomputed. An `associative` op takes any number of operands.
     """
     names = sorted({field for _, field, _, _ in string.Formatter().parse(kernel) if field})
     _check_declaration(name, kernel, names, derivative)
@@ -144,12 +149,14 @@ def elementwise(
             raise TypeError(f"{name} takes {signature}, but was given {len(arguments)} arguments")
         inputs = broadcast(name, promote(as_nodes(arguments), operands))
         dtype = np.dtype(result) if result else inputs[0].dtype
-        return as_switched(Node.of(op, inputs, inputs[0].shape, dtype))
+        return hide_if_disabled(Node.of(op, inputs, inputs[0].shape, dtype))
 
     def pullback(cotangent: Node, result: Node, *inputs: Node) -> list[Node | None]:
         assert derivative
-        slopes = derivative(*inputs, result)
-        return [_chain(cotangent, slope) for slope in (slopes if len(names) > 1 else [slopes])]
+        partials = derivative(*inputs, result)
+        return [
+            _chain(cotangent, partial) for partial in (partials if len(names) > 1 else [partials])
+        ]
 
     build.__signature__ = signature  # type: ignore[attr-defined]
     form = Elementwise(kernel.format(**{name: f"{{{i}}}" for i, name in enumerate(names)}), dear)
@@ -175,7 +182,7 @@ _SYNTAX = (
 def _check_declaration(
     name: str, kernel: str, names: Sequence[str], derivative: Callable[..., Any] | None
 ) -> None:
-    """Here a mistake can be told plainly. Later it would be an error from inside Numba."""
+    """Reject a bad kernel or derivative now, rather than with an obscure Numba error later."""
     for part in ast.walk(ast.parse(kernel.format(**dict.fromkeys(names, 0)), mode="eval").body):
         if not (isinstance(part, _SYNTAX) or getattr(part, "id", None) in KERNEL_FUNCTIONS):
             word = getattr(part, "id", type(part).__name__)
@@ -190,9 +197,9 @@ def _check_declaration(
         ) from None
 
 
-def _chain(cotangent: Node, slope: Node | float | None) -> Node | None:
-    if slope is None:
+def _chain(cotangent: Node, partial: Node | float | None) -> Node | None:
+    if partial is None:
         return None
-    if isinstance(slope, Node):
-        return cotangent * slope if slope.is_float else ops.where(slope, cotangent, 0)
-    return cotangent if slope == 1 else -cotangent if slope == -1 else cotangent * slope
+    if isinstance(partial, Node):
+        return cotangent * partial if partial.is_float else ops.where(partial, cotangent, 0)
+    return cotangent if partial == 1 else -cotangent if partial == -1 else cotangent * partial

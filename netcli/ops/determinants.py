@@ -1,4 +1,4 @@
-"""Determinants and inverses, from one elimination with complete pivoting."""
+"""Determinants and inverses, by Gaussian elimination with complete pivoting."""
 
 from typing import Any
 
@@ -10,17 +10,17 @@ from netcli.graph.forms import Routine
 from netcli.graph.samples import Draw, Sample, near_one, normal
 from netcli.ops.conversion import distinct
 from netcli.ops.declare import composite, primitive
-from netcli.ops.gathering import gather, positions
+from netcli.ops.gather_scatter import gather, positions
 from netcli.ops.linear_algebra import diagonal
 from netcli.ops.promotion import as_float
 from netcli.ops.shapes import move_axis
 
 
 def _eliminate(matrix: int, result: Any, x: Any, n: int) -> None:
-    """Row operations `L` and column operations `R` that make `L @ x @ R` diagonal.
+    """Find row operations `L` and column operations `R` that make `L @ x @ R` diagonal.
 
-    The result holds that diagonal matrix, `L`, and `R` transposed. A swap negates one of its pair,
-    so both have determinant 1. A zero pivot means that all that is left is zero.
+    The result holds that diagonal matrix, `L`, and `R` transposed. A swap negates one of the two
+    rows, so `L` and `R` have determinant 1. A zero pivot means that the remaining block is zero.
     """
     work = 3 * matrix * n * n
     left, right = work + n * n, work + 2 * n * n
@@ -51,8 +51,8 @@ def _eliminate(matrix: int, result: Any, x: Any, n: int) -> None:
                 result[work + i * down + k * across] = 0
 
 
-def _eliminate_meaning(x: Array) -> Array:
-    """The routine defines the factors, which are not unique. Tests compare with LAPACK."""
+def _eliminate_reference(x: Array) -> Array:
+    """Run the kernel's own routine, since the factors are not unique. Tests compare with LAPACK."""
     result, n = np.empty(3 * x.size, x.dtype), x.shape[-1]
     for matrix in range(x.size // max(n * n, 1)):
         _eliminate(matrix, result, x.ravel(), n)
@@ -60,15 +60,15 @@ def _eliminate_meaning(x: Array) -> Array:
 
 
 @primitive(
-    meaning=_eliminate_meaning,
+    reference=_eliminate_reference,
     form=Routine(_eliminate, lambda x: (x.size // x.shape[-1] ** 2, x.shape[-1])),
 )
 def _factors(x: Node, /) -> Node:
-    _need_square("elimination", x)
+    _check_square("elimination", x)
     return Node.of(_factors, [x], (*x.shape[:-2], 3, *x.shape[-2:]), x.dtype)
 
 
-def _need_square(name: str, x: Node) -> None:
+def _check_square(name: str, x: Node) -> None:
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise ShapeError(f"{name} needs square matrices, but got the shape {x.shape}")
 
@@ -78,7 +78,7 @@ def _pivots(x: Node) -> Node:
 
 
 def _between_factors(x: Node, middle: Node) -> Node:
-    """`R @ diag(middle) @ L`."""
+    """Return `R @ diag(middle) @ L`, for the factors from `_eliminate`."""
     _, left, right = ops.unstack(_factors(x), -3)
     return ops.matmul(right, middle[..., None] * left, transpose_a=True)
 
@@ -91,13 +91,13 @@ def _cofactors_by_minors(x: Node) -> Node:
     return _determinant(move_axis(minors, -3, -2)) * signs
 
 
-def _cofactors_pullback(cotangent: Node, result: Node, x: Node) -> list[Node]:
-    """By minors it costs n**5, but it is right at singular matrices and to any order."""
+def _cofactors_vjp(cotangent: Node, result: Node, x: Node) -> list[Node]:
+    """Differentiate through the minors: O(n**5), but correct at singular matrices, to any order."""
     own = distinct(x)
     return gradients([_cofactors_by_minors(own)], [own], [cotangent])
 
 
-@composite(pullback=_cofactors_pullback)
+@composite(pullback=_cofactors_vjp)
 def _cofactors(x: Node, /) -> Node:
     before, after = (ops.cumprod(_pivots(x), -1, True, reverse) for reverse in (False, True))
     return ops.matrix_transpose(_between_factors(x, before * after))
@@ -122,7 +122,7 @@ def _inverse(x: Node, /) -> Node:
 
 
 def _invertible(*shape: int) -> Draw:
-    """Far from singular, and in need of pivoting."""
+    """Random well-conditioned matrices that need pivoting."""
 
     def domain(random: "np.random.Generator", shape: tuple[int, ...]) -> Array:
         orthogonal = np.linalg.qr(random.standard_normal((*shape[:-1], shape[-2])))[0]
@@ -136,12 +136,12 @@ def _invertible(*shape: int) -> Draw:
 @composite(samples=[Sample(_invertible(2, 4, 4)), Sample(normal(1, 1))])
 def det(x: Node, /) -> Node:
     """The determinant of the last two axes. Its gradient is the cofactors, even when singular."""
-    _need_square("det", x)
+    _check_square("det", x)
     return _determinant(as_float(x))
 
 
 @composite(samples=[Sample(_invertible(2, 4, 4))])
 def inv(x: Node, /) -> Node:
     """The inverse of the last two axes. A singular matrix gives values that are not finite."""
-    _need_square("inv", x)
+    _check_square("inv", x)
     return _inverse(as_float(x))

@@ -1,4 +1,4 @@
-"""Matrix products, and their kin."""
+"""Matrix products and related ops."""
 
 import math
 from collections.abc import Sequence
@@ -10,16 +10,16 @@ from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.graph.forms import Tuned
 from netcli.graph.samples import Sample, indices, integers, normal
-from netcli.ops.arguments import as_shape, is_whole, need_matrices, some_axes
-from netcli.ops.binding import Exact
+from netcli.ops.arguments import as_shape, check_matrices, is_integer, normalise_axes
 from netcli.ops.convolution import with_bias
 from netcli.ops.declare import composite, primitive
-from netcli.ops.gathering import gather, scattered
+from netcli.ops.gather_scatter import gather, scatter_sum
 from netcli.ops.promotion import common_shape, promote
+from netcli.ops.signatures import Unpromoted
 
 
 @primitive(
-    meaning=np.matmul,
+    reference=np.matmul,
     form=Tuned(),
     pullback=lambda cotangent, result, a, b: [
         _batched_product(cotangent, ops.matrix_transpose(b)),
@@ -27,7 +27,7 @@ from netcli.ops.promotion import common_shape, promote
     ],
 )
 def _batched_product(a: Node, b: Node, /) -> Node:
-    """The products of two equally shaped stacks of matrices."""
+    """Batched matmul of two stacks of matrices with the same leading axes."""
     if a.shape[:-2] + a.shape[-1:] != b.shape[:-1] or a.dtype != b.dtype:
         raise ShapeError(f"{a} and {b} are not stacks of matrices that multiply")
     return Node.of(_batched_product, [a, b], (*a.shape[:-1], b.shape[-1]), a.dtype)
@@ -55,7 +55,7 @@ def matmul(a: Node, b: Node, /, transpose_a: bool = False, transpose_b: bool = F
     if 0 in (a.ndim, b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise mismatch
     depth, columns = a.shape[-1], b.shape[-1:] if b.ndim > 1 else ()
-    if b.ndim <= 2:  # one matrix for the whole stack makes one tall product
+    if b.ndim <= 2:  # merge the batch axes into the rows, for one large product
         tall = ops.reshape(a, (math.prod(a.shape[:-1]), depth))
         product = _batched_product(tall, ops.reshape(b, (depth, *(columns or [1]))))
         return ops.reshape(product, a.shape[:-1] + columns)
@@ -96,13 +96,16 @@ def outer(a: Node, b: Node, /) -> Node:
 def tensordot(a: Node, b: Node, /, axes: int | Sequence[int | Sequence[int]] = 2) -> Node:
     """Contract the last `axes` axes of `a` with the first of `b`, or two listed sets of axes."""
     pair: Any = axes
-    if is_whole(pair) and pair > min(a.ndim, b.ndim):
+    if is_integer(pair) and pair > min(a.ndim, b.ndim):
         raise ShapeError(f"tensordot cannot pair {axes} axes of {a.shape} and {b.shape}")
-    if is_whole(pair) and pair >= 0:
+    if is_integer(pair) and pair >= 0:
         pair = range(-pair, 0), range(pair)
     if not isinstance(pair, Sequence) or len(pair) != 2:
         raise ShapeError(f"tensordot needs a number of axes or two lists of them, but got {axes}")
-    left, right = some_axes("tensordot", pair[0], a.shape), some_axes("tensordot", pair[1], b.shape)
+    left, right = (
+        normalise_axes("tensordot", pair[0], a.shape),
+        normalise_axes("tensordot", pair[1], b.shape),
+    )
     if (depth := [a.shape[axis] for axis in left]) != [b.shape[axis] for axis in right]:
         raise ShapeError(f"tensordot cannot pair the axes {axes} of {a.shape} and {b.shape}")
     rows = [axis for axis in range(a.ndim) if axis not in left]
@@ -119,22 +122,25 @@ def tensordot(a: Node, b: Node, /, axes: int | Sequence[int | Sequence[int]] = 2
         Sample(normal(9), integers(0, 4, 9), indices(9, into=-1), normal(3), 5),
     ]
 )
-def sparse_matmul(values: Node, rows: Exact, columns: Exact, b: Node, /, size: int) -> Node:
+def sparse_matmul(
+    values: Node, rows: Unpromoted, columns: Unpromoted, b: Node, /, size: int
+) -> Node:
     """The matrix of height `size` with `values` at (`rows`, `columns`), times a dense `b`.
 
-    Entries at one place add, so zeros can pad the list to a fixed length.
+    Duplicate entries add up, so zeros can pad the list to a fixed length.
     """
     if values.ndim != 1 or not values.shape == rows.shape == columns.shape or b.ndim not in (1, 2):
         shapes = ", ".join(str(x.shape) for x in (values, rows, columns, b))
         raise ShapeError(
-            f"sparse_matmul needs three like vectors, then 1 or 2 axes, but got {shapes}"
+            f"sparse_matmul needs three vectors of one length, then a vector or a matrix, "
+            f"but got {shapes}"
         )
     terms = (values if b.ndim == 1 else values[:, None]) * gather("sparse_matmul", b, columns)
-    return scattered("sparse_matmul", terms, rows, as_shape("sparse_matmul", [size])[0])
+    return scatter_sum("sparse_matmul", terms, rows, as_shape("sparse_matmul", [size])[0])
 
 
 def diagonal(x: Node) -> Node:
-    """Of the last two axes."""
+    """Return the main diagonal of the last two axes."""
     height, width = x.shape[-2:]
     flat = ops.reshape(x, (*x.shape[:-2], height * width))
     return flat[..., : min(height, width) * (width + 1) : width + 1]
@@ -143,5 +149,5 @@ def diagonal(x: Node) -> Node:
 @composite(samples=[Sample(normal(2, 4, 4)), Sample(normal(5, 3))])
 def trace(x: Node, /) -> Node:
     """The sum of the diagonal of the last two axes."""
-    need_matrices("trace", x.shape)
+    check_matrices("trace", x.shape)
     return ops.sum(diagonal(x), -1)

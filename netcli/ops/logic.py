@@ -9,9 +9,9 @@ from netcli.graph import Node, constant
 from netcli.graph.forms import Elementwise
 from netcli.graph.samples import Sample, booleans, integers, normal
 from netcli.ops.arithmetic import BINARY, INTEGERS, SPECIAL, UNARY
-from netcli.ops.binding import Exact
 from netcli.ops.declare import composite, elementwise, primitive
 from netcli.ops.promotion import broadcast, promote
+from netcli.ops.signatures import Unpromoted
 
 _comparison = functools.partial(
     elementwise, operands="any", result=bool, samples=[BINARY[1], INTEGERS], edges=SPECIAL
@@ -40,14 +40,20 @@ _connective = functools.partial(
 )
 
 logical_and = _connective(
-    name="logical_and", summary="Both are non-zero.", meaning=np.logical_and, kernel="{a} & {b}"
+    name="logical_and",
+    summary="Whether both are non-zero.",
+    meaning=np.logical_and,
+    kernel="{a} & {b}",
 )
 logical_or = _connective(
-    name="logical_or", summary="Either is non-zero.", meaning=np.logical_or, kernel="{a} | {b}"
+    name="logical_or",
+    summary="Whether either is non-zero.",
+    meaning=np.logical_or,
+    kernel="{a} | {b}",
 )
 logical_not = _connective(
     name="logical_not",
-    summary="`x` is zero.",
+    summary="Whether `x` is zero.",
     meaning=np.logical_not,
     kernel="~{x}",
     samples=[Sample(booleans(3, 19))],
@@ -56,7 +62,7 @@ logical_not = _connective(
 
 
 @primitive(
-    meaning=np.where,
+    reference=np.where,
     form=Elementwise("where({0}, {1}, {2})"),
     pullback=lambda cotangent, result, condition, a, b: (
         None,
@@ -68,7 +74,7 @@ logical_not = _connective(
         Sample(booleans(4, 1), normal(5), 2),
     ],
 )
-def where(condition: Exact, a: Node, b: Node, /) -> Node:
+def where(condition: Unpromoted, a: Node, b: Node, /) -> Node:
     """`a` where the condition holds, else `b`. Gradients are selected too, never multiplied."""
     inputs = broadcast("where", [ops.astype(condition, bool), *promote([a, b])])
     return Node.of(where, inputs, inputs[1].shape, inputs[1].dtype)
@@ -76,13 +82,13 @@ def where(condition: Exact, a: Node, b: Node, /) -> Node:
 
 @composite(samples=UNARY[:1], edges=SPECIAL, differentiable=False)
 def isnan(x: Node, /) -> Node:
-    """`x` is NaN."""
+    """Whether `x` is NaN."""
     return x != x
 
 
 @composite(samples=UNARY[:1], edges=SPECIAL, differentiable=False)
 def isfinite(x: Node, /) -> Node:
-    """`x` is neither NaN nor infinite."""
+    """Whether `x` is neither NaN nor infinite."""
     return abs(x) < np.inf
 
 

@@ -8,22 +8,22 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node, ShapeError, constant, uniform
 from netcli.graph.samples import Sample, distinct, normal
-from netcli.ops.arguments import MAX_LISTED, Pair, at_most, one_of, per_axis
+from netcli.ops.arguments import MAX_STATIC_INDICES, Pair, check_choice, check_limit, per_axis
 from netcli.ops.declare import composite
-from netcli.ops.gathering import gather
+from netcli.ops.gather_scatter import gather
 from netcli.ops.promotion import as_float
-from netcli.ops.sorting import cell_numbers, first_match
-from netcli.ops.windows import Padding, Slide, slides, windows
+from netcli.ops.sorting import first_match, flat_indices
+from netcli.ops.windows import Padding, Slide, window_geometry, windows
 
 
-def _first_takes_all(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
-    cells = cell_numbers(x, axes, np.int32)
+def _first_max_vjp(cotangent: Node, result: Node, x: Node, axes: tuple[int, ...]) -> list[Node]:
+    cells = flat_indices(x, axes, np.int32)
     return [ops.where(cells == first_match(x, result, axes, cells), cotangent, 0)]
 
 
-@composite(pullback=_first_takes_all)
+@composite(pullback=_first_max_vjp)
 def _first_max(x: Node, /, axes: tuple[int, ...]) -> Node:
-    """The largest, whose gradient goes to the first of a tie."""
+    """The maximum over `axes`. In a tie, the first element gets the whole gradient."""
     return ops.max(x, axes, keepdims=True)
 
 
@@ -32,17 +32,19 @@ def _geometry(
 ) -> tuple[Slide, ...]:
     if x.ndim != ndim:
         raise ShapeError(f"{name} needs {ndim} axes, but got the shape {x.shape}")
-    geometry = slides(name, x.shape[1:-1], size, size if stride is None else stride, padding)
+    geometry = window_geometry(
+        name, x.shape[1:-1], size, size if stride is None else stride, padding
+    )
     if any(max(slide.before, slide.after) >= slide.size for slide in geometry):
         raise ShapeError(
-            f"{name} needs less padding than its window of {size}, or one would hold nothing "
-            f"else, but got {padding} for the shape {x.shape}"
+            f"{name} needs less padding than its window of {size}, or a window would be all "
+            f"padding, but got {padding} for the shape {x.shape}"
         )
     return geometry
 
 
 def cell_axes(x: Node) -> tuple[int, ...]:
-    """The axes within a window, among those of the `windows` of `x`."""
+    """Return the axes of `windows(x)` that run within a window."""
     return tuple(range(x.ndim - 1, 2 * x.ndim - 3))
 
 
@@ -71,9 +73,10 @@ SERIES = (Sample(distinct(2, 7, 9), 2), Sample(distinct(1, 6, 2), 3, stride=2, p
 def max_pool2d(
     x: Node, /, size: Pair, stride: Pair | None = None, padding: Padding = "valid"
 ) -> Node:
-    """The largest in each window of NHWC images. `stride` defaults to `size`.
+    """The maximum of each window of NHWC images. `stride` defaults to `size`.
 
-    Padding is as in `conv2d`, and never chosen. A tie goes to the first cell in row-major order.
+    Padding is as in `conv2d`, and is ignored. In a tie, the first element in row-major order gets
+    the gradient.
     """
     return max_pool(x, _geometry("max_pool2d", 4, x, size, stride, padding))
 
@@ -118,12 +121,12 @@ def resize(x: Node, /, size: Pair, method: str = "nearest") -> Node:
     """
     if x.ndim != 4 or 0 in x.shape[1:3]:
         raise ShapeError(f"resize needs images with 4 axes and some pixels, but got {x.shape}")
-    one_of("resize", "method", method, ("nearest", "bilinear"))
+    check_choice("resize", "method", method, ("nearest", "bilinear"))
     x = x if method == "nearest" else as_float(x)
     for axis, new in enumerate(per_axis("resize", "the size", size, 2), 1):
         if (old := x.shape[axis]) == new:
             continue
-        at_most("resize", "pixels along an axis", new, MAX_LISTED)
+        check_limit("resize", "pixels along an axis", new, MAX_STATIC_INDICES)
         doubled_centres = (2 * np.arange(new) + 1) * old
         if method == "nearest":
             x = gather("resize", x, constant(doubled_centres // (2 * new)), axis)
@@ -133,6 +136,6 @@ def resize(x: Node, /, size: Pair, method: str = "nearest") -> Node:
             gather("resize", x, constant(edge(centres), np.int64), axis)
             for edge in (np.floor, np.ceil)
         )
-        share = constant(np.reshape(centres % 1, (new, *[1] * (3 - axis))), x.dtype)
-        x = (1 - share) * low + share * high
+        fraction = constant(np.reshape(centres % 1, (new, *[1] * (3 - axis))), x.dtype)
+        x = (1 - fraction) * low + fraction * high
     return x

@@ -10,7 +10,7 @@ from pydantic import create_model
 
 from netcli.documents.section import Mistake, Section
 from netcli.errors import did_you_mean, listed
-from netcli.ops.binding import takes_array
+from netcli.ops.signatures import takes_array
 
 Functions = Mapping[str, Callable[..., Any]]
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from netcli.documents.document import Document
 from netcli.documents.section import FilePath
 from netcli.errors import Place
-from netcli.nn.imported import Onnx
+from netcli.nn.onnx_layer import Onnx
 from netcli.spec.items import Apply, Architecture, Block, Item, Residual
 from netcli.spec.written import Written
 

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from netcli.documents.document import SURROGATE, Document, parse_document, read_document, refusal
 from netcli.errors import Place, Problem, input_error
-from netcli.interchange.importing.files import OnnxFiles
+from netcli.interchange.onnx_import.files import OnnxFiles
 from netcli.nn import LAYERS
 from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec

@@ -16,7 +16,7 @@ from netcli.documents.document import (
 from netcli.errors import InputError, Place, input_error
 from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
-from netcli.nn.rows import inputs_and_arguments
+from netcli.nn.op_layers import inputs_and_arguments
 from netcli.spec.calls import long_form
 from netcli.spec.templates import defaults_of
 from netcli.spec.written import Written

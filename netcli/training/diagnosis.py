@@ -10,7 +10,7 @@ from netcli.errors import Problem
 from netcli.model.batch import fields_of
 from netcli.model.faults import bad_index_error
 from netcli.nn.transforms import UPDATE
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 from netcli.training.trainer import Trainer
 
 LARGE = 1e4  # for a weight, or a value in the data

@@ -12,7 +12,7 @@ from netcli.checkpoints.run_folder import RunFolder
 from netcli.errors import counted, input_error
 from netcli.evaluation.monitor import Metrics, numbers_in
 from netcli.evaluation.scoring import Score
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 from netcli.system.interrupts import uninterrupted
 from netcli.training.diagnosis import diagnosed
 from netcli.training.saver import Saver
@@ -204,9 +204,11 @@ class Loop:
             row["lr"] = trainer.rate
         if is_whole:
             trainer.forget_losses()
-        if is_whole and schedule and schedule.review:  # with no validation, by the training loss
+        if (
+            is_whole and schedule and schedule.on_epoch_end
+        ):  # with no validation, by the training loss
             badness = project.monitor.badness(epoch.validation) if epoch.validation else epoch.loss
-            schedule.review(trainer.arrays, badness)
+            schedule.on_epoch_end(trainer.arrays, badness)
         badness, previous = self._badness(epoch.validation), None
         if is_best := not self.best or math.isnan(self.best.badness) or badness < self.best.badness:
             if self.best and project.has_a_best and not is_whole:

@@ -15,7 +15,7 @@ from netcli.model.batch import fields_of
 from netcli.model.faults import bad_index_error
 from netcli.model.step import LOSS, RATE, SEED
 from netcli.model.updating import base_rate
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 from netcli.training.memory import require_memory
 from netcli.training.project import Project
 

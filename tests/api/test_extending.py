@@ -78,7 +78,7 @@ def test_a_pullback_that_could_not_be_used_is_refused():
     def noisy(x: Node, /):
         return ops.dropout(x, 0.5)
 
-    with pytest.raises(TypeError, match="draw nothing"):
+    with pytest.raises(TypeError, match="use no random op"):
         jit(noisy)(1.0)
 
 
@@ -120,7 +120,7 @@ def test_a_layer_keeps_running_statistics(tmp_path):
         (lambda scope, x: None, "must return a node"),
         (lambda scope, x: x.T, "with the batch first"),
         (lambda scope, x: scope.carry(scope.state("a", (2,)), x), "cannot carry (32, 15)"),
-        (lambda scope, x: scope.carry(scope.parameter("a", x.shape), x), "that `state` gave"),
+        (lambda scope, x: scope.carry(scope.parameter("a", x.shape), x), "that `state` returned"),
         (lambda scope, x: [scope.parameter("a", (n,)) for n in (1, 2)], "in two shapes"),
         (lambda scope, x: scope.parameter("a", (), "one"), "no initialiser `one`"),
     ],

@@ -27,14 +27,14 @@ def wave(shape, pace):
 START = {name: wave(shape, 1.0) * (len(shape) > 1) for name, shape in SHAPES.items()}
 
 
-def slope(weight):
-    """The gradient of a bowl with uneven, steepening sides. For nodes and arrays alike."""
+def bowl_gradient(weight):
+    """Return the gradient of a convex quartic with uneven curvature, for a node or an array."""
     curvature = 2 + 1.9 * wave(weight.shape, 0.7)
     return weight * curvature + weight * weight * weight - wave(weight.shape, 0.3)
 
 
-def build(transform, gradient=slope, dtype="float64"):
-    """A training step, and the arrays that it starts from."""
+def build(transform, gradient=bowl_gradient, dtype="float64"):
+    """Return a training step and its initial arrays."""
     scope = Scope(Ledger(), np.dtype(dtype))
     weights = [scope.within("weights").parameter(name, shape) for name, shape in SHAPES.items()]
     scope.ledger.at_edges.add(weights[-1])
@@ -68,7 +68,7 @@ def in_torch(name, **arguments):
         optimizer = getattr(torch.optim, name)(groups, **arguments)
         for _ in range(STEPS):
             for weight in weights.values():
-                weight.grad = torch.tensor(slope(weight.numpy()))
+                weight.grad = torch.tensor(bowl_gradient(weight.numpy()))
             optimizer.step()
         return {name: weight.numpy() for name, weight in weights.items()}
 
@@ -85,7 +85,9 @@ def in_optax(make):
         with jax.enable_x64():
             state = optimizer.init(weights)
             for _ in range(STEPS):
-                changes, state = optimizer.update(jax.tree.map(slope, weights), state, weights)
+                changes, state = optimizer.update(
+                    jax.tree.map(bowl_gradient, weights), state, weights
+                )
                 weights = optax.apply_updates(weights, changes)
         return weights
 
@@ -97,7 +99,7 @@ def optax_lamb(optax, matrices):
 
 
 def optax_muon(optax, matrices):
-    """Optax's own look-ahead corrects for bias, unlike the paper's, so `trace` stands in."""
+    """Build Muon with `trace`, since Optax's Nesterov step corrects bias, unlike the paper's."""
     unscaled = optax.contrib.muon(1, beta=0, eps=0, nesterov=False, consistent_rms=0.2)
     hidden = optax.chain(optax.trace(0.95, nesterov=True), unscaled, optax.scale(-1))
     parts = {True: hidden, False: optax.scale_by_adam()}
@@ -107,12 +109,12 @@ def optax_muon(optax, matrices):
 
 ADAM = {"lr": 0.1, "beta1": 0.8, "beta2": 0.7, "epsilon": 1e-3}
 TORCH_ADAM = {"lr": 0.1, "betas": (0.8, 0.7), "eps": 1e-3}
-AHEAD = {"lr": 0.02, "momentum": 0.5, "nesterov": True}
+NESTEROV = {"lr": 0.02, "momentum": 0.5, "nesterov": True}
 
 # Our arguments, and the peer's run.
 CASES = {
     "sgd": ({}, in_torch("SGD", lr=0.01)),
-    "sgd with nesterov": (AHEAD, in_torch("SGD", **AHEAD)),
+    "sgd with nesterov": (NESTEROV, in_torch("SGD", **NESTEROV)),
     "momentum": ({}, in_torch("SGD", lr=0.01, momentum=0.9)),
     "nesterov": ({}, in_torch("SGD", lr=0.01, momentum=0.9, nesterov=True)),
     "adagrad": ({"lr": 0.1}, in_torch("Adagrad", lr=0.1)),
@@ -175,7 +177,7 @@ def test_compiled_in_float32(name, cpu, reference):
 def test_barzilai_borwein_follows_its_formula(growth, reach, reference):
     weights, rate, before = START, 0.01, None
     for _ in range(20):
-        gradients = {name: slope(weight) for name, weight in weights.items()}
+        gradients = {name: bowl_gradient(weight) for name, weight in weights.items()}
         if before:
             s, y = flat(weights) - before[0], flat(gradients) - before[1]
             rate = np.clip((s @ s) / (s @ y), rate / growth, rate * growth)
@@ -186,7 +188,7 @@ def test_barzilai_borwein_follows_its_formula(growth, reach, reference):
     np.testing.assert_allclose(flat(found), flat(weights), rtol=1e-9)
 
 
-def test_barzilai_borwein_keeps_its_rate_on_a_hill(reference):
+def test_barzilai_borwein_keeps_its_rate_under_negative_curvature(reference):
     found = descend(reference, OPTIMIZERS["barzilai_borwein"](0.1), 5, gradient=ops.negative)
     np.testing.assert_allclose(flat(found), 1.1**5 * flat(START))
 
@@ -199,14 +201,14 @@ def test_barzilai_borwein_settles_despite_noise(reference):
 
     def noisy(weight):
         drawn = ops.take(noise, steps, axis=0)[: np.prod(weight.shape)]
-        return slope(weight) + ops.reshape(drawn, weight.shape)
+        return bowl_gradient(weight) + ops.reshape(drawn, weight.shape)
 
     found = descend(reference, OPTIMIZERS["barzilai_borwein"](), len(noise), gradient=noisy)
-    assert np.std(flat({name: slope(weight) for name, weight in found.items()})) < 0.3
+    assert np.std(flat({name: bowl_gradient(weight) for name, weight in found.items()})) < 0.3
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_no_gradient_moves_no_vector_and_makes_no_nan(name, reference):
+def test_a_zero_gradient_leaves_biases_unchanged_and_gives_no_nan(name, reference):
     transform = chain(clip_by_norm(1), OPTIMIZERS[name]())
     found = descend(reference, transform, 3, gradient=ops.zeros_like)
     assert not found["wide/bias"].any()
@@ -221,7 +223,7 @@ def test_rates_by_weight(name, reference):
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_numbers_are_not_in_the_graph(name):
+def test_hyperparameters_are_not_in_the_graph(name):
     def results(scale):
         numbers = [scale * each for each in OPTIMIZERS[name].__defaults__ if type(each) is float]
         guards = add_penalties(scale, scale), clip_by_value(scale), clip_by_norm(scale)
@@ -239,16 +241,16 @@ def test_state_keeps_the_names_in_checkpoints(case, states):
     assert found == {f"optimizer/{weight}/{state}" for weight in SHAPES for state in states}
 
 
-def passed_on(reference, transform):
-    """What `transform` makes of the first gradients."""
+def first_update(reference, transform):
+    """Return the update that `transform` computes from the first gradients."""
     return flat(descend(reference, transform, 1)) - flat(START)
 
 
-GRADIENTS = flat({name: slope(start) for name, start in START.items()})
+GRADIENTS = flat({name: bowl_gradient(start) for name, start in START.items()})
 
 
 def test_penalties_reach_matrices_only(reference):
-    # The bias starts at zero, so a second step tells.
+    # The bias starts at zero, so a penalty on it would show only in a second step.
     found = descend(reference, add_penalties(0.1, 0.02), 2, gradient=ops.ones_like)
     wanted = START
     for _ in range(2):
@@ -261,10 +263,10 @@ def test_penalties_reach_matrices_only(reference):
 @pytest.mark.parametrize("limit", [2, 1000])
 def test_clipping(limit, reference):
     clipped = np.clip(GRADIENTS, -0.5, 0.5)
-    found = passed_on(reference, chain(clip_by_value(0.5), clip_by_norm(limit)))
+    found = first_update(reference, chain(clip_by_value(0.5), clip_by_norm(limit)))
     np.testing.assert_allclose(found, clipped * min(1, limit / np.linalg.norm(clipped)))
 
 
 def test_scale_by(reference):
-    found = passed_on(reference, scale_by(ops.full((), -0.25, np.float64)))
+    found = first_update(reference, scale_by(ops.full((), -0.25, np.float64)))
     np.testing.assert_allclose(found, -0.25 * GRADIENTS)

@@ -1,4 +1,4 @@
-"""Ops follow NumPy where samples do not go: scalars, empty arrays, integers, NaN and ties."""
+"""Ops match NumPy on what samples leave out: scalars, empty arrays, integers, NaN and ties."""
 
 import itertools
 from functools import partial
@@ -16,7 +16,7 @@ from tests.support import Inputs, assert_close
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about NaN
 
 SHAPES = [(), (0,), (1,), (3, 0), (0, 3), (2, 1, 3)]
-AWKWARD = np.array(
+EDGE_CASES = np.array(
     [
         [2, nan, -inf, 2, nan],
         [0, inf, -0.0, inf, -1],
@@ -61,7 +61,7 @@ def test_broadcasting(name, reference):
 
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_reductions_take_what_numpy_takes(name, reference):
-    arrays = [*(numbers(*shape) for shape in SHAPES), AWKWARD]
+    arrays = [*(numbers(*shape) for shape in SHAPES), EDGE_CASES]
     for x, axis, keepdims in itertools.product(arrays, [None, 0, -1, (), (-1, 0)], [False, True]):
         try:
             expected = getattr(np, name)(x, axis=axis, keepdims=keepdims)
@@ -133,7 +133,7 @@ ORDERINGS = {
 @pytest.mark.parametrize("expression", ORDERINGS.values(), ids=ORDERINGS)
 def test_nan_infinities_and_ties(expression, backend):
     ours, theirs = partial(expression, ops), partial(expression, np)
-    assert_like_numpy(backend, ours, theirs, AWKWARD.astype(np.float32))
+    assert_like_numpy(backend, ours, theirs, EDGE_CASES.astype(np.float32))
 
 
 def test_nan_sorts_as_the_largest_either_way(backend):
@@ -151,8 +151,8 @@ def test_pooling_keeps_nan(backend):
 @pytest.mark.parametrize("size", [0, 2, 30])
 @pytest.mark.parametrize("b", [[], [2, inf], [nan, 0]])
 def test_setdiff1d(b, size, reference):
-    found = computed(reference, lambda a: ops.setdiff1d(a, np.array(b), size, 7), AWKWARD)
-    np.testing.assert_array_equal(found, [*np.setdiff1d(AWKWARD, b), *[7] * size][:size])
+    found = computed(reference, lambda a: ops.setdiff1d(a, np.array(b), size, 7), EDGE_CASES)
+    np.testing.assert_array_equal(found, [*np.setdiff1d(EDGE_CASES, b), *[7] * size][:size])
 
 
 def test_an_update_may_have_leading_ones(reference):
@@ -161,22 +161,22 @@ def test_an_update_may_have_leading_ones(reference):
         assert computed(reference, update, x).tolist() == [[0, 0, 0], [1, 1, 1]]
 
 
-def test_a_power_of_zero_has_no_slope_whatever_the_base(backend):
-    def slope(a, b):
+def test_an_exponent_of_zero_gives_a_zero_gradient_for_any_base(backend):
+    def gradient(a, b):
         return gradients([a**b], [a])[0]
 
     bases = np.array([0, 1e-40, -2, inf, nan], np.float32)
-    assert computed(backend, slope, bases, np.zeros(5, np.float32)).tolist() == [0] * 5
+    assert computed(backend, gradient, bases, np.zeros(5, np.float32)).tolist() == [0] * 5
 
 
-def test_an_infinite_factor_leaves_no_nan_in_the_slope_of_cumprod(reference):
-    def slope(x):
+def test_an_infinite_factor_leaves_no_nan_in_the_gradient_of_cumprod(reference):
+    def gradient(x):
         return gradients([ops.cumprod(x)], [x])[0]
 
-    assert computed(reference, slope, np.array([2, 3, inf])).tolist() == [inf, inf, 6]
+    assert computed(reference, gradient, np.array([2, 3, inf])).tolist() == [inf, inf, 6]
 
 
-def test_divide_no_nan_hides_every_zero_divisor(backend):
+def test_divide_no_nan_gives_zeros_for_every_zero_divisor(backend):
     inputs = Inputs()
     a, b = inputs.of([1, 0, nan, inf]), inputs.of([0, 0, -0.0, 0])
     quotient = ops.divide_no_nan(a, b)
@@ -196,7 +196,7 @@ def test_a_long_product_of_integer_matrices(backend):
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("name", ["floor_divide", "remainder"])
-def test_whole_division_at_its_limits(name, dtype, backend):
+def test_integer_division_at_its_limits(name, dtype, backend):
     limits = np.iinfo(dtype)
     x = np.array([limits.min, -7, -1, 0, 2, limits.max], dtype)
     assert_like_numpy(backend, getattr(ops, name), getattr(np, name), x[:, None], x)
@@ -230,7 +230,7 @@ def test_result_dtype(expression, given, expected, reference):
 
 
 def results_and_gradients(case, reference):
-    """From float64 inputs, whatever the default float is."""
+    """Return a case's results and gradients for float64 inputs, under the current default float."""
     inputs, random = Inputs(), case.random(0)
 
     def bind(draw):
@@ -255,7 +255,7 @@ WITH_FLOATS = [
 
 
 @pytest.mark.parametrize("case", WITH_FLOATS, ids=str)
-def test_float64_meets_no_float32_constant(case, reference):
+def test_float64_results_do_not_depend_on_the_default_float(case, reference):
     found = results_and_gradients(case, reference)
     with float_default(np.float64):
         expected = results_and_gradients(case, reference)
@@ -271,7 +271,7 @@ def test_float64_meets_no_float32_constant(case, reference):
         lambda: ops.arange(0, 1, 0.1, np.float64)[1],
     ],
 )
-def test_a_python_float_reaches_float64_whole(build, reference):
+def test_a_python_float_converts_to_float64_exactly(build, reference):
     assert computed(reference, build).item() == 0.1
 
 
@@ -303,6 +303,6 @@ def test_arange(bounds, reference):
         assert_close(computed(reference, lambda: ops.arange(*bounds)), np.arange(*bounds))
 
 
-def test_a_long_running_total_keeps_its_digits(backend):
+def test_a_long_cumsum_stays_accurate(backend):
     found = computed(backend, ops.cumsum, np.full(1_000_000, 0.1, np.float32))
     assert found[-1] == pytest.approx(100_000, rel=1e-6)

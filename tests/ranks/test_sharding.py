@@ -11,7 +11,7 @@ from netcli.compiler.plan import LoopKernel, make_plan
 from netcli.compiler.sharding import SHARD_START, Sharding, mark_batch, shard_program
 from netcli.gradcheck.cases import Case
 from netcli.graph import Program, gradients, registry, substitute
-from netcli.ops.gathering import gather, positions
+from netcli.ops.gather_scatter import gather, positions
 from netcli.spec import load_config
 from netcli.system.ranks import SINGLE_PROCESS
 from netcli.training.project import Project

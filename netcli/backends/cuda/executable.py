@@ -19,7 +19,7 @@ from netcli.compiler.fusion import storage
 from netcli.compiler.kernels import Kernel
 from netcli.compiler.plan import LoopKernel
 from netcli.graph import Array, Node, variable
-from netcli.ops.gathering import IndexFault
+from netcli.ops.gather_scatter import IndexFault
 
 # Loops are unrolled, and a graph takes memory on the device for each of its nodes.
 MAX_GRAPH_NODES = 2**14

@@ -23,8 +23,8 @@ from netcli.compiler.sharding.placement import (
 from netcli.graph import Node, Origin, Program, Shape, made_by, uniform, variable
 from netcli.graph.forms import Elementwise, Loop, Part
 from netcli.graph.loops import Body, fresh_variable
-from netcli.ops.arguments import replaced
-from netcli.ops.gathering import gather, positions, scattered
+from netcli.ops.arguments import replace_at
+from netcli.ops.gather_scatter import gather, positions, scatter_sum
 from netcli.system.ranks import Ranks
 
 # This rank's first row. It is a run-time value, so ranks with equal shards have the same kernels.
@@ -50,7 +50,7 @@ class Sharding:
     def local_shape(self, shape: Shape, placement: Placement) -> Shape:
         if not isinstance(shard := placement, Shard):
             return shape
-        return replaced(shape, shard.axis, shard.outer * len(self.rows) * shard.inner)
+        return replace_at(shape, shard.axis, shard.outer * len(self.rows) * shard.inner)
 
 
 def shard_program(program: Program, sharding: Sharding) -> Program:
@@ -125,7 +125,7 @@ class _Partitioner:
             if "shape" in given:
                 given["shape"] = shape
             if "ranges" in given and isinstance(shard := strategy.result, Shard):
-                given["ranges"] = replaced(given["ranges"], shard.axis, range(shape[shard.axis]))
+                given["ranges"] = replace_at(given["ranges"], shard.axis, range(shape[shard.axis]))
             result: Node = node.op(*inputs, **given)
             return result
 
@@ -162,15 +162,19 @@ class _Partitioner:
         return positions(len(self.sharding.rows) * inner, dtype=like.dtype) + start
 
     def _take_shard(self, full: Node, shard: Shard) -> Node:
-        by_row = replaced(full.shape, shard.axis, shard.outer, self.sharding.batch, shard.inner)
+        by_row = replace_at(full.shape, shard.axis, shard.outer, self.sharding.batch, shard.inner)
         rows = gather("shard", ops.reshape(full, by_row), self._positions(), shard.axis + 1)
         return ops.reshape(rows, self.sharding.local_shape(full.shape, shard))
 
     def _all_gather(self, rows: Node, shard: Shard) -> Node:
         """Collect every rank's rows: each scatters its own into zeros, and those are summed."""
         self.sharding.all_gather_origins.append(rows.origin)
-        by_row = replaced(rows.shape, shard.axis, shard.outer, len(self.sharding.rows), shard.inner)
+        by_row = replace_at(
+            rows.shape, shard.axis, shard.outer, len(self.sharding.rows), shard.inner
+        )
         numbers = ops.reshape(rows if rows.dtype != bool else ops.astype(rows, np.uint8), by_row)
-        spread = scattered("shard", numbers, self._positions(), self.sharding.batch, shard.axis + 1)
-        full = ops.reshape(self._all_reduce(spread), replaced(rows.shape, shard.axis, -1))
+        spread = scatter_sum(
+            "shard", numbers, self._positions(), self.sharding.batch, shard.axis + 1
+        )
+        full = ops.reshape(self._all_reduce(spread), replace_at(rows.shape, shard.axis, -1))
         return ops.astype(full, rows.dtype)

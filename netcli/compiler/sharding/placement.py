@@ -13,7 +13,7 @@ from netcli.compiler.simplify import is_uniformly
 from netcli.graph import Node, Program, Shape, topological
 from netcli.graph.forms import Loop, Part
 from netcli.graph.loops import Body
-from netcli.graph.traversal import expanded
+from netcli.graph.traversal import expand_composites
 from netcli.ops.conversion import opaque
 from netcli.ops.random import mix
 
@@ -69,7 +69,7 @@ def expand_to_primitives(results: Sequence[Node]) -> Sequence[Node]:
 
     Duplicate loops must be merged before sharding, which gives each one fresh variables.
     """
-    return trim_loops(merge_loops(Program(expanded(results)))).outputs
+    return trim_loops(merge_loops(Program(expand_composites(results)))).outputs
 
 
 def strategy_for_shard(node: Node, shard: Shard) -> Strategy | None:

@@ -7,7 +7,7 @@ from netcli.graph import Node
 from netcli.nn.declare import Doc, layer
 from netcli.nn.layers.arguments import Activation, Bias, Init, Length, Rate
 from netcli.nn.layers.inputs import need_features
-from netcli.nn.layers.weights import activated, projected
+from netcli.nn.layers.weights import apply_activation, linear
 from netcli.nn.scope import Scope
 
 
@@ -23,18 +23,18 @@ def dense(
 ) -> Node:
     """A fully connected layer over the last axis."""
     need_features(x)
-    return activated(projected(scope, x, units, bias, init), activation)
+    return apply_activation(linear(scope, x, units, bias, init), activation)
 
 
 @layer
 def flatten(scope: Scope, x: Node, /) -> Node:
-    """Each row's axes as one."""
+    """Flattens every axis but the batch into one."""
     return ops.reshape(x, (x.shape[0], -1))
 
 
 @layer
 def dropout(
-    scope: Scope, x: Node, /, rate: Annotated[Rate, Doc("The share to drop.")] = 0.5
+    scope: Scope, x: Node, /, rate: Annotated[Rate, Doc("The fraction to drop.")] = 0.5
 ) -> Node:
     """In training, sets values to zero at random and scales up the rest."""
     return ops.dropout(x, rate)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from netcli import ops
 from netcli.graph import Node, Shape, ShapeError
 from netcli.nn.declare import Doc, layer
-from netcli.nn.initialisers import named, side_by_side, transposed
+from netcli.nn.initialisers import blockwise, get_initialiser, transposed
 from netcli.nn.layers.arguments import (
     Activation,
     Bias,
@@ -18,16 +18,16 @@ from netcli.nn.layers.arguments import (
     Window2d,
 )
 from netcli.nn.layers.inputs import need_features, need_images, need_sequences
-from netcli.nn.layers.weights import activated, biased
+from netcli.nn.layers.weights import add_bias, apply_activation
 from netcli.nn.scope import Scope
 from netcli.ops.arguments import per_axis
 
 STRIDE = Doc("Step between windows.")
-GROWTH = Doc("Step between windows in the output, and so how much it grows.")
-DILATION = Doc("Step between the cells of a window.")
+GROWTH = Doc("Step between windows in the output, which is the upsampling factor.")
+DILATION = Doc("Spacing between the elements of the kernel.")
 
 Filters = Annotated[Length, Doc("Channels of the output.")]
-Groups = Annotated[Length, Doc("Cuts the channels into this many runs, which do not mix.")]
+Groups = Annotated[Length, Doc("Splits the channels into this many groups, which do not mix.")]
 Padding1d = Annotated[
     Literal["valid", "same", "causal"] | Cells,
     Doc(
@@ -37,7 +37,9 @@ Padding1d = Annotated[
 ]
 Cropping = Annotated[
     Literal["valid", "same"] | Cells,
-    Doc("`valid` crops nothing, `same` gives `stride` times the size, and a number crops cells."),
+    Doc(
+        "`valid` crops nothing, `same` gives `stride` times the size, and a number crops each side."
+    ),
 ]
 
 
@@ -50,16 +52,18 @@ def _window(x: Node, filters: int, kernel: Pair, groups: int) -> Shape:
 
 
 def _weight(scope: Scope, x: Node, filters: int, kernel: Pair, groups: int, init: Init) -> Node:
-    """Each group starts as a convolution of its own would."""
+    """Return the kernel, with each group initialised as a separate convolution."""
     shape = (*_window(x, filters, kernel, groups), x.shape[-1] // groups, filters)
-    return scope.parameter("weight", shape, side_by_side(*[named(init)] * groups))
+    return scope.parameter("weight", shape, blockwise(*[get_initialiser(init)] * groups))
 
 
 def _transposed_weight(
     scope: Scope, x: Node, filters: int, kernel: Pair, groups: int, init: Init
 ) -> Node:
     shape = (*_window(x, filters, kernel, groups), filters // groups, x.shape[-1])
-    return scope.parameter("weight", shape, side_by_side(*[transposed(named(init))] * groups))
+    return scope.parameter(
+        "weight", shape, blockwise(*[transposed(get_initialiser(init))] * groups)
+    )
 
 
 @layer
@@ -82,7 +86,7 @@ def conv1d(
     need_sequences(x)
     weight = _weight(scope, x, filters, kernel, groups, init)
     output = ops.conv1d(x, weight, None, stride, padding, dilation, groups)
-    return activated(biased(scope, output, bias), activation)
+    return apply_activation(add_bias(scope, output, bias), activation)
 
 
 @layer
@@ -105,7 +109,7 @@ def conv2d(
     need_images(x)
     weight = _weight(scope, x, filters, kernel, groups, init)
     output = ops.conv2d(x, weight, None, stride, padding, dilation, groups)
-    return activated(biased(scope, output, bias), activation)
+    return apply_activation(add_bias(scope, output, bias), activation)
 
 
 @layer
@@ -128,7 +132,7 @@ def conv_transpose1d(
     need_sequences(x)
     weight = _transposed_weight(scope, x, filters, kernel, groups, init)
     output = ops.conv_transpose1d(x, weight, None, stride, padding, dilation, groups)
-    return activated(biased(scope, output, bias), activation)
+    return apply_activation(add_bias(scope, output, bias), activation)
 
 
 @layer
@@ -151,4 +155,4 @@ def conv_transpose2d(
     need_images(x)
     weight = _transposed_weight(scope, x, filters, kernel, groups, init)
     output = ops.conv_transpose2d(x, weight, None, stride, padding, dilation, groups)
-    return activated(biased(scope, output, bias), activation)
+    return apply_activation(add_bias(scope, output, bias), activation)

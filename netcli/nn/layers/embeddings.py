@@ -7,17 +7,17 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Node, Shape, ShapeError
 from netcli.nn.declare import Doc, layer
-from netcli.nn.initialisers import named
+from netcli.nn.initialisers import get_initialiser
 from netcli.nn.layers.arguments import Init, Length
 from netcli.nn.layers.inputs import need_features, need_positions
 from netcli.nn.scope import Scope, Tokens
-from netcli.ops.gathering import gather
+from netcli.ops.gather_scatter import gather
 
-DEVIATION = 0.02  # small, so that a head that shares the weights starts with even odds
+INIT_STD = 0.02  # small, so that a tied head starts with nearly uniform probabilities
 
 
 def _table(scope: Scope, shape: Shape, init: Init) -> Node:
-    weight = scope.parameter("weight", shape, named(init))
+    weight = scope.parameter("weight", shape, get_initialiser(init))
     scope.ledger.at_edges.add(weight)
     return weight
 
@@ -34,7 +34,7 @@ def _tokens(scope: Scope, x: Node, vocabulary: int | None) -> Tokens:
             "its input is not a text or a lone category, so it needs `vocabulary`: "
             "one more than the largest index. For a column of text, set its `tokens: words`"
         )
-    if x.is_float:  # what is no index becomes a fault, where a cast would hide it
+    if x.is_float:  # make a non-integer raise `IndexFault`, which a plain cast would hide
         x = ops.where((x == ops.floor(x)) & (abs(x) < vocabulary), x, -1)
     return Tokens(x if x.dtype.kind in "iu" else ops.astype(x, np.int32), vocabulary)
 
@@ -46,9 +46,9 @@ def embedding(
     /,
     units: Annotated[Length, Doc("Width of each vector.")],
     vocabulary: Annotated[
-        Length | None, Doc("How many indices there are. A text or a lone category knows its own.")
+        Length | None, Doc("The number of indices. Inferred for a text or a single category.")
     ] = None,
-    init: Init = DEVIATION,
+    init: Init = INIT_STD,
 ) -> Node:
     """A learned vector for each index, along a new last axis."""
     tokens = _tokens(scope, x, vocabulary)
@@ -56,7 +56,7 @@ def embedding(
 
 
 @layer
-def position_embedding(scope: Scope, x: Node, /, init: Init = DEVIATION) -> Node:
+def position_embedding(scope: Scope, x: Node, /, init: Init = INIT_STD) -> Node:
     """Adds a learned vector to each position of a sequence or an image."""
     need_features(x)
     need_positions(x)

@@ -9,9 +9,9 @@ from netcli.graph import Node, ShapeError
 from netcli.nn.declare import Doc, layer
 from netcli.nn.layers.arguments import Bias, Init, Length, Rate
 from netcli.nn.layers.inputs import need_features, need_sequences, visible, written
-from netcli.nn.layers.weights import projected
+from netcli.nn.layers.weights import linear
 from netcli.nn.scope import Scope
-from netcli.ops.indexing import above_diagonal
+from netcli.ops.indexing import diagonal_offsets
 
 
 @layer
@@ -20,14 +20,14 @@ def attention(
     x: Node,
     context: Node | None = None,
     /,
-    heads: Annotated[Length, Doc("How many heads share the width.")] = 1,
-    causal: Annotated[bool, Doc("Whether to hide later steps.")] = False,
+    heads: Annotated[Length, Doc("The number of heads, which must divide the width.")] = 1,
+    causal: Annotated[bool, Doc("Whether to mask later steps.")] = False,
     mask: Annotated[
         Node | None,
-        Doc("A formula, true where a key may be seen: (batch, keys) or (batch, queries, keys)."),
+        Doc("A formula, true for keys to attend to: (batch, keys) or (batch, queries, keys)."),
     ] = None,
     bias: Bias = True,
-    dropout: Annotated[Rate, Doc("The share of attention weights to drop in training.")] = 0.0,
+    dropout: Annotated[Rate, Doc("The fraction of attention weights to drop.")] = 0.0,
     init: Init = "glorot_uniform",
 ) -> Node:
     """Each step attends to the steps of its own sequence, or to those of a second input."""
@@ -36,7 +36,7 @@ def attention(
     batch, _, width = x.shape
 
     def project(name: str, source: Node) -> Node:
-        return projected(scope, source, width, bias, init, f"{name}_")
+        return linear(scope, source, width, bias, init, f"{name}_")
 
     def by_head(steps: Node) -> Node:
         return ops.permute_dims(
@@ -46,7 +46,7 @@ def attention(
     query = by_head(project("query", x))
     key, value = by_head(project("key", context)), by_head(project("value", context))
     scores = ops.matmul(query, key, transpose_b=True) * (width // heads) ** -0.5
-    # `ops.attention` keeps its weights to itself, and dropout needs them.
+    # Not `ops.attention`, which does not expose the weights that dropout needs.
     mixed = ops.dropout(_weights(scores, causal, mask), dropout) @ value
     return project("output", ops.reshape(ops.permute_dims(mixed, (0, 2, 1, 3)), x.shape))
 
@@ -64,12 +64,12 @@ def _check(x: Node, context: Node, heads: int) -> None:
 
 
 def _weights(scores: Node, causal: bool, mask: Node | None) -> Node:
-    """How much each query takes from each key. One that sees no key takes nothing."""
+    """Return the attention weights. A query with every key masked gets zeros."""
     batch, _, queries, keys = scores.shape
     lowest = float(np.finfo(scores.dtype).min)  # finite, so that such a query makes no NaN
-    earlier = above_diagonal(queries, keys) <= 0
+    causal_mask = diagonal_offsets(queries, keys) <= 0
     if mask is None:
-        return ops.softmax(ops.where(earlier, scores, lowest) if causal else scores)
-    seen = ops.reshape(visible(mask, batch, (keys,), (queries, keys)), (batch, 1, -1, keys))
-    seen = seen & earlier if causal else seen
-    return ops.where(seen, ops.softmax(ops.where(seen, scores, lowest)), 0)
+        return ops.softmax(ops.where(causal_mask, scores, lowest) if causal else scores)
+    attends = ops.reshape(visible(mask, batch, (keys,), (queries, keys)), (batch, 1, -1, keys))
+    attends = attends & causal_mask if causal else attends
+    return ops.where(attends, ops.softmax(ops.where(attends, scores, lowest)), 0)

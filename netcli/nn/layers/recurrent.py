@@ -1,4 +1,4 @@
-"""Layers that carry a state along a sequence. Each is one `scan`, however long the sequence."""
+"""Recurrent layers. Each direction is one `scan`, however long the sequence."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ from pydantic import Field
 from netcli import ops
 from netcli.graph import Node, Shape
 from netcli.nn.declare import Doc, layer
-from netcli.nn.initialisers import Initialiser, filled, named, orthogonal, side_by_side
+from netcli.nn.initialisers import Initialiser, blockwise, filled, get_initialiser, orthogonal
 from netcli.nn.layers.arguments import Activation, Init, Length, Rate
 from netcli.nn.layers.inputs import need_features, need_sequences, visible
-from netcli.nn.layers.weights import activated
+from netcli.nn.layers.weights import apply_activation
 from netcli.nn.scope import Scope
 from netcli.ops.loops import scan
 
@@ -20,23 +20,23 @@ Units = Annotated[Length, Doc("Width of the state.")]
 Layers = Annotated[int, Field(gt=0, le=100), Doc("How many to stack.")]
 Bidirectional = Annotated[bool, Doc("Whether to read backwards too, which doubles the width.")]
 WholeSequence = Annotated[bool, Doc("Whether to give every step's state, and not just the last.")]
-Dropout = Annotated[Rate, Doc("The share to drop between stacked layers.")]
+Dropout = Annotated[Rate, Doc("The fraction to drop between stacked layers.")]
 Mask = Annotated[
-    Node | None, Doc("A formula of shape (batch, steps). Where it is false, the state is held.")
+    Node | None, Doc("A formula of shape (batch, steps). Where it is false, the step is skipped.")
 ]
 
 State = list[Node]  # the first is the output
 
 
 class Cell(NamedTuple):
-    """What tells one kind of recurrent layer from another.
+    """The step function and the gates of one kind of recurrent layer.
 
-    `advance` takes the state, and what the input and the previous output each add to the gates,
-    as (batch, gates, units).
+    `advance` takes the state, the projected input and the projected previous output, and returns
+    the next state. Both projections have the shape (batch, gates, units).
     """
 
     advance: Callable[[State, Node, Node], State]
-    biases: tuple[float, ...]  # how each gate's starts
+    biases: tuple[float, ...]  # the initial bias of each gate
     states: int = 1
     has_recurrent_bias: bool = False
 
@@ -45,26 +45,26 @@ def _gates(x: Node) -> tuple[Node, ...]:
     return ops.unstack(x, 1)
 
 
-def _advance_lstm(state: State, given: Node, recurrent: Node) -> State:
-    write, keep, candidate, show = _gates(given + recurrent)
-    memory = ops.sigmoid(keep) * state[1] + ops.sigmoid(write) * ops.tanh(candidate)
-    return [ops.sigmoid(show) * ops.tanh(memory), memory]
+def _lstm_step(state: State, projected: Node, recurrent: Node) -> State:
+    input_gate, keep, candidate, output_gate = _gates(projected + recurrent)
+    memory = ops.sigmoid(keep) * state[1] + ops.sigmoid(input_gate) * ops.tanh(candidate)
+    return [ops.sigmoid(output_gate) * ops.tanh(memory), memory]
 
 
-def _advance_gru(state: State, given: Node, recurrent: Node) -> State:
-    fresh, old = _gates(given), _gates(recurrent)
+def _gru_step(state: State, projected: Node, recurrent: Node) -> State:
+    fresh, old = _gates(projected), _gates(recurrent)
     reset, keep = (ops.sigmoid(fresh[gate] + old[gate]) for gate in (0, 1))
     candidate = ops.tanh(fresh[2] + reset * old[2])
     return [candidate + keep * (state[0] - candidate)]
 
 
-LSTM = Cell(_advance_lstm, biases=(0, 1, 0, 0), states=2)  # it starts out inclined to remember
-GRU = Cell(_advance_gru, biases=(0, 0, 0), has_recurrent_bias=True)
+LSTM = Cell(_lstm_step, biases=(0, 1, 0, 0), states=2)  # the forget gate's bias starts at 1
+GRU = Cell(_gru_step, biases=(0, 0, 0), has_recurrent_bias=True)
 
 
 @dataclass(frozen=True)
 class Stack:
-    """A cell, run in layers and directions. Inside it, steps come before the batch."""
+    """A stack of recurrent layers in one or both directions. Internally it is time-major."""
 
     cell: Cell
     units: int
@@ -76,61 +76,65 @@ class Stack:
     def __call__(self, scope: Scope, x: Node, mask: Node | None, sequence: bool) -> Node:
         need_features(x)
         need_sequences(x)
-        seen = None
+        step_mask = None
         if mask is not None:
-            seen = _swapped(ops.expand_dims(visible(mask, x.shape[0], x.shape[1:2]), -1))
-        last, outputs = self._layer(scope, "", _swapped(x), seen)
+            step_mask = _swap_batch_and_time(
+                ops.expand_dims(visible(mask, x.shape[0], x.shape[1:2]), -1)
+            )
+        last, outputs = self._layer(scope, "", _swap_batch_and_time(x), step_mask)
         for number in range(2, self.layers + 1):
             below = ops.dropout(outputs, self.dropout)
-            last, outputs = self._layer(scope, f"layer{number}_", below, seen)
-        return _swapped(outputs) if sequence else last
+            last, outputs = self._layer(scope, f"layer{number}_", below, step_mask)
+        return _swap_batch_and_time(outputs) if sequence else last
 
-    def _layer(self, scope: Scope, prefix: str, x: Node, seen: Node | None) -> tuple[Node, Node]:
-        """The last output, and those of all the steps."""
-        last, outputs = self._direction(scope, prefix, x, seen, reverse=False)
+    def _layer(
+        self, scope: Scope, prefix: str, x: Node, step_mask: Node | None
+    ) -> tuple[Node, Node]:
+        """Return one layer's final output, and its outputs at every step."""
+        last, outputs = self._direction(scope, prefix, x, step_mask, reverse=False)
         if not self.bidirectional:
             return last, outputs
-        first, backwards = self._direction(scope, f"{prefix}backward_", x, seen, reverse=True)
+        first, backwards = self._direction(scope, f"{prefix}backward_", x, step_mask, reverse=True)
         return ops.concat([last, first], -1), ops.concat([outputs, backwards], -1)
 
     def _direction(
-        self, scope: Scope, prefix: str, x: Node, seen: Node | None, reverse: bool
+        self, scope: Scope, prefix: str, x: Node, step_mask: Node | None, reverse: bool
     ) -> tuple[Node, Node]:
         def parameter(name: str, rows: Shape, by_gate: list[Initialiser]) -> Node:
             shape = (*rows, len(by_gate) * self.units)
-            return scope.parameter(prefix + name, shape, side_by_side(*by_gate))
+            return scope.parameter(prefix + name, shape, blockwise(*by_gate))
 
         gates = len(self.cell.biases)
-        weight = parameter("weight", x.shape[-1:], [named(self.init)] * gates)
+        weight = parameter("weight", x.shape[-1:], [get_initialiser(self.init)] * gates)
         recurrent_weight = parameter("recurrent_weight", (self.units,), [orthogonal] * gates)
         bias = parameter("bias", (), [filled(value) for value in self.cell.biases])
 
-        # A few features are cheaper to project in each step than to read back, projected.
+        # With few features, projecting in each step is cheaper than storing the projections.
         is_narrow = 4 * x.shape[-1] <= self.units
 
         def step(state: State, at: tuple[Node, Node | None]) -> tuple[State, Node]:
-            given, is_seen = at
-            given = given @ weight + bias if is_narrow else given
+            projected, is_active = at
+            projected = projected @ weight + bias if is_narrow else projected
             recurrent = state[0] @ recurrent_weight
             if self.cell.has_recurrent_bias:
                 recurrent += parameter("recurrent_bias", (), [filled(0)] * gates)
-            changed = self.cell.advance(state, self._by_gate(given), self._by_gate(recurrent))
-            if is_seen is not None:
-                changed = [ops.where(is_seen, *pair) for pair in zip(changed, state, strict=True)]
+            changed = self.cell.advance(state, self._by_gate(projected), self._by_gate(recurrent))
+            if is_active is not None:
+                changed = [ops.where(is_active, *pair) for pair in zip(changed, state, strict=True)]
             return changed, changed[0]
 
         start = [ops.zeros((x.shape[1], self.units), scope.dtype)] * self.cell.states
         last, outputs = scan(
-            step, start, (x if is_narrow else x @ weight + bias, seen), reverse=reverse
+            step, start, (x if is_narrow else x @ weight + bias, step_mask), reverse=reverse
         )
         return last[0], outputs
 
     def _by_gate(self, x: Node) -> Node:
-        """The gates get an axis of their own, which keeps their gradient's loops simple."""
+        """Give the gates an axis of their own, which keeps their gradient's loops simple."""
         return ops.reshape(x, (-1, len(self.cell.biases), self.units))
 
 
-def _swapped(x: Node) -> Node:
+def _swap_batch_and_time(x: Node) -> Node:
     return ops.permute_dims(x, (1, 0, 2))
 
 
@@ -150,7 +154,10 @@ def rnn(
 ) -> Node:
     """A plain recurrent layer, whose state is a dense layer of the input and the last state."""
     cell = Cell(
-        lambda _, given, recurrent: [activated((given + recurrent)[:, 0], activation)], (0,)
+        lambda _, projected, recurrent: [
+            apply_activation((projected + recurrent)[:, 0], activation)
+        ],
+        (0,),
     )
     return Stack(cell, units, layers, bidirectional, dropout, init)(scope, x, mask, sequence)
 

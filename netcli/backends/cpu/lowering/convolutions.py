@@ -8,8 +8,8 @@ from netcli.compiler.fusion import copied
 from netcli.compiler.grouped_convolution import example_convolution, merge_groups, split_groups
 from netcli.graph import Node, Op, Rules
 from netcli.ops.convolution import Geometry, conv_image, conv_kernel, conv_output
-from netcli.ops.slicing import padded
-from netcli.ops.windows import folded, pad_image, windows
+from netcli.ops.slicing import pad_or_crop
+from netcli.ops.windows import fold_windows, pad_image, windows
 
 FEW_CHANNELS = 8  # as columns, they would leave a tile's vectors part empty
 
@@ -65,7 +65,7 @@ def strided_depthwise_image(node: Node) -> Node | None:
     (output, kernel), geometry = node.inputs, node.attributes["geometry"]
     if not _is_strided(geometry):
         return None
-    return folded(_add_window_axes(output) * kernel[..., 0, :], geometry)
+    return fold_windows(_add_window_axes(output) * kernel[..., 0, :], geometry)
 
 
 @convolutions.rule(example=example_convolution("output"))
@@ -104,7 +104,7 @@ def windows_as_columns(node: Node) -> Node | None:
         split_groups(ops.reshape(kernel, (-1, kernel.shape[-1])), groups)
     )
     patches = contract(split_groups(output, groups), columns, stacked=1)
-    return folded(
+    return fold_windows(
         merge_groups(ops.reshape(patches, patches.shape[:-1] + kernel.shape[:-1])), geometry
     )
 
@@ -126,7 +126,7 @@ def _is_strided(geometry: Geometry) -> bool:
 def transposed_geometry(output: Node, geometry: Geometry) -> tuple[Node, Geometry]:
     """Return `output` without what saw only padding, and the transposed convolution's geometry."""
     widths = [(slide.reach - 1 - slide.before, slide.reach - 1 - slide.after) for slide in geometry]
-    cropped = padded(output, [(0, 0), *((min(a, 0), min(b, 0)) for a, b in widths), (0, 0)])
+    cropped = pad_or_crop(output, [(0, 0), *((min(a, 0), min(b, 0)) for a, b in widths), (0, 0)])
     axes = zip(geometry, cropped.shape[1:-1], widths, strict=True)
     return cropped, tuple(
         replace(slide, length=length, before=max(before, 0), after=max(after, 0))

@@ -93,7 +93,7 @@ def _choose_vector_loop(nest: LoopNest, lanes: int) -> tuple[Counter, int]:
 def _has_long_chains(nest: LoopNest) -> bool:
     """Return whether the nest has expensive ops, whose latency a second vector can hide."""
     forms = (node.op.form for node in nest.stage.computed)
-    return any(isinstance(form, Elementwise) and form.dear for form in forms)
+    return any(isinstance(form, Elementwise) and form.expensive for form in forms)
 
 
 def _write_nest(
