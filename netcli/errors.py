@@ -76,6 +76,14 @@ def listed(words: Iterable[str], conjunction: str = "and", most: int = 20) -> st
     return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}"
 
 
+def quoted(text: str, most: int = 60) -> str:
+    """Return a user's text in backticks, cut to `most` characters and safe to print."""
+    shown = "".join(
+        letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text[:most]
+    )
+    return f"`{shown}{'...' if len(text) > most else ''}`"
+
+
 def os_cause(error: OSError) -> str:
     """Return why a file could not be opened. Windows reports a folder as permission denied."""
     is_folder = error.filename and os.path.isdir(error.filename)  # noqa: PTH112 (it never raises)

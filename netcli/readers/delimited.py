@@ -1,0 +1,250 @@
+"""Reading CSV, TSV and other delimited text.
+
+The first block is split in Python, to find any title and the header, and to see which columns hold
+plain numbers. A small file ends there, and never imports Polars. Polars splits the later blocks.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from netcli.errors import InputError, Place, counted, input_error, quoted
+from netcli.readers.column import Cells, Column
+from netcli.readers.header import count_title_rows, has_header, skip_hint
+from netcli.readers.records import Records, read_records
+from netcli.readers.separator import detect_separator
+from netcli.readers.table import Table, TableFile, TableOptions, checked_header
+from netcli.readers.text import TextFile
+from netcli.system.threads import prefetch
+
+MIN_HEAD_LINES = 10
+# Work on a block has a cost for each column, so a wide table gets larger blocks.
+MIN_BLOCK_ROWS = 2048
+MAX_BLOCK_BYTES = 2**26
+
+
+def open_delimited(path: Path, options: TableOptions) -> TableFile:
+    text, file = TextFile(path, options.encoding), str(path)
+    head, blocks, line = _skip_lines(text.blocks(), options.skip)
+    separator = options.separator or detect_separator(head.decode(), options.expected_names)
+    if separator in '"\r\n' or not separator.isascii():
+        raise input_error(f"{quoted(separator)} cannot be a `separator`", Place(file))
+    row_bytes = len(head) / max(head.count(b"\n"), 1)
+    size = min(int(MIN_BLOCK_ROWS * row_bytes), MAX_BLOCK_BYTES) if len(head) > 2**18 else 0
+
+    def records(head: bytes, blocks: Iterator[bytes], line: int) -> Iterator[Records]:
+        return read_records(chain([head] if head else [], _join(blocks, size)), separator, file, line)
+
+    table = open_records(
+        records(head, blocks, line),
+        lambda: records(*_skip_lines(TextFile(path, options.encoding).blocks(), options.skip)),
+        file,
+        options,
+        separator,
+    )
+    read = table.read
+
+    def read_and_note(positions: Sequence[int], as_text: Collection[int]) -> Iterator[Table]:
+        yield from read(positions, as_text)
+        table.encoding = text.encoding
+        table.notes += [] if options.encoding else text.notes()
+
+    table.read = read_and_note
+    table.estimated_rows = int(1.1 * path.stat().st_size / row_bytes)
+    return table
+
+
+def open_records(
+    blocks: Iterator[Records],
+    read_again: Callable[[], Iterator[Records]],
+    file: str,
+    options: TableOptions,
+    separator: str,
+) -> TableFile:
+    """Find the table among rows of cells. `separator` is empty if they come from a workbook."""
+    head = next((block for block in blocks if not block.is_empty.all()), None)
+    if head is None:
+        after = f" after the {counted(options.skip, 'line')} that `skip` passes over"
+        raise input_error(f"this file has no rows{after if options.skip else ''}", Place(file))
+    top = head.take(~head.is_empty)
+    grid, notes = top.rows(), []
+    if options.header is not False and (start := count_title_rows(grid, options.expected_names)):
+        notes.append(
+            f"skipped {counted(start, 'row')} above the header, starting with "
+            f"{quoted(' '.join(filter(None, grid[0])))}; `skip: {top.lines[start] - 1}` "
+            "confirms that"
+        )
+        top, grid = top.take(np.arange(len(top)) >= start), grid[start:]
+    head = head.take(head.lines >= top.lines[0])
+
+    counts = np.bincount(top.widths)
+    written = int(np.flatnonzero(counts == counts.max())[-1])
+    width = max(at + 1 for at, cells in enumerate(zip(*grid, strict=True)) if any(cells) or not at)
+    if separator and width < written:  # a last column may be empty only at the top
+        width = _filled_width(read_again(), width, written)
+    is_single = width == 1 and (options.allows_one_column or grid[0][0] in options.expected_names)
+    body = _Body(file, separator, options, width, written, is_single)
+    if is_single:  # an empty line is then a missing value
+        top = head.take(head.lines <= top.lines[-1])
+        grid = top.rows()
+    else:
+        body.check_head(top, grid[0][0])
+    grid = [row[:width] for row in grid]
+
+    header = None
+    is_header = options.header
+    if has_header(grid, top.lines, file, options.expected_names) if is_header is None else is_header:
+        header = checked_header(grid[0], Place(file, int(top.lines[0])), options.unique_names)
+        head = head.take(head.lines > top.lines[0])
+        # Numbered columns could be matched by a true row of numbers.
+        body = body if all(map(str.isdigit, grid[0])) else replace(body, header=top.text(0))
+    empty_lines: list[int] = []
+    rows = body.checked_rows(chain([head], blocks), empty_lines)
+    if (first := next(rows, None)) is None:
+        raise input_error("this table has a header but no rows", Place(file))
+    read = partial(body.read, first, rows)
+    return TableFile(file, header, width, read, separator, notes=notes, empty_lines=empty_lines)
+
+
+def block_splitter(
+    head: dict[int, Cells], as_text: Collection[int], options: TableOptions
+) -> tuple[dict[int, Cells], Callable[[Records], dict[int, Cells]]]:
+    """Return the first block's columns as later ones will come, and a function that splits those."""
+    from netcli.readers.splitter import Splitter
+
+    splitter = Splitter(head, as_text, options)
+    return splitter.head, splitter.split
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The shape that the top of a table sets for all its rows."""
+
+    file: str
+    separator: str
+    options: TableOptions
+    width: int
+    written: int  # the cells in a row, including any empty ones at its end
+    is_single: bool
+    header: bytes = b""
+
+    def check_head(self, top: Records, first_cell: str) -> None:
+        is_odd = top.widths != self.written
+        # A header may differ from its rows by a final separator alone.
+        is_odd[0] &= min(top.widths[0], self.written) < self.width
+        if is_odd.any():
+            hint = f"{skip_hint(int(top.lines[is_odd.argmin()]))}; or else " if is_odd[0] else ""
+            raise self._width_error(top, int(is_odd.argmax()), hint)
+        if self.width == 1:
+            hint = 'name its separator, as in `{path: FILE, separator: " "}`'
+            raise input_error(
+                f"this table has only one column, starting with {quoted(first_cell)}",
+                Place(self.file, int(top.lines[0])),
+                help=hint if self.separator else "check that `sheet` names the right sheet",
+            )
+
+    def checked_rows(self, blocks: Iterable[Records], empty_lines: list[int]) -> Iterator[Records]:
+        """Yield the blocks that have rows. Empty rows are dropped, and added to `empty_lines`."""
+        held: list[Records] = []  # a single column's empty rows count only if a value follows
+        for block in filter(None, blocks):
+            self._check_no_header(block)
+            if not self.is_single:
+                empty_lines += block.lines[block.is_empty].tolist()
+                block = block.take(~block.is_empty)
+                if (is_odd := block.widths != self.written).any():
+                    raise self._width_error(block, int(is_odd.argmax()))
+                yield from filter(None, [block])
+            elif block.is_empty.all():
+                held.append(block)
+            else:
+                is_kept = block.lines <= block.lines[~block.is_empty][-1]
+                yield from filter(None, [*held, block.take(is_kept)])
+                held = [block.take(~is_kept)]
+
+    def read(
+        self,
+        first: Records,
+        later: Iterator[Records],
+        positions: Sequence[int],
+        as_text: Collection[int],
+    ) -> Iterator[Table]:
+        spare = range(self.width, self.written)
+        cells = first.columns([*positions, *spare])
+        split = None
+        for block in prefetch(later):
+            if split is None:
+                cells, split = block_splitter(cells, {*as_text, *spare}, self.options)
+                yield self._table(first, cells, positions)
+            yield self._table(block, split(block), positions)
+        if split is None:
+            yield self._table(first, cells, positions)
+
+    def _table(self, block: Records, cells: dict[int, Cells], positions: Sequence[int]) -> Table:
+        if self.is_single and block.widths.max() > self.written:
+            cells = block.columns(range(int(block.widths.max())))
+        for position in cells.keys() - set(positions):
+            if not (is_empty := Column("", "", cells[position], block.lines).missing).all():
+                raise input_error(
+                    f"this row has a value beyond the table's {counted(self.width, 'column')}",
+                    Place(self.file, int(block.lines[is_empty.argmin()])),
+                    help="remove it, or name its column in a header",
+                )
+        return Table({position: cells[position] for position in positions}, block.lines)
+
+    def _check_no_header(self, block: Records) -> None:
+        same_size = np.flatnonzero(block.ends - block.starts == len(self.header))
+        if not len(same_size):
+            return
+        first_bytes = np.frombuffer(block.content, np.uint8)[block.starts[same_size]]
+        for row in same_size[first_bytes == self.header[0]].tolist():
+            if block.text(row) == self.header:
+                place = Place(self.file, int(block.lines[row]))
+                raise input_error("this row repeats the header", place, help="remove it")
+
+    def _width_error(self, block: Records, row: int, other_hint: str = "") -> InputError:
+        (cells,) = block.take(np.arange(len(block)) == row).rows()
+        return input_error(
+            f"this row has {counted(len(cells), 'cell')}, where most have {self.written:,}: "
+            f"{quoted(self.separator.join(cells))}",
+            Place(self.file, int(block.lines[row])),
+            help=f"{other_hint}correct or remove the row; a cell that holds "
+            f"{quoted(self.separator)} needs quotes",
+        )
+
+
+def _skip_lines(blocks: Iterator[bytes], count: int) -> tuple[bytes, Iterator[bytes], int]:
+    """Skip `count` lines. Return the block that follows, the later ones, and its first line."""
+    head, line = b"", 1
+    for block in blocks:
+        if line <= count:
+            *skipped, block = block.split(b"\n", min(count + 1 - line, len(block)))
+            line += len(skipped)
+        if not (head or block.strip()):
+            line += block.count(b"\n")
+        elif (head := head + block).count(b"\n") >= MIN_HEAD_LINES:
+            break
+    return head, blocks, line
+
+
+def _join(blocks: Iterator[bytes], size: int) -> Iterator[bytes]:
+    """Join consecutive blocks until each has `size` bytes."""
+    for block in blocks:
+        parts = [block]
+        while sum(map(len, parts)) < size and (more := next(blocks, None)):
+            parts.append(more)
+        yield b"".join(parts)
+
+
+def _filled_width(blocks: Iterator[Records], width: int, written: int) -> int:
+    """Return the number of columns up to the last that has a value in any row."""
+    for block in blocks:
+        block = block.take((block.widths == written) & ~block.is_empty)
+        padding = block.separator.encode() * (written - width) + b"\n"
+        if block.content.count(padding) < len(block):
+            filled = (at + 1 for row in block.rows() for at in range(width, written) if row[at])
+            width = max(filled, default=width)
+    return width

@@ -1,0 +1,148 @@
+"""The `Table` that every reader gives, and the options that say how to read one."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from netcli.errors import Place, input_error, listed, quoted
+from netcli.readers.column import Cells, Column, NumberCells, TextCells, factorize
+
+Header = tuple[str, ...] | None
+DecimalMark = Literal[".", ","]
+Allocate = Callable[[tuple[int, ...], type], np.ndarray]  # like `numpy.empty`
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """How a file is written. Whatever is None is detected."""
+
+    separator: str | None = None
+    header: bool | None = None
+    skip: int = 0
+    decimal: DecimalMark | None = None
+    sheet: int | str | None = None
+    encoding: str | None = None
+    missing: tuple[str, ...] = ()  # the user's own markers for a missing value
+    expected_names: Collection[str] = ()  # columns that will be asked for, which reveal a header
+    unique_names: Collection[str] | None = None  # that the header must not repeat; None for all
+    allows_one_column: bool = False  # otherwise one column means that no separator was found
+
+
+@dataclass(frozen=True)
+class Table:
+    """Consecutive rows of a file: the cells of some columns by position, and each row's line."""
+
+    cells: dict[int, Cells]
+    lines: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def column(self, position: int, name: str, file: str) -> Column:
+        return Column(name, file, self.cells[position], self.lines)
+
+
+@dataclass
+class TableFile:
+    """An open table: its header has been read, and `read` gives its rows.
+
+    `read(positions, as_text)` yields a `Table` for each block of rows. A column outside `as_text`
+    may come as numbers, which is faster but loses how they were spelled.
+    """
+
+    file: str
+    header: Header
+    width: int
+    read: Callable[[Sequence[int], Collection[int]], Iterator[Table]]
+    separator: str = ""  # empty for a format that has numbers of its own
+    encoding: str | None = None  # of the text read so far; None while it is all ASCII
+    estimated_rows: int = 0
+    nested: Collection[int] = ()  # columns of lists, objects or bytes, whose cells come empty
+    notes: list[str] = field(default_factory=list)  # what was skipped or assumed
+    empty_lines: list[int] = field(default_factory=list)  # of the rows that `read` has dropped
+
+
+def column_name(header: Header, position: int) -> str:
+    return header[position] if header else f"column {position}"
+
+
+def checked_header(
+    written: Iterable[str], place: Place, unique_names: Collection[str] | None
+) -> tuple[str, ...]:
+    """Return the names with the empty ones filled in. Raise if one that matters is repeated."""
+    header = tuple(name or column_name(None, position) for position, name in enumerate(written))
+    positions: dict[str, list[str]] = {}
+    for position, name in enumerate(header):
+        positions.setdefault(name, []).append(str(position))
+    for name, found in positions.items():
+        if len(found) > 1 and (unique_names is None or name in unique_names):
+            raise input_error(
+                f"the header has {quoted(name)} at positions {listed(found)}, counting from 0",
+                place,
+                help="give each column a name of its own",
+            )
+    return header
+
+
+def concatenate(
+    tables: Iterable[Table], estimated_rows: int = 0, allocate: Allocate = np.empty
+) -> Table:
+    """Join blocks of rows. Their numbers are copied into one matrix as each block arrives."""
+    pieces: dict[int, list[Cells]] = {}
+    lines: list[np.ndarray] = []
+    slots: dict[int, int] = {}  # the row of `matrix` for each column that starts as numbers
+    matrix, count = np.empty((0, 0)), 0
+    for table in tables:
+        if not lines:
+            numeric = (at for at, cells in table.cells.items() if isinstance(cells, NumberCells))
+            slots = {position: slot for slot, position in enumerate(numeric)}
+        if (end := count + len(table)) > matrix.shape[1]:
+            capacity = max(end, estimated_rows, 2 * count)
+            matrix, filled = allocate((len(slots), capacity), np.float64), matrix
+            if count:
+                matrix[:, :count] = filled[:, :count]
+        for position, cells in table.cells.items():
+            if position in slots and isinstance(cells, NumberCells):
+                matrix[slots[position], count:end] = cells.values
+                cells = NumberCells(_IN_MATRIX, cells.words)
+            pieces.setdefault(position, []).append(cells)
+        lines.append(table.lines)
+        count = end
+    bounds = np.cumsum([0, *map(len, lines)]).tolist()
+    joined = {
+        position: _join(own, matrix[slots[position], :count] if position in slots else None, bounds)
+        for position, own in pieces.items()
+    }
+    return Table(joined, np.concatenate(lines))
+
+
+_IN_MATRIX = np.empty(0)
+
+
+def _join(pieces: list[Cells], values: np.ndarray | None, bounds: list[int]) -> Cells:
+    """Join one column's pieces, whose numbers lie in `values`. One text piece makes it all text."""
+    numeric = [piece for piece in pieces if isinstance(piece, NumberCells)]
+    if values is not None and len(numeric) == len(pieces):
+        if not any(piece.words for piece in numeric):
+            return NumberCells(values)
+        blanks = (TextCells([""], np.zeros(size, np.int32)) for size in np.diff(bounds))
+        words = [piece.words or blank for piece, blank in zip(numeric, blanks, strict=True)]
+        return NumberCells(values, _join_texts(words))
+    texts = []
+    for piece, start, end in zip(pieces, bounds, bounds[1:], strict=False):
+        if isinstance(piece, NumberCells):
+            own = piece if values is None else NumberCells(values[start:end], piece.words)
+            piece = TextCells(*own.factorize(slice(None)))
+        texts.append(piece)
+    return _join_texts(texts)
+
+
+def _join_texts(pieces: list[TextCells]) -> TextCells:
+    if len(pieces) == 1:
+        return pieces[0]
+    texts, renumbered = factorize(text for piece in pieces for text in piece.texts)
+    starts = np.cumsum([0, *(len(piece.texts) for piece in pieces)])
+    codes = [renumbered[start:][piece.codes] for piece, start in zip(pieces, starts, strict=False)]
+    return TextCells(texts, np.concatenate(codes))

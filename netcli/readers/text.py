@@ -1,0 +1,120 @@
+"""Decoding a text file, whatever encoding and line endings it was saved with."""
+
+import codecs
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from netcli.errors import InputError, Place, input_error
+from netcli.readers.files import open_file
+
+FIRST_BLOCK_BYTES = 2**19
+BLOCK_BYTES = 2**23
+MIN_CONFIDENCE = 0.003  # below this, chardet has seen too few accents to tell code pages apart
+WESTERN = "cp1252"
+
+_NON_ASCII_CELL = re.compile(rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*+")
+
+
+def normalise(text: str) -> str:
+    """Return the text with `\\n` for every line ending, and with its accents composed (NFC)."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text)
+
+
+def detect_encoding(content: bytes) -> str | None:
+    """Return the encoding of some bytes that are not all ASCII, or None if they are not text."""
+    import chardet
+
+    # In a table, digits and repeats would drown the few letters that show the encoding.
+    cells = dict.fromkeys(_NON_ASCII_CELL.findall(content))
+    sample = content if b"\0" in content else b"\n".join(cells)
+    found = chardet.detect(
+        sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
+    )
+    return found["encoding"] if found["confidence"] >= MIN_CONFIDENCE else WESTERN
+
+
+@dataclass
+class TextFile:
+    """A text file. Without an `encoding`, its first block that is not ASCII shows which it has."""
+
+    path: Path
+    encoding: str | None = None
+    named_at: Place | None = None
+
+    def read(self) -> str:
+        """Return the whole text, normalised."""
+        return normalise(b"".join(self._utf8_blocks()).decode())
+
+    def blocks(self) -> Iterator[bytes]:
+        """Yield the normalised text as UTF-8, in blocks of whole lines that each end with `\\n`."""
+        partial: list[bytes] = []  # a line that goes on in the next block
+        for block in self._utf8_blocks():
+            # A final carriage return may yet be followed by its line feed.
+            end = block.rfind(b"\n") + 1
+            if end := max(end, block.rfind(b"\r", end, -1) + 1):
+                yield _normalise_bytes(b"".join([*partial, block[:end]]))
+                partial = []
+            if end < len(block):
+                partial.append(block[end:])
+        if partial:
+            yield _normalise_bytes(b"".join([*partial, b"\n"]))
+
+    def _utf8_blocks(self) -> Iterator[bytes]:
+        decoder, size = None, FIRST_BLOCK_BYTES
+        with open_file(self.path, self.named_at) as stream:
+            while block := stream.read(min(size, BLOCK_BYTES)):
+                block += stream.readline(BLOCK_BYTES)
+                size = BLOCK_BYTES
+                is_ascii = block.isascii() and b"\0" not in block
+                if decoder is None and (self.encoding or not is_ascii):
+                    decoder = self._decoder(block)
+                if decoder is not None:
+                    try:
+                        block = decoder.decode(block, final=not stream.peek(1)).encode()
+                    except UnicodeError as error:
+                        raise self._encoding_error(error) from None
+                    if b"\0" in block:
+                        raise self._not_text_error()
+                yield block
+
+    def _decoder(self, block: bytes) -> codecs.IncrementalDecoder:
+        if not (name := self.encoding or detect_encoding(block)):
+            raise self._not_text_error()
+        self.encoding = codecs.lookup(name).name.removesuffix("-sig")
+        return codecs.getincrementaldecoder(
+            "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        )()
+
+    def _not_text_error(self) -> InputError:
+        return input_error(
+            "this file is not text",
+            Place(str(self.path)),
+            help="save it as plain text or CSV, in UTF-8",
+        )
+
+    def _encoding_error(self, error: UnicodeError) -> InputError:
+        near = b""
+        if isinstance(error, UnicodeDecodeError):
+            near = error.object[max(error.start - 20, 0) : error.end + 20]
+        return input_error(
+            f"this file is not all in the encoding {self.encoding}: see {near!r}",
+            Place(str(self.path)),
+            help="save it in UTF-8, or name its encoding, as in `{path: FILE, encoding: cp1251}`",
+        )
+
+    def notes(self) -> list[str]:
+        """Say which code page was detected, since a few letters can fit several."""
+        if not self.encoding or self.encoding.startswith("utf") or self.encoding == WESTERN:
+            return []
+        return [f"read the text as {self.encoding}; set `encoding` to confirm or change that"]
+
+
+def _normalise_bytes(block: bytes) -> bytes:
+    if not block.isascii():
+        return normalise(block.decode()).encode()
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
