@@ -33,7 +33,7 @@ PREVIOUS_BEST = "previous_best/"
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class Underway(BaseModel):
+class PartialEpoch(BaseModel):
     """What the next row of `metrics.csv` needs of the steps that have been taken."""
 
     model_config = ConfigDict(defer_build=True, frozen=True)
@@ -60,7 +60,7 @@ class _Progress(BaseModel):
 
     step: Count
     epoch: Count
-    underway: Underway
+    underway: PartialEpoch
 
 
 class _Meta(BaseModel):
@@ -77,7 +77,7 @@ class _Meta(BaseModel):
     batch_size: PositiveInt
     step: Count
     epoch: Count
-    underway: Underway = Field(default_factory=Underway)  # from format 3
+    underway: PartialEpoch = Field(default_factory=PartialEpoch)  # from format 3
     onnx: list[_OnnxGraph] = Field(default_factory=list)
     previous_best: _Progress | None = None
 
@@ -109,7 +109,7 @@ class Checkpoint:
     batch_size: int
     step: int
     epoch: int  # the last that was scored
-    underway: Underway
+    underway: PartialEpoch
     version: int = CHECKPOINT.version
     path: Path = Path()  # where it was read from
     # The data's folder as it was recorded, and as it is seen from `path`.
@@ -117,19 +117,19 @@ class Checkpoint:
     # The best before this, if this is a best that the run's end cut short. A longer run needs it.
     previous_best: "Checkpoint | None" = None
 
-    def arrays_like(self, wanted: Mapping[str, Array | Node]) -> dict[str, Array]:
+    def arrays_like(self, templates: Mapping[str, Array | Node]) -> dict[str, Array]:
         """Each one checked, since kernels check no bounds."""
         place = Place(str(self.path))
-        for name, like in wanted.items():
+        for name, template in templates.items():
             if (array := self.arrays.get(name)) is None:
                 raise input_error(f"this checkpoint lacks {name}", place)
-            if (array.shape, array.dtype) != (like.shape, like.dtype):
-                need = f"a {like.dtype} array of shape {like.shape}"
-                fault = f"must be {need}, but is {array.dtype} of shape {array.shape}"
-                raise input_error(f"this checkpoint is damaged: {name} {fault}", place)
+            if (array.shape, array.dtype) != (template.shape, template.dtype):
+                expected = f"a {template.dtype} array of shape {template.shape}"
+                damage = f"must be {expected}, but is {array.dtype} of shape {array.shape}"
+                raise input_error(f"this checkpoint is damaged: {name} {damage}", place)
             if not np.isfinite(array).all():
                 raise input_error(f"this checkpoint is damaged: {name} is not finite", place)
-        return {name: np.require(self.arrays[name], requirements="C") for name in wanted}
+        return {name: np.require(self.arrays[name], requirements="C") for name in templates}
 
     def write(self, file: IO[bytes], folder: Path) -> None:
         targets, graphs = self.encoding.targets, self.config.onnx_files.by_cut
@@ -158,8 +158,8 @@ class Checkpoint:
         if best := self.previous_best:
             meta.previous_best = _Progress(step=best.step, epoch=best.epoch, underway=best.underway)
             arrays |= {PREVIOUS_BEST + name: array for name, array in best.arrays.items()}
-        absent = {name for name in ("onnx", "previous_best") if not getattr(meta, name)}
-        CHECKPOINT.write(file, meta.model_dump_json(exclude=absent), arrays)
+        empty_fields = {name for name in ("onnx", "previous_best") if not getattr(meta, name)}
+        CHECKPOINT.write(file, meta.model_dump_json(exclude=empty_fields), arrays)
 
     @staticmethod
     def read(path: Path, ranks: Ranks = SINGLE_PROCESS) -> "Checkpoint":
@@ -175,23 +175,23 @@ class Checkpoint:
             message = f"this checkpoint is damaged at meta.{field}"
             raise input_error(message, Place(str(path))) from None
         config = restore_config(meta.spec, path)
-        fault = next(contradictions(meta.encoders, config.spec.data), None)
+        damage = next(contradictions(meta.encoders, config.spec.data), None)
         if meta.batch_size > config.spec.train.batch_size:
-            fault = "its batch_size is larger than its config's"
+            damage = "its batch_size is larger than its config's"
         for number, graph in enumerate(meta.onnx):
             if (structure := arrays.pop(f"onnx/{number}", None)) is None:
-                fault = f"it lacks onnx/{number}"
+                damage = f"it lacks onnx/{number}"
             else:
                 imported = Imported(structure.tobytes(), graph.digest)
                 config.onnx_files.by_cut[Path(graph.path), graph.output] = imported
-        if fault:
-            raise input_error(f"this checkpoint is damaged: {fault}", Place(str(path)))
+        if damage:
+            raise input_error(f"this checkpoint is damaged: {damage}", Place(str(path)))
         roots = [config.spec.data.root]
         if meta.root_from_here:
             roots.append(from_here := path.parent / meta.root_from_here)
             config = config if config.spec.data.root.exists() else config.rooted_at(from_here)
         names = [name for name in arrays if name.startswith(PREVIOUS_BEST)]
-        earlier = {name.removeprefix(PREVIOUS_BEST): arrays.pop(name) for name in names}
+        previous_arrays = {name.removeprefix(PREVIOUS_BEST): arrays.pop(name) for name in names}
         saved = Checkpoint(
             arrays,
             config,
@@ -207,5 +207,5 @@ class Checkpoint:
         )
         if not meta.previous_best:
             return saved
-        previous = replace(saved, arrays=earlier, **dict(meta.previous_best))
+        previous = replace(saved, arrays=previous_arrays, **dict(meta.previous_best))
         return replace(saved, previous_best=previous)

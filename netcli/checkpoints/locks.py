@@ -21,30 +21,30 @@ def latest_run(config: Path) -> Path | None:
     """The run whose own `config.yaml` this is, or else the newest of those named after it."""
     if config.name == "config.yaml" and RunFolder(config.parent).latest:
         return config.parent
-    named = re.compile(rf"{re.escape(config.stem)}(-[0-9]+)?")
-    runs = [path for path in RUNS.glob("*/") if named.fullmatch(path.name)]
+    pattern = re.compile(rf"{re.escape(config.stem)}(-[0-9]+)?")
+    runs = [path for path in RUNS.glob("*/") if pattern.fullmatch(path.name)]
     return max(runs, key=lambda path: path.stat().st_mtime_ns, default=None)
 
 
 @contextmanager
 def claimed(
-    chosen: Path | None, name: str = "run", ranks: Ranks = SINGLE_PROCESS
+    requested: Path | None, name: str = "run", ranks: Ranks = SINGLE_PROCESS
 ) -> Iterator[RunFolder]:
     """`chosen`, or else a new `runs/<name>`, numbered if that is taken."""
-    with ExitStack() as held:
+    with ExitStack() as stack:
         yield RunFolder(
-            ranks.run_and_broadcast(lambda: held.enter_context(_locked(chosen, name))), ranks
+            ranks.run_and_broadcast(lambda: stack.enter_context(_locked(requested, name))), ranks
         )
 
 
 @contextmanager
-def _locked(chosen: Path | None, name: str) -> Iterator[Path]:
+def _locked(requested: Path | None, name: str) -> Iterator[Path]:
     """Folders that were made for it go again if they stay empty. The system frees a dead lock."""
-    wanted = chosen or RUNS
-    made = [folder for folder in (wanted, *wanted.parents) if not folder.exists()]
-    with writing(wanted):
-        if not (path := chosen):
-            made.insert(0, path := _new_folder(name))
+    target = requested or RUNS
+    created = [folder for folder in (target, *target.parents) if not folder.exists()]
+    with writing(target):
+        if not (path := requested):
+            created.insert(0, path := _new_folder(name))
         path.mkdir(parents=True, exist_ok=True)
         try:
             (lock := FileLock(path / LOCK)).acquire(blocking=False)
@@ -62,7 +62,7 @@ def _locked(chosen: Path | None, name: str) -> Iterator[Path]:
                 with suppress(OSError):
                     (path / LOCK).unlink()
             with suppress(OSError):
-                for folder in made:
+                for folder in created:
                     folder.rmdir()
 
 

@@ -92,15 +92,15 @@ class RunFolder:
 
     def refuse_if_taken(self) -> None:
         names = (*FILES, fold_path(Path(), 1).name)
-        if taken := [name for name in names if (self.path / name).exists()]:
+        if existing := [name for name in names if (self.path / name).exists()]:
             hint = "choose another folder with --out, or remove the old run"
             hint = "go on with it with --resume, " * bool(self.latest) + hint
-            raise input_error(f"{self.path} already holds a {taken[0]}", help=hint)
+            raise input_error(f"{self.path} already holds a {existing[0]}", help=hint)
 
-    def refuse_if_foreign(self, config: Config) -> None:
+    def require_no_other_run(self, config: Config) -> None:
         """With no checkpoint, only this config's own run, cut off before its first, may be here."""
         written = self.path / "config.yaml"
-        if not (written.exists() and written.read_bytes() == _text_of(config)):
+        if not (written.exists() and written.read_bytes() == _config_bytes(config)):
             self.refuse_if_taken()
 
     def begin(self, config: Config, epochs: int) -> None:
@@ -111,12 +111,12 @@ class RunFolder:
             for name in FILES:
                 partial_path(self.path / name).unlink(missing_ok=True)
             if not _is_users_config(self.path / "config.yaml", config):
-                with self._replacing("config.yaml") as file:
-                    file.write(_text_of(config))
+                with self._atomic_write("config.yaml") as file:
+                    file.write(_config_bytes(config))
             with suppress(FileNotFoundError):
                 lines = self.metrics.read_bytes().splitlines(True)
-                with self._replacing("metrics.csv") as file:
-                    file.writelines(_up_to(epochs, lines))
+                with self._atomic_write("metrics.csv") as file:
+                    file.writelines(_lines_through_epoch(epochs, lines))
 
     def settle(self) -> list[str]:
         """Move pending content into place. Return a warning for each file that is still held."""
@@ -149,13 +149,13 @@ class RunFolder:
         with writing(self.path), ExitStack() as renamed_in_reverse:
             for name, checkpoint in (("last.npz", last), ("best.npz", best)):
                 if checkpoint:
-                    file = renamed_in_reverse.enter_context(self._replacing(name))
+                    file = renamed_in_reverse.enter_context(self._atomic_write(name))
                     checkpoint.write(file, self.path)
                     sync(file)
             if rows:
                 self._append(rows)
 
-    def _replacing(self, name: str) -> AbstractContextManager[IO[bytes]]:
+    def _atomic_write(self, name: str) -> AbstractContextManager[IO[bytes]]:
         return atomic_write(self.path / name, allow_pending=True)
 
     def _append(self, rows: Sequence[Row]) -> None:
@@ -163,7 +163,7 @@ class RunFolder:
         try:
             file = self.metrics.open("a", encoding="utf-8", newline="")
         except PermissionError:  # as while Excel shows it
-            with self._replacing(path.name) as copy:
+            with self._atomic_write(path.name) as copy:
                 copy.write(path.read_bytes())
             file = self.metrics.open("a", encoding="utf-8", newline="")
         with file:
@@ -174,7 +174,7 @@ class RunFolder:
             sync(file)
 
 
-def _text_of(config: Config) -> bytes:
+def _config_bytes(config: Config) -> bytes:
     return as_yaml(config.resolved()).encode()
 
 
@@ -191,7 +191,7 @@ def _is_users_config(path: Path, config: Config) -> bool:
         return True
 
 
-def _up_to(epochs: int, lines: list[bytes]) -> list[bytes]:
+def _lines_through_epoch(epochs: int, lines: list[bytes]) -> list[bytes]:
     """Rows are known by their first cell, and one that a crash has cut short by its open end."""
     for end in range(len(lines), 0, -1):
         if (cell := re.match(rb'"?(\d+)\D.*[\r\n]', lines[end - 1])) and int(cell[1]) <= epochs:
@@ -210,8 +210,10 @@ def checkpoint_path(path: Path) -> Path:
         raise input_error(f"{path} holds a run for each fold", help=hint)
     folder = RunFolder(path)
     if not path.is_file() and not folder.latest:
-        near = (x for x in (RUNS / path.name, *sorted(path.glob("*/"))) if RunFolder(x).latest)
-        if run := next(near, None):
+        candidates = (
+            x for x in (RUNS / path.name, *sorted(path.glob("*/"))) if RunFolder(x).latest
+        )
+        if run := next(candidates, None):
             raise input_error(f"{path} is not a run or a checkpoint", help=f"did you mean `{run}`?")
     if folder.last.exists() and not folder.best.exists():
         hint = f"finish an epoch with `netcli train --resume`, or name {folder.last}"

@@ -18,7 +18,7 @@ MAX_VALUES = 100_000  # counted after aliases are expanded
 MAX_EXPANDED = 2_000_000  # characters, once aliases are expanded, or blocks and repeats
 MAX_DEPTH = 50
 MAX_PROBLEMS = 100  # each may search every name for a suggestion
-MAX_SHOWN = 1000  # characters of a line, in an error
+MAX_LINE_LENGTH = 1000  # characters of a line, in an error
 
 SURROGATE = re.compile("[\ud800-\udfff]")  # half a character, or a byte that was not decoded
 
@@ -176,7 +176,7 @@ def _name(key: yaml.Node) -> object:
     return key.value if isinstance(key, yaml.ScalarNode) else key
 
 
-def _unclosed(child: Any) -> yaml.ScalarNode | None:
+def _unclosed_formula(child: Any) -> yaml.ScalarNode | None:
     """The value in a key's pair, or in a list's `key: value`, if it leaves a bracket open."""
     if isinstance(child, yaml.MappingNode) and child.value:
         child = child.value[-1]
@@ -186,12 +186,12 @@ def _unclosed(child: Any) -> yaml.ScalarNode | None:
 
 
 def _place(file: str, start: Any, end: Any) -> Place:
-    if start.column >= MAX_SHOWN:
+    if start.column >= MAX_LINE_LENGTH:
         return Place(file, start.line + 1, start.column + 1)
     buffer: str = start.buffer or ""
     line_start = buffer.rfind("\n", 0, start.pointer) + 1
-    line = buffer[line_start : line_start + MAX_SHOWN].partition("\n")[0].strip("\0\r\ufeff")
-    stop = min(end.column, MAX_SHOWN) if end.line == start.line else len(line)
+    line = buffer[line_start : line_start + MAX_LINE_LENGTH].partition("\n")[0].strip("\0\r\ufeff")
+    stop = min(end.column, MAX_LINE_LENGTH) if end.line == start.line else len(line)
     return Place(file, start.line + 1, start.column + 1, max(1, stop - start.column), line)
 
 
@@ -216,7 +216,7 @@ class _Converter:
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, location)
         if isinstance(node, yaml.SequenceNode):
-            items = self.rejoined(node.value) if node.flow_style else node.value
+            items = self.rejoin_formulas(node.value) if node.flow_style else node.value
             return [self.convert(item, (*location, i)) for i, item in enumerate(items)]
         assert isinstance(node, yaml.ScalarNode)
         return self.scalar(node)
@@ -243,10 +243,10 @@ class _Converter:
 
     def entries(self, node: yaml.MappingNode, depth: int) -> list[tuple[yaml.Node, yaml.Node]]:
         """Its own keys and values, then those that `<<` merges in and that it does not replace."""
-        pairs = self.rejoined(node.value) if node.flow_style else node.value
+        pairs = self.rejoin_formulas(node.value) if node.flow_style else node.value
         own = [(key, value) for key, value in pairs if key.value != "<<"]
         merged = [(key, value) for key, value in node.value if key.value == "<<"]
-        taken = {_name(key) for key, _ in own}
+        seen = {_name(key) for key, _ in own}
         for key, value in merged:
             for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                 self.merges += 1
@@ -255,21 +255,23 @@ class _Converter:
                 if not isinstance(other, yaml.MappingNode):
                     raise input_error("`<<` merges a mapping, as in `<<: *name`", self.place(key))
                 self.count(other.end_mark.index - other.start_mark.index, key)
-                new = [x for x in self.entries(other, depth + 1) if _name(x[0]) not in taken]
-                taken.update(_name(name) for name, _ in new)
+                new = [x for x in self.entries(other, depth + 1) if _name(x[0]) not in seen]
+                seen.update(_name(name) for name, _ in new)
                 own += new
         return own
 
-    def rejoined(self, children: list[Any]) -> list[Any]:
+    def rejoin_formulas(self, children: list[Any]) -> list[Any]:
         """Inside `{}` and `[]` a comma ends a value. Report and mend a formula that one has cut."""
         kept: list[Any] = []
         for child in children:
             piece = child[0] if isinstance(child, tuple) and not child[1].value else child
-            cut = _unclosed(kept[-1]) if kept else None
-            if cut and isinstance(piece, yaml.ScalarNode):
-                problem = Problem("YAML cuts this at its comma", self.place(cut), help=_QUOTE_HINT)
+            formula = _unclosed_formula(kept[-1]) if kept else None
+            if formula and isinstance(piece, yaml.ScalarNode):
+                problem = Problem(
+                    "YAML cuts this at its comma", self.place(formula), help=_QUOTE_HINT
+                )
                 self.report(problem)
-                cut.value += f", {piece.value}"
+                formula.value += f", {piece.value}"
             else:
                 kept.append(child)
         return kept

@@ -66,10 +66,10 @@ def _written_text(value: Any) -> Any:
 
 def _label(value: Any) -> Any:
     if value is None or isinstance(value, dict | list):
-        reading = "a list" if isinstance(value, list) else "a mapping"
-        reading, example = ("no value", "null") if value is None else (reading, "?")
+        kind = "a list" if isinstance(value, list) else "a mapping"
+        kind, example = ("no value", "null") if value is None else (kind, "?")
         raise Mistake(
-            f"expected text here, but YAML reads this as {reading}",
+            f"expected text here, but YAML reads this as {kind}",
             help=f'put the text in quotes, as in `"{example}"`',
         )
     return _written_text(value)
@@ -100,8 +100,8 @@ class _OneOrMore(BeforeValidator):
     def __get_pydantic_json_schema__(
         self, core: CoreSchema, handler: GetJsonSchemaHandler
     ) -> dict[str, Any]:
-        several = handler(core)
-        return {"anyOf": [several["items"], several]}
+        array_schema = handler(core)
+        return {"anyOf": [array_schema["items"], array_schema]}
 
 
 def defined_as(name: str) -> WithJsonSchema:

@@ -8,7 +8,7 @@ from netcli.backends import Backend
 from netcli.checkpoints.trained import NOT_FINITE_CAUSES, Trained
 from netcli.errors import Place, input_error
 from netcli.graph import Array, Shape
-from netcli.inference.language_model import Continuer
+from netcli.inference.language_model import LanguageModel
 from netcli.model.batch import noise_arrays
 from netcli.model.faults import outputs_of
 
@@ -17,12 +17,12 @@ def next_token(
     logits: Array, temperature: float, top_k: int | None, random: "np.random.Generator"
 ) -> int:
     """At a temperature of 0, the likeliest."""
-    likeliest = np.argsort(-logits, kind="stable")[:top_k]
+    candidates = np.argsort(-logits, kind="stable")[:top_k]
     if not temperature:
-        return int(likeliest[0])
+        return int(candidates[0])
     # The largest of logits plus Gumbel noise is a draw from their softmax.
-    noisy = logits[likeliest] + temperature * random.gumbel(size=len(likeliest))
-    return int(likeliest[noisy.argmax()])
+    noisy = logits[candidates] + temperature * random.gumbel(size=len(candidates))
+    return int(candidates[noisy.argmax()])
 
 
 def continued(
@@ -35,11 +35,11 @@ def continued(
     seed: int,
 ) -> str:
     """`prompt`, and `length` tokens more."""
-    continuer, random = Continuer(trained, backend), np.random.default_rng(seed)
-    text = continuer.text
-    tokens = text.tokenise(prompt).tolist() or [continuer.opening]
+    language_model, random = LanguageModel(trained, backend), np.random.default_rng(seed)
+    text = language_model.text
+    tokens = text.tokenise(prompt).tolist() or [language_model.opening]
     for _ in range(length):
-        logits = continuer.logits_after(tokens, seed)
+        logits = language_model.next_logits(tokens, seed)
         _require_finite(logits.max(), trained)  # a mask may put others at minus infinity
         tokens.append(next_token(logits.astype(np.float64), temperature, top_k, random))
     return prompt + text.spell(tokens[-length - 1 :]).removeprefix(
@@ -57,8 +57,8 @@ def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:
         outputs_of(executable, program, arrays | noise_arrays(seed, start), start > 0)[0]
         for start in range(0, count, size)
     ]
-    _require_finite(found := np.concatenate(batches)[:count], trained)
-    return found
+    _require_finite(outputs := np.concatenate(batches)[:count], trained)
+    return outputs
 
 
 def _require_finite(output: Array, trained: Trained) -> None:
@@ -67,13 +67,13 @@ def _require_finite(output: Array, trained: Trained) -> None:
         raise input_error(message, Place(str(trained.path)))
 
 
-def image_shape(row: Shape, asked: Shape | None) -> Shape:
+def image_shape(row: Shape, requested: Shape | None) -> Shape:
     """Height, width and channels: those `asked` for, the row's own, or else a square."""
     size, side = math.prod(row), math.isqrt(math.prod(row))
-    shape = asked or (row if len(row) > 1 else (side, side))
+    shape = requested or (row if len(row) > 1 else (side, side))
     shape = (*shape, 1)[:3] if len(shape) == 2 else shape
     if len(shape) != 3 or math.prod(shape) != size or shape[2] not in (1, 3, 4):
-        given = f"an image of shape {asked}" if asked else "an image"
+        given = f"an image of shape {requested}" if requested else "an image"
         raise input_error(
             f"a sample has {size:,} numbers, in the shape {row}, which is not {given}",
             help="give --shape HEIGHT,WIDTH or HEIGHT,WIDTH,3; or save numbers with -o FILE.npy",

@@ -13,7 +13,7 @@ from netcli.datasets.reading.layout import nowhere
 from netcli.datasets.texts import read_text
 from netcli.errors import InputError, Place, input_error
 from netcli.evaluation.classification import require_a_decision
-from netcli.inference.language_model import Continuer
+from netcli.inference.language_model import LanguageModel
 from netcli.inference.predictor import Answers, Predictor, in_the_users_terms
 from netcli.model import Predicting
 from netcli.spec.sources import Source
@@ -25,9 +25,9 @@ class TokenPredictor:
     """A `Predictor` with one row for a whole text."""
 
     def __init__(self, trained: Trained, backend: Backend) -> None:
-        self._continuer = Continuer(trained, backend)
-        self._text, targets = self._continuer.text, list(trained.model.encoding.targets)
-        self._predicting = Predicting(self._continuer.program, ["prediction"], targets, 1)
+        self._language_model = LanguageModel(trained, backend)
+        self._text, targets = self._language_model.text, list(trained.model.encoding.targets)
+        self._predicting = Predicting(self._language_model.program, ["prediction"], targets, 1)
         self.targets: dict[str, Target] = {}  # a token stays text, even if it is a digit
 
     def answers(
@@ -36,7 +36,7 @@ class TokenPredictor:
         if history:
             raise input_error("--history does not apply to a language model")
         require_a_decision(threshold, self._predicting.targets)
-        logits = self._continuer.logits_after(self._last_tokens(source).tolist())[None]
+        logits = self._language_model.next_logits(self._last_tokens(source).tolist())[None]
         is_finite = np.isfinite(logits.max())  # a mask may put others at minus infinity
         warnings = [] if is_finite else [f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
         yield Answers({}, in_the_users_terms(self._predicting, [logits], threshold), warnings)

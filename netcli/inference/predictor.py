@@ -19,7 +19,7 @@ from netcli.model.faults import outputs_of
 from netcli.spec.sources import Source
 from netcli.system.isolation import iterated_with_polars
 
-DIGITS = 7  # that float32 holds
+FLOAT32_DIGITS = 7  # that float32 holds
 
 Columns = dict[str, Array]  # each with a row for each row of the data; text is `numpy.str_`
 
@@ -38,8 +38,8 @@ class Answers:
 
 
 def gathered(answers: Iterable[Answers]) -> Columns:
-    stretches = [each.columns for each in answers]
-    return {name: np.concatenate([each[name] for each in stretches]) for name in stretches[0]}
+    chunks = [each.columns for each in answers]
+    return {name: np.concatenate([each[name] for each in chunks]) for name in chunks[0]}
 
 
 def flat(shaped: Columns) -> Columns:
@@ -65,7 +65,9 @@ class Predictor:
     @property
     def targets(self) -> dict[str, Target]:
         """By the heading of their predictions."""
-        return {f"{prefix}prediction": x for prefix, x in _by_prefix(self._predicting).items()}
+        return {
+            f"{prefix}prediction": x for prefix, x in _targets_by_prefix(self._predicting).items()
+        }
 
     def answers(
         self, source: Source, threshold: float | None = None, history: bool = False
@@ -78,13 +80,13 @@ class Predictor:
         has_warned = False
         for chunk in iterated_with_polars(stream_unlabelled, source, self._encoding, history):
             batches = zip(*map(self._run, _batches(chunk.split, predicting)), strict=True)
-            found = [np.concatenate(parts)[: len(chunk.split)] for parts in batches]
-            values = in_the_users_terms(predicting, found, threshold)
+            raw_outputs = [np.concatenate(parts)[: len(chunk.split)] for parts in batches]
+            values = in_the_users_terms(predicting, raw_outputs, threshold)
             ids = {name: np.array(texts, np.str_) for name, texts in chunk.ids.items()}
             if window and predicting.targets:
-                ids, values = _by_horizon(chunk, window.horizons, ids, values)
+                ids, values = _expand_horizons(chunk, window.horizons, ids, values)
             warnings = chunk.warnings
-            if not has_warned and not _are_finite([*found, *values.values()]):
+            if not has_warned and not _are_finite([*raw_outputs, *values.values()]):
                 warnings = [*warnings, f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
                 has_warned = True
             yield Answers(ids, values, warnings)
@@ -111,40 +113,43 @@ def _batches(split: Split, predicting: Predicting) -> Iterator[dict[str, Array]]
         yield {n: x.astype(np.float32) if x.dtype == np.uint8 else x for n, x in arrays.items()}
 
 
-def _by_prefix(predicting: Predicting) -> dict[str, Target]:
+def _targets_by_prefix(predicting: Predicting) -> dict[str, Target]:
     targets = predicting.targets
     return {f"{target.name}_" if len(targets) > 1 else "": target for target in targets}
 
 
 def in_the_users_terms(
-    predicting: Predicting, found: Sequence[Array], threshold: float | None
+    predicting: Predicting, raw_outputs: Sequence[Array], threshold: float | None
 ) -> Columns:
     if not predicting.targets:
-        return dict(zip(predicting.names, found, strict=True))
+        return dict(zip(predicting.names, raw_outputs, strict=True))
     columns: Columns = {}
-    for (prefix, target), output in zip(_by_prefix(predicting).items(), found, strict=True):
-        own = _decoded(target, output, threshold)
-        columns |= {prefix + heading: values for heading, values in own.items()}
+    for (prefix, target), output in zip(
+        _targets_by_prefix(predicting).items(), raw_outputs, strict=True
+    ):
+        decoded = _decode(target, output, threshold)
+        columns |= {prefix + column_name: values for column_name, values in decoded.items()}
     return columns
 
 
-def _decoded(target: Target, output: Array, threshold: float | None) -> Columns:
+def _decode(target: Target, output: Array, threshold: float | None) -> Columns:
     if isinstance(target, NumberTarget):
         values = output.astype(np.float64) * target.std + target.mean
-        values = values.round(min(DIGITS - math.floor(math.log10(target.std)), 300))
+        values = values.round(min(FLOAT32_DIGITS - math.floor(math.log10(target.std)), 300))
         return {"prediction": values[:, 0] if target.shape == (1,) else values}
     classes, decided = np.array(target.classes, np.str_), decide(target, output, threshold)
     if target.kind == "labels":
         labels = np.array([";".join(classes[present]) for present in decided], np.str_)
     else:
         labels = classes[decided]
-    shares = np.moveaxis(probabilities(target, output).astype(np.float32), -1, 0)
+    class_probabilities = np.moveaxis(probabilities(target, output).astype(np.float32), -1, 0)
     return {"prediction": labels} | {
-        f"probability_{name}": share for name, share in zip(target.classes, shares, strict=True)
+        f"probability_{name}": probability
+        for name, probability in zip(target.classes, class_probabilities, strict=True)
     }
 
 
-def _by_horizon(
+def _expand_horizons(
     chunk: Chunk, horizons: Sequence[int], ids: Columns, values: Columns
 ) -> tuple[Columns, Columns]:
     """A row for each horizon of each window, at the time that it aims at."""

@@ -16,52 +16,60 @@ from netcli.training.project import Project
 TRAINING_ONLY = {"augment", "class_weight", "weight"}
 INPUTS_ONLY = {"features", "ignore", "inputs", "columns", "numbers", "categories", "shape", "scale"}
 
-_OWN_SWEEP = "give each value a sweep of its own, with --set and --out"
-_OTHER_MONITOR = (
+_SEPARATE_SWEEP_HINT = "give each value a sweep of its own, with --set and --out"
+_MONITOR_HINT = (
     "set `train.monitor` to a metric that means the same under each, such as rmse or accuracy"
 )
 
 
-def unfairness(base: Config, trial: Config, place: Place | None) -> Iterator[Problem]:
+def comparability_problems(base: Config, trial: Config, place: Place | None) -> Iterator[Problem]:
     """Why `trial` cannot be ranked by the measure of `base`."""
     old, new = base.spec, trial.spec
-    is_by_loss = old.train.monitor.rpartition(".")[2] == "loss"
-    may_read_inputs = is_by_loss and isinstance(base.architecture.loss, Formula)
+    monitors_loss = old.train.monitor.rpartition(".")[2] == "loss"
+    may_read_inputs = monitors_loss and isinstance(base.architecture.loss, Formula)
     data = {key for key, value in old.data if getattr(new.data, key) != value} - TRAINING_ONLY
     for has_changed, what, hint in [
-        (old.seed != new.seed, "the seed, which chooses the validation rows", _OWN_SWEEP),
-        (data - INPUTS_ONLY, "the rows or the targets that score a trial", _OWN_SWEEP),
-        (old.train.monitor != new.train.monitor, "the metric that scores a trial", _OWN_SWEEP),
-        (old.train.phases != new.train.phases, "the losses that score a trial", _OWN_SWEEP),
+        (old.seed != new.seed, "the seed, which chooses the validation rows", _SEPARATE_SWEEP_HINT),
+        (data - INPUTS_ONLY, "the rows or the targets that score a trial", _SEPARATE_SWEEP_HINT),
         (
-            is_by_loss and _loss(base) != _loss(trial),
+            old.train.monitor != new.train.monitor,
+            "the metric that scores a trial",
+            _SEPARATE_SWEEP_HINT,
+        ),
+        (
+            old.train.phases != new.train.phases,
+            "the losses that score a trial",
+            _SEPARATE_SWEEP_HINT,
+        ),
+        (
+            monitors_loss and _loss_settings(base) != _loss_settings(trial),
             "the loss that scores a trial",
-            _OTHER_MONITOR,
+            _MONITOR_HINT,
         ),
         (
             may_read_inputs and data & INPUTS_ONLY,
             "the inputs, which the loss may read",
-            _OTHER_MONITOR,
+            _MONITOR_HINT,
         ),
     ]:
         if has_changed:
             yield Problem(f"trials could not be compared: this changes {what}", place, help=hint)
 
 
-def _loss(config: Config) -> list[Any]:
+def _loss_settings(config: Config) -> list[Any]:
     architecture = config.architecture
     lists = [architecture.model, *architecture.networks.values()]
-    return [config.spec.loss, *(head for items in lists for head in _heads(items))]
+    return [config.spec.loss, *(head for items in lists for head in _head_settings(items))]
 
 
-def _heads(items: tuple[Item, ...]) -> Iterator[list[Any]]:
+def _head_settings(items: tuple[Item, ...]) -> Iterator[list[Any]]:
     """What decides each one's part in the loss."""
     for item in items:
         match item.action:
             case Block(inner):
-                yield from _heads(inner)
+                yield from _head_settings(inner)
             case Residual(body, projection):
-                yield from _heads(body + projection)
+                yield from _head_settings(body + projection)
             case Apply(call, _, loss) if item.kind == "head":
                 yield [call.arguments["target"], call.arguments["weight"], loss]
 

@@ -16,9 +16,11 @@ from netcli.spec.changes import differences, dotted, shown
 from netcli.spec.imports import imports_of
 from netcli.sweeping.space import Space
 from netcli.training.project import Project
-from netcli.training.resume import MAX_NAMED, MAY_CHANGE
+from netcli.training.resume import CHANGEABLE_KEYS, MAX_REPORTED_CHANGES
 
-PATHS = [location for location in MAY_CHANGE if location[0] == "data"]  # digests stand for them
+DATA_PATH_KEYS = [
+    location for location in CHANGEABLE_KEYS if location[0] == "data"
+]  # digests stand for them
 HINT = "change it back, or start another sweep with --out"
 RESTORE_HINT = "restore it, or start another sweep with --out"
 
@@ -37,27 +39,27 @@ class Identity(BaseModel):
     def require_same(self, space: Space, project: Project, file: Path) -> None:
         problems = list(self._changes(space, project, file))
         if problems:
-            raise InputError(*problems[:MAX_NAMED])
+            raise InputError(*problems[:MAX_REPORTED_CHANGES])
         if self.fingerprint != project.dataset.fingerprint:  # which a changed config would explain
-            raise changed_data(self.fingerprint, project)
+            raise changed_data_error(self.fingerprint, project)
 
     def _changes(self, space: Space, project: Project, file: Path) -> Iterator[Problem]:
-        now, document = Identity.of(space, project), space.base.document
-        for key in self.ranges | now.ranges:
-            old, new = (each.ranges.get(key, "not swept") for each in (self, now))
+        current, document = Identity.of(space, project), space.base.document
+        for key in self.ranges | current.ranges:
+            old, new = (each.ranges.get(key, "not swept") for each in (self, current))
             if old != new:
                 message = f"cannot resume the sweep: `{key}` was {old}, and is now {new}"
                 yield Problem(message, document.key_place("sweep", key), help=HINT)
         stored = restore_config(self.config, file).resolved()  # with any keys added since
-        for location, before, after in differences(stored, now.config):
-            if not any(location[: len(path)] == path for path in PATHS):
+        for location, before, after in differences(stored, current.config):
+            if not any(location[: len(path)] == path for path in DATA_PATH_KEYS):
                 change = f"`{dotted(location)}` was {shown(before)}, and is now {shown(after)}"
                 yield Problem(
                     f"cannot resume the sweep: {change}", document.place(*location), help=HINT
                 )
 
 
-def changed_data(fingerprint: str, project: Project) -> InputError:
+def changed_data_error(fingerprint: str, project: Project) -> InputError:
     old, new = map(Fingerprint.parse, (fingerprint, project.dataset.fingerprint))
     is_validation = old.train == new.train and old.others.get("validation") != new.others.get(
         "validation"

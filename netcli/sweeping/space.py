@@ -23,13 +23,13 @@ from netcli.spec.ranges import (
 )
 from netcli.spec.templates import defaults_of
 from netcli.spec.written import Written
-from netcli.sweeping.fairness import unfairness, without_test_file
+from netcli.sweeping.fairness import comparability_problems, without_test_file
 from netcli.training.project import Project
-from netcli.training.warm_start.weights import first_weights
+from netcli.training.warm_start.weights import load_warm_start
 
 Values = Mapping[str, Drawn]  # by key
 
-_LENGTHS = {("train", "epochs"), ("train", "steps")}
+_RUN_LENGTH_KEYS = {("train", "epochs"), ("train", "steps")}
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ class Space:
         if len(section.entries) > MAX_RANGES:
             raise input_error(f"a sweep has at most {MAX_RANGES} ranges", section.key_place)
         space, problems = Space(base, path, {}), list[Problem]()
-        taken: dict[Location, str] = {}
+        seen: dict[Location, str] = {}
         for key, written in section.entries.items():
             try:
                 each = space.ranges[key] = parse_range(key, written)
-                taken[space._location(each, taken)] = key
-                problems += space._mistakes_in(each)
+                seen[space._location(each, seen)] = key
+                problems += space._problems_in(each)
             except InputError as error:
                 problems += error.problems
         if problems:
@@ -75,22 +75,22 @@ class Space:
             failures = []
             for value in each.samples:
                 try:
-                    _build(without_test_file(self._with_one(each, value)), project)
+                    _build(without_test_file(self._config_with(each, value)), project)
                     break
                 except InputError as error:
-                    failures.append(_blamed(error.problems[0], each, value))
+                    failures.append(_attribute_to_value(error.problems[0], each, value))
             else:
                 problems.append(failures[0])
         if problems:
             raise refusal(problems)
 
-    def _with_one(self, each: Range, value: Written) -> Config:
+    def _config_with(self, each: Range, value: Written) -> Config:
         return config_in(with_values(self.base.document, [(each, value)])[0], self.path.parent)
 
-    def _location(self, each: Range, taken: Mapping[Location, str]) -> Location:
+    def _location(self, each: Range, seen: Mapping[Location, str]) -> Location:
         (location,) = with_values(self.base.document, [(each, each.samples[0])])[1]
-        for other, key in taken.items():
-            if all(map(operator.eq, location, other)) or {location, other} == _LENGTHS:
+        for other, key in seen.items():
+            if all(map(operator.eq, location, other)) or {location, other} == _RUN_LENGTH_KEYS:
                 hint = "keep one; a choice may be a whole layer or optimizer, with its arguments"
                 raise input_error(f"this overlaps `{key}`", each.place, help=hint)
         match location:
@@ -103,14 +103,16 @@ class Space:
                     raise input_error(message, each.place, help=did_you_mean(name, known))
         return location
 
-    def _mistakes_in(self, each: Range) -> list[Problem]:
+    def _problems_in(self, each: Range) -> list[Problem]:
         """A wrong key spoils every value, and is one mistake."""
         problems: dict[Place | None, Problem] = {}
         for value in each.samples:
             try:
-                found = list(unfairness(self.base, self._with_one(each, value), each.place))
+                found = list(
+                    comparability_problems(self.base, self._config_with(each, value), each.place)
+                )
             except InputError as error:
-                found = [_blamed(problem, each, value) for problem in error.problems]
+                found = [_attribute_to_value(problem, each, value) for problem in error.problems]
             for problem in found:
                 problems.setdefault(problem.place, problem)
             if found and isinstance(each, Numbers):
@@ -120,15 +122,15 @@ class Space:
 
 def _build(config: Config, base: Project) -> None:
     if config.spec.data == without_test_file(base.config).spec.data:
-        first_weights(Model(config, base.dataset.encoding).training(base.dataset.train))
+        load_warm_start(Model(config, base.dataset.encoding).training(base.dataset.train))
     else:
         Project.load(config)
 
 
-def _blamed(problem: Problem, each: Range, value: Written) -> Problem:
+def _attribute_to_value(problem: Problem, each: Range, value: Written) -> Problem:
     """A mistake that a value causes elsewhere in the config is shown at the value."""
-    own = [each.place, *value.document().value_places.values()]
-    if (at := problem.place) and any((x.file, x.line) == (at.file, at.line) for x in own):
+    range_places = [each.place, *value.document().value_places.values()]
+    if (at := problem.place) and any((x.file, x.line) == (at.file, at.line) for x in range_places):
         return problem
     message = f"with `{spelling(value.plain())}`, {problem.message}"
     return replace(problem, message=message, place=value.place, label=f"see {at}" if at else "")

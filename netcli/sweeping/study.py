@@ -28,8 +28,8 @@ with from_extra("sweep", "a sweep"):
     from sqlalchemy.exc import DatabaseError
 
 NAME = "netcli"
-MAX_LISTED = 100  # combinations; among so few, a sampler would often repeat itself
-UNPRUNED_TRIALS = 5
+MAX_GRID_SIZE = 100  # combinations; among so few, a sampler would often repeat itself
+STARTUP_TRIALS = 5
 FIRST_PRUNED_STAGE = 2
 
 # Optuna's sampler ignores a failed trial, but learns to avoid the values of a pruned one.
@@ -50,7 +50,7 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._seed, self._asked = space.base.spec.seed, dict[int, optuna.Trial]()
         self._distributions = {key: _distribution(each) for key, each in space.ranges.items()}
-        self._listed = _combinations(space)
+        self._grid = _shuffled_grid(space)
         # The path stays out of the URL, where `?`, `%` and `{` would mean something.
         connection = {"creator": lambda: sqlite3.connect(file)}
         self._storage = optuna.storages.RDBStorage("sqlite://", connection)
@@ -58,14 +58,14 @@ class Study:
             storage=self._storage,
             study_name=NAME,
             direction="maximize" if is_higher_better else "minimize",
-            pruner=optuna.pruners.MedianPruner(UNPRUNED_TRIALS, FIRST_PRUNED_STAGE),
+            pruner=optuna.pruners.MedianPruner(STARTUP_TRIALS, FIRST_PRUNED_STAGE),
             load_if_exists=True,
         )
 
     def close(self) -> None:
         self._storage.engine.dispose()
 
-    def remembered(self, key: str, value: Any) -> Any:
+    def set_default(self, key: str, value: Any) -> Any:
         """The first value that the study was given for `key`."""
         if key not in self._study.user_attrs:
             self._study.set_user_attr(key, value)
@@ -78,9 +78,9 @@ class Study:
     def ask(self) -> Trial | None:
         """None once every combination has been tried."""
         trials = self.trials
-        if self._listed:
+        if self._grid:
             tried = [each.values for each in trials if each.outcome.state != "stopped"]
-            if not (values := next((x for x in self._listed if x not in tried), None)):
+            if not (values := next((x for x in self._grid if x not in tried), None)):
                 return None
             if not self._study.get_trials(False, [TrialState.WAITING]):  # as a kill may leave one
                 self._study.enqueue_trial(dict(values))
@@ -114,14 +114,14 @@ def using_database(file: Path) -> Iterator[None]:
 
 
 def _trial(frozen: optuna.trial.FrozenTrial) -> Trial:
-    told = frozen.user_attrs.get("outcome", {})
+    recorded = frozen.user_attrs.get("outcome", {})
     match frozen.state:
         case TrialState.COMPLETE:
             outcome = Outcome("complete", frozen.value)
         case TrialState.PRUNED:
-            state = told.get("state", "pruned")
+            state = recorded.get("state", "pruned")
             outcome = Outcome(
-                state, frozen.value if state == "pruned" else None, told.get("reason", "")
+                state, frozen.value if state == "pruned" else None, recorded.get("reason", "")
             )
         case _:
             outcome = Outcome("running" if frozen.state == TrialState.RUNNING else "stopped")
@@ -139,24 +139,24 @@ def _distribution(each: Choices | Numbers) -> BaseDistribution:
     return FloatDistribution(interval.low, interval.high, interval.log, interval.step)
 
 
-def _combinations(space: Space) -> list[Values]:
+def _shuffled_grid(space: Space) -> list[Values]:
     """In a random order. There are none where a sampler should choose."""
-    lists = [_few_values(each) for each in space.ranges.values()]
-    if math.prod(map(len, lists)) > MAX_LISTED:
+    lists = [_grid_values(each) for each in space.ranges.values()]
+    if math.prod(map(len, lists)) > MAX_GRID_SIZE:
         return []
-    found: list[Values] = [
+    grid: list[Values] = [
         dict(zip(space.ranges, x, strict=True)) for x in itertools.product(*lists)
     ]
-    random.Random(space.base.spec.seed).shuffle(found)
-    return found
+    random.Random(space.base.spec.seed).shuffle(grid)
+    return grid
 
 
-def _few_values(each: Choices | Numbers) -> list[Drawn]:
+def _grid_values(each: Choices | Numbers) -> list[Drawn]:
     """None, for a range that has many."""
     if isinstance(each, Choices):
         return list(each.by_spelling)
     interval = each.interval
     step = interval.step or float(each.is_whole)
-    if not step or (strides := int(interval.strides(step))) >= MAX_LISTED:
+    if not step or (strides := int(interval.strides(step))) >= MAX_GRID_SIZE:
         return []
     return [each.value(interval.low + n * step).value for n in range(strides + 1)]

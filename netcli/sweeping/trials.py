@@ -10,8 +10,8 @@ from netcli.backends import Backend
 from netcli.checkpoints.run_folder import RunFolder
 from netcli.errors import InputError, input_error
 from netcli.evaluation.monitor import numbers_in
-from netcli.sweeping.fairness import unfairness, validation_digest, without_test_file
-from netcli.sweeping.identity import changed_data
+from netcli.sweeping.fairness import comparability_problems, validation_digest, without_test_file
+from netcli.sweeping.identity import changed_data_error
 from netcli.sweeping.space import Space, Values
 from netcli.training.diagnosis import Diverged
 from netcli.training.loop import Epoch, Loop
@@ -22,7 +22,7 @@ STAGES = 10  # trials are compared at like fractions of their lengths, which may
 
 State = Literal["running", "complete", "pruned", "diverged", "invalid", "stopped"]
 # From the stages passed and the best score, whether to prune.
-Judge = Callable[[range, float], bool]
+PruneCallback = Callable[[range, float], bool]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Trials:
     backend: Backend
     on_steps: Callable[[int, int], None]  # told of the steps done, and of their total
 
-    def run(self, values: Values, folder: RunFolder, judge: Judge) -> Outcome:
+    def run(self, values: Values, folder: RunFolder, should_prune: PruneCallback) -> Outcome:
         """A fault that is not the values' own would spoil every later trial, so it is raised."""
         try:
             project = self._project(values)
@@ -48,7 +48,7 @@ class Trials:
             return Outcome("invalid", reason=error.problems[0].message)
         self._require_same_data(project)
         try:
-            return self._train(Loop(Trainer(project, self.backend), folder), judge)
+            return self._train(Loop(Trainer(project, self.backend), folder), should_prune)
         except Diverged as error:
             return Outcome("diverged", reason=error.problem.message)
         except MemoryError:
@@ -60,7 +60,7 @@ class Trials:
 
     def _project(self, values: Values) -> Project:
         config = self.space.config(values)
-        if problems := list(unfairness(self.space.base, config, None)):
+        if problems := list(comparability_problems(self.space.base, config, None)):
             raise InputError(*problems)
         project = Project.load(without_test_file(config))
         if validation_digest(project) != validation_digest(self.base):
@@ -69,28 +69,28 @@ class Trials:
 
     def _require_same_data(self, project: Project) -> None:
         fingerprint = self.base.dataset.fingerprint
-        is_read_alike = project.config.spec.data == self.base.config.spec.data
-        if is_read_alike and project.dataset.fingerprint != fingerprint:
-            raise changed_data(fingerprint, project)
+        has_same_data_config = project.config.spec.data == self.base.config.spec.data
+        if has_same_data_config and project.dataset.fingerprint != fingerprint:
+            raise changed_data_error(fingerprint, project)
 
-    def _train(self, loop: Loop, judge: Judge) -> Outcome:
+    def _train(self, loop: Loop, should_prune: PruneCallback) -> Outcome:
         """Epochs may be reported late, so only they decide, and never the loop's own state."""
-        monitor, least, score, stage = loop.trainer.project.monitor, math.inf, math.nan, 0
+        monitor, best_badness, score, stage = loop.trainer.project.monitor, math.inf, math.nan, 0
         with closing(loop.run()) as events:
             for event in events:
                 if not isinstance(event, Epoch):
                     self.on_steps(event.steps, loop.steps)
                     continue
-                if (badness := monitor.badness(event.validation)) < least:
-                    least, score = badness, numbers_in(event.validation)[monitor.name]
+                if (badness := monitor.badness(event.validation)) < best_badness:
+                    best_badness, score = badness, numbers_in(event.validation)[monitor.name]
                 reached = STAGES * event.steps // loop.steps
                 if not stage < reached < STAGES or not math.isfinite(score):
                     continue
-                if judge(range(stage + 1, reached + 1), score):
+                if should_prune(range(stage + 1, reached + 1), score):
                     return Outcome("pruned", score, f"after epoch {event.number} of {loop.epochs}")
                 stage = reached
         if not math.isfinite(score):
             return Outcome("diverged", reason=f"the validation {monitor.name} was never finite")
-        if later := range(stage + 1, STAGES):  # its score stands, however early it stopped
-            judge(later, score)
+        if remaining := range(stage + 1, STAGES):  # its score stands, however early it stopped
+            should_prune(remaining, score)
         return Outcome("complete", score)

@@ -42,7 +42,7 @@ class SweepFolder:
     def run_of(self, trial: Trial) -> Path:
         return self.path / f"trial_{trial.number}"
 
-    def refuse_if_foreign(self) -> None:
+    def require_no_other_sweep(self) -> None:
         found = [*self.path.glob(self.best.name), *self.path.glob("trial_*")]
         if found and not self.study.exists():
             message = f"{self.path} already holds a {found[0].name}, but no {self.study.name}"
@@ -56,13 +56,13 @@ class Worker:
         with writing(folder.path):
             folder.path.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(folder.path / ".study.lock")
-        with self._turn():
-            folder.refuse_if_foreign()
+        with self._study_lock():
+            folder.require_no_other_sweep()
             self._study = Study(folder.study, space, self._is_higher_better)
-            own = Identity.of(space, project).model_dump()
-            remembered = self._study.remembered("identity", own)
+            current = Identity.of(space, project).model_dump()
+            stored = self._study.set_default("identity", current)
             try:
-                identity = Identity.model_validate(remembered)
+                identity = Identity.model_validate(stored)
             except ValidationError:
                 raise input_error("this study is damaged", Place(str(folder.study))) from None
             identity.require_same(space, project, folder.study)
@@ -72,13 +72,13 @@ class Worker:
 
     def review(self) -> list[Trial]:
         """Every trial, once those of dead workers are stopped and the best config is written."""
-        with self._turn():
+        with self._study_lock():
             for trial in self._study.trials:
                 if trial.outcome.state == "running" and self._is_abandoned(trial):
                     self._study.tell(trial.number, Outcome("stopped"))
             trials = self._study.trials
             for best in self.ranked(trials)[:1]:
-                self._write(best)
+                self._write_best_config(best)
             return trials
 
     def ranked(self, trials: list[Trial]) -> list[Trial]:
@@ -89,18 +89,18 @@ class Worker:
     def run_next(self, trials: Trials, total: int) -> Trial | None:
         """None once the study has `total` trials that count, or nothing is left to try."""
         outcome = Outcome("stopped")
-        with using_database(self.folder.study), ExitStack() as on_leaving:
-            with self._turn():
+        with using_database(self.folder.study), ExitStack() as stack:
+            with self._study_lock():
                 if counted_in(self.review()) >= total or not (trial := self._study.ask()):
                     return None
-                run = on_leaving.enter_context(claimed(self.folder.run_of(trial)))
-                on_leaving.callback(lambda: self._finish(trial, outcome))
+                run = stack.enter_context(claimed(self.folder.run_of(trial)))
+                stack.callback(lambda: self._finish(trial, outcome))
             self._require_same_models(trial)
-            outcome = trials.run(trial.values, run, functools.partial(self._judge, trial))
+            outcome = trials.run(trial.values, run, functools.partial(self._should_prune, trial))
         return replace(trial, outcome=outcome)
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _study_lock(self) -> Iterator[None]:
         with self._lock, uninterrupted(), using_database(self.folder.study):
             yield
 
@@ -110,18 +110,18 @@ class Worker:
             digests = model_digests(self._space.config(trial.values))
         except InputError:
             return  # the trial meets it too, and is invalid
-        with self._turn():
+        with self._study_lock():
             for name, digest in digests.items():
-                if self._study.remembered(f"model {name}", digest) != digest:
+                if self._study.set_default(f"model {name}", digest) != digest:
                     message = f"the model in {name} has changed since the sweep began"
                     raise input_error(message, help=RESTORE_HINT)
 
-    def _judge(self, trial: Trial, stages: range, score: float) -> bool:
+    def _should_prune(self, trial: Trial, stages: range, score: float) -> bool:
         with self._lock, uninterrupted():
             return self._study.should_prune(trial.number, stages, score)
 
     def _finish(self, trial: Trial, outcome: Outcome) -> None:
-        with uninterrupted(), self._turn():
+        with uninterrupted(), self._study_lock():
             self._study.tell(trial.number, outcome)
             self.review()
 
@@ -130,7 +130,7 @@ class Worker:
             return True
         return False
 
-    def _write(self, best: Trial) -> None:
+    def _write_best_config(self, best: Trial) -> None:
         text = as_yaml(self._space.config(best.values).resolved())
         header = f"# Trial {best.number}, the best of its sweep on the validation rows.\n"
         with writing(self.folder.path), atomic_write(self.folder.best) as file:

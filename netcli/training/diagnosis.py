@@ -13,7 +13,7 @@ from netcli.nn.transforms import UPDATE
 from netcli.ops.gather_scatter import IndexFault
 from netcli.training.trainer import Trainer
 
-LARGE = 1e4  # for a weight, or a value in the data
+LARGE_MAGNITUDE = 1e4  # for a weight, or a value in the data
 
 
 class Diverged(Exception):
@@ -24,45 +24,45 @@ class Diverged(Exception):
         self.problem = problem
 
 
-def diagnosed(trainer: Trainer, saved: Checkpoint | None, stride: int) -> Exception:
+def diagnose_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) -> Exception:
     """What went wrong since `saved`, or else since the start. It must be within one epoch."""
-    _rewind_to_the_failure(trainer, saved, stride)
+    _rewind_to_failure(trainer, saved, stride)
     step, project = trainer.steps_done + 1, trainer.project
     weights = (trainer.arrays[x.attributes["name"]] for x in project.training.ledger.parameters)
-    largest_weight = max(map(_magnitude, weights))
+    largest_weight = max(map(_max_abs, weights))
     try:
         whole = project.training.whole
-        culprit = trainer.ranks.run_and_broadcast(lambda: find_anomaly(whole, trainer.arrays))
-    except IndexFault as fault:
-        return bad_index_error(fault, when=f"at step {step:,}, ")
+        anomaly = trainer.ranks.run_and_broadcast(lambda: find_anomaly(whole, trainer.arrays))
+    except IndexFault as error:
+        return bad_index_error(error, when=f"at step {step:,}, ")
     place, message = None, "a value grew too large for the compiled kernels"
-    if culprit:  # rounding may keep the reference just short of an overflow
-        place, message = culprit.origin.place, _account(culprit)
+    if anomaly:  # rounding may keep the reference just short of an overflow
+        place, message = anomaly.origin.place, _describe(anomaly)
     return Diverged(
         Problem(
             f"training diverged at step {step:,}: {message}",
             place or project.config.document.key_place("train", "optimizer"),
-            f"{culprit.call} is {culprit.value}" if culprit and culprit.call else "",
-            _likely_cause(trainer, culprit, step, largest_weight),
+            f"{anomaly.call} is {anomaly.value}" if anomaly and anomaly.call else "",
+            _likely_cause(trainer, anomaly, step, largest_weight),
         )
     )
 
 
-def _rewind_to_the_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) -> None:
+def _rewind_to_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) -> None:
     """Steps repeat exactly, so a run needs to check only now and then, and keeps no copies."""
     last = trainer.steps_done  # the most steps that can have gone well
     trainer.restore(saved)
-    for between_checks in (stride, math.isqrt(stride), 1):
-        while steps := min(between_checks, last - trainer.steps_done):
+    for check_interval in (stride, math.isqrt(stride), 1):
+        while steps := min(check_interval, last - trainer.steps_done):
             before = {name: array.copy() for name, array in trainer.changing.items()}
-            if not _goes_well(trainer, steps):
+            if not _steps_succeed(trainer, steps):
                 for name, array in before.items():
                     trainer.arrays[name][...] = array
                 last = trainer.steps_done + steps - 1
                 break
 
 
-def _goes_well(trainer: Trainer, steps: int) -> bool:
+def _steps_succeed(trainer: Trainer, steps: int) -> bool:
     try:
         trainer.run(steps)
     except IndexFault:
@@ -70,32 +70,32 @@ def _goes_well(trainer: Trainer, steps: int) -> bool:
     return trainer.is_finite()
 
 
-def _account(culprit: Anomaly) -> str:
-    work, layer = culprit.origin.work or f"`{culprit.op}`", culprit.origin.layer
-    verb = "overflowed" if culprit.has_overflowed else f"gave {culprit.value}"
+def _describe(anomaly: Anomaly) -> str:
+    work, layer = anomaly.origin.work or f"`{anomaly.op}`", anomaly.origin.layer
+    verb = "overflowed" if anomaly.has_overflowed else f"gave {anomaly.value}"
     places = {"": "the optimizer", "loss": "the loss", "batch": "the data"}
     return f"{work} {verb} in {places.get(layer, layer)}"
 
 
-def _likely_cause(trainer: Trainer, culprit: Anomaly | None, step: int, weight: float) -> str:
+def _likely_cause(trainer: Trainer, anomaly: Anomaly | None, step: int, weight: float) -> str:
     project = trainer.project
     fields = fields_of(project.dataset.train).values()
-    data = max((_magnitude(x.values) for x in fields if x.values.dtype.kind == "f"), default=0)
-    if culprit and not culprit.has_overflowed and weight < LARGE:
+    data = max((_max_abs(x.values) for x in fields if x.values.dtype.kind == "f"), default=0)
+    if anomaly and not anomaly.has_overflowed and weight < LARGE_MAGNITUDE:
         return (
             "it was given a value where it, or its slope, is not defined; keep its argument away "
             "from there, as in `log(x + 1e-8)` or `sqrt(relu(x) + 1e-8)`"
         )
-    if data > LARGE:
+    if data > LARGE_MAGNITUDE:
         return f"the data holds values as large as {data:.3g}; scale or standardise them"
-    if step == 1 and culprit and culprit.origin.work != UPDATE:
+    if step == 1 and anomaly and anomaly.origin.work != UPDATE:
         return (
             "nothing had been learned yet, so the model itself makes values too large for "
             f"{project.config.spec.dtype}; scale what this op is given"
         )
-    grown = f", and the weights have grown to {weight:.3g}" if weight >= LARGE else ""
+    grown = f", and the weights have grown to {weight:.3g}" if weight >= LARGE_MAGNITUDE else ""
     return f"the learning rate is probably too high{grown}; lower `lr`, or set `train.clip_norm`"
 
 
-def _magnitude(array: np.ndarray) -> float:
+def _max_abs(array: np.ndarray) -> float:
     return float(max(array.max(initial=0), -array.min(initial=0)))

@@ -27,11 +27,11 @@ def check_model(
     project: Project, backend: Backend, settings: Settings
 ) -> Iterator[tuple[str, Mismatch]]:
     """Each weight's gradient of the training loss on a few rows. The config must be float64."""
-    split, whole = project.dataset.train, project.training.pacing.batch_size
+    split, batch_rows = project.dataset.train, project.training.pacing.batch_size
     try:
-        forward, losses = _losses(project, min(ROWS, whole))
+        forward, losses = _losses(project, min(ROWS, batch_rows))
     except InputError:  # a formula needs more rows
-        forward, losses = _losses(project, whole)
+        forward, losses = _losses(project, batch_rows)
     ledger, random = forward.scope.ledger, np.random.default_rng(settings.seed)
     arrays = ledger.initial_arrays(settings.seed) | project.start.arrays
     for name in (weight.attributes["name"] for weight in ledger.parameters):
@@ -41,8 +41,8 @@ def check_model(
     weights, program = list(ledger.parameters), Program(losses)
     inputs = {x: arrays[x.attributes["name"]] for x in [*variables_of(program), *weights]}
     with reporting_bad_indices(program, arrays):
-        found = check_weights(losses, inputs, weights, backend, settings)
-        yield from zip((name_of(x).replace("/", ".") for x in weights), found, strict=True)
+        mismatches = check_weights(losses, inputs, weights, backend, settings)
+        yield from zip((name_of(x).replace("/", ".") for x in weights), mismatches, strict=True)
 
 
 def _losses(project: Project, rows: int) -> tuple[Forward, list[Node]]:

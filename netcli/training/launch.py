@@ -24,11 +24,11 @@ def prepared_loop(
     if saved := folder.read_latest() if resume else None:
         require_same_config(config, saved)
     elif resume:
-        folder.ranks.run_and_broadcast(lambda: folder.refuse_if_foreign(config))
+        folder.ranks.run_and_broadcast(lambda: folder.require_no_other_run(config))
     else:
         folder.ranks.run_and_broadcast(folder.refuse_if_taken)
     project = Project.load(config, bool(saved), folder.ranks)
-    _require_one_project(project)
+    _require_same_project_on_all_ranks(project)
     if saved:
         require_same_data(project, saved)
     introduce(project)
@@ -38,14 +38,14 @@ def prepared_loop(
     return loop
 
 
-def _require_one_project(project: Project) -> None:
+def _require_same_project_on_all_ranks(project: Project) -> None:
     """Each host reads its own files, and ranks that differ would give a wrong model in silence."""
     if (ranks := project.model.ranks).count == 1:
         return
-    own = {"netcli": __version__, "config": project.config.resolved()}
-    own["data"] = project.dataset.fingerprint
-    first, *others = ranks.all_gather(own)
+    local = {"netcli": __version__, "config": project.config.resolved()}
+    local["data"] = project.dataset.fingerprint
+    first, *others = ranks.all_gather(local)
     for number, other in enumerate(others, 1):
-        for what in (what for what in own if other[what] != first[what]):
+        for key in (key for key in local if other[key] != first[key]):
             hint = "give every host the same install, and the same files at the same paths"
-            raise input_error(f"ranks 0 and {number} do not have the same {what}", help=hint)
+            raise input_error(f"ranks 0 and {number} do not have the same {key}", help=hint)

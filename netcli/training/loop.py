@@ -14,7 +14,7 @@ from netcli.evaluation.monitor import Metrics, numbers_in
 from netcli.evaluation.scoring import Score
 from netcli.ops.gather_scatter import IndexFault
 from netcli.system.interrupts import uninterrupted
-from netcli.training.diagnosis import diagnosed
+from netcli.training.diagnosis import diagnose_failure
 from netcli.training.saver import Saver
 from netcli.training.trainer import Trainer
 
@@ -60,7 +60,7 @@ class Loop:
         self.epochs_done = 0
         self.best: Best | None = None
         self.warnings: list[str] = []
-        self._steps_in_call = 1
+        self._steps_per_call = 1
         self._saver = Saver(folder)
         self._unreported: list[Epoch] = []
 
@@ -78,9 +78,11 @@ class Loop:
                 f"the rate jumps now to where it would be in a run of {self.steps:,}"
             )
         trainer.restore(saved)
-        whole = saved.step // trainer.pacing.steps_in_epoch
+        complete_epochs = saved.step // trainer.pacing.steps_in_epoch
         # A run that ended within an epoch scored it there. A longer one finishes it first.
-        self.epochs_done = saved.epoch if saved.step == self.steps else min(saved.epoch, whole)
+        self.epochs_done = (
+            saved.epoch if saved.step == self.steps else min(saved.epoch, complete_epochs)
+        )
         if best := self.folder.read_best():
             self._resume_best(best, saved.previous_best)
         elif saved.epoch:
@@ -98,23 +100,23 @@ class Loop:
         validation = self._validate(best.arrays_like(self.trainer.state))
         self.best = Best(best.epoch, self._badness(validation))
         if best is not saved or best.config.resolved() != config.resolved():
-            self._saver.restate_best(replace(best, config=config))
+            self._saver.replace_best(replace(best, config=config))
 
     @property
-    def has_run_out_of_patience(self) -> bool:
+    def has_stopped_early(self) -> bool:
         patience = self.settings.early_stopping
         return bool(patience and self.best and self.epochs_done - self.best.number >= patience)
 
     @property
     def limit(self) -> str:
         """The key of `train` that ends the run."""
-        if self.has_run_out_of_patience:
+        if self.has_stopped_early:
             return "early_stopping"
         return "steps" if self.settings.steps else "epochs"
 
     @property
     def is_finished(self) -> bool:
-        return self.epochs_done >= self.epochs or self.has_run_out_of_patience
+        return self.epochs_done >= self.epochs or self.has_stopped_early
 
     def run(self) -> Generator[Progress | Epoch, None, None]:
         """However this ends, what is worth keeping is saved."""
@@ -123,26 +125,28 @@ class Loop:
         try:
             self.folder.begin(self.trainer.project.config, self.epochs_done)
             with self.trainer.ranks.defer_interrupts():
-                has_failed = yield from self._until_stopped()
-            yield from self._saved_epochs()
+                has_failed = yield from self._run_epochs()
+            yield from self._report_saved_epochs()
             if has_failed:
-                raise diagnosed(self.trainer, self.folder.read_latest(), self._steps_in_call)
+                raise diagnose_failure(
+                    self.trainer, self.folder.read_latest(), self._steps_per_call
+                )
         finally:
             if not self.folder.latest:
                 self.folder.discard()
 
-    def _until_stopped(self) -> Generator[Progress | Epoch, None, bool]:
+    def _run_epochs(self) -> Generator[Progress | Epoch, None, bool]:
         """Returns whether a step went wrong."""
         first = self.trainer.steps_done
         try:
             while not self.is_finished:
-                yield from self._epoch(self.epochs_done + 1)
+                yield from self._run_epoch(self.epochs_done + 1)
         except (FloatingPointError, IndexFault):
             return True
         except (KeyboardInterrupt, GeneratorExit):
             with uninterrupted(), suppress(FloatingPointError):
                 if self.trainer.steps_done > first:
-                    self._save_steps()
+                    self._save_mid_epoch()
             raise
         finally:
             self._saver.flush()
@@ -155,23 +159,23 @@ class Loop:
         weights = Checkpoint.read(self.folder.best, self.trainer.ranks).arrays
         return {name: self.trainer.scorer.score(weights, split) for name, split in splits.items()}
 
-    def _epoch(self, number: int) -> Iterator[Progress | Epoch]:
+    def _run_epoch(self, number: int) -> Iterator[Progress | Epoch]:
         trainer, start = self.trainer, time.perf_counter()
         end = number * trainer.pacing.steps_in_epoch
         trainer.shuffle(number)
-        while steps := min(self._steps_in_call, min(end, self.steps) - trainer.steps_done):
+        while steps := min(self._steps_per_call, min(end, self.steps) - trainer.steps_done):
             yield self._train(steps)
             trainer.ranks.check_interrupts()
             self._saver.flush_if_due()
             if trainer.ranks.all_reduce_max(self._saver.is_stale):
-                self._save_steps()
-            yield from self._saved_epochs()
+                self._save_mid_epoch()
+            yield from self._report_saved_epochs()
         self._require_finite()
         validation, seconds = self._validate(trainer.state), time.perf_counter() - start
         epoch = Epoch(number, trainer.steps_done, trainer.mean_loss, validation, seconds)
         with uninterrupted():
-            self._close(epoch, is_whole=epoch.steps == end)
-        yield from self._saved_epochs()
+            self._end_epoch(epoch, is_complete=epoch.steps == end)
+        yield from self._report_saved_epochs()
 
     def _train(self, steps: int) -> Progress:
         trainer, before = self.trainer, self.trainer.loss_total
@@ -179,7 +183,7 @@ class Loop:
             seconds = trainer.run(steps)
         if not math.isfinite(trainer.loss_total):
             raise FloatingPointError
-        self._steps_in_call = paced(steps, seconds)
+        self._steps_per_call = paced(steps, seconds)
         return Progress(trainer.steps_done, (trainer.loss_total - before) / steps)
 
     def _require_finite(self) -> None:
@@ -195,24 +199,24 @@ class Loop:
         project = self.trainer.project
         return project.monitor.badness(validation) if project.has_a_best else math.nan
 
-    def _close(self, epoch: Epoch, is_whole: bool) -> None:
+    def _end_epoch(self, epoch: Epoch, is_complete: bool) -> None:
         """An epoch that the run's end cuts short changes nothing, so that it can be finished."""
         trainer, project = self.trainer, self.trainer.project
         row = {"epoch": epoch.number, "step": epoch.steps, "train_loss": epoch.loss}
         row |= {f"validation_{name}": x for name, x in numbers_in(epoch.validation).items()}
         if schedule := project.training.schedule:
             row["lr"] = trainer.rate
-        if is_whole:
-            trainer.forget_losses()
+        if is_complete:
+            trainer.reset_loss()
         if (
-            is_whole and schedule and schedule.on_epoch_end
+            is_complete and schedule and schedule.on_epoch_end
         ):  # with no validation, by the training loss
             badness = project.monitor.badness(epoch.validation) if epoch.validation else epoch.loss
             schedule.on_epoch_end(trainer.arrays, badness)
         badness, previous = self._badness(epoch.validation), None
         if is_best := not self.best or math.isnan(self.best.badness) or badness < self.best.badness:
-            if self.best and project.has_a_best and not is_whole:
-                self._save_steps()  # so that the best so far is on the disk
+            if self.best and project.has_a_best and not is_complete:
+                self._save_mid_epoch()  # so that the best so far is on the disk
                 previous = self.folder.read_best()
             self.best = Best(epoch.number, badness)
         self.epochs_done = epoch.number
@@ -220,10 +224,10 @@ class Loop:
         checkpoint = replace(trainer.checkpoint(epoch.number), previous_best=previous)
         self._saver.add(checkpoint, [row], is_best)
 
-    def _save_steps(self) -> None:
+    def _save_mid_epoch(self) -> None:
         self._require_finite()
         self._saver.add(self.trainer.checkpoint(self.epochs_done))
 
-    def _saved_epochs(self) -> Iterator[Epoch]:
-        while self._unreported and not self._saver.is_waiting:
+    def _report_saved_epochs(self) -> Iterator[Epoch]:
+        while self._unreported and not self._saver.has_pending:
             yield self._unreported.pop(0)

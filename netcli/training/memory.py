@@ -28,14 +28,16 @@ def require_memory(project: Project, backend: Backend) -> None:
             help="that is for the weights and the optimizer's state, so no batch size would fit; "
             "make the model smaller",
         )
-    room, batch_size = free - state, training.pacing.batch_size
+    available, batch_size = free - state, training.pacing.batch_size
     # Scoring needs less than a step does, and most runs can spare the time to plan it.
-    if 2 * measure(training.program) <= room:
+    if 2 * measure(training.program) <= available:
         return
-    if (batch := _batch_bytes(project, project.model, training, measure)) <= room:
+    if (batch := _batch_bytes(project, project.model, training, measure)) <= available:
         return
     hint = "no batch size would fit; make the model or its inputs smaller"
-    if fitting := _fitting_batch(project, measure, MARGIN * room, batch_size * room // batch):
+    if fitting := _largest_batch_size(
+        project, measure, MARGIN * available, batch_size * available // batch
+    ):
         hint = f"`batch_size: {fitting}` would fit, and `accumulate` adds batches up for one update"
     raise input_error(
         f"training needs {size(state + batch)} of memory, and {size(free)} is free",
@@ -52,13 +54,16 @@ def _batch_bytes(project: Project, model: Model, training: Training, measure: Me
     return step + measure(model.scoring(project.dataset.train, training.pacing.batch_size).program)
 
 
-def _fitting_batch(project: Project, measure: Measure, room: float, guess: int) -> int:
+def _largest_batch_size(project: Project, measure: Measure, available: float, guess: int) -> int:
     """The largest power of two up to `guess` that fits, or else 0."""
-    spec, fewest = project.config.spec, (project.model.ranks.count - 1).bit_length()
-    for power in reversed(range(fewest, max(guess, 1).bit_length())):
+    spec, min_power = project.config.spec, (project.model.ranks.count - 1).bit_length()
+    for power in reversed(range(min_power, max(guess, 1).bit_length())):
         train = spec.train.model_copy(update={"batch_size": 2**power})
         config = replace(project.config, spec=spec.model_copy(update={"train": train}))
         model = replace(project.model, config=config)
-        if _batch_bytes(project, model, model.training(project.dataset.train), measure) <= room:
+        if (
+            _batch_bytes(project, model, model.training(project.dataset.train), measure)
+            <= available
+        ):
             return 1 << power
     return 0

@@ -17,7 +17,7 @@ from netcli.spec.formula import Formula
 from netcli.system.isolation import with_polars
 from netcli.system.machine import free_memory, usable_cores
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
-from netcli.training.warm_start.weights import FirstWeights, first_weights
+from netcli.training.warm_start.weights import WarmStart, load_warm_start
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Project:
     model: Model
     training: Training
     monitor: Monitor
-    start: FirstWeights
+    start: WarmStart
 
     @staticmethod
     def load(config: Config, is_resumed: bool = False, ranks: Ranks = SINGLE_PROCESS) -> "Project":
@@ -44,7 +44,7 @@ class Project:
             model.sampling(training.pacing.batch_size)
         predictions, targets = training.objective.predictions, len(dataset.encoding.targets)
         monitor = Monitor.of(config, predictions, targets)
-        start = FirstWeights() if is_resumed else first_weights(training)
+        start = WarmStart() if is_resumed else load_warm_start(training)
         return Project(config, dataset, model, training, monitor, start)
 
     @property

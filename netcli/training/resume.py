@@ -15,31 +15,31 @@ from netcli.training.project import Project
 
 PATH_KEYS = ("path", "inputs", "targets")  # of a source
 # The run's length, what plays no part once it has begun, and paths, for which digests stand.
-MAY_CHANGE = [
+CHANGEABLE_KEYS = [
     *(("train", key) for key in ("epochs", "steps", "early_stopping")),
     ("train", "init_from", "path"),
     ("generate",),
     ("data", "root"),
     *(("data", split, key) for split in ("train", "validation", "test") for key in PATH_KEYS),
 ]
-MAX_NAMED = 5
+MAX_REPORTED_CHANGES = 5
 
 
 def require_same_config(config: Config, saved: Checkpoint) -> None:
     if saved.version == 1:
         message = "a checkpoint of format 1 knows too little of its data to be resumed"
-        raise input_error(message, Place(str(saved.path)), help=_new_run(saved))
+        raise input_error(message, Place(str(saved.path)), help=_new_run_hint(saved))
     problems = [
         Problem(
             f"cannot resume: `{dotted(location)}` was {shown(old)}, and is now {shown(new)}",
             config.document.place(*location),
-            help=f"change it back, or {_new_run(saved)}",
+            help=f"change it back, or {_new_run_hint(saved)}",
         )
         for location, old, new in differences(_comparable(saved.config), _comparable(config))
-        if not any(location[: len(free)] == free for free in MAY_CHANGE)
+        if not any(location[: len(key)] == key for key in CHANGEABLE_KEYS)
     ]
     if problems:
-        raise InputError(*problems[:MAX_NAMED])
+        raise InputError(*problems[:MAX_REPORTED_CHANGES])
     _match_onnx_files(config, saved)
 
 
@@ -67,19 +67,19 @@ def _match_onnx_files(config: Config, saved: Checkpoint) -> None:
             config.onnx_files.keep(layer, trained)
         elif config.onnx_files.imported(layer, place).digest != trained.digest:
             message = f"cannot resume: the model in {layer.path} has changed since the run began"
-            raise input_error(message, place, help=f"restore the file, or {_new_run(saved)}")
+            raise input_error(message, place, help=f"restore the file, or {_new_run_hint(saved)}")
 
 
 def require_same_data(project: Project, saved: Checkpoint) -> None:
     data, document = project.config.spec.data, project.config.document
     old, new = (Fingerprint.parse(x) for x in (saved.fingerprint, project.dataset.fingerprint))
     digests = {"train": new.train, **new.others}
-    hint = f"restore the data, or {_new_run(saved)}"
+    hint = f"restore the data, or {_new_run_hint(saved)}"
     for name, digest in {"train": old.train, **old.others}.items():
         if digests.get(name) != digest:
             key = "train" if name == "images" else name
             what = "an image that is listed in" if name == "images" else f"the {name} data in"
-            file = _files(getattr(data, key))
+            file = _file_names(getattr(data, key))
             message = f"cannot resume: {what} {file} has changed since the run began"
             raise input_error(message, document.place("data", key), help=hint)
     fitted, refitted = (
@@ -91,11 +91,11 @@ def require_same_data(project: Project, saved: Checkpoint) -> None:
         raise input_error(message, document.place("data", "train"), label=label, help=hint)
 
 
-def _files(source: Source) -> str:
+def _file_names(source: Source) -> str:
     written = source.model_dump()
     return listed(Path(written[key]).name for key in PATH_KEYS if written.get(key)) or "its source"
 
 
-def _new_run(saved: Checkpoint) -> str:
+def _new_run_hint(saved: Checkpoint) -> str:
     setting = shell_quote(f"train.init_from={saved.path}")
     return f"start a new run from these weights with `--set {setting}`"

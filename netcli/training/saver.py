@@ -8,10 +8,10 @@ from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.run_folder import Row, RunFolder
 from netcli.system.interrupts import uninterrupted
 
-UNSAVED_SECONDS = 120.0  # the most work that a crash loses
-WORK_A_WRITE = 40  # so that writing takes about a fortieth of a run of very short epochs
+MAX_UNSAVED_SECONDS = 120.0  # the most work that a crash loses
+WORK_TO_WRITE_RATIO = 40  # so that writing takes about a fortieth of a run of very short epochs
 LONGEST_WAIT = 0.5  # seconds for which such an epoch may wait, to be written with the next ones
-LARGEST_KEPT = 64 * 2**20  # bytes of state; the last and the best may each take a copy
+MAX_BUFFERED_BYTES = 64 * 2**20  # bytes of state; the last and the best may each take a copy
 
 
 class Saver:
@@ -25,26 +25,26 @@ class Saver:
         self._written = self._due = time.perf_counter()
 
     @property
-    def is_waiting(self) -> bool:
+    def has_pending(self) -> bool:
         return self._last is not None
 
     @property
     def is_stale(self) -> bool:
-        return time.perf_counter() - self._written >= UNSAVED_SECONDS
+        return time.perf_counter() - self._written >= MAX_UNSAVED_SECONDS
 
     def add(self, checkpoint: Checkpoint, rows: Sequence[Row] = (), is_best: bool = False) -> None:
         """The checkpoint's arrays may change once this returns. With no rows, it cannot wait."""
-        is_small = sum(array.nbytes for array in checkpoint.arrays.values()) <= LARGEST_KEPT
-        if waits := rows and is_small and time.perf_counter() < self._due:
+        is_small = sum(array.nbytes for array in checkpoint.arrays.values()) <= MAX_BUFFERED_BYTES
+        if is_deferred := rows and is_small and time.perf_counter() < self._due:
             copies = {name: array.copy() for name, array in checkpoint.arrays.items()}
             checkpoint = replace(checkpoint, arrays=copies)
         with uninterrupted():
             self._rows += rows
             self._last, self._best = checkpoint, checkpoint if is_best else self._best
-            if not waits:
+            if not is_deferred:
                 self.flush()
 
-    def restate_best(self, checkpoint: Checkpoint) -> None:
+    def replace_best(self, checkpoint: Checkpoint) -> None:
         """Write this as the best with the next state, unless a better one comes first."""
         self._best = checkpoint
 
@@ -56,8 +56,10 @@ class Saver:
         if not self._last:
             return
         with uninterrupted():
-            start, waiting = time.perf_counter(), (self._rows, self._last, self._best)
+            start, pending = time.perf_counter(), (self._rows, self._last, self._best)
             self._rows, self._last, self._best = [], None, None  # a failed write is not tried again
-            self._folder.record(*waiting)
+            self._folder.record(*pending)
             self._written = time.perf_counter()
-            self._due = self._written + min(WORK_A_WRITE * (self._written - start), LONGEST_WAIT)
+            self._due = self._written + min(
+                WORK_TO_WRITE_RATIO * (self._written - start), LONGEST_WAIT
+            )

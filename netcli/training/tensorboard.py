@@ -20,9 +20,9 @@ def require_tensorboard() -> None:
 
 
 @contextmanager
-def logged(folder: RunFolder, is_asked: bool) -> Iterator[Callable[[int], None]]:
+def logged(folder: RunFolder, is_requested: bool) -> Iterator[Callable[[int], None]]:
     """Gives what to call with each saved epoch's number. A log that was begun goes on unasked."""
-    if not (is_asked or any(folder.tensorboard.glob(EVENTS.format("*")))):
+    if not (is_requested or any(folder.tensorboard.glob(EVENTS.format("*")))):
         yield lambda _: None
         return
     with closing(_Log(folder)) as log:
@@ -43,7 +43,7 @@ class _Log:
         if epoch <= self._epoch or not (rows := self._folder.history(self._rows)):
             return
         with uninterrupted(), writing(self._folder.path):
-            self._writer = self._writer or _fresh_writer(self._folder.tensorboard)
+            self._writer = self._writer or _new_writer(self._folder.tensorboard)
             for row in (row for row in rows if row["epoch"] > self._epoch):
                 self._writer.write(_event(row))
             self._writer.flush()
@@ -56,7 +56,7 @@ class _Log:
             self._writer.close()
 
 
-def _fresh_writer(path: Path) -> Any:
+def _new_writer(path: Path) -> Any:
     """An earlier log may be behind the run, ahead of it or cut short, so it is written again."""
     from tensorboardX import RecordWriter
     from tensorboardX.proto.event_pb2 import Event

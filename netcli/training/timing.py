@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from netcli.backends import Cost
 from netcli.ops.gather_scatter import IndexFault
-from netcli.training.diagnosis import diagnosed
+from netcli.training.diagnosis import diagnose_failure
 from netcli.training.loop import paced
 from netcli.training.trainer import Trainer
 
 WARM_UP_SECONDS = 0.3
-FEWEST_SAMPLES = 5
+MIN_SAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def step_seconds(trainer: Trainer, duration: float) -> float:
     try:
         return _median_seconds(trainer, duration)
     except IndexFault:
-        raise diagnosed(trainer, None, stride=1) from None
+        raise diagnose_failure(trainer, None, stride=1) from None
 
 
 def _median_seconds(trainer: Trainer, duration: float) -> float:
@@ -45,14 +45,14 @@ def _median_seconds(trainer: Trainer, duration: float) -> float:
         spent += seconds
         steps = paced(steps, seconds)
     samples: list[float] = []
-    while sum(samples) < duration or len(samples) < FEWEST_SAMPLES:
+    while sum(samples) < duration or len(samples) < MIN_SAMPLES:
         samples.append(trainer.run(steps))
     return statistics.median(samples) / steps
 
 
 def layer_shares(trainer: Trainer, step: float) -> list[Share]:
     """The time of a `step`, divided as it is among its kernels."""
-    profiles = [trainer.step.profile(trainer.arrays, paced(1, step)) for _ in range(FEWEST_SAMPLES)]
+    profiles = [trainer.step.profile(trainer.arrays, paced(1, step)) for _ in range(MIN_SAMPLES)]
     names = ["batch", *(x.name for x in trainer.project.training.layers), "loss"]
     by_layer: dict[str, list[Cost]] = {name: [] for name in names}
     for costs in zip(*profiles, strict=True):

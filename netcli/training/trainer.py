@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from netcli.backends import Backend
-from netcli.checkpoints.checkpoint import Checkpoint, Underway
+from netcli.checkpoints.checkpoint import Checkpoint, PartialEpoch
 from netcli.compiler.sharding import SHARD_START
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
@@ -33,15 +33,15 @@ class Trainer:
         (self.step,) = backend.compile([training.program])
         self.compile_seconds = time.perf_counter() - start
 
-        initial = self._first_arrays()
+        initial = self._initial_arrays()
         arrays = {name: backend.store(initial.pop(name)) for name in list(initial)}
         order = self.pacing.order
         arrays["data/order"] = backend.store(np.zeros(order.shape, order.dtype))
         arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
         self.arrays = backend.resident(arrays)
-        self._losses_since = 0  # the step
+        self._loss_reset_step = 0  # the step
 
-    def _first_arrays(self) -> dict[str, Array]:
+    def _initial_arrays(self) -> dict[str, Array]:
         training, seed = self.project.training, self.project.config.spec.seed
         counters = LOSS, RATE, SEED, SHARD_START, training.forward.scope.steps_done
         arrays = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
@@ -64,16 +64,16 @@ class Trainer:
 
     @property
     def loss_total(self) -> float:
-        """The sum of the losses of the steps since `forget_losses`."""
+        """The sum of the losses of the steps since `reset_loss`."""
         return float(self.arrays["progress/loss"])
 
     @property
     def mean_loss(self) -> float:
-        steps = self.steps_done - self._losses_since
+        steps = self.steps_done - self._loss_reset_step
         return self.loss_total / steps if steps else math.nan
 
-    def forget_losses(self) -> None:
-        self.arrays["progress/loss"][...], self._losses_since = 0, self.steps_done
+    def reset_loss(self) -> None:
+        self.arrays["progress/loss"][...], self._loss_reset_step = 0, self.steps_done
 
     @property
     def rate(self) -> float:
@@ -112,22 +112,24 @@ class Trainer:
             self.pacing.batch_size,
             self.steps_done,
             epochs_done,
-            Underway(loss=self.loss_total, steps=self.steps_done - self._losses_since, rate=rate),
+            PartialEpoch(
+                loss=self.loss_total, steps=self.steps_done - self._loss_reset_step, rate=rate
+            ),
         )
 
     def restore(self, saved: Checkpoint | None) -> None:
         """Go back to a checkpoint, or else to the start."""
         if not saved:
-            for name, array in self._first_arrays().items():
+            for name, array in self._initial_arrays().items():
                 self.arrays[name][...] = array
-            self._losses_since = 0
+            self._loss_reset_step = 0
             return
         for name, array in saved.arrays_like(state := self.state).items():
             state[name][...] = array
         self.arrays["progress/steps"][...] = saved.step
         self.arrays["progress/loss"][...] = saved.underway.loss
         self.arrays["progress/rate"][...] = saved.underway.rate
-        self._losses_since = saved.step - saved.underway.steps
+        self._loss_reset_step = saved.step - saved.underway.steps
 
     def shuffle(self, epoch: int) -> None:
         """Order the rows for an epoch. The last batch is topped up from the start of the order."""
@@ -141,9 +143,9 @@ class Trainer:
         try:
             self.step.run(self.arrays, steps)
             seconds = time.perf_counter() - start
-        except IndexFault as fault:
-            if fault.origin.layer and self.ranks.count > 1:
-                raise bad_index_error(fault) from None  # the reference left the others in mid-step
+        except IndexFault as error:
+            if error.origin.layer and self.ranks.count > 1:
+                raise bad_index_error(error) from None  # the reference left the others in mid-step
             seconds = math.inf
         if (seconds := self.ranks.all_reduce_max(seconds)) == math.inf:
             raise IndexFault

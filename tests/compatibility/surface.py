@@ -37,12 +37,12 @@ CONFIGS = {
     "text": "{data: {train: text.txt, context: 2}, model: [embedding: 2, head]}",
 }
 SCOPE = ["parameter", "state", "carry", "within", "is_training", "dtype"]
-SHORTLY = "--set train.steps=1 --device reference"
+ONE_STEP = "--set train.steps=1 --device reference"
 COMMANDS = [
-    f"train classes.yaml {SHORTLY}",
-    f"train number.yaml {SHORTLY}",
-    f"train text.yaml {SHORTLY}",
-    f"train number.yaml --folds 2 {SHORTLY}",
+    f"train classes.yaml {ONE_STEP}",
+    f"train number.yaml {ONE_STEP}",
+    f"train text.yaml {ONE_STEP}",
+    f"train number.yaml --folds 2 {ONE_STEP}",
     "eval runs/classes --device reference",
     "evaluate runs/number --device reference",
     "predict runs/classes penguins.csv --device reference",
@@ -58,7 +58,7 @@ COMMANDS = [
     "export runs/classes -o model.safetensors",
     "inspect runs/classes",
     "report runs/classes --no-timing --device reference",
-    "sweep ranges.yaml --trials 1 " + SHORTLY,
+    "sweep ranges.yaml --trials 1 " + ONE_STEP,
     "schema -o schema.json",
     "ops",
     "ops dense",
@@ -78,7 +78,7 @@ def commands():
                 yield from (f"command {name} {flag} takes {choice}" for choice in choices)
 
 
-def within(annotation, path):
+def annotation_lines(annotation, path):
     """The choices that a type offers, and the keys of any sections in it."""
     if typing.get_origin(annotation) is typing.Literal:
         yield from (f"{path} takes {choice}" for choice in typing.get_args(annotation))
@@ -87,10 +87,10 @@ def within(annotation, path):
             default = None if field.is_required() else field.get_default(call_default_factory=True)
             is_plain = isinstance(default, int | float | str | list | tuple | None)
             yield f"{path}.{key}" + (f" default={to_jsonable_python(default)}" if is_plain else "")
-            yield from within(field.annotation, f"{path}.{key}")
+            yield from annotation_lines(field.annotation, f"{path}.{key}")
     else:
         for part in typing.get_args(annotation):
-            yield from within(part, path)
+            yield from annotation_lines(part, path)
 
 
 def parameters(path, found):
@@ -101,12 +101,12 @@ def parameters(path, found):
         place = position if each.kind < each.KEYWORD_ONLY else "keyword"
         name = "" if each.kind is each.POSITIONAL_ONLY else f" {each.name}"
         yield f"{path} {place}{name}" + f" default={default}" * (each.default is not each.empty)
-        yield from within(each.annotation, f"{path}{name}")
+        yield from annotation_lines(each.annotation, f"{path}{name}")
 
 
 def spec():
-    yield from within(Spec, "config")
-    yield from within(Interval, "range")
+    yield from annotation_lines(Spec, "config")
+    yield from annotation_lines(Interval, "range")
     words = {"item": BESIDE, "metric": METRICS, "split": SPLITS}
     yield from (f"{kind} {word}" for kind, each in words.items() for word in each)
     tables = {"layer": nn.LAYERS, "loss": nn.LOSSES}
@@ -118,7 +118,7 @@ def spec():
 
 
 def python():
-    def described(path, value):
+    def signature_lines(path, value):
         function = getattr(value, "build", value)  # an op's
         if inspect.isfunction(function) or (inspect.isclass(value) and value is not netcli.Node):
             with contextlib.suppress(ValueError):  # an exception with no signature of its own
@@ -128,13 +128,17 @@ def python():
     for module in (netcli, extend, ops):
         for name in module.__all__:
             if name != "Scope":  # which a layer is given, and never makes
-                yield from described(f"python {module.__name__}.{name}", getattr(module, name))
+                yield from signature_lines(
+                    f"python {module.__name__}.{name}", getattr(module, name)
+                )
     members = {netcli.Node: ["shape", "dtype", "ndim", "size", "T"], extend.Scope: SCOPE}
     members[netcli.State] = [name for name in vars(netcli.State) if not name.startswith("_")]
     members[netcli.Model] = ["predict"]
     for owner, names in members.items():
         for name in (n for n in names if hasattr(owner, n) or n in owner.__annotations__):
-            yield from described(f"python {owner.__name__}.{name}", getattr(owner, name, None))
+            yield from signature_lines(
+                f"python {owner.__name__}.{name}", getattr(owner, name, None)
+            )
 
 
 def fields(value, path):
@@ -177,7 +181,7 @@ def name_in(line):
     return re.split(r"[ .]", re.sub(r"( default=.*|( \d+)?(\[\])?)$", "", line, count=1))[-1]
 
 
-def unannounced(lines, changelog):
+def missing_from_changelog(lines, changelog):
     """The lines whose names the changelog's newest section does not show as code."""
     newest = changelog.split("\n## ")[1]
     names = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`]+)`", newest))))
@@ -186,6 +190,6 @@ def unannounced(lines, changelog):
 
 if __name__ == "__main__":
     lines = current()
-    if broken := unannounced(pinned() - lines, CHANGELOG.read_text("utf-8")):
+    if broken := missing_from_changelog(pinned() - lines, CHANGELOG.read_text("utf-8")):
         sys.exit("\n".join(["Keep these, or give the upgrade step in CHANGELOG.md:", *broken]))
     PINNED.write_text("".join(f"{line}\n" for line in sorted(lines)), "utf-8")

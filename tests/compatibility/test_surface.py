@@ -9,12 +9,14 @@ def current():
     return surface.current()
 
 
-def test_whatever_has_gone_or_changed_is_in_the_changelog(current):
-    broken = surface.unannounced(surface.pinned() - current, surface.CHANGELOG.read_text("utf-8"))
+def test_every_removal_or_change_is_in_the_changelog(current):
+    broken = surface.missing_from_changelog(
+        surface.pinned() - current, surface.CHANGELOG.read_text("utf-8")
+    )
     assert broken == [], "keep it working, or give the upgrade step in CHANGELOG.md"
 
 
-def test_the_pinned_surface_is_todays(current):
+def test_the_pinned_surface_is_up_to_date(current):
     assert sorted(current ^ surface.pinned()) == [], "run `python -m tests.compatibility.surface`"
 
 
@@ -29,10 +31,10 @@ def test_the_pinned_surface_is_todays(current):
         ("json train.folds[]", "folds"),
     ],
 )
-def test_a_line_may_leave_only_with_a_new_changelog_entry(line, mention):
+def test_removing_a_line_needs_an_entry_in_the_newest_changelog_section(line, mention):
     entry, other = f"\n## New\n- `{mention}`", f"\n## Other\n- `dropout`, not {mention}"
-    assert surface.unannounced([line], entry + other) == []
-    assert surface.unannounced([line], other + entry) == [line]
+    assert surface.missing_from_changelog([line], entry + other) == []
+    assert surface.missing_from_changelog([line], other + entry) == [line]
 
 
 def test_the_json_of_every_command_is_pinned():

@@ -115,9 +115,9 @@ def test_the_other_ranks_wait_while_rank_0_saves():
 import signal, time
 from netcli.system.mpi import ranks, watchdog
 from netcli.training.loop import Loop
-ranks.GRACE_SECONDS, train, save = 0.01, Loop._train, Loop._save_steps
+ranks.GRACE_SECONDS, train, save = 0.01, Loop._train, Loop._save_mid_epoch
 Loop._train = lambda *x: (rank and signal.raise_signal(signal.SIGTERM), train(*x))[1]
-Loop._save_steps = lambda self: (time.sleep(0.5 * (rank == 0)), save(self))
+Loop._save_mid_epoch = lambda self: (time.sleep(0.5 * (rank == 0)), save(self))
 """
     printed = ended(job(2, *TRAIN, *REFERENCE, prelude=prelude), 130)
     assert "cannot go on" not in printed
@@ -241,7 +241,7 @@ def test_a_launch_without_mpi4py_names_the_extra(monkeypatch):
 
 
 @pytest.mark.parametrize("count", [1, 2])
-def test_a_launcher_that_gives_no_size(count):
+def test_a_launcher_that_sets_no_world_size_works(count):
     printed = ended(job(count, *TRAIN, *REFERENCE, options=["-pmi-port"]))
     assert printed.count("4/4") == 1
     train_in_one_process()

@@ -20,8 +20,8 @@ def run(folder, arguments):
     output = os.open("output.txt", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(output, stream.fileno())
-    for kind, most in CAPS.items():
-        resource.setrlimit(kind, (most, most))
+    for kind, limit in CAPS.items():
+        resource.setrlimit(kind, (limit, limit))
     main(arguments)  # which exits
 
 

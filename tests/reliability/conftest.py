@@ -16,7 +16,7 @@ def images(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def unbroken(images, tmp_path_factory):
+def uninterrupted_run(images, tmp_path_factory):
     """A compiled run that nothing disturbed."""
     netcli("train", images, "--out", run := tmp_path_factory.mktemp("unbroken") / "run")
     return run

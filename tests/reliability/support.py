@@ -30,17 +30,17 @@ train:
 """
 
 
-def unprivileged():
+def drop_root_override():
     """As a `preexec_fn`, makes permission bits bind root too."""
     if os.geteuid() == 0:
         assert ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, 0, 0, 0) == 0
 
 
-def limited(kind, most):
+def limited(kind, limit):
     """A `preexec_fn` that caps a resource."""
     import resource
 
-    return lambda: resource.setrlimit(kind, (most, most))
+    return lambda: resource.setrlimit(kind, (limit, limit))
 
 
 def started(*arguments, before=None, prelude="", **environment):

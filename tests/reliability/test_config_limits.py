@@ -38,7 +38,7 @@ def check(runner, tmp_path):
     return check
 
 
-def listing(word, count):
+def yaml_list(word, count):
     return f"[{', '.join(word.format(number) for number in range(count))}]"
 
 
@@ -59,13 +59,13 @@ def chain(section, first, then, count, use="@"):
     return f"model: [{last}, head]\n{section}:\n  b0: {first}\n" + "".join(later)
 
 
-def passing(argument, count=29):
+def forwarding_blocks(argument, count=29):
     """Blocks that each hand `argument`, made from their own, to the next."""
     block = "{args: [v], layers: [%s]}"
     return chain("blocks", block % "add: $v", block % f"@: {argument}", count, use="@: 1")
 
 
-def holding(value):
+def unused_default(value):
     """As a default that nothing reads."""
     return f"blocks: {{unused: {{args: {{v: {value}}}, layers: [relu]}}}}"
 
@@ -84,7 +84,7 @@ def nested(template, innermost, depth):
 
 def phases(count, repeat=1):
     phase = f"{{{{updates: head_1, loss: mse, repeat: {repeat}}}}}"
-    return f"train: {{optimizer: sgd, phases: {listing(phase, count)}}}"
+    return f"train: {{optimizer: sgd, phases: {yaml_list(phase, count)}}}"
 
 
 EXPANDED = "at most 2,000,000 characters"
@@ -93,16 +93,16 @@ REFUSED = {
     "nesting": ("a: " + "[" * 51 + "]" * 51, "more than 50 deep"),
     "endless nesting": ("a:\n" + "- " * 400_000, "more than 50 deep"),
     "values": ("a: [" + "1," * 490_000 + "]", "at most 100,000 values"),
-    "aliases": (anchors("[1]", listing("@", 10), 9), "at most 100,000 values"),
-    "aliases of long text": (anchors(LONG, listing("@", 10), 4), EXPANDED),
-    "aliases of long keys": (anchors(f"{{? {LONG}: 1}}", listing("@", 10), 4), EXPANDED),
-    "merges of merges": (anchors(keys(1), f"{{<<: {listing('@', 10)}}}", 9), "merges too much"),
-    "wide merges": (anchors(keys(3000), f"{{<<: {listing('@', 3000)}}}", 1), EXPANDED),
+    "aliases": (anchors("[1]", yaml_list("@", 10), 9), "at most 100,000 values"),
+    "aliases of long text": (anchors(LONG, yaml_list("@", 10), 4), EXPANDED),
+    "aliases of long keys": (anchors(f"{{? {LONG}: 1}}", yaml_list("@", 10), 4), EXPANDED),
+    "merges of merges": (anchors(keys(1), f"{{<<: {yaml_list('@', 10)}}}", 9), "merges too much"),
+    "wide merges": (anchors(keys(3000), f"{{<<: {yaml_list('@', 3000)}}}", 1), EXPANDED),
     "a long number": ("seed: " + "1" * 200_000 + "x", "a smaller whole number"),
     "unknown keys": (f"train: {keys(5000)}", "first 100 errors"),
-    "unknown layers": (f"model: {listing('dense{}', 5000)}", "first 100 errors"),
+    "unknown layers": (f"model: {yaml_list('dense{}', 5000)}", "first 100 errors"),
     "unknown names": (model("{expr: dense_0, repeat: 9999}"), "first 100 errors"),
-    "cut formulas": (f"loss: {{a: f({listing('b', 5000)[1:-1]})}}", "cuts this at its comma"),
+    "cut formulas": (f"loss: {{a: f({yaml_list('b', 5000)[1:-1]})}}", "cuts this at its comma"),
     "repeat": (model("{relu: {}, repeat: 10001}"), "at most 10,000 layers"),
     "repeat of a long formula": (model(f"{{expr: _ + 0.{'1' * 9000}, repeat: 9000}}"), EXPANDED),
     "a block in itself": ("blocks: {a: [a]}\n" + model("a"), "`a` contains itself"),
@@ -111,9 +111,9 @@ REFUSED = {
     "nesting of blocks": (chain("blocks", "[relu]", "[@]", 31), "at most 30 deep"),
     "doubling blocks": (chain("blocks", "[flatten]", "[@, @]", 29), "at most 10,000 layers"),
     "doubling networks": (chain("networks", "[flatten]", "[expr: @(@(x))]", 29), "10,000 layers"),
-    "doubling arguments": (passing("[$v, $v]"), EXPANDED),
-    "doubling text": (passing("$v * $v * x"), "at most 10,000 characters"),
-    "deepening arguments": (passing(nested("[{}]", "$v", 40)), "at most 100 deep"),
+    "doubling arguments": (forwarding_blocks("[$v, $v]"), EXPANDED),
+    "doubling text": (forwarding_blocks("$v * $v * x"), "at most 10,000 characters"),
+    "deepening arguments": (forwarding_blocks(nested("[{}]", "$v", 40)), "at most 100 deep"),
     "doubling inputs": (model("{expr: _, from: [_, _], repeat: 99}"), "at most 10,000 arrays"),
     "formula length": (formula("h + 0." + "1" * 9995), "at most 10,000 characters"),
     "formula depth": (formula("-" * 100 + "h"), "at most 100 deep"),
@@ -151,7 +151,7 @@ REFUSED = {
 }
 ACCEPTED = {
     "bytes": ("#" * 99 + "\n") * 9999 + "#" * (100 - len(DATA)),
-    "expanded characters": holding(f"[&a {LONG}{', *a' * 18}]"),
+    "expanded characters": unused_default(f"[&a {LONG}{', *a' * 18}]"),
     "nesting of blocks": chain("blocks", "[relu]", "[@]", 30),
     "layers": "blocks: {unused: [{flatten: {}, repeat: 9999}]}",
     "formula length": formula("h + 0." + "1" * 9994),
@@ -175,7 +175,7 @@ ACCEPTED = {
 
 
 @pytest.mark.parametrize("case", REFUSED)
-def test_past_a_limit(case, check):
+def test_a_config_past_a_limit_is_refused(case, check):
     text, words = REFUSED[case]
     status, output = check(text)
     assert status == 2, output[-2000:]
@@ -184,7 +184,7 @@ def test_past_a_limit(case, check):
 
 
 @pytest.mark.parametrize("case", ACCEPTED)
-def test_within_a_limit(case, check):
+def test_a_config_within_a_limit_is_accepted(case, check):
     status, output = check(ACCEPTED[case])
     assert status == 0, output[-2000:]
 
@@ -195,7 +195,7 @@ def test_an_override_nests_no_deeper_than_a_file(check):
     assert "more than 50 deep" in output
 
 
-def test_operations(monkeypatch, tmp_path):
+def test_the_number_of_operations_is_limited(monkeypatch, tmp_path):
     """Under a lower limit, since the real one takes seconds to reach."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(growth, "MAX_NODES", 1000)

@@ -31,7 +31,7 @@ def train(formula, *settings, device="reference", status=1, out="run"):
 
 
 @pytest.mark.parametrize(
-    ("formula", "settings", "account", "cause"),
+    ("formula", "settings", "description", "cause"),
     [
         ("log(_)", [], "`log` gave nan in expr_1", "not defined"),
         ("_ / (_ * 0)", [], "`divide` gave", "not defined"),
@@ -45,10 +45,10 @@ def train(formula, *settings, device="reference", status=1, out="run"):
         ("log(-softmax(where(arange(4) > 2, -inf, _)))", [], "`log` gave nan", "not defined"),
     ],
 )
-def test_the_op_its_line_and_the_cause_are_named(formula, settings, account, cause):
+def test_the_op_its_line_and_the_cause_are_named(formula, settings, description, cause):
     printed = train(formula, *settings)
     assert "training diverged at step 1: " in printed
-    assert account in printed
+    assert description in printed
     assert "--> config.yaml:4:5" in printed
     assert cause in printed
     assert not Path("run").exists()
@@ -58,7 +58,7 @@ def test_the_gradient_of_a_composite_has_the_composites_name():
     assert "the gradient of `rsqrt` overflowed" in train("rsqrt(abs(_) * 1e-30) * 0")
 
 
-def test_a_fault_within_a_recurrence():
+def test_an_overflow_inside_a_recurrent_layer_names_the_layer():
     rising = "rnn: {units: 16, activation: identity, init: 1}"
     model = f"model=[dense: 5, reshape: [5, 1], expr: _ * 0 + 3e38, {rising}, head]"
     assert "overflowed in rnn_1" in train("_", model)
@@ -70,7 +70,7 @@ def test_large_data_is_blamed():
     assert re.search(r"the data holds values as large as 2.\d+e\+12", train("_", "data.scale=1"))
 
 
-def test_a_rate_that_overflows_at_once_is_blamed():
+def test_a_learning_rate_that_overflows_at_step_1_is_blamed():
     printed = train("_ * 1000", "train.optimizer.sgd=1e38")
     assert "at step 1: the optimizer's update overflowed" in printed
     assert "lower `lr`" in printed

@@ -112,7 +112,7 @@ CHECKPOINTS = {
 
 
 @pytest.mark.parametrize(("content", "words"), CHECKPOINTS.values(), ids=CHECKPOINTS)
-def test_a_checkpoint_past_a_limit(content, words):
+def test_a_checkpoint_past_a_limit_is_refused(content, words):
     Path("best.npz").write_bytes(content())
     assert words in refusal("predict", "best.npz", "rows.csv")
 
@@ -145,7 +145,7 @@ DATA_FILES = {
 
 
 @pytest.mark.parametrize("name", DATA_FILES)
-def test_a_data_file_whose_header_is_false(name):
+def test_a_data_file_with_a_wrong_size_in_its_header_is_refused(name):
     content, words = DATA_FILES[name]
     Path(name).write_bytes(content())
     assert words in refusal("check", config_file(f"data: {{train: {name}}}\nmodel: [head]"))
@@ -162,7 +162,7 @@ def png_claiming(side):
 @pytest.mark.parametrize(
     ("side", "shape"), [(11_000, "null"), (10**6, "null"), (2, "[11000, 11000]")]
 )
-def test_an_image_or_a_shape_with_too_many_pixels(side, shape):
+def test_an_image_or_a_shape_with_too_many_pixels_is_refused(side, shape):
     for label in "ab":
         Path("images", label).mkdir(parents=True)
         Path("images", label, "1.png").write_bytes(png_claiming(side))

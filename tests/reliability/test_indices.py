@@ -15,7 +15,7 @@ from tests.support import Inputs, config_file, netcli
 
 pytestmark = pytest.mark.usefixtures("checked")
 
-WILD = [5, -6, 2**31 - 1, -(2**31), 2**32, 2**63 - 1, -(2**63)]  # for an axis of 5
+OUT_OF_RANGE = [5, -6, 2**31 - 1, -(2**31), 2**32, 2**63 - 1, -(2**63)]  # for an axis of 5
 USES = {
     "take": lambda x, i: ops.take(x, i, 0),
     "take_along_axis": lambda x, i: ops.take_along_axis(x, i[:, None], 1),
@@ -28,13 +28,13 @@ USES = {
 
 
 @pytest.mark.parametrize("use", USES)
-def test_a_wild_index_is_an_error_in_the_value_and_in_the_gradient(use, cpu):
+def test_an_out_of_range_index_is_an_error_in_the_value_and_in_the_gradient(use, cpu):
     inputs = Inputs()
     x, indices = inputs.normal(5, 5), inputs.of([0] * 5, np.int64)
     y = USES[use](x, indices)
     for executable in cpu.compile([Program([y]), Program(gradients([y * y], [x]))]):
-        for wild in WILD:
-            inputs["input 1"][3] = wild
+        for index in OUT_OF_RANGE:
+            inputs["input 1"][3] = index
             with pytest.raises(IndexFault):
                 executable.run(inputs)
         inputs["input 1"][3] = 0
@@ -44,11 +44,11 @@ def test_a_wild_index_is_an_error_in_the_value_and_in_the_gradient(use, cpu):
 def test_routines_stay_in_bounds_whatever_they_are_given(cpu):
     inputs = Inputs()
     x = inputs.of(inputs.random.choice([np.nan, np.inf, -np.inf, 0, 1], (3, 9, 9)))
-    whole = inputs.of([1, -(2**63), 7], np.int64)
+    integers = inputs.of([1, -(2**63), 7], np.int64)
     divisor = inputs.of([0, -1, 0], np.int64)
     rows = put_rows(x[0], inputs.of([-1, 9, 2**31 - 1], np.int32), x[1, :3])
     sorts = ops.sort(x), ops.argmax(x, -1), ops.det(x), ops.cumsum(x, axis=1)
-    found = inputs.run(cpu, *sorts, whole // divisor, whole % divisor, rows)
+    found = inputs.run(cpu, *sorts, integers // divisor, integers % divisor, rows)
     np.testing.assert_array_equal(found[0], np.sort(inputs["input 0"]))
     np.testing.assert_array_equal(found[-1], inputs["input 0"][0])
 
@@ -67,11 +67,11 @@ train: {batch_size: 4}
 """
     train = ["train", config_file(text), "--device", device]
     printed = netcli(*train, status=2).stderr
-    fault = r"at step (\d), in expr_1, the index 12 lies outside an axis of length 10"
-    step = int(re.search(fault, printed)[1])
+    message = r"at step (\d), in expr_1, the index 12 lies outside an axis of length 10"
+    step = int(re.search(message, printed)[1])
     netcli(*train, "--set", f"train.steps={step - 1}")
-    assert re.search(fault, netcli(*train, "--set", f"train.steps={step}", status=2).stderr)
-    assert re.search(fault, netcli("bench", *train[1:], status=2).stderr)
+    assert re.search(message, netcli(*train, "--set", f"train.steps={step}", status=2).stderr)
+    assert re.search(message, netcli("bench", *train[1:], status=2).stderr)
     assert "config.yaml:4:5" in printed
 
 
@@ -85,7 +85,7 @@ train: {batch_size: 4}
         (lambda x: ops.cumsum(x, axis=1), "(task, p0", "(task + 1, p0"),
     ],
 )
-def test_checked_mode_catches_a_kernel_that_strays(build, right, wrong, monkeypatch):
+def test_checked_mode_catches_an_out_of_bounds_access(build, right, wrong, monkeypatch):
     def rendered_wrongly(*arguments, rendered=Code.rendered, **keywords):
         code = rendered(*arguments, **keywords)
         return replace(code, source=code.source.replace(right, wrong))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from netcli.backends.pruning import MAX_BYTES
-from tests.reliability.support import unprivileged
+from tests.reliability.support import drop_root_override
 from tests.support import netcli, saved_arrays
 
 CONFIG = """
@@ -21,15 +21,22 @@ train: {epochs: 2, batch_size: 8, optimizer: {sgd: 0.1}}
 """
 ROWS = "a,b,y\n" + "".join(f"{i % 7 / 3},{i % 11 / 5},{i % 7 - i % 11 / 3}\n" for i in range(40))
 # With this, Numba prints the bytecode of whatever it compiles.
-TELLING, COMPILED = {"NUMBA_DUMP_BYTECODE": "1"}, "LOAD_FAST"
+DUMP_BYTECODE, COMPILED = {"NUMBA_DUMP_BYTECODE": "1"}, "LOAD_FAST"
 
 
 class Training:
     """The command under way, with the lone run that it must match."""
 
-    def __init__(self, lone, cache, out, threads=1, before=None, **environment):
-        self.lone, self.out = lone, out
-        arguments = ["train", lone.parent / "config.yaml", "--out", out, "--threads", str(threads)]
+    def __init__(self, reference_run, cache, out, threads=1, before=None, **environment):
+        self.reference_run, self.out = reference_run, out
+        arguments = [
+            "train",
+            reference_run.parent / "config.yaml",
+            "--out",
+            out,
+            "--threads",
+            str(threads),
+        ]
         self.process = subprocess.Popen(
             [sys.executable, "-m", "netcli", *arguments],
             env=os.environ | {"NETCLI_CACHE_DIR": str(cache)} | environment,
@@ -43,12 +50,14 @@ class Training:
         """What it printed."""
         printed, _ = self.process.communicate()
         assert self.process.returncode == 0, printed
-        np.testing.assert_equal(*(saved_arrays(run / "last.npz") for run in (self.out, self.lone)))
+        np.testing.assert_equal(
+            *(saved_arrays(run / "last.npz") for run in (self.out, self.reference_run))
+        )
         return printed
 
 
 @pytest.fixture(scope="module")
-def lone(tmp_path_factory):
+def reference_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lone")
     (folder / "rows.csv").write_text(ROWS)
     (folder / "config.yaml").write_text(CONFIG)
@@ -57,10 +66,10 @@ def lone(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def filled(lone, tmp_path_factory):
+def filled(reference_run, tmp_path_factory):
     """A cache that was empty until four runs shared it."""
     folder = tmp_path_factory.mktemp("shared")
-    for training in [Training(lone, folder / "cache", folder / name) for name in "abcd"]:
+    for training in [Training(reference_run, folder / "cache", folder / name) for name in "abcd"]:
         training.check()
     return folder / "cache"
 
@@ -72,8 +81,8 @@ def cache(filled, tmp_path):
 
 
 @pytest.fixture
-def start(lone, cache, tmp_path):
-    return lambda **options: Training(lone, cache, tmp_path / "run", **options)
+def start(reference_run, cache, tmp_path):
+    return lambda **options: Training(reference_run, cache, tmp_path / "run", **options)
 
 
 def kernels(cache):
@@ -90,23 +99,25 @@ def read_only(cache):
     (home := cache.with_name("home")).mkdir()
     for path in [home, cache, *cache.rglob("*")]:
         path.chmod(0o555)
-    return {"before": unprivileged, "HOME": str(home), "XDG_CACHE_HOME": str(home / ".cache")}
+    return {"before": drop_root_override, "HOME": str(home), "XDG_CACHE_HOME": str(home / ".cache")}
 
 
-def test_after_four_runs_at_once_a_fifth_compiles_nothing(lone, filled, tmp_path):
-    assert COMPILED not in Training(lone, filled, tmp_path / "run", **TELLING).check()
+def test_after_four_runs_at_once_a_fifth_compiles_nothing(reference_run, filled, tmp_path):
+    assert (
+        COMPILED not in Training(reference_run, filled, tmp_path / "run", **DUMP_BYTECODE).check()
+    )
     assert {path.suffix for path in contents(filled)} == {".code"}
 
 
 def test_a_copied_read_only_cache_is_used(cache, start):
-    assert COMPILED not in start(**read_only(cache), **TELLING).check()
+    assert COMPILED not in start(**read_only(cache), **DUMP_BYTECODE).check()
 
 
-def test_what_a_read_only_cache_lacks_is_compiled(cache, start):
+def test_kernels_missing_from_a_read_only_cache_are_compiled(cache, start):
     for path in kernels(cache)[:2]:
         path.unlink()
     before = contents(cache)
-    assert COMPILED in start(**read_only(cache), **TELLING).check()
+    assert COMPILED in start(**read_only(cache), **DUMP_BYTECODE).check()
     assert contents(cache) == before
 
 
@@ -131,8 +142,8 @@ def test_damaged_files_are_compiled_again(cache, start):
     }
 
 
-def test_a_run_goes_on_when_the_cache_has_no_room(lone, cache, start):
-    room = max(path.stat().st_size for path in lone.iterdir()) + 512
+def test_a_run_continues_when_the_cache_disk_is_full(reference_run, cache, start):
+    room = max(path.stat().st_size for path in reference_run.iterdir()) + 512
     too_large = [path for path in kernels(cache) if path.stat().st_size > room + 512]
     assert too_large
     for path in too_large:
@@ -145,7 +156,7 @@ def test_a_run_goes_on_when_the_cache_has_no_room(lone, cache, start):
     assert contents(cache) == before
 
 
-def test_a_run_goes_on_when_the_cache_is_deleted_as_it_compiles(cache, start):
+def test_a_run_continues_when_the_cache_is_deleted_as_it_compiles(cache, start):
     for path in kernels(cache):
         path.unlink()
     training, deletions = start(threads=2), 0

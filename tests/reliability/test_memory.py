@@ -22,7 +22,7 @@ def capped(*arguments, status):
     return ended(started("train", config_file(WIDE), *arguments, before=cap, **FEW_THREADS), status)
 
 
-def test_the_batch_size_that_is_offered_does_fit():
+def test_the_suggested_batch_size_fits():
     printed = capped(status=2)
     assert re.search(r"training needs [\d.]+ GB of memory, and [\d.]+ [MG]B is free", printed)
     assert "config.yaml:4:" in printed
@@ -48,7 +48,7 @@ def test_weights_that_cannot_fit_name_their_layer(command):
         ("5:cpu:/other\n4:memory:/jobs/7\n", "memory/jobs/7/memory.limit_in_bytes"),
     ],
 )
-def test_a_containers_or_a_jobs_limit_counts(own, file, tmp_path):
+def test_free_memory_respects_cgroup_limits(own, file, tmp_path):
     (tmp_path / "own").write_text(own)
     (limit := tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     limit.write_text("max\n")

@@ -20,7 +20,7 @@ NAMES = ["last.npz", "best.npz", "metrics.csv", "config.yaml"]
 
 
 @contextmanager
-def held(paths):
+def held_open(paths):
     """As Excel holds a file. Elsewhere than on Windows, its refusals are played."""
 
     def refusing(function, is_refused):
@@ -51,11 +51,11 @@ def train(out, *flags):
 
 
 @pytest.mark.parametrize("names", [*([name] for name in NAMES), NAMES], ids="+".join)
-def test_a_run_goes_on_and_its_files_catch_up(names, monkeypatch):
+def test_a_run_continues_and_updates_its_files_once_they_are_closed(names, monkeypatch):
     monkeypatch.setattr(saver, "LONGEST_WAIT", 0)
     train("straight")
     train("run", "--set", "train.epochs=2")
-    with held([Path("run", name) for name in names]):
+    with held_open([Path("run", name) for name in names]):
         assert f"{names[0]}.pending" in train("run", "--resume", "--set", "train.epochs=4").stderr
         assert netcli_json("inspect", "run/last.npz")["epoch"] == 4
         train("run", "--resume")

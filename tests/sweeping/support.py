@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.support import config_file, netcli, netcli_json
 
-QUICKLY = ("--device", "reference")
+REFERENCE = ("--device", "reference")
 FOLDER = Path("runs/config-sweep")
 RATES = "train.optimizer.sgd.lr: {low: 1e-4, high: 0.3, log: true}"
 
@@ -28,12 +28,12 @@ def config(*ranges, data="test: 0.2", train="epochs: 2", more="", name="config.y
 
 def sweep(trials, *arguments, status=0):
     return netcli_json(
-        "sweep", "config.yaml", "--trials", trials, *QUICKLY, *arguments, status=status
+        "sweep", "config.yaml", "--trials", trials, *REFERENCE, *arguments, status=status
     )
 
 
 def refusal(*arguments):
-    return netcli("sweep", "config.yaml", "--trials", 2, *QUICKLY, *arguments, status=2).stderr
+    return netcli("sweep", "config.yaml", "--trials", 2, *REFERENCE, *arguments, status=2).stderr
 
 
 def states(result):

@@ -6,7 +6,7 @@ import pytest
 
 from netcli.checkpoints.checkpoint import Checkpoint
 from tests.support import netcli
-from tests.sweeping.support import QUICKLY, RATES, config, refusal
+from tests.sweeping.support import RATES, REFERENCE, config, refusal
 
 BLOCK = "blocks: {unit: {args: {width: 2}, layers: [dense: $width]}}"
 
@@ -49,14 +49,14 @@ BLOCK = "blocks: {unit: {args: {width: 2}, layers: [dense: $width]}}"
         ("model.1: [head, head: {loss: mae}]", 3, "the loss"),
     ],
 )
-def test_a_mistake_is_reported_once_at_its_place(written, column, expected):
+def test_an_error_is_reported_once_at_its_place(written, column, expected):
     printed = netcli("check", config(written, more=BLOCK), status=2).stderr
     assert printed.count("error:") == 1, printed
     assert f"config.yaml:6:{column}\n" in printed
     assert expected in printed
 
 
-def test_all_mistakes_come_before_any_trial():
+def test_all_errors_are_reported_before_any_trial():
     config(
         "train.l3: [1]", "train.epochs: [1]", "train.steps: [1]", RATES, "train.optimizer: [adam]"
     )
@@ -67,7 +67,7 @@ def test_all_mistakes_come_before_any_trial():
     assert not Path("runs").exists()
 
 
-def test_a_mistake_that_a_choice_causes_elsewhere_is_shown_at_the_choice():
+def test_an_error_that_a_choice_causes_elsewhere_is_shown_at_the_choice():
     config("model.0: [{dense: 2, as: code}, relu]", more="loss: mean(code)")
     Path("config.yaml").write_text(
         Path("config.yaml").read_text().replace("dense: 4", "{dense: 4, as: code}")
@@ -88,7 +88,7 @@ def test_a_mistake_that_a_choice_causes_elsewhere_is_shown_at_the_choice():
         (["data.ignore: [a]"], ["--set", "loss=mean(x) + mean(_)"], "the loss may read"),
     ],
 )
-def test_a_config_that_cannot_be_swept(ranges, arguments, expected):
+def test_a_config_that_cannot_be_swept_is_refused(ranges, arguments, expected):
     config(*ranges)
     assert expected in refusal(*arguments)
 
@@ -99,8 +99,8 @@ def test_losses_may_be_compared_by_another_metric():
 
 
 def test_train_ignores_the_ranges_and_resumes_under_others():
-    netcli("train", config(RATES), *QUICKLY)
+    netcli("train", config(RATES), *REFERENCE)
     assert "sweep" not in Path("runs/config/config.yaml").read_text()
     assert Checkpoint.read(Path("runs/config/last.npz")).config.spec.sweep is None
-    netcli("train", config("nonsense: 3", train="epochs: 3"), "--resume", *QUICKLY)
+    netcli("train", config("nonsense: 3", train="epochs: 3"), "--resume", *REFERENCE)
     assert Checkpoint.read(Path("runs/config/last.npz")).epoch == 3

@@ -10,7 +10,7 @@ from netcli.evaluation.scoring import Scorer
 from netcli.sweeping.trials import Trials
 from tests.onnx_import.support import onnx_model, saved
 from tests.support import epochs, netcli, netcli_json
-from tests.sweeping.support import FOLDER, QUICKLY, RATES, config, refusal, rows, states, sweep
+from tests.sweeping.support import FOLDER, RATES, REFERENCE, config, refusal, rows, states, sweep
 
 
 def test_it_prunes_ranks_and_writes_a_config_that_repeats_the_best_trial(tmp_path):
@@ -23,7 +23,7 @@ def test_it_prunes_ranks_and_writes_a_config_that_repeats_the_best_trial(tmp_pat
     assert all(type(x["values"]["model.0.dense.units"]) is int for x in result["trials"])
     Path("elsewhere").mkdir()
     with contextlib.chdir("elsewhere"):
-        metrics = netcli_json("train", tmp_path / result["config"], *QUICKLY)["metrics"]
+        metrics = netcli_json("train", tmp_path / result["config"], *REFERENCE)["metrics"]
     assert metrics["validation"]["r2"] == result["best"]["score"]
     assert "test" in metrics
 
@@ -31,12 +31,12 @@ def test_it_prunes_ranks_and_writes_a_config_that_repeats_the_best_trial(tmp_pat
 def test_a_pruned_trial_stops_training(monkeypatch):
     monkeypatch.setattr("netcli.training.saver.LONGEST_WAIT", 0)  # or it would hear of it late
     config("train.optimizer.sgd.lr: [0.1, 0.11, 0.12, 0.13, 0.14]", train="epochs: 5")
-    monkeypatch.setattr("netcli.sweeping.study.UNPRUNED_TRIALS", 1)
+    monkeypatch.setattr("netcli.sweeping.study.STARTUP_TRIALS", 1)
     runs = {x["state"]: x["run"] for x in sweep(5)["trials"]}
     assert len(epochs(runs["pruned"])) < len(epochs(runs["complete"])) == 5
 
 
-def test_a_resumed_sweep_is_the_same_as_a_whole_one():
+def test_a_resumed_sweep_matches_an_uninterrupted_one():
     config(RATES)
     first = sweep(1)["trials"]
     resumed = sweep(3, "--set", "data.train=./rows.csv")["trials"]
@@ -50,11 +50,11 @@ def test_a_resumed_sweep_is_the_same_as_a_whole_one():
     assert len({x["score"] for x in whole}) == 3
 
 
-def test_few_combinations_are_each_tried_once_and_bad_ones_end_nothing():
+def test_a_small_grid_is_tried_once_and_failed_trials_do_not_end_the_sweep():
     config(
         "train.optimizer: [adam, sgd: 1e30]", "train.freeze: [dense_1]", "model.0: [dense: 3, relu]"
     )
-    printed = netcli("sweep", "config.yaml", *QUICKLY).stdout
+    printed = netcli("sweep", "config.yaml", *REFERENCE).stdout
     assert "That is every combination." in printed
     assert f"netcli train {Path(FOLDER, 'best.yaml')}" in printed
     assert "validation loss" in printed
@@ -85,7 +85,7 @@ def test_values_that_change_the_targets_make_a_trial_invalid(monkeypatch):
     }
 
 
-def test_the_test_rows_play_no_part(monkeypatch):
+def test_the_test_rows_are_never_scored(monkeypatch):
     sizes, measured = set(), Scorer._measured
 
     def counting(self, weights, split, tallies):
@@ -103,8 +103,8 @@ def test_the_test_rows_play_no_part(monkeypatch):
 def test_a_path_among_the_choices_is_relative_to_the_config():
     Path("inner").mkdir()
     with contextlib.chdir("inner"):
-        netcli("train", config("train.init_from: [null, runs/config]"), *QUICKLY)
-    result = netcli_json("sweep", "inner/config.yaml", *QUICKLY)
+        netcli("train", config("train.init_from: [null, runs/config]"), *REFERENCE)
+    result = netcli_json("sweep", "inner/config.yaml", *REFERENCE)
     assert states(result) == ["complete", "complete"]
 
 
@@ -138,8 +138,8 @@ def test_data_that_changes_midway_ends_the_sweep_and_costs_no_trial(change, expe
 
 
 def _write_checkpoint(seed):
-    netcli("train", "config.yaml", "--out", f"donor{seed}", "--set", f"seed={seed}", *QUICKLY)
-    shutil.copy(f"donor{seed}/best.npz", "first.npz")
+    netcli("train", "config.yaml", "--out", f"source{seed}", "--set", f"seed={seed}", *REFERENCE)
+    shutil.copy(f"source{seed}/best.npz", "first.npz")
 
 
 def _write_onnx(seed):
@@ -169,7 +169,7 @@ def test_trials_that_began_from_other_weights_are_never_ranked_together(write, s
 @pytest.mark.parametrize(
     ("name", "expected"), [("best.yaml", "already holds"), ("study.db", "not a database")]
 )
-def test_a_file_of_the_users_is_left_alone(name, expected):
+def test_an_existing_file_is_never_overwritten(name, expected):
     config(RATES)
     Path(name).write_text("mine" * 100)
     assert expected in refusal("--out", ".")

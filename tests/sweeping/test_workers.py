@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.reliability.support import ended, started, wait_until
 from tests.support import posix_only
-from tests.sweeping.support import FOLDER, QUICKLY, RATES, config, states, sweep
+from tests.sweeping.support import FOLDER, RATES, REFERENCE, config, states, sweep
 
 # Each waits for the other, before it opens the study and again in its first trial.
 TOGETHER = """
@@ -39,15 +39,17 @@ Trainer.shuffle = shuffle
 
 
 def workers(trials, prelude):
-    command = ("sweep", "config.yaml", "--trials", trials, *QUICKLY)
+    command = ("sweep", "config.yaml", "--trials", trials, *REFERENCE)
     return [started(*command, prelude=prelude) for _ in range(2)]
 
 
 def test_workers_that_start_at_once_share_the_trials():
     config(RATES)
-    shares = [re.findall(r"^trial (\d+)", ended(x), re.MULTILINE) for x in workers(5, TOGETHER)]
-    assert all(shares)
-    assert sorted(shares[0] + shares[1]) == list("01234")
+    trials_by_worker = [
+        re.findall(r"^trial (\d+)", ended(x), re.MULTILINE) for x in workers(5, TOGETHER)
+    ]
+    assert all(trials_by_worker)
+    assert sorted(trials_by_worker[0] + trials_by_worker[1]) == list("01234")
     result = sweep(5)
     assert states(result) == ["complete"] * 5
     assert len({trial["score"] for trial in result["trials"]}) == 5
@@ -55,7 +57,7 @@ def test_workers_that_start_at_once_share_the_trials():
 
 
 @posix_only
-def test_the_trials_of_interrupted_and_killed_workers_are_made_up():
+def test_the_trials_of_interrupted_and_killed_workers_are_rerun():
     config("train.l2: [0, 0.1]")
     interrupted, killed = processes = workers(2, STUCK)
     try:

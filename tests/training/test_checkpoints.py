@@ -66,7 +66,7 @@ def test_each_format_predicts_as_it_did(version):
         assert list(rows[number].values()) == close
 
 
-def as_a_run(version, folder):
+def make_run_folder(version, folder):
     """The command that resumes it."""
     (folder / "run").mkdir()
     shutil.copy(ROWS, folder)
@@ -76,16 +76,16 @@ def as_a_run(version, folder):
 
 
 def test_format_1_is_not_resumed_on_data_that_it_cannot_check(tmp_path):
-    assert "train.init_from" in netcli(*as_a_run(1, tmp_path), status=2).stderr
+    assert "train.init_from" in netcli(*make_run_folder(1, tmp_path), status=2).stderr
 
 
-def test_format_2_is_extended(tmp_path):
-    assert netcli_json(*as_a_run(2, tmp_path), "--set", "train.steps=24")["steps"] == 24
+def test_a_format_2_run_can_be_extended(tmp_path):
+    assert netcli_json(*make_run_folder(2, tmp_path), "--set", "train.steps=24")["steps"] == 24
     assert [row["epoch"] for row in epochs(tmp_path / "run")] == [11, 12]
 
 
-def test_format_3_goes_on_from_the_middle_of_its_epoch(tmp_path):
-    command = as_a_run(3, tmp_path)
+def test_format_3_resumes_mid_epoch(tmp_path):
+    command = make_run_folder(3, tmp_path)
     (tmp_path / "run/best.npz").rename(tmp_path / "run/last.npz")
     netcli(*command)
     losses = [row["train_loss"] for row in epochs(tmp_path / "run")]
@@ -115,7 +115,7 @@ def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
         (lambda: {"weights/head_1/bias": np.zeros(2, "float32")}, "of shape (3,)"),
     ],
 )
-def test_a_changed_checkpoint_is_refused(change, words, tmp_path):
+def test_a_damaged_checkpoint_is_refused(change, words, tmp_path):
     kept = {name: array for name, array in (arrays() | change()).items() if array is not None}
     np.savez(tmp_path / "bad.npz", **kept)
     assert words in netcli("eval", tmp_path / "bad.npz", *DATA, status=2).stderr
@@ -126,7 +126,7 @@ def test_a_changed_checkpoint_is_refused(change, words, tmp_path):
     [(FORMAT_1.read_bytes()[:3000], "cut short"), (b"a,b\n", "not an npz"), (None, "cannot read")],
     ids=["cut", "foreign", "absent"],
 )
-def test_a_file_that_is_no_checkpoint(content, words, tmp_path):
+def test_a_file_that_is_not_a_checkpoint_is_refused(content, words, tmp_path):
     if content:
         (tmp_path / "best.npz").write_bytes(content)
     assert words in netcli("eval", tmp_path, status=2).stderr

@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from sklearn import metrics as peer
+from sklearn import metrics as sklearn_metrics
 
 from netcli.datasets.encoding import ClassTarget, LabelsTarget, NumberTarget
 from netcli.evaluation.metrics import (
@@ -17,7 +17,11 @@ from netcli.evaluation.metrics import (
     suits,
 )
 
-RATES = {"precision": peer.precision_score, "recall": peer.recall_score, "f1": peer.f1_score}
+SCORERS = {
+    "precision": sklearn_metrics.precision_score,
+    "recall": sklearn_metrics.recall_score,
+    "f1": sklearn_metrics.f1_score,
+}
 
 
 def classes(count, **fields):
@@ -61,132 +65,145 @@ def tallied(target, names, outputs, expected, threshold=None, batch_size=7):
     return tally
 
 
-def check(wanted, target, outputs, expected, threshold=None):
+def check(expected_metrics, target, outputs, expected, threshold=None):
     for batch_size in (1, 7, len(outputs)):
-        found = tallied(target, list(wanted), outputs, expected, threshold, batch_size).result()
-        assert list(found) == list(wanted)
-        for name, value in wanted.items():
+        found = tallied(
+            target, list(expected_metrics), outputs, expected, threshold, batch_size
+        ).result()
+        assert list(found) == list(expected_metrics)
+        for name, value in expected_metrics.items():
             assert type(found[name]) is (list if name == "confusion_matrix" else float)
             np.testing.assert_allclose(found[name], value, rtol=1e-12, err_msg=name)
 
 
-def of_decisions(actual, predicted, **options):
-    rates = {name: of(actual, predicted, zero_division=0, **options) for name, of in RATES.items()}
-    return rates | {"accuracy": peer.accuracy_score(actual, predicted)}
+def decision_metrics(actual, predicted, **options):
+    rates = {
+        name: of(actual, predicted, zero_division=0, **options) for name, of in SCORERS.items()
+    }
+    return rates | {"accuracy": sklearn_metrics.accuracy_score(actual, predicted)}
 
 
 @pytest.mark.parametrize("shape", [(), (3,), (2, 2)])
 @pytest.mark.parametrize("dense", [False, True])
-def test_many_classes(shape, dense, random):
+def test_multiclass_metrics(shape, dense, random):
     # Rows are drawn from a few, with repeated logits, so that every kind of tie occurs.
     kinds = random.integers(-3, 4, (12, 7)).astype(np.float32)
     logits = kinds[random.integers(0, 12, (60, *shape))]
-    shares = softmax(logits + 3 * random.standard_normal(logits.shape))
-    expected = shares if dense else shares.argmax(axis=-1).astype(np.int32)
-    actual, scores = shares.argmax(axis=-1).ravel(), softmax(logits).reshape(-1, 7)
-    loss = peer.log_loss(actual, scores)
+    probabilities = softmax(logits + 3 * random.standard_normal(logits.shape))
+    expected = probabilities if dense else probabilities.argmax(axis=-1).astype(np.int32)
+    actual, scores = probabilities.argmax(axis=-1).ravel(), softmax(logits).reshape(-1, 7)
+    loss = sklearn_metrics.log_loss(actual, scores)
     if dense:
         each = np.tile(np.arange(7), len(scores)), np.repeat(scores, 7, axis=0)
-        loss = peer.log_loss(*each, sample_weight=shares.ravel())
-    wanted = of_decisions(actual, scores.argmax(axis=1), average="macro") | {
-        "top_k": peer.top_k_accuracy_score(actual, scores, k=5),
-        "top_2": peer.top_k_accuracy_score(actual, scores, k=2),
-        "top_3_accuracy": peer.top_k_accuracy_score(actual, scores, k=3),
+        loss = sklearn_metrics.log_loss(*each, sample_weight=probabilities.ravel())
+    expected_metrics = decision_metrics(actual, scores.argmax(axis=1), average="macro") | {
+        "top_k": sklearn_metrics.top_k_accuracy_score(actual, scores, k=5),
+        "top_2": sklearn_metrics.top_k_accuracy_score(actual, scores, k=2),
+        "top_3_accuracy": sklearn_metrics.top_k_accuracy_score(actual, scores, k=3),
         "top_9": 1,
-        "roc_auc": peer.roc_auc_score(actual, scores, multi_class="ovr"),
-        "confusion_matrix": peer.confusion_matrix(actual, scores.argmax(axis=1)),
+        "roc_auc": sklearn_metrics.roc_auc_score(actual, scores, multi_class="ovr"),
+        "confusion_matrix": sklearn_metrics.confusion_matrix(actual, scores.argmax(axis=1)),
         "perplexity": math.exp(loss),
     }
-    check(wanted, classes(7, shape=shape, dense=dense), logits, expected)
+    check(expected_metrics, classes(7, shape=shape, dense=dense), logits, expected)
 
 
 @pytest.mark.parametrize("threshold", [None, 0, 0.2, 0.5, 1])
 @pytest.mark.parametrize("positive", [0, 1])
 @pytest.mark.parametrize("width", [1, 2])
-def test_two_classes(width, positive, threshold, random):
+def test_binary_metrics(width, positive, threshold, random):
     logits = random.integers(-2, 3, (50, width)).astype(np.float32)
     margin = logits[:, 0] if width == 1 else logits[:, 1] - logits[:, 0]
     actual = (margin + 2 * random.standard_normal(50) > 1).astype(np.int32)
-    chance = sigmoid(margin if positive else -margin)
+    probability = sigmoid(margin if positive else -margin)
     predicted = (margin > 0).astype(int)
     if threshold is not None:
-        predicted = np.where(chance >= threshold, positive, 1 - positive)
-    wanted = of_decisions(actual, predicted, pos_label=positive) | {
-        "roc_auc": peer.roc_auc_score(actual == positive, chance),
-        "confusion_matrix": peer.confusion_matrix(actual, predicted),
-        "perplexity": math.exp(peer.log_loss(actual, sigmoid(margin))),
+        predicted = np.where(probability >= threshold, positive, 1 - positive)
+    expected_metrics = decision_metrics(actual, predicted, pos_label=positive) | {
+        "roc_auc": sklearn_metrics.roc_auc_score(actual == positive, probability),
+        "confusion_matrix": sklearn_metrics.confusion_matrix(actual, predicted),
+        "perplexity": math.exp(sklearn_metrics.log_loss(actual, sigmoid(margin))),
     }
-    check(wanted, classes(2, positive=positive), logits, actual, threshold)
+    check(expected_metrics, classes(2, positive=positive), logits, actual, threshold)
 
 
 def test_absent_classes(random):
     """Class 3 is predicted and never true, and class 4 is neither."""
     logits, actual = random.standard_normal((40, 5)) - [0, 0, 0, 0, 50], random.integers(0, 3, 40)
     predicted, scores = logits.argmax(axis=1), softmax(logits)
-    wanted = of_decisions(actual, predicted, average="macro") | {
-        "roc_auc": np.mean([peer.roc_auc_score(actual == n, scores[:, n]) for n in range(3)]),
-        "confusion_matrix": peer.confusion_matrix(actual, predicted, labels=range(5)),
+    expected_metrics = decision_metrics(actual, predicted, average="macro") | {
+        "roc_auc": np.mean(
+            [sklearn_metrics.roc_auc_score(actual == n, scores[:, n]) for n in range(3)]
+        ),
+        "confusion_matrix": sklearn_metrics.confusion_matrix(actual, predicted, labels=range(5)),
     }
-    check(wanted, classes(5), logits, actual)
+    check(expected_metrics, classes(5), logits, actual)
 
     table = tallied(classes(5), ["accuracy"], logits, actual).by_class()
-    rows = peer.precision_recall_fscore_support(actual, predicted, labels=range(5), zero_division=0)
+    rows = sklearn_metrics.precision_recall_fscore_support(
+        actual, predicted, labels=range(5), zero_division=0
+    )
     assert tuple(table) == names_of(5)
     for heading, column in zip(["precision", "recall", "f1", "rows"], rows, strict=True):
         assert [row[heading] for row in table.values()] == pytest.approx(column)
 
 
-def test_one_class_alone_has_no_roc_curve():
+def test_roc_auc_is_nan_with_a_single_class():
     check({"roc_auc": math.nan, "f1": 0}, classes(2), -np.ones((4, 1)), np.zeros(4, np.int32))
 
 
-def test_confident_logits_keep_their_order():
+def test_roc_auc_ranks_saturated_logits():
     check({"roc_auc": 1}, classes(2), np.array([[800.0], [900.0]]), np.array([0, 1]))
 
 
 @pytest.mark.parametrize("threshold", [None, 0.3])
-def test_labels(threshold, random):
+def test_multilabel_metrics(threshold, random):
     logits = random.integers(-3, 3, (60, 4)).astype(np.float32)
     actual = (logits + random.standard_normal(logits.shape) > 0).astype(np.float32)
     actual[:, 3], logits[:, 3] = 0, -9
     predicted = sigmoid(logits) > (threshold or 0.5)
-    wanted = of_decisions(actual, predicted, average="macro") | {
-        "roc_auc": peer.roc_auc_score(actual[:, :3], logits[:, :3]),
-        "confusion_matrix": peer.multilabel_confusion_matrix(actual, predicted),
+    expected_metrics = decision_metrics(actual, predicted, average="macro") | {
+        "roc_auc": sklearn_metrics.roc_auc_score(actual[:, :3], logits[:, :3]),
+        "confusion_matrix": sklearn_metrics.multilabel_confusion_matrix(actual, predicted),
     }
-    check(wanted, labels(0.3, 0.3, 0.3, 0.1), logits, actual, threshold)
+    check(expected_metrics, labels(0.3, 0.3, 0.3, 0.1), logits, actual, threshold)
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (3,), (2, 3)])
-def test_numbers(shape, random):
+def test_regression_metrics(shape, random):
     spreads = random.uniform(0.5, 3, shape)
     expected = (1000 + spreads * random.standard_normal((30, *shape))).astype(np.float32)
     outputs = expected + random.standard_normal(expected.shape, np.float32)
     pair = [7 * each.reshape(30, -1).astype(np.float64) + 100 for each in (expected, outputs)]
-    wanted = {
-        "r2": peer.r2_score(*pair),
-        "rmse": math.sqrt(peer.mean_squared_error(*pair)),
-        "mae": peer.mean_absolute_error(*pair),
+    expected_metrics = {
+        "r2": sklearn_metrics.r2_score(*pair),
+        "rmse": math.sqrt(sklearn_metrics.mean_squared_error(*pair)),
+        "mae": sklearn_metrics.mean_absolute_error(*pair),
     }
-    check(wanted, number(*shape), outputs, expected)
+    check(expected_metrics, number(*shape), outputs, expected)
 
 
 def test_r2_leaves_out_targets_that_do_not_vary(random):
     outputs, expected = random.standard_normal((2, 30, 2))
     expected[:, 0] = 0.1
     check({"r2": math.nan}, number(1), outputs[:, :1], expected[:, :1])
-    check({"r2": peer.r2_score(expected[:, 1], outputs[:, 1])}, number(2), outputs, expected)
+    check(
+        {"r2": sklearn_metrics.r2_score(expected[:, 1], outputs[:, 1])},
+        number(2),
+        outputs,
+        expected,
+    )
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_diverged_model_gets_no_credit():
+def test_metrics_of_non_finite_and_huge_outputs():
     logits, actual = np.full((3, 3), np.nan), np.arange(3)
     check({"top_2": 0, "roc_auc": math.nan, "perplexity": math.nan}, classes(3), logits, actual)
     check({"perplexity": math.inf}, classes(3), -1e4 * np.eye(3), actual)
     check({"rmse": math.inf}, number(3), 1e200 * np.eye(3), np.eye(3))
 
 
-def test_no_rows_have_no_score():
+def test_accuracy_is_nan_with_no_rows():
     assert math.isnan(Tally(classes(3), ["accuracy"]).result()["accuracy"])
 
 
@@ -203,8 +220,10 @@ def test_a_large_vocabulary_takes_little_memory(random):
 
 
 def test_baselines_predict_the_training_rows():
-    shares = 0.2, 0.7, 0.1
-    assert softmax(baseline_outputs(classes(3, frequencies=shares), 3)) == pytest.approx(shares)
+    probabilities = 0.2, 0.7, 0.1
+    assert softmax(baseline_outputs(classes(3, frequencies=probabilities), 3)) == pytest.approx(
+        probabilities
+    )
     assert sigmoid(baseline_outputs(classes(2, frequencies=(0.8, 0.2)), 1)) == pytest.approx([0.2])
     assert sigmoid(baseline_outputs(labels(0.9, 0.3), 2)) == pytest.approx([0.9, 0.3])
     assert baseline_outputs(number(2), 2).tolist() == [0, 0]
@@ -219,7 +238,7 @@ def test_default_metrics():
     assert default_metrics(number()) == ("rmse", "mae", "r2")
 
 
-def test_names():
+def test_metric_names_directions_and_target_kinds():
     every = {"loss", "top_3", *(name for names in METRICS.values() for name in names)}
     lower = {name for name in every if not is_higher_better(name)}
     assert lower == {"loss", "rmse", "mae", "perplexity", "confusion_matrix"}

@@ -16,13 +16,13 @@ PICKLE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pkl")
 
 
 @dataclass(frozen=True)
-class Donor:
+class WarmStartSource:
     label: str
     arrays: dict[str, Array | str]  # by dotted names; one that is not of floats gives its type
     encoding: Encoding | None = None  # only a checkpoint knows its data
 
     @staticmethod
-    def read(start: Start, place: Place | None) -> "Donor":
+    def read(start: Start, place: Place | None) -> "WarmStartSource":
         path = start.path.fetch(place) if isinstance(start.path, HubFile) else start.path
         if path.suffix.lower() == SUFFIX:
             arrays = read_safetensors(path, place)
@@ -33,7 +33,7 @@ class Donor:
                     help="add `layout: pytorch` if PyTorch saved it, or else `layout: netcli`, as "
                     "in `init_from: {path: FILE, layout: pytorch}`",
                 )
-            return Donor(str(start.path), _dotted(arrays))
+            return WarmStartSource(str(start.path), _dotted(arrays))
         if path.suffix.lower() in PICKLE_SUFFIXES and not path.is_dir():
             hint = "in PyTorch, `safetensors.torch.save_model(model, 'weights.safetensors')`"
             raise input_error(
@@ -48,7 +48,7 @@ class Donor:
             for name, array in old.arrays.items()
             if name.startswith("weights/")
         }
-        return Donor(str(path), _dotted(weights), old.encoding)
+        return WarmStartSource(str(path), _dotted(weights), old.encoding)
 
 
 def _dotted(arrays: Mapping[str, Array | str]) -> dict[str, Array | str]:

@@ -11,7 +11,7 @@ from netcli.graph import Array, Node
 from netcli.interchange.layouts import LAYOUTS, StoredWeight
 from netcli.interchange.names import NameMap
 from netcli.model import Layer, Training
-from netcli.training.warm_start.source import Donor
+from netcli.training.warm_start.source import WarmStartSource
 
 MAX_SUGGESTED = 3
 
@@ -19,7 +19,7 @@ MAX_SUGGESTED = 3
 @dataclass(frozen=True)
 class Transfer:
     layer: Layer
-    donor: Donor
+    source: WarmStartSource
     states: list[Node]
     stored: dict[Node, StoredWeight]  # of the states that the file's layout has a form for
 
@@ -32,35 +32,35 @@ class Transfer:
     def fits(self) -> bool:
         return all(self._shape_of(name) == shape for name, shape in self.names.items())
 
-    def problem(self, spare: Sequence[str]) -> Problem | None:
+    def problem(self, unused: Sequence[str]) -> Problem | None:
         """`spare` are the file's arrays that no layer asks for."""
         layer, names = self.layer, self.names
         hint = f"to start it anew, write `init_from: {{path: FILE, fresh: [{layer.name}]}}`"
         if len(self.stored) < len(self.states):
             message = f"{layer.name} has no twin in PyTorch, so its weights cannot be converted"
             return Problem(message, layer.origin.place, help=hint)
-        if absent := [name for name in names if name not in self.donor.arrays]:
-            fault = f"no {listed(absent, 'or', most=4)}"
-            alike = [name for name in spare if self._shape_of(name) == names[absent[0]]]
-            if alike := _nearest(absent[0], alike):
-                hint = f"if it is {listed(alike, 'or')} there, say so under `names`; {hint}"
-        elif not (fault := next(filter(None, map(self._fault, names)), "")):
+        if missing := [name for name in names if name not in self.source.arrays]:
+            mismatch = f"no {listed(missing, 'or', most=4)}"
+            candidates = [name for name in unused if self._shape_of(name) == names[missing[0]]]
+            if candidates := _nearest_names(missing[0], candidates):
+                hint = f"if it is {listed(candidates, 'or')} there, say so under `names`; {hint}"
+        elif not (mismatch := next(filter(None, map(self._mismatch, names)), "")):
             return None
-        message = f"for {layer.name}, {self.donor.label} has {fault}"
+        message = f"for {layer.name}, {self.source.label} has {mismatch}"
         return Problem(message, layer.origin.place, help=hint)
 
     def arrays(self) -> dict[str, Array]:
         arrays = {}
         for state, each in self.stored.items():
-            found = (np.asarray(self.donor.arrays[name], state.dtype) for name in each.names)
+            found = (np.asarray(self.source.arrays[name], state.dtype) for name in each.names)
             arrays[state.attributes["name"]] = np.asarray(each.convert(*found), order="C")
         return arrays
 
     def _shape_of(self, name: str) -> tuple[int, ...] | None:
-        return getattr(self.donor.arrays.get(name), "shape", None)
+        return getattr(self.source.arrays.get(name), "shape", None)
 
-    def _fault(self, name: str) -> str:
-        array, shape, dtype = self.donor.arrays[name], self.names[name], self.states[0].dtype
+    def _mismatch(self, name: str) -> str:
+        array, shape, dtype = self.source.arrays[name], self.names[name], self.states[0].dtype
         if isinstance(array, str):
             return f"{name} as {array}, but weights must be floats of 16, 32 or 64 bits"
         if array.shape != shape:
@@ -70,7 +70,9 @@ class Transfer:
         return ""
 
 
-def transfers_for(training: Training, donor: Donor, layout: str, names: NameMap) -> list[Transfer]:
+def layer_transfers(
+    training: Training, source: WarmStartSource, layout: str, names: NameMap
+) -> list[Transfer]:
     """One for each layer that has weights, however often it is used."""
     states: dict[str, dict[str, Node]] = defaultdict(dict)
     for state in training.ledger.initialisers:
@@ -79,18 +81,18 @@ def transfers_for(training: Training, donor: Donor, layout: str, names: NameMap)
             states[path[0]][".".join(path[1:])] = state
     transfers = []
     for layer in training.layers:
-        if not (own := states.pop(layer.name, None)):
+        if not (layer_states := states.pop(layer.name, None)):
             continue
         stored = {
             state: replace(form, names=tuple(names(f"{layer.name}.{x}") for x in form.names))
-            for name, state in own.items()
+            for name, state in layer_states.items()
             if (form := LAYOUTS[layout](layer.kind, name, state.shape))
         }
-        transfers.append(Transfer(layer, donor, list(own.values()), stored))
+        transfers.append(Transfer(layer, source, list(layer_states.values()), stored))
     return transfers
 
 
-def _nearest(name: str, others: Sequence[str]) -> list[str]:
+def _nearest_names(name: str, others: Sequence[str]) -> list[str]:
     """By the parts that they share, of which the last says most."""
     parts = name.split(".")
 

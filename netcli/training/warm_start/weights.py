@@ -13,55 +13,57 @@ from netcli.interchange.layouts import CONVOLUTIONS
 from netcli.interchange.names import NameMap
 from netcli.model import Layer, Training
 from netcli.model.layer import selected
-from netcli.training.warm_start.source import Donor
-from netcli.training.warm_start.transfer import Transfer, transfers_for
+from netcli.training.warm_start.source import WarmStartSource
+from netcli.training.warm_start.transfer import Transfer, layer_transfers
 
 
 @dataclass(frozen=True)
-class FirstWeights:
+class WarmStart:
     arrays: dict[str, Array] = field(default_factory=dict)
     summary: str = ""
     warnings: list[str] = field(default_factory=list)
 
 
-def first_weights(training: Training) -> FirstWeights:
+def load_warm_start(training: Training) -> WarmStart:
     """Weights match by name. A head that does not match starts fresh, and nothing else may."""
     config = training.forward.config
     if not (start := config.spec.train.init_from):
-        return FirstWeights()
+        return WarmStart()
     place = config.document.place("train", "init_from")
-    unwanted = {x for pattern in start.fresh for x in selected(pattern, training.layers, place)}
-    donor, names = Donor.read(start, place), NameMap(start.names)
-    transfers = transfers_for(training, donor, start.layout or "netcli", names)
-    asked = {name for each in transfers for name in each.names}
-    spare = [n for n, x in donor.arrays.items() if n not in asked and not isinstance(x, str)]
-    taken, fresh = [], []
+    fresh_states = {x for pattern in start.fresh for x in selected(pattern, training.layers, place)}
+    source, names = WarmStartSource.read(start, place), NameMap(start.names)
+    transfers = layer_transfers(training, source, start.layout or "netcli", names)
+    requested = {name for each in transfers for name in each.names}
+    unused = [n for n, x in source.arrays.items() if n not in requested and not isinstance(x, str)]
+    loaded, fresh = [], []
     for each in transfers:
-        if unwanted.isdisjoint(each.states) and not _is_new_head(each, training):
-            taken.append(each)
+        if fresh_states.isdisjoint(each.states) and not _is_new_head(each, training):
+            loaded.append(each)
         else:
             fresh.append(each.layer.name)
     found = chain(
-        _idle_rules(names, training),
-        _flattened_images(training.layers, taken) if start.layout == "pytorch" else (),
-        filter(None, (each.problem(spare) for each in taken)),
+        _unused_rule_problems(names, training),
+        _flatten_order_problems(training.layers, loaded) if start.layout == "pytorch" else (),
+        filter(None, (each.problem(unused) for each in loaded)),
     )
     if problems := list(islice(found, MAX_PROBLEMS + 1)):
         raise refusal(problems)
     warnings = []
-    if spare:
-        warnings.append(f"has weights for {_by_layer(spare, asked)}, which this model lacks")
-    if donor.encoding and _meanings(donor.encoding) != _meanings(training.forward.encoding):
+    if unused:
+        warnings.append(
+            f"has weights for {_describe_unused(unused, requested)}, which this model lacks"
+        )
+    if source.encoding and _meanings(source.encoding) != _meanings(training.forward.encoding):
         warnings.append("was trained on other columns, categories or tokens than these")
-    anew = f"; starting anew: {listed(fresh, most=5)}" if fresh else ""
-    return FirstWeights(
-        {name: array for each in taken for name, array in each.arrays().items()},
-        f"weights from {donor.label}{anew}",
-        [f"{donor.label} {warning}" for warning in warnings],
+    fresh_note = f"; starting anew: {listed(fresh, most=5)}" if fresh else ""
+    return WarmStart(
+        {name: array for each in loaded for name, array in each.arrays().items()},
+        f"weights from {source.label}{fresh_note}",
+        [f"{source.label} {warning}" for warning in warnings],
     )
 
 
-def _idle_rules(names: NameMap, training: Training) -> Iterator[Problem]:
+def _unused_rule_problems(names: NameMap, training: Training) -> Iterator[Problem]:
     parts = {part for layer in training.layers for part in layer.name.split(".")}
     for key in names.unused:
         place = training.forward.config.document.key_place("train", "init_from", "names", key)
@@ -69,17 +71,21 @@ def _idle_rules(names: NameMap, training: Training) -> Iterator[Problem]:
         yield Problem(f"no weight of this model has `{key}` in its name", place, help=hint)
 
 
-def _flattened_images(layers: Sequence[Layer], taken: Sequence[Transfer]) -> Iterator[Problem]:
+def _flatten_order_problems(
+    layers: Sequence[Layer], loaded: Sequence[Transfer]
+) -> Iterator[Problem]:
     """PyTorch flattens channel by channel, so the next weights would fit, in the wrong order."""
-    turned = {layer.output for layer in layers if layer.kind == "permute_dims"}
+    permuted = {layer.output for layer in layers if layer.kind == "permute_dims"}
     convolved = {layer.output for layer in layers if layer.kind in CONVOLUTIONS}
-    read = set(topological([each.layer.output for each in taken]))
+    read = set(topological([each.layer.output for each in loaded]))
     for layer in layers:
         if layer.kind != "flatten" or layer.output not in read or not layer.output.inputs:
             continue
         x = layer.output.inputs[0]
-        is_mixed = x.ndim > 2 and 1 < x.shape[-1] < math.prod(x.shape[1:]) and x not in turned
-        if is_mixed and (x.ndim > 3 or not convolved.isdisjoint(topological([x]))):
+        order_differs = (
+            x.ndim > 2 and 1 < x.shape[-1] < math.prod(x.shape[1:]) and x not in permuted
+        )
+        if order_differs and (x.ndim > 3 or not convolved.isdisjoint(topological([x]))):
             yield Problem(
                 f"{layer.name} puts the channels last, but PyTorch puts them first",
                 layer.origin.place,
@@ -88,10 +94,10 @@ def _flattened_images(layers: Sequence[Layer], taken: Sequence[Transfer]) -> Ite
             )
 
 
-def _by_layer(spare: Collection[str], asked: Collection[str]) -> str:
+def _describe_unused(unused: Collection[str], requested: Collection[str]) -> str:
     """A layer's name stands for all its arrays, unless some of them were taken."""
-    known = {name.rpartition(".")[0] for name in asked} | {""}
-    owners = ((name.rpartition(".")[0], name) for name in spare)
+    known = {name.rpartition(".")[0] for name in requested} | {""}
+    owners = ((name.rpartition(".")[0], name) for name in unused)
     return listed(sorted({name if layer in known else layer for layer, name in owners}), most=5)
 
 
@@ -101,11 +107,11 @@ def _is_new_head(transfer: Transfer, training: Training) -> bool:
         return False
     if not transfer.fits:
         return True
-    if not transfer.donor.encoding:
+    if not transfer.source.encoding:
         return False
-    before = list(map(_classes, transfer.donor.encoding.targets))
-    own = (each for each in training.forward.heads if each.origin.layer == transfer.layer.name)
-    return any(_classes(each.target) not in before for each in own)
+    before = list(map(_classes, transfer.source.encoding.targets))
+    heads = (each for each in training.forward.heads if each.origin.layer == transfer.layer.name)
+    return any(_classes(each.target) not in before for each in heads)
 
 
 def _classes(target: Target) -> tuple[str, ...]:

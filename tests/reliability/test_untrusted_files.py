@@ -44,7 +44,7 @@ def test_the_payload_would_leave_a_marker():
     Path("marker").unlink()
 
 
-def released(**changes):
+def modified_checkpoint(**changes):
     """With other arrays, or other sections of its config."""
     with np.load(RELEASED) as checkpoint:
         arrays = dict(checkpoint)
@@ -62,7 +62,7 @@ def config(**sections):
 def test_nothing_is_unpickled():
     objects = np.array([Payload()])
     for name in "meta", "weights/head_1/bias", "unused":
-        result = netcli("predict", released(**{name: objects}), PENGUINS, status=2)
+        result = netcli("predict", modified_checkpoint(**{name: objects}), PENGUINS, status=2)
         assert "Python objects" in result.stderr
     np.savez("graph.npz", graph=objects)
     with pytest.raises(InputError, match="Python objects"):
@@ -121,7 +121,7 @@ def test_a_formula_is_never_executed(formula):
         {"blocks": {"part": block}, "model": ["part", "head"]},
     ):
         netcli("check", config(**sections), status=2)
-        netcli("predict", released(spec=sections), PENGUINS, *REFERENCE, status=2)
+        netcli("predict", modified_checkpoint(spec=sections), PENGUINS, *REFERENCE, status=2)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -136,7 +136,7 @@ def test_code_cannot_name_a_layer_or_an_input(name):
         assert "name" in netcli("check", config(**sections), status=2).stderr
 
 
-def strange_project():
+def config_with_odd_names():
     """Every name that a user can choose holds `zq`, and those that may hold code do."""
     rows = range(24)
     words = [NAMES[row % len(NAMES)] for row in rows]
@@ -156,7 +156,7 @@ def strange_project():
 
 
 def test_no_name_reaches_generated_source():
-    project = Project.load(load_config(Path(strange_project())))
+    project = Project.load(load_config(Path(config_with_odd_names())))
     model, rows = project.model, project.dataset.train
     for built in project.training, model.scoring(rows, 4), model.predicting(4):
         kernels = make_plan(built.program, cpu_target()).distinct_kernels
@@ -190,16 +190,16 @@ print(json.dumps([sorted(written), sorted(escapes)]))
 
 
 @posix_only  # on Windows, `platform.uname` asks for the host's name and runs `ver`
-def test_commands_write_only_where_they_are_told(tmp_path):
+def test_commands_write_only_to_their_output_paths(tmp_path):
     Path("text.txt").write_text("\n".join(NAMES) * 4)
     text = "data: {train: text.txt, context: 4}\nmodel: [embedding: 2, head]\ntrain: {steps: 1}"
-    with zipfile.ZipFile(released(), "a") as archive:
+    with zipfile.ZipFile(modified_checkpoint(), "a") as archive:
         for name in "../marker.npy", f"{tmp_path}/marker.npy":
             archive.writestr(name, archive.read("meta.npy"))
     Path("out").mkdir()
     (temporary := tmp_path / "temporary").mkdir()
     commands = [
-        ["train", strange_project(), "--out", "table"],
+        ["train", config_with_odd_names(), "--out", "table"],
         ["eval", "table"],
         ["predict", "table", "zq.csv", "-o", "out/rows.csv"],
         ["predict", "table", "zq.csv", "-o", "out/rows.npz"],
@@ -234,12 +234,12 @@ def address():
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 @posix_only
-def test_an_address_is_only_a_file_name(address, suffix):
+def test_a_url_is_treated_as_a_local_path(address, suffix):
     data = {"root": ".", "train": str(PENGUINS), "target": "species"}
     url = f"{address}/rows.{suffix}"
     commands = [
         ["check", config(data=data | {"test": url})],
-        ["eval", released(spec={"data": data | {"test": url}}), *REFERENCE],
+        ["eval", modified_checkpoint(spec={"data": data | {"test": url}}), *REFERENCE],
         ["predict", RELEASED, url, *REFERENCE],
     ]
     for command in commands:
@@ -251,7 +251,7 @@ def test_an_address_is_only_a_file_name(address, suffix):
 
 
 @posix_only
-def test_a_name_that_polars_takes_for_an_address_is_local_too():
+def test_a_path_that_polars_would_read_as_a_url_is_local_too():
     Path("file:").mkdir()
     pl.read_csv(PENGUINS, null_values="NA").write_parquet(Path.cwd() / "file:/rows.parquet")
     netcli("predict", RELEASED, "file:/rows.parquet", *REFERENCE)

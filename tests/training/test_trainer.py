@@ -17,7 +17,7 @@ def test_scores_do_not_depend_on_the_batch_size(reference):
     assert rest == [pytest.approx(first)] * 3
 
 
-def test_an_epoch_sees_every_row_and_tops_up_from_its_start(reference):
+def test_an_epoch_sees_every_row_and_pads_its_last_batch_with_its_first_rows(reference):
     running, orders = trainer(reference, 32), []
     for epoch in (1, 2):
         running.shuffle(epoch)

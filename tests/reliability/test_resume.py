@@ -74,7 +74,7 @@ def stopped(out, *settings, after, text=TABLE, flags=()):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_run_that_is_stopped_again_and_again(kind):
+def test_a_repeatedly_interrupted_run_matches_an_uninterrupted_one(kind):
     text, *settings = KINDS[kind]
     train("whole", *settings, text=text)
     for step, more in [(1, 1), (4, 3), (6, 2), (9, 3)]:
@@ -84,7 +84,7 @@ def test_a_run_that_is_stopped_again_and_again(kind):
     assert_same_run("run", "whole")
 
 
-def test_a_stop_during_validation(monkeypatch):
+def test_a_run_interrupted_during_validation_resumes_exactly(monkeypatch):
     train("whole", "train.schedule=cosine")
     measure, calls = Scorer.measure, itertools.count(1)
 
@@ -100,13 +100,13 @@ def test_a_stop_during_validation(monkeypatch):
     assert_same_run("run", "whole")
 
 
-def test_a_long_epoch_is_saved_as_it_goes(monkeypatch):
+def test_a_long_epoch_is_saved_mid_epoch(monkeypatch):
     def crashing(trainer, steps, run=Trainer.run):
         if trainer.steps_done == 3:
             raise MemoryError
         return run(trainer, 1)
 
-    monkeypatch.setattr(saver, "UNSAVED_SECONDS", 0)
+    monkeypatch.setattr(saver, "MAX_UNSAVED_SECONDS", 0)
     monkeypatch.setattr(Trainer, "run", crashing)
     train("run", status=2)
     saved = Checkpoint.read(Path("run/last.npz"))
@@ -114,7 +114,7 @@ def test_a_long_epoch_is_saved_as_it_goes(monkeypatch):
     assert "has no best.npz" in netcli("eval", "run", status=2).stderr
 
 
-def test_the_best_epoch_outlives_a_resume_into_worse_ones():
+def test_the_best_epoch_is_kept_when_resumed_epochs_are_worse():
     train("run", "train.epochs=10")
     losses = [row["validation_loss"] for row in epochs("run")]
     best = saved_arrays("run/best.npz")
@@ -144,7 +144,7 @@ def test_a_finished_run_is_extended(first, then):
         assert files_of("run")[name] == files_of("whole")[name]
 
 
-def test_extending_a_schedule_is_pointed_out():
+def test_extending_a_run_with_a_schedule_warns():
     train("run", "train.schedule=cosine")
     assert "planned for 24 steps" in resume("run", "train.schedule=cosine", "train.epochs=8").stderr
 
@@ -175,7 +175,7 @@ def test_without_a_folder_the_latest_run_is_resumed():
     assert [len(epochs(f"runs/{name}")) for name in ("config", "config-2")] == [2, 6]
 
 
-def test_a_project_may_move_and_its_files_be_renamed_or_saved_anew(monkeypatch):
+def test_a_run_resumes_after_its_files_are_moved_renamed_or_resaved(monkeypatch):
     train("whole")
     stopped("run", after=9)
     Path("moved").mkdir()
@@ -189,7 +189,7 @@ def test_a_project_may_move_and_its_files_be_renamed_or_saved_anew(monkeypatch):
     np.testing.assert_equal(saved_arrays("run/last.npz"), saved_arrays("../whole/last.npz"))
 
 
-def test_the_run_that_it_started_from_may_be_gone():
+def test_a_run_resumes_after_its_warm_start_source_is_deleted():
     train("old")
     train("whole", "train.init_from=old", "train.freeze=dense_1")
     stopped("run", "train.init_from=old", "train.freeze=dense_1", after=6)
@@ -208,7 +208,7 @@ def test_metrics_that_are_ahead_of_the_checkpoint_are_written_again(tail):
     assert_same_run("run", "whole")
 
 
-def test_the_best_stands_in_for_a_lost_last():
+def test_a_run_resumes_from_best_npz_if_last_npz_is_missing():
     train("whole")
     shutil.copytree("whole", "run")
     Path("run/last.npz").unlink()
@@ -265,15 +265,15 @@ def test_a_changed_image_that_a_table_lists_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("harm", "words"),
+    ("damage", "words"),
     [
         (lambda: Path("run/best.npz").unlink(), f"{Path('run/best.npz')} is missing"),
         (lambda: Path("run/last.npz").write_bytes(b"PK\3\4"), "cut short"),
     ],
 )
-def test_a_harmed_run_is_refused_and_left_alone(harm, words):
+def test_a_damaged_run_is_refused_and_left_unchanged(damage, words):
     stopped("run", after=9)
-    harm()
+    damage()
     before = files_of("run")
     assert words in resume("run", status=2).stderr
     assert files_of("run") == before
@@ -292,7 +292,7 @@ def test_a_run_that_is_refused_leaves_no_folder():
 
 @pytest.mark.parametrize("stops", [[2], [5], [9, 10], [13, 14, 17], [8]], ids=str)
 @pytest.mark.parametrize("rate", [0.001, 0.3, 0.6])
-def test_a_finished_run_that_is_extended_has_the_best_of_an_unbroken_one(stops, rate):
+def test_an_extended_run_has_the_same_best_epoch_as_an_uninterrupted_one(stops, rate):
     settings = [f"train.optimizer={{adam: {rate}}}"]
     train("straight", *settings, "train.steps=20")
     for steps in [*stops, 20]:
@@ -300,7 +300,7 @@ def test_a_finished_run_that_is_extended_has_the_best_of_an_unbroken_one(stops, 
     assert_same_run("run", "straight")
 
 
-def test_an_extension_forgets_an_epoch_that_was_cut_short(monkeypatch):
+def test_extending_a_run_discards_the_score_of_a_partial_epoch(monkeypatch):
     """Step 6 is the best of all, but a run of 12 steps is never scored there."""
     steps = {}
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from netcli.training import saver
-from netcli.training.saver import LONGEST_WAIT, UNSAVED_SECONDS, Saver
+from netcli.training.saver import LONGEST_WAIT, MAX_UNSAVED_SECONDS, Saver
 
 
 @dataclass
@@ -53,14 +53,14 @@ def test_very_short_epochs_are_written_together_and_none_is_lost(folder):
     assert writes == [([1], 1, 1), ([2, 3, 4, 5], 5, 3), ([6, 7], 7, 6)]
 
 
-def test_a_waiting_epoch_does_not_wait_for_a_slow_one_after_it(folder):
+def test_a_pending_epoch_is_flushed_during_a_slow_next_epoch(folder):
     saver = Saver(folder)
     for number in (1, 2):
         saver.add(State({"w": np.array(number)}), [number])
     saver.flush_if_due()
-    assert saver.is_waiting
+    assert saver.has_pending
     folder.now += LONGEST_WAIT
     saver.flush_if_due()
-    assert not saver.is_waiting and not saver.is_stale
-    folder.now += UNSAVED_SECONDS
+    assert not saver.has_pending and not saver.is_stale
+    folder.now += MAX_UNSAVED_SECONDS
     assert saver.is_stale
