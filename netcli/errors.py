@@ -27,7 +27,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Problem:
-    """One mistake. `label` is printed under the span, and `help` says how to fix it."""
+    """One error. `label` is printed under the span, and `help` says how to fix it."""
 
     message: str
     place: Place | None = None

@@ -34,17 +34,17 @@ Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class PartialEpoch(BaseModel):
-    """What the next row of `metrics.csv` needs of the steps that have been taken."""
+    """The running totals of an unfinished epoch, needed for its row of `metrics.csv`."""
 
     model_config = ConfigDict(defer_build=True, frozen=True)
 
-    loss: FiniteFloat = 0.0  # summed over the `steps`
+    loss: FiniteFloat = 0.0  # summed over `steps`
     steps: Count = 0
-    rate: FiniteFloat = 0.0  # the schedule's latest factor
+    rate: FiniteFloat = 0.0  # the schedule's latest learning rate multiplier
 
 
 class _OnnxGraph(BaseModel):
-    """Its structure is the array `onnx/<its position in the list>`."""
+    """An imported ONNX graph. Its structure is stored as the array `onnx/<list index>`."""
 
     model_config = ConfigDict(defer_build=True)
 
@@ -54,7 +54,7 @@ class _OnnxGraph(BaseModel):
 
 
 class _Progress(BaseModel):
-    """Its arrays' names start with `PREVIOUS_BEST`."""
+    """The counters of the previous best checkpoint, whose arrays start with `PREVIOUS_BEST`."""
 
     model_config = ConfigDict(defer_build=True)
 
@@ -64,15 +64,17 @@ class _Progress(BaseModel):
 
 
 class _Meta(BaseModel):
+    """The checkpoint's JSON header."""
+
     model_config = ConfigDict(defer_build=True)
 
     format_version: PositiveInt
     netcli_version: str
     spec: dict[str, Any]
     encoders: Encoding
-    classes: tuple[str, ...] | None  # also in `encoders`; here for those who read the file by hand
+    classes: tuple[str, ...] | None  # also in `encoders`; repeated for readers of the raw file
     data_fingerprint: str
-    # `spec.data.root` again, for a project that has moved
+    # `spec.data.root` relative to the checkpoint, in case the project has moved
     root_from_here: Annotated[str, Field(pattern=r"^[^\x00]*$")] = ""
     batch_size: PositiveInt
     step: Count
@@ -83,17 +85,17 @@ class _Meta(BaseModel):
 
 
 def is_checkpoint(path: Path) -> bool:
-    """Whether a file of any name holds a checkpoint, of any format, whole or not."""
+    """Return whether the file is a checkpoint, of any name or format, even if truncated."""
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
-    except (OSError, ValueError, zipfile.BadZipFile):  # one that is cut short still starts so
+    except (OSError, ValueError, zipfile.BadZipFile):  # truncated: check its first member
         return re.match(rb"(?s)PK.{28}meta\.npy", read_prefix(path)) is not None
     return f"{CHECKPOINT.header}.npy" in names and any(x.startswith("weights/") for x in names)
 
 
 def _relative(path: Path, start: Path) -> str:
-    """The way from `start` to `path`, or nothing if they are on two of Windows' drives."""
+    """Return `path` relative to `start`, or "" if they are on different Windows drives."""
     try:
         return Path(os.path.relpath(path, start)).as_posix()
     except ValueError:
@@ -102,23 +104,28 @@ def _relative(path: Path, start: Path) -> str:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A run's weights, optimizer state, config, fitted encoders and progress."""
+
     arrays: dict[str, Array]  # `weights/<layer>/<name>` and `optimizer/<layer>/<name>/<state>`
     config: Config
     encoding: Encoding
     fingerprint: str
     batch_size: int
     step: int
-    epoch: int  # the last that was scored
+    epoch: int  # the last epoch that was validated
     underway: PartialEpoch
     version: int = CHECKPOINT.version
     path: Path = Path()  # where it was read from
-    # The data's folder as it was recorded, and as it is seen from `path`.
+    # The data folder as recorded, and as resolved relative to `path`.
     data_roots: tuple[Path, ...] = ()
-    # The best before this, if this is a best that the run's end cut short. A longer run needs it.
+    # Set if this is the best and the run ended mid-epoch. An extended run falls back to it.
     previous_best: "Checkpoint | None" = None
 
     def arrays_like(self, templates: Mapping[str, Array | Node]) -> dict[str, Array]:
-        """Each one checked, since kernels check no bounds."""
+        """Return the arrays named in `templates`. Raise if one is missing or not finite.
+
+        Shapes and dtypes must match the templates, since kernels do not check bounds.
+        """
         place = Place(str(self.path))
         for name, template in templates.items():
             if (array := self.arrays.get(name)) is None:
@@ -163,7 +170,10 @@ class Checkpoint:
 
     @staticmethod
     def read(path: Path, ranks: Ranks = SINGLE_PROCESS) -> "Checkpoint":
-        """The first rank's file, as another host may yet see an older one under that name."""
+        """Read and validate a checkpoint.
+
+        Rank 0 reads for all ranks, since another host may still see an older file at `path`.
+        """
         header, arrays = ranks.run_and_broadcast(lambda: CHECKPOINT.read(path))
         if header["format_version"] == 1:
             with suppress(KeyError, TypeError, ValueError, AttributeError):  # reported just below

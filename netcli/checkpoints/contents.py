@@ -1,4 +1,4 @@
-"""What a checkpoint holds, found with no data and no compiling."""
+"""The contents of a checkpoint for `netcli inspect`, read without data or compilation."""
 
 import json
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Contents:
     outline: Outline
 
     def arrays(self, group: str) -> dict[str, Array]:
-        """Those of `weights` or of `optimizer`."""
+        """Return the arrays in `group`, which is `weights` or `optimizer`."""
         return {n: x for n, x in self.checkpoint.arrays.items() if n.startswith(f"{group}/")}
 
     def columns(self, name: str) -> list[str]:
@@ -30,7 +30,7 @@ class Contents:
 
     @property
     def warnings(self) -> list[str]:
-        """A damaged weight stops other commands, but is just what one inspects a file for."""
+        """Damaged weights. Other commands raise for these, but `inspect` must still work."""
         weights = (x for layer in self.outline.layers for x in layer.weights.values())
         try:
             self.checkpoint.arrays_like({x.attributes["name"]: x for x in weights})
@@ -64,7 +64,7 @@ class Contents:
 
 
 def contents_of(path: Path) -> Contents:
-    trained = Trained.read(path)  # which checks the file, so NumPy may then read it
+    trained = Trained.read(path)  # validates the file, so `np.load` is safe below
     with np.load(trained.path, allow_pickle=False) as file:
         version = json.loads(str(file[CHECKPOINT.header]))["netcli_version"]
     return Contents(trained.checkpoint, version, outline_of(trained.model, trained.batch_size))

@@ -1,4 +1,4 @@
-"""Which folder a run gets, and the lock that keeps every other process out of it."""
+"""Choosing a run's folder, and locking it against other processes."""
 
 import itertools
 import re
@@ -18,7 +18,7 @@ LOCK = ".lock"
 
 
 def latest_run(config: Path) -> Path | None:
-    """The run whose own `config.yaml` this is, or else the newest of those named after it."""
+    """Return the run that `config` belongs to, or else the newest run named after it."""
     if config.name == "config.yaml" and RunFolder(config.parent).latest:
         return config.parent
     pattern = re.compile(rf"{re.escape(config.stem)}(-[0-9]+)?")
@@ -30,7 +30,7 @@ def latest_run(config: Path) -> Path | None:
 def claimed(
     requested: Path | None, name: str = "run", ranks: Ranks = SINGLE_PROCESS
 ) -> Iterator[RunFolder]:
-    """`chosen`, or else a new `runs/<name>`, numbered if that is taken."""
+    """Lock and yield the `requested` folder, or else a new `runs/<name>`, numbered if taken."""
     with ExitStack() as stack:
         yield RunFolder(
             ranks.run_and_broadcast(lambda: stack.enter_context(_locked(requested, name))), ranks
@@ -39,7 +39,10 @@ def claimed(
 
 @contextmanager
 def _locked(requested: Path | None, name: str) -> Iterator[Path]:
-    """Folders that were made for it go again if they stay empty. The system frees a dead lock."""
+    """Create and lock a folder. On exit, remove the folders created here if they are empty.
+
+    The operating system releases the lock if the process dies.
+    """
     target = requested or RUNS
     created = [folder for folder in (target, *target.parents) if not folder.exists()]
     with writing(target):
@@ -55,10 +58,10 @@ def _locked(requested: Path | None, name: str) -> Iterator[Path]:
         yield path
     finally:
         with uninterrupted():
-            with suppress(OSError):  # while it is held, so that nobody locks a file that then goes
+            with suppress(OSError):  # before the release, so nobody locks a deleted file
                 (path / LOCK).unlink()
             lock.release()
-            if sys.platform == "win32":  # which deletes no open file, so this is as safe
+            if sys.platform == "win32":  # Windows never deletes an open file, so this is safe
                 with suppress(OSError):
                     (path / LOCK).unlink()
             with suppress(OSError):
@@ -70,6 +73,6 @@ def _new_folder(name: str) -> Path:
     for number in itertools.count(1):
         path = RUNS / (name if number == 1 else f"{name}-{number}")
         with suppress(FileExistsError):
-            path.mkdir(parents=True)  # which claims it, even against a run of the same moment
+            path.mkdir(parents=True)  # atomic, so two runs never get the same folder
             break
     return path

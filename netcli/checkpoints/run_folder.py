@@ -27,20 +27,21 @@ Row = Mapping[str, float]
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
+    """Convert an `OSError` from writing in `folder` into an `InputError`."""
     try:
         yield
     except OSError as error:
         hint = "choose another folder with --out"
-        if os.path.isfile(RunFolder(folder).last):  # noqa: PTH113 (this one never raises)
-            hint = "its checkpoints are whole; mend this or copy the folder, and use --resume"
+        if os.path.isfile(RunFolder(folder).last):  # noqa: PTH113 (it never raises)
+            hint = "its checkpoints are intact; fix this or copy the folder, and use --resume"
         raise input_error(f"cannot write to {folder}: {error.strerror}", help=hint) from None
 
 
 @dataclass(frozen=True)
 class RunFolder:
-    """Of several ranks, the first alone writes here, and reads for the others.
+    """The files of one run. Under MPI, only rank 0 writes, and it reads for the other ranks.
 
-    While another program holds one of the files open, its newer content waits beside it.
+    While another program holds a file open, its new content is kept beside it in a pending file.
     """
 
     path: Path
@@ -64,7 +65,7 @@ class RunFolder:
 
     @property
     def latest(self) -> Path | None:
-        """The checkpoint to go on from. The best is as whole as the last, if that is gone."""
+        """The checkpoint to resume from: the last, or else the best, which is also complete."""
         return next((path for path in (self.last, self.best) if path.exists()), None)
 
     def read_latest(self) -> Checkpoint | None:
@@ -76,7 +77,7 @@ class RunFolder:
         return Checkpoint.read(path, self.ranks) if path else None
 
     def history(self, skipped: int = 0) -> list[Row]:
-        """The rows of `metrics.csv` past those `skipped`, but for any that are cut or spoilt."""
+        """Return the rows of `metrics.csv` after the first `skipped`, omitting damaged rows."""
         rows: list[Row] = []
         if not self.ranks.is_root:
             return rows
@@ -91,20 +92,21 @@ class RunFolder:
         return rows
 
     def refuse_if_taken(self) -> None:
+        """Raise if the folder already holds any file of a run."""
         names = (*FILES, fold_path(Path(), 1).name)
         if existing := [name for name in names if (self.path / name).exists()]:
             hint = "choose another folder with --out, or remove the old run"
-            hint = "go on with it with --resume, " * bool(self.latest) + hint
+            hint = "continue it with --resume, " * bool(self.latest) + hint
             raise input_error(f"{self.path} already holds a {existing[0]}", help=hint)
 
     def require_no_other_run(self, config: Config) -> None:
-        """With no checkpoint, only this config's own run, cut off before its first, may be here."""
+        """Raise if a folder with no checkpoint holds run files that are not from `config`."""
         written = self.path / "config.yaml"
         if not (written.exists() and written.read_bytes() == _config_bytes(config)):
             self.refuse_if_taken()
 
     def begin(self, config: Config, epochs: int) -> None:
-        """Rows of metrics past the `epochs` that are saved go: they will be written again."""
+        """Write `config.yaml`, and drop metrics after the saved `epochs`, which will be rerun."""
         if not self.ranks.is_root:
             return
         with writing(self.path):
@@ -119,7 +121,7 @@ class RunFolder:
                     file.writelines(_lines_through_epoch(epochs, lines))
 
     def settle(self) -> list[str]:
-        """Move pending content into place. Return a warning for each file that is still held."""
+        """Move pending files into place. Return a warning for each file that is still open."""
         paths = [self.path / name for name in FILES if self.ranks.is_root]
         for path in paths:
             commit_pending(path)
@@ -138,10 +140,10 @@ class RunFolder:
                 (self.path / name).unlink(missing_ok=True)
 
     def record(self, rows: Sequence[Row], last: Checkpoint, best: Checkpoint | None) -> None:
-        """Save the metrics of some epochs, any new best among them, and the `last` state.
+        """Save rows of metrics, the `last` checkpoint and any new `best`.
 
-        Nothing changes until both checkpoints are on the disk. `last.npz` is renamed last, so the
-        other files are never behind it, and a resumed run brings it level again.
+        Nothing changes until both checkpoints are on disk. `last.npz` is renamed last, so the
+        other files are never older than it, and a resumed run brings it up to date.
         """
         if not self.ranks.is_root:
             return
@@ -162,7 +164,7 @@ class RunFolder:
         commit_pending(path := self.path / "metrics.csv")
         try:
             file = self.metrics.open("a", encoding="utf-8", newline="")
-        except PermissionError:  # as while Excel shows it
+        except PermissionError:  # for example, Excel has it open
             with self._atomic_write(path.name) as copy:
                 copy.write(path.read_bytes())
             file = self.metrics.open("a", encoding="utf-8", newline="")
@@ -179,7 +181,7 @@ def _config_bytes(config: Config) -> bytes:
 
 
 def _is_users_config(path: Path, config: Config) -> bool:
-    """Whether `config` was read from this file, and the file has more than a run writes there."""
+    """Return whether `config` came from `path`, and a user, not a run, wrote that file."""
     source = config.document.place()
     try:
         if not (source and path.samefile(source.file)):
@@ -192,7 +194,10 @@ def _is_users_config(path: Path, config: Config) -> bool:
 
 
 def _lines_through_epoch(epochs: int, lines: list[bytes]) -> list[bytes]:
-    """Rows are known by their first cell, and one that a crash has cut short by its open end."""
+    """Return the lines up to the row of epoch `epochs`, which is found by its first cell.
+
+    A row with no line ending was truncated by a crash, and does not count.
+    """
     for end in range(len(lines), 0, -1):
         if (cell := re.match(rb'"?(\d+)\D.*[\r\n]', lines[end - 1])) and int(cell[1]) <= epochs:
             return lines[:end]
@@ -204,7 +209,7 @@ def fold_path(folder: Path, number: int) -> Path:
 
 
 def checkpoint_path(path: Path) -> Path:
-    """A run folder stands for its best checkpoint."""
+    """Return the checkpoint that `path` names. A run folder means its best checkpoint."""
     if fold_path(path, 1).is_dir():
         hint = f"name one, such as {fold_path(path, 1)}, or train on every row without --folds"
         raise input_error(f"{path} holds a run for each fold", help=hint)

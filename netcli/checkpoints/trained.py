@@ -15,6 +15,8 @@ NOT_FINITE_CAUSES = "the input is far from the training data, or the checkpoint 
 
 @dataclass(frozen=True)
 class Trained:
+    """A checkpoint and the model rebuilt from it."""
+
     path: Path
     checkpoint: Checkpoint
     model: Model
@@ -26,10 +28,11 @@ class Trained:
 
     @property
     def batch_size(self) -> int:
-        """As trained, within a limit, since even one row is filled out to a whole batch."""
+        """The training batch size, capped because even one row is padded to a full batch."""
         return min(self.checkpoint.batch_size, MAX_BATCH_ROWS)
 
     def weights_for(self, program: Program) -> dict[str, Array]:
+        """Return the validated weights that `program` reads."""
         named = {node.attributes["name"]: node for node in variables_of(program)}
         return self.checkpoint.arrays_like(
             {name: node for name, node in named.items() if name.startswith("weights/")}

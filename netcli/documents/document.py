@@ -1,4 +1,4 @@
-"""YAML text to plain values that remember where they were written."""
+"""Parsing YAML into plain values with their source positions, and writing it back."""
 
 import math
 import re
@@ -15,12 +15,12 @@ Location = tuple[str | int, ...]
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000  # counted after aliases are expanded
-MAX_EXPANDED = 2_000_000  # characters, once aliases are expanded, or blocks and repeats
+MAX_EXPANDED = 2_000_000  # characters, after expanding aliases, blocks or repeats
 MAX_DEPTH = 50
 MAX_PROBLEMS = 100  # each may search every name for a suggestion
-MAX_LINE_LENGTH = 1000  # characters of a line, in an error
+MAX_LINE_LENGTH = 1000  # characters of a source line shown in an error
 
-SURROGATE = re.compile("[\ud800-\udfff]")  # half a character, or a byte that was not decoded
+SURROGATE = re.compile("[\ud800-\udfff]")  # a lone surrogate, or an undecoded byte
 
 _TOO_MANY_VALUES = f"a config holds at most {MAX_VALUES:,} values"
 _QUOTE_HINT = "inside `{}` or `[]`, put quotes around a formula that has a comma or a `[`"
@@ -41,7 +41,7 @@ class Number(float):
 
 
 class Typed(str):
-    """Text from the command line, where a path is relative to the working folder."""
+    """Text from the command line. As a path, it is relative to the working folder."""
 
 
 @dataclass
@@ -51,22 +51,25 @@ class Document:
     value: Any = None
     key_places: dict[Location, Place] = field(default_factory=dict)
     value_places: dict[Location, Place] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)  # those that parsing could go on from
+    problems: list[Problem] = field(default_factory=list)  # errors that did not stop the parser
 
     def place(self, *location: str | int) -> Place | None:
-        """Where a value was written, or else the nearest thing that encloses it."""
+        """Return the position of the value at `location`, or else of its nearest parent."""
         for length in range(len(location), -1, -1):
             if location[:length] in self.value_places:
                 return self.value_places[location[:length]]
         return None
 
     def key_place(self, *location: str | int) -> Place | None:
-        """Where a key was written, or else as `place`."""
+        """Return the position of the key at `location`, falling back to `place`."""
         return self.key_places.get(location) or self.place(*location)
 
 
 def refusal(problems: Iterable[Problem]) -> InputError:
-    """Each once, since an alias or a block repeats its mistakes."""
+    """Return an `InputError` with at most `MAX_PROBLEMS` distinct problems.
+
+    Duplicates are dropped, since each use of an alias or a block repeats its errors.
+    """
     shown = list(dict.fromkeys(problems))
     if len(shown) > MAX_PROBLEMS:
         shown[MAX_PROBLEMS:] = [Problem(f"only the first {MAX_PROBLEMS} errors are shown")]
@@ -74,7 +77,7 @@ def refusal(problems: Iterable[Problem]) -> InputError:
 
 
 def read_document(path: Path) -> Document:
-    """Parse a file of YAML."""
+    """Read and parse a YAML file."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -113,7 +116,7 @@ class _TooManyValues(Exception):
 
 
 class _Loader(yaml.BaseLoader):
-    """Stops early, as a megabyte of tiny values would take PyYAML many seconds."""
+    """A loader that stops at `MAX_VALUES`, since PyYAML is slow on many tiny values."""
 
     nodes = 0
 
@@ -126,16 +129,16 @@ class _Loader(yaml.BaseLoader):
     def fetch_more_tokens(self) -> None:
         try:
             super().fetch_more_tokens()
-        except (ValueError, OverflowError):  # PyYAML lets these out, as for `"\UFFFFFFFF"`
+        except (ValueError, OverflowError):  # PyYAML raises these for `"\UFFFFFFFF"`
             mark = self.get_mark()
             raise yaml.MarkedYAMLError(None, None, "this code is out of range", mark) from None
 
 
 class _Dumper(yaml.SafeDumper):
-    """Quotes whatever we would read as a number, such as the label `1e3`."""
+    """A dumper that quotes any text that would be read back as a number, such as `1e3`."""
 
     def text(self, text: str) -> yaml.ScalarNode:
-        """PyYAML leaves U+0085 unescaped, and then reads it back as the end of a line."""
+        """Represent a string. Quote U+0085, or PyYAML would read it back as a line break."""
         return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if "\x85" in text else None)
 
 
@@ -177,7 +180,7 @@ def _name(key: yaml.Node) -> object:
 
 
 def _unclosed_formula(child: Any) -> yaml.ScalarNode | None:
-    """The value in a key's pair, or in a list's `key: value`, if it leaves a bracket open."""
+    """Return the last value of a pair or mapping if it is unquoted and has an unclosed `(`."""
     if isinstance(child, yaml.MappingNode) and child.value:
         child = child.value[-1]
     value = child[1] if isinstance(child, tuple) else None
@@ -197,6 +200,8 @@ def _place(file: str, start: Any, end: Any) -> Place:
 
 @dataclass
 class _Converter:
+    """Converts PyYAML's nodes into a `Document`, and enforces the size limits."""
+
     file: str
     text_type: type[str]
     document: Document = field(default_factory=Document)
@@ -242,7 +247,7 @@ class _Converter:
         return result
 
     def entries(self, node: yaml.MappingNode, depth: int) -> list[tuple[yaml.Node, yaml.Node]]:
-        """Its own keys and values, then those that `<<` merges in and that it does not replace."""
+        """Return a mapping's own pairs, then the pairs merged by `<<` that it does not override."""
         pairs = self.rejoin_formulas(node.value) if node.flow_style else node.value
         own = [(key, value) for key, value in pairs if key.value != "<<"]
         merged = [(key, value) for key, value in node.value if key.value == "<<"]
@@ -261,14 +266,14 @@ class _Converter:
         return own
 
     def rejoin_formulas(self, children: list[Any]) -> list[Any]:
-        """Inside `{}` and `[]` a comma ends a value. Report and mend a formula that one has cut."""
+        """Report and rejoin formulas that YAML split at a comma inside `{}` or `[]`."""
         kept: list[Any] = []
         for child in children:
             piece = child[0] if isinstance(child, tuple) and not child[1].value else child
             formula = _unclosed_formula(kept[-1]) if kept else None
             if formula and isinstance(piece, yaml.ScalarNode):
                 problem = Problem(
-                    "YAML cuts this at its comma", self.place(formula), help=_QUOTE_HINT
+                    "YAML splits this formula at its comma", self.place(formula), help=_QUOTE_HINT
                 )
                 self.report(problem)
                 formula.value += f", {piece.value}"

@@ -1,4 +1,4 @@
-"""What every part of the spec shares: closed sets of keys, and the types of written values."""
+"""The base class of config sections, and the field types that they share."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ from pydantic_core import CoreSchema
 
 from netcli.documents.document import Number, Typed
 
-DEFINED = "defined"  # stands for `$ref`, which pydantic would try to follow
+DEFINED = "defined"  # a placeholder for `$ref`, which pydantic would try to resolve
 
 
 @dataclass(frozen=True)
 class UnknownKey:
-    """Stands in for an unknown key's value, so that its error can list the known keys."""
+    """A placeholder for an unknown key's value, so that its error can list the known keys."""
 
     owner: str
     noun: str
@@ -31,7 +31,7 @@ class UnknownKey:
 
 
 class Mistake(ValueError):
-    """Raised by a validator that has its own words for what is wrong, perhaps about a `key`."""
+    """A validation error with its own message, optionally about one `key` of the section."""
 
     def __init__(
         self, message: str, key: str | None = None, label: str = "", help: str = ""
@@ -41,7 +41,7 @@ class Mistake(ValueError):
 
 
 class Section(BaseModel):
-    """A mapping whose keys are all known."""
+    """A config mapping that rejects unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
@@ -85,7 +85,7 @@ def _path(value: Any) -> Any:
     if not isinstance(text := _written_text(value), str | Path) or "\0" in str(text):
         raise ValueError("must be a path")
     path = Path(text)
-    # With no such user, `~$book.csv` is an ordinary name. Windows expands it without asking.
+    # `~$book.csv` is an ordinary name if there is no such user, which Windows does not check.
     with suppress(RuntimeError):
         if (first := Path(*path.parts[:1])).name == "~" or first.expanduser().exists():
             path = path.expanduser()
@@ -105,14 +105,14 @@ class _OneOrMore(BeforeValidator):
 
 
 def defined_as(name: str) -> WithJsonSchema:
-    """For a part whose JSON schema is one of the definitions that `schema.py` adds."""
+    """Annotate a field whose JSON schema is one of the definitions that `schema.py` adds."""
     return WithJsonSchema({DEFINED: name})
 
 
-_ANY_TEXT = WithJsonSchema({"type": ["string", "number", "boolean"]})  # as an editor reads `no`
+_ANY_TEXT = WithJsonSchema({"type": ["string", "number", "boolean"]})  # editors type `no` as bool
 
 Label = Annotated[str, BeforeValidator(_label), _ANY_TEXT]
 Column = Annotated[int | str, BeforeValidator(_column), _ANY_TEXT]  # an integer is a position
-# It is stored with `/`, which every system reads.
+# Paths are stored with `/`, which works on every system.
 FilePath = Annotated[Path, BeforeValidator(_path), PlainSerializer(Path.as_posix, when_used="json")]
 OneOrMore = _OneOrMore(_as_list)

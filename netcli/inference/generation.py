@@ -1,4 +1,4 @@
-"""New text from a language model, and new images from a generative one."""
+"""Sampling text from a language model, and images from a generative model."""
 
 import math
 
@@ -16,11 +16,11 @@ from netcli.model.faults import outputs_of
 def next_token(
     logits: Array, temperature: float, top_k: int | None, random: "np.random.Generator"
 ) -> int:
-    """At a temperature of 0, the likeliest."""
+    """Sample a token from the `top_k` largest logits. A temperature of 0 takes the argmax."""
     candidates = np.argsort(-logits, kind="stable")[:top_k]
     if not temperature:
         return int(candidates[0])
-    # The largest of logits plus Gumbel noise is a draw from their softmax.
+    # The Gumbel-max trick: the argmax of logits plus Gumbel noise samples their softmax.
     noisy = logits[candidates] + temperature * random.gumbel(size=len(candidates))
     return int(candidates[noisy.argmax()])
 
@@ -34,13 +34,13 @@ def continued(
     top_k: int | None,
     seed: int,
 ) -> str:
-    """`prompt`, and `length` tokens more."""
+    """Return `prompt` followed by `length` sampled tokens."""
     language_model, random = LanguageModel(trained, backend), np.random.default_rng(seed)
     text = language_model.text
     tokens = text.tokenise(prompt).tolist() or [language_model.opening]
     for _ in range(length):
         logits = language_model.next_logits(tokens, seed)
-        _require_finite(logits.max(), trained)  # a mask may put others at minus infinity
+        _require_finite(logits.max(), trained)  # masked logits may be -inf
         tokens.append(next_token(logits.astype(np.float64), temperature, top_k, random))
     return prompt + text.spell(tokens[-length - 1 :]).removeprefix(
         text.spell([tokens[-length - 1]])
@@ -48,7 +48,7 @@ def continued(
 
 
 def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:
-    """Rows of the model's last output. They come in batches as large as those it trained on."""
+    """Return `count` samples of the model's last output, generated at the training batch size."""
     size = trained.batch_size
     program = trained.model.sampling(size)
     arrays = trained.weights_for(program)
@@ -68,7 +68,7 @@ def _require_finite(output: Array, trained: Trained) -> None:
 
 
 def image_shape(row: Shape, requested: Shape | None) -> Shape:
-    """Height, width and channels: those `asked` for, the row's own, or else a square."""
+    """Return (height, width, channels) from `requested`, or else the row's shape or a square."""
     size, side = math.prod(row), math.isqrt(math.prod(row))
     shape = requested or (row if len(row) > 1 else (side, side))
     shape = (*shape, 1)[:3] if len(shape) == 2 else shape

@@ -1,4 +1,4 @@
-"""A language model's logits for the token that follows some others."""
+"""Running a saved language model to get next-token logits."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,6 +13,8 @@ from netcli.model.faults import outputs_of
 
 
 class LanguageModel:
+    """A saved language model, compiled on first use."""
+
     def __init__(self, trained: Trained, backend: Backend) -> None:
         assert trained.model.encoding.text
         self.text, self.program = trained.model.encoding.text, trained.model.continuing()
@@ -22,12 +24,12 @@ class LanguageModel:
         self._has_run = False
 
     def next_logits(self, tokens: Sequence[int], seed: int = 0) -> Array:
-        """The model sees as many of the latest as its context."""
+        """Return the logits of the token after `tokens`, given the last `context` of them."""
         context_tokens, has_logits_per_position = (
             list(tokens[-self.text.context :]),
             self.program.outputs[0].ndim > 2,
         )
-        # A causal model never reads what follows; one with a single output reads to the end.
+        # Pad a causal model on the right, which it ignores, and a single-output model on the left.
         padding = [self.start_token] * (self.text.context - len(context_tokens))
         sample = np.array(
             [context_tokens + padding if has_logits_per_position else padding + context_tokens],

@@ -1,4 +1,4 @@
-"""What a language model predicts: the token after a text's end."""
+"""`netcli predict` for a language model: the token that follows a text."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,11 +18,11 @@ from netcli.inference.predictor import Answers, Predictor, in_the_users_terms
 from netcli.model import Predicting
 from netcli.spec.sources import Source
 
-PROMPT_HINT = "name a text file, or go on from a prompt with `netcli generate`"
+PROMPT_HINT = "name a text file, or continue a prompt with `netcli generate`"
 
 
 class TokenPredictor:
-    """A `Predictor` with one row for a whole text."""
+    """The `Predictor` interface for a language model. It returns one row for a whole text."""
 
     def __init__(self, trained: Trained, backend: Backend) -> None:
         self._language_model = LanguageModel(trained, backend)
@@ -37,7 +37,7 @@ class TokenPredictor:
             raise input_error("--history does not apply to a language model")
         require_a_decision(threshold, self._predicting.targets)
         logits = self._language_model.next_logits(self._last_tokens(source).tolist())[None]
-        is_finite = np.isfinite(logits.max())  # a mask may put others at minus infinity
+        is_finite = np.isfinite(logits.max())  # masked logits may be -inf
         warnings = [] if is_finite else [f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
         yield Answers({}, in_the_users_terms(self._predicting, [logits], threshold), warnings)
 

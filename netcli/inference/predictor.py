@@ -1,4 +1,4 @@
-"""A saved model's answers for new rows, in the user's own labels and units."""
+"""A saved model's predictions for new rows, in the original labels and units."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,31 +19,34 @@ from netcli.model.faults import outputs_of
 from netcli.spec.sources import Source
 from netcli.system.isolation import iterated_with_polars
 
-FLOAT32_DIGITS = 7  # that float32 holds
+FLOAT32_DIGITS = 7  # significant decimal digits
 
-Columns = dict[str, Array]  # each with a row for each row of the data; text is `numpy.str_`
+Columns = dict[str, Array]  # one entry per data row; text is `numpy.str_`
 
 
 @dataclass(frozen=True)
 class Answers:
+    """The predictions for one chunk of rows, with the rows' id columns."""
+
     ids: Columns
     values: Columns
     warnings: list[str]
 
     @property
     def columns(self) -> Columns:
-        """An id that shares its name with a prediction gives way."""
+        """The ids, then the predictions. An id named like a prediction gets the suffix `_id`."""
         ids = {f"{name}_id" if name in self.values else name: x for name, x in self.ids.items()}
         return ids | self.values
 
 
 def gathered(answers: Iterable[Answers]) -> Columns:
+    """Concatenate the columns of all chunks."""
     chunks = [each.columns for each in answers]
     return {name: np.concatenate([each[name] for each in chunks]) for name in chunks[0]}
 
 
 def flat(shaped: Columns) -> Columns:
-    """Rows that are arrays become the columns `NAME_0`, `NAME_1`..."""
+    """Split each multidimensional column into the columns `NAME_0`, `NAME_1` and so on."""
     columns = {}
     for name, column in shaped.items():
         if column.ndim == 1:
@@ -54,7 +57,7 @@ def flat(shaped: Columns) -> Columns:
 
 
 class Predictor:
-    """Gives the predictions, or else the named `outputs`. It compiles once, for any sources."""
+    """Computes the predictions, or else the named `outputs`. It compiles once for all sources."""
 
     def __init__(self, trained: Trained, backend: Backend, outputs: Sequence[str] = ()) -> None:
         self._encoding, self._backend = trained.model.encoding, backend
@@ -64,7 +67,7 @@ class Predictor:
 
     @property
     def targets(self) -> dict[str, Target]:
-        """By the heading of their predictions."""
+        """The targets, keyed by the name of their prediction column."""
         return {
             f"{prefix}prediction": x for prefix, x in _targets_by_prefix(self._predicting).items()
         }
@@ -72,7 +75,7 @@ class Predictor:
     def answers(
         self, source: Source, threshold: float | None = None, history: bool = False
     ) -> Iterator[Answers]:
-        """For one stretch of the rows after another."""
+        """Yield the predictions for `source`, one chunk of rows at a time."""
         predicting, window = self._predicting, self._encoding.window
         if history and not window:
             raise input_error("--history is for a model that was trained on a `window`")
@@ -93,7 +96,7 @@ class Predictor:
 
     @cached_property
     def _executable(self) -> Executable:
-        """Made after the first rows are read, so that a mistake in the data costs no compiling."""
+        """Compiled after the first rows are read, so that bad data fails before compilation."""
         return self._backend.compile([self._predicting.program])[0]
 
     def _run(self, batch: Arrays) -> list[Array]:
@@ -121,6 +124,7 @@ def _targets_by_prefix(predicting: Predicting) -> dict[str, Target]:
 def in_the_users_terms(
     predicting: Predicting, raw_outputs: Sequence[Array], threshold: float | None
 ) -> Columns:
+    """Decode raw outputs into columns of labels, probabilities and unscaled numbers."""
     if not predicting.targets:
         return dict(zip(predicting.names, raw_outputs, strict=True))
     columns: Columns = {}
@@ -152,7 +156,7 @@ def _decode(target: Target, output: Array, threshold: float | None) -> Columns:
 def _expand_horizons(
     chunk: Chunk, horizons: Sequence[int], ids: Columns, values: Columns
 ) -> tuple[Columns, Columns]:
-    """A row for each horizon of each window, at the time that it aims at."""
+    """Return one row for each horizon of each window, labelled with the forecast time."""
     ids = {name: column.repeat(len(horizons)) for name, column in ids.items()}
     ids["origin"] = ids.pop("time")
     unknown = np.full(len(ids["origin"]), "", np.str_)

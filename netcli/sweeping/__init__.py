@@ -1,1 +1,1 @@
-"""The search over a config's ranges. Only `study.py` imports Optuna."""
+"""Hyperparameter search over a config's ranges. Only `study.py` imports Optuna."""

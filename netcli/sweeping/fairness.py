@@ -1,4 +1,4 @@
-"""What must stay the same from trial to trial, if their scores are to be compared."""
+"""Checks that the scores of a sweep's trials are comparable."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,18 +12,18 @@ from netcli.spec.items import Apply, Block, Item, Residual
 from netcli.spec.sources import Source
 from netcli.training.project import Project
 
-# The keys of `data` that leave the validation rows and their targets alone.
+# The keys of `data` that do not affect the validation rows or their targets.
 TRAINING_ONLY = {"augment", "class_weight", "weight"}
 INPUTS_ONLY = {"features", "ignore", "inputs", "columns", "numbers", "categories", "shape", "scale"}
 
-_SEPARATE_SWEEP_HINT = "give each value a sweep of its own, with --set and --out"
+_SEPARATE_SWEEP_HINT = "run a separate sweep for each value, with --set and --out"
 _MONITOR_HINT = (
     "set `train.monitor` to a metric that means the same under each, such as rmse or accuracy"
 )
 
 
 def comparability_problems(base: Config, trial: Config, place: Place | None) -> Iterator[Problem]:
-    """Why `trial` cannot be ranked by the measure of `base`."""
+    """Yield a problem for each change that makes `trial`'s score incomparable with `base`'s."""
     old, new = base.spec, trial.spec
     monitors_loss = old.train.monitor.rpartition(".")[2] == "loss"
     may_read_inputs = monitors_loss and isinstance(base.architecture.loss, Formula)
@@ -63,7 +63,7 @@ def _loss_settings(config: Config) -> list[Any]:
 
 
 def _head_settings(items: tuple[Item, ...]) -> Iterator[list[Any]]:
-    """What decides each one's part in the loss."""
+    """Yield the target, weight and loss of each head."""
     for item in items:
         match item.action:
             case Block(inner):
@@ -75,7 +75,7 @@ def _head_settings(items: tuple[Item, ...]) -> Iterator[list[Any]]:
 
 
 def without_test_file(config: Config) -> Config:
-    """A fraction stays, so that its rows are kept out of training and validation."""
+    """Drop a separate test file. A test fraction stays, so that its rows are still held out."""
     if not isinstance(config.spec.data.test, Source):
         return config
     data = config.spec.data.model_copy(update={"test": None})
@@ -83,18 +83,19 @@ def without_test_file(config: Config) -> Config:
 
 
 def require_a_score(project: Project) -> None:
+    """Raise if the project has no validation score to rank trials by."""
     document = project.config.document
     if project.config.spec.train.phases:
-        message = "a sweep cannot rank models with phases, as rivals have no score in common"
+        message = "a sweep cannot rank models with phases, as the phases share no score"
         raise input_error(message, document.key_place("train", "phases"))
     if not project.dataset.validation:
-        hint = "set `data.validation` to a fraction or a file; test rows never choose"
+        hint = "set `data.validation` to a fraction or a file; a sweep never uses the test rows"
         place = document.place("data", "validation")
         raise input_error("a sweep needs validation rows to score its trials", place, help=hint)
 
 
 def validation_digest(project: Project) -> str:
-    """Of which rows they are, and of their encoded targets."""
+    """Return a digest of the validation rows' positions and encoded targets."""
     if not (split := project.dataset.validation):
         return ""
     return digest_arrays(split.positions, *(x.at(split.positions) for x in split.targets.values()))

@@ -1,4 +1,4 @@
-"""What a study remembers of its config, ranges and files, so that only the same ones join it."""
+"""The config, ranges and file digests that a study stores, so that it resumes only unchanged."""
 
 import hashlib
 from collections.abc import Iterator
@@ -18,9 +18,8 @@ from netcli.sweeping.space import Space
 from netcli.training.project import Project
 from netcli.training.resume import CHANGEABLE_KEYS, MAX_REPORTED_CHANGES
 
-DATA_PATH_KEYS = [
-    location for location in CHANGEABLE_KEYS if location[0] == "data"
-]  # digests stand for them
+# Data paths may change, since the data's digests are compared instead.
+DATA_PATH_KEYS = [location for location in CHANGEABLE_KEYS if location[0] == "data"]
 HINT = "change it back, or start another sweep with --out"
 RESTORE_HINT = "restore it, or start another sweep with --out"
 
@@ -37,10 +36,12 @@ class Identity(BaseModel):
         return Identity(config=config, ranges=ranges, fingerprint=fingerprint)
 
     def require_same(self, space: Space, project: Project, file: Path) -> None:
+        """Raise if the ranges, the config or the data differ from those stored."""
         problems = list(self._changes(space, project, file))
         if problems:
             raise InputError(*problems[:MAX_REPORTED_CHANGES])
-        if self.fingerprint != project.dataset.fingerprint:  # which a changed config would explain
+        # Checked last, since a changed config can also change the fingerprint.
+        if self.fingerprint != project.dataset.fingerprint:
             raise changed_data_error(self.fingerprint, project)
 
     def _changes(self, space: Space, project: Project, file: Path) -> Iterator[Problem]:
@@ -50,7 +51,7 @@ class Identity(BaseModel):
             if old != new:
                 message = f"cannot resume the sweep: `{key}` was {old}, and is now {new}"
                 yield Problem(message, document.key_place("sweep", key), help=HINT)
-        stored = restore_config(self.config, file).resolved()  # with any keys added since
+        stored = restore_config(self.config, file).resolved()  # fills in newer keys' defaults
         for location, before, after in differences(stored, current.config):
             if not any(location[: len(path)] == path for path in DATA_PATH_KEYS):
                 change = f"`{dotted(location)}` was {shown(before)}, and is now {shown(after)}"
@@ -73,7 +74,7 @@ def changed_data_error(fingerprint: str, project: Project) -> InputError:
 
 
 def model_digests(config: Config) -> dict[str, str]:
-    """Of each file that layers or first weights come from, by a name for messages."""
+    """Return the digest of each ONNX or `init_from` file, keyed by its name in messages."""
     digests = {}
     for layer, _, place in imports_of(config.architecture):
         name = f"{layer.path}, up to `{layer.output}`," if layer.output else str(layer.path)

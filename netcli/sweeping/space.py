@@ -1,4 +1,4 @@
-"""The configs that a sweep may try, with the mistakes in its ranges found beforehand."""
+"""A sweep's search space, validated before any trial runs."""
 
 import operator
 from collections.abc import Mapping
@@ -34,13 +34,15 @@ _RUN_LENGTH_KEYS = {("train", "epochs"), ("train", "steps")}
 
 @dataclass(frozen=True)
 class Space:
+    """A base config and the ranges to search, by config key."""
+
     base: Config
-    path: Path  # of its file
+    path: Path  # of the config file
     ranges: dict[str, Choices | Numbers]
 
     @staticmethod
     def of(base: Config, path: Path) -> "Space":
-        """Each range is tried alone, in the config as it is written."""
+        """Parse the `sweep` section, and validate each range alone against the base config."""
         section = Written.of(base.document).get("sweep")
         if not isinstance(section.value, dict | None):
             raise input_error("`sweep` maps keys to ranges", section.place, help=f"as in {EXAMPLE}")
@@ -65,11 +67,15 @@ class Space:
         return [("" if number else "sweep", line) for number, line in enumerate(lines)]
 
     def config(self, values: Values) -> Config:
+        """Return the base config with a trial's `values` applied."""
         pairs = [(each, each.value(values[key])) for key, each in self.ranges.items()]
         return config_in(with_values(self.base.document, pairs)[0], self.path.parent)
 
     def require_buildable(self, project: Project) -> None:
-        """Some mistakes show only on the data, such as a misspelt column. One value must work."""
+        """Raise unless some sample value of each range builds a model on the data.
+
+        This finds errors that show only with the data, such as a misspelt column.
+        """
         problems: list[Problem] = []
         for each in self.ranges.values():
             failures = []
@@ -88,6 +94,7 @@ class Space:
         return config_in(with_values(self.base.document, [(each, value)])[0], self.path.parent)
 
     def _location(self, each: Range, seen: Mapping[Location, str]) -> Location:
+        """Return the config location that a range sets. Raise if it overlaps or cannot be swept."""
         (location,) = with_values(self.base.document, [(each, each.samples[0])])[1]
         for other, key in seen.items():
             if all(map(operator.eq, location, other)) or {location, other} == _RUN_LENGTH_KEYS:
@@ -95,7 +102,7 @@ class Space:
                 raise input_error(f"this overlaps `{key}`", each.place, help=hint)
         match location:
             case ("sweep" | "generate" as section, *_):
-                raise input_error(f"`{section}` plays no part in a trial", each.place)
+                raise input_error(f"`{section}` has no effect on a trial", each.place)
             case ("blocks", str(block), "args", str(name), *_):
                 known = defaults_of(Written.of(self.base.document).get("blocks").get(block))
                 if name not in known:
@@ -104,7 +111,7 @@ class Space:
         return location
 
     def _problems_in(self, each: Range) -> list[Problem]:
-        """A wrong key spoils every value, and is one mistake."""
+        """Return a range's problems, one per place, since a wrong key fails for every value."""
         problems: dict[Place | None, Problem] = {}
         for value in each.samples:
             try:
@@ -128,7 +135,7 @@ def _build(config: Config, base: Project) -> None:
 
 
 def _attribute_to_value(problem: Problem, each: Range, value: Written) -> Problem:
-    """A mistake that a value causes elsewhere in the config is shown at the value."""
+    """Move a problem that `value` causes elsewhere in the config to the value's own place."""
     range_places = [each.place, *value.document().value_places.values()]
     if (at := problem.place) and any((x.file, x.line) == (at.file, at.line) for x in range_places):
         return problem

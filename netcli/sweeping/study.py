@@ -1,4 +1,4 @@
-"""The record of a sweep's trials: an Optuna study in SQLite, which also proposes and prunes."""
+"""An Optuna study in SQLite, which records, samples and prunes a sweep's trials."""
 
 import itertools
 import math
@@ -28,8 +28,8 @@ with from_extra("sweep", "a sweep"):
     from sqlalchemy.exc import DatabaseError
 
 NAME = "netcli"
-MAX_GRID_SIZE = 100  # combinations; among so few, a sampler would often repeat itself
-STARTUP_TRIALS = 5
+MAX_GRID_SIZE = 100  # smaller spaces are enumerated, since a sampler would often repeat values
+STARTUP_TRIALS = 5  # completed before any trial is pruned
 FIRST_PRUNED_STAGE = 2
 
 # Optuna's sampler ignores a failed trial, but learns to avoid the values of a pruned one.
@@ -44,7 +44,7 @@ class Trial:
 
 
 class Study:
-    """Its user keeps other processes out while it calls any of this."""
+    """A wrapper around an Optuna study. The caller must hold the sweep's lock for every call."""
 
     def __init__(self, file: Path, space: Space, is_higher_better: bool) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -66,7 +66,7 @@ class Study:
         self._storage.engine.dispose()
 
     def set_default(self, key: str, value: Any) -> Any:
-        """The first value that the study was given for `key`."""
+        """Store `value` under `key` unless the key is already set, and return the stored value."""
         if key not in self._study.user_attrs:
             self._study.set_user_attr(key, value)
         return self._study.user_attrs[key]
@@ -76,15 +76,15 @@ class Study:
         return list(map(_trial, self._study.get_trials(deepcopy=False)))
 
     def ask(self) -> Trial | None:
-        """None once every combination has been tried."""
+        """Start a new trial, or return None if every combination of a grid has been tried."""
         trials = self.trials
         if self._grid:
             tried = [each.values for each in trials if each.outcome.state != "stopped"]
             if not (values := next((x for x in self._grid if x not in tried), None)):
                 return None
-            if not self._study.get_trials(False, [TrialState.WAITING]):  # as a kill may leave one
+            if not self._study.get_trials(False, [TrialState.WAITING]):  # a kill may leave one
                 self._study.enqueue_trial(dict(values))
-        # A seed for each trial keeps workers apart, and makes a resumed sweep repeat a whole one.
+        # Per-trial seeds make workers differ, and a resumed sweep match an uninterrupted one.
         seed = random.Random(f"{self._seed} {len(trials)}").getrandbits(32)
         self._study.sampler = optuna.samplers.TPESampler(seed=seed)
         asked = self._study.ask(self._distributions)
@@ -97,6 +97,7 @@ class Study:
         return self._asked[number].should_prune()
 
     def tell(self, number: int, outcome: Outcome) -> None:
+        """Record the outcome of a trial."""
         if asked := self._asked.pop(number, None):
             asked.set_user_attr("outcome", {"state": outcome.state, "reason": outcome.reason})
         state = _STATES.get(outcome.state, TrialState.PRUNED)
@@ -105,6 +106,7 @@ class Study:
 
 @contextmanager
 def using_database(file: Path) -> Iterator[None]:
+    """Convert a database error into an `InputError`."""
     try:
         yield
     except (DatabaseError, optuna.exceptions.StorageInternalError) as error:
@@ -140,7 +142,7 @@ def _distribution(each: Choices | Numbers) -> BaseDistribution:
 
 
 def _shuffled_grid(space: Space) -> list[Values]:
-    """In a random order. There are none where a sampler should choose."""
+    """Return every combination in random order, or [] if there are too many to enumerate."""
     lists = [_grid_values(each) for each in space.ranges.values()]
     if math.prod(map(len, lists)) > MAX_GRID_SIZE:
         return []
@@ -152,7 +154,7 @@ def _shuffled_grid(space: Space) -> list[Values]:
 
 
 def _grid_values(each: Choices | Numbers) -> list[Drawn]:
-    """None, for a range that has many."""
+    """Return every value of a range, or [] if it is continuous or has too many."""
     if isinstance(each, Choices):
         return list(each.by_spelling)
     interval = each.interval

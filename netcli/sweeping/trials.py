@@ -1,4 +1,4 @@
-"""Training one set of values, and what came of it."""
+"""Running one trial of a sweep."""
 
 import math
 from collections.abc import Callable
@@ -18,10 +18,10 @@ from netcli.training.loop import Epoch, Loop
 from netcli.training.project import Project
 from netcli.training.trainer import Trainer
 
-STAGES = 10  # trials are compared at like fractions of their lengths, which may differ
+STAGES = 10  # trials may differ in length, so they are compared at each tenth of it
 
 State = Literal["running", "complete", "pruned", "diverged", "invalid", "stopped"]
-# From the stages passed and the best score, whether to prune.
+# Takes the stages just passed and the best score so far, and returns whether to prune.
 PruneCallback = Callable[[range, float], bool]
 
 
@@ -34,13 +34,18 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Trials:
+    """Trains and scores trials from one search space."""
+
     space: Space
     base: Project
     backend: Backend
-    on_steps: Callable[[int, int], None]  # told of the steps done, and of their total
+    on_steps: Callable[[int, int], None]  # called with the steps done and the total steps
 
     def run(self, values: Values, folder: RunFolder, should_prune: PruneCallback) -> Outcome:
-        """A fault that is not the values' own would spoil every later trial, so it is raised."""
+        """Train with `values` and return the outcome.
+
+        An error that the values did not cause is raised, since every later trial would hit it too.
+        """
         try:
             project = self._project(values)
         except InputError as error:
@@ -74,7 +79,7 @@ class Trials:
             raise changed_data_error(fingerprint, project)
 
     def _train(self, loop: Loop, should_prune: PruneCallback) -> Outcome:
-        """Epochs may be reported late, so only they decide, and never the loop's own state."""
+        """Run the loop. Decide only from `Epoch` events, since the loop may be ahead of them."""
         monitor, best_badness, score, stage = loop.trainer.project.monitor, math.inf, math.nan, 0
         with closing(loop.run()) as events:
             for event in events:
@@ -91,6 +96,7 @@ class Trials:
                 stage = reached
         if not math.isfinite(score):
             return Outcome("diverged", reason=f"the validation {monitor.name} was never finite")
-        if remaining := range(stage + 1, STAGES):  # its score stands, however early it stopped
+        # Report the final score for the remaining stages, even after early stopping.
+        if remaining := range(stage + 1, STAGES):
             should_prune(remaining, score)
         return Outcome("complete", score)

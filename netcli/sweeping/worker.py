@@ -1,7 +1,7 @@
-"""One of the processes that share a sweep's folder.
+"""A sweep worker: one of the processes that share a sweep's folder.
 
-Workers take turns at the study under one lock. Each also holds a lock on its trial's folder, which
-the system frees if it dies: that is how the others know, with no clock and no heartbeat.
+One lock guards the study. Each worker also locks its trial's folder. The operating system releases
+that lock if the worker dies, so the others can detect it without timeouts or heartbeats.
 """
 
 import functools
@@ -43,6 +43,7 @@ class SweepFolder:
         return self.path / f"trial_{trial.number}"
 
     def require_no_other_sweep(self) -> None:
+        """Raise if the folder holds a sweep's outputs but no study."""
         found = [*self.path.glob(self.best.name), *self.path.glob("trial_*")]
         if found and not self.study.exists():
             message = f"{self.path} already holds a {found[0].name}, but no {self.study.name}"
@@ -71,7 +72,7 @@ class Worker:
         self._study.close()
 
     def review(self) -> list[Trial]:
-        """Every trial, once those of dead workers are stopped and the best config is written."""
+        """Mark dead workers' trials as stopped, write the best config, and return all trials."""
         with self._study_lock():
             for trial in self._study.trials:
                 if trial.outcome.state == "running" and self._is_abandoned(trial):
@@ -82,12 +83,12 @@ class Worker:
             return trials
 
     def ranked(self, trials: list[Trial]) -> list[Trial]:
-        """The complete ones, best first. Of equals, the earlier wins."""
+        """Return the complete trials, best first. Ties go to the earlier trial."""
         complete = [each for each in trials if each.outcome.state == "complete"]
         return sorted(complete, key=lambda x: x.outcome.score or 0, reverse=self._is_higher_better)
 
     def run_next(self, trials: Trials, total: int) -> Trial | None:
-        """None once the study has `total` trials that count, or nothing is left to try."""
+        """Run one trial. Return None if the study has `total` trials or nothing left to try."""
         outcome = Outcome("stopped")
         with using_database(self.folder.study), ExitStack() as stack:
             with self._study_lock():
@@ -105,11 +106,11 @@ class Worker:
             yield
 
     def _require_same_models(self, trial: Trial) -> None:
-        """Asked of each trial, since its values may choose the files."""
+        """Raise if a model file has changed. Checked per trial, as its values may choose files."""
         try:
             digests = model_digests(self._space.config(trial.values))
         except InputError:
-            return  # the trial meets it too, and is invalid
+            return  # the trial hits the same error, and is marked invalid
         with self._study_lock():
             for name, digest in digests.items():
                 if self._study.set_default(f"model {name}", digest) != digest:
@@ -138,5 +139,5 @@ class Worker:
 
 
 def counted_in(trials: list[Trial]) -> int:
-    """One that was interrupted or killed says nothing of its values, so another takes its place."""
+    """Count the trials toward `--trials`. Stopped trials have no result, so they do not count."""
     return sum(each.outcome.state != "stopped" for each in trials)

@@ -1,4 +1,4 @@
-"""A step that went wrong, found again by replaying the run and explained by the reference."""
+"""Diagnosing a failed step: replay the run to find it, then rerun it on the reference backend."""
 
 import math
 
@@ -25,7 +25,10 @@ class Diverged(Exception):
 
 
 def diagnose_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) -> Exception:
-    """What went wrong since `saved`, or else since the start. It must be within one epoch."""
+    """Return the error for the first step that failed since `saved`, or since the start.
+
+    That step must be within one epoch of the starting point.
+    """
     _rewind_to_failure(trainer, saved, stride)
     step, project = trainer.steps_done + 1, trainer.project
     weights = (trainer.arrays[x.attributes["name"]] for x in project.training.ledger.parameters)
@@ -36,7 +39,7 @@ def diagnose_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) ->
     except IndexFault as error:
         return bad_index_error(error, when=f"at step {step:,}, ")
     place, message = None, "a value grew too large for the compiled kernels"
-    if anomaly:  # rounding may keep the reference just short of an overflow
+    if anomaly:  # the reference rounds differently, and may not overflow
         place, message = anomaly.origin.place, _describe(anomaly)
     return Diverged(
         Problem(
@@ -49,8 +52,11 @@ def diagnose_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) ->
 
 
 def _rewind_to_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) -> None:
-    """Steps repeat exactly, so a run needs to check only now and then, and keeps no copies."""
-    last = trainer.steps_done  # the most steps that can have gone well
+    """Leave the trainer just before the first step that fails.
+
+    Steps are deterministic, so training checks only occasionally and keeps no copies of its state.
+    """
+    last = trainer.steps_done  # an upper bound on the steps that succeeded
     trainer.restore(saved)
     for check_interval in (stride, math.isqrt(stride), 1):
         while steps := min(check_interval, last - trainer.steps_done):
@@ -83,15 +89,15 @@ def _likely_cause(trainer: Trainer, anomaly: Anomaly | None, step: int, weight: 
     data = max((_max_abs(x.values) for x in fields if x.values.dtype.kind == "f"), default=0)
     if anomaly and not anomaly.has_overflowed and weight < LARGE_MAGNITUDE:
         return (
-            "it was given a value where it, or its slope, is not defined; keep its argument away "
-            "from there, as in `log(x + 1e-8)` or `sqrt(relu(x) + 1e-8)`"
+            "this op or its gradient is not defined for its input; keep its argument away "
+            "from such values, as in `log(x + 1e-8)` or `sqrt(relu(x) + 1e-8)`"
         )
     if data > LARGE_MAGNITUDE:
         return f"the data holds values as large as {data:.3g}; scale or standardise them"
     if step == 1 and anomaly and anomaly.origin.work != UPDATE:
         return (
             "nothing had been learned yet, so the model itself makes values too large for "
-            f"{project.config.spec.dtype}; scale what this op is given"
+            f"{project.config.spec.dtype}; scale down this op's input"
         )
     grown = f", and the weights have grown to {weight:.3g}" if weight >= LARGE_MAGNITUDE else ""
     return f"the learning rate is probably too high{grown}; lower `lr`, or set `train.clip_norm`"

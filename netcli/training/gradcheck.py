@@ -1,4 +1,4 @@
-"""A config's model, set up for `gradcheck`."""
+"""Gradient checking of a config's model, for `netcli gradcheck`."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ JITTER = 0.01
 def check_model(
     project: Project, backend: Backend, settings: Settings
 ) -> Iterator[tuple[str, Mismatch]]:
-    """Each weight's gradient of the training loss on a few rows. The config must be float64."""
+    """Check each weight's gradient of the training loss on a few rows. Requires float64."""
     split, batch_rows = project.dataset.train, project.training.pacing.batch_size
     try:
         forward, losses = _losses(project, min(ROWS, batch_rows))

@@ -1,4 +1,4 @@
-"""From a config and a folder to a loop that is ready to run, anew or from a checkpoint."""
+"""Building a training loop from a config and a run folder, new or resumed."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,10 @@ def prepared_loop(
     backend: Callable[[], Backend],
     introduce: Callable[[Project], None],
 ) -> Loop:
-    """The cheap refusals come first. The backend is loaded last, since it is slow to import."""
+    """Return a loop that is ready to run. `introduce` is called before compilation.
+
+    The cheap checks run first, and the backend is loaded last, since it is slow to import.
+    """
     if saved := folder.read_latest() if resume else None:
         require_same_config(config, saved)
     elif resume:
@@ -39,7 +42,10 @@ def prepared_loop(
 
 
 def _require_same_project_on_all_ranks(project: Project) -> None:
-    """Each host reads its own files, and ranks that differ would give a wrong model in silence."""
+    """Raise if the ranks differ in netcli version, config or data.
+
+    Each host reads its own files, and a difference would silently train a wrong model.
+    """
     if (ranks := project.model.ranks).count == 1:
         return
     local = {"netcli": __version__, "config": project.config.resolved()}

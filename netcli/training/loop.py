@@ -22,7 +22,7 @@ CALL_SECONDS = 0.05  # how long compiled code runs before Python sees progress a
 
 
 def paced(steps: int, seconds: float) -> int:
-    """How many steps to give the next call, when the last one took `seconds` for `steps`."""
+    """Return the steps for a call of `CALL_SECONDS`, given that `steps` took `seconds`."""
     return max(1, int(steps * CALL_SECONDS / seconds))
 
 
@@ -34,7 +34,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Epoch:
-    """It is reported only once it is saved."""
+    """A finished epoch. It is reported only after it is saved."""
 
     number: int
     steps: int
@@ -45,12 +45,14 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Best:
+    """The best epoch so far. `badness` is its monitored metric, signed so that lower is better."""
+
     number: int
     badness: float
 
 
 class Loop:
-    """Between any two steps, the trainer and the count of epochs are all that a run is."""
+    """The training loop. Between steps, the trainer and the epoch count are a run's whole state."""
 
     def __init__(self, trainer: Trainer, folder: RunFolder) -> None:
         self.trainer, self.folder = trainer, folder
@@ -65,6 +67,7 @@ class Loop:
         self._unreported: list[Epoch] = []
 
     def resume(self, saved: Checkpoint) -> None:
+        """Restore the run from `saved`. Raise if it is already past the configured length."""
         trainer, project = self.trainer, self.trainer.project
         if saved.step > self.steps:
             done = f"{counted(saved.step, 'step')} ({counted(saved.epoch, 'epoch')})"
@@ -75,11 +78,11 @@ class Loop:
         if self.settings.schedule and before != self.steps:
             self.warnings.append(
                 f"the run was planned for {before:,} steps; if its schedule follows its length, "
-                f"the rate jumps now to where it would be in a run of {self.steps:,}"
+                f"the learning rate jumps to its value in a run of {self.steps:,}"
             )
         trainer.restore(saved)
         complete_epochs = saved.step // trainer.pacing.steps_in_epoch
-        # A run that ended within an epoch scored it there. A longer one finishes it first.
+        # A run that ended mid-epoch validated there. An extended run finishes that epoch first.
         self.epochs_done = (
             saved.epoch if saved.step == self.steps else min(saved.epoch, complete_epochs)
         )
@@ -90,13 +93,13 @@ class Loop:
             raise input_error(f"cannot resume: {self.folder.best} is missing", help=hint)
 
     def _resume_best(self, saved: Checkpoint, previous: Checkpoint | None) -> None:
-        """An epoch that was cut short counts no more, once a longer run is to finish it."""
+        """Restore the best epoch. A partial epoch is discarded if the extended run finishes it."""
         best, config = saved, self.trainer.project.config
         if saved.step % self.trainer.pacing.steps_in_epoch and saved.step < self.steps:
             if saved.epoch == 1:
                 return
             best = previous or saved
-        # It is scored again, so its score is surely its own.
+        # Validate again, so that the score is certain to belong to these weights.
         validation = self._validate(best.arrays_like(self.trainer.state))
         self.best = Best(best.epoch, self._badness(validation))
         if best is not saved or best.config.resolved() != config.resolved():
@@ -119,7 +122,7 @@ class Loop:
         return self.epochs_done >= self.epochs or self.has_stopped_early
 
     def run(self) -> Generator[Progress | Epoch, None, None]:
-        """However this ends, what is worth keeping is saved."""
+        """Train, yielding progress and epochs. Valid progress is saved however the run ends."""
         if self.is_finished:
             return
         try:
@@ -136,7 +139,7 @@ class Loop:
                 self.folder.discard()
 
     def _run_epochs(self) -> Generator[Progress | Epoch, None, bool]:
-        """Returns whether a step went wrong."""
+        """Run until the end or a failed step, and return whether a step failed."""
         first = self.trainer.steps_done
         try:
             while not self.is_finished:
@@ -153,7 +156,7 @@ class Loop:
         return False
 
     def final_scores(self) -> dict[str, Score]:
-        """Of the best checkpoint as it was saved, so that `eval` must agree."""
+        """Score the held-out splits with the saved best checkpoint, so that `eval` agrees."""
         if not (splits := self.trainer.project.held_out):
             return {}
         weights = Checkpoint.read(self.folder.best, self.trainer.ranks).arrays
@@ -195,12 +198,15 @@ class Loop:
         return self.trainer.scorer.measure(weights, split) if split else {}
 
     def _badness(self, validation: Metrics) -> float:
-        """NaN, which any epoch beats, where the best is the last."""
+        """Return the score to minimise, or NaN, which any epoch beats, if the last is the best."""
         project = self.trainer.project
         return project.monitor.badness(validation) if project.has_a_best else math.nan
 
     def _end_epoch(self, epoch: Epoch, is_complete: bool) -> None:
-        """An epoch that the run's end cuts short changes nothing, so that it can be finished."""
+        """Update the schedule and the best epoch, and pass the checkpoint to the saver.
+
+        A partial final epoch leaves the training state unchanged, so an extended run can finish it.
+        """
         trainer, project = self.trainer, self.trainer.project
         row = {"epoch": epoch.number, "step": epoch.steps, "train_loss": epoch.loss}
         row |= {f"validation_{name}": x for name, x in numbers_in(epoch.validation).items()}
@@ -208,15 +214,14 @@ class Loop:
             row["lr"] = trainer.rate
         if is_complete:
             trainer.reset_loss()
-        if (
-            is_complete and schedule and schedule.on_epoch_end
-        ):  # with no validation, by the training loss
+        if is_complete and schedule and schedule.on_epoch_end:
+            # Without validation rows, the schedule follows the training loss.
             badness = project.monitor.badness(epoch.validation) if epoch.validation else epoch.loss
             schedule.on_epoch_end(trainer.arrays, badness)
         badness, previous = self._badness(epoch.validation), None
         if is_best := not self.best or math.isnan(self.best.badness) or badness < self.best.badness:
             if self.best and project.has_a_best and not is_complete:
-                self._save_mid_epoch()  # so that the best so far is on the disk
+                self._save_mid_epoch()  # flushes the best so far to disk
                 previous = self.folder.read_best()
             self.best = Best(epoch.number, badness)
         self.epochs_done = epoch.number

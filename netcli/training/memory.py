@@ -1,4 +1,4 @@
-"""What training needs of memory, and the refusal of a model that needs more than there is."""
+"""Estimating training's memory, and rejecting a model that does not fit."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,16 +10,19 @@ from netcli.model import Model, Training
 from netcli.training.project import Project
 
 Measure = Callable[[Program], int]  # the bytes that a program needs besides its variables
-MARGIN = 0.9  # of the room, for a suggested batch, since what is free changes
+MARGIN = 0.9  # the fraction of free memory that a suggested batch may use, since it varies
 
 
 def require_memory(project: Project, backend: Backend) -> None:
-    """Before anything large is made: the system would end the process, perhaps hours later."""
+    """Raise if training would not fit in the free memory.
+
+    Call this before any large allocation, or the system may kill the process, perhaps hours later.
+    """
     training, document, measure = project.training, project.config.document, backend.memory_for
     free = backend.free_memory() // project.model.ranks.local_count
-    # A checkpoint is read beside the state to resume, to give final scores, and to find a fault.
+    # Twice, since resuming, final scoring and diagnosis each read a checkpoint beside the state.
     state = 2 * training.state_bytes
-    if state > free:  # before planning, which may not end for such shapes
+    if state > free:  # checked before planning, which may not finish for such shapes
         largest = max(training.layers, key=lambda layer: layer.parameters)
         raise input_error(
             f"training needs over {size(state)} of memory, and {size(free)} is free",
@@ -29,7 +32,7 @@ def require_memory(project: Project, backend: Backend) -> None:
             "make the model smaller",
         )
     available, batch_size = free - state, training.pacing.batch_size
-    # Scoring needs less than a step does, and most runs can spare the time to plan it.
+    # Scoring needs less memory than a step, so most runs can skip planning it here.
     if 2 * measure(training.program) <= available:
         return
     if (batch := _batch_bytes(project, project.model, training, measure)) <= available:
@@ -38,7 +41,7 @@ def require_memory(project: Project, backend: Backend) -> None:
     if fitting := _largest_batch_size(
         project, measure, MARGIN * available, batch_size * available // batch
     ):
-        hint = f"`batch_size: {fitting}` would fit, and `accumulate` adds batches up for one update"
+        hint = f"`batch_size: {fitting}` would fit, and `accumulate` combines batches in one update"
     raise input_error(
         f"training needs {size(state + batch)} of memory, and {size(free)} is free",
         document.place("train", "batch_size"),
@@ -55,7 +58,7 @@ def _batch_bytes(project: Project, model: Model, training: Training, measure: Me
 
 
 def _largest_batch_size(project: Project, measure: Measure, available: float, guess: int) -> int:
-    """The largest power of two up to `guess` that fits, or else 0."""
+    """Return the largest power of two up to `guess` that fits, or 0 if none does."""
     spec, min_power = project.config.spec, (project.model.ranks.count - 1).bit_length()
     for power in reversed(range(min_power, max(guess, 1).bit_length())):
         train = spec.train.model_copy(update={"batch_size": 2**power})

@@ -1,4 +1,4 @@
-"""What this machine can do at best, measured with the backend's own kernels."""
+"""This machine's peak arithmetic rate and memory bandwidth, measured with a backend's kernels."""
 
 import time
 from typing import NamedTuple
@@ -9,16 +9,16 @@ from netcli import ops
 from netcli.backends import Backend, Executable, variables_of
 from netcli.graph import Program, variable
 
-TRIALS = 15  # of which the best counts, as the others met a neighbour
+TRIALS = 15  # the fastest counts, since other processes may slow the rest
 
 
 class Peaks(NamedTuple):
-    operations: float  # floating-point operations a second
-    bytes: float  # read and written a second, in an array that no cache holds
+    operations: float  # floating-point operations per second
+    bytes: float  # read and written per second, in an array too large for any cache
 
 
 def measure_peaks(backend: Backend) -> Peaks:
-    """One row times a small matrix, again and again; then a pass over 256 MB."""
+    """Time a matrix product with cached operands, then a pass over 256 MB."""
     row, matrix = variable("row", (96,), np.float32), variable("matrix", (96, 64), np.float32)
     products = variable("products", (4608, 64), np.float32)
     large = variable("large", (2**26,), np.float32)

@@ -1,4 +1,4 @@
-"""A config with its data read and its model built: everything short of compiling."""
+"""A config with its data loaded and its model built, but not compiled."""
 
 import functools
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Project:
         model = Model(config, dataset.encoding, ranks)
         with collector_paused():
             training = model.training(dataset.train)
-        if config.architecture.generate:  # so that a mistake there shows before training
+        if config.architecture.generate:  # build it here, so that its errors show before training
             model.sampling(training.pacing.batch_size)
         predictions, targets = training.objective.predictions, len(dataset.encoding.targets)
         monitor = Monitor.of(config, predictions, targets)
@@ -49,12 +49,13 @@ class Project:
 
     @property
     def held_out(self) -> dict[str, Split]:
+        """The validation and test splits that exist, by name."""
         splits = {"validation": self.dataset.validation, "test": self.dataset.test}
         return {name: split for name, split in splits.items() if split}
 
     @property
     def has_a_best(self) -> bool:
-        """Rival phases have no score in common, so there the best epoch is the last."""
+        """Whether validation picks the best epoch. Phases share no score, so they use the last."""
         return bool(self.dataset.validation) and not self.config.spec.train.phases
 
     @property
@@ -65,10 +66,10 @@ class Project:
     def warnings(self) -> list[str]:
         warnings = [*self.dataset.warnings, *about_model(self.training)]
         if self.dataset.encoding.text and 2 * self.training.state_bytes < free_memory():
-            warnings += about_looking_ahead(self.model, self.training)  # which runs the model
+            warnings += about_looking_ahead(self.model, self.training)  # this runs the model
         warnings += self.start.warnings
         mixers = dict.fromkeys(each.layer or "loss" for each in self.training.mixers)
-        if mixers and not self.config.spec.train.sparse_embeddings:  # which sends rows by design
+        if mixers and not self.config.spec.train.sparse_embeddings:  # these always exchange rows
             warnings.append(
                 f"the model mixes the rows of {listed(mixers, most=5)} across the batch, so every "
                 "rank needs them all, and more ranks may not help"
@@ -79,7 +80,7 @@ class Project:
         return warnings
 
     def memory(self) -> dict[str, int]:
-        """Bytes that training needs on the processor."""
+        """Return the bytes that training needs on the CPU, for data, state and one step."""
         splits = [self.dataset.train, *self.held_out.values()]
         arrays = {id(x.values): x.values for split in splits for x in fields_of(split).values()}
         plan = make_plan(self.training.program, cpu_target(threads := usable_cores()))

@@ -1,4 +1,4 @@
-"""Whether a config and its data are those of a saved run, so that the run may go on."""
+"""Checks that a config and its data match a saved run, so that it can be resumed."""
 
 import os
 from pathlib import Path
@@ -14,7 +14,7 @@ from netcli.spec.sources import Source
 from netcli.training.project import Project
 
 PATH_KEYS = ("path", "inputs", "targets")  # of a source
-# The run's length, what plays no part once it has begun, and paths, for which digests stand.
+# The run's length, keys with no effect on a started run, and paths, whose digests are compared.
 CHANGEABLE_KEYS = [
     *(("train", key) for key in ("epochs", "steps", "early_stopping")),
     ("train", "init_from", "path"),
@@ -26,8 +26,9 @@ MAX_REPORTED_CHANGES = 5
 
 
 def require_same_config(config: Config, saved: Checkpoint) -> None:
+    """Raise if `config` differs from the checkpoint's outside `CHANGEABLE_KEYS`."""
     if saved.version == 1:
-        message = "a checkpoint of format 1 knows too little of its data to be resumed"
+        message = "a checkpoint of format 1 stores too little about its data to be resumed"
         raise input_error(message, Place(str(saved.path)), help=_new_run_hint(saved))
     problems = [
         Problem(
@@ -44,7 +45,7 @@ def require_same_config(config: Config, saved: Checkpoint) -> None:
 
 
 def _comparable(config: Config) -> Any:
-    """Resolved, without the paths of ONNX files, for which digests stand."""
+    """Return the resolved config with ONNX paths masked, since their digests are compared."""
     paths = {each.layer.path for each in imports_of(config.architecture)}
 
     def masked(value: Any) -> Any:
@@ -58,12 +59,12 @@ def _comparable(config: Config) -> Any:
 
 
 def _match_onnx_files(config: Config, saved: Checkpoint) -> None:
-    """One that has changed is refused. For one that is gone, `config` gets the saved graph."""
+    """Raise if an ONNX file has changed. If one is missing, give `config` the saved graph."""
     pairs = zip(imports_of(saved.config.architecture), imports_of(config.architecture), strict=True)
     for old, (layer, _, place) in pairs:
         if not (trained := saved.config.onnx_files.known(old.layer)):
             continue
-        if not os.path.exists(layer.path):  # noqa: PTH110 (this one never raises)
+        if not os.path.exists(layer.path):  # noqa: PTH110 (it never raises)
             config.onnx_files.keep(layer, trained)
         elif config.onnx_files.imported(layer, place).digest != trained.digest:
             message = f"cannot resume: the model in {layer.path} has changed since the run began"
@@ -71,6 +72,7 @@ def _match_onnx_files(config: Config, saved: Checkpoint) -> None:
 
 
 def require_same_data(project: Project, saved: Checkpoint) -> None:
+    """Raise if the data or its fitted encoders differ from the checkpoint's."""
     data, document = project.config.spec.data, project.config.document
     old, new = (Fingerprint.parse(x) for x in (saved.fingerprint, project.dataset.fingerprint))
     digests = {"train": new.train, **new.others}

@@ -1,4 +1,4 @@
-"""When a run reaches the disk: at each epoch's end, and every few minutes within a long epoch."""
+"""When to write checkpoints: after each epoch, and every few minutes within a long epoch."""
 
 import time
 from collections.abc import Sequence
@@ -9,13 +9,13 @@ from netcli.checkpoints.run_folder import Row, RunFolder
 from netcli.system.interrupts import uninterrupted
 
 MAX_UNSAVED_SECONDS = 120.0  # the most work that a crash loses
-WORK_TO_WRITE_RATIO = 40  # so that writing takes about a fortieth of a run of very short epochs
-LONGEST_WAIT = 0.5  # seconds for which such an epoch may wait, to be written with the next ones
-MAX_BUFFERED_BYTES = 64 * 2**20  # bytes of state; the last and the best may each take a copy
+WORK_TO_WRITE_RATIO = 40  # so that writes take about 1/40 of a run of very short epochs
+LONGEST_WAIT = 0.5  # seconds that an epoch may stay buffered, to be written with the next ones
+MAX_BUFFERED_BYTES = 64 * 2**20  # of state; the last and the best may each hold a copy
 
 
 class Saver:
-    """An epoch that ends just after a write is kept in memory, until `flush`."""
+    """Writes checkpoints. An epoch that ends soon after a write is buffered until `flush`."""
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
@@ -30,10 +30,14 @@ class Saver:
 
     @property
     def is_stale(self) -> bool:
+        """Whether `MAX_UNSAVED_SECONDS` have passed since the last write."""
         return time.perf_counter() - self._written >= MAX_UNSAVED_SECONDS
 
     def add(self, checkpoint: Checkpoint, rows: Sequence[Row] = (), is_best: bool = False) -> None:
-        """The checkpoint's arrays may change once this returns. With no rows, it cannot wait."""
+        """Write or buffer a checkpoint. One with no `rows` is always written at once.
+
+        The caller may change the checkpoint's arrays after this returns.
+        """
         is_small = sum(array.nbytes for array in checkpoint.arrays.values()) <= MAX_BUFFERED_BYTES
         if is_deferred := rows and is_small and time.perf_counter() < self._due:
             copies = {name: array.copy() for name, array in checkpoint.arrays.items()}
@@ -45,7 +49,7 @@ class Saver:
                 self.flush()
 
     def replace_best(self, checkpoint: Checkpoint) -> None:
-        """Write this as the best with the next state, unless a better one comes first."""
+        """Write `checkpoint` as the best at the next flush, unless a better one comes first."""
         self._best = checkpoint
 
     def flush_if_due(self) -> None:
@@ -57,7 +61,7 @@ class Saver:
             return
         with uninterrupted():
             start, pending = time.perf_counter(), (self._rows, self._last, self._best)
-            self._rows, self._last, self._best = [], None, None  # a failed write is not tried again
+            self._rows, self._last, self._best = [], None, None  # a failed write is not retried
             self._folder.record(*pending)
             self._written = time.perf_counter()
             self._due = self._written + min(

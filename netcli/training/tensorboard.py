@@ -1,4 +1,4 @@
-"""TensorBoard logs: a copy of `metrics.csv`, which stays right however a run was stopped."""
+"""TensorBoard logs, copied from `metrics.csv` so that they are right however a run stopped."""
 
 import math
 import time
@@ -21,7 +21,7 @@ def require_tensorboard() -> None:
 
 @contextmanager
 def logged(folder: RunFolder, is_requested: bool) -> Iterator[Callable[[int], None]]:
-    """Gives what to call with each saved epoch's number. A log that was begun goes on unasked."""
+    """Yield a callback for each saved epoch's number. An existing log is always continued."""
     if not (is_requested or any(folder.tensorboard.glob(EVENTS.format("*")))):
         yield lambda _: None
         return
@@ -30,7 +30,7 @@ def logged(folder: RunFolder, is_requested: bool) -> Iterator[Callable[[int], No
 
 
 class _Log:
-    """It writes as it is called. tensorboardX's `SummaryWriter` would hang on a full disk."""
+    """A synchronous event writer. tensorboardX's `SummaryWriter` would hang on a full disk."""
 
     def __init__(self, folder: RunFolder) -> None:
         require_tensorboard()
@@ -39,7 +39,7 @@ class _Log:
         self._rows = self._epoch = 0
 
     def catch_up(self, epoch: float = math.inf) -> None:
-        """Log all that is saved, unless that `epoch` is logged already."""
+        """Log every saved row that is not yet logged, unless `epoch` already is."""
         if epoch <= self._epoch or not (rows := self._folder.history(self._rows)):
             return
         with uninterrupted(), writing(self._folder.path):
@@ -50,23 +50,23 @@ class _Log:
             self._rows, self._epoch = self._rows + len(rows), int(rows[-1]["epoch"])
 
     def close(self) -> None:
-        """Ctrl-C saves epochs that it never reports, and a finished run reports none."""
+        """Log the remaining rows, such as those saved by Ctrl-C or by an earlier run, and close."""
         self.catch_up()
         if self._writer:
             self._writer.close()
 
 
 def _new_writer(path: Path) -> Any:
-    """An earlier log may be behind the run, ahead of it or cut short, so it is written again."""
+    """Start a new log and delete earlier ones, which may be behind, ahead or truncated."""
     from tensorboardX import RecordWriter
     from tensorboardX.proto.event_pb2 import Event
 
-    if path.is_symlink():  # it would be written through
+    if path.is_symlink():  # never write through a link
         path.unlink()
     path.mkdir(exist_ok=True)
     for earlier in path.glob(EVENTS.format("*")):
         earlier.unlink()
-    # Absolute, since tensorboardX takes a name such as `s3:x` for an address.
+    # Absolute, since tensorboardX treats a name such as `s3:x` as a URL.
     writer = RecordWriter(str(path.absolute() / EVENTS.format(time.time_ns())))
     writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
     return writer

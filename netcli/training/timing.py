@@ -16,7 +16,7 @@ MIN_SAMPLES = 5
 
 @dataclass(frozen=True)
 class Share:
-    """A layer's forward pass, backward pass and update, with whatever was fused into them."""
+    """The cost of a layer's forward pass, backward pass and update, and any ops fused into them."""
 
     layer: str
     seconds: float
@@ -30,7 +30,7 @@ class Share:
 
 
 def step_seconds(trainer: Trainer, duration: float) -> float:
-    """The median over calls as long as those of the training loop."""
+    """Return the median time per step, over calls as long as the training loop's."""
     trainer.shuffle(1)
     try:
         return _median_seconds(trainer, duration)
@@ -51,7 +51,7 @@ def _median_seconds(trainer: Trainer, duration: float) -> float:
 
 
 def layer_shares(trainer: Trainer, step: float) -> list[Share]:
-    """The time of a `step`, divided as it is among its kernels."""
+    """Divide a step's time of `step` seconds among the layers, in proportion to their kernels."""
     profiles = [trainer.step.profile(trainer.arrays, paced(1, step)) for _ in range(MIN_SAMPLES)]
     names = ["batch", *(x.name for x in trainer.project.training.layers), "loss"]
     by_layer: dict[str, list[Cost]] = {name: [] for name in names}

@@ -1,4 +1,4 @@
-"""A compiled project and the arrays that it is training."""
+"""The compiled training step and the arrays that it updates."""
 
 import math
 import time
@@ -19,7 +19,7 @@ from netcli.ops.gather_scatter import IndexFault
 from netcli.training.memory import require_memory
 from netcli.training.project import Project
 
-SHUFFLE_STREAM = 1  # keeps the order of rows apart from the seed's other uses
+SHUFFLE_STREAM = 1  # makes the shuffle independent of the seed's other uses
 
 
 class Trainer:
@@ -39,7 +39,7 @@ class Trainer:
         arrays["data/order"] = backend.store(np.zeros(order.shape, order.dtype))
         arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
         self.arrays = backend.resident(arrays)
-        self._loss_reset_step = 0  # the step
+        self._loss_reset_step = 0
 
     def _initial_arrays(self) -> dict[str, Array]:
         training, seed = self.project.training, self.project.config.spec.seed
@@ -53,7 +53,7 @@ class Trainer:
 
     @cached_property
     def scorer(self) -> Scorer:
-        """Compiled when it is first needed, so that training starts sooner."""
+        """The scorer, compiled on first use so that training starts sooner."""
         model = self.project.model
         scoring = model.scoring(self.project.dataset.train, self.pacing.batch_size)
         return Scorer(model, scoring, self._backend.compile([scoring.program])[0])
@@ -64,7 +64,7 @@ class Trainer:
 
     @property
     def loss_total(self) -> float:
-        """The sum of the losses of the steps since `reset_loss`."""
+        """The sum of the step losses since `reset_loss`."""
         return float(self.arrays["progress/loss"])
 
     @property
@@ -88,7 +88,7 @@ class Trainer:
 
     @property
     def state(self) -> dict[str, Array]:
-        """The weights to use, which under `train.ema` are the averages, and all else to keep."""
+        """The arrays to checkpoint. Under `train.ema`, the weights are the moving averages."""
         kept = ("weights/", "optimizer/")
         state = {name: self.arrays[name] for name in self.arrays if name.startswith(kept)}
         for pair in self.project.training.averages.items():
@@ -98,11 +98,11 @@ class Trainer:
         return state
 
     def is_finite(self) -> bool:
-        """A gradient that is not leaves its mark on a weight or on the optimizer's state."""
+        """Return whether all updated arrays are finite. A non-finite gradient shows in them."""
         return all(np.isfinite(array).all() for array in self.changing.values())
 
     def checkpoint(self, epochs_done: int) -> Checkpoint:
-        """Its arrays are the trainer's own, and change with the next step."""
+        """Return a checkpoint that shares the trainer's arrays, which the next step changes."""
         project, rate = self.project, float(self.arrays["progress/rate"])
         return Checkpoint(
             self.state,
@@ -118,7 +118,7 @@ class Trainer:
         )
 
     def restore(self, saved: Checkpoint | None) -> None:
-        """Go back to a checkpoint, or else to the start."""
+        """Reset the state to `saved`, or to its initial values if that is None."""
         if not saved:
             for name, array in self._initial_arrays().items():
                 self.arrays[name][...] = array
@@ -132,20 +132,20 @@ class Trainer:
         self._loss_reset_step = saved.step - saved.underway.steps
 
     def shuffle(self, epoch: int) -> None:
-        """Order the rows for an epoch. The last batch is topped up from the start of the order."""
+        """Order the rows for an epoch. The last batch is padded from the start of the order."""
         random = np.random.default_rng([self.project.config.spec.seed, SHUFFLE_STREAM, epoch])
         for order in self.arrays["data/order"].reshape(self.pacing.draws, -1):
             order[...] = np.resize(self.project.dataset.train.shuffled(random), order.shape)
 
     def run(self, steps: int) -> float:
-        """Take some steps, and return the seconds that they took. All ranks get the same answer."""
+        """Run `steps` steps, and return the seconds that the slowest rank took."""
         start = time.perf_counter()
         try:
             self.step.run(self.arrays, steps)
             seconds = time.perf_counter() - start
         except IndexFault as error:
             if error.origin.layer and self.ranks.count > 1:
-                raise bad_index_error(error) from None  # the reference left the others in mid-step
+                raise bad_index_error(error) from None  # the other ranks are still mid-step
             seconds = math.inf
         if (seconds := self.ranks.all_reduce_max(seconds)) == math.inf:
             raise IndexFault

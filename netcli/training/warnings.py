@@ -1,4 +1,4 @@
-"""What a finished run's scores should make its owner wonder about."""
+"""Warnings about a finished run's scores."""
 
 import math
 
@@ -8,6 +8,7 @@ from netcli.training.loop import Loop
 
 
 def doubts(loop: Loop, scores: dict[str, Score]) -> list[str]:
+    """Return a warning if a loss is not finite, or validation does not beat the baseline."""
     if bad := [name for name, score in scores.items() if not math.isfinite(score.metrics["loss"])]:
         return [f"the {listed(bad)} loss is not finite, so the model fails on some of those rows"]
     score = scores.get("validation")

@@ -1,7 +1,7 @@
-"""All that a user's program or config may rely on, one fact to a line.
+"""The public surface that a user's program or config may rely on, one fact per line.
 
-`python -m tests.compatibility.surface` adds what is new to `surface.txt`. It removes a line that no
-longer holds only once the changelog's newest section names what changed.
+`python -m tests.compatibility.surface` adds new lines to `surface.txt`. It removes an outdated line
+only if the changelog's newest section names what changed.
 """
 
 import contextlib
@@ -79,7 +79,7 @@ def commands():
 
 
 def annotation_lines(annotation, path):
-    """The choices that a type offers, and the keys of any sections in it."""
+    """Yield the choices of a type, and the keys of any sections in it."""
     if typing.get_origin(annotation) is typing.Literal:
         yield from (f"{path} takes {choice}" for choice in typing.get_args(annotation))
     elif inspect.isclass(annotation) and issubclass(annotation, BaseModel):
@@ -94,7 +94,7 @@ def annotation_lines(annotation, path):
 
 
 def parameters(path, found):
-    """Their order counts: a call may go by position, and a config's short form takes the first."""
+    """Yield parameters with their positions, which calls and a config's short form depend on."""
     yield path
     for position, each in enumerate(found):
         default = getattr(each.default, "__name__", each.default)
@@ -119,7 +119,7 @@ def spec():
 
 def python():
     def signature_lines(path, value):
-        function = getattr(value, "build", value)  # an op's
+        function = getattr(value, "build", value)  # an op's signature is that of its `build`
         if inspect.isfunction(function) or (inspect.isclass(value) and value is not netcli.Node):
             with contextlib.suppress(ValueError):  # an exception with no signature of its own
                 yield from parameters(path, inspect.signature(function).parameters.values())
@@ -127,7 +127,7 @@ def python():
 
     for module in (netcli, extend, ops):
         for name in module.__all__:
-            if name != "Scope":  # which a layer is given, and never makes
+            if name != "Scope":  # layers receive one, and never construct it
                 yield from signature_lines(
                     f"python {module.__name__}.{name}", getattr(module, name)
                 )
@@ -177,12 +177,12 @@ def pinned():
 
 
 def name_in(line):
-    """The option, key, field or choice that a line is about."""
+    """Return the option, key, field or choice that a line is about."""
     return re.split(r"[ .]", re.sub(r"( default=.*|( \d+)?(\[\])?)$", "", line, count=1))[-1]
 
 
 def missing_from_changelog(lines, changelog):
-    """The lines whose names the changelog's newest section does not show as code."""
+    """Return the lines whose names are not shown as code in the changelog's newest section."""
     newest = changelog.split("\n## ")[1]
     names = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`]+)`", newest))))
     return sorted(line for line in lines if name_in(line) not in names)

@@ -17,6 +17,6 @@ def images(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def uninterrupted_run(images, tmp_path_factory):
-    """A compiled run that nothing disturbed."""
+    """A compiled run that was never interrupted, to compare others with."""
     netcli("train", images, "--out", run := tmp_path_factory.mktemp("unbroken") / "run")
     return run

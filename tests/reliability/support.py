@@ -1,4 +1,4 @@
-"""Runs of the real command, in processes that can be stopped, starved and killed."""
+"""Helpers to run the real command in processes that can be signalled, limited and killed."""
 
 import ctypes
 import os
@@ -31,20 +31,20 @@ train:
 
 
 def drop_root_override():
-    """As a `preexec_fn`, makes permission bits bind root too."""
+    """A `preexec_fn` that makes file permissions apply to root too."""
     if os.geteuid() == 0:
         assert ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, 0, 0, 0) == 0
 
 
 def limited(kind, limit):
-    """A `preexec_fn` that caps a resource."""
+    """Return a `preexec_fn` that caps a resource."""
     import resource
 
     return lambda: resource.setrlimit(kind, (limit, limit))
 
 
 def started(*arguments, before=None, prelude="", **environment):
-    """`prelude` is Python that runs first."""
+    """Start netcli in a new process. `prelude` is Python code that runs first."""
     script = f"{prelude}\nfrom netcli.cli import main\nmain(prog_name='netcli')"
     return subprocess.Popen(
         [sys.executable, "-c", script, *map(str, arguments)],
@@ -57,7 +57,7 @@ def started(*arguments, before=None, prelude="", **environment):
 
 
 def ended(process, status=0):
-    """What it printed."""
+    """Wait for the process, check its exit status, and return its output."""
     printed, _ = process.communicate()
     assert process.returncode == status, printed
     assert "Traceback" not in printed
@@ -70,7 +70,7 @@ def wait_until(condition, process):
 
 
 def files_of(run):
-    """Two runs of one config, at one depth of folders, are the same byte for byte."""
+    """Return a run's files by name. Runs of one config at the same folder depth are identical."""
     files = (path for path in Path(run).rglob("*") if path.is_file())
     return {str(path.relative_to(run)): path.read_bytes() for path in files}
 

@@ -1,4 +1,4 @@
-"""A config past a limit is refused by name, in little memory and time. One just inside is not."""
+"""A config past a limit is refused by name, in little memory and time. One at the limit works."""
 
 import json
 import os
@@ -47,26 +47,26 @@ def keys(count):
 
 
 def anchors(first, then, count):
-    """Each is `then`, with an alias of the one before in place of `@`."""
+    """Return a chain of YAML anchors. Each is `then`, with `@` as an alias of the previous one."""
     later = (f"a{n + 1}: &a{n + 1} {then.replace('@', f'*a{n}')}\n" for n in range(count))
     return f"a0: &a0 {first}\n" + "".join(later)
 
 
 def chain(section, first, then, count, use="@"):
-    """Each is `then`, with the name of the one before in place of `@`. The model uses the last."""
+    """Return a chain of definitions that the model uses. In `then`, `@` names the previous one."""
     later = (f"  b{n}: {then.replace('@', f'b{n - 1}')}\n" for n in range(1, count))
     last = use.replace("@", f"b{count - 1}")
     return f"model: [{last}, head]\n{section}:\n  b0: {first}\n" + "".join(later)
 
 
 def forwarding_blocks(argument, count=29):
-    """Blocks that each hand `argument`, made from their own, to the next."""
+    """Return blocks that each pass `argument`, built from their own argument, to the next."""
     block = "{args: [v], layers: [%s]}"
     return chain("blocks", block % "add: $v", block % f"@: {argument}", count, use="@: 1")
 
 
 def unused_default(value):
-    """As a default that nothing reads."""
+    """Return a config with `value` as the default argument of an unused block."""
     return f"blocks: {{unused: {{args: {{v: {value}}}, layers: [relu]}}}}"
 
 
@@ -102,7 +102,10 @@ REFUSED = {
     "unknown keys": (f"train: {keys(5000)}", "first 100 errors"),
     "unknown layers": (f"model: {yaml_list('dense{}', 5000)}", "first 100 errors"),
     "unknown names": (model("{expr: dense_0, repeat: 9999}"), "first 100 errors"),
-    "cut formulas": (f"loss: {{a: f({yaml_list('b', 5000)[1:-1]})}}", "cuts this at its comma"),
+    "cut formulas": (
+        f"loss: {{a: f({yaml_list('b', 5000)[1:-1]})}}",
+        "splits this formula at its comma",
+    ),
     "repeat": (model("{relu: {}, repeat: 10001}"), "at most 10,000 layers"),
     "repeat of a long formula": (model(f"{{expr: _ + 0.{'1' * 9000}, repeat: 9000}}"), EXPANDED),
     "a block in itself": ("blocks: {a: [a]}\n" + model("a"), "`a` contains itself"),
@@ -196,7 +199,7 @@ def test_an_override_nests_no_deeper_than_a_file(check):
 
 
 def test_the_number_of_operations_is_limited(monkeypatch, tmp_path):
-    """Under a lower limit, since the real one takes seconds to reach."""
+    """Uses a lower limit, since the real one takes seconds to reach."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(growth, "MAX_NODES", 1000)
     assert checked(DATA + model("{dense: 4, repeat: 50}"))["layers"]

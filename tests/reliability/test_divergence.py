@@ -1,4 +1,4 @@
-"""A run that goes wrong says at which step, where and why, and keeps what was good."""
+"""A diverged run reports the step, place and cause, and keeps its last good checkpoint."""
 
 import re
 from pathlib import Path
@@ -40,7 +40,7 @@ def train(formula, *settings, device="reference", status=1, out="run"):
         ("log(_)", ["train.accumulate=2"], "`log` gave nan in expr_1", "not defined"),
         ("sqrt(abs(_ - stop_gradient(_)))", [], "the gradient of `sqrt` gave", "not defined"),
         ("sqrt(_ - stop_gradient(_))", ["train.clip_value=1"], "gradient of `sqrt`", "not defined"),
-        # The infinities that `where` puts in are meant, and vanish before the fault.
+        # The infinities that `where` puts in are intended, and vanish before the failure.
         ("log(softmax(where(_ > 9, -inf, _)) - 1)", [], "`log` gave nan", "not defined"),
         ("log(-softmax(where(arange(4) > 2, -inf, _)))", [], "`log` gave nan", "not defined"),
     ],

@@ -1,4 +1,4 @@
-"""A file that claims too much is refused by a process that could never have held it."""
+"""A file that declares a huge size is refused, by a process with too little memory to load it."""
 
 import gzip
 import io
@@ -68,7 +68,7 @@ META = {"meta.npy": npy('{"format_version": 2}')}
 
 
 def zipped(members, method=zipfile.ZIP_STORED, **claims):
-    """The zip's directory makes `claims` of its last member."""
+    """Return a zip file whose directory entry for the last member is overridden by `claims`."""
     with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
         for name, content in members.items():
             archive.writestr(name, content)

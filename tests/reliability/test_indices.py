@@ -1,4 +1,4 @@
-"""No index from the data or from a formula reaches memory unproved. All of it runs checked."""
+"""Every index from the data or a formula is bounds-checked. These tests run in checked mode."""
 
 import re
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Whatever befalls the kernel cache, `netcli train` gives the same weights."""
+"""Whatever happens to the kernel cache, `netcli train` gives the same weights."""
 
 import os
 import resource
@@ -25,7 +25,7 @@ DUMP_BYTECODE, COMPILED = {"NUMBA_DUMP_BYTECODE": "1"}, "LOAD_FAST"
 
 
 class Training:
-    """The command under way, with the lone run that it must match."""
+    """A running `netcli train`, with the reference run that it must match."""
 
     def __init__(self, reference_run, cache, out, threads=1, before=None, **environment):
         self.reference_run, self.out = reference_run, out
@@ -47,7 +47,7 @@ class Training:
         )
 
     def check(self):
-        """What it printed."""
+        """Wait for the command, check its weights, and return its output."""
         printed, _ = self.process.communicate()
         assert self.process.returncode == 0, printed
         np.testing.assert_equal(
@@ -86,7 +86,7 @@ def start(reference_run, cache, tmp_path):
 
 
 def kernels(cache):
-    """Smallest first, and without the runner, which takes as long to compile as all the rest."""
+    """Return the cached kernels, smallest first, without the runner, which is slow to compile."""
     return sorted(cache.glob("*/*.code"), key=lambda path: path.stat().st_size)[:-1]
 
 
@@ -95,7 +95,7 @@ def contents(cache):
 
 
 def read_only(cache):
-    """The options for a run that can write neither there nor in its home."""
+    """Make the cache and a home folder read-only, and return the options for a run there."""
     (home := cache.with_name("home")).mkdir()
     for path in [home, cache, *cache.rglob("*")]:
         path.chmod(0o555)
@@ -172,7 +172,7 @@ def test_a_run_continues_when_the_cache_is_deleted_as_it_compiles(cache, start):
 def test_a_run_that_compiles_prunes_the_cache(cache, start):
     (old := cache / ("0" * 24)).mkdir()
     with (old / f"kernel_{'0' * 24}.code").open("wb") as file:
-        file.truncate(MAX_BYTES)  # a hole, which takes no room
+        file.truncate(MAX_BYTES)  # a sparse file, which takes no disk space
         os.utime(file.name, (0, 0))
     used = kernels(cache)
     used[0].unlink()

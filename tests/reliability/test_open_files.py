@@ -1,4 +1,4 @@
-"""Windows lets no one replace a file that another program has open. A run goes on all the same."""
+"""A run continues when another program has its files open, which blocks writes on Windows."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ NAMES = ["last.npz", "best.npz", "metrics.csv", "config.yaml"]
 
 @contextmanager
 def held_open(paths):
-    """As Excel holds a file. Elsewhere than on Windows, its refusals are played."""
+    """Hold files open as Excel does. On other systems, simulate Windows' errors."""
 
     def refusing(function, is_refused):
         def call(*arguments, **options):

@@ -1,4 +1,4 @@
-"""A run that is stopped anywhere ends as one that never was, or says why it cannot."""
+"""A run interrupted at any point resumes to the same result, or says why it cannot."""
 
 import itertools
 import shutil
@@ -60,7 +60,7 @@ def resume(out, *settings, **options):
 
 
 def stopped(out, *settings, after, text=TABLE, flags=()):
-    """Ctrl-C comes while the step `after` is being taken."""
+    """Train, and send Ctrl-C during step number `after`."""
     run, taken = Trainer.run, itertools.count(1)
 
     def one_step(trainer, steps):

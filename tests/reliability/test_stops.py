@@ -1,6 +1,6 @@
-"""Signals, kills, full disks and rivals, on real processes.
+"""Signals, kills, full disks and competing runs, on real processes.
 
-`NETCLI_TEST_KILLS=200 pytest tests/reliability/test_stops.py` runs the long campaign.
+`NETCLI_TEST_KILLS=200 pytest tests/reliability/test_stops.py` repeats the kill test 200 times.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""A config or a checkpoint from a stranger runs no code, and writes nowhere else."""
+"""An untrusted config or checkpoint runs no code, and writes only to the output paths."""
 
 import json
 import pickle
@@ -45,7 +45,7 @@ def test_the_payload_would_leave_a_marker():
 
 
 def modified_checkpoint(**changes):
-    """With other arrays, or other sections of its config."""
+    """Write a released checkpoint with some arrays or config sections replaced."""
     with np.load(RELEASED) as checkpoint:
         arrays = dict(checkpoint)
     meta = json.loads(str(arrays["meta"]))
@@ -137,7 +137,7 @@ def test_code_cannot_name_a_layer_or_an_input(name):
 
 
 def config_with_odd_names():
-    """Every name that a user can choose holds `zq`, and those that may hold code do."""
+    """Write a config in which every user-chosen name contains `zq`, and code where allowed."""
     rows = range(24)
     words = [NAMES[row % len(NAMES)] for row in rows]
     cells = [[row / 7 for row in rows], words, words[::-1], [row**1.5 for row in rows]]
@@ -223,7 +223,7 @@ def test_commands_write_only_to_their_output_paths(tmp_path):
 
 @pytest.fixture
 def address():
-    """Of a server on this machine, which nothing may visit."""
+    """The URL of a local server. The test fails if anything connects to it."""
     visits = []
     with socketserver.TCPServer(("127.0.0.1", 0), lambda *visit: visits.append(visit)) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()

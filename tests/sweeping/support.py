@@ -16,7 +16,7 @@ def rows(name="rows.csv", seed=0):
 
 
 def config(*ranges, data="test: 0.2", train="epochs: 2", more="", name="config.yaml"):
-    """The first range is on line 6."""
+    """Write the data and a config. The first range is on line 6."""
     rows()
     text = (
         f"data: {{train: rows.csv, target: c, validation: 0.2, {data}}}\n"

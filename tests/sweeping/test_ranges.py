@@ -1,4 +1,4 @@
-"""Mistakes in `sweep:` show before any trial, and `train` never sees them."""
+"""Errors in `sweep:` are reported before any trial, and `train` ignores them."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ BLOCK = "blocks: {unit: {args: {width: 2}, layers: [dense: $width]}}"
         ("blocks.unit.args.widht: [2]", 3, "did you mean `width`"),
         ("data.columns.nothing: [category]", 26, "nothing"),
         ("train..l2: [0]", 3, "is not a key"),
-        ("generate.z: [0]", 3, "plays no part"),
+        ("generate.z: [0]", 3, "has no effect"),
         ("train: {batch_size: [2, 4]}", 3, "write each key whole"),
         ("train.l2: 3", 3, "needs a list of choices"),
         ("train.l2: []", 13, "from 1 to 100"),

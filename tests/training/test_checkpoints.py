@@ -9,12 +9,12 @@ from netcli.checkpoints.checkpoint import CHECKPOINT, Checkpoint
 from netcli.documents.document import as_yaml
 from tests.support import ROOT, epochs, netcli, netcli_json
 
-# Written by the release of that format. Never make these again: each must open for ever.
+# Written by the release of that format. Never regenerate these: each must always open.
 FORMAT_1 = Path(__file__).with_name("format_1.npz")
 ROWS = Path(__file__).with_name("format_2.csv")
 DATA = ["--data", ROOT / "data/penguins.csv"]
 REFERENCE = ["--device", "reference"]
-# By format: some data, and the answers for its first and sixth rows.
+# By format: some data, and the predictions for its first and sixth rows.
 PREDICTIONS = {
     1: (
         DATA[1],
@@ -67,7 +67,7 @@ def test_each_format_predicts_as_it_did(version):
 
 
 def make_run_folder(version, folder):
-    """The command that resumes it."""
+    """Put a released checkpoint in a run folder, and return the command that resumes it."""
     (folder / "run").mkdir()
     shutil.copy(ROWS, folder)
     path = shutil.copy(FORMAT_1.with_name(f"format_{version}.npz"), folder / "run/best.npz")

@@ -56,7 +56,7 @@ def sigmoid(logits):
 
 
 def tallied(target, names, outputs, expected, threshold=None, batch_size=7):
-    """Every batch arrives in one buffer, as from a compiled program."""
+    """Return a `Tally` of the rows, reusing one buffer for every batch as compiled code does."""
     tally, buffer = Tally(target, names, threshold), np.empty_like(outputs[:batch_size])
     for start in range(0, len(outputs), batch_size):
         batch = outputs[start : start + batch_size]

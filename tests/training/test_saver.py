@@ -13,7 +13,7 @@ class State:
 
 
 class Folder:
-    """A write takes one second of its own clock."""
+    """A fake run folder and clock, where each write takes one second."""
 
     def __init__(self):
         self.now, self.writes = 0, []

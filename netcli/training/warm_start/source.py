@@ -1,4 +1,4 @@
-"""The file that `init_from` names, whatever its kind."""
+"""Reading the checkpoint or safetensors file that `init_from` names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,9 +17,11 @@ PICKLE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pkl")
 
 @dataclass(frozen=True)
 class WarmStartSource:
+    """The weights in an `init_from` file."""
+
     label: str
-    arrays: dict[str, Array | str]  # by dotted names; one that is not of floats gives its type
-    encoding: Encoding | None = None  # only a checkpoint knows its data
+    arrays: dict[str, Array | str]  # by dotted name; a non-float array is its dtype's name
+    encoding: Encoding | None = None  # set only for a checkpoint
 
     @staticmethod
     def read(start: Start, place: Place | None) -> "WarmStartSource":
@@ -28,7 +30,7 @@ class WarmStartSource:
             arrays = read_safetensors(path, place)
             if not start.layout and (start.names or not all("/" in name for name in arrays)):
                 raise input_error(
-                    f"{start.path} does not say in what order its weights' axes lie",
+                    f"{start.path} does not record the axis order of its weights",
                     place,
                     help="add `layout: pytorch` if PyTorch saved it, or else `layout: netcli`, as "
                     "in `init_from: {path: FILE, layout: pytorch}`",
@@ -37,7 +39,7 @@ class WarmStartSource:
         if path.suffix.lower() in PICKLE_SUFFIXES and not path.is_dir():
             hint = "in PyTorch, `safetensors.torch.save_model(model, 'weights.safetensors')`"
             raise input_error(
-                f"netcli opens no {path.suffix} file, as it may run code", place, help=hint
+                f"netcli does not open {path.suffix} files, as they may run code", place, help=hint
             )
         old = Checkpoint.read(path := checkpoint_path(path))
         if start.layout not in (None, "netcli"):
@@ -52,5 +54,5 @@ class WarmStartSource:
 
 
 def _dotted(arrays: Mapping[str, Array | str]) -> dict[str, Array | str]:
-    """As a config names them: `dense_1/weight` is `dense_1.weight`."""
+    """Convert names to the config's form: `dense_1/weight` becomes `dense_1.weight`."""
     return {name.replace("/", "."): array for name, array in arrays.items()}

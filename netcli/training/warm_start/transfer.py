@@ -1,4 +1,4 @@
-"""For each layer, the arrays that it asks of the file in `init_from`, and whether they will do."""
+"""Matching each layer's weights to the arrays in an `init_from` file."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,14 +18,16 @@ MAX_SUGGESTED = 3
 
 @dataclass(frozen=True)
 class Transfer:
+    """One layer's weights, and the arrays of the source that they are loaded from."""
+
     layer: Layer
     source: WarmStartSource
     states: list[Node]
-    stored: dict[Node, StoredWeight]  # of the states that the file's layout has a form for
+    stored: dict[Node, StoredWeight]  # only the states that the file's layout supports
 
     @property
     def names(self) -> dict[str, tuple[int, ...]]:
-        """In the file, with the shapes that they must have there."""
+        """The names of the arrays needed from the file, with their required shapes."""
         return {name: each.shape for each in self.stored.values() for name in each.names}
 
     @property
@@ -33,9 +35,12 @@ class Transfer:
         return all(self._shape_of(name) == shape for name, shape in self.names.items())
 
     def problem(self, unused: Sequence[str]) -> Problem | None:
-        """`spare` are the file's arrays that no layer asks for."""
+        """Return why the layer cannot be loaded, or None.
+
+        `unused` lists the file's arrays that no layer needs, which the hint may suggest.
+        """
         layer, names = self.layer, self.names
-        hint = f"to start it anew, write `init_from: {{path: FILE, fresh: [{layer.name}]}}`"
+        hint = f"to initialise it afresh, write `init_from: {{path: FILE, fresh: [{layer.name}]}}`"
         if len(self.stored) < len(self.states):
             message = f"{layer.name} has no twin in PyTorch, so its weights cannot be converted"
             return Problem(message, layer.origin.place, help=hint)
@@ -43,13 +48,14 @@ class Transfer:
             mismatch = f"no {listed(missing, 'or', most=4)}"
             candidates = [name for name in unused if self._shape_of(name) == names[missing[0]]]
             if candidates := _nearest_names(missing[0], candidates):
-                hint = f"if it is {listed(candidates, 'or')} there, say so under `names`; {hint}"
+                hint = f"if it is {listed(candidates, 'or')} there, map it under `names`; {hint}"
         elif not (mismatch := next(filter(None, map(self._mismatch, names)), "")):
             return None
         message = f"for {layer.name}, {self.source.label} has {mismatch}"
         return Problem(message, layer.origin.place, help=hint)
 
     def arrays(self) -> dict[str, Array]:
+        """Return the layer's weights, converted to netcli's layout."""
         arrays = {}
         for state, each in self.stored.items():
             found = (np.asarray(self.source.arrays[name], state.dtype) for name in each.names)
@@ -73,7 +79,7 @@ class Transfer:
 def layer_transfers(
     training: Training, source: WarmStartSource, layout: str, names: NameMap
 ) -> list[Transfer]:
-    """One for each layer that has weights, however often it is used."""
+    """Return one transfer for each layer that has weights, however often the layer is used."""
     states: dict[str, dict[str, Node]] = defaultdict(dict)
     for state in training.ledger.initialisers:
         section, *path = state.attributes["name"].split("/")
@@ -93,7 +99,7 @@ def layer_transfers(
 
 
 def _nearest_names(name: str, others: Sequence[str]) -> list[str]:
-    """By the parts that they share, of which the last says most."""
+    """Return the names that share the most dotted parts with `name`. The last part ranks first."""
     parts = name.split(".")
 
     def distance(other: str) -> tuple[bool, int, str]:

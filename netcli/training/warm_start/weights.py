@@ -1,4 +1,4 @@
-"""`init_from`: first weights that come from another run, or from a safetensors file."""
+"""Loading a model's initial weights from the file that `init_from` names."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -19,13 +19,15 @@ from netcli.training.warm_start.transfer import Transfer, layer_transfers
 
 @dataclass(frozen=True)
 class WarmStart:
+    """The loaded weights, with a summary line and warnings for the user."""
+
     arrays: dict[str, Array] = field(default_factory=dict)
     summary: str = ""
     warnings: list[str] = field(default_factory=list)
 
 
 def load_warm_start(training: Training) -> WarmStart:
-    """Weights match by name. A head that does not match starts fresh, and nothing else may."""
+    """Load weights by name. A head that does not match starts fresh; other mismatches raise."""
     config = training.forward.config
     if not (start := config.spec.train.init_from):
         return WarmStart()
@@ -64,17 +66,21 @@ def load_warm_start(training: Training) -> WarmStart:
 
 
 def _unused_rule_problems(names: NameMap, training: Training) -> Iterator[Problem]:
+    """Yield a problem for each rule in `init_from.names` that matches no weight."""
     parts = {part for layer in training.layers for part in layer.name.split(".")}
     for key in names.unused:
         place = training.forward.config.document.key_place("train", "init_from", "names", key)
-        hint = did_you_mean(key, parts) or "this model's name goes first, and then the file's"
+        hint = did_you_mean(key, parts) or "write each rule as `NAME_IN_MODEL: NAME_IN_FILE`"
         yield Problem(f"no weight of this model has `{key}` in its name", place, help=hint)
 
 
 def _flatten_order_problems(
     layers: Sequence[Layer], loaded: Sequence[Transfer]
 ) -> Iterator[Problem]:
-    """PyTorch flattens channel by channel, so the next weights would fit, in the wrong order."""
+    """Yield a problem for each `flatten` of a channels-last image that feeds loaded weights.
+
+    PyTorch flattens channels first, so those weights would fit but be in the wrong order.
+    """
     permuted = {layer.output for layer in layers if layer.kind == "permute_dims"}
     convolved = {layer.output for layer in layers if layer.kind in CONVOLUTIONS}
     read = set(topological([each.layer.output for each in loaded]))
@@ -95,14 +101,14 @@ def _flatten_order_problems(
 
 
 def _describe_unused(unused: Collection[str], requested: Collection[str]) -> str:
-    """A layer's name stands for all its arrays, unless some of them were taken."""
+    """List the unused arrays, naming only the layer if none of its arrays was requested."""
     known = {name.rpartition(".")[0] for name in requested} | {""}
     owners = ((name.rpartition(".")[0], name) for name in unused)
     return listed(sorted({name if layer in known else layer for layer, name in owners}), most=5)
 
 
 def _is_new_head(transfer: Transfer, training: Training) -> bool:
-    """Whether it does not fit, or its outputs, though as many as before, are other classes."""
+    """Return whether the layer is a head whose shape or classes differ from the source's."""
     if transfer.layer.kind != "head":
         return False
     if not transfer.fits:
