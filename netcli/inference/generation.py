@@ -37,7 +37,7 @@ def continued(
     """Return `prompt` followed by `length` sampled tokens."""
     language_model, random = LanguageModel(trained, backend), np.random.default_rng(seed)
     text = language_model.text
-    tokens = text.tokenise(prompt).tolist() or [language_model.opening]
+    tokens = text.tokenise(prompt).tolist() or [language_model.start_token]
     for _ in range(length):
         logits = language_model.next_logits(tokens, seed)
         _require_finite(logits.max(), trained)  # masked logits may be -inf
