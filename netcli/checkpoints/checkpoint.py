@@ -33,18 +33,18 @@ PREVIOUS_BEST = "previous_best/"
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class Underway(BaseModel):
-    """What the next row of `metrics.csv` needs of the steps that have been taken."""
+class PartialEpoch(BaseModel):
+    """The running totals of an unfinished epoch, needed for its row of `metrics.csv`."""
 
     model_config = ConfigDict(defer_build=True, frozen=True)
 
-    loss: FiniteFloat = 0.0  # summed over the `steps`
+    loss: FiniteFloat = 0.0  # summed over `steps`
     steps: Count = 0
-    rate: FiniteFloat = 0.0  # the schedule's latest factor
+    rate: FiniteFloat = 0.0  # the schedule's latest learning rate multiplier
 
 
 class _OnnxGraph(BaseModel):
-    """Its structure is the array `onnx/<its position in the list>`."""
+    """An imported ONNX graph. Its structure is stored as the array `onnx/<list index>`."""
 
     model_config = ConfigDict(defer_build=True)
 
@@ -54,46 +54,48 @@ class _OnnxGraph(BaseModel):
 
 
 class _Progress(BaseModel):
-    """Its arrays' names start with `PREVIOUS_BEST`."""
+    """The counters of the previous best checkpoint, whose arrays start with `PREVIOUS_BEST`."""
 
     model_config = ConfigDict(defer_build=True)
 
     step: Count
     epoch: Count
-    underway: Underway
+    underway: PartialEpoch
 
 
 class _Meta(BaseModel):
+    """The checkpoint's JSON header."""
+
     model_config = ConfigDict(defer_build=True)
 
     format_version: PositiveInt
     netcli_version: str
     spec: dict[str, Any]
     encoders: Encoding
-    classes: tuple[str, ...] | None  # also in `encoders`; here for those who read the file by hand
+    classes: tuple[str, ...] | None  # also in `encoders`; repeated for readers of the raw file
     data_fingerprint: str
-    # `spec.data.root` again, for a project that has moved
+    # `spec.data.root` relative to the checkpoint, in case the project has moved
     root_from_here: Annotated[str, Field(pattern=r"^[^\x00]*$")] = ""
     batch_size: PositiveInt
     step: Count
     epoch: Count
-    underway: Underway = Field(default_factory=Underway)  # from format 3
+    underway: PartialEpoch = Field(default_factory=PartialEpoch)  # from format 3
     onnx: list[_OnnxGraph] = Field(default_factory=list)
     previous_best: _Progress | None = None
 
 
 def is_checkpoint(path: Path) -> bool:
-    """Whether a file of any name holds a checkpoint, of any format, whole or not."""
+    """Return whether the file is a checkpoint, of any name or format, even if truncated."""
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
-    except (OSError, ValueError, zipfile.BadZipFile):  # one that is cut short still starts so
+    except (OSError, ValueError, zipfile.BadZipFile):  # truncated: check its first member
         return re.match(rb"(?s)PK.{28}meta\.npy", read_prefix(path)) is not None
     return f"{CHECKPOINT.header}.npy" in names and any(x.startswith("weights/") for x in names)
 
 
 def _relative(path: Path, start: Path) -> str:
-    """The way from `start` to `path`, or nothing if they are on two of Windows' drives."""
+    """Return `path` relative to `start`, or "" if they are on different Windows drives."""
     try:
         return Path(os.path.relpath(path, start)).as_posix()
     except ValueError:
@@ -102,34 +104,39 @@ def _relative(path: Path, start: Path) -> str:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A run's weights, optimizer state, config, fitted encoders and progress."""
+
     arrays: dict[str, Array]  # `weights/<layer>/<name>` and `optimizer/<layer>/<name>/<state>`
     config: Config
     encoding: Encoding
     fingerprint: str
     batch_size: int
     step: int
-    epoch: int  # the last that was scored
-    underway: Underway
+    epoch: int  # the last epoch that was validated
+    underway: PartialEpoch
     version: int = CHECKPOINT.version
     path: Path = Path()  # where it was read from
-    # The data's folder as it was recorded, and as it is seen from `path`.
+    # The data folder as recorded, and as resolved relative to `path`.
     data_roots: tuple[Path, ...] = ()
-    # The best before this, if this is a best that the run's end cut short. A longer run needs it.
+    # Set if this is the best and the run ended mid-epoch. An extended run falls back to it.
     previous_best: "Checkpoint | None" = None
 
-    def arrays_like(self, wanted: Mapping[str, Array | Node]) -> dict[str, Array]:
-        """Each one checked, since kernels check no bounds."""
+    def arrays_like(self, templates: Mapping[str, Array | Node]) -> dict[str, Array]:
+        """Return the arrays named in `templates`. Raise if one is missing or not finite.
+
+        Shapes and dtypes must match the templates, since kernels do not check bounds.
+        """
         place = Place(str(self.path))
-        for name, like in wanted.items():
+        for name, template in templates.items():
             if (array := self.arrays.get(name)) is None:
                 raise input_error(f"this checkpoint lacks {name}", place)
-            if (array.shape, array.dtype) != (like.shape, like.dtype):
-                need = f"a {like.dtype} array of shape {like.shape}"
-                fault = f"must be {need}, but is {array.dtype} of shape {array.shape}"
-                raise input_error(f"this checkpoint is damaged: {name} {fault}", place)
+            if (array.shape, array.dtype) != (template.shape, template.dtype):
+                expected = f"a {template.dtype} array of shape {template.shape}"
+                damage = f"must be {expected}, but is {array.dtype} of shape {array.shape}"
+                raise input_error(f"this checkpoint is damaged: {name} {damage}", place)
             if not np.isfinite(array).all():
                 raise input_error(f"this checkpoint is damaged: {name} is not finite", place)
-        return {name: np.require(self.arrays[name], requirements="C") for name in wanted}
+        return {name: np.require(self.arrays[name], requirements="C") for name in templates}
 
     def write(self, file: IO[bytes], folder: Path) -> None:
         targets, graphs = self.encoding.targets, self.config.onnx_files.by_cut
@@ -158,12 +165,15 @@ class Checkpoint:
         if best := self.previous_best:
             meta.previous_best = _Progress(step=best.step, epoch=best.epoch, underway=best.underway)
             arrays |= {PREVIOUS_BEST + name: array for name, array in best.arrays.items()}
-        absent = {name for name in ("onnx", "previous_best") if not getattr(meta, name)}
-        CHECKPOINT.write(file, meta.model_dump_json(exclude=absent), arrays)
+        empty_fields = {name for name in ("onnx", "previous_best") if not getattr(meta, name)}
+        CHECKPOINT.write(file, meta.model_dump_json(exclude=empty_fields), arrays)
 
     @staticmethod
     def read(path: Path, ranks: Ranks = SINGLE_PROCESS) -> "Checkpoint":
-        """The first rank's file, as another host may yet see an older one under that name."""
+        """Read and validate a checkpoint.
+
+        Rank 0 reads for all ranks, since another host may still see an older file at `path`.
+        """
         header, arrays = ranks.run_and_broadcast(lambda: CHECKPOINT.read(path))
         if header["format_version"] == 1:
             with suppress(KeyError, TypeError, ValueError, AttributeError):  # reported just below
@@ -175,23 +185,23 @@ class Checkpoint:
             message = f"this checkpoint is damaged at meta.{field}"
             raise input_error(message, Place(str(path))) from None
         config = restore_config(meta.spec, path)
-        fault = next(contradictions(meta.encoders, config.spec.data), None)
+        damage = next(contradictions(meta.encoders, config.spec.data), None)
         if meta.batch_size > config.spec.train.batch_size:
-            fault = "its batch_size is larger than its config's"
+            damage = "its batch_size is larger than its config's"
         for number, graph in enumerate(meta.onnx):
             if (structure := arrays.pop(f"onnx/{number}", None)) is None:
-                fault = f"it lacks onnx/{number}"
+                damage = f"it lacks onnx/{number}"
             else:
                 imported = Imported(structure.tobytes(), graph.digest)
                 config.onnx_files.by_cut[Path(graph.path), graph.output] = imported
-        if fault:
-            raise input_error(f"this checkpoint is damaged: {fault}", Place(str(path)))
+        if damage:
+            raise input_error(f"this checkpoint is damaged: {damage}", Place(str(path)))
         roots = [config.spec.data.root]
         if meta.root_from_here:
             roots.append(from_here := path.parent / meta.root_from_here)
             config = config if config.spec.data.root.exists() else config.rooted_at(from_here)
         names = [name for name in arrays if name.startswith(PREVIOUS_BEST)]
-        earlier = {name.removeprefix(PREVIOUS_BEST): arrays.pop(name) for name in names}
+        previous_arrays = {name.removeprefix(PREVIOUS_BEST): arrays.pop(name) for name in names}
         saved = Checkpoint(
             arrays,
             config,
@@ -207,5 +217,5 @@ class Checkpoint:
         )
         if not meta.previous_best:
             return saved
-        previous = replace(saved, arrays=earlier, **dict(meta.previous_best))
+        previous = replace(saved, arrays=previous_arrays, **dict(meta.previous_best))
         return replace(saved, previous_best=previous)

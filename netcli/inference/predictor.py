@@ -1,4 +1,4 @@
-"""A saved model's answers for new rows, in the user's own labels and units."""
+"""A saved model's predictions for new rows, in the original labels and units."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,31 +19,34 @@ from netcli.model.faults import outputs_of
 from netcli.spec.sources import Source
 from netcli.system.isolation import iterated_with_polars
 
-DIGITS = 7  # that float32 holds
+FLOAT32_DIGITS = 7  # significant decimal digits
 
-Columns = dict[str, Array]  # each with a row for each row of the data; text is `numpy.str_`
+Columns = dict[str, Array]  # one entry per data row; text is `numpy.str_`
 
 
 @dataclass(frozen=True)
 class Answers:
+    """The predictions for one chunk of rows, with the rows' id columns."""
+
     ids: Columns
     values: Columns
     warnings: list[str]
 
     @property
     def columns(self) -> Columns:
-        """An id that shares its name with a prediction gives way."""
+        """The ids, then the predictions. An id named like a prediction gets the suffix `_id`."""
         ids = {f"{name}_id" if name in self.values else name: x for name, x in self.ids.items()}
         return ids | self.values
 
 
 def gathered(answers: Iterable[Answers]) -> Columns:
-    stretches = [each.columns for each in answers]
-    return {name: np.concatenate([each[name] for each in stretches]) for name in stretches[0]}
+    """Concatenate the columns of all chunks."""
+    chunks = [each.columns for each in answers]
+    return {name: np.concatenate([each[name] for each in chunks]) for name in chunks[0]}
 
 
 def flat(shaped: Columns) -> Columns:
-    """Rows that are arrays become the columns `NAME_0`, `NAME_1`..."""
+    """Split each multidimensional column into the columns `NAME_0`, `NAME_1` and so on."""
     columns = {}
     for name, column in shaped.items():
         if column.ndim == 1:
@@ -54,7 +57,7 @@ def flat(shaped: Columns) -> Columns:
 
 
 class Predictor:
-    """Gives the predictions, or else the named `outputs`. It compiles once, for any sources."""
+    """Computes the predictions, or else the named `outputs`. It compiles once for all sources."""
 
     def __init__(self, trained: Trained, backend: Backend, outputs: Sequence[str] = ()) -> None:
         self._encoding, self._backend = trained.model.encoding, backend
@@ -64,13 +67,15 @@ class Predictor:
 
     @property
     def targets(self) -> dict[str, Target]:
-        """By the heading of their predictions."""
-        return {f"{prefix}prediction": x for prefix, x in _by_prefix(self._predicting).items()}
+        """The targets, keyed by the name of their prediction column."""
+        return {
+            f"{prefix}prediction": x for prefix, x in _targets_by_prefix(self._predicting).items()
+        }
 
     def answers(
         self, source: Source, threshold: float | None = None, history: bool = False
     ) -> Iterator[Answers]:
-        """For one stretch of the rows after another."""
+        """Yield the predictions for `source`, one chunk of rows at a time."""
         predicting, window = self._predicting, self._encoding.window
         if history and not window:
             raise input_error("--history is for a model that was trained on a `window`")
@@ -78,20 +83,20 @@ class Predictor:
         has_warned = False
         for chunk in iterated_with_polars(stream_unlabelled, source, self._encoding, history):
             batches = zip(*map(self._run, _batches(chunk.split, predicting)), strict=True)
-            found = [np.concatenate(parts)[: len(chunk.split)] for parts in batches]
-            values = in_the_users_terms(predicting, found, threshold)
+            raw_outputs = [np.concatenate(parts)[: len(chunk.split)] for parts in batches]
+            values = in_the_users_terms(predicting, raw_outputs, threshold)
             ids = {name: np.array(texts, np.str_) for name, texts in chunk.ids.items()}
             if window and predicting.targets:
-                ids, values = _by_horizon(chunk, window.horizons, ids, values)
+                ids, values = _expand_horizons(chunk, window.horizons, ids, values)
             warnings = chunk.warnings
-            if not has_warned and not _are_finite([*found, *values.values()]):
+            if not has_warned and not _are_finite([*raw_outputs, *values.values()]):
                 warnings = [*warnings, f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
                 has_warned = True
             yield Answers(ids, values, warnings)
 
     @cached_property
     def _executable(self) -> Executable:
-        """Made after the first rows are read, so that a mistake in the data costs no compiling."""
+        """Compiled after the first rows are read, so that bad data fails before compilation."""
         return self._backend.compile([self._predicting.program])[0]
 
     def _run(self, batch: Arrays) -> list[Array]:
@@ -111,43 +116,47 @@ def _batches(split: Split, predicting: Predicting) -> Iterator[dict[str, Array]]
         yield {n: x.astype(np.float32) if x.dtype == np.uint8 else x for n, x in arrays.items()}
 
 
-def _by_prefix(predicting: Predicting) -> dict[str, Target]:
+def _targets_by_prefix(predicting: Predicting) -> dict[str, Target]:
     targets = predicting.targets
     return {f"{target.name}_" if len(targets) > 1 else "": target for target in targets}
 
 
 def in_the_users_terms(
-    predicting: Predicting, found: Sequence[Array], threshold: float | None
+    predicting: Predicting, raw_outputs: Sequence[Array], threshold: float | None
 ) -> Columns:
+    """Decode raw outputs into columns of labels, probabilities and unscaled numbers."""
     if not predicting.targets:
-        return dict(zip(predicting.names, found, strict=True))
+        return dict(zip(predicting.names, raw_outputs, strict=True))
     columns: Columns = {}
-    for (prefix, target), output in zip(_by_prefix(predicting).items(), found, strict=True):
-        own = _decoded(target, output, threshold)
-        columns |= {prefix + heading: values for heading, values in own.items()}
+    for (prefix, target), output in zip(
+        _targets_by_prefix(predicting).items(), raw_outputs, strict=True
+    ):
+        decoded = _decode(target, output, threshold)
+        columns |= {prefix + column_name: values for column_name, values in decoded.items()}
     return columns
 
 
-def _decoded(target: Target, output: Array, threshold: float | None) -> Columns:
+def _decode(target: Target, output: Array, threshold: float | None) -> Columns:
     if isinstance(target, NumberTarget):
         values = output.astype(np.float64) * target.std + target.mean
-        values = values.round(min(DIGITS - math.floor(math.log10(target.std)), 300))
+        values = values.round(min(FLOAT32_DIGITS - math.floor(math.log10(target.std)), 300))
         return {"prediction": values[:, 0] if target.shape == (1,) else values}
     classes, decided = np.array(target.classes, np.str_), decide(target, output, threshold)
     if target.kind == "labels":
         labels = np.array([";".join(classes[present]) for present in decided], np.str_)
     else:
         labels = classes[decided]
-    shares = np.moveaxis(probabilities(target, output).astype(np.float32), -1, 0)
+    class_probabilities = np.moveaxis(probabilities(target, output).astype(np.float32), -1, 0)
     return {"prediction": labels} | {
-        f"probability_{name}": share for name, share in zip(target.classes, shares, strict=True)
+        f"probability_{name}": probability
+        for name, probability in zip(target.classes, class_probabilities, strict=True)
     }
 
 
-def _by_horizon(
+def _expand_horizons(
     chunk: Chunk, horizons: Sequence[int], ids: Columns, values: Columns
 ) -> tuple[Columns, Columns]:
-    """A row for each horizon of each window, at the time that it aims at."""
+    """Return one row for each horizon of each window, labelled with the forecast time."""
     ids = {name: column.repeat(len(horizons)) for name, column in ids.items()}
     ids["origin"] = ids.pop("time")
     unknown = np.full(len(ids["origin"]), "", np.str_)

@@ -1,4 +1,4 @@
-"""The configs that a sweep may try, with the mistakes in its ranges found beforehand."""
+"""A sweep's search space, validated before any trial runs."""
 
 import operator
 from collections.abc import Mapping
@@ -23,36 +23,38 @@ from netcli.spec.ranges import (
 )
 from netcli.spec.templates import defaults_of
 from netcli.spec.written import Written
-from netcli.sweeping.fairness import unfairness, without_test_file
+from netcli.sweeping.fairness import comparability_problems, without_test_file
 from netcli.training.project import Project
-from netcli.training.warm_start.weights import first_weights
+from netcli.training.warm_start.weights import load_warm_start
 
 Values = Mapping[str, Drawn]  # by key
 
-_LENGTHS = {("train", "epochs"), ("train", "steps")}
+_RUN_LENGTH_KEYS = {("train", "epochs"), ("train", "steps")}
 
 
 @dataclass(frozen=True)
 class Space:
+    """A base config and the ranges to search, by config key."""
+
     base: Config
-    path: Path  # of its file
+    path: Path  # of the config file
     ranges: dict[str, Choices | Numbers]
 
     @staticmethod
     def of(base: Config, path: Path) -> "Space":
-        """Each range is tried alone, in the config as it is written."""
+        """Parse the `sweep` section, and validate each range alone against the base config."""
         section = Written.of(base.document).get("sweep")
         if not isinstance(section.value, dict | None):
             raise input_error("`sweep` maps keys to ranges", section.place, help=f"as in {EXAMPLE}")
         if len(section.entries) > MAX_RANGES:
             raise input_error(f"a sweep has at most {MAX_RANGES} ranges", section.key_place)
         space, problems = Space(base, path, {}), list[Problem]()
-        taken: dict[Location, str] = {}
+        seen: dict[Location, str] = {}
         for key, written in section.entries.items():
             try:
                 each = space.ranges[key] = parse_range(key, written)
-                taken[space._location(each, taken)] = key
-                problems += space._mistakes_in(each)
+                seen[space._location(each, seen)] = key
+                problems += space._problems_in(each)
             except InputError as error:
                 problems += error.problems
         if problems:
@@ -65,37 +67,42 @@ class Space:
         return [("" if number else "sweep", line) for number, line in enumerate(lines)]
 
     def config(self, values: Values) -> Config:
+        """Return the base config with a trial's `values` applied."""
         pairs = [(each, each.value(values[key])) for key, each in self.ranges.items()]
         return config_in(with_values(self.base.document, pairs)[0], self.path.parent)
 
     def require_buildable(self, project: Project) -> None:
-        """Some mistakes show only on the data, such as a misspelt column. One value must work."""
+        """Raise unless some sample value of each range builds a model on the data.
+
+        This finds errors that show only with the data, such as a misspelt column.
+        """
         problems: list[Problem] = []
         for each in self.ranges.values():
             failures = []
             for value in each.samples:
                 try:
-                    _build(without_test_file(self._with_one(each, value)), project)
+                    _build(without_test_file(self._config_with(each, value)), project)
                     break
                 except InputError as error:
-                    failures.append(_blamed(error.problems[0], each, value))
+                    failures.append(_attribute_to_value(error.problems[0], each, value))
             else:
                 problems.append(failures[0])
         if problems:
             raise refusal(problems)
 
-    def _with_one(self, each: Range, value: Written) -> Config:
+    def _config_with(self, each: Range, value: Written) -> Config:
         return config_in(with_values(self.base.document, [(each, value)])[0], self.path.parent)
 
-    def _location(self, each: Range, taken: Mapping[Location, str]) -> Location:
+    def _location(self, each: Range, seen: Mapping[Location, str]) -> Location:
+        """Return the config location that a range sets. Raise if it overlaps or cannot be swept."""
         (location,) = with_values(self.base.document, [(each, each.samples[0])])[1]
-        for other, key in taken.items():
-            if all(map(operator.eq, location, other)) or {location, other} == _LENGTHS:
+        for other, key in seen.items():
+            if all(map(operator.eq, location, other)) or {location, other} == _RUN_LENGTH_KEYS:
                 hint = "keep one; a choice may be a whole layer or optimizer, with its arguments"
                 raise input_error(f"this overlaps `{key}`", each.place, help=hint)
         match location:
             case ("sweep" | "generate" as section, *_):
-                raise input_error(f"`{section}` plays no part in a trial", each.place)
+                raise input_error(f"`{section}` has no effect on a trial", each.place)
             case ("blocks", str(block), "args", str(name), *_):
                 known = defaults_of(Written.of(self.base.document).get("blocks").get(block))
                 if name not in known:
@@ -103,14 +110,16 @@ class Space:
                     raise input_error(message, each.place, help=did_you_mean(name, known))
         return location
 
-    def _mistakes_in(self, each: Range) -> list[Problem]:
-        """A wrong key spoils every value, and is one mistake."""
+    def _problems_in(self, each: Range) -> list[Problem]:
+        """Return a range's problems, one per place, since a wrong key fails for every value."""
         problems: dict[Place | None, Problem] = {}
         for value in each.samples:
             try:
-                found = list(unfairness(self.base, self._with_one(each, value), each.place))
+                found = list(
+                    comparability_problems(self.base, self._config_with(each, value), each.place)
+                )
             except InputError as error:
-                found = [_blamed(problem, each, value) for problem in error.problems]
+                found = [_attribute_to_value(problem, each, value) for problem in error.problems]
             for problem in found:
                 problems.setdefault(problem.place, problem)
             if found and isinstance(each, Numbers):
@@ -120,15 +129,15 @@ class Space:
 
 def _build(config: Config, base: Project) -> None:
     if config.spec.data == without_test_file(base.config).spec.data:
-        first_weights(Model(config, base.dataset.encoding).training(base.dataset.train))
+        load_warm_start(Model(config, base.dataset.encoding).training(base.dataset.train))
     else:
         Project.load(config)
 
 
-def _blamed(problem: Problem, each: Range, value: Written) -> Problem:
-    """A mistake that a value causes elsewhere in the config is shown at the value."""
-    own = [each.place, *value.document().value_places.values()]
-    if (at := problem.place) and any((x.file, x.line) == (at.file, at.line) for x in own):
+def _attribute_to_value(problem: Problem, each: Range, value: Written) -> Problem:
+    """Move a problem that `value` causes elsewhere in the config to the value's own place."""
+    range_places = [each.place, *value.document().value_places.values()]
+    if (at := problem.place) and any((x.file, x.line) == (at.file, at.line) for x in range_places):
         return problem
     message = f"with `{spelling(value.plain())}`, {problem.message}"
     return replace(problem, message=message, place=value.place, label=f"see {at}" if at else "")

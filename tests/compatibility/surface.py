@@ -1,7 +1,7 @@
-"""All that a user's program or config may rely on, one fact to a line.
+"""The public surface that a user's program or config may rely on, one fact per line.
 
-`python -m tests.compatibility.surface` adds what is new to `surface.txt`. It removes a line that no
-longer holds only once the changelog's newest section names what changed.
+`python -m tests.compatibility.surface` adds new lines to `surface.txt`. It removes an outdated line
+only if the changelog's newest section names what changed.
 """
 
 import contextlib
@@ -37,12 +37,12 @@ CONFIGS = {
     "text": "{data: {train: text.txt, context: 2}, model: [embedding: 2, head]}",
 }
 SCOPE = ["parameter", "state", "carry", "within", "is_training", "dtype"]
-SHORTLY = "--set train.steps=1 --device reference"
+ONE_STEP = "--set train.steps=1 --device reference"
 COMMANDS = [
-    f"train classes.yaml {SHORTLY}",
-    f"train number.yaml {SHORTLY}",
-    f"train text.yaml {SHORTLY}",
-    f"train number.yaml --folds 2 {SHORTLY}",
+    f"train classes.yaml {ONE_STEP}",
+    f"train number.yaml {ONE_STEP}",
+    f"train text.yaml {ONE_STEP}",
+    f"train number.yaml --folds 2 {ONE_STEP}",
     "eval runs/classes --device reference",
     "evaluate runs/number --device reference",
     "predict runs/classes penguins.csv --device reference",
@@ -58,7 +58,7 @@ COMMANDS = [
     "export runs/classes -o model.safetensors",
     "inspect runs/classes",
     "report runs/classes --no-timing --device reference",
-    "sweep ranges.yaml --trials 1 " + SHORTLY,
+    "sweep ranges.yaml --trials 1 " + ONE_STEP,
     "schema -o schema.json",
     "ops",
     "ops dense",
@@ -78,8 +78,8 @@ def commands():
                 yield from (f"command {name} {flag} takes {choice}" for choice in choices)
 
 
-def within(annotation, path):
-    """The choices that a type offers, and the keys of any sections in it."""
+def annotation_lines(annotation, path):
+    """Yield the choices of a type, and the keys of any sections in it."""
     if typing.get_origin(annotation) is typing.Literal:
         yield from (f"{path} takes {choice}" for choice in typing.get_args(annotation))
     elif inspect.isclass(annotation) and issubclass(annotation, BaseModel):
@@ -87,26 +87,26 @@ def within(annotation, path):
             default = None if field.is_required() else field.get_default(call_default_factory=True)
             is_plain = isinstance(default, int | float | str | list | tuple | None)
             yield f"{path}.{key}" + (f" default={to_jsonable_python(default)}" if is_plain else "")
-            yield from within(field.annotation, f"{path}.{key}")
+            yield from annotation_lines(field.annotation, f"{path}.{key}")
     else:
         for part in typing.get_args(annotation):
-            yield from within(part, path)
+            yield from annotation_lines(part, path)
 
 
 def parameters(path, found):
-    """Their order counts: a call may go by position, and a config's short form takes the first."""
+    """Yield parameters with their positions, which calls and a config's short form depend on."""
     yield path
     for position, each in enumerate(found):
         default = getattr(each.default, "__name__", each.default)
         place = position if each.kind < each.KEYWORD_ONLY else "keyword"
         name = "" if each.kind is each.POSITIONAL_ONLY else f" {each.name}"
         yield f"{path} {place}{name}" + f" default={default}" * (each.default is not each.empty)
-        yield from within(each.annotation, f"{path}{name}")
+        yield from annotation_lines(each.annotation, f"{path}{name}")
 
 
 def spec():
-    yield from within(Spec, "config")
-    yield from within(Interval, "range")
+    yield from annotation_lines(Spec, "config")
+    yield from annotation_lines(Interval, "range")
     words = {"item": BESIDE, "metric": METRICS, "split": SPLITS}
     yield from (f"{kind} {word}" for kind, each in words.items() for word in each)
     tables = {"layer": nn.LAYERS, "loss": nn.LOSSES}
@@ -118,8 +118,8 @@ def spec():
 
 
 def python():
-    def described(path, value):
-        function = getattr(value, "build", value)  # an op's
+    def signature_lines(path, value):
+        function = getattr(value, "build", value)  # an op's signature is that of its `build`
         if inspect.isfunction(function) or (inspect.isclass(value) and value is not netcli.Node):
             with contextlib.suppress(ValueError):  # an exception with no signature of its own
                 yield from parameters(path, inspect.signature(function).parameters.values())
@@ -127,14 +127,18 @@ def python():
 
     for module in (netcli, extend, ops):
         for name in module.__all__:
-            if name != "Scope":  # which a layer is given, and never makes
-                yield from described(f"python {module.__name__}.{name}", getattr(module, name))
+            if name != "Scope":  # layers receive one, and never construct it
+                yield from signature_lines(
+                    f"python {module.__name__}.{name}", getattr(module, name)
+                )
     members = {netcli.Node: ["shape", "dtype", "ndim", "size", "T"], extend.Scope: SCOPE}
     members[netcli.State] = [name for name in vars(netcli.State) if not name.startswith("_")]
     members[netcli.Model] = ["predict"]
     for owner, names in members.items():
         for name in (n for n in names if hasattr(owner, n) or n in owner.__annotations__):
-            yield from described(f"python {owner.__name__}.{name}", getattr(owner, name, None))
+            yield from signature_lines(
+                f"python {owner.__name__}.{name}", getattr(owner, name, None)
+            )
 
 
 def fields(value, path):
@@ -173,12 +177,12 @@ def pinned():
 
 
 def name_in(line):
-    """The option, key, field or choice that a line is about."""
+    """Return the option, key, field or choice that a line is about."""
     return re.split(r"[ .]", re.sub(r"( default=.*|( \d+)?(\[\])?)$", "", line, count=1))[-1]
 
 
-def unannounced(lines, changelog):
-    """The lines whose names the changelog's newest section does not show as code."""
+def missing_from_changelog(lines, changelog):
+    """Return the lines whose names are not shown as code in the changelog's newest section."""
     newest = changelog.split("\n## ")[1]
     names = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`]+)`", newest))))
     return sorted(line for line in lines if name_in(line) not in names)
@@ -186,6 +190,6 @@ def unannounced(lines, changelog):
 
 if __name__ == "__main__":
     lines = current()
-    if broken := unannounced(pinned() - lines, CHANGELOG.read_text("utf-8")):
+    if broken := missing_from_changelog(pinned() - lines, CHANGELOG.read_text("utf-8")):
         sys.exit("\n".join(["Keep these, or give the upgrade step in CHANGELOG.md:", *broken]))
     PINNED.write_text("".join(f"{line}\n" for line in sorted(lines)), "utf-8")

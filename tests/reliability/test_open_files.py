@@ -1,4 +1,4 @@
-"""Windows lets no one replace a file that another program has open. A run goes on all the same."""
+"""A run continues when another program has its files open, which blocks writes on Windows."""
 
 import os
 import sys
@@ -20,8 +20,8 @@ NAMES = ["last.npz", "best.npz", "metrics.csv", "config.yaml"]
 
 
 @contextmanager
-def held(paths):
-    """As Excel holds a file. Elsewhere than on Windows, its refusals are played."""
+def held_open(paths):
+    """Hold files open as Excel does. On other systems, simulate Windows' errors."""
 
     def refusing(function, is_refused):
         def call(*arguments, **options):
@@ -51,11 +51,11 @@ def train(out, *flags):
 
 
 @pytest.mark.parametrize("names", [*([name] for name in NAMES), NAMES], ids="+".join)
-def test_a_run_goes_on_and_its_files_catch_up(names, monkeypatch):
+def test_a_run_continues_and_updates_its_files_once_they_are_closed(names, monkeypatch):
     monkeypatch.setattr(saver, "LONGEST_WAIT", 0)
     train("straight")
     train("run", "--set", "train.epochs=2")
-    with held([Path("run", name) for name in names]):
+    with held_open([Path("run", name) for name in names]):
         assert f"{names[0]}.pending" in train("run", "--resume", "--set", "train.epochs=4").stderr
         assert netcli_json("inspect", "run/last.npz")["epoch"] == 4
         train("run", "--resume")

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.support import config_file, netcli, netcli_json
 
-QUICKLY = ("--device", "reference")
+REFERENCE = ("--device", "reference")
 FOLDER = Path("runs/config-sweep")
 RATES = "train.optimizer.sgd.lr: {low: 1e-4, high: 0.3, log: true}"
 
@@ -16,7 +16,7 @@ def rows(name="rows.csv", seed=0):
 
 
 def config(*ranges, data="test: 0.2", train="epochs: 2", more="", name="config.yaml"):
-    """The first range is on line 6."""
+    """Write the data and a config. The first range is on line 6."""
     rows()
     text = (
         f"data: {{train: rows.csv, target: c, validation: 0.2, {data}}}\n"
@@ -28,12 +28,12 @@ def config(*ranges, data="test: 0.2", train="epochs: 2", more="", name="config.y
 
 def sweep(trials, *arguments, status=0):
     return netcli_json(
-        "sweep", "config.yaml", "--trials", trials, *QUICKLY, *arguments, status=status
+        "sweep", "config.yaml", "--trials", trials, *REFERENCE, *arguments, status=status
     )
 
 
 def refusal(*arguments):
-    return netcli("sweep", "config.yaml", "--trials", 2, *QUICKLY, *arguments, status=2).stderr
+    return netcli("sweep", "config.yaml", "--trials", 2, *REFERENCE, *arguments, status=2).stderr
 
 
 def states(result):
