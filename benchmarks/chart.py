@@ -20,7 +20,7 @@ COLOURS = {
     TORCH_COMPILE.name: "#c9992e",
     JAX.name: "#4c9f7f",
 }
-BAR_WIDTH = 0.2  # of the distance between two models
+BAR_WIDTH = 0.2  # as a fraction of the distance between two models
 STYLE = {
     "font.size": 11,
     "svg.hashsalt": "netcli",  # so that the same figures give the same file
@@ -31,7 +31,7 @@ Speeds = dict[str, float | None]  # by contender; None for one that failed
 
 
 def relative_speeds(figures: dict[str, Any]) -> Speeds:
-    """As multiples of the fastest peer's."""
+    """Return each contender's speed as a multiple of the fastest peer's."""
     peers = [each["median"] for name, each in figures.items() if each and name != NETCLI.name]
     if not peers:
         raise click.ClickException("every yardstick needs the time of at least one peer")

@@ -1,4 +1,4 @@
-"""Who is measured, and the commands that run them."""
+"""The frameworks that are compared, and the commands that run them."""
 
 import sys
 from dataclasses import dataclass

@@ -7,7 +7,7 @@ from benchmarks.measures import Plan, Report, Row, logged
 from benchmarks.rounds import interleave, ratio
 from benchmarks.workloads import Workload
 
-# Each heading's contender, and the set-ups that it may choose among.
+# The contender and its extra options for each column of the table.
 ENTRIES: dict[str, tuple[Contender, list[str]]] = {
     "netcli": (NETCLI, []),
     "PyTorch": (PYTORCH, ["--mode", "eager"]),

@@ -75,7 +75,7 @@ class Convolution(Layer):
 
 @dataclass(frozen=True)
 class Pool(Layer):
-    """Over windows that tile the image exactly."""
+    """Pooling over windows that tile the image exactly."""
 
     kind: Literal["max", "mean"]
     window: Pair = (2, 2)
@@ -138,7 +138,7 @@ class Recurrent(Layer):
     cell: Literal["lstm", "gru"]
     units: int
     sequence: bool = False
-    """Whether to give every step's state, and not just the last."""
+    """Whether to return the output of every step, or only the last."""
 
     def output_shape(self, shape: Shape) -> Shape:
         return (shape[0], self.units) if self.sequence else (self.units,)
@@ -146,9 +146,9 @@ class Recurrent(Layer):
 
 @dataclass(frozen=True)
 class Variational(Layer):
-    """An autoencoder whose output is each row's loss: its squared error plus its code's divergence.
+    """A variational autoencoder that outputs each row's loss: squared error plus KL divergence.
 
-    The encoder gives the code's centre and log variance side by side.
+    The encoder outputs the latent mean and log variance, concatenated.
     """
 
     encoder: Layer

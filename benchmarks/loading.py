@@ -24,7 +24,7 @@ data: {train: table.csv, target: y, validation: 0}
 model: [dense: 64, relu, head]
 train: {steps: 1}
 """
-# Its import is left out of the time.
+# The time excludes importing pandas.
 READ_CSV = """\
 import sys, time, pandas
 wall, cpu = time.perf_counter(), time.process_time()
@@ -61,7 +61,7 @@ def read_with_pandas(path: Path) -> Cost:
 
 
 def first_step(folder: Path) -> Cost:
-    """The CPU time and the peak memory are those of the whole process."""
+    """Time `netcli train` to its first step. CPU time and peak memory cover the whole process."""
     with TemporaryDirectory() as runs:
         command = [sys.executable, "-m", "netcli", "train", str(folder / "config.yaml")]
         start = time.perf_counter()
@@ -84,7 +84,7 @@ def first_step(folder: Path) -> Cost:
 
 
 def compare(rows: int, rounds: int) -> dict[str, str]:
-    """The best of `rounds`, taken in turn, after a run that fills the kernel cache."""
+    """Return a table row with the best of `rounds` alternating runs, with a warm kernel cache."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         write_table(folder / "table.csv", rows)

@@ -35,7 +35,10 @@ def resident_megabytes() -> float:
 
 
 def measure(workload: Workload, seconds: float, overrides: tuple[str, ...]) -> dict[str, str]:
-    """From the end of the first epoch, by when everything is compiled, to that of a later one."""
+    """Train for at least `seconds`, and return a table row.
+
+    Timing starts after the first epoch, when everything has been compiled.
+    """
     config = load_config(workload.config, ["train.epochs=1000000", *overrides])
     trainer = TimedTrainer(Project.load(config), load_backend("cpu"))
     with TemporaryDirectory() as folder:
@@ -52,14 +55,14 @@ def measure(workload: Workload, seconds: float, overrides: tuple[str, ...]) -> d
         "model": workload.name,
         "seconds an epoch": figure(whole / (len(marks) - 1)),
         "in the step": f"{(stepping[-1] - stepping[0]) / whole:.0%}",
-        "most MB, first half": figure(max(resident[:half])),
+        "peak MB, first half": figure(max(resident[:half])),
         "second half": figure(max(resident[half:])),
     }
 
 
 @click.command(context_settings={"show_default": True})
 @click.argument("models", nargs=-1, type=click.Choice(list(WORKLOADS)), metavar="[MODEL]...")
-@click.option("--seconds", default=20.0, help="The least time for each model.")
+@click.option("--seconds", default=20.0, help="The minimum time for each model.")
 @click.option("--set", "overrides", multiple=True, help="As for `netcli train`.")
 def main(models: tuple[str, ...], seconds: float, overrides: tuple[str, ...]) -> None:
     """Train each model, with validation and checkpoints. Linux only."""

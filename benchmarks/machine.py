@@ -26,7 +26,7 @@ def available_cores() -> int:
 
 
 def confine_to(cores: int) -> None:
-    """Keep this process and its children on that many cores, helper threads and compilers too."""
+    """Pin this process, its threads and its children, including compilers, to `cores` cores."""
     if sys.platform == "linux":
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
 
@@ -52,7 +52,7 @@ def _processor() -> str:
 
 
 def version(package: str) -> str | None:
-    """None if it is not installed."""
+    """Return a package's version, or None if it is not installed."""
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:

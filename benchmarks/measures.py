@@ -1,4 +1,4 @@
-"""What every measure is given, and what it gives back."""
+"""The settings that every benchmark takes, and the report that it returns."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ class Plan:
     rounds: int
 
     def contenders(self, *wanted: Peer) -> list[Contender]:
-        """netcli, and those of a measure's peers that were chosen."""
+        """Return netcli and the `wanted` peers that the user selected."""
         peers = [peer for peer in wanted if peer in self.peers]
         for peer in peers:
             if not machine.version(peer.package):
@@ -36,13 +36,13 @@ class Plan:
 
 @dataclass(frozen=True)
 class Row:
-    """One model's figures: samples under each heading, and the ratio that sums them up."""
+    """One model's results: the samples for each column, and a summary ratio."""
 
     model: str
     samples: Mapping[str, Samples | None]
     ratio: float | None
     details: Mapping[str, Any] = field(default_factory=dict)
-    """Saved, but not printed."""
+    """Extra fields that are saved as JSON but not printed."""
 
     def as_json(self) -> dict[str, Any]:
         figures = {
@@ -61,7 +61,7 @@ class Report:
 
     @property
     def geometric_mean(self) -> float | None:
-        """Of the ratios, unless one is missing: the mean of the rest could flatter."""
+        """The geometric mean of the ratios, or None if any is missing, which could bias it."""
         ratios = [row.ratio for row in self.rows if row.ratio]
         return statistics.geometric_mean(ratios) if len(ratios) == len(self.rows) else None
 
@@ -92,6 +92,6 @@ def by_name(results: Mapping[Contender, Samples | None]) -> dict[str, Samples | 
 
 
 def logged(workload: Workload, label: str, value: float, unit: str) -> float:
-    """Show a figure as it arrives, since a table may be minutes away."""
+    """Print a value as soon as it is measured, since the table may take minutes, and return it."""
     click.echo(f"{workload.name}: {label}, {figure(value)} {unit}", err=True)
     return value

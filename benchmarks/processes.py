@@ -35,17 +35,17 @@ class ProcessFailure(click.ClickException):
 class Launcher:
     threads: int
     variables: Mapping[str, str] = field(default_factory=dict)
-    """Set for every process."""
+    """Environment variables to set for every process."""
 
     def read_json(self, command: list[str], variables: Mapping[str, str]) -> Any:
-        """What the command prints on standard output."""
+        """Run the command, and parse its standard output as JSON."""
         with self._spawn(command, variables, stdout=subprocess.PIPE) as process:
             output, log = process.communicate()
         _check_status(process, command, log)
         return json.loads(output)
 
     def seconds_until(self, marker: str, command: list[str], variables: Mapping[str, str]) -> float:
-        """The time from spawning the command until a line of its log starts with `marker`."""
+        """Return the time from launch until a line of standard error starts with `marker`."""
         start = time.perf_counter()
         with self._spawn(command, variables, stdout=subprocess.DEVNULL) as process:
             assert process.stderr
@@ -58,7 +58,7 @@ class Launcher:
         raise ProcessFailure(command, f"printed no line that starts with {marker}", log)
 
     def peak_megabytes(self, command: list[str]) -> float:
-        """The most memory that the command ever had resident. Needs Unix."""
+        """Run the command, and return its peak resident memory. Unix only."""
         with self._spawn(command, {}, stdout=subprocess.DEVNULL) as process:
             assert process.stderr
             log = process.stderr.read()
@@ -82,7 +82,7 @@ class Launcher:
 
 
 def on_ranks(count: int, command: list[str]) -> list[str]:
-    """By the `mpiexec` that the package `mpich` puts beside this Python."""
+    """Wrap `command` in the `mpiexec` that the `mpich` package installs beside this Python."""
     return [str(Path(sys.executable).with_name("mpiexec")), "-n", str(count), *command]
 
 

@@ -1,4 +1,4 @@
-"""Ranks of one thread each, beside PyTorch's DistributedDataParallel on gloo."""
+"""Step time on single-threaded MPI ranks, against PyTorch's DistributedDataParallel on gloo."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,13 +18,13 @@ def reports(plan: Plan) -> Iterator[Report]:
 
 
 def _compare(workload: Workload, plan: Plan) -> Row:
-    setups: list[str] = []  # the peer's fastest in the first round, which it then keeps
+    setups: list[str] = []  # the peer's fastest set-up in round one, reused after that
 
     def measure(contender: Contender) -> float:
         with TemporaryDirectory() as folder:
             command = on_ranks(plan.launcher.threads, contender.bench(workload))
             if contender is PYTORCH:
-                command += ["--meeting", f"{folder}/meeting", *setups]
+                command += ["--rendezvous", f"{folder}/rendezvous", *setups]
             result = replace(plan.launcher, threads=1).read_json(command, KEEP_FREED_MEMORY)
         if contender is PYTORCH:
             setups[:] = "--setup", result["setup"]

@@ -1,4 +1,4 @@
-"""Repeat measurements in turns, so that a change in the machine's load touches them all."""
+"""Interleaves repeated measurements, so that a change in machine load affects them all alike."""
 
 import statistics
 from collections.abc import Callable, Sequence
@@ -53,7 +53,7 @@ def interleave(
 
 
 def warmed(measure: Callable[[Entry], float]) -> Callable[[Entry], float]:
-    """Run each entry once more at first, to fill the kernel cache and the system's file cache."""
+    """Wrap `measure` to do one warm-up run per entry, which fills the kernel and file caches."""
     seen: set[Entry] = set()
 
     def measure_when_warm(entry: Entry) -> float:

@@ -10,7 +10,7 @@ from benchmarks.rounds import interleave, ratio
 from benchmarks.workloads import Workload
 
 ALONE, TOGETHER = "alone", "two at once"
-RUNS = {ALONE: 1, TOGETHER: 2}  # the lone run is first, and so compiles for the pair
+RUNS = {ALONE: 1, TOGETHER: 2}  # the single run goes first, and fills the kernel cache
 
 
 def reports(plan: Plan) -> Iterator[Report]:

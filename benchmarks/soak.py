@@ -1,4 +1,4 @@
-"""`netcli train` for half an hour, watched from outside: its memory, its pace, and how it stops.
+"""A soak test: runs `netcli train` for half an hour, and records memory, speed and shutdown time.
 
 python -m benchmarks.soak [CONFIG]
 """
@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 
 
 def after_the_next_epoch(process: psutil.Popen, metrics: Path) -> Sample:
-    """So that a span holds whole epochs."""
+    """Wait for an epoch to end and take a sample, so that each interval holds whole epochs."""
 
     def size() -> int:
         return metrics.stat().st_size if metrics.exists() else 0
@@ -47,7 +47,7 @@ def after_the_next_epoch(process: psutil.Popen, metrics: Path) -> Sample:
 @click.option("--minutes", default=30.0)
 @click.option("--threads", type=int)
 def main(config: str, minutes: float, threads: int | None) -> None:
-    """A step's time includes its share of validation and checkpoints."""
+    """Train CONFIG and sample it at intervals. Step times include validation and checkpoints."""
     with TemporaryDirectory() as folder:
         endless = ["--set=train.epochs=1000000", "--set=train.early_stopping=", f"--out={folder}"]
         command = [sys.executable, "-m", "netcli", "train", config, *endless]

@@ -25,7 +25,7 @@ def reports(plan: Plan) -> Iterator[Report]:
 
 def _compare(workload: Workload, plan: Plan, variables: dict[str, str]) -> Row:
     parameters: dict[str, int] = {}
-    setups: dict[str, str] = {}  # each peer's fastest in the first round, which it then keeps
+    setups: dict[str, str] = {}  # each peer's fastest set-up in round one, reused after that
 
     def measure(contender: Contender) -> float:
         name = contender.name

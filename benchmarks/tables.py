@@ -6,7 +6,7 @@ from benchmarks.rounds import Samples
 
 
 def table(rows: Sequence[Mapping[str, str]]) -> str:
-    """The rows' keys are the headings, and a row may leave some out."""
+    """Format rows as a table. Their keys are the headings, and a row may omit some."""
     names = dict.fromkeys(name for row in rows for name in row)
     widths = {name: max(len(name), *(len(row.get(name, "")) for row in rows)) for name in names}
     headings = {name: name for name in widths}
@@ -18,7 +18,7 @@ def table(rows: Sequence[Mapping[str, str]]) -> str:
 
 
 def figure(value: float) -> str:
-    """Three significant digits, and never an exponent for a large value."""
+    """Format a value with three significant digits, and no exponent if it is large."""
     return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 

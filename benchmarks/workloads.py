@@ -1,4 +1,4 @@
-"""What a peer must know of a config: its model, its batch and its loss."""
+"""The model, batch and loss of a benchmark config, for peers to reproduce."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ class Workload:
     model: Layer
     loss: Literal["cross_entropy", "squared_error", "mean_output"] = "cross_entropy"
     vocabulary: int | None = None
-    """If given, the inputs are indices below it."""
+    """If set, the inputs are token indices in `[0, vocabulary)`."""
 
     @property
     def config(self) -> Path:

@@ -1,1 +1,1 @@
-"""The scores of `netcli init`'s configs, untouched, beside scikit-learn's on the same rows."""
+"""Compares the scores of unedited `netcli init` configs with scikit-learn's on the same rows."""

@@ -11,7 +11,7 @@ class Case:
     file: str
     target: str
     origin: str = ""  # where to get a file that the project does not ship
-    test: str = ""  # a source in place of init's test share; FOLDER is that of `file`
+    test: str = ""  # a source in place of init's test split; FOLDER is the folder of `file`
 
     def find(self, folder: Path | None) -> Path | None:
         folders = [PROJECT / "data", *([folder.resolve()] if folder else [])]

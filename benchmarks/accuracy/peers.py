@@ -27,7 +27,7 @@ class Matrices:
 
 
 def peer_scores(config: Path, overrides: Sequence[str]) -> dict[str, float]:
-    """Test accuracy or R². The peers learn from netcli's validation rows too."""
+    """Return each peer's test accuracy or R². The peers also train on the validation rows."""
     spec = load_config(config, [*overrides, *PLAIN]).spec
     dataset = load_dataset(spec.data, spec.seed, nowhere)
     train = _matrices([dataset.train, dataset.validation], dataset.encoding)

@@ -1,4 +1,4 @@
-"""One peer in a process of its own, answering as `netcli bench` and `netcli train` do."""
+"""Runs one peer framework, with output like that of `netcli bench` and `netcli train`."""
 
 import argparse
 import json
@@ -13,7 +13,7 @@ from benchmarks.suites import WORKLOADS
 
 
 def load_setups(arguments: argparse.Namespace) -> Setups:
-    """No peer pays for another's imports."""
+    """Return the peer's set-ups, importing only that peer's framework."""
     workload = WORKLOADS[arguments.model]
     if arguments.peer == "jax":
         os.environ["PJRT_NPROC"] = str(arguments.threads)  # sizes XLA's thread pool
@@ -26,10 +26,10 @@ def load_setups(arguments: argparse.Namespace) -> Setups:
     from benchmarks.peers import torch_training
 
     modes = ["Python wrapper", "C++ wrapper"] if arguments.peer == "torch.compile" else ["eager"]
-    if arguments.meeting:
+    if arguments.rendezvous:
         from benchmarks.peers.torch_distributed import joined
 
-        workload, modes = joined(workload, arguments.meeting), ["one bucket", "small buckets"]
+        workload, modes = joined(workload, arguments.rendezvous), ["one bucket", "small buckets"]
     modes = [arguments.mode] if arguments.mode else modes
     return torch_training.setups(workload, arguments.threads, modes, arguments.device)
 
@@ -59,8 +59,8 @@ def main() -> None:
     parser.add_argument("--setup", help="by default `bench` tries all, and `train` takes the first")
     parser.add_argument("--steps", type=int, default=1, help="how many `train` takes")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--mode", help="PyTorch's one way of running a step, in place of the usual")
-    parser.add_argument("--meeting", help="under mpiexec, a new file by which PyTorch's ranks meet")
+    parser.add_argument("--mode", help="run PyTorch in this mode only")
+    parser.add_argument("--rendezvous", help="under mpiexec, a new file for PyTorch's rendezvous")
     arguments = parser.parse_args()
 
     setups = load_setups(arguments)

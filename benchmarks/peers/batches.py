@@ -9,7 +9,7 @@ from benchmarks.workloads import Workload
 
 
 def random_batch(workload: Workload) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Inputs and targets, the same for every peer."""
+    """Return random inputs and targets, the same for every peer."""
     random = np.random.default_rng(0)
     input_shape = (workload.batch_size, *workload.shape)
     output_shape = (workload.batch_size, *workload.model.output_shape(workload.shape))

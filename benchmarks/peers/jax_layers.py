@@ -22,7 +22,7 @@ def dense(weights: Weights, x: Array) -> Array:
 
 
 def _multiply_rows(x: Array, weight: Array) -> Array:
-    """As one matrix of rows, which XLA trains faster than an array of more axes."""
+    """Multiply with the leading axes flattened, which XLA trains faster than a batched product."""
     return (x.reshape(-1, x.shape[-1]) @ weight).reshape(*x.shape[:-1], -1)
 
 
@@ -45,7 +45,7 @@ def convolve(layer: layers.Convolution, weights: Weights, x: Array) -> Array:
 
 
 def _convolve_depthwise(layer: layers.Convolution, kernel: Array, x: Array) -> Array:
-    """As a sum of shifted images, since XLA's grouped convolution is slow on a processor."""
+    """Convolve by summing shifted images, since XLA's grouped convolution is slow on a CPU."""
     height, width, _ = layer.output_shape(x.shape[1:])
     padded = jnp.pad(x, [(0, 0), *((cells, cells) for cells in layer.padding), (0, 0)])
     down, across = layer.stride
@@ -56,7 +56,7 @@ def _convolve_depthwise(layer: layers.Convolution, kernel: Array, x: Array) -> A
 
 
 def pool(layer: layers.Pool, x: Array) -> Array:
-    """With a reshape, as the gradient of `reduce_window` is slow on a processor."""
+    """Pool by reshaping, since the gradient of `reduce_window` is slow on a CPU."""
     height, width, channels = layer.output_shape(x.shape[1:])
     windows = x.reshape(len(x), height, layer.window[0], width, layer.window[1], channels)
     return windows.max(axis=(2, 4)) if layer.kind == "max" else windows.mean(axis=(2, 4))
@@ -84,7 +84,7 @@ def attend(layer: layers.Attention, weights: Weights, x: Array) -> Array:
 
 
 def recur(layer: layers.Recurrent, weights: Weights, x: Array) -> Array:
-    """The input's share of the gates is one product for all steps, outside the scan."""
+    """Apply an LSTM or a GRU, projecting the inputs of all steps at once before the scan."""
     advance, states = (_advance_lstm, 2) if layer.cell == "lstm" else (_advance_gru, 1)
 
     def step(state: State, given: Array) -> tuple[State, Array | None]:

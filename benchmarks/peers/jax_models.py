@@ -25,7 +25,7 @@ ACTIVATIONS = {
 
 
 def initialise(layer: Layer, shape: Shape, random: np.random.Generator) -> Tree:
-    """The weights for inputs of that shape. NumPy draws them, as it has nothing to compile."""
+    """Return initial weights for inputs of `shape`. NumPy draws them, to avoid JAX compilation."""
 
     def affine(*sizes: int) -> Tree:
         weight = random.standard_normal(sizes, dtype=np.float32) / math.sqrt(math.prod(sizes[:-1]))

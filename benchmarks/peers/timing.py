@@ -20,11 +20,11 @@ class Trainer:
     train: Callable[[int], float]
     """Take that many steps, wait until they are done, and return the last loss."""
     agreed: Callable[[float], float] = float
-    """From this rank's seconds to those that all go by, so that all take as many steps."""
+    """Map this rank's time to one common to all ranks, so that all take equally many steps."""
 
 
 Setups = dict[str, Callable[[], Trainer]]
-"""The ways that may be the fastest, by name and the plainest first."""
+"""The candidate set-ups by name, with the simplest first."""
 
 
 def median_step_ms(trainer: Trainer) -> float:

@@ -10,7 +10,10 @@ from benchmarks.workloads import Workload
 
 
 def joined(workload: Workload, meeting: str) -> Workload:
-    """This rank's share of it. `meeting` is a file that does not exist yet."""
+    """Join the process group, and return this rank's shard of the workload.
+
+    `rendezvous` is the path of a file that does not exist yet.
+    """
     rank, count = int(os.environ["PMI_RANK"]), int(os.environ["PMI_SIZE"])
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     distributed.init_process_group("gloo", f"file://{meeting}", rank=rank, world_size=count)
@@ -18,7 +21,7 @@ def joined(workload: Workload, meeting: str) -> Workload:
 
 
 def shared(model: nn.Module, bucket_megabytes: int) -> nn.Module:
-    """Batch norm keeps to each rank's own rows, as PyTorch can share it only on GPUs."""
+    """Wrap `model` in DDP. Batch norm stays per rank, since `SyncBatchNorm` needs GPUs."""
     return nn.parallel.DistributedDataParallel(
         model,
         broadcast_buffers=False,
@@ -28,5 +31,6 @@ def shared(model: nn.Module, bucket_megabytes: int) -> nn.Module:
 
 
 def slowest(seconds: float) -> float:
+    """Return the maximum of `seconds` over all ranks."""
     distributed.all_reduce(cell := torch.tensor(seconds), distributed.ReduceOp.MAX)
     return cell.item()

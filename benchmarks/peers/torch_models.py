@@ -20,7 +20,7 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 
 
 def build(layer: Layer, shape: Shape) -> nn.Module:
-    """The module for inputs of that shape."""
+    """Return the module for inputs of `shape`."""
     channels, is_image = shape[-1], len(shape) == 3
     match layer:
         case layers.Chain():
@@ -64,7 +64,7 @@ def build(layer: Layer, shape: Shape) -> nn.Module:
 
 
 def _flatten_image(x: Tensor) -> Tensor:
-    """In the order of its memory, which needs no copy."""
+    """Flatten in memory order, which needs no copy."""
     return (x if x.is_contiguous() else x.permute(0, 2, 3, 1)).flatten(1)
 
 

@@ -31,7 +31,7 @@ class Mode(StrEnum):
     SMALL_BUCKETS = "small buckets"
 
 
-BUCKET_MEGABYTES = {Mode.ONE_BUCKET: 25, Mode.SMALL_BUCKETS: 1}  # which overlap the backward pass
+BUCKET_MEGABYTES = {Mode.ONE_BUCKET: 25, Mode.SMALL_BUCKETS: 1}  # small ones overlap with backward
 
 
 def setups(workload: Workload, threads: int, modes: list[str], device: str) -> Setups:
@@ -94,7 +94,7 @@ def _trainer(workload: Workload, mode: Mode, layout: str | None, device: str) ->
 
 
 def _captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
-    """PyTorch asks for a few steps on a side stream first."""
+    """Capture `step` in a CUDA graph, after the side-stream warm-up that PyTorch requires."""
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         for _ in range(3):

@@ -29,7 +29,7 @@ def perceptron(*widths: int, activation: Activation = RELU) -> Layer:
 def convolution(
     filters: int, kernel: int, stride: int = 1, groups: int = 1, bias: bool = True
 ) -> Layer:
-    """Square, and padded so that only the stride shrinks the image."""
+    """A square convolution, padded so that only the stride shrinks the image."""
     padding = (kernel - 1) // 2
     return Convolution(filters, (kernel,) * 2, (stride,) * 2, (padding,) * 2, groups, bias)
 
@@ -39,7 +39,7 @@ def normalised_convolution(filters: int, kernel: int, stride: int = 1, groups: i
 
 
 def pooled_relu(window: Pair = (2, 2)) -> Layer:
-    """ReLU commutes with the maximum, and has less work after it."""
+    """Max pooling and then ReLU. They commute, and ReLU has less work in this order."""
     return chain(Pool("max", window), RELU)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from netcli.graph import Array
 
-MAX_ELEMENTS = 100  # of an input are perturbed one by one; a random direction covers the rest
+MAX_ELEMENTS = 100  # perturbed one by one in each input; a random direction covers the rest
 
 
 @dataclass(frozen=True)

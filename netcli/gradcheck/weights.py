@@ -90,6 +90,5 @@ def _estimates(
     for length in (step, step / 10, step / 100):
         yield difference_quotient(-length, length)
         for side in (length, -length):
-            yield 2 * difference_quotient(0, side / 2) - difference_quotient(
-                0, side
-            )  # second-order accurate
+            # Richardson extrapolation makes the one-sided difference second-order accurate.
+            yield 2 * difference_quotient(0, side / 2) - difference_quotient(0, side)

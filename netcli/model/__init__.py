@@ -1,4 +1,4 @@
-"""A spec and its data's shapes to programs: one that trains, and others that apply the model."""
+"""Builds the training, scoring and prediction programs from a spec and its data's shapes."""
 
 from netcli.model.layer import Layer
 from netcli.model.predictions import Prediction

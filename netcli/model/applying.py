@@ -1,4 +1,4 @@
-"""Calling one layer or op, and what to say when its inputs do not fit."""
+"""Calls one layer or op, and reports inputs of the wrong shape."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +17,7 @@ from netcli.nn.op_layers import Value, apply_per_row
 
 
 def at_most(count: int, inputs: Sequence[Node]) -> Sequence[Node]:
+    """Return `inputs`, or raise `ShapeError` if there are more than `count`."""
     if len(inputs) > count:
         raise ShapeError(f"it takes {count} of these {len(inputs)} inputs; join them with `concat`")
     return inputs
@@ -29,13 +30,14 @@ def applied(
     arguments: Mapping[str, Any],
     axis: BatchAxis,
 ) -> Value:
+    """Call a layer or an op on `inputs`, and return its output."""
     if not all(x.ndim for x in inputs):
         raise ShapeError("it needs rows, but its input is one number for the whole batch")
     if isinstance(function, Op):
         by_row = [name for name, value in arguments.items() if axis.has_rows(value)]
         try:
             return apply_per_row(function, inputs, arguments, by_row)
-        except MISUSES as error:  # an op's arguments reach it unchecked
+        except MISUSES as error:  # the spec does not validate an op's arguments
             raise ShapeError(str(error)) from None
     kinds = [each.kind for each in inspect.signature(function).parameters.values()]
     taken = at_most(kinds.count(inspect.Parameter.POSITIONAL_ONLY) - 1, inputs)
@@ -49,6 +51,7 @@ def applied(
 def reporting_mismatches(
     origin: Origin, inputs: Sequence[Node], before: Sequence[Layer]
 ) -> Iterator[None]:
+    """Turn a `ShapeError` into an input error that gives each input's source and shape."""
     try:
         yield
     except ShapeError as error:

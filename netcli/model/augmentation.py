@@ -1,6 +1,6 @@
-"""Random changes to a batch of images, as graph, so that they run inside the training step.
+"""Random image augmentation, built as a graph so that it runs inside the training step.
 
-Each change of geometry only moves coordinates about, and one gather then reads the pixels.
+The geometric transforms only change coordinates. A single gather then reads the pixels.
 """
 
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from netcli.graph import Node, ShapeError
 from netcli.ops.gather_scatter import gather_rows, positions
 from netcli.spec.images import AugmentSpec
 
-# What `true` stands for, as a share of the shorter side.
+# The amount that `true` means, as a fraction of the shorter side.
 DEFAULT_SHARES = {"crop": 1 / 8, "shift": 1 / 16, "cutout": 1 / 4}
 
 
 def augmented(x: Node, spec: AugmentSpec) -> Node:
-    """`x` is (batch, height, width, channels), and each image gets draws of its own.
+    """Augment each image of `x`, of shape (batch, height, width, channels), independently.
 
-    An image is turned, flipped, shifted, cropped and then cut out.
+    The order is rotate, flip, shift, crop, cutout.
     """
     if x.ndim != 4:
         raise ShapeError(
@@ -31,7 +31,7 @@ def augmented(x: Node, spec: AugmentSpec) -> Node:
         raise ShapeError(f"rotate needs square images, but these are {height} by {width}")
     side = min(height, width)
 
-    # From the result back to the source, so the last change comes first.
+    # Coordinates map from the output back to the input, so the last transform comes first.
     down, across = _Axis.of(batch, height), _Axis.of(batch, width)
     blanks = []
     if spec.cutout:
@@ -60,7 +60,7 @@ def augmented(x: Node, spec: AugmentSpec) -> Node:
 
 @dataclass(frozen=True, eq=False)
 class _Axis:
-    """Where each row, or each column, of the result is read from: (batch, length)."""
+    """The source index of each output row, or of each output column, with shape (batch, length)."""
 
     sources: Node
 
@@ -78,7 +78,7 @@ class _Axis:
 
     @property
     def nearest(self) -> Node:
-        """The sources, with the edge in place of any that lie beyond it."""
+        """The source indices, clamped to the image."""
         return ops.clip(self.sources, 0, self.length - 1)
 
     def moved(self, most: int) -> "_Axis":
@@ -88,12 +88,13 @@ class _Axis:
         return _Axis(ops.where(is_mirrored, self.length - 1 - self.sources, self.sources))
 
     def zoomed(self, share: float) -> "_Axis":
-        """Each pixel's centre takes the nearest pixel of a stretch that is `share` of the axis."""
+        """Stretch a random window of `fraction` of the axis over all of it, by nearest pixel."""
         kept = max(1, round(share * self.length))
         within = (2 * self.sources + 1) * kept // (2 * self.length)
         return _Axis(within + self._draw(0, self.length - kept))
 
     def within_stretch(self, size: int) -> Node:
+        """Return a mask of the positions inside a random window of `size` pixels."""
         start = self._draw(0, self.length - size)
         return (self.sources >= start) & (self.sources < start + size)
 
@@ -115,12 +116,15 @@ def _coin(batch: int) -> Node:
 
 
 def _offsets(down: _Axis, across: _Axis) -> Node:
-    """Each pixel's source within its flattened image: (batch, height, width)."""
+    """Return each pixel's source index in the flattened image, as (batch, height, width)."""
     return down.nearest[:, :, None] * across.length + across.nearest[:, None]
 
 
 def _turned(down: _Axis, across: _Axis) -> Node:
-    """As `_offsets`, after 0 to 3 quarter turns. An odd turn transposes, and mirrors one axis."""
+    """Return `_offsets` after 0 to 3 random quarter turns.
+
+    An odd number of turns transposes the image and mirrors one axis.
+    """
     batch = down.sources.shape[0]
     is_odd, is_half = _coin(batch), _coin(batch)
     down, across = down.mirrored(is_half), across.mirrored(is_half != is_odd)

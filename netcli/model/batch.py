@@ -1,4 +1,4 @@
-"""The rows that a pass of the model reads."""
+"""The batch of rows that one forward pass reads."""
 
 from dataclasses import dataclass
 
@@ -12,14 +12,17 @@ FIRST_ROW = variable("batch/first_row", (), np.int64)
 
 
 def fields_of(split: Split) -> dict[str, Field]:
-    """By the names that their variables end in."""
+    """Return the split's fields, keyed by variable name without the `batch/` or `data/` prefix."""
     inputs = {f"inputs/{name}": field for name, field in split.inputs.items()}
     targets = {f"targets/{name}": field for name, field in split.targets.items()}
     return inputs | targets | ({"weights": split.weights} if split.weights else {})
 
 
 def noise_arrays(seed: int, first_row: int) -> dict[str, Array]:
-    """What a given batch's draws come from. A loop reads them even where nothing is drawn."""
+    """Return the arrays that seed the random draws of a `Batch.given`.
+
+    A loop reads them even if it draws nothing.
+    """
     return {
         "settings/seed": np.array(seed, np.int64),
         "batch/first_row": np.array(first_row, np.int64),
@@ -27,32 +30,32 @@ def noise_arrays(seed: int, first_row: int) -> dict[str, Array]:
 
 
 def batch_arrays(split: Split, start: int, size: int, seed: int = 0) -> dict[str, Array]:
-    """For `Batch.given`. Past the split's end, its first rows come again."""
+    """Return the arrays to feed to a `Batch.given`, wrapping around at the end of the split."""
     rows = split.positions.take(range(start, start + size), mode="wrap")
     arrays = {f"batch/{name}": field.at(rows) for name, field in fields_of(split).items()}
     return arrays | noise_arrays(seed, start)
 
 
 def reads(output: Node, role: str) -> bool:
-    """Whether it depends on a given batch's `inputs` or `targets`."""
+    """Return whether `output` depends on the `inputs` or `targets` (`role`) of a `Batch.given`."""
     names = (x.attributes["name"] for x in topological([output]) if x.op is variable)
     return any(name.startswith(f"batch/{role}/") for name in names)
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Its rows are as they are stored."""
+    """The nodes for one batch of rows, as stored and not yet decoded."""
 
     inputs: dict[str, Node]
     targets: dict[str, Node]
     size: int
-    key: Node  # of its random draws
-    first_row: Node | None  # within a larger batch that shares the key
-    weights: Node | None = None  # of each row in the loss
+    key: Node  # the random key
+    first_row: Node | None  # its offset in a larger batch that uses the same key
+    weights: Node | None = None  # sample weights for the loss
 
     @staticmethod
     def gathered(split: Split, rows: Node, key: Node, first_row: Node | None) -> "Batch":
-        """The `rows` of the whole split, which lies in variables named `data/...`."""
+        """Return a batch that gathers `rows` from the whole split's `data/...` variables."""
 
         def read(name: str, field: Field) -> Node:
             cells, values = rows, field.values
@@ -69,7 +72,7 @@ class Batch:
 
     @staticmethod
     def given(encoding: Encoding, split: Split | None, size: int, key: Node) -> "Batch":
-        """Rows in variables named `batch/...`, with the dtypes of `split` if there is one."""
+        """Return a batch of `batch/...` variables, with the dtypes of `split` if it is given."""
         fields = fields_of(split) if split else {}
 
         def read(name: str, shape: Shape, holds_indices: bool) -> Node:

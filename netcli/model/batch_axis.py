@@ -1,4 +1,7 @@
-"""Which arrays have the batch as their first axis. A shape cannot say, as a width may equal it."""
+"""Tracks which arrays have the batch as their first axis.
+
+Shapes alone cannot tell, because a feature count may equal the batch size.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +15,7 @@ from netcli.graph.forms import Elementwise
 from netcli.graph.trees import flatten
 
 _DIFFERENCES = (ops.subtract, ops.squared_difference)
-# Composites that act element by element.
+# Composite ops that are elementwise.
 _BROADCASTING = (
     *(ops.where, ops.clip, ops.squared_difference, ops.divide_no_nan, ops.pow),
     *(ops.greater, ops.greater_equal, ops.less_equal, ops.not_equal),
@@ -20,14 +23,16 @@ _BROADCASTING = (
 
 
 class BatchSize(int):
-    """Marks a shape's first length as the batch's, as in `random_normal([batch, 16])`."""
+    """An int that is known to be the batch size, as in `random_normal([batch, 16])`."""
 
 
 @dataclass
 class BatchAxis:
+    """The batch size, and the nodes (`rows`) whose first axis is the batch."""
+
     size: BatchSize
     rows: set[Node] = field(default_factory=set)
-    of_targets: set[Node] = field(default_factory=set)  # the rows that come from targets alone
+    of_targets: set[Node] = field(default_factory=set)  # those computed only from targets
 
     def has_rows(self, value: object) -> bool:
         return isinstance(value, Node) and value in self.rows
@@ -36,7 +41,7 @@ class BatchAxis:
         return (self.size, *x.shape[1:]) if x in self.rows else x.shape
 
     def follow(self, result: Any, arguments: Iterable[Any]) -> None:
-        """Take note of an op's `result`."""
+        """Record which arrays of an op's `result` have the batch as their first axis."""
         given = flatten(list(arguments))[0]
         sources = [x for x in given if self.has_rows(x)]
         lengths = [x for x in given if isinstance(x, int)]
@@ -50,20 +55,23 @@ class BatchAxis:
                     self.of_targets.add(x)
 
     def refuse_stretching(self, op: Op[Any], operands: Sequence[Any]) -> None:
-        """Broadcasting that is legal, but would train on every pair of rows or on a wrong error."""
+        """Raise `ShapeError` for broadcasting that is legal but almost surely unintended.
+
+        It would pair every row with every other, or compare a prediction with the wrong target.
+        """
         arrays = [x for x in operands if self.has_rows(x)]
         shapes = " and ".join(str(x.shape) for x in arrays)
         broadcasts = isinstance(op.form, Elementwise) or op in _BROADCASTING
         if broadcasts and len({x.ndim for x in arrays}) > 1:
             raise ShapeError(
-                f"the shapes {shapes} would be stretched across the batch; match them by "
+                f"the shapes {shapes} would be broadcast across the batch; match them by "
                 "indexing, as in `a[:, 0]` or `b[:, None]`, or pair all rows with `b[None]`"
             )
         differ = len({x.shape for x in arrays}) > 1
         if op in _DIFFERENCES and differ and not self.of_targets.isdisjoint(arrays):
             raise ShapeError(
-                f"the shapes {shapes} differ, so the target would be stretched; "
-                "if that is meant, say so with broadcast_to"
+                f"the shapes {shapes} differ, so the target would be broadcast; "
+                "if that is intended, use broadcast_to"
             )
 
     def _keeps_its_first_axis(self, x: Node) -> bool:

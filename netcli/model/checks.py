@@ -23,6 +23,7 @@ _BOUNDED = (ops.relu, ops.elu, ops.gelu, ops.silu, ops.sigmoid, ops.softplus, op
 
 
 def about_model(training: Training) -> Iterator[str]:
+    """Yield a warning for each likely mistake in the model or its loss."""
     spec, objective = training.forward.config.spec, training.objective
     for each in objective.predictions if objective.is_named else ():
         if (op := each.output.op) in _BOUNDED:
@@ -42,6 +43,7 @@ def about_model(training: Training) -> Iterator[str]:
 
 
 def _about_what_is_read(training: Training) -> Iterator[str]:
+    """Yield warnings about unused inputs, a repeated softmax, and layers after the last head."""
     forward, last = training.forward, training.layers[-1]
     trained = topological(training.objective.losses)
     read = {*trained, *topological([layer.output for layer in training.layers])}
@@ -56,6 +58,7 @@ def _about_what_is_read(training: Training) -> Iterator[str]:
 
 
 def _about_idle_weights(training: Training) -> Iterator[str]:
+    """Yield a warning if some weights are neither frozen nor trained by any loss."""
     frozen = training.forward.config.spec.train.freeze
     learned = {weight for phase in training.phases for weight in phase.weights}
     idle = {
@@ -69,7 +72,10 @@ def _about_idle_weights(training: Training) -> Iterator[str]:
 
 
 def about_looking_ahead(model: Model, training: Training) -> Iterator[str]:
-    """Changes the last token of a sample, and sees whether the outputs before it move."""
+    """Yield a warning if a language model is not causal.
+
+    The test changes a sample's last token and checks whether any earlier output changes.
+    """
     text, predictions = model.encoding.text, training.objective.predictions
     if not text or not predictions or predictions[0].output.ndim < 3:
         return
@@ -82,7 +88,8 @@ def about_looking_ahead(model: Model, training: Training) -> Iterator[str]:
     other = np.append(tokens[:, :-1], (tokens[:, -1:] + 1) % len(text.vocabulary), 1)
     arrays = forward.scope.ledger.initial_arrays(0) | noise_arrays(0, 0)
     arrays["progress/steps"] = np.array(0, np.int64)
-    with suppress(IndexFault, KeyError):  # training reports the one; the other is a use of `y`
+    # Training reports a bad index itself. A KeyError means that the model reads `y`.
+    with suppress(IndexFault, KeyError):
         runs = [Interpreter(program).run(arrays | {"batch/inputs/x": x}) for x in (tokens, other)]
         leaks, *moved = (
             not np.allclose(a, b, 1e-5, 1e-7, True) for a, b in zip(*runs, strict=True)

@@ -7,12 +7,12 @@ from netcli.datasets.column import canonical, quoted
 from netcli.errors import did_you_mean, input_error, listed
 from netcli.spec import Config
 
-# For classes, one each. For labels, a row for where each is absent and one for where it is present.
+# One weight per class. A multilabel target has two rows: for absent labels, then present ones.
 ClassWeights = list[float] | list[list[float]]
 
 
 def class_weights(config: Config, targets: Sequence[Target]) -> dict[str, ClassWeights]:
-    """By target."""
+    """Return the class weights by target name, or nothing if `class_weight` is not set."""
     if (asked := config.spec.data.class_weight) is None:
         return {}
     having = [target for target in targets if target.kind != "number"]

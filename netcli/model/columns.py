@@ -1,4 +1,4 @@
-"""What the model makes of a table's stored columns: bins of numbers, and embeddings of indices."""
+"""Turns a table's stored columns into features, by binning numbers and embedding indices."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,15 +18,15 @@ DEVIATION = 0.05  # small, so that a rare value, which is barely trained, adds l
 
 
 class Lookup(NamedTuple):
-    """A column of indices, which count from 1."""
+    """A column of embedding indices, which count from 1."""
 
-    number: int  # among the input's columns
-    places: range  # in a stored row
-    vectors: int
+    number: int  # the column's index in the input
+    places: range  # its positions in a stored row
+    vectors: int  # its rows in the embedding table
 
 
 def features(scope: Scope, stored: ColumnsInput, values: Node, name: str) -> Node:
-    """The features that need no change, then all bins, then all embeddings, along the last axis."""
+    """Concatenate the unchanged features, the bins and the embeddings along the last axis."""
     plain: list[int] = []
     binned: dict[int, tuple[float, ...]] = {}
     lookups: dict[tuple[int, int], list[Lookup]] = defaultdict(list)  # by units and width
@@ -50,15 +50,17 @@ def features(scope: Scope, stored: ColumnsInput, values: Node, name: str) -> Nod
 
 
 def _picked(values: Node, places: Sequence[int]) -> Node:
+    """Select features along the last axis, by a slice if they are contiguous."""
     if list(places) != list(range(places[0], places[-1] + 1)):
         return gather("columns", values, constant(places, np.int32), axis=values.ndim - 1)
     return values if len(places) == values.shape[-1] else values[..., places[0] : places[-1] + 1]
 
 
 def _bins(numbers: Node, edges: Sequence[Sequence[float]]) -> Node:
-    """How much of each bin lies below a number (Gorishniy, Rubachev and Babenko, 2022).
+    """Return the piecewise-linear encoding of Gorishniy, Rubachev and Babenko (2022).
 
-    A column with fewer bins than the others is padded with zeros, so that one broadcast does all.
+    Each feature is the fraction of a bin that lies below the number. Columns with fewer bins are
+    padded with zeros, so that one broadcast encodes all columns.
     """
     starts, slopes = np.zeros((2, len(edges), max(map(len, edges)) - 1), numbers.dtype)
     for row, own in enumerate(edges):
@@ -68,7 +70,7 @@ def _bins(numbers: Node, edges: Sequence[Sequence[float]]) -> Node:
 
 
 def _embedded(scope: Scope, name: str, values: Node, alike: Sequence[Lookup], units: int) -> Node:
-    """The mean vector of each column's indices, all from one table. An index of 0 has none."""
+    """Return each column's mean embedding, from one shared table. Index 0 is padding."""
     sizes = {each.number: each.vectors for each in alike}  # a column known ahead comes twice
     firsts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
     table = scope.parameter(name, (sum(sizes.values()), units), normal(DEVIATION))

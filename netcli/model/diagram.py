@@ -21,9 +21,12 @@ _STYLE = (
 
 @dataclass(frozen=True)
 class Outline:
-    """What reads what, by name. A shared network is there once, with the edges of every use."""
+    """A model's layers and the edges between them, by name.
 
-    inputs: dict[str, Shape]  # of one row
+    A shared network appears once, with the edges of all its uses.
+    """
+
+    inputs: dict[str, Shape]  # without the batch axis
     targets: dict[str, Shape]
     layers: list[Layer]
     losses: list[str]
@@ -52,12 +55,13 @@ class Outline:
 
 
 def outline_of(model: Model, batch_size: int) -> Outline:
-    """It needs no data."""
+    """Return the model's outline, without reading any data."""
     with model.applied(None, batch_size) as forward:
         return Outline.of(forward, build_objective(forward).losses)
 
 
 def diagram(training: Training) -> str:
+    """Return the model's outline in the DOT language."""
     outline = Outline.of(training.forward, training.objective.losses)
     data = [*outline.inputs.items(), *outline.targets.items()]
     lines = [
@@ -80,7 +84,7 @@ def _node(name: str, lines: Sequence[str], colour: str) -> str:
 
 
 def _clusters(layers: Sequence[Layer], depth: int = 0) -> Iterator[str]:
-    """A box for each block and network."""
+    """Yield the DOT lines for the layers, with a cluster around each block and network."""
     inside: dict[str, list[Layer]] = defaultdict(list)
     for layer in layers:
         *owners, own = layer.name.split(".")

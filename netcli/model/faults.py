@@ -1,4 +1,4 @@
-"""An index that was out of range as a program ran, as an error that names its layer."""
+"""Reports an out-of-range index at run time as an input error that names the layer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +20,11 @@ def bad_index_error(fault: IndexFault, when: str = "") -> InputError:
 
 @contextmanager
 def reporting_bad_indices(program: Program, arrays: Arrays) -> Iterator[None]:
-    """A kernel knows only that there was one. The reference, given the same arrays, says which."""
+    """Turn an `IndexFault` into an input error.
+
+    A kernel only knows that some index was bad, so the reference backend reruns the program to find
+    which.
+    """
     try:
         yield
     except IndexFault as vague:
@@ -34,5 +38,6 @@ def reporting_bad_indices(program: Program, arrays: Arrays) -> Iterator[None]:
 def outputs_of(
     executable: Executable, program: Program, arrays: Arrays, reuse_setup: bool
 ) -> list[Array]:
+    """Run `executable` and return its outputs, reporting any out-of-range index."""
     with reporting_bad_indices(program, arrays):
         return executable.run(arrays, reuse_setup=reuse_setup)

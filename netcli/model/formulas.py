@@ -1,4 +1,4 @@
-"""Walks a formula's tree, and builds its graph."""
+"""Builds the graph of a formula from its syntax tree."""
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
@@ -14,14 +14,16 @@ from netcli.model.namespace import Entry, UnknownName, look_up
 from netcli.ops.conversion import distinct
 from netcli.spec.formula import CONSTANTS, OPERATORS, Formula, calculate, dotted
 
-# What goes wrong when an op is given the wrong arguments.
+# The exceptions that an op raises for bad arguments.
 MISUSES = (ValueError, TypeError, IndexError, ArithmeticError)
 
-MAX_DIFFERENTIATED = 10_000  # nodes behind `grad`'s argument; each order multiplies them
+MAX_DIFFERENTIATED = 10_000  # nodes that `grad`'s argument reads; each order multiplies them
 
 
 @dataclass(frozen=True)
 class Context:
+    """The names, targets and networks that a formula can refer to."""
+
     names: Mapping[str, Entry]
     targets: Mapping[str, Node]
     axis: BatchAxis
@@ -30,6 +32,7 @@ class Context:
 
 
 def evaluate(formula: Formula, context: Context) -> Any:
+    """Return the value of a formula: a node, a plain value, or a sequence of them."""
     try:
         return _Evaluator(formula, context).value(formula.tree)
     except RecursionError:  # each is within its own limit, but their depths add up
@@ -38,6 +41,7 @@ def evaluate(formula: Formula, context: Context) -> Any:
 
 
 def grad(of: Node, wrt: Node) -> Node:
+    """Return the gradient of the scalar `of` with respect to `wrt`."""
     if not isinstance(of, Node) or not isinstance(wrt, Node) or not wrt.is_float:
         raise ShapeError("grad needs a number, and an array of floats to differentiate by")
     if of.size != 1:

@@ -1,4 +1,4 @@
-"""A few lines of a config can ask for a graph of any size, so it is watched as it grows."""
+"""Limits on the graph's size, checked while it is built, as a short config can ask for any size."""
 
 import math
 from dataclasses import dataclass, field
@@ -9,14 +9,17 @@ from netcli.graph.loops import fresh_variable
 from netcli.graph.trees import flatten
 from netcli.ops.arguments import MAX_PIECES
 
-MAX_NODES = 100_000  # made in one forward pass; a dense layer makes about ten
-MAX_AXES = 32  # NumPy broadcasts no more
-MAX_ELEMENTS = 10**18  # of one array, whose positions must fit in int64
+MAX_NODES = 100_000  # per forward pass; a dense layer creates about ten
+MAX_AXES = 32  # NumPy's limit for broadcasting
+MAX_ELEMENTS = 10**18  # per array, so that indices fit in int64
 
 
 @dataclass(frozen=True)
 class Growth:
-    """Nodes are numbered as they are made, so the newest tells how many there are."""
+    """Checks new nodes against the size limits.
+
+    Nodes are numbered in order of creation, so the newest one's serial number gives the count.
+    """
 
     start: int = field(default_factory=lambda: fresh_variable((), default_float()).serial)
 

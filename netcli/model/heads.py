@@ -1,4 +1,4 @@
-"""A `head` item: the targets that it serves, and an output of the shape that each one needs."""
+"""The `head` layer, which gives each of its targets an output of the right shape."""
 
 import math
 
@@ -23,7 +23,7 @@ def apply_head(
     table: Node | None,
     origin: Origin,
 ) -> tuple[Node, list[Prediction]]:
-    """The head's whole output, and each target's part of it."""
+    """Return the head's whole output, and the prediction for each of its targets."""
     head: Head = apply.call()
     shared, served = config.architecture.named_loss, []
     for target in _targets(head, config, encoding, origin):
@@ -55,7 +55,10 @@ def _targets(head: Head, config: Config, encoding: Encoding, origin: Origin) -> 
 
 
 def _shape(fitting: list[Shape], x: Node) -> Shape:
-    """A vector can give any shape. Other rows keep their leading axes."""
+    """Choose the head's output shape, without the batch axis.
+
+    A vector input can produce any shape. Any other input keeps its leading axes.
+    """
     if x.ndim == 2:
         return fitting[-1]
     if x.shape[1:-1] != fitting[0][:-1] or x.ndim < 2:

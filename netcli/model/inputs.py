@@ -1,4 +1,4 @@
-"""From an input as it is stored, to what the model reads."""
+"""Decodes stored inputs into the arrays that the model reads."""
 
 from netcli import ops
 from netcli.datasets import Encoding, Input
@@ -13,9 +13,10 @@ from netcli.spec import Config
 
 
 def decoded(config: Config, scope: Scope, name: str, stored: Input, values: Node) -> Node:
+    """Return the model's input for the stored `values`: encoded, augmented and scaled as needed."""
     if stored.vocabulary is not None:
         x = values
-        if stored.is_category:  # one-hot, except to an embedding; the unseen are all zeros
+        if stored.is_category:  # one-hot, with unseen values all zeros; embeddings read the index
             seen = positions(stored.vocabulary - 1, dtype="int32")
             x = ops.astype(values[..., None] == seen, scope.dtype)
         scope.ledger.tokens[x] = Tokens(values, stored.vocabulary)
@@ -35,6 +36,7 @@ def decoded(config: Config, scope: Scope, name: str, stored: Input, values: Node
 
 
 def check_augmentation(config: Config, encoding: Encoding) -> None:
+    """Raise if `data.augment` is set but no input is an image, or a target has spatial axes."""
     if not config.spec.data.augment:
         return
     place = config.document.key_place("data", "augment")

@@ -1,4 +1,4 @@
-"""A layer as it was built, and how a config picks some out by name."""
+"""A built layer, and the selection of weights by name pattern."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ class Layer:
     item: Item
     origin: Origin
     output: Node
-    weights: dict[str, Node]  # the learned ones, by their own names
-    owners: tuple[str, ...]  # the blocks and residuals that it is in, within any network
-    is_reused: bool  # it is in a network that has been used before
+    weights: dict[str, Node]  # trainable weights, by their names within the layer
+    owners: tuple[str, ...]  # the enclosing network, blocks and residuals
+    is_reused: bool  # whether this is a second or later use of a shared network
 
     @property
     def name(self) -> str:
@@ -28,7 +28,7 @@ class Layer:
 
     @property
     def shape(self) -> Shape:
-        """Of one row."""
+        """The output shape, without the batch axis."""
         return self.output.shape[1:]
 
     @property
@@ -37,7 +37,7 @@ class Layer:
 
 
 def names_of(owners: Sequence[str], layer: str, weight: str) -> tuple[str, ...]:
-    """All that a config can call a weight by."""
+    """Return every name by which a config can select a weight."""
     return (*owners, layer, f"{layer}.{weight}")
 
 
@@ -46,7 +46,7 @@ def matches(patterns: Iterable[str], names: Sequence[str]) -> bool:
 
 
 def selected(pattern: str, layers: Sequence[Layer], place: Place | None) -> list[Node]:
-    """The weights of a layer, a block or a network, or one weight. `*` stands for any text."""
+    """Return the weights of the layers, blocks, networks or weights that match a glob pattern."""
     names = {
         weight: names_of(layer.owners, layer.name, own)
         for layer in layers

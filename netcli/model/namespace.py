@@ -1,4 +1,4 @@
-"""What a name means where a formula says it: an output, an input, or a layer's weight."""
+"""Resolves the names in a formula to outputs, inputs and weights."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class UnknownName(LookupError):
 
 @dataclass(frozen=True)
 class Entry:
-    """`output` is None for a network, which has one only where it is used."""
+    """What a name refers to. `output` is None for a network, as only its uses have outputs."""
 
     output: Value | None
     members: Mapping[str, Entry] = field(default_factory=dict)  # its items, or its weights
@@ -30,7 +30,7 @@ class Entry:
         return Entry(output, {name: Entry(x, is_weight=True) for name, x in weights.items()})
 
     def weights_only(self) -> Entry:
-        """Of a network that is used again, whose outputs are then ambiguous."""
+        """Return a copy without outputs, which are ambiguous once a network is reused."""
         members = {name: member.weights_only() for name, member in self.members.items()}
         return self if self.is_weight else Entry(None, members)
 
@@ -39,7 +39,7 @@ Namespace = ChainMap[str, Entry]
 
 
 def look_up(names: Mapping[str, Entry], words: Sequence[str]) -> Value:
-    """The value of a dotted name."""
+    """Return the value of a dotted name, or raise `UnknownName`."""
     entry = Entry(None, names)
     for depth, word in enumerate(words):
         if word not in entry.members:

@@ -1,4 +1,4 @@
-"""The model's items to a graph."""
+"""Builds the graph of the forward pass from the model's items."""
 
 import functools
 import zlib
@@ -38,11 +38,11 @@ from netcli.spec.items import Apply, Block, Item, Network, Residual
 
 @dataclass(frozen=True)
 class Frame:
-    """Where a list of items stands."""
+    """The naming context of a list of items."""
 
     names: Namespace
-    prefix: str = ""  # of its layers' names, as in `down_1.`
-    use: int = 0  # of the network that it is in, counted from 1; each use draws its own noise
+    prefix: str = ""  # for layer names, such as `down_1.`
+    use: int = 0  # which use of the enclosing network, from 1; each draws its own noise
     owners: tuple[str, ...] = ()
 
 
@@ -56,13 +56,13 @@ def _value(arrays: Sequence[Node]) -> Value:
 
 @dataclass
 class Forward:
-    """One pass of the model over a batch. Formulas that are added later can extend it."""
+    """The graph of one forward pass over a batch. Formulas evaluated later can extend it."""
 
     config: Config
     encoding: Encoding
     scope: Scope
     batch: Batch
-    replacements: Mapping[str, Formula] = field(default_factory=dict)  # of outputs, by name
+    replacements: Mapping[str, Formula] = field(default_factory=dict)  # by output name
     layers: list[Layer] = field(default_factory=list)
     heads: list[Prediction] = field(default_factory=list)
     replaced: set[str] = field(default_factory=set)
@@ -92,12 +92,15 @@ class Forward:
         return self._top.names
 
     def formula(self, formula: Formula, name: str) -> Any:
-        """One that stands after the model, as a loss does."""
+        """Evaluate a formula that reads the finished model, such as a loss."""
         with self._building(Origin(name, formula.place), self._top):
             return evaluate(formula, self._context(self._top, self.output))
 
     def carried(self, loss: Node) -> dict[Node, Node]:
-        """The next state of the layers that `loss` reads. A shared layer's uses follow in turn."""
+        """Return the state updates, such as running statistics, of the layers that `loss` reads.
+
+        The updates from several uses of a shared layer are applied in order.
+        """
         read, states = set(topological([loss])), dict[Node, Node]()
         for output, carries in self._carries:
             if output in read:
@@ -107,7 +110,7 @@ class Forward:
         return states
 
     def _input(self, name: str) -> Node:
-        """If its columns have embeddings, they are a layer such as `x.columns`."""
+        """Decode an input. Any column embeddings are recorded as a layer such as `x.columns`."""
         origin, frame = Origin(f"{name}.columns"), Frame(ChainMap())
         scope, stored = self.scope.within(origin.layer), self.encoding.inputs[name]
         with self._building(origin, frame):
@@ -164,7 +167,7 @@ class Forward:
         return entry
 
     def _enclosed(self, items: Sequence[Item], inputs: Sequence[Node], frame: Frame) -> Entry:
-        """Items with an `x` and names of their own."""
+        """Apply `items` in a new namespace, in which `x` is `inputs`."""
         own: dict[str, Entry] = {}
         names = frame.names.new_child({"x": Entry(_value(inputs))}).new_child(own)
         return Entry(self._items(items, _value(inputs), replace(frame, names=names)), own)
@@ -202,6 +205,7 @@ class Forward:
         frame: Frame,
         context: Context,
     ) -> Entry:
+        """Apply a single layer or op."""
         names = names_of(frame.owners, origin.layer, "*")
         is_frozen = matches(self.config.spec.train.freeze, names)
         scope = replace(self.scope.within(origin.layer), is_frozen=is_frozen)

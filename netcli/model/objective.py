@@ -1,4 +1,4 @@
-"""What training lowers: named losses on the predictions, or formulas."""
+"""The training objective: named losses on the predictions, or formulas."""
 
 import functools
 import operator
@@ -20,15 +20,16 @@ from netcli.spec.formula import Formula
 @dataclass(frozen=True)
 class Objective:
     predictions: list[Prediction]
-    losses: list[Node]  # of each row, for each phase; without phases there is one
-    is_named: bool  # so the loss is the weighted sum of the predictions' own
+    losses: list[Node]  # the per-row loss of each phase; one entry without phases
+    is_named: bool  # whether the loss is the weighted sum of the predictions' named losses
 
 
 def build_objective(forward: Forward) -> Objective:
+    """Return the predictions and the losses of a forward pass."""
     architecture, document = forward.config.architecture, forward.config.document
     has_phases = bool(architecture.phase_losses)
     place = document.place(*(("train", "phases") if has_phases else ("loss",)))
-    # Copied now, since a formula may use a network with a head in it again.
+    # Copy the heads first: a loss formula may call a network that has a head, adding another.
     if all(isinstance(each, Formula) for each in architecture.losses):
         predictions = [*forward.heads] or _guessed(forward)
     else:
@@ -50,7 +51,7 @@ def build_objective(forward: Forward) -> Objective:
 
 
 def _required(forward: Forward, named: Call | None, place: Place | None) -> list[Prediction]:
-    """A named loss needs a prediction of every target."""
+    """Return a prediction for every target, as a named loss requires, or raise."""
     targets, last = forward.encoding.targets, forward.layers[-1]
     if not targets:
         hint = "add `data.target`, or write a formula, such as `loss: mean((_ - x)**2)`"
@@ -78,7 +79,7 @@ def _required(forward: Forward, named: Call | None, place: Place | None) -> list
 
 
 def _under(named: Call, predictions: list[Prediction], place: Place | None) -> list[Prediction]:
-    """Those that a phase's loss suits, as they are already shaped."""
+    """Return the predictions whose target and shape support a phase's loss, with that loss."""
     loss = named()
     if suited := [
         replace(each, loss=loss)
@@ -90,7 +91,10 @@ def _under(named: Call, predictions: list[Prediction], place: Place | None) -> l
 
 
 def _guessed(forward: Forward) -> list[Prediction]:
-    """Under a formula, the last output is still scored if it has the shape of a prediction."""
+    """Return the last output as a prediction if it has the right shape.
+
+    This lets a model with a formula loss and no head still be scored.
+    """
     output, targets = forward.output, forward.encoding.targets
     if len(targets) != 1 or not isinstance(output, Node):
         return []
@@ -115,7 +119,10 @@ def _check_served_once(predictions: list[Prediction]) -> None:
 
 
 def _weighted_rows(forward: Forward, predictions: list[Prediction]) -> Node:
-    """Smoothing and class weights are for training alone."""
+    """Return the weighted sum of the predictions' per-row losses.
+
+    Label smoothing and class weights apply only in training.
+    """
     smoothing, by_class = 0.0, {}
     if forward.scope.is_training:
         smoothing = forward.config.spec.train.label_smoothing
@@ -133,7 +140,7 @@ def _weighted_rows(forward: Forward, predictions: list[Prediction]) -> Node:
 def _formula_rows(forward: Forward, formula: Formula, number: int) -> Node:
     value = forward.formula(formula, f"loss {number + 1}" if number else "loss")
     if not isinstance(value, Node) or not value.is_float or not value.size:
-        message = "a loss must be a number that the weights can change smoothly"
+        message = "a loss must be a floating-point value computed from the model"
         raise formula.error(formula.tree, message, help="such as `mean((_ - y)**2)`")
     with made_by(Origin("loss", formula.place)):
         batch = forward.batch.size

@@ -1,4 +1,4 @@
-"""Which output predicts which target, and under what loss."""
+"""Pairs each target with the output that predicts it and with its loss."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -32,7 +32,10 @@ class Prediction:
     weight: float = 1.0
 
     def expected(self, targets: Rows) -> Rows:
-        """A model that gives one output for a whole sample of text predicts the token after it."""
+        """Return the part of `targets` that the output predicts.
+
+        A text model with a single output per sample predicts only the token after the sample.
+        """
         is_last_only = len(_leading(self.target)) > self.output.ndim - 2
         return targets[:, -1] if is_last_only else targets
 
@@ -43,7 +46,7 @@ class Prediction:
         smoothing: float = 0.0,
         class_weights: ClassWeights | None = None,
     ) -> Node:
-        """The loss of each row, were the model to give `output`."""
+        """Return the loss of each row for the given `output`."""
         aim = expected
         if self.loss.is_binary and self.target.kind == "classes":
             aim = ops.astype(aim[..., 1:] if aim.is_float else aim[..., None], output.dtype)
@@ -64,6 +67,7 @@ class Prediction:
 
 
 def need_rows(x: Node, batch: int) -> None:
+    """Raise `ShapeError` unless the first axis of `x` has the batch's length."""
     if x.shape[:1] != (batch,):
         raise ShapeError(
             f"a prediction needs the batch's {batch} rows, but got the shape {x.shape}; "
@@ -72,7 +76,7 @@ def need_rows(x: Node, batch: int) -> None:
 
 
 def _leading(target: Target) -> Shape:
-    """The axes of a row along which it is predicted again and again."""
+    """Return the axes of a target row, such as time steps, with a prediction at each position."""
     return target.shape if target.kind == "classes" and not target.dense else target.shape[:-1]
 
 
@@ -83,11 +87,13 @@ def _width(target: Target, loss: Loss) -> int:
 
 
 def suits(loss: Loss, target: Target) -> bool:
+    """Return whether `loss` can be used with `target`."""
     has_too_many = loss.is_binary and target.kind == "classes" and len(target.classes) != 2
     return target.kind in loss.kinds and not has_too_many
 
 
 def unsuited(named: Call, target: Target, place: Place | None) -> InputError:
+    """Return the error for a loss that cannot be used with `target`."""
     held = "numbers" if target.kind == "number" else f"{len(target.classes)} {target.kind}"
     kinds = named().kinds
     task = {"classes": "classification", "number": "regression"}[kinds[0]]
@@ -97,6 +103,7 @@ def unsuited(named: Call, target: Target, place: Place | None) -> InputError:
 
 
 def loss_for(target: Target, named: Call | None, place: Place | None) -> Loss:
+    """Return the named loss, or by default the usual loss for the target's kind."""
     loss: Loss = named() if named else _USUAL[target.kind]()
     if named and not suits(loss, target):
         raise unsuited(named, target, place)
@@ -104,7 +111,10 @@ def loss_for(target: Target, named: Call | None, place: Place | None) -> Loss:
 
 
 def fitting_shapes(target: Target, loss: Loss, encoding: Encoding) -> list[Shape]:
-    """Of a row of outputs. A text may also be given one, for the token after the sample."""
+    """Return the output shapes, without the batch axis, that can predict `target`.
+
+    A text model may also give a single output, for the token after the sample.
+    """
     whole = (*_leading(target), _width(target, loss))
     return [whole, whole[1:]] if encoding.text else [whole]
 
@@ -112,7 +122,7 @@ def fitting_shapes(target: Target, loss: Loss, encoding: Encoding) -> list[Shape
 def prediction_at_end(
     encoding: Encoding, loss: Loss, last: Layer, output: Node, batch: int
 ) -> Prediction:
-    """For a model with no head, and one target."""
+    """Return the last output as the prediction, for a model with one target and no head."""
     (target,) = encoding.targets
     try:
         need_rows(output, batch)

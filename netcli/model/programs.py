@@ -1,4 +1,4 @@
-"""A config and its data's encoding, and the programs that can be built from the two."""
+"""`Model`, which builds programs from a config and its data's encoding."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -25,29 +25,32 @@ from netcli.system.ranks import SINGLE_PROCESS, Ranks
 
 
 def program_of(outputs: Sequence[Node]) -> Program:
-    """One that leaves the weights alone, so that what comes of them alone is kept between runs."""
+    """Return a program for `outputs` that does not update the weights.
+
+    Values that depend only on the weights are cached between runs.
+    """
     weights = {x for x in topological(outputs) if x.op is variable and is_in_the_model(x)}
     return Program(outputs, invariant=weights).rewritten(reorder).stabilised()
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """From the weights and a given batch, to the nodes `wanted`."""
+    """A program that computes the losses and predictions (`wanted`) for a batch."""
 
     program: Program
     wanted: list[Node]
     objective: Objective
-    own_losses: list[Node]  # of each prediction, where there are several
+    own_losses: list[Node]  # each prediction's per-row loss, if there are several targets
     batch_size: int
 
 
 @dataclass(frozen=True)
 class Predicting:
-    """From the weights and a given batch's inputs, to an output for each of `names`."""
+    """A program that computes one output for each of `names` from a batch's inputs."""
 
     program: Program
     names: list[str]
-    targets: list[Target]  # that the outputs predict; none for other outputs
+    targets: list[Target]  # what the outputs predict; empty if they are not predictions
     batch_size: int
 
 
@@ -55,7 +58,7 @@ class Predicting:
 class Model:
     config: Config
     encoding: Encoding
-    ranks: Ranks = SINGLE_PROCESS  # that share its training and scoring
+    ranks: Ranks = SINGLE_PROCESS  # the processes that train and score it together
 
     def training(self, split: Split) -> Training:
         with float_default(self.config.spec.dtype):
@@ -69,7 +72,7 @@ class Model:
         is_training: bool = False,
         replacements: Mapping[str, Formula] | None = None,
     ) -> Iterator[Forward]:
-        """The model on a given batch, whose noise comes from `settings/seed`."""
+        """Yield the forward pass on a `Batch.given`, with noise seeded by `settings/seed`."""
         scope = Scope(Ledger(), np.dtype(self.config.spec.dtype), "weights/", is_training)
         with float_default(scope.dtype):
             batch = Batch.given(self.encoding, split, batch_size, SEED)
@@ -88,7 +91,10 @@ class Model:
         return Scoring(program_of(wanted), wanted, objective, own_losses, batch_size)
 
     def predicting(self, batch_size: int, names: Sequence[str] = ()) -> Predicting:
-        """The named outputs, or else the predictions, or else the last output. None is random."""
+        """Build a deterministic program for the named outputs.
+
+        Without `names` it gives the predictions, or the last output if there are none.
+        """
         with set_context(takes_means, True), self.applied(None, batch_size) as forward:
             predictions = build_objective(forward).predictions
         outputs = {name: _named_output(forward, name) for name in names}
@@ -105,12 +111,12 @@ class Model:
         return Predicting(program_of(nodes), list(outputs) or ["prediction"], targets, batch_size)
 
     def output_names(self) -> list[str]:
-        """Return the outputs that `--output` can name, up to any dot."""
+        """Return the top-level names that `--output` accepts."""
         with self.applied(None, 1) as forward:
             return [name for name in forward.names if name not in forward.inputs]
 
     def continuing(self) -> Program:
-        """From one sample of text, to the logits of the tokens that come next."""
+        """Build a program that maps one sample of text to its next-token logits."""
         with self.applied(None, 1) as forward:
             predictions = build_objective(forward).predictions
         if not predictions:
@@ -119,7 +125,7 @@ class Model:
         return program_of([predictions[0].output])
 
     def sampling(self, batch_size: int) -> Program:
-        """From noise alone to the last output, with the config's `generate` in force."""
+        """Build a program that maps noise to the last output, with `generate` applied."""
         replacements = self.config.architecture.generate
         with self.applied(None, batch_size, replacements=replacements) as forward:
             output, last = forward.output, forward.layers[-1]

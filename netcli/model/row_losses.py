@@ -1,4 +1,4 @@
-"""A formula's loss, split by row so that rows can be weighed, and scored exactly once."""
+"""Splits a formula's loss by row, so that rows can be weighted and each is scored exactly once."""
 
 from netcli import ops
 from netcli.graph import Node, topological, variable
@@ -6,12 +6,15 @@ from netcli.model.batch_axis import BatchAxis
 
 
 def by_row(loss: Node, axis: BatchAxis) -> Node:
-    """Rows whose mean is that of `loss`. What cannot be split, as a mean's root, is one number."""
+    """Return per-row losses whose mean is the mean of `loss`.
+
+    A loss that cannot be split, such as the square root of a mean, stays a scalar.
+    """
     return _split(ops.mean(loss), axis, _varying(loss))
 
 
 def _varying(value: Node) -> set[Node]:
-    """The nodes that differ from batch to batch."""
+    """Return the nodes that differ from batch to batch."""
     varying: set[Node] = set()
     for node in topological([value]):
         is_data = node.op is variable and not node.attributes["name"].startswith("weights/")
@@ -37,6 +40,6 @@ def _split(total: Node, axis: BatchAxis, varying: set[Node]) -> Node:
 
 
 def _again(node: Node, *arguments: object) -> Node:
-    """The same op on other arguments."""
+    """Apply the op of `node` to other arguments."""
     result: Node = node.op(*arguments)
     return result

@@ -1,4 +1,4 @@
-"""Updates of state that follow one another within a single step."""
+"""Composes state updates that run one after another within a single step."""
 
 from netcli.graph import Node, substitute
 from netcli.ops.gather_scatter import positions
@@ -8,16 +8,20 @@ Changes = dict[Node, Node]  # the next value of each variable
 
 
 def given(changes: Changes, values: Changes) -> Changes:
-    """`changes`, were these variables to hold these `values`."""
+    """Return `changes` with `values` substituted for the variables that they read."""
     return dict(zip(changes, substitute(list(changes.values()), values), strict=True))
 
 
 def then(first: Changes, second: Changes) -> Changes:
+    """Return the combined effect of applying `first` and then `second`."""
     return first | given(second, first) if first else second
 
 
 def repeated(changes: Changes, counter: Node, times: int) -> Changes:
-    """As a loop, which compiles once. The variable `counter` counts its turns."""
+    """Apply `changes` `times` times, in a loop whose body is compiled once.
+
+    The variable `counter` holds the iteration number.
+    """
     if times == 1:
         return given(changes, {counter: positions(1)[0]})
 

@@ -1,4 +1,4 @@
-"""`train.sparse_embeddings`: the optimizer sees only the rows of a table that a batch looked up."""
+"""`train.sparse_embeddings`: the optimizer updates only the rows that a batch looked up."""
 
 from dataclasses import dataclass
 
@@ -14,14 +14,16 @@ from netcli.ops.gather_scatter import gather, positions, put_rows, scatter_op, s
 
 @dataclass(frozen=True, eq=False)
 class TouchedRows:
+    """The sparse gradient of an embedding table: the rows that a batch looked up."""
+
     table: Node
-    indices: Node  # of each lookup, with repeats
-    counts: Node  # whether each is the one that counts: of repeats, the last
-    slope: Node  # a row for each lookup, and the whole sum in those that count
+    indices: Node  # the table row of each lookup, with duplicates
+    counts: Node  # whether each lookup is the last of its table row
+    slope: Node  # one row per lookup; the last of any duplicates holds their sum
 
     @staticmethod
     def of(table: Node, slope: Node) -> "TouchedRows | None":
-        """None unless the table is read by lookups alone, which one that a head shares is not."""
+        """Return None unless the table is read only by lookups, which a tied table is not."""
         if table.ndim != 2 or not (lookups := _lookups(slope, table)):
             return None
         with made_by(table.origin):
@@ -35,23 +37,24 @@ class TouchedRows:
 
     @property
     def stand_in(self) -> Node:
-        """The weight that the optimizer is given. Its name finds its settings and its state.
+        """The variable that the optimizer updates in place of the table.
 
-        `rows` keeps it apart from the table, should the two have one shape.
+        It has the table's name, which selects its settings and its state. The `rows` attribute
+        distinguishes it from the table if the two have the same shape.
         """
         name, shape = self.table.attributes["name"], self.slope.shape
         with made_by(self.table.origin):
             return Node.of(variable, [], shape, self.table.dtype, name=name, rows=True)
 
     def without_repeats(self, scope: Scope, updates: Updates) -> Updates:
-        """A transform, for when another has added to every row."""
+        """Zero the updates of duplicate lookups, after a transform that added to every row."""
         with made_by(self.table.origin):
             return updates | {self.stand_in: ops.where(self.counts, updates[self.stand_in], 0)}
 
     def write_back(self, changes: Changes, scope: Scope) -> Changes:
-        """With the stand-in and its state read from whole tables, and written back to them.
+        """Rewrite `changes` to read the rows and their state from full tables, and write back.
 
-        The optimizer's state has a row for each of the weight's, so the ledger gets whole ones.
+        The optimizer created state only for the looked-up rows, so full-size state replaces it.
         """
         ledger, wholes = scope.ledger, {self.stand_in: self.table}
         states = ledger.by_scope[scope.within(name_of(self.table)).path]
@@ -71,7 +74,7 @@ class TouchedRows:
 
 
 def _lookups(slope: Node, table: Node) -> list[Node]:
-    """The scatters that `slope` is a sum of, if it is nothing else."""
+    """Return the scatters whose sum is `gradient`, or nothing if it has any other term."""
     if slope.op in (ops.add, ops.reshape):
         terms = [_lookups(x, table) for x in slope.inputs]
         return [x for term in terms for x in term] if all(terms) else []

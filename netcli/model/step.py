@@ -37,18 +37,21 @@ from netcli.spec import Config
 from netcli.system.ranks import Ranks
 
 LOSS = variable("progress/loss", (), np.float64)  # summed over steps
-RATE = variable("progress/rate", (), np.float64)  # the latest, under a schedule
+RATE = variable("progress/rate", (), np.float64)  # the schedule's latest factor
 SEED = variable("settings/seed", (), np.int64)
 
 
 @dataclass(frozen=True)
 class Pacing:
-    """How an epoch's rows are dealt. Each of a step's `draws` goes through all of them."""
+    """How an epoch is divided into steps and batches.
+
+    A step has `draws` updates, and each of them goes through all the rows once per epoch.
+    """
 
     batch_size: int
     accumulate: int
     steps_in_epoch: int
-    draws: int  # the repeats of every phase
+    draws: int  # updates per step: the sum of the phases' repeats
     position_dtype: DType
 
     @staticmethod
@@ -61,25 +64,29 @@ class Pacing:
 
     @property
     def order(self) -> Node:
-        """The positions of the rows of each batch."""
+        """The variable that holds the row positions of each batch."""
         shape = self.draws * self.steps_in_epoch * self.accumulate, self.batch_size
         return variable("data/order", shape, self.position_dtype)
 
 
 @dataclass(frozen=True)
 class Training:
-    """Besides the ledger's state, it reads the variables above and the split's, `data/...`."""
+    """The training step's program, and the parts that it was built from.
+
+    The program reads the weights, the optimizer state, this module's variables and the split's
+    `data/...` variables.
+    """
 
     whole: Program  # for the whole batch
-    program: Program  # for this rank's share of it
-    mixers: list[Origin]  # what needs the rows of other ranks
+    program: Program  # for this rank's shard of the batch
+    mixers: list[Origin]  # the layers that need an all-gather of other ranks' rows
     ledger: Ledger
     forward: Forward
     objective: Objective
     phases: list[Phase]
     pacing: Pacing
     schedule: Schedule | None
-    averages: dict[Node, Node]  # by weight, under `train.ema`
+    averages: dict[Node, Node]  # each weight's moving average, with `train.ema`
 
     @property
     def layers(self) -> list[Layer]:
@@ -91,7 +98,7 @@ class Training:
 
     @property
     def state_bytes(self) -> int:
-        """Of the weights and the optimizer's state."""
+        """The size of the weights and the optimizer state."""
         return sum(node.nbytes for node in self.ledger.initialisers)
 
 
@@ -100,7 +107,11 @@ def build_step(config: Config, encoding: Encoding, split: Split, ranks: Ranks) -
 
 
 class _Step:
-    """The model is built once, for a batch that two counters choose. Loops then count them."""
+    """Builds the training step.
+
+    The model is built once, for a batch selected by two counters: the update within the step, and
+    the accumulated batch within the update. Loops then run over those counters.
+    """
 
     def __init__(self, config: Config, encoding: Encoding, split: Split) -> None:
         self.config, self.settings = config, config.spec.train
@@ -173,13 +184,15 @@ class _Step:
         if settings.schedule and (lowest := settings.schedule.arguments.get("min_lr", 0)) >= rate:
             message = f"`min_lr` is {lowest:g}, so the rate of {rate:g} would never fall"
             place = self.config.document.place("train", "schedule")
-            raise input_error(message, place, help="lower it: it is a rate, not a share of one")
+            raise input_error(
+                message, place, help="lower it: it is a learning rate, not a fraction of `lr`"
+            )
         clock = Clock(scope, settings.total_steps(steps), steps, rate, settings.warmup)
         with made_by(Origin("loss")):
             return schedules.with_warmup(clock, settings.schedule or schedules.constant)
 
     def _in_turn(self, phases: list[Phase], losses: list[Node]) -> list[Changes]:
-        """Each phase's repeats, with an optimizer that counts its own updates."""
+        """Return each phase's changes, with its repeats. Its optimizer counts its own updates."""
         results, first = [], 0
         for number, (phase, rows) in enumerate(zip(phases, losses, strict=True), 1):
             turn, scope = fresh_variable((), self.draw.dtype), self.scope
@@ -209,4 +222,5 @@ class _Step:
 
 
 def is_in_the_model(state: Node) -> bool:
+    """Return whether a variable is part of the model, as opposed to the optimizer or the data."""
     return str(state.attributes["name"]).startswith("weights/")

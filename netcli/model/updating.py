@@ -1,4 +1,4 @@
-"""From gradients to new weights: which are learned, and by what chain of transforms."""
+"""Selects the weights to train, and updates them from their gradients."""
 
 import inspect
 import operator
@@ -20,14 +20,15 @@ from netcli.spec.train import TrainSpec
 
 @dataclass(frozen=True)
 class Phase:
-    """Without `train.phases`, a step is one phase."""
+    """The weights that one loss trains, and their optimizer. A step has at least one phase."""
 
     weights: list[Node]
-    optimizer: Call  # with any map of rates by weight
+    optimizer: Call  # any `lr` map is keyed by weight name
     repeat: int = 1
 
 
 def phases_of(config: Config, layers: Sequence[Layer], losses: Sequence[Node]) -> list[Phase]:
+    """Return the phase for each loss, or raise if one has no weights to train."""
     settings, document = config.spec.train, config.document
 
     def select(patterns: Sequence[str], *location: str | int) -> dict[Node, None]:
@@ -64,7 +65,10 @@ def phases_of(config: Config, layers: Sequence[Layer], losses: Sequence[Node]) -
 
 
 def base_rate(settings: TrainSpec) -> float:
-    """What a schedule speaks of: the first phase's rate, and of a map its default or largest."""
+    """Return the learning rate that a schedule's arguments refer to.
+
+    This is the first phase's rate. For a map of rates it is the default, or else the largest.
+    """
     optimizer = (settings.phases and settings.phases[0].optimizer) or settings.optimizer
     rate = optimizer.arguments["lr"]
     if isinstance(rate, dict):
@@ -77,7 +81,7 @@ def _usual_rate(optimizer: Call) -> float:
 
 
 def _with_rates(optimizer: Call, config: Config, layers: Sequence[Layer], at: Location) -> Call:
-    """Where a weight is named twice, the later name holds."""
+    """Expand the patterns of an `lr` map to weight names. The last matching pattern wins."""
     if not isinstance(by_name := optimizer.arguments["lr"], dict):
         return optimizer
     rates = {"default": by_name.get("default", _usual_rate(optimizer))}
@@ -91,7 +95,7 @@ def _with_rates(optimizer: Call, config: Config, layers: Sequence[Layer], at: Lo
 def next_weights(
     config: Config, phase: Phase, scope: Scope, slopes: Changes, factor: Node | None
 ) -> Changes:
-    """The weights and the optimizer's state after one update. `factor` is the schedule's."""
+    """Return the weights and optimizer state after one update. `factor` scales the step."""
     settings = config.spec.train
     candidates = slopes.items() if settings.sparse_embeddings else ()
     tables = [rows for weight, slope in candidates if (rows := TouchedRows.of(weight, slope))]
@@ -120,9 +124,9 @@ def next_weights(
 
 
 def averaged(scope: Scope, weights: Changes, decay: float) -> tuple[dict[Node, Node], Changes]:
-    """Each weight's average over the steps so far, and that average's next value."""
+    """Return each weight's exponential moving average variable, and the updates to them."""
     kept = scope.setting("ema", decay)
-    share = (1 - kept) / (1 - kept ** (scope.steps_done + 1))  # so that it starts unbiased
+    share = (1 - kept) / (1 - kept ** (scope.steps_done + 1))  # bias correction
     averages, changes = {}, {}
     for weight, value in weights.items():
         with made_by(weight.origin):

@@ -1,4 +1,4 @@
-"""An item that applies a layer or an op, with its arguments checked."""
+"""Parses a model item that applies a layer or an op, and validates its arguments."""
 
 import ast
 from collections.abc import Callable
@@ -25,7 +25,7 @@ Parsed = TypeVar("Parsed")
 
 
 def validated(parse: Callable[[Any], Parsed], written: Written) -> Parsed:
-    """`parse` of the plain value, with its mistakes placed."""
+    """Call `parse` on the plain value, and add source positions to its errors."""
     try:
         return parse(written.plain())
     except ValidationError as error:
@@ -62,7 +62,10 @@ def parse_layer(name: str, given: Written) -> Apply:
 
 
 def parse_op(op: Op[Any], given: Written, inputs: int) -> Apply:
-    """Ops check their own arguments as they are built, so only the names are checked here."""
+    """Parse an item that applies an op.
+
+    Ops validate their own arguments when built, so this checks only names and simple types.
+    """
     parameters = {each.name: each for each in inputs_and_arguments(op, inputs)[1]}
     takes = f"{op.name} takes {listed(parameters) or 'no arguments'}"
     arguments = given.entries
@@ -91,7 +94,7 @@ def parse_op(op: Op[Any], given: Written, inputs: int) -> Apply:
 
 
 def _parse_index(written: Written) -> Formula:
-    """What would stand between the brackets of `_[...]`."""
+    """Parse an index expression: the text between the brackets of `_[...]`."""
     text = ", ".join(str(each.plain()) for each in written.as_list)
     formula = parse_formula(replace(written, value=f"_[{text}]"))
     if not isinstance(formula.tree, ast.Subscript):

@@ -1,4 +1,4 @@
-"""Reads `model`, `blocks`, `networks` and every formula, and collects all their mistakes."""
+"""Parses `model`, `blocks`, `networks` and every formula, and collects all their errors."""
 
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Iterator
@@ -17,18 +17,18 @@ from netcli.spec.names import RESERVED, Names, checked_name
 from netcli.spec.templates import defaults_of, layers_of
 from netcli.spec.written import Written
 
-MAX_LAYERS = 10_000  # once repeats, blocks and networks are written out
+MAX_LAYERS = 10_000  # after expanding repeats, blocks and networks
 MAX_NESTING = 30
 
-BESIDE = ("as", "from", "repeat")
+BESIDE = ("as", "from", "repeat")  # the keys that any item may have
 
 
 class _TooLarge(InputError):
-    """Ends the reading, where any other mistake only ends its item."""
+    """A size limit was exceeded. It stops parsing, whereas other errors only skip their item."""
 
 
 def read_architecture(config: Written) -> tuple[Architecture, list[Problem]]:
-    """The architecture is whole only where there are no problems."""
+    """Return the architecture and its problems. It is complete only if there are none."""
     reader = _Reader(config)
     try:
         return reader.read(), list(dict.fromkeys(reader.problems))
@@ -37,7 +37,7 @@ def read_architecture(config: Written) -> tuple[Architecture, list[Problem]]:
 
 
 def _input_names(data: Written) -> list[str] | None:
-    """None where the file itself names them."""
+    """Return the names under `data.inputs`, or None for an `.npz`, which names its own."""
     source = data.get("train")
     path = str((source.get("path") if source.entries else source).value)
     return None if ".npz" in path.lower() else list(data.get("inputs").entries)
@@ -80,7 +80,7 @@ class _Reader:
         return Architecture(items, self.network_items, loss, phase_losses, generate, differentiated)
 
     def _read_unused(self) -> None:
-        """Their mistakes are mistakes all the same."""
+        """Parse the unused blocks and networks, so that their errors are reported too."""
         for name, written in ChainMap(self.blocks, self.networks).items():
             if name not in self.used and all(defaults_of(written).values()):
                 with self._reporting():
@@ -121,6 +121,7 @@ class _Reader:
             raise _TooLarge(Problem(message, place, help="lower `repeat`"))
 
     def _spend(self, characters: int, place: Place | None) -> None:
+        """Add to the size of the expanded model, and raise if it exceeds the limit."""
         self.characters += characters
         if self.characters > MAX_EXPANDED:
             message = f"a model has at most {MAX_EXPANDED:,} characters, once it is written out"
@@ -139,7 +140,7 @@ class _Reader:
         return tuple(items)
 
     def _copies(self, entry: Written, names: Names) -> Iterator[Item]:
-        """One for each `repeat`. `from` feeds the first, and `as` names the last."""
+        """Yield one item per `repeat`. `from` applies to the first, and `as` names the last."""
         kind, given = self._kind_of(entry)
         repeat, chosen = entry.entries.get("repeat"), entry.entries.get("as")
         times = repeat.plain() if repeat else 1
@@ -164,7 +165,7 @@ class _Reader:
                 sources = (parse_formula(replace(given, value="_")), *sources[1:])
 
     def _kind_of(self, entry: Written) -> tuple[str, Written]:
-        """The item's name, and what follows it."""
+        """Return the name of the item's layer, op, block or network, and its arguments."""
         keys = {key: value for key, value in entry.entries.items() if key not in BESIDE}
         if isinstance(entry.value, str):
             keys = {entry.value: Written(None, entry.place, entry.place)}
@@ -183,7 +184,11 @@ class _Reader:
         raise input_error(str(mistake), place, label=mistake.label, help=mistake.help)
 
     def _action(self, kind: str, given: Written, names: Names, inputs: int) -> Action:
-        """A user's own names come first, so that a new layer in netcli never changes a config."""
+        """Parse what an item does.
+
+        The user's blocks and networks take precedence over built-in names, so that a layer added to
+        netcli never changes the meaning of a config.
+        """
         wraps_its_namesake = self.open[-1:] == [kind] and (kind in LAYERS or kind in registry)
         if kind in self.blocks and not wraps_its_namesake:
             with self._inside(kind, given.key_place):
@@ -215,7 +220,7 @@ class _Reader:
             return Residual(body, self._items(projection, names) if projection.value else ())
 
     def _read_network(self, name: str, place: Place | None) -> None:
-        """At each use, so that each counts towards the limit."""
+        """Parse a network. This runs at each use, so that each counts towards the size limits."""
         with self._inside(name, place):
             self.network_items[name] = self._items(self.networks[name], Names(self.inputs))
 
@@ -233,7 +238,7 @@ class _Reader:
                 self.differentiated.update(word for each in wrt for word in dotted(each)[-1:])
 
     def _loss(self, written: Written, names: Names) -> Call | Formula | None:
-        """The name of a loss, with any arguments, or else a formula."""
+        """Parse a named loss with its arguments, or a formula."""
         if written.value is None:
             return None
         with self._reporting():
@@ -247,6 +252,7 @@ class _Reader:
 
 
 def _names_a_loss(value: object, names: Names) -> bool:
+    """Return whether `value` is a named loss, perhaps misspelt, as opposed to a formula."""
     if not isinstance(value, str):
         return isinstance(value, dict)
     known: Collection[str] = [*names.places, *RESERVED]

@@ -1,4 +1,4 @@
-"""A layer or the like, as a config writes it: `relu`, `dense: 64` or `dense: {units: 64}`."""
+"""Parses a call by name in a config: `relu`, `dense: 64` or `dense: {units: 64}`."""
 
 import functools
 import inspect
@@ -25,17 +25,18 @@ class Call:
         return self.function(*inputs, **self.arguments)
 
     def written(self) -> Any:
+        """Return the call in the form that a config uses."""
         return {self.name: self.arguments} if self.arguments else self.name
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    """Those that a config may give."""
+    """Return the parameters that a config can set: all but the positional-only ones."""
     parameters = inspect.signature(function, eval_str=True).parameters.values()
     return [each for each in parameters if each.kind is not each.POSITIONAL_ONLY]
 
 
 def long_form(function: Callable[..., Any], written: Any) -> Any:
-    """What follows a name, as a mapping of arguments."""
+    """Expand a shorthand argument, such as the `64` of `dense: 64`, to a mapping."""
     if written is None or isinstance(written, dict):
         return written or {}
     firsts = [each for each in parameters_of(function)[:1] if each.kind is not each.KEYWORD_ONLY]
@@ -44,7 +45,7 @@ def long_form(function: Callable[..., Any], written: Any) -> Any:
 
 @functools.cache
 def _call_section(name: str, function: Callable[..., Any]) -> type[Section]:
-    """Validates `{name: arguments}`, so that the location of an error includes the name."""
+    """Return a model that validates `{name: arguments}`, so that error paths include the name."""
     fields: dict[str, Any] = {
         each.name: (
             Any if each.annotation is each.empty or takes_array(each) else each.annotation,
@@ -61,7 +62,7 @@ def _call_section(name: str, function: Callable[..., Any]) -> type[Section]:
 
 
 def parse_call(written: Any, functions: Functions, kind: str) -> Call:
-    """The call of one of `functions`, each of which is a `kind`."""
+    """Parse a call to one of `functions`. `kind`, such as "layer", names them in errors."""
     mapping = {written: None} if isinstance(written, str) else written
     if not isinstance(mapping, dict) or not mapping:
         example = next(iter(functions))
@@ -93,6 +94,7 @@ def _names(function: Callable[..., Any]) -> list[str]:
 
 
 def unknown_name(name: str, functions: Functions, kind: str, known: Collection[str]) -> Mistake:
+    """Return the error for a name that is not among `functions`."""
     owners = [owner for owner in sorted(functions) if name in _names(functions[owner])]
     if owners:
         owner = next((each for each in owners if each in ("adam", "dense")), owners[0])
@@ -111,12 +113,14 @@ def stray_key(
     known: Collection[str],
     beside: Collection[str] = (),
 ) -> Mistake:
-    """`key` stands next to `name`, where only the keys `beside` may."""
+    """Return the error for an extra `key` next to `name`. Only `allowed` keys may appear there."""
     if name in functions and key in _names(functions[name]):
         hint = f"arguments go inside: `{name}: {{{key}: ...}}`"
     elif key in known:
         hint = "give each its own line, starting with `-`" if kind == "layer" else "keep one"
-        return Mistake(f"`{name}` and `{key}` stand where one {kind} should", key, help=hint)
+        return Mistake(
+            f"`{name}` and `{key}` are both given, but one {kind} is expected", key, help=hint
+        )
     else:
         meant = {"name": "as", "input": "from", "inputs": "from"}.get(key, key)
         hint = did_you_mean(meant, beside) or f"if it is an argument, put it inside `{name}`"

@@ -1,4 +1,4 @@
-"""How a resolved config differs from an earlier one, in words."""
+"""Finds and formats the differences between two resolved configs."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,10 @@ LONGEST_SHOWN = 60
 
 
 def differences(old: Any, new: Any, at: Location = ()) -> Iterator[tuple[Location, Any, Any]]:
-    """Of a list, only the first: an item that is put in moves all the rest."""
+    """Yield the location, old value and new value of each difference.
+
+    Only the first differing item of a list is reported, since an insertion shifts all the rest.
+    """
     if isinstance(old, dict) and isinstance(new, dict):
         if len(old) == len(new) == 1 and old.keys() != new.keys():  # another layer or optimizer
             yield at, next(iter(old)), next(iter(new))
@@ -24,7 +27,7 @@ def differences(old: Any, new: Any, at: Location = ()) -> Iterator[tuple[Locatio
                 yield from found
                 return
     elif isinstance(old, float) and isinstance(new, float):
-        if not math.isclose(old, new, rel_tol=1e-9):  # another processor may round a mean apart
+        if not math.isclose(old, new, rel_tol=1e-9):  # a mean may round differently on another CPU
             yield at, old, new
     elif old != new:
         yield at, old, new
@@ -35,6 +38,7 @@ def dotted(location: Location) -> str:
 
 
 def shown(value: Any) -> str:
+    """Format a value as one short line of YAML, for a message."""
     if value is None:
         return "not set"
     text = " ".join(as_yaml([value], is_flow=True).split())[1:-1]

@@ -19,7 +19,7 @@ MAX_INDICES = 1_000_000  # well below 2**24, above which float32 skips whole num
 
 
 class NumberOptions(Section):
-    """Without `scaling`, a column is standardised unless that would crush most of its values."""
+    """Without `scaling`, a column is standardised unless outliers would squash most values."""
 
     owner = "a number column"
     noun = "option"
@@ -129,7 +129,7 @@ ColumnSpec = NumberSpec | CategorySpec | DateSpec | TextSpec | PlainSpec
 
 
 def parse_column(value: Any) -> ColumnSpec:
-    """A type, or a mapping of `type` and that type's options."""
+    """Parse a column's type, or a mapping of `type` and that type's options."""
     keys = value if isinstance(value, dict) else {"type": value}
     for spec in get_args(ColumnSpec):
         if keys.get("type") in get_args(spec.model_fields["type"].annotation):

@@ -1,4 +1,4 @@
-"""The spec as a whole. `architecture.py` and `ranges.py` read the parts left as written here."""
+"""The top-level spec. `architecture.py` and `ranges.py` parse the fields left untyped here."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -61,9 +61,11 @@ class Spec(Section):
     seed: Annotated[
         int,
         Field(ge=0, le=10**18 - 1),
-        Doc("Of the split, the weights, the order of rows and every random draw."),
+        Doc("Seeds the split, the weights, the order of rows and every random draw."),
     ] = 0
-    dtype: Annotated[Literal["float32", "float64"], Doc("Of weights and arithmetic.")] = "float32"
+    dtype: Annotated[Literal["float32", "float64"], Doc("The type of weights and arithmetic.")] = (
+        "float32"
+    )
     sweep: Annotated[
         Any,
         defined_as("ranges"),
@@ -71,7 +73,7 @@ class Spec(Section):
             "What `netcli sweep` searches: a range or a list of choices for each key, named as for "
             "`--set`."
         ),
-    ] = Field(default=None, exclude=True)  # no part of a run
+    ] = Field(default=None, exclude=True)  # not saved with a run
 
     @field_validator(*MAY_BE_EMPTY, mode="before")
     @classmethod

@@ -50,7 +50,7 @@ _PERCENTAGE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *%")
 
 
 def _fraction_meant(text: str) -> float | None:
-    """The fraction behind text such as `none` or `20%`, or None for a likely file name."""
+    """Return the fraction that text such as `none` or `20%` means, or None for a likely path."""
     if text in ("", "false", "no", "none", "null", "off"):
         return 0.0
     if text in ("on", "true", "yes"):
@@ -107,9 +107,9 @@ def _dump(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _parsed(parse: Callable[..., Any], written: Any) -> PlainValidator:
-    """`written` is the type of what a config may say, for the JSON schema."""
-    return PlainValidator(parse, json_schema_input_type=written)
+def _parsed(parse: Callable[..., Any], input_type: Any) -> PlainValidator:
+    """Return a validator that calls `parse`. The JSON schema describes the type `input_type`."""
+    return PlainValidator(parse, json_schema_input_type=input_type)
 
 
 _dumped = PlainSerializer(_dump)

@@ -1,4 +1,4 @@
-"""The JSON schema of a type, as an editor's YAML would give its values, with what it means."""
+"""Generates the JSON schema of a type, with descriptions, for editors that validate YAML."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -16,7 +16,7 @@ Schema = dict[str, Any]
 DEFINITIONS = "#/definitions/"
 NULL: Schema = {"type": "null"}
 
-# Around a validator, pydantic takes a list's length for that of a text.
+# Draft 7's array keywords. Around a validator, pydantic emits string length limits for a list.
 _OF_LISTS = {"prefixItems": "items", "minLength": "minItems", "maxLength": "maxItems"}
 
 
@@ -29,12 +29,13 @@ def either(*schemas: Schema) -> Schema:
 
 
 def closed(properties: dict[str, Schema], required: Iterable[str] = ()) -> Schema:
+    """Return the schema of an object that allows no other properties."""
     schema = {"type": "object", "properties": properties, "additionalProperties": False}
     return schema | ({"required": names} if (names := list(required)) else {})
 
 
 def meaning(notes: Iterable[Any]) -> str:
-    """What the `Doc`s and `Field`s among an annotation's notes say."""
+    """Return the text of the `Doc`s and `Field` descriptions in an annotation's metadata."""
     texts = (
         x.text if isinstance(x, Doc) else isinstance(x, FieldInfo) and x.description for x in notes
     )
@@ -42,7 +43,10 @@ def meaning(notes: Iterable[Any]) -> str:
 
 
 def annotations(description: str, default: Any = None) -> Schema:
-    """A default that is empty, or is more than plain values, is for the description to tell."""
+    """Return a schema's `description` and `default` keywords.
+
+    An empty or structured default is omitted, and left for the description to explain.
+    """
     values = default if isinstance(default, list | tuple) else [default]
     is_plain = values and all(isinstance(each, int | float | str) for each in values)
     found = {"description": description} if description else {}
@@ -50,7 +54,10 @@ def annotations(description: str, default: Any = None) -> Schema:
 
 
 class _AsWritten(GenerateJsonSchema):
-    """YAML 1.1 and 1.2 disagree on whether `no` and `1e-3` are text. netcli takes either."""
+    """A schema generator that accepts `no` and `1e-3` as text too, as netcli does.
+
+    YAML 1.1 and 1.2 disagree on whether those are text.
+    """
 
     def bool_schema(self, schema: core_schema.BoolSchema) -> Schema:
         return {"type": ["boolean", "string"], "pattern": "^(yes|no|on|off)$"}
@@ -73,10 +80,10 @@ class _AsWritten(GenerateJsonSchema):
         return found | {"title": getattr(model, "owner", model.__name__)}
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Schema:
-        return {}  # a plugin's own type, which only `netcli check` can judge
+        return {}  # a plugin's own type, which only `netcli check` can validate
 
     def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
-        """The last step. Keys keep their order, and the result is put in the words of draft 7."""
+        """Convert the schema to draft 7, keeping the key order. pydantic calls this last."""
         finished: Schema = _in_draft_7(value)
         return finished
 
@@ -94,7 +101,7 @@ def _in_draft_7(value: Any) -> Any:
 
 
 def schema_of(annotation: Any, definitions: dict[str, Schema]) -> Schema:
-    """The sections in it are added to `definitions`."""
+    """Return the schema of a type, and add the sections that it uses to `definitions`."""
     schema = TypeAdapter(annotation).json_schema(
         ref_template=DEFINITIONS + "{model}", schema_generator=_AsWritten
     )

@@ -1,4 +1,4 @@
-"""Formulas. They borrow Python's grammar, and are only ever parsed and walked, never executed."""
+"""Parses formulas. They use Python's grammar, but are never executed as Python."""
 
 import ast
 import math
@@ -16,7 +16,7 @@ MAX_DEPTH = 100
 LARGEST_INTEGER = 2**63 - 1
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf, "true": True, "false": False, "null": None}
-# What each does to plain numbers, and the op that it stands for.
+# For each operator, its function on plain numbers and the name of its op on arrays.
 OPERATORS: dict[type[ast.AST], tuple[Callable[..., Any], str]] = {
     ast.Add: (operator.add, "add"),
     ast.Sub: (operator.sub, "subtract"),
@@ -57,10 +57,11 @@ class Formula:
     place: Place | None
 
     def words(self, part: ast.AST) -> str:
+        """Return the source text of `part`."""
         return ast.get_source_segment(self.text, part) or self.text
 
     def error(self, part: ast.AST, message: str, label: str = "", help: str = "") -> InputError:
-        """One that points at `part`, where the formula stands on one line as it was written."""
+        """Return an error that points at `part`, if the formula is verbatim on one config line."""
         before = self.text.encode()[: getattr(part, "col_offset", 0)].decode()
         place = _span(self.place, self.text, len(before), len(self.words(part)))
         return input_error(message, place, label=label, help=help)
@@ -69,20 +70,20 @@ class Formula:
         return [part for part in ast.walk(self.tree) if isinstance(part, ast.Call)]
 
     def names(self) -> list[ast.Name]:
-        """Those that stand for values, not for functions."""
+        """Return the names that refer to values, leaving out called functions."""
         functions = {call.func for call in self.calls()}
         return [x for x in ast.walk(self.tree) if isinstance(x, ast.Name) and x not in functions]
 
 
 def dotted(part: ast.AST) -> list[str]:
-    """The words of `a.b.c`, or none for any other syntax."""
+    """Return the parts of a dotted name such as `a.b.c`, or nothing for any other syntax."""
     if isinstance(part, ast.Attribute) and (owner := dotted(part.value)):
         return [*owner, part.attr]
     return [part.id] if isinstance(part, ast.Name) else []
 
 
 def parse_formula(written: Written) -> Formula:
-    """A number or a list is a formula too."""
+    """Parse a formula and check its syntax. A number or a list is a formula too."""
     if written.value is None or isinstance(written.value, dict):
         raise input_error("expected a formula here", written.place, help="such as `2 * _ + 1`")
     text = " ".join(_text_of(written.plain()).split())
@@ -106,7 +107,7 @@ def parse_formula(written: Written) -> Formula:
 
 
 def calculate(operation: ast.AST, *numbers: float) -> Any:
-    """Arithmetic on plain numbers, which may not grow without bound as Python's integers do."""
+    """Apply an operator to plain numbers. Results beyond int64 become floats, to stay bounded."""
     first, *rest = numbers
     function, _ = OPERATORS[type(operation)]
     try:
@@ -132,7 +133,7 @@ def _span(place: Place | None, text: str, start: int, length: int) -> Place | No
 
 
 def _parts(tree: ast.expr) -> Iterator[tuple[ast.AST, ast.AST, int]]:
-    """Each with the part that holds it and its depth, outermost first."""
+    """Yield each syntax node with its parent and its depth, breadth first."""
     waiting: list[tuple[ast.AST, ast.AST, int]] = [(tree, tree, 0)]
     for part, owner, depth in waiting:
         yield part, owner, depth

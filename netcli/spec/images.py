@@ -47,7 +47,7 @@ class Moments(Section):
 
 
 def _with_switch_read(value: Any) -> Any:
-    """In a config, `true` and `no` stay text until something asks for a boolean."""
+    """Parse text such as `true` or `no` as a boolean. The YAML loader leaves it as text."""
     if isinstance(value, str):
         with suppress(ValidationError):
             return TypeAdapter(bool).validate_python(value)
@@ -81,7 +81,9 @@ def _pixels_or_share(value: Any) -> float:
     if isinstance(value, float) and 0 < value < 1:
         return float(value)
     if not isinstance(value, int) or value < 0:
-        raise ValueError("must be a whole number of pixels to pad by, or a share to keep, like 0.8")
+        raise ValueError(
+            "must be a whole number of pixels to pad by, or a fraction to keep, like 0.8"
+        )
     return value
 
 
@@ -114,8 +116,8 @@ class AugmentSpec(Section):
         Crop,
         Doc(
             "Pads by this many pixels of zeros, and cuts a window of the original size; `true` "
-            "pads by 1/8 of the shorter side. A share, such as 0.8, cuts a window with that share "
-            "of each side, and enlarges it by repeating pixels."
+            "pads by 1/8 of the shorter side. A fraction, such as 0.8, cuts a window with that "
+            "fraction of each side, and enlarges it by repeating pixels."
         ),
     ] = False
     shift: Annotated[

@@ -38,7 +38,10 @@ def _among(items: Sequence[Item]) -> Iterator[Import]:
 
 
 def with_whole_paths(document: Document, imports: Sequence[Import], folder: Path) -> Document:
-    """Each is changed where it was written, which may be among a block's arguments."""
+    """Return the document with the ONNX paths joined to `folder`.
+
+    Each path is replaced where it was written, which may be in a block's arguments.
+    """
     texts = {(each.path.place, each.path.value) for each in imports}
     places = {place for place, _ in texts}
 

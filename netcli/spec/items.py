@@ -1,4 +1,4 @@
-"""A model as the spec gives it: blocks filled in, repeats written out, and everything named."""
+"""The parsed model, with blocks and repeats expanded and every item named."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from netcli.spec.written import Written
 
 @dataclass(frozen=True)
 class Apply:
-    """A layer or an op. Its arguments that are arrays are written as `formulas`."""
+    """A call to a layer or an op. Its array arguments are in `formulas`."""
 
     call: Call
     formulas: dict[str, Formula] = field(default_factory=dict)
-    loss: Call | None = None  # a head's own
-    file: Written | None = None  # an ONNX model's
+    loss: Call | None = None  # the `loss` argument of a head
+    file: Written | None = None  # the path of an `onnx` layer
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Residual:
-    """Its items share the names of the list that it stands in."""
+    """A residual connection. Its items share the namespace of the enclosing list."""
 
     body: tuple[Item, ...]
     projection: tuple[Item, ...]
@@ -35,7 +35,7 @@ class Residual:
 
 @dataclass(frozen=True)
 class Network:
-    """A use of one."""
+    """One use of a shared network."""
 
     name: str
 
@@ -48,9 +48,9 @@ class Item:
     name: str  # within its block or network
     kind: str
     action: Action
-    sources: tuple[Formula, ...]  # none for the previous item's output
+    sources: tuple[Formula, ...]  # from `from`; if empty, it reads the previous item's output
     place: Place | None
-    is_named: bool  # by `as`
+    is_named: bool  # whether `as` gave the name
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,14 @@ class Architecture:
     loss: Call | Formula | None
     phase_losses: tuple[Call | Formula, ...]
     generate: dict[str, Formula]
-    differentiated: frozenset[str]  # the names that some `grad` is taken for
+    differentiated: frozenset[str]  # the names that a `grad` differentiates with respect to
 
     @property
     def losses(self) -> tuple[Call | Formula | None, ...]:
-        """One for each phase."""
+        """The loss of each phase, or the single `loss` if there are no phases."""
         return self.phase_losses or (self.loss,)
 
     @property
     def named_loss(self) -> Call | None:
-        """The one that gives the heads their widths."""
+        """The first named loss, which determines the heads' output widths."""
         return next((loss for loss in self.losses if isinstance(loss, Call)), None)

@@ -1,4 +1,4 @@
-"""From a file, a checkpoint or the command line to validated sections."""
+"""Loads and validates a config from a file, a checkpoint or the command line."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,7 +27,7 @@ Parsed = TypeVar("Parsed")
 
 @dataclass(frozen=True)
 class Config:
-    """A spec, its model, and the document that tells where each part of them was written."""
+    """A spec, its parsed model, and the document that holds their source positions."""
 
     spec: Spec
     architecture: Architecture
@@ -41,7 +41,7 @@ class Config:
 
     @property
     def model_files(self) -> list[Path]:
-        """Those that its layers or its first weights come from."""
+        """The ONNX files of its layers, and any local `init_from` file."""
         start = self.spec.train.init_from
         files = [each.layer.path for each in imports_of(self.architecture)]
         return [*files, start.path] if start and isinstance(start.path, Path) else files
@@ -51,7 +51,10 @@ class Config:
         return replace(self, spec=self.spec.model_copy(update={"data": data}))
 
     def resolved(self) -> dict[str, Any]:
-        """As plain values, with defaults written out but for nested layers. Any folder will do."""
+        """Return the config as plain values that mean the same in any working folder.
+
+        Defaults are filled in, except those of nested layers.
+        """
         resolved = self.spec.model_dump(mode="json")
         items = iter(self.architecture.model)
         for number, entry in enumerate(resolved["model"]):
@@ -73,7 +76,7 @@ def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
 
 
 def config_in(document: Document, folder: Path, overrides: Sequence[str] = ()) -> Config:
-    """Its paths are relative to `folder`."""
+    """Apply `--set` overrides to `document` and validate it. Paths are relative to `folder`."""
     for assignment in overrides:
         apply_override(document, assignment)
     config = Config.of(document)
@@ -91,13 +94,13 @@ def config_in(document: Document, folder: Path, overrides: Sequence[str] = ()) -
 
 
 def restore_config(resolved: Any, file: Path) -> Config:
-    """The inverse of `Config.resolved`, for a spec that was stored in `file`."""
+    """Rebuild a config from the output of `Config.resolved` that was stored in `file`."""
     config = Config.of(Document(resolved, value_places={(): Place(str(file))}))
     return replace(config, onnx_files=OnnxFiles(is_from_checkpoint=True))
 
 
 def parse_source_argument(text: str) -> Source:
-    """A data argument of the command line: a path, or any source as YAML."""
+    """Parse a data argument of the command line: a path, or any source as YAML."""
     is_yaml = text.lstrip().startswith("{")
     return source_in(parse_document(text, "DATA") if is_yaml else Document(text))
 

@@ -1,4 +1,4 @@
-"""The names of outputs: giving them, and checking those that formulas use."""
+"""Assigns names to outputs, and checks the names that formulas use."""
 
 import keyword
 from collections import Counter
@@ -15,7 +15,7 @@ RESERVED = {"x": "the input", "y": "the target", "batch": "the batch size", "_":
 
 
 def is_word(name: str) -> bool:
-    """Whether a formula can say it."""
+    """Return whether `name` can be used in a formula."""
     return name.isidentifier() and not keyword.iskeyword(name)
 
 
@@ -30,9 +30,9 @@ def checked_name(name: object, place: Place | None) -> str:
 
 @dataclass
 class Names:
-    """Those of one list: the model, or one use of a block or a network."""
+    """The output names in one list of items: the model, or one use of a block or a network."""
 
-    outer: Collection[str] | None  # what else it may read; None where that cannot yet be known
+    outer: Collection[str] | None  # names from enclosing scopes; None if not yet known
     places: dict[str, Place | None] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
 
@@ -41,7 +41,10 @@ class Names:
         return None if self.outer is None else [*self.places, *self.outer]
 
     def add(self, kind: str, chosen: Written | None, place: Place | None) -> str:
-        """Named items are counted too, so that naming one renames no other."""
+        """Register an item and return its name: `chosen`, or by default one such as `dense_2`.
+
+        Items with a chosen name are counted too, so that naming one does not rename the others.
+        """
         self.counts[kind] += 1
         name = f"{kind}_{self.counts[kind]}"
         if chosen:
@@ -54,6 +57,7 @@ class Names:
         return name
 
     def unknown_in(self, formula: Formula, networks: Collection[str]) -> Iterator[Problem]:
+        """Yield a problem for each unknown function or name in `formula`."""
         functions = [*networks, "grad", *registry]
         for call in formula.calls():
             if (name := dotted(call.func)[0]) not in functions:

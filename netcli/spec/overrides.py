@@ -39,7 +39,7 @@ def apply_override(document: Document, assignment: str) -> None:
 
 
 def assign(document: Document, dotted: str, given: Document, start: Place) -> Location:
-    """Put `given` where a `KEY` that was written at `start` leads, and say where that is."""
+    """Set the key `dotted`, written at `start`, to `given`, and return the key's location."""
     holder: Any = {None: document.value}
     key: Any = None
     location: Location = ()
@@ -70,7 +70,7 @@ def assign(document: Document, dotted: str, given: Document, start: Place) -> Lo
 
 
 def _parse_value(text: str, place: Place) -> Document:
-    """Parse YAML, pointing whatever is found in it at the whole of `place`."""
+    """Parse YAML, and give `place` as the position of all its keys, values and problems."""
     try:
         parsed = parse_document(text, place.file, Typed)
     except InputError as error:
@@ -84,7 +84,7 @@ def _parse_value(text: str, place: Place) -> Document:
 
 
 def _opened(value: Any, location: Location, document: Document) -> dict[str, Any] | list[Any]:
-    """`value` as something to reach into, with any short form written out."""
+    """Return a shallow copy of `value` that can be indexed, with any shorthand expanded."""
     match location:
         case ("data", "train" | "validation" | "test") | ("train", "init_from"):
             value = {"path": value} if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""pydantic's errors in the user's own words, one for each mistake, with its place."""
+"""Converts pydantic's errors to plain messages with source positions, one per mistake."""
 
 import re
 from collections import defaultdict
@@ -43,7 +43,7 @@ _NEEDS = {
 def problems_of(error: ValidationError, document: Document) -> list[Problem]:
     by_location: dict[Location, list[ErrorDetails]] = defaultdict(list)
     for details in error.errors():
-        if len(by_location) > 2 * MAX_PROBLEMS:  # enough, though each were a misspelt key
+        if len(by_location) > 2 * MAX_PROBLEMS:  # a misspelt key takes two locations
             break
         by_location[_location(details)].append(details)
     problems = {where: _problem(where, found, document) for where, found in by_location.items()}
@@ -89,10 +89,10 @@ def _problem(location: Location, found: list[ErrorDetails], document: Document) 
 def _wrong_value(
     name: str, location: Location, found: list[ErrorDetails], document: Document
 ) -> Problem:
-    # Of a union's members, one that fails inside the value was surely the one meant.
+    # The union member that failed deepest inside the value is most likely the intended one.
     deepest = max(len(details["loc"]) for details in found)
     found = [details for details in found if len(details["loc"]) == deepest]
-    # So was one that took the value's type, and found it out of range.
+    # Likewise prefer a member that accepted the type but found the value out of range.
     found = [details for details in found if "_than" in details["type"]] or found
     needs, choices = [], []
     for details in found:

@@ -1,4 +1,4 @@
-"""The `sweep` section: keys as `--set` takes them, and the values that each may be given."""
+"""The `sweep` section: the search space, with keys written as for `--set`."""
 
 import math
 from abc import ABC, abstractmethod
@@ -22,11 +22,11 @@ MAX_CHOICES = 100
 LARGEST = 1e12  # whole numbers are drawn as floats
 EXAMPLE = "`train.batch_size: [16, 64]` or `train.optimizer.adam.lr: {low: 1e-4, high: 0.1}`"
 
-Drawn = int | float | str  # a number, or a choice's spelling
+Drawn = int | float | str  # a sampled number, or the text of a choice
 
 
 class Interval(Section):
-    """It holds only whole numbers if `low`, `high` and any `step` are written as such."""
+    """A range of numbers. It holds integers only if `low`, `high` and any `step` are integers."""
 
     owner = "a range"
 
@@ -51,31 +51,33 @@ class Interval(Section):
         return self
 
     def strides(self, step: float) -> float:
-        """From end to end. It is in decimals, where three times 0.1 is 0.3."""
+        """Return the number of steps from `low` to `high`, in decimal so that 3 * 0.1 is 0.3."""
         low, high, stride = (Decimal(str(x)) for x in (self.low, self.high, step))
         return float((high - low) / stride)
 
 
 @dataclass(frozen=True)
 class Range(ABC):
+    """The values that a sweep can give to one config key."""
+
     key: str
     written: Written
 
     @property
     def place(self) -> Place:
-        """Of the key's own text, inside any quotes."""
+        """The source position of the key, without any quotes."""
         place = self.written.key_place or Place("sweep")
         column = place.text.find(self.key, place.column - 1) + 1 or place.column
         return replace(place, column=column, length=len(self.key))
 
     @abstractmethod
     def value(self, drawn: Drawn) -> Written:
-        """What goes into the config."""
+        """Return the config value for a sampled value."""
 
     @property
     @abstractmethod
     def samples(self) -> list[Written]:
-        """Enough of its values to stand for them all."""
+        """Representative values, enough to validate the whole range."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Numbers(Range):
     is_whole: bool
 
     def value(self, drawn: Drawn) -> Written:
-        """Twelve digits hide the rounding of a `step`."""
+        """Return the config value, rounded to 12 digits to hide the rounding error of `step`."""
         number = int(drawn) if self.is_whole else float(f"{drawn:.12g}")
         return Written(number, self.written.place)
 
@@ -150,7 +152,7 @@ def _choices(written: Written) -> dict[str, Written]:
 
 
 def spelling(value: Any) -> str:
-    """On one line, much as it was written."""
+    """Format a value on one line, close to how it was written."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {spelling(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list):
@@ -161,7 +163,7 @@ def spelling(value: Any) -> str:
 def with_values(
     document: Document, values: Iterable[tuple[Range, Written]]
 ) -> tuple[Document, list[Location]]:
-    """A changed copy, and where each value went."""
+    """Return a copy of `document` with the values assigned, and the location of each."""
     copy = Document(document.value, dict(document.key_places), dict(document.value_places))
     locations = []
     for each, value in values:

@@ -1,4 +1,4 @@
-"""A JSON Schema of configs, in draft 7, which is the one that editors know best."""
+"""The JSON Schema of a config, in draft 7, which editors support best."""
 
 import json
 
@@ -10,12 +10,15 @@ from netcli.spec.ranges import MAX_CHOICES, Interval
 from netcli.spec.signatures import TEMPLATED, call, items, with_arguments
 from netcli.spec.train import METRICS, TOP_K
 
-DIALECT = "http://json-schema.org/draft-07/schema#"  # a name, which nothing fetches
+DIALECT = "http://json-schema.org/draft-07/schema#"  # an identifier, never fetched
 TITLE = "netcli config"
 
 
 def config_definitions() -> dict[str, Schema]:
-    """Of what is declared now, which includes any plugins. A section goes by its class's name."""
+    """Return the schema definitions, including those of loaded plugins.
+
+    A section is keyed by its class name.
+    """
     definitions: dict[str, Schema] = {}
     for section in (Spec, AugmentSpec, Interval):
         definitions[section.__name__] = schema_of(section, definitions)
@@ -53,7 +56,10 @@ def schema_text() -> str:
 
 
 def _about_names(keys: dict[str, Schema]) -> Schema:
-    """Takes the layers out of `keys`, as what they may say depends on the config's own names."""
+    """Move the layer schemas from `keys` into conditional rules, and return those.
+
+    Which items are valid depends on the names of the config's own blocks and networks.
+    """
     owners = ("blocks", "networks")
     layers = {name: keys[name] for name in ("model", *owners)}
     for name, schema in layers.items():

@@ -1,4 +1,4 @@
-"""The JSON schemas of what a config calls by name, made from the signatures."""
+"""JSON schemas for layers, ops, losses and optimizers, generated from their signatures."""
 
 import inspect
 from collections.abc import Callable
@@ -37,20 +37,20 @@ _IN_A_BLOCK = {"type": "string", "pattern": r"\$[^0-9]"}
 
 
 def call(functions: Functions, definitions: dict[str, Schema]) -> Schema:
-    """One of `functions`: its name, alone or with arguments."""
+    """Return the schema of a call to one of `functions`: a name, alone or with arguments."""
     by_name = {name: _arguments(each, definitions) for name, each in sorted(functions.items())}
     return either(*_bare(by_name), closed(by_name) | {"minProperties": 1, "maxProperties": 1})
 
 
 def items(definitions: dict[str, Schema]) -> dict[str, Schema]:
-    """The definitions of a list of layers, and of one with no blocks or networks in it."""
+    """Return the definitions for a list of layers, and for a list of built-in layers only."""
     kinds = {name: _op_arguments(op, definitions) for name, op in sorted(registry.items())}
     kinds |= {name: _arguments(each, definitions) for name, each in sorted(LAYERS.items())}
     kinds["expr"] = FORMULA | {"description": "A formula, on whole arrays with the batch first."}
     kinds["residual"] = _residual(reference("layers"))
     kind, beside = reference("kind"), {"enum": list(BESIDE)}
     is_builtin = {"propertyNames": either(kind, beside)}
-    # The name of a block or a network cannot be known here, but no layer stands beside one.
+    # Block and network names are unknown here, so only an item with a built-in name is restricted.
     mapping = {"type": "object", "minProperties": 1, "properties": kinds | BESIDE}
     mapping |= {"if": {"not": {"propertyNames": {"not": kind}}}, "then": is_builtin}
     layers = {
@@ -81,7 +81,7 @@ def _residual(layers: Schema) -> Schema:
 
 
 def _bare(by_name: dict[str, Schema]) -> list[Schema]:
-    """The names that need no argument, each with its description for an editor to show."""
+    """Return a schema for each name that needs no arguments, with its description."""
     return [
         {"const": name, "description": schema["description"]}
         for name, schema in by_name.items()
@@ -106,7 +106,11 @@ def _arguments(function: Callable[..., Any], definitions: dict[str, Schema]) -> 
 
 
 def _op_arguments(op: Op[Any], definitions: dict[str, Schema]) -> Schema:
-    """None is required, and any array may be the first, as `from` may give those before it."""
+    """Return the schema of an op's arguments.
+
+    `from` may supply the leading arrays, so no argument is required, and the shorthand may be an
+    array or the first setting.
+    """
     parameters = inputs_and_arguments(op, 1)[1]
     by_name = {each.name: _argument(each, definitions) for each in parameters}
     setting = next((each.name for each in parameters if not takes_array(each)), None)
@@ -116,7 +120,7 @@ def _op_arguments(op: Op[Any], definitions: dict[str, Schema]) -> Schema:
 
 
 def _short(first: Schema) -> Schema:
-    """A mapping is always read as the arguments by name."""
+    """Return the schema of a shorthand argument. A mapping always means named arguments."""
     return {"allOf": [first], "not": {"type": "object"}}
 
 
@@ -127,7 +131,7 @@ def _argument(parameter: inspect.Parameter, definitions: dict[str, Schema]) -> S
 
 
 def with_arguments(schema: Schema) -> Schema:
-    """As in a block, where `$name` may stand for any value."""
+    """Return the variant of `schema` for use in a block, where `$name` may replace any value."""
     return either(_within(schema), _IN_A_BLOCK) | annotations(schema.get("description", ""))
 
 

@@ -10,7 +10,7 @@ from netcli.documents.section import Column, FilePath, Label, OneOrMore, Section
 from netcli.nn.declare import Doc
 
 Shape = Annotated[tuple[PositiveInt, ...], OneOrMore, Field(min_length=1, max_length=8)]
-Labels = dict[str, Label] | None  # None takes the training source's, and `{}` renames nothing
+Labels = dict[str, Label] | None  # None inherits from the training source; `{}` renames nothing
 
 
 class FileSource(Section):
@@ -52,14 +52,14 @@ class FileSource(Section):
 
     @property
     def table_options(self) -> list[str]:
-        """Those that are given."""
+        """The names of the table options that are set."""
         options = ("separator", "header", "skip", "decimal")
         return [o for o in options if getattr(self, o)] + ["sheet"] * (self.sheet is not None)
 
 
 @dataclass(frozen=True, eq=False)
 class InMemory:
-    """One of a data frame, an array as in an `.npy`, and named arrays as in an `.npz`."""
+    """Data from Python: a data frame, an array (like `.npy`) or named arrays (like `.npz`)."""
 
     frame: Any = None
     array: Any = None
@@ -90,7 +90,7 @@ class RandomRows(Section):
     owner = "random"
 
     rows: Annotated[PositiveInt, Doc("How many rows to make.")]
-    shape: Annotated[Shape, Doc("Of each row.")]
+    shape: Annotated[Shape, Doc("The shape of each row.")]
     classes: Annotated[
         Annotated[int, Field(ge=2)] | None, Doc("How many classes the target has.")
     ] = None
@@ -113,7 +113,7 @@ def paths_of(source: Source) -> dict[str, Path]:
 
 
 def parse_source(value: Any) -> Source:
-    """The kind of source that `value` is written as."""
+    """Parse a source, choosing its kind from the keys of `value`."""
     if not isinstance(value, dict):
         return FileSource.model_validate({"path": value})
     if "random" in value:

@@ -1,4 +1,4 @@
-"""What someone most likely meant by a key that does not belong where it stands."""
+"""Hints for an unknown or misplaced config key."""
 
 from collections.abc import Collection
 
@@ -39,7 +39,7 @@ _OUR_NAMES = {
 
 
 def meant(key: str, known: Collection[str]) -> str:
-    """A hint for `key`, which stands among the `known` keys, or nothing."""
+    """Return a hint for `key`, which is not among the `known` keys, or an empty string."""
     ours = _OUR_NAMES.get(key, key)
     if ours in known:
         return f"did you mean `{ours}`?"
@@ -47,6 +47,7 @@ def meant(key: str, known: Collection[str]) -> str:
 
 
 def _home(key: str) -> str:
+    """Return a hint that names the section where `key` belongs, or an empty string."""
     for name in ["adam", *OPTIMIZERS]:
         if key in (parameter.name for parameter in parameters_of(OPTIMIZERS[name])):
             written = f"`optimizer: {{{name}: {{{key}: ...}}}}` under `train`"

@@ -1,4 +1,4 @@
-"""Blocks: lists of items with `$name` where an argument goes."""
+"""Expands blocks, which are lists of items with `$name` placeholders for arguments."""
 
 import ast
 import re
@@ -11,13 +11,13 @@ from netcli.errors import InputError, Place, did_you_mean, input_error, listed
 from netcli.spec.formula import MAX_CHARACTERS, MAX_DEPTH, calculate, parse_formula
 from netcli.spec.written import Written
 
-Spend = Callable[[int, Place | None], None]  # told of characters before they are written out
+Spend = Callable[[int, Place | None], None]  # called with a size before it is expanded
 
 _ARGUMENT = re.compile(r"\$([^\W\d]\w*)")
 
 
 def defaults_of(block: Written) -> dict[str, Written | None]:
-    """By argument, in order. Those that are only listed have none."""
+    """Return each argument's default, in order, with None for a required argument."""
     arguments = block.get("args")
     if arguments.value is None or arguments.entries:
         return dict(arguments.entries)
@@ -25,7 +25,7 @@ def defaults_of(block: Written) -> dict[str, Written | None]:
 
 
 def layers_of(name: str, block: Written, given: Written, spend: Spend) -> Written:
-    """The block's items, for one use of it."""
+    """Return the block's items with the `given` arguments substituted."""
     spend(block.get("args").size, given.key_place)
     defaults, arguments = defaults_of(block), given.entries
     takes = f"{name} takes {listed(defaults) or 'no arguments'}"

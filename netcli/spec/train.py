@@ -29,9 +29,9 @@ from netcli.spec.calls import Call, parse_call
 
 DEFAULT_EPOCHS = 10
 DEFAULT_FEWEST_STEPS = 1000  # ten epochs of a small table are too few steps to learn anything
-MAX_REPEATS = 1000  # of a phase, or of the batches in one update
+MAX_REPEATS = 1000  # for a phase's `repeat` and for `accumulate`
 MAX_PHASES = 20
-MAX_RULES = 1000  # in a name map
+MAX_RULES = 1000  # in `init_from.names`
 
 METRICS = (
     *("loss", "accuracy", "top_k", "precision", "recall", "f1", "roc_auc", "confusion_matrix"),
@@ -51,7 +51,7 @@ def _parse_metric(written: Any) -> str:
 
 
 def _parse_monitor(written: Any) -> str:
-    """One of several targets goes before its metric, as in `price.rmse`."""
+    """Parse a metric with an optional target prefix, as in `price.rmse`."""
     target, dot, metric = written.rpartition(".") if isinstance(written, str) else ("", "", written)
     return target + dot + _parse_metric(metric)
 
@@ -82,7 +82,7 @@ class Phase(Section):
     ]
     loss: Annotated[
         Any, defined_as("loss"), Doc("A formula or a named loss.")
-    ]  # read with the other formulas
+    ]  # parsed in architecture.py
     repeat: Annotated[
         Repeats, Doc("Its updates in each step, each on a fresh batch with fresh noise.")
     ] = 1
@@ -184,7 +184,7 @@ class TrainSpec(Section):
     label_smoothing: Annotated[
         float,
         Field(ge=0, lt=1),
-        Doc("The share of each target that is spread over all classes, in training only."),
+        Doc("The fraction of each target that is spread over all classes, in training only."),
     ] = 0.0
     ema: Annotated[
         Annotated[float, Field(gt=0, lt=1)] | None,

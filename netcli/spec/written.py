@@ -1,4 +1,4 @@
-"""Values that carry their own places, so that a block's argument can move and still be found."""
+"""Config values that carry their source positions, even when substituted into a block."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from netcli.errors import Place
 
 @dataclass(frozen=True)
 class Written:
+    """A config value with the source positions of the value and of its key."""
+
     value: Any  # a scalar, or a list or a dict of `Written`
     place: Place | None
     key_place: Place | None = None
@@ -29,7 +31,7 @@ class Written:
 
     @property
     def entries(self) -> dict[str, Written]:
-        """Those of a mapping. Anything else has none."""
+        """The entries of a mapping, or none for any other value."""
         return self.value if isinstance(self.value, dict) else {}
 
     @property
@@ -38,12 +40,12 @@ class Written:
 
     @property
     def as_list(self) -> list[Written]:
-        """One value stands for a list of one."""
+        """The items of a list, or any other value as a list of one."""
         return self.value if isinstance(self.value, list) else [self]
 
     @cached_property
     def size(self) -> int:
-        """In characters, roughly. It is kept, as a block's argument may stand in many places."""
+        """The approximate size in characters. Cached, as a block's argument may be used often."""
         if not isinstance(self.value, dict | list):
             return len(str(self.value)) + 1
         return 1 + sum(map(len, self.entries)) + sum(x.size for x in self.children.values())
@@ -53,17 +55,18 @@ class Written:
         return max((child.depth + 1 for child in self.children.values()), default=0)
 
     def get(self, key: str) -> Written:
-        """An absent key reads as an empty one."""
+        """Return the entry for `key`, or an empty value at this position if it is absent."""
         return self.entries.get(key) or Written(None, self.place, self.key_place)
 
     def plain(self) -> Any:
+        """Return the value without source positions."""
         if not isinstance(self.value, dict | list):
             return self.value
         plain = {key: child.plain() for key, child in self.children.items()}
         return plain if isinstance(self.value, dict) else list(plain.values())
 
     def document(self) -> Document:
-        """The inverse of `of`."""
+        """Convert to a `Document`. This is the inverse of `of`."""
         document = Document(self.plain())
         waiting: list[tuple[Location, Written]] = [((), self)]
         for location, written in waiting:

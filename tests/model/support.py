@@ -31,11 +31,12 @@ def checked(text):
 
 
 def refusal(text):
+    """Return the error output of `netcli check` for an invalid config."""
     return netcli("check", config_file(text), status=2).stderr
 
 
 def values(text, rows=5):
-    """Every layer's output on the first training rows, with `x`, `y` and the first weights."""
+    """Return each layer's output on the first training rows, plus `x`, `y` and initial weights."""
     built = project(text + "\ndtype: float64")
     split = built.dataset.train
     with built.model.applied(split, rows) as forward:
@@ -48,7 +49,7 @@ def values(text, rows=5):
 
 
 def trained(text, *overrides, device="reference"):
-    """The command's JSON, with the arrays of `last.npz` under `arrays`."""
+    """Train, and return the command's JSON with the arrays of `last.npz` under `arrays`."""
     sets = [word for each in overrides for word in ("--set", each)]
     out = f"run{next(_runs)}"
     result = netcli_json("train", config_file(text), *sets, "--device", device, "--out", out)

@@ -1,4 +1,4 @@
-"""Each result is one that its change allows, and all of those are about equally likely."""
+"""Augmentation gives only the allowed results, and each about equally often."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ def changed(images, changes, device="reference"):
 
 
 def numbered(height, width, channels=2):
-    """No two values are equal and none is 0, so a result shows where each came from."""
+    """Return an image of distinct non-zero values, so that each can be traced in a result."""
     return np.arange(1, 1 + height * width * channels, dtype=np.float32).reshape(height, width, -1)
 
 
@@ -145,7 +145,7 @@ def test_the_spec_reads_lists_and_survives_a_checkpoint(written, meant):
         (AugmentSpec, "true", "by name"),
         (AugmentSpec, {"flip": "sideways"}, "horizontal, vertical or both"),
         (AugmentSpec, {"shift": 0.1}, "whole number of pixels"),
-        (AugmentSpec, {"crop": 1.5}, "share to keep"),
+        (AugmentSpec, {"crop": 1.5}, "fraction to keep"),
         (AugmentSpec, {"rotate": 15}, "quarter turns"),
         (Moments, {"mean": [0.5, 0.5], "std": [1, 1, 1]}, "2 values of `mean`, but 3"),
         (Moments, {"std": 0}, "greater than 0"),

@@ -250,7 +250,7 @@ def test_a_bad_argument_of_a_block_is_shown_where_it_was_given():
     ],
 )
 def test_a_loss_never_stretches_a_prediction_against_its_target(loss):
-    assert "would be stretched" in refusal(NUMBERS + f"model: [dense: 1]\nloss: {loss}")
+    assert "would be broadcast" in refusal(NUMBERS + f"model: [dense: 1]\nloss: {loss}")
 
 
 @pytest.mark.parametrize(

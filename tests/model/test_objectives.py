@@ -12,7 +12,7 @@ BINARY = CLASSES.replace("classes: 3", "classes: 2")
 
 
 def first_loss(text, *overrides):
-    """Of the first training step, which sees every row."""
+    """Return the loss of the first training step, which sees every row."""
     built = project(text + "\ndtype: float64", "train.batch_size=99", *overrides)
     trainer = Trainer(built, load_backend("reference"))
     trainer.shuffle(1)

@@ -22,7 +22,7 @@ def save_tokens(count):
 
 @pytest.fixture
 def config(tmp_path, monkeypatch):
-    """Its batches repeat some of 500 tokens, and miss most."""
+    """A config whose batches repeat some of its 500 tokens and miss most of them."""
     monkeypatch.chdir(tmp_path)
     save_tokens(60)
     return """
