@@ -78,7 +78,7 @@ def main(
     """
     if json_path and not json_path.parent.is_dir():
         raise click.BadParameter(f"there is no folder {json_path.parent}", param_hint="--json")
-    machine.confine_to(threads)
+    machine.pin_to_cores(threads)
     launcher = Launcher(threads, machine.AVX2_VARIABLES if avx2 else {})
     plan = Plan(_workloads(models), [peer for peer in PEERS if peer.key in peers], launcher, rounds)
     description = machine.describe(threads, avx2)

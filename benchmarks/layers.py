@@ -154,7 +154,7 @@ class Variational(Layer):
     encoder: Layer
     decoder: Layer
 
-    def code_shape(self, shape: Shape) -> Shape:
+    def latent_shape(self, shape: Shape) -> Shape:
         return (self.encoder.output_shape(shape)[-1] // 2,)
 
     def output_shape(self, shape: Shape) -> Shape:

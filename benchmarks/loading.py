@@ -17,7 +17,7 @@ from benchmarks.processes import PROJECT, UNSET_VARIABLES
 from benchmarks.startup import FIRST_STEP_MARKER
 from benchmarks.tables import figure, table
 
-NUMBERS, CATEGORIES, KINDS = 44, 5, 8  # with the target, 50 columns
+NUMBERS, CATEGORIES, CATEGORY_VALUES = 44, 5, 8  # with the target, 50 columns
 BLOCK_ROWS = 20_000  # few, since a child's peak memory starts from its parent's
 CONFIG = """\
 data: {train: table.csv, target: y, validation: 0}
@@ -45,7 +45,7 @@ def write_table(path: Path, rows: int) -> None:
     import polars as pl
 
     random = np.random.default_rng(0)
-    kinds = np.array([f"kind {index}" for index in range(KINDS)])
+    kinds = np.array([f"kind {index}" for index in range(CATEGORY_VALUES)])
     with path.open("wb") as file:
         for start in range(0, rows, BLOCK_ROWS):
             count = min(BLOCK_ROWS, rows - start)

@@ -25,7 +25,7 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
-def confine_to(cores: int) -> None:
+def pin_to_cores(cores: int) -> None:
     """Pin this process, its threads and its children, including compilers, to `cores` cores."""
     if sys.platform == "linux":
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])

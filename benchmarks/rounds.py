@@ -28,8 +28,8 @@ class Samples:
         return (max(self.values) - min(self.values)) / self.median
 
 
-def ratio(above: Samples | None, below: Samples | None) -> float | None:
-    return above.median / below.median if above and below else None
+def ratio(numerator: Samples | None, denominator: Samples | None) -> float | None:
+    return numerator.median / denominator.median if numerator and denominator else None
 
 
 def interleave(

@@ -22,10 +22,10 @@ def _compare(workload: Workload, plan: Plan) -> Row:
     def step_ms(_run: int) -> float:
         return float(plan.launcher.read_json(NETCLI.bench(workload), {})["step_ms"])
 
-    def measure(company: str) -> float:
-        with ThreadPoolExecutor(RUNS[company]) as pool:
-            mean = statistics.mean(pool.map(step_ms, range(RUNS[company])))
-        return logged(workload, company, mean, "ms")
+    def measure(heading: str) -> float:
+        with ThreadPoolExecutor(RUNS[heading]) as pool:
+            mean = statistics.mean(pool.map(step_ms, range(RUNS[heading])))
+        return logged(workload, heading, mean, "ms")
 
     results = interleave(list(RUNS), measure, plan.rounds)
     return Row(workload.name, results, ratio(results[TOGETHER], results[ALONE]))

@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.tables import figure, table
 
-SPANS = 10
+INTERVALS = 10
 
 
 class Sample(NamedTuple):
@@ -55,8 +55,8 @@ def main(config: str, minutes: float, threads: int | None) -> None:
         process = psutil.Popen(command, stderr=subprocess.DEVNULL)
         try:
             samples = [after_the_next_epoch(process, metrics := Path(folder, "metrics.csv"))]
-            for _ in range(SPANS):
-                time.sleep(60 * minutes / SPANS)
+            for _ in range(INTERVALS):
+                time.sleep(60 * minutes / INTERVALS)
                 samples.append(after_the_next_epoch(process, metrics))
         finally:
             process.terminate()

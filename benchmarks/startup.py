@@ -11,11 +11,11 @@ from benchmarks.workloads import Workload
 
 FIRST_STEP_MARKER = "1/1"  # starts netcli's line for the only epoch; the peers print it too
 CACHE_VARIABLES = ["NETCLI_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"]
-RIVALS = {"warm": PYTORCH, "empty": TORCH_COMPILE}  # by the state of the cache
+PEER_BY_CACHE = {"warm": PYTORCH, "empty": TORCH_COMPILE}  # by the state of the cache
 
 
 def reports(plan: Plan) -> Iterator[Report]:
-    for cache, peer in RIVALS.items():
+    for cache, peer in PEER_BY_CACHE.items():
         rows = [_compare(workload, cache, peer, plan) for workload in plan.workloads]
         title = f"Seconds from launch to the first step, {cache} cache"
         yield Report(f"startup_{cache}", title, "times as fast", rows)

@@ -84,7 +84,7 @@ def test_nan_fails_at_any_tolerance(declare):
     assert report["results"][0]["max_error"] is None
 
 
-def test_it_is_the_compiled_kernel_that_is_checked(declare):
+def test_the_compiled_kernel_is_checked(declare):
     declare(kernel="3 * {x}")
     assert netcli_json("gradcheck", "twice", "--device", "reference")["passed"]
     output = netcli("gradcheck", "twice", status=1).stdout

@@ -27,9 +27,10 @@ def load_setups(arguments: argparse.Namespace) -> Setups:
 
     modes = ["Python wrapper", "C++ wrapper"] if arguments.peer == "torch.compile" else ["eager"]
     if arguments.rendezvous:
-        from benchmarks.peers.torch_distributed import joined
+        from benchmarks.peers.torch_distributed import join_process_group
 
-        workload, modes = joined(workload, arguments.rendezvous), ["one bucket", "small buckets"]
+        workload = join_process_group(workload, arguments.rendezvous)
+        modes = ["one bucket", "small buckets"]
     modes = [arguments.mode] if arguments.mode else modes
     return torch_training.setups(workload, arguments.threads, modes, arguments.device)
 

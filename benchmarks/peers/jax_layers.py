@@ -72,7 +72,7 @@ def dropout(layer: layers.Dropout, x: Array, key: Array) -> Array:
     return jnp.where(jax.random.bernoulli(key, kept, x.shape), x / kept, 0)
 
 
-def attend(layer: layers.Attention, weights: Weights, x: Array) -> Array:
+def attention(layer: layers.Attention, weights: Weights, x: Array) -> Array:
     batch, steps, _ = x.shape
     parts = dense(weights[:2], x).reshape(batch, steps, 3, layer.heads, -1)
     query, key, value = jnp.unstack(parts.transpose(2, 0, 3, 1, 4))
@@ -83,12 +83,12 @@ def attend(layer: layers.Attention, weights: Weights, x: Array) -> Array:
     return dense(weights[2:], mixed.swapaxes(1, 2).reshape(x.shape))
 
 
-def recur(layer: layers.Recurrent, weights: Weights, x: Array) -> Array:
+def recurrent_layer(layer: layers.Recurrent, weights: Weights, x: Array) -> Array:
     """Apply an LSTM or a GRU, projecting the inputs of all steps at once before the scan."""
     advance, states = (_advance_lstm, 2) if layer.cell == "lstm" else (_advance_gru, 1)
 
-    def step(state: State, given: Array) -> tuple[State, Array | None]:
-        state = advance(weights[2:], state, given)
+    def step(state: State, projected: Array) -> tuple[State, Array | None]:
+        state = advance(weights[2:], state, projected)
         return state, state[0] if layer.sequence else None
 
     start = (jnp.zeros((len(x), layer.units)),) * states
@@ -96,16 +96,18 @@ def recur(layer: layers.Recurrent, weights: Weights, x: Array) -> Array:
     return outputs.swapaxes(0, 1) if layer.sequence else last[0]
 
 
-def _advance_lstm(weights: Weights, state: State, given: Array) -> State:
+def _advance_lstm(weights: Weights, state: State, projected: Array) -> State:
     output, memory = state
-    write, keep, candidate, show = jnp.split(given + output @ weights[0], 4, axis=1)
-    memory = jax.nn.sigmoid(keep) * memory + jax.nn.sigmoid(write) * jnp.tanh(candidate)
-    return jax.nn.sigmoid(show) * jnp.tanh(memory), memory
+    input_gate, forget_gate, candidate, output_gate = jnp.split(
+        projected + output @ weights[0], 4, axis=1
+    )
+    memory = jax.nn.sigmoid(forget_gate) * memory + jax.nn.sigmoid(input_gate) * jnp.tanh(candidate)
+    return jax.nn.sigmoid(output_gate) * jnp.tanh(memory), memory
 
 
-def _advance_gru(weights: Weights, state: State, given: Array) -> State:
+def _advance_gru(weights: Weights, state: State, projected: Array) -> State:
     (output,) = state
-    fresh, recurrent = jnp.split(given, 3, axis=1), jnp.split(dense(weights, output), 3, axis=1)
-    reset, keep = (jax.nn.sigmoid(fresh[gate] + recurrent[gate]) for gate in (0, 1))
+    fresh, recurrent = jnp.split(projected, 3, axis=1), jnp.split(dense(weights, output), 3, axis=1)
+    reset, update = (jax.nn.sigmoid(fresh[gate] + recurrent[gate]) for gate in (0, 1))
     candidate = jnp.tanh(fresh[2] + reset * recurrent[2])
-    return (candidate + keep * (output - candidate),)
+    return (candidate + update * (output - candidate),)

@@ -58,8 +58,8 @@ def initialise(layer: Layer, shape: Shape, random: np.random.Generator) -> Tree:
         case layers.Recurrent("gru", units):
             return affine(channels, 3 * units) + affine(units, 3 * units)
         case layers.Variational(encoder, decoder):
-            code_shape = layer.code_shape(shape)
-            return [initialise(encoder, shape, random), initialise(decoder, code_shape, random)]
+            latent_shape = layer.latent_shape(shape)
+            return [initialise(encoder, shape, random), initialise(decoder, latent_shape, random)]
     return []
 
 
@@ -94,16 +94,16 @@ def apply(layer: Layer, weights: Tree, x: Array, key: Array) -> Array:
         case layers.PositionEmbedding():
             return x + weights[0]
         case layers.Attention():
-            return jax_layers.attend(layer, weights, x)
+            return jax_layers.attention(layer, weights, x)
         case layers.Recurrent():
-            return jax_layers.recur(layer, weights, x)
+            return jax_layers.recurrent_layer(layer, weights, x)
         case layers.Variational():
             return _variational_loss(layer, weights, x, key)
     raise NotImplementedError(f"JAX has no {layer}")
 
 
 def _variational_loss(layer: layers.Variational, weights: Tree, x: Array, key: Array) -> Array:
-    centre, log_variance = jnp.split(apply(layer.encoder, weights[0], x, key), 2, axis=1)
-    code = centre + jnp.exp(log_variance / 2) * jax.random.normal(key, centre.shape)
-    divergence = (centre**2 + jnp.exp(log_variance) - log_variance - 1).sum(axis=1) / 2
-    return jnp.square(apply(layer.decoder, weights[1], code, key) - x).sum(axis=1) + divergence
+    mean, log_variance = jnp.split(apply(layer.encoder, weights[0], x, key), 2, axis=1)
+    latent = mean + jnp.exp(log_variance / 2) * jax.random.normal(key, mean.shape)
+    divergence = (mean**2 + jnp.exp(log_variance) - log_variance - 1).sum(axis=1) / 2
+    return jnp.square(apply(layer.decoder, weights[1], latent, key) - x).sum(axis=1) + divergence

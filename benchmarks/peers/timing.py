@@ -9,7 +9,7 @@ from dataclasses import dataclass
 WARM_UP_SECONDS = 0.3
 BURST_SECONDS = 0.02
 TIMED_SECONDS = 1.0
-FEWEST_BURSTS = 10
+MIN_BURSTS = 10
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Trainer:
     parameters: int
     train: Callable[[int], float]
     """Take that many steps, wait until they are done, and return the last loss."""
-    agreed: Callable[[float], float] = float
+    common_seconds: Callable[[float], float] = float
     """Map this rank's time to one common to all ranks, so that all take equally many steps."""
 
 
@@ -30,19 +30,19 @@ Setups = dict[str, Callable[[], Trainer]]
 def median_step_ms(trainer: Trainer) -> float:
     """Time short bursts, so that a peer may dispatch a step while the one before still runs."""
     first_loss = trainer.train(1)  # compiles
-    warm_step = min(_step_seconds(trainer, burst=1, duration=WARM_UP_SECONDS, fewest=3))
+    warm_step = min(_step_seconds(trainer, burst=1, duration=WARM_UP_SECONDS, min_samples=3))
     burst = math.ceil(BURST_SECONDS / warm_step)
-    samples = _step_seconds(trainer, burst, duration=TIMED_SECONDS, fewest=FEWEST_BURSTS)
+    samples = _step_seconds(trainer, burst, duration=TIMED_SECONDS, min_samples=MIN_BURSTS)
     # A compiler that dropped the update, or a model gone to NaN, would still give a time.
     if not trainer.train(1) < first_loss:
         raise RuntimeError("the loss did not fall")
     return 1000 * statistics.median(samples)
 
 
-def _step_seconds(trainer: Trainer, burst: int, duration: float, fewest: int) -> list[float]:
+def _step_seconds(trainer: Trainer, burst: int, duration: float, min_samples: int) -> list[float]:
     samples: list[float] = []
-    while burst * sum(samples) < duration or len(samples) < fewest:
+    while burst * sum(samples) < duration or len(samples) < min_samples:
         start = time.perf_counter()
         trainer.train(burst)
-        samples.append(trainer.agreed(time.perf_counter() - start) / burst)
+        samples.append(trainer.common_seconds(time.perf_counter() - start) / burst)
     return samples

@@ -59,7 +59,7 @@ def build(layer: Layer, shape: Shape) -> nn.Module:
         case layers.Recurrent():
             return Recurrent(layer, channels)
         case layers.Variational(encoder, decoder):
-            return Variational(build(encoder, shape), build(decoder, layer.code_shape(shape)))
+            return Variational(build(encoder, shape), build(decoder, layer.latent_shape(shape)))
     raise NotImplementedError(f"PyTorch has no {layer}")
 
 
@@ -132,7 +132,7 @@ class Variational(nn.Module):
         self.encoder, self.decoder = encoder, decoder
 
     def forward(self, x: Tensor) -> Tensor:
-        centre, log_variance = self.encoder(x).chunk(2, dim=1)
-        code = centre + (log_variance / 2).exp() * torch.randn_like(centre)
-        divergence = (centre**2 + log_variance.exp() - log_variance - 1).sum(1) / 2
-        return mse_loss(self.decoder(code), x, reduction="none").sum(1) + divergence
+        mean, log_variance = self.encoder(x).chunk(2, dim=1)
+        latent = mean + (log_variance / 2).exp() * torch.randn_like(mean)
+        divergence = (mean**2 + log_variance.exp() - log_variance - 1).sum(1) / 2
+        return mse_loss(self.decoder(latent), x, reduction="none").sum(1) + divergence

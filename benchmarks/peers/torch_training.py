@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from benchmarks.peers.batches import random_batch
 from benchmarks.peers.timing import Setups, Trainer
-from benchmarks.peers.torch_distributed import shared, slowest
+from benchmarks.peers.torch_distributed import slowest, wrap_in_ddp
 from benchmarks.peers.torch_models import build
 from benchmarks.workloads import Workload
 
@@ -56,7 +56,7 @@ def _trainer(workload: Workload, mode: Mode, layout: str | None, device: str) ->
         model.to(memory_format=LAYOUTS[layout])  # type: ignore[call-overload]
         inputs = inputs.permute(0, 3, 1, 2).clone(memory_format=LAYOUTS[layout])
     if mode in BUCKET_MEGABYTES:
-        model = shared(model, BUCKET_MEGABYTES[mode])
+        model = wrap_in_ddp(model, BUCKET_MEGABYTES[mode])
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.Adam(weights, fused=True, capturable=mode is Mode.CAPTURED)
     loss_function = LOSSES[workload.loss]
@@ -82,7 +82,7 @@ def _trainer(workload: Workload, mode: Mode, layout: str | None, device: str) ->
         optimizer.step()
         return loss
 
-    take_a_step = _captured(step) if mode is Mode.CAPTURED else step
+    take_a_step = _capture_cuda_graph(step) if mode is Mode.CAPTURED else step
 
     def train(steps: int) -> float:
         for _ in range(steps):
@@ -93,7 +93,7 @@ def _trainer(workload: Workload, mode: Mode, layout: str | None, device: str) ->
     return Trainer(parameters, train, slowest if mode in BUCKET_MEGABYTES else float)
 
 
-def _captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
+def _capture_cuda_graph(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
     """Capture `step` in a CUDA graph, after the side-stream warm-up that PyTorch requires."""
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):

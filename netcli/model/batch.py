@@ -76,8 +76,8 @@ class Batch:
         fields = fields_of(split) if split else {}
 
         def read(name: str, shape: Shape, holds_indices: bool) -> Node:
-            usual = "int32" if holds_indices else "float32"
-            dtype = fields[name].values.dtype if name in fields else usual
+            default_dtype = "int32" if holds_indices else "float32"
+            dtype = fields[name].values.dtype if name in fields else default_dtype
             return variable(f"batch/{name}", (size, *shape), dtype)
 
         inputs = {

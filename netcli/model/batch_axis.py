@@ -32,34 +32,36 @@ class BatchAxis:
 
     size: BatchSize
     rows: set[Node] = field(default_factory=set)
-    of_targets: set[Node] = field(default_factory=set)  # those computed only from targets
+    target_rows: set[Node] = field(default_factory=set)  # those computed only from targets
 
-    def has_rows(self, value: object) -> bool:
+    def is_batched(self, value: object) -> bool:
         return isinstance(value, Node) and value in self.rows
 
     def shape_of(self, x: Node) -> tuple[int, ...]:
         return (self.size, *x.shape[1:]) if x in self.rows else x.shape
 
-    def follow(self, result: Any, arguments: Iterable[Any]) -> None:
+    def track(self, result: Any, arguments: Iterable[Any]) -> None:
         """Record which arrays of an op's `result` have the batch as their first axis."""
         given = flatten(list(arguments))[0]
-        sources = [x for x in given if self.has_rows(x)]
+        sources = [x for x in given if self.is_batched(x)]
         lengths = [x for x in given if isinstance(x, int)]
-        is_made_for_rows = bool(lengths) and isinstance(lengths[0], BatchSize)
+        is_created_with_batch = bool(lengths) and isinstance(lengths[0], BatchSize)
         for x in flatten(result)[0]:
             if not isinstance(x, Node) or x.shape[:1] != (self.size,):
                 continue
-            if (is_made_for_rows and not sources) or (sources and self._keeps_its_first_axis(x)):
+            if (is_created_with_batch and not sources) or (
+                sources and self._keeps_its_first_axis(x)
+            ):
                 self.rows.add(x)
-                if sources and self.of_targets.issuperset(sources):
-                    self.of_targets.add(x)
+                if sources and self.target_rows.issuperset(sources):
+                    self.target_rows.add(x)
 
-    def refuse_stretching(self, op: Op[Any], operands: Sequence[Any]) -> None:
+    def check_broadcasting(self, op: Op[Any], operands: Sequence[Any]) -> None:
         """Raise `ShapeError` for broadcasting that is legal but almost surely unintended.
 
         It would pair every row with every other, or compare a prediction with the wrong target.
         """
-        arrays = [x for x in operands if self.has_rows(x)]
+        arrays = [x for x in operands if self.is_batched(x)]
         shapes = " and ".join(str(x.shape) for x in arrays)
         broadcasts = isinstance(op.form, Elementwise) or op in _BROADCASTING
         if broadcasts and len({x.ndim for x in arrays}) > 1:
@@ -68,7 +70,7 @@ class BatchAxis:
                 "indexing, as in `a[:, 0]` or `b[:, None]`, or pair all rows with `b[None]`"
             )
         differ = len({x.shape for x in arrays}) > 1
-        if op in _DIFFERENCES and differ and not self.of_targets.isdisjoint(arrays):
+        if op in _DIFFERENCES and differ and not self.target_rows.isdisjoint(arrays):
             raise ShapeError(
                 f"the shapes {shapes} differ, so the target would be broadcast; "
                 "if that is intended, use broadcast_to"
@@ -80,8 +82,8 @@ class BatchAxis:
                 return bool(axes) and axes[0] % source.ndim == 0
             case Node(ops.matrix_transpose, [source]):
                 return source.ndim > 2
-            case Node(ops.matmul, [left, _], {"transpose_a": is_turned}):
-                return x.ndim > 2 or (left in self.rows and not is_turned)
+            case Node(ops.matmul, [left, _], {"transpose_a": is_transposed}):
+                return x.ndim > 2 or (left in self.rows and not is_transposed)
             case Node(ops.slice, _, {"index": index}):
                 return not isinstance(index[0] if isinstance(index, tuple) else index, int)
             case Node(_, [source, *_], {"axis": axis}) if x.ndim < source.ndim and axis is not None:

@@ -38,11 +38,11 @@ def about_model(training: Training) -> Iterator[str]:
     for before, layer in itertools.pairwise(training.layers):
         if before.kind == layer.kind == "head" and not layer.item.sources:
             yield f"{layer.name} reads the output of {before.name}; choose its input with `from`"
-    yield from _about_what_is_read(training)
-    yield from _about_idle_weights(training)
+    yield from _wiring_warnings(training)
+    yield from _untrained_weight_warnings(training)
 
 
-def _about_what_is_read(training: Training) -> Iterator[str]:
+def _wiring_warnings(training: Training) -> Iterator[str]:
     """Yield warnings about unused inputs, a repeated softmax, and layers after the last head."""
     forward, last = training.forward, training.layers[-1]
     trained = topological(training.objective.losses)
@@ -57,18 +57,18 @@ def _about_what_is_read(training: Training) -> Iterator[str]:
             yield f"scores and predictions come from {head}; `--output {last.name}` gives the rest"
 
 
-def _about_idle_weights(training: Training) -> Iterator[str]:
+def _untrained_weight_warnings(training: Training) -> Iterator[str]:
     """Yield a warning if some weights are neither frozen nor trained by any loss."""
     frozen = training.forward.config.spec.train.freeze
     learned = {weight for phase in training.phases for weight in phase.weights}
-    idle = {
+    untrained = {
         f"{layer.name}.{own}" if learned.intersection(layer.weights.values()) else layer.name: None
         for layer in training.layers
         for own, weight in layer.weights.items()
         if weight not in learned and not matches(frozen, names_of(layer.owners, layer.name, own))
     }
-    if idle:
-        yield f"no loss trains {listed(idle, most=5)}"
+    if untrained:
+        yield f"no loss trains {listed(untrained, most=5)}"
 
 
 def about_looking_ahead(model: Model, training: Training) -> Iterator[str]:

@@ -14,14 +14,14 @@ from netcli.nn import Scope
 from netcli.nn.initialisers import normal
 from netcli.ops.gather_scatter import gather
 
-DEVIATION = 0.05  # small, so that a rare value, which is barely trained, adds little noise
+EMBEDDING_STD = 0.05  # small, so that a rare value, which is barely trained, adds little noise
 
 
 class Lookup(NamedTuple):
     """A column of embedding indices, which count from 1."""
 
     number: int  # the column's index in the input
-    places: range  # its positions in a stored row
+    positions: range  # its positions in a stored row
     vectors: int  # its rows in the embedding table
 
 
@@ -33,27 +33,29 @@ def features(scope: Scope, stored: ColumnsInput, values: Node, name: str) -> Nod
     start = 0
     for number in (*range(len(stored.columns)), *stored.known):
         column = stored.columns[number]
-        places = range(start, start := start + column.width)
+        positions = range(start, start := start + column.width)
         if isinstance(column, CategoryColumn | TextColumn) and column.units:
-            lookups[column.units, column.width].append(Lookup(number, places, column.vectors))
+            lookups[column.units, column.width].append(Lookup(number, positions, column.vectors))
         else:
-            plain += places
+            plain += positions
         if isinstance(column, NumberColumn) and column.edges:
-            binned[places[0]] = column.edges
+            binned[positions[0]] = column.edges
 
-    parts = [_picked(values, plain)] if plain else []
+    parts = [_select(values, plain)] if plain else []
     if binned:
-        parts.append(_bins(_picked(values, list(binned)), list(binned.values())))
-    for (units, _), alike in lookups.items():
-        parts.append(_embedded(scope, f"{name}_{alike[0].number}", values, alike, units))
+        parts.append(_bins(_select(values, list(binned)), list(binned.values())))
+    for (units, _), group in lookups.items():
+        parts.append(_embed(scope, f"{name}_{group[0].number}", values, group, units))
     return parts[0] if len(parts) == 1 else ops.concat(parts, axis=-1)
 
 
-def _picked(values: Node, places: Sequence[int]) -> Node:
+def _select(values: Node, positions: Sequence[int]) -> Node:
     """Select features along the last axis, by a slice if they are contiguous."""
-    if list(places) != list(range(places[0], places[-1] + 1)):
-        return gather("columns", values, constant(places, np.int32), axis=values.ndim - 1)
-    return values if len(places) == values.shape[-1] else values[..., places[0] : places[-1] + 1]
+    if list(positions) != list(range(positions[0], positions[-1] + 1)):
+        return gather("columns", values, constant(positions, np.int32), axis=values.ndim - 1)
+    if len(positions) == values.shape[-1]:
+        return values
+    return values[..., positions[0] : positions[-1] + 1]
 
 
 def _bins(numbers: Node, edges: Sequence[Sequence[float]]) -> Node:
@@ -62,26 +64,27 @@ def _bins(numbers: Node, edges: Sequence[Sequence[float]]) -> Node:
     Each feature is the fraction of a bin that lies below the number. Columns with fewer bins are
     padded with zeros, so that one broadcast encodes all columns.
     """
-    starts, slopes = np.zeros((2, len(edges), max(map(len, edges)) - 1), numbers.dtype)
+    starts, inverse_widths = np.zeros((2, len(edges), max(map(len, edges)) - 1), numbers.dtype)
     for row, own in enumerate(edges):
-        starts[row, : len(own) - 1], slopes[row, : len(own) - 1] = own[:-1], 1 / np.diff(own)
-    filled = ops.clip((numbers[..., None] - constant(starts)) * constant(slopes), 0, 1)
+        starts[row, : len(own) - 1] = own[:-1]
+        inverse_widths[row, : len(own) - 1] = 1 / np.diff(own)
+    filled = ops.clip((numbers[..., None] - constant(starts)) * constant(inverse_widths), 0, 1)
     return ops.reshape(filled, (*numbers.shape[:-1], starts.size))
 
 
-def _embedded(scope: Scope, name: str, values: Node, alike: Sequence[Lookup], units: int) -> Node:
+def _embed(scope: Scope, name: str, values: Node, group: Sequence[Lookup], units: int) -> Node:
     """Return each column's mean embedding, from one shared table. Index 0 is padding."""
-    sizes = {each.number: each.vectors for each in alike}  # a column known ahead comes twice
-    firsts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
-    table = scope.parameter(name, (sum(sizes.values()), units), normal(DEVIATION))
+    sizes = {each.number: each.vectors for each in group}  # a column known ahead comes twice
+    first_rows = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+    table = scope.parameter(name, (sum(sizes.values()), units), normal(EMBEDDING_STD))
     scope.ledger.at_edges.add(table)
 
     rows = values.shape[:-1]
-    stored = _picked(values, [place for each in alike for place in each.places])
-    stored = ops.reshape(ops.stop_gradient(stored), (*rows, len(alike), len(alike[0].places)))
-    offsets = constant([[firsts[each.number]] for each in alike], np.int32)
+    stored = _select(values, [position for each in group for position in each.positions])
+    stored = ops.reshape(ops.stop_gradient(stored), (*rows, len(group), len(group[0].positions)))
+    offsets = constant([[first_rows[each.number]] for each in group], np.int32)
     vectors = gather("columns", table, ops.astype(ops.maximum(stored - 1, 0), np.int32) + offsets)
     is_present = ops.minimum(stored, 1)
-    shares = is_present / ops.maximum(ops.sum(is_present, axis=-1, keepdims=True), 1)
-    means = ops.sum(vectors * shares[..., None], axis=-2)
-    return ops.reshape(means, (*rows, len(alike) * units))
+    mean_weights = is_present / ops.maximum(ops.sum(is_present, axis=-1, keepdims=True), 1)
+    means = ops.sum(vectors * mean_weights[..., None], axis=-2)
+    return ops.reshape(means, (*rows, len(group) * units))

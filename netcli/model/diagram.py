@@ -36,20 +36,20 @@ class Outline:
     @staticmethod
     def of(forward: Forward, losses: Sequence[Node]) -> "Outline":
         targets = {f"target {name}": y for name, y in forward.targets.items()}
-        ends = {
+        named_losses = {
             "loss" if len(losses) == 1 else f"phase {n} loss": x for n, x in enumerate(losses, 1)
         }
         outputs = [(layer.name, layer.output) for layer in forward.layers]
         layers = [layer for layer in forward.layers if not layer.is_reused]
-        makers = {x: layer.name for layer in layers for x in layer.weights.values()}
+        producers = {x: layer.name for layer in layers for x in layer.weights.values()}
         for data in (forward.batch.inputs, forward.inputs, targets):
-            makers |= {x: name for name, x in data.items()}
+            producers |= {x: name for name, x in data.items()}
         return Outline(
             {name: x.shape[1:] for name, x in forward.inputs.items()},
             {name: y.shape[1:] for name, y in targets.items()},
             layers,
-            list(ends),
-            list(dict.fromkeys(_edges(makers, [*outputs, *ends.items()]))),
+            list(named_losses),
+            list(dict.fromkeys(_edges(producers, [*outputs, *named_losses.items()]))),
             sum(weight.size for weight in forward.scope.ledger.parameters),
         )
 
@@ -103,10 +103,10 @@ def _clusters(layers: Sequence[Layer], depth: int = 0) -> Iterator[str]:
 
 
 def _edges(
-    makers: dict[Node, str], outputs: Sequence[tuple[str, Node]]
+    producers: dict[Node, str], outputs: Sequence[tuple[str, Node]]
 ) -> Iterator[tuple[str, str]]:
     for name, output in outputs:
-        read = topological([output], lambda x: () if x in makers else x.inputs)
-        sources = (makers[x] for x in read if makers.get(x, name) != name)
+        read = topological([output], lambda x: () if x in producers else x.inputs)
+        sources = (producers[x] for x in read if producers.get(x, name) != name)
         yield from ((source, name) for source in sources)
-        makers[output] = name
+        producers[output] = name

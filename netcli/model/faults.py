@@ -27,12 +27,12 @@ def reporting_bad_indices(program: Program, arrays: Arrays) -> Iterator[None]:
     """
     try:
         yield
-    except IndexFault as vague:
+    except IndexFault as kernel_error:
         try:
             Interpreter(program).run(arrays)
         except IndexFault as fault:
             raise bad_index_error(fault) from None
-        raise bad_index_error(vague) from None
+        raise bad_index_error(kernel_error) from None
 
 
 def outputs_of(

@@ -9,13 +9,13 @@ from netcli import ops
 from netcli.errors import did_you_mean, listed
 from netcli.graph import Node, Op, ShapeError, as_node, gradients, registry, substitute, topological
 from netcli.model.batch_axis import BatchAxis
-from netcli.model.growth import Growth
-from netcli.model.namespace import Entry, UnknownName, look_up
+from netcli.model.growth import SizeLimits
+from netcli.model.namespace import Entry, UnknownNameError, look_up
 from netcli.ops.conversion import distinct
 from netcli.spec.formula import CONSTANTS, OPERATORS, Formula, calculate, dotted
 
 # The exceptions that an op raises for bad arguments.
-MISUSES = (ValueError, TypeError, IndexError, ArithmeticError)
+ARGUMENT_ERRORS = (ValueError, TypeError, IndexError, ArithmeticError)
 
 MAX_DIFFERENTIATED = 10_000  # nodes that `grad`'s argument reads; each order multiplies them
 
@@ -28,7 +28,7 @@ class Context:
     targets: Mapping[str, Node]
     axis: BatchAxis
     networks: Mapping[str, Callable[[Sequence[Node]], Any]]
-    growth: Growth
+    size_limits: SizeLimits
 
 
 def evaluate(formula: Formula, context: Context) -> Any:
@@ -64,9 +64,9 @@ class _Evaluator:
             return None
         try:
             return self._value(part)
-        except UnknownName as error:
+        except UnknownNameError as error:
             raise self.formula.error(part, str(error), help=error.hint) from None
-        except MISUSES as error:
+        except ARGUMENT_ERRORS as error:
             raise self.formula.error(part, str(error.args[-1] if error.args else error)) from None
 
     def _value(self, part: ast.expr) -> Any:
@@ -111,13 +111,13 @@ class _Evaluator:
     def _target(self, name: str | None) -> Node:
         targets = self.context.targets
         if not targets:
-            raise UnknownName("`y` is the target, but there is none", "add `data.target`")
+            raise UnknownNameError("`y` is the target, but there is none", "add `data.target`")
         if name is None and len(targets) > 1:
             hint = f"choose {listed((f'y[{each!r}]' for each in targets), 'or')}"
-            raise UnknownName("there are several targets", hint)
+            raise UnknownNameError("there are several targets", hint)
         if name is not None and name not in targets:
             hint = did_you_mean(name, targets) or f"there is {listed(targets)}"
-            raise UnknownName(f"there is no target `{name}`", hint)
+            raise UnknownNameError(f"there is no target `{name}`", hint)
         return targets[name or next(iter(targets))]
 
     def _operate(self, operation: ast.AST, *operands: Any) -> Any:
@@ -133,14 +133,14 @@ class _Evaluator:
             return self.context.networks[name](arguments)
         if name != "grad":
             return self._apply(registry[name], *arguments, **keywords)
-        self.context.growth.check(slope := grad(*arguments, **keywords))
-        if any(map(self.context.axis.has_rows, [*arguments, *keywords.values()])):
-            self.context.axis.rows.add(slope)
-        return slope
+        self.context.size_limits.check(gradient := grad(*arguments, **keywords))
+        if any(map(self.context.axis.is_batched, [*arguments, *keywords.values()])):
+            self.context.axis.rows.add(gradient)
+        return gradient
 
     def _apply(self, op: Op[Any], /, *arguments: Any, **keywords: Any) -> Any:
         given = [*arguments, *keywords.values()]
-        self.context.axis.refuse_stretching(op, given)
-        self.context.growth.check(result := op(*arguments, **keywords))
-        self.context.axis.follow(result, given)
+        self.context.axis.check_broadcasting(op, given)
+        self.context.size_limits.check(result := op(*arguments, **keywords))
+        self.context.axis.track(result, given)
         return result

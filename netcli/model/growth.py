@@ -15,7 +15,7 @@ MAX_ELEMENTS = 10**18  # per array, so that indices fit in int64
 
 
 @dataclass(frozen=True)
-class Growth:
+class SizeLimits:
     """Checks new nodes against the size limits.
 
     Nodes are numbered in order of creation, so the newest one's serial number gives the count.

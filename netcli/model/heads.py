@@ -6,7 +6,7 @@ from netcli import ops
 from netcli.datasets import Encoding, Target
 from netcli.errors import did_you_mean, input_error, listed
 from netcli.graph import Node, Origin, Shape
-from netcli.model.predictions import Prediction, fitting_shapes, loss_for, suits
+from netcli.model.predictions import Prediction, loss_for, supports_target, valid_output_shapes
 from netcli.nn import Scope
 from netcli.nn.heads import Head
 from netcli.nn.layers import InputShapeError
@@ -25,17 +25,17 @@ def apply_head(
 ) -> tuple[Node, list[Prediction]]:
     """Return the head's whole output, and the prediction for each of its targets."""
     head: Head = apply.call()
-    shared, served = config.architecture.named_loss, []
+    shared, plans = config.architecture.named_loss, []
     for target in _targets(head, config, encoding, origin):
-        named = apply.loss or (shared if shared and suits(shared(), target) else None)
+        named = apply.loss or (shared if shared and supports_target(shared(), target) else None)
         loss = loss_for(target, named, origin.place)
-        served.append((target, loss, _shape(fitting_shapes(target, loss, encoding), x)))
-    widths = [math.prod(shape[x.ndim - 2 :]) for *_, shape in served]
+        plans.append((target, loss, _shape(valid_output_shapes(target, loss, encoding), x)))
+    widths = [math.prod(shape[x.ndim - 2 :]) for *_, shape in plans]
     output = head.apply(scope, x, sum(widths), table)
     parts = ops.split(output, widths, -1) if len(widths) > 1 else [output]
     return output, [
         Prediction(target, ops.reshape(part, (x.shape[0], *shape)), loss, origin, head.weight)
-        for (target, loss, shape), part in zip(served, parts, strict=True)
+        for (target, loss, shape), part in zip(plans, parts, strict=True)
     ]
 
 
@@ -54,14 +54,14 @@ def _targets(head: Head, config: Config, encoding: Encoding, origin: Origin) -> 
     return [known[head.target]]
 
 
-def _shape(fitting: list[Shape], x: Node) -> Shape:
+def _shape(valid_shapes: list[Shape], x: Node) -> Shape:
     """Choose the head's output shape, without the batch axis.
 
     A vector input can produce any shape. Any other input keeps its leading axes.
     """
     if x.ndim == 2:
-        return fitting[-1]
-    if x.shape[1:-1] != fitting[0][:-1] or x.ndim < 2:
-        needed = ", ".join([*map(str, fitting[0][:-1]), "features"])
+        return valid_shapes[-1]
+    if x.shape[1:-1] != valid_shapes[0][:-1] or x.ndim < 2:
+        needed = ", ".join([*map(str, valid_shapes[0][:-1]), "features"])
         raise InputShapeError(f"({needed})", "put `flatten` or `global_average_pool` before it")
-    return fitting[0]
+    return valid_shapes[0]

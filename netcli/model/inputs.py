@@ -4,7 +4,7 @@ from netcli import ops
 from netcli.datasets import Encoding, Input
 from netcli.errors import input_error
 from netcli.graph import Node, ShapeError
-from netcli.model.augmentation import augmented
+from netcli.model.augmentation import augment
 from netcli.model.columns import features
 from netcli.nn import Scope
 from netcli.nn.scope import Tokens
@@ -12,7 +12,7 @@ from netcli.ops.gather_scatter import positions
 from netcli.spec import Config
 
 
-def decoded(config: Config, scope: Scope, name: str, stored: Input, values: Node) -> Node:
+def decode_input(config: Config, scope: Scope, name: str, stored: Input, values: Node) -> Node:
     """Return the model's input for the stored `values`: encoded, augmented and scaled as needed."""
     if stored.vocabulary is not None:
         x = values
@@ -26,7 +26,7 @@ def decoded(config: Config, scope: Scope, name: str, stored: Input, values: Node
     assert stored.kind in ("tensor", "image")
     if scope.is_training and config.spec.data.augment and values.ndim == 4:
         try:
-            values = augmented(values, config.spec.data.augment)
+            values = augment(values, config.spec.data.augment)
         except ShapeError as error:
             raise input_error(str(error), config.document.place("data", "augment")) from None
     x = ops.astype(values, scope.dtype) / stored.divisor

@@ -11,7 +11,7 @@ from netcli.graph import Node
 from netcli.nn.op_layers import Value
 
 
-class UnknownName(LookupError):
+class UnknownNameError(LookupError):
     def __init__(self, message: str, hint: str) -> None:
         super().__init__(message)
         self.hint = hint
@@ -46,9 +46,9 @@ def look_up(names: Mapping[str, Entry], words: Sequence[str]) -> Value:
             owner = ".".join(words[:depth])
             message = f"{owner} has no `{word}`" if owner else f"nothing is named `{word}`"
             known = f"there is {listed(entry.members, most=12) or 'nothing in it'}"
-            raise UnknownName(message, did_you_mean(word, entry.members) or known)
+            raise UnknownNameError(message, did_you_mean(word, entry.members) or known)
         entry = entry.members[word]
     if entry.output is None:
         hint = f"call it, as in `{words[0]}(x)`, or name one use of it with `as`"
-        raise UnknownName(f"the network {words[0]} has an output only where it is used", hint)
+        raise UnknownNameError(f"the network {words[0]} has an output only where it is used", hint)
     return entry.output

@@ -12,17 +12,17 @@ from netcli import ops
 from netcli.datasets import Encoding
 from netcli.errors import input_error
 from netcli.graph import Node, Origin, made_by, substitute, topological
-from netcli.model.applying import applied, at_most, reporting_mismatches
 from netcli.model.batch import Batch
 from netcli.model.batch_axis import BatchAxis, BatchSize
 from netcli.model.formulas import Context, evaluate
-from netcli.model.growth import Growth
+from netcli.model.growth import SizeLimits
 from netcli.model.heads import apply_head
-from netcli.model.imported import apply_imported
-from netcli.model.inputs import check_augmentation, decoded
+from netcli.model.inputs import check_augmentation, decode_input
 from netcli.model.layer import Layer, matches, names_of
+from netcli.model.layer_calls import apply_layer_or_op, report_shape_errors, require_at_most
 from netcli.model.namespace import Entry, Namespace
-from netcli.model.predictions import Prediction, need_rows
+from netcli.model.onnx_layer import apply_onnx_layer
+from netcli.model.predictions import Prediction, require_batch_axis
 from netcli.nn import Scope
 from netcli.nn.heads import Head
 from netcli.nn.layers.inputs import written
@@ -66,9 +66,9 @@ class Forward:
     layers: list[Layer] = field(default_factory=list)
     heads: list[Prediction] = field(default_factory=list)
     replaced: set[str] = field(default_factory=set)
-    _carries: list[tuple[Node, dict[Node, Node]]] = field(default_factory=list)
+    _layer_updates: list[tuple[Node, dict[Node, Node]]] = field(default_factory=list)
     _uses: Counter[str] = field(default_factory=Counter)
-    _growth: Growth = field(default_factory=Growth)
+    _size_limits: SizeLimits = field(default_factory=SizeLimits)
 
     def __post_init__(self) -> None:
         check_augmentation(self.config, self.encoding)
@@ -80,7 +80,7 @@ class Forward:
             }
         self.axis = BatchAxis(BatchSize(self.batch.size))
         self.axis.rows |= {*self.inputs.values(), *self.targets.values()}
-        self.axis.of_targets |= {*self.targets.values()}
+        self.axis.target_rows |= {*self.targets.values()}
         self._shared = {name: Entry(x) for name, x in self.inputs.items()}
         self._shared |= {name: Entry(None) for name in self.config.architecture.networks}
         self._top = Frame(ChainMap({}, self._shared))
@@ -96,17 +96,17 @@ class Forward:
         with self._building(Origin(name, formula.place), self._top):
             return evaluate(formula, self._context(self._top, self.output))
 
-    def carried(self, loss: Node) -> dict[Node, Node]:
+    def state_updates(self, loss: Node) -> dict[Node, Node]:
         """Return the state updates, such as running statistics, of the layers that `loss` reads.
 
         The updates from several uses of a shared layer are applied in order.
         """
         read, states = set(topological([loss])), dict[Node, Node]()
-        for output, carries in self._carries:
+        for output, updates in self._layer_updates:
             if output in read:
-                earlier = {state: states[state] for state in carries if state in states}
-                values = substitute([*carries.values()], earlier) if earlier else carries.values()
-                states |= zip(carries, values, strict=True)
+                earlier = {state: states[state] for state in updates if state in states}
+                values = substitute([*updates.values()], earlier) if earlier else updates.values()
+                states |= zip(updates, values, strict=True)
         return states
 
     def _input(self, name: str) -> Node:
@@ -114,7 +114,7 @@ class Forward:
         origin, frame = Origin(f"{name}.columns"), Frame(ChainMap())
         scope, stored = self.scope.within(origin.layer), self.encoding.inputs[name]
         with self._building(origin, frame):
-            x = decoded(self.config, scope, name, stored, self.batch.inputs[name])
+            x = decode_input(self.config, scope, name, stored, self.batch.inputs[name])
         if weights := scope.ledger.by_scope[scope.path]:
             item = Item("columns", "columns", Block(()), (), None, is_named=False)
             self._record(item, origin, Entry(x), frame, weights)
@@ -129,8 +129,8 @@ class Forward:
                 inputs = [x for source in item.sources for x in _arrays_of(source, context)]
                 entry = self._item(item, origin, inputs or _arrays(value), frame, context)
                 assert entry.output is not None
-                with reporting_mismatches(origin, inputs or _arrays(value), self.layers):
-                    self._growth.check(value := entry.output)
+                with report_shape_errors(origin, inputs or _arrays(value), self.layers):
+                    self._size_limits.check(value := entry.output)
                 if not isinstance(item.action, Formula | Block | Network):
                     self.axis.rows |= {
                         x for x in _arrays(value) if x.shape[:1] == (self.batch.size,)
@@ -140,7 +140,7 @@ class Forward:
                     self.replaced.add(name)
                 if item.name in self.config.architecture.differentiated:
                     value = _value(list(map(distinct, _arrays(value))))
-                if any(map(self.axis.has_rows, _arrays(entry.output))):
+                if any(map(self.axis.is_batched, _arrays(entry.output))):
                     self.axis.rows.update(_arrays(value))
             frame.names[item.name] = replace(entry, output=value)
         return value
@@ -159,14 +159,14 @@ class Forward:
                 entry = Entry(self._residual(residual, origin, inputs, within))
             case Block(items):
                 inner = replace(within, names=frame.names, prefix=f"{origin.layer}.")
-                entry = self._enclosed(items, inputs, inner)
+                entry = self._scoped_items(items, inputs, inner)
             case Network(name):
                 entry = self._network(name, inputs)
         if item.is_named or not isinstance(item.action, Block | Network):
             self._record(item, origin, entry, frame, {})
         return entry
 
-    def _enclosed(self, items: Sequence[Item], inputs: Sequence[Node], frame: Frame) -> Entry:
+    def _scoped_items(self, items: Sequence[Item], inputs: Sequence[Node], frame: Frame) -> Entry:
         """Apply `items` in a new namespace, in which `x` is `inputs`."""
         own: dict[str, Entry] = {}
         names = frame.names.new_child({"x": Entry(_value(inputs))}).new_child(own)
@@ -175,7 +175,7 @@ class Forward:
     def _network(self, name: str, inputs: Sequence[Node]) -> Entry:
         self._uses[name] += 1
         frame = Frame(ChainMap(self._shared), f"{name}.", self._uses[name], (name,))
-        entry = self._enclosed(self.config.architecture.networks[name], inputs, frame)
+        entry = self._scoped_items(self.config.architecture.networks[name], inputs, frame)
         self._shared[name] = entry.weights_only() if frame.use > 1 else replace(entry, output=None)
         return entry
 
@@ -211,22 +211,24 @@ class Forward:
         scope = replace(self.scope.within(origin.layer), is_frozen=is_frozen)
         arrays = {name: evaluate(formula, context) for name, formula in apply.formulas.items()}
         call = apply.call
-        with reporting_mismatches(origin, inputs, self.layers):
+        with report_shape_errors(origin, inputs, self.layers):
             output: Value
             if call.function is Head:
-                (x,), table = at_most(1, inputs), arrays.get("tie")
-                need_rows(x, self.batch.size)
-                output, served = apply_head(
+                (x,), table = require_at_most(1, inputs), arrays.get("tie")
+                require_batch_axis(x, self.batch.size)
+                output, predictions = apply_head(
                     apply, self.config, self.encoding, scope, x, table, origin
                 )
-                self.heads += served
+                self.heads += predictions
             elif call.function is Onnx:
-                output = apply_imported(call(), self.config, scope, inputs, origin, frame.owners)
+                output = apply_onnx_layer(call(), self.config, scope, inputs, origin, frame.owners)
             else:
-                output = applied(call.function, scope, inputs, call.arguments | arrays, self.axis)
+                output = apply_layer_or_op(
+                    call.function, scope, inputs, call.arguments | arrays, self.axis
+                )
         ledger = scope.ledger
         states = ledger.by_scope[scope.path]
-        self._carries.append((_arrays(output)[0], dict(ledger.updates)))
+        self._layer_updates.append((_arrays(output)[0], dict(ledger.updates)))
         ledger.updates.clear()
         entry = Entry.of_layer(output, states)
         weights = {name: x for name, x in states.items() if x in ledger.parameters}
@@ -246,7 +248,7 @@ class Forward:
 
         networks = {n: functools.partial(call, n) for n in self.config.architecture.networks}
         names = frame.names.new_child({"_": Entry(previous)})
-        return Context(names, self.targets, self.axis, networks, self._growth)
+        return Context(names, self.targets, self.axis, networks, self._size_limits)
 
     @contextmanager
     def _building(self, origin: Origin, frame: Frame) -> Iterator[None]:

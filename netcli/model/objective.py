@@ -10,8 +10,14 @@ from netcli.errors import InputError, Place, input_error, listed
 from netcli.graph import Node, Origin, made_by
 from netcli.model.class_weights import class_weights
 from netcli.model.network import Forward
-from netcli.model.predictions import Prediction, loss_for, prediction_at_end, suits, unsuited
-from netcli.model.row_losses import by_row
+from netcli.model.predictions import (
+    Prediction,
+    loss_for,
+    prediction_from_last_output,
+    supports_target,
+    unsupported_loss_error,
+)
+from netcli.model.row_losses import loss_per_row
 from netcli.nn import losses
 from netcli.spec.calls import Call
 from netcli.spec.formula import Formula
@@ -31,17 +37,17 @@ def build_objective(forward: Forward) -> Objective:
     place = document.place(*(("train", "phases") if has_phases else ("loss",)))
     # Copy the heads first: a loss formula may call a network that has a head, adding another.
     if all(isinstance(each, Formula) for each in architecture.losses):
-        predictions = [*forward.heads] or _guessed(forward)
+        predictions = [*forward.heads] or _inferred_predictions(forward)
     else:
-        predictions = [*_required(forward, architecture.named_loss, place)]
-    _check_served_once(predictions)
+        predictions = [*_required_predictions(forward, architecture.named_loss, place)]
+    _check_one_head_per_target(predictions)
     rows = []
     for number, loss in enumerate(architecture.losses):
         if isinstance(loss, Formula):
             rows.append(_formula_rows(forward, loss, number))
         elif loss and has_phases:
             place = document.place("train", "phases", number, "loss")
-            rows.append(_weighted_rows(forward, _under(loss, predictions, place)))
+            rows.append(_weighted_rows(forward, _predictions_for_loss(loss, predictions, place)))
         else:
             rows.append(_weighted_rows(forward, predictions))
     is_named = not has_phases and not isinstance(architecture.loss, Formula)
@@ -50,7 +56,9 @@ def build_objective(forward: Forward) -> Objective:
     return Objective(predictions, rows, is_named)
 
 
-def _required(forward: Forward, named: Call | None, place: Place | None) -> list[Prediction]:
+def _required_predictions(
+    forward: Forward, named: Call | None, place: Place | None
+) -> list[Prediction]:
     """Return a prediction for every target, as a named loss requires, or raise."""
     targets, last = forward.encoding.targets, forward.layers[-1]
     if not targets:
@@ -64,13 +72,17 @@ def _required(forward: Forward, named: Call | None, place: Place | None) -> list
                 help="remove the softmax: cross-entropy applies it",
             )
         loss = loss_for(targets[0], named, place)
-        return [prediction_at_end(forward.encoding, loss, last, forward.output, forward.batch.size)]
-    served = {prediction.target.name for prediction in forward.heads}
-    if unserved := [target.name for target in targets if target.name not in served]:
-        hint = f"add `head: {{target: {unserved[0]}}}`, or `head` alone for every target"
-        raise input_error(f"no head predicts {listed(unserved)}", last.origin.place, help=hint)
-    if named and not any(suits(named(), target) for target in targets):
-        raise unsuited(named, targets[0], place)
+        return [
+            prediction_from_last_output(
+                forward.encoding, loss, last, forward.output, forward.batch.size
+            )
+        ]
+    predicted = {prediction.target.name for prediction in forward.heads}
+    if unpredicted := [target.name for target in targets if target.name not in predicted]:
+        hint = f"add `head: {{target: {unpredicted[0]}}}`, or `head` alone for every target"
+        raise input_error(f"no head predicts {listed(unpredicted)}", last.origin.place, help=hint)
+    if named and not any(supports_target(named(), target) for target in targets):
+        raise unsupported_loss_error(named, targets[0], place)
     if last.kind != "head" and not last.item.is_named:
         head = forward.heads[-1].origin
         hint = "remove the layers after it: the loss and the predictions take its output as it is"
@@ -78,19 +90,21 @@ def _required(forward: Forward, named: Call | None, place: Place | None) -> list
     return forward.heads
 
 
-def _under(named: Call, predictions: list[Prediction], place: Place | None) -> list[Prediction]:
+def _predictions_for_loss(
+    named: Call, predictions: list[Prediction], place: Place | None
+) -> list[Prediction]:
     """Return the predictions whose target and shape support a phase's loss, with that loss."""
     loss = named()
-    if suited := [
+    if supported := [
         replace(each, loss=loss)
         for each in predictions
-        if suits(loss, each.target) and loss.is_binary == each.loss.is_binary
+        if supports_target(loss, each.target) and loss.is_binary == each.loss.is_binary
     ]:
-        return suited
-    raise unsuited(named, predictions[0].target, place)
+        return supported
+    raise unsupported_loss_error(named, predictions[0].target, place)
 
 
-def _guessed(forward: Forward) -> list[Prediction]:
+def _inferred_predictions(forward: Forward) -> list[Prediction]:
     """Return the last output as a prediction if it has the right shape.
 
     This lets a model with a formula loss and no head still be scored.
@@ -106,11 +120,11 @@ def _guessed(forward: Forward) -> list[Prediction]:
     last, batch = forward.layers[-1], forward.batch.size
     for loss in choices:
         with suppress(InputError):
-            return [prediction_at_end(forward.encoding, loss, last, output, batch)]
+            return [prediction_from_last_output(forward.encoding, loss, last, output, batch)]
     return []
 
 
-def _check_served_once(predictions: list[Prediction]) -> None:
+def _check_one_head_per_target(predictions: list[Prediction]) -> None:
     first: dict[str, Prediction] = {}
     for each in predictions:
         if (other := first.setdefault(each.target.name, each)) is not each:
@@ -144,7 +158,7 @@ def _formula_rows(forward: Forward, formula: Formula, number: int) -> Node:
         raise formula.error(formula.tree, message, help="such as `mean((_ - y)**2)`")
     with made_by(Origin("loss", formula.place)):
         batch = forward.batch.size
-        rows = by_row(value, forward.axis)
+        rows = loss_per_row(value, forward.axis)
         if forward.batch.weights is not None and not rows.ndim:
             message = "`data.weight` weighs rows, but this loss is not a mean or a sum over them"
             raise formula.error(formula.tree, message)

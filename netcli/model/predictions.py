@@ -16,7 +16,7 @@ from netcli.spec.calls import Call
 
 Rows = TypeVar("Rows", Node, Array)
 
-_USUAL = {
+_DEFAULT_LOSSES = {
     "classes": losses.cross_entropy,
     "labels": losses.binary_cross_entropy,
     "number": losses.mse,
@@ -36,7 +36,7 @@ class Prediction:
 
         A text model with a single output per sample predicts only the token after the sample.
         """
-        is_last_only = len(_leading(self.target)) > self.output.ndim - 2
+        is_last_only = len(_leading_shape(self.target)) > self.output.ndim - 2
         return targets[:, -1] if is_last_only else targets
 
     def row_losses(
@@ -47,26 +47,28 @@ class Prediction:
         class_weights: ClassWeights | None = None,
     ) -> Node:
         """Return the loss of each row for the given `output`."""
-        aim = expected
+        labels = expected
         if self.loss.is_binary and self.target.kind == "classes":
-            aim = ops.astype(aim[..., 1:] if aim.is_float else aim[..., None], output.dtype)
+            labels = ops.astype(
+                labels[..., 1:] if labels.is_float else labels[..., None], output.dtype
+            )
         if smoothing and self.target.kind != "number":
-            choices = 2 if self.loss.is_binary else output.shape[-1]
-            shares = aim if aim.is_float else ops.one_hot(aim, choices)
-            aim = (1 - smoothing) * shares + smoothing / choices
-        losses = ops.reshape(self.loss.measure(output, aim), (output.shape[0], -1))
+            class_count = 2 if self.loss.is_binary else output.shape[-1]
+            probabilities = labels if labels.is_float else ops.one_hot(labels, class_count)
+            labels = (1 - smoothing) * probabilities + smoothing / class_count
+        losses = ops.reshape(self.loss.measure(output, labels), (output.shape[0], -1))
         if class_weights:
-            weights = self._weighed(expected, constant(class_weights, output.dtype))
+            weights = self._target_weights(expected, constant(class_weights, output.dtype))
             losses = losses * ops.reshape(weights, losses.shape)
         return ops.mean(losses, 1)
 
-    def _weighed(self, expected: Node, weights: Node) -> Node:
+    def _target_weights(self, expected: Node, weights: Node) -> Node:
         if self.target.kind == "labels":
             return ops.where(expected > 0, weights[1], weights[0])
         return ops.sum(expected * weights, -1) if expected.is_float else ops.take(weights, expected)
 
 
-def need_rows(x: Node, batch: int) -> None:
+def require_batch_axis(x: Node, batch: int) -> None:
     """Raise `ShapeError` unless the first axis of `x` has the batch's length."""
     if x.shape[:1] != (batch,):
         raise ShapeError(
@@ -75,7 +77,7 @@ def need_rows(x: Node, batch: int) -> None:
         )
 
 
-def _leading(target: Target) -> Shape:
+def _leading_shape(target: Target) -> Shape:
     """Return the axes of a target row, such as time steps, with a prediction at each position."""
     return target.shape if target.kind == "classes" and not target.dense else target.shape[:-1]
 
@@ -86,13 +88,13 @@ def _width(target: Target, loss: Loss) -> int:
     return target.shape[-1]
 
 
-def suits(loss: Loss, target: Target) -> bool:
+def supports_target(loss: Loss, target: Target) -> bool:
     """Return whether `loss` can be used with `target`."""
     has_too_many = loss.is_binary and target.kind == "classes" and len(target.classes) != 2
     return target.kind in loss.kinds and not has_too_many
 
 
-def unsuited(named: Call, target: Target, place: Place | None) -> InputError:
+def unsupported_loss_error(named: Call, target: Target, place: Place | None) -> InputError:
     """Return the error for a loss that cannot be used with `target`."""
     held = "numbers" if target.kind == "number" else f"{len(target.classes)} {target.kind}"
     kinds = named().kinds
@@ -104,33 +106,33 @@ def unsuited(named: Call, target: Target, place: Place | None) -> InputError:
 
 def loss_for(target: Target, named: Call | None, place: Place | None) -> Loss:
     """Return the named loss, or by default the usual loss for the target's kind."""
-    loss: Loss = named() if named else _USUAL[target.kind]()
-    if named and not suits(loss, target):
-        raise unsuited(named, target, place)
+    loss: Loss = named() if named else _DEFAULT_LOSSES[target.kind]()
+    if named and not supports_target(loss, target):
+        raise unsupported_loss_error(named, target, place)
     return loss
 
 
-def fitting_shapes(target: Target, loss: Loss, encoding: Encoding) -> list[Shape]:
+def valid_output_shapes(target: Target, loss: Loss, encoding: Encoding) -> list[Shape]:
     """Return the output shapes, without the batch axis, that can predict `target`.
 
     A text model may also give a single output, for the token after the sample.
     """
-    whole = (*_leading(target), _width(target, loss))
+    whole = (*_leading_shape(target), _width(target, loss))
     return [whole, whole[1:]] if encoding.text else [whole]
 
 
-def prediction_at_end(
+def prediction_from_last_output(
     encoding: Encoding, loss: Loss, last: Layer, output: Node, batch: int
 ) -> Prediction:
     """Return the last output as the prediction, for a model with one target and no head."""
     (target,) = encoding.targets
     try:
-        need_rows(output, batch)
+        require_batch_axis(output, batch)
     except ShapeError as error:
         raise input_error(f"{last.name}: {error}", last.origin.place) from None
     if output.op is ops.sigmoid and loss.is_binary:
         output = output.inputs[0]
-    shapes = fitting_shapes(target, loss, encoding)
+    shapes = valid_output_shapes(target, loss, encoding)
     if output.ndim == 1 and shapes[-1] == (1,):
         output = output[:, None]
     if output.shape[1:] not in shapes:

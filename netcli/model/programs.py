@@ -12,10 +12,10 @@ from netcli.errors import input_error
 from netcli.graph import Node, Program, float_default, topological, variable
 from netcli.graph.context import set_context
 from netcli.model.batch import Batch, reads
-from netcli.model.namespace import UnknownName, look_up
+from netcli.model.namespace import UnknownNameError, look_up
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
-from netcli.model.step import SEED, Training, build_step, is_in_the_model
+from netcli.model.step import SEED, Training, build_step, is_model_state
 from netcli.nn import Ledger, Scope
 from netcli.nn.op_layers import Value
 from netcli.ops.streams import takes_means
@@ -24,12 +24,12 @@ from netcli.spec.formula import Formula
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
 
 
-def program_of(outputs: Sequence[Node]) -> Program:
+def inference_program(outputs: Sequence[Node]) -> Program:
     """Return a program for `outputs` that does not update the weights.
 
     Values that depend only on the weights are cached between runs.
     """
-    weights = {x for x in topological(outputs) if x.op is variable and is_in_the_model(x)}
+    weights = {x for x in topological(outputs) if x.op is variable and is_model_state(x)}
     return Program(outputs, invariant=weights).rewritten(reorder).stabilised()
 
 
@@ -88,7 +88,7 @@ class Model:
             ]
         outputs = [each.output for each in objective.predictions]
         wanted = list(dict.fromkeys([*objective.losses, *outputs, *own_losses]))
-        return Scoring(program_of(wanted), wanted, objective, own_losses, batch_size)
+        return Scoring(inference_program(wanted), wanted, objective, own_losses, batch_size)
 
     def predicting(self, batch_size: int, names: Sequence[str] = ()) -> Predicting:
         """Build a deterministic program for the named outputs.
@@ -108,7 +108,9 @@ class Model:
             if reads(output, "targets"):
                 raise input_error(f"{name} reads the target, which new rows lack", help=hint)
             nodes.append(output)
-        return Predicting(program_of(nodes), list(outputs) or ["prediction"], targets, batch_size)
+        return Predicting(
+            inference_program(nodes), list(outputs) or ["prediction"], targets, batch_size
+        )
 
     def output_names(self) -> list[str]:
         """Return the top-level names that `--output` accepts."""
@@ -122,7 +124,7 @@ class Model:
         if not predictions:
             place, hint = forward.layers[-1].origin.place, "end it with `head`, and train it again"
             raise input_error("this model does not predict the next token", place, help=hint)
-        return program_of([predictions[0].output])
+        return inference_program([predictions[0].output])
 
     def sampling(self, batch_size: int) -> Program:
         """Build a program that maps noise to the last output, with `generate` applied."""
@@ -142,11 +144,11 @@ class Model:
                 help="replace what reads the data with noise, as in "
                 '`generate: {z: "random_normal([batch, 16])"}`',
             )
-        return program_of([output])
+        return inference_program([output])
 
 
 def _named_output(forward: Forward, name: str) -> Value:
     try:
         return look_up(forward.names, name.split("."))
-    except UnknownName as error:
+    except UnknownNameError as error:
         raise input_error(f"--output: {error}", help=error.hint) from None

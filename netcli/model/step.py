@@ -27,8 +27,8 @@ from netcli.model.batch import Batch
 from netcli.model.layer import Layer
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
-from netcli.model.sequencing import Changes, given, repeated, then
-from netcli.model.updating import Phase, averaged, base_rate, next_weights, phases_of
+from netcli.model.sequencing import StateUpdates, compose, repeated, with_values
+from netcli.model.updating import Phase, base_rate, moving_averages, phases_of, update_weights
 from netcli.nn import Ledger, Scope, schedules
 from netcli.nn.schedules import Clock, Schedule
 from netcli.ops.gather_scatter import gather
@@ -103,10 +103,10 @@ class Training:
 
 
 def build_step(config: Config, encoding: Encoding, split: Split, ranks: Ranks) -> Training:
-    return _Step(config, encoding, split).build(ranks)
+    return _StepBuilder(config, encoding, split).build(ranks)
 
 
-class _Step:
+class _StepBuilder:
     """Builds the training step.
 
     The model is built once, for a batch selected by two counters: the update within the step, and
@@ -117,7 +117,7 @@ class _Step:
         self.config, self.settings = config, config.spec.train
         self.scope = Scope(Ledger(), np.dtype(config.spec.dtype))
         self.pacing = Pacing.of(config, split)
-        self.draw, self.part = (fresh_variable((), np.dtype(np.int64)) for _ in range(2))
+        self.draw, self.micro_batch = (fresh_variable((), np.dtype(np.int64)) for _ in range(2))
         batch = self._batch(split)
         self.forward = Forward(config, encoding, self.scope.within("weights"), batch)
         self.schedule = self._schedule()
@@ -126,24 +126,26 @@ class _Step:
         objective, steps_done = build_objective(self.forward), self.scope.steps_done
         phases = phases_of(self.config, self.forward.layers, objective.losses)
         if self.settings.phases:
-            changes = functools.reduce(then, self._in_turn(phases, objective.losses))
+            changes = functools.reduce(compose, self._phase_updates(phases, objective.losses))
         else:
             changes = self._update(phases[0], objective.losses[0], self.scope.within("optimizer"))
         averages: dict[Node, Node] = {}
         if self.settings.ema:
-            weights = {x: new for x, new in changes.items() if is_in_the_model(x)}
-            averages, moved = averaged(self.scope.within("optimizer"), weights, self.settings.ema)
+            weights = {x: new for x, new in changes.items() if is_model_state(x)}
+            averages, moved = moving_averages(
+                self.scope.within("optimizer"), weights, self.settings.ema
+            )
             changes |= moved
         with made_by(Origin("loss")):
             changes[steps_done] = steps_done + 1
             if self.schedule:
                 changes[RATE] = ops.astype(self.schedule.factor, np.float64)
         whole = Program(updates=changes).stabilised()
-        division = Sharding(self.pacing.batch_size, ranks)
+        sharding = Sharding(self.pacing.batch_size, ranks)
         return Training(
             whole,
-            self._share(whole, division) if ranks.count > 1 else whole,
-            division.all_gather_origins,
+            self._shard(whole, sharding) if ranks.count > 1 else whole,
+            sharding.all_gather_origins,
             self.scope.ledger,
             self.forward,
             objective,
@@ -153,14 +155,14 @@ class _Step:
             averages,
         )
 
-    def _share(self, whole: Program, division: Sharding) -> Program:
-        if division.batch < (ranks := division.ranks.count):
+    def _shard(self, whole: Program, sharding: Sharding) -> Program:
+        if sharding.batch < (ranks := sharding.ranks.count):
             raise input_error(
-                f"a batch of {counted(division.batch, 'row')} cannot be shared by {ranks} ranks",
+                f"a batch of {counted(sharding.batch, 'row')} cannot be shared by {ranks} ranks",
                 self.config.document.place("train", "batch_size"),
                 help="`batch_size` counts the rows of all ranks together; raise it, or start fewer",
             )
-        return shard_program(whole, division)
+        return shard_program(whole, sharding)
 
     def _batch(self, split: Split) -> Batch:
         pacing, steps_done = self.pacing, self.scope.steps_done
@@ -170,8 +172,8 @@ class _Step:
                 number, key = number + self.draw * pacing.steps_in_epoch, mix(key, self.draw)
             if pacing.accumulate > 1:
                 number, first = (
-                    number * pacing.accumulate + self.part,
-                    self.part * pacing.batch_size,
+                    number * pacing.accumulate + self.micro_batch,
+                    self.micro_batch * pacing.batch_size,
                 )
             rows = mark_batch(gather("batch", pacing.order, number))
             return Batch.gathered(split, rows, key, first)
@@ -191,36 +193,38 @@ class _Step:
         with made_by(Origin("loss")):
             return schedules.with_warmup(clock, settings.schedule or schedules.constant)
 
-    def _in_turn(self, phases: list[Phase], losses: list[Node]) -> list[Changes]:
+    def _phase_updates(self, phases: list[Phase], losses: list[Node]) -> list[StateUpdates]:
         """Return each phase's changes, with its repeats. Its optimizer counts its own updates."""
         results, first = [], 0
         for number, (phase, rows) in enumerate(zip(phases, losses, strict=True), 1):
-            turn, scope = fresh_variable((), self.draw.dtype), self.scope
-            updates_done = scope.steps_done * phase.repeat + turn
+            iteration, scope = fresh_variable((), self.draw.dtype), self.scope
+            updates_done = scope.steps_done * phase.repeat + iteration
             scope = replace(scope.within(f"optimizer/phase_{number}"), steps_done=updates_done)
-            once = given(self._update(phase, rows, scope), {self.draw: first + turn})
-            results.append(repeated(once, turn, phase.repeat))
+            once = with_values(self._update(phase, rows, scope), {self.draw: first + iteration})
+            results.append(repeated(once, iteration, phase.repeat))
             first += phase.repeat
         return results
 
-    def _update(self, phase: Phase, rows: Node, scope: Scope) -> Changes:
-        parts = self.pacing.accumulate
+    def _update(self, phase: Phase, rows: Node, scope: Scope) -> StateUpdates:
+        micro_batches = self.pacing.accumulate
         with made_by(Origin("loss")):
-            loss = ops.mean(rows) / parts
-            carried = self.forward.carried(loss)
-            loss, *states = rewrite([loss, *carried.values()], reorder)
-            changes = dict(zip(carried, states, strict=True)) | {LOSS: LOSS + loss / phase.repeat}
-        slopes = dict(zip(phase.weights, gradients([loss], phase.weights), strict=True))
-        if parts > 1:
-            sums = {weight: fresh_variable(weight.shape, weight.dtype) for weight in slopes}
-            adding = {sums[weight]: sums[weight] + slope for weight, slope in slopes.items()}
-            zeros = {x: uniform(0, x.shape, x.dtype) for x in adding}
-            changes = given(repeated(changes | adding, self.part, parts), zeros)
-            slopes = {weight: changes.pop(total) for weight, total in sums.items()}
+            loss = ops.mean(rows) / micro_batches
+            updates = self.forward.state_updates(loss)
+            loss, *states = rewrite([loss, *updates.values()], reorder)
+            changes = dict(zip(updates, states, strict=True)) | {LOSS: LOSS + loss / phase.repeat}
+        grads = dict(zip(phase.weights, gradients([loss], phase.weights), strict=True))
+        if micro_batches > 1:
+            sums = {weight: fresh_variable(weight.shape, weight.dtype) for weight in grads}
+            accumulation = {sums[weight]: sums[weight] + grad for weight, grad in grads.items()}
+            zeros = {x: uniform(0, x.shape, x.dtype) for x in accumulation}
+            changes = with_values(
+                repeated(changes | accumulation, self.micro_batch, micro_batches), zeros
+            )
+            grads = {weight: changes.pop(total) for weight, total in sums.items()}
         factor = self.schedule.factor if self.schedule else None
-        return changes | next_weights(self.config, phase, scope, slopes, factor)
+        return changes | update_weights(self.config, phase, scope, grads, factor)
 
 
-def is_in_the_model(state: Node) -> bool:
+def is_model_state(state: Node) -> bool:
     """Return whether a variable is part of the model, as opposed to the optimizer or the data."""
     return str(state.attributes["name"]).startswith("weights/")

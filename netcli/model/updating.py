@@ -9,8 +9,8 @@ from netcli.documents.document import Location
 from netcli.errors import input_error
 from netcli.graph import Node, made_by, topological
 from netcli.model.layer import Layer, selected
-from netcli.model.sequencing import Changes
-from netcli.model.sparse import TouchedRows
+from netcli.model.sequencing import StateUpdates
+from netcli.model.sparse import SparseGradient
 from netcli.nn import Scope, transforms
 from netcli.nn.transforms import Transform, name_of
 from netcli.spec import Config
@@ -39,14 +39,14 @@ def phases_of(config: Config, layers: Sequence[Layer], losses: Sequence[Node]) -
         }
 
     frozen = select(settings.freeze, "freeze")
-    every = {weight: None for layer in layers for weight in layer.weights.values()}
-    if not every:
+    all_weights = {weight: None for layer in layers for weight in layer.weights.values()}
+    if not all_weights:
         place = document.key_place("model")
         raise input_error("the model has no weights to train", place, help="end it with `head`")
     shared = _with_rates(settings.optimizer, config, layers, ("train", "optimizer"))
     phases = []
     for number, loss in enumerate(losses):
-        phase, chosen, place = Phase([], shared), every, document.key_place("loss")
+        phase, chosen, place = Phase([], shared), all_weights, document.key_place("loss")
         if settings.phases:
             written, location = settings.phases[number], ("train", "phases", number)
             chosen = select(written.updates, "phases", number, "updates")
@@ -72,11 +72,11 @@ def base_rate(settings: TrainSpec) -> float:
     optimizer = (settings.phases and settings.phases[0].optimizer) or settings.optimizer
     rate = optimizer.arguments["lr"]
     if isinstance(rate, dict):
-        return float(rate.get("default") or max(rate.values(), default=_usual_rate(optimizer)))
+        return float(rate.get("default") or max(rate.values(), default=_default_rate(optimizer)))
     return float(rate)
 
 
-def _usual_rate(optimizer: Call) -> float:
+def _default_rate(optimizer: Call) -> float:
     return float(inspect.signature(optimizer.function).parameters["lr"].default)
 
 
@@ -84,7 +84,7 @@ def _with_rates(optimizer: Call, config: Config, layers: Sequence[Layer], at: Lo
     """Expand the patterns of an `lr` map to weight names. The last matching pattern wins."""
     if not isinstance(by_name := optimizer.arguments["lr"], dict):
         return optimizer
-    rates = {"default": by_name.get("default", _usual_rate(optimizer))}
+    rates = {"default": by_name.get("default", _default_rate(optimizer))}
     for pattern, rate in by_name.items():
         if pattern != "default":
             place = config.document.key_place(*at, optimizer.name, "lr", pattern)
@@ -92,17 +92,19 @@ def _with_rates(optimizer: Call, config: Config, layers: Sequence[Layer], at: Lo
     return replace(optimizer, arguments=optimizer.arguments | {"lr": rates})
 
 
-def next_weights(
-    config: Config, phase: Phase, scope: Scope, slopes: Changes, factor: Node | None
-) -> Changes:
+def update_weights(
+    config: Config, phase: Phase, scope: Scope, grads: StateUpdates, factor: Node | None
+) -> StateUpdates:
     """Return the weights and optimizer state after one update. `factor` scales the step."""
     settings = config.spec.train
-    candidates = slopes.items() if settings.sparse_embeddings else ()
-    tables = [rows for weight, slope in candidates if (rows := TouchedRows.of(weight, slope))]
+    candidates = grads.items() if settings.sparse_embeddings else ()
+    tables = [
+        rows for weight, gradient in candidates if (rows := SparseGradient.of(weight, gradient))
+    ]
     steps: list[Transform] = []
     if settings.l1 or settings.l2:
         steps.append(transforms.add_penalties(settings.l1, settings.l2))
-        steps += [rows.without_repeats for rows in tables]
+        steps += [rows.zero_duplicates for rows in tables]
     if settings.clip_value:
         steps.append(transforms.clip_by_value(settings.clip_value))
     if settings.clip_norm:
@@ -110,12 +112,12 @@ def next_weights(
     steps.append(phase.optimizer())
     if factor is not None:
         steps.append(transforms.scale_by(factor))
-    slopes = dict(slopes)
+    grads = dict(grads)
     for rows in tables:
-        del slopes[rows.table]
-        slopes[rows.stand_in] = rows.slope
-        scope.ledger.at_edges.add(rows.stand_in)
-    updates = transforms.chain(*steps)(scope, slopes)
+        del grads[rows.table]
+        grads[rows.proxy] = rows.gradient
+        scope.ledger.at_edges.add(rows.proxy)
+    updates = transforms.chain(*steps)(scope, grads)
     changes = scope.ledger.updates | transforms.map_updates(updates, operator.add)
     scope.ledger.updates.clear()
     for rows in tables:
@@ -123,15 +125,17 @@ def next_weights(
     return changes
 
 
-def averaged(scope: Scope, weights: Changes, decay: float) -> tuple[dict[Node, Node], Changes]:
+def moving_averages(
+    scope: Scope, weights: StateUpdates, decay: float
+) -> tuple[dict[Node, Node], StateUpdates]:
     """Return each weight's exponential moving average variable, and the updates to them."""
     kept = scope.setting("ema", decay)
-    share = (1 - kept) / (1 - kept ** (scope.steps_done + 1))  # bias correction
+    rate = (1 - kept) / (1 - kept ** (scope.steps_done + 1))  # bias correction
     averages, changes = {}, {}
     for weight, value in weights.items():
         with made_by(weight.origin):
             average = averages[weight] = scope.within(name_of(weight)).state(
                 "average", weight.shape
             )
-            changes[average] = average + share * (value - average)
+            changes[average] = average + rate * (value - average)
     return averages, changes

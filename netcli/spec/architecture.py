@@ -9,12 +9,12 @@ from netcli.documents.document import MAX_EXPANDED, MAX_PROBLEMS, refusal
 from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
 from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES
-from netcli.spec.applications import parse_layer, parse_loss, parse_op
-from netcli.spec.calls import Call, stray_key, unknown_name
+from netcli.spec.calls import Call, unexpected_key_error, unknown_name_error
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Action, Architecture, Block, Item, Network, Residual
-from netcli.spec.names import RESERVED, Names, checked_name
-from netcli.spec.templates import defaults_of, layers_of
+from netcli.spec.layer_items import parse_layer, parse_loss, parse_op
+from netcli.spec.names import RESERVED, Names, validate_name
+from netcli.spec.templates import defaults_of, expand_block
 from netcli.spec.written import Written
 
 MAX_LAYERS = 10_000  # after expanding repeats, blocks and networks
@@ -23,7 +23,7 @@ MAX_NESTING = 30
 BESIDE = ("as", "from", "repeat")  # the keys that any item may have
 
 
-class _TooLarge(InputError):
+class _LimitError(InputError):
     """A size limit was exceeded. It stops parsing, whereas other errors only skip their item."""
 
 
@@ -32,7 +32,7 @@ def read_architecture(config: Written) -> tuple[Architecture, list[Problem]]:
     reader = _Reader(config)
     try:
         return reader.read(), list(dict.fromkeys(reader.problems))
-    except _TooLarge as error:
+    except _LimitError as error:
         raise refusal([*reader.problems, *error.problems]) from None
 
 
@@ -58,8 +58,8 @@ class _Reader:
 
     def read(self) -> Architecture:
         for name, written in [*self.blocks.items(), *self.networks.items()]:
-            with self._reporting():
-                checked_name(name, written.key_place)
+            with self._collect_problems():
+                validate_name(name, written.key_place)
         for name in self.blocks.keys() & self.networks.keys():
             place = self.networks[name].key_place
             self.problems.append(Problem(f"`{name}` is both a block and a network", place))
@@ -72,7 +72,7 @@ class _Reader:
         phase_losses = tuple(filter(None, (self._loss(each.get("loss"), names) for each in phases)))
         generate = {}
         for name, written in self.config.get("generate").entries.items():
-            with self._reporting():
+            with self._collect_problems():
                 self._formula(Written(name, written.key_place), names)
                 generate[name] = self._formula(written, names)
         self._read_unused()
@@ -83,14 +83,14 @@ class _Reader:
         """Parse the unused blocks and networks, so that their errors are reported too."""
         for name, written in ChainMap(self.blocks, self.networks).items():
             if name not in self.used and all(defaults_of(written).values()):
-                with self._reporting():
+                with self._collect_problems():
                     self._action(name, replace(written, value=None), Names(None), inputs=1)
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _collect_problems(self) -> Iterator[None]:
         try:
             yield
-        except _TooLarge:
+        except _LimitError:
             raise
         except InputError as error:
             self._report(error.problems)
@@ -99,7 +99,7 @@ class _Reader:
         for problem in problems:
             self.problems.append(problem)
             if len(self.problems) > MAX_PROBLEMS:
-                raise _TooLarge
+                raise _LimitError
 
     @contextmanager
     def _inside(self, name: str, place: Place | None) -> Iterator[None]:
@@ -107,7 +107,7 @@ class _Reader:
             path = " > ".join([*self.open[self.open.index(name) :], name])
             raise input_error(f"`{name}` contains itself", place, label=path)
         if len(self.open) >= MAX_NESTING:
-            raise _TooLarge(Problem(f"blocks nest at most {MAX_NESTING} deep", place))
+            raise _LimitError(Problem(f"blocks nest at most {MAX_NESTING} deep", place))
         self.used.add(name)
         self.open.append(name)
         try:
@@ -115,17 +115,17 @@ class _Reader:
         finally:
             self.open.pop()
 
-    def _count(self, layers: int, place: Place | None) -> None:
+    def _count_layers(self, layers: int, place: Place | None) -> None:
         if self.layers + layers > MAX_LAYERS:
             message = f"a model has at most {MAX_LAYERS:,} layers"
-            raise _TooLarge(Problem(message, place, help="lower `repeat`"))
+            raise _LimitError(Problem(message, place, help="lower `repeat`"))
 
-    def _spend(self, characters: int, place: Place | None) -> None:
+    def _count_characters(self, characters: int, place: Place | None) -> None:
         """Add to the size of the expanded model, and raise if it exceeds the limit."""
         self.characters += characters
         if self.characters > MAX_EXPANDED:
             message = f"a model has at most {MAX_EXPANDED:,} characters, once it is written out"
-            raise _TooLarge(Problem(message, place, "repeats, blocks and their arguments count"))
+            raise _LimitError(Problem(message, place, "repeats, blocks and their arguments count"))
 
     def _items(self, written: Written, names: Names) -> tuple[Item, ...]:
         if not isinstance(written.value, list) or not written.value:
@@ -133,7 +133,7 @@ class _Reader:
             raise input_error("expected a list of layers here", written.place, help=hint)
         items: list[Item] = []
         for entry in written.value:
-            with self._reporting():
+            with self._collect_problems():
                 items += self._copies(entry, names)
             if isinstance(name := entry.get("as").value, str):  # a broken item still has its name
                 names.places.setdefault(name, entry.place)
@@ -147,15 +147,15 @@ class _Reader:
         if not isinstance(times, int) or times < 1:
             message = f"`repeat` must be a whole number from 1 up, but is `{times}`"
             raise input_error(message, entry.get("repeat").key_place)
-        self._count(times, (repeat or given).place)
-        self._spend(times * entry.size, entry.place)
+        self._count_layers(times, (repeat or given).place)
+        self._count_characters(times * entry.size, entry.place)
         written = entry.get("from").as_list if "from" in entry.entries else []
         sources = tuple(self._formula(each, names) for each in written)
-        for turn in range(times):
-            self._count(1, given.key_place)
+        for copy in range(times):
+            self._count_layers(1, given.key_place)
             self.layers += 1
             action = self._action(kind, given, names, len(sources) or 1)
-            own = chosen if turn == times - 1 else None
+            own = chosen if copy == times - 1 else None
             name = names.add(kind, own, given.key_place)
             if name in self.networks or name in (self.inputs or ()):
                 place = (own or given).place
@@ -177,11 +177,11 @@ class _Reader:
         if kind and not others:
             return kind, keys[kind]
         if kind:
-            mistake = stray_key(others[0], kind, LAYERS, "layer", self.kinds, BESIDE)
+            error = unexpected_key_error(others[0], kind, LAYERS, "layer", self.kinds, BESIDE)
         else:
-            mistake = unknown_name(others[0], LAYERS, "layer", self.kinds)
+            error = unknown_name_error(others[0], LAYERS, "layer", self.kinds)
         place = keys[others[0]].key_place
-        raise input_error(str(mistake), place, label=mistake.label, help=mistake.help)
+        raise input_error(str(error), place, label=error.label, help=error.help)
 
     def _action(self, kind: str, given: Written, names: Names, inputs: int) -> Action:
         """Parse what an item does.
@@ -189,10 +189,10 @@ class _Reader:
         The user's blocks and networks take precedence over built-in names, so that a layer added to
         netcli never changes the meaning of a config.
         """
-        wraps_its_namesake = self.open[-1:] == [kind] and (kind in LAYERS or kind in registry)
-        if kind in self.blocks and not wraps_its_namesake:
+        wraps_builtin = self.open[-1:] == [kind] and (kind in LAYERS or kind in registry)
+        if kind in self.blocks and not wraps_builtin:
             with self._inside(kind, given.key_place):
-                layers = layers_of(kind, self.blocks[kind], given, self._spend)
+                layers = expand_block(kind, self.blocks[kind], given, self._count_characters)
                 return Block(self._items(layers, Names(names.visible)))
         if kind in self.networks:
             if given.value:
@@ -241,7 +241,7 @@ class _Reader:
         """Parse a named loss with its arguments, or a formula."""
         if written.value is None:
             return None
-        with self._reporting():
+        with self._collect_problems():
             if len(written.entries) > 1 and not written.entries.keys() & LOSSES.keys():
                 hint = "give each head its own, as in `head: {target: price, loss: mae}`"
                 raise input_error("`loss` is one loss or one formula", written.place, help=hint)

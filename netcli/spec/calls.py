@@ -67,13 +67,14 @@ def parse_call(written: Any, functions: Functions, kind: str) -> Call:
     if not isinstance(mapping, dict) or not mapping:
         example = next(iter(functions))
         raise Mistake(
-            f"expected the name of {_a(kind)} here", help=f"write one such as `{example}`"
+            f"expected the name of {_with_article(kind)} here",
+            help=f"write one such as `{example}`",
         )
     name = next((key for key in mapping if key in functions), None)
     if name is None:
-        raise unknown_name(next(iter(mapping)), functions, kind, functions)
+        raise unknown_name_error(next(iter(mapping)), functions, kind, functions)
     if others := [key for key in mapping if key != name]:
-        raise stray_key(others[0], name, functions, kind, functions)
+        raise unexpected_key_error(others[0], name, functions, kind, functions)
     arguments = long_form(functions[name], mapping[name])
     if not isinstance(arguments, dict):
         names = listed(_names(functions[name]))
@@ -85,7 +86,7 @@ def parse_call(written: Any, functions: Functions, kind: str) -> Call:
     return Call(name, functions[name], dict(getattr(validated, name)))
 
 
-def _a(kind: str) -> str:
+def _with_article(kind: str) -> str:
     return f"an {kind}" if kind[0] in "aeiou" else f"a {kind}"
 
 
@@ -93,7 +94,9 @@ def _names(function: Callable[..., Any]) -> list[str]:
     return [each.name for each in parameters_of(function)]
 
 
-def unknown_name(name: str, functions: Functions, kind: str, known: Collection[str]) -> Mistake:
+def unknown_name_error(
+    name: str, functions: Functions, kind: str, known: Collection[str]
+) -> Mistake:
     """Return the error for a name that is not among `functions`."""
     owners = [owner for owner in sorted(functions) if name in _names(functions[owner])]
     if owners:
@@ -105,13 +108,13 @@ def unknown_name(name: str, functions: Functions, kind: str, known: Collection[s
     return Mistake(f"there is no {kind} `{name}`", name, label, hint)
 
 
-def stray_key(
+def unexpected_key_error(
     key: str,
     name: str,
     functions: Functions,
     kind: str,
     known: Collection[str],
-    beside: Collection[str] = (),
+    allowed: Collection[str] = (),
 ) -> Mistake:
     """Return the error for an extra `key` next to `name`. Only `allowed` keys may appear there."""
     if name in functions and key in _names(functions[name]):
@@ -123,5 +126,5 @@ def stray_key(
         )
     else:
         meant = {"name": "as", "input": "from", "inputs": "from"}.get(key, key)
-        hint = did_you_mean(meant, beside) or f"if it is an argument, put it inside `{name}`"
+        hint = did_you_mean(meant, allowed) or f"if it is an argument, put it inside `{name}`"
     return Mistake(f"`{key}` cannot stand beside `{name}`", key, help=hint)

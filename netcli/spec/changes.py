@@ -7,7 +7,7 @@ from typing import Any
 
 from netcli.documents.document import Location, as_yaml
 
-LONGEST_SHOWN = 60
+MAX_SHOWN_LENGTH = 60
 
 
 def differences(old: Any, new: Any, at: Location = ()) -> Iterator[tuple[Location, Any, Any]]:
@@ -42,4 +42,4 @@ def shown(value: Any) -> str:
     if value is None:
         return "not set"
     text = " ".join(as_yaml([value], is_flow=True).split())[1:-1]
-    return f"`{text[:LONGEST_SHOWN]}{'...' * (len(text) > LONGEST_SHOWN)}`"
+    return f"`{text[:MAX_SHOWN_LENGTH]}{'...' * (len(text) > MAX_SHOWN_LENGTH)}`"

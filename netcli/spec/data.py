@@ -32,7 +32,7 @@ from netcli.nn.declare import Doc
 from netcli.spec.columns import CategoryOptions, ColumnSpec, ColumnType, NumberOptions, parse_column
 from netcli.spec.columns import TokenUnit as TokenUnit
 from netcli.spec.images import AugmentSpec, Moments
-from netcli.spec.names import RESERVED, is_word
+from netcli.spec.names import RESERVED, is_valid_name
 from netcli.spec.sources import Shape, Source, parse_source
 
 Columns = Annotated[tuple[Column, ...], OneOrMore]
@@ -79,7 +79,7 @@ class Fold(Section):
         return self
 
 
-def _parse_share(value: Any, info: ValidationInfo) -> Source | Fold | float:
+def _parse_holdout(value: Any, info: ValidationInfo) -> Source | Fold | float:
     if isinstance(value, dict) and value.keys() & {"fold", "of"}:
         if info.field_name == "test":
             raise Mistake("only `validation` can be a fold", help="give a file or a fraction")
@@ -115,11 +115,11 @@ def _parsed(parse: Callable[..., Any], input_type: Any) -> PlainValidator:
 _dumped = PlainSerializer(_dump)
 
 TrainingSource = Annotated[Source, _parsed(parse_source, FilePath | Source), _dumped]
-Share = Annotated[
-    Source | Fold | float, _parsed(_parse_share, Fraction | FilePath | Source | Fold), _dumped
+Holdout = Annotated[
+    Source | Fold | float, _parsed(_parse_holdout, Fraction | FilePath | Source | Fold), _dumped
 ]
-TestShare = Annotated[
-    Source | Fold | float, _parsed(_parse_share, Fraction | FilePath | Source), _dumped
+TestHoldout = Annotated[
+    Source | Fold | float, _parsed(_parse_holdout, Fraction | FilePath | Source), _dumped
 ]
 
 
@@ -194,7 +194,7 @@ class SplitByColumn(Section):
 
 
 def is_input_name(name: str) -> bool:
-    return is_word(name) and (name == "x" or name not in RESERVED)
+    return is_valid_name(name) and (name == "x" or name not in RESERVED)
 
 
 def _as_group(value: Any) -> Any:
@@ -241,11 +241,11 @@ class DataSpec(Section):
     ] = Path()
     train: Annotated[TrainingSource, Doc("The source of the training rows.")]
     validation: Annotated[
-        Share | None,
+        Holdout | None,
         Doc("A source, a fraction of `train`'s rows, or a fold. 0 means no such rows."),
     ] = 0.1
     test: Annotated[
-        TestShare | None,
+        TestHoldout | None,
         Doc("A source, or a fraction of `train`'s rows. By default there are none."),
     ] = None
     target: Annotated[
@@ -364,6 +364,6 @@ class DataSpec(Section):
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
-        if sum(share for share in self.shares.values() if isinstance(share, float)) >= 1:
+        if sum(holdout for holdout in self.shares.values() if isinstance(holdout, float)) >= 1:
             raise ValueError("leaves no training rows: `validation` and `test` add up to 1 or more")
         return self

@@ -17,27 +17,28 @@ DEFINITIONS = "#/definitions/"
 NULL: Schema = {"type": "null"}
 
 # Draft 7's array keywords. Around a validator, pydantic emits string length limits for a list.
-_OF_LISTS = {"prefixItems": "items", "minLength": "minItems", "maxLength": "maxItems"}
+_ARRAY_KEYWORDS = {"prefixItems": "items", "minLength": "minItems", "maxLength": "maxItems"}
 
 
 def reference(name: str) -> Schema:
     return {"$ref": DEFINITIONS + name}
 
 
-def either(*schemas: Schema) -> Schema:
+def any_of(*schemas: Schema) -> Schema:
     return {"anyOf": list(schemas)}
 
 
-def closed(properties: dict[str, Schema], required: Iterable[str] = ()) -> Schema:
+def closed_object(properties: dict[str, Schema], required: Iterable[str] = ()) -> Schema:
     """Return the schema of an object that allows no other properties."""
     schema = {"type": "object", "properties": properties, "additionalProperties": False}
     return schema | ({"required": names} if (names := list(required)) else {})
 
 
-def meaning(notes: Iterable[Any]) -> str:
+def meaning(metadata: Iterable[Any]) -> str:
     """Return the text of the `Doc`s and `Field` descriptions in an annotation's metadata."""
     texts = (
-        x.text if isinstance(x, Doc) else isinstance(x, FieldInfo) and x.description for x in notes
+        x.text if isinstance(x, Doc) else isinstance(x, FieldInfo) and x.description
+        for x in metadata
     )
     return " ".join(text for text in texts if text)
 
@@ -53,7 +54,7 @@ def annotations(description: str, default: Any = None) -> Schema:
     return found | ({"default": to_jsonable_python(default)} if is_plain else {})
 
 
-class _AsWritten(GenerateJsonSchema):
+class _YamlSchemaGenerator(GenerateJsonSchema):
     """A schema generator that accepts `no` and `1e-3` as text too, as netcli does.
 
     YAML 1.1 and 1.2 disagree on whether those are text.
@@ -84,17 +85,17 @@ class _AsWritten(GenerateJsonSchema):
 
     def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
         """Convert the schema to draft 7, keeping the key order. pydantic calls this last."""
-        finished: Schema = _in_draft_7(value)
+        finished: Schema = _to_draft_7(value)
         return finished
 
 
-def _in_draft_7(value: Any) -> Any:
+def _to_draft_7(value: Any) -> Any:
     if isinstance(value, list):
-        return list(map(_in_draft_7, value))
+        return list(map(_to_draft_7, value))
     if not isinstance(value, dict):
         return value
-    renamed = _OF_LISTS if value.get("type") == "array" else {}
-    found = {renamed.get(key, key): _in_draft_7(each) for key, each in value.items()}
+    renamed = _ARRAY_KEYWORDS if value.get("type") == "array" else {}
+    found = {renamed.get(key, key): _to_draft_7(each) for key, each in value.items()}
     if isinstance(found.get(DEFINED), str):
         return reference(found.pop(DEFINED)) | found
     return found
@@ -103,7 +104,7 @@ def _in_draft_7(value: Any) -> Any:
 def schema_of(annotation: Any, definitions: dict[str, Schema]) -> Schema:
     """Return the schema of a type, and add the sections that it uses to `definitions`."""
     schema = TypeAdapter(annotation).json_schema(
-        ref_template=DEFINITIONS + "{model}", schema_generator=_AsWritten
+        ref_template=DEFINITIONS + "{model}", schema_generator=_YamlSchemaGenerator
     )
     definitions |= schema.pop("$defs", {})
     return schema

@@ -13,7 +13,7 @@ from netcli.spec.written import Written
 
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 100
-LARGEST_INTEGER = 2**63 - 1
+MAX_INTEGER = 2**63 - 1
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf, "true": True, "false": False, "null": None}
 # For each operator, its function on plain numbers and the name of its op on arrays.
@@ -42,7 +42,7 @@ _SYNTAX = (
     *(ast.Name, ast.Attribute, ast.Constant, ast.List, ast.Tuple, ast.Subscript, ast.Slice),
     *(ast.Call, ast.keyword, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Load, *OPERATORS),
 )
-_INSTEAD: dict[type[ast.AST], str] = {
+_SYNTAX_HINTS: dict[type[ast.AST], str] = {
     ast.BitXor: "write a power as `a ** b`",
     ast.BoolOp: "combine conditions as `(a) & (b)` or `(a) | (b)`",
     ast.Not: "negate a condition as `~(a)`",
@@ -56,14 +56,14 @@ class Formula:
     tree: ast.expr
     place: Place | None
 
-    def words(self, part: ast.AST) -> str:
+    def source_text(self, part: ast.AST) -> str:
         """Return the source text of `part`."""
         return ast.get_source_segment(self.text, part) or self.text
 
     def error(self, part: ast.AST, message: str, label: str = "", help: str = "") -> InputError:
         """Return an error that points at `part`, if the formula is verbatim on one config line."""
         before = self.text.encode()[: getattr(part, "col_offset", 0)].decode()
-        place = _span(self.place, self.text, len(before), len(self.words(part)))
+        place = _span(self.place, self.text, len(before), len(self.source_text(part)))
         return input_error(message, place, label=label, help=help)
 
     def calls(self) -> list[ast.Call]:
@@ -116,8 +116,8 @@ def calculate(operation: ast.AST, *numbers: float) -> Any:
         raise OverflowError("this power is out of range: a number is at most about 1e308") from None
     if isinstance(size, complex):
         raise ArithmeticError("the result is not a real number")
-    result = size if abs(size) > LARGEST_INTEGER else function(*numbers)
-    return float(result) if abs(result) > LARGEST_INTEGER else result
+    result = size if abs(size) > MAX_INTEGER else function(*numbers)
+    return float(result) if abs(result) > MAX_INTEGER else result
 
 
 def _text_of(value: Any) -> str:
@@ -134,14 +134,16 @@ def _span(place: Place | None, text: str, start: int, length: int) -> Place | No
 
 def _parts(tree: ast.expr) -> Iterator[tuple[ast.AST, ast.AST, int]]:
     """Yield each syntax node with its parent and its depth, breadth first."""
-    waiting: list[tuple[ast.AST, ast.AST, int]] = [(tree, tree, 0)]
-    for part, owner, depth in waiting:
+    queue: list[tuple[ast.AST, ast.AST, int]] = [(tree, tree, 0)]
+    for part, owner, depth in queue:
         yield part, owner, depth
-        waiting += [(child, part, depth + 1) for child in ast.iter_child_nodes(part)]
+        queue += [(child, part, depth + 1) for child in ast.iter_child_nodes(part)]
 
 
 def _check(formula: Formula, part: ast.AST, shown: ast.AST) -> None:
-    hint = _INSTEAD.get(type(part), "a formula has names, numbers, arithmetic, indexing and ops")
+    hint = _SYNTAX_HINTS.get(
+        type(part), "a formula has names, numbers, arithmetic, indexing and ops"
+    )
     match part:
         case ast.Compare(ops=[_, _, *_]):
             hint = "compare two at a time, as in `(0 < a) & (a < 1)`"
@@ -149,8 +151,10 @@ def _check(formula: Formula, part: ast.AST, shown: ast.AST) -> None:
             hint = "call an op by its name alone, as in `sum(a, axis=1)`"
         case ast.keyword(arg=None) | ast.Constant(bytes() | complex()):
             pass
-        case ast.Constant(int(number)) if number > LARGEST_INTEGER:
+        case ast.Constant(int(number)) if number > MAX_INTEGER:
             hint = "write so large a number with an exponent, as in `1e20`"
         case _ if isinstance(part, _SYNTAX):
             return
-    raise formula.error(shown, f"a formula cannot hold `{formula.words(shown)[:60]}`", help=hint)
+    raise formula.error(
+        shown, f"a formula cannot hold `{formula.source_text(shown)[:60]}`", help=hint
+    )

@@ -46,7 +46,7 @@ class Moments(Section):
         return self
 
 
-def _with_switch_read(value: Any) -> Any:
+def _parse_boolean(value: Any) -> Any:
     """Parse text such as `true` or `no` as a boolean. The YAML loader leaves it as text."""
     if isinstance(value, str):
         with suppress(ValidationError):
@@ -77,7 +77,7 @@ def _pixels(value: Any) -> int:
     return value
 
 
-def _pixels_or_share(value: Any) -> float:
+def _pixels_or_fraction(value: Any) -> float:
     if isinstance(value, float) and 0 < value < 1:
         return float(value)
     if not isinstance(value, int) or value < 0:
@@ -96,7 +96,7 @@ Pixels = Annotated[
 ]
 Crop = Annotated[
     bool | int | float,
-    PlainValidator(_pixels_or_share, json_schema_input_type=bool | NonNegativeFloat),
+    PlainValidator(_pixels_or_fraction, json_schema_input_type=bool | NonNegativeFloat),
 ]
 
 
@@ -139,7 +139,7 @@ class AugmentSpec(Section):
     @classmethod
     def _accept_list(cls, value: Any) -> Any:
         """`[flip, shift: 4]` means `{flip: true, shift: 4}`."""
-        if (value := _with_switch_read(value)) is False:
+        if (value := _parse_boolean(value)) is False:
             return {}
         if isinstance(value, AugmentSpec):
             return value
@@ -150,5 +150,5 @@ class AugmentSpec(Section):
             for name, amount in ({item: True} if isinstance(item, str) else item).items():
                 if name in changes:
                     raise Mistake(f"`augment` lists `{name}` twice", help="remove one")
-                changes[name] = True if amount in (None, {}) else _with_switch_read(amount)
+                changes[name] = True if amount in (None, {}) else _parse_boolean(amount)
         return changes

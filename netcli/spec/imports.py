@@ -23,21 +23,21 @@ class Import(NamedTuple):
 
 def imports_of(architecture: Architecture) -> list[Import]:
     lists = [architecture.model, *architecture.networks.values()]
-    return [each for items in lists for each in _among(items)]
+    return [each for items in lists for each in _imports_in(items)]
 
 
-def _among(items: Sequence[Item]) -> Iterator[Import]:
+def _imports_in(items: Sequence[Item]) -> Iterator[Import]:
     for item in items:
         match item.action:
             case Apply(call, file=Written() as path):
                 yield Import(call(), path, item.place)
             case Block(inner):
-                yield from _among(inner)
+                yield from _imports_in(inner)
             case Residual(body, projection):
-                yield from _among(body + projection)
+                yield from _imports_in(body + projection)
 
 
-def with_whole_paths(document: Document, imports: Sequence[Import], folder: Path) -> Document:
+def with_absolute_paths(document: Document, imports: Sequence[Import], folder: Path) -> Document:
     """Return the document with the ONNX paths joined to `folder`.
 
     Each path is replaced where it was written, which may be in a block's arguments.
@@ -45,7 +45,7 @@ def with_whole_paths(document: Document, imports: Sequence[Import], folder: Path
     texts = {(each.path.place, each.path.value) for each in imports}
     places = {place for place, _ in texts}
 
-    def anchored(written: Written) -> Any:
+    def resolve(written: Written) -> Any:
         if isinstance(text := written.value, str) and written.place in places:
             is_path = (written.place, text) in texts or "$" in text
             return (
@@ -53,9 +53,9 @@ def with_whole_paths(document: Document, imports: Sequence[Import], folder: Path
                 if is_path
                 else text
             )
-        inner = {key: anchored(child) for key, child in written.children.items()}
+        inner = {key: resolve(child) for key, child in written.children.items()}
         if isinstance(written.value, dict | list):
             return inner if isinstance(written.value, dict) else list(inner.values())
         return written.value
 
-    return replace(document, value=anchored(Written.of(document)))
+    return replace(document, value=resolve(Written.of(document)))

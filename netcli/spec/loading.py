@@ -15,10 +15,10 @@ from netcli.interchange.onnx_import.files import OnnxFiles
 from netcli.nn import LAYERS
 from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec
-from netcli.spec.imports import imports_of, with_whole_paths
+from netcli.spec.imports import imports_of, with_absolute_paths
 from netcli.spec.items import Apply, Architecture
 from netcli.spec.overrides import apply_override
-from netcli.spec.problems import problems_of
+from netcli.spec.problems import validation_problems
 from netcli.spec.sources import Source, parse_source
 from netcli.spec.written import Written
 
@@ -81,7 +81,7 @@ def config_in(document: Document, folder: Path, overrides: Sequence[str] = ()) -
         apply_override(document, assignment)
     config = Config.of(document)
     if imports := imports_of(config.architecture):
-        config = Config.of(with_whole_paths(document, imports, folder.resolve()))
+        config = Config.of(with_absolute_paths(document, imports, folder.resolve()))
     config = config.rooted_at(folder / config.spec.data.root)
     if SURROGATE.search(root := str(config.spec.data.root)):
         hint = "rename the folder: checkpoints record where the data is"
@@ -116,7 +116,7 @@ def _validated(
     try:
         parsed = validate(document.value)
     except ValidationError as error:
-        problems += problems_of(error, document)
+        problems += validation_problems(error, document)
     if problems:
         problems.sort(key=lambda p: (p.place.line, p.place.column) if p.place else (0, 0))
         raise refusal(problems)

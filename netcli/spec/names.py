@@ -14,13 +14,13 @@ from netcli.spec.written import Written
 RESERVED = {"x": "the input", "y": "the target", "batch": "the batch size", "_": "the last output"}
 
 
-def is_word(name: str) -> bool:
+def is_valid_name(name: str) -> bool:
     """Return whether `name` can be used in a formula."""
     return name.isidentifier() and not keyword.iskeyword(name)
 
 
-def checked_name(name: object, place: Place | None) -> str:
-    if not isinstance(name, str) or not is_word(name):
+def validate_name(name: object, place: Place | None) -> str:
+    if not isinstance(name, str) or not is_valid_name(name):
         hint = "use letters, digits and `_`, start with a letter, and avoid words like `in` or `if`"
         raise input_error(f"`{name}` cannot be a name", place, help=hint)
     if name in RESERVED:
@@ -48,7 +48,7 @@ class Names:
         self.counts[kind] += 1
         name = f"{kind}_{self.counts[kind]}"
         if chosen:
-            name, place = checked_name(chosen.plain(), chosen.place), chosen.place
+            name, place = validate_name(chosen.plain(), chosen.place), chosen.place
         if name in self.places:
             first = self.places[name]
             label = f"first given on line {first.line}" if first and first.line else ""
@@ -61,7 +61,7 @@ class Names:
         functions = [*networks, "grad", *registry]
         for call in formula.calls():
             if (name := dotted(call.func)[0]) not in functions:
-                hint = _about_function(name, functions)
+                hint = _function_hint(name, functions)
                 message = f"there is no op or network `{name}`"
                 yield from formula.error(call.func, message, help=hint).problems
         if self.outer is None:
@@ -71,20 +71,20 @@ class Names:
             if not any(part.id in table for table in tables):
                 known = ["x", *(self.visible or ())]
                 label = f"the names so far are {listed(known, most=12)}"
-                hint = did_you_mean(part.id, known) or _about_value(part.id)
+                hint = did_you_mean(part.id, known) or _value_hint(part.id)
                 yield from formula.error(
                     part, f"nothing is named `{part.id}`", label, hint
                 ).problems
 
 
-def _about_function(name: str, functions: Collection[str]) -> str:
+def _function_hint(name: str, functions: Collection[str]) -> str:
     if name in LAYERS:
         return f"`{name}` is a layer: make it an item, and name its output with `as`"
     ours = {"mae": "l1_loss"}.get(name, f"{name}_loss")
     return did_you_mean(ours if ours in functions else name, functions) or "`netcli ops` lists them"
 
 
-def _about_value(name: str) -> str:
+def _value_hint(name: str) -> str:
     if name in registry:
         return f"`{name}` is an op: call it, as in `{name}(...)`"
     return f"name an earlier item of this list with `as: {name}`; text needs quotes, as in '{name}'"

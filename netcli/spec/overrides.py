@@ -25,7 +25,7 @@ _SEGMENT = r"""(?:"[^"]*"|'[^']*'|[^.="']+)"""
 KEY = re.compile(rf"{_SEGMENT}(?:\.{_SEGMENT})*")
 _ASSIGNMENT = re.compile(rf"({KEY.pattern})=(.*)", re.DOTALL)
 _CALLS = {"optimizer": OPTIMIZERS, "schedule": SCHEDULES, "loss": LOSSES}
-_RIVALS = {("train", "epochs"): "steps", ("train", "steps"): "epochs"}
+_EXCLUSIVE_KEYS = {("train", "epochs"): "steps", ("train", "steps"): "epochs"}
 
 
 def apply_override(document: Document, assignment: str) -> None:
@@ -40,24 +40,24 @@ def apply_override(document: Document, assignment: str) -> None:
 
 def assign(document: Document, dotted: str, given: Document, start: Place) -> Location:
     """Set the key `dotted`, written at `start`, to `given`, and return the key's location."""
-    holder: Any = {None: document.value}
+    container: Any = {None: document.value}
     key: Any = None
     location: Location = ()
     for segment in re.finditer(_SEGMENT, dotted):
         place = replace(start, column=start.column + segment.start(), length=len(segment[0]))
         if len(location) >= MAX_DEPTH - max(map(len, given.value_places)):
             raise input_error(f"nested more than {MAX_DEPTH} deep", place)
-        previous = holder.get(key) if isinstance(holder, dict) else holder[key]
-        holder[key] = opened = _opened(previous, location, document)
+        previous = container.get(key) if isinstance(container, dict) else container[key]
+        container[key] = expanded = _expand(previous, location, document)
         if not location:
-            document.value = opened
-        holder, key = opened, _key(opened, segment[0].strip("\"'"), place)
+            document.value = expanded
+        container, key = expanded, _key(expanded, segment[0].strip("\"'"), place)
         location = (*location, key)
-        if isinstance(holder, dict) and key not in holder:
+        if isinstance(container, dict) and key not in container:
             document.key_places[location] = document.value_places[location] = place
-    holder[key] = given.value
-    if location in _RIVALS:
-        holder.pop(_RIVALS[location], None)
+    container[key] = given.value
+    if location in _EXCLUSIVE_KEYS:
+        container.pop(_EXCLUSIVE_KEYS[location], None)
     for places, new in (
         (document.key_places, given.key_places),
         (document.value_places, given.value_places),
@@ -83,7 +83,7 @@ def _parse_value(text: str, place: Place) -> Document:
     )
 
 
-def _opened(value: Any, location: Location, document: Document) -> dict[str, Any] | list[Any]:
+def _expand(value: Any, location: Location, document: Document) -> dict[str, Any] | list[Any]:
     """Return a shallow copy of `value` that can be indexed, with any shorthand expanded."""
     match location:
         case ("data", "train" | "validation" | "test") | ("train", "init_from"):
@@ -109,15 +109,17 @@ def _long_item(name: str, value: Any, document: Document) -> Any:
     return {firsts[0]: value} if firsts and value is not None else value
 
 
-def _key(holder: dict[str, Any] | list[Any], segment: str, place: Place) -> str | int:
+def _key(container: dict[str, Any] | list[Any], segment: str, place: Place) -> str | int:
     if segment == "<<":
         raise input_error("`<<` merges mappings in YAML, so it cannot be a key", place)
-    if isinstance(holder, dict):
+    if isinstance(container, dict):
         return segment
-    if not re.fullmatch(r"-?[0-9]{1,9}", segment) or not -len(holder) <= int(segment) < len(holder):
+    if not re.fullmatch(r"-?[0-9]{1,9}", segment) or not -len(container) <= int(segment) < len(
+        container
+    ):
         raise input_error(
-            f"a list of {len(holder)} has no item `{segment}`",
+            f"a list of {len(container)} has no item `{segment}`",
             place,
             help="items are counted from 0, and -1 is the last",
         )
-    return int(segment) % len(holder)
+    return int(segment) % len(container)

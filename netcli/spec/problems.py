@@ -9,12 +9,12 @@ from pydantic_core import ErrorDetails
 from netcli.documents.document import MAX_PROBLEMS, Document, Location
 from netcli.documents.section import Mistake, UnknownKey
 from netcli.errors import Problem, did_you_mean, listed
-from netcli.spec.suggestions import meant
+from netcli.spec.suggestions import hint_for_key
 
 # pydantic puts the member of a union that it was trying into the location.
 _UNION_MEMBER = re.compile(r"(constrained-)?(int|float|str|bool)|\w+\[.*\]")
 
-_NEEDS = {
+_EXPECTED = {
     "int_type": "a whole number",
     "int_parsing": "a whole number",
     "int_from_float": "a whole number",
@@ -40,7 +40,7 @@ _NEEDS = {
 }
 
 
-def problems_of(error: ValidationError, document: Document) -> list[Problem]:
+def validation_problems(error: ValidationError, document: Document) -> list[Problem]:
     by_location: dict[Location, list[ErrorDetails]] = defaultdict(list)
     for details in error.errors():
         if len(by_location) > 2 * MAX_PROBLEMS:  # a misspelt key takes two locations
@@ -73,7 +73,7 @@ def _problem(location: Location, found: list[ErrorDetails], document: Document) 
             f"{unknown.owner} has no {unknown.noun} `{names[-1]}`",
             document.key_place(*location),
             f"{unknown.owner} takes {listed(unknown.known) or 'none'}",
-            meant(names[-1], unknown.known),
+            hint_for_key(names[-1], unknown.known),
         )
     if first["type"] == "missing" and len(found) == 1:
         owner = names[-2] if len(names) > 1 else "the config"
@@ -104,9 +104,9 @@ def _wrong_value(
         elif details["type"] == "missing":
             needs.append("one number, or a list of two")
         else:
-            needs.append(_NEEDS.get(details["type"], "another kind of value").format(**context))
+            needs.append(_EXPECTED.get(details["type"], "another kind of value").format(**context))
     value = found[0]["input"]
-    given = _described(value)
+    given = _describe(value)
     message = f"{name} must be {listed(dict.fromkeys([*choices, *needs]), 'or')}, but is {given}"
     hint = did_you_mean(str(value), choices)
     if isinstance(value, str) and re.search(r"\w:\S", value):
@@ -116,7 +116,7 @@ def _wrong_value(
     return Problem(message, document.place(*location), help=hint)
 
 
-def _described(value: object) -> str:
+def _describe(value: object) -> str:
     if isinstance(value, list | dict):
         return f"a {'list' if isinstance(value, list) else 'mapping'} of {len(value)}"
     return "empty" if value is None else f"`{str(getattr(value, 'text', value))[:60]}`"

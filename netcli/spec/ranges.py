@@ -13,13 +13,13 @@ from netcli.documents.document import Document, Location
 from netcli.documents.section import Mistake, Section
 from netcli.errors import Place, input_error
 from netcli.nn.declare import Doc
-from netcli.spec.applications import validated
+from netcli.spec.layer_items import validated
 from netcli.spec.overrides import KEY, assign
 from netcli.spec.written import Written
 
 MAX_RANGES = 50
 MAX_CHOICES = 100
-LARGEST = 1e12  # whole numbers are drawn as floats
+MAX_MAGNITUDE = 1e12  # whole numbers are drawn as floats
 EXAMPLE = "`train.batch_size: [16, 64]` or `train.optimizer.adam.lr: {low: 1e-4, high: 0.1}`"
 
 Drawn = int | float | str  # a sampled number, or the text of a choice
@@ -39,8 +39,8 @@ class Interval(Section):
     def _can_be_drawn_from(self) -> Self:
         if self.low >= self.high:
             raise Mistake("`high` must be above `low`", "high")
-        if max(-self.low, self.high) > LARGEST:
-            raise Mistake(f"a range must stay within {LARGEST:g} of zero")
+        if max(-self.low, self.high) > MAX_MAGNITUDE:
+            raise Mistake(f"a range must stay within {MAX_MAGNITUDE:g} of zero")
         if self.log and self.low <= 0:
             raise Mistake("a logarithmic range must start above 0", "low", help="raise `low`")
         if self.log and self.step:

@@ -4,10 +4,10 @@ import json
 
 from netcli.nn import LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.spec.config import MAY_BE_EMPTY, Spec
-from netcli.spec.described import NULL, Schema, closed, either, reference, schema_of
+from netcli.spec.described import NULL, Schema, any_of, closed_object, reference, schema_of
 from netcli.spec.images import AugmentSpec
 from netcli.spec.ranges import MAX_CHOICES, Interval
-from netcli.spec.signatures import TEMPLATED, call, items, with_arguments
+from netcli.spec.signatures import TEMPLATED, call, items, with_placeholders
 from netcli.spec.train import METRICS, TOP_K
 
 DIALECT = "http://json-schema.org/draft-07/schema#"  # an identifier, never fetched
@@ -25,10 +25,10 @@ def config_definitions() -> dict[str, Schema]:
     calls = {"optimizer": OPTIMIZERS, "schedule": SCHEDULES, "named_loss": LOSSES}
     definitions.update({name: call(functions, definitions) for name, functions in calls.items()})
     definitions.update(items(definitions))
-    definitions |= {f"block_{name}": with_arguments(definitions[name]) for name in TEMPLATED}
+    definitions |= {f"block_{name}": with_placeholders(definitions[name]) for name in TEMPLATED}
     return definitions | {
         "formula": {"type": ["string", "number", "boolean", "array"]},
-        "loss": either(reference("named_loss"), reference("formula"), NULL),
+        "loss": any_of(reference("named_loss"), reference("formula"), NULL),
         "augment": _augment(definitions["AugmentSpec"]),
         "metric": _metric(prefix=""),
         "monitor": _metric(prefix=r"(.*\.)?"),
@@ -41,12 +41,12 @@ def config_schema() -> Schema:
     schema = definitions.pop("Spec")
     keys = schema["properties"]
     for name in MAY_BE_EMPTY:
-        keys[name] = either(keys[name], NULL) | {"description": keys[name]["description"]}
+        keys[name] = any_of(keys[name], NULL) | {"description": keys[name]["description"]}
     del schema["title"]
     return (
         {"$schema": DIALECT, "title": TITLE}
         | schema
-        | _about_names(keys)
+        | _layer_rules(keys)
         | {"definitions": definitions}
     )
 
@@ -55,7 +55,7 @@ def schema_text() -> str:
     return json.dumps(config_schema(), separators=(",", ":")) + "\n"
 
 
-def _about_names(keys: dict[str, Schema]) -> Schema:
+def _layer_rules(keys: dict[str, Schema]) -> Schema:
     """Move the layer schemas from `keys` into conditional rules, and return those.
 
     Which items are valid depends on the names of the config's own blocks and networks.
@@ -82,18 +82,18 @@ def _about_names(keys: dict[str, Schema]) -> Schema:
 
 def _augment(section: Schema) -> Schema:
     section["properties"] = {
-        name: either(schema, {"enum": [None, {}]}) | {"description": schema["description"]}
+        name: any_of(schema, {"enum": [None, {}]}) | {"description": schema["description"]}
         for name, schema in section["properties"].items()
     }
-    change = either({"enum": list(section["properties"])}, reference("AugmentSpec"))
-    return either(change, {"type": "array", "items": change}, {"enum": [False, "no", "off"]})
+    change = any_of({"enum": list(section["properties"])}, reference("AugmentSpec"))
+    return any_of(change, {"type": "array", "items": change}, {"enum": [False, "no", "off"]})
 
 
 def _metric(prefix: str) -> Schema:
     pattern = f"^{prefix}({'|'.join([*METRICS, TOP_K.pattern])})$"
     k = {"type": "integer", "minimum": 1}
-    top_k = closed({"top_k": either(k, closed({"k": k}, ["k"]))}, ["top_k"])
-    return either({"enum": list(METRICS)}, {"type": "string", "pattern": pattern}, top_k)
+    top_k = closed_object({"top_k": any_of(k, closed_object({"k": k}, ["k"]))}, ["top_k"])
+    return any_of({"enum": list(METRICS)}, {"type": "string", "pattern": pattern}, top_k)
 
 
 def _ranges() -> Schema:
@@ -101,5 +101,5 @@ def _ranges() -> Schema:
     return {
         "type": ["object", "null"],
         "propertyNames": {"pattern": rf"^[\"']?({'|'.join(Spec.model_fields)})\b"},
-        "additionalProperties": either(reference("Interval"), choices),
+        "additionalProperties": any_of(reference("Interval"), choices),
     }

@@ -15,8 +15,8 @@ from netcli.spec.described import (
     NULL,
     Schema,
     annotations,
-    closed,
-    either,
+    any_of,
+    closed_object,
     meaning,
     reference,
     schema_of,
@@ -33,13 +33,15 @@ BESIDE = {
     },
 }
 TEMPLATED = ("layers", "named_loss")  # the definitions that have a second form, for blocks
-_IN_A_BLOCK = {"type": "string", "pattern": r"\$[^0-9]"}
+_PLACEHOLDER = {"type": "string", "pattern": r"\$[^0-9]"}
 
 
 def call(functions: Functions, definitions: dict[str, Schema]) -> Schema:
     """Return the schema of a call to one of `functions`: a name, alone or with arguments."""
     by_name = {name: _arguments(each, definitions) for name, each in sorted(functions.items())}
-    return either(*_bare(by_name), closed(by_name) | {"minProperties": 1, "maxProperties": 1})
+    return any_of(
+        *_bare(by_name), closed_object(by_name) | {"minProperties": 1, "maxProperties": 1}
+    )
 
 
 def items(definitions: dict[str, Schema]) -> dict[str, Schema]:
@@ -49,14 +51,14 @@ def items(definitions: dict[str, Schema]) -> dict[str, Schema]:
     kinds["expr"] = FORMULA | {"description": "A formula, on whole arrays with the batch first."}
     kinds["residual"] = _residual(reference("layers"))
     kind, beside = reference("kind"), {"enum": list(BESIDE)}
-    is_builtin = {"propertyNames": either(kind, beside)}
+    is_builtin = {"propertyNames": any_of(kind, beside)}
     # Block and network names are unknown here, so only an item with a built-in name is restricted.
     mapping = {"type": "object", "minProperties": 1, "properties": kinds | BESIDE}
     mapping |= {"if": {"not": {"propertyNames": {"not": kind}}}, "then": is_builtin}
     layers = {
         "type": "array",
         "minItems": 1,
-        "items": either(*_bare(kinds), {"type": "string", "not": kind}, mapping),
+        "items": any_of(*_bare(kinds), {"type": "string", "not": kind}, mapping),
     }
     builtins = reference("builtin_layers")
     inner = {"properties": {"residual": {"allOf": [builtins], "additionalProperties": builtins}}}
@@ -72,10 +74,10 @@ def items(definitions: dict[str, Schema]) -> dict[str, Schema]:
 def _residual(layers: Schema) -> Schema:
     parts = {
         "body": layers | {"description": "The layers whose output is added to the input."},
-        "projection": either(layers, NULL)
+        "projection": any_of(layers, NULL)
         | {"description": "Brings the input to the body's shape, if that differs."},
     }
-    return either(layers, closed(parts, ["body"])) | {
+    return any_of(layers, closed_object(parts, ["body"])) | {
         "description": "Adds its input to the output of its items."
     }
 
@@ -93,16 +95,16 @@ def _arguments(function: Callable[..., Any], definitions: dict[str, Schema]) -> 
     parameters = parameters_of(function)
     by_name = {each.name: _argument(each, definitions) for each in parameters}
     if function is Head:
-        by_name["loss"] |= either(reference("named_loss"), NULL)
+        by_name["loss"] |= any_of(reference("named_loss"), NULL)
     required = [each.name for each in parameters if each.default is each.empty]
-    forms = [closed(by_name, required), *[NULL] * (not required)]
+    forms = [closed_object(by_name, required), *[NULL] * (not required)]
     if (
         parameters
         and parameters[0].kind is not parameters[0].KEYWORD_ONLY
         and {*required} <= {parameters[0].name}
     ):
-        forms.append(_short(by_name[parameters[0].name]))
-    return either(*forms) | {"description": inspect.getdoc(function) or ""}
+        forms.append(_shorthand(by_name[parameters[0].name]))
+    return any_of(*forms) | {"description": inspect.getdoc(function) or ""}
 
 
 def _op_arguments(op: Op[Any], definitions: dict[str, Schema]) -> Schema:
@@ -115,24 +117,24 @@ def _op_arguments(op: Op[Any], definitions: dict[str, Schema]) -> Schema:
     by_name = {each.name: _argument(each, definitions) for each in parameters}
     setting = next((each.name for each in parameters if not takes_array(each)), None)
     firsts = dict.fromkeys(filter(None, [*list(by_name)[:1], setting]))
-    forms = [closed(by_name), NULL, *(_short(by_name[name]) for name in firsts)]
-    return either(*forms) | {"description": op.summary}
+    forms = [closed_object(by_name), NULL, *(_shorthand(by_name[name]) for name in firsts)]
+    return any_of(*forms) | {"description": op.summary}
 
 
-def _short(first: Schema) -> Schema:
+def _shorthand(first: Schema) -> Schema:
     """Return the schema of a shorthand argument. A mapping always means named arguments."""
     return {"allOf": [first], "not": {"type": "object"}}
 
 
 def _argument(parameter: inspect.Parameter, definitions: dict[str, Schema]) -> Schema:
     annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
-    schema = either(FORMULA, NULL) if takes_array(parameter) else schema_of(annotation, definitions)
+    schema = any_of(FORMULA, NULL) if takes_array(parameter) else schema_of(annotation, definitions)
     return schema | annotations(meaning(getattr(annotation, "__metadata__", ())), parameter.default)
 
 
-def with_arguments(schema: Schema) -> Schema:
+def with_placeholders(schema: Schema) -> Schema:
     """Return the variant of `schema` for use in a block, where `$name` may replace any value."""
-    return either(_within(schema), _IN_A_BLOCK) | annotations(schema.get("description", ""))
+    return any_of(_within(schema), _PLACEHOLDER) | annotations(schema.get("description", ""))
 
 
 def _within(schema: Schema) -> Schema:
@@ -144,9 +146,9 @@ def _within(schema: Schema) -> Schema:
             case "anyOf" | "allOf", _:
                 changed[key] = list(map(_within, value))
             case "properties", _:
-                changed[key] = {name: with_arguments(each) for name, each in value.items()}
+                changed[key] = {name: with_placeholders(each) for name, each in value.items()}
             case "items", list():
-                changed[key] = list(map(with_arguments, value))
+                changed[key] = list(map(with_placeholders, value))
             case "items" | "additionalProperties", dict():
-                changed[key] = with_arguments(value)
+                changed[key] = with_placeholders(value)
     return changed

@@ -12,7 +12,7 @@ from netcli.spec.sources import FileSource
 from netcli.spec.train import TrainSpec
 
 # What other trainers call the same things.
-_OUR_NAMES = {
+_SYNONYMS = {
     "learning_rate": "lr",
     "layers": "model",
     "kernel_size": "kernel",
@@ -38,25 +38,27 @@ _OUR_NAMES = {
 }
 
 
-def meant(key: str, known: Collection[str]) -> str:
+def hint_for_key(key: str, known: Collection[str]) -> str:
     """Return a hint for `key`, which is not among the `known` keys, or an empty string."""
-    ours = _OUR_NAMES.get(key, key)
+    ours = _SYNONYMS.get(key, key)
     if ours in known:
         return f"did you mean `{ours}`?"
-    return _home(ours) or did_you_mean(key, known)
+    return _section_hint(ours) or did_you_mean(key, known)
 
 
-def _home(key: str) -> str:
+def _section_hint(key: str) -> str:
     """Return a hint that names the section where `key` belongs, or an empty string."""
     for name in ["adam", *OPTIMIZERS]:
         if key in (parameter.name for parameter in parameters_of(OPTIMIZERS[name])):
             written = f"`optimizer: {{{name}: {{{key}: ...}}}}` under `train`"
             setting = f"--set train.optimizer.{name}.{key}=..."
             return f"write {written}, or {setting}, with your optimizer's name"
-    homes: list[tuple[type[Section], str]] = [
+    sections: list[tuple[type[Section], str]] = [
         (Spec, "at the top of the config, not indented"),
         (TrainSpec, f"under `train`, as train.{key}"),
         (DataSpec, f"under `data`, as data.{key}"),
         (FileSource, f"with a file, as in `train: {{path: FILE, {key}: ...}}`"),
     ]
-    return next((f"`{key}` goes {where}" for home, where in homes if key in home.model_fields), "")
+    return next(
+        (f"`{key}` goes {where}" for section, where in sections if key in section.model_fields), ""
+    )

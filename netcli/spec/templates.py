@@ -11,7 +11,7 @@ from netcli.errors import InputError, Place, did_you_mean, input_error, listed
 from netcli.spec.formula import MAX_CHARACTERS, MAX_DEPTH, calculate, parse_formula
 from netcli.spec.written import Written
 
-Spend = Callable[[int, Place | None], None]  # called with a size before it is expanded
+CountCharacters = Callable[[int, Place | None], None]  # called with a size before it is expanded
 
 _ARGUMENT = re.compile(r"\$([^\W\d]\w*)")
 
@@ -24,9 +24,11 @@ def defaults_of(block: Written) -> dict[str, Written | None]:
     return {str(each.plain()): None for each in arguments.as_list if each.value}
 
 
-def layers_of(name: str, block: Written, given: Written, spend: Spend) -> Written:
+def expand_block(
+    name: str, block: Written, given: Written, count_characters: CountCharacters
+) -> Written:
     """Return the block's items with the `given` arguments substituted."""
-    spend(block.get("args").size, given.key_place)
+    count_characters(block.get("args").size, given.key_place)
     defaults, arguments = defaults_of(block), given.entries
     takes = f"{name} takes {listed(defaults) or 'no arguments'}"
     if given.value is not None and not isinstance(given.value, dict):
@@ -44,14 +46,23 @@ def layers_of(name: str, block: Written, given: Written, spend: Spend) -> Writte
         if found.depth > MAX_DEPTH:
             raise input_error(f"an argument nests at most {MAX_DEPTH} deep", given.key_place)
         values[key] = found
-    return _filled(block if isinstance(block.value, list) else block.get("layers"), values, spend)
+    return _substitute(
+        block if isinstance(block.value, list) else block.get("layers"), values, count_characters
+    )
 
 
-def _filled(written: Written, values: Mapping[str, Written], spend: Spend) -> Written:
+def _substitute(
+    written: Written, values: Mapping[str, Written], count_characters: CountCharacters
+) -> Written:
     if isinstance(written.value, list):
-        return replace(written, value=[_filled(each, values, spend) for each in written.value])
+        return replace(
+            written, value=[_substitute(each, values, count_characters) for each in written.value]
+        )
     if written.entries:
-        entries = {key: _filled(each, values, spend) for key, each in written.entries.items()}
+        entries = {
+            key: _substitute(each, values, count_characters)
+            for key, each in written.entries.items()
+        }
         return replace(written, value=entries)
     if not isinstance(text := written.value, str) or not (names := _ARGUMENT.findall(text)):
         return written
@@ -59,12 +70,12 @@ def _filled(written: Written, values: Mapping[str, Written], spend: Spend) -> Wr
         if name not in values:
             hint = did_you_mean(name, values) or f"add it: `args: {{{name}: DEFAULT}}`"
             raise input_error(f"this block has no argument `{name}`", written.place, help=hint)
-        spend(values[name].size, written.place)
+        count_characters(values[name].size, written.place)
     if _ARGUMENT.fullmatch(text):
         return replace(values[names[0]], key_place=written.key_place)
-    spelt = {name: str(values[name].plain())[: MAX_CHARACTERS + 1] for name in set(names)}
-    spelt = {name: word if word.isidentifier() else f"({word})" for name, word in spelt.items()}
-    text = _ARGUMENT.sub(lambda match: spelt[match[1]], text[: MAX_CHARACTERS + 1])
+    texts = {name: str(values[name].plain())[: MAX_CHARACTERS + 1] for name in set(names)}
+    texts = {name: word if word.isidentifier() else f"({word})" for name, word in texts.items()}
+    text = _ARGUMENT.sub(lambda match: texts[match[1]], text[: MAX_CHARACTERS + 1])
     formula = replace(written, value=text[: MAX_CHARACTERS + 1])
     with suppress(InputError, ArithmeticError, TypeError):  # `units: 4 * $width` is a number
         return replace(written, value=_number(parse_formula(formula).tree))

@@ -28,7 +28,7 @@ from netcli.nn.declare import Doc
 from netcli.spec.calls import Call, parse_call
 
 DEFAULT_EPOCHS = 10
-DEFAULT_FEWEST_STEPS = 1000  # ten epochs of a small table are too few steps to learn anything
+DEFAULT_MIN_STEPS = 1000  # ten epochs of a small table are too few steps to learn anything
 MAX_REPEATS = 1000  # for a phase's `repeat` and for `accumulate`
 MAX_PHASES = 20
 MAX_RULES = 1000  # in `init_from.names`
@@ -231,13 +231,13 @@ class TrainSpec(Section):
     @model_validator(mode="after")
     def _can_be_sparse(self) -> Self:
         optimizers = [self.optimizer, *(x.optimizer for x in self.phases if x.optimizer)]
-        rivals = [f"`{x.name}`" for x in optimizers if x.name in ("lamb", "barzilai_borwein")]
-        rivals += ["`accumulate`"] * (self.accumulate > 1)
-        if self.sparse_embeddings and rivals:
-            message = f"{rivals[0]} works on whole tables, so their updates cannot be sparse"
+        conflicts = [f"`{x.name}`" for x in optimizers if x.name in ("lamb", "barzilai_borwein")]
+        conflicts += ["`accumulate`"] * (self.accumulate > 1)
+        if self.sparse_embeddings and conflicts:
+            message = f"{conflicts[0]} works on whole tables, so their updates cannot be sparse"
             raise Mistake(message, "sparse_embeddings", help="keep one of the two")
         return self
 
     def total_steps(self, steps_in_epoch: int) -> int:
-        default = max(DEFAULT_EPOCHS, math.ceil(DEFAULT_FEWEST_STEPS / steps_in_epoch))
+        default = max(DEFAULT_EPOCHS, math.ceil(DEFAULT_MIN_STEPS / steps_in_epoch))
         return self.steps or (self.epochs or default) * steps_in_epoch

@@ -68,10 +68,10 @@ class Written:
     def document(self) -> Document:
         """Convert to a `Document`. This is the inverse of `of`."""
         document = Document(self.plain())
-        waiting: list[tuple[Location, Written]] = [((), self)]
-        for location, written in waiting:
+        queue: list[tuple[Location, Written]] = [((), self)]
+        for location, written in queue:
             if written.place:
                 document.value_places[location] = written.place
                 document.key_places[location] = written.key_place or written.place
-            waiting += [((*location, key), child) for key, child in written.children.items()]
+            queue += [((*location, key), child) for key, child in written.children.items()]
         return document

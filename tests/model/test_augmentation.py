@@ -10,16 +10,16 @@ from pydantic import ValidationError
 
 import netcli
 from netcli.graph import ShapeError
-from netcli.model.augmentation import augmented
+from netcli.model.augmentation import augment
 from netcli.spec.images import AugmentSpec, Moments
 from tests.model.support import project
 
 ROWS = 2000
 
 
-def changed(images, changes, device="reference"):
+def apply_augment(images, changes, device="reference"):
     spec = AugmentSpec.model_validate(changes)
-    return netcli.jit(lambda x: augmented(x, spec), device=device)(images)
+    return netcli.jit(lambda x: augment(x, spec), device=device)(images)
 
 
 def numbered(height, width, channels=2):
@@ -32,8 +32,11 @@ def windows(image, height, width):
     return [image[y : y + height, x : x + width] for y, x in itertools.product(tops, lefts)]
 
 
-def moved(image, most, mode):
-    return windows(np.pad(image, [(most, most), (most, most), (0, 0)], mode), *image.shape[:2])
+def moved(image, max_shift, mode):
+    return windows(
+        np.pad(image, [(max_shift, max_shift), (max_shift, max_shift), (0, 0)], mode),
+        *image.shape[:2],
+    )
 
 
 def cut_out(image, side):
@@ -48,7 +51,7 @@ def turns(image):
 
 def assert_evenly_drawn(image, changes, allowed):
     gains = np.arange(1, ROWS + 1, dtype=np.float32).reshape(-1, 1, 1, 1)  # tell the rows apart
-    results = changed(image * gains, changes) / gains
+    results = apply_augment(image * gains, changes) / gains
     found = Counter(result.tobytes() for result in results)
     ways = Counter(outcome.tobytes() for outcome in allowed)
     assert found.keys() == ways.keys()
@@ -79,7 +82,7 @@ def assert_evenly_drawn(image, changes, allowed):
     ],
     ids=lambda value: str(value) if isinstance(value, dict) else "",
 )
-def test_changes(changes, allowed):
+def test_each_allowed_result_is_equally_likely(changes, allowed):
     image = numbered(4, 6)
     assert_evenly_drawn(image, changes, allowed(image))
 
@@ -94,15 +97,17 @@ def test_quarter_turns_never_mirror_and_with_a_flip_give_all_eight_views():
 def test_the_compiled_backend_agrees(dtype, crop):
     images = np.random.default_rng(0).integers(1, 256, (9, 11, 11, 3)).astype(dtype)
     changes = ["flip", "rotate", "shift", "cutout", {"crop": crop}]
-    compiled = changed(images, changes, "cpu")
+    compiled = apply_augment(images, changes, "cpu")
     assert compiled.dtype == dtype
-    np.testing.assert_array_equal(compiled, changed(images, changes))
+    np.testing.assert_array_equal(compiled, apply_augment(images, changes))
 
 
 @pytest.mark.parametrize(("name", "pixels"), [("crop", 4), ("shift", 2), ("cutout", 8)])
 def test_default_amounts_follow_the_shorter_side(name, pixels):
     images = np.stack([numbered(32, 40)] * 20)
-    np.testing.assert_array_equal(changed(images, [name]), changed(images, {name: pixels}))
+    np.testing.assert_array_equal(
+        apply_augment(images, [name]), apply_augment(images, {name: pixels})
+    )
 
 
 @pytest.mark.parametrize(
@@ -115,13 +120,13 @@ def test_default_amounts_follow_the_shorter_side(name, pixels):
         ((2, 4, 6, 1), {"crop": 32}, "crop must be below 4"),
     ],
 )
-def test_what_does_not_fit_is_refused(shape, changes, message):
+def test_an_augmentation_that_does_not_fit_the_images_is_rejected(shape, changes, message):
     with pytest.raises(ShapeError, match=message):
-        changed(np.zeros(shape, np.float32), changes)
+        apply_augment(np.zeros(shape, np.float32), changes)
 
 
 @pytest.mark.parametrize(
-    ("written", "meant"),
+    ("written", "expected"),
     [
         ("flip", {"flip": "horizontal"}),
         (["flip", {"shift": 4}], {"flip": "horizontal", "shift": 4}),
@@ -130,9 +135,9 @@ def test_what_does_not_fit_is_refused(shape, changes, message):
         ({"crop": 0.8, "flip": False}, {"crop": 0.8, "flip": False}),
     ],
 )
-def test_the_spec_reads_lists_and_survives_a_checkpoint(written, meant):
+def test_the_spec_reads_lists_and_survives_a_checkpoint(written, expected):
     spec = AugmentSpec.model_validate(written)
-    assert spec.model_dump(exclude_unset=True) == meant
+    assert spec.model_dump(exclude_unset=True) == expected
     assert repr(AugmentSpec.model_validate(spec.model_dump(mode="json"))) == repr(spec)
 
 
@@ -151,17 +156,17 @@ def test_the_spec_reads_lists_and_survives_a_checkpoint(written, meant):
         (Moments, {"std": 0}, "greater than 0"),
     ],
 )
-def test_mistakes_in_the_spec(section, written, message):
+def test_an_invalid_spec_is_rejected(section, written, message):
     with pytest.raises(ValidationError, match=message):
         section.model_validate(written)
 
 
-def test_switches_as_a_config_writes_them():
+def test_yaml_booleans_are_parsed():
     built = project(
         "data:\n"
         "  train: {random: {rows: 8, shape: [8, 8, 1], classes: 2}}\n"
         "  augment: {flip: true, rotate: yes, crop: 0.75, shift: false, cutout: true}\n"
         "model: [flatten, head]"
     )
-    meant = AugmentSpec(flip="horizontal", rotate=True, crop=0.75, cutout=True)
-    assert built.config.spec.data.augment.model_dump() == meant.model_dump()
+    expected = AugmentSpec(flip="horizontal", rotate=True, crop=0.75, cutout=True)
+    assert built.config.spec.data.augment.model_dump() == expected.model_dump()

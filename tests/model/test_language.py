@@ -111,7 +111,7 @@ def test_a_formula(formula, expected):
     np.testing.assert_allclose(found["f"], expected(found["x"], found["weights/first/weight"]))
 
 
-def test_grad_tells_a_named_output_from_an_equal_one():
+def test_grad_distinguishes_a_named_output_from_an_equal_one():
     found = values(
         CLASSES + 'model: [{expr: x, as: same}, expr: "grad(sum(same * x), same)", head]'
     )
@@ -148,7 +148,7 @@ def test_a_tied_head_has_no_weights_of_its_own(tmp_path):
     assert "can only be tied" in refusal(text.replace("head:", "dense: 2, head:"))
 
 
-def test_a_model_that_can_see_the_next_token_is_pointed_out(tmp_path):
+def test_a_model_that_can_see_the_next_token_gives_a_warning(tmp_path):
     (tmp_path / "text.txt").write_text("abcde" * 40)
     text = "data: {train: text.txt, context: 4}\nmodel: [embedding: 4, attention: 1, head]"
     assert "attention_1 can see" in netcli("check", config_file(text)).stderr
@@ -159,12 +159,12 @@ def test_a_model_that_can_see_the_next_token_is_pointed_out(tmp_path):
     assert "gru_1 can see" in warning
 
 
-def test_a_layer_that_no_loss_reads_is_pointed_out():
+def test_a_layer_that_no_loss_reads_gives_a_warning():
     (warning,) = project(CLASSES + "model: [{dense: 2, as: aside}, {head: {}, from: x}]").warnings
     assert "no loss trains aside" in warning
 
 
-def test_a_resolved_config_means_the_same():
+def test_a_resolved_config_gives_the_same_model():
     text = CLASSES + BLOCKS + "model: [{unit: 3, repeat: 2}, {relu: {}, as: r}, dense: 3, head]"
     netcli("train", config_file(text), "--set", "train.steps=1", "--device", "reference")
     resolved = netcli("check", "runs/config/config.yaml").stdout
@@ -229,7 +229,7 @@ def test_the_diagram_has_every_edge():
         ("train: {metrics: [acuracy]}", 19, "did you mean `accuracy`?"),
     ],
 )
-def test_a_mistake(text, column, words):
+def test_an_error_gives_its_column_and_cause(text, column, words):
     message = refusal(CLASSES + text)
     assert (message.count("error:"), message.splitlines()[1].split(":")[-1]) == (1, str(column))
     assert words in message
@@ -249,7 +249,7 @@ def test_a_bad_argument_of_a_block_is_shown_where_it_was_given():
         "_ * (_[:, 0] != y)",
     ],
 )
-def test_a_loss_never_stretches_a_prediction_against_its_target(loss):
+def test_a_loss_never_broadcasts_a_prediction_against_its_target(loss):
     assert "would be broadcast" in refusal(NUMBERS + f"model: [dense: 1]\nloss: {loss}")
 
 
@@ -276,7 +276,7 @@ def test_a_loss_never_stretches_a_prediction_against_its_target(loss):
     ],
     ids=range(5),
 )
-def test_past_a_limit(text, words):
+def test_a_model_over_a_size_limit_is_rejected(text, words):
     assert words in refusal(CLASSES + text)
 
 
@@ -305,7 +305,7 @@ def test_a_width_that_equals_the_batch_size_is_not_taken_for_it(item, expected):
         ("model: [head, {exp: {}, as: odds}]", "`--output odds`"),
     ],
 )
-def test_a_likely_mistake_is_pointed_out(text, words):
+def test_a_likely_mistake_gives_a_warning(text, words):
     (warning,) = project(CLASSES + text).warnings
     assert words in warning
 

@@ -84,7 +84,7 @@ def test_the_heads_losses_add_by_weight_and_metrics_nest():
     assert again["metrics"] == result["metrics"]["validation"]
 
 
-def test_one_head_serves_every_target_and_a_forgotten_target_is_named():
+def test_one_head_predicts_every_target_and_a_missing_one_is_reported():
     assert project(TWO).training.layers[0].shape == (4,)
     assert "no head predicts body_mass_g" in refusal(TWO + "model: [head: species]")
     assert "y['species'] or y['body_mass_g']" in refusal(TWO + "loss: mean(_ * y)")
@@ -111,7 +111,7 @@ def test_errors_are_in_the_users_units_at_any_batch_size():
         assert (scores["rmse"], scores["mae"]) == pytest.approx((5**0.5, 1), rel=1e-5)
 
 
-def test_a_series_is_set_beside_its_last_known_value():
+def test_a_forecast_is_compared_with_the_last_known_value():
     Path("line.csv").write_text("t,y\n" + "".join(f"{t % 2},{t}\n" for t in range(100)))
     text = "data: {train: line.csv, target: y, window: {length: 3, horizon: 2}}\n"
     result = trained(text + "model: [flatten, head]\ntrain: {steps: 1}")

@@ -40,7 +40,7 @@ train: {batch_size: 8, steps: 6, sparse_embeddings: true}
         ("adamw", 3, 3, 0.5, "reference"),  # each row is in every batch, many times
     ],
 )
-def test_it_is_dense_where_idle_rows_would_not_move(
+def test_sparse_equals_dense_if_unused_rows_would_not_change(
     config, optimizer, tokens, vocabulary, l2, device
 ):
     save_tokens(tokens)
@@ -73,9 +73,9 @@ def test_the_table_is_edited_in_place(config):
     )
 
 
-@pytest.mark.parametrize("rival", ["accumulate: 2", "optimizer: lamb"])
-def test_what_needs_whole_tables_is_refused(config, rival):
-    assert "works on whole tables" in refusal(config.replace("steps: 6", rival))
+@pytest.mark.parametrize("option", ["accumulate: 2", "optimizer: lamb"])
+def test_options_that_need_dense_updates_are_rejected(config, option):
+    assert "works on whole tables" in refusal(config.replace("steps: 6", option))
 
 
 def test_the_embedded_column_of_a_table_is_sparse_too(config):

@@ -30,7 +30,7 @@ def test_clipping():
     assert_close(gradient("train.clip_value=0.01")[WEIGHT], plain[WEIGHT].clip(-0.01, 0.01))
 
 
-def test_penalties_pull_on_matrices_only():
+def test_penalties_apply_only_to_matrices():
     plain, pulled = gradient(), gradient("train.l1=0.1", "train.l2=0.2")
     weight = project(DEEP).training.ledger.initial_arrays(0)[WEIGHT]
     assert_close(pulled[WEIGHT], plain[WEIGHT] + 0.1 * np.sign(weight) + 0.4 * weight)
@@ -77,7 +77,7 @@ def test_a_shared_batch_norm_is_updated_by_each_use_in_turn():
     np.testing.assert_allclose(mean, 0.9 * 0.1 * 1 + 0.1 * 2, rtol=1e-6)
 
 
-def test_a_lone_last_row_and_batch_norm():
+def test_batch_norm_with_a_last_batch_of_one_row():
     text = DEEP.replace("rows: 40", "rows: 41") + "train: {epochs: 2, batch_size: 16}"
     result = trained(text)
     assert project(text).training.pacing.steps_in_epoch == 3
@@ -90,7 +90,7 @@ def test_a_plateau_cuts_the_rate():
     assert [row["lr"] for row in rows] == pytest.approx([1e-3, 1e-3, 5e-4, 2.5e-4])
 
 
-def test_the_best_is_by_the_monitored_metric():
+def test_the_monitored_metric_selects_the_best_checkpoint():
     result = trained(DEEP, "train.epochs=12", "train.optimizer.adam.lr=0.3", "train.monitor=f1")
     scores = [row["validation_f1"] for row in epochs(result["run"])]
     assert result["best_epoch"] == np.argmax(scores) + 1 < 12

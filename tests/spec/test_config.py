@@ -95,7 +95,7 @@ def test_anchors_and_merges(load, problems):
     assert len(problems(DATA + "model: [&one {dense: 0}, *one, *one]")) == 1
 
 
-def test_a_byte_that_is_not_utf8_is_placed(load):
+def test_invalid_utf8_is_reported_with_its_position(load):
     with pytest.raises(InputError, match=r"config\.yaml:2: this is not UTF-8"):
         load(DATA + "seed: 1  # café au lait\n", encoding="latin-1")
 
@@ -149,7 +149,7 @@ def test_all_errors_come_at_once_each_with_its_place(problems):
         ("seed: [1", 9, "not valid YAML"),
     ],
 )
-def test_a_mistake(text, column, words, problems):
+def test_an_error_gives_its_column_and_cause(text, column, words, problems):
     (problem,) = problems(DATA + text)
     assert (problem.place.line, problem.place.column, problem.place.text) == (2, column, text)
     assert words in f"{problem.message} | {problem.help}"
@@ -171,7 +171,7 @@ def test_a_mistake(text, column, words, problems):
     ],
     ids=range(7),
 )
-def test_a_file_that_is_refused(text, words, problems):
+def test_an_invalid_file_is_rejected(text, words, problems):
     assert words in problems(text)[0].message
 
 
@@ -206,7 +206,7 @@ def test_a_path_from_the_command_line_is_relative_to_the_working_folder(load):
         ("seed=[", 6, "not valid YAML"),
     ],
 )
-def test_a_mistake_in_set_points_at_it(assignment, column, words, problems):
+def test_an_error_in_set_gives_its_column(assignment, column, words, problems):
     (problem,) = problems(DATA + "model: [head]", assignment)
     assert (problem.place.file, problem.place.column) == ("--set", column)
     assert words in problem.message

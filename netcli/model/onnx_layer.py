@@ -11,7 +11,7 @@ from netcli.spec import Config
 from netcli.system.extras import from_extra
 
 
-def apply_imported(
+def apply_onnx_layer(
     layer: Onnx,
     config: Config,
     scope: Scope,

@@ -18,7 +18,7 @@ from netcli.ops.signatures import takes_array
 from netcli.spec.calls import Call, parameters_of, parse_call
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Apply
-from netcli.spec.problems import problems_of
+from netcli.spec.problems import validation_problems
 from netcli.spec.written import Written
 
 Parsed = TypeVar("Parsed")
@@ -29,7 +29,7 @@ def validated(parse: Callable[[Any], Parsed], written: Written) -> Parsed:
     try:
         return parse(written.plain())
     except ValidationError as error:
-        raise InputError(*problems_of(error, written.document())) from None
+        raise InputError(*validation_problems(error, written.document())) from None
     except Mistake as mistake:
         place = written.get(mistake.key or "").key_place if written.entries else written.place
         raise input_error(str(mistake), place, label=mistake.label, help=mistake.help) from None

@@ -8,7 +8,7 @@ from typing import Any
 from netcli.errors import input_error
 from netcli.graph import Node, Op, Origin, ShapeError
 from netcli.model.batch_axis import BatchAxis
-from netcli.model.formulas import MISUSES
+from netcli.model.formulas import ARGUMENT_ERRORS
 from netcli.model.layer import Layer
 from netcli.nn import Scope
 from netcli.nn.layers import InputShapeError
@@ -16,14 +16,14 @@ from netcli.nn.layers.inputs import written
 from netcli.nn.op_layers import Value, apply_per_row
 
 
-def at_most(count: int, inputs: Sequence[Node]) -> Sequence[Node]:
+def require_at_most(count: int, inputs: Sequence[Node]) -> Sequence[Node]:
     """Return `inputs`, or raise `ShapeError` if there are more than `count`."""
     if len(inputs) > count:
         raise ShapeError(f"it takes {count} of these {len(inputs)} inputs; join them with `concat`")
     return inputs
 
 
-def applied(
+def apply_layer_or_op(
     function: Callable[..., Any],
     scope: Scope,
     inputs: Sequence[Node],
@@ -34,13 +34,13 @@ def applied(
     if not all(x.ndim for x in inputs):
         raise ShapeError("it needs rows, but its input is one number for the whole batch")
     if isinstance(function, Op):
-        by_row = [name for name, value in arguments.items() if axis.has_rows(value)]
+        batched = [name for name, value in arguments.items() if axis.is_batched(value)]
         try:
-            return apply_per_row(function, inputs, arguments, by_row)
-        except MISUSES as error:  # the spec does not validate an op's arguments
+            return apply_per_row(function, inputs, arguments, batched)
+        except ARGUMENT_ERRORS as error:  # the spec does not validate an op's arguments
             raise ShapeError(str(error)) from None
     kinds = [each.kind for each in inspect.signature(function).parameters.values()]
-    taken = at_most(kinds.count(inspect.Parameter.POSITIONAL_ONLY) - 1, inputs)
+    taken = require_at_most(kinds.count(inspect.Parameter.POSITIONAL_ONLY) - 1, inputs)
     output = function(scope, *taken, **arguments)
     if not isinstance(output, Node) or output.shape[:1] != inputs[0].shape[:1]:
         raise ShapeError(f"a layer must return a node with the batch first, but got {output!r}")
@@ -48,16 +48,16 @@ def applied(
 
 
 @contextmanager
-def reporting_mismatches(
-    origin: Origin, inputs: Sequence[Node], before: Sequence[Layer]
+def report_shape_errors(
+    origin: Origin, inputs: Sequence[Node], earlier_layers: Sequence[Layer]
 ) -> Iterator[None]:
     """Turn a `ShapeError` into an input error that gives each input's source and shape."""
     try:
         yield
     except ShapeError as error:
-        makers = {layer.output: layer.name for layer in before}
+        producers = {layer.output: layer.name for layer in earlier_layers}
         given = ", and ".join(
-            f"{makers.get(x, 'the data')} gives {written(x.shape[1:])}" for x in inputs[:4]
+            f"{producers.get(x, 'the data')} gives {written(x.shape[1:])}" for x in inputs[:4]
         )
         if isinstance(error, InputShapeError):
             message = f"{origin.layer} needs rows of shape {error.needed}, but {given}"
