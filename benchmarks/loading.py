@@ -17,14 +17,14 @@ from benchmarks.processes import PROJECT, UNSET_VARIABLES
 from benchmarks.startup import FIRST_STEP_MARKER
 from benchmarks.tables import figure, table
 
-NUMBERS, CATEGORIES, KINDS = 44, 5, 8  # with the target, 50 columns
+NUMBERS, CATEGORIES, CATEGORY_VALUES = 44, 5, 8  # with the target, 50 columns
 BLOCK_ROWS = 20_000  # few, since a child's peak memory starts from its parent's
 CONFIG = """\
 data: {train: table.csv, target: y, validation: 0}
 model: [dense: 64, relu, head]
 train: {steps: 1}
 """
-# Its import is left out of the time.
+# The time excludes importing pandas.
 READ_CSV = """\
 import sys, time, pandas
 wall, cpu = time.perf_counter(), time.process_time()
@@ -45,7 +45,7 @@ def write_table(path: Path, rows: int) -> None:
     import polars as pl
 
     random = np.random.default_rng(0)
-    kinds = np.array([f"kind {index}" for index in range(KINDS)])
+    kinds = np.array([f"kind {index}" for index in range(CATEGORY_VALUES)])
     with path.open("wb") as file:
         for start in range(0, rows, BLOCK_ROWS):
             count = min(BLOCK_ROWS, rows - start)
@@ -61,7 +61,7 @@ def read_with_pandas(path: Path) -> Cost:
 
 
 def first_step(folder: Path) -> Cost:
-    """The CPU time and the peak memory are those of the whole process."""
+    """Time `netcli train` to its first step. CPU time and peak memory cover the whole process."""
     with TemporaryDirectory() as runs:
         command = [sys.executable, "-m", "netcli", "train", str(folder / "config.yaml")]
         start = time.perf_counter()
@@ -84,7 +84,7 @@ def first_step(folder: Path) -> Cost:
 
 
 def compare(rows: int, rounds: int) -> dict[str, str]:
-    """The best of `rounds`, taken in turn, after a run that fills the kernel cache."""
+    """Return a table row with the best of `rounds` alternating runs, with a warm kernel cache."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         write_table(folder / "table.csv", rows)

@@ -1,4 +1,4 @@
-"""Repeat measurements in turns, so that a change in the machine's load touches them all."""
+"""Interleaves repeated measurements, so that a change in machine load affects them all alike."""
 
 import statistics
 from collections.abc import Callable, Sequence
@@ -28,8 +28,8 @@ class Samples:
         return (max(self.values) - min(self.values)) / self.median
 
 
-def ratio(above: Samples | None, below: Samples | None) -> float | None:
-    return above.median / below.median if above and below else None
+def ratio(numerator: Samples | None, denominator: Samples | None) -> float | None:
+    return numerator.median / denominator.median if numerator and denominator else None
 
 
 def interleave(
@@ -53,7 +53,7 @@ def interleave(
 
 
 def warmed(measure: Callable[[Entry], float]) -> Callable[[Entry], float]:
-    """Run each entry once more at first, to fill the kernel cache and the system's file cache."""
+    """Wrap `measure` to do one warm-up run per entry, which fills the kernel and file caches."""
     seen: set[Entry] = set()
 
     def measure_when_warm(entry: Entry) -> float:

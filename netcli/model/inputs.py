@@ -1,10 +1,10 @@
-"""From an input as it is stored, to what the model reads."""
+"""Decodes stored inputs into the arrays that the model reads."""
 
 from netcli import ops
 from netcli.datasets import Encoding, Input
 from netcli.errors import input_error
 from netcli.graph import Node, ShapeError
-from netcli.model.augmentation import augmented
+from netcli.model.augmentation import augment
 from netcli.model.columns import features
 from netcli.nn import Scope
 from netcli.nn.scope import Tokens
@@ -12,10 +12,11 @@ from netcli.ops.gather_scatter import positions
 from netcli.spec import Config
 
 
-def decoded(config: Config, scope: Scope, name: str, stored: Input, values: Node) -> Node:
+def decode_input(config: Config, scope: Scope, name: str, stored: Input, values: Node) -> Node:
+    """Return the model's input for the stored `values`: encoded, augmented and scaled as needed."""
     if stored.vocabulary is not None:
         x = values
-        if stored.is_category:  # one-hot, except to an embedding; the unseen are all zeros
+        if stored.is_category:  # one-hot, with unseen values all zeros; embeddings read the index
             seen = positions(stored.vocabulary - 1, dtype="int32")
             x = ops.astype(values[..., None] == seen, scope.dtype)
         scope.ledger.tokens[x] = Tokens(values, stored.vocabulary)
@@ -25,7 +26,7 @@ def decoded(config: Config, scope: Scope, name: str, stored: Input, values: Node
     assert stored.kind in ("tensor", "image")
     if scope.is_training and config.spec.data.augment and values.ndim == 4:
         try:
-            values = augmented(values, config.spec.data.augment)
+            values = augment(values, config.spec.data.augment)
         except ShapeError as error:
             raise input_error(str(error), config.document.place("data", "augment")) from None
     x = ops.astype(values, scope.dtype) / stored.divisor
@@ -35,6 +36,7 @@ def decoded(config: Config, scope: Scope, name: str, stored: Input, values: Node
 
 
 def check_augmentation(config: Config, encoding: Encoding) -> None:
+    """Raise if `data.augment` is set but no input is an image, or a target has spatial axes."""
     if not config.spec.data.augment:
         return
     place = config.document.key_place("data", "augment")

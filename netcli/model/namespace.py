@@ -1,4 +1,4 @@
-"""What a name means where a formula says it: an output, an input, or a layer's weight."""
+"""Resolves the names in a formula to outputs, inputs and weights."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from netcli.graph import Node
 from netcli.nn.op_layers import Value
 
 
-class UnknownName(LookupError):
+class UnknownNameError(LookupError):
     def __init__(self, message: str, hint: str) -> None:
         super().__init__(message)
         self.hint = hint
@@ -19,7 +19,7 @@ class UnknownName(LookupError):
 
 @dataclass(frozen=True)
 class Entry:
-    """`output` is None for a network, which has one only where it is used."""
+    """What a name refers to. `output` is None for a network, as only its uses have outputs."""
 
     output: Value | None
     members: Mapping[str, Entry] = field(default_factory=dict)  # its items, or its weights
@@ -30,7 +30,7 @@ class Entry:
         return Entry(output, {name: Entry(x, is_weight=True) for name, x in weights.items()})
 
     def weights_only(self) -> Entry:
-        """Of a network that is used again, whose outputs are then ambiguous."""
+        """Return a copy without outputs, which are ambiguous once a network is reused."""
         members = {name: member.weights_only() for name, member in self.members.items()}
         return self if self.is_weight else Entry(None, members)
 
@@ -39,16 +39,16 @@ Namespace = ChainMap[str, Entry]
 
 
 def look_up(names: Mapping[str, Entry], words: Sequence[str]) -> Value:
-    """The value of a dotted name."""
+    """Return the value of a dotted name, or raise `UnknownName`."""
     entry = Entry(None, names)
     for depth, word in enumerate(words):
         if word not in entry.members:
             owner = ".".join(words[:depth])
             message = f"{owner} has no `{word}`" if owner else f"nothing is named `{word}`"
             known = f"there is {listed(entry.members, most=12) or 'nothing in it'}"
-            raise UnknownName(message, did_you_mean(word, entry.members) or known)
+            raise UnknownNameError(message, did_you_mean(word, entry.members) or known)
         entry = entry.members[word]
     if entry.output is None:
         hint = f"call it, as in `{words[0]}(x)`, or name one use of it with `as`"
-        raise UnknownName(f"the network {words[0]} has an output only where it is used", hint)
+        raise UnknownNameError(f"the network {words[0]} has an output only where it is used", hint)
     return entry.output

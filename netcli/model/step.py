@@ -27,8 +27,8 @@ from netcli.model.batch import Batch
 from netcli.model.layer import Layer
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
-from netcli.model.sequencing import Changes, given, repeated, then
-from netcli.model.updating import Phase, averaged, base_rate, next_weights, phases_of
+from netcli.model.sequencing import StateUpdates, compose, repeated, with_values
+from netcli.model.updating import Phase, base_rate, moving_averages, phases_of, update_weights
 from netcli.nn import Ledger, Scope, schedules
 from netcli.nn.schedules import Clock, Schedule
 from netcli.ops.gather_scatter import gather
@@ -37,18 +37,21 @@ from netcli.spec import Config
 from netcli.system.ranks import Ranks
 
 LOSS = variable("progress/loss", (), np.float64)  # summed over steps
-RATE = variable("progress/rate", (), np.float64)  # the latest, under a schedule
+RATE = variable("progress/rate", (), np.float64)  # the schedule's latest factor
 SEED = variable("settings/seed", (), np.int64)
 
 
 @dataclass(frozen=True)
 class Pacing:
-    """How an epoch's rows are dealt. Each of a step's `draws` goes through all of them."""
+    """How an epoch is divided into steps and batches.
+
+    A step has `draws` updates, and each of them goes through all the rows once per epoch.
+    """
 
     batch_size: int
     accumulate: int
     steps_in_epoch: int
-    draws: int  # the repeats of every phase
+    draws: int  # updates per step: the sum of the phases' repeats
     position_dtype: DType
 
     @staticmethod
@@ -61,25 +64,29 @@ class Pacing:
 
     @property
     def order(self) -> Node:
-        """The positions of the rows of each batch."""
+        """The variable that holds the row positions of each batch."""
         shape = self.draws * self.steps_in_epoch * self.accumulate, self.batch_size
         return variable("data/order", shape, self.position_dtype)
 
 
 @dataclass(frozen=True)
 class Training:
-    """Besides the ledger's state, it reads the variables above and the split's, `data/...`."""
+    """The training step's program, and the parts that it was built from.
+
+    The program reads the weights, the optimizer state, this module's variables and the split's
+    `data/...` variables.
+    """
 
     whole: Program  # for the whole batch
-    program: Program  # for this rank's share of it
-    mixers: list[Origin]  # what needs the rows of other ranks
+    program: Program  # for this rank's shard of the batch
+    mixers: list[Origin]  # the layers that need an all-gather of other ranks' rows
     ledger: Ledger
     forward: Forward
     objective: Objective
     phases: list[Phase]
     pacing: Pacing
     schedule: Schedule | None
-    averages: dict[Node, Node]  # by weight, under `train.ema`
+    averages: dict[Node, Node]  # each weight's moving average, with `train.ema`
 
     @property
     def layers(self) -> list[Layer]:
@@ -91,22 +98,26 @@ class Training:
 
     @property
     def state_bytes(self) -> int:
-        """Of the weights and the optimizer's state."""
+        """The size of the weights and the optimizer state."""
         return sum(node.nbytes for node in self.ledger.initialisers)
 
 
 def build_step(config: Config, encoding: Encoding, split: Split, ranks: Ranks) -> Training:
-    return _Step(config, encoding, split).build(ranks)
+    return _StepBuilder(config, encoding, split).build(ranks)
 
 
-class _Step:
-    """The model is built once, for a batch that two counters choose. Loops then count them."""
+class _StepBuilder:
+    """Builds the training step.
+
+    The model is built once, for a batch selected by two counters: the update within the step, and
+    the accumulated batch within the update. Loops then run over those counters.
+    """
 
     def __init__(self, config: Config, encoding: Encoding, split: Split) -> None:
         self.config, self.settings = config, config.spec.train
         self.scope = Scope(Ledger(), np.dtype(config.spec.dtype))
         self.pacing = Pacing.of(config, split)
-        self.draw, self.part = (fresh_variable((), np.dtype(np.int64)) for _ in range(2))
+        self.draw, self.micro_batch = (fresh_variable((), np.dtype(np.int64)) for _ in range(2))
         batch = self._batch(split)
         self.forward = Forward(config, encoding, self.scope.within("weights"), batch)
         self.schedule = self._schedule()
@@ -115,24 +126,26 @@ class _Step:
         objective, steps_done = build_objective(self.forward), self.scope.steps_done
         phases = phases_of(self.config, self.forward.layers, objective.losses)
         if self.settings.phases:
-            changes = functools.reduce(then, self._in_turn(phases, objective.losses))
+            changes = functools.reduce(compose, self._phase_updates(phases, objective.losses))
         else:
             changes = self._update(phases[0], objective.losses[0], self.scope.within("optimizer"))
         averages: dict[Node, Node] = {}
         if self.settings.ema:
-            weights = {x: new for x, new in changes.items() if is_in_the_model(x)}
-            averages, moved = averaged(self.scope.within("optimizer"), weights, self.settings.ema)
+            weights = {x: new for x, new in changes.items() if is_model_state(x)}
+            averages, moved = moving_averages(
+                self.scope.within("optimizer"), weights, self.settings.ema
+            )
             changes |= moved
         with made_by(Origin("loss")):
             changes[steps_done] = steps_done + 1
             if self.schedule:
                 changes[RATE] = ops.astype(self.schedule.factor, np.float64)
         whole = Program(updates=changes).stabilised()
-        division = Sharding(self.pacing.batch_size, ranks)
+        sharding = Sharding(self.pacing.batch_size, ranks)
         return Training(
             whole,
-            self._share(whole, division) if ranks.count > 1 else whole,
-            division.all_gather_origins,
+            self._shard(whole, sharding) if ranks.count > 1 else whole,
+            sharding.all_gather_origins,
             self.scope.ledger,
             self.forward,
             objective,
@@ -142,14 +155,14 @@ class _Step:
             averages,
         )
 
-    def _share(self, whole: Program, division: Sharding) -> Program:
-        if division.batch < (ranks := division.ranks.count):
+    def _shard(self, whole: Program, sharding: Sharding) -> Program:
+        if sharding.batch < (ranks := sharding.ranks.count):
             raise input_error(
-                f"a batch of {counted(division.batch, 'row')} cannot be shared by {ranks} ranks",
+                f"a batch of {counted(sharding.batch, 'row')} cannot be shared by {ranks} ranks",
                 self.config.document.place("train", "batch_size"),
                 help="`batch_size` counts the rows of all ranks together; raise it, or start fewer",
             )
-        return shard_program(whole, division)
+        return shard_program(whole, sharding)
 
     def _batch(self, split: Split) -> Batch:
         pacing, steps_done = self.pacing, self.scope.steps_done
@@ -159,8 +172,8 @@ class _Step:
                 number, key = number + self.draw * pacing.steps_in_epoch, mix(key, self.draw)
             if pacing.accumulate > 1:
                 number, first = (
-                    number * pacing.accumulate + self.part,
-                    self.part * pacing.batch_size,
+                    number * pacing.accumulate + self.micro_batch,
+                    self.micro_batch * pacing.batch_size,
                 )
             rows = mark_batch(gather("batch", pacing.order, number))
             return Batch.gathered(split, rows, key, first)
@@ -173,40 +186,45 @@ class _Step:
         if settings.schedule and (lowest := settings.schedule.arguments.get("min_lr", 0)) >= rate:
             message = f"`min_lr` is {lowest:g}, so the rate of {rate:g} would never fall"
             place = self.config.document.place("train", "schedule")
-            raise input_error(message, place, help="lower it: it is a rate, not a share of one")
+            raise input_error(
+                message, place, help="lower it: it is a learning rate, not a fraction of `lr`"
+            )
         clock = Clock(scope, settings.total_steps(steps), steps, rate, settings.warmup)
         with made_by(Origin("loss")):
             return schedules.with_warmup(clock, settings.schedule or schedules.constant)
 
-    def _in_turn(self, phases: list[Phase], losses: list[Node]) -> list[Changes]:
-        """Each phase's repeats, with an optimizer that counts its own updates."""
+    def _phase_updates(self, phases: list[Phase], losses: list[Node]) -> list[StateUpdates]:
+        """Return each phase's changes, with its repeats. Its optimizer counts its own updates."""
         results, first = [], 0
         for number, (phase, rows) in enumerate(zip(phases, losses, strict=True), 1):
-            turn, scope = fresh_variable((), self.draw.dtype), self.scope
-            updates_done = scope.steps_done * phase.repeat + turn
+            iteration, scope = fresh_variable((), self.draw.dtype), self.scope
+            updates_done = scope.steps_done * phase.repeat + iteration
             scope = replace(scope.within(f"optimizer/phase_{number}"), steps_done=updates_done)
-            once = given(self._update(phase, rows, scope), {self.draw: first + turn})
-            results.append(repeated(once, turn, phase.repeat))
+            once = with_values(self._update(phase, rows, scope), {self.draw: first + iteration})
+            results.append(repeated(once, iteration, phase.repeat))
             first += phase.repeat
         return results
 
-    def _update(self, phase: Phase, rows: Node, scope: Scope) -> Changes:
-        parts = self.pacing.accumulate
+    def _update(self, phase: Phase, rows: Node, scope: Scope) -> StateUpdates:
+        micro_batches = self.pacing.accumulate
         with made_by(Origin("loss")):
-            loss = ops.mean(rows) / parts
-            carried = self.forward.carried(loss)
-            loss, *states = rewrite([loss, *carried.values()], reorder)
-            changes = dict(zip(carried, states, strict=True)) | {LOSS: LOSS + loss / phase.repeat}
-        slopes = dict(zip(phase.weights, gradients([loss], phase.weights), strict=True))
-        if parts > 1:
-            sums = {weight: fresh_variable(weight.shape, weight.dtype) for weight in slopes}
-            adding = {sums[weight]: sums[weight] + slope for weight, slope in slopes.items()}
-            zeros = {x: uniform(0, x.shape, x.dtype) for x in adding}
-            changes = given(repeated(changes | adding, self.part, parts), zeros)
-            slopes = {weight: changes.pop(total) for weight, total in sums.items()}
+            loss = ops.mean(rows) / micro_batches
+            updates = self.forward.state_updates(loss)
+            loss, *states = rewrite([loss, *updates.values()], reorder)
+            changes = dict(zip(updates, states, strict=True)) | {LOSS: LOSS + loss / phase.repeat}
+        grads = dict(zip(phase.weights, gradients([loss], phase.weights), strict=True))
+        if micro_batches > 1:
+            sums = {weight: fresh_variable(weight.shape, weight.dtype) for weight in grads}
+            accumulation = {sums[weight]: sums[weight] + grad for weight, grad in grads.items()}
+            zeros = {x: uniform(0, x.shape, x.dtype) for x in accumulation}
+            changes = with_values(
+                repeated(changes | accumulation, self.micro_batch, micro_batches), zeros
+            )
+            grads = {weight: changes.pop(total) for weight, total in sums.items()}
         factor = self.schedule.factor if self.schedule else None
-        return changes | next_weights(self.config, phase, scope, slopes, factor)
+        return changes | update_weights(self.config, phase, scope, grads, factor)
 
 
-def is_in_the_model(state: Node) -> bool:
+def is_model_state(state: Node) -> bool:
+    """Return whether a variable is part of the model, as opposed to the optimizer or the data."""
     return str(state.attributes["name"]).startswith("weights/")

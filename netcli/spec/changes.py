@@ -1,4 +1,4 @@
-"""How a resolved config differs from an earlier one, in words."""
+"""Finds and formats the differences between two resolved configs."""
 
 import math
 from collections.abc import Iterator
@@ -7,11 +7,14 @@ from typing import Any
 
 from netcli.documents.document import Location, as_yaml
 
-LONGEST_SHOWN = 60
+MAX_SHOWN_LENGTH = 60
 
 
 def differences(old: Any, new: Any, at: Location = ()) -> Iterator[tuple[Location, Any, Any]]:
-    """Of a list, only the first: an item that is put in moves all the rest."""
+    """Yield the location, old value and new value of each difference.
+
+    Only the first differing item of a list is reported, since an insertion shifts all the rest.
+    """
     if isinstance(old, dict) and isinstance(new, dict):
         if len(old) == len(new) == 1 and old.keys() != new.keys():  # another layer or optimizer
             yield at, next(iter(old)), next(iter(new))
@@ -24,7 +27,7 @@ def differences(old: Any, new: Any, at: Location = ()) -> Iterator[tuple[Locatio
                 yield from found
                 return
     elif isinstance(old, float) and isinstance(new, float):
-        if not math.isclose(old, new, rel_tol=1e-9):  # another processor may round a mean apart
+        if not math.isclose(old, new, rel_tol=1e-9):  # a mean may round differently on another CPU
             yield at, old, new
     elif old != new:
         yield at, old, new
@@ -35,7 +38,8 @@ def dotted(location: Location) -> str:
 
 
 def shown(value: Any) -> str:
+    """Format a value as one short line of YAML, for a message."""
     if value is None:
         return "not set"
     text = " ".join(as_yaml([value], is_flow=True).split())[1:-1]
-    return f"`{text[:LONGEST_SHOWN]}{'...' * (len(text) > LONGEST_SHOWN)}`"
+    return f"`{text[:MAX_SHOWN_LENGTH]}{'...' * (len(text) > MAX_SHOWN_LENGTH)}`"

@@ -32,7 +32,7 @@ from netcli.nn.declare import Doc
 from netcli.spec.columns import CategoryOptions, ColumnSpec, ColumnType, NumberOptions, parse_column
 from netcli.spec.columns import TokenUnit as TokenUnit
 from netcli.spec.images import AugmentSpec, Moments
-from netcli.spec.names import RESERVED, is_word
+from netcli.spec.names import RESERVED, is_valid_name
 from netcli.spec.sources import Shape, Source, parse_source
 
 Columns = Annotated[tuple[Column, ...], OneOrMore]
@@ -50,7 +50,7 @@ _PERCENTAGE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *%")
 
 
 def _fraction_meant(text: str) -> float | None:
-    """The fraction behind text such as `none` or `20%`, or None for a likely file name."""
+    """Return the fraction that text such as `none` or `20%` means, or None for a likely path."""
     if text in ("", "false", "no", "none", "null", "off"):
         return 0.0
     if text in ("on", "true", "yes"):
@@ -79,7 +79,7 @@ class Fold(Section):
         return self
 
 
-def _parse_share(value: Any, info: ValidationInfo) -> Source | Fold | float:
+def _parse_holdout(value: Any, info: ValidationInfo) -> Source | Fold | float:
     if isinstance(value, dict) and value.keys() & {"fold", "of"}:
         if info.field_name == "test":
             raise Mistake("only `validation` can be a fold", help="give a file or a fraction")
@@ -107,19 +107,19 @@ def _dump(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _parsed(parse: Callable[..., Any], written: Any) -> PlainValidator:
-    """`written` is the type of what a config may say, for the JSON schema."""
-    return PlainValidator(parse, json_schema_input_type=written)
+def _parsed(parse: Callable[..., Any], input_type: Any) -> PlainValidator:
+    """Return a validator that calls `parse`. The JSON schema describes the type `input_type`."""
+    return PlainValidator(parse, json_schema_input_type=input_type)
 
 
 _dumped = PlainSerializer(_dump)
 
 TrainingSource = Annotated[Source, _parsed(parse_source, FilePath | Source), _dumped]
-Share = Annotated[
-    Source | Fold | float, _parsed(_parse_share, Fraction | FilePath | Source | Fold), _dumped
+Holdout = Annotated[
+    Source | Fold | float, _parsed(_parse_holdout, Fraction | FilePath | Source | Fold), _dumped
 ]
-TestShare = Annotated[
-    Source | Fold | float, _parsed(_parse_share, Fraction | FilePath | Source), _dumped
+TestHoldout = Annotated[
+    Source | Fold | float, _parsed(_parse_holdout, Fraction | FilePath | Source), _dumped
 ]
 
 
@@ -194,7 +194,7 @@ class SplitByColumn(Section):
 
 
 def is_input_name(name: str) -> bool:
-    return is_word(name) and (name == "x" or name not in RESERVED)
+    return is_valid_name(name) and (name == "x" or name not in RESERVED)
 
 
 def _as_group(value: Any) -> Any:
@@ -241,11 +241,11 @@ class DataSpec(Section):
     ] = Path()
     train: Annotated[TrainingSource, Doc("The source of the training rows.")]
     validation: Annotated[
-        Share | None,
+        Holdout | None,
         Doc("A source, a fraction of `train`'s rows, or a fold. 0 means no such rows."),
     ] = 0.1
     test: Annotated[
-        TestShare | None,
+        TestHoldout | None,
         Doc("A source, or a fraction of `train`'s rows. By default there are none."),
     ] = None
     target: Annotated[
@@ -364,6 +364,6 @@ class DataSpec(Section):
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
-        if sum(share for share in self.shares.values() if isinstance(share, float)) >= 1:
+        if sum(holdout for holdout in self.shares.values() if isinstance(holdout, float)) >= 1:
             raise ValueError("leaves no training rows: `validation` and `test` add up to 1 or more")
         return self

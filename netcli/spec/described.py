@@ -1,4 +1,4 @@
-"""The JSON schema of a type, as an editor's YAML would give its values, with what it means."""
+"""Generates the JSON schema of a type, with descriptions, for editors that validate YAML."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -16,41 +16,49 @@ Schema = dict[str, Any]
 DEFINITIONS = "#/definitions/"
 NULL: Schema = {"type": "null"}
 
-# Around a validator, pydantic takes a list's length for that of a text.
-_OF_LISTS = {"prefixItems": "items", "minLength": "minItems", "maxLength": "maxItems"}
+# Draft 7's array keywords. Around a validator, pydantic emits string length limits for a list.
+_ARRAY_KEYWORDS = {"prefixItems": "items", "minLength": "minItems", "maxLength": "maxItems"}
 
 
 def reference(name: str) -> Schema:
     return {"$ref": DEFINITIONS + name}
 
 
-def either(*schemas: Schema) -> Schema:
+def any_of(*schemas: Schema) -> Schema:
     return {"anyOf": list(schemas)}
 
 
-def closed(properties: dict[str, Schema], required: Iterable[str] = ()) -> Schema:
+def closed_object(properties: dict[str, Schema], required: Iterable[str] = ()) -> Schema:
+    """Return the schema of an object that allows no other properties."""
     schema = {"type": "object", "properties": properties, "additionalProperties": False}
     return schema | ({"required": names} if (names := list(required)) else {})
 
 
-def meaning(notes: Iterable[Any]) -> str:
-    """What the `Doc`s and `Field`s among an annotation's notes say."""
+def meaning(metadata: Iterable[Any]) -> str:
+    """Return the text of the `Doc`s and `Field` descriptions in an annotation's metadata."""
     texts = (
-        x.text if isinstance(x, Doc) else isinstance(x, FieldInfo) and x.description for x in notes
+        x.text if isinstance(x, Doc) else isinstance(x, FieldInfo) and x.description
+        for x in metadata
     )
     return " ".join(text for text in texts if text)
 
 
 def annotations(description: str, default: Any = None) -> Schema:
-    """A default that is empty, or is more than plain values, is for the description to tell."""
+    """Return a schema's `description` and `default` keywords.
+
+    An empty or structured default is omitted, and left for the description to explain.
+    """
     values = default if isinstance(default, list | tuple) else [default]
     is_plain = values and all(isinstance(each, int | float | str) for each in values)
     found = {"description": description} if description else {}
     return found | ({"default": to_jsonable_python(default)} if is_plain else {})
 
 
-class _AsWritten(GenerateJsonSchema):
-    """YAML 1.1 and 1.2 disagree on whether `no` and `1e-3` are text. netcli takes either."""
+class _YamlSchemaGenerator(GenerateJsonSchema):
+    """A schema generator that accepts `no` and `1e-3` as text too, as netcli does.
+
+    YAML 1.1 and 1.2 disagree on whether those are text.
+    """
 
     def bool_schema(self, schema: core_schema.BoolSchema) -> Schema:
         return {"type": ["boolean", "string"], "pattern": "^(yes|no|on|off)$"}
@@ -73,30 +81,30 @@ class _AsWritten(GenerateJsonSchema):
         return found | {"title": getattr(model, "owner", model.__name__)}
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Schema:
-        return {}  # a plugin's own type, which only `netcli check` can judge
+        return {}  # a plugin's own type, which only `netcli check` can validate
 
     def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
-        """The last step. Keys keep their order, and the result is put in the words of draft 7."""
-        finished: Schema = _in_draft_7(value)
+        """Convert the schema to draft 7, keeping the key order. pydantic calls this last."""
+        finished: Schema = _to_draft_7(value)
         return finished
 
 
-def _in_draft_7(value: Any) -> Any:
+def _to_draft_7(value: Any) -> Any:
     if isinstance(value, list):
-        return list(map(_in_draft_7, value))
+        return list(map(_to_draft_7, value))
     if not isinstance(value, dict):
         return value
-    renamed = _OF_LISTS if value.get("type") == "array" else {}
-    found = {renamed.get(key, key): _in_draft_7(each) for key, each in value.items()}
+    renamed = _ARRAY_KEYWORDS if value.get("type") == "array" else {}
+    found = {renamed.get(key, key): _to_draft_7(each) for key, each in value.items()}
     if isinstance(found.get(DEFINED), str):
         return reference(found.pop(DEFINED)) | found
     return found
 
 
 def schema_of(annotation: Any, definitions: dict[str, Schema]) -> Schema:
-    """The sections in it are added to `definitions`."""
+    """Return the schema of a type, and add the sections that it uses to `definitions`."""
     schema = TypeAdapter(annotation).json_schema(
-        ref_template=DEFINITIONS + "{model}", schema_generator=_AsWritten
+        ref_template=DEFINITIONS + "{model}", schema_generator=_YamlSchemaGenerator
     )
     definitions |= schema.pop("$defs", {})
     return schema

@@ -1,4 +1,4 @@
-"""Formulas. They borrow Python's grammar, and are only ever parsed and walked, never executed."""
+"""Parses formulas. They use Python's grammar, but are never executed as Python."""
 
 import ast
 import math
@@ -13,10 +13,10 @@ from netcli.spec.written import Written
 
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 100
-LARGEST_INTEGER = 2**63 - 1
+MAX_INTEGER = 2**63 - 1
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf, "true": True, "false": False, "null": None}
-# What each does to plain numbers, and the op that it stands for.
+# For each operator, its function on plain numbers and the name of its op on arrays.
 OPERATORS: dict[type[ast.AST], tuple[Callable[..., Any], str]] = {
     ast.Add: (operator.add, "add"),
     ast.Sub: (operator.sub, "subtract"),
@@ -42,7 +42,7 @@ _SYNTAX = (
     *(ast.Name, ast.Attribute, ast.Constant, ast.List, ast.Tuple, ast.Subscript, ast.Slice),
     *(ast.Call, ast.keyword, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Load, *OPERATORS),
 )
-_INSTEAD: dict[type[ast.AST], str] = {
+_SYNTAX_HINTS: dict[type[ast.AST], str] = {
     ast.BitXor: "write a power as `a ** b`",
     ast.BoolOp: "combine conditions as `(a) & (b)` or `(a) | (b)`",
     ast.Not: "negate a condition as `~(a)`",
@@ -56,33 +56,34 @@ class Formula:
     tree: ast.expr
     place: Place | None
 
-    def words(self, part: ast.AST) -> str:
+    def source_text(self, part: ast.AST) -> str:
+        """Return the source text of `part`."""
         return ast.get_source_segment(self.text, part) or self.text
 
     def error(self, part: ast.AST, message: str, label: str = "", help: str = "") -> InputError:
-        """One that points at `part`, where the formula stands on one line as it was written."""
+        """Return an error that points at `part`, if the formula is verbatim on one config line."""
         before = self.text.encode()[: getattr(part, "col_offset", 0)].decode()
-        place = _span(self.place, self.text, len(before), len(self.words(part)))
+        place = _span(self.place, self.text, len(before), len(self.source_text(part)))
         return input_error(message, place, label=label, help=help)
 
     def calls(self) -> list[ast.Call]:
         return [part for part in ast.walk(self.tree) if isinstance(part, ast.Call)]
 
     def names(self) -> list[ast.Name]:
-        """Those that stand for values, not for functions."""
+        """Return the names that refer to values, leaving out called functions."""
         functions = {call.func for call in self.calls()}
         return [x for x in ast.walk(self.tree) if isinstance(x, ast.Name) and x not in functions]
 
 
 def dotted(part: ast.AST) -> list[str]:
-    """The words of `a.b.c`, or none for any other syntax."""
+    """Return the parts of a dotted name such as `a.b.c`, or nothing for any other syntax."""
     if isinstance(part, ast.Attribute) and (owner := dotted(part.value)):
         return [*owner, part.attr]
     return [part.id] if isinstance(part, ast.Name) else []
 
 
 def parse_formula(written: Written) -> Formula:
-    """A number or a list is a formula too."""
+    """Parse a formula and check its syntax. A number or a list is a formula too."""
     if written.value is None or isinstance(written.value, dict):
         raise input_error("expected a formula here", written.place, help="such as `2 * _ + 1`")
     text = " ".join(_text_of(written.plain()).split())
@@ -106,7 +107,7 @@ def parse_formula(written: Written) -> Formula:
 
 
 def calculate(operation: ast.AST, *numbers: float) -> Any:
-    """Arithmetic on plain numbers, which may not grow without bound as Python's integers do."""
+    """Apply an operator to plain numbers. Results beyond int64 become floats, to stay bounded."""
     first, *rest = numbers
     function, _ = OPERATORS[type(operation)]
     try:
@@ -115,8 +116,8 @@ def calculate(operation: ast.AST, *numbers: float) -> Any:
         raise OverflowError("this power is out of range: a number is at most about 1e308") from None
     if isinstance(size, complex):
         raise ArithmeticError("the result is not a real number")
-    result = size if abs(size) > LARGEST_INTEGER else function(*numbers)
-    return float(result) if abs(result) > LARGEST_INTEGER else result
+    result = size if abs(size) > MAX_INTEGER else function(*numbers)
+    return float(result) if abs(result) > MAX_INTEGER else result
 
 
 def _text_of(value: Any) -> str:
@@ -132,15 +133,17 @@ def _span(place: Place | None, text: str, start: int, length: int) -> Place | No
 
 
 def _parts(tree: ast.expr) -> Iterator[tuple[ast.AST, ast.AST, int]]:
-    """Each with the part that holds it and its depth, outermost first."""
-    waiting: list[tuple[ast.AST, ast.AST, int]] = [(tree, tree, 0)]
-    for part, owner, depth in waiting:
+    """Yield each syntax node with its parent and its depth, breadth first."""
+    queue: list[tuple[ast.AST, ast.AST, int]] = [(tree, tree, 0)]
+    for part, owner, depth in queue:
         yield part, owner, depth
-        waiting += [(child, part, depth + 1) for child in ast.iter_child_nodes(part)]
+        queue += [(child, part, depth + 1) for child in ast.iter_child_nodes(part)]
 
 
 def _check(formula: Formula, part: ast.AST, shown: ast.AST) -> None:
-    hint = _INSTEAD.get(type(part), "a formula has names, numbers, arithmetic, indexing and ops")
+    hint = _SYNTAX_HINTS.get(
+        type(part), "a formula has names, numbers, arithmetic, indexing and ops"
+    )
     match part:
         case ast.Compare(ops=[_, _, *_]):
             hint = "compare two at a time, as in `(0 < a) & (a < 1)`"
@@ -148,8 +151,10 @@ def _check(formula: Formula, part: ast.AST, shown: ast.AST) -> None:
             hint = "call an op by its name alone, as in `sum(a, axis=1)`"
         case ast.keyword(arg=None) | ast.Constant(bytes() | complex()):
             pass
-        case ast.Constant(int(number)) if number > LARGEST_INTEGER:
+        case ast.Constant(int(number)) if number > MAX_INTEGER:
             hint = "write so large a number with an exponent, as in `1e20`"
         case _ if isinstance(part, _SYNTAX):
             return
-    raise formula.error(shown, f"a formula cannot hold `{formula.words(shown)[:60]}`", help=hint)
+    raise formula.error(
+        shown, f"a formula cannot hold `{formula.source_text(shown)[:60]}`", help=hint
+    )

@@ -46,8 +46,8 @@ class Moments(Section):
         return self
 
 
-def _with_switch_read(value: Any) -> Any:
-    """In a config, `true` and `no` stay text until something asks for a boolean."""
+def _parse_boolean(value: Any) -> Any:
+    """Parse text such as `true` or `no` as a boolean. The YAML loader leaves it as text."""
     if isinstance(value, str):
         with suppress(ValidationError):
             return TypeAdapter(bool).validate_python(value)
@@ -77,11 +77,13 @@ def _pixels(value: Any) -> int:
     return value
 
 
-def _pixels_or_share(value: Any) -> float:
+def _pixels_or_fraction(value: Any) -> float:
     if isinstance(value, float) and 0 < value < 1:
         return float(value)
     if not isinstance(value, int) or value < 0:
-        raise ValueError("must be a whole number of pixels to pad by, or a share to keep, like 0.8")
+        raise ValueError(
+            "must be a whole number of pixels to pad by, or a fraction to keep, like 0.8"
+        )
     return value
 
 
@@ -94,7 +96,7 @@ Pixels = Annotated[
 ]
 Crop = Annotated[
     bool | int | float,
-    PlainValidator(_pixels_or_share, json_schema_input_type=bool | NonNegativeFloat),
+    PlainValidator(_pixels_or_fraction, json_schema_input_type=bool | NonNegativeFloat),
 ]
 
 
@@ -114,8 +116,8 @@ class AugmentSpec(Section):
         Crop,
         Doc(
             "Pads by this many pixels of zeros, and cuts a window of the original size; `true` "
-            "pads by 1/8 of the shorter side. A share, such as 0.8, cuts a window with that share "
-            "of each side, and enlarges it by repeating pixels."
+            "pads by 1/8 of the shorter side. A fraction, such as 0.8, cuts a window with that "
+            "fraction of each side, and enlarges it by repeating pixels."
         ),
     ] = False
     shift: Annotated[
@@ -137,7 +139,7 @@ class AugmentSpec(Section):
     @classmethod
     def _accept_list(cls, value: Any) -> Any:
         """`[flip, shift: 4]` means `{flip: true, shift: 4}`."""
-        if (value := _with_switch_read(value)) is False:
+        if (value := _parse_boolean(value)) is False:
             return {}
         if isinstance(value, AugmentSpec):
             return value
@@ -148,5 +150,5 @@ class AugmentSpec(Section):
             for name, amount in ({item: True} if isinstance(item, str) else item).items():
                 if name in changes:
                     raise Mistake(f"`augment` lists `{name}` twice", help="remove one")
-                changes[name] = True if amount in (None, {}) else _with_switch_read(amount)
+                changes[name] = True if amount in (None, {}) else _parse_boolean(amount)
         return changes
