@@ -49,14 +49,18 @@ if TYPE_CHECKING:
     from netcli.api.models import Model, load
     from netcli.api.runs import train
 else:
-    _HOMES = {"Model": "netcli.api.models", "load": "netcli.api.models", "train": "netcli.api.runs"}
+    _MODULES = {
+        "Model": "netcli.api.models",
+        "load": "netcli.api.models",
+        "train": "netcli.api.runs",
+    }
 
     def __getattr__(name: str) -> Any:
         """The Python API is imported on first use, so that the command line starts quickly."""
         if name == "ops":
             return importlib.import_module("netcli.ops")
         if name in __all__:
-            return getattr(importlib.import_module(_HOMES.get(name, "netcli.api")), name)
+            return getattr(importlib.import_module(_MODULES.get(name, "netcli.api")), name)
         raise AttributeError(f"module 'netcli' has no attribute {name!r}")
 
     def __dir__() -> "list[str]":

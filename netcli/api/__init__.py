@@ -1,8 +1,8 @@
 """The Python API, which users reach as `netcli.jit` and so on. See `docs/python.md`."""
 
-from netcli.api.checking import check_gradients
 from netcli.api.compiled import jit
 from netcli.api.differentiation import grad, value_and_grad, vjp
+from netcli.api.gradcheck import check_gradients
 from netcli.api.saving import load_graph, save_graph
 from netcli.api.tracing import State
 from netcli.errors import InputError

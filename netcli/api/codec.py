@@ -24,10 +24,10 @@ from netcli.ops.conversion import opaque
 from netcli.ops.signatures import Definition, Slot, fill_slots
 from netcli.ops.windows import Slide
 
-_RECORDS: dict[str, Any] = {"body": Body, "slide": Slide, "slot": Slot}
+_DATACLASSES: dict[str, Any] = {"body": Body, "slide": Slide, "slot": Slot}
 
 
-class UnknownOp(LookupError):
+class UnknownOpError(LookupError):
     """A graph names an op that is not registered."""
 
 
@@ -37,23 +37,23 @@ class Encoder:
     def __init__(self) -> None:
         self.nodes: list[dict[str, Any]] = []
         self.arrays: dict[str, Array] = {}
-        self._numbers: dict[Node, int] = {}
+        self._indices: dict[Node, int] = {}
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             value = value.item()
         if value is None or isinstance(value, bool | int | str):
             return value
-        kind, content = self._tagged(value)
+        kind, content = self._encode_tagged(value)
         return {kind: content}
 
-    def _tagged(self, value: Any) -> tuple[str, Any]:
+    def _encode_tagged(self, value: Any) -> tuple[str, Any]:
         match value:
             case float():
                 return "float", repr(value)  # JSON has no NaN
             case Node():
                 self.add([value])
-                return "node", self._numbers[value]
+                return "node", self._indices[value]
             case tuple() | list():
                 return "tuple" if isinstance(value, tuple) else "list", [*map(self.encode, value)]
             case range() | slice():
@@ -72,16 +72,16 @@ class Encoder:
         raise TypeError(f"a graph cannot be saved with {value!r} as an op's setting")
 
     def add(self, nodes: Sequence[Node]) -> None:
-        for node in topological(nodes, lambda x: () if x in self._numbers else x.inputs):
-            if node not in self._numbers:
-                entry = self._entry(node)  # which may list a loop's body first
-                self._numbers[node] = len(self.nodes)
+        for node in topological(nodes, lambda x: () if x in self._indices else x.inputs):
+            if node not in self._indices:
+                entry = self._encode_node(node)  # which may list a loop's body first
+                self._indices[node] = len(self.nodes)
                 self.nodes.append(entry)
 
-    def _entry(self, node: Node) -> dict[str, Any]:
+    def _encode_node(self, node: Node) -> dict[str, Any]:
         entry: dict[str, Any] = {
             "op": node.op.name,
-            "inputs": [self._numbers[x] for x in node.inputs],
+            "inputs": [self._indices[x] for x in node.inputs],
         }
         arguments = dict(node.attributes)
         if isinstance(node.define, Definition):
@@ -100,7 +100,7 @@ class Decoder:
         self._arrays = arrays
         self._nodes: list[Node] = []
         for entry in entries:
-            node = self._node(entry)
+            node = self._decode_node(entry)
             if not isinstance(node, Node) or not all(type(n) is int and n >= 0 for n in node.shape):
                 raise ValueError(f"node {len(self._nodes)} is not an array")
             self._nodes.append(node)
@@ -125,15 +125,15 @@ class Decoder:
             return tuple(items) if kind == "tuple" else items
         if kind == "slide" and not all(type(item) is int for item in items):
             raise ValueError("a window's geometry is not whole numbers")
-        return ({"range": range, "slice": slice} | _RECORDS)[kind](*items)
+        return ({"range": range, "slice": slice} | _DATACLASSES)[kind](*items)
 
-    def _node(self, entry: dict[str, Any]) -> Any:
-        name, inputs = entry["op"], [self._nodes[number] for number in entry["inputs"]]
+    def _decode_node(self, entry: dict[str, Any]) -> Any:
+        name, inputs = entry["op"], [self._nodes[index] for index in entry["inputs"]]
         arguments = {key: self.decode(value) for key, value in entry["arguments"].items()}
         leaves = {"variable": fresh_variable, "uniform": uniform, "constant": constant}
         op: Any = leaves.get(name) or registry.get(name) or internal.get(name)
         if op is None:
-            raise UnknownOp(name)
+            raise UnknownOpError(name)
         if "float" not in entry:
             return op(*inputs, **arguments)
         call = fill_slots(op.build, arguments, inputs)

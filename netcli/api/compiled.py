@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from netcli.api.tracing import KEY, Trace, as_arrays, is_tracing, trace
+from netcli.api.tracing import RANDOM_KEY, Trace, as_arrays, is_tracing, trace
 from netcli.backends import Executable, load_backend
 from netcli.graph import Array
 from netcli.graph.stability import is_stabilising, stabilising
@@ -18,12 +18,12 @@ from netcli.graph.trees import Structure, flatten, unflatten
 from netcli.ops.streams import next_key, random_stream
 
 # A compiled function has one arena, and uses every core anyway.
-one_at_a_time = threading.RLock()
+execution_lock = threading.RLock()
 if sys.platform != "win32":
     # A fork would copy a lock that another thread holds, without the thread.
-    _release = one_at_a_time.release
+    _release = execution_lock.release
     os.register_at_fork(
-        before=one_at_a_time.acquire, after_in_parent=_release, after_in_child=_release
+        before=execution_lock.acquire, after_in_parent=_release, after_in_child=_release
     )
 
 
@@ -47,8 +47,8 @@ def jit(
         return functools.partial(
             jit, device=device, threads=threads, seed=seed, training=training, stabilise=stabilise
         )
-    versions: dict[Hashable, tuple[Trace, Executable]] = {}
-    keys = np.random.default_rng(seed)
+    cache: dict[Hashable, tuple[Trace, Executable]] = {}
+    key_generator = np.random.default_rng(seed)
 
     @functools.wraps(function)
     def compiled(*arguments: Any, **keywords: Any) -> Any:
@@ -57,22 +57,22 @@ def jit(
             if is_tracing(leaves):
                 with nullcontext() if training else random_stream(next_key(), is_training=False):
                     return function(*arguments, **keywords)
-            with one_at_a_time:
+            with execution_lock:
                 return run(structure, as_arrays(leaves))
 
     def run(structure: Structure, arrays: list[Array]) -> Any:
-        version = structure, is_stabilising(), *((x.shape, x.dtype) for x in arrays)
-        if version not in versions:
+        cache_key = structure, is_stabilising(), *((x.shape, x.dtype) for x in arrays)
+        if cache_key not in cache:
             traced = trace(function, structure, arrays, training)
             (executable,) = load_backend(device, threads).compile([traced.program.stabilised()])
-            versions[version] = traced, executable
-        traced, executable = versions[version]
+            cache[cache_key] = traced, executable
+        traced, executable = cache[cache_key]
         # A state gets a new array, so that no argument, and nothing that the caller kept, changes.
         states = {x: s.value.copy() for x, s in traced.states.items()}
         values = dict(zip(traced.inputs, arrays, strict=True)) | states
-        values[KEY] = np.array(keys.integers(2**63))
+        values[RANDOM_KEY] = np.array(key_generator.integers(2**63))
         results = executable.run({x.attributes["name"]: array for x, array in values.items()})
-        traced.keep(states)
+        traced.update_states(states)
         return unflatten(traced.structure, results)
 
     return compiled

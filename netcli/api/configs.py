@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from netcli.api.sources import parted, rejoined
+from netcli.api.sources import attach_in_memory, split_in_memory
 from netcli.datasets.texts import is_text
 from netcli.documents.document import MAX_DEPTH, Document, as_yaml, parse_document, read_document
 from netcli.errors import Place, input_error
@@ -21,70 +21,77 @@ SPLITS = ("train", "validation", "test")
 PathLike = str | os.PathLike[str]
 
 
-def config_of(given: PathLike | Mapping[str, object], overrides: Mapping[str, object]) -> Config:
+def build_config(
+    config_or_path: PathLike | Mapping[str, object], overrides: Mapping[str, object]
+) -> Config:
     """A dict's paths are relative to the working folder, as are those of `overrides`."""
     contents: dict[str, InMemory | None] = {}
 
-    def written(key: str, value: object) -> object:
+    def strip_in_memory(key: str, value: object) -> object:
         """Without the rows that are in memory, which are put back once the rest is validated."""
         section, _, split = key.partition(".")
         if key == "data" and isinstance(value, Mapping):
             contents.clear()
-            return {name: written(f"data.{name}", each) for name, each in value.items()}
+            return {name: strip_in_memory(f"data.{name}", each) for name, each in value.items()}
         if section == "data" and split in SPLITS:
-            value, contents[split] = parted(value, f"{split} data")
+            value, contents[split] = split_in_memory(value, f"{split} data")
         elif section == "data" and split.endswith(".path"):
             contents.pop(split.removesuffix(".path"), None)
         is_label = key == "data.positive" and isinstance(value, bool)
         return str(value) if is_label else value  # pandas spells it `True`, and YAML `true`
 
-    if isinstance(given, Mapping):
-        sections = {key: written(key, value) for key, value in given.items()}
-        document, folder = _document(sections, "config"), Path()
-    elif isinstance(given, str | os.PathLike):
-        document, folder = read_document(Path(given)), Path(given).parent
+    if isinstance(config_or_path, Mapping):
+        sections = {key: strip_in_memory(key, value) for key, value in config_or_path.items()}
+        document, folder = _to_document(sections, "config"), Path()
+    elif isinstance(config_or_path, str | os.PathLike):
+        document, folder = read_document(Path(config_or_path)), Path(config_or_path).parent
     else:
-        raise input_error(f"a config is a path or a dict, but this is {type(given).__name__}")
+        raise input_error(
+            f"a config is a path or a dict, but this is {type(config_or_path).__name__}"
+        )
     for key, value in overrides.items():
-        _override(document, key, written(key, value))
+        _apply_python_override(document, key, strip_in_memory(key, value))
     config = config_in(document, folder)
     data = config.spec.data
     if any(contents.values()) and is_text(data):
         raise input_error("a language model reads a text file, not arrays or a data frame")
-    held = {split: rejoined(getattr(data, split), content) for split, content in contents.items()}
-    spec = config.spec.model_copy(update={"data": data.model_copy(update=held)})
+    sources = {
+        split: attach_in_memory(getattr(data, split), content)
+        for split, content in contents.items()
+    }
+    spec = config.spec.model_copy(update={"data": data.model_copy(update=sources)})
     return replace(config, spec=spec)
 
 
-def source_of(data: object) -> Source:
-    written, content = parted(data, "data")
-    return rejoined(source_in(_document(written, "data")), content)
+def build_source(data: object) -> Source:
+    fields, content = split_in_memory(data, "data")
+    return attach_in_memory(source_in(_to_document(fields, "data")), content)
 
 
-def _override(document: Document, key: str, value: object) -> None:
-    text = as_yaml(_plain(value, key), is_flow=True).removesuffix("\n...\n")
+def _apply_python_override(document: Document, key: str, value: object) -> None:
+    text = as_yaml(_to_builtin(value, key), is_flow=True).removesuffix("\n...\n")
     apply_override(document, f"{key}={text}")
     for places in (document.key_places, document.value_places):
         places |= {at: Place(key) for at, place in places.items() if place.file == "--set"}
 
 
-def _document(value: object, name: str) -> Document:
+def _to_document(value: object, name: str) -> Document:
     """It goes through YAML, so that it means what a file would. Its places are like `name.a.0`."""
-    parsed = parse_document(as_yaml(_plain(value, name)), name)
+    parsed = parse_document(as_yaml(_to_builtin(value, name)), name)
     places = {at: Place(".".join(map(str, (name, *at)))) for at in parsed.value_places}
     return Document(parsed.value, dict(places), places, parsed.problems)
 
 
-def _plain(value: object, at: str, depth: int = 0) -> object:
+def _to_builtin(value: object, at: str, depth: int = 0) -> object:
     if depth > MAX_DEPTH:
         raise input_error(f"nested more than {MAX_DEPTH} deep", Place(at))
     match value:
         case np.generic() | np.ndarray() if np.ndim(value) < 2:
-            return _plain(value.tolist(), at, depth + 1)
+            return _to_builtin(value.tolist(), at, depth + 1)
         case Mapping():
-            return {str(key): _plain(x, f"{at}.{key}", depth + 1) for key, x in value.items()}
+            return {str(key): _to_builtin(x, f"{at}.{key}", depth + 1) for key, x in value.items()}
         case list() | tuple() | range():
-            return [_plain(x, f"{at}.{number}", depth + 1) for number, x in enumerate(value)]
+            return [_to_builtin(x, f"{at}.{index}", depth + 1) for index, x in enumerate(value)]
         case os.PathLike():
             return os.fsdecode(value)
     if value is None or type(value) in (bool, int, float, str):

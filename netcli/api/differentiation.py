@@ -12,7 +12,7 @@ from netcli.graph import Node, ShapeError, as_node, gradients
 from netcli.graph.trees import flatten, unflatten
 from netcli.ops.conversion import distinct
 
-Positions = int | Sequence[int]
+Argnums = int | Sequence[int]
 
 _seeds = itertools.count()  # so that `grad(f)(x)`, written in a loop, draws anew each time
 
@@ -35,56 +35,60 @@ def vjp(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[[A
     outputs = [as_node(result) for result in results]
 
     def pull_back(cotangents: Any) -> Any:
-        given, given_structure = flatten(cotangents)
-        if given_structure != result_structure:
+        cotangent_leaves, cotangent_structure = flatten(cotangents)
+        if cotangent_structure != result_structure:
             raise ShapeError("the cotangents must be nested like the results")
-        weights = [ops.astype(w, output.dtype) for w, output in zip(given, outputs, strict=True)]
+        weights = [
+            ops.astype(w, output.dtype) for w, output in zip(cotangent_leaves, outputs, strict=True)
+        ]
         return unflatten(structure, gradients(outputs, inputs, weights))
 
     return value, pull_back
 
 
 def value_and_grad(
-    function: Callable[..., Any], argnums: Positions = 0, *, has_aux: bool = False
+    function: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False
 ) -> Callable[..., Any]:
     """Like `grad`, but the new function returns `(result, gradient)`."""
 
     @functools.wraps(function)
-    def both(*arguments: Any, **keywords: Any) -> Any:
-        chosen, results = positions_among(argnums, len(arguments)), []
+    def value_and_gradient(*arguments: Any, **keywords: Any) -> Any:
+        positions, results = resolve_argnums(argnums, len(arguments)), []
 
-        def of_chosen(*varied: Any) -> Node:
-            changed = dict(enumerate(arguments)) | dict(zip(chosen, varied, strict=True))
-            results.append(result := function(*changed.values(), **keywords))
+        def scalar_function(*differentiated: Any) -> Node:
+            all_arguments = dict(enumerate(arguments)) | dict(
+                zip(positions, differentiated, strict=True)
+            )
+            results.append(result := function(*all_arguments.values(), **keywords))
             if has_aux and not (isinstance(result, tuple) and len(result) == 2):
                 raise TypeError("with has_aux, the function must return a pair, (value, aux)")
-            return _scalar(result[0] if has_aux else result)
+            return _require_scalar(result[0] if has_aux else result)
 
-        slopes = vjp(of_chosen, *(arguments[position] for position in chosen))[1](1)
-        return results[0], slopes[0] if isinstance(argnums, int) else slopes
+        grads = vjp(scalar_function, *(arguments[position] for position in positions))[1](1)
+        return results[0], grads[0] if isinstance(argnums, int) else grads
 
-    return jit(both, seed=next(_seeds))
+    return jit(value_and_gradient, seed=next(_seeds))
 
 
 def grad(
-    function: Callable[..., Any], argnums: Positions = 0, *, has_aux: bool = False
+    function: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False
 ) -> Callable[..., Any]:
     """The gradient of a scalar `function`, for the argument or arguments at `argnums`.
 
     The new function can be differentiated again, used under `jit`, or called on arrays. With
     `has_aux`, `function` returns `(value, aux)`, and the new function `(gradient, aux)`.
     """
-    both = value_and_grad(function, argnums, has_aux=has_aux)
+    value_and_gradient = value_and_grad(function, argnums, has_aux=has_aux)
 
     @functools.wraps(function)
     def gradient(*arguments: Any, **keywords: Any) -> Any:
-        result, slopes = both(*arguments, **keywords)
-        return (slopes, result[1]) if has_aux else slopes
+        result, grads = value_and_gradient(*arguments, **keywords)
+        return (grads, result[1]) if has_aux else grads
 
     return jit(gradient, seed=next(_seeds))
 
 
-def _scalar(result: Any) -> Node:
+def _require_scalar(result: Any) -> Node:
     if isinstance(result, tuple | list | dict) or result is None:
         raise TypeError("grad needs a function with one result; for more, see has_aux and vjp")
     if (value := as_node(result)).ndim:
@@ -94,9 +98,9 @@ def _scalar(result: Any) -> Node:
     return value
 
 
-def positions_among(argnums: Positions, count: int) -> list[int]:
-    given = [argnums] if isinstance(argnums, int) else argnums
-    chosen = [position % count for position in given if -count <= position < count]
-    if len(set(chosen)) < len(given):
+def resolve_argnums(argnums: Argnums, count: int) -> list[int]:
+    requested = [argnums] if isinstance(argnums, int) else argnums
+    positions = [position % count for position in requested if -count <= position < count]
+    if len(set(positions)) < len(requested):
         raise TypeError(f"argnums is {argnums}, but there are {count} positional arguments")
-    return chosen
+    return positions

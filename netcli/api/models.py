@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from netcli.api.compiled import one_at_a_time
-from netcli.api.configs import PathLike, source_of
-from netcli.api.reporting import backend_of, explained, warn
+from netcli.api.compiled import execution_lock
+from netcli.api.configs import PathLike, build_source
+from netcli.api.messages import load_checked_backend, python_errors, warn
 from netcli.api.sources import is_pandas
 from netcli.checkpoints.trained import Trained
 from netcli.datasets import ClassTarget
@@ -45,7 +45,7 @@ class Model:
     """A trained model, as `load` and `train` return it."""
 
     def __init__(self, checkpoint: PathLike) -> None:
-        with explained():
+        with python_errors():
             self._trained = Trained.read(Path(checkpoint))
         self._predictors: dict[tuple[object, ...], AnyPredictor] = {}
 
@@ -71,20 +71,20 @@ class Model:
         The options are those of `netcli predict`. The compiled program is kept for later calls.
         """
         names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
-        with explained(), one_at_a_time:
+        with python_errors(), execution_lock:
             if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
                 raise input_error(f"`threshold` must be from 0 to 1, but is {threshold!r}")
-            source = source_of(data)
+            source = build_source(data)
             if (key := (device, threads, *names)) not in self._predictors:
-                backend = backend_of(device, threads)
+                backend = load_checked_backend(device, threads)
                 self._predictors[key] = predictor_for(self._trained, backend, names)
             predictor = self._predictors[key]
-            answers = list(predictor.answers(source, threshold, history))
-        warn(warning for each in answers for warning in each.warnings)
-        columns = gathered(answers)
-        for heading, target in predictor.targets.items():
+            batches = list(predictor.answers(source, threshold, history))
+        warn(warning for each in batches for warning in each.warnings)
+        columns = gathered(batches)
+        for name, target in predictor.targets.items():
             if isinstance(target, ClassTarget):
-                columns[heading] = _as_values(columns[heading], target.classes)
+                columns[name] = _restore_label_type(columns[name], target.classes)
         has_index = is_pandas(data) and not self._trained.model.encoding.window
         return Predictions(columns, getattr(data, "index", None) if has_index else None)
 
@@ -94,7 +94,7 @@ def load(checkpoint: PathLike) -> Model:
     return Model(checkpoint)
 
 
-def _as_values(labels: Array, classes: Sequence[str]) -> Array:
+def _restore_label_type(labels: Array, classes: Sequence[str]) -> Array:
     """Classes are kept as text, which would never equal the caller's integers or booleans."""
     if all(map(_INTEGER.fullmatch, classes)):
         return labels.astype(np.int64)

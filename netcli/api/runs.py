@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from netcli.api.compiled import one_at_a_time
-from netcli.api.configs import PathLike, config_of
+from netcli.api.compiled import execution_lock
+from netcli.api.configs import PathLike, build_config
+from netcli.api.messages import load_checked_backend, python_errors, warn
 from netcli.api.models import Model
-from netcli.api.reporting import backend_of, explained, warn
 from netcli.checkpoints.locks import claimed, latest_run
 from netcli.checkpoints.run_folder import RunFolder
 from netcli.evaluation.scoring import Score
@@ -46,28 +46,28 @@ def train(
     command's `--set`, as in `{"train.epochs": 3}`. By default, only a terminal shows `progress`.
     """
 
-    def introduce(project: Project) -> None:
+    def on_project_loaded(project: Project) -> None:
         warn(project.warnings, depth=3)
 
-    with explained():
-        changes = {**({} if data is None else {"data.train": data}), **(overrides or {})}
-        loaded = config_of(config, changes)
+    with python_errors():
+        all_overrides = {**({} if data is None else {"data.train": data}), **(overrides or {})}
+        loaded = build_config(config, all_overrides)
         file = Path("run" if isinstance(config, Mapping) else config)
-        chosen = Path(out) if out else latest_run(file) if resume else None
-        backend = functools.partial(backend_of, device, threads)
-        with claimed(chosen, file.stem) as folder:
-            with one_at_a_time:
-                loop = prepared_loop(loaded, folder, resume, backend, introduce)
+        out_path = Path(out) if out else latest_run(file) if resume else None
+        backend = functools.partial(load_checked_backend, device, threads)
+        with claimed(out_path, file.stem) as folder:
+            with execution_lock:
+                loop = prepared_loop(loaded, folder, resume, backend, on_project_loaded)
             warn(loop.warnings)
-            _finish(loop, progress)
+            _run_to_end(loop, progress)
             warn(folder.settle())
-            with one_at_a_time:
+            with execution_lock:
                 scores = loop.final_scores()
     warn(doubts(loop, scores))
     return Run(folder, scores)
 
 
-def _finish(loop: Loop, progress: bool | None) -> None:
+def _run_to_end(loop: Loop, progress: bool | None) -> None:
     """Other threads may run their own programs between its calls."""
     is_hidden = None if progress is None else not progress
     with (
@@ -77,7 +77,7 @@ def _finish(loop: Loop, progress: bool | None) -> None:
         closing(loop.run()) as events,  # which saves the run, however this ends
     ):
         while True:
-            with one_at_a_time:
+            with execution_lock:
                 if not (event := next(events, None)):
                     return
             if isinstance(event, Progress):

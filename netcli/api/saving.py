@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from netcli.api.codec import Decoder, Encoder, UnknownOp
+from netcli.api.codec import Decoder, Encoder, UnknownOpError
 from netcli.api.compiled import jit
-from netcli.api.tracing import KEY, State, as_arrays, trace
+from netcli.api.tracing import RANDOM_KEY, State, as_arrays, trace
 from netcli.checkpoints.checkpoint import is_checkpoint
 from netcli.errors import Place, input_error
 from netcli.graph import Node, ShapeError, as_node, substitute
@@ -38,7 +38,7 @@ def save_graph(
     content = {
         "arguments": structure,
         "inputs": traced.inputs,
-        "key": KEY,
+        "key": RANDOM_KEY,
         "states": [(x, updates.get(x, x), state.value) for x, state in traced.states.items()],
         "result": traced.structure,
         "outputs": list(traced.program.outputs),
@@ -56,8 +56,10 @@ def load_graph(path: str | os.PathLike[str]) -> Callable[..., Any]:
     try:
         del header["format_version"]
         decoder = Decoder(header.pop("nodes"), arrays)
-        return jit(_function(**{name: decoder.decode(value) for name, value in header.items()}))
-    except UnknownOp as error:
+        return jit(
+            _rebuild_function(**{name: decoder.decode(value) for name, value in header.items()})
+        )
+    except UnknownOpError as error:
         hint = "import the plugin that declares it first"
         raise input_error(
             f"this graph needs the op `{error}`", Place(str(path)), help=hint
@@ -66,7 +68,7 @@ def load_graph(path: str | os.PathLike[str]) -> Callable[..., Any]:
         raise input_error(f"this graph is damaged: {error!r}", Place(str(path))) from None
 
 
-def _function(
+def _rebuild_function(
     arguments: Any,
     inputs: list[Node],
     key: Node,
@@ -74,23 +76,27 @@ def _function(
     result: Any,
     outputs: list[Node],
 ) -> Callable[..., Any]:
-    held = {old: State(value) for old, _, value in states}
+    state_objects = {old: State(value) for old, _, value in states}
     results = [*outputs, *(new for _, new, _ in states)]
 
-    def loaded(*given: Any) -> Any:
-        leaves, structure = flatten((given, {}))
+    def loaded(*call_arguments: Any) -> Any:
+        leaves, structure = flatten((call_arguments, {}))
         values = [as_node(leaf) for leaf in leaves]
-        if (found := _described(structure, values)) != (wanted := _described(arguments, inputs)):
-            raise ShapeError(f"this graph takes {wanted}, but got {found}")
+        if (actual := _format_signature(structure, values)) != (
+            expected := _format_signature(arguments, inputs)
+        ):
+            raise ShapeError(f"this graph takes {expected}, but got {actual}")
         replacements = dict(zip(inputs, values, strict=True)) | {key: as_node(next_key())}
-        computed = substitute(results, replacements | {x: s.get() for x, s in held.items()})
-        for state, value in zip(held.values(), computed[len(outputs) :], strict=True):
+        computed = substitute(
+            results, replacements | {x: s.get() for x, s in state_objects.items()}
+        )
+        for state, value in zip(state_objects.values(), computed[len(outputs) :], strict=True):
             state.set(value)
         return unflatten(result, computed)
 
     return loaded
 
 
-def _described(structure: Structure, nodes: list[Node]) -> str:
+def _format_signature(structure: Structure, nodes: list[Node]) -> str:
     arguments = unflatten(structure, [f"{x.dtype}{list(x.shape)}" for x in nodes])[0]
     return repr(arguments).replace("'", "")

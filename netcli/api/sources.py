@@ -13,78 +13,78 @@ from netcli.spec.sources import InMemory, MemorySource, Source
 FILE_KEYS = {"path", "inputs", "targets"}
 
 
-def parted(data: object, label: str) -> tuple[object, InMemory | None]:
+def split_in_memory(data: object, label: str) -> tuple[object, InMemory | None]:
     """The source as a config would write it, and whatever of it is in memory."""
-    content, options = _content(data, Place(f"<{label}>"))
+    content, options = _extract_in_memory(data, Place(f"<{label}>"))
     return (data, None) if content is None else ({"path": f"<{label}>", **options}, content)
 
 
-def rejoined(source: Source, content: InMemory | None) -> Source:
+def attach_in_memory(source: Source, content: InMemory | None) -> Source:
     """The inverse of `parted`, once the written part has been validated."""
     if content is None:
         return source
-    written = source.model_dump(exclude_unset=True)
-    return MemorySource(**written | {"path": written["path"].name}, content=content)
+    fields = source.model_dump(exclude_unset=True)
+    return MemorySource(**fields | {"path": fields["path"].name}, content=content)
 
 
 def is_pandas(data: object, *kinds: str) -> bool:
-    return _is_of("pandas", kinds or ("DataFrame", "Series"), data)
+    return _is_instance("pandas", kinds or ("DataFrame", "Series"), data)
 
 
-def _is_of(library: str, kinds: tuple[str, ...], data: object) -> bool:
+def _is_instance(library: str, kinds: tuple[str, ...], data: object) -> bool:
     """A library that was never imported made no data."""
     module = sys.modules.get(library)
     return module is not None and isinstance(data, tuple(getattr(module, kind) for kind in kinds))
 
 
 def _is_frame(data: object) -> bool:
-    return is_pandas(data, "DataFrame") or _is_of("polars", ("DataFrame", "LazyFrame"), data)
+    return is_pandas(data, "DataFrame") or _is_instance("polars", ("DataFrame", "LazyFrame"), data)
 
 
-def _is_rows(data: object) -> bool:
+def _is_in_memory(data: object) -> bool:
     is_array = hasattr(data, "__array__") and not isinstance(data, np.generic)
     return is_array or isinstance(data, list | tuple) or _is_frame(data)
 
 
-def _content(data: Any, place: Place) -> tuple[InMemory | None, dict[str, object]]:
+def _extract_in_memory(data: Any, place: Place) -> tuple[InMemory | None, dict[str, object]]:
     """With any reader options that stand beside it."""
     if isinstance(data, tuple):
         if len(data) != 2:
             raise input_error(f"a tuple is (inputs, targets), but this has {len(data)}", place)
         data = {"inputs": data[0], "targets": data[1]}
     if not isinstance(data, Mapping):
-        return (_whole(data, place) if _is_rows(data) else None), {}
-    if not any(map(_is_rows, data.values())):
+        return (_frame_or_array(data, place) if _is_in_memory(data) else None), {}
+    if not any(map(_is_in_memory, data.values())):
         return None, {}
-    options = {key: value for key, value in data.items() if not _is_rows(value)}
-    held = {key: value for key, value in data.items() if key not in options}
+    options = {key: value for key, value in data.items() if not _is_in_memory(value)}
+    in_memory = {key: value for key, value in data.items() if key not in options}
     if any(isinstance(options.get(key), str | os.PathLike) for key in FILE_KEYS):
         raise input_error("a source is either all in files or all in memory", place)
-    if held.keys() == {"path"}:
-        return _whole(held["path"], place), options
-    if "inputs" in held and held.keys() <= {"inputs", "targets"}:
-        held = {"x" if key == "inputs" else "y": value for key, value in held.items()}
+    if in_memory.keys() == {"path"}:
+        return _frame_or_array(in_memory["path"], place), options
+    if "inputs" in in_memory and in_memory.keys() <= {"inputs", "targets"}:
+        in_memory = {"x" if key == "inputs" else "y": value for key, value in in_memory.items()}
         options.pop("targets", None)
-    if any(map(_is_frame, held.values())):
+    if any(map(_is_frame, in_memory.values())):
         hint = "give one frame that also holds the target, and name that in `data.target`"
         raise input_error("a data frame is a whole source", place, help=hint)
-    return InMemory(named={str(key): _array(x, place) for key, x in held.items()}), options
+    return InMemory(named={str(key): _to_array(x, place) for key, x in in_memory.items()}), options
 
 
-def _whole(data: Any, place: Place) -> InMemory:
-    if is_pandas(data, "Series") or _is_of("polars", ("Series",), data):
+def _frame_or_array(data: Any, place: Place) -> InMemory:
+    if is_pandas(data, "Series") or _is_instance("polars", ("Series",), data):
         data = data.to_frame()
-    return InMemory(frame=data) if _is_frame(data) else InMemory(array=_array(data, place))
+    return InMemory(frame=data) if _is_frame(data) else InMemory(array=_to_array(data, place))
 
 
-def _array(data: Any, place: Place) -> np.ndarray:
+def _to_array(data: Any, place: Place) -> np.ndarray:
     """Laid out as NumPy would save it, since the order of a sum shows in its last bits."""
     if np.ma.is_masked(data):
         raise input_error("this array has masked values", place, help="fill or remove them")
     try:
         array = np.asarray(data, order="C")
         if array.dtype.kind in "OT":  # as pandas gives text, whose gaps are None, NaN or NA
-            cells = ["" if _is_gap(cell) else cell for cell in array.ravel().tolist()]
+            cells = ["" if _is_missing(cell) else cell for cell in array.ravel().tolist()]
             array = np.array(cells).reshape(array.shape)
     except ValueError:
         raise input_error("these rows differ in shape", place) from None
@@ -94,5 +94,5 @@ def _array(data: Any, place: Place) -> np.ndarray:
     return array
 
 
-def _is_gap(cell: object) -> bool:
+def _is_missing(cell: object) -> bool:
     return cell is None or (not isinstance(cell, str) and str(cell) in ("nan", "<NA>", "NaT"))

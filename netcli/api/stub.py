@@ -30,8 +30,12 @@ def _annotation(annotation: Any) -> str:
 
 
 def _parameter(parameter: inspect.Parameter) -> str:
-    is_bare = parameter.annotation is parameter.empty
-    kind = "_Operand" if is_bare else _annotation(parameter.annotation).replace("Node", "_Operand")
+    is_unannotated = parameter.annotation is parameter.empty
+    kind = (
+        "_Operand"
+        if is_unannotated
+        else _annotation(parameter.annotation).replace("Node", "_Operand")
+    )
     star = "*" * (parameter.kind is parameter.VAR_POSITIONAL)
     return f"{star}{parameter.name}: {kind}" + " = ..." * (parameter.default is not parameter.empty)
 
@@ -39,13 +43,13 @@ def _parameter(parameter: inspect.Parameter) -> str:
 def _declaration(op: Op[Any]) -> str:
     signature = inspect.signature(op.build)
     parameters = list(signature.parameters.values())
-    written = [_parameter(parameter) for parameter in parameters]
-    written.insert(sum(each.kind is each.POSITIONAL_ONLY for each in parameters), "/")
+    formatted = [_parameter(parameter) for parameter in parameters]
+    formatted.insert(sum(each.kind is each.POSITIONAL_ONLY for each in parameters), "/")
     returned = signature.return_annotation
     result = "Node" if returned is signature.empty else _annotation(returned)
     return (
         f"class _{op.name}(Op[{result}]):\n"
-        f"    def __call__(self, {', '.join(written)}) -> {result}: ...\n"
+        f"    def __call__(self, {', '.join(formatted)}) -> {result}: ...\n"
         f"{op.name}: _{op.name}\n"
     )
 

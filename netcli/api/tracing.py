@@ -18,7 +18,7 @@ from netcli.graph.trees import Structure, flatten, paths, unflatten
 from netcli.ops.loops import is_in_loop
 from netcli.ops.streams import random_stream
 
-KEY = variable("key", (), np.int64)  # of a call's random draws
+RANDOM_KEY = variable("key", (), np.int64)  # of a call's random draws
 
 # The states that the function being traced has touched, each with its value so far.
 _states: ContextVar["dict[State, Node] | None"] = ContextVar("states", default=None)
@@ -42,7 +42,7 @@ class State:
     @value.setter
     def value(self, value: ArrayLike) -> None:
         array = np.array(value, self._variable.dtype, order="C")
-        self._need_shape(array.shape)
+        self._require_shape(array.shape)
         self._value = array
 
     def get(self) -> Node:
@@ -56,10 +56,10 @@ class State:
             raise RuntimeError("a state cannot be set inside `scan`: keep its value in the carry")
         if not np.can_cast(new.dtype, old.dtype, "same_kind"):
             raise ShapeError(f"a state of {old.dtype} cannot be set to {new.dtype}")
-        self._need_shape(new.shape)
+        self._require_shape(new.shape)
         states[self] = ops.astype(new, old.dtype)
 
-    def _need_shape(self, shape: Shape) -> None:
+    def _require_shape(self, shape: Shape) -> None:
         if shape != self._variable.shape:
             raise ShapeError(f"a state of shape {self._variable.shape} cannot be set to {shape}")
 
@@ -76,7 +76,7 @@ class Trace:
     structure: Structure  # of the result
     states: dict[Node, State]  # by variable
 
-    def keep(self, values: dict[Node, Array]) -> None:
+    def update_states(self, values: dict[Node, Array]) -> None:
         """The states take over these arrays, which nothing else may hold."""
         for x, state in self.states.items():
             state._value = values[x]
@@ -87,7 +87,7 @@ def is_tracing(leaves: Sequence[Any]) -> bool:
     return _states.get() is not None or any(isinstance(leaf, Node) for leaf in leaves)
 
 
-def _float_for(leaves: Sequence[Any]) -> type:
+def _default_float(leaves: Sequence[Any]) -> type:
     """Python's floats, and ops that make floats, follow any float64 argument."""
     return (
         np.float64 if any(getattr(x, "dtype", None) == np.float64 for x in leaves) else np.float32
@@ -95,7 +95,7 @@ def _float_for(leaves: Sequence[Any]) -> type:
 
 
 def as_arrays(leaves: Sequence[Any]) -> list[Array]:
-    arrays, weak_float = [], _float_for(leaves)
+    arrays, weak_float = [], _default_float(leaves)
     for leaf in leaves:
         if (array := np.asarray(leaf, order="C")).dtype.kind not in "biuf":
             raise TypeError(f"a compiled function takes arrays and numbers, but got {leaf!r}")
@@ -119,13 +119,13 @@ def trace(
     touched: dict[State, Node] = {}
     with (
         set_context(_states, touched),
-        float_default(_float_for(arrays)),
-        random_stream(KEY, training),
+        float_default(_default_float(arrays)),
+        random_stream(RANDOM_KEY, training),
     ):
         results, result_structure = flatten(function(*arguments, **keywords))
         outputs = [as_node(result) for result in results]
     states = {state._variable: state for state in touched}
     program = Program(outputs, {x: touched[s] for x, s in states.items() if touched[s] is not x})
-    if not set(variables_of(program)) <= {KEY, *inputs, *states}:
+    if not set(variables_of(program)) <= {RANDOM_KEY, *inputs, *states}:
         raise RuntimeError("a node from inside `scan`, or from another call, was used outside it")
     return Trace(inputs, program, result_structure, states)

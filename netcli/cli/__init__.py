@@ -11,16 +11,16 @@ import click
 from netcli import __version__
 from netcli.cli.bench import bench
 from netcli.cli.check import check
+from netcli.cli.console import use_utf8
+from netcli.cli.errors import exit_on_error
 from netcli.cli.evaluate import evaluate
 from netcli.cli.export import export
-from netcli.cli.failures import ending_cleanly
 from netcli.cli.generate import generate
 from netcli.cli.gradcheck import gradcheck
 from netcli.cli.init import init
 from netcli.cli.inspect import inspect
 from netcli.cli.ops import ops
 from netcli.cli.predict import predict
-from netcli.cli.printing import use_utf8
 from netcli.cli.report import report
 from netcli.cli.schema import schema
 from netcli.cli.sweep import sweep
@@ -39,7 +39,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         use_utf8()
-        with ending_cleanly():
+        with exit_on_error():
             return super().invoke(ctx)
 
 

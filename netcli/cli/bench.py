@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from netcli.cli import options
-from netcli.cli.guesses import read_config
-from netcli.cli.launching import joined_ranks
-from netcli.cli.printing import labelled, note, print_json, table
+from netcli.cli.console import labelled, note, print_json, table
+from netcli.cli.hints import read_config
+from netcli.cli.mpi import join_ranks
 from netcli.cli.summaries import compiled_summary
 
 if TYPE_CHECKING:
@@ -21,8 +21,8 @@ MEASURED_SECONDS = 2.0
 
 
 @click.command(epilog="Example: netcli bench configs/fashion_cnn.yaml --threads 1")
-@options.takes_config
-@options.computes
+@options.config_argument
+@options.device_options
 @options.plugins
 @options.as_json
 def bench(
@@ -38,7 +38,7 @@ def bench(
     from netcli.training.project import Project
     from netcli.training.trainer import Trainer
 
-    with joined_ranks(device) as ranks:
+    with join_ranks(device) as ranks:
         project = Project.load(read_config(config, overrides), ranks=ranks)
         backend = load_backend(device, threads or ranks.cores)
         _measure(Trainer(project, backend), backend, as_json)
@@ -61,17 +61,17 @@ def _measure(trainer: Trainer, backend: Backend, as_json: bool) -> None:
         )
         return
 
-    shares, peaks = layer_shares(trainer, step), measure_peaks(backend)
+    timings, peaks = layer_shares(trainer, step), measure_peaks(backend)
 
-    def row(share: Share) -> list[str]:
-        cells = [share.layer, f"{1000 * share.seconds:,.3f}", f"{share.seconds / step:.0%}"]
-        for amount, peak in zip((share.operations, share.bytes), peaks, strict=True):
-            rate = amount / share.seconds if share.seconds else 0
+    def row(timing: Share) -> list[str]:
+        cells = [timing.layer, f"{1000 * timing.seconds:,.3f}", f"{timing.seconds / step:.0%}"]
+        for amount, peak in zip((timing.operations, timing.bytes), peaks, strict=True):
+            rate = amount / timing.seconds if timing.seconds else 0
             cells += [f"{rate / 1e9:,.1f}", f"{rate / peak:.0%}"] if rate else ["", ""]
         return cells
 
     heading = ["layer", "ms", "share", "GFLOP/s", "of peak", "GB/s", "of peak"]
-    click.echo(table([heading, *map(row, [*shares, Share.of("step", shares)])]))
+    click.echo(table([heading, *map(row, [*timings, Share.of("step", timings)])]))
     batch_size = trainer.pacing.batch_size
     rows_in_step = batch_size * trainer.pacing.accumulate * trainer.pacing.draws
     click.echo(f"\n{rows_in_step / step:,.0f} rows a second, in batches of {batch_size:,}.")

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from netcli.cli import options
-from netcli.cli.guesses import read_config
-from netcli.cli.printing import labelled, print_json, table, warn
+from netcli.cli.console import labelled, print_json, table, warn
+from netcli.cli.hints import read_config
 from netcli.cli.summaries import model_summary
 from netcli.errors import size
 
@@ -14,7 +14,7 @@ MAX_COLUMNS = 50
 
 
 @click.command(epilog="Example: netcli check configs/adult.yaml")
-@options.takes_config
+@options.config_argument
 @click.option("--dot", is_flag=True, help="Print the model as a Graphviz graph: | dot -Tsvg")
 @options.plugins
 @options.as_json

@@ -9,8 +9,8 @@ from netcli.errors import counted, figure
 from netcli.graph import Array
 
 WIDTH, HEIGHT = 56, 8
-MARKS = {"train": ".", "validation": "*"}
-WIDE_RANGE = 30  # the ratio of largest to smallest from which a straight scale hides the end
+MARKERS = {"train": ".", "validation": "*"}
+LOG_SCALE_RATIO = 30  # the ratio of largest to smallest from which a straight scale hides the end
 
 
 def loss_curve(history: Sequence[Row]) -> str:
@@ -18,34 +18,36 @@ def loss_curve(history: Sequence[Row]) -> str:
     epochs = np.array([row["epoch"] for row in history])
     losses = {
         split: np.array([row[f"{split}_loss"] for row in history])
-        for split in MARKS
+        for split in MARKERS
         if history and f"{split}_loss" in history[0]
     }
-    lines = {split: _resampled(epochs, values) for split, values in losses.items()}
-    drawn = np.array([x for line in lines.values() for x in line if np.isfinite(x)])
-    if not drawn.size:
+    lines = {split: _resample(epochs, values) for split, values in losses.items()}
+    finite = np.array([x for line in lines.values() for x in line if np.isfinite(x)])
+    if not finite.size:
         return ""
-    low, high = drawn.min(), drawn.max()
-    is_logarithmic = 0 < low < high / WIDE_RANGE
+    low, high = finite.min(), finite.max()
+    is_logarithmic = 0 < low < high / LOG_SCALE_RATIO
     scale = np.log if is_logarithmic else np.asarray
     grid = np.full((HEIGHT, WIDTH), " ")
     for split, line in lines.items():
         columns = np.flatnonzero(np.isfinite(line))
-        depths = np.interp(scale(line[columns]), scale([low, high]), [HEIGHT - 1, 0])
-        grid[np.rint(depths).astype(int), columns] = MARKS[split]
+        row_indices = np.interp(scale(line[columns]), scale([low, high]), [HEIGHT - 1, 0])
+        grid[np.rint(row_indices).astype(int), columns] = MARKERS[split]
 
-    key = [f"{MARKS[split]} {split}" for split in lines] + ["(log scale)"] * int(is_logarithmic)
-    if lost := sum(int((~np.isfinite(values)).sum()) for values in losses.values()):
-        key.append(f"({counted(lost, 'value')} not finite)")
+    legend = [f"{MARKERS[split]} {split}" for split in lines] + ["(log scale)"] * int(
+        is_logarithmic
+    )
+    if non_finite := sum(int((~np.isfinite(values)).sum()) for values in losses.values()):
+        legend.append(f"({counted(non_finite, 'value')} not finite)")
     labels = ["loss", figure(high), *[""] * (HEIGHT - 2), figure(low), "epoch"]
     first, last = f"{epochs[0]:,.0f}", f"{epochs[-1]:,.0f}"
-    rows = [" " + "   ".join(key), *("|" + "".join(row) for row in grid)]
+    rows = [" " + "   ".join(legend), *("|" + "".join(row) for row in grid)]
     rows.append(f" {first}{last:>{WIDTH - len(first)}}")
     margin = max(map(len, labels))
     return "\n".join(f"{x:>{margin}} {row}".rstrip() for x, row in zip(labels, rows, strict=True))
 
 
-def _resampled(epochs: Array, values: Array) -> Array:
+def _resample(epochs: Array, values: Array) -> Array:
     """A value for each column; NaN before the first finite one and after the last."""
     if (is_finite := np.isfinite(values)).sum() < 2:
         return np.full(WIDTH, np.nan)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import print_json, warn
+from netcli.cli.console import print_json, warn
 from netcli.cli.scores import class_tables, score_report
 from netcli.errors import counted
 
@@ -21,7 +21,7 @@ BREAKDOWNS = "by_class", "confusion_matrix"
     help='A file to score instead, or any source as YAML, such as "{path: new.csv, skip: 1}".',
 )
 @options.threshold
-@options.computes
+@options.device_options
 @options.plugins
 @options.as_json
 def evaluate(

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netcli.cli import options
-from netcli.cli.guesses import naming_outputs
-from netcli.cli.printing import note, print_json, table, warn
+from netcli.cli.console import note, print_json, table, warn
+from netcli.cli.hints import output_flag_hint
 from netcli.errors import counted, input_error, listed, size
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MAX_SHOWN = 40  # inputs or weights
 
-_RUNNERS = {"onnxruntime": "ONNX Runtime", "numpy": "NumPy"}
+_RUNTIMES = {"onnxruntime": "ONNX Runtime", "numpy": "NumPy"}
 
 
 @click.command(epilog="Example: netcli export runs/penguins -o penguins.onnx")
@@ -49,7 +49,7 @@ def export(
     and gives your own labels and units. A .safetensors file holds the weights.
     """
     from netcli.checkpoints.trained import Trained
-    from netcli.cli.outputs import writing
+    from netcli.cli.outputs import open_output
     from netcli.export.formats import FORMATS
 
     if (suffix := out.suffix.lower()) not in FORMATS:
@@ -57,19 +57,21 @@ def export(
         raise input_error(f"cannot tell a format from the name {out}", help=hint)
     trained = Trained.read(checkpoint)
     _check_out(out, trained, force)
-    with naming_outputs(outputs):
+    with output_flag_hint(outputs):
         exported = FORMATS[suffix](trained, outputs)
-    with writing(out, "wb") as file:
+    with open_output(out, "wb") as file:
         file.write(exported.content)
     warn(exported.warnings)
     summary = exported.summary
     if as_json:
         print_json({"file": str(out), "format": suffix[1:], **summary})
         return
-    sides = [side for side in ("inputs", "outputs", "weights") if summary.get(side)]
-    click.echo(table([row for side in sides for row in _rows(side[:-1], summary[side])], left=5))
-    runner = _RUNNERS.get(summary.get("checked_with", ""))
-    checked = f" In {runner}, it matches netcli on made-up rows." if runner else ""
+    groups = [group for group in ("inputs", "outputs", "weights") if summary.get(group)]
+    click.echo(
+        table([row for group in groups for row in _rows(group[:-1], summary[group])], left=5)
+    )
+    runtime = _RUNTIMES.get(summary.get("checked_with", ""))
+    checked = f" In {runtime}, it matches netcli on made-up rows." if runtime else ""
     note(f"\nWrote {out}, {size(len(exported.content))}.{checked}")
 
 
@@ -80,10 +82,10 @@ def _check_out(out: Path, trained: Trained, force: bool) -> None:
     outputs.require_folder(out)
     if outputs.check_output(out, outputs.run_inputs(trained)) and not is_export(out):
         if outputs.is_config(out) or outputs.is_plugin(out):
-            outputs.refuse(out, "a config or a plugin")
+            outputs.refuse_overwrite(out, "a config or a plugin")
         if not force:
             hint = f"{outputs.NEW_NAME_HINT}, or replace it with --force"
-            outputs.refuse(out, "not an earlier export", hint)
+            outputs.refuse_overwrite(out, "not an earlier export", hint)
 
 
 def _rows(kind: str, arrays: list[dict[str, Any]]) -> list[list[str]]:

@@ -11,19 +11,19 @@ import click
 from click.core import ParameterSource
 
 from netcli.cli import options
-from netcli.cli.printing import print_json
+from netcli.cli.console import print_json
 from netcli.errors import counted, input_error
 
 if TYPE_CHECKING:
     from netcli.checkpoints.trained import Trained
     from netcli.graph import Array
 
-FOR_TEXT, FOR_IMAGES = ("prompt", "length", "temperature", "top_k"), ("count", "shape")
+TEXT_OPTIONS, IMAGE_OPTIONS = ("prompt", "length", "temperature", "top_k"), ("count", "shape")
 DEFAULT_IMAGE = Path("samples.png")
-GAP = 4  # pixels round each image
+PADDING = 4  # pixels round each image
 GREY, MAX_GREY_ERROR = 128, 24  # of the gaps; JPEG smears the images into them
 FORMAT_HINT = "end its name in .png, .jpg or .npy"
-SMALLEST_TILE = 32  # pixels; smaller images are enlarged by a whole factor
+MIN_TILE_SIZE = 32  # pixels; smaller images are enlarged by a whole factor
 
 
 @click.command(epilog='Example: netcli generate runs/gpt --prompt "ROMEO:" --temperature 0.8')
@@ -59,7 +59,7 @@ SMALLEST_TILE = 32  # pixels; smaller images are enlarged by a whole factor
     help="Where to save: by default text is printed, and images go to samples.png. "
     "FILE.npy keeps the numbers.",
 )
-@options.computes
+@options.device_options
 @options.plugins
 @options.as_json
 def generate(
@@ -79,12 +79,12 @@ def generate(
     """Sample text from a language model, or a grid of images from a generative one."""
     from netcli.backends import load_backend
     from netcli.checkpoints.trained import Trained
-    from netcli.cli.outputs import writing
+    from netcli.cli.outputs import open_output
     from netcli.inference import generation
 
     trained = Trained.read(checkpoint)
     text = trained.model.encoding.text
-    for name in FOR_IMAGES if text else FOR_TEXT:
+    for name in IMAGE_OPTIONS if text else TEXT_OPTIONS:
         if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
             kind = "is a language model" if text else "is not a language model"
             raise input_error(f"--{name.replace('_', '-')} does not apply: {checkpoint} {kind}")
@@ -92,19 +92,19 @@ def generate(
         _check_out(out or DEFAULT_IMAGE, trained)
     backend = load_backend(device, threads)
     if text:
-        written = generation.continued(trained, backend, prompt, length, temperature, top_k, seed)
+        generated = generation.continued(trained, backend, prompt, length, temperature, top_k, seed)
         if out:
-            with writing(out, "w", encoding="utf-8") as file:
-                file.write(written)
-        result, words = {"text": written}, f"Saved to {out}." if out else written
+            with open_output(out, "w", encoding="utf-8") as file:
+                file.write(generated)
+        result, message = {"text": generated}, f"Saved to {out}." if out else generated
     else:
         out = out or DEFAULT_IMAGE
         _save(generation.samples(trained, backend, count, seed), shape, out)
-        result, words = {"file": str(out)}, f"Saved {counted(count, 'sample')} to {out}."
+        result, message = {"file": str(out)}, f"Saved {counted(count, 'sample')} to {out}."
     if as_json:
         print_json(result)
     else:
-        click.echo(words)
+        click.echo(message)
 
 
 def _check_out(out: Path, trained: Trained) -> None:
@@ -115,9 +115,9 @@ def _check_out(out: Path, trained: Trained) -> None:
     if outputs.check_output(out, outputs.run_inputs(trained)):
         suffix = out.resolve().suffix.lower()
         if is_text and (suffix != ".txt" or outputs.is_config(out)):
-            outputs.refuse(out, "not plain text in a .txt file", outputs.DELETE_HINT)
+            outputs.refuse_overwrite(out, "not plain text in a .txt file", outputs.DELETE_HINT)
         if not is_text and suffix != ".npy" and not _is_grid(out):
-            outputs.refuse(out, "not recognised as earlier samples", outputs.DELETE_HINT)
+            outputs.refuse_overwrite(out, "not recognised as earlier samples", outputs.DELETE_HINT)
     if not is_text and out.suffix.lower() != ".npy" and not _image_format(out):
         raise input_error(f"cannot save {out}", help=FORMAT_HINT)
 
@@ -149,11 +149,11 @@ def _save(samples: Array, shape: tuple[int, ...] | None, out: Path) -> None:
     import numpy as np
     from PIL import Image
 
-    from netcli.cli.outputs import writing
+    from netcli.cli.outputs import open_output
     from netcli.inference.generation import image_shape
 
     if out.suffix.lower() == ".npy":
-        with writing(out, "wb") as file:
+        with open_output(out, "wb") as file:
             np.save(file, samples)
         return
     grid = _grid(samples.reshape(-1, *image_shape(samples.shape[1:], shape)))
@@ -162,7 +162,7 @@ def _save(samples: Array, shape: tuple[int, ...] | None, out: Path) -> None:
         image.save(content := io.BytesIO(), _image_format(out))
     except (OSError, ValueError):  # as JPEG has no transparency
         raise input_error(f"cannot save these images as {out}", help=FORMAT_HINT) from None
-    with writing(out, "wb") as file:
+    with open_output(out, "wb") as file:
         file.write(content.getvalue())
 
 
@@ -172,11 +172,13 @@ def _grid(images: Array) -> Array:
 
     images = np.nan_to_num(images.astype(np.float64))
     low, high = min(images.min(), 0), max(images.max(), 1)
-    zoom = max(1, SMALLEST_TILE // max(images.shape[1:3]))
+    zoom = max(1, MIN_TILE_SIZE // max(images.shape[1:3]))
     tiles = ((images - low) / (high - low)).repeat(zoom, 1).repeat(zoom, 2)
     columns = math.ceil(math.sqrt(len(tiles)))
     tiles = np.pad(
-        tiles, [(0, -len(tiles) % columns), (GAP, GAP), (GAP, GAP), (0, 0)], constant_values=0.5
+        tiles,
+        [(0, -len(tiles) % columns), (PADDING, PADDING), (PADDING, PADDING), (0, 0)],
+        constant_values=0.5,
     )
     rows = tiles.reshape(-1, columns, *tiles.shape[1:]).swapaxes(1, 2)
     grid = rows.reshape(-1, columns * tiles.shape[2], tiles.shape[3])

@@ -12,8 +12,8 @@ import click
 from click.shell_completion import CompletionItem
 
 from netcli.cli import options
-from netcli.cli.guesses import read_config
-from netcli.cli.printing import FAILED, note, print_json, table
+from netcli.cli.console import FAILED, note, print_json, table
+from netcli.cli.hints import read_config
 from netcli.errors import InputError, Problem, counted, did_you_mean, input_error, shell_quote
 
 if TYPE_CHECKING:
@@ -25,19 +25,19 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 
 
 def _complete(
-    context: click.Context, parameter: click.Parameter, typed: str
+    context: click.Context, parameter: click.Parameter, prefix: str
 ) -> list[CompletionItem]:
     """Paths go first: click's script for bash drops whatever comes before them."""
-    from netcli.cli.reference import by_family
+    from netcli.cli.reference import ops_by_family
 
-    ops = (op for members in by_family().values() for op in members)
-    names = [CompletionItem(op.name) for op in ops if op.name.startswith(typed)]
-    return [*options.complete_paths(context, parameter, typed), *names]
+    ops = (op for members in ops_by_family().values() for op in members)
+    names = [CompletionItem(op.name) for op in ops if op.name.startswith(prefix)]
+    return [*options.complete_paths(context, parameter, prefix), *names]
 
 
 @click.command(epilog="Example: netcli gradcheck conv2d --shape 2,9,9,3 --shape 3,3,3,5")
 @click.argument("names", metavar="[OP... | CONFIG]", nargs=-1, shell_complete=_complete)
-@click.option("--all", "every", is_flag=True, help="Check every differentiable op.")
+@click.option("--all", "check_all", is_flag=True, help="Check every differentiable op.")
 @click.option(
     "--order", type=click.IntRange(1, 4), default=1, show_default=True, help="Of the derivative."
 )
@@ -59,12 +59,12 @@ def _complete(
     "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the inputs."
 )
 @options.overrides
-@options.computes
+@options.device_options
 @options.plugins
 @options.as_json
 def gradcheck(
     names: tuple[str, ...],
-    every: bool,
+    check_all: bool,
     order: int,
     shapes: Sequence[tuple[int, ...]],
     step: float,
@@ -85,7 +85,7 @@ def gradcheck(
     from netcli.backends import load_backend
     from netcli.gradcheck import Settings
 
-    if every == bool(names):
+    if check_all == bool(names):
         raise click.UsageError("name the ops or the config to check, or give --all")
     settings = Settings(step, tolerance, seed, order)
     if len(names) == 1 and not names[0].isidentifier():
@@ -98,7 +98,7 @@ def gradcheck(
             raise click.UsageError("--set changes a config, but these are ops")
         cases = _cases(names, shapes)
         by_op = _check_ops(cases, load_backend(device, threads), settings)
-        _print_failures(by_op, _flags(settings, shapes, device, threads), to_error=as_json)
+        _print_failures(by_op, _repeat_flags(settings, shapes, device, threads), to_stderr=as_json)
         summaries = [_summary(name, results) for name, results in by_op.items()]
         total = f", over {counted(len(cases), 'sample')}"
     passed = all(summary["passed"] for summary in summaries)
@@ -111,7 +111,7 @@ def gradcheck(
 
 
 def _check_config(
-    path: Path, overrides: Sequence[str], backend: Backend, settings: Settings, to_error: bool
+    path: Path, overrides: Sequence[str], backend: Backend, settings: Settings, to_stderr: bool
 ) -> list[dict[str, Any]]:
     from netcli.training.gradcheck import check_model
     from netcli.training.project import Project
@@ -119,9 +119,9 @@ def _check_config(
     project = Project.load(read_config(path, [*overrides, "dtype=float64"]))
     count, summaries = len(project.training.ledger.parameters), []
     note(f"Compiling and checking {counted(count, 'parameter')}, in float64.")
-    for name, mismatch in _with_bar(check_model(project, backend, settings), count):
+    for name, mismatch in _with_progress_bar(check_model(project, backend, settings), count):
         if not (passed := mismatch.error <= settings.tolerance):
-            click.echo(f"FAILED {name}\n  {mismatch}\n", err=to_error)
+            click.echo(f"FAILED {name}\n  {mismatch}\n", err=to_stderr)
         summaries.append({"op": name, "passed": passed, "max_error": mismatch.error})
     return summaries
 
@@ -131,12 +131,12 @@ def _check_ops(cases: list[Case], backend: Backend, settings: Settings) -> dict[
 
     note(f"Compiling and checking {counted(len(cases), 'sample')}, in float64 and float32.")
     by_op: dict[str, list[Result]] = defaultdict(list)
-    for result in _with_bar(check_cases(cases, backend, settings), len(cases)):
+    for result in _with_progress_bar(check_cases(cases, backend, settings), len(cases)):
         by_op[result.case.op.name].append(result)
     return by_op
 
 
-def _with_bar(results: Iterable[Any], count: int) -> Iterable[Any]:
+def _with_progress_bar(results: Iterable[Any], count: int) -> Iterable[Any]:
     from netcli.system.progress import ProgressBar
 
     return ProgressBar(results, "checking", count, unit="check")
@@ -169,14 +169,14 @@ def _cases(names: tuple[str, ...], shapes: Sequence[tuple[int, ...]]) -> list[Ca
     ]
     if problems:
         raise InputError(*problems)
-    chosen = dict.fromkeys(names or differentiable)
+    unique_names = dict.fromkeys(names or differentiable)
     try:
-        return [case for name in chosen for case in cases_of(registry[name], shapes)]
+        return [case for name in unique_names for case in cases_of(registry[name], shapes)]
     except ShapeError as error:
         raise input_error(str(error), help="give one --shape for each input, in order") from None
 
 
-def _flags(
+def _repeat_flags(
     settings: Settings, shapes: Sequence[tuple[int, ...]], device: str, threads: int | None
 ) -> list[str]:
     """All that another run needs to check the same thing."""
@@ -187,14 +187,14 @@ def _flags(
     return flags + [f"--plugin={file}" for file in files]
 
 
-def _print_failures(by_op: dict[str, list[Result]], flags: list[str], to_error: bool) -> None:
+def _print_failures(by_op: dict[str, list[Result]], flags: list[str], to_stderr: bool) -> None:
     for name, results in by_op.items():
         if failed := [result for result in results if result.failures]:
             for result in failed:
                 lines = [f"FAILED {result.case}", *(f"  {each}" for each in result.failures)]
-                click.echo("\n".join(lines), err=to_error)
+                click.echo("\n".join(lines), err=to_stderr)
             repeat = " ".join(map(shell_quote, ["netcli", "gradcheck", name, *flags]))
-            click.echo(f"  repeat with: {repeat}\n", err=to_error)
+            click.echo(f"  repeat with: {repeat}\n", err=to_stderr)
 
 
 def _print_table(summaries: list[dict[str, Any]], noun: str, total: str) -> None:

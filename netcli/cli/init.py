@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import labelled, note, print_json, table, warn
+from netcli.cli.console import labelled, note, print_json, table, warn
 from netcli.cli.summaries import model_summary
 from netcli.errors import InputError, input_error, shell_quote
 
@@ -103,7 +103,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
         return
     summary = [*project.summary, ("model", model_summary(project))]
     paragraphs = [
-        _columns(draft.columns),
+        _column_table(draft.columns),
         "\n".join(labelled(label, text) for label, text in summary),
         "\n".join(draft.notes),
         f"Wrote {output}. Next:\n  netcli train {shell_quote(output)}",
@@ -111,7 +111,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     click.echo("\n\n".join(filter(None, paragraphs)))
 
 
-def _columns(findings: list[Finding]) -> str:
+def _column_table(findings: list[Finding]) -> str:
     from netcli.datasets.column import quoted
 
     plain = [each for each in findings if each.role == "input" and not each.reason]

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import labelled, print_json, table, warn
+from netcli.cli.console import labelled, print_json, table, warn
 from netcli.errors import counted, listed, size
 
 if TYPE_CHECKING:
     from netcli.checkpoints.contents import Contents
     from netcli.datasets import Target
 
-MAX_NAMED = 12  # columns or classes
+MAX_LISTED = 12  # columns or classes
 
 
 @click.command(epilog="Example: netcli inspect runs/penguins/last.npz")
@@ -52,23 +52,25 @@ def _summary(contents: Contents) -> list[tuple[str, str]]:
         ("trained", f"{when}, after {batches}"),
     ]
     for name, fitted in saved.encoding.inputs.items():
-        columns = listed(contents.columns(name), most=MAX_NAMED)
+        columns = listed(contents.columns(name), most=MAX_LISTED)
         source = f" from {columns}" if columns else ""
         lines.append(("input", f"{name}, {fitted.kind} of shape {fitted.shape}{source}"))
-    lines += [("target", _target(each)) for each in saved.encoding.targets] or [("target", "none")]
+    lines += [("target", _describe_target(each)) for each in saved.encoding.targets] or [
+        ("target", "none")
+    ]
     layers = counted(len(contents.outline.layers), "layer")
     lines.append(("model", f"{layers}: {counted(contents.outline.parameters, 'parameter')}"))
     state = contents.arrays("optimizer").values()
-    kept = f"{size(sum(x.nbytes for x in state))} in {counted(len(state), 'array')}"
-    owner = "the phases' optimizers" if settings.phases else settings.optimizer.name
-    return [*lines, ("state", f"{kept if state else 'none'} for {owner}")]
+    state_size = f"{size(sum(x.nbytes for x in state))} in {counted(len(state), 'array')}"
+    optimizer_name = "the phases' optimizers" if settings.phases else settings.optimizer.name
+    return [*lines, ("state", f"{state_size if state else 'none'} for {optimizer_name}")]
 
 
-def _target(target: Target) -> str:
+def _describe_target(target: Target) -> str:
     if target.kind == "number":
         what = "a number" if target.shape == (1,) else f"numbers of shape {target.shape}"
         return f"{target.name}, {what}: mean {target.mean:.4g}, standard deviation {target.std:.4g}"
-    names = listed((name.strip() or repr(name) for name in target.classes), most=MAX_NAMED)
+    names = listed((name.strip() or repr(name) for name in target.classes), most=MAX_LISTED)
     return f"{target.name}, {len(target.classes):,} {target.kind}: {names}"
 
 

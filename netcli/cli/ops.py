@@ -5,7 +5,7 @@ import textwrap
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import print_json
+from netcli.cli.console import print_json
 from netcli.errors import did_you_mean, input_error
 
 WIDTH, INDENT = 100, 17
@@ -13,14 +13,14 @@ TITLES = "layers", "named losses", "optimizers", "schedules"
 
 
 def _names() -> list[str]:
-    from netcli.cli.reference import DECLARED
+    from netcli.cli.reference import REGISTRIES
     from netcli.graph import registry
 
-    return sorted({*registry, *(name for functions in DECLARED.values() for name in functions)})
+    return sorted({*registry, *(name for functions in REGISTRIES.values() for name in functions)})
 
 
-def _complete(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
-    return [name for name in _names() if name.startswith(typed)]
+def _complete(_: click.Context, __: click.Parameter, prefix: str) -> list[str]:
+    return [name for name in _names() if name.startswith(prefix)]
 
 
 @click.command(epilog="Example: netcli ops conv2d")
@@ -35,21 +35,21 @@ def ops(name: str | None, as_json: bool) -> None:
     if name and name not in (known := _names()):
         hint = did_you_mean(name, known) or "`netcli ops` lists them"
         raise input_error(f"there is no op or layer `{name}`", help=hint)
-    chosen = [op for _, op in sorted(registry.items()) if name in (None, op.name)]
+    selected = [op for _, op in sorted(registry.items()) if name in (None, op.name)]
     declared = {
         kind: [each for each in sorted(functions) if name in (None, each)]
-        for kind, functions in reference.DECLARED.items()
+        for kind, functions in reference.REGISTRIES.items()
     }
     if as_json:
-        listed = [{"name": op.name, "differentiable": op.differentiable} for op in chosen]
+        listed = [{"name": op.name, "differentiable": op.differentiable} for op in selected]
         print_json({"ops": listed, "layers": [{"name": layer} for layer in declared["layer"]]})
     elif name:
         parts = [reference.describe(kind, name) for kind, names in declared.items() if names]
-        click.echo("\n\n".join([*map(reference.describe_op, chosen), *parts]))
+        click.echo("\n\n".join([*map(reference.describe_op, selected), *parts]))
     else:
         groups = {
             family: [op.name + "*" * (not op.differentiable) for op in members]
-            for family, members in reference.by_family().items()
+            for family, members in reference.ops_by_family().items()
         }
         for label, names in [*groups.items(), *zip(TITLES, declared.values(), strict=True)]:
             first = f"{label:<{INDENT - 1}} "
@@ -58,4 +58,4 @@ def ops(name: str | None, as_json: bool) -> None:
                     " ".join(names), WIDTH, initial_indent=first, subsequent_indent=" " * INDENT
                 )
             )
-        click.echo(f"\n{len(chosen)} ops; * has no gradient. `netcli ops NAME` describes one.")
+        click.echo(f"\n{len(selected)} ops; * has no gradient. `netcli ops NAME` describes one.")

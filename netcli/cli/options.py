@@ -38,9 +38,9 @@ plugins = click.option(
 )
 
 
-def complete_paths(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
+def complete_paths(_: click.Context, __: click.Parameter, prefix: str) -> list[CompletionItem]:
     """For an argument that is often a path, but is not always one."""
-    return [CompletionItem(typed, type="file")]
+    return [CompletionItem(prefix, type="file")]
 
 
 class _Shape(click.ParamType):  # type: ignore[type-arg]  # older clicks take none
@@ -58,7 +58,7 @@ class _Shape(click.ParamType):  # type: ignore[type-arg]  # older clicks take no
 SHAPE = _Shape()
 
 
-def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+def _require_finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
     """NaN passes for a number in any range."""
     if value is not None and not math.isfinite(value):
         raise click.BadParameter(f"{value} is not a finite number")
@@ -66,7 +66,7 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
 
 
 def number(name: str, limits: click.FloatRange, **keywords: Any) -> Callable[[Command], Command]:
-    return click.option(name, type=limits, callback=_finite, show_default=True, **keywords)
+    return click.option(name, type=limits, callback=_require_finite, show_default=True, **keywords)
 
 
 threshold = number(
@@ -84,11 +84,11 @@ overrides = click.option(
 )
 
 
-def takes_config(command: Command) -> Command:
+def config_argument(command: Command) -> Command:
     return click.argument("config", type=click.Path(path_type=Path))(overrides(command))
 
 
-def computes(command: Callable[..., Any]) -> Callable[..., Any]:
+def device_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """The command is given `threads`, and a `device` as `load_backend` takes it."""
 
     @functools.wraps(command)

@@ -35,16 +35,16 @@ def check_output(path: Path, inputs: Iterable[Input]) -> bool:
     if not path.is_file():
         return False
     if is_checkpoint(path):
-        refuse(path, "a checkpoint")
+        refuse_overwrite(path, "a checkpoint")
     for other in chain(_files(inputs, is_image_name(path.resolve().name)), _code_files()):
         with suppress(OSError, ValueError):  # it has moved, or is no name for a file here
             if path.samefile(other):
                 alias = "" if path.resolve() == other.absolute() else f"{other}, "
-                refuse(path, f"{alias}an input of this command or of its run")
+                refuse_overwrite(path, f"{alias}an input of this command or of its run")
     return path.stat().st_size > 0
 
 
-def refuse(path: Path, what: str, hint: str = NEW_NAME_HINT) -> NoReturn:
+def refuse_overwrite(path: Path, what: str, hint: str = NEW_NAME_HINT) -> NoReturn:
     raise input_error(f"-o would overwrite {path}, which is {what}", help=hint)
 
 
@@ -79,7 +79,7 @@ def run_inputs(trained: Trained) -> Iterator[Input]:
 
 
 @contextmanager
-def writing(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
+def open_output(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
     """A file is replaced only once the new one is whole. A pipe or a device is written to."""
     is_special = path.exists() and not path.is_file()
     try:
@@ -91,8 +91,10 @@ def writing(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
         with opened as file:
             yield file
     except OSError as error:
-        is_held = sys.platform == "win32" and isinstance(error, PermissionError) and path.is_file()
-        hint = "close it, if another program has it open" if is_held else ""
+        may_be_locked = (
+            sys.platform == "win32" and isinstance(error, PermissionError) and path.is_file()
+        )
+        hint = "close it, if another program has it open" if may_be_locked else ""
         raise input_error(f"cannot write {path}: {error.strerror}", help=hint) from None
 
 

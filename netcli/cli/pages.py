@@ -34,7 +34,7 @@ have the arguments of those. A list of one may mostly be written as its item alo
 """
 
 # How the schema's definitions and types read in a table.
-WORDS = {
+TYPE_LABELS = {
     **dict.fromkeys(["layers", "block_layers"], "[layers](#an-item)"),
     **dict.fromkeys(["metric", "monitor"], "[metric](training.md#metrics)"),
     "optimizer": "[optimizer](layers.md#optimizers)",
@@ -48,7 +48,7 @@ WORDS = {
     "boolean": "true or false",
 }
 BOUNDS = {"exclusiveMinimum": ">", "minimum": "≥", "exclusiveMaximum": "<", "maximum": "≤"}
-LARGEST_SHOWN = 1_000_000  # a bound beyond this only guards against overflow
+MAX_SHOWN_BOUND = 1_000_000  # a bound beyond this only guards against overflow
 
 
 def _table(*rows: Sequence[str]) -> str:
@@ -82,17 +82,19 @@ def config_page() -> str:
     for title, uses in by_title.items():
         sections, paths = zip(*uses, strict=True)
         where = listed(f"`{path}`" for path in dict.fromkeys(paths) if path not in ("", title))
-        about = [where and f"At {where}.", *(each.get("description") for each in sections)]
-        text = " ".join(dict.fromkeys(filter(None, about)))
+        sentences = [where and f"At {where}.", *(each.get("description") for each in sections)]
+        text = " ".join(dict.fromkeys(filter(None, sentences)))
         # Sections of one title differ only in that the first, a column's own, has a `type`.
         parts += filter(
-            None, [f"## {title}\n", text and f"{text}\n", _keys(sections[0], definitions)]
+            None, [f"## {title}\n", text and f"{text}\n", _key_table(sections[0], definitions)]
         )
     text = "In `model`, a block or a network. These may stand beside [its name](model.md).\n"
-    return "\n".join([*parts, "## an item\n", text, _keys({"properties": BESIDE}, definitions)])
+    return "\n".join(
+        [*parts, "## an item\n", text, _key_table({"properties": BESIDE}, definitions)]
+    )
 
 
-def _name(schema: Schema) -> str:
+def _ref_name(schema: Schema) -> str:
     return str(schema.get("$ref", "")).removeprefix(DEFINITIONS)
 
 
@@ -100,7 +102,7 @@ def _sections(
     schema: Schema, path: str, definitions: dict[str, Schema]
 ) -> Iterator[tuple[str, str]]:
     """Each section in `schema`, and the key that leads to it."""
-    if name := _name(schema):
+    if name := _ref_name(schema):
         schema = {} if name.endswith("layers") else definitions[name]  # layers hold layers
         if "title" in schema:
             yield name, path
@@ -112,42 +114,47 @@ def _sections(
             yield from _sections(each, place, definitions)
 
 
-def _keys(section: Schema, definitions: dict[str, Schema]) -> str:
+def _key_table(section: Schema, definitions: dict[str, Schema]) -> str:
     rows = []
     for key, schema in section["properties"].items():
         default = f"`{spelling(schema['default'])}`".lower() if "default" in schema else ""
         default = "required" if key in section.get("required", ()) else default
         rows.append(
-            [f"`{key}`", _takes(schema, definitions), default, schema.get("description", "")]
+            [
+                f"`{key}`",
+                _describe_type(schema, definitions),
+                default,
+                schema.get("description", ""),
+            ]
         )
     return _table(["key", "takes", "default", "meaning"], *rows)
 
 
-def _takes(schema: Schema, definitions: dict[str, Schema]) -> str:
-    return ", ".join(dict.fromkeys(_forms(schema, definitions)))
+def _describe_type(schema: Schema, definitions: dict[str, Schema]) -> str:
+    return ", ".join(dict.fromkeys(_type_alternatives(schema, definitions)))
 
 
-def _forms(schema: Schema, definitions: dict[str, Schema]) -> Iterator[str]:
-    kind, name = schema.get("type"), _name(schema)
+def _type_alternatives(schema: Schema, definitions: dict[str, Schema]) -> Iterator[str]:
+    kind, name = schema.get("type"), _ref_name(schema)
     kind = kind[0] if isinstance(kind, list) else kind  # the others are for YAML's sake
-    if name in WORDS:
-        yield WORDS[name]
+    if name in TYPE_LABELS:
+        yield TYPE_LABELS[name]
     elif name and (title := definitions[name].get("title")):
         yield f"[{title}](#{title.replace(' ', '-')})"
     elif members := [definitions[name]] if name else schema.get("anyOf"):
         for member in members:
-            yield from _forms(member, definitions)
+            yield from _type_alternatives(member, definitions)
     elif choices := [schema["const"]] if "const" in schema else schema.get("enum"):
         yield from (f"`{each}`" for each in choices if isinstance(each, str))
     elif kind in ("array", "object"):
         inner = schema.get("items", schema.get("additionalProperties"))
-        takes = _takes(inner, definitions) if isinstance(inner, dict) else ""
+        takes = _describe_type(inner, definitions) if isinstance(inner, dict) else ""
         takes = f"({takes})" if ", " in takes else takes
         yield {"array": "list", "object": "map"}[kind] + f" of {takes}" * bool(takes)
-    elif kind in WORDS:
+    elif kind in TYPE_LABELS:
         limits = {sign: schema[key] for key, sign in BOUNDS.items() if key in schema}
-        shown = (f" {sign} {x:,.12g}" for sign, x in limits.items() if x <= LARGEST_SHOWN)
-        yield ("path" if schema.get("format") == "path" else WORDS[kind]) + " and".join(shown)
+        shown = (f" {sign} {x:,.12g}" for sign, x in limits.items() if x <= MAX_SHOWN_BOUND)
+        yield ("path" if schema.get("format") == "path" else TYPE_LABELS[kind]) + " and".join(shown)
 
 
 PAGES = {

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from netcli.cli import options
-from netcli.cli.guesses import naming_outputs
-from netcli.cli.printing import note, print_json, warn
+from netcli.cli.console import note, print_json, warn
+from netcli.cli.hints import output_flag_hint
 from netcli.errors import counted, input_error
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from netcli.inference.predictor import Answers
     from netcli.spec.sources import Source
 
-OTHER_FORMATS = ".gz", ".json", ".jsonl", ".npy", ".parquet", ".tsv", ".xlsx"
+UNSUPPORTED_SUFFIXES = ".gz", ".json", ".jsonl", ".npy", ".parquet", ".tsv", ".xlsx"
 
 
 @click.command(epilog="Example: netcli predict runs/penguins new.csv -o predictions.csv")
@@ -41,7 +41,7 @@ OTHER_FORMATS = ".gz", ".json", ".jsonl", ".npy", ".parquet", ".tsv", ".xlsx"
 )
 @click.option("--history", is_flag=True, help="For a series, forecast from every past window too.")
 @options.threshold
-@options.computes
+@options.device_options
 @options.plugins
 @options.as_json
 def predict(
@@ -62,8 +62,8 @@ def predict(
     """
     from netcli.backends import load_backend
     from netcli.checkpoints.trained import Trained
-    from netcli.cli import answers
-    from netcli.cli.outputs import writing
+    from netcli.cli import predictions
+    from netcli.cli.outputs import open_output
     from netcli.inference.next_token import predictor_for
     from netcli.spec import parse_source_argument
 
@@ -71,22 +71,22 @@ def predict(
     if out:
         _check_out(out, trained, source)
     backend = load_backend(device, threads)
-    with naming_outputs(outputs):
+    with output_flag_hint(outputs):
         predictor = predictor_for(trained, backend, outputs)
-    found = _warning(predictor.answers(source, threshold, history))
+    batches = _print_warnings(predictor.answers(source, threshold, history))
     if not out:
         if as_json:
-            records = answers.as_records(found)
+            records = predictions.as_records(batches)
             print_json({"rows": len(records), "predictions": records})
         else:
-            answers.write_csv(found, sys.stdout)
+            predictions.write_csv(batches, sys.stdout)
         return
     if out.suffix.lower() == ".npz":
-        with writing(out, "wb") as file:
-            rows = answers.write_arrays(found, file)
+        with open_output(out, "wb") as file:
+            rows = predictions.write_arrays(batches, file)
     else:
-        with writing(out, "w", encoding="utf-8", newline="") as file:
-            rows = answers.write_csv(found, file)
+        with open_output(out, "w", encoding="utf-8", newline="") as file:
+            rows = predictions.write_csv(batches, file)
     if as_json:
         print_json({"rows": rows, "file": str(out)})
     else:
@@ -95,17 +95,19 @@ def predict(
 
 def _check_out(out: Path, trained: Trained, source: Source) -> None:
     from netcli.cli import outputs
-    from netcli.cli.answers import are_answers
+    from netcli.cli.predictions import is_predictions_file
 
     outputs.require_folder(out)
     inputs = [source, *outputs.run_inputs(trained)]
-    if outputs.check_output(out, inputs) and not are_answers(out, trained.model.output_names()):
-        outputs.refuse(out, "not recognised as earlier predictions", outputs.DELETE_HINT)
-    if out.suffix.lower() in OTHER_FORMATS:
+    if outputs.check_output(out, inputs) and not is_predictions_file(
+        out, trained.model.output_names()
+    ):
+        outputs.refuse_overwrite(out, "not recognised as earlier predictions", outputs.DELETE_HINT)
+    if out.suffix.lower() in UNSUPPORTED_SUFFIXES:
         raise input_error(f"cannot write a {out.suffix} file", help="end its name in .csv or .npz")
 
 
-def _warning(found: Iterable[Answers]) -> Iterator[Answers]:
-    for answers in found:
-        warn(answers.warnings)
-        yield answers
+def _print_warnings(batches: Iterable[Answers]) -> Iterator[Answers]:
+    for batch in batches:
+        warn(batch.warnings)
+        yield batch

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from netcli.cli.printing import FAILED, duration, note, print_problems, warn
+from netcli.cli.console import FAILED, duration, note, print_problems, warn
 from netcli.errors import counted, figure
 
 if TYPE_CHECKING:
     from netcli.training.loop import Epoch, Loop
 
 
-def watch(loop: Loop, is_quiet: bool = False, tensorboard: bool = False) -> None:
+def run_with_progress(loop: Loop, is_quiet: bool = False, tensorboard: bool = False) -> None:
     """Run the loop under a live bar. A run that diverges ends the command."""
     from netcli.cli.curve import loss_curve
     from netcli.training.diagnosis import Diverged
@@ -22,8 +22,8 @@ def watch(loop: Loop, is_quiet: bool = False, tensorboard: bool = False) -> None
 
     project, folder = loop.trainer.project, loop.folder
     try:
-        with logged(folder, tensorboard) as catch_up:
-            _show(loop, is_quiet, catch_up)
+        with logged(folder, tensorboard) as log_epochs:
+            _show_progress(loop, is_quiet, log_epochs)
     except Diverged as error:
         print_problems([error.problem])
         if folder.latest:
@@ -36,13 +36,15 @@ def watch(loop: Loop, is_quiet: bool = False, tensorboard: bool = False) -> None
     finally:
         warn(folder.settle())
     if loop.trainer.steps_done < loop.steps and not is_quiet:
-        wait = counted(loop.settings.early_stopping or 0, "epoch")
-        note(f"Stopped early: the validation {project.monitor.name} had not improved for {wait}.")
+        patience = counted(loop.settings.early_stopping or 0, "epoch")
+        note(
+            f"Stopped early: the validation {project.monitor.name} had not improved for {patience}."
+        )
     if not is_quiet and (curve := loss_curve(folder.history())):
         note(f"\n{curve}")
 
 
-def _show(loop: Loop, is_quiet: bool, on_epoch: Callable[[int], None]) -> None:
+def _show_progress(loop: Loop, is_quiet: bool, on_epoch: Callable[[int], None]) -> None:
     from netcli.system.progress import ProgressBar
     from netcli.training.loop import Epoch
 

@@ -31,17 +31,17 @@ argument is the one that a short form such as `dense: 64` gives. An argument wit
 required. Shapes leave out the batch, and channels come last.
 """
 
-DECLARED = {"layer": LAYERS, "loss": LOSSES, "optimizer": OPTIMIZERS, "schedule": SCHEDULES}
+REGISTRIES = {"layer": LAYERS, "loss": LOSSES, "optimizer": OPTIMIZERS, "schedule": SCHEDULES}
 
 
-def by_family() -> dict[str, list[Op[Any]]]:
+def ops_by_family() -> dict[str, list[Op[Any]]]:
     grouped = defaultdict(list)
     for op in sorted(registry.values(), key=lambda op: (families[op], op.name)):
         grouped[families[op].removeprefix("netcli.ops.").replace("_", " ")].append(op)
     return grouped
 
 
-def _written(parameter: inspect.Parameter) -> str:
+def _format_parameter(parameter: inspect.Parameter) -> str:
     if parameter.kind is parameter.VAR_POSITIONAL:
         return f"*{parameter.name}"
     if parameter.default is parameter.empty:
@@ -50,7 +50,7 @@ def _written(parameter: inspect.Parameter) -> str:
 
 
 def signature_of(op: Op[Any]) -> str:
-    return f"{op.name}({', '.join(map(_written, inspect.signature(op.build).parameters.values()))})"
+    return f"{op.name}({', '.join(map(_format_parameter, inspect.signature(op.build).parameters.values()))})"
 
 
 def describe_op(op: Op[Any]) -> str:
@@ -70,18 +70,18 @@ def _choices(annotation: Any) -> list[str]:
 
 def _arguments(function: Callable[..., Any]) -> list[tuple[str, str, str]]:
     """Each one's name, its default as a config would write it, and its meaning."""
-    found = []
+    arguments = []
     for each in parameters_of(function):
-        words = [meaning(getattr(each.annotation, "__metadata__", ()))]
-        if choices := [c for c in _choices(each.annotation) if f"`{c}`" not in "".join(words)]:
-            words.append(f"Takes {listed(choices, 'or')}.")
+        parts = [meaning(getattr(each.annotation, "__metadata__", ()))]
+        if choices := [c for c in _choices(each.annotation) if f"`{c}`" not in "".join(parts)]:
+            parts.append(f"Takes {listed(choices, 'or')}.")
         default = "" if each.default is each.empty else json.dumps(each.default, default=repr)
-        found.append((each.name, default.strip('"'), " ".join(words).strip()))
-    return found
+        arguments.append((each.name, default.strip('"'), " ".join(parts).strip()))
+    return arguments
 
 
 def describe(kind: str, name: str) -> str:
-    function = DECLARED[kind][name]
+    function = REGISTRIES[kind][name]
     lines = [f"{kind} {name}", "", inspect.getdoc(function) or ""]
     for argument, default, text in _arguments(function):
         lines.append("  " + ": ".join(filter(None, [f"{argument}={default}".rstrip("="), text])))
@@ -91,18 +91,20 @@ def describe(kind: str, name: str) -> str:
 def layers_page() -> str:
     """An argument that means the same in several places is explained once."""
     lines = [LAYERS_PREFACE]
-    for kind, functions in DECLARED.items():
+    for kind, functions in REGISTRIES.items():
         lines += [f"## {kind.capitalize()}{'es' if kind == 'loss' else 's'}\n"]
         lines += [f"| {kind} | arguments | does |", "| --- | --- | --- |"]
         users: dict[tuple[str, str], list[str]] = defaultdict(list)
         for function in sorted(set(functions.values()), key=lambda each: each.__name__.lower()):
             names = [name for name in functions if functions[name] is function]
             arguments = _arguments(function)
-            written = ", ".join(
+            formatted = ", ".join(
                 f"`{a}`" + f" ({default})" * bool(default) for a, default, _ in arguments
             )
             summary = " ".join((inspect.getdoc(function) or "").split())
-            lines.append(f"| {', '.join(f'`{name}`' for name in names)} | {written} | {summary} |")
+            lines.append(
+                f"| {', '.join(f'`{name}`' for name in names)} | {formatted} | {summary} |"
+            )
             for argument, _, text in arguments:
                 users[argument, text].append(names[0])
         lines += ["", "| argument | of | meaning |", "| --- | --- | --- |"]
@@ -113,7 +115,7 @@ def layers_page() -> str:
 
 def ops_page() -> str:
     lines = [OPS_PREFACE]
-    for family, members in by_family().items():
+    for family, members in ops_by_family().items():
         lines += [f"## {family.capitalize()}\n", "| op | meaning |", "| --- | --- |"]
         for op in members:
             mark = "" if op.differentiable else " †"

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import note, print_json, warn
+from netcli.cli.console import note, print_json, warn
 
 if TYPE_CHECKING:
-    from netcli.report import Findings
+    from netcli.report import ReportData
 
 
 @click.command(epilog="Example: netcli report runs/penguins runs/penguins-2 -o compared.html")
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     help="Where to write the page. It replaces only an earlier report.",
 )
 @click.option("--no-timing", is_flag=True, help="Leave out time by layer, which runs the step.")
-@options.computes
+@options.device_options
 @options.plugins
 @options.as_json
 def report(
@@ -43,38 +43,40 @@ def report(
     """
     from netcli.backends import load_backend
     from netcli.cli import outputs
-    from netcli.report import gather, is_report, page, runs_at
+    from netcli.report import collect_report_data, is_report, load_runs, page
 
     outputs.require_folder(out)
-    runs = runs_at(paths)
+    runs = load_runs(paths)
     inputs = (file for run in runs for file in outputs.run_inputs(run.trained))
     if outputs.check_output(out, inputs) and not is_report(out):
-        outputs.refuse(out, "not an earlier report", outputs.DELETE_HINT)
+        outputs.refuse_overwrite(out, "not an earlier report", outputs.DELETE_HINT)
     backend = load_backend(device, threads)
-    found: list[Findings] = []
+    reports: list[ReportData] = []
     for run in runs:
         note(f"Looking at {run.name}.")
-        is_another_fold = run.folds and any(each.folds == run.folds for each in found)
-        found.append(gather(run, backend, None if no_timing or is_another_fold else device))
-        warn(found[-1].notes)
-    text = page(found)
+        is_another_fold = run.folds and any(each.folds == run.folds for each in reports)
+        reports.append(
+            collect_report_data(run, backend, None if no_timing or is_another_fold else device)
+        )
+        warn(reports[-1].notes)
+    text = page(reports)
     # A path on the page may not be valid text.
     with outputs.writing(out, "w", encoding="utf-8", errors="replace") as file:
         file.write(text)
     if out.is_file() and out.resolve().suffix.lower() not in (".html", ".htm"):
         warn([f"{out} holds HTML; end its name in .html for a browser to open it"])
     if as_json:
-        print_json({"file": str(out), "runs": list(map(_fields, found))})
+        print_json({"file": str(out), "runs": list(map(_json_fields, reports))})
     else:
         click.echo(f"Saved to {out}.")
 
 
-def _fields(run: Findings) -> dict[str, Any]:
-    rises = run.importance.rises if run.importance else {}
+def _json_fields(run: ReportData) -> dict[str, Any]:
+    increases = run.importance.increases if run.importance else {}
     return {
         "run": run.name,
         "metrics": {name: score.metrics for name, score in run.scores.items()},
         "baseline": {name: score.baseline for name, score in run.scores.items()},
-        "importance": {column: rise for column, (rise, _) in rises.items()},
+        "importance": {column: increase for column, (increase, _) in increases.items()},
         "notes": run.notes,
     }

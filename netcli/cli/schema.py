@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import print_json
+from netcli.cli.console import print_json
 
 
 @click.command(epilog="Example: netcli schema -o netcli.schema.json")

@@ -6,15 +6,15 @@ import math
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from netcli.cli.printing import table
+from netcli.cli.console import table
 from netcli.errors import figure
 
 if TYPE_CHECKING:
     from netcli.evaluation.monitor import Metrics
     from netcli.evaluation.scoring import Breakdown, Score
 
-MAX_LISTED = 100  # classes
-MAX_CONFUSED = 30
+MAX_LISTED_CLASSES = 100  # classes
+MAX_MATRIX_CLASSES = 30
 
 
 def score_report(
@@ -24,26 +24,30 @@ def score_report(
     first = next(iter(scores.values()))
     tables = []
     for target in ["", *(name for name, x in first.metrics.items() if isinstance(x, dict))]:
-        sides = {
+        by_split = {
             split: [x[target] if target else x for x in (score.metrics, score.baseline)]
             for split, score in scores.items()
         }
         deviations = {split: x[target] if target else x for split, x in (spreads or {}).items()}
-        tables.append(_score_table(target, sides, deviations))
-    guess = f" The baseline predicts {first.guess}." if first.guess else ""
-    return f"{title}{guess}\n" + "\n\n".join(tables)
+        tables.append(_score_table(target, by_split, deviations))
+    baseline_note = f" The baseline predicts {first.guess}." if first.guess else ""
+    return f"{title}{baseline_note}\n" + "\n\n".join(tables)
 
 
-def _score_table(title: str, sides: dict[str, list[Metrics]], spreads: dict[str, Metrics]) -> str:
+def _score_table(
+    title: str, by_split: dict[str, list[Metrics]], spreads: dict[str, Metrics]
+) -> str:
     """Each metric beside its baseline, if it has one, with the loss last."""
-    metrics, baseline = next(iter(sides.values()))
-    columns = [[title, *sides]]
+    metrics, baseline = next(iter(by_split.values()))
+    columns = [[title, *by_split]]
     for name in sorted((n for n in metrics if isinstance(metrics[n], float)), key="loss".__eq__):
-        cells = {split: figure(own[name]) for split, (own, _) in sides.items()}
+        cells = {split: figure(values[name]) for split, (values, _) in by_split.items()}
         cells |= {split: f"{cells[split]} +/- {figure(x[name])}" for split, x in spreads.items()}
         columns.append([name, *cells.values()])
         if not (name.endswith("loss") and math.isnan(baseline[name])):
-            columns.append(["baseline", *(figure(other[name]) for _, other in sides.values())])
+            columns.append(
+                ["baseline", *(figure(baselines[name]) for _, baselines in by_split.values())]
+            )
     return table(list(zip(*columns, strict=True)))
 
 
@@ -55,14 +59,14 @@ def class_tables(split: str, score: Score, parts: Collection[str]) -> Iterator[s
         title = f"{split} {each.target.name}" if len(score.breakdowns) > 1 else split
         names = [quoted(name, most=24)[1:-1] for name in each.target.classes]
         names = [f"'{name}'" if name.isspace() else name for name in names]  # a text's space
-        if "by_class" in parts and len(names) <= MAX_LISTED:
+        if "by_class" in parts and len(names) <= MAX_LISTED_CLASSES:
             rows = [
                 [
                     name,
-                    *(figure(own[key]) for key in ("precision", "recall", "f1")),
-                    f"{own['rows']:,}",
+                    *(figure(class_scores[key]) for key in ("precision", "recall", "f1")),
+                    f"{class_scores['rows']:,}",
                 ]
-                for name, own in zip(names, each.by_class.values(), strict=True)
+                for name, class_scores in zip(names, each.by_class.values(), strict=True)
             ]
             yield table([[title, "precision", "recall", "f1", "rows"], *rows])
         if "confusion_matrix" in parts and each.confusion_matrix:
@@ -74,7 +78,7 @@ def _confusion_table(title: str, names: list[str], breakdown: Breakdown) -> str:
     if breakdown.target.kind == "labels":  # a two by two for each
         counts = [[*absent, *present] for absent, present in counts]
         headings = ["true no", "false yes", "false no", "true yes"]
-    elif len(names) > MAX_CONFUSED:
+    elif len(names) > MAX_MATRIX_CLASSES:
         return f"{title}: `eval --json` gives the confusion matrix of {len(names):,} classes."
     else:
         title = f"{title}: true classes down, predicted across"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from netcli.training.project import Project
     from netcli.training.trainer import Trainer
 
-MAX_NAMED = 8  # layers in the one-line description of a model
+MAX_LISTED = 8  # layers in the one-line description of a model
 
 
 def model_summary(project: Project) -> str:
@@ -23,8 +23,8 @@ def model_summary(project: Project) -> str:
         f"{each.kind} {each.shape[-1]}" if each.parameters and each.shape else each.kind
         for each in layers
     ]
-    listing = ", ".join(names) if len(names) <= MAX_NAMED else counted(len(names), "layer")
-    return f"{listing}: {counted(project.training.parameters, 'parameter')}"
+    description = ", ".join(names) if len(names) <= MAX_LISTED else counted(len(names), "layer")
+    return f"{description}: {counted(project.training.parameters, 'parameter')}"
 
 
 def compiled_summary(trainer: Trainer) -> str:

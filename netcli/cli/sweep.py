@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netcli.cli import options
-from netcli.cli.guesses import read_config
-from netcli.cli.printing import FAILED, labelled, note, print_json, print_problems, table, warn
+from netcli.cli.console import FAILED, labelled, note, print_json, print_problems, table, warn
+from netcli.cli.hints import read_config
 from netcli.errors import Problem, counted, input_error, shell_quote
 from netcli.system.interrupts import signals_as_interrupts
 
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from netcli.sweeping.worker import Worker
     from netcli.training.project import Project
 
-MAX_SHOWN = 5
+MAX_SHOWN_TRIALS = 5
 
 
 @click.command(epilog="Example: netcli sweep configs/search.yaml --trials 30")
-@options.takes_config
+@options.config_argument
 @click.option(
     "--trials",
     "total",
@@ -43,7 +43,7 @@ MAX_SHOWN = 5
     metavar="DIR",
     help="The sweep's folder. By default runs/<config name>-sweep.",
 )
-@options.computes
+@options.device_options
 @options.plugins
 @options.as_json
 def sweep(
@@ -88,16 +88,16 @@ def sweep(
         note("\n".join(labelled(*line) for line in [*project.summary, *space.summary]))
         warn(project.warnings)
         try:
-            _work(worker, space, project, load_backend(device, threads), total)
+            _run_trials(worker, space, project, load_backend(device, threads), total)
         except KeyboardInterrupt:
             note(f"Finished trials are kept in {folder.path}. To go on, run the same command.")
             raise
         trials = worker.review()
     monitor, ranked = project.monitor.name, worker.ranked(trials)
     if as_json:
-        print_json(_result(worker, space, monitor, trials))
+        print_json(_json_result(worker, space, monitor, trials))
     else:
-        click.echo("\n\n".join(_paragraphs(worker, space, monitor, trials, total)))
+        click.echo("\n\n".join(_summary_paragraphs(worker, space, monitor, trials, total)))
     if not ranked and all(each.outcome.state != "running" for each in trials):
         hint = "mend the ranges, and start another sweep with --out; or raise --trials"
         reason = next(
@@ -107,7 +107,9 @@ def sweep(
         sys.exit(FAILED)
 
 
-def _work(worker: Worker, space: Space, project: Project, backend: Backend, total: int) -> None:
+def _run_trials(
+    worker: Worker, space: Space, project: Project, backend: Backend, total: int
+) -> None:
     from netcli.sweeping.trials import Trials
     from netcli.sweeping.worker import counted_in
     from netcli.system.progress import ProgressBar
@@ -117,56 +119,58 @@ def _work(worker: Worker, space: Space, project: Project, backend: Backend, tota
     note(labelled("study", f"{worker.folder.study}{so_far}") + "\n")
     with ProgressBar(unit="step") as bar:
 
-        def show(steps: int, of: int) -> None:
-            if steps < bar.n or of != bar.total:
-                bar.reset(of)
+        def show(steps: int, total_steps: int) -> None:
+            if steps < bar.n or total_steps != bar.total:
+                bar.reset(total_steps)
             bar.update(steps - bar.n)
 
         while trial := worker.run_next(Trials(space, project, backend, show), total):
-            bar.write(_line(trial, space, project.monitor.name), file=sys.stderr)
+            bar.write(_trial_line(trial, space, project.monitor.name), file=sys.stderr)
     note()
 
 
-def _figure(value: float) -> str:
+def _format_number(value: float) -> str:
     """The best trials often differ only in their fourth digit."""
     return f"{value:#.4g}" if abs(value) < 1000 else f"{value:,.0f}"
 
 
-def _cells(trial: Trial, space: Space) -> list[str]:
+def _value_cells(trial: Trial, space: Space) -> list[str]:
     values = (trial.values[key] for key in space.ranges)
-    return [_figure(x) if isinstance(x, float) else str(x) for x in values]
+    return [_format_number(x) if isinstance(x, float) else str(x) for x in values]
 
 
-def _line(trial: Trial, space: Space, monitor: str) -> str:
+def _trial_line(trial: Trial, space: Space, monitor: str) -> str:
     outcome = trial.outcome
-    score = "" if outcome.score is None else f"{monitor} {_figure(outcome.score)}"
+    score = "" if outcome.score is None else f"{monitor} {_format_number(outcome.score)}"
     line = f"trial {trial.number:<3} {outcome.state:<9} {score:<{len(monitor) + 10}} "
-    line += ", ".join(_cells(trial, space))
+    line += ", ".join(_value_cells(trial, space))
     return line + f"  ({outcome.reason})" * bool(outcome.reason)
 
 
-def _paragraphs(
+def _summary_paragraphs(
     worker: Worker, space: Space, monitor: str, trials: list[Trial], total: int
 ) -> list[str]:
     states = Counter(each.outcome.state for each in trials)
     stopped = states.pop("stopped", 0)
-    tally = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
-    tally = f"{counted(states.total(), 'trial')}: {tally}."
-    tally += " That is every combination." * (states.total() < total)
-    tally += f" Another {stopped:,} stopped unfinished." * bool(stopped)
-    tally += " Other workers may yet find a better one." * bool(states["running"])
-    if not (best := worker.ranked(trials)[:MAX_SHOWN]):
-        return [tally]
-    rows = [[str(x.number), _figure(x.outcome.score or 0), *_cells(x, space)] for x in best]
+    summary = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
+    summary = f"{counted(states.total(), 'trial')}: {summary}."
+    summary += " That is every combination." * (states.total() < total)
+    summary += f" Another {stopped:,} stopped unfinished." * bool(stopped)
+    summary += " Other workers may yet find a better one." * bool(states["running"])
+    if not (best := worker.ranked(trials)[:MAX_SHOWN_TRIALS]):
+        return [summary]
+    rows = [
+        [str(x.number), _format_number(x.outcome.score or 0), *_value_cells(x, space)] for x in best
+    ]
     command = f"netcli train {shell_quote(worker.folder.best)}"
     return [
-        tally,
+        summary,
         table([["trial", f"validation {monitor}", *space.ranges], *rows]),
         f"Saved the best config to {worker.folder.best}. Next:\n  {command}",
     ]
 
 
-def _result(worker: Worker, space: Space, monitor: str, trials: list[Trial]) -> dict[str, Any]:
+def _json_result(worker: Worker, space: Space, monitor: str, trials: list[Trial]) -> dict[str, Any]:
     def fields(trial: Trial) -> dict[str, Any]:
         run = worker.folder.run_of(trial)
         return {
@@ -175,7 +179,8 @@ def _result(worker: Worker, space: Space, monitor: str, trials: list[Trial]) -> 
             "score": trial.outcome.score,
             "reason": trial.outcome.reason or None,
             "values": {
-                key: _plain(space.ranges[key].value(x).plain()) for key, x in trial.values.items()
+                key: _parse_booleans(space.ranges[key].value(x).plain())
+                for key, x in trial.values.items()
             },
             "run": str(run) if run.is_dir() else None,
         }
@@ -190,10 +195,10 @@ def _result(worker: Worker, space: Space, monitor: str, trials: list[Trial]) -> 
     }
 
 
-def _plain(value: Any) -> Any:
+def _parse_booleans(value: Any) -> Any:
     """In a config, `true` is text until something asks for a boolean."""
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _parse_booleans(each) for key, each in value.items()}
     if isinstance(value, list):
-        return list(map(_plain, value))
+        return list(map(_parse_booleans, value))
     return value == "true" if value in ("true", "false") else value

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netcli.cli import options
-from netcli.cli.guesses import read_config
-from netcli.cli.launching import joined_ranks
-from netcli.cli.printing import labelled, note, print_json, warn
-from netcli.cli.progress import watch
+from netcli.cli.console import labelled, note, print_json, warn
+from netcli.cli.hints import read_config
+from netcli.cli.mpi import join_ranks
+from netcli.cli.progress import run_with_progress
 from netcli.cli.scores import class_tables, score_report
 from netcli.cli.summaries import compiled_summary, next_steps, resumed_summary
 from netcli.errors import figure, input_error
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 @click.command(epilog="Example: netcli train configs/penguins.yaml --set train.epochs=20")
-@options.takes_config
+@options.config_argument
 @click.option(
     "--out",
     type=click.Path(path_type=Path, file_okay=False),
@@ -52,7 +52,7 @@ if TYPE_CHECKING:
 @click.option(
     "--tensorboard", is_flag=True, help="Also log each epoch for TensorBoard, in the run's folder."
 )
-@options.computes
+@options.device_options
 @options.plugins
 @options.as_json
 def train(
@@ -71,7 +71,7 @@ def train(
     from netcli.checkpoints.locks import claimed, latest_run
     from netcli.training.tensorboard import require_tensorboard
 
-    with signals_as_interrupts(), joined_ranks(device) as ranks, ExitStack() as held:
+    with signals_as_interrupts(), join_ranks(device) as ranks, ExitStack() as stack:
         if tensorboard:
             require_tensorboard()
         loaded = read_config(config, overrides)
@@ -79,18 +79,24 @@ def train(
             place = loaded.document.place("data", "validation")
             raise input_error("--folds chooses the validation rows", place, help="remove this")
         backend = functools.partial(load_backend, device, threads or ranks.cores)
-        chosen = out or (latest_run(config) if resume else None)
-        folder = held.enter_context(claimed(chosen, config.stem, ranks))
+        out_path = out or (latest_run(config) if resume else None)
+        folder = stack.enter_context(claimed(out_path, config.stem, ranks))
         if folds:
-            shares = (f"data.validation={{fold: {n}, of: {folds}}}" for n in range(1, folds + 1))
-            configs = [read_config(config, [*overrides, share]) for share in shares]
+            fold_overrides = (
+                f"data.validation={{fold: {n}, of: {folds}}}" for n in range(1, folds + 1)
+            )
+            configs = [
+                read_config(config, [*overrides, fold_override]) for fold_override in fold_overrides
+            ]
             _cross_validate(configs, folder, resume, backend, tensorboard, as_json)
         else:
-            watch(loop := _loop(loaded, folder, resume, backend), tensorboard=tensorboard)
-            _report(loop, as_json)
+            run_with_progress(
+                loop := _prepare_loop(loaded, folder, resume, backend), tensorboard=tensorboard
+            )
+            _print_result(loop, as_json)
 
 
-def _loop(
+def _prepare_loop(
     config: Config,
     folder: RunFolder,
     resume: bool,
@@ -99,12 +105,12 @@ def _loop(
 ) -> Loop:
     from netcli.training.launch import prepared_loop
 
-    def introduce(project: Project) -> None:
+    def on_project_loaded(project: Project) -> None:
         if not is_quiet:
             note("\n".join(labelled(label, text) for label, text in project.summary))
             warn(project.warnings)
 
-    loop = prepared_loop(config, folder, resume, backend, introduce)
+    loop = prepared_loop(config, folder, resume, backend, on_project_loaded)
     if not is_quiet:
         note(labelled("model", compiled_summary(loop.trainer)))
         if resume:
@@ -131,11 +137,11 @@ def _cross_validate(
     if not (resume and folder.ranks.run_and_broadcast(fold_path(out, 1).is_dir)):
         folder.ranks.run_and_broadcast(folder.refuse_if_taken)
     for number, config in enumerate(configs, 1):
-        with claimed(fold_path(out, number), ranks=folder.ranks) as own:
-            loop = _loop(config, own, resume, backend, number > 1)
-            watch(loop, is_quiet=True, tensorboard=tensorboard)
+        with claimed(fold_path(out, number), ranks=folder.ranks) as fold_folder:
+            loop = _prepare_loop(config, fold_folder, resume, backend, number > 1)
+            run_with_progress(loop, is_quiet=True, tensorboard=tensorboard)
         scores = loop.final_scores()
-        results.append(_result(loop, scores))
+        results.append(_json_result(loop, scores))
         for split, score in scores.items():
             by_split[split].append(score)
         numbers = list(numbers_in(scores["validation"].metrics).items())[:3]
@@ -145,7 +151,7 @@ def _cross_validate(
     if as_json:
         totals = {"run": str(out), "steps": sum(each["steps"] for each in results)}
         totals |= {"parameters": results[0]["parameters"], "spread": spreads, "folds": results}
-        print_json(totals | _fields(means))
+        print_json(totals | _score_fields(means))
         return
     title = f"Mean and standard deviation over {len(configs)} folds, each at its best epoch."
     note()
@@ -153,31 +159,31 @@ def _cross_validate(
     click.echo(next_steps(f"Saved to {out}, a run for each fold.", folder))
 
 
-def _fields(scores: dict[str, Score]) -> dict[str, Any]:
+def _score_fields(scores: dict[str, Score]) -> dict[str, Any]:
     return {
         "metrics": {name: score.metrics for name, score in scores.items()},
         "baseline": {name: score.baseline for name, score in scores.items()},
     }
 
 
-def _result(loop: Loop, scores: dict[str, Score]) -> dict[str, Any]:
+def _json_result(loop: Loop, scores: dict[str, Score]) -> dict[str, Any]:
     assert loop.best
     return {
         "run": str(loop.folder.path),
         "steps": loop.trainer.steps_done,
         "best_epoch": loop.best.number,
         "parameters": loop.trainer.project.training.parameters,
-    } | _fields(scores)
+    } | _score_fields(scores)
 
 
-def _report(loop: Loop, as_json: bool) -> None:
+def _print_result(loop: Loop, as_json: bool) -> None:
     from netcli.training.warnings import doubts
 
     assert loop.best
     project, scores = loop.trainer.project, loop.final_scores()
     warn(doubts(loop, scores))
     if as_json:
-        print_json(_result(loop, scores))
+        print_json(_json_result(loop, scores))
         return
     note()
     if scores:

@@ -1,8 +1,8 @@
 """The HTML report: findings about runs, as plain data, and a page that draws them."""
 
-from netcli.report.findings import Findings
-from netcli.report.gathering import gather
+from netcli.report.data import ReportData
+from netcli.report.gathering import collect_report_data
 from netcli.report.page import is_report, page
-from netcli.report.runs import runs_at
+from netcli.report.runs import load_runs
 
-__all__ = ["Findings", "gather", "is_report", "page", "runs_at"]
+__all__ = ["ReportData", "collect_report_data", "is_report", "load_runs", "page"]

@@ -10,10 +10,10 @@ import numpy as np
 from netcli.graph import Array
 from netcli.report.markup import Content, tag
 
-SIDE = 1000  # of the square in which marks are drawn
+VIEWBOX_SIZE = 1000  # of the square in which marks are drawn
 MAX_POINTS = 600  # on a line
-WIDE_RANGE = 50  # the ratio of largest to smallest from which a loss gets a logarithmic axis
-LARGEST = 1e300  # a value that leaves room for an axis's arithmetic
+LOG_SCALE_RATIO = 50  # the ratio of largest to smallest from which a loss gets a logarithmic axis
+MAX_MAGNITUDE = 1e300  # a value that leaves room for an axis's arithmetic
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class Axis:
     is_logarithmic: bool = False
 
     @staticmethod
-    def over(values: Array, may_be_logarithmic: bool = False, is_whole: bool = False) -> "Axis":
-        values = values[np.abs(values) < LARGEST]
+    def fit(values: Array, may_be_logarithmic: bool = False, is_integer: bool = False) -> "Axis":
+        values = values[np.abs(values) < MAX_MAGNITUDE]
         low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 1.0)
-        if may_be_logarithmic and 1 / LARGEST < low < high / WIDE_RANGE:
+        if may_be_logarithmic and 1 / MAX_MAGNITUDE < low < high / LOG_SCALE_RATIO:
             powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
             factors = (1, 3) if len(powers) < 3 else (1,)
             ticks = [
@@ -36,29 +36,29 @@ class Axis:
                 for k in factors
             ]
             return Axis(low / 1.2, high * 1.2, [x for x in ticks if low <= x <= high], True)
-        is_flat = high - low <= max(1e-9 * abs(high), 1 / LARGEST)
-        margin = (1 if is_whole else abs(high) / 10 or 1) if is_flat else (high - low) / 25
+        is_flat = high - low <= max(1e-9 * abs(high), 1 / MAX_MAGNITUDE)
+        margin = (1 if is_integer else abs(high) / 10 or 1) if is_flat else (high - low) / 25
         low, high = low - margin, high + margin
         power = 10.0 ** math.floor(math.log10((high - low) / 5))
         step = next(k * power for k in (1, 2, 5, 10) if (high - low) / (k * power) <= 5.5)
-        step = max(step, 1) if is_whole else step
+        step = max(step, 1) if is_integer else step
         counts = range(math.ceil(low / step), math.floor(high / step) + 1)
         return Axis(low, high, [count * step for count in counts])
 
-    def share(self, values: Array | float) -> Array:
+    def fraction(self, values: Array | float) -> Array:
         """How far along it each value is."""
         scale = np.log if self.is_logarithmic else np.asarray
         return np.asarray((scale(values) - scale(self.low)) / (scale(self.high) - scale(self.low)))
 
-    def labelled(self) -> list[tuple[float, str]]:
+    def tick_labels(self) -> list[tuple[float, str]]:
         texts = (f"{x:,.0f}" if 1e3 <= abs(x) < 1e7 else f"{x:.6g}" for x in self.ticks)
-        return [(float(self.share(x)), text) for x, text in zip(self.ticks, texts, strict=True)]
+        return [(float(self.fraction(x)), text) for x, text in zip(self.ticks, texts, strict=True)]
 
 
 @dataclass(frozen=True)
 class Plot:
-    across: Axis
-    up: Axis
+    x_axis: Axis
+    y_axis: Axis
 
     def line(self, x: Array, y: Array, style: str) -> Element:
         """It has a gap wherever a value is not finite, and shows a lone value as a dot."""
@@ -67,40 +67,44 @@ class Plot:
             kept = np.unique([(at[y[at].argmin()], at[y[at].argmax()]) for at in parts])
             x, y = x[kept], y[kept]
         points = ["", *self._points(x, y), ""]
-        joined, lone = [], []
+        joined, isolated = [], []
         for before, point, after in zip(points, points[1:], points[2:], strict=False):
             if point and (before or after):
                 joined.append(("L" if before else "M") + point)
             elif point:
-                lone.append(f"M{point}h0")
-        dots = tag("path.dot", d="".join(lone)) if lone else None
+                isolated.append(f"M{point}h0")
+        dots = tag("path.dot", d="".join(isolated)) if isolated else None
         return tag(f"g.{style}", tag("path.line", d="".join(joined)), dots)
 
     def dots(self, x: Array, y: Array, style: str) -> Element:
         points = filter(None, self._points(x, y))
         return tag(f"g.{style}", (tag("path.dot", d=f"M{point}h0") for point in points))
 
-    def columns(self, edges: Array, counts: Array) -> Element:
+    def histogram(self, edges: Array, counts: Array) -> Element:
         corners = self._points(edges.repeat(2), np.pad(counts.repeat(2), 1))
         return tag("path.area", d="M" + "L".join(corners))
 
-    def drawn(self, marks: Iterable[Element], across: str, description: str) -> Element:
-        rules, heights = [], self.up.labelled()
-        for share, text in heights:
-            y = f"{1 - share:.2%}"
-            rules.append(tag("line.rule", x1=0, x2="100%", y1=y, y2=y))
-            rules.append(tag("text.up", text, x=-8, y=y))
-        for share, text in self.across.labelled():
-            rules.append(tag("text", text, x=f"{share:.2%}", y="100%", dy=16))
-        rules.append(tag("text", across, x="50%", y="100%", dy=34))
-        square = tag("svg", marks, viewBox=f"0 0 {SIDE} {SIDE}", preserveAspectRatio="none")
-        margin = 10 + 7 * max((len(text) for _, text in heights), default=0)
-        chart = tag("svg", rules, square, role="img", aria_label=description)
+    def render(self, marks: Iterable[Element], x_label: str, description: str) -> Element:
+        grid, y_ticks = [], self.y_axis.tick_labels()
+        for fraction, text in y_ticks:
+            y = f"{1 - fraction:.2%}"
+            grid.append(tag("line.rule", x1=0, x2="100%", y1=y, y2=y))
+            grid.append(tag("text.up", text, x=-8, y=y))
+        for fraction, text in self.x_axis.tick_labels():
+            grid.append(tag("text", text, x=f"{fraction:.2%}", y="100%", dy=16))
+        grid.append(tag("text", x_label, x="50%", y="100%", dy=34))
+        square = tag(
+            "svg", marks, viewBox=f"0 0 {VIEWBOX_SIZE} {VIEWBOX_SIZE}", preserveAspectRatio="none"
+        )
+        margin = 10 + 7 * max((len(text) for _, text in y_ticks), default=0)
+        chart = tag("svg", grid, square, role="img", aria_label=description)
         return tag("div.plot", chart, style=f"padding-left:{margin}px")
 
     def _points(self, x: Array, y: Array) -> list[str]:
-        pairs = SIDE * np.column_stack([self.across.share(x), 1 - self.up.share(y)])
-        return [f"{a:.0f} {b:.0f}" if abs(a) + abs(b) < 3 * SIDE else "" for a, b in pairs]
+        pairs = VIEWBOX_SIZE * np.column_stack(
+            [self.x_axis.fraction(x), 1 - self.y_axis.fraction(y)]
+        )
+        return [f"{a:.0f} {b:.0f}" if abs(a) + abs(b) < 3 * VIEWBOX_SIZE else "" for a, b in pairs]
 
 
 def legend(entries: Iterable[tuple[str, Content]]) -> Element:
@@ -110,10 +114,10 @@ def legend(entries: Iterable[tuple[str, Content]]) -> Element:
 
 def bars(rows: Sequence[tuple[Content, float, Content]]) -> Element:
     """Each row is a name, its amount and that in words. What is below zero has no bar."""
-    most = max((amount for _, amount, _ in rows if 0 < amount < math.inf), default=1)
+    largest = max((amount for _, amount, _ in rows if 0 < amount < math.inf), default=1)
     cells = []
-    for name, amount, words in rows:
-        width = min(amount / most, 1) if amount > 0 else 0
+    for name, amount, text in rows:
+        width = min(amount / largest, 1) if amount > 0 else 0
         bar = tag("span.track", tag("i", style=f"width:{width:.1%}"))
-        cells.append(tag("li", tag("span", name), bar, tag("span.amount", words)))
+        cells.append(tag("li", tag("span", name), bar, tag("span.amount", text)))
     return tag("ul.bars", cells)

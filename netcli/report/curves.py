@@ -7,11 +7,11 @@ import numpy as np
 
 from netcli.graph import Array
 from netcli.report.charts import Axis, Plot, legend
-from netcli.report.findings import Findings
+from netcli.report.data import ReportData
 from netcli.report.markup import card, colour, label, tag
 
 
-def curve_cards(runs: Sequence[Findings]) -> Iterator[Element]:
+def curve_cards(runs: Sequence[ReportData]) -> Iterator[Element]:
     names = dict.fromkeys(name for run in runs for row in run.history[:1] for name in row)
     losses = [name for name in ("train_loss", "validation_loss") if name in names]
     others = [name for name in names if name not in ("epoch", "step", *losses)]
@@ -22,7 +22,7 @@ def curve_cards(runs: Sequence[Findings]) -> Iterator[Element]:
         yield _chart(f"{split.capitalize()} {metric}" if metric else "Learning rate", runs, [name])
 
 
-def _chart(title: str, runs: Sequence[Findings], names: Sequence[str]) -> Element:
+def _chart(title: str, runs: Sequence[ReportData], names: Sequence[str]) -> Element:
     """Colours tell the runs apart, or else the splits of the one run."""
     lines: list[tuple[str, str, int, Array, Array]] = []
     for index, run in enumerate(runs):
@@ -34,12 +34,15 @@ def _chart(title: str, runs: Sequence[Findings], names: Sequence[str]) -> Elemen
                 style = colour(0 if name.startswith("validation") else 1)
                 lines.append((style, name.partition("_")[0], run.epoch, x, y))
     epochs, values = np.hstack([line[3:] for line in lines])
-    plot = Plot(Axis.over(epochs, is_whole=True), Axis.over(values, names[0].endswith("loss")))
+    plot = Plot(Axis.fit(epochs, is_integer=True), Axis.fit(values, names[0].endswith("loss")))
     marks = []
     for style, _, epoch, x, y in lines:
         marks += [plot.line(x, y, style), plot.dots(x[x == epoch], y[x == epoch], f"{style}.large")]
-    heading = [label(title), tag("small", " on a log scale") if plot.up.is_logarithmic else None]
+    heading = [
+        label(title),
+        tag("small", " on a log scale") if plot.y_axis.is_logarithmic else None,
+    ]
     note = "" if np.isfinite(values).all() else "Gaps are values that were not finite."
-    has_key = len(runs) > 1 or title == "Loss"
-    key = legend((style, label(name)) for style, name, *_ in lines) if has_key else None
-    return card(heading, note, plot.drawn(marks, "epoch", f"{title} by epoch"), key)
+    has_legend = len(runs) > 1 or title == "Loss"
+    chart_legend = legend((style, label(name)) for style, name, *_ in lines) if has_legend else None
+    return card(heading, note, plot.render(marks, "epoch", f"{title} by epoch"), chart_legend)

@@ -12,25 +12,25 @@ from netcli.datasets.revisiting import load_split
 from netcli.errors import InputError, input_error
 from netcli.evaluation.evaluate import scorer_for
 from netcli.model.diagram import outline_of
-from netcli.report.findings import Findings, Timing
+from netcli.report.data import ReportData, Timing
 from netcli.report.importance import importance
-from netcli.report.mistakes import mistakes
 from netcli.report.residuals import residuals
 from netcli.report.runs import Run
+from netcli.report.worst_rows import worst_rows
 from netcli.training.project import Project
 from netcli.training.timing import layer_shares, step_seconds
 from netcli.training.trainer import Trainer
 
-MAX_SAMPLED = 2000  # rows, for residuals and importance
+MAX_SAMPLED_ROWS = 2000  # rows, for residuals and importance
 SAMPLE_STREAM = 2  # keeps these draws apart from the seed's other uses
 TIMED_SECONDS = 0.5
 
 
 @np.errstate(all="ignore")  # a model that gives infinities gets its report too
-def gather(run: Run, backend: Backend, timed_on: str | None) -> Findings:
+def collect_report_data(run: Run, backend: Backend, timing_device: str | None) -> ReportData:
     """`timed_on` is the backend's name, or None to leave out time by layer."""
     trained, saved = run.trained, run.trained.checkpoint
-    found = Findings(
+    report = ReportData(
         name=run.name,
         folds=run.folds,
         config=run.config.resolved(),
@@ -41,57 +41,57 @@ def gather(run: Run, backend: Backend, timed_on: str | None) -> Findings:
         notes=[*run.notes],
     )
     data, seed = saved.config.spec.data, saved.config.spec.seed
-    splits, notes_before = {}, len(found.notes)
+    splits, notes_before = {}, len(report.notes)
     for name in data.shares:
-        with _excusing(found, f"Nothing from the {name} rows"):
+        with _note_errors(report, f"Nothing from the {name} rows"):
             split, warnings = load_split(data, seed, saved.encoding, saved.fingerprint, name)
-            found.notes += warnings
+            report.notes += warnings
             if split:
                 scorer, weights = scorer_for(trained, split, backend)
-                found.scores[name], splits[name] = scorer.score(weights, split), split
+                report.scores[name], splits[name] = scorer.score(weights, split), split
     if splits:
-        found.split, split = splits.popitem()  # test, or else validation, as `eval` has it
-        with _excusing(found, "No mistakes or importance"):
-            _look_closer(found, trained, split, backend)
-    elif len(found.notes) == notes_before:
-        found.notes.append("No scores, mistakes or importance: the run held out no rows.")
-    if timed_on:
-        with _excusing(found, "No time by layer"):
-            found.timing = _timing(trained, backend, timed_on)
-    return found
+        report.split, split = splits.popitem()  # test, or else validation, as `eval` has it
+        with _note_errors(report, "No mistakes or importance"):
+            _analyse_errors(report, trained, split, backend)
+    elif len(report.notes) == notes_before:
+        report.notes.append("No scores, mistakes or importance: the run held out no rows.")
+    if timing_device:
+        with _note_errors(report, "No time by layer"):
+            report.timing = _timing(trained, backend, timing_device)
+    return report
 
 
 @contextmanager
-def _excusing(found: Findings, what: str) -> Iterator[None]:
+def _note_errors(report: ReportData, prefix: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         first = error.problems[0]
         place = f" ({first.place})" if first.place and first.place.file not in first.message else ""
-        found.notes.append(f"{what}: {first.message}{place}.")
+        report.notes.append(f"{prefix}: {first.message}{place}.")
 
 
-def _look_closer(found: Findings, trained: Trained, split: Split, backend: Backend) -> None:
+def _analyse_errors(report: ReportData, trained: Trained, split: Split, backend: Backend) -> None:
     spec = trained.checkpoint.config.spec
     scorer, weights = scorer_for(trained, split, backend)
     random = np.random.default_rng([spec.seed, SAMPLE_STREAM])
-    sample = split.only(random.permutation(split.positions)[:MAX_SAMPLED])
-    found.residuals = residuals(scorer, weights, sample)
-    found.mistakes = mistakes(scorer, weights, split, found.split)
+    sample = split.only(random.permutation(split.positions)[:MAX_SAMPLED_ROWS])
+    report.residuals = residuals(scorer, weights, sample)
+    report.worst_rows = worst_rows(scorer, weights, split, report.split)
     if not spec.train.phases:  # rivals have no loss in common
-        found.importance = importance(scorer, weights, sample, random)
+        report.importance = importance(scorer, weights, sample, random)
 
 
 def _timing(trained: Trained, backend: Backend, device: str) -> Timing:
     """As `netcli bench` measures it, more briefly."""
     project = Project.load(trained.checkpoint.config, is_resumed=True)
-    before, now = (
+    original, current = (
         [each.shape for each in (*encoding.inputs.values(), *encoding.targets)]
         for encoding in (trained.checkpoint.encoding, project.dataset.encoding)
     )
-    if before != now:
+    if original != current:
         raise input_error("the data have changed since training, and would give another model")
     trainer = Trainer(project, backend)
     step = step_seconds(trainer, TIMED_SECONDS)
-    shares = layer_shares(trainer, step)
-    return Timing(step, shares, trainer.pacing.batch_size, device, trainer.step.threads)
+    layers = layer_shares(trainer, step)
+    return Timing(step, layers, trainer.pacing.batch_size, device, trainer.step.threads)

@@ -9,12 +9,12 @@ from netcli.datasets import Field, Split
 from netcli.datasets.places import Features, features_by_column
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
-from netcli.report.findings import Importance
+from netcli.report.data import Importance
 
 REPEATS = 3
-MAX_SCORED = 300_000  # rows over all shuffles, so a wide table gets fewer in each
-MAX_NUMBERS = 2**25  # in the rows, which are copied
-FEWEST_ROWS = 100
+MAX_SCORED_ROWS = 300_000  # rows over all shuffles, so a wide table gets fewer in each
+MAX_ELEMENTS = 2**25  # in the rows, which are copied
+MIN_ROWS = 100
 
 
 def importance(
@@ -26,19 +26,21 @@ def importance(
     if not columns or [fitted.kind for fitted in encoding.inputs.values()] == ["image"]:
         return None
     width = sum(int(np.prod(fitted.shape)) for fitted in encoding.inputs.values())
-    most = min(MAX_SCORED // (REPEATS * len(columns)), MAX_NUMBERS // width)
-    rows = _copied(sample, sample.positions[: max(most, FEWEST_ROWS)])
+    max_rows = min(MAX_SCORED_ROWS // (REPEATS * len(columns)), MAX_ELEMENTS // width)
+    rows = _copy_rows(sample, sample.positions[: max(max_rows, MIN_ROWS)])
     loss = scorer.measure(weights, rows)["loss"]
     orders = [random.permutation(len(rows)) for _ in range(REPEATS)]
-    rises = {}
+    increases = {}
     for column, features in columns.items():
-        losses = [scorer.measure(weights, _shuffled(rows, features, x))["loss"] for x in orders]
-        rises[column] = float(np.mean(losses)) - loss, float(np.std(losses, ddof=1))
-    ranked = sorted(rises.items(), key=lambda pair: -np.nan_to_num(pair[1][0]))
+        losses = [
+            scorer.measure(weights, _shuffle_features(rows, features, x))["loss"] for x in orders
+        ]
+        increases[column] = float(np.mean(losses)) - loss, float(np.std(losses, ddof=1))
+    ranked = sorted(increases.items(), key=lambda pair: -np.nan_to_num(pair[1][0]))
     return Importance(dict(ranked), loss, len(rows), REPEATS)
 
 
-def _copied(split: Split, positions: Array) -> Split:
+def _copy_rows(split: Split, positions: Array) -> Split:
     """Windows no longer overlap, so a column's whole past can move from one to another."""
     inputs, targets = (
         {name: Field(field.at(positions)) for name, field in fields.items()}
@@ -47,10 +49,10 @@ def _copied(split: Split, positions: Array) -> Split:
     return Split(inputs, targets, np.arange(len(positions), dtype=np.int32))
 
 
-def _shuffled(rows: Split, features: list[Features], order: Array) -> Split:
+def _shuffle_features(rows: Split, features: list[Features], order: Array) -> Split:
     inputs = dict(rows.inputs)
-    for name, stretch in features:
+    for name, span in features:
         values = inputs[name].values.copy()
-        values[..., stretch] = rows.inputs[name].values[..., stretch][order]
+        values[..., span] = rows.inputs[name].values[..., span][order]
         inputs[name] = Field(values)
     return replace(rows, inputs=inputs)

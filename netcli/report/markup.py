@@ -6,16 +6,16 @@ from xml.etree.ElementTree import Element
 
 Content: TypeAlias = "Element | str | Iterable[Content] | None"
 
-LONGEST_LABEL = 300
+MAX_LABEL_LENGTH = 300
 COLOURS = 8  # that the style sheet has for runs
 
 
 def tag(name: str, /, *contents: Content, **attributes: object) -> Element:
     """`name` may end in classes, as in `td.number`. In an attribute, `_` stands for `-`."""
     name, *classes = name.split(".")
-    given = {"class": " ".join(classes).strip() or None, **attributes}
+    all_attributes = {"class": " ".join(classes).strip() or None, **attributes}
     element = Element(
-        name, {key.replace("_", "-"): str(x) for key, x in given.items() if x is not None}
+        name, {key.replace("_", "-"): str(x) for key, x in all_attributes.items() if x is not None}
     )
     _add(element, contents)
     return element
@@ -36,11 +36,11 @@ def _add(element: Element, content: Content) -> None:
 def label(text: str) -> Element:
     """A user's text, kept from turning its neighbours round. What cannot be seen is spelt out."""
     shown = "".join(
-        ascii(letter)[1:-1] if letter < " " and letter not in "\n\t" else letter
-        for letter in text[:LONGEST_LABEL]
+        ascii(character)[1:-1] if character < " " and character not in "\n\t" else character
+        for character in text[:MAX_LABEL_LENGTH]
     )
     shown = repr(shown) if shown.isspace() else shown
-    return tag("bdi", shown + "\N{HORIZONTAL ELLIPSIS}" * (len(text) > LONGEST_LABEL))
+    return tag("bdi", shown + "\N{HORIZONTAL ELLIPSIS}" * (len(text) > MAX_LABEL_LENGTH))
 
 
 def table(

@@ -15,23 +15,23 @@ from netcli.documents.document import as_yaml
 from netcli.errors import counted, figure
 from netcli.report.charts import bars
 from netcli.report.curves import curve_cards
+from netcli.report.data import ReportData, shared_folds
 from netcli.report.differences import differences
-from netcli.report.findings import Findings, shared_folds
+from netcli.report.error_cards import error_cards, worst_row_cards
+from netcli.report.layer_diagram import MAX_COLUMN_ROWS, layer_diagram
 from netcli.report.markup import Content, card, colour, label, table, tag
-from netcli.report.misses import error_cards, mistake_cards
-from netcli.report.scoreboard import run_name, score_cards
-from netcli.report.wiring import LONGEST_COLUMN, wiring
+from netcli.report.score_cards import run_name, score_cards
 from netcli.system.atomic import read_prefix
 
-TITLE_END = ": netcli report"
-POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+TITLE_SUFFIX = ": netcli report"
+CONTENT_SECURITY_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 MAX_BARS = 20  # the rest are folded away
 
-Cards = Callable[[Findings], Iterable[Element]]
+Cards = Callable[[ReportData], Iterable[Element]]
 
 
 @np.errstate(all="ignore")
-def page(runs: Sequence[Findings]) -> str:
+def page(runs: Sequence[ReportData]) -> str:
     title = runs[0].name if len(runs) == 1 else f"{len(runs)} runs compared"
     if folds := shared_folds(runs):
         title = f"{folds}, {len(runs)} folds"
@@ -41,7 +41,7 @@ def page(runs: Sequence[Findings]) -> str:
         "Scores": list(score_cards(runs)),
         "Curves": list(curve_cards(runs)),
         "Errors": _side_by_side(runs, error_cards),
-        "Mistakes": _side_by_side(runs, mistake_cards),
+        "Mistakes": _side_by_side(runs, worst_row_cards),
         "Importance": _side_by_side(runs, _importance_cards),
         "Model": _side_by_side(runs, _model_cards, _time_cards),
         "Config": _side_by_side(runs, _config_cards),
@@ -51,16 +51,16 @@ def page(runs: Sequence[Findings]) -> str:
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("meta", http_equiv="Content-Security-Policy", content=POLICY),
+        tag("meta", http_equiv="Content-Security-Policy", content=CONTENT_SECURITY_POLICY),
         tag("link", rel="icon", href="data:,"),
-        tag("title", title + TITLE_END),
+        tag("title", title + TITLE_SUFFIX),
         tag("style", files(__package__).joinpath("style.css").read_text("utf-8")),
     )
     header = tag(
         "header",
         tag("small", f"netcli {__version__} report"),
         tag("h1", label(title)),
-        tag("ul.runs", (_introduction(runs, run) for run in runs)),
+        tag("ul.runs", (_run_summary(runs, run) for run in runs)),
         tag("nav", (tag("a", name, href=f"#{name.lower()}") for name in shown)),
     )
     main = (
@@ -74,87 +74,97 @@ def page(runs: Sequence[Findings]) -> str:
 
 
 def is_report(path: Path) -> bool:
-    return f"{TITLE_END}</title>".encode() in read_prefix(path)
+    return f"{TITLE_SUFFIX}</title>".encode() in read_prefix(path)
 
 
-def _introduction(runs: Sequence[Findings], run: Findings) -> Element:
+def _run_summary(runs: Sequence[ReportData], run: ReportData) -> Element:
     when = f"epoch {run.epoch:,}" if run.epoch else f"step {run.step:,}"
     when += f" of {run.history[-1]['epoch']:,.0f}" if run.history and run.epoch else ""
     dot = ", the dot on each curve" if run.history and len(runs) == 1 else ""
-    facts = f"{counted(run.outline.parameters, 'parameter')}, as they were at {when}{dot}."
+    summary = f"{counted(run.outline.parameters, 'parameter')}, as they were at {when}{dot}."
     name = (run_name(runs, run), " ") if len(runs) > 1 else None
-    return tag("li", name, tag("span.facts", facts), (tag("p.note", note) for note in run.notes))
+    return tag("li", name, tag("span.facts", summary), (tag("p.note", note) for note in run.notes))
 
 
-def _side_by_side(runs: Sequence[Findings], *makers: Cards) -> list[Element]:
+def _side_by_side(runs: Sequence[ReportData], *builders: Cards) -> list[Element]:
     """Cards of a kind stand together, under their runs' names. Equal ones are shown once."""
     if len(runs) == 1:
-        return [made for maker in makers for made in maker(runs[0])]
+        return [element for builder in builders for element in builder(runs[0])]
     rows = []
-    for maker in makers:
-        for alike in zip_longest(*map(maker, runs)):
+    for builder in builders:
+        for same_kind in zip_longest(*map(builder, runs)):
             distinct: dict[bytes, tuple[Element, list[int]]] = {}
-            for index, made in enumerate(alike):
-                if made is not None:
-                    distinct.setdefault(tostring(made), (made, []))[1].append(index)
-            cards = (_signed(made, runs, owners) for made, owners in distinct.values())
+            for index, element in enumerate(same_kind):
+                if element is not None:
+                    distinct.setdefault(tostring(element), (element, []))[1].append(index)
+            cards = (
+                _add_run_names(element, runs, run_indices)
+                for element, run_indices in distinct.values()
+            )
             rows.append(tag("div.alike", cards))
     return rows
 
 
-def _signed(made: Element, runs: Sequence[Findings], owners: list[int]) -> Element:
-    made[0].insert(0, tag("div.owners", (run_name(runs, runs[index]) for index in owners)))
-    made.set("class", f"{made.get('class')} {colour(owners[0])}")
-    return made
+def _add_run_names(element: Element, runs: Sequence[ReportData], run_indices: list[int]) -> Element:
+    element[0].insert(0, tag("div.owners", (run_name(runs, runs[index]) for index in run_indices)))
+    element.set("class", f"{element.get('class')} {colour(run_indices[0])}")
+    return element
 
 
-def _difference_cards(runs: Sequence[Findings]) -> Iterator[Element]:
+def _difference_cards(runs: Sequence[ReportData]) -> Iterator[Element]:
     def shown(value: Any) -> Content:
         if value is None:
             return tag("small", "not set")
         return tag("code", as_yaml([value], is_flow=True).strip()[1:-1])
 
     if len(runs) > 1:
-        found = differences([run.config for run in runs])
-        rows = [[tag("code", key), *map(shown, values)] for key, values in found]
+        result = differences([run.config for run in runs])
+        rows = [[tag("code", key), *map(shown, values)] for key, values in result]
         headings: list[Content] = ["", *(run_name(runs, run) for run in runs)]
         body = table(headings, rows, "settings") if rows else tag("p", "There are none.")
         yield card("Between the configs", "", body, style="wide")
 
 
-def _ranking(entries: Iterable[tuple[str, float, str, str]]) -> Content:
+def _ranked_bars(entries: Iterable[tuple[str, float, str, str]]) -> Content:
     """Each entry is a name, its amount, that as a figure, and an aside."""
-    rows = [(label(n), x, (figure, tag("small", aside))) for n, x, figure, aside in entries]
+    rows = [(label(n), x, (text, tag("small", detail))) for n, x, text, detail in entries]
     if len(rows) <= MAX_BARS:
         return bars(rows)
-    whole = tag("details", tag("summary", f"All {len(rows):,}"), bars(rows))
-    return [bars(rows[:MAX_BARS]), whole]
+    all_bars = tag("details", tag("summary", f"All {len(rows):,}"), bars(rows))
+    return [bars(rows[:MAX_BARS]), all_bars]
 
 
-def _importance_cards(run: Findings) -> Iterator[Element]:
-    if found := run.importance:
-        form = "z,.3f" if any(rise > 0.05 for rise, _ in found.rises.values()) else "z.5f"
+def _importance_cards(run: ReportData) -> Iterator[Element]:
+    if result := run.importance:
+        number_format = (
+            "z,.3f" if any(increase > 0.05 for increase, _ in result.increases.values()) else "z.5f"
+        )
         rows = (
-            (name, rise, format(rise, form), f"\N{PLUS-MINUS SIGN} {spread:{form}}")
-            for name, (rise, spread) in found.rises.items()
+            (
+                name,
+                increase,
+                format(increase, number_format),
+                f"\N{PLUS-MINUS SIGN} {spread:{number_format}}",
+            )
+            for name, (increase, spread) in result.increases.items()
         )
         note = (
-            f"How far the loss rises from {figure(found.loss)} when a column is shuffled among "
-            f"{counted(found.rows, f'{run.split} row')}: the mean and standard deviation of "
-            f"{found.repeats} shuffles. Columns that say the same thing hide each other."
+            f"How far the loss rises from {figure(result.loss)} when a column is shuffled among "
+            f"{counted(result.rows, f'{run.split} row')}: the mean and standard deviation of "
+            f"{result.repeats} shuffles. Columns that say the same thing hide each other."
         )
-        yield card("Permutation importance", note, _ranking(rows))
+        yield card("Permutation importance", note, _ranked_bars(rows))
 
 
-def _model_cards(run: Findings) -> Iterator[Element]:
+def _model_cards(run: ReportData) -> Iterator[Element]:
     note = "From the top down, each with its output's shape and its parameters."
-    style = "wide" if len(run.outline.layers) > LONGEST_COLUMN else ""
-    yield card("Layers", note, wiring(run.outline), style=style)
+    style = "wide" if len(run.outline.layers) > MAX_COLUMN_ROWS else ""
+    yield card("Layers", note, layer_diagram(run.outline), style=style)
 
 
-def _time_cards(run: Findings) -> Iterator[Element]:
+def _time_cards(run: ReportData) -> Iterator[Element]:
     if timing := run.timing:
-        slowest = sorted(timing.shares, key=lambda share: -share.seconds)
+        slowest = sorted(timing.layers, key=lambda layer: -layer.seconds)
         rows = (
             (x.layer, x.seconds, f"{1000 * x.seconds:,.3f} ms", f"{x.seconds / timing.step:.0%}")
             for x in slowest
@@ -164,14 +174,16 @@ def _time_cards(run: Findings) -> Iterator[Element]:
             f"{1000 * timing.step:,.3f} ms as this page was made ({timing.device}, "
             f"{counted(timing.threads, 'thread')}). Fused work counts towards a neighbour."
         )
-        yield card("Time by layer", note, _ranking(rows))
+        yield card("Time by layer", note, _ranked_bars(rows))
 
 
-def _config_cards(run: Findings) -> Iterator[Element]:
-    def filled(section: dict[str, Any]) -> dict[str, Any]:
+def _config_cards(run: ReportData) -> Iterator[Element]:
+    def without_empty(section: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in section.items() if value not in (None, [], {})}
 
-    config = filled(run.config | {key: filled(run.config[key]) for key in ("data", "train")})
+    config = without_empty(
+        run.config | {key: without_empty(run.config[key]) for key in ("data", "train")}
+    )
     parts = (
         as_yaml({key: value}, None if isinstance(value, dict | list) else False)
         for key, value in config.items()

@@ -6,25 +6,28 @@ from netcli.backends import Arrays
 from netcli.datasets import NumberTarget, Split
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
-from netcli.report.findings import Residuals
+from netcli.report.data import Residuals
 
 MAX_OUTPUTS = 20_000  # so fewer rows are taken of a target such as an image
 
 
-def in_units(target: NumberTarget, values: Array) -> Array:
+def unstandardise(target: NumberTarget, values: Array) -> Array:
     return np.asarray(values.astype(np.float64).ravel() * target.std + target.mean)
 
 
 def residuals(scorer: Scorer, weights: Arrays, sample: Split) -> list[Residuals]:
-    found = []
+    results = []
     for each in scorer.scoring.objective.predictions:
         if (target := each.target).kind != "number":
             continue
         rows = sample.only(sample.positions[: max(1, MAX_OUTPUTS // np.prod(target.shape))])
         pairs = [
-            (in_units(target, targets[target.name]), in_units(target, outputs[each.output]))
+            (
+                unstandardise(target, targets[target.name]),
+                unstandardise(target, outputs[each.output]),
+            )
             for outputs, targets in scorer.batches(weights, rows)
         ]
         actual, predicted = np.hstack(pairs)
-        found.append(Residuals(target.name, actual, predicted, len(rows)))
-    return found
+        results.append(Residuals(target.name, actual, predicted, len(rows)))
+    return results

@@ -22,21 +22,21 @@ class Run:
     notes: list[str]
 
 
-def runs_at(paths: Iterable[Path]) -> list[Run]:
+def load_runs(paths: Iterable[Path]) -> list[Run]:
     """Each path is a run's folder, a folder of folds or a checkpoint."""
     runs = []
     for path in paths:
         numbered = (fold_path(path, number) for number in itertools.count(1))
         started = itertools.takewhile(Path.is_dir, numbered)
         folds = [fold for fold in started if RunFolder(fold).latest]
-        runs += [_run(fold, path) for fold in folds] or [_run(path, None)]
+        runs += [_load_run(fold, path) for fold in folds] or [_load_run(path, None)]
     return list({run.name: run for run in runs}.values())
 
 
-def _run(path: Path, folds: Path | None) -> Run:
+def _load_run(path: Path, folds: Path | None) -> Run:
     folder = RunFolder(path if path.is_dir() else path.parent)
-    has_only_a_last = path.is_dir() and folder.last.exists() and not folder.best.exists()
-    trained = Trained.read(folder.last if has_only_a_last else path)
+    has_only_last = path.is_dir() and folder.last.exists() and not folder.best.exists()
+    trained = Trained.read(folder.last if has_only_last else path)
     config, history = trained.checkpoint.config, []
     if trained.path not in (folder.best, folder.last):
         notes = ["No curves: this checkpoint is in no run folder."]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from netcli.cli.answers import as_text
+from netcli.cli.predictions import escape_formula
 from tests.model.support import refusal, trained
 from tests.support import ROOT, netcli, netcli_json
 
@@ -78,7 +78,7 @@ def test_ids_are_written_back_as_given_and_stay_text():
 
 @pytest.mark.parametrize("cell", ["=A1", "+A1", "-1+1", "@SUM(A1)", "\t=1", "\r=1"])
 def test_a_formula_is_defused(cell):
-    assert as_text(cell) == f"'{cell}"
+    assert escape_formula(cell) == f"'{cell}"
 
 
 def test_a_threshold_moves_predict_and_eval_alike():

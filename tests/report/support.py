@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from netcli.backends import load_backend
-from netcli.report import gather, runs_at
+from netcli.report import collect_report_data, load_runs
 from tests.support import config_file, netcli, netcli_json
 
 REFERENCE = ["--device", "reference"]
@@ -40,9 +40,9 @@ def hostile_run(out="run", *arguments):
     trained(config, *arguments, out=out)
 
 
-def findings(path="run"):
-    (run,) = runs_at([Path(path)])
-    return gather(run, load_backend("reference"), None)
+def report_data(path="run"):
+    (run,) = load_runs([Path(path)])
+    return collect_report_data(run, load_backend("reference"), None)
 
 
 class Page(HTMLParser):

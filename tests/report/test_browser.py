@@ -18,7 +18,7 @@ model: [{{a_block_with_a_long_name: {{}}, repeat: 9}}, flatten, head]
 train: {{steps: 1}}
 """
 # What sticks out of its card, but for the insides of tables that scroll.
-SPILLS = """() => [...document.querySelectorAll('.card')]
+OVERFLOWING_CARDS = """() => [...document.querySelectorAll('.card')]
     .filter(card => card.scrollWidth > card.clientWidth).map(card => card.innerText)"""
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
@@ -31,7 +31,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
 
 
-def opened(browser, *runs):
+def open_page(browser, *runs):
     """Checked for what holds of every page."""
     Page(*runs)
     tab, address, events = browser.new_page(), Path("report.html").resolve().as_uri(), []
@@ -44,7 +44,7 @@ def opened(browser, *runs):
         tab.set_viewport_size({"width": width, "height": 800})
         tab.emulate_media(color_scheme=scheme)
         assert tab.evaluate("document.documentElement.scrollWidth") == width
-        assert tab.evaluate(SPILLS) == []
+        assert tab.evaluate(OVERFLOWING_CARDS) == []
         backgrounds.add(tab.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert events == [address] and len(backgrounds) == 2
     return tab
@@ -54,7 +54,7 @@ def test_hostile_labels_show_as_written_and_do_nothing(browser):
     hostile_run(name := "<i>run & 'co'" + "o" * 60)
     hostile_run("other", "--set", "seed=1")
     for runs in ([name], [name, "other"]):
-        tab = opened(browser, *runs)
+        tab = open_page(browser, *runs)
         for place in (".matrix thead", ".matrix tbody", "#importance .bars", ".cells thead"):
             assert set(HOSTILE) <= set(tab.locator(f"{place} bdi").all_inner_texts())
         assert tab.locator("script, img, bdi *").count() == 0
@@ -63,7 +63,7 @@ def test_hostile_labels_show_as_written_and_do_nothing(browser):
 
 def test_pictures_load_and_a_deep_model_fits(browser):
     trained(DEEP)
-    tab = opened(browser, "run")
+    tab = open_page(browser, "run")
     assert tab.evaluate("[...document.images].map(image => image.naturalWidth)") == [8] * 12
     dots, lines = (
         tab.locator(f".wiring {part}").evaluate_all(

@@ -8,10 +8,10 @@ from netcli.datasets.reading.rows import Rows
 from netcli.graph import Array
 
 MAX_VALUES = 40
-SMALLEST_SIDE = 4  # of a tensor that is taken for a picture
+MIN_IMAGE_SIDE = 4  # of a tensor that is taken for a picture
 
 
-def identity(rows: Rows, at: Array, has_lines: bool) -> dict[str, str]:
+def row_ids(rows: Rows, at: Array, has_lines: bool) -> dict[str, str]:
     keys = [rows.keys[role] for role in ("series", "time") if role in rows.keys]
     ids = {column.name: column.spell(at)[0] for column in (*rows.ids, *keys)}
     if ids and not has_lines:
@@ -20,26 +20,26 @@ def identity(rows: Rows, at: Array, has_lines: bool) -> dict[str, str]:
     return ids | {f"{place} in file" if place in ids else place: str(rows.lines[at[0]])}
 
 
-def values(rows: Rows, at: Array, encoding: Encoding) -> dict[str, str]:
+def row_values(rows: Rows, at: Array, encoding: Encoding) -> dict[str, str]:
     """Its cells as written, but for ids and pixels."""
     ids = {column.name for column in rows.ids}
     columns = [
         column
         for name, cells in rows.inputs.items()
-        if isinstance(cells, list) and (len(cells) == 1 or not _is_picture(encoding.inputs[name]))
+        if isinstance(cells, list) and (len(cells) == 1 or not _is_image(encoding.inputs[name]))
         for column in cells
         if column.name not in ids
     ]
-    found = {column.name: column.spell(at)[0] for column in columns[:MAX_VALUES]}
+    cells_by_name = {column.name: column.spell(at)[0] for column in columns[:MAX_VALUES]}
     if len(columns) > MAX_VALUES:
-        found[f"and {len(columns) - MAX_VALUES:,} more"] = "\N{HORIZONTAL ELLIPSIS}"
-    return found
+        cells_by_name[f"and {len(columns) - MAX_VALUES:,} more"] = "\N{HORIZONTAL ELLIPSIS}"
+    return cells_by_name
 
 
-def picture(split: Split, at: Array, encoding: Encoding) -> Array | None:
+def row_image(split: Split, at: Array, encoding: Encoding) -> Array | None:
     """Its first image. Unless that is from files, its own range runs from black to white."""
     for name, fitted in encoding.inputs.items():
-        if _is_picture(fitted):
+        if _is_image(fitted):
             pixels: Array = np.atleast_3d(split.inputs[name].at(at)[0])
             if fitted.kind == "image":
                 return pixels
@@ -48,7 +48,7 @@ def picture(split: Split, at: Array, encoding: Encoding) -> Array | None:
     return None
 
 
-def _is_picture(fitted: Input) -> bool:
+def _is_image(fitted: Input) -> bool:
     shape = (*fitted.shape, 1) if len(fitted.shape) == 2 else fitted.shape
-    has_the_shape = len(shape) == 3 and shape[2] in CHANNELS and min(shape[:2]) >= SMALLEST_SIDE
-    return fitted.kind == "image" or (fitted.kind == "tensor" and has_the_shape)
+    has_image_shape = len(shape) == 3 and shape[2] in CHANNELS and min(shape[:2]) >= MIN_IMAGE_SIDE
+    return fitted.kind == "image" or (fitted.kind == "tensor" and has_image_shape)

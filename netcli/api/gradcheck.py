@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from netcli.api.differentiation import Positions, positions_among
-from netcli.api.tracing import KEY, as_arrays, trace
+from netcli.api.differentiation import Argnums, resolve_argnums
+from netcli.api.tracing import RANDOM_KEY, as_arrays, trace
 from netcli.backends import load_backend
 from netcli.gradcheck.check import GradientCheck, Settings, worst
 from netcli.graph.trees import flatten, unflatten
@@ -15,7 +15,7 @@ from netcli.graph.trees import flatten, unflatten
 def check_gradients(
     function: Callable[..., Any],
     *arguments: Any,
-    argnums: Positions | None = None,
+    argnums: Argnums | None = None,
     order: int = Settings.order,
     step: float = Settings.step,
     tolerance: float = Settings.tolerance,
@@ -32,17 +32,17 @@ def check_gradients(
     arrays = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in arrays]
     traced = trace(function, structure, arrays)
     nodes = unflatten(structure, traced.inputs)[0]
-    chosen = range(len(nodes)) if argnums is None else positions_among(argnums, len(nodes))
-    wrt = [x for x in flatten([nodes[position] for position in chosen])[0] if x.is_float]
+    positions = range(len(nodes)) if argnums is None else resolve_argnums(argnums, len(nodes))
+    wrt = [x for x in flatten([nodes[position] for position in positions])[0] if x.is_float]
     if order < 1 or not wrt or not any(x.is_float for x in traced.program.outputs):
         raise TypeError("there is no gradient to check: it needs float arguments and results")
     random = np.random.default_rng(seed)
     values = dict(zip(traced.inputs, arrays, strict=True))
     values |= {x: state.value for x, state in traced.states.items()}
-    values[KEY] = np.array(random.integers(2**63))
-    subject = GradientCheck(list(traced.program.outputs), values, wrt, order, random)
-    found = load_backend(device).compile([subject.program])[0].run(subject.arrays)
-    mismatch = worst(list(subject.check_differences(found, step, random)))
+    values[RANDOM_KEY] = np.array(random.integers(2**63))
+    check = GradientCheck(list(traced.program.outputs), values, wrt, order, random)
+    results = load_backend(device).compile([check.program])[0].run(check.arrays)
+    mismatch = worst(list(check.check_differences(results, step, random)))
     if not mismatch.error <= tolerance:
         raise AssertionError(str(mismatch))
     return mismatch.error

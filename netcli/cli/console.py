@@ -61,23 +61,23 @@ def duration(seconds: float) -> str:
 
 
 def print_problems(problems: Sequence[Problem]) -> None:
-    note("\n\n".join(map(_described, problems)))
+    note("\n\n".join(map(_format_problem, problems)))
     if len(problems) > 1:
         note(f"\nFound {counted(len(problems), 'error')}.")
 
 
-def _described(problem: Problem) -> str:
+def _format_problem(problem: Problem) -> str:
     lines = [f"{click.style('error', fg='red', bold=True)}: {problem.message}"]
     place = problem.place
     margin = " " * (len(str(place.line)) if place else 1)
     if place:
         lines.append(f"{margin}--> {place}")
     if place and place.text:
-        marks = " " * (place.column - 1) + "^" * place.length
+        carets = " " * (place.column - 1) + "^" * place.length
         lines += [
             f"{margin} |",
             f"{place.line} | {place.text.expandtabs(1)}",
-            f"{margin} | {click.style(marks, fg='red', bold=True)} {problem.label}".rstrip(),
+            f"{margin} | {click.style(carets, fg='red', bold=True)} {problem.label}".rstrip(),
         ]
         lines += [f"{margin} |"] if problem.help else []
     elif problem.label:

@@ -9,16 +9,16 @@ from netcli.evaluation.folds import mean_of, spread_of
 from netcli.evaluation.metrics import is_higher_better
 from netcli.evaluation.monitor import numbers_in
 from netcli.evaluation.scoring import Score
-from netcli.report.findings import Findings, shared_folds
+from netcli.report.data import ReportData, shared_folds
 from netcli.report.markup import Content, card, colour, label, table, tag
 
 
-def run_name(runs: Sequence[Findings], run: Findings) -> Element:
+def run_name(runs: Sequence[ReportData], run: ReportData) -> Element:
     index = next(index for index, each in enumerate(runs) if each is run)
     return tag("span.run", tag(f"i.key.{colour(index)}"), label(run.name))
 
 
-def score_cards(runs: Sequence[Findings]) -> Iterator[Element]:
+def score_cards(runs: Sequence[ReportData]) -> Iterator[Element]:
     for split in ("validation", "test"):
         if not (scored := [run for run in runs if split in run.scores]):
             continue
@@ -26,10 +26,10 @@ def score_cards(runs: Sequence[Findings]) -> Iterator[Element]:
         names = dict.fromkeys(name for score in scores for name in numbers_in(score.metrics))
         ordered = sorted(names, key="loss".__eq__)
         is_shared = scores[0].guess and len({score.guess for score in scores}) == 1
-        guess = f" The baseline predicts {scores[0].guess}." if is_shared else ""
+        baseline_note = f" The baseline predicts {scores[0].guess}." if is_shared else ""
         if len(runs) == 1:
-            tiles = (tag("li", label(name), _figure(name, scores[0])) for name in ordered)
-            note = f"{counted(scores[0].rows, 'row')}.{guess}"
+            tiles = (tag("li", label(name), _metric_cell(name, scores[0])) for name in ordered)
+            note = f"{counted(scores[0].rows, 'row')}.{baseline_note}"
             yield card(split.capitalize(), note, tag("ul.tiles", tiles))
             continue
         headings: list[Content] = [
@@ -37,24 +37,26 @@ def score_cards(runs: Sequence[Findings]) -> Iterator[Element]:
             for run, score in zip(scored, scores, strict=True)
         ]
         rows: list[list[Content]] = [
-            [label(name), *(_figure(name, score) for score in scores)] for name in ordered
+            [label(name), *(_metric_cell(name, score) for score in scores)] for name in ordered
         ]
         if shared_folds(scored):
             mean, spread = mean_of(scores), numbers_in(spread_of(scores))
             headings.insert(0, ["mean", tag("small", "\N{PLUS-MINUS SIGN} standard deviation")])
             for name, row in zip(ordered, rows, strict=True):
-                row.insert(1, _figure(name, mean, spread.get(name)))
+                row.insert(1, _metric_cell(name, mean, spread.get(name)))
         style = "wide" if len(headings) > 2 else ""
-        yield card(split.capitalize(), guess, table(["", *headings], rows, "scores"), style=style)
+        yield card(
+            split.capitalize(), baseline_note, table(["", *headings], rows, "scores"), style=style
+        )
 
 
-def _figure(name: str, score: Score, spread: float | None = None) -> Content:
+def _metric_cell(name: str, score: Score, spread: float | None = None) -> Content:
     if (value := numbers_in(score.metrics).get(name)) is None:
         return None
     text = figure(value) + ("" if spread is None else f" \N{PLUS-MINUS SIGN} {figure(spread)}")
     if math.isnan(baseline := numbers_in(score.baseline).get(name, math.nan)):
         return [tag("b", text), tag("small", "no baseline")]
     is_higher = is_higher_better(name.rpartition(".")[2])
-    is_beaten = value > baseline if is_higher else value < baseline
-    verdict = None if is_beaten else tag("small.poor", "not beaten")
-    return [tag("b", text), tag("small", f"baseline {figure(baseline)}"), verdict]
+    beats_baseline = value > baseline if is_higher else value < baseline
+    warning = None if beats_baseline else tag("small.poor", "not beaten")
+    return [tag("b", text), tag("small", f"baseline {figure(baseline)}"), warning]

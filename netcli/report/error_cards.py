@@ -11,20 +11,20 @@ from netcli.errors import counted, figure
 from netcli.evaluation.scoring import Breakdown
 from netcli.graph import Array
 from netcli.report.charts import Axis, Plot, bars
-from netcli.report.findings import Findings, Mistake, Mistakes, Residuals
+from netcli.report.data import ReportData, Residuals, WorstRow, WorstRows
 from netcli.report.markup import Content, card, label, table, tag
 
-MAX_IN_MATRIX = 20  # classes; beyond that, the commonest confusions are listed
+MAX_MATRIX_CLASSES = 20  # classes; beyond that, the commonest confusions are listed
 MAX_LISTED = 20
 MAX_DOTS = 1000
-LARGEST_PICTURE = 192  # pixels
+MAX_IMAGE_SIZE = 192  # pixels
 
 
-def error_cards(run: Findings) -> Iterator[Element]:
+def error_cards(run: ReportData) -> Iterator[Element]:
     for each in run.scores[run.split].breakdowns if run.split else ():
         if each.target.kind == "classes" and each.confusion_matrix:
-            yield _confusions(each, run.split)
-        yield _by_class(each, run.split)
+            yield _confusion_card(each, run.split)
+        yield _per_class_card(each, run.split)
     for residuals in run.residuals:
         yield from _residual_cards(residuals, run.split)
 
@@ -35,10 +35,10 @@ def _title(subject: str, preposition: str, target: str) -> Content:
     return subject if is_generic else [f"{subject} {preposition} ", label(target)]
 
 
-def _confusions(breakdown: Breakdown, split: str) -> Element:
+def _confusion_card(breakdown: Breakdown, split: str) -> Element:
     names, counts = breakdown.target.classes, np.array(breakdown.confusion_matrix)
     target = breakdown.target.name
-    if len(names) > MAX_IN_MATRIX:
+    if len(names) > MAX_MATRIX_CLASSES:
         np.fill_diagonal(counts, 0)
         order = np.argsort(-counts, axis=None, kind="stable")[:MAX_LISTED]
         rows = [
@@ -48,9 +48,9 @@ def _confusions(breakdown: Breakdown, split: str) -> Element:
         ]
         note = f"On the {split} rows: the actual class, then the predicted one."
         return card(_title("Commonest confusions", "of", target), note, bars(rows))
-    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    fractions = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     cells = (
-        [label(name), *(_cell(counts[i, j], shares[i, j], i == j) for j in range(len(names)))]
+        [label(name), *(_cell(counts[i, j], fractions[i, j], i == j) for j in range(len(names)))]
         for i, name in enumerate(names)
     )
     is_crowded = len(names) * max(map(len, names)) > 36
@@ -63,97 +63,99 @@ def _confusions(breakdown: Breakdown, split: str) -> Element:
     return card(_title("Confusion matrix", "of", target), note, matrix, style=style)
 
 
-def _cell(count: int, share: float, is_right: bool) -> Element:
-    style = "none" if not count else "right" if is_right else "wrong"
-    return tag(f"td.{style}", f"{count:,}", style=f"--share:{share**0.5:.0%}", title=f"{share:.1%}")
+def _cell(count: int, fraction: float, is_correct: bool) -> Element:
+    style = "none" if not count else "right" if is_correct else "wrong"
+    return tag(
+        f"td.{style}", f"{count:,}", style=f"--share:{fraction**0.5:.0%}", title=f"{fraction:.1%}"
+    )
 
 
-def _by_class(breakdown: Breakdown, split: str) -> Element:
+def _per_class_card(breakdown: Breakdown, split: str) -> Element:
     classes, note = list(breakdown.by_class.items()), f"On the {split} rows."
     if len(classes) > MAX_LISTED:
         note = f"On the {split} rows: the {MAX_LISTED} commonest of {len(classes):,}."
         classes = sorted(classes, key=lambda pair: -pair[1]["rows"])[:MAX_LISTED]
     rates, headings = ("precision", "recall", "f1"), ["rows"]
-    counts = {name: [own["rows"]] for name, own in classes}
+    counts = {name: [scores["rows"]] for name, scores in classes}
     if breakdown.target.kind == "labels" and breakdown.confusion_matrix:
         headings += ["missed", "false alarms"]
         matrices = dict(zip(breakdown.target.classes, breakdown.confusion_matrix, strict=True))
         counts = {n: [*x, matrices[n][1][0], matrices[n][0][1]] for n, x in counts.items()}
     rows: Iterator[list[Content]] = (
-        [label(name), *(figure(own[rate]) for rate in rates), *(f"{n:,}" for n in counts[name])]
-        for name, own in classes
+        [label(name), *(figure(scores[rate]) for rate in rates), *(f"{n:,}" for n in counts[name])]
+        for name, scores in classes
     )
     noun = "label" if breakdown.target.kind == "labels" else "class"
     title = _title(f"Each {noun}", "of", breakdown.target.name)
     return card(title, note, table(["", *rates, *headings], rows))
 
 
-def _residual_cards(found: Residuals, split: str) -> Iterator[Element]:
-    name, errors = label(found.target), found.predicted - found.actual
-    note = f"On {counted(found.rows, f'{split} row')}."
+def _residual_cards(residuals: Residuals, split: str) -> Iterator[Element]:
+    name, errors = label(residuals.target), residuals.predicted - residuals.actual
+    note = f"On {counted(residuals.rows, f'{split} row')}."
     if not (is_finite := np.isfinite(errors)).all():
         note += f" Left out: {counted(int((~is_finite).sum()), 'prediction')} not finite."
     shown = slice(None, None, -(-len(errors) // MAX_DOTS))
-    axis = Axis.over(np.concatenate([found.actual[shown], found.predicted[shown]]))
+    axis = Axis.fit(np.concatenate([residuals.actual[shown], residuals.predicted[shown]]))
     plot, ends = Plot(axis, axis), np.array([axis.low, axis.high])
     marks = [
         plot.line(ends, ends, "guide"),
-        plot.dots(found.actual[shown], found.predicted[shown], "faint"),
+        plot.dots(residuals.actual[shown], residuals.predicted[shown], "faint"),
     ]
-    chart = plot.drawn(marks, "actual", "Predicted against actual values")
+    chart = plot.render(marks, "actual", "Predicted against actual values")
     yield card(["Predicted ", name], f"{note} A perfect model keeps to the line.", chart)
 
-    errors, axis = errors[is_finite], Axis.over(np.append(errors, 0))
+    errors, axis = errors[is_finite], Axis.fit(np.append(errors, 0))
     bins = int(np.clip(np.sqrt(errors.size) * 1.5, 8, 40))
     counts, edges = np.histogram(errors, bins, (axis.low, axis.high))
-    plot = Plot(axis, Axis.over(np.append(counts, 0), is_whole=True))
+    plot = Plot(axis, Axis.fit(np.append(counts, 0), is_integer=True))
     marks = [
-        plot.columns(edges, counts),
-        plot.line(np.zeros(2), np.array([0, plot.up.high]), "guide"),
+        plot.histogram(edges, counts),
+        plot.line(np.zeros(2), np.array([0, plot.y_axis.high]), "guide"),
     ]
-    chart = plot.drawn(marks, "predicted \N{MINUS SIGN} actual", "A histogram of the residuals")
+    chart = plot.render(marks, "predicted \N{MINUS SIGN} actual", "A histogram of the residuals")
     bias = f" Their mean is {figure(errors.mean())}." if errors.size else ""
     yield card(["Residuals of ", name], note + bias, chart)
 
 
-def mistake_cards(run: Findings) -> Iterator[Element]:
-    for each in run.mistakes:
+def worst_row_cards(run: ReportData) -> Iterator[Element]:
+    for each in run.worst_rows:
         title = _title("Mistakes", "in", each.target) if each.target else "Highest losses"
         source: Content = [" of ", label(each.file)] if each.file else None
-        note = [f"Among the {run.split} rows", source, f": {each.ranking}."]
-        body = _mistakes(each) if each.worst else tag("p", f"Every {run.split} row is right.")
+        note = [f"Among the {run.split} rows", source, f": {each.criterion}."]
+        body = _worst_row_table(each) if each.rows else tag("p", f"Every {run.split} row is right.")
         yield card(title, note, body, style="wide")
 
 
-def _mistakes(found: Mistakes) -> Element:
-    first = found.worst[0]
-    if first.picture is not None:
-        return tag("ul.gallery", map(_exhibit, found.worst))
+def _worst_row_table(worst: WorstRows) -> Element:
+    first = worst.rows[0]
+    if first.image is not None:
+        return tag("ul.gallery", map(_gallery_item, worst.rows))
     rows = (
         [
-            *map(label, each.identity.values()),
-            *(tag("td.verdict", label(x)) for x in each.verdict.values()),
+            *map(label, each.ids.values()),
+            *(tag("td.verdict", label(x)) for x in each.outcome.values()),
             *map(label, each.values.values()),
         ]
-        for each in found.worst
+        for each in worst.rows
     )
-    return table(list(map(label, [*first.identity, *first.verdict, *first.values])), rows, "cells")
+    return table(list(map(label, [*first.ids, *first.outcome, *first.values])), rows, "cells")
 
 
-def _exhibit(mistake: Mistake) -> Element:
-    assert mistake.picture is not None
-    facts = [*mistake.verdict.items(), *mistake.identity.items(), *mistake.values.items()]
+def _gallery_item(row: WorstRow) -> Element:
+    assert row.image is not None
+    fields = [*row.outcome.items(), *row.ids.items(), *row.values.items()]
     return tag(
         "li",
-        tag("img", src=_as_address(mistake.picture), alt="The row's image"),
-        (tag("p", tag("small", label(name)), " ", label(value)) for name, value in facts),
+        tag("img", src=_data_url(row.image), alt="The row's image"),
+        (tag("p", tag("small", label(name)), " ", label(value)) for name, value in fields),
     )
 
 
-def _as_address(pixels: Array) -> str:
+def _data_url(pixels: Array) -> str:
     from PIL import Image
 
     image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    image.thumbnail((LARGEST_PICTURE, LARGEST_PICTURE))
+    image.thumbnail((MAX_IMAGE_SIZE, MAX_IMAGE_SIZE))
     image.save(file := io.BytesIO(), "PNG")
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

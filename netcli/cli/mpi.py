@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
-from netcli.cli.failures import ending_cleanly
-from netcli.cli.printing import FAILED, note, warn
+from netcli.cli.console import FAILED, note, warn
+from netcli.cli.errors import exit_on_error
 from netcli.errors import input_error
 from netcli.system.mpi.launchers import min_ranks, needs_mpi, slurm_tasks
 
@@ -29,13 +29,13 @@ def _warn_of_independent_tasks() -> None:
         warn([warning])
 
 
-class _Nowhere(io.StringIO):
+class _NullStream(io.StringIO):
     def write(self, text: str) -> int:
         return super().write(text[:0])  # which refuses bytes, as click expects of a text stream
 
 
 @contextmanager
-def joined_ranks(device: str) -> Iterator[Ranks]:
+def join_ranks(device: str) -> Iterator[Ranks]:
     from netcli.system.ranks import SINGLE_PROCESS
 
     if not needs_mpi():
@@ -48,8 +48,8 @@ def joined_ranks(device: str) -> Iterator[Ranks]:
         yield SINGLE_PROCESS
     else:
         with (
-            ranks.watch_for_hangs(functools.partial(_end_hung_job, ranks, sys.stderr)),
-            _as_one_job(ranks),
+            ranks.watch_for_hangs(functools.partial(_abort_hung_job, ranks, sys.stderr)),
+            _coordinate_ranks(ranks),
         ):
             if device.startswith("cuda"):
                 hint = "start one process, or use --device cpu"
@@ -58,35 +58,35 @@ def joined_ranks(device: str) -> Iterator[Ranks]:
 
 
 @contextmanager
-def _as_one_job(ranks: MpiRanks) -> Iterator[None]:
+def _coordinate_ranks(ranks: MpiRanks) -> Iterator[None]:
     """Silence every rank but the first, and end them all if one fails."""
     try:
         with ExitStack() as quiet:
             for redirect in () if ranks.is_root else (redirect_stdout, redirect_stderr):
-                quiet.enter_context(redirect(_Nowhere()))
+                quiet.enter_context(redirect(_NullStream()))
             yield
     except BaseException as error:
         if not ranks.have_all_failed():
-            _end_the_job(ranks, error)
+            _abort_job(ranks, error)
         if not ranks.is_root:
             sys.exit(0)  # the first tells why, and gives the job its status
         raise
 
 
-def _end_the_job(ranks: MpiRanks, error: BaseException) -> NoReturn:
+def _abort_job(ranks: MpiRanks, error: BaseException) -> NoReturn:
     status = FAILED
     try:
-        with ending_cleanly():
+        with exit_on_error():
             raise error
-    except SystemExit as ending:
-        status = int(ending.code or FAILED)
+    except SystemExit as system_exit:
+        status = int(system_exit.code or FAILED)
     except BaseException:
         traceback.print_exc()
     note(f"\nRank {ranks.index} of {ranks.count} cannot go on, so the job ends.")
     ranks.abort(status)
 
 
-def _end_hung_job(ranks: MpiRanks, stderr: TextIO, hung: list[int]) -> NoReturn:
+def _abort_hung_job(ranks: MpiRanks, stderr: TextIO, hung: list[int]) -> NoReturn:
     """`stderr` is the stream from before this rank was silenced."""
     numbers = ", ".join(map(str, hung))
     if len(hung) == 1:

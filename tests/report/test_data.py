@@ -8,7 +8,7 @@ from PIL import Image
 
 from netcli.report import gathering
 from netcli.report.differences import differences
-from tests.report.support import REFERENCE, Page, findings, trained, write_table
+from tests.report.support import REFERENCE, Page, report_data, trained, write_table
 from tests.support import netcli_json
 
 LEARN = "train: {epochs: 15, optimizer: {adam: 0.1}}"
@@ -25,16 +25,16 @@ def test_mistakes_are_the_mislabelled_rows_as_they_were_written(test):
     labels[0] = ""  # a row that is dropped moves all the others
     write_table({"id": [f"{n:04}" for n in range(200)], "x": x.round(3), "y": labels})
     result = trained(f"data: {{train: rows.csv, target: y, id: id, test: {test}}}\n{LEARN}")
-    found, lines = findings(), Path("rows.csv").read_text().splitlines()
+    found, lines = report_data(), Path("rows.csv").read_text().splitlines()
     assert {name: score.metrics for name, score in found.scores.items()} == result["metrics"]
-    worst = found.mistakes[0].worst
+    worst = found.worst_rows[0].rows
     wrong = (1 - result["metrics"]["test"]["accuracy"]) * found.scores["test"].rows
     assert (found.split, len(worst)) == ("test", round(wrong)) and worst
     for each in worst:
-        assert int(each.identity["id"]) in flipped
-        cells = [each.identity["id"], each.values["x"], each.verdict["actual"]]
-        assert lines[int(each.identity["line"]) - 1] == ",".join(cells)
-    confidences = [float(each.verdict["confidence"].rstrip("%")) for each in worst]
+        assert int(each.ids["id"]) in flipped
+        cells = [each.ids["id"], each.values["x"], each.outcome["actual"]]
+        assert lines[int(each.ids["line"]) - 1] == ",".join(cells)
+    confidences = [float(each.outcome["confidence"].rstrip("%")) for each in worst]
     assert confidences == sorted(confidences, reverse=True) and confidences[0] > confidences[-1]
 
 
@@ -43,19 +43,21 @@ def test_importance_is_by_the_users_columns_and_residuals_in_their_units(monkeyp
     columns = {"noise": noise(400), "city": np.array(list("abcd"))[city], "weak": noise(800)[400:]}
     write_table(columns | {"y": 5000 + 1000 * (city % 2) + 200 * columns["weak"]})
     trained(f"data: {{train: rows.csv, target: y, validation: 0.5}}\n{LEARN}")
-    found = findings()
-    rises = {name: rise for name, (rise, _) in found.importance.rises.items()}
+    found = report_data()
+    increases = {name: rise for name, (rise, _) in found.importance.increases.items()}
     # Shuffling a term of a sum raises the squared error by twice that term's variance.
     total = 500**2 + 200**2
     expected = {"city": 2 * 500**2 / total, "weak": 2 * 200**2 / total, "noise": 0}
-    assert list(rises) == list(expected) and rises == pytest.approx(expected, rel=0.3, abs=0.01)
-    assert findings().importance == found.importance
+    assert list(increases) == list(expected) and increases == pytest.approx(
+        expected, rel=0.3, abs=0.01
+    )
+    assert report_data().importance == found.importance
     errors = found.residuals[0].predicted - found.residuals[0].actual
     assert np.abs(errors).mean() == pytest.approx(found.scores["validation"].metrics["mae"])
-    worst = float(found.mistakes[0].worst[0].verdict["error"])
+    worst = float(found.worst_rows[0].rows[0].outcome["error"])
     assert abs(worst) == pytest.approx(np.abs(errors).max(), abs=0.06)
-    monkeypatch.setattr(gathering, "MAX_SAMPLED", 50)
-    assert findings().importance.rows == 50
+    monkeypatch.setattr(gathering, "MAX_SAMPLED_ROWS", 50)
+    assert report_data().importance.rows == 50
 
 
 def test_a_series_is_known_by_its_time_and_a_column_known_ahead_moves_whole():
@@ -66,10 +68,10 @@ def test_a_series_is_known_by_its_time_and_a_column_known_ahead_moves_whole():
     window = "{length: 3, horizon: 1, time: day, known: [promotion]}"
     data = f"data: {{train: rows.csv, target: sales, window: {window}, test: 0.2}}"
     trained(f"{data}\nmodel: [flatten, head]\n{LEARN}")
-    found = findings()
-    worst = found.mistakes[0].worst[0]
-    assert (worst.identity, float(worst.verdict["actual"])) == ({"day": "1198", "line": "200"}, 99)
-    assert found.importance.rises["promotion"][0] > 1 > found.importance.rises["sales"][0]
+    found = report_data()
+    worst = found.worst_rows[0].rows[0]
+    assert (worst.ids, float(worst.outcome["actual"])) == ({"day": "1198", "line": "200"}, 99)
+    assert found.importance.increases["promotion"][0] > 1 > found.importance.increases["sales"][0]
 
 
 def test_pictures_are_the_files_that_they_are_named_for():
@@ -78,21 +80,19 @@ def test_pictures_are_the_files_that_they_are_named_for():
         pixels = np.random.default_rng(number).integers(200, size=(6, 6, 3), dtype=np.uint8)
         Image.fromarray(pixels).save(f"{folder}/{number}.png")
     trained("data: {train: photos, test: 0.5}\nmodel: [flatten, head]\ntrain: {steps: 1}")
-    found = findings()
-    assert found.mistakes[0].worst and not found.importance
-    for each in found.mistakes[0].worst:
-        assert each.identity["path"].startswith(each.verdict["actual"])
-        np.testing.assert_equal(
-            each.picture, np.array(Image.open(f"photos/{each.identity['path']}"))
-        )
+    found = report_data()
+    assert found.worst_rows[0].rows and not found.importance
+    for each in found.worst_rows[0].rows:
+        assert each.ids["path"].startswith(each.outcome["actual"])
+        np.testing.assert_equal(each.image, np.array(Image.open(f"photos/{each.ids['path']}")))
 
 
 def test_rows_of_arrays_are_known_by_their_index():
     np.savez("rows.npz", x=noise().reshape(100, 2), y=noise(100) * 50)
     trained("data: {train: rows.npz, test: 0.3}\ntrain: {steps: 1}")
-    for each in findings().mistakes[0].worst:
-        expected = noise(100)[int(each.identity["index"])] * 50
-        assert float(each.verdict["actual"]) == pytest.approx(expected, abs=0.01)
+    for each in report_data().worst_rows[0].rows:
+        expected = noise(100)[int(each.ids["index"])] * 50
+        assert float(each.outcome["actual"]) == pytest.approx(expected, abs=0.01)
 
 
 def test_labels_are_given_as_predict_gives_them():
@@ -101,16 +101,16 @@ def test_labels_are_given_as_predict_gives_them():
     data = "data: {train: rows.csv, target: [a, b], id: id, task: multilabel, test: 0.5}"
     trained(data + "\ntrain: {steps: 2}")
     answers = netcli_json("predict", "run", "rows.csv", *REFERENCE)["predictions"]
-    worst = findings().mistakes[0].worst
+    worst = report_data().worst_rows[0].rows
     assert worst and "false alarms" in Page("run").texts
     for each in worst:
-        row = int(each.identity["id"])
+        row = int(each.ids["id"])
         predicted = answers[row]["prediction"].replace(";", "; ") or "(none)"
-        assert each.verdict == {
+        assert each.outcome == {
             "actual": ["a; b", "a", "b", "(none)"][row % 4],
             "predicted": predicted,
         }
-        assert predicted != each.verdict["actual"]
+        assert predicted != each.outcome["actual"]
 
 
 def test_differences_between_configs():

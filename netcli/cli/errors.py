@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 import click
 
-from netcli.cli.guesses import usage_hint
-from netcli.cli.printing import BAD_INPUT, INTERRUPTED, note, print_problems
+from netcli.cli.console import BAD_INPUT, INTERRUPTED, note, print_problems
+from netcli.cli.hints import usage_hint
 from netcli.errors import InputError, Problem
 
 
 @contextmanager
-def ending_cleanly() -> Iterator[None]:
+def exit_on_error() -> Iterator[None]:
     try:
         yield
         return

@@ -23,24 +23,24 @@ class Residuals:
 
 
 @dataclass(frozen=True, eq=False)
-class Mistake:
-    identity: dict[str, str]  # its ids, and where it is in its file
-    verdict: dict[str, str]  # such as the actual class and the predicted one
+class WorstRow:
+    ids: dict[str, str]  # its ids, and where it is in its file
+    outcome: dict[str, str]  # such as the actual class and the predicted one
     values: dict[str, str]  # its inputs as written
-    picture: Array | None  # bytes, by height, width and channel
+    image: Array | None  # bytes, by height, width and channel
 
 
 @dataclass(frozen=True)
-class Mistakes:
+class WorstRows:
     target: str  # empty where rows are ranked by the model's own loss
-    ranking: str  # in words
+    criterion: str  # in words
     file: str
-    worst: list[Mistake]
+    rows: list[WorstRow]
 
 
 @dataclass(frozen=True)
 class Importance:
-    rises: dict[str, tuple[float, float]]  # by column: the loss's mean rise, and its deviation
+    increases: dict[str, tuple[float, float]]  # by column: the loss's mean rise, and its deviation
     loss: float  # with nothing shuffled
     rows: int
     repeats: int
@@ -49,14 +49,14 @@ class Importance:
 @dataclass(frozen=True)
 class Timing:
     step: float  # seconds
-    shares: list[Share]
+    layers: list[Share]
     batch_size: int
     device: str
     threads: int
 
 
 @dataclass
-class Findings:
+class ReportData:
     """Parts that could not be found stay empty, and `notes` says why."""
 
     name: str
@@ -70,11 +70,11 @@ class Findings:
     scores: dict[str, Score] = field(default_factory=dict)  # by split
     split: str = ""  # that the next three are from
     residuals: list[Residuals] = field(default_factory=list)
-    mistakes: list[Mistakes] = field(default_factory=list)
+    worst_rows: list[WorstRows] = field(default_factory=list)
     importance: Importance | None = None
     timing: Timing | None = None
 
 
-def shared_folds(runs: Sequence[Findings]) -> Path | None:
+def shared_folds(runs: Sequence[ReportData]) -> Path | None:
     """The folder of folds, where the runs are several and all from it."""
     return runs[0].folds if len(runs) > 1 and len({run.folds for run in runs}) == 1 else None

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from netcli.spec import Config
 
 DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".xlsx", ".npy", ".npz"}
-WRITTEN_SUFFIXES = {".csv", ".npz", ".onnx", ".safetensors", ".py"}
+OUTPUT_SUFFIXES = {".csv", ".npz", ".onnx", ".safetensors", ".py"}
 
 # By command, for an option that it lacks.
-OPTIONS = {
+UNKNOWN_OPTION_HINTS = {
     ("train", "-o"): "name the run's folder with --out",
     ("sweep", "-o"): "name the sweep's folder with --out",
     ("train", "--target"): "`netcli init DATA --target COLUMN` writes a config to train",
@@ -29,7 +29,7 @@ OPTIONS = {
     ("export", "--format"): "the suffix of -o is the format: .onnx, .safetensors or .py",
 }
 # By command, the option that an argument too many probably belongs to.
-ARGUMENTS = {"init": "--target", "eval": "--data", "generate": "--prompt"}
+EXTRA_ARGUMENT_OPTIONS = {"init": "--target", "eval": "--data", "generate": "--prompt"}
 
 
 def usage_hint(error: click.UsageError) -> str:
@@ -38,17 +38,19 @@ def usage_hint(error: click.UsageError) -> str:
     command = error.ctx.command
     name = command.name or ""
     if isinstance(error, click.NoSuchOption):
-        takes_config = any(each.name == "overrides" for each in command.params)
-        setting = _setting(error.option_name.lstrip("-").replace("-", "_")) if takes_config else ""
-        return OPTIONS.get((name, error.option_name), setting)
+        config_argument = any(each.name == "overrides" for each in command.params)
+        set_hint = (
+            _set_hint(error.option_name.lstrip("-").replace("-", "_")) if config_argument else ""
+        )
+        return UNKNOWN_OPTION_HINTS.get((name, error.option_name), set_hint)
     if isinstance(error, click.BadParameter) and error.param and error.param.name == "horizons":
         return "give a whole number of rows, and repeat it for more: --horizon 1 --horizon 6"
-    if name in ARGUMENTS and "extra argument" in error.message:
-        return f"did you mean to put {ARGUMENTS[name]} before it?"
+    if name in EXTRA_ARGUMENT_OPTIONS and "extra argument" in error.message:
+        return f"did you mean to put {EXTRA_ARGUMENT_OPTIONS[name]} before it?"
     return ""
 
 
-def _setting(key: str) -> str:
+def _set_hint(key: str) -> str:
     """Other trainers have an option for each of these."""
     from netcli.spec.config import Spec
     from netcli.spec.data import DataSpec
@@ -63,7 +65,7 @@ def _setting(key: str) -> str:
 
 
 @contextmanager
-def _suggesting(hint: str) -> Iterator[None]:
+def _replace_hint(hint: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -76,7 +78,7 @@ def read_config(path: Path, overrides: Sequence[str]) -> Config:
     from netcli.spec import load_config
 
     if hint := _config_hint(path):
-        with _suggesting(hint):
+        with _replace_hint(hint):
             if not isinstance(read_document(path).value, dict):
                 raise input_error("this is not a config", Place(str(path)))
     return load_config(path, overrides)
@@ -92,9 +94,9 @@ def _config_hint(path: Path) -> str:
 
 
 @contextmanager
-def naming_outputs(outputs: Sequence[str]) -> Iterator[None]:
+def output_flag_hint(outputs: Sequence[str]) -> Iterator[None]:
     """Other tools' `--output` names a file. An output within a block has a dot in its name too."""
-    files = [shell_quote(x) for x in outputs if Path(x).suffix.lower() in WRITTEN_SUFFIXES]
+    files = [shell_quote(x) for x in outputs if Path(x).suffix.lower() in OUTPUT_SUFFIXES]
     hint = "--output names one of the model's outputs; for a file, use -o "
-    with _suggesting(hint + files[0] if files else ""):
+    with _replace_hint(hint + files[0] if files else ""):
         yield

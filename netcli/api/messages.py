@@ -12,7 +12,7 @@ from netcli.errors import InputError, Problem, input_error
 from netcli.training.diagnosis import Diverged
 
 # The options that messages name, as Python's arguments.
-ARGUMENTS = {
+OPTION_TO_ARGUMENT = {
     r"`netcli train --resume`|--resume": "`resume=True`",
     r"`--output (\w+)`": r'`outputs="\1"`',
     r"--output(?: NAME)?": "`outputs`",
@@ -24,8 +24,8 @@ ARGUMENTS = {
 }
 
 
-def in_python(message: str) -> str:
-    for option, argument in ARGUMENTS.items():
+def reword_for_python(message: str) -> str:
+    for option, argument in OPTION_TO_ARGUMENT.items():
         message = re.sub(rf"(?<!\S)(?:{option})(?![\w/-]|\.\w)", argument, message)
     return message
 
@@ -33,36 +33,36 @@ def in_python(message: str) -> str:
 def warn(messages: Iterable[str], depth: int = 1) -> None:
     """They point at the line that called the API, which is `depth` calls above this."""
     for message in messages:
-        warnings.warn(in_python(message), stacklevel=depth + 2)
+        warnings.warn(reword_for_python(message), stacklevel=depth + 2)
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def python_errors() -> Iterator[None]:
     """A traceback then shows each problem's hint, and none of netcli's insides."""
     try:
         yield
     except Diverged as error:
-        raise _noted(error.problem) from None
+        raise _error_with_notes(error.problem) from None
     except InputError as error:
-        raise _noted(*error.problems) from None
+        raise _error_with_notes(*error.problems) from None
     except OSError as error:
         raise input_error(str(error)) from error
 
 
-def _noted(*problems: Problem) -> InputError:
-    error = InputError(*map(_reworded, problems))
+def _error_with_notes(*problems: Problem) -> InputError:
+    error = InputError(*map(_reword_problem, problems))
     for problem in error.problems:
         for note in filter(None, (problem.label, problem.help and f"help: {problem.help}")):
             error.add_note(note)
     return error
 
 
-def _reworded(problem: Problem) -> Problem:
-    message, label, hint = map(in_python, (problem.message, problem.label, problem.help))
+def _reword_problem(problem: Problem) -> Problem:
+    message, label, hint = map(reword_for_python, (problem.message, problem.label, problem.help))
     return replace(problem, message=message, label=label, help=hint)
 
 
-def backend_of(device: str, threads: int | None) -> Backend:
+def load_checked_backend(device: str, threads: int | None) -> Backend:
     if threads is not None and not (isinstance(threads, Integral) and threads > 0):
         raise input_error(f"`threads` must be a whole number above 0, but is {threads!r}")
     try:
