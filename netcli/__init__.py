@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from netcli.system import forks  # noqa: F401 (it must see a fork that comes before any other import)
+from netcli.system import forks  # noqa: F401 (imported first, so that it sees every fork)
 
 __version__ = "0.1.0"
 
@@ -56,7 +56,7 @@ else:
     }
 
     def __getattr__(name: str) -> Any:
-        """The Python API is imported on first use, so that the command line starts quickly."""
+        """Import the Python API on first use, so that the command line starts quickly."""
         if name == "ops":
             return importlib.import_module("netcli.ops")
         if name in __all__:
@@ -64,5 +64,5 @@ else:
         raise AttributeError(f"module 'netcli' has no attribute {name!r}")
 
     def __dir__() -> "list[str]":
-        """So that a notebook completes names that are not yet imported."""
+        """List names that are not imported yet too, so that notebooks can complete them."""
         return sorted({*globals(), *__all__})

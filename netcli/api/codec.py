@@ -1,4 +1,7 @@
-"""Graphs as JSON and arrays. Reading one calls ops by name, so every shape rule runs again."""
+"""Serialise graphs as JSON and arrays.
+
+Decoding calls each op by name, so every shape rule validates the graph again.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -32,7 +35,7 @@ class UnknownOpError(LookupError):
 
 
 class Encoder:
-    """Lists nodes after their inputs, and refers to each by its place in `nodes`."""
+    """Serialises nodes in topological order, and refers to each by its index in `nodes`."""
 
     def __init__(self) -> None:
         self.nodes: list[dict[str, Any]] = []
@@ -40,6 +43,7 @@ class Encoder:
         self._indices: dict[Node, int] = {}
 
     def encode(self, value: Any) -> Any:
+        """Return `value` as JSON data, adding any nodes and arrays in it to this encoder."""
         if isinstance(value, np.generic):
             value = value.item()
         if value is None or isinstance(value, bool | int | str):
@@ -69,12 +73,12 @@ class Encoder:
                 return type(value).__name__.lower(), [*map(self.encode, fields)]
         if value is Ellipsis:
             return "ellipsis", None
-        raise TypeError(f"a graph cannot be saved with {value!r} as an op's setting")
+        raise TypeError(f"a graph cannot be saved with {value!r} as an op's argument")
 
     def add(self, nodes: Sequence[Node]) -> None:
         for node in topological(nodes, lambda x: () if x in self._indices else x.inputs):
             if node not in self._indices:
-                entry = self._encode_node(node)  # which may list a loop's body first
+                entry = self._encode_node(node)  # may add a loop's body first
                 self._indices[node] = len(self.nodes)
                 self.nodes.append(entry)
 
@@ -88,7 +92,7 @@ class Encoder:
             arguments = node.define.arguments
             entry |= {"float": node.define.float_dtype.name, "stable": node.define.is_stable}
         elif node.op is opaque:
-            arguments = {}  # a tag means something only in the process that made it
+            arguments = {}  # a tag is only valid in the process that made it
         elif node.op in (variable, uniform):
             arguments.pop("name", None)
             arguments |= {"shape": node.shape, "dtype": node.dtype}
@@ -96,6 +100,8 @@ class Encoder:
 
 
 class Decoder:
+    """Rebuilds the nodes and values that an `Encoder` serialised."""
+
     def __init__(self, entries: Sequence[Any], arrays: dict[str, Array]) -> None:
         self._arrays = arrays
         self._nodes: list[Node] = []
@@ -124,7 +130,7 @@ class Decoder:
         if kind in ("tuple", "list"):
             return tuple(items) if kind == "tuple" else items
         if kind == "slide" and not all(type(item) is int for item in items):
-            raise ValueError("a window's geometry is not whole numbers")
+            raise ValueError("a sliding window's parameters are not integers")
         return ({"range": range, "slice": slice} | _DATACLASSES)[kind](*items)
 
     def _decode_node(self, entry: dict[str, Any]) -> Any:

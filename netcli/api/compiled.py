@@ -1,4 +1,4 @@
-"""`jit`: a function of nodes as a function of NumPy arrays."""
+"""`jit`: compile a function of nodes into a function of NumPy arrays."""
 
 import functools
 import os
@@ -17,10 +17,10 @@ from netcli.graph.stability import is_stabilising, stabilising
 from netcli.graph.trees import Structure, flatten, unflatten
 from netcli.ops.streams import next_key, random_stream
 
-# A compiled function has one arena, and uses every core anyway.
+# Calls run one at a time: a compiled function has one memory arena, and uses every core anyway.
 execution_lock = threading.RLock()
 if sys.platform != "win32":
-    # A fork would copy a lock that another thread holds, without the thread.
+    # If another thread held the lock during a fork, nothing in the child could release it.
     _release = execution_lock.release
     os.register_at_fork(
         before=execution_lock.acquire, after_in_parent=_release, after_in_child=_release
@@ -39,9 +39,9 @@ def jit(
     """Compile `function`, which takes and returns nodes, for the arrays that it is called on.
 
     Arguments and results may be nested in tuples, lists and dicts. Each new set of shapes and
-    dtypes compiles a new version. Random draws are new in each call, and fixed by `seed`; without
-    `training`, dropout does nothing. Called on nodes, it becomes part of its caller's graph, and
-    only `training` and `stabilise` still apply.
+    dtypes compiles a new version. Random numbers differ between calls and are determined by `seed`.
+    With `training=False`, dropout does nothing. When called on nodes, the function is inlined into
+    its caller's graph, and only `training` and `stabilise` still apply.
     """
     if function is None:  # as in `@jit(threads=1)`
         return functools.partial(
@@ -67,7 +67,7 @@ def jit(
             (executable,) = load_backend(device, threads).compile([traced.program.stabilised()])
             cache[cache_key] = traced, executable
         traced, executable = cache[cache_key]
-        # A state gets a new array, so that no argument, and nothing that the caller kept, changes.
+        # Copy the states, so that updating them changes no array that the caller still holds.
         states = {x: s.value.copy() for x, s in traced.states.items()}
         values = dict(zip(traced.inputs, arrays, strict=True)) | states
         values[RANDOM_KEY] = np.array(key_generator.integers(2**63))

@@ -1,4 +1,4 @@
-"""Configs and sources that are given as Python values."""
+"""Build configs and data sources from Python values."""
 
 import os
 from collections.abc import Mapping
@@ -24,11 +24,14 @@ PathLike = str | os.PathLike[str]
 def build_config(
     config_or_path: PathLike | Mapping[str, object], overrides: Mapping[str, object]
 ) -> Config:
-    """A dict's paths are relative to the working folder, as are those of `overrides`."""
+    """Return the config for a YAML file or a dict, with `overrides` applied.
+
+    Paths in a dict or in `overrides` are relative to the working directory.
+    """
     contents: dict[str, InMemory | None] = {}
 
     def strip_in_memory(key: str, value: object) -> object:
-        """Without the rows that are in memory, which are put back once the rest is validated."""
+        """Return `value` without its in-memory data, which is reattached after validation."""
         section, _, split = key.partition(".")
         if key == "data" and isinstance(value, Mapping):
             contents.clear()
@@ -64,6 +67,7 @@ def build_config(
 
 
 def build_source(data: object) -> Source:
+    """Return the validated source for a path, a dict, arrays or a data frame."""
     fields, content = split_in_memory(data, "data")
     return attach_in_memory(source_in(_to_document(fields, "data")), content)
 
@@ -76,13 +80,17 @@ def _apply_python_override(document: Document, key: str, value: object) -> None:
 
 
 def _to_document(value: object, name: str) -> Document:
-    """It goes through YAML, so that it means what a file would. Its places are like `name.a.0`."""
+    """Convert `value` to a document, with error locations such as `name.a.0`.
+
+    The value makes a round trip through YAML, so that it means the same as it would in a file.
+    """
     parsed = parse_document(as_yaml(_to_builtin(value, name)), name)
     places = {at: Place(".".join(map(str, (name, *at)))) for at in parsed.value_places}
     return Document(parsed.value, dict(places), places, parsed.problems)
 
 
 def _to_builtin(value: object, at: str, depth: int = 0) -> object:
+    """Convert `value` to built-in types that YAML can hold. `at` is its key, for errors."""
     if depth > MAX_DEPTH:
         raise input_error(f"nested more than {MAX_DEPTH} deep", Place(at))
     match value:

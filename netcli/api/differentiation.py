@@ -14,18 +14,19 @@ from netcli.ops.conversion import distinct
 
 Argnums = int | Sequence[int]
 
-_seeds = itertools.count()  # so that `grad(f)(x)`, written in a loop, draws anew each time
+_seeds = itertools.count()  # gives `grad(f)(x)` in a loop new random numbers each time
 
 
 def vjp(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[[Any], Any]]:
-    """The results of `function`, and a function from their cotangents to the arguments' gradients.
+    """Return the results of `function` and its vector-Jacobian product function.
 
-    Use it inside a compiled function.
+    The latter maps cotangents of the results to gradients of the arguments. Use `vjp` inside a
+    compiled function.
     """
     leaves, structure = flatten(arguments)
     if not is_tracing(leaves):
         raise TypeError("vjp works on nodes: use it inside a function under `jit`")
-    # Nodes of their own, so that other uses of the same values stay constants.
+    # Use distinct nodes, so that other uses of the same values are treated as constants.
     inputs = [distinct(as_node(leaf)) for leaf in leaves]
     for x in inputs:
         if not x.is_float:
@@ -73,10 +74,11 @@ def value_and_grad(
 def grad(
     function: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """The gradient of a scalar `function`, for the argument or arguments at `argnums`.
+    """Return a function that computes the gradient of the scalar `function`.
 
-    The new function can be differentiated again, used under `jit`, or called on arrays. With
-    `has_aux`, `function` returns `(value, aux)`, and the new function `(gradient, aux)`.
+    The gradient is with respect to the argument or arguments at `argnums`. The new function can be
+    differentiated again, used under `jit`, or called on arrays. With `has_aux`, `function` returns
+    `(value, aux)`, and the new function returns `(gradient, aux)`.
     """
     value_and_gradient = value_and_grad(function, argnums, has_aux=has_aux)
 
@@ -99,6 +101,7 @@ def _require_scalar(result: Any) -> Node:
 
 
 def resolve_argnums(argnums: Argnums, count: int) -> list[int]:
+    """Return `argnums` as distinct non-negative indices into `count` arguments."""
     requested = [argnums] if isinstance(argnums, int) else argnums
     positions = [position % count for position in requested if -count <= position < count]
     if len(set(positions)) < len(requested):

@@ -1,4 +1,4 @@
-"""`check_gradients`: what `netcli gradcheck` does for an op, for any function."""
+"""`check_gradients`: the finite-difference check of `netcli gradcheck`, for any function."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,8 +24,8 @@ def check_gradients(
 ) -> float:
     """Compare the compiled gradient at `arguments` with central differences, in float64.
 
-    It checks the arguments at `argnums`, by default every float one, and returns the largest
-    error. If that is past `tolerance`, it raises an `AssertionError` that says where.
+    Check the arguments at `argnums` (by default, every float argument) and return the largest
+    error. If it exceeds `tolerance`, raise an `AssertionError` that gives its location.
     """
     leaves, structure = flatten((arguments, {}))
     arrays = as_arrays([np.asarray(leaf) for leaf in leaves])

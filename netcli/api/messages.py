@@ -1,4 +1,4 @@
-"""What a command would print, as Python's warnings and exceptions."""
+"""Turn the command line's messages into Python warnings and exceptions."""
 
 import re
 import warnings
@@ -11,7 +11,7 @@ from netcli.backends import Backend, load_backend
 from netcli.errors import InputError, Problem, input_error
 from netcli.training.diagnosis import Diverged
 
-# The options that messages name, as Python's arguments.
+# Patterns for the options that messages mention, and the Python arguments that replace them.
 OPTION_TO_ARGUMENT = {
     r"`netcli train --resume`|--resume": "`resume=True`",
     r"`--output (\w+)`": r'`outputs="\1"`',
@@ -25,20 +25,24 @@ OPTION_TO_ARGUMENT = {
 
 
 def reword_for_python(message: str) -> str:
+    """Replace the command-line options in `message` with the equivalent Python arguments."""
     for option, argument in OPTION_TO_ARGUMENT.items():
         message = re.sub(rf"(?<!\S)(?:{option})(?![\w/-]|\.\w)", argument, message)
     return message
 
 
 def warn(messages: Iterable[str], depth: int = 1) -> None:
-    """They point at the line that called the API, which is `depth` calls above this."""
+    """Issue warnings that point at the user's call to the API.
+
+    `depth` is the number of netcli frames between that call and this function.
+    """
     for message in messages:
         warnings.warn(reword_for_python(message), stacklevel=depth + 2)
 
 
 @contextmanager
 def python_errors() -> Iterator[None]:
-    """A traceback then shows each problem's hint, and none of netcli's insides."""
+    """Re-raise failures as `InputError`, with hints as notes and no chained internal error."""
     try:
         yield
     except Diverged as error:
@@ -63,6 +67,7 @@ def _reword_problem(problem: Problem) -> Problem:
 
 
 def load_checked_backend(device: str, threads: int | None) -> Backend:
+    """Load a backend. Raise `InputError` if `device` or `threads` is invalid."""
     if threads is not None and not (isinstance(threads, Integral) and threads > 0):
         raise input_error(f"`threads` must be a whole number above 0, but is {threads!r}")
     try:

@@ -1,4 +1,4 @@
-"""`load`: a checkpoint that predicts."""
+"""`load` and `Model`: make predictions from a checkpoint."""
 
 import re
 from collections.abc import Sequence
@@ -30,19 +30,20 @@ class Predictions(dict[str, Array]):
         self._index = index
 
     def to_pandas(self) -> Any:
-        """Under the index of the pandas frame that was predicted, so that the two line up."""
+        """Return a pandas frame. If the input was a pandas frame, this has the same index."""
         import pandas  # type: ignore[import-untyped, unused-ignore]
 
         return pandas.DataFrame(flat(self), index=self._index)
 
     def to_polars(self) -> Any:
+        """Return a Polars frame."""
         import polars
 
         return polars.DataFrame(flat(self))
 
 
 class Model:
-    """A trained model, as `load` and `train` return it."""
+    """A trained model, as returned by `load` and `train`."""
 
     def __init__(self, checkpoint: PathLike) -> None:
         with python_errors():
@@ -66,9 +67,10 @@ class Model:
         threads: int | None = None,
         device: str = "cpu",
     ) -> Predictions:
-        """A row for each row of `data`: a path, any other source, arrays or a data frame.
+        """Return one prediction for each row of `data`.
 
-        The options are those of `netcli predict`. The compiled program is kept for later calls.
+        `data` is a path, any other source, arrays or a data frame. The options are those of `netcli
+        predict`. The compiled program is cached for later calls.
         """
         names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
         with python_errors(), execution_lock:
@@ -90,12 +92,15 @@ class Model:
 
 
 def load(checkpoint: PathLike) -> Model:
-    """The model in a checkpoint, or in a run folder's best."""
+    """Load the model in a checkpoint, or in a run folder's best checkpoint."""
     return Model(checkpoint)
 
 
 def _restore_label_type(labels: Array, classes: Sequence[str]) -> Array:
-    """Classes are kept as text, which would never equal the caller's integers or booleans."""
+    """Convert labels to integers or booleans, if all the classes are of that type.
+
+    Classes are stored as strings, which would never compare equal to the caller's own values.
+    """
     if all(map(_INTEGER.fullmatch, classes)):
         return labels.astype(np.int64)
     if sorted(map(str.lower, classes)) == ["false", "true"]:

@@ -1,4 +1,4 @@
-"""`train`: what the command does, with a model as its result."""
+"""`train`: the Python equivalent of `netcli train`."""
 
 import functools
 from collections.abc import Mapping
@@ -43,7 +43,8 @@ def train(
     """Train as `netcli train` does, from a YAML file or a dict, and return the best model.
 
     Any source may be arrays or a data frame, and `data` replaces `data.train`. `overrides` is the
-    command's `--set`, as in `{"train.epochs": 3}`. By default, only a terminal shows `progress`.
+    command's `--set`, as in `{"train.epochs": 3}`. By default, `progress` is shown only on a
+    terminal.
     """
 
     def on_project_loaded(project: Project) -> None:
@@ -68,13 +69,13 @@ def train(
 
 
 def _run_to_end(loop: Loop, progress: bool | None) -> None:
-    """Other threads may run their own programs between its calls."""
+    """Run the training loop, releasing the lock between events so that other threads can run."""
     is_hidden = None if progress is None else not progress
     with (
         ProgressBar(
             total=loop.steps, initial=loop.trainer.steps_done, disable=is_hidden, leave=True
         ) as bar,
-        closing(loop.run()) as events,  # which saves the run, however this ends
+        closing(loop.run()) as events,  # closing saves the run, even after an error
     ):
         while True:
             with execution_lock:

@@ -1,4 +1,4 @@
-"""A function's graph in an npz file, which holds no code."""
+"""Save and load a function's graph as an npz file, which contains no code."""
 
 import json
 import os
@@ -28,7 +28,7 @@ def save_graph(
 ) -> None:
     """Save the graph of `function` for arguments of these shapes and dtypes.
 
-    Arrays that it closes over are saved with it, and so are its states, as they now are.
+    Arrays that the function closes over are saved too, as are the current values of its states.
     """
     if is_checkpoint(Path(path)):
         raise input_error(f"this would overwrite {path}, which is a checkpoint")
@@ -51,7 +51,7 @@ def save_graph(
 
 
 def load_graph(path: str | os.PathLike[str]) -> Callable[..., Any]:
-    """The function that `save_graph` saved. Call it on arrays, or under `jit` or `grad`."""
+    """Load a function that `save_graph` saved. Call it on arrays, or under `jit` or `grad`."""
     header, arrays = GRAPH.read(Path(path))
     try:
         del header["format_version"]
@@ -76,6 +76,7 @@ def _rebuild_function(
     result: Any,
     outputs: list[Node],
 ) -> Callable[..., Any]:
+    """Return a function that applies a decoded graph. The parameters are the file's header keys."""
     state_objects = {old: State(value) for old, _, value in states}
     results = [*outputs, *(new for _, new, _ in states)]
 

@@ -1,4 +1,4 @@
-"""A caller's data as a source. Arrays and frames stand in for the files that they would be."""
+"""In-memory data sources. Arrays and data frames behave like the equivalent files."""
 
 import os
 import sys
@@ -14,13 +14,13 @@ FILE_KEYS = {"path", "inputs", "targets"}
 
 
 def split_in_memory(data: object, label: str) -> tuple[object, InMemory | None]:
-    """The source as a config would write it, and whatever of it is in memory."""
+    """Split `data` into its config fields and its in-memory content, if it has any."""
     content, options = _extract_in_memory(data, Place(f"<{label}>"))
     return (data, None) if content is None else ({"path": f"<{label}>", **options}, content)
 
 
 def attach_in_memory(source: Source, content: InMemory | None) -> Source:
-    """The inverse of `parted`, once the written part has been validated."""
+    """Attach `content` to a validated source. This is the inverse of `split_in_memory`."""
     if content is None:
         return source
     fields = source.model_dump(exclude_unset=True)
@@ -32,7 +32,7 @@ def is_pandas(data: object, *kinds: str) -> bool:
 
 
 def _is_instance(library: str, kinds: tuple[str, ...], data: object) -> bool:
-    """A library that was never imported made no data."""
+    """Return whether `data` is one of a library's `kinds`, without importing the library."""
     module = sys.modules.get(library)
     return module is not None and isinstance(data, tuple(getattr(module, kind) for kind in kinds))
 
@@ -47,7 +47,7 @@ def _is_in_memory(data: object) -> bool:
 
 
 def _extract_in_memory(data: Any, place: Place) -> tuple[InMemory | None, dict[str, object]]:
-    """With any reader options that stand beside it."""
+    """Return the in-memory content of `data`, if any, and the reader options given with it."""
     if isinstance(data, tuple):
         if len(data) != 2:
             raise input_error(f"a tuple is (inputs, targets), but this has {len(data)}", place)
@@ -67,7 +67,7 @@ def _extract_in_memory(data: Any, place: Place) -> tuple[InMemory | None, dict[s
         options.pop("targets", None)
     if any(map(_is_frame, in_memory.values())):
         hint = "give one frame that also holds the target, and name that in `data.target`"
-        raise input_error("a data frame is a whole source", place, help=hint)
+        raise input_error("a data frame cannot be one part of a source", place, help=hint)
     return InMemory(named={str(key): _to_array(x, place) for key, x in in_memory.items()}), options
 
 
@@ -78,16 +78,19 @@ def _frame_or_array(data: Any, place: Place) -> InMemory:
 
 
 def _to_array(data: Any, place: Place) -> np.ndarray:
-    """Laid out as NumPy would save it, since the order of a sum shows in its last bits."""
+    """Convert `data` to an array of numbers or strings.
+
+    It is C-ordered, like a saved array, because the order of summation affects rounding.
+    """
     if np.ma.is_masked(data):
         raise input_error("this array has masked values", place, help="fill or remove them")
     try:
         array = np.asarray(data, order="C")
-        if array.dtype.kind in "OT":  # as pandas gives text, whose gaps are None, NaN or NA
+        if array.dtype.kind in "OT":  # pandas text, with None, NaN or NA for missing values
             cells = ["" if _is_missing(cell) else cell for cell in array.ravel().tolist()]
             array = np.array(cells).reshape(array.shape)
     except ValueError:
-        raise input_error("these rows differ in shape", place) from None
+        raise input_error("the rows of this array have different shapes", place) from None
     if array.dtype.kind in "OVM" or (array.dtype.kind == "f" and array.dtype.itemsize > 8):
         message = f"an array must hold numbers or text, but this is of {array.dtype.name}"
         raise input_error(message, place, help="give records and dates as a data frame")

@@ -1,6 +1,7 @@
-"""Writes `netcli/ops/__init__.pyi`, which gives type checkers and editors each op's signature.
+"""Generate `netcli/ops/__init__.pyi`, which gives type checkers and editors each op's signature.
 
-A definition sees nodes, whereas its caller may give arrays and numbers too, so the two differ.
+A stub is needed because an op's definition receives nodes, but callers may also pass arrays and
+numbers.
 """
 
 import inspect

@@ -1,4 +1,4 @@
-"""Calling a Python function on variables, to get the graph that it builds."""
+"""Trace a Python function: call it on variables and record the graph that it builds."""
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -18,17 +18,17 @@ from netcli.graph.trees import Structure, flatten, paths, unflatten
 from netcli.ops.loops import is_in_loop
 from netcli.ops.streams import random_stream
 
-RANDOM_KEY = variable("key", (), np.int64)  # of a call's random draws
+RANDOM_KEY = variable("key", (), np.int64)  # seeds the random ops of one call
 
-# The states that the function being traced has touched, each with its value so far.
+# The states that the function being traced has used, with their current values.
 _states: ContextVar["dict[State, Node] | None"] = ContextVar("states", default=None)
 
 
 class State:
-    """An array that lasts from call to call of a compiled function, such as a running mean.
+    """An array that persists between calls of a compiled function, such as a running mean.
 
-    Inside the function, `get` and `set` take effect in the order in which they are written.
-    Outside it, `value` is the NumPy array.
+    Inside the function, `get` and `set` take effect in program order. Outside it, `value` is the
+    NumPy array.
     """
 
     def __init__(self, value: ArrayLike) -> None:
@@ -46,10 +46,11 @@ class State:
         self._value = array
 
     def get(self) -> Node:
+        """Return the current value as a node."""
         return self._current().setdefault(self, self._variable)
 
     def set(self, value: Node | ArrayLike) -> None:
-        """A float is rounded to a float state's dtype, and an integer state takes no float."""
+        """Set the value, cast to the state's dtype. An integer state rejects floats."""
         states, old = self._current(), self._variable
         new = as_node(value, [old])
         if is_in_loop.get():
@@ -71,24 +72,29 @@ class State:
 
 @dataclass(frozen=True)
 class Trace:
+    """A traced function: its input variables, its program and the states that it uses."""
+
     inputs: list[Node]
     program: Program
     structure: Structure  # of the result
     states: dict[Node, State]  # by variable
 
     def update_states(self, values: dict[Node, Array]) -> None:
-        """The states take over these arrays, which nothing else may hold."""
+        """Store these arrays in the states without copying. The caller must not keep them."""
         for x, state in self.states.items():
             state._value = values[x]
 
 
 def is_tracing(leaves: Sequence[Any]) -> bool:
-    """Whether a call with these arguments is part of a larger graph."""
+    """Return whether a call with these arguments is part of a larger graph."""
     return _states.get() is not None or any(isinstance(leaf, Node) for leaf in leaves)
 
 
 def _default_float(leaves: Sequence[Any]) -> type:
-    """Python's floats, and ops that make floats, follow any float64 argument."""
+    """Return float64 if any argument is float64, and otherwise float32.
+
+    This is the dtype of Python floats, and of ops that create floats.
+    """
     return (
         np.float64 if any(getattr(x, "dtype", None) == np.float64 for x in leaves) else np.float32
     )
@@ -111,7 +117,7 @@ def trace(
     arrays: Sequence[Array],
     training: bool = True,
 ) -> Trace:
-    """`structure` is that of the pair of positional and keyword arguments."""
+    """Trace `function`. `structure` describes the pair `(arguments, keywords)`."""
     (_, positional), (_, named) = structure[1]
     names = [f"arguments{path}" for path in paths(positional) + paths(named)]
     inputs = [variable(name, x.shape, x.dtype) for name, x in zip(names, arrays, strict=True)]

@@ -1,6 +1,6 @@
 """The command line: parsing and printing only.
 
-A command imports what it needs as it runs, so that `--help` is instant.
+Each command imports its dependencies when it runs, so that `--help` is fast.
 """
 
 import gc
@@ -32,7 +32,7 @@ class _Commands(click.Group):
         return super().get_command(ctx, "eval" if cmd_name == "evaluate" else cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """In the order of use, and each with a whole sentence, which click would cut short."""
+        """List the commands in workflow order, with summaries that are not truncated."""
         rows = [(name, (x.help or "").splitlines()[0]) for name, x in self.commands.items()]
         with formatter.section("Commands"):
             formatter.write_dl(rows)
@@ -55,5 +55,5 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="netcli")
 def main() -> None:
     """Describe a network in YAML, point it at your data, and train it on compiled kernels."""
-    # Imports and graphs make many objects and little garbage; looking for it slows the start.
+    # Imports and graphs allocate many objects but little garbage, so collect less often.
     gc.set_threshold(100_000)

@@ -31,8 +31,8 @@ def bench(
     """Time a training step, layer by layer.
 
     A step gathers its batch, runs forward and backward, and updates the weights. GFLOP/s counts
-    the arithmetic of matrix products and convolutions alone, and GB/s the arrays that pass
-    through memory or its caches. Each stands beside this machine's peak, which is measured too.
+    only matrix products and convolutions, and GB/s counts the arrays that pass through memory or
+    the caches. Each is compared with this machine's measured peak.
     """
     from netcli.backends import load_backend
     from netcli.training.project import Project
@@ -76,6 +76,6 @@ def _measure(trainer: Trainer, backend: Backend, as_json: bool) -> None:
     rows_in_step = batch_size * trainer.pacing.accumulate * trainer.pacing.draws
     click.echo(f"\n{rows_in_step / step:,.0f} rows a second, in batches of {batch_size:,}.")
     click.echo(
-        f"At its peak this machine does {peaks.operations / 1e9:,.0f} GFLOP/s, and its memory "
-        f"{peaks.bytes / 1e9:,.0f} GB/s. What stays in a cache moves faster."
+        f"This machine peaks at {peaks.operations / 1e9:,.0f} GFLOP/s, and its memory at "
+        f"{peaks.bytes / 1e9:,.0f} GB/s. Data that stays in a cache can exceed that."
     )

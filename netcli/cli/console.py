@@ -1,4 +1,4 @@
-"""Results go to standard output, and everything else to standard error."""
+"""Terminal output. Results go to standard output, and everything else to standard error."""
 
 import io
 import json
@@ -17,7 +17,7 @@ LABEL_WIDTH = 9
 
 
 def use_utf8() -> None:
-    """Give a pipe or a file what `-o` would write, whatever the system's code page and line end."""
+    """Write UTF-8 with LF line endings to pipes and files, as `-o` does, on every platform."""
     for stream in (x for x in (sys.stdout, sys.stderr) if isinstance(x, io.TextIOWrapper)):
         if stream.isatty():
             stream.reconfigure(errors="backslashreplace")
@@ -26,7 +26,10 @@ def use_utf8() -> None:
 
 
 def note(text: str = "") -> None:
-    """All colour passes through here. click drops it too where this is not a terminal."""
+    """Print to standard error, without colour if `NO_COLOR` is set or it is not a terminal.
+
+    All coloured output must go through this function.
+    """
     click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)
 
 
@@ -40,12 +43,12 @@ def labelled(label: str, text: str) -> str:
 
 
 def print_json(result: dict[str, Any]) -> None:
-    """JSON has no NaN or infinity, so those are null."""
+    """Print `result` as JSON, with null for NaN and infinity, which JSON lacks."""
     click.echo(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)))
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """The first `left` columns are aligned on the left, and the rest on the right."""
+    """Format a table, with the first `left` columns left-aligned and the rest right-aligned."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:

@@ -1,4 +1,4 @@
-"""A run's losses as a small chart. It is ASCII, so any terminal or log can show it."""
+"""Draw a run's loss curve in ASCII, so that any terminal or log can show it."""
 
 from collections.abc import Sequence
 
@@ -10,11 +10,11 @@ from netcli.graph import Array
 
 WIDTH, HEIGHT = 56, 8
 MARKERS = {"train": ".", "validation": "*"}
-LOG_SCALE_RATIO = 30  # the ratio of largest to smallest from which a straight scale hides the end
+LOG_SCALE_RATIO = 30  # above this max/min ratio, a linear scale would hide the last epochs
 
 
 def loss_curve(history: Sequence[Row]) -> str:
-    """Empty where there are too few finite losses to draw a line."""
+    """Return the chart, or an empty string if there are too few finite losses to draw a line."""
     epochs = np.array([row["epoch"] for row in history])
     losses = {
         split: np.array([row[f"{split}_loss"] for row in history])
@@ -48,7 +48,7 @@ def loss_curve(history: Sequence[Row]) -> str:
 
 
 def _resample(epochs: Array, values: Array) -> Array:
-    """A value for each column; NaN before the first finite one and after the last."""
+    """Interpolate one value per chart column, with NaN outside the span of the finite values."""
     if (is_finite := np.isfinite(values)).sum() < 2:
         return np.full(WIDTH, np.nan)
     columns = np.linspace(epochs[0], epochs[-1], WIDTH)

@@ -1,4 +1,4 @@
-"""How a command ends when it cannot go on: with a message and a status, not a traceback."""
+"""End a failed command with a message and an exit status instead of a traceback."""
 
 import sys
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from netcli.errors import InputError, Problem
 
 @contextmanager
 def exit_on_error() -> Iterator[None]:
+    """Catch expected errors and Ctrl-C, print a message, and exit with the matching status."""
     try:
         yield
         return
@@ -26,7 +27,7 @@ def exit_on_error() -> Iterator[None]:
         hint = "use a smaller model or batch_size; `netcli check` shows what training needs"
         print_problems([Problem(f"there is not enough memory. {error}", help=hint)])
     except BrokenPipeError:
-        raise  # click ends quietly
+        raise  # click exits silently
     except OSError as error:
         print_problems([Problem(str(error))])
     except KeyboardInterrupt:

@@ -34,8 +34,8 @@ def evaluate(
 ) -> None:
     """Score a checkpoint beside a baseline.
 
-    It scores the run's test split, or else its validation split. A run folder stands for its best
-    checkpoint. This command is also called `evaluate`.
+    It scores the run's test split, or else its validation split. Given a run folder, it uses
+    the best checkpoint. This command is also called `evaluate`.
     """
     from netcli.backends import load_backend
     from netcli.evaluation.evaluate import evaluate_checkpoint

@@ -54,7 +54,7 @@ def export(
 
     if (suffix := out.suffix.lower()) not in FORMATS:
         hint = f"end its name in {listed(FORMATS, 'or')}"
-        raise input_error(f"cannot tell a format from the name {out}", help=hint)
+        raise input_error(f"cannot infer a format from the name {out}", help=hint)
     trained = Trained.read(checkpoint)
     _check_out(out, trained, force)
     with output_flag_hint(outputs):

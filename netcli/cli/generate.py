@@ -20,29 +20,37 @@ if TYPE_CHECKING:
 
 TEXT_OPTIONS, IMAGE_OPTIONS = ("prompt", "length", "temperature", "top_k"), ("count", "shape")
 DEFAULT_IMAGE = Path("samples.png")
-PADDING = 4  # pixels round each image
-GREY, MAX_GREY_ERROR = 128, 24  # of the gaps; JPEG smears the images into them
+PADDING = 4  # pixels around each image
+GREY, MAX_GREY_ERROR = 128, 24  # the padding's colour, and a tolerance for JPEG artefacts
 FORMAT_HINT = "end its name in .png, .jpg or .npy"
 MIN_TILE_SIZE = 32  # pixels; smaller images are enlarged by a whole factor
 
 
 @click.command(epilog='Example: netcli generate runs/gpt --prompt "ROMEO:" --temperature 0.8')
 @click.argument("checkpoint", type=click.Path(path_type=Path))
-@click.option("--prompt", default="", metavar="TEXT", help="The text to go on from.")
+@click.option("--prompt", default="", metavar="TEXT", help="The text to continue.")
 @click.option(
-    "--length", type=click.IntRange(1, 10**7), default=500, show_default=True, help="In tokens."
+    "--length",
+    type=click.IntRange(1, 10**7),
+    default=500,
+    show_default=True,
+    help="The number of tokens.",
 )
 @options.number(
     "--temperature",
     click.FloatRange(min=0),
     default=1.0,
-    help="Lower is more cautious; 0 always takes the likeliest token.",
+    help="Lower is less random; 0 always takes the most likely token.",
 )
 @click.option(
-    "--top-k", type=click.IntRange(min=1), metavar="K", help="Draw among the K likeliest."
+    "--top-k", type=click.IntRange(min=1), metavar="K", help="Sample from the K most likely tokens."
 )
 @click.option(
-    "--count", type=click.IntRange(1, 10_000), default=64, show_default=True, help="Of images."
+    "--count",
+    type=click.IntRange(1, 10_000),
+    default=64,
+    show_default=True,
+    help="The number of images.",
 )
 @click.option(
     "--shape",
@@ -50,7 +58,7 @@ MIN_TILE_SIZE = 32  # pixels; smaller images are enlarged by a whole factor
     help="Height, width and any channels. By default the output's own shape, or a square.",
 )
 @click.option(
-    "--seed", type=click.IntRange(0, 10**18), default=0, show_default=True, help="Of the draws."
+    "--seed", type=click.IntRange(0, 10**18), default=0, show_default=True, help="The random seed."
 )
 @click.option(
     "-o",
@@ -130,7 +138,7 @@ def _image_format(path: Path) -> str | None:
 
 
 def _is_grid(path: Path) -> bool:
-    """Whether this is an image with the grey border that `_grid` draws."""
+    """Return whether `path` is an image with the grey border that `_grid` draws."""
     import numpy as np
     from PIL import Image
 
@@ -160,14 +168,17 @@ def _save(samples: Array, shape: tuple[int, ...] | None, out: Path) -> None:
     image = Image.fromarray(grid.squeeze(-1) if grid.shape[-1] == 1 else grid)
     try:
         image.save(content := io.BytesIO(), _image_format(out))
-    except (OSError, ValueError):  # as JPEG has no transparency
+    except (OSError, ValueError):  # for example, JPEG has no alpha channel
         raise input_error(f"cannot save these images as {out}", help=FORMAT_HINT) from None
     with open_output(out, "wb") as file:
         file.write(content.getvalue())
 
 
 def _grid(images: Array) -> Array:
-    """Bytes, on grey. Values from 0 to 1 run from black to white, and others are fitted to that."""
+    """Tile `images` into one uint8 image with grey padding.
+
+    0 is black and 1 is white. If any values are outside that range, all are rescaled to fit.
+    """
     import numpy as np
 
     images = np.nan_to_num(images.astype(np.float64))

@@ -27,7 +27,10 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 def _complete(
     context: click.Context, parameter: click.Parameter, prefix: str
 ) -> list[CompletionItem]:
-    """Paths go first: click's script for bash drops whatever comes before them."""
+    """Complete paths and op names.
+
+    Paths go first, because click's bash script drops any completions that come before them.
+    """
     from netcli.cli.reference import ops_by_family
 
     ops = (op for members in ops_by_family().values() for op in members)
@@ -39,7 +42,11 @@ def _complete(
 @click.argument("names", metavar="[OP... | CONFIG]", nargs=-1, shell_complete=_complete)
 @click.option("--all", "check_all", is_flag=True, help="Check every differentiable op.")
 @click.option(
-    "--order", type=click.IntRange(1, 4), default=1, show_default=True, help="Of the derivative."
+    "--order",
+    type=click.IntRange(1, 4),
+    default=1,
+    show_default=True,
+    help="The derivative's order.",
 )
 @click.option(
     "--shape",
@@ -48,7 +55,7 @@ def _complete(
     type=options.SHAPE,
     help="The shape of an input, in place of the samples'. Give one for each input, in order.",
 )
-@options.number("--step", POSITIVE, default=1e-6, help="Of the differences.")
+@options.number("--step", POSITIVE, default=1e-6, help="The finite-difference step.")
 @options.number(
     "--tolerance",
     POSITIVE,
@@ -56,7 +63,11 @@ def _complete(
     help="The largest error in float64: relative, or absolute below 1.",
 )
 @click.option(
-    "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the inputs."
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    show_default=True,
+    help="The seed of the random inputs.",
 )
 @options.overrides
 @options.device_options
@@ -179,7 +190,7 @@ def _cases(names: tuple[str, ...], shapes: Sequence[tuple[int, ...]]) -> list[Ca
 def _repeat_flags(
     settings: Settings, shapes: Sequence[tuple[int, ...]], device: str, threads: int | None
 ) -> list[str]:
-    """All that another run needs to check the same thing."""
+    """Return the flags that reproduce this check in another run."""
     flags = [word for name, value in vars(settings).items() for word in (f"--{name}", str(value))]
     flags += [f"--shape={','.join(map(str, shape))}" for shape in shapes]
     flags += ["--device", device, *(["--threads", str(threads)] if threads else [])]

@@ -1,4 +1,4 @@
-"""What a user probably meant by a command that is refused. A guess only ever changes the help."""
+"""Hints for common command-line mistakes. They change only an error's help, never behaviour."""
 
 from __future__ import annotations
 
@@ -18,21 +18,22 @@ if TYPE_CHECKING:
 DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".xlsx", ".npy", ".npz"}
 OUTPUT_SUFFIXES = {".csv", ".npz", ".onnx", ".safetensors", ".py"}
 
-# By command, for an option that it lacks.
+# Hints for options that a command does not have, keyed by (command, option).
 UNKNOWN_OPTION_HINTS = {
     ("train", "-o"): "name the run's folder with --out",
     ("sweep", "-o"): "name the sweep's folder with --out",
     ("train", "--target"): "`netcli init DATA --target COLUMN` writes a config to train",
     ("predict", "--data"): "name the data after the checkpoint, with no option",
     ("predict", "--horizon"): "a model keeps the horizons that `netcli init --horizon` gave it",
-    ("predict", "--prompt"): "`netcli generate` goes on from a --prompt",
+    ("predict", "--prompt"): "`netcli generate` continues a --prompt",
     ("export", "--format"): "the suffix of -o is the format: .onnx, .safetensors or .py",
 }
-# By command, the option that an argument too many probably belongs to.
+# For each command, the option that an unexpected extra argument was probably meant for.
 EXTRA_ARGUMENT_OPTIONS = {"init": "--target", "eval": "--data", "generate": "--prompt"}
 
 
 def usage_hint(error: click.UsageError) -> str:
+    """Return a hint for a usage error, or an empty string if there is none."""
     if not error.ctx:
         return ""
     command = error.ctx.command
@@ -51,7 +52,7 @@ def usage_hint(error: click.UsageError) -> str:
 
 
 def _set_hint(key: str) -> str:
-    """Other trainers have an option for each of these."""
+    """Suggest `--set` for a config key that was given as an option, as other trainers allow."""
     from netcli.spec.config import Spec
     from netcli.spec.data import DataSpec
     from netcli.spec.train import TrainSpec
@@ -66,6 +67,7 @@ def _set_hint(key: str) -> str:
 
 @contextmanager
 def _replace_hint(hint: str) -> Iterator[None]:
+    """Replace the help of any `InputError` with `hint`, unless `hint` is empty."""
     try:
         yield
     except InputError as error:
@@ -73,7 +75,7 @@ def _replace_hint(hint: str) -> Iterator[None]:
 
 
 def read_config(path: Path, overrides: Sequence[str]) -> Config:
-    """`load_config`, for a path that may be data or a run instead."""
+    """Load a config, with a hint if `path` looks like data or a run folder instead."""
     from netcli.documents.document import read_document
     from netcli.spec import load_config
 
@@ -95,7 +97,11 @@ def _config_hint(path: Path) -> str:
 
 @contextmanager
 def output_flag_hint(outputs: Sequence[str]) -> Iterator[None]:
-    """Other tools' `--output` names a file. An output within a block has a dot in its name too."""
+    """On an error, suggest `-o` if an `--output` value looks like a file name.
+
+    In other tools, `--output` names a file. This checks for known suffixes, because the name of an
+    output inside a block also contains a dot.
+    """
     files = [shell_quote(x) for x in outputs if Path(x).suffix.lower() in OUTPUT_SUFFIXES]
     hint = "--output names one of the model's outputs; for a file, use -o "
     with _replace_hint(hint + files[0] if files else ""):

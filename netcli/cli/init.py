@@ -17,14 +17,14 @@ from netcli.errors import InputError, input_error, shell_quote
 if TYPE_CHECKING:
     from netcli.autoconfig import Finding
 
-MAX_INPUTS = 30  # of those that need no comment
+MAX_INPUTS = 30  # limits only the inputs that are listed without a reason
 
 
-class _Column(click.ParamType):  # type: ignore[type-arg]  # older clicks take none
+class _Column(click.ParamType):  # type: ignore[type-arg]  # not generic in older click
     name = "column"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> int | str:
-        """As in a config, a bare integer is a position and a quoted one is a name."""
+        """Parse a column as a config does: a bare integer is a position, a quoted one a name."""
         if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value):
             return int(value)
         return value[1:-1] if re.fullmatch(r"""(["'])-?[0-9]+\1""", value) else str(value)
@@ -85,7 +85,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     try:
         project = try_out(output)
     except InputError:
-        note(f"Wrote {output}, but it cannot train until this is mended, there or in the data:\n")
+        note(f"Wrote {output}, but it cannot train until you fix this in the config or data:\n")
         raise
     warn(project.warnings)
     if as_json:

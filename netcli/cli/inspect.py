@@ -23,9 +23,9 @@ MAX_LISTED = 12  # columns or classes
 @options.plugins
 @options.as_json
 def inspect(checkpoint: Path, as_json: bool) -> None:
-    """Say what a checkpoint holds: its inputs, targets, weights and optimizer state.
+    """Show what a checkpoint holds: its inputs, targets, weights and optimizer state.
 
-    It needs no data. A run folder stands for its best checkpoint.
+    It needs no data. Given a run folder, it uses the best checkpoint.
     """
     from netcli.checkpoints.contents import contents_of
 
@@ -75,7 +75,7 @@ def _describe_target(target: Target) -> str:
 
 
 def _printable(text: str) -> str:
-    """A stranger's names must not steer the terminal."""
+    """Escape control characters, so that an untrusted checkpoint cannot control the terminal."""
     from netcli.datasets.column import quoted
 
     return quoted(text, most=1000)[1:-1]

@@ -1,4 +1,4 @@
-"""A command under `mpiexec`: one rank prints, and a failure on any ends them all."""
+"""Run a command under `mpiexec`: one rank prints, and a failure on any rank ends the job."""
 
 from __future__ import annotations
 
@@ -30,12 +30,15 @@ def _warn_of_independent_tasks() -> None:
 
 
 class _NullStream(io.StringIO):
+    """A text stream that discards its output."""
+
     def write(self, text: str) -> int:
-        return super().write(text[:0])  # which refuses bytes, as click expects of a text stream
+        return super().write(text[:0])  # rejects bytes, as click expects of a text stream
 
 
 @contextmanager
 def join_ranks(device: str) -> Iterator[Ranks]:
+    """Yield this job's MPI ranks, or `SINGLE_PROCESS` if there is only one process."""
     from netcli.system.ranks import SINGLE_PROCESS
 
     if not needs_mpi():
@@ -59,7 +62,7 @@ def join_ranks(device: str) -> Iterator[Ranks]:
 
 @contextmanager
 def _coordinate_ranks(ranks: MpiRanks) -> Iterator[None]:
-    """Silence every rank but the first, and end them all if one fails."""
+    """Silence every rank but the root, and end the job if any rank fails."""
     try:
         with ExitStack() as quiet:
             for redirect in () if ranks.is_root else (redirect_stdout, redirect_stderr):
@@ -69,11 +72,12 @@ def _coordinate_ranks(ranks: MpiRanks) -> Iterator[None]:
         if not ranks.have_all_failed():
             _abort_job(ranks, error)
         if not ranks.is_root:
-            sys.exit(0)  # the first tells why, and gives the job its status
+            sys.exit(0)  # the root rank prints the error and sets the job's exit status
         raise
 
 
 def _abort_job(ranks: MpiRanks, error: BaseException) -> NoReturn:
+    """Print the error that this rank raised, and abort every rank."""
     status = FAILED
     try:
         with exit_on_error():
@@ -87,7 +91,7 @@ def _abort_job(ranks: MpiRanks, error: BaseException) -> NoReturn:
 
 
 def _abort_hung_job(ranks: MpiRanks, stderr: TextIO, hung: list[int]) -> NoReturn:
-    """`stderr` is the stream from before this rank was silenced."""
+    """Report the `hung` ranks and abort. `stderr` is the stream from before it was silenced."""
     numbers = ", ".join(map(str, hung))
     if len(hung) == 1:
         cause = f"Rank {numbers} of {ranks.count} does not respond"
@@ -95,7 +99,7 @@ def _abort_hung_job(ranks: MpiRanks, stderr: TextIO, hung: list[int]) -> NoRetur
         cause = f"Ranks {numbers} of {ranks.count} do not respond"
     else:
         cause = "The ranks cannot reach each other"
-    outcome = "so the job ends without saving again. --resume goes on from any last checkpoint."
+    outcome = "so the job ends without saving again. --resume continues from any last checkpoint."
     with suppress(OSError):  # the terminal may have closed
         print(f"\n{cause} after the signal to stop, {outcome}", file=stderr, flush=True)
     ranks.abort(FAILED)

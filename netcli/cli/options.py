@@ -19,11 +19,11 @@ as_json = click.option(
 )
 
 MAX_ELEMENTS = 10_000_000  # in a --shape
-PLUGIN_FILES = "netcli.plugin_files"  # where a context's `meta` has them
+PLUGIN_FILES = "netcli.plugin_files"  # the key for the plugin paths in `Context.meta`
 
 
 def _use_plugins(context: click.Context, _: click.Parameter, files: tuple[Path, ...]) -> None:
-    if not context.resilient_parsing:  # pressing Tab runs nobody's code
+    if not context.resilient_parsing:  # never run plugins during shell completion
         load_plugins(files)
     context.meta[PLUGIN_FILES] = files
 
@@ -39,11 +39,11 @@ plugins = click.option(
 
 
 def complete_paths(_: click.Context, __: click.Parameter, prefix: str) -> list[CompletionItem]:
-    """For an argument that is often a path, but is not always one."""
+    """Complete file paths, for an argument that is often a path but need not be."""
     return [CompletionItem(prefix, type="file")]
 
 
-class _Shape(click.ParamType):  # type: ignore[type-arg]  # older clicks take none
+class _Shape(click.ParamType):  # type: ignore[type-arg]  # not generic in older click
     name = "N,N..."
 
     def convert(self, value: Any, param: Any, ctx: Any) -> tuple[int, ...]:
@@ -59,20 +59,21 @@ SHAPE = _Shape()
 
 
 def _require_finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
-    """NaN passes for a number in any range."""
+    """Reject infinity and NaN. NaN passes click's range checks."""
     if value is not None and not math.isfinite(value):
         raise click.BadParameter(f"{value} is not a finite number")
     return value
 
 
 def number(name: str, limits: click.FloatRange, **keywords: Any) -> Callable[[Command], Command]:
+    """Return an option for a finite float within `limits`."""
     return click.option(name, type=limits, callback=_require_finite, show_default=True, **keywords)
 
 
 threshold = number(
     "--threshold",
     click.FloatRange(0, 1),
-    help="The probability from which the positive of two classes, or a label, is chosen.",
+    help="The minimum probability for predicting the positive class, or a label.",
 )
 
 overrides = click.option(
@@ -85,11 +86,15 @@ overrides = click.option(
 
 
 def config_argument(command: Command) -> Command:
+    """Add the CONFIG argument and the `--set` option."""
     return click.argument("config", type=click.Path(path_type=Path))(overrides(command))
 
 
 def device_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The command is given `threads`, and a `device` as `load_backend` takes it."""
+    """Add `--threads`, `--device` and `--tf32`.
+
+    The command receives `threads`, and a `device` string in the form that `load_backend` takes.
+    """
 
     @functools.wraps(command)
     def with_precision(device: str, tf32: bool, **others: Any) -> Any:
@@ -106,7 +111,7 @@ def device_options(command: Callable[..., Any]) -> Callable[..., Any]:
         "--device",
         type=click.Choice(["cpu", "cuda", "reference"]),
         default="cpu",
-        help="The processor (the default), an NVIDIA GPU, or the slow NumPy interpreter.",
+        help="The CPU (the default), an NVIDIA GPU, or the slow NumPy interpreter.",
     )(decorated)
     return click.option(
         "--threads",

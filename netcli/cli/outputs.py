@@ -1,4 +1,4 @@
-"""The file that `-o` names: when it may be replaced, and writing it whole."""
+"""Check that the `-o` file is safe to replace, and write it atomically."""
 
 import os
 import re
@@ -28,16 +28,17 @@ Input = Path | Source
 
 
 def check_output(path: Path, inputs: Iterable[Input]) -> bool:
-    """Refuse a checkpoint or an input, under any name. Return whether other content would be lost.
+    """Return whether writing to `path` would overwrite a non-empty file.
 
-    No flag overrides this. The command's own code and plugins count among its inputs.
+    Raise if it is a checkpoint or one of `inputs`, under any name; no flag overrides this. Imported
+    modules and plugins also count as inputs.
     """
     if not path.is_file():
         return False
     if is_checkpoint(path):
         refuse_overwrite(path, "a checkpoint")
     for other in chain(_files(inputs, is_image_name(path.resolve().name)), _code_files()):
-        with suppress(OSError, ValueError):  # it has moved, or is no name for a file here
+        with suppress(OSError, ValueError):  # it has moved, or is not a valid path here
             if path.samefile(other):
                 alias = "" if path.resolve() == other.absolute() else f"{other}, "
                 refuse_overwrite(path, f"{alias}an input of this command or of its run")
@@ -54,8 +55,8 @@ def require_folder(path: Path) -> None:
 
 
 def is_config(path: Path) -> bool:
-    """A checkpoint does not record its config's name, so this goes by the content."""
-    text = read_prefix(path).replace(b"\0", b"")  # which UTF-16 adds
+    """Return whether the content looks like a config. Checkpoints do not store its file name."""
+    text = read_prefix(path).replace(b"\0", b"")  # so that UTF-16 matches too
     return re.search(rb"(?ms)^\W{0,5}data\W? *:.*\btrain\W? *:", text) is not None
 
 
@@ -64,7 +65,10 @@ def is_plugin(path: Path) -> bool:
 
 
 def run_inputs(trained: Trained) -> Iterator[Input]:
-    """Yield what a run was made from, where it was and where it would be after a move or a copy."""
+    """Yield a run's own files and its inputs, at both their original and relocated paths.
+
+    The relocated paths apply when the project has been moved or copied.
+    """
     checkpoint, data = trained.checkpoint, trained.checkpoint.config.spec.data
     yield from (trained.path.with_name(name) for name in FILES)
     for root in dict.fromkeys(root.resolve() for root in checkpoint.data_roots):
@@ -74,13 +78,13 @@ def run_inputs(trained: Trained) -> Iterator[Input]:
                 yield source.model_copy(update=rooted)
         for file in checkpoint.config.model_files:
             yield file
-            with suppress(ValueError):  # on another of Windows' drives
+            with suppress(ValueError):  # on Windows, it may be on another drive
                 yield root / os.path.relpath(file, checkpoint.data_roots[0])
 
 
 @contextmanager
 def open_output(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
-    """A file is replaced only once the new one is whole. A pipe or a device is written to."""
+    """Open `path` for an atomic write. A pipe or a device is written to directly."""
     is_special = path.exists() and not path.is_file()
     try:
         opened = (

@@ -1,4 +1,4 @@
-"""The references of commands and of the config, made from their declarations.
+"""Generate the command and config reference pages from their declarations.
 
 `python -m netcli.cli.pages docs` writes these and the other generated pages.
 """
@@ -33,7 +33,7 @@ CONFIG_PREFACE = """\
 have the arguments of those. A list of one may mostly be written as its item alone.
 """
 
-# How the schema's definitions and types read in a table.
+# The text that the tables show for the schema's definitions and types.
 TYPE_LABELS = {
     **dict.fromkeys(["layers", "block_layers"], "[layers](#an-item)"),
     **dict.fromkeys(["metric", "monitor"], "[metric](training.md#metrics)"),
@@ -84,7 +84,7 @@ def config_page() -> str:
         where = listed(f"`{path}`" for path in dict.fromkeys(paths) if path not in ("", title))
         sentences = [where and f"At {where}.", *(each.get("description") for each in sections)]
         text = " ".join(dict.fromkeys(filter(None, sentences)))
-        # Sections of one title differ only in that the first, a column's own, has a `type`.
+        # Sections that share a title are the same, except that the first (per-column) has `type`.
         parts += filter(
             None, [f"## {title}\n", text and f"{text}\n", _key_table(sections[0], definitions)]
         )
@@ -101,9 +101,9 @@ def _ref_name(schema: Schema) -> str:
 def _sections(
     schema: Schema, path: str, definitions: dict[str, Schema]
 ) -> Iterator[tuple[str, str]]:
-    """Each section in `schema`, and the key that leads to it."""
+    """Yield the name and dotted key of each config section in `schema`."""
     if name := _ref_name(schema):
-        schema = {} if name.endswith("layers") else definitions[name]  # layers hold layers
+        schema = {} if name.endswith("layers") else definitions[name]  # layers are recursive
         if "title" in schema:
             yield name, path
     inner = [(path, each) for each in schema.get("anyOf", ())]
@@ -135,8 +135,9 @@ def _describe_type(schema: Schema, definitions: dict[str, Schema]) -> str:
 
 
 def _type_alternatives(schema: Schema, definitions: dict[str, Schema]) -> Iterator[str]:
+    """Yield a short description of each type that `schema` accepts."""
     kind, name = schema.get("type"), _ref_name(schema)
-    kind = kind[0] if isinstance(kind, list) else kind  # the others are for YAML's sake
+    kind = kind[0] if isinstance(kind, list) else kind  # the rest are alternative YAML forms
     if name in TYPE_LABELS:
         yield TYPE_LABELS[name]
     elif name and (title := definitions[name].get("title")):

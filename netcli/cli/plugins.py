@@ -1,4 +1,4 @@
-"""Loading users' ops and layers. Only the command line and installed packages name code to run."""
+"""Load users' ops and layers. Only the command line and installed packages can name code to run."""
 
 import functools
 import runpy
@@ -15,7 +15,7 @@ _loaded: set[str] = set()
 
 
 def load_plugins(files: Iterable[Path]) -> None:
-    """Those that installed packages declare, and then `files`. Each runs once."""
+    """Run the plugins that installed packages declare, and then `files`. Each runs only once."""
     from importlib.metadata import entry_points
 
     for point in entry_points(group=ENTRY_POINT_GROUP):

@@ -108,6 +108,7 @@ def _check_out(out: Path, trained: Trained, source: Source) -> None:
 
 
 def _print_warnings(batches: Iterable[Answers]) -> Iterator[Answers]:
+    """Yield the batches unchanged, printing each batch's warnings."""
     for batch in batches:
         warn(batch.warnings)
         yield batch

@@ -1,4 +1,4 @@
-"""Predictions as CSV, as JSON, or as arrays."""
+"""Write predictions as CSV, JSON records or npz arrays."""
 
 import csv
 import io
@@ -23,13 +23,16 @@ _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
 
 
 def escape_formula(cell: str) -> str:
-    """With the apostrophe that keeps a spreadsheet from running it. `-1` and `+` are harmless."""
+    """Prefix an apostrophe if a spreadsheet would run `cell` as a formula.
+
+    Numbers such as `-1` and single characters such as `+` are harmless, so they are unchanged.
+    """
     is_risky = cell.startswith(_FORMULA_PREFIXES) and len(cell) > 1
     return f"'{cell}" if is_risky and math.isnan(parse_number(cell)) else cell
 
 
 def write_csv(batches: Iterable[Answers], file: IO[str]) -> int:
-    """Returns the number of rows, as the other writers do."""
+    """Write predictions as CSV, and return the number of rows."""
     writer, rows = csv.writer(file, lineterminator="\n"), 0
     for each in batches:
         columns = flat(each.columns)
@@ -42,7 +45,7 @@ def write_csv(batches: Iterable[Answers], file: IO[str]) -> int:
 
 
 def write_arrays(batches: Iterable[Answers], file: IO[bytes]) -> int:
-    """An npz, whose arrays keep their shapes."""
+    """Write predictions as an npz file, which keeps shapes, and return the number of rows."""
     write_npz(file, arrays := gathered(batches))
     return len(next(iter(arrays.values())))
 
@@ -56,7 +59,7 @@ def as_records(batches: Iterable[Answers]) -> list[dict[str, Any]]:
 
 
 def is_predictions_file(path: Path, outputs: Collection[str]) -> bool:
-    """Whether a file holds earlier predictions, or some of these named `outputs`, or no rows."""
+    """Return whether a file holds earlier predictions, any of these named `outputs`, or no rows."""
     try:
         with zipfile.ZipFile(path) as archive:
             names = [name.removesuffix(".npy") for name in archive.namelist()]
@@ -72,7 +75,10 @@ def is_predictions_file(path: Path, outputs: Collection[str]) -> bool:
 
 
 def _ends_with_prediction_column(names: list[str], outputs: Collection[str]) -> bool:
-    """Columns have their target's name as a prefix only where there are several targets."""
+    """Return whether the last of the column `names` is one that `predict` writes.
+
+    Such columns are prefixed with their target's name only if there are several targets.
+    """
     matches = (re.fullmatch(r"(.+_|)prediction(_\d+)?", name) for name in names)
     prefixes = {match[1] for match in matches if match}
     patterns = [rf"{re.escape(output)}(\..+)?(_\d+)?" for output in outputs]

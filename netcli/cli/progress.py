@@ -1,4 +1,4 @@
-"""A run as it goes: a line for each epoch, and why it stopped."""
+"""Show training progress: a bar, a line for each epoch, and why the run stopped."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def run_with_progress(loop: Loop, is_quiet: bool = False, tensorboard: bool = False) -> None:
-    """Run the loop under a live bar. A run that diverges ends the command."""
+    """Run the training loop with a progress bar. Exit with an error if it diverges."""
     from netcli.cli.curve import loss_curve
     from netcli.training.diagnosis import Diverged
     from netcli.training.tensorboard import logged
@@ -31,7 +31,7 @@ def run_with_progress(loop: Loop, is_quiet: bool = False, tensorboard: bool = Fa
         sys.exit(FAILED)
     except KeyboardInterrupt:
         if folder.latest:
-            note(f"Saved to {folder.path}. To go on, run the same command with --resume.")
+            note(f"Saved to {folder.path}. To continue, run the same command with --resume.")
         raise
     finally:
         warn(folder.settle())
@@ -51,7 +51,7 @@ def _show_progress(loop: Loop, is_quiet: bool, on_epoch: Callable[[int], None]) 
     done, first = loop.trainer.steps_done, loop.epochs_done + 1
     with (
         ProgressBar(total=loop.steps, initial=done, unit="step") as bar,
-        closing(loop.run()) as events,  # which saves the run, however this ends
+        closing(loop.run()) as events,  # closing saves the run, even after an error
     ):
         for event in events:
             if not isinstance(event, Epoch):

@@ -1,4 +1,4 @@
-"""The reference of ops and layers, made from their declarations."""
+"""Generate the op and layer references from their declarations."""
 
 import inspect
 import json
@@ -50,7 +50,8 @@ def _format_parameter(parameter: inspect.Parameter) -> str:
 
 
 def signature_of(op: Op[Any]) -> str:
-    return f"{op.name}({', '.join(map(_format_parameter, inspect.signature(op.build).parameters.values()))})"
+    parameters = inspect.signature(op.build).parameters.values()
+    return f"{op.name}({', '.join(map(_format_parameter, parameters))})"
 
 
 def describe_op(op: Op[Any]) -> str:
@@ -69,7 +70,7 @@ def _choices(annotation: Any) -> list[str]:
 
 
 def _arguments(function: Callable[..., Any]) -> list[tuple[str, str, str]]:
-    """Each one's name, its default as a config would write it, and its meaning."""
+    """Return each parameter's name, its default as written in a config, and its description."""
     arguments = []
     for each in parameters_of(function):
         parts = [meaning(getattr(each.annotation, "__metadata__", ()))]
@@ -89,7 +90,7 @@ def describe(kind: str, name: str) -> str:
 
 
 def layers_page() -> str:
-    """An argument that means the same in several places is explained once."""
+    """Return `docs/layers.md`. An argument that several entries share is described once."""
     lines = [LAYERS_PREFACE]
     for kind, functions in REGISTRIES.items():
         lines += [f"## {kind.capitalize()}{'es' if kind == 'loss' else 's'}\n"]

@@ -53,14 +53,14 @@ def report(
     backend = load_backend(device, threads)
     reports: list[ReportData] = []
     for run in runs:
-        note(f"Looking at {run.name}.")
+        note(f"Analysing {run.name}.")
         is_another_fold = run.folds and any(each.folds == run.folds for each in reports)
         reports.append(
             collect_report_data(run, backend, None if no_timing or is_another_fold else device)
         )
         warn(reports[-1].notes)
     text = page(reports)
-    # A path on the page may not be valid text.
+    # A path on the page may not be valid Unicode.
     with outputs.writing(out, "w", encoding="utf-8", errors="replace") as file:
         file.write(text)
     if out.is_file() and out.resolve().suffix.lower() not in (".html", ".htm"):

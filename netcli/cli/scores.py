@@ -1,4 +1,4 @@
-"""Scores as tables."""
+"""Format scores as tables."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from netcli.evaluation.monitor import Metrics
     from netcli.evaluation.scoring import Breakdown, Score
 
-MAX_LISTED_CLASSES = 100  # classes
+MAX_LISTED_CLASSES = 100
 MAX_MATRIX_CLASSES = 30
 
 
 def score_report(
     title: str, scores: dict[str, Score], spreads: dict[str, Metrics] | None = None
 ) -> str:
-    """A table for the whole model, and one for each of several targets."""
+    """Return a table for the whole model, plus one per target if there are several."""
     first = next(iter(scores.values()))
     tables = []
     for target in ["", *(name for name, x in first.metrics.items() if isinstance(x, dict))]:
@@ -37,7 +37,7 @@ def score_report(
 def _score_table(
     title: str, by_split: dict[str, list[Metrics]], spreads: dict[str, Metrics]
 ) -> str:
-    """Each metric beside its baseline, if it has one, with the loss last."""
+    """Return a table of each metric next to its baseline, if any, with the loss last."""
     metrics, baseline = next(iter(by_split.values()))
     columns = [[title, *by_split]]
     for name in sorted((n for n in metrics if isinstance(metrics[n], float)), key="loss".__eq__):
@@ -52,13 +52,13 @@ def _score_table(
 
 
 def class_tables(split: str, score: Score, parts: Collection[str]) -> Iterator[str]:
-    """`parts` are among `by_class` and `confusion_matrix`."""
+    """Yield the per-class tables that `parts` names: `by_class`, `confusion_matrix` or both."""
     from netcli.datasets.column import quoted
 
     for each in score.breakdowns:
         title = f"{split} {each.target.name}" if len(score.breakdowns) > 1 else split
         names = [quoted(name, most=24)[1:-1] for name in each.target.classes]
-        names = [f"'{name}'" if name.isspace() else name for name in names]  # a text's space
+        names = [f"'{name}'" if name.isspace() else name for name in names]  # a space token
         if "by_class" in parts and len(names) <= MAX_LISTED_CLASSES:
             rows = [
                 [
@@ -75,7 +75,7 @@ def class_tables(split: str, score: Score, parts: Collection[str]) -> Iterator[s
 
 def _confusion_table(title: str, names: list[str], breakdown: Breakdown) -> str:
     counts, headings = breakdown.confusion_matrix, names
-    if breakdown.target.kind == "labels":  # a two by two for each
+    if breakdown.target.kind == "labels":  # one 2x2 matrix per label
         counts = [[*absent, *present] for absent, present in counts]
         headings = ["true no", "false yes", "false no", "true yes"]
     elif len(names) > MAX_MATRIX_CLASSES:

@@ -1,4 +1,4 @@
-"""The descriptions of models that several commands print."""
+"""Summaries of models and runs that several commands print."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ MAX_LISTED = 8  # layers in the one-line description of a model
 
 
 def model_summary(project: Project) -> str:
-    """`dense 32, head 3: 611 parameters`."""
+    """Return a one-line summary such as `dense 32, head 3: 611 parameters`."""
     layers = project.training.layers
     names = [
         f"{each.kind} {each.shape[-1]}" if each.parameters and each.shape else each.kind
@@ -46,7 +46,10 @@ def resumed_summary(loop: Loop) -> str:
 
 
 def next_steps(saved: str, folder: RunFolder, project: Project | None = None) -> str:
-    """The commands to try on a run. A folder of folds has no one `project`, nor a checkpoint."""
+    """Return the message `saved`, followed by commands to try on the run.
+
+    `project` is None for a folder of folds, which has no single project or checkpoint.
+    """
     run = shell_quote(folder.path)
     commands = [f"netcli report {run}"]
     if project:

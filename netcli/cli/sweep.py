@@ -35,7 +35,7 @@ MAX_SHOWN_TRIALS = 5
     default=20,
     show_default=True,
     metavar="N",
-    help="The study's total, with those of earlier runs and of other workers.",
+    help="The total number of trials, including those of earlier runs and other workers.",
 )
 @click.option(
     "--out",
@@ -57,7 +57,7 @@ def sweep(
 ) -> None:
     """Search the ranges under `sweep:`, and write the best config.
 
-    Trials are scored on the validation rows alone. Run the same command again to go on with a
+    Trials are scored on the validation rows alone. Run the same command again to continue a
     sweep, or in several terminals at once to share its trials.
     """
     from netcli.backends import load_backend
@@ -73,7 +73,7 @@ def sweep(
         place, hint = space.base.document.key_place("sweep"), f"under `sweep:`, add {example}"
         raise input_error("this config has no ranges to search", place, help=hint)
 
-    from netcli.sweeping.worker import (  # a missing Optuna shows before the data loads
+    from netcli.sweeping.worker import (  # fails before loading the data if Optuna is missing
         SweepFolder,
         Worker,
     )
@@ -90,7 +90,7 @@ def sweep(
         try:
             _run_trials(worker, space, project, load_backend(device, threads), total)
         except KeyboardInterrupt:
-            note(f"Finished trials are kept in {folder.path}. To go on, run the same command.")
+            note(f"Finished trials are kept in {folder.path}. To continue, run the same command.")
             raise
         trials = worker.review()
     monitor, ranked = project.monitor.name, worker.ranked(trials)
@@ -99,7 +99,7 @@ def sweep(
     else:
         click.echo("\n\n".join(_summary_paragraphs(worker, space, monitor, trials, total)))
     if not ranked and all(each.outcome.state != "running" for each in trials):
-        hint = "mend the ranges, and start another sweep with --out; or raise --trials"
+        hint = "fix the ranges and start another sweep with --out; or raise --trials"
         reason = next(
             (f"trial {x.number}: {x.outcome.reason}" for x in trials if x.outcome.reason), ""
         )
@@ -130,7 +130,7 @@ def _run_trials(
 
 
 def _format_number(value: float) -> str:
-    """The best trials often differ only in their fourth digit."""
+    """Format four significant digits, since the best trials often differ only in the fourth."""
     return f"{value:#.4g}" if abs(value) < 1000 else f"{value:,.0f}"
 
 
@@ -156,7 +156,7 @@ def _summary_paragraphs(
     summary = f"{counted(states.total(), 'trial')}: {summary}."
     summary += " That is every combination." * (states.total() < total)
     summary += f" Another {stopped:,} stopped unfinished." * bool(stopped)
-    summary += " Other workers may yet find a better one." * bool(states["running"])
+    summary += " Other workers may still find a better one." * bool(states["running"])
     if not (best := worker.ranked(trials)[:MAX_SHOWN_TRIALS]):
         return [summary]
     rows = [
@@ -196,7 +196,7 @@ def _json_result(worker: Worker, space: Space, monitor: str, trials: list[Trial]
 
 
 def _parse_booleans(value: Any) -> Any:
-    """In a config, `true` is text until something asks for a boolean."""
+    """Convert "true" and "false" to booleans. A config keeps them as text until validation."""
     if isinstance(value, dict):
         return {key: _parse_booleans(each) for key, each in value.items()}
     if isinstance(value, list):

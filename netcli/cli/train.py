@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 @click.option(
     "--resume",
     is_flag=True,
-    help="Go on with the run in --out, or else this config's latest. More epochs extend it.",
+    help="Continue the run in --out, or else this config's latest run. More epochs extend it.",
 )
 @click.option(
     "--folds",

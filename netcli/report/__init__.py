@@ -1,4 +1,4 @@
-"""The HTML report: findings about runs, as plain data, and a page that draws them."""
+"""The HTML report: collect data about runs, and render it as a page."""
 
 from netcli.report.data import ReportData
 from netcli.report.gathering import collect_report_data

@@ -1,4 +1,4 @@
-"""Charts in SVG. Marks stretch with the page, while their strokes and all text keep their size."""
+"""SVG charts. They stretch with the page, while stroke widths and text keep their size."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,14 +10,16 @@ import numpy as np
 from netcli.graph import Array
 from netcli.report.markup import Content, tag
 
-VIEWBOX_SIZE = 1000  # of the square in which marks are drawn
+VIEWBOX_SIZE = 1000  # the side of the square in which marks are drawn
 MAX_POINTS = 600  # on a line
-LOG_SCALE_RATIO = 50  # the ratio of largest to smallest from which a loss gets a logarithmic axis
-MAX_MAGNITUDE = 1e300  # a value that leaves room for an axis's arithmetic
+LOG_SCALE_RATIO = 50  # above this max/min ratio, a loss gets a logarithmic axis
+MAX_MAGNITUDE = 1e300  # larger values could overflow when an axis is computed
 
 
 @dataclass(frozen=True)
 class Axis:
+    """The limits, ticks and scale of a chart axis."""
+
     low: float
     high: float
     ticks: list[float]
@@ -25,6 +27,7 @@ class Axis:
 
     @staticmethod
     def fit(values: Array, may_be_logarithmic: bool = False, is_integer: bool = False) -> "Axis":
+        """Return an axis that covers the finite `values`, with a margin and round ticks."""
         values = values[np.abs(values) < MAX_MAGNITUDE]
         low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 1.0)
         if may_be_logarithmic and 1 / MAX_MAGNITUDE < low < high / LOG_SCALE_RATIO:
@@ -46,7 +49,7 @@ class Axis:
         return Axis(low, high, [count * step for count in counts])
 
     def fraction(self, values: Array | float) -> Array:
-        """How far along it each value is."""
+        """Return each value's position along the axis, from 0 to 1."""
         scale = np.log if self.is_logarithmic else np.asarray
         return np.asarray((scale(values) - scale(self.low)) / (scale(self.high) - scale(self.low)))
 
@@ -57,12 +60,14 @@ class Axis:
 
 @dataclass(frozen=True)
 class Plot:
+    """A pair of axes on which marks are drawn."""
+
     x_axis: Axis
     y_axis: Axis
 
     def line(self, x: Array, y: Array, style: str) -> Element:
-        """It has a gap wherever a value is not finite, and shows a lone value as a dot."""
-        if len(x) > MAX_POINTS:  # each stretch keeps its extremes, so no spike is lost
+        """Draw a line, with gaps at non-finite values and a dot for each isolated point."""
+        if len(x) > MAX_POINTS:  # keep each bucket's minimum and maximum, so no spike is lost
             parts = np.array_split(np.arange(len(x)), MAX_POINTS // 2)
             kept = np.unique([(at[y[at].argmin()], at[y[at].argmax()]) for at in parts])
             x, y = x[kept], y[kept]
@@ -85,6 +90,7 @@ class Plot:
         return tag("path.area", d="M" + "L".join(corners))
 
     def render(self, marks: Iterable[Element], x_label: str, description: str) -> Element:
+        """Return the complete chart: `marks`, grid lines and labels."""
         grid, y_ticks = [], self.y_axis.tick_labels()
         for fraction, text in y_ticks:
             y = f"{1 - fraction:.2%}"
@@ -108,12 +114,12 @@ class Plot:
 
 
 def legend(entries: Iterable[tuple[str, Content]]) -> Element:
-    """Each entry is a style and what it stands for."""
+    """Return a legend. Each entry is a CSS class and its label."""
     return tag("ul.legend", (tag("li", tag(f"i.key.{style}"), name) for style, name in entries))
 
 
 def bars(rows: Sequence[tuple[Content, float, Content]]) -> Element:
-    """Each row is a name, its amount and that in words. What is below zero has no bar."""
+    """Return a bar chart of `(name, amount, text)` rows. A negative amount has no bar."""
     largest = max((amount for _, amount, _ in rows if 0 < amount < math.inf), default=1)
     cells = []
     for name, amount, text in rows:

@@ -1,4 +1,4 @@
-"""A chart for each column of `metrics.csv`."""
+"""Training curves: a chart for each column of `metrics.csv`."""
 
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
@@ -23,7 +23,7 @@ def curve_cards(runs: Sequence[ReportData]) -> Iterator[Element]:
 
 
 def _chart(title: str, runs: Sequence[ReportData], names: Sequence[str]) -> Element:
-    """Colours tell the runs apart, or else the splits of the one run."""
+    """Return one chart, coloured by run, or by split if there is only one run."""
     lines: list[tuple[str, str, int, Array, Array]] = []
     for index, run in enumerate(runs):
         for name in (name for name in names if run.history and name in run.history[0]):

@@ -1,4 +1,4 @@
-"""What is known of a run. Nothing here computes or draws."""
+"""The plain data that a report shows about a run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from netcli.training.timing import Share
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """In the user's units; a pair for each output of each sampled row."""
+    """Actual and predicted values in the target's units, for each output of each sampled row."""
 
     target: str
     actual: Array
@@ -24,23 +24,29 @@ class Residuals:
 
 @dataclass(frozen=True, eq=False)
 class WorstRow:
-    ids: dict[str, str]  # its ids, and where it is in its file
+    """One badly predicted row, formatted for display."""
+
+    ids: dict[str, str]  # id columns, and the row's line or index in its file
     outcome: dict[str, str]  # such as the actual class and the predicted one
-    values: dict[str, str]  # its inputs as written
-    image: Array | None  # bytes, by height, width and channel
+    values: dict[str, str]  # the raw input values
+    image: Array | None  # uint8, of shape (height, width, channels)
 
 
 @dataclass(frozen=True)
 class WorstRows:
+    """The worst predicted rows for one target, worst first."""
+
     target: str  # empty where rows are ranked by the model's own loss
-    criterion: str  # in words
+    criterion: str  # describes how the rows were ranked
     file: str
     rows: list[WorstRow]
 
 
 @dataclass(frozen=True)
 class Importance:
-    increases: dict[str, tuple[float, float]]  # by column: the loss's mean rise, and its deviation
+    """The permutation importance of each input column."""
+
+    increases: dict[str, tuple[float, float]]  # mean and std of the loss increase, by column
     loss: float  # with nothing shuffled
     rows: int
     repeats: int
@@ -48,6 +54,8 @@ class Importance:
 
 @dataclass(frozen=True)
 class Timing:
+    """The time that a training step takes, in total and by layer."""
+
     step: float  # seconds
     layers: list[Share]
     batch_size: int
@@ -57,10 +65,13 @@ class Timing:
 
 @dataclass
 class ReportData:
-    """Parts that could not be found stay empty, and `notes` says why."""
+    """Everything that the report shows about one run.
+
+    Parts that could not be computed stay empty, and `notes` says why.
+    """
 
     name: str
-    folds: Path | None  # the folder of folds that it is one of
+    folds: Path | None  # the cross-validation folder, if this run is a fold
     config: dict[str, Any]
     epoch: int  # of the checkpoint
     step: int
@@ -68,7 +79,7 @@ class ReportData:
     outline: Outline
     notes: list[str]
     scores: dict[str, Score] = field(default_factory=dict)  # by split
-    split: str = ""  # that the next three are from
+    split: str = ""  # the split that the next three fields describe
     residuals: list[Residuals] = field(default_factory=list)
     worst_rows: list[WorstRows] = field(default_factory=list)
     importance: Importance | None = None
@@ -76,5 +87,5 @@ class ReportData:
 
 
 def shared_folds(runs: Sequence[ReportData]) -> Path | None:
-    """The folder of folds, where the runs are several and all from it."""
+    """Return the cross-validation folder if there are several runs and all are folds of it."""
     return runs[0].folds if len(runs) > 1 and len({run.folds for run in runs}) == 1 else None

@@ -1,4 +1,4 @@
-"""Where configs differ, by the keys that `--set` takes."""
+"""Find where configs differ, by the dotted keys that `--set` takes."""
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
@@ -6,7 +6,7 @@ from typing import Any
 
 
 def differences(values: Sequence[Any], at: str = "") -> Iterator[tuple[str, Sequence[Any]]]:
-    """Each key with every config's value there, which is None where it has none."""
+    """Yield each key that differs, with every config's value (None where it is not set)."""
     if all(value == values[0] for value in values):
         return
     parts: dict[Any, Sequence[Any]] = {}

@@ -1,4 +1,4 @@
-"""Where one run's predictions go wrong: confusions, residuals and the worst rows."""
+"""Cards for one run's prediction errors: confusion matrices, residuals and the worst rows."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ from netcli.report.charts import Axis, Plot, bars
 from netcli.report.data import ReportData, Residuals, WorstRow, WorstRows
 from netcli.report.markup import Content, card, label, table, tag
 
-MAX_MATRIX_CLASSES = 20  # classes; beyond that, the commonest confusions are listed
+MAX_MATRIX_CLASSES = 20  # with more classes, the most common confusions are listed instead
 MAX_LISTED = 20
 MAX_DOTS = 1000
 MAX_IMAGE_SIZE = 192  # pixels
@@ -30,7 +30,7 @@ def error_cards(run: ReportData) -> Iterator[Element]:
 
 
 def _title(subject: str, preposition: str, target: str) -> Content:
-    """A folder's target is named `class`, and "Each class of class" says nothing more."""
+    """Return a card title, omitting a generic target name to avoid "Each class of class"."""
     is_generic = target in ("class", "label", "token")
     return subject if is_generic else [f"{subject} {preposition} ", label(target)]
 
@@ -55,9 +55,7 @@ def _confusion_card(breakdown: Breakdown, split: str) -> Element:
     )
     is_crowded = len(names) * max(map(len, names)) > 36
     matrix = table(["", *map(label, names)], cells, "matrix.upright" if is_crowded else "matrix")
-    note = (
-        f"On the {split} rows: actual classes down, predicted across, shaded by share of the row."
-    )
+    note = f"On the {split} rows: actual classes down, predicted across, shaded by fraction of the row."
     matrix.set("style", f"--classes:{len(names)}")
     style = "wide" if len(names) > 12 else ""
     return card(_title("Confusion matrix", "of", target), note, matrix, style=style)
@@ -103,7 +101,7 @@ def _residual_cards(residuals: Residuals, split: str) -> Iterator[Element]:
         plot.dots(residuals.actual[shown], residuals.predicted[shown], "faint"),
     ]
     chart = plot.render(marks, "actual", "Predicted against actual values")
-    yield card(["Predicted ", name], f"{note} A perfect model keeps to the line.", chart)
+    yield card(["Predicted ", name], f"{note} A perfect model lies on the line.", chart)
 
     errors, axis = errors[is_finite], Axis.fit(np.append(errors, 0))
     bins = int(np.clip(np.sqrt(errors.size) * 1.5, 8, 40))

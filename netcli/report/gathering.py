@@ -1,4 +1,4 @@
-"""A run's findings, each as far as its data still allows."""
+"""Collect a run's report data, as far as its data files still allow."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,14 +21,14 @@ from netcli.training.project import Project
 from netcli.training.timing import layer_shares, step_seconds
 from netcli.training.trainer import Trainer
 
-MAX_SAMPLED_ROWS = 2000  # rows, for residuals and importance
-SAMPLE_STREAM = 2  # keeps these draws apart from the seed's other uses
+MAX_SAMPLED_ROWS = 2000  # for residuals and importance
+SAMPLE_STREAM = 2  # separates this random stream from the seed's other uses
 TIMED_SECONDS = 0.5
 
 
-@np.errstate(all="ignore")  # a model that gives infinities gets its report too
+@np.errstate(all="ignore")  # a model that outputs infinities still gets a report
 def collect_report_data(run: Run, backend: Backend, timing_device: str | None) -> ReportData:
-    """`timed_on` is the backend's name, or None to leave out time by layer."""
+    """Score and analyse a run. `timing_device` names the backend, or is None to skip timing."""
     trained, saved = run.trained, run.trained.checkpoint
     report = ReportData(
         name=run.name,
@@ -43,14 +43,14 @@ def collect_report_data(run: Run, backend: Backend, timing_device: str | None) -
     data, seed = saved.config.spec.data, saved.config.spec.seed
     splits, notes_before = {}, len(report.notes)
     for name in data.shares:
-        with _note_errors(report, f"Nothing from the {name} rows"):
+        with _note_errors(report, f"No results for the {name} rows"):
             split, warnings = load_split(data, seed, saved.encoding, saved.fingerprint, name)
             report.notes += warnings
             if split:
                 scorer, weights = scorer_for(trained, split, backend)
                 report.scores[name], splits[name] = scorer.score(weights, split), split
     if splits:
-        report.split, split = splits.popitem()  # test, or else validation, as `eval` has it
+        report.split, split = splits.popitem()  # test, or else validation, as in `eval`
         with _note_errors(report, "No mistakes or importance"):
             _analyse_errors(report, trained, split, backend)
     elif len(report.notes) == notes_before:
@@ -63,6 +63,7 @@ def collect_report_data(run: Run, backend: Backend, timing_device: str | None) -
 
 @contextmanager
 def _note_errors(report: ReportData, prefix: str) -> Iterator[None]:
+    """Catch an `InputError`, and record it as a note that starts with `prefix`."""
     try:
         yield
     except InputError as error:
@@ -72,18 +73,19 @@ def _note_errors(report: ReportData, prefix: str) -> Iterator[None]:
 
 
 def _analyse_errors(report: ReportData, trained: Trained, split: Split, backend: Backend) -> None:
+    """Add the residuals, worst rows and permutation importance on `split` to `report`."""
     spec = trained.checkpoint.config.spec
     scorer, weights = scorer_for(trained, split, backend)
     random = np.random.default_rng([spec.seed, SAMPLE_STREAM])
     sample = split.only(random.permutation(split.positions)[:MAX_SAMPLED_ROWS])
     report.residuals = residuals(scorer, weights, sample)
     report.worst_rows = worst_rows(scorer, weights, split, report.split)
-    if not spec.train.phases:  # rivals have no loss in common
+    if not spec.train.phases:  # adversarial phases have no shared loss
         report.importance = importance(scorer, weights, sample, random)
 
 
 def _timing(trained: Trained, backend: Backend, device: str) -> Timing:
-    """As `netcli bench` measures it, more briefly."""
+    """Time a training step as `netcli bench` does, but for less time."""
     project = Project.load(trained.checkpoint.config, is_resumed=True)
     original, current = (
         [each.shape for each in (*encoding.inputs.values(), *encoding.targets)]

@@ -13,14 +13,14 @@ from netcli.report.data import Importance
 
 REPEATS = 3
 MAX_SCORED_ROWS = 300_000  # rows over all shuffles, so a wide table gets fewer in each
-MAX_ELEMENTS = 2**25  # in the rows, which are copied
+MAX_ELEMENTS = 2**25  # limits the memory for the copied rows
 MIN_ROWS = 100
 
 
 def importance(
     scorer: Scorer, weights: Arrays, sample: Split, random: "np.random.Generator"
 ) -> Importance | None:
-    """None for a model that reads no columns, or an image alone."""
+    """Return each column's importance, or None if the model reads no columns or only an image."""
     encoding = scorer.model.encoding
     columns = features_by_column(encoding)
     if not columns or [fitted.kind for fitted in encoding.inputs.values()] == ["image"]:
@@ -41,7 +41,7 @@ def importance(
 
 
 def _copy_rows(split: Split, positions: Array) -> Split:
-    """Windows no longer overlap, so a column's whole past can move from one to another."""
+    """Copy rows so that windows do not overlap, and a column's history can be shuffled whole."""
     inputs, targets = (
         {name: Field(field.at(positions)) for name, field in fields.items()}
         for fields in (split.inputs, split.targets)

@@ -1,6 +1,6 @@
-"""The model as a list of its layers, with branches beside it as in a version-control log.
+"""Draw the model as a list of layers, with branches beside it as in `git log --graph`.
 
-So it is never wider than a phone, and a deep model flows into columns on a wide page.
+This layout fits a phone's width, and lets a deep model flow into columns on a wide page.
 """
 
 from collections import defaultdict
@@ -30,13 +30,13 @@ class _Row:
 
 @dataclass(frozen=True)
 class _Edge:
-    source: int  # a row
+    source: int  # a row index, as is `consumer`
     consumer: int
-    lane: int  # 0 runs through the dots
+    lane: int  # 0 is the main line, through the dots
 
     @property
     def crossed_rows(self) -> range:
-        """The rows whose upper edges it passes."""
+        """The rows whose top borders this edge crosses."""
         return range(min(self.source, self.consumer) + 1, max(self.source, self.consumer) + 1)
 
 
@@ -81,7 +81,10 @@ def layer_diagram(outline: Outline) -> Element:
 
 
 def _rows(outline: Outline) -> Iterator[_Row]:
-    """A target that only a loss reads is named there, so that a plain model has no branch."""
+    """Yield a row for each input, layer and loss, and for each target that a layer reads.
+
+    A target that only a loss reads is named in the loss's row, so a sequential model has no branch.
+    """
     yield from (_Row(name, "data", "input", shape) for name, shape in outline.inputs.items())
     read = {source for source, consumer in outline.edges if consumer not in outline.losses}
     yield from (_Row(name, "data", "", x) for name, x in outline.targets.items() if name in read)
@@ -95,7 +98,10 @@ def _rows(outline: Outline) -> Iterator[_Row]:
 
 
 def _assign_lanes(edges: list[tuple[int, int]]) -> list[_Edge]:
-    """Short branches lie innermost, and those that leave one layer the same way share a lane."""
+    """Give each edge a lane, with the shortest branches innermost.
+
+    Branches that leave the same layer in the same direction share a lane.
+    """
     routed = [_Edge(source, consumer, 0) for source, consumer in edges if consumer == source + 1]
     bundles = defaultdict(list)
     for source, consumer in edges:
@@ -111,7 +117,7 @@ def _assign_lanes(edges: list[tuple[int, int]]) -> list[_Edge]:
 
 
 def _chunks(crossing: list[list[_Edge]]) -> Iterator[range]:
-    """Cut where no branch is cut, if that can be."""
+    """Split the rows into chunks that each stay in one column, avoiding cuts across branches."""
     start = 0
     for row in range(1, len(crossing)):
         is_clear = not any(edge.lane for edge in crossing[row])

@@ -1,4 +1,4 @@
-"""The page is a tree of elements, in which a string is always text: there is no other way in."""
+"""Build the page as an element tree. Strings always become text, so they cannot inject HTML."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -7,11 +7,14 @@ from xml.etree.ElementTree import Element
 Content: TypeAlias = "Element | str | Iterable[Content] | None"
 
 MAX_LABEL_LENGTH = 300
-COLOURS = 8  # that the style sheet has for runs
+COLOURS = 8  # the number of run colours in the style sheet
 
 
 def tag(name: str, /, *contents: Content, **attributes: object) -> Element:
-    """`name` may end in classes, as in `td.number`. In an attribute, `_` stands for `-`."""
+    """Return an element. `name` may end in classes, as in `td.number`.
+
+    In attribute names, `_` becomes `-`.
+    """
     name, *classes = name.split(".")
     all_attributes = {"class": " ".join(classes).strip() or None, **attributes}
     element = Element(
@@ -34,7 +37,10 @@ def _add(element: Element, content: Content) -> None:
 
 
 def label(text: str) -> Element:
-    """A user's text, kept from turning its neighbours round. What cannot be seen is spelt out."""
+    """Return an element for user-supplied text, truncated and with control characters escaped.
+
+    `<bdi>` keeps right-to-left text from reordering its neighbours.
+    """
     shown = "".join(
         ascii(character)[1:-1] if character < " " and character not in "\n\t" else character
         for character in text[:MAX_LABEL_LENGTH]
@@ -46,7 +52,7 @@ def label(text: str) -> Element:
 def table(
     headings: Sequence[Content], rows: Iterable[Sequence[Content]], style: str = ""
 ) -> Element:
-    """A row's first cell heads it. A wide table scrolls by itself, so that the page does not."""
+    """Return a table whose first column holds row headings. A wide one scrolls within the page."""
 
     def cell(content: Content) -> Element:
         if isinstance(content, Element) and content.tag == "td":

@@ -1,4 +1,4 @@
-"""The page: its sections in order, each with one run's cards or several runs' side by side."""
+"""Render the report page. Each section holds one run's cards, or several runs' side by side."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -25,13 +25,14 @@ from netcli.system.atomic import read_prefix
 
 TITLE_SUFFIX = ": netcli report"
 CONTENT_SECURITY_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-MAX_BARS = 20  # the rest are folded away
+MAX_BARS = 20  # the rest are in a collapsed section
 
 Cards = Callable[[ReportData], Iterable[Element]]
 
 
 @np.errstate(all="ignore")
 def page(runs: Sequence[ReportData]) -> str:
+    """Return the report as a self-contained HTML document."""
     title = runs[0].name if len(runs) == 1 else f"{len(runs)} runs compared"
     if folds := shared_folds(runs):
         title = f"{folds}, {len(runs)} folds"
@@ -74,6 +75,7 @@ def page(runs: Sequence[ReportData]) -> str:
 
 
 def is_report(path: Path) -> bool:
+    """Return whether `path` is a page that `page` produced."""
     return f"{TITLE_SUFFIX}</title>".encode() in read_prefix(path)
 
 
@@ -87,7 +89,7 @@ def _run_summary(runs: Sequence[ReportData], run: ReportData) -> Element:
 
 
 def _side_by_side(runs: Sequence[ReportData], *builders: Cards) -> list[Element]:
-    """Cards of a kind stand together, under their runs' names. Equal ones are shown once."""
+    """Group the runs' cards by kind, labelled with the runs' names. Show identical cards once."""
     if len(runs) == 1:
         return [element for builder in builders for element in builder(runs[0])]
     rows = []
@@ -126,7 +128,7 @@ def _difference_cards(runs: Sequence[ReportData]) -> Iterator[Element]:
 
 
 def _ranked_bars(entries: Iterable[tuple[str, float, str, str]]) -> Content:
-    """Each entry is a name, its amount, that as a figure, and an aside."""
+    """Return a bar chart of `(name, amount, formatted amount, detail)` entries."""
     rows = [(label(n), x, (text, tag("small", detail))) for n, x, text, detail in entries]
     if len(rows) <= MAX_BARS:
         return bars(rows)
@@ -151,7 +153,7 @@ def _importance_cards(run: ReportData) -> Iterator[Element]:
         note = (
             f"How far the loss rises from {figure(result.loss)} when a column is shuffled among "
             f"{counted(result.rows, f'{run.split} row')}: the mean and standard deviation of "
-            f"{result.repeats} shuffles. Columns that say the same thing hide each other."
+            f"{result.repeats} shuffles. Correlated columns mask each other's importance."
         )
         yield card("Permutation importance", note, _ranked_bars(rows))
 
@@ -171,8 +173,8 @@ def _time_cards(run: ReportData) -> Iterator[Element]:
         )
         note = (
             f"A step on batches of {counted(timing.batch_size, 'training row')} took "
-            f"{1000 * timing.step:,.3f} ms as this page was made ({timing.device}, "
-            f"{counted(timing.threads, 'thread')}). Fused work counts towards a neighbour."
+            f"{1000 * timing.step:,.3f} ms when this page was made ({timing.device}, "
+            f"{counted(timing.threads, 'thread')}). Fused layers count towards a neighbour."
         )
         yield card("Time by layer", note, _ranked_bars(rows))
 
@@ -189,5 +191,5 @@ def _config_cards(run: ReportData) -> Iterator[Element]:
         for key, value in config.items()
     )
     blocks = (tag("div", (tag("code", line) for line in part.splitlines())) for part in parts)
-    note = "With its defaults written out, but for the keys that are empty."
+    note = "Defaults are filled in, and empty keys are omitted."
     yield card("", note, tag("div.config", blocks))

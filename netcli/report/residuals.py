@@ -1,4 +1,4 @@
-"""Predicted numbers beside the actual ones."""
+"""Collect the actual and predicted values of regression targets."""
 
 import numpy as np
 
@@ -8,10 +8,11 @@ from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
 from netcli.report.data import Residuals
 
-MAX_OUTPUTS = 20_000  # so fewer rows are taken of a target such as an image
+MAX_OUTPUTS = 20_000  # a large target, such as an image, gets fewer rows
 
 
 def unstandardise(target: NumberTarget, values: Array) -> Array:
+    """Convert standardised values to the target's original units, as a flat array."""
     return np.asarray(values.astype(np.float64).ravel() * target.std + target.mean)
 
 

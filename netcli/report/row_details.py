@@ -1,4 +1,4 @@
-"""One row as its owner knows it: by its ids, its cells and its picture. `at` holds its position."""
+"""Describe one row by its ids, raw values and image. `at` is an array of that row's position."""
 
 import numpy as np
 
@@ -8,10 +8,11 @@ from netcli.datasets.reading.rows import Rows
 from netcli.graph import Array
 
 MAX_VALUES = 40
-MIN_IMAGE_SIDE = 4  # of a tensor that is taken for a picture
+MIN_IMAGE_SIDE = 4  # for a tensor to be shown as an image
 
 
 def row_ids(rows: Rows, at: Array, has_lines: bool) -> dict[str, str]:
+    """Return the row's id, series and time columns, and its line or index in the file."""
     keys = [rows.keys[role] for role in ("series", "time") if role in rows.keys]
     ids = {column.name: column.spell(at)[0] for column in (*rows.ids, *keys)}
     if ids and not has_lines:
@@ -21,7 +22,7 @@ def row_ids(rows: Rows, at: Array, has_lines: bool) -> dict[str, str]:
 
 
 def row_values(rows: Rows, at: Array, encoding: Encoding) -> dict[str, str]:
-    """Its cells as written, but for ids and pixels."""
+    """Return the row's raw cells, except ids and pixels."""
     ids = {column.name for column in rows.ids}
     columns = [
         column
@@ -37,7 +38,10 @@ def row_values(rows: Rows, at: Array, encoding: Encoding) -> dict[str, str]:
 
 
 def row_image(split: Split, at: Array, encoding: Encoding) -> Array | None:
-    """Its first image. Unless that is from files, its own range runs from black to white."""
+    """Return the row's first image input as uint8, or None.
+
+    A tensor that is not from an image file is rescaled so that its range runs from black to white.
+    """
     for name, fitted in encoding.inputs.items():
         if _is_image(fitted):
             pixels: Array = np.atleast_3d(split.inputs[name].at(at)[0])

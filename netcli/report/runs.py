@@ -1,4 +1,4 @@
-"""From the paths that a user names to runs, however far each got."""
+"""Load finished or unfinished runs from the paths that a user gives."""
 
 import itertools
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from netcli.spec import Config
 @dataclass(frozen=True)
 class Run:
     name: str
-    folds: Path | None  # the folder of folds that it is one of
+    folds: Path | None  # the cross-validation folder, if this run is a fold
     trained: Trained
     config: Config  # the latest, since a run may have been extended after its best epoch
     history: list[Row]
@@ -23,7 +23,7 @@ class Run:
 
 
 def load_runs(paths: Iterable[Path]) -> list[Run]:
-    """Each path is a run's folder, a folder of folds or a checkpoint."""
+    """Return the runs at `paths`. Each is a run folder, a folder of folds or a checkpoint."""
     runs = []
     for path in paths:
         numbered = (fold_path(path, number) for number in itertools.count(1))
@@ -39,21 +39,21 @@ def _load_run(path: Path, folds: Path | None) -> Run:
     trained = Trained.read(folder.last if has_only_last else path)
     config, history = trained.checkpoint.config, []
     if trained.path not in (folder.best, folder.last):
-        notes = ["No curves: this checkpoint is in no run folder."]
+        notes = ["No curves: this checkpoint is not in a run folder."]
     else:
         history = folder.history()
-        notes = [] if history else ["No curves: metrics.csv is missing, or holds no whole epoch."]
+        notes = [] if history else ["No curves: metrics.csv is missing, or has no complete epoch."]
         try:
             config = (last := Checkpoint.read(folder.latest or trained.path)).config
             if _is_unfinished(last, folder, history):
                 notes.append(f"The run is unfinished: it has reached step {last.step:,}.")
         except InputError as error:
-            notes.append(f"How far the run got is unknown: {error}")
+            notes.append(f"The run's progress is unknown: {error}")
     return Run(str(path), folds, trained, config, history, notes)
 
 
 def _is_unfinished(last: Checkpoint, folder: RunFolder, history: list[Row]) -> bool:
-    """Whether it stopped short of its end, and not for want of patience."""
+    """Return whether the run ended before its last step, other than by early stopping."""
     if not (history and last.epoch):
         return not last.epoch
     settings = last.config.spec.train

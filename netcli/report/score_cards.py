@@ -1,4 +1,4 @@
-"""Scores beside their baselines, with a column for each run."""
+"""Cards that show scores next to their baselines, with a column for each run."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The rows that a model gets most wrong, in the user's own terms."""
+"""Find the rows with the worst predictions, and describe them in the user's labels and units."""
 
 import heapq
 import math
@@ -23,11 +23,11 @@ from netcli.report.residuals import unstandardise
 from netcli.report.row_details import row_ids, row_image, row_values
 
 MAX_ROWS = 12
-MAX_SHOWN_VALUES = 4  # numbers in a row's target
-DIGITS = 4  # that are shown of a number as large as its target's spread
+MAX_SHOWN_VALUES = 4  # for a target with more numbers, only the mean error is shown
+DIGITS = 4  # significant digits, for a value the size of the target's standard deviation
 CRITERIA = {
-    "classes": "the wrong answers that gave the actual class the least probability",
-    "labels": "the wrong answers that were furthest from the actual labels",
+    "classes": "the wrong predictions that gave the actual class the least probability",
+    "labels": "the wrong predictions that were furthest from the actual labels",
     "number": "the largest errors",
     "loss": "those with the highest loss",
 }
@@ -42,14 +42,14 @@ class _Candidate(NamedTuple):
 
 
 def worst_rows(scorer: Scorer, weights: Arrays, split: Split, name: str) -> list[WorstRows]:
-    """For each target, or else by the loss. `name` is the split's."""
+    """Return the worst rows for each target, or by loss if there is none. `name` names `split`."""
     objective, encoding, spec = (
         scorer.scoring.objective,
         scorer.model.encoding,
         scorer.model.config.spec,
     )
     predictions: list[Prediction | None] = [] if encoding.text else [*objective.predictions]
-    # Rival phases have no loss in common, and a loss of the whole batch blames no row.
+    # Adversarial phases have no shared loss, and a batch-level loss cannot rank rows.
     if not predictions and not spec.train.phases and objective.losses[0].op is not ops.broadcast_to:
         predictions = [None]
     if not predictions:
@@ -75,7 +75,7 @@ def _window_note(encoding: Encoding) -> str:
     if not (window := encoding.window):
         return ""
     horizons = f", at horizons {listed(map(str, window.horizons))}" * (len(window.horizons) > 1)
-    return f"{horizons}, each known by its window's last row"
+    return f"{horizons}, each identified by its window's last row"
 
 
 def _describe_row(
@@ -101,7 +101,7 @@ def _describe_row(
 def _candidates(
     scorer: Scorer, weights: Arrays, split: Split, prediction: Prediction | None
 ) -> Iterator[_Candidate]:
-    """The worst of each batch, so that no more than a batch's outputs are kept."""
+    """Yield the worst rows of each batch, so that only one batch's outputs are in memory."""
     starts = range(0, len(split), scorer.scoring.batch_size)
     for start, (results, targets) in zip(starts, scorer.batches(weights, split), strict=True):
         if prediction:
@@ -122,7 +122,7 @@ def _candidates(
 
 
 def _row_errors(target: Target, outputs: Array, expected: Array) -> Array:
-    """Of each row; minus infinity where it is no mistake."""
+    """Return each row's error, or minus infinity for a row that is predicted correctly."""
     if target.kind == "number":
         errors = np.abs(outputs.reshape(expected.shape) - expected)
         is_wrong = errors != 0
@@ -138,6 +138,7 @@ def _row_errors(target: Target, outputs: Array, expected: Array) -> Array:
 
 
 def _outcome(target: Target, output: Array, expected: Array) -> Outcome:
+    """Format one row's actual and predicted values."""
     if target.kind == "number":
         actual, predicted = unstandardise(target, expected), unstandardise(target, output)
         number_format = f",.{max(0, DIGITS - 1 - math.floor(math.log10(target.std)))}f"
@@ -145,15 +146,15 @@ def _outcome(target: Target, output: Array, expected: Array) -> Outcome:
             return {"mean error": format(np.abs(predicted - actual).mean(), number_format)}
         columns = {"actual": actual, "predicted": predicted, "error": predicted - actual}
         return {
-            name: "; ".join(format(x, number_format) for x in side)
-            for name, side in columns.items()
+            name: "; ".join(format(x, number_format) for x in column)
+            for name, column in columns.items()
         }
     predicted_class = decide(target, output, None)
     if target.kind == "labels":
         labels = {"actual": expected > 0.5, "predicted": predicted_class}
         return {
-            side: "; ".join(target.classes[at] for at in np.flatnonzero(present)) or "(none)"
-            for side, present in labels.items()
+            column: "; ".join(target.classes[at] for at in np.flatnonzero(present)) or "(none)"
+            for column, present in labels.items()
         }
     actual = expected.argmax(-1) if target.dense else expected
     if predicted_class.size > 1:

@@ -1,4 +1,4 @@
-"""`netcli.train` and `netcli.load`, beside the commands."""
+"""`netcli.train` and `netcli.load`, compared with the commands."""
 
 import datetime
 import json
@@ -94,7 +94,7 @@ def test_train_does_what_the_command_does():
     pd.testing.assert_frame_equal(found, pd.read_csv("p.csv"), check_dtype=False)
 
 
-def test_a_pandas_frame_gives_what_its_file_gives():
+def test_a_pandas_frame_matches_its_file():
     frame, data = awkward(), {"target": "label", "id": "id", "positive": True}
     frame.to_csv("rows.csv", index=False)
     model, before = trained(frame, **data), frame.copy()
@@ -111,7 +111,7 @@ def test_a_pandas_frame_gives_what_its_file_gives():
     pd.testing.assert_frame_equal(frame, before)
 
 
-def test_a_polars_frame_gives_what_its_file_gives():
+def test_a_polars_frame_matches_its_file():
     awkward().to_csv("rows.csv", index=False)
     frame = pl.read_csv("rows.csv", schema_overrides={"id": pl.String}, try_parse_dates=True)
     frame = frame.cast({"kind": pl.Categorical})
@@ -122,7 +122,7 @@ def test_a_polars_frame_gives_what_its_file_gives():
     assert model.predict(frame.lazy(), **QUICKLY).to_polars().equals(expected)
 
 
-def test_numbered_columns_stand_for_a_file_with_no_header():
+def test_numbered_columns_match_a_file_with_no_header():
     frame = pd.read_csv(ROOT / "data/digits.csv", header=None, nrows=60)
     frame.to_csv("rows.csv", header=False, index=False)
     model, from_file = trained(frame, target=-1), trained("rows.csv", target=-1)
@@ -134,7 +134,7 @@ def test_numbered_columns_stand_for_a_file_with_no_header():
         np.testing.assert_equal(model.predict(rows, **QUICKLY), expected)
 
 
-def test_arrays_give_what_their_files_give():
+def test_arrays_match_their_files():
     random = np.random.default_rng(0)
     x, y = random.random((30, 4)), random.choice(["cat", "dog"], 30)
     np.savez("rows.npz", x=x, y=y)
@@ -164,7 +164,7 @@ def test_a_frames_images_are_found_from_the_working_folder():
     assert model.predict(frame, **QUICKLY)["photo"].tolist() == [path.name for path in paths]
 
 
-def test_pixels_give_what_their_files_give():
+def test_pixel_arrays_match_their_image_files():
     pixels = np.random.default_rng(0).integers(256, size=(4, 9, 7, 3), dtype=np.uint8)
     for number, image in enumerate(pixels):
         (folder := Path("images", "ab"[number // 2])).mkdir(parents=True, exist_ok=True)
@@ -218,7 +218,7 @@ def test_threads_may_train_and_predict_at_once():
     )
 
 
-def test_an_interrupted_run_goes_on_with_the_same_frame(monkeypatch):
+def test_an_interrupted_run_resumes_with_the_same_frame(monkeypatch):
     frame, run = pd.read_csv(PENGUINS), Trainer.run
     settings = config(target="sex") | {"train": {"epochs": 2}}
 
@@ -253,7 +253,7 @@ def test_an_override_reaches_a_source_in_memory():
     assert netcli_json("eval", model.run, "--device", "reference")["rows"] == 344
 
 
-def test_a_dict_means_what_its_yaml_means():
+def test_a_dict_config_matches_its_yaml():
     text = f"data: {{train: {PENGUINS}, target: sex}}\n"
     text += "blocks: {b: [dense: {units: 2, bias: false}]}\n"
     file = config_file(text + "model: [b, head]\ntrain: {steps: 2, optimizer: {sgd: 1e-5}}")
@@ -276,7 +276,7 @@ def test_warnings_point_at_the_caller(capsys):
     assert capsys.readouterr() == ("", "")
 
 
-def test_mistakes_are_input_errors():
+def test_invalid_input_raises_input_error():
     frame = pd.read_csv(PENGUINS)
     model, x = trained(frame, target="sex"), np.ones((4, 2))
     wild = {"train.optimizer": {"sgd": 1e30}}
@@ -284,7 +284,7 @@ def test_mistakes_are_input_errors():
         "config.data.targte: data has no key.*\nhelp: did you mean": lambda: trained(x, targte=1),
         "a path or a dict": lambda: netcli.train(3),
         "config.model.0: expected text": lambda: netcli.train({"model": [object()]}),
-        "is a whole source": lambda: trained((frame, frame["sex"])),
+        "is cannot be one part of a source": lambda: trained((frame, frame["sex"])),
         "a tuple is": lambda: trained((x, x, x)),
         "all in files or all in memory": lambda: trained({"inputs": x, "targets": "y.npy"}),
         "3 rows of inputs|4 rows of inputs": lambda: trained((x, x[:3])),
@@ -297,7 +297,7 @@ def test_mistakes_are_input_errors():
         "hold lists": lambda: model.predict(frame.assign(island=[[1]] * len(frame))),
         "at positions": lambda: model.predict(pd.concat([frame, frame], axis=1)),
         "<data>:3: ": lambda: model.predict(frame[:3].assign(body_mass_g=[1, 2, "heavy"])),
-        "differ in shape": lambda: model.predict([[1], [1, 2]]),
+        "have different shapes": lambda: model.predict([[1], [1, 2]]),
         "records and dates": lambda: model.predict(frame.to_dict("records")),
         "masked": lambda: model.predict(np.ma.masked_equal(x, 1)),
         "must be a path": lambda: model.predict(None),
