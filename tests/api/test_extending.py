@@ -65,7 +65,7 @@ def test_a_formula_inside_a_composite_is_stabilised(backend_name):
     assert jit(soft, device=backend_name, stabilise=False)(1000.0) == np.inf
 
 
-def test_a_composite_that_draws_keeps_its_draws(backend_name):
+def test_a_random_composite_keeps_its_random_values(backend_name):
     @composite()
     def drop(x: Node, /):
         return ops.dropout(x, 0.5)
@@ -91,9 +91,9 @@ def test_a_pullback_that_could_not_be_used_is_refused():
         ({"name": "exp"}, "already an op called exp"),
     ],
 )
-def test_a_mistake_in_a_declaration(changes, words):
+def test_an_invalid_declaration_is_rejected(changes, words):
     parts = {"name": "mine", "summary": "", "meaning": np.abs, "kernel": "absolute({x})"}
-    for _ in range(2):  # declaring it again is no mistake
+    for _ in range(2):  # declaring it again is allowed
         elementwise(**parts)
     with pytest.raises((TypeError, ValueError), match=words):
         elementwise(**parts | changes)
@@ -125,7 +125,7 @@ def test_a_layer_keeps_running_statistics(tmp_path):
         (lambda scope, x: scope.parameter("a", (), "one"), "no initialiser `one`"),
     ],
 )
-def test_a_mistake_in_a_layer(body, words):
+def test_an_invalid_layer_is_rejected(body, words):
     @layer
     def mine(scope, x, /):
         return body(scope, x)

@@ -65,7 +65,7 @@ def test_gradients_of_any_order(compiled):
     assert found == [32, 48, 48, 24, 0]
 
 
-def test_an_argument_is_told_apart_from_other_uses_of_its_value(compiled):
+def test_an_argument_is_distinct_from_other_uses_of_its_value(compiled):
     assert compiled(lambda x: grad(lambda y: x * y)(x))(3.0) == 3
     assert compiled(grad(lambda x: x * grad(lambda y: x + y)(x)))(3.0) == 1
     assert compiled(lambda x: grad(lambda a, b: a * b * b, (0, 1))(x, x))(3.0) == (9, 18)
@@ -104,7 +104,7 @@ def test_a_pattern_is_found_however_it_is_spelled(formula, expected, compiled):
     np.testing.assert_allclose(compiled(formula)(np.float32([0, -1000])), expected, rtol=1e-6)
 
 
-def test_the_switch_covers_what_is_written_inside_it(compiled):
+def test_stabilising_applies_to_the_code_inside_it(compiled):
     def function(x):
         with netcli.stabilising(False):
             as_written = ops.log(ops.sigmoid(x))
@@ -121,23 +121,23 @@ def test_an_inner_function_keeps_its_dropout_off(compiled):
     assert compiled(grad(inner))(np.ones(9)).tolist() == [1] * 9
 
 
-def test_a_gradient_that_is_made_again_draws_anew():
+def test_each_new_gradient_function_gets_new_random_numbers():
     assert len({float(grad(lambda x: x * ops.random_uniform([]))(1.0)) for _ in range(3)}) == 3
 
 
-def test_a_named_tuple_stays_one(compiled):
+def test_a_named_tuple_keeps_its_type(compiled):
     point = namedtuple("point", "x y")
     assert compiled(grad(lambda p: p.x * p.y))(point(2.0, 3.0)).y == 2
 
 
-def test_a_float_that_fits_no_integer_is_held_at_the_limit(compiled):
+def test_an_out_of_range_cast_to_integer_saturates(compiled):
     values = np.float32([300, -1e30, 1e30, np.nan, -2.5])
     small, large = compiled(lambda x: (ops.astype(x, "uint8"), ops.astype(x, "int64")))(values)
     assert small.tolist() == [255, 0, 255, 0, 0]
     assert large.tolist() == [300, -(2**63), 2**63 - 1, 0, -2]
 
 
-def test_the_switch_reaches_the_gradient():
+def test_the_stabilise_setting_applies_to_the_gradient():
     slope = grad(lambda x: ops.log(ops.sigmoid(x)))
     with netcli.stabilising(False):
         assert np.isnan(slope(-1000.0))
@@ -191,7 +191,7 @@ def test_a_state_changes_once_under_grad(compiled):
     assert calls.value == 1
 
 
-def test_draws_are_new_in_each_call_and_fixed_by_the_seed(compiled):
+def test_random_numbers_differ_between_calls_and_follow_the_seed(compiled):
     first, again, other = (compiled(lambda: ops.random_uniform([4]), seed=s) for s in (1, 1, 2))
     draws = [tuple(function()) for function in (first, first, other)]
     assert len(set(draws)) == 3

@@ -72,12 +72,12 @@ def test_loops_constants_and_states(path):
     assert calls.value == 1
 
 
-def test_a_formula_saved_as_written_stays_so(path):
+def test_an_unstabilised_formula_stays_unstabilised_after_loading(path):
     save_graph(path, jit(lambda x: ops.log(ops.sigmoid(x)), stabilise=False), 0.0)
     assert run(load_graph(path), -1000.0) == -np.inf
 
 
-def test_a_loaded_gradient_is_a_constant_to_a_live_one(path):
+def test_a_loaded_gradient_is_constant_under_an_outer_gradient(path):
     save_graph(path, grad(lambda x: x**3), 0.0)
     assert run(lambda x: grad(lambda y: y * load_graph(path)(x))(x), 2.0) == 12
 

@@ -28,7 +28,7 @@ def arguments(length=5):
 
 @devices
 @pytest.mark.parametrize("reverse", [False, True])
-def test_it_is_a_plain_loop(reverse, device):
+def test_scan_matches_a_python_loop(reverse, device):
     weight, bias, xs = arguments()
     hidden, expected = np.zeros((2, 3)), np.empty_like(xs)
     for count, i in enumerate(range(5)[:: -1 if reverse else 1]):
@@ -43,7 +43,7 @@ def test_it_is_a_plain_loop(reverse, device):
 
 
 @pytest.mark.parametrize(("device", "order"), [("reference", 1), ("reference", 3), ("cpu", 2)])
-def test_its_gradients(device, order):
+def test_scan_gradients(device, order):
     assert netcli.check_gradients(recurrent, *arguments(3), order=order, device=device) < 1e-6
 
 
@@ -82,7 +82,7 @@ def test_no_iterations_and_empty_carries(device):
 
 
 @devices
-def test_each_iteration_draws_anew_and_its_gradient_sees_the_same_draws(device):
+def test_each_iteration_gets_new_random_numbers_that_its_gradient_reuses(device):
     def noisy(x):
         draws = scan(lambda carry, _: (carry, x * ops.random_uniform([])), 0.0, length=4)[1]
         return ops.sum(draws), draws
@@ -133,7 +133,7 @@ def test_a_loops_kernels_do_not_depend_on_the_length():
     assert sources(10) == sources(5000)
 
 
-def test_what_nothing_reads_is_not_stacked():
+def test_unused_outputs_are_not_stacked():
     assert plan_for(5000, lambda result, xs: [result[0][1]]).arena.size < 1000
 
 

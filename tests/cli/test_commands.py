@@ -55,7 +55,7 @@ def test_bench(monkeypatch):
     assert rows[:-2] == ["layer", "batch", "dense_1", "head_1", "loss", "step"]
 
 
-def test_how_an_error_looks():
+def test_the_error_format():
     Path("bad.yaml").write_text("data: {train: a.csv}\nmodel:\n  - dense: {unit: 32}\n")
     assert netcli("train", "bad.yaml", status=2).stderr.splitlines() == [
         "error: dense has no argument `unit`",
@@ -111,7 +111,7 @@ def test_a_missing_config():
     assert "cannot read nowhere.yaml" in netcli("check", "nowhere.yaml", status=2).stderr
 
 
-def test_a_last_activation_that_bounds_the_output_is_pointed_out():
+def test_a_bounded_final_activation_gets_a_warning():
     Path("c.yaml").write_text(
         "data: {train: {random: {rows: 30, shape: [4]}}}\nmodel: [dense: 1, relu]"
     )
@@ -157,7 +157,7 @@ def test_a_plugin_may_take_a_built_in_name():
 
 
 @pytest.mark.parametrize("guess", ["mine", "runs"])
-def test_a_path_beside_a_run_is_pointed_to_it(guess):
+def test_a_wrong_path_near_a_run_suggests_the_run(guess):
     config = config_file("data: {train: {random: {rows: 20, shape: 2}}}", "mine.yaml")
     netcli("train", config, "--set", "train.steps=1", "--device", "reference")
     assert f"did you mean `{Path('runs/mine')}`?" in netcli("eval", guess, status=2).stderr

@@ -8,7 +8,7 @@ from tests.support import ROOT, netcli, netcli_json
 COMMAND = "train", ROOT / "configs/penguins.yaml", "--set=train.epochs=3", "--device=reference"
 
 
-def test_every_row_is_scored_once_and_the_scores_are_summed_up():
+def test_every_row_is_scored_once_and_the_scores_are_aggregated():
     result = netcli_json(*COMMAND, "--folds", 3, "--set", "data.test=0")
     losses = [fold["metrics"]["validation"]["loss"] for fold in result["folds"]]
     assert result["metrics"]["validation"]["loss"] == pytest.approx(np.mean(losses))

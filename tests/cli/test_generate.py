@@ -19,7 +19,7 @@ train: {steps: 1, batch_size: 4}
 
 
 @pytest.mark.parametrize("layer", ["rnn: {units: 8, sequence: true}", "rnn: 8"])
-def test_text_goes_on_from_its_prompt(layer):
+def test_text_continues_its_prompt(layer):
     Path("text.txt").write_text("aab" * 300)
     text = f"data: {{train: text.txt, context: 4}}\nmodel: [embedding: 4, {layer}, head]\n"
     netcli("train", config_file(text + "train: {steps: 60, optimizer: {adam: 0.05}}"), *REFERENCE)
@@ -35,7 +35,7 @@ def test_text_goes_on_from_its_prompt(layer):
     assert "does not apply" in netcli("generate", "runs/config", "--count", 3, status=2).stderr
 
 
-def test_tokens_are_drawn_by_their_probabilities():
+def test_tokens_are_sampled_by_their_probabilities():
     random, logits = np.random.default_rng(0), np.log([0.1, 0.4, 0.2, 0.3])
     counts = Counter(next_token(logits, 0.5, 3, random) for _ in range(4000))
     expected = np.array([0, 16, 4, 9]) / 29

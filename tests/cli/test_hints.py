@@ -1,4 +1,4 @@
-"""A wrong guess at a command gets the right one, and a suggestion works as it is written."""
+"""A mistaken command gets a hint, and a suggested command works as written."""
 
 import re
 import shlex
@@ -48,11 +48,11 @@ def refusal(command):
         ("sweep birds", "did you mean `birds.yaml`?"),
     ],
 )
-def test_a_wrong_guess(command, expected):
+def test_a_usage_mistake_gets_a_hint(command, expected):
     assert expected in refusal(command)
 
 
-def test_only_a_command_with_a_config_is_pointed_to_set():
+def test_set_is_suggested_only_for_commands_with_a_config():
     assert "--set" not in refusal("eval run --epochs 5")
 
 
@@ -61,7 +61,7 @@ def test_a_config_with_the_suffix_of_data_is_a_config():
     assert "did you mean `seed`" in refusal(f"check {config_file(CONFIG + 'sed: 1', 'config.txt')}")
 
 
-def test_wrong_guesses_about_a_run():
+def test_hints_for_commands_that_take_a_run():
     netcli("train", "birds.yaml", "--out", "run", *REFERENCE)
     error = refusal("train run --resume")
     assert "Is a directory" in error and f"did you mean `{Path('run/config.yaml')}`?" in error
@@ -83,7 +83,7 @@ def test_the_suggested_range_suits_the_optimizer():
     netcli("check", "birds.yaml", "--set", f"sweep={{{suggested}}}")
 
 
-def test_prose_that_fails_as_a_table_is_pointed_to_kind():
+def test_prose_that_fails_as_a_table_suggests_the_kind_option():
     Path("notes.md").write_bytes((ROOT / "data/shakespeare.txt").read_bytes()[:3000])
     assert "add --kind text" in refusal("init notes.md")
     assert "If it is a table" not in netcli("init", "notes.md", "--kind", "text").output

@@ -21,7 +21,7 @@ def test_every_format_with_no_data(version, words):
     assert words in netcli("inspect", path).stdout
 
 
-def test_a_run_is_described_without_numba_and_its_names_steer_no_terminal():
+def test_inspect_skips_numba_and_escapes_control_characters():
     write_table({"a\x1b[2J": range(20), "y": ["no", "\x1b]0;yes\x07"] * 10})
     result = trained("data: {train: rows.csv, target: y}\ntrain: {steps: 1}")
     found = netcli_json("inspect", "run")
@@ -32,7 +32,7 @@ def test_a_run_is_described_without_numba_and_its_names_steer_no_terminal():
     assert "\\x1b]0;yes\\x07" in text and "\x1b" not in text
 
 
-def test_damage_is_pointed_out():
+def test_a_damaged_checkpoint_is_reported():
     with np.load(ROOT / "tests/training/format_1.npz") as file:
         np.savez("bad.npz", **{**file, "weights/head_1/bias": np.full(3, np.nan, "float32")})
     assert "head_1/bias is not finite" in netcli("inspect", "bad.npz").stderr

@@ -18,7 +18,7 @@ def train(layer, steps):
 
 
 @pytest.mark.parametrize("layer", ["rnn: {units: 8, sequence: true}", "rnn: 8"])
-def test_it_is_the_token_that_generate_finds_likeliest(layer):
+def test_the_prediction_matches_greedy_generation(layer):
     train(layer, 60)
     model, found = library.load("run"), []
     for prompt in ("2", "21", "211", "2112112", "21121121", "211211211"):
@@ -32,7 +32,7 @@ def test_it_is_the_token_that_generate_finds_likeliest(layer):
     assert found[3:] == ["1", "1", "2"]
 
 
-def test_what_is_refused():
+def test_invalid_requests_are_rejected():
     train("rnn: 2", 1)
     Path("empty.txt").touch()
     Path("other.txt").write_text("13")

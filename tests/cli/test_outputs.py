@@ -1,4 +1,4 @@
-"""No `-o` destroys an input, a checkpoint or a file of the user's, by any name."""
+"""`-o` never overwrites an input, a checkpoint or a user's file, under any name."""
 
 import os
 import shutil
@@ -59,7 +59,7 @@ def assert_refused(*command, because=""):
 
 @pytest.mark.parametrize("link", [pytest.param(os.symlink, marks=needs_links), os.link])
 @pytest.mark.parametrize("suffix", COMMANDS)
-def test_no_link_leads_to_an_input_or_a_checkpoint(table, suffix, link):
+def test_inputs_and_checkpoints_are_not_overwritten_through_links(table, suffix, link):
     shutil.copytree("run", "other")
     files = ["train.csv", "test.csv", "config.yaml", "run/config.yaml", "run/metrics.csv"]
     for number, file in enumerate([*files, "run/best.npz", "run/last.npz", "other/best.npz"]):
@@ -77,7 +77,7 @@ def test_no_link_leads_to_an_input_or_a_checkpoint(table, suffix, link):
         ("script.py", "earlier predictions"),
     ],
 )
-def test_predict_refuses(table, out, because):
+def test_predict_refuses_to_overwrite_other_files(table, out, because):
     assert_refused(*PREDICT, "-o", out, because=because)
 
 
@@ -90,7 +90,7 @@ def test_a_table_that_only_looks_like_predictions_is_kept(table, text):
     assert_refused(*PREDICT, "-o", "mine.csv")
 
 
-def test_the_temporary_file_is_no_file_of_the_users(table):
+def test_the_temporary_file_does_not_overwrite_a_user_file(table):
     shutil.copy("new.csv", "out.csv.partial")
     netcli("predict", "run", "out.csv.partial", *REFERENCE, "-o", "out.csv")
     assert Path("out.csv.partial").read_bytes() == Path("new.csv").read_bytes()
@@ -109,7 +109,7 @@ def test_the_data_is_safe_after_it_has_moved(table):
 
 
 @pytest.mark.parametrize("length", [None, 100])
-def test_a_checkpoint_is_known_by_its_content(table, length):
+def test_a_checkpoint_is_recognised_by_its_content(table, length):
     Path("kept.onnx").write_bytes(Path("run/best.npz").read_bytes()[:length])
     assert_refused("export", "run", "--force", "-o", "kept.onnx", because="a checkpoint")
     assert_refused("init", "train.csv", "--force", "-o", "kept.onnx", because="a checkpoint")
@@ -118,7 +118,7 @@ def test_a_checkpoint_is_known_by_its_content(table, length):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_so_is_one_of_an_older_format(table, version):
+def test_an_older_checkpoint_is_recognised_by_its_content(table, version):
     shutil.copy(ROOT / f"tests/training/format_{version}.npz", "old.npz")
     assert_refused(*PREDICT, "-o", "old.npz", because="a checkpoint")
 
@@ -134,7 +134,7 @@ def test_predictions_replace_earlier_ones(table, out):
 
 
 @pytest.mark.parametrize("targets", ["[y, a]", "[a, y]", "a"])
-def test_so_do_those_of_numbers_and_of_several_targets(table, targets):
+def test_regression_and_multi_target_predictions_replace_earlier_ones(table, targets):
     for name in ("train.csv", "new.csv"):
         Path(name).write_text(
             "b,a,y\n" + "".join(f"{x},{x / 3},{'pq'[x % 2]}\n" for x in range(40))
@@ -158,14 +158,14 @@ def test_export_replaces_only_an_export_unless_forced(table, out):
 
 
 @pytest.mark.parametrize("line", [20, 10**6])
-def test_an_exported_script_with_code_added_is_the_users(table, line):
+def test_an_edited_exported_script_is_not_overwritten(table, line):
     netcli("export", "run", "-o", "model.py")
     lines = Path("model.py").read_bytes().splitlines(True)
     Path("model.py").write_bytes(b"".join([*lines[:line], b"print('mine')\n", *lines[line:]]))
     assert_refused("export", "run", "-o", "model.py")
 
 
-def test_force_spares_a_plugin_and_what_it_imports(table):
+def test_force_never_overwrites_a_plugin_or_its_imports(table):
     Path("plugin.py").write_text("import beside_the_plugin\n")
     Path("beside_the_plugin.py").write_text("")
     for out in ("beside_the_plugin.py", "plugin.py"):
@@ -175,7 +175,7 @@ def test_force_spares_a_plugin_and_what_it_imports(table):
     assert_refused("export", "run", "--force", "-o", "other.py", because="a plugin")
 
 
-def test_force_spares_the_weights_that_a_run_started_from(table):
+def test_force_never_overwrites_the_initial_weights(table):
     netcli("export", "run", "-o", "first.safetensors")
     train(TABLE.replace("epochs: 1", "epochs: 1, init_from: first.safetensors"), "tuned")
     assert_refused("export", "tuned", "--force", "-o", "first.safetensors", because="an input")

@@ -48,7 +48,7 @@ def test_predictions_are_in_the_users_labels_and_need_only_the_checkpoint(run):
     assert sum(float(cell) for cell in list(rows[0].values())[1:]) == pytest.approx(1)
 
 
-def test_columns_match_by_name_or_else_by_place(run):
+def test_columns_match_by_name_or_else_by_position(run):
     expected = predicted(run, "train.csv")
     assert (
         predicted(run, table("new.csv", "b,extra,a", [(b, "?", a) for a, b, _ in ROWS])) == expected
@@ -77,11 +77,11 @@ def test_ids_are_written_back_as_given_and_stay_text():
 
 
 @pytest.mark.parametrize("cell", ["=A1", "+A1", "-1+1", "@SUM(A1)", "\t=1", "\r=1"])
-def test_a_formula_is_defused(cell):
+def test_a_spreadsheet_formula_is_escaped(cell):
     assert escape_formula(cell) == f"'{cell}"
 
 
-def test_a_threshold_moves_predict_and_eval_alike():
+def test_a_threshold_applies_to_both_predict_and_eval():
     random = np.random.default_rng(0)
     rows = [(x, "yes" if x + random.normal() > 1 else "no") for x in random.normal(size=200)]
     run = trained(f"data: {{train: {table('t.csv', 'x,y', rows)}, target: y}}" + QUICK)["run"]
@@ -108,7 +108,7 @@ def test_options_that_do_not_apply_are_refused(run):
         assert words in netcli("predict", run, "train.csv", *flags, *REFERENCE, status=2).stderr
 
 
-def test_a_failure_leaves_the_old_output_whole(run):
+def test_a_failure_leaves_the_old_output_intact(run):
     Path("out.csv").write_text("old")
     bad = table("new.csv", "a,b", [(1, "Oslo"), ("one", "Oslo"), (2, "Lima")])
     netcli("predict", run, bad, "-o", "out.csv", *REFERENCE, status=2)
@@ -131,7 +131,7 @@ def test_labels_are_joined():
     assert [row["prediction"] for row in found[:4]] == ["", "q", "p", "p;q"]
 
 
-def test_named_outputs_keep_their_shapes_and_draws_give_their_mean():
+def test_named_outputs_keep_their_shapes_and_random_layers_give_their_mean():
     np.save("rows.npy", x := np.random.default_rng(0).normal(size=(9, 2, 3)).astype("float32"))
     text = """data: {train: rows.npy}
 model:

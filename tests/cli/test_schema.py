@@ -35,7 +35,7 @@ def validator():
     return Draft7Validator(netcli_json("schema"))
 
 
-def test_it_is_a_schema_of_its_dialect(validator):
+def test_the_schema_is_valid_json_schema(validator):
     schema = validator.schema
     unrepeated = {name: x for name, x in schema["definitions"].items() if "block_" not in name}
     Draft7Validator.check_schema(schema | {"definitions": unrepeated})
@@ -130,7 +130,7 @@ BAD = [
 
 
 @pytest.mark.parametrize("text", GOOD + BAD)
-def test_it_judges_a_config_as_netcli_does(text, validator):
+def test_the_schema_accepts_the_same_configs_as_netcli(text, validator):
     whole = text if text.startswith("data") else DATA + text
     try:
         Space.of(load_config(path := Path(config_file(whole))), path)
@@ -176,8 +176,8 @@ def test_a_key_is_described_by_a_field_or_a_doc():
     assert [each["description"] for each in found.values()] == ["One.", "Two."]
 
 
-def test_a_plugins_layer_is_in_it(monkeypatch):
-    monkeypatch.setitem(LAYERS, "extra", LAYERS["dense"])  # so that it goes again afterwards
+def test_the_schema_includes_plugin_layers(monkeypatch):
+    monkeypatch.setitem(LAYERS, "extra", LAYERS["dense"])  # so that it is removed afterwards
     Path("plugin.py").write_text(
         "from pathlib import Path\nfrom typing import Annotated\nfrom pydantic import Field\n"
         "from netcli.extend import layer\n@layer\n"

@@ -44,7 +44,7 @@ def test_help_has_an_example_that_parses(name):
 
 
 def completions(line, shell="bash"):
-    """As the shell's script asks for them."""
+    """Return the completions for `line`, requested as the shell's script does."""
     words = line.split(" ")
     current = words[-1] if shell == "fish" else str(len(words) - 1)
     asking = {"_NETCLI_COMPLETE": f"{shell}_complete", "COMP_WORDS": line, "COMP_CWORD": current}
@@ -110,7 +110,7 @@ def test_an_error_on_a_terminal_is_coloured():
     assert COLOUR.search(on_a_terminal("ops", "nothing", no_color=""))
 
 
-def test_no_color_holds_for_warnings_bars_and_errors():
+def test_no_color_applies_to_warnings_bars_and_errors():
     config_file(
         "data: {train: {random: {rows: 40, shape: 2}}, validation: 0}\n"
         "train: {optimizer: {sgd: 1e30}, early_stopping: 1}"

@@ -77,7 +77,7 @@ def test_a_folder_that_cannot_be_written():
     assert "cannot write to" in netcli("train", PENGUINS, "--out", "file/run", status=2).stderr
 
 
-def test_compiled_training_follows_the_reference():
+def test_compiled_training_matches_the_reference():
     for device in ("cpu", "reference"):
         netcli("train", config_file(SMALL_CNN), "--device", device, "--out", device)
     found, expected = saved_arrays("cpu/last.npz"), saved_arrays("reference/last.npz")
@@ -139,7 +139,7 @@ def test_the_defaults_learn_a_small_table():
     assert netcli_json("train", config_file(config))["metrics"]["validation"]["accuracy"] > 0.9
 
 
-def test_a_model_that_has_learned_nothing_says_so():
+def test_a_model_that_has_learned_nothing_gets_a_warning():
     result = netcli("train", PENGUINS, "--set", "train.steps=1")
     assert "no better than the baseline's; train for longer" in result.stderr
 

@@ -33,7 +33,7 @@ def curve_of(*losses):
 
 
 def logged(run="run"):
-    """With none of the reader's own weeding out of repeated steps."""
+    """Return the logged values, without the reader's removal of repeated steps."""
     reader = EventAccumulator(f"{run}/tensorboard", purge_orphaned_data=False).Reload()
     tags = reader.Tags()["scalars"]
     return {tag: [(x.step, x.value) for x in reader.Scalars(tag)] for tag in tags}
@@ -85,7 +85,7 @@ def test_the_next_commands_suit_the_model():
 
 
 @posix_only
-def test_the_log_and_the_curve_are_whole_after_a_kill():
+def test_the_log_and_the_curve_are_complete_after_a_kill():
     command = [*TRAIN, "--tensorboard", "--set", "train.epochs=6"]
     ended(started(*command, prelude=KILL), -signal.SIGKILL)
     assert (len(epochs("run")), len(logged()["epoch"])) == (4, 3)
@@ -97,7 +97,7 @@ def test_the_log_and_the_curve_are_whole_after_a_kill():
     assert "tensorboard --logdir run" in printed
 
 
-def test_a_log_goes_on_unasked_and_loses_an_epoch_that_is_scored_again():
+def test_resuming_continues_the_log_and_replaces_a_rescored_epoch():
     netcli(*TRAIN, "--tensorboard", "--set", "train.steps=11")
     netcli(*TRAIN, "--resume", "--set", "train.steps=24")
     assert_logged(3)

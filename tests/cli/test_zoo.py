@@ -45,7 +45,7 @@ def test_a_config_is_short_commented_and_steps(path):
 
 
 @pytest.mark.parametrize("name", COMPILED)
-def test_compiled_steps_follow_the_reference(name):
+def test_compiled_steps_match_the_reference(name):
     path = ROOT / f"configs/{name}.yaml"
     expected = loss_of_three_steps(path, "reference")
     assert loss_of_three_steps(path, "cpu") == pytest.approx(expected, rel=1e-3)

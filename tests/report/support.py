@@ -1,4 +1,4 @@
-"""Small runs, and their pages read as a browser's parser would."""
+"""Helpers that train small runs and parse their report pages."""
 
 import csv
 from html.parser import HTMLParser

@@ -17,7 +17,7 @@ blocks: {{a_block_with_a_long_name: [residual: [conv2d: {{filters: 1, padding: s
 model: [{{a_block_with_a_long_name: {{}}, repeat: 9}}, flatten, head]
 train: {{steps: 1}}
 """
-# What sticks out of its card, but for the insides of tables that scroll.
+# Finds cards whose content overflows. Tables that scroll do not count.
 OVERFLOWING_CARDS = """() => [...document.querySelectorAll('.card')]
     .filter(card => card.scrollWidth > card.clientWidth).map(card => card.innerText)"""
 
@@ -32,7 +32,7 @@ def browser():
 
 
 def open_page(browser, *runs):
-    """Checked for what holds of every page."""
+    """Open the report, and check what must hold for every page."""
     Page(*runs)
     tab, address, events = browser.new_page(), Path("report.html").resolve().as_uri(), []
     for event in ("console", "pageerror", "dialog"):
@@ -61,7 +61,7 @@ def test_hostile_labels_show_as_written_and_do_nothing(browser):
         assert name in tab.inner_text("header") and tab.title().endswith("netcli report")
 
 
-def test_pictures_load_and_a_deep_model_fits(browser):
+def test_images_load_and_a_deep_model_fits(browser):
     trained(DEEP)
     tab = open_page(browser, "run")
     assert tab.evaluate("[...document.images].map(image => image.naturalWidth)") == [8] * 12

@@ -1,4 +1,4 @@
-"""What the report says is true of the run, by the lights of the file and of other commands."""
+"""The report's data agrees with the data files and with other commands."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ def noise(rows=200):
 
 
 @pytest.mark.parametrize("test", ["0.5", "rows.csv"])
-def test_mistakes_are_the_mislabelled_rows_as_they_were_written(test):
+def test_the_worst_rows_are_the_mislabelled_ones_with_their_raw_values(test):
     x, flipped = np.sign(noise()) * 2 + noise(), range(3, 200, 20)
     labels = ["up" if (value > 0) != (n in flipped) else "down" for n, value in enumerate(x)]
     labels[0] = ""  # a row that is dropped moves all the others
@@ -60,7 +60,7 @@ def test_importance_is_by_the_users_columns_and_residuals_in_their_units(monkeyp
     assert report_data().importance.rows == 50
 
 
-def test_a_series_is_known_by_its_time_and_a_column_known_ahead_moves_whole():
+def test_series_rows_are_identified_by_time_and_known_columns_are_shuffled_whole():
     promotion = (noise() > 0).astype(int)
     sales = 10.0 * promotion + noise(400)[200:] / 10
     sales[-1] = 99
@@ -74,7 +74,7 @@ def test_a_series_is_known_by_its_time_and_a_column_known_ahead_moves_whole():
     assert found.importance.increases["promotion"][0] > 1 > found.importance.increases["sales"][0]
 
 
-def test_pictures_are_the_files_that_they_are_named_for():
+def test_each_image_matches_its_path():
     for number in range(24):
         Path(folder := f"photos/{'ab'[number % 2]}").mkdir(parents=True, exist_ok=True)
         pixels = np.random.default_rng(number).integers(200, size=(6, 6, 3), dtype=np.uint8)
@@ -87,7 +87,7 @@ def test_pictures_are_the_files_that_they_are_named_for():
         np.testing.assert_equal(each.image, np.array(Image.open(f"photos/{each.ids['path']}")))
 
 
-def test_rows_of_arrays_are_known_by_their_index():
+def test_array_rows_are_identified_by_index():
     np.savez("rows.npz", x=noise().reshape(100, 2), y=noise(100) * 50)
     trained("data: {train: rows.npz, test: 0.3}\ntrain: {steps: 1}")
     for each in report_data().worst_rows[0].rows:
@@ -95,7 +95,7 @@ def test_rows_of_arrays_are_known_by_their_index():
         assert float(each.outcome["actual"]) == pytest.approx(expected, abs=0.01)
 
 
-def test_labels_are_given_as_predict_gives_them():
+def test_labels_match_those_of_predict():
     labels = {"a": [1, 1, 0, 0] * 10, "b": [1, 0, 1, 0] * 10}
     write_table({"id": range(40), "x": noise(40), **labels})
     data = "data: {train: rows.csv, target: [a, b], id: id, task: multilabel, test: 0.5}"

@@ -1,4 +1,4 @@
-"""Every kind of run gets a page, which has what can be known and says why the rest is missing."""
+"""Every kind of run gets a page, which shows what is available and says why the rest is not."""
 
 import shutil
 from pathlib import Path
@@ -62,7 +62,7 @@ def test_the_scores_agree_with_train_and_the_layers_are_timed():
     assert "<bdi>head_1</bdi>" in text.partition("Time by layer")[2]
 
 
-def test_a_users_text_makes_no_element():
+def test_user_text_cannot_inject_html():
     hostile_run()
     page = Page("run")
     assert set(HOSTILE) <= set(page.texts) and not page.tags & {"script", "img", "y"}
@@ -103,7 +103,7 @@ def test_data_that_is_gone_or_changed(change, why):
     assert page.text.count(why) == page.result.stderr.count(why) == 3
 
 
-def test_a_test_file_outlives_the_training_file():
+def test_a_test_file_is_scored_after_the_training_file_is_deleted():
     shutil.copy("penguins.csv", "test.csv")
     trained(PENGUINS, "--set", "data.test=test.csv")
     Path("penguins.csv").unlink()
@@ -130,7 +130,7 @@ def test_only_a_run_that_stopped_short_is_unfinished():
     assert "unfinished" in Page("run").text
 
 
-def test_metrics_that_are_spoilt_or_not_finite():
+def test_corrupt_or_non_finite_metrics():
     trained(PENGUINS)
     rows = ["3,24,nan,inf,1", "what", "4,32,1e308,-1e308,1", "nan,1,1,1,1", "5,40,1,1,0."]
     with Path("run/metrics.csv").open("a") as file:
@@ -170,7 +170,7 @@ def test_the_outline_has_the_branches():
     assert 'class="branch"' in Path("report.html").read_text("utf-8")
 
 
-def test_a_long_line_is_thinned_but_keeps_its_spike():
+def test_a_long_line_is_downsampled_but_keeps_its_spike():
     x, y = np.arange(50_000.0), np.zeros(50_000)
     y[12_345] = 1
     path = Plot(Axis(0, 50_000, []), Axis(0, 1, [])).line(x, y, "")[0].get("d")
