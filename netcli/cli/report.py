@@ -61,7 +61,7 @@ def report(
         warn(reports[-1].notes)
     text = page(reports)
     # A path on the page may not be valid Unicode.
-    with outputs.writing(out, "w", encoding="utf-8", errors="replace") as file:
+    with outputs.open_output(out, "w", encoding="utf-8", errors="replace") as file:
         file.write(text)
     if out.is_file() and out.resolve().suffix.lower() not in (".html", ".htm"):
         warn([f"{out} holds HTML; end its name in .html for a browser to open it"])

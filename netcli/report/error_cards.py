@@ -55,7 +55,7 @@ def _confusion_card(breakdown: Breakdown, split: str) -> Element:
     )
     is_crowded = len(names) * max(map(len, names)) > 36
     matrix = table(["", *map(label, names)], cells, "matrix.upright" if is_crowded else "matrix")
-    note = f"On the {split} rows: actual classes down, predicted across, shaded by fraction of the row."
+    note = f"On the {split} rows: actual classes down, predicted across, shaded by row fraction."
     matrix.set("style", f"--classes:{len(names)}")
     style = "wide" if len(names) > 12 else ""
     return card(_title("Confusion matrix", "of", target), note, matrix, style=style)
