@@ -1,4 +1,4 @@
-"""`jit`: a function of nodes as a function of NumPy arrays."""
+"""`jit`: compile a function of nodes into a function of NumPy arrays."""
 
 import functools
 import os
@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from netcli.api.tracing import KEY, Trace, as_arrays, is_tracing, trace
+from netcli.api.tracing import RANDOM_KEY, Trace, as_arrays, is_tracing, trace
 from netcli.backends import Executable, load_backend
 from netcli.graph import Array
 from netcli.graph.stability import is_stabilising, stabilising
 from netcli.graph.trees import Structure, flatten, unflatten
 from netcli.ops.streams import next_key, random_stream
 
-# A compiled function has one arena, and uses every core anyway.
-one_at_a_time = threading.RLock()
+# Calls run one at a time: a compiled function has one memory arena, and uses every core anyway.
+execution_lock = threading.RLock()
 if sys.platform != "win32":
-    # A fork would copy a lock that another thread holds, without the thread.
-    _release = one_at_a_time.release
+    # If another thread held the lock during a fork, nothing in the child could release it.
+    _release = execution_lock.release
     os.register_at_fork(
-        before=one_at_a_time.acquire, after_in_parent=_release, after_in_child=_release
+        before=execution_lock.acquire, after_in_parent=_release, after_in_child=_release
     )
 
 
@@ -39,16 +39,16 @@ def jit(
     """Compile `function`, which takes and returns nodes, for the arrays that it is called on.
 
     Arguments and results may be nested in tuples, lists and dicts. Each new set of shapes and
-    dtypes compiles a new version. Random draws are new in each call, and fixed by `seed`; without
-    `training`, dropout does nothing. Called on nodes, it becomes part of its caller's graph, and
-    only `training` and `stabilise` still apply.
+    dtypes compiles a new version. Random numbers differ between calls and are determined by `seed`.
+    With `training=False`, dropout does nothing. When called on nodes, the function is inlined into
+    its caller's graph, and only `training` and `stabilise` still apply.
     """
     if function is None:  # as in `@jit(threads=1)`
         return functools.partial(
             jit, device=device, threads=threads, seed=seed, training=training, stabilise=stabilise
         )
-    versions: dict[Hashable, tuple[Trace, Executable]] = {}
-    keys = np.random.default_rng(seed)
+    cache: dict[Hashable, tuple[Trace, Executable]] = {}
+    key_generator = np.random.default_rng(seed)
 
     @functools.wraps(function)
     def compiled(*arguments: Any, **keywords: Any) -> Any:
@@ -57,22 +57,22 @@ def jit(
             if is_tracing(leaves):
                 with nullcontext() if training else random_stream(next_key(), is_training=False):
                     return function(*arguments, **keywords)
-            with one_at_a_time:
+            with execution_lock:
                 return run(structure, as_arrays(leaves))
 
     def run(structure: Structure, arrays: list[Array]) -> Any:
-        version = structure, is_stabilising(), *((x.shape, x.dtype) for x in arrays)
-        if version not in versions:
+        cache_key = structure, is_stabilising(), *((x.shape, x.dtype) for x in arrays)
+        if cache_key not in cache:
             traced = trace(function, structure, arrays, training)
             (executable,) = load_backend(device, threads).compile([traced.program.stabilised()])
-            versions[version] = traced, executable
-        traced, executable = versions[version]
-        # A state gets a new array, so that no argument, and nothing that the caller kept, changes.
+            cache[cache_key] = traced, executable
+        traced, executable = cache[cache_key]
+        # Copy the states, so that updating them changes no array that the caller still holds.
         states = {x: s.value.copy() for x, s in traced.states.items()}
         values = dict(zip(traced.inputs, arrays, strict=True)) | states
-        values[KEY] = np.array(keys.integers(2**63))
+        values[RANDOM_KEY] = np.array(key_generator.integers(2**63))
         results = executable.run({x.attributes["name"]: array for x, array in values.items()})
-        traced.keep(states)
+        traced.update_states(states)
         return unflatten(traced.structure, results)
 
     return compiled

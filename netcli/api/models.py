@@ -1,4 +1,4 @@
-"""`load`: a checkpoint that predicts."""
+"""`load` and `Model`: make predictions from a checkpoint."""
 
 import re
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from netcli.api.compiled import one_at_a_time
-from netcli.api.configs import PathLike, source_of
-from netcli.api.reporting import backend_of, explained, warn
+from netcli.api.compiled import execution_lock
+from netcli.api.configs import PathLike, build_source
+from netcli.api.messages import load_checked_backend, python_errors, warn
 from netcli.api.sources import is_pandas
 from netcli.checkpoints.trained import Trained
 from netcli.datasets import ClassTarget
@@ -30,22 +30,23 @@ class Predictions(dict[str, Array]):
         self._index = index
 
     def to_pandas(self) -> Any:
-        """Under the index of the pandas frame that was predicted, so that the two line up."""
+        """Return a pandas frame. If the input was a pandas frame, this has the same index."""
         import pandas  # type: ignore[import-untyped, unused-ignore]
 
         return pandas.DataFrame(flat(self), index=self._index)
 
     def to_polars(self) -> Any:
+        """Return a Polars frame."""
         import polars
 
         return polars.DataFrame(flat(self))
 
 
 class Model:
-    """A trained model, as `load` and `train` return it."""
+    """A trained model, as returned by `load` and `train`."""
 
     def __init__(self, checkpoint: PathLike) -> None:
-        with explained():
+        with python_errors():
             self._trained = Trained.read(Path(checkpoint))
         self._predictors: dict[tuple[object, ...], AnyPredictor] = {}
 
@@ -66,36 +67,40 @@ class Model:
         threads: int | None = None,
         device: str = "cpu",
     ) -> Predictions:
-        """A row for each row of `data`: a path, any other source, arrays or a data frame.
+        """Return one prediction for each row of `data`.
 
-        The options are those of `netcli predict`. The compiled program is kept for later calls.
+        `data` is a path, any other source, arrays or a data frame. The options are those of `netcli
+        predict`. The compiled program is cached for later calls.
         """
         names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
-        with explained(), one_at_a_time:
+        with python_errors(), execution_lock:
             if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
                 raise input_error(f"`threshold` must be from 0 to 1, but is {threshold!r}")
-            source = source_of(data)
+            source = build_source(data)
             if (key := (device, threads, *names)) not in self._predictors:
-                backend = backend_of(device, threads)
+                backend = load_checked_backend(device, threads)
                 self._predictors[key] = predictor_for(self._trained, backend, names)
             predictor = self._predictors[key]
-            answers = list(predictor.answers(source, threshold, history))
-        warn(warning for each in answers for warning in each.warnings)
-        columns = gathered(answers)
-        for heading, target in predictor.targets.items():
+            batches = list(predictor.answers(source, threshold, history))
+        warn(warning for each in batches for warning in each.warnings)
+        columns = gathered(batches)
+        for name, target in predictor.targets.items():
             if isinstance(target, ClassTarget):
-                columns[heading] = _as_values(columns[heading], target.classes)
+                columns[name] = _restore_label_type(columns[name], target.classes)
         has_index = is_pandas(data) and not self._trained.model.encoding.window
         return Predictions(columns, getattr(data, "index", None) if has_index else None)
 
 
 def load(checkpoint: PathLike) -> Model:
-    """The model in a checkpoint, or in a run folder's best."""
+    """Load the model in a checkpoint, or in a run folder's best checkpoint."""
     return Model(checkpoint)
 
 
-def _as_values(labels: Array, classes: Sequence[str]) -> Array:
-    """Classes are kept as text, which would never equal the caller's integers or booleans."""
+def _restore_label_type(labels: Array, classes: Sequence[str]) -> Array:
+    """Convert labels to integers or booleans, if all the classes are of that type.
+
+    Classes are stored as strings, which would never compare equal to the caller's own values.
+    """
     if all(map(_INTEGER.fullmatch, classes)):
         return labels.astype(np.int64)
     if sorted(map(str.lower, classes)) == ["false", "true"]:

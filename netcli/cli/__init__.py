@@ -1,6 +1,6 @@
 """The command line: parsing and printing only.
 
-A command imports what it needs as it runs, so that `--help` is instant.
+Each command imports its dependencies when it runs, so that `--help` is fast.
 """
 
 import gc
@@ -11,16 +11,16 @@ import click
 from netcli import __version__
 from netcli.cli.bench import bench
 from netcli.cli.check import check
+from netcli.cli.console import use_utf8
+from netcli.cli.errors import exit_on_error
 from netcli.cli.evaluate import evaluate
 from netcli.cli.export import export
-from netcli.cli.failures import ending_cleanly
 from netcli.cli.generate import generate
 from netcli.cli.gradcheck import gradcheck
 from netcli.cli.init import init
 from netcli.cli.inspect import inspect
 from netcli.cli.ops import ops
 from netcli.cli.predict import predict
-from netcli.cli.printing import use_utf8
 from netcli.cli.report import report
 from netcli.cli.schema import schema
 from netcli.cli.sweep import sweep
@@ -32,14 +32,14 @@ class _Commands(click.Group):
         return super().get_command(ctx, "eval" if cmd_name == "evaluate" else cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """In the order of use, and each with a whole sentence, which click would cut short."""
+        """List the commands in workflow order, with summaries that are not truncated."""
         rows = [(name, (x.help or "").splitlines()[0]) for name, x in self.commands.items()]
         with formatter.section("Commands"):
             formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         use_utf8()
-        with ending_cleanly():
+        with exit_on_error():
             return super().invoke(ctx)
 
 
@@ -55,5 +55,5 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="netcli")
 def main() -> None:
     """Describe a network in YAML, point it at your data, and train it on compiled kernels."""
-    # Imports and graphs make many objects and little garbage; looking for it slows the start.
+    # Imports and graphs allocate many objects but little garbage, so collect less often.
     gc.set_threshold(100_000)

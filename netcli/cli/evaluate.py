@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import print_json, warn
+from netcli.cli.console import print_json, warn
 from netcli.cli.scores import class_tables, score_report
 from netcli.errors import counted
 
@@ -21,7 +21,7 @@ BREAKDOWNS = "by_class", "confusion_matrix"
     help='A file to score instead, or any source as YAML, such as "{path: new.csv, skip: 1}".',
 )
 @options.threshold
-@options.computes
+@options.device_options
 @options.plugins
 @options.as_json
 def evaluate(
@@ -34,8 +34,8 @@ def evaluate(
 ) -> None:
     """Score a checkpoint beside a baseline.
 
-    It scores the run's test split, or else its validation split. A run folder stands for its best
-    checkpoint. This command is also called `evaluate`.
+    It scores the run's test split, or else its validation split. Given a run folder, it uses
+    the best checkpoint. This command is also called `evaluate`.
     """
     from netcli.backends import load_backend
     from netcli.evaluation.evaluate import evaluate_checkpoint

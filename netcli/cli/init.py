@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from netcli.cli import options
-from netcli.cli.printing import labelled, note, print_json, table, warn
+from netcli.cli.console import labelled, note, print_json, table, warn
 from netcli.cli.summaries import model_summary
 from netcli.errors import InputError, input_error, shell_quote
 
 if TYPE_CHECKING:
     from netcli.autoconfig import Finding
 
-MAX_INPUTS = 30  # of those that need no comment
+MAX_INPUTS = 30  # limits only the inputs that are listed without a reason
 
 
-class _Column(click.ParamType):  # type: ignore[type-arg]  # older clicks take none
+class _Column(click.ParamType):  # type: ignore[type-arg]  # not generic in older click
     name = "column"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> int | str:
-        """As in a config, a bare integer is a position and a quoted one is a name."""
+        """Parse a column as a config does: a bare integer is a position, a quoted one a name."""
         if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value):
             return int(value)
         return value[1:-1] if re.fullmatch(r"""(["'])-?[0-9]+\1""", value) else str(value)
@@ -85,7 +85,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     try:
         project = try_out(output)
     except InputError:
-        note(f"Wrote {output}, but it cannot train until this is mended, there or in the data:\n")
+        note(f"Wrote {output}, but it cannot train until you fix this in the config or data:\n")
         raise
     warn(project.warnings)
     if as_json:
@@ -103,7 +103,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
         return
     summary = [*project.summary, ("model", model_summary(project))]
     paragraphs = [
-        _columns(draft.columns),
+        _column_table(draft.columns),
         "\n".join(labelled(label, text) for label, text in summary),
         "\n".join(draft.notes),
         f"Wrote {output}. Next:\n  netcli train {shell_quote(output)}",
@@ -111,7 +111,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     click.echo("\n\n".join(filter(None, paragraphs)))
 
 
-def _columns(findings: list[Finding]) -> str:
+def _column_table(findings: list[Finding]) -> str:
     from netcli.datasets.column import quoted
 
     plain = [each for each in findings if each.role == "input" and not each.reason]

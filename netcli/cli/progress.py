@@ -1,4 +1,4 @@
-"""A run as it goes: a line for each epoch, and why it stopped."""
+"""Show training progress: a bar, a line for each epoch, and why the run stopped."""
 
 from __future__ import annotations
 
@@ -7,23 +7,23 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from netcli.cli.printing import FAILED, duration, note, print_problems, warn
+from netcli.cli.console import FAILED, duration, note, print_problems, warn
 from netcli.errors import counted, figure
 
 if TYPE_CHECKING:
     from netcli.training.loop import Epoch, Loop
 
 
-def watch(loop: Loop, is_quiet: bool = False, tensorboard: bool = False) -> None:
-    """Run the loop under a live bar. A run that diverges ends the command."""
+def run_with_progress(loop: Loop, is_quiet: bool = False, tensorboard: bool = False) -> None:
+    """Run the training loop with a progress bar. Exit with an error if it diverges."""
     from netcli.cli.curve import loss_curve
     from netcli.training.diagnosis import Diverged
     from netcli.training.tensorboard import logged
 
     project, folder = loop.trainer.project, loop.folder
     try:
-        with logged(folder, tensorboard) as catch_up:
-            _show(loop, is_quiet, catch_up)
+        with logged(folder, tensorboard) as log_epochs:
+            _show_progress(loop, is_quiet, log_epochs)
     except Diverged as error:
         print_problems([error.problem])
         if folder.latest:
@@ -31,25 +31,27 @@ def watch(loop: Loop, is_quiet: bool = False, tensorboard: bool = False) -> None
         sys.exit(FAILED)
     except KeyboardInterrupt:
         if folder.latest:
-            note(f"Saved to {folder.path}. To go on, run the same command with --resume.")
+            note(f"Saved to {folder.path}. To continue, run the same command with --resume.")
         raise
     finally:
         warn(folder.settle())
     if loop.trainer.steps_done < loop.steps and not is_quiet:
-        wait = counted(loop.settings.early_stopping or 0, "epoch")
-        note(f"Stopped early: the validation {project.monitor.name} had not improved for {wait}.")
+        patience = counted(loop.settings.early_stopping or 0, "epoch")
+        note(
+            f"Stopped early: the validation {project.monitor.name} had not improved for {patience}."
+        )
     if not is_quiet and (curve := loss_curve(folder.history())):
         note(f"\n{curve}")
 
 
-def _show(loop: Loop, is_quiet: bool, on_epoch: Callable[[int], None]) -> None:
+def _show_progress(loop: Loop, is_quiet: bool, on_epoch: Callable[[int], None]) -> None:
     from netcli.system.progress import ProgressBar
     from netcli.training.loop import Epoch
 
     done, first = loop.trainer.steps_done, loop.epochs_done + 1
     with (
         ProgressBar(total=loop.steps, initial=done, unit="step") as bar,
-        closing(loop.run()) as events,  # which saves the run, however this ends
+        closing(loop.run()) as events,  # closing saves the run, even after an error
     ):
         for event in events:
             if not isinstance(event, Epoch):

@@ -1,4 +1,4 @@
-"""The descriptions of models that several commands print."""
+"""Summaries of models and runs that several commands print."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ if TYPE_CHECKING:
     from netcli.training.project import Project
     from netcli.training.trainer import Trainer
 
-MAX_NAMED = 8  # layers in the one-line description of a model
+MAX_LISTED = 8  # layers in the one-line description of a model
 
 
 def model_summary(project: Project) -> str:
-    """`dense 32, head 3: 611 parameters`."""
+    """Return a one-line summary such as `dense 32, head 3: 611 parameters`."""
     layers = project.training.layers
     names = [
         f"{each.kind} {each.shape[-1]}" if each.parameters and each.shape else each.kind
         for each in layers
     ]
-    listing = ", ".join(names) if len(names) <= MAX_NAMED else counted(len(names), "layer")
-    return f"{listing}: {counted(project.training.parameters, 'parameter')}"
+    description = ", ".join(names) if len(names) <= MAX_LISTED else counted(len(names), "layer")
+    return f"{description}: {counted(project.training.parameters, 'parameter')}"
 
 
 def compiled_summary(trainer: Trainer) -> str:
@@ -46,7 +46,10 @@ def resumed_summary(loop: Loop) -> str:
 
 
 def next_steps(saved: str, folder: RunFolder, project: Project | None = None) -> str:
-    """The commands to try on a run. A folder of folds has no one `project`, nor a checkpoint."""
+    """Return the message `saved`, followed by commands to try on the run.
+
+    `project` is None for a folder of folds, which has no single project or checkpoint.
+    """
     run = shell_quote(folder.path)
     commands = [f"netcli report {run}"]
     if project:

@@ -1,4 +1,4 @@
-"""The page is a tree of elements, in which a string is always text: there is no other way in."""
+"""Build the page as an element tree. Strings always become text, so they cannot inject HTML."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -6,16 +6,19 @@ from xml.etree.ElementTree import Element
 
 Content: TypeAlias = "Element | str | Iterable[Content] | None"
 
-LONGEST_LABEL = 300
-COLOURS = 8  # that the style sheet has for runs
+MAX_LABEL_LENGTH = 300
+COLOURS = 8  # the number of run colours in the style sheet
 
 
 def tag(name: str, /, *contents: Content, **attributes: object) -> Element:
-    """`name` may end in classes, as in `td.number`. In an attribute, `_` stands for `-`."""
+    """Return an element. `name` may end in classes, as in `td.number`.
+
+    In attribute names, `_` becomes `-`.
+    """
     name, *classes = name.split(".")
-    given = {"class": " ".join(classes).strip() or None, **attributes}
+    all_attributes = {"class": " ".join(classes).strip() or None, **attributes}
     element = Element(
-        name, {key.replace("_", "-"): str(x) for key, x in given.items() if x is not None}
+        name, {key.replace("_", "-"): str(x) for key, x in all_attributes.items() if x is not None}
     )
     _add(element, contents)
     return element
@@ -34,19 +37,22 @@ def _add(element: Element, content: Content) -> None:
 
 
 def label(text: str) -> Element:
-    """A user's text, kept from turning its neighbours round. What cannot be seen is spelt out."""
+    """Return an element for user-supplied text, truncated and with control characters escaped.
+
+    `<bdi>` keeps right-to-left text from reordering its neighbours.
+    """
     shown = "".join(
-        ascii(letter)[1:-1] if letter < " " and letter not in "\n\t" else letter
-        for letter in text[:LONGEST_LABEL]
+        ascii(character)[1:-1] if character < " " and character not in "\n\t" else character
+        for character in text[:MAX_LABEL_LENGTH]
     )
     shown = repr(shown) if shown.isspace() else shown
-    return tag("bdi", shown + "\N{HORIZONTAL ELLIPSIS}" * (len(text) > LONGEST_LABEL))
+    return tag("bdi", shown + "\N{HORIZONTAL ELLIPSIS}" * (len(text) > MAX_LABEL_LENGTH))
 
 
 def table(
     headings: Sequence[Content], rows: Iterable[Sequence[Content]], style: str = ""
 ) -> Element:
-    """A row's first cell heads it. A wide table scrolls by itself, so that the page does not."""
+    """Return a table whose first column holds row headings. A wide one scrolls within the page."""
 
     def cell(content: Content) -> Element:
         if isinstance(content, Element) and content.tag == "td":

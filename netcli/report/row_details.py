@@ -1,0 +1,58 @@
+"""Describe one row by its ids, raw values and image. `at` is an array of that row's position."""
+
+import numpy as np
+
+from netcli.datasets import Encoding, Input, Split
+from netcli.datasets.images.stored import CHANNELS
+from netcli.datasets.reading.rows import Rows
+from netcli.graph import Array
+
+MAX_VALUES = 40
+MIN_IMAGE_SIDE = 4  # for a tensor to be shown as an image
+
+
+def row_ids(rows: Rows, at: Array, has_lines: bool) -> dict[str, str]:
+    """Return the row's id, series and time columns, and its line or index in the file."""
+    keys = [rows.keys[role] for role in ("series", "time") if role in rows.keys]
+    ids = {column.name: column.spell(at)[0] for column in (*rows.ids, *keys)}
+    if ids and not has_lines:
+        return ids
+    place = "line" if has_lines else "index"
+    return ids | {f"{place} in file" if place in ids else place: str(rows.lines[at[0]])}
+
+
+def row_values(rows: Rows, at: Array, encoding: Encoding) -> dict[str, str]:
+    """Return the row's raw cells, except ids and pixels."""
+    ids = {column.name for column in rows.ids}
+    columns = [
+        column
+        for name, cells in rows.inputs.items()
+        if isinstance(cells, list) and (len(cells) == 1 or not _is_image(encoding.inputs[name]))
+        for column in cells
+        if column.name not in ids
+    ]
+    cells_by_name = {column.name: column.spell(at)[0] for column in columns[:MAX_VALUES]}
+    if len(columns) > MAX_VALUES:
+        cells_by_name[f"and {len(columns) - MAX_VALUES:,} more"] = "\N{HORIZONTAL ELLIPSIS}"
+    return cells_by_name
+
+
+def row_image(split: Split, at: Array, encoding: Encoding) -> Array | None:
+    """Return the row's first image input as uint8, or None.
+
+    A tensor that is not from an image file is rescaled so that its range runs from black to white.
+    """
+    for name, fitted in encoding.inputs.items():
+        if _is_image(fitted):
+            pixels: Array = np.atleast_3d(split.inputs[name].at(at)[0])
+            if fitted.kind == "image":
+                return pixels
+            low, high = min(float(pixels.min()), 0), float(pixels.max())
+            return np.asarray(np.rint(255 * (pixels - low) / (high - low or 1)), np.uint8)
+    return None
+
+
+def _is_image(fitted: Input) -> bool:
+    shape = (*fitted.shape, 1) if len(fitted.shape) == 2 else fitted.shape
+    has_image_shape = len(shape) == 3 and shape[2] in CHANNELS and min(shape[:2]) >= MIN_IMAGE_SIDE
+    return fitted.kind == "image" or (fitted.kind == "tensor" and has_image_shape)
