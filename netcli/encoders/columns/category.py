@@ -1,0 +1,184 @@
+"""Categories: stored as indices, which the model expands to one-hot or embeds."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from netcli import ops
+from netcli.encoders.columns.boolean import TRUTHS, in_trained_case
+from netcli.encoders.encoder import ColumnOptions, Encoder, Lookup, OneHot, encoder
+from netcli.encoders.numeric import is_mostly_numbers
+from netcli.encoders.ports import Features, Ports, one_of
+from netcli.encoders.stored import MAX_INDICES, are_distinct
+from netcli.encoders.warnings import DataWarning
+from netcli.errors import Place, counted, input_error, listed, quoted
+from netcli.interchange.onnx_export.operators import TEXT
+from netcli.interchange.onnx_export.strings import is_among, look_up
+from netcli.nn.declare import Doc
+from netcli.readers.column import NA_MARKERS, Column, canonical, sort_labels
+
+MAX_ONE_HOT = 1_000
+DEFAULT_UNITS = 16
+
+Units = Annotated[int, Field(gt=0, le=4096)]
+
+
+class CategoryOptions(ColumnOptions):
+    """Above `most_one_hot` values, a column is embedded in `embedding` units."""
+
+    owner = "a category column"
+
+    embedding: Annotated[
+        Units | None, Doc("Units of the learned vector for each value. By default 16.")
+    ] = None
+    most_one_hot: Annotated[
+        Annotated[int, Field(ge=0, le=10_000)] | None,
+        Doc(
+            "A column with more values than this is embedded. By default 1,000, or 0 if "
+            "`embedding` is given."
+        ),
+    ] = None
+
+    def with_defaults(self, shared: ColumnOptions | None) -> Self:
+        merged = super().with_defaults(shared)
+        if self.embedding and self.most_one_hot is None:  # however few values the column has
+            return merged.model_copy(update={"most_one_hot": 0})
+        return merged
+
+
+@encoder("category", samples=[["red", "green", "blue", ""], ["007", "012", "150"]])
+class CategoryEncoder(Encoder):
+    """An index from 1, or 0 for an unseen value. The empty category stands for missing cells."""
+
+    Options: ClassVar[type[ColumnOptions]] = CategoryOptions
+    shared_options = "categories"
+    priority = 0
+    plural = "categories"
+
+    categories: tuple[str, ...]
+    units: Annotated[int, Field(ge=0, le=MAX_INDICES)] = 0  # 0 for one-hot
+
+    @classmethod
+    def detect(cls, column: Column) -> bool:
+        return True
+
+    @classmethod
+    def fit(cls, column: Column, options: CategoryOptions) -> Self:
+        texts, _ = column.factorize()
+        if len(texts) > MAX_INDICES:
+            raise input_error(
+                f"{quoted(column.name)} has {len(texts):,} different values, such as "
+                f"{quoted(texts[-1])}; a column may have at most {MAX_INDICES:,} categories",
+                Place(column.file),
+                help="if it holds ids, list it under `id`",
+            )
+        if (max_one_hot := options.most_one_hot) is None:
+            max_one_hot = 0 if options.embedding else MAX_ONE_HOT
+        units = (options.embedding or DEFAULT_UNITS) if len(texts) > max_one_hot else 0
+        return cls(categories=sort_labels(texts), units=units)
+
+    @classmethod
+    def missing(cls, column: Column) -> np.ndarray:
+        return column.missing  # among words, `NA` is a word
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        if self.units:  # other categories would give the same indices other meanings
+            return (f"{self.name} among {'|'.join(self.categories)}",)
+        return tuple(f"{self.name}={category}" for category in self.categories)
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def embedding(self) -> OneHot | Lookup:
+        count = len(self.categories)
+        return Lookup(count, self.units) if self.units else OneHot(count)
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {category: index for index, category in enumerate(self.categories)}
+
+    @cached_property
+    def _canonical_indices(self) -> dict[str, int]:
+        return {canonical(category): index for category, index in self._indices.items()}
+
+    def parse(self, column: Column) -> np.ndarray:
+        """Return each cell's index among the categories, or -1 for one that training never saw."""
+        texts, codes = column.factorize()
+        found = [self._indices.get(text, -1) for text in texts]
+        if -1 in found:  # another program may write `7` as `7.0`, or `true` as `TRUE`
+            found = [
+                self._indices.get(text, self._canonical_indices.get(canonical(text), -1))
+                for text in in_trained_case(texts, self.categories)
+            ]
+        return np.asarray(np.array(found, np.int32)[codes])
+
+    def transform(self, column: Column) -> np.ndarray:
+        return self.parse(column)[:, np.newaxis] + 1
+
+    def to_graph(self, ports: Ports) -> Features:
+        count = sum(map(bool, self.categories))
+        texts = ports.input(
+            self.name,
+            TEXT,
+            f"one of {counted(count, 'category', 'categories')}; empty if missing",
+            one_of(self.categories),
+            kind=self.kind,
+            categories=self.categories,
+        )
+        recased = [text for text in self.categories if text.lower() in {*TRUTHS, *NA_MARKERS}]
+        spellings, column = ports.spellings(self.categories, recased)
+        indices = dict(zip(spellings, self.transform(column)[:, 0].tolist(), strict=True))
+        blanks = [text for text, blank in zip(spellings, column.missing, strict=True) if blank]
+        values = ops.astype(look_up(texts, indices, 0), np.float32)[..., None]
+        return Features(values, is_among(texts, blanks))
+
+    @property
+    def method(self) -> str:
+        return "embedded" if self.units else "one-hot"
+
+    def describe(self) -> str:
+        method = f"embedded in {self.units} units" if self.units else "one-hot"
+        return f"{method}: {self.list_categories()}"
+
+    def list_categories(self) -> str:
+        names = (quoted(text, most=20) if text else "missing" for text in self.categories)
+        return listed(names, most=4)
+
+    def describe_missing(self, count: int) -> DataWarning:
+        own = ("its own" if count == 1 else "their own") if "" in self._indices else "no"
+        return DataWarning(f"{{count}} of {{example}} given {own} category", self.name, count, "value", self.name)
+
+    def check_training(self, column: Column, is_inferred: bool) -> Iterator[DataWarning]:
+        yield from check_lookalikes(self.name, self.categories)
+        words = column.with_na_missing().word_rows if is_inferred else ()
+        if len(words) and not np.isnan(column.numbers).all() and not is_mostly_numbers(column):
+            template = "{column} mixes numbers with text such as {example}, and is read as categories"
+            yield DataWarning(template, self.name, example=quoted(column.cell(words[0])))
+
+    def check(self, column: Column) -> Iterator[DataWarning]:
+        if len(rows := np.flatnonzero(self.parse(column) < 0)):
+            texts, _ = column.take(rows).factorize()
+            values = listed((quoted(text) if text else "empty" for text in texts), most=3)
+            template = "{column} has a value that training never saw in {count} ({example})"
+            yield DataWarning(template, self.name, len(rows), example=values)
+
+    def is_consistent(self) -> bool:
+        return bool(self.categories) and are_distinct(self.categories)
+
+
+def check_lookalikes(name: str, values: Sequence[str]) -> Iterator[DataWarning]:
+    """Warn of the first pair of values that differ only in case, spacing or a trailing period."""
+    spellings: dict[str, str] = {}
+    for value in values:
+        plain = " ".join(unicodedata.normalize("NFKC", value).casefold().rstrip(".").split())
+        if (first := spellings.setdefault(plain, value)) != value:
+            pair = f"{quoted(first)} and {quoted(value)}"
+            yield DataWarning("{column} has both {example}, kept apart", name, example=pair)
+            return
