@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -23,6 +23,13 @@ class Place:
 
     def __str__(self) -> str:
         return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+
+
+Locate = Callable[..., Place | None]  # finds where a config has a key, as in locate("ignore", 0)
+
+
+def nowhere(*location: str | int) -> None:
+    """The `Locate` for when there is no config."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ ISO = "%Y-%m-%d"
 QUARTER = "%Y-Q%q"
 CENTURY_PIVOT = 70  # a year of two digits is from 1970 to 2069
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
 _MONTHS = {
     spelling: number
     for number, name in enumerate(_MONTH_NAMES.split(), 1)

@@ -165,7 +165,11 @@ class Encoder(Tagged):
         return iter(())
 
     def check(self, column: Column) -> Iterator[DataWarning]:
-        """Yield warnings about how new cells differ from those in training."""
+        """Yield warnings about how the cells of another source differ from those in training."""
+        return self.check_held_out(column)
+
+    def check_held_out(self, column: Column) -> Iterator[DataWarning]:
+        """Yield those of `check`'s warnings that matter for the training source's own rows too."""
         return iter(())
 
     def is_consistent(self) -> bool:
@@ -212,8 +216,11 @@ class FlaggedEncoder(Encoder):
         return DataWarning(template, self.kind, count, self.kind)
 
     def check(self, column: Column) -> Iterator[DataWarning]:
+        yield from super().check(column)
         if not self.flagged and (count := int(self.missing(column).sum())):
-            yield DataWarning(f"{{column}} is filled with {self.filling} in {{count}}", self.name, count)
+            yield DataWarning(
+                f"{{column}} is filled with {self.filling} in {{count}}", self.name, count
+            )
 
 
 EncoderClass = TypeVar("EncoderClass", bound=type[Encoder])

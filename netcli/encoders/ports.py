@@ -1,7 +1,7 @@
 """The inputs and outputs of an exported graph, as its users see them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -46,13 +46,20 @@ class Features(NamedTuple):
 
 @dataclass(frozen=True)
 class Ports:
-    """Declares a graph's inputs. Views with other `steps` or `labels` share what is `declared`."""
+    """Declares a graph's inputs. The views that `for_column` gives share what is `declared`."""
 
     batch: int
     missing: tuple[str, ...] = ()  # the user's own markers for a missing value
     steps: tuple[int, ...] = ()  # the axis that each column has in a window
-    labels: Mapping[str, str] = field(default_factory=dict)  # which rename a target's own past
+    lead: int = 0  # how many more steps the `known` columns have
+    known: Collection[str] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)  # which rename the `targets`' past
+    targets: Collection[str] = ()
     declared: dict[Node, Port] = field(default_factory=dict)
+
+    def for_column(self, name: str) -> "Ports":
+        steps = tuple(size + self.lead * (name in self.known) for size in self.steps)
+        return replace(self, steps=steps, labels=self.labels if name in self.targets else {})
 
     def input(
         self,
@@ -70,7 +77,9 @@ class Ports:
         self.declared.setdefault(node, Port(node, holds, {"source": source, **details}, sampler))
         return node
 
-    def spellings(self, texts: Iterable[str], recased: Iterable[str] = ()) -> tuple[list[str], Column]:
+    def spellings(
+        self, texts: Iterable[str], recased: Iterable[str] = ()
+    ) -> tuple[list[str], Column]:
         """List the strings to look up, since ONNX matches them exactly, and read them as a column.
 
         They are `texts` and the missing markers, with whole numbers also as in `7.0`, and the

@@ -10,7 +10,17 @@ import numpy as np
 from netcli.errors import Place, counted, input_error
 from netcli.readers.column import MAX_NUMBER
 from netcli.readers.files import empty_file_error, max_bytes, open_file, read_bytes, suffix_of
-from netcli.system.npy import (NPY_MAGIC, CorruptFileError, Header, Npz, PickledArrayError, Stream, UnsupportedFormatError, read_more, read_npy_header)
+from netcli.system.npy import (
+    NPY_MAGIC,
+    CorruptFileError,
+    Header,
+    Npz,
+    PickledArrayError,
+    Stream,
+    UnsupportedFormatError,
+    read_more,
+    read_npy_header,
+)
 
 # An IDX file opens with two zero bytes, its type, its number of axes, and then their sizes.
 _IDX_TYPES = {

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _ALL = slice(None)
 
-Selection = np.ndarray | slice
+Selection = np.ndarray | slice  # indices from 0, or a slice with no step
 Factorized = tuple[list[str], np.ndarray]  # distinct texts, and each cell's index among them
 
 
@@ -41,6 +41,10 @@ class TextCells:
     @cached_property
     def has_words(self) -> bool:
         return any(text and math.isnan(parse_number(text)) for text in self.texts)
+
+    @cached_property
+    def na_words(self) -> list[str]:
+        return [text for text in self.texts if len(text) < 5 and text.lower() in NA_MARKERS]
 
     def numbers(self, rows: Selection) -> np.ndarray:
         return np.asarray(self._values[self.codes[rows]])
@@ -68,6 +72,10 @@ class NumberCells:
     @property
     def has_words(self) -> bool:
         return self.words is not None
+
+    @property
+    def na_words(self) -> list[str]:
+        return self.words.na_words if self.words else []
 
     def numbers(self, rows: Selection) -> np.ndarray:
         return np.asarray(self.values[rows], np.float64)
@@ -145,6 +153,21 @@ class Column:
             return np.zeros(0, np.intp)
         return np.flatnonzero(np.isnan(self.numbers) & ~self.missing)
 
+    @property
+    def has_spelling(self) -> bool:
+        """Whether numbers still have the text that they were written with."""
+        return isinstance(self.cells, TextCells)
+
+    @property
+    def whole(self) -> "Column":
+        """The column with all its rows again."""
+        return replace(self, rows=None)
+
+    @cached_property
+    def present_sample(self) -> "Column":
+        """Enough of the cells that are neither missing nor `NA` to infer a type from."""
+        return self.take(np.flatnonzero(~self.with_na_missing().missing)).sample()
+
     def factorize(self) -> Factorized:
         """Return the distinct texts, where a missing one is empty, and each cell's index."""
         texts, codes = self.cells.factorize(self._selection)
@@ -187,13 +210,16 @@ class Column:
         """Return the column with `NA`, `null` and the other `NA_MARKERS` missing."""
         if not self.cells.has_words:
             return self
-        words, _ = self.take(self.word_rows).factorize()
-        return self.with_missing(word for word in words if word.lower() in NA_MARKERS)
+        return self.with_missing(self.cells.na_words)
 
-    def map(self, function: Callable[[str], str]) -> "Column":
-        """Return the column with `function` applied to each distinct text."""
+    def renamed(self, labels: Mapping[str, str]) -> "Column":
+        """Return the column with the keys of `labels` replaced by their values."""
+        if not labels:
+            return self
+        renames = {canonical(old.strip()): new.strip() for old, new in labels.items()}
         texts, codes = self.factorize()
-        return Column(self.name, self.file, TextCells([*map(function, texts)], codes), self.lines)
+        texts = [renames.get(canonical(text), text) for text in texts]
+        return Column(self.name, self.file, TextCells(texts, codes), self.lines)
 
     @property
     def _selection(self) -> Selection:
@@ -209,7 +235,11 @@ class Column:
             return rows
         if isinstance(self.rows, np.ndarray):
             return np.asarray(self.rows[rows])
-        return np.asarray(np.arange(*self.rows.indices(len(self.cell_lines)))[rows])
+        start, stop, _ = self.rows.indices(len(self.cell_lines))
+        if isinstance(rows, slice):
+            part = range(start, stop)[rows]
+            return slice(part.start, part.stop)
+        return np.asarray(rows + start)
 
 
 def factorize(texts: Iterable[str]) -> Factorized:

@@ -37,7 +37,9 @@ def open_delimited(path: Path, options: TableOptions) -> TableFile:
     size = min(int(MIN_BLOCK_ROWS * row_bytes), MAX_BLOCK_BYTES) if len(head) > 2**18 else 0
 
     def records(head: bytes, blocks: Iterator[bytes], line: int) -> Iterator[Records]:
-        return read_records(chain([head] if head else [], _join(blocks, size)), separator, file, line)
+        return read_records(
+            chain([head] if head else [], _join(blocks, size)), separator, file, line
+        )
 
     table = open_records(
         records(head, blocks, line),
@@ -97,7 +99,11 @@ def open_records(
 
     header = None
     is_header = options.header
-    if has_header(grid, top.lines, file, options.expected_names) if is_header is None else is_header:
+    if (
+        has_header(grid, top.lines, file, options.expected_names)
+        if is_header is None
+        else is_header
+    ):
         header = checked_header(grid[0], Place(file, int(top.lines[0])), options.unique_names)
         head = head.take(head.lines > top.lines[0])
         # Numbered columns could be matched by a true row of numbers.

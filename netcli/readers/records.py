@@ -71,7 +71,9 @@ class Records:
         return {at: TextCells(*factorize(columns.get(at, blank))) for at in positions}
 
 
-def read_records(blocks: Iterator[bytes], separator: str, file: str, line: int) -> Iterator[Records]:
+def read_records(
+    blocks: Iterator[bytes], separator: str, file: str, line: int
+) -> Iterator[Records]:
     """Yield the rows of each block of lines. The first block starts on `line`."""
     unfinished: list[bytes] = []  # a row with a quoted cell that goes on in a later block
     for block in blocks:

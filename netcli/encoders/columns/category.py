@@ -153,13 +153,17 @@ class CategoryEncoder(Encoder):
 
     def describe_missing(self, count: int) -> DataWarning:
         own = ("its own" if count == 1 else "their own") if "" in self._indices else "no"
-        return DataWarning(f"{{count}} of {{example}} given {own} category", self.name, count, "value", self.name)
+        return DataWarning(
+            f"{{count}} of {{example}} given {own} category", self.name, count, "value", self.name
+        )
 
     def check_training(self, column: Column, is_inferred: bool) -> Iterator[DataWarning]:
         yield from check_lookalikes(self.name, self.categories)
         words = column.with_na_missing().word_rows if is_inferred else ()
         if len(words) and not np.isnan(column.numbers).all() and not is_mostly_numbers(column):
-            template = "{column} mixes numbers with text such as {example}, and is read as categories"
+            template = (
+                "{column} mixes numbers with text such as {example}, and is read as categories"
+            )
             yield DataWarning(template, self.name, example=quoted(column.cell(words[0])))
 
     def check(self, column: Column) -> Iterator[DataWarning]:

@@ -153,7 +153,9 @@ class _DateGraph:
     """ISO dates, parsed by an exported graph. Every number is a float64."""
 
     def __init__(self, texts: Node, error: str) -> None:
-        is_shaped = elementwise_operator("RegexFullMatch", texts, dtype=bool, pattern=_GRAPH_PATTERN)
+        is_shaped = elementwise_operator(
+            "RegexFullMatch", texts, dtype=bool, pattern=_GRAPH_PATTERN
+        )
         shaped = elementwise_operator("Where", is_shaped, texts, text(_EPOCH))
         before, after = split(shaped, "T", 2, "0")
         date, clock = split(concatenate(concatenate(before, text(" ")), after), " ", 2, "0")

@@ -207,17 +207,15 @@ class NumberEncoder(FlaggedEncoder):
     def check_training(self, column: Column, is_inferred: bool) -> Iterator[DataWarning]:
         yield from check_thousands(column)
         if is_inferred and counts_rows(column.whole):
-            yield DataWarning("{column} counts the rows; if it is an id, list it under `id`", self.name)
+            yield DataWarning(
+                "{column} counts the rows; if it is an id, list it under `id`", self.name
+            )
         if isinstance(self.scaling, RobustScaling) and not self.scaling.is_asked:
             template = (
                 "outliers or a long tail would crush the usual values of {column}, so robust "
                 "scaling takes the place of standardising; to choose, set `scaling`"
             )
             yield DataWarning(template, self.name, joins_columns=True)
-
-    def check(self, column: Column) -> Iterator[DataWarning]:
-        yield from super().check(column)
-        yield from self.check_held_out(column)
 
     def check_held_out(self, column: Column) -> Iterator[DataWarning]:
         if self.limit is None:

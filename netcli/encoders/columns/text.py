@@ -1,0 +1,170 @@
+"""Free text: hashed words whose vectors the model averages, or a sequence of tokens."""
+
+import zlib
+from itertools import chain
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from netcli import ops
+from netcli.documents.section import FieldError
+from netcli.encoders.columns.category import DEFAULT_UNITS, Units
+from netcli.encoders.columns.id import MIN_ROWS
+from netcli.encoders.encoder import ColumnOptions, Encoder, Lookup, encoder
+from netcli.encoders.inputs.base import Input, InputOptions
+from netcli.encoders.inputs.sequence import CellLength, SequenceInput
+from netcli.encoders.numeric import is_mostly_numbers
+from netcli.encoders.ports import Features, Ports
+from netcli.encoders.stored import MAX_INDICES
+from netcli.encoders.warnings import DataWarning
+from netcli.encoders.words import (
+    TokenUnit,
+    mean_words,
+    padded_indices,
+    sample_tokens,
+    token_pattern,
+    usual_length,
+)
+from netcli.errors import counted
+from netcli.nn.declare import Doc
+from netcli.readers.column import Column
+
+MIN_DISTINCT_FRACTION = 0.5
+MIN_WORDS = 2.5  # in a cell of free text, on average; a person's name has fewer
+SAMPLED_CELLS = 20_000
+MIN_BUCKETS, MAX_BUCKETS = 2**8, 2**15  # by default
+BUCKETS_A_WORD = 4  # so that most words have one to themselves
+
+Count = Annotated[int, Field(gt=0, le=MAX_INDICES)]
+
+
+class TextOptions(ColumnOptions):
+    """Words hashed into `buckets` and averaged; or, with `tokens`, a sequence of indices."""
+
+    owner = "a text column"
+
+    length: Annotated[
+        CellLength | None,
+        Doc(
+            "How many of a cell's first tokens are read. By default enough for 99% of cells, up to "
+            "128 words or 512 characters."
+        ),
+    ] = None
+    tokens: Annotated[
+        TokenUnit | None,
+        Doc("Makes each cell a sequence of indices, in place of a mean of vectors."),
+    ] = None
+    buckets: Annotated[
+        Annotated[int, Field(gt=1, le=MAX_INDICES)] | None,
+        Doc(
+            "How many vectors the words are hashed into. By default 4 for each different word, "
+            "from 256 to 32,768."
+        ),
+    ] = None
+    embedding: Annotated[
+        Units | None,
+        Doc("Units of each vector; a cell is the mean of its words' vectors. By default 16."),
+    ] = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        for key in ("buckets", "embedding"):
+            if self.tokens and getattr(self, key):
+                raise FieldError(
+                    f"`{key}` is for hashed words, but `tokens` makes this column a sequence",
+                    key=key,
+                    help="remove it, and start the model with an `embedding` layer",
+                )
+        return self
+
+
+@encoder(
+    "text",
+    samples=[
+        [f"Order {number} arrived late, again" for number in range(30)] + [""],
+        [f"{number}番目の荷物が届いた" for number in range(30)],
+    ],
+)
+class TextEncoder(Encoder):
+    """Zeros, then the buckets of the first words, from 1."""
+
+    Options: ClassVar[type[ColumnOptions]] = TextOptions
+    priority = 40
+
+    length: CellLength
+    buckets: Count
+    units: Count
+
+    @classmethod
+    def detect(cls, column: Column) -> bool:
+        if not column.cells.has_words or len(some := column.present_sample) < MIN_ROWS:
+            return False
+        texts, _ = some.factorize()
+        is_varied = len(texts) > MIN_DISTINCT_FRACTION * len(some)
+        return is_varied and mean_words(texts) >= MIN_WORDS and not is_mostly_numbers(some)
+
+    @classmethod
+    def fit(cls, column: Column, options: TextOptions) -> Self:
+        words = sample_tokens(column, "words", SAMPLED_CELLS)
+        buckets = BUCKETS_A_WORD * len(set(chain.from_iterable(words)))
+        return cls(
+            length=options.length or usual_length(words, "words"),
+            buckets=options.buckets or min(max(buckets, MIN_BUCKETS), MAX_BUCKETS),
+            units=options.embedding or DEFAULT_UNITS,
+        )
+
+    @classmethod
+    def needs_own_input(cls, options: TextOptions) -> str:
+        return "token sequences" if options.tokens else ""
+
+    @classmethod
+    def fit_input(cls, column: Column, options: TextOptions, keys: InputOptions) -> Input | None:
+        return SequenceInput.fit(column, options.tokens, options.length) if options.tokens else None
+
+    @classmethod
+    def missing(cls, column: Column) -> np.ndarray:
+        return column.missing
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return (f"a word of {self.name}",) * self.length
+
+    @property
+    def embedding(self) -> Lookup:
+        return Lookup(self.buckets, self.units)
+
+    def transform(self, column: Column) -> np.ndarray:
+        def bucket(word: str) -> int:
+            return 1 + zlib.crc32(word.encode()) % self.buckets  # `hash` differs from run to run
+
+        return padded_indices(column, "words", self.length, bucket)
+
+    def to_graph(self, ports: Ports) -> Features:
+        """ONNX cannot see a string's bytes, so the caller hashes the words."""
+        buckets = ports.input(
+            self.name,
+            np.int64,
+            f"zeros, then 1 + crc32(word) % {self.buckets} for each first word, in lower case",
+            lambda random, shape: random.integers(self.buckets + 1, size=shape),
+            shape=(self.length,),
+            kind=self.kind,
+            unit="words",
+            pattern=token_pattern("words"),
+            buckets=self.buckets,
+        )
+        return Features(ops.astype(buckets, np.float32), buckets[..., -1] == 0)
+
+    @property
+    def method(self) -> str:
+        return "hashed words"
+
+    def describe(self) -> str:
+        return (
+            f"up to {counted(self.length, 'word')}, hashed into {self.buckets:,} buckets and "
+            f"averaged in {self.units} units"
+        )
+
+    def describe_missing(self, count: int) -> DataWarning:
+        template = "{count} of {example} read as no words"
+        return DataWarning(template, self.name, count, "value", example=self.name)

@@ -1,0 +1,1 @@
+"""The kinds of input that a model can read, one to a file."""

@@ -1,0 +1,153 @@
+"""An `Input`: how some columns, or an array, become one named input of the model."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+
+from netcli import ops
+from netcli.encoders.encoder import Encoder
+from netcli.encoders.ports import Ports
+from netcli.encoders.stored import Shape, Tagged, by_kind
+from netcli.encoders.warnings import DataWarning
+from netcli.errors import Locate, Place, input_error, nowhere
+from netcli.graph import Node
+from netcli.nn import Scope
+from netcli.nn.scope import Tokens
+from netcli.readers.column import Column
+from netcli.readers.table import Allocate
+
+INPUTS: dict[str, type["Input"]] = {}
+
+Values = np.ndarray | list[Column]  # one input or target of every row, not yet encoded
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    """What a config says about one input. `locate` finds its keys."""
+
+    shape: tuple[int, ...] | None = None
+    divisor: float | None = None
+    mean: tuple[float, ...] = ()  # by channel, like `std`; empty if not given
+    std: tuple[float, ...] = ()
+    locate: Locate = nowhere
+
+
+class ColumnSummary(NamedTuple):
+    """A line of the table in `netcli check`."""
+
+    name: str
+    type: str
+    missing_fraction: float | None
+    encoding: str
+
+
+class Input(Tagged):
+    """A fitted input. `transform` gives the rows that are stored, and `embed` reads a batch."""
+
+    reads_arrays: ClassVar[bool] = False  # as well as columns
+
+    @property
+    def row_shape(self) -> Shape:
+        """The shape of one stored row, or of a window of them."""
+        raise NotImplementedError
+
+    @property
+    def feature_shape(self) -> Shape:
+        """`row_shape` with one-hot columns expanded."""
+        return self.row_shape
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """Name what the model reads, if there are names. A warm start matches weights by them."""
+        return ()
+
+    @property
+    def vocabulary(self) -> int | None:
+        """How many different values there are, if the input is int32 indices."""
+        return None
+
+    @property
+    def encoders(self) -> Sequence[Encoder]:
+        """An encoder for each column, if the columns are encoded one by one."""
+        return ()
+
+    def keeps_spelling(self, count: int) -> list[bool]:
+        """Whether each of its `count` columns is read as it is written, rather than as numbers."""
+        return [each.keeps_spelling for each in self.encoders] or [not self.reads_arrays] * count
+
+    def transform(self, values: Values, file: str, allocate: Allocate = np.empty) -> np.ndarray:
+        """Return one encoded row for each row of `values`. Windows are cut from these later."""
+        raise NotImplementedError
+
+    def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
+        """Return `transform` as graph. `columns` names those that the input is read from."""
+        raise NotImplementedError
+
+    def embed(self, scope: Scope, values: Node, name: str) -> Node:
+        """Return what the model's layers read, for a batch of stored rows."""
+        assert self.vocabulary is not None
+        scope.ledger.tokens[values] = Tokens(values, self.vocabulary)
+        return values
+
+    def spans(self, columns: Sequence[str]) -> list[tuple[str, slice]]:
+        """Return where each of its `columns` lies along the last axis of a stored row."""
+        return [(columns[0], slice(None))] if len(columns) == 1 else []
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+    def describe_columns(self, names: Sequence[str]) -> Iterator[ColumnSummary]:
+        return iter(())
+
+    def check_training(self, values: Values, name: str, names: Sequence[str]) -> Iterator[str]:
+        """Yield warnings about the training source, beyond those of its `encoders`."""
+        return iter(())
+
+    def check(self, values: Values) -> Iterator[DataWarning]:
+        """Yield warnings about how new rows differ from those in training."""
+        for column, each in zip(values, self.encoders, strict=False):
+            yield from each.check(column)
+
+    def is_consistent(self, steps: Shape) -> bool:
+        """Whether the fields agree, with each other and with a window of `steps`."""
+        raise NotImplementedError
+
+
+InputClass = TypeVar("InputClass", bound=type[Input])
+AnyInput = Annotated[Input, by_kind(INPUTS)]
+
+
+def input_kind(name: str) -> Callable[[InputClass], InputClass]:
+    """Register a kind of input, which checkpoints call `name`."""
+
+    def register(cls: InputClass) -> InputClass:
+        cls.kind = name
+        INPUTS[name] = cls
+        return cls
+
+    return register
+
+
+def take_rows(values: Values, rows: np.ndarray | slice) -> Values:
+    if isinstance(values, np.ndarray):
+        return np.asarray(values[rows])
+    return [column.take(rows) for column in values]
+
+
+def require_columns(values: Values, file: str) -> list[Column]:
+    if isinstance(values, np.ndarray):
+        raise input_error(
+            "these rows are an array, but the training data were a table, read column by column",
+            Place(file),
+            help="give them in the training data's form",
+        )
+    return values
+
+
+def standardise_graph(
+    values: Node, scope: Scope, divisor: float, mean: Sequence[float], std: Sequence[float]
+) -> Node:
+    x = ops.astype(values, scope.dtype) / divisor
+    return (x - mean) * [1 / each for each in std] if any(mean) or set(std) - {1} else x

@@ -1,0 +1,198 @@
+"""A table's columns, each encoded by its own type and laid side by side."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, groupby, product
+
+import numpy as np
+
+from netcli import ops
+from netcli.encoders.columns.category import CategoryEncoder
+from netcli.encoders.embedding import embed_columns
+from netcli.encoders.encoder import AnyEncoder, Encoder, OneHot
+from netcli.encoders.inputs.base import ColumnSummary, Input, Values, input_kind, require_columns
+from netcli.encoders.ports import Features, Ports
+from netcli.encoders.stored import Shape, by_kind
+from netcli.errors import counted
+from netcli.graph import Node, uniform
+from netcli.nn import Scope
+from netcli.nn.scope import Tokens
+from netcli.ops.gather_scatter import positions
+from netcli.ops.loops import scan
+from netcli.ops.shapes import move_axis
+from netcli.readers.table import Allocate
+from netcli.system.threads import thread_map
+from typing import Annotated
+
+# A tile is transposed from columns to rows while it is still in the cache.
+TILE_ROWS, TILE_COLUMNS = 16_384, 64
+
+
+@input_kind("columns")
+class ColumnsInput(Input):
+    """float32 rows. In a window, the `known` columns come once more, as they are at the horizon."""
+
+    columns: tuple[AnyEncoder, ...]
+    steps: Shape = ()  # (length,) in a window
+    known: tuple[int, ...] = ()  # indices into `columns`
+
+    @property
+    def encoders(self) -> Sequence[Encoder]:
+        return self.columns
+
+    @cached_property
+    def _stored(self) -> list[tuple[int, Encoder]]:
+        return [(at, self.columns[at]) for at in (*range(len(self.columns)), *self.known)]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [*accumulate((each.width for _, each in self._stored), initial=0)]
+
+    @property
+    def row_shape(self) -> Shape:
+        return (*self.steps, self._starts[-1])
+
+    @property
+    def feature_shape(self) -> Shape:
+        sizes = (
+            x.size if isinstance(x := each.embedding, OneHot) else each.width
+            for _, each in self._stored
+        )
+        return (*self.steps, sum(sizes))
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        present = (feature for each in self.columns for feature in each.features)
+        ahead = (f"{feature} ahead" for at in self.known for feature in self.columns[at].features)
+        return (*present, *ahead)
+
+    @property
+    def known_positions(self) -> list[int]:
+        """Where the `known` columns lie in a row that `transform` gives."""
+        return [i for at in self.known for i in range(self._starts[at], self._starts[at + 1])]
+
+    def spans(self, columns: Sequence[str]) -> list[tuple[str, slice]]:
+        pairs = zip(self._stored, self._starts, strict=False)
+        return [(x.name, slice(start, start + x.width)) for (_, x), start in pairs if x.width]
+
+    def transform(self, values: Values, file: str, allocate: Allocate = np.empty) -> np.ndarray:
+        columns, starts = require_columns(values, file), self._starts
+        count = len(columns[0])
+        encoded = allocate((count, starts[len(columns)]), np.float32)
+
+        def encode_tile(corner: tuple[int, int]) -> None:
+            rows = slice(corner[0], min(corner[0] + TILE_ROWS, count))
+            members = range(len(columns))[corner[1] : corner[1] + TILE_COLUMNS]
+            target = encoded[rows, starts[members.start] : starts[members.stop]]
+            tile = np.empty(target.shape, np.float32, order="F")
+            for at in members:
+                left, right = (starts[i] - starts[members.start] for i in (at, at + 1))
+                features = self.columns[at].transform(columns[at].take(rows))
+                tile[:, left:right] = features.reshape(len(tile), right - left)
+            target[:] = tile
+
+        corners = product(range(0, count, TILE_ROWS), range(0, len(columns), TILE_COLUMNS))
+        thread_map(encode_tile, list(corners))
+        return encoded
+
+    def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
+        used = {at: each for at, each in enumerate(self.columns) if each.width}
+        if not used:
+            return uniform(0, (ports.batch, *self.row_shape), "float32")
+        if not self.steps:
+            runs = groupby(used.values(), type)
+            parts = [x for cls, run in runs for x in cls.join_graphs(list(run), ports)]
+            return ops.concat([part.values for part in parts], -1)
+        steps = {at: _fill_forward(x.to_graph(ports.for_column(x.name))) for at, x in used.items()}
+        past = [each[:, : self.steps[0]] for each in steps.values()]
+        ahead = [steps[at][:, ports.lead :] for at in self.known if at in steps]
+        return ops.concat(past + ahead, -1)
+
+    def embed(self, scope: Scope, values: Node, name: str) -> Node:
+        return embed_columns(scope, self._stored, ops.astype(values, scope.dtype), name)
+
+    def describe(self) -> str:
+        groups: dict[type[Encoder], list[str]] = {}
+        for each in self.columns:
+            if each.is_feature:
+                groups.setdefault(type(each), []).append(each.method)
+        parts = [
+            f"{counted(methods.count(method), cls.kind, cls.plural)} ({method})"
+            for cls, methods in sorted(groups.items(), key=lambda pair: -len(pair[1]))
+            for method in dict.fromkeys(methods)
+        ]
+        ahead = [f"{len(self.known):,} of them also at the horizon"] if self.known else []
+        return ", ".join(parts + ahead)
+
+    def describe_columns(self, names: Sequence[str]) -> Iterator[ColumnSummary]:
+        for at, each in enumerate(self.columns):
+            encoding = each.describe() + "; also at the horizon" * (at in self.known)
+            yield ColumnSummary(each.name, each.kind, each.missing_share, encoding)
+
+    def is_consistent(self, steps: Shape) -> bool:
+        may_be_known = range(len(self.columns) if steps else 0)
+        return self.steps == steps and all(at in may_be_known for at in self.known)
+
+
+@input_kind("category")
+class CategoryInput(Input):
+    """A lone category column as int32 indices, where the last stands for unseen values.
+
+    The model reads it one-hot, except that an `embedding` layer reads the indices.
+    """
+
+    column: Annotated[CategoryEncoder, by_kind({"category": CategoryEncoder})]
+    shape: Shape = ()  # (length,) in a window
+
+    @property
+    def encoders(self) -> Sequence[Encoder]:
+        return (self.column,)
+
+    @property
+    def row_shape(self) -> Shape:
+        return self.shape
+
+    @property
+    def vocabulary(self) -> int:
+        return len(self.column.categories) + 1
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return (*self.column.features, f"{self.column.name} is unseen")
+
+    def transform(self, values: Values, file: str, allocate: Allocate = np.empty) -> np.ndarray:
+        (column,) = require_columns(values, file)
+        return np.asarray(self.column.parse(column) % self.vocabulary, np.int32)
+
+    def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
+        features = self.column.to_graph(ports.for_column(self.column.name))
+        stored = (_fill_forward(features) if self.shape else features.values)[..., 0]
+        return ops.astype(ops.where(stored == 0, self.vocabulary, stored) - 1, np.int32)
+
+    def embed(self, scope: Scope, values: Node, name: str) -> Node:
+        seen = positions(self.vocabulary - 1, dtype="int32")
+        one_hot = ops.astype(values[..., None] == seen, scope.dtype)
+        scope.ledger.tokens[one_hot] = Tokens(values, self.vocabulary)
+        return one_hot
+
+    def describe(self) -> str:
+        return f"1 category of {counted(len(self.column.categories), 'value')}"
+
+    def describe_columns(self, names: Sequence[str]) -> Iterator[ColumnSummary]:
+        encoding = f"one-hot or embedded: {self.column.list_categories()}"
+        yield ColumnSummary(self.column.name, self.column.kind, self.column.missing_share, encoding)
+
+    def is_consistent(self, steps: Shape) -> bool:
+        return self.shape == steps
+
+
+def _fill_forward(cells: Features) -> Node:
+    """Give each missing cell of a window the features of the cell before it."""
+
+    def step(last: Node, cell: Features) -> tuple[Node, Node]:
+        values, is_missing = cell
+        filled = ops.where(is_missing[:, None], last, values)
+        return filled, filled
+
+    _, filled = scan(step, cells.values[:, 0], [move_axis(x, 1, 0) for x in cells])
+    return move_axis(filled, 0, 1)

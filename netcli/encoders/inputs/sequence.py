@@ -1,0 +1,106 @@
+"""A column of text as a sequence of tokens, for a model that starts with an `embedding`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from netcli import ops
+from netcli.encoders.inputs.base import ColumnSummary, Input, Values, input_kind, require_columns
+from netcli.encoders.inputs.tokens import MAX_WORDS, UNKNOWN
+from netcli.encoders.ports import Ports, one_of
+from netcli.encoders.stored import Fraction, Shape
+from netcli.encoders.words import (
+    TokenUnit,
+    padded_indices,
+    sample_tokens,
+    token_pattern,
+    usual_length,
+)
+from netcli.graph import Node
+from netcli.interchange.onnx_export.operators import TEXT
+from netcli.interchange.onnx_export.strings import look_up
+from netcli.readers.column import Column
+from netcli.readers.table import Allocate
+
+PADDING = "<padding>"
+SAMPLED_CELLS = 200_000
+
+CellLength = Annotated[int, Field(gt=0, le=100_000)]  # in tokens
+
+
+@input_kind("sequence")
+class SequenceInput(Input):
+    """int32 indices into `meanings`: padding, which is 0, and then a cell's first tokens."""
+
+    name: str
+    missing_share: Fraction
+    unit: TokenUnit
+    shape: tuple[CellLength]
+    meanings: tuple[str, ...]
+
+    @staticmethod
+    def fit(column: Column, unit: TokenUnit, length: int | None) -> "SequenceInput":
+        tokens = sample_tokens(column, unit, SAMPLED_CELLS)
+        counts = Counter(chain.from_iterable(tokens))
+        commonest = sorted(counts, key=lambda token: (-counts[token], token))[: MAX_WORDS - 2]
+        return SequenceInput(
+            name=column.name,
+            missing_share=float(column.missing.mean()),
+            unit=unit,
+            shape=(length or usual_length(tokens, unit),),
+            meanings=(PADDING, UNKNOWN, *sorted(commonest)),
+        )
+
+    @property
+    def row_shape(self) -> Shape:
+        return self.shape
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.meanings
+
+    @property
+    def vocabulary(self) -> int:
+        return len(self.meanings)
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {token: index for index, token in enumerate(self.meanings)} | {"": 0}
+
+    def _index_of(self, token: str) -> int:
+        return self._indices.get(token, self._indices[UNKNOWN])
+
+    def transform(self, values: Values, file: str, allocate: Allocate = np.empty) -> np.ndarray:
+        if isinstance(values, np.ndarray) and values.dtype.kind == "U":  # already cut into tokens
+            return np.asarray(np.vectorize(self._index_of, [np.int32])(values))
+        (column,) = require_columns(values, file)
+        return padded_indices(column, self.unit, self.shape[0], self._index_of)
+
+    def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
+        texts = ports.input(
+            self.name,
+            TEXT,
+            f"empty strings, then the first {self.unit}"
+            + ", in lower case" * (self.unit == "words"),
+            one_of(self.meanings),
+            shape=self.shape,
+            kind="text",
+            unit=self.unit,
+            pattern=token_pattern(self.unit),
+            vocabulary=self.meanings,
+        )
+        return ops.astype(look_up(texts, self._indices, self._indices[UNKNOWN]), np.int32)
+
+    def describe(self) -> str:
+        return f"up to {self.shape[0]:,} {self.unit}, as indices among {self.vocabulary:,}"
+
+    def describe_columns(self, names: Sequence[str]) -> Iterator[ColumnSummary]:
+        yield ColumnSummary(self.name, "text", self.missing_share, self.describe())
+
+    def is_consistent(self, steps: Shape) -> bool:
+        return not steps and UNKNOWN in self.meanings

@@ -1,0 +1,128 @@
+"""A language model's input: a stretch of a text, as tokens."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from netcli import ops
+from netcli.encoders.inputs.base import Input, Values, input_kind
+from netcli.encoders.ports import Ports, one_of
+from netcli.encoders.stored import Length, Shape, Stored
+from netcli.encoders.words import TokenUnit, token_pattern
+from netcli.errors import Place, counted, input_error, listed, quoted
+from netcli.graph import Node
+from netcli.interchange.onnx_export.operators import TEXT
+from netcli.interchange.onnx_export.strings import look_up, require
+from netcli.readers.table import Allocate
+from netcli.readers.text import normalise
+
+MAX_WORDS = 10_000  # in a vocabulary, with the unknown token
+UNKNOWN = "<unknown>"  # no text is cut into this token
+WORD = re.compile(r"\w+(?:['\u2019-]\w+)*|\n|\S")
+_NEEDLESS_SPACE = re.compile(r" (?=[\n.,;:!?%)\]}])|(?<=[\n(\[{]) ")
+
+
+def split_text(text: str, unit: TokenUnit) -> Sequence[str]:
+    """Cut a text into characters, or into words, marks and line breaks."""
+    text = normalise(text)
+    return text if unit == "characters" else WORD.findall(text)
+
+
+def common_words(words: Sequence[str]) -> tuple[str, ...]:
+    """Return the commonest words, and last a token for all others."""
+    return (*sorted(word for word, _ in Counter(words).most_common(MAX_WORDS - 1)), UNKNOWN)
+
+
+class Tokenizer(Stored):
+    """Turns a text into indices into `vocabulary`, and back."""
+
+    context: Length
+    unit: TokenUnit
+    vocabulary: tuple[str, ...]
+
+    def encode(self, text: str, file: str = "") -> np.ndarray:
+        return self.indices(split_text(text, self.unit), file)
+
+    def decode(self, indices: Iterable[int]) -> str:
+        tokens = [self.vocabulary[index] for index in indices]
+        if self.unit == "characters":
+            return "".join(tokens)
+        return _NEEDLESS_SPACE.sub("", " ".join(tokens))
+
+    def indices(self, tokens: Sequence[str], file: str = "") -> np.ndarray:
+        """Return int32 indices. Raise for a character that training never saw."""
+        known = {token: index for index, token in enumerate(self.vocabulary)}
+        other = known.get(UNKNOWN, -1)
+        indices = np.array([known.get(token, other) for token in tokens], np.int32)
+        if failed := np.flatnonzero(indices < 0).tolist():
+            unseen = [quoted(token) for token in dict.fromkeys(tokens[at] for at in failed)]
+            noun, pronoun = ("character", "it") if len(unseen) == 1 else ("characters", "them")
+            raise input_error(
+                f"training never saw the {noun} {listed(unseen)}",
+                Place(file, tokens[: failed[0]].count("\n") + 1) if file else None,
+                help=f"remove or replace {pronoun}",
+            )
+        return indices
+
+
+@input_kind("tokens")
+class TokensInput(Input):
+    """int32 indices into `meanings`."""
+
+    shape: Shape
+    meanings: tuple[str, ...]
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        unit: TokenUnit = "words" if UNKNOWN in self.meanings else "characters"
+        return Tokenizer(context=self.shape[0], unit=unit, vocabulary=self.meanings)
+
+    @property
+    def row_shape(self) -> Shape:
+        return self.shape
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.meanings
+
+    @property
+    def vocabulary(self) -> int:
+        return len(self.meanings)
+
+    def transform(self, values: Values, file: str, allocate: Allocate = np.empty) -> np.ndarray:
+        """Encode an array of tokens, or the end of each text in a column."""
+        tokenizer = self.tokenizer
+        if isinstance(values, np.ndarray):
+            return tokenizer.indices(values.ravel().tolist()).reshape(values.shape)
+        samples = [split_text(text, tokenizer.unit)[-self.shape[0] :] for text in values[0].texts()]
+        if (shortest := min(map(len, samples))) < self.shape[0]:
+            raise input_error(f"a text needs {self.shape[0]} {tokenizer.unit}, but has {shortest}")
+        return np.stack(list(map(tokenizer.indices, samples)))
+
+    def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
+        unit = self.tokenizer.unit
+        texts = ports.input(
+            name,
+            TEXT,
+            f"{unit}, from a vocabulary of {self.vocabulary:,}",
+            one_of(self.meanings),
+            shape=self.shape,
+            kind="sample",
+            unit=unit,
+            pattern=WORD.pattern if unit == "words" else token_pattern(unit),
+            vocabulary=self.meanings,
+        )
+        table = {token: index for index, token in enumerate(self.meanings)}
+        found = look_up(texts, table, table.get(UNKNOWN, -1))
+        return ops.astype(
+            require(found >= 0, found, "training never saw a character here"), np.int32
+        )
+
+    def describe(self) -> str:
+        unit = "character" if self.tokenizer.unit == "characters" else "token"
+        return f"{counted(self.shape[0], unit)} of context"
+
+    def is_consistent(self, steps: Shape) -> bool:
+        return not steps and len(self.shape) == 1

@@ -1,0 +1,200 @@
+"""A `Target`: all about one task, from its cells to its loss and back to the user's labels."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Annotated, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from netcli.encoders.inputs.base import Values, take_rows
+from netcli.encoders.ports import Port
+from netcli.encoders.stored import Shape, Tagged, by_kind
+from netcli.encoders.warnings import DataWarning
+from netcli.errors import Place, input_error, quoted
+from netcli.graph import Node
+from netcli.nn.losses import Loss
+from netcli.readers.column import Column
+
+TARGETS: dict[str, type["Target"]] = {}
+
+# One weight for each class. Labels have two rows: for where each is absent, and where present.
+ClassWeights = list[float] | list[list[float]]
+
+
+class Target(Tagged):
+    """A fitted target. Outputs are the model's raw ones, and `expected` is what `transform` gave."""
+
+    task: ClassVar[str]  # as `data.task` calls it
+    samples: ClassVar[Sequence[Sequence[Sequence[str]]]] = ()
+    baseline: ClassVar[str]  # the statistic of the training rows that the baseline predicts
+    worst_rows: ClassVar[str]  # what the rows with the largest `row_errors` are
+
+    name: str
+
+    # From cells to arrays
+
+    @classmethod
+    def from_columns(cls, name: str, columns: Sequence[Column], horizons: int) -> Self:
+        """Return the target before `fit`. It sees all rows, to learn which classes there are."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_array(cls, name: str, array: np.ndarray, file: str) -> Self:
+        """Like `from_columns`, for a target with axes of its own."""
+        raise NotImplementedError
+
+    def fit(self, values: Values, file: str) -> Self:
+        """Return the target with the statistics of `values`, which are training rows."""
+        raise NotImplementedError
+
+    @property
+    def row_shape(self) -> Shape:
+        raise NotImplementedError
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The classes or labels, if it has any."""
+        return ()
+
+    @property
+    def holds_indices(self) -> bool:
+        """Whether `transform` gives int32 indices, rather than float32."""
+        return False
+
+    @property
+    def keeps_spelling(self) -> bool:
+        """Whether its cells are words, among which `NA` is a word and `1,5` is not a number."""
+        return False
+
+    def is_present(self, values: Values, file: str) -> np.ndarray:
+        """Whether each row has a value. Raise if none has."""
+        if isinstance(values, np.ndarray):
+            return np.ones(len(values), bool)
+        columns = values if self.keeps_spelling else [x.with_na_missing() for x in values]
+        is_present = ~np.any([column.missing for column in columns], axis=0)
+        if not is_present.any():
+            raise input_error(f"no row has a value for {quoted(self.name)}", Place(file))
+        return np.asarray(is_present)
+
+    def transform(self, values: Values, file: str) -> np.ndarray:
+        """Return one encoded row for each row of `values`, all of which are present."""
+        raise NotImplementedError
+
+    def transform_filled(self, values: Values, is_present: np.ndarray, file: str) -> np.ndarray:
+        """Like `transform`, with the best blind guess for each row that is missing."""
+        present = self.transform(take_rows(values, np.flatnonzero(is_present)), file)
+        guess = self.baseline_outputs(len(self.class_names)).argmax() if self.holds_indices else 0
+        filled = np.full((len(is_present), *present.shape[1:]), guess, present.dtype)
+        filled[is_present] = present
+        return filled
+
+    def strata(self, values: Values, file: str) -> np.ndarray | None:
+        """Return each row's class, if a split can keep their proportions."""
+        return None
+
+    def require_shape(self, shape: Shape, file: str) -> None:
+        if shape != self.row_shape:
+            raise input_error(
+                f"a row of {quoted(self.name)} has shape {list(shape)} here, but had "
+                f"{list(self.row_shape)} in training",
+                Place(file),
+            )
+
+    # The head and the loss
+
+    @property
+    def leading_shape(self) -> Shape:
+        """The axes of a row, such as time steps, with a prediction at each position."""
+        return self.row_shape if self.holds_indices else self.row_shape[:-1]
+
+    def output_width(self, loss: Loss) -> int:
+        return self.row_shape[-1]
+
+    def default_loss(self) -> Loss:
+        raise NotImplementedError
+
+    def supports(self, loss: Loss) -> bool:
+        return self.kind in loss.kinds
+
+    def loss_targets(self, expected: Node, output: Node, loss: Loss, smoothing: float) -> Node:
+        """Return what `loss` compares `output` with."""
+        return expected
+
+    def class_weights(self, given: Mapping[str, float] | None) -> ClassWeights:
+        """Return the weights that are `given` by canonical label, or else balanced ones."""
+        raise NotImplementedError
+
+    def loss_weights(self, expected: Node, weights: Node) -> Node:
+        """Return how much each term of the loss counts, under `class_weights`."""
+        raise NotImplementedError
+
+    # Scores
+
+    @property
+    def default_metrics(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def baseline_outputs(self, width: int) -> np.ndarray:
+        """Return the outputs that predict the `baseline`."""
+        raise NotImplementedError
+
+    def naive_outputs(self, usual: np.ndarray, latest: np.ndarray, loss: Loss) -> np.ndarray:
+        """Return outputs like the `usual` ones that predict a series' `latest` values."""
+        return np.full(usual.shape, 2.0 * latest.reshape(usual.shape) - 1)
+
+    def row_errors(
+        self, outputs: np.ndarray, expected: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return how far off each prediction is, and whether it counts as wrong."""
+        raise NotImplementedError
+
+    def describe_outcome(self, output: np.ndarray, expected: np.ndarray) -> dict[str, str]:
+        """Format one row's actual and predicted values, by heading."""
+        raise NotImplementedError
+
+    # Back to the user's labels and units
+
+    @property
+    def has_threshold(self) -> bool:
+        """Whether `--threshold` moves its decisions."""
+        return False
+
+    def decode(self, outputs: np.ndarray, threshold: float | None) -> dict[str, np.ndarray]:
+        """Return `prediction`, and any `probabilities` with the classes along the last axis."""
+        raise NotImplementedError
+
+    def to_graph(self, outputs: Node) -> dict[str, Port]:
+        """Return `decode` as graph."""
+        raise NotImplementedError
+
+    # Descriptions and checks
+
+    def describe(self) -> str:
+        """Return the line that heads a run, without the name."""
+        raise NotImplementedError
+
+    def check_training(
+        self, values: Values, is_training: np.ndarray, is_inferred: bool, file: str
+    ) -> Iterator[DataWarning]:
+        """Yield warnings about the training source's rows, all of which are present."""
+        return iter(())
+
+    def is_consistent(self) -> bool:
+        """Whether the fields agree with each other. In a damaged checkpoint they may not."""
+        raise NotImplementedError
+
+
+TargetClass = TypeVar("TargetClass", bound=type[Target])
+AnyTarget = Annotated[Target, by_kind(TARGETS)]
+
+
+def target(
+    kind: str, *, task: str, samples: Sequence[Sequence[Sequence[str]]]
+) -> Callable[[TargetClass], TargetClass]:
+    """Register a kind of target. Each of `samples` is a few columns of cells, for generic tests."""
+
+    def register(cls: TargetClass) -> TargetClass:
+        cls.kind, cls.task, cls.samples = kind, task, samples
+        TARGETS[kind] = cls
+        return cls
+
+    return register

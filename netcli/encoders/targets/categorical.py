@@ -1,0 +1,82 @@
+"""What classes and labels share: named outcomes, each with a probability."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from netcli import ops
+from netcli.encoders.ports import Port
+from netcli.encoders.stored import are_distinct
+from netcli.encoders.targets.base import Target
+from netcli.errors import InputError, Place, input_error, listed, quoted
+from netcli.graph import Node
+
+MIN_COUNT = 0.5  # what training never saw counts as half a row, so that its logarithm is finite
+MAX_CLASSES_SHOWN = 10
+
+
+class CategoricalTarget(Target):
+    """The model gives logits for it."""
+
+    baseline = "class frequencies"
+
+    classes: tuple[str, ...]
+    frequencies: tuple[Annotated[float, Field(gt=0, le=1)], ...]  # among the training rows
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.classes
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        """Return float64, with the classes along the last axis."""
+        raise NotImplementedError
+
+    def decide(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
+        """Return the predictions as they are encoded. From `threshold` up, one is positive."""
+        raise NotImplementedError
+
+    def probabilities_port(self, probabilities: Node) -> Port:
+        holds = f"of {listed((quoted(name, most=20) for name in self.classes), most=4)}"
+        return Port(ops.astype(probabilities, np.float32), holds, {"classes": self.classes})
+
+    def describe_frequencies(self) -> str:
+        """List the commonest first. Frequencies that print alike keep the classes' own order."""
+
+        def format_percent(percent: int) -> str:
+            return f"{percent}%" if percent else "<1%"
+
+        percents = [round(100 * each) if each >= 0.01 else 0 for each in self.frequencies]
+        if len(set(percents)) == 1:
+            names = listed(self.classes, most=MAX_CLASSES_SHOWN)
+            return f"{names} ({format_percent(percents[0])} each)"
+        ranked = sorted(zip(self.classes, percents, strict=True), key=lambda pair: -pair[1])
+        shown = [f"{label} {format_percent(x)}" for label, x in ranked[:MAX_CLASSES_SHOWN]]
+        if len(ranked) > len(shown):
+            shown.append(f"and {len(ranked) - len(shown):,} more")
+        return ", ".join(shown)
+
+    def require_valid_rows(self, is_valid: np.ndarray, need: str, file: str) -> None:
+        if not is_valid.all():
+            raise input_error(
+                f"each row of {quoted(self.name)} must hold {need}, but row {is_valid.argmin()} "
+                "does not",
+                Place(file),
+                help="correct it, or choose another `task`",
+            )
+
+    @classmethod
+    def shape_error(cls, name: str, array: np.ndarray, file: str) -> InputError:
+        return input_error(
+            f"{cls.task} needs a value or a vector a row, but {quoted(name)} has shape {array.shape}",
+            Place(file),
+            help="set `task: regression`, or save class indices as integers",
+        )
+
+    def is_consistent(self) -> bool:
+        return len(self.frequencies) == len(self.classes) and are_distinct(self.classes)
+
+
+def reaches(log_odds: np.ndarray, probability: float) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return np.asarray(log_odds >= np.log(probability) - np.log(1 - probability))

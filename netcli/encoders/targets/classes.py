@@ -1,0 +1,275 @@
+"""Classification: each row, or each position in it, has one of several classes."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
+
+import numpy as np
+
+from netcli import ops
+from netcli.encoders.columns.boolean import in_trained_case
+from netcli.encoders.columns.category import check_lookalikes
+from netcli.encoders.inputs.base import Values
+from netcli.encoders.numeric import is_all_numbers
+from netcli.encoders.ports import Port
+from netcli.encoders.stored import MAX_INDICES, Shape
+from netcli.encoders.targets.base import ClassWeights, target
+from netcli.encoders.targets.categorical import MIN_COUNT, CategoricalTarget, reaches
+from netcli.encoders.warnings import DataWarning
+from netcli.errors import Place, counted, did_you_mean, input_error, listed, quoted
+from netcli.graph import Node
+from netcli.interchange.onnx_export.strings import gather_texts
+from netcli.nn import losses
+from netcli.nn.losses import Loss
+from netcli.readers.column import NA_MARKERS, Column, canonical, parse_number, sort_labels
+
+SUM_TOLERANCE = 1e-3  # of a distribution that was rounded
+
+
+@target("classes", task="classification", samples=[[["cat", "dog", "eel", ""]], [["0", "1", "1"]]])
+class ClassTarget(CategoricalTarget):
+    """int32 indices into `classes`; or, if `dense`, float32 distributions over them."""
+
+    worst_rows = "the wrong predictions that gave the actual class the least probability"
+
+    positive: int = 0  # the class for precision and recall
+    dense: bool = False
+    shape: Shape = ()
+
+    @classmethod
+    def from_columns(cls, name: str, columns: Sequence[Column], horizons: int) -> Self:
+        (column,) = columns
+        texts, codes = (column.with_na_missing() if is_all_numbers(column) else column).factorize()
+        first_rows = np.full(len(texts), len(codes))
+        np.minimum.at(first_rows, codes, np.arange(len(codes)))
+        spellings: dict[str, str] = {}  # a class is spelled as it first was
+        for label in filter(None, (texts[at] for at in first_rows.argsort().tolist())):
+            spellings.setdefault(canonical(label), label)
+        if len(classes := sort_labels(spellings.values())) < 2:
+            found = f"only the value {quoted(classes[0])}" if classes else "no values"
+            raise input_error(
+                f"the target {quoted(column.name)} has {found}, so there is nothing to learn",
+                Place(column.file),
+                help="check that `target` names the right column",
+            )
+        return cls(name=name, classes=classes, frequencies=())
+
+    @classmethod
+    def from_array(cls, name: str, array: np.ndarray, file: str) -> Self:
+        dense = array.ndim == 2 and (array.dtype.kind == "f" or bool(is_distribution(array).all()))
+        if not dense and array.dtype.kind not in "biu":
+            raise cls.shape_error(name, array, file)
+        if not dense and array.max() >= MAX_INDICES:
+            message = f"{quoted(name)} holds the class {array.max():,}"
+            hint = f"number the classes from 0, below {MAX_INDICES:,}"
+            raise input_error(message, Place(file), help=hint)
+        classes = tuple(map(str, range(array.shape[1] if dense else max(int(array.max()), 1) + 1)))
+        return cls(name=name, classes=classes, frequencies=(), dense=dense, shape=array.shape[1:])
+
+    def fit(self, values: Values, file: str) -> Self:
+        return self.with_counts(self._counts(self.transform(values, file)))
+
+    def with_counts(self, counts: np.ndarray) -> Self:
+        """Return the target with these frequencies. The rarest class, or the last such, is positive."""
+        counts = np.where(counts > 0, counts, MIN_COUNT)
+        rarest = len(counts) - 1 - int(counts[::-1].argmin())
+        return self.replace(frequencies=tuple((counts / counts.sum()).tolist()), positive=rarest)
+
+    def _counts(self, encoded: np.ndarray) -> np.ndarray:
+        if self.dense:
+            return np.asarray(encoded.sum(axis=0, dtype=np.float64))
+        return np.bincount(encoded.ravel(), minlength=len(self.classes))
+
+    @property
+    def row_shape(self) -> Shape:
+        return self.shape
+
+    @property
+    def holds_indices(self) -> bool:
+        return not self.dense
+
+    @property
+    def keeps_spelling(self) -> bool:
+        return any(math.isnan(parse_number(label)) for label in self.classes)
+
+    def transform(self, values: Values, file: str) -> np.ndarray:
+        count = len(self.classes)
+        if isinstance(values, list):
+            indices = self._parse(values[0])
+            if self.dense:
+                return np.asarray(indices[:, np.newaxis] == np.arange(count), np.float32)
+            return indices
+        self.require_shape(values.shape[1:], file)
+        if self.dense:
+            self.require_valid_rows(is_distribution(values), "probabilities that sum to 1", file)
+            return np.ascontiguousarray(values, np.float32)
+        is_class = np.isin(values, np.arange(count)).reshape(len(values), -1).all(axis=1)
+        self.require_valid_rows(is_class, f"classes from 0 to {count - 1}", file)
+        return np.ascontiguousarray(values, np.int32)
+
+    def _parse(self, column: Column) -> np.ndarray:
+        """Return each row's index among the classes. Raise for a label that training never saw."""
+        known = {canonical(label): index for index, label in enumerate(self.classes)}
+        labels, codes = column.factorize()
+        labels = in_trained_case(labels, self.classes)
+        indices = np.array([known.get(canonical(label), -1) for label in labels], np.int32)
+        if (indices < 0).any():
+            unseen, counts = (
+                list(dict.fromkeys(codes[(indices < 0)[codes]].tolist())),
+                np.bincount(codes),
+            )
+            found = (f"{quoted(labels[at])} ({counted(int(counts[at]), 'row')})" for at in unseen)
+            nearest = did_you_mean(labels[unseen[0]], self.classes)
+            raise input_error(
+                f"training never saw the {'label' if len(unseen) == 1 else 'labels'} "
+                f"{listed(found, most=5)}; it saw {listed(map(quoted, self.classes), most=10)}",
+                column.place(int((codes == unseen[0]).argmax())),
+                help=f"{nearest} Rename labels with the source's `labels` option, as in "
+                "`{path: FILE, labels: {OLD: NEW}}`".lstrip(),
+            )
+        return np.asarray(indices[codes])
+
+    def strata(self, values: Values, file: str) -> np.ndarray | None:
+        return None if self.leading_shape else self.actual(self.transform(values, file))
+
+    def actual(self, expected: np.ndarray) -> np.ndarray:
+        """Return class indices. Of a distribution, the likeliest class counts."""
+        return np.asarray(expected.argmax(-1) if self.dense else expected)
+
+    def output_width(self, loss: Loss) -> int:
+        return 1 if loss.is_binary else len(self.classes)
+
+    def default_loss(self) -> Loss:
+        return losses.cross_entropy()
+
+    def supports(self, loss: Loss) -> bool:
+        return super().supports(loss) and (not loss.is_binary or len(self.classes) == 2)
+
+    def loss_targets(self, expected: Node, output: Node, loss: Loss, smoothing: float) -> Node:
+        if loss.is_binary:
+            second = expected[..., 1:] if expected.is_float else expected[..., None]
+            expected = ops.astype(second, output.dtype)
+        if not smoothing:
+            return expected
+        count = 2 if loss.is_binary else output.shape[-1]
+        probabilities = expected if expected.is_float else ops.one_hot(expected, count)
+        return (1 - smoothing) * probabilities + smoothing / count
+
+    def class_weights(self, given: Mapping[str, float] | None) -> ClassWeights:
+        if given is None:
+            return [1 / (len(self.classes) * frequency) for frequency in self.frequencies]
+        return [given.get(canonical(name), 1.0) for name in self.classes]
+
+    def loss_weights(self, expected: Node, weights: Node) -> Node:
+        return ops.sum(expected * weights, -1) if expected.is_float else ops.take(weights, expected)
+
+    @property
+    def default_metrics(self) -> tuple[str, ...]:
+        return ("accuracy", "perplexity") if len(self.leading_shape) == 1 else ("accuracy",)
+
+    def baseline_outputs(self, width: int) -> np.ndarray:
+        frequencies = np.array(self.frequencies)
+        return np.asarray(
+            np.log(frequencies if width > 1 else frequencies[1:] / (1 - frequencies[1:]))
+        )
+
+    def naive_outputs(self, usual: np.ndarray, latest: np.ndarray, loss: Loss) -> np.ndarray:
+        """The latest class is made just more likely than all the others together."""
+        if loss.is_binary:
+            return super().naive_outputs(usual, latest, loss)
+        return np.asarray(np.log(np.exp(usual) + (latest[..., None] == np.arange(usual.shape[-1]))))
+
+    def row_errors(
+        self, outputs: np.ndarray, expected: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        actual = self.actual(expected)
+        given = np.take_along_axis(self.probabilities(outputs), actual[..., None], -1)
+        return -np.log(given), self.decide(outputs, None) != actual
+
+    def describe_outcome(self, output: np.ndarray, expected: np.ndarray) -> dict[str, str]:
+        actual, predicted = self.actual(expected), self.decide(output, None)
+        if predicted.size > 1:
+            return {"wrong": f"{np.count_nonzero(predicted != actual):,} of {predicted.size:,}"}
+        return {
+            "actual": self.classes[actual.item()],
+            "predicted": self.classes[predicted.item()],
+            "confidence": f"{self.probabilities(output).max():.1%}",
+        }
+
+    @property
+    def has_threshold(self) -> bool:
+        return len(self.classes) == 2
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        logits = all_logits(outputs).astype(np.float64)
+        powers = np.exp(logits - logits.max(-1, keepdims=True))
+        return np.asarray(powers / powers.sum(-1, keepdims=True))
+
+    def decide(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
+        logits = all_logits(outputs)
+        if threshold is None or not self.has_threshold:
+            return np.asarray(logits.argmax(axis=-1))
+        is_positive = reaches(log_odds(logits, self.positive), threshold)
+        return np.where(is_positive, self.positive, 1 - self.positive)
+
+    def decode(self, outputs: np.ndarray, threshold: float | None) -> dict[str, np.ndarray]:
+        return {
+            "prediction": np.array(self.classes, np.str_)[self.decide(outputs, threshold)],
+            "probabilities": self.probabilities(outputs).astype(np.float32),
+        }
+
+    def to_graph(self, outputs: Node) -> dict[str, Port]:
+        if outputs.shape[-1] == 1:
+            outputs = ops.concat([ops.zeros_like(outputs), outputs], -1)
+        labels = gather_texts(ops.argmax(outputs, -1), self.classes)
+        return {
+            "prediction": Port(labels, "the likeliest class"),
+            "probabilities": self.probabilities_port(ops.softmax(outputs)),
+        }
+
+    def describe(self) -> str:
+        kind = f"{len(self.classes):,} classes" + " (as probabilities)" * self.dense
+        return f"{kind}: {self.describe_frequencies()}"
+
+    def check_training(
+        self, values: Values, is_training: np.ndarray, is_inferred: bool, file: str
+    ) -> Iterator[DataWarning]:
+        def warning(template: str, is_named: np.ndarray, conjunction: str) -> DataWarning:
+            names = (quoted(self.classes[at]) for at in np.flatnonzero(is_named))
+            return DataWarning(template, self.name, example=listed(names, conjunction, most=5))
+
+        encoded = self.transform(values, file)
+        sizes, trained = self._counts(encoded), self._counts(encoded[is_training])
+        if (trained == 0).any():
+            template = "no training row has {example} as its {column}, so the model cannot learn to predict that"
+            yield warning(template, trained == 0, "or")
+        if count := (is_single := (sizes == 1) & (trained == 1)).sum():
+            subject = "class {example} has" if count == 1 else "classes {example} each have"
+            yield warning(
+                f"the {subject} only one row, which is kept for training", is_single, "and"
+            )
+        is_marker = np.array([label.lower() in NA_MARKERS - {"none"} for label in self.classes])
+        if is_marker.any():
+            template = "{example} is read as a class; if it means missing, list it under `missing`"
+            yield warning(template, is_marker, "or")
+        yield from check_lookalikes(self.name, self.classes)
+
+    def is_consistent(self) -> bool:
+        has_shape = not self.dense or self.shape == (len(self.classes),)
+        return super().is_consistent() and has_shape and 0 <= self.positive < len(self.classes)
+
+
+def all_logits(outputs: np.ndarray) -> np.ndarray:
+    """Return a logit for every class. A lone one is class 1's, against a zero for class 0."""
+    is_lone = outputs.shape[-1] == 1
+    return np.concatenate([np.zeros_like(outputs), outputs], axis=-1) if is_lone else outputs
+
+
+def log_odds(pairs: np.ndarray, index: int) -> np.ndarray:
+    """Return the log odds of one of two classes, from both their logits."""
+    return np.asarray(pairs[..., index].astype(np.float64) - pairs[..., 1 - index])
+
+
+def is_distribution(matrix: np.ndarray) -> np.ndarray:
+    totals = matrix.sum(axis=1, dtype=np.float64)
+    return np.asarray((matrix >= 0).all(axis=1) & (np.abs(totals - 1) <= SUM_TOLERANCE))

@@ -1,0 +1,161 @@
+"""Regression: each row has a number, or an array of them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from netcli import ops
+from netcli.encoders.columns.number import QUANTILE_SAMPLE, check_thousands
+from netcli.encoders.inputs.base import Values
+from netcli.encoders.numeric import describe_moments, mean_and_std, read_numbers, standardise
+from netcli.encoders.ports import Port
+from netcli.encoders.stored import Shape
+from netcli.encoders.targets.base import Target, target
+from netcli.encoders.warnings import DataWarning
+from netcli.errors import quoted
+from netcli.graph import Node
+from netcli.nn import losses
+from netcli.nn.losses import Loss
+from netcli.readers.column import Column, sample_indices
+
+MIN_ROWS_TO_JUDGE = 20
+TRIMMED_FRACTION = 0.01  # of the values, at each end
+# Of the standard deviation, what must be left after trimming: to standardise by it; not to warn.
+MIN_TRIMMED_STD, MIN_QUIET_STD = 0.01, 0.2
+MAX_SCORE = 1e9  # whose square, even in a gradient's own square, float32 still holds
+FLOAT32_DIGITS = 7
+SHOWN_DIGITS = 4  # for a value the size of the standard deviation
+MAX_SHOWN_VALUES = 4  # of a row with more, only the mean error is shown
+
+
+@target("number", task="regression", samples=[[["1.5", "-2", "30", "NA"]]])
+class NumberTarget(Target):
+    """float32. The user's value is `stored * std + mean`."""
+
+    baseline = "mean"
+    worst_rows = "the largest errors"
+
+    mean: float
+    std: PositiveFloat
+    shape: Shape = (1,)
+
+    @classmethod
+    def from_columns(cls, name: str, columns: Sequence[Column], horizons: int) -> Self:
+        return cls(name=name, mean=0, std=1, shape=(horizons,))
+
+    @classmethod
+    def from_array(cls, name: str, array: np.ndarray, file: str) -> Self:
+        return cls(name=name, mean=0, std=1, shape=array.shape[1:])
+
+    def fit(self, values: Values, file: str) -> Self:
+        mean, std = mean_and_std(numbers := _parse(values))
+        trimmed = _trimmed_moments(numbers) if isinstance(values, list) else None
+        # Standardised beside a wild value, the others would be too alike for any loss to learn.
+        if trimmed and trimmed[1] <= MIN_TRIMMED_STD * std:
+            mean, std = trimmed
+            std = max(std, float(np.abs(numbers - mean).max()) / MAX_SCORE)
+        return self.replace(mean=mean, std=std)
+
+    @property
+    def row_shape(self) -> Shape:
+        return self.shape
+
+    def transform(self, values: Values, file: str) -> np.ndarray:
+        scores = standardise(_parse(values), self.mean, self.std)
+        if isinstance(values, list):
+            return scores.reshape(-1, 1)
+        self.require_shape(values.shape[1:], file)
+        return np.ascontiguousarray(scores)
+
+    def inverse_transform(self, scores: np.ndarray) -> np.ndarray:
+        return np.asarray(scores.astype(np.float64) * self.std + self.mean)
+
+    def default_loss(self) -> Loss:
+        return losses.mse()
+
+    @property
+    def default_metrics(self) -> tuple[str, ...]:
+        return "rmse", "mae", "r2"
+
+    def baseline_outputs(self, width: int) -> np.ndarray:
+        return np.zeros(width)
+
+    def naive_outputs(self, usual: np.ndarray, latest: np.ndarray, loss: Loss) -> np.ndarray:
+        return np.full(usual.shape, latest, np.float64)
+
+    def row_errors(
+        self, outputs: np.ndarray, expected: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        errors = np.abs(outputs.reshape(expected.shape) - expected)
+        return errors, errors != 0
+
+    def describe_outcome(self, output: np.ndarray, expected: np.ndarray) -> dict[str, str]:
+        actual, predicted = (self.inverse_transform(x).ravel() for x in (expected, output))
+        style = f",.{max(0, SHOWN_DIGITS - 1 - math.floor(math.log10(self.std)))}f"
+        if actual.size > MAX_SHOWN_VALUES:
+            return {"mean error": format(np.abs(predicted - actual).mean(), style)}
+        sides = {"actual": actual, "predicted": predicted, "error": predicted - actual}
+        return {name: "; ".join(format(x, style) for x in side) for name, side in sides.items()}
+
+    def decode(self, outputs: np.ndarray, threshold: float | None) -> dict[str, np.ndarray]:
+        decimals = min(FLOAT32_DIGITS - math.floor(math.log10(self.std)), 300)
+        values = self.inverse_transform(outputs).round(decimals)
+        return {"prediction": values[:, 0] if self.shape == (1,) else values}
+
+    def to_graph(self, outputs: Node) -> dict[str, Port]:
+        values = ops.astype(outputs, np.float64) * self.std + self.mean
+        values = values[:, 0] if self.shape == (1,) else values
+        return {"prediction": Port(values, f"{quoted(self.name)}, in its own units")}
+
+    def describe(self) -> str:
+        size = "a number" if self.shape == (1,) else f"{' x '.join(map(str, self.shape))} numbers"
+        return f"{size} (regression): {describe_moments(self.mean, self.std)}"
+
+    def check_training(
+        self, values: Values, is_training: np.ndarray, is_inferred: bool, file: str
+    ) -> Iterator[DataWarning]:
+        if isinstance(values, np.ndarray):
+            return
+        (column,) = values
+        numbers, last_line = column.numbers, column.place(len(column) - 1).line
+        others, last = numbers[:-1], numbers[-1]
+        if last_line and len(others) > 3 and last and math.isclose(others.sum(), last):
+            yield DataWarning(
+                f"line {last_line} holds the sum of those above; remove it if it is a total"
+            )
+        yield from check_thousands(column)
+        if (trimmed := _trimmed_moments(numbers)) and trimmed[1] < MIN_QUIET_STD * numbers.std():
+            line = column.place(row := int(np.abs(numbers - trimmed[0]).argmax())).line
+            yield DataWarning(
+                "the target {column} has outliers, such as {example}, that would rule a squared "
+                "error; correct them, or set `loss: huber`",
+                self.name,
+                example=quoted(column.cell(row)) + (f" on line {line}" if line else ""),
+            )
+        first, top = numbers.min(), numbers.max()
+        could_count = is_inferred and first in (0, 1) and top - first < len(numbers)
+        if could_count and not (numbers % 1).any() and len(np.unique(numbers)) == top - first + 1:
+            yield DataWarning(
+                f"the target {{column}} takes each whole value from {first:.0f} to {top:.0f} and is "
+                "read as a number; for classes, set `task: classification`",
+                self.name,
+            )
+
+    def is_consistent(self) -> bool:
+        return bool(self.shape)
+
+
+def _parse(values: Values) -> np.ndarray:
+    return values.astype(np.float64) if isinstance(values, np.ndarray) else read_numbers(values[0])
+
+
+def _trimmed_moments(numbers: np.ndarray) -> tuple[float, float] | None:
+    """Return the mean and standard deviation without the extremes, unless too little is left."""
+    ordered = np.sort(numbers[sample_indices(len(numbers), QUANTILE_SAMPLE)])
+    ends = math.ceil(TRIMMED_FRACTION * len(ordered))
+    if len(ordered) < MIN_ROWS_TO_JUDGE or ordered[ends] == ordered[-ends - 1]:
+        return None
+    return mean_and_std(ordered[ends:-ends])

@@ -1,0 +1,92 @@
+"""Cutting the cells of a text column into words or characters, in any script."""
+
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from itertools import chain
+from typing import Literal
+
+import numpy as np
+
+from netcli.readers.column import Column, sample_indices
+
+TokenUnit = Literal["characters", "words"]
+
+WHOLE_FRACTION = 0.99  # of the training cells, which the default length leaves uncut
+MAX_DEFAULT_LENGTH = {"words": 128, "characters": 512}
+
+# Han, Hiragana and Katakana are written without spaces, so each character counts as a word.
+_UNSPACED = (
+    "\u2e80-\u2e99\u2e9b-\u2ef3\u2f00-\u2fd5\u3005\u3007\u3021-\u3029\u3038-\u303b\u3041-\u3096"
+    "\u309d-\u309f\u30a1-\u30fa\u30fd-\u30ff\u31f0-\u31ff\u32d0-\u32fe\u3300-\u3357\u3400-\u4dbf"
+    "\u4e00-\u9fff\uf900-\ufa6d\ufa70-\ufad9\uff66-\uff6f\uff71-\uff9d\U00016fe2\U00016fe3"
+    "\U00016ff0\U00016ff1\U0001aff0-\U0001b167\U0001f200\U00020000-\U000323af"
+)
+# Unicode's definition of a word character. That of `re` lacks the vowel signs of Hindi or Thai.
+_WORD_CATEGORIES = ("L", "M", "Nd", "Nl", "Pc")
+_OTHER_WORD_LETTERS = (
+    "[\u200c\u200d\u24b6-\u24e9\U0001f130-\U0001f149\U0001f150-\U0001f169\U0001f170-\U0001f189]"
+)
+
+
+def tokenise(texts: Sequence[str], unit: TokenUnit) -> list[Sequence[str]]:
+    """Return each text's characters, or its words in lower case."""
+    texts = [unicodedata.normalize("NFC", text) for text in texts]
+    if unit == "characters":
+        return list(texts)
+    texts = [text.lower() for text in texts]
+    letters = {*map(chr, range(128)), *"".join(text for text in texts if not text.isascii())}
+    return list(map(re.compile(_word_pattern(letters)).findall, texts))
+
+
+@cache
+def token_pattern(unit: TokenUnit) -> str:
+    """Return a regular expression for one token of any text, for an export's metadata."""
+    return "(?s)." if unit == "characters" else _word_pattern(map(chr, range(sys.maxunicode + 1)))
+
+
+def mean_words(texts: Sequence[str]) -> float:
+    """Return the mean number of words, counted by spaces so that `a1-b2-c3` is one."""
+    return 1 + len(re.findall(rf"\s+|[{_UNSPACED}]", "".join(texts))) / len(texts)
+
+
+def sample_tokens(column: Column, unit: TokenUnit, size: int) -> list[Sequence[str]]:
+    return tokenise(column.take(sample_indices(len(column), size)).texts(), unit)
+
+
+def usual_length(tokens: Sequence[Sequence[str]], unit: TokenUnit) -> int:
+    length = np.quantile(list(map(len, tokens)), WHOLE_FRACTION, method="higher")
+    return int(np.clip(length, 1, MAX_DEFAULT_LENGTH[unit]))
+
+
+def padded_indices(
+    column: Column, unit: TokenUnit, length: int, index_of: Callable[[str], int]
+) -> np.ndarray:
+    """Return each cell's first tokens, after any zeros: a recurrent layer best recalls the end."""
+    texts, codes = column.factorize()
+    tokens = [each[:length] for each in tokenise(texts, unit)]
+    counts = np.array(list(map(len, tokens)), np.intp)
+    indices = np.zeros((len(texts), length), np.int32)
+    found = np.fromiter(map(cache(index_of), chain.from_iterable(tokens)), np.int32)
+    indices[np.arange(length) >= length - counts[:, np.newaxis]] = found
+    return np.asarray(indices[codes])
+
+
+def _word_pattern(letters: Iterable[str]) -> str:
+    """Return a regular expression for a word, in texts that hold only `letters`."""
+    is_unspaced, is_other = (
+        re.compile(f"[{_UNSPACED}]").match,
+        re.compile(_OTHER_WORD_LETTERS).match,
+    )
+    codes = np.sort(
+        [
+            ord(letter)
+            for letter in letters
+            if (unicodedata.category(letter).startswith(_WORD_CATEGORIES) or is_other(letter))
+            and not is_unspaced(letter)
+        ]
+    )
+    runs = np.split(codes, np.flatnonzero(np.diff(codes) > 1) + 1)
+    return f"[{_UNSPACED}]|[{''.join(f'{chr(run[0])}-{chr(run[-1])}' for run in runs)}]+"
