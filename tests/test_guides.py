@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 
 from netcli.cli import main
-from netcli.report import gathering
+from netcli.report import collector
 from netcli.training import timing
 from tests.support import ROOT, in_new_process, netcli
 
@@ -29,7 +29,7 @@ def _beside_the_data_with_brief_timing(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", "data")
     monkeypatch.setattr(timing, "WARM_UP_SECONDS", 0.001)
     monkeypatch.setattr(timing, "paced", lambda steps, seconds: 1)
-    monkeypatch.setattr(gathering, "TIMED_SECONDS", 0)
+    monkeypatch.setattr(collector, "TIMED_SECONDS", 0)
 
 
 def guide(name):

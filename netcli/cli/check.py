@@ -22,7 +22,7 @@ def check(config: Path, overrides: tuple[str, ...], dot: bool, as_json: bool) ->
     """Validate a config, and show its columns, layers and memory."""
     from netcli.model.diagram import diagram
     from netcli.nn.layers.inputs import written
-    from netcli.sweeping.space import Space
+    from netcli.sweep.space import Space
     from netcli.training.project import Project
 
     space = Space.of(read_config(config, overrides), config)

@@ -14,10 +14,10 @@ import click
 from netcli.cli import main
 from netcli.cli.reference import layers_page, ops_page
 from netcli.errors import listed
-from netcli.spec.described import DEFINITIONS, Schema, reference
 from netcli.spec.ranges import spelling
 from netcli.spec.schema import config_definitions
 from netcli.spec.signatures import BESIDE
+from netcli.spec.type_schemas import DEFINITIONS, Schema, reference
 
 COMMANDS_PREFACE = """\
 # Command reference

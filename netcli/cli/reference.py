@@ -11,7 +11,7 @@ from netcli.graph import Op, registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.ops.declare import families
 from netcli.spec.calls import parameters_of
-from netcli.spec.described import meaning
+from netcli.spec.type_schemas import meaning
 
 OPS_PREFACE = """\
 # Ops

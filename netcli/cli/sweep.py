@@ -18,9 +18,9 @@ from netcli.system.interrupts import signals_as_interrupts
 
 if TYPE_CHECKING:
     from netcli.backends import Backend
-    from netcli.sweeping.space import Space
-    from netcli.sweeping.study import Trial
-    from netcli.sweeping.worker import Worker
+    from netcli.sweep.space import Space
+    from netcli.sweep.study import Trial
+    from netcli.sweep.worker import Worker
     from netcli.training.project import Project
 
 MAX_SHOWN_TRIALS = 5
@@ -63,8 +63,8 @@ def sweep(
     from netcli.backends import load_backend
     from netcli.checkpoints.run_folder import RUNS
     from netcli.spec.ranges import EXAMPLE
-    from netcli.sweeping.fairness import require_a_score, without_test_file
-    from netcli.sweeping.space import Space
+    from netcli.sweep.comparability import require_a_score, without_test_file
+    from netcli.sweep.space import Space
     from netcli.training.project import Project
 
     space = Space.of(read_config(config, overrides), config)
@@ -73,7 +73,7 @@ def sweep(
         place, hint = space.base.document.key_place("sweep"), f"under `sweep:`, add {example}"
         raise input_error("this config has no ranges to search", place, help=hint)
 
-    from netcli.sweeping.worker import (  # fails before loading the data if Optuna is missing
+    from netcli.sweep.worker import (  # fails before loading the data if Optuna is missing
         SweepFolder,
         Worker,
     )
@@ -110,8 +110,8 @@ def sweep(
 def _run_trials(
     worker: Worker, space: Space, project: Project, backend: Backend, total: int
 ) -> None:
-    from netcli.sweeping.trials import Trials
-    from netcli.sweeping.worker import counted_in
+    from netcli.sweep.trials import Trials
+    from netcli.sweep.worker import counted_in
     from netcli.system.progress import ProgressBar
 
     done = counted_in(worker.review())

@@ -17,7 +17,7 @@ from netcli.evaluation.monitor import Metrics, metric_names
 from netcli.graph import Array, Node, Program, float_default, variable
 from netcli.model import Model, Prediction, Scoring
 from netcli.model.batch import batch_arrays
-from netcli.model.faults import outputs_of
+from netcli.model.index_errors import outputs_of
 
 MAX_CONFUSED = 1000  # classes, in a confusion matrix that nobody asked for
 BASELINE_BLOCK = 2**20  # outputs at a time

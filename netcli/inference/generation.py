@@ -10,7 +10,7 @@ from netcli.errors import Place, input_error
 from netcli.graph import Array, Shape
 from netcli.inference.language_model import LanguageModel
 from netcli.model.batch import noise_arrays
-from netcli.model.faults import outputs_of
+from netcli.model.index_errors import outputs_of
 
 
 def next_token(

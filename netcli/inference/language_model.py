@@ -9,7 +9,7 @@ from netcli.backends import Backend, Executable
 from netcli.checkpoints.trained import Trained
 from netcli.graph import Array
 from netcli.model.batch import noise_arrays
-from netcli.model.faults import outputs_of
+from netcli.model.index_errors import outputs_of
 
 
 class LanguageModel:

@@ -15,7 +15,7 @@ from netcli.evaluation.classification import decide, probabilities, require_a_de
 from netcli.graph import Array
 from netcli.model import Predicting
 from netcli.model.batch import batch_arrays
-from netcli.model.faults import outputs_of
+from netcli.model.index_errors import outputs_of
 from netcli.spec.sources import Source
 from netcli.system.isolation import iterated_with_polars
 

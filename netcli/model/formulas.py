@@ -9,8 +9,8 @@ from netcli import ops
 from netcli.errors import did_you_mean, listed
 from netcli.graph import Node, Op, ShapeError, as_node, gradients, registry, substitute, topological
 from netcli.model.batch_axis import BatchAxis
-from netcli.model.growth import SizeLimits
 from netcli.model.namespace import Entry, UnknownNameError, look_up
+from netcli.model.size_limits import SizeLimits
 from netcli.ops.conversion import distinct
 from netcli.spec.formula import CONSTANTS, OPERATORS, Formula, calculate, dotted
 

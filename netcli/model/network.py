@@ -15,7 +15,6 @@ from netcli.graph import Node, Origin, made_by, substitute, topological
 from netcli.model.batch import Batch
 from netcli.model.batch_axis import BatchAxis, BatchSize
 from netcli.model.formulas import Context, evaluate
-from netcli.model.growth import SizeLimits
 from netcli.model.heads import apply_head
 from netcli.model.inputs import check_augmentation, decode_input
 from netcli.model.layer import Layer, matches, names_of
@@ -23,6 +22,7 @@ from netcli.model.layer_calls import apply_layer_or_op, report_shape_errors, req
 from netcli.model.namespace import Entry, Namespace
 from netcli.model.onnx_layer import apply_onnx_layer
 from netcli.model.predictions import Prediction, require_batch_axis
+from netcli.model.size_limits import SizeLimits
 from netcli.nn import Scope
 from netcli.nn.heads import Head
 from netcli.nn.layers.inputs import written

@@ -6,7 +6,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Node, made_by, substitute, uniform, variable
-from netcli.model.sequencing import StateUpdates
+from netcli.model.state_updates import StateUpdates
 from netcli.nn import Scope
 from netcli.nn.transforms import Updates, name_of
 from netcli.ops.gather_scatter import gather, positions, put_rows, scatter_op, scatter_sum

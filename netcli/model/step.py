@@ -27,8 +27,8 @@ from netcli.model.batch import Batch
 from netcli.model.layer import Layer
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
-from netcli.model.sequencing import StateUpdates, compose, repeated, with_values
-from netcli.model.updating import Phase, base_rate, moving_averages, phases_of, update_weights
+from netcli.model.state_updates import StateUpdates, compose, repeated, with_values
+from netcli.model.weight_updates import Phase, base_rate, moving_averages, phases_of, update_weights
 from netcli.nn import Ledger, Scope, schedules
 from netcli.nn.schedules import Clock, Schedule
 from netcli.ops.gather_scatter import gather

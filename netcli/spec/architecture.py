@@ -13,9 +13,9 @@ from netcli.spec.calls import Call, unexpected_key_error, unknown_name_error
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Action, Architecture, Block, Item, Network, Residual
 from netcli.spec.layer_items import parse_layer, parse_loss, parse_op
+from netcli.spec.located import Written
 from netcli.spec.names import RESERVED, Names, validate_name
 from netcli.spec.templates import defaults_of, expand_block
-from netcli.spec.written import Written
 
 MAX_LAYERS = 10_000  # after expanding repeats, blocks and networks
 MAX_NESTING = 30

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from netcli.errors import InputError, Place, input_error
-from netcli.spec.written import Written
+from netcli.spec.located import Written
 
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 100

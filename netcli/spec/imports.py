@@ -12,7 +12,7 @@ from netcli.documents.section import FilePath
 from netcli.errors import Place
 from netcli.nn.onnx_layer import Onnx
 from netcli.spec.items import Apply, Architecture, Block, Item, Residual
-from netcli.spec.written import Written
+from netcli.spec.located import Written
 
 
 class Import(NamedTuple):

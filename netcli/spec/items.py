@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from netcli.errors import Place
 from netcli.spec.calls import Call
 from netcli.spec.formula import Formula
-from netcli.spec.written import Written
+from netcli.spec.located import Written
 
 
 @dataclass(frozen=True)

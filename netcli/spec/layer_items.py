@@ -18,8 +18,8 @@ from netcli.ops.signatures import takes_array
 from netcli.spec.calls import Call, parameters_of, parse_call
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Apply
+from netcli.spec.located import Written
 from netcli.spec.problems import validation_problems
-from netcli.spec.written import Written
 
 Parsed = TypeVar("Parsed")
 

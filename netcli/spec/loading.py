@@ -17,10 +17,10 @@ from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec
 from netcli.spec.imports import imports_of, with_absolute_paths
 from netcli.spec.items import Apply, Architecture
+from netcli.spec.located import Written
 from netcli.spec.overrides import apply_override
 from netcli.spec.problems import validation_problems
 from netcli.spec.sources import Source, parse_source
-from netcli.spec.written import Written
 
 Parsed = TypeVar("Parsed")
 

@@ -9,7 +9,7 @@ from netcli.errors import Place, Problem, did_you_mean, input_error, listed
 from netcli.graph import registry
 from netcli.nn import LAYERS
 from netcli.spec.formula import CONSTANTS, Formula, dotted
-from netcli.spec.written import Written
+from netcli.spec.located import Written
 
 RESERVED = {"x": "the input", "y": "the target", "batch": "the batch size", "_": "the last output"}
 

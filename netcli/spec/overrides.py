@@ -18,8 +18,8 @@ from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.nn.op_layers import inputs_and_arguments
 from netcli.spec.calls import long_form
+from netcli.spec.located import Written
 from netcli.spec.templates import defaults_of
-from netcli.spec.written import Written
 
 _SEGMENT = r"""(?:"[^"]*"|'[^']*'|[^.="']+)"""
 KEY = re.compile(rf"{_SEGMENT}(?:\.{_SEGMENT})*")

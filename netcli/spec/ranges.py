@@ -14,8 +14,8 @@ from netcli.documents.section import Mistake, Section
 from netcli.errors import Place, input_error
 from netcli.nn.declare import Doc
 from netcli.spec.layer_items import validated
+from netcli.spec.located import Written
 from netcli.spec.overrides import KEY, assign
-from netcli.spec.written import Written
 
 MAX_RANGES = 50
 MAX_CHOICES = 100

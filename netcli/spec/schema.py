@@ -4,11 +4,11 @@ import json
 
 from netcli.nn import LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.spec.config import MAY_BE_EMPTY, Spec
-from netcli.spec.described import NULL, Schema, any_of, closed_object, reference, schema_of
 from netcli.spec.images import AugmentSpec
 from netcli.spec.ranges import MAX_CHOICES, Interval
 from netcli.spec.signatures import TEMPLATED, call, items, with_placeholders
 from netcli.spec.train import METRICS, TOP_K
+from netcli.spec.type_schemas import NULL, Schema, any_of, closed_object, reference, schema_of
 
 DIALECT = "http://json-schema.org/draft-07/schema#"  # an identifier, never fetched
 TITLE = "netcli config"

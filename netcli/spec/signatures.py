@@ -10,7 +10,7 @@ from netcli.nn.heads import Head
 from netcli.nn.op_layers import inputs_and_arguments
 from netcli.ops.signatures import takes_array
 from netcli.spec.calls import Functions, parameters_of
-from netcli.spec.described import (
+from netcli.spec.type_schemas import (
     DEFINITIONS,
     NULL,
     Schema,

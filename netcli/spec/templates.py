@@ -9,7 +9,7 @@ from typing import Any
 
 from netcli.errors import InputError, Place, did_you_mean, input_error, listed
 from netcli.spec.formula import MAX_CHARACTERS, MAX_DEPTH, calculate, parse_formula
-from netcli.spec.written import Written
+from netcli.spec.located import Written
 
 CountCharacters = Callable[[int, Place | None], None]  # called with a size before it is expanded
 

@@ -8,7 +8,7 @@ from netcli.backends.reference.anomalies import Anomaly, find_anomaly
 from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.errors import Problem
 from netcli.model.batch import fields_of
-from netcli.model.faults import bad_index_error
+from netcli.model.index_errors import bad_index_error
 from netcli.nn.transforms import UPDATE
 from netcli.ops.gather_scatter import IndexFault
 from netcli.training.trainer import Trainer

@@ -12,7 +12,7 @@ from netcli.gradcheck.differences import Mismatch
 from netcli.gradcheck.weights import check_weights
 from netcli.graph import Node, Program
 from netcli.model.batch import batch_arrays
-from netcli.model.faults import reporting_bad_indices
+from netcli.model.index_errors import reporting_bad_indices
 from netcli.model.network import Forward
 from netcli.model.objective import build_objective
 from netcli.nn.transforms import name_of

@@ -12,9 +12,9 @@ from netcli.compiler.sharding import SHARD_START
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
 from netcli.model.batch import fields_of
-from netcli.model.faults import bad_index_error
+from netcli.model.index_errors import bad_index_error
 from netcli.model.step import LOSS, RATE, SEED
-from netcli.model.updating import base_rate
+from netcli.model.weight_updates import base_rate
 from netcli.ops.gather_scatter import IndexFault
 from netcli.training.memory import require_memory
 from netcli.training.project import Project

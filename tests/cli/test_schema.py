@@ -19,9 +19,9 @@ from netcli.spec import load_config
 from netcli.spec.architecture import BESIDE
 from netcli.spec.calls import parameters_of
 from netcli.spec.data import DataSpec
-from netcli.spec.described import schema_of
 from netcli.spec.schema import config_schema
-from netcli.sweeping.space import Space
+from netcli.spec.type_schemas import schema_of
+from netcli.sweep.space import Space
 from tests.support import ROOT, config_file, netcli, netcli_json
 
 DATA = "data: {train: rows.csv}\n"

@@ -11,7 +11,7 @@ from netcli.errors import InputError
 from netcli.graph import registry
 from netcli.graph.samples import Draw
 from netcli.spec.formula import parse_formula
-from netcli.spec.written import Written
+from netcli.spec.located import Written
 from netcli.training.project import Project
 from tests.fuzz.configs import AWKWARD_TEXTS, mostly, outcome, random_rows, written
 from tests.fuzz.support import campaign

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from netcli.model import growth
+from netcli.model import size_limits
 from tests.model.support import checked, refusal
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
@@ -201,7 +201,7 @@ def test_an_override_nests_no_deeper_than_a_file(check):
 def test_the_number_of_operations_is_limited(monkeypatch, tmp_path):
     """Uses a lower limit, since the real one takes seconds to reach."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(growth, "MAX_NODES", 1000)
+    monkeypatch.setattr(size_limits, "MAX_NODES", 1000)
     assert checked(DATA + model("{dense: 4, repeat: 50}"))["layers"]
     assert "at most 1,000 operations" in refusal(DATA + model("{dense: 4, repeat: 500}"))
     assert "at most 1,000 operations" in refusal(DATA + formula("unstack(arange(2000))"))

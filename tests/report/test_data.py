@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from netcli.report import gathering
+from netcli.report import collector
 from netcli.report.differences import differences
 from tests.report.support import REFERENCE, Page, report_data, trained, write_table
 from tests.support import netcli_json
@@ -56,7 +56,7 @@ def test_importance_is_by_the_users_columns_and_residuals_in_their_units(monkeyp
     assert np.abs(errors).mean() == pytest.approx(found.scores["validation"].metrics["mae"])
     worst = float(found.worst_rows[0].rows[0].outcome["error"])
     assert abs(worst) == pytest.approx(np.abs(errors).max(), abs=0.06)
-    monkeypatch.setattr(gathering, "MAX_SAMPLED_ROWS", 50)
+    monkeypatch.setattr(collector, "MAX_SAMPLED_ROWS", 50)
     assert report_data().importance.rows == 50
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from netcli.checkpoints.trained import Trained
 from netcli.model.diagram import outline_of
-from netcli.report import gathering
+from netcli.report import collector
 from netcli.report.charts import MAX_POINTS, Axis, Plot
 from netcli.training import timing
 from tests.report.support import HOSTILE, REFERENCE, Page, hostile_run, trained
@@ -24,7 +24,7 @@ def _with_penguins_and_brief_timing(_in_an_empty_folder, monkeypatch):
     shutil.copy(ROOT / "data/penguins.csv", ".")
     monkeypatch.setattr(timing, "WARM_UP_SECONDS", 0.001)
     monkeypatch.setattr(timing, "paced", lambda steps, seconds: 1)
-    monkeypatch.setattr(gathering, "TIMED_SECONDS", 0)
+    monkeypatch.setattr(collector, "TIMED_SECONDS", 0)
 
 
 @pytest.mark.parametrize(

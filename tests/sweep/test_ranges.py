@@ -6,7 +6,7 @@ import pytest
 
 from netcli.checkpoints.checkpoint import Checkpoint
 from tests.support import netcli
-from tests.sweeping.support import RATES, REFERENCE, config, refusal
+from tests.sweep.support import RATES, REFERENCE, config, refusal
 
 BLOCK = "blocks: {unit: {args: {width: 2}, layers: [dense: $width]}}"
 

@@ -10,9 +10,9 @@ from netcli.backends import Backend
 from netcli.checkpoints.run_folder import RunFolder
 from netcli.errors import InputError, input_error
 from netcli.evaluation.monitor import numbers_in
-from netcli.sweeping.fairness import comparability_problems, validation_digest, without_test_file
-from netcli.sweeping.identity import changed_data_error
-from netcli.sweeping.space import Space, Values
+from netcli.sweep.comparability import comparability_problems, validation_digest, without_test_file
+from netcli.sweep.identity import changed_data_error
+from netcli.sweep.space import Space, Values
 from netcli.training.diagnosis import Diverged
 from netcli.training.loop import Epoch, Loop
 from netcli.training.project import Project

@@ -9,8 +9,8 @@ from netcli.documents.document import Location
 from netcli.errors import input_error
 from netcli.graph import Node, made_by, topological
 from netcli.model.layer import Layer, selected
-from netcli.model.sequencing import StateUpdates
 from netcli.model.sparse import SparseGradient
+from netcli.model.state_updates import StateUpdates
 from netcli.nn import Scope, transforms
 from netcli.nn.transforms import Transform, name_of
 from netcli.spec import Config

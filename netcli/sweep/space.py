@@ -10,6 +10,7 @@ from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
 from netcli.model import Model
 from netcli.spec import Config
 from netcli.spec.loading import config_in
+from netcli.spec.located import Written
 from netcli.spec.ranges import (
     EXAMPLE,
     MAX_RANGES,
@@ -22,8 +23,7 @@ from netcli.spec.ranges import (
     with_values,
 )
 from netcli.spec.templates import defaults_of
-from netcli.spec.written import Written
-from netcli.sweeping.fairness import comparability_problems, without_test_file
+from netcli.sweep.comparability import comparability_problems, without_test_file
 from netcli.training.project import Project
 from netcli.training.warm_start.weights import load_warm_start
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from tests.reliability.support import ended, started, wait_until
 from tests.support import posix_only
-from tests.sweeping.support import FOLDER, RATES, REFERENCE, config, states, sweep
+from tests.sweep.support import FOLDER, RATES, REFERENCE, config, states, sweep
 
 # Each waits for the other, before it opens the study and again in its first trial.
 TOGETHER = """
 import os, pathlib, time
-from netcli.sweeping import trials, worker
+from netcli.sweep import trials, worker
 
 def meeting(method, name):
     def met(*arguments):

@@ -14,7 +14,7 @@ from netcli.errors import InputError, Problem, input_error
 from netcli.spec import Config, restore_config
 from netcli.spec.changes import differences, dotted, shown
 from netcli.spec.imports import imports_of
-from netcli.sweeping.space import Space
+from netcli.sweep.space import Space
 from netcli.training.project import Project
 from netcli.training.resume import CHANGEABLE_KEYS, MAX_REPORTED_CHANGES
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from netcli.evaluation.scoring import Scorer
-from netcli.sweeping.trials import Trials
+from netcli.sweep.trials import Trials
 from tests.onnx_import.support import onnx_model, saved
 from tests.support import epochs, netcli, netcli_json
-from tests.sweeping.support import FOLDER, RATES, REFERENCE, config, refusal, rows, states, sweep
+from tests.sweep.support import FOLDER, RATES, REFERENCE, config, refusal, rows, states, sweep
 
 
 def test_it_prunes_ranks_and_writes_a_config_that_repeats_the_best_trial(tmp_path):
@@ -31,7 +31,7 @@ def test_it_prunes_ranks_and_writes_a_config_that_repeats_the_best_trial(tmp_pat
 def test_a_pruned_trial_stops_training(monkeypatch):
     monkeypatch.setattr("netcli.training.saver.LONGEST_WAIT", 0)  # so epochs are reported at once
     config("train.optimizer.sgd.lr: [0.1, 0.11, 0.12, 0.13, 0.14]", train="epochs: 5")
-    monkeypatch.setattr("netcli.sweeping.study.STARTUP_TRIALS", 1)
+    monkeypatch.setattr("netcli.sweep.study.STARTUP_TRIALS", 1)
     runs = {x["state"]: x["run"] for x in sweep(5)["trials"]}
     assert len(epochs(runs["pruned"])) < len(epochs(runs["complete"])) == 5
 
@@ -76,7 +76,7 @@ def test_it_fails_if_no_trial_completes():
 
 def test_values_that_change_the_targets_make_a_trial_invalid(monkeypatch):
     monkeypatch.setattr(
-        "netcli.sweeping.fairness.INPUTS_ONLY", {"validation"}
+        "netcli.sweep.comparability.INPUTS_ONLY", {"validation"}
     )  # past the first guard
     config("data.validation: [0.2, 0.3]")
     assert {x["values"]["data.validation"]: x["state"] for x in sweep(2)["trials"]} == {
@@ -190,7 +190,7 @@ def test_a_full_disk_ends_the_sweep_and_costs_no_trial(monkeypatch):
 def test_a_missing_optuna_names_the_extra(monkeypatch):
     config(RATES)
     monkeypatch.setitem(sys.modules, "optuna", None)
-    for name in ("netcli.sweeping.worker", "netcli.sweeping.study"):
+    for name in ("netcli.sweep.worker", "netcli.sweep.study"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     assert 'pip install "netcli[sweep]"' in refusal()
     netcli("check", "config.yaml")

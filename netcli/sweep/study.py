@@ -12,8 +12,8 @@ from typing import Any
 
 from netcli.errors import Place, input_error
 from netcli.spec.ranges import Choices, Drawn, Numbers
-from netcli.sweeping.space import Space, Values
-from netcli.sweeping.trials import Outcome
+from netcli.sweep.space import Space, Values
+from netcli.sweep.trials import Outcome
 from netcli.system.extras import from_extra
 
 with from_extra("sweep", "a sweep"):

@@ -18,10 +18,10 @@ from netcli.checkpoints.run_folder import writing
 from netcli.documents.document import as_yaml
 from netcli.errors import InputError, Place, input_error
 from netcli.evaluation.metrics import is_higher_better
-from netcli.sweeping.identity import RESTORE_HINT, Identity, model_digests
-from netcli.sweeping.space import Space
-from netcli.sweeping.study import Study, Trial, using_database
-from netcli.sweeping.trials import Outcome, Trials
+from netcli.sweep.identity import RESTORE_HINT, Identity, model_digests
+from netcli.sweep.space import Space
+from netcli.sweep.study import Study, Trial, using_database
+from netcli.sweep.trials import Outcome, Trials
 from netcli.system.atomic import atomic_write
 from netcli.system.interrupts import uninterrupted
 from netcli.training.project import Project
