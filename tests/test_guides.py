@@ -28,7 +28,7 @@ def _beside_the_data_with_brief_timing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "data", "data")
     monkeypatch.setattr(timing, "WARM_UP_SECONDS", 0.001)
-    monkeypatch.setattr(timing, "paced", lambda steps, seconds: 1)
+    monkeypatch.setattr(timing, "steps_per_call", lambda steps, seconds: 1)
     monkeypatch.setattr(collector, "TIMED_SECONDS", 0)
 
 

@@ -12,7 +12,7 @@ from netcli.datasets.texts import is_text
 from netcli.documents.document import MAX_DEPTH, Document, as_yaml, parse_document, read_document
 from netcli.errors import Place, input_error
 from netcli.spec import Config
-from netcli.spec.loading import config_in, source_in
+from netcli.spec.loading import config_from_document, source_from_document
 from netcli.spec.overrides import apply_override
 from netcli.spec.sources import InMemory, Source
 
@@ -54,7 +54,7 @@ def build_config(
         )
     for key, value in overrides.items():
         _apply_python_override(document, key, strip_in_memory(key, value))
-    config = config_in(document, folder)
+    config = config_from_document(document, folder)
     data = config.spec.data
     if any(contents.values()) and is_text(data):
         raise input_error("a language model reads a text file, not arrays or a data frame")
@@ -69,7 +69,7 @@ def build_config(
 def build_source(data: object) -> Source:
     """Return the validated source for a path, a dict, arrays or a data frame."""
     fields, content = split_in_memory(data, "data")
-    return attach_in_memory(source_in(_to_document(fields, "data")), content)
+    return attach_in_memory(source_from_document(_to_document(fields, "data")), content)
 
 
 def _apply_python_override(document: Document, key: str, value: object) -> None:

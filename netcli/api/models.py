@@ -12,12 +12,12 @@ from netcli.api.compiled import execution_lock
 from netcli.api.configs import PathLike, build_source
 from netcli.api.messages import load_checked_backend, python_errors, warn
 from netcli.api.sources import is_pandas
-from netcli.checkpoints.trained import Trained
+from netcli.checkpoints.trained import TrainedModel
 from netcli.datasets import ClassTarget
 from netcli.errors import input_error
 from netcli.graph import Array
 from netcli.inference.next_token import AnyPredictor, predictor_for
-from netcli.inference.predictor import Columns, flat, gathered
+from netcli.inference.predictor import Columns, concatenate_chunks, flatten_columns
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -33,13 +33,13 @@ class Predictions(dict[str, Array]):
         """Return a pandas frame. If the input was a pandas frame, this has the same index."""
         import pandas  # type: ignore[import-untyped, unused-ignore]
 
-        return pandas.DataFrame(flat(self), index=self._index)
+        return pandas.DataFrame(flatten_columns(self), index=self._index)
 
     def to_polars(self) -> Any:
         """Return a Polars frame."""
         import polars
 
-        return polars.DataFrame(flat(self))
+        return polars.DataFrame(flatten_columns(self))
 
 
 class Model:
@@ -47,7 +47,7 @@ class Model:
 
     def __init__(self, checkpoint: PathLike) -> None:
         with python_errors():
-            self._trained = Trained.read(Path(checkpoint))
+            self._trained = TrainedModel.read(Path(checkpoint))
         self._predictors: dict[tuple[object, ...], AnyPredictor] = {}
 
     def __repr__(self) -> str:
@@ -81,9 +81,9 @@ class Model:
                 backend = load_checked_backend(device, threads)
                 self._predictors[key] = predictor_for(self._trained, backend, names)
             predictor = self._predictors[key]
-            batches = list(predictor.answers(source, threshold, history))
+            batches = list(predictor.predict(source, threshold, history))
         warn(warning for each in batches for warning in each.warnings)
-        columns = gathered(batches)
+        columns = concatenate_chunks(batches)
         for name, target in predictor.targets.items():
             if isinstance(target, ClassTarget):
                 columns[name] = _restore_label_type(columns[name], target.classes)

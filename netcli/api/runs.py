@@ -9,14 +9,14 @@ from netcli.api.compiled import execution_lock
 from netcli.api.configs import PathLike, build_config
 from netcli.api.messages import load_checked_backend, python_errors, warn
 from netcli.api.models import Model
-from netcli.checkpoints.locks import claimed, latest_run
+from netcli.checkpoints.locks import latest_run, locked_run_folder
 from netcli.checkpoints.run_folder import RunFolder
 from netcli.evaluation.scoring import Score
 from netcli.system.progress import ProgressBar
-from netcli.training.launch import prepared_loop
+from netcli.training.launch import prepare_loop
 from netcli.training.loop import Loop, Progress
 from netcli.training.project import Project
-from netcli.training.warnings import doubts
+from netcli.training.warnings import score_warnings
 
 
 class Run(Model):
@@ -56,15 +56,15 @@ def train(
         file = Path("run" if isinstance(config, Mapping) else config)
         out_path = Path(out) if out else latest_run(file) if resume else None
         backend = functools.partial(load_checked_backend, device, threads)
-        with claimed(out_path, file.stem) as folder:
+        with locked_run_folder(out_path, file.stem) as folder:
             with execution_lock:
-                loop = prepared_loop(loaded, folder, resume, backend, on_project_loaded)
+                loop = prepare_loop(loaded, folder, resume, backend, on_project_loaded)
             warn(loop.warnings)
             _run_to_end(loop, progress)
-            warn(folder.settle())
+            warn(folder.commit_pending_files())
             with execution_lock:
                 scores = loop.final_scores()
-    warn(doubts(loop, scores))
+    warn(score_warnings(loop, scores))
     return Run(folder, scores)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from netcli.checkpoints.checkpoint import CHECKPOINT, Checkpoint
-from netcli.checkpoints.trained import Trained
+from netcli.checkpoints.trained import TrainedModel
 from netcli.datasets.places import columns_of
 from netcli.errors import InputError
 from netcli.graph import Array
@@ -63,8 +63,8 @@ class Contents:
         }
 
 
-def contents_of(path: Path) -> Contents:
-    trained = Trained.read(path)  # validates the file, so `np.load` is safe below
+def read_contents(path: Path) -> Contents:
+    trained = TrainedModel.read(path)  # validates the file, so `np.load` is safe below
     with np.load(trained.path, allow_pickle=False) as file:
         version = json.loads(str(file[CHECKPOINT.header]))["netcli_version"]
     return Contents(trained.checkpoint, version, outline_of(trained.model, trained.batch_size))

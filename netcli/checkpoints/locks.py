@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from netcli.checkpoints.run_folder import RUNS, RunFolder, writing
+from netcli.checkpoints.run_folder import RUNS, RunFolder, reporting_write_errors
 from netcli.errors import input_error
 from netcli.system.interrupts import uninterrupted
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
@@ -27,7 +27,7 @@ def latest_run(config: Path) -> Path | None:
 
 
 @contextmanager
-def claimed(
+def locked_run_folder(
     requested: Path | None, name: str = "run", ranks: Ranks = SINGLE_PROCESS
 ) -> Iterator[RunFolder]:
     """Lock and yield the `requested` folder, or else a new `runs/<name>`, numbered if taken."""
@@ -45,7 +45,7 @@ def _locked(requested: Path | None, name: str) -> Iterator[Path]:
     """
     target = requested or RUNS
     created = [folder for folder in (target, *target.parents) if not folder.exists()]
-    with writing(target):
+    with reporting_write_errors(target):
         if not (path := requested):
             created.insert(0, path := _new_folder(name))
         path.mkdir(parents=True, exist_ok=True)

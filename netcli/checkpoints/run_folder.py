@@ -26,7 +26,7 @@ Row = Mapping[str, float]
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[None]:
+def reporting_write_errors(folder: Path) -> Iterator[None]:
     """Convert an `OSError` from writing in `folder` into an `InputError`."""
     try:
         yield
@@ -91,7 +91,7 @@ class RunFolder:
                         rows.append(row)
         return rows
 
-    def refuse_if_taken(self) -> None:
+    def require_no_run(self) -> None:
         """Raise if the folder already holds any file of a run."""
         names = (*FILES, fold_path(Path(), 1).name)
         if existing := [name for name in names if (self.path / name).exists()]:
@@ -103,13 +103,13 @@ class RunFolder:
         """Raise if a folder with no checkpoint holds run files that are not from `config`."""
         written = self.path / "config.yaml"
         if not (written.exists() and written.read_bytes() == _config_bytes(config)):
-            self.refuse_if_taken()
+            self.require_no_run()
 
     def begin(self, config: Config, epochs: int) -> None:
         """Write `config.yaml`, and drop metrics after the saved `epochs`, which will be rerun."""
         if not self.ranks.is_root:
             return
-        with writing(self.path):
+        with reporting_write_errors(self.path):
             for name in FILES:
                 partial_path(self.path / name).unlink(missing_ok=True)
             if not _is_users_config(self.path / "config.yaml", config):
@@ -120,7 +120,7 @@ class RunFolder:
                 with self._atomic_write("metrics.csv") as file:
                     file.writelines(_lines_through_epoch(epochs, lines))
 
-    def settle(self) -> list[str]:
+    def commit_pending_files(self) -> list[str]:
         """Move pending files into place. Return a warning for each file that is still open."""
         paths = [self.path / name for name in FILES if self.ranks.is_root]
         for path in paths:
@@ -148,7 +148,7 @@ class RunFolder:
         if not self.ranks.is_root:
             return
         best = best and replace(best, previous_best=None)
-        with writing(self.path), ExitStack() as renamed_in_reverse:
+        with reporting_write_errors(self.path), ExitStack() as renamed_in_reverse:
             for name, checkpoint in (("last.npz", last), ("best.npz", best)):
                 if checkpoint:
                     file = renamed_in_reverse.enter_context(self._atomic_write(name))

@@ -14,7 +14,7 @@ NOT_FINITE_CAUSES = "the input is far from the training data, or the checkpoint 
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedModel:
     """A checkpoint and the model rebuilt from it."""
 
     path: Path
@@ -22,9 +22,9 @@ class Trained:
     model: Model
 
     @staticmethod
-    def read(path: Path) -> "Trained":
+    def read(path: Path) -> "TrainedModel":
         checkpoint = Checkpoint.read(path := checkpoint_path(path))
-        return Trained(path, checkpoint, Model(checkpoint.config, checkpoint.encoding))
+        return TrainedModel(path, checkpoint, Model(checkpoint.config, checkpoint.encoding))
 
     @property
     def batch_size(self) -> int:

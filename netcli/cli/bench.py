@@ -46,7 +46,7 @@ def bench(
 
 def _measure(trainer: Trainer, backend: Backend, as_json: bool) -> None:
     from netcli.training.peaks import measure_peaks
-    from netcli.training.timing import Share, layer_shares, step_seconds
+    from netcli.training.timing import LayerCost, layer_costs, step_seconds
 
     note(labelled("model", compiled_summary(trainer)) + "\n")
     step = step_seconds(trainer, MEASURED_SECONDS)
@@ -61,9 +61,9 @@ def _measure(trainer: Trainer, backend: Backend, as_json: bool) -> None:
         )
         return
 
-    timings, peaks = layer_shares(trainer, step), measure_peaks(backend)
+    timings, peaks = layer_costs(trainer, step), measure_peaks(backend)
 
-    def row(timing: Share) -> list[str]:
+    def row(timing: LayerCost) -> list[str]:
         cells = [timing.layer, f"{1000 * timing.seconds:,.3f}", f"{timing.seconds / step:.0%}"]
         for amount, peak in zip((timing.operations, timing.bytes), peaks, strict=True):
             rate = amount / timing.seconds if timing.seconds else 0
@@ -71,9 +71,9 @@ def _measure(trainer: Trainer, backend: Backend, as_json: bool) -> None:
         return cells
 
     heading = ["layer", "ms", "share", "GFLOP/s", "of peak", "GB/s", "of peak"]
-    click.echo(table([heading, *map(row, [*timings, Share.of("step", timings)])]))
-    batch_size = trainer.pacing.batch_size
-    rows_in_step = batch_size * trainer.pacing.accumulate * trainer.pacing.draws
+    click.echo(table([heading, *map(row, [*timings, LayerCost.of("step", timings)])]))
+    batch_size = trainer.batching.batch_size
+    rows_in_step = batch_size * trainer.batching.accumulate * trainer.batching.updates_per_step
     click.echo(f"\n{rows_in_step / step:,.0f} rows a second, in batches of {batch_size:,}.")
     click.echo(
         f"This machine peaks at {peaks.operations / 1e9:,.0f} GFLOP/s, and its memory at "

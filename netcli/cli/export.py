@@ -13,7 +13,7 @@ from netcli.cli.hints import output_flag_hint
 from netcli.errors import counted, input_error, listed, size
 
 if TYPE_CHECKING:
-    from netcli.checkpoints.trained import Trained
+    from netcli.checkpoints.trained import TrainedModel
 
 MAX_SHOWN = 40  # inputs or weights
 
@@ -48,14 +48,14 @@ def export(
     An .onnx file, or a .py file that needs only NumPy, takes raw values for any number of rows,
     and gives your own labels and units. A .safetensors file holds the weights.
     """
-    from netcli.checkpoints.trained import Trained
+    from netcli.checkpoints.trained import TrainedModel
     from netcli.cli.outputs import open_output
     from netcli.export.formats import FORMATS
 
     if (suffix := out.suffix.lower()) not in FORMATS:
         hint = f"end its name in {listed(FORMATS, 'or')}"
         raise input_error(f"cannot infer a format from the name {out}", help=hint)
-    trained = Trained.read(checkpoint)
+    trained = TrainedModel.read(checkpoint)
     _check_out(out, trained, force)
     with output_flag_hint(outputs):
         exported = FORMATS[suffix](trained, outputs)
@@ -75,7 +75,7 @@ def export(
     note(f"\nWrote {out}, {size(len(exported.content))}.{checked}")
 
 
-def _check_out(out: Path, trained: Trained, force: bool) -> None:
+def _check_out(out: Path, trained: TrainedModel, force: bool) -> None:
     from netcli.cli import outputs
     from netcli.export.formats import is_export
 

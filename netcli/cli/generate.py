@@ -15,7 +15,7 @@ from netcli.cli.console import print_json
 from netcli.errors import counted, input_error
 
 if TYPE_CHECKING:
-    from netcli.checkpoints.trained import Trained
+    from netcli.checkpoints.trained import TrainedModel
     from netcli.graph import Array
 
 TEXT_OPTIONS, IMAGE_OPTIONS = ("prompt", "length", "temperature", "top_k"), ("count", "shape")
@@ -86,11 +86,11 @@ def generate(
 ) -> None:
     """Sample text from a language model, or a grid of images from a generative one."""
     from netcli.backends import load_backend
-    from netcli.checkpoints.trained import Trained
+    from netcli.checkpoints.trained import TrainedModel
     from netcli.cli.outputs import open_output
     from netcli.inference import generation
 
-    trained = Trained.read(checkpoint)
+    trained = TrainedModel.read(checkpoint)
     text = trained.model.encoding.text
     for name in IMAGE_OPTIONS if text else TEXT_OPTIONS:
         if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
@@ -100,7 +100,9 @@ def generate(
         _check_out(out or DEFAULT_IMAGE, trained)
     backend = load_backend(device, threads)
     if text:
-        generated = generation.continued(trained, backend, prompt, length, temperature, top_k, seed)
+        generated = generation.generate_text(
+            trained, backend, prompt, length, temperature, top_k, seed
+        )
         if out:
             with open_output(out, "w", encoding="utf-8") as file:
                 file.write(generated)
@@ -115,7 +117,7 @@ def generate(
         click.echo(message)
 
 
-def _check_out(out: Path, trained: Trained) -> None:
+def _check_out(out: Path, trained: TrainedModel) -> None:
     from netcli.cli import outputs
 
     outputs.require_folder(out)

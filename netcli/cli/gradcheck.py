@@ -128,7 +128,7 @@ def _check_config(
     from netcli.training.project import Project
 
     project = Project.load(read_config(path, [*overrides, "dtype=float64"]))
-    count, summaries = len(project.training.ledger.parameters), []
+    count, summaries = len(project.training.variables.parameters), []
     note(f"Compiling and checking {counted(count, 'parameter')}, in float64.")
     for name, mismatch in _with_progress_bar(check_model(project, backend, settings), count):
         if not (passed := mismatch.error <= settings.tolerance):

@@ -27,9 +27,9 @@ def inspect(checkpoint: Path, as_json: bool) -> None:
 
     It needs no data. Given a run folder, it uses the best checkpoint.
     """
-    from netcli.checkpoints.contents import contents_of
+    from netcli.checkpoints.contents import read_contents
 
-    contents = contents_of(checkpoint)
+    contents = read_contents(checkpoint)
     warn(contents.warnings)
     if as_json:
         print_json(contents.as_fields())

@@ -13,7 +13,7 @@ import click
 
 from netcli.checkpoints.checkpoint import is_checkpoint
 from netcli.checkpoints.run_folder import FILES
-from netcli.checkpoints.trained import Trained
+from netcli.checkpoints.trained import TrainedModel
 from netcli.cli.options import PLUGIN_FILES
 from netcli.datasets.images.files import is_image_name
 from netcli.datasets.images.listing import listed_images
@@ -64,7 +64,7 @@ def is_plugin(path: Path) -> bool:
     return re.search(rb"netcli(\.| import )extend\b", read_prefix(path)) is not None
 
 
-def run_inputs(trained: Trained) -> Iterator[Input]:
+def run_inputs(trained: TrainedModel) -> Iterator[Input]:
     """Yield a run's own files and its inputs, at both their original and relocated paths.
 
     The relocated paths apply when the project has been moved or copied.

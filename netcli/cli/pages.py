@@ -16,7 +16,7 @@ from netcli.cli.reference import layers_page, ops_page
 from netcli.errors import listed
 from netcli.spec.ranges import spelling
 from netcli.spec.schema import config_definitions
-from netcli.spec.signatures import BESIDE
+from netcli.spec.signatures import ITEM_KEYS
 from netcli.spec.type_schemas import DEFINITIONS, Schema, reference
 
 COMMANDS_PREFACE = """\
@@ -90,7 +90,7 @@ def config_page() -> str:
         )
     text = "In `model`, a block or a network. These may stand beside [its name](model.md).\n"
     return "\n".join(
-        [*parts, "## an item\n", text, _key_table({"properties": BESIDE}, definitions)]
+        [*parts, "## an item\n", text, _key_table({"properties": ITEM_KEYS}, definitions)]
     )
 
 

@@ -15,8 +15,8 @@ from netcli.cli.hints import output_flag_hint
 from netcli.errors import counted, input_error
 
 if TYPE_CHECKING:
-    from netcli.checkpoints.trained import Trained
-    from netcli.inference.predictor import Answers
+    from netcli.checkpoints.trained import TrainedModel
+    from netcli.inference.predictor import PredictionChunk
     from netcli.spec.sources import Source
 
 UNSUPPORTED_SUFFIXES = ".gz", ".json", ".jsonl", ".npy", ".parquet", ".tsv", ".xlsx"
@@ -61,19 +61,19 @@ def predict(
     A series gives its forecasts instead, and a text the token that comes next.
     """
     from netcli.backends import load_backend
-    from netcli.checkpoints.trained import Trained
+    from netcli.checkpoints.trained import TrainedModel
     from netcli.cli import predictions
     from netcli.cli.outputs import open_output
     from netcli.inference.next_token import predictor_for
     from netcli.spec import parse_source_argument
 
-    trained, source = Trained.read(checkpoint), parse_source_argument(data)
+    trained, source = TrainedModel.read(checkpoint), parse_source_argument(data)
     if out:
         _check_out(out, trained, source)
     backend = load_backend(device, threads)
     with output_flag_hint(outputs):
         predictor = predictor_for(trained, backend, outputs)
-    batches = _print_warnings(predictor.answers(source, threshold, history))
+    batches = _print_warnings(predictor.predict(source, threshold, history))
     if not out:
         if as_json:
             records = predictions.as_records(batches)
@@ -93,7 +93,7 @@ def predict(
         note(f"Wrote {counted(rows, 'row')} to {out}.")
 
 
-def _check_out(out: Path, trained: Trained, source: Source) -> None:
+def _check_out(out: Path, trained: TrainedModel, source: Source) -> None:
     from netcli.cli import outputs
     from netcli.cli.predictions import is_predictions_file
 
@@ -107,7 +107,7 @@ def _check_out(out: Path, trained: Trained, source: Source) -> None:
         raise input_error(f"cannot write a {out.suffix} file", help="end its name in .csv or .npz")
 
 
-def _print_warnings(batches: Iterable[Answers]) -> Iterator[Answers]:
+def _print_warnings(batches: Iterable[PredictionChunk]) -> Iterator[PredictionChunk]:
     """Yield the batches unchanged, printing each batch's warnings."""
     for batch in batches:
         warn(batch.warnings)

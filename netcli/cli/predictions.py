@@ -14,7 +14,7 @@ import numpy as np
 
 from netcli.datasets.column import parse_number
 from netcli.graph import Array
-from netcli.inference.predictor import Answers, flat, gathered
+from netcli.inference.predictor import PredictionChunk, concatenate_chunks, flatten_columns
 from netcli.system.archives import write_npz
 from netcli.system.atomic import read_prefix
 
@@ -31,11 +31,11 @@ def escape_formula(cell: str) -> str:
     return f"'{cell}" if is_risky and math.isnan(parse_number(cell)) else cell
 
 
-def write_csv(batches: Iterable[Answers], file: IO[str]) -> int:
+def write_csv(batches: Iterable[PredictionChunk], file: IO[str]) -> int:
     """Write predictions as CSV, and return the number of rows."""
     writer, rows = csv.writer(file, lineterminator="\n"), 0
     for each in batches:
-        columns = flat(each.columns)
+        columns = flatten_columns(each.columns)
         if not rows:
             writer.writerow(map(escape_formula, columns))
         cells = [_format_column(column) for column in columns.values()]
@@ -44,13 +44,13 @@ def write_csv(batches: Iterable[Answers], file: IO[str]) -> int:
     return rows
 
 
-def write_arrays(batches: Iterable[Answers], file: IO[bytes]) -> int:
+def write_arrays(batches: Iterable[PredictionChunk], file: IO[bytes]) -> int:
     """Write predictions as an npz file, which keeps shapes, and return the number of rows."""
-    write_npz(file, arrays := gathered(batches))
+    write_npz(file, arrays := concatenate_chunks(batches))
     return len(next(iter(arrays.values())))
 
 
-def as_records(batches: Iterable[Answers]) -> list[dict[str, Any]]:
+def as_records(batches: Iterable[PredictionChunk]) -> list[dict[str, Any]]:
     records = []
     for columns in (each.columns for each in batches):
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)

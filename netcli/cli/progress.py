@@ -18,11 +18,11 @@ def run_with_progress(loop: Loop, is_quiet: bool = False, tensorboard: bool = Fa
     """Run the training loop with a progress bar. Exit with an error if it diverges."""
     from netcli.cli.curve import loss_curve
     from netcli.training.diagnosis import Diverged
-    from netcli.training.tensorboard import logged
+    from netcli.training.tensorboard import tensorboard_log
 
     project, folder = loop.trainer.project, loop.folder
     try:
-        with logged(folder, tensorboard) as log_epochs:
+        with tensorboard_log(folder, tensorboard) as log_epochs:
             _show_progress(loop, is_quiet, log_epochs)
     except Diverged as error:
         print_problems([error.problem])
@@ -34,7 +34,7 @@ def run_with_progress(loop: Loop, is_quiet: bool = False, tensorboard: bool = Fa
             note(f"Saved to {folder.path}. To continue, run the same command with --resume.")
         raise
     finally:
-        warn(folder.settle())
+        warn(folder.commit_pending_files())
     if loop.trainer.steps_done < loop.steps and not is_quiet:
         patience = counted(loop.settings.early_stopping or 0, "epoch")
         note(

@@ -11,7 +11,7 @@ from netcli.graph import Op, registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.ops.declare import families
 from netcli.spec.calls import parameters_of
-from netcli.spec.type_schemas import meaning
+from netcli.spec.type_schemas import description_of
 
 OPS_PREFACE = """\
 # Ops
@@ -73,7 +73,7 @@ def _arguments(function: Callable[..., Any]) -> list[tuple[str, str, str]]:
     """Return each parameter's name, its default as written in a config, and its description."""
     arguments = []
     for each in parameters_of(function):
-        parts = [meaning(getattr(each.annotation, "__metadata__", ()))]
+        parts = [description_of(getattr(each.annotation, "__metadata__", ()))]
         if choices := [c for c in _choices(each.annotation) if f"`{c}`" not in "".join(parts)]:
             parts.append(f"Takes {listed(choices, 'or')}.")
         default = "" if each.default is each.empty else json.dumps(each.default, default=repr)

@@ -63,7 +63,7 @@ def sweep(
     from netcli.backends import load_backend
     from netcli.checkpoints.run_folder import RUNS
     from netcli.spec.ranges import EXAMPLE
-    from netcli.sweep.comparability import require_a_score, without_test_file
+    from netcli.sweep.comparability import require_validation_score, without_test_file
     from netcli.sweep.space import Space
     from netcli.training.project import Project
 
@@ -82,7 +82,7 @@ def sweep(
     if folder.best.exists() and folder.best.samefile(config):
         message = f"this sweep would overwrite its own config, {folder.best}"
         raise input_error(message, help="choose another folder with --out")
-    require_a_score(project := Project.load(without_test_file(space.base)))
+    require_validation_score(project := Project.load(without_test_file(space.base)))
     space.require_buildable(project)
     with signals_as_interrupts(), closing(Worker(folder, space, project)) as worker:
         note("\n".join(labelled(*line) for line in [*project.summary, *space.summary]))
@@ -110,11 +110,11 @@ def sweep(
 def _run_trials(
     worker: Worker, space: Space, project: Project, backend: Backend, total: int
 ) -> None:
-    from netcli.sweep.trials import Trials
-    from netcli.sweep.worker import counted_in
+    from netcli.sweep.trials import TrialRunner
+    from netcli.sweep.worker import count_trials
     from netcli.system.progress import ProgressBar
 
-    done = counted_in(worker.review())
+    done = count_trials(worker.review())
     so_far = f", which has {done:,} of {counted(total, 'trial')}" if done else ""
     note(labelled("study", f"{worker.folder.study}{so_far}") + "\n")
     with ProgressBar(unit="step") as bar:
@@ -124,7 +124,7 @@ def _run_trials(
                 bar.reset(total_steps)
             bar.update(steps - bar.n)
 
-        while trial := worker.run_next(Trials(space, project, backend, show), total):
+        while trial := worker.run_next(TrialRunner(space, project, backend, show), total):
             bar.write(_trial_line(trial, space, project.monitor.name), file=sys.stderr)
     note()
 

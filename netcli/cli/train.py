@@ -68,7 +68,7 @@ def train(
 ) -> None:
     """Train a model, and score it beside a baseline."""
     from netcli.backends import load_backend
-    from netcli.checkpoints.locks import claimed, latest_run
+    from netcli.checkpoints.locks import latest_run, locked_run_folder
     from netcli.training.tensorboard import require_tensorboard
 
     with signals_as_interrupts(), join_ranks(device) as ranks, ExitStack() as stack:
@@ -80,7 +80,7 @@ def train(
             raise input_error("--folds chooses the validation rows", place, help="remove this")
         backend = functools.partial(load_backend, device, threads or ranks.cores)
         out_path = out or (latest_run(config) if resume else None)
-        folder = stack.enter_context(claimed(out_path, config.stem, ranks))
+        folder = stack.enter_context(locked_run_folder(out_path, config.stem, ranks))
         if folds:
             fold_overrides = (
                 f"data.validation={{fold: {n}, of: {folds}}}" for n in range(1, folds + 1)
@@ -103,14 +103,14 @@ def _prepare_loop(
     backend: Callable[[], Backend],
     is_quiet: bool = False,
 ) -> Loop:
-    from netcli.training.launch import prepared_loop
+    from netcli.training.launch import prepare_loop
 
     def on_project_loaded(project: Project) -> None:
         if not is_quiet:
             note("\n".join(labelled(label, text) for label, text in project.summary))
             warn(project.warnings)
 
-    loop = prepared_loop(config, folder, resume, backend, on_project_loaded)
+    loop = prepare_loop(config, folder, resume, backend, on_project_loaded)
     if not is_quiet:
         note(labelled("model", compiled_summary(loop.trainer)))
         if resume:
@@ -128,16 +128,16 @@ def _cross_validate(
     tensorboard: bool,
     as_json: bool,
 ) -> None:
-    from netcli.checkpoints.locks import claimed
+    from netcli.checkpoints.locks import locked_run_folder
     from netcli.checkpoints.run_folder import fold_path
     from netcli.evaluation.folds import mean_of, spread_of
     from netcli.evaluation.monitor import numbers_in
 
     out, results, by_split = folder.path, [], defaultdict(list)
     if not (resume and folder.ranks.run_and_broadcast(fold_path(out, 1).is_dir)):
-        folder.ranks.run_and_broadcast(folder.refuse_if_taken)
+        folder.ranks.run_and_broadcast(folder.require_no_run)
     for number, config in enumerate(configs, 1):
-        with claimed(fold_path(out, number), ranks=folder.ranks) as fold_folder:
+        with locked_run_folder(fold_path(out, number), ranks=folder.ranks) as fold_folder:
             loop = _prepare_loop(config, fold_folder, resume, backend, number > 1)
             run_with_progress(loop, is_quiet=True, tensorboard=tensorboard)
         scores = loop.final_scores()
@@ -177,19 +177,17 @@ def _json_result(loop: Loop, scores: dict[str, Score]) -> dict[str, Any]:
 
 
 def _print_result(loop: Loop, as_json: bool) -> None:
-    from netcli.training.warnings import doubts
+    from netcli.training.warnings import score_warnings
 
     assert loop.best
     project, scores = loop.trainer.project, loop.final_scores()
-    warn(doubts(loop, scores))
+    warn(score_warnings(loop, scores))
     if as_json:
         print_json(_json_result(loop, scores))
         return
     note()
     if scores:
-        title = (
-            f"Scores at the {'best' if project.has_a_best else 'last'} epoch, {loop.best.number}."
-        )
+        title = f"Scores at the {'best' if project.selects_best_epoch else 'last'} epoch, {loop.best.number}."
         click.echo(score_report(title, scores) + "\n")
     for split, score in scores.items():
         for text in class_tables(split, score, loop.settings.metrics):

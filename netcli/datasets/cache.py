@@ -31,7 +31,7 @@ class Entry:
     def of(data: DataSpec, seed: int, needs_target: bool) -> "Entry | None":
         """None unless every source is one file that exists."""
         paths, identities = [], []
-        for source in (data.train, *data.shares.values()):
+        for source in (data.train, *data.holdouts.values()):
             if isinstance(source, FileSource):
                 try:
                     paths.append((data.root / source.path).resolve())

@@ -46,7 +46,7 @@ def load_source(source: Source, encoding: Encoding) -> tuple[Split, list[str]]:
 def _find_held_out(
     data: DataSpec, seed: int, encoding: Encoding, fingerprint: Fingerprint
 ) -> tuple[str, Split, list[str]]:
-    for name, share in reversed(data.shares.items()):
+    for name, share in reversed(data.holdouts.items()):
         if isinstance(share, Source):
             file, split, warnings = load_new(share, encoding, data.root, seed, name)
             trained = fingerprint.others.get(name)

@@ -71,7 +71,7 @@ def _load(data: DataSpec, seed: int, locate: Locate, needs_target: bool, shelf: 
     weights = _weights(rows, training, encoding)
     splits = {"train": replace(shares["train"], weights=weights)}
     files, digests = {}, {}
-    for name, share in data.shares.items():
+    for name, share in data.holdouts.items():
         if isinstance(share, Source):
             where = partial(locate, name)
             file, split, new_warnings = load_new(

@@ -22,7 +22,7 @@ def load_split(
     data: DataSpec, seed: int, encoding: Encoding, fingerprint: str, name: str
 ) -> tuple[Split | None, list[str]]:
     """The split `name`, if the run has one, and a warning if its own file has changed."""
-    share, trained = data.shares[name], Fingerprint.parse(fingerprint)
+    share, trained = data.holdouts[name], Fingerprint.parse(fingerprint)
     if not isinstance(share, Source):
         found = find_share(data, seed, encoding, trained, name) if share else None
         return found[0] if found else None, []
@@ -36,7 +36,7 @@ def written_rows(data: DataSpec, seed: int, encoding: Encoding, name: str) -> tu
 
     Where it has none, their `lines` are their indices in it.
     """
-    if isinstance(share := data.shares[name], Source):
+    if isinstance(share := data.holdouts[name], Source):
         reader = Reader(data.root, encoding.missing, Match(encoding), encoding.labels)
         rows = reader.read(share, (seed, records.RANDOM_STREAMS[name]), nowhere)
         rows, window = records.as_trained(rows, encoding), encoding.window

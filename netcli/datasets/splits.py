@@ -37,7 +37,7 @@ def is_by_time(rows: Rows, data: DataSpec) -> bool:
 
 def fractions_of(data: DataSpec) -> Fractions:
     """Test is dealt first, so that changing `validation` leaves the test rows as they are."""
-    shares = reversed(data.shares.items())
+    shares = reversed(data.holdouts.items())
     return {name: share for name, share in shares if isinstance(share, float | Fold)}
 
 

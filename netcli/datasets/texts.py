@@ -72,7 +72,7 @@ def load_text(data: DataSpec, locate: Locate) -> Dataset:
         raise input_error("this text is one character, repeated", Place(text.file))
     encoding = _encoding(fitted, indices[parts["train"]])
     files, digests, warnings = {}, {}, []
-    for name, share in data.shares.items():
+    for name, share in data.holdouts.items():
         if isinstance(share, Source):
             other = read_text(share, data.root, partial(locate, name))
             splits[name] = encode_text(other, fitted, name)

@@ -15,7 +15,7 @@ Location = tuple[str | int, ...]
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000  # counted after aliases are expanded
-MAX_EXPANDED = 2_000_000  # characters, after expanding aliases, blocks or repeats
+MAX_EXPANDED_CHARACTERS = 2_000_000  # characters, after expanding aliases, blocks or repeats
 MAX_DEPTH = 50
 MAX_PROBLEMS = 100  # each may search every name for a suggestion
 MAX_LINE_LENGTH = 1000  # characters of a source line shown in an error
@@ -40,7 +40,7 @@ class Number(float):
         return number
 
 
-class Typed(str):
+class CommandLineText(str):
     """Text from the command line. As a path, it is relative to the working folder."""
 
 
@@ -65,7 +65,7 @@ class Document:
         return self.key_places.get(location) or self.place(*location)
 
 
-def refusal(problems: Iterable[Problem]) -> InputError:
+def combined_error(problems: Iterable[Problem]) -> InputError:
     """Return an `InputError` with at most `MAX_PROBLEMS` distinct problems.
 
     Duplicates are dropped, since each use of an alias or a block repeats its errors.
@@ -302,14 +302,14 @@ class _Converter:
 
     def count(self, characters: int, node: yaml.Node) -> None:
         self.characters += characters
-        if self.characters > MAX_EXPANDED:
-            message = f"a config holds at most {MAX_EXPANDED:,} characters, with aliases expanded"
+        if self.characters > MAX_EXPANDED_CHARACTERS:
+            message = f"a config holds at most {MAX_EXPANDED_CHARACTERS:,} characters, with aliases expanded"
             raise input_error(message, self.place(node))
 
     def report(self, problem: Problem) -> None:
         self.document.problems.append(problem)
         if len(self.document.problems) > MAX_PROBLEMS:
-            raise refusal(self.document.problems)
+            raise combined_error(self.document.problems)
 
     def place(self, node: yaml.Node) -> Place:
         return _place(self.file, node.start_mark, node.end_mark)

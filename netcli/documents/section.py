@@ -16,9 +16,9 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema
 
-from netcli.documents.document import Number, Typed
+from netcli.documents.document import CommandLineText, Number
 
-DEFINED = "defined"  # a placeholder for `$ref`, which pydantic would try to resolve
+REF_PLACEHOLDER = "defined"  # a placeholder for `$ref`, which pydantic would try to resolve
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class UnknownKey:
     known: tuple[str, ...]
 
 
-class Mistake(ValueError):
+class FieldError(ValueError):
     """A validation error with its own message, optionally about one `key` of the section."""
 
     def __init__(
@@ -68,7 +68,7 @@ def _label(value: Any) -> Any:
     if value is None or isinstance(value, dict | list):
         kind = "a list" if isinstance(value, list) else "a mapping"
         kind, example = ("no value", "null") if value is None else (kind, "?")
-        raise Mistake(
+        raise FieldError(
             f"expected text here, but YAML reads this as {kind}",
             help=f'put the text in quotes, as in `"{example}"`',
         )
@@ -89,7 +89,7 @@ def _path(value: Any) -> Any:
     with suppress(RuntimeError):
         if (first := Path(*path.parts[:1])).name == "~" or first.expanduser().exists():
             path = path.expanduser()
-    return path.absolute() if isinstance(value, Typed) else path
+    return path.absolute() if isinstance(value, CommandLineText) else path
 
 
 def _as_list(value: Any) -> Any:
@@ -104,9 +104,9 @@ class _OneOrMore(BeforeValidator):
         return {"anyOf": [array_schema["items"], array_schema]}
 
 
-def defined_as(name: str) -> WithJsonSchema:
+def schema_ref(name: str) -> WithJsonSchema:
     """Annotate a field whose JSON schema is one of the definitions that `schema.py` adds."""
-    return WithJsonSchema({DEFINED: name})
+    return WithJsonSchema({REF_PLACEHOLDER: name})
 
 
 _ANY_TEXT = WithJsonSchema({"type": ["string", "number", "boolean"]})  # editors type `no` as bool

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from netcli.backends import Arrays, Backend
-from netcli.checkpoints.trained import NOT_FINITE_CAUSES, Trained
+from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.datasets import Split, load_held_out, load_source
 from netcli.evaluation.classification import require_a_decision
 from netcli.evaluation.scoring import Score, Scorer
@@ -24,7 +24,7 @@ def evaluate_checkpoint(
     path: Path, source: Source | None, backend: Backend, threshold: float | None = None
 ) -> Evaluation:
     """Score `source`, or else the run's test split, or else its validation split."""
-    trained = Trained.read(path)
+    trained = TrainedModel.read(path)
     checkpoint = trained.checkpoint
     spec, encoding = checkpoint.config.spec, checkpoint.encoding
     if source:
@@ -41,10 +41,10 @@ def evaluate_checkpoint(
 
 
 def scorer_for(
-    trained: Trained, split: Split, backend: Backend, threshold: float | None = None
+    trained: TrainedModel, split: Split, backend: Backend, threshold: float | None = None
 ) -> tuple[Scorer, Arrays]:
     """With the weights that it needs."""
-    scoring = trained.model.scoring(split, trained.batch_size)
+    scoring = trained.model.scoring_program(split, trained.batch_size)
     require_a_decision(threshold, [each.target for each in scoring.objective.predictions])
     weights = trained.weights_for(scoring.program)
     (executable,) = backend.compile([scoring.program])

@@ -32,7 +32,7 @@ def numbers_in(metrics: Mapping[str, Any]) -> dict[str, float]:
 class Monitor:
     name: str  # as in `numbers_in`
 
-    def badness(self, metrics: Metrics) -> float:
+    def minimised_score(self, metrics: Metrics) -> float:
         """Lower is better."""
         value = numbers_in(metrics)[self.name]
         return -value if is_higher_better(self.name.rpartition(".")[2]) else value

@@ -15,9 +15,9 @@ from netcli.errors import listed
 from netcli.evaluation.metrics import Tally, baseline_outputs
 from netcli.evaluation.monitor import Metrics, metric_names
 from netcli.graph import Array, Node, Program, float_default, variable
-from netcli.model import Model, Prediction, Scoring
+from netcli.model import Model, Prediction, ScoringProgram
 from netcli.model.batch import batch_arrays
-from netcli.model.index_errors import outputs_of
+from netcli.model.index_errors import run_checked
 
 MAX_CONFUSED = 1000  # classes, in a confusion matrix that nobody asked for
 BASELINE_BLOCK = 2**20  # outputs at a time
@@ -42,7 +42,7 @@ class Score:
 @dataclass(frozen=True)
 class Scorer:
     model: Model
-    scoring: Scoring
+    scoring: ScoringProgram
     executable: Executable
     threshold: float | None = None
 
@@ -64,7 +64,7 @@ class Scorer:
         return self._measured(weights, split, self._tallies())
 
     def _measured(self, weights: Arrays, split: Split, tallies: list[Tally]) -> Metrics:
-        objective, own = self.scoring.objective, self.scoring.own_losses
+        objective, own = self.scoring.objective, self.scoring.target_losses
         losses = defaultdict[Node, list[Array]](list)
         for found, targets in self.batches(weights, split):
             for node in dict.fromkeys([*objective.losses, *own]):
@@ -100,7 +100,7 @@ class Scorer:
             ranks.check_interrupts()
             for start, results in zip(starts, ranks.all_gather(own or []), strict=False):
                 rows = split.positions[start : start + size]
-                found = zip(self.scoring.wanted, results, strict=True)
+                found = zip(self.scoring.outputs, results, strict=True)
                 targets = {name: field.at(rows) for name, field in split.targets.items()}
                 yield {x: values[: len(rows)] for x, values in found}, targets
 
@@ -108,7 +108,7 @@ class Scorer:
         size, seed = self.scoring.batch_size, self.model.config.spec.seed
         arrays = {**weights, **batch_arrays(split, start, size, seed)}
         reuse_setup = start >= size * self.model.ranks.count
-        return outputs_of(self.executable, self.scoring.program, arrays, reuse_setup)
+        return run_checked(self.executable, self.scoring.program, arrays, reuse_setup)
 
     def _tallies(self, with_confusions: bool = False) -> list[Tally]:
         tallies = []

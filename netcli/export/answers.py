@@ -11,12 +11,12 @@ from netcli.errors import listed
 from netcli.export.ports import Port
 from netcli.export.strings import joined, spelled
 from netcli.graph import Node
-from netcli.model import Predicting
+from netcli.model import PredictionProgram
 from netcli.ops.gather_scatter import positions
 from netcli.ops.slicing import pad_or_crop
 
 
-def answers(predicting: Predicting, outputs: Sequence[Node]) -> dict[str, Port]:
+def answers(predicting: PredictionProgram, outputs: Sequence[Node]) -> dict[str, Port]:
     named = dict(zip(predicting.names, outputs, strict=True))
     if not predicting.targets:
         return {name: Port(output, "as the model gives it") for name, output in named.items()}

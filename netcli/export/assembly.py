@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from netcli import __version__
-from netcli.checkpoints.trained import Trained
+from netcli.checkpoints.trained import TrainedModel
 from netcli.errors import InputError, input_error
 from netcli.export.answers import answers
 from netcli.export.ports import Inputs, Port
 from netcli.export.preprocessing import encoded
 from netcli.graph import Array, Node, substitute, variable
 from netcli.interchange.onnx_export import OnnxGraph, to_onnx_graph, with_dynamic_batch
-from netcli.model import Predicting
-from netcli.model.batch import noise_arrays
+from netcli.model import PredictionProgram
+from netcli.model.batch import seed_arrays
 
 EXAMPLE_ROWS = 5
 
@@ -23,13 +23,13 @@ EXAMPLE_ROWS = 5
 class Assembly:
     """For one batch size."""
 
-    predicting: Predicting
+    predicting: PredictionProgram
     inputs: dict[str, Port]
     stored: dict[Node, Node]  # each variable that the model reads, and its preprocessing
     outputs: dict[str, Port]
 
     @staticmethod
-    def of(trained: Trained, names: Sequence[str], batch: int) -> "Assembly":
+    def of(trained: TrainedModel, names: Sequence[str], batch: int) -> "Assembly":
         predicting, encoding = _predicting(trained, names, batch), trained.model.encoding
         raw = Inputs(batch)
         values = {name: encoded(raw, encoding, name) for name in encoding.inputs}
@@ -43,11 +43,13 @@ class Assembly:
         return to_onnx_graph([port.node for port in self.inputs.values()], outputs, arrays)
 
 
-def _predicting(trained: Trained, names: Sequence[str], batch: int) -> Predicting:
+def _predicting(trained: TrainedModel, names: Sequence[str], batch: int) -> PredictionProgram:
     try:
-        return trained.model.predicting(batch, names)
+        return trained.model.prediction_program(batch, names)
     except InputError as error:
-        trained.model.predicting(trained.batch_size, names)  # a fault at any size speaks for itself
+        trained.model.prediction_program(
+            trained.batch_size, names
+        )  # a fault at any size speaks for itself
         raise input_error(
             f"this model only works with some batch sizes. With {batch} rows, "
             + error.problems[0].message,
@@ -58,16 +60,16 @@ def _predicting(trained: Trained, names: Sequence[str], batch: int) -> Predictin
 
 @dataclass(frozen=True)
 class Exported:
-    trained: Trained
+    trained: TrainedModel
     listing: OnnxGraph
     example: Assembly  # for a few rows, on which the listing is checked
     arrays: dict[str, Array]
 
     @staticmethod
-    def of(trained: Trained, names: Sequence[str]) -> "Exported":
+    def of(trained: TrainedModel, names: Sequence[str]) -> "Exported":
         assemble = functools.partial(Assembly.of, trained, names)
         example = assemble(EXAMPLE_ROWS)
-        arrays = trained.weights_for(example.predicting.program) | noise_arrays(0, 0)
+        arrays = trained.weights_for(example.predicting.program) | seed_arrays(0, 0)
 
         def build(batch: int) -> OnnxGraph:
             assembly = assemble(batch)

@@ -12,7 +12,7 @@ from netcli.errors import input_error
 from netcli.export.assembly import Exported
 from netcli.export.ports import Port
 from netcli.graph import Array
-from netcli.inference.predictor import in_the_users_terms
+from netcli.inference.predictor import decode_outputs
 from netcli.interchange.onnx_export import runtime
 from netcli.ops.gather_scatter import IndexFault
 
@@ -54,7 +54,7 @@ def _expected(exported: Exported, raw: list[Array]) -> dict[str, Array]:
     pairs = zip(example.stored, stored, strict=True)
     batch = {x.attributes["name"]: np.ascontiguousarray(values) for x, values in pairs}
     found = Interpreter(predicting.program).run(exported.arrays | batch)
-    columns = in_the_users_terms(predicting, found, None)
+    columns = decode_outputs(predicting, found, None)
     expected = {}
     for name, port in example.outputs.items():
         if classes := port.details.get("classes"):

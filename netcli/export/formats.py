@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from netcli import __version__
-from netcli.checkpoints.trained import Trained
+from netcli.checkpoints.trained import TrainedModel
 from netcli.datasets import Encoding
 from netcli.datasets.column import quoted
 from netcli.datasets.numeric import GAP_MARKERS
@@ -38,7 +38,7 @@ class File:
     warnings: list[str] = field(default_factory=list)
 
 
-def to_onnx(trained: Trained, outputs: Sequence[str]) -> File:
+def to_onnx(trained: TrainedModel, outputs: Sequence[str]) -> File:
     with from_extra("onnx", "exporting to ONNX"):
         from netcli.interchange.onnx_export.writer import as_onnx
 
@@ -54,7 +54,7 @@ def to_onnx(trained: Trained, outputs: Sequence[str]) -> File:
     return _checked(exported, content, "onnxruntime", _by_onnx_runtime(content, list(inputs)))
 
 
-def to_python(trained: Trained, outputs: Sequence[str]) -> File:
+def to_python(trained: TrainedModel, outputs: Sequence[str]) -> File:
     """The code never varies. What comes from the checkpoint is data, at its end."""
     exported = Exported.of(trained, outputs)
     model = exported.description() | _table(trained.model.encoding)
@@ -75,7 +75,7 @@ def to_python(trained: Trained, outputs: Sequence[str]) -> File:
     return _checked(exported, text.encode(), "numpy", _by_numpy(exported))
 
 
-def to_safetensors(trained: Trained, outputs: Sequence[str]) -> File:
+def to_safetensors(trained: TrainedModel, outputs: Sequence[str]) -> File:
     with from_extra("safetensors", "exporting to safetensors"):
         from safetensors.numpy import save
 
@@ -99,7 +99,7 @@ def to_safetensors(trained: Trained, outputs: Sequence[str]) -> File:
     return File(save(arrays, _as_texts(metadata)), {"weights": listed})
 
 
-FORMATS: dict[str, Callable[[Trained, Sequence[str]], File]] = {
+FORMATS: dict[str, Callable[[TrainedModel, Sequence[str]], File]] = {
     ".onnx": to_onnx,
     ".safetensors": to_safetensors,
     ".py": to_python,

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from netcli.backends import Backend
-from netcli.checkpoints.trained import NOT_FINITE_CAUSES, Trained
+from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.errors import Place, input_error
 from netcli.graph import Array, Shape
 from netcli.inference.language_model import LanguageModel
-from netcli.model.batch import noise_arrays
-from netcli.model.index_errors import outputs_of
+from netcli.model.batch import seed_arrays
+from netcli.model.index_errors import run_checked
 
 
 def next_token(
@@ -25,8 +25,8 @@ def next_token(
     return int(candidates[noisy.argmax()])
 
 
-def continued(
-    trained: Trained,
+def generate_text(
+    trained: TrainedModel,
     backend: Backend,
     prompt: str,
     length: int,
@@ -47,21 +47,21 @@ def continued(
     )
 
 
-def samples(trained: Trained, backend: Backend, count: int, seed: int) -> Array:
+def samples(trained: TrainedModel, backend: Backend, count: int, seed: int) -> Array:
     """Return `count` samples of the model's last output, generated at the training batch size."""
     size = trained.batch_size
-    program = trained.model.sampling(size)
+    program = trained.model.sampling_program(size)
     arrays = trained.weights_for(program)
     (executable,) = backend.compile([program])
     batches = [
-        outputs_of(executable, program, arrays | noise_arrays(seed, start), start > 0)[0]
+        run_checked(executable, program, arrays | seed_arrays(seed, start), start > 0)[0]
         for start in range(0, count, size)
     ]
     _require_finite(outputs := np.concatenate(batches)[:count], trained)
     return outputs
 
 
-def _require_finite(output: Array, trained: Trained) -> None:
+def _require_finite(output: Array, trained: TrainedModel) -> None:
     if not np.isfinite(output).all():
         message = f"this model's output is not finite: {NOT_FINITE_CAUSES}"
         raise input_error(message, Place(str(trained.path)))

@@ -6,18 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from netcli.backends import Backend, Executable
-from netcli.checkpoints.trained import Trained
+from netcli.checkpoints.trained import TrainedModel
 from netcli.graph import Array
-from netcli.model.batch import noise_arrays
-from netcli.model.index_errors import outputs_of
+from netcli.model.batch import seed_arrays
+from netcli.model.index_errors import run_checked
 
 
 class LanguageModel:
     """A saved language model, compiled on first use."""
 
-    def __init__(self, trained: Trained, backend: Backend) -> None:
+    def __init__(self, trained: TrainedModel, backend: Backend) -> None:
         assert trained.model.encoding.text
-        self.text, self.program = trained.model.encoding.text, trained.model.continuing()
+        self.text, self.program = trained.model.encoding.text, trained.model.next_token_program()
         vocabulary = self.text.vocabulary
         self.start_token = vocabulary.index("\n") if "\n" in vocabulary else 0
         self._backend, self._weights = backend, trained.weights_for(self.program)
@@ -35,8 +35,8 @@ class LanguageModel:
             [context_tokens + padding if has_logits_per_position else padding + context_tokens],
             np.int32,
         )
-        arrays = self._weights | noise_arrays(seed, len(tokens)) | {"batch/inputs/x": sample}
-        (logits,) = outputs_of(self._executable, self.program, arrays, self._has_run)
+        arrays = self._weights | seed_arrays(seed, len(tokens)) | {"batch/inputs/x": sample}
+        (logits,) = run_checked(self._executable, self.program, arrays, self._has_run)
         self._has_run = True
         return np.asarray(
             logits[0, len(context_tokens) - 1] if has_logits_per_position else logits[0]

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from netcli.backends import Backend
-from netcli.checkpoints.trained import NOT_FINITE_CAUSES, Trained
+from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.datasets import Target, tokens
 from netcli.datasets.reading.layout import nowhere
 from netcli.datasets.texts import read_text
 from netcli.errors import InputError, Place, input_error
 from netcli.evaluation.classification import require_a_decision
 from netcli.inference.language_model import LanguageModel
-from netcli.inference.predictor import Answers, Predictor, in_the_users_terms
-from netcli.model import Predicting
+from netcli.inference.predictor import PredictionChunk, Predictor, decode_outputs
+from netcli.model import PredictionProgram
 from netcli.spec.sources import Source
 
 PROMPT_HINT = "name a text file, or continue a prompt with `netcli generate`"
@@ -24,22 +24,24 @@ PROMPT_HINT = "name a text file, or continue a prompt with `netcli generate`"
 class TokenPredictor:
     """The `Predictor` interface for a language model. It returns one row for a whole text."""
 
-    def __init__(self, trained: Trained, backend: Backend) -> None:
+    def __init__(self, trained: TrainedModel, backend: Backend) -> None:
         self._language_model = LanguageModel(trained, backend)
         self._text, targets = self._language_model.text, list(trained.model.encoding.targets)
-        self._predicting = Predicting(self._language_model.program, ["prediction"], targets, 1)
+        self._predicting = PredictionProgram(
+            self._language_model.program, ["prediction"], targets, 1
+        )
         self.targets: dict[str, Target] = {}  # a token stays text, even if it is a digit
 
-    def answers(
+    def predict(
         self, source: Source, threshold: float | None = None, history: bool = False
-    ) -> Iterator[Answers]:
+    ) -> Iterator[PredictionChunk]:
         if history:
             raise input_error("--history does not apply to a language model")
         require_a_decision(threshold, self._predicting.targets)
         logits = self._language_model.next_logits(self._last_tokens(source).tolist())[None]
         is_finite = np.isfinite(logits.max())  # masked logits may be -inf
         warnings = [] if is_finite else [f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
-        yield Answers({}, in_the_users_terms(self._predicting, [logits], threshold), warnings)
+        yield PredictionChunk({}, decode_outputs(self._predicting, [logits], threshold), warnings)
 
     def _last_tokens(self, source: Source) -> np.ndarray:
         try:
@@ -54,7 +56,7 @@ class TokenPredictor:
 AnyPredictor = Predictor | TokenPredictor
 
 
-def predictor_for(trained: Trained, backend: Backend, outputs: Sequence[str]) -> AnyPredictor:
+def predictor_for(trained: TrainedModel, backend: Backend, outputs: Sequence[str]) -> AnyPredictor:
     if not trained.model.encoding.text:
         return Predictor(trained, backend, outputs)
     if outputs:

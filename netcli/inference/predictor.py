@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from netcli.backends import Arrays, Backend, Executable
-from netcli.checkpoints.trained import NOT_FINITE_CAUSES, Trained
+from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.datasets import Chunk, NumberTarget, Split, Target, stream_unlabelled
 from netcli.errors import input_error
 from netcli.evaluation.classification import decide, probabilities, require_a_decision
 from netcli.graph import Array
-from netcli.model import Predicting
+from netcli.model import PredictionProgram
 from netcli.model.batch import batch_arrays
-from netcli.model.index_errors import outputs_of
+from netcli.model.index_errors import run_checked
 from netcli.spec.sources import Source
 from netcli.system.isolation import iterated_with_polars
 
@@ -25,7 +25,7 @@ Columns = dict[str, Array]  # one entry per data row; text is `numpy.str_`
 
 
 @dataclass(frozen=True)
-class Answers:
+class PredictionChunk:
     """The predictions for one chunk of rows, with the rows' id columns."""
 
     ids: Columns
@@ -39,13 +39,13 @@ class Answers:
         return ids | self.values
 
 
-def gathered(answers: Iterable[Answers]) -> Columns:
+def concatenate_chunks(chunks: Iterable[PredictionChunk]) -> Columns:
     """Concatenate the columns of all chunks."""
-    chunks = [each.columns for each in answers]
-    return {name: np.concatenate([each[name] for each in chunks]) for name in chunks[0]}
+    parts = [chunk.columns for chunk in chunks]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def flat(shaped: Columns) -> Columns:
+def flatten_columns(shaped: Columns) -> Columns:
     """Split each multidimensional column into the columns `NAME_0`, `NAME_1` and so on."""
     columns = {}
     for name, column in shaped.items():
@@ -59,9 +59,11 @@ def flat(shaped: Columns) -> Columns:
 class Predictor:
     """Computes the predictions, or else the named `outputs`. It compiles once for all sources."""
 
-    def __init__(self, trained: Trained, backend: Backend, outputs: Sequence[str] = ()) -> None:
+    def __init__(
+        self, trained: TrainedModel, backend: Backend, outputs: Sequence[str] = ()
+    ) -> None:
         self._encoding, self._backend = trained.model.encoding, backend
-        self._predicting = trained.model.predicting(trained.batch_size, outputs)
+        self._predicting = trained.model.prediction_program(trained.batch_size, outputs)
         self._weights = trained.weights_for(self._predicting.program)
         self._has_run = False
 
@@ -72,9 +74,9 @@ class Predictor:
             f"{prefix}prediction": x for prefix, x in _targets_by_prefix(self._predicting).items()
         }
 
-    def answers(
+    def predict(
         self, source: Source, threshold: float | None = None, history: bool = False
-    ) -> Iterator[Answers]:
+    ) -> Iterator[PredictionChunk]:
         """Yield the predictions for `source`, one chunk of rows at a time."""
         predicting, window = self._predicting, self._encoding.window
         if history and not window:
@@ -84,7 +86,7 @@ class Predictor:
         for chunk in iterated_with_polars(stream_unlabelled, source, self._encoding, history):
             batches = zip(*map(self._run, _batches(chunk.split, predicting)), strict=True)
             raw_outputs = [np.concatenate(parts)[: len(chunk.split)] for parts in batches]
-            values = in_the_users_terms(predicting, raw_outputs, threshold)
+            values = decode_outputs(predicting, raw_outputs, threshold)
             ids = {name: np.array(texts, np.str_) for name, texts in chunk.ids.items()}
             if window and predicting.targets:
                 ids, values = _expand_horizons(chunk, window.horizons, ids, values)
@@ -92,7 +94,7 @@ class Predictor:
             if not has_warned and not _are_finite([*raw_outputs, *values.values()]):
                 warnings = [*warnings, f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
                 has_warned = True
-            yield Answers(ids, values, warnings)
+            yield PredictionChunk(ids, values, warnings)
 
     @cached_property
     def _executable(self) -> Executable:
@@ -101,7 +103,7 @@ class Predictor:
 
     def _run(self, batch: Arrays) -> list[Array]:
         program, arrays = self._predicting.program, {**self._weights, **batch}
-        outputs = outputs_of(self._executable, program, arrays, reuse_setup=self._has_run)
+        outputs = run_checked(self._executable, program, arrays, reuse_setup=self._has_run)
         self._has_run = True
         return outputs
 
@@ -110,19 +112,19 @@ def _are_finite(arrays: Sequence[Array]) -> bool:
     return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
 
 
-def _batches(split: Split, predicting: Predicting) -> Iterator[dict[str, Array]]:
+def _batches(split: Split, predicting: PredictionProgram) -> Iterator[dict[str, Array]]:
     for start in range(0, len(split), predicting.batch_size):
         arrays = batch_arrays(split, start, predicting.batch_size)
         yield {n: x.astype(np.float32) if x.dtype == np.uint8 else x for n, x in arrays.items()}
 
 
-def _targets_by_prefix(predicting: Predicting) -> dict[str, Target]:
+def _targets_by_prefix(predicting: PredictionProgram) -> dict[str, Target]:
     targets = predicting.targets
     return {f"{target.name}_" if len(targets) > 1 else "": target for target in targets}
 
 
-def in_the_users_terms(
-    predicting: Predicting, raw_outputs: Sequence[Array], threshold: float | None
+def decode_outputs(
+    predicting: PredictionProgram, raw_outputs: Sequence[Array], threshold: float | None
 ) -> Columns:
     """Decode raw outputs into columns of labels, probabilities and unscaled numbers."""
     if not predicting.targets:

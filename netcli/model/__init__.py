@@ -2,7 +2,7 @@
 
 from netcli.model.layer import Layer
 from netcli.model.predictions import Prediction
-from netcli.model.programs import Model, Predicting, Scoring
-from netcli.model.step import Training
+from netcli.model.programs import Model, PredictionProgram, ScoringProgram
+from netcli.model.step import TrainingStep
 
-__all__ = ["Layer", "Model", "Predicting", "Prediction", "Scoring", "Training"]
+__all__ = ["Layer", "Model", "Prediction", "PredictionProgram", "ScoringProgram", "TrainingStep"]

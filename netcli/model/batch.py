@@ -18,8 +18,8 @@ def fields_of(split: Split) -> dict[str, Field]:
     return inputs | targets | ({"weights": split.weights} if split.weights else {})
 
 
-def noise_arrays(seed: int, first_row: int) -> dict[str, Array]:
-    """Return the arrays that seed the random draws of a `Batch.given`.
+def seed_arrays(seed: int, first_row: int) -> dict[str, Array]:
+    """Return the arrays that seed the random draws of a `Batch.from_variables`.
 
     A loop reads them even if it draws nothing.
     """
@@ -30,14 +30,14 @@ def noise_arrays(seed: int, first_row: int) -> dict[str, Array]:
 
 
 def batch_arrays(split: Split, start: int, size: int, seed: int = 0) -> dict[str, Array]:
-    """Return the arrays to feed to a `Batch.given`, wrapping around at the end of the split."""
+    """Return the arrays to feed to a `Batch.from_variables`, wrapping around at the end of the split."""
     rows = split.positions.take(range(start, start + size), mode="wrap")
     arrays = {f"batch/{name}": field.at(rows) for name, field in fields_of(split).items()}
-    return arrays | noise_arrays(seed, start)
+    return arrays | seed_arrays(seed, start)
 
 
 def reads(output: Node, role: str) -> bool:
-    """Return whether `output` depends on the `inputs` or `targets` (`role`) of a `Batch.given`."""
+    """Return whether `output` depends on the `inputs` or `targets` (`role`) of a `Batch.from_variables`."""
     names = (x.attributes["name"] for x in topological([output]) if x.op is variable)
     return any(name.startswith(f"batch/{role}/") for name in names)
 
@@ -71,7 +71,7 @@ class Batch:
         return Batch(inputs, targets, rows.size, key, first_row, weights)
 
     @staticmethod
-    def given(encoding: Encoding, split: Split | None, size: int, key: Node) -> "Batch":
+    def from_variables(encoding: Encoding, split: Split | None, size: int, key: Node) -> "Batch":
         """Return a batch of `batch/...` variables, with the dtypes of `split` if it is given."""
         fields = fields_of(split) if split else {}
 

@@ -11,18 +11,18 @@ from netcli.backends.reference.backend import Interpreter
 from netcli.errors import listed
 from netcli.graph import Program, topological
 from netcli.graph.context import set_context
-from netcli.model.batch import noise_arrays
+from netcli.model.batch import seed_arrays
 from netcli.model.layer import matches, names_of
 from netcli.model.objective import build_objective
 from netcli.model.programs import Model
-from netcli.model.step import Training
+from netcli.model.step import TrainingStep
 from netcli.ops.gather_scatter import IndexFault
 from netcli.ops.streams import takes_means
 
 _BOUNDED = (ops.relu, ops.elu, ops.gelu, ops.silu, ops.sigmoid, ops.softplus, ops.tanh)
 
 
-def about_model(training: Training) -> Iterator[str]:
+def model_warnings(training: TrainingStep) -> Iterator[str]:
     """Yield a warning for each likely mistake in the model or its loss."""
     spec, objective = training.forward.config.spec, training.objective
     for each in objective.predictions if objective.is_named else ():
@@ -42,7 +42,7 @@ def about_model(training: Training) -> Iterator[str]:
     yield from _untrained_weight_warnings(training)
 
 
-def _wiring_warnings(training: Training) -> Iterator[str]:
+def _wiring_warnings(training: TrainingStep) -> Iterator[str]:
     """Yield warnings about unused inputs, a repeated softmax, and layers after the last head."""
     forward, last = training.forward, training.layers[-1]
     trained = topological(training.objective.losses)
@@ -57,7 +57,7 @@ def _wiring_warnings(training: Training) -> Iterator[str]:
             yield f"scores and predictions come from {head}; `--output {last.name}` gives the rest"
 
 
-def _untrained_weight_warnings(training: Training) -> Iterator[str]:
+def _untrained_weight_warnings(training: TrainingStep) -> Iterator[str]:
     """Yield a warning if some weights are neither frozen nor trained by any loss."""
     frozen = training.forward.config.spec.train.freeze
     learned = {weight for phase in training.phases for weight in phase.weights}
@@ -71,7 +71,7 @@ def _untrained_weight_warnings(training: Training) -> Iterator[str]:
         yield f"no loss trains {listed(untrained, most=5)}"
 
 
-def about_looking_ahead(model: Model, training: Training) -> Iterator[str]:
+def causality_warnings(model: Model, training: TrainingStep) -> Iterator[str]:
     """Yield a warning if a language model is not causal.
 
     The test changes a sample's last token and checks whether any earlier output changes.
@@ -79,14 +79,14 @@ def about_looking_ahead(model: Model, training: Training) -> Iterator[str]:
     text, predictions = model.encoding.text, training.objective.predictions
     if not text or not predictions or predictions[0].output.ndim < 3:
         return
-    with set_context(takes_means, True), model.applied(None, 1) as forward:
+    with set_context(takes_means, True), model.forward(None, 1) as forward:
         logits = build_objective(forward).predictions[0].output
     layers = [layer for layer in forward.layers if layer.shape[:1] == (text.context,)]
     outputs = [logits, *(layer.output for layer in layers)]
     program = Program([output[:, :-1] for output in outputs])
     tokens = np.arange(text.context, dtype=np.int32)[None] % len(text.vocabulary)
     other = np.append(tokens[:, :-1], (tokens[:, -1:] + 1) % len(text.vocabulary), 1)
-    arrays = forward.scope.ledger.initial_arrays(0) | noise_arrays(0, 0)
+    arrays = forward.scope.variables.initial_arrays(0) | seed_arrays(0, 0)
     arrays["progress/steps"] = np.array(0, np.int64)
     # Training reports a bad index itself. A KeyError means that the model reads `y`.
     with suppress(IndexFault, KeyError):

@@ -9,7 +9,7 @@ from netcli.model.layer import Layer
 from netcli.model.network import Forward
 from netcli.model.objective import build_objective
 from netcli.model.programs import Model
-from netcli.model.step import Training
+from netcli.model.step import TrainingStep
 from netcli.nn.layers.inputs import written
 
 _STYLE = (
@@ -50,17 +50,17 @@ class Outline:
             layers,
             list(named_losses),
             list(dict.fromkeys(_edges(producers, [*outputs, *named_losses.items()]))),
-            sum(weight.size for weight in forward.scope.ledger.parameters),
+            sum(weight.size for weight in forward.scope.variables.parameters),
         )
 
 
 def outline_of(model: Model, batch_size: int) -> Outline:
     """Return the model's outline, without reading any data."""
-    with model.applied(None, batch_size) as forward:
+    with model.forward(None, batch_size) as forward:
         return Outline.of(forward, build_objective(forward).losses)
 
 
-def diagram(training: Training) -> str:
+def diagram(training: TrainingStep) -> str:
     """Return the model's outline in the DOT language."""
     outline = Outline.of(training.forward, training.objective.losses)
     data = [*outline.inputs.items(), *outline.targets.items()]

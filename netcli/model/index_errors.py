@@ -19,7 +19,7 @@ def bad_index_error(fault: IndexFault, when: str = "") -> InputError:
 
 
 @contextmanager
-def reporting_bad_indices(program: Program, arrays: Arrays) -> Iterator[None]:
+def report_bad_indices(program: Program, arrays: Arrays) -> Iterator[None]:
     """Turn an `IndexFault` into an input error.
 
     A kernel only knows that some index was bad, so the reference backend reruns the program to find
@@ -35,9 +35,9 @@ def reporting_bad_indices(program: Program, arrays: Arrays) -> Iterator[None]:
         raise bad_index_error(kernel_error) from None
 
 
-def outputs_of(
+def run_checked(
     executable: Executable, program: Program, arrays: Arrays, reuse_setup: bool
 ) -> list[Array]:
     """Run `executable` and return its outputs, reporting any out-of-range index."""
-    with reporting_bad_indices(program, arrays):
+    with report_bad_indices(program, arrays):
         return executable.run(arrays, reuse_setup=reuse_setup)

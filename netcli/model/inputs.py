@@ -19,7 +19,7 @@ def decode_input(config: Config, scope: Scope, name: str, stored: Input, values:
         if stored.is_category:  # one-hot, with unseen values all zeros; embeddings read the index
             seen = positions(stored.vocabulary - 1, dtype="int32")
             x = ops.astype(values[..., None] == seen, scope.dtype)
-        scope.ledger.tokens[x] = Tokens(values, stored.vocabulary)
+        scope.variables.tokens[x] = Tokens(values, stored.vocabulary)
         return x
     if stored.kind == "columns":
         return features(scope, stored, ops.astype(values, scope.dtype), name)

@@ -45,7 +45,7 @@ def matches(patterns: Iterable[str], names: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
 
-def selected(pattern: str, layers: Sequence[Layer], place: Place | None) -> list[Node]:
+def select_weights(pattern: str, layers: Sequence[Layer], place: Place | None) -> list[Node]:
     """Return the weights of the layers, blocks, networks or weights that match a glob pattern."""
     names = {
         weight: names_of(layer.owners, layer.name, own)

@@ -115,7 +115,7 @@ class Forward:
         scope, stored = self.scope.within(origin.layer), self.encoding.inputs[name]
         with self._building(origin, frame):
             x = decode_input(self.config, scope, name, stored, self.batch.inputs[name])
-        if weights := scope.ledger.by_scope[scope.path]:
+        if weights := scope.variables.by_scope[scope.path]:
             item = Item("columns", "columns", Block(()), (), None, is_named=False)
             self._record(item, origin, Entry(x), frame, weights)
         return x
@@ -226,12 +226,12 @@ class Forward:
                 output = apply_layer_or_op(
                     call.function, scope, inputs, call.arguments | arrays, self.axis
                 )
-        ledger = scope.ledger
-        states = ledger.by_scope[scope.path]
-        self._layer_updates.append((_arrays(output)[0], dict(ledger.updates)))
-        ledger.updates.clear()
+        variables = scope.variables
+        states = variables.by_scope[scope.path]
+        self._layer_updates.append((_arrays(output)[0], dict(variables.updates)))
+        variables.updates.clear()
         entry = Entry.of_layer(output, states)
-        weights = {name: x for name, x in states.items() if x in ledger.parameters}
+        weights = {name: x for name, x in states.items() if x in variables.parameters}
         self._record(item, origin, entry, frame, weights)
         return entry
 

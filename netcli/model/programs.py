@@ -15,8 +15,8 @@ from netcli.model.batch import Batch, reads
 from netcli.model.namespace import UnknownNameError, look_up
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
-from netcli.model.step import SEED, Training, build_step, is_model_state
-from netcli.nn import Ledger, Scope
+from netcli.model.step import SEED, TrainingStep, build_step, is_model_state
+from netcli.nn import Scope, VariableRegistry
 from netcli.nn.op_layers import Value
 from netcli.ops.streams import takes_means
 from netcli.spec import Config
@@ -34,18 +34,18 @@ def inference_program(outputs: Sequence[Node]) -> Program:
 
 
 @dataclass(frozen=True)
-class Scoring:
-    """A program that computes the losses and predictions (`wanted`) for a batch."""
+class ScoringProgram:
+    """A program that computes the losses and predictions (`outputs`) for a batch."""
 
     program: Program
-    wanted: list[Node]
+    outputs: list[Node]
     objective: Objective
-    own_losses: list[Node]  # each prediction's per-row loss, if there are several targets
+    target_losses: list[Node]  # each prediction's per-row loss, if there are several targets
     batch_size: int
 
 
 @dataclass(frozen=True)
-class Predicting:
+class PredictionProgram:
     """A program that computes one output for each of `names` from a batch's inputs."""
 
     program: Program
@@ -60,42 +60,44 @@ class Model:
     encoding: Encoding
     ranks: Ranks = SINGLE_PROCESS  # the processes that train and score it together
 
-    def training(self, split: Split) -> Training:
+    def training_step(self, split: Split) -> TrainingStep:
         with float_default(self.config.spec.dtype):
             return build_step(self.config, self.encoding, split, self.ranks)
 
     @contextmanager
-    def applied(
+    def forward(
         self,
         split: Split | None,
         batch_size: int,
         is_training: bool = False,
         replacements: Mapping[str, Formula] | None = None,
     ) -> Iterator[Forward]:
-        """Yield the forward pass on a `Batch.given`, with noise seeded by `settings/seed`."""
-        scope = Scope(Ledger(), np.dtype(self.config.spec.dtype), "weights/", is_training)
+        """Yield the forward pass on a `Batch.from_variables`, with noise seeded by `settings/seed`."""
+        scope = Scope(VariableRegistry(), np.dtype(self.config.spec.dtype), "weights/", is_training)
         with float_default(scope.dtype):
-            batch = Batch.given(self.encoding, split, batch_size, SEED)
+            batch = Batch.from_variables(self.encoding, split, batch_size, SEED)
             yield Forward(self.config, self.encoding, scope, batch, replacements or {})
 
-    def scoring(self, split: Split, batch_size: int) -> Scoring:
-        with self.applied(split, batch_size) as forward:
+    def scoring_program(self, split: Split, batch_size: int) -> ScoringProgram:
+        with self.forward(split, batch_size) as forward:
             objective, targets = build_objective(forward), forward.targets
-            own_losses = [
+            target_losses = [
                 each.row_losses(each.output, each.expected(targets[each.target.name]))
                 for each in objective.predictions
                 if len(targets) > 1
             ]
-        outputs = [each.output for each in objective.predictions]
-        wanted = list(dict.fromkeys([*objective.losses, *outputs, *own_losses]))
-        return Scoring(inference_program(wanted), wanted, objective, own_losses, batch_size)
+        predictions = [each.output for each in objective.predictions]
+        outputs = list(dict.fromkeys([*objective.losses, *predictions, *target_losses]))
+        return ScoringProgram(
+            inference_program(outputs), outputs, objective, target_losses, batch_size
+        )
 
-    def predicting(self, batch_size: int, names: Sequence[str] = ()) -> Predicting:
+    def prediction_program(self, batch_size: int, names: Sequence[str] = ()) -> PredictionProgram:
         """Build a deterministic program for the named outputs.
 
         Without `names` it gives the predictions, or the last output if there are none.
         """
-        with set_context(takes_means, True), self.applied(None, batch_size) as forward:
+        with set_context(takes_means, True), self.forward(None, batch_size) as forward:
             predictions = build_objective(forward).predictions
         outputs = {name: _named_output(forward, name) for name in names}
         targets = [] if names else [each.target for each in predictions]
@@ -108,28 +110,28 @@ class Model:
             if reads(output, "targets"):
                 raise input_error(f"{name} reads the target, which new rows lack", help=hint)
             nodes.append(output)
-        return Predicting(
+        return PredictionProgram(
             inference_program(nodes), list(outputs) or ["prediction"], targets, batch_size
         )
 
     def output_names(self) -> list[str]:
         """Return the top-level names that `--output` accepts."""
-        with self.applied(None, 1) as forward:
+        with self.forward(None, 1) as forward:
             return [name for name in forward.names if name not in forward.inputs]
 
-    def continuing(self) -> Program:
+    def next_token_program(self) -> Program:
         """Build a program that maps one sample of text to its next-token logits."""
-        with self.applied(None, 1) as forward:
+        with self.forward(None, 1) as forward:
             predictions = build_objective(forward).predictions
         if not predictions:
             place, hint = forward.layers[-1].origin.place, "end it with `head`, and train it again"
             raise input_error("this model does not predict the next token", place, help=hint)
         return inference_program([predictions[0].output])
 
-    def sampling(self, batch_size: int) -> Program:
+    def sampling_program(self, batch_size: int) -> Program:
         """Build a program that maps noise to the last output, with `generate` applied."""
         replacements = self.config.architecture.generate
-        with self.applied(None, batch_size, replacements=replacements) as forward:
+        with self.forward(None, batch_size, replacements=replacements) as forward:
             output, last = forward.output, forward.layers[-1]
         for name, formula in replacements.items():
             if name not in forward.replaced:

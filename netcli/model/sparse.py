@@ -56,12 +56,12 @@ class SparseGradient:
 
         The optimizer created state only for the looked-up rows, so full-size state replaces it.
         """
-        ledger, tables = scope.ledger, {self.proxy: self.table}
-        states = ledger.by_scope[scope.within(name_of(self.table)).path]
+        variables, tables = scope.variables, {self.proxy: self.table}
+        states = variables.by_scope[scope.within(name_of(self.table)).path]
         with made_by(self.table.origin):
             for name, state in states.items():
                 full = variable(state.attributes["name"], self.table.shape, state.dtype)
-                ledger.initialisers[full] = ledger.initialisers.pop(state)
+                variables.initialisers[full] = variables.initialisers.pop(state)
                 states[name] = tables[state] = full
             rows = {
                 x: gather("sparse_embeddings", full, self.indices) for x, full in tables.items()

@@ -29,7 +29,7 @@ from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
 from netcli.model.state_updates import StateUpdates, compose, repeated, with_values
 from netcli.model.weight_updates import Phase, base_rate, moving_averages, phases_of, update_weights
-from netcli.nn import Ledger, Scope, schedules
+from netcli.nn import Scope, VariableRegistry, schedules
 from netcli.nn.schedules import Clock, Schedule
 from netcli.ops.gather_scatter import gather
 from netcli.ops.random import mix
@@ -42,49 +42,51 @@ SEED = variable("settings/seed", (), np.int64)
 
 
 @dataclass(frozen=True)
-class Pacing:
+class Batching:
     """How an epoch is divided into steps and batches.
 
-    A step has `draws` updates, and each of them goes through all the rows once per epoch.
+    A step has `updates_per_step` updates, and each of them goes through all the rows once per epoch.
     """
 
     batch_size: int
     accumulate: int
     steps_in_epoch: int
-    draws: int  # updates per step: the sum of the phases' repeats
+    updates_per_step: int  # the sum of the phases' repeats
     position_dtype: DType
 
     @staticmethod
-    def of(config: Config, split: Split) -> "Pacing":
+    def of(config: Config, split: Split) -> "Batching":
         settings, rows = config.spec.train, len(split)
         batch_size = min(settings.batch_size, rows)
         steps = math.ceil(rows / (batch_size * settings.accumulate))
-        draws = sum(phase.repeat for phase in settings.phases) or 1
-        return Pacing(batch_size, settings.accumulate, steps, draws, split.positions.dtype)
+        updates_per_step = sum(phase.repeat for phase in settings.phases) or 1
+        return Batching(
+            batch_size, settings.accumulate, steps, updates_per_step, split.positions.dtype
+        )
 
     @property
     def order(self) -> Node:
         """The variable that holds the row positions of each batch."""
-        shape = self.draws * self.steps_in_epoch * self.accumulate, self.batch_size
+        shape = self.updates_per_step * self.steps_in_epoch * self.accumulate, self.batch_size
         return variable("data/order", shape, self.position_dtype)
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingStep:
     """The training step's program, and the parts that it was built from.
 
     The program reads the weights, the optimizer state, this module's variables and the split's
     `data/...` variables.
     """
 
-    whole: Program  # for the whole batch
+    unsharded: Program  # for the whole batch
     program: Program  # for this rank's shard of the batch
-    mixers: list[Origin]  # the layers that need an all-gather of other ranks' rows
-    ledger: Ledger
+    all_gather_origins: list[Origin]  # the layers that need an all-gather of other ranks' rows
+    variables: VariableRegistry
     forward: Forward
     objective: Objective
     phases: list[Phase]
-    pacing: Pacing
+    batching: Batching
     schedule: Schedule | None
     averages: dict[Node, Node]  # each weight's moving average, with `train.ema`
 
@@ -94,15 +96,15 @@ class Training:
 
     @property
     def parameters(self) -> int:
-        return sum(weight.size for weight in self.ledger.parameters)
+        return sum(weight.size for weight in self.variables.parameters)
 
     @property
     def state_bytes(self) -> int:
         """The size of the weights and the optimizer state."""
-        return sum(node.nbytes for node in self.ledger.initialisers)
+        return sum(node.nbytes for node in self.variables.initialisers)
 
 
-def build_step(config: Config, encoding: Encoding, split: Split, ranks: Ranks) -> Training:
+def build_step(config: Config, encoding: Encoding, split: Split, ranks: Ranks) -> TrainingStep:
     return _StepBuilder(config, encoding, split).build(ranks)
 
 
@@ -115,14 +117,14 @@ class _StepBuilder:
 
     def __init__(self, config: Config, encoding: Encoding, split: Split) -> None:
         self.config, self.settings = config, config.spec.train
-        self.scope = Scope(Ledger(), np.dtype(config.spec.dtype))
-        self.pacing = Pacing.of(config, split)
+        self.scope = Scope(VariableRegistry(), np.dtype(config.spec.dtype))
+        self.batching = Batching.of(config, split)
         self.draw, self.micro_batch = (fresh_variable((), np.dtype(np.int64)) for _ in range(2))
         batch = self._batch(split)
         self.forward = Forward(config, encoding, self.scope.within("weights"), batch)
         self.schedule = self._schedule()
 
-    def build(self, ranks: Ranks) -> Training:
+    def build(self, ranks: Ranks) -> TrainingStep:
         objective, steps_done = build_objective(self.forward), self.scope.steps_done
         phases = phases_of(self.config, self.forward.layers, objective.losses)
         if self.settings.phases:
@@ -140,46 +142,46 @@ class _StepBuilder:
             changes[steps_done] = steps_done + 1
             if self.schedule:
                 changes[RATE] = ops.astype(self.schedule.factor, np.float64)
-        whole = Program(updates=changes).stabilised()
-        sharding = Sharding(self.pacing.batch_size, ranks)
-        return Training(
-            whole,
-            self._shard(whole, sharding) if ranks.count > 1 else whole,
+        unsharded = Program(updates=changes).stabilised()
+        sharding = Sharding(self.batching.batch_size, ranks)
+        return TrainingStep(
+            unsharded,
+            self._shard(unsharded, sharding) if ranks.count > 1 else unsharded,
             sharding.all_gather_origins,
-            self.scope.ledger,
+            self.scope.variables,
             self.forward,
             objective,
             phases,
-            self.pacing,
+            self.batching,
             self.schedule,
             averages,
         )
 
-    def _shard(self, whole: Program, sharding: Sharding) -> Program:
+    def _shard(self, unsharded: Program, sharding: Sharding) -> Program:
         if sharding.batch < (ranks := sharding.ranks.count):
             raise input_error(
                 f"a batch of {counted(sharding.batch, 'row')} cannot be shared by {ranks} ranks",
                 self.config.document.place("train", "batch_size"),
                 help="`batch_size` counts the rows of all ranks together; raise it, or start fewer",
             )
-        return shard_program(whole, sharding)
+        return shard_program(unsharded, sharding)
 
     def _batch(self, split: Split) -> Batch:
-        pacing, steps_done = self.pacing, self.scope.steps_done
+        batching, steps_done = self.batching, self.scope.steps_done
         with made_by(Origin("batch")):
-            number, key, first = steps_done % pacing.steps_in_epoch, mix(SEED, steps_done), None
+            number, key, first = steps_done % batching.steps_in_epoch, mix(SEED, steps_done), None
             if self.settings.phases:
-                number, key = number + self.draw * pacing.steps_in_epoch, mix(key, self.draw)
-            if pacing.accumulate > 1:
+                number, key = number + self.draw * batching.steps_in_epoch, mix(key, self.draw)
+            if batching.accumulate > 1:
                 number, first = (
-                    number * pacing.accumulate + self.micro_batch,
-                    self.micro_batch * pacing.batch_size,
+                    number * batching.accumulate + self.micro_batch,
+                    self.micro_batch * batching.batch_size,
                 )
-            rows = mark_batch(gather("batch", pacing.order, number))
+            rows = mark_batch(gather("batch", batching.order, number))
             return Batch.gathered(split, rows, key, first)
 
     def _schedule(self) -> Schedule | None:
-        settings, steps = self.settings, self.pacing.steps_in_epoch
+        settings, steps = self.settings, self.batching.steps_in_epoch
         if not settings.schedule and not settings.warmup:
             return None
         scope, rate = self.scope.within("optimizer/schedule"), base_rate(settings)
@@ -206,7 +208,7 @@ class _StepBuilder:
         return results
 
     def _update(self, phase: Phase, rows: Node, scope: Scope) -> StateUpdates:
-        micro_batches = self.pacing.accumulate
+        micro_batches = self.batching.accumulate
         with made_by(Origin("loss")):
             loss = ops.mean(rows) / micro_batches
             updates = self.forward.state_updates(loss)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from netcli.documents.document import Location
 from netcli.errors import input_error
 from netcli.graph import Node, made_by, topological
-from netcli.model.layer import Layer, selected
+from netcli.model.layer import Layer, select_weights
 from netcli.model.sparse import SparseGradient
 from netcli.model.state_updates import StateUpdates
 from netcli.nn import Scope, transforms
@@ -35,7 +35,9 @@ def phases_of(config: Config, layers: Sequence[Layer], losses: Sequence[Node]) -
         return {
             weight: None
             for number, pattern in enumerate(patterns)
-            for weight in selected(pattern, layers, document.place("train", *location, number))
+            for weight in select_weights(
+                pattern, layers, document.place("train", *location, number)
+            )
         }
 
     frozen = select(settings.freeze, "freeze")
@@ -88,7 +90,7 @@ def _with_rates(optimizer: Call, config: Config, layers: Sequence[Layer], at: Lo
     for pattern, rate in by_name.items():
         if pattern != "default":
             place = config.document.key_place(*at, optimizer.name, "lr", pattern)
-            rates |= {name_of(weight): rate for weight in selected(pattern, layers, place)}
+            rates |= {name_of(weight): rate for weight in select_weights(pattern, layers, place)}
     return replace(optimizer, arguments=optimizer.arguments | {"lr": rates})
 
 
@@ -116,10 +118,10 @@ def update_weights(
     for rows in tables:
         del grads[rows.table]
         grads[rows.proxy] = rows.gradient
-        scope.ledger.at_edges.add(rows.proxy)
+        scope.variables.embedding_and_head_weights.add(rows.proxy)
     updates = transforms.chain(*steps)(scope, grads)
-    changes = scope.ledger.updates | transforms.map_updates(updates, operator.add)
-    scope.ledger.updates.clear()
+    changes = scope.variables.updates | transforms.map_updates(updates, operator.add)
+    scope.variables.updates.clear()
     for rows in tables:
         changes = rows.write_back(changes, scope)
     return changes

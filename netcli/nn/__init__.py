@@ -2,15 +2,15 @@
 
 from netcli.nn import heads, layers, losses, onnx_layer, optimizers, schedules
 from netcli.nn.declare import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
-from netcli.nn.scope import Ledger, Scope
+from netcli.nn.scope import Scope, VariableRegistry
 
 __all__ = [
     "LAYERS",
     "LOSSES",
     "OPTIMIZERS",
     "SCHEDULES",
-    "Ledger",
     "Scope",
+    "VariableRegistry",
     "heads",
     "layers",
     "losses",

@@ -28,7 +28,9 @@ class Head:
         """Project `x` to `width` outputs. `table` is the weight of the tied embedding, if any."""
         if table is None:
             output: Node = dense(scope, x, width, bias=self.bias, init=self.init)
-            scope.ledger.at_edges.add(scope.ledger.by_scope[scope.path]["weight"])
+            scope.variables.embedding_and_head_weights.add(
+                scope.variables.by_scope[scope.path]["weight"]
+            )
             return output
         if table.shape != (width, x.shape[-1]):
             raise ShapeError(

@@ -132,8 +132,10 @@ def split_hidden(hidden: Transform, others: Transform) -> Transform:
     """Apply `hidden` to the hidden layers' matrices, and `others` to the remaining weights."""
 
     def transform(scope: Scope, updates: Updates) -> Updates:
-        edges = scope.ledger.at_edges
-        inner = {each: updates[each] for each in updates if is_matrix(each) and each not in edges}
+        excluded = scope.variables.embedding_and_head_weights
+        inner = {
+            each: updates[each] for each in updates if is_matrix(each) and each not in excluded
+        }
         outer = {each: updates[each] for each in updates if each not in inner}
         return updates | hidden(scope, inner) | others(scope, outer)
 

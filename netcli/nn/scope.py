@@ -19,7 +19,7 @@ class Tokens(NamedTuple):
 
 
 @dataclass
-class Ledger:
+class VariableRegistry:
     """The variables that one program's scopes have created, with their initialisers and updates."""
 
     initialisers: dict[Node, Initialiser] = field(default_factory=dict)
@@ -27,7 +27,9 @@ class Ledger:
     parameters: dict[Node, None] = field(default_factory=dict)  # as an ordered set
     updates: dict[Node, Node] = field(default_factory=dict)
     tokens: dict[Node, Tokens] = field(default_factory=dict)  # by the model input that encodes them
-    at_edges: set[Node] = field(default_factory=set)  # the weights of embeddings and heads
+    embedding_and_head_weights: set[Node] = field(
+        default_factory=set
+    )  # the weights of embeddings and heads
 
     def initial_arrays(self, seed: int) -> dict[str, Array]:
         """Return initial values, each seeded by its name, so that a new layer changes no others."""
@@ -43,7 +45,7 @@ class Ledger:
 class Scope:
     """A name prefix under which a layer or an optimizer creates its variables."""
 
-    ledger: Ledger
+    variables: VariableRegistry
     dtype: DType
     path: str = ""
     is_training: bool = True
@@ -56,27 +58,27 @@ class Scope:
     def state(self, name: str, shape: Shape, initialiser: Initialiser | str = "zeros") -> Node:
         """Return a variable that persists from step to step, like a PyTorch buffer."""
         node = variable(self.path + name, shape, self.dtype)
-        if (first := self.ledger.by_scope[self.path].setdefault(name, node)) is not node:
+        if (first := self.variables.by_scope[self.path].setdefault(name, node)) is not node:
             raise ShapeError(f"`{name}` is asked for in two shapes, {first.shape} and {node.shape}")
-        self.ledger.initialisers[node] = (
+        self.variables.initialisers[node] = (
             get_initialiser(initialiser) if isinstance(initialiser, str) else initialiser
         )
         return node
 
     def carry(self, state: Node, value: Node) -> None:
         """Make `value` the value of `state` in the next step."""
-        if state not in self.ledger.initialisers or state in self.ledger.parameters:
+        if state not in self.variables.initialisers or state in self.variables.parameters:
             raise ShapeError("`carry` takes a node that `state` returned")
         if value.shape != state.shape:
             name = state.attributes["name"]
             raise ShapeError(f"{name} has the shape {state.shape}, and cannot carry {value.shape}")
-        self.ledger.updates[state] = ops.astype(value, state.dtype)
+        self.variables.updates[state] = ops.astype(value, state.dtype)
 
     def parameter(
         self, name: str, shape: Shape, initialiser: Initialiser | str = "glorot_uniform"
     ) -> Node:
         """Return a trainable variable."""
-        self.ledger.parameters[node := self.state(name, shape, initialiser)] = None
+        self.variables.parameters[node := self.state(name, shape, initialiser)] = None
         return node
 
     def setting(self, name: str, value: float) -> Node:

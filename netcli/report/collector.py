@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from netcli.backends import Backend
-from netcli.checkpoints.trained import Trained
+from netcli.checkpoints.trained import TrainedModel
 from netcli.datasets import Split
 from netcli.datasets.revisiting import load_split
 from netcli.errors import InputError, input_error
@@ -18,7 +18,7 @@ from netcli.report.residuals import residuals
 from netcli.report.runs import Run
 from netcli.report.worst_rows import worst_rows
 from netcli.training.project import Project
-from netcli.training.timing import layer_shares, step_seconds
+from netcli.training.timing import layer_costs, step_seconds
 from netcli.training.trainer import Trainer
 
 MAX_SAMPLED_ROWS = 2000  # for residuals and importance
@@ -42,7 +42,7 @@ def collect_report_data(run: Run, backend: Backend, timing_device: str | None) -
     )
     data, seed = saved.config.spec.data, saved.config.spec.seed
     splits, notes_before = {}, len(report.notes)
-    for name in data.shares:
+    for name in data.holdouts:
         with _note_errors(report, f"No results for the {name} rows"):
             split, warnings = load_split(data, seed, saved.encoding, saved.fingerprint, name)
             report.notes += warnings
@@ -72,7 +72,9 @@ def _note_errors(report: ReportData, prefix: str) -> Iterator[None]:
         report.notes.append(f"{prefix}: {first.message}{place}.")
 
 
-def _analyse_errors(report: ReportData, trained: Trained, split: Split, backend: Backend) -> None:
+def _analyse_errors(
+    report: ReportData, trained: TrainedModel, split: Split, backend: Backend
+) -> None:
     """Add the residuals, worst rows and permutation importance on `split` to `report`."""
     spec = trained.checkpoint.config.spec
     scorer, weights = scorer_for(trained, split, backend)
@@ -84,7 +86,7 @@ def _analyse_errors(report: ReportData, trained: Trained, split: Split, backend:
         report.importance = importance(scorer, weights, sample, random)
 
 
-def _timing(trained: Trained, backend: Backend, device: str) -> Timing:
+def _timing(trained: TrainedModel, backend: Backend, device: str) -> Timing:
     """Time a training step as `netcli bench` does, but for less time."""
     project = Project.load(trained.checkpoint.config, is_resumed=True)
     original, current = (
@@ -95,5 +97,5 @@ def _timing(trained: Trained, backend: Backend, device: str) -> Timing:
         raise input_error("the data have changed since training, and would give another model")
     trainer = Trainer(project, backend)
     step = step_seconds(trainer, TIMED_SECONDS)
-    layers = layer_shares(trainer, step)
-    return Timing(step, layers, trainer.pacing.batch_size, device, trainer.step.threads)
+    layers = layer_costs(trainer, step)
+    return Timing(step, layers, trainer.batching.batch_size, device, trainer.step.threads)

@@ -9,7 +9,7 @@ from netcli.checkpoints.run_folder import Row
 from netcli.evaluation.scoring import Score
 from netcli.graph import Array
 from netcli.model.diagram import Outline
-from netcli.training.timing import Share
+from netcli.training.timing import LayerCost
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Timing:
     """The time that a training step takes, in total and by layer."""
 
     step: float  # seconds
-    layers: list[Share]
+    layers: list[LayerCost]
     batch_size: int
     device: str
     threads: int

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.run_folder import Row, RunFolder, fold_path
-from netcli.checkpoints.trained import Trained
+from netcli.checkpoints.trained import TrainedModel
 from netcli.errors import InputError
 from netcli.spec import Config
 
@@ -16,7 +16,7 @@ from netcli.spec import Config
 class Run:
     name: str
     folds: Path | None  # the cross-validation folder, if this run is a fold
-    trained: Trained
+    trained: TrainedModel
     config: Config  # the latest, since a run may have been extended after its best epoch
     history: list[Row]
     notes: list[str]
@@ -36,7 +36,7 @@ def load_runs(paths: Iterable[Path]) -> list[Run]:
 def _load_run(path: Path, folds: Path | None) -> Run:
     folder = RunFolder(path if path.is_dir() else path.parent)
     has_only_last = path.is_dir() and folder.last.exists() and not folder.best.exists()
-    trained = Trained.read(folder.last if has_only_last else path)
+    trained = TrainedModel.read(folder.last if has_only_last else path)
     config, history = trained.checkpoint.config, []
     if trained.path not in (folder.best, folder.last):
         notes = ["No curves: this checkpoint is not in a run folder."]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from netcli.documents.document import MAX_EXPANDED, MAX_PROBLEMS, refusal
+from netcli.documents.document import MAX_EXPANDED_CHARACTERS, MAX_PROBLEMS, combined_error
 from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
 from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES
@@ -13,30 +13,30 @@ from netcli.spec.calls import Call, unexpected_key_error, unknown_name_error
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Action, Architecture, Block, Item, Network, Residual
 from netcli.spec.layer_items import parse_layer, parse_loss, parse_op
-from netcli.spec.located import Written
+from netcli.spec.located import Located
 from netcli.spec.names import RESERVED, Names, validate_name
 from netcli.spec.templates import defaults_of, expand_block
 
 MAX_LAYERS = 10_000  # after expanding repeats, blocks and networks
 MAX_NESTING = 30
 
-BESIDE = ("as", "from", "repeat")  # the keys that any item may have
+ITEM_KEYS = ("as", "from", "repeat")  # the keys that any item may have
 
 
 class _LimitError(InputError):
     """A size limit was exceeded. It stops parsing, whereas other errors only skip their item."""
 
 
-def read_architecture(config: Written) -> tuple[Architecture, list[Problem]]:
+def read_architecture(config: Located) -> tuple[Architecture, list[Problem]]:
     """Return the architecture and its problems. It is complete only if there are none."""
     reader = _Reader(config)
     try:
         return reader.read(), list(dict.fromkeys(reader.problems))
     except _LimitError as error:
-        raise refusal([*reader.problems, *error.problems]) from None
+        raise combined_error([*reader.problems, *error.problems]) from None
 
 
-def _input_names(data: Written) -> list[str] | None:
+def _input_names(data: Located) -> list[str] | None:
     """Return the names under `data.inputs`, or None for an `.npz`, which names its own."""
     source = data.get("train")
     path = str((source.get("path") if source.entries else source).value)
@@ -44,7 +44,7 @@ def _input_names(data: Written) -> list[str] | None:
 
 
 class _Reader:
-    def __init__(self, config: Written) -> None:
+    def __init__(self, config: Located) -> None:
         self.config = config
         self.blocks, self.networks = config.get("blocks").entries, config.get("networks").entries
         self.inputs = _input_names(config.get("data"))
@@ -73,7 +73,7 @@ class _Reader:
         generate = {}
         for name, written in self.config.get("generate").entries.items():
             with self._collect_problems():
-                self._formula(Written(name, written.key_place), names)
+                self._formula(Located(name, written.key_place), names)
                 generate[name] = self._formula(written, names)
         self._read_unused()
         differentiated = frozenset(self.differentiated)
@@ -123,11 +123,11 @@ class _Reader:
     def _count_characters(self, characters: int, place: Place | None) -> None:
         """Add to the size of the expanded model, and raise if it exceeds the limit."""
         self.characters += characters
-        if self.characters > MAX_EXPANDED:
-            message = f"a model has at most {MAX_EXPANDED:,} characters, once it is written out"
+        if self.characters > MAX_EXPANDED_CHARACTERS:
+            message = f"a model has at most {MAX_EXPANDED_CHARACTERS:,} characters, once it is written out"
             raise _LimitError(Problem(message, place, "repeats, blocks and their arguments count"))
 
-    def _items(self, written: Written, names: Names) -> tuple[Item, ...]:
+    def _items(self, written: Located, names: Names) -> tuple[Item, ...]:
         if not isinstance(written.value, list) or not written.value:
             hint = "start each item's line with `- `"
             raise input_error("expected a list of layers here", written.place, help=hint)
@@ -139,7 +139,7 @@ class _Reader:
                 names.places.setdefault(name, entry.place)
         return tuple(items)
 
-    def _copies(self, entry: Written, names: Names) -> Iterator[Item]:
+    def _copies(self, entry: Located, names: Names) -> Iterator[Item]:
         """Yield one item per `repeat`. `from` applies to the first, and `as` names the last."""
         kind, given = self._kind_of(entry)
         repeat, chosen = entry.entries.get("repeat"), entry.entries.get("as")
@@ -164,11 +164,11 @@ class _Reader:
             if sources:
                 sources = (parse_formula(replace(given, value="_")), *sources[1:])
 
-    def _kind_of(self, entry: Written) -> tuple[str, Written]:
+    def _kind_of(self, entry: Located) -> tuple[str, Located]:
         """Return the name of the item's layer, op, block or network, and its arguments."""
-        keys = {key: value for key, value in entry.entries.items() if key not in BESIDE}
+        keys = {key: value for key, value in entry.entries.items() if key not in ITEM_KEYS}
         if isinstance(entry.value, str):
-            keys = {entry.value: Written(None, entry.place, entry.place)}
+            keys = {entry.value: Located(None, entry.place, entry.place)}
         if not keys:
             hint = "write one such as `dense: 64`"
             raise input_error("expected the name of a layer here", entry.place, help=hint)
@@ -177,13 +177,13 @@ class _Reader:
         if kind and not others:
             return kind, keys[kind]
         if kind:
-            error = unexpected_key_error(others[0], kind, LAYERS, "layer", self.kinds, BESIDE)
+            error = unexpected_key_error(others[0], kind, LAYERS, "layer", self.kinds, ITEM_KEYS)
         else:
             error = unknown_name_error(others[0], LAYERS, "layer", self.kinds)
         place = keys[others[0]].key_place
         raise input_error(str(error), place, label=error.label, help=error.help)
 
-    def _action(self, kind: str, given: Written, names: Names, inputs: int) -> Action:
+    def _action(self, kind: str, given: Located, names: Names, inputs: int) -> Action:
         """Parse what an item does.
 
         The user's blocks and networks take precedence over built-in names, so that a layer added to
@@ -209,7 +209,7 @@ class _Reader:
             return apply
         return self._formula(given, names) if kind == "expr" else self._residual(given, names)
 
-    def _residual(self, given: Written, names: Names) -> Residual:
+    def _residual(self, given: Located, names: Names) -> Residual:
         for key, value in given.entries.items():
             if key not in ("body", "projection"):
                 hint = "give a list of layers, or `body` and `projection`, each a list"
@@ -224,7 +224,7 @@ class _Reader:
         with self._inside(name, place):
             self.network_items[name] = self._items(self.networks[name], Names(self.inputs))
 
-    def _formula(self, written: Written, names: Names) -> Formula:
+    def _formula(self, written: Located, names: Names) -> Formula:
         self._check(formula := parse_formula(written), names)
         return formula
 
@@ -237,7 +237,7 @@ class _Reader:
                 wrt = [*call.args[1:], *(each.value for each in call.keywords)]
                 self.differentiated.update(word for each in wrt for word in dotted(each)[-1:])
 
-    def _loss(self, written: Written, names: Names) -> Call | Formula | None:
+    def _loss(self, written: Located, names: Names) -> Call | Formula | None:
         """Parse a named loss with its arguments, or a formula."""
         if written.value is None:
             return None

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import create_model
 
-from netcli.documents.section import Mistake, Section
+from netcli.documents.section import FieldError, Section
 from netcli.errors import did_you_mean, listed
 from netcli.ops.signatures import takes_array
 
@@ -66,7 +66,7 @@ def parse_call(written: Any, functions: Functions, kind: str) -> Call:
     mapping = {written: None} if isinstance(written, str) else written
     if not isinstance(mapping, dict) or not mapping:
         example = next(iter(functions))
-        raise Mistake(
+        raise FieldError(
             f"expected the name of {_with_article(kind)} here",
             help=f"write one such as `{example}`",
         )
@@ -81,7 +81,9 @@ def parse_call(written: Any, functions: Functions, kind: str) -> Call:
         message = (
             f"{name} takes only named arguments: {names}" if names else f"{name} takes no arguments"
         )
-        raise Mistake(message, name, inspect.getdoc(functions[name]) or "", f"write `{name}` alone")
+        raise FieldError(
+            message, name, inspect.getdoc(functions[name]) or "", f"write `{name}` alone"
+        )
     validated = _call_section(name, functions[name]).model_validate({name: arguments})
     return Call(name, functions[name], dict(getattr(validated, name)))
 
@@ -96,7 +98,7 @@ def _names(function: Callable[..., Any]) -> list[str]:
 
 def unknown_name_error(
     name: str, functions: Functions, kind: str, known: Collection[str]
-) -> Mistake:
+) -> FieldError:
     """Return the error for a name that is not among `functions`."""
     owners = [owner for owner in sorted(functions) if name in _names(functions[owner])]
     if owners:
@@ -105,7 +107,7 @@ def unknown_name_error(
     else:
         hint = did_you_mean(name, known) or f"choose among {listed(sorted(functions), most=40)}"
     label = "if a plugin declares it, add --plugin FILE" if kind == "layer" else ""
-    return Mistake(f"there is no {kind} `{name}`", name, label, hint)
+    return FieldError(f"there is no {kind} `{name}`", name, label, hint)
 
 
 def unexpected_key_error(
@@ -115,16 +117,16 @@ def unexpected_key_error(
     kind: str,
     known: Collection[str],
     allowed: Collection[str] = (),
-) -> Mistake:
+) -> FieldError:
     """Return the error for an extra `key` next to `name`. Only `allowed` keys may appear there."""
     if name in functions and key in _names(functions[name]):
         hint = f"arguments go inside: `{name}: {{{key}: ...}}`"
     elif key in known:
         hint = "give each its own line, starting with `-`" if kind == "layer" else "keep one"
-        return Mistake(
+        return FieldError(
             f"`{name}` and `{key}` are both given, but one {kind} is expected", key, help=hint
         )
     else:
         meant = {"name": "as", "input": "from", "inputs": "from"}.get(key, key)
         hint = did_you_mean(meant, allowed) or f"if it is an argument, put it inside `{name}`"
-    return Mistake(f"`{key}` cannot stand beside `{name}`", key, help=hint)
+    return FieldError(f"`{key}` cannot stand beside `{name}`", key, help=hint)

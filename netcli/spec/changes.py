@@ -37,7 +37,7 @@ def dotted(location: Location) -> str:
     return ".".join(map(str, location))
 
 
-def shown(value: Any) -> str:
+def format_value(value: Any) -> str:
     """Format a value as one short line of YAML, for a message."""
     if value is None:
         return "not set"

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from netcli.documents.section import Label, Mistake, Section
+from netcli.documents.section import FieldError, Label, Section
 from netcli.errors import did_you_mean, listed
 from netcli.nn.declare import Doc
 
@@ -110,7 +110,7 @@ class TextSpec(Section):
     def _is_of_one_kind(self) -> Self:
         for key in ("buckets", "embedding"):
             if self.tokens and getattr(self, key):
-                raise Mistake(
+                raise FieldError(
                     f"`{key}` is for hashed words, but `tokens` makes this column a sequence",
                     key=key,
                     help="remove it, and start the model with an `embedding` layer",
@@ -137,8 +137,8 @@ def parse_column(value: Any) -> ColumnSpec:
             return parsed
     types = get_args(ColumnType)
     if "type" not in keys:
-        raise Mistake("this column needs a `type`", help=f"add one of {listed(types, 'or')}")
-    raise Mistake(
+        raise FieldError("this column needs a `type`", help=f"add one of {listed(types, 'or')}")
+    raise FieldError(
         f"a column's type must be {listed(types, 'or')}",
         help=did_you_mean(str(keys["type"]), types),
     )

@@ -4,15 +4,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from netcli.documents.section import Mistake, Section, defined_as
+from netcli.documents.section import FieldError, Section, schema_ref
 from netcli.nn.declare import Doc
 from netcli.spec.data import DataSpec
 from netcli.spec.train import TrainSpec
 
 MAY_BE_EMPTY = ("blocks", "networks", "generate", "train")
 
-Items = Annotated[list[Any], Field(min_length=1), defined_as("layers")]
-BlockItems = Annotated[Any, defined_as("block_layers")]
+Items = Annotated[list[Any], Field(min_length=1), schema_ref("layers")]
+BlockItems = Annotated[Any, schema_ref("block_layers")]
 
 
 class BlockSpec(Section):
@@ -42,7 +42,7 @@ class Spec(Section):
         dict[str, Block], Doc("Templates of layers, by name. Each use has new weights.")
     ] = Field(default_factory=dict)
     networks: Annotated[
-        dict[str, Annotated[Any, defined_as("layers")]],
+        dict[str, Annotated[Any, schema_ref("layers")]],
         Doc("Lists of layers, by name, whose weights every use shares."),
     ] = Field(default_factory=dict)
     model: Annotated[
@@ -50,11 +50,11 @@ class Spec(Section):
     ] = Field(default_factory=lambda: ["head"])
     loss: Annotated[
         Any,
-        defined_as("loss"),
+        schema_ref("loss"),
         Doc("A named loss or a formula. By default, the one that suits the target."),
     ] = None
     generate: Annotated[
-        dict[str, Annotated[Any, defined_as("formula")]],
+        dict[str, Annotated[Any, schema_ref("formula")]],
         Doc("Formulas that replace named outputs in `netcli generate`."),
     ] = Field(default_factory=dict)
     train: Annotated[TrainSpec, Doc("How to train.")] = Field(default_factory=TrainSpec)
@@ -68,7 +68,7 @@ class Spec(Section):
     )
     sweep: Annotated[
         Any,
-        defined_as("ranges"),
+        schema_ref("ranges"),
         Doc(
             "What `netcli sweep` searches: a range or a list of choices for each key, named as for "
             "`--set`."
@@ -84,5 +84,5 @@ class Spec(Section):
     def _has_one_objective(self) -> Self:
         if self.loss is not None and self.train.phases:
             hint = "move it into a phase, or remove `train.phases`"
-            raise Mistake("`train.phases` replace `loss`", "loss", help=hint)
+            raise FieldError("`train.phases` replace `loss`", "loss", help=hint)
         return self

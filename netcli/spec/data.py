@@ -20,12 +20,12 @@ from pydantic import (
 
 from netcli.documents.section import (
     Column,
+    FieldError,
     FilePath,
     Label,
-    Mistake,
     OneOrMore,
     Section,
-    defined_as,
+    schema_ref,
 )
 from netcli.errors import did_you_mean
 from netcli.nn.declare import Doc
@@ -71,7 +71,7 @@ class Fold(Section):
     @model_validator(mode="after")
     def _exists(self) -> Self:
         if self.fold > self.of:
-            raise Mistake(
+            raise FieldError(
                 f"there is no fold {self.fold} of {self.of}",
                 key="fold",
                 help=f"folds are counted from 1 to {self.of}",
@@ -82,7 +82,7 @@ class Fold(Section):
 def _parse_holdout(value: Any, info: ValidationInfo) -> Source | Fold | float:
     if isinstance(value, dict) and value.keys() & {"fold", "of"}:
         if info.field_name == "test":
-            raise Mistake("only `validation` can be a fold", help="give a file or a fraction")
+            raise FieldError("only `validation` can be a fold", help="give a file or a fraction")
         return Fold.model_validate(value)
     if isinstance(value, str) and (meant := _fraction_meant(value.strip().lower())) is not None:
         key = info.field_name
@@ -90,7 +90,7 @@ def _parse_holdout(value: Any, info: ValidationInfo) -> Source | Fold | float:
             hint = f"write a plain number below 1, as in `{key}: {meant if meant < 1 else 0.2:g}`"
         else:
             hint = f"to have no {key} rows, write `{key}: 0`"
-        raise Mistake(
+        raise FieldError(
             f"`{key}` must be a file or a fraction of the rows, but is the text `{value}`",
             help=hint,
         )
@@ -133,7 +133,7 @@ def _parse_class_weight(value: Any) -> str | dict[str, float]:
     if isinstance(value, dict):
         return TypeAdapter(dict[str, FinitePositive]).validate_python(value)
     if value != "balanced":
-        raise Mistake(
+        raise FieldError(
             "`class_weight` must be `balanced`, or a weight for each class, as in `{fraud: 10}`",
             help=did_you_mean(str(value), ["balanced"]),
         )
@@ -213,7 +213,7 @@ def _parse_split(value: Any) -> str | SplitByColumn:
     if isinstance(value, dict):
         return SplitByColumn.model_validate(value)
     if value not in SPLITS:
-        raise Mistake(
+        raise FieldError(
             "`split` must be stratified, random, time, `{time: COLUMN}` or `{group: COLUMN}`",
             help=did_you_mean(str(value), SPLITS),
         )
@@ -228,7 +228,7 @@ SplitRule = Annotated[
 Group = Annotated[
     InputGroup, BeforeValidator(_as_group, json_schema_input_type=Columns | InputGroup)
 ]
-Augment = Annotated[AugmentSpec, defined_as("augment")]
+Augment = Annotated[AugmentSpec, schema_ref("augment")]
 
 
 class DataSpec(Section):
@@ -326,7 +326,7 @@ class DataSpec(Section):
         return (self.target,) if isinstance(self.target, int | str) else self.target or ()
 
     @property
-    def shares(self) -> dict[str, Source | Fold | float | None]:
+    def holdouts(self) -> dict[str, Source | Fold | float | None]:
         return {"validation": self.validation, "test": self.test}
 
     def task_of(self, target: str) -> Task | None:
@@ -337,7 +337,7 @@ class DataSpec(Section):
     def _has_usable_names(cls, inputs: dict[str, InputGroup]) -> dict[str, InputGroup]:
         for name in inputs:
             if not is_input_name(name):
-                raise Mistake(
+                raise FieldError(
                     f"`{name}` cannot name an input, because formulas could not refer to it",
                     key=name,
                     help="use letters, digits and `_`; not `y`, `batch` or a Python keyword",
@@ -349,13 +349,13 @@ class DataSpec(Section):
         if self.window is None:
             return self
         if self.split in ("stratified", "random"):
-            raise Mistake(
+            raise FieldError(
                 f"windows overlap, so a {self.split} split would score them on training rows",
                 key="split",
                 help="use `split: time`, or `split: {group: COLUMN}`",
             )
         if self.shape or self.scale or any(group.shape for group in self.inputs.values()):
-            raise Mistake(
+            raise FieldError(
                 "a window's columns are standardised one by one, not read as a tensor",
                 key="window",
                 help="remove `shape` and `scale`",
@@ -364,6 +364,6 @@ class DataSpec(Section):
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
-        if sum(holdout for holdout in self.shares.values() if isinstance(holdout, float)) >= 1:
+        if sum(holdout for holdout in self.holdouts.values() if isinstance(holdout, float)) >= 1:
             raise ValueError("leaves no training rows: `validation` and `test` add up to 1 or more")
         return self

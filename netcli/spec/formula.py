@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from netcli.errors import InputError, Place, input_error
-from netcli.spec.located import Written
+from netcli.spec.located import Located
 
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 100
@@ -82,7 +82,7 @@ def dotted(part: ast.AST) -> list[str]:
     return [part.id] if isinstance(part, ast.Name) else []
 
 
-def parse_formula(written: Written) -> Formula:
+def parse_formula(written: Located) -> Formula:
     """Parse a formula and check its syntax. A number or a list is a formula too."""
     if written.value is None or isinstance(written.value, dict):
         raise input_error("expected a formula here", written.place, help="such as `2 * _ + 1`")

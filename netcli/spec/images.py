@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from netcli.documents.section import Mistake, OneOrMore, Section
+from netcli.documents.section import FieldError, OneOrMore, Section
 from netcli.errors import did_you_mean
 from netcli.nn.declare import Doc
 
@@ -58,7 +58,7 @@ def _flip(value: Any) -> Any:
     if value is True:
         return "horizontal"
     if value is not False and value not in FLIPS:
-        raise Mistake(
+        raise FieldError(
             "`flip` must be true, false, horizontal, vertical or both",
             help=did_you_mean(str(value), FLIPS),
         )
@@ -149,6 +149,6 @@ class AugmentSpec(Section):
                 raise ValueError("must list changes by name, as in `[flip, shift: 4]`")
             for name, amount in ({item: True} if isinstance(item, str) else item).items():
                 if name in changes:
-                    raise Mistake(f"`augment` lists `{name}` twice", help="remove one")
+                    raise FieldError(f"`augment` lists `{name}` twice", help="remove one")
                 changes[name] = True if amount in (None, {}) else _parse_boolean(amount)
         return changes

@@ -12,12 +12,12 @@ from netcli.documents.section import FilePath
 from netcli.errors import Place
 from netcli.nn.onnx_layer import Onnx
 from netcli.spec.items import Apply, Architecture, Block, Item, Residual
-from netcli.spec.located import Written
+from netcli.spec.located import Located
 
 
 class Import(NamedTuple):
     layer: Onnx
-    path: Written
+    path: Located
     place: Place | None
 
 
@@ -29,7 +29,7 @@ def imports_of(architecture: Architecture) -> list[Import]:
 def _imports_in(items: Sequence[Item]) -> Iterator[Import]:
     for item in items:
         match item.action:
-            case Apply(call, file=Written() as path):
+            case Apply(call, file=Located() as path):
                 yield Import(call(), path, item.place)
             case Block(inner):
                 yield from _imports_in(inner)
@@ -45,7 +45,7 @@ def with_absolute_paths(document: Document, imports: Sequence[Import], folder: P
     texts = {(each.path.place, each.path.value) for each in imports}
     places = {place for place, _ in texts}
 
-    def resolve(written: Written) -> Any:
+    def resolve(written: Located) -> Any:
         if isinstance(text := written.value, str) and written.place in places:
             is_path = (written.place, text) in texts or "$" in text
             return (
@@ -58,4 +58,4 @@ def with_absolute_paths(document: Document, imports: Sequence[Import], folder: P
             return inner if isinstance(written.value, dict) else list(inner.values())
         return written.value
 
-    return replace(document, value=resolve(Written.of(document)))
+    return replace(document, value=resolve(Located.of(document)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from netcli.errors import Place
 from netcli.spec.calls import Call
 from netcli.spec.formula import Formula
-from netcli.spec.located import Written
+from netcli.spec.located import Located
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Apply:
     call: Call
     formulas: dict[str, Formula] = field(default_factory=dict)
     loss: Call | None = None  # the `loss` argument of a head
-    file: Written | None = None  # the path of an `onnx` layer
+    file: Located | None = None  # the path of an `onnx` layer
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from netcli.documents.section import FilePath, Mistake
+from netcli.documents.section import FieldError, FilePath
 from netcli.errors import InputError, did_you_mean, input_error, listed
 from netcli.graph import Op
 from netcli.nn import LAYERS, LOSSES
@@ -18,29 +18,29 @@ from netcli.ops.signatures import takes_array
 from netcli.spec.calls import Call, parameters_of, parse_call
 from netcli.spec.formula import Formula, dotted, parse_formula
 from netcli.spec.items import Apply
-from netcli.spec.located import Written
+from netcli.spec.located import Located
 from netcli.spec.problems import validation_problems
 
 Parsed = TypeVar("Parsed")
 
 
-def validated(parse: Callable[[Any], Parsed], written: Written) -> Parsed:
+def validated(parse: Callable[[Any], Parsed], written: Located) -> Parsed:
     """Call `parse` on the plain value, and add source positions to its errors."""
     try:
         return parse(written.plain())
     except ValidationError as error:
         raise InputError(*validation_problems(error, written.document())) from None
-    except Mistake as mistake:
+    except FieldError as mistake:
         place = written.get(mistake.key or "").key_place if written.entries else written.place
         raise input_error(str(mistake), place, label=mistake.label, help=mistake.help) from None
 
 
-def parse_loss(written: Written) -> Call:
+def parse_loss(written: Located) -> Call:
     return validated(lambda plain: parse_call(plain, LOSSES, "loss"), written)
 
 
-def parse_layer(name: str, given: Written) -> Apply:
-    whole = Written({name: given}, given.key_place)
+def parse_layer(name: str, given: Located) -> Apply:
+    whole = Located({name: given}, given.key_place)
     call = validated(lambda plain: parse_call(plain, LAYERS, "layer"), whole)
     parameters = parameters_of(call.function)
     arguments = given.entries or {each.name: given for each in parameters[:1] if given.value}
@@ -61,7 +61,7 @@ def parse_layer(name: str, given: Written) -> Apply:
     return Apply(call, formulas, parse_loss(given.get("loss")) if call.arguments["loss"] else None)
 
 
-def parse_op(op: Op[Any], given: Written, inputs: int) -> Apply:
+def parse_op(op: Op[Any], given: Located, inputs: int) -> Apply:
     """Parse an item that applies an op.
 
     Ops validate their own arguments when built, so this checks only names and simple types.
@@ -93,7 +93,7 @@ def parse_op(op: Op[Any], given: Written, inputs: int) -> Apply:
     return Apply(Call(op.name, op, settings), formulas)
 
 
-def _parse_index(written: Written) -> Formula:
+def _parse_index(written: Located) -> Formula:
     """Parse an index expression: the text between the brackets of `_[...]`."""
     text = ", ".join(str(each.plain()) for each in written.as_list)
     formula = parse_formula(replace(written, value=f"_[{text}]"))

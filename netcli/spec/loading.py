@@ -9,7 +9,13 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from netcli.documents.document import SURROGATE, Document, parse_document, read_document, refusal
+from netcli.documents.document import (
+    SURROGATE,
+    Document,
+    combined_error,
+    parse_document,
+    read_document,
+)
 from netcli.errors import Place, Problem, input_error
 from netcli.interchange.onnx_import.files import OnnxFiles
 from netcli.nn import LAYERS
@@ -17,7 +23,7 @@ from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec
 from netcli.spec.imports import imports_of, with_absolute_paths
 from netcli.spec.items import Apply, Architecture
-from netcli.spec.located import Written
+from netcli.spec.located import Located
 from netcli.spec.overrides import apply_override
 from netcli.spec.problems import validation_problems
 from netcli.spec.sources import Source, parse_source
@@ -36,7 +42,7 @@ class Config:
 
     @staticmethod
     def of(document: Document) -> "Config":
-        architecture, problems = read_architecture(Written.of(document))
+        architecture, problems = read_architecture(Located.of(document))
         return Config(_validated(Spec.model_validate, document, problems), architecture, document)
 
     @property
@@ -72,10 +78,10 @@ def _with_slashes(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
-    return config_in(read_document(path), path.parent, overrides)
+    return config_from_document(read_document(path), path.parent, overrides)
 
 
-def config_in(document: Document, folder: Path, overrides: Sequence[str] = ()) -> Config:
+def config_from_document(document: Document, folder: Path, overrides: Sequence[str] = ()) -> Config:
     """Apply `--set` overrides to `document` and validate it. Paths are relative to `folder`."""
     for assignment in overrides:
         apply_override(document, assignment)
@@ -102,10 +108,10 @@ def restore_config(resolved: Any, file: Path) -> Config:
 def parse_source_argument(text: str) -> Source:
     """Parse a data argument of the command line: a path, or any source as YAML."""
     is_yaml = text.lstrip().startswith("{")
-    return source_in(parse_document(text, "DATA") if is_yaml else Document(text))
+    return source_from_document(parse_document(text, "DATA") if is_yaml else Document(text))
 
 
-def source_in(document: Document) -> Source:
+def source_from_document(document: Document) -> Source:
     return _validated(parse_source, document)
 
 
@@ -119,5 +125,5 @@ def _validated(
         problems += validation_problems(error, document)
     if problems:
         problems.sort(key=lambda p: (p.place.line, p.place.column) if p.place else (0, 0))
-        raise refusal(problems)
+        raise combined_error(problems)
     return parsed

@@ -11,35 +11,35 @@ from netcli.errors import Place
 
 
 @dataclass(frozen=True)
-class Written:
+class Located:
     """A config value with the source positions of the value and of its key."""
 
-    value: Any  # a scalar, or a list or a dict of `Written`
+    value: Any  # a scalar, or a list or a dict of `Located`
     place: Place | None
     key_place: Place | None = None
 
     @staticmethod
-    def of(document: Document) -> Written:
-        def convert(value: Any, location: Location) -> Written:
+    def of(document: Document) -> Located:
+        def convert(value: Any, location: Location) -> Located:
             if isinstance(value, dict):
                 value = {key: convert(item, (*location, key)) for key, item in value.items()}
             elif isinstance(value, list):
                 value = [convert(item, (*location, i)) for i, item in enumerate(value)]
-            return Written(value, document.place(*location), document.key_place(*location))
+            return Located(value, document.place(*location), document.key_place(*location))
 
         return convert(document.value, ())
 
     @property
-    def entries(self) -> dict[str, Written]:
+    def entries(self) -> dict[str, Located]:
         """The entries of a mapping, or none for any other value."""
         return self.value if isinstance(self.value, dict) else {}
 
     @property
-    def children(self) -> dict[Any, Written]:
+    def children(self) -> dict[Any, Located]:
         return dict(enumerate(self.value)) if isinstance(self.value, list) else self.entries
 
     @property
-    def as_list(self) -> list[Written]:
+    def as_list(self) -> list[Located]:
         """The items of a list, or any other value as a list of one."""
         return self.value if isinstance(self.value, list) else [self]
 
@@ -54,9 +54,9 @@ class Written:
     def depth(self) -> int:
         return max((child.depth + 1 for child in self.children.values()), default=0)
 
-    def get(self, key: str) -> Written:
+    def get(self, key: str) -> Located:
         """Return the entry for `key`, or an empty value at this position if it is absent."""
-        return self.entries.get(key) or Written(None, self.place, self.key_place)
+        return self.entries.get(key) or Located(None, self.place, self.key_place)
 
     def plain(self) -> Any:
         """Return the value without source positions."""
@@ -68,7 +68,7 @@ class Written:
     def document(self) -> Document:
         """Convert to a `Document`. This is the inverse of `of`."""
         document = Document(self.plain())
-        queue: list[tuple[Location, Written]] = [((), self)]
+        queue: list[tuple[Location, Located]] = [((), self)]
         for location, written in queue:
             if written.place:
                 document.value_places[location] = written.place

@@ -9,7 +9,7 @@ from netcli.errors import Place, Problem, did_you_mean, input_error, listed
 from netcli.graph import registry
 from netcli.nn import LAYERS
 from netcli.spec.formula import CONSTANTS, Formula, dotted
-from netcli.spec.located import Written
+from netcli.spec.located import Located
 
 RESERVED = {"x": "the input", "y": "the target", "batch": "the batch size", "_": "the last output"}
 
@@ -40,7 +40,7 @@ class Names:
     def visible(self) -> list[str] | None:
         return None if self.outer is None else [*self.places, *self.outer]
 
-    def add(self, kind: str, chosen: Written | None, place: Place | None) -> str:
+    def add(self, kind: str, chosen: Located | None, place: Place | None) -> str:
         """Register an item and return its name: `chosen`, or by default one such as `dense_2`.
 
         Items with a chosen name are counted too, so that naming one does not rename the others.

@@ -8,9 +8,9 @@ from typing import Any
 from netcli.documents.document import (
     MAX_DEPTH,
     SURROGATE,
+    CommandLineText,
     Document,
     Location,
-    Typed,
     parse_document,
 )
 from netcli.errors import InputError, Place, input_error
@@ -18,7 +18,7 @@ from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.nn.op_layers import inputs_and_arguments
 from netcli.spec.calls import long_form
-from netcli.spec.located import Written
+from netcli.spec.located import Located
 from netcli.spec.templates import defaults_of
 
 _SEGMENT = r"""(?:"[^"]*"|'[^']*'|[^.="']+)"""
@@ -72,7 +72,7 @@ def assign(document: Document, dotted: str, given: Document, start: Place) -> Lo
 def _parse_value(text: str, place: Place) -> Document:
     """Parse YAML, and give `place` as the position of all its keys, values and problems."""
     try:
-        parsed = parse_document(text, place.file, Typed)
+        parsed = parse_document(text, place.file, CommandLineText)
     except InputError as error:
         raise InputError(*(replace(each, place=place) for each in error.problems)) from None
     return Document(
@@ -98,7 +98,7 @@ def _expand(value: Any, location: Location, document: Document) -> dict[str, Any
 
 
 def _long_item(name: str, value: Any, document: Document) -> Any:
-    if block := Written.of(document).get("blocks").entries.get(name):
+    if block := Located.of(document).get("blocks").entries.get(name):
         firsts = list(defaults_of(block))
     elif name in LAYERS:
         return long_form(LAYERS[name], value)

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from netcli.documents.document import MAX_PROBLEMS, Document, Location
-from netcli.documents.section import Mistake, UnknownKey
+from netcli.documents.section import FieldError, UnknownKey
 from netcli.errors import Problem, did_you_mean, listed
 from netcli.spec.suggestions import hint_for_key
 
@@ -79,7 +79,7 @@ def _problem(location: Location, found: list[ErrorDetails], document: Document) 
         owner = names[-2] if len(names) > 1 else "the config"
         place = document.key_place(*location[:-1])
         return Problem(f"{owner} needs `{names[-1]}`", place, help=f"add `{names[-1]}: ...`")
-    if isinstance(mistake := first.get("ctx", {}).get("error"), Mistake):
+    if isinstance(mistake := first.get("ctx", {}).get("error"), FieldError):
         at_key = mistake.key and document.key_places.get((*location, mistake.key))
         place = at_key or document.place(*location)
         return Problem(str(mistake), place, mistake.label, mistake.help)

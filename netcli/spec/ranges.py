@@ -10,11 +10,11 @@ from typing import Annotated, Any, Self
 from pydantic import PositiveFloat, TypeAdapter, model_validator
 
 from netcli.documents.document import Document, Location
-from netcli.documents.section import Mistake, Section
+from netcli.documents.section import FieldError, Section
 from netcli.errors import Place, input_error
 from netcli.nn.declare import Doc
 from netcli.spec.layer_items import validated
-from netcli.spec.located import Written
+from netcli.spec.located import Located
 from netcli.spec.overrides import KEY, assign
 
 MAX_RANGES = 50
@@ -22,7 +22,7 @@ MAX_CHOICES = 100
 MAX_MAGNITUDE = 1e12  # whole numbers are drawn as floats
 EXAMPLE = "`train.batch_size: [16, 64]` or `train.optimizer.adam.lr: {low: 1e-4, high: 0.1}`"
 
-Drawn = int | float | str  # a sampled number, or the text of a choice
+SampledValue = int | float | str  # a sampled number, or the text of a choice
 
 
 class Interval(Section):
@@ -38,16 +38,16 @@ class Interval(Section):
     @model_validator(mode="after")
     def _can_be_drawn_from(self) -> Self:
         if self.low >= self.high:
-            raise Mistake("`high` must be above `low`", "high")
+            raise FieldError("`high` must be above `low`", "high")
         if max(-self.low, self.high) > MAX_MAGNITUDE:
-            raise Mistake(f"a range must stay within {MAX_MAGNITUDE:g} of zero")
+            raise FieldError(f"a range must stay within {MAX_MAGNITUDE:g} of zero")
         if self.log and self.low <= 0:
-            raise Mistake("a logarithmic range must start above 0", "low", help="raise `low`")
+            raise FieldError("a logarithmic range must start above 0", "low", help="raise `low`")
         if self.log and self.step:
             hint = "keep one, or list the values, as in `[16, 32, 64]`"
-            raise Mistake("a logarithmic range has no `step`", "step", help=hint)
+            raise FieldError("a logarithmic range has no `step`", "step", help=hint)
         if self.step and self.strides(self.step) % 1:
-            raise Mistake("steps of this size from `low` miss `high`", "step")
+            raise FieldError("steps of this size from `low` miss `high`", "step")
         return self
 
     def strides(self, step: float) -> float:
@@ -61,7 +61,7 @@ class Range(ABC):
     """The values that a sweep can give to one config key."""
 
     key: str
-    written: Written
+    written: Located
 
     @property
     def place(self) -> Place:
@@ -71,28 +71,28 @@ class Range(ABC):
         return replace(place, column=column, length=len(self.key))
 
     @abstractmethod
-    def value(self, drawn: Drawn) -> Written:
+    def value(self, drawn: SampledValue) -> Located:
         """Return the config value for a sampled value."""
 
     @property
     @abstractmethod
-    def samples(self) -> list[Written]:
+    def samples(self) -> list[Located]:
         """Representative values, enough to validate the whole range."""
 
 
 @dataclass(frozen=True)
 class Choices(Range):
-    by_spelling: dict[str, Written]
+    by_text: dict[str, Located]
 
-    def value(self, drawn: Drawn) -> Written:
-        return self.by_spelling[str(drawn)]
+    def value(self, drawn: SampledValue) -> Located:
+        return self.by_text[str(drawn)]
 
     @property
-    def samples(self) -> list[Written]:
-        return list(self.by_spelling.values())
+    def samples(self) -> list[Located]:
+        return list(self.by_text.values())
 
     def __str__(self) -> str:
-        return f"one of {', '.join(self.by_spelling)}"
+        return f"one of {', '.join(self.by_text)}"
 
 
 @dataclass(frozen=True)
@@ -100,13 +100,13 @@ class Numbers(Range):
     interval: Interval
     is_whole: bool
 
-    def value(self, drawn: Drawn) -> Written:
+    def value(self, drawn: SampledValue) -> Located:
         """Return the config value, rounded to 12 digits to hide the rounding error of `step`."""
         number = int(drawn) if self.is_whole else float(f"{drawn:.12g}")
-        return Written(number, self.written.place)
+        return Located(number, self.written.place)
 
     @property
-    def samples(self) -> list[Written]:
+    def samples(self) -> list[Located]:
         low, high = self.interval.low, self.interval.high
         inner = low + (self.interval.step or (1 if self.is_whole else (high - low) / math.pi))
         ends = [
@@ -121,7 +121,7 @@ class Numbers(Range):
         return f"{'whole ' * self.is_whole}numbers from {low:.12g} to {high:.12g}{spacing}"
 
 
-def parse_range(key: str, written: Written) -> Choices | Numbers:
+def parse_range(key: str, written: Located) -> Choices | Numbers:
     if not KEY.fullmatch(key):
         raise input_error(f"`{key}` is not a key", written.key_place, help=f"write {EXAMPLE}")
     if isinstance(written.value, list):
@@ -130,7 +130,7 @@ def parse_range(key: str, written: Written) -> Choices | Numbers:
         message = f"`{key}` needs a list of choices, or `low` and `high`"
         raise input_error(message, written.key_place, help=f"write each key whole, as in {EXAMPLE}")
     by_key = TypeAdapter(dict[str, Interval])  # so that an error names the key
-    interval = validated(by_key.validate_python, Written({key: written}, written.place))[key]
+    interval = validated(by_key.validate_python, Located({key: written}, written.place))[key]
     numbers = (written.get(name).value for name in ("low", "high", "step"))
     is_whole = all(isinstance(number, int | None) for number in numbers)
     if is_whole and (interval.low, interval.high) == (0, 1):
@@ -141,10 +141,10 @@ def parse_range(key: str, written: Written) -> Choices | Numbers:
     return Numbers(key, written, interval, is_whole)
 
 
-def _choices(written: Written) -> dict[str, Written]:
+def _choices(written: Located) -> dict[str, Located]:
     if not 0 < len(written.value) <= MAX_CHOICES:
         raise input_error(f"a list holds from 1 to {MAX_CHOICES} choices", written.place)
-    choices: dict[str, Written] = {}
+    choices: dict[str, Located] = {}
     for choice in written.value:
         if choices.setdefault(spelling(choice.plain()), choice) is not choice:
             raise input_error("this choice is given twice", choice.place, help="remove one")
@@ -161,7 +161,7 @@ def spelling(value: Any) -> str:
 
 
 def with_values(
-    document: Document, values: Iterable[tuple[Range, Written]]
+    document: Document, values: Iterable[tuple[Range, Located]]
 ) -> tuple[Document, list[Location]]:
     """Return a copy of `document` with the values assigned, and the location of each."""
     copy = Document(document.value, dict(document.key_places), dict(document.value_places))

@@ -17,13 +17,13 @@ from netcli.spec.type_schemas import (
     annotations,
     any_of,
     closed_object,
-    meaning,
+    description_of,
     reference,
     schema_of,
 )
 
 FORMULA = reference("formula")
-BESIDE = {
+ITEM_KEYS = {
     "as": {"type": "string", "description": "Names the output and the weights."},
     "from": FORMULA | {"description": "Chooses the inputs: a name or a formula, or a list."},
     "repeat": {
@@ -50,10 +50,10 @@ def items(definitions: dict[str, Schema]) -> dict[str, Schema]:
     kinds |= {name: _arguments(each, definitions) for name, each in sorted(LAYERS.items())}
     kinds["expr"] = FORMULA | {"description": "A formula, on whole arrays with the batch first."}
     kinds["residual"] = _residual(reference("layers"))
-    kind, beside = reference("kind"), {"enum": list(BESIDE)}
+    kind, beside = reference("kind"), {"enum": list(ITEM_KEYS)}
     is_builtin = {"propertyNames": any_of(kind, beside)}
     # Block and network names are unknown here, so only an item with a built-in name is restricted.
-    mapping = {"type": "object", "minProperties": 1, "properties": kinds | BESIDE}
+    mapping = {"type": "object", "minProperties": 1, "properties": kinds | ITEM_KEYS}
     mapping |= {"if": {"not": {"propertyNames": {"not": kind}}}, "then": is_builtin}
     layers = {
         "type": "array",
@@ -129,7 +129,9 @@ def _shorthand(first: Schema) -> Schema:
 def _argument(parameter: inspect.Parameter, definitions: dict[str, Schema]) -> Schema:
     annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
     schema = any_of(FORMULA, NULL) if takes_array(parameter) else schema_of(annotation, definitions)
-    return schema | annotations(meaning(getattr(annotation, "__metadata__", ())), parameter.default)
+    return schema | annotations(
+        description_of(getattr(annotation, "__metadata__", ())), parameter.default
+    )
 
 
 def with_placeholders(schema: Schema) -> Schema:

@@ -9,14 +9,14 @@ from typing import Any
 
 from netcli.errors import InputError, Place, did_you_mean, input_error, listed
 from netcli.spec.formula import MAX_CHARACTERS, MAX_DEPTH, calculate, parse_formula
-from netcli.spec.located import Written
+from netcli.spec.located import Located
 
 CountCharacters = Callable[[int, Place | None], None]  # called with a size before it is expanded
 
 _ARGUMENT = re.compile(r"\$([^\W\d]\w*)")
 
 
-def defaults_of(block: Written) -> dict[str, Written | None]:
+def defaults_of(block: Located) -> dict[str, Located | None]:
     """Return each argument's default, in order, with None for a required argument."""
     arguments = block.get("args")
     if arguments.value is None or arguments.entries:
@@ -25,8 +25,8 @@ def defaults_of(block: Written) -> dict[str, Written | None]:
 
 
 def expand_block(
-    name: str, block: Written, given: Written, count_characters: CountCharacters
-) -> Written:
+    name: str, block: Located, given: Located, count_characters: CountCharacters
+) -> Located:
     """Return the block's items with the `given` arguments substituted."""
     count_characters(block.get("args").size, given.key_place)
     defaults, arguments = defaults_of(block), given.entries
@@ -52,8 +52,8 @@ def expand_block(
 
 
 def _substitute(
-    written: Written, values: Mapping[str, Written], count_characters: CountCharacters
-) -> Written:
+    written: Located, values: Mapping[str, Located], count_characters: CountCharacters
+) -> Located:
     if isinstance(written.value, list):
         return replace(
             written, value=[_substitute(each, values, count_characters) for each in written.value]

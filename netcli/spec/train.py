@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from netcli.documents.section import FilePath, Label, Mistake, OneOrMore, Section, defined_as
+from netcli.documents.section import FieldError, FilePath, Label, OneOrMore, Section, schema_ref
 from netcli.errors import did_you_mean, listed
 from netcli.interchange.hub import HubFile
 from netcli.interchange.names import NUMBER
@@ -46,7 +46,7 @@ def _parse_metric(written: Any) -> str:
         written = f"top_{k.get('k') if isinstance(k, dict) else k}"
     if written not in METRICS and not TOP_K.fullmatch(str(written)):
         hint = did_you_mean(str(written), METRICS) or f"choose among {listed(METRICS)}"
-        raise Mistake(f"there is no metric `{written}`", help=hint)
+        raise FieldError(f"there is no metric `{written}`", help=hint)
     return str(written)
 
 
@@ -62,14 +62,14 @@ def _parse_optimizer(written: Any) -> Call:
 
 _as_written = PlainSerializer(Call.written)
 
-Optimizer = Annotated[Call, PlainValidator(_parse_optimizer), _as_written, defined_as("optimizer")]
+Optimizer = Annotated[Call, PlainValidator(_parse_optimizer), _as_written, schema_ref("optimizer")]
 Schedule = Annotated[
     Call,
     PlainValidator(lambda written: parse_call(written, SCHEDULES, "schedule")),
     _as_written,
-    defined_as("schedule"),
+    schema_ref("schedule"),
 ]
-Metric = Annotated[str, PlainValidator(_parse_metric), defined_as("metric")]
+Metric = Annotated[str, PlainValidator(_parse_metric), schema_ref("metric")]
 LayerNames = Annotated[tuple[Label, ...], OneOrMore]
 Repeats = Annotated[int, Field(gt=0, le=MAX_REPEATS)]
 
@@ -81,7 +81,7 @@ class Phase(Section):
         LayerNames, Field(min_length=1), Doc("The layers or networks that it trains.")
     ]
     loss: Annotated[
-        Any, defined_as("loss"), Doc("A formula or a named loss.")
+        Any, schema_ref("loss"), Doc("A formula or a named loss.")
     ]  # parsed in architecture.py
     repeat: Annotated[
         Repeats, Doc("Its updates in each step, each on a fresh batch with fresh noise.")
@@ -94,7 +94,7 @@ class Phase(Section):
     @model_validator(mode="after")
     def _has_a_loss(self) -> Self:
         if self.loss is None:
-            raise Mistake("a phase needs a `loss`", "loss")
+            raise FieldError("a phase needs a `loss`", "loss")
         return self
 
 
@@ -106,11 +106,11 @@ def _parse_weights_path(written: Any) -> Path | HubFile:
             "write `hf://OWNER/MODEL/FILE.safetensors`, with any `@REVISION` after MODEL; "
             "write `/` in the name of a branch or a tag as `%2F`"
         )
-        raise Mistake("this is not the address of weights on the Hugging Face hub", help=hint)
+        raise FieldError("this is not the address of weights on the Hugging Face hub", help=hint)
     return file
 
 
-class Start(Section):
+class InitFrom(Section):
     owner = "init_from"
 
     path: Annotated[
@@ -136,12 +136,12 @@ class Start(Section):
         for ours, theirs in names.items():
             if not (NUMBER in theirs) <= ours.count(NUMBER) <= 1:
                 hint = f"write it once in the key, as in `block_{NUMBER}: h.{NUMBER}-1`"
-                raise Mistake(f"`{NUMBER}` stands for one number of a name", ours, help=hint)
+                raise FieldError(f"`{NUMBER}` stands for one number of a name", ours, help=hint)
         return names
 
 
 def _start(written: Any) -> Any:
-    return written if isinstance(written, dict | Start) else {"path": written}
+    return written if isinstance(written, dict | InitFrom) else {"path": written}
 
 
 class TrainSpec(Section):
@@ -200,7 +200,7 @@ class TrainSpec(Section):
     monitor: Annotated[
         str,
         PlainValidator(_parse_monitor),
-        defined_as("monitor"),
+        schema_ref("monitor"),
         Doc(
             "The validation metric that chooses `best.npz`, and that judges a plateau and a sweep. "
             "With several targets, as in `price.rmse`."
@@ -210,7 +210,8 @@ class TrainSpec(Section):
         PositiveInt | None, Doc("Stop once this many epochs have not beaten the best.")
     ] = None
     init_from: Annotated[
-        Annotated[Start, BeforeValidator(_start, json_schema_input_type=FilePath | Start)] | None,
+        Annotated[InitFrom, BeforeValidator(_start, json_schema_input_type=FilePath | InitFrom)]
+        | None,
         Doc("Where the first weights come from, matched by name."),
     ] = None
     freeze: Annotated[
@@ -225,7 +226,7 @@ class TrainSpec(Section):
     @model_validator(mode="after")
     def _has_one_length(self) -> Self:
         if self.epochs and self.steps:
-            raise Mistake("`epochs` and `steps` both set the length", "steps", help="keep one")
+            raise FieldError("`epochs` and `steps` both set the length", "steps", help="keep one")
         return self
 
     @model_validator(mode="after")
@@ -235,7 +236,7 @@ class TrainSpec(Section):
         conflicts += ["`accumulate`"] * (self.accumulate > 1)
         if self.sparse_embeddings and conflicts:
             message = f"{conflicts[0]} works on whole tables, so their updates cannot be sparse"
-            raise Mistake(message, "sparse_embeddings", help="keep one of the two")
+            raise FieldError(message, "sparse_embeddings", help="keep one of the two")
         return self
 
     def total_steps(self, steps_in_epoch: int) -> int:

@@ -8,7 +8,7 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema, to_jsonable_python
 
-from netcli.documents.section import DEFINED
+from netcli.documents.section import REF_PLACEHOLDER
 from netcli.nn.declare import Doc
 
 Schema = dict[str, Any]
@@ -34,7 +34,7 @@ def closed_object(properties: dict[str, Schema], required: Iterable[str] = ()) -
     return schema | ({"required": names} if (names := list(required)) else {})
 
 
-def meaning(metadata: Iterable[Any]) -> str:
+def description_of(metadata: Iterable[Any]) -> str:
     """Return the text of the `Doc`s and `Field` descriptions in an annotation's metadata."""
     texts = (
         x.text if isinstance(x, Doc) else isinstance(x, FieldInfo) and x.description
@@ -77,7 +77,9 @@ class _YamlSchemaGenerator(GenerateJsonSchema):
         model, found = schema["cls"], super().model_schema(schema)
         for name, field in model.model_fields.items():
             default = field.get_default(call_default_factory=True)
-            found["properties"][name] |= annotations(meaning([field, *field.metadata]), default)
+            found["properties"][name] |= annotations(
+                description_of([field, *field.metadata]), default
+            )
         return found | {"title": getattr(model, "owner", model.__name__)}
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Schema:
@@ -96,8 +98,8 @@ def _to_draft_7(value: Any) -> Any:
         return value
     renamed = _ARRAY_KEYWORDS if value.get("type") == "array" else {}
     found = {renamed.get(key, key): _to_draft_7(each) for key, each in value.items()}
-    if isinstance(found.get(DEFINED), str):
-        return reference(found.pop(DEFINED)) | found
+    if isinstance(found.get(REF_PLACEHOLDER), str):
+        return reference(found.pop(REF_PLACEHOLDER)) | found
     return found
 
 

@@ -82,7 +82,7 @@ def without_test_file(config: Config) -> Config:
     return replace(config, spec=config.spec.model_copy(update={"data": data}))
 
 
-def require_a_score(project: Project) -> None:
+def require_validation_score(project: Project) -> None:
     """Raise if the project has no validation score to rank trials by."""
     document = project.config.document
     if project.config.spec.train.phases:

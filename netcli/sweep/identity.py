@@ -12,7 +12,7 @@ from netcli.datasets.fingerprint import Fingerprint
 from netcli.datasets.reading.files import opened
 from netcli.errors import InputError, Problem, input_error
 from netcli.spec import Config, restore_config
-from netcli.spec.changes import differences, dotted, shown
+from netcli.spec.changes import differences, dotted, format_value
 from netcli.spec.imports import imports_of
 from netcli.sweep.space import Space
 from netcli.training.project import Project
@@ -54,7 +54,7 @@ class Identity(BaseModel):
         stored = restore_config(self.config, file).resolved()  # fills in newer keys' defaults
         for location, before, after in differences(stored, current.config):
             if not any(location[: len(path)] == path for path in DATA_PATH_KEYS):
-                change = f"`{dotted(location)}` was {shown(before)}, and is now {shown(after)}"
+                change = f"`{dotted(location)}` was {format_value(before)}, and is now {format_value(after)}"
                 yield Problem(
                     f"cannot resume the sweep: {change}", document.place(*location), help=HINT
                 )

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from netcli.documents.document import Location, refusal
+from netcli.documents.document import Location, combined_error
 from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
 from netcli.model import Model
 from netcli.spec import Config
-from netcli.spec.loading import config_in
-from netcli.spec.located import Written
+from netcli.spec.loading import config_from_document
+from netcli.spec.located import Located
 from netcli.spec.ranges import (
     EXAMPLE,
     MAX_RANGES,
     Choices,
-    Drawn,
     Numbers,
     Range,
+    SampledValue,
     parse_range,
     spelling,
     with_values,
@@ -27,7 +27,7 @@ from netcli.sweep.comparability import comparability_problems, without_test_file
 from netcli.training.project import Project
 from netcli.training.warm_start.weights import load_warm_start
 
-Values = Mapping[str, Drawn]  # by key
+Values = Mapping[str, SampledValue]  # by key
 
 _RUN_LENGTH_KEYS = {("train", "epochs"), ("train", "steps")}
 
@@ -43,7 +43,7 @@ class Space:
     @staticmethod
     def of(base: Config, path: Path) -> "Space":
         """Parse the `sweep` section, and validate each range alone against the base config."""
-        section = Written.of(base.document).get("sweep")
+        section = Located.of(base.document).get("sweep")
         if not isinstance(section.value, dict | None):
             raise input_error("`sweep` maps keys to ranges", section.place, help=f"as in {EXAMPLE}")
         if len(section.entries) > MAX_RANGES:
@@ -58,7 +58,7 @@ class Space:
             except InputError as error:
                 problems += error.problems
         if problems:
-            raise refusal(problems)
+            raise combined_error(problems)
         return space
 
     @property
@@ -69,7 +69,7 @@ class Space:
     def config(self, values: Values) -> Config:
         """Return the base config with a trial's `values` applied."""
         pairs = [(each, each.value(values[key])) for key, each in self.ranges.items()]
-        return config_in(with_values(self.base.document, pairs)[0], self.path.parent)
+        return config_from_document(with_values(self.base.document, pairs)[0], self.path.parent)
 
     def require_buildable(self, project: Project) -> None:
         """Raise unless some sample value of each range builds a model on the data.
@@ -88,10 +88,12 @@ class Space:
             else:
                 problems.append(failures[0])
         if problems:
-            raise refusal(problems)
+            raise combined_error(problems)
 
-    def _config_with(self, each: Range, value: Written) -> Config:
-        return config_in(with_values(self.base.document, [(each, value)])[0], self.path.parent)
+    def _config_with(self, each: Range, value: Located) -> Config:
+        return config_from_document(
+            with_values(self.base.document, [(each, value)])[0], self.path.parent
+        )
 
     def _location(self, each: Range, seen: Mapping[Location, str]) -> Location:
         """Return the config location that a range sets. Raise if it overlaps or cannot be swept."""
@@ -104,7 +106,7 @@ class Space:
             case ("sweep" | "generate" as section, *_):
                 raise input_error(f"`{section}` has no effect on a trial", each.place)
             case ("blocks", str(block), "args", str(name), *_):
-                known = defaults_of(Written.of(self.base.document).get("blocks").get(block))
+                known = defaults_of(Located.of(self.base.document).get("blocks").get(block))
                 if name not in known:
                     message = f"{block} has no argument `{name}`"
                     raise input_error(message, each.place, help=did_you_mean(name, known))
@@ -129,12 +131,12 @@ class Space:
 
 def _build(config: Config, base: Project) -> None:
     if config.spec.data == without_test_file(base.config).spec.data:
-        load_warm_start(Model(config, base.dataset.encoding).training(base.dataset.train))
+        load_warm_start(Model(config, base.dataset.encoding).training_step(base.dataset.train))
     else:
         Project.load(config)
 
 
-def _attribute_to_value(problem: Problem, each: Range, value: Written) -> Problem:
+def _attribute_to_value(problem: Problem, each: Range, value: Located) -> Problem:
     """Move a problem that `value` causes elsewhere in the config to the value's own place."""
     range_places = [each.place, *value.document().value_places.values()]
     if (at := problem.place) and any((x.file, x.line) == (at.file, at.line) for x in range_places):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from netcli.errors import Place, input_error
-from netcli.spec.ranges import Choices, Drawn, Numbers
+from netcli.spec.ranges import Choices, Numbers, SampledValue
 from netcli.sweep.space import Space, Values
 from netcli.sweep.trials import Outcome
 from netcli.system.extras import from_extra
@@ -132,7 +132,7 @@ def _trial(frozen: optuna.trial.FrozenTrial) -> Trial:
 
 def _distribution(each: Choices | Numbers) -> BaseDistribution:
     if isinstance(each, Choices):
-        return CategoricalDistribution(list(each.by_spelling))
+        return CategoricalDistribution(list(each.by_text))
     interval = each.interval
     if each.is_whole:
         return IntDistribution(
@@ -153,10 +153,10 @@ def _shuffled_grid(space: Space) -> list[Values]:
     return grid
 
 
-def _grid_values(each: Choices | Numbers) -> list[Drawn]:
+def _grid_values(each: Choices | Numbers) -> list[SampledValue]:
     """Return every value of a range, or [] if it is continuous or has too many."""
     if isinstance(each, Choices):
-        return list(each.by_spelling)
+        return list(each.by_text)
     interval = each.interval
     step = interval.step or float(each.is_whole)
     if not step or (strides := int(interval.strides(step))) >= MAX_GRID_SIZE:

@@ -33,7 +33,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Trials:
+class TrialRunner:
     """Trains and scores trials from one search space."""
 
     space: Space
@@ -80,14 +80,17 @@ class Trials:
 
     def _train(self, loop: Loop, should_prune: PruneCallback) -> Outcome:
         """Run the loop. Decide only from `Epoch` events, since the loop may be ahead of them."""
-        monitor, best_badness, score, stage = loop.trainer.project.monitor, math.inf, math.nan, 0
+        monitor, best_minimised, score, stage = loop.trainer.project.monitor, math.inf, math.nan, 0
         with closing(loop.run()) as events:
             for event in events:
                 if not isinstance(event, Epoch):
                     self.on_steps(event.steps, loop.steps)
                     continue
-                if (badness := monitor.badness(event.validation)) < best_badness:
-                    best_badness, score = badness, numbers_in(event.validation)[monitor.name]
+                if (minimised_score := monitor.minimised_score(event.validation)) < best_minimised:
+                    best_minimised, score = (
+                        minimised_score,
+                        numbers_in(event.validation)[monitor.name],
+                    )
                 reached = STAGES * event.steps // loop.steps
                 if not stage < reached < STAGES or not math.isfinite(score):
                     continue

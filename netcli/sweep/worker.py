@@ -13,15 +13,15 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import ValidationError
 
-from netcli.checkpoints.locks import claimed
-from netcli.checkpoints.run_folder import writing
+from netcli.checkpoints.locks import locked_run_folder
+from netcli.checkpoints.run_folder import reporting_write_errors
 from netcli.documents.document import as_yaml
 from netcli.errors import InputError, Place, input_error
 from netcli.evaluation.metrics import is_higher_better
 from netcli.sweep.identity import RESTORE_HINT, Identity, model_digests
 from netcli.sweep.space import Space
 from netcli.sweep.study import Study, Trial, using_database
-from netcli.sweep.trials import Outcome, Trials
+from netcli.sweep.trials import Outcome, TrialRunner
 from netcli.system.atomic import atomic_write
 from netcli.system.interrupts import uninterrupted
 from netcli.training.project import Project
@@ -54,7 +54,7 @@ class Worker:
     def __init__(self, folder: SweepFolder, space: Space, project: Project) -> None:
         self.folder, self._space = folder, space
         self._is_higher_better = is_higher_better(project.monitor.name.rpartition(".")[2])
-        with writing(folder.path):
+        with reporting_write_errors(folder.path):
             folder.path.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(folder.path / ".study.lock")
         with self._study_lock():
@@ -87,14 +87,14 @@ class Worker:
         complete = [each for each in trials if each.outcome.state == "complete"]
         return sorted(complete, key=lambda x: x.outcome.score or 0, reverse=self._is_higher_better)
 
-    def run_next(self, trials: Trials, total: int) -> Trial | None:
+    def run_next(self, trials: TrialRunner, total: int) -> Trial | None:
         """Run one trial. Return None if the study has `total` trials or nothing left to try."""
         outcome = Outcome("stopped")
         with using_database(self.folder.study), ExitStack() as stack:
             with self._study_lock():
-                if counted_in(self.review()) >= total or not (trial := self._study.ask()):
+                if count_trials(self.review()) >= total or not (trial := self._study.ask()):
                     return None
-                run = stack.enter_context(claimed(self.folder.run_of(trial)))
+                run = stack.enter_context(locked_run_folder(self.folder.run_of(trial)))
                 stack.callback(lambda: self._finish(trial, outcome))
             self._require_same_models(trial)
             outcome = trials.run(trial.values, run, functools.partial(self._should_prune, trial))
@@ -127,17 +127,17 @@ class Worker:
             self.review()
 
     def _is_abandoned(self, trial: Trial) -> bool:
-        with suppress(InputError), claimed(self.folder.run_of(trial)):
+        with suppress(InputError), locked_run_folder(self.folder.run_of(trial)):
             return True
         return False
 
     def _write_best_config(self, best: Trial) -> None:
         text = as_yaml(self._space.config(best.values).resolved())
         header = f"# Trial {best.number}, the best of its sweep on the validation rows.\n"
-        with writing(self.folder.path), atomic_write(self.folder.best) as file:
+        with reporting_write_errors(self.folder.path), atomic_write(self.folder.best) as file:
             file.write((header + text).encode())
 
 
-def counted_in(trials: list[Trial]) -> int:
+def count_trials(trials: list[Trial]) -> int:
     """Count the trials toward `--trials`. Stopped trials have no result, so they do not count."""
     return sum(each.outcome.state != "stopped" for each in trials)

@@ -31,11 +31,11 @@ def diagnose_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) ->
     """
     _rewind_to_failure(trainer, saved, stride)
     step, project = trainer.steps_done + 1, trainer.project
-    weights = (trainer.arrays[x.attributes["name"]] for x in project.training.ledger.parameters)
+    weights = (trainer.arrays[x.attributes["name"]] for x in project.training.variables.parameters)
     largest_weight = max(map(_max_abs, weights))
     try:
-        whole = project.training.whole
-        anomaly = trainer.ranks.run_and_broadcast(lambda: find_anomaly(whole, trainer.arrays))
+        unsharded = project.training.unsharded
+        anomaly = trainer.ranks.run_and_broadcast(lambda: find_anomaly(unsharded, trainer.arrays))
     except IndexFault as error:
         return bad_index_error(error, when=f"at step {step:,}, ")
     place, message = None, "a value grew too large for the compiled kernels"
@@ -60,7 +60,7 @@ def _rewind_to_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) 
     trainer.restore(saved)
     for check_interval in (stride, math.isqrt(stride), 1):
         while steps := min(check_interval, last - trainer.steps_done):
-            before = {name: array.copy() for name, array in trainer.changing.items()}
+            before = {name: array.copy() for name, array in trainer.updated_arrays.items()}
             if not _steps_succeed(trainer, steps):
                 for name, array in before.items():
                     trainer.arrays[name][...] = array

@@ -13,14 +13,14 @@ from netcli.training.resume import require_same_config, require_same_data
 from netcli.training.trainer import Trainer
 
 
-def prepared_loop(
+def prepare_loop(
     config: Config,
     folder: RunFolder,
     resume: bool,
     backend: Callable[[], Backend],
-    introduce: Callable[[Project], None],
+    on_loaded: Callable[[Project], None],
 ) -> Loop:
-    """Return a loop that is ready to run. `introduce` is called before compilation.
+    """Return a loop that is ready to run. `on_loaded` is called before compilation.
 
     The cheap checks run first, and the backend is loaded last, since it is slow to import.
     """
@@ -29,12 +29,12 @@ def prepared_loop(
     elif resume:
         folder.ranks.run_and_broadcast(lambda: folder.require_no_other_run(config))
     else:
-        folder.ranks.run_and_broadcast(folder.refuse_if_taken)
+        folder.ranks.run_and_broadcast(folder.require_no_run)
     project = Project.load(config, bool(saved), folder.ranks)
     _require_same_project_on_all_ranks(project)
     if saved:
         require_same_data(project, saved)
-    introduce(project)
+    on_loaded(project)
     loop = Loop(Trainer(project, backend()), folder)
     if saved:
         loop.resume(saved)

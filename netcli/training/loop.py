@@ -21,7 +21,7 @@ from netcli.training.trainer import Trainer
 CALL_SECONDS = 0.05  # how long compiled code runs before Python sees progress and Ctrl-C
 
 
-def paced(steps: int, seconds: float) -> int:
+def steps_per_call(steps: int, seconds: float) -> int:
     """Return the steps for a call of `CALL_SECONDS`, given that `steps` took `seconds`."""
     return max(1, int(steps * CALL_SECONDS / seconds))
 
@@ -45,10 +45,10 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Best:
-    """The best epoch so far. `badness` is its monitored metric, signed so that lower is better."""
+    """The best epoch so far. `minimised_score` is its monitored metric, signed so that lower is better."""
 
     number: int
-    badness: float
+    minimised_score: float
 
 
 class Loop:
@@ -57,8 +57,8 @@ class Loop:
     def __init__(self, trainer: Trainer, folder: RunFolder) -> None:
         self.trainer, self.folder = trainer, folder
         self.settings = trainer.project.config.spec.train
-        self.steps = self.settings.total_steps(trainer.pacing.steps_in_epoch)
-        self.epochs = math.ceil(self.steps / trainer.pacing.steps_in_epoch)
+        self.steps = self.settings.total_steps(trainer.batching.steps_in_epoch)
+        self.epochs = math.ceil(self.steps / trainer.batching.steps_in_epoch)
         self.epochs_done = 0
         self.best: Best | None = None
         self.warnings: list[str] = []
@@ -74,14 +74,14 @@ class Loop:
             message = f"cannot resume: the run has taken {done}, and this asks for {self.steps:,}"
             place = project.config.document.place("train", self.limit)
             raise input_error(message, place, help=f"raise `train.{self.limit}`")
-        before = saved.config.spec.train.total_steps(trainer.pacing.steps_in_epoch)
+        before = saved.config.spec.train.total_steps(trainer.batching.steps_in_epoch)
         if self.settings.schedule and before != self.steps:
             self.warnings.append(
                 f"the run was planned for {before:,} steps; if its schedule follows its length, "
                 f"the learning rate jumps to its value in a run of {self.steps:,}"
             )
         trainer.restore(saved)
-        complete_epochs = saved.step // trainer.pacing.steps_in_epoch
+        complete_epochs = saved.step // trainer.batching.steps_in_epoch
         # A run that ended mid-epoch validated there. An extended run finishes that epoch first.
         self.epochs_done = (
             saved.epoch if saved.step == self.steps else min(saved.epoch, complete_epochs)
@@ -95,13 +95,13 @@ class Loop:
     def _resume_best(self, saved: Checkpoint, previous: Checkpoint | None) -> None:
         """Restore the best epoch. A partial epoch is discarded if the extended run finishes it."""
         best, config = saved, self.trainer.project.config
-        if saved.step % self.trainer.pacing.steps_in_epoch and saved.step < self.steps:
+        if saved.step % self.trainer.batching.steps_in_epoch and saved.step < self.steps:
             if saved.epoch == 1:
                 return
             best = previous or saved
         # Validate again, so that the score is certain to belong to these weights.
         validation = self._validate(best.arrays_like(self.trainer.state))
-        self.best = Best(best.epoch, self._badness(validation))
+        self.best = Best(best.epoch, self._minimised_score(validation))
         if best is not saved or best.config.resolved() != config.resolved():
             self._saver.replace_best(replace(best, config=config))
 
@@ -164,7 +164,7 @@ class Loop:
 
     def _run_epoch(self, number: int) -> Iterator[Progress | Epoch]:
         trainer, start = self.trainer, time.perf_counter()
-        end = number * trainer.pacing.steps_in_epoch
+        end = number * trainer.batching.steps_in_epoch
         trainer.shuffle(number)
         while steps := min(self._steps_per_call, min(end, self.steps) - trainer.steps_done):
             yield self._train(steps)
@@ -186,7 +186,7 @@ class Loop:
             seconds = trainer.run(steps)
         if not math.isfinite(trainer.loss_total):
             raise FloatingPointError
-        self._steps_per_call = paced(steps, seconds)
+        self._steps_per_call = steps_per_call(steps, seconds)
         return Progress(trainer.steps_done, (trainer.loss_total - before) / steps)
 
     def _require_finite(self) -> None:
@@ -197,10 +197,12 @@ class Loop:
         split = self.trainer.project.dataset.validation
         return self.trainer.scorer.measure(weights, split) if split else {}
 
-    def _badness(self, validation: Metrics) -> float:
+    def _minimised_score(self, validation: Metrics) -> float:
         """Return the score to minimise, or NaN, which any epoch beats, if the last is the best."""
         project = self.trainer.project
-        return project.monitor.badness(validation) if project.has_a_best else math.nan
+        return (
+            project.monitor.minimised_score(validation) if project.selects_best_epoch else math.nan
+        )
 
     def _end_epoch(self, epoch: Epoch, is_complete: bool) -> None:
         """Update the schedule and the best epoch, and pass the checkpoint to the saver.
@@ -216,14 +218,22 @@ class Loop:
             trainer.reset_loss()
         if is_complete and schedule and schedule.on_epoch_end:
             # Without validation rows, the schedule follows the training loss.
-            badness = project.monitor.badness(epoch.validation) if epoch.validation else epoch.loss
-            schedule.on_epoch_end(trainer.arrays, badness)
-        badness, previous = self._badness(epoch.validation), None
-        if is_best := not self.best or math.isnan(self.best.badness) or badness < self.best.badness:
-            if self.best and project.has_a_best and not is_complete:
+            minimised_score = (
+                project.monitor.minimised_score(epoch.validation)
+                if epoch.validation
+                else epoch.loss
+            )
+            schedule.on_epoch_end(trainer.arrays, minimised_score)
+        minimised_score, previous = self._minimised_score(epoch.validation), None
+        if (
+            is_best := not self.best
+            or math.isnan(self.best.minimised_score)
+            or minimised_score < self.best.minimised_score
+        ):
+            if self.best and project.selects_best_epoch and not is_complete:
                 self._save_mid_epoch()  # flushes the best so far to disk
                 previous = self.folder.read_best()
-            self.best = Best(epoch.number, badness)
+            self.best = Best(epoch.number, minimised_score)
         self.epochs_done = epoch.number
         self._unreported.append(epoch)
         checkpoint = replace(trainer.checkpoint(epoch.number), previous_best=previous)

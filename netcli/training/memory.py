@@ -6,7 +6,7 @@ from dataclasses import replace
 from netcli.backends import Backend
 from netcli.errors import input_error, size
 from netcli.graph import Program
-from netcli.model import Model, Training
+from netcli.model import Model, TrainingStep
 from netcli.training.project import Project
 
 Measure = Callable[[Program], int]  # the bytes that a program needs besides its variables
@@ -31,7 +31,7 @@ def require_memory(project: Project, backend: Backend) -> None:
             help="that is for the weights and the optimizer's state, so no batch size would fit; "
             "make the model smaller",
         )
-    available, batch_size = free - state, training.pacing.batch_size
+    available, batch_size = free - state, training.batching.batch_size
     # Scoring needs less memory than a step, so most runs can skip planning it here.
     if 2 * measure(training.program) <= available:
         return
@@ -50,11 +50,13 @@ def require_memory(project: Project, backend: Backend) -> None:
     )
 
 
-def _batch_bytes(project: Project, model: Model, training: Training, measure: Measure) -> int:
+def _batch_bytes(project: Project, model: Model, training: TrainingStep, measure: Measure) -> int:
     step = measure(training.program)
     if not project.held_out:
         return step
-    return step + measure(model.scoring(project.dataset.train, training.pacing.batch_size).program)
+    return step + measure(
+        model.scoring_program(project.dataset.train, training.batching.batch_size).program
+    )
 
 
 def _largest_batch_size(project: Project, measure: Measure, available: float, guess: int) -> int:
@@ -65,7 +67,7 @@ def _largest_batch_size(project: Project, measure: Measure, available: float, gu
         config = replace(project.config, spec=spec.model_copy(update={"train": train}))
         model = replace(project.model, config=config)
         if (
-            _batch_bytes(project, model, model.training(project.dataset.train), measure)
+            _batch_bytes(project, model, model.training_step(project.dataset.train), measure)
             <= available
         ):
             return 1 << power

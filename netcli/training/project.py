@@ -9,9 +9,9 @@ from netcli.datasets import Dataset, Split, load_dataset
 from netcli.errors import listed
 from netcli.evaluation.monitor import Monitor
 from netcli.graph.context import collector_paused
-from netcli.model import Model, Training
+from netcli.model import Model, TrainingStep
 from netcli.model.batch import fields_of
-from netcli.model.checks import about_looking_ahead, about_model
+from netcli.model.checks import causality_warnings, model_warnings
 from netcli.spec import Config
 from netcli.spec.formula import Formula
 from netcli.system.isolation import with_polars
@@ -25,9 +25,9 @@ class Project:
     config: Config
     dataset: Dataset
     model: Model
-    training: Training
+    training: TrainingStep
     monitor: Monitor
-    start: WarmStart
+    warm_start: WarmStart
 
     @staticmethod
     def load(config: Config, is_resumed: bool = False, ranks: Ranks = SINGLE_PROCESS) -> "Project":
@@ -39,13 +39,13 @@ class Project:
         )
         model = Model(config, dataset.encoding, ranks)
         with collector_paused():
-            training = model.training(dataset.train)
+            training = model.training_step(dataset.train)
         if config.architecture.generate:  # build it here, so that its errors show before training
-            model.sampling(training.pacing.batch_size)
+            model.sampling_program(training.batching.batch_size)
         predictions, targets = training.objective.predictions, len(dataset.encoding.targets)
         monitor = Monitor.of(config, predictions, targets)
-        start = WarmStart() if is_resumed else load_warm_start(training)
-        return Project(config, dataset, model, training, monitor, start)
+        warm_start = WarmStart() if is_resumed else load_warm_start(training)
+        return Project(config, dataset, model, training, monitor, warm_start)
 
     @property
     def held_out(self) -> dict[str, Split]:
@@ -54,27 +54,33 @@ class Project:
         return {name: split for name, split in splits.items() if split}
 
     @property
-    def has_a_best(self) -> bool:
+    def selects_best_epoch(self) -> bool:
         """Whether validation picks the best epoch. Phases share no score, so they use the last."""
         return bool(self.dataset.validation) and not self.config.spec.train.phases
 
     @property
     def summary(self) -> list[tuple[str, str]]:
-        return self.dataset.summary + [("start", self.start.summary)] * bool(self.start.summary)
+        return self.dataset.summary + [("start", self.warm_start.summary)] * bool(
+            self.warm_start.summary
+        )
 
     @property
     def warnings(self) -> list[str]:
-        warnings = [*self.dataset.warnings, *about_model(self.training)]
+        warnings = [*self.dataset.warnings, *model_warnings(self.training)]
         if self.dataset.encoding.text and 2 * self.training.state_bytes < free_memory():
-            warnings += about_looking_ahead(self.model, self.training)  # this runs the model
-        warnings += self.start.warnings
-        mixers = dict.fromkeys(each.layer or "loss" for each in self.training.mixers)
-        if mixers and not self.config.spec.train.sparse_embeddings:  # these always exchange rows
+            warnings += causality_warnings(self.model, self.training)  # this runs the model
+        warnings += self.warm_start.warnings
+        mixing_layers = dict.fromkeys(
+            each.layer or "loss" for each in self.training.all_gather_origins
+        )
+        if (
+            mixing_layers and not self.config.spec.train.sparse_embeddings
+        ):  # these always exchange rows
             warnings.append(
-                f"the model mixes the rows of {listed(mixers, most=5)} across the batch, so every "
+                f"the model mixes the rows of {listed(mixing_layers, most=5)} across the batch, so every "
                 "rank needs them all, and more ranks may not help"
             )
-        if self.config.spec.train.early_stopping and not self.has_a_best:
+        if self.config.spec.train.early_stopping and not self.selects_best_epoch:
             why = "with phases" if self.dataset.validation else "without validation rows"
             warnings.append(f"early_stopping does nothing {why}")
         return warnings

@@ -8,7 +8,7 @@ from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.datasets.fingerprint import Fingerprint
 from netcli.errors import InputError, Place, Problem, input_error, listed, shell_quote
 from netcli.spec import Config
-from netcli.spec.changes import differences, dotted, shown
+from netcli.spec.changes import differences, dotted, format_value
 from netcli.spec.imports import imports_of
 from netcli.spec.sources import Source
 from netcli.training.project import Project
@@ -32,7 +32,7 @@ def require_same_config(config: Config, saved: Checkpoint) -> None:
         raise input_error(message, Place(str(saved.path)), help=_new_run_hint(saved))
     problems = [
         Problem(
-            f"cannot resume: `{dotted(location)}` was {shown(old)}, and is now {shown(new)}",
+            f"cannot resume: `{dotted(location)}` was {format_value(old)}, and is now {format_value(new)}",
             config.document.place(*location),
             help=f"change it back, or {_new_run_hint(saved)}",
         )
@@ -89,7 +89,7 @@ def require_same_data(project: Project, saved: Checkpoint) -> None:
     )
     for location, before, now in differences(fitted, refitted):
         message = f"cannot resume: the data is read differently, at `{dotted(location)}`"
-        label = f"it was {shown(before)}, and is now {shown(now)}"
+        label = f"it was {format_value(before)}, and is now {format_value(now)}"
         raise input_error(message, document.place("data", "train"), label=label, help=hint)
 
 

@@ -10,7 +10,7 @@ from netcli.system.interrupts import uninterrupted
 
 MAX_UNSAVED_SECONDS = 120.0  # the most work that a crash loses
 WORK_TO_WRITE_RATIO = 40  # so that writes take about 1/40 of a run of very short epochs
-LONGEST_WAIT = 0.5  # seconds that an epoch may stay buffered, to be written with the next ones
+MAX_DELAY_SECONDS = 0.5  # seconds that an epoch may stay buffered, to be written with the next ones
 MAX_BUFFERED_BYTES = 64 * 2**20  # of state; the last and the best may each hold a copy
 
 
@@ -65,5 +65,5 @@ class Saver:
             self._folder.record(*pending)
             self._written = time.perf_counter()
             self._due = self._written + min(
-                WORK_TO_WRITE_RATIO * (self._written - start), LONGEST_WAIT
+                WORK_TO_WRITE_RATIO * (self._written - start), MAX_DELAY_SECONDS
             )

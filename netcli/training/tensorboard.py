@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from netcli.checkpoints.run_folder import Row, RunFolder, writing
+from netcli.checkpoints.run_folder import Row, RunFolder, reporting_write_errors
 from netcli.system.extras import from_extra
 from netcli.system.interrupts import uninterrupted
 
@@ -20,7 +20,7 @@ def require_tensorboard() -> None:
 
 
 @contextmanager
-def logged(folder: RunFolder, is_requested: bool) -> Iterator[Callable[[int], None]]:
+def tensorboard_log(folder: RunFolder, is_requested: bool) -> Iterator[Callable[[int], None]]:
     """Yield a callback for each saved epoch's number. An existing log is always continued."""
     if not (is_requested or any(folder.tensorboard.glob(EVENTS.format("*")))):
         yield lambda _: None
@@ -42,7 +42,7 @@ class _Log:
         """Log every saved row that is not yet logged, unless `epoch` already is."""
         if epoch <= self._epoch or not (rows := self._folder.history(self._rows)):
             return
-        with uninterrupted(), writing(self._folder.path):
+        with uninterrupted(), reporting_write_errors(self._folder.path):
             self._writer = self._writer or _new_writer(self._folder.tensorboard)
             for row in (row for row in rows if row["epoch"] > self._epoch):
                 self._writer.write(_event(row))

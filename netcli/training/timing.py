@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from netcli.backends import Cost
 from netcli.ops.gather_scatter import IndexFault
 from netcli.training.diagnosis import diagnose_failure
-from netcli.training.loop import paced
+from netcli.training.loop import steps_per_call
 from netcli.training.trainer import Trainer
 
 WARM_UP_SECONDS = 0.3
@@ -15,7 +15,7 @@ MIN_SAMPLES = 5
 
 
 @dataclass(frozen=True)
-class Share:
+class LayerCost:
     """The cost of a layer's forward pass, backward pass and update, and any ops fused into them."""
 
     layer: str
@@ -24,9 +24,11 @@ class Share:
     bytes: int
 
     @staticmethod
-    def of(layer: str, parts: "Sequence[Cost | Share]", scale: float = 1) -> "Share":
+    def of(layer: str, parts: "Sequence[Cost | LayerCost]", scale: float = 1) -> "LayerCost":
         seconds = scale * sum(part.seconds for part in parts)
-        return Share(layer, seconds, sum(x.operations for x in parts), sum(x.bytes for x in parts))
+        return LayerCost(
+            layer, seconds, sum(x.operations for x in parts), sum(x.bytes for x in parts)
+        )
 
 
 def step_seconds(trainer: Trainer, duration: float) -> float:
@@ -43,16 +45,18 @@ def _median_seconds(trainer: Trainer, duration: float) -> float:
     while spent < WARM_UP_SECONDS:
         seconds = trainer.run(steps)
         spent += seconds
-        steps = paced(steps, seconds)
+        steps = steps_per_call(steps, seconds)
     samples: list[float] = []
     while sum(samples) < duration or len(samples) < MIN_SAMPLES:
         samples.append(trainer.run(steps))
     return statistics.median(samples) / steps
 
 
-def layer_shares(trainer: Trainer, step: float) -> list[Share]:
+def layer_costs(trainer: Trainer, step: float) -> list[LayerCost]:
     """Divide a step's time of `step` seconds among the layers, in proportion to their kernels."""
-    profiles = [trainer.step.profile(trainer.arrays, paced(1, step)) for _ in range(MIN_SAMPLES)]
+    profiles = [
+        trainer.step.profile(trainer.arrays, steps_per_call(1, step)) for _ in range(MIN_SAMPLES)
+    ]
     names = ["batch", *(x.name for x in trainer.project.training.layers), "loss"]
     by_layer: dict[str, list[Cost]] = {name: [] for name in names}
     for costs in zip(*profiles, strict=True):
@@ -62,4 +66,4 @@ def layer_shares(trainer: Trainer, step: float) -> list[Share]:
         seconds = statistics.median(cost.seconds for cost in costs)
         by_layer[layer].append(replace(costs[0], seconds=seconds))
     scale = step / (sum(cost.seconds for costs in by_layer.values() for cost in costs) or 1)
-    return [Share.of(name, costs, scale) for name, costs in by_layer.items() if costs]
+    return [LayerCost.of(name, costs, scale) for name, costs in by_layer.items() if costs]

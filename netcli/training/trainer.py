@@ -27,7 +27,7 @@ class Trainer:
         self.project, self._backend = project, backend
         self.ranks = project.model.ranks
         training, rows = project.training, project.dataset.train
-        self.pacing = training.pacing
+        self.batching = training.batching
         start = time.perf_counter()
         require_memory(project, backend)
         (self.step,) = backend.compile([training.program])
@@ -35,7 +35,7 @@ class Trainer:
 
         initial = self._initial_arrays()
         arrays = {name: backend.store(initial.pop(name)) for name in list(initial)}
-        order = self.pacing.order
+        order = self.batching.order
         arrays["data/order"] = backend.store(np.zeros(order.shape, order.dtype))
         arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
         self.arrays = backend.resident(arrays)
@@ -46,16 +46,16 @@ class Trainer:
         counters = LOSS, RATE, SEED, SHARD_START, training.forward.scope.steps_done
         arrays = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
         arrays["settings/seed"][...] = seed
-        rows = self.ranks.shard_range(self.pacing.batch_size)
+        rows = self.ranks.shard_range(self.batching.batch_size)
         arrays["settings/shard_start"][...] = rows.start
-        start = self.ranks.run_and_broadcast(lambda: self.project.start.arrays)
-        return arrays | training.ledger.initial_arrays(seed) | start
+        start = self.ranks.run_and_broadcast(lambda: self.project.warm_start.arrays)
+        return arrays | training.variables.initial_arrays(seed) | start
 
     @cached_property
     def scorer(self) -> Scorer:
         """The scorer, compiled on first use so that training starts sooner."""
         model = self.project.model
-        scoring = model.scoring(self.project.dataset.train, self.pacing.batch_size)
+        scoring = model.scoring_program(self.project.dataset.train, self.batching.batch_size)
         return Scorer(model, scoring, self._backend.compile([scoring.program])[0])
 
     @property
@@ -81,7 +81,7 @@ class Trainer:
         return base_rate(self.project.config.spec.train) * float(self.arrays["progress/rate"])
 
     @property
-    def changing(self) -> dict[str, Array]:
+    def updated_arrays(self) -> dict[str, Array]:
         """The arrays that a step writes."""
         names = (node.attributes["name"] for node in self.project.training.program.updates)
         return {name: self.arrays[name] for name in names}
@@ -99,7 +99,7 @@ class Trainer:
 
     def is_finite(self) -> bool:
         """Return whether all updated arrays are finite. A non-finite gradient shows in them."""
-        return all(np.isfinite(array).all() for array in self.changing.values())
+        return all(np.isfinite(array).all() for array in self.updated_arrays.values())
 
     def checkpoint(self, epochs_done: int) -> Checkpoint:
         """Return a checkpoint that shares the trainer's arrays, which the next step changes."""
@@ -109,7 +109,7 @@ class Trainer:
             project.config,
             project.dataset.encoding,
             project.dataset.fingerprint,
-            self.pacing.batch_size,
+            self.batching.batch_size,
             self.steps_done,
             epochs_done,
             PartialEpoch(
@@ -134,7 +134,7 @@ class Trainer:
     def shuffle(self, epoch: int) -> None:
         """Order the rows for an epoch. The last batch is padded from the start of the order."""
         random = np.random.default_rng([self.project.config.spec.seed, SHUFFLE_STREAM, epoch])
-        for order in self.arrays["data/order"].reshape(self.pacing.draws, -1):
+        for order in self.arrays["data/order"].reshape(self.batching.updates_per_step, -1):
             order[...] = np.resize(self.project.dataset.train.shuffled(random), order.shape)
 
     def run(self, steps: int) -> float:

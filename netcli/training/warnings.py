@@ -7,7 +7,7 @@ from netcli.evaluation.scoring import Score
 from netcli.training.loop import Loop
 
 
-def doubts(loop: Loop, scores: dict[str, Score]) -> list[str]:
+def score_warnings(loop: Loop, scores: dict[str, Score]) -> list[str]:
     """Return a warning if a loss is not finite, or validation does not beat the baseline."""
     if bad := [name for name, score in scores.items() if not math.isfinite(score.metrics["loss"])]:
         return [f"the {listed(bad)} loss is not finite, so the model fails on some of those rows"]

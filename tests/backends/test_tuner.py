@@ -3,19 +3,19 @@ from collections import Counter
 import pytest
 
 from netcli.backends.cpu.tuner import ThreadTuner
-from netcli.training.loop import paced
+from netcli.training.loop import steps_per_call
 
 
 def steps_by_threads(tuner, milliseconds, calls=600, longest_call=10**6):
     """Count the steps run at each thread count, where a step takes `milliseconds(threads)`.
 
-    The calls are paced as in training.
+    The calls are steps_per_call as in training.
     """
     taken, steps = Counter(), 1
     for _ in range(calls):
         taken[tuner.threads] += steps
         tuner.record(steps, seconds := steps * milliseconds(tuner.threads) / 1000)
-        steps = min(paced(steps, seconds), longest_call)
+        steps = min(steps_per_call(steps, seconds), longest_call)
     return taken
 
 

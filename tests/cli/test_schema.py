@@ -16,7 +16,7 @@ from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.nn.declare import Doc
 from netcli.spec import load_config
-from netcli.spec.architecture import BESIDE
+from netcli.spec.architecture import ITEM_KEYS
 from netcli.spec.calls import parameters_of
 from netcli.spec.data import DataSpec
 from netcli.spec.schema import config_schema
@@ -148,7 +148,7 @@ def offered(schema):
 def test_every_name_and_argument_is_offered_and_described(validator):
     definitions = validator.schema["definitions"]
     items = offered(definitions["layers"]["items"])
-    assert items.keys() == {*LAYERS, *registry, *BESIDE, "expr", "residual"}
+    assert items.keys() == {*LAYERS, *registry, *ITEM_KEYS, "expr", "residual"}
     tables = {"optimizer": OPTIMIZERS, "schedule": SCHEDULES, "named_loss": LOSSES}
     for found, functions in [
         (items, LAYERS),

@@ -19,7 +19,7 @@ KILL = """
 import os, signal
 from netcli.checkpoints import run_folder
 from netcli.training import saver
-saver.LONGEST_WAIT, append = 0, run_folder.RunFolder._append
+saver.MAX_DELAY_SECONDS, append = 0, run_folder.RunFolder._append
 def appended(self, rows):
     append(self, rows)
     if rows[-1]["epoch"] == 4:

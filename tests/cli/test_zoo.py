@@ -65,7 +65,7 @@ def test_gradcheck_of_a_whole_model(name, device):
     result = netcli_json("gradcheck", ROOT / f"configs/{name}.yaml", "--device", device)
     project = Project.load(load_config(ROOT / f"configs/{name}.yaml"))
     assert result["passed"]
-    assert len(result["results"]) == len(project.training.ledger.parameters)
+    assert len(result["results"]) == len(project.training.variables.parameters)
 
 
 WRONG = """

@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 import netcli
 from netcli import extend, nn, ops
 from netcli.cli import main
-from netcli.spec.architecture import BESIDE
+from netcli.spec.architecture import ITEM_KEYS
 from netcli.spec.calls import parameters_of
 from netcli.spec.config import Spec
 from netcli.spec.data import SPLITS
@@ -107,7 +107,7 @@ def parameters(path, found):
 def spec():
     yield from annotation_lines(Spec, "config")
     yield from annotation_lines(Interval, "range")
-    words = {"item": BESIDE, "metric": METRICS, "split": SPLITS}
+    words = {"item": ITEM_KEYS, "metric": METRICS, "split": SPLITS}
     yield from (f"{kind} {word}" for kind, each in words.items() for word in each)
     tables = {"layer": nn.LAYERS, "loss": nn.LOSSES}
     tables |= {"optimizer": nn.OPTIMIZERS, "schedule": nn.SCHEDULES}

@@ -81,7 +81,7 @@ def test_threads_rates_and_epochs_change_no_kernel(name):
 
 
 def test_evaluation_packs_weights_and_folds_batch_norm_once():
-    plan = make_plan(yardstick("resnet").model.predicting(64).program, cpu_target(2))
+    plan = make_plan(yardstick("resnet").model.prediction_program(64).program, cpu_target(2))
     every_run = [
         kernel for groups in plan.barrier_groups for group in groups for kernel in group.kernels
     ]

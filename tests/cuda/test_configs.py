@@ -26,7 +26,7 @@ def assert_steps_alike(project, backend):
     for trainer in trainers:
         trainer.shuffle(1)
         trainer.run(2)
-    found, expected = (trainer.changing for trainer in trainers)
+    found, expected = (trainer.updated_arrays for trainer in trainers)
     for name, array in expected.items():
         np.testing.assert_allclose(found[name], array, 1e-7, 1e-10, err_msg=name)
 

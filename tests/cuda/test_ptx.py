@@ -75,5 +75,7 @@ def test_a_shipped_config_compiles(path):
     if not IS_THOROUGH and path.stem != "linear_regression":
         pytest.skip("slow; set NETCLI_TEST_CUDA=all")
     project = project_of(path)
-    scoring = project.model.scoring(project.dataset.train, project.training.pacing.batch_size)
+    scoring = project.model.scoring_program(
+        project.dataset.train, project.training.batching.batch_size
+    )
     assert_compile(sources_of(project.training.program, scoring.program))

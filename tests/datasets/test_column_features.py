@@ -6,7 +6,7 @@ from netcli.backends import load_backend
 from netcli.datasets.encoding import CategoryColumn, ColumnsInput, NumberColumn, TextColumn
 from netcli.graph import Program, variable
 from netcli.model.columns import features
-from netcli.nn.scope import Ledger, Scope
+from netcli.nn.scope import Scope, VariableRegistry
 
 
 def number(*edges):
@@ -19,14 +19,14 @@ def category(count, units=0):
 
 def expanded(rows, *columns, **keys):
     """The features of `rows`, where each table's vectors are all 10, all 20 and so on."""
-    scope, rows = Scope(Ledger(), np.dtype("float32")), np.float32(rows)
+    scope, rows = Scope(VariableRegistry(), np.dtype("float32")), np.float32(rows)
     stored = ColumnsInput(columns=columns, **keys)
     assert stored.shape == rows.shape[1:]
     output = features(scope, stored, variable("rows", rows.shape, rows.dtype), "x")
-    assert scope.ledger.at_edges == set(scope.ledger.parameters)
+    assert scope.variables.embedding_and_head_weights == set(scope.variables.parameters)
     tables = {
         table.attributes["name"]: np.float32(10 + 10 * np.indices(table.shape)[0])
-        for table in scope.ledger.parameters
+        for table in scope.variables.parameters
     }
     (program,) = load_backend("reference").compile([Program((output,))])
     return program.run({"rows": rows, **tables})[0].tolist(), list(tables)
@@ -35,7 +35,7 @@ def expanded(rows, *columns, **keys):
 def test_plain_columns_are_left_as_they_are():
     values = variable("rows", (2, 3), np.float32)
     stored = ColumnsInput(columns=(number(), category(2)))
-    assert features(Scope(Ledger(), values.dtype), stored, values, "x") is values
+    assert features(Scope(VariableRegistry(), values.dtype), stored, values, "x") is values
 
 
 def test_bins_fill_up_in_turn():

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from netcli.backends import load_backend
-from netcli.checkpoints.trained import Trained
+from netcli.checkpoints.trained import TrainedModel
 from netcli.datasets.reading.layout import column_name
 from netcli.evaluation.classification import probabilities
-from netcli.model.batch import noise_arrays
+from netcli.model.batch import seed_arrays
 from netcli.spec import load_config
 from netcli.training.project import Project
 from tests.export.support import REFERENCE, assert_both_match, predicted, write_table
@@ -29,7 +29,7 @@ def test_a_config_exports_what_it_predicts(path):
     briefly = BRIEFLY + OFFLINE * bool(load_config(path).spec.train.init_from)
     settings = [word for setting in briefly for word in ("--set", setting)]
     netcli("train", path, "--out", "run", *settings, *REFERENCE)
-    trained = Trained.read(Path("run"))
+    trained = TrainedModel.read(Path("run"))
     encoding, data = trained.model.encoding, load_config(path).spec.data
     if encoding.text:
         assert_both_match(*_of_text(trained, (data.root / data.train.path).read_text()))
@@ -69,9 +69,9 @@ def _of_text(trained, text):
     """`predict` gives a text's last position, and the program behind it gives the others."""
     fitted, (target,) = trained.model.encoding.text, trained.model.encoding.targets
     samples = fitted.tokenise(text[:9999])[: 3 * fitted.context].reshape(3, 1, -1)
-    program = trained.model.continuing()
+    program = trained.model.next_token_program()
     (executable,) = load_backend("reference").compile([program])
-    arrays = trained.weights_for(program) | noise_arrays(0, 0)
+    arrays = trained.weights_for(program) | seed_arrays(0, 0)
     logits = np.concatenate([executable.run(arrays | {"batch/inputs/x": x})[0] for x in samples])
     vocabulary = np.array(fitted.vocabulary)
     expected = {

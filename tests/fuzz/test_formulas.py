@@ -11,7 +11,7 @@ from netcli.errors import InputError
 from netcli.graph import registry
 from netcli.graph.samples import Draw
 from netcli.spec.formula import parse_formula
-from netcli.spec.located import Written
+from netcli.spec.located import Located
 from netcli.training.project import Project
 from tests.fuzz.configs import AWKWARD_TEXTS, mostly, outcome, random_rows, written
 from tests.fuzz.support import campaign
@@ -123,7 +123,7 @@ def compound(inner):
 @given(st.text() | st.lists(st.sampled_from(TOKENS), max_size=8).map("".join))
 def test_any_text_is_parsed_or_refused(text):
     try:
-        formula = parse_formula(Written(text, None))
+        formula = parse_formula(Located(text, None))
     except InputError as error:
         assert len(error.problems) == 1
     else:

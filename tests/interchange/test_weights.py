@@ -40,10 +40,10 @@ def error_output(start, text=SMALL):
 
 
 def outputs(loaded, x):
-    program = loaded.model.predicting(len(x)).program
+    program = loaded.model.prediction_program(len(x)).program
     (executable,) = load_backend("reference").compile([program])
     return executable.run(
-        loaded.start.arrays | {"batch/inputs/x": x, "settings/seed": np.array(0)}
+        loaded.warm_start.arrays | {"batch/inputs/x": x, "settings/seed": np.array(0)}
     )[0]
 
 
@@ -62,11 +62,11 @@ def test_a_file_in_netclis_names_needs_no_map():
     netcli("train", config_file(SMALL), "--out", "old", *QUICKLY)
     weights = {n: x for n, x in saved_arrays("old/best.npz").items() if n.startswith("weights/")}
     save_file({n.removeprefix("weights/"): x for n, x in weights.items()}, "w.safetensors")
-    start = project("w.safetensors").start
+    start = project("w.safetensors").warm_start
     np.testing.assert_equal(start.arrays, weights)
     assert start.warnings == []
     renamed = SMALL.replace("dense: 2", "{dense: 2, as: first}")
-    arrays = project({"path": "old", "names": {"first": "dense_1"}}, renamed).start.arrays
+    arrays = project({"path": "old", "names": {"first": "dense_1"}}, renamed).warm_start.arrays
     np.testing.assert_equal(arrays["weights/first/weight"], weights["weights/dense_1/weight"])
     assert "its layout is netcli's" in error_output({"path": "old", "layout": "pytorch"})
 
@@ -128,7 +128,7 @@ def pytorch_case(case):
 def test_every_converted_layer_matches_pytorch(case):
     start, expected = pytorch_case(case)
     loaded = project(start, CONFIGS[case])
-    assert loaded.start.warnings == []
+    assert loaded.warm_start.warnings == []
     assert_close(outputs(loaded, seeded(*loaded.dataset.encoding.inputs["x"].shape)), expected)
 
 
@@ -136,7 +136,7 @@ def test_what_cannot_be_converted_is_refused():
     unpermuted = CONFIGS["images"].replace("  - permute_dims: [2, 0, 1]\n", "")
     start, _ = pytorch_case("images")
     assert "put `permute_dims: [2, 0, 1]` before it" in error_output(start, unpermuted)
-    assert project(start | {"fresh": ["square", "fc"]}, unpermuted).start.arrays
+    assert project(start | {"fresh": ["square", "fc"]}, unpermuted).warm_start.arrays
     embedded = f"data: {{train: {ROOT}/data/penguins.csv, target: sex, "
     embedded += "columns: {island: {type: category, embedding: 2}}}"
     assert "x.columns has no twin in PyTorch" in error_output(start | {"names": {}}, embedded)
@@ -162,7 +162,7 @@ def test_all_mismatches_are_reported_together_with_suggestions():
 
 def test_unused_weights_are_named_in_a_warning():
     start = like_pytorch(extra__weight=np.ones(1), fc1__gain=np.ones(1), bn__count=np.array(3))
-    (warning,) = project(start).start.warnings
+    (warning,) = project(start).warm_start.warnings
     assert "has weights for extra and fc1.gain, which" in warning
 
 
@@ -187,7 +187,7 @@ def test_half_precision():
     end = 8 + struct.unpack("<Q", content[:8])[0]
     header = content[8:end].replace(b'"U16"', b'"BF16"')
     Path("w.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + content[end:])
-    arrays = project(start).start.arrays
+    arrays = project(start).warm_start.arrays
     for layer in ("dense_1", "batch_norm_1"):
         np.testing.assert_array_equal(arrays[f"weights/{layer}/bias"], values, strict=True)
 
@@ -282,7 +282,7 @@ def test_the_shipped_resnet18_gives_timms_logits():
         if "the hub cannot be reached" not in str(error):
             raise
         pytest.skip(str(error))
-    assert small.start.warnings == []
+    assert small.warm_start.warnings == []
     # No weight depends on the images' size, and 1,000 large ones would be slow to make.
     encoding = small.model.encoding
     inputs = {"x": encoding.inputs["x"].model_copy(update={"shape": (64, 64, 3)})}

@@ -39,10 +39,10 @@ def values(text, rows=5):
     """Return each layer's output on the first training rows, plus `x`, `y` and initial weights."""
     built = project(text + "\ndtype: float64")
     split = built.dataset.train
-    with built.model.applied(split, rows) as forward:
+    with built.model.forward(split, rows) as forward:
         nodes = {x.name: x.output for x in forward.layers} | forward.inputs
         nodes |= forward.targets
-    arrays = forward.scope.ledger.initial_arrays(0) | batch_arrays(split, 0, rows)
+    arrays = forward.scope.variables.initial_arrays(0) | batch_arrays(split, 0, rows)
     arrays["settings/seed"] = np.array(0)
     (executable,) = load_backend("reference").compile([Program(list(nodes.values()))])
     return dict(zip(nodes, executable.run(arrays), strict=True)) | arrays

@@ -12,7 +12,7 @@ WEIGHT = "weights/dense_1/weight"
 
 
 def changes(text, *overrides):
-    first = project(text).training.ledger.initial_arrays(0)
+    first = project(text).training.variables.initial_arrays(0)
     arrays = trained(text, *overrides)["arrays"]
     return {name: arrays[name] - first[name] for name in first if name.startswith("weights/")}
 
@@ -32,7 +32,7 @@ def test_clipping():
 
 def test_penalties_apply_only_to_matrices():
     plain, pulled = gradient(), gradient("train.l1=0.1", "train.l2=0.2")
-    weight = project(DEEP).training.ledger.initial_arrays(0)[WEIGHT]
+    weight = project(DEEP).training.variables.initial_arrays(0)[WEIGHT]
     assert_close(pulled[WEIGHT], plain[WEIGHT] + 0.1 * np.sign(weight) + 0.4 * weight)
     assert_close(pulled["weights/batch_norm_1/scale"], plain["weights/batch_norm_1/scale"])
 
@@ -80,7 +80,7 @@ def test_a_shared_batch_norm_is_updated_by_each_use_in_turn():
 def test_batch_norm_with_a_last_batch_of_one_row():
     text = DEEP.replace("rows: 40", "rows: 41") + "train: {epochs: 2, batch_size: 16}"
     result = trained(text)
-    assert project(text).training.pacing.steps_in_epoch == 3
+    assert project(text).training.batching.steps_in_epoch == 3
     assert np.isfinite(result["metrics"]["validation"]["loss"])
 
 
@@ -102,7 +102,7 @@ def test_init_from_matches_by_name_and_starts_a_new_head_afresh():
     weights = saved_arrays(f"{old['run']}/best.npz")
     start = f"train: {{init_from: {old['run']}}}"
     np.testing.assert_equal(
-        project(DEEP + start).start.arrays, {n: x for n, x in weights.items() if n[0] == "w"}
+        project(DEEP + start).warm_start.arrays, {n: x for n, x in weights.items() if n[0] == "w"}
     )
     tuned = trained(
         DEEP.replace("classes: 3", "classes: 4") + start, "train.freeze=[dense_1]", "train.steps=3"
@@ -114,7 +114,7 @@ def test_init_from_matches_by_name_and_starts_a_new_head_afresh():
     )
     longer = DEEP.replace("tanh", "dense: 5") + start
     assert "fresh: [dense_2]" in refusal(longer)
-    assert "anew: dense_2" in project(longer, "train.init_from.fresh=dense_2").start.summary
+    assert "anew: dense_2" in project(longer, "train.init_from.fresh=dense_2").warm_start.summary
 
 
 RIVALS = (

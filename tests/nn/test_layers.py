@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from netcli import ops
 from netcli.backends import load_backend
 from netcli.graph import Program, gradients, variable
-from netcli.nn import LAYERS, Ledger, Scope
+from netcli.nn import LAYERS, Scope, VariableRegistry
 from netcli.nn.declare import Doc
 from netcli.ops.streams import random_stream
 
@@ -31,13 +31,13 @@ class BuiltLayer:
     """A layer applied to some arrays. Its weights are perturbed, so that none is 0 or 1."""
 
     def __init__(self, name, *inputs, is_training=True, is_frozen=False, dtype=float, **arguments):
-        self.ledger, self.inputs, self.dtype = Ledger(), {}, np.dtype(dtype)
-        scope = Scope(self.ledger, self.dtype, is_training=is_training, is_frozen=is_frozen)
+        self.variables, self.inputs, self.dtype = VariableRegistry(), {}, np.dtype(dtype)
+        scope = Scope(self.variables, self.dtype, is_training=is_training, is_frozen=is_frozen)
         self.nodes = [self._variable(x) for x in inputs]
         arguments = {key: self._variable(value) for key, value in arguments.items()}
         with random_stream(self._variable(np.array(7)), is_training):
             self.output = LAYERS[name](scope, *self.nodes, **arguments)
-        self.initial, random = self.ledger.initial_arrays(0), np.random.default_rng(0)
+        self.initial, random = self.variables.initial_arrays(0), np.random.default_rng(0)
         self.weights = {
             key: (array + random.uniform(-0.3, 0.3, array.shape)).astype(dtype)
             for key, array in self.initial.items()
@@ -55,10 +55,10 @@ class BuiltLayer:
 
     def value(self):
         """Run the layer, which also updates its state, and return its output."""
-        return self.run(Program([self.output], self.ledger.updates))[0]
+        return self.run(Program([self.output], self.variables.updates))[0]
 
     def training_program(self):
-        wrt = [*self.ledger.parameters, *self.nodes]
+        wrt = [*self.variables.parameters, *self.nodes]
         return Program([self.output, *gradients([ops.sin(self.output)], wrt)])
 
 

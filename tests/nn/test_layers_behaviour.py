@@ -11,7 +11,7 @@ from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.compiler.plan import LoopKernel
 from netcli.graph import Program, ShapeError, gradients, variable
-from netcli.nn import LAYERS, Ledger, Scope
+from netcli.nn import LAYERS, Scope, VariableRegistry
 from netcli.nn.layers import InputShapeError
 from netcli.nn.scope import Tokens
 from netcli.ops.gather_scatter import IndexFault
@@ -87,7 +87,7 @@ def test_a_longer_sequence_needs_no_more_kernels(name):
     ],
 )
 def test_parameter_count(name, row, arguments, count):
-    parameters = BuiltLayer(name, normal(2, *row), **arguments).ledger.parameters
+    parameters = BuiltLayer(name, normal(2, *row), **arguments).variables.parameters
     assert sum(weight.size for weight in parameters) == count
 
 
@@ -136,7 +136,7 @@ def test_batch_norm_uses_running_statistics_in_evaluation_or_when_frozen(mode):
     w = built.weights
     standard = (IMAGES - w["mean"]) / np.sqrt(w["variance"] + 1e-5)
     assert_near(built.value(), standard * w["scale"] + w["bias"])
-    assert not built.ledger.updates
+    assert not built.variables.updates
 
 
 def test_batch_norm_of_one_row_is_finite():
@@ -149,7 +149,7 @@ def test_batch_norm_of_one_row_is_finite():
 
 def test_batch_norm_has_the_derivatives_of_the_op():
     built = BuiltLayer("batch_norm", SEQUENCES)
-    (x,), (scale, bias) = built.nodes, built.ledger.parameters
+    (x,), (scale, bias) = built.nodes, built.variables.parameters
     results = []
     for output in (built.output, ops.batch_norm(x, scale, bias)):
         first = gradients([ops.sin(output)], [x])
@@ -165,7 +165,7 @@ def test_running_statistics_cost_no_pass_over_the_batch():
         stages = [s for kernel in make_plan(program, cpu_target()).kernels for s in kernel.stages]
         return sum(any(x.size >= IMAGES.size for x in stage.loads) for stage in stages)
 
-    assert passes(replace(plain, updates=built.ledger.updates)) == passes(plain) > 0
+    assert passes(replace(plain, updates=built.variables.updates)) == passes(plain) > 0
 
 
 def test_dropout_scales_up_what_it_keeps():
@@ -243,15 +243,15 @@ def test_a_fully_masked_row_gives_zeros(name, arguments):
 
 def test_embedding_reads_the_indices_behind_a_one_hot_input():
     one_hot, indices = variable("x", (3, 5), np.float32), variable("indices", (3,), np.int32)
-    scope = Scope(Ledger(tokens={one_hot: Tokens(indices, 5)}), np.dtype(np.float32))
+    scope = Scope(VariableRegistry(tokens={one_hot: Tokens(indices, 5)}), np.dtype(np.float32))
     output = LAYERS["embedding"](scope, one_hot, 400)
-    arrays = scope.ledger.initial_arrays(0) | {"indices": np.array([4, 0, 4], np.int32)}
+    arrays = scope.variables.initial_arrays(0) | {"indices": np.array([4, 0, 4], np.int32)}
     assert arrays["weight"].shape == (5, 400)
     assert arrays["weight"].std() == pytest.approx(0.02, rel=0.05)
     assert_near(
         REFERENCE.compile([Program([output])])[0].run(arrays)[0], arrays["weight"][[4, 0, 4]]
     )
-    assert scope.ledger.at_edges == set(scope.ledger.parameters)
+    assert scope.variables.embedding_and_head_weights == set(scope.variables.parameters)
     with pytest.raises(ShapeError, match="a vocabulary of 4 is too small for the data's 5"):
         LAYERS["embedding"](scope, one_hot, 400, vocabulary=4)
 

@@ -6,7 +6,7 @@ import pytest
 from netcli import ops
 from netcli.graph import Program, variable
 from netcli.nn.declare import OPTIMIZERS
-from netcli.nn.scope import Ledger, Scope
+from netcli.nn.scope import Scope, VariableRegistry
 from netcli.nn.transforms import (
     add_penalties,
     chain,
@@ -35,16 +35,16 @@ def bowl_gradient(weight):
 
 def build(transform, gradient=bowl_gradient, dtype="float64"):
     """Return a training step and its initial arrays."""
-    scope = Scope(Ledger(), np.dtype(dtype))
+    scope = Scope(VariableRegistry(), np.dtype(dtype))
     weights = [scope.within("weights").parameter(name, shape) for name, shape in SHAPES.items()]
-    scope.ledger.at_edges.add(weights[-1])
+    scope.variables.embedding_and_head_weights.add(weights[-1])
     gradients = {weight: ops.astype(gradient(weight), dtype) for weight in weights}
     changes = transform(scope.within("optimizer"), gradients)
     updates = {weight: weight + changes[weight] for weight in weights}
     updates[scope.steps_done] = scope.steps_done + 1
-    arrays = scope.ledger.initial_arrays(0) | {"progress/steps": np.array(0)}
+    arrays = scope.variables.initial_arrays(0) | {"progress/steps": np.array(0)}
     arrays |= {f"weights/{name}": start.astype(dtype) for name, start in START.items()}
-    return Program(updates=scope.ledger.updates | updates), arrays
+    return Program(updates=scope.variables.updates | updates), arrays
 
 
 def descend(backend, transform, steps=STEPS, **options):

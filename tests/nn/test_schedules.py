@@ -9,7 +9,7 @@ import pytest
 from netcli.graph import Program
 from netcli.nn.declare import SCHEDULES
 from netcli.nn.schedules import Clock, with_warmup
-from netcli.nn.scope import Ledger, Scope
+from netcli.nn.scope import Scope, VariableRegistry
 
 LR, EPOCHS, STEPS_IN_EPOCH = 0.2, 12, 3
 STEPS = EPOCHS * STEPS_IN_EPOCH
@@ -59,7 +59,9 @@ RECORDED = {  # from PyTorch 2.13, at those steps
 
 
 def build(name, arguments, dtype="float64", **changes):
-    clock = replace(Clock(Scope(Ledger(), np.dtype(dtype)), STEPS, STEPS_IN_EPOCH, LR), **changes)
+    clock = replace(
+        Clock(Scope(VariableRegistry(), np.dtype(dtype)), STEPS, STEPS_IN_EPOCH, LR), **changes
+    )
     return clock, with_warmup(clock, functools.partial(SCHEDULES[name], **arguments))
 
 
@@ -68,7 +70,7 @@ def rates(backend, name, arguments, monitored=MONITORED, **changes):
     clock, schedule = build(name, arguments, **changes)
     assert (schedule.factor.shape, schedule.factor.dtype) == ((), clock.scope.dtype)
     (program,) = backend.compile([Program([schedule.factor])])
-    arrays, found = clock.scope.ledger.initial_arrays(0), []
+    arrays, found = clock.scope.variables.initial_arrays(0), []
     for step in range(clock.total_steps):
         found.append(LR * float(program.run(arrays | {"progress/steps": np.array(step)})[0]))
         if schedule.on_epoch_end and (step + 1) % STEPS_IN_EPOCH == 0:

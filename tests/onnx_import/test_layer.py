@@ -35,7 +35,7 @@ def weights_of(run="run"):
 
 
 def changed(**parts):
-    first = training(**parts).ledger.initial_arrays(0)
+    first = training(**parts).variables.initial_arrays(0)
     trained(**parts)
     return {k for k, v in weights_of().items() if not np.array_equal(v, first[f"weights/base/{k}"])}
 
@@ -112,7 +112,7 @@ def test_freezing_fixes_weights_and_statistics(cnn, parts, expected):
 
 
 def test_per_layer_learning_rates_apply_to_imported_weights(cnn):
-    first = training().ledger.initial_arrays(0)
+    first = training().variables.initial_arrays(0)
     trained(train="steps: 1, optimizer: {adam: {lr: {base: 1e-4, base.mixer: 0.1}}}")
     moves = {k: abs(v - first[f"weights/base/{k}"]).max() for k, v in weights_of().items()}
     assert (moves["stem"], moves["mixer"]) == pytest.approx((1e-4, 0.1), rel=0.01)

@@ -72,7 +72,7 @@ def run_steps(config, ranks, device="reference", steps=2):
 
 
 def assert_matches_one_process(config, count, device="reference", steps=2):
-    expected = run_steps(config, SINGLE_PROCESS, steps=steps).changing
+    expected = run_steps(config, SINGLE_PROCESS, steps=steps).updated_arrays
     trainers = on_ranks(count, lambda ranks: run_steps(config, ranks, device, steps))
     for name, array in expected.items():
         np.testing.assert_allclose(trainers[0].arrays[name], array, 1e-9, 1e-12, err_msg=name)
@@ -85,7 +85,7 @@ def assert_matches_one_process(config, count, device="reference", steps=2):
 def test_a_sharded_step_matches_one_process(name, count):
     config = load_config(Path(config_file((ROW_BY_ROW | ACROSS_ROWS)[name])), EXACT)
     trainer = assert_matches_one_process(config, count)
-    assert bool(trainer.project.training.mixers) == (name in ACROSS_ROWS)
+    assert bool(trainer.project.training.all_gather_origins) == (name in ACROSS_ROWS)
 
 
 @pytest.mark.parametrize("name", COMPILED)
@@ -105,8 +105,8 @@ def operations_of(plan):
 def test_a_rank_computes_only_its_shard_of_a_shipped_config(name):
     config = load_config(ROOT / f"configs/{name}.yaml", [*EXACT, "train.steps=200"])
     training = assert_matches_one_process(config, 2, steps=1).project.training
-    assert not training.mixers
-    whole, local = (make_plan(x, cpu_target(2)) for x in (training.whole, training.program))
+    assert not training.all_gather_origins
+    whole, local = (make_plan(x, cpu_target(2)) for x in (training.unsharded, training.program))
     assert operations_of(local) <= operations_of(whole) * 3 / 7
 
 

@@ -52,7 +52,7 @@ def train(out, *flags):
 
 @pytest.mark.parametrize("names", [*([name] for name in NAMES), NAMES], ids="+".join)
 def test_a_run_continues_and_updates_its_files_once_they_are_closed(names, monkeypatch):
-    monkeypatch.setattr(saver, "LONGEST_WAIT", 0)
+    monkeypatch.setattr(saver, "MAX_DELAY_SECONDS", 0)
     train("straight")
     train("run", "--set", "train.epochs=2")
     with held_open([Path("run", name) for name in names]):

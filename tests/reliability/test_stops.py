@@ -28,7 +28,7 @@ RUN = Path("run")
 # So that checkpoints fall within epochs too, and much of the run is spent in writing them.
 FREQUENT_SAVES = """
 from netcli.training import loop, saver
-loop.CALL_SECONDS, saver.MAX_UNSAVED_SECONDS, saver.LONGEST_WAIT = 0.001, 0.004, 0
+loop.CALL_SECONDS, saver.MAX_UNSAVED_SECONDS, saver.MAX_DELAY_SECONDS = 0.001, 0.004, 0
 """
 ENDLESS = ["--set", "train.epochs=1000000", "--set", "train.early_stopping=null"]
 

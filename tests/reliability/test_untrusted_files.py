@@ -158,7 +158,7 @@ def config_with_odd_names():
 def test_no_name_reaches_generated_source():
     project = Project.load(load_config(Path(config_with_odd_names())))
     model, rows = project.model, project.dataset.train
-    for built in project.training, model.scoring(rows, 4), model.predicting(4):
+    for built in project.training, model.scoring_program(rows, 4), model.prediction_program(4):
         kernels = make_plan(built.program, cpu_target()).distinct_kernels
         source = "\n".join(kernel.code.source for kernel in kernels)
         assert "def " in source

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from netcli.checkpoints.trained import Trained
+from netcli.checkpoints.trained import TrainedModel
 from netcli.model.diagram import outline_of
 from netcli.report import collector
 from netcli.report.charts import MAX_POINTS, Axis, Plot
@@ -23,7 +23,7 @@ FEW_ROWS = ["data.validation=0.01", "data.test=null"]
 def _with_penguins_and_brief_timing(_in_an_empty_folder, monkeypatch):
     shutil.copy(ROOT / "data/penguins.csv", ".")
     monkeypatch.setattr(timing, "WARM_UP_SECONDS", 0.001)
-    monkeypatch.setattr(timing, "paced", lambda steps, seconds: 1)
+    monkeypatch.setattr(timing, "steps_per_call", lambda steps, seconds: 1)
     monkeypatch.setattr(collector, "TIMED_SECONDS", 0)
 
 
@@ -160,7 +160,7 @@ def test_no_input_is_overwritten_and_bad_input_leaves_no_page():
 def test_the_outline_has_the_branches():
     model = "model: [{dense: 4, as: a}, residual: [dense: 4], {concat: {}, from: [_, a]}, head]"
     trained(f"{PENGUINS}\n{model}")
-    edges = outline_of(Trained.read(Path("run")).model, 2).edges
+    edges = outline_of(TrainedModel.read(Path("run")).model, 2).edges
     assert [reader for source, reader in edges if source == "a"] == [
         "dense_2",
         "residual_1",

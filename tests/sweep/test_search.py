@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from netcli.evaluation.scoring import Scorer
-from netcli.sweep.trials import Trials
+from netcli.sweep.trials import TrialRunner
 from tests.onnx_import.support import onnx_model, saved
 from tests.support import epochs, netcli, netcli_json
 from tests.sweep.support import FOLDER, RATES, REFERENCE, config, refusal, rows, states, sweep
@@ -29,7 +29,9 @@ def test_it_prunes_ranks_and_writes_a_config_that_repeats_the_best_trial(tmp_pat
 
 
 def test_a_pruned_trial_stops_training(monkeypatch):
-    monkeypatch.setattr("netcli.training.saver.LONGEST_WAIT", 0)  # so epochs are reported at once
+    monkeypatch.setattr(
+        "netcli.training.saver.MAX_DELAY_SECONDS", 0
+    )  # so epochs are reported at once
     config("train.optimizer.sgd.lr: [0.1, 0.11, 0.12, 0.13, 0.14]", train="epochs: 5")
     monkeypatch.setattr("netcli.sweep.study.STARTUP_TRIALS", 1)
     runs = {x["state"]: x["run"] for x in sweep(5)["trials"]}
@@ -129,9 +131,9 @@ def test_a_study_refuses_any_change_and_names_it():
 )
 def test_data_that_changes_midway_ends_the_sweep_and_costs_no_trial(change, expected, monkeypatch):
     config(RATES)
-    run = Trials.run
+    run = TrialRunner.run
     with monkeypatch.context() as patch:
-        patch.setattr(Trials, "run", lambda *arguments: (run(*arguments), change())[0])
+        patch.setattr(TrialRunner, "run", lambda *arguments: (run(*arguments), change())[0])
         assert expected in refusal().split("error:")[1]
     rows()
     assert states(sweep(2)) == ["complete", "stopped", "complete"]

@@ -24,7 +24,7 @@ def meeting(method, name):
     return met
 
 worker.Worker.__init__ = meeting(worker.Worker.__init__, "start")
-trials.Trials.run = meeting(trials.Trials.run, "trial")
+trials.TrialRunner.run = meeting(trials.TrialRunner.run, "trial")
 """
 STUCK = """
 import os, pathlib, time

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from netcli.training import saver
-from netcli.training.saver import LONGEST_WAIT, MAX_UNSAVED_SECONDS, Saver
+from netcli.training.saver import MAX_DELAY_SECONDS, MAX_UNSAVED_SECONDS, Saver
 
 
 @dataclass
@@ -44,12 +44,12 @@ def run(folder, seconds_an_epoch, are_best):
 
 
 def test_an_epoch_is_written_as_it_ends_however_slow_the_disk(folder):
-    writes = run(folder, LONGEST_WAIT, [True, False, True])
+    writes = run(folder, MAX_DELAY_SECONDS, [True, False, True])
     assert writes == [([1], 1, 1), ([2], 2, None), ([3], 3, 3)]
 
 
 def test_very_short_epochs_are_written_together_and_none_is_lost(folder):
-    writes = run(folder, LONGEST_WAIT / 4, [True, True, True, False, False, True, False])
+    writes = run(folder, MAX_DELAY_SECONDS / 4, [True, True, True, False, False, True, False])
     assert writes == [([1], 1, 1), ([2, 3, 4, 5], 5, 3), ([6, 7], 7, 6)]
 
 
@@ -59,7 +59,7 @@ def test_a_pending_epoch_is_flushed_during_a_slow_next_epoch(folder):
         saver.add(State({"w": np.array(number)}), [number])
     saver.flush_if_due()
     assert saver.has_pending
-    folder.now += LONGEST_WAIT
+    folder.now += MAX_DELAY_SECONDS
     saver.flush_if_due()
     assert not saver.has_pending and not saver.is_stale
     folder.now += MAX_UNSAVED_SECONDS

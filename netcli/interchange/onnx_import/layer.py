@@ -98,7 +98,7 @@ def _convert_input(x: Node, value: ValueInfoProto, scope: Scope, mode: Mode) -> 
     if not x.ndim:
         raise ShapeError("the model needs rows, but an input is one number for the whole batch")
     dtype = mode.dtype(value.type.tensor_type.elem_type)
-    if dtype.kind in "iu" and (tokens := scope.ledger.tokens.get(x)):
+    if dtype.kind in "iu" and (tokens := scope.variables.tokens.get(x)):
         x = tokens.indices
     elif dtype.kind in "iu" and x.is_float:  # a cast alone would hide non-integer indices
         x = ops.where(x == ops.floor(x), x, np.inf)

@@ -6,7 +6,7 @@ from netcli import ops
 from netcli.graph import Node
 from netcli.nn.declare import Doc, layer
 from netcli.nn.layers.arguments import Activation, Bias, Init, Length, Rate
-from netcli.nn.layers.inputs import need_features
+from netcli.nn.layers.inputs import require_features
 from netcli.nn.layers.weights import apply_activation, linear
 from netcli.nn.scope import Scope
 
@@ -22,7 +22,7 @@ def dense(
     init: Init = "glorot_uniform",
 ) -> Node:
     """A fully connected layer over the last axis."""
-    need_features(x)
+    require_features(x)
     return apply_activation(linear(scope, x, units, bias, init), activation)
 
 

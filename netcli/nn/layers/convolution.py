@@ -17,7 +17,7 @@ from netcli.nn.layers.arguments import (
     Window1d,
     Window2d,
 )
-from netcli.nn.layers.inputs import need_features, need_images, need_sequences
+from netcli.nn.layers.inputs import require_features, require_images, require_sequences
 from netcli.nn.layers.weights import add_bias, apply_activation
 from netcli.nn.scope import Scope
 from netcli.ops.arguments import per_axis
@@ -82,8 +82,8 @@ def conv1d(
     groups: Groups = 1,
 ) -> Node:
     """A convolution over sequences of shape (steps, channels)."""
-    need_features(x)
-    need_sequences(x)
+    require_features(x)
+    require_sequences(x)
     weight = _weight(scope, x, filters, kernel, groups, init)
     output = ops.conv1d(x, weight, None, stride, padding, dilation, groups)
     return apply_activation(add_bias(scope, output, bias), activation)
@@ -105,8 +105,8 @@ def conv2d(
     groups: Groups = 1,
 ) -> Node:
     """A convolution over images of shape (height, width, channels)."""
-    need_features(x)
-    need_images(x)
+    require_features(x)
+    require_images(x)
     weight = _weight(scope, x, filters, kernel, groups, init)
     output = ops.conv2d(x, weight, None, stride, padding, dilation, groups)
     return apply_activation(add_bias(scope, output, bias), activation)
@@ -128,8 +128,8 @@ def conv_transpose1d(
     groups: Groups = 1,
 ) -> Node:
     """The transpose of `conv1d`: a stride makes sequences longer."""
-    need_features(x)
-    need_sequences(x)
+    require_features(x)
+    require_sequences(x)
     weight = _transposed_weight(scope, x, filters, kernel, groups, init)
     output = ops.conv_transpose1d(x, weight, None, stride, padding, dilation, groups)
     return apply_activation(add_bias(scope, output, bias), activation)
@@ -151,8 +151,8 @@ def conv_transpose2d(
     groups: Groups = 1,
 ) -> Node:
     """The transpose of `conv2d`: a stride makes images larger."""
-    need_features(x)
-    need_images(x)
+    require_features(x)
+    require_images(x)
     weight = _transposed_weight(scope, x, filters, kernel, groups, init)
     output = ops.conv_transpose2d(x, weight, None, stride, padding, dilation, groups)
     return apply_activation(add_bias(scope, output, bias), activation)

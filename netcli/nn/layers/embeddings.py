@@ -9,7 +9,7 @@ from netcli.graph import Node, Shape, ShapeError
 from netcli.nn.declare import Doc, layer
 from netcli.nn.initialisers import get_initialiser
 from netcli.nn.layers.arguments import Init, Length
-from netcli.nn.layers.inputs import need_features, need_positions
+from netcli.nn.layers.inputs import require_features, require_positions
 from netcli.nn.scope import Scope, Tokens
 from netcli.ops.gather_scatter import gather
 
@@ -18,12 +18,12 @@ INIT_STD = 0.02  # small, so that a tied head starts with nearly uniform probabi
 
 def _table(scope: Scope, shape: Shape, init: Init) -> Node:
     weight = scope.parameter("weight", shape, get_initialiser(init))
-    scope.ledger.at_edges.add(weight)
+    scope.variables.embedding_and_head_weights.add(weight)
     return weight
 
 
 def _tokens(scope: Scope, x: Node, vocabulary: int | None) -> Tokens:
-    if (known := scope.ledger.tokens.get(x)) is not None:
+    if (known := scope.variables.tokens.get(x)) is not None:
         if vocabulary is not None and vocabulary < known.vocabulary:
             raise ShapeError(
                 f"a vocabulary of {vocabulary} is too small for the data's {known.vocabulary}"
@@ -58,6 +58,6 @@ def embedding(
 @layer
 def position_embedding(scope: Scope, x: Node, /, init: Init = INIT_STD) -> Node:
     """Adds a learned vector to each position of a sequence or an image."""
-    need_features(x)
-    need_positions(x)
+    require_features(x)
+    require_positions(x)
     return x + _table(scope, x.shape[1:], init)

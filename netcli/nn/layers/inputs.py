@@ -16,7 +16,7 @@ def written(shape: tuple[object, ...]) -> str:
     return f"({', '.join(map(str, shape))})"
 
 
-def need_features(x: Node) -> None:
+def require_features(x: Node) -> None:
     """Require an input that is not integers, and has a feature axis after the batch axis."""
     if x.dtype.kind in "iu":
         hint = "these are indices: put `embedding` before it"
@@ -25,14 +25,14 @@ def need_features(x: Node) -> None:
         raise InputShapeError("(..., features)", "put `flatten` before it")
 
 
-def need_positions(x: Node) -> None:
+def require_positions(x: Node) -> None:
     """Require a sequence, an image, or another input with axes between batch and channels."""
     if x.ndim < 3:
         hint = "give it a sequence or an image, and put any `flatten` later"
         raise InputShapeError("(positions..., channels)", hint)
 
 
-def need_sequences(x: Node) -> None:
+def require_sequences(x: Node) -> None:
     if x.ndim != 3:
         hint = (
             "give the data a `window` or a `shape`, or `reshape` the rows; "
@@ -41,7 +41,7 @@ def need_sequences(x: Node) -> None:
         raise InputShapeError("(steps, features)", hint)
 
 
-def need_images(x: Node) -> None:
+def require_images(x: Node) -> None:
     if x.ndim != 4:
         shape = [*x.shape[1:], 1] if x.ndim == 3 else [28, 28, 1]
         hint = f"give the data that shape, as in `shape: {shape}`, and put any `flatten` later"

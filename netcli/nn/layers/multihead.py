@@ -8,7 +8,7 @@ from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.nn.declare import Doc, layer
 from netcli.nn.layers.arguments import Bias, Init, Length, Rate
-from netcli.nn.layers.inputs import need_features, need_sequences, visible, written
+from netcli.nn.layers.inputs import require_features, require_sequences, visible, written
 from netcli.nn.layers.weights import linear
 from netcli.nn.scope import Scope
 from netcli.ops.indexing import diagonal_offsets
@@ -52,8 +52,8 @@ def attention(
 
 
 def _check(x: Node, context: Node, heads: int) -> None:
-    need_features(x)
-    need_sequences(x)
+    require_features(x)
+    require_sequences(x)
     if context.ndim != 3 or context.dtype.kind in "iu":
         raise ShapeError(
             "its second input needs rows of shape (steps, features) of real numbers, but has "

@@ -8,7 +8,7 @@ from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.nn.declare import Doc, layer
 from netcli.nn.layers.arguments import Bias, Length, Positive
-from netcli.nn.layers.inputs import need_features, need_positions
+from netcli.nn.layers.inputs import require_features, require_positions
 from netcli.nn.layers.weights import add_bias
 from netcli.nn.scope import Scope
 from netcli.ops.normalisation import channel_moments, scaled_by_batch
@@ -17,7 +17,7 @@ Epsilon = Annotated[Positive, Doc("Added to the variance, so that nothing is div
 
 
 def _scale(scope: Scope, x: Node) -> Node:
-    need_features(x)
+    require_features(x)
     return scope.parameter("scale", x.shape[-1:], "ones")
 
 
@@ -88,5 +88,5 @@ def group_norm(
 def instance_norm(scope: Scope, x: Node, /, epsilon: Epsilon = 1e-5, bias: Bias = True) -> Node:
     """Standardises each channel of each row over its positions."""
     scale = _scale(scope, x)
-    need_positions(x)
+    require_positions(x)
     return add_bias(scope, ops.instance_norm(x, scale, epsilon=epsilon), bias)

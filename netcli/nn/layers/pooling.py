@@ -7,7 +7,7 @@ from netcli import ops
 from netcli.graph import Node, ShapeError
 from netcli.nn.declare import Doc, layer
 from netcli.nn.layers.arguments import Length, Padding, Pair, Window1d, Window2d
-from netcli.nn.layers.inputs import need_images, need_positions, need_sequences, visible
+from netcli.nn.layers.inputs import require_images, require_positions, require_sequences, visible
 from netcli.nn.scope import Scope
 from netcli.ops.arguments import per_axis
 
@@ -30,7 +30,7 @@ def max_pool1d(
     padding: Padding = "valid",
 ) -> Node:
     """The largest value in each window of a sequence, channel by channel."""
-    need_sequences(x)
+    require_sequences(x)
     return ops.max_pool1d(x, size, stride, padding)
 
 
@@ -44,7 +44,7 @@ def max_pool2d(
     padding: Padding = "valid",
 ) -> Node:
     """The largest value in each window of an image, channel by channel."""
-    need_images(x)
+    require_images(x)
     return ops.max_pool2d(x, size, stride, padding)
 
 
@@ -58,7 +58,7 @@ def avg_pool1d(
     padding: Padding = "valid",
 ) -> Node:
     """The mean of each window of a sequence, channel by channel. Padding is not counted."""
-    need_sequences(x)
+    require_sequences(x)
     return ops.avg_pool1d(x, size, stride, padding)
 
 
@@ -72,12 +72,12 @@ def avg_pool2d(
     padding: Padding = "valid",
 ) -> Node:
     """The mean of each window of an image, channel by channel. Padding is not counted."""
-    need_images(x)
+    require_images(x)
     return ops.avg_pool2d(x, size, stride, padding)
 
 
 def _spatial_axes(x: Node) -> range:
-    need_positions(x)
+    require_positions(x)
     return range(1, x.ndim - 1)
 
 

@@ -11,7 +11,7 @@ from netcli.graph import Node, Shape
 from netcli.nn.declare import Doc, layer
 from netcli.nn.initialisers import Initialiser, blockwise, filled, get_initialiser, orthogonal
 from netcli.nn.layers.arguments import Activation, Init, Length, Rate
-from netcli.nn.layers.inputs import need_features, need_sequences, visible
+from netcli.nn.layers.inputs import require_features, require_sequences, visible
 from netcli.nn.layers.weights import apply_activation
 from netcli.nn.scope import Scope
 from netcli.ops.loops import scan
@@ -74,8 +74,8 @@ class Stack:
     init: Init
 
     def __call__(self, scope: Scope, x: Node, mask: Node | None, sequence: bool) -> Node:
-        need_features(x)
-        need_sequences(x)
+        require_features(x)
+        require_sequences(x)
         step_mask = None
         if mask is not None:
             step_mask = _swap_batch_and_time(

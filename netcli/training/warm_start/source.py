@@ -10,7 +10,7 @@ from netcli.errors import Place, input_error
 from netcli.graph import Array
 from netcli.interchange.hub import HubFile
 from netcli.interchange.weights import SUFFIX, read_safetensors
-from netcli.spec.train import Start
+from netcli.spec.train import InitFrom
 
 PICKLE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pkl")
 
@@ -24,7 +24,7 @@ class WarmStartSource:
     encoding: Encoding | None = None  # set only for a checkpoint
 
     @staticmethod
-    def read(start: Start, place: Place | None) -> "WarmStartSource":
+    def read(start: InitFrom, place: Place | None) -> "WarmStartSource":
         path = start.path.fetch(place) if isinstance(start.path, HubFile) else start.path
         if path.suffix.lower() == SUFFIX:
             arrays = read_safetensors(path, place)

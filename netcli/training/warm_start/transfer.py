@@ -10,7 +10,7 @@ from netcli.errors import Problem, listed
 from netcli.graph import Array, Node
 from netcli.interchange.layouts import LAYOUTS, StoredWeight
 from netcli.interchange.names import NameMap
-from netcli.model import Layer, Training
+from netcli.model import Layer, TrainingStep
 from netcli.training.warm_start.source import WarmStartSource
 
 MAX_SUGGESTED = 3
@@ -77,11 +77,11 @@ class Transfer:
 
 
 def layer_transfers(
-    training: Training, source: WarmStartSource, layout: str, names: NameMap
+    training: TrainingStep, source: WarmStartSource, layout: str, names: NameMap
 ) -> list[Transfer]:
     """Return one transfer for each layer that has weights, however often the layer is used."""
     states: dict[str, dict[str, Node]] = defaultdict(dict)
-    for state in training.ledger.initialisers:
+    for state in training.variables.initialisers:
         section, *path = state.attributes["name"].split("/")
         if section == "weights":
             states[path[0]][".".join(path[1:])] = state

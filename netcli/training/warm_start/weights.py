@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from netcli.datasets import Encoding, Target
-from netcli.documents.document import MAX_PROBLEMS, refusal
+from netcli.documents.document import MAX_PROBLEMS, combined_error
 from netcli.errors import Problem, did_you_mean, listed
 from netcli.graph import Array, topological
 from netcli.interchange.layouts import CONVOLUTIONS
 from netcli.interchange.names import NameMap
-from netcli.model import Layer, Training
-from netcli.model.layer import selected
+from netcli.model import Layer, TrainingStep
+from netcli.model.layer import select_weights
 from netcli.training.warm_start.source import WarmStartSource
 from netcli.training.warm_start.transfer import Transfer, layer_transfers
 
@@ -26,13 +26,15 @@ class WarmStart:
     warnings: list[str] = field(default_factory=list)
 
 
-def load_warm_start(training: Training) -> WarmStart:
+def load_warm_start(training: TrainingStep) -> WarmStart:
     """Load weights by name. A head that does not match starts fresh; other mismatches raise."""
     config = training.forward.config
     if not (start := config.spec.train.init_from):
         return WarmStart()
     place = config.document.place("train", "init_from")
-    fresh_states = {x for pattern in start.fresh for x in selected(pattern, training.layers, place)}
+    fresh_states = {
+        x for pattern in start.fresh for x in select_weights(pattern, training.layers, place)
+    }
     source, names = WarmStartSource.read(start, place), NameMap(start.names)
     transfers = layer_transfers(training, source, start.layout or "netcli", names)
     requested = {name for each in transfers for name in each.names}
@@ -49,7 +51,7 @@ def load_warm_start(training: Training) -> WarmStart:
         filter(None, (each.problem(unused) for each in loaded)),
     )
     if problems := list(islice(found, MAX_PROBLEMS + 1)):
-        raise refusal(problems)
+        raise combined_error(problems)
     warnings = []
     if unused:
         warnings.append(
@@ -65,7 +67,7 @@ def load_warm_start(training: Training) -> WarmStart:
     )
 
 
-def _unused_rule_problems(names: NameMap, training: Training) -> Iterator[Problem]:
+def _unused_rule_problems(names: NameMap, training: TrainingStep) -> Iterator[Problem]:
     """Yield a problem for each rule in `init_from.names` that matches no weight."""
     parts = {part for layer in training.layers for part in layer.name.split(".")}
     for key in names.unused:
@@ -107,7 +109,7 @@ def _describe_unused(unused: Collection[str], requested: Collection[str]) -> str
     return listed(sorted({name if layer in known else layer for layer, name in owners}), most=5)
 
 
-def _is_new_head(transfer: Transfer, training: Training) -> bool:
+def _is_new_head(transfer: Transfer, training: TrainingStep) -> bool:
     """Return whether the layer is a head whose shape or classes differ from the source's."""
     if transfer.layer.kind != "head":
         return False
