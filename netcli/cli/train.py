@@ -187,7 +187,8 @@ def _print_result(loop: Loop, as_json: bool) -> None:
         return
     note()
     if scores:
-        title = f"Scores at the {'best' if project.selects_best_epoch else 'last'} epoch, {loop.best.number}."
+        which = "best" if project.selects_best_epoch else "last"
+        title = f"Scores at the {which} epoch, {loop.best.number}."
         click.echo(score_report(title, scores) + "\n")
     for split, score in scores.items():
         for text in class_tables(split, score, loop.settings.metrics):

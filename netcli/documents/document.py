@@ -15,7 +15,7 @@ Location = tuple[str | int, ...]
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000  # counted after aliases are expanded
-MAX_EXPANDED_CHARACTERS = 2_000_000  # characters, after expanding aliases, blocks or repeats
+MAX_EXPANDED_CHARACTERS = 2_000_000  # after expanding aliases, blocks or repeats
 MAX_DEPTH = 50
 MAX_PROBLEMS = 100  # each may search every name for a suggestion
 MAX_LINE_LENGTH = 1000  # characters of a source line shown in an error
@@ -303,7 +303,8 @@ class _Converter:
     def count(self, characters: int, node: yaml.Node) -> None:
         self.characters += characters
         if self.characters > MAX_EXPANDED_CHARACTERS:
-            message = f"a config holds at most {MAX_EXPANDED_CHARACTERS:,} characters, with aliases expanded"
+            limit = MAX_EXPANDED_CHARACTERS
+            message = f"a config holds at most {limit:,} characters, with aliases expanded"
             raise input_error(message, self.place(node))
 
     def report(self, problem: Problem) -> None:

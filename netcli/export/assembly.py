@@ -47,9 +47,8 @@ def _predicting(trained: TrainedModel, names: Sequence[str], batch: int) -> Pred
     try:
         return trained.model.prediction_program(batch, names)
     except InputError as error:
-        trained.model.prediction_program(
-            trained.batch_size, names
-        )  # a fault at any size speaks for itself
+        # a fault at any size speaks for itself
+        trained.model.prediction_program(trained.batch_size, names)
         raise input_error(
             f"this model only works with some batch sizes. With {batch} rows, "
             + error.problems[0].message,

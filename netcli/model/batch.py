@@ -19,7 +19,7 @@ def fields_of(split: Split) -> dict[str, Field]:
 
 
 def seed_arrays(seed: int, first_row: int) -> dict[str, Array]:
-    """Return the arrays that seed the random draws of a `Batch.from_variables`.
+    """Return the arrays that seed the random draws of `Batch.from_variables`.
 
     A loop reads them even if it draws nothing.
     """
@@ -30,14 +30,14 @@ def seed_arrays(seed: int, first_row: int) -> dict[str, Array]:
 
 
 def batch_arrays(split: Split, start: int, size: int, seed: int = 0) -> dict[str, Array]:
-    """Return the arrays to feed to a `Batch.from_variables`, wrapping around at the end of the split."""
+    """Return the arrays for `Batch.from_variables`, wrapping around at the end of the split."""
     rows = split.positions.take(range(start, start + size), mode="wrap")
     arrays = {f"batch/{name}": field.at(rows) for name, field in fields_of(split).items()}
     return arrays | seed_arrays(seed, start)
 
 
 def reads(output: Node, role: str) -> bool:
-    """Return whether `output` depends on the `inputs` or `targets` (`role`) of a `Batch.from_variables`."""
+    """Return whether `output` depends on the batch's `inputs` or `targets` (`role`)."""
     names = (x.attributes["name"] for x in topological([output]) if x.op is variable)
     return any(name.startswith(f"batch/{role}/") for name in names)
 

@@ -72,7 +72,7 @@ class Model:
         is_training: bool = False,
         replacements: Mapping[str, Formula] | None = None,
     ) -> Iterator[Forward]:
-        """Yield the forward pass on a `Batch.from_variables`, with noise seeded by `settings/seed`."""
+        """Yield the forward pass on `Batch.from_variables`. Noise is seeded by `settings/seed`."""
         scope = Scope(VariableRegistry(), np.dtype(self.config.spec.dtype), "weights/", is_training)
         with float_default(scope.dtype):
             batch = Batch.from_variables(self.encoding, split, batch_size, SEED)

@@ -45,7 +45,7 @@ SEED = variable("settings/seed", (), np.int64)
 class Batching:
     """How an epoch is divided into steps and batches.
 
-    A step has `updates_per_step` updates, and each of them goes through all the rows once per epoch.
+    Each of a step's updates goes through all the rows once per epoch.
     """
 
     batch_size: int

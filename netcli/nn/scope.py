@@ -27,9 +27,7 @@ class VariableRegistry:
     parameters: dict[Node, None] = field(default_factory=dict)  # as an ordered set
     updates: dict[Node, Node] = field(default_factory=dict)
     tokens: dict[Node, Tokens] = field(default_factory=dict)  # by the model input that encodes them
-    embedding_and_head_weights: set[Node] = field(
-        default_factory=set
-    )  # the weights of embeddings and heads
+    embedding_and_head_weights: set[Node] = field(default_factory=set)
 
     def initial_arrays(self, seed: int) -> dict[str, Array]:
         """Return initial values, each seeded by its name, so that a new layer changes no others."""

@@ -124,7 +124,8 @@ class _Reader:
         """Add to the size of the expanded model, and raise if it exceeds the limit."""
         self.characters += characters
         if self.characters > MAX_EXPANDED_CHARACTERS:
-            message = f"a model has at most {MAX_EXPANDED_CHARACTERS:,} characters, once it is written out"
+            limit = MAX_EXPANDED_CHARACTERS
+            message = f"a model has at most {limit:,} characters, once it is written out"
             raise _LimitError(Problem(message, place, "repeats, blocks and their arguments count"))
 
     def _items(self, written: Located, names: Names) -> tuple[Item, ...]:

@@ -54,7 +54,8 @@ class Identity(BaseModel):
         stored = restore_config(self.config, file).resolved()  # fills in newer keys' defaults
         for location, before, after in differences(stored, current.config):
             if not any(location[: len(path)] == path for path in DATA_PATH_KEYS):
-                change = f"`{dotted(location)}` was {format_value(before)}, and is now {format_value(after)}"
+                old, new = format_value(before), format_value(after)
+                change = f"`{dotted(location)}` was {old}, and is now {new}"
                 yield Problem(
                     f"cannot resume the sweep: {change}", document.place(*location), help=HINT
                 )

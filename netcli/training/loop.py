@@ -45,7 +45,7 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Best:
-    """The best epoch so far. `minimised_score` is its monitored metric, signed so that lower is better."""
+    """The best epoch so far, and its monitored metric, signed so that lower is better."""
 
     number: int
     minimised_score: float
@@ -200,9 +200,9 @@ class Loop:
     def _minimised_score(self, validation: Metrics) -> float:
         """Return the score to minimise, or NaN, which any epoch beats, if the last is the best."""
         project = self.trainer.project
-        return (
-            project.monitor.minimised_score(validation) if project.selects_best_epoch else math.nan
-        )
+        if not project.selects_best_epoch:
+            return math.nan
+        return project.monitor.minimised_score(validation)
 
     def _end_epoch(self, epoch: Epoch, is_complete: bool) -> None:
         """Update the schedule and the best epoch, and pass the checkpoint to the saver.
@@ -218,22 +218,16 @@ class Loop:
             trainer.reset_loss()
         if is_complete and schedule and schedule.on_epoch_end:
             # Without validation rows, the schedule follows the training loss.
-            minimised_score = (
-                project.monitor.minimised_score(epoch.validation)
-                if epoch.validation
-                else epoch.loss
-            )
-            schedule.on_epoch_end(trainer.arrays, minimised_score)
-        minimised_score, previous = self._minimised_score(epoch.validation), None
-        if (
-            is_best := not self.best
-            or math.isnan(self.best.minimised_score)
-            or minimised_score < self.best.minimised_score
-        ):
+            validation = epoch.validation
+            score = project.monitor.minimised_score(validation) if validation else epoch.loss
+            schedule.on_epoch_end(trainer.arrays, score)
+        score, previous = self._minimised_score(epoch.validation), None
+        best_score = self.best.minimised_score if self.best else math.nan
+        if is_best := math.isnan(best_score) or score < best_score:
             if self.best and project.selects_best_epoch and not is_complete:
                 self._save_mid_epoch()  # flushes the best so far to disk
                 previous = self.folder.read_best()
-            self.best = Best(epoch.number, minimised_score)
+            self.best = Best(epoch.number, score)
         self.epochs_done = epoch.number
         self._unreported.append(epoch)
         checkpoint = replace(trainer.checkpoint(epoch.number), previous_best=previous)

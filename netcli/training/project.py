@@ -60,9 +60,8 @@ class Project:
 
     @property
     def summary(self) -> list[tuple[str, str]]:
-        return self.dataset.summary + [("start", self.warm_start.summary)] * bool(
-            self.warm_start.summary
-        )
+        start = self.warm_start.summary
+        return self.dataset.summary + [("start", start)] * bool(start)
 
     @property
     def warnings(self) -> list[str]:
@@ -70,14 +69,10 @@ class Project:
         if self.dataset.encoding.text and 2 * self.training.state_bytes < free_memory():
             warnings += causality_warnings(self.model, self.training)  # this runs the model
         warnings += self.warm_start.warnings
-        mixing_layers = dict.fromkeys(
-            each.layer or "loss" for each in self.training.all_gather_origins
-        )
-        if (
-            mixing_layers and not self.config.spec.train.sparse_embeddings
-        ):  # these always exchange rows
+        layers = dict.fromkeys(each.layer or "loss" for each in self.training.all_gather_origins)
+        if layers and not self.config.spec.train.sparse_embeddings:  # these always exchange rows
             warnings.append(
-                f"the model mixes the rows of {listed(mixing_layers, most=5)} across the batch, so every "
+                f"the model mixes the rows of {listed(layers, most=5)} across the batch, so every "
                 "rank needs them all, and more ranks may not help"
             )
         if self.config.spec.train.early_stopping and not self.selects_best_epoch:

@@ -32,7 +32,8 @@ def require_same_config(config: Config, saved: Checkpoint) -> None:
         raise input_error(message, Place(str(saved.path)), help=_new_run_hint(saved))
     problems = [
         Problem(
-            f"cannot resume: `{dotted(location)}` was {format_value(old)}, and is now {format_value(new)}",
+            f"cannot resume: `{dotted(location)}` was {format_value(old)}, "
+            f"and is now {format_value(new)}",
             config.document.place(*location),
             help=f"change it back, or {_new_run_hint(saved)}",
         )

@@ -10,7 +10,7 @@ from netcli.system.interrupts import uninterrupted
 
 MAX_UNSAVED_SECONDS = 120.0  # the most work that a crash loses
 WORK_TO_WRITE_RATIO = 40  # so that writes take about 1/40 of a run of very short epochs
-MAX_DELAY_SECONDS = 0.5  # seconds that an epoch may stay buffered, to be written with the next ones
+MAX_DELAY_SECONDS = 0.5  # how long an epoch may stay buffered, to be written with the next ones
 MAX_BUFFERED_BYTES = 64 * 2**20  # of state; the last and the best may each hold a copy
 
 

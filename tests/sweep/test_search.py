@@ -29,9 +29,7 @@ def test_it_prunes_ranks_and_writes_a_config_that_repeats_the_best_trial(tmp_pat
 
 
 def test_a_pruned_trial_stops_training(monkeypatch):
-    monkeypatch.setattr(
-        "netcli.training.saver.MAX_DELAY_SECONDS", 0
-    )  # so epochs are reported at once
+    monkeypatch.setattr("netcli.training.saver.MAX_DELAY_SECONDS", 0)  # report epochs at once
     config("train.optimizer.sgd.lr: [0.1, 0.11, 0.12, 0.13, 0.14]", train="epochs: 5")
     monkeypatch.setattr("netcli.sweep.study.STARTUP_TRIALS", 1)
     runs = {x["state"]: x["run"] for x in sweep(5)["trials"]}
