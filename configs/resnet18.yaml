@@ -35,7 +35,7 @@ train:
       conv_$n.batch_norm_1: bn$n
       conv_3.conv2d_1: downsample.0
       conv_3.batch_norm_1: downsample.1
-      head_1: fc  # which starts anew here, as ImageNet has 1,000 classes
+      head_1: fc  # which is newly initialised here, as ImageNet has 1,000 classes
   epochs: 14
   optimizer: {adamw: {lr: {default: 2e-3, head_1: 1e-2}, weight_decay: 0.05}}
   schedule: one_cycle

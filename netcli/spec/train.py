@@ -120,7 +120,7 @@ class InitFrom(Section):
     ] = Field(
         description="A run, a checkpoint, a .safetensors file, or hf://OWNER/MODEL[@REVISION]/FILE."
     )
-    fresh: LayerNames = Field((), description="Layers that start anew.")
+    fresh: LayerNames = Field((), description="Layers to initialise instead of loading.")
     layout: Literal["netcli", "pytorch"] | None = Field(
         None, description="Whose names and order of axes the file's layers have."
     )

@@ -139,7 +139,7 @@ def test_what_cannot_be_converted_is_refused():
     assert project(start | {"fresh": ["square", "fc"]}, unpermuted).warm_start.arrays
     embedded = f"data: {{train: {ROOT}/data/penguins.csv, target: sex, "
     embedded += "columns: {island: {type: category, embedding: 2}}}"
-    assert "x.columns has no twin in PyTorch" in error_output(start | {"names": {}}, embedded)
+    assert "x.columns has no PyTorch equivalent" in error_output(start | {"names": {}}, embedded)
 
 
 def test_the_layout_is_never_guessed():

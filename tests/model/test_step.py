@@ -114,7 +114,10 @@ def test_init_from_matches_by_name_and_starts_a_new_head_afresh():
     )
     longer = DEEP.replace("tanh", "dense: 5") + start
     assert "fresh: [dense_2]" in refusal(longer)
-    assert "anew: dense_2" in project(longer, "train.init_from.fresh=dense_2").warm_start.summary
+    assert (
+        "newly initialised: dense_2"
+        in project(longer, "train.init_from.fresh=dense_2").warm_start.summary
+    )
 
 
 RIVALS = (

@@ -40,9 +40,9 @@ class Transfer:
         `unused` lists the file's arrays that no layer needs, which the hint may suggest.
         """
         layer, names = self.layer, self.names
-        hint = f"to initialise it afresh, write `init_from: {{path: FILE, fresh: [{layer.name}]}}`"
+        hint = f"to train it from scratch, write `init_from: {{path: FILE, fresh: [{layer.name}]}}`"
         if len(self.stored) < len(self.states):
-            message = f"{layer.name} has no twin in PyTorch, so its weights cannot be converted"
+            message = f"{layer.name} has no PyTorch equivalent, so its weights cannot be converted"
             return Problem(message, layer.origin.place, help=hint)
         if missing := [name for name in names if name not in self.source.arrays]:
             mismatch = f"no {listed(missing, 'or', most=4)}"

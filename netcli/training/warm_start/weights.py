@@ -59,7 +59,7 @@ def load_warm_start(training: TrainingStep) -> WarmStart:
         )
     if source.encoding and _meanings(source.encoding) != _meanings(training.forward.encoding):
         warnings.append("was trained on other columns, categories or tokens than these")
-    fresh_note = f"; starting anew: {listed(fresh, most=5)}" if fresh else ""
+    fresh_note = f"; newly initialised: {listed(fresh, most=5)}" if fresh else ""
     return WarmStart(
         {name: array for each in loaded for name, array in each.arrays().items()},
         f"weights from {source.label}{fresh_note}",
