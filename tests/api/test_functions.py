@@ -162,7 +162,7 @@ def test_the_stabilise_setting_applies_to_the_gradient():
         (lambda: jit(lambda x: x if x > 0 else -x)(1.0), TypeError, "where"),
         (lambda: jit(lambda x: State(0.0).set(x))(np.ones(2)), netcli.ShapeError, "cannot be set"),
         (lambda: State(0).get(), RuntimeError, "under `jit`"),
-        (lambda: jit(ops.take)(np.ones(3), 3), netcli.IndexFault, "outside"),
+        (lambda: jit(ops.take)(np.ones(3), 3), netcli.IndexFault, "an index is out of range"),
     ],
 )
 def test_misuse(call, error, words):

@@ -284,7 +284,7 @@ def test_invalid_input_raises_input_error():
         "config.data.targte: data has no key.*\nhelp: did you mean": lambda: trained(x, targte=1),
         "a path or a dict": lambda: netcli.train(3),
         "config.model.0: expected text": lambda: netcli.train({"model": [object()]}),
-        "is cannot be one part of a source": lambda: trained((frame, frame["sex"])),
+        "a data frame cannot be one part of a source": lambda: trained((frame, frame["sex"])),
         "a tuple is": lambda: trained((x, x, x)),
         "all in files or all in memory": lambda: trained({"inputs": x, "targets": "y.npy"}),
         "3 rows of inputs|4 rows of inputs": lambda: trained((x, x[:3])),

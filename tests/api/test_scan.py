@@ -126,7 +126,7 @@ def plan_for(length, outputs):
 def test_a_loops_kernels_do_not_depend_on_the_length():
     def sources(length):
         plan = plan_for(length, lambda result, xs: gradients([result[0][1]], xs))
-        loops = [kernel for kernel in plan.kernels if kernel.runs_alone]
+        loops = [kernel for kernel in plan.kernels if kernel.is_standalone]
         return [[kernel.code.source for kernel in loop.body.kernels] for loop in loops]
 
     assert len(sources(10)) == 2  # forward, once, and backward
