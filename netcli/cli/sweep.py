@@ -18,9 +18,9 @@ from netcli.system.interrupts import signals_as_interrupts
 
 if TYPE_CHECKING:
     from netcli.backends import Backend
-    from netcli.sweeping.space import Space
-    from netcli.sweeping.study import Trial
-    from netcli.sweeping.worker import Worker
+    from netcli.sweep.space import Space
+    from netcli.sweep.study import Trial
+    from netcli.sweep.worker import Worker
     from netcli.training.project import Project
 
 MAX_SHOWN_TRIALS = 5
@@ -63,8 +63,8 @@ def sweep(
     from netcli.backends import load_backend
     from netcli.checkpoints.run_folder import RUNS
     from netcli.spec.ranges import EXAMPLE
-    from netcli.sweeping.fairness import require_a_score, without_test_file
-    from netcli.sweeping.space import Space
+    from netcli.sweep.comparability import require_validation_score, without_test_file
+    from netcli.sweep.space import Space
     from netcli.training.project import Project
 
     space = Space.of(read_config(config, overrides), config)
@@ -73,7 +73,7 @@ def sweep(
         place, hint = space.base.document.key_place("sweep"), f"under `sweep:`, add {example}"
         raise input_error("this config has no ranges to search", place, help=hint)
 
-    from netcli.sweeping.worker import (  # fails before loading the data if Optuna is missing
+    from netcli.sweep.worker import (  # fails before loading the data if Optuna is missing
         SweepFolder,
         Worker,
     )
@@ -82,7 +82,7 @@ def sweep(
     if folder.best.exists() and folder.best.samefile(config):
         message = f"this sweep would overwrite its own config, {folder.best}"
         raise input_error(message, help="choose another folder with --out")
-    require_a_score(project := Project.load(without_test_file(space.base)))
+    require_validation_score(project := Project.load(without_test_file(space.base)))
     space.require_buildable(project)
     with signals_as_interrupts(), closing(Worker(folder, space, project)) as worker:
         note("\n".join(labelled(*line) for line in [*project.summary, *space.summary]))
@@ -110,11 +110,11 @@ def sweep(
 def _run_trials(
     worker: Worker, space: Space, project: Project, backend: Backend, total: int
 ) -> None:
-    from netcli.sweeping.trials import Trials
-    from netcli.sweeping.worker import counted_in
+    from netcli.sweep.trials import TrialRunner
+    from netcli.sweep.worker import count_trials
     from netcli.system.progress import ProgressBar
 
-    done = counted_in(worker.review())
+    done = count_trials(worker.review())
     so_far = f", which has {done:,} of {counted(total, 'trial')}" if done else ""
     note(labelled("study", f"{worker.folder.study}{so_far}") + "\n")
     with ProgressBar(unit="step") as bar:
@@ -124,7 +124,7 @@ def _run_trials(
                 bar.reset(total_steps)
             bar.update(steps - bar.n)
 
-        while trial := worker.run_next(Trials(space, project, backend, show), total):
+        while trial := worker.run_next(TrialRunner(space, project, backend, show), total):
             bar.write(_trial_line(trial, space, project.monitor.name), file=sys.stderr)
     note()
 

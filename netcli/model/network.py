@@ -15,7 +15,6 @@ from netcli.graph import Node, Origin, made_by, substitute, topological
 from netcli.model.batch import Batch
 from netcli.model.batch_axis import BatchAxis, BatchSize
 from netcli.model.formulas import Context, evaluate
-from netcli.model.growth import SizeLimits
 from netcli.model.heads import apply_head
 from netcli.model.inputs import check_augmentation, decode_input
 from netcli.model.layer import Layer, matches, names_of
@@ -23,6 +22,7 @@ from netcli.model.layer_calls import apply_layer_or_op, report_shape_errors, req
 from netcli.model.namespace import Entry, Namespace
 from netcli.model.onnx_layer import apply_onnx_layer
 from netcli.model.predictions import Prediction, require_batch_axis
+from netcli.model.size_limits import SizeLimits
 from netcli.nn import Scope
 from netcli.nn.heads import Head
 from netcli.nn.layers.inputs import written
@@ -115,7 +115,7 @@ class Forward:
         scope, stored = self.scope.within(origin.layer), self.encoding.inputs[name]
         with self._building(origin, frame):
             x = decode_input(self.config, scope, name, stored, self.batch.inputs[name])
-        if weights := scope.ledger.by_scope[scope.path]:
+        if weights := scope.variables.by_scope[scope.path]:
             item = Item("columns", "columns", Block(()), (), None, is_named=False)
             self._record(item, origin, Entry(x), frame, weights)
         return x
@@ -226,12 +226,12 @@ class Forward:
                 output = apply_layer_or_op(
                     call.function, scope, inputs, call.arguments | arrays, self.axis
                 )
-        ledger = scope.ledger
-        states = ledger.by_scope[scope.path]
-        self._layer_updates.append((_arrays(output)[0], dict(ledger.updates)))
-        ledger.updates.clear()
+        variables = scope.variables
+        states = variables.by_scope[scope.path]
+        self._layer_updates.append((_arrays(output)[0], dict(variables.updates)))
+        variables.updates.clear()
         entry = Entry.of_layer(output, states)
-        weights = {name: x for name, x in states.items() if x in ledger.parameters}
+        weights = {name: x for name, x in states.items() if x in variables.parameters}
         self._record(item, origin, entry, frame, weights)
         return entry
 

@@ -16,12 +16,12 @@ from netcli.graph import registry
 from netcli.nn import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.nn.declare import Doc
 from netcli.spec import load_config
-from netcli.spec.architecture import BESIDE
+from netcli.spec.architecture import ITEM_KEYS
 from netcli.spec.calls import parameters_of
 from netcli.spec.data import DataSpec
-from netcli.spec.described import schema_of
 from netcli.spec.schema import config_schema
-from netcli.sweeping.space import Space
+from netcli.spec.type_schemas import schema_of
+from netcli.sweep.space import Space
 from tests.support import ROOT, config_file, netcli, netcli_json
 
 DATA = "data: {train: rows.csv}\n"
@@ -148,7 +148,7 @@ def offered(schema):
 def test_every_name_and_argument_is_offered_and_described(validator):
     definitions = validator.schema["definitions"]
     items = offered(definitions["layers"]["items"])
-    assert items.keys() == {*LAYERS, *registry, *BESIDE, "expr", "residual"}
+    assert items.keys() == {*LAYERS, *registry, *ITEM_KEYS, "expr", "residual"}
     tables = {"optimizer": OPTIMIZERS, "schedule": SCHEDULES, "named_loss": LOSSES}
     for found, functions in [
         (items, LAYERS),

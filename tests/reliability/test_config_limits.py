@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from netcli.model import growth
+from netcli.model import size_limits
 from tests.model.support import checked, refusal
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
@@ -142,8 +142,8 @@ REFUSED = {
     "split": (formula("split(h, 10**12)"), "at most 10,000 results"),
     "concat of one array": (formula("concat(eye(10**6))"), "at most 10,000 results"),
     "tensordot": (formula("tensordot(h, h, 10**9)"), "cannot pair 1000000000 axes"),
-    "pad": (formula("pad(h, 10**9, 'reflect')"), "at most 10,000,000 cells"),
-    "delete": (formula("delete(zeros(10**9), 0)"), "at most 10,000,000 cells"),
+    "pad": (formula("pad(h, 10**9, 'reflect')"), "at most 10,000,000 elements"),
+    "delete": (formula("delete(zeros(10**9), 0)"), "at most 10,000,000 elements"),
     "resize": (formula("resize(ones([1, 2, 2, 1]), 10**9)"), "at most 10,000,000 pixels"),
     "units": (model(f"dense: {10**12}"), "at most 10,000,000"),
     "kernel": (model(f"conv1d: {{filters: 1, kernel: {10**12}}}"), "at most 10,000,000"),
@@ -201,7 +201,7 @@ def test_an_override_nests_no_deeper_than_a_file(check):
 def test_the_number_of_operations_is_limited(monkeypatch, tmp_path):
     """Uses a lower limit, since the real one takes seconds to reach."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(growth, "MAX_NODES", 1000)
+    monkeypatch.setattr(size_limits, "MAX_NODES", 1000)
     assert checked(DATA + model("{dense: 4, repeat: 50}"))["layers"]
     assert "at most 1,000 operations" in refusal(DATA + model("{dense: 4, repeat: 500}"))
     assert "at most 1,000 operations" in refusal(DATA + formula("unstack(arange(2000))"))

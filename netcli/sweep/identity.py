@@ -12,9 +12,9 @@ from netcli.datasets.fingerprint import Fingerprint
 from netcli.datasets.reading.files import opened
 from netcli.errors import InputError, Problem, input_error
 from netcli.spec import Config, restore_config
-from netcli.spec.changes import differences, dotted, shown
+from netcli.spec.changes import differences, dotted, format_value
 from netcli.spec.imports import imports_of
-from netcli.sweeping.space import Space
+from netcli.sweep.space import Space
 from netcli.training.project import Project
 from netcli.training.resume import CHANGEABLE_KEYS, MAX_REPORTED_CHANGES
 
@@ -54,7 +54,8 @@ class Identity(BaseModel):
         stored = restore_config(self.config, file).resolved()  # fills in newer keys' defaults
         for location, before, after in differences(stored, current.config):
             if not any(location[: len(path)] == path for path in DATA_PATH_KEYS):
-                change = f"`{dotted(location)}` was {shown(before)}, and is now {shown(after)}"
+                old, new = format_value(before), format_value(after)
+                change = f"`{dotted(location)}` was {old}, and is now {new}"
                 yield Problem(
                     f"cannot resume the sweep: {change}", document.place(*location), help=HINT
                 )
