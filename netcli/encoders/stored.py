@@ -31,7 +31,7 @@ class Stored(BaseModel):
 
     def replace(self, **fields: Any) -> Self:
         """Return a copy with these fields changed."""
-        return self.model_copy(update=fields)
+        return self.model_construct(**dict(self) | fields)  # `model_copy` keeps cached properties
 
 
 class Tagged(Stored):

@@ -133,6 +133,10 @@ class Target(Tagged):
     def default_metrics(self) -> tuple[str, ...]:
         raise NotImplementedError
 
+    def for_metrics(self, outputs: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the actual and the predicted values, as a plugin's metric takes them."""
+        raise NotImplementedError
+
     def baseline_outputs(self, width: int) -> np.ndarray:
         """Return the outputs that predict the `baseline`."""
         raise NotImplementedError

@@ -33,8 +33,15 @@ class CategoricalTarget(Target):
         raise NotImplementedError
 
     def decide(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
-        """Return the predictions as they are encoded. From `threshold` up, one is positive."""
+        """Return class indices, or a boolean for each label. From `threshold` up is positive."""
         raise NotImplementedError
+
+    def actual(self, expected: np.ndarray) -> np.ndarray:
+        """Return encoded targets in the form that `decide` gives."""
+        raise NotImplementedError
+
+    def for_metrics(self, outputs: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.actual(expected), self.probabilities(outputs)
 
     def probabilities_port(self, probabilities: Node) -> Port:
         holds = f"of {listed((quoted(name, most=20) for name in self.classes), most=4)}"

@@ -133,7 +133,6 @@ class ClassTarget(CategoricalTarget):
         return None if self.leading_shape else self.actual(self.transform(values, file))
 
     def actual(self, expected: np.ndarray) -> np.ndarray:
-        """Return class indices. Of a distribution, the likeliest class counts."""
         return np.asarray(expected.argmax(-1) if self.dense else expected)
 
     def output_width(self, loss: Loss) -> int:

@@ -55,6 +55,9 @@ class LabelsTarget(CategoricalTarget):
         self.require_valid_rows(is_zero_or_one(values), "only 0 and 1", file)
         return np.ascontiguousarray(values, np.float32)
 
+    def actual(self, expected: np.ndarray) -> np.ndarray:
+        return expected > 0.5
+
     def default_loss(self) -> Loss:
         return losses.binary_cross_entropy()
 
@@ -83,11 +86,11 @@ class LabelsTarget(CategoricalTarget):
     def row_errors(
         self, outputs: np.ndarray, expected: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        errors = np.logaddexp(0, np.where(expected > 0.5, -outputs, outputs))
-        return errors, self.decide(outputs, None) != (expected > 0.5)
+        errors = np.logaddexp(0, np.where(self.actual(expected), -outputs, outputs))
+        return errors, self.decide(outputs, None) != self.actual(expected)
 
     def describe_outcome(self, output: np.ndarray, expected: np.ndarray) -> dict[str, str]:
-        sides = {"actual": expected > 0.5, "predicted": self.decide(output, None)}
+        sides = {"actual": self.actual(expected), "predicted": self.decide(output, None)}
         return {
             heading: "; ".join(self.classes[at] for at in np.flatnonzero(holds)) or "(none)"
             for heading, holds in sides.items()

@@ -80,6 +80,11 @@ class NumberTarget(Target):
     def default_metrics(self) -> tuple[str, ...]:
         return "rmse", "mae", "r2"
 
+    def for_metrics(self, outputs: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shape = (len(expected),) if self.shape == (1,) else expected.shape
+        actual, predicted = (self.inverse_transform(x).reshape(shape) for x in (expected, outputs))
+        return actual, predicted
+
     def baseline_outputs(self, width: int) -> np.ndarray:
         return np.zeros(width)
 

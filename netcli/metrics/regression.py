@@ -1,0 +1,54 @@
+"""Metrics for numbers. With several outputs a row, each is a mean over the outputs."""
+
+import math
+
+import numpy as np
+
+from netcli.encoders import NumberTarget
+from netcli.metrics.metric import Statistic, metric
+
+REGRESSION = ("regression",)
+_ACTUAL, _PREDICTED = [1, 2, 3, 6], [1, 2, 6, 2]
+
+
+class ErrorSums(Statistic):
+    """For each output, in standardised units: squared and absolute errors, and the targets' spread."""
+
+    target: NumberTarget
+    rows = 0
+    origin = sums = np.zeros(())
+
+    def add(self, outputs: np.ndarray, expected: np.ndarray) -> None:
+        expected = expected.astype(np.float64)
+        if not self.rows:
+            # Measured from one of their own, equal targets have a variance of exactly zero.
+            self.origin = expected[0]
+        errors, offsets = outputs.reshape(expected.shape) - expected, expected - self.origin
+        terms = errors**2, np.abs(errors), offsets, offsets**2
+        self.sums = self.sums + np.stack([term.sum(axis=0) for term in terms])
+        self.rows += len(expected)
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.sums / self.rows
+
+
+@metric(tasks=REGRESSION, higher_is_better=False, over=ErrorSums, samples=[(_ACTUAL, _PREDICTED, 2.5)])
+def rmse(errors: ErrorSums) -> float:
+    """The root of the mean squared error."""
+    return math.sqrt(np.mean(errors.means[0] * errors.target.std**2))
+
+
+@metric(tasks=REGRESSION, higher_is_better=False, over=ErrorSums, samples=[(_ACTUAL, _PREDICTED, 1.75)])
+def mae(errors: ErrorSums) -> float:
+    """The mean absolute error."""
+    return float(np.mean(errors.means[1] * errors.target.std))
+
+
+@metric(tasks=REGRESSION, higher_is_better=True, over=ErrorSums, samples=[(_ACTUAL, _PREDICTED, 1 - 25 / 14)])
+def r2(errors: ErrorSums) -> float:
+    """The fraction of the variance that is explained, over the outputs whose targets vary."""
+    squared, _, offset, squared_offset = errors.means
+    variance = squared_offset - offset**2
+    unexplained = np.extract(variance > 0, squared / variance)
+    return 1 - float(unexplained.mean()) if unexplained.size else math.nan
