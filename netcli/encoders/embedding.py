@@ -94,7 +94,7 @@ def _look_up(
     sizes = {each.number: each.vectors for each in group}  # a column known ahead comes twice
     first_rows = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
     table = scope.parameter(name, (sum(sizes.values()), units), normal(EMBEDDING_STD))
-    scope.ledger.at_edges.add(table)
+    scope.variables.embedding_and_head_weights.add(table)
 
     rows = values.shape[:-1]
     stored = _select(values, [position for each in group for position in each.positions])

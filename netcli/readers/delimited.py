@@ -17,8 +17,7 @@ from netcli.readers.column import Cells, Column
 from netcli.readers.header import count_title_rows, has_header, skip_hint
 from netcli.readers.records import Records, read_records
 from netcli.readers.separator import detect_separator
-from netcli.readers.table import Table, TableFile, TableOptions, checked_header
-from netcli.readers.text import TextFile
+from netcli.readers.table import Table, TableFile, TableOptions, checked_header, open_text
 from netcli.system.threads import prefetch
 
 MIN_HEAD_LINES = 10
@@ -28,7 +27,7 @@ MAX_BLOCK_BYTES = 2**26
 
 
 def open_delimited(path: Path, options: TableOptions) -> TableFile:
-    text, file = TextFile(path, options.encoding), str(path)
+    text, file = open_text(path, options), str(path)
     head, blocks, line = _skip_lines(text.blocks(), options.skip)
     separator = options.separator or detect_separator(head.decode(), options.expected_names)
     if separator in '"\r\n' or not separator.isascii():
@@ -43,7 +42,7 @@ def open_delimited(path: Path, options: TableOptions) -> TableFile:
 
     table = open_records(
         records(head, blocks, line),
-        lambda: records(*_skip_lines(TextFile(path, options.encoding).blocks(), options.skip)),
+        lambda: records(*_skip_lines(open_text(path, options).blocks(), options.skip)),
         file,
         options,
         separator,

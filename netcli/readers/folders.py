@@ -81,7 +81,7 @@ def read_folder(path: Path, needs_classes: bool) -> tuple[Column, Column, list[s
     return (
         Column.from_texts(names, "path", str(path)),
         Column.from_texts([*map(_class_of, names)], "class", str(path)),
-        [f"{path.name or path}: {warning}" for warning in warnings],
+        warnings,
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from netcli.errors import Place, input_error, quoted
 from netcli.readers.column import Cells, TextCells, factorize
-from netcli.readers.table import Table, TableFile, TableOptions, checked_header
+from netcli.readers.table import Table, TableFile, TableOptions, checked_header, open_text
 from netcli.readers.text import TextFile
 
 SUFFIXES = (".jsonl", ".ndjson")
@@ -18,7 +18,7 @@ SUFFIXES = (".jsonl", ".ndjson")
 
 def open_json_lines(path: Path, options: TableOptions) -> TableFile:
     """Open the file, which is read twice, since any line may bring a new key."""
-    text, is_nested = TextFile(path, options.encoding), dict[str, bool]()
+    text, is_nested = open_text(path, options), dict[str, bool]()
     for block in _objects(text):
         for record in block.values():
             for key, value in record.items():

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from netcli.errors import Place, input_error, listed, quoted
 from netcli.readers.column import Cells, Column, NumberCells, TextCells, factorize
+from netcli.readers.text import TextFile
 
 Header = tuple[str, ...] | None
 DecimalMark = Literal[".", ","]
@@ -24,6 +26,7 @@ class TableOptions:
     decimal: DecimalMark | None = None
     sheet: int | str | None = None
     encoding: str | None = None
+    trained_encoding: str | None = None  # of the training data
     missing: tuple[str, ...] = ()  # the user's own markers for a missing value
     expected_names: Collection[str] = ()  # columns that will be asked for, which reveal a header
     unique_names: Collection[str] | None = None  # that the header must not repeat; None for all
@@ -62,6 +65,10 @@ class TableFile:
     nested: Collection[int] = ()  # columns of lists, objects or bytes, whose cells come empty
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed
     empty_lines: list[int] = field(default_factory=list)  # of the rows that `read` has dropped
+
+
+def open_text(path: Path, options: TableOptions) -> TextFile:
+    return TextFile(path, options.encoding, trained_encoding=options.trained_encoding)
 
 
 def column_name(header: Header, position: int) -> str:

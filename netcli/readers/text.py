@@ -45,6 +45,7 @@ class TextFile:
     path: Path
     encoding: str | None = None
     named_at: Place | None = None
+    trained_encoding: str | None = None  # a few letters fit many code pages, so this one wins
 
     def read(self) -> str:
         """Return the whole text, normalised."""
@@ -85,6 +86,9 @@ class TextFile:
     def _decoder(self, block: bytes) -> codecs.IncrementalDecoder:
         if not (name := self.encoding or detect_encoding(block)):
             raise self._not_text_error()
+        trained = None if self.encoding else self.trained_encoding
+        if trained and not (is_unicode(trained) or is_unicode(name)):
+            name = trained
         self.encoding = codecs.lookup(name).name.removesuffix("-sig")
         return codecs.getincrementaldecoder(
             "utf-8-sig" if self.encoding == "utf-8" else self.encoding
@@ -109,9 +113,15 @@ class TextFile:
 
     def notes(self) -> list[str]:
         """Say which code page was detected, since a few letters can fit several."""
-        if not self.encoding or self.encoding.startswith("utf") or self.encoding == WESTERN:
+        if not self.encoding or is_unicode(self.encoding):
+            return []
+        if self.encoding in (WESTERN, self.trained_encoding):
             return []
         return [f"read the text as {self.encoding}; set `encoding` to confirm or change that"]
+
+
+def is_unicode(encoding: str) -> bool:
+    return encoding.lower().startswith("utf")
 
 
 def _normalise_bytes(block: bytes) -> bytes:

@@ -172,7 +172,7 @@ class CategoryInput(Input):
     def embed(self, scope: Scope, values: Node, name: str) -> Node:
         seen = positions(self.vocabulary - 1, dtype="int32")
         one_hot = ops.astype(values[..., None] == seen, scope.dtype)
-        scope.ledger.tokens[one_hot] = Tokens(values, self.vocabulary)
+        scope.variables.tokens[one_hot] = Tokens(values, self.vocabulary)
         return one_hot
 
     def describe(self) -> str:

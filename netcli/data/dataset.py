@@ -1,0 +1,82 @@
+"""Encoded rows, ready to train on."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from netcli.data.preprocessor import Preprocessor
+
+
+def position_dtype(length: int) -> type[np.signedinteger]:
+    """Return the narrowest type that can index a field of this length."""
+    return np.int32 if length < 2**31 else np.int64
+
+
+@dataclass(frozen=True)
+class Field:
+    """One input or target of every row. Windows overlap, so they are cut as they are read."""
+
+    values: np.ndarray  # float32, uint8 or int32
+    span: range | None = None  # the row at `position` is `values[position + span]`, with step 1
+
+    def __post_init__(self) -> None:
+        if not self.values.flags.c_contiguous:  # kernels read it by address
+            object.__setattr__(self, "values", np.ascontiguousarray(self.values))
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        rows = positions if self.span is None else positions[:, None] + np.array(self.span)
+        return np.asarray(self.values[rows])
+
+
+@dataclass(frozen=True)
+class Split:
+    """Rows, each known by its position in every field."""
+
+    inputs: dict[str, Field]
+    targets: dict[str, Field]
+    positions: np.ndarray  # of the `position_dtype`
+    # For a series: each target's last known value, encoded like the target. It is the baseline.
+    latest: dict[str, Field] = field(default_factory=dict)
+    slack: int = 0  # every position may move forward by up to this much, and stay in bounds
+    weights: Field | None = None  # float32, of each row in the training loss
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def shuffled(self, random: "np.random.Generator") -> np.ndarray:
+        """Return the positions of one epoch's rows. A text is cut at new places each time."""
+        positions = self.positions[random.permutation(len(self))]
+        return positions + int(random.integers(self.slack + 1)) if self.slack else positions
+
+    def only(self, positions: np.ndarray) -> "Split":
+        """Return the rows at `positions`. The fields are shared, not copied."""
+        return replace(self, positions=positions.astype(self.positions.dtype))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A run's splits, whose fields share their dtypes, and an account of how they were made."""
+
+    train: Split
+    validation: Split | None
+    test: Split | None
+    preprocessor: Preprocessor
+    fingerprint: str  # a `Fingerprint`, by which a run knows its sources again
+    summary: list[tuple[str, str]]  # the lines that head a run
+    warnings: list[str]
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        """Those that exist, by name."""
+        splits = {"train": self.train, "validation": self.validation, "test": self.test}
+        return {name: split for name, split in splits.items() if split}
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows to predict, in their source's order."""
+
+    split: Split
+    ids: dict[str, list[str]]  # by column, each row's text as written
+    warnings: list[str]
+    times: list[list[str]] | None = None  # of a forecast: for each row, the time of each horizon

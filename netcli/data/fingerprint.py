@@ -1,0 +1,81 @@
+"""Digests by which a run knows its data again."""
+
+import hashlib
+import json
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from netcli.readers.column import Column
+from netcli.system.threads import thread_map
+
+COLUMNS_PREFIX = "columns:"
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """As text: `DIGEST [validation=DIGEST] [test=DIGEST] [images=DIGEST]`."""
+
+    train: str  # of the parsed training source
+    # Of the encoded rows of each split with its own file, and of the images that a table lists.
+    others: dict[str, str]
+
+    @staticmethod
+    def parse(text: str) -> "Fingerprint":
+        train, *others = text.split(" ")
+        parts = (other.partition("=") for other in others)
+        return Fingerprint(train, {name: value for name, _, value in parts})
+
+    def __str__(self) -> str:
+        return " ".join([self.train, *(f"{name}={value}" for name, value in self.others.items())])
+
+
+def digest(parts: Iterable[bytes | memoryview]) -> str:
+    hashed = hashlib.sha256()
+    for part in parts:
+        hashed.update(part)
+    return hashed.hexdigest()
+
+
+def digest_columns(columns: Sequence[Column], labels: Sequence[Column]) -> str:
+    """Digest a table's values, however it was saved. Among `labels`, `07` differs from `7`."""
+
+    def parts() -> Iterator[bytes | memoryview]:
+        # CRC-32 is several times as fast as SHA-256.
+        checksums = thread_map(lambda x: zlib.crc32(np.ascontiguousarray(x.numbers)), columns)
+        for column, checksum in zip(columns, checksums, strict=True):
+            yield checksum.to_bytes(4)
+            yield from _spelling(column.take(words := column.word_rows))
+            yield words.astype(np.int64).data
+        for column in labels:
+            yield from _spelling(column)
+
+    return COLUMNS_PREFIX + digest(parts())
+
+
+def digest_arrays(first: np.ndarray, *others: np.ndarray) -> str:
+    form = " ".join([first.dtype.str, str(first.shape), *(other.dtype.str for other in others)])
+    contents = (np.ascontiguousarray(x).reshape(-1).view(np.uint8).data for x in (first, *others))
+    return digest([form.encode(), *contents])
+
+
+def digest_files(folder: Path, names: Sequence[str]) -> str:
+    def content(path: Path) -> bytes:
+        try:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").digest()
+        except OSError:  # decoding will name it
+            return b""
+
+    return digest(os.fsencode(name) + content(folder / name) for name in names)
+
+
+def _spelling(column: Column) -> Iterator[bytes | memoryview]:
+    texts, codes = column.factorize() if len(column) else ([], np.zeros(0, np.intp))
+    order = sorted(range(len(texts)), key=texts.__getitem__)
+    yield json.dumps([texts[index] for index in order]).encode()
+    yield np.argsort(order).astype(np.int32)[codes].data

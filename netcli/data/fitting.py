@@ -1,0 +1,162 @@
+"""Fitting each input to the training rows, as a `Schema` says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from netcli.data.layout import MAIN_INPUT
+from netcli.data.rows import Rows
+from netcli.data.schema import Schema
+from netcli.encoders import (
+    CategoryInput,
+    ColumnOptions,
+    ColumnsInput,
+    Encoder,
+    Input,
+    InputOptions,
+    Target,
+    TensorInput,
+)
+from netcli.encoders.columns.category import MAX_ONE_HOT, CategoryEncoder, CategoryOptions
+from netcli.encoders.columns.date import DateOptions
+from netcli.encoders.encoder import fit_encoder
+from netcli.encoders.inputs.base import take_rows
+from netcli.errors import InputError, Locate, Place, input_error, listed, quoted
+from netcli.readers.column import Column
+from netcli.spec.columns import ColumnSpec
+from netcli.spec.data import DataSpec
+from netcli.spec.images import Moments
+from netcli.system.threads import thread_map
+
+MIN_THREADED_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Hands encoders the `training` rows alone, so that no statistic comes from the others."""
+
+    rows: Rows
+    training: np.ndarray  # increasing, since a column is read far faster in its own order
+    schema: Schema
+    data: DataSpec
+    locate: Locate
+    warnings: dict[str, str] = field(default_factory=dict)  # by column
+
+    def fit_target(self, target: Target) -> Target:
+        values, file = self.rows.targets[target.name], self.rows.file
+        present = self.training[target.is_present(values, file)[self.training]]
+        if not len(present):
+            raise input_error(f"no training row has a value for {quoted(target.name)}", Place(file))
+        return target.fit(take_rows(values, present), file)
+
+    def fit_inputs(self) -> dict[str, Input]:
+        data, names = self.data, self.rows.inputs
+        if (data.shape or data.scale) and MAIN_INPUT not in names:
+            key = "shape" if data.shape else "scale"
+            raise input_error(
+                f"`{key}` is for the input `x`, but the inputs are {listed(map(quoted, names))}",
+                self.locate(key),
+                help=f"give it to one, as in `inputs: {{NAME: {{columns: [...], {key}: ...}}}}`",
+            )
+        fitted = {name: self._fit_input(name) for name in names}
+        if all(isinstance(each, TensorInput) for each in fitted.values()):
+            self._reject_column_options()
+        return fitted
+
+    def _fit_input(self, name: str) -> Input:
+        values, keys = self.rows.inputs[name], self._input_options(name)
+        if isinstance(values, np.ndarray):
+            return TensorInput.fit(values, keys, self.rows.file)
+        is_typed = all(column.name in self.schema.columns for column in values)
+        specs = [self.schema.columns[column.name].spec for column in values] if is_typed else []
+        for column, spec in zip(values, specs, strict=False):
+            if holds := spec.type.needs_own_input(spec.options):
+                self._require_alone(column, spec, holds, values)
+                own = spec.type.fit_input(column.take(self.training), spec.options, keys)
+                assert own
+                return own
+        if keys.shape:
+            return TensorInput.fit(values, keys, self.rows.file)
+        keys.reject_scale(len(values))
+        return self._fit_columns(name, values, specs)
+
+    def _input_options(self, name: str) -> InputOptions:
+        keys = self.data.input_keys(name)
+        locate = self.locate if keys is self.data else partial(self.locate, "inputs", name)
+        if isinstance(keys.scale, Moments):
+            return InputOptions(keys.shape, None, keys.scale.mean, keys.scale.std, locate)
+        return InputOptions(keys.shape, keys.scale, locate=locate)
+
+    def _fit_columns(self, name: str, columns: list[Column], specs: list[ColumnSpec]) -> Input:
+        def attempt(at: int) -> Encoder | InputError:
+            try:
+                return self._fit_column(columns[at], specs[at])
+            except InputError as error:
+                return error
+
+        indices = range(len(columns))
+        is_long = len(self.rows) >= MIN_THREADED_ROWS
+        results = thread_map(attempt, indices) if is_long else list(map(attempt, indices))
+        if errors := [result for result in results if isinstance(result, InputError)]:
+            raise InputError(*(problem for error in errors for problem in error.problems))
+        encoders = tuple(result for result in results if isinstance(result, Encoder))
+        steps = (self.data.window.length,) if self.data.window else ()
+        ahead = layout.names(layout.known) if (layout := self.rows.layout) else []
+        known = tuple(at for at, column in enumerate(columns) if column.name in ahead)
+        # A lone category is the model's to embed, unless it has options of its own.
+        is_lone = len(columns) == 1 and not known and not (steps and name == MAIN_INPUT)
+        if is_lone and isinstance(encoders[0], CategoryEncoder) and not specs[0].has_options:
+            return CategoryInput(column=encoders[0].replace(units=0), shape=steps)
+        return ColumnsInput(columns=encoders, steps=steps, known=known)
+
+    def _fit_column(self, column: Column, spec: ColumnSpec) -> Encoder:
+        is_inferred, time = self.schema.columns[column.name].is_inferred, self.rows.keys.get("time")
+        type, options = spec.type, spec.options
+        if time and time.name == column.name and options == DateOptions():
+            # Its steps may have settled what its cells leave in doubt.
+            options = DateOptions(format=self.rows.time_format)
+        try:
+            options = type.configure(column, self._with_defaults(type, options))
+        except InputError as error:
+            if not is_inferred or type.is_strict or len(column.factorize()[0]) > MAX_ONE_HOT:
+                raise
+            problem = error.problems[0]
+            self.warnings[column.name] = (
+                f"{quoted(column.name)} is read as categories, because {problem.message}; to read "
+                f"it as {type.plural or type.kind + 's'}, {problem.help}"
+            )
+            type, options = CategoryEncoder, self._with_defaults(CategoryEncoder, CategoryOptions())
+        return fit_encoder(type, column.take(self.training), options)
+
+    def _with_defaults(self, type: type[Encoder], options: ColumnOptions) -> ColumnOptions:
+        return options.with_defaults(getattr(self.data, type.shared_options, None))
+
+    def _require_alone(
+        self, column: Column, spec: ColumnSpec, holds: str, columns: Sequence[Column]
+    ) -> None:
+        subject = f"{quoted(column.name)} holds {holds}"
+        if self.data.window:
+            hint = "leave it out with `ignore`"
+            raise input_error(f"{subject}, which a window cannot", self.locate("window"), help=hint)
+        if others := [quoted(other.name) for other in columns if other is not column]:
+            name, group = column.name if column.name.isidentifier() else f'"{column.name}"', spec.type.kind
+            raise input_error(
+                f"{subject}, so it cannot share an input with {listed(others, most=3)}",
+                self.locate("inputs") or Place(column.file),
+                help=f"give it its own with `inputs: {{{group}: [{name}]}}`, which the model reads "
+                f"with `from: {group}`; or use it alone with `features: [{name}]`",
+            )
+
+    def _reject_column_options(self) -> None:
+        data = self.data
+        # An id, or the dates that split the rows, may stand beside a tensor.
+        typed = [x for x in data.columns.values() if x.type.is_feature and x.type.kind != "date"]
+        options = {"columns": typed, "numbers": data.numbers, "categories": data.categories}
+        for key in filter(options.get, options):
+            raise input_error(
+                f"`{key}` is for columns that are encoded one by one, but these rows are tensors",
+                self.locate(key),
+                help=f"remove `{key}`",
+            )

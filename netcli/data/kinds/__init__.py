@@ -1,0 +1,19 @@
+"""The kinds of data, one to a file. A kind says how a source's rows become a model's samples."""
+
+from netcli.data.kinds.records import Records
+from netcli.data.kinds.text import Text
+from netcli.data.kinds.windows import Windows
+from netcli.data.preprocessor import Preprocessor
+from netcli.spec.data import DataSpec
+
+KINDS = (Text(), Windows(), Records())  # the first that accepts the data is their kind
+
+
+def kind_for(data: DataSpec) -> Records:
+    """Return the kind of data that a config describes."""
+    return next(kind for kind in KINDS if kind.accepts(data))
+
+
+def kind_of(preprocessor: Preprocessor) -> Records:
+    """Return the kind of data that a preprocessor was fitted to."""
+    return next(kind for kind in KINDS if kind.was_fitted(preprocessor))

@@ -1,0 +1,168 @@
+"""A text for a language model. Each row is a token, and its target is the next."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from netcli.data.dataset import Field, Split, position_dtype
+from netcli.data.fingerprint import digest
+from netcli.data.fitting import Fitter
+from netcli.data.kinds.records import Records
+from netcli.data.kinds.windows import MAX_STEPS
+from netcli.data.layout import MAIN_INPUT
+from netcli.data.preprocessor import Preprocessor
+from netcli.data.rows import Rows
+from netcli.data.schema import Schema
+from netcli.data.sources.config_selector import named_columns
+from netcli.data.sources.reading import SourceReader
+from netcli.data.splits import Parts
+from netcli.data.summary import Line
+from netcli.encoders import ClassTarget, Target, Tokenizer, TokensInput
+from netcli.encoders.inputs.tokens import common_words, split_text
+from netcli.encoders.words import TokenUnit
+from netcli.errors import Locate, Place, counted, input_error, nowhere
+from netcli.readers.column import Column
+from netcli.readers.files import empty_file_error, suffix_of
+from netcli.readers.table import Allocate
+from netcli.readers.text import TextFile
+from netcli.spec.data import DataSpec
+from netcli.spec.sources import FileSource, Source
+
+DEFAULT_CONTEXT = 64
+TEXT_TARGET = "token"
+KEYS_FOR_TEXT = {"root", "train", "validation", "test", "split", "context", "tokens"}
+
+
+class Text(Records):
+    is_ordered = True
+    samples_are_rows = False
+
+    def accepts(self, data: DataSpec) -> bool:
+        """A `.txt` file is a table once the config speaks of its columns."""
+        source = data.train
+        return bool(data.context or data.tokens) or (
+            isinstance(source, FileSource)
+            and suffix_of(source.path) == ".txt"
+            and not (source.table_options or named_columns(data) or data.shape or data.window)
+        )
+
+    def was_fitted(self, preprocessor: Preprocessor) -> bool:
+        return preprocessor.text is not None
+
+    def read_training(self, reader: SourceReader, data: DataSpec) -> Rows:
+        return _token_rows(reader, data.tokens or "characters")
+
+    def read_new(self, reader: SourceReader, preprocessor: Preprocessor) -> Rows:
+        return _token_rows(reader, _tokenizer(preprocessor).unit)
+
+    def infer_schema(self, rows: Rows, data: DataSpec, locate: Locate) -> Schema:
+        for key, value in data:
+            if key not in KEYS_FOR_TEXT and value not in (None, (), {}):
+                raise input_error(
+                    f"`{key}` does not apply to a text, whose target is its next token",
+                    locate(key),
+                    help=f"remove `{key}`; a table needs a `target`, and no `context` or `tokens`",
+                )
+        if data.split not in (None, "time"):
+            message = "a text is split in order, so that no sample crosses into another split"
+            raise input_error(message, locate("split"), help="remove `split`")
+        return Schema({}, [], ())
+
+    def prepare(self, rows: Rows, targets: Sequence[Target], trained: Preprocessor | None) -> Rows:
+        return rows
+
+    def fit(self, fitter: Fitter) -> tuple[Preprocessor, list[str]]:
+        (tokens,), data = fitter.rows.inputs[MAIN_INPUT], fitter.data
+        unit, trained = data.tokens or "characters", tokens.take(fitter.training)
+        # Characters have no token for the unknown, so those of held-out rows need a place too.
+        is_words = unit == "words"
+        vocabulary = common_words(trained.texts()) if is_words else sorted(tokens.factorize()[0])
+        text = Tokenizer(context=data.context or DEFAULT_CONTEXT, unit=unit, vocabulary=vocabulary)
+        indices = _indices(trained, text)
+        _samples(indices, text.context, "train", tokens.file)  # raises if the text is too short
+        if len(vocabulary) < 2:
+            raise input_error("this text is one character, repeated", Place(tokens.file))
+        shape, classes = (text.context,), text.vocabulary
+        target = ClassTarget(name=TEXT_TARGET, classes=classes, frequencies=(), shape=shape)
+        target = target.with_counts(np.bincount(indices, minlength=len(classes)))
+        inputs = {MAIN_INPUT: TokensInput(shape=shape, meanings=classes)}
+        return Preprocessor(inputs=inputs, targets=(target,), text=text), []
+
+    def make_splits(
+        self, rows: Rows, preprocessor: Preprocessor, parts: Parts, allocate: Allocate
+    ) -> tuple[dict[str, Split], list[str]]:
+        indices = _indices(rows.inputs[MAIN_INPUT][0], text := _tokenizer(preprocessor))
+        return {x: _samples(indices[part], text.context, x, rows.file) for x, part in parts.items()}, []
+
+    def describe_size(self, rows: Rows, preprocessor: Preprocessor) -> str:
+        is_words = _tokenizer(preprocessor).unit == "words"
+        return f"{counted(len(rows), 'token' if is_words else 'character')} cut into samples"
+
+    def summarise(self, rows: Rows, preprocessor: Preprocessor) -> Iterator[Line]:
+        text = _tokenizer(preprocessor)
+        kinds = "words and marks, one for all unknown" if text.unit == "words" else "characters"
+        yield "target", f"the next token, among {len(text.vocabulary):,} {kinds}"
+        yield "inputs", preprocessor.inputs[MAIN_INPUT].describe()
+
+    def is_consistent(self, preprocessor: Preprocessor, data: DataSpec) -> bool:
+        text, shape = _tokenizer(preprocessor), (data.context or DEFAULT_CONTEXT,)
+        found = [(x.name, x.class_names, x.row_shape, x.holds_indices) for x in preprocessor.targets]
+        return (
+            found == [(TEXT_TARGET, text.vocabulary, shape, True)]
+            and shape == (text.context,)
+            and text.context <= MAX_STEPS
+            and preprocessor.inputs == {MAIN_INPUT: TokensInput(shape=shape, meanings=text.vocabulary)}
+            and not (preprocessor.window or data.window)
+        )
+
+
+def read_text(source: Source, root: Path = Path(), locate: Locate = nowhere) -> tuple[str, str]:
+    """Return a text file's name and its content."""
+    if not isinstance(source, FileSource):
+        raise input_error("a language model reads a text file, not arrays", locate())
+    file = str(path := root / source.path)
+    for option in source.table_options:
+        raise input_error(f"`{option}` is for tables, but {file} is read as text", locate(option))
+    if not (content := TextFile(path, source.encoding, locate("path")).read()):
+        raise empty_file_error(path)
+    return file, content
+
+
+def _token_rows(reader: SourceReader, unit: TokenUnit) -> Rows:
+    file, content = read_text(reader.source, reader.root, reader.locate)
+    tokens = Column.from_texts(split_text(content, unit), MAIN_INPUT, file)
+    return Rows(file, tokens.lines, {MAIN_INPUT: [tokens]}, {}, lambda: digest([content.encode()]))
+
+
+def _tokenizer(preprocessor: Preprocessor) -> Tokenizer:
+    assert preprocessor.text
+    return preprocessor.text
+
+
+def _indices(tokens: Column, text: Tokenizer) -> np.ndarray:
+    distinct, codes = tokens.factorize()
+    if text.unit == "characters" and not set(distinct) <= set(text.vocabulary):
+        return text.indices(tokens.texts(), tokens.file)  # raises, with the line
+    return np.asarray(text.indices(distinct)[codes])
+
+
+def _samples(indices: np.ndarray, context: int, name: str, file: str) -> Split:
+    if (readable := len(indices) - 1) < context:  # the last token is only a target
+        hint = "" if name == "train" else f", give it more text, or do without: `{name}: 0`"
+        raise input_error(
+            f"a sample needs {context + 1:,} tokens ({context:,} of context, and the next), but "
+            f"the {name} split has {counted(len(indices), 'token')}",
+            Place(file),
+            help=f"lower `context`{hint}",
+        )
+    count, slack = readable // context, 0
+    if name == "train":  # spare up to a sample, so that any token can start one
+        count = max(1, (readable - context + 1) // context)
+        slack = readable - count * context
+    return Split(
+        inputs={MAIN_INPUT: Field(indices, range(context))},
+        targets={TEXT_TARGET: Field(indices, range(1, context + 1))},
+        positions=np.arange(count, dtype=position_dtype(len(indices))) * context,
+        slack=slack,
+    )

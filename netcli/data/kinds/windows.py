@@ -1,0 +1,180 @@
+"""Series cut into windows. A sample is known by the position of its first row."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from netcli.data.dataset import Chunk, Field, Split, position_dtype
+from netcli.data.fitting import Fitter
+from netcli.data.forecasts import find_origins
+from netcli.data.kinds.records import Records, without_config_hints
+from netcli.data.preprocessor import Preprocessor, Window
+from netcli.data.rows import Rows, about_file
+from netcli.data.series import carry_forward, last_present, series_codes, sort_series
+from netcli.data.sources.reading import SourceReader
+from netcli.data.sources.stored_selector import StoredSelector
+from netcli.data.splits import Parts
+from netcli.data.summary import Line
+from netcli.encoders import ColumnsInput, Target
+from netcli.encoders.warnings import WarningTotals
+from netcli.errors import Place, counted, input_error, listed, quoted
+from netcli.readers.table import Allocate
+from netcli.spec.data import DataSpec
+from netcli.spec.sources import Source
+
+MAX_STEPS = 2**24  # in a window or a context: far more than any run could train on
+
+
+class Windows(Records):
+    is_ordered = True
+    samples_are_rows = False
+
+    def accepts(self, data: DataSpec) -> bool:
+        return data.window is not None
+
+    def was_fitted(self, preprocessor: Preprocessor) -> bool:
+        return preprocessor.window is not None
+
+    def prepare(self, rows: Rows, targets: Sequence[Target], trained: Preprocessor | None) -> Rows:
+        """A series keeps the rows that have no target, for their other values."""
+        rows = sort_series(rows, trained.window if trained else None)
+        return carry_forward(rows, series_codes(rows))
+
+    def fit(self, fitter: Fitter) -> tuple[Preprocessor, list[str]]:
+        (preprocessor, warnings), spec = super().fit(fitter), fitter.data.window
+        assert spec
+        horizons, step = spec.horizon if preprocessor.targets else (), fitter.rows.step
+        window = Window(length=spec.length, horizons=horizons, stride=spec.stride, step=step)
+        return preprocessor.replace(window=window), warnings
+
+    def make_splits(
+        self, rows: Rows, preprocessor: Preprocessor, parts: Parts, allocate: Allocate
+    ) -> tuple[dict[str, Split], list[str]]:
+        """Take the windows that lie wholly within one of `parts` and one series."""
+        window, series = _window(preprocessor), series_codes(rows)
+        last = _ahead(len(rows), window.length - 1)
+        aims = np.array([_ahead(len(rows), window.length - 1 + h) for h in window.horizons]).T
+        is_complete = np.ones(len(rows), bool)
+        targets, latest = {}, {}
+        for target in preprocessor.targets:
+            is_present = target.is_present(rows.targets[target.name], rows.file)
+            values = target.transform_filled(rows.targets[target.name], is_present, rows.file)
+            known = np.broadcast_to(last_present(is_present, series)[last, np.newaxis], aims.shape)
+            targets[target.name] = Field(values[aims].reshape(len(rows), *target.row_shape))
+            latest[target.name] = Field(values[known].reshape(len(rows), *target.row_shape))
+            is_complete &= is_present[aims].all(axis=1)
+        whole = Split(window_inputs(rows, preprocessor, allocate), targets, last, latest)
+
+        splits, skipped = {}, 0
+        is_too_short = np.bincount(series[np.concatenate([*parts.values()])]) > 0
+        for name, part in parts.items():
+            starts = _starts(part, series[part], window, name, rows.file)
+            is_too_short[series[part[starts]]] = False
+            if not len(usable := starts[is_complete[part[starts]]]):
+                raise input_error(f"every {name} window aims at a missing target", Place(rows.file))
+            splits[name] = whole.only(part[usable])
+            skipped += len(starts) - len(usable)
+        warnings = [f"skipped {counted(skipped, 'window')} with no target"] if skipped else []
+        if is_too_short.any():
+            firsts = np.searchsorted(series, np.flatnonzero(is_too_short))
+            names = listed(map(quoted, rows.keys["series"].take(firsts).texts()), most=5)
+            warnings.append(
+                f"left out {len(firsts):,} series ({names}) with fewer than a window's "
+                f"{window.reach:,} rows in every split"
+            )
+        return splits, about_file(rows.file, warnings)
+
+    def sample_weights(self, rows: Rows, training: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+        """A window counts as much as the row of its last target."""
+        weights = super().sample_weights(rows, training, preprocessor)
+        return np.asarray(weights[_ahead(len(rows), _window(preprocessor).reach - 1)])
+
+    def describe_size(self, rows: Rows, preprocessor: Preprocessor) -> str:
+        return f"{counted(len(rows), 'row')} cut into windows"
+
+    def summarise(self, rows: Rows, preprocessor: Preprocessor) -> Iterator[Line]:
+        parts = [counted((window := _window(preprocessor)).length, "row")]
+        if window.horizons:
+            unit = "row" if window.horizons == (1,) else "rows"
+            parts.append(f"to predict {listed(map(str, window.horizons), most=6)} {unit} ahead")
+        if window.stride > 1:
+            parts.append(f"starting every {window.stride:,} rows")
+        if series := rows.keys.get("series"):
+            parts.append(f"in {len(series.factorize()[0]):,} series by {series.name}")
+        yield "window", ", ".join(parts)
+        yield from super().summarise(rows, preprocessor)
+
+    def is_consistent(self, preprocessor: Preprocessor, data: DataSpec) -> bool:
+        window, targets, layout = _window(preprocessor), preprocessor.targets, preprocessor.layout
+        if not data.window or not layout or window.reach > MAX_STEPS:
+            return False
+        horizons = data.window.horizon if targets else ()
+        counts = (1 if x.class_names else math.prod(x.row_shape) for x in targets)
+        return (
+            (window.length, window.horizons) == (data.window.length, horizons)
+            and all(count == len(horizons) for count in counts)
+            and all(x.row_shape == () for x in targets if x.kind == "classes")
+            and list(layout.targets) == [target.name for target in targets]
+        )
+
+    def chunks(self, source: Source, preprocessor: Preprocessor, history: bool) -> Iterator[Chunk]:
+        """Yield each series' last window; with `history`, after its earlier ones."""
+        window = _window(preprocessor)
+        rows = SourceReader(source, StoredSelector(preprocessor, reads_targets=False)).read()
+        with without_config_hints():
+            rows = sort_series(rows, window)
+            origins = find_origins(rows, window, known_columns(preprocessor), history)
+            rows = carry_forward(rows, series_codes(rows))
+            inputs = window_inputs(rows, preprocessor, np.empty)
+        starts = origins.rows.astype(position_dtype(len(rows))) - (window.length - 1)
+        ids = {"series": rows.keys["series"].take(starts).texts()} if "series" in rows.keys else {}
+        checks = about_file(rows.file, WarningTotals().add(preprocessor.check(rows)).lines())
+        warnings = [*rows.warnings, *origins.warnings, *checks]
+        yield Chunk(Split(inputs, {}, starts), ids | {"time": origins.times}, warnings, origins.aims)
+
+
+def known_columns(preprocessor: Preprocessor) -> set[str]:
+    """Name the columns that are known ahead."""
+    inputs = (x for x in preprocessor.inputs.values() if isinstance(x, ColumnsInput))
+    return {fitted.columns[at].name for fitted in inputs for at in fitted.known}
+
+
+def window_inputs(rows: Rows, preprocessor: Preprocessor, allocate: Allocate) -> dict[str, Field]:
+    window, fields = _window(preprocessor), {}
+    for name, values in preprocessor.transform_inputs(rows, allocate).items():
+        if isinstance(fitted := preprocessor.inputs[name], ColumnsInput) and fitted.known:
+            known = values[:, fitted.known_positions][_ahead(len(rows), window.lead)]
+            joined = allocate((len(rows), fitted.row_shape[-1]), np.float32)
+            values = np.concatenate([values, known], axis=1, out=joined)
+        fields[name] = Field(values, range(window.length))
+    return fields
+
+
+def _window(preprocessor: Preprocessor) -> Window:
+    assert preprocessor.window
+    return preprocessor.window
+
+
+def _ahead(count: int, distance: int) -> np.ndarray:
+    """Return the row `distance` after each. No window reads those that would pass the end."""
+    return np.minimum(np.arange(count) + min(distance, count), count - 1)
+
+
+def _starts(
+    part: np.ndarray, series: np.ndarray, window: Window, name: str, file: str
+) -> np.ndarray:
+    """Return the indices in `part` from which a window has unbroken rows to its last target."""
+    breaks = np.flatnonzero((np.diff(part) != 1) | (np.diff(series) != 0)) + 1
+    bounds = np.array([0, *breaks, len(part)])
+    if (longest := int(np.diff(bounds).max())) < window.reach:
+        hint = "" if name == "train" else f", give it more rows, or do without: `{name}: 0`"
+        raise input_error(
+            f"a window needs {window.reach:,} rows ({window.length:,} of input, and "
+            f"{window.lead:,} to its target), but the {name} split has {longest:,}"
+            + (" in its longest series" if len(breaks) else ""),
+            Place(file),
+            help=f"shorten the window{hint}",
+        )
+    runs = zip(bounds, bounds[1:] - window.reach + 1, strict=False)
+    return np.concatenate([np.arange(*run, min(window.stride, len(part))) for run in runs])

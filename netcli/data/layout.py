@@ -1,0 +1,41 @@
+"""Which of a source's columns or arrays have which role."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from netcli.encoders.stored import Stored
+from netcli.readers.table import DecimalMark, column_name
+
+MAIN_INPUT = "x"
+ARRAY_TARGET = "y"
+
+Role = Literal["time", "series", "group", "weight"]
+
+
+class Layout(Stored):
+    """The positions, from 0, of what is read among a table's columns or an archive's arrays."""
+
+    header: tuple[str, ...] | None
+    width: PositiveInt
+    inputs: dict[str, tuple[int, ...]]
+    targets: dict[str, tuple[int, ...]]
+    keys: dict[Role, int] = {}  # the columns that order, group and weigh the rows
+    known: tuple[int, ...] = ()  # the inputs that are known ahead of a window
+    ids: tuple[int, ...] = ()  # the columns that pass through to predictions
+    time_format: str | None = None  # of the `time` column's dates
+    decimal: DecimalMark | None = None  # if the source showed one
+    encoding: str | None = None  # of the source's text, unless that was all ASCII
+
+    @property
+    def used(self) -> list[int]:
+        groups = (*self.inputs.values(), *self.targets.values(), self.keys.values(), self.ids)
+        return list(dict.fromkeys(position for group in groups for position in group))
+
+    @property
+    def target_positions(self) -> list[int]:
+        return [position for group in self.targets.values() for position in group]
+
+    def names(self, positions: Sequence[int]) -> list[str]:
+        return [column_name(self.header, position) for position in positions]

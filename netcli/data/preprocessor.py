@@ -1,0 +1,82 @@
+"""All that is needed to encode new rows as the training rows were. Checkpoints store it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from netcli.data.layout import Layout
+from netcli.data.rows import Rows
+from netcli.encoders import Encoder, Tokenizer
+from netcli.encoders.inputs.base import AnyInput
+from netcli.encoders.stored import Length, Stored
+from netcli.encoders.targets.base import AnyTarget
+from netcli.encoders.warnings import DataWarning
+from netcli.readers.column import Column
+from netcli.readers.table import Allocate
+
+
+class Window(Stored):
+    length: Length
+    horizons: tuple[Length, ...]  # in rows after the window's last; empty with no target
+    stride: Length
+    step: PositiveFloat | None = None  # the usual time between training rows; for dates, in seconds
+
+    @property
+    def lead(self) -> int:
+        return max(self.horizons, default=0)
+
+    @property
+    def reach(self) -> int:
+        """The rows from a window's first to its last target."""
+        return self.length + self.lead
+
+
+class Preprocessor(Stored):
+    inputs: dict[str, AnyInput]
+    targets: tuple[AnyTarget, ...]
+    text: Tokenizer | None = None
+    window: Window | None = None
+    layout: Layout | None = None  # None for a text, and where inputs and targets came apart
+    missing: tuple[str, ...] = ()  # more markers for a missing value
+    labels: dict[str, str] = {}  # the training source's, for any source with none of its own
+
+    def transform_inputs(self, rows: Rows, allocate: Allocate = np.empty) -> dict[str, np.ndarray]:
+        return {
+            name: fitted.transform(rows.inputs[name], rows.file, allocate)
+            for name, fitted in self.inputs.items()
+        }
+
+    def check(self, rows: Rows) -> Iterator[DataWarning]:
+        """Yield warnings about how rows from another source differ from the training rows."""
+        for name, fitted in self.inputs.items():
+            yield from fitted.check(rows.inputs[name])
+        for column, encoder in self.encoded_columns(rows):
+            yield from encoder.check(column)
+
+    def encoded_columns(self, rows: Rows) -> list[tuple[Column, Encoder]]:
+        """Return each column that is encoded by itself, once, with its encoder."""
+        pairs = {
+            column.name: (column, encoder)
+            for name, fitted in self.inputs.items()
+            if fitted.encoders
+            for column, encoder in zip(rows.inputs[name], fitted.encoders, strict=True)
+        }
+        return list(pairs.values())
+
+    def columns_of(self, name: str) -> list[str]:
+        """Name the columns that an input is read from. A text or a lone array has none."""
+        return self.layout.names(self.layout.inputs.get(name, ())) if self.layout else []
+
+    @property
+    def ids(self) -> list[str]:
+        return self.layout.names(self.layout.ids) if self.layout else []
+
+    def spans_by_column(self) -> dict[str, list[tuple[str, slice]]]:
+        """Return the inputs that each column is in, and where it lies along their last axis."""
+        found = defaultdict(list)
+        for name, fitted in self.inputs.items():
+            for column, span in fitted.spans(self.columns_of(name)):
+                found[column].append((name, span))
+        return dict(found)

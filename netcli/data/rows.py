@@ -1,0 +1,72 @@
+"""A source's rows, sorted by role but not yet encoded."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from netcli.data.layout import Layout, Role
+from netcli.encoders.inputs.base import Values, take_rows
+from netcli.readers.column import Column
+
+
+@dataclass(frozen=True)
+class Rows:
+    file: str
+    lines: np.ndarray  # each row's line in the file; 0 in a binary file
+    inputs: dict[str, Values]
+    targets: dict[str, Values]
+    digest: Callable[[], str]  # of the whole source; only the training source needs it
+    layout: Layout | None = None
+    keys: dict[Role, Column] = field(default_factory=dict)
+    ids: list[Column] = field(default_factory=list)  # passed through to predictions
+    labels: dict[str, str] = field(default_factory=dict)  # those that renamed the targets
+    carried: int = 0  # missing inputs that were taken from the row before
+    step: float | None = None  # the usual time between a series' rows
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def time_format(self) -> str | None:
+        return self.layout.time_format if self.layout else None
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        return replace(
+            self,
+            lines=self.lines[rows],
+            inputs={name: take_rows(values, rows) for name, values in self.inputs.items()},
+            targets={name: take_rows(values, rows) for name, values in self.targets.items()},
+            keys={role: column.take(rows) for role, column in self.keys.items()},
+            ids=[column.take(rows) for column in self.ids],
+        )
+
+    def with_warnings(self, *warnings: str) -> "Rows":
+        """Return the rows with more warnings, each of which gains the file's name."""
+        return replace(self, warnings=(*self.warnings, *about_file(self.file, warnings)))
+
+    def with_missing(self, markers: Sequence[str]) -> "Rows":
+        """Return the rows with these values missing in every input column."""
+        inputs = {
+            name: [x.with_missing(markers) for x in values] if isinstance(values, list) else values
+            for name, values in self.inputs.items()
+        }
+        return replace(self, inputs=inputs)
+
+    def restricted_to(self, layout: Layout) -> "Rows":
+        """Return the rows with just the inputs and ids of `layout`, which are among their own."""
+        assert self.layout
+        inputs, columns = dict(self.inputs), dict(zip(self.layout.ids, self.ids, strict=True))
+        for name, values in self.inputs.items():
+            if isinstance(values, list):
+                columns |= zip(self.layout.inputs[name], values, strict=True)
+                inputs[name] = [columns[position] for position in layout.inputs[name]]
+        ids = [replace(columns[position], markers=frozenset()) for position in layout.ids]
+        own = self.layout.replace(inputs=layout.inputs, ids=layout.ids)
+        return replace(self, inputs=inputs, ids=ids, layout=own)
+
+
+def about_file(file: str, warnings: Iterable[str]) -> list[str]:
+    return [f"{Path(file).name or file}: {warning}" for warning in warnings]

@@ -1,0 +1,133 @@
+"""What a source's columns hold, and which are of no use. `init` and training both go by this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from netcli.data.layout import MAIN_INPUT, Layout
+from netcli.data.leaks import FIRST_ROWS, comparable_values, is_copy
+from netcli.data.rows import Rows
+from netcli.data.sources.config_selector import column_specs, listed_inputs
+from netcli.data.tasks import infer_targets
+from netcli.encoders import ENCODERS, Encoder, Target
+from netcli.encoders.encoder import detect_type
+from netcli.encoders.numeric import is_all_numbers, is_mostly_numbers
+from netcli.errors import Locate, quoted
+from netcli.readers.column import Column
+from netcli.spec.columns import ColumnSpec
+from netcli.spec.data import DataSpec
+
+UNKNOWN_MARKER = "?"
+
+
+@dataclass(frozen=True)
+class ColumnSchema:
+    spec: ColumnSpec
+    is_inferred: bool = True
+    role: Literal["input", "id", "ignore"] = "input"
+    reason: str = ""  # why it is no input; or, if it is one all the same, why it should not be
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: dict[str, ColumnSchema]  # by name: the inputs' columns that are typed one by one
+    targets: list[Target]  # not yet fitted
+    missing: tuple[str, ...]  # markers for a missing value
+
+    def apply(self, rows: Rows) -> Rows:
+        """Return the rows with the markers missing, and without the columns that are no inputs."""
+        if not self.columns or not (layout := rows.layout):
+            return rows
+
+        def having(role: str, group: tuple[int, ...]) -> tuple[int, ...]:
+            schemas = map(self.columns.get, layout.names(group))
+            pairs = zip(group, schemas, strict=True)
+            return tuple(at for at, x in pairs if (x.role if x else "input") == role)
+
+        inputs = {name: having("input", group) for name, group in layout.inputs.items()}
+        ids = layout.ids + having("id", layout.inputs.get(MAIN_INPUT, ()))
+        return rows.restricted_to(layout.replace(inputs=inputs, ids=ids)).with_missing(self.missing)
+
+
+def infer_schema(rows: Rows, data: DataSpec, locate: Locate) -> Schema:
+    """Infer whatever `data` leaves open. This sees all the rows, but takes no statistics."""
+    targets, layout = infer_targets(rows, data, locate), rows.layout
+    groups = {name: values for name, values in rows.inputs.items() if isinstance(values, list)}
+    if not groups or not layout:
+        return Schema({}, targets, data.missing or ())
+    target_columns = [x for values in rows.targets.values() if isinstance(values, list) for x in values]
+    inputs = [column for values in groups.values() for column in values]
+    missing = infer_missing(inputs, target_columns) if data.missing is None else data.missing
+    given = column_specs(data, layout)
+    wanted = {*listed_inputs(data, layout), *layout.target_positions}
+    columns: dict[str, ColumnSchema] = {}
+    for name, values in groups.items():
+        group = dict(zip(layout.inputs[name], (x.with_missing(missing) for x in values), strict=True))
+        if data.input_keys(name).shape and not _has_own_shape(group, given):
+            continue  # one tensor
+        # A window reads the past, where the target is no secret.
+        secrets = [] if data.window else target_columns
+        found = {
+            at: infer_column(column, given.get(at), secrets, may_be_constant=not targets)
+            for at, column in group.items()
+        }
+        kept = {at for at, x in found.items() if x.role == "input" or at in wanted or at in given}
+        for at, column in group.items():
+            is_kept = at in kept or not kept  # an input needs a column
+            columns[column.name] = _as_input(found[at], column) if is_kept else found[at]
+    return Schema(columns, targets, missing)
+
+
+def infer_column(
+    column: Column, given: ColumnSpec | None, targets: Sequence[Column], may_be_constant: bool = False
+) -> ColumnSchema:
+    """Infer a column's type, unless that is `given`, and whether a model should read it."""
+    spec = given or ColumnSpec.of(detect_type(column))
+    if not may_be_constant and is_constant(column, spec.type):
+        return ColumnSchema(spec, not given, "ignore", "the same in every row")
+    for target in targets:
+        if is_copy(column, target):
+            return ColumnSchema(spec, not given, "ignore", f"a copy of the target {quoted(target.name)}")
+    if not spec.type.is_feature:
+        return ColumnSchema(spec, not given, "id", "its values repeat too seldom to learn from")
+    return ColumnSchema(spec, not given)
+
+
+def infer_missing(inputs: Sequence[Column], targets: Sequence[Column]) -> tuple[str, ...]:
+    """Return `?` if it would otherwise pass for a category.
+
+    Markers apply to every column, so `NA` and `None`, which may be values, are never inferred.
+    Nor is a class of a target, whose rows would be lost.
+    """
+
+    def is_marked(column: Column) -> bool:
+        return UNKNOWN_MARKER in column.cells.na_words and not is_all_numbers(column)
+
+    return (UNKNOWN_MARKER,) * (any(map(is_marked, inputs)) and not any(map(is_marked, targets)))
+
+
+def is_constant(column: Column, type: type[Encoder]) -> bool:
+    """Whether every row has the same value, or none has any."""
+    for part in (column.take(slice(FIRST_ROWS)), column):
+        if (is_missing := type.missing(part)).all():
+            continue
+        values = part.factorize()[1] if type.keeps_spelling else comparable_values(part)
+        if is_missing.any() or np.ptp(values):
+            return False
+    return True
+
+
+def _as_input(found: ColumnSchema, column: Column) -> ColumnSchema:
+    """Return the schema of a column that must be an input, even if it looks like an id."""
+    if found.spec.type.is_feature:
+        return ColumnSchema(found.spec, found.is_inferred, "input", found.reason)
+    plain = ENCODERS["number" if ENCODERS["number"].detect(column) else "category"]
+    return ColumnSchema(ColumnSpec.of(plain), True, "input", found.reason)
+
+
+def _has_own_shape(group: dict[int, Column], given: dict[int, ColumnSpec]) -> bool:
+    """Whether a column holds images, so that `shape` is their size and not that of a tensor."""
+    image = ENCODERS["image"]
+    return any(given[at].type is image if at in given else image.detect(x) for at, x in group.items())

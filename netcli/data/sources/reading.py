@@ -1,0 +1,203 @@
+"""Choosing how to read a source, and renaming its labels."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from netcli.data.fingerprint import digest_files
+from netcli.data.layout import ARRAY_TARGET, MAIN_INPUT, Layout
+from netcli.data.rows import Rows
+from netcli.data.sources.arrays import archive_rows, matrix_rows, paired_rows, random_rows
+from netcli.data.sources.selector import Selector
+from netcli.data.sources.tables import table_rows
+from netcli.errors import Locate, Place, Problem, did_you_mean, input_error, listed, nowhere, quoted
+from netcli.readers.arrays import (
+    archive_names,
+    checked_inputs,
+    is_array_file,
+    parse_archive,
+    read_array,
+)
+from netcli.readers.column import Column, canonical, sort_labels
+from netcli.readers.files import MissingFileError, read_bytes, suffix_of
+from netcli.readers.folders import NO_TARGET_HINT, is_image_source, read_folder
+from netcli.readers.formats import UNSUPPORTED_SUFFIXES
+from netcli.readers.table import Allocate
+from netcli.spec.sources import FileSource, MemorySource, PairSource, RandomSource, Source
+
+_ONCE_IN_MEMORY = re.compile(r"<(train|validation|test) data>")  # as a run records such a source
+
+ArraysByName = Callable[[Collection[str]], dict[str, np.ndarray]]
+
+
+class NeverInFileError(MissingFileError):
+    """The rows came from Python, so there is no file to restore."""
+
+
+@dataclass(frozen=True)
+class SourceReader:
+    """Reads one source. `locate` finds the source's own keys in a config."""
+
+    source: Source
+    selector: Selector
+    root: Path = Path()
+    locate: Locate = nowhere
+    seed: tuple[int, int] = (0, 0)  # for a random source
+    allocate: Allocate = np.empty
+
+    def read(self) -> Rows:
+        (rows,) = self.read_blocks(in_blocks=False)
+        return rows
+
+    def read_blocks(self, in_blocks: bool = True) -> Iterator[Rows]:
+        """Yield a table a block at a time, and any other source whole."""
+        for rows in self._parts(in_blocks):
+            if self.selector.needs_target and not rows.targets:
+                raise input_error(
+                    f"{rows.file} gives inputs, but no targets",
+                    self.locate(),
+                    help="give both, as `{inputs: FILE, targets: FILE}` or as the arrays `x` and "
+                    f"`y` of an .npz; {NO_TARGET_HINT}",
+                )
+            if self.selector.is_series and not rows.lines.any():
+                message = f"a `window` needs a table, but {rows.file} gives arrays"
+                raise input_error(message, self.locate())
+            is_random = isinstance(self.source, RandomSource)
+            yield rows if is_random else self._relabelled(rows, self.source.labels)  # type: ignore[union-attr]
+
+    def _parts(self, in_blocks: bool) -> Iterable[Rows]:
+        source = self.source
+        if isinstance(source, RandomSource):
+            return [random_rows(source.random, self.seed, self.locate)]
+        if isinstance(source, PairSource):
+            return [self._read_pair(source)]
+        if not isinstance(source, MemorySource):
+            source = source.model_copy(update={"path": self.root / source.path})
+        if self._is_table(source):
+            return table_rows(source, self.selector, self.allocate, in_blocks)
+        for option in source.table_options:
+            raise input_error(f"`{option}` is for tables, not for {source.path}", self.locate(option))
+        return [self._read_other(source)]
+
+    def _is_table(self, source: FileSource) -> bool:
+        if isinstance(source, MemorySource):
+            content = source.content
+            return content.frame is not None or self.selector.reads_as_table(content.named or content.array)
+        if held := _ONCE_IN_MEMORY.fullmatch(source.path.name):
+            message = f"this run's {held[0][1:-1]} came from Python, and were never in a file"
+            hint = "give them to `netcli.train` again, or save them and name that file"
+            raise NeverInFileError(Problem(message, self.locate("path"), help=hint))
+        if is_image_source(source.path) or is_array_file(source.path, self.locate("path")):
+            return False
+        if (suffix := suffix_of(source.path)) in UNSUPPORTED_SUFFIXES:
+            raise input_error(
+                f"cannot read {source.path}: {suffix} files are not supported",
+                self.locate("path"),
+                help="netcli reads CSV, TSV, Parquet, .jsonl, .xlsx, .txt, IDX, .npy and .npz, "
+                "plain or gzipped, and folders of images",
+            )
+        return True
+
+    def _read_other(self, source: FileSource) -> Rows:
+        file = str(path := source.path)
+        if isinstance(source, MemorySource):
+            if (named := source.content.named) is None:
+                return self._read_array(source.content.array, file)
+            return self._read_archive(tuple(named), lambda used: {x: named[x] for x in used}, file)
+        if is_image_source(path):
+            self.selector.check_folder(file)
+            return folder_rows(path, self.selector.needs_target)
+        if suffix_of(path) != ".npz":
+            return self._read_array(read_array(path, self.locate("path")), file)
+        content = read_bytes(path, self.locate("path"))
+        parse = partial(parse_archive, content, file=file)
+        return self._read_archive(archive_names(content, file), parse, file)
+
+    def _read_pair(self, source: PairSource) -> Rows:
+        inputs = read_array(path := self.root / source.inputs, self.locate("inputs"))
+        if source.targets is None or not self.selector.reads_targets:
+            return paired_rows(inputs, None, str(path), str(path))
+        targets = read_array(other := self.root / source.targets, self.locate("targets"))
+        return paired_rows(inputs, targets, str(path), str(other))
+
+    def _read_archive(self, names: tuple[str, ...], read: ArraysByName, file: str) -> Rows:
+        if layout := self.selector.select_arrays(file, names):
+            return archive_rows(read([names[position] for position in layout.used]), layout, file)
+        if MAIN_INPUT not in names:
+            raise input_error(
+                f"this .npz needs an array named `x`, but holds {listed(map(quoted, names))}",
+                Place(file),
+                help="save it with `numpy.savez(file, x=inputs, y=targets)`",
+            )
+        wanted = {MAIN_INPUT, ARRAY_TARGET} if self.selector.reads_targets else {MAIN_INPUT}
+        found = read(wanted & set(names))
+        rows = paired_rows(found[MAIN_INPUT], found.get(ARRAY_TARGET), file, file)
+        unused = [quoted(name) for name in names if name not in found]
+        if not unused or not self.selector.is_training:
+            return rows
+        return rows.with_warnings(
+            f"only `x` and `y` are read, not {listed(unused)}; to make every other array an input, "
+            "write `target: y`"
+        )
+
+    def _read_array(self, array: np.ndarray, file: str) -> Rows:
+        if self.selector.reads_whole(array.shape):
+            return paired_rows(array, None, file, file)
+        if array.ndim != 2:
+            raise input_error(
+                f"an array of shape {array.shape} has no columns to choose from",
+                Place(file),
+                help="give the targets a file of their own: `{inputs: FILE, targets: FILE}`; "
+                + NO_TARGET_HINT,
+            )
+        matrix = checked_inputs(array, file)
+        return matrix_rows(matrix, self.selector.select_columns(file, None, matrix.shape[1]), file)
+
+    def _relabelled(self, rows: Rows, own_labels: dict[str, str] | None) -> Rows:
+        """Rename the targets' values, also where a window reads their past as an input."""
+        labels = self.selector.labels if own_labels is None else own_labels
+        written = [x for values in rows.targets.values() if isinstance(values, list) for x in values]
+        renamed = {x.name: x.renamed(labels).with_missing(self.selector.missing) for x in written}
+        inputs, targets = (
+            {
+                name: [renamed.get(x.name, x) for x in values] if isinstance(values, list) else values
+                for name, values in side.items()
+            }
+            for side in (rows.inputs, rows.targets)
+        )
+        # Inherited labels were written for another file, so they need not all occur here.
+        rows = rows.with_warnings(*_unused_label_warnings(written, own_labels or {}))
+        return replace(rows, inputs=inputs, targets=targets, labels=labels)
+
+
+def folder_rows(path: Path, needs_classes: bool) -> Rows:
+    """Return a row for each image, as in a table with the columns `path` and `class`."""
+    paths, classes, warnings = read_folder(path, needs_classes)
+    targets = {classes.name: (1,)} if needs_classes else {}
+    header = (paths.name, classes.name)
+    return Rows(
+        file=str(path),
+        lines=paths.lines,
+        inputs={MAIN_INPUT: [paths]},
+        targets={name: [classes] for name in targets},
+        digest=lambda: digest_files(path if path.is_dir() else path.parent, paths.texts()),
+        layout=Layout(header=header, width=2, inputs={MAIN_INPUT: (0,)}, targets=targets, ids=(0,)),
+        ids=[paths],
+    ).with_warnings(*warnings)
+
+
+def _unused_label_warnings(targets: Sequence[Column], labels: Mapping[str, str]) -> Iterator[str]:
+    if not labels or not targets:
+        return
+    names = listed((quoted(target.name) for target in targets), "or")
+    written = {text for target in targets for text in target.factorize()[0]}
+    found = set(map(canonical, written))
+    for old in labels:
+        if canonical(old.strip()) not in found:
+            values = sort_labels(written - {""})
+            hint = did_you_mean(old, values) or f"it has {listed(map(quoted, values), most=5)}"
+            yield f"`labels` renames {quoted(old)}, which {names} does not have; {hint}"

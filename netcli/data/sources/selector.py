@@ -1,0 +1,56 @@
+"""What the reading of a source needs to know of a config, or of a stored run."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from netcli.data.layout import Layout
+from netcli.readers.table import Header
+
+
+class Selector:
+    """Gives a source's columns or arrays their roles."""
+
+    is_training = False  # whether the source is the training source
+    missing: tuple[str, ...]  # the user's own markers for a missing value
+    labels: dict[str, str]  # for a source with none of its own
+    needs_target: bool
+    reads_targets: bool  # if the source has any
+    is_series: bool
+    is_in_time_order: bool
+    trained: Layout | None  # the training source's layout, when reading another
+
+    @property
+    def expected_names(self) -> set[str]:
+        """Columns that will be asked for by name, which reveal a header."""
+        raise NotImplementedError
+
+    @property
+    def unique_names(self) -> Collection[str] | None:
+        """Names that a header must not repeat; None for all."""
+        return None
+
+    @property
+    def allows_one_column(self) -> bool:
+        return self.is_series
+
+    def select_columns(self, file: str, header: Header, width: int) -> Layout:
+        raise NotImplementedError
+
+    def select_arrays(self, file: str, names: tuple[str, ...]) -> Layout | None:
+        """Return an archive's layout, or None if its arrays are plainly `x` and perhaps `y`."""
+        raise NotImplementedError
+
+    def reads_whole(self, shape: tuple[int, ...]) -> bool:
+        """Whether a lone array is one input, rather than columns to choose from."""
+        raise NotImplementedError
+
+    def reads_as_table(self, arrays: Mapping[str, Any] | Any) -> bool:
+        """Whether a matrix or named vectors from Python are a table's columns."""
+        return False
+
+    def spelled_columns(self, layout: Layout) -> set[int]:
+        """Return the inputs and targets that hold words, among which `1,5` is not a number."""
+        raise NotImplementedError
+
+    def check_folder(self, folder: str) -> None:
+        """Raise if a folder of images cannot be read in this way."""

@@ -1,0 +1,160 @@
+"""Finding the training source's columns or arrays in another source."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from netcli.data.layout import MAIN_INPUT, Layout
+from netcli.data.preprocessor import Preprocessor
+from netcli.data.sources.selector import Selector
+from netcli.encoders import ImageInput, TensorInput
+from netcli.errors import Place, counted, input_error, listed, quoted
+from netcli.readers.files import suffix_of
+from netcli.readers.json_lines import SUFFIXES
+from netcli.readers.table import Header
+from pathlib import Path
+
+
+class StoredSelector(Selector):
+    """Lays out a source as the training source was: by name if both have names, else by position."""
+
+    def __init__(self, preprocessor: Preprocessor, reads_targets: bool = True) -> None:
+        self.preprocessor, self.trained = preprocessor, preprocessor.layout
+        self.missing, self.labels = preprocessor.missing, preprocessor.labels
+        self.reads_targets = reads_targets
+        self.needs_target = reads_targets and bool(preprocessor.targets)
+        self.is_series = self.is_in_time_order = preprocessor.window is not None
+
+    @property
+    def expected_names(self) -> set[str]:
+        if self.trained is None or self.trained.header is None:
+            return set()
+        groups = self.trained.targets if self.needs_target else self.trained.inputs
+        return {name for group in groups.values() for name in self.trained.names(group)}
+
+    @property
+    def unique_names(self) -> Collection[str]:
+        wanted = self._wanted
+        return set(wanted.names(wanted.used)) if wanted and wanted.header else ()
+
+    @property
+    def allows_one_column(self) -> bool:
+        return self.is_series or len(self._needed) == 1
+
+    def select_columns(self, file: str, header: Header, width: int) -> Layout:
+        if (wanted := self._wanted) is None:
+            return self._as_one_tensor(file, header, width)
+        if header is not None and wanted.header is not None:
+            return self._by_name(wanted, header, file, "column")
+        if width == wanted.width:
+            return wanted
+        subsets = self._subsets_by_width(wanted)
+        if width not in subsets:
+            others = listed(map(str, subsets.keys() - {wanted.width}), "or")
+            raise input_error(
+                f"this table has {counted(width, 'column')}, but the training data had "
+                f"{wanted.width:,}" + (f" ({others} without unneeded ones)" if others else ""),
+                Place(file),
+                help="unless both files have a header, their columns must be in the same places",
+            )
+        moves = {old: new for new, old in enumerate(subsets[width])}
+        return _moved(wanted, moves, tuple(wanted.names(subsets[width])))
+
+    def select_arrays(self, file: str, names: tuple[str, ...]) -> Layout | None:
+        if (wanted := self._wanted) is None or wanted.header is None:
+            return None
+        is_complete = set(wanted.names(self._needed)) <= set(names)
+        if not is_complete and MAIN_INPUT in names and list(wanted.inputs) == [MAIN_INPUT]:
+            return None
+        return self._by_name(wanted, names, file, "array")
+
+    def reads_whole(self, shape: tuple[int, ...]) -> bool:
+        has_columns = self.trained is not None and shape[1:] == (self.trained.width,)
+        return not self.needs_target and not has_columns
+
+    def reads_as_table(self, arrays: Mapping[str, Any] | Any) -> bool:
+        given, axes = (arrays.values(), 1) if isinstance(arrays, Mapping) else ([arrays], 2)
+        are_cells = all(x.ndim == axes and x.dtype.kind in "buifU" for x in given)
+        had_columns = not all(each.reads_arrays for each in self.preprocessor.inputs.values())
+        return had_columns and are_cells and len({x.shape for x in given}) == 1
+
+    def spelled_columns(self, layout: Layout) -> set[int]:
+        spelled: set[int] = set()
+        for target, group in zip(self.preprocessor.targets, layout.targets.values(), strict=False):
+            spelled.update(group if target.keeps_spelling else ())
+        for name, fitted in self.preprocessor.inputs.items():
+            group = layout.inputs[name]
+            pairs = zip(group, fitted.keeps_spelling(len(group)), strict=True)
+            spelled.update(position for position, is_kept in pairs if is_kept)
+        return spelled
+
+    @cached_property
+    def _wanted(self) -> Layout | None:
+        """The training layout, without the columns that only split or weighed its rows."""
+        if (layout := self.trained) is None:
+            return None
+        roles = ("time", "series") if self.is_series else ()
+        keys = {role: at for role, at in layout.keys.items() if role in roles}
+        # A series' targets, if it has them, show where its past ends.
+        targets = layout.targets if self.reads_targets or self.is_series else {}
+        inputs = self.preprocessor.inputs
+        paths = (layout.inputs[name][0] for name in inputs if isinstance(inputs[name], ImageInput))
+        return layout.replace(keys=keys, targets=targets, ids=layout.ids or tuple(paths))
+
+    @cached_property
+    def _needed(self) -> list[int]:
+        """The positions, in the training source, of the columns that no source may lack."""
+        if (wanted := self._wanted) is None:
+            return []
+        return wanted.replace(targets=wanted.targets if self.reads_targets else {}, ids=()).used
+
+    def _subsets_by_width(self, wanted: Layout) -> dict[int, list[int]]:
+        """Return which training columns a table of each width holds. The likelier wins a tie."""
+        assert self.trained
+        every, needed = set(range(wanted.width)), set(self._needed)
+        targets = set(self.trained.target_positions)
+        subsets = [every, every - {self.trained.keys.get("weight")}]
+        if not self.reads_targets:
+            subsets += [needed | set(wanted.ids) | targets, needed]
+            subsets = [subset - targets | needed for subset in subsets] + subsets
+        return {len(subset): sorted(subset) for subset in reversed(subsets)}
+
+    def _by_name(self, wanted: Layout, header: tuple[str, ...], file: str, noun: str) -> Layout:
+        positions = {name: position for position, name in enumerate(header)}
+        if absent := [name for name in wanted.names(self._needed) if name not in positions]:
+            hint = f"its {noun}s are {listed(map(quoted, header))}"
+            if suffix_of(Path(file)) in SUFFIXES:
+                hint += f'; for an empty value, write `null`, as in `"{absent[0]}": null`'
+            message = f"this file lacks {listed(map(quoted, absent))}, which the training data had"
+            raise input_error(message, Place(file), help=hint)
+        pairs = zip(used := wanted.used, wanted.names(used), strict=True)
+        return _moved(wanted, {at: positions[name] for at, name in pairs if name in positions}, header)
+
+    def _as_one_tensor(self, file: str, header: Header, width: int) -> Layout:
+        (name, fitted), *others = self.preprocessor.inputs.items()
+        is_tensor = isinstance(fitted, TensorInput) and math.prod(fitted.shape) == width
+        if self.needs_target or others or not is_tensor:
+            raise input_error(
+                "the training data were arrays, so nothing says how to read these columns",
+                Place(file),
+                help="give these rows as an .npz, or as `{inputs: FILE, targets: FILE}`",
+            )
+        return Layout(header=header, width=width, inputs={name: tuple(range(width))}, targets={})
+
+
+def _moved(layout: Layout, moves: Mapping[int, int], header: tuple[str, ...]) -> Layout:
+    """Return `layout` with its columns at new positions, and without those that have none."""
+
+    def found(group: Sequence[int]) -> tuple[int, ...]:
+        return tuple(moves[position] for position in group if position in moves)
+
+    return Layout(
+        header=header,
+        width=len(header),
+        inputs={name: found(group) for name, group in layout.inputs.items()},
+        targets={name: found(group) for name, group in layout.targets.items() if found(group)},
+        keys={role: moves[position] for role, position in layout.keys.items()},
+        ids=found(layout.ids),
+        time_format=layout.time_format,
+    )

@@ -1,0 +1,143 @@
+"""A column that orders the rows, as dates or numbers; and the times that would follow its last."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from netcli.data.steps import (
+    ONE_DAY,
+    ONE_MONTH,
+    are_month_ends,
+    are_working_days,
+    days_of,
+    regular_months,
+    regular_step,
+)
+from netcli.encoders.dates import (
+    Dates,
+    best_reading,
+    expected_readings,
+    most_fitting,
+    new_readings,
+    readings,
+)
+from netcli.errors import input_error, quoted
+from netcli.readers.column import Column
+
+MIN_FALLING_FRACTION = 0.75  # of a column's steps; it rises again wherever a new series starts
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class TimeFormat(NamedTuple):
+    format: str | None  # None for numbers
+    is_by_steps: bool = False  # no cell shows which number is the day, but only one gives even steps
+
+
+def time_format(column: Column, trained: str | None = None, is_new: bool = False) -> TimeFormat:
+    """Return how a column of times is written. New rows keep the `trained` format if they fit it."""
+    if not (found := new_readings(column, trained) if trained else expected_readings(column)):
+        return TimeFormat(None)
+    fitting = most_fitting(found)
+    regular = [dates for dates in fitting if _is_regular(dates)] if len(fitting) > 1 else []
+    if len(regular) == 1:
+        return TimeFormat(regular[0].format, is_by_steps=True)
+    return TimeFormat(best_reading(column, fitting, is_new).format)
+
+
+def read_times(column: Column, format: str | None = None) -> np.ndarray:
+    """Return numbers as they are, and dates as seconds. Raise if a row has neither."""
+    times = np.full(len(column), np.nan) if format else column.numbers
+    if np.isnan(times).any() and (found := readings(column, format)):
+        times = best_reading(column, found).utc
+    if np.isnan(times).any():
+        row = int(np.isnan(times).argmax())
+        cell = "no value" if column.missing[row] else quoted(column.cell(row))
+        raise input_error(
+            f"{quoted(column.name)} gives each row's time, but has {cell} here",
+            column.place(row),
+            help="write times as numbers, or as dates such as `2024-01-31` or `2024-01-31 18:30`",
+        )
+    return times
+
+
+def require_oldest_first(columns: Sequence[Column], is_series: bool) -> None:
+    """Raise if a column of dates runs backwards. This is for rows whose order stands for time."""
+    for column in columns:
+        for dates in readings(column, None):
+            steps = np.diff(dates.utc)
+            falls = np.count_nonzero(steps < 0)
+            if falls and falls >= MIN_FALLING_FRACTION * (falls + np.count_nonzero(steps > 0)):
+                key = "window: {time: %s, ...}" if is_series else "split: {time: %s}"
+                raise input_error(
+                    f"{quoted(column.name)} runs newest first, but the last rows are taken to be "
+                    "the latest",
+                    column.place(0),
+                    help=f"sort the rows by it with `{key % column.name}`",
+                )
+
+
+def next_times(times: np.ndarray, last_text: str, format: str | None, count: int) -> list[str]:
+    """Return the `count` times after a series', written like its last; or none if it is irregular."""
+    ahead = np.arange(1, count + 1)
+    if not format:
+        step = regular_step(times)
+        return [f"{time:.15g}" for time in times[-1] + step * ahead] if step else []
+    try:
+        last = _to_datetime(last_text, float(times[-1]))
+        leads = _leads(times + (last.utcoffset() or timedelta()).total_seconds(), ahead)
+        return [_format_like(last_text, format, last + lead) for lead in leads]
+    except (OverflowError, ValueError):  # past the year 9999
+        return []
+
+
+def _is_regular(dates: Dates) -> bool:
+    """Whether every step is the same. Months misread as days are regular but for one a year."""
+    seconds = np.unique(dates.local[~np.isnan(dates.local)])
+    return len(seconds) > 2 and bool(
+        regular_step(seconds, min_fraction=1) or regular_months(days_of(seconds), min_fraction=1)
+    )
+
+
+def _leads(seconds: np.ndarray, ahead: np.ndarray) -> list[timedelta]:
+    """Return how long after the last time each of the steps `ahead` comes."""
+    days = days_of(seconds)
+    if step_in_months := regular_months(days):
+        month = days[-1].astype("datetime64[M]")
+        months = month + step_in_months * ahead * ONE_MONTH
+        ends = (months + ONE_MONTH).astype("datetime64[D]") - ONE_DAY
+        later = ends if are_month_ends(days) else np.minimum(months + (days[-1] - month), ends)
+    elif are_working_days(days):
+        later = np.busday_offset(days[-1], ahead)
+    else:
+        step = regular_step(seconds)
+        return [timedelta(seconds=lead) for lead in (step * ahead).tolist()] if step else []
+    return list((later - days[-1]).tolist())
+
+
+def _to_datetime(written: str, seconds: float) -> datetime:
+    """Return the time in the zone that its text names, if it names one."""
+    try:
+        zone = datetime.fromisoformat(written).tzinfo
+    except ValueError:
+        zone = None
+    moment = EPOCH + timedelta(seconds=seconds)  # on Windows, `fromtimestamp` fails before 1970
+    return moment.astimezone(zone or UTC).replace(tzinfo=zone)
+
+
+def _format_like(written: str, format: str, moment: datetime) -> str:
+    """Write `moment` as in ISO, to the precision of `written`, or else as digits or a quarter."""
+    year = f"{moment.year:04}"  # only some platforms pad `%Y`
+    if written.isdigit() and re.fullmatch(r"(%[YymdjHMS])+", format):
+        return moment.strftime(format.replace("%Y", year))
+    if clock := re.search(r"([T ])\d\d?:\d\d(:)?", written):
+        text = moment.isoformat(clock[1], "auto" if clock[2] else "minutes")
+        return text.replace("+00:00", "Z") if written.endswith("Z") else text
+    if moment.time() != datetime.min.time():
+        return moment.isoformat(" ")
+    if re.search("[Qq][1-4]", written):
+        return f"{year}-Q{(moment.month + 2) // 3}"
+    is_month = len(re.findall(r"\d+|[A-Za-z]+", written)) == 2 and moment.day == 1
+    return f"{year}-{moment.month:02}" if is_month else moment.date().isoformat()
