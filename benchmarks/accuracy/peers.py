@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 
-from netcli.datasets import Encoding, Split, load_dataset
-from netcli.datasets.reading.layout import nowhere
+from netcli.data import Preprocessor, Split, load_dataset
+from netcli.errors import nowhere
 from netcli.spec import load_config
 
 PLAIN = ["data.numbers={scaling: standard}", "data.categories={most_one_hot: 10000}"]
@@ -30,10 +30,10 @@ def peer_scores(config: Path, overrides: Sequence[str]) -> dict[str, float]:
     """Return each peer's test accuracy or R². The peers also train on the validation rows."""
     spec = load_config(config, [*overrides, *PLAIN]).spec
     dataset = load_dataset(spec.data, spec.seed, nowhere)
-    train = _matrices([dataset.train, dataset.validation], dataset.encoding)
-    test = _matrices([dataset.test], dataset.encoding)
+    train = _matrices([dataset.train, dataset.validation], dataset.preprocessor)
+    test = _matrices([dataset.test], dataset.preprocessor)
     options = {"categorical_features": train.is_category, "random_state": spec.seed}
-    if dataset.encoding.targets[0].kind == "classes":
+    if dataset.preprocessor.targets[0].kind == "classes":
         linear = GridSearchCV(LogisticRegression(max_iter=1000), {"C": [0.1, 1, 10]}, cv=3)
         trees = HistGradientBoostingClassifier(**options)
     else:
@@ -49,12 +49,12 @@ def peer_scores(config: Path, overrides: Sequence[str]) -> dict[str, float]:
     return {"linear": linear_score, "trees": tree_score}
 
 
-def _matrices(splits: Sequence[Split], encoding: Encoding) -> Matrices:
+def _matrices(splits: Sequence[Split], preprocessor: Preprocessor) -> Matrices:
     def stacked(kind: str, name: str) -> np.ndarray:
         return np.concatenate([getattr(split, kind)[name].at(split.positions) for split in splits])
 
     plain, native, is_category = [], [], []
-    for name, fitted in encoding.inputs.items():
+    for name, fitted in preprocessor.inputs.items():
         ends = np.cumsum([column.width for column in fitted.columns])
         parts = np.split(stacked("inputs", name), ends[:-1], axis=-1)
         for column, part in zip(fitted.columns, parts, strict=True):
@@ -65,11 +65,11 @@ def _matrices(splits: Sequence[Split], encoding: Encoding) -> Matrices:
                 part = np.where(part[..., -1:], np.nan, part[..., :-1])
             native.append(part.reshape(len(part), -1))
             is_category += [column.kind == "category"] * native[-1].shape[1]
-    target = encoding.targets[0].name
+    target = preprocessor.targets[0].name
     return Matrices(
         plain=np.hstack(plain).astype(np.float64),
         native=np.hstack(native),
         is_category=is_category,
         target=stacked("targets", target).ravel(),
-        latest=stacked("latest", target).ravel() if encoding.window else None,
+        latest=stacked("latest", target).ravel() if preprocessor.window else None,
     )

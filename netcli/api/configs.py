@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from netcli.api.sources import attach_in_memory, split_in_memory
-from netcli.datasets.texts import is_text
+from netcli.data.kinds import Text
 from netcli.documents.document import MAX_DEPTH, Document, as_yaml, parse_document, read_document
 from netcli.errors import Place, input_error
 from netcli.spec import Config
@@ -56,7 +56,7 @@ def build_config(
         _apply_python_override(document, key, strip_in_memory(key, value))
     config = config_from_document(document, folder)
     data = config.spec.data
-    if any(contents.values()) and is_text(data):
+    if any(contents.values()) and Text().accepts(data):
         raise input_error("a language model reads a text file, not arrays or a data frame")
     sources = {
         split: attach_in_memory(getattr(data, split), content)

@@ -13,7 +13,7 @@ from netcli.api.configs import PathLike, build_source
 from netcli.api.messages import load_checked_backend, python_errors, warn
 from netcli.api.sources import is_pandas
 from netcli.checkpoints.trained import TrainedModel
-from netcli.datasets import ClassTarget
+from netcli.encoders import ClassTarget
 from netcli.errors import input_error
 from netcli.graph import Array
 from netcli.inference.next_token import AnyPredictor, predictor_for
@@ -87,7 +87,7 @@ class Model:
         for name, target in predictor.targets.items():
             if isinstance(target, ClassTarget):
                 columns[name] = _restore_label_type(columns[name], target.classes)
-        has_index = is_pandas(data) and not self._trained.model.encoding.window
+        has_index = is_pandas(data) and not self._trained.model.preprocessor.window
         return Predictions(columns, getattr(data, "index", None) if has_index else None)
 
 

@@ -9,7 +9,7 @@ from netcli.autoconfig.request import Request
 from netcli.autoconfig.roles import Roles
 from netcli.autoconfig.survey import Survey
 from netcli.autoconfig.timeline import SECONDS_IN, Timeline, calendar_parts
-from netcli.datasets.column import quoted
+from netcli.errors import quoted
 from netcli.datasets.profiles import counts_rows
 from netcli.errors import Place, counted, input_error, listed
 

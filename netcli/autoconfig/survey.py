@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 from netcli.autoconfig.request import ColumnKey, Request
-from netcli.datasets import Target
+from netcli.encoders import Target
 from netcli.datasets.column import Column
 from netcli.datasets.numeric import is_all_numbers
 from netcli.datasets.profiles import MAX_SPELLED_COLUMNS, Profile, profile
 from netcli.datasets.reading.labels import relabelled
-from netcli.datasets.reading.layout import nowhere
+from netcli.errors import nowhere
 from netcli.datasets.reading.rows import Rows
 from netcli.datasets.records import read_training_source
 from netcli.datasets.tasks import infer_targets

@@ -9,7 +9,7 @@ from netcli.autoconfig.draft import HELD_OUT, Draft, Setting, joined, model_sect
 from netcli.autoconfig.request import Request
 from netcli.autoconfig.roles import Roles
 from netcli.autoconfig.survey import Survey
-from netcli.datasets.column import quoted
+from netcli.errors import quoted
 from netcli.datasets.columns.sampling import sample
 from netcli.datasets.images.fitting import fit_image
 from netcli.datasets.images.folders import MAX_SURVEYED

@@ -3,11 +3,11 @@
 from netcli.autoconfig import images, perceptron
 from netcli.autoconfig.draft import HELD_OUT, Draft, Setting, joined, model_section, one_or_all
 from netcli.autoconfig.request import Request
-from netcli.datasets import load_dataset
+from netcli.data import load_dataset
 from netcli.datasets.cautions import MAX_CHANNELS
 from netcli.datasets.reading import arrays
 from netcli.datasets.reading.files import read_bytes, suffix_of
-from netcli.datasets.reading.layout import nowhere
+from netcli.errors import nowhere
 from netcli.datasets.reading.sources import MAGIC_BYTES
 from netcli.spec.sources import FileSource, Source
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from netcli.autoconfig.draft import Draft, Setting, by_size, steps_for
-from netcli.datasets.reading.layout import nowhere
+from netcli.errors import nowhere
 from netcli.datasets.texts import read_text
 from netcli.errors import Place, counted, input_error
 from netcli.spec.sources import Source

@@ -13,8 +13,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, ValidationError
 
 from netcli import __version__
-from netcli.datasets import Encoding, contradictions, upgraded_encoding
-from netcli.errors import Place, input_error
+from netcli.checkpoints.migrations import migrate
+from netcli.data import Preprocessor
+from netcli.data.consistency import contradictions
+from netcli.encoders.stored import UnknownKindError
+from netcli.errors import Place, input_error, quoted
 from netcli.graph import Array, Node
 from netcli.interchange.onnx_import.files import Imported
 from netcli.spec import Config, restore_config
@@ -25,7 +28,7 @@ from netcli.system.ranks import SINGLE_PROCESS, Ranks
 CHECKPOINT = Archive(
     "checkpoint",
     "meta",
-    version=3,
+    version=4,
     hint="give a run folder, or the best.npz or last.npz that `netcli train` wrote there",
 )
 PREVIOUS_BEST = "previous_best/"
@@ -71,7 +74,7 @@ class _Meta(BaseModel):
     format_version: PositiveInt
     netcli_version: str
     spec: dict[str, Any]
-    encoders: Encoding
+    encoders: Preprocessor
     classes: tuple[str, ...] | None  # also in `encoders`; repeated for readers of the raw file
     data_fingerprint: str
     # `spec.data.root` relative to the checkpoint, in case the project has moved
@@ -108,7 +111,7 @@ class Checkpoint:
 
     arrays: dict[str, Array]  # `weights/<layer>/<name>` and `optimizer/<layer>/<name>/<state>`
     config: Config
-    encoding: Encoding
+    preprocessor: Preprocessor
     fingerprint: str
     batch_size: int
     step: int
@@ -139,13 +142,13 @@ class Checkpoint:
         return {name: np.require(self.arrays[name], requirements="C") for name in templates}
 
     def write(self, file: IO[bytes], folder: Path) -> None:
-        targets, graphs = self.encoding.targets, self.config.onnx_files.by_cut
+        targets, graphs = self.preprocessor.targets, self.config.onnx_files.by_cut
         meta = _Meta(
             format_version=CHECKPOINT.version,
             netcli_version=__version__,
             spec=self.config.resolved(),
-            encoders=self.encoding,
-            classes=getattr(targets[0], "classes", None) if len(targets) == 1 else None,
+            encoders=self.preprocessor,
+            classes=(targets[0].class_names or None) if len(targets) == 1 else None,
             data_fingerprint=self.fingerprint,
             root_from_here=_relative(self.config.spec.data.root, folder.resolve()),
             batch_size=self.batch_size,
@@ -175,14 +178,16 @@ class Checkpoint:
         Rank 0 reads for all ranks, since another host may still see an older file at `path`.
         """
         header, arrays = ranks.run_and_broadcast(lambda: CHECKPOINT.read(path))
-        if header["format_version"] == 1:
-            with suppress(KeyError, TypeError, ValueError, AttributeError):  # reported just below
-                header["encoders"] = upgraded_encoding(header["encoders"])
+        migrate(header)
         try:
             meta = _Meta.model_validate(header)
         except ValidationError as error:
-            field = ".".join(map(str, error.errors()[0]["loc"]))
-            message = f"this checkpoint is damaged at meta.{field}"
+            first = error.errors()[0]
+            if isinstance(cause := first.get("ctx", {}).get("error"), UnknownKindError):
+                message = f"this checkpoint is damaged, or needs the type {quoted(cause.kind)}"
+                hint = "if a plugin adds that, name it with --plugin"
+                raise input_error(message, Place(str(path)), help=hint) from None
+            message = f"this checkpoint is damaged at meta.{'.'.join(map(str, first['loc']))}"
             raise input_error(message, Place(str(path))) from None
         config = restore_config(meta.spec, path)
         damage = next(contradictions(meta.encoders, config.spec.data), None)

@@ -9,7 +9,6 @@ import numpy as np
 
 from netcli.checkpoints.checkpoint import CHECKPOINT, Checkpoint
 from netcli.checkpoints.trained import TrainedModel
-from netcli.datasets.places import columns_of
 from netcli.errors import InputError
 from netcli.graph import Array
 from netcli.model.diagram import Outline, outline_of
@@ -26,7 +25,7 @@ class Contents:
         return {n: x for n, x in self.checkpoint.arrays.items() if n.startswith(f"{group}/")}
 
     def columns(self, name: str) -> list[str]:
-        return columns_of(self.checkpoint.encoding, name)
+        return self.checkpoint.preprocessor.columns_of(name)
 
     @property
     def warnings(self) -> list[str]:
@@ -48,12 +47,12 @@ class Contents:
             "step": saved.step,
             "parameters": self.outline.parameters,
             "inputs": [
-                {"name": name, "shape": fitted.shape, "columns": self.columns(name)}
-                for name, fitted in saved.encoding.inputs.items()
+                {"name": name, "shape": fitted.feature_shape, "columns": self.columns(name)}
+                for name, fitted in saved.preprocessor.inputs.items()
             ],
             "targets": [
-                {"name": each.name, "kind": each.kind, "classes": getattr(each, "classes", None)}
-                for each in saved.encoding.targets
+                {"name": each.name, "kind": each.kind, "classes": each.class_names or None}
+                for each in saved.preprocessor.targets
             ],
             "arrays": [
                 {"name": name, "shape": array.shape, "dtype": str(array.dtype)}

@@ -13,6 +13,7 @@ from typing import IO
 import yaml
 
 from netcli.checkpoints.checkpoint import Checkpoint
+from netcli.checkpoints.migrations import metric_name
 from netcli.documents.document import as_yaml
 from netcli.errors import input_error
 from netcli.spec import Config
@@ -84,6 +85,7 @@ class RunFolder:
         with suppress(FileNotFoundError, StopIteration, csv.Error):
             text = self.metrics.read_text("utf-8-sig", errors="replace")
             names = next(lines := csv.reader(text[: text.rfind("\n") + 1].splitlines(True)))
+            names = list(map(metric_name, names))
             for cells in islice(lines, skipped, None):
                 with suppress(ValueError, KeyError):
                     row = dict(zip(names, map(float, cells), strict=True))

@@ -24,7 +24,7 @@ class TrainedModel:
     @staticmethod
     def read(path: Path) -> "TrainedModel":
         checkpoint = Checkpoint.read(path := checkpoint_path(path))
-        return TrainedModel(path, checkpoint, Model(checkpoint.config, checkpoint.encoding))
+        return TrainedModel(path, checkpoint, Model(checkpoint.config, checkpoint.preprocessor))
 
     @property
     def batch_size(self) -> int:

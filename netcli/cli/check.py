@@ -20,6 +20,7 @@ MAX_COLUMNS = 50
 @options.as_json
 def check(config: Path, overrides: tuple[str, ...], dot: bool, as_json: bool) -> None:
     """Validate a config, and show its columns, layers and memory."""
+    from netcli.data.summary import describe_columns
     from netcli.model.diagram import diagram
     from netcli.nn.layers.inputs import written
     from netcli.sweep.space import Space
@@ -55,7 +56,7 @@ def check(config: Path, overrides: tuple[str, ...], dot: bool, as_json: bool) ->
     summary = [*project.summary, ("model", model_summary(project)), ("memory", parts)]
     for label, text in [*summary, *space.summary]:
         click.echo(labelled(label, text))
-    if columns := dataset.columns:
+    if columns := describe_columns(dataset.preprocessor):
         click.echo(
             "\n"
             + table([("column", "type", "missing", "encoding"), *columns[:MAX_COLUMNS]], left=4)

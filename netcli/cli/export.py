@@ -89,7 +89,7 @@ def _check_out(out: Path, trained: TrainedModel, force: bool) -> None:
 
 
 def _rows(kind: str, arrays: list[dict[str, Any]]) -> list[list[str]]:
-    from netcli.datasets.column import quoted
+    from netcli.errors import quoted
 
     rows = [
         [

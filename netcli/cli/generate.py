@@ -91,7 +91,7 @@ def generate(
     from netcli.inference import generation
 
     trained = TrainedModel.read(checkpoint)
-    text = trained.model.encoding.text
+    text = trained.model.preprocessor.text
     for name in IMAGE_OPTIONS if text else TEXT_OPTIONS:
         if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
             kind = "is a language model" if text else "is not a language model"
@@ -121,7 +121,7 @@ def _check_out(out: Path, trained: TrainedModel) -> None:
     from netcli.cli import outputs
 
     outputs.require_folder(out)
-    is_text = bool(trained.model.encoding.text)
+    is_text = bool(trained.model.preprocessor.text)
     if outputs.check_output(out, outputs.run_inputs(trained)):
         suffix = out.resolve().suffix.lower()
         if is_text and (suffix != ".txt" or outputs.is_config(out)):
@@ -144,7 +144,7 @@ def _is_grid(path: Path) -> bool:
     import numpy as np
     from PIL import Image
 
-    from netcli.datasets.images.files import FORMATS
+    from netcli.readers.folders import FORMATS
 
     try:
         with Image.open(path, formats=list(FORMATS)) as image:

@@ -112,7 +112,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
 
 
 def _column_table(findings: list[Finding]) -> str:
-    from netcli.datasets.column import quoted
+    from netcli.errors import quoted
 
     plain = [each for each in findings if each.role == "input" and not each.reason]
     hidden = set(plain[MAX_INPUTS:])

@@ -9,11 +9,10 @@ import click
 
 from netcli.cli import options
 from netcli.cli.console import labelled, print_json, table, warn
-from netcli.errors import counted, listed, size
+from netcli.errors import counted, listed, quoted, size
 
 if TYPE_CHECKING:
     from netcli.checkpoints.contents import Contents
-    from netcli.datasets import Target
 
 MAX_LISTED = 12  # columns or classes
 
@@ -51,11 +50,11 @@ def _summary(contents: Contents) -> list[tuple[str, str]]:
         ("file", f"{saved.path}, {size(saved.path.stat().st_size)}: {origin}"),
         ("trained", f"{when}, after {batches}"),
     ]
-    for name, fitted in saved.encoding.inputs.items():
+    for name, fitted in saved.preprocessor.inputs.items():
         columns = listed(contents.columns(name), most=MAX_LISTED)
         source = f" from {columns}" if columns else ""
-        lines.append(("input", f"{name}, {fitted.kind} of shape {fitted.shape}{source}"))
-    lines += [("target", _describe_target(each)) for each in saved.encoding.targets] or [
+        lines.append(("input", f"{name}, {fitted.kind} of shape {fitted.feature_shape}{source}"))
+    lines += [("target", f"{each.name}, {each.describe_briefly()}") for each in saved.preprocessor.targets] or [
         ("target", "none")
     ]
     layers = counted(len(contents.outline.layers), "layer")
@@ -66,16 +65,6 @@ def _summary(contents: Contents) -> list[tuple[str, str]]:
     return [*lines, ("state", f"{state_size if state else 'none'} for {optimizer_name}")]
 
 
-def _describe_target(target: Target) -> str:
-    if target.kind == "number":
-        what = "a number" if target.shape == (1,) else f"numbers of shape {target.shape}"
-        return f"{target.name}, {what}: mean {target.mean:.4g}, standard deviation {target.std:.4g}"
-    names = listed((name.strip() or repr(name) for name in target.classes), most=MAX_LISTED)
-    return f"{target.name}, {len(target.classes):,} {target.kind}: {names}"
-
-
 def _printable(text: str) -> str:
     """Escape control characters, so that an untrusted checkpoint cannot control the terminal."""
-    from netcli.datasets.column import quoted
-
     return quoted(text, most=1000)[1:-1]

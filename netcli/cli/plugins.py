@@ -1,11 +1,12 @@
-"""Load users' ops and layers. Only the command line and installed packages can name code to run."""
+"""Load users' plugins. Only the command line and installed packages can name code to run."""
 
 import functools
-import runpy
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from types import ModuleType
 
 from netcli.errors import Place, input_error
 
@@ -22,7 +23,14 @@ def load_plugins(files: Iterable[Path]) -> None:
         _run(point.value, point.load)
     for path in (file.resolve() for file in files):
         sys.path.append(str(path.parent))  # so that it can import the files beside it
-        _run(str(path), functools.partial(runpy.run_path, str(path), run_name=path.stem))
+        _run(str(path), functools.partial(_import_file, path))
+
+
+def _import_file(path: Path) -> None:
+    """Run a file as a module, under a name that hides no other. It leaves no bytecode behind."""
+    module = ModuleType(f"plugin_{len(_loaded)}_{re.sub(r'[^A-Za-z0-9]', '_', path.stem)}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
 
 
 def _run(name: str, load: Callable[[], object]) -> None:

@@ -16,7 +16,7 @@ from netcli.errors import counted, input_error
 
 if TYPE_CHECKING:
     from netcli.checkpoints.trained import TrainedModel
-    from netcli.inference.predictor import PredictionChunk
+    from netcli.inference.outputs import PredictionChunk
     from netcli.spec.sources import Source
 
 UNSUPPORTED_SUFFIXES = ".gz", ".json", ".jsonl", ".npy", ".parquet", ".tsv", ".xlsx"
@@ -64,6 +64,7 @@ def predict(
     from netcli.checkpoints.trained import TrainedModel
     from netcli.cli import predictions
     from netcli.cli.outputs import open_output
+    from netcli.inference.csv_output import write_csv
     from netcli.inference.next_token import predictor_for
     from netcli.spec import parse_source_argument
 
@@ -79,14 +80,14 @@ def predict(
             records = predictions.as_records(batches)
             print_json({"rows": len(records), "predictions": records})
         else:
-            predictions.write_csv(batches, sys.stdout)
+            write_csv(batches, sys.stdout)
         return
     if out.suffix.lower() == ".npz":
         with open_output(out, "wb") as file:
             rows = predictions.write_arrays(batches, file)
     else:
         with open_output(out, "w", encoding="utf-8", newline="") as file:
-            rows = predictions.write_csv(batches, file)
+            rows = write_csv(batches, file)
     if as_json:
         print_json({"rows": rows, "file": str(out)})
     else:

@@ -1,4 +1,4 @@
-"""Write predictions as CSV, JSON records or npz arrays."""
+"""Write predictions as JSON records or npz arrays, and recognise earlier ones."""
 
 import csv
 import io
@@ -12,36 +12,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from netcli.datasets.column import parse_number
+from netcli.readers.column import parse_number
 from netcli.graph import Array
-from netcli.inference.predictor import PredictionChunk, concatenate_chunks, flatten_columns
+from netcli.inference.outputs import PredictionChunk, concatenate_chunks, flatten_columns
 from netcli.system.archives import write_npz
 from netcli.system.atomic import read_prefix
 
 MAX_HEADER_BYTES = 2**24
-_FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
-
-
-def escape_formula(cell: str) -> str:
-    """Prefix an apostrophe if a spreadsheet would run `cell` as a formula.
-
-    Numbers such as `-1` and single characters such as `+` are harmless, so they are unchanged.
-    """
-    is_risky = cell.startswith(_FORMULA_PREFIXES) and len(cell) > 1
-    return f"'{cell}" if is_risky and math.isnan(parse_number(cell)) else cell
-
-
-def write_csv(batches: Iterable[PredictionChunk], file: IO[str]) -> int:
-    """Write predictions as CSV, and return the number of rows."""
-    writer, rows = csv.writer(file, lineterminator="\n"), 0
-    for each in batches:
-        columns = flatten_columns(each.columns)
-        if not rows:
-            writer.writerow(map(escape_formula, columns))
-        cells = [_format_column(column) for column in columns.values()]
-        writer.writerows(zip(*cells, strict=True))
-        rows += len(cells[0])
-    return rows
 
 
 def write_arrays(batches: Iterable[PredictionChunk], file: IO[bytes]) -> int:
@@ -87,6 +64,3 @@ def _ends_with_prediction_column(names: list[str], outputs: Collection[str]) -> 
     return any(re.fullmatch(pattern, names[-1], re.DOTALL) for pattern in patterns)
 
 
-def _format_column(column: Array) -> list[str]:
-    cells: list[str] = column.astype(np.str_).tolist()
-    return list(map(escape_formula, cells)) if column.dtype.kind == "U" else cells

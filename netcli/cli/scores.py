@@ -53,7 +53,7 @@ def _score_table(
 
 def class_tables(split: str, score: Score, parts: Collection[str]) -> Iterator[str]:
     """Yield the per-class tables that `parts` names: `by_class`, `confusion_matrix` or both."""
-    from netcli.datasets.column import quoted
+    from netcli.errors import quoted
 
     for each in score.breakdowns:
         title = f"{split} {each.target.name}" if len(score.breakdowns) > 1 else split

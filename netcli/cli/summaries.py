@@ -55,7 +55,7 @@ def next_steps(saved: str, folder: RunFolder, project: Project | None = None) ->
     if project:
         config, uses = project.config, [f"eval {run} --data NEW_FILE"]
         if (
-            project.dataset.encoding.text
+            project.dataset.preprocessor.text
             or config.architecture.generate
             or config.spec.train.phases
         ):

@@ -69,25 +69,19 @@ def train(
     """Train a model, and score it beside a baseline."""
     from netcli.backends import load_backend
     from netcli.checkpoints.locks import latest_run, locked_run_folder
+    from netcli.training.cross_validation import fold_overrides
     from netcli.training.tensorboard import require_tensorboard
 
     with signals_as_interrupts(), join_ranks(device) as ranks, ExitStack() as stack:
         if tensorboard:
             require_tensorboard()
         loaded = read_config(config, overrides)
-        if folds and not isinstance(loaded.spec.data.validation, float | None):
-            place = loaded.document.place("data", "validation")
-            raise input_error("--folds chooses the validation rows", place, help="remove this")
+        settings = fold_overrides(loaded, folds) if folds else []
         backend = functools.partial(load_backend, device, threads or ranks.cores)
         out_path = out or (latest_run(config) if resume else None)
         folder = stack.enter_context(locked_run_folder(out_path, config.stem, ranks))
         if folds:
-            fold_overrides = (
-                f"data.validation={{fold: {n}, of: {folds}}}" for n in range(1, folds + 1)
-            )
-            configs = [
-                read_config(config, [*overrides, fold_override]) for fold_override in fold_overrides
-            ]
+            configs = [read_config(config, [*overrides, setting]) for setting in settings]
             _cross_validate(configs, folder, resume, backend, tensorboard, as_json)
         else:
             run_with_progress(
@@ -128,26 +122,22 @@ def _cross_validate(
     tensorboard: bool,
     as_json: bool,
 ) -> None:
-    from netcli.checkpoints.locks import locked_run_folder
-    from netcli.checkpoints.run_folder import fold_path
-    from netcli.evaluation.folds import mean_of, spread_of
     from netcli.evaluation.monitor import numbers_in
+    from netcli.training.cross_validation import CrossValidation, train_folds
 
-    out, results, by_split = folder.path, [], defaultdict(list)
-    if not (resume and folder.ranks.run_and_broadcast(fold_path(out, 1).is_dir)):
-        folder.ranks.run_and_broadcast(folder.require_no_run)
-    for number, config in enumerate(configs, 1):
-        with locked_run_folder(fold_path(out, number), ranks=folder.ranks) as fold_folder:
-            loop = _prepare_loop(config, fold_folder, resume, backend, number > 1)
-            run_with_progress(loop, is_quiet=True, tensorboard=tensorboard)
-        scores = loop.final_scores()
-        results.append(_json_result(loop, scores))
-        for split, score in scores.items():
-            by_split[split].append(score)
-        numbers = list(numbers_in(scores["validation"].metrics).items())[:3]
+    def train_fold(config: Config, own: RunFolder) -> Loop:
+        loop = _prepare_loop(config, own, resume, backend, is_quiet=config is not configs[0])
+        run_with_progress(loop, is_quiet=True, tensorboard=tensorboard)
+        return loop
+
+    out, results, scores = folder.path, [], []
+    for number, loop in enumerate(train_folds(configs, folder, resume, train_fold), 1):
+        scores.append(loop.final_scores())
+        results.append(_json_result(loop, scores[-1]))
+        numbers = list(numbers_in(scores[-1]["validation"].metrics).items())[:3]
         note(f"fold {number}/{len(configs)}: " + ", ".join(f"{n} {figure(x)}" for n, x in numbers))
-    means = {split: mean_of(scores) for split, scores in by_split.items()}
-    spreads = {split: spread_of(scores) for split, scores in by_split.items()}
+    together = CrossValidation.of(scores)
+    means, spreads = together.means, together.spreads
     if as_json:
         totals = {"run": str(out), "steps": sum(each["steps"] for each in results)}
         totals |= {"parameters": results[0]["parameters"], "spread": spreads, "folds": results}

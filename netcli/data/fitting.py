@@ -74,9 +74,7 @@ class Fitter:
         for column, spec in zip(values, specs, strict=False):
             if holds := spec.type.needs_own_input(spec.options):
                 self._require_alone(column, spec, holds, values)
-                own = spec.type.fit_input(column.take(self.training), spec.options, keys)
-                assert own
-                return own
+                return spec.type.fit_input(column.take(self.training), spec.options, keys)
         if keys.shape:
             return TensorInput.fit(values, keys, self.rows.file)
         keys.reject_scale(len(values))

@@ -34,13 +34,7 @@ class LoadedSplit:
     split: Split
     rows: Rows  # those that the split's positions point into
     warnings: list[str]
-
-    @property
-    def digest(self) -> str:
-        """Of the encoded rows, so that an unused column makes no difference."""
-        split = self.split
-        arrays = [each.values for each in (*split.inputs.values(), *split.targets.values())]
-        return digest_arrays(*arrays, split.positions)
+    change: str = ""  # a warning, if the rows are not those that a stored run scored
 
 
 @dataclass(frozen=True)
@@ -119,7 +113,7 @@ class Loader:
                 splits[name], files[name] = other.split, other.rows.file
                 warnings += other.warnings
                 if not isinstance(holdout, RandomSource):
-                    digests[name] = other.digest
+                    digests[name] = split_digest(other.split)
                     warnings += _reuse_warnings(name, other, rows, own["train"])
             elif name in own:
                 splits[name] = own[name]
@@ -163,6 +157,12 @@ def load_source(source: Source, preprocessor: Preprocessor) -> LoadedSplit:
     """Return every row of `source` that has its targets, encoded as the training rows were."""
     reader = SourceReader(source, StoredSelector(preprocessor), seed=(0, RANDOM_STREAMS["test"]))
     return _load_other(reader, preprocessor, "test", Allocator(ENCODED_FRACTION))
+
+
+def split_digest(split: Split) -> str:
+    """Digest the encoded rows, so that an unused column makes no difference."""
+    arrays = [each.values for each in (*split.inputs.values(), *split.targets.values())]
+    return digest_arrays(*arrays, split.positions)
 
 
 def _load_other(

@@ -25,6 +25,7 @@ class Rows:
     carried: int = 0  # missing inputs that were taken from the row before
     step: float | None = None  # the usual time between a series' rows
     warnings: tuple[str, ...] = ()
+    indices: np.ndarray | None = None  # in the source, unless these are all its rows in order
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -33,10 +34,14 @@ class Rows:
     def time_format(self) -> str | None:
         return self.layout.time_format if self.layout else None
 
+    def source_index(self, row: int) -> int:
+        return int(row if self.indices is None else self.indices[row])
+
     def take(self, rows: np.ndarray | slice) -> "Rows":
         return replace(
             self,
             lines=self.lines[rows],
+            indices=(np.arange(len(self)) if self.indices is None else self.indices)[rows],
             inputs={name: take_rows(values, rows) for name, values in self.inputs.items()},
             targets={name: take_rows(values, rows) for name, values in self.targets.items()},
             keys={role: column.take(rows) for role, column in self.keys.items()},

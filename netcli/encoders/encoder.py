@@ -73,6 +73,7 @@ class Encoder(Tagged):
     priority: ClassVar[int] = 45  # types are tried from the highest; numbers have 30
     plural: ClassVar[str] = ""  # of `kind`, if adding `s` is wrong
     keeps_spelling: ClassVar[bool] = True  # or else `1,5` and `$3` arrive as `1.5` and `3`
+    is_strict: ClassVar[bool] = False  # or else, if inferred, invalid cells make it categories
     is_feature: ClassVar[bool] = True  # or else the column only passes through to predictions
 
     name: str = ""  # this and the next are set after `fit`
@@ -102,9 +103,9 @@ class Encoder(Tagged):
         return ""
 
     @classmethod
-    def fit_input(cls, column: Column, options: Any, keys: "InputOptions") -> "Input | None":
-        """Return an input of this column alone, or None if the usual one serves."""
-        return None
+    def fit_input(cls, column: Column, options: Any, keys: "InputOptions") -> "Input":
+        """Return that input, in place of `fit`."""
+        raise NotImplementedError
 
     @classmethod
     def missing(cls, column: Column) -> np.ndarray:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from netcli.backends import Arrays, Backend
 from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
-from netcli.datasets import Split, load_held_out, load_source
-from netcli.evaluation.classification import require_a_decision
+from netcli.checkpoints.held_out import load_held_out
+from netcli.data import Split, load_source
+from netcli.encoders.targets.base import check_threshold
 from netcli.evaluation.scoring import Score, Scorer
 from netcli.spec.sources import Source
 
@@ -26,13 +27,11 @@ def evaluate_checkpoint(
     """Score `source`, or else the run's test split, or else its validation split."""
     trained = TrainedModel.read(path)
     checkpoint = trained.checkpoint
-    spec, encoding = checkpoint.config.spec, checkpoint.encoding
     if source:
-        name, (split, warnings) = "data", load_source(source, encoding)
+        name, loaded = "data", load_source(source, checkpoint.preprocessor)
     else:
-        name, split, warnings = load_held_out(
-            spec.data, spec.seed, encoding, checkpoint.fingerprint
-        )
+        name, loaded = load_held_out(checkpoint)
+    split, warnings = loaded.split, loaded.warnings
     scorer, weights = scorer_for(trained, split, backend, threshold)
     score = scorer.score(weights, split)
     if not math.isfinite(loss := score.metrics["loss"]):
@@ -43,9 +42,9 @@ def evaluate_checkpoint(
 def scorer_for(
     trained: TrainedModel, split: Split, backend: Backend, threshold: float | None = None
 ) -> tuple[Scorer, Arrays]:
-    """With the weights that it needs."""
+    """Return a scorer for `split`, with the weights that it needs."""
     scoring = trained.model.scoring_program(split, trained.batch_size)
-    require_a_decision(threshold, [each.target for each in scoring.objective.predictions])
+    check_threshold(threshold, [each.target for each in scoring.objective.predictions])
     weights = trained.weights_for(scoring.program)
     (executable,) = backend.compile([scoring.program])
     return Scorer(trained.model, scoring, executable, threshold), weights

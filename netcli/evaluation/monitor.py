@@ -1,12 +1,12 @@
-"""Which metrics a run reports, and the one that it steers by."""
+"""Which metrics a run reports, and the one that it monitors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from netcli.datasets import Target
+from netcli.encoders import Target
 from netcli.errors import input_error, listed
-from netcli.evaluation.metrics import default_metrics, is_higher_better, suits
+from netcli.metrics import find_metric
 from netcli.model import Prediction
 from netcli.spec import Config
 from netcli.spec.train import TrainSpec
@@ -16,11 +16,17 @@ Metrics = dict[str, Any]  # numbers, a confusion matrix, and with several target
 
 def metric_names(settings: TrainSpec, target: Target) -> list[str]:
     asked = [*settings.metrics, settings.monitor.rpartition(".")[2]]
-    return list(dict.fromkeys([*default_metrics(target), *(n for n in asked if suits(n, target))]))
+    suited = (name for name in asked if (x := find_metric(name)) and target.task in x.tasks)
+    return list(dict.fromkeys([*target.default_metrics, *suited]))
+
+
+def is_higher_better(name: str) -> bool | None:
+    """Whether a metric or a loss should rise; None if it is not one number."""
+    return found.higher_is_better if (found := find_metric(name)) else False
 
 
 def numbers_in(metrics: Mapping[str, Any]) -> dict[str, float]:
-    """Those of one of several targets are named as in `price.rmse`."""
+    """Return the metrics that are numbers. With several targets, names are as in `price.rmse`."""
     numbers = {name: value for name, value in metrics.items() if isinstance(value, float)}
     for target, own in metrics.items():
         if isinstance(own, dict):
@@ -33,13 +39,13 @@ class Monitor:
     name: str  # as in `numbers_in`
 
     def minimised_score(self, metrics: Metrics) -> float:
-        """Lower is better."""
+        """Return the monitored metric, negated if need be so that lower is better."""
         value = numbers_in(metrics)[self.name]
         return -value if is_higher_better(self.name.rpartition(".")[2]) else value
 
     @staticmethod
     def of(config: Config, predictions: Sequence[Prediction], targets: int) -> "Monitor":
-        """Also checks that each of `train.metrics` can be measured."""
+        """Find `train.monitor`, and check that each of `train.metrics` can be measured."""
         settings, document = config.spec.train, config.document
         scored = [each.target for each in predictions]
         if targets > 1 and "loss" in (each.name for each in scored):
@@ -56,7 +62,7 @@ class Monitor:
                 hint = "remove it" if scored else "metrics need a target, and a `head` for it"
                 place = document.place("train", "metrics", number)
                 raise input_error(f"there is no {name} {which}", place, help=hint)
-        offered = {key: name for key, name in offered.items() if name != "confusion_matrix"}
+        offered = {key: name for key, name in offered.items() if is_higher_better(name) is not None}
         lone = f"{scored[0].name}." if targets == len(scored) == 1 else ""
         wanted = settings.monitor.removeprefix(lone)
         found = [wanted] if wanted in offered else [k for k in offered if offered[k] == wanted]

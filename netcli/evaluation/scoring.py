@@ -1,4 +1,4 @@
-"""Running a model over a split."""
+"""Scoring a model and its baseline on a split."""
 
 import math
 from collections import defaultdict
@@ -10,22 +10,26 @@ import numpy as np
 
 from netcli.backends import Arrays, Executable
 from netcli.backends.reference.backend import Interpreter
-from netcli.datasets import ClassTarget, LabelsTarget, Split
+from netcli.data import Split
+from netcli.encoders import CategoricalTarget
 from netcli.errors import listed
-from netcli.evaluation.metrics import Tally, baseline_outputs
+from netcli.metrics import MetricTotals
+from netcli.metrics.classification import Decisions
 from netcli.evaluation.monitor import Metrics, metric_names
 from netcli.graph import Array, Node, Program, float_default, variable
 from netcli.model import Model, Prediction, ScoringProgram
 from netcli.model.batch import batch_arrays
 from netcli.model.index_errors import run_checked
 
-MAX_CONFUSED = 1000  # classes, in a confusion matrix that nobody asked for
+MAX_CONFUSION_CLASSES = 1000  # unless `confusion_matrix` is asked for
 BASELINE_BLOCK = 2**20  # outputs at a time
 
 
 @dataclass(frozen=True)
 class Breakdown:
-    target: ClassTarget | LabelsTarget
+    """One target's scores by class."""
+
+    target: CategoricalTarget
     by_class: dict[str, dict[str, float]]
     confusion_matrix: list[Any]  # empty where there are too many classes
 
@@ -48,50 +52,50 @@ class Scorer:
 
     def score(self, weights: Arrays, split: Split) -> Score:
         targets = [each.target for each in self.scoring.objective.predictions]
-        tallies = self._tallies(with_confusions=True)
-        metrics = self._measured(weights, split, tallies)
+        totals = self._new_totals(with_confusions=True)
+        metrics = self._measure(weights, split, totals)
         breakdowns = [
-            Breakdown(x, tally.by_class(), tally.result().get("confusion_matrix", []))
-            for x, tally in zip(targets, tallies, strict=True)
-            if x.kind != "number"
+            Breakdown(x, own_totals.statistic(Decisions).by_class(), own_totals.result().get("confusion_matrix", []))
+            for x, own_totals in zip(targets, totals, strict=True)
+            if isinstance(x, CategoricalTarget)
         ]
-        guesses = {"mean" if x.kind == "number" else "class frequencies": None for x in targets}
+        guesses = dict.fromkeys(target.baseline for target in targets)
         guess = f"the training rows' {listed(guesses)}" if guesses else ""
         guess = "the last known value" if split.latest else guess
         return Score(len(split), metrics, self.baseline(split), guess, breakdowns)
 
     def measure(self, weights: Arrays, split: Split) -> Metrics:
-        return self._measured(weights, split, self._tallies())
+        return self._measure(weights, split, self._new_totals())
 
-    def _measured(self, weights: Arrays, split: Split, tallies: list[Tally]) -> Metrics:
+    def _measure(self, weights: Arrays, split: Split, totals: list[MetricTotals]) -> Metrics:
         objective, own = self.scoring.objective, self.scoring.target_losses
         losses = defaultdict[Node, list[Array]](list)
         for found, targets in self.batches(weights, split):
             for node in dict.fromkeys([*objective.losses, *own]):
                 losses[node].append(found[node])
-            for each, tally in zip(objective.predictions, tallies, strict=True):
-                tally.add(found[each.output], each.expected(targets[each.target.name]))
+            for each, own_totals in zip(objective.predictions, totals, strict=True):
+                own_totals.add(found[each.output], each.expected(targets[each.target.name]))
         means = {
             x: float(np.concatenate(rows).mean(dtype=np.float64)) for x, rows in losses.items()
         }
         phases = [means[node] for node in objective.losses]
-        return self._gathered(phases, [means[node] for node in own], tallies)
+        return self._as_metrics(phases, [means[node] for node in own], totals)
 
     def baseline(self, split: Split) -> Metrics:
-        """Under a formula, it has no loss."""
-        objective, tallies = self.scoring.objective, self._tallies()
-        pairs = list(zip(objective.predictions, tallies, strict=True))
-        own = [_baseline_loss(each, split, tally) for each, tally in pairs]
+        """Score the baseline. Under a formula loss, its loss is NaN."""
+        objective, totals = self.scoring.objective, self._new_totals()
+        pairs = list(zip(objective.predictions, totals, strict=True))
+        own = [_baseline_loss(each, split, own_totals) for each, own_totals in pairs]
         total = sum(each.weight * loss for (each, _), loss in zip(pairs, own, strict=True))
         phases = [total] if objective.is_named else [math.nan] * len(objective.losses)
-        return self._gathered(phases, own, tallies)
+        return self._as_metrics(phases, own, totals)
 
     def batches(
         self, weights: Arrays, split: Split
     ) -> Iterator[tuple[dict[Node, Array], dict[str, Array]]]:
-        """The rows that fill out the last batch are dropped, so its size changes nothing.
+        """Yield each batch's outputs and targets, without the rows that pad the last.
 
-        Ranks take whole batches in turn, and each then tallies them all.
+        Ranks take whole batches in turn, and each then scores them all.
         """
         size, ranks = self.scoring.batch_size, self.model.ranks
         for first in range(0, len(split), size * ranks.count):
@@ -110,52 +114,44 @@ class Scorer:
         reuse_setup = start >= size * self.model.ranks.count
         return run_checked(self.executable, self.scoring.program, arrays, reuse_setup)
 
-    def _tallies(self, with_confusions: bool = False) -> list[Tally]:
-        tallies = []
+    def _new_totals(self, with_confusions: bool = False) -> list[MetricTotals]:
+        totals = []
         for target in (each.target for each in self.scoring.objective.predictions):
             names = metric_names(self.model.config.spec.train, target)
-            if with_confusions and target.kind != "number" and len(target.classes) <= MAX_CONFUSED:
+            if with_confusions and 0 < len(target.class_names) <= MAX_CONFUSION_CLASSES:
                 names.append("confusion_matrix")
-            tallies.append(Tally(target, names, self.threshold))
-        return tallies
+            totals.append(MetricTotals(target, names, self.threshold))
+        return totals
 
-    def _gathered(self, phases: list[float], own: list[float], tallies: list[Tally]) -> Metrics:
-        """With several targets, metrics nest by target."""
+    def _as_metrics(self, phases: list[float], own: list[float], totals: list[MetricTotals]) -> Metrics:
+        """Join the losses and the metrics. With several targets, the metrics nest by target."""
         metrics: dict[str, Any] = {"loss": sum(phases)}
         if len(phases) > 1:
             metrics |= {f"phase_{number}_loss": loss for number, loss in enumerate(phases, 1)}
         asked = {}
-        for each, tally in zip(self.scoring.objective.predictions, tallies, strict=True):
-            found, names = tally.result(), metric_names(self.model.config.spec.train, each.target)
+        for each, own_totals in zip(self.scoring.objective.predictions, totals, strict=True):
+            found, names = own_totals.result(), metric_names(self.model.config.spec.train, each.target)
             asked[each.target.name] = {name: found[name] for name in names}
-        if len(self.model.encoding.targets) == 1:
+        if len(self.model.preprocessor.targets) == 1:
             return metrics | next(iter(asked.values()), {})
         for name, loss in zip(asked, own, strict=True):
             metrics[name] = {"loss": loss} | asked[name]
         return metrics
 
 
-def _baseline_loss(prediction: Prediction, split: Split, tally: Tally) -> float:
-    """Also adds the baseline's outputs to `tally`."""
+def _baseline_loss(prediction: Prediction, split: Split, own_totals: MetricTotals) -> float:
+    """Return the baseline's mean loss, and add its outputs to `own_totals`."""
     target, shape, total = prediction.target, prediction.output.shape[1:], 0.0
     block = max(1, BASELINE_BLOCK // math.prod(shape))
     for rows in np.split(split.positions, range(block, len(split), block)):
-        outputs = np.full((len(rows), *shape), baseline_outputs(target, shape[-1]))
+        outputs = np.full((len(rows), *shape), target.baseline_outputs(shape[-1]))
         if target.name in split.latest:
-            outputs = _repeating(prediction, outputs, split.latest[target.name].at(rows))
+            latest = split.latest[target.name].at(rows)
+            outputs = target.naive_outputs(outputs, latest, prediction.loss)
         expected = prediction.expected(split.targets[target.name].at(rows))
-        tally.add(outputs, expected)
+        own_totals.add(outputs, expected)
         total += _row_losses(prediction, {"outputs": outputs, "expected": expected}).sum()
     return float(total / len(split))
-
-
-def _repeating(prediction: Prediction, usual: Array, latest: Array) -> Array:
-    """Outputs that predict the `latest` value: a class as just more likely than all the others."""
-    if prediction.target.kind == "number":
-        return np.full(usual.shape, latest, np.float64)
-    if prediction.loss.is_binary:
-        return np.full(usual.shape, 2.0 * latest.reshape(usual.shape) - 1)
-    return np.asarray(np.log(np.exp(usual) + (latest[..., None] == np.arange(usual.shape[-1]))))
 
 
 def _row_losses(prediction: Prediction, arrays: Mapping[str, Array]) -> Array:

@@ -37,13 +37,13 @@ def generate_text(
     """Return `prompt` followed by `length` sampled tokens."""
     language_model, random = LanguageModel(trained, backend), np.random.default_rng(seed)
     text = language_model.text
-    tokens = text.tokenise(prompt).tolist() or [language_model.start_token]
+    tokens = text.encode(prompt).tolist() or [text.start_token]
     for _ in range(length):
         logits = language_model.next_logits(tokens, seed)
         _require_finite(logits.max(), trained)  # masked logits may be -inf
         tokens.append(next_token(logits.astype(np.float64), temperature, top_k, random))
-    return prompt + text.spell(tokens[-length - 1 :]).removeprefix(
-        text.spell([tokens[-length - 1]])
+    return prompt + text.decode(tokens[-length - 1 :]).removeprefix(
+        text.decode([tokens[-length - 1]])
     )
 
 

@@ -16,30 +16,20 @@ class LanguageModel:
     """A saved language model, compiled on first use."""
 
     def __init__(self, trained: TrainedModel, backend: Backend) -> None:
-        assert trained.model.encoding.text
-        self.text, self.program = trained.model.encoding.text, trained.model.next_token_program()
-        vocabulary = self.text.vocabulary
-        self.start_token = vocabulary.index("\n") if "\n" in vocabulary else 0
+        assert trained.model.preprocessor.text
+        self.text, self.program = trained.model.preprocessor.text, trained.model.next_token_program()
         self._backend, self._weights = backend, trained.weights_for(self.program)
         self._has_run = False
 
     def next_logits(self, tokens: Sequence[int], seed: int = 0) -> Array:
         """Return the logits of the token after `tokens`, given the last `context` of them."""
-        context_tokens, has_logits_per_position = (
-            list(tokens[-self.text.context :]),
-            self.program.outputs[0].ndim > 2,
-        )
-        # Pad a causal model on the right, which it ignores, and a single-output model on the left.
-        padding = [self.start_token] * (self.text.context - len(context_tokens))
-        sample = np.array(
-            [context_tokens + padding if has_logits_per_position else padding + context_tokens],
-            np.int32,
-        )
+        last, has_positions = tokens[-self.text.context :], self.program.outputs[0].ndim > 2
+        sample = self.text.padded(last, has_positions)
         arrays = self._weights | seed_arrays(seed, len(tokens)) | {"batch/inputs/x": sample}
         (logits,) = run_checked(self._executable, self.program, arrays, self._has_run)
         self._has_run = True
         return np.asarray(
-            logits[0, len(context_tokens) - 1] if has_logits_per_position else logits[0]
+            logits[0, len(last) - 1] if has_positions else logits[0]
         )
 
     @cached_property

@@ -18,6 +18,9 @@ BLOCK_OUTPUTS = 2**18  # scored at a time, so that their float64 copies stay sma
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+StatisticClass = TypeVar("StatisticClass", bound="Statistic")
+
+
 class Statistic:
     """What some metrics need to know of the rows, gathered one batch at a time."""
 
@@ -116,14 +119,18 @@ class MetricTotals:
                 raise ValueError(f"`{name}` is no metric for {target.task}")
             self._metrics.append(found)
         kinds = dict.fromkeys(each.statistic for each in self._metrics)
-        self.statistics = {kind: kind(target, threshold) for kind in kinds}
+        self._statistics = {kind: kind(target, threshold) for kind in kinds}
         self._has_rows = False
+
+    def statistic(self, kind: type[StatisticClass]) -> StatisticClass:
+        """Return a statistic that one of the metrics is computed from."""
+        return next(each for each in self._statistics.values() if isinstance(each, kind))
 
     @np.errstate(all="ignore")  # a model that has diverged is scored too
     def add(self, outputs: np.ndarray, expected: np.ndarray) -> None:
         rows = max(1, BLOCK_OUTPUTS // math.prod(outputs.shape[1:]))
         for start in range(0, len(outputs), rows):
-            for statistic in self.statistics.values():
+            for statistic in self._statistics.values():
                 statistic.add(outputs[start : start + rows], expected[start : start + rows])
             self._has_rows = True
 
@@ -131,5 +138,5 @@ class MetricTotals:
     def result(self) -> dict[str, Any]:
         if not self._has_rows:
             return {each.name: math.nan for each in self._metrics}
-        values = ((x, x.function(*self.statistics[x.statistic].arguments())) for x in self._metrics)
+        values = ((x, x.function(*self._statistics[x.statistic].arguments())) for x in self._metrics)
         return {x.name: value if x.higher_is_better is None else float(value) for x, value in values}

@@ -27,11 +27,10 @@ def model_warnings(training: TrainingStep) -> Iterator[str]:
     spec, objective = training.forward.config.spec, training.objective
     for each in objective.predictions if objective.is_named else ():
         if (op := each.output.op) in _BOUNDED:
-            is_number = each.target.kind == "number"
-            need = "a standardised number, of any sign" if is_number else "raw logits"
+            need = "raw logits" if each.target.class_names else "a standardised number, of any sign"
             name = each.origin.layer
             yield f"{name} ends the model in {op.name}, but the loss takes {need}; remove it"
-    has_classes = any(each.target.kind != "number" for each in objective.predictions)
+    has_classes = any(each.target.class_names for each in objective.predictions)
     keys = {"label_smoothing": spec.train.label_smoothing, "class_weight": spec.data.class_weight}
     for key in () if objective.is_named and has_classes else filter(keys.get, keys):
         yield f"{key} does nothing without a named loss on classes or labels"
@@ -76,7 +75,7 @@ def causality_warnings(model: Model, training: TrainingStep) -> Iterator[str]:
 
     The test changes a sample's last token and checks whether any earlier output changes.
     """
-    text, predictions = model.encoding.text, training.objective.predictions
+    text, predictions = model.preprocessor.text, training.objective.predictions
     if not text or not predictions or predictions[0].output.ndim < 3:
         return
     with set_context(takes_means, True), model.forward(None, 1) as forward:

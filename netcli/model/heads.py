@@ -3,10 +3,11 @@
 import math
 
 from netcli import ops
-from netcli.datasets import Encoding, Target
+from netcli.data import Preprocessor
+from netcli.encoders import Target
 from netcli.errors import did_you_mean, input_error, listed
 from netcli.graph import Node, Origin, Shape
-from netcli.model.predictions import Prediction, loss_for, supports_target, valid_output_shapes
+from netcli.model.predictions import Prediction, loss_for, valid_output_shapes
 from netcli.nn import Scope
 from netcli.nn.heads import Head
 from netcli.nn.layers import InputShapeError
@@ -17,7 +18,7 @@ from netcli.spec.items import Apply
 def apply_head(
     apply: Apply,
     config: Config,
-    encoding: Encoding,
+    preprocessor: Preprocessor,
     scope: Scope,
     x: Node,
     table: Node | None,
@@ -26,10 +27,10 @@ def apply_head(
     """Return the head's whole output, and the prediction for each of its targets."""
     head: Head = apply.call()
     shared, plans = config.architecture.named_loss, []
-    for target in _targets(head, config, encoding, origin):
-        named = apply.loss or (shared if shared and supports_target(shared(), target) else None)
+    for target in _targets(head, config, preprocessor, origin):
+        named = apply.loss or (shared if shared and target.supports(shared()) else None)
         loss = loss_for(target, named, origin.place)
-        plans.append((target, loss, _shape(valid_output_shapes(target, loss, encoding), x)))
+        plans.append((target, loss, _shape(valid_output_shapes(target, loss, preprocessor), x)))
     widths = [math.prod(shape[x.ndim - 2 :]) for *_, shape in plans]
     output = head.apply(scope, x, sum(widths), table)
     parts = ops.split(output, widths, -1) if len(widths) > 1 else [output]
@@ -39,15 +40,15 @@ def apply_head(
     ]
 
 
-def _targets(head: Head, config: Config, encoding: Encoding, origin: Origin) -> list[Target]:
-    if not encoding.targets:
+def _targets(head: Head, config: Config, preprocessor: Preprocessor, origin: Origin) -> list[Target]:
+    if not preprocessor.targets:
         hint = "add `data.target`, or end the model with other layers"
         raise input_error("`head` predicts a target, but there is none", origin.place, help=hint)
     if head.target is None:
-        return list(encoding.targets)
-    names = [target.name for target in encoding.targets]
-    known: dict[int | str, Target] = dict(zip(names, encoding.targets, strict=True))
-    known |= zip(config.spec.data.targets, encoding.targets, strict=False)
+        return list(preprocessor.targets)
+    names = [target.name for target in preprocessor.targets]
+    known: dict[int | str, Target] = dict(zip(names, preprocessor.targets, strict=True))
+    known |= zip(config.spec.data.targets, preprocessor.targets, strict=False)
     if head.target not in known:
         hint = did_you_mean(str(head.target), names) or f"write `head`, or {listed(names, 'or')}"
         raise input_error(f"there is no target `{head.target}`", origin.place, help=hint)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from netcli import ops
-from netcli.datasets import Encoding
+from netcli.data import Preprocessor
 from netcli.errors import input_error
 from netcli.graph import Node, Origin, made_by, substitute, topological
 from netcli.model.batch import Batch
@@ -59,7 +59,7 @@ class Forward:
     """The graph of one forward pass over a batch. Formulas evaluated later can extend it."""
 
     config: Config
-    encoding: Encoding
+    preprocessor: Preprocessor
     scope: Scope
     batch: Batch
     replacements: Mapping[str, Formula] = field(default_factory=dict)  # by output name
@@ -71,7 +71,7 @@ class Forward:
     _size_limits: SizeLimits = field(default_factory=SizeLimits)
 
     def __post_init__(self) -> None:
-        check_augmentation(self.config, self.encoding)
+        check_augmentation(self.config, self.preprocessor)
         self.inputs = {name: self._input(name) for name in self.batch.inputs}
         with made_by(Origin("batch")):
             self.targets = {
@@ -112,7 +112,7 @@ class Forward:
     def _input(self, name: str) -> Node:
         """Decode an input. Any column embeddings are recorded as a layer such as `x.columns`."""
         origin, frame = Origin(f"{name}.columns"), Frame(ChainMap())
-        scope, stored = self.scope.within(origin.layer), self.encoding.inputs[name]
+        scope, stored = self.scope.within(origin.layer), self.preprocessor.inputs[name]
         with self._building(origin, frame):
             x = decode_input(self.config, scope, name, stored, self.batch.inputs[name])
         if weights := scope.variables.by_scope[scope.path]:
@@ -217,7 +217,7 @@ class Forward:
                 (x,), table = require_at_most(1, inputs), arrays.get("tie")
                 require_batch_axis(x, self.batch.size)
                 output, predictions = apply_head(
-                    apply, self.config, self.encoding, scope, x, table, origin
+                    apply, self.config, self.preprocessor, scope, x, table, origin
                 )
                 self.heads += predictions
             elif call.function is Onnx:

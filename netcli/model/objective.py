@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from netcli import ops
+from netcli.encoders import ClassTarget
 from netcli.errors import InputError, Place, input_error, listed
 from netcli.graph import Node, Origin, made_by
 from netcli.model.class_weights import class_weights
@@ -14,7 +15,6 @@ from netcli.model.predictions import (
     Prediction,
     loss_for,
     prediction_from_last_output,
-    supports_target,
     unsupported_loss_error,
 )
 from netcli.model.row_losses import loss_per_row
@@ -60,7 +60,7 @@ def _required_predictions(
     forward: Forward, named: Call | None, place: Place | None
 ) -> list[Prediction]:
     """Return a prediction for every target, as a named loss requires, or raise."""
-    targets, last = forward.encoding.targets, forward.layers[-1]
+    targets, last = forward.preprocessor.targets, forward.layers[-1]
     if not targets:
         hint = "add `data.target`, or write a formula, such as `loss: mean((_ - x)**2)`"
         raise input_error("this loss needs a target, but there is none", place, help=hint)
@@ -74,14 +74,14 @@ def _required_predictions(
         loss = loss_for(targets[0], named, place)
         return [
             prediction_from_last_output(
-                forward.encoding, loss, last, forward.output, forward.batch.size
+                forward.preprocessor, loss, last, forward.output, forward.batch.size
             )
         ]
     predicted = {prediction.target.name for prediction in forward.heads}
     if unpredicted := [target.name for target in targets if target.name not in predicted]:
         hint = f"add `head: {{target: {unpredicted[0]}}}`, or `head` alone for every target"
         raise input_error(f"no head predicts {listed(unpredicted)}", last.origin.place, help=hint)
-    if named and not any(supports_target(named(), target) for target in targets):
+    if named and not any(target.supports(named()) for target in targets):
         raise unsupported_loss_error(named, targets[0], place)
     if last.kind != "head" and not last.item.is_named:
         head = forward.heads[-1].origin
@@ -98,7 +98,7 @@ def _predictions_for_loss(
     if supported := [
         replace(each, loss=loss)
         for each in predictions
-        if supports_target(loss, each.target) and loss.is_binary == each.loss.is_binary
+        if each.target.supports(loss) and loss.is_binary == each.loss.is_binary
     ]:
         return supported
     raise unsupported_loss_error(named, predictions[0].target, place)
@@ -109,18 +109,18 @@ def _inferred_predictions(forward: Forward) -> list[Prediction]:
 
     This lets a model with a formula loss and no head still be scored.
     """
-    output, targets = forward.output, forward.encoding.targets
+    output, targets = forward.output, forward.preprocessor.targets
     if len(targets) != 1 or not isinstance(output, Node):
         return []
     if output.op is ops.softmax:
         output = output.inputs[0]
     choices = [loss_for(targets[0], None, None)]
-    if targets[0].kind == "classes" and len(targets[0].classes) == 2:
+    if isinstance(targets[0], ClassTarget) and len(targets[0].classes) == 2:
         choices.append(losses.binary_cross_entropy())
     last, batch = forward.layers[-1], forward.batch.size
     for loss in choices:
         with suppress(InputError):
-            return [prediction_from_last_output(forward.encoding, loss, last, output, batch)]
+            return [prediction_from_last_output(forward.preprocessor, loss, last, output, batch)]
     return []
 
 
@@ -140,7 +140,7 @@ def _weighted_rows(forward: Forward, predictions: list[Prediction]) -> Node:
     smoothing, by_class = 0.0, {}
     if forward.scope.is_training:
         smoothing = forward.config.spec.train.label_smoothing
-        by_class = class_weights(forward.config, forward.encoding.targets)
+        by_class = class_weights(forward.config, forward.preprocessor.targets)
     terms = []
     for each in predictions:
         with made_by(Origin("loss", each.origin.place)):

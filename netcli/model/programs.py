@@ -1,4 +1,4 @@
-"""`Model`, which builds programs from a config and its data's encoding."""
+"""`Model`, which builds programs from a config and its fitted preprocessor."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from netcli.compiler.reorder import reorder
-from netcli.datasets import Encoding, Split, Target
+from netcli.data import Preprocessor, Split
+from netcli.encoders import Target
 from netcli.errors import input_error
 from netcli.graph import Node, Program, float_default, topological, variable
 from netcli.graph.context import set_context
@@ -57,12 +58,12 @@ class PredictionProgram:
 @dataclass(frozen=True)
 class Model:
     config: Config
-    encoding: Encoding
+    preprocessor: Preprocessor
     ranks: Ranks = SINGLE_PROCESS  # the processes that train and score it together
 
     def training_step(self, split: Split) -> TrainingStep:
         with float_default(self.config.spec.dtype):
-            return build_step(self.config, self.encoding, split, self.ranks)
+            return build_step(self.config, self.preprocessor, split, self.ranks)
 
     @contextmanager
     def forward(
@@ -75,8 +76,8 @@ class Model:
         """Yield the forward pass on `Batch.from_variables`. Noise is seeded by `settings/seed`."""
         scope = Scope(VariableRegistry(), np.dtype(self.config.spec.dtype), "weights/", is_training)
         with float_default(scope.dtype):
-            batch = Batch.from_variables(self.encoding, split, batch_size, SEED)
-            yield Forward(self.config, self.encoding, scope, batch, replacements or {})
+            batch = Batch.from_variables(self.preprocessor, split, batch_size, SEED)
+            yield Forward(self.config, self.preprocessor, scope, batch, replacements or {})
 
     def scoring_program(self, split: Split, batch_size: int) -> ScoringProgram:
         with self.forward(split, batch_size) as forward:

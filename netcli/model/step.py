@@ -9,7 +9,7 @@ import numpy as np
 from netcli import ops
 from netcli.compiler.reorder import reorder
 from netcli.compiler.sharding import Sharding, mark_batch, shard_program
-from netcli.datasets import Encoding, Split
+from netcli.data import Preprocessor, Split
 from netcli.errors import counted, input_error
 from netcli.graph import (
     DType,
@@ -104,8 +104,8 @@ class TrainingStep:
         return sum(node.nbytes for node in self.variables.initialisers)
 
 
-def build_step(config: Config, encoding: Encoding, split: Split, ranks: Ranks) -> TrainingStep:
-    return _StepBuilder(config, encoding, split).build(ranks)
+def build_step(config: Config, preprocessor: Preprocessor, split: Split, ranks: Ranks) -> TrainingStep:
+    return _StepBuilder(config, preprocessor, split).build(ranks)
 
 
 class _StepBuilder:
@@ -115,13 +115,13 @@ class _StepBuilder:
     the accumulated batch within the update. Loops then run over those counters.
     """
 
-    def __init__(self, config: Config, encoding: Encoding, split: Split) -> None:
+    def __init__(self, config: Config, preprocessor: Preprocessor, split: Split) -> None:
         self.config, self.settings = config, config.spec.train
         self.scope = Scope(VariableRegistry(), np.dtype(config.spec.dtype))
         self.batching = Batching.of(config, split)
         self.draw, self.micro_batch = (fresh_variable((), np.dtype(np.int64)) for _ in range(2))
         batch = self._batch(split)
-        self.forward = Forward(config, encoding, self.scope.within("weights"), batch)
+        self.forward = Forward(config, preprocessor, self.scope.within("weights"), batch)
         self.schedule = self._schedule()
 
     def build(self, ranks: Ranks) -> TrainingStep:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+import PIL
+from PIL import ExifTags, Image, ImageOps
 
 from netcli.errors import listed
 from netcli.readers.folders import FORMATS, MAX_PIXELS
@@ -97,7 +98,7 @@ def _open_image(path: Path) -> Iterator[Image.Image]:
         raise UnreadableError("needs more memory than there is") from None
     except FileNotFoundError:
         raise UnreadableError("does not exist") from None
-    except UnidentifiedImageError:
+    except PIL.UnidentifiedImageError:
         raise UnreadableError(f"is damaged, or is not {listed(FORMATS, 'or')}") from None
     except Exception as error:  # Pillow's decoders raise many kinds, even SyntaxError
         if isinstance(error, OSError) and error.strerror:

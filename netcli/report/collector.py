@@ -7,8 +7,8 @@ import numpy as np
 
 from netcli.backends import Backend
 from netcli.checkpoints.trained import TrainedModel
-from netcli.datasets import Split
-from netcli.datasets.revisiting import load_split
+from netcli.checkpoints.held_out import load_split
+from netcli.data.loading import LoadedSplit
 from netcli.errors import InputError, input_error
 from netcli.evaluation.evaluate import scorer_for
 from netcli.model.diagram import outline_of
@@ -40,19 +40,17 @@ def collect_report_data(run: Run, backend: Backend, timing_device: str | None) -
         outline=outline_of(trained.model, trained.batch_size),
         notes=[*run.notes],
     )
-    data, seed = saved.config.spec.data, saved.config.spec.seed
     splits, notes_before = {}, len(report.notes)
-    for name in data.holdouts:
+    for name in saved.config.spec.data.holdouts:
         with _note_errors(report, f"No results for the {name} rows"):
-            split, warnings = load_split(data, seed, saved.encoding, saved.fingerprint, name)
-            report.notes += warnings
-            if split:
-                scorer, weights = scorer_for(trained, split, backend)
-                report.scores[name], splits[name] = scorer.score(weights, split), split
+            if loaded := load_split(saved, name):
+                report.notes += [loaded.change] if loaded.change else []
+                scorer, weights = scorer_for(trained, loaded.split, backend)
+                report.scores[name], splits[name] = scorer.score(weights, loaded.split), loaded
     if splits:
-        report.split, split = splits.popitem()  # test, or else validation, as in `eval`
+        report.split, loaded = splits.popitem()  # test, or else validation, as in `eval`
         with _note_errors(report, "No mistakes or importance"):
-            _analyse_errors(report, trained, split, backend)
+            _analyse_errors(report, trained, loaded, backend)
     elif len(report.notes) == notes_before:
         report.notes.append("No scores, mistakes or importance: the run held out no rows.")
     if timing_device:
@@ -73,28 +71,22 @@ def _note_errors(report: ReportData, prefix: str) -> Iterator[None]:
 
 
 def _analyse_errors(
-    report: ReportData, trained: TrainedModel, split: Split, backend: Backend
+    report: ReportData, trained: TrainedModel, loaded: LoadedSplit, backend: Backend
 ) -> None:
-    """Add the residuals, worst rows and permutation importance on `split` to `report`."""
-    spec = trained.checkpoint.config.spec
+    """Add the residuals, worst rows and permutation importance to `report`."""
+    spec, split = trained.checkpoint.config.spec, loaded.split
     scorer, weights = scorer_for(trained, split, backend)
     random = np.random.default_rng([spec.seed, SAMPLE_STREAM])
     sample = split.only(random.permutation(split.positions)[:MAX_SAMPLED_ROWS])
     report.residuals = residuals(scorer, weights, sample)
-    report.worst_rows = worst_rows(scorer, weights, split, report.split)
+    report.worst_rows = worst_rows(scorer, weights, loaded)
     if not spec.train.phases:  # adversarial phases have no shared loss
         report.importance = importance(scorer, weights, sample, random)
 
 
 def _timing(trained: TrainedModel, backend: Backend, device: str) -> Timing:
     """Time a training step as `netcli bench` does, but for less time."""
-    project = Project.load(trained.checkpoint.config, is_resumed=True)
-    original, current = (
-        [each.shape for each in (*encoding.inputs.values(), *encoding.targets)]
-        for encoding in (trained.checkpoint.encoding, project.dataset.encoding)
-    )
-    if original != current:
-        raise input_error("the data have changed since training, and would give another model")
+    project = Project.load(trained.checkpoint.config, trained.checkpoint.preprocessor)
     trainer = Trainer(project, backend)
     step = step_seconds(trainer, TIMED_SECONDS)
     layers = layer_costs(trainer, step)

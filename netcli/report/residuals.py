@@ -3,7 +3,8 @@
 import numpy as np
 
 from netcli.backends import Arrays
-from netcli.datasets import NumberTarget, Split
+from netcli.data import Split
+from netcli.encoders import NumberTarget
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
 from netcli.report.data import Residuals
@@ -11,21 +12,16 @@ from netcli.report.data import Residuals
 MAX_OUTPUTS = 20_000  # a large target, such as an image, gets fewer rows
 
 
-def unstandardise(target: NumberTarget, values: Array) -> Array:
-    """Convert standardised values to the target's original units, as a flat array."""
-    return np.asarray(values.astype(np.float64).ravel() * target.std + target.mean)
-
-
 def residuals(scorer: Scorer, weights: Arrays, sample: Split) -> list[Residuals]:
     results = []
     for each in scorer.scoring.objective.predictions:
-        if (target := each.target).kind != "number":
+        if not isinstance(target := each.target, NumberTarget):
             continue
         rows = sample.only(sample.positions[: max(1, MAX_OUTPUTS // np.prod(target.shape))])
         pairs = [
             (
-                unstandardise(target, targets[target.name]),
-                unstandardise(target, outputs[each.output]),
+                target.inverse_transform(targets[target.name]).ravel(),
+                target.inverse_transform(outputs[each.output]).ravel(),
             )
             for outputs, targets in scorer.batches(weights, rows)
         ]

@@ -2,50 +2,53 @@
 
 import numpy as np
 
-from netcli.datasets import Encoding, Input, Split
-from netcli.datasets.images.stored import CHANNELS
-from netcli.datasets.reading.rows import Rows
+from netcli.data import Preprocessor, Split
+from netcli.encoders import Input
+from netcli.encoders import ImageInput
+from netcli.encoders.inputs.image import CHANNELS
+from netcli.data.rows import Rows
 from netcli.graph import Array
 
 MAX_VALUES = 40
 MIN_IMAGE_SIDE = 4  # for a tensor to be shown as an image
 
 
-def row_ids(rows: Rows, at: Array, has_lines: bool) -> dict[str, str]:
+def row_ids(rows: Rows, at: Array) -> dict[str, str]:
     """Return the row's id, series and time columns, and its line or index in the file."""
     keys = [rows.keys[role] for role in ("series", "time") if role in rows.keys]
-    ids = {column.name: column.spell(at)[0] for column in (*rows.ids, *keys)}
-    if ids and not has_lines:
+    ids = {column.name: column.cell(at[0]) for column in (*rows.ids, *keys)}
+    line = int(rows.lines[at[0]])
+    if ids and not line:
         return ids
-    place = "line" if has_lines else "index"
-    return ids | {f"{place} in file" if place in ids else place: str(rows.lines[at[0]])}
+    place, number = ("line", line) if line else ("index", rows.source_index(at[0]))
+    return ids | {f"{place} in file" if place in ids else place: str(number)}
 
 
-def row_values(rows: Rows, at: Array, encoding: Encoding) -> dict[str, str]:
+def row_values(rows: Rows, at: Array, preprocessor: Preprocessor) -> dict[str, str]:
     """Return the row's raw cells, except ids and pixels."""
     ids = {column.name for column in rows.ids}
     columns = [
         column
         for name, cells in rows.inputs.items()
-        if isinstance(cells, list) and (len(cells) == 1 or not _is_image(encoding.inputs[name]))
+        if isinstance(cells, list) and (len(cells) == 1 or not _is_image(preprocessor.inputs[name]))
         for column in cells
         if column.name not in ids
     ]
-    cells_by_name = {column.name: column.spell(at)[0] for column in columns[:MAX_VALUES]}
+    cells_by_name = {column.name: column.cell(at[0]) for column in columns[:MAX_VALUES]}
     if len(columns) > MAX_VALUES:
         cells_by_name[f"and {len(columns) - MAX_VALUES:,} more"] = "\N{HORIZONTAL ELLIPSIS}"
     return cells_by_name
 
 
-def row_image(split: Split, at: Array, encoding: Encoding) -> Array | None:
+def row_image(split: Split, at: Array, preprocessor: Preprocessor) -> Array | None:
     """Return the row's first image input as uint8, or None.
 
     A tensor that is not from an image file is rescaled so that its range runs from black to white.
     """
-    for name, fitted in encoding.inputs.items():
+    for name, fitted in preprocessor.inputs.items():
         if _is_image(fitted):
             pixels: Array = np.atleast_3d(split.inputs[name].at(at)[0])
-            if fitted.kind == "image":
+            if isinstance(fitted, ImageInput):
                 return pixels
             low, high = min(float(pixels.min()), 0), float(pixels.max())
             return np.asarray(np.rint(255 * (pixels - low) / (high - low or 1)), np.uint8)
@@ -53,6 +56,6 @@ def row_image(split: Split, at: Array, encoding: Encoding) -> Array | None:
 
 
 def _is_image(fitted: Input) -> bool:
-    shape = (*fitted.shape, 1) if len(fitted.shape) == 2 else fitted.shape
+    shape = (*fitted.row_shape, 1) if len(fitted.row_shape) == 2 else fitted.row_shape
     has_image_shape = len(shape) == 3 and shape[2] in CHANNELS and min(shape[:2]) >= MIN_IMAGE_SIDE
-    return fitted.kind == "image" or (fitted.kind == "tensor" and has_image_shape)
+    return isinstance(fitted, ImageInput) or (fitted.reads_arrays and has_image_shape)

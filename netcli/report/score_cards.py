@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from netcli.errors import counted, figure
 from netcli.evaluation.folds import mean_of, spread_of
-from netcli.evaluation.metrics import is_higher_better
+from netcli.evaluation.monitor import is_higher_better
 from netcli.evaluation.monitor import numbers_in
 from netcli.evaluation.scoring import Score
 from netcli.report.data import ReportData, shared_folds

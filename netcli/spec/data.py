@@ -29,8 +29,10 @@ from netcli.documents.section import (
 )
 from netcli.errors import did_you_mean
 from netcli.nn.declare import Doc
-from netcli.spec.columns import CategoryOptions, ColumnSpec, ColumnType, NumberOptions, parse_column
-from netcli.spec.columns import TokenUnit as TokenUnit
+from netcli.encoders.columns.category import CategoryOptions
+from netcli.encoders.columns.number import NumberOptions
+from netcli.encoders.words import TokenUnit
+from netcli.spec.columns import ColumnSpec, parse_column
 from netcli.spec.images import AugmentSpec, Moments
 from netcli.spec.names import RESERVED, is_valid_name
 from netcli.spec.sources import Shape, Source, parse_source
@@ -221,7 +223,7 @@ def _parse_split(value: Any) -> str | SplitByColumn:
 
 
 Targets = Annotated[int | str | tuple[int | str, ...], _parsed(_parse_target, Columns), _dumped]
-TypedColumn = Annotated[ColumnSpec, _parsed(parse_column, ColumnType | ColumnSpec), _dumped]
+TypedColumn = Annotated[ColumnSpec, PlainValidator(parse_column), PlainSerializer(ColumnSpec.written), schema_ref("column")]
 SplitRule = Annotated[
     str | SplitByColumn, _parsed(_parse_split, SplitName | SplitByColumn), _dumped
 ]
@@ -289,10 +291,12 @@ class DataSpec(Section):
         CategoryOptions | None, Doc("Options for every column of categories.")
     ] = None
     missing: Annotated[
-        tuple[Label, ...],
-        OneOrMore,
-        Doc("More markers for a missing value. `-200` also matches `-200.0`."),
-    ] = ()
+        Annotated[tuple[Label, ...], OneOrMore] | None,
+        Doc(
+            "More markers for a missing value. `-200` also matches `-200.0`. By default `?`, if it "
+            "stands among categories and is no class."
+        ),
+    ] = None
     shape: Annotated[
         Shape | None, Doc("Reads each row as one tensor of this shape, or resizes images to it.")
     ] = None
@@ -328,6 +332,12 @@ class DataSpec(Section):
     @property
     def holdouts(self) -> dict[str, Source | Fold | float | None]:
         return {"validation": self.validation, "test": self.test}
+
+    def input_keys(self, name: str) -> "DataSpec | InputGroup":
+        """Return the section that holds the `shape` and `scale` of an input."""
+        if name == "x" and (self.shape or self.scale or name not in self.inputs):
+            return self
+        return self.inputs.get(name) or InputGroup(columns=(name,))
 
     def task_of(self, target: str) -> Task | None:
         return self.task.get(target) if isinstance(self.task, dict) else self.task

@@ -2,12 +2,14 @@
 
 import json
 
+from netcli.encoders import ENCODERS
+from netcli.metrics import METRICS
 from netcli.nn import LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.spec.config import MAY_BE_EMPTY, Spec
 from netcli.spec.images import AugmentSpec
 from netcli.spec.ranges import MAX_CHOICES, Interval
 from netcli.spec.signatures import TEMPLATED, call, items, with_placeholders
-from netcli.spec.train import METRICS, TOP_K
+from netcli.spec.train import metric_examples
 from netcli.spec.type_schemas import NULL, Schema, any_of, closed_object, reference, schema_of
 
 DIALECT = "http://json-schema.org/draft-07/schema#"  # an identifier, never fetched
@@ -26,7 +28,9 @@ def config_definitions() -> dict[str, Schema]:
     definitions.update({name: call(functions, definitions) for name, functions in calls.items()})
     definitions.update(items(definitions))
     definitions |= {f"block_{name}": with_placeholders(definitions[name]) for name in TEMPLATED}
+    column = _column(definitions)
     return definitions | {
+        "column": column,
         "formula": {"type": ["string", "number", "boolean", "array"]},
         "loss": any_of(reference("named_loss"), reference("formula"), NULL),
         "augment": _augment(definitions["AugmentSpec"]),
@@ -89,11 +93,20 @@ def _augment(section: Schema) -> Schema:
     return any_of(change, {"type": "array", "items": change}, {"enum": [False, "no", "off"]})
 
 
+def _column(definitions: dict[str, Schema]) -> Schema:
+    """Return the schema of a column's type, and define each type's options."""
+    types = {"enum": sorted(ENCODERS), "description": "What the column holds."}
+    for name, each in sorted(ENCODERS.items()):
+        options = schema_of(each.Options, definitions)
+        options["properties"] = {"type": types | {"enum": [name]}, **options["properties"]}
+        definitions[f"{name}_column"] = options | {"required": ["type", *options.get("required", ())]}
+    return any_of(types, *(reference(f"{name}_column") for name in sorted(ENCODERS)))
+
+
 def _metric(prefix: str) -> Schema:
-    pattern = f"^{prefix}({'|'.join([*METRICS, TOP_K.pattern])})$"
-    k = {"type": "integer", "minimum": 1}
-    top_k = closed_object({"top_k": any_of(k, closed_object({"k": k}, ["k"]))}, ["top_k"])
-    return any_of({"enum": list(METRICS)}, {"type": "string", "pattern": pattern}, top_k)
+    names = (name[:-1] + "[1-9][0-9]{0,8}" if x.takes_k else name for name, x in METRICS.items())
+    pattern = f"^{prefix}({'|'.join(['loss', *names])})$"
+    return any_of({"enum": metric_examples()}, {"type": "string", "pattern": pattern})
 
 
 def _ranges() -> Schema:

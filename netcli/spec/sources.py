@@ -4,13 +4,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, InstanceOf, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, InstanceOf, NonNegativeInt, PositiveInt
 
-from netcli.documents.section import Column, FilePath, Label, OneOrMore, Section
+from netcli.documents.section import Column, FieldError, FilePath, Label, OneOrMore, Section
+from netcli.errors import quoted
 from netcli.nn.declare import Doc
 
 Shape = Annotated[tuple[PositiveInt, ...], OneOrMore, Field(min_length=1, max_length=8)]
 Labels = dict[str, Label] | None  # None inherits from the training source; `{}` renames nothing
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise FieldError(
+            f"there is no text encoding {quoted(name)}",
+            help="give one of Python's names, such as `utf-8`, `cp1252` or `shift_jis`",
+        ) from None
+    return name
 
 
 class FileSource(Section):
@@ -45,6 +57,10 @@ class FileSource(Section):
         Doc(
             "A sheet's name, or its position from 0. By default the first visible one with a table."
         ),
+    ] = None
+    encoding: Annotated[
+        Annotated[Label, AfterValidator(_text_encoding)] | None,
+        Doc("The encoding of the text, such as `utf-8` or `cp1251`. By default it is detected."),
     ] = None
     labels: Annotated[
         Labels, Doc("Renames target values. By default as for the training source.")

@@ -23,6 +23,7 @@ from netcli.documents.section import FieldError, FilePath, Label, OneOrMore, Sec
 from netcli.errors import did_you_mean, listed
 from netcli.interchange.hub import HubFile
 from netcli.interchange.names import NUMBER
+from netcli.metrics import METRICS, find_metric
 from netcli.nn import OPTIMIZERS, SCHEDULES
 from netcli.nn.declare import Doc
 from netcli.spec.calls import Call, parse_call
@@ -33,21 +34,21 @@ MAX_REPEATS = 1000  # for a phase's `repeat` and for `accumulate`
 MAX_PHASES = 20
 MAX_RULES = 1000  # in `init_from.names`
 
-METRICS = (
-    *("loss", "accuracy", "top_k", "precision", "recall", "f1", "roc_auc", "confusion_matrix"),
-    *("perplexity", "rmse", "mae", "r2"),
-)
-TOP_K = re.compile(r"top_([1-9][0-9]{0,8})(_accuracy)?")
-
 
 def _parse_metric(written: Any) -> str:
-    if isinstance(written, dict) and written.keys() == {"top_k"}:
-        k = written["top_k"]
-        written = f"top_{k.get('k') if isinstance(k, dict) else k}"
-    if written not in METRICS and not TOP_K.fullmatch(str(written)):
-        hint = did_you_mean(str(written), METRICS) or f"choose among {listed(METRICS)}"
-        raise FieldError(f"there is no metric `{written}`", help=hint)
-    return str(written)
+    if written == "loss" or (isinstance(written, str) and find_metric(written)):
+        return str(written)
+    names = metric_examples()
+    raise FieldError(
+        f"there is no metric `{written}`",
+        help=did_you_mean("top_5" if "top_" in str(written) else str(written), names)
+        or f"choose among {listed(names)}",
+    )
+
+
+def metric_examples() -> list[str]:
+    """List the metrics as a config may write them."""
+    return ["loss", *(name[:-1] + "5" if x.takes_k else name for name, x in METRICS.items())]
 
 
 def _parse_monitor(written: Any) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from netcli.datasets.fingerprint import digest_arrays
+from netcli.data.fingerprint import digest_arrays
 from netcli.errors import Place, Problem, input_error
 from netcli.spec import Config
 from netcli.spec.formula import Formula

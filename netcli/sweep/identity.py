@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from netcli.checkpoints.run_folder import checkpoint_path
-from netcli.datasets.fingerprint import Fingerprint
-from netcli.datasets.reading.files import opened
+from netcli.checkpoints.held_out import changed_source
+from netcli.checkpoints.migrations import migrate_spec
+from netcli.readers.files import open_file
 from netcli.errors import InputError, Problem, input_error
 from netcli.spec import Config, restore_config
 from netcli.spec.changes import differences, dotted, format_value
@@ -41,8 +42,7 @@ class Identity(BaseModel):
         if problems:
             raise InputError(*problems[:MAX_REPORTED_CHANGES])
         # Checked last, since a changed config can also change the fingerprint.
-        if self.fingerprint != project.dataset.fingerprint:
-            raise changed_data_error(self.fingerprint, project)
+        require_same_data(self.fingerprint, project)
 
     def _changes(self, space: Space, project: Project, file: Path) -> Iterator[Problem]:
         current, document = Identity.of(space, project), space.base.document
@@ -51,6 +51,7 @@ class Identity(BaseModel):
             if old != new:
                 message = f"cannot resume the sweep: `{key}` was {old}, and is now {new}"
                 yield Problem(message, document.key_place("sweep", key), help=HINT)
+        migrate_spec(self.config)
         stored = restore_config(self.config, file).resolved()  # fills in newer keys' defaults
         for location, before, after in differences(stored, current.config):
             if not any(location[: len(path)] == path for path in DATA_PATH_KEYS):
@@ -61,17 +62,14 @@ class Identity(BaseModel):
                 )
 
 
-def changed_data_error(fingerprint: str, project: Project) -> InputError:
-    old, new = map(Fingerprint.parse, (fingerprint, project.dataset.fingerprint))
-    is_validation = old.train == new.train and old.others.get("validation") != new.others.get(
-        "validation"
-    )
-    key = "validation" if is_validation else "train"
-    return input_error(
-        f"the data in `data.{key}` has changed since the sweep began",
-        project.config.document.place("data", key),
-        help=RESTORE_HINT,
-    )
+def require_same_data(fingerprint: str, project: Project) -> None:
+    if name := changed_source(fingerprint, project.dataset, project.config.spec.data):
+        key = "validation" if name == "validation" else "train"
+        raise input_error(
+            f"the data in `data.{key}` has changed since the sweep began",
+            project.config.document.place("data", key),
+            help=RESTORE_HINT,
+        )
 
 
 def model_digests(config: Config) -> dict[str, str]:
@@ -81,6 +79,6 @@ def model_digests(config: Config) -> dict[str, str]:
         name = f"{layer.path}, up to `{layer.output}`," if layer.output else str(layer.path)
         digests[name] = config.onnx_files.imported(layer, place).digest
     if (start := config.spec.train.init_from) and isinstance(start.path, Path):
-        with opened(checkpoint_path(start.path), None) as file:
+        with open_file(checkpoint_path(start.path)) as file:
             digests[str(start.path)] = hashlib.file_digest(file, "sha256").hexdigest()
     return digests

@@ -131,7 +131,7 @@ class Space:
 
 def _build(config: Config, base: Project) -> None:
     if config.spec.data == without_test_file(base.config).spec.data:
-        load_warm_start(Model(config, base.dataset.encoding).training_step(base.dataset.train))
+        load_warm_start(Model(config, base.dataset.preprocessor).training_step(base.dataset.train))
     else:
         Project.load(config)
 

@@ -11,7 +11,7 @@ from netcli.checkpoints.run_folder import RunFolder
 from netcli.errors import InputError, input_error
 from netcli.evaluation.monitor import numbers_in
 from netcli.sweep.comparability import comparability_problems, validation_digest, without_test_file
-from netcli.sweep.identity import changed_data_error
+from netcli.sweep.identity import require_same_data
 from netcli.sweep.space import Space, Values
 from netcli.training.diagnosis import Diverged
 from netcli.training.loop import Epoch, Loop
@@ -73,10 +73,8 @@ class TrialRunner:
         return project
 
     def _require_same_data(self, project: Project) -> None:
-        fingerprint = self.base.dataset.fingerprint
-        has_same_data_config = project.config.spec.data == self.base.config.spec.data
-        if has_same_data_config and project.dataset.fingerprint != fingerprint:
-            raise changed_data_error(fingerprint, project)
+        if project.config.spec.data == self.base.config.spec.data:
+            require_same_data(self.base.dataset.fingerprint, project)
 
     def _train(self, loop: Loop, should_prune: PruneCallback) -> Outcome:
         """Run the loop. Decide only from `Epoch` events, since the loop may be ahead of them."""

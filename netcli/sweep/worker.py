@@ -17,7 +17,7 @@ from netcli.checkpoints.locks import locked_run_folder
 from netcli.checkpoints.run_folder import reporting_write_errors
 from netcli.documents.document import as_yaml
 from netcli.errors import InputError, Place, input_error
-from netcli.evaluation.metrics import is_higher_better
+from netcli.evaluation.monitor import is_higher_better
 from netcli.sweep.identity import RESTORE_HINT, Identity, model_digests
 from netcli.sweep.space import Space
 from netcli.sweep.study import Study, Trial, using_database
@@ -53,7 +53,7 @@ class SweepFolder:
 class Worker:
     def __init__(self, folder: SweepFolder, space: Space, project: Project) -> None:
         self.folder, self._space = folder, space
-        self._is_higher_better = is_higher_better(project.monitor.name.rpartition(".")[2])
+        self._is_higher_better = bool(is_higher_better(project.monitor.name.rpartition(".")[2]))
         with reporting_write_errors(folder.path):
             folder.path.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(folder.path / ".study.lock")

@@ -9,7 +9,7 @@ from netcli.errors import input_error
 from netcli.spec import Config
 from netcli.training.loop import Loop
 from netcli.training.project import Project
-from netcli.training.resume import require_same_config, require_same_data
+from netcli.training.resume import load_resumed, require_same_config, require_same_data
 from netcli.training.trainer import Trainer
 
 
@@ -30,7 +30,7 @@ def prepare_loop(
         folder.ranks.run_and_broadcast(lambda: folder.require_no_other_run(config))
     else:
         folder.ranks.run_and_broadcast(folder.require_no_run)
-    project = Project.load(config, bool(saved), folder.ranks)
+    project = load_resumed(config, saved, folder.ranks) if saved else Project.load(config, ranks=folder.ranks)
     _require_same_project_on_all_ranks(project)
     if saved:
         require_same_data(project, saved)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
-from netcli.datasets import Dataset, Split, load_dataset
+from netcli.data import Dataset, Preprocessor, Split, load_dataset
 from netcli.errors import listed
 from netcli.evaluation.monitor import Monitor
 from netcli.graph.context import collector_paused
@@ -30,21 +30,22 @@ class Project:
     warm_start: WarmStart
 
     @staticmethod
-    def load(config: Config, is_resumed: bool = False, ranks: Ranks = SINGLE_PROCESS) -> "Project":
+    def load(config: Config, stored: Preprocessor | None = None, ranks: Ranks = SINGLE_PROCESS) -> "Project":
+        """Load a new run; or, given its `stored` preprocessor, one that has already started."""
         locate = functools.partial(config.document.place, "data")
         losses = config.architecture.losses
         needs_target = not all(isinstance(loss, Formula) for loss in losses)
         dataset = with_polars(
-            load_dataset, config.spec.data, config.spec.seed, locate, needs_target
+            load_dataset, config.spec.data, config.spec.seed, locate, needs_target, stored
         )
-        model = Model(config, dataset.encoding, ranks)
+        model = Model(config, dataset.preprocessor, ranks)
         with collector_paused():
             training = model.training_step(dataset.train)
         if config.architecture.generate:  # build it here, so that its errors show before training
             model.sampling_program(training.batching.batch_size)
-        predictions, targets = training.objective.predictions, len(dataset.encoding.targets)
+        predictions, targets = training.objective.predictions, len(dataset.preprocessor.targets)
         monitor = Monitor.of(config, predictions, targets)
-        warm_start = WarmStart() if is_resumed else load_warm_start(training)
+        warm_start = WarmStart() if stored else load_warm_start(training)
         return Project(config, dataset, model, training, monitor, warm_start)
 
     @property
@@ -66,7 +67,7 @@ class Project:
     @property
     def warnings(self) -> list[str]:
         warnings = [*self.dataset.warnings, *model_warnings(self.training)]
-        if self.dataset.encoding.text and 2 * self.training.state_bytes < free_memory():
+        if self.dataset.preprocessor.text and 2 * self.training.state_bytes < free_memory():
             warnings += causality_warnings(self.model, self.training)  # this runs the model
         warnings += self.warm_start.warnings
         layers = dict.fromkeys(each.layer or "loss" for each in self.training.all_gather_origins)

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from netcli.checkpoints.checkpoint import Checkpoint
-from netcli.datasets.fingerprint import Fingerprint
+from netcli.checkpoints.held_out import changed_source, has_other_source
 from netcli.errors import InputError, Place, Problem, input_error, listed, shell_quote
 from netcli.spec import Config
 from netcli.spec.changes import differences, dotted, format_value
 from netcli.spec.imports import imports_of
 from netcli.spec.sources import Source
+from netcli.system.isolation import with_polars
+from netcli.system.ranks import Ranks
 from netcli.training.project import Project
 
 PATH_KEYS = ("path", "inputs", "targets")  # of a source
@@ -27,9 +29,6 @@ MAX_REPORTED_CHANGES = 5
 
 def require_same_config(config: Config, saved: Checkpoint) -> None:
     """Raise if `config` differs from the checkpoint's outside `CHANGEABLE_KEYS`."""
-    if saved.version == 1:
-        message = "a checkpoint of format 1 stores too little about its data to be resumed"
-        raise input_error(message, Place(str(saved.path)), help=_new_run_hint(saved))
     problems = [
         Problem(
             f"cannot resume: `{dotted(location)}` was {format_value(old)}, "
@@ -72,26 +71,31 @@ def _match_onnx_files(config: Config, saved: Checkpoint) -> None:
             raise input_error(message, place, help=f"restore the file, or {_new_run_hint(saved)}")
 
 
+def load_resumed(config: Config, saved: Checkpoint, ranks: Ranks) -> Project:
+    """Load a run with the encoders that it stored, so that no newer default changes it."""
+    try:
+        return Project.load(config, saved.preprocessor, ranks)
+    except InputError:  # perhaps only because the data are no longer what the encoders expect
+        if with_polars(has_other_source, saved.fingerprint, config.spec.data, config.spec.seed):
+            raise _changed_data_error("train", config, saved) from None
+        raise
+
+
 def require_same_data(project: Project, saved: Checkpoint) -> None:
-    """Raise if the data or its fitted encoders differ from the checkpoint's."""
-    data, document = project.config.spec.data, project.config.document
-    old, new = (Fingerprint.parse(x) for x in (saved.fingerprint, project.dataset.fingerprint))
-    digests = {"train": new.train, **new.others}
-    hint = f"restore the data, or {_new_run_hint(saved)}"
-    for name, digest in {"train": old.train, **old.others}.items():
-        if digests.get(name) != digest:
-            key = "train" if name == "images" else name
-            what = "an image that is listed in" if name == "images" else f"the {name} data in"
-            file = _file_names(getattr(data, key))
-            message = f"cannot resume: {what} {file} has changed since the run began"
-            raise input_error(message, document.place("data", key), help=hint)
-    fitted, refitted = (
-        x.model_dump(mode="json") for x in (saved.encoding, project.dataset.encoding)
+    """Raise if the data differ from those that the checkpoint was trained on."""
+    if name := changed_source(saved.fingerprint, project.dataset, project.config.spec.data):
+        raise _changed_data_error(name, project.config, saved)
+
+
+def _changed_data_error(name: str, config: Config, saved: Checkpoint) -> InputError:
+    key = "train" if name == "images" else name
+    what = "an image that is listed in" if name == "images" else f"the {name} data in"
+    files = _file_names(getattr(config.spec.data, key))
+    return input_error(
+        f"cannot resume: {what} {files} has changed since the run began",
+        config.document.place("data", key),
+        help=f"restore the data, or {_new_run_hint(saved)}",
     )
-    for location, before, now in differences(fitted, refitted):
-        message = f"cannot resume: the data is read differently, at `{dotted(location)}`"
-        label = f"it was {format_value(before)}, and is now {format_value(now)}"
-        raise input_error(message, document.place("data", "train"), label=label, help=hint)
 
 
 def _file_names(source: Source) -> str:

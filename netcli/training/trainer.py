@@ -107,7 +107,7 @@ class Trainer:
         return Checkpoint(
             self.state,
             project.config,
-            project.dataset.encoding,
+            project.dataset.preprocessor,
             project.dataset.fingerprint,
             self.batching.batch_size,
             self.steps_done,

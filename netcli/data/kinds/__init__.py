@@ -6,6 +6,8 @@ from netcli.data.kinds.windows import Windows
 from netcli.data.preprocessor import Preprocessor
 from netcli.spec.data import DataSpec
 
+__all__ = ["Text", "kind_for", "kind_of"]
+
 KINDS = (Text(), Windows(), Records())  # the first that accepts the data is their kind
 
 

@@ -1,6 +1,7 @@
 """A text for a language model. Each row is a token, and its target is the next."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from netcli.data.summary import Line
 from netcli.encoders import ClassTarget, Target, Tokenizer, TokensInput
 from netcli.encoders.inputs.tokens import common_words, split_text
 from netcli.encoders.words import TokenUnit
-from netcli.errors import Locate, Place, counted, input_error, nowhere
+from netcli.errors import InputError, Locate, Place, counted, input_error, nowhere
 from netcli.readers.column import Column
 from netcli.readers.files import empty_file_error, suffix_of
 from netcli.readers.table import Allocate
@@ -127,6 +128,18 @@ def read_text(source: Source, root: Path = Path(), locate: Locate = nowhere) -> 
     if not (content := TextFile(path, source.encoding, locate("path")).read()):
         raise empty_file_error(path)
     return file, content
+
+
+def read_prompt(source: Source, text: Tokenizer) -> np.ndarray:
+    """Return the last tokens of a text to continue, up to a whole context."""
+    try:
+        file, content = read_text(source)
+    except InputError as error:
+        hint = "name a text file, or continue a prompt with `netcli generate`"
+        raise InputError(*(replace(each, help=hint) for each in error.problems)) from None
+    if not len(indices := text.encode(content, file)):
+        raise input_error("this text is empty", Place(file))
+    return indices[-text.context :]
 
 
 def _token_rows(reader: SourceReader, unit: TokenUnit) -> Rows:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from netcli.data.rows import Rows
 from netcli.data.sources.arrays import archive_rows, matrix_rows, paired_rows, random_rows
 from netcli.data.sources.selector import Selector
 from netcli.data.sources.tables import table_rows
-from netcli.errors import Locate, Place, Problem, did_you_mean, input_error, listed, nowhere, quoted
+from netcli.errors import InputError, Locate, Place, Problem, did_you_mean, input_error, listed, nowhere, quoted
 from netcli.readers.arrays import (
     archive_names,
     checked_inputs,
@@ -24,9 +25,9 @@ from netcli.readers.arrays import (
 )
 from netcli.readers.column import Column, canonical, sort_labels
 from netcli.readers.files import MissingFileError, read_bytes, suffix_of
-from netcli.readers.folders import NO_TARGET_HINT, is_image_source, read_folder
-from netcli.readers.formats import UNSUPPORTED_SUFFIXES
-from netcli.readers.table import Allocate
+from netcli.readers.folders import NO_TARGET_HINT, image_paths, is_image_name, is_image_source, list_folder, read_folder
+from netcli.readers.formats import UNSUPPORTED_SUFFIXES, open_table
+from netcli.readers.table import Allocate, TableOptions
 from netcli.spec.sources import FileSource, MemorySource, PairSource, RandomSource, Source
 
 _ONCE_IN_MEMORY = re.compile(r"<(train|validation|test) data>")  # as a run records such a source
@@ -188,6 +189,20 @@ def folder_rows(path: Path, needs_classes: bool) -> Rows:
         layout=Layout(header=header, width=2, inputs={MAIN_INPUT: (0,)}, targets=targets, ids=(0,)),
         ids=[paths],
     ).with_warnings(*warnings)
+
+
+def listed_images(source: FileSource) -> Iterator[Path]:
+    """Yield a folder's images, or those in any cell of a table, as far as it can be read."""
+    with suppress(InputError):
+        if source.path.is_dir():
+            yield from (source.path / name for name in list_folder(source.path).images)
+        elif source.path.is_file():
+            options = TableOptions(source.separator, False, source.skip, sheet=source.sheet, encoding=source.encoding, unique_names=(), allows_one_column=True)
+            opened = open_table(source.path, options)
+            for block in opened.read(range(opened.width), range(opened.width)):
+                for position in block.cells:
+                    texts, _ = block.column(position, "", "").factorize()
+                    yield from image_paths(str(source.path), list(filter(is_image_name, texts)))
 
 
 def _unused_label_warnings(targets: Sequence[Column], labels: Mapping[str, str]) -> Iterator[str]:

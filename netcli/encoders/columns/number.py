@@ -89,6 +89,7 @@ class NumberEncoder(FlaggedEncoder):
     shared_options = "numbers"
     priority = 30
     keeps_spelling = False
+    is_strict = True
     unit: ClassVar[str] = "a number"
 
     flagged: bool = False

@@ -119,8 +119,10 @@ class TextEncoder(Encoder):
         return "token sequences" if options.tokens else ""
 
     @classmethod
-    def fit_input(cls, column: Column, options: TextOptions, keys: InputOptions) -> Input | None:
-        return SequenceInput.fit(column, options.tokens, options.length) if options.tokens else None
+    def fit_input(cls, column: Column, options: TextOptions, keys: InputOptions) -> Input:
+        assert options.tokens
+        keys.reject_scale(1)
+        return SequenceInput.fit(column, options.tokens, options.length)
 
     @classmethod
     def missing(cls, column: Column) -> np.ndarray:

@@ -33,6 +33,15 @@ class InputOptions:
     std: tuple[float, ...] = ()
     locate: Locate = nowhere
 
+    def reject_scale(self, columns: int) -> None:
+        """Raise if `scale` is given, for an input that is no tensor."""
+        if self.divisor or self.mean:
+            raise input_error(
+                "`scale` divides a tensor, but this table's columns are standardised one by one",
+                self.locate("scale"),
+                help=f"add `shape: [{columns}]` to read them as one tensor",
+            )
+
 
 class ColumnSummary(NamedTuple):
     """A line of the table in `netcli check`."""

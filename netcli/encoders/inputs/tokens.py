@@ -51,6 +51,18 @@ class Tokenizer(Stored):
             return "".join(tokens)
         return _NEEDLESS_SPACE.sub("", " ".join(tokens))
 
+    @property
+    def start_token(self) -> int:
+        return self.vocabulary.index("\n") if "\n" in self.vocabulary else 0
+
+    def padded(self, tokens: Sequence[int], is_causal: bool) -> np.ndarray:
+        """Return a batch of one whole context, from at most so many tokens.
+
+        A model with an output for each position ignores padding on the right. Others get it on the left.
+        """
+        padding = [self.start_token] * (self.context - len(tokens))
+        return np.array([[*tokens, *padding] if is_causal else [*padding, *tokens]], np.int32)
+
     def indices(self, tokens: Sequence[str], file: str = "") -> np.ndarray:
         """Return int32 indices. Raise for a character that training never saw."""
         known = {token: index for index, token in enumerate(self.vocabulary)}

@@ -176,6 +176,10 @@ class Target(Tagged):
         """Return the line that heads a run, without the name."""
         raise NotImplementedError
 
+    def describe_briefly(self) -> str:
+        """Return the line in `netcli inspect`."""
+        return self.describe()
+
     def check_training(
         self, values: Values, is_training: np.ndarray, is_inferred: bool, file: str
     ) -> Iterator[DataWarning]:
@@ -185,6 +189,11 @@ class Target(Tagged):
     def is_consistent(self) -> bool:
         """Whether the fields agree with each other. In a damaged checkpoint they may not."""
         raise NotImplementedError
+
+
+def check_threshold(threshold: float | None, targets: Sequence[Target]) -> None:
+    if threshold is not None and not any(each.has_threshold for each in targets):
+        raise input_error("--threshold moves a decision between two classes, and there is none here")
 
 
 TargetClass = TypeVar("TargetClass", bound=type[Target])

@@ -47,6 +47,10 @@ class CategoricalTarget(Target):
         holds = f"of {listed((quoted(name, most=20) for name in self.classes), most=4)}"
         return Port(ops.astype(probabilities, np.float32), holds, {"classes": self.classes})
 
+    def describe_briefly(self) -> str:
+        names = listed((name.strip() or repr(name) for name in self.classes), most=12)
+        return f"{len(self.classes):,} {self.kind}: {names}"
+
     def describe_frequencies(self) -> str:
         """List the commonest first. Frequencies that print alike keep the classes' own order."""
 

@@ -119,6 +119,10 @@ class NumberTarget(Target):
         size = "a number" if self.shape == (1,) else f"{' x '.join(map(str, self.shape))} numbers"
         return f"{size} (regression): {describe_moments(self.mean, self.std)}"
 
+    def describe_briefly(self) -> str:
+        size = "a number" if self.shape == (1,) else f"numbers of shape {self.shape}"
+        return f"{size}: mean {self.mean:.4g}, standard deviation {self.std:.4g}"
+
     def check_training(
         self, values: Values, is_training: np.ndarray, is_inferred: bool, file: str
     ) -> Iterator[DataWarning]:

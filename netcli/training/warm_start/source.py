@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.run_folder import checkpoint_path
-from netcli.datasets import Encoding
+from netcli.data import Preprocessor
 from netcli.errors import Place, input_error
 from netcli.graph import Array
 from netcli.interchange.hub import HubFile
@@ -21,7 +21,7 @@ class WarmStartSource:
 
     label: str
     arrays: dict[str, Array | str]  # by dotted name; a non-float array is its dtype's name
-    encoding: Encoding | None = None  # set only for a checkpoint
+    preprocessor: Preprocessor | None = None  # set only for a checkpoint
 
     @staticmethod
     def read(start: InitFrom, place: Place | None) -> "WarmStartSource":
@@ -50,7 +50,7 @@ class WarmStartSource:
             for name, array in old.arrays.items()
             if name.startswith("weights/")
         }
-        return WarmStartSource(str(path), _dotted(weights), old.encoding)
+        return WarmStartSource(str(path), _dotted(weights), old.preprocessor)
 
 
 def _dotted(arrays: Mapping[str, Array | str]) -> dict[str, Array | str]:

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from netcli.datasets import Encoding, Target
+from netcli.data import Preprocessor
+from netcli.encoders import Target
 from netcli.documents.document import MAX_PROBLEMS, combined_error
 from netcli.errors import Problem, did_you_mean, listed
 from netcli.graph import Array, topological
@@ -57,7 +58,7 @@ def load_warm_start(training: TrainingStep) -> WarmStart:
         warnings.append(
             f"has weights for {_describe_unused(unused, requested)}, which this model lacks"
         )
-    if source.encoding and _meanings(source.encoding) != _meanings(training.forward.encoding):
+    if source.preprocessor and _features(source.preprocessor) != _features(training.forward.preprocessor):
         warnings.append("was trained on other columns, categories or tokens than these")
     fresh_note = f"; newly initialised: {listed(fresh, most=5)}" if fresh else ""
     return WarmStart(
@@ -115,16 +116,12 @@ def _is_new_head(transfer: Transfer, training: TrainingStep) -> bool:
         return False
     if not transfer.fits:
         return True
-    if not transfer.source.encoding:
+    if not transfer.source.preprocessor:
         return False
-    before = list(map(_classes, transfer.source.encoding.targets))
+    before = [target.class_names for target in transfer.source.preprocessor.targets]
     heads = (each for each in training.forward.heads if each.origin.layer == transfer.layer.name)
-    return any(_classes(each.target) not in before for each in heads)
+    return any(each.target.class_names not in before for each in heads)
 
 
-def _classes(target: Target) -> tuple[str, ...]:
-    return () if target.kind == "number" else target.classes
-
-
-def _meanings(encoding: Encoding) -> list[tuple[str, ...]]:
-    return [each.meanings for each in encoding.inputs.values()]
+def _features(preprocessor: Preprocessor) -> list[tuple[str, ...]]:
+    return [each.features for each in preprocessor.inputs.values()]

@@ -1,0 +1,148 @@
+"""Everything about older checkpoint formats. No other module knows that they existed.
+
+| format | differs from the next in |
+| --- | --- |
+| 1 | one input and one target; a table's digest is of its text |
+| 2 | nothing that needs converting: format 3 only added fields |
+| 3 | held-out digests are of one-hot rows; top-k has five spellings; `missing` is never null |
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from netcli.data import Preprocessor, Split
+from netcli.data.fingerprint import COLUMNS_PREFIX
+from netcli.data.loading import split_digest
+from netcli.data.layout import MAIN_INPUT
+from netcli.data.sources.config_selector import ConfigSelector
+from netcli.data.sources.tables import open_source
+from netcli.encoders import CategoryInput, ColumnsInput, Input
+from netcli.encoders.encoder import OneHot
+from netcli.errors import InputError, nowhere
+from netcli.spec.data import DataSpec
+from netcli.spec.sources import FileSource
+
+Json = dict[str, Any]
+
+_MAX_ONE_HOT = 1_000  # the most categories that format 1 could have
+_BLOCK_VALUES = 2**22
+
+
+def migrate(header: Json) -> None:
+    """Convert a checkpoint's JSON to the present format. Damage is left for validation to report."""
+    with suppress(KeyError, TypeError, ValueError, AttributeError):
+        if header["format_version"] == 1:
+            header["encoders"] = _encoders_of_format_1(header["encoders"])
+        if header["format_version"] <= 3:
+            for target in header["encoders"]["targets"]:
+                if target["kind"] == "classes" and "positive" not in target:
+                    last_first = target["frequencies"][::-1]
+                    target["positive"] = len(last_first) - 1 - int(np.argmin(last_first))
+            migrate_spec(header["spec"])
+
+
+def migrate_spec(spec: Json) -> None:
+    """Convert a config as a run or a sweep of format 3 or older recorded it."""
+    with suppress(KeyError, TypeError, AttributeError):
+        if spec["data"].get("missing") == []:
+            spec["data"]["missing"] = None
+        train = spec["train"]
+        for key in train.keys() & {"metrics", "monitor"}:
+            is_list = isinstance(train[key], list)
+            train[key] = [*map(metric_name, train[key])] if is_list else metric_name(train[key])
+
+
+def metric_name(name: str) -> str:
+    """Return the present spelling of a metric, which may have a prefix, as in `metrics.csv`."""
+    return re.sub(r"(top_[0-9]+)_accuracy$", r"\1", re.sub(r"top_k$", "top_5", name))
+
+
+def is_same_source(stored: str, present: str, data: DataSpec) -> bool:
+    """Whether a stored digest is that of the training source, whose `present` one is given."""
+    if stored == present or stored.startswith(COLUMNS_PREFIX):
+        return stored == present
+    return present.startswith(COLUMNS_PREFIX) and stored == _digest_text(data)
+
+
+def is_same_split(stored: str, split: Split, preprocessor: Preprocessor) -> bool:
+    """Whether a stored digest is that of a held-out split."""
+    return stored == split_digest(split) or stored == _digest_one_hot(split, preprocessor)
+
+
+def _encoders_of_format_1(stored: Json) -> Json:
+    target, layout = stored["target"], stored["layout"]
+    match inputs := stored["inputs"]:
+        case {"kind": "tensor"}:
+            inputs = {**inputs, "shape": stored["shape"], "divisor": stored["divisor"]}
+        case {"columns": [{"kind": "category"} as column]}:
+            inputs = {"kind": "category", "column": column}
+    if layout is not None:
+        layout = {
+            "header": layout["header"],
+            "width": layout["width"],
+            "inputs": {MAIN_INPUT: layout["inputs"]},
+            "targets": {target["name"]: [layout["target"]]},
+        }
+    return {
+        "inputs": {MAIN_INPUT: inputs},
+        "targets": [target],
+        "layout": layout,
+        "missing": stored["missing"],
+        "labels": stored.get("labels", {}),
+    }
+
+
+def _digest_text(data: DataSpec) -> str:
+    """Return format 1's digest of a table: of all its cells, as Polars writes them to CSV."""
+    import polars as pl
+
+    if not isinstance(source := data.train, FileSource):
+        return ""
+    hashed, source = hashlib.sha256(), source.model_copy(update={"path": data.root / source.path})
+    with suppress(InputError):
+        opened = open_source(source, ConfigSelector(data, nowhere, needs_target=True))
+        positions = range(opened.width)
+        for block in opened.read(positions, positions):
+            cells = pl.DataFrame({str(at): block.column(at, "", "").texts() for at in positions})
+            hashed.update(cells.write_csv(include_header=False).encode())
+    return hashed.hexdigest()
+
+
+def _digest_one_hot(split: Split, preprocessor: Preprocessor) -> str:
+    """Return the digest of a split in formats 1 to 3, which stored categories one-hot."""
+
+    def expanded(name: str, fitted: Input) -> Iterator[np.ndarray]:
+        values = split.inputs[name].values
+        is_lone = name == MAIN_INPUT and isinstance(fitted, CategoryInput) and not preprocessor.window
+        size = max(1, _BLOCK_VALUES // (int(np.prod(fitted.feature_shape[-1:])) * _MAX_ONE_HOT**is_lone))
+        for block in np.split(values, range(size, len(values), size)):
+            if is_lone and (count := (fitted.vocabulary or 0) - 1) <= _MAX_ONE_HOT:
+                block = np.float32(block[:, np.newaxis] == np.arange(count))
+            yield _one_hot_rows(block, fitted) if isinstance(fitted, ColumnsInput) else block
+
+    others = [field.values for field in split.targets.values()]
+    others += [split.positions] if preprocessor.window else []
+    firsts = [next(expanded(*item)) for item in preprocessor.inputs.items()]
+    rows = len(next(iter(split.inputs.values())).values)
+    form = [firsts[0].dtype.str, str((rows, *firsts[0].shape[1:]))]
+    hashed = hashlib.sha256(" ".join(form + [x.dtype.str for x in firsts[1:] + others]).encode())
+    for item in preprocessor.inputs.items():
+        for block in expanded(*item):
+            hashed.update(np.ascontiguousarray(block))
+    for array in others:
+        hashed.update(np.ascontiguousarray(array))
+    return hashed.hexdigest()
+
+
+def _one_hot_rows(rows: np.ndarray, fitted: ColumnsInput) -> np.ndarray:
+    parts, start = [], 0
+    for encoder in (*fitted.columns, *(fitted.columns[at] for at in fitted.known)):
+        part = rows[:, start : (start := start + encoder.width)]
+        is_one_hot = isinstance(embedding := encoder.embedding, OneHot)
+        parts.append(part == np.arange(1, embedding.size + 1) if is_one_hot else part)  # type: ignore[union-attr]
+    return np.hstack(parts, dtype=np.float32)

@@ -1,1 +1,0 @@
-"""Files to rows: cells and arrays, each in its role, not yet encoded."""

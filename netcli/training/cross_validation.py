@@ -1,0 +1,71 @@
+"""Cross-validation: one run for each fold, and their scores together."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from netcli.checkpoints.locks import locked_run_folder
+from netcli.checkpoints.run_folder import RunFolder, fold_path
+from netcli.errors import input_error
+from netcli.evaluation.monitor import Metrics
+from netcli.evaluation.scoring import Score
+from netcli.spec import Config
+from netcli.training.loop import Loop
+
+Scores = dict[str, Score]  # by split
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Each split's mean score over the folds, and each metric's sample standard deviation."""
+
+    means: Scores
+    spreads: dict[str, Metrics]
+
+    @staticmethod
+    def of(folds: Sequence[Scores]) -> "CrossValidation":
+        means, spreads = {}, {}
+        for split in dict.fromkeys(split for fold in folds for split in fold):
+            scores = [fold[split] for fold in folds if split in fold]
+            metrics, baselines = [x.metrics for x in scores], [x.baseline for x in scores]
+            means[split] = replace(
+                scores[0], metrics=_combine(metrics, np.mean), baseline=_combine(baselines, np.mean)
+            )
+            spreads[split] = _combine(metrics, lambda values: np.std(values, ddof=1))
+        return CrossValidation(means, spreads)
+
+
+def fold_overrides(config: Config, folds: int) -> list[str]:
+    """Return the `--set` that makes each fold. Raise if the config has validation rows of its own."""
+    if not isinstance(config.spec.data.validation, float | None):
+        place = config.document.place("data", "validation")
+        raise input_error("--folds chooses the validation rows", place, help="remove this")
+    return [f"data.validation={{fold: {number}, of: {folds}}}" for number in range(1, folds + 1)]
+
+
+def train_folds(
+    configs: Sequence[Config],
+    folder: RunFolder,
+    resume: bool,
+    train: Callable[[Config, RunFolder], Loop],
+) -> Iterator[Loop]:
+    """Call `train` for each fold's config, in a folder of its own, and yield the finished loops."""
+    if not (resume and folder.ranks.run_and_broadcast(fold_path(folder.path, 1).is_dir)):
+        folder.ranks.run_and_broadcast(folder.require_no_run)
+    for number, config in enumerate(configs, 1):
+        with locked_run_folder(fold_path(folder.path, number), ranks=folder.ranks) as own:
+            loop = train(config, own)
+        yield loop
+
+
+def _combine(folds: Sequence[Metrics], combine: Callable[[list[float]], Any]) -> Metrics:
+    combined: Metrics = {}
+    for name, first in folds[0].items():
+        values = [fold[name] for fold in folds]
+        if isinstance(first, dict):
+            combined[name] = _combine(values, combine)
+        elif isinstance(first, float):
+            combined[name] = float(combine(values))
+    return combined
