@@ -1,38 +1,38 @@
-"""All that a plugin needs to add an op, a layer, a column type or a metric. See `docs/extending.md`."""
+"""What a plugin needs to add an op, a layer, a column type or a metric. See `docs/extending.md`."""
 
 from netcli.encoders.columns.number import NumberEncoder, NumberOptions
 from netcli.encoders.encoder import ColumnOptions, Encoder, encoder
 from netcli.encoders.ports import Features, Ports
 from netcli.encoders.warnings import DataWarning
 from netcli.errors import input_error
-from netcli.metrics.metric import metric
-from netcli.readers.column import Column
 from netcli.graph.samples import Sample, between, distinct, integers, nonzero, normal, positive
+from netcli.metrics.metric import metric
 from netcli.nn.declare import Doc, layer
 from netcli.nn.scope import Scope
 from netcli.ops.declare import composite, elementwise
+from netcli.readers.column import Column
 
 __all__ = [
-    "Doc",
     "Column",
     "ColumnOptions",
     "DataWarning",
+    "Doc",
     "Encoder",
     "Features",
     "NumberEncoder",
     "NumberOptions",
     "Ports",
-    "encoder",
-    "input_error",
-    "metric",
     "Sample",
     "Scope",
     "between",
     "composite",
     "distinct",
     "elementwise",
+    "encoder",
+    "input_error",
     "integers",
     "layer",
+    "metric",
     "nonzero",
     "normal",
     "positive",

@@ -17,7 +17,7 @@ from netcli.encoders import ClassTarget
 from netcli.errors import input_error
 from netcli.graph import Array
 from netcli.inference.next_token import AnyPredictor, predictor_for
-from netcli.inference.predictor import Columns, concatenate_chunks, flatten_columns
+from netcli.inference.outputs import Columns, concatenate_chunks, flatten_columns
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 

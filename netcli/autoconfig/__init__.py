@@ -1,8 +1,8 @@
-"""From a look at some data to a config that suits it."""
+"""`netcli init`: from some data to a config that suits it."""
 
-from netcli.autoconfig.advising import advise
-from netcli.autoconfig.draft import Draft, Finding
+from netcli.autoconfig.config_file import load_project, save
+from netcli.autoconfig.draft import ColumnRole, Draft
+from netcli.autoconfig.kinds import draft_config
 from netcli.autoconfig.request import Request
-from netcli.autoconfig.saving import save, try_out
 
-__all__ = ["Draft", "Finding", "Request", "advise", "save", "try_out"]
+__all__ = ["ColumnRole", "Draft", "Request", "draft_config", "load_project", "save"]

@@ -1,4 +1,4 @@
-"""A config in the making, and the reasons for it."""
+"""A config that `init` will write, and helpers for its YAML."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from netcli.autoconfig.request import Kind
 Choice = TypeVar("Choice")
 Role = Literal["input", "target", "id", "ignore", "time", "series"]
 
-TEST_SHARE = 0.2
+TEST_FRACTION = 0.2
 
 _PLAIN = re.compile(r"(?:[^\W\d]|\.{0,2}/)[\w./-]*")
 _KEYWORDS = frozenset({"null", "true", "false", "yes", "no", "on", "off"})
@@ -27,12 +27,12 @@ class Setting(NamedTuple):
     comment: str = ""
 
 
-HELD_OUT = Setting("test", TEST_SHARE, "held out for the final score; or name a file")
+HELD_OUT = Setting("test", TEST_FRACTION, "held out for the final score; or name a file")
 
 
 @dataclass(frozen=True)
-class Finding:
-    """What was made of one column."""
+class ColumnRole:
+    """What `init` made of one column."""
 
     name: str
     type: str
@@ -48,7 +48,7 @@ class Draft:
     data: list[Setting]  # all but `train`, whose path depends on where the config is saved
     recipe: str  # the other sections, as YAML
     notes: list[str] = field(default_factory=list)  # choices that the user may want to undo
-    columns: list[Finding] = field(default_factory=list)
+    columns: list[ColumnRole] = field(default_factory=list)
 
     def written(self, source: Any) -> str:
         lines = [f"# {self.title}", "data:"]
@@ -58,7 +58,7 @@ class Draft:
 
 
 def flow(value: Any) -> str:
-    """YAML on one line, in which text stays text whatever it holds."""
+    """Return YAML on one line, in which text stays text whatever it holds."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
@@ -74,8 +74,8 @@ def model_section(layers: Iterable[str]) -> str:
     return "model:\n" + "".join(f"  - {layer}\n" for layer in layers)
 
 
-def joined(branches: Mapping[str, Sequence[str]]) -> list[str]:
-    """Each list of layers applied to the input of its name, and their outputs side by side."""
+def parallel_branches(branches: Mapping[str, Sequence[str]]) -> list[str]:
+    """Apply each list of layers to the input of its name, and concatenate their outputs."""
     layers = []
     for name, branch in branches.items():
         items = [layer if ":" in layer else f"{layer}: {{}}" for layer in branch]
@@ -86,13 +86,13 @@ def joined(branches: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 def by_size(choices: Mapping[int, Choice], size: int) -> Choice:
-    """Each key is the least size at which its choice holds."""
+    """Return the choice for `size`. Each key is the smallest size at which its choice holds."""
     return choices[max(least for least in choices if least <= size)]
 
 
-def steps_for(rows: int, epochs: int, batch_size: int, fewest: int, most: int) -> int:
-    """A round number. Few rows need more epochs to learn anything, and very many need fewer."""
-    return min(max(fewest, round(epochs * rows // batch_size, -2)), most)
+def steps_for(rows: int, epochs: int, batch_size: int, low: int, high: int) -> int:
+    """Return a round number. Few rows need more epochs to learn, and very many need fewer."""
+    return min(max(low, round(epochs * rows // batch_size, -2)), high)
 
 
 def one_or_all(values: list[Any]) -> Any:

@@ -3,15 +3,22 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from netcli.autoconfig.draft import HELD_OUT, Draft, Setting, by_size, model_section
-from netcli.datasets.images.folders import folder_rows, survey
+import numpy as np
 
-LONGEST_SIDE = 64  # twice the side costs four times as much
+from netcli.autoconfig.draft import HELD_OUT, Draft, Setting, by_size, model_section
+from netcli.data.layout import MAIN_INPUT
+from netcli.data.sources.reading import folder_rows
+from netcli.encoders import ImageInput, InputOptions
+from netcli.encoders.inputs.image import shrink_to
+from netcli.readers.column import Column
+
+MAX_SIDE = 64  # twice the side costs four times as much
+SAMPLED_IMAGES = 500
 STRIDED_SIDE = 40  # above this, the first convolution skips every other pixel
 FINAL_SIDE = 4  # stages halve an image until its shorter side is below this
 FILTERS = (32, 64, 128)
 IMAGES_SEEN = 64_000  # in the whole of training, within these epochs
-FEWEST_EPOCHS, MAX_EPOCHS = 10, 100
+MIN_EPOCHS, MAX_EPOCHS = 10, 100
 BATCH_SIZES = {0: 16, 300: 32, 1000: 64}  # by the fewest images
 
 SCALE = {"mean": 0.5, "std": 0.25}
@@ -36,22 +43,22 @@ train:
 """
 
 
-def advise_images(folder: Path) -> Draft:
-    found = survey(folder)
-    folder_rows(folder, needs_target=True)  # refuses a folder that is not sorted by class
-    size = affordable_size(found.shape)
-    shrunk = [Setting("shape", size, "a larger one sees more detail")] * (size != found.shape[:2])
+def draft_for_images(folder: Path) -> Draft:
+    (paths,) = folder_rows(folder, needs_classes=True).inputs[MAIN_INPUT]
+    size = shrink_to(shape := default_shape(paths), MAX_SIDE)
+    shrunk = [Setting("shape", size, "a larger one sees more detail")] * (size != shape[:2])
     return Draft(
         kind="images",
         title="Tells which folder an image belongs in.",
         data=[*shrunk, Setting("scale", SCALE), AUGMENT, HELD_OUT],
-        recipe=recipe(size, found.count, has_classes=True),
+        recipe=recipe(size, len(paths), has_classes=True),
     )
 
 
-def affordable_size(shape: Sequence[int]) -> tuple[int, ...]:
-    factor = min(1, LONGEST_SIDE / max(shape[:2]))
-    return tuple(max(1, round(side * factor)) for side in shape[:2])
+def default_shape(paths: Column) -> tuple[int, int, int]:
+    """Return the shape that training would read these images as, judged by a sample."""
+    present = paths.take(np.flatnonzero(~paths.missing))
+    return ImageInput.fit(present.sample(SAMPLED_IMAGES), InputOptions()).shape
 
 
 def recipe(shape: Sequence[int], rows: int, has_classes: bool) -> str:
@@ -59,7 +66,7 @@ def recipe(shape: Sequence[int], rows: int, has_classes: bool) -> str:
 
 
 def layers(shape: Sequence[int]) -> list[str]:
-    """From an image to a vector, by way of `BLOCKS`."""
+    """Return the layers from an image to a vector. They use `BLOCKS`."""
     side, stages = min(shape[:2]), list[str]()
     if side < FINAL_SIDE:
         return ["flatten", f"dense: {{units: {FILTERS[-1]}, activation: relu}}"]
@@ -72,6 +79,6 @@ def layers(shape: Sequence[int]) -> list[str]:
 
 
 def training(rows: int, has_classes: bool) -> str:
-    epochs = min(max(FEWEST_EPOCHS, IMAGES_SEEN // rows), MAX_EPOCHS)
+    epochs = min(max(MIN_EPOCHS, IMAGES_SEEN // rows), MAX_EPOCHS)
     smoothing = "  label_smoothing: 0.1\n" * has_classes
     return TRAIN.format(epochs=epochs, batch_size=by_size(BATCH_SIZES, rows)) + smoothing

@@ -8,16 +8,16 @@ from netcli.autoconfig.draft import Setting, by_size, steps_for
 class Tuning(NamedTuple):
     bins: int
     batch_size: int
-    fewest_steps: int
+    min_steps: int
     rate: float
     weight_decay: float
 
 
 TUNINGS = {  # by the fewest rows: more of them bear finer bins and less restraint
-    0: Tuning(bins=4, batch_size=64, fewest_steps=600, rate=0.006, weight_decay=0.2),
-    1000: Tuning(bins=8, batch_size=64, fewest_steps=1000, rate=0.006, weight_decay=0.2),
-    3000: Tuning(bins=16, batch_size=128, fewest_steps=3000, rate=0.006, weight_decay=0.2),
-    10_000: Tuning(bins=32, batch_size=128, fewest_steps=3000, rate=0.004, weight_decay=0.1),
+    0: Tuning(bins=4, batch_size=64, min_steps=600, rate=0.006, weight_decay=0.2),
+    1000: Tuning(bins=8, batch_size=64, min_steps=1000, rate=0.006, weight_decay=0.2),
+    3000: Tuning(bins=16, batch_size=128, min_steps=3000, rate=0.006, weight_decay=0.2),
+    10_000: Tuning(bins=32, batch_size=128, min_steps=3000, rate=0.004, weight_decay=0.1),
 }
 EPOCHS = 30
 MAX_STEPS = 50_000
@@ -44,5 +44,5 @@ def numbers_setting(rows: int, columns: int) -> Setting:
 
 def training(rows: int, has_classes: bool) -> str:
     tuning = by_size(TUNINGS, rows)
-    steps = steps_for(rows, EPOCHS, tuning.batch_size, tuning.fewest_steps, MAX_STEPS)
+    steps = steps_for(rows, EPOCHS, tuning.batch_size, tuning.min_steps, MAX_STEPS)
     return TRAIN.format(steps=steps, tuning=tuning) + "  label_smoothing: 0.1\n" * has_classes

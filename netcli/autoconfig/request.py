@@ -12,7 +12,7 @@ Kind = Literal["table", "series", "text", "images", "arrays"]
 
 @dataclass(frozen=True)
 class Request:
-    """Whatever is left out is inferred."""
+    """The options of `netcli init`. Whatever is left out is inferred."""
 
     source: Source
     targets: tuple[ColumnKey, ...] = ()
@@ -23,13 +23,13 @@ class Request:
     horizons: tuple[int, ...] = ()
 
     def data(self, **keys: Any) -> DataSpec:
-        """A `data` section that trains on the source."""
+        """Return a `data` section that trains on the source."""
         source = self.source.model_dump(exclude_unset=True)
         return DataSpec.model_validate({"train": source, **keys})
 
     @property
     def series_options(self) -> list[str]:
-        """Those that are given, as they are typed."""
+        """The options for a series that are given, as they are typed."""
         values = {"--time": self.time, "--series": self.series, "--horizon": self.horizons or None}
         return [option for option, value in values.items() if value is not None]
 

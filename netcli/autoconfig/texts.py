@@ -1,18 +1,15 @@
 """A small GPT, sized to a text."""
 
-from pathlib import Path
-
 from netcli.autoconfig.draft import Draft, Setting, by_size, steps_for
-from netcli.errors import nowhere
-from netcli.datasets.texts import read_text
+from netcli.data.kinds.text import read_text
 from netcli.errors import Place, counted, input_error
 from netcli.spec.sources import Source
 
-SHARE = 0.05  # of the text, for each of validation and test
+HELD_OUT_FRACTION = 0.05  # of the text, for each of validation and test
 MIN_CONTEXT, MAX_CONTEXT = 4, 64
 BATCH_SIZE = 16
 EPOCHS = 10  # more would teach a short text by heart
-FEWEST_STEPS, MAX_STEPS = 200, 2000
+MIN_STEPS, MAX_STEPS = 200, 2000
 SIZES = {0: (32, 2), 20_000: (64, 2), 200_000: (96, 3), 1_000_000: (128, 4)}  # width and depth
 
 RECIPE = """\
@@ -36,25 +33,26 @@ train:
 """
 
 
-def advise_text(source: Source, is_a_guess: bool) -> Draft:
-    text = read_text(source, Path(), nowhere)
-    length = len(text.content)
-    context = min(MAX_CONTEXT, int(SHARE * length) // 2)
+def draft_for_text(source: Source, is_a_guess: bool) -> Draft:
+    file, content = read_text(source)
+    length = len(content)
+    context = min(MAX_CONTEXT, int(HELD_OUT_FRACTION * length) // 2)
     if context < MIN_CONTEXT:
         raise input_error(
             f"this text has {counted(length, 'character')}, too few to learn from",
-            Place(text.file),
-            help=f"give at least {2 * MIN_CONTEXT / SHARE:.0f}; for a table, name its --target",
+            Place(file),
+            help=f"give at least {2 * MIN_CONTEXT / HELD_OUT_FRACTION:.0f}; for a table, name its "
+            "--target",
         )
     width, depth = by_size(SIZES, length)
-    steps = steps_for(length // context, EPOCHS, BATCH_SIZE, FEWEST_STEPS, MAX_STEPS)
+    steps = steps_for(length // context, EPOCHS, BATCH_SIZE, MIN_STEPS, MAX_STEPS)
     return Draft(
         kind="text",
         title="A small GPT that writes on, character by character. Try it with `netcli generate`.",
         data=[
             Setting("context", context, "the characters that it sees at once"),
-            Setting("validation", SHARE),
-            Setting("test", SHARE, "the end of the text, held out for the final score"),
+            Setting("validation", HELD_OUT_FRACTION),
+            Setting("test", HELD_OUT_FRACTION, "the end of the text, held out for the final score"),
         ],
         recipe=RECIPE.format(
             width=width,

@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
+from netcli.autoconfig.profile import TableProfile
 from netcli.autoconfig.request import Request
-from netcli.autoconfig.survey import Survey
-from netcli.datasets.column import Column
-from netcli.datasets.reading.steps import DAY, is_near, usual_step
-from netcli.datasets.reading.times import read_times, time_form
+from netcli.data.steps import is_near, usual_step
+from netcli.data.times import read_times, time_format
+from netcli.encoders.date_formats import DAY
 from netcli.errors import InputError
+from netcli.readers.column import Column
 
 MIN_AUTOCORRELATION = 0.5
 MIN_ROWS = 100  # in the longest series
-MIN_STEADY_SHARE = 0.7  # of the steps; working days skip the weekend
+MIN_STEADY_FRACTION = 0.7  # of the steps; working days skip the weekend
 
 SECONDS_IN = {"year": 372 * DAY, "month": 31 * DAY, "day": DAY, "hour": 3600, "minute": 60}
 
@@ -32,7 +34,7 @@ class Timeline:
         return int(np.bincount(self.groups).max())
 
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row that has a next in its series, and that next."""
+        """Return each row that has a next in its series, and that next row."""
         order = np.lexsort((self.moments, self.groups) if self.time else (self.groups,))
         is_pair = np.diff(self.groups[order]) == 0
         return order[:-1][is_pair], order[1:][is_pair]
@@ -48,10 +50,10 @@ class Timeline:
         if not self.advances():
             return False
         steps = self.steps()
-        return bool(is_near(steps, usual_step(steps)).mean() >= MIN_STEADY_SHARE)
+        return bool(is_near(steps, usual_step(steps)).mean() >= MIN_STEADY_FRACTION)
 
     def autocorrelation(self, values: np.ndarray) -> float:
-        """From one row to the next, about the mean of each series. Missing values are left out."""
+        """Return the autocorrelation at lag 1, about each series' mean, without missing values."""
         is_present = ~np.isnan(values)
         totals = np.bincount(self.groups, np.where(is_present, values, 0))
         means = totals / np.bincount(self.groups, is_present).clip(min=1)
@@ -61,66 +63,75 @@ class Timeline:
         return float(earlier @ later / scale) if scale else 0.0
 
 
-def find_timeline(survey: Survey, request: Request) -> Timeline | None:
-    """None for a plain table. The user's word that it is a series needs no evidence."""
+def find_timeline(table: TableProfile, request: Request) -> Timeline | None:
+    """Return None for a plain table. If the user says that it is a series, it is one."""
     if request.asks_for_series:
-        return _likeliest(survey)
-    if any(target.kind != "number" for target in survey.targets.values()):
+        return _likeliest(table)
+    if any(target.class_names for target in table.targets.values()):
         return None
-    values = survey.columns[next(iter(survey.targets))].numbers
-    for timeline in _timelines(survey):
+    values = table.columns[next(iter(table.targets))].numbers
+    for timeline in _timelines(table):
         if timeline.longest >= MIN_ROWS and timeline.is_steady():
             return timeline if timeline.autocorrelation(values) >= MIN_AUTOCORRELATION else None
     return None
 
 
-def calendar_parts(survey: Survey) -> dict[str, str]:
-    """The columns that are named `year`, `month` and so on, by that unit."""
-    names = {name.lower(): name for name in survey.of_type("number")}
+def calendar_parts(table: TableProfile) -> dict[str, str]:
+    """Return the columns that are named `year`, `month` and so on, by that unit."""
+    names = {name.lower(): name for name in table.of_type("number")}
     return {unit: names[unit] for unit in SECONDS_IN if unit in names}
 
 
-def _likeliest(survey: Survey) -> Timeline:
-    """The steadiest, or else the file's order. The user's own column stands, right or wrong."""
-    usable = (each for each in _timelines(survey) if survey.time or each.advances())
+def _likeliest(table: TableProfile) -> Timeline:
+    """Return the steadiest timeline, or else the file's order. A given `--time` always holds."""
+    usable = (each for each in _timelines(table) if table.time or each.advances())
     best = max(usable, key=lambda each: (each.is_steady(), each.advances()), default=None)
-    groups = _groups(survey, survey.series)
-    return best or Timeline(np.arange(survey.row_count), groups, series=survey.series)
+    groups = _groups(table, table.series)
+    return best or Timeline(np.arange(table.row_count), groups, series=table.series)
 
 
-def _timelines(survey: Survey) -> Iterator[Timeline]:
-    """Every way to lay the rows out in time, the plainest first."""
-    possible = [
-        name
-        for name in survey.of_type("category", "boolean", "number")
-        if 2 * survey.profiles[name].distinct < survey.row_count
-        and not survey.profiles[name].missing_share
-        and name not in calendar_parts(survey).values()
-    ]
-    for time, moments in _clocks(survey):
+def _timelines(table: TableProfile) -> Iterator[Timeline]:
+    """Yield every way to lay the rows out in time, the plainest first."""
+
+    @cache
+    def candidates() -> dict[str, int]:
+        """Return the columns that could tell series apart, with their numbers of values."""
+        names = [x for x in table.of_type("category", "boolean", "number") if x not in parts]
+        counts = {
+            name: table.count_distinct(name) for name in names if not table.missing_fraction(name)
+        }
+        return {
+            x: counts[x]
+            for x in sorted(counts, key=counts.__getitem__)
+            if 2 * counts[x] < table.row_count
+        }
+
+    parts = calendar_parts(table).values()
+    for time, moments in _time_columns(table):
         # Each series may have a moment once, which rules most columns out without a sort.
         fewest = int(np.unique(moments, return_counts=True)[1].max())
-        guesses = [name for name in possible if 1 < fewest <= survey.profiles[name].distinct]
-        guesses.sort(key=lambda name: survey.profiles[name].distinct)
-        for series in [survey.series] if survey.series else [None, *guesses]:
-            yield Timeline(moments, _groups(survey, series), time, series)
+        guesses = (
+            [name for name, count in candidates().items() if fewest <= count] if fewest > 1 else []
+        )
+        for series in [table.series] if table.series else [None, *guesses]:
+            yield Timeline(moments, _groups(table, series), time, series)
 
 
-def _clocks(survey: Survey) -> Iterator[tuple[str | None, np.ndarray]]:
-    if survey.time:
-        yield survey.time, _moments(survey.columns[survey.time])
+def _time_columns(table: TableProfile) -> Iterator[tuple[str | None, np.ndarray]]:
+    if table.time:
+        yield table.time, _moments(table.columns[table.time])
         return
-    for name in survey.of_type("date"):
+    for name in table.of_type("date"):
         with suppress(InputError):  # some dates are missing, or in doubt
-            yield name, _moments(survey.columns[name])
-    if parts := calendar_parts(survey):
-        seconds = [SECONDS_IN[unit] * survey.columns[name].numbers for unit, name in parts.items()]
+            yield name, _moments(table.columns[name])
+    if parts := calendar_parts(table):
+        seconds = [SECONDS_IN[unit] * table.columns[name].numbers for unit, name in parts.items()]
         yield None, np.sum(seconds, axis=0)
 
 
 def _moments(column: Column) -> np.ndarray:
-    return read_times(column, time_form(column).form)
+    return read_times(column, time_format(column).format)
 
 
-def _groups(survey: Survey, series: str | None) -> np.ndarray:
-    return survey.columns[series].coded()[1] if series else np.zeros(survey.row_count, np.intp)
+def _groups(table: TableProfile, series: str | None) -> np.ndarray:
+    return table.columns[series].factorize()[1] if series else np.zeros(table.row_count, np.intp)

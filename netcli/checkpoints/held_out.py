@@ -1,6 +1,7 @@
 """A stored run's validation or test rows again, checked against the run's fingerprint."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.migrations import is_same_source, is_same_split
@@ -12,7 +13,6 @@ from netcli.errors import Place, input_error
 from netcli.readers.files import MissingFileError
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
-from pathlib import Path
 
 DATA_HINT = "name the rows to score with `--data`"
 RESTORE_HINT = f"restore the file, or {DATA_HINT}"
@@ -38,11 +38,13 @@ def load_split(checkpoint: Checkpoint, name: str) -> LoadedSplit | None:
         return None
     if isinstance(holdout, Source):
         loaded = loader.load_holdout(holdout, preprocessor, name)
-        if name not in stored.others or is_same_split(stored.others[name], loaded.split, preprocessor):
+        if name not in stored.others or is_same_split(
+            stored.others[name], loaded.split, preprocessor
+        ):
             return loaded
         warning = (
-            f"{Path(loaded.rows.file).name} has changed since training, so these are not the {name} "
-            "rows that the run scored"
+            f"{Path(loaded.rows.file).name} has changed since training, so these are not the "
+            f"{name} rows that the run scored"
         )
         return replace(loaded, warnings=[*loaded.warnings, warning], change=warning)
     rows = loader.read_training(needs_target=bool(preprocessor.targets))

@@ -4,7 +4,7 @@
 | --- | --- |
 | 1 | one input and one target; a table's digest is of its text |
 | 2 | nothing that needs converting: format 3 only added fields |
-| 3 | held-out digests are of one-hot rows; top-k has five spellings; `missing` is never null |
+| 3 | held-out digests are of one-hot rows; top-k has five spellings |
 """
 
 import hashlib
@@ -17,8 +17,8 @@ import numpy as np
 
 from netcli.data import Preprocessor, Split
 from netcli.data.fingerprint import COLUMNS_PREFIX
-from netcli.data.loading import split_digest
 from netcli.data.layout import MAIN_INPUT
+from netcli.data.loading import split_digest
 from netcli.data.sources.config_selector import ConfigSelector
 from netcli.data.sources.tables import open_source
 from netcli.encoders import CategoryInput, ColumnsInput, Input
@@ -34,7 +34,7 @@ _BLOCK_VALUES = 2**22
 
 
 def migrate(header: Json) -> None:
-    """Convert a checkpoint's JSON to the present format. Damage is left for validation to report."""
+    """Convert a checkpoint's JSON to the present format. Validation reports any damage."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         if header["format_version"] == 1:
             header["encoders"] = _encoders_of_format_1(header["encoders"])
@@ -49,8 +49,6 @@ def migrate(header: Json) -> None:
 def migrate_spec(spec: Json) -> None:
     """Convert a config as a run or a sweep of format 3 or older recorded it."""
     with suppress(KeyError, TypeError, AttributeError):
-        if spec["data"].get("missing") == []:
-            spec["data"]["missing"] = None
         train = spec["train"]
         for key in train.keys() & {"metrics", "monitor"}:
             is_list = isinstance(train[key], list)
@@ -118,11 +116,15 @@ def _digest_one_hot(split: Split, preprocessor: Preprocessor) -> str:
 
     def expanded(name: str, fitted: Input) -> Iterator[np.ndarray]:
         values = split.inputs[name].values
-        is_lone = name == MAIN_INPUT and isinstance(fitted, CategoryInput) and not preprocessor.window
-        size = max(1, _BLOCK_VALUES // (int(np.prod(fitted.feature_shape[-1:])) * _MAX_ONE_HOT**is_lone))
+        is_lone = (
+            name == MAIN_INPUT and isinstance(fitted, CategoryInput) and not preprocessor.window
+        )
+        size = max(
+            1, _BLOCK_VALUES // (int(np.prod(fitted.feature_shape[-1:])) * _MAX_ONE_HOT**is_lone)
+        )
         for block in np.split(values, range(size, len(values), size)):
             if is_lone and (count := (fitted.vocabulary or 0) - 1) <= _MAX_ONE_HOT:
-                block = np.float32(block[:, np.newaxis] == np.arange(count))
+                block = np.asarray(block[:, np.newaxis] == np.arange(count), np.float32)
             yield _one_hot_rows(block, fitted) if isinstance(fitted, ColumnsInput) else block
 
     others = [field.values for field in split.targets.values()]
@@ -133,9 +135,9 @@ def _digest_one_hot(split: Split, preprocessor: Preprocessor) -> str:
     hashed = hashlib.sha256(" ".join(form + [x.dtype.str for x in firsts[1:] + others]).encode())
     for item in preprocessor.inputs.items():
         for block in expanded(*item):
-            hashed.update(np.ascontiguousarray(block))
+            hashed.update(np.ascontiguousarray(block).data)
     for array in others:
-        hashed.update(np.ascontiguousarray(array))
+        hashed.update(np.ascontiguousarray(array).data)
     return hashed.hexdigest()
 
 

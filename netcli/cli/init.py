@@ -15,7 +15,7 @@ from netcli.cli.summaries import model_summary
 from netcli.errors import InputError, input_error, shell_quote
 
 if TYPE_CHECKING:
-    from netcli.autoconfig import Finding
+    from netcli.autoconfig import ColumnRole
 
 MAX_INPUTS = 30  # limits only the inputs that are listed without a reason
 
@@ -71,7 +71,7 @@ class _Column(click.ParamType):  # type: ignore[type-arg]  # not generic in olde
 @options.as_json
 def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) -> None:
     """Look at a table, a series, images or a text, and write a config that suits it."""
-    from netcli.autoconfig import Request, advise, save, try_out
+    from netcli.autoconfig import Request, draft_config, load_project, save
     from netcli.cli import outputs
     from netcli.spec import parse_source_argument
 
@@ -80,10 +80,10 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     if output.exists() and not (force and output.is_file()):
         hint = outputs.NEW_NAME_HINT + ", or replace it with --force" * output.is_file()
         raise input_error(f"{output} already exists", help=hint)
-    draft = advise(request)
+    draft = draft_config(request)
     save(draft, request.source, output)
     try:
-        project = try_out(output)
+        project = load_project(output)
     except InputError:
         note(f"Wrote {output}, but it cannot train until you fix this in the config or data:\n")
         raise
@@ -111,7 +111,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     click.echo("\n\n".join(filter(None, paragraphs)))
 
 
-def _column_table(findings: list[Finding]) -> str:
+def _column_table(findings: list[ColumnRole]) -> str:
     from netcli.errors import quoted
 
     plain = [each for each in findings if each.role == "input" and not each.reason]

@@ -54,9 +54,9 @@ def _summary(contents: Contents) -> list[tuple[str, str]]:
         columns = listed(contents.columns(name), most=MAX_LISTED)
         source = f" from {columns}" if columns else ""
         lines.append(("input", f"{name}, {fitted.kind} of shape {fitted.feature_shape}{source}"))
-    lines += [("target", f"{each.name}, {each.describe_briefly()}") for each in saved.preprocessor.targets] or [
-        ("target", "none")
-    ]
+    lines += [
+        ("target", f"{each.name}, {each.describe_briefly()}") for each in saved.preprocessor.targets
+    ] or [("target", "none")]
     layers = counted(len(contents.outline.layers), "layer")
     lines.append(("model", f"{layers}: {counted(contents.outline.parameters, 'parameter')}"))
     state = contents.arrays("optimizer").values()

@@ -15,9 +15,9 @@ from netcli.checkpoints.checkpoint import is_checkpoint
 from netcli.checkpoints.run_folder import FILES
 from netcli.checkpoints.trained import TrainedModel
 from netcli.cli.options import PLUGIN_FILES
-from netcli.readers.folders import is_image_name
 from netcli.data.sources.reading import listed_images
 from netcli.errors import input_error
+from netcli.readers.folders import is_image_name
 from netcli.spec.sources import FileSource, Source, paths_of
 from netcli.system.atomic import atomic_write, read_prefix
 

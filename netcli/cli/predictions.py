@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 import zipfile
 from collections.abc import Collection, Iterable
@@ -10,11 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
-from netcli.readers.column import parse_number
-from netcli.graph import Array
-from netcli.inference.outputs import PredictionChunk, concatenate_chunks, flatten_columns
+from netcli.inference.outputs import PredictionChunk, concatenate_chunks
 from netcli.system.archives import write_npz
 from netcli.system.atomic import read_prefix
 
@@ -62,5 +57,3 @@ def _ends_with_prediction_column(names: list[str], outputs: Collection[str]) -> 
     for prefix in prefixes if len(prefixes) > 1 else prefixes & {""}:
         patterns.append(rf"{re.escape(prefix)}(prediction(_\d+)?|probability_.*)")
     return any(re.fullmatch(pattern, names[-1], re.DOTALL) for pattern in patterns)
-
-

@@ -19,7 +19,7 @@ from netcli.cli.console import print_json
 @options.as_json
 def schema(output: Path | None, as_json: bool) -> None:
     """Print a JSON Schema of configs, for an editor's completion and checking."""
-    from netcli.autoconfig.linking import link_to, replace_schema
+    from netcli.autoconfig.schema_file import link_to, replace_schema
     from netcli.spec.schema import schema_text
 
     if not output:

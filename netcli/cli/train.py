@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,7 +17,7 @@ from netcli.cli.mpi import join_ranks
 from netcli.cli.progress import run_with_progress
 from netcli.cli.scores import class_tables, score_report
 from netcli.cli.summaries import compiled_summary, next_steps, resumed_summary
-from netcli.errors import figure, input_error
+from netcli.errors import figure
 from netcli.system.interrupts import signals_as_interrupts
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Datasets too large for memory, kept encoded on disk for later runs, as folders of `.npy` files."""
+"""Datasets too large for memory, kept encoded for later runs, as folders of `.npy` files."""
 
 import json
 import shutil
@@ -87,7 +87,10 @@ def write_cached(entry: Path, dataset: Dataset) -> bool:
 
     splits = {
         name: {group: {k: stored(x) for k, x in getattr(split, group).items()} for group in _GROUPS}
-        | {"positions": stored(Field(split.positions)), "weights": split.weights and stored(split.weights)}
+        | {
+            "positions": stored(Field(split.positions)),
+            "weights": split.weights and stored(split.weights),
+        }
         for name, split in dataset.splits.items()
     }
     index = {name: getattr(dataset, name) for name in ("fingerprint", "summary", "warnings")}
@@ -107,7 +110,7 @@ def write_cached(entry: Path, dataset: Dataset) -> bool:
 
 
 def _checksum(text: str, arrays: list[np.ndarray]) -> str:
-    contents = [(x.dtype.str, x.shape, zlib.crc32(x)) for x in arrays]
+    contents = [(x.dtype.str, x.shape, zlib.crc32(x.data)) for x in arrays]
     return digest([text.encode(), ascii(contents).encode()])
 
 

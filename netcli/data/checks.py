@@ -42,5 +42,7 @@ def check_training(
 
 def _misuse_warnings(name: str, reason: str) -> Iterator[DataWarning]:
     if reason:
-        template = "{column} is an input, but should not be ({example}); list it under `ignore` or `id`"
+        template = (
+            "{column} is an input, but should not be ({example}); list it under `ignore` or `id`"
+        )
         yield DataWarning(template, name, example=reason)

@@ -25,7 +25,11 @@ def contradictions(preprocessor: Preprocessor, data: DataSpec) -> Iterator[str]:
         for encoder in fitted.encoders:
             if not encoder.is_consistent():
                 yield f"the encoder of the column {quoted(encoder.name)} is inconsistent"
-        if not (fitted.is_consistent(steps) and _fits(fitted.feature_shape) and _has_size_asked(fitted, name, data)):
+        if not (
+            fitted.is_consistent(steps)
+            and _fits(fitted.feature_shape)
+            and _has_size_asked(fitted, name, data)
+        ):
             yield f"the encoder of the input {quoted(name)} is inconsistent"
     for target in preprocessor.targets:
         if not (target.is_consistent() and _fits(target.row_shape)):

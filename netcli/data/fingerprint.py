@@ -46,7 +46,7 @@ def digest_columns(columns: Sequence[Column], labels: Sequence[Column]) -> str:
 
     def parts() -> Iterator[bytes | memoryview]:
         # CRC-32 is several times as fast as SHA-256.
-        checksums = thread_map(lambda x: zlib.crc32(np.ascontiguousarray(x.numbers)), columns)
+        checksums = thread_map(lambda x: zlib.crc32(np.ascontiguousarray(x.numbers).data), columns)
         for column, checksum in zip(columns, checksums, strict=True):
             yield checksum.to_bytes(4)
             yield from _spelling(column.take(words := column.word_rows))

@@ -139,7 +139,10 @@ class Fitter:
             hint = "leave it out with `ignore`"
             raise input_error(f"{subject}, which a window cannot", self.locate("window"), help=hint)
         if others := [quoted(other.name) for other in columns if other is not column]:
-            name, group = column.name if column.name.isidentifier() else f'"{column.name}"', spec.type.kind
+            name, group = (
+                column.name if column.name.isidentifier() else f'"{column.name}"',
+                spec.type.kind,
+            )
             raise input_error(
                 f"{subject}, so it cannot share an input with {listed(others, most=3)}",
                 self.locate("inputs") or Place(column.file),

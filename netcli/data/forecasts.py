@@ -28,7 +28,9 @@ def find_origins(rows: Rows, window: Window, known: Collection[str], history: bo
     """
     starts = np.flatnonzero(np.diff(series_codes(rows), prepend=-1))
     ends = np.append(starts[1:], len(rows))
-    past_ends = np.maximum.reduceat(np.where(_is_past(rows, known), np.arange(len(rows)) + 1, 0), starts)
+    past_ends = np.maximum.reduceat(
+        np.where(_is_past(rows, known), np.arange(len(rows)) + 1, 0), starts
+    )
     order = np.argsort(np.minimum.reduceat(rows.lines, starts), kind="stable")
     lacking = {
         column.name: missing_cells(column)
@@ -37,7 +39,9 @@ def find_origins(rows: Rows, window: Window, known: Collection[str], history: bo
         if column.name in known
     }
     time = rows.keys.get("time")
-    texts, moments = (time.texts(), read_times(time, rows.time_format)) if time else ([], np.zeros(0))
+    texts, moments = (
+        (time.texts(), read_times(time, rows.time_format)) if time else ([], np.zeros(0))
+    )
 
     @cache  # series mostly share their times
     def continuation(content: bytes, last: str, count: int) -> list[str]:

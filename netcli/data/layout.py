@@ -21,7 +21,8 @@ class Layout(Stored):
     width: PositiveInt
     inputs: dict[str, tuple[int, ...]]
     targets: dict[str, tuple[int, ...]]
-    keys: dict[Role, int] = {}  # the columns that order, group and weigh the rows
+    # The columns that order, group and weigh the rows.
+    keys: dict[Role, int] = {}  # noqa: RUF012 (pydantic copies it)
     known: tuple[int, ...] = ()  # the inputs that are known ahead of a window
     ids: tuple[int, ...] = ()  # the columns that pass through to predictions
     time_format: str | None = None  # of the `time` column's dates

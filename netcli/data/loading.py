@@ -70,7 +70,9 @@ class Loader:
         rows = kind.prepare(rows, targets, None)
         return rows, split_source(rows, targets, self.data, self.seed, kind.is_ordered)
 
-    def load_fraction(self, rows: Rows, preprocessor: Preprocessor, name: str) -> LoadedSplit | None:
+    def load_fraction(
+        self, rows: Rows, preprocessor: Preprocessor, name: str
+    ) -> LoadedSplit | None:
         """Return the part of the training source that is the split `name`, unless it is empty."""
         (rows, parts), kind = self.split_as_trained(rows, preprocessor), kind_of(preprocessor)
         if (part := parts.get(name)) is None:
@@ -121,7 +123,9 @@ class Loader:
                 few = "groups" if "group" in rows.keys else counted(len(rows), "row")
                 warnings.append(f"{few} are too few to spare any for {name}")
         if (images := _image_inputs(preprocessor)) and rows.layout:  # `rows` has only their paths
-            digests["images"] = digest_arrays(*(x.inputs[name].values for x in own.values() for name in images))
+            digests["images"] = digest_arrays(
+                *(x.inputs[name].values for x in own.values() for name in images)
+            )
 
         size = kind.describe_size(rows, preprocessor)
         summary = [("data", describe_sources(rows.file, size, splits, files))]
@@ -139,7 +143,7 @@ def load_dataset(
     needs_target: bool = True,
     stored: Preprocessor | None = None,
 ) -> Dataset:
-    """Read, split and encode the data. Without a `stored` preprocessor, fit one to the training rows."""
+    """Read, split and encode the data. Fit a preprocessor, unless one is `stored`."""
     entry = cache_entry(data, seed, needs_target)
     if entry and (cached := read_cached(entry)) and stored in (None, cached.preprocessor):
         return _with_cache_line(cached, f"reusing the rows in {entry}")
@@ -204,7 +208,9 @@ def _reuse_warnings(name: str, other: LoadedSplit, rows: Rows, training: Split) 
 
     def are_equal(first: np.ndarray, second: np.ndarray) -> bool:
         blocks = (slice(at, at + COMPARED_ROWS) for at in range(0, len(first), COMPARED_ROWS))
-        return len(first) == len(second) and all(np.array_equal(first[x], second[x]) for x in blocks)
+        return len(first) == len(second) and all(
+            np.array_equal(first[x], second[x]) for x in blocks
+        )
 
     file, inputs = Path(other.rows.file), other.split.inputs
     is_reused = file.resolve() == Path(rows.file).resolve() or (

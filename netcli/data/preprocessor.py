@@ -40,7 +40,8 @@ class Preprocessor(Stored):
     window: Window | None = None
     layout: Layout | None = None  # None for a text, and where inputs and targets came apart
     missing: tuple[str, ...] = ()  # more markers for a missing value
-    labels: dict[str, str] = {}  # the training source's, for any source with none of its own
+    # The training source's, for any source with none of its own.
+    labels: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
 
     def transform_inputs(self, rows: Rows, allocate: Allocate = np.empty) -> dict[str, np.ndarray]:
         return {

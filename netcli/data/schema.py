@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from netcli.data.layout import MAIN_INPUT, Layout
+from netcli.data.layout import MAIN_INPUT
 from netcli.data.leaks import FIRST_ROWS, comparable_values, is_copy
 from netcli.data.rows import Rows
 from netcli.data.sources.config_selector import column_specs, listed_inputs
 from netcli.data.tasks import infer_targets
 from netcli.encoders import ENCODERS, Encoder, Target
 from netcli.encoders.encoder import detect_type
-from netcli.encoders.numeric import is_all_numbers, is_mostly_numbers
+from netcli.encoders.numeric import is_all_numbers
 from netcli.errors import Locate, quoted
 from netcli.readers.column import Column
 from netcli.spec.columns import ColumnSpec
@@ -57,14 +57,18 @@ def infer_schema(rows: Rows, data: DataSpec, locate: Locate) -> Schema:
     groups = {name: values for name, values in rows.inputs.items() if isinstance(values, list)}
     if not groups or not layout:
         return Schema({}, targets, data.missing or ())
-    target_columns = [x for values in rows.targets.values() if isinstance(values, list) for x in values]
+    target_columns = [
+        x for values in rows.targets.values() if isinstance(values, list) for x in values
+    ]
     inputs = [column for values in groups.values() for column in values]
     missing = infer_missing(inputs, target_columns) if data.missing is None else data.missing
     given = column_specs(data, layout)
     wanted = {*listed_inputs(data, layout), *layout.target_positions}
     columns: dict[str, ColumnSchema] = {}
     for name, values in groups.items():
-        group = dict(zip(layout.inputs[name], (x.with_missing(missing) for x in values), strict=True))
+        group = dict(
+            zip(layout.inputs[name], (x.with_missing(missing) for x in values), strict=True)
+        )
         if data.input_keys(name).shape and not _has_own_shape(group, given):
             continue  # one tensor
         # A window reads the past, where the target is no secret.
@@ -81,7 +85,10 @@ def infer_schema(rows: Rows, data: DataSpec, locate: Locate) -> Schema:
 
 
 def infer_column(
-    column: Column, given: ColumnSpec | None, targets: Sequence[Column], may_be_constant: bool = False
+    column: Column,
+    given: ColumnSpec | None,
+    targets: Sequence[Column],
+    may_be_constant: bool = False,
 ) -> ColumnSchema:
     """Infer a column's type, unless that is `given`, and whether a model should read it."""
     spec = given or ColumnSpec.of(detect_type(column))
@@ -89,7 +96,9 @@ def infer_column(
         return ColumnSchema(spec, not given, "ignore", "the same in every row")
     for target in targets:
         if is_copy(column, target):
-            return ColumnSchema(spec, not given, "ignore", f"a copy of the target {quoted(target.name)}")
+            return ColumnSchema(
+                spec, not given, "ignore", f"a copy of the target {quoted(target.name)}"
+            )
     if not spec.type.is_feature:
         return ColumnSchema(spec, not given, "id", "its values repeat too seldom to learn from")
     return ColumnSchema(spec, not given)
@@ -130,4 +139,6 @@ def _as_input(found: ColumnSchema, column: Column) -> ColumnSchema:
 def _has_own_shape(group: dict[int, Column], given: dict[int, ColumnSpec]) -> bool:
     """Whether a column holds images, so that `shape` is their size and not that of a tensor."""
     image = ENCODERS["image"]
-    return any(given[at].type is image if at in given else image.detect(x) for at, x in group.items())
+    return any(
+        given[at].type is image if at in given else image.detect(x) for at, x in group.items()
+    )

@@ -17,7 +17,9 @@ Parts = dict[str, np.ndarray]  # row indices, by split
 Fractions = Mapping[str, float | Fold]  # a fold comes last, and is of the rows that are left
 
 
-def split_source(rows: Rows, targets: Sequence[Target], data: DataSpec, seed: int, is_ordered: bool) -> Parts:
+def split_source(
+    rows: Rows, targets: Sequence[Target], data: DataSpec, seed: int, is_ordered: bool
+) -> Parts:
     """Return the rows of each split that has any. If `is_ordered`, the last rows are the latest."""
     fractions = fractions_of(data)
     by_time = is_ordered or is_by_time(rows, data)
@@ -83,9 +85,7 @@ def split_by_group(groups: np.ndarray, fractions: Fractions, seed: int) -> Parts
     return {"train": np.flatnonzero(np.isin(groups, queue)), **splits}
 
 
-def split_rows(
-    classes: np.ndarray, fractions: Fractions, stratified: bool, seed: int
-) -> Parts:
+def split_rows(classes: np.ndarray, fractions: Fractions, stratified: bool, seed: int) -> Parts:
     """Take shuffled rows for each of `fractions`, in turn, and the rest under `train`.
 
     `classes` numbers each row's class. Every class keeps a row in `train`, unless its only

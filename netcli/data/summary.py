@@ -17,7 +17,9 @@ from netcli.spec.data import DataSpec, Fold
 Line = tuple[str, str]  # a heading, and its text
 
 
-def describe_sources(file: str, size: str, splits: Mapping[str, Split], files: Mapping[str, str]) -> str:
+def describe_sources(
+    file: str, size: str, splits: Mapping[str, Split], files: Mapping[str, str]
+) -> str:
     """`files` names the splits that have a source of their own."""
     parts = [f"{len(split):,} {name}" for name, split in splits.items() if name not in files]
     others = [f"{Path(own).name}: {len(splits[name]):,} {name}" for name, own in files.items()]
@@ -74,7 +76,9 @@ def describe_columns(preprocessor: Preprocessor) -> list[tuple[str, str, str, st
     lines = [
         (column, type, _percent(missing), encoding + f"; in {name}" * (name != MAIN_INPUT))
         for name, fitted in preprocessor.inputs.items()
-        for column, type, missing, encoding in fitted.describe_columns(preprocessor.columns_of(name))
+        for column, type, missing, encoding in fitted.describe_columns(
+            preprocessor.columns_of(name)
+        )
     ]
     shown, passed = {column for column, *_ in lines}, IdEncoder().describe()
     return [(name, "id", "", passed) for name in preprocessor.ids if name not in shown] + lines

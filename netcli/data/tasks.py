@@ -22,7 +22,9 @@ MAX_TEXT_CLASSES = 1_000  # without `task`, more labels than this are refused
 def infer_targets(rows: Rows, data: DataSpec, locate: Locate) -> list[Target]:
     """Return each target with its kind and classes, from all its cells. It is yet to be fitted."""
     _require_known_names(rows, data, locate)
-    targets = [_infer_target(name, values, data, rows.file) for name, values in rows.targets.items()]
+    targets = [
+        _infer_target(name, values, data, rows.file) for name, values in rows.targets.items()
+    ]
     if data.split == "stratified" and not any(isinstance(x, ClassTarget) for x in targets):
         raise input_error(
             "a stratified split needs classes, but no target is read as classes",
@@ -70,7 +72,9 @@ def _infer_target(name: str, values: Values, data: DataSpec, file: str) -> Targe
         return kinds[data.task_of(name) or _array_task(values)].from_array(name, values, file)
     column, task = values[0], data.task_of(values[0].name)
     is_random = isinstance(data.train, RandomSource) and data.train.random.classes
-    if task is None and (is_random or Path(file).is_dir()):  # folders are classes, whatever their names
+    if task is None and (
+        is_random or Path(file).is_dir()
+    ):  # folders are classes, whatever their names
         task = "classification"
     if task == "regression" or (task is None and is_mostly_numbers(column)):
         numbers = read_numbers(column, "; if the values are classes, set `task: classification`")

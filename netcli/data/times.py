@@ -33,11 +33,13 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 class TimeFormat(NamedTuple):
     format: str | None  # None for numbers
-    is_by_steps: bool = False  # no cell shows which number is the day, but only one gives even steps
+    is_by_steps: bool = (
+        False  # no cell shows which number is the day, but only one gives even steps
+    )
 
 
 def time_format(column: Column, trained: str | None = None, is_new: bool = False) -> TimeFormat:
-    """Return how a column of times is written. New rows keep the `trained` format if they fit it."""
+    """Return how a column of times is written. New rows keep the `trained` format if it fits."""
     if not (found := new_readings(column, trained) if trained else expected_readings(column)):
         return TimeFormat(None)
     fitting = most_fitting(found)
@@ -80,7 +82,7 @@ def require_oldest_first(columns: Sequence[Column], is_series: bool) -> None:
 
 
 def next_times(times: np.ndarray, last_text: str, format: str | None, count: int) -> list[str]:
-    """Return the `count` times after a series', written like its last; or none if it is irregular."""
+    """Return the next `count` times, written like the last; or none if the step is irregular."""
     ahead = np.arange(1, count + 1)
     if not format:
         step = regular_step(times)

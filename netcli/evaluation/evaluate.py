@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from netcli.backends import Arrays, Backend
-from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.checkpoints.held_out import load_held_out
+from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.data import Split, load_source
 from netcli.encoders.targets.base import check_threshold
 from netcli.evaluation.scoring import Score, Scorer

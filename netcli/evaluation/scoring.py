@@ -13,10 +13,10 @@ from netcli.backends.reference.backend import Interpreter
 from netcli.data import Split
 from netcli.encoders import CategoricalTarget
 from netcli.errors import listed
-from netcli.metrics import MetricTotals
-from netcli.metrics.classification import Decisions
 from netcli.evaluation.monitor import Metrics, metric_names
 from netcli.graph import Array, Node, Program, float_default, variable
+from netcli.metrics import MetricTotals
+from netcli.metrics.classification import Decisions
 from netcli.model import Model, Prediction, ScoringProgram
 from netcli.model.batch import batch_arrays
 from netcli.model.index_errors import run_checked
@@ -55,7 +55,11 @@ class Scorer:
         totals = self._new_totals(with_confusions=True)
         metrics = self._measure(weights, split, totals)
         breakdowns = [
-            Breakdown(x, own_totals.statistic(Decisions).by_class(), own_totals.result().get("confusion_matrix", []))
+            Breakdown(
+                x,
+                own_totals.statistic(Decisions).by_class(),
+                own_totals.result().get("confusion_matrix", []),
+            )
             for x, own_totals in zip(targets, totals, strict=True)
             if isinstance(x, CategoricalTarget)
         ]
@@ -123,14 +127,19 @@ class Scorer:
             totals.append(MetricTotals(target, names, self.threshold))
         return totals
 
-    def _as_metrics(self, phases: list[float], own: list[float], totals: list[MetricTotals]) -> Metrics:
+    def _as_metrics(
+        self, phases: list[float], own: list[float], totals: list[MetricTotals]
+    ) -> Metrics:
         """Join the losses and the metrics. With several targets, the metrics nest by target."""
         metrics: dict[str, Any] = {"loss": sum(phases)}
         if len(phases) > 1:
             metrics |= {f"phase_{number}_loss": loss for number, loss in enumerate(phases, 1)}
         asked = {}
         for each, own_totals in zip(self.scoring.objective.predictions, totals, strict=True):
-            found, names = own_totals.result(), metric_names(self.model.config.spec.train, each.target)
+            found, names = (
+                own_totals.result(),
+                metric_names(self.model.config.spec.train, each.target),
+            )
             asked[each.target.name] = {name: found[name] for name in names}
         if len(self.model.preprocessor.targets) == 1:
             return metrics | next(iter(asked.values()), {})

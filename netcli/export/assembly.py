@@ -118,7 +118,9 @@ def _ports_for(preprocessor: Preprocessor, batch: int) -> Ports:
     )
 
 
-def _prediction_program(trained: TrainedModel, names: Sequence[str], batch: int) -> PredictionProgram:
+def _prediction_program(
+    trained: TrainedModel, names: Sequence[str], batch: int
+) -> PredictionProgram:
     try:
         return trained.model.prediction_program(batch, names)
     except InputError as error:

@@ -75,11 +75,15 @@ class Bundle:
                     if (used := copied.uses.get(name, symbol)) != symbol:
                         emit(used)
                 renames = {name: self.names[used] for name, used in copied.uses.items()}
-                done[symbol] = _unparse(copied.statement, renames | {symbol.name: self.names[symbol]})
+                done[symbol] = _unparse(
+                    copied.statement, renames | {symbol.name: self.names[symbol]}
+                )
 
         emit(self._lazy)
         done[Symbol("", "")] = "\n".join(lazy)
-        for symbol in sorted(self._copies, key=lambda x: (x.module, self._copies[x].statement.lineno)):
+        for symbol in sorted(
+            self._copies, key=lambda x: (x.module, self._copies[x].statement.lineno)
+        ):
             emit(symbol)
         return "\n\n\n".join(["\n".join(lines), *dict.fromkeys(done.values())])
 
@@ -123,7 +127,9 @@ class Bundle:
 
     def _resolve(self, symbol: Symbol, user: Symbol) -> Symbol:
         """Follow imports to where a name is defined. A stand-in may use what it stands for."""
-        while symbol.name and (symbol.module.startswith("netcli") or symbol.module in self._own_modules):
+        while symbol.name and (
+            symbol.module.startswith("netcli") or symbol.module in self._own_modules
+        ):
             if not isinstance(found := _bindings(symbol.module)[symbol.name], Symbol):
                 break
             symbol = found
@@ -148,7 +154,9 @@ class Bundle:
         if _is_lazy(symbol):
             return f"{name} = {self.names[self._lazy]}({symbol.module!r})"
         if symbol.name:
-            return f"from {symbol.module} import {symbol.name}" + f" as {name}" * (name != symbol.name)
+            return f"from {symbol.module} import {symbol.name}" + f" as {name}" * (
+                name != symbol.name
+            )
         return f"import {symbol.module}" + f" as {name}" * (name != symbol.module)
 
 
@@ -207,7 +215,9 @@ def _imported(statement: ast.Import | ast.ImportFrom) -> dict[str, Symbol]:
 def _assigned(statement: ast.stmt) -> list[str]:
     if isinstance(statement, ast.FunctionDef):
         return [statement.name]
-    targets = getattr(statement, "targets", None) or filter(None, [getattr(statement, "target", None)])
+    targets = getattr(statement, "targets", None) or filter(
+        None, [getattr(statement, "target", None)]
+    )
     return [x.id for target in targets for x in ast.walk(target) if isinstance(x, ast.Name)]
 
 
@@ -251,7 +261,9 @@ def _lacks(symbol: Symbol, copied: _Copy, attributes: set[str]) -> bool:
 
 def _global_names(statement: ast.stmt) -> set[str]:
     def walk(table: symtable.SymbolTable) -> Iterator[str]:
-        yield from (x.get_name() for x in table.get_symbols() if x.is_global() and x.is_referenced())
+        yield from (
+            x.get_name() for x in table.get_symbols() if x.is_global() and x.is_referenced()
+        )
         for child in table.get_children():
             yield from walk(child)
 

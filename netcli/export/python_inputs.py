@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from netcli.data import Preprocessor
-from netcli.data.kinds.windows import known_columns, window_inputs
+from netcli.data.kinds.windows import window_inputs
 from netcli.data.rows import Rows
 from netcli.data.series import carry_forward
 from netcli.encoders import Input, Values
@@ -32,7 +32,10 @@ class PythonInputs:
         if len(counts) > 1 or 0 in counts:
             raise ValueError(f"the inputs need one number of rows above 0, not {sorted(counts)}")
         count = counts.pop()
-        return [self._encode(name, fitted, cells[name], count) for name, fitted in self.preprocessor.inputs.items()]
+        return [
+            self._encode(name, fitted, cells[name], count)
+            for name, fitted in self.preprocessor.inputs.items()
+        ]
 
     def _encode(self, name: str, fitted: Input, cells: list[np.ndarray], count: int) -> np.ndarray:
         if fitted.encoders:
@@ -52,10 +55,14 @@ class PythonInputs:
             values = _with_shape(array, port).astype(np.str_)
         return fitted.transform(values, "")
 
-    def _encode_columns(self, name: str, fitted: Input, cells: list[np.ndarray], count: int) -> np.ndarray:
+    def _encode_columns(
+        self, name: str, fitted: Input, cells: list[np.ndarray], count: int
+    ) -> np.ndarray:
         window = self.preprocessor.window
         steps = window.reach if window else 1
-        by_source = {x["source"]: (x, array) for x, array in zip(self.ports[name], cells, strict=True)}
+        by_source = {
+            x["source"]: (x, array) for x, array in zip(self.ports[name], cells, strict=True)
+        }
         columns, encoded = [], {}
         for encoder in fitted.encoders:
             port, array = by_source.get(encoder.name, (None, np.zeros(0)))
@@ -100,15 +107,21 @@ class PythonInputs:
             if not is_spelled:
                 texts = self._with_plain_numbers(texts, name)
             pairs = zip(texts, cells, strict=True)
-            column = Column.from_texts([text if isinstance(x, str) else _to_text(x) for text, x in pairs], name)
+            column = Column.from_texts(
+                [text if isinstance(x, str) else _to_text(x) for text, x in pairs], name
+            )
         is_target = any(name == target.name for target in preprocessor.targets)
-        return column.renamed(preprocessor.labels if is_target else {}).with_missing(preprocessor.missing)
+        return column.renamed(preprocessor.labels if is_target else {}).with_missing(
+            preprocessor.missing
+        )
 
     def _with_plain_numbers(self, texts: list[str], name: str) -> list[str]:
         layout, missing = self.preprocessor.layout, self.preprocessor.missing
         table = Table({0: TextCells(*factorize(texts))}, np.zeros(len(texts), np.int64))
         notation = Notation({0: name}, None, ";", layout.decimal if layout else None)
-        return notation.apply(Units("", {0: name}, missing).apply(table)).column(0, name, "").texts()
+        return (
+            notation.apply(Units("", {0: name}, missing).apply(table)).column(0, name, "").texts()
+        )
 
 
 def _cells_of(port: Port, given: Mapping[str, Any]) -> np.ndarray:
@@ -123,7 +136,9 @@ def _cells_of(port: Port, given: Mapping[str, Any]) -> np.ndarray:
     values = given[port["name"] if port["name"] in given else port["source"]]
     array = np.asarray(values)
     # NumPy would turn the numbers of a mixed list into text, and its whole numbers into floats.
-    is_typed = hasattr(values, "dtype") or array.dtype.kind in "biu" or port["type"].startswith("float")
+    is_typed = (
+        hasattr(values, "dtype") or array.dtype.kind in "biu" or port["type"].startswith("float")
+    )
     return array if is_typed and array.dtype.kind != "U" else np.asarray(values, object)
 
 

@@ -66,7 +66,9 @@ class Model:
         except InputError as error:
             raise ValueError(error.problems[0].message) from None
         starts = range(0, len(stored[0]), ROWS_AT_ONCE)
-        return self._decoder.arrays(self._run([x[at : at + ROWS_AT_ONCE] for x in stored] for at in starts))
+        return self._decoder.arrays(
+            self._run([x[at : at + ROWS_AT_ONCE] for x in stored] for at in starts)
+        )
 
     def main(self, arguments: list[str]) -> None:
         """Write predictions for a file as CSV, as `netcli predict` does."""
@@ -77,7 +79,10 @@ class Model:
             sys.exit(1)
         except ModuleNotFoundError as error:
             module = (error.name or "").partition(".")[0]
-            print(f"error: this file needs `pip install {PACKAGES.get(module, module)}`", file=sys.stderr)
+            print(
+                f"error: this file needs `pip install {PACKAGES.get(module, module)}`",
+                file=sys.stderr,
+            )
             sys.exit(2)
         except InputError as error:
             for problem in error.problems:
@@ -90,7 +95,9 @@ class Model:
         if text := preprocessor.text:
             tokens = read_prompt(source, text).tolist()
             if not self._decoder.targets:
-                raise input_error("named outputs need a whole context: import this, and call predict")
+                raise input_error(
+                    "named outputs need a whole context: import this, and call predict"
+                )
             has_positions = len(next(iter(self.outputs.values()))["shape"]) > 1
             (logits,) = self._run([[text.padded(tokens, has_positions)]])
             logits = logits[:, len(tokens) - 1] if has_positions else logits

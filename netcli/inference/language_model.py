@@ -17,7 +17,10 @@ class LanguageModel:
 
     def __init__(self, trained: TrainedModel, backend: Backend) -> None:
         assert trained.model.preprocessor.text
-        self.text, self.program = trained.model.preprocessor.text, trained.model.next_token_program()
+        self.text, self.program = (
+            trained.model.preprocessor.text,
+            trained.model.next_token_program(),
+        )
         self._backend, self._weights = backend, trained.weights_for(self.program)
         self._has_run = False
 
@@ -28,9 +31,7 @@ class LanguageModel:
         arrays = self._weights | seed_arrays(seed, len(tokens)) | {"batch/inputs/x": sample}
         (logits,) = run_checked(self._executable, self.program, arrays, self._has_run)
         self._has_run = True
-        return np.asarray(
-            logits[0, len(last) - 1] if has_positions else logits[0]
-        )
+        return np.asarray(logits[0, len(last) - 1] if has_positions else logits[0])
 
     @cached_property
     def _executable(self) -> Executable:

@@ -1,8 +1,6 @@
 """`netcli predict` for a language model: the token that follows a text."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 

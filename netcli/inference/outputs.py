@@ -51,7 +51,7 @@ class Decoder:
 
     def columns(self, outputs: Sequence[np.ndarray], threshold: float | None = None) -> Columns:
         """Return `arrays`, with a column for each class's probability."""
-        columns, targets = {}, self.by_prefix
+        columns, targets = Columns(), self.by_prefix
         for name, values in self.arrays(outputs, threshold).items():
             if (prefix := name.removesuffix("probabilities")) != name and prefix in targets:
                 pairs = zip(targets[prefix].class_names, np.moveaxis(values, -1, 0), strict=True)

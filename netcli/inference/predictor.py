@@ -1,7 +1,6 @@
 """A saved model's predictions for new rows, in the original labels and units."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,8 +12,8 @@ from netcli.data import Chunk, Preprocessor, Split, kind_of
 from netcli.encoders import Target
 from netcli.encoders.targets.base import check_threshold
 from netcli.errors import input_error
-from netcli.inference.outputs import Decoder, PredictionChunk
 from netcli.graph import Array
+from netcli.inference.outputs import Decoder, PredictionChunk
 from netcli.model import PredictionProgram
 from netcli.model.batch import batch_arrays
 from netcli.model.index_errors import run_checked

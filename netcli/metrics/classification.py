@@ -72,7 +72,9 @@ class Decisions(Statistic):
         }
 
 
-@metric(tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 0.4)])
+@metric(
+    tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 0.4)]
+)
 def accuracy(counts: Decisions) -> float:
     """The fraction of rows that are wholly right."""
     return counts.right_rows / counts.rows
@@ -104,19 +106,25 @@ def top_k(ranks: Ranks, k: int = 2) -> float:
     return int(ranks.counts[:k].sum()) / int(ranks.counts.sum())
 
 
-@metric(tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 1 / 3)])
+@metric(
+    tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 1 / 3)]
+)
 def precision(counts: Decisions) -> float:
     """Of the rows that were given a class, the fraction that have it."""
     return float(counts.rates()["precision"][counts.averaged].mean())
 
 
-@metric(tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 0.5)])
+@metric(
+    tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 0.5)]
+)
 def recall(counts: Decisions) -> float:
     """Of the rows that have a class, the fraction that were given it."""
     return float(counts.rates()["recall"][counts.averaged].mean())
 
 
-@metric(tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 0.4)])
+@metric(
+    tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 0.4)]
+)
 def f1(counts: Decisions) -> float:
     """The harmonic mean of precision and recall."""
     return float(counts.rates()["f1"][counts.averaged].mean())

@@ -50,7 +50,7 @@ class AllRows(Statistic):
 
 
 class MetricSample(NamedTuple):
-    """A case worked by hand, for the metric's first task. For classes, `predicted` is probabilities."""
+    """A worked case of the metric's first task. For classes, `predicted` is probabilities."""
 
     actual: Sequence[Any]
     predicted: Sequence[Any]
@@ -99,7 +99,9 @@ def find_metric(name: str) -> Metric | None:
     """Return the metric of this name. `top_5` is `top_k` with `k=5`."""
     if (numbered := re.fullmatch(r"(.+_)([1-9][0-9]{0,8})", name)) and name not in METRICS:
         found = METRICS.get(f"{numbered[1]}k")
-        return found and replace(found, name=name, function=partial(found.function, k=int(numbered[2])))
+        return found and replace(
+            found, name=name, function=partial(found.function, k=int(numbered[2]))
+        )
     found = METRICS.get(name)
     return None if found is None or found.takes_k else found
 
@@ -138,5 +140,9 @@ class MetricTotals:
     def result(self) -> dict[str, Any]:
         if not self._has_rows:
             return {each.name: math.nan for each in self._metrics}
-        values = ((x, x.function(*self._statistics[x.statistic].arguments())) for x in self._metrics)
-        return {x.name: value if x.higher_is_better is None else float(value) for x, value in values}
+        values = (
+            (x, x.function(*self._statistics[x.statistic].arguments())) for x in self._metrics
+        )
+        return {
+            x.name: value if x.higher_is_better is None else float(value) for x, value in values
+        }

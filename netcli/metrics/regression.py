@@ -12,7 +12,7 @@ _ACTUAL, _PREDICTED = [1, 2, 3, 6], [1, 2, 6, 2]
 
 
 class ErrorSums(Statistic):
-    """For each output, in standardised units: squared and absolute errors, and the targets' spread."""
+    """Each output's squared and absolute errors, and its targets' spread, all standardised."""
 
     target: NumberTarget
     rows = 0
@@ -33,19 +33,28 @@ class ErrorSums(Statistic):
         return self.sums / self.rows
 
 
-@metric(tasks=REGRESSION, higher_is_better=False, over=ErrorSums, samples=[(_ACTUAL, _PREDICTED, 2.5)])
+@metric(
+    tasks=REGRESSION, higher_is_better=False, over=ErrorSums, samples=[(_ACTUAL, _PREDICTED, 2.5)]
+)
 def rmse(errors: ErrorSums) -> float:
     """The root of the mean squared error."""
     return math.sqrt(np.mean(errors.means[0] * errors.target.std**2))
 
 
-@metric(tasks=REGRESSION, higher_is_better=False, over=ErrorSums, samples=[(_ACTUAL, _PREDICTED, 1.75)])
+@metric(
+    tasks=REGRESSION, higher_is_better=False, over=ErrorSums, samples=[(_ACTUAL, _PREDICTED, 1.75)]
+)
 def mae(errors: ErrorSums) -> float:
     """The mean absolute error."""
     return float(np.mean(errors.means[1] * errors.target.std))
 
 
-@metric(tasks=REGRESSION, higher_is_better=True, over=ErrorSums, samples=[(_ACTUAL, _PREDICTED, 1 - 25 / 14)])
+@metric(
+    tasks=REGRESSION,
+    higher_is_better=True,
+    over=ErrorSums,
+    samples=[(_ACTUAL, _PREDICTED, 1 - 25 / 14)],
+)
 def r2(errors: ErrorSums) -> float:
     """The fraction of the variance that is explained, over the outputs whose targets vary."""
     squared, _, offset, squared_offset = errors.means

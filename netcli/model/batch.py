@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netcli.data import Preprocessor, Field, Split
+from netcli.data import Field, Preprocessor, Split
 from netcli.graph import Array, Node, Shape, topological, variable
 from netcli.ops.gather_scatter import gather, positions
 
@@ -71,7 +71,9 @@ class Batch:
         return Batch(inputs, targets, rows.size, key, first_row, weights)
 
     @staticmethod
-    def from_variables(preprocessor: Preprocessor, split: Split | None, size: int, key: Node) -> "Batch":
+    def from_variables(
+        preprocessor: Preprocessor, split: Split | None, size: int, key: Node
+    ) -> "Batch":
         """Return a batch of `batch/...` variables, with the dtypes of `split` if it is given."""
         fields = fields_of(split) if split else {}
 
@@ -85,9 +87,7 @@ class Batch:
             for name, each in preprocessor.inputs.items()
         }
         targets = {
-            each.name: read(
-                f"targets/{each.name}", each.row_shape, each.holds_indices
-            )
+            each.name: read(f"targets/{each.name}", each.row_shape, each.holds_indices)
             for each in preprocessor.targets
         }
         return Batch(inputs, targets, size, key, FIRST_ROW)

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from netcli.encoders import Target
-from netcli.errors import quoted
-from netcli.readers.column import canonical
 from netcli.encoders.targets.base import ClassWeights
-from netcli.errors import did_you_mean, input_error, listed
+from netcli.errors import did_you_mean, input_error, listed, quoted
+from netcli.readers.column import canonical
 from netcli.spec import Config
 
 

@@ -40,7 +40,9 @@ def apply_head(
     ]
 
 
-def _targets(head: Head, config: Config, preprocessor: Preprocessor, origin: Origin) -> list[Target]:
+def _targets(
+    head: Head, config: Config, preprocessor: Preprocessor, origin: Origin
+) -> list[Target]:
     if not preprocessor.targets:
         hint = "add `data.target`, or end the model with other layers"
         raise input_error("`head` predicts a target, but there is none", origin.place, help=hint)

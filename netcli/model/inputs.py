@@ -1,14 +1,11 @@
 """Decodes stored inputs into the arrays that the model reads."""
 
-from netcli import ops
 from netcli.data import Preprocessor
 from netcli.encoders import Input
 from netcli.errors import input_error
 from netcli.graph import Node, ShapeError
 from netcli.model.augmentation import augment
 from netcli.nn import Scope
-from netcli.nn.scope import Tokens
-from netcli.ops.gather_scatter import positions
 from netcli.spec import Config
 
 

@@ -5,11 +5,10 @@ from typing import TypeVar
 
 from netcli import ops
 from netcli.data import Preprocessor
-from netcli.encoders import Target
+from netcli.encoders import TARGETS, Target
+from netcli.encoders.targets.base import ClassWeights
 from netcli.errors import InputError, Place, input_error
 from netcli.graph import Array, Node, Origin, Shape, ShapeError, constant
-from netcli.encoders import TARGETS
-from netcli.encoders.targets.base import ClassWeights
 from netcli.model.layer import Layer
 from netcli.nn import losses
 from netcli.nn.layers.inputs import written
@@ -103,7 +102,11 @@ def prediction_from_last_output(
         output = output[:, None]
     if output.shape[1:] not in shapes:
         hint = "end the model with `head`" if output.ndim < 3 else "add `flatten`, then `head`"
-        if output.shape[1:] == (1,) and shapes == [(2,)] and target.supports(losses.binary_cross_entropy()):
+        if (
+            output.shape[1:] == (1,)
+            and shapes == [(2,)]
+            and target.supports(losses.binary_cross_entropy())
+        ):
             hint += ", or keep one logit with `loss: binary_cross_entropy`"
         raise input_error(
             f"{last.name} gives rows of shape {written(output.shape[1:])}, "

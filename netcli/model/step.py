@@ -104,7 +104,9 @@ class TrainingStep:
         return sum(node.nbytes for node in self.variables.initialisers)
 
 
-def build_step(config: Config, preprocessor: Preprocessor, split: Split, ranks: Ranks) -> TrainingStep:
+def build_step(
+    config: Config, preprocessor: Preprocessor, split: Split, ranks: Ranks
+) -> TrainingStep:
     return _StepBuilder(config, preprocessor, split).build(ranks)
 
 

@@ -188,7 +188,7 @@ class Column:
     def cell(self, row: int) -> str:
         """Return one cell's text, even if it is one of the `markers`."""
         texts, codes = self.cells.factorize(self._within(np.array([row])))
-        return texts[codes[0]]
+        return texts[int(codes[0])]
 
     def place(self, row: int) -> Place:
         return Place(self.file, int(self.cell_lines[self._within(np.array([row]))][0]))

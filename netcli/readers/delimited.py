@@ -118,7 +118,7 @@ def open_records(
 def block_splitter(
     head: dict[int, Cells], as_text: Collection[int], options: TableOptions
 ) -> tuple[dict[int, Cells], Callable[[Records], dict[int, Cells]]]:
-    """Return the first block's columns as later ones will come, and a function that splits those."""
+    """Return the first block's columns as later ones will come, and a function to split those."""
     from netcli.readers.splitter import Splitter
 
     splitter = Splitter(head, as_text, options)

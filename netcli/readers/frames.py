@@ -99,9 +99,9 @@ def _cells(values: pl.Series, as_text: bool) -> Cells:
         if numbers is not None and (is_float or not (np.abs(numbers) >= MAX_EXACT_INTEGER).any()):
             return NumberCells(numbers)
     texts = to_text(values)
-    if not as_text and values.dtype == pl.Float32:  # by way of text, so that 0.1 stays 0.1
-        if (numbers := usable_numbers(texts.cast(pl.Float64))) is not None:
-            return NumberCells(numbers)
+    is_single = not as_text and values.dtype == pl.Float32  # by way of text, so that 0.1 stays 0.1
+    if is_single and (numbers := usable_numbers(texts.cast(pl.Float64))) is not None:
+        return NumberCells(numbers)
     return text_cells(texts)
 
 

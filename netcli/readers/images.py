@@ -44,7 +44,7 @@ def read_header(path: Path) -> ImageHeader:
 
 
 def read_pixels(path: Path, shape: ImageShape) -> np.ndarray:
-    """Return the image as uint8 of `shape`: upright, stretched to fit, and over white if transparent."""
+    """Return the image as uint8 of `shape`: upright, stretched, and with white behind it."""
     with _open_image(path) as image:
         side = 2 * max(shape[:2])
         image.draft(None, (side, side))  # a JPEG decodes much faster at a fraction of its size

@@ -43,7 +43,7 @@ def is_number(text: str) -> bool:
 
 def shown_marks(texts: Iterable[str]) -> str:
     """Return the decimal marks that some text proves, as `1,5` does: ".", ",", ".," or ""."""
-    found = set()
+    found: set[str] = set()
     for text in texts:
         if "." in text or "," in text:
             fitting = [mark for mark in ".," if _NUMBERS[mark].fullmatch(text)]

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from netcli.backends import Backend
-from netcli.checkpoints.trained import TrainedModel
 from netcli.checkpoints.held_out import load_split
+from netcli.checkpoints.trained import TrainedModel
 from netcli.data.loading import LoadedSplit
-from netcli.errors import InputError, input_error
+from netcli.errors import InputError
 from netcli.evaluation.evaluate import scorer_for
 from netcli.model.diagram import outline_of
 from netcli.report.data import ReportData, Timing

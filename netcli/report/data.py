@@ -50,6 +50,7 @@ class Importance:
     loss: float  # with nothing shuffled
     rows: int
     repeats: int
+    columns: int  # in all; of very many, only the likeliest are in `increases`
 
 
 @dataclass(frozen=True)

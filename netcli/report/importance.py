@@ -48,7 +48,7 @@ def importance(
 
 
 def _screen(names: list[str], shuffled_loss: Callable[[Sequence[str]], float]) -> list[str]:
-    """Narrow many columns to `MAX_COLUMNS`: shuffle them in groups, and keep the costliest groups."""
+    """Narrow many columns to `MAX_COLUMNS`: shuffle them in groups, and keep the costliest."""
     while len(names) > MAX_COLUMNS:
         groups = [names[start::MAX_COLUMNS] for start in range(MAX_COLUMNS)]
         groups.sort(key=lambda group: -np.nan_to_num(shuffled_loss(group)))

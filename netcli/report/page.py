@@ -155,6 +155,9 @@ def _importance_cards(run: ReportData) -> Iterator[Element]:
             f"{counted(result.rows, f'{run.split} row')}: the mean and standard deviation of "
             f"{result.repeats} shuffles. Correlated columns mask each other's importance."
         )
+        if result.columns > len(result.increases):
+            note += f" These are the columns that mattered most when all {result.columns:,} were "
+            note += "shuffled in groups."
         yield card("Permutation importance", note, _ranked_bars(rows))
 
 

@@ -6,7 +6,6 @@ from netcli.backends import Arrays
 from netcli.data import Split
 from netcli.encoders import NumberTarget
 from netcli.evaluation.scoring import Scorer
-from netcli.graph import Array
 from netcli.report.data import Residuals
 
 MAX_OUTPUTS = 20_000  # a large target, such as an image, gets fewer rows

@@ -3,10 +3,9 @@
 import numpy as np
 
 from netcli.data import Preprocessor, Split
-from netcli.encoders import Input
-from netcli.encoders import ImageInput
-from netcli.encoders.inputs.image import CHANNELS
 from netcli.data.rows import Rows
+from netcli.encoders import ImageInput, Input
+from netcli.encoders.inputs.image import CHANNELS
 from netcli.graph import Array
 
 MAX_VALUES = 40

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from netcli.errors import counted, figure
-from netcli.evaluation.folds import mean_of, spread_of
-from netcli.evaluation.monitor import is_higher_better
-from netcli.evaluation.monitor import numbers_in
+from netcli.evaluation.monitor import is_higher_better, numbers_in
 from netcli.evaluation.scoring import Score
 from netcli.report.data import ReportData, shared_folds
 from netcli.report.markup import Content, card, colour, label, table, tag
+from netcli.training.cross_validation import mean_score, metric_spreads
 
 
 def run_name(runs: Sequence[ReportData], run: ReportData) -> Element:
@@ -40,7 +39,7 @@ def score_cards(runs: Sequence[ReportData]) -> Iterator[Element]:
             [label(name), *(_metric_cell(name, score) for score in scores)] for name in ordered
         ]
         if shared_folds(scored):
-            mean, spread = mean_of(scores), numbers_in(spread_of(scores))
+            mean, spread = mean_score(scores), numbers_in(metric_spreads(scores))
             headings.insert(0, ["mean", tag("small", "\N{PLUS-MINUS SIGN} standard deviation")])
             for name, row in zip(ordered, rows, strict=True):
                 row.insert(1, _metric_cell(name, mean, spread.get(name)))

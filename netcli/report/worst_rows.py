@@ -1,7 +1,6 @@
 """Find the rows with the worst predictions, and describe them in the user's labels and units."""
 
 import heapq
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,8 +10,8 @@ import numpy as np
 from netcli import ops
 from netcli.backends import Arrays
 from netcli.data import Preprocessor, Split
-from netcli.encoders import Target
 from netcli.data.loading import LoadedSplit
+from netcli.encoders import Target
 from netcli.errors import listed
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
@@ -48,7 +47,9 @@ def worst_rows(scorer: Scorer, weights: Arrays, loaded: LoadedSplit) -> list[Wor
         results.append(
             WorstRows(
                 target=prediction.target.name if prediction else "",
-                criterion=(prediction.target.worst_rows if prediction else "those with the highest loss")
+                criterion=(
+                    prediction.target.worst_rows if prediction else "those with the highest loss"
+                )
                 + _window_note(preprocessor),
                 file="" if preprocessor.text else Path(loaded.rows.file).name,
                 rows=[_describe_row(each, preprocessor, loaded) for each in worst],
@@ -110,5 +111,3 @@ def _row_errors(target: Target, outputs: Array, expected: Array) -> Array:
     errors, is_wrong = target.row_errors(outputs, expected)
     errors, is_wrong = (x.reshape(len(outputs), -1) for x in (errors, is_wrong))
     return np.where(is_wrong.any(1), errors.mean(1), -np.inf)
-
-

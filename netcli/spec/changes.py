@@ -15,6 +15,8 @@ def differences(old: Any, new: Any, at: Location = ()) -> Iterator[tuple[Locatio
 
     Only the first differing item of a list is reported, since an insertion shifts all the rest.
     """
+    if old in (None, []) and new in (None, []):
+        return
     if isinstance(old, dict) and isinstance(new, dict):
         if len(old) == len(new) == 1 and old.keys() != new.keys():  # another layer or optimizer
             yield at, next(iter(old)), next(iter(new))

@@ -27,11 +27,11 @@ from netcli.documents.section import (
     Section,
     schema_ref,
 )
-from netcli.errors import did_you_mean
-from netcli.nn.declare import Doc
 from netcli.encoders.columns.category import CategoryOptions
 from netcli.encoders.columns.number import NumberOptions
 from netcli.encoders.words import TokenUnit
+from netcli.errors import did_you_mean
+from netcli.nn.declare import Doc
 from netcli.spec.columns import ColumnSpec, parse_column
 from netcli.spec.images import AugmentSpec, Moments
 from netcli.spec.names import RESERVED, is_valid_name
@@ -223,7 +223,12 @@ def _parse_split(value: Any) -> str | SplitByColumn:
 
 
 Targets = Annotated[int | str | tuple[int | str, ...], _parsed(_parse_target, Columns), _dumped]
-TypedColumn = Annotated[ColumnSpec, PlainValidator(parse_column), PlainSerializer(ColumnSpec.written), schema_ref("column")]
+TypedColumn = Annotated[
+    ColumnSpec,
+    PlainValidator(parse_column),
+    PlainSerializer(ColumnSpec.written),
+    schema_ref("column"),
+]
 SplitRule = Annotated[
     str | SplitByColumn, _parsed(_parse_split, SplitName | SplitByColumn), _dumped
 ]

@@ -10,7 +10,7 @@ from netcli.spec.images import AugmentSpec
 from netcli.spec.ranges import MAX_CHOICES, Interval
 from netcli.spec.signatures import TEMPLATED, call, items, with_placeholders
 from netcli.spec.train import metric_examples
-from netcli.spec.type_schemas import NULL, Schema, any_of, closed_object, reference, schema_of
+from netcli.spec.type_schemas import NULL, Schema, any_of, reference, schema_of
 
 DIALECT = "http://json-schema.org/draft-07/schema#"  # an identifier, never fetched
 TITLE = "netcli config"
@@ -99,7 +99,9 @@ def _column(definitions: dict[str, Schema]) -> Schema:
     for name, each in sorted(ENCODERS.items()):
         options = schema_of(each.Options, definitions)
         options["properties"] = {"type": types | {"enum": [name]}, **options["properties"]}
-        definitions[f"{name}_column"] = options | {"required": ["type", *options.get("required", ())]}
+        definitions[f"{name}_column"] = options | {
+            "required": ["type", *options.get("required", ())]
+        }
     return any_of(types, *(reference(f"{name}_column") for name in sorted(ENCODERS)))
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from netcli.checkpoints.run_folder import checkpoint_path
 from netcli.checkpoints.held_out import changed_source
 from netcli.checkpoints.migrations import migrate_spec
-from netcli.readers.files import open_file
+from netcli.checkpoints.run_folder import checkpoint_path
 from netcli.errors import InputError, Problem, input_error
+from netcli.readers.files import open_file
 from netcli.spec import Config, restore_config
 from netcli.spec.changes import differences, dotted, format_value
 from netcli.spec.imports import imports_of

@@ -26,19 +26,28 @@ class CrossValidation:
 
     @staticmethod
     def of(folds: Sequence[Scores]) -> "CrossValidation":
-        means, spreads = {}, {}
-        for split in dict.fromkeys(split for fold in folds for split in fold):
-            scores = [fold[split] for fold in folds if split in fold]
-            metrics, baselines = [x.metrics for x in scores], [x.baseline for x in scores]
-            means[split] = replace(
-                scores[0], metrics=_combine(metrics, np.mean), baseline=_combine(baselines, np.mean)
-            )
-            spreads[split] = _combine(metrics, lambda values: np.std(values, ddof=1))
-        return CrossValidation(means, spreads)
+        names = dict.fromkeys(name for fold in folds for name in fold)
+        splits = {name: [fold[name] for fold in folds if name in fold] for name in names}
+        return CrossValidation(
+            {name: mean_score(scores) for name, scores in splits.items()},
+            {name: metric_spreads(scores) for name, scores in splits.items()},
+        )
+
+
+def mean_score(scores: Sequence[Score]) -> Score:
+    return replace(
+        scores[0],
+        metrics=_combine([score.metrics for score in scores], np.mean),
+        baseline=_combine([score.baseline for score in scores], np.mean),
+    )
+
+
+def metric_spreads(scores: Sequence[Score]) -> Metrics:
+    return _combine([score.metrics for score in scores], lambda values: np.std(values, ddof=1))
 
 
 def fold_overrides(config: Config, folds: int) -> list[str]:
-    """Return the `--set` that makes each fold. Raise if the config has validation rows of its own."""
+    """Return the `--set` that makes each fold. Raise if the config names its own validation rows."""
     if not isinstance(config.spec.data.validation, float | None):
         place = config.document.place("data", "validation")
         raise input_error("--folds chooses the validation rows", place, help="remove this")

@@ -30,7 +30,11 @@ def prepare_loop(
         folder.ranks.run_and_broadcast(lambda: folder.require_no_other_run(config))
     else:
         folder.ranks.run_and_broadcast(folder.require_no_run)
-    project = load_resumed(config, saved, folder.ranks) if saved else Project.load(config, ranks=folder.ranks)
+    project = (
+        load_resumed(config, saved, folder.ranks)
+        if saved
+        else Project.load(config, ranks=folder.ranks)
+    )
     _require_same_project_on_all_ranks(project)
     if saved:
         require_same_data(project, saved)

@@ -30,7 +30,9 @@ class Project:
     warm_start: WarmStart
 
     @staticmethod
-    def load(config: Config, stored: Preprocessor | None = None, ranks: Ranks = SINGLE_PROCESS) -> "Project":
+    def load(
+        config: Config, stored: Preprocessor | None = None, ranks: Ranks = SINGLE_PROCESS
+    ) -> "Project":
         """Load a new run; or, given its `stored` preprocessor, one that has already started."""
         locate = functools.partial(config.document.place, "data")
         losses = config.architecture.losses

@@ -6,7 +6,7 @@ from typing import Any
 
 from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.held_out import changed_source, has_other_source
-from netcli.errors import InputError, Place, Problem, input_error, listed, shell_quote
+from netcli.errors import InputError, Problem, input_error, listed, shell_quote
 from netcli.spec import Config
 from netcli.spec.changes import differences, dotted, format_value
 from netcli.spec.imports import imports_of

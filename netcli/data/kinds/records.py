@@ -90,7 +90,9 @@ class Records:
         self, rows: Rows, preprocessor: Preprocessor, parts: Parts, allocate: Allocate
     ) -> tuple[dict[str, Split], list[str]]:
         """Encode the rows, and return the samples of each of `parts`, with any warnings."""
-        inputs = {name: Field(x) for name, x in preprocessor.transform_inputs(rows, allocate).items()}
+        inputs = {
+            name: Field(x) for name, x in preprocessor.transform_inputs(rows, allocate).items()
+        }
         targets = {}
         for target in preprocessor.targets:
             values = target.transform(rows.targets[target.name], rows.file)
@@ -99,7 +101,9 @@ class Records:
         whole = Split(inputs, targets, np.zeros(0, position_dtype(len(rows))))
         return {name: whole.only(part) for name, part in parts.items()}, []
 
-    def sample_weights(self, rows: Rows, training: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+    def sample_weights(
+        self, rows: Rows, training: np.ndarray, preprocessor: Preprocessor
+    ) -> np.ndarray:
         return row_weights(rows.keys["weight"], training)
 
     def describe_size(self, rows: Rows, preprocessor: Preprocessor) -> str:
@@ -115,7 +119,9 @@ class Records:
     def chunks(self, source: Source, preprocessor: Preprocessor, history: bool) -> Iterator[Chunk]:
         """Yield the rows to predict, in order. The last chunk has the warnings about them all."""
         width = sum(math.prod(each.row_shape) for each in preprocessor.inputs.values())
-        width += sum(math.prod(x.row_shape) * max(len(x.class_names), 1) for x in preprocessor.targets)
+        width += sum(
+            math.prod(x.row_shape) * max(len(x.class_names), 1) for x in preprocessor.targets
+        )
         size = max(1, min(MAX_CHUNK_ROWS, MAX_CHUNK_VALUES // max(width, 1)))
         totals, notes, chunk = WarningTotals(), dict[str, None](), None
         for block in SourceReader(source, StoredSelector(preprocessor, False)).read_blocks():
@@ -124,7 +130,9 @@ class Records:
             for start in range(0, len(block), size):
                 rows = block.take(slice(start, start + size))
                 with without_config_hints():
-                    inputs = {name: Field(x) for name, x in preprocessor.transform_inputs(rows).items()}
+                    inputs = {
+                        name: Field(x) for name, x in preprocessor.transform_inputs(rows).items()
+                    }
                 totals.add(preprocessor.check(rows))
                 if chunk:
                     yield chunk
@@ -144,7 +152,9 @@ def with_trained_names(rows: Rows, preprocessor: Preprocessor, reads_targets: bo
                 Place(rows.file),
                 help="give a file in the training data's form",
             )
-        rows = replace(rows, inputs=dict(zip(preprocessor.inputs, rows.inputs.values(), strict=True)))
+        rows = replace(
+            rows, inputs=dict(zip(preprocessor.inputs, rows.inputs.values(), strict=True))
+        )
     if list(rows.inputs) != list(preprocessor.inputs) or len(rows.targets) < len(names):
         raise input_error(
             f"these rows have one input{' and one target' if names else ''}, but the training "

@@ -78,7 +78,9 @@ class Text(Records):
         unit, trained = data.tokens or "characters", tokens.take(fitter.training)
         # Characters have no token for the unknown, so those of held-out rows need a place too.
         is_words = unit == "words"
-        vocabulary = common_words(trained.texts()) if is_words else sorted(tokens.factorize()[0])
+        vocabulary = (
+            common_words(trained.texts()) if is_words else tuple(sorted(tokens.factorize()[0]))
+        )
         text = Tokenizer(context=data.context or DEFAULT_CONTEXT, unit=unit, vocabulary=vocabulary)
         indices = _indices(trained, text)
         _samples(indices, text.context, "train", tokens.file)  # raises if the text is too short
@@ -87,14 +89,16 @@ class Text(Records):
         shape, classes = (text.context,), text.vocabulary
         target = ClassTarget(name=TEXT_TARGET, classes=classes, frequencies=(), shape=shape)
         target = target.with_counts(np.bincount(indices, minlength=len(classes)))
-        inputs = {MAIN_INPUT: TokensInput(shape=shape, meanings=classes)}
-        return Preprocessor(inputs=inputs, targets=(target,), text=text), []
+        fitted = TokensInput(shape=shape, meanings=classes)
+        return Preprocessor(inputs={MAIN_INPUT: fitted}, targets=(target,), text=text), []
 
     def make_splits(
         self, rows: Rows, preprocessor: Preprocessor, parts: Parts, allocate: Allocate
     ) -> tuple[dict[str, Split], list[str]]:
         indices = _indices(rows.inputs[MAIN_INPUT][0], text := _tokenizer(preprocessor))
-        return {x: _samples(indices[part], text.context, x, rows.file) for x, part in parts.items()}, []
+        return {
+            x: _samples(indices[part], text.context, x, rows.file) for x, part in parts.items()
+        }, []
 
     def describe_size(self, rows: Rows, preprocessor: Preprocessor) -> str:
         is_words = _tokenizer(preprocessor).unit == "words"
@@ -108,12 +112,15 @@ class Text(Records):
 
     def is_consistent(self, preprocessor: Preprocessor, data: DataSpec) -> bool:
         text, shape = _tokenizer(preprocessor), (data.context or DEFAULT_CONTEXT,)
-        found = [(x.name, x.class_names, x.row_shape, x.holds_indices) for x in preprocessor.targets]
+        found = [
+            (x.name, x.class_names, x.row_shape, x.holds_indices) for x in preprocessor.targets
+        ]
         return (
             found == [(TEXT_TARGET, text.vocabulary, shape, True)]
             and shape == (text.context,)
             and text.context <= MAX_STEPS
-            and preprocessor.inputs == {MAIN_INPUT: TokensInput(shape=shape, meanings=text.vocabulary)}
+            and preprocessor.inputs
+            == {MAIN_INPUT: TokensInput(shape=shape, meanings=text.vocabulary)}
             and not (preprocessor.window or data.window)
         )
 

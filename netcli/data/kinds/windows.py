@@ -85,7 +85,9 @@ class Windows(Records):
             )
         return splits, about_file(rows.file, warnings)
 
-    def sample_weights(self, rows: Rows, training: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+    def sample_weights(
+        self, rows: Rows, training: np.ndarray, preprocessor: Preprocessor
+    ) -> np.ndarray:
         """A window counts as much as the row of its last target."""
         weights = super().sample_weights(rows, training, preprocessor)
         return np.asarray(weights[_ahead(len(rows), _window(preprocessor).reach - 1)])
@@ -131,7 +133,9 @@ class Windows(Records):
         ids = {"series": rows.keys["series"].take(starts).texts()} if "series" in rows.keys else {}
         checks = about_file(rows.file, WarningTotals().add(preprocessor.check(rows)).lines())
         warnings = [*rows.warnings, *origins.warnings, *checks]
-        yield Chunk(Split(inputs, {}, starts), ids | {"time": origins.times}, warnings, origins.aims)
+        yield Chunk(
+            Split(inputs, {}, starts), ids | {"time": origins.times}, warnings, origins.aims
+        )
 
 
 def known_columns(preprocessor: Preprocessor) -> set[str]:

@@ -1,1 +1,1 @@
-"""Reading any source as `Rows`. A `Selector` says which of its columns or arrays have which role."""
+"""Reading any source as `Rows`. A `Selector` gives its columns or arrays their roles."""

@@ -18,7 +18,9 @@ from netcli.readers.table import column_name
 from netcli.spec.sources import RandomRows
 
 
-def paired_rows(inputs: np.ndarray, targets: np.ndarray | None, file: str, targets_file: str) -> Rows:
+def paired_rows(
+    inputs: np.ndarray, targets: np.ndarray | None, file: str, targets_file: str
+) -> Rows:
     """Return the rows of one input, and perhaps of one target from the file `targets_file`."""
     inputs = checked_inputs(inputs, file)
     lines = np.zeros(len(inputs), dtype=np.int64)

@@ -7,7 +7,16 @@ from collections.abc import Sequence
 from netcli.data.layout import ARRAY_TARGET, MAIN_INPUT, Layout, Role
 from netcli.data.sources.selector import Selector
 from netcli.encoders.columns.date import DateOptions
-from netcli.errors import InputError, Locate, Place, Problem, did_you_mean, input_error, listed, quoted
+from netcli.errors import (
+    InputError,
+    Locate,
+    Place,
+    Problem,
+    did_you_mean,
+    input_error,
+    listed,
+    quoted,
+)
 from netcli.readers.folders import NO_TARGET_HINT
 from netcli.readers.table import Header, column_name
 from netcli.spec.columns import ColumnSpec
@@ -72,7 +81,9 @@ class ConfigSelector(Selector):
 
     def spelled_columns(self, layout: Layout) -> set[int]:
         specs = column_specs(self.data, layout)
-        tasks = {at: self.data.task_of(column_name(layout.header, at)) for at in layout.target_positions}
+        tasks = {
+            at: self.data.task_of(column_name(layout.header, at)) for at in layout.target_positions
+        }
         return {at for at, spec in specs.items() if spec.type.keeps_spelling} | {
             at for at, task in tasks.items() if task == "classification"
         }

@@ -15,7 +15,17 @@ from netcli.data.rows import Rows
 from netcli.data.sources.arrays import archive_rows, matrix_rows, paired_rows, random_rows
 from netcli.data.sources.selector import Selector
 from netcli.data.sources.tables import table_rows
-from netcli.errors import InputError, Locate, Place, Problem, did_you_mean, input_error, listed, nowhere, quoted
+from netcli.errors import (
+    InputError,
+    Locate,
+    Place,
+    Problem,
+    did_you_mean,
+    input_error,
+    listed,
+    nowhere,
+    quoted,
+)
 from netcli.readers.arrays import (
     archive_names,
     checked_inputs,
@@ -25,7 +35,14 @@ from netcli.readers.arrays import (
 )
 from netcli.readers.column import Column, canonical, sort_labels
 from netcli.readers.files import MissingFileError, read_bytes, suffix_of
-from netcli.readers.folders import NO_TARGET_HINT, image_paths, is_image_name, is_image_source, list_folder, read_folder
+from netcli.readers.folders import (
+    NO_TARGET_HINT,
+    image_paths,
+    is_image_name,
+    is_image_source,
+    list_folder,
+    read_folder,
+)
 from netcli.readers.formats import UNSUPPORTED_SUFFIXES, open_table
 from netcli.readers.table import Allocate, TableOptions
 from netcli.spec.sources import FileSource, MemorySource, PairSource, RandomSource, Source
@@ -81,13 +98,17 @@ class SourceReader:
         if self._is_table(source):
             return table_rows(source, self.selector, self.allocate, in_blocks)
         for option in source.table_options:
-            raise input_error(f"`{option}` is for tables, not for {source.path}", self.locate(option))
+            raise input_error(
+                f"`{option}` is for tables, not for {source.path}", self.locate(option)
+            )
         return [self._read_other(source)]
 
     def _is_table(self, source: FileSource) -> bool:
         if isinstance(source, MemorySource):
             content = source.content
-            return content.frame is not None or self.selector.reads_as_table(content.named or content.array)
+            return content.frame is not None or self.selector.reads_as_table(
+                content.named or content.array
+            )
         if held := _ONCE_IN_MEMORY.fullmatch(source.path.name):
             message = f"this run's {held[0][1:-1]} came from Python, and were never in a file"
             hint = "give them to `netcli.train` again, or save them and name that file"
@@ -161,11 +182,15 @@ class SourceReader:
     def _relabelled(self, rows: Rows, own_labels: dict[str, str] | None) -> Rows:
         """Rename the targets' values, also where a window reads their past as an input."""
         labels = self.selector.labels if own_labels is None else own_labels
-        written = [x for values in rows.targets.values() if isinstance(values, list) for x in values]
+        written = [
+            x for values in rows.targets.values() if isinstance(values, list) for x in values
+        ]
         renamed = {x.name: x.renamed(labels).with_missing(self.selector.missing) for x in written}
         inputs, targets = (
             {
-                name: [renamed.get(x.name, x) for x in values] if isinstance(values, list) else values
+                name: [renamed.get(x.name, x) for x in values]
+                if isinstance(values, list)
+                else values
                 for name, values in side.items()
             }
             for side in (rows.inputs, rows.targets)
@@ -178,7 +203,7 @@ class SourceReader:
 def folder_rows(path: Path, needs_classes: bool) -> Rows:
     """Return a row for each image, as in a table with the columns `path` and `class`."""
     paths, classes, warnings = read_folder(path, needs_classes)
-    targets = {classes.name: (1,)} if needs_classes else {}
+    targets: dict[str, tuple[int, ...]] = {classes.name: (1,)} if needs_classes else {}
     header = (paths.name, classes.name)
     return Rows(
         file=str(path),
@@ -197,7 +222,15 @@ def listed_images(source: FileSource) -> Iterator[Path]:
         if source.path.is_dir():
             yield from (source.path / name for name in list_folder(source.path).images)
         elif source.path.is_file():
-            options = TableOptions(source.separator, False, source.skip, sheet=source.sheet, encoding=source.encoding, unique_names=(), allows_one_column=True)
+            options = TableOptions(
+                source.separator,
+                False,
+                source.skip,
+                sheet=source.sheet,
+                encoding=source.encoding,
+                unique_names=(),
+                allows_one_column=True,
+            )
             opened = open_table(source.path, options)
             for block in opened.read(range(opened.width), range(opened.width)):
                 for position in block.cells:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from netcli.data.layout import MAIN_INPUT, Layout
@@ -13,11 +14,10 @@ from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.readers.files import suffix_of
 from netcli.readers.json_lines import SUFFIXES
 from netcli.readers.table import Header
-from pathlib import Path
 
 
 class StoredSelector(Selector):
-    """Lays out a source as the training source was: by name if both have names, else by position."""
+    """Lays out a source as the training source was: by name if it can, or else by position."""
 
     def __init__(self, preprocessor: Preprocessor, reads_targets: bool = True) -> None:
         self.preprocessor, self.trained = preprocessor, preprocessor.layout
@@ -129,7 +129,9 @@ class StoredSelector(Selector):
             message = f"this file lacks {listed(map(quoted, absent))}, which the training data had"
             raise input_error(message, Place(file), help=hint)
         pairs = zip(used := wanted.used, wanted.names(used), strict=True)
-        return _moved(wanted, {at: positions[name] for at, name in pairs if name in positions}, header)
+        return _moved(
+            wanted, {at: positions[name] for at, name in pairs if name in positions}, header
+        )
 
     def _as_one_tensor(self, file: str, header: Header, width: int) -> Layout:
         (name, fitted), *others = self.preprocessor.inputs.items()

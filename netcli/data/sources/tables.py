@@ -43,7 +43,7 @@ def open_source(source: FileSource, selector: Selector) -> TableFile:
 def table_rows(
     source: FileSource, selector: Selector, allocate: Allocate, in_blocks: bool
 ) -> Iterator[Rows]:
-    """Yield all the rows at once, or else `in_blocks` of a few megabytes. The last has the notes."""
+    """Yield all the rows at once, or else `in_blocks` of a few megabytes. Notes come last."""
     opened = open_source(source, selector)
     file, layout = opened.file, selector.select_columns(opened.file, opened.header, opened.width)
     _reject_nested(opened, layout)

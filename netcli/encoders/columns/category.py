@@ -1,5 +1,6 @@
 """Categories: stored as indices, which the model expands to one-hot or embeds."""
 
+import math
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -11,7 +12,6 @@ from pydantic import Field
 from netcli import ops
 from netcli.encoders.columns.boolean import TRUTHS, in_trained_case
 from netcli.encoders.encoder import ColumnOptions, Encoder, Lookup, OneHot, encoder
-from netcli.encoders.numeric import is_mostly_numbers
 from netcli.encoders.ports import Features, Ports, one_of
 from netcli.encoders.stored import MAX_INDICES, are_distinct
 from netcli.encoders.warnings import DataWarning
@@ -19,7 +19,7 @@ from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.interchange.onnx_export.operators import TEXT
 from netcli.interchange.onnx_export.strings import is_among, look_up
 from netcli.nn.declare import Doc
-from netcli.readers.column import NA_MARKERS, Column, canonical, sort_labels
+from netcli.readers.column import NA_MARKERS, Column, canonical, parse_number, sort_labels
 
 MAX_ONE_HOT = 1_000
 DEFAULT_UNITS = 16
@@ -120,7 +120,7 @@ class CategoryEncoder(Encoder):
         return np.asarray(np.array(found, np.int32)[codes])
 
     def transform(self, column: Column) -> np.ndarray:
-        return self.parse(column)[:, np.newaxis] + 1
+        return np.asarray(self.parse(column)[:, np.newaxis] + 1)
 
     def to_graph(self, ports: Ports) -> Features:
         count = sum(map(bool, self.categories))
@@ -159,8 +159,9 @@ class CategoryEncoder(Encoder):
 
     def check_training(self, column: Column, is_inferred: bool) -> Iterator[DataWarning]:
         yield from check_lookalikes(self.name, self.categories)
-        words = column.with_na_missing().word_rows if is_inferred else ()
-        if len(words) and not np.isnan(column.numbers).all() and not is_mostly_numbers(column):
+        if not is_inferred or all(math.isnan(parse_number(text)) for text in self.categories):
+            return
+        if len(words := column.with_na_missing().word_rows):
             template = (
                 "{column} mixes numbers with text such as {example}, and is read as categories"
             )

@@ -122,7 +122,7 @@ class DateEncoder(FlaggedEncoder):
 
 
 def _useful_cycles(seconds: np.ndarray) -> tuple[Cycle, ...]:
-    """Return the cycles that the dates vary in and go all round. A part says nothing of the rest."""
+    """Return the cycles that the dates vary in, and cover whole."""
     if not len(seconds):
         return ()
     days = np.ptp(seconds) / DAY

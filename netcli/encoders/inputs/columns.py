@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, groupby, product
+from typing import Annotated
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from netcli.ops.loops import scan
 from netcli.ops.shapes import move_axis
 from netcli.readers.table import Allocate
 from netcli.system.threads import thread_map
-from typing import Annotated
 
 # A tile is transposed from columns to rows while it is still in the cache.
 TILE_ROWS, TILE_COLUMNS = 16_384, 64
@@ -100,7 +100,7 @@ class ColumnsInput(Input):
         if not used:
             return uniform(0, (ports.batch, *self.row_shape), "float32")
         if not self.steps:
-            runs = groupby(used.values(), type)
+            runs = groupby(used.values(), lambda each: type(each))
             parts = [x for cls, run in runs for x in cls.join_graphs(list(run), ports)]
             return ops.concat([part.values for part in parts], -1)
         steps = {at: _fill_forward(x.to_graph(ports.for_column(x.name))) for at, x in used.items()}

@@ -106,7 +106,8 @@ class ImageInput(Input):
         is_grey = images.ndim == 3 and images.shape[-1] > max(CHANNELS)  # and not one colour image
         if images.dtype != np.uint8 or not (has_channels or is_grey):
             raise input_error(
-                f"the training data were image files, but these are {images.dtype} of {images.shape}",
+                f"the training data were image files, but these are {images.dtype} of "
+                f"{images.shape}",
                 Place(file),
                 help="give files, or uint8 pixels of shape (images, height, width, channels)",
             )

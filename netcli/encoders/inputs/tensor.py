@@ -116,7 +116,7 @@ class TensorInput(Input):
 
     def check(self, values: Values) -> Iterator[DataWarning]:
         if isinstance(values, np.ndarray) and (values.dtype == np.uint8) != (self.dtype == "uint8"):
-            template = "it holds {example}, unlike the training data; check that both are on the same scale"
+            template = "this holds {example}, unlike the training data; check their scales"
             yield DataWarning(template, example=values.dtype.name)
 
     def is_consistent(self, steps: Shape) -> bool:

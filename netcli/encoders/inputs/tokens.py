@@ -58,7 +58,7 @@ class Tokenizer(Stored):
     def padded(self, tokens: Sequence[int], is_causal: bool) -> np.ndarray:
         """Return a batch of one whole context, from at most so many tokens.
 
-        A model with an output for each position ignores padding on the right. Others get it on the left.
+        A causal model ignores padding on the right. One with a single output gets it on the left.
         """
         padding = [self.start_token] * (self.context - len(tokens))
         return np.array([[*tokens, *padding] if is_causal else [*padding, *tokens]], np.int32)

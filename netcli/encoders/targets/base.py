@@ -21,7 +21,7 @@ ClassWeights = list[float] | list[list[float]]
 
 
 class Target(Tagged):
-    """A fitted target. Outputs are the model's raw ones, and `expected` is what `transform` gave."""
+    """A fitted target. `outputs` are the model's own, and `expected` is from `transform`."""
 
     task: ClassVar[str]  # as `data.task` calls it
     samples: ClassVar[Sequence[Sequence[Sequence[str]]]] = ()
@@ -133,7 +133,9 @@ class Target(Tagged):
     def default_metrics(self) -> tuple[str, ...]:
         raise NotImplementedError
 
-    def for_metrics(self, outputs: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def for_metrics(
+        self, outputs: np.ndarray, expected: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the actual and the predicted values, as a plugin's metric takes them."""
         raise NotImplementedError
 
@@ -193,7 +195,9 @@ class Target(Tagged):
 
 def check_threshold(threshold: float | None, targets: Sequence[Target]) -> None:
     if threshold is not None and not any(each.has_threshold for each in targets):
-        raise input_error("--threshold moves a decision between two classes, and there is none here")
+        raise input_error(
+            "--threshold moves a decision between two classes, and there is none here"
+        )
 
 
 TargetClass = TypeVar("TargetClass", bound=type[Target])

@@ -40,7 +40,9 @@ class CategoricalTarget(Target):
         """Return encoded targets in the form that `decide` gives."""
         raise NotImplementedError
 
-    def for_metrics(self, outputs: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def for_metrics(
+        self, outputs: np.ndarray, expected: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         return self.actual(expected), self.probabilities(outputs)
 
     def probabilities_port(self, probabilities: Node) -> Port:
@@ -79,7 +81,8 @@ class CategoricalTarget(Target):
     @classmethod
     def shape_error(cls, name: str, array: np.ndarray, file: str) -> InputError:
         return input_error(
-            f"{cls.task} needs a value or a vector a row, but {quoted(name)} has shape {array.shape}",
+            f"{cls.task} needs a value or a vector a row, but {quoted(name)} has shape "
+            f"{array.shape}",
             Place(file),
             help="set `task: regression`, or save class indices as integers",
         )

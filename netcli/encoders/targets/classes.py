@@ -70,7 +70,7 @@ class ClassTarget(CategoricalTarget):
         return self.with_counts(self._counts(self.transform(values, file)))
 
     def with_counts(self, counts: np.ndarray) -> Self:
-        """Return the target with these frequencies. The rarest class, or the last such, is positive."""
+        """Return the target with these frequencies. The last rarest class is positive."""
         counts = np.where(counts > 0, counts, MIN_COUNT)
         rarest = len(counts) - 1 - int(counts[::-1].argmin())
         return self.replace(frequencies=tuple((counts / counts.sum()).tolist()), positive=rarest)
@@ -104,7 +104,7 @@ class ClassTarget(CategoricalTarget):
             self.require_valid_rows(is_distribution(values), "probabilities that sum to 1", file)
             return np.ascontiguousarray(values, np.float32)
         is_class = np.isin(values, np.arange(count)).reshape(len(values), -1).all(axis=1)
-        self.require_valid_rows(is_class, f"classes from 0 to {count - 1}", file)
+        self.require_valid_rows(np.asarray(is_class), f"classes from 0 to {count - 1}", file)
         return np.ascontiguousarray(values, np.int32)
 
     def _parse(self, column: Column) -> np.ndarray:
@@ -240,7 +240,10 @@ class ClassTarget(CategoricalTarget):
         encoded = self.transform(values, file)
         sizes, trained = self._counts(encoded), self._counts(encoded[is_training])
         if (trained == 0).any():
-            template = "no training row has {example} as its {column}, so the model cannot learn to predict that"
+            template = (
+                "no training row has {example} as its {column}, so the model cannot learn to "
+                "predict that"
+            )
             yield warning(template, trained == 0, "or")
         if count := (is_single := (sizes == 1) & (trained == 1)).sum():
             subject = "class {example} has" if count == 1 else "classes {example} each have"

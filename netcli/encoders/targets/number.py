@@ -80,7 +80,9 @@ class NumberTarget(Target):
     def default_metrics(self) -> tuple[str, ...]:
         return "rmse", "mae", "r2"
 
-    def for_metrics(self, outputs: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def for_metrics(
+        self, outputs: np.ndarray, expected: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         shape = (len(expected),) if self.shape == (1,) else expected.shape
         actual, predicted = (self.inverse_transform(x).reshape(shape) for x in (expected, outputs))
         return actual, predicted
@@ -148,8 +150,8 @@ class NumberTarget(Target):
         could_count = is_inferred and first in (0, 1) and top - first < len(numbers)
         if could_count and not (numbers % 1).any() and len(np.unique(numbers)) == top - first + 1:
             yield DataWarning(
-                f"the target {{column}} takes each whole value from {first:.0f} to {top:.0f} and is "
-                "read as a number; for classes, set `task: classification`",
+                f"the target {{column}} takes each whole value from {first:.0f} to {top:.0f} "
+                "and is read as a number; for classes, set `task: classification`",
                 self.name,
             )
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from netcli.data import Preprocessor
-from netcli.encoders import Target
 from netcli.documents.document import MAX_PROBLEMS, combined_error
 from netcli.errors import Problem, did_you_mean, listed
 from netcli.graph import Array, topological
@@ -58,7 +57,9 @@ def load_warm_start(training: TrainingStep) -> WarmStart:
         warnings.append(
             f"has weights for {_describe_unused(unused, requested)}, which this model lacks"
         )
-    if source.preprocessor and _features(source.preprocessor) != _features(training.forward.preprocessor):
+    if source.preprocessor and _features(source.preprocessor) != _features(
+        training.forward.preprocessor
+    ):
         warnings.append("was trained on other columns, categories or tokens than these")
     fresh_note = f"; newly initialised: {listed(fresh, most=5)}" if fresh else ""
     return WarmStart(

@@ -16,7 +16,7 @@ def link_to(schema: Path) -> str:
 
 
 def schema_beside(config: Path) -> Path:
-    """Today's schema. Any other file is left alone, as one with plugins in it may be in use."""
+    """Find or write the current schema. Any other is left alone: it may have plugins in it."""
     content = schema_text().encode()
     for number in itertools.count(1):
         path = config.with_name(f"netcli{f'-{number}' * (number > 1)}.schema.json")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from netcli.autoconfig.draft import Draft
-from netcli.autoconfig.linking import link_to, schema_beside
+from netcli.autoconfig.schema_file import link_to, schema_beside
 from netcli.errors import input_error
 from netcli.spec import load_config
 from netcli.spec.sources import Source, paths_of
@@ -14,7 +14,7 @@ from netcli.training.project import Project
 
 
 def save(draft: Draft, source: Source, output: Path) -> None:
-    text = draft.written(_seen_from(output.parent, source))
+    text = draft.written(_relative_source(output.parent, source))
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         content = f"{link_to(schema_beside(output))}\n{text}".encode()
@@ -25,20 +25,22 @@ def save(draft: Draft, source: Source, output: Path) -> None:
         raise input_error(f"cannot write {output}: {error.strerror}", help=hint) from None
 
 
-def try_out(config: Path) -> Project:
-    """All that training does before it compiles."""
+def load_project(config: Path) -> Project:
+    """Do all that training does before it compiles, to show that the config works."""
     return Project.load(load_config(config))
 
 
-def _seen_from(folder: Path, source: Source) -> Any:
-    """The source as a config in `folder` must write it."""
+def _relative_source(folder: Path, source: Source) -> Any:
+    """Return the source as a config in `folder` must write it."""
     written = source.model_dump(mode="json", exclude_unset=True)
-    written |= {key: _route(folder.resolve(), path) for key, path in paths_of(source).items()}
+    written |= {
+        key: _relative_path(folder.resolve(), path) for key, path in paths_of(source).items()
+    }
     return written["path"] if written.keys() == {"path"} else written
 
 
-def _route(folder: Path, path: Path) -> str:
-    """Relative, so that the two can move together, unless the user's own path leads from afar."""
+def _relative_path(folder: Path, path: Path) -> str:
+    """Return a relative path, so that both can move, unless the user's is absolute and outside."""
     # The system follows links before `..`. A file's own name stays, for its suffix.
     real = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
     if real.anchor != folder.anchor or (path.is_absolute() and not real.is_relative_to(folder)):

@@ -1,38 +1,42 @@
 """A model for arrays, which have shapes but no columns."""
 
 from netcli.autoconfig import images, perceptron
-from netcli.autoconfig.draft import HELD_OUT, Draft, Setting, joined, model_section, one_or_all
+from netcli.autoconfig.draft import (
+    HELD_OUT,
+    Draft,
+    Setting,
+    model_section,
+    one_or_all,
+    parallel_branches,
+)
 from netcli.autoconfig.request import Request
 from netcli.data import load_dataset
-from netcli.datasets.cautions import MAX_CHANNELS
-from netcli.datasets.reading import arrays
-from netcli.datasets.reading.files import read_bytes, suffix_of
-from netcli.errors import nowhere
-from netcli.datasets.reading.sources import MAGIC_BYTES
+from netcli.encoders import ClassTarget
+from netcli.encoders.inputs.tensor import MAX_CHANNELS
+from netcli.readers.arrays import is_array_file
+from netcli.readers.files import suffix_of
 from netcli.spec.sources import FileSource, Source
 
 
 def holds_arrays(source: Source) -> bool:
-    if not isinstance(source, FileSource) or suffix_of(source.path) in (".npy", ".npz"):
-        return True
-    return arrays.is_array(read_bytes(source.path, None, MAGIC_BYTES))
+    return not isinstance(source, FileSource) or is_array_file(source.path)
 
 
-def advise_arrays(request: Request) -> Draft:
+def draft_for_arrays(request: Request) -> Draft:
     source, targets, notes = request.source, list(request.targets), []
     if not targets and isinstance(source, FileSource) and suffix_of(source.path) != ".npz":
         targets, notes = [-1], ["The target is the last column. Choose another with --target."]
     chosen = {"target": one_or_all(targets), "task": request.task}
     given = {key: value for key, value in chosen.items() if value not in (None, [])}
-    dataset = load_dataset(request.data(validation=0, **given), 0, nowhere)
+    dataset = load_dataset(request.data(validation=0, **given), 0)
 
-    shapes = {name: each.shape for name, each in dataset.encoding.inputs.items()}
-    has_classes = any(target.kind == "classes" for target in dataset.encoding.targets)
+    shapes = {name: each.row_shape for name, each in dataset.preprocessor.inputs.items()}
+    has_classes = any(isinstance(target, ClassTarget) for target in dataset.preprocessor.targets)
     shape, *others = shapes.values()
     if not others and len(shape) == 3 and shape[-1] <= MAX_CHANNELS:
         recipe = images.recipe(shape, len(dataset.train), has_classes)
     else:
-        start = joined({name: ["flatten"] for name in shapes}) if others else ["flatten"]
+        start = parallel_branches({name: ["flatten"] for name in shapes}) if others else ["flatten"]
         scaling = "batch_norm  # arrays arrive unscaled"
         model = model_section([*start, scaling, *perceptron.LAYERS, "head"])
         recipe = model + perceptron.training(len(dataset.train), has_classes)

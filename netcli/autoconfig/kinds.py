@@ -1,0 +1,56 @@
+"""Detecting what kind of data a source holds, and drafting a config for that kind."""
+
+from dataclasses import replace
+
+from netcli.autoconfig.arrays import draft_for_arrays, holds_arrays
+from netcli.autoconfig.draft import Draft
+from netcli.autoconfig.images import draft_for_images
+from netcli.autoconfig.profile import profile_table
+from netcli.autoconfig.request import Request
+from netcli.autoconfig.series import draft_for_series
+from netcli.autoconfig.tables import draft_for_table
+from netcli.autoconfig.texts import draft_for_text
+from netcli.autoconfig.timeline import find_timeline
+from netcli.data.kinds import Text
+from netcli.errors import InputError, input_error
+from netcli.readers.files import suffix_of
+from netcli.readers.folders import is_image_source
+from netcli.spec.sources import FileSource
+
+PROSE = {"", ".md", ".rst", ".tex", ".text", ".html", ".py"}  # suffixes that seldom hold a table
+
+
+def draft_config(request: Request) -> Draft:
+    source = request.source
+    if request.kind in ("table", "text"):
+        _reject(request.series_options, f"a {request.kind}")
+    if isinstance(source, FileSource) and is_image_source(source.path):
+        _reject([*_options_for_rows(request), *["--kind"] * bool(request.kind)], "images")
+        return draft_for_images(source.path)
+    is_unexplained = not request.kind and not _options_for_rows(request)
+    if request.kind == "text" or (is_unexplained and Text().accepts(request.data())):
+        _reject(_options_for_rows(request), "a text")
+        return draft_for_text(source, is_a_guess=not request.kind)
+    if holds_arrays(source):
+        _reject([*request.series_options, *["--kind"] * bool(request.kind)], "arrays")
+        return draft_for_arrays(request)
+    try:
+        table = profile_table(request)
+    except InputError as error:
+        if is_unexplained and isinstance(source, FileSource) and suffix_of(source.path) in PROSE:
+            hint = "this was read as a table; if it is a text to continue, add --kind text"
+            raise InputError(replace(error.problems[0], help=hint)) from None
+        raise
+    if request.kind != "table" and (timeline := find_timeline(table, request)):
+        return draft_for_series(table, timeline, request)
+    return draft_for_table(table, request)
+
+
+def _options_for_rows(request: Request) -> list[str]:
+    given = {"--target": request.targets, "--task": request.task}
+    return [*filter(given.get, given), *request.series_options]
+
+
+def _reject(options: list[str], what: str) -> None:
+    if options:
+        raise input_error(f"{options[0]} does not apply to {what}", help=f"remove {options[0]}")
