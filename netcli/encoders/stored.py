@@ -31,7 +31,8 @@ class Stored(BaseModel):
 
     def replace(self, **fields: Any) -> Self:
         """Return a copy with these fields changed."""
-        return self.model_construct(**dict(self) | fields)  # `model_copy` keeps cached properties
+        # `model_copy` would keep the cached properties too.
+        return self.model_construct(**dict(iter(self)) | fields)
 
 
 class Tagged(Stored):

@@ -23,7 +23,8 @@ from netcli.errors import input_error
 
 # What a copied definition must not reach.
 _LEFT_BEHIND = ("netcli.graph", "netcli.ops", "netcli.nn", "pydantic")
-_SCRIPT_NAMES = ("INPUTS", "OUTPUTS", "predict")
+_SCRIPT_NAMES = ("INPUTS", "OUTPUTS", "predict")  # that the end of the script defines
+_SCRIPT_ATTRIBUTES = ("predict", "main")  # that it uses
 
 
 class Symbol(NamedTuple):
@@ -89,7 +90,7 @@ class Bundle:
 
     def _collect(self) -> None:
         """Copy what is reachable, again and again until no more attributes are mentioned."""
-        attributes: set[str] = set()
+        attributes = set(_SCRIPT_ATTRIBUTES)
         pending = list(self._roots)
         while pending:
             while pending:

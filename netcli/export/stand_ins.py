@@ -37,7 +37,7 @@ class PlainModel:
         return cls(**fields)
 
     def model_copy(self, update: dict[str, Any]) -> Self:
-        return self.model_construct(**dict(self) | update)
+        return self.model_construct(**dict(iter(self)) | update)
 
 
 def split_with_csv(

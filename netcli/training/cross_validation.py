@@ -47,7 +47,7 @@ def metric_spreads(scores: Sequence[Score]) -> Metrics:
 
 
 def fold_overrides(config: Config, folds: int) -> list[str]:
-    """Return the `--set` that makes each fold. Raise if the config names its own validation rows."""
+    """Return the `--set` that makes each fold. Raise if the config names validation rows."""
     if not isinstance(config.spec.data.validation, float | None):
         place = config.document.place("data", "validation")
         raise input_error("--folds chooses the validation rows", place, help="remove this")
