@@ -58,11 +58,13 @@ def _matrices(splits: Sequence[Split], preprocessor: Preprocessor) -> Matrices:
         ends = np.cumsum([column.width for column in fitted.columns])
         parts = np.split(stacked("inputs", name), ends[:-1], axis=-1)
         for column, part in zip(fitted.columns, parts, strict=True):
-            plain.append(part.reshape(len(part), -1))
+            features = part
             if column.kind == "category":
-                part = np.where(part.any(axis=-1), part.argmax(axis=-1), np.nan)
+                features = part == np.arange(1, len(column.categories) + 1)
+                part = np.where(part > 0, part - 1, np.nan)
             elif column.flagged:
                 part = np.where(part[..., -1:], np.nan, part[..., :-1])
+            plain.append(features.reshape(len(part), -1))
             native.append(part.reshape(len(part), -1))
             is_category += [column.kind == "category"] * native[-1].shape[1]
     target = preprocessor.targets[0].name

@@ -19,12 +19,13 @@ from pydantic_core import to_jsonable_python
 import netcli
 from netcli import extend, nn, ops
 from netcli.cli import main
+from netcli.encoders import ENCODERS
 from netcli.spec.architecture import ITEM_KEYS
 from netcli.spec.calls import parameters_of
 from netcli.spec.config import Spec
 from netcli.spec.data import SPLITS
 from netcli.spec.ranges import Interval
-from netcli.spec.train import METRICS
+from netcli.spec.train import metric_examples
 from tests.support import ROOT, config_file, netcli_json
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -107,7 +108,11 @@ def parameters(path, found):
 def spec():
     yield from annotation_lines(Spec, "config")
     yield from annotation_lines(Interval, "range")
-    words = {"item": ITEM_KEYS, "metric": METRICS, "split": SPLITS}
+    for name, encoder in ENCODERS.items():
+        yield f"config.data.columns.type takes {name}"
+        yield from annotation_lines(encoder.Options, "config.data.columns")
+    yield "config.data.columns.type"
+    words = {"item": ITEM_KEYS, "metric": metric_examples(), "split": SPLITS}
     yield from (f"{kind} {word}" for kind, each in words.items() for word in each)
     tables = {"layer": nn.LAYERS, "loss": nn.LOSSES}
     tables |= {"optimizer": nn.OPTIMIZERS, "schedule": nn.SCHEDULES}

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import pytest
-
 from netcli.datasets import ClassTarget, Dataset, Encoding, Split, load_dataset
 from netcli.datasets.records import read_training_source
+
 from netcli.errors import InputError, Place, Problem
 from netcli.spec.data import DataSpec
 

@@ -1,11 +1,11 @@
 """What the model makes of stored columns."""
 
 import numpy as np
+from netcli.datasets.encoding import CategoryColumn, ColumnsInput, NumberColumn, TextColumn
+from netcli.model.columns import features
 
 from netcli.backends import load_backend
-from netcli.datasets.encoding import CategoryColumn, ColumnsInput, NumberColumn, TextColumn
 from netcli.graph import Program, variable
-from netcli.model.columns import features
 from netcli.nn.scope import Scope, VariableRegistry
 
 

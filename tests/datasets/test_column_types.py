@@ -4,12 +4,12 @@ from datetime import date, timedelta
 
 import numpy as np
 import pytest
-from pydantic import ValidationError
-
 from netcli.datasets import Encoding, load_source
 from netcli.datasets.column import Column
 from netcli.datasets.profiles import Profile, copies, guess_type, profile
 from netcli.datasets.reading.times import read_dates
+from pydantic import ValidationError
+
 from netcli.errors import InputError
 from netcli.spec.sources import parse_source
 from tests.datasets.support import inputs, load, refusal, spec, table, write

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from netcli.datasets.encoding import CategoryColumn, NumberColumn
+
 from netcli.errors import InputError
 from tests.datasets.support import inputs, load, refusal, table, write
 

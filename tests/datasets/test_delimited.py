@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-
 from netcli.datasets.reading import delimited, files
 from netcli.datasets.reading.delimited import read_delimited
 from netcli.datasets.reading.table import open_table
+
 from netcli.spec.sources import FileSource
 from tests.datasets.support import assert_same_rows, labels, load, refusal, table, write
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pytest
-
 from netcli.datasets.reading.files import read_bytes
+
 from netcli.errors import InputError
 from tests.datasets.support import refusal, write
 

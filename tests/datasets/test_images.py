@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
-
 from netcli.datasets import load_source
 from netcli.datasets.column import Column
 from netcli.datasets.images.fitting import encode_images, fit_image, looks_like_images
 from netcli.datasets.images.folders import Survey, folder_rows, survey
+from PIL import ExifTags, Image
+
 from netcli.errors import InputError
 from netcli.spec.images import Moments
 from netcli.spec.sources import parse_source

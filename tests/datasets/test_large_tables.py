@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from netcli.datasets import blocks, cache, load_held_out, records
 from netcli.datasets.reading import spool
 from netcli.datasets.shelf import Shelf
 from netcli.datasets.storage import MEMORY_VARIABLE
+
 from tests.datasets.support import assert_same_rows, inputs, load, spec, table, write
 from tests.support import in_new_process
 

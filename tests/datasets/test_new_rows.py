@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from netcli.datasets import Encoding, load_held_out, load_source, upgraded_encoding
 from netcli.datasets.fingerprint import digest_arrays
 from netcli.datasets.reading import files
+
 from netcli.errors import InputError
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import parse_source

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-
 from netcli.datasets import stream_unlabelled
 from netcli.datasets.reading import files
+
 from netcli.errors import InputError
 from netcli.spec.sources import parse_source
 from tests.datasets.support import cells_of, inputs, labels, load, refusal, table, write

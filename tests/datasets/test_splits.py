@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-
 from netcli.datasets.splits import split_rows
+
 from tests.datasets.support import assert_same_rows, inputs, labels, load, refusal, table
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from PIL import Image
-
 from netcli.datasets import stream_unlabelled
 from netcli.datasets.reading import files
+from PIL import Image
+
 from netcli.errors import InputError
 from netcli.spec.sources import parse_source
 from tests.datasets.support import inputs, load, npz, table, write

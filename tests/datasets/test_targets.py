@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from netcli.datasets import Encoding, NumberTarget, load_source
+
 from netcli.spec.sources import parse_source
 from tests.datasets.support import labels, load, refusal, table, targets
 

@@ -4,8 +4,8 @@ import gzip
 
 import numpy as np
 import pytest
-
 from netcli.datasets import tokens
+
 from netcli.errors import InputError
 from tests.datasets.support import assert_same_rows, inputs, load, refusal, targets, write
 

@@ -4,9 +4,9 @@ from datetime import date, timedelta
 
 import numpy as np
 import pytest
-
 from netcli.datasets import blocks, load_source
 from netcli.datasets.streaming import stream_unlabelled
+
 from netcli.errors import InputError
 from netcli.spec.sources import parse_source
 from tests.datasets.support import inputs, load, refusal, table

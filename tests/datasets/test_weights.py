@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-
 from netcli.datasets.records import read_training_source
 from netcli.datasets.weights import row_weights
+
 from netcli.errors import InputError
 from tests.datasets.support import load, locate, refusal, spec, table
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from netcli.datasets import load_source
 from pydantic import ValidationError
 
-from netcli.datasets import load_source
 from netcli.spec.sources import parse_source
 from tests.datasets.support import inputs, labels, load, npz, refusal, spec, table, targets, write
 

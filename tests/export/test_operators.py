@@ -13,8 +13,9 @@ from netcli.gradcheck.cases import cases_of
 from netcli.graph import Node, Op, Program, gradients, registry, substitute, variable
 from netcli.graph.forms import Elementwise, Tuned
 from netcli.graph.op import internal
-from netcli.interchange.onnx_export import runtime, to_onnx_graph, with_dynamic_batch
-from netcli.interchange.onnx_export.dynamic_batch import PROBE_BATCH_SIZES
+from netcli.interchange.onnx_export import runtime
+from netcli.interchange.onnx_export.dynamic_batch import PROBE_BATCH_SIZES, with_dynamic_batch
+from netcli.interchange.onnx_export.graph import to_onnx_graph
 from netcli.interchange.onnx_export.operators import RULES
 from netcli.interchange.onnx_export.writer import as_onnx
 from netcli.ops.gather_scatter import gather, put_rows

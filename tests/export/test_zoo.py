@@ -10,9 +10,8 @@ import pytest
 
 from netcli.backends import load_backend
 from netcli.checkpoints.trained import TrainedModel
-from netcli.datasets.reading.layout import column_name
-from netcli.evaluation.classification import probabilities
 from netcli.model.batch import seed_arrays
+from netcli.readers.table import column_name
 from netcli.spec import load_config
 from netcli.training.project import Project
 from tests.export.support import REFERENCE, assert_both_match, predicted, write_table
@@ -30,11 +29,11 @@ def test_a_config_exports_what_it_predicts(path):
     settings = [word for setting in briefly for word in ("--set", setting)]
     netcli("train", path, "--out", "run", *settings, *REFERENCE)
     trained = TrainedModel.read(Path("run"))
-    encoding, data = trained.model.encoding, load_config(path).spec.data
-    if encoding.text:
+    preprocessor, data = trained.model.preprocessor, load_config(path).spec.data
+    if preprocessor.text:
         assert_both_match(*_of_text(trained, (data.root / data.train.path).read_text()))
-    elif encoding.layout and (data.root / data.train.path).is_file():
-        assert_both_match(*_of_table(encoding, data.root / data.train.path))
+    elif preprocessor.layout and (data.root / data.train.path).is_file():
+        assert_both_match(*_of_table(preprocessor, data.root / data.train.path))
     else:
         split = Project.load(load_config(path, briefly)).dataset.train
         pixels = split.inputs["x"].at(split.positions[:ROWS])
@@ -42,8 +41,8 @@ def test_a_config_exports_what_it_predicts(path):
         assert_both_match({"x": pixels}, predicted("new.npy"))
 
 
-def _of_table(encoding, path):
-    layout, window = encoding.layout, encoding.window
+def _of_table(preprocessor, path):
+    layout, window = preprocessor.layout, preprocessor.window
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
         rows = list(itertools.islice(csv.reader(file, skipinitialspace=True), 1, 200))
     rows = rows[-(window.length + ROWS - 1) :] if window else rows[:40]
@@ -58,7 +57,7 @@ def _of_table(encoding, path):
         return {n: view(x, window.length) for n, x in cells.items()}, predicted(
             "new.csv", "--history"
         )
-    for name, fitted in encoding.inputs.items():
+    for name, fitted in preprocessor.inputs.items():
         if fitted.kind == "tensor":
             tensor = np.array(rows)[:, layout.inputs[name]]
             cells[name] = tensor.astype(np.float32).reshape(-1, *fitted.shape)
@@ -67,8 +66,8 @@ def _of_table(encoding, path):
 
 def _of_text(trained, text):
     """`predict` gives a text's last position, and the program behind it gives the others."""
-    fitted, (target,) = trained.model.encoding.text, trained.model.encoding.targets
-    samples = fitted.tokenise(text[:9999])[: 3 * fitted.context].reshape(3, 1, -1)
+    fitted, (target,) = trained.model.preprocessor.text, trained.model.preprocessor.targets
+    samples = fitted.encode(text[:9999])[: 3 * fitted.context].reshape(3, 1, -1)
     program = trained.model.next_token_program()
     (executable,) = load_backend("reference").compile([program])
     arrays = trained.weights_for(program) | seed_arrays(0, 0)
@@ -76,10 +75,10 @@ def _of_text(trained, text):
     vocabulary = np.array(fitted.vocabulary)
     expected = {
         "prediction": vocabulary[logits.argmax(-1)],
-        "probabilities": probabilities(target, logits),
+        "probabilities": target.probabilities(logits),
     }
     for number, sample in enumerate(samples):
-        Path("new.txt").write_text(fitted.spell(sample[0].tolist()))
+        Path("new.txt").write_text(fitted.decode(sample[0].tolist()))
         found = netcli_json("predict", trained.path, "new.txt", *REFERENCE)
         (row,) = found["predictions"]
         expected["prediction"][number, -1], *shares = row.values()

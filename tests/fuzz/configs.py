@@ -19,7 +19,7 @@ from netcli.nn.op_layers import inputs_and_arguments
 from netcli.spec import load_config, restore_config
 from netcli.spec.calls import parameters_of
 from netcli.spec.data import DataSpec
-from netcli.spec.train import METRICS, TrainSpec
+from netcli.spec.train import TrainSpec, metric_examples
 from netcli.training.project import Project
 
 FILES = {
@@ -184,8 +184,8 @@ training = section(
     TrainSpec,
     optimizer=optimizers,
     schedule=calls(SCHEDULES),
-    metrics=st.lists(st.sampled_from(METRICS), max_size=2),
-    monitor=st.sampled_from(METRICS),
+    metrics=st.lists(st.sampled_from(metric_examples()), max_size=2),
+    monitor=st.sampled_from(metric_examples()),
     freeze=patterns,
     phases=st.lists(phase, max_size=2),
 )

@@ -10,9 +10,9 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import example, given
 from hypothesis import strategies as st
+from netcli.datasets.reading.arrays import read_array
 
 from netcli.cli import main
-from netcli.datasets.reading.arrays import read_array
 from netcli.errors import InputError
 from tests.fuzz.support import campaign
 

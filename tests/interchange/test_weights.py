@@ -129,7 +129,7 @@ def test_every_converted_layer_matches_pytorch(case):
     start, expected = pytorch_case(case)
     loaded = project(start, CONFIGS[case])
     assert loaded.warm_start.warnings == []
-    assert_close(outputs(loaded, seeded(*loaded.dataset.encoding.inputs["x"].shape)), expected)
+    assert_close(outputs(loaded, seeded(*loaded.dataset.preprocessor.inputs["x"].shape)), expected)
 
 
 def test_what_cannot_be_converted_is_refused():
@@ -284,8 +284,8 @@ def test_the_shipped_resnet18_gives_timms_logits():
         pytest.skip(str(error))
     assert small.warm_start.warnings == []
     # No weight depends on the images' size, and 1,000 large ones would be slow to make.
-    encoding = small.model.encoding
-    inputs = {"x": encoding.inputs["x"].model_copy(update={"shape": (64, 64, 3)})}
-    model = replace(small.model, encoding=encoding.model_copy(update={"inputs": inputs}))
+    preprocessor = small.model.preprocessor
+    inputs = {"x": preprocessor.inputs["x"].model_copy(update={"shape": (64, 64, 3)})}
+    model = replace(small.model, preprocessor=preprocessor.model_copy(update={"inputs": inputs}))
     with np.load(FIXTURE_FILE) as saved:
         assert_close(outputs(replace(small, model=model), seeded(64, 64, 3)), saved["resnet18"])

@@ -7,15 +7,10 @@ import numpy as np
 import pytest
 from sklearn import metrics as sklearn_metrics
 
-from netcli.datasets.encoding import ClassTarget, LabelsTarget, NumberTarget
-from netcli.evaluation.metrics import (
-    METRICS,
-    Tally,
-    baseline_outputs,
-    default_metrics,
-    is_higher_better,
-    suits,
-)
+from netcli.encoders import ClassTarget, LabelsTarget, NumberTarget
+from netcli.evaluation.monitor import is_higher_better
+from netcli.metrics import MetricTotals, find_metric
+from netcli.metrics.classification import Decisions
 
 SCORERS = {
     "precision": sklearn_metrics.precision_score,
@@ -55,19 +50,19 @@ def sigmoid(logits):
     return 1 / (1 + np.exp(-logits.astype(np.float64)))
 
 
-def tallied(target, names, outputs, expected, threshold=None, batch_size=7):
-    """Return a `Tally` of the rows, reusing one buffer for every batch as compiled code does."""
-    tally, buffer = Tally(target, names, threshold), np.empty_like(outputs[:batch_size])
+def totals_of(target, names, outputs, expected, threshold=None, batch_size=7):
+    """Return a `MetricTotals` of the rows, reusing one buffer for every batch as compiled code does."""
+    totals, buffer = MetricTotals(target, names, threshold), np.empty_like(outputs[:batch_size])
     for start in range(0, len(outputs), batch_size):
         batch = outputs[start : start + batch_size]
         buffer[: len(batch)] = batch
-        tally.add(buffer[: len(batch)], expected[start : start + batch_size])
-    return tally
+        totals.add(buffer[: len(batch)], expected[start : start + batch_size])
+    return totals
 
 
 def check(expected_metrics, target, outputs, expected, threshold=None):
     for batch_size in (1, 7, len(outputs)):
-        found = tallied(
+        found = totals_of(
             target, list(expected_metrics), outputs, expected, threshold, batch_size
         ).result()
         assert list(found) == list(expected_metrics)
@@ -97,9 +92,9 @@ def test_multiclass_metrics(shape, dense, random):
         each = np.tile(np.arange(7), len(scores)), np.repeat(scores, 7, axis=0)
         loss = sklearn_metrics.log_loss(*each, sample_weight=probabilities.ravel())
     expected_metrics = decision_metrics(actual, scores.argmax(axis=1), average="macro") | {
-        "top_k": sklearn_metrics.top_k_accuracy_score(actual, scores, k=5),
+        "top_5": sklearn_metrics.top_k_accuracy_score(actual, scores, k=5),
         "top_2": sklearn_metrics.top_k_accuracy_score(actual, scores, k=2),
-        "top_3_accuracy": sklearn_metrics.top_k_accuracy_score(actual, scores, k=3),
+        "top_3": sklearn_metrics.top_k_accuracy_score(actual, scores, k=3),
         "top_9": 1,
         "roc_auc": sklearn_metrics.roc_auc_score(actual, scores, multi_class="ovr"),
         "confusion_matrix": sklearn_metrics.confusion_matrix(actual, scores.argmax(axis=1)),
@@ -139,7 +134,7 @@ def test_absent_classes(random):
     }
     check(expected_metrics, classes(5), logits, actual)
 
-    table = tallied(classes(5), ["accuracy"], logits, actual).by_class()
+    table = totals_of(classes(5), ["accuracy"], logits, actual).statistic(Decisions).by_class()
     rows = sklearn_metrics.precision_recall_fscore_support(
         actual, predicted, labels=range(5), zero_division=0
     )
@@ -204,46 +199,45 @@ def test_metrics_of_non_finite_and_huge_outputs():
 
 
 def test_accuracy_is_nan_with_no_rows():
-    assert math.isnan(Tally(classes(3), ["accuracy"]).result()["accuracy"])
+    assert math.isnan(MetricTotals(classes(3), ["accuracy"]).result()["accuracy"])
 
 
 def test_a_large_vocabulary_takes_little_memory(random):
     logits = random.standard_normal((32, 8, 10_000), np.float32)
-    tally = Tally(classes(10_000, shape=(8,)), ["accuracy", "top_k", "f1", "perplexity"])
+    totals = MetricTotals(classes(10_000, shape=(8,)), ["accuracy", "top_5", "f1", "perplexity"])
     tracemalloc.start()
     for _ in range(3):
-        tally.add(logits, logits.argmax(axis=-1))
-    found, (_, peak) = tally.result(), tracemalloc.get_traced_memory()
+        totals.add(logits, logits.argmax(axis=-1))
+    found, (_, peak) = totals.result(), tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert found["accuracy"] == found["top_k"] == found["f1"] == 1
+    assert found["accuracy"] == found["top_5"] == found["f1"] == 1
     assert peak < logits.nbytes
 
 
 def test_baselines_predict_the_training_rows():
     probabilities = 0.2, 0.7, 0.1
-    assert softmax(baseline_outputs(classes(3, frequencies=probabilities), 3)) == pytest.approx(
+    assert softmax(classes(3, frequencies=probabilities).baseline_outputs(3)) == pytest.approx(
         probabilities
     )
-    assert sigmoid(baseline_outputs(classes(2, frequencies=(0.8, 0.2)), 1)) == pytest.approx([0.2])
-    assert sigmoid(baseline_outputs(labels(0.9, 0.3), 2)) == pytest.approx([0.9, 0.3])
-    assert baseline_outputs(number(2), 2).tolist() == [0, 0]
+    assert sigmoid(classes(2, frequencies=(0.8, 0.2)).baseline_outputs(1)) == pytest.approx([0.2])
+    assert sigmoid(labels(0.9, 0.3).baseline_outputs(2)) == pytest.approx([0.9, 0.3])
+    assert number(2).baseline_outputs(2).tolist() == [0, 0]
 
 
 def test_default_metrics():
-    assert default_metrics(classes(3)) == ("accuracy",)
-    assert default_metrics(classes(3, shape=(16,))) == ("accuracy", "perplexity")
-    assert default_metrics(classes(3, shape=(3,), dense=True)) == ("accuracy",)
-    assert default_metrics(classes(3, shape=(8, 8))) == ("accuracy",)
-    assert default_metrics(labels(0.5, 0.5)) == ("accuracy", "f1")
-    assert default_metrics(number()) == ("rmse", "mae", "r2")
+    assert classes(3).default_metrics == ("accuracy",)
+    assert classes(3, shape=(16,)).default_metrics == ("accuracy", "perplexity")
+    assert classes(3, shape=(3,), dense=True).default_metrics == ("accuracy",)
+    assert classes(3, shape=(8, 8)).default_metrics == ("accuracy",)
+    assert labels(0.5, 0.5).default_metrics == ("accuracy", "f1")
+    assert number().default_metrics == ("rmse", "mae", "r2")
 
 
 def test_metric_names_directions_and_target_kinds():
-    every = {"loss", "top_3", *(name for names in METRICS.values() for name in names)}
-    lower = {name for name in every if not is_higher_better(name)}
-    assert lower == {"loss", "rmse", "mae", "perplexity", "confusion_matrix"}
-    assert suits("top_12_accuracy", classes(3))
-    assert not any(suits(name, classes(3)) for name in ("top_0", "top_", "top_2x", "rmse"))
-    assert not suits("top_2", labels(0.5, 0.5))
+    lower, higher = ["loss", "rmse", "mae", "perplexity"], ["top_3", "accuracy", "roc_auc", "r2"]
+    assert [*map(is_higher_better, lower + higher)] == [False] * 4 + [True] * 4
+    assert is_higher_better("confusion_matrix") is None
+    assert find_metric("top_12").tasks == ("classification",)
+    assert not any(map(find_metric, ["top_0", "top_", "top_2x", "top_k", "top_2_accuracy", "f_1"]))
     with pytest.raises(ValueError, match="`f1` is no metric"):
-        Tally(number(), ["mae", "f1"])
+        MetricTotals(number(), ["mae", "f1"])
