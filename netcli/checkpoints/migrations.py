@@ -9,19 +9,20 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from netcli.data import Preprocessor, Split
-from netcli.data.fingerprint import COLUMNS_PREFIX
+from netcli.data.fingerprint import COLUMNS_PREFIX, digest
 from netcli.data.layout import MAIN_INPUT
 from netcli.data.loading import split_digest
 from netcli.data.sources.config_selector import ConfigSelector
 from netcli.data.sources.tables import open_source
-from netcli.encoders import CategoryInput, ColumnsInput, Input
+from netcli.encoders import CategoryInput, ColumnsInput
 from netcli.encoders.encoder import OneHot
 from netcli.errors import InputError, nowhere
 from netcli.spec.data import DataSpec
@@ -30,7 +31,7 @@ from netcli.spec.sources import FileSource
 Json = dict[str, Any]
 
 _MAX_ONE_HOT = 1_000  # the most categories that format 1 could have
-_BLOCK_VALUES = 2**22
+_BLOCK_ROWS = 2048
 
 
 def migrate(header: Json) -> None:
@@ -69,7 +70,12 @@ def is_same_source(stored: str, present: str, data: DataSpec) -> bool:
 
 def is_same_split(stored: str, split: Split, preprocessor: Preprocessor) -> bool:
     """Whether a stored digest is that of a held-out split."""
-    return stored == split_digest(split) or stored == _digest_one_hot(split, preprocessor)
+    if stored == split_digest(split):
+        return True
+    # Format 3 was written with windows' positions of either width.
+    widths = (np.int32, np.int64) if preprocessor.window else (np.int32,)
+    forms = (replace(split, positions=split.positions.astype(width)) for width in widths)
+    return any(stored == _digest_one_hot(form, preprocessor) for form in forms)
 
 
 def _encoders_of_format_1(stored: Json) -> Json:
@@ -114,37 +120,35 @@ def _digest_text(data: DataSpec) -> str:
 def _digest_one_hot(split: Split, preprocessor: Preprocessor) -> str:
     """Return the digest of a split in formats 1 to 3, which stored categories one-hot."""
 
-    def expanded(name: str, fitted: Input) -> Iterator[np.ndarray]:
-        values = split.inputs[name].values
-        is_lone = (
-            name == MAIN_INPUT and isinstance(fitted, CategoryInput) and not preprocessor.window
-        )
-        size = max(
-            1, _BLOCK_VALUES // (int(np.prod(fitted.feature_shape[-1:])) * _MAX_ONE_HOT**is_lone)
-        )
-        for block in np.split(values, range(size, len(values), size)):
-            if is_lone and (count := (fitted.vocabulary or 0) - 1) <= _MAX_ONE_HOT:
-                block = np.asarray(block[:, np.newaxis] == np.arange(count), np.float32)
-            yield _one_hot_rows(block, fitted) if isinstance(fitted, ColumnsInput) else block
+    def expand(rows: np.ndarray, name: str) -> np.ndarray:
+        fitted = preprocessor.inputs[name]
+        if isinstance(fitted, ColumnsInput):
+            return _one_hot_rows(rows, fitted)
+        if isinstance(fitted, CategoryInput) and name == MAIN_INPUT and not preprocessor.window:
+            count = len(fitted.column.categories)
+            return np.eye(count + 1, count, dtype="f4")[rows] if count <= _MAX_ONE_HOT else rows
+        return rows
 
+    inputs = {name: field.values for name, field in split.inputs.items()}
     others = [field.values for field in split.targets.values()]
     others += [split.positions] if preprocessor.window else []
-    firsts = [next(expanded(*item)) for item in preprocessor.inputs.items()]
-    rows = len(next(iter(split.inputs.values())).values)
-    form = [firsts[0].dtype.str, str((rows, *firsts[0].shape[1:]))]
-    hashed = hashlib.sha256(" ".join(form + [x.dtype.str for x in firsts[1:] + others]).encode())
-    for item in preprocessor.inputs.items():
-        for block in expanded(*item):
-            hashed.update(np.ascontiguousarray(block).data)
-    for array in others:
-        hashed.update(np.ascontiguousarray(array).data)
-    return hashed.hexdigest()
+    first, *rest = [expand(values[:1], name) for name, values in inputs.items()] + others
+    shape = (len(next(iter(inputs.values()))), *first.shape[1:])
+    form = " ".join([first.dtype.str, str(shape), *(each.dtype.str for each in rest)])
+    blocks = (
+        expand(values[start : start + _BLOCK_ROWS], name)
+        for name, values in inputs.items()
+        for start in range(0, len(values), _BLOCK_ROWS)
+    )
+    contents = (np.ascontiguousarray(each).data for each in chain(blocks, others))
+    return digest(chain([form.encode()], contents))
 
 
 def _one_hot_rows(rows: np.ndarray, fitted: ColumnsInput) -> np.ndarray:
     parts, start = [], 0
     for encoder in (*fitted.columns, *(fitted.columns[at] for at in fitted.known)):
         part = rows[:, start : (start := start + encoder.width)]
-        is_one_hot = isinstance(embedding := encoder.embedding, OneHot)
-        parts.append(part == np.arange(1, embedding.size + 1) if is_one_hot else part)  # type: ignore[union-attr]
+        if isinstance(embedding := encoder.embedding, OneHot):
+            part = part == np.arange(1, embedding.size + 1)
+        parts.append(part)
     return np.hstack(parts, dtype=np.float32)

@@ -21,7 +21,7 @@ from netcli.data.splits import Parts, split_source
 from netcli.data.summary import describe_decisions, describe_sources, describe_split
 from netcli.encoders import ImageInput
 from netcli.encoders.warnings import WarningTotals
-from netcli.errors import Locate, counted, input_error, nowhere
+from netcli.errors import Locate, Place, counted, input_error, nowhere, quoted
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import RandomSource, Source
 
@@ -64,8 +64,14 @@ class Loader:
                 "this checkpoint is damaged: its encoders do not fit the columns that its config "
                 "names"
             )
-        if rows.layout and preprocessor.layout:
-            rows = rows.restricted_to(preprocessor.layout).with_missing(preprocessor.missing)
+        if rows.layout and (stored := preprocessor.layout):
+            for old, new in zip(
+                *(x.names(stored.used) for x in (stored, rows.layout)), strict=True
+            ):
+                if old != new:
+                    message = f"the column {quoted(old)} has become {quoted(new)} since training"
+                    raise input_error(message, Place(rows.file), help="restore its name")
+            rows = rows.restricted_to(stored).with_missing(preprocessor.missing)
         kind, targets = kind_of(preprocessor), preprocessor.targets if rows.targets else ()
         rows = kind.prepare(rows, targets, None)
         return rows, split_source(rows, targets, self.data, self.seed, kind.is_ordered)
@@ -187,7 +193,8 @@ def _can_encode(preprocessor: Preprocessor, rows: Rows) -> bool:
         return False
     if found and not (
         stored
-        and found.targets == stored.targets
+        and [*found.targets.values()] == [*stored.targets.values()]
+        and max(stored.used) < found.width
         and all(set(group) <= set(found.inputs[name]) for name, group in stored.inputs.items())
         and set(stored.ids) <= {*found.ids, *(at for x in found.inputs.values() for at in x)}
     ):

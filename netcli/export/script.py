@@ -78,7 +78,7 @@ class Model:
         except BrokenPipeError:  # the reader, such as `head`, has had enough
             sys.exit(1)
         except ModuleNotFoundError as error:
-            module = (error.name or "").partition(".")[0]
+            module = (error.name or str(error)).partition(".")[0]
             print(
                 f"error: this file needs `pip install {PACKAGES.get(module, module)}`",
                 file=sys.stderr,

@@ -3,8 +3,7 @@
 import codecs
 import importlib
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from netcli.readers.column import Cells
@@ -49,7 +48,7 @@ def split_with_csv(
 
 def guess_encoding(content: bytes) -> str | None:
     """Without chardet, text that is not Unicode is in the training data's encoding, or Western."""
-    if find_spec("chardet"):
+    with suppress(ImportError):
         return detect_encoding(content)
     if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from netcli.backends import Backend
-from netcli.checkpoints.held_out import load_split
+from netcli.checkpoints.held_out import changed_source, load_split
 from netcli.checkpoints.trained import TrainedModel
 from netcli.data.loading import LoadedSplit
 from netcli.errors import InputError
@@ -86,7 +86,10 @@ def _analyse_errors(
 
 def _timing(trained: TrainedModel, backend: Backend, device: str) -> Timing:
     """Time a training step as `netcli bench` does, but for less time."""
-    project = Project.load(trained.checkpoint.config, trained.checkpoint.preprocessor)
+    saved = trained.checkpoint
+    project = Project.load(saved.config, saved.preprocessor)
+    if changed_source(saved.fingerprint, project.dataset, saved.config.spec.data) == "train":
+        raise input_error("the data have changed since training")
     trainer = Trainer(project, backend)
     step = step_seconds(trainer, TIMED_SECONDS)
     layers = layer_costs(trainer, step)

@@ -45,6 +45,8 @@ def assert_same_run(found, expected):
     np.testing.assert_equal(found.metrics, expected.metrics)
     with np.load(found.checkpoint) as one, np.load(expected.checkpoint) as other:
         metas = [json.loads(str(each["meta"])) for each in (one, other)]
+    for meta in metas:
+        (meta["encoders"]["layout"] or {}).pop("encoding", None)  # which only a file has
     for key in ("encoders", "data_fingerprint"):
         assert metas[0][key] == metas[1][key]
 

@@ -17,7 +17,7 @@ AWKWARD += ["*star", 'it\'s "so"', "back\\slash", "{rows}", "line\u2028break", "
 def test_the_config_learns_untouched():
     report, data = init(PENGUINS, "--target", "species")
     assert report["rows"] == {"train": 241, "validation": 34, "test": 69}
-    assert data.missing == ()
+    assert data.missing is None
     assert len(Path("config.yaml").read_text().splitlines()) < 25
     assert train(steps=60)["accuracy"] > 0.9
 
@@ -69,8 +69,8 @@ def test_a_bare_integer_is_a_position_and_a_quoted_one_a_name():
 
 def test_a_table_with_no_header_goes_by_position():
     columns = {"a": noise(0), "b": [1] * ROWS, "c": days()[np.argsort(noise(2))], "d": noise(1)}
-    _, data = init(table(columns, header=False))
-    assert (data.target, data.ignore, data.columns["2"].type) == (3, (1,), "date")
+    report, data = init(table(columns, header=False))
+    assert (data.target, data.ignore, report["columns"][2]["type"]) == (3, (1,), "date")
 
 
 def test_texts_dates_and_several_targets():

@@ -19,13 +19,13 @@ def test_booleans_and_codes_get_their_types():
         "serial": [f"{i * 3:05}" for i in range(ROWS)],
         "y": noise(0),
     }
-    _, data = init(table(columns))
-    types = {name: spec.type for name, spec in data.columns.items()}
-    assert types == {"flag": "boolean", "id": "category", "zip": "category"}
+    report, data = init(table(columns))
+    types = [column["type"] for column in report["columns"]]
+    assert types == ["boolean", "category", "category", "number", "id", "number"]
     assert (data.id, data.ignore) == (("serial",), ())
 
 
-def test_a_gap_among_numbers_deletes_no_word():
+def test_a_missing_marker_among_numbers_deletes_no_word():
     columns = {
         "size": ["NA", "None", *noise(0)[2:]],
         "region": cycled("EU", "NA", "SA", "EU"),
@@ -33,10 +33,10 @@ def test_a_gap_among_numbers_deletes_no_word():
     }
     for target in ("y", "region"):
         report, data = init(table(columns), "--target", target, "--force")
-        assert (data.missing, sum(report["rows"].values())) == ((), ROWS)
+        assert (data.missing, sum(report["rows"].values())) == (None, ROWS)
 
 
 def test_an_inferred_marker_is_noted_and_is_never_a_class():
     file = table({"job": cycled("?", "cook", "vet"), "y": noise(0)})
     assert "`?` is read as a missing value" in netcli("init", file).stdout
-    assert init(file, "--target", "job", "--force")[1].missing == ()
+    assert init(file, "--target", "job", "--force")[1].missing is None

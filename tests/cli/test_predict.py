@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from netcli.cli.predictions import escape_formula
+from netcli.inference.csv_output import escape_formula
 from tests.model.support import refusal, trained
 from tests.support import ROOT, netcli, netcli_json
 

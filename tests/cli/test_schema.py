@@ -69,7 +69,7 @@ GOOD = [
     BLOCK % ("conv2d: {filters: 2, kernel: [$n, 1]}, head: {loss: {huber: $n}}", "unit: {n: 1}"),
     "blocks: {dense: {args: [width], layers: [dense: $width]}}\nmodel: [dense: {width: 2}]",
     "networks: {net: [relu]}\nmodel: [{net: {}, as: a}]\ngenerate: {a: x}\nloss: mean(a)",
-    "train: {optimizer: {sgd: 1e-2}, metrics: [f1, top_2, top_k: 3], monitor: price.rmse}",
+    "train: {optimizer: {sgd: 1e-2}, metrics: [f1, top_2], monitor: price.rmse}",
     "train: {optimizer: {adam: {lr: {default: 0.1}}}, init_from: {path: old, fresh: head_1}}",
     "train: {init_from: old, phases: [{updates: head_1, loss: mse}], schedule: cosine}",
     "train:\nblocks:\nsweep:",

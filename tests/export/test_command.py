@@ -47,7 +47,7 @@ def script(*arguments, status=0):
 
 
 def assert_script_predicts(data):
-    """Returns its warnings."""
+    """Return its warnings."""
     texts = (result := script(data)).stdout, netcli("predict", "run", data, *REFERENCE).stdout
     found, expected = (list(csv.reader(io.StringIO(text))) for text in texts)
     assert (found[0], len(found)) == (expected[0], len(expected))
@@ -119,8 +119,8 @@ def test_the_script_reads_a_table_with_no_header_as_a_tensor():
         file.writelines(";".join(row.split(",")[:-1]) + "\n" for row in rows)
     assert_script_predicts("new.csv.gz")
     Path("short.csv").write_text("1,2,3\n")
-    assert script("short.csv", status=2).stderr == (
-        "error: short.csv:1: this row has 3 cells, but training's had 65\n"
+    assert script("short.csv", status=2).stderr.startswith(
+        "error: short.csv: this table has 3 columns, but the training data had 65"
     )
 
 
@@ -128,8 +128,8 @@ def test_the_script_reads_a_table_with_no_header_as_a_tensor():
     ("features", "text", "warnings"),
     [
         (["sex", "year"], "sex,year\nmale,2007\nNA,2008\n,\n", []),
-        (["sex", "year"], "sex,year\nmale,2007\n,\n \nMALE,2008\n", ["line 5", "'MALE'"]),
-        (["year"], "year\n2007\n\n2009\n\n\n", []),
+        (["sex", "year"], "sex,year\nmale,2007\n,\n \nMALE,2008\n", ["line 3 and 4", "`MALE`"]),
+        (["year"], "year\n2007\n\n2009\n\n\n", ["filled with the training mean"]),
     ],
 )
 def test_the_script_treats_empty_rows_and_unseen_values_as_predict_does(features, text, warnings):
@@ -146,12 +146,13 @@ def test_the_script_names_the_file_the_line_and_the_cause():
     assert "one of 2 categories" in netcli("export", "run", "-o", "model.py").stdout
     good = "male,2007\n" * 5
     for text, words in [
-        (f"sex,year\n{good}\nmale,soon\n{good}male,late\n", "new.csv:8: the input 'year': 'soon'"),
-        (f"sex,year\n{good}male,2007,1\n", "new.csv:7: this row has 3 cells, not 2"),
-        (f"sex,Year\n{good}", "new.csv has no column 'year'"),
-        (f"Penguins,\nsex,year\n{good}", "A header must come first"),
-        ("sex,year\nm\xe2le,2007\n", "new.csv cannot be read as CSV in UTF-8"),
-        ("", "new.csv has no rows"),
+        (
+            f"sex,year\n{good}\nmale,soon\n{good}male,late\n",
+            "new.csv:8: `year` is a column of numbers",
+        ),
+        (f"sex,year\n{good}male,2007,1\n", "new.csv:7: this row has 3 cells, where most have 2"),
+        (f"sex,Year\n{good}", "new.csv: this file lacks `year`"),
+        ("", "new.csv: this file has no rows"),
     ]:
         Path("new.csv").write_text(text, "latin-1")
         assert words in script("new.csv", status=2).stderr

@@ -243,7 +243,7 @@ def test_a_changed_config_is_refused(setting, words):
     [
         ("rows.csv", "\n0.126,", "\n0.127,", "the train data in rows.csv has changed"),
         ("test.csv", "\n0.126,", "\n0.127,", "the test data in test.csv has changed"),
-        ("*.csv", "a,b,y", "c,b,y", "it was `a`, and is now `c`"),
+        ("*.csv", "a,b,y", "c,b,y", "the column `a` has become `c`"),
     ],
 )
 def test_changed_data_is_refused(file, old, new, words):

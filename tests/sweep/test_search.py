@@ -86,13 +86,13 @@ def test_values_that_change_the_targets_make_a_trial_invalid(monkeypatch):
 
 
 def test_the_test_rows_are_never_scored(monkeypatch):
-    sizes, measured = set(), Scorer._measured
+    sizes, measured = set(), Scorer._measure
 
     def counting(self, weights, split, tallies):
         sizes.add(len(split))
         return measured(self, weights, split, tallies)
 
-    monkeypatch.setattr(Scorer, "_measured", counting)
+    monkeypatch.setattr(Scorer, "_measure", counting)
     config(RATES, data="test: 0.4")
     sweep(1)
     assert sizes == {8}

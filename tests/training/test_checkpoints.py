@@ -75,8 +75,20 @@ def make_run_folder(version, folder):
     return ["train", folder / "config.yaml", "--resume", "--out", folder / "run", *REFERENCE]
 
 
-def test_format_1_is_not_resumed_on_data_that_it_cannot_check(tmp_path):
-    assert "train.init_from" in netcli(*make_run_folder(1, tmp_path), status=2).stderr
+def test_a_format_1_run_can_be_extended_on_the_same_data_alone(tmp_path):
+    command = [*make_run_folder(1, tmp_path), "--set", "train.steps=null"]
+    epoch = Checkpoint.read(FORMAT_1).epoch
+    command += [
+        "--set",
+        f"train.epochs={epoch + 1}",
+        "--set",
+        f"data.train.path={tmp_path / 'a.csv'}",
+    ]
+    (tmp_path / "a.csv").write_text(DATA[1].read_text().replace("39.1", "39.2"))
+    assert "has changed since the run began" in netcli(*command, status=2).stderr
+    shutil.copy(DATA[1], tmp_path / "a.csv")
+    netcli(*command)
+    assert [row["epoch"] for row in epochs(tmp_path / "run")] == [epoch + 1]
 
 
 def test_a_format_2_run_can_be_extended(tmp_path):
@@ -99,7 +111,7 @@ def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
         assert checkpoint["weights/dense_1/weight"].shape == (15, 32)
         meta = json.loads(str(checkpoint["meta"]))
     assert meta.keys() == {"underway", *json.loads(str(arrays()["meta"]))}
-    assert (meta["format_version"], meta["step"]) == (3, 3)
+    assert (meta["format_version"], meta["step"]) == (4, 3)
     assert meta["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
 
 

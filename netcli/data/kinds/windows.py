@@ -64,7 +64,8 @@ class Windows(Records):
             targets[target.name] = Field(values[aims].reshape(len(rows), *target.row_shape))
             latest[target.name] = Field(values[known].reshape(len(rows), *target.row_shape))
             is_complete &= is_present[aims].all(axis=1)
-        whole = Split(window_inputs(rows, preprocessor, allocate), targets, last, latest)
+        inputs = window_inputs(rows, preprocessor, allocate)
+        whole = Split(inputs, targets, np.zeros(0, position_dtype(len(rows))), latest)
 
         splits, skipped = {}, 0
         is_too_short = np.bincount(series[np.concatenate([*parts.values()])]) > 0
