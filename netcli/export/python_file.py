@@ -69,7 +69,7 @@ def python_source(export: Export) -> str:
     text = _TEMPLATE.format(
         version=__version__,
         ports=_port_comments(export),
-        code=bundle.source().encode("ascii", "backslashreplace").decode(),
+        code=bundle.source(),
         packed=base64.encodebytes(packed.getvalue()).decode(),
         model=bundle.names[Symbol.of(Model)],
         classes=", ".join(bundle.names[Symbol.of(each)] for each in classes),

@@ -9,7 +9,7 @@ from netcli.backends import Backend
 from netcli.checkpoints.held_out import changed_source, load_split
 from netcli.checkpoints.trained import TrainedModel
 from netcli.data.loading import LoadedSplit
-from netcli.errors import InputError
+from netcli.errors import InputError, input_error
 from netcli.evaluation.evaluate import scorer_for
 from netcli.model.diagram import outline_of
 from netcli.report.data import ReportData, Timing

@@ -105,7 +105,8 @@ def test_the_script_runs_alone_and_names_stay_text():
     assert_both_match(renamed, predicted(rows))
     assert_script_predicts(rows)
     assert not Path("written").exists()
-    definitions = ast.parse(Path("model.py").read_text("ascii")).body
+    assert "😀" not in (source := Path("model.py").read_text("utf-8"))
+    definitions = ast.parse(source).body
     assert max(Counter(x.name for x in definitions if hasattr(x, "name")).values()) == 1
 
 
@@ -152,7 +153,7 @@ def test_the_script_names_the_file_the_line_and_the_cause():
         ),
         (f"sex,year\n{good}male,2007,1\n", "new.csv:7: this row has 3 cells, where most have 2"),
         (f"sex,Year\n{good}", "new.csv: this file lacks `year`"),
-        ("", "new.csv: this file has no rows"),
+        ("", "new.csv: this file is empty"),
     ]:
         Path("new.csv").write_text(text, "latin-1")
         assert words in script("new.csv", status=2).stderr
