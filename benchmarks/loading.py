@@ -7,15 +7,21 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import click
 
 from benchmarks.processes import PROJECT, UNSET_VARIABLES
 from benchmarks.startup import FIRST_STEP_MARKER
 from benchmarks.tables import figure, table
+
+if TYPE_CHECKING:
+    import resource
 
 NUMBERS, CATEGORIES, CATEGORY_VALUES = 44, 5, 8  # with the target, 50 columns
 BLOCK_ROWS = 20_000  # few, since a child's peak memory starts from its parent's
@@ -24,20 +30,23 @@ data: {train: table.csv, target: y, validation: 0}
 model: [dense: 64, relu, head]
 train: {steps: 1}
 """
-# The time excludes importing pandas.
-READ_CSV = """\
-import sys, time, pandas
-wall, cpu = time.perf_counter(), time.process_time()
-pandas.read_csv(sys.argv[1])
-print(time.perf_counter() - wall, time.process_time() - cpu)
-"""
+READ_CSV = "import sys, pandas; pandas.read_csv(sys.argv[1])"
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
     cpu_seconds: float
-    megabytes: float = 0.0
+    megabytes: float
+
+    @staticmethod
+    def of(seconds: float, usage: "resource.struct_rusage") -> "Cost":
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, peak / 1e6)
+
+    @staticmethod
+    def median_of(costs: Iterable["Cost"]) -> "Cost":
+        return Cost(*map(median, zip(*map(astuple, costs), strict=True)))
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -56,8 +65,13 @@ def write_table(path: Path, rows: int) -> None:
 
 
 def read_with_pandas(path: Path) -> Cost:
-    printed = subprocess.check_output([sys.executable, "-c", READ_CSV, path], text=True)
-    return Cost(*map(float, printed.split()))
+    """Time a script that only reads the table, from its launch to its exit."""
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, "-c", READ_CSV, path]) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise click.ClickException("pandas could not read the table")
+    return Cost.of(time.perf_counter() - start, usage)
 
 
 def first_step(folder: Path) -> Cost:
@@ -79,12 +93,11 @@ def first_step(folder: Path) -> Cost:
     marks = [seconds for seconds, line in log if line.lstrip().startswith(FIRST_STEP_MARKER)]
     if status or not marks:
         raise click.ClickException("training failed\n" + "".join(line for _, line in log))
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(marks[0], usage.ru_utime + usage.ru_stime, peak / 1e6)
+    return Cost.of(marks[0], usage)
 
 
 def compare(rows: int, rounds: int) -> dict[str, str]:
-    """Return a table row with the best of `rounds` alternating runs, with a warm kernel cache."""
+    """Return a table row with the medians of `rounds` alternating runs, with a warm kernel cache."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         write_table(folder / "table.csv", rows)
@@ -94,7 +107,7 @@ def compare(rows: int, rounds: int) -> dict[str, str]:
         for _ in range(rounds):
             (folder / "table.csv").touch()  # so that no round reuses encoded rows
             costs.append((first_step(folder), read_with_pandas(folder / "table.csv")))
-    ours, theirs = (min(each, key=lambda cost: cost.seconds) for each in zip(*costs, strict=True))
+    ours, theirs = map(Cost.median_of, zip(*costs, strict=True))
     return {
         "rows": f"{rows:,}",
         "netcli (s)": figure(ours.seconds),
@@ -102,12 +115,13 @@ def compare(rows: int, rounds: int) -> dict[str, str]:
         "ratio": f"{ours.seconds / theirs.seconds:.2f}",
         "ratio of CPU time": f"{ours.cpu_seconds / theirs.cpu_seconds:.2f}",
         "netcli's peak (MB)": f"{ours.megabytes:,.0f}",
+        "pandas' peak (MB)": f"{theirs.megabytes:,.0f}",
     }
 
 
 @click.command(help=__doc__)
 @click.option("--rows", type=click.IntRange(100), multiple=True, default=[1_000_000])
-@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
+@click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
 def main(rows: tuple[int, ...], rounds: int) -> None:
     click.echo(table([compare(count, rounds) for count in rows]))
 
