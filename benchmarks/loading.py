@@ -97,7 +97,7 @@ def first_step(folder: Path) -> Cost:
 
 
 def compare(rows: int, rounds: int) -> dict[str, str]:
-    """Return a table row with the medians of `rounds` alternating runs, with a warm kernel cache."""
+    """Return the medians of `rounds` alternating runs, with a warm kernel cache."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         write_table(folder / "table.csv", rows)
