@@ -14,11 +14,11 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-from netcli.datasets import Field, Split
-from netcli.datasets.dataset import position_dtype
 
 import netcli
 from netcli.checkpoints.checkpoint import Checkpoint
+from netcli.data import Field, Split
+from netcli.data.dataset import position_dtype
 from netcli.errors import shell_quote
 from netcli.graph import Program, variable
 from netcli.model.batch import Batch

@@ -2,10 +2,18 @@
 
 import numpy as np
 import pytest
-from netcli.datasets.encoding import CategoryColumn, NumberColumn
 
+from netcli.encoders.columns.category import CategoryEncoder
+from netcli.encoders.columns.number import NumberEncoder
 from netcli.errors import InputError
-from tests.datasets.support import inputs, load, refusal, table, write
+from tests.data.support import (
+    column_summary,
+    inputs,
+    load,
+    load_error,
+    table,
+    write,
+)
 
 
 def one_feature(cells):
@@ -15,11 +23,11 @@ def one_feature(cells):
 def test_numbers_are_standardised_and_flagged_and_categories_are_one_hot():
     path = write("size,city,y\n1,Oslo,p\n5,Lima,q\nNA,,p\n")
     dataset = load(path, target="y", test=path)
-    assert dataset.encoding.inputs["x"].columns == (
-        NumberColumn(name="size", missing_share=1 / 3, mean=3, std=2, flagged=True, limit=20),
-        CategoryColumn(name="city", missing_share=1 / 3, categories=("", "Lima", "Oslo")),
+    assert dataset.preprocessor.inputs["x"].columns == (
+        NumberEncoder(name="size", missing_share=1 / 3, mean=3, std=2, flagged=True, limit=20),
+        CategoryEncoder(name="city", missing_share=1 / 3, categories=("", "Lima", "Oslo")),
     )
-    assert inputs(dataset.test).tolist() == [[-1, 0, 0, 0, 1], [1, 0, 0, 1, 0], [0, 1, 1, 0, 0]]
+    assert inputs(dataset.test).tolist() == [[-1, 0, 3], [1, 0, 2], [0, 1, 1]]
     assert inputs(dataset.test).dtype == np.float32
     assert dataset.summary == [
         ("data", "train.csv, 3 rows: 3 train; train.csv: 3 test"),
@@ -31,7 +39,7 @@ def test_numbers_are_standardised_and_flagged_and_categories_are_one_hot():
             "1 value of city given its own category",
         ),
     ]
-    assert dataset.columns == [
+    assert column_summary(dataset) == [
         (
             "size",
             "number",
@@ -45,54 +53,69 @@ def test_numbers_are_standardised_and_flagged_and_categories_are_one_hot():
 def test_among_words_na_and_none_are_words_unless_listed_as_missing():
     path = write("region,y\nEU,None\nNA,Mild\nSA,Severe\nNA,Severe\n")
     dataset = load(path, target="y")
-    assert dataset.encoding.targets[0].classes == ("Mild", "None", "Severe")
-    assert dataset.encoding.inputs["x"].columns[0].categories == ("EU", "NA", "SA")
+    assert dataset.preprocessor.targets[0].classes == ("Mild", "None", "Severe")
+    assert dataset.preprocessor.inputs["x"].columns[0].categories == ("EU", "NA", "SA")
     assert len(dataset.train) == 4
 
     dataset = load(path, target="y", missing=["NA", "None"])
-    assert dataset.encoding.targets[0].classes == ("Mild", "Severe")
-    assert dataset.encoding.inputs["x"].columns[0].categories == ("", "SA")
+    assert dataset.preprocessor.targets[0].classes == ("Mild", "Severe")
+    assert dataset.preprocessor.inputs["x"].columns[0].categories == ("", "SA")
+
+
+def test_a_question_mark_among_categories_is_missing_unless_missing_is_set():
+    path = one_feature(["Oslo", "?", "Lima"])
+    for keys, marker in (({}, ""), ({"missing": []}, "?")):
+        (column,) = load(path, target="y", **keys).preprocessor.inputs["x"].encoders
+        assert column.categories == (marker, "Lima", "Oslo")
+
+
+def test_a_constant_column_beside_others_is_left_out_if_there_is_a_target():
+    path = write("a,same,y\n1,5,p\n2,5,q\n")
+    dataset = load(path, target="y")
+    assert (dataset.preprocessor.columns_of("x"), dataset.warnings) == (["a"], [])
+    assert dict(dataset.summary)["unused"].startswith("same: the same in every row")
+    assert "same" in load(path, needs_target=False).preprocessor.columns_of("x")
 
 
 def test_a_numeric_marker_matches_by_value():
     dataset = load(one_feature(["1", "-200.0", "3", "-200"]), target="y", missing=-200)
-    assert dataset.encoding.inputs["x"].columns == (
-        NumberColumn(name="x", missing_share=0.5, mean=2, std=1, flagged=True, limit=20),
+    assert dataset.preprocessor.inputs["x"].columns == (
+        NumberEncoder(name="x", missing_share=0.5, mean=2, std=1, flagged=True, limit=20),
     )
 
 
 @pytest.mark.parametrize("value", ["5", "0.1", "same", "NA"])
-def test_a_constant_column_is_pointed_out_and_stays_finite(value):
+def test_a_constant_column_is_reported_and_stays_finite(value):
     dataset = load(one_feature([value] * 30), target="y")
-    assert dataset.warnings == ["`x` is the same in every training row, and of no use"]
+    assert dataset.warnings == ["`x`: the same in every training row, and so of no use"]
     assert set(inputs(dataset.train).flat) <= {0, 1}
 
 
 @pytest.mark.parametrize("stray", ["oops", "inf", "1e39", "12 kg"])
 def test_a_stray_cell_among_numbers_is_named(stray):
     path = one_feature([1.5, 2.5, stray, 4.5, 5.5])
-    problem = refusal(path, target="y")
+    problem = load_error(path, target="y")
     assert problem.place.line == 4
     assert f"`{stray}`" in problem.message
-    assert load(path, target="y", missing=stray).columns[0][1] == "number"
+    assert column_summary(load(path, target="y", missing=stray))[0][1] == "number"
 
 
-def test_codes_that_mix_numbers_and_words_are_categories_and_are_pointed_out():
+def test_codes_that_mix_numbers_and_words_are_categories_and_are_reported():
     dataset = load(one_feature(["1", "2", "3+"] * 4), target="y")
-    assert dataset.encoding.inputs["x"].columns[0].categories == ("1", "2", "3+")
+    assert dataset.preprocessor.inputs["x"].columns[0].categories == ("1", "2", "3+")
     assert "`x` mixes numbers with text such as `3+`" in dataset.warnings[0]
 
 
 @pytest.mark.parametrize(
     ("cells", "warning"),
     [
-        ([f"id{row}" for row in range(30)], "30 different values"),
+        ([f"id{row}" for row in range(30)], "its values repeat too seldom"),
         (range(30), "counts the rows"),
         (["Oslo", "oslo."] * 2, "both `Oslo` and `oslo.`"),
         (["850", "1.200", "12.345", "999"], "`1.200` in `x` (line 3) is read as a decimal"),
     ],
 )
-def test_a_suspect_column_is_pointed_out(cells, warning):
+def test_a_suspect_column_is_reported(cells, warning):
     (given,) = load(one_feature(cells), target="y").warnings
     assert warning in given
 
@@ -107,7 +130,7 @@ def test_a_suspect_column_is_pointed_out(cells, warning):
 )
 def test_columns_are_chosen_by_name_or_position(keys, names):
     dataset = load(write("yes,no,on,7\np,1,2,3\nq,4,5,6\n"), **keys)
-    assert [name for name, *_ in dataset.columns] == names
+    assert [name for name, *_ in column_summary(dataset)] == names
 
 
 @pytest.mark.parametrize(
@@ -123,7 +146,7 @@ def test_columns_are_chosen_by_name_or_position(keys, names):
     ],
 )
 def test_a_wrong_key_is_shown_in_the_config(keys, place, words):
-    problem = refusal(write("size,species\n1,p\n2,q\n"), **keys)
+    problem = load_error(write("size,species\n1,p\n2,q\n"), **keys)
     assert problem.place.file == place
     assert words in problem.message + problem.help
 

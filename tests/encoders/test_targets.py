@@ -2,10 +2,17 @@
 
 import numpy as np
 import pytest
-from netcli.datasets import Encoding, NumberTarget, load_source
 
-from netcli.spec.sources import parse_source
-from tests.datasets.support import labels, load, refusal, table, targets
+from netcli.data import Preprocessor
+from netcli.encoders import NumberTarget
+from tests.data.support import (
+    labels,
+    load,
+    load_error,
+    load_new,
+    table,
+    targets,
+)
 
 
 def with_targets(cells, name="train.csv"):
@@ -25,15 +32,15 @@ def with_targets(cells, name="train.csv"):
 def test_classes_keep_their_text_and_sort_by_value(cells, classes):
     path = with_targets(cells)
     dataset = load(path, target="y", test=path)
-    assert dataset.encoding.targets[0].classes == classes
-    assert labels(dataset.test, dataset.encoding) == cells
+    assert dataset.preprocessor.targets[0].classes == classes
+    assert labels(dataset.test, dataset.preprocessor) == cells
     assert targets(dataset.test).dtype == np.int32
 
 
 def test_a_whole_number_is_one_class_however_it_is_written():
     dataset = load(with_targets(["1", "1.0", "1e0", "2"]), target="y")
-    assert dataset.encoding.targets[0].classes == ("1", "2")
-    assert dataset.encoding.targets[0].frequencies == (0.75, 0.25)
+    assert dataset.preprocessor.targets[0].classes == ("1", "2")
+    assert dataset.preprocessor.targets[0].frequencies == (0.75, 0.25)
 
 
 @pytest.mark.parametrize(
@@ -47,21 +54,21 @@ def test_a_whole_number_is_one_class_however_it_is_written():
     ],
 )
 def test_the_task_follows_the_values_unless_it_is_given(cells, task, kind):
-    assert load(with_targets(cells), target="y", task=task).encoding.targets[0].kind == kind
+    assert load(with_targets(cells), target="y", task=task).preprocessor.targets[0].kind == kind
 
 
 def test_a_number_is_standardised():
     test = with_targets([16.5], "test.csv")
     dataset = load(with_targets([8.5, 12.5]), target="y", test=test)
-    assert dataset.encoding.targets[0] == NumberTarget(name="y", mean=10.5, std=2)
+    assert dataset.preprocessor.targets[0] == NumberTarget(name="y", mean=10.5, std=2)
     np.testing.assert_array_equal(targets(dataset.test), np.float32([[3]]), strict=True)
 
 
 @pytest.mark.parametrize(
-    ("values", "gap"), [(["p", "q"], ""), (["0", "1"], "NA"), (["0.5", "1.5"], "?")]
+    ("values", "marker"), [(["p", "q"], ""), (["0", "1"], "NA"), (["0.5", "1.5"], "?")]
 )
-def test_rows_without_a_target_are_counted_and_left_out(values, gap):
-    dataset = load(with_targets([gap] * 4 + values * 48), target="y")
+def test_rows_without_a_target_are_counted_and_left_out(values, marker):
+    dataset = load(with_targets([marker] * 4 + values * 48), target="y")
     assert len(dataset.train) == 96
     assert dataset.warnings == ["train.csv: left out 4 rows with no target (line 2, 3, 4 and 5)"]
 
@@ -75,7 +82,7 @@ def test_rows_without_a_target_are_counted_and_left_out(values, gap):
         ([1.5, 2, 3, 4, 10.5], "line 6 holds the sum"),
     ],
 )
-def test_a_suspect_target_is_pointed_out(cells, warning):
+def test_a_suspect_target_is_reported(cells, warning):
     (given,) = load(with_targets(cells), target="y").warnings
     assert warning in given
 
@@ -92,19 +99,19 @@ def test_a_suspect_target_is_pointed_out(cells, warning):
         ([f"id{row}" for row in range(1001)], {}, "1,001 different values"),
     ],
 )
-def test_an_unusable_target_is_refused(cells, keys, words):
-    assert words in refusal(with_targets(cells), target="y", **keys).message
+def test_an_unusable_target_is_rejected(cells, keys, words):
+    assert words in load_error(with_targets(cells), target="y", **keys).message
 
 
 def test_labels_that_training_never_saw_are_named_and_can_be_mapped():
     train, test = with_targets(["low", "high"]), with_targets(["low", "high."], "test.csv")
-    problem = refusal(train, target="y", test=test)
+    problem = load_error(train, target="y", test=test)
     assert str(problem.place) == "test.csv:3"
     assert "`high.` (1 row)" in problem.message
     assert "`labels`" in problem.help
 
     dataset = load(train, target="y", test={"path": test, "labels": {"high.": "high"}})
-    assert labels(dataset.test, dataset.encoding) == ["low", "high"]
+    assert labels(dataset.test, dataset.preprocessor) == ["low", "high"]
 
 
 @pytest.mark.parametrize(
@@ -119,15 +126,15 @@ def test_labels_that_training_never_saw_are_named_and_can_be_mapped():
 def test_training_labels_apply_to_a_source_with_none_of_its_own(renames, own, expected):
     source = {"path": with_targets("pqr")}
     dataset = load(source | {"labels": renames}, target="y", test=source | own)
-    stored = Encoding.model_validate_json(dataset.encoding.model_dump_json())
-    later, _ = load_source(parse_source(source | own), stored)
+    stored = Preprocessor.model_validate_json(dataset.preprocessor.model_dump_json())
+    later, _ = load_new(source | own, stored)
     assert labels(dataset.test, stored) == labels(later, stored) == expected
 
 
 @pytest.mark.parametrize(
     ("key", "hint"), [("Adelei", "did you mean `Adelie`?"), ("Emperor", "it has `7` and `Adelie`")]
 )
-def test_a_labels_key_that_matches_nothing_is_pointed_out_for_its_own_file(key, hint):
+def test_a_labels_key_that_matches_nothing_is_reported_for_its_own_file(key, hint):
     path = with_targets(["Adelie", "Adelie", "7", "7"])
     train = {"path": path, "labels": {key: "A", "7.0": "B"}}
     dataset = load(train, target="y", test=with_targets(["Adelie"], "test.csv"))
@@ -145,6 +152,6 @@ def test_a_labels_key_that_matches_nothing_is_pointed_out_for_its_own_file(key, 
         ([2] * 20, "20 classes: 0, 1, 2, 3, 4, 5, 6, 7, 8, 9 and 10 more (5% each)"),
     ],
 )
-def test_classes_whose_shares_print_alike_keep_their_order(sizes, line):
+def test_classes_whose_frequencies_print_alike_keep_their_order(sizes, line):
     dataset = load(with_targets(np.repeat(range(len(sizes)), sizes)), target="y")
     assert ("target", f"y, {line}") in dataset.summary

@@ -2,7 +2,12 @@
 
 import pytest
 
-from tests.datasets.support import cells_of, load, refusal, write
+from tests.data.support import (
+    load,
+    load_error,
+    read_cells,
+    write,
+)
 
 
 def saved(*columns):
@@ -25,29 +30,29 @@ def saved(*columns):
     ],
 )
 def test_a_column_shows_its_own_decimal_mark(written, read):
-    assert cells_of(saved(written), target="y")["a"] == read
+    assert read_cells(saved(written), target="y")["a"] == read
 
 
 @pytest.mark.parametrize(
-    ("other", "doubtful", "read"),
+    ("other", "ambiguous", "read"),
     [("0,5", "1,200", "1.200"), ("0.5", "1,200", "1200"), ("0,5", "1.200", "1200")],
 )
-def test_a_doubtful_column_follows_the_others_and_says_so(other, doubtful, read):
-    path = saved([doubtful, "850"], [other, "2"])
-    assert cells_of(path, target="y")["a"] == [read, "850"]
-    assert f"read `{doubtful}` as {read} in `a`" in load(path, target="y").warnings[0]
+def test_an_ambiguous_column_follows_the_others_and_says_so(other, ambiguous, read):
+    path = saved([ambiguous, "850"], [other, "2"])
+    assert read_cells(path, target="y")["a"] == [read, "850"]
+    assert f"read `{ambiguous}` as {read} in `a`" in load(path, target="y").warnings[0]
 
 
 @pytest.mark.parametrize(("decimal", "read"), [(",", "1.200"), (".", "1200")])
 def test_with_no_evidence_decimal_settles_it(decimal, read):
     path = saved(["1,200", "850"])
-    assert 'decimal: ","' in refusal(path, target="y").help
+    assert 'decimal: ","' in load_error(path, target="y").help
     source = {"path": path, "decimal": decimal}
-    assert cells_of(source, target="y")["a"] == [read, "850"]
+    assert read_cells(source, target="y")["a"] == [read, "850"]
     assert not any("confirm" in warning for warning in load(source, target="y").warnings)
 
 
 @pytest.mark.parametrize("keys", [{"id": "a"}, {"columns": {"a": "category"}}])
 def test_names_keep_their_commas(keys):
-    cells = cells_of(saved(["1,5", "2,5"], ["1,5", "2,5"]), target="y", **keys)
+    cells = read_cells(saved(["1,5", "2,5"], ["1,5", "2,5"]), target="y", **keys)
     assert (cells["a"], cells["b"]) == (["1,5", "2,5"], ["1.5", "2.5"])

@@ -3,10 +3,13 @@
 from pathlib import Path
 
 import pytest
-from netcli.datasets.reading.files import read_bytes
 
 from netcli.errors import InputError
-from tests.datasets.support import refusal, write
+from netcli.readers.files import read_bytes
+from tests.data.support import (
+    load_error,
+    write,
+)
 
 
 @pytest.mark.parametrize(
@@ -22,8 +25,8 @@ from tests.datasets.support import refusal, write
 )
 def test_lock_files_and_system_files_are_never_suggested(wanted, stray):
     write("stray", stray)
-    assert refusal(wanted, target="y").help == ""
-    assert f"`{write('a,y', f'my_{wanted}')}`" in refusal(wanted, target="y").help
+    assert load_error(wanted, target="y").help == ""
+    assert f"`{write('a,y', f'my_{wanted}')}`" in load_error(wanted, target="y").help
 
 
 def test_a_folder_is_called_a_folder():

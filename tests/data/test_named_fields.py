@@ -2,11 +2,19 @@
 
 import numpy as np
 import pytest
-from netcli.datasets import load_source
 from pydantic import ValidationError
 
-from netcli.spec.sources import parse_source
-from tests.datasets.support import inputs, load, npz, refusal, spec, table, targets, write
+from tests.data.support import (
+    inputs,
+    load,
+    load_error,
+    load_new,
+    npz,
+    spec,
+    table,
+    targets,
+    write,
+)
 
 SHOPS = """\
 city,size,a,b,kind,price
@@ -25,7 +33,7 @@ def array(values):
 
 def test_each_target_has_its_own_task_and_a_row_needs_them_all():
     dataset = load(write(SHOPS), target=["kind", "price", "size"], task={"size": "regression"})
-    kinds = [(target.name, target.kind) for target in dataset.encoding.targets]
+    kinds = [(target.name, target.kind) for target in dataset.preprocessor.targets]
     assert kinds == [("kind", "classes"), ("price", "number"), ("size", "number")]
     assert [targets(dataset.train, name).shape for name, _ in kinds] == [(3,), (3, 1), (3, 1)]
     assert dataset.warnings[0] == "train.csv: left out 1 row with a target missing (line 4)"
@@ -39,7 +47,7 @@ def test_the_first_class_target_is_stratified():
 
 def test_columns_of_truths_are_one_multilabel_target():
     dataset = load(write(SHOPS), target=["a", "b"], task="multilabel", test="train.csv")
-    (target,) = dataset.encoding.targets
+    (target,) = dataset.preprocessor.targets
     assert (target.name, target.classes, target.frequencies) == ("labels", ("a", "b"), (0.5, 0.5))
     expected = np.float32([[0, 1], [1, 1], [1, 0], [0, 0]])
     np.testing.assert_array_equal(targets(dataset.test), expected, strict=True)
@@ -50,7 +58,7 @@ def test_columns_of_truths_are_one_multilabel_target():
 )
 def test_the_positive_class_is_the_rarer_unless_it_is_given(cells, positive, index):
     dataset = load(table("x,y", enumerate(cells)), target="y", positive=positive)
-    assert dataset.encoding.targets[0].positive == index
+    assert dataset.preprocessor.targets[0].positive == index
 
 
 @pytest.mark.parametrize(
@@ -67,13 +75,13 @@ def test_the_positive_class_is_the_rarer_unless_it_is_given(cells, positive, ind
 )
 def test_an_array_target_keeps_its_shape(y, task, kind):
     dataset = load(npz(x=X, y=y), task=task, test="data.npz")
-    (target,) = dataset.encoding.targets
+    (target,) = dataset.preprocessor.targets
     values = targets(dataset.test)
-    assert (target.kind, target.shape, values.dtype) == (kind, y.shape[1:], np.float32)
+    assert (target.kind, target.row_shape, values.dtype) == (kind, y.shape[1:], np.float32)
     if kind == "number":
         values = values * target.std + target.mean
     else:
-        assert all(0 < share < 1 for share in target.frequencies)
+        assert all(0 < frequency < 1 for frequency in target.frequencies)
     np.testing.assert_allclose(values, y, atol=1e-6)
 
 
@@ -84,27 +92,30 @@ def test_plain_labels_can_be_scored_against_one_hot_training_rows():
 
 def test_groups_are_inputs_of_their_own_and_x_holds_the_rest():
     groups = {"city": "city", "grid": {"columns": ["size", "a"], "shape": [2, 1], "scale": 5}}
-    encoding = load(write(SHOPS), target="kind", inputs=groups).encoding
+    preprocessor = load(write(SHOPS), target="kind", inputs=groups).preprocessor
     described = {
-        name: (fitted.shape, fitted.divisor, fitted.vocabulary, fitted.is_category)
-        for name, fitted in encoding.inputs.items()
+        name: (fitted.kind, fitted.feature_shape, fitted.vocabulary)
+        for name, fitted in preprocessor.inputs.items()
     }
     assert list(described.items()) == [
-        ("x", ((5,), 1, None, False)),
-        ("city", ((), 1, 3, True)),
-        ("grid", ((2, 1), 5, None, False)),
+        ("x", ("columns", (3,), None)),
+        ("city", ("category", (), 3)),
+        ("grid", ("tensor", (2, 1), None)),
     ]
-    assert encoding.inputs["x"].meanings == ("b=TRUE", "b=no", "b=yes", "price", "price is missing")
+    assert preprocessor.inputs["x"].features == ("b", "price", "price is missing")
+    assert preprocessor.inputs["grid"].divisor == 5
     new = write("kind,a,b,size,price,city\np,1,no,7,2,Pune\nq,0,no,2,2,Oslo\n", "new.csv")
-    split, _ = load_source(parse_source(new), encoding)
+    split, _ = load_new(new, preprocessor)
     np.testing.assert_array_equal(inputs(split, "city"), np.int32([2, 1]), strict=True)
     assert inputs(split, "grid").tolist() == [[[7], [1]], [[2], [0]]]
 
 
 def test_a_lone_category_may_have_many_values_and_x_may_be_absent():
     path = table("user,y", [(f"id{row}", row % 2) for row in range(1001)])
-    encoding = load(path, target="y", inputs={"user": "user"}).encoding
-    assert {name: fitted.vocabulary for name, fitted in encoding.inputs.items()} == {"user": 1002}
+    preprocessor = load(path, target="y", inputs={"user": "user"}).preprocessor
+    assert {name: fitted.vocabulary for name, fitted in preprocessor.inputs.items()} == {
+        "user": 1002
+    }
 
 
 @pytest.mark.parametrize(
@@ -129,7 +140,7 @@ def test_arrays_beside_x_and_y_are_inputs_only_on_request():
     path = npz(x=X, y=[0, 1, 0, 1], depth=X)
     (warning,) = load(path).warnings
     assert "not `depth`" in warning
-    assert list(load(path, target="y").encoding.inputs) == ["x", "depth"]
+    assert list(load(path, target="y").preprocessor.inputs) == ["x", "depth"]
 
 
 @pytest.mark.parametrize(
@@ -146,9 +157,9 @@ def test_arrays_beside_x_and_y_are_inputs_only_on_request():
 )
 def test_rows_load_without_a_target_only_where_none_is_needed(make, shape):
     dataset = load(make(), needs_target=False, test=make(), validation=0.25)
-    assert (dataset.encoding.targets, dataset.test.targets) == ((), {})
+    assert (dataset.preprocessor.targets, dataset.test.targets) == ((), {})
     assert inputs(dataset.test).shape == (4, *shape)
-    assert "`loss` formula" in refusal(make()).help
+    assert "`loss` formula" in load_error(make()).help
 
 
 @pytest.mark.parametrize(
@@ -167,8 +178,8 @@ def test_rows_load_without_a_target_only_where_none_is_needed(make, shape):
         ({"inputs": {"own": "a"}, "features": "a", "shape": 1}, "data.shape `shape` is for"),
     ],
 )
-def test_a_wrong_choice_of_columns_is_refused(keys, words):
-    problem = refusal(write(SHOPS), **{"target": "kind", **keys})
+def test_a_wrong_choice_of_columns_is_rejected(keys, words):
+    problem = load_error(write(SHOPS), **{"target": "kind", **keys})
     assert words in f"{problem.place} {problem.message} {problem.help}"
 
 
@@ -185,9 +196,9 @@ def test_a_wrong_choice_of_columns_is_refused(keys, words):
         ({"a": X, "b": X, "y": X}, {"split": {"group": "b"}}, "one value a row"),
     ],
 )
-def test_unusable_arrays_are_refused(arrays, keys, words):
+def test_unusable_arrays_are_rejected(arrays, keys, words):
     npz("test.npz", x=X, y=X[:, 0])
-    assert words in refusal(npz(**arrays), **keys).message
+    assert words in load_error(npz(**arrays), **keys).message
 
 
 @pytest.mark.parametrize("name", ["y", "batch", "_", "class", "two words"])

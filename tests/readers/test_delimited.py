@@ -10,12 +10,22 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from netcli.datasets.reading import delimited, files
-from netcli.datasets.reading.delimited import read_delimited
-from netcli.datasets.reading.table import open_table
 
-from netcli.spec.sources import FileSource
-from tests.datasets.support import assert_same_rows, labels, load, refusal, table, write
+from netcli.readers import records
+from netcli.readers.delimited import open_delimited
+from netcli.readers.separator import detect_separator
+from netcli.readers.table import TableOptions, concatenate
+from netcli.readers.text import BLOCK_BYTES
+from tests.data.support import (
+    assert_same_rows,
+    column_summary,
+    labels,
+    load,
+    load_error,
+    set_block_bytes,
+    table,
+    write,
+)
 
 CLEAN = """\
 label,größe,city
@@ -56,23 +66,24 @@ SAVED = {
 
 def read(content, separator=None):
     """The cells and the lines of a table's rows."""
-    source = FileSource(path=write(content), separator=separator, header=False)
-    grids = [grid.as_text() for grid in open_table(source, (), may_be_lone=False).body]
-    cells = [row for grid in grids for row in grid.cells.rows()]
-    return cells, [line for grid in grids for line in grid.lines.tolist()]
+    opened = open_delimited(Path(write(content)), TableOptions(separator, header=False))
+    positions = range(opened.width)
+    rows = concatenate(opened.read(positions, as_text=positions))
+    columns = (rows.column(at, "", "").texts() for at in positions)
+    return list(zip(*columns, strict=True)), rows.lines.tolist()
 
 
-def without_mark(encoding):
-    """The decimal mark is all that an encoding keeps of how its file was saved."""
-    return encoding.model_dump(exclude={"layout": {"decimal"}})
+def without_notation(preprocessor):
+    """A preprocessor keeps only the decimal mark and the encoding of how its file was saved."""
+    return preprocessor.model_dump(exclude={"layout": {"decimal", "encoding"}})
 
 
 @pytest.mark.parametrize("form", SAVED)
 def test_any_way_of_saving_gives_the_clean_result(form):
     clean = load(write(CLEAN), target="label")
     saved = load(write(SAVED[form]), target="label")
-    assert clean.encoding.layout.header == ("label", "größe", "city")
-    assert without_mark(saved.encoding) == without_mark(clean.encoding)
+    assert clean.preprocessor.layout.header == ("label", "größe", "city")
+    assert without_notation(saved.preprocessor) == without_notation(clean.preprocessor)
     assert saved.fingerprint == clean.fingerprint
     assert_same_rows(saved.train, clean.train)
 
@@ -108,9 +119,9 @@ def test_inch_marks_and_line_breaks_stay_in_their_cells():
 
 
 @pytest.mark.parametrize("words", ["one line, ", 'two\n"lines"; '])
-@pytest.mark.parametrize("size", [2**15, files.BLOCK_BYTES])
+@pytest.mark.parametrize("size", [2**15, BLOCK_BYTES])
 def test_a_cell_may_exceed_the_limit_of_the_csv_module(words, size, monkeypatch):
-    monkeypatch.setattr(files, "BLOCK_BYTES", size)
+    set_block_bytes(monkeypatch, size)
     limit, cell = csv.field_size_limit(), words * 30_000 + "end"
     written = cell.replace('"', '""')
     cells, lines = read(f'5" nail,1\n"{written}" ,2\nlast,3\n')
@@ -121,15 +132,15 @@ def test_a_cell_may_exceed_the_limit_of_the_csv_module(words, size, monkeypatch)
 
 @pytest.mark.parametrize("end", ["", '3,"r"\n4,s\n'])
 def test_the_rows_below_an_unclosed_quote_are_not_parsed(end, monkeypatch):
-    parsed, loose = [], delimited._Splitter._loose
-    monkeypatch.setattr(files, "BLOCK_BYTES", 1000)
+    parsed, repair = [], records._with_regular_quotes
+    set_block_bytes(monkeypatch, 1000)
     monkeypatch.setattr(
-        delimited._Splitter, "_loose", lambda self, x: parsed.extend(x) or loose(self, x)
+        records, "_with_regular_quotes", lambda x, *rest: parsed.append(len(x)) or repair(x, *rest)
     )
-    problem = refusal(write('a,y\n0,o\n1,"p\n' + '2,q\n2,""\n' * 20_000 + end), target="y")
+    problem = load_error(write('a,y\n0,o\n1,"p\n' + '2,q\n2,""\n' * 20_000 + end), target="y")
     assert problem.message == 'a quote does not close where its cell ends: `1,"p`'
     assert problem.place.line == 3
-    assert len(parsed) < 1000
+    assert len(parsed) <= 2  # where the quote opens, and where it might close
 
 
 def test_the_separator_is_found_among_other_candidates():
@@ -168,7 +179,7 @@ def test_cells_may_hold_another_separator(text, last):
     ],
 )
 def test_padding_a_title_or_a_short_row_hides_no_separator(text, separator):
-    assert read_delimited(Path(write(text)), None, 0, set())[1] == separator
+    assert detect_separator(text, ()) == separator
 
 
 @pytest.mark.parametrize(
@@ -181,7 +192,7 @@ def test_padding_a_title_or_a_short_row_hides_no_separator(text, separator):
     ],
 )
 def test_a_header_shows_the_separator(text, separator):
-    assert read_delimited(Path(write(text)), None, 0, set(), ["y"])[1] == separator
+    assert detect_separator(text, ["y"]) == separator
 
 
 @pytest.mark.parametrize("target", ["label", 0])
@@ -193,7 +204,7 @@ def test_a_skipped_title_is_named_until_skip_confirms_it(target):
 
 
 def test_rows_above_a_value_that_looks_like_a_name_are_no_title():
-    assert "no header" in refusal(write("1,u,n\n2,v,y\n3,u,n\n4,v,n\n"), target="y").label
+    assert "no header" in load_error(write("1,u,n\n2,v,y\n3,u,n\n4,v,n\n"), target="y").label
 
 
 def long_table():
@@ -220,10 +231,10 @@ def long_table():
 def test_the_size_of_a_block_makes_no_difference(save, size, monkeypatch):
     keys = {"target": "y", "columns": {"b": "category"}}
     whole = load(write(long_table()), **keys)
-    monkeypatch.setattr(files, "BLOCK_BYTES", size)
+    set_block_bytes(monkeypatch, size)
     cut = load(write(save(long_table())), **keys)
-    assert "003" in cut.encoding.inputs["x"].columns[1].categories
-    assert without_mark(cut.encoding) == without_mark(whole.encoding)
+    assert "003" in cut.preprocessor.inputs["x"].columns[1].categories
+    assert without_notation(cut.preprocessor) == without_notation(whole.preprocessor)
     assert cut.fingerprint == whole.fingerprint
     assert_same_rows(cut.train, whole.train)
 
@@ -240,9 +251,9 @@ def test_the_size_of_a_block_makes_no_difference(save, size, monkeypatch):
     ],
 )
 def test_a_fault_in_a_later_block_is_given_its_line(row, cause, monkeypatch):
-    monkeypatch.setattr(files, "BLOCK_BYTES", 100)
+    set_block_bytes(monkeypatch, 100)
     usual = "1.5,2,u,0\n2,3,v,1\n" * 30
-    problem = refusal(write(f"a,b,c,y\n{usual}{row}\n{usual}"), target="y")
+    problem = load_error(write(f"a,b,c,y\n{usual}{row}\n{usual}"), target="y")
     assert cause in problem.message
     assert problem.place.line == 62
 
@@ -265,8 +276,8 @@ def test_a_fault_in_a_later_block_is_given_its_line(row, cause, monkeypatch):
         ("a,y\n1,\0\n", 0, "not text", "UTF-8"),
     ],
 )
-def test_a_doubtful_table_is_refused_with_its_line(text, line, cause, hint):
-    problem = refusal(write(text), target="y")
+def test_an_ambiguous_table_is_rejected_with_its_line(text, line, cause, hint):
+    problem = load_error(write(text), target="y")
     assert (problem.place.file, problem.place.line) == ("train.csv", line)
     assert cause in problem.message
     assert hint in problem.help
@@ -276,7 +287,7 @@ def test_skip_and_separator_settle_a_file_and_keep_its_line_numbers():
     source = {"path": write("Report\na y\n1 p\n2 q\n"), "skip": 1, "separator": " "}
     assert len(load(source, target="y").train) == 2
     write("Report\na y\n1 p\n2 q\noops q\n")
-    assert refusal(source, target="y").place.line == 5
+    assert load_error(source, target="y").place.line == 5
 
 
 @pytest.mark.parametrize(
@@ -284,16 +295,16 @@ def test_skip_and_separator_settle_a_file_and_keep_its_line_numbers():
 )
 def test_a_header_is_recognised(first, header):
     dataset = load(write(f"{first}\n1,u,p\n2,v,q\n3,u,p\n4,v,q\n"), target=-1)
-    assert dataset.encoding.layout.header == header
+    assert dataset.preprocessor.layout.header == header
     assert len(dataset.train) == (4 if header else 5)
 
 
 @pytest.mark.parametrize("first", ["2023,2024,y", "oops,5,p", "0,1,2"])
-def test_a_doubtful_first_row_is_never_guessed(first):
+def test_an_ambiguous_first_row_is_never_inferred(first):
     path = write(f"{first}\n1,5,p\n2,6,q\n3,7,p\n4,8,q\n")
-    assert "header: true" in refusal(path, target=-1).help
+    assert "header: true" in load_error(path, target=-1).help
     dataset = load({"path": path, "header": True}, target=-1)
-    assert sorted(labels(dataset.train, dataset.encoding)) == ["p", "p", "q", "q"]
+    assert sorted(labels(dataset.train, dataset.preprocessor)) == ["p", "p", "q", "q"]
 
 
 def test_a_named_target_shows_that_there_is_a_header():
@@ -303,12 +314,12 @@ def test_a_named_target_shows_that_there_is_a_header():
 def test_similar_names_stay_distinct():
     names = ["a.b", "a b", "a_b", "cost ($)", "größe", "^a.*$", "*"]
     path = table(",".join([*names, "y"]), [[*range(7), "p"], [*range(1, 8), "q"]])
-    assert [name for name, *_ in load(path, target="y").columns] == names
+    assert [name for name, *_ in column_summary(load(path, target="y"))] == names
 
 
 def test_a_last_column_that_is_empty_at_the_top_is_kept(monkeypatch):
     text = "".join(f"{i % 2},{i},{i if i > 90 else ''}\n" for i in range(99))
     whole = load(write(text), target=0)
-    monkeypatch.setattr(files, "BLOCK_BYTES", 100)
-    assert load(write(text), target=0).encoding == whole.encoding
-    assert whole.encoding.layout.width == 3
+    set_block_bytes(monkeypatch, 100)
+    assert load(write(text), target=0).preprocessor == whole.preprocessor
+    assert whole.preprocessor.layout.width == 3

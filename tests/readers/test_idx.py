@@ -10,10 +10,10 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import example, given
 from hypothesis import strategies as st
-from netcli.datasets.reading.arrays import read_array
 
 from netcli.cli import main
 from netcli.errors import InputError
+from netcli.readers.arrays import read_array
 from tests.fuzz.support import campaign
 
 TYPES = {8: ">u1", 9: ">i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -82,7 +82,7 @@ def test_any_header_gives_the_files_own_bytes_or_an_error(folder, content, pack)
 
 @campaign(100)
 @given(honest_files(), st.data())
-def test_a_flipped_bit_in_a_gzip_file_is_refused_or_harmless(folder, file, data):
+def test_a_flipped_bit_in_a_gzip_file_is_rejected_or_harmless(folder, file, data):
     content, array = file
     packed = bytearray(gzip.compress(content, mtime=0))
     packed[data.draw(st.integers(0, len(packed) - 1))] ^= 1 << data.draw(st.integers(0, 7))

@@ -6,7 +6,9 @@ import pytest
 
 from netcli.errors import InputError
 from netcli.spec.loading import load_config, restore_config
-from tests.datasets.support import write
+from tests.data.support import (
+    write,
+)
 
 
 def config(keys):
@@ -38,7 +40,7 @@ def test_a_tilde_alone_is_the_home_folder():
         ("test: {path: b.csv, labels: {p: null}}", 'quotes, as in `"null"`'),
     ],
 )
-def test_a_value_that_would_be_misread_is_refused_with_its_hint(keys, hint):
+def test_a_value_that_would_be_misread_is_rejected_with_its_hint(keys, hint):
     with pytest.raises(InputError) as caught:
         config(f"train: a.csv, {keys}")
     (problem,) = caught.value.problems

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.datasets.support import (
+from tests.data.support import (
     assert_same_rows,
     inputs,
     labels,
     load,
+    load_error,
     npz,
-    refusal,
     table,
     targets,
     write,
@@ -56,12 +56,12 @@ def pixel_table(images=IMAGES):
 )
 def test_byte_images_gain_a_channel_and_a_divisor(make):
     dataset = load(make(), test=make())
-    assert (dataset.encoding.inputs["x"].shape, dataset.encoding.inputs["x"].divisor) == (
+    assert (dataset.preprocessor.inputs["x"].shape, dataset.preprocessor.inputs["x"].divisor) == (
         (2, 3, 1),
         255,
     )
-    assert dataset.encoding.targets[0].classes == ("2", "7", "10")
-    assert labels(dataset.test, dataset.encoding) == ["7", "10", "7", "2"]
+    assert dataset.preprocessor.targets[0].classes == ("2", "7", "10")
+    assert labels(dataset.test, dataset.preprocessor) == ["7", "10", "7", "2"]
     np.testing.assert_array_equal(inputs(dataset.test), IMAGES[..., None], strict=True)
     for split in (dataset.train, dataset.test):
         assert inputs(split).flags.c_contiguous
@@ -72,7 +72,7 @@ def test_byte_images_gain_a_channel_and_a_divisor(make):
 def test_other_arrays_pass_unchanged(scale, divisor):
     path = npz(x=IMAGES.astype(np.int64), y=DIGITS)
     dataset = load(path, test=path, scale=scale)
-    assert dataset.encoding.inputs["x"].divisor == divisor
+    assert dataset.preprocessor.inputs["x"].divisor == divisor
     np.testing.assert_array_equal(inputs(dataset.test), IMAGES.astype(np.float32), strict=True)
 
 
@@ -80,7 +80,7 @@ def test_a_lone_matrix_has_its_target_at_a_position():
     path = write(npy(np.array([[1, 0.5, 9, 2], [0, 1.5, 9, 4]])), "data.npy")
     dataset = load(path, target=0, ignore=2, test=path)
     assert inputs(dataset.test).tolist() == [[0.5, 2], [1.5, 4]]
-    assert labels(dataset.test, dataset.encoding) == ["1", "0"]
+    assert labels(dataset.test, dataset.preprocessor) == ["1", "0"]
 
 
 @pytest.mark.parametrize("table_trains", [True, False])
@@ -90,7 +90,7 @@ def test_a_table_of_pixels_and_an_idx_pair_are_the_same_rows(table_trains):
     dataset = load(train, test=test, target=-1, shape=[2, 3, 1], scale=255)
     assert inputs(dataset.train).dtype == np.uint8
     np.testing.assert_array_equal(inputs(dataset.test), IMAGES[..., None], strict=True)
-    assert labels(dataset.test, dataset.encoding) == ["7", "10", "7", "2"]
+    assert labels(dataset.test, dataset.preprocessor) == ["7", "10", "7", "2"]
     assert ("inputs", "2 x 3 x 1 numbers, divided by 255") in dataset.summary
 
 
@@ -98,7 +98,7 @@ def test_a_table_of_pixels_and_an_idx_pair_are_the_same_rows(table_trains):
 def test_a_table_beyond_bytes_is_float32_and_not_standardised(offset):
     images = IMAGES.astype(np.float32) + offset
     dataset = load(pixel_table(images), test="train.csv", target=-1, shape=[2, 3])
-    assert dataset.encoding.inputs["x"].divisor == 1
+    assert dataset.preprocessor.inputs["x"].divisor == 1
     np.testing.assert_array_equal(inputs(dataset.test), images, strict=True)
 
 
@@ -117,7 +117,7 @@ CLOSE = np.column_stack([STEPS % 2, STEPS / 7, 1e9 + STEPS])
         (lambda: table("y,a,time", CLOSE), {"target": 0, "shape": 2}, "in `time`;"),
     ],
 )
-def test_variation_that_float32_loses_is_pointed_out(make, keys, words):
+def test_variation_that_float32_loses_is_reported(make, keys, words):
     (warning,) = load(make(), **keys).warnings
     assert words in warning
 
@@ -127,7 +127,7 @@ def test_variation_that_float32_loses_is_pointed_out(make, keys, words):
     [STEPS / 7, 1e9 + 1e4 * STEPS, 2**24 - STEPS, np.full(50, 1e9 + 1), (0.3 + STEPS) - STEPS],
     ids=["small", "wide", "exact", "constant", "constant but for noise"],
 )
-def test_harmless_rounding_is_not_pointed_out(x):
+def test_harmless_rounding_is_not_reported(x):
     assert load(npz(x=x, y=STEPS % 2)).warnings == []
 
 
@@ -150,16 +150,16 @@ def test_table_numbers_and_targets_are_standardised_before_they_are_rounded():
         ((3, 32), {}, None),
     ],
 )
-def test_images_with_channels_first_are_pointed_out(row, keys, hint):
+def test_images_with_channels_first_are_reported(row, keys, hint):
     warnings = load(npz(x=np.zeros((4, *row), np.uint8), y=[0, 1, 0, 1]), **keys).warnings
     found = ["height, width, channels" in text and hint in text for text in warnings]
     assert found == ([True] if hint else [])
 
 
-def test_splits_share_one_dtype_and_a_change_of_it_is_pointed_out():
+def test_splits_share_one_dtype_and_a_change_of_it_is_reported():
     dataset = load(npz(x=IMAGES, y=DIGITS), test=npz("test.npz", x=IMAGES / 255, y=DIGITS))
     assert inputs(dataset.train).dtype == inputs(dataset.test).dtype == np.float32
-    assert "test.npz holds float64, unlike the training data" in dataset.warnings[-1]
+    assert "test.npz: this holds float64, unlike the training data" in dataset.warnings[-1]
 
 
 @pytest.mark.parametrize(
@@ -192,8 +192,8 @@ def test_splits_share_one_dtype_and_a_change_of_it_is_pointed_out():
         (lambda: {"random": {"rows": 10**17, "shape": 10**6}}, {}, "do not fit in memory"),
     ],
 )
-def test_a_bad_source_is_refused_with_its_cause(make, keys, words):
-    problem = refusal(make(), **keys)
+def test_a_bad_source_is_rejected_with_its_cause(make, keys, words):
+    problem = load_error(make(), **keys)
     assert words in f"{problem.message} {problem.help}"
     assert problem.place is not None
 
@@ -201,7 +201,7 @@ def test_a_bad_source_is_refused_with_its_cause(make, keys, words):
 def test_random_rows_follow_the_seed_and_have_every_class():
     source = {"random": {"rows": 60, "shape": [2, 3], "classes": 30}}
     first, again, other = (load(source, seed, test=source) for seed in (1, 1, 2))
-    assert first.encoding.targets[0].classes == tuple(map(str, range(30)))
+    assert first.preprocessor.targets[0].classes == tuple(map(str, range(30)))
     assert (inputs(first.train).shape, inputs(first.train).dtype) == ((60, 2, 3), np.float32)
     assert_same_rows(first.train, again.train)
     assert not np.isin(inputs(first.train), [inputs(other.train), inputs(first.test)]).any()
@@ -214,10 +214,10 @@ def test_random_rows_without_classes_are_a_regression():
 def test_arrays_load_without_the_slow_libraries():
     script = f"""
 import sys
-from netcli.datasets import load_dataset
+from netcli.data import load_dataset
 from netcli.spec.data import DataSpec
 for train in {npz(x=IMAGES, y=DIGITS)!r}, dict(random=dict(rows=9, shape=2)):
     load_dataset(DataSpec(root={str(Path.cwd())!r}, train=train), 0, lambda *key: None)
-assert not {{"polars", "charset_normalizer", "numba"}} & set(sys.modules)
+assert not {{"polars", "chardet", "numba"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])

@@ -4,10 +4,17 @@ import gzip
 
 import numpy as np
 import pytest
-from netcli.datasets import tokens
 
+from netcli.encoders.inputs import tokens
 from netcli.errors import InputError
-from tests.datasets.support import assert_same_rows, inputs, load, refusal, targets, write
+from tests.data.support import (
+    assert_same_rows,
+    inputs,
+    load,
+    load_error,
+    targets,
+    write,
+)
 
 ALPHABET = "abcdefghijklmnopqrst"
 VERSE = "Où es-tu?\nIci, naïve—là!\n" * 8
@@ -17,19 +24,19 @@ def text(content, name="train.txt"):
     return write(content, name)
 
 
-def spelled(dataset, rows):
-    return [dataset.encoding.text.spell(row) for row in rows]
+def decoded(dataset, rows):
+    return [dataset.preprocessor.text.decode(row) for row in rows]
 
 
 def test_the_end_is_held_out_as_samples_whose_targets_are_the_next_tokens():
     dataset = load(text(ALPHABET), context=2, validation=0.25, test=0.25)
-    assert spelled(dataset, inputs(dataset.validation)) == ["kl", "mn"]
-    assert spelled(dataset, targets(dataset.validation, "token")) == ["lm", "no"]
-    assert spelled(dataset, inputs(dataset.test)) == ["pq", "rs"]
-    (target,) = dataset.encoding.targets
+    assert decoded(dataset, inputs(dataset.validation)) == ["kl", "mn"]
+    assert decoded(dataset, targets(dataset.validation, "token")) == ["lm", "no"]
+    assert decoded(dataset, inputs(dataset.test)) == ["pq", "rs"]
+    (target,) = dataset.preprocessor.targets
     assert (target.classes, target.shape) == (tuple(ALPHABET), (2,))
     assert min(target.frequencies) > 0
-    assert dataset.encoding.inputs["x"].vocabulary == 20
+    assert dataset.preprocessor.inputs["x"].vocabulary == 20
 
 
 @pytest.mark.parametrize("size", range(5, 21))
@@ -54,32 +61,32 @@ def test_each_epoch_moves_the_cuts_within_the_training_text(size):
 )
 def test_any_way_of_saving_gives_the_same_tokens(saved):
     clean, other = load(text(VERSE)), load(text(saved))
-    assert clean.encoding.text.vocabulary == tuple(sorted(set(VERSE)))
-    assert (other.encoding, other.fingerprint) == (clean.encoding, clean.fingerprint)
+    assert clean.preprocessor.text.vocabulary == tuple(sorted(set(VERSE)))
+    assert (other.preprocessor, other.fingerprint) == (clean.preprocessor, clean.fingerprint)
     assert_same_rows(other.train, clean.train)
 
 
 def test_unseen_characters_are_named():
-    encoding = load(text(ALPHABET), context=2).encoding.text
+    tokenizer = load(text(ALPHABET), context=2).preprocessor.text
     with pytest.raises(InputError, match="never saw the characters `z` and `!`"):
-        encoding.tokenise("az!z")
-    problem = refusal(text(VERSE), test=text(VERSE + "#", "test.txt"))
+        tokenizer.encode("az!z")
+    problem = load_error(text(VERSE), test=text(VERSE + "#", "test.txt"))
     assert (str(problem.place), "`#`" in problem.message) == ("test.txt:17", True)
 
 
 def test_rare_words_share_one_token(monkeypatch):
     monkeypatch.setattr(tokens, "MAX_WORDS", 5)
     path = text("it's red, it's red, blue\n\n")
-    encoding = load(path, tokens="words", context=2).encoding.text
-    assert encoding.vocabulary == ("\n", ",", "it's", "red", "<unknown>")
+    tokenizer = load(path, tokens="words", context=2).preprocessor.text
+    assert tokenizer.vocabulary == ("\n", ",", "it's", "red", "<unknown>")
     assert (
-        encoding.spell(encoding.tokenise("red ,  it's blue\r\nred")) == "red, it's <unknown>\nred"
+        tokenizer.decode(tokenizer.encode("red ,  it's blue\r\nred")) == "red, it's <unknown>\nred"
     )
 
 
 def test_a_txt_file_with_a_target_is_a_table():
     dataset = load(text("a,y\n1,p\n2,q\n"), target="y")
-    assert (dataset.encoding.text, len(dataset.train)) == (None, 2)
+    assert (dataset.preprocessor.text, len(dataset.train)) == (None, 2)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +102,7 @@ def test_a_txt_file_with_a_target_is_a_table():
         ("a\0b", {}, "not text"),
     ],
 )
-def test_an_unusable_text_is_refused(content, keys, words):
-    problem = refusal(text(content), **keys)
+def test_an_unusable_text_is_rejected(content, keys, words):
+    problem = load_error(text(content), **keys)
     assert words in problem.message
     assert problem.place is not None

@@ -4,26 +4,31 @@ from datetime import date, timedelta
 
 import numpy as np
 import pytest
-from netcli.datasets import Encoding, load_source
-from netcli.datasets.column import Column
-from netcli.datasets.profiles import Profile, copies, guess_type, profile
-from netcli.datasets.reading.times import read_dates
 from pydantic import ValidationError
 
+from netcli.data import Preprocessor
+from netcli.data.leaks import is_copy
+from netcli.data.schema import is_constant
+from netcli.encoders.dates import read_dates
+from netcli.encoders.encoder import detect_type
 from netcli.errors import InputError
-from netcli.spec.sources import parse_source
-from tests.datasets.support import inputs, load, refusal, spec, table, write
+from tests.data.support import (
+    column_summary,
+    inputs,
+    load,
+    load_error,
+    load_new,
+    make_column,
+    spec,
+    table,
+    write,
+)
 
 ROWS = 40
 NOISE = np.random.default_rng(0).normal(1, 0.3, 200).round(4).tolist()
 DAYS = [date(2023, 1, 2) + timedelta(days=10 * row) for row in range(ROWS)]
 SENTENCES = [f"parcel {row} came {'late' if row % 2 else 'early'} again" for row in range(ROWS)]
 CODES = [f"A-{row:03}" for row in range(ROWS)]
-
-
-def column(cells, name="x"):
-    texts = list(map(str, cells))
-    return Column.of_texts(name, "train.csv", np.arange(len(texts)) + 2, texts)
 
 
 def file_of(cells, name="train.csv", header="x"):
@@ -37,13 +42,13 @@ def trained(cells, options=None, **keys):
 
 
 def fitted(dataset):
-    return dataset.encoding.inputs["x"].columns[0]
+    return dataset.preprocessor.inputs["x"].columns[0]
 
 
 def encoded(dataset, cells):
-    """New cells of `x` under the encoding as a checkpoint holds it, and any warnings."""
-    encoding = Encoding.model_validate_json(dataset.encoding.model_dump_json())
-    split, warnings = load_source(parse_source(file_of(cells, "new.csv")), encoding)
+    """New cells of `x` under the preprocessor as a checkpoint holds it, and any warnings."""
+    preprocessor = Preprocessor.model_validate_json(dataset.preprocessor.model_dump_json())
+    split, warnings = load_new(file_of(cells, "new.csv"), preprocessor)
     return inputs(split)[np.argsort(split.positions), :-1], warnings
 
 
@@ -68,34 +73,37 @@ def encoded(dataset, cells):
         ("year", range(1980, 2020), "number"),
     ],
 )
-def test_a_type_is_guessed(name, cells, expected):
-    assert guess_type(column(cells, name)) == expected
+def test_a_type_is_inferred(name, cells, expected):
+    assert detect_type(make_column(cells, name)).kind == expected
 
 
-def test_a_profile_counts_values_apart_from_gaps():
-    assert profile(column([1, "1.0", "NA", 2])) == Profile("number", 0.25, 2, is_constant=False)
-    assert profile(column(["a", "a"])) == Profile("category", 0, 1, is_constant=True)
-    assert not profile(column(["a", ""])).is_constant
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [([1, "1.0", "NA", 2], False), ([1, "1.0"], True), (["a", "a"], True), (["a", ""], False)],
+)
+def test_a_constant_column_has_one_value_and_none_missing(cells, expected):
+    column = make_column(cells)
+    assert is_constant(column, detect_type(column)) == expected
 
 
 @pytest.mark.parametrize(
     ("cells", "kind"),
     [
-        (["yes", "no"] * 20, "category"),
+        (["yes", "no", "no"] * 10, "boolean"),
         (["yes", "no", "Yes"] * 10, "boolean"),
-        (DAYS[:4] * 10, "category"),
+        (DAYS[:4] * 10, "date"),
         (DAYS, "date"),
         ([day.strftime("%d.%m.%Y") for day in DAYS[:4]] * 10, "date"),
         (SENTENCES, "text"),
-        (CODES, "id"),
+        (["007", "012", "150"] * 10, "category"),
     ],
 )
-def test_a_column_that_suits_one_hot_stays_so_and_others_get_their_type(cells, kind):
+def test_a_column_gets_its_type_however_few_values_it_has(cells, kind):
     assert fitted(trained(cells)).kind == kind
 
 
 def test_two_truth_values_are_reported_as_boolean():
-    assert trained(["yes", "no", "no"]).columns[0][:3] == ("x", "boolean", "0%")
+    assert column_summary(trained(["yes", "no", "no"]))[0][:3] == ("x", "boolean", "0%")
 
 
 @pytest.mark.parametrize(
@@ -142,7 +150,7 @@ def test_bins_leave_the_stored_rows_narrow_and_are_not_spent_on_one_value():
 def test_many_categories_are_stored_as_indices_with_zero_for_the_unseen():
     dataset = trained([f"c{row % 1001:04}" for row in range(3003)])
     assert encoded(dataset, ["c0000", "c1000", "new"])[0].tolist() == [[1], [1001], [0]]
-    assert dataset.columns[0][3].startswith("embedded in 16 units")
+    assert column_summary(dataset)[0][3].startswith("embedded in 16 units")
 
 
 @pytest.mark.parametrize(
@@ -161,14 +169,19 @@ def test_a_columns_own_options_override_the_defaults(options, defaults, units):
 
 
 def test_numbers_as_categories_match_however_they_are_written():
-    assert encoded(trained([7, 8], "category"), ["8.0", "07"])[0].tolist() == [[0, 1], [0, 0]]
+    assert encoded(trained([7, 8], "category"), ["8.0", "07"])[0].tolist() == [[2], [0]]
 
 
 def test_a_boolean_is_one_feature_and_a_flag():
     dataset = trained(["TRUE", "n", "NA"], "boolean")
     assert encoded(dataset, ["Yes", "0", ""])[0].tolist() == [[1, 0], [0, 0], [0, 1]]
-    with pytest.raises(InputError, match=r"new.csv:3: the boolean `x` must be .* `maybe`"):
-        encoded(dataset, ["y", "maybe"])
+    values, warnings = encoded(dataset, ["y", "maybe"])
+    assert values.tolist() == [[1, 0], [0, 1]]
+    assert warnings == [
+        "new.csv: `x` is neither true nor false in 1 row (`maybe`), read as missing"
+    ]
+    with pytest.raises(InputError, match=r"train.csv:3: the boolean `x` must be .* `maybe`"):
+        trained(["y", "maybe"], "boolean")
 
 
 def test_a_date_is_a_trend_and_its_place_in_the_calendar():
@@ -196,7 +209,7 @@ def test_a_date_is_a_trend_and_its_place_in_the_calendar():
     ],
 )
 def test_dates_are_read_as_people_write_them(text, form):
-    assert read_dates(column([text]), form).utc.tolist() == [1706725800]
+    assert read_dates(make_column([text]), form).utc.tolist() == [1706725800]
 
 
 def test_a_date_that_stands_for_never_leaves_the_others_apart():
@@ -204,9 +217,9 @@ def test_a_date_that_stands_for_never_leaves_the_others_apart():
     assert late[0] - early[0] > 0.5
 
 
-def test_dates_in_doubt_need_a_format_which_new_rows_then_follow():
+def test_ambiguous_dates_need_a_format_which_new_rows_then_follow():
     cells = [f"{1 + row % 12}/{1 + row // 12}/2024" for row in range(ROWS)]
-    problem = refusal(file_of(cells), target="y", columns={"x": "date"})
+    problem = load_error(file_of(cells), target="y", columns={"x": "date"})
     assert (problem.place.line, "day first" in problem.message) == (3, True)
     assert 'format: "%d/%m/%Y"' in problem.help
     dataset = trained(cells, {"type": "date", "format": "%d/%m/%Y"})
@@ -246,7 +259,7 @@ def test_words_are_hashed_alike_in_every_run():
 def test_tokens_are_indices_after_padding():
     options = {"type": "text", "tokens": "characters", "length": 4}
     dataset = trained(["ab", "b"], options, features="x", test=file_of(["bz", ""], "new.csv"))
-    assert dataset.encoding.inputs["x"].vocabulary == 4
+    assert dataset.preprocessor.inputs["x"].vocabulary == 4
     assert sorted(inputs(dataset.test).tolist()) == [[0, 0, 0, 0], [0, 0, 3, 1]]
 
 
@@ -255,26 +268,31 @@ def test_tokens_are_indices_after_padding():
     [("image", "inputs: {image: [x]}"), ({"type": "text", "tokens": "words"}, "{text: [x]}")],
 )
 def test_an_image_or_a_sequence_needs_an_input_of_its_own(options, line):
-    assert line in refusal(file_of("ab"), target="y", columns={"x": options}).help
+    assert line in load_error(file_of("ab"), target="y", columns={"x": options}).help
 
 
 @pytest.mark.parametrize("keys", [{}, {"id": "x"}, {"columns": {"0": "id"}}])
 def test_an_id_is_passed_through_and_is_no_input(keys):
     dataset = load(file_of(CODES), target="y", **keys)
-    assert dataset.encoding.layout.ids == (0,)
+    assert dataset.preprocessor.layout.ids == (0,)
     assert inputs(dataset.train).shape == (ROWS, 1)
-    assert [row[:2] for row in dataset.columns] == [("x", "id"), ("z", "number")]
-    assert ["taken for an id" in warning for warning in dataset.warnings] == [True] * (not keys)
+    assert [row[:2] for row in column_summary(dataset)] == [("x", "id"), ("z", "number")]
+    assert dataset.warnings == []
+    assert ("unused" in dict(dataset.summary)) == (not keys)
 
 
 def test_a_column_that_is_asked_for_is_not_taken_for_an_id():
     assert fitted(trained(CODES, features=["x", "z"])).kind == "category"
 
 
-def test_numbers_that_look_like_ids_are_pointed_out():
-    dataset = load(file_of(range(7, 700, 7), header="user_id"), target="y")
+def test_numbers_that_look_like_ids_are_left_out_unless_they_are_asked_for():
+    path = file_of(range(7, 700, 7), header="user_id")
+    dataset = load(path, target="y")
+    assert dataset.preprocessor.ids == ["user_id"]
+    assert dict(dataset.summary)["unused"].startswith("user_id: its values repeat too seldom")
+    dataset = load(path, target="y", features=["user_id", "z"])
     assert fitted(dataset).kind == "number"
-    assert "`user_id` differs from row to row" in dataset.warnings[0]
+    assert dataset.warnings[0].startswith("`user_id` is an input, but should not be")
 
 
 @pytest.mark.parametrize(
@@ -290,28 +308,31 @@ def test_numbers_that_look_like_ids_are_pointed_out():
     ],
 )
 def test_a_copy_of_the_target_is_found(cells, target, expected):
-    assert copies(column(cells), column(target)) == expected
+    assert is_copy(make_column(cells), make_column(target)) == expected
 
 
-def test_a_copy_of_the_target_is_pointed_out():
-    (warning,) = trained(["stay", "go"] * 20).warnings
-    assert warning.startswith("`x` copies the target `y`")
+def test_a_copy_of_the_target_is_left_out_unless_it_has_a_type():
+    dataset = trained(["stay", "go"] * 20)
+    assert (fitted(dataset).name, dataset.warnings) == ("z", [])
+    assert dict(dataset.summary)["unused"].startswith("x: a copy of the target `y`")
+    (warning,) = trained(["stay", "go"] * 20, "category").warnings
+    assert warning.startswith("`x` is an input, but should not be (a copy of the target `y`)")
 
 
-def test_a_wild_target_is_pointed_out_and_leaves_the_others_apart():
+def test_a_wild_target_is_reported_and_leaves_the_others_apart():
     dataset = load(
         table("x,y", [(1 + row % 3, y) for row, y in enumerate([*NOISE, 1e9])]), target="y"
     )
     assert "`1000000000.0` on line 202" in dataset.warnings[0]
     assert "`loss: huber`" in dataset.warnings[0]
-    assert dataset.encoding.targets[0].std < 2
+    assert dataset.preprocessor.targets[0].std < 2
 
 
 def test_digits_are_a_name_before_they_are_a_position():
     path = write("a,0,y\n1,2,p\n3,4,q\n")
     for key, types in (("0", ["number", "category"]), ("-3", ["category", "number"])):
         dataset = load(path, target="y", columns={key: "category"})
-        assert [row[1] for row in dataset.columns] == types
+        assert [row[1] for row in column_summary(dataset)] == types
 
 
 @pytest.mark.parametrize(
@@ -324,7 +345,7 @@ def test_digits_are_a_name_before_they_are_a_position():
     ],
 )
 def test_a_type_that_cannot_apply_is_shown_in_the_config(keys, place, words):
-    problem = refusal(file_of([1, 2]), target="y", **keys)
+    problem = load_error(file_of([1, 2]), target="y", **keys)
     assert (problem.place.file, words in problem.message) == (place, True)
 
 
@@ -337,7 +358,7 @@ def test_a_type_that_cannot_apply_is_shown_in_the_config(keys, place, words):
         ({"type": "text", "tokens": "words", "buckets": 9}, "is for hashed words"),
     ],
 )
-def test_wrong_options_are_refused(options, words):
+def test_wrong_options_are_rejected(options, words):
     with pytest.raises(ValidationError, match=words):
         spec("train.csv", columns={"x": options})
 
@@ -345,7 +366,7 @@ def test_wrong_options_are_refused(options, words):
 def test_columns_with_similar_names_keep_their_own_encodings():
     names = ["a.b", "a b", "a_b", "cost ($)", "größe"]
     path = table(",".join([*names, "y"]), [(1, 2, 3, 4, 5, "p"), (2, 4, 6, 8, 10, "q")])
-    columns = load(path, target="y").encoding.inputs["x"].columns
+    columns = load(path, target="y").preprocessor.inputs["x"].columns
     assert {each.name: each.std for each in columns} == dict(
         zip(names, [0.5, 1, 1.5, 2, 2.5], strict=True)
     )
@@ -354,5 +375,5 @@ def test_columns_with_similar_names_keep_their_own_encodings():
 def test_a_test_file_has_no_say_in_the_encoding():
     files = (file_of([scale * value for value in NOISE], f"{scale}.csv") for scale in (1, 1000))
     plain, scaled = (trained(NOISE, test=file, numbers={"bins": 4}) for file in files)
-    assert plain.encoding == scaled.encoding
+    assert plain.preprocessor == scaled.preprocessor
     np.testing.assert_array_equal(inputs(plain.train), inputs(scaled.train))

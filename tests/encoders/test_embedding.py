@@ -1,28 +1,30 @@
 """What the model makes of stored columns."""
 
 import numpy as np
-from netcli.datasets.encoding import CategoryColumn, ColumnsInput, NumberColumn, TextColumn
-from netcli.model.columns import features
 
 from netcli.backends import load_backend
+from netcli.encoders import ColumnsInput
+from netcli.encoders.columns.category import CategoryEncoder
+from netcli.encoders.columns.number import NumberEncoder
+from netcli.encoders.columns.text import TextEncoder
 from netcli.graph import Program, variable
 from netcli.nn.scope import Scope, VariableRegistry
 
 
 def number(*edges):
-    return NumberColumn(name="n", mean=0, std=1, flagged=False, edges=edges)
+    return NumberEncoder(name="n", mean=0, std=1, flagged=False, edges=edges)
 
 
 def category(count, units=0):
-    return CategoryColumn(name="c", categories=tuple("abcde"[:count]), units=units)
+    return CategoryEncoder(name="c", categories=tuple("abcde"[:count]), units=units)
 
 
 def expanded(rows, *columns, **keys):
     """The features of `rows`, where each table's vectors are all 10, all 20 and so on."""
     scope, rows = Scope(VariableRegistry(), np.dtype("float32")), np.float32(rows)
     stored = ColumnsInput(columns=columns, **keys)
-    assert stored.shape == rows.shape[1:]
-    output = features(scope, stored, variable("rows", rows.shape, rows.dtype), "x")
+    assert stored.row_shape == rows.shape[1:]
+    output = stored.embed(scope, variable("rows", rows.shape, rows.dtype), "x")
     assert scope.variables.embedding_and_head_weights == set(scope.variables.parameters)
     tables = {
         table.attributes["name"]: np.float32(10 + 10 * np.indices(table.shape)[0])
@@ -34,8 +36,15 @@ def expanded(rows, *columns, **keys):
 
 def test_plain_columns_are_left_as_they_are():
     values = variable("rows", (2, 3), np.float32)
-    stored = ColumnsInput(columns=(number(), category(2)))
-    assert features(Scope(VariableRegistry(), values.dtype), stored, values, "x") is values
+    stored = ColumnsInput(columns=(number(), number(), number()))
+    assert stored.embed(Scope(VariableRegistry(), values.dtype), values, "x") is values
+
+
+def test_a_category_is_expanded_to_one_hot_in_its_place_and_the_unseen_are_zeros():
+    columns = category(2), number(), category(3)
+    rows, tables = expanded([[2, 1, 1], [0, 0, 3]], *columns)
+    assert (rows, tables) == ([[0, 1, 1, 1, 0, 0], [0, 0, 0, 0, 0, 1]], [])
+    assert ColumnsInput(columns=columns).feature_shape == (6,)
 
 
 def test_bins_fill_up_in_turn():
@@ -50,7 +59,7 @@ def test_categories_share_a_table_and_the_unseen_have_no_vector():
 
 
 def test_words_are_averaged_without_their_padding():
-    text = TextColumn(name="t", length=3, buckets=4, units=1)
+    text = TextEncoder(name="t", length=3, buckets=4, units=1)
     assert expanded([[0, 1, 4], [0, 0, 0]], text)[0] == [[25], [0]]
 
 

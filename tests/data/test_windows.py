@@ -2,11 +2,21 @@
 
 import numpy as np
 import pytest
-from netcli.datasets import load_source
 from pydantic import ValidationError
 
-from netcli.spec.sources import parse_source
-from tests.datasets.support import inputs, labels, load, npz, refusal, spec, table, targets, write
+from tests.data.support import (
+    column_summary,
+    inputs,
+    labels,
+    load,
+    load_error,
+    load_new,
+    npz,
+    spec,
+    table,
+    targets,
+    write,
+)
 
 
 def series(values, name="train.csv"):
@@ -19,31 +29,31 @@ def restored(values, fitted):
 
 def windows(dataset, name="train"):
     """Each window's past values of its first column, and its targets, as the file wrote them."""
-    split, encoding = getattr(dataset, name), dataset.encoding
-    past = restored(inputs(split)[..., 0], encoding.inputs["x"].columns[0])
-    return list(zip(past, restored(targets(split), encoding.targets[0]), strict=True))
+    split, preprocessor = getattr(dataset, name), dataset.preprocessor
+    past = restored(inputs(split)[..., 0], preprocessor.inputs["x"].columns[0])
+    return list(zip(past, restored(targets(split), preprocessor.targets[0]), strict=True))
 
 
 def test_ten_rows_give_seven_windows():
     dataset = load(series(range(10)), target="v", window={"length": 3, "horizon": 1})
     assert windows(dataset) == [([i, i + 1, i + 2], [i + 3]) for i in range(7)]
-    assert dataset.encoding.inputs["x"].shape == (3, 1)
+    assert dataset.preprocessor.inputs["x"].row_shape == (3, 1)
     assert dataset.warnings == []
 
 
-@pytest.mark.parametrize(("rows", "share", "name"), [(3, 0, "train"), (10, 0.3, "test")])
-def test_a_split_too_short_for_a_window_says_how_many_rows_it_needs(rows, share, name):
-    problem = refusal(series(range(rows)), target="v", window={"length": 3}, test=share)
+@pytest.mark.parametrize(("rows", "fraction", "name"), [(3, 0, "train"), (10, 0.3, "test")])
+def test_a_split_too_short_for_a_window_says_how_many_rows_it_needs(rows, fraction, name):
+    problem = load_error(series(range(rows)), target="v", window={"length": 3}, test=fraction)
     assert "needs 4 rows" in problem.message
     assert f"the {name} split has 3" in problem.message
 
 
-@pytest.mark.parametrize("gap", ["", "NA", "-200"])
-def test_a_past_gap_is_carried_forward_and_a_missing_target_is_skipped(gap):
-    dataset = load(series([0, 1, 2, gap, 4, 5]), target="v", window={"length": 2}, missing=-200)
+@pytest.mark.parametrize("marker", ["", "NA", "-200"])
+def test_a_missing_past_value_is_carried_forward_and_a_missing_target_is_skipped(marker):
+    dataset = load(series([0, 1, 2, marker, 4, 5]), target="v", window={"length": 2}, missing=-200)
     assert windows(dataset) == [([0, 1], [2]), ([2, 2], [4]), ([2, 4], [5])]
     latest = dataset.train.latest["v"].at(dataset.train.positions)
-    assert restored(latest, dataset.encoding.targets[0]) == [[1], [2], [4]]
+    assert restored(latest, dataset.preprocessor.targets[0]) == [[1], [2], [4]]
     assert dataset.warnings == ["train.csv: skipped 1 window with no target"]
     assert ("missing", "1 past value carried forward") in dataset.summary
 
@@ -53,8 +63,8 @@ def test_several_horizons_and_a_stride():
     dataset = load(series(range(8)), target="v", window=window)
     assert windows(dataset) == [([0, 1], [2, 4]), ([2, 3], [4, 6])]
     latest = dataset.train.latest["v"].at(dataset.train.positions)
-    assert restored(latest, dataset.encoding.targets[0]) == [[1, 1], [3, 3]]
-    assert dataset.encoding.targets[0].shape == (2,)
+    assert restored(latest, dataset.preprocessor.targets[0]) == [[1, 1], [3, 3]]
+    assert dataset.preprocessor.targets[0].shape == (2,)
 
 
 def test_the_last_rows_are_held_out_and_have_no_say_in_the_encoding():
@@ -62,7 +72,11 @@ def test_the_last_rows_are_held_out_and_have_no_say_in_the_encoding():
     assert windows(dataset)[-1] == ([9, 10], [11])
     assert windows(dataset, "validation") == [([12, 13], [14]), ([13, 14], [15])]
     assert windows(dataset, "test") == [([16, 17], [18]), ([17, 18], [19])]
-    assert dataset.encoding.targets[0].mean == dataset.encoding.inputs["x"].columns[0].mean == 5.5
+    assert (
+        dataset.preprocessor.targets[0].mean
+        == dataset.preprocessor.inputs["x"].columns[0].mean
+        == 5.5
+    )
 
 
 @pytest.mark.parametrize("keys", [{}, {"time": "t"}])
@@ -87,8 +101,8 @@ def test_whole_series_can_be_held_out():
 def test_known_columns_are_also_given_at_the_horizon():
     path = table("v,price", [(t, t * t) for t in range(5)])
     dataset = load(path, target="v", window={"length": 2, "horizon": 2, "known": "price"})
-    fitted = dataset.encoding.inputs["x"]
-    assert fitted.meanings == ("v", "price", "price ahead")
+    fitted = dataset.preprocessor.inputs["x"]
+    assert fitted.features == ("v", "price", "price ahead")
     prices = restored(inputs(dataset.train)[..., 1:], fitted.columns[1])
     assert prices == [[[0, 4], [1, 9]], [[1, 9], [4, 16]]]
 
@@ -96,12 +110,12 @@ def test_known_columns_are_also_given_at_the_horizon():
 @pytest.mark.parametrize(
     "form", ["2024-01-{:02}", "2024/1/{} 9:30", "{}.01.2024", "1/{}/2024", "2024-01-01T{}:00Z"]
 )
-def test_dates_that_run_newest_first_are_sorted_or_refused(form):
+def test_dates_that_run_newest_first_are_sorted_or_rejected(form):
     path = table("date,v", [(form.format(day), day) for day in range(16, 8, -1)])
     dataset = load(path, target="v", window={"length": 1, "time": "date"}, test=0.25)
     assert windows(dataset, "test") == [([15], [16])]
-    assert [name for name, *_ in dataset.columns] == ["v"]
-    problem = refusal(path, target="v", ignore="date", window={"length": 1})
+    assert [name for name, *_ in column_summary(dataset)] == ["v"]
+    problem = load_error(path, target="v", ignore="date", window={"length": 1})
     assert "`date` runs newest first" in problem.message
     assert "time: date" in problem.help
 
@@ -116,9 +130,9 @@ def test_words_are_classes_and_their_past_is_renamed_with_them():
     window = {"length": 2}
     dataset = load({"path": series("ababa"), "header": True}, target="v", window=window)
     source = {"path": series("Aba", "new.csv"), "labels": {"A": "a"}}
-    split, warnings = load_source(parse_source(source), dataset.encoding)
-    assert inputs(split).tolist() == [[[1, 0], [0, 1]]]
-    assert (labels(split, dataset.encoding), warnings) == (["a"], [])
+    split, warnings = load_new(source, dataset.preprocessor)
+    assert inputs(split).tolist() == [[[1], [2]]]
+    assert (labels(split, dataset.preprocessor), warnings) == (["a"], [])
     assert split.latest["v"].at(split.positions).tolist() == [1]
 
 
@@ -141,12 +155,12 @@ def test_windows_need_no_target():
         ("t,v\n1,1\n2,2\n3,\n4,\n", {"horizon": 2}, "every train window aims at a missing"),
     ],
 )
-def test_an_unusable_series_is_refused(text, window, words):
-    problem = refusal(write(text), target="v", window={"length": 1, **window})
+def test_an_unusable_series_is_rejected(text, window, words):
+    problem = load_error(write(text), target="v", window={"length": 1, **window})
     assert words in f"{problem.place} {problem.message}"
 
 
 def test_windows_are_cut_from_tables_in_order():
-    assert "needs a table" in refusal(npz(x=[1, 2], y=[1, 2]), window={"length": 1}).message
+    assert "needs a table" in load_error(npz(x=[1, 2], y=[1, 2]), window={"length": 1}).message
     with pytest.raises(ValidationError, match="windows overlap"):
         spec("train.csv", window={"length": 1}, split="random")

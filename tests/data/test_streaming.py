@@ -2,20 +2,21 @@
 
 import numpy as np
 import pytest
-from netcli.datasets import stream_unlabelled
-from netcli.datasets.reading import files
 from PIL import Image
 
 from netcli.errors import InputError
-from netcli.spec.sources import parse_source
-from tests.datasets.support import inputs, load, npz, table, write
+from tests.data.support import (
+    inputs,
+    load,
+    npz,
+    prediction_chunks,
+    set_block_bytes,
+    table,
+    write,
+)
 
 TRAIN = "id,a,note,b,y\n007,1,u,Oslo,p\n07,2,v,Lima,q\n7,4,u,Oslo,p\n"
 KEYS = {"target": "y", "id": "id", "ignore": "note", "split": "time"}
-
-
-def stream(source, dataset, history=False):
-    return list(stream_unlabelled(parse_source(source), dataset.encoding, history))
 
 
 def chosen(*positions, header=True):
@@ -27,7 +28,9 @@ def chosen(*positions, header=True):
 @pytest.mark.parametrize("positions", [(0, 1, 2, 3, 4), (0, 1, 2, 3), (0, 1, 3), (1, 3)])
 def test_targets_and_unused_columns_are_optional_and_ids_keep_their_text(positions, header):
     dataset = load(write(TRAIN), **KEYS)
-    (chunk,) = stream({"path": chosen(*positions, header=header), "header": header}, dataset)
+    (chunk,) = prediction_chunks(
+        {"path": chosen(*positions, header=header), "header": header}, dataset
+    )
     np.testing.assert_array_equal(inputs(chunk.split), inputs(dataset.train))
     assert chunk.ids == ({"id": ["007", "07", "7"]} if 0 in positions else {})
     assert (chunk.split.targets, chunk.warnings) == ({}, [])
@@ -35,14 +38,14 @@ def test_targets_and_unused_columns_are_optional_and_ids_keep_their_text(positio
 
 def test_columns_match_by_name_and_a_missing_one_is_named():
     dataset = load(write(TRAIN), **KEYS)
-    (chunk,) = stream(chosen(3, 2, 1), dataset)
+    (chunk,) = prediction_chunks(chosen(3, 2, 1), dataset)
     np.testing.assert_array_equal(inputs(chunk.split), inputs(dataset.train))
     with pytest.raises(InputError, match="lacks `b`"):
-        stream(chosen(1), dataset)
+        prediction_chunks(chosen(1), dataset)
 
 
 def test_an_empty_line_of_a_lone_column_is_a_row():
-    (chunk,) = stream(
+    (chunk,) = prediction_chunks(
         write("a\n1\n\n2\n\n", "new.csv"), load(write(TRAIN), target="y", features="a")
     )
     assert len(chunk.split) == 3
@@ -53,9 +56,9 @@ def test_a_long_file_comes_in_order_with_its_warnings_summed_at_the_end(monkeypa
     path = table(
         "id,a,b", ([i, i, f"Pune {i}" if i % 2 else "Oslo"] for i in range(200)), "new.csv"
     )
-    (whole,) = stream(path, dataset)
-    monkeypatch.setattr(files, "BLOCK_BYTES", 100)
-    *others, last = chunks = stream(path, dataset)
+    (whole,) = prediction_chunks(path, dataset)
+    set_block_bytes(monkeypatch, 100)
+    *others, last = chunks = prediction_chunks(path, dataset)
     assert len(others) > 5
     assert not any(chunk.warnings for chunk in others)
     assert [text.split()[:3] for text in sorted(last.warnings)] == [
@@ -71,7 +74,7 @@ def test_arrays_need_no_targets():
     dataset = load(npz(x=x, y=[0, 1, 0]))
     np.save("x.npy", x)
     for source in ("x.npy", {"inputs": "x.npy"}, npz(x=x, y=[np.nan]), table("", x)):
-        np.testing.assert_array_equal(inputs(stream(source, dataset)[0].split), x)
+        np.testing.assert_array_equal(inputs(prediction_chunks(source, dataset)[0].split), x)
 
 
 def test_images_come_from_a_folder_a_file_or_a_table_of_paths(tmp_path):
@@ -85,14 +88,14 @@ def test_images_come_from_a_folder_a_file_or_a_table_of_paths(tmp_path):
         write("path\npets/dog/1.png"): "pets/dog/1.png",
     }
     for source, path in sources.items():
-        (chunk,) = stream(source, dataset)
+        (chunk,) = prediction_chunks(source, dataset)
         assert chunk.ids == {"path": [path]}
         assert inputs(chunk.split).ravel().tolist() == [1] * 4
 
 
 def past(chunk, dataset):
     """The target's own past in each window, in the user's units."""
-    column = dataset.encoding.inputs["x"].columns[0]
+    column = dataset.preprocessor.inputs["x"].columns[0]
     return (inputs(chunk.split)[..., 0] * column.std + column.mean).round().tolist()
 
 
@@ -101,12 +104,12 @@ def test_each_series_gives_its_last_window_and_with_history_all():
     window = {"length": 2, "horizon": [1, 3], "time": "t", "series": "shop"}
     dataset = load(table("shop,t,y", [*rows, ["new", 5, 0]]), target="y", window=window)
     assert any("left out 1 series (`new`)" in warning for warning in dataset.warnings)
-    (chunk,) = stream("train.csv", dataset)
+    (chunk,) = prediction_chunks("train.csv", dataset)
     assert past(chunk, dataset) == [[4, 5], [14, 15]]
     assert chunk.ids == {"series": ["z", "a"], "time": ["5", "5"]}
     assert chunk.times == [["6", "8"]] * 2
     assert "series `new` has 1 row" in chunk.warnings[0]
-    (chunk,) = stream("train.csv", dataset, history=True)
+    (chunk,) = prediction_chunks("train.csv", dataset, history=True)
     assert chunk.ids["time"] == ["2", "3", "4", "5"] * 2
     assert chunk.times[:2] == [["3", "5"], ["4", "6"]]
 
@@ -127,7 +130,7 @@ def test_each_series_gives_its_last_window_and_with_history_all():
 )
 def test_a_regular_step_gives_the_time_that_a_forecast_aims_at(times, following):
     path = table("t,y", zip(times, range(3), strict=True))
-    (chunk,) = stream(path, load(path, target="y", window={"length": 2, "time": "t"}))
+    (chunk,) = prediction_chunks(path, load(path, target="y", window={"length": 2, "time": "t"}))
     assert chunk.ids == {"time": [times[-1]]}
     assert chunk.times == (following and [[following]])
 
@@ -136,8 +139,8 @@ def test_known_columns_come_from_the_rows_after_the_last_target():
     rows = [[t, t % 2] for t in range(6)]
     window = {"length": 2, "horizon": 2, "known": ["sale"]}
     dataset = load(table("y,sale", rows), target="y", window=window)
-    (chunk,) = stream(table("y,sale", [*rows[:4], ["", 0], ["", 1]], "new.csv"), dataset)
+    (chunk,) = prediction_chunks(table("y,sale", [*rows[:4], ["", 0], ["", 1]], "new.csv"), dataset)
     np.testing.assert_array_equal(inputs(chunk.split), inputs(dataset.train)[-1:])
     assert (chunk.ids, chunk.times) == ({"time": ["4"]}, [["6"]])
     with pytest.raises(InputError, match="needs `sale` for the 2 rows after"):
-        stream(table("y,sale", [*rows[:4], ["", 0]], "new.csv"), dataset)
+        prediction_chunks(table("y,sale", [*rows[:4], ["", 0]], "new.csv"), dataset)

@@ -1,4 +1,4 @@
-"""Dealing rows into splits."""
+"""Splitting rows into training, validation and test."""
 
 from collections import Counter
 
@@ -6,9 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from netcli.datasets.splits import split_rows
 
-from tests.datasets.support import assert_same_rows, inputs, labels, load, refusal, table
+from netcli.data.splits import split_rows
+from tests.data.support import (
+    assert_same_rows,
+    inputs,
+    labels,
+    load,
+    load_error,
+    table,
+)
 
 
 def sorted_classes(**sizes):
@@ -17,17 +24,17 @@ def sorted_classes(**sizes):
 
 def test_sorted_classes_are_shuffled_and_split_in_proportion():
     dataset = load(sorted_classes(a=75, b=50, c=25), target="y", validation=0.2, test=0.2)
-    train = labels(dataset.train, dataset.encoding)
+    train = labels(dataset.train, dataset.preprocessor)
     assert Counter(train) == {"a": 45, "b": 30, "c": 15}
     assert train != sorted(train)
     for split in (dataset.validation, dataset.test):
-        assert Counter(labels(split, dataset.encoding)) == {"a": 15, "b": 10, "c": 5}
+        assert Counter(labels(split, dataset.preprocessor)) == {"a": 15, "b": 10, "c": 5}
 
 
 @pytest.mark.parametrize("split", ["stratified", "random"])
 def test_a_lone_row_of_a_class_is_kept_for_training(split):
     dataset = load(sorted_classes(a=60, b=39, rare=1), target="y", validation=0.9, split=split)
-    assert "rare" in labels(dataset.train, dataset.encoding)
+    assert "rare" in labels(dataset.train, dataset.preprocessor)
     assert "the class `rare` has only one row, which is kept for training" in dataset.warnings
 
 
@@ -53,7 +60,7 @@ def test_statistics_come_from_the_training_rows_alone():
     assert inputs(dataset.train).std() == pytest.approx(1)
 
 
-def test_a_share_of_no_rows_is_no_split():
+def test_a_fraction_of_no_rows_is_no_split():
     dataset = load(sorted_classes(a=2, b=2), target="y", validation=0.1, test=0)
     assert (dataset.validation, dataset.test) == (None, None)
     assert dataset.warnings == ["4 rows are too few to spare any for validation"]
@@ -61,7 +68,7 @@ def test_a_share_of_no_rows_is_no_split():
 
 @settings(deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.floats(0, 0.49), st.booleans())
-def test_every_row_is_dealt_once_and_every_class_trains(sizes, fraction, stratified):
+def test_every_row_is_in_one_split_and_every_class_trains(sizes, fraction, stratified):
     classes = np.repeat(np.arange(len(sizes)), sizes)
     parts = split_rows(classes, {"test": fraction, "validation": 0.5}, stratified, seed=3)
     assert sorted(np.concatenate(list(parts.values()))) == list(range(len(classes)))
@@ -78,14 +85,14 @@ def test_a_split_by_time_holds_out_the_last_rows():
     path = sorted_classes(a=4, b=4, late=2)
     dataset = load(path, target="y", shape=1, split="time", validation=0.2, test=0.2)
     assert (days(dataset.validation), days(dataset.test)) == ([6, 7], [8, 9])
-    assert min(dataset.encoding.targets[0].frequencies) > 0
+    assert min(dataset.preprocessor.targets[0].frequencies) > 0
     assert "no training row has `late`" in dataset.warnings[0]
 
 
-def test_dates_that_run_newest_first_are_refused_until_they_are_named():
+def test_dates_that_run_newest_first_are_rejected_until_they_are_named():
     path = table("date,x,y", [(f"2024-01-0{day}", day, day % 2) for day in (5, 4, 4, 3, 2, 1)])
     keys = {"target": "y", "shape": 1, "test": 0.3}
-    problem = refusal(path, split="time", ignore="date", **keys)
+    problem = load_error(path, split="time", ignore="date", **keys)
     assert "`date` runs newest first" in problem.message
     assert "`split: {time: date}`" in problem.help
     assert days(load(path, split={"time": "date"}, **keys).test) == [5, 4, 4]
@@ -115,7 +122,7 @@ def test_folds_partition_the_rows_that_are_not_test_rows(split):
         assert days(dataset.test) == test
         assert sorted(days(dataset.train) + days(dataset.validation) + test) == list(range(60))
         if split == "stratified":
-            assert Counter(labels(dataset.validation, dataset.encoding)) == {"a": 8, "b": 4}
+            assert Counter(labels(dataset.validation, dataset.preprocessor)) == {"a": 8, "b": 4}
         held_out += days(dataset.validation)
     assert sorted(held_out + test) == list(range(60))
 
@@ -127,7 +134,9 @@ def test_folds_keep_groups_whole():
         assert not set(days(dataset.train)) & set(days(dataset.validation))
         held_out += set(days(dataset.validation))
     assert sorted(held_out) == list(range(7))
-    problem = refusal(path, target="y", split={"group": "patient"}, validation={"fold": 1, "of": 8})
+    problem = load_error(
+        path, target="y", split={"group": "patient"}, validation={"fold": 1, "of": 8}
+    )
     assert problem.message == "there are too few different groups for 8 folds"
 
 

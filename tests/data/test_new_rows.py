@@ -1,18 +1,28 @@
-"""Encoding other files, and a run's held-out rows, as the training rows were."""
+"""Preprocessor other files, and a run's held-out rows, as the training rows were."""
 
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from netcli.datasets import Encoding, load_held_out, load_source, upgraded_encoding
-from netcli.datasets.fingerprint import digest_arrays
-from netcli.datasets.reading import files
 
+from netcli.checkpoints.migrations import is_same_split, migrate
+from netcli.data import Preprocessor
+from netcli.data.fingerprint import digest_arrays
 from netcli.errors import InputError
 from netcli.spec.data import DataSpec
-from netcli.spec.sources import parse_source
-from tests.datasets.support import assert_same_rows, inputs, load, spec, table, targets, write
+from tests.data.support import (
+    assert_same_rows,
+    held_out_rows,
+    inputs,
+    load,
+    load_new,
+    set_block_bytes,
+    spec,
+    table,
+    targets,
+    write,
+)
 
 TRAIN = "a,b,y\n1,Oslo,p\n5,Lima,q\n"
 FORMAT_1 = """{
@@ -35,9 +45,13 @@ FORMAT_2 = """{
 }"""
 
 
+def from_format_1(encoders):
+    migrate(header := {"format_version": 1, "encoders": encoders})
+    return Preprocessor.model_validate(header["encoders"])
+
+
 def encode(text):
-    encoding = Encoding.model_validate(upgraded_encoding(json.loads(FORMAT_1)))
-    return load_source(parse_source(write(text, "new.csv")), encoding)
+    return load_new(write(text, "new.csv"), from_format_1(json.loads(FORMAT_1)))
 
 
 def many_rows():
@@ -46,7 +60,7 @@ def many_rows():
 
 def test_an_encoding_stored_by_an_earlier_release_keeps_its_meaning():
     dataset = load({"path": write(TRAIN), "labels": {"r": "q"}}, target="y", split="time")
-    split, _ = load_source(parse_source("train.csv"), Encoding.model_validate_json(FORMAT_2))
+    split, _ = load_new("train.csv", Preprocessor.model_validate_json(FORMAT_2))
     assert_same_rows(split, dataset.train)
 
 
@@ -60,7 +74,7 @@ def test_an_encoding_stored_by_an_earlier_release_keeps_its_meaning():
 )
 def test_columns_match_by_name_or_else_by_position(text):
     split, warnings = encode(text)
-    assert inputs(split).tolist() == [[2, 1, 0], [0, 1, 0]]
+    assert inputs(split).tolist() == [[2, 1], [0, 1]]
     assert targets(split).tolist() == [1, 1]
     assert warnings == []
 
@@ -75,14 +89,14 @@ def test_columns_match_by_name_or_else_by_position(text):
         ("a,b,y\n1,Oslo,\n", "no row has a value for `y`"),
     ],
 )
-def test_a_file_that_does_not_match_is_refused(text, words):
+def test_a_file_that_does_not_match_is_rejected(text, words):
     with pytest.raises(InputError, match=words):
         encode(text)
 
 
-def test_unseen_categories_and_new_gaps_are_zeros_and_are_counted():
+def test_unseen_categories_and_new_missing_values_are_zeros_and_are_counted():
     split, warnings = encode("a,b,y\nNA,Pune,p\n")
-    assert inputs(split).tolist() == [[0, 0, 0]]
+    assert inputs(split).tolist() == [[0, 0]]
     assert warnings == [
         "new.csv: `a` is filled with the training mean in 1 row",
         "new.csv: `b` has a value that training never saw in 1 row (`Pune`)",
@@ -94,7 +108,7 @@ def test_the_test_file_has_no_effect_on_training():
         load(many_rows(), target="y", test=table("x,y", [(factor, "p")], "test.csv"))
         for factor in (1, 1000)
     )
-    assert plain.encoding == scaled.encoding
+    assert plain.preprocessor == scaled.preprocessor
     assert_same_rows(plain.train, scaled.train)
 
 
@@ -111,8 +125,8 @@ def test_the_test_file_has_no_effect_on_training():
 def test_held_out_rows_are_found_again(keys, name):
     keys = {"target": "y", "root": Path.cwd(), **keys}
     dataset = load(many_rows(), 5, **keys)
-    found, split, warnings = load_held_out(
-        spec("train.csv", **keys), 5, dataset.encoding, dataset.fingerprint
+    found, split, warnings = held_out_rows(
+        spec("train.csv", **keys), 5, dataset.preprocessor, dataset.fingerprint
     )
     assert found == name
     assert not any("changed" in warning for warning in warnings)
@@ -123,17 +137,19 @@ def test_a_test_file_is_scored_without_the_training_file():
     keys = {"target": "y", "test": write(TRAIN, "test.csv")}
     dataset = load(write(TRAIN), **keys)
     Path("train.csv").unlink()
-    _, split, _ = load_held_out(spec("train.csv", **keys), 0, dataset.encoding, dataset.fingerprint)
+    _, split, _ = held_out_rows(
+        spec("train.csv", **keys), 0, dataset.preprocessor, dataset.fingerprint
+    )
     assert_same_rows(split, dataset.test)
 
 
 @pytest.mark.parametrize(("test", "words"), [(0.2, "changed since training"), (None, "neither")])
-def test_rows_that_cannot_be_found_again_are_refused(test, words):
+def test_rows_that_cannot_be_found_again_are_rejected(test, words):
     dataset = load(many_rows(), target="y", test=test)
     write(Path("train.csv").read_text().replace("\n4,", "\n5,"))
     with pytest.raises(InputError, match=words):
-        load_held_out(
-            spec("train.csv", target="y", test=test), 0, dataset.encoding, dataset.fingerprint
+        held_out_rows(
+            spec("train.csv", target="y", test=test), 0, dataset.preprocessor, dataset.fingerprint
         )
 
 
@@ -147,12 +163,12 @@ def test_rows_that_cannot_be_found_again_are_refused(test, words):
         ("a,b,y\n7,Lima,q\n7,Lima,q\n", True),
     ],
 )
-def test_a_held_out_file_whose_rows_have_changed_is_pointed_out(name, text, has_changed):
+def test_a_held_out_file_whose_rows_have_changed_is_reported(name, text, has_changed):
     keys = {"target": "y", name: write("a,b,y\n7,Lima,q\n", "new.csv")}
     dataset = load(write(TRAIN), **keys)
     write(text, "new.csv")
-    *_, warnings = load_held_out(
-        spec("train.csv", **keys), 0, dataset.encoding, dataset.fingerprint
+    *_, warnings = held_out_rows(
+        spec("train.csv", **keys), 0, dataset.preprocessor, dataset.fingerprint
     )
     warning = (
         f"new.csv has changed since training, so these are not the {name} rows that the run scored"
@@ -163,7 +179,7 @@ def test_a_held_out_file_whose_rows_have_changed_is_pointed_out(name, text, has_
 def test_a_fingerprint_of_the_training_source_alone_still_serves():
     dataset = load(write(TRAIN), target="y")
     data = spec("train.csv", target="y", test=write("a,b,y\n7,Lima,q\n", "new.csv"))
-    assert load_held_out(data, 0, dataset.encoding, dataset.fingerprint)[2] == []
+    assert held_out_rows(data, 0, dataset.preprocessor, dataset.fingerprint)[2] == []
 
 
 @pytest.mark.parametrize("name", ["validation", "test"])
@@ -176,7 +192,7 @@ def test_a_fingerprint_of_the_training_source_alone_still_serves():
         (lambda: write(TRAIN.replace("5", "6"), "other.csv"), False),
     ],
 )
-def test_holding_out_the_training_rows_is_pointed_out(name, make, is_reused):
+def test_holding_out_the_training_rows_is_reported(name, make, is_reused):
     warnings = load(write(TRAIN), target="y", **{name: make()}).warnings
     assert any(f"training rows, so the {name} scores" in text for text in warnings) == is_reused
 
@@ -187,13 +203,13 @@ def test_a_file_that_has_gone_suggests_naming_the_data(test, file):
     dataset = load(many_rows(), target="y", test=test)
     Path(file).unlink()
     with pytest.raises(InputError, match=f"{file} does not exist") as caught:
-        load_held_out(
-            spec("train.csv", target="y", test=test), 0, dataset.encoding, dataset.fingerprint
+        held_out_rows(
+            spec("train.csv", target="y", test=test), 0, dataset.preprocessor, dataset.fingerprint
         )
     assert "`--data`" in caught.value.problems[0].help
 
 
-def test_tables_and_arrays_that_cannot_stand_for_each_other_are_refused():
+def test_tables_and_arrays_that_cannot_stand_for_each_other_are_rejected():
     np.savez("data.npz", x=np.eye(2, 3), y=["p", "q"])
     with pytest.raises(InputError, match="training data were a table"):
         load(write(TRAIN), target="y", test="data.npz")
@@ -216,30 +232,30 @@ def test_tables_and_arrays_that_cannot_stand_for_each_other_are_refused():
 def test_every_kind_of_data_is_found_again_from_its_stored_form(keys, test):
     dataset = load(many_rows(), needs_target=False, test=test, **keys)
     data = DataSpec.model_validate(spec("train.csv", test=test, **keys).model_dump(mode="json"))
-    encoding = Encoding.model_validate_json(dataset.encoding.model_dump_json())
-    _, split, warnings = load_held_out(data, 0, encoding, dataset.fingerprint)
+    preprocessor = Preprocessor.model_validate_json(dataset.preprocessor.model_dump_json())
+    _, split, warnings = held_out_rows(data, 0, preprocessor, dataset.fingerprint)
     assert_same_rows(split, dataset.test)
     assert not any("changed" in warning for warning in warnings)
-    for name, fitted in encoding.inputs.items():
-        assert inputs(split, name).shape[1:] == fitted.shape
+    for name, fitted in preprocessor.inputs.items():
+        assert inputs(split, name).shape[1:] == fitted.row_shape
 
 
 def test_a_released_checkpoint_finds_the_test_rows_of_a_new_run(monkeypatch):
     root = Path(__file__).parents[2]
     with np.load(root / "tests/training/format_1.npz") as checkpoint:
         meta = json.loads(str(checkpoint["meta"]))
-    stored = Encoding.model_validate(upgraded_encoding(meta["encoders"])), meta["data_fingerprint"]
+    stored = from_format_1(meta["encoders"]), meta["data_fingerprint"]
     penguins = (root / "data/penguins.csv").read_text()
     keys = {"target": "species", "validation": 0.1, "test": 0.2}
     dataset = load(write(penguins), **keys)
-    monkeypatch.setattr(files, "BLOCK_BYTES", 1000)
-    assert_same_rows(load_held_out(spec("train.csv", **keys), 0, *stored)[1], dataset.test)
+    set_block_bytes(monkeypatch, 1000)
+    assert_same_rows(held_out_rows(spec("train.csv", **keys), 0, *stored)[1], dataset.test)
     with pytest.raises(InputError, match="changed since training"):
-        load_held_out(spec(write(penguins.replace("39.1", "39.2")), **keys), 0, *stored)
+        held_out_rows(spec(write(penguins.replace("39.1", "39.2")), **keys), 0, *stored)
 
 
-def test_a_lone_category_keeps_the_digest_of_its_one_hot_rows():
+def test_a_lone_category_matches_the_old_digest_of_its_one_hot_rows():
     test = write("b,y\nOslo,p\nPune,q\n", "new.csv")
     dataset = load(write(TRAIN), target="y", features="b", test=test)
     one_hot = digest_arrays(np.float32([[0, 1], [0, 0]]), np.int32([0, 1]))
-    assert dataset.fingerprint.endswith(f" test={one_hot}")
+    assert is_same_split(one_hot, dataset.test, dataset.preprocessor)

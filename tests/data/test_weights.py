@@ -2,11 +2,17 @@
 
 import numpy as np
 import pytest
-from netcli.datasets.records import read_training_source
-from netcli.datasets.weights import row_weights
 
+from netcli.data.loading import Loader
+from netcli.data.weights import row_weights
 from netcli.errors import InputError
-from tests.datasets.support import load, locate, refusal, spec, table
+from tests.data.support import (
+    load,
+    load_error,
+    locate,
+    spec,
+    table,
+)
 
 
 def weighted(*cells):
@@ -14,14 +20,14 @@ def weighted(*cells):
 
 
 def weights_of(path, training, **keys):
-    rows = read_training_source(spec(path, target="y", **keys), 0, locate, True)
-    return row_weights(rows, np.array(training))
+    rows = Loader(spec(path, target="y", **keys), 0, locate).read_training(needs_target=True)
+    return row_weights(rows.keys["weight"], np.array(training))
 
 
 def test_weights_have_mean_one_over_the_training_rows():
     path = weighted(1, 3, 0, 8)
     assert weights_of(path, [0, 1], weight="w").tolist() == [0.5, 1.5, 0, 4]
-    assert weights_of(path, [0, 1]) is None
+    assert load(path, target="y").train.weights is None
 
 
 @pytest.mark.parametrize(
@@ -33,7 +39,7 @@ def test_weights_have_mean_one_over_the_training_rows():
         ((1, "heavy", 5), 3, "`heavy` is not a number"),
     ],
 )
-def test_a_bad_weight_is_refused_with_its_line(cells, line, words):
+def test_a_bad_weight_is_rejected_with_its_line(cells, line, words):
     with pytest.raises(InputError) as caught:
         weights_of(weighted(*cells), [0, 1], weight="w")
     (problem,) = caught.value.problems
@@ -42,7 +48,7 @@ def test_a_bad_weight_is_refused_with_its_line(cells, line, words):
 
 
 def test_ids_and_weights_are_not_inputs():
-    layout = load(weighted(1, 2, 3), target="y", id="key", weight="w").encoding.layout
+    layout = load(weighted(1, 2, 3), target="y", id="key", weight="w").preprocessor.layout
     assert (layout.inputs, layout.ids, layout.keys) == ({"x": (2,)}, (0,), {"weight": 1})
     assert sorted(layout.used) == [0, 1, 2, 3]
 
@@ -50,5 +56,5 @@ def test_ids_and_weights_are_not_inputs():
 @pytest.mark.parametrize("key", ["id", "weight"])
 def test_an_id_or_a_weight_has_no_other_role(key):
     path = weighted(1, 2, 3)
-    assert "never an input" in refusal(path, target="y", features="w", **{key: "w"}).message
-    assert "the target cannot be" in refusal(path, target="y", **{key: "y"}).message
+    assert "never an input" in load_error(path, target="y", features="w", **{key: "w"}).message
+    assert "the target cannot be" in load_error(path, target="y", **{key: "y"}).message

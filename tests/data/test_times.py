@@ -4,15 +4,21 @@ from datetime import date, timedelta
 
 import numpy as np
 import pytest
-from netcli.datasets import blocks, load_source
-from netcli.datasets.streaming import stream_unlabelled
 
+from netcli.data.kinds import records
 from netcli.errors import InputError
-from netcli.spec.sources import parse_source
-from tests.datasets.support import inputs, load, refusal, table
+from tests.data.support import (
+    column_summary,
+    inputs,
+    load,
+    load_error,
+    load_new,
+    prediction_chunks,
+    table,
+)
 
 WINDOW = {"length": 2, "time": "t"}
-IN_DOUBT = [f"{1 + row % 12}/{1 + row // 12}/2024" for row in range(40)]
+AMBIGUOUS = [f"{1 + row % 12}/{1 + row // 12}/2024" for row in range(40)]
 
 
 def days(count, form="%Y-%m-%d", first=date(2023, 1, 1), step=1):
@@ -32,8 +38,7 @@ def series(times, **keys):
 
 
 def predicted(dataset, times):
-    source = parse_source(file_of(times, "new.csv"))
-    return list(stream_unlabelled(source, dataset.encoding))
+    return prediction_chunks(file_of(times, "new.csv"), dataset)
 
 
 def features(dataset, times):
@@ -41,18 +46,18 @@ def features(dataset, times):
 
 
 @pytest.mark.parametrize(
-    ("cells", "hint"), [(IN_DOUBT, "format"), ([*days(40), "unknown"], "`missing`")]
+    ("cells", "hint"), [(AMBIGUOUS, "format"), ([*days(40), "unknown"], "`missing`")]
 )
-def test_a_guessed_date_that_cannot_be_read_is_a_category(cells, hint):
+def test_an_inferred_date_that_cannot_be_read_is_a_category(cells, hint):
     dataset = load(file_of(cells), target="y")
-    assert dataset.columns[0][:2] == ("t", "category")
+    assert column_summary(dataset)[0][:2] == ("t", "category")
     assert "read as categories" in dataset.warnings[0]
     assert hint in dataset.warnings[0]
-    assert hint in refusal("train.csv", target="y", columns={"t": "date"}).help
+    assert hint in load_error("train.csv", target="y", columns={"t": "date"}).help
 
 
 def test_too_many_unreadable_dates_for_categories_are_an_error():
-    assert "`unknown`" in refusal(file_of([*days(1100), "unknown"]), target="y").message
+    assert "`unknown`" in load_error(file_of([*days(1100), "unknown"]), target="y").message
 
 
 @pytest.mark.parametrize(
@@ -106,17 +111,17 @@ def test_times_that_were_numbers_stay_numbers():
         ("%Y-%m-%d", "%Y%m%d", 3),
     ],
 )
-def test_a_series_keeps_its_form_unless_new_rows_show_another(trained, form, first):
+def test_a_series_keeps_its_format_unless_new_rows_show_another(trained, form, first):
     dataset = series(days(40, trained))
-    assert dataset.encoding.layout.time_format == trained
+    assert dataset.preprocessor.layout.time_format == trained
     (chunk,) = predicted(dataset, days(4, form, date(2023, 4, first)))
     assert date.fromisoformat(chunk.times[0][0]) == date(2023, 4, first + 4)
-    assert load_source(parse_source("new.csv"), dataset.encoding)[1] == []
+    assert load_new("new.csv", dataset.preprocessor)[1] == []
 
 
-def test_new_dates_are_read_in_their_own_form_whatever_their_block(monkeypatch):
+def test_new_dates_are_read_in_their_own_format_whatever_their_block(monkeypatch):
     dataset = load(file_of(days(60)), target="y")
-    monkeypatch.setattr(blocks, "MAX_ROWS", 4)
+    monkeypatch.setattr(records, "MAX_CHUNK_ROWS", 4)
     expected = features(dataset, days(40))
     for form in ("%d.%m.%Y", "%m/%d/%Y", "%Y%m%d"):
         np.testing.assert_array_equal(features(dataset, days(40, form)), expected)
@@ -131,25 +136,25 @@ def test_new_dates_are_read_in_their_own_form_whatever_their_block(monkeypatch):
         ("%d/%m/%Y", days(20, "%m/%d/%Y"), {}),
     ],
 )
-def test_new_dates_in_doubt_get_a_hint_that_needs_no_config(trained, new, keys):
+def test_ambiguous_new_dates_get_a_hint_that_needs_no_config(trained, new, keys):
     dataset = load(file_of(days(60, trained)), target="y", **keys)
     with pytest.raises(InputError) as caught:
         predicted(dataset, new)
     assert "save the dates as `2023-04-25`" in caught.value.problems[0].help
 
 
-def test_another_step_than_in_training_is_pointed_out():
+def test_another_step_than_in_training_is_reported():
     dataset = series(days(40))
-    assert dataset.encoding.window.step == 86_400
+    assert dataset.preprocessor.window.step == 86_400
     (warning,) = predicted(dataset, days(5, step=7))[0].warnings
     assert "steps by 7 days, but by 1 day in training" in warning
-    assert load_source(parse_source("new.csv"), dataset.encoding)[1] == [warning]
+    assert load_new("new.csv", dataset.preprocessor)[1] == [warning]
 
 
 @pytest.mark.parametrize("form", ["%m/%d/%Y", "%d/%m/%Y"])
 def test_regular_steps_settle_which_number_is_the_day(form):
     dataset = series(months(30, form), features=["t"])
     assert f"read as `{form}`" in dataset.warnings[0]
-    assert dataset.columns[0][:2] == ("t", "date")
+    assert column_summary(dataset)[0][:2] == ("t", "date")
     assert predicted(dataset, months(5, form))[0].times == [["2000-06-01"]]
-    assert "day first" in refusal(file_of(months(12, form)), target="y", window=WINDOW).message
+    assert "day first" in load_error(file_of(months(12, form)), target="y", window=WINDOW).message

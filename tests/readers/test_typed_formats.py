@@ -10,7 +10,13 @@ import openpyxl
 import polars as pl
 import pytest
 
-from tests.datasets.support import assert_same_rows, cells_of, load, refusal, write
+from tests.data.support import (
+    assert_same_rows,
+    load,
+    load_error,
+    read_cells,
+    write,
+)
 
 CLEAN = """\
 id,size,count,day,moment,paid,region,y
@@ -70,15 +76,15 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_any_format_gives_the_clean_result(form):
     path = SAVED[form]()
-    assert cells_of(path, **KEYS) == cells_of(write(CLEAN), **KEYS)
+    assert read_cells(path, **KEYS) == read_cells(write(CLEAN), **KEYS)
     clean, saved = load("train.csv", **KEYS), load(path, **KEYS)
-    assert (saved.encoding, saved.fingerprint) == (clean.encoding, clean.fingerprint)
+    assert (saved.preprocessor, saved.fingerprint) == (clean.preprocessor, clean.fingerprint)
     assert_same_rows(saved.train, clean.train)
 
 
 def test_json_keys_may_come_late_and_numbers_keep_their_text():
     path = write('{"id": 12345678901234567890, "y": 1}\n{"y": 0, "a": 1.10}', "data.jsonl")
-    assert cells_of(path, **KEYS) == {
+    assert read_cells(path, **KEYS) == {
         "id": ["12345678901234567890", ""],
         "a": ["", "1.10"],
         "y": ["1", "0"],
@@ -88,13 +94,13 @@ def test_json_keys_may_come_late_and_numbers_keep_their_text():
 @pytest.mark.parametrize(("cell", "read"), [(1.234, "1.234"), ("1.200", "1200")])
 def test_beside_decimal_commas_only_text_is_taken_for_thousands(cell, read):
     path = workbook(data=[["a", "y"], [cell, "p"], ["2,5", "q"]])
-    assert cells_of(path, target="y")["a"] == [read, "2.5"]
+    assert read_cells(path, target="y")["a"] == [read, "2.5"]
     assert f"read `{cell}` as {read} in `a`" in load(path, target="y").warnings[0]
 
 
 def test_nested_values_matter_only_where_they_are_used():
     path = parquet(tags=pl.concat_list("count"))
-    assert "`tags` hold lists" in refusal(path, **KEYS).message
+    assert "`tags` hold lists" in load_error(path, **KEYS).message
     assert len(load(path, ignore="tags", **KEYS).train) == 3
 
 
@@ -103,17 +109,17 @@ def test_the_first_sheet_with_a_table_is_read_unless_sheet_names_another():
     assert "read the sheet `first`; `sheet` chooses `second`" in load(path, **KEYS).warnings[0]
     for sheet in ("second", 2, -1):
         assert len(load({"path": path, "sheet": sheet}, **KEYS).train) == 2
-    assert "`second`" in refusal({"path": path, "sheet": "secnd"}, **KEYS).help
+    assert "`second`" in load_error({"path": path, "sheet": "secnd"}, **KEYS).help
 
 
 def test_a_cell_is_placed_by_its_row_in_the_sheet():
     path = workbook(data=[[], ["a", "y"], [1, "p"], [2, "q"], ["oops", "q"]])
-    assert refusal(path, target="y").place.line == 5
+    assert load_error(path, target="y").place.line == 5
 
 
 def test_a_missing_extra_gives_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastexcel", None)
-    assert 'pip install "netcli[excel]"' in refusal(workbook(), **KEYS).help
+    assert 'pip install "netcli[excel]"' in load_error(workbook(), **KEYS).help
 
 
 @pytest.mark.parametrize(
@@ -129,5 +135,5 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch):
         (lambda: {"path": write(CLEAN), "sheet": 0}, "`sheet` does not apply"),
     ],
 )
-def test_a_bad_file_is_refused_with_its_cause(source, cause):
-    assert cause in refusal(source(), target="y").message
+def test_a_bad_file_is_rejected_with_its_cause(source, cause):
+    assert cause in load_error(source(), target="y").message

@@ -8,16 +8,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from netcli.datasets import load_source
-from netcli.datasets.column import Column
-from netcli.datasets.images.fitting import encode_images, fit_image, looks_like_images
-from netcli.datasets.images.folders import Survey, folder_rows, survey
 from PIL import ExifTags, Image
 
+from netcli.data.sources.reading import folder_rows
+from netcli.encoders import ImageInput, InputOptions
+from netcli.encoders.columns.image import ImageEncoder
 from netcli.errors import InputError
-from netcli.spec.images import Moments
-from netcli.spec.sources import parse_source
-from tests.datasets.support import inputs, labels, load, refusal, table, write
+from tests.data.support import (
+    inputs,
+    labels,
+    load,
+    load_error,
+    load_new,
+    make_column,
+    table,
+    write,
+)
 from tests.support import in_new_process
 
 
@@ -39,15 +45,15 @@ def pets():
 
 
 def column_of(*names):
-    return Column.of_texts("photo", "table.csv", np.arange(len(names)) + 2, names)
+    return make_column(names, "photo", "table.csv")
 
 
-def fitted_to(*names, shape=None, scale=None):
-    return fit_image(column_of(*names), np.arange(len(names)), shape, scale)
+def fitted_to(*names, **options):
+    return ImageInput.fit(column_of(*names), InputOptions(**options))
 
 
 def pixels_of(*names, shape=None):
-    return encode_images(column_of(*names), fitted_to(*names, shape=shape))
+    return fitted_to(*names, shape=shape).transform([column_of(*names)], "table.csv")
 
 
 def problems_with(*names):
@@ -60,7 +66,7 @@ def paths_in(folder, needs_target=True):
     return folder_rows(Path(folder), needs_target).inputs["x"][0].texts()
 
 
-def test_strays_are_skipped_with_a_count():
+def test_other_files_are_skipped_with_a_count():
     pets()
     plain("pets/.ipynb_checkpoints/1.png")
     plain("pets/__MACOSX/cat/1.png")
@@ -68,15 +74,15 @@ def test_strays_are_skipped_with_a_count():
     for name in (".DS_Store", "cat/Thumbs.db", "cat/._1.png", "cat/~$1.png", "dog/notes.txt"):
         write("stray", f"pets/{name}")
     dataset = load("pets")
-    assert sorted(labels(dataset.train, dataset.encoding)) == ["cat", "cat", "dog", "dog"]
+    assert sorted(labels(dataset.train, dataset.preprocessor)) == ["cat", "cat", "dog", "dog"]
     assert any("skipped 8 files or folders" in line for line in dataset.warnings)
 
 
-def test_loose_images_and_empty_classes_are_pointed_out():
+def test_loose_images_and_empty_classes_are_reported():
     pets()
     plain("pets/cover.png")
     Path("pets/fish").mkdir()
-    rows = folder_rows(Path("pets"), needs_target=True)
+    rows = folder_rows(Path("pets"), needs_classes=True)
     assert len(rows) == 4
     assert rows.warnings == (
         "pets: skipped 1 image outside any class folder: `cover.png`",
@@ -90,9 +96,9 @@ def test_numbered_folders_are_classes_under_their_own_names(numbers):
         plain(f"numbers/{number}/image.png", shade, mode="L")
     dataset = load("numbers")
     names = [str(number) for number in numbers]
-    assert list(dataset.encoding.targets[0].classes) == names
+    assert list(dataset.preprocessor.targets[0].classes) == names
     shades = inputs(dataset.train)[:, 0, 0, 0]
-    assert labels(dataset.train, dataset.encoding) == [names[shade] for shade in shades]
+    assert labels(dataset.train, dataset.preprocessor) == [names[shade] for shade in shades]
 
 
 def test_the_order_and_the_fingerprint_are_the_same_on_every_platform():
@@ -101,7 +107,7 @@ def test_the_order_and_the_fingerprint_are_the_same_on_every_platform():
         Path("pets", name).parent.mkdir(parents=True, exist_ok=True)
         write(name, f"pets/{name}")
     assert paths_in("pets") == names
-    assert folder_rows(Path("pets"), needs_target=True).fingerprint() == (
+    assert folder_rows(Path("pets"), needs_classes=True).digest() == (
         "61fe8ea6d7240babdb80ddaba39fa8bf0d74e198aae0a8f444fcdd3def36e3d6"
     )
 
@@ -124,21 +130,21 @@ def test_without_a_target_a_flat_folder_or_one_file_will_do():
     assert paths_in("pets/cat", needs_target=False) == ["1.png", "2.png"]
     assert inputs(load("pets/cat", needs_target=False).train).shape == (2, 4, 6, 3)
     assert inputs(load("pets/cat/1.png", needs_target=False).train).shape == (1, 4, 6, 3)
-    assert "no folders of images" in refusal("pets/cat").message
+    assert "no folders of images" in load_error("pets/cat").message
 
 
 def test_folders_that_are_not_by_class_are_explained():
     for name in ("train/cat", "train/dog", "test/cat"):
         plain(f"all/{name}/1.png")
-    assert refusal("all").help.endswith(str(Path("all", "train")))
+    assert load_error("all").help.endswith(str(Path("all", "train")))
     Path("tables").mkdir()
     write("a,b", "tables/sales.csv")
-    assert refusal("tables").message == "this folder has no images, only `sales.csv`"
+    assert load_error("tables").message == "this folder has no images, only `sales.csv`"
 
 
 def test_the_fingerprint_follows_names_and_content_but_not_the_place():
     def fingerprint(folder):
-        return folder_rows(Path(folder), needs_target=True).fingerprint()
+        return folder_rows(Path(folder), needs_classes=True).digest()
 
     first = fingerprint(pets())
     Path("pets").rename("moved")
@@ -156,9 +162,11 @@ def test_a_table_may_list_images_with_backslashes():
     )
 
 
-def test_survey():
-    assert survey(Path(pets())) == Survey(4, ("cat", "dog"), (4, 6, 3))
-    assert survey(Path("pets/cat")) == Survey(2, (), (4, 6, 3))
+def test_a_folder_gives_its_count_classes_and_shape():
+    for folder, count, classes in ((pets(), 4, [("cat", "dog")]), ("pets/cat", 2, [])):
+        dataset = load(folder, needs_target=bool(classes))
+        assert inputs(dataset.train).shape == (count, 4, 6, 3)
+        assert [target.classes for target in dataset.preprocessor.targets] == classes
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tiff", "webp"])
@@ -170,7 +178,7 @@ def test_an_image_stored_sideways_is_upright_in_training_and_later(suffix):
     for name in ("a", "b"):
         save(Image.fromarray(np.rot90(upright)), f"photos/{name}/1.{suffix}", exif=exif)
     dataset = load("photos")
-    later, _ = load_source(parse_source("photos"), dataset.encoding)
+    later, _ = load_new("photos", dataset.preprocessor)
     for split in (dataset.train, later):
         np.testing.assert_allclose(inputs(split)[0], upright, atol=8)
 
@@ -212,7 +220,7 @@ def test_shrinking_averages_rather_than_skips():
 def test_large_images_are_capped_unless_shape_says_otherwise():
     name = plain("large.jpg", size=(400, 300))
     assert fitted_to(name).shape == (96, 128, 3)
-    assert "resized from 300 by 400" in fitted_to(name).description
+    assert "resized from 300 by 400" in fitted_to(name).describe()
     assert pixels_of(name, shape=(200, 150)).shape == (1, 200, 150, 3)
     assert pixels_of(name, shape=(2, 2, 1)).shape == (1, 2, 2, 1)
     assert pixels_of(name, shape=(1, 1, 4)).ravel().tolist() == pytest.approx(
@@ -222,16 +230,17 @@ def test_large_images_are_capped_unless_shape_says_otherwise():
 
 def test_only_the_training_rows_decide_the_shape():
     names = plain("grey.png", 9, mode="L"), *[plain("colour.png", size=(9, 9))] * 2
-    assert fit_image(column_of(*names), np.array([0]), None, None).shape == (4, 6, 1)
+    path = table("photo,y", zip(names, [0.5, 1.5, 2.5], strict=True))
+    dataset = load(path, target="y", split="time", test=0.6)
+    assert dataset.preprocessor.inputs["x"].shape == (4, 6, 1)
 
 
 def test_scale_is_a_divisor_or_moments_by_channel():
-    name = plain("red.png")
-    assert fitted_to(name, scale=127.5).divisor == 127.5
-    fitted = fitted_to(name, scale=Moments(mean=[0.1, 0.2, 0.3], std=0.5))
+    assert load(pets(), scale=127.5).preprocessor.inputs["x"].divisor == 127.5
+    fitted = load("pets", scale={"mean": [0.1, 0.2, 0.3], "std": 0.5}).preprocessor.inputs["x"]
     assert (fitted.divisor, fitted.mean, fitted.std) == (255, (0.1, 0.2, 0.3), (0.5,))
     with pytest.raises(InputError, match="for 2 channels, but these images have 3"):
-        fitted_to(name, scale=Moments(mean=[0.1, 0.2]))
+        load("pets", scale={"mean": [0.1, 0.2]})
 
 
 @pytest.mark.parametrize("shape", [(64,), (3, 32, 32), (2, 2, 2, 2)], ids=str)
@@ -244,7 +253,7 @@ def test_a_jpeg_cut_in_half_is_named():
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), dtype=np.uint8)
     path = Path(save(Image.fromarray(noise), f"{pets()}/dog/cut.jpg"))
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert f"{path}` is cut short or damaged" in refusal("pets").message
+    assert f"{path}` is cut short or damaged" in load_error("pets").message
 
 
 def test_every_bad_row_is_named_with_its_line_up_to_a_limit():
@@ -264,7 +273,7 @@ def test_every_bad_row_is_named_with_its_line_up_to_a_limit():
 
 
 @pytest.mark.parametrize("side", [11_000, 60_000])
-def test_a_huge_image_is_refused_by_its_header(side):
+def test_a_huge_image_is_rejected_by_its_header(side):
     content = Path(plain("small.png")).read_bytes()
     header = b"IHDR" + struct.pack(">II", side, side) + content[24:29]
     write(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:], "huge.png")
@@ -282,16 +291,16 @@ def test_a_tables_paths_start_beside_it_and_may_come_from_windows():
 
 
 def test_only_names_of_images_that_exist_look_like_images():
-    assert looks_like_images(column_of(plain("a.png"), "absent.JPG", ""))
-    assert not looks_like_images(column_of("absent.png"))
-    assert not looks_like_images(column_of("a.png", "Oslo", "Lima"))
-    assert not looks_like_images(column_of("", ""))
+    assert ImageEncoder.detect(column_of(plain("a.png"), "absent.JPG", ""))
+    assert not ImageEncoder.detect(column_of("absent.png"))
+    assert not ImageEncoder.detect(column_of("a.png", "Oslo", "Lima"))
+    assert not ImageEncoder.detect(column_of("", ""))
 
 
 def test_a_table_never_loads_pillow():
     table("a,y", [(1, "p"), (2, "q")])
     script = (
-        "import sys, netcli.cli; from netcli.datasets import load_dataset;"
+        "import sys, netcli.cli; from netcli.data import load_dataset;"
         "from netcli.spec.data import DataSpec;"
         "load_dataset(DataSpec(train='train.csv', target='y'), 0, lambda *_: None);"
         "print('PIL' in sys.modules)"

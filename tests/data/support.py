@@ -1,16 +1,24 @@
 """Small data files, written to the working folder, and ways to look at what they load as."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pytest
-from netcli.datasets import ClassTarget, Dataset, Encoding, Split, load_dataset
-from netcli.datasets.records import read_training_source
 
+from netcli.checkpoints.held_out import load_held_out
+from netcli.data import Chunk, Dataset, Preprocessor, Split, kind_of, load_dataset, load_source
+from netcli.data.loading import Loader
+from netcli.data.summary import describe_columns
+from netcli.encoders import ClassTarget
 from netcli.errors import InputError, Place, Problem
+from netcli.readers import text
+from netcli.readers.column import Column
 from netcli.spec.data import DataSpec
+from netcli.spec.sources import parse_source
 
 
 def write(content: str | bytes, name: str = "train.csv") -> str:
@@ -37,11 +45,48 @@ def load(train: Any, seed: int = 0, needs_target: bool = True, **keys: Any) -> D
     return load_dataset(spec(train, **keys), seed, locate, needs_target)
 
 
-def refusal(train: Any, **keys: Any) -> Problem:
+def load_error(train: Any, **keys: Any) -> Problem:
     with pytest.raises(InputError) as caught:
         load(train, **keys)
     (problem,) = caught.value.problems
     return problem
+
+
+def load_new(source: Any, preprocessor: Preprocessor) -> tuple[Split, list[str]]:
+    """Another source's labelled rows, and the warnings about them."""
+    loaded = load_source(parse_source(source), preprocessor)
+    return loaded.split, loaded.warnings
+
+
+def held_out_rows(
+    data: DataSpec, seed: int, preprocessor: Preprocessor, fingerprint: str
+) -> tuple[str, Split, list[str]]:
+    """The name, rows and warnings of the split that a run with these settings is scored on."""
+    config = SimpleNamespace(spec=SimpleNamespace(data=data, seed=seed))
+    checkpoint: Any = SimpleNamespace(
+        config=config, preprocessor=preprocessor, fingerprint=fingerprint
+    )
+    name, loaded = load_held_out(checkpoint)
+    return name, loaded.split, loaded.warnings
+
+
+def prediction_chunks(source: Any, dataset: Dataset, history: bool = False) -> list[Chunk]:
+    preprocessor = dataset.preprocessor
+    return list(kind_of(preprocessor).chunks(parse_source(source), preprocessor, history))
+
+
+def column_summary(dataset: Dataset) -> list[tuple[str, str, str, str]]:
+    return describe_columns(dataset.preprocessor)
+
+
+def make_column(cells: Iterable[object], name: str = "x", file: str = "train.csv") -> Column:
+    """A column whose first cell is on line 2."""
+    column = Column.from_texts(list(map(str, cells)), name, file)
+    return replace(column, cell_lines=np.arange(len(column)) + 2)
+
+
+def set_block_bytes(monkeypatch: pytest.MonkeyPatch, size: int) -> None:
+    monkeypatch.setattr(text, "BLOCK_BYTES", size)
 
 
 def inputs(split: Split | None, name: str = "x") -> np.ndarray:
@@ -55,9 +100,9 @@ def targets(split: Split | None, name: str | None = None) -> np.ndarray:
     return split.targets[name or next(iter(split.targets))].at(split.positions)
 
 
-def cells_of(source: Any, **keys: Any) -> dict[str, list[str]]:
+def read_cells(source: Any, **keys: Any) -> dict[str, list[str]]:
     """Every used column's cells, as they are read."""
-    rows = read_training_source(spec(source, **keys), 0, locate, needs_target=False)
+    rows = Loader(spec(source, **keys), 0, locate).read_training(needs_target=False)
     groups = [rows.ids, *rows.inputs.values(), *rows.targets.values()]
     return {column.name: column.texts() for group in groups for column in group}
 
@@ -67,10 +112,10 @@ def npz(name: str = "data.npz", **arrays: Any) -> str:
     return name
 
 
-def labels(split: Split | None, encoding: Encoding) -> list[str]:
+def labels(split: Split | None, preprocessor: Preprocessor) -> list[str]:
     assert split is not None
-    assert isinstance(encoding.targets[0], ClassTarget)
-    return [encoding.targets[0].classes[index] for index in targets(split)]
+    assert isinstance(preprocessor.targets[0], ClassTarget)
+    return [preprocessor.targets[0].classes[index] for index in targets(split)]
 
 
 def assert_same_rows(first: Split | None, second: Split | None) -> None:

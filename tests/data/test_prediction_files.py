@@ -2,12 +2,19 @@
 
 import numpy as np
 import pytest
-from netcli.datasets import stream_unlabelled
-from netcli.datasets.reading import files
 
 from netcli.errors import InputError
-from netcli.spec.sources import parse_source
-from tests.datasets.support import cells_of, inputs, labels, load, refusal, table, write
+from tests.data.support import (
+    inputs,
+    labels,
+    load,
+    load_error,
+    prediction_chunks,
+    read_cells,
+    set_block_bytes,
+    table,
+    write,
+)
 
 COMMAS = "p;q;y\n8.500;3,5;hi\n2.250;3;lo\n9;1,5;lo\n"
 PLAIN = "a,b,y\n1,2,p\n3,4,q\n"
@@ -15,13 +22,12 @@ PLAIN = "a,b,y\n1,2,p\n3,4,q\n"
 
 def predicted(dataset, content, name="new.csv", **options):
     """The encoded rows, and the warnings."""
-    source = parse_source({"path": write(content, name), **options})
-    chunks = list(stream_unlabelled(source, dataset.encoding))
+    chunks = prediction_chunks({"path": write(content, name), **options}, dataset)
     return np.vstack([inputs(chunk.split) for chunk in chunks]), " ".join(chunks[-1].warnings)
 
 
 def first_number(dataset, rows):
-    fitted = dataset.encoding.inputs["x"].columns[0]
+    fitted = dataset.preprocessor.inputs["x"].columns[0]
     return pytest.approx(rows[0, 0] * fitted.std + fitted.mean, abs=0.01)
 
 
@@ -58,22 +64,24 @@ def test_a_given_decimal_mark_is_remembered():
 def test_truth_words_match_in_any_case():
     test = write("a,y\nTRUE,YES\nfalse,no\n", "test.csv")
     dataset = load(write("a,y\nTrue,Yes\nFalse,No\nTrue,No\n"), target="y", test=test)
-    assert inputs(dataset.test).tolist() == [1, 0]
-    assert labels(dataset.test, dataset.encoding) == ["Yes", "No"]
+    assert inputs(dataset.test).tolist() == [[1], [0]]
+    as_categories = load("train.csv", target="y", test=test, columns={"a": "category"})
+    assert inputs(as_categories.test).tolist() == [1, 0]
+    assert labels(dataset.test, dataset.preprocessor) == ["Yes", "No"]
 
 
-def test_untyped_codes_stay_numbers_with_a_warning():
+def test_zero_padded_codes_are_categories_but_months_are_numbers():
     path = table("zip,month,y", ([f"0{1000 + i % 9}", f"0{1 + i % 7}", i % 2] for i in range(40)))
     dataset = load(path, target="y")
-    assert dataset.encoding.inputs["x"].columns[0].kind == "number"
-    assert [text.split()[0] for text in dataset.warnings if "leading zeros" in text] == ["`zip`"]
+    assert [x.kind for x in dataset.preprocessor.inputs["x"].columns] == ["category", "number"]
+    assert not dataset.warnings
     assert not load(path, target="y", columns={"zip": "number"}).warnings
 
 
 @pytest.mark.parametrize("block_bytes", [8, 2**20])
 def test_empty_rows_between_others_are_counted(block_bytes, monkeypatch):
     dataset = load(write(PLAIN), target="y")
-    monkeypatch.setattr(files, "BLOCK_BYTES", block_bytes)
+    set_block_bytes(monkeypatch, block_bytes)
     rows, warnings = predicted(dataset, "a,b\n1,2\n,\n3,4\n\n1,4\n,\n\n")
     assert len(rows) == 3
     assert "2 empty rows (line 3 and 5)" in warnings
@@ -110,18 +118,18 @@ def test_the_help_suits_predict():
 )
 def test_a_shared_unit_is_dropped(written, read):
     path = write("a;y\n" + "".join(f"{cell};{'pq'[i % 2]}\n" for i, cell in enumerate(written)))
-    assert cells_of(path, target="y")["a"] == read
+    assert read_cells(path, target="y")["a"] == read
     assert "read the numbers without" in load(path, target="y").warnings[0]
 
 
 def test_classes_keep_their_unit():
     path, test = write("a,y\n1,5%\n2,10%\n"), write("a,y\n3,5%\n", "test.csv")
     dataset = load(path, target="y", task="classification", test=test)
-    assert labels(dataset.test, dataset.encoding) == ["5%"]
+    assert labels(dataset.test, dataset.preprocessor) == ["5%"]
 
 
-def test_mixed_units_are_refused_in_any_block(monkeypatch):
+def test_mixed_units_are_rejected_in_any_block(monkeypatch):
     path = write("a,y\n" + "55%,p\n45%,q\n" * 20 + "0.5,p\n")
-    assert "line 42 has `0.5`" in refusal(path, target="y").help
-    monkeypatch.setattr(files, "BLOCK_BYTES", 50)
-    assert refusal(path, target="y").place.line == 42
+    assert "line 42 has `0.5`" in load_error(path, target="y").help
+    set_block_bytes(monkeypatch, 50)
+    assert load_error(path, target="y").place.line == 42
