@@ -18,6 +18,7 @@ from netcli.readers.column import factorize
 DAY = 86_400  # seconds
 ISO = "%Y-%m-%d"
 QUARTER = "%Y-Q%q"
+MAX_TIMESTAMP = 8 * 10**12  # in seconds; int64 still holds its microseconds
 CENTURY_PIVOT = 70  # a year of two digits is from 1970 to 2069
 
 _MONTH_NAMES = (
@@ -54,25 +55,28 @@ _UNAMBIGUOUS = (ISO, "%d %B %Y", "%B %d %Y", "%B %Y", QUARTER)
 # Only likely years, so that a counter such as 100001 stays a number.
 _ALL_DIGITS = {"%Y%m%d": r"(1[89]|2[01])\d{6}", "%Y%m": r"(1[89]|2[01])\d{4}"}
 
+# Each takes all the digits that it can, so that `9148` is not somehow a day, a month and a year.
 _DIRECTIVES = {
-    **{letter: f" ?(?P<{letter}>00?)" for letter in "mdHMS"},
+    **{letter: f" ?(?P<{letter}>00?+)" for letter in "ymdHMS"},
     **dict.fromkeys("bBh", _NAME),
-    **dict.fromkeys("aAZ", "[A-Za-z]+"),
+    **dict.fromkeys("aA", "[A-Za-z]+"),
     **dict.fromkeys("pP", "(?P<p>[AaPp][Mm])"),
-    **dict.fromkeys("Ikl", " ?(?P<H>00?)"),
-    "Y": "(?P<Y>0{1,4})",
-    "y": _SHORT_YEAR,
-    "e": f" ?{_DAY}",
-    "j": "(?P<j>0{1,3})",
+    **dict.fromkeys("Ikl", " ?(?P<H>00?+)"),
+    "Y": " ?(?P<Y>0{1,4}+)",
+    "e": " ?(?P<d>00?+)",
+    "j": " ?(?P<j>0{1,3}+)",
     "q": "(?P<q>0)",
     "f": "(?P<f>0+)",
     ".f": r"(?:\.(?P<f>0+))?",
-    "s": "(?P<s>0{1,11})",
+    "s": "(?P<s>0{1,13})",
+    "Z": r"\S+",
     "z": f" ?(?:Z|{_OFFSET})",
     "t": r"\s*",
     "n": r"\s*",
     "%": "%",
 }
+# Stored formats have chrono's meanings: `%.f` and `%6f` are fractions, but `%f` is a count.
+_NANOSECONDS = "(?P<n>0{1,9})"
 _SHORTHANDS = {
     "%F": ISO,
     "%D": "%m/%d/%y",
@@ -100,7 +104,7 @@ def formats_of(text: str) -> list[str]:
     return [
         format
         for format, match in matches.items()
-        if match and not np.isnan(_read_fields([text], match)[0, 0])
+        if match and not np.isnan(_read_fields([text], match, is_usual=True)[0, 0])
     ]
 
 
@@ -133,9 +137,8 @@ def parse_dates(texts: Sequence[str], format: str) -> np.ndarray:
         for formats in ([] if by_week else [format], _UNAMBIGUOUS):
             left = rows[np.isnan(seconds[rows, 0])]
             if len(left) and (match := _match(shape, formats)):
-                found = _read_fields([texts[row] for row in left.tolist()], match)
-                # With a format of the user's own, a zone converts the time to UTC.
-                seconds[left] = found if formats[0] in _USUAL else found[:, 1:]
+                own = [texts[row] for row in left.tolist()]
+                seconds[left] = _read_fields(own, match, is_usual=formats[0] in _USUAL)
     return seconds
 
 
@@ -163,19 +166,19 @@ def _patterns(format: str) -> list[re.Pattern[str]]:
             return r"\s*" if text.isspace() else re.escape(text.translate(_TO_SHAPE))
         if (directive := re.sub(r"[-_:#0-9]", "", text[1:])) not in _DIRECTIVES:
             raise FormatError(f"`{text}` is not a directive")
-        return _DIRECTIVES[directive]
+        return _NANOSECONDS if text == "%f" else _DIRECTIVES[directive]
 
     expanded = re.sub("%.", lambda piece: _SHORTHANDS.get(piece[0], piece[0]), format)
     try:
-        pattern = re.compile(re.sub(r"(?s)%[-_:#.0-9]*.?|\s+|.", translate, expanded))
+        pattern = re.compile(re.sub(r"(?s)%[-_:#.0-9]*.?|\s+|.", translate, expanded), re.I)
     except re.error:
         raise FormatError("it has a field twice") from None
-    if not pattern.groupindex.keys() & {"Y", "y", "s"}:
-        raise FormatError("it has no year")
+    if pattern.groupindex.keys() <= {"H", "p"}:
+        raise FormatError("it has neither a date nor hours and minutes")
     return [pattern]
 
 
-def _read_fields(texts: Sequence[str], match: re.Match[str]) -> np.ndarray:
+def _read_fields(texts: Sequence[str], match: re.Match[str], is_usual: bool) -> np.ndarray:
     """Return the local and UTC seconds of texts that all have the shape that `match` found."""
     letters = np.frombuffer("".join(texts).encode("utf-32-le", "replace"), "<u4")
     letters = letters.reshape(len(texts), -1)
@@ -187,7 +190,7 @@ def _read_fields(texts: Sequence[str], match: re.Match[str]) -> np.ndarray:
         digits = letters[:, slice(*match.span(name))][:, :max_digits].astype(np.int64) - ord("0")
         return np.asarray(digits @ 10 ** np.arange(digits.shape[1])[::-1])
 
-    year, month = number("Y", 1970), number("m", 1)
+    year, month = number("Y", 1970 if "s" in found else 1), number("m", 1)
     if "y" in found:
         year = (number("y") - CENTURY_PIVOT) % 100 + 1900 + CENTURY_PIVOT
     if "B" in found:
@@ -205,12 +208,17 @@ def _read_fields(texts: Sequence[str], match: re.Match[str]) -> np.ndarray:
     if "p" in found:
         is_valid &= (hour >= 1) & (hour <= 12)
         hour = hour % 12 + 12 * (found["p"].lower() == "pm")
-    is_valid &= (hour < 24) & (minute < 60) & (second <= 60)
-    nanoseconds = (3600 * hour + 60 * minute + second) * 10**9
+    is_valid &= (hour < 24) & (minute < 60) & (second <= 60) & (number("s") <= MAX_TIMESTAMP)
+    nanoseconds = (3600 * hour + 60 * minute + second) * 10**9 + number("n")
     nanoseconds += number("f", max_digits=9) * 10 ** max(9 - len(found.get("f", "")), 0)
-    local = (start + day - 1) * DAY + number("s") + nanoseconds / 1e9
+    whole = (start + day - 1) * DAY + number("s")
     offset = (3600 * number("zH") + 60 * number("zM")) * (-1 if found.get("sign") == "-" else 1)
-    return np.where(is_valid[:, np.newaxis], np.column_stack([local, local - offset]), np.nan)
+    # Stored encoders depend on exactly these roundings.
+    if is_usual:
+        utc = (local := whole + nanoseconds * 1e-9) - offset
+    else:  # with a format of the user's own, a zone converts the time to UTC
+        local = utc = ((whole - offset) * 10**6 + nanoseconds // 1000) * 1e-6
+    return np.where(is_valid[:, np.newaxis], np.column_stack([local, utc]), np.nan)
 
 
 def _strptime(text: str, format: str) -> float:
