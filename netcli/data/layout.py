@@ -27,7 +27,7 @@ class Layout(Stored):
     ids: tuple[int, ...] = ()  # the columns that pass through to predictions
     time_format: str | None = None  # of the `time` column's dates
     decimal: DecimalMark | None = None  # if the source showed one
-    encoding: str | None = None  # of the source's text, unless that was all ASCII
+    encoding: str | None = None  # the source's code page; None for ASCII and Unicode
 
     @property
     def used(self) -> list[int]:

@@ -88,7 +88,7 @@ def open_records(
     if separator and width < written:  # a last column may be empty only at the top
         width = _filled_width(read_again(), width, written)
     is_single = width == 1 and (options.allows_one_column or grid[0][0] in options.expected_names)
-    body = _Body(file, separator, options, width, written, is_single)
+    body = _Body(file, separator, options, width, written, is_single, int(top.lines[0]))
     if is_single:  # an empty line is then a missing value
         top = head.take(head.lines <= top.lines[-1])
         grid = top.rows()
@@ -135,6 +135,7 @@ class _Body:
     width: int
     written: int  # the cells in a row, including any empty ones at its end
     is_single: bool
+    first_line: int  # of the one row that `check_head` lets differ by a final separator
     header: bytes = b""
 
     def check_head(self, top: Records, first_cell: str) -> None:
@@ -160,7 +161,8 @@ class _Body:
             if not self.is_single:
                 empty_lines += block.lines[block.is_empty].tolist()
                 block = block.take(~block.is_empty)
-                if (is_odd := block.widths != self.written).any():
+                is_odd = (block.widths != self.written) & (block.lines != self.first_line)
+                if is_odd.any():
                     raise self._width_error(block, int(is_odd.argmax()))
                 yield from filter(None, [block])
             elif block.is_empty.all():

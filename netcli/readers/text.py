@@ -12,7 +12,7 @@ from netcli.readers.files import open_file
 
 FIRST_BLOCK_BYTES = 2**19
 BLOCK_BYTES = 2**23
-MIN_CONFIDENCE = 0.003  # below this, chardet has seen too few accents to tell code pages apart
+MIN_CONFIDENCE = 0.01  # below this, chardet has seen too few accents to tell code pages apart
 WESTERN = "cp1252"
 
 _NON_ASCII_CELL = re.compile(rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*+")

@@ -132,4 +132,7 @@ def test_mixed_units_are_rejected_in_any_block(monkeypatch):
     path = write("a,y\n" + "55%,p\n45%,q\n" * 20 + "0.5,p\n")
     assert "line 42 has `0.5`" in load_error(path, target="y").help
     set_block_bytes(monkeypatch, 50)
-    assert load_error(path, target="y").place.line == 42
+    assert "line 42 has `0.5`" in load_error(path, target="y").help
+    dataset = load(write("a,y\n55%,p\n45%,q\n", "small.csv"), target="y")
+    with pytest.raises(InputError, match=r"train.csv:42: `a` holds numbers such as `55%`"):
+        prediction_chunks(path, dataset)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from netcli.data import Preprocessor
 from netcli.data.leaks import is_copy
 from netcli.data.schema import is_constant
+from netcli.encoders.date_formats import parse_dates
 from netcli.encoders.dates import read_dates
 from netcli.encoders.encoder import detect_type
 from netcli.errors import InputError
@@ -210,6 +211,25 @@ def test_a_date_is_a_trend_and_its_place_in_the_calendar():
 )
 def test_dates_are_read_as_people_write_them(text, form):
     assert read_dates(make_column([text]), form).utc.tolist() == [1706725800]
+
+
+@pytest.mark.parametrize(
+    ("text", "form", "seconds"),
+    [
+        ("12:30", "%H:%M", -62135551800),
+        ("05/03", "%d/%m", -62130153600),
+        ("Mar 05 12:30:01", "%b %d %H:%M:%S", -62130108599),
+        ("1700000000000", "%s", 1.7e12),
+        ("1970-01-01 00:01 +09", "%F %R %Z", 60),
+        ("1970-01-01 00:00:01.5", "%F %T%.f", 1.5),
+        ("1970-01-01 00:00:01.500000", "%F %T.%6f", 1.5),
+        ("1970-01-01 00:00:01.500000", "%F %T.%f", 1.0005),
+        ("2046-08-21 02:11:41.123", "%F %T%.3f", 2418430301.1229997),
+        ("9148", "%d%m%y", np.nan),
+    ],
+)
+def test_a_stored_format_gives_the_same_seconds_in_every_release(text, form, seconds):
+    np.testing.assert_array_equal(parse_dates([text], form), [[seconds, seconds]])
 
 
 def test_a_date_that_stands_for_never_leaves_the_others_apart():

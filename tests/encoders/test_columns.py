@@ -54,12 +54,12 @@ def test_among_words_na_and_none_are_words_unless_listed_as_missing():
     path = write("region,y\nEU,None\nNA,Mild\nSA,Severe\nNA,Severe\n")
     dataset = load(path, target="y")
     assert dataset.preprocessor.targets[0].classes == ("Mild", "None", "Severe")
-    assert dataset.preprocessor.inputs["x"].columns[0].categories == ("EU", "NA", "SA")
+    assert dataset.preprocessor.inputs["x"].encoders[0].categories == ("EU", "NA", "SA")
     assert len(dataset.train) == 4
 
     dataset = load(path, target="y", missing=["NA", "None"])
     assert dataset.preprocessor.targets[0].classes == ("Mild", "Severe")
-    assert dataset.preprocessor.inputs["x"].columns[0].categories == ("", "SA")
+    assert dataset.preprocessor.inputs["x"].encoders[0].categories == ("", "SA")
 
 
 def test_a_question_mark_among_categories_is_missing_unless_missing_is_set():
@@ -70,7 +70,7 @@ def test_a_question_mark_among_categories_is_missing_unless_missing_is_set():
 
 
 def test_a_constant_column_beside_others_is_left_out_if_there_is_a_target():
-    path = write("a,same,y\n1,5,p\n2,5,q\n")
+    path = write("a,same,y\n1,5,p\n2,5,q\n3,5,q\n4,5,p\n")
     dataset = load(path, target="y")
     assert (dataset.preprocessor.columns_of("x"), dataset.warnings) == (["a"], [])
     assert dict(dataset.summary)["unused"].startswith("same: the same in every row")
@@ -102,7 +102,7 @@ def test_a_stray_cell_among_numbers_is_named(stray):
 
 def test_codes_that_mix_numbers_and_words_are_categories_and_are_reported():
     dataset = load(one_feature(["1", "2", "3+"] * 4), target="y")
-    assert dataset.preprocessor.inputs["x"].columns[0].categories == ("1", "2", "3+")
+    assert dataset.preprocessor.inputs["x"].encoders[0].categories == ("1", "2", "3+")
     assert "`x` mixes numbers with text such as `3+`" in dataset.warnings[0]
 
 

@@ -14,6 +14,7 @@ from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.readers.formats import open_table, reject_options
 from netcli.readers.notation import Notation, Units, unit_of
 from netcli.readers.table import Allocate, Table, TableFile, TableOptions, column_name, concatenate
+from netcli.readers.text import is_unicode
 from netcli.spec.sources import FileSource, MemorySource
 
 
@@ -67,6 +68,7 @@ def table_rows(
         if checks_order:
             require_oldest_first(list(raw.values()), selector.is_series)
         columns = {at: column.with_missing(selector.missing) for at, column in raw.items()}
+        code_page = opened.encoding if opened.encoding and not is_unicode(opened.encoding) else None
         return Rows(
             file=file,
             lines=table.lines,
@@ -75,7 +77,7 @@ def table_rows(
             digest=lambda: digest_columns(
                 [raw[at] for at in layout.used], [columns[at] for at in label_keys]
             ),
-            layout=layout.replace(decimal=notation.mark, encoding=opened.encoding),
+            layout=layout.replace(decimal=notation.mark, encoding=code_page),
             keys={role: columns[at] for role, at in layout.keys.items()},
             ids=[raw[at] for at in layout.ids],
         )

@@ -1,0 +1,88 @@
+"""Text encodings: detected, named by the `encoding` option, or inherited from training."""
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from tests.data.support import (
+    inputs,
+    load,
+    load_error,
+    prediction_chunks,
+    read_cells,
+    set_block_bytes,
+    write,
+)
+
+RUSSIAN = ["город", "Москва", "Казань", "Новосибирск"]
+TABLES = {  # a column's name, then its cells
+    "cp1251": RUSSIAN,
+    "cp1250": ["město", "Plzeň", "České Budějovice", "Ústí nad Labem"],
+    "cp1252": ["città", "Zürich", "São Paulo", "Genève"],
+    "shift_jis": ["都市", "東京", "大阪", "さっぽろ"],
+    "gb18030": ["城市", "北京", "上海", "广州"],
+    "utf-16": ["都市", "Москва", "Zürich", "上海"],
+    "utf-8-sig": ["都市", "Москва", "Zürich", "上海"],
+}
+
+
+def saved(column, encoding, name="train.csv"):
+    header, *cells = column
+    rows = "".join(f"{cell},{row % 2}\r\n" for row, cell in enumerate(cells * 2))
+    return write(f"{header},y\r\n{rows}".encode(encoding), name)
+
+
+def encoding_warnings(source):
+    return [text for text in load(source, target="y").warnings if "`encoding`" in text]
+
+
+@pytest.mark.parametrize("encoding", TABLES)
+def test_a_small_table_is_decoded(encoding):
+    name, *cells = TABLES[encoding]
+    assert read_cells(saved(TABLES[encoding], encoding), target="y")[name] == cells * 2
+
+
+def test_the_first_letters_outside_ascii_may_come_in_a_later_block(monkeypatch):
+    set_block_bytes(monkeypatch, 200)
+    path = saved(["city", *["Oslo"] * 50, *RUSSIAN], "cp1251")
+    assert read_cells(path, target="y")["city"][-4:] == RUSSIAN
+    assert load(path, target="y").preprocessor.layout.encoding == "cp1251"
+
+
+def test_a_detected_code_page_is_named_until_the_option_confirms_it():
+    path = saved(RUSSIAN, "cp1251")
+    (warning,) = encoding_warnings(path)
+    assert "read the text as cp1251" in warning
+    assert encoding_warnings({"path": path, "encoding": "cp1251"}) == []
+
+
+@pytest.mark.parametrize("encoding", ["cp866", "mac_cyrillic", "utf-16-be"])
+def test_the_option_overrides_detection(encoding):
+    source = {"path": saved(RUSSIAN, encoding), "encoding": encoding}
+    assert read_cells(source, target="y")[RUSSIAN[0]] == RUSSIAN[1:] * 2
+
+
+def test_the_option_applies_to_json_lines_and_texts():
+    path = write('{"a": "я", "y": 1}'.encode("cp866"), "data.jsonl")
+    assert read_cells({"path": path, "encoding": "cp866"}, target="y")["a"] == ["я"]
+    text = {"path": write("яюяю".encode("cp866"), "train.txt"), "encoding": "cp866"}
+    assert load(text, context=2).preprocessor.text.vocabulary == ("ю", "я")
+
+
+def test_a_wrong_encoding_is_an_error():
+    problem = load_error({"path": saved(RUSSIAN, "cp1251"), "encoding": "utf-8"}, target="y")
+    assert "not all in the encoding utf-8" in problem.message
+
+
+@pytest.mark.parametrize("encoding", ["cp9999", "base64"])
+def test_an_unknown_encoding_is_rejected(encoding):
+    with pytest.raises(ValidationError, match="encoding"):
+        load({"path": saved(RUSSIAN, "cp1251"), "encoding": encoding}, target="y")
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-8", "utf-16"])
+def test_a_file_to_predict_has_the_training_code_page_unless_it_is_unicode(encoding):
+    dataset = load(saved(["city", "я", *RUSSIAN], "cp1251"), target="y", split="time")
+    (chunk,) = prediction_chunks(saved(["city", "я"], encoding, "new.csv"), dataset)
+    np.testing.assert_array_equal(inputs(chunk.split), inputs(dataset.train)[[0, 0]])
+    assert chunk.warnings == []
