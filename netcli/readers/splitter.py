@@ -23,6 +23,7 @@ from netcli.readers.table import TableOptions
 SAMPLE_TEXTS = 200
 MIN_CODE_DIGITS = 3
 
+_WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # Polars' own set is smaller
 _INTEGER = "^-?[0-9]{1,15}$"
 _NEGATIVE_ZERO = re.compile(rb"-0[^.0-9]")  # whose sign an integer would lose
 
@@ -80,7 +81,7 @@ class Splitter:
         """Convert text to numbers, unless the column holds others. It is then text from here on."""
         if position not in self._types:
             return text_cells(series)
-        series = series.str.strip_chars().fill_null("")
+        series = series.str.strip_chars(_WHITESPACE).fill_null("")
         numbers = series.cast(pl.Float64, strict=False).to_numpy()
         is_number = np.abs(numbers) <= MAX_NUMBER
         words = text_cells(series.set(pl.Series(is_number), ""))
@@ -136,4 +137,4 @@ def text_cells(series: pl.Series) -> TextCells:
     series = series.fill_null("")
     distinct = series.unique(maintain_order=True)
     codes = series.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
-    return TextCells(distinct.str.strip_chars().to_list(), codes)
+    return TextCells(distinct.str.strip_chars(_WHITESPACE).to_list(), codes)

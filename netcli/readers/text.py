@@ -15,7 +15,7 @@ BLOCK_BYTES = 2**23
 MIN_CONFIDENCE = 0.01  # below this, chardet has seen too few accents to tell code pages apart
 WESTERN = "cp1252"
 
-_NON_ASCII_CELL = re.compile(rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*+")
+_NON_ASCII_CELL = re.compile(rb"(?<![^,;\0-\x1f])[^,;\0-\x1f\x80-\xff]*+[\x80-\xff][^,;\0-\x1f]*+")
 
 
 def normalise(text: str) -> str:
@@ -31,7 +31,8 @@ def detect_encoding(content: bytes) -> str | None:
 
     # In a table, digits and repeats would drown the few letters that show the encoding.
     cells = dict.fromkeys(_NON_ASCII_CELL.findall(content))
-    sample = content if b"\0" in content else b"\n".join(cells)
+    # The first line break keeps a cell from passing for a byte-order mark or a format's signature.
+    sample = content if b"\0" in content else b"\n".join([b"", *cells])
     found = chardet.detect(
         sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
     )

@@ -42,6 +42,14 @@ def test_a_small_table_is_decoded(encoding):
     assert read_cells(saved(TABLES[encoding], encoding), target="y")[name] == cells * 2
 
 
+@pytest.mark.parametrize(
+    ("cell", "encoding"), [("я", "cp1251"), ("юяк", "cp1251"), ("é\x1bé", "utf-8")]
+)
+def test_one_cell_does_not_make_a_file_binary_or_utf_16(cell, encoding):
+    path = saved(["city", cell, *RUSSIAN], encoding)
+    assert read_cells(path, target="y")["city"][:2] == [cell, RUSSIAN[0]]
+
+
 def test_the_first_letters_outside_ascii_may_come_in_a_later_block(monkeypatch):
     set_block_bytes(monkeypatch, 200)
     path = saved(["city", *["Oslo"] * 50, *RUSSIAN], "cp1251")

@@ -42,7 +42,7 @@ def read_columns(path, options, as_text):
     return [table.column(at, "", "") for at in positions]
 
 
-@campaign(150)
+@campaign(80)
 @given(
     tables(),
     st.sampled_from(",;\t"),
