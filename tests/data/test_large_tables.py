@@ -5,12 +5,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from netcli.datasets import blocks, cache, load_held_out, records
-from netcli.datasets.reading import spool
-from netcli.datasets.shelf import Shelf
-from netcli.datasets.storage import MEMORY_VARIABLE
 
-from tests.datasets.support import assert_same_rows, inputs, load, spec, table, write
+from netcli.data import cache
+from netcli.data.loading import Loader
+from netcli.data.memory import MEMORY_VARIABLE, Allocator
+from netcli.encoders.inputs import columns
+from tests.data.support import (
+    assert_same_rows,
+    column_summary,
+    held_out_rows,
+    inputs,
+    load,
+    set_block_bytes,
+    spec,
+    table,
+    write,
+)
 from tests.support import in_new_process
 
 KEYS = {"target": "y", "weight": "w", "validation": 0.2}
@@ -20,7 +30,7 @@ def sales(name="train.csv", count=60):
     return table("a,b,w,y", ([i / 4, "uvw"[i % 3], 1 + i % 5, i % 2] for i in range(count)), name)
 
 
-def kept():
+def cache_files():
     gc.collect()  # Windows deletes a scratch file only once no array maps it
     return sorted(Path("cache/data").iterdir())
 
@@ -29,8 +39,8 @@ def kept():
 def no_memory(monkeypatch, tmp_path):
     monkeypatch.setenv("NETCLI_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv(MEMORY_VARIABLE, "0")
-    monkeypatch.setattr(blocks, "MAX_ROWS", 7)
-    monkeypatch.setattr(spool, "MAX_BYTES_IN_MEMORY", 1)
+    monkeypatch.setattr(columns, "TILE_ROWS", 7)
+    set_block_bytes(monkeypatch, 100)
 
 
 def assert_same(first, second):
@@ -38,8 +48,8 @@ def assert_same(first, second):
         if getattr(first, name):
             assert_same_rows(getattr(first, name), getattr(second, name))
     np.testing.assert_array_equal(first.train.weights.values, second.train.weights.values)
-    assert (first.encoding, first.fingerprint) == (second.encoding, second.fingerprint)
-    assert (first.columns, first.warnings) == (second.columns, second.warnings)
+    assert (first.preprocessor, first.fingerprint) == (second.preprocessor, second.fingerprint)
+    assert (column_summary(first), first.warnings) == (column_summary(second), second.warnings)
 
 
 def test_the_splits_share_one_array_and_only_training_has_weights():
@@ -57,18 +67,18 @@ def test_a_mapped_run_and_its_reuse_match_a_run_in_memory(others, request, monke
     in_memory = load(sales(), **KEYS, **others)
     request.getfixturevalue("no_memory")
     first = load("train.csv", **KEYS, **others)
-    _, held_out, _ = load_held_out(
-        spec("train.csv", **KEYS, **others), 0, first.encoding, first.fingerprint
+    _, held_out, _ = held_out_rows(
+        spec("train.csv", **KEYS, **others), 0, first.preprocessor, first.fingerprint
     )
     assert_same_rows(held_out, in_memory.test or in_memory.validation)
-    monkeypatch.delattr(records, "read_training_source")
+    monkeypatch.delattr(Loader, "read_training")
     second = load("train.csv", **KEYS, **others)
     for dataset, words in ((first, "kept in"), (second, "reusing")):
         assert_same(in_memory, dataset)
         assert not dataset.train.inputs["x"].values.flags.owndata
         assert words in dataset.summary[-1][1]
     del first, second, dataset, held_out
-    assert len(kept()) == 1
+    assert len(cache_files()) == 1
 
 
 @pytest.mark.parametrize(
@@ -81,23 +91,23 @@ def test_a_mapped_run_and_its_reuse_match_a_run_in_memory(others, request, monke
 )
 def test_any_change_replaces_the_entry(change, no_memory):
     load(sales(), **KEYS)
-    before = kept()
+    before = cache_files()
     assert "kept in" in change().summary[-1][1]
-    assert len(kept()) == 1
-    assert kept() != before
+    assert len(cache_files()) == 1
+    assert cache_files() != before
 
 
 def test_only_a_few_files_are_kept(no_memory):
-    for index in range(cache.MAX_FILES + 2):
+    for index in range(cache.MAX_ENTRIES + 2):
         load(sales(f"{index}.csv"), **KEYS)
-    assert len(kept()) == cache.MAX_FILES
+    assert len(cache_files()) == cache.MAX_ENTRIES
 
 
 def test_other_files_in_the_folder_do_not_count_as_entries(no_memory):
-    for index in range(cache.MAX_FILES):
+    for index in range(cache.MAX_ENTRIES):
         load(sales(f"{index}.csv"), **KEYS)
         write("", "cache/data/Thumbs.db")
-    assert sorted(path.suffix for path in kept()) == [".db", *[cache.SUFFIX] * cache.MAX_FILES]
+    assert sum(path.is_dir() for path in cache_files()) == cache.MAX_ENTRIES
 
 
 def test_an_entry_in_use_stays_readable_and_is_removed_later(no_memory):
@@ -108,12 +118,14 @@ def test_an_entry_in_use_stays_readable_and_is_removed_later(no_memory):
     del in_use
     gc.collect()
     load("train.csv", seed=2, **KEYS)
-    assert len(kept()) == 1
+    assert len(cache_files()) == 1
 
 
 def test_a_later_array_does_not_overwrite_a_mapped_one(no_memory):
-    with Shelf() as shelf:
-        arrays = [shelf.join([np.full(9, x)], (9,), np.dtype(float)) for x in (1.0, 2.0, 3.0)]
+    allocate = Allocator(1)
+    arrays = [allocate((9,), np.float64) for _ in range(3)]
+    for value, array in enumerate(arrays, 1):
+        array[:] = value
     np.testing.assert_array_equal(arrays, np.repeat([[1], [2], [3]], 9, axis=1))
 
 
@@ -123,22 +135,31 @@ def test_a_scratch_file_is_gone_when_its_process_ends_abruptly(no_memory):
         """
 import os
 import numpy as np
-from netcli.datasets.shelf import Shelf
-with Shelf() as shelf:
-    rows = shelf.join([np.ones(9)], (9,), np.dtype(float))
-    assert shelf.has_file
+from netcli.data.memory import Allocator
+allocate = Allocator(1)
+rows = allocate((9,), np.float64)
+rows[:] = 1
+assert allocate.has_spilled
 os._exit(int(rows.sum() != 9))
 """,
     )
-    assert kept() == []
+    assert cache_files() == []
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda old: b"", lambda old: old[: len(old) // 2], lambda old: b"\x7f" + old[1:]]
+    "damage",
+    [
+        lambda old: b"",
+        lambda old: old[: len(old) // 2],
+        lambda old: b"\x7f" + old[1:],
+        lambda old: old[:-1] + b"\x7f",
+    ],
 )
-def test_a_damaged_entry_is_made_again(damage, no_memory):
+@pytest.mark.parametrize("name", ["index.json", "0.npy"])
+def test_a_damaged_entry_is_made_again(name, damage, no_memory):
     load(sales(), **KEYS)
-    (path,) = kept()
+    (entry,) = cache_files()
+    path = entry / name
     whole = path.read_bytes()
     path.write_bytes(damage(whole))
     assert "kept in" in load("train.csv", **KEYS).summary[-1][1]
@@ -153,5 +174,5 @@ def test_a_cache_that_cannot_be_written_changes_nothing(no_memory, monkeypatch):
 
 
 def test_rows_go_to_a_file_where_memory_is_short(monkeypatch):
-    monkeypatch.setattr("netcli.datasets.storage.free_memory", lambda with_swap: 100)
+    monkeypatch.setattr("netcli.data.memory.free_memory", lambda with_swap: 100)
     assert "kept in" in load(sales(), **KEYS).summary[-1][1]
