@@ -4,7 +4,7 @@
 | --- | --- |
 | 1 | one input and one target; a table's digest is of its text |
 | 2 | nothing that needs converting: format 3 only added fields |
-| 3 | held-out digests are of one-hot rows; top-k has five spellings |
+| 3 | held-out digests are of one-hot rows; top-k has five spellings; `%f` counts nanoseconds |
 """
 
 import hashlib
@@ -44,6 +44,7 @@ def migrate(header: Json) -> None:
                 if target["kind"] == "classes" and "positive" not in target:
                     last_first = target["frequencies"][::-1]
                     target["positive"] = len(last_first) - 1 - int(np.argmin(last_first))
+            _keep_nanoseconds(header["encoders"])
             migrate_spec(header["spec"])
 
 
@@ -76,6 +77,19 @@ def is_same_split(stored: str, split: Split, preprocessor: Preprocessor) -> bool
     widths = (np.int32, np.int64) if preprocessor.window else (np.int32,)
     forms = (replace(split, positions=split.positions.astype(width)) for width in widths)
     return any(stored == _digest_one_hot(form, preprocessor) for form in forms)
+
+
+def _keep_nanoseconds(encoders: Json) -> None:
+    """In a date's format, `%f` was a count of nanoseconds. That is now `%N`."""
+
+    def respell(owner: Json, key: str) -> None:
+        if owner.get(key):
+            owner[key] = re.sub("%.", lambda x: "%N" if x[0] == "%f" else x[0], owner[key])
+
+    respell(encoders.get("layout") or {}, "time_format")
+    for fitted in encoders["inputs"].values():
+        for column in fitted.get("columns", ()):
+            respell(column, "format")
 
 
 def _encoders_of_format_1(stored: Json) -> Json:

@@ -61,7 +61,7 @@ class Rows:
         return replace(self, inputs=inputs)
 
     def restricted_to(self, layout: Layout) -> "Rows":
-        """Return the rows with just the inputs and ids of `layout`, which are among their own."""
+        """Return the rows with the ids and the time format of `layout`, and just its inputs."""
         assert self.layout
         inputs, columns = dict(self.inputs), dict(zip(self.layout.ids, self.ids, strict=True))
         for name, values in self.inputs.items():
@@ -69,7 +69,9 @@ class Rows:
                 columns |= zip(self.layout.inputs[name], values, strict=True)
                 inputs[name] = [columns[position] for position in layout.inputs[name]]
         ids = [replace(columns[position], markers=frozenset()) for position in layout.ids]
-        own = self.layout.replace(inputs=layout.inputs, ids=layout.ids)
+        own = self.layout.replace(
+            inputs=layout.inputs, ids=layout.ids, time_format=layout.time_format
+        )
         return replace(self, inputs=inputs, ids=ids, layout=own)
 
 

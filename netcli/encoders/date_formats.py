@@ -68,6 +68,7 @@ _DIRECTIVES = {
     "q": "(?P<q>0)",
     "f": "(?P<f>0+)",
     ".f": r"(?:\.(?P<f>0+))?",
+    "N": "(?P<n>0{1,9})",  # a count of nanoseconds, where `%f` is a fraction
     "s": "(?P<s>0{1,13})",
     "Z": r"\S+",
     "z": f" ?(?:Z|{_OFFSET})",
@@ -75,8 +76,6 @@ _DIRECTIVES = {
     "n": r"\s*",
     "%": "%",
 }
-# Stored formats have chrono's meanings: `%.f` and `%6f` are fractions, but `%f` is a count.
-_NANOSECONDS = "(?P<n>0{1,9})"
 _SHORTHANDS = {
     "%F": ISO,
     "%D": "%m/%d/%y",
@@ -166,7 +165,7 @@ def _patterns(format: str) -> list[re.Pattern[str]]:
             return r"\s*" if text.isspace() else re.escape(text.translate(_TO_SHAPE))
         if (directive := re.sub(r"[-_:#0-9]", "", text[1:])) not in _DIRECTIVES:
             raise FormatError(f"`{text}` is not a directive")
-        return _NANOSECONDS if text == "%f" else _DIRECTIVES[directive]
+        return _DIRECTIVES[directive]
 
     expanded = re.sub("%.", lambda piece: _SHORTHANDS.get(piece[0], piece[0]), format)
     try:

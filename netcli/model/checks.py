@@ -3,12 +3,13 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from netcli import ops
 from netcli.backends.reference.backend import Interpreter
-from netcli.errors import listed
+from netcli.errors import InputError, listed
 from netcli.graph import Program, topological
 from netcli.graph.context import set_context
 from netcli.model.batch import seed_arrays
@@ -19,6 +20,7 @@ from netcli.model.step import TrainingStep
 from netcli.ops.gather_scatter import IndexFault
 from netcli.ops.streams import takes_means
 
+MAX_PROBED_CONTEXT = 128  # attention costs its square
 _BOUNDED = (ops.relu, ops.elu, ops.gelu, ops.silu, ops.sigmoid, ops.softplus, ops.tanh)
 
 
@@ -78,6 +80,27 @@ def causality_warnings(model: Model, training: TrainingStep) -> Iterator[str]:
     text, predictions = model.preprocessor.text, training.objective.predictions
     if not text or not predictions or predictions[0].output.ndim < 3:
         return
+    if text.context > MAX_PROBED_CONTEXT:
+        with suppress(InputError):  # some layer has the context's length written in it
+            yield from _probe_causality(_with_context(model, MAX_PROBED_CONTEXT))
+            return
+    yield from _probe_causality(model)
+
+
+def _with_context(model: Model, context: int) -> Model:
+    fitted, shape = model.preprocessor, (context,)
+    assert fitted.text
+    shorter = fitted.replace(
+        inputs={name: each.replace(shape=shape) for name, each in fitted.inputs.items()},
+        targets=tuple(each.replace(shape=shape) for each in fitted.targets),
+        text=fitted.text.replace(context=context),
+    )
+    return replace(model, preprocessor=shorter)
+
+
+def _probe_causality(model: Model) -> Iterator[str]:
+    text = model.preprocessor.text
+    assert text
     with set_context(takes_means, True), model.forward(None, 1) as forward:
         logits = build_objective(forward).predictions[0].output
     layers = [layer for layer in forward.layers if layer.shape[:1] == (text.context,)]

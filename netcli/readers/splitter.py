@@ -46,7 +46,7 @@ class Splitter:
                 continue
             if dtype := self._number_type(cells.texts[:SAMPLE_TEXTS]):
                 self._types[position] = dtype
-                self.head[position] = self._cast(position, pl.Series(cells.texts)[cells.codes])
+                self.head[position] = self._cast_head(position, cells)
 
     def split(self, block: Records) -> dict[int, Cells]:
         types = {at: dtype for at, dtype in self._types.items() if at not in self._has_markers}
@@ -76,6 +76,16 @@ class Splitter:
             schema={name: types.get(at, pl.String) for at, name in enumerate(names)},
             columns=sorted(self.head) if len(self.head) < len(names) else None,
         )
+
+    def _cast_head(self, position: int, cells: TextCells) -> Cells:
+        """Convert the first block's text. A wide table has too few rows there for Polars to pay."""
+        if len(cells.texts) > SAMPLE_TEXTS:
+            return self._cast(position, pl.Series(cells.texts)[cells.codes])
+        numbers = cells.numbers(slice(None))
+        if not any(words := [x if math.isnan(parse_number(x)) else "" for x in cells.texts]):
+            return NumberCells(numbers)
+        self._has_markers.add(position)
+        return NumberCells(numbers, TextCells(words, cells.codes))
 
     def _cast(self, position: int, series: pl.Series) -> Cells:
         """Convert text to numbers, unless the column holds others. It is then text from here on."""
@@ -134,7 +144,7 @@ def usable_numbers(series: pl.Series) -> np.ndarray | None:
 
 def text_cells(series: pl.Series) -> TextCells:
     """Dictionary-encode a column of strings. Cells are stripped, and a null one is empty."""
-    series = series.fill_null("")
+    series = series.fill_null("") if series.has_nulls() else series
     distinct = series.unique(maintain_order=True)
     codes = series.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
-    return TextCells(distinct.str.strip_chars(_WHITESPACE).to_list(), codes)
+    return TextCells(list(map(str.strip, distinct.to_list())), codes)

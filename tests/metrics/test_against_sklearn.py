@@ -51,7 +51,7 @@ def sigmoid(logits):
 
 
 def totals_of(target, names, outputs, expected, threshold=None, batch_size=7):
-    """Return a `MetricTotals` of the rows, reusing one buffer for every batch as compiled code does."""
+    """Return a `MetricTotals` of the rows, reusing one buffer as compiled code does."""
     totals, buffer = MetricTotals(target, names, threshold), np.empty_like(outputs[:batch_size])
     for start in range(0, len(outputs), batch_size):
         batch = outputs[start : start + batch_size]

@@ -16,6 +16,7 @@ from netcli.readers.notation import Notation, Units, unit_of
 from netcli.readers.table import Allocate, Table, TableFile, TableOptions, column_name, concatenate
 from netcli.readers.text import is_unicode
 from netcli.spec.sources import FileSource, MemorySource
+from netcli.system.threads import prefetch
 
 
 def open_source(source: FileSource, selector: Selector) -> TableFile:
@@ -90,7 +91,7 @@ def table_rows(
             yield rows
             rows = to_rows(block)
     else:
-        rows = to_rows(concatenate(blocks, opened.estimated_rows, allocate))
+        rows = to_rows(concatenate(prefetch(blocks), opened.estimated_rows, allocate))
     notes = chain(opened.notes, units.notes(), notation.notes())
     empty = () if selector.reads_targets else _empty_row_warnings(opened, rows.lines)
     yield rows.with_warnings(*notes, *empty)

@@ -27,6 +27,7 @@ from netcli.encoders.stored import Stored, is_increasing
 from netcli.encoders.warnings import DataWarning
 from netcli.errors import quoted
 from netcli.graph import Node, constant
+from netcli.interchange.onnx_export.operators import stack_last
 from netcli.nn.declare import Doc
 from netcli.readers.column import MAX_NUMBER, SAMPLE_SIZE, Column, parse_number, sample_indices
 
@@ -167,7 +168,7 @@ class NumberEncoder(FlaggedEncoder):
         parts = []
         for _, neighbours in groupby(encoders, lambda each: type(each.scaling)):
             run = list(neighbours)
-            numbers = ops.stack([each._port(ports) for each in run], -1)
+            numbers = stack_last([each._port(ports) for each in run])
             is_missing = ops.isnan(numbers)
             for marker in (parse_number(marker.strip()) for marker in ports.missing):
                 if not math.isnan(marker):

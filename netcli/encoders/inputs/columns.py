@@ -16,6 +16,7 @@ from netcli.encoders.ports import Features, Ports
 from netcli.encoders.stored import Shape, by_kind
 from netcli.errors import counted
 from netcli.graph import Node, uniform
+from netcli.interchange.onnx_export.operators import concat
 from netcli.nn import Scope
 from netcli.nn.scope import Tokens
 from netcli.ops.gather_scatter import positions
@@ -102,11 +103,11 @@ class ColumnsInput(Input):
         if not self.steps:
             runs = groupby(used.values(), lambda each: type(each))
             parts = [x for cls, run in runs for x in cls.join_graphs(list(run), ports)]
-            return ops.concat([part.values for part in parts], -1)
+            return concat([part.values for part in parts], -1)
         steps = {at: _fill_forward(x.to_graph(ports.for_column(x.name))) for at, x in used.items()}
         past = [each[:, : self.steps[0]] for each in steps.values()]
         ahead = [steps[at][:, ports.lead :] for at in self.known if at in steps]
-        return ops.concat(past + ahead, -1)
+        return concat(past + ahead, -1)
 
     def embed(self, scope: Scope, values: Node, name: str) -> Node:
         return embed_columns(scope, self._stored, ops.astype(values, scope.dtype), name)

@@ -201,8 +201,9 @@ class ClassTarget(CategoricalTarget):
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         logits = all_logits(outputs).astype(np.float64)
-        powers = np.exp(logits - logits.max(-1, keepdims=True))
-        return np.asarray(powers / powers.sum(-1, keepdims=True))
+        logits -= logits.max(-1, keepdims=True)
+        powers = np.exp(logits, out=logits)
+        return np.asarray(np.divide(powers, powers.sum(-1, keepdims=True), out=powers))
 
     def decide(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
         logits = all_logits(outputs)

@@ -58,6 +58,21 @@ def cast(x: Node, dtype: DTypeLike) -> Node:
     return elementwise_operator("Cast", x, dtype=dtype, to=np.dtype(dtype).name)
 
 
+def concat(arrays: Sequence[Node], axis: int) -> Node:
+    """Join arrays of one dtype in a single node. `ops.concat` makes several for each array."""
+    if len(arrays) == 1:
+        return arrays[0]
+    shape = list(arrays[0].shape)
+    shape[axis] = sum(each.shape[axis] for each in arrays)
+    return operator("Concat", arrays, shape, arrays[0].dtype, axis=axis)
+
+
+def stack_last(arrays: Sequence[Node]) -> Node:
+    """Stack arrays along a new last axis, in a few nodes however many they are."""
+    stacked = ops.reshape(concat(arrays, 0), (len(arrays), *arrays[0].shape))
+    return ops.permute_dims(stacked, (*range(1, stacked.ndim), 0))
+
+
 def widen(x: Node) -> Node:
     """Cast bools and bytes to int32, since few ONNX operators accept them."""
     return ops.astype(x, np.int32) if x.dtype.itemsize == 1 else x
