@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from netcli.readers.column import Column
-from netcli.system.threads import thread_map
 
 COLUMNS_PREFIX = "columns:"
 
@@ -45,10 +44,9 @@ def digest_columns(columns: Sequence[Column], labels: Sequence[Column]) -> str:
     """Digest a table's values, however it was saved. Among `labels`, `07` differs from `7`."""
 
     def parts() -> Iterator[bytes | memoryview]:
-        # CRC-32 is several times as fast as SHA-256.
-        checksums = thread_map(lambda x: zlib.crc32(np.ascontiguousarray(x.numbers).data), columns)
-        for column, checksum in zip(columns, checksums, strict=True):
-            yield checksum.to_bytes(4)
+        for column in columns:
+            # CRC-32 is several times as fast as SHA-256.
+            yield zlib.crc32(np.ascontiguousarray(column.numbers).data).to_bytes(4)
             yield from _spelling(column.take(words := column.word_rows))
             yield words.astype(np.int64).data
         for column in labels:

@@ -24,6 +24,7 @@ from netcli.encoders.warnings import WarningTotals
 from netcli.errors import Locate, Place, counted, input_error, nowhere, quoted
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import RandomSource, Source
+from netcli.system.threads import in_background
 
 RANDOM_STREAMS = {"train": 101, "validation": 102, "test": 103}
 COMPARED_ROWS = 4096  # at a time
@@ -97,6 +98,7 @@ class Loader:
 
     def load(self, needs_target: bool, stored: Preprocessor | None) -> Dataset:
         data, rows = self.data, self.read_training(needs_target)
+        source_digest = in_background(rows.digest)
         if stored:
             kind, preprocessor, checks, decisions = kind_of(stored), stored, list[str](), []
             rows, parts = self.split_as_trained(rows, stored)
@@ -137,7 +139,7 @@ class Loader:
         summary = [("data", describe_sources(rows.file, size, splits, files))]
         summary += describe_split(rows, data) if len(own) > 1 else ()
         summary += [*kind.summarise(rows, preprocessor), *decisions]
-        splits, fingerprint = _with_shared_dtypes(splits), str(Fingerprint(rows.digest(), digests))
+        splits, fingerprint = _with_shared_dtypes(splits), str(Fingerprint(source_digest(), digests))
         held_out = splits.get("validation"), splits.get("test")
         return Dataset(splits["train"], *held_out, preprocessor, fingerprint, summary, warnings)
 

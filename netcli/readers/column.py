@@ -39,6 +39,10 @@ class TextCells:
         return ~np.fromiter(map(bool, self.texts), bool, len(self.texts))
 
     @cached_property
+    def _has_empty(self) -> bool:
+        return "" in self.texts
+
+    @cached_property
     def has_words(self) -> bool:
         return any(text and math.isnan(parse_number(text)) for text in self.texts)
 
@@ -50,7 +54,8 @@ class TextCells:
         return np.asarray(self._values[self.codes[rows]])
 
     def is_empty(self, rows: Selection) -> np.ndarray:
-        return np.asarray(self._is_empty[self.codes[rows]])
+        codes = self.codes[rows]
+        return np.asarray(self._is_empty[codes] if self._has_empty else np.zeros(len(codes), bool))
 
     def factorize(self, rows: Selection) -> Factorized:
         codes = self.codes[rows]
@@ -166,7 +171,8 @@ class Column:
     @cached_property
     def present_sample(self) -> "Column":
         """Enough of the cells that are neither missing nor `NA` to infer a type from."""
-        return self.take(np.flatnonzero(~self.with_na_missing().missing)).sample()
+        is_missing = self.with_na_missing().missing
+        return (self.take(np.flatnonzero(~is_missing)) if is_missing.any() else self).sample()
 
     def factorize(self) -> Factorized:
         """Return the distinct texts, where a missing one is empty, and each cell's index."""

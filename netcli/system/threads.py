@@ -20,6 +20,13 @@ def prefetch(items: Iterator[Item]) -> Iterator[Item]:
             yield item
 
 
+def in_background(function: Callable[[], Result]) -> Callable[[], Result]:
+    """Start `function` on another thread, and return a function that waits for its result."""
+    future = (pool := ThreadPoolExecutor(1)).submit(function)
+    pool.shutdown(wait=False)
+    return future.result
+
+
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Return `function` of each item. If several raise, the first one's error is raised."""
     if len(items) < 2:

@@ -25,8 +25,9 @@ from netcli.ops.shapes import move_axis
 from netcli.readers.table import Allocate
 from netcli.system.threads import thread_map
 
-# A tile is transposed from columns to rows while it is still in the cache.
-TILE_ROWS, TILE_COLUMNS = 16_384, 64
+# A tile is transposed from columns to rows while it is still in the cache. With a power of two
+# rows, its columns would all compete for the same cache lines.
+TILE_ROWS, TILE_COLUMNS = 32_784, 64
 
 
 @input_kind("columns")
