@@ -1,11 +1,13 @@
 """What a plugin needs to add an op, a layer, a column type or a metric. See `docs/extending.md`."""
 
 from netcli.encoders.columns.number import NumberEncoder, NumberOptions
+from netcli.encoders.conformance import check_encoder
 from netcli.encoders.encoder import ColumnOptions, Encoder, encoder
 from netcli.encoders.ports import Features, Ports
 from netcli.encoders.warnings import DataWarning
 from netcli.errors import input_error
 from netcli.graph.samples import Sample, between, distinct, integers, nonzero, normal, positive
+from netcli.metrics.conformance import check_metric
 from netcli.metrics.metric import metric
 from netcli.nn.declare import Doc, layer
 from netcli.nn.scope import Scope
@@ -25,6 +27,8 @@ __all__ = [
     "Sample",
     "Scope",
     "between",
+    "check_encoder",
+    "check_metric",
     "composite",
     "distinct",
     "elementwise",

@@ -139,7 +139,10 @@ class Loader:
         summary = [("data", describe_sources(rows.file, size, splits, files))]
         summary += describe_split(rows, data) if len(own) > 1 else ()
         summary += [*kind.summarise(rows, preprocessor), *decisions]
-        splits, fingerprint = _with_shared_dtypes(splits), str(Fingerprint(source_digest(), digests))
+        splits, fingerprint = (
+            _with_shared_dtypes(splits),
+            str(Fingerprint(source_digest(), digests)),
+        )
         held_out = splits.get("validation"), splits.get("test")
         return Dataset(splits["train"], *held_out, preprocessor, fingerprint, summary, warnings)
 

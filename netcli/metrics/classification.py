@@ -101,7 +101,7 @@ class Ranks(Statistic):
     over=Ranks,
     samples=[([0, 1, 2], [[0.5, 0.3, 0.2]] * 3, 2 / 3)],
 )
-def top_k(ranks: Ranks, k: int = 2) -> float:
+def top_k(ranks: Ranks, k: int) -> float:
     """The fraction of rows whose class is among the `k` likeliest."""
     return int(ranks.counts[:k].sum()) / int(ranks.counts.sum())
 
