@@ -22,7 +22,8 @@ def check_encoder(cls: type[Encoder]) -> None:
     for cells in cls.samples:
         column = sample_column(cells)
         if cls.detect.__func__ is not Encoder.detect.__func__:  # type: ignore[attr-defined]
-            assert (found := detect_type(column)) is cls, f"{cells} are detected as {found.kind}"
+            found = detect_type(column)
+            assert found is cls, f"{cells[:3]} are detected as {found.kind}"
         options = cls.configure(column, cls.Options.model_construct())
         with_missing = Column.from_texts([*column.texts(), ""], column.name)
         # Fitted to the first cell alone, it meets the others as unseen values.
@@ -37,10 +38,13 @@ def sample_column(cells: Sequence[str], name: str = "x") -> Column:
 
 def _check_fitted(fitted: Encoder, column: Column) -> None:
     def transform(encoder: Encoder, cells: Column) -> np.ndarray:
-        return encoder.transform(cells).astype(np.float32).reshape(len(cells), encoder.width)
+        values = encoder.transform(cells).astype(np.float32).reshape(len(cells), -1)
+        assert values.shape[1] == encoder.width, "`features` must name each value of a cell"
+        return values
 
     assert fitted.is_consistent() and fitted.describe(), "it must be consistent, and described"
-    assert np.isfinite(encoded := transform(fitted, column)).all(), "`transform` must be finite"
+    encoded = transform(fitted, column)
+    assert np.isfinite(encoded).all(), "`transform` must be finite"
     assert fitted.missing(column)[-1], "an empty cell must be missing"
     alone = [transform(fitted, Column.from_texts([text], column.name)) for text in column.texts()]
     np.testing.assert_array_equal(np.concatenate(alone), encoded, "a row depends on other rows")

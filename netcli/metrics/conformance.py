@@ -12,7 +12,7 @@ SAMPLE_K = 2  # for a metric whose name ends in `_k`
 
 
 def check_metric(function: Callable[..., Any]) -> None:
-    """Raise `AssertionError` unless a registered metric gives its samples' values, in any batches."""
+    """Raise `AssertionError` unless a metric gives its samples' values, in any batches."""
     declared = METRICS[function.__name__]
     name = declared.name[:-1] + str(SAMPLE_K) if declared.takes_k else declared.name
     assert declared.samples, f"{name} has no samples"
@@ -30,7 +30,7 @@ def check_metric(function: Callable[..., Any]) -> None:
 def _as_model_outputs(
     declared: Metric, sample: MetricSample
 ) -> tuple[Target, np.ndarray, np.ndarray]:
-    """Return a target fitted to a sample, with the outputs and the encoded rows that it stands for."""
+    """Return a target fitted to a sample, with the sample as outputs and encoded rows."""
     kind = next(each for each in TARGETS.values() if each.task == declared.tasks[0])
     actual, predicted = np.array(sample.actual), np.array(sample.predicted, np.float64)
     if kind is NumberTarget:

@@ -111,7 +111,7 @@ def spec():
     for name, encoder in ENCODERS.items():
         yield f"config.data.columns.type takes {name}"
         yield from annotation_lines(encoder.Options, "config.data.columns")
-    yield "config.data.columns.type"
+    yield "config.data.columns.type default=None"
     words = {"item": ITEM_KEYS, "metric": metric_examples(), "split": SPLITS}
     yield from (f"{kind} {word}" for kind, each in words.items() for word in each)
     tables = {"layer": nn.LAYERS, "loss": nn.LOSSES}

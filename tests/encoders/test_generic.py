@@ -44,10 +44,11 @@ def test_an_encoder_is_fitted_to_the_training_rows_alone(cls, cells):
 
 def test_a_type_that_breaks_a_rule_fails_the_check(monkeypatch):
     def centred(self, column):
-        return np.nan_to_num(column.numbers - np.nanmean([0, *column.numbers]))
+        centred = np.nan_to_num(column.numbers - np.nanmean([0, *column.numbers]))
+        return self.with_flag(centred, column.missing)
 
     monkeypatch.setattr(ENCODERS["number"], "transform", centred)
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError, match="depends on other rows"):
         check_encoder(ENCODERS["number"])
 
 

@@ -105,7 +105,8 @@ def test_the_script_runs_alone_and_names_stay_text():
     assert_both_match(renamed, predicted(rows))
     assert_script_predicts(rows)
     assert not Path("written").exists()
-    assert "😀" not in (source := Path("model.py").read_text("utf-8"))
+    source = Path("model.py").read_text("utf-8")
+    assert "😀" not in source
     definitions = ast.parse(source).body
     assert max(Counter(x.name for x in definitions if hasattr(x, "name")).values()) == 1
 

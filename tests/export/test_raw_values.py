@@ -129,7 +129,7 @@ def test_python_reads_cells_as_they_were_written(random):
     )
     for rows in (frame, frame.to_dict("records")):
         assert_matches(predict(rows), expected)
-    with pytest.raises(ValueError, match="`price` .* `cheap` is not a number"):
+    with pytest.raises(ValueError, match=r"`price` .* `cheap` is not a number"):
         predict(new, price=["cheap"] * 4)
     with pytest.raises(ValueError, match="`1e39` is not a number"):
         predict(new, price=["1e39"] * 4)

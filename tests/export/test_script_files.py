@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import polars.testing
 from PIL import Image
@@ -68,7 +69,7 @@ def test_the_training_code_page_and_options_are_used():
     rows = "".join(f"{town} {row % 2}\n" for row, town in enumerate(towns * 9 + towns[1:]))
     Path("rows.csv").write_text(f"town y\n{rows}", "cp1251")
     export({"train": {"path": "rows.csv", "separator": " ", "encoding": "cp1251"}, "target": "y"})
-    Path("new.csv").write_text("town\nКазань\n", "cp1251")
+    Path("new.csv").write_text(f"town\n{towns[1]}\n", "cp1251")
     assert not assert_script_predicts("new.csv")
     assert len(script("rows.csv", "separator= ", "header=true").stdout.splitlines()) == 40
     assert "the options are" in script("rows.csv", "colour=red", status=2).stderr
@@ -78,7 +79,7 @@ def test_typed_formats_need_their_libraries():
     export({"train": write_table("rows.csv", columns()), "target": "y"})
     frame = pl.DataFrame(columns())
     frame.write_parquet("rows.parquet")
-    frame.write_excel("rows.xlsx")
+    pd.DataFrame(columns()).to_excel("rows.xlsx", index=False)
     assert_predicts_with_libraries("rows.parquet")
     assert_predicts_with_libraries("rows.xlsx")
     assert "pip install polars" in script("rows.parquet", status=2).stderr

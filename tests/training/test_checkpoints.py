@@ -1,12 +1,17 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from netcli.checkpoints.checkpoint import CHECKPOINT, Checkpoint
+from netcli.checkpoints.migrations import is_same_split
+from netcli.data import load_dataset
 from netcli.documents.document import as_yaml
+from netcli.spec.data import DataSpec
 from tests.support import ROOT, epochs, netcli, netcli_json
 
 # Written by the release of that format. Never regenerate these: each must always open.
@@ -33,6 +38,24 @@ PREDICTIONS = {
             ["000", "a", 0.5594295, 0.4405705, 125.25986],
             ["005", "b", 0.4492795, 0.5507205, 128.8753],
         ],
+    ),
+    4: (
+        ROWS.with_name("format_4.csv"),
+        [["000", "a", 0.8734012, 0.1265989, 102.1278], ["005", "a", 0.7169366, 0.2830634, 121.975]],
+    ),
+}
+HELD_OUT_DIGESTS = {
+    "table": (
+        {"target": "label", "features": ["city", "kind"]},
+        "d50de11e42405977de53ea8971549798e033ac44e11201bb828d40d3031f580d",
+    ),
+    "lone": (
+        {"target": "label", "features": ["city"]},
+        "1e93c691ff76f148c2cf6c5b9ba751795f02ec8349d1ea0ae32326b17080d5d6",
+    ),
+    "series": (
+        {"target": "label", "features": ["city"], "window": {"length": 3, "known": ["kind"]}},
+        "db7e964160cf8cd5d23e47f4bb01eedf1a5cb3636caa134c270ea22a458fbe7e",
     ),
 }
 
@@ -89,6 +112,52 @@ def test_a_format_1_run_can_be_extended_on_the_same_data_alone(tmp_path):
     shutil.copy(DATA[1], tmp_path / "a.csv")
     netcli(*command)
     assert [row["epoch"] for row in epochs(tmp_path / "run")] == [epoch + 1]
+
+
+def test_an_older_run_keeps_its_encoders_under_newer_defaults(tmp_path):
+    netcli(*make_run_folder(2, tmp_path), "--set", "train.steps=24")
+    old, new = (Checkpoint.read(x) for x in (ROWS.with_suffix(".npz"), tmp_path / "run/last.npz"))
+    assert (new.version, new.preprocessor) == (CHECKPOINT.version, old.preprocessor)
+    assert "size" in new.preprocessor.columns_of("x")  # which a new run leaves out, as a copy
+
+
+@pytest.mark.parametrize("version", range(1, CHECKPOINT.version + 1))
+def test_each_format_exports(version, tmp_path):
+    data, (expected, _) = PREDICTIONS[version]
+    netcli("export", path := FORMAT_1.with_name(f"format_{version}.npz"), "-o", tmp_path / "a.onnx")
+    netcli("export", path, "-o", tmp_path / "a.py")
+    written = subprocess.check_output([sys.executable, tmp_path / "a.py", data], text=True)
+    for cell, wanted in zip(written.splitlines()[1].split(","), expected, strict=True):
+        assert (
+            cell == wanted
+            if isinstance(wanted, str)
+            else float(cell) == pytest.approx(wanted, rel=1e-4)
+        )
+
+
+def test_older_spellings_are_converted_as_a_checkpoint_is_read(tmp_path):
+    with np.load(FORMAT_1.with_name("format_3.npz")) as file:
+        stored = dict(file)
+    meta = json.loads(str(stored["meta"]))
+    meta["spec"]["train"] |= {"metrics": ["top_k", "top_2_accuracy"], "monitor": "label.top_k"}
+    (date,) = (x for x in meta["encoders"]["inputs"]["x"]["columns"] if x["kind"] == "date")
+    date["format"] = "%F %T.%f %%f"
+    np.savez(tmp_path / "old.npz", **stored | {"meta": json.dumps(meta)})
+    saved = Checkpoint.read(tmp_path / "old.npz")
+    settings = saved.config.spec.train
+    assert (settings.metrics, settings.monitor) == (("top_5", "top_2"), "label.top_5")
+    formats = [x.format for x in saved.preprocessor.inputs["x"].encoders if x.kind == "date"]
+    assert formats == ["%F %T.%N %%f"]
+
+
+@pytest.mark.parametrize("name", ["table", "lone", "series"])
+def test_a_held_out_file_is_known_by_its_digest_in_format_3(name):
+    """The digests are those that the release of format 3 stored for these sections."""
+    keys, digest = HELD_OUT_DIGESTS[name]
+    data = DataSpec.model_validate({"train": ROWS, "test": ROWS, "validation": 0} | keys)
+    dataset = load_dataset(data, seed=0)
+    assert is_same_split(digest, dataset.test, dataset.preprocessor)
+    assert not is_same_split(digest[::-1], dataset.test, dataset.preprocessor)
 
 
 def test_a_format_2_run_can_be_extended(tmp_path):

@@ -82,8 +82,8 @@ class TextOptions(ColumnOptions):
 @encoder(
     "text",
     samples=[
-        [f"Order {number} arrived late, again" for number in range(30)] + [""],
-        [f"{number}番目の荷物が届いた" for number in range(30)],
+        [f"Order {number} arrived late, again" for number in range(40)] + [""],
+        [f"{number}番目の荷物が届いた" for number in range(40)],
     ],
 )
 class TextEncoder(Encoder):
