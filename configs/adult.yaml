@@ -3,7 +3,6 @@ data:
   root: ../data/adult
   train: adult.data.gz
   target: -1  # the last column
-  missing: ["?"]
   test:
     path: adult.test.gz
     skip: 1  # its first line is not data
