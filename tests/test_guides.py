@@ -151,6 +151,6 @@ def test_series():
     assert rmse < baseline and "the last known value" in printed["eval"][0]
     assert "Predicted pm2.5" in section("air.html", "errors")
     assert "at horizons 1 and 6" in section("air.html", "mistakes")
-    assert "each other. pm2.5 " in section("air.html", "importance")
+    assert "importance. pm2.5 " in section("air.html", "importance")
     history = rows_of(read("history.csv"))
     assert len(history) > 1000 and history[-2:] == rows_of(printed["predict"][0])

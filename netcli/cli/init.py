@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +73,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     """Look at a table, a series, images or a text, and write a config that suits it."""
     from netcli.autoconfig import Request, draft_config, load_project, save
     from netcli.cli import outputs
+    from netcli.data.summary import describe_columns
     from netcli.spec import parse_source_argument
 
     request = Request(parse_source_argument(data), **choices)
@@ -88,6 +89,12 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
         note(f"Wrote {output}, but it cannot train until you fix this in the config or data:\n")
         raise
     warn(project.warnings)
+    # Cells that do not fit an inferred type can still turn a column into categories.
+    types = {name: kind for name, kind, *_ in describe_columns(project.dataset.preprocessor)}
+    columns = [
+        replace(x, type=types.get(x.name, x.type)) if x.role == "input" else x
+        for x in draft.columns
+    ]
     if as_json:
         splits = {"train": project.dataset.train, **project.held_out}
         print_json(
@@ -95,7 +102,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
                 "config": str(output),
                 "kind": draft.kind,
                 "notes": draft.notes,
-                "columns": list(map(asdict, draft.columns)),
+                "columns": list(map(asdict, columns)),
                 "rows": {name: len(split) for name, split in splits.items()},
                 "parameters": project.training.parameters,
             }
@@ -103,7 +110,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
         return
     summary = [*project.summary, ("model", model_summary(project))]
     paragraphs = [
-        _column_table(draft.columns),
+        _column_table(columns),
         "\n".join(labelled(label, text) for label, text in summary),
         "\n".join(draft.notes),
         f"Wrote {output}. Next:\n  netcli train {shell_quote(output)}",
@@ -111,10 +118,10 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     click.echo("\n\n".join(filter(None, paragraphs)))
 
 
-def _column_table(findings: list[ColumnRole]) -> str:
+def _column_table(columns: list[ColumnRole]) -> str:
     from netcli.errors import quoted
 
-    plain = [each for each in findings if each.role == "input" and not each.reason]
+    plain = [each for each in columns if each.role == "input" and not each.reason]
     hidden = set(plain[MAX_INPUTS:])
     rows = [
         (
@@ -123,7 +130,7 @@ def _column_table(findings: list[ColumnRole]) -> str:
             f"{max(each.missing_share, 0.001):.1%}" if each.missing_share else "none",
             each.role + (f": {each.reason}" if each.reason else ""),
         )
-        for each in findings
+        for each in columns
         if each not in hidden
     ]
     rest = f"\nand {len(hidden):,} more inputs" if hidden else ""

@@ -34,6 +34,7 @@ have the arguments of those. A list of one may mostly be written as its item alo
 """
 
 # The text that the tables show for the schema's definitions and types.
+COLUMN_PATH = "data.columns.*"
 TYPE_LABELS = {
     **dict.fromkeys(["layers", "block_layers"], "[layers](#an-item)"),
     **dict.fromkeys(["metric", "monitor"], "[metric](training.md#metrics)"),
@@ -77,14 +78,17 @@ def config_page() -> str:
     definitions = config_definitions()
     by_title: dict[str, list[tuple[Schema, str]]] = defaultdict(list)
     for name, path in _sections(reference("Spec"), "", definitions):
-        by_title[definitions[name]["title"]].append((definitions[name], path))
+        section = definitions[name]
+        if path == COLUMN_PATH:  # its `type` is listed once, for all
+            section["properties"].pop("type", None)
+        if section["properties"]:
+            by_title[section["title"]].append((section, path))
     parts = [CONFIG_PREFACE]
     for title, uses in by_title.items():
         sections, paths = zip(*uses, strict=True)
         where = listed(f"`{path}`" for path in dict.fromkeys(paths) if path not in ("", title))
         sentences = [where and f"At {where}.", *(each.get("description") for each in sections)]
         text = " ".join(dict.fromkeys(filter(None, sentences)))
-        # Sections that share a title are the same, except that the first (per-column) has `type`.
         parts += filter(
             None, [f"## {title}\n", text and f"{text}\n", _key_table(sections[0], definitions)]
         )
@@ -138,7 +142,10 @@ def _type_alternatives(schema: Schema, definitions: dict[str, Schema]) -> Iterat
     """Yield a short description of each type that `schema` accepts."""
     kind, name = schema.get("type"), _ref_name(schema)
     kind = kind[0] if isinstance(kind, list) else kind  # the rest are alternative YAML forms
-    if name in TYPE_LABELS:
+    if name == "column":
+        types = ", ".join(f"`{each}`" for each in definitions[name]["anyOf"][0]["enum"])
+        yield f"a type ({types}), or a map of `type` and its options"
+    elif name in TYPE_LABELS:
         yield TYPE_LABELS[name]
     elif name and (title := definitions[name].get("title")):
         yield f"[{title}](#{title.replace(' ', '-')})"

@@ -100,7 +100,7 @@ def infer_column(
                 spec, not given, "ignore", f"a copy of the target {quoted(target.name)}"
             )
     if not spec.type.is_feature:
-        return ColumnSchema(spec, not given, "id", "its values repeat too seldom to learn from")
+        return ColumnSchema(spec, not given, "id", "too few repeated values to learn from")
     return ColumnSchema(spec, not given)
 
 

@@ -310,7 +310,7 @@ def test_numbers_that_look_like_ids_are_left_out_unless_they_are_asked_for():
     path = file_of(range(7, 700, 7), header="user_id")
     dataset = load(path, target="y")
     assert dataset.preprocessor.ids == ["user_id"]
-    assert dict(dataset.summary)["unused"].startswith("user_id: its values repeat too seldom")
+    assert dict(dataset.summary)["unused"].startswith("user_id: too few repeated values")
     dataset = load(path, target="y", features=["user_id", "z"])
     assert fitted(dataset).kind == "number"
     assert dataset.warnings[0].startswith("`user_id` is an input, but should not be")

@@ -109,7 +109,7 @@ def test_codes_that_mix_numbers_and_words_are_categories_and_are_reported():
 @pytest.mark.parametrize(
     ("cells", "warning"),
     [
-        ([f"id{row}" for row in range(30)], "its values repeat too seldom"),
+        ([f"id{row}" for row in range(30)], "too few repeated values"),
         (range(30), "counts the rows"),
         (["Oslo", "oslo."] * 2, "both `Oslo` and `oslo.`"),
         (["850", "1.200", "12.345", "999"], "`1.200` in `x` (line 3) is read as a decimal"),

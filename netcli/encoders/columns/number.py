@@ -214,7 +214,7 @@ class NumberEncoder(FlaggedEncoder):
             )
         if isinstance(self.scaling, RobustScaling) and not self.scaling.is_asked:
             template = (
-                "outliers or a long tail would crush the usual values of {column}, so robust "
+                "outliers or a long tail would squash most values of {column}, so robust "
                 "scaling takes the place of standardising; to choose, set `scaling`"
             )
             yield DataWarning(template, self.name, joins_columns=True)

@@ -141,8 +141,8 @@ class NumberTarget(Target):
         if (trimmed := _trimmed_moments(numbers)) and trimmed[1] < MIN_QUIET_STD * numbers.std():
             line = column.place(row := int(np.abs(numbers - trimmed[0]).argmax())).line
             yield DataWarning(
-                "the target {column} has outliers, such as {example}, that would rule a squared "
-                "error; correct them, or set `loss: huber`",
+                "the target {column} has outliers, such as {example}, that would dominate a "
+                "squared error; correct them, or set `loss: huber`",
                 self.name,
                 example=quoted(column.cell(row)) + (f" on line {line}" if line else ""),
             )
