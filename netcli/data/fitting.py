@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from netcli.data.layout import MAIN_INPUT
+from netcli.data.memory import PARSED_FRACTION, usable_memory
 from netcli.data.rows import Rows
 from netcli.data.schema import Schema
 from netcli.encoders import (
@@ -31,6 +32,7 @@ from netcli.spec.images import Moments
 from netcli.system.threads import thread_map
 
 MIN_THREADED_ROWS = 50_000
+WORKING_BYTES = 32  # for each row of a column that is being fitted
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,10 @@ class Fitter:
             except InputError as error:
                 return error
 
-        indices = range(len(columns))
-        is_long = len(self.rows) >= MIN_THREADED_ROWS
-        results = thread_map(attempt, indices) if is_long else list(map(attempt, indices))
+        threads = 1
+        if (count := len(self.rows)) >= MIN_THREADED_ROWS:
+            threads = int(PARSED_FRACTION * usable_memory() / (WORKING_BYTES * count))
+        results = thread_map(attempt, range(len(columns)), threads)
         if errors := [result for result in results if isinstance(result, InputError)]:
             raise InputError(*(problem for error in errors for problem in error.problems))
         encoders = tuple(result for result in results if isinstance(result, Encoder))

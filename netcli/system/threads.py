@@ -27,11 +27,13 @@ def in_background(function: Callable[[], Result]) -> Callable[[], Result]:
     return future.result
 
 
-def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def thread_map(
+    function: Callable[[Item], Result], items: Sequence[Item], max_threads: int = MAX_THREADS
+) -> list[Result]:
     """Return `function` of each item. If several raise, the first one's error is raised."""
-    if len(items) < 2:
+    if min(len(items), max_threads) < 2:
         return list(map(function, items))
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS))
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, max_threads, MAX_THREADS))
     try:
         return list(pool.map(function, items))
     finally:
