@@ -68,13 +68,14 @@ def profile_table(request: Request) -> TableProfile:
     inferred = infer_targets(
         replace(rows, targets={x: [targets[x]] for x in targets}), data, nowhere
     )
-    secrets = list(targets.values())
+    target_columns = list(targets.values())
     return TableProfile(
         file=rows.file,
         row_count=len(rows),
         columns=columns,
         schemas={
-            x: infer_column(columns[x], None, [] if x in targets else secrets) for x in columns
+            x: infer_column(columns[x], None, [] if x in targets else target_columns)
+            for x in columns
         },
         keys={name: name if rows.layout.header else at for at, name in enumerate(columns)},
         targets=dict(zip(targets, inferred, strict=True)),

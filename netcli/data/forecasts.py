@@ -17,7 +17,9 @@ from netcli.errors import Place, counted, input_error, listed, quoted
 class Origins:
     rows: np.ndarray  # the last row of each window
     times: list[str]  # of those rows
-    aims: list[list[str]] | None  # the time of each horizon, unless some series is irregular
+    horizon_times: (
+        list[list[str]] | None
+    )  # the time of each horizon, unless some series is irregular
     warnings: list[str]
 
 
@@ -49,7 +51,7 @@ def find_origins(rows: Rows, window: Window, known: Collection[str], history: bo
 
     lasts: list[int] = []
     times: list[str] = []
-    aims: list[list[str]] = []
+    horizon_times: list[list[str]] = []
     short, is_regular = [], True
     for start, past_end, end in np.column_stack([starts, past_ends, ends])[order].tolist():
         if (past := max(past_end - start, 0)) < window.length:
@@ -71,14 +73,16 @@ def find_origins(rows: Rows, window: Window, known: Collection[str], history: bo
         lasts += [start + origin for origin in origins]
         times += [own[origin] for origin in origins]
         if is_regular := is_regular and len(own) >= past + window.lead:
-            aims += [[own[origin + horizon] for horizon in window.horizons] for origin in origins]
+            horizon_times += [
+                [own[origin + horizon] for horizon in window.horizons] for origin in origins
+            ]
 
     sizes = [f"{_name(rows, start)} has {counted(past, 'row')}" for start, past in short]
     needs = f"a window needs {counted(window.length, 'row')}, but {listed(sizes, most=5)}"
     if not lasts:
         raise input_error(needs, Place(rows.file), help="give more of the past")
     warnings = [f"{len(short):,} series got no forecast: {needs}"] if short else []
-    return Origins(np.array(lasts), times, aims if is_regular else None, warnings)
+    return Origins(np.array(lasts), times, horizon_times if is_regular else None, warnings)
 
 
 def _is_past(rows: Rows, known: Collection[str]) -> np.ndarray:

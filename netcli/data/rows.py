@@ -22,7 +22,7 @@ class Rows:
     keys: dict[Role, Column] = field(default_factory=dict)
     ids: list[Column] = field(default_factory=list)  # passed through to predictions
     labels: dict[str, str] = field(default_factory=dict)  # those that renamed the targets
-    carried: int = 0  # missing inputs that were taken from the row before
+    forward_filled: int = 0  # missing inputs that were taken from the row before
     step: float | None = None  # the usual time between a series' rows
     warnings: tuple[str, ...] = ()
     indices: np.ndarray | None = None  # in the source, unless these are all its rows in order

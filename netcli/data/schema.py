@@ -72,9 +72,9 @@ def infer_schema(rows: Rows, data: DataSpec, locate: Locate) -> Schema:
         if data.input_keys(name).shape and not _has_own_shape(group, given):
             continue  # one tensor
         # A window reads the past, where the target is no secret.
-        secrets = [] if data.window else target_columns
+        guarded = [] if data.window else target_columns
         found = {
-            at: infer_column(column, given.get(at), secrets, may_be_constant=not targets)
+            at: infer_column(column, given.get(at), guarded, may_be_constant=not targets)
             for at, column in group.items()
         }
         kept = {at for at, x in found.items() if x.role == "input" or at in wanted or at in given}

@@ -94,7 +94,7 @@ def carry_forward(rows: Rows, series: np.ndarray) -> Rows:
                 column = column.take(sources)
             filled.append(column)
         inputs[name] = filled
-    return replace(rows, inputs=inputs, carried=count)
+    return replace(rows, inputs=inputs, forward_filled=count)
 
 
 def _require_distinct(time: Column, steps: np.ndarray) -> None:

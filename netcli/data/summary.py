@@ -54,8 +54,12 @@ def describe_roles(rows: Rows, preprocessor: Preprocessor) -> Iterator[Line]:
         for column, encoder in preprocessor.encoded_columns(rows)
         if encoder.is_feature and (count := int(encoder.missing(column).sum()))
     )
-    carried = [f"{counted(rows.carried, 'past value')} carried forward"] if rows.carried else []
-    if parts := carried + filled.lines():
+    forward_filled = (
+        [f"{counted(rows.forward_filled, 'past value')} carried forward"]
+        if rows.forward_filled
+        else []
+    )
+    if parts := forward_filled + filled.lines():
         yield "missing", "; ".join(parts)
 
 

@@ -100,7 +100,9 @@ class Bundle:
                 self._copies[symbol] = copied = self._copy(symbol, attributes)
                 attributes |= copied.attributes
                 pending += set(copied.uses.values()) - self._copies.keys() - {*pending}
-            pending = [x for x, copied in self._copies.items() if _lacks(x, copied, attributes)]
+            pending = [
+                x for x, copied in self._copies.items() if _is_incomplete(x, copied, attributes)
+            ]
 
     def _is_copied(self, symbol: Symbol) -> bool:
         if symbol.module.startswith(_LEFT_BEHIND):
@@ -250,7 +252,7 @@ def _is_kept(member: ast.stmt, attributes: set[str], is_record: bool) -> bool:
     return any(name in attributes or name.startswith("__") for name in _assigned(member))
 
 
-def _lacks(symbol: Symbol, copied: _Copy, attributes: set[str]) -> bool:
+def _is_incomplete(symbol: Symbol, copied: _Copy, attributes: set[str]) -> bool:
     """Whether a class was copied without a member that has since been mentioned."""
     original = _bindings(symbol.module)[symbol.name]
     if not isinstance(original, ast.ClassDef) or not isinstance(copied.statement, ast.ClassDef):

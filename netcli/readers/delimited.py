@@ -83,12 +83,12 @@ def open_records(
     head = head.take(head.lines >= top.lines[0])
 
     counts = np.bincount(top.widths)
-    written = int(np.flatnonzero(counts == counts.max())[-1])
+    row_width = int(np.flatnonzero(counts == counts.max())[-1])
     width = max(at + 1 for at, cells in enumerate(zip(*grid, strict=True)) if any(cells) or not at)
-    if separator and width < written:  # a last column may be empty only at the top
-        width = _filled_width(read_again(), width, written)
+    if separator and width < row_width:  # a last column may be empty only at the top
+        width = _filled_width(read_again(), width, row_width)
     is_single = width == 1 and (options.allows_one_column or grid[0][0] in options.expected_names)
-    body = _Body(file, separator, options, width, written, is_single, int(top.lines[0]))
+    body = _Body(file, separator, options, width, row_width, is_single, int(top.lines[0]))
     if is_single:  # an empty line is then a missing value
         top = head.take(head.lines <= top.lines[-1])
         grid = top.rows()
@@ -133,15 +133,15 @@ class _Body:
     separator: str
     options: TableOptions
     width: int
-    written: int  # the cells in a row, including any empty ones at its end
+    row_width: int  # the cells in a row, including any empty ones at its end
     is_single: bool
     first_line: int  # of the one row that `check_head` lets differ by a final separator
     header: bytes = b""
 
     def check_head(self, top: Records, first_cell: str) -> None:
-        is_odd = top.widths != self.written
+        is_odd = top.widths != self.row_width
         # A header may differ from its rows by a final separator alone.
-        is_odd[0] &= min(top.widths[0], self.written) < self.width
+        is_odd[0] &= min(top.widths[0], self.row_width) < self.width
         if is_odd.any():
             hint = f"{skip_hint(int(top.lines[is_odd.argmin()]))}; or else " if is_odd[0] else ""
             raise self._width_error(top, int(is_odd.argmax()), hint)
@@ -161,7 +161,7 @@ class _Body:
             if not self.is_single:
                 empty_lines += block.lines[block.is_empty].tolist()
                 block = block.take(~block.is_empty)
-                is_odd = (block.widths != self.written) & (block.lines != self.first_line)
+                is_odd = (block.widths != self.row_width) & (block.lines != self.first_line)
                 if is_odd.any():
                     raise self._width_error(block, int(is_odd.argmax()))
                 yield from filter(None, [block])
@@ -179,7 +179,7 @@ class _Body:
         positions: Sequence[int],
         as_text: Collection[int],
     ) -> Iterator[Table]:
-        spare = range(self.width, self.written)
+        spare = range(self.width, self.row_width)
         cells = first.columns([*positions, *spare])
         split = None
         for block in prefetch(later):
@@ -191,7 +191,7 @@ class _Body:
             yield self._table(first, cells, positions)
 
     def _table(self, block: Records, cells: dict[int, Cells], positions: Sequence[int]) -> Table:
-        if self.is_single and block.widths.max() > self.written:
+        if self.is_single and block.widths.max() > self.row_width:
             cells = block.columns(range(int(block.widths.max())))
         for position in cells.keys() - set(positions):
             if not (is_empty := Column("", "", cells[position], block.lines).missing).all():
@@ -215,7 +215,7 @@ class _Body:
     def _width_error(self, block: Records, row: int, other_hint: str = "") -> InputError:
         (cells,) = block.take(np.arange(len(block)) == row).rows()
         return input_error(
-            f"this row has {counted(len(cells), 'cell')}, where most have {self.written:,}: "
+            f"this row has {counted(len(cells), 'cell')}, where most have {self.row_width:,}: "
             f"{quoted(self.separator.join(cells))}",
             Place(self.file, int(block.lines[row])),
             help=f"{other_hint}correct or remove the row; a cell that holds "
@@ -246,12 +246,12 @@ def _join(blocks: Iterator[bytes], size: int) -> Iterator[bytes]:
         yield b"".join(parts)
 
 
-def _filled_width(blocks: Iterator[Records], width: int, written: int) -> int:
+def _filled_width(blocks: Iterator[Records], width: int, row_width: int) -> int:
     """Return the number of columns up to the last that has a value in any row."""
     for block in blocks:
-        block = block.take((block.widths == written) & ~block.is_empty)
-        padding = block.separator.encode() * (written - width) + b"\n"
+        block = block.take((block.widths == row_width) & ~block.is_empty)
+        padding = block.separator.encode() * (row_width - width) + b"\n"
         if block.content.count(padding) < len(block):
-            filled = (at + 1 for row in block.rows() for at in range(width, written) if row[at])
+            filled = (at + 1 for row in block.rows() for at in range(width, row_width) if row[at])
             width = max(filled, default=width)
     return width

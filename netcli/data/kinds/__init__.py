@@ -1,6 +1,6 @@
 """The kinds of data, one to a file. A kind says how a source's rows become a model's samples."""
 
-from netcli.data.kinds.records import Records
+from netcli.data.kinds.independent import IndependentRows
 from netcli.data.kinds.text import Text
 from netcli.data.kinds.windows import Windows
 from netcli.data.preprocessor import Preprocessor
@@ -8,14 +8,14 @@ from netcli.spec.data import DataSpec
 
 __all__ = ["Text", "kind_for", "kind_of"]
 
-KINDS = (Text(), Windows(), Records())  # the first that accepts the data is their kind
+KINDS = (Text(), Windows(), IndependentRows())  # the first that accepts the data is their kind
 
 
-def kind_for(data: DataSpec) -> Records:
+def kind_for(data: DataSpec) -> IndependentRows:
     """Return the kind of data that a config describes."""
     return next(kind for kind in KINDS if kind.accepts(data))
 
 
-def kind_of(preprocessor: Preprocessor) -> Records:
+def kind_of(preprocessor: Preprocessor) -> IndependentRows:
     """Return the kind of data that a preprocessor was fitted to."""
     return next(kind for kind in KINDS if kind.was_fitted(preprocessor))

@@ -9,7 +9,7 @@ import numpy as np
 from netcli.data.dataset import Field, Split, position_dtype
 from netcli.data.fingerprint import digest
 from netcli.data.fitting import Fitter
-from netcli.data.kinds.records import Records
+from netcli.data.kinds.independent import IndependentRows
 from netcli.data.kinds.windows import MAX_STEPS
 from netcli.data.layout import MAIN_INPUT
 from netcli.data.preprocessor import Preprocessor
@@ -35,7 +35,7 @@ TEXT_TARGET = "token"
 KEYS_FOR_TEXT = {"root", "train", "validation", "test", "split", "context", "tokens"}
 
 
-class Text(Records):
+class Text(IndependentRows):
     is_ordered = True
     samples_are_rows = False
 

@@ -8,7 +8,7 @@ import numpy as np
 from netcli.data.dataset import Chunk, Field, Split, position_dtype
 from netcli.data.fitting import Fitter
 from netcli.data.forecasts import find_origins
-from netcli.data.kinds.records import Records, without_config_hints
+from netcli.data.kinds.independent import IndependentRows, without_config_hints
 from netcli.data.preprocessor import Preprocessor, Window
 from netcli.data.rows import Rows, about_file
 from netcli.data.series import carry_forward, last_present, series_codes, sort_series
@@ -26,7 +26,7 @@ from netcli.spec.sources import Source
 MAX_STEPS = 2**24  # in a window or a context: far more than any run could train on
 
 
-class Windows(Records):
+class Windows(IndependentRows):
     is_ordered = True
     samples_are_rows = False
 
@@ -54,16 +54,20 @@ class Windows(Records):
         """Take the windows that lie wholly within one of `parts` and one series."""
         window, series = _window(preprocessor), series_codes(rows)
         last = _ahead(len(rows), window.length - 1)
-        aims = np.array([_ahead(len(rows), window.length - 1 + h) for h in window.horizons]).T
+        target_rows = np.array(
+            [_ahead(len(rows), window.length - 1 + h) for h in window.horizons]
+        ).T
         is_complete = np.ones(len(rows), bool)
         targets, latest = {}, {}
         for target in preprocessor.targets:
             is_present = target.is_present(rows.targets[target.name], rows.file)
             values = target.transform_filled(rows.targets[target.name], is_present, rows.file)
-            known = np.broadcast_to(last_present(is_present, series)[last, np.newaxis], aims.shape)
-            targets[target.name] = Field(values[aims].reshape(len(rows), *target.row_shape))
+            known = np.broadcast_to(
+                last_present(is_present, series)[last, np.newaxis], target_rows.shape
+            )
+            targets[target.name] = Field(values[target_rows].reshape(len(rows), *target.row_shape))
             latest[target.name] = Field(values[known].reshape(len(rows), *target.row_shape))
-            is_complete &= is_present[aims].all(axis=1)
+            is_complete &= is_present[target_rows].all(axis=1)
         inputs = window_inputs(rows, preprocessor, allocate)
         whole = Split(inputs, targets, np.zeros(0, position_dtype(len(rows))), latest)
 
@@ -135,7 +139,10 @@ class Windows(Records):
         checks = about_file(rows.file, WarningTotals().add(preprocessor.check(rows)).lines())
         warnings = [*rows.warnings, *origins.warnings, *checks]
         yield Chunk(
-            Split(inputs, {}, starts), ids | {"time": origins.times}, warnings, origins.aims
+            Split(inputs, {}, starts),
+            ids | {"time": origins.times},
+            warnings,
+            origins.horizon_times,
         )
 
 

@@ -59,7 +59,7 @@ class StoredSelector(Selector):
                 help="unless both files have a header, their columns must be in the same places",
             )
         moves = {old: new for new, old in enumerate(subsets[width])}
-        return _moved(wanted, moves, tuple(wanted.names(subsets[width])))
+        return _with_positions(wanted, moves, tuple(wanted.names(subsets[width])))
 
     def select_arrays(self, file: str, names: tuple[str, ...]) -> Layout | None:
         if (wanted := self._wanted) is None or wanted.header is None:
@@ -129,7 +129,7 @@ class StoredSelector(Selector):
             message = f"this file lacks {listed(map(quoted, absent))}, which the training data had"
             raise input_error(message, Place(file), help=hint)
         pairs = zip(used := wanted.used, wanted.names(used), strict=True)
-        return _moved(
+        return _with_positions(
             wanted, {at: positions[name] for at, name in pairs if name in positions}, header
         )
 
@@ -145,7 +145,7 @@ class StoredSelector(Selector):
         return Layout(header=header, width=width, inputs={name: tuple(range(width))}, targets={})
 
 
-def _moved(layout: Layout, moves: Mapping[int, int], header: tuple[str, ...]) -> Layout:
+def _with_positions(layout: Layout, moves: Mapping[int, int], header: tuple[str, ...]) -> Layout:
     """Return `layout` with its columns at new positions, and without those that have none."""
 
     def found(group: Sequence[int]) -> tuple[int, ...]:

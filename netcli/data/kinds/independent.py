@@ -36,7 +36,7 @@ from netcli.spec.sources import Source
 MAX_CHUNK_ROWS, MAX_CHUNK_VALUES = 32_768, 2**22
 
 
-class Records:
+class IndependentRows:
     """The plainest kind of data. The others override the steps in which they differ."""
 
     is_ordered = False  # whether the last rows are the ones to hold out
@@ -79,7 +79,7 @@ class Records:
         preprocessor = Preprocessor(
             inputs=inputs,
             targets=with_positive(targets, data.positive, fitter.locate("positive")),
-            layout=rows.layout or _layout_beside_arrays(fitter, inputs[MAIN_INPUT].row_shape),
+            layout=rows.layout or _table_layout_for_arrays(fitter, inputs[MAIN_INPUT].row_shape),
             missing=schema.missing,
             labels=rows.labels,
         )
@@ -175,7 +175,7 @@ def without_config_hints() -> Iterator[None]:
         raise InputError(*(replace(problem, help=hint) for problem in error.problems)) from None
 
 
-def _layout_beside_arrays(fitter: Fitter, shape: tuple[int, ...]) -> Layout | None:
+def _table_layout_for_arrays(fitter: Fitter, shape: tuple[int, ...]) -> Layout | None:
     """Arrays need no `target`, but a position says where it is in tables scored beside them."""
     rows, data = fitter.rows, fitter.data
     for (key, *_), column in named_columns(data).items():
