@@ -4,6 +4,7 @@ import os
 import re
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -19,6 +20,7 @@ from netcli.encoders.stored import UnknownKindError
 from netcli.errors import Place, input_error, quoted
 from netcli.graph import Array, Node
 from netcli.interchange.onnx_import.files import Imported
+from netcli.metrics import find_metric
 from netcli.spec import Config, restore_config
 from netcli.system.archives import Archive
 from netcli.system.atomic import read_prefix
@@ -96,6 +98,19 @@ def is_checkpoint(path: Path) -> bool:
     return f"{CHECKPOINT.header}.npy" in names and any(x.startswith("weights/") for x in names)
 
 
+def _drop_absent_metrics(spec: dict[str, Any]) -> tuple[str, ...]:
+    """Remove and return the metrics that no loaded plugin declares. Predicting needs none."""
+    with suppress(KeyError, TypeError, AttributeError):  # validation reports the damage
+        train = spec["train"]
+        monitored = train["monitor"].rpartition(".")[2]
+        names = dict.fromkeys([*train["metrics"], monitored])
+        absent = tuple(x for x in names if x != "loss" and x.isidentifier() and not find_metric(x))
+        train["metrics"] = [name for name in train["metrics"] if name not in absent]
+        train["monitor"] = "loss" if monitored in absent else train["monitor"]
+        return absent
+    return ()
+
+
 def _relative(path: Path, start: Path) -> str:
     """Return `path` relative to `start`, or "" if they are on different Windows drives."""
     try:
@@ -122,6 +137,7 @@ class Checkpoint:
     data_roots: tuple[Path, ...] = ()
     # Set if this is the best and the run ended mid-epoch. An extended run falls back to it.
     previous_best: "Checkpoint | None" = None
+    absent_metrics: tuple[str, ...] = ()  # of plugins that are not loaded; `config` lacks them
 
     def arrays_like(self, templates: Mapping[str, Array | Node]) -> dict[str, Array]:
         """Return the arrays named in `templates`. Raise if one is missing or not finite.
@@ -188,6 +204,7 @@ class Checkpoint:
                 raise input_error(message, Place(str(path)), help=hint) from None
             message = f"this checkpoint is damaged at meta.{'.'.join(map(str, first['loc']))}"
             raise input_error(message, Place(str(path))) from None
+        absent_metrics = _drop_absent_metrics(meta.spec)
         config = restore_config(meta.spec, path)
         damage = next(contradictions(meta.encoders, config.spec.data), None)
         if meta.batch_size > config.spec.train.batch_size:
@@ -218,6 +235,7 @@ class Checkpoint:
             meta.format_version,
             path,
             tuple(roots),
+            absent_metrics=absent_metrics,
         )
         if not meta.previous_best:
             return saved

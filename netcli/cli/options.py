@@ -34,7 +34,7 @@ plugins = click.option(
     multiple=True,
     expose_value=False,
     callback=_use_plugins,
-    help="A Python file that declares ops or layers. Repeatable.",
+    help="A Python file that adds ops, layers, column types or metrics. Repeatable.",
 )
 
 

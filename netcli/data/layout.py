@@ -25,6 +25,7 @@ class Layout(Stored):
     keys: dict[Role, int] = {}  # noqa: RUF012 (pydantic copies it)
     known: tuple[int, ...] = ()  # the inputs that are known ahead of a window
     ids: tuple[int, ...] = ()  # the columns that pass through to predictions
+    reread: tuple[int, ...] = ()  # those that were taken for numbers, and then read again as text
     time_format: str | None = None  # of the `time` column's dates
     decimal: DecimalMark | None = None  # if the source showed one
     encoding: str | None = None  # the source's code page; None for ASCII and Unicode

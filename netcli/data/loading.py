@@ -1,5 +1,6 @@
 """From a `data` section to encoded splits: to train on, or to score a stored run on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -40,23 +41,31 @@ class LoadedSplit:
 
 @dataclass(frozen=True)
 class Loader:
-    """Takes a config's sources along the road. `locate` finds a key of its `data` section."""
+    """Reads, splits and encodes a config's sources. `locate` finds a key of its `data` section."""
 
     data: DataSpec
     seed: int
     locate: Locate = nowhere
     allocate: Allocator = field(default_factory=lambda: Allocator(ENCODED_FRACTION))
 
-    def read_training(self, needs_target: bool) -> Rows:
+    def read_training(self, needs_target: bool, reread: Sequence[int] = ()) -> Rows:
         reader = SourceReader(
             self.data.train,
-            ConfigSelector(self.data, self.locate, needs_target),
+            ConfigSelector(self.data, self.locate, needs_target, reread),
             self.data.root,
             partial(self.locate, "train"),
             (self.seed, RANDOM_STREAMS["train"]),
             Allocator(PARSED_FRACTION),
         )
         return kind_for(self.data).read_training(reader, self.data)
+
+    def _with_spelling(self, rows: Rows, positions: tuple[int, ...]) -> Rows:
+        """Read the training source again, with these columns as text. Its digest stays the same."""
+        if not positions:
+            return rows
+        again = self.read_training(bool(rows.targets), positions)
+        assert again.layout
+        return replace(again, digest=rows.digest, layout=again.layout.replace(reread=positions))
 
     def split_as_trained(self, rows: Rows, preprocessor: Preprocessor) -> tuple[Rows, Parts]:
         """Prepare and split the training source as the run that fitted `preprocessor` did."""
@@ -72,7 +81,11 @@ class Loader:
                 if old != new:
                     message = f"the column {quoted(old)} has become {quoted(new)} since training"
                     raise input_error(message, Place(rows.file), help="restore its name")
-            rows = rows.restricted_to(stored).with_missing(preprocessor.missing)
+            rows = (
+                self._with_spelling(rows, stored.reread)
+                .restricted_to(stored)
+                .with_missing(preprocessor.missing)
+            )
         kind, targets = kind_of(preprocessor), preprocessor.targets if rows.targets else ()
         rows = kind.prepare(rows, targets, None)
         return rows, split_source(rows, targets, self.data, self.seed, kind.is_ordered)
@@ -105,6 +118,7 @@ class Loader:
         else:
             kind = kind_for(data)
             schema = kind.infer_schema(rows, data, self.locate)
+            rows = self._with_spelling(rows, schema.lacking_spelling(rows))
             rows = kind.prepare(schema.apply(rows), schema.targets, None)
             parts = split_source(rows, schema.targets, data, self.seed, kind.is_ordered)
             fitter = Fitter(rows, np.sort(parts["train"]), schema, data, self.locate)

@@ -36,6 +36,21 @@ class Schema:
     targets: list[Target]  # not yet fitted
     missing: tuple[str, ...]  # markers for a missing value
 
+    def lacking_spelling(self, rows: Rows) -> tuple[int, ...]:
+        """Return the inputs that were read as numbers, but whose type needs them as written."""
+        found = (
+            position
+            for name, values in rows.inputs.items()
+            if isinstance(values, list) and rows.layout
+            for position, column in zip(rows.layout.inputs[name], values, strict=True)
+            if (own := self.columns.get(column.name))
+            and own.role == "input"
+            and own.spec.type.keeps_spelling
+            and column.name not in rows.targets
+            and not column.is_as_written
+        )
+        return tuple(dict.fromkeys(found))
+
     def apply(self, rows: Rows) -> Rows:
         """Return the rows with the markers missing, and without the columns that are no inputs."""
         if not self.columns or not (layout := rows.layout):

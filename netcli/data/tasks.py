@@ -10,6 +10,7 @@ from netcli.encoders import TARGETS, ClassTarget, Target, Values
 from netcli.encoders.numeric import is_mostly_numbers, read_numbers
 from netcli.encoders.targets.classes import is_distribution
 from netcli.encoders.targets.labels import is_zero_or_one
+from netcli.encoders.targets.number import quantity_encoder
 from netcli.errors import Locate, Place, did_you_mean, input_error, listed, quoted
 from netcli.readers.column import canonical
 from netcli.spec.data import DataSpec
@@ -76,7 +77,12 @@ def _infer_target(name: str, values: Values, data: DataSpec, file: str) -> Targe
         is_random or Path(file).is_dir()
     ):  # folders are classes, whatever their names
         task = "classification"
-    if task == "regression" or (task is None and is_mostly_numbers(column)):
+    is_quantity = task == "regression" or (
+        task is None and len(column.present_sample.factorize()[0]) > MAX_WHOLE_CLASSES
+    )
+    if is_quantity and quantity_encoder(column):
+        task = "regression"
+    elif task == "regression" or (task is None and is_mostly_numbers(column)):
         numbers = read_numbers(column, "; if the values are classes, set `task: classification`")
         distinct = np.unique(numbers[~np.isnan(numbers)])
         is_discrete = len(distinct) <= MAX_WHOLE_CLASSES and not (distinct % 1).any()

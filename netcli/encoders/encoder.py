@@ -72,9 +72,12 @@ class Encoder(Tagged):
     shared_options: ClassVar[str] = ""  # the key of `data` with options for all such columns
     priority: ClassVar[int] = 45  # types are tried from the highest; numbers have 30
     plural: ClassVar[str] = ""  # of `kind`, if adding `s` is wrong
-    keeps_spelling: ClassVar[bool] = True  # or else `1,5` and `$3` arrive as `1.5` and `3`
-    is_strict: ClassVar[bool] = False  # or else, if inferred, invalid cells make it categories
-    is_feature: ClassVar[bool] = True  # or else the column only passes through to predictions
+    # If false, cells such as `1,5` and `$3` arrive as `1.5` and `3`. `detect` always gets them so.
+    keeps_spelling: ClassVar[bool] = True
+    # If false, an inferred column that `configure` rejects is read as categories, with a warning.
+    is_strict: ClassVar[bool] = False
+    # If false, the column only passes through to predictions.
+    is_feature: ClassVar[bool] = True
 
     name: str = ""  # this and the next are set after `fit`
     missing_share: Fraction | None = None  # of the training rows

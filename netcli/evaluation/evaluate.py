@@ -9,6 +9,7 @@ from netcli.checkpoints.held_out import load_held_out
 from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.data import Split, load_source
 from netcli.encoders.targets.base import check_threshold
+from netcli.errors import listed, quoted
 from netcli.evaluation.scoring import Score, Scorer
 from netcli.spec.sources import Source
 
@@ -32,6 +33,10 @@ def evaluate_checkpoint(
     else:
         name, loaded = load_held_out(checkpoint)
     split, warnings = loaded.split, loaded.warnings
+    if absent := checkpoint.absent_metrics:
+        warnings.append(
+            f"to measure {listed(map(quoted, absent))} too, name its file with --plugin"
+        )
     scorer, weights = scorer_for(trained, split, backend, threshold)
     score = scorer.score(weights, split)
     if not math.isfinite(loss := score.metrics["loss"]):

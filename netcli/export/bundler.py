@@ -11,18 +11,22 @@ import copy
 import dataclasses
 import importlib
 import inspect
+import site
 import symtable
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from netcli.errors import input_error
+from netcli.errors import InputError, Place, input_error
 
 # What a copied definition must not reach.
 _LEFT_BEHIND = ("netcli.graph", "netcli.ops", "netcli.nn", "pydantic")
+_DEFINITIONS = (ast.Assign, ast.AnnAssign, ast.FunctionDef, ast.ClassDef)
+_MODIFICATIONS = (ast.Attribute, ast.Subscript)  # as in `TABLE.update(...)` or `TABLE[key] = ...`
 _SCRIPT_NAMES = ("INPUTS", "OUTPUTS", "predict")  # that the end of the script defines
 _SCRIPT_ATTRIBUTES = ("predict", "main")  # that it uses
 
@@ -48,8 +52,9 @@ class _Copy:
 class Bundle:
     """The definitions that `roots` need. A use of a key of `stand_ins` gets its value instead.
 
-    Definitions are copied from netcli and from the roots' own modules. Other libraries are
-    imported: NumPy and the standard ones at once, and the rest by `lazy_module` on first use.
+    Definitions are copied from netcli, from the roots' modules and from files beside those.
+    Other libraries are imported: NumPy and the standard ones at once, and the rest by
+    `lazy_module` on first use.
     """
 
     def __init__(
@@ -57,7 +62,7 @@ class Bundle:
     ) -> None:
         self._roots = [*map(Symbol.of, roots), lazy := Symbol.of(lazy_module)]
         self._stand_ins = {old: Symbol.of(new) for old, new in stand_ins.items()}
-        self._own_modules, self._lazy = {root.module for root in self._roots}, lazy
+        self._folders, self._lazy = {_folder_of(root.module) for root in self._roots}, lazy
         self._copies: dict[Symbol, _Copy] = {}
         self._imports: set[Symbol] = set()
         self._collect()
@@ -66,6 +71,7 @@ class Bundle:
     def source(self) -> str:
         imports = sorted(self._imports, key=lambda x: (_is_lazy(x), bool(x.name), x))
         lines = [self._import_line(symbol) for symbol in imports if not _is_lazy(symbol)]
+        lines += sorted(self._submodule_imports())
         lazy = [self._import_line(symbol) for symbol in imports if _is_lazy(symbol)]
         done: dict[Symbol, str] = {}
 
@@ -110,12 +116,27 @@ class Bundle:
                 f"an exported script cannot use {'.'.join(filter(None, symbol))}",
                 help="a plugin's `transform` and `check` may use NumPy, but not netcli's graph",
             )
-        is_own = symbol.module.partition(".")[0] == "netcli" or symbol.module in self._own_modules
-        return is_own and bool(symbol.name)
+        if self._is_own(symbol.module) and not symbol.name:
+            raise input_error(
+                f"an exported script cannot import {symbol.module}",
+                help=f"write `from {symbol.module} import NAME`, and the name is copied",
+            )
+        return self._is_own(symbol.module)
+
+    def _is_own(self, module: str) -> bool:
+        folder = _folder_of(module)
+        is_beside = folder in self._folders and str(folder) not in site.getsitepackages()
+        return (
+            module.partition(".")[0] == "netcli"
+            or is_beside
+            or any(module == x.module for x in self._roots)
+        )
 
     def _copy(self, symbol: Symbol, attributes: set[str]) -> _Copy:
         statement = _bindings(symbol.module)[symbol.name]
         assert not isinstance(statement, Symbol)
+        if line := _modified_names(symbol.module).get(symbol.name):
+            raise _uncopyable_error(symbol, line)
         if isinstance(statement, ast.ClassDef):
             statement = _trim_class(statement, symbol, attributes)
         stripper = _Stripper()
@@ -125,14 +146,16 @@ class Bundle:
             used = stripper.imports.get(name, Symbol(symbol.module, name))
             if name in stripper.imports or name in _bindings(symbol.module):
                 uses[name] = self._resolve(used, symbol)
+            elif name.startswith("__") or not hasattr(builtins, name):
+                raise _uncopyable_error(used, statement.lineno)
         mentioned = {x.attr for x in ast.walk(statement) if isinstance(x, ast.Attribute)}
         return _Copy(statement, uses, mentioned)
 
     def _resolve(self, symbol: Symbol, user: Symbol) -> Symbol:
         """Follow imports to where a name is defined. A stand-in may use what it stands for."""
-        while symbol.name and (
-            symbol.module.startswith("netcli") or symbol.module in self._own_modules
-        ):
+        while symbol.name and self._is_own(symbol.module):
+            if symbol.name not in _bindings(symbol.module):
+                raise _uncopyable_error(symbol, 0)
             if not isinstance(found := _bindings(symbol.module)[symbol.name], Symbol):
                 break
             symbol = found
@@ -151,6 +174,17 @@ class Bundle:
             names[symbol] = next(x for x in numbered if x not in taken) if name in taken else name
             taken.add(names[symbol])
         return names
+
+    def _submodule_imports(self) -> set[str]:
+        """Return a line for each `import a.b` in a copied module, if the script imports `a`."""
+        return {
+            f"__import__({alias.name!r})"
+            for module in {symbol.module for symbol in self._copies}
+            for statement in _statements(module)
+            if isinstance(statement, ast.Import)
+            for alias in statement.names
+            if "." in alias.name and Symbol(alias.name.partition(".")[0], "") in self._imports
+        }
 
     def _import_line(self, symbol: Symbol) -> str:
         name = self.names[symbol]
@@ -187,11 +221,48 @@ class _Stripper(ast.NodeTransformer):
         return self.generic_visit(node)
 
 
+def _folder_of(module: str) -> Path | None:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return Path(file).parent if file else None
+
+
+def _uncopyable_error(symbol: Symbol, line: int) -> InputError:
+    return input_error(
+        f"an exported script cannot copy `{symbol.name}`",
+        Place(str(sys.modules[symbol.module].__file__), line),
+        help="define it by one plain assignment or import at the top level, and read no file",
+    )
+
+
+@cache
+def _statements(module: str) -> list[ast.stmt]:
+    return ast.parse(inspect.getsource(importlib.import_module(module))).body
+
+
+@cache
+def _modified_names(module: str) -> dict[str, int]:
+    """Return the globals that the top level may change after defining them, each with a line."""
+    found: dict[str, int] = {}
+    defined: set[str] = set()
+    for statement in _statements(module):
+        targets = getattr(statement, "targets", ())
+        is_plain = isinstance(statement, _DEFINITIONS) and all(
+            isinstance(x, ast.Name | ast.Tuple) for x in targets
+        )
+        names = set(_assigned(statement))
+        if not is_plain and "__name__" not in ast.unparse(getattr(statement, "test", ast.Pass())):
+            changed = (x.value for x in ast.walk(statement) if isinstance(x, _MODIFICATIONS))
+            names |= {x.id for x in changed if isinstance(x, ast.Name)}
+        found |= dict.fromkeys(names & defined, statement.lineno)
+        defined |= names
+    return found
+
+
 @cache
 def _bindings(module: str) -> dict[str, ast.stmt | Symbol]:
     """Return the statement that defines each global of a module, or else what it imports."""
     found: dict[str, ast.stmt | Symbol] = {}
-    for statement in ast.parse(inspect.getsource(importlib.import_module(module))).body:
+    for statement in _statements(module):
         match statement:
             case ast.Import() | ast.ImportFrom():
                 found |= _imported(statement)

@@ -15,7 +15,7 @@ from netcli.data import Preprocessor
 from netcli.errors import Place, input_error, quoted
 from netcli.export.assembly import Export
 from netcli.export.python_file import FIRST_WORDS, is_unedited, python_source
-from netcli.export.verification import Runner, verify
+from netcli.export.verification import Runner, verify, verify_copied_encoders
 from netcli.graph import Array
 from netcli.interchange.onnx_export import runtime
 from netcli.system.atomic import read_prefix
@@ -55,6 +55,7 @@ def to_python(trained: TrainedModel, outputs: Sequence[str]) -> File:
     source = python_source(export := Export(trained, outputs))
     script: dict[str, Any] = {"__name__": __name__}
     exec(compile(source, "<export>", "exec"), script)  # netcli's own code, and any plugin's
+    verify_copied_encoders(trained.model.preprocessor, script["_model"].preprocessor)
     return _verified(export, source.encode(), "numpy", script["predict"])
 
 

@@ -11,10 +11,11 @@ import numpy as np
 from netcli import __version__
 from netcli.data import Preprocessor
 from netcli.encoders.stored import Stored
+from netcli.errors import input_error
 from netcli.export import stand_ins
 from netcli.export.assembly import Export
 from netcli.export.bundler import Bundle, Symbol
-from netcli.export.script import Model
+from netcli.export.script import CONTAINERS, Model
 from netcli.inference.csv_output import format_many_numbers, format_numbers
 from netcli.readers.delimited import block_splitter
 from netcli.readers.text import detect_encoding
@@ -87,17 +88,22 @@ def _digest(code: str) -> str:
 
 
 def _to_json(value: Any, classes: list[type]) -> Any:
-    """Return a stored value with each object's class as an index into `classes`, which grows."""
-    if isinstance(value, list | tuple):
-        return [_to_json(item, classes) for item in value]
-    if isinstance(value, dict):
-        return {"items": [(key, _to_json(item, classes)) for key, item in value.items()]}
-    if not isinstance(value, Stored):
+    """Tag each container with its type's name, and each object with an index into `classes`."""
+    if isinstance(value, str | int | float | None):
         return value
-    if type(value) not in classes:
-        classes.append(type(value))
-    fields = {name: getattr(value, name) for name in type(value).model_fields}
-    return {"class": classes.index(type(value)), **_to_json(fields, classes)}
+    if isinstance(value, Stored):
+        classes += [type(value)] * (type(value) not in classes)
+        fields = [
+            (name, _to_json(getattr(value, name), classes)) for name in type(value).model_fields
+        ]
+        return {"type": classes.index(type(value)), "items": fields}
+    if type(value) not in CONTAINERS.values():
+        raise input_error(
+            f"an exported script cannot hold a field of type {type(value).__name__}",
+            help="store numbers, texts, and tuples, lists, sets or dicts of those",
+        )
+    items = value.items() if isinstance(value, dict) else value
+    return {"type": type(value).__name__, "items": [_to_json(item, classes) for item in items]}
 
 
 def _port_comments(export: Export) -> str:

@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,15 @@ from netcli.spec.sources import FileSource
 
 ROWS_AT_ONCE = 128  # which bounds the memory that images take
 USAGE = "run it as `python {} DATA [OPTION=VALUE ...] > predictions.csv`"
-OPTIONS = ("separator", "header", "skip", "decimal", "sheet", "encoding")
+OPTIONS: dict[str, Callable[[str], Any]] = {
+    "separator": lambda text: chr(ord(text.replace("\\t", "\t"))),
+    "header": lambda text: {"true": True, "false": False}[text.lower()],
+    "skip": lambda text: abs(int(text)),
+    "decimal": lambda text: {".": ".", ",": ","}[text],
+    "sheet": lambda text: int(text) if text.isdecimal() else text,
+    "encoding": lambda text: "a".encode(text) and text,
+}
+CONTAINERS = {each.__name__: each for each in (dict, frozenset, list, set, tuple)}
 PACKAGES = {"PIL": "pillow"}  # by the name of the module, where that differs
 
 
@@ -30,15 +38,15 @@ class Model:
 
     def __init__(self, packed: str, classes: Sequence[type]) -> None:
         def restore(value: dict[str, Any]) -> Any:
-            if "class" not in value:
-                return dict(value["items"])
-            return classes[value["class"]](**{name: _to_tuples(x) for name, x in value["items"]})
+            if (kind := value["type"]) in CONTAINERS:
+                return CONTAINERS[kind](value["items"])
+            return classes[kind](**dict(value["items"]))
 
         with np.load(io.BytesIO(base64.b64decode(packed)), allow_pickle=False) as archive:
             model = json.loads(archive["model"].tobytes())
             self._arrays = {int(name): archive[name] for name in archive if name.isdigit()}
             stored = json.loads(archive["preprocessor"].tobytes(), object_hook=restore)
-        self._preprocessor: Preprocessor = stored
+        self.preprocessor: Preprocessor = stored
         self._block, self._dtypes = model["block"], model["dtypes"]
         self.inputs = {port["name"]: port for port in model["inputs"]}
         self.outputs = {port["name"]: port for port in model["outputs"]}
@@ -91,7 +99,7 @@ class Model:
             sys.exit(2)
 
     def _predictions(self, source: FileSource) -> Iterator[PredictionChunk]:
-        preprocessor = self._preprocessor
+        preprocessor = self.preprocessor
         if text := preprocessor.text:
             tokens = read_prompt(source, text).tolist()
             if not self._decoder.targets:
@@ -123,18 +131,14 @@ class Model:
 def _parse_source(arguments: list[str]) -> FileSource:
     """Return the source that the command names. Its options are those of a source in a config."""
     program, *given = arguments
-    options: dict[str, Any] = dict(each.partition("=")[::2] for each in given[1:])
-    is_valid = set(options) <= set(OPTIONS) and options.get("skip", "0").isdecimal()
-    if not given or given[0] in ("-h", "--help") or not is_valid:
-        raise input_error(USAGE.format(program), help=f"the options are {', '.join(OPTIONS)}")
-    for name in options.keys() & {"skip", "sheet"}:
-        options[name] = int(options[name]) if options[name].isdecimal() else options[name]
-    if "header" in options:
-        options["header"] = options["header"].lower() in ("true", "yes")
+    hint = f"the options are {', '.join(OPTIONS)}"
+    if not given or given[0] in ("-h", "--help"):
+        raise input_error(USAGE.format(program), help=hint)
+    options = {}
+    for argument in given[1:]:
+        name, _, text = argument.partition("=")
+        try:
+            options[name] = OPTIONS[name](text)
+        except (LookupError, TypeError, ValueError):
+            raise input_error(f"cannot use the option `{argument}`", help=hint) from None
     return FileSource(path=Path(given[0]), **options)
-
-
-def _to_tuples(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _to_tuples(item) for key, item in value.items()}
-    return tuple(map(_to_tuples, value)) if isinstance(value, list) else value

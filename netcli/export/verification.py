@@ -5,11 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from netcli.backends.reference.backend import Interpreter
-from netcli.errors import input_error, quoted
+from netcli.data import Preprocessor
+from netcli.errors import InputError, input_error, quoted
 from netcli.export.assembly import Export
 from netcli.graph import Array
 from netcli.interchange.onnx_export import runtime
 from netcli.ops.gather_scatter import IndexFault
+from netcli.readers.column import Column
 
 TOLERANCE = 1e-3  # of an output's largest value: well above rounding, and well below a mistake
 
@@ -41,6 +43,30 @@ def verify(export: Export, run: Runner) -> bool:
             help="look for a formula that uses `batch` as a number, or that works along axis 0",
         )
     return True
+
+
+def verify_copied_encoders(preprocessor: Preprocessor, copied: Preprocessor) -> None:
+    """Raise unless a script's copy of each column type encodes its samples as the original does."""
+    pairs = {
+        original.kind: (original, copy)
+        for name, fitted in preprocessor.inputs.items()
+        for original, copy in zip(fitted.encoders, copied.inputs[name].encoders, strict=True)
+    }
+    for kind, (original, copy) in pairs.items():
+        for column in map(Column.from_texts, original.samples):
+            try:
+                expected = original.transform(column)
+            except InputError:  # as for dates in another format
+                continue
+            try:
+                cause = "" if np.array_equal(copy.transform(column), expected) else "it differs"
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"
+            if cause:
+                raise input_error(
+                    f"the script's copy of the type {kind} does not work on its samples: {cause}",
+                    help="build each name that it uses in one statement, at the top of its file",
+                )
 
 
 def _expected(export: Export, raw: dict[str, Array]) -> dict[str, Array]:

@@ -38,7 +38,7 @@ def write_csv(chunks: Iterable[PredictionChunk], file: IO[str]) -> int:
             block = (column[start : start + size] for column in columns.values())
             parts = [
                 _format_texts(list(run)) if is_text else format_many_numbers(list(run))
-                for is_text, run in groupby(block, lambda column: column.dtype.kind == "U")
+                for is_text, run in groupby(block, lambda column: column.dtype.kind in "OU")
             ]
             file.writelines(",".join(row) + "\n" for row in zip(*parts, strict=True))
         written += count

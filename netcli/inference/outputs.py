@@ -9,14 +9,14 @@ from netcli.data import Chunk
 from netcli.data.preprocessor import Window
 from netcli.encoders import Target
 
-Columns = dict[str, np.ndarray]  # one entry per data row; text is `numpy.str_`
+Columns = dict[str, np.ndarray]  # one entry per data row
 
 
 @dataclass(frozen=True)
 class PredictionChunk:
     """The predictions for one chunk of rows, with the rows' id columns."""
 
-    ids: Columns
+    ids: Columns  # of Python strings, so that one long id does not widen them all
     values: Columns
     warnings: list[str]
 
@@ -68,7 +68,7 @@ class Decoder:
         threshold: float | None = None,
     ) -> PredictionChunk:
         """Join a chunk's ids to its `columns`. A forecast gets a row for each horizon."""
-        ids = {name: np.array(texts, np.str_) for name, texts in chunk.ids.items()}
+        ids = {name: np.array(texts, object) for name, texts in chunk.ids.items()}
         values = self.columns(outputs, threshold)
         if window and self.targets:
             ids = {name: column.repeat(len(window.horizons)) for name, column in ids.items()}
@@ -81,9 +81,10 @@ class Decoder:
 
 
 def concatenate_chunks(chunks: Iterable[PredictionChunk]) -> Columns:
-    """Concatenate the columns of all chunks."""
+    """Concatenate the columns of all chunks. Text is `numpy.str_`."""
     parts = [chunk.columns for chunk in chunks]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return {name: x.astype(np.str_) if x.dtype == object else x for name, x in joined.items()}
 
 
 def flatten_columns(shaped: Columns) -> Columns:

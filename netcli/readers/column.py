@@ -29,6 +29,7 @@ class TextCells:
 
     texts: list[str]
     codes: np.ndarray
+    is_rewritten: bool = False  # whether some numbers have lost the text that the file has
 
     @cached_property
     def _values(self) -> np.ndarray:
@@ -160,8 +161,13 @@ class Column:
 
     @property
     def has_spelling(self) -> bool:
-        """Whether numbers still have the text that they were written with."""
+        """Whether numbers are held as text, so that leading zeros show."""
         return isinstance(self.cells, TextCells)
+
+    @property
+    def is_as_written(self) -> bool:
+        """Whether every cell has just the text that the file has."""
+        return isinstance(self.cells, TextCells) and not self.cells.is_rewritten
 
     @property
     def whole(self) -> "Column":

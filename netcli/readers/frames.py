@@ -13,14 +13,13 @@ from netcli.errors import Place, input_error, quoted
 from netcli.readers.column import Cells, NumberCells, TextCells
 from netcli.readers.files import read_bytes
 from netcli.readers.json_lines import clean_text
-from netcli.readers.splitter import text_cells, usable_numbers
+from netcli.readers.splitter import exact_numbers, text_cells, usable_numbers
 from netcli.readers.table import Table, TableFile, TableOptions, checked_header
 
 BLOCK_CELLS = 2**20
 MIN_BLOCK_ROWS = 2048
 PANDAS_INDEX = "__index_level_0__"
 NESTED = (list, tuple, set, dict, bytes, np.ndarray)
-MAX_EXACT_INTEGER = 2**53
 
 
 def open_parquet(path: Path, options: TableOptions) -> TableFile:
@@ -94,9 +93,8 @@ def _open(
 
 def _cells(values: pl.Series, as_text: bool) -> Cells:
     if not as_text and (values.dtype.is_integer() or values.dtype == pl.Float64):
-        numbers = usable_numbers(values.cast(pl.Float64).fill_nan(None))
-        is_float = values.dtype == pl.Float64
-        if numbers is not None and (is_float or not (np.abs(numbers) >= MAX_EXACT_INTEGER).any()):
+        numbers = exact_numbers(values if values.dtype.is_integer() else values.fill_nan(None))
+        if numbers is not None:
             return NumberCells(numbers)
     texts = to_text(values)
     is_single = not as_text and values.dtype == pl.Float32  # by way of text, so that 0.1 stays 0.1

@@ -105,7 +105,7 @@ class Units:
                 Place(self.file, int(table.lines[row])),
                 help=f"write every cell of the column as a number with {quoted(sign)}",
             )
-        return TextCells([text or "" for text in bare], codes)
+        return TextCells([text or "" for text in bare], codes, is_rewritten=True)
 
     def _is_value(self, text: str) -> bool:
         return not is_na(text) and text not in map(str.strip, self.missing)
@@ -205,7 +205,8 @@ class Notation:
             plain |= dotted
         if plain:
             self.examples.setdefault(position, next(iter(plain.items())))
-        return TextCells([plain.get(text, text) for text in cells.texts], cells.codes)
+        texts = [plain.get(text, text) for text in cells.texts]
+        return TextCells(texts, cells.codes, cells.is_rewritten or bool(plain))
 
 
 def _words(cells: TextCells) -> list[str]:

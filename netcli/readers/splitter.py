@@ -22,6 +22,7 @@ from netcli.readers.table import TableOptions
 
 SAMPLE_TEXTS = 200
 MIN_CODE_DIGITS = 3
+MAX_EXACT_INTEGER = 2**53
 
 _WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # Polars' own set is smaller
 _INTEGER = "^-?[0-9]{1,15}$"
@@ -60,9 +61,9 @@ class Splitter:
         for position, series in zip(sorted(self.head), frame.get_columns(), strict=True):
             if position not in types:
                 cells[position] = self._cast(position, series)
-            elif (numbers := usable_numbers(series)) is not None:
+            elif (numbers := exact_numbers(series)) is not None:
                 cells[position] = NumberCells(numbers)
-            else:  # Polars also takes `nan` and `inf` for numbers
+            else:  # such as `nan`, `inf` or a long id
                 self._has_markers.add(position)
         return cells if len(cells) == len(self.head) else self.split(block)
 
@@ -132,9 +133,17 @@ class Splitter:
         return is_na(text) or text in self._markers
 
 
+def exact_numbers(series: pl.Series) -> np.ndarray | None:
+    """Return `usable_numbers`, or None if they are integers that float64 would round."""
+    numbers = usable_numbers(series)
+    if numbers is not None and series.dtype.is_integer():
+        return None if (np.abs(numbers) >= MAX_EXACT_INTEGER).any() else numbers
+    return numbers
+
+
 def usable_numbers(series: pl.Series) -> np.ndarray | None:
     """Return float64 with NaN for null, or None if a value is NaN or too large for float32."""
-    numbers = np.asarray(series.to_numpy(), np.float64)
+    numbers = series.cast(pl.Float64).to_numpy()
     if not series.has_nulls():
         is_usable = -MAX_NUMBER <= numbers.min(initial=0) <= numbers.max(initial=0) <= MAX_NUMBER
     else:

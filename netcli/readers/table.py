@@ -141,7 +141,7 @@ def _join(pieces: list[Cells], values: np.ndarray | None, bounds: list[int]) -> 
     for piece, start, end in zip(pieces, bounds, bounds[1:], strict=False):
         if isinstance(piece, NumberCells):
             own = piece if values is None else NumberCells(values[start:end], piece.words)
-            piece = TextCells(*own.factorize(slice(None)))
+            piece = TextCells(*own.factorize(slice(None)), is_rewritten=True)
         texts.append(piece)
     return _join_texts(texts)
 
@@ -152,4 +152,4 @@ def _join_texts(pieces: list[TextCells]) -> TextCells:
     texts, renumbered = factorize(text for piece in pieces for text in piece.texts)
     starts = np.cumsum([0, *(len(piece.texts) for piece in pieces)])
     codes = [renumbered[start:][piece.codes] for piece, start in zip(pieces, starts, strict=False)]
-    return TextCells(texts, np.concatenate(codes))
+    return TextCells(texts, np.concatenate(codes), any(piece.is_rewritten for piece in pieces))

@@ -42,7 +42,7 @@ def _parse_metric(written: Any) -> str:
     raise FieldError(
         f"there is no metric `{written}`",
         help=did_you_mean("top_5" if "top_" in str(written) else str(written), names)
-        or f"choose among {listed(names)}",
+        or f"choose among {listed(names)}, or add it with --plugin",
     )
 
 

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 
-from netcli.data.kinds import records
+from netcli.data.kinds import independent
 from netcli.errors import InputError
 from tests.data.support import (
     column_summary,
@@ -121,7 +121,7 @@ def test_a_series_keeps_its_format_unless_new_rows_show_another(trained, form, f
 
 def test_new_dates_are_read_in_their_own_format_whatever_their_block(monkeypatch):
     dataset = load(file_of(days(60)), target="y")
-    monkeypatch.setattr(records, "MAX_CHUNK_ROWS", 4)
+    monkeypatch.setattr(independent, "MAX_CHUNK_ROWS", 4)
     expected = features(dataset, days(40))
     for form in ("%d.%m.%Y", "%m/%d/%Y", "%Y%m%d"):
         np.testing.assert_array_equal(features(dataset, days(40, form)), expected)

@@ -68,8 +68,10 @@ class ConfigSelector(Selector):
 
     is_training = True
 
-    def __init__(self, data: DataSpec, locate: Locate, needs_target: bool) -> None:
-        self.data, self.locate = data, locate
+    def __init__(
+        self, data: DataSpec, locate: Locate, needs_target: bool, reread: Sequence[int] = ()
+    ) -> None:
+        self.data, self.locate, self.reread = data, locate, reread
         self.missing, self.labels, self.trained = data.missing or (), {}, None
         self.needs_target, self.reads_targets = needs_target, True
         self.is_series = data.window is not None
@@ -84,8 +86,10 @@ class ConfigSelector(Selector):
         tasks = {
             at: self.data.task_of(column_name(layout.header, at)) for at in layout.target_positions
         }
-        return {at for at, spec in specs.items() if spec.type.keeps_spelling} | {
-            at for at, task in tasks.items() if task == "classification"
+        return {
+            *(at for at, spec in specs.items() if spec.type.keeps_spelling),
+            *(at for at, task in tasks.items() if task == "classification"),
+            *self.reread,
         }
 
     def check_folder(self, folder: str) -> None:

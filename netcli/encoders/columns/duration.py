@@ -2,6 +2,8 @@
 
 import math
 import re
+from contextlib import suppress
+from datetime import datetime
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
@@ -30,6 +32,8 @@ _DURATION = re.compile(
     + r"(?:(?P<plus>\+)?(?P<clock>[0-9]+(?::[0-5][0-9]){1,2}(?:\.[0-9]+)?))?",
     re.IGNORECASE,
 )
+# A workbook gives a duration of a day or more as a time since the end of 1899.
+_EXCEL = re.compile(r"1900-[0-9]{2}-[0-9]{2} [0-9:.]{8,}")
 # A lone letter may mean something else: `5m` is also a length, `1990s` a decade and `3D` a film.
 _UNCLEAR = re.compile(rf"[-+]?{_AMOUNT} ?[wdms]?", re.IGNORECASE)
 
@@ -52,7 +56,8 @@ class DurationEncoder(NumberEncoder):
     """Seconds, encoded as a number. A cell that is a plain number is in seconds already."""
 
     Options: ClassVar[type[ColumnOptions]] = DurationOptions
-    priority = 45
+    priority = 65
+    is_strict = False
     unit = "a duration in seconds"
 
     format: Format
@@ -62,6 +67,8 @@ class DurationEncoder(NumberEncoder):
         if not column.cells.has_words:
             return False
         texts = column.present_sample.texts()
+        if all(math.isnan(parse_duration(text, "h:m")) for text in texts[:100]):
+            return False
         found = [
             text
             for text in texts
@@ -72,15 +79,13 @@ class DurationEncoder(NumberEncoder):
 
     @classmethod
     def configure(cls, column: Column, options: NumberOptions) -> NumberOptions:
-        assert isinstance(options, DurationOptions)
-        format = options.format or _infer_format(column.present_sample.factorize()[0])
-        cls(format=format).parse(column)
-        return options.model_copy(update={"format": format})
+        cls(format="h:m").parse(column)  # either format takes the same cells
+        return options
 
     @classmethod
     def fit(cls, column: Column, options: NumberOptions) -> Self:
-        assert isinstance(options, DurationOptions) and options.format
-        unfitted = cls(format=options.format)
+        assert isinstance(options, DurationOptions)
+        unfitted = cls(format=options.format or _infer_format(column.present_sample.factorize()[0]))
         return unfitted.fit_numbers(unfitted.parse(column), options)
 
     def parse(self, column: Column) -> np.ndarray:
@@ -90,7 +95,7 @@ class DurationEncoder(NumberEncoder):
         if (is_invalid := np.isnan(seconds) & ~column.missing).any():
             cell = quoted(column.cell(row := int(is_invalid.argmax())))
             message = f"{quoted(column.name)} is a column of durations, but {cell} is not one"
-            hint = f"write it as in `1:30:00` or `1h 30m`, or list {cell} under `missing`"
+            hint = f"write it as in `1h 30m`, list {cell} under `missing`, or set another `type`"
             raise InvalidCellError(Problem(message, column.place(row), help=hint))
         return np.asarray(seconds)
 
@@ -100,6 +105,11 @@ class DurationEncoder(NumberEncoder):
 
 def parse_duration(text: str, format: Format) -> float:
     """Return the seconds that `text` spells, or NaN."""
+    if _EXCEL.fullmatch(text):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+            leap_day = 86_400 * (moment >= datetime(1900, 3, 1))  # Excel counts a 29 February 1900
+            return (moment - datetime(1899, 12, 31)).total_seconds() + leap_day
     if not (match := _DURATION.fullmatch(text)):
         return parse_number(text)
     amounts, clock = match.groups()[2 : 2 + len(_UNITS)], match["clock"]

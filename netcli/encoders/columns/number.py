@@ -135,6 +135,10 @@ class NumberEncoder(FlaggedEncoder):
             return fitted
         return fitted.replace(edges=_bin_edges(fitted.scale(some), options.bins))
 
+    def unfitted(self) -> Self:
+        """Return this encoder without its statistics. It still parses."""
+        return self.replace(**dict(iter(NumberEncoder())))
+
     def parse(self, column: Column) -> np.ndarray:
         """Return float64, with NaN where a cell is missing. Raise if one is invalid."""
         return read_numbers(column)

@@ -14,7 +14,7 @@ from netcli.encoders.encoder import AnyEncoder, Encoder, OneHot
 from netcli.encoders.inputs.base import ColumnSummary, Input, Values, input_kind, require_columns
 from netcli.encoders.ports import Features, Ports
 from netcli.encoders.stored import Shape, by_kind
-from netcli.errors import counted
+from netcli.errors import InputError, counted, input_error, quoted
 from netcli.graph import Node, uniform
 from netcli.interchange.onnx_export.operators import concat
 from netcli.nn import Scope
@@ -90,6 +90,11 @@ class ColumnsInput(Input):
             for at in members:
                 left, right = (starts[i] - starts[members.start] for i in (at, at + 1))
                 features = self.columns[at].transform(columns[at].take(rows))
+                is_valid = (
+                    features.size == len(tile) * (right - left) and np.isfinite(features).all()
+                )
+                if not is_valid:
+                    raise _invalid_features_error(self.columns[at])
                 tile[:, left:right] = features.reshape(len(tile), right - left)
             target[:] = tile
 
@@ -186,6 +191,14 @@ class CategoryInput(Input):
 
     def is_consistent(self, steps: Shape) -> bool:
         return self.shape == steps
+
+
+def _invalid_features_error(encoder: Encoder) -> InputError:
+    return input_error(
+        f"the type {encoder.kind} must give {counted(encoder.width, 'finite number')} for each "
+        f"cell of {quoted(encoder.name)}, but does not",
+        help="correct its `transform` or its `features`",
+    )
 
 
 def _fill_forward(cells: Features) -> Node:

@@ -2,15 +2,22 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import PositiveFloat
 
 from netcli import ops
-from netcli.encoders.columns.number import QUANTILE_SAMPLE, check_thousands
+from netcli.encoders.columns.number import QUANTILE_SAMPLE, NumberEncoder, check_thousands
+from netcli.encoders.encoder import AnyEncoder, detect_type
 from netcli.encoders.inputs.base import Values
-from netcli.encoders.numeric import describe_moments, mean_and_std, read_numbers, standardise
+from netcli.encoders.numeric import (
+    describe_moments,
+    is_mostly_numbers,
+    mean_and_std,
+    read_numbers,
+    standardise,
+)
 from netcli.encoders.ports import Port
 from netcli.encoders.stored import Shape
 from netcli.encoders.targets.base import Target, target
@@ -41,17 +48,20 @@ class NumberTarget(Target):
     mean: float
     std: PositiveFloat
     shape: Shape = (1,)
+    notation: AnyEncoder | None = None  # a `NumberEncoder` that parses cells such as `1:30:00`
 
     @classmethod
     def from_columns(cls, name: str, columns: Sequence[Column], horizons: int) -> Self:
-        return cls(name=name, mean=0, std=1, shape=(horizons,))
+        return cls(
+            name=name, mean=0, std=1, shape=(horizons,), notation=quantity_encoder(columns[0])
+        )
 
     @classmethod
     def from_array(cls, name: str, array: np.ndarray, file: str) -> Self:
         return cls(name=name, mean=0, std=1, shape=array.shape[1:])
 
     def fit(self, values: Values, file: str) -> Self:
-        mean, std = mean_and_std(numbers := _parse(values))
+        mean, std = mean_and_std(numbers := self._parse(values))
         trimmed = _trimmed_moments(numbers) if isinstance(values, list) else None
         # Standardised beside a wild value, the others would be too alike for any loss to learn.
         if trimmed and trimmed[1] <= MIN_TRIMMED_STD * std:
@@ -64,11 +74,18 @@ class NumberTarget(Target):
         return self.shape
 
     def transform(self, values: Values, file: str) -> np.ndarray:
-        scores = standardise(_parse(values), self.mean, self.std)
+        scores = standardise(self._parse(values), self.mean, self.std)
         if isinstance(values, list):
             return scores.reshape(-1, 1)
         self.require_shape(values.shape[1:], file)
         return np.ascontiguousarray(scores)
+
+    def _parse(self, values: Values) -> np.ndarray:
+        if isinstance(values, np.ndarray):
+            return values.astype(np.float64)
+        if isinstance(self.notation, NumberEncoder):
+            return self.notation.parse(values[0])
+        return read_numbers(values[0])
 
     def inverse_transform(self, scores: np.ndarray) -> np.ndarray:
         return np.asarray(scores.astype(np.float64) * self.std + self.mean)
@@ -119,6 +136,8 @@ class NumberTarget(Target):
 
     def describe(self) -> str:
         size = "a number" if self.shape == (1,) else f"{' x '.join(map(str, self.shape))} numbers"
+        if isinstance(self.notation, NumberEncoder):
+            size += f", {self.notation.unit}"
         return f"{size} (regression): {describe_moments(self.mean, self.std)}"
 
     def describe_briefly(self) -> str:
@@ -131,7 +150,7 @@ class NumberTarget(Target):
         if isinstance(values, np.ndarray):
             return
         (column,) = values
-        numbers, last_line = column.numbers, column.place(len(column) - 1).line
+        numbers, last_line = self._parse(values), column.place(len(column) - 1).line
         others, last = numbers[:-1], numbers[-1]
         if last_line and len(others) > 3 and last and math.isclose(others.sum(), last):
             yield DataWarning(
@@ -156,11 +175,15 @@ class NumberTarget(Target):
             )
 
     def is_consistent(self) -> bool:
-        return bool(self.shape)
+        return bool(self.shape) and isinstance(self.notation, NumberEncoder | None)
 
 
-def _parse(values: Values) -> np.ndarray:
-    return values.astype(np.float64) if isinstance(values, np.ndarray) else read_numbers(values[0])
+def quantity_encoder(column: Column) -> NumberEncoder | None:
+    """Return an encoder that parses the column, if it holds a quantity in a notation of its own."""
+    if is_mostly_numbers(column) or not issubclass(found := detect_type(column), NumberEncoder):
+        return None
+    options: Any = found.Options.model_construct()
+    return found.fit(column, found.configure(column, options)).unfitted()
 
 
 def _trimmed_moments(numbers: np.ndarray) -> tuple[float, float] | None:
