@@ -10,7 +10,7 @@ import pytest
 from netcli.encoders import ENCODERS
 from netcli.extend import check_encoder, check_metric
 from netcli.metrics import METRICS
-from tests.export.support import REFERENCE, write_table
+from tests.export.support import REFERENCE, train, write_table
 from tests.support import netcli, netcli_json
 from tests.test_docs import blocks
 
@@ -60,3 +60,11 @@ def test_a_plugin_works_in_every_command():
     del ENCODERS["colour"]
     error = netcli("predict", "run", "rows.csv", status=2).stderr
     assert "`colour`" in error and "--plugin" in error
+
+
+def test_a_run_opens_without_the_plugin_of_its_metric():
+    data = {"train": "rows.csv", "target": "y", "columns": {"paint": "category"}}
+    train({"data": data, "model": ["head"], "train": {"steps": 2, "monitor": "max_error"}}, *PLUGIN)
+    del METRICS["max_error"]
+    assert len(netcli("predict", "run", "rows.csv", *REFERENCE).stdout.split()) == 201
+    assert "`max_error` too" in netcli("eval", "run", *REFERENCE).stderr

@@ -82,3 +82,21 @@ def test_a_cell_that_is_no_duration_is_named():
         3,
         "`took` is a column of durations, but `soon` is not one",
     )
+
+
+def test_an_inferred_column_with_other_cells_becomes_categories():
+    dataset = durations([*(f"{hour}:00" for hour in range(1, 20)), "soon"])
+    assert dataset.preprocessor.inputs["x"].encoders[0].kind == "category"
+
+
+@pytest.mark.parametrize(
+    ("text", "hours"), [("1900-01-01 02:00:00", 26), ("1900-03-01 00:00:00", 61 * 24)]
+)
+def test_a_workbook_counts_long_durations_from_1900(text, hours):
+    assert parse_duration(text, "h:m") == hours * 3600
+
+
+def test_a_target_of_durations_is_regressed_in_seconds():
+    rows = [(row, f"1:{row:02}:00") for row in range(41)]
+    (target,) = load(table("x,took", rows), target="took").preprocessor.targets
+    assert (target.kind, target.mean) == ("number", 4800)

@@ -72,7 +72,8 @@ def test_the_training_code_page_and_options_are_used():
     Path("new.csv").write_text(f"town\n{towns[1]}\n", "cp1251")
     assert not assert_script_predicts("new.csv")
     assert len(script("rows.csv", "separator= ", "header=true").stdout.splitlines()) == 40
-    assert "the options are" in script("rows.csv", "colour=red", status=2).stderr
+    for option in ("colour=red", "separator=ab", "header=maybe", "encoding=none", "skip=x"):
+        assert f"cannot use the option `{option}`" in script("rows.csv", option, status=2).stderr
 
 
 def test_typed_formats_need_their_libraries():

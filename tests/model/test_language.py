@@ -148,9 +148,11 @@ def test_a_tied_head_has_no_weights_of_its_own(tmp_path):
     assert "can only be tied" in refusal(text.replace("head:", "dense: 2, head:"))
 
 
-def test_a_model_that_can_see_the_next_token_gives_a_warning(tmp_path):
-    (tmp_path / "text.txt").write_text("abcde" * 40)
-    text = "data: {train: text.txt, context: 4}\nmodel: [embedding: 4, attention: 1, head]"
+@pytest.mark.parametrize("context", [4, 300])
+def test_a_model_that_can_see_the_next_token_gives_a_warning(tmp_path, context):
+    (tmp_path / "text.txt").write_text("abcde" * 1000)
+    text = f"data: {{train: text.txt, context: {context}}}\n"
+    text += "model: [embedding: 4, attention: 1, head]"
     assert "attention_1 can see" in netcli("check", config_file(text)).stderr
     assert not project(text, "model.1.attention.causal=true").warnings
     (warning,) = project(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from netcli.report import collector
+from netcli.report import collector, importance
 from netcli.report.differences import differences
 from tests.report.support import REFERENCE, Page, report_data, trained, write_table
 from tests.support import netcli_json
@@ -36,6 +36,16 @@ def test_the_worst_rows_are_the_mislabelled_ones_with_their_raw_values(test):
         assert lines[int(each.ids["line"]) - 1] == ",".join(cells)
     confidences = [float(each.outcome["confidence"].rstrip("%")) for each in worst]
     assert confidences == sorted(confidences, reverse=True) and confidences[0] > confidences[-1]
+
+
+def test_the_important_columns_are_found_among_many(monkeypatch):
+    monkeypatch.setattr(importance, "MAX_COLUMNS", 9)
+    values = np.random.default_rng(0).normal(size=(30, 400)).round(3)
+    columns = {f"c{at}": column for at, column in enumerate(values)}
+    write_table(columns | {"y": 2 * columns["c17"] + columns["c26"]})
+    trained(f"data: {{train: rows.csv, target: y, validation: 0.5}}\n{LEARN}")
+    ranked = list(report_data().importance.increases)
+    assert (ranked[:2], len(ranked)) == (["c17", "c26"], 9)
 
 
 def test_importance_is_by_the_users_columns_and_residuals_in_their_units(monkeypatch):
