@@ -153,6 +153,7 @@ class Loader:
         summary = [("data", describe_sources(rows.file, size, splits, files))]
         summary += describe_split(rows, data) if len(own) > 1 else ()
         summary += [*kind.summarise(rows, preprocessor), *decisions]
+        summary += [("read", decision) for decision in rows.decisions]
         splits, fingerprint = (
             _with_shared_dtypes(splits),
             str(Fingerprint(source_digest(), digests)),

@@ -25,6 +25,7 @@ class Rows:
     forward_filled: int = 0  # missing inputs that were taken from the row before
     step: float | None = None  # the usual time between a series' rows
     warnings: tuple[str, ...] = ()
+    decisions: tuple[str, ...] = ()  # how the source was read, each with the key that overrides it
     indices: np.ndarray | None = None  # in the source, unless these are all its rows in order
 
     def __len__(self) -> int:
@@ -51,6 +52,10 @@ class Rows:
     def with_warnings(self, *warnings: str) -> "Rows":
         """Return the rows with more warnings, each of which gains the file's name."""
         return replace(self, warnings=(*self.warnings, *about_file(self.file, warnings)))
+
+    def with_decisions(self, *decisions: str) -> "Rows":
+        """Return the rows with more lines for the summary that heads a run."""
+        return replace(self, decisions=(*self.decisions, *decisions))
 
     def with_missing(self, markers: Sequence[str]) -> "Rows":
         """Return the rows with these values missing in every input column."""
