@@ -179,8 +179,8 @@ def _patterns(format: str) -> list[re.Pattern[str]]:
 
 def _read_fields(texts: Sequence[str], match: re.Match[str], is_usual: bool) -> np.ndarray:
     """Return the local and UTC seconds of texts that all have the shape that `match` found."""
-    letters = np.frombuffer("".join(texts).encode("utf-32-le", "replace"), "<u4")
-    letters = letters.reshape(len(texts), -1)
+    joined = "".join(texts).encode("utf-32-le", "replace")
+    letters = np.frombuffer(joined, "<u4").reshape(len(texts), -1)
     found = {name: text for name, text in match.groupdict().items() if text}
 
     def number(name: str, default: int = 0, max_digits: int = 18) -> np.ndarray:
