@@ -1,6 +1,6 @@
 """scikit-learn's linear and boosted models, on the rows or windows of a netcli config."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 
 from netcli.data import Preprocessor, Split, load_dataset
+from netcli.data.kinds.windows import LAST_VALUE
 from netcli.errors import nowhere
 from netcli.spec import load_config
 
@@ -50,7 +51,7 @@ def peer_scores(config: Path, overrides: Sequence[str]) -> dict[str, float]:
 
 
 def _matrices(splits: Sequence[Split], preprocessor: Preprocessor) -> Matrices:
-    def stacked(kind: str, name: str) -> np.ndarray:
+    def stacked(kind: str, name: Hashable) -> np.ndarray:
         return np.concatenate([getattr(split, kind)[name].at(split.positions) for split in splits])
 
     plain, native, is_category = [], [], []
@@ -73,5 +74,5 @@ def _matrices(splits: Sequence[Split], preprocessor: Preprocessor) -> Matrices:
         native=np.hstack(native),
         is_category=is_category,
         target=stacked("targets", target).ravel(),
-        latest=stacked("latest", target).ravel() if preprocessor.window else None,
+        latest=stacked("earlier", (target, LAST_VALUE)).ravel() if preprocessor.window else None,
     )

@@ -27,6 +27,7 @@ class Run(Model):
         self.run = folder.path
         self.metrics = {split: score.metrics for split, score in scores.items()}
         self.baseline = {split: score.baseline for split, score in scores.items()}
+        self.intervals = {split: score.intervals for split, score in scores.items()}
 
 
 def train(

@@ -11,7 +11,7 @@ import yaml
 from netcli.autoconfig.request import Kind
 
 Choice = TypeVar("Choice")
-Role = Literal["input", "target", "id", "ignore", "time", "series"]
+Role = Literal["input", "target", "id", "ignore", "time", "series", "group"]
 
 TEST_FRACTION = 0.2
 

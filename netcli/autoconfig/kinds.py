@@ -32,7 +32,8 @@ def draft_config(request: Request) -> Draft:
         _reject(_options_for_rows(request), "a text")
         return draft_for_text(source, is_a_guess=not request.kind)
     if holds_arrays(source):
-        _reject([*request.series_options, *["--kind"] * bool(request.kind)], "arrays")
+        others = {"--kind": request.kind, "--group": request.group}
+        _reject([*request.series_options, *(x for x in others if others[x] is not None)], "arrays")
         return draft_for_arrays(request)
     try:
         table = profile_table(request)
@@ -41,14 +42,19 @@ def draft_config(request: Request) -> Draft:
             hint = "this was read as a table; if it is a text to continue, add --kind text"
             raise InputError(replace(error.problems[0], help=hint)) from None
         raise
-    if request.kind != "table" and (timeline := find_timeline(table, request)):
+    may_be_series = request.asks_for_series or (request.kind is None and request.group is None)
+    if may_be_series and (timeline := find_timeline(table, request)):
         return draft_for_series(table, timeline, request)
     return draft_for_table(table, request)
 
 
 def _options_for_rows(request: Request) -> list[str]:
     given = {"--target": request.targets, "--task": request.task}
-    return [*filter(given.get, given), *request.series_options]
+    return [
+        *filter(given.get, given),
+        *["--group"] * (request.group is not None),
+        *request.series_options,
+    ]
 
 
 def _reject(options: list[str], what: str) -> None:

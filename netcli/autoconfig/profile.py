@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netcli.autoconfig.request import ColumnKey, Request
-from netcli.data.leaks import comparable_values
+from netcli.data.leaks import comparable_values, find_leaks
 from netcli.data.loading import Loader
 from netcli.data.rows import Rows
 from netcli.data.schema import ColumnSchema, infer_column, infer_missing
@@ -28,6 +28,7 @@ class TableProfile:
     targets: dict[str, Target]
     time: str | None  # as the user gave it
     series: str | None
+    group: str | None
     missing: tuple[str, ...]  # markers that would otherwise pass for categories
 
     def type_of(self, name: str) -> str:
@@ -65,22 +66,22 @@ def profile_table(request: Request) -> TableProfile:
     targets = {name: columns[name].renamed(rows.labels) for name in chosen["targets"]}
     numeric = {name: "regression" for name in targets if is_all_numbers(columns[name])}
     data = request.data(task=request.task or (numeric if request.asks_for_series else None))
-    inferred = infer_targets(
-        replace(rows, targets={x: [targets[x]] for x in targets}), data, nowhere
-    )
-    target_columns = list(targets.values())
+    labelled = replace(rows, targets={x: [targets[x]] for x in targets})
+    inferred = infer_targets(labelled, data, nowhere)
+    others = [columns[x] for x in columns if x not in targets]
+    leaks = find_leaks(others, labelled, inferred)
+    if len(leaks) == len(others):  # a model needs some input, and training will warn of these
+        leaks = {name: leak for name, leak in leaks.items() if leak.is_certain}
     return TableProfile(
         file=rows.file,
         row_count=len(rows),
         columns=columns,
-        schemas={
-            x: infer_column(columns[x], None, [] if x in targets else target_columns)
-            for x in columns
-        },
+        schemas={x: infer_column(columns[x], None, leaks.get(x)) for x in columns},
         keys={name: name if rows.layout.header else at for at, name in enumerate(columns)},
         targets=dict(zip(targets, inferred, strict=True)),
         time=next(iter(chosen.get("time", ())), None),
         series=next(iter(chosen.get("series", ())), None),
+        group=next(iter(chosen.get("group", ())), None),
         missing=missing,
     )
 
@@ -90,7 +91,12 @@ def _read(request: Request) -> tuple[Rows, dict[str, list[str]]]:
 
     As groups of inputs, the chosen columns are found, or refused, just as a config's would be.
     """
-    chosen = {"targets": request.targets or (-1,), "time": request.time, "series": request.series}
+    chosen = {
+        "targets": request.targets or (-1,),
+        "time": request.time,
+        "series": request.series,
+        "group": request.group,
+    }
     groups = {role: keys for role, keys in chosen.items() if keys is not None}
     try:
         rows = Loader(request.data(inputs=groups), 0).read_training(needs_target=False)

@@ -18,6 +18,7 @@ class Request:
     targets: tuple[ColumnKey, ...] = ()
     task: Task | None = None
     kind: Kind | None = None
+    group: ColumnKey | None = None
     time: ColumnKey | None = None
     series: ColumnKey | None = None
     horizons: tuple[int, ...] = ()

@@ -8,7 +8,7 @@ from netcli.autoconfig.profile import TableProfile
 from netcli.autoconfig.request import Request
 from netcli.encoders import ClassTarget
 from netcli.encoders.numeric import is_all_numbers
-from netcli.errors import quoted
+from netcli.errors import input_error, quoted
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,11 @@ class Roles:
     @staticmethod
     def of(table: TableProfile, request: Request, given: Mapping[str, tuple[Role, str]]) -> "Roles":
         """`given` has the role and the reason for any column whose schema does not decide it."""
-        columns = []
+        columns, given = [], dict(given)
+        if table.group in table.targets:
+            raise input_error("the target cannot be the --group too", help="name another column")
+        if table.group:
+            given.setdefault(table.group, ("group", "rows that share it stay in one split"))
         for name, schema in table.schemas.items():
             own: tuple[Role, str] = (
                 ("target", "") if name in table.targets else (schema.role, schema.reason)
@@ -54,6 +58,8 @@ class Roles:
             yield Setting("task", self.request.task)
         if table.missing:
             yield Setting("missing", table.missing)
+        if table.group:
+            yield Setting("split", {"group": table.keys[table.group]})
         if ids := [each.name for each in self.columns if each.role == "id"]:
             yield Setting("id", table.written(ids), "passed on to predictions, not learned from")
         if ignored := {each.name: each.reason for each in self.columns if each.role == "ignore"}:

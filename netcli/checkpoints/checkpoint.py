@@ -16,6 +16,8 @@ from netcli import __version__
 from netcli.checkpoints.migrations import migrate
 from netcli.data import Preprocessor
 from netcli.data.consistency import contradictions
+from netcli.data.loading import Precedent
+from netcli.data.split_record import SplitRecord
 from netcli.encoders.stored import UnknownKindError
 from netcli.errors import Place, input_error, quoted
 from netcli.graph import Array, Node
@@ -32,7 +34,7 @@ CHECKPOINT = Archive(
     version=4,
     hint="give a run folder, or the best.npz or last.npz that `netcli train` wrote there",
 )
-PREVIOUS_BEST = "previous_best/"
+PREVIOUS_BEST, SPLIT = "previous_best/", "split/"
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -111,6 +113,11 @@ def _drop_absent_metrics(spec: dict[str, Any]) -> tuple[str, ...]:
     return ()
 
 
+def _pop_group(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+    names = [name for name in arrays if name.startswith(prefix)]
+    return {name.removeprefix(prefix): arrays.pop(name) for name in names}
+
+
 def _relative(path: Path, start: Path) -> str:
     """Return `path` relative to `start`, or "" if they are on different Windows drives."""
     try:
@@ -126,6 +133,7 @@ class Checkpoint:
     arrays: dict[str, Array]  # `weights/<layer>/<name>` and `optimizer/<layer>/<name>/<state>`
     config: Config
     preprocessor: Preprocessor
+    record: SplitRecord
     fingerprint: str
     batch_size: int
     step: int
@@ -138,6 +146,11 @@ class Checkpoint:
     # Set if this is the best and the run ended mid-epoch. An extended run falls back to it.
     previous_best: "Checkpoint | None" = None
     absent_metrics: tuple[str, ...] = ()  # of plugins that are not loaded; `config` lacks them
+
+    @property
+    def precedent(self) -> Precedent:
+        """What loads the run's data again, whatever the defaults have become."""
+        return Precedent(self.preprocessor, self.record)
 
     def arrays_like(self, templates: Mapping[str, Array | Node]) -> dict[str, Array]:
         """Return the arrays named in `templates`. Raise if one is missing or not finite.
@@ -179,7 +192,8 @@ class Checkpoint:
             f"onnx/{number}": np.frombuffer(graph.structure, np.uint8)
             for number, graph in enumerate(graphs.values())
         }
-        arrays = self.arrays | structures
+        record = {SPLIT + name: array for name, array in self.record.to_arrays().items()}
+        arrays = self.arrays | structures | record
         if best := self.previous_best:
             meta.previous_best = _Progress(step=best.step, epoch=best.epoch, underway=best.underway)
             arrays |= {PREVIOUS_BEST + name: array for name, array in best.arrays.items()}
@@ -215,18 +229,22 @@ class Checkpoint:
             else:
                 imported = Imported(structure.tobytes(), graph.digest)
                 config.onnx_files.by_cut[Path(graph.path), graph.output] = imported
+        try:
+            record = SplitRecord.from_arrays(_pop_group(arrays, SPLIT))
+        except (ValueError, LookupError):
+            damage = "the record of its split is incomplete"
         if damage:
             raise input_error(f"this checkpoint is damaged: {damage}", Place(str(path)))
         roots = [config.spec.data.root]
         if meta.root_from_here:
             roots.append(from_here := path.parent / meta.root_from_here)
             config = config if config.spec.data.root.exists() else config.rooted_at(from_here)
-        names = [name for name in arrays if name.startswith(PREVIOUS_BEST)]
-        previous_arrays = {name.removeprefix(PREVIOUS_BEST): arrays.pop(name) for name in names}
+        previous_arrays = _pop_group(arrays, PREVIOUS_BEST)
         saved = Checkpoint(
             arrays,
             config,
             meta.encoders,
+            record,
             meta.data_fingerprint,
             meta.batch_size,
             meta.step,

@@ -1,5 +1,6 @@
 """A stored run's validation or test rows again, checked against the run's fingerprint."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,9 +8,11 @@ from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.migrations import is_same_source, is_same_split
 from netcli.data import Dataset
 from netcli.data.fingerprint import Fingerprint
-from netcli.data.loading import LoadedSplit, Loader
+from netcli.data.loading import Loader
+from netcli.data.overlap import LoadedSplit, without_seen
+from netcli.data.seen import Seen
 from netcli.data.sources.reading import NeverInFileError
-from netcli.errors import Place, input_error
+from netcli.errors import InputError, Place, input_error
 from netcli.readers.files import MissingFileError
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
@@ -38,10 +41,11 @@ def load_split(checkpoint: Checkpoint, name: str) -> LoadedSplit | None:
         return None
     if isinstance(holdout, Source):
         loaded = loader.load_holdout(holdout, preprocessor, name)
-        if name not in stored.others or is_same_split(
-            stored.others[name], loaded.split, preprocessor
-        ):
-            return loaded
+        digest = stored.others.get(name)
+        is_same = not digest or is_same_split(digest, loaded.split, preprocessor)
+        loaded = without_seen(loaded, name, preprocessor, checkpoint.record.seen)
+        if is_same or not loaded.split:
+            return loaded if loaded.split else None
         warning = (
             f"{Path(loaded.rows.file).name} has changed since training, so these are not the "
             f"{name} rows that the run scored"
@@ -51,7 +55,23 @@ def load_split(checkpoint: Checkpoint, name: str) -> LoadedSplit | None:
     if not is_same_source(stored.train, rows.digest(), spec.data):
         message = f"these data have changed since training, so the {name} rows cannot be found"
         raise input_error(message, Place(rows.file), help=RESTORE_HINT)
-    return loader.load_fraction(rows, preprocessor, name)
+    fraction = loader.load_fraction(rows, preprocessor, checkpoint.record, name)
+    return fraction if fraction and fraction.split else None
+
+
+def seen_by(checkpoint: Checkpoint) -> Seen | None:
+    """Return the rows that a run has seen. If it did not record them, its data must be at hand."""
+    if checkpoint.record.seen:
+        return checkpoint.record.seen
+    spec, preprocessor = checkpoint.config.spec, checkpoint.preprocessor
+    loader = Loader(spec.data, spec.seed)
+    with suppress(InputError):
+        rows = loader.read_training(needs_target=bool(preprocessor.targets))
+        if is_same_source(
+            Fingerprint.parse(checkpoint.fingerprint).train, rows.digest(), spec.data
+        ):
+            return loader.seen_as_trained(rows, preprocessor)
+    return None
 
 
 def has_other_source(fingerprint: str, data: DataSpec, seed: int) -> bool:

@@ -77,7 +77,7 @@ class RunFolder:
         path = self.ranks.run_and_broadcast(lambda: self.best if self.best.exists() else None)
         return Checkpoint.read(path, self.ranks) if path else None
 
-    def history(self, skipped: int = 0) -> list[Row]:
+    def history(self, skipped: int = 0, limit: int | None = None) -> list[Row]:
         """Return the rows of `metrics.csv` after the first `skipped`, omitting damaged rows."""
         rows: list[Row] = []
         if not self.ranks.is_root:
@@ -86,7 +86,7 @@ class RunFolder:
             text = self.metrics.read_text("utf-8-sig", errors="replace")
             names = next(lines := csv.reader(text[: text.rfind("\n") + 1].splitlines(True)))
             names = list(map(metric_name, names))
-            for cells in islice(lines, skipped, None):
+            for cells in islice(lines, skipped, limit):
                 with suppress(ValueError, KeyError):
                     row = dict(zip(names, map(float, cells), strict=True))
                     if all(0 <= row[name] < 2**63 for name in ("epoch", "step")):
@@ -171,7 +171,9 @@ class RunFolder:
                 copy.write(path.read_bytes())
             file = self.metrics.open("a", encoding="utf-8", newline="")
         with file:
-            writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+            # A run keeps the columns that it began with, even once more metrics are the default.
+            names = next(iter(self.history(limit=1)), rows[0])
+            writer = csv.DictWriter(file, list(names), "nan", "ignore", lineterminator="\n")
             if file.tell() == 0:
                 writer.writeheader()
             writer.writerows(rows)

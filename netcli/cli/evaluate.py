@@ -6,7 +6,7 @@ import click
 
 from netcli.cli import options
 from netcli.cli.console import print_json, warn
-from netcli.cli.scores import class_tables, score_report
+from netcli.cli.scores import class_tables, fields_of, score_report
 from netcli.errors import counted
 
 BREAKDOWNS = "by_class", "confusion_matrix"
@@ -46,13 +46,17 @@ def evaluate(
     warn(result.warnings)
     score = result.score
     if as_json:
-        fields = {"rows": score.rows, "metrics": score.metrics, "baseline": score.baseline}
+        fields = {"rows": score.rows, **fields_of(score), "seen_rows": result.seen_rows}
+        fields |= {"unseen": fields_of(result.unseen)} if result.unseen else {}
         for key in BREAKDOWNS if score.breakdowns else ():
             by_target = {each.target.name: getattr(each, key) for each in score.breakdowns}
             is_nested = any(isinstance(value, dict) for value in score.metrics.values())
             fields[key] = by_target if is_nested else getattr(score.breakdowns[0], key)
         print_json(fields)
         return
-    title = f"Scores of epoch {result.epoch} on {counted(score.rows, 'row')}."
-    report = score_report(title, {result.split: score})
+    seen = f", {result.seen_rows:,} of them seen in training" * bool(result.seen_rows)
+    title = f"Scores of epoch {result.epoch} on {counted(score.rows, 'row')}{seen}."
+    report = score_report(
+        title, {result.split: score} | ({"unseen": result.unseen} if result.unseen else {})
+    )
     click.echo("\n\n".join([report, *class_tables(result.split, score, BREAKDOWNS)]))

@@ -49,6 +49,11 @@ class _Column(click.ParamType):  # type: ignore[type-arg]  # not generic in olde
     type=click.Choice(["table", "series", "text"]),
     help="How to read the file, in place of the guess.",
 )
+@click.option(
+    "--group",
+    type=_Column(),
+    help="Rows that share this value, such as a patient's, stay in one split. By default detected.",
+)
 @click.option("--time", type=_Column(), help="Forecast a series, in the order of this column.")
 @click.option("--series", type=_Column(), help="The column that tells several series apart.")
 @click.option(
@@ -73,6 +78,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     """Look at a table, a series, images or a text, and write a config that suits it."""
     from netcli.autoconfig import Request, draft_config, load_project, save
     from netcli.cli import outputs
+    from netcli.data.structure import ENTITY_REASON
     from netcli.data.summary import describe_columns
     from netcli.spec import parse_source_argument
 
@@ -95,6 +101,10 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
         replace(x, type=types.get(x.name, x.type)) if x.role == "input" else x
         for x in draft.columns
     ]
+    columns = [  # and the split may have found that an input names an entity
+        replace(x, role="id", reason=ENTITY_REASON) if (x.role, x.type) == ("input", "id") else x
+        for x in columns
+    ]
     if as_json:
         splits = {"train": project.dataset.train, **project.held_out}
         print_json(
@@ -102,6 +112,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
                 "config": str(output),
                 "kind": draft.kind,
                 "notes": draft.notes,
+                "split": project.dataset.record.reason,
                 "columns": list(map(asdict, columns)),
                 "rows": {name: len(split) for name, split in splits.items()},
                 "parameters": project.training.parameters,

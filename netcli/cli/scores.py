@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from netcli.cli.console import table
 from netcli.errors import figure
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from netcli.evaluation.monitor import Metrics
     from netcli.evaluation.scoring import Breakdown, Score
 
+JSON_FIELDS = ("metrics", "baseline", "intervals", "beats_baseline")
 MAX_LISTED_CLASSES = 100
 MAX_MATRIX_CLASSES = 30
 
@@ -21,32 +22,57 @@ def score_report(
     title: str, scores: dict[str, Score], spreads: dict[str, Metrics] | None = None
 ) -> str:
     """Return a table for the whole model, plus one per target if there are several."""
-    first = next(iter(scores.values()))
+    last = list(scores.values())[-1]
     tables = []
-    for target in ["", *(name for name, x in first.metrics.items() if isinstance(x, dict))]:
+    for target in ["", *(key for key, x in last.metrics.items() if isinstance(x, dict))]:
         by_split = {
             split: [x[target] if target else x for x in (score.metrics, score.baseline)]
             for split, score in scores.items()
         }
         deviations = {split: x[target] if target else x for split, x in (spreads or {}).items()}
-        tables.append(_score_table(target, by_split, deviations))
-    baseline_note = f" The baseline predicts {first.guess}." if first.guess else ""
+        intervals = last.intervals.get(target, {}) if target else last.intervals
+        tables.append(_score_table(target, by_split, deviations, intervals))
+    baseline_note = f" The baseline predicts {last.guess}." if last.guess else ""
     return f"{title}{baseline_note}\n" + "\n\n".join(tables)
 
 
+def fields_of(score: Score) -> dict[str, Any]:
+    return {key: getattr(score, key) for key in JSON_FIELDS}
+
+
+def score_fields(scores: dict[str, Score]) -> dict[str, Any]:
+    """Return the fields of `--json`, each by split."""
+    return {key: {name: getattr(x, key) for name, x in scores.items()} for key in JSON_FIELDS}
+
+
 def _score_table(
-    title: str, by_split: dict[str, list[Metrics]], spreads: dict[str, Metrics]
+    title: str, by_split: dict[str, list[Metrics]], spreads: dict[str, Metrics], intervals: Metrics
 ) -> str:
-    """Return a table of each metric next to its baseline, if any, with the loss last."""
+    """Return a table of each metric next to its baseline, if any, with the loss last.
+
+    `intervals` are those of the last split.
+    """
     metrics, baseline = next(iter(by_split.values()))
-    columns = [[title, *by_split]]
+    ends = ["  95% from", "  to"] * bool(intervals)
+    columns = [[title, *by_split, *ends]]
     for name in sorted((n for n in metrics if isinstance(metrics[n], float)), key="loss".__eq__):
         cells = {split: figure(values[name]) for split, (values, _) in by_split.items()}
         cells |= {split: f"{cells[split]} +/- {figure(x[name])}" for split, x in spreads.items()}
-        columns.append([name, *cells.values()])
+        blanks = [""] * len(ends)
+        columns.append(
+            [
+                name,
+                *cells.values(),
+                *(map(figure, intervals[name]) if name in intervals else blanks),
+            ]
+        )
         if not (name.endswith("loss") and math.isnan(baseline[name])):
             columns.append(
-                ["baseline", *(figure(baselines[name]) for _, baselines in by_split.values())]
+                [
+                    "baseline",
+                    *(figure(baselines[name]) for _, baselines in by_split.values()),
+                    *blanks,
+                ]
             )
     return table(list(zip(*columns, strict=True)))
 

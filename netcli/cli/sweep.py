@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,14 +13,16 @@ import click
 from netcli.cli import options
 from netcli.cli.console import FAILED, labelled, note, print_json, print_problems, table, warn
 from netcli.cli.hints import read_config
-from netcli.errors import Problem, counted, input_error, shell_quote
+from netcli.cli.scores import score_fields, score_report
+from netcli.errors import InputError, Problem, counted, input_error, shell_quote
 from netcli.system.interrupts import signals_as_interrupts
 
 if TYPE_CHECKING:
     from netcli.backends import Backend
+    from netcli.evaluation.scoring import Score
     from netcli.sweep.space import Space
     from netcli.sweep.study import Trial
-    from netcli.sweep.worker import Worker
+    from netcli.sweep.worker import SweepFolder, Worker
     from netcli.training.project import Project
 
 MAX_SHOWN_TRIALS = 5
@@ -57,15 +59,15 @@ def sweep(
 ) -> None:
     """Search the ranges under `sweep:`, and write the best config.
 
-    Trials are scored on the validation rows alone. Run the same command again to continue a
-    sweep, or in several terminals at once to share its trials.
+    Trials are ranked on the validation rows, and the best is scored on the test rows. Run the
+    same command again to continue a sweep, or in several terminals at once to share its trials.
     """
     from netcli.backends import load_backend
     from netcli.checkpoints.run_folder import RUNS
     from netcli.spec.ranges import EXAMPLE
-    from netcli.sweep.comparability import require_validation_score, without_test_file
+    from netcli.sweep.comparability import require_validation_score
+    from netcli.sweep.final_score import final_score
     from netcli.sweep.space import Space
-    from netcli.training.project import Project
 
     space = Space.of(read_config(config, overrides), config)
     if not space.ranges:
@@ -82,22 +84,28 @@ def sweep(
     if folder.best.exists() and folder.best.samefile(config):
         message = f"this sweep would overwrite its own config, {folder.best}"
         raise input_error(message, help="choose another folder with --out")
-    require_validation_score(project := Project.load(without_test_file(space.base)))
+    space, project = _load_search(config, overrides, space, folder)
+    require_validation_score(project)
     space.require_buildable(project)
     with signals_as_interrupts(), closing(Worker(folder, space, project)) as worker:
         note("\n".join(labelled(*line) for line in [*project.summary, *space.summary]))
         warn(project.warnings)
         try:
-            _run_trials(worker, space, project, load_backend(device, threads), total)
+            _run_trials(worker, space, project, backend := load_backend(device, threads), total)
         except KeyboardInterrupt:
             note(f"Finished trials are kept in {folder.path}. To continue, run the same command.")
             raise
         trials = worker.review()
     monitor, ranked = project.monitor.name, worker.ranked(trials)
+    scores = {}
+    for best in ranked[:1]:
+        score, warnings = final_score(folder.run_of(best), space.config(best.values), backend)
+        scores = {"test": score} if score else {}
+        warn(warnings)
     if as_json:
-        print_json(_json_result(worker, space, monitor, trials))
+        print_json(_json_result(worker, space, monitor, trials) | score_fields(scores))
     else:
-        click.echo("\n\n".join(_summary_paragraphs(worker, space, monitor, trials, total)))
+        click.echo("\n\n".join(_summary_paragraphs(worker, space, monitor, trials, total, scores)))
     if not ranked and all(each.outcome.state != "running" for each in trials):
         hint = "fix the ranges and start another sweep with --out; or raise --trials"
         reason = next(
@@ -105,6 +113,28 @@ def sweep(
         )
         print_problems([Problem("no trial was completed", label=reason, help=hint)])
         sys.exit(FAILED)
+
+
+def _load_search(
+    config: Path, overrides: tuple[str, ...], space: Space, folder: SweepFolder
+) -> tuple[Space, Project]:
+    """Load the data, with rows held out for a final score. A study that has begun keeps its split."""
+    from netcli.data.loading import Precedent
+    from netcli.data.split_record import SplitRecord
+    from netcli.sweep.comparability import without_test_file
+    from netcli.sweep.final_score import TEST_FRACTION
+    from netcli.sweep.space import Space
+    from netcli.training.project import Project
+
+    begun = folder.identity()
+    precedent = Precedent(record=SplitRecord() if begun and begun.has_plain_split else None)
+    if space.base.spec.data.test is None and not (begun and begun.lacks_test):
+        with suppress(InputError):  # there are too few rows, or else it will fail again
+            tested = Space.of(
+                read_config(config, [*overrides, f"data.test={TEST_FRACTION}"]), config
+            )
+            return tested, Project.load(tested.base, precedent)
+    return space, Project.load(without_test_file(space.base), precedent)
 
 
 def _run_trials(
@@ -148,7 +178,12 @@ def _trial_line(trial: Trial, space: Space, monitor: str) -> str:
 
 
 def _summary_paragraphs(
-    worker: Worker, space: Space, monitor: str, trials: list[Trial], total: int
+    worker: Worker,
+    space: Space,
+    monitor: str,
+    trials: list[Trial],
+    total: int,
+    scores: dict[str, Score],
 ) -> list[str]:
     states = Counter(each.outcome.state for each in trials)
     stopped = states.pop("stopped", 0)
@@ -162,10 +197,12 @@ def _summary_paragraphs(
     rows = [
         [str(x.number), _format_number(x.outcome.score or 0), *_value_cells(x, space)] for x in best
     ]
+    title = f"Trial {best[0].number}, on rows that chose nothing."
     command = f"netcli train {shell_quote(worker.folder.best)}"
     return [
         summary,
         table([["trial", f"validation {monitor}", *space.ranges], *rows]),
+        *([score_report(title, scores)] if scores else []),
         f"Saved the best config to {worker.folder.best}. Next:\n  {command}",
     ]
 

@@ -15,7 +15,7 @@ from netcli.cli.console import labelled, note, print_json, warn
 from netcli.cli.hints import read_config
 from netcli.cli.mpi import join_ranks
 from netcli.cli.progress import run_with_progress
-from netcli.cli.scores import class_tables, score_report
+from netcli.cli.scores import class_tables, score_fields, score_report
 from netcli.cli.summaries import compiled_summary, next_steps, resumed_summary
 from netcli.errors import figure
 from netcli.system.interrupts import signals_as_interrupts
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from netcli.spec import Config
     from netcli.training.loop import Loop
     from netcli.training.project import Project
+
+OPTIMISTIC = (
+    "\nThese rows chose the epoch, so they score it a little high. To test it, set `data.test`."
+)
 
 
 @click.command(epilog="Example: netcli train configs/penguins.yaml --set train.epochs=20")
@@ -137,22 +141,16 @@ def _cross_validate(
         note(f"fold {number}/{len(configs)}: " + ", ".join(f"{n} {figure(x)}" for n, x in numbers))
     together = CrossValidation.of(scores)
     means, spreads = together.means, together.spreads
+    warn(means["validation"].warnings("validation"))
     if as_json:
         totals = {"run": str(out), "steps": sum(each["steps"] for each in results)}
         totals |= {"parameters": results[0]["parameters"], "spread": spreads, "folds": results}
-        print_json(totals | _score_fields(means))
+        print_json(totals | score_fields(means))
         return
-    title = f"Mean and standard deviation over {len(configs)} folds, each at its best epoch."
+    title = f"Mean and standard deviation over {len(configs)} folds."
     note()
     click.echo(score_report(title, means, spreads) + "\n")
     click.echo(next_steps(f"Saved to {out}, a run for each fold.", folder))
-
-
-def _score_fields(scores: dict[str, Score]) -> dict[str, Any]:
-    return {
-        "metrics": {name: score.metrics for name, score in scores.items()},
-        "baseline": {name: score.baseline for name, score in scores.items()},
-    }
 
 
 def _json_result(loop: Loop, scores: dict[str, Score]) -> dict[str, Any]:
@@ -162,7 +160,7 @@ def _json_result(loop: Loop, scores: dict[str, Score]) -> dict[str, Any]:
         "steps": loop.trainer.steps_done,
         "best_epoch": loop.best.number,
         "parameters": loop.trainer.project.training.parameters,
-    } | _score_fields(scores)
+    } | score_fields(scores)
 
 
 def _print_result(loop: Loop, as_json: bool) -> None:
@@ -178,7 +176,11 @@ def _print_result(loop: Loop, as_json: bool) -> None:
     if scores:
         which = "best" if project.selects_best_epoch else "last"
         title = f"Scores at the {which} epoch, {loop.best.number}."
-        click.echo(score_report(title, scores) + "\n")
+        is_optimistic = (
+            project.selects_best_epoch and project.dataset.stopping is project.dataset.validation
+        )
+        caveat = OPTIMISTIC * (is_optimistic and "test" not in scores)
+        click.echo(score_report(title, scores) + caveat + "\n")
     for split, score in scores.items():
         for text in class_tables(split, score, loop.settings.metrics):
             click.echo(text + "\n")

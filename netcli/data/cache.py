@@ -15,11 +15,12 @@ from netcli.data.dataset import Dataset, Field, Split
 from netcli.data.fingerprint import digest
 from netcli.data.memory import data_folder
 from netcli.data.preprocessor import Preprocessor
+from netcli.data.split_record import SplitRecord
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import FileSource, Source
 
 MAX_ENTRIES = 3  # the most recently used
-_GROUPS = ("inputs", "targets", "latest")
+_GROUPS = ("inputs", "targets")
 
 
 def cache_entry(data: DataSpec, *settings: object) -> Path | None:
@@ -61,7 +62,9 @@ def read_cached(entry: Path) -> Dataset | None:
         name: Split(
             **{group: {key: field(*x) for key, x in stored[group].items()} for group in _GROUPS},  # type: ignore[arg-type]
             positions=np.array(field(*stored["positions"]).values),
+            earlier={(target, guess): field(*x) for target, guess, x in stored["earlier"]},
             weights=stored["weights"] and field(*stored["weights"]),
+            groups=stored["groups"] and field(*stored["groups"]),
         )
         for name, stored in index["splits"].items()
     }
@@ -69,7 +72,9 @@ def read_cached(entry: Path) -> Dataset | None:
         splits["train"],
         splits.get("validation"),
         splits.get("test"),
+        splits.get("stopping"),
         Preprocessor.model_validate(index["preprocessor"]),
+        SplitRecord.from_arrays({name: arrays[at] for name, at in index["record"].items()}),
         index["fingerprint"],
         list(map(tuple, index["summary"])),
         index["warnings"],
@@ -80,28 +85,34 @@ def write_cached(entry: Path, dataset: Dataset) -> bool:
     """Return whether the dataset was written. If not, that only costs the next run some time."""
     arrays: dict[int, np.ndarray] = {}  # by id, since the splits share them
 
+    def number(array: np.ndarray) -> int:
+        arrays.setdefault(id(array), array)
+        return list(arrays).index(id(array))
+
     def stored(field: Field) -> Any:
-        arrays.setdefault(id(field.values), field.values)
-        span = field.span and (field.span.start, field.span.stop)
-        return list(arrays).index(id(field.values)), span
+        return number(field.values), field.span and (field.span.start, field.span.stop)
 
     splits = {
         name: {group: {k: stored(x) for k, x in getattr(split, group).items()} for group in _GROUPS}
         | {
             "positions": stored(Field(split.positions)),
+            "earlier": [(*key, stored(x)) for key, x in split.earlier.items()],
             "weights": split.weights and stored(split.weights),
+            "groups": split.groups and stored(split.groups),
         }
-        for name, split in dataset.splits.items()
+        for name, split in (dataset.splits | {"stopping": dataset.stopping}).items()
+        if split
     }
     index = {name: getattr(dataset, name) for name in ("fingerprint", "summary", "warnings")}
     index |= {"preprocessor": dataset.preprocessor.model_dump(mode="json"), "splits": splits}
+    index["record"] = {name: number(x) for name, x in dataset.record.to_arrays().items()}
     text = json.dumps(index | {"arrays": len(arrays)})
     try:
         _evict(entry)
         with tempfile.TemporaryDirectory(dir=entry.parent) as folder:
             (partial := Path(folder, "entry")).mkdir()
-            for number, array in enumerate(arrays.values()):
-                np.save(partial / f"{number}.npy", array)
+            for at, array in enumerate(arrays.values()):
+                np.save(partial / f"{at}.npy", array)
             (partial / "index.json").write_text(f"{text}\n{_checksum(text, [*arrays.values()])}")
             partial.rename(entry)
     except OSError:

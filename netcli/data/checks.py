@@ -6,7 +6,7 @@ import numpy as np
 
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows, about_file
-from netcli.data.schema import Schema, is_constant
+from netcli.data.schema import ColumnSchema, Schema, is_constant
 from netcli.encoders.inputs.base import take_rows
 from netcli.encoders.warnings import DataWarning, WarningTotals
 from netcli.spec.data import DataSpec
@@ -34,14 +34,20 @@ def check_training(
             template = "{column}: the same in every training row, and so of no use"
             totals.add([DataWarning(template, column.name, joins_columns=True)])
         elif column.name not in rows.targets:
-            totals.add(_misuse_warnings(column.name, found.reason))
+            totals.add(_misuse_warnings(column.name, found))
             totals.add(encoder.check_training(trained, found.is_inferred and not found.reason))
         held_out.add(encoder.check_held_out(column.take(others)))
     return totals.lines() + about_file(rows.file, by_input + held_out.lines())
 
 
-def _misuse_warnings(name: str, reason: str) -> Iterator[DataWarning]:
-    if reason:
+def _misuse_warnings(name: str, found: ColumnSchema) -> Iterator[DataWarning]:
+    if found.leak:
+        template = (
+            "{column} gives the target away ({example}), so the scores will flatter; unless it is "
+            "known before the target is, list it under `ignore`"
+        )
+        yield DataWarning(template, name, example=found.reason)
+    elif reason := found.reason:
         template = (
             "{column} is an input, but should not be ({example}); list it under `ignore` or `id`"
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from netcli.data.preprocessor import Preprocessor
+from netcli.data.split_record import SplitRecord
 
 
 def position_dtype(length: int) -> type[np.signedinteger]:
@@ -35,10 +36,11 @@ class Split:
     inputs: dict[str, Field]
     targets: dict[str, Field]
     positions: np.ndarray  # of the `position_dtype`
-    # For a series: each target's last known value, encoded like the target. It is the baseline.
-    latest: dict[str, Field] = field(default_factory=dict)
+    # For a series' baselines: earlier values, encoded like the target, by target and description.
+    earlier: dict[tuple[str, str], Field] = field(default_factory=dict)
     slack: int = 0  # every position may move forward by up to this much, and stay in bounds
     weights: Field | None = None  # float32, of each row in the training loss
+    groups: Field | None = None  # rows that share a number are not independent
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -60,7 +62,9 @@ class Dataset:
     train: Split
     validation: Split | None
     test: Split | None
+    stopping: Split | None  # chooses the best epoch: the validation rows, unless they are a fold
     preprocessor: Preprocessor
+    record: SplitRecord
     fingerprint: str  # a `Fingerprint`, by which a run knows its sources again
     summary: list[tuple[str, str]]  # the lines that head a run
     warnings: list[str]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -13,35 +12,58 @@ from netcli.data.fingerprint import Fingerprint, digest_arrays
 from netcli.data.fitting import Fitter
 from netcli.data.kinds import kind_for, kind_of
 from netcli.data.memory import ENCODED_FRACTION, PARSED_FRACTION, Allocator
+from netcli.data.overlap import EarlierRun, LoadedSplit, overlap_warnings, rows_seen, without_seen
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows, about_file
+from netcli.data.schema import Schema
+from netcli.data.seen import Seen
 from netcli.data.sources.config_selector import ConfigSelector
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
-from netcli.data.splits import Parts, split_source
+from netcli.data.split_choice import SplitChooser
+from netcli.data.split_record import Parts, SplitRecord, codes_to_parts, parts_to_codes
+from netcli.data.splits import split_source
+from netcli.data.structure import Structure
 from netcli.data.summary import (
+    Line,
     describe_decisions,
     describe_readings,
     describe_sources,
     describe_split,
 )
-from netcli.encoders import ImageInput
+from netcli.encoders import Target
 from netcli.encoders.warnings import WarningTotals
-from netcli.errors import Locate, Place, counted, input_error, nowhere, quoted
-from netcli.spec.data import DataSpec
+from netcli.errors import InputError, Locate, Place, counted, input_error, nowhere, quoted
+from netcli.spec.data import DataSpec, Fold
 from netcli.spec.sources import RandomSource, Source
 from netcli.system.threads import in_background
 
 RANDOM_STREAMS = {"train": 101, "validation": 102, "test": 103}
-COMPARED_ROWS = 4096  # at a time
 
 
 @dataclass(frozen=True)
-class LoadedSplit:
-    split: Split
-    rows: Rows  # those that the split's positions point into
-    warnings: list[str]
-    change: str = ""  # a warning, if the rows are not those that a stored run scored
+class Precedent:
+    """What other runs have settled for this one."""
+
+    preprocessor: Preprocessor | None = None  # of a run that has started
+    record: SplitRecord | None = None  # of that run, or of one whose split this must share
+    earlier: EarlierRun | None = None
+
+
+NO_PRECEDENT = Precedent()
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """The training source, split and with its preprocessor."""
+
+    rows: Rows
+    parts: Parts
+    preprocessor: Preprocessor
+    record: SplitRecord
+    structure: Structure | None = None  # this and the rest only for a new run
+    warnings: Sequence[str] = ()
+    decisions: Sequence[Line] = ()
 
 
 @dataclass(frozen=True)
@@ -72,7 +94,7 @@ class Loader:
         assert again.layout
         return replace(again, digest=rows.digest, layout=again.layout.replace(reread=positions))
 
-    def split_as_trained(self, rows: Rows, preprocessor: Preprocessor) -> tuple[Rows, Parts]:
+    def _as_trained(self, rows: Rows, preprocessor: Preprocessor, record: SplitRecord) -> _Fitted:
         """Prepare and split the training source as the run that fitted `preprocessor` did."""
         if not _can_encode(preprocessor, rows):
             raise input_error(
@@ -93,20 +115,80 @@ class Loader:
             )
         kind, targets = kind_of(preprocessor), preprocessor.targets if rows.targets else ()
         rows = kind.prepare(rows, targets, None)
-        return rows, split_source(rows, targets, self.data, self.seed, kind.is_ordered)
+        return _Fitted(rows, self._recorded_parts(rows, targets, record), preprocessor, record)
+
+    def _recorded_parts(self, rows: Rows, targets: Sequence[Target], record: SplitRecord) -> Parts:
+        if record.parts is None:
+            return split_source(rows, targets, self.data, self.seed, kind_for(self.data).is_ordered)
+        if len(record.parts) != len(rows) or "train" not in (parts := codes_to_parts(record.parts)):
+            raise input_error("these are not the rows that the run split", Place(rows.file))
+        return parts
+
+    def _fit(self, rows: Rows, precedent: Precedent) -> _Fitted:
+        """Infer the schema, choose the split, and fit a preprocessor to the training rows."""
+        data, kind = self.data, kind_for(self.data)
+        schema = kind.infer_schema(rows, data, self.locate)
+        rows = self._with_spelling(rows, schema.lacking_spelling(rows))
+        rows = kind.prepare(schema.apply(rows), schema.targets, None)
+        structure = Structure(rows, schema, schema.image_inputs(rows))
+        if not data.split and not kind.is_ordered:
+            structure = structure.with_entity_and_drift()
+        rows, schema = structure.rows, structure.schema
+        if record := precedent.record:
+            parts = self._recorded_parts(rows, schema.targets, record)
+        else:
+            found = precedent.earlier.find(rows, data) if precedent.earlier else None
+            parts, record = SplitChooser(
+                structure, data, self.seed, kind.is_ordered, found
+            ).choose()
+        preprocessor, warnings = kind.fit(
+            Fitter(rows, np.sort(parts["train"]), schema, data, self.locate)
+        )
+        decisions = [*describe_decisions(schema, data)]
+        decisions += describe_readings(rows, preprocessor, schema, data)
+        return _Fitted(rows, parts, preprocessor, record, structure, warnings, decisions)
 
     def load_fraction(
-        self, rows: Rows, preprocessor: Preprocessor, name: str
+        self, rows: Rows, preprocessor: Preprocessor, record: SplitRecord, name: str
     ) -> LoadedSplit | None:
         """Return the part of the training source that is the split `name`, unless it is empty."""
-        (rows, parts), kind = self.split_as_trained(rows, preprocessor), kind_of(preprocessor)
-        if (part := parts.get(name)) is None:
+        fitted, kind = self._as_trained(rows, preprocessor, record), kind_of(preprocessor)
+        if (part := fitted.parts.get(name)) is None:
             return None
+        rows, groups = fitted.rows, record.groups
         if kind.samples_are_rows:
             ordered = np.sort(part)
             rows, part = rows.take(ordered), np.searchsorted(ordered, part)
+            groups = None if groups is None else groups.take(ordered, mode="clip")
         splits, warnings = kind.make_splits(rows, preprocessor, {name: part}, self.allocate)
-        return LoadedSplit(splits[name], rows, [*rows.warnings, *warnings])
+        loaded = LoadedSplit(_with_groups(splits[name], groups), rows, [*rows.warnings, *warnings])
+        return self._checked_fraction(loaded, name, part, preprocessor, record.seen)
+
+    def _checked_fraction(
+        self,
+        loaded: LoadedSplit,
+        name: str,
+        part: np.ndarray,
+        preprocessor: Preprocessor,
+        seen: Seen | None,
+    ) -> LoadedSplit:
+        """A split by time or by a given group takes no account of copies, so its test rows must."""
+        is_random = self.data.split in (None, "random", "stratified")
+        if name != "test" or (is_random and not kind_of(preprocessor).is_ordered):
+            return loaded
+        return without_seen(loaded, name, preprocessor, seen, part)
+
+    def seen_as_trained(self, rows: Rows, preprocessor: Preprocessor) -> Seen:
+        """Work out what a run with no record of its split has seen."""
+        fitted, source = self._as_trained(rows, preprocessor, SplitRecord()), self.data.validation
+        given = (
+            self.load_holdout(source, preprocessor, "validation")
+            if isinstance(source, Source)
+            else None
+        )
+        schema = Schema({}, [*preprocessor.targets] if rows.targets else [], ())
+        structure = Structure(fitted.rows, schema, preprocessor.image_inputs)
+        return rows_seen(structure, fitted.parts, given, preprocessor)
 
     def load_holdout(self, source: Source, preprocessor: Preprocessor, name: str) -> LoadedSplit:
         """Return all of another source as the split `name`."""
@@ -114,58 +196,90 @@ class Loader:
         reader = SourceReader(source, StoredSelector(preprocessor), self.data.root, locate, seed)
         return _load_other(reader, preprocessor, name, self.allocate)
 
-    def load(self, needs_target: bool, stored: Preprocessor | None) -> Dataset:
+    def load(self, needs_target: bool, precedent: Precedent) -> Dataset:
         data, rows = self.data, self.read_training(needs_target)
         source_digest = in_background(rows.digest)
-        if stored:
-            kind, preprocessor, checks, decisions = kind_of(stored), stored, list[str](), []
-            rows, parts = self.split_as_trained(rows, stored)
+        if stored := precedent.preprocessor:
+            fitted = self._as_trained(rows, stored, precedent.record or SplitRecord())
         else:
-            kind = kind_for(data)
-            schema = kind.infer_schema(rows, data, self.locate)
-            rows = self._with_spelling(rows, schema.lacking_spelling(rows))
-            rows = kind.prepare(schema.apply(rows), schema.targets, None)
-            parts = split_source(rows, schema.targets, data, self.seed, kind.is_ordered)
-            fitter = Fitter(rows, np.sort(parts["train"]), schema, data, self.locate)
-            preprocessor, checks = kind.fit(fitter)
-            decisions = list(describe_decisions(schema, data))
-            decisions += describe_readings(rows, preprocessor, schema, data)
-        own, skipped = kind.make_splits(rows, preprocessor, parts, self.allocate)
-        warnings, splits = [*rows.warnings, *skipped, *checks], {"train": own["train"]}
-        if "weight" in rows.keys:
-            weights = kind.sample_weights(rows, np.sort(parts["train"]), preprocessor)
-            splits["train"] = replace(own["train"], weights=Field(weights))
+            fitted = self._fit(rows, precedent)
+        fitted, own, skipped = self._encode(fitted)
+        rows, preprocessor, record = fitted.rows, fitted.preprocessor, fitted.record
+        warnings = [*rows.warnings, *skipped, *fitted.warnings]
 
-        files, digests = {}, {}
+        given = {
+            name: self.load_holdout(holdout, preprocessor, name)
+            for name, holdout in data.holdouts.items()
+            if isinstance(holdout, Source)
+        }
+        if structure := fitted.structure:
+            seen = rows_seen(structure, fitted.parts, given.get("validation"), preprocessor)
+            seen = seen.including(precedent.earlier.seen) if precedent.earlier else seen
+            record = replace(record, seen=seen)
+            warnings += overlap_warnings(structure, fitted.parts, given, data)
+
+        splits = {name: split for name, split in own.items() if name not in data.holdouts}
         for name, holdout in data.holdouts.items():
-            if isinstance(holdout, Source):
-                other = self.load_holdout(holdout, preprocessor, name)
-                splits[name], files[name] = other.split, other.rows.file
-                warnings += other.warnings
-                if not isinstance(holdout, RandomSource):
-                    digests[name] = split_digest(other.split)
-                    warnings += _reuse_warnings(name, other, rows, own["train"])
+            if name in given:
+                loaded = without_seen(given[name], name, preprocessor, record.seen)
             elif name in own:
-                splits[name] = own[name]
-            elif holdout:
-                few = "groups" if "group" in rows.keys else counted(len(rows), "row")
-                warnings.append(f"{few} are too few to spare any for {name}")
-        if (images := _image_inputs(preprocessor)) and rows.layout:  # `rows` has only their paths
+                loaded, part = LoadedSplit(own[name], rows, []), fitted.parts[name]
+                loaded = self._checked_fraction(loaded, name, part, preprocessor, record.seen)
+            else:
+                warnings += [_too_few_warning(name, rows, precedent)] * bool(holdout)
+                continue
+            splits |= {name: loaded.split} if loaded.split else {}
+            warnings += loaded.warnings
+
+        digests = {
+            name: split_digest(loaded.split)
+            for name, loaded in given.items()
+            if not isinstance(data.holdouts[name], RandomSource)
+        }
+        if (images := preprocessor.image_inputs) and rows.layout:  # `rows` has only their paths
             digests["images"] = digest_arrays(
                 *(x.inputs[name].values for x in own.values() for name in images)
             )
-
+        kind = kind_of(preprocessor)
+        files = {name: loaded.rows.file for name, loaded in given.items() if name in splits}
         size = kind.describe_size(rows, preprocessor)
         summary = [("data", describe_sources(rows.file, size, splits, files))]
-        summary += describe_split(rows, data) if len(own) > 1 else ()
-        summary += [*kind.summarise(rows, preprocessor), *decisions]
+        summary += describe_split(rows, data, record) if len(own) > 1 else ()
+        summary += [*kind.summarise(rows, preprocessor), *fitted.decisions]
         summary += [("read", decision) for decision in rows.decisions]
-        splits, fingerprint = (
-            _with_shared_dtypes(splits),
+
+        splits = _with_shared_dtypes(splits)
+        is_nested = isinstance(data.validation, Fold) and record.parts is not None
+        return Dataset(
+            splits["train"],
+            splits.get("validation"),
+            splits.get("test"),
+            splits.get("stopping" if is_nested else "validation"),
+            preprocessor,
+            record,
             str(Fingerprint(source_digest(), digests)),
+            summary,
+            warnings,
         )
-        held_out = splits.get("validation"), splits.get("test")
-        return Dataset(splits["train"], *held_out, preprocessor, fingerprint, summary, warnings)
+
+    def _encode(self, fitted: _Fitted) -> tuple[_Fitted, dict[str, Split], list[str]]:
+        """Return the samples of each part of the training source, with any warnings."""
+        rows, parts, preprocessor = fitted.rows, dict(fitted.parts), fitted.preprocessor
+        kind = kind_of(preprocessor)
+        try:
+            own, warnings = kind.make_splits(rows, preprocessor, parts, self.allocate)
+        except InputError:
+            if "stopping" not in parts:
+                raise
+            # Too few rows for a window. The fold's last epoch counts, rather than its best.
+            parts["train"] = np.union1d(parts["train"], parts.pop("stopping"))
+            record = replace(fitted.record, parts=parts_to_codes(parts, len(rows)))
+            return self._encode(replace(fitted, parts=parts, record=record))
+        own = {name: _with_groups(split, fitted.record.groups) for name, split in own.items()}
+        if "weight" in rows.keys:
+            weights = kind.sample_weights(rows, np.sort(parts["train"]), preprocessor)
+            own["train"] = replace(own["train"], weights=Field(weights))
+        return fitted, own, warnings
 
 
 def load_dataset(
@@ -173,17 +287,17 @@ def load_dataset(
     seed: int,
     locate: Locate = nowhere,
     needs_target: bool = True,
-    stored: Preprocessor | None = None,
+    precedent: Precedent = NO_PRECEDENT,
 ) -> Dataset:
-    """Read, split and encode the data. Fit a preprocessor, unless one is `stored`."""
-    entry = cache_entry(data, seed, needs_target)
-    if entry and (cached := read_cached(entry)) and stored in (None, cached.preprocessor):
+    """Read, split and encode the data. Fit a preprocessor, unless the `precedent` has one."""
+    entry = None if precedent.earlier else cache_entry(data, seed, needs_target)
+    if entry and (cached := read_cached(entry)) and _follows(cached, precedent):
         return _with_cache_line(cached, f"reusing the rows in {entry}")
-    dataset = (loader := Loader(data, seed, locate)).load(needs_target, stored)
+    dataset = (loader := Loader(data, seed, locate)).load(needs_target, precedent)
     if not loader.allocate.has_spilled:
         return dataset
     # The cache would not notice a change to an image file.
-    may_cache = not stored and not _image_inputs(dataset.preprocessor)
+    may_cache = precedent == NO_PRECEDENT and not dataset.preprocessor.image_inputs
     is_kept = entry and may_cache and write_cached(entry, dataset)
     where = f"kept in {entry}" if is_kept else "read from a scratch file"
     return _with_cache_line(dataset, f"too large for memory, so the rows are {where}")
@@ -228,35 +342,26 @@ def _can_encode(preprocessor: Preprocessor, rows: Rows) -> bool:
     return bool(preprocessor.text) or {x.name for x in preprocessor.targets} <= rows.targets.keys()
 
 
-def _image_inputs(preprocessor: Preprocessor) -> list[str]:
-    return [name for name, fitted in preprocessor.inputs.items() if isinstance(fitted, ImageInput)]
+def _follows(dataset: Dataset, precedent: Precedent) -> bool:
+    if precedent.preprocessor not in (None, dataset.preprocessor):
+        return False
+    ours, theirs = (x.to_arrays() for x in (dataset.record, precedent.record or dataset.record))
+    return ours.keys() == theirs.keys() and all(np.array_equal(ours[x], theirs[x]) for x in ours)
+
+
+def _with_groups(split: Split, groups: np.ndarray | None) -> Split:
+    return split if groups is None else replace(split, groups=Field(groups))
+
+
+def _too_few_warning(name: str, rows: Rows, precedent: Precedent) -> str:
+    if precedent.earlier:
+        return f"too few rows are new to `init_from` to spare any for {name}"
+    few = "groups" if "group" in rows.keys else counted(len(rows), "row")
+    return f"{few} are too few to spare any for {name}"
 
 
 def _with_cache_line(dataset: Dataset, text: str) -> Dataset:
     return replace(dataset, summary=[*dataset.summary, ("cache", text)])
-
-
-def _reuse_warnings(name: str, other: LoadedSplit, rows: Rows, training: Split) -> list[str]:
-    """Warn if `other` is the training source again. The fields of `training` hold all its rows."""
-
-    def are_equal(first: np.ndarray, second: np.ndarray) -> bool:
-        blocks = (slice(at, at + COMPARED_ROWS) for at in range(0, len(first), COMPARED_ROWS))
-        return len(first) == len(second) and all(
-            np.array_equal(first[x], second[x]) for x in blocks
-        )
-
-    file, inputs = Path(other.rows.file), other.split.inputs
-    is_reused = file.resolve() == Path(rows.file).resolve() or (
-        len(other.rows) == len(rows)
-        and (
-            all(are_equal(inputs[key].values, x.values) for key, x in training.inputs.items())
-            or other.rows.digest() == rows.digest()
-        )
-    )
-    return [
-        f"{file.name} holds the training rows, so the {name} scores say nothing about new data; "
-        f"hold rows out with a fraction, as in `{name}: 0.2`"
-    ] * is_reused
 
 
 def _with_shared_dtypes(splits: dict[str, Split]) -> dict[str, Split]:

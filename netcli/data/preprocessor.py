@@ -8,7 +8,7 @@ from pydantic import PositiveFloat
 
 from netcli.data.layout import Layout
 from netcli.data.rows import Rows
-from netcli.encoders import Encoder, Tokenizer
+from netcli.encoders import Encoder, ImageInput, Tokenizer
 from netcli.encoders.inputs.base import AnyInput
 from netcli.encoders.stored import Length, Stored
 from netcli.encoders.targets.base import AnyTarget
@@ -22,6 +22,7 @@ class Window(Stored):
     horizons: tuple[Length, ...]  # in rows after the window's last; empty with no target
     stride: Length
     step: PositiveFloat | None = None  # the usual time between training rows; for dates, in seconds
+    season: Length | None = None  # in rows, if repeating it beats the last value in training
 
     @property
     def lead(self) -> int:
@@ -69,6 +70,10 @@ class Preprocessor(Stored):
     def columns_of(self, name: str) -> list[str]:
         """Name the columns that an input is read from. A text or a lone array has none."""
         return self.layout.names(self.layout.inputs.get(name, ())) if self.layout else []
+
+    @property
+    def image_inputs(self) -> list[str]:
+        return [name for name, fitted in self.inputs.items() if isinstance(fitted, ImageInput)]
 
     @property
     def ids(self) -> list[str]:

@@ -21,6 +21,7 @@ class Rows:
     layout: Layout | None = None
     keys: dict[Role, Column] = field(default_factory=dict)
     ids: list[Column] = field(default_factory=list)  # passed through to predictions
+    unused: list[Column] = field(default_factory=list)  # but which may still group or date the rows
     labels: dict[str, str] = field(default_factory=dict)  # those that renamed the targets
     forward_filled: int = 0  # missing inputs that were taken from the row before
     step: float | None = None  # the usual time between a series' rows
@@ -35,6 +36,18 @@ class Rows:
     def time_format(self) -> str | None:
         return self.layout.time_format if self.layout else None
 
+    @property
+    def columns(self) -> list[Column]:
+        """The inputs' columns."""
+        return [x for values in self.inputs.values() if isinstance(values, list) for x in values]
+
+    def column(self, name: str) -> Column:
+        return next(x for x in (*self.columns, *self.ids, *self.unused) if x.name == name)
+
+    @property
+    def source_indices(self) -> np.ndarray:
+        return np.arange(len(self)) if self.indices is None else self.indices
+
     def source_index(self, row: int) -> int:
         return int(row if self.indices is None else self.indices[row])
 
@@ -42,11 +55,12 @@ class Rows:
         return replace(
             self,
             lines=self.lines[rows],
-            indices=(np.arange(len(self)) if self.indices is None else self.indices)[rows],
+            indices=self.source_indices[rows],
             inputs={name: take_rows(values, rows) for name, values in self.inputs.items()},
             targets={name: take_rows(values, rows) for name, values in self.targets.items()},
             keys={role: column.take(rows) for role, column in self.keys.items()},
             ids=[column.take(rows) for column in self.ids],
+            unused=[column.take(rows) for column in self.unused],
         )
 
     def with_warnings(self, *warnings: str) -> "Rows":
@@ -77,7 +91,9 @@ class Rows:
         own = self.layout.replace(
             inputs=layout.inputs, ids=layout.ids, time_format=layout.time_format
         )
-        return replace(self, inputs=inputs, ids=ids, layout=own)
+        kept = set(own.used)
+        unused = [*self.unused, *(column for at, column in columns.items() if at not in kept)]
+        return replace(self, inputs=inputs, ids=ids, unused=unused, layout=own)
 
 
 def about_file(file: str, warnings: Iterable[str]) -> list[str]:

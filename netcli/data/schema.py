@@ -1,25 +1,26 @@
 """What a source's columns hold, and which are of no use. `init` and training both go by this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from netcli.data.layout import MAIN_INPUT
-from netcli.data.leaks import FIRST_ROWS, comparable_values, is_copy
+from netcli.data.leaks import Leak, comparable_values, find_leaks
 from netcli.data.rows import Rows
 from netcli.data.sources.config_selector import column_specs, listed_inputs
 from netcli.data.tasks import infer_targets
 from netcli.encoders import ENCODERS, Encoder, Target
 from netcli.encoders.encoder import detect_type
 from netcli.encoders.numeric import is_all_numbers
-from netcli.errors import Locate, quoted
+from netcli.errors import Locate
 from netcli.readers.column import Column
 from netcli.spec.columns import ColumnSpec
 from netcli.spec.data import DataSpec
 
 UNKNOWN_MARKER = "?"
+FIRST_ROWS = 200  # cheap to read, and enough to show that most columns vary
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class ColumnSchema:
     is_inferred: bool = True
     role: Literal["input", "id", "ignore"] = "input"
     reason: str = ""  # why it is no input; or, if it is one all the same, why it should not be
+    is_asked: bool = False  # whether the config lists it as an input, or gives it a type
+    leak: Leak | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,15 @@ class Schema:
             and not column.is_as_written
         )
         return tuple(dict.fromkeys(found))
+
+    def image_inputs(self, rows: Rows) -> list[str]:
+        images = {name for name, x in self.columns.items() if x.spec.type is ENCODERS["image"]}
+        firsts = {name: x[0].name for name, x in rows.inputs.items() if isinstance(x, list)}
+        return [name for name, first in firsts.items() if first in images]
+
+    def with_id(self, name: str, reason: str) -> "Schema":
+        own = replace(self.columns[name], role="id", reason=reason)
+        return replace(self, columns=self.columns | {name: own})
 
     def apply(self, rows: Rows) -> Rows:
         """Return the rows with the markers missing, and without the columns that are no inputs."""
@@ -87,33 +99,33 @@ def infer_schema(rows: Rows, data: DataSpec, locate: Locate) -> Schema:
         if data.input_keys(name).shape and not _has_own_shape(group, given):
             continue  # one tensor
         # A window reads the past, where the target is no secret.
-        guarded = [] if data.window else target_columns
+        guarded = [x for at, x in group.items() if not data.window or at in layout.known]
+        leaks = find_leaks(guarded, rows, targets)
         found = {
-            at: infer_column(column, given.get(at), guarded, may_be_constant=not targets)
-            for at, column in group.items()
+            at: infer_column(x, given.get(at), leaks.get(x.name), may_be_constant=not targets)
+            for at, x in group.items()
         }
-        kept = {at for at, x in found.items() if x.role == "input" or at in wanted or at in given}
+        asked = {at for at in found if at in wanted or at in given}
+        kept = asked | {at for at, x in found.items() if x.role == "input" or _is_in_doubt(x)}
         for at, column in group.items():
             is_kept = at in kept or not kept  # an input needs a column
-            columns[column.name] = _as_input(found[at], column) if is_kept else found[at]
+            own = _as_input(found[at], column) if is_kept else found[at]
+            columns[column.name] = replace(own, is_asked=at in asked)
     return Schema(columns, targets, missing)
 
 
 def infer_column(
     column: Column,
     given: ColumnSpec | None,
-    targets: Sequence[Column],
+    leak: Leak | None,
     may_be_constant: bool = False,
 ) -> ColumnSchema:
     """Infer a column's type, unless that is `given`, and whether a model should read it."""
     spec = given or ColumnSpec.of(detect_type(column))
     if not may_be_constant and is_constant(column, spec.type):
         return ColumnSchema(spec, not given, "ignore", "the same in every row")
-    for target in targets:
-        if is_copy(column, target):
-            return ColumnSchema(
-                spec, not given, "ignore", f"a copy of the target {quoted(target.name)}"
-            )
+    if leak and (spec.type.is_feature or leak.is_certain):
+        return ColumnSchema(spec, not given, "ignore", leak.reason, leak=leak)
     if not spec.type.is_feature:
         return ColumnSchema(spec, not given, "id", "too few repeated values to learn from")
     return ColumnSchema(spec, not given)
@@ -146,9 +158,14 @@ def is_constant(column: Column, type: type[Encoder]) -> bool:
 def _as_input(found: ColumnSchema, column: Column) -> ColumnSchema:
     """Return the schema of a column that must be an input, even if it looks like an id."""
     if found.spec.type.is_feature:
-        return ColumnSchema(found.spec, found.is_inferred, "input", found.reason)
+        return replace(found, role="input")
     plain = ENCODERS["number" if ENCODERS["number"].detect(column) else "category"]
-    return ColumnSchema(ColumnSpec.of(plain), True, "input", found.reason)
+    return replace(found, spec=ColumnSpec.of(plain), is_inferred=True, role="input")
+
+
+def _is_in_doubt(found: ColumnSchema) -> bool:
+    """Only the user knows if such a column is known in time. A config that leaves it in is told."""
+    return found.leak is not None and not found.leak.is_certain
 
 
 def _has_own_shape(group: dict[int, Column], given: dict[int, ColumnSpec]) -> bool:

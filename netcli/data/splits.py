@@ -6,14 +6,15 @@ import numpy as np
 
 from netcli.data.rows import Rows
 from netcli.data.series import key_codes, series_codes
+from netcli.data.split_record import Parts
 from netcli.data.times import read_times
 from netcli.encoders import Target
 from netcli.errors import Place, input_error
 from netcli.spec.data import DataSpec, Fold
 
 SPLIT_STREAM = 100
+MAX_GROUP_FRACTION = 0.05
 
-Parts = dict[str, np.ndarray]  # row indices, by split
 Fractions = Mapping[str, float | Fold]  # a fold comes last, and is of the rows that are left
 
 
@@ -22,15 +23,12 @@ def split_source(
 ) -> Parts:
     """Return the rows of each split that has any. If `is_ordered`, the last rows are the latest."""
     fractions = fractions_of(data)
-    by_time = is_ordered or is_by_time(rows, data)
     if "group" in rows.keys:
         parts = split_by_group(key_codes(rows.keys["group"], "group"), fractions, seed)
-    elif by_time:
-        parts = split_by_time(_moments(rows), fractions)
+    elif is_ordered or is_by_time(rows, data):
+        parts = split_by_time(row_moments(rows), fractions)
     else:
-        parts = split_rows(_strata(rows, targets), fractions, data.split != "random", seed)
-    if isinstance(data.validation, Fold):
-        _require_enough(rows, parts, by_time, data.validation)
+        parts = split_rows(class_strata(rows, targets), fractions, data.split != "random", seed)
     return {name: part for name, part in parts.items() if len(part)}
 
 
@@ -79,17 +77,22 @@ def split_by_group(groups: np.ndarray, fractions: Fractions, seed: int) -> Parts
             is_taken = np.where(rounds % 2, fraction.of - seats, seats + 1) == fraction.fold
             taken, queue = queue[is_taken], queue[~is_taken]
         else:
-            misses = np.abs(np.cumsum(sizes[queue[:-1]]) - fraction * len(groups))
-            taken, queue = np.split(queue, [misses.argmin() + 1 if fraction and len(misses) else 0])
+            taken, queue = np.split(queue, [_nearest(sizes[queue[:-1]], fraction * len(groups))])
         splits[name] = np.flatnonzero(np.isin(groups, taken))
     return {"train": np.flatnonzero(np.isin(groups, queue)), **splits}
 
 
-def split_rows(classes: np.ndarray, fractions: Fractions, stratified: bool, seed: int) -> Parts:
+def split_rows(
+    classes: np.ndarray,
+    fractions: Fractions,
+    stratified: bool,
+    seed: int,
+    counts: np.ndarray | None = None,
+) -> Parts:
     """Take shuffled rows for each of `fractions`, in turn, and the rest under `train`.
 
     `classes` numbers each row's class. Every class keeps a row in `train`, unless its only
-    one falls in the fold.
+    one falls in the fold. With `counts`, each row stands for a group of so many.
     """
     count = len(classes)
     shuffled = _shuffled(count, seed)
@@ -103,6 +106,9 @@ def split_rows(classes: np.ndarray, fractions: Fractions, stratified: bool, seed
     # Spacing each class evenly over 0..1 gives any stretch of the queue the classes' proportions.
     turns = (ranks + 0.5) / sizes[classes] if stratified else np.zeros(count)
     spare = np.flatnonzero(ranks < sizes[classes] - 1)
+    if counts is not None:  # a giant would be most of a held-out split
+        counts = counts[shuffled]
+        spare = spare[counts[spare] <= max(MAX_GROUP_FRACTION * counts.sum(), 3 * counts.mean())]
     queue = spare[np.argsort(turns[spare], kind="stable")]
 
     splits = {}
@@ -112,27 +118,36 @@ def split_rows(classes: np.ndarray, fractions: Fractions, stratified: bool, seed
             left = np.flatnonzero(is_training)
             left = left[np.argsort(classes[left], kind="stable")] if stratified else left
             taken = left[fraction.fold - 1 :: fraction.of]
-        else:
+        elif counts is None:
             taken, queue = np.split(queue, [round(fraction * count)])
+        else:
+            taken, queue = np.split(queue, [_nearest(counts[queue], fraction * counts.sum())])
         splits[name] = shuffled[np.sort(taken)]
         is_training[taken] = False
     return {"train": shuffled[is_training], **splits}
 
 
-def _require_enough(rows: Rows, parts: Parts, by_time: bool, fold: Fold) -> None:
+def require_enough(
+    rows: Rows, parts: Parts, by_time: bool, fold: Fold, groups: np.ndarray | None
+) -> None:
     """Every fold needs rows, so that a run of them all does not fail at the last."""
-    left = np.concatenate([parts["train"], parts["validation"]])
-    units, count = "rows", len(left)
-    if "group" in rows.keys:
-        units, count = "groups", len(np.unique(key_codes(rows.keys["group"], "group")[left]))
+    train, validation = (parts.get(name, np.zeros(0, np.intp)) for name in ("train", "validation"))
+    units, count = "rows", len(train) + len(validation)
+    if groups is not None:
+        units, count = "groups", len(np.unique(groups[np.append(train, validation)]))
     elif by_time:
         units, count = "times", fold.of
-    if count < fold.of or not len(parts["train"]) or not len(parts["validation"]):
+    if count < fold.of or not len(train) or not len(validation):
         raise input_error(
             f"there are too few different {units} for {fold.of:,} folds",
             Place(rows.file),
             help="use fewer folds",
         )
+
+
+def _nearest(sizes: np.ndarray, wanted: float) -> int:
+    """Return how many of the first groups come nearest to `wanted` rows: at least one, if any."""
+    return int(np.abs(np.cumsum(sizes) - wanted).argmin()) + 1 if wanted and len(sizes) else 0
 
 
 def _shuffled(count: int, seed: int) -> np.ndarray:
@@ -142,7 +157,7 @@ def _shuffled(count: int, seed: int) -> np.ndarray:
     return order if np.diff(bits[order]).all() else np.argsort(bits, kind="stable")
 
 
-def _strata(rows: Rows, targets: Sequence[Target]) -> np.ndarray:
+def class_strata(rows: Rows, targets: Sequence[Target]) -> np.ndarray:
     """Return each row's class under the first target that gives a row one."""
     for target in targets:
         if (strata := target.strata(rows.targets[target.name], rows.file)) is not None:
@@ -150,7 +165,7 @@ def _strata(rows: Rows, targets: Sequence[Target]) -> np.ndarray:
     return np.zeros(len(rows), dtype=int)
 
 
-def _moments(rows: Rows) -> np.ndarray:
+def row_moments(rows: Rows) -> np.ndarray:
     """Return each row's time; with no column for that, how far through its series it stands."""
     if "time" in rows.keys:
         return read_times(rows.keys["time"], rows.time_format)

@@ -8,6 +8,7 @@ from netcli.data.layout import MAIN_INPUT
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows
 from netcli.data.schema import Schema
+from netcli.data.split_record import SplitRecord
 from netcli.data.splits import is_by_time
 from netcli.encoders.columns.id import IdEncoder
 from netcli.encoders.warnings import WarningTotals
@@ -26,16 +27,11 @@ def describe_sources(
     return "; ".join([f"{Path(file).name}, {size}: {', '.join(parts)}", *others])
 
 
-def describe_split(rows: Rows, data: DataSpec) -> Iterator[Line]:
-    by_time = is_by_time(rows, data)
-    if "group" in rows.keys:
-        yield "split", f"rows with the same {rows.keys['group'].name} stay together"
-    elif "time" in rows.keys:
-        yield "split", f"the latest rows by {rows.keys['time'].name} are held out"
-    elif by_time:
-        yield "split", f"the last rows{' of each series' * ('series' in rows.keys)} are held out"
+def describe_split(rows: Rows, data: DataSpec, record: SplitRecord) -> Iterator[Line]:
+    if record.reason:
+        yield "split", record.reason
     if isinstance(fold := data.validation, Fold):
-        is_chained = by_time and "group" not in rows.keys
+        is_chained = is_by_time(rows, data) and "group" not in rows.keys
         yield "fold", f"{fold.fold} of {fold.of}" + ", trained on the rows before it" * is_chained
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from netcli.backends import Arrays, Backend
-from netcli.checkpoints.held_out import load_held_out
+from netcli.checkpoints.held_out import load_held_out, seen_by
 from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.data import Split, load_source
+from netcli.data.overlap import find_seen
 from netcli.encoders.targets.base import check_threshold
-from netcli.errors import listed, quoted
+from netcli.errors import counted, listed, quoted
 from netcli.evaluation.scoring import Score, Scorer
 from netcli.spec.sources import Source
 
@@ -20,6 +21,8 @@ class Evaluation:
     score: Score
     epoch: int
     warnings: list[str]
+    seen_rows: int = 0  # of a given source: those that the model learned from, or their copies
+    unseen: Score | None = None  # of the others, if there are both
 
 
 def evaluate_checkpoint(
@@ -41,7 +44,20 @@ def evaluate_checkpoint(
     score = scorer.score(weights, split)
     if not math.isfinite(loss := score.metrics["loss"]):
         warnings.append(f"the loss is {loss}: {NOT_FINITE_CAUSES}")
-    return Evaluation(name, score, checkpoint.epoch, warnings)
+    if not (source and (seen := seen_by(checkpoint))):
+        return Evaluation(name, score, checkpoint.epoch, warnings + score.warnings(name))
+    is_seen = find_seen(loaded, checkpoint.preprocessor, seen).trained
+    count, others = int(is_seen.sum()), split.only(split.positions[~is_seen])
+    unseen = scorer.score(weights, others) if count and others else None
+    if count:
+        warnings.append(
+            f"the model has seen {count:,} of these {counted(len(split), 'row')}, or copies of them, in training, "
+            "so this score does not hold for new data"
+            + "; `unseen` scores the others"
+            * bool(unseen)
+        )
+    warnings += unseen.warnings("unseen") if unseen else score.warnings("given")
+    return Evaluation(name, score, checkpoint.epoch, warnings, count, unseen)
 
 
 def scorer_for(

@@ -1,28 +1,28 @@
 """Scoring a model and its baseline on a split."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from netcli.backends import Arrays, Executable
-from netcli.backends.reference.backend import Interpreter
 from netcli.data import Split
-from netcli.encoders import CategoricalTarget
+from netcli.encoders import CategoricalTarget, Target
 from netcli.errors import listed
+from netcli.evaluation.baselines import Baseline, score_baseline
+from netcli.evaluation.intervals import Jackknife
 from netcli.evaluation.monitor import Metrics, metric_names
-from netcli.graph import Array, Node, Program, float_default, variable
+from netcli.graph import Array, Node
 from netcli.metrics import MetricTotals
 from netcli.metrics.classification import Decisions
-from netcli.model import Model, Prediction, ScoringProgram
+from netcli.model import Model, ScoringProgram
 from netcli.model.batch import batch_arrays
 from netcli.model.index_errors import run_checked
 
 MAX_CONFUSION_CLASSES = 1000  # unless `confusion_matrix` is asked for
-BASELINE_BLOCK = 2**20  # outputs at a time
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,24 @@ class Score:
     baseline: Metrics
     guess: str  # what the baseline predicts
     breakdowns: list[Breakdown]
+    intervals: dict[str, Any]  # like `metrics`, with the ends of a 95% interval for each number
+    beats_baseline: bool | None  # by more than chance; None if there is no baseline
+
+    def warnings(self, split: str) -> list[str]:
+        """Say so if the model does not beat its baseline on these rows."""
+        if self.beats_baseline is not False:
+            return []
+        margin = " by more than chance" * (self.metrics["loss"] < self.baseline["loss"])
+        return [f"the model does not beat the baseline on the {split} rows{margin}"]
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """One pass over a split."""
+
+    row_losses: dict[Node, Array]
+    totals: list[MetricTotals]  # this and the next are by prediction
+    kept: list[tuple[Array, Array]]  # the outputs of some rows, and what was expected
 
 
 @dataclass(frozen=True)
@@ -50,49 +68,97 @@ class Scorer:
     executable: Executable
     threshold: float | None = None
 
+    @np.errstate(all="ignore")  # a model that has diverged is scored too
     def score(self, weights: Arrays, split: Split) -> Score:
-        targets = [each.target for each in self.scoring.objective.predictions]
-        totals = self._new_totals(with_confusions=True)
-        metrics = self._measure(weights, split, totals)
+        predictions = self.scoring.objective.predictions
+        width = sum(math.prod(each.output.shape[1:]) for each in predictions)
+        jackknife = Jackknife.of(split, max(width, 1))
+        totals = [self._new_totals(each.target, with_confusions=True) for each in predictions]
+        outcome = self._run(weights, split, totals, jackknife.kept)
+        metrics, intervals = self._metrics(outcome), self._intervals(outcome, jackknife)
+        baselines = [
+            score_baseline(each, split, self._names(each.target), self.threshold)
+            for each in predictions
+        ]
+        baseline, gains = self._baseline(baselines, outcome)
+        beats_baseline = None
+        if gains is not None:
+            is_gain = bool(gains.mean() > jackknife.mean_margin(gains))
+            beats_baseline = is_gain or _is_clearly_better(intervals, baseline)
         breakdowns = [
             Breakdown(
-                x,
-                own_totals.statistic(Decisions).by_class(),
-                own_totals.result().get("confusion_matrix", []),
+                x.target,
+                own.statistic(Decisions).by_class(),
+                own.result().get("confusion_matrix", []),
             )
-            for x, own_totals in zip(targets, totals, strict=True)
-            if isinstance(x, CategoricalTarget)
+            for x, own in zip(predictions, totals, strict=True)
+            if isinstance(x.target, CategoricalTarget)
         ]
-        guesses = dict.fromkeys(target.baseline for target in targets)
-        guess = f"the training rows' {listed(guesses)}" if guesses else ""
-        guess = "the last known value" if split.latest else guess
-        return Score(len(split), metrics, self.baseline(split), guess, breakdowns)
+        guess = listed(dict.fromkeys(each.guess for each in baselines))
+        return Score(len(split), metrics, baseline, guess, breakdowns, intervals, beats_baseline)
 
     def measure(self, weights: Arrays, split: Split) -> Metrics:
-        return self._measure(weights, split, self._new_totals())
+        totals = [self._new_totals(each.target) for each in self.scoring.objective.predictions]
+        return self._metrics(self._run(weights, split, totals))
 
-    def _measure(self, weights: Arrays, split: Split, totals: list[MetricTotals]) -> Metrics:
-        objective, own = self.scoring.objective, self.scoring.target_losses
-        losses = defaultdict[Node, list[Array]](list)
-        for found, targets in self.batches(weights, split):
-            for node in dict.fromkeys([*objective.losses, *own]):
-                losses[node].append(found[node])
-            for each, own_totals in zip(objective.predictions, totals, strict=True):
-                own_totals.add(found[each.output], each.expected(targets[each.target.name]))
-        means = {
-            x: float(np.concatenate(rows).mean(dtype=np.float64)) for x, rows in losses.items()
+    def _run(
+        self, weights: Arrays, split: Split, totals: list[MetricTotals], kept: Array | None = None
+    ) -> _Outcome:
+        objective, start = self.scoring.objective, 0
+        losses: dict[Node, list[Array]] = {
+            x: [] for x in (*objective.losses, *self.scoring.target_losses)
         }
-        phases = [means[node] for node in objective.losses]
-        return self._as_metrics(phases, [means[node] for node in own], totals)
+        pairs: list[list[tuple[Array, Array]]] = [[] for _ in totals]
+        for found, targets in self.batches(weights, split):
+            for node, rows in losses.items():
+                rows.append(found[node])
+            end = start + self.scoring.batch_size
+            for each, own_totals, own_pairs in zip(
+                objective.predictions, totals, pairs, strict=True
+            ):
+                outputs, expected = found[each.output], each.expected(targets[each.target.name])
+                own_totals.add(outputs, expected)
+                if kept is not None:
+                    own = kept[slice(*kept.searchsorted([start, end]))] - start
+                    own_pairs.append((outputs[own], expected[own]))
+            start = end
+        row_losses = {node: np.concatenate(rows, dtype=np.float64) for node, rows in losses.items()}
+        joined = [
+            (np.concatenate([x for x, _ in own]), np.concatenate([y for _, y in own]))
+            for own in pairs
+            if own
+        ]
+        return _Outcome(row_losses, totals, joined)
 
-    def baseline(self, split: Split) -> Metrics:
-        """Score the baseline. Under a formula loss, its loss is NaN."""
-        objective, totals = self.scoring.objective, self._new_totals()
-        pairs = list(zip(objective.predictions, totals, strict=True))
-        own = [_baseline_loss(each, split, own_totals) for each, own_totals in pairs]
-        total = sum(each.weight * loss for (each, _), loss in zip(pairs, own, strict=True))
-        phases = [total] if objective.is_named else [math.nan] * len(objective.losses)
-        return self._as_metrics(phases, own, totals)
+    def _metrics(self, outcome: _Outcome) -> Metrics:
+        phases = [float(outcome.row_losses[x].mean()) for x in self.scoring.objective.losses]
+        own = [float(outcome.row_losses[x].mean()) for x in self.scoring.target_losses]
+        return self._nested(sum(phases), phases, own, [each.result() for each in outcome.totals])
+
+    def _intervals(self, outcome: _Outcome, jackknife: Jackknife) -> dict[str, Any]:
+        objective, by_target = self.scoring.objective, []
+        for each, totals, pair in zip(
+            objective.predictions, outcome.totals, outcome.kept, strict=True
+        ):
+            new_totals = partial(self._new_totals, each.target)
+            by_target.append(jackknife.intervals(totals.result(), new_totals, each.target, *pair))
+        phases = [outcome.row_losses[x] for x in objective.losses]
+        own = [jackknife.loss_interval(outcome.row_losses[x]) for x in self.scoring.target_losses]
+        total = jackknife.loss_interval(np.sum(phases, axis=0))
+        return self._nested(total, list(map(jackknife.loss_interval, phases)), own, by_target)
+
+    def _baseline(
+        self, baselines: list[Baseline], outcome: _Outcome
+    ) -> tuple[Metrics, Array | None]:
+        """Return the baseline's metrics, and each row's gain in loss on it. A formula has none."""
+        objective, gains = self.scoring.objective, None
+        phases = [math.nan] * len(objective.losses)
+        if objective.is_named:
+            pairs = zip(objective.predictions, baselines, strict=True)
+            losses = np.sum([each.weight * own.row_losses for each, own in pairs], axis=0)
+            phases, gains = [float(losses.mean())], losses - outcome.row_losses[objective.losses[0]]
+        own = [float(each.row_losses.mean()) for each in baselines]
+        return self._nested(sum(phases), phases, own, [x.metrics for x in baselines]), gains
 
     def batches(
         self, weights: Arrays, split: Split
@@ -118,53 +184,36 @@ class Scorer:
         reuse_setup = start >= size * self.model.ranks.count
         return run_checked(self.executable, self.scoring.program, arrays, reuse_setup)
 
-    def _new_totals(self, with_confusions: bool = False) -> list[MetricTotals]:
-        totals = []
-        for target in (each.target for each in self.scoring.objective.predictions):
-            names = metric_names(self.model.config.spec.train, target)
-            if with_confusions and 0 < len(target.class_names) <= MAX_CONFUSION_CLASSES:
-                names.append("confusion_matrix")
-            totals.append(MetricTotals(target, names, self.threshold))
-        return totals
+    def _names(self, target: Target) -> list[str]:
+        return metric_names(self.model.config.spec.train, target)
 
-    def _as_metrics(
-        self, phases: list[float], own: list[float], totals: list[MetricTotals]
+    def _new_totals(self, target: Target, with_confusions: bool = False) -> MetricTotals:
+        has_confusions = with_confusions and 0 < len(target.class_names) <= MAX_CONFUSION_CLASSES
+        names = self._names(target) + ["confusion_matrix"] * has_confusions
+        return MetricTotals(target, names, self.threshold)
+
+    def _nested(
+        self, total: Any, phases: Sequence[Any], own: Sequence[Any], by_target: Sequence[Metrics]
     ) -> Metrics:
         """Join the losses and the metrics. With several targets, the metrics nest by target."""
-        metrics: dict[str, Any] = {"loss": sum(phases)}
+
+        def present(values: Metrics) -> Metrics:
+            return {name: value for name, value in values.items() if value is not None}
+
+        metrics = {"loss": total}
         if len(phases) > 1:
             metrics |= {f"phase_{number}_loss": loss for number, loss in enumerate(phases, 1)}
-        asked = {}
-        for each, own_totals in zip(self.scoring.objective.predictions, totals, strict=True):
-            found, names = (
-                own_totals.result(),
-                metric_names(self.model.config.spec.train, each.target),
-            )
-            asked[each.target.name] = {name: found[name] for name in names}
+        asked = {
+            each.target.name: {name: found.get(name) for name in self._names(each.target)}
+            for each, found in zip(self.scoring.objective.predictions, by_target, strict=True)
+        }
         if len(self.model.preprocessor.targets) == 1:
-            return metrics | next(iter(asked.values()), {})
+            return present(metrics | next(iter(asked.values()), {}))
         for name, loss in zip(asked, own, strict=True):
-            metrics[name] = {"loss": loss} | asked[name]
-        return metrics
+            metrics[name] = present({"loss": loss} | asked[name])
+        return present(metrics)
 
 
-def _baseline_loss(prediction: Prediction, split: Split, own_totals: MetricTotals) -> float:
-    """Return the baseline's mean loss, and add its outputs to `own_totals`."""
-    target, shape, total = prediction.target, prediction.output.shape[1:], 0.0
-    block = max(1, BASELINE_BLOCK // math.prod(shape))
-    for rows in np.split(split.positions, range(block, len(split), block)):
-        outputs = np.full((len(rows), *shape), target.baseline_outputs(shape[-1]))
-        if target.name in split.latest:
-            latest = split.latest[target.name].at(rows)
-            outputs = target.naive_outputs(outputs, latest, prediction.loss)
-        expected = prediction.expected(split.targets[target.name].at(rows))
-        own_totals.add(outputs, expected)
-        total += _row_losses(prediction, {"outputs": outputs, "expected": expected}).sum()
-    return float(total / len(split))
-
-
-def _row_losses(prediction: Prediction, arrays: Mapping[str, Array]) -> Array:
-    outputs, expected = (variable(name, x.shape, x.dtype) for name, x in arrays.items())
-    with float_default(np.float64):
-        program = Program([prediction.row_losses(outputs, expected)]).stabilised()
-    return Interpreter(program).run({n: np.ascontiguousarray(x) for n, x in arrays.items()})[0]
+def _is_clearly_better(intervals: dict[str, Any], baseline: Metrics) -> bool:
+    """Whether the accuracy is, as that of a model may be whose few mistakes are confident ones."""
+    return "accuracy" in intervals and bool(intervals["accuracy"][0] > baseline["accuracy"])

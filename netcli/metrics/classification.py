@@ -1,10 +1,11 @@
 """Metrics for classes and labels.
 
-With two classes, precision, recall, F1 and ROC AUC are the positive class's. Otherwise they are
-means over the classes that occur, or over all labels.
+With two classes, precision, recall, F1, ROC AUC and average precision are the positive class's.
+Otherwise they are means over the classes that occur, or over all labels.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from netcli.encoders.targets.classes import all_logits, log_odds
 from netcli.metrics.metric import Statistic, metric
 
 CLASSES, DECISIONS = ("classification",), ("classification", "multilabel")
+FRACTION = (0, 1)
+
 _ACTUAL = [0, 0, 0, 1, 1]  # class 1 is the rarer, and so the positive one
 _PREDICTED = [[0.9, 0.1], [0.4, 0.6], [0.3, 0.7], [0.2, 0.8], [0.55, 0.45]]
 
@@ -73,7 +76,12 @@ class Decisions(Statistic):
 
 
 @metric(
-    tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 0.4)]
+    tasks=DECISIONS,
+    higher_is_better=True,
+    over=Decisions,
+    samples=[(_ACTUAL, _PREDICTED, 0.4)],
+    bounds=FRACTION,
+    counts_rows=True,
 )
 def accuracy(counts: Decisions) -> float:
     """The fraction of rows that are wholly right."""
@@ -100,6 +108,8 @@ class Ranks(Statistic):
     higher_is_better=True,
     over=Ranks,
     samples=[([0, 1, 2], [[0.5, 0.3, 0.2]] * 3, 2 / 3)],
+    bounds=FRACTION,
+    counts_rows=True,
 )
 def top_k(ranks: Ranks, k: int) -> float:
     """The fraction of rows whose class is among the `k` likeliest."""
@@ -107,7 +117,11 @@ def top_k(ranks: Ranks, k: int) -> float:
 
 
 @metric(
-    tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 1 / 3)]
+    tasks=DECISIONS,
+    higher_is_better=True,
+    over=Decisions,
+    samples=[(_ACTUAL, _PREDICTED, 1 / 3)],
+    bounds=FRACTION,
 )
 def precision(counts: Decisions) -> float:
     """Of the rows that were given a class, the fraction that have it."""
@@ -115,7 +129,11 @@ def precision(counts: Decisions) -> float:
 
 
 @metric(
-    tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 0.5)]
+    tasks=DECISIONS,
+    higher_is_better=True,
+    over=Decisions,
+    samples=[(_ACTUAL, _PREDICTED, 0.5)],
+    bounds=FRACTION,
 )
 def recall(counts: Decisions) -> float:
     """Of the rows that have a class, the fraction that were given it."""
@@ -123,7 +141,11 @@ def recall(counts: Decisions) -> float:
 
 
 @metric(
-    tasks=DECISIONS, higher_is_better=True, over=Decisions, samples=[(_ACTUAL, _PREDICTED, 0.4)]
+    tasks=DECISIONS,
+    higher_is_better=True,
+    over=Decisions,
+    samples=[(_ACTUAL, _PREDICTED, 0.4)],
+    bounds=FRACTION,
 )
 def f1(counts: Decisions) -> float:
     """The harmonic mean of precision and recall."""
@@ -152,19 +174,48 @@ class Scores(Decisions):
         self.scores.append(np.stack(pairs, axis=1) if is_pair else _log_softmax(logits))
         self.truths.append(actual[:, None] == np.arange(logits.shape[1]))
 
+    def mean_over_classes(self, measure: Callable[[np.ndarray, np.ndarray], float]) -> float:
+        """`measure` takes the sorted scores of the rows with a class, and of those without it."""
+        scores, truths, values = np.concatenate(self.scores), np.concatenate(self.truths), []
+        for each in np.flatnonzero(self.averaged & (self.actual > 0) & (self.actual < self.rows)):
+            if np.isnan(own := scores[:, each]).any():
+                return math.nan
+            values.append(measure(np.sort(own[truths[:, each]]), np.sort(own[~truths[:, each]])))
+        return float(np.mean(values)) if values else math.nan
 
-@metric(tasks=DECISIONS, higher_is_better=True, over=Scores, samples=[(_ACTUAL, _PREDICTED, 4 / 6)])
+
+@metric(
+    tasks=DECISIONS,
+    higher_is_better=True,
+    over=Scores,
+    samples=[(_ACTUAL, _PREDICTED, 4 / 6)],
+    bounds=FRACTION,
+)
 def roc_auc(kept: Scores) -> float:
     """The chance that a row with a class outscores one without it. A tie counts half."""
-    scores, truths = np.concatenate(kept.scores), np.concatenate(kept.truths)
-    areas = []
-    for each in np.flatnonzero(kept.averaged & (kept.actual > 0) & (kept.actual < kept.rows)):
-        if np.isnan(own := scores[:, each]).any():
-            return math.nan
-        positives, negatives = own[truths[:, each]], np.sort(own[~truths[:, each]])
+
+    def area(positives: np.ndarray, negatives: np.ndarray) -> float:
         below, not_above = (negatives.searchsorted(positives, side) for side in ("left", "right"))
-        areas.append(np.mean(below + not_above) / (2 * len(negatives)))
-    return float(np.mean(areas)) if areas else math.nan
+        return float(np.mean(below + not_above) / (2 * len(negatives)))
+
+    return kept.mean_over_classes(area)
+
+
+@metric(
+    tasks=DECISIONS,
+    higher_is_better=True,
+    over=Scores,
+    samples=[(_ACTUAL, _PREDICTED, 0.75)],
+    bounds=FRACTION,
+)
+def average_precision(kept: Scores) -> float:
+    """The mean precision, with the threshold at the score of each row that has the class."""
+
+    def mean_precision(positives: np.ndarray, negatives: np.ndarray) -> float:
+        hits, misses = (len(x) - x.searchsorted(positives) for x in (positives, negatives))
+        return float(np.mean(hits / (hits + misses)))
+
+    return kept.mean_over_classes(mean_precision)
 
 
 class Confusions(Decisions):
@@ -215,6 +266,7 @@ class CrossEntropy(Statistic):
     higher_is_better=False,
     over=CrossEntropy,
     samples=[([0, 1], [[0.5, 0.5], [0.875, 0.125]], 4.0)],
+    bounds=(0, math.inf),
 )
 def perplexity(entropy: CrossEntropy) -> float:
     """The exponential of the mean cross-entropy."""

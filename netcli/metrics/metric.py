@@ -65,6 +65,8 @@ class Metric:
     higher_is_better: bool | None  # None if it is not one number, and so cannot be monitored
     statistic: type[Statistic]
     samples: tuple[MetricSample, ...]
+    bounds: tuple[float, float]  # which its confidence interval stays within
+    counts_rows: bool  # whether it is the fraction of rows that have some property
 
     @property
     def takes_k(self) -> bool:
@@ -78,6 +80,8 @@ def metric(
     higher_is_better: bool | None,
     samples: Sequence[tuple[Sequence[Any], Sequence[Any], Any]],
     over: type[Statistic] = AllRows,
+    bounds: tuple[float, float] = (-math.inf, math.inf),
+    counts_rows: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function as the metric of its name. By default it takes `(actual, predicted)`.
 
@@ -89,7 +93,9 @@ def metric(
 
     def register(function: Function) -> Function:
         name, cases = function.__name__, tuple(MetricSample(*each) for each in samples)
-        METRICS[name] = Metric(name, function, tuple(tasks), higher_is_better, over, cases)
+        METRICS[name] = Metric(
+            name, function, tuple(tasks), higher_is_better, over, cases, bounds, counts_rows
+        )
         return function
 
     return register

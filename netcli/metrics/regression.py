@@ -34,7 +34,11 @@ class ErrorSums(Statistic):
 
 
 @metric(
-    tasks=REGRESSION, higher_is_better=False, over=ErrorSums, samples=[(_ACTUAL, _PREDICTED, 2.5)]
+    tasks=REGRESSION,
+    higher_is_better=False,
+    over=ErrorSums,
+    samples=[(_ACTUAL, _PREDICTED, 2.5)],
+    bounds=(0, math.inf),
 )
 def rmse(errors: ErrorSums) -> float:
     """The root of the mean squared error."""
@@ -42,7 +46,11 @@ def rmse(errors: ErrorSums) -> float:
 
 
 @metric(
-    tasks=REGRESSION, higher_is_better=False, over=ErrorSums, samples=[(_ACTUAL, _PREDICTED, 1.75)]
+    tasks=REGRESSION,
+    higher_is_better=False,
+    over=ErrorSums,
+    samples=[(_ACTUAL, _PREDICTED, 1.75)],
+    bounds=(0, math.inf),
 )
 def mae(errors: ErrorSums) -> float:
     """The mean absolute error."""
@@ -54,6 +62,7 @@ def mae(errors: ErrorSums) -> float:
     higher_is_better=True,
     over=ErrorSums,
     samples=[(_ACTUAL, _PREDICTED, 1 - 25 / 14)],
+    bounds=(-math.inf, 1),
 )
 def r2(errors: ErrorSums) -> float:
     """The fraction of the variance that is explained, over the outputs whose targets vary."""

@@ -1,4 +1,4 @@
-"""Warnings about a model that can be trained, but may not be what its author meant."""
+"""Checks of a model that can be trained, but may not be what its author meant."""
 
 import itertools
 from collections.abc import Iterator
@@ -9,11 +9,11 @@ import numpy as np
 
 from netcli import ops
 from netcli.backends.reference.backend import Interpreter
-from netcli.errors import InputError, listed
+from netcli.errors import InputError, input_error, listed
 from netcli.graph import Program, topological
 from netcli.graph.context import set_context
 from netcli.model.batch import seed_arrays
-from netcli.model.layer import matches, names_of
+from netcli.model.layer import Layer, matches, names_of
 from netcli.model.objective import build_objective
 from netcli.model.programs import Model
 from netcli.model.step import TrainingStep
@@ -72,19 +72,24 @@ def _untrained_weight_warnings(training: TrainingStep) -> Iterator[str]:
         yield f"no loss trains {listed(untrained, most=5)}"
 
 
-def causality_warnings(model: Model, training: TrainingStep) -> Iterator[str]:
-    """Yield a warning if a language model is not causal.
+def require_causal(model: Model, training: TrainingStep) -> None:
+    """Raise if a language model can see the token that it should predict.
 
     The test changes a sample's last token and checks whether any earlier output changes.
     """
     text, predictions = model.preprocessor.text, training.objective.predictions
     if not text or not predictions or predictions[0].output.ndim < 3:
         return
-    if text.context > MAX_PROBED_CONTEXT:
-        with suppress(InputError):  # some layer has the context's length written in it
-            yield from _probe_causality(_with_context(model, MAX_PROBED_CONTEXT))
-            return
-    yield from _probe_causality(model)
+    try:
+        layer = _acausal_layer(_with_context(model, min(text.context, MAX_PROBED_CONTEXT)))
+    except InputError:  # some layer has the context's length written in it
+        layer = _acausal_layer(model)
+    if layer:
+        raise input_error(
+            f"{layer.name} can see the token that it should predict, so it would only learn to copy",
+            layer.item.place,
+            help="use `causal: true`, `padding: causal`, or a layer that looks only back",
+        )
 
 
 def _with_context(model: Model, context: int) -> Model:
@@ -98,7 +103,7 @@ def _with_context(model: Model, context: int) -> Model:
     return replace(model, preprocessor=shorter)
 
 
-def _probe_causality(model: Model) -> Iterator[str]:
+def _acausal_layer(model: Model) -> Layer | None:
     text = model.preprocessor.text
     assert text
     with set_context(takes_means, True), model.forward(None, 1) as forward:
@@ -117,10 +122,6 @@ def _probe_causality(model: Model) -> Iterator[str]:
             not np.allclose(a, b, 1e-5, 1e-7, True) for a, b in zip(*runs, strict=True)
         )
         if leaks:
-            culprit = next(
-                (x for x, has in zip(layers, moved, strict=True) if has), forward.layers[-1]
-            )
-            yield (
-                f"{culprit.name} can see the token that it should predict, so the scores will be "
-                "too good; use `causal: true`, `padding: causal`, or a layer that looks only back"
-            )
+            culprits = (x for x, has in zip(layers, moved, strict=True) if has)
+            return next(culprits, forward.layers[-1])
+    return None

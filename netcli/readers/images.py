@@ -1,5 +1,6 @@
 """Decoding image files with Pillow."""
 
+import hashlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -50,6 +51,15 @@ def read_pixels(path: Path, shape: ImageShape) -> np.ndarray:
         image.draft(None, (side, side))  # a JPEG decodes much faster at a fraction of its size
         ImageOps.exif_transpose(image, in_place=True)
         return _resize(image, shape)
+
+
+def content_digest(path: Path) -> bytes:
+    """Return a digest that is the same for copies of an image, also in another lossless format."""
+    with _open_image(path) as image:
+        if image.format == "JPEG":  # slow to decode, and saving it again would change its pixels
+            return hashlib.sha256(path.read_bytes()).digest()
+        is_deep = image.mode.startswith(("I", "F"))
+        return hashlib.sha256((image if is_deep else image.convert("RGBA")).tobytes()).digest()
 
 
 def resize_pixels(pixels: np.ndarray, shape: ImageShape) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from netcli.backends import Backend
 from netcli.checkpoints.held_out import changed_source, load_split
 from netcli.checkpoints.trained import TrainedModel
-from netcli.data.loading import LoadedSplit
+from netcli.data.overlap import LoadedSplit
 from netcli.errors import InputError, input_error
 from netcli.evaluation.evaluate import scorer_for
 from netcli.model.diagram import outline_of
@@ -87,7 +87,7 @@ def _analyse_errors(
 def _timing(trained: TrainedModel, backend: Backend, device: str) -> Timing:
     """Time a training step as `netcli bench` does, but for less time."""
     saved = trained.checkpoint
-    project = Project.load(saved.config, saved.preprocessor)
+    project = Project.load(saved.config, saved.precedent)
     if changed_source(saved.fingerprint, project.dataset, saved.config.spec.data) == "train":
         raise input_error("the data have changed since training")
     trainer = Trainer(project, backend)

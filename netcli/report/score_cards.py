@@ -29,6 +29,7 @@ def score_cards(runs: Sequence[ReportData]) -> Iterator[Element]:
         if len(runs) == 1:
             tiles = (tag("li", label(name), _metric_cell(name, scores[0])) for name in ordered)
             note = f"{counted(scores[0].rows, 'row')}.{baseline_note}"
+            note += "".join(f" {text.capitalize()}." for text in scores[0].warnings(split))
             yield card(split.capitalize(), note, tag("ul.tiles", tiles))
             continue
         headings: list[Content] = [
@@ -53,9 +54,15 @@ def _metric_cell(name: str, score: Score, spread: float | None = None) -> Conten
     if (value := numbers_in(score.metrics).get(name)) is None:
         return None
     text = figure(value) + ("" if spread is None else f" \N{PLUS-MINUS SIGN} {figure(spread)}")
+    target, _, metric = name.rpartition(".")
+    ends = (score.intervals.get(target, {}) if target else score.intervals).get(metric)
+    parts = [
+        tag("b", text),
+        tag("small", f"95%: {' to '.join(map(figure, ends))}") if ends else None,
+    ]
     if math.isnan(baseline := numbers_in(score.baseline).get(name, math.nan)):
-        return [tag("b", text), tag("small", "no baseline")]
-    is_higher = is_higher_better(name.rpartition(".")[2])
+        return [*parts, tag("small", "no baseline")]
+    is_higher = is_higher_better(metric)
     beats_baseline = value > baseline if is_higher else value < baseline
     warning = None if beats_baseline else tag("small.poor", "not beaten")
-    return [tag("b", text), tag("small", f"baseline {figure(baseline)}"), warning]
+    return [*parts, tag("small", f"baseline {figure(baseline)}"), warning]

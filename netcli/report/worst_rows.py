@@ -10,7 +10,7 @@ import numpy as np
 from netcli import ops
 from netcli.backends import Arrays
 from netcli.data import Preprocessor, Split
-from netcli.data.loading import LoadedSplit
+from netcli.data.overlap import LoadedSplit
 from netcli.encoders import Target
 from netcli.errors import listed
 from netcli.evaluation.scoring import Scorer

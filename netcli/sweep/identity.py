@@ -29,12 +29,20 @@ class Identity(BaseModel):
     config: dict[str, Any]
     ranges: dict[str, str]
     fingerprint: str
+    has_plain_split: bool = True  # whether the config and the seed alone give the split
 
     @staticmethod
     def of(space: Space, project: Project) -> "Identity":
         ranges = {key: str(each) for key, each in space.ranges.items()}
         config, fingerprint = project.config.resolved(), project.dataset.fingerprint
-        return Identity(config=config, ranges=ranges, fingerprint=fingerprint)
+        is_plain = project.dataset.record.parts is None
+        return Identity(
+            config=config, ranges=ranges, fingerprint=fingerprint, has_plain_split=is_plain
+        )
+
+    @property
+    def lacks_test(self) -> bool:
+        return isinstance(data := self.config.get("data"), dict) and data.get("test") is None
 
     def require_same(self, space: Space, project: Project, file: Path) -> None:
         """Raise if the ranges, the config or the data differ from those stored."""

@@ -25,6 +25,7 @@ from netcli.spec.ranges import (
 from netcli.spec.templates import defaults_of
 from netcli.sweep.comparability import comparability_problems, without_test_file
 from netcli.training.project import Project
+from netcli.training.warm_start.source import WarmStartSource
 from netcli.training.warm_start.weights import load_warm_start
 
 Values = Mapping[str, SampledValue]  # by key
@@ -131,7 +132,9 @@ class Space:
 
 def _build(config: Config, base: Project) -> None:
     if config.spec.data == without_test_file(base.config).spec.data:
-        load_warm_start(Model(config, base.dataset.preprocessor).training_step(base.dataset.train))
+        training = Model(config, base.dataset.preprocessor).training_step(base.dataset.train)
+        if source := WarmStartSource.of(config):
+            load_warm_start(training, source)
     else:
         Project.load(config)
 

@@ -51,9 +51,7 @@ class Study:
         self._seed, self._asked = space.base.spec.seed, dict[int, optuna.Trial]()
         self._distributions = {key: _distribution(each) for key, each in space.ranges.items()}
         self._grid = _shuffled_grid(space)
-        # The path stays out of the URL, where `?`, `%` and `{` would mean something.
-        connection = {"creator": lambda: sqlite3.connect(file)}
-        self._storage = optuna.storages.RDBStorage("sqlite://", connection)
+        self._storage = _open_storage(file)
         self._study = optuna.create_study(
             storage=self._storage,
             study_name=NAME,
@@ -102,6 +100,20 @@ class Study:
             asked.set_user_attr("outcome", {"state": outcome.state, "reason": outcome.reason})
         state = _STATES.get(outcome.state, TrialState.PRUNED)
         self._study.tell(number, outcome.score if outcome.state == "complete" else None, state)
+
+
+def stored_value(file: Path, key: str) -> Any:
+    """Return what `Study.set_default` stored, or None."""
+    storage = _open_storage(file)
+    try:
+        return next((x.user_attrs.get(key) for x in storage.get_all_studies()), None)
+    finally:
+        storage.engine.dispose()
+
+
+def _open_storage(file: Path) -> optuna.storages.RDBStorage:
+    # The path stays out of the URL, where `?`, `%` and `{` would mean something.
+    return optuna.storages.RDBStorage("sqlite://", {"creator": lambda: sqlite3.connect(file)})
 
 
 @contextmanager

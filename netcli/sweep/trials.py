@@ -8,6 +8,7 @@ from typing import Literal
 
 from netcli.backends import Backend
 from netcli.checkpoints.run_folder import RunFolder
+from netcli.data.loading import Precedent
 from netcli.errors import InputError, input_error
 from netcli.evaluation.monitor import numbers_in
 from netcli.sweep.comparability import comparability_problems, validation_digest, without_test_file
@@ -67,7 +68,9 @@ class TrialRunner:
         config = self.space.config(values)
         if problems := list(comparability_problems(self.space.base, config, None)):
             raise InputError(*problems)
-        project = Project.load(without_test_file(config))
+        project = Project.load(
+            without_test_file(config), Precedent(record=self.base.dataset.record)
+        )
         if validation_digest(project) != validation_digest(self.base):
             raise input_error("these values change the validation rows or their targets")
         return project

@@ -20,7 +20,7 @@ from netcli.errors import InputError, Place, input_error
 from netcli.evaluation.monitor import is_higher_better
 from netcli.sweep.identity import RESTORE_HINT, Identity, model_digests
 from netcli.sweep.space import Space
-from netcli.sweep.study import Study, Trial, using_database
+from netcli.sweep.study import Study, Trial, stored_value, using_database
 from netcli.sweep.trials import Outcome, TrialRunner
 from netcli.system.atomic import atomic_write
 from netcli.system.interrupts import uninterrupted
@@ -42,6 +42,17 @@ class SweepFolder:
     def run_of(self, trial: Trial) -> Path:
         return self.path / f"trial_{trial.number}"
 
+    @property
+    def lock(self) -> FileLock:
+        return FileLock(self.path / ".study.lock")
+
+    def identity(self) -> Identity | None:
+        """Return what the study began with, if it has begun. A `Worker` reports any damage."""
+        if self.study.is_file():
+            with suppress(ValidationError), self.lock, using_database(self.study):
+                return Identity.model_validate(stored_value(self.study, "identity"))
+        return None
+
     def require_no_other_sweep(self) -> None:
         """Raise if the folder holds a sweep's outputs but no study."""
         found = [*self.path.glob(self.best.name), *self.path.glob("trial_*")]
@@ -56,7 +67,7 @@ class Worker:
         self._is_higher_better = bool(is_higher_better(project.monitor.name.rpartition(".")[2]))
         with reporting_write_errors(folder.path):
             folder.path.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(folder.path / ".study.lock")
+        self._lock = folder.lock
         with self._study_lock():
             folder.require_no_other_sweep()
             self._study = Study(folder.study, space, self._is_higher_better)

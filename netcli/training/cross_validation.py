@@ -9,6 +9,7 @@ import numpy as np
 from netcli.checkpoints.locks import locked_run_folder
 from netcli.checkpoints.run_folder import RunFolder, fold_path
 from netcli.errors import input_error
+from netcli.evaluation.intervals import student_t
 from netcli.evaluation.monitor import Metrics
 from netcli.evaluation.scoring import Score
 from netcli.spec import Config
@@ -35,8 +36,15 @@ class CrossValidation:
 
 
 def mean_score(scores: Sequence[Score]) -> Score:
+    gains = np.array([score.baseline["loss"] - score.metrics["loss"] for score in scores])
+    margin = (
+        student_t(len(gains) - 1) * gains.std(ddof=1) / len(gains) ** 0.5 if len(gains) > 1 else 0
+    )
+    is_better = all(score.beats_baseline for score in scores) or bool(gains.mean() > margin)
     return replace(
         scores[0],
+        intervals={},
+        beats_baseline=None if scores[0].beats_baseline is None else is_better,
         metrics=_combine([score.metrics for score in scores], np.mean),
         baseline=_combine([score.baseline for score in scores], np.mean),
     )

@@ -194,7 +194,7 @@ class Loop:
             raise FloatingPointError
 
     def _validate(self, weights: Arrays) -> Metrics:
-        split = self.trainer.project.dataset.validation
+        split = self.trainer.project.dataset.stopping
         return self.trainer.scorer.measure(weights, split) if split else {}
 
     def _minimised_score(self, validation: Metrics) -> float:

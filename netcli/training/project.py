@@ -1,22 +1,24 @@
 """A config with its data loaded and its model built, but not compiled."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
-from netcli.data import Dataset, Preprocessor, Split, load_dataset
+from netcli.data import Dataset, Split, load_dataset
+from netcli.data.loading import NO_PRECEDENT, Precedent
 from netcli.errors import listed
 from netcli.evaluation.monitor import Monitor
 from netcli.graph.context import collector_paused
 from netcli.model import Model, TrainingStep
 from netcli.model.batch import fields_of
-from netcli.model.checks import causality_warnings, model_warnings
+from netcli.model.checks import model_warnings, require_causal
 from netcli.spec import Config
 from netcli.spec.formula import Formula
 from netcli.system.isolation import with_polars
 from netcli.system.machine import free_memory, usable_cores
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
+from netcli.training.warm_start.source import WarmStartSource
 from netcli.training.warm_start.weights import WarmStart, load_warm_start
 
 
@@ -31,14 +33,17 @@ class Project:
 
     @staticmethod
     def load(
-        config: Config, stored: Preprocessor | None = None, ranks: Ranks = SINGLE_PROCESS
+        config: Config, precedent: Precedent = NO_PRECEDENT, ranks: Ranks = SINGLE_PROCESS
     ) -> "Project":
-        """Load a new run; or, given its `stored` preprocessor, one that has already started."""
+        """Load a new run; or, given a preprocessor in `precedent`, one that has started."""
+        is_new = precedent.preprocessor is None
+        if source := WarmStartSource.of(config) if is_new else None:
+            precedent = replace(precedent, earlier=source.earlier_run)
         locate = functools.partial(config.document.place, "data")
         losses = config.architecture.losses
         needs_target = not all(isinstance(loss, Formula) for loss in losses)
         dataset = with_polars(
-            load_dataset, config.spec.data, config.spec.seed, locate, needs_target, stored
+            load_dataset, config.spec.data, config.spec.seed, locate, needs_target, precedent
         )
         model = Model(config, dataset.preprocessor, ranks)
         with collector_paused():
@@ -47,7 +52,9 @@ class Project:
             model.sampling_program(training.batching.batch_size)
         predictions, targets = training.objective.predictions, len(dataset.preprocessor.targets)
         monitor = Monitor.of(config, predictions, targets)
-        warm_start = WarmStart() if stored else load_warm_start(training)
+        if is_new and dataset.preprocessor.text and 2 * training.state_bytes < free_memory():
+            require_causal(model, training)  # this runs the model
+        warm_start = load_warm_start(training, source) if source else WarmStart()
         return Project(config, dataset, model, training, monitor, warm_start)
 
     @property
@@ -59,7 +66,7 @@ class Project:
     @property
     def selects_best_epoch(self) -> bool:
         """Whether validation picks the best epoch. Phases share no score, so they use the last."""
-        return bool(self.dataset.validation) and not self.config.spec.train.phases
+        return bool(self.dataset.stopping) and not self.config.spec.train.phases
 
     @property
     def summary(self) -> list[tuple[str, str]]:
@@ -69,8 +76,6 @@ class Project:
     @property
     def warnings(self) -> list[str]:
         warnings = [*self.dataset.warnings, *model_warnings(self.training)]
-        if self.dataset.preprocessor.text and 2 * self.training.state_bytes < free_memory():
-            warnings += causality_warnings(self.model, self.training)  # this runs the model
         warnings += self.warm_start.warnings
         layers = dict.fromkeys(each.layer or "loss" for each in self.training.all_gather_origins)
         if layers and not self.config.spec.train.sparse_embeddings:  # these always exchange rows
@@ -79,7 +84,7 @@ class Project:
                 "rank needs them all, and more ranks may not help"
             )
         if self.config.spec.train.early_stopping and not self.selects_best_epoch:
-            why = "with phases" if self.dataset.validation else "without validation rows"
+            why = "with phases" if self.dataset.stopping else "without validation rows"
             warnings.append(f"early_stopping does nothing {why}")
         return warnings
 

@@ -74,7 +74,7 @@ def _match_onnx_files(config: Config, saved: Checkpoint) -> None:
 def load_resumed(config: Config, saved: Checkpoint, ranks: Ranks) -> Project:
     """Load a run with the encoders that it stored, so that no newer default changes it."""
     try:
-        return Project.load(config, saved.preprocessor, ranks)
+        return Project.load(config, saved.precedent, ranks)
     except InputError:  # perhaps only because the data are no longer what the encoders expect
         if with_polars(has_other_source, saved.fingerprint, config.spec.data, config.spec.seed):
             raise _changed_data_error("train", config, saved) from None

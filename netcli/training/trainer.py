@@ -108,6 +108,7 @@ class Trainer:
             self.state,
             project.config,
             project.dataset.preprocessor,
+            project.dataset.record,
             project.dataset.fingerprint,
             self.batching.batch_size,
             self.steps_done,

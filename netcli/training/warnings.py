@@ -8,12 +8,15 @@ from netcli.training.loop import Loop
 
 
 def score_warnings(loop: Loop, scores: dict[str, Score]) -> list[str]:
-    """Return a warning if a loss is not finite, or validation does not beat the baseline."""
+    """Return a warning if a loss is not finite, or the model does not beat the baseline."""
     if bad := [name for name, score in scores.items() if not math.isfinite(score.metrics["loss"])]:
         return [f"the {listed(bad)} loss is not finite, so the model fails on some of those rows"]
-    score = scores.get("validation")
-    if not score or not score.metrics["loss"] >= score.baseline["loss"]:
+    name, score = next(reversed(scores.items()), ("", None))
+    if not score:
         return []
-    is_improving = loop.best is not None and loop.best.number == loop.epochs
-    hint = "train for longer" if is_improving else "check the target and the learning rate"
-    return [f"the validation loss is no better than the baseline's; {hint}"]
+    hint = "check the target, the inputs and the learning rate"
+    if loop.best is not None and loop.best.number == loop.epochs:
+        hint = "train for longer"
+    elif score.metrics["loss"] < score.baseline["loss"]:
+        hint = "more rows would show whether it does"
+    return [f"{warning}; {hint}" for warning in score.warnings(name)]

@@ -12,6 +12,7 @@ import pytest
 from netcli.checkpoints.held_out import load_held_out
 from netcli.data import Chunk, Dataset, Preprocessor, Split, kind_of, load_dataset, load_source
 from netcli.data.loading import Loader
+from netcli.data.split_record import SplitRecord
 from netcli.data.summary import describe_columns
 from netcli.encoders import ClassTarget
 from netcli.errors import InputError, Place, Problem
@@ -59,12 +60,16 @@ def load_new(source: Any, preprocessor: Preprocessor) -> tuple[Split, list[str]]
 
 
 def held_out_rows(
-    data: DataSpec, seed: int, preprocessor: Preprocessor, fingerprint: str
+    data: DataSpec,
+    seed: int,
+    preprocessor: Preprocessor,
+    fingerprint: str,
+    record: SplitRecord = SplitRecord(),
 ) -> tuple[str, Split, list[str]]:
     """The name, rows and warnings of the split that a run with these settings is scored on."""
     config = SimpleNamespace(spec=SimpleNamespace(data=data, seed=seed))
     checkpoint: Any = SimpleNamespace(
-        config=config, preprocessor=preprocessor, fingerprint=fingerprint
+        config=config, preprocessor=preprocessor, fingerprint=fingerprint, record=record
     )
     name, loaded = load_held_out(checkpoint)
     return name, loaded.split, loaded.warnings

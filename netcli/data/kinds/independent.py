@@ -19,7 +19,7 @@ from netcli.data.series import with_time_format
 from netcli.data.sources.config_selector import ConfigSelector, named_columns
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
-from netcli.data.splits import Parts
+from netcli.data.split_record import Parts
 from netcli.data.summary import Line, describe_roles
 from netcli.data.tasks import with_positive
 from netcli.data.weights import row_weights
@@ -41,6 +41,7 @@ class IndependentRows:
 
     is_ordered = False  # whether the last rows are the ones to hold out
     samples_are_rows = True  # so that a split can be encoded without the other rows
+    run = 1  # how many consecutive rows must be equal to be a copy
 
     def accepts(self, data: DataSpec) -> bool:
         return True
@@ -100,6 +101,10 @@ class IndependentRows:
             targets[target.name] = Field(values)
         whole = Split(inputs, targets, np.zeros(0, position_dtype(len(rows))))
         return {name: whole.only(part) for name, part in parts.items()}, []
+
+    def target_rows(self, split: Split, part: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+        """Return the row that each sample predicts. `part` has the rows that `split` was made of."""
+        return split.positions
 
     def sample_weights(
         self, rows: Rows, training: np.ndarray, preprocessor: Preprocessor

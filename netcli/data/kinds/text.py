@@ -17,7 +17,7 @@ from netcli.data.rows import Rows
 from netcli.data.schema import Schema
 from netcli.data.sources.config_selector import named_columns
 from netcli.data.sources.reading import SourceReader
-from netcli.data.splits import Parts
+from netcli.data.split_record import Parts
 from netcli.data.summary import Line
 from netcli.encoders import ClassTarget, Target, Tokenizer, TokensInput
 from netcli.encoders.inputs.tokens import common_words, split_text
@@ -38,6 +38,7 @@ KEYS_FOR_TEXT = {"root", "train", "validation", "test", "split", "context", "tok
 class Text(IndependentRows):
     is_ordered = True
     samples_are_rows = False
+    run = 128
 
     def accepts(self, data: DataSpec) -> bool:
         """A `.txt` file is a table once the config speaks of its columns."""
@@ -99,6 +100,10 @@ class Text(IndependentRows):
         return {
             x: _samples(indices[part], text.context, x, rows.file) for x, part in parts.items()
         }, []
+
+    def target_rows(self, split: Split, part: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+        """A sample predicts each of its tokens, and is known by the middle one."""
+        return np.asarray(part[split.positions + _tokenizer(preprocessor).context // 2])
 
     def describe_size(self, rows: Rows, preprocessor: Preprocessor) -> str:
         is_words = _tokenizer(preprocessor).unit == "words"

@@ -11,10 +11,11 @@ from netcli.data.forecasts import find_origins
 from netcli.data.kinds.independent import IndependentRows, without_config_hints
 from netcli.data.preprocessor import Preprocessor, Window
 from netcli.data.rows import Rows, about_file
+from netcli.data.seasons import best_season, seasonal_lag
 from netcli.data.series import carry_forward, last_present, series_codes, sort_series
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
-from netcli.data.splits import Parts
+from netcli.data.split_record import Parts
 from netcli.data.summary import Line
 from netcli.encoders import ColumnsInput, Target
 from netcli.encoders.warnings import WarningTotals
@@ -23,12 +24,14 @@ from netcli.readers.table import Allocate
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
 
+LAST_VALUE = "the last known value"
 MAX_STEPS = 2**24  # in a window or a context: far more than any run could train on
 
 
 class Windows(IndependentRows):
     is_ordered = True
     samples_are_rows = False
+    run = 32
 
     def accepts(self, data: DataSpec) -> bool:
         return data.window is not None
@@ -46,6 +49,12 @@ class Windows(IndependentRows):
         assert spec
         horizons, step = spec.horizon if preprocessor.targets else (), fitter.rows.step
         window = Window(length=spec.length, horizons=horizons, stride=spec.stride, step=step)
+        rows, series = fitter.rows, series_codes(fitter.rows)
+        for target in [x for x in preprocessor.targets if not x.class_names][:1]:
+            is_present = target.is_present(cells := rows.targets[target.name], rows.file)
+            values = target.transform_filled(cells, is_present, rows.file)[:, 0]
+            filled = values[last_present(is_present, series)][fitter.training]
+            window = window.replace(season=best_season(filled, series[fitter.training], horizons))
         return preprocessor.replace(window=window), warnings
 
     def make_splits(
@@ -53,23 +62,26 @@ class Windows(IndependentRows):
     ) -> tuple[dict[str, Split], list[str]]:
         """Take the windows that lie wholly within one of `parts` and one series."""
         window, series = _window(preprocessor), series_codes(rows)
-        last = _ahead(len(rows), window.length - 1)
+        last = _ahead(len(rows), window.length - 1)[:, np.newaxis]
         target_rows = np.array(
             [_ahead(len(rows), window.length - 1 + h) for h in window.horizons]
         ).T
         is_complete = np.ones(len(rows), bool)
-        targets, latest = {}, {}
+        sources = {LAST_VALUE: np.broadcast_to(last, target_rows.shape)}
+        if window.season:
+            back = target_rows - [seasonal_lag(window.season, h) for h in window.horizons]
+            is_known = (back >= 0) & (series[back.clip(min=0)] == series[target_rows])
+            sources[f"a repeat of the last {window.season:,} rows"] = np.where(is_known, back, last)
+        targets, earlier = {}, dict[tuple[str, str], Field]()
         for target in preprocessor.targets:
             is_present = target.is_present(rows.targets[target.name], rows.file)
             values = target.transform_filled(rows.targets[target.name], is_present, rows.file)
-            known = np.broadcast_to(
-                last_present(is_present, series)[last, np.newaxis], target_rows.shape
-            )
-            targets[target.name] = Field(values[target_rows].reshape(len(rows), *target.row_shape))
-            latest[target.name] = Field(values[known].reshape(len(rows), *target.row_shape))
+            filled, shape = values[last_present(is_present, series)], (len(rows), *target.row_shape)
+            targets[target.name] = Field(values[target_rows].reshape(shape))
+            earlier |= {(target.name, x): Field(filled[sources[x]].reshape(shape)) for x in sources}
             is_complete &= is_present[target_rows].all(axis=1)
         inputs = window_inputs(rows, preprocessor, allocate)
-        whole = Split(inputs, targets, np.zeros(0, position_dtype(len(rows))), latest)
+        whole = Split(inputs, targets, np.zeros(0, position_dtype(len(rows))), earlier)
 
         splits, skipped = {}, 0
         is_too_short = np.bincount(series[np.concatenate([*parts.values()])]) > 0
@@ -89,6 +101,9 @@ class Windows(IndependentRows):
                 f"{window.reach:,} rows in every split"
             )
         return splits, about_file(rows.file, warnings)
+
+    def target_rows(self, split: Split, part: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+        return np.asarray(split.positions + (_window(preprocessor).reach - 1))
 
     def sample_weights(
         self, rows: Rows, training: np.ndarray, preprocessor: Preprocessor

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from netcli.data.entities import Naming
 from netcli.data.layout import ARRAY_TARGET, MAIN_INPUT, Layout, Role
 from netcli.data.sources.selector import Selector
 from netcli.encoders.columns.date import DateOptions
@@ -23,6 +24,8 @@ from netcli.spec.columns import ColumnSpec
 from netcli.spec.data import DataSpec, SplitByColumn, is_input_name
 
 LABELS_TARGET = "labels"  # what several multilabel columns are called together
+MAX_UNUSED = 8  # the columns that are read only to choose a split
+_TIME_NAME = re.compile("date|time", re.IGNORECASE)
 
 Location = tuple[str | int, ...]  # of a key in `data`
 
@@ -91,6 +94,14 @@ class ConfigSelector(Selector):
             *(at for at, task in tasks.items() if task == "classification"),
             *self.reread,
         }
+
+    def unused_columns(self, layout: Layout) -> list[int]:
+        if self.data.split or self.is_series:
+            return []
+        unused = sorted(set(range(layout.width)) - set(layout.used))
+        names = dict(zip(unused, layout.names(unused), strict=True))
+        unused.sort(key=lambda at: -max(Naming.of(names[at]), bool(_TIME_NAME.search(names[at]))))
+        return unused[:MAX_UNUSED]
 
     def check_folder(self, folder: str) -> None:
         """A folder is like a table of `path` and `class`, which may be named in those roles."""

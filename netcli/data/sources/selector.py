@@ -52,5 +52,9 @@ class Selector:
         """Return the inputs and targets that hold words, among which `1,5` is not a number."""
         raise NotImplementedError
 
+    def unused_columns(self, layout: Layout) -> list[int]:
+        """Return the columns to read besides, since they may show how to split the rows."""
+        return []
+
     def check_folder(self, folder: str) -> None:
         """Raise if a folder of images cannot be read in this way."""

@@ -50,9 +50,10 @@ def table_rows(
     file, layout = opened.file, selector.select_columns(opened.file, opened.header, opened.width)
     _reject_nested(opened, layout)
     checks_order = selector.is_in_time_order and "time" not in layout.keys
+    unused = [at for at in selector.unused_columns(layout) if at not in opened.nested]
     names = {
         position: column_name(opened.header or layout.header, position)
-        for position in (range(opened.width) if checks_order else layout.used)
+        for position in (range(opened.width) if checks_order else [*layout.used, *unused])
     }
     label_keys = [at for role, at in layout.keys.items() if role in ("group", "series")]
     spelled = {*selector.spelled_columns(layout), *layout.ids, *label_keys}
@@ -81,6 +82,7 @@ def table_rows(
             layout=layout.replace(decimal=notation.mark, encoding=code_page),
             keys={role: columns[at] for role, at in layout.keys.items()},
             ids=[raw[at] for at in layout.ids],
+            unused=[columns[at] for at in unused],
         )
 
     blocks = opened.read(list(names), spelled.union(layout.target_positions))

@@ -12,8 +12,11 @@ from netcli.readers.column import Column
 MIN_ROWS = 20  # in fewer, all values may differ, or two columns agree, by chance
 MIN_DISTINCT_FRACTION = 0.95  # of a numbered id's cells; an export may repeat a few rows
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key)s?)$|[a-z]I[dD]$|^(?i:id[\W_])")
+_INDEX_NAME = re.compile(  # what pandas and R call a row's label
+    r"(?i)row(?:[\W_]?(?:names?|no|nr|num|number))?|index|idx|level_0|unnamed: 0[.0-9]*|column 0"
+)
 _COUNTER_NAME = re.compile(
-    r"#|no|nr|num|number|row\w*|index|idx|unnamed: 0|column 0", re.IGNORECASE
+    r"(?i)#|(?:(?:s|sl|sr|serial|case|record|sample)[\W_]*)?(?:no|nr|num|number)\.?|row\w*|obs|record"
 )
 
 
@@ -65,9 +68,10 @@ def counts_rows(column: Column) -> bool:
 
 def _is_numbered_id(column: Column) -> bool:
     """Measurements may all differ too, or even count up, so the name must agree."""
-    if _COUNTER_NAME.fullmatch(column.name):
-        return counts_rows(column)
-    if not _ID_NAME.search(column.name) or ((numbers := column.numbers) % 1 != 0).any():
+    if _COUNTER_NAME.fullmatch(column.name) and counts_rows(column):
+        return True
+    is_named = _ID_NAME.search(column.name) or _INDEX_NAME.fullmatch(column.name)
+    if not is_named or ((numbers := column.numbers) % 1 != 0).any():
         return False
     enough = max(MIN_ROWS, MIN_DISTINCT_FRACTION * len(column))
     return len(np.unique(numbers)) >= enough or len(column.factorize()[0]) >= enough

@@ -143,6 +143,10 @@ class Target(Tagged):
         """Return the outputs that predict the `baseline`."""
         raise NotImplementedError
 
+    def other_baselines(self) -> dict[str, np.ndarray]:
+        """Return the outputs that predict any other statistic, which some metric may prefer."""
+        return {}
+
     def naive_outputs(self, usual: np.ndarray, latest: np.ndarray, loss: Loss) -> np.ndarray:
         """Return outputs like the `usual` ones that predict a series' `latest` values."""
         return np.full(usual.shape, 2.0 * latest.reshape(usual.shape) - 1)

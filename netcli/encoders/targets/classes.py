@@ -164,6 +164,8 @@ class ClassTarget(CategoricalTarget):
 
     @property
     def default_metrics(self) -> tuple[str, ...]:
+        if len(self.classes) == 2 and not self.leading_shape:
+            return "accuracy", "roc_auc", "average_precision"
         return ("accuracy", "perplexity") if len(self.leading_shape) == 1 else ("accuracy",)
 
     def baseline_outputs(self, width: int) -> np.ndarray:

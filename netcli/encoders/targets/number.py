@@ -48,6 +48,7 @@ class NumberTarget(Target):
     mean: float
     std: PositiveFloat
     shape: Shape = (1,)
+    median: float | None = None
     notation: AnyEncoder | None = None  # a `NumberEncoder` that parses cells such as `1:30:00`
 
     @classmethod
@@ -67,7 +68,8 @@ class NumberTarget(Target):
         if trimmed and trimmed[1] <= MIN_TRIMMED_STD * std:
             mean, std = trimmed
             std = max(std, float(np.abs(numbers - mean).max()) / MAX_SCORE)
-        return self.replace(mean=mean, std=std)
+        median = float(np.median(numbers[sample_indices(len(numbers), QUANTILE_SAMPLE)]))
+        return self.replace(mean=mean, std=std, median=median)
 
     @property
     def row_shape(self) -> Shape:
@@ -106,6 +108,13 @@ class NumberTarget(Target):
 
     def baseline_outputs(self, width: int) -> np.ndarray:
         return np.zeros(width)
+
+    def other_baselines(self) -> dict[str, np.ndarray]:
+        return (
+            {}
+            if self.median is None
+            else {"median": np.array((self.median - self.mean) / self.std)}
+        )
 
     def naive_outputs(self, usual: np.ndarray, latest: np.ndarray, loss: Loss) -> np.ndarray:
         return np.full(usual.shape, latest, np.float64)

@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from netcli.checkpoints.checkpoint import Checkpoint
+from netcli.checkpoints.held_out import seen_by
 from netcli.checkpoints.run_folder import checkpoint_path
-from netcli.data import Preprocessor
+from netcli.data.overlap import EarlierRun
 from netcli.errors import Place, input_error
 from netcli.graph import Array
 from netcli.interchange.hub import HubFile
 from netcli.interchange.weights import SUFFIX, read_safetensors
+from netcli.spec import Config
 from netcli.spec.train import InitFrom
+from netcli.system.isolation import with_polars
 
 PICKLE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pkl")
 
@@ -21,7 +25,19 @@ class WarmStartSource:
 
     label: str
     arrays: dict[str, Array | str]  # by dotted name; a non-float array is its dtype's name
-    preprocessor: Preprocessor | None = None  # set only for a checkpoint
+    checkpoint: Checkpoint | None = None
+
+    @cached_property
+    def earlier_run(self) -> EarlierRun | None:
+        """The rows that these weights have seen, if that is known."""
+        if not self.checkpoint or not (seen := with_polars(seen_by, self.checkpoint)):
+            return None
+        return EarlierRun(self.checkpoint.preprocessor, seen)
+
+    @staticmethod
+    def of(config: Config) -> "WarmStartSource | None":
+        start, place = config.spec.train.init_from, config.document.place("train", "init_from")
+        return WarmStartSource.read(start, place) if start else None
 
     @staticmethod
     def read(start: InitFrom, place: Place | None) -> "WarmStartSource":
@@ -50,7 +66,7 @@ class WarmStartSource:
             for name, array in old.arrays.items()
             if name.startswith("weights/")
         }
-        return WarmStartSource(str(path), _dotted(weights), old.preprocessor)
+        return WarmStartSource(str(path), _dotted(weights), old)
 
 
 def _dotted(arrays: Mapping[str, Array | str]) -> dict[str, Array | str]:

@@ -26,16 +26,16 @@ class WarmStart:
     warnings: list[str] = field(default_factory=list)
 
 
-def load_warm_start(training: TrainingStep) -> WarmStart:
+def load_warm_start(training: TrainingStep, source: WarmStartSource) -> WarmStart:
     """Load weights by name. A head that does not match starts fresh; other mismatches raise."""
     config = training.forward.config
-    if not (start := config.spec.train.init_from):
-        return WarmStart()
+    start = config.spec.train.init_from
+    assert start
     place = config.document.place("train", "init_from")
     fresh_states = {
         x for pattern in start.fresh for x in select_weights(pattern, training.layers, place)
     }
-    source, names = WarmStartSource.read(start, place), NameMap(start.names)
+    names = NameMap(start.names)
     transfers = layer_transfers(training, source, start.layout or "netcli", names)
     requested = {name for each in transfers for name in each.names}
     unused = [n for n, x in source.arrays.items() if n not in requested and not isinstance(x, str)]
@@ -57,10 +57,13 @@ def load_warm_start(training: TrainingStep) -> WarmStart:
         warnings.append(
             f"has weights for {_describe_unused(unused, requested)}, which this model lacks"
         )
-    if source.preprocessor and _features(source.preprocessor) != _features(
-        training.forward.preprocessor
-    ):
+    old, new = source.checkpoint, training.forward.preprocessor
+    if old and _features(old.preprocessor) != _features(new):
         warnings.append("was trained on other columns, categories or tokens than these")
+    elif old and not source.earlier_run:
+        warnings.append(
+            "kept no record of its rows, and its data have changed; the test score holds only for rows that it never saw"
+        )
     fresh_note = f"; newly initialised: {listed(fresh, most=5)}" if fresh else ""
     return WarmStart(
         {name: array for each in loaded for name, array in each.arrays().items()},
@@ -117,9 +120,9 @@ def _is_new_head(transfer: Transfer, training: TrainingStep) -> bool:
         return False
     if not transfer.fits:
         return True
-    if not transfer.source.preprocessor:
+    if not transfer.source.checkpoint:
         return False
-    before = [target.class_names for target in transfer.source.preprocessor.targets]
+    before = [target.class_names for target in transfer.source.checkpoint.preprocessor.targets]
     heads = (each for each in training.forward.heads if each.origin.layer == transfer.layer.name)
     return any(each.target.class_names not in before for each in heads)
 

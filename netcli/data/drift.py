@@ -1,0 +1,89 @@
+"""Finding a column of dates along which the target, or its relation to the inputs, changes.
+
+A model is used on later rows than it learned from. Under drift, random rows are an easier test.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from netcli.data.outcomes import design_matrix, indicators, standard_scores, unexplained
+from netcli.data.times import read_times, time_format
+from netcli.encoders import ENCODERS
+from netcli.errors import InputError
+from netcli.readers.column import Column, sample_indices
+
+MAX_SAMPLED_ROWS = 5_000
+MIN_ROWS, MIN_MOMENTS = 50, 6
+MIN_DATED_FRACTION = 0.8
+MAX_FEATURES, MIN_ROWS_A_FEATURE = 64, 5
+PERIODS = (3, 12)  # into which the rows are cut, to compare the inputs' effects
+ROWS_IN_A_SHORT_PERIOD = 8  # to compare the level alone
+# Of the variance that a linear model leaves, and of the target's own.
+MIN_RESIDUAL_FRACTION, MIN_FRACTION = 0.05, 0.01
+MIN_Z = 4
+
+_NOT_EVENTS = re.compile(r"birth|born|\bdob\b|expir|built|founded", re.IGNORECASE)
+
+
+def find_drift(
+    candidates: Sequence[Column], inputs: Sequence[Column], outcomes: Sequence[np.ndarray]
+) -> Column | None:
+    """Return the column of dates that shows the most drift, if any does."""
+    count = len(candidates[0]) if candidates else 0
+    sample, drifts = sample_indices(count, MAX_SAMPLED_ROWS), dict[Column, float]()
+    for column in candidates:
+        if _NOT_EVENTS.search(column.name) or not ENCODERS["date"].detect(column):
+            continue
+        moments = moments_of(column.take(sample))
+        rows = sample[is_dated := ~np.isnan(moments)]
+        if len(rows) < max(MIN_ROWS, MIN_DATED_FRACTION * len(sample)):
+            continue
+        others = [x.take(rows) for x in inputs if x.name != column.name]
+        design = design_matrix(
+            others, len(rows), min(MAX_FEATURES, len(rows) // MIN_ROWS_A_FEATURE)
+        )
+        for outcome in (x[rows] for x in outcomes):
+            for values in [outcome] if outcome.dtype.kind == "f" else indicators(outcome):
+                drift = _drift(moments[is_dated], standard_scores(values), design)
+                drifts[column] = max(drifts.get(column, 0.0), drift)
+    return max(filter(drifts.get, drifts), key=drifts.__getitem__, default=None)
+
+
+def moments_of(column: Column) -> np.ndarray:
+    """Return seconds, with NaN where a date is missing; or everywhere, if some cannot be read."""
+    moments = np.full(len(column), np.nan)
+    present = column.take(rows := np.flatnonzero(~column.with_na_missing().missing))
+    with suppress(InputError):
+        moments[rows] = read_times(present, time_format(present).format)
+    return moments
+
+
+def _drift(moments: np.ndarray, values: np.ndarray, design: np.ndarray) -> float:
+    """Return the fraction of variance that a linear model for each period would explain besides.
+
+    This is a score test of constant coefficients: with no drift, each feature times the residual
+    has the same mean in every period. The result is 0 unless the drift is both large and sure.
+    """
+    ordered, count = np.sort(moments), len(moments)
+    if len(np.unique(ordered)) < MIN_MOMENTS:
+        return 0.0
+    residuals, basis = unexplained(values, design)
+    scores = basis * residuals[:, np.newaxis] * math.sqrt(count)
+    level, largest = residuals[:, np.newaxis], 0.0
+    tests = [(x, periods) for x in (scores, level) for periods in PERIODS]
+    for terms, periods in [*tests, (level, count // ROWS_IN_A_SHORT_PERIOD)]:
+        starts = np.unique(ordered[np.arange(periods) * count // periods])
+        period = starts.searchsorted(moments, "right") - 1
+        sums = np.array([np.bincount(period, term) for term in terms.T])
+        between, within = (sums**2 / np.bincount(period)).sum(axis=1), terms.var(axis=0)
+        # With no drift, `between` is `within` times a chi-squared variable.
+        freedom = len(starts) - 1
+        excess = float((between - freedom * within).sum())
+        is_sure = excess > MIN_Z * (math.sqrt(2 * freedom * (within**2).sum()) + within.max())
+        if is_sure and excess / count >= max(MIN_RESIDUAL_FRACTION * residuals.var(), MIN_FRACTION):
+            largest = max(largest, excess / count)
+    return largest

@@ -1,0 +1,137 @@
+"""Checking held-out rows against those that the model has seen."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from netcli.data.dataset import Split
+from netcli.data.hashing import row_hashes
+from netcli.data.kinds import kind_of
+from netcli.data.preprocessor import Preprocessor
+from netcli.data.rows import Rows
+from netcli.data.seen import Found, Seen
+from netcli.data.sources.reading import SourceReader
+from netcli.data.sources.stored_selector import StoredSelector
+from netcli.data.split_record import Parts
+from netcli.data.structure import Structure
+from netcli.errors import InputError, counted
+from netcli.spec.data import DataSpec
+
+MIN_NEW_FRACTION = 0.05  # of a series or a text; fewer new samples are only the edges of a copy
+
+
+@dataclass(frozen=True)
+class LoadedSplit:
+    split: Split
+    rows: Rows  # those that the split was made from
+    warnings: list[str]
+    change: str = ""  # a warning, if the rows are not those that a stored run scored
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    """The run whose weights a new one starts from."""
+
+    preprocessor: Preprocessor
+    seen: Seen
+
+    def find(self, rows: Rows, data: DataSpec) -> Found | None:
+        """Find its rows among those of a new run's training source, by the columns that it read."""
+        if self.seen.run > 1:
+            return None
+        reader = SourceReader(data.train, StoredSelector(self.preprocessor, False), data.root)
+        try:
+            theirs = kind_of(self.preprocessor).read_new(reader, self.preprocessor)
+        except InputError:  # these are other data
+            return None
+        found = self.seen.find(theirs, hashes_for(theirs, self.preprocessor))
+        return Found(*(np.isin(rows.source_indices, theirs.source_indices[x]) for x in found))
+
+
+def hashes_for(rows: Rows, preprocessor: Preprocessor) -> np.ndarray:
+    return row_hashes(rows, preprocessor.image_inputs)
+
+
+def find_seen(
+    loaded: LoadedSplit, preprocessor: Preprocessor, seen: Seen, part: np.ndarray | None = None
+) -> Found:
+    """Return a flag for each sample. `part` has the split's rows, unless those are all of them."""
+    rows = loaded.rows
+    part = np.arange(len(rows)) if part is None else part
+    answers = kind_of(preprocessor).target_rows(loaded.split, part, preprocessor)
+    order = np.sort(part)
+    found = seen.find(own := rows.take(order), hashes_for(own, preprocessor))
+    return Found(*(flags[order.searchsorted(answers)] for flags in found))
+
+
+def without_seen(
+    loaded: LoadedSplit,
+    name: str,
+    preprocessor: Preprocessor,
+    seen: Seen | None,
+    part: np.ndarray | None = None,
+) -> LoadedSplit:
+    """Leave out the samples that the model has seen. Of a test split, there may be none left."""
+    if not seen:
+        return loaded
+    found, split = find_seen(loaded, preprocessor, seen, part), loaded.split
+    is_seen = found.barred_from(name)
+    if not (count := int(is_seen.sum())):
+        return loaded
+    whose = "training" if found.trained[is_seen].all() else "training or validation"
+    what = f"copies of {whose} rows" + f", or share their {seen.entity}" * bool(seen.entity)
+    source = Path(loaded.rows.file).name or loaded.rows.file
+    if len(split) - count > MIN_NEW_FRACTION * len(split) * (seen.run > 1):
+        note = (
+            f"{count:,} of the {len(split):,} {name} rows are {what}, and are left out of the score"
+        )
+        split = split.only(split.positions[~is_seen])
+    else:
+        effect = (
+            "there is no test score"
+            if name == "test"
+            else "their score says nothing about new data"
+        )
+        note = f"the {name} rows are all {what}, so {effect}; hold rows out, as with `{name}: 0.2`"
+        split = split.only(split.positions[:0]) if name == "test" else split
+    return replace(loaded, split=split, warnings=[*loaded.warnings, f"{source}: {note}"])
+
+
+def rows_seen(
+    structure: Structure, parts: Parts, validation: LoadedSplit | None, preprocessor: Preprocessor
+) -> Seen:
+    """Return what a new run will have seen. `validation` is given if it has a source of its own."""
+    run, entity, none = kind_of(preprocessor).run, structure.entity, np.zeros(0, np.intp)
+    name = entity.name if entity and entity.decides_target else ""
+    seen = Seen.nothing(run, run == 1 and structure.by_chance, name)
+    validated = np.concatenate([parts.get(part, none) for part in ("stopping", "validation")])
+    seen = seen.adding(structure.rows, structure.hashes, parts["train"], validated)
+    if validation:
+        rows = validation.rows
+        seen = seen.adding(rows, hashes_for(rows, preprocessor), none, np.arange(len(rows)))
+    return seen
+
+
+def overlap_warnings(
+    structure: Structure, parts: Parts, given: Mapping[str, LoadedSplit], data: DataSpec
+) -> Iterator[str]:
+    """Warn of the overlap that the config asks for, by its `split` or by the sources it gives."""
+    if data.split in ("random", "stratified") and (copies := structure.copies) is not None:
+        held_out = np.delete(copies, parts["train"])
+        if count := int(np.isin(held_out, copies[parts["train"]]).sum()):
+            yield (
+                f"`split: {data.split}` holds out {counted(count, 'copy', 'copies')} of training "
+                "rows, so the scores will flatter; without `split`, copies stay together"
+            )
+    if not (entity := structure.entity) or entity.decides_target:
+        return
+    known = set(structure.rows.column(entity.name).take(parts["train"]).factorize()[0]) - {""}
+    for name, rows in ((name, loaded.rows) for name, loaded in given.items()):
+        for column in (x for x in (*rows.columns, *rows.ids) if x.name == entity.name):
+            if count := sum(text in known for text in column.texts()):
+                yield (
+                    f"{Path(rows.file).name}: training has seen the {entity.name} of "
+                    f"{counted(count, 'row')}, so the {name} score does not hold for a new one"
+                )

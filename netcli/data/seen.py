@@ -1,0 +1,100 @@
+"""The rows that a model has seen, as hashes by which they are known in any other source."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from netcli.data.copies import MAX_SAFE_REPEATS, sorted_distinct
+from netcli.data.hashing import cell_keys, mix_into, run_hashes
+from netcli.data.rows import Rows
+
+MIN_FOUND_FRACTION = 0.9  # of the rows that are known by their position
+MIN_CHANGES = 0.25  # of the steps in a run; a steadier one may well occur by chance
+STARTS_A_RUN = 8  # runs are stored at so many offsets within their length
+
+_NONE = np.zeros(0, np.uint64)
+
+
+class Found(NamedTuple):
+    """Whether each row was trained on, and whether it was validated on."""
+
+    trained: np.ndarray
+    validated: np.ndarray
+
+    def barred_from(self, split: str) -> np.ndarray:
+        """Whether each row would make the split's score flatter."""
+        return self.trained | self.validated if split == "test" else self.trained
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """Sorted hashes of the rows that a model learned from, and of those that chose its epoch."""
+
+    trained: np.ndarray
+    validated: np.ndarray
+    run: int = 1  # the consecutive rows in a hash; one token, or one step of a series, says little
+    # Where rows repeat by chance, a hash covers the row's position too. Then only a source with
+    # nearly all of them in their places is taken to hold them.
+    by_position: bool = False
+    entity: str = ""  # a column that decides the target, so that its values count as seen too
+
+    @staticmethod
+    def nothing(run: int, by_position: bool, entity: str) -> "Seen":
+        return Seen(_NONE, _NONE, run, by_position, "" if by_position else entity)
+
+    def adding(
+        self, rows: Rows, hashes: np.ndarray, trained: np.ndarray, validated: np.ndarray
+    ) -> "Seen":
+        """Add the rows at these indices. `hashes` are those of all `rows`."""
+
+        def union(old: np.ndarray, part: np.ndarray) -> np.ndarray:
+            new = [keys[part] for keys in self._keys(rows, hashes)]
+            new = [self._telling_runs(new[0])] if self.run > 1 else new
+            return sorted_distinct(np.concatenate([old, *new]))
+
+        return replace(
+            self, trained=union(self.trained, trained), validated=union(self.validated, validated)
+        )
+
+    def including(self, earlier: "Seen") -> "Seen":
+        """Add what the model that this one starts from has seen, if it was hashed in the same way."""
+        if (earlier.run, earlier.by_position) != (self.run, False):
+            return self
+        trained = sorted_distinct(np.append(self.trained, earlier.trained))
+        validated = sorted_distinct(np.append(self.validated, earlier.validated))
+        return self if self.by_position else replace(self, trained=trained, validated=validated)
+
+    def find(self, rows: Rows, hashes: np.ndarray) -> Found:
+        keys = list(self._keys(rows, hashes))
+        return Found(self._find(keys, self.trained), self._find(keys, self.validated))
+
+    def _find(self, keys: list[np.ndarray], known: np.ndarray) -> np.ndarray:
+        if self.run > 1:
+            starts = np.cumsum(_is_among(run_hashes(keys[0], self.run), known))
+            return np.asarray(starts > np.append(np.zeros(self.run, int), starts)[: len(starts)])
+        is_found = np.any([_is_among(each, known) for each in keys], axis=0)
+        is_chance = self.by_position and is_found.sum() < MIN_FOUND_FRACTION * len(known)
+        return np.asarray(is_found & (not is_chance))
+
+    def _keys(self, rows: Rows, hashes: np.ndarray) -> Iterator[np.ndarray]:
+        yield mix_into(hashes.copy(), rows.source_indices) if self.by_position else hashes
+        for column in (x for x in (*rows.columns, *rows.ids) if x.name == self.entity):
+            yield np.where(column.with_na_missing().missing, hashes, cell_keys(column))
+
+    def _telling_runs(self, hashes: np.ndarray) -> np.ndarray:
+        """Return hashes of runs of these rows, without those that could occur by chance."""
+        if (last := len(hashes) - self.run) < 0:
+            return _NONE
+        starts = np.append(np.arange(0, last, -(-self.run // STARTS_A_RUN)), last)
+        changes = np.append(0, np.cumsum(hashes[1:] != hashes[:-1]))
+        starts = starts[changes[starts + self.run - 1] - changes[starts] >= MIN_CHANGES * self.run]
+        runs, counts = np.unique(run_hashes(hashes, self.run)[starts], return_counts=True)
+        return np.asarray(runs[counts <= MAX_SAFE_REPEATS])
+
+
+def _is_among(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    if not len(ordered):
+        return np.zeros(len(keys), bool)
+    return np.asarray(ordered.take(ordered.searchsorted(keys), mode="clip") == keys)

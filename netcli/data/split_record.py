@@ -1,0 +1,65 @@
+"""What a checkpoint stores of how its rows were split."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from netcli.data.seen import Seen
+
+Parts = dict[str, np.ndarray]  # row indices, by split
+
+# A fold is scored as `validation`, so other rows, `stopping`, choose the best epoch.
+PART_NAMES = ("train", "validation", "test", "stopping", "unused")
+
+_FORMS = {  # each array's dtype and number of axes
+    "parts": ("uint8", 1),
+    "groups": ("int32", 1),
+    "reason": ("str", 0),
+    "trained": ("uint64", 1),
+    "validated": ("uint64", 1),
+    "run": ("uint8", 0),
+    "by_position": ("bool", 0),
+    "entity": ("str", 0),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class SplitRecord:
+    """With no `parts`, the config and the seed alone give the split."""
+
+    parts: np.ndarray | None = None  # each row's index in `PART_NAMES`
+    groups: np.ndarray | None = None  # rows that share a number are not independent
+    reason: str = ""  # how the rows were split, and why
+    seen: Seen | None = None
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        fields = {"parts": self.parts, "groups": self.groups, "reason": self.reason or None}
+        fields |= vars(self.seen) if self.seen else {}
+        return {name: np.asarray(x, _FORMS[name][0]) for name, x in fields.items() if x is not None}
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, np.ndarray]) -> "SplitRecord":
+        """Raise `ValueError` or `LookupError` if the arrays are damaged."""
+        for name, array in arrays.items():
+            dtype, axes = _FORMS[name]
+            if not np.issubdtype(array.dtype, dtype) or array.ndim != axes:
+                raise ValueError(name)
+        seen = None
+        if "trained" in arrays:
+            options = (arrays[name].item() for name in ("run", "by_position", "entity"))
+            seen = Seen(arrays["trained"], arrays["validated"], *options)
+        reason = str(arrays.get("reason", ""))
+        return SplitRecord(arrays.get("parts"), arrays.get("groups"), reason, seen)
+
+
+def parts_to_codes(parts: Parts, count: int) -> np.ndarray:
+    codes = np.full(count, PART_NAMES.index("unused"), np.uint8)
+    for name, part in parts.items():
+        codes[part] = PART_NAMES.index(name)
+    return codes
+
+
+def codes_to_parts(codes: np.ndarray) -> Parts:
+    parts = {name: np.flatnonzero(codes == code) for code, name in enumerate(PART_NAMES[:-1])}
+    return {name: part for name, part in parts.items() if len(part)}

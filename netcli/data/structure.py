@@ -1,0 +1,124 @@
+"""What ties a table's rows together, so that a split of random rows would be too easy a test."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from netcli.data.copies import chance_of_equal, connected_groups, count_distinct, repeat_by_chance
+from netcli.data.drift import find_drift
+from netcli.data.entities import Entity, Naming, find_entity
+from netcli.data.hashing import input_keys, row_hashes
+from netcli.data.outcomes import outcomes_of
+from netcli.data.rows import Rows
+from netcli.data.schema import Schema
+from netcli.readers.column import Column, sample_indices
+
+ENTITY_REASON = "it names what several rows have in common"
+MAX_KEYS, MAX_KEYED_ROWS = 100, 50_000  # enough to judge how often rows are equal by chance
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The copies among the rows, the entity that has several, and the dates along which they drift."""
+
+    rows: Rows
+    schema: Schema
+    images: Collection[str]  # the inputs that hold their paths
+    entity: Entity | None = None
+    drift: Column | None = None
+
+    def with_entity_and_drift(self) -> "Structure":
+        """Search for both. An entity that is only a name stops being an input."""
+        if not self.rows.layout or not self.schema.columns:
+            return self
+        firsts = None if self.copies is None else np.unique(self.copies, return_index=True)[1]
+        rows = self.rows if firsts is None else self.rows.take(np.sort(firsts))
+        outcomes = list(outcomes_of(rows, self.schema.targets))
+        inputs = [
+            x for x in rows.columns if self._is_input(x.name) and self._kind(x.name) != "image"
+        ]
+        columns = [*inputs, *rows.ids, *rows.unused]
+        entity = find_entity([x for x in columns if self._kind(x.name) != "date"], inputs, outcomes)
+        if entity and self._is_asked(entity.name) and not entity.decides_target:
+            entity = None  # the model is meant to learn about each
+        others = [x for x in inputs if not entity or x.name != entity.name]  # ids may count up
+        drift = find_drift(columns, others, outcomes)
+        found = replace(self, entity=entity, drift=drift and self.rows.column(drift.name))
+        if not entity or not self._is_only_a_name(entity) or len(inputs) == 1:
+            return found._sharing_hashes_with(self)
+        schema = self.schema.with_id(entity.name, ENTITY_REASON)
+        return replace(found, rows=schema.apply(self.rows), schema=schema)
+
+    def _sharing_hashes_with(self, other: "Structure") -> "Structure":
+        vars(self).update(
+            {name: getattr(other, name) for name in ("hashes", "by_chance", "copies")}
+        )
+        return self
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        return row_hashes(self.rows, self.images)
+
+    @cached_property
+    def by_chance(self) -> bool:
+        """Whether rows that are equal are so by chance, and so are no copies."""
+
+        def chance() -> float:
+            some = self.rows.take(sample_indices(len(self.rows), MAX_KEYED_ROWS))
+            if self.images or any(self._kind(x.name) == "text" for x in some.columns):
+                return 0.0
+            return math.prod(
+                map(chance_of_equal, islice(input_keys(_by_element(some), ()), MAX_KEYS))
+            )
+
+        return repeat_by_chance(self.hashes, outcomes_of(self.rows, self.schema.targets), chance)
+
+    @cached_property
+    def copies(self) -> np.ndarray | None:
+        """A number for each row, which its copies share; None if there are none."""
+        if self.by_chance or count_distinct(self.hashes) == len(self.rows):
+            return None
+        _, firsts, codes = np.unique(self.hashes, return_index=True, return_inverse=True)
+        return np.asarray(firsts.argsort().argsort()[codes])  # in the file's order
+
+    @cached_property
+    def entities(self) -> np.ndarray | None:
+        """A number for each row, which its copies and the other rows of its entity share."""
+        if not self.entity:
+            return self.copies
+        codes = entity_codes(self.rows.column(self.entity.name))
+        return connected_groups(codes, codes if self.copies is None else self.copies)
+
+    def _kind(self, name: str) -> str:
+        return found.spec.type.kind if (found := self.schema.columns.get(name)) else ""
+
+    def _is_input(self, name: str) -> bool:
+        return name in self.schema.columns and self.schema.columns[name].role == "input"
+
+    def _is_asked(self, name: str) -> bool:
+        return self._is_input(name) and self.schema.columns[name].is_asked
+
+    def _is_only_a_name(self, entity: Entity) -> bool:
+        is_name = entity.naming is not Naming.NONE or self._kind(entity.name) == "category"
+        return is_name and self._is_input(entity.name) and not self._is_asked(entity.name)
+
+
+def entity_codes(column: Column) -> np.ndarray:
+    """Number the entities. A row that names none is its own."""
+    codes, is_missing = column.factorize()[1], column.with_na_missing().missing
+    return np.where(is_missing, codes.max() + 1 + np.arange(len(codes)), codes)
+
+
+def _by_element(rows: Rows) -> Rows:
+    """Return the rows with each array as columns, one for each of its elements."""
+
+    def columns(array: np.ndarray) -> list[Column]:
+        elements = array.reshape(len(array), -1).T
+        return [Column.from_array(elements[at]) for at in sample_indices(len(elements), MAX_KEYS)]
+
+    inputs = {name: x if isinstance(x, list) else columns(x) for name, x in rows.inputs.items()}
+    return replace(rows, inputs={**inputs})

@@ -1,0 +1,207 @@
+"""The default split follows what ties rows together, and nothing that merely looks like it."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from netcli.data.copies import connected_groups
+from netcli.data.hashing import row_hashes, run_hashes
+from netcli.data.loading import Loader
+from tests.data.support import load, npz, spec
+from tests.export.support import write_table
+from tests.honesty import layouts
+from tests.honesty.layouts import DAYS, features, flips
+from tests.support import netcli, netcli_json
+
+KEYS = {"target": "y", "validation": 0.1, "test": 0.2}
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def split(columns, /, **keys):
+    return load(write_table("rows.csv", columns), **KEYS | keys)
+
+
+def values_by_split(dataset, cells):
+    return [set(np.asarray(cells)[x.positions].tolist()) for x in dataset.splits.values()]
+
+
+def assert_apart(dataset, cells):
+    parts = values_by_split(dataset, cells)
+    assert len(parts) == 3 and sum(map(len, parts)) == len(set.union(*parts))
+
+
+def reason(dataset):
+    return dict(dataset.summary)["split"]
+
+
+def test_copies_stay_together_in_their_classes_proportions(random):
+    dataset = split(columns := layouts.copies(random))
+    assert_apart(dataset, np.add(columns["f0"], 1e4 * columns["f1"]))
+    assert (len(dataset.validation), len(dataset.test)) == (150, 300)
+    is_yes = columns["y"] == "yes"
+    assert is_yes[dataset.test.positions].mean() == pytest.approx(is_yes.mean(), abs=0.02)
+    assert "1,200 copies" in reason(dataset)
+
+
+def test_copies_may_differ_in_id_label_and_case(random):
+    texts = [f"Message number {number} of many" for number in range(100)]
+    columns = {"id": range(200), "text": [*texts, *map(str.upper, texts)], "y": flips(random, 200)}
+    assert_apart(split(columns), np.arange(200) % 100)
+
+
+def test_copies_in_arrays(random):
+    rows = np.arange(500) % 50
+    x, y = random.normal(size=(50, 4, 4))[rows], random.integers(2, size=50)[rows]
+    assert_apart(load(npz(x=x, y=y), validation=0.1, test=0.2), rows)
+
+
+@pytest.mark.parametrize("levels", [(2, 3), (40,), (2,) * 6, (5, 6, 4)])
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_rows_that_are_equal_by_chance_are_no_copies(random, levels, noise):
+    codes = [random.integers(count, size=2000) for count in levels]
+    columns = {f"c{at}": [f"v{x}" for x in own] for at, own in enumerate(codes)}
+    dataset = split(columns | {"y": np.sum(codes, 0) % 2 ^ (random.random(2000) < noise)})
+    assert "no copies" in reason(dataset)
+    write_table("new.csv", layouts.take(columns | {"y": codes[0] % 2}, random.permutation(300)))
+    assert len(load("rows.csv", target="y", test="new.csv").test) == 300
+
+
+@pytest.mark.parametrize(
+    ("name", "spell"),
+    [("patient_id", int), ("Household", "H{:03}".format), ("custNo", int), ("k", "x{}".format)],
+)
+@pytest.mark.parametrize("keys", [{}, {"ignore": 0}, {"id": 0}, {"features": [1, 2]}])
+def test_an_entity_groups_the_split_and_is_no_input(random, name, spell, keys):
+    dataset = split(columns := layouts.entities(random, name, spell=spell), **keys)
+    assert_apart(dataset, columns[name])
+    assert name in reason(dataset) and name not in dataset.preprocessor.columns_of("x")
+
+
+def test_a_household_outranks_its_members_and_their_attributes(random):
+    person = np.arange(1200) // 2
+    house = person // 3
+    columns = {"person_id": person, "income": random.integers(9000, size=200)[house]}
+    columns |= {"household_id": house} | features(random, 1200) | {"y": flips(random, 200)[house]}
+    assert_apart(dataset := split(columns), house)
+    assert "income" in dataset.preprocessor.columns_of("x")
+
+
+def test_subjects_whose_inputs_are_alike_are_grouped(random):
+    subject = np.arange(1200) // 100
+    own = {name: x + random.normal(size=12)[subject] for name, x in features(random, 1200).items()}
+    assert_apart(split({"subject": subject} | own | {"y": flips(random, 1200)}), subject)
+
+
+def test_rows_with_no_entity_stand_alone(random):
+    columns = layouts.entities(random, spell=lambda number: number if number % 4 else "")
+    assert all("" in part for part in values_by_split(split(columns), columns["patient_id"]))
+
+
+def lookalikes(random, rows=1500):
+    code, noise = random.integers(150, size=rows), random.normal(size=rows)
+    effect = random.normal(size=150)
+    yield {"patient_id": code, "y": noise}  # its rows are not alike
+    yield {"age": code, "y": code / 40 + noise / 2}  # a quantity
+    yield {"postcode": code + 10_000, "y": 2 * effect[code] + noise}
+    yield {"colour": [f"c{x % 20}" for x in code], "y": 2 * effect[code % 20] + noise}
+    yield {"user_id": code, "movie_id": code[::-1], "y": effect[code] / 2 + noise}
+    yield {"day": DAYS[code], "y": noise}
+    yield {"birth_date": DAYS[code], "y": code / 40 + noise}
+    yield {"day": DAYS[code], "y": np.where(code + 20 * noise > 110, "late", "early")}
+
+
+@pytest.mark.parametrize("case", range(8))
+def test_what_only_looks_like_structure_is_split_at_random(random, case):
+    columns = list(lookalikes(random))[case]
+    assert reason(split(features(random, 1500) | columns)).startswith("random rows")
+
+
+def test_an_entity_that_the_config_embeds_stays_known(random):
+    user = random.integers(100, size=1500)
+    columns = {"user": user, "y": random.normal(size=100)[user] + random.normal(size=1500)}
+    typed = {"user": {"type": "category", "embedding": 4}}
+    assert reason(split(features(random, 1500) | columns, columns=typed)).startswith("random rows")
+
+
+@pytest.mark.parametrize("kind", ["trend", "walk", "turning"])
+@pytest.mark.parametrize("keys", [{}, {"ignore": "date"}])
+def test_drifting_rows_are_tested_on_the_latest(random, kind, keys):
+    day, own = random.integers(len(DAYS), size=1000), features(random, 1000)
+    angle = np.pi * day / len(DAYS)
+    y = {
+        "trend": own["f0"] + day / 300,
+        "walk": own["f0"] + random.normal(0, 0.1, len(DAYS)).cumsum()[day],
+        "turning": np.cos(angle) * own["f0"] + np.sin(angle) * own["f1"] > 0,  # in no mean
+    }[kind]
+    dataset = split({"date": DAYS[day]} | own | {"y": y}, **keys)
+    train, validation, test = values_by_split(dataset, day)
+    assert max(train) < min(validation) <= max(validation) < min(test)
+    assert "drift over date" in reason(dataset)
+
+
+def test_short_lived_entities_that_drift_stay_whole(random):
+    order = np.arange(1500) // 3
+    day = order + random.integers(20, size=1500)
+    columns = {"customer": order, "date": DAYS[day]} | features(random, 1500)
+    dataset = split(columns | {"y": day / 200 + random.normal(size=500)[order] + columns["f0"]})
+    assert_apart(dataset, order)
+    assert min(day[dataset.test.positions]) > np.quantile(day, 0.7)
+
+
+def test_an_explicit_split_is_obeyed_and_told_of_copies(random):
+    dataset = split(columns := layouts.copies(random), split="random")
+    train, _, test = values_by_split(dataset, columns["f0"])
+    assert train & test and "copies of training rows" in dataset.warnings[-1]
+    by_time = split(layouts.take(columns, np.arange(50) % 45), split="time")
+    assert by_time.test.positions.max() < 45
+
+
+def test_init_takes_the_group_outright():
+    layouts.written(layouts.entities, name="batch", count=6)
+    found = netcli_json("init", "rows.csv", "--group", "batch")
+    assert found["columns"][0]["role"] == "group" and "same batch" in found["split"]
+    assert "split: {group: batch}" in Path("config.yaml").read_text()
+    assert "target cannot" in netcli("init", "rows.csv", "--group", "y", "--force", status=2).stderr
+
+
+def test_a_test_source_of_nothing_but_copies_gives_no_score(random):
+    columns = layouts.independent(random)
+    write_table("test.csv", dict(reversed(layouts.take(columns, slice(50)).items())))
+    dataset = split(columns, test="test.csv")
+    assert dataset.test is None and "no test score" in dataset.warnings[-1]
+
+
+def test_a_test_source_loses_the_entities_that_decide_the_target(random):
+    columns = layouts.entities(random)
+    is_test = (np.array(columns["patient_id"]) < 20) | (np.arange(2000) < 100)
+    write_table("test.csv", layouts.take(columns, is_test))
+    assert len(split(layouts.take(columns, ~is_test), test="test.csv").test) == 200
+
+
+def test_a_series_or_a_text_cut_from_training_is_left_out(random):
+    y = random.normal(size=900).round(3)
+    write_table("test.csv", {"y": y[300:]})
+    dataset = split({"y": y[:600]}, test="test.csv", window={"length": 4})
+    assert 300 <= len(dataset.test) <= 304
+
+    text = "".join(random.choice(list("abcdefgh"), 9000))
+    Path("a.txt").write_text(text[:6000])
+    Path("b.txt").write_text(text[3011:])
+    assert len(load("a.txt", test="b.txt", context=10).test) == pytest.approx(300, abs=3)
+
+
+def test_hashes_never_change_since_checkpoints_store_them():
+    write_table("rows.csv", {"a": ["1.50", "-0", "NA"], "b": ["Zoë", "x  y", ""], "y": [1, 2, 3]})
+    hashes = row_hashes(Loader(spec("rows.csv", target="y"), 0).read_training(True), ())
+    assert hashes.tolist() == [9424867551870093755, 403614663516073492, 8280193716727622291]
+    assert run_hashes(np.tile(hashes, 2), 2)[[0, 3]].tolist() == [12589520581415240031] * 2
+
+
+def test_groups_join_through_any_chain():
+    first, second = np.array([0, 0, 1, 1, 2, 3, 2]), np.array([0, 1, 1, 2, 2, 3, 4])
+    assert connected_groups(first, second).tolist() == [0, 0, 0, 0, 0, 1, 0]
