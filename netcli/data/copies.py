@@ -25,9 +25,9 @@ def repeat_by_chance(
 
     `chance_of_equal` gives the probability that two rows are equal, were the columns independent.
     """
-    if (distinct := count_distinct(hashes)) * MAX_SAFE_REPEATS > len(hashes):
+    if (distinct := count_distinct(hashes)) == len(hashes):
         return False
-    if distinct < MIN_DISTINCT:
+    if distinct < MIN_DISTINCT and distinct * MAX_SAFE_REPEATS <= len(hashes):
         return True
     with_targets = hashes.copy()
     for outcome in outcomes:
@@ -35,9 +35,17 @@ def repeat_by_chance(
     sizes, agreeing = (np.unique(x, return_counts=True)[1] for x in (hashes, with_targets))
     if 1 < np.gcd.reduce(agreeing) <= MAX_COPIES:  # the whole table, several times over
         return False
+    # Copies agree in their target. So do coincidences in an easy task, but those may be legion.
     is_agreed = _pairs(agreeing) >= MIN_AGREEMENT * _pairs(sizes)
+    is_suspect = is_agreed and len(hashes) <= 2 * MAX_COPIES * distinct
     expected = chance_of_equal() * _pairs(np.array([len(hashes)]))
-    return _pairs(sizes) <= (MIN_EXCESS_IF_AGREED if is_agreed else MIN_EXCESS) * expected
+    excess = MIN_EXCESS_IF_AGREED if is_suspect else MIN_EXCESS
+    return _pairs(sizes) <= excess * expected + 2 * expected * (expected < 10)
+
+
+def repeated_fraction(hashes: np.ndarray) -> float:
+    """Return the fraction of rows that equal another: the chance that a new row equals any."""
+    return 1 - np.count_nonzero(np.unique(hashes, return_counts=True)[1] == 1) / len(hashes)
 
 
 def chance_of_equal(keys: np.ndarray) -> float:

@@ -11,14 +11,18 @@ from enum import IntEnum
 
 import numpy as np
 
+from netcli.data.hashing import mix_into
 from netcli.data.outcomes import name_words, standard_scores
 from netcli.readers.column import SAMPLE_SIZE, Column
 
 MAX_SAMPLED_ROWS = 30_000
 MAX_ROWS_FOR_FRACTIONS = 100_000  # in more, a column of fractions is not searched for repeats
 MAX_FEATURES = 10
-MAX_MEAN_SIZE = 20  # with more rows for each value, an unnamed column is a category
-MIN_OWN_TARGET = 0.5  # an intraclass correlation at which the entity mostly decides the target
+# Unless its name says otherwise, a column is a category if the average row shares its value with
+# more rows than this, or if one value has more than this fraction of them.
+MAX_SIZE, MAX_FRACTION = 25, 0.1
+# The intraclass correlations at which an entity matters more than all else, and decides the target.
+MIN_OWN_TARGET, DECISIVE = 0.5, 0.9
 
 _ID = "id|ids|key|no|nr|num|number|code|uuid|guid|ref|name|nbr|#"
 _ENTITY = re.compile(
@@ -29,7 +33,7 @@ _ENTITY = re.compile(
 )
 _CATEGORY = re.compile(
     r"\b(?:zip|post(?:al|code)?|zipcode|city|town|county|state|country|region|district|area|"
-    r"neighbou?rhood|dep(?:t|artment)|store|shop|branch|brand|model|category|type|class|role)\b"
+    r"neighbou?rhood|dep(?:t|artment)|store|shop|branch|brand|model|species|breed|genre|category|type|class|role)\b"
 )
 _ITEM = re.compile(rf"(?:item|product|movie|film|song|track|book|sku|article)(?: ?(?:{_ID}))?")
 
@@ -44,9 +48,9 @@ class Naming(IntEnum):
     @staticmethod
     def of(name: str) -> "Naming":
         words = " ".join(name_words(name))
-        if _ENTITY.fullmatch(words):
+        if words == "id" or _ENTITY.fullmatch(words):
             return Naming.ENTITY
-        return Naming.ID if re.search(r"(?:^id|\bid|\bkey|uid)\b|^id", words) else Naming.NONE
+        return Naming.ID if re.search(r"(?:\bid|\bkey|uid)\b|^id", words) else Naming.NONE
 
 
 # By naming: the fewest entities, the least intraclass correlation, and its least z-score.
@@ -62,7 +66,7 @@ class Entity:
 
     @property
     def decides_target(self) -> bool:
-        return self.likeness >= 0.9
+        return self.likeness >= DECISIVE
 
 
 def find_entity(
@@ -94,11 +98,11 @@ def _as_entity(
     pairs, count = int(is_same.sum()), len(rows) - int(is_same.sum())
     if not pairs or count < min_count * len(rows) / len(column):
         return None
-    mean_size = len(rows) / count
-    if naming is not Naming.ENTITY and mean_size > MAX_MEAN_SIZE:
-        if naming is Naming.NONE:
+    sizes = np.diff(np.flatnonzero(~is_same), prepend=-1, append=len(is_same))
+    if naming is not Naming.ENTITY and sizes @ sizes / len(rows) > MAX_SIZE:
+        if naming is Naming.NONE or sizes.max() > MAX_FRACTION * len(column):
             return None
-        min_likeness = MIN_OWN_TARGET
+        min_likeness = DECISIVE
     # Neighbouring values of a quantity are alike as well. Those of a code are not.
     is_quantity = naming is Naming.NONE and not column.cells.has_words
 
@@ -111,7 +115,7 @@ def _as_entity(
     if naming is Naming.ENTITY and (features := list(_numbers(inputs, column, rows))):
         evidence = max(own, float(np.mean(list(map(likeness, features)))))
     is_alike = evidence >= max(min_likeness, min_z / math.sqrt(pairs))
-    return Entity(column.name, naming, own, mean_size) if is_alike else None
+    return Entity(column.name, naming, own, len(rows) / count) if is_alike else None
 
 
 def _may_be_entity(column: Column, naming: Naming) -> bool:
@@ -125,7 +129,7 @@ def _may_be_entity(column: Column, naming: Naming) -> bool:
     some = column.sample()
     if len(column) > MAX_ROWS_FOR_FRACTIONS and (some.numbers % 1 > 0).any():
         return False
-    distinct, fewest = len(np.unique(_keys(some))), len(column) / MAX_MEAN_SIZE
+    distinct, fewest = len(np.unique(_keys(some))), len(column) / MAX_SIZE
     if distinct == len(column):
         return False
     return distinct >= 0.7 * fewest * -math.expm1(-len(some) / fewest)  # as many would show
@@ -148,7 +152,8 @@ def _sorted_sample(column: Column) -> tuple[np.ndarray, np.ndarray]:
         bounds = np.quantile(some, [starts, np.minimum(starts + width, 1)], method="lower")
         is_taken &= np.any([(keys >= low) & (keys <= high) for low, high in bounds.T], axis=0)
     rows = np.flatnonzero(is_taken)
-    rows = rows[np.argsort(keys[rows], kind="stable")]
+    # In the file's order, rows with one key would be alike wherever the file is sorted.
+    rows = rows[np.lexsort((mix_into(np.zeros(len(rows), np.uint64), rows), keys[rows]))]
     return rows, keys[rows]
 
 

@@ -16,6 +16,7 @@ from netcli.errors import quoted
 from netcli.readers.column import SAMPLE_SIZE, Column, canonical, sample_indices
 
 MIN_JUDGED_ROWS = 40  # in fewer, a strong column may well make no mistake
+MIN_UNUSUAL = 5  # rows without the commonest target; any rare flag may match fewer
 MAX_CHANCE = 1e-6  # that an unrelated column would look as it does
 MAX_LEVELS = 12  # of a near copy, or three for each class
 # The fraction of a blind guess's error that a column leaves, at most, to be...
@@ -108,7 +109,9 @@ def _target_samples(
 
 def _leaks_of(pair: _Pair) -> Iterator[Leak]:
     has_classes = pair.outcome.dtype.kind != "f"
-    if pair.is_filled.sum() >= max(MIN_ROWS, len(pair.outcome) / 2) and np.ptp(pair.filled[1]):
+    counts = np.unique(pair.filled[1], return_counts=True)[1]
+    varies = counts.sum() - counts.max(initial=0) >= MIN_UNUSUAL
+    if varies and counts.sum() >= max(MIN_ROWS, len(pair.outcome) / 2):
         yield from _class_copies(pair) if has_classes else _number_copies(pair)
     if has_classes and not pair.is_filled.all():
         yield from _telling_missing_cells(pair)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from netcli.data.copies import repeated_fraction
 from netcli.data.dataset import Split
 from netcli.data.hashing import row_hashes
 from netcli.data.kinds import kind_of
@@ -105,7 +106,12 @@ def rows_seen(
     """Return what a new run will have seen. `validation` is given if it has a source of its own."""
     run, entity, none = kind_of(preprocessor).run, structure.entity, np.zeros(0, np.intp)
     name = entity.name if entity and entity.decides_target else ""
-    seen = Seen.nothing(run, run == 1 and structure.by_chance, name)
+    if run == 1 and structure.is_coarse:
+        seen = Seen(by_position=True)
+    elif run == 1 and structure.by_chance:
+        seen = Seen(chance=repeated_fraction(structure.hashes[parts["train"]]))
+    else:
+        seen = Seen(run=run, entity=name)
     validated = np.concatenate([parts.get(part, none) for part in ("stopping", "validation")])
     seen = seen.adding(structure.rows, structure.hashes, parts["train"], validated)
     if validation:
@@ -118,7 +124,11 @@ def overlap_warnings(
     structure: Structure, parts: Parts, given: Mapping[str, LoadedSplit], data: DataSpec
 ) -> Iterator[str]:
     """Warn of the overlap that the config asks for, by its `split` or by the sources it gives."""
-    if data.split in ("random", "stratified") and (copies := structure.copies) is not None:
+    if (
+        data.split in ("random", "stratified")
+        and not structure.by_chance
+        and (copies := structure.copies) is not None
+    ):
         held_out = np.delete(copies, parts["train"])
         if count := int(np.isin(held_out, copies[parts["train"]]).sum()):
             yield (

@@ -1,7 +1,8 @@
 """The rows that a model has seen, as hashes by which they are known in any other source."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from netcli.data.hashing import cell_keys, mix_into, run_hashes
 from netcli.data.rows import Rows
 
 MIN_FOUND_FRACTION = 0.9  # of the rows that are known by their position
+MIN_Z = 4
 MIN_CHANGES = 0.25  # of the steps in a run; a steadier one may well occur by chance
 STARTS_A_RUN = 8  # runs are stored at so many offsets within their length
 
@@ -32,17 +34,14 @@ class Found(NamedTuple):
 class Seen:
     """Sorted hashes of the rows that a model learned from, and of those that chose its epoch."""
 
-    trained: np.ndarray
-    validated: np.ndarray
+    trained: np.ndarray = field(default_factory=_NONE.copy)
+    validated: np.ndarray = field(default_factory=_NONE.copy)
     run: int = 1  # the consecutive rows in a hash; one token, or one step of a series, says little
-    # Where rows repeat by chance, a hash covers the row's position too. Then only a source with
-    # nearly all of them in their places is taken to hold them.
-    by_position: bool = False
     entity: str = ""  # a column that decides the target, so that its values count as seen too
-
-    @staticmethod
-    def nothing(run: int, by_position: bool, entity: str) -> "Seen":
-        return Seen(_NONE, _NONE, run, by_position, "" if by_position else entity)
+    chance: float = 0.0  # that a new row equals a seen one; a source must have many more to count
+    # Where most rows repeat by chance, a hash covers the row's position too. Then only a source
+    # with nearly all of them in their places is taken to hold them.
+    by_position: bool = False
 
     def adding(
         self, rows: Rows, hashes: np.ndarray, trained: np.ndarray, validated: np.ndarray
@@ -75,8 +74,11 @@ class Seen:
             starts = np.cumsum(_is_among(run_hashes(keys[0], self.run), known))
             return np.asarray(starts > np.append(np.zeros(self.run, int), starts)[: len(starts)])
         is_found = np.any([_is_among(each, known) for each in keys], axis=0)
-        is_chance = self.by_position and is_found.sum() < MIN_FOUND_FRACTION * len(known)
-        return np.asarray(is_found & (not is_chance))
+        expected = self.chance * len(is_found)
+        needed = expected + MIN_Z * math.sqrt(expected * (1 - self.chance))
+        if self.by_position:
+            needed = MIN_FOUND_FRACTION * len(known)
+        return np.asarray(is_found & (is_found.sum() >= needed))
 
     def _keys(self, rows: Rows, hashes: np.ndarray) -> Iterator[np.ndarray]:
         yield mix_into(hashes.copy(), rows.source_indices) if self.by_position else hashes

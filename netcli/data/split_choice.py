@@ -100,7 +100,9 @@ class SplitChooser:
         if groups is None:
             return self._at_random(strata, None, ", as no copies, groups or drift were found")
         copies = counted(len(groups) - int(groups.max()) - 1, "copy", "copies")
-        rule = self._at_random(strata, groups, f", but {copies} stay with the first; {OVERRIDE}")
+        rule = self._at_random(
+            strata, groups, f", and rows with the same inputs ({copies}) stay together; {OVERRIDE}"
+        )
         if entity:
             reason = f"rows with the same {entity.name} are alike, so they stay together"
             return rule._replace(reason=f"{reason}; {OVERRIDE}")

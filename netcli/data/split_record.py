@@ -1,7 +1,7 @@
 """What a checkpoint stores of how its rows were split."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -19,8 +19,9 @@ _FORMS = {  # each array's dtype and number of axes
     "trained": ("uint64", 1),
     "validated": ("uint64", 1),
     "run": ("uint8", 0),
-    "by_position": ("bool", 0),
     "entity": ("str", 0),
+    "chance": ("float64", 0),
+    "by_position": ("bool", 0),
 }
 
 
@@ -34,9 +35,9 @@ class SplitRecord:
     seen: Seen | None = None
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        fields = {"parts": self.parts, "groups": self.groups, "reason": self.reason or None}
-        fields |= vars(self.seen) if self.seen else {}
-        return {name: np.asarray(x, _FORMS[name][0]) for name, x in fields.items() if x is not None}
+        named = {"parts": self.parts, "groups": self.groups, "reason": self.reason or None}
+        named |= vars(self.seen) if self.seen else {}
+        return {name: np.asarray(x, _FORMS[name][0]) for name, x in named.items() if x is not None}
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> "SplitRecord":
@@ -47,8 +48,10 @@ class SplitRecord:
                 raise ValueError(name)
         seen = None
         if "trained" in arrays:
-            options = (arrays[name].item() for name in ("run", "by_position", "entity"))
-            seen = Seen(arrays["trained"], arrays["validated"], *options)
+            own = (arrays[each.name] for each in fields(Seen))
+            seen = Seen(*(array if array.ndim else array.item() for array in own))
+            if not (seen.run and 0 <= seen.chance <= 1):
+                raise ValueError(seen)
         reason = str(arrays.get("reason", ""))
         return SplitRecord(arrays.get("parts"), arrays.get("groups"), reason, seen)
 

@@ -8,7 +8,13 @@ from itertools import islice
 
 import numpy as np
 
-from netcli.data.copies import chance_of_equal, connected_groups, count_distinct, repeat_by_chance
+from netcli.data.copies import (
+    MAX_SAFE_REPEATS,
+    chance_of_equal,
+    connected_groups,
+    count_distinct,
+    repeat_by_chance,
+)
 from netcli.data.drift import find_drift
 from netcli.data.entities import Entity, Naming, find_entity
 from netcli.data.hashing import input_keys, row_hashes
@@ -18,7 +24,7 @@ from netcli.data.schema import Schema
 from netcli.readers.column import Column, sample_indices
 
 ENTITY_REASON = "it names what several rows have in common"
-MAX_KEYS, MAX_KEYED_ROWS = 100, 50_000  # enough to judge how often rows are equal by chance
+MAX_KEYS, MAX_KEYED_ROWS = 100, 10_000  # enough to judge how often rows are equal by chance
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ class Structure:
 
     @cached_property
     def by_chance(self) -> bool:
-        """Whether rows that are equal are so by chance, and so are no copies."""
+        """Whether some rows are equal, and are so by chance."""
 
         def chance() -> float:
             some = self.rows.take(sample_indices(len(self.rows), MAX_KEYED_ROWS))
@@ -77,10 +83,15 @@ class Structure:
 
         return repeat_by_chance(self.hashes, outcomes_of(self.rows, self.schema.targets), chance)
 
+    @property
+    def is_coarse(self) -> bool:
+        """Whether so many are equal by chance that new rows will be too. None count as copies."""
+        return self.by_chance and count_distinct(self.hashes) * MAX_SAFE_REPEATS <= len(self.rows)
+
     @cached_property
     def copies(self) -> np.ndarray | None:
         """A number for each row, which its copies share; None if there are none."""
-        if self.by_chance or count_distinct(self.hashes) == len(self.rows):
+        if self.is_coarse or count_distinct(self.hashes) == len(self.rows):
             return None
         _, firsts, codes = np.unique(self.hashes, return_index=True, return_inverse=True)
         return np.asarray(firsts.argsort().argsort()[codes])  # in the file's order

@@ -205,3 +205,20 @@ def test_hashes_never_change_since_checkpoints_store_them():
 def test_groups_join_through_any_chain():
     first, second = np.array([0, 0, 1, 1, 2, 3, 2]), np.array([0, 1, 1, 2, 2, 3, 4])
     assert connected_groups(first, second).tolist() == [0, 0, 0, 0, 0, 1, 0]
+
+
+def test_a_test_source_keeps_the_rows_that_are_equal_by_chance(random):
+    def draw(rows):
+        return {f"c{at}": random.integers(10, size=rows) for at in range(3)} | {
+            "y": flips(random, rows)
+        }
+
+    write_table("test.csv", draw(500))
+    assert len(split(columns := draw(800), test="test.csv", validation=0).test) == 500
+    write_table("test.csv", layouts.take(columns, slice(500)))
+    assert split(columns, test="test.csv", validation=0).test is None
+
+
+def test_a_sorted_file_makes_no_entity_of_a_measurement(random):
+    columns = {"length": random.integers(60, size=300) / 10, "y": np.sort(random.normal(size=300))}
+    assert reason(split(features(random, 300) | columns)).startswith("random rows")
