@@ -118,7 +118,7 @@ def sweep(
 def _load_search(
     config: Path, overrides: tuple[str, ...], space: Space, folder: SweepFolder
 ) -> tuple[Space, Project]:
-    """Load the data, with rows held out for a final score. A study that has begun keeps its split."""
+    """Load the data, and hold rows out for a final score. A study keeps its first split."""
     from netcli.data.loading import Precedent
     from netcli.data.split_record import SplitRecord
     from netcli.sweep.comparability import without_test_file

@@ -54,7 +54,7 @@ class Naming(IntEnum):
 
 
 # By naming: the fewest entities, the least intraclass correlation, and its least z-score.
-_NEEDS = {Naming.ENTITY: (8, 0.05, 2), Naming.ID: (20, 0.25, 3), Naming.NONE: (30, 0.5, 4)}
+_NEEDS = {Naming.ENTITY: (8, 0.05, 2), Naming.ID: (20, 0.25, 3), Naming.NONE: (30, 0.5, 5)}
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Entity:
 def find_entity(
     candidates: Sequence[Column], inputs: Sequence[Column], outcomes: Sequence[np.ndarray]
 ) -> Entity | None:
-    """Return the likeliest of `candidates`. The rows must hold no copies, which are alike anyway."""
+    """Return the likeliest of `candidates`. The rows must hold no copies, as those are alike."""
     found = [x for column in candidates if (x := _as_entity(column, inputs, outcomes))]
     if any(_ITEM.fullmatch(" ".join(name_words(column.name))) for column in candidates):
         # Ratings or purchases: the model is for the users and the items that it knows.
@@ -114,7 +114,9 @@ def _as_entity(
     own = evidence = max((likeness(outcome[rows]) for outcome in outcomes), default=0)
     if naming is Naming.ENTITY and (features := list(_numbers(inputs, column, rows))):
         evidence = max(own, float(np.mean(list(map(likeness, features)))))
-    is_alike = evidence >= max(min_likeness, min_z / math.sqrt(pairs))
+    is_alike = evidence >= max(
+        min_likeness, min_z / math.sqrt(min(pairs, count) if is_quantity else pairs)
+    )
     return Entity(column.name, naming, own, len(rows) / count) if is_alike else None
 
 

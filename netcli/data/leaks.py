@@ -91,7 +91,7 @@ def comparable_values(column: Column) -> np.ndarray:
 def _target_samples(
     rows: Rows, targets: Sequence[Target]
 ) -> Iterator[tuple[Column, np.ndarray, np.ndarray]]:
-    """Yield some cells of each target column, their rows and outcomes. Rare classes are among them."""
+    """Yield some cells of each target, with their rows and outcomes. Rare classes are included."""
     for target in targets:
         if not isinstance(values := rows.targets[target.name], list):
             continue
@@ -201,7 +201,7 @@ def _has_same_labels(pair: _Pair) -> bool:
 
 
 def _is_one_of_several_causes(pair: _Pair) -> bool:
-    """Whether the other inputs explain most of what the column does not. A copy's noise they cannot."""
+    """Whether the other inputs explain most of the rest, which in a near copy is only noise."""
     values, numbers = pair.filled
     rows = np.flatnonzero(pair.is_filled)
     others = design_matrix([x.take(rows) for x in pair.others()], len(rows), len(rows) // 10)
@@ -215,7 +215,7 @@ def _impurity(classes: np.ndarray) -> float:
 
 
 def _lookup_error(codes: np.ndarray, classes: np.ndarray) -> float:
-    """Return the errors of guessing each code's commonest class, as a fraction of a blind guess's."""
+    """Return the errors of guessing each code's commonest class, over those of a blind guess."""
     width = classes.max() + 1
     pairs, counts = np.unique(codes * width + classes, return_counts=True)
     hits = np.zeros(codes.max() + 1, np.intp)

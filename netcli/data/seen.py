@@ -58,12 +58,12 @@ class Seen:
         )
 
     def including(self, earlier: "Seen") -> "Seen":
-        """Add what the model that this one starts from has seen, if it was hashed in the same way."""
-        if (earlier.run, earlier.by_position) != (self.run, False):
+        """Add what an earlier model has seen, if that was hashed in the same way."""
+        if earlier.run != self.run or earlier.by_position or self.by_position:
             return self
         trained = sorted_distinct(np.append(self.trained, earlier.trained))
         validated = sorted_distinct(np.append(self.validated, earlier.validated))
-        return self if self.by_position else replace(self, trained=trained, validated=validated)
+        return replace(self, trained=trained, validated=validated)
 
     def find(self, rows: Rows, hashes: np.ndarray) -> Found:
         keys = list(self._keys(rows, hashes))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,8 @@ class SplitRecord:
         seen = None
         if "trained" in arrays:
             own = (arrays[each.name] for each in fields(Seen))
-            seen = Seen(*(array if array.ndim else array.item() for array in own))
+            values: list[Any] = [array if array.ndim else array.item() for array in own]
+            seen = Seen(*values)
             if not (seen.run and 0 <= seen.chance <= 1):
                 raise ValueError(seen)
         reason = str(arrays.get("reason", ""))

@@ -29,7 +29,7 @@ MAX_KEYS, MAX_KEYED_ROWS = 100, 10_000  # enough to judge how often rows are equ
 
 @dataclass(frozen=True)
 class Structure:
-    """The copies among the rows, the entity that has several, and the dates along which they drift."""
+    """The copies among the rows, the entity that has several, and the dates that they drift by."""
 
     rows: Rows
     schema: Schema

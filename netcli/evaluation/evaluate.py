@@ -51,8 +51,8 @@ def evaluate_checkpoint(
     unseen = scorer.score(weights, others) if count and others else None
     if count:
         warnings.append(
-            f"the model has seen {count:,} of these {counted(len(split), 'row')}, or copies of them, in training, "
-            "so this score does not hold for new data"
+            f"the model has seen {count:,} of these {counted(len(split), 'row')} in training, "
+            "or copies of them, so this score does not hold for new data"
             + "; `unseen` scores the others"
             * bool(unseen)
         )

@@ -1,4 +1,4 @@
-"""95% confidence intervals for scores, by a jackknife that leaves out one block of rows at a time."""
+"""95% confidence intervals, by a jackknife that leaves out a block of rows at a time."""
 
 import math
 from collections.abc import Callable

@@ -86,7 +86,7 @@ def require_causal(model: Model, training: TrainingStep) -> None:
         layer = _acausal_layer(model)
     if layer:
         raise input_error(
-            f"{layer.name} can see the token that it should predict, so it would only learn to copy",
+            f"{layer.name} can see the token that it should predict, and would learn to copy it",
             layer.item.place,
             help="use `causal: true`, `padding: causal`, or a layer that looks only back",
         )

@@ -15,7 +15,7 @@ TEST_FRACTION = 0.2  # unless the config sets `data.test`
 
 
 def final_score(run: Path, config: Config, backend: Backend) -> tuple[Score | None, list[str]]:
-    """Score a trial on the test rows of `config`, which it may not have read. Also give warnings."""
+    """Score a trial on the test rows of `config`, and return any warnings too."""
     try:
         trained = TrainedModel.read(run)
         loaded = load_split(replace(trained.checkpoint, config=config), "test")

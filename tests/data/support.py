@@ -12,7 +12,6 @@ import pytest
 from netcli.checkpoints.held_out import load_held_out
 from netcli.data import Chunk, Dataset, Preprocessor, Split, kind_of, load_dataset, load_source
 from netcli.data.loading import Loader
-from netcli.data.split_record import SplitRecord
 from netcli.data.summary import describe_columns
 from netcli.encoders import ClassTarget
 from netcli.errors import InputError, Place, Problem
@@ -59,18 +58,10 @@ def load_new(source: Any, preprocessor: Preprocessor) -> tuple[Split, list[str]]
     return loaded.split, loaded.warnings
 
 
-def held_out_rows(
-    data: DataSpec,
-    seed: int,
-    preprocessor: Preprocessor,
-    fingerprint: str,
-    record: SplitRecord = SplitRecord(),
-) -> tuple[str, Split, list[str]]:
-    """The name, rows and warnings of the split that a run with these settings is scored on."""
+def held_out_rows(data: DataSpec, seed: int, dataset: Dataset) -> tuple[str, Split, list[str]]:
+    """The name, rows and warnings of the split that a run on `dataset` is scored on."""
     config = SimpleNamespace(spec=SimpleNamespace(data=data, seed=seed))
-    checkpoint: Any = SimpleNamespace(
-        config=config, preprocessor=preprocessor, fingerprint=fingerprint, record=record
-    )
+    checkpoint: Any = SimpleNamespace(config=config, **vars(dataset))
     name, loaded = load_held_out(checkpoint)
     return name, loaded.split, loaded.warnings
 

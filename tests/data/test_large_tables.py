@@ -49,6 +49,7 @@ def assert_same(first, second):
             assert_same_rows(getattr(first, name), getattr(second, name))
     np.testing.assert_array_equal(first.train.weights.values, second.train.weights.values)
     assert (first.preprocessor, first.fingerprint) == (second.preprocessor, second.fingerprint)
+    np.testing.assert_equal(first.record.to_arrays(), second.record.to_arrays())
     assert (column_summary(first), first.warnings) == (column_summary(second), second.warnings)
 
 
@@ -67,9 +68,7 @@ def test_a_mapped_run_and_its_reuse_match_a_run_in_memory(others, request, monke
     in_memory = load(sales(), **KEYS, **others)
     request.getfixturevalue("no_memory")
     first = load("train.csv", **KEYS, **others)
-    _, held_out, _ = held_out_rows(
-        spec("train.csv", **KEYS, **others), 0, first.preprocessor, first.fingerprint
-    )
+    _, held_out, _ = held_out_rows(spec("train.csv", **KEYS, **others), 0, first)
     assert_same_rows(held_out, in_memory.test or in_memory.validation)
     monkeypatch.delattr(Loader, "read_training")
     second = load("train.csv", **KEYS, **others)

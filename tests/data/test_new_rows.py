@@ -1,7 +1,9 @@
 """Preprocessor other files, and a run's held-out rows, as the training rows were."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from netcli.checkpoints.migrations import is_same_split, migrate
 from netcli.data import Preprocessor
 from netcli.data.fingerprint import digest_arrays
+from netcli.data.split_record import SplitRecord
 from netcli.errors import InputError
 from netcli.spec.data import DataSpec
 from tests.data.support import (
@@ -125,9 +128,7 @@ def test_the_test_file_has_no_effect_on_training():
 def test_held_out_rows_are_found_again(keys, name):
     keys = {"target": "y", "root": Path.cwd(), **keys}
     dataset = load(many_rows(), 5, **keys)
-    found, split, warnings = held_out_rows(
-        spec("train.csv", **keys), 5, dataset.preprocessor, dataset.fingerprint
-    )
+    found, split, warnings = held_out_rows(spec("train.csv", **keys), 5, dataset)
     assert found == name
     assert not any("changed" in warning for warning in warnings)
     assert_same_rows(split, getattr(dataset, name))
@@ -137,9 +138,7 @@ def test_a_test_file_is_scored_without_the_training_file():
     keys = {"target": "y", "test": write(TRAIN, "test.csv")}
     dataset = load(write(TRAIN), **keys)
     Path("train.csv").unlink()
-    _, split, _ = held_out_rows(
-        spec("train.csv", **keys), 0, dataset.preprocessor, dataset.fingerprint
-    )
+    _, split, _ = held_out_rows(spec("train.csv", **keys), 0, dataset)
     assert_same_rows(split, dataset.test)
 
 
@@ -148,9 +147,7 @@ def test_rows_that_cannot_be_found_again_are_rejected(test, words):
     dataset = load(many_rows(), target="y", test=test)
     write(Path("train.csv").read_text().replace("\n4,", "\n5,"))
     with pytest.raises(InputError, match=words):
-        held_out_rows(
-            spec("train.csv", target="y", test=test), 0, dataset.preprocessor, dataset.fingerprint
-        )
+        held_out_rows(spec("train.csv", target="y", test=test), 0, dataset)
 
 
 @pytest.mark.parametrize("name", ["validation", "test"])
@@ -167,9 +164,7 @@ def test_a_held_out_file_whose_rows_have_changed_is_reported(name, text, has_cha
     keys = {"target": "y", name: write("a,b,y\n7,Lima,q\n", "new.csv")}
     dataset = load(write(TRAIN), **keys)
     write(text, "new.csv")
-    *_, warnings = held_out_rows(
-        spec("train.csv", **keys), 0, dataset.preprocessor, dataset.fingerprint
-    )
+    *_, warnings = held_out_rows(spec("train.csv", **keys), 0, dataset)
     warning = (
         f"new.csv has changed since training, so these are not the {name} rows that the run scored"
     )
@@ -179,7 +174,7 @@ def test_a_held_out_file_whose_rows_have_changed_is_reported(name, text, has_cha
 def test_a_fingerprint_of_the_training_source_alone_still_serves():
     dataset = load(write(TRAIN), target="y")
     data = spec("train.csv", target="y", test=write("a,b,y\n7,Lima,q\n", "new.csv"))
-    assert held_out_rows(data, 0, dataset.preprocessor, dataset.fingerprint)[2] == []
+    assert held_out_rows(data, 0, dataset)[2] == []
 
 
 @pytest.mark.parametrize("name", ["validation", "test"])
@@ -203,9 +198,7 @@ def test_a_file_that_has_gone_suggests_naming_the_data(test, file):
     dataset = load(many_rows(), target="y", test=test)
     Path(file).unlink()
     with pytest.raises(InputError, match=f"{file} does not exist") as caught:
-        held_out_rows(
-            spec("train.csv", target="y", test=test), 0, dataset.preprocessor, dataset.fingerprint
-        )
+        held_out_rows(spec("train.csv", target="y", test=test), 0, dataset)
     assert "`--data`" in caught.value.problems[0].help
 
 
@@ -233,7 +226,7 @@ def test_every_kind_of_data_is_found_again_from_its_stored_form(keys, test):
     dataset = load(many_rows(), needs_target=False, test=test, **keys)
     data = DataSpec.model_validate(spec("train.csv", test=test, **keys).model_dump(mode="json"))
     preprocessor = Preprocessor.model_validate_json(dataset.preprocessor.model_dump_json())
-    _, split, warnings = held_out_rows(data, 0, preprocessor, dataset.fingerprint)
+    _, split, warnings = held_out_rows(data, 0, replace(dataset, preprocessor=preprocessor))
     assert_same_rows(split, dataset.test)
     assert not any("changed" in warning for warning in warnings)
     for name, fitted in preprocessor.inputs.items():
@@ -244,14 +237,18 @@ def test_a_released_checkpoint_finds_the_test_rows_of_a_new_run(monkeypatch):
     root = Path(__file__).parents[2]
     with np.load(root / "tests/training/format_1.npz") as checkpoint:
         meta = json.loads(str(checkpoint["meta"]))
-    stored = from_format_1(meta["encoders"]), meta["data_fingerprint"]
+    stored = SimpleNamespace(
+        preprocessor=from_format_1(meta["encoders"]),
+        fingerprint=meta["data_fingerprint"],
+        record=SplitRecord(),
+    )
     penguins = (root / "data/penguins.csv").read_text()
     keys = {"target": "species", "validation": 0.1, "test": 0.2}
     dataset = load(write(penguins), **keys)
     set_block_bytes(monkeypatch, 1000)
-    assert_same_rows(held_out_rows(spec("train.csv", **keys), 0, *stored)[1], dataset.test)
+    assert_same_rows(held_out_rows(spec("train.csv", **keys), 0, stored)[1], dataset.test)
     with pytest.raises(InputError, match="changed since training"):
-        held_out_rows(spec(write(penguins.replace("39.1", "39.2")), **keys), 0, *stored)
+        held_out_rows(spec(write(penguins.replace("39.1", "39.2")), **keys), 0, stored)
 
 
 def test_a_lone_category_matches_the_old_digest_of_its_one_hot_rows():

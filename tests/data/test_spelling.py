@@ -25,7 +25,7 @@ def test_codes_are_the_same_in_a_file_of_many_blocks(monkeypatch, block_bytes):
     file = table("code,y", ((code, row % 2) for row, code in enumerate(codes)))
     dataset = load(file, **keys)
     assert categories(dataset) == set(codes)
-    _, again, _ = held_out_rows(spec(file, **keys), 0, dataset.preprocessor, dataset.fingerprint)
+    _, again, _ = held_out_rows(spec(file, **keys), 0, dataset)
     assert_same_rows(dataset.validation, again)
 
 

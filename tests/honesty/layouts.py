@@ -1,4 +1,4 @@
-"""Tables whose targets no model could predict for new data, though a careless split would hide it."""
+"""Tables whose targets are noise to any model of new data, which a careless split would hide."""
 
 import numpy as np
 

@@ -214,7 +214,8 @@ def test_a_test_source_keeps_the_rows_that_are_equal_by_chance(random):
         }
 
     write_table("test.csv", draw(500))
-    assert len(split(columns := draw(800), test="test.csv", validation=0).test) == 500
+    columns = draw(800)
+    assert len(split(columns, test="test.csv", validation=0).test) == 500
     write_table("test.csv", layouts.take(columns, slice(500)))
     assert split(columns, test="test.csv", validation=0).test is None
 

@@ -103,7 +103,7 @@ class IndependentRows:
         return {name: whole.only(part) for name, part in parts.items()}, []
 
     def target_rows(self, split: Split, part: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
-        """Return the row that each sample predicts. `part` has the rows that `split` was made of."""
+        """Return the row that each sample predicts. `split` was made of the rows in `part`."""
         return split.positions
 
     def sample_weights(

@@ -62,7 +62,8 @@ def load_warm_start(training: TrainingStep, source: WarmStartSource) -> WarmStar
         warnings.append("was trained on other columns, categories or tokens than these")
     elif old and not source.earlier_run:
         warnings.append(
-            "kept no record of its rows, and its data have changed; the test score holds only for rows that it never saw"
+            "kept no record of its rows, and its data have changed; the test score holds only if "
+            "it never saw these test rows"
         )
     fresh_note = f"; newly initialised: {listed(fresh, most=5)}" if fresh else ""
     return WarmStart(
