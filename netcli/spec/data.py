@@ -318,8 +318,8 @@ class DataSpec(Section):
     split: Annotated[
         SplitRule | None,
         Doc(
-            "How held-out rows are chosen. By default `stratified` for classes, `time` for texts "
-            "and windows, and otherwise `random`."
+            "How held-out rows are chosen. By default copies and entities stay together, and "
+            "texts, windows and rows that drift hold out the latest."
         ),
     ] = None
     window: Annotated[WindowSpec | None, Doc("Cuts a series into windows.")] = None

@@ -7,8 +7,10 @@ import pytest
 from pydantic import ValidationError
 
 from netcli.data import Preprocessor
-from netcli.data.leaks import is_copy
+from netcli.data.leaks import find_leaks
+from netcli.data.rows import Rows
 from netcli.data.schema import is_constant
+from netcli.data.tasks import infer_targets
 from netcli.encoders.date_formats import parse_dates
 from netcli.encoders.dates import read_dates
 from netcli.encoders.encoder import detect_type
@@ -19,6 +21,7 @@ from tests.data.support import (
     load,
     load_error,
     load_new,
+    locate,
     make_column,
     spec,
     table,
@@ -329,7 +332,10 @@ def test_numbers_that_look_like_ids_are_left_out_unless_they_are_asked_for():
     ],
 )
 def test_a_copy_of_the_target_is_found(cells, target, expected):
-    assert is_copy(make_column(cells), make_column(target)) == expected
+    column, values = make_column(cells), [make_column(target, "y")]
+    rows = Rows("train.csv", column.lines, {}, {"y": values}, str)
+    leaks = find_leaks([column], rows, infer_targets(rows, spec("train.csv"), locate))
+    assert ("x" in leaks and leaks["x"].reason.startswith("a copy")) == expected
 
 
 def test_a_copy_of_the_target_is_left_out_unless_it_has_a_type():
@@ -337,7 +343,7 @@ def test_a_copy_of_the_target_is_left_out_unless_it_has_a_type():
     assert (fitted(dataset).name, dataset.warnings) == ("z", [])
     assert dict(dataset.summary)["unused"].startswith("x: a copy of the target `y`")
     (warning,) = trained(["stay", "go"] * 20, "category").warnings
-    assert warning.startswith("`x` is an input, but should not be (a copy of the target `y`)")
+    assert warning.startswith("`x` gives the target away (a copy of the target `y`)")
 
 
 def test_a_wild_target_is_reported_and_leaves_the_others_apart():
