@@ -13,6 +13,7 @@ import numpy as np
 
 from netcli.data.hashing import mix_into
 from netcli.data.outcomes import name_words, standard_scores
+from netcli.encoders.numeric import is_mostly_numbers
 from netcli.readers.column import SAMPLE_SIZE, Column
 
 MAX_SAMPLED_ROWS = 30_000
@@ -104,7 +105,7 @@ def _as_entity(
             return None
         min_likeness = DECISIVE
     # Neighbouring values of a quantity are alike as well. Those of a code are not.
-    is_quantity = naming is Naming.NONE and not column.cells.has_words
+    is_quantity = naming is Naming.NONE and _holds_numbers(column)
 
     def likeness(values: np.ndarray) -> float:
         near = _correlations(values)
@@ -137,9 +138,13 @@ def _may_be_entity(column: Column, naming: Naming) -> bool:
     return distinct >= 0.7 * fewest * -math.expm1(-len(some) / fewest)  # as many would show
 
 
+def _holds_numbers(column: Column) -> bool:
+    return not column.cells.has_words or is_mostly_numbers(column.sample())
+
+
 def _keys(column: Column) -> np.ndarray:
     """Return numbers as they are, unless they would lose digits; and otherwise codes."""
-    if column.cells.has_words:
+    if not _holds_numbers(column):
         return column.factorize()[1]
     numbers = column.numbers
     return column.factorize()[1] if column.has_spelling and (numbers > 2**53).any() else numbers
@@ -147,7 +152,8 @@ def _keys(column: Column) -> np.ndarray:
 
 def _sorted_sample(column: Column) -> tuple[np.ndarray, np.ndarray]:
     """Return all the rows of some entities, with their keys, in order of those."""
-    keys, is_taken = _keys(column), ~column.with_na_missing().missing
+    keys = _keys(column)
+    is_taken = ~np.isnan(keys) & ~column.with_na_missing().missing
     if len(keys) > MAX_SAMPLED_ROWS and is_taken.any():
         starts, width = np.array([0.1, 0.4, 0.7]), MAX_SAMPLED_ROWS / len(keys) / 3
         some = keys[is_taken][:: len(keys) // SAMPLE_SIZE]
@@ -169,7 +175,5 @@ def _correlations(values: np.ndarray) -> np.ndarray:
 
 
 def _numbers(inputs: Sequence[Column], other: Column, rows: np.ndarray) -> Iterator[np.ndarray]:
-    for column in [x for x in inputs if x.name != other.name and not x.cells.has_words][
-        :MAX_FEATURES
-    ]:
+    for column in [x for x in inputs if x.name != other.name and _holds_numbers(x)][:MAX_FEATURES]:
         yield column.take(rows).numbers

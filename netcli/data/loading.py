@@ -173,8 +173,11 @@ class Loader:
         seen: Seen | None,
     ) -> LoadedSplit:
         """A split by time or by a given group takes no account of copies, so its test rows must."""
-        is_random = self.data.split in (None, "random", "stratified")
-        if name != "test" or (is_random and not kind_of(preprocessor).is_ordered):
+        if name != "test" or not seen:
+            return loaded
+        if preprocessor.window and not seen.is_inherited:  # a series may really repeat itself
+            return loaded
+        if seen.run == 1 and self.data.split in (None, "random", "stratified"):
             return loaded
         return without_seen(loaded, name, preprocessor, seen, part)
 

@@ -42,6 +42,7 @@ class Seen:
     # Where most rows repeat by chance, a hash covers the row's position too. Then only a source
     # with nearly all of them in their places is taken to hold them.
     by_position: bool = False
+    is_inherited: bool = False  # whether it includes the rows of an earlier model
 
     def adding(
         self, rows: Rows, hashes: np.ndarray, trained: np.ndarray, validated: np.ndarray
@@ -63,7 +64,7 @@ class Seen:
             return self
         trained = sorted_distinct(np.append(self.trained, earlier.trained))
         validated = sorted_distinct(np.append(self.validated, earlier.validated))
-        return replace(self, trained=trained, validated=validated)
+        return replace(self, trained=trained, validated=validated, is_inherited=True)
 
     def find(self, rows: Rows, hashes: np.ndarray) -> Found:
         keys = list(self._keys(rows, hashes))
@@ -92,8 +93,10 @@ class Seen:
         starts = np.append(np.arange(0, last, -(-self.run // STARTS_A_RUN)), last)
         changes = np.append(0, np.cumsum(hashes[1:] != hashes[:-1]))
         starts = starts[changes[starts + self.run - 1] - changes[starts] >= MIN_CHANGES * self.run]
-        runs, counts = np.unique(run_hashes(hashes, self.run)[starts], return_counts=True)
-        return np.asarray(runs[counts <= MAX_SAFE_REPEATS])
+        runs = run_hashes(hashes, self.run)
+        ordered, chosen = np.sort(runs), runs[starts]
+        counts = ordered.searchsorted(chosen, "right") - ordered.searchsorted(chosen)
+        return np.asarray(chosen[counts <= MAX_SAFE_REPEATS])
 
 
 def _is_among(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ _FORMS = {  # each array's dtype and number of axes
     "entity": ("str", 0),
     "chance": ("float64", 0),
     "by_position": ("bool", 0),
+    "is_inherited": ("bool", 0),
 }
 
 

@@ -121,7 +121,7 @@ def test_the_test_file_has_no_effect_on_training():
         ({"validation": 0.2}, "validation"),
         ({"validation": 0.2, "test": 0.001}, "validation"),
         ({"validation": 0.2, "test": 0.3, "split": "random"}, "test"),
-        ({"validation": 0.2, "test": "train.csv"}, "test"),
+        ({"validation": 0.2, "test": "train.csv"}, "validation"),
         ({"validation": "train.csv"}, "validation"),
     ],
 )
@@ -135,7 +135,7 @@ def test_held_out_rows_are_found_again(keys, name):
 
 
 def test_a_test_file_is_scored_without_the_training_file():
-    keys = {"target": "y", "test": write(TRAIN, "test.csv")}
+    keys = {"target": "y", "test": write("a,b,y\n7,Lima,q\n", "test.csv")}
     dataset = load(write(TRAIN), **keys)
     Path("train.csv").unlink()
     _, split, _ = held_out_rows(spec("train.csv", **keys), 0, dataset)
@@ -189,7 +189,7 @@ def test_a_fingerprint_of_the_training_source_alone_still_serves():
 )
 def test_holding_out_the_training_rows_is_reported(name, make, is_reused):
     warnings = load(write(TRAIN), target="y", **{name: make()}).warnings
-    assert any(f"training rows, so the {name} scores" in text for text in warnings) == is_reused
+    assert any(f"the {name} rows are all copies" in text for text in warnings) == is_reused
 
 
 @pytest.mark.parametrize(("test", "file"), [(0.2, "train.csv"), ("test.csv", "test.csv")])
@@ -210,7 +210,7 @@ def test_tables_and_arrays_that_cannot_stand_for_each_other_are_rejected():
         load("data.npz", test=write(TRAIN))
 
 
-@pytest.mark.parametrize("test", [0.3, "train.csv"])
+@pytest.mark.parametrize("held_out", [{"test": 0.3}, {"validation": "train.csv"}])
 @pytest.mark.parametrize(
     "keys",
     [
@@ -222,12 +222,12 @@ def test_tables_and_arrays_that_cannot_stand_for_each_other_are_rejected():
         {},
     ],
 )
-def test_every_kind_of_data_is_found_again_from_its_stored_form(keys, test):
-    dataset = load(many_rows(), needs_target=False, test=test, **keys)
-    data = DataSpec.model_validate(spec("train.csv", test=test, **keys).model_dump(mode="json"))
+def test_every_kind_of_data_is_found_again_from_its_stored_form(keys, held_out):
+    dataset = load(many_rows(), needs_target=False, **held_out, **keys)
+    data = DataSpec.model_validate(spec("train.csv", **held_out, **keys).model_dump(mode="json"))
     preprocessor = Preprocessor.model_validate_json(dataset.preprocessor.model_dump_json())
     _, split, warnings = held_out_rows(data, 0, replace(dataset, preprocessor=preprocessor))
-    assert_same_rows(split, dataset.test)
+    assert_same_rows(split, dataset.test or dataset.validation)
     assert not any("changed" in warning for warning in warnings)
     for name, fitted in preprocessor.inputs.items():
         assert inputs(split, name).shape[1:] == fitted.row_shape

@@ -119,8 +119,9 @@ def test_folds_partition_the_rows_that_are_not_test_rows(split):
     test = days(load(path, target="y", shape=1, test=0.2, split=split).test)
     held_out = []
     for dataset in folds(path, 4, test=0.2, split=split):
-        assert days(dataset.test) == test
-        assert sorted(days(dataset.train) + days(dataset.validation) + test) == list(range(60))
+        assert sorted(days(dataset.test)) == sorted(test)
+        others = days(dataset.train) + days(dataset.stopping) + days(dataset.validation)
+        assert sorted(others + test) == list(range(60))
         if split == "stratified":
             assert Counter(labels(dataset.validation, dataset.preprocessor)) == {"a": 8, "b": 4}
         held_out += days(dataset.validation)

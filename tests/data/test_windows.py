@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from netcli.data.kinds.windows import LAST_VALUE
 from tests.data.support import (
     column_summary,
     inputs,
@@ -52,7 +53,7 @@ def test_a_split_too_short_for_a_window_says_how_many_rows_it_needs(rows, fracti
 def test_a_missing_past_value_is_carried_forward_and_a_missing_target_is_skipped(marker):
     dataset = load(series([0, 1, 2, marker, 4, 5]), target="v", window={"length": 2}, missing=-200)
     assert windows(dataset) == [([0, 1], [2]), ([2, 2], [4]), ([2, 4], [5])]
-    latest = dataset.train.latest["v"].at(dataset.train.positions)
+    latest = dataset.train.earlier["v", LAST_VALUE].at(dataset.train.positions)
     assert restored(latest, dataset.preprocessor.targets[0]) == [[1], [2], [4]]
     assert dataset.warnings == ["train.csv: skipped 1 window with no target"]
     assert ("missing", "1 past value carried forward") in dataset.summary
@@ -62,7 +63,7 @@ def test_several_horizons_and_a_stride():
     window = {"length": 2, "horizon": [1, 3], "stride": 2}
     dataset = load(series(range(8)), target="v", window=window)
     assert windows(dataset) == [([0, 1], [2, 4]), ([2, 3], [4, 6])]
-    latest = dataset.train.latest["v"].at(dataset.train.positions)
+    latest = dataset.train.earlier["v", LAST_VALUE].at(dataset.train.positions)
     assert restored(latest, dataset.preprocessor.targets[0]) == [[1, 1], [3, 3]]
     assert dataset.preprocessor.targets[0].shape == (2,)
 
@@ -133,7 +134,7 @@ def test_words_are_classes_and_their_past_is_renamed_with_them():
     split, warnings = load_new(source, dataset.preprocessor)
     assert inputs(split).tolist() == [[[1], [2]]]
     assert (labels(split, dataset.preprocessor), warnings) == (["a"], [])
-    assert split.latest["v"].at(split.positions).tolist() == [1]
+    assert split.earlier["v", LAST_VALUE].at(split.positions).tolist() == [1]
 
 
 def test_windows_need_no_target():

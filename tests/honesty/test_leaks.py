@@ -76,9 +76,10 @@ def test_a_strong_column_stays(column, target):
 
 
 @pytest.mark.parametrize("target", ["species", "sex", "body_mass_g", "flipper_length_mm"])
-def test_no_penguin_column_is_a_leak(target):
-    columns = netcli_json("init", ROOT / "data/penguins.csv", "--target", target)["columns"]
-    assert {each["role"] for each in columns} == {"input", "target"}
+def test_no_penguin_column_is_a_leak_or_an_entity(target):
+    found = netcli_json("init", ROOT / "data/penguins.csv", "--target", target)
+    assert {each["role"] for each in found["columns"]} == {"input", "target"}
+    assert "no copies, groups or drift" in found["split"]
 
 
 def test_classes_that_every_column_separates_are_just_easy():

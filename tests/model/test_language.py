@@ -149,16 +149,14 @@ def test_a_tied_head_has_no_weights_of_its_own(tmp_path):
 
 
 @pytest.mark.parametrize("context", [4, 300])
-def test_a_model_that_can_see_the_next_token_gives_a_warning(tmp_path, context):
+def test_a_model_that_can_see_the_next_token_is_refused(tmp_path, context):
     (tmp_path / "text.txt").write_text("abcde" * 1000)
     text = f"data: {{train: text.txt, context: {context}}}\n"
     text += "model: [embedding: 4, attention: 1, head]"
-    assert "attention_1 can see" in netcli("check", config_file(text)).stderr
+    assert "attention_1 can see" in netcli("check", config_file(text), status=2).stderr
     assert not project(text, "model.1.attention.causal=true").warnings
-    (warning,) = project(
-        text, "model.1={gru: {units: 2, sequence: true, bidirectional: true}}"
-    ).warnings
-    assert "gru_1 can see" in warning
+    both_ways = "gru: {units: 2, sequence: true, bidirectional: true}"
+    assert "gru_1 can see" in refusal(text.replace("attention: 1", both_ways))
 
 
 def test_a_layer_that_no_loss_reads_gives_a_warning():

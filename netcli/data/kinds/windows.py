@@ -65,7 +65,7 @@ class Windows(IndependentRows):
         last = _ahead(len(rows), window.length - 1)[:, np.newaxis]
         target_rows = np.array(
             [_ahead(len(rows), window.length - 1 + h) for h in window.horizons]
-        ).T
+        ).T.reshape(len(rows), len(window.horizons))
         is_complete = np.ones(len(rows), bool)
         sources = {LAST_VALUE: np.broadcast_to(last, target_rows.shape)}
         if window.season:
