@@ -30,9 +30,7 @@ def load_held_out(checkpoint: Checkpoint) -> tuple[str, LoadedSplit]:
     except MissingFileError as error:
         hint = DATA_HINT if isinstance(error, NeverInFileError) else RESTORE_HINT
         raise MissingFileError(replace(error.problems[0], help=hint)) from None
-    raise input_error(
-        "this run has neither test nor validation rows that are new to it", help=DATA_HINT
-    )
+    raise input_error("this run has neither test nor validation rows to score", help=DATA_HINT)
 
 
 def load_split(checkpoint: Checkpoint, name: str) -> LoadedSplit | None:
