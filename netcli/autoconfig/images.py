@@ -7,10 +7,13 @@ import numpy as np
 
 from netcli.autoconfig.draft import HELD_OUT, Draft, Setting, by_size, model_section
 from netcli.data.layout import MAIN_INPUT
+from netcli.data.sources.folders import resolve_folders
 from netcli.data.sources.reading import folder_rows
 from netcli.encoders import ImageInput, InputOptions
 from netcli.encoders.inputs.image import shrink_to
 from netcli.readers.column import Column
+from netcli.spec.data import DataSpec
+from netcli.spec.sources import paths_of
 
 MAX_SIDE = 64  # twice the side costs four times as much
 SAMPLED_IMAGES = 500
@@ -44,13 +47,14 @@ train:
 
 
 def draft_for_images(folder: Path) -> Draft:
-    (paths,) = folder_rows(folder, needs_classes=True).inputs[MAIN_INPUT]
+    data, _ = resolve_folders(DataSpec.model_validate({"train": {"path": folder}}))
+    (paths,) = folder_rows(paths_of(data.train)["path"], needs_classes=True).inputs[MAIN_INPUT]
     size = shrink_to(shape := default_shape(paths), MAX_SIDE)
     shrunk = [Setting("shape", size, "a larger one sees more detail")] * (size != shape[:2])
     return Draft(
         kind="images",
         title="Tells which folder an image belongs in.",
-        data=[*shrunk, Setting("scale", SCALE), AUGMENT, HELD_OUT],
+        data=[*shrunk, Setting("scale", SCALE), AUGMENT, *[HELD_OUT] * (not data.test)],
         recipe=recipe(size, len(paths), has_classes=True),
     )
 

@@ -70,15 +70,16 @@ class Fitter:
     def _fit_input(self, name: str) -> Input:
         values, keys = self.rows.inputs[name], self._input_options(name)
         if isinstance(values, np.ndarray):
-            return TensorInput.fit(values, keys, self.rows.file)
+            return TensorInput.fit(values, self.training, keys, self.rows.file)
         is_typed = all(column.name in self.schema.columns for column in values)
         specs = [self.schema.columns[column.name].spec for column in values] if is_typed else []
         for column, spec in zip(values, specs, strict=False):
             if holds := spec.type.needs_own_input(spec.options):
                 self._require_alone(column, spec, holds, values)
-                return spec.type.fit_input(column.take(self.training), spec.options, keys)
+                options = self._with_defaults(spec.type, spec.options)
+                return spec.type.fit_input(column.take(self.training), options, keys)
         if keys.shape:
-            return TensorInput.fit(values, keys, self.rows.file)
+            return TensorInput.fit(values, self.training, keys, self.rows.file)
         keys.reject_scale(len(values))
         return self._fit_columns(name, values, specs)
 

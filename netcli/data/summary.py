@@ -45,6 +45,8 @@ def describe_roles(rows: Rows, preprocessor: Preprocessor) -> Iterator[Line]:
     for name, fitted in preprocessor.inputs.items():
         is_alone = list(preprocessor.inputs) == [MAIN_INPUT]
         yield "inputs", fitted.describe() if is_alone else f"{name}: {fitted.describe()}"
+        for decision in fitted.decisions(preprocessor.columns_of(name)):
+            yield "read", decision if is_alone else f"{name}: {decision}"
     if preprocessor.ids and rows.lines.any():
         yield "ids", listed(preprocessor.ids, most=5)
     if "weight" in rows.keys:

@@ -1,4 +1,4 @@
-"""Cutting the cells of a text column into words or characters, in any script."""
+"""Cutting the cells of a text column into words and symbols, or characters, in any script."""
 
 import re
 import sys
@@ -30,21 +30,39 @@ _OTHER_WORD_LETTERS = (
     "[\u200c\u200d\u24b6-\u24e9\U0001f130-\U0001f149\U0001f150-\U0001f169\U0001f170-\U0001f189]"
 )
 
+_EMOJI = "[\u2600-\u2767\u2b50\U0001f000-\U0001faff]"  # but not arrows and bullets
+_JOINED = "[\u2190-\u2bff\U0001f000-\U0001faff]"
+_EMOTICON = r"[:;=]['^-]?(?:[()\[\]]|[dpo/\\|*](?![\w/]))|</?3(?![0-9])|\^_*\^|-_+-"
+_INVISIBLE = "\0-\x1f\x7f-\x9f\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff"
+_SEPARATORS = ".,'\"\xab\xbb\u2018-\u201f\u3001\u3002\u300c-\u300f\uff0c\uff0e"
+_SYMBOLS = (
+    _EMOTICON,
+    "[\U0001f1e6-\U0001f1ff]{2}",  # a flag
+    # A joined emoji is one token. A skin tone at the end is another, so that all tones share a 👍.
+    f"{_EMOJI}(?:[\ufe0f\U0001f3fb-\U0001f3ff]?\u200d{_JOINED}|[\U000e0020-\U000e007f])+",
+    # A rating is one token, since the mean of three stars' vectors is also that of five.
+    "★+|☆+|⭐(?:\ufe0f?⭐)*|🌟+|[$€£]+|[*]+|[+]+|--+|==+",
+    r"-(?!\w)|(?<!\w)-",  # but not the hyphen within a word
+    rf"[^\s{_INVISIBLE}{_SEPARATORS}-]",
+)
 
-def tokenise(texts: Sequence[str], unit: TokenUnit) -> list[Sequence[str]]:
-    """Return each text's characters, or its words in lower case."""
+
+def tokenise(texts: Sequence[str], unit: TokenUnit, symbols: bool) -> list[Sequence[str]]:
+    """Return each text's characters; or its words in lower case, with any `symbols` among them."""
     texts = [unicodedata.normalize("NFC", text) for text in texts]
     if unit == "characters":
         return list(texts)
     texts = [text.lower() for text in texts]
     letters = {*map(chr, range(128)), *"".join(text for text in texts if not text.isascii())}
-    return list(map(re.compile(_word_pattern(letters)).findall, texts))
+    return list(map(re.compile(_word_pattern(letters, symbols)).findall, texts))
 
 
 @cache
-def token_pattern(unit: TokenUnit) -> str:
+def token_pattern(unit: TokenUnit, symbols: bool = False) -> str:
     """Return a regular expression for one token of any text, for an export's metadata."""
-    return "(?s)." if unit == "characters" else _word_pattern(map(chr, range(sys.maxunicode + 1)))
+    if unit == "characters":
+        return "(?s)."
+    return _word_pattern(map(chr, range(sys.maxunicode + 1)), symbols)
 
 
 def mean_words(texts: Sequence[str]) -> float:
@@ -52,8 +70,14 @@ def mean_words(texts: Sequence[str]) -> float:
     return 1 + len(re.findall(rf"\s+|[{_UNSPACED}]", "".join(texts))) / len(texts)
 
 
-def sample_tokens(column: Column, unit: TokenUnit, size: int) -> list[Sequence[str]]:
-    return tokenise(column.take(sample_indices(len(column), size)).texts(), unit)
+def emoji_fraction(texts: Sequence[str]) -> float:
+    """Return the fraction of the texts that hold an emoji, or an emoticon that stands alone."""
+    search = re.compile(rf"{_EMOJI}|(?<!\S)(?:{_EMOTICON})(?!\S)|:-?[()]$", re.IGNORECASE).search
+    return sum(map(bool, map(search, texts))) / len(texts)
+
+
+def sample_tokens(column: Column, unit: TokenUnit, symbols: bool, size: int) -> list[Sequence[str]]:
+    return tokenise(column.take(sample_indices(len(column), size)).texts(), unit, symbols)
 
 
 def usual_length(tokens: Sequence[Sequence[str]], unit: TokenUnit) -> int:
@@ -62,11 +86,11 @@ def usual_length(tokens: Sequence[Sequence[str]], unit: TokenUnit) -> int:
 
 
 def padded_indices(
-    column: Column, unit: TokenUnit, length: int, index_of: Callable[[str], int]
+    column: Column, unit: TokenUnit, symbols: bool, length: int, index_of: Callable[[str], int]
 ) -> np.ndarray:
     """Return each cell's first tokens, after any zeros: a recurrent layer best recalls the end."""
     texts, codes = column.factorize()
-    tokens = [each[:length] for each in tokenise(texts, unit)]
+    tokens = [each[:length] for each in tokenise(texts, unit, symbols)]
     counts = np.array(list(map(len, tokens)), np.intp)
     indices = np.zeros((len(texts), length), np.int32)
     found = np.fromiter(map(cache(index_of), chain.from_iterable(tokens)), np.int32)
@@ -74,8 +98,8 @@ def padded_indices(
     return np.asarray(indices[codes])
 
 
-def _word_pattern(letters: Iterable[str]) -> str:
-    """Return a regular expression for a word, in texts that hold only `letters`."""
+def _word_pattern(letters: Iterable[str], symbols: bool) -> str:
+    """Return a regular expression for a token, in texts that hold only `letters`."""
     is_unspaced, is_other = (
         re.compile(f"[{_UNSPACED}]").match,
         re.compile(_OTHER_WORD_LETTERS).match,
@@ -89,4 +113,8 @@ def _word_pattern(letters: Iterable[str]) -> str:
         ]
     )
     runs = np.split(codes, np.flatnonzero(np.diff(codes) > 1) + 1)
-    return f"[{_UNSPACED}]|[{''.join(f'{chr(run[0])}-{chr(run[-1])}' for run in runs)}]+"
+    word = f"[{''.join(f'{chr(run[0])}-{chr(run[-1])}' for run in runs)}]+"
+    if not symbols:
+        return f"[{_UNSPACED}]|{word}"
+    # Unicode counts as word characters the joiners and selectors that follow an emoji.
+    return "|".join([f"[{_UNSPACED}]", f"(?![{_INVISIBLE}]){word}", *_SYMBOLS])

@@ -45,8 +45,8 @@ class PythonInputs:
         if fitted.reads_arrays and array.dtype.kind in "biuf":
             if not np.isfinite(array).all():
                 raise ValueError(f"the input {port['name']!r} cannot have missing values")
-            if array.shape[1:] in (fitted.row_shape, (math.prod(fitted.row_shape),)):
-                return array.reshape(count, *fitted.row_shape)
+            if array.shape[1:] in (shape := tuple(port["shape"][1:]), (math.prod(shape),)):
+                return fitted.from_port(array.reshape(count, *shape))
         elif array.ndim == 1 or fitted.reads_arrays:  # whole texts, paths, or numbers as text
             is_spelled = fitted.keeps_spelling(1)[0]
             columns = array.reshape(count, -1).T

@@ -109,7 +109,8 @@ def _require_numbers(array: np.ndarray, role: str, file: str) -> None:
             f"the {role} hold {array[tuple(unusable[0])]} at index {unusable[0].tolist()}; "
             f"{counted(len(unusable), 'value')} in all cannot be used",
             Place(file),
-            help="every value must be finite and below 3.4e38: fill or remove the others",
+            help="every value must be finite and below 3.4e38: fill or remove the others. Missing "
+            "values are filled for you in a table or a data frame",
         )
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.readers.column import Column
@@ -21,6 +22,7 @@ FORMATS = {  # by Pillow's names; it reads many more, some by running other prog
 }
 IMAGE_SUFFIXES = tuple(suffix for suffixes in FORMATS.values() for suffix in suffixes)
 MAX_PIXELS = 120_000_000  # in a file, and in a `shape`
+OTHER_IMAGE_SUFFIXES = (".avif", ".cr2", ".dcm", ".dng", ".heic", ".heif", ".jp2", ".nef", ".svg")
 SPLIT_NAMES = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
 NO_TARGET_HINT = "a `loss` formula trains without a target"
 
@@ -47,7 +49,15 @@ class FolderContents:
 
     images: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)  # the other files
+    hidden: list[str] = field(default_factory=list)  # with links that lead back up
+
+
+class FolderTable(NamedTuple):
+    paths: Column
+    classes: Column
+    warnings: list[str]
+    decisions: list[str]
 
 
 def list_folder(root: Path) -> FolderContents:
@@ -56,32 +66,39 @@ def list_folder(root: Path) -> FolderContents:
     return contents
 
 
-def read_folder(path: Path, needs_classes: bool) -> tuple[Column, Column, list[str]]:
-    """Return each image's path, its class, and warnings. `path` may also be one image.
+def read_folder(path: Path, needs_classes: bool) -> FolderTable:
+    """Return each image's path and its class. `path` may also be one image.
 
     An image's class is the name of the folder just under `path` that holds it.
     """
     if not path.exists():
         read_bytes(path)  # raises, with a suggestion
     contents = list_folder(path) if path.is_dir() else FolderContents([path.name])
-    names, skipped, warnings = contents.images, contents.skipped, []
+    names, skipped = contents.images, sorted(contents.others + contents.hidden)
     if not names:
         raise input_error(
             "this folder has no images" + (f", only {_listed(skipped)}" if skipped else ""),
             Place(str(path)),
             help=f"a folder is read for {listed(FORMATS)} files; for other data, name the file",
         )
-    if skipped:
+    warnings, decisions = [], []
+    if unread := [name for name in contents.others if name.lower().endswith(OTHER_IMAGE_SUFFIXES)]:
+        warnings.append(
+            f"skipped {counted(len(unread), 'image')} in other formats: {_listed(unread)}; "
+            "convert such files to PNG or JPEG"
+        )
+    if skipped := sorted(set(skipped) - set(unread)):
         count = counted(len(skipped), "file or folder", "files or folders")
-        warnings.append(f"skipped {count} as hidden or not images: {_listed(skipped)}")
+        decisions.append(f"skipped {count} as hidden or not images: {_listed(skipped)}")
     if needs_classes:
         names = [name for name in names if "/" in name]
         _require_classes(names, path)
         warnings += _class_warnings(contents, names)
-    return (
+    return FolderTable(
         Column.from_texts(names, "path", str(path)),
         Column.from_texts([*map(_class_of, names)], "class", str(path)),
         warnings,
+        decisions,
     )
 
 
@@ -97,11 +114,11 @@ def _add_entries(
     for path in sorted(entries, key=lambda entry: unicodedata.normalize("NFC", entry.name)):
         name = prefix + path.name
         if is_system_name(path.name):
-            contents.skipped.append(name)
+            contents.hidden.append(name)
         elif not os.path.isdir(path):  # noqa: PTH112 (it never raises, unlike `Path.is_dir`)
-            (contents.images if is_image_name(name) else contents.skipped).append(name)
+            (contents.images if is_image_name(name) else contents.others).append(name)
         elif any(ancestor.is_relative_to(path.resolve()) for ancestor in ancestors):
-            contents.skipped.append(name)  # a link that leads back here
+            contents.hidden.append(name)  # a link that leads back here
         else:
             contents.folders.append(name)
             _add_entries(contents, path, f"{name}/", ancestors)

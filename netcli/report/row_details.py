@@ -48,7 +48,7 @@ def row_image(split: Split, at: Array, preprocessor: Preprocessor) -> Array | No
         if _is_image(fitted):
             pixels: Array = np.atleast_3d(split.inputs[name].at(at)[0])
             if isinstance(fitted, ImageInput):
-                return pixels
+                return np.asarray(np.rint(pixels.clip(0, 255)), np.uint8)
             low, high = min(float(pixels.min()), 0), float(pixels.max())
             return np.asarray(np.rint(255 * (pixels - low) / (high - low or 1)), np.uint8)
     return None

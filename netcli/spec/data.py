@@ -29,6 +29,7 @@ from netcli.documents.section import (
 )
 from netcli.encoders.columns.category import CategoryOptions
 from netcli.encoders.columns.number import NumberOptions
+from netcli.encoders.inputs.image import ImageOptions
 from netcli.encoders.words import TokenUnit
 from netcli.errors import did_you_mean
 from netcli.nn.declare import Doc
@@ -294,6 +295,9 @@ class DataSpec(Section):
     numbers: Annotated[NumberOptions | None, Doc("Options for every column of numbers.")] = None
     categories: Annotated[
         CategoryOptions | None, Doc("Options for every column of categories.")
+    ] = None
+    images: Annotated[
+        ImageOptions | None, Doc("Options for a folder of images, or every column of them.")
     ] = None
     missing: Annotated[
         Annotated[tuple[Label, ...], OneOrMore] | None,

@@ -21,6 +21,7 @@ from netcli.interchange.onnx_import.files import OnnxFiles
 from netcli.nn import LAYERS
 from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec
+from netcli.spec.data import DataSpec
 from netcli.spec.imports import imports_of, with_absolute_paths
 from netcli.spec.items import Apply, Architecture
 from netcli.spec.located import Located
@@ -53,7 +54,9 @@ class Config:
         return [*files, start.path] if start and isinstance(start.path, Path) else files
 
     def rooted_at(self, root: Path) -> "Config":
-        data = self.spec.data.model_copy(update={"root": root.resolve()})
+        return self.with_data(self.spec.data.model_copy(update={"root": root.resolve()}))
+
+    def with_data(self, data: DataSpec) -> "Config":
         return replace(self, spec=self.spec.model_copy(update={"data": data}))
 
     def resolved(self) -> dict[str, Any]:

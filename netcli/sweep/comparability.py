@@ -1,7 +1,6 @@
 """Checks that the scores of a sweep's trials are comparable."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from netcli.data.fingerprint import digest_arrays
@@ -76,10 +75,9 @@ def _head_settings(items: tuple[Item, ...]) -> Iterator[list[Any]]:
 
 def without_test_file(config: Config) -> Config:
     """Drop a separate test file. A test fraction stays, so that its rows are still held out."""
-    if not isinstance(config.spec.data.test, Source):
+    if not isinstance(config.spec.data.test, Source | None):  # None might find a test folder
         return config
-    data = config.spec.data.model_copy(update={"test": None})
-    return replace(config, spec=config.spec.model_copy(update={"data": data}))
+    return config.with_data(config.spec.data.model_copy(update={"test": None}))
 
 
 def require_validation_score(project: Project) -> None:

@@ -8,8 +8,13 @@ from netcli.checkpoints.run_folder import RunFolder
 from netcli.errors import input_error
 from netcli.spec import Config
 from netcli.training.loop import Loop
-from netcli.training.project import Project
-from netcli.training.resume import load_resumed, require_same_config, require_same_data
+from netcli.training.project import Project, with_folders_resolved
+from netcli.training.resume import (
+    load_resumed,
+    require_same_config,
+    require_same_data,
+    resolved_like,
+)
 from netcli.training.trainer import Trainer
 
 
@@ -25,9 +30,11 @@ def prepare_loop(
     The cheap checks run first, and the backend is loaded last, since it is slow to import.
     """
     if saved := folder.read_latest() if resume else None:
+        config = resolved_like(config, saved)
         require_same_config(config, saved)
     elif resume:
-        folder.ranks.run_and_broadcast(lambda: folder.require_no_other_run(config))
+        resolved, _ = with_folders_resolved(config)
+        folder.ranks.run_and_broadcast(lambda: folder.require_no_other_run(resolved))
     else:
         folder.ranks.run_and_broadcast(folder.require_no_run)
     project = (

@@ -1,11 +1,15 @@
 """A config with its data loaded and its model built, but not compiled."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.data import Dataset, Preprocessor, Split, load_dataset
+from netcli.data.layout import MAIN_INPUT
+from netcli.data.sources.folders import resolve_folders
+from netcli.encoders import TensorInput
 from netcli.errors import listed
 from netcli.evaluation.monitor import Monitor
 from netcli.graph.context import collector_paused
@@ -28,6 +32,7 @@ class Project:
     training: TrainingStep
     monitor: Monitor
     warm_start: WarmStart
+    decisions: Sequence[str] = ()  # those that `config` now spells out
 
     @staticmethod
     def load(
@@ -35,11 +40,14 @@ class Project:
     ) -> "Project":
         """Load a new run; or, given its `stored` preprocessor, one that has already started."""
         locate = functools.partial(config.document.place, "data")
-        losses = config.architecture.losses
-        needs_target = not all(isinstance(loss, Formula) for loss in losses)
+        needs_target = _needs_target(config)
+        config, decisions = (config, []) if stored else with_folders_resolved(config)
         dataset = with_polars(
             load_dataset, config.spec.data, config.spec.seed, locate, needs_target, stored
         )
+        if not stored and (shape := _shape_to_keep(config, dataset.preprocessor)):
+            data = config.spec.data.model_copy(update={"shape": shape})
+            return Project.load(config.with_data(data), ranks=ranks)
         model = Model(config, dataset.preprocessor, ranks)
         with collector_paused():
             training = model.training_step(dataset.train)
@@ -48,7 +56,7 @@ class Project:
         predictions, targets = training.objective.predictions, len(dataset.preprocessor.targets)
         monitor = Monitor.of(config, predictions, targets)
         warm_start = WarmStart() if stored else load_warm_start(training)
-        return Project(config, dataset, model, training, monitor, warm_start)
+        return Project(config, dataset, model, training, monitor, warm_start, decisions)
 
     @property
     def held_out(self) -> dict[str, Split]:
@@ -64,7 +72,8 @@ class Project:
     @property
     def summary(self) -> list[tuple[str, str]]:
         start = self.warm_start.summary
-        return self.dataset.summary + [("start", start)] * bool(start)
+        decisions = [("read", decision) for decision in self.decisions]
+        return self.dataset.summary + decisions + [("start", start)] * bool(start)
 
     @property
     def warnings(self) -> list[str]:
@@ -93,3 +102,23 @@ class Project:
             "state": self.training.state_bytes,
             "step": plan.bytes_for(threads),
         }
+
+
+def with_folders_resolved(config: Config) -> tuple[Config, list[str]]:
+    """Return the config with the splits that its folder of images holds, and what was decided."""
+    if not _needs_target(config):
+        return config, []
+    data, decisions = resolve_folders(config.spec.data)
+    return config.with_data(data), decisions
+
+
+def _needs_target(config: Config) -> bool:
+    return not all(isinstance(loss, Formula) for loss in config.architecture.losses)
+
+
+def _shape_to_keep(config: Config, preprocessor: Preprocessor) -> tuple[int, ...] | None:
+    """Return the source's shape, if its channels were moved but the model does that itself."""
+    fitted, first = preprocessor.inputs.get(MAIN_INPUT), config.architecture.model[0]
+    if isinstance(fitted, TensorInput) and fitted.channels_first and first.kind == "permute_dims":
+        return fitted.source_shape
+    return None

@@ -13,7 +13,7 @@ from netcli.spec.imports import imports_of
 from netcli.spec.sources import Source
 from netcli.system.isolation import with_polars
 from netcli.system.ranks import Ranks
-from netcli.training.project import Project
+from netcli.training.project import Project, with_folders_resolved
 
 PATH_KEYS = ("path", "inputs", "targets")  # of a source
 # The run's length, keys with no effect on a started run, and paths, whose digests are compared.
@@ -25,6 +25,13 @@ CHANGEABLE_KEYS = [
     *(("data", split, key) for split in ("train", "validation", "test") for key in PATH_KEYS),
 ]
 MAX_REPORTED_CHANGES = 5
+
+
+def resolved_like(config: Config, saved: Checkpoint) -> Config:
+    """Find the splits in a folder of images again, unless the saved run read that very folder."""
+    if config.spec.data.train == saved.config.spec.data.train:
+        return config
+    return with_folders_resolved(config)[0]
 
 
 def require_same_config(config: Config, saved: Checkpoint) -> None:

@@ -12,6 +12,7 @@ from tests.data.support import (
     inputs,
     load,
     load_error,
+    load_new,
     targets,
     write,
 )
@@ -70,8 +71,15 @@ def test_unseen_characters_are_named():
     tokenizer = load(text(ALPHABET), context=2).preprocessor.text
     with pytest.raises(InputError, match="never saw the characters `z` and `!`"):
         tokenizer.encode("az!z")
-    problem = load_error(text(VERSE), test=text(VERSE + "#", "test.txt"))
+    with pytest.raises(InputError) as caught:
+        load_new(text(VERSE + "#", "test.txt"), load(text(VERSE)).preprocessor)
+    (problem,) = caught.value.problems
     assert (str(problem.place), "`#`" in problem.message) == ("test.txt:17", True)
+
+
+def test_the_characters_of_a_test_file_are_in_the_vocabulary():
+    dataset = load(text(VERSE), test=text("#" + VERSE, "test.txt"))
+    assert decoded(dataset, inputs(dataset.test))[0].startswith("#Où")
 
 
 def test_rare_words_share_one_token(monkeypatch):

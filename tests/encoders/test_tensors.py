@@ -106,29 +106,66 @@ STEPS = np.arange(50)
 CLOSE = np.column_stack([STEPS % 2, STEPS / 7, 1e9 + STEPS])
 
 
+SCORES = (STEPS - 24.5) / STEPS.std()
+
+
+def decisions(dataset):
+    return [text for heading, text in dataset.summary if heading == "read"]
+
+
 @pytest.mark.parametrize(
     ("make", "keys", "words"),
     [
-        (lambda: npz(x=CLOSE, y=STEPS % 2), {}, "in `x[..., 2]`; subtract the mean"),
-        (lambda: npz(x=CLOSE.reshape(10, 5, 3), y=STEPS[:10] % 2), {}, "in `x[..., 2]`;"),
-        (lambda: npz(x=10**18 + STEPS, y=STEPS % 2), {}, "in `x[..., 0]`;"),
-        (lambda: npz(x=1e-50 * STEPS, y=STEPS % 2), {}, "in `x[..., 0]`;"),
-        (lambda: write(npy(CLOSE), "data.npy"), {"target": 0}, "in column 2;"),
-        (lambda: table("y,a,time", CLOSE), {"target": 0, "shape": 2}, "in `time`;"),
+        (lambda: npz(x=CLOSE, y=STEPS % 2), {}, "feature 2,"),
+        (lambda: npz(x=CLOSE.reshape(10, 5, 3), y=STEPS[:10] % 2), {}, "feature 2,"),
+        (lambda: npz(x=10**18 + STEPS, y=STEPS % 2), {}, "feature 0,"),
+        (lambda: npz(x=STEPS - 10**18, y=STEPS % 2), {}, "feature 0,"),
+        (lambda: npz(x=np.uint64(2**64 - 50) + STEPS.astype("u8"), y=STEPS % 2), {}, "feature 0,"),
+        (lambda: npz(x=(10**9 + STEPS).astype(">i4"), y=STEPS % 2), {}, "feature 0,"),
+        (lambda: npz(x=1e9 + 1e6 * STEPS, y=STEPS % 2), {}, "feature 0,"),
+        (lambda: npz(x=1e-50 * STEPS, y=STEPS % 2), {}, "feature 0,"),
+        (lambda: write(npy(CLOSE), "data.npy"), {"target": 0}, "`column 2`,"),
+        (lambda: table("y,a,time", CLOSE), {"target": 0, "shape": 2}, "`time`,"),
     ],
 )
-def test_variation_that_float32_loses_is_reported(make, keys, words):
-    (warning,) = load(make(), **keys).warnings
-    assert words in warning
+def test_large_numbers_keep_their_digits(make, keys, words):
+    dataset = load(make(), **keys)
+    np.testing.assert_allclose(np.sort(inputs(dataset.train)[..., -1].ravel()), SCORES, rtol=1e-5)
+    assert dataset.warnings == []
+    assert words in decisions(dataset)[0]
+
+
+def test_only_large_features_change_and_only_by_the_training_rows():
+    dataset = load(npz(x=CLOSE, y=STEPS % 2), split="time", test=0.2)
+    found = np.concatenate([inputs(dataset.train), inputs(dataset.test)])
+    np.testing.assert_array_equal(found[:, :2], CLOSE[:, :2].astype(np.float32))
+    np.testing.assert_allclose(found[:, 2], (STEPS - 19.5) / STEPS[:40].std(), rtol=1e-6)
+
+
+def test_unlike_features_that_share_a_channel_are_standardised_apart():
+    path = npz(x=np.stack([CLOSE, CLOSE], axis=-1), y=STEPS % 2)
+    found = inputs(load(path, test=path).test)
+    np.testing.assert_array_equal(found[:, 0, 1], STEPS % 2)
+    np.testing.assert_allclose(found[:, 2, 1], SCORES, rtol=1e-6)
+
+
+def test_scale_is_obeyed_for_large_numbers():
+    path = npz(x=1e9 + STEPS, y=STEPS % 2)
+    assert inputs(load(path, test=path, scale=1).test)[:2, 0].tolist() == [1e9, 1e9]
+    dataset = load(path, test=path, scale={"mean": 1e9, "std": 2})
+    assert inputs(dataset.test)[:, 0].tolist() == (STEPS / 2).tolist()
+    assert dataset.preprocessor.inputs["x"].mean == ()
 
 
 @pytest.mark.parametrize(
     "x",
-    [STEPS / 7, 1e9 + 1e4 * STEPS, 2**24 - STEPS, np.full(50, 1e9 + 1), (0.3 + STEPS) - STEPS],
-    ids=["small", "wide", "exact", "constant", "constant but for noise"],
+    [STEPS / 7, 2**24 - STEPS, 2000 + STEPS, np.full(50, 0.1), (0.3 + STEPS) - STEPS],
+    ids=["small", "exact", "years", "constant", "constant but for noise"],
 )
-def test_harmless_rounding_is_not_reported(x):
-    assert load(npz(x=x, y=STEPS % 2)).warnings == []
+def test_ordinary_numbers_are_read_as_they_are(x):
+    dataset = load(path := npz(x=x, y=STEPS % 2), test=path)
+    np.testing.assert_array_equal(inputs(dataset.test)[:, 0], x.astype(np.float32))
+    assert decisions(dataset) == []
 
 
 def test_table_numbers_and_targets_are_standardised_before_they_are_rounded():
@@ -140,20 +177,24 @@ def test_table_numbers_and_targets_are_standardised_before_they_are_rounded():
 
 
 @pytest.mark.parametrize(
-    ("row", "keys", "hint"),
+    ("row", "keys", "is_moved"),
     [
-        ((3, 32, 32), {}, "x.transpose(0, 2, 3, 1)"),
-        ((1, 28, 20), {}, "`shape: [28, 20, 1]`"),
-        ((1, 28, 20), {"shape": [28, 20, 1]}, None),
-        ((3, 32, 32), {"shape": 3072}, None),
-        ((32, 32, 3), {}, None),
-        ((3, 32), {}, None),
+        ((3, 32, 20), {}, True),
+        ((3, 32, 20), {"shape": [32, 20, 3]}, True),
+        ((1, 28, 20), {}, True),
+        ((3, 32, 32), {"shape": [3, 32, 32]}, False),
+        ((3, 32, 32), {"shape": 3072}, False),
+        ((32, 32, 3), {}, False),
+        ((3, 5, 6), {}, False),
+        ((3, 32), {}, False),
     ],
 )
-def test_images_with_channels_first_are_reported(row, keys, hint):
-    warnings = load(npz(x=np.zeros((4, *row), np.uint8), y=[0, 1, 0, 1]), **keys).warnings
-    found = ["height, width, channels" in text and hint in text for text in warnings]
-    assert found == ([True] if hint else [])
+def test_images_with_channels_first_are_transposed(row, keys, is_moved):
+    x = np.random.default_rng(0).random((4, *row), np.float32)
+    dataset = load(npz(x=x, y=[0, 1, 0, 1]), split="time", **keys)
+    expected = x.transpose(0, 2, 3, 1) if is_moved else x.reshape(inputs(dataset.train).shape)
+    np.testing.assert_array_equal(inputs(dataset.train), expected)
+    assert (len(decisions(dataset)), dataset.warnings) == (is_moved, [])
 
 
 def test_splits_share_one_dtype_and_a_change_of_it_is_reported():

@@ -75,7 +75,14 @@ def test_other_files_are_skipped_with_a_count():
         write("stray", f"pets/{name}")
     dataset = load("pets")
     assert sorted(labels(dataset.train, dataset.preprocessor)) == ["cat", "cat", "dog", "dog"]
-    assert any("skipped 8 files or folders" in line for line in dataset.warnings)
+    assert any("skipped 8 files or folders" in line for _, line in dataset.summary)
+    assert dataset.warnings == []
+
+
+def test_images_in_other_formats_are_reported():
+    write("photo", f"{pets()}/cat/3.HEIC")
+    (warning,) = load("pets").warnings
+    assert "skipped 1 image in other formats: `cat/3.HEIC`" in warning
 
 
 def test_loose_images_and_empty_classes_are_reported():
@@ -93,11 +100,11 @@ def test_loose_images_and_empty_classes_are_reported():
 @pytest.mark.parametrize("numbers", [[1, 2, 10], range(30), [0.5, 1.5]], ids=str)
 def test_numbered_folders_are_classes_under_their_own_names(numbers):
     for shade, number in enumerate(numbers):
-        plain(f"numbers/{number}/image.png", shade, mode="L")
+        plain(f"numbers/{number}/image.png", 100 + shade, mode="L")
     dataset = load("numbers")
     names = [str(number) for number in numbers]
     assert list(dataset.preprocessor.targets[0].classes) == names
-    shades = inputs(dataset.train)[:, 0, 0, 0]
+    shades = inputs(dataset.train)[:, 0, 0, 0] - 100
     assert labels(dataset.train, dataset.preprocessor) == [names[shade] for shade in shades]
 
 
@@ -205,10 +212,11 @@ def test_sixteen_bits_are_scaled_not_clipped(suffix):
     np.testing.assert_allclose(pixels_of(*names)[:, 0, 0] / 255, [[0.2], [0.8]])
 
 
-def test_floats_must_lie_from_0_to_1():
-    assert pixels_of(plain("fine.tiff", 0.2, mode="F")).max() == 51
-    (problem,) = problems_with(plain("heights.tiff", 1500.0, mode="F"))
-    assert "values outside 0 to 1" in problem.message
+def test_floats_beyond_1_are_refused_after_training_on_bytes():
+    fitted = fitted_to(plain("red.png"))
+    assert fitted.transform([column_of(plain("fine.tiff", 0.2, mode="F"))], "").max() == 51
+    with pytest.raises(InputError, match="values outside 0 to 1, unlike the training images"):
+        fitted.transform([column_of(plain("heights.tiff", 1500.0, mode="F"))], "")
 
 
 def test_shrinking_averages_rather_than_skips():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -76,11 +77,8 @@ class Text(IndependentRows):
     def fit(self, fitter: Fitter) -> tuple[Preprocessor, list[str]]:
         (tokens,), data = fitter.rows.inputs[MAIN_INPUT], fitter.data
         unit, trained = data.tokens or "characters", tokens.take(fitter.training)
-        # Characters have no token for the unknown, so those of held-out rows need a place too.
         is_words = unit == "words"
-        vocabulary = (
-            common_words(trained.texts()) if is_words else tuple(sorted(tokens.factorize()[0]))
-        )
+        vocabulary = common_words(trained.texts()) if is_words else _characters(tokens, fitter)
         text = Tokenizer(context=data.context or DEFAULT_CONTEXT, unit=unit, vocabulary=vocabulary)
         indices = _indices(trained, text)
         _samples(indices, text.context, "train", tokens.file)  # raises if the text is too short
@@ -153,6 +151,16 @@ def _token_rows(reader: SourceReader, unit: TokenUnit) -> Rows:
     file, content = read_text(reader.source, reader.root, reader.locate)
     tokens = Column.from_texts(split_text(content, unit), MAIN_INPUT, file)
     return Rows(file, tokens.lines, {MAIN_INPUT: [tokens]}, {}, lambda: digest([content.encode()]))
+
+
+def _characters(tokens: Column, fitter: Fitter) -> tuple[str, ...]:
+    """Characters have no token for the unknown, so those of held-out text need a place too."""
+    found = set(tokens.factorize()[0])
+    for name, source in fitter.data.holdouts.items():
+        if isinstance(source, Source):
+            _, content = read_text(source, fitter.data.root, partial(fitter.locate, name))
+            found.update(split_text(content, "characters"))
+    return tuple(sorted(found))
 
 
 def _tokenizer(preprocessor: Preprocessor) -> Tokenizer:

@@ -13,6 +13,7 @@ from netcli.data.fingerprint import digest_files
 from netcli.data.layout import ARRAY_TARGET, MAIN_INPUT, Layout
 from netcli.data.rows import Rows
 from netcli.data.sources.arrays import archive_rows, matrix_rows, paired_rows, random_rows
+from netcli.data.sources.folders import labelled_folder
 from netcli.data.sources.selector import Selector
 from netcli.data.sources.tables import table_rows
 from netcli.errors import (
@@ -132,6 +133,8 @@ class SourceReader:
             return self._read_archive(tuple(named), lambda used: {x: named[x] for x in used}, file)
         if is_image_source(path):
             self.selector.check_folder(file)
+            if classes := self.selector.classes:
+                path = labelled_folder(path, classes)
             return folder_rows(path, self.selector.needs_target)
         if suffix_of(path) != ".npz":
             return self._read_array(read_array(path, self.locate("path")), file)
@@ -202,7 +205,7 @@ class SourceReader:
 
 def folder_rows(path: Path, needs_classes: bool) -> Rows:
     """Return a row for each image, as in a table with the columns `path` and `class`."""
-    paths, classes, warnings = read_folder(path, needs_classes)
+    paths, classes, warnings, decisions = read_folder(path, needs_classes)
     targets: dict[str, tuple[int, ...]] = {classes.name: (1,)} if needs_classes else {}
     header = (paths.name, classes.name)
     return Rows(
@@ -213,6 +216,7 @@ def folder_rows(path: Path, needs_classes: bool) -> Rows:
         digest=lambda: digest_files(path if path.is_dir() else path.parent, paths.texts()),
         layout=Layout(header=header, width=2, inputs={MAIN_INPUT: (0,)}, targets=targets, ids=(0,)),
         ids=[paths],
+        decisions=tuple(decisions),
     ).with_warnings(*warnings)
 
 

@@ -30,6 +30,11 @@ class Selector:
         return None
 
     @property
+    def classes(self) -> Collection[str]:
+        """The classes of the training source, when reading another with its targets."""
+        return ()
+
+    @property
     def allows_one_column(self) -> bool:
         return self.is_series
 

@@ -39,6 +39,11 @@ class StoredSelector(Selector):
         return set(wanted.names(wanted.used)) if wanted and wanted.header else ()
 
     @property
+    def classes(self) -> Collection[str]:
+        targets = self.preprocessor.targets if self.needs_target else ()
+        return {name for target in targets for name in target.class_names}
+
+    @property
     def allows_one_column(self) -> bool:
         return self.is_series or len(self._needed) == 1
 

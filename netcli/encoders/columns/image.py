@@ -1,10 +1,11 @@
 """Paths of image files."""
 
 import os
+from typing import ClassVar
 
 from netcli.encoders.encoder import ColumnOptions, Encoder, encoder
 from netcli.encoders.inputs.base import Input, InputOptions
-from netcli.encoders.inputs.image import ImageInput
+from netcli.encoders.inputs.image import ImageInput, ImageOptions
 from netcli.readers.column import Column
 from netcli.readers.folders import image_paths, is_image_name
 
@@ -16,6 +17,8 @@ MIN_IMAGE_FRACTION = 0.9
 class ImageEncoder(Encoder):
     """Always an input of its own, an `ImageInput`."""
 
+    Options: ClassVar[type[ColumnOptions]] = ImageOptions
+    shared_options = "images"
     priority = 50
 
     @classmethod
@@ -33,8 +36,8 @@ class ImageEncoder(Encoder):
         return "images"
 
     @classmethod
-    def fit_input(cls, column: Column, options: ColumnOptions, keys: InputOptions) -> Input:
-        return ImageInput.fit(column, keys)
+    def fit_input(cls, column: Column, options: ImageOptions, keys: InputOptions) -> Input:
+        return ImageInput.fit(column, keys, options)
 
     def is_consistent(self) -> bool:
         return False  # it is never fitted, so never stored

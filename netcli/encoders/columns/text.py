@@ -1,6 +1,8 @@
 """Free text: hashed words whose vectors the model averages, or a sequence of tokens."""
 
 import zlib
+from collections import Counter
+from functools import partial
 from itertools import chain
 from typing import Annotated, ClassVar, Self
 
@@ -20,6 +22,7 @@ from netcli.encoders.stored import MAX_INDICES
 from netcli.encoders.warnings import DataWarning
 from netcli.encoders.words import (
     TokenUnit,
+    emoji_fraction,
     mean_words,
     padded_indices,
     sample_tokens,
@@ -32,9 +35,11 @@ from netcli.readers.column import Column
 
 MIN_DISTINCT_FRACTION = 0.5
 MIN_WORDS = 2.5  # in a cell of free text, on average; a person's name has fewer
+MIN_EMOJI_FRACTION = 0.3  # of the different cells
 SAMPLED_CELLS = 20_000
 MIN_BUCKETS, MAX_BUCKETS = 2**8, 2**15  # by default
 BUCKETS_A_WORD = 4  # so that most words have one to themselves
+SEPARATE_SYMBOLS = 32  # by default, the commonest symbols never share a bucket with each other
 
 Count = Annotated[int, Field(gt=0, le=MAX_INDICES)]
 
@@ -55,6 +60,9 @@ class TextOptions(ColumnOptions):
         TokenUnit | None,
         Doc("Makes each cell a sequence of indices, in place of a mean of vectors."),
     ] = None
+    symbols: Annotated[
+        bool, Doc("Whether emoji, emoticons and marks such as `!` and `$` count as words.")
+    ] = True
     buckets: Annotated[
         Annotated[int, Field(gt=1, le=MAX_INDICES)] | None,
         Doc(
@@ -95,23 +103,29 @@ class TextEncoder(Encoder):
     length: CellLength
     buckets: Count
     units: Count
+    symbols: bool = False  # whether emoji and punctuation are words too
 
     @classmethod
     def detect(cls, column: Column) -> bool:
+        """Whether two of these hold: the cells mostly differ, have emoji, or have several words."""
         if not column.cells.has_words or len(some := column.present_sample) < MIN_ROWS:
             return False
         texts, _ = some.factorize()
-        is_varied = len(texts) > MIN_DISTINCT_FRACTION * len(some)
-        return is_varied and mean_words(texts) >= MIN_WORDS and not is_mostly_numbers(some)
+        signs = [
+            len(texts) > MIN_DISTINCT_FRACTION * len(some),
+            len(texts) >= MIN_ROWS and emoji_fraction(texts) >= MIN_EMOJI_FRACTION,
+            mean_words(texts) >= MIN_WORDS,
+        ]
+        return sum(signs) >= 2 and not is_mostly_numbers(some)
 
     @classmethod
     def fit(cls, column: Column, options: TextOptions) -> Self:
-        words = sample_tokens(column, "words", SAMPLED_CELLS)
-        buckets = BUCKETS_A_WORD * len(set(chain.from_iterable(words)))
+        words = sample_tokens(column, "words", options.symbols, SAMPLED_CELLS)
         return cls(
             length=options.length or usual_length(words, "words"),
-            buckets=options.buckets or min(max(buckets, MIN_BUCKETS), MAX_BUCKETS),
+            buckets=options.buckets or _default_buckets(Counter(chain.from_iterable(words))),
             units=options.embedding or DEFAULT_UNITS,
+            symbols=options.symbols,
         )
 
     @classmethod
@@ -122,7 +136,7 @@ class TextEncoder(Encoder):
     def fit_input(cls, column: Column, options: TextOptions, keys: InputOptions) -> Input:
         assert options.tokens
         keys.reject_scale(1)
-        return SequenceInput.fit(column, options.tokens, options.length)
+        return SequenceInput.fit(column, options.tokens, options.symbols, options.length)
 
     @classmethod
     def missing(cls, column: Column) -> np.ndarray:
@@ -137,10 +151,8 @@ class TextEncoder(Encoder):
         return Lookup(self.buckets, self.units)
 
     def transform(self, column: Column) -> np.ndarray:
-        def bucket(word: str) -> int:
-            return 1 + zlib.crc32(word.encode()) % self.buckets  # `hash` differs from run to run
-
-        return padded_indices(column, "words", self.length, bucket)
+        bucket = partial(_bucket, buckets=self.buckets)
+        return padded_indices(column, "words", self.symbols, self.length, bucket)
 
     def to_graph(self, ports: Ports) -> Features:
         """ONNX cannot see a string's bytes, so the caller hashes the words."""
@@ -152,7 +164,7 @@ class TextEncoder(Encoder):
             shape=(self.length,),
             kind=self.kind,
             unit="words",
-            pattern=token_pattern("words"),
+            pattern=token_pattern("words", self.symbols),
             buckets=self.buckets,
         )
         return Features(ops.astype(buckets, np.float32), buckets[..., -1] == 0)
@@ -170,3 +182,17 @@ class TextEncoder(Encoder):
     def describe_missing(self, count: int) -> DataWarning:
         template = "{count} of {example} read as no words"
         return DataWarning(template, self.name, count, "value", example=self.name)
+
+
+def _bucket(word: str, buckets: int) -> int:
+    return 1 + zlib.crc32(word.encode()) % buckets  # `hash` differs from run to run
+
+
+def _default_buckets(counts: Counter[str]) -> int:
+    """Return enough buckets for these words. One symbol may be all that tells two texts apart."""
+    buckets = min(max(BUCKETS_A_WORD * len(counts), MIN_BUCKETS), MAX_BUCKETS)
+    symbols = [word for word, _ in counts.most_common() if not word[0].isalnum()][:SEPARATE_SYMBOLS]
+    return max(
+        range(buckets, buckets + MIN_BUCKETS),
+        key=lambda count: len({_bucket(symbol, count) for symbol in symbols}),
+    )

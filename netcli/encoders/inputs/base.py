@@ -90,6 +90,10 @@ class Input(Tagged):
         """Return one encoded row for each row of `values`. Windows are cut from these later."""
         raise NotImplementedError
 
+    def from_port(self, rows: np.ndarray) -> np.ndarray:
+        """Return `transform` of an array in the form that `to_graph` takes."""
+        return rows
+
     def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
         """Return `transform` as graph. `columns` names those that the input is read from."""
         raise NotImplementedError
@@ -108,6 +112,10 @@ class Input(Tagged):
         raise NotImplementedError
 
     def describe_columns(self, names: Sequence[str]) -> Iterator[ColumnSummary]:
+        return iter(())
+
+    def decisions(self, names: Sequence[str]) -> Iterator[str]:
+        """Yield how the columns `names`, if any, were read, with the key that overrides that."""
         return iter(())
 
     def check_training(self, values: Values, name: str, names: Sequence[str]) -> Iterator[str]:

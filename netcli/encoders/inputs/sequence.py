@@ -42,10 +42,11 @@ class SequenceInput(Input):
     unit: TokenUnit
     shape: tuple[CellLength]
     meanings: tuple[str, ...]
+    symbols: bool = False  # whether emoji and punctuation are tokens too
 
     @staticmethod
-    def fit(column: Column, unit: TokenUnit, length: int | None) -> "SequenceInput":
-        tokens = sample_tokens(column, unit, SAMPLED_CELLS)
+    def fit(column: Column, unit: TokenUnit, symbols: bool, length: int | None) -> "SequenceInput":
+        tokens = sample_tokens(column, unit, symbols, SAMPLED_CELLS)
         counts = Counter(chain.from_iterable(tokens))
         commonest = sorted(counts, key=lambda token: (-counts[token], token))[: MAX_WORDS - 2]
         return SequenceInput(
@@ -54,6 +55,7 @@ class SequenceInput(Input):
             unit=unit,
             shape=(length or usual_length(tokens, unit),),
             meanings=(PADDING, UNKNOWN, *sorted(commonest)),
+            symbols=symbols,
         )
 
     @property
@@ -79,7 +81,7 @@ class SequenceInput(Input):
         if isinstance(values, np.ndarray) and values.dtype.kind == "U":  # already cut into tokens
             return np.asarray(np.vectorize(self._index_of, [np.int32])(values))
         (column,) = require_columns(values, file)
-        return padded_indices(column, self.unit, self.shape[0], self._index_of)
+        return padded_indices(column, self.unit, self.symbols, self.shape[0], self._index_of)
 
     def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
         texts = ports.input(
@@ -91,7 +93,7 @@ class SequenceInput(Input):
             shape=self.shape,
             kind="text",
             unit=self.unit,
-            pattern=token_pattern(self.unit),
+            pattern=token_pattern(self.unit, self.symbols),
             vocabulary=self.meanings,
         )
         return ops.astype(look_up(texts, self._indices, self._indices[UNKNOWN]), np.int32)

@@ -7,7 +7,9 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveFloat
 
+from netcli import ops
 from netcli.encoders.inputs.base import Input, InputOptions, Values, input_kind, standardise_graph
+from netcli.encoders.large_numbers import Standardiser, are_large
 from netcli.encoders.numeric import read_numbers
 from netcli.encoders.ports import Ports
 from netcli.encoders.stored import Shape
@@ -15,13 +17,12 @@ from netcli.encoders.warnings import DataWarning
 from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.graph import Node
 from netcli.nn import Scope
-from netcli.readers.column import Column
+from netcli.readers.column import MAX_NUMBER, Column
 from netcli.readers.table import Allocate
 
 BYTE_DIVISOR = 255.0
 MAX_CHANNELS = 4  # red, green, blue and alpha
-MAX_ROUNDING = 0.01  # as a fraction of a column's range
-FLOAT64_NOISE = 1e-13  # values that are relatively closer differ by earlier rounding alone
+MIN_IMAGE_SIDE = 8  # for rows to be taken for images whose channels come first
 
 
 @input_kind("tensor")
@@ -35,15 +36,19 @@ class TensorInput(Input):
     dtype: Literal["uint8", "float32"] = "float32"  # of the training source
     mean: tuple[float, ...] = ()  # one, or one for each channel; empty for none
     std: tuple[PositiveFloat, ...] = ()
+    standardiser: Standardiser | None = None  # of large numbers, before they are stored
+    channels_first: bool = False  # in the source; `shape` has them last
 
     @staticmethod
-    def fit(values: Values, keys: InputOptions, file: str) -> "TensorInput":
-        """Take the shape and the type of `values`. No statistics are taken."""
+    def fit(values: Values, training: np.ndarray, keys: InputOptions, file: str) -> "TensorInput":
+        """Take the shape and the type of `values`, and any statistics from the `training` rows."""
         tensor = _as_tensor(values)
+        if channels_first := _has_channels_first(tensor.shape[1:], keys.shape):
+            tensor = np.moveaxis(tensor, 1, -1)
         is_bytes = tensor.dtype == np.uint8
         is_grey_image = is_bytes and tensor.ndim == 3
         shape = keys.shape or (*tensor.shape[1:], *[1] * is_grey_image)
-        _reshape_rows(tensor, shape, file, keys.locate("shape"))
+        tensor = _reshape_rows(tensor, shape, file, keys.locate("shape"))
         channels = shape[-1] if shape else 1
         for key, given in {"mean": keys.mean, "std": keys.std}.items():
             if len(given) not in (0, 1, channels):
@@ -54,13 +59,21 @@ class TensorInput(Input):
                     help="give one number, or one for each channel",
                 )
         divisor = BYTE_DIVISOR if is_bytes and isinstance(values, np.ndarray) else 1.0
-        return TensorInput(
+        fitted = TensorInput(
             shape=shape,
             divisor=keys.divisor or divisor,
             dtype="uint8" if is_bytes else "float32",
             mean=keys.mean,
             std=keys.std,
+            channels_first=channels_first,
         )
+        if keys.divisor or not are_large(tensor.reshape(-1, channels)).any():
+            return fitted
+        if keys.std:
+            return fitted.replace(
+                standardiser=Standardiser.from_moments(keys.mean, keys.std), mean=(), std=()
+            )
+        return fitted.replace(standardiser=Standardiser.fit(tensor[training]))
 
     @property
     def row_shape(self) -> Shape:
@@ -71,17 +84,35 @@ class TensorInput(Input):
             return [(column, slice(at, at + 1)) for at, column in enumerate(columns)]
         return super().spans(columns)
 
+    @property
+    def source_shape(self) -> Shape:
+        return (self.shape[-1], *self.shape[:-1]) if self.channels_first else self.shape
+
     def transform(self, values: Values, file: str, allocate: Allocate = np.empty) -> np.ndarray:
         tensor = _as_tensor(values)
-        if self.dtype == "float32":
-            tensor = tensor.astype(np.float32, copy=False)
-        return _reshape_rows(tensor, self.shape, file, Place(file))
+        if self.channels_first and tensor.shape[1:] == self.shape:
+            tensor = np.moveaxis(tensor, -1, 1)
+        tensor = self.from_port(_reshape_rows(tensor, self.source_shape, file, Place(file)))
+        is_bytes = tensor.dtype == np.uint8 and self.dtype == "uint8"
+        return np.require(tensor, np.uint8 if is_bytes else np.float32, ["C", "W"])
+
+    def from_port(self, rows: np.ndarray) -> np.ndarray:
+        rows = np.moveaxis(rows, 1, -1) if self.channels_first else rows
+        if not self.standardiser:
+            return rows
+        return self.standardiser.standardise(rows).clip(-MAX_NUMBER, MAX_NUMBER)
 
     def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
         own = list(columns) if len(columns) == math.prod(self.shape) else []
-        return tensor_port(
-            ports, name, "numbers as in the training data", self.shape, self.divisor, own
-        )
+        holds, shape = "numbers as in the training data", self.source_shape
+        large = self.standardiser
+        if large:
+            dtype = np.int64 if large.is_int64 else np.float64
+            rows = ports.input(name, dtype, holds, large.sample, shape, kind="tensor", columns=own)
+        else:
+            rows = tensor_port(ports, name, holds, shape, self.divisor, own)
+        rows = ops.permute_dims(rows, (0, 2, 3, 1)) if self.channels_first else rows
+        return large.to_graph(rows) if large else rows
 
     def embed(self, scope: Scope, values: Node, name: str) -> Node:
         return standardise_graph(values, scope, self.divisor, self.mean, self.std)
@@ -89,29 +120,22 @@ class TensorInput(Input):
     def describe(self) -> str:
         steps = [f"divided by {self.divisor:g}"] * (self.divisor != 1)
         steps += ["standardised by channel"] * bool(self.std)
+        steps += ["standardised where large"] * bool(self.standardiser)
         return f"{' x '.join(map(str, self.shape))} numbers, {listed(steps) or 'as they are'}"
 
-    def check_training(self, values: Values, name: str, names: Sequence[str]) -> Iterator[str]:
-        hint = "subtract the mean and divide by the deviation before saving"
-        if isinstance(values, list):
-            lost = [quoted(x.name) for x in values if _rounded_away(x.numbers[:, np.newaxis])]
-            hint += ", or remove `shape` to have that done for you"
-        elif len(names) == values.shape[-1] > 1 and values.ndim == 2:
-            lost = [names[at] for at in _rounded_away(values)]
-        else:
-            lost = [f"`{name}[..., {at}]`" for at in _rounded_away(values)]
-        if lost:
+    def decisions(self, names: Sequence[str]) -> Iterator[str]:
+        if self.channels_first:
             yield (
-                "tensors are stored as float32, which rounds away variation in "
-                f"{listed(lost, most=3)}; {hint}"
+                "the images have their channels first, and are transposed; "
+                f"`shape: {list(self.source_shape)}` keeps their order"
             )
-        if len(self.shape) == 3 and self.shape[0] <= MAX_CHANNELS < min(self.shape[1:]):
-            channels, height, width = self.shape
-            hint = "reorder them before saving, as with `x.transpose(0, 2, 3, 1)`"
-            hint = f"set `shape: [{height}, {width}, 1]`" if channels == 1 else hint
+        if self.standardiser:
+            count = len(is_changed := self.standardiser.is_changed)
+            names = list(map(quoted, names)) if len(names) == count else []
+            large = [names[at] if names else f"feature {at}" for at in np.flatnonzero(is_changed)]
             yield (
-                f"netcli reads images as height, width, channels, so rows of shape "
-                f"{list(self.shape)} have {width:,} channels; if their channels come first, {hint}"
+                f"standardised {listed(large, most=3)}, whose digits float32 would round; "
+                "`scale: 1` keeps the numbers as they are"
             )
 
     def check(self, values: Values) -> Iterator[DataWarning]:
@@ -121,7 +145,13 @@ class TensorInput(Input):
 
     def is_consistent(self, steps: Shape) -> bool:
         counts = {len(self.mean), len(self.std)}
-        return not steps and (counts == {0} or counts <= {1, *self.shape[-1:]})
+        if large := self.standardiser:
+            sizes = {len(large.origin), len(large.mean), len(large.std)}
+            if len(sizes) > 1 or not sizes <= {1, *self.shape[-1:], math.prod(self.shape)}:
+                return False
+        if steps or (self.channels_first and len(self.shape) != 3):
+            return False
+        return counts == {0} or counts <= {1, *self.shape[-1:]}
 
 
 def tensor_port(
@@ -138,13 +168,19 @@ def tensor_port(
 
 
 def _as_tensor(values: Values) -> np.ndarray:
-    """Return contiguous, writable rows: uint8 for bytes, and float32 for all else."""
+    """Return an array as it is, and columns as uint8 if they hold bytes, or else as float64."""
     if isinstance(values, np.ndarray):
-        is_bytes = values.dtype == np.uint8
-    else:
-        values = np.array([_complete_numbers(column) for column in values], np.float32).T
-        is_bytes = np.array_equal(values, values.clip(0, 255).astype(np.uint8))
-    return np.require(values, np.uint8 if is_bytes else np.float32, ["C", "W"])
+        return values
+    matrix = np.array([_complete_numbers(column) for column in values]).T
+    as_bytes = matrix.clip(0, 255).astype(np.uint8)
+    return as_bytes if np.array_equal(matrix.astype(np.float32), as_bytes) else matrix
+
+
+def _has_channels_first(found: Shape, asked: Shape | None) -> bool:
+    """Whether rows are images as PyTorch has them, which `asked`, if given, has as netcli does."""
+    if len(found) != 3 or found[0] > MAX_CHANNELS or min(found[1:]) < MIN_IMAGE_SIDE:
+        return False
+    return asked is None or (found[0] > 1 and asked == (*found[1:], found[0]))
 
 
 def _complete_numbers(column: Column) -> np.ndarray:
@@ -176,20 +212,3 @@ def _reshape_rows(tensor: np.ndarray, shape: Shape, file: str, place: Place | No
             help="transpose the array before saving it; images are height, width, channels",
         )
     return tensor.reshape(len(tensor), *shape)
-
-
-def _rounded_away(values: np.ndarray) -> list[int]:
-    """Return the indices along the last axis whose variation is lost, or nearly, in float32."""
-    if np.can_cast(values.dtype, np.float32):
-        return []
-    others = tuple(range(values.ndim - 1))
-    low, high = values.min(axis=others), values.max(axis=others)
-    spread = high.astype(np.float64) - low
-    size = np.maximum(np.abs(low), np.abs(high))
-    varies = spread > FLOAT64_NOISE * size if values.dtype.kind == "f" else low != high
-    # The spacing of float32 values bounds the error, and spares most columns a second pass.
-    with np.errstate(over="ignore"):
-        is_suspect = varies & (np.spacing(size.astype(np.float32)) > MAX_ROUNDING * spread)
-    suspects = values[..., is_suspect]
-    errors = np.abs(suspects - suspects.astype(np.float32)).max(axis=others)
-    return list(np.flatnonzero(is_suspect)[errors >= MAX_ROUNDING * spread[is_suspect]].tolist())
