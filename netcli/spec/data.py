@@ -313,7 +313,7 @@ class DataSpec(Section):
         Scale | None,
         Doc(
             "Divides that tensor, or standardises it by channel. By default 255 for images and "
-            "`uint8` arrays, and otherwise 1."
+            "`uint8` arrays; of other tensors, only large numbers are standardised."
         ),
     ] = None
     augment: Annotated[

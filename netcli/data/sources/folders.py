@@ -10,6 +10,8 @@ from netcli.readers.folders import list_folder
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import FileSource
 
+VERBS = {"train": "training", "validation": "validating", "test": "testing"}
+
 
 def resolve_folders(data: DataSpec) -> tuple[DataSpec, list[str]]:
     """Return `data` with each source as a folder of classes, and what was decided.
@@ -44,8 +46,8 @@ def resolve_folders(data: DataSpec) -> tuple[DataSpec, list[str]]:
         key: source.model_copy(update={"path": source.path / folder.path})
         for key, folder in chosen.items()
     }
-    roles = listed(f"{quoted(folder.path)} as `{key}`" for key, folder in chosen.items())
-    decision = f"{path.name}: using {roles}; the config can name other folders"
+    roles = listed(f"{VERBS[key]} on {quoted(chosen[key].path)}" for key in VERBS if key in chosen)
+    decision = f"{path.name}: {roles}; `train`, `validation` and `test` can each name a folder"
     return data.model_copy(update=sources), [decision, *left_out]
 
 
