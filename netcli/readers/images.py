@@ -73,6 +73,9 @@ def read_values(path: Path) -> np.ndarray:
     """Return the upright image with all its bits, by height, width and 1, 3 or 4 channels."""
     with _open_image(path) as image:
         has_low_bytes, is_pgm = _has_low_bytes(image), image.format == "PPM" and image.mode == "I"
+        if getattr(image, "use_load_libtiff", False) and image.mode in ("I", "F"):
+            # libtiff has already swapped a big-endian file's bytes, and Pillow would do so again.
+            _change_layout(image, lambda layout: layout.replace("B", "N"))
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):
             values = np.asarray(image)
@@ -157,7 +160,7 @@ def _open_image(path: Path) -> Iterator[Image.Image]:
     except PIL.UnidentifiedImageError:
         if read_bytes(path, None, 4) in TIFF_MAGIC:
             raise UnreadableError(
-                "is damaged, or is a TIFF of 64 bits, of floating-point colour or of many bands"
+                "is damaged, or is a kind of TIFF that Pillow cannot read, such as one of float64"
             ) from None
         raise UnreadableError(f"is damaged, or is not {listed(FORMATS, 'or')}") from None
     except Exception as error:  # Pillow's decoders raise many kinds, even SyntaxError
@@ -187,16 +190,20 @@ def _read_low_bytes(path: Path) -> np.ndarray:
     """Decode 16-bit colour with the opposite byte order, so that Pillow keeps the other bytes."""
     opposite = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
-    def swapped(arguments: Any) -> Any:
-        if isinstance(arguments, str):
-            return arguments[:-1] + opposite[arguments[-1]]
-        return (swapped(arguments[0]), *arguments[1:])
-
     with _open_image(path) as image:
-        assert isinstance(image, ImageFile.ImageFile)
-        image.tile = [tile._replace(args=swapped(tile.args)) for tile in image.tile]
+        _change_layout(image, lambda layout: layout[:-1] + opposite[layout[-1]])
         ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(image.convert("RGBA"))
+
+
+def _change_layout(image: Image.Image, change: Callable[[str], str]) -> None:
+    """Change the raw mode, such as `RGB;16B`, by which Pillow will decode an open file."""
+
+    def changed(args: Any) -> Any:
+        return change(args) if isinstance(args, str) else (change(args[0]), *args[1:])
+
+    assert isinstance(image, ImageFile.ImageFile)
+    image.tile = [tile._replace(args=changed(tile.args)) for tile in image.tile]
 
 
 def _resize(image: Image.Image, shape: ImageShape, background: int) -> np.ndarray:

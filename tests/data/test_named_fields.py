@@ -138,8 +138,7 @@ def test_named_arrays_are_chosen_like_columns(keys, shapes):
 
 def test_arrays_beside_x_and_y_are_inputs_only_on_request():
     path = npz(x=X, y=[0, 1, 0, 1], depth=X)
-    (warning,) = load(path).warnings
-    assert "not `depth`" in warning
+    assert "not `depth`" in dict(load(path).summary)["read"]
     assert list(load(path, target="y").preprocessor.inputs) == ["x", "depth"]
 
 

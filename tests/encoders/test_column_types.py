@@ -274,7 +274,7 @@ def test_what_is_no_date_is_named(cells, form, words):
 def test_words_are_hashed_alike_in_every_run():
     dataset = trained(SENTENCES, {"type": "text", "length": 3, "buckets": 100})
     values, _ = encoded(dataset, ["A, b!", "", "a b c d", "..."])
-    assert values.tolist() == [[0, 8, 82], [0, 0, 0], [8, 82, 56], [0, 0, 0]]
+    assert values.tolist() == [[8, 82, 72], [0, 0, 0], [8, 82, 56], [0, 0, 0]]
 
 
 def test_tokens_are_indices_after_padding():

@@ -196,7 +196,8 @@ def test_words_are_hashed_or_looked_up(random):
     buckets = [1 + zlib.crc32(word.encode()) % note["buckets"] for word in words]
     found = onnx({"note": [[0, *buckets]], "title": [words], "word": [list("Fine ")]})
     assert_matches(found, expected, slice(1))
-    found = onnx({"note": [[0] * 4], "title": [[""] * 3], "word": [["", "", "", "", "!"]]})
+    mark = 1 + zlib.crc32(b"!") % note["buckets"]
+    found = onnx({"note": [[0, 0, 0, mark]], "title": [["", "", "!"]], "word": [[""] * 4 + ["!"]]})
     assert_matches(found, expected, slice(6, 7))
 
 

@@ -164,7 +164,7 @@ class SourceReader:
         unused = [quoted(name) for name in names if name not in found]
         if not unused or not self.selector.is_training:
             return rows
-        return rows.with_warnings(
+        return rows.with_decisions(
             f"only `x` and `y` are read, not {listed(unused)}; to make every other array an input, "
             "write `target: y`"
         )
