@@ -24,7 +24,7 @@ from netcli.sweep.study import Study, Trial, using_database
 from netcli.sweep.trials import Outcome, TrialRunner
 from netcli.system.atomic import atomic_write
 from netcli.system.interrupts import uninterrupted
-from netcli.training.project import Project
+from netcli.training.project import Project, with_folders_resolved
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,8 @@ class Worker:
         return False
 
     def _write_best_config(self, best: Trial) -> None:
-        text = as_yaml(self._space.config(best.values).resolved())
+        config, _ = with_folders_resolved(self._space.config(best.values))
+        text = as_yaml(config.resolved())
         header = f"# Trial {best.number}, the best of its sweep on the validation rows.\n"
         with reporting_write_errors(self.folder.path), atomic_write(self.folder.best) as file:
             file.write((header + text).encode())

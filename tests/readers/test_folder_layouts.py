@@ -118,3 +118,12 @@ def test_a_run_records_the_folders_that_it_found():
     assert load_config(Path("run/config.yaml")).spec.data.test.path == Path("all/test/test")
     for data in ([], ["--data", "all"], ["--data", "all/test"]):
         assert netcli_json("eval", "run", *data, "--device", "reference")["rows"] == 8
+
+
+def test_the_best_config_of_a_sweep_keeps_the_test_folder():
+    pytest.importorskip("optuna")
+    for name in ("train", "test"):
+        pictures(f"all/{name}")
+    text = "{data: {train: all}, model: [flatten, head], sweep: {train.l2: [0, 1]}}"
+    netcli("sweep", config_file(text), "--out", "sweep", "--device", "reference")
+    assert load_config(Path("sweep/best.yaml")).spec.data.test.path == Path("all/test")
