@@ -124,11 +124,12 @@ def _load_search(
     from netcli.sweep.comparability import without_test_file
     from netcli.sweep.final_score import TEST_FRACTION
     from netcli.sweep.space import Space
-    from netcli.training.project import Project
+    from netcli.training.project import Project, with_folders_resolved
 
     begun = folder.identity()
     precedent = Precedent(record=SplitRecord() if begun and begun.has_plain_split else None)
-    if space.base.spec.data.test is None and not (begun and begun.lacks_test):
+    has_test = with_folders_resolved(space.base)[0].spec.data.test is not None
+    if not has_test and not (begun and begun.lacks_test):
         with suppress(InputError):  # there are too few rows, or else it will fail again
             tested = Space.of(
                 read_config(config, [*overrides, f"data.test={TEST_FRACTION}"]), config

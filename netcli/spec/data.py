@@ -29,6 +29,7 @@ from netcli.documents.section import (
 )
 from netcli.encoders.columns.category import CategoryOptions
 from netcli.encoders.columns.number import NumberOptions
+from netcli.encoders.inputs.image import ImageOptions
 from netcli.encoders.words import TokenUnit
 from netcli.errors import did_you_mean
 from netcli.nn.declare import Doc
@@ -295,6 +296,9 @@ class DataSpec(Section):
     categories: Annotated[
         CategoryOptions | None, Doc("Options for every column of categories.")
     ] = None
+    images: Annotated[
+        ImageOptions | None, Doc("Options for a folder of images, or every column of them.")
+    ] = None
     missing: Annotated[
         Annotated[tuple[Label, ...], OneOrMore] | None,
         Doc(
@@ -309,7 +313,7 @@ class DataSpec(Section):
         Scale | None,
         Doc(
             "Divides that tensor, or standardises it by channel. By default 255 for images and "
-            "`uint8` arrays, and otherwise 1."
+            "`uint8` arrays; of other tensors, only large numbers are standardised."
         ),
     ] = None
     augment: Annotated[

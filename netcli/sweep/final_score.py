@@ -10,6 +10,7 @@ from netcli.errors import InputError
 from netcli.evaluation.evaluate import scorer_for
 from netcli.evaluation.scoring import Score
 from netcli.spec import Config
+from netcli.training.project import with_folders_resolved
 
 TEST_FRACTION = 0.2  # unless the config sets `data.test`
 
@@ -18,7 +19,9 @@ def final_score(run: Path, config: Config, backend: Backend) -> tuple[Score | No
     """Score a trial on the test rows of `config`, and return any warnings too."""
     try:
         trained = TrainedModel.read(run)
-        loaded = load_split(replace(trained.checkpoint, config=config), "test")
+        loaded = load_split(
+            replace(trained.checkpoint, config=with_folders_resolved(config)[0]), "test"
+        )
     except InputError as error:  # the trials stand, even if this one's folder has been deleted
         return None, [f"there is no test score: {error.problems[0].message}"]
     if not loaded:
