@@ -341,7 +341,12 @@ def _global_names(statement: ast.stmt) -> set[str]:
         for child in table.get_children():
             yield from walk(child)
 
-    return set(walk(symtable.symtable(ast.unparse(statement), "", "exec")))
+    # From Python 3.12 a comprehension's variables look global here, and 3.14 adds a name.
+    loops = (x.target for x in ast.walk(statement) if isinstance(x, ast.comprehension))
+    local = {x.id for target in loops for x in ast.walk(target) if isinstance(x, ast.Name)}
+    top = symtable.symtable(ast.unparse(statement), "", "exec")
+    local = {x.get_name() for x in top.get_symbols() if x.is_assigned()} & local
+    return set(walk(top)) - local - {"__conditional_annotations__"}
 
 
 def _names_read_on_import(node: ast.AST) -> Iterator[str]:

@@ -35,9 +35,8 @@ ROWS = [(i % 3, ["Oslo", "Lima"][i % 2], [-1, 2, 10][i % 3]) for i in range(90)]
 
 @pytest.fixture
 def run():
-    return trained(f"data: {{train: {table('train.csv', 'a,b,y', ROWS)}, target: y}}" + QUICK)[
-        "run"
-    ]
+    table("train.csv", "a,b,y", ROWS)
+    return trained("data: {train: train.csv, target: y, features: [a, b]}" + QUICK)["run"]
 
 
 def test_predictions_are_in_the_users_labels_and_need_only_the_checkpoint(run):

@@ -125,7 +125,8 @@ def spec():
 def python():
     def signature_lines(path, value):
         function = getattr(value, "build", value)  # an op's signature is that of its `build`
-        if inspect.isfunction(function) or (inspect.isclass(value) and value is not netcli.Node):
+        is_called = inspect.isclass(value) and not issubclass(value, netcli.Node | BaseModel)
+        if inspect.isfunction(function) or is_called:
             with contextlib.suppress(ValueError):  # an exception with no signature of its own
                 yield from parameters(path, inspect.signature(function).parameters.values())
         yield path

@@ -46,11 +46,11 @@ def test_the_first_class_target_is_stratified():
 
 
 def test_columns_of_truths_are_one_multilabel_target():
-    dataset = load(write(SHOPS), target=["a", "b"], task="multilabel", test="train.csv")
+    dataset = load(write(SHOPS), target=["a", "b"], task="multilabel", validation="train.csv")
     (target,) = dataset.preprocessor.targets
     assert (target.name, target.classes, target.frequencies) == ("labels", ("a", "b"), (0.5, 0.5))
     expected = np.float32([[0, 1], [1, 1], [1, 0], [0, 0]])
-    np.testing.assert_array_equal(targets(dataset.test), expected, strict=True)
+    np.testing.assert_array_equal(targets(dataset.validation), expected, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -74,9 +74,9 @@ def test_the_positive_class_is_the_rarer_unless_it_is_given(cells, positive, ind
     ],
 )
 def test_an_array_target_keeps_its_shape(y, task, kind):
-    dataset = load(npz(x=X, y=y), task=task, test="data.npz")
+    dataset = load(npz(x=X, y=y), task=task, validation="data.npz")
     (target,) = dataset.preprocessor.targets
-    values = targets(dataset.test)
+    values = targets(dataset.validation)
     assert (target.kind, target.row_shape, values.dtype) == (kind, y.shape[1:], np.float32)
     if kind == "number":
         values = values * target.std + target.mean
@@ -86,8 +86,8 @@ def test_an_array_target_keeps_its_shape(y, task, kind):
 
 
 def test_plain_labels_can_be_scored_against_one_hot_training_rows():
-    dataset = load(npz(x=X, y=np.eye(4)), test=npz("test.npz", x=X[:1], y=[2]))
-    assert targets(dataset.test).tolist() == [[0, 0, 1, 0]]
+    dataset = load(npz(x=X, y=np.eye(4)), validation=npz("test.npz", x=X[:1], y=[2]))
+    assert targets(dataset.validation).tolist() == [[0, 0, 1, 0]]
 
 
 def test_groups_are_inputs_of_their_own_and_x_holds_the_rest():
@@ -131,9 +131,11 @@ def test_a_lone_category_may_have_many_values_and_x_may_be_absent():
 def test_named_arrays_are_chosen_like_columns(keys, shapes):
     train = npz(left=X, right=X[:, 0], z=list("pqpq"))
     test = npz("test.npz", z=list("pqpq"), extra=[1], right=X[:, 0], left=X)
-    dataset = load(train, test=test, **keys)
-    assert {name: inputs(dataset.test, name).shape[1:] for name in dataset.test.inputs} == shapes
-    assert targets(dataset.test, "z").tolist() == [0, 1, 0, 1]
+    dataset = load(train, validation=test, **keys)
+    assert {
+        name: inputs(dataset.validation, name).shape[1:] for name in dataset.validation.inputs
+    } == shapes
+    assert targets(dataset.validation, "z").tolist() == [0, 1, 0, 1]
 
 
 def test_arrays_beside_x_and_y_are_inputs_only_on_request():
@@ -155,9 +157,9 @@ def test_arrays_beside_x_and_y_are_inputs_only_on_request():
     ],
 )
 def test_rows_load_without_a_target_only_where_none_is_needed(make, shape):
-    dataset = load(make(), needs_target=False, test=make(), validation=0.25)
-    assert (dataset.preprocessor.targets, dataset.test.targets) == ((), {})
-    assert inputs(dataset.test).shape == (4, *shape)
+    dataset = load(make(), needs_target=False, validation=make())
+    assert (dataset.preprocessor.targets, dataset.validation.targets) == ((), {})
+    assert inputs(dataset.validation).shape == (4, *shape)
     assert "`loss` formula" in load_error(make()).help
 
 

@@ -78,8 +78,8 @@ def test_unseen_characters_are_named():
 
 
 def test_the_characters_of_a_test_file_are_in_the_vocabulary():
-    dataset = load(text(VERSE), test=text("#" + VERSE, "test.txt"))
-    assert decoded(dataset, inputs(dataset.test))[0].startswith("#Où")
+    dataset = load(text(VERSE), validation=text("#" + VERSE, "test.txt"))
+    assert decoded(dataset, inputs(dataset.validation))[0].startswith("#Où")
 
 
 def test_rare_words_share_one_token(monkeypatch):

@@ -55,15 +55,15 @@ def pixel_table(images=IMAGES):
     ],
 )
 def test_byte_images_gain_a_channel_and_a_divisor(make):
-    dataset = load(make(), test=make())
+    dataset = load(make(), validation=make())
     assert (dataset.preprocessor.inputs["x"].shape, dataset.preprocessor.inputs["x"].divisor) == (
         (2, 3, 1),
         255,
     )
     assert dataset.preprocessor.targets[0].classes == ("2", "7", "10")
-    assert labels(dataset.test, dataset.preprocessor) == ["7", "10", "7", "2"]
-    np.testing.assert_array_equal(inputs(dataset.test), IMAGES[..., None], strict=True)
-    for split in (dataset.train, dataset.test):
+    assert labels(dataset.validation, dataset.preprocessor) == ["7", "10", "7", "2"]
+    np.testing.assert_array_equal(inputs(dataset.validation), IMAGES[..., None], strict=True)
+    for split in (dataset.train, dataset.validation):
         assert inputs(split).flags.c_contiguous
         assert inputs(split).flags.writeable
 
@@ -71,16 +71,18 @@ def test_byte_images_gain_a_channel_and_a_divisor(make):
 @pytest.mark.parametrize(("scale", "divisor"), [(None, 1), (16, 16)])
 def test_other_arrays_pass_unchanged(scale, divisor):
     path = npz(x=IMAGES.astype(np.int64), y=DIGITS)
-    dataset = load(path, test=path, scale=scale)
+    dataset = load(path, validation=path, scale=scale)
     assert dataset.preprocessor.inputs["x"].divisor == divisor
-    np.testing.assert_array_equal(inputs(dataset.test), IMAGES.astype(np.float32), strict=True)
+    np.testing.assert_array_equal(
+        inputs(dataset.validation), IMAGES.astype(np.float32), strict=True
+    )
 
 
 def test_a_lone_matrix_has_its_target_at_a_position():
     path = write(npy(np.array([[1, 0.5, 9, 2], [0, 1.5, 9, 4]])), "data.npy")
-    dataset = load(path, target=0, ignore=2, test=path)
-    assert inputs(dataset.test).tolist() == [[0.5, 2], [1.5, 4]]
-    assert labels(dataset.test, dataset.preprocessor) == ["1", "0"]
+    dataset = load(path, target=0, ignore=2, validation=path)
+    assert inputs(dataset.validation).tolist() == [[0.5, 2], [1.5, 4]]
+    assert labels(dataset.validation, dataset.preprocessor) == ["1", "0"]
 
 
 @pytest.mark.parametrize("table_trains", [True, False])
@@ -97,9 +99,9 @@ def test_a_table_of_pixels_and_an_idx_pair_are_the_same_rows(table_trains):
 @pytest.mark.parametrize("offset", [0.5, -1, 250])
 def test_a_table_beyond_bytes_is_float32_and_not_standardised(offset):
     images = IMAGES.astype(np.float32) + offset
-    dataset = load(pixel_table(images), test="train.csv", target=-1, shape=[2, 3])
+    dataset = load(pixel_table(images), validation="train.csv", target=-1, shape=[2, 3])
     assert dataset.preprocessor.inputs["x"].divisor == 1
-    np.testing.assert_array_equal(inputs(dataset.test), images, strict=True)
+    np.testing.assert_array_equal(inputs(dataset.validation), images, strict=True)
 
 
 STEPS = np.arange(50)
@@ -144,16 +146,16 @@ def test_only_large_features_change_and_only_by_the_training_rows():
 
 def test_unlike_features_that_share_a_channel_are_standardised_apart():
     path = npz(x=np.stack([CLOSE, CLOSE], axis=-1), y=STEPS % 2)
-    found = inputs(load(path, test=path).test)
+    found = inputs(load(path, validation=path).validation)
     np.testing.assert_array_equal(found[:, 0, 1], STEPS % 2)
     np.testing.assert_allclose(found[:, 2, 1], SCORES, rtol=1e-6)
 
 
 def test_scale_is_obeyed_for_large_numbers():
     path = npz(x=1e9 + STEPS, y=STEPS % 2)
-    assert inputs(load(path, test=path, scale=1).test)[:2, 0].tolist() == [1e9, 1e9]
-    dataset = load(path, test=path, scale={"mean": 1e9, "std": 2})
-    assert inputs(dataset.test)[:, 0].tolist() == (STEPS / 2).tolist()
+    assert inputs(load(path, validation=path, scale=1).validation)[:2, 0].tolist() == [1e9, 1e9]
+    dataset = load(path, validation=path, scale={"mean": 1e9, "std": 2})
+    assert inputs(dataset.validation)[:, 0].tolist() == (STEPS / 2).tolist()
     assert dataset.preprocessor.inputs["x"].mean == ()
 
 
@@ -163,8 +165,8 @@ def test_scale_is_obeyed_for_large_numbers():
     ids=["small", "exact", "years", "constant", "constant but for noise"],
 )
 def test_ordinary_numbers_are_read_as_they_are(x):
-    dataset = load(path := npz(x=x, y=STEPS % 2), test=path)
-    np.testing.assert_array_equal(inputs(dataset.test)[:, 0], x.astype(np.float32))
+    dataset = load(path := npz(x=x, y=STEPS % 2), validation=path)
+    np.testing.assert_array_equal(inputs(dataset.validation)[:, 0], x.astype(np.float32))
     assert decisions(dataset) == []
 
 

@@ -109,7 +109,7 @@ def test_unrelated_names_or_boxes_beside_classes_are_no_masks():
 
 def test_a_run_records_the_folders_that_it_found():
     for name, count in {"train/train": 20, "val": 6, "test/test": 8}.items():
-        pictures(f"all/{name}", count)
+        pictures(f"all/{name}", count, side=10 + count)
     assert init("all", "-o", "init.yaml")[0]["rows"] == {"train": 20, "validation": 6, "test": 8}
     config = config_file("{data: {train: all}, model: [flatten, head], train: {epochs: 1}}")
     command = "train", config, "--out", "run", "--device", "reference"
