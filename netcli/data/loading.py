@@ -19,7 +19,12 @@ from netcli.data.sources.config_selector import ConfigSelector
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
 from netcli.data.splits import Parts, split_source
-from netcli.data.summary import describe_decisions, describe_sources, describe_split
+from netcli.data.summary import (
+    describe_decisions,
+    describe_readings,
+    describe_sources,
+    describe_split,
+)
 from netcli.encoders import ImageInput
 from netcli.encoders.warnings import WarningTotals
 from netcli.errors import Locate, Place, counted, input_error, nowhere, quoted
@@ -124,6 +129,7 @@ class Loader:
             fitter = Fitter(rows, np.sort(parts["train"]), schema, data, self.locate)
             preprocessor, checks = kind.fit(fitter)
             decisions = list(describe_decisions(schema, data))
+            decisions += describe_readings(rows, preprocessor, schema, data)
         own, skipped = kind.make_splits(rows, preprocessor, parts, self.allocate)
         warnings, splits = [*rows.warnings, *skipped, *checks], {"train": own["train"]}
         if "weight" in rows.keys:

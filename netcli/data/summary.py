@@ -75,6 +75,18 @@ def describe_decisions(schema: Schema, data: DataSpec) -> Iterator[Line]:
         yield "missing", f"{quoted(marker)} is read as missing; `missing: []` makes it a value"
 
 
+def describe_readings(
+    rows: Rows, preprocessor: Preprocessor, schema: Schema, data: DataSpec
+) -> Iterator[Line]:
+    """Give the `decisions` of each target and column. Columns that agree share a line."""
+    totals = WarningTotals()
+    for target in preprocessor.targets if rows.targets else ():
+        totals.add(target.decisions(rows.targets[target.name], data.task_of(target.name) is None))
+    for column, encoder in preprocessor.encoded_columns(rows):
+        totals.add(encoder.decisions(column, schema.columns[column.name].is_inferred))
+    return (("read", line) for line in totals.lines())
+
+
 def describe_columns(preprocessor: Preprocessor) -> list[tuple[str, str, str, str]]:
     """Return the name, type, missing fraction and encoding of each input column and id."""
     lines = [

@@ -10,7 +10,7 @@ from netcli import ops
 from netcli.documents.section import Section
 from netcli.encoders.ports import Features, Ports
 from netcli.encoders.stored import Fraction, Tagged, by_kind
-from netcli.encoders.warnings import DataWarning
+from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import InputError, counted
 from netcli.readers.column import Column
 
@@ -163,6 +163,10 @@ class Encoder(Tagged):
     def describe_missing(self, count: int) -> DataWarning:
         """Say what became of `count` missing cells."""
         return DataWarning("{count} of {column} left missing", self.name, count, "value")
+
+    def decisions(self, column: Column, is_inferred: bool) -> Iterator[Decision]:
+        """Yield what was decided about `column`, which has all the rows of the training source."""
+        return iter(())
 
     def check_training(self, column: Column, is_inferred: bool) -> Iterator[DataWarning]:
         """Yield warnings about the training rows. `is_inferred` means that no type was given."""

@@ -1,4 +1,4 @@
-"""Warnings about cells, which add up over the blocks of a file and over its columns."""
+"""Warnings and decisions about cells, which add up over blocks and over columns."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -16,6 +16,13 @@ class DataWarning:
     noun: str = "row"  # what is counted
     example: str = ""
     joins_columns: bool = False  # whether one line lists all the columns that have this warning
+
+
+@dataclass(frozen=True)
+class Decision(DataWarning):
+    """A line of a run's summary: how a column was read, and the key that overrides that."""
+
+    joins_columns: bool = True
 
 
 @dataclass

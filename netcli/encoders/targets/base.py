@@ -8,7 +8,7 @@ import numpy as np
 from netcli.encoders.inputs.base import Values, take_rows
 from netcli.encoders.ports import Port
 from netcli.encoders.stored import Shape, Tagged, by_kind
-from netcli.encoders.warnings import DataWarning
+from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import Place, input_error, quoted
 from netcli.graph import Node
 from netcli.nn.losses import Loss
@@ -181,6 +181,10 @@ class Target(Tagged):
     def describe_briefly(self) -> str:
         """Return the line in `netcli inspect`."""
         return self.describe()
+
+    def decisions(self, values: Values, is_inferred: bool) -> Iterator[Decision]:
+        """Yield what was decided about `values`, which are all the rows of the training source."""
+        return iter(())
 
     def check_training(
         self, values: Values, is_training: np.ndarray, is_inferred: bool, file: str
