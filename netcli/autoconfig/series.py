@@ -98,11 +98,11 @@ def _length(table: TableProfile, timeline: Timeline, fraction: float, lead: int)
 def _notes(table: TableProfile, timeline: Timeline, request: Request) -> Iterator[str]:
     if not request.asks_for_series:
         target = next(iter(table.targets))
-        clock = [timeline.time] if timeline.time else calendar_parts(table).values()
         strength = timeline.autocorrelation(table.columns[target].numbers)
         yield (
-            f"Read as a series: the rows are in time order by {listed(map(quoted, clock))}, and "
-            f"{quoted(target)} follows its last value (autocorrelation {strength:.2f})."
+            "Read as a series: the rows are in time order by "
+            f"{listed(map(quoted, timeline.columns))}, and {quoted(target)} follows its last value "
+            f"(autocorrelation {strength:.2f})."
         )
         yield "To predict each row from its own columns instead, add --kind table."
     elif not timeline.time:

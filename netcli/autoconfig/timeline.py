@@ -1,8 +1,7 @@
 """Whether a table is a series: rows at steady steps in time, and a target that follows itself."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -11,12 +10,14 @@ from netcli.autoconfig.profile import TableProfile
 from netcli.autoconfig.request import Request
 from netcli.data.steps import is_near, usual_step
 from netcli.data.times import read_times, time_format
+from netcli.encoders.columns.time import read_clock
 from netcli.encoders.date_formats import DAY
 from netcli.errors import InputError
 from netcli.readers.column import Column
 
 MIN_AUTOCORRELATION = 0.5
 MIN_ROWS = 100  # in the longest series
+MIN_ORDERED_FRACTION = 0.95  # of the steps; a few rows may have been added late
 MIN_STEADY_FRACTION = 0.7  # of the steps; working days skip the weekend
 
 SECONDS_IN = {"year": 372 * DAY, "month": 31 * DAY, "day": DAY, "hour": 3600, "minute": 60}
@@ -28,6 +29,7 @@ class Timeline:
     groups: np.ndarray  # the number of each row's series
     time: str | None = None  # the column to sort by; with none, the file's order holds
     series: str | None = None
+    columns: tuple[str, ...] = ()  # those that give the moments
 
     @property
     def longest(self) -> int:
@@ -45,6 +47,11 @@ class Timeline:
 
     def advances(self) -> bool:
         return bool(len(steps := self.steps()) and (steps > 0).all())
+
+    def is_in_file_order(self) -> bool:
+        """Whether the file has each series oldest first, or newest first."""
+        rises = replace(self, time=None).steps() > 0
+        return bool(max(rises.mean(), 1 - rises.mean()) >= MIN_ORDERED_FRACTION)
 
     def is_steady(self) -> bool:
         if not self.advances():
@@ -72,7 +79,8 @@ def find_timeline(table: TableProfile, request: Request) -> Timeline | None:
     values = table.columns[next(iter(table.targets))].numbers
     for timeline in _timelines(table):
         if timeline.longest >= MIN_ROWS and timeline.is_steady():
-            return timeline if timeline.autocorrelation(values) >= MIN_AUTOCORRELATION else None
+            follows_itself = timeline.autocorrelation(values) >= MIN_AUTOCORRELATION
+            return timeline if follows_itself and timeline.is_in_file_order() else None
     return None
 
 
@@ -84,7 +92,7 @@ def calendar_parts(table: TableProfile) -> dict[str, str]:
 
 def _likeliest(table: TableProfile) -> Timeline:
     """Return the steadiest timeline, or else the file's order. A given `--time` always holds."""
-    usable = (each for each in _timelines(table) if table.time or each.advances())
+    usable = (x for x in _timelines(table) if (table.time and x.time) or x.advances())
     best = max(usable, key=lambda each: (each.is_steady(), each.advances()), default=None)
     groups = _groups(table, table.series)
     return best or Timeline(np.arange(table.row_count), groups, series=table.series)
@@ -107,26 +115,32 @@ def _timelines(table: TableProfile) -> Iterator[Timeline]:
         }
 
     parts = calendar_parts(table).values()
-    for time, moments in _time_columns(table):
+    for time, names, moments in _time_columns(table):
         # Each series may have a moment once, which rules most columns out without a sort.
         fewest = int(np.unique(moments, return_counts=True)[1].max())
         guesses = (
             [name for name, count in candidates().items() if fewest <= count] if fewest > 1 else []
         )
         for series in [table.series] if table.series else [None, *guesses]:
-            yield Timeline(moments, _groups(table, series), time, series)
+            yield Timeline(moments, _groups(table, series), time, series, names)
 
 
-def _time_columns(table: TableProfile) -> Iterator[tuple[str | None, np.ndarray]]:
-    if table.time:
-        yield table.time, _moments(table.columns[table.time])
-        return
-    for name in table.of_type("date"):
-        with suppress(InputError):  # some dates are missing, or in doubt
-            yield name, _moments(table.columns[name])
-    if parts := calendar_parts(table):
-        seconds = [SECONDS_IN[unit] * table.columns[name].numbers for unit, name in parts.items()]
-        yield None, np.sum(seconds, axis=0)
+def _time_columns(table: TableProfile) -> Iterator[tuple[str | None, tuple[str, ...], np.ndarray]]:
+    """Yield the one column to sort by, if any, with all that give the moments, and the moments."""
+    for name in [table.time] if table.time else table.of_type("date"):
+        try:
+            moments = _moments(table.columns[name])
+        except InputError:  # some dates are missing, or in doubt
+            if table.time:
+                raise
+            continue
+        if not (moments % DAY).any() and len(np.unique(moments)) < len(moments):
+            for clock in table.of_type("time"):
+                yield None, (name, clock), moments + read_clock(table.columns[clock])
+        yield name, (name,), moments
+    if not table.time and (parts := calendar_parts(table)):
+        each = [SECONDS_IN[unit] * table.columns[name].numbers for unit, name in parts.items()]
+        yield None, tuple(parts.values()), np.sum(each, axis=0)
 
 
 def _moments(column: Column) -> np.ndarray:

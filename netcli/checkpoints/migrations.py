@@ -23,6 +23,7 @@ from netcli.data.loading import split_digest
 from netcli.data.sources.config_selector import ConfigSelector
 from netcli.data.sources.tables import open_source
 from netcli.encoders import CategoryInput, ColumnsInput
+from netcli.encoders.date_formats import FIRST_YEAR, with_century
 from netcli.encoders.encoder import OneHot
 from netcli.errors import InputError, nowhere
 from netcli.spec.data import DataSpec
@@ -45,6 +46,7 @@ def migrate(header: Json) -> None:
                     last_first = target["frequencies"][::-1]
                     target["positive"] = len(last_first) - 1 - int(np.argmin(last_first))
             _keep_nanoseconds(header["encoders"])
+            _keep_century(header["encoders"].get("layout") or {})
             migrate_spec(header["spec"])
 
 
@@ -90,6 +92,12 @@ def _keep_nanoseconds(encoders: Json) -> None:
     for fitted in encoders["inputs"].values():
         for column in fitted.get("columns", ()):
             respell(column, "format")
+
+
+def _keep_century(layout: Json) -> None:
+    """The two-digit years of a `time` column were from 1970. They are now inferred."""
+    if format := layout.get("time_format"):
+        layout["time_format"] = with_century(format, FIRST_YEAR)
 
 
 def _encoders_of_format_1(stored: Json) -> Json:

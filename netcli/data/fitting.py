@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from netcli.data.dates import training_format
 from netcli.data.layout import MAIN_INPUT
 from netcli.data.memory import PARSED_FRACTION, usable_memory
 from netcli.data.rows import Rows
@@ -113,11 +114,10 @@ class Fitter:
         return ColumnsInput(columns=encoders, steps=steps, known=known)
 
     def _fit_column(self, column: Column, spec: ColumnSpec) -> Encoder:
-        is_inferred, time = self.schema.columns[column.name].is_inferred, self.rows.keys.get("time")
+        is_inferred = self.schema.columns[column.name].is_inferred
         type, options = spec.type, spec.options
-        if time and time.name == column.name and options == DateOptions():
-            # Its steps may have settled what its cells leave in doubt.
-            options = DateOptions(format=self.rows.time_format)
+        if isinstance(options, DateOptions) and not options.format:
+            options = options.model_copy(update={"format": training_format(column, self.rows)})
         try:
             options = type.configure(column, self._with_defaults(type, options))
         except InputError as error:

@@ -10,6 +10,7 @@ from netcli.readers.table import DecimalMark, column_name
 
 MAIN_INPUT = "x"
 ARRAY_TARGET = "y"
+AS_NUMBERS = ""  # the `time_format` of a column that the config says holds numbers
 
 Role = Literal["time", "series", "group", "weight"]
 

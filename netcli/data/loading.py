@@ -9,6 +9,7 @@ import numpy as np
 
 from netcli.data.cache import cache_entry, read_cached, write_cached
 from netcli.data.dataset import Dataset, Field, Split
+from netcli.data.dates import order_warnings, with_source_formats
 from netcli.data.fingerprint import Fingerprint, digest_arrays
 from netcli.data.fitting import Fitter
 from netcli.data.kinds import kind_for, kind_of
@@ -53,10 +54,12 @@ class Loader:
     locate: Locate = nowhere
     allocate: Allocator = field(default_factory=lambda: Allocator(ENCODED_FRACTION))
 
-    def read_training(self, needs_target: bool, reread: Sequence[int] = ()) -> Rows:
+    def read_training(
+        self, needs_target: bool, reread: Sequence[int] = (), is_new: bool = False
+    ) -> Rows:
         reader = SourceReader(
             self.data.train,
-            ConfigSelector(self.data, self.locate, needs_target, reread),
+            ConfigSelector(self.data, self.locate, needs_target, reread, is_new),
             self.data.root,
             partial(self.locate, "train"),
             (self.seed, RANDOM_STREAMS["train"]),
@@ -115,7 +118,7 @@ class Loader:
         return _load_other(reader, preprocessor, name, self.allocate)
 
     def load(self, needs_target: bool, stored: Preprocessor | None) -> Dataset:
-        data, rows = self.data, self.read_training(needs_target)
+        data, rows = self.data, self.read_training(needs_target, is_new=not stored)
         source_digest = in_background(rows.digest)
         if stored:
             kind, preprocessor, checks, decisions = kind_of(stored), stored, list[str](), []
@@ -206,6 +209,8 @@ def _load_other(
 ) -> LoadedSplit:
     kind = kind_of(preprocessor)
     rows = kind.read_new(replace(reader, allocate=Allocator(PARSED_FRACTION)), preprocessor)
+    trained, preprocessor = preprocessor, with_source_formats(preprocessor, rows.columns)
+    rows = rows.with_warnings(*order_warnings(trained, preprocessor))
     rows = kind.prepare(rows, preprocessor.targets, preprocessor)
     splits, skipped = kind.make_splits(rows, preprocessor, {name: np.arange(len(rows))}, allocate)
     checks = about_file(rows.file, WarningTotals().add(preprocessor.check(rows)).lines())

@@ -35,6 +35,12 @@ class Rows:
     def time_format(self) -> str | None:
         return self.layout.time_format if self.layout else None
 
+    @property
+    def columns(self) -> list[Column]:
+        """The columns that are inputs or keys."""
+        groups = (values for values in self.inputs.values() if isinstance(values, list))
+        return [*(column for values in groups for column in values), *self.keys.values()]
+
     def source_index(self, row: int) -> int:
         return int(row if self.indices is None else self.indices[row])
 

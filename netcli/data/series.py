@@ -5,12 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from netcli.data.layout import AS_NUMBERS
 from netcli.data.preprocessor import Window
 from netcli.data.rows import Rows
 from netcli.data.steps import MIN_GAP, are_working_days, days_of, is_near, usual_step
 from netcli.data.times import read_times, time_format
+from netcli.encoders.columns.date import format_decisions
 from netcli.encoders.date_formats import DAY
+from netcli.encoders.dates import dates_in, read_dates
 from netcli.encoders.numeric import is_mostly_numbers
+from netcli.encoders.warnings import WarningTotals
 from netcli.errors import counted, input_error, quoted
 from netcli.readers.column import Column
 
@@ -30,25 +34,28 @@ def sort_series(rows: Rows, trained: Window | None = None) -> Rows:
     steps = np.where(is_within, np.diff(times), np.nan)
     _require_distinct(time, steps)
     rows = replace(rows, step=usual_step(steps) or None)
-    if rows.time_format and are_working_days(days := days_of(times)):  # a weekend is no gap
-        steps = np.where(is_within, np.busday_count(days[:-1], days[1:]), np.nan)
+    if format := rows.time_format:
+        days = days_of(dates_in(time, format).local)
+        if are_working_days(days):  # a weekend is no gap
+            steps = np.where(is_within, np.busday_count(days[:-1], days[1:]), np.nan)
     return rows.with_warnings(*_gap_warnings(time, steps), *_step_warnings(rows, trained))
 
 
 def with_time_format(rows: Rows, trained: Window | None = None) -> Rows:
     """Return the rows with the format of their times in the layout, which a checkpoint keeps."""
-    time = rows.keys.get("time")
-    if time is None or rows.layout is None or (rows.time_format and not trained):
+    time, given = rows.keys.get("time"), rows.time_format
+    if time is None or rows.layout is None or given == AS_NUMBERS:
         return rows
-    if trained and trained.step and not rows.time_format and not len(time.word_rows):
+    if trained and trained.step and not given and not len(time.word_rows):
         return rows  # the training times were numbers, whatever these few look like
-    format, is_by_steps = time_format(time, rows.time_format, is_new=trained is not None)
+    if given and not trained:
+        format: str | None = read_dates(time, given).format  # which settles the century
+    else:
+        format = time_format(time, given, rows.columns).format
     rows = replace(rows, layout=rows.layout.replace(time_format=format))
-    note = (
-        f"{quoted(time.name)} may give the day first, or the month; it is read as `{format}`, "
-        "which alone gives regular steps"
-    )
-    return rows.with_warnings(note) if is_by_steps else rows
+    if given or not format:
+        return rows
+    return rows.with_decisions(*WarningTotals().add(format_decisions(time.name, format)).lines())
 
 
 def series_codes(rows: Rows) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A column that orders the rows, as dates or numbers; and the times that would follow its last."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -16,13 +16,14 @@ from netcli.data.steps import (
     regular_months,
     regular_step,
 )
+from netcli.encoders.date_formats import COUNTS, split_century
 from netcli.encoders.dates import (
-    Dates,
-    best_reading,
+    dates_in,
     expected_readings,
+    holds_dates,
     most_fitting,
-    new_readings,
-    readings,
+    new_format,
+    read_dates,
 )
 from netcli.errors import input_error, quoted
 from netcli.readers.column import Column
@@ -33,28 +34,32 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 class TimeFormat(NamedTuple):
     format: str | None  # None for numbers
-    is_by_steps: bool = (
-        False  # no cell shows which number is the day, but only one gives even steps
+
+
+def time_format(
+    column: Column, trained: str | None = None, others: Iterable[Column] = ()
+) -> TimeFormat:
+    """Return how a column of times is written. New rows keep the `trained` format if it fits.
+
+    The file's `others` may show which number of a date is the day.
+    """
+    if trained:
+        return TimeFormat(new_format(column, trained, others))
+    return TimeFormat(
+        read_dates(column, None, others).format if expected_readings(column) else None
     )
 
 
-def time_format(column: Column, trained: str | None = None, is_new: bool = False) -> TimeFormat:
-    """Return how a column of times is written. New rows keep the `trained` format if it fits."""
-    if not (found := new_readings(column, trained) if trained else expected_readings(column)):
-        return TimeFormat(None)
-    fitting = most_fitting(found)
-    regular = [dates for dates in fitting if _is_regular(dates)] if len(fitting) > 1 else []
-    if len(regular) == 1:
-        return TimeFormat(regular[0].format, is_by_steps=True)
-    return TimeFormat(best_reading(column, fitting, is_new).format)
+def parse_times(column: Column, format: str | None) -> np.ndarray:
+    """Return numbers as they are and dates as seconds, with NaN where a row has neither."""
+    if not format and len(column.word_rows):
+        format = time_format(column).format
+    return dates_in(column, format).utc if format else column.numbers
 
 
 def read_times(column: Column, format: str | None = None) -> np.ndarray:
-    """Return numbers as they are, and dates as seconds. Raise if a row has neither."""
-    times = np.full(len(column), np.nan) if format else column.numbers
-    if np.isnan(times).any() and (found := readings(column, format)):
-        times = best_reading(column, found).utc
-    if np.isnan(times).any():
+    """Return `parse_times`, or raise if a row has no time."""
+    if np.isnan(times := parse_times(column, format)).any():
         row = int(np.isnan(times).argmax())
         cell = "no value" if column.missing[row] else quoted(column.cell(row))
         raise input_error(
@@ -67,18 +72,22 @@ def read_times(column: Column, format: str | None = None) -> np.ndarray:
 
 def require_oldest_first(columns: Sequence[Column], is_series: bool) -> None:
     """Raise if a column of dates runs backwards. This is for rows whose order stands for time."""
-    for column in columns:
-        for dates in readings(column, None):
-            steps = np.diff(dates.utc)
-            falls = np.count_nonzero(steps < 0)
-            if falls and falls >= MIN_FALLING_FRACTION * (falls + np.count_nonzero(steps > 0)):
-                key = "window: {time: %s, ...}" if is_series else "split: {time: %s}"
-                raise input_error(
-                    f"{quoted(column.name)} runs newest first, but the last rows are taken to be "
-                    "the latest",
-                    column.place(0),
-                    help=f"sort the rows by it with `{key % column.name}`",
-                )
+    for column in filter(holds_dates, columns):
+        found = expected_readings(column)
+        if found and any(_is_falling(dates.utc) for dates in most_fitting(found)):
+            key = "window: {time: %s, ...}" if is_series else "split: {time: %s}"
+            raise input_error(
+                f"{quoted(column.name)} runs newest first, but the last rows are taken to be "
+                "the latest",
+                column.place(0),
+                help=f"sort the rows by it with `{key % column.name}`",
+            )
+
+
+def _is_falling(times: np.ndarray) -> bool:
+    steps = np.diff(times)
+    falls = np.count_nonzero(steps < 0)
+    return bool(falls and falls >= MIN_FALLING_FRACTION * (falls + np.count_nonzero(steps > 0)))
 
 
 def next_times(times: np.ndarray, last_text: str, format: str | None, count: int) -> list[str]:
@@ -90,17 +99,9 @@ def next_times(times: np.ndarray, last_text: str, format: str | None, count: int
     try:
         last = _to_datetime(last_text, float(times[-1]))
         leads = _leads(times + (last.utcoffset() or timedelta()).total_seconds(), ahead)
-        return [_format_like(last_text, format, last + lead) for lead in leads]
+        return [_format_like(last_text, split_century(format)[0], last + lead) for lead in leads]
     except (OverflowError, ValueError):  # past the year 9999
         return []
-
-
-def _is_regular(dates: Dates) -> bool:
-    """Whether every step is the same. Months misread as days are regular but for one a year."""
-    seconds = np.unique(dates.local[~np.isnan(dates.local)])
-    return len(seconds) > 2 and bool(
-        regular_step(seconds, min_fraction=1) or regular_months(days_of(seconds), min_fraction=1)
-    )
 
 
 def _leads(seconds: np.ndarray, ahead: np.ndarray) -> list[timedelta]:
@@ -130,8 +131,11 @@ def _to_datetime(written: str, seconds: float) -> datetime:
 
 
 def _format_like(written: str, format: str, moment: datetime) -> str:
-    """Write `moment` as in ISO, to the precision of `written`, or else as digits or a quarter."""
+    """Write `moment` as in ISO, to the precision of `written`, or else as a number or a quarter."""
     year = f"{moment.year:04}"  # only some platforms pad `%Y`
+    if format.startswith("unix") and written.isdigit():
+        seconds = (moment.replace(tzinfo=UTC) - EPOCH).total_seconds()
+        return str(round(seconds * COUNTS[format].per_second))
     if written.isdigit() and re.fullmatch(r"(%[YymdjHMS])+", format):
         return moment.strftime(format.replace("%Y", year))
     if clock := re.search(r"([T ])\d\d?:\d\d(:)?", written):
@@ -141,5 +145,6 @@ def _format_like(written: str, format: str, moment: datetime) -> str:
         return moment.isoformat(" ")
     if re.search("[Qq][1-4]", written):
         return f"{year}-Q{(moment.month + 2) // 3}"
-    is_month = len(re.findall(r"\d+|[A-Za-z]+", written)) == 2 and moment.day == 1
+    is_month = len(re.findall(r"\d+|[^\W\d_]{3,}", written)) == 2 and moment.day == 1
+    is_month &= format not in COUNTS
     return f"{year}-{moment.month:02}" if is_month else moment.date().isoformat()

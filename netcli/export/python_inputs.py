@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from netcli.data import Preprocessor
+from netcli.data.dates import with_source_formats
 from netcli.data.kinds.windows import window_inputs
 from netcli.data.rows import Rows
 from netcli.data.series import carry_forward
@@ -77,6 +78,7 @@ class PythonInputs:
             array = array.reshape(count, -1)
             padded = array[:, np.minimum(np.arange(steps), array.shape[1] - 1)]
             columns.append(self._column(padded.ravel(), encoder.name, encoder.keeps_spelling))
+        fitted = with_source_formats(self.preprocessor, columns).inputs[name]
         if not window:
             stored = fitted.transform(columns, "")
         else:

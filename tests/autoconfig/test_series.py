@@ -6,6 +6,8 @@ import pytest
 from tests.autoconfig.support import ROWS, days, init, noise, table, train, walk
 from tests.support import netcli, netcli_json
 
+SHUFFLED = np.random.default_rng(0).permutation(ROWS)
+
 
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)], ids=["rising", "falling"])
 def test_dates_and_a_target_that_follows_itself(order):
@@ -25,6 +27,20 @@ def test_calendar_columns():
     assert "rmse" in train()
 
 
+@pytest.mark.parametrize("options", [[], ["--time", "Date"]])
+def test_a_date_and_a_time_of_day_in_separate_columns(options):
+    hours = (np.datetime64("2004-03-10T18") + np.arange(ROWS)).tolist()
+    columns = {"Date": [f"{x:%d/%m/%Y}" for x in hours], "Time": [f"{x:%H.%M.%S}" for x in hours]}
+    report, data = init(table(columns | {"level": walk(0)}), *options)
+    assert (report["kind"], data.window.time, data.window.series) == ("series", None, None)
+    assert (report["columns"][1]["type"], report["roles"]["Time"]) == ("time", "input")
+
+
+def test_series_may_follow_one_another_in_the_file():
+    columns = {"day": [*days(), *days()], "shop": ["a"] * ROWS + ["b"] * ROWS}
+    assert init(table(columns | {"sales": [*walk(0), *walk(1)]}))[1].window.series == "shop"
+
+
 def test_several_series_are_told_apart():
     columns = {"day": days().repeat(2), "rain": np.arange(2 * ROWS) // 7 % 2}
     columns |= {"shop": ["a", "b"] * ROWS, "sales": np.column_stack([walk(0), walk(1)]).ravel()}
@@ -38,12 +54,22 @@ def test_several_series_are_told_apart():
     "columns",
     [
         {"day": days(), "level": noise(0)},
+        {"day": days()[SHUFFLED], "level": walk(0)[SHUFFLED]},
+        {"day": days()[np.argsort(walk(0))], "level": np.sort(walk(0))},
         {"size": noise(1), "level": np.sort(noise(0))},
         {"day": days(), "level": np.where(walk(0) > 0, "high", "low")},
         {"day": days(20_000)[np.cumsum(1 + np.arange(ROWS) % 3 * 40)], "level": walk(0)},
         {"day": days().repeat(2), "shop": ["a", "b"] * ROWS, "level": noise(0, 400) + [0, 9] * 200},
     ],
-    ids=["noise", "sorted by target", "classes", "uneven steps", "shops that only differ"],
+    ids=[
+        "noise",
+        "shuffled",
+        "ranked",
+        "sorted by target",
+        "classes",
+        "uneven steps",
+        "shops that only differ",
+    ],
 )
 def test_what_is_no_series(columns):
     assert init(table(columns))[0]["kind"] == "table"

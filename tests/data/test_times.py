@@ -5,6 +5,7 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 
+from netcli.checkpoints.migrations import migrate
 from netcli.data.kinds import independent
 from netcli.errors import InputError
 from tests.data.support import (
@@ -18,7 +19,6 @@ from tests.data.support import (
 )
 
 WINDOW = {"length": 2, "time": "t"}
-AMBIGUOUS = [f"{1 + row % 12}/{1 + row // 12}/2024" for row in range(40)]
 
 
 def days(count, form="%Y-%m-%d", first=date(2023, 1, 1), step=1):
@@ -46,25 +46,17 @@ def features(dataset, times):
 
 
 @pytest.mark.parametrize(
-    ("cells", "hint"), [(AMBIGUOUS, "format"), ([*days(40), "unknown"], "`missing`")]
-)
-def test_an_inferred_date_that_cannot_be_read_is_a_category(cells, hint):
-    dataset = load(file_of(cells), target="y")
-    assert column_summary(dataset)[0][:2] == ("t", "category")
-    assert "read as categories" in dataset.warnings[0]
-    assert hint in dataset.warnings[0]
-    assert hint in load_error("train.csv", target="y", columns={"t": "date"}).help
-
-
-def test_too_many_unreadable_dates_for_categories_are_an_error():
-    assert "`unknown`" in load_error(file_of([*days(1100), "unknown"]), target="y").message
-
-
-@pytest.mark.parametrize(
     ("times", "following"),
     [
         (days(151, "%Y%m%d"), "20230601"),
         (months(24, "%Y%m"), "200201"),
+        (range(44_927, 44_958), "2023-02-01"),
+        ([44_927, 44_958, 44_986, 45_017], "2023-05-01"),
+        ([44_927 + hour / 24 for hour in range(30)], "2023-01-02 06:00:00"),
+        (range(1_672_531_200, 1_672_567_200, 3600), "1672567200"),
+        ([1_672_531_200_000, 1_675_209_600_000, 1_677_628_800_000], "1680307200000"),
+        (days(30, "%m/%d/%y", date(1969, 12, 20)), "1970-01-19"),
+        (months(14, "%b-%y"), "2001-03"),
         (range(100001, 100013), "100013"),
         (range(20230101, 20230140), "20230140"),
         (months(24, "%b %Y"), "2002-01"),
@@ -93,6 +85,31 @@ def test_digits_with_a_format_are_continued_as_digits(year):
     times = [f"{year}01{day:02}" for day in range(1, 32)]
     dataset = series(times, columns={"t": {"type": "date", "format": "%Y%m%d"}})
     assert predicted(dataset, times)[0].times == [[f"{year}0201"]]
+
+
+def test_a_time_that_is_typed_as_a_number_is_one():
+    times = range(44_927, 44_958)
+    assert predicted(series(times, columns={"t": "number"}), times)[0].times == [["44958"]]
+
+
+@pytest.mark.parametrize("keys", [{}, {"columns": {"t": {"type": "date", "format": "%d/%m/%y"}}}])
+def test_a_split_by_time_follows_the_century(keys):
+    path = table(
+        "t,x,y", [(f"25/12/{year % 100:02}", year, 0.5 * year) for year in range(1960, 2010)]
+    )
+    dataset = load(path, target="y", shape=1, split={"time": "t"}, test=0.04, **keys)
+    assert inputs(dataset.test).tolist() == [[2008], [2009]]
+
+
+def test_a_released_checkpoint_keeps_the_century_of_its_times():
+    stored = {"inputs": {}, "targets": [], "layout": {"time_format": "%d/%m/%y"}}
+    migrate({"format_version": 3, "encoders": stored, "spec": {}})
+    assert stored["layout"]["time_format"] == "%d/%m/%y from 1970"
+
+
+def test_working_days_in_a_zone_have_no_gaps():
+    times = [f"{day}T00:00+01:00" for day in np.busday_offset("2023-01-02", np.arange(15))]
+    assert series(times).warnings == []
 
 
 def test_times_that_were_numbers_stay_numbers():
@@ -130,10 +147,10 @@ def test_new_dates_are_read_in_their_own_format_whatever_their_block(monkeypatch
 @pytest.mark.parametrize(
     ("trained", "new", "keys"),
     [
-        ("%Y-%m-%d", days(4, "%d.%m.%Y"), {}),
-        ("%Y-%m-%d", days(4, "%d.%m.%Y"), {"window": WINDOW}),
+        ("%Y-%m-%d", days(4, "%d/%m/%Y"), {}),
+        ("%Y-%m-%d", days(4, "%d/%m/%Y"), {"window": WINDOW}),
         ("%Y-%m-%d", ["25.04.2023", "04.26.2023"], {}),
-        ("%d/%m/%Y", days(20, "%m/%d/%Y"), {}),
+        ("%d/%m/%Y", ["04/25/2023", "26/04/2023"], {}),
     ],
 )
 def test_ambiguous_new_dates_get_a_hint_that_needs_no_config(trained, new, keys):
@@ -154,7 +171,7 @@ def test_another_step_than_in_training_is_reported():
 @pytest.mark.parametrize("form", ["%m/%d/%Y", "%d/%m/%Y"])
 def test_regular_steps_settle_which_number_is_the_day(form):
     dataset = series(months(30, form), features=["t"])
-    assert f"read as `{form}`" in dataset.warnings[0]
+    assert f"first (`{form}`)" in dict(dataset.summary)["read"]
     assert column_summary(dataset)[0][:2] == ("t", "date")
     assert predicted(dataset, months(5, form))[0].times == [["2000-06-01"]]
     assert "day first" in load_error(file_of(months(12, form)), target="y", window=WINDOW).message

@@ -146,7 +146,7 @@ def test_windows_need_no_target():
     [
         ("t,v\n1,1\n2,2\n1,3\n", {"time": "t"}, "train.csv:4 `t` is `1` both here and on line 2"),
         ("t,v\n1,1\n,2\n", {"time": "t"}, "train.csv:3 `t` gives each row's time, but has no"),
-        ("t,v\n2024-02-01,1\n2024-02-30,2\n", {"time": "t"}, "has `2024-02-30` here"),
+        ("t,v\n2024-02-01,1\n2024-02-30,2\n", {"time": "t"}, "`2024-02-30` is not one"),
         ("t,v\n1/2/2024,1\n1/3/2024,2\n", {"time": "t"}, "the day first, or the month"),
         ("t,v\na,1\n,2\n", {"series": "t"}, "train.csv:3 `t` gives each row's series"),
         ("t,v\n1,1\n2,2\n", {"known": "v"}, "data.window.known.0 the target cannot be known"),

@@ -239,7 +239,7 @@ def test_a_date_that_stands_for_never_leaves_the_others_apart():
 
 
 def test_ambiguous_dates_need_a_format_which_new_rows_then_follow():
-    cells = [f"{1 + row % 12}/{1 + row // 12}/2024" for row in range(ROWS)]
+    cells = [f"{1 + row * 5 % 12}/{1 + row // 12}/2024" for row in range(ROWS)]
     problem = load_error(file_of(cells), target="y", columns={"x": "date"})
     assert (problem.place.line, "day first" in problem.message) == (3, True)
     assert 'format: "%d/%m/%Y"' in problem.help
@@ -261,8 +261,9 @@ def test_a_format_settles_the_order_of_a_split_by_time():
 @pytest.mark.parametrize(
     ("cells", "form", "words"),
     [
-        ([*DAYS, "soon"], None, "train.csv:42: `x` is a column of dates"),
-        ([20240131, 20240201], None, "`20240131` is not one"),
+        ([*DAYS[:3], "week 7"], None, "train.csv:5: `x` is a column of dates"),
+        (["soon", "later"], None, "`soon` is not one"),
+        ([131, 201], None, "`131` is not one"),
         (DAYS, "%H", "the `format` of `x` cannot be used"),
     ],
 )

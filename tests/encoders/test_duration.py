@@ -18,13 +18,15 @@ from tests.data.support import inputs, load, load_error, load_new, table
         *[("1h 30m", 5400), ("1h30m15s", 5415), ("90 min", 5400), ("2 Hours, 1 sec", 7201)],
         *[("2 days 04:00:00", 187_200), ("1 day, 0:00:01", 86_401), ("250ms", 0.25), ("45", 45)],
         *[("-1 day, 23:00:00", -3600), ("-1 days +23:00:00", -3600), ("-1h 30m", -5400)],
+        *[("P3M", 7_889_400), ("1 year 6 months", 47_336_400), ("P1MT1M", 2_629_860)],
+        *[("1h30", 5400), ("1.30.05", 5405)],
     ],
 )
 def test_a_duration_is_read_as_seconds(text, seconds):
     assert parse_duration(text, "h:m") == seconds
 
 
-@pytest.mark.parametrize("text", ["", "P", "P3M", "3 months", "1:75:00", "3:1", "5 miles", "soon"])
+@pytest.mark.parametrize("text", ["", "P", "1:75:00", "3:1", "5 miles", "soon"])
 def test_other_text_is_no_duration(text):
     assert math.isnan(parse_duration(text, "h:m"))
 
@@ -76,17 +78,34 @@ def test_any_notation_and_a_typed_file_give_the_same_features():
 
 
 def test_a_cell_that_is_no_duration_is_named():
-    file = table("took,y", [("1:00:00", 0), ("soon", 1), ("2:00:00", 0)])
+    file = table("took,y", [("1:00:00", 0), ("1:75", 1), ("2:00:00", 0)])
     problem = load_error(file, target="y", columns={"took": "duration"})
     assert (problem.place.line, problem.message) == (
         3,
-        "`took` is a column of durations, but `soon` is not one",
+        "`took` is a column of durations, but `1:75` is not one",
     )
 
 
-def test_an_inferred_column_with_other_cells_becomes_categories():
-    dataset = durations([*(f"{hour}:00" for hour in range(1, 20)), "soon"])
-    assert dataset.preprocessor.inputs["x"].encoders[0].kind == "category"
+def test_a_word_among_durations_is_missing():
+    dataset = durations(["1:00:00", "2:00:00", "3:00:00", "DNF"])
+    (fitted,) = dataset.preprocessor.inputs["x"].encoders
+    assert (fitted.kind, fitted.mean, fitted.flagged, dataset.warnings) == (
+        "duration",
+        7200,
+        True,
+        [],
+    )
+    assert "no duration in 10 rows (`DNF`)" in dict(dataset.summary)["read"]
+
+
+def test_a_few_labels_with_an_open_end_stay_categories():
+    cells = [*(f"{years} years" for years in range(2, 10)), "10+ years"]
+    assert detect_type(sample_column(cells)).kind == "category"
+
+
+def test_a_name_makes_lone_letters_durations():
+    assert detect_type(sample_column(["5m", "10m"], "wait_time")).kind == "duration"
+    assert detect_type(sample_column(["5m", "10m"], "length")).kind == "category"
 
 
 @pytest.mark.parametrize(
@@ -100,3 +119,9 @@ def test_a_target_of_durations_is_regressed_in_seconds():
     rows = [(row, f"1:{row:02}:00") for row in range(41)]
     (target,) = load(table("x,took", rows), target="took").preprocessor.targets
     assert (target.kind, target.mean) == ("number", 4800)
+
+
+def test_a_target_of_times_is_regressed_without_the_rows_that_have_none():
+    rows = [*((row, f"18:{row:02}") for row in range(41)), (41, "DNF")]
+    dataset = load(table("x,arrival", rows), target="arrival")
+    assert (len(dataset.train), dataset.preprocessor.targets[0].mean) == (41, 66_000)

@@ -92,7 +92,7 @@ def test_every_type_of_column(random, dtype):
     onnx, numpy = assert_both_match(new, predicted(write_table("new.csv", new)))
     assert [x.name for x in onnx.session.get_inputs()] == list(columns)[:-2]
     assert json.loads(onnx.metadata["classes"]) == ["010", "b", "c"]
-    for name, cell in [("when", "2023-02-29"), ("when", "soon")]:
+    for name, cell in [("when", "2023-02-29"), ("when", "week 7")]:
         for model in (onnx, numpy):
             with pytest.raises(Exception, match=f"{name}.*(must be a date|is not one)"):
                 model(new | {name: [cell] * 7})

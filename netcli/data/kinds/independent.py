@@ -10,6 +10,7 @@ import numpy as np
 
 from netcli.data.checks import check_training
 from netcli.data.dataset import Chunk, Field, Split, position_dtype
+from netcli.data.dates import blocks_with_formats
 from netcli.data.fitting import Fitter
 from netcli.data.layout import MAIN_INPUT, Layout
 from netcli.data.preprocessor import Preprocessor
@@ -124,16 +125,15 @@ class IndependentRows:
         )
         size = max(1, min(MAX_CHUNK_ROWS, MAX_CHUNK_VALUES // max(width, 1)))
         totals, notes, chunk = WarningTotals(), dict[str, None](), None
-        for block in SourceReader(source, StoredSelector(preprocessor, False)).read_blocks():
+        reader = SourceReader(source, StoredSelector(preprocessor, False))
+        for block, fitted in blocks_with_formats(reader.read_blocks, preprocessor):
             block = with_trained_names(block, preprocessor, reads_targets=False)
             notes |= dict.fromkeys(block.warnings)
             for start in range(0, len(block), size):
                 rows = block.take(slice(start, start + size))
                 with without_config_hints():
-                    inputs = {
-                        name: Field(x) for name, x in preprocessor.transform_inputs(rows).items()
-                    }
-                totals.add(preprocessor.check(rows))
+                    inputs = {name: Field(x) for name, x in fitted.transform_inputs(rows).items()}
+                totals.add(fitted.check(rows))
                 if chunk:
                     yield chunk
                 split = Split(inputs, {}, np.arange(len(rows), dtype=np.int32))

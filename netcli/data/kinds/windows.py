@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from netcli.data.dataset import Chunk, Field, Split, position_dtype
+from netcli.data.dates import with_source_formats
 from netcli.data.fitting import Fitter
 from netcli.data.forecasts import find_origins
 from netcli.data.kinds.independent import IndependentRows, without_config_hints
@@ -129,6 +130,7 @@ class Windows(IndependentRows):
         """Yield each series' last window; with `history`, after its earlier ones."""
         window = _window(preprocessor)
         rows = SourceReader(source, StoredSelector(preprocessor, reads_targets=False)).read()
+        preprocessor = with_source_formats(preprocessor, rows.columns)
         with without_config_hints():
             rows = sort_series(rows, window)
             origins = find_origins(rows, window, known_columns(preprocessor), history)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from netcli.data.layout import ARRAY_TARGET, MAIN_INPUT, Layout, Role
+from netcli.data.layout import ARRAY_TARGET, AS_NUMBERS, MAIN_INPUT, Layout, Role
 from netcli.data.sources.selector import Selector
 from netcli.encoders.columns.date import DateOptions
 from netcli.errors import (
@@ -69,13 +69,19 @@ class ConfigSelector(Selector):
     is_training = True
 
     def __init__(
-        self, data: DataSpec, locate: Locate, needs_target: bool, reread: Sequence[int] = ()
+        self,
+        data: DataSpec,
+        locate: Locate,
+        needs_target: bool,
+        reread: Sequence[int] = (),
+        is_new: bool = False,
     ) -> None:
         self.data, self.locate, self.reread = data, locate, reread
         self.missing, self.labels, self.trained = data.missing or (), {}, None
         self.needs_target, self.reads_targets = needs_target, True
         self.is_series = data.window is not None
-        self.is_in_time_order = data.split == "time" or self.is_series
+        # Only a new run checks the order: a stored one must find its rows again as they were.
+        self.is_in_time_order = is_new and (data.split == "time" or self.is_series)
 
     @property
     def expected_names(self) -> set[str]:
@@ -183,6 +189,8 @@ class ConfigSelector(Selector):
         for key, spec in self.data.columns.items():
             if isinstance(spec.options, DateOptions) and positions["columns", key] == time:
                 return spec.options.format
+            if spec.type.kind == "number" and positions["columns", key] == time:
+                return AS_NUMBERS
         return None
 
     def _conflicts(self, positions: dict[Location, int]) -> list[Problem]:

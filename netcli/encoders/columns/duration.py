@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, ClassVar, Literal, Self
@@ -9,15 +10,25 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 
 from netcli.encoders.columns.number import NumberEncoder, NumberOptions
-from netcli.encoders.encoder import ColumnOptions, InvalidCellError, encoder
-from netcli.errors import Problem, quoted
+from netcli.encoders.encoder import ColumnOptions, encoder
+from netcli.encoders.names import name_words
+from netcli.encoders.unreadable import (
+    is_mostly_read,
+    mistaken_rows,
+    require_readable,
+    unread_decisions,
+    unread_warnings,
+)
+from netcli.encoders.warnings import DataWarning, Decision
 from netcli.nn.declare import Doc
 from netcli.readers.column import MAX_NUMBER, Column, parse_number
 
 Format = Literal["h:m", "m:s"]
 
-MIN_DURATION_FRACTION = 0.9  # of a column's cells; the others are then mistakes
+MAX_LABELS = 20  # so few cells, with one such as `10+ years` among them, are categories
 _UNITS = {
+    "years?|yrs?|y": 31_557_600,  # the mean lengths
+    "months?|mos?": 2_629_800,
     "weeks?|wks?|w": 604_800,
     "days?|d": 86_400,
     "hours?|hrs?|h": 3600,
@@ -27,7 +38,7 @@ _UNITS = {
 }
 _AMOUNT = r"[0-9]+(?:\.[0-9]+)?"
 _DURATION = re.compile(
-    r"(?P<sign>[-+]?)(?P<iso>P)?"
+    r"(?P<sign>[-+]?)P?"
     + "".join(rf"(?:T?({_AMOUNT}) ?(?:{names})(?![a-su-z])[, ]*)?" for names in _UNITS)
     + r"(?:(?P<plus>\+)?(?P<clock>[0-9]+(?::[0-5][0-9]){1,2}(?:\.[0-9]+)?))?",
     re.IGNORECASE,
@@ -35,7 +46,14 @@ _DURATION = re.compile(
 # A workbook gives a duration of a day or more as a time since the end of 1899.
 _EXCEL = re.compile(r"1900-[0-9]{2}-[0-9]{2} [0-9:.]{8,}")
 # A lone letter may mean something else: `5m` is also a length, `1990s` a decade and `3D` a film.
-_UNCLEAR = re.compile(rf"[-+]?{_AMOUNT} ?[wdms]?", re.IGNORECASE)
+# So may dots: `1.10.12` is a version.
+_UNCLEAR = re.compile(rf"[-+]?{_AMOUNT} ?[ywdms]?|[0-9.]+", re.IGNORECASE)
+_OTHER_CLOCK = re.compile(r"([0-9]{1,4})(?:h([0-5][0-9])|\.([0-5][0-9])\.([0-5][0-9]))")
+_NAME = re.compile(
+    r"duration|elapsed|took|taken|spent|delay|wait|run ?time|uptime|timeout|latency|interval|dauer"
+    r"|dur[ée]e|duraci|\b(lap|pace|split|ttl|hours|minutes|seconds|worked|total|length)\b"
+    r"|\b(finish|net|chip|gun|race|travel|talk|hold|response|play|screen|sleep|cycle|lead) ?time"
+)
 
 
 class DurationOptions(NumberOptions):
@@ -66,16 +84,19 @@ class DurationEncoder(NumberEncoder):
     def detect(cls, column: Column) -> bool:
         if not column.cells.has_words:
             return False
-        texts = column.present_sample.texts()
+        texts, codes = (some := column.present_sample).factorize()
         if all(math.isnan(parse_duration(text, "h:m")) for text in texts[:100]):
             return False
-        found = [
-            text
-            for text in texts
-            if math.isnan(parse_number(text)) and not math.isnan(parse_duration(text, "h:m"))
-        ]
-        is_clear = not all(map(_UNCLEAR.fullmatch, found))
-        return is_clear and len(found) >= MIN_DURATION_FRACTION * len(texts)
+        seconds = np.array([parse_duration(text, "h:m") for text in texts])[codes]
+        seconds[~np.isnan(some.numbers)] = np.nan  # a number alone shows nothing
+        found = some.take(np.flatnonzero(~np.isnan(seconds))).factorize()[0]
+        is_named = is_named_as_duration(column.name) and "length" not in column.name.lower()
+        if not found or (all(map(_UNCLEAR.fullmatch, found)) and not is_named):
+            return False
+        others = some.take(mistaken_rows(some, seconds))
+        if len(texts) <= MAX_LABELS and len(others.word_rows):
+            return False
+        return is_mostly_read(some, seconds)
 
     @classmethod
     def configure(cls, column: Column, options: NumberOptions) -> NumberOptions:
@@ -89,18 +110,40 @@ class DurationEncoder(NumberEncoder):
         return unfitted.fit_numbers(unfitted.parse(column), options)
 
     def parse(self, column: Column) -> np.ndarray:
-        column = column.with_na_missing()
+        seconds = self._seconds(column)
+        if len(mistaken_rows(column, seconds)):
+            some = column.whole.present_sample
+            hint = "write it as in `1h 30m`, list it under `missing`, or set another `type`"
+            require_readable(some, self._seconds(some), "durations", hint)
+        return seconds
+
+    def _seconds(self, column: Column) -> np.ndarray:
         texts, codes = column.factorize()
-        seconds = np.array([parse_duration(text, self.format) for text in texts])[codes]
-        if (is_invalid := np.isnan(seconds) & ~column.missing).any():
-            cell = quoted(column.cell(row := int(is_invalid.argmax())))
-            message = f"{quoted(column.name)} is a column of durations, but {cell} is not one"
-            hint = f"write it as in `1h 30m`, list {cell} under `missing`, or set another `type`"
-            raise InvalidCellError(Problem(message, column.place(row), help=hint))
-        return np.asarray(seconds)
+        return np.asarray(np.array([parse_duration(text, self.format) for text in texts])[codes])
+
+    def decisions(self, column: Column, is_inferred: bool) -> Iterator[Decision]:
+        texts = column.present_sample.factorize()[0]
+        if is_inferred and any(text.count(":") == 1 for text in texts):
+            template = (
+                f"{{column}}: durations, with `12:30` as {self.format}; under `columns`, `format` "
+                "changes that, and `type: time` reads times of day"
+            )
+            yield Decision(template, self.name)
+        elif is_inferred and any(":" in text for text in texts):
+            template = "{column}: durations; `type: time` under `columns` reads times of day"
+            yield Decision(template, self.name)
+        yield from unread_decisions(column, self.parse(column), "duration")
+
+    def check(self, column: Column) -> Iterator[DataWarning]:
+        yield from super().check(column)
+        yield from unread_warnings(column, self.parse(column), "duration")
 
     def describe_values(self) -> str:
         return f"seconds (`12:30` as {self.format}), {super().describe_values()}"
+
+
+def is_named_as_duration(name: str) -> bool:
+    return bool(_NAME.search(name_words(name)))
 
 
 def parse_duration(text: str, format: Format) -> float:
@@ -110,11 +153,14 @@ def parse_duration(text: str, format: Format) -> float:
             moment = datetime.fromisoformat(text)
             leap_day = 86_400 * (moment >= datetime(1900, 3, 1))  # Excel counts a 29 February 1900
             return (moment - datetime(1899, 12, 31)).total_seconds() + leap_day
+    if other := _OTHER_CLOCK.fullmatch(text):  # `1h30` or `1.30.00`
+        hours, minutes, *rest = filter(None, other.groups())
+        return 3600 * float(hours) + 60 * float(minutes) + sum(map(float, rest))
+    text = re.sub(r"(?i)^([-+]?P[^T]*[0-9])M(?![a-su-z])", r"\1mo", text)  # minutes follow a `T`
     if not (match := _DURATION.fullmatch(text)):
         return parse_number(text)
-    amounts, clock = match.groups()[2 : 2 + len(_UNITS)], match["clock"]
-    has_months = match["iso"] and re.match("(?i)[^T]*M", text)  # which differ in length
-    if has_months or not (clock or any(amounts)):
+    amounts, clock = match.groups()[1 : 1 + len(_UNITS)], match["clock"]
+    if not (clock or any(amounts)):
         return math.nan
     seconds = sum(float(x) * unit for x, unit in zip(amounts, _UNITS.values(), strict=True) if x)
     parts = [float(part) for part in clock.split(":")] if clock else []

@@ -9,7 +9,7 @@ from pydantic import PositiveFloat
 
 from netcli import ops
 from netcli.encoders.columns.number import QUANTILE_SAMPLE, NumberEncoder, check_thousands
-from netcli.encoders.encoder import AnyEncoder, detect_type
+from netcli.encoders.encoder import ENCODERS, AnyEncoder
 from netcli.encoders.inputs.base import Values
 from netcli.encoders.numeric import (
     describe_moments,
@@ -68,6 +68,10 @@ class NumberTarget(Target):
             mean, std = trimmed
             std = max(std, float(np.abs(numbers - mean).max()) / MAX_SCORE)
         return self.replace(mean=mean, std=std)
+
+    def is_present(self, values: Values, file: str) -> np.ndarray:
+        is_present = super().is_present(values, file)
+        return is_present & ~np.isnan(self._parse(values)) if self.notation else is_present
 
     @property
     def row_shape(self) -> Shape:
@@ -180,7 +184,8 @@ class NumberTarget(Target):
 
 def quantity_encoder(column: Column) -> NumberEncoder | None:
     """Return an encoder that parses the column, if it holds a quantity in a notation of its own."""
-    if is_mostly_numbers(column) or not issubclass(found := detect_type(column), NumberEncoder):
+    quantities = (x for x in ENCODERS.values() if issubclass(x, NumberEncoder) and x.detect(column))
+    if is_mostly_numbers(column) or not (found := next(quantities, None)):
         return None
     options: Any = found.Options.model_construct()
     return found.fit(column, found.configure(column, options)).unfitted()

@@ -25,6 +25,10 @@ def is_among(texts: Node, choices: Sequence[str]) -> Node:
     return look_up(texts, dict.fromkeys(choices, 1), 0) > 0
 
 
+def matches(texts: Node, pattern: str) -> Node:
+    return elementwise_operator("RegexFullMatch", texts, dtype=bool, pattern=pattern)
+
+
 def gather_texts(indices: Node, texts: Sequence[str]) -> Node:
     return operator(
         "Gather", [literal(np.array(texts, TEXT)), indices], indices.shape, TEXT, axis=0
