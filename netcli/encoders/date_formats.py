@@ -47,11 +47,8 @@ COUNTS = {
         for unit, digits in {"": 0, "_ms": 3, "_us": 6, "_ns": 9}.items()
     },
 }
-# Only likely years, so that a counter such as 100001 stays a number.
-DIGITS = {
-    format: rf"(1[89]|2[01])[0-9]{{{len(format)}}}(\.0+)?"
-    for format in ("%Y%m%d", "%Y%m", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S")
-}
+# Dates whose digits run together. Each has two more than its format has characters.
+DIGITS = ("%Y%m%d", "%Y%m", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S")
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december",
@@ -159,7 +156,7 @@ _SHORTHANDS = {
     "%+": "%Y-%m-%dT%H:%M:%S%.f%z",
 }
 _WEEK_DIRECTIVE = re.compile("%[UWVGuw]")
-_NUMBER = re.compile(r"-?0+(?:[.,]0+)?(?:[eE]\+?0+)?")
+_NUMBER = re.compile(r"-?0{1,20}(?:[.,]0+)?(?:[eE]\+?00?)?")
 _ANYWHERE = ("%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S")  # digits that no other date could be
 _MAX_COUNTED = 2.6e11  # seconds, just past the year 9999
 _TO_SHAPE = str.maketrans("123456789", "000000000")
@@ -233,16 +230,27 @@ def parse_in_full(texts: Sequence[str], format: str) -> np.ndarray:
     return parsed
 
 
+def has_likely_year(numbers: np.ndarray, format: str) -> np.ndarray:
+    """Whether whole numbers suit one of `DIGITS`. A counter such as 100001 does not."""
+    years = numbers / 10 ** (len(format) - 2)
+    return np.asarray((years >= 1800) & (years < 2200) & (numbers % 1 == 0))
+
+
+def parse_digits(numbers: np.ndarray, format: str) -> np.ndarray:
+    """Return `parse_in_full` for numbers that have a likely year in `format`."""
+    texts = list(map(str, numbers.astype(np.int64).tolist()))
+    match = _match("0" * len(texts[0]), [format])
+    assert match
+    return _read_fields(texts, match, False, FIRST_YEAR)
+
+
 def _read_numbers(texts: list[str], format: str) -> np.ndarray:
-    """Read numbers of one shape as whatever dates are likely, and the rest in `format`."""
+    """Read numbers as whatever dates are likely, and the rest in `format`."""
     numbers = np.array([float(text.replace(",", ".")) for text in texts])
     parsed = np.full((len(texts), 4), np.nan)
-    digits = len(re.split("[.,]", texts[0])[0])
-    for each in (x for x in DIGITS if len(x) + 2 == digits and x in (format, *_ANYWHERE)):
-        if match := _match("0" * digits, [each]):
-            parsed = _read_fields([text[:digits] for text in texts], match, False, FIRST_YEAR)
-            is_likely = abs(numbers / 10 ** (digits - 4) - 2000) < 200
-            parsed[(numbers % 1 != 0) | ~(is_likely | (each == format))] = np.nan
+    for each in {*_ANYWHERE, format}.intersection(DIGITS):
+        if (is_taken := has_likely_year(numbers, each)).any():
+            parsed[is_taken] = parse_digits(numbers[is_taken], each)
     likely = [(name, count.is_likely(numbers)) for name, count in COUNTS.items()]
     for name, is_taken in likely + [(format, numbers != 0)] * (format in COUNTS):
         seconds = COUNTS[name].seconds(numbers)
@@ -328,7 +336,7 @@ def _read_fields(
     whole = (start + day - 1) * DAY + number("s")
     offset = (3600 * number("zH") + 60 * number("zM")) * (-1 if found.get("sign") == "-" else 1)
     if "Z" in found and "sign" not in found:
-        offset += 3600 * _ZONE_HOURS[found["Z"].lower()]
+        offset += 3600 * _ZONE_HOURS[found["Z"].casefold()]
     # Stored encoders depend on exactly these roundings.
     if is_usual:
         utc = (local := whole + nanoseconds * 1e-9) - offset

@@ -4,16 +4,16 @@ import re
 
 import numpy as np
 
-from netcli.encoders.date_formats import COUNTS, DIGITS, parse_dates
+from netcli.encoders.date_formats import COUNTS, DIGITS, has_likely_year, parse_digits
 from netcli.encoders.names import name_words
-from netcli.encoders.unreadable import MIN_READ_FRACTION, are_placeholders
+from netcli.encoders.unreadable import MIN_READ_FRACTION
 from netcli.readers.column import Column
 
-MIN_NUMBER = 10_000  # no date is smaller
 MIN_DISTINCT = 8  # fewer numbers may all look like dates by chance
-FIRST_ROWS = 200
+FEW_CELLS = 100
 EXPECTED_SERIALS = (30_000, 55_000)  # 1982 to 2050
 HALF_HOUR = 1800
+_PLACEHOLDERS = (0, -1, 99_999, 999_999, 99_991_231, 99_999_999)
 
 _DATE = re.compile(
     r"(?<!up)(?<!candi)(?<!vali)(?<!\bman)(?<!ommo)(?<!soli)(?<!\bse)dates?\b|\bdate(key|id|time)"
@@ -47,37 +47,46 @@ def number_format(column: Column, is_expected: bool = False) -> str | None:
     words, is_named = name_words(column.name), is_named_as_date(column.name)
     if _QUANTITY.search(words) or (_CODE.search(words) and not is_named):
         return None
-    first = column.take(slice(FIRST_ROWS)).numbers
-    if not is_named and ((first != 0) & (first != -1) & (first < MIN_NUMBER)).any():
-        return None  # as for most columns, at little cost
-    some = column.present_sample
-    some = some.take(np.flatnonzero(~are_placeholders(some)))
-    if not (texts := some.factorize()[0]):
+    # A few cells clear most columns at little cost.
+    if not is_named and not _likely_format(_values(column.sample(FEW_CELLS)), 1):
         return None
-    numbers = some.numbers
-    enough = MIN_READ_FRACTION if is_named else 1
-    for format, digits in DIGITS.items():
-        is_shaped = np.array([bool(re.fullmatch(digits, text)) for text in texts])
-        if is_shaped.mean() < enough:
-            continue
-        seconds = parse_dates(texts, format)[is_shaped, 0]
-        if (is_date := ~np.isnan(seconds)).sum() < enough * len(texts):
-            continue
-        if format == "%Y%m":
-            return format if is_named or is_expected or _MONTH.search(words) else None
-        months = np.unique(seconds[is_date].astype("datetime64[s]").astype("datetime64[M]"))
-        is_plain = len(texts) >= MIN_DISTINCT and len(months) > 1
-        return format if is_named or is_expected or is_plain or _TIME.search(words) else None
-    for format, count in COUNTS.items():
-        if not count.is_likely(numbers).mean() >= enough:
-            continue
-        if format == "excel":
-            low, high = EXPECTED_SERIALS
-            is_plain = is_expected and low <= numbers.min() and numbers.max() <= high
-        else:
-            are_round = (
-                len(texts) >= MIN_DISTINCT and not (count.seconds(numbers) % HALF_HOUR).any()
-            )
-            is_plain = is_expected or are_round or bool(_TIME.search(words))
-        return format if is_named or is_plain else None
-    return None
+    some = column.present_sample
+    numbers = np.unique(_values(some))
+    format = _likely_format(numbers, MIN_READ_FRACTION if is_named else 1)
+    if not format or len(some.word_rows) > len(some) / 2:
+        return None
+    return format if is_named or _is_plain(numbers, format, words, is_expected) else None
+
+
+def _values(column: Column) -> np.ndarray:
+    numbers = column.numbers
+    return np.asarray(numbers[~np.isnan(numbers) & ~np.isin(numbers, _PLACEHOLDERS)])
+
+
+def _likely_format(numbers: np.ndarray, min_fraction: float) -> str | None:
+    """Return a format in which enough of these numbers are dates in likely years."""
+    if not len(numbers):
+        return None
+    for format in DIGITS:
+        is_likely = has_likely_year(numbers, format)
+        if is_likely.mean() >= min_fraction:
+            read = np.count_nonzero(~np.isnan(parse_digits(numbers[is_likely], format)[:, 0]))
+            if read >= min_fraction * len(numbers):
+                return format
+    likely = (x for x, count in COUNTS.items() if count.is_likely(numbers).mean() >= min_fraction)
+    return next(likely, None)
+
+
+def _is_plain(numbers: np.ndarray, format: str, words: str, is_expected: bool) -> bool:
+    """Whether numbers that could be dates are, though their name does not say `date`."""
+    if format == "excel":
+        low, high = EXPECTED_SERIALS
+        return bool(is_expected and low <= numbers.min() and numbers.max() <= high)
+    if is_expected or (_MONTH if format == "%Y%m" else _TIME).search(words):
+        return True
+    if format == "%Y%m" or len(numbers) < MIN_DISTINCT:
+        return False
+    if format in COUNTS:
+        return not (COUNTS[format].seconds(numbers) % HALF_HOUR).any()
+    # Within a month, they may only be counting.
+    return bool(np.ptp(numbers // 10 ** (len(format) - 4)))

@@ -79,7 +79,7 @@ def infer_zone(utc: np.ndarray, offsets: np.ndarray) -> str:
                 rules = find_rules(name)
                 if all(_offset_at(rules, instant) == offset for instant, offset in pairs):
                     return name
-    hours, minutes = divmod(abs(usual := int(distinct[counts.argmax()])) // 60, 60)
+    hours, minutes = divmod(abs(usual := int(distinct[counts.argmax()])) // 60 % (24 * 60), 60)
     return f"{'-' if usual < 0 else '+'}{hours:02}:{minutes:02}" if usual else "UTC"
 
 
