@@ -18,7 +18,7 @@ def training_format(column: Column, rows: Rows) -> str:
     time = rows.keys.get("time")
     if time and time.name == column.name and rows.time_format:
         return rows.time_format
-    return read_dates(column, None, rows.columns).format
+    return read_dates(column, None, [*rows.columns, *rows.keys.values()]).format
 
 
 def with_source_formats(preprocessor: Preprocessor, columns: Sequence[Column]) -> Preprocessor:
