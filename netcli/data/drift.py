@@ -11,7 +11,7 @@ from contextlib import suppress
 import numpy as np
 
 from netcli.data.outcomes import design_matrix, indicators, standard_scores, unexplained
-from netcli.data.times import read_times, time_format
+from netcli.data.times import parse_times, time_format
 from netcli.encoders import ENCODERS
 from netcli.errors import InputError
 from netcli.readers.column import Column, sample_indices
@@ -54,12 +54,10 @@ def find_drift(
 
 
 def moments_of(column: Column) -> np.ndarray:
-    """Return seconds, with NaN where a date is missing; or everywhere, if some cannot be read."""
-    moments = np.full(len(column), np.nan)
-    present = column.take(rows := np.flatnonzero(~column.with_na_missing().missing))
+    """Return seconds, with NaN where a cell is no date; or everywhere, if the form is in doubt."""
     with suppress(InputError):
-        moments[rows] = read_times(present, time_format(present).format)
-    return moments
+        return parse_times(column, time_format(column.whole).format)
+    return np.full(len(column), np.nan)
 
 
 def _drift(moments: np.ndarray, values: np.ndarray, design: np.ndarray) -> float:

@@ -175,3 +175,10 @@ def test_regular_steps_settle_which_number_is_the_day(form):
     assert column_summary(dataset)[0][:2] == ("t", "date")
     assert predicted(dataset, months(5, form))[0].times == [["2000-06-01"]]
     assert "day first" in load_error(file_of(months(12, form)), target="y", window=WINDOW).message
+
+
+def test_a_few_cells_that_are_no_dates_do_not_hide_drift():
+    noise = np.random.default_rng(0).normal(size=300)
+    cells = ["TBD", *days(299, "%d/%m/%y")]
+    path = table("t,x,y", [(t, noise[at], at / 50 + noise[-at]) for at, t in enumerate(cells)])
+    assert "the rows drift over t" in dict(load(path, target="y", test=0.2).summary)["split"]
