@@ -87,7 +87,7 @@ def test_a_cell_that_is_no_duration_is_named():
 
 
 def test_a_word_among_durations_is_missing():
-    dataset = durations(["1:00:00", "2:00:00", "3:00:00", "DNF"])
+    dataset = durations(["1:00:00", "2:00:00", "3:00:00", "DNF", "2:00:00"])
     (fitted,) = dataset.preprocessor.inputs["x"].encoders
     assert (fitted.kind, fitted.mean, fitted.flagged, dataset.warnings) == (
         "duration",
