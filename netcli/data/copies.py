@@ -29,6 +29,9 @@ def repeat_by_chance(
         return False
     if distinct < MIN_DISTINCT and distinct * MAX_SAFE_REPEATS <= len(hashes):
         return True
+    expected = chance_of_equal() * _pairs(np.array([len(hashes)]))
+    if MIN_EXCESS * expected < len(hashes) - distinct:  # as in most tables
+        return False
     with_targets = hashes.copy()
     for outcome in outcomes:
         mix_into(with_targets, outcome.astype(np.float64).view(np.uint64))
@@ -38,7 +41,6 @@ def repeat_by_chance(
     # Copies agree in their target. So do coincidences in an easy task, but those may be legion.
     is_agreed = _pairs(agreeing) >= MIN_AGREEMENT * _pairs(sizes)
     is_suspect = is_agreed and len(hashes) <= 2 * MAX_COPIES * distinct
-    expected = chance_of_equal() * _pairs(np.array([len(hashes)]))
     excess = MIN_EXCESS_IF_AGREED if is_suspect else MIN_EXCESS
     return _pairs(sizes) <= excess * expected + 2 * expected * (expected < 10)
 
@@ -54,7 +56,7 @@ def chance_of_equal(keys: np.ndarray) -> float:
 
 
 def connected_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Number the groups of rows, where rows that share either code are in one."""
+    """Number the groups in order of their first rows. Rows that share either code are in one."""
     labels = np.arange(len(first))
     while True:
         before = labels
@@ -63,7 +65,7 @@ def connected_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             np.minimum.at(lowest, codes, labels)
             labels = lowest[codes]
         if np.array_equal(labels := labels[labels], before):
-            return np.asarray(np.unique(labels, return_inverse=True)[1])
+            return np.asarray((np.cumsum(labels == np.arange(len(labels))) - 1)[labels])
 
 
 def _pairs(sizes: np.ndarray) -> float:

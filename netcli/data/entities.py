@@ -87,6 +87,12 @@ def find_entity(
     return max(found, key=rank, default=None)
 
 
+def entity_codes(column: Column) -> np.ndarray:
+    """Number the entities from 0. A row that names none is its own."""
+    keys = np.where(column.with_na_missing().missing, np.nan, _keys(column))
+    return np.asarray(np.unique(keys, return_inverse=True, equal_nan=False)[1])
+
+
 def _as_entity(
     column: Column, inputs: Sequence[Column], outcomes: Sequence[np.ndarray]
 ) -> Entity | None:

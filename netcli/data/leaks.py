@@ -205,7 +205,7 @@ def _is_one_of_several_causes(pair: _Pair) -> bool:
     values, numbers = pair.filled
     rows = np.flatnonzero(pair.is_filled)
     others = design_matrix([x.take(rows) for x in pair.others()], len(rows), len(rows) // 10)
-    alone, together = (unexplained(numbers, x)[0] for x in (values, np.c_[values, others]))
+    alone, together = (unexplained(numbers, x)[0] for x in (np.c_[values], np.c_[values, others]))
     return bool(together.var() < alone.var() / 2)
 
 

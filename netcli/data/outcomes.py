@@ -36,8 +36,12 @@ def standard_scores(numbers: np.ndarray) -> np.ndarray:
 
 def unexplained(values: np.ndarray, design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the residuals of least squares with an intercept, and an orthonormal basis for it."""
-    left, sizes, _ = np.linalg.svd(np.column_stack([np.ones(len(values)), design]), False)
-    basis = left[:, sizes > 1e-8 * sizes[0]]
+    centred = design - design.mean(axis=0)
+    centred /= np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+    squares, axes = np.linalg.eigh(centred.T @ centred)
+    is_kept = squares > 1e-10
+    constant = np.full(len(values), len(values) ** -0.5)
+    basis = np.column_stack([constant, centred @ (axes[:, is_kept] / np.sqrt(squares[is_kept]))])
     return values - basis @ (basis.T @ values), basis
 
 

@@ -135,7 +135,7 @@ def overlap_warnings(
                 f"`split: {data.split}` holds out {counted(count, 'copy', 'copies')} of training "
                 "rows, so the scores will flatter; without `split`, copies stay together"
             )
-    if not (entity := structure.entity) or entity.decides_target:
+    if not given or not (entity := structure.entity) or entity.decides_target:
         return
     known = set(structure.rows.column(entity.name).take(parts["train"]).factorize()[0]) - {""}
     for name, rows in ((name, loaded.rows) for name, loaded in given.items()):

@@ -16,7 +16,7 @@ from netcli.data.copies import (
     repeat_by_chance,
 )
 from netcli.data.drift import find_drift
-from netcli.data.entities import Entity, Naming, find_entity
+from netcli.data.entities import Entity, Naming, entity_codes, find_entity
 from netcli.data.hashing import input_keys, row_hashes
 from netcli.data.outcomes import outcomes_of
 from netcli.data.rows import Rows
@@ -41,8 +41,11 @@ class Structure:
         """Search for both. An entity that is only a name stops being an input."""
         if not self.rows.layout or not self.schema.columns:
             return self
-        firsts = None if self.copies is None else np.unique(self.copies, return_index=True)[1]
-        rows = self.rows if firsts is None else self.rows.take(np.sort(firsts))
+        rows = self.rows
+        if self.copies is not None:  # take the first of each
+            rows = rows.take(
+                np.flatnonzero(np.diff(np.maximum.accumulate(self.copies), prepend=-1))
+            )
         outcomes = list(outcomes_of(rows, self.schema.targets))
         inputs = [
             x for x in rows.columns if self._is_input(x.name) and self._kind(x.name) != "image"
@@ -93,8 +96,8 @@ class Structure:
         """A number for each row, which its copies share; None if there are none."""
         if self.is_coarse or count_distinct(self.hashes) == len(self.rows):
             return None
-        _, firsts, codes = np.unique(self.hashes, return_index=True, return_inverse=True)
-        return np.asarray(firsts.argsort().argsort()[codes])  # in the file's order
+        codes = np.unique(self.hashes, return_inverse=True)[1]
+        return connected_groups(codes, codes)  # in the file's order
 
     @cached_property
     def entities(self) -> np.ndarray | None:
@@ -102,7 +105,7 @@ class Structure:
         if not self.entity:
             return self.copies
         codes = entity_codes(self.rows.column(self.entity.name))
-        return connected_groups(codes, codes if self.copies is None else self.copies)
+        return codes if self.copies is None else connected_groups(codes, self.copies)
 
     def _kind(self, name: str) -> str:
         return found.spec.type.kind if (found := self.schema.columns.get(name)) else ""
@@ -116,12 +119,6 @@ class Structure:
     def _is_only_a_name(self, entity: Entity) -> bool:
         is_name = entity.naming is not Naming.NONE or self._kind(entity.name) == "category"
         return is_name and self._is_input(entity.name) and not self._is_asked(entity.name)
-
-
-def entity_codes(column: Column) -> np.ndarray:
-    """Number the entities. A row that names none is its own."""
-    codes, is_missing = column.factorize()[1], column.with_na_missing().missing
-    return np.where(is_missing, codes.max() + 1 + np.arange(len(codes)), codes)
 
 
 def _by_element(rows: Rows) -> Rows:
