@@ -22,7 +22,7 @@ class Window(Stored):
     horizons: tuple[Length, ...]  # in rows after the window's last; empty with no target
     stride: Length
     step: PositiveFloat | None = None  # the usual time between training rows; for dates, in seconds
-    season: Length | None = None  # in rows, if repeating it beats the last value in training
+    season: Length | None = None  # in rows; repeating it is one of the baselines
 
     @property
     def lead(self) -> int:

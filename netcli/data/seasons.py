@@ -9,7 +9,7 @@ MIN_REPEATS = 2
 
 
 def best_season(values: np.ndarray, series: np.ndarray, horizons: tuple[int, ...]) -> int | None:
-    """Return the season whose repetition best predicts `values`, if it beats the last value."""
+    """Return the season whose repetition best predicts `values`, unless they are too few."""
     values, series = values[-MAX_ROWS:], series[-MAX_ROWS:]
     longest = int(np.bincount(series).max())
 
@@ -24,8 +24,7 @@ def best_season(values: np.ndarray, series: np.ndarray, horizons: tuple[int, ...
         differences = (values[lag:] - values[:-lag])[series[lag:] == series[:-lag]]
         return float(np.square(differences).mean()) if len(differences) else np.inf
 
-    best = min([1, *(x for x in SEASONS if MIN_REPEATS * x <= longest)], key=error)
-    return best if best > 1 else None
+    return min((x for x in SEASONS if MIN_REPEATS * x <= longest), key=error, default=None)
 
 
 def seasonal_lag(season: int, horizon: int) -> int:
