@@ -83,6 +83,8 @@ class Model:
             predictor = self._predictors[key]
             batches = list(predictor.predict(source, threshold, history))
         warn(warning for each in batches for warning in each.warnings)
+        # Python has no summary, and a caller must know if the file has rows with no prediction.
+        warn(x for x in batches[-1].decisions if x.startswith("left out"))
         columns = concatenate_chunks(batches)
         for name, target in predictor.targets.items():
             if isinstance(target, ClassTarget):

@@ -33,7 +33,8 @@ def load_held_out(checkpoint: Checkpoint) -> tuple[str, LoadedSplit]:
 def load_split(checkpoint: Checkpoint, name: str) -> LoadedSplit | None:
     """Return the split `name`, if the run has one. It has a warning if its own file has changed."""
     spec, preprocessor = checkpoint.config.spec, checkpoint.preprocessor
-    loader, stored = Loader(spec.data, spec.seed), Fingerprint.parse(checkpoint.fingerprint)
+    loader = Loader(spec.data, spec.seed, stored=preprocessor.layout)
+    stored = Fingerprint.parse(checkpoint.fingerprint)
     if not (holdout := spec.data.holdouts[name]):
         return None
     if isinstance(holdout, Source):
@@ -54,10 +55,11 @@ def load_split(checkpoint: Checkpoint, name: str) -> LoadedSplit | None:
     return loader.load_fraction(rows, preprocessor, name)
 
 
-def has_other_source(fingerprint: str, data: DataSpec, seed: int) -> bool:
-    """Whether the training source differs from the one in a stored fingerprint."""
-    rows = Loader(data, seed).read_training(needs_target=bool(data.targets))
-    return not is_same_source(Fingerprint.parse(fingerprint).train, rows.digest(), data)
+def has_other_source(saved: Checkpoint, data: DataSpec, seed: int) -> bool:
+    """Whether the training source differs from the one in a checkpoint's fingerprint."""
+    loader = Loader(data, seed, stored=saved.preprocessor.layout)
+    rows = loader.read_training(needs_target=bool(data.targets))
+    return not is_same_source(Fingerprint.parse(saved.fingerprint).train, rows.digest(), data)
 
 
 def changed_source(fingerprint: str, dataset: Dataset, data: DataSpec) -> str | None:

@@ -18,7 +18,7 @@ import numpy as np
 
 from netcli.data import Preprocessor, Split
 from netcli.data.fingerprint import COLUMNS_PREFIX, digest
-from netcli.data.layout import MAIN_INPUT
+from netcli.data.layout import MAIN_INPUT, Layout
 from netcli.data.loading import split_digest
 from netcli.data.sources.config_selector import ConfigSelector
 from netcli.data.sources.tables import open_source
@@ -123,7 +123,8 @@ def _digest_text(data: DataSpec) -> str:
         return ""
     hashed, source = hashlib.sha256(), source.model_copy(update={"path": data.root / source.path})
     with suppress(InputError):
-        opened = open_source(source, ConfigSelector(data, nowhere, needs_target=True))
+        stored = Layout(header=None, width=1, inputs={}, targets={}, revision=1)
+        opened = open_source(source, ConfigSelector(data, nowhere, True, stored=stored))
         positions = range(opened.width)
         for block in opened.read(positions, positions):
             cells = pl.DataFrame({str(at): block.column(at, "", "").texts() for at in positions})

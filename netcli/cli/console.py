@@ -38,6 +38,11 @@ def warn(warnings: Iterable[str]) -> None:
         note(f"{click.style('warning', fg='yellow', bold=True)}: {warning}")
 
 
+def note_decisions(decisions: Iterable[str]) -> None:
+    for decision in decisions:
+        note(labelled("read", decision))
+
+
 def labelled(label: str, text: str) -> str:
     return f"{label:<{LABEL_WIDTH}}{text}"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from netcli.cli import options
-from netcli.cli.console import print_json, warn
+from netcli.cli.console import note_decisions, print_json, warn
 from netcli.cli.scores import class_tables, score_report
 from netcli.errors import counted
 
@@ -43,6 +43,7 @@ def evaluate(
 
     source = None if data is None else parse_source_argument(data)
     result = evaluate_checkpoint(checkpoint, source, load_backend(device, threads), threshold)
+    note_decisions(result.decisions)
     warn(result.warnings)
     score = result.score
     if as_json:

@@ -15,7 +15,20 @@ from netcli.errors import InputError, Place, input_error, shell_quote
 if TYPE_CHECKING:
     from netcli.spec import Config
 
-DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".xlsx", ".npy", ".npz"}
+DATA_SUFFIXES = {
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".gz",
+    ".parquet",
+    ".jsonl",
+    ".xlsx",
+    ".npy",
+    ".npz",
+    ".zip",
+    ".bz2",
+    ".xz",
+}
 OUTPUT_SUFFIXES = {".csv", ".npz", ".onnx", ".safetensors", ".py"}
 
 # Hints for options that a command does not have, keyed by (command, option).

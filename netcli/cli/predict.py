@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from netcli.cli import options
-from netcli.cli.console import note, print_json, warn
+from netcli.cli.console import note, note_decisions, print_json, warn
 from netcli.cli.hints import output_flag_hint
 from netcli.errors import counted, input_error
 
@@ -111,5 +111,6 @@ def _check_out(out: Path, trained: TrainedModel, source: Source) -> None:
 def _print_warnings(batches: Iterable[PredictionChunk]) -> Iterator[PredictionChunk]:
     """Yield the batches unchanged, printing each batch's warnings."""
     for batch in batches:
+        note_decisions(batch.decisions)
         warn(batch.warnings)
         yield batch

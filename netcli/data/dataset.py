@@ -80,3 +80,4 @@ class Chunk:
     ids: dict[str, list[str]]  # by column, each row's text as written
     warnings: list[str]
     times: list[list[str]] | None = None  # of a forecast: for each row, the time of each horizon
+    decisions: tuple[str, ...] = ()  # how the source was read

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from netcli.encoders.stored import Stored
-from netcli.readers.table import DecimalMark, column_name
+from netcli.readers.table import DecimalMark, Revision, column_name
 
 MAIN_INPUT = "x"
 ARRAY_TARGET = "y"
@@ -29,6 +29,10 @@ class Layout(Stored):
     time_format: str | None = None  # of the `time` column's dates
     decimal: DecimalMark | None = None  # if the source showed one
     encoding: str | None = None  # the source's code page; None for ASCII and Unicode
+    revision: Revision = 1  # of the rules by which the source was read, and others will be
+    percent: tuple[str, ...] = ()  # the columns of percentages, which were read as fractions
+    # The source's `quote`, if it was given, by its separator.
+    quotes: dict[str, str] = {}  # noqa: RUF012
 
     @property
     def used(self) -> list[int]:

@@ -12,6 +12,7 @@ from netcli.data.dataset import Dataset, Field, Split
 from netcli.data.fingerprint import Fingerprint, digest_arrays
 from netcli.data.fitting import Fitter
 from netcli.data.kinds import kind_for, kind_of
+from netcli.data.layout import Layout
 from netcli.data.memory import ENCODED_FRACTION, PARSED_FRACTION, Allocator
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows, about_file
@@ -47,11 +48,12 @@ class Loader:
     seed: int
     locate: Locate = nowhere
     allocate: Allocator = field(default_factory=lambda: Allocator(ENCODED_FRACTION))
+    stored: Layout | None = None  # a stored run's, whose rules then read the training source
 
     def read_training(self, needs_target: bool, reread: Sequence[int] = ()) -> Rows:
         reader = SourceReader(
             self.data.train,
-            ConfigSelector(self.data, self.locate, needs_target, reread),
+            ConfigSelector(self.data, self.locate, needs_target, reread, self.stored),
             self.data.root,
             partial(self.locate, "train"),
             (self.seed, RANDOM_STREAMS["train"]),
@@ -136,6 +138,7 @@ class Loader:
                 other = self.load_holdout(holdout, preprocessor, name)
                 splits[name], files[name] = other.split, other.rows.file
                 warnings += other.warnings
+                decisions += [("read", x) for x in about_file(files[name], other.rows.decisions)]
                 if not isinstance(holdout, RandomSource):
                     digests[name] = split_digest(other.split)
                     warnings += _reuse_warnings(name, other, rows, own["train"])
@@ -173,7 +176,8 @@ def load_dataset(
     entry = cache_entry(data, seed, needs_target)
     if entry and (cached := read_cached(entry)) and stored in (None, cached.preprocessor):
         return _with_cache_line(cached, f"reusing the rows in {entry}")
-    dataset = (loader := Loader(data, seed, locate)).load(needs_target, stored)
+    loader = Loader(data, seed, locate, stored=stored.layout if stored else None)
+    dataset = loader.load(needs_target, stored)
     if not loader.allocate.has_spilled:
         return dataset
     # The cache would not notice a change to an image file.

@@ -13,6 +13,7 @@ from netcli.encoders.targets.labels import is_zero_or_one
 from netcli.encoders.targets.number import quantity_encoder
 from netcli.errors import Locate, Place, did_you_mean, input_error, listed, quoted
 from netcli.readers.column import canonical
+from netcli.readers.names import match_names
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import RandomSource
 
@@ -115,7 +116,7 @@ def _require_known_names(rows: Rows, data: DataSpec, locate: Locate) -> None:
         for written in ([column.name for column in values] if isinstance(values, list) else [name])
     ]
     for name in data.task if isinstance(data.task, dict) else ():
-        if name not in names:
+        if not match_names([name], names):
             raise input_error(
                 f"{quoted(name)} is not a target",
                 locate("task", name),

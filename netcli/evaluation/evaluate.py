@@ -20,6 +20,7 @@ class Evaluation:
     score: Score
     epoch: int
     warnings: list[str]
+    decisions: tuple[str, ...] = ()  # how the source was read
 
 
 def evaluate_checkpoint(
@@ -41,7 +42,7 @@ def evaluate_checkpoint(
     score = scorer.score(weights, split)
     if not math.isfinite(loss := score.metrics["loss"]):
         warnings.append(f"the loss is {loss}: {NOT_FINITE_CAUSES}")
-    return Evaluation(name, score, checkpoint.epoch, warnings)
+    return Evaluation(name, score, checkpoint.epoch, warnings, loaded.rows.decisions)
 
 
 def scorer_for(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ from netcli.data import Preprocessor
 from netcli.data.kinds.windows import window_inputs
 from netcli.data.rows import Rows
 from netcli.data.series import carry_forward
+from netcli.data.sources.stored_selector import StoredSelector
+from netcli.data.sources.tables import amounts_for
 from netcli.encoders import Input, Values
 from netcli.readers.column import Column, TextCells, factorize
-from netcli.readers.json_lines import clean_text
-from netcli.readers.notation import Notation, Units
-from netcli.readers.table import Table
+from netcli.readers.json_tables import clean_text
+from netcli.readers.names import match_names
+from netcli.readers.table import Table, TableFile
 
 Port = Mapping[str, Any]  # as `INPUTS` describes one
 
@@ -27,6 +30,10 @@ class PythonInputs:
 
     def encode(self, given: Mapping[str, Any]) -> list[np.ndarray]:
         """Return each of the model's inputs as it is stored, with a row for each row given."""
+        if (layout := self.preprocessor.layout) and layout.header:
+            keys = [key for key in given if isinstance(key, str)]
+            found = match_names(layout.names(layout.used), keys, set(layout.header))
+            given = {**given, **{name: given[keys[at]] for name, at in found.items()}}
         cells = {name: [_cells_of(x, given) for x in ports] for name, ports in self.ports.items()}
         counts = {len(each) if each.ndim else 0 for group in cells.values() for each in group}
         if len(counts) > 1 or 0 in counts:
@@ -116,12 +123,14 @@ class PythonInputs:
         )
 
     def _with_plain_numbers(self, texts: list[str], name: str) -> list[str]:
-        layout, missing = self.preprocessor.layout, self.preprocessor.missing
         table = Table({0: TextCells(*factorize(texts))}, np.zeros(len(texts), np.int64))
-        notation = Notation({0: name}, None, ";", layout.decimal if layout else None)
-        return (
-            notation.apply(Units("", {0: name}, missing).apply(table)).column(0, name, "").texts()
-        )
+        opened = TableFile("", None, 1, lambda *_: iter([table]), ";")
+        amounts = amounts_for(self._selector, {0: name}, {0: name}, opened, None)
+        return amounts.apply(table).column(0, name, "").texts()
+
+    @cached_property
+    def _selector(self) -> StoredSelector:
+        return StoredSelector(self.preprocessor, reads_targets=False)
 
 
 def _cells_of(port: Port, given: Mapping[str, Any]) -> np.ndarray:

@@ -17,14 +17,21 @@ from netcli.export.python_inputs import PythonInputs
 from netcli.inference.csv_output import write_csv
 from netcli.inference.outputs import Decoder, PredictionChunk
 from netcli.interchange.onnx_export.runtime import run
+from netcli.readers.quotes import NO_QUOTE
 from netcli.spec.sources import FileSource
 
 ROWS_AT_ONCE = 128  # which bounds the memory that images take
 USAGE = "run it as `python {} DATA [OPTION=VALUE ...] > predictions.csv`"
 OPTIONS: dict[str, Callable[[str], Any]] = {
     "separator": lambda text: chr(ord(text.replace("\\t", "\t"))),
-    "header": lambda text: {"true": True, "false": False}[text.lower()],
+    "header": lambda text: (
+        {"true": True, "false": False}[text.lower()]
+        if text.isalpha()
+        else int(text) > 0 and int(text)
+    ),
     "skip": lambda text: abs(int(text)),
+    "footer": lambda text: abs(int(text)),
+    "quote": lambda text: text if text == NO_QUOTE else chr(ord(text.encode("ascii"))),
     "decimal": lambda text: {".": ".", ",": ","}[text],
     "sheet": lambda text: int(text) if text.isdecimal() else text,
     "encoding": lambda text: "a".encode(text) and text,
@@ -115,6 +122,8 @@ class Model:
             split = chunk.split
             batches = np.split(split.positions, range(ROWS_AT_ONCE, len(split), ROWS_AT_ONCE))
             outputs = self._run([x.at(batch) for x in split.inputs.values()] for batch in batches)
+            for decision in chunk.decisions:
+                print(f"read: {decision}", file=sys.stderr)
             for warning in chunk.warnings:
                 print(f"warning: {warning}", file=sys.stderr)
             yield self._decoder.predictions(chunk, outputs, preprocessor.window)

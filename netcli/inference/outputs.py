@@ -19,6 +19,7 @@ class PredictionChunk:
     ids: Columns  # of Python strings, so that one long id does not widen them all
     values: Columns
     warnings: list[str]
+    decisions: tuple[str, ...] = ()  # how the source was read
 
     @property
     def columns(self) -> Columns:
@@ -77,7 +78,7 @@ class Decoder:
             ids["time"] = unknown if chunk.times is None else np.array(chunk.times, np.str_).ravel()
             ids["horizon"] = np.tile(window.horizons, len(chunk.split))
             values = {name: column.ravel() for name, column in values.items()}
-        return PredictionChunk(ids, values, chunk.warnings)
+        return PredictionChunk(ids, values, chunk.warnings, chunk.decisions)
 
 
 def concatenate_chunks(chunks: Iterable[PredictionChunk]) -> Columns:

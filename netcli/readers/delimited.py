@@ -4,23 +4,28 @@ The first block is split in Python, to find any title and the header, and to see
 plain numbers. A small file ends there, and never imports Polars. Polars splits the later blocks.
 """
 
+import codecs
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from netcli.errors import InputError, Place, counted, input_error, quoted
+from netcli.errors import InputError, Place, counted, input_error, listed, quoted
 from netcli.readers.column import Cells, Column
-from netcli.readers.header import count_title_rows, has_header, skip_hint
+from netcli.readers.footer import without_footer
+from netcli.readers.header import SAMPLE_ROWS, Grid, find_heading, has_header, skip_hint
+from netcli.readers.quotes import has_single_quotes, with_lone_quotes, with_quote
+from netcli.readers.ragged import evened
 from netcli.readers.records import Records, read_records
 from netcli.readers.separator import detect_separator
 from netcli.readers.table import Table, TableFile, TableOptions, checked_header, open_text
 from netcli.system.threads import prefetch
 
 MIN_HEAD_LINES = 10
+MIN_NUMBERED_ROWS = 5
 # Work on a block has a cost for each column, so a wide table gets larger blocks.
 MIN_BLOCK_ROWS = 2048
 MAX_BLOCK_BYTES = 2**26
@@ -35,10 +40,22 @@ def open_delimited(path: Path, options: TableOptions) -> TableFile:
     row_bytes = len(head) / max(head.count(b"\n"), 1)
     size = min(int(MIN_BLOCK_ROWS * row_bytes), MAX_BLOCK_BYTES) if len(head) > 2**18 else 0
 
-    def records(head: bytes, blocks: Iterator[bytes], line: int) -> Iterator[Records]:
-        return read_records(
-            chain([head] if head else [], _join(blocks, size)), separator, file, line
+    quote = options.quote or options.trained_quotes.get(separator)
+    if quote == separator:
+        raise input_error(
+            f"{quoted(separator)} cannot be both `quote` and `separator`", Place(file)
         )
+    finds_quotes = not quote and options.revision > 1
+    lone_quotes: list[str] = []
+    has_single = finds_quotes and has_single_quotes(head, separator)
+
+    def records(head: bytes, later: Iterator[bytes], line: int) -> Iterator[Records]:
+        blocks: Iterator[bytes] = chain([head] if head else [], _join(later, size))
+        if has_single or quote not in (None, '"'):
+            blocks = with_quote(blocks, separator, quote or "'")
+        elif finds_quotes and separator == "\t":
+            blocks = with_lone_quotes(blocks, head, lone_quotes.append)
+        return read_records(blocks, separator, file, line)
 
     table = open_records(
         records(head, blocks, line),
@@ -52,7 +69,12 @@ def open_delimited(path: Path, options: TableOptions) -> TableFile:
     def read_and_note(positions: Sequence[int], as_text: Collection[int]) -> Iterator[Table]:
         yield from read(positions, as_text)
         table.encoding = text.encoding
-        table.notes += [] if options.encoding else text.notes()
+        table.decisions += [] if options.encoding else text.decisions()
+        if has_single:
+            table.decisions.append("`'` as the quote around cells; `quote: none` keeps it as text")
+        if lone_quotes:
+            example = quoted(lone_quotes[0], most=30)
+            table.decisions.append(f"the lone quote in {example} as text; `quote` sets the rule")
 
     table.read = read_and_note
     table.estimated_rows = int(1.1 * path.stat().st_size / row_bytes)
@@ -72,47 +94,62 @@ def open_records(
         after = f" after the {counted(options.skip, 'line')} that `skip` passes over"
         raise input_error(f"this file has no rows{after if options.skip else ''}", Place(file))
     top = head.take(~head.is_empty)
-    grid, notes = top.rows(), []
-    if options.header is not False and (start := count_title_rows(grid, options.expected_names)):
-        notes.append(
-            f"skipped {counted(start, 'row')} above the header, starting with "
-            f"{quoted(' '.join(filter(None, grid[0])))}; `skip: {top.lines[start] - 1}` "
-            "confirms that"
-        )
-        top, grid = top.take(np.arange(len(top)) >= start), grid[start:]
-    head = head.take(head.lines >= top.lines[0])
+    grid = top.rows()
+    heading = find_heading(grid, top.lines, options)
+    decisions, line = heading.decisions, int(top.lines[heading.rows[-1]])
+    header_texts = set(map(top.text, heading.rows))
+
+    blocks = chain([head.take(head.lines >= line)], blocks)
+    blocks = without_footer(blocks, read_again, line + bool(heading.is_header), options, decisions)
+    if separator and heading.is_header is not False:
+        named = max(at + 1 for at, name in enumerate(heading.names) if name or not at)
+        blocks = evened(blocks, named, decisions)
+    if not (head := next(blocks)):
+        raise input_error("`footer` leaves this file no rows", Place(file))
+    whole, top = top, head.take(~head.is_empty)
+    grid = grid if top.content == whole.content else top.rows()
+    names = [""] * _has_row_names(top, grid) + heading.names if separator else heading.names
+    grid[0] = [*names, *[""] * len(grid[0])][: len(grid[0])]
 
     counts = np.bincount(top.widths)
     row_width = int(np.flatnonzero(counts == counts.max())[-1])
     width = max(at + 1 for at, cells in enumerate(zip(*grid, strict=True)) if any(cells) or not at)
     if separator and width < row_width:  # a last column may be empty only at the top
         width = _filled_width(read_again(), width, row_width)
-    is_single = width == 1 and (options.allows_one_column or grid[0][0] in options.expected_names)
-    body = _Body(file, separator, options, width, row_width, is_single, int(top.lines[0]))
+    expected = heading.expected_names
+    is_single = width == 1 and (options.allows_one_column or grid[0][0] in expected)
+    body = _Body(file, separator, options, width, row_width, is_single, line)
     if is_single:  # an empty line is then a missing value
         top = head.take(head.lines <= top.lines[-1])
         grid = top.rows()
     else:
-        body.check_head(top, grid[0][0])
+        body.check_head(top, grid[0][0], len(names) > len(heading.names))
     grid = [row[:width] for row in grid]
 
-    header = None
-    is_header = options.header
-    if (
-        has_header(grid, top.lines, file, options.expected_names)
-        if is_header is None
-        else is_header
-    ):
-        header = checked_header(grid[0], Place(file, int(top.lines[0])), options.unique_names)
-        head = head.take(head.lines > top.lines[0])
-        # Numbered columns could be matched by a true row of numbers.
-        body = body if all(map(str.isdigit, grid[0])) else replace(body, header=top.text(0))
+    header, is_header = None, heading.is_header
+    if has_header(grid, top.lines, file, expected) if is_header is None else is_header:
+        header, numbered = checked_header(grid[0], Place(file, line), options.unique_names)
+        decisions += numbered
+        blocks = chain([head.take(head.lines > line)], blocks)
+        # A lone name, or numbered columns, could be matched by a true row.
+        if not is_single and not all(map(str.isdigit, grid[0])):
+            blocks = _without_headers(blocks, header_texts, decisions)
+    else:
+        blocks = chain([head], blocks)
     empty_lines: list[int] = []
-    rows = body.checked_rows(chain([head], blocks), empty_lines)
+    rows = body.checked_rows(blocks, empty_lines)
     if (first := next(rows, None)) is None:
         raise input_error("this table has a header but no rows", Place(file))
-    read = partial(body.read, first, rows)
-    return TableFile(file, header, width, read, separator, notes=notes, empty_lines=empty_lines)
+    return TableFile(
+        file,
+        header,
+        width,
+        partial(body.read, first, rows),
+        separator,
+        sample=[cell for row in grid[bool(header) : SAMPLE_ROWS] for cell in row],
+        decisions=decisions,
+        empty_lines=empty_lines,
+    )
 
 
 def block_splitter(
@@ -136,12 +173,11 @@ class _Body:
     row_width: int  # the cells in a row, including any empty ones at its end
     is_single: bool
     first_line: int  # of the one row that `check_head` lets differ by a final separator
-    header: bytes = b""
 
-    def check_head(self, top: Records, first_cell: str) -> None:
+    def check_head(self, top: Records, first_cell: str, has_row_names: bool) -> None:
         is_odd = top.widths != self.row_width
         # A header may differ from its rows by a final separator alone.
-        is_odd[0] &= min(top.widths[0], self.row_width) < self.width
+        is_odd[0] &= min(top.widths[0], self.row_width) + has_row_names < self.width
         if is_odd.any():
             hint = f"{skip_hint(int(top.lines[is_odd.argmin()]))}; or else " if is_odd[0] else ""
             raise self._width_error(top, int(is_odd.argmax()), hint)
@@ -157,7 +193,6 @@ class _Body:
         """Yield the blocks that have rows. Empty rows are dropped, and added to `empty_lines`."""
         held: list[Records] = []  # a single column's empty rows count only if a value follows
         for block in filter(None, blocks):
-            self._check_no_header(block)
             if not self.is_single:
                 empty_lines += block.lines[block.is_empty].tolist()
                 block = block.take(~block.is_empty)
@@ -202,16 +237,6 @@ class _Body:
                 )
         return Table({position: cells[position] for position in positions}, block.lines)
 
-    def _check_no_header(self, block: Records) -> None:
-        same_size = np.flatnonzero(block.ends - block.starts == len(self.header))
-        if not len(same_size):
-            return
-        first_bytes = np.frombuffer(block.content, np.uint8)[block.starts[same_size]]
-        for row in same_size[first_bytes == self.header[0]].tolist():
-            if block.text(row) == self.header:
-                place = Place(self.file, int(block.lines[row]))
-                raise input_error("this row repeats the header", place, help="remove it")
-
     def _width_error(self, block: Records, row: int, other_hint: str = "") -> InputError:
         (cells,) = block.take(np.arange(len(block)) == row).rows()
         return input_error(
@@ -220,6 +245,32 @@ class _Body:
             Place(self.file, int(block.lines[row])),
             help=f"{other_hint}correct or remove the row; a cell that holds "
             f"{quoted(self.separator)} needs quotes",
+        )
+
+
+def _has_row_names(top: Records, grid: Grid) -> bool:
+    """Whether the rows start with numbers that the header has no cell for, as R writes them."""
+    if len(top) <= MIN_NUMBERED_ROWS or (top.widths[1:] != top.widths[0] + 1).any():
+        return False
+    are_numbered = all(row[0] == str(number) for number, row in enumerate(grid[1:], 1))
+    return are_numbered and any(row[-1] for row in grid)
+
+
+def _without_headers(
+    blocks: Iterator[Records], texts: set[bytes], decisions: list[str]
+) -> Iterator[Records]:
+    """Drop the rows that repeat the header, as where files were joined end to end."""
+    texts, lines = texts | {codecs.BOM_UTF8 + text for text in texts}, []
+    for block in blocks:
+        is_header = np.isin(block.ends - block.starts, list(map(len, texts)))
+        first_bytes = np.frombuffer(block.content, np.uint8)[block.starts]
+        is_header &= np.isin(first_bytes, [text[0] for text in texts])
+        is_header[is_header] = [block.text(int(row)) in texts for row in np.flatnonzero(is_header)]
+        lines += block.lines[is_header].tolist()
+        yield block.take(~is_header)
+    if lines:
+        decisions.append(
+            f"left out the header where it repeats (line {listed(map(str, lines), most=3)})"
         )
 
 

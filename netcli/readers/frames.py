@@ -11,13 +11,16 @@ import polars as pl
 
 from netcli.errors import Place, input_error, quoted
 from netcli.readers.column import Cells, NumberCells, TextCells
-from netcli.readers.files import read_bytes
-from netcli.readers.json_lines import clean_text
+from netcli.readers.files import PACKED_SUFFIXES, read_bytes
+from netcli.readers.footer import TAIL_ROWS, Footer, count_footer_rows
+from netcli.readers.json_tables import clean_text
+from netcli.readers.names import LEVEL_SEPARATOR
 from netcli.readers.splitter import exact_numbers, text_cells, usable_numbers
 from netcli.readers.table import Table, TableFile, TableOptions, checked_header
 
 BLOCK_CELLS = 2**20
 MIN_BLOCK_ROWS = 2048
+FOOTER_COLUMNS = 100  # enough to tell a row of totals
 PANDAS_INDEX = "__index_level_0__"
 NESTED = (list, tuple, set, dict, bytes, np.ndarray)
 
@@ -25,19 +28,19 @@ NESTED = (list, tuple, set, dict, bytes, np.ndarray)
 def open_parquet(path: Path, options: TableOptions) -> TableFile:
     """Open a Parquet file. A row's line is its number, from 1."""
     # Polars would take a relative name such as `file:/x` for an address.
-    source = read_bytes(path) if path.suffix.lower() == ".gz" else path.absolute()
+    source = read_bytes(path) if path.suffix.lower() in PACKED_SUFFIXES else path.absolute()
     with format_errors(path, "Parquet", pl.exceptions.PolarsError):
         frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
         schema, height = dict(frame.collect_schema()), frame.select(pl.len()).collect().item()
     has_index = schema.pop(PANDAS_INDEX, None) is not None
 
-    def batches(rows: int) -> Iterator[pl.DataFrame]:
+    def batches(start: int, end: int, rows: int) -> Iterator[pl.DataFrame]:
         with format_errors(path, "Parquet", pl.exceptions.PolarsError):
-            for batch in frame.collect_batches(chunk_size=rows):
+            for batch in frame.slice(start, end - start).collect_batches(chunk_size=rows):
                 yield batch.drop(PANDAS_INDEX, strict=False)
 
     table = _open(list(schema), list(schema.values()), height, batches, str(path), options)
-    table.notes += [f"left out pandas' row index, {quoted(PANDAS_INDEX)}"] * has_index
+    table.decisions += [f"left out pandas' row index, {quoted(PANDAS_INDEX)}"] * has_index
     return table
 
 
@@ -56,9 +59,13 @@ def open_frame(frame: Any, file: str, options: TableOptions) -> TableFile:
         named = {name: at for at, name in levels if name is not None and name not in frame.columns}
         columns = [(name, frame.index.get_level_values(at)) for name, at in named.items()]
         columns += frame.items()
-        names = [str(name) for name, _ in columns]
+        names = [_name_of(name) if options.revision > 1 else str(name) for name, _ in columns]
         cells = pl.DataFrame({str(at): _from_pandas(x) for at, (_, x) in enumerate(columns)})
-    table = _open(names, cells.dtypes, cells.height, cells.iter_slices, file, options)
+
+    def batches(start: int, end: int, rows: int) -> Iterator[pl.DataFrame]:
+        return cells[start:end].iter_slices(rows)
+
+    table = _open(names, cells.dtypes, cells.height, batches, file, options)
     table.header = None if is_matrix else table.header
     return table
 
@@ -67,19 +74,36 @@ def _open(
     names: list[str],
     dtypes: list[pl.DataType],
     height: int,
-    batches: Callable[[int], Iterable[pl.DataFrame]],
+    batches: Callable[[int, int, int], Iterable[pl.DataFrame]],
     file: str,
     options: TableOptions,
 ) -> TableFile:
-    header = checked_header(map(clean_text, names), Place(file), options.unique_names)
+    header, decisions = checked_header(map(clean_text, names), Place(file), options.unique_names)
     if not height or not header:
         message = "this table has a header but no rows" if header else "this file has no rows"
         raise input_error(message, Place(file))
     nested = {at for at, x in enumerate(dtypes) if x.is_nested() or x in (pl.Binary, pl.Object)}
+    size = max(BLOCK_CELLS // len(header), MIN_BLOCK_ROWS)
+
+    def texts(start: int) -> Iterator[tuple[str, ...]]:
+        for batch in batches(start, height, size):
+            shown = (
+                x for at, x in enumerate(batch.get_columns()[:FOOTER_COLUMNS]) if at not in nested
+            )
+            yield from zip(
+                *(to_text(x).fill_null("").str.strip_chars() for x in shown), strict=True
+            )
+
+    first = max(height - TAIL_ROWS, 0)
+    tail = list(texts(first)) if options.footer_rows is None else []
+    footer = Footer(tail, lambda: texts(0), not first, options.categories)
+    end = height - count_footer_rows(footer, range(1, height + 1), options, decisions)
+    if end < 1:
+        raise input_error("`footer` leaves this file no rows", Place(file))
 
     def read(positions: Sequence[int], as_text: Collection[int]) -> Iterator[Table]:
         line = 1
-        for batch in batches(max(BLOCK_CELLS // len(header), MIN_BLOCK_ROWS)):
+        for batch in batches(0, end, size):
             columns, blank = batch.get_columns(), TextCells([""], np.zeros(len(batch), np.int32))
             cells = {
                 at: blank if at in nested else _cells(columns[at], at in as_text)
@@ -88,7 +112,9 @@ def _open(
             if len(batch):
                 yield Table(cells, np.arange(line, line := line + len(batch)))
 
-    return TableFile(file, header, len(header), read, estimated_rows=height, nested=nested)
+    return TableFile(
+        file, header, len(header), read, estimated_rows=height, nested=nested, decisions=decisions
+    )
 
 
 def _cells(values: pl.Series, as_text: bool) -> Cells:
@@ -135,6 +161,12 @@ def format_errors(path: Path, name: str, errors: type[Exception]) -> Iterator[No
             Place(str(path)),
             help="save or download it again; a CSV file needs a name that ends in .csv",
         ) from None
+
+
+def _name_of(label: object) -> str:
+    """Join the levels of a pandas MultiIndex, as those of a file's header are."""
+    levels = label if isinstance(label, tuple) else (label,)
+    return LEVEL_SEPARATOR.join(dict.fromkeys(filter(None, map(str, levels))))
 
 
 def _from_pandas(values: Any) -> pl.Series:

@@ -1,17 +1,29 @@
-"""Finding the row on which a table starts, and deciding whether it names the columns."""
+"""Finding the row on which a table starts, and the rows that name its columns."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import pairwise
 
 import numpy as np
 
-from netcli.errors import Place, input_error, quoted
+from netcli.errors import Place, counted, input_error, quoted
+from netcli.readers.amounts import parse_amount
 from netcli.readers.column import is_na, parse_number
+from netcli.readers.names import LEVEL_SEPARATOR, spellings
 from netcli.readers.notation import is_number
+from netcli.readers.table import TableOptions
 
 SAMPLE_ROWS = 100
+SAMPLE_COLUMNS = 100
+MAX_HEADER_ROWS = 4
+
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_UNNAMED = re.compile(r"Unnamed: \d+_level_\d+")  # as pandas writes an empty level
 
 Grid = Sequence[Sequence[str]]  # rows of equal width
 
@@ -23,6 +35,43 @@ class Evidence(Enum):
     UNIQUE_WORD = auto()  # the only word of its column that does not recur
     VALUE = auto()  # a number above numbers, or a word that recurs
     NOTHING = auto()
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The top of a table, below any title."""
+
+    rows: range  # of the header, if `is_header`; otherwise the first row
+    is_header: bool | None  # None if only `has_header` can tell
+    names: list[str]
+    expected_names: set[str]  # as this file spells them
+    decisions: list[str]
+
+
+def find_heading(grid: Grid, lines: np.ndarray, options: TableOptions) -> Heading:
+    expected, given, decisions = {*options.expected_names}, options.header, []
+    expected |= _respelled_names(grid, expected) if options.revision > 1 else set()
+    start = 0 if given is False else count_title_rows(grid, expected)
+    rows, is_header = range(start, start + (given or 1)), None if given is None else bool(given)
+    if given not in (False, True) and options.revision > 1:
+        found = _header_rows(grid, lines, start, options.missing)
+        if given is None and found:
+            rows, is_header = found, True
+        elif given and len(found) > 1:
+            rows = range(found.start, found.start + given)
+    rows = range(rows.start, min(rows.stop, len(grid)))
+    names = _joined_names(grid[rows.start : rows.stop]) if len(rows) > 1 else [*grid[start]]
+    if rows.start:
+        decisions.append(
+            f"skipped {counted(rows.start, 'row')} above the header, starting with "
+            f"{quoted(' '.join(filter(None, grid[0])))}; `skip` sets where the table starts"
+        )
+    if len(rows) > 1 and not given:
+        example = quoted(max(names, key=len))
+        decisions.append(
+            f"{len(rows)} rows as the header, with names such as {example}; `header` sets how many"
+        )
+    return Heading(rows, is_header, names, expected, decisions)
 
 
 def count_title_rows(grid: Grid, expected_names: Collection[str]) -> int:
@@ -44,6 +93,60 @@ def count_title_rows(grid: Grid, expected_names: Collection[str]) -> int:
             if evidence and Evidence.VALUE not in evidence:
                 return start
     return 0
+
+
+def _respelled_names(grid: Grid, names: Collection[str]) -> set[str]:
+    """Return the cells near the top that are `names` in another spelling, and do not recur."""
+    keys, counts = (
+        spellings(names),
+        Counter(cell for row in grid[:SAMPLE_ROWS] for cell in set(row)),
+    )
+    top = {cell for row in grid[: 2 * MAX_HEADER_ROWS] for cell in row if counts[cell] == 1}
+    return {cell for cell in top if _is_word(cell) and keys & spellings([cell])} if keys else set()
+
+
+def _header_rows(grid: Grid, lines: np.ndarray, start: int, missing: Collection[str]) -> range:
+    """Return the rows of a header that takes in row `start`; none if there is no clear one.
+
+    Groups may stand above the names, and further names or units below them.
+    """
+    rows = [
+        ["" if cell in missing else _as_value(cell) for cell in row[:SAMPLE_COLUMNS]]
+        for row in grid[: start + SAMPLE_ROWS]
+    ]
+    first, end = start, start + 1
+    while (
+        end - first < MAX_HEADER_ROWS and end + 1 < len(rows) and lines[end] == lines[end - 1] + 1
+    ):
+        if not _continues(rows[first:end], rows[end], rows[end + 1 :]):
+            break
+        end += 1
+    while end - first < MAX_HEADER_ROWS and first and lines[first] == lines[first - 1] + 1:
+        if not _heads(rows[first - 1], rows[first]):
+            break
+        first -= 1
+    evidence = _evidence([_with_named_years(rows[start], rows[end:]), *rows[end:]])
+    is_clear = Evidence.NAME in evidence and Evidence.VALUE not in evidence
+    return range(first, end) if is_clear or start > first else range(0)
+
+
+def _joined_names(rows: Grid) -> list[str]:
+    """Return names such as `Size / width`. A group's name reaches over the empty cells after it."""
+    levels = [["" if _UNNAMED.fullmatch(cell) else cell for cell in row] for row in rows]
+    for at, level in enumerate(levels[:-1]):
+        if at + 2 == len(levels) and not any(levels[-1][1:]):
+            continue  # the last row only names pandas' index
+        for position in range(1, len(level)) if not _has_repeats(rows[at]) else ():
+            is_in_group = all(x[position] == x[position - 1] for x in levels[:at])
+            has_both_below = all(
+                any(x[i] for x in levels[at + 1 :]) for i in (position - 1, position)
+            )
+            if not level[position] and is_in_group and has_both_below:
+                level[position] = level[position - 1]
+    columns = (map(_without_brackets, cells) for cells in zip(*levels, strict=True))
+    return [
+        LEVEL_SEPARATOR.join(dict.fromkeys(x for x in cells if x not in "-")) for cells in columns
+    ]
 
 
 def skip_hint(line: int) -> str:
@@ -68,6 +171,74 @@ def has_header(grid: Grid, lines: np.ndarray, file: str, expected_names: Collect
         Place(file, int(lines[0])),
         help="say which, with `{path: FILE, header: true}` or `header: false`",
     )
+
+
+def _continues(header: Grid, row: Sequence[str], below: Grid) -> bool:
+    """Whether a row under a header holds more names or units, rather than values."""
+    upper = header[-1]
+    has_groups = any(_has_repeats(x) or not all(x[1:]) for x in header if any(x))
+    row = _with_named_years(row, below) if has_groups else row
+    if not all(_is_word(cell) or _YEAR.fullmatch(cell) for cell in upper if cell):
+        return False
+    columns = list(zip(*below, strict=True))
+    found = [
+        Evidence.VALUE if cell and cell in cells else _classify(cell, cells)
+        for cell, cells in zip(row, columns, strict=True)
+    ]
+    if Evidence.VALUE in found or len(row) < 2:
+        return False
+    names = {cell for cell, each in zip(row, found, strict=True) if each is Evidence.NAME}
+    if len(header) > 1 and row[0] and not any(row[1:]):  # the name of pandas' index
+        return not upper[0] or has_groups
+    if has_groups:
+        fills_gaps = any(cell and not above for above, cell in zip(upper[1:], row[1:], strict=True))
+        return bool(names) or (
+            Evidence.UNIQUE_WORD in found and (fills_gaps or _has_repeats(upper))
+        )
+    others = (
+        x
+        for x, own, above in zip(row, found, upper, strict=True)
+        if own is not Evidence.NAME and x != above
+    )
+    return len(names) > 1 or (bool(names) and all(map(is_na, others)))
+
+
+def _heads(row: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a row above a header names groups of its columns, rather than being a title."""
+    filled = [position for position, cell in enumerate(row) if cell]
+    if not all(_is_word(row[at]) or _YEAR.fullmatch(row[at]) for at in filled) or filled in (
+        [],
+        [0],
+    ):
+        return False
+    if _has_repeats(row) or len(set(names)) < len(names) or any(not names[at] for at in filled):
+        return True
+    return len(filled) > 1 and filled != [0, 1] and not any(row[at].endswith(":") for at in filled)
+
+
+def _has_repeats(row: Sequence[str]) -> bool:
+    return any(left and left == right for left, right in pairwise(row))
+
+
+def _with_named_years(row: Sequence[str], below: Grid) -> list[str]:
+    """Return the row with each year made a word, if there are several above other numbers."""
+    years = [
+        position
+        for position, cell in enumerate(row)
+        if _YEAR.fullmatch(cell)
+        and 2 * sum(bool(_YEAR.fullmatch(x[position])) for x in below) < len(below)
+    ]
+    are_names = len({row[position] for position in years}) > 1 and any(map(_is_word, row))
+    return [f"year {x}" if are_names and at in years else x for at, x in enumerate(row)]
+
+
+def _as_value(cell: str) -> str:
+    """Return a plain number in place of an amount or a date."""
+    return "0" if _is_word(cell) and (parse_amount(cell) or _DATE.fullmatch(cell)) else cell
+
+
+def _without_brackets(cell: str) -> str:
+    return cell[1:-1] if re.fullmatch(r"\([^()]*\)|\[[^][]*\]", cell) else cell
 
 
 def _evidence(grid: Grid) -> set[Evidence]:

@@ -1,4 +1,4 @@
-"""Numbers written for people, such as `1.234,5`, `1 200` or `$85.50`, rewritten plainly."""
+"""Numbers written for people, such as `1.234,5` or `1 200`, rewritten plainly."""
 
 import math
 import re
@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from netcli.errors import Place, input_error, listed, quoted
-from netcli.readers.column import NumberCells, TextCells, is_na, parse_number
-from netcli.readers.table import DecimalMark, Table
+from netcli.readers.column import Cells, NumberCells, TextCells, is_na, parse_number
+from netcli.readers.table import DecimalMark, Table, TableFile
+
+MAX_FEW_VALUES = 5
 
 _SPACES = "[ '\u2019\u00a0\u202f\u2009]"
 _SIGN = "[-+\u2212]?"
@@ -28,7 +30,13 @@ _NUMBERS = {
     ",": _pattern(",", "[1-9][0-9]{0,2}(?:[.][0-9]{3})+"),
     "": re.compile(f"{_SIGN}(?:[0-9]+|{_SPACED})"),
 }
-_THOUSANDS = {".": f",|{_SPACES}", ",": f"[.]|{_SPACES}", "": _SPACES}
+_THOUSANDS = {
+    ".": re.compile(f",|{_SPACES}"),
+    ",": re.compile(f"[.]|{_SPACES}"),
+    "": re.compile(_SPACES),
+}
+_THREE_PLACES = re.compile(f"{_SIGN}[1-9][0-9]{{0,2}}[.,][0-9]{{3}}")  # a fraction, or thousands
+_HUNDREDS = re.compile(f"{_SIGN}[1-9][0-9]{{2}}")
 _TRAILING_ZERO = re.compile("[.][0-9]{2}0$")  # `1.400` is text: a stored number would be `1.4`
 # Anything like `1,5`, `1 200`, `$3.50`, `12%` or `(40)`, whether or not it can be read.
 FORMATTED_NUMBER = re.compile(
@@ -57,65 +65,10 @@ def unit_of(text: str) -> str:
     return found[0] if found and FORMATTED_NUMBER.fullmatch(text) else ""
 
 
-@dataclass
-class Units:
-    """Removes a sign that all of a column's cells share, as in `55%`. Its first values decide."""
-
-    file: str
-    names: Mapping[int, str]  # of the columns that may hold numbers, by position
-    missing: tuple[str, ...]
-    signs: dict[int, str] = field(default_factory=dict)  # empty for a column with none
-    examples: dict[int, str] = field(default_factory=dict)
-
-    def apply(self, table: Table) -> Table:
-        columns = dict(table.cells)
-        for position in self.names:
-            if position not in self.signs:
-                self._learn(position, table)
-            if self.signs.get(position):
-                columns[position] = self._strip(position, table)
-        return Table(columns, table.lines)
-
-    def notes(self) -> Iterator[str]:
-        if self.examples:
-            columns = (
-                f"{quoted(self.signs[at])} in {quoted(self.names[at])} (as in {quoted(example)})"
-                for at, example in sorted(self.examples.items())
-            )
-            yield f"read the numbers without {listed(columns, most=3)}"
-
-    def _learn(self, position: int, table: Table) -> None:
-        if isinstance(cells := table.cells[position], NumberCells):
-            self.signs[position] = ""
-        elif first := next(filter(self._is_value, cells.texts), ""):
-            sign, values = unit_of(first), filter(self._is_value, cells.texts)
-            is_shared = bool(sign) and all(_without_unit(text, sign) for text in values)
-            self.signs[position] = sign if is_shared else ""
-            if is_shared:
-                self.examples[position] = first
-
-    def _strip(self, position: int, table: Table) -> TextCells:
-        (texts, codes), sign = table.cells[position].factorize(slice(None)), self.signs[position]
-        bare = [_without_unit(text, sign) if self._is_value(text) else text for text in texts]
-        if None in bare:
-            row = int(np.array([text is None for text in bare])[codes].argmax())
-            raise input_error(
-                f"{quoted(self.names[position])} holds numbers such as "
-                f"{quoted(self.examples[position])}, but {quoted(texts[codes[row]])} is not one",
-                Place(self.file, int(table.lines[row])),
-                help=f"write every cell of the column as a number with {quoted(sign)}",
-            )
-        return TextCells([text or "" for text in bare], codes, is_rewritten=True)
-
-    def _is_value(self, text: str) -> bool:
-        return not is_na(text) and text not in map(str.strip, self.missing)
-
-
-def _without_unit(text: str, sign: str) -> str | None:
-    """Return the number without its sign, or None if the text is not a number with that sign."""
-    sign = re.escape(sign)
-    bare = re.sub(rf"^([-+\u2212]?){sign}\s*|\s*{sign}$", r"\1", text, count=1)
-    return bare if bare != text and is_number(bare) else None
+def readings(number: str) -> tuple[float, float]:
+    """Return a number's value under a decimal point, and under a decimal comma."""
+    values = [float(_plain(number, mark)) for mark in ".," if _NUMBERS[mark].fullmatch(number)]
+    return values[0], values[-1]
 
 
 @dataclass
@@ -123,13 +76,18 @@ class Notation:
     """Learns each column's decimal mark, from cells such as `1,5` that fit only one.
 
     A column with no such cell follows the other columns, and then the training data. If none of
-    them shows a mark, `1,200` is left as text.
+    them shows a mark, `1,200` is left as text, and `1.200` is a decimal unless that is in doubt.
     """
 
     names: Mapping[int, str]  # of the columns that may hold numbers, by position
     given: DecimalMark | None  # the user's `decimal`
     separator: str  # empty for a typed format, where `1.234` may be a stored number among texts
     trained: DecimalMark | None = None  # the mark of the training data
+    # The usual size of each column's training values, when reading another source.
+    sizes: Mapping[int, float] = field(default_factory=dict)
+    # The file, if cells that fit both marks are weighed. The first revision did not weigh them.
+    weighed: TableFile | None = None
+    grouped: set[int] = field(default_factory=set)  # the columns where `1,200` is surely 1200
     marks: dict[int, str] = field(default_factory=dict)  # empty where both occur
     non_numeric: set[int] = field(default_factory=set)
     examples: dict[int, tuple[str, str]] = field(default_factory=dict)  # before and after
@@ -153,6 +111,7 @@ class Notation:
         numeric = [position for position in self.names if position not in self.non_numeric]
         has_commas = self.separator and "," in (self.given, self._inherited, *self.marks.values())
         if not has_commas and not any(is_number(x) for at in numeric for x in words.get(at, ())):
+            self._check_dots(table, numeric)
             return table
         for position in numeric:
             if position not in self.marks and not self.given:
@@ -161,28 +120,90 @@ class Notation:
         for position in numeric:
             if isinstance(cells := columns[position], TextCells):
                 mark = self.given or self.marks.get(position, usual)
+                mark = mark or "." * (
+                    position not in self.marks and self._is_grouped(position, cells)
+                )
                 columns[position] = self._rewrite(position, cells, mark)
+        if not usual:
+            self._check_dots(table, numeric)
         return Table(columns, table.lines)
 
-    def notes(self) -> Iterator[str]:
+    def decisions(self) -> Iterator[str]:
         if self.examples and not self.given:
-            readings = [
+            shown = [
                 f"{quoted(before)} as {after} in {quoted(self.names[position])}"
                 for position, (before, after) in self.examples.items()
             ]
             why = ", with the training data's decimal mark" if self._inherited else ""
-            yield f"read {listed(readings, most=3)}{why}; set `decimal` to confirm or change that"
+            yield f"{listed(shown, most=3)}{why}; `decimal` sets the decimal mark"
         if self.kept_dots and self.mark != ".":
             cells = (f"{quoted(x)} in {quoted(self.names[at])}" for at, x in self.kept_dots.items())
             yield (
-                f"read {listed(cells, most=3)} with a decimal point, unlike the training data, "
-                "as commas separate these cells; set `decimal` to confirm or change that"
+                f"{listed(cells, most=3)} with a decimal point, unlike the training data, "
+                "as commas separate these cells; `decimal` sets the decimal mark"
             )
 
     @property
     def _inherited(self) -> str:
         """The training data's mark, for as long as this file shows none."""
         return (self.trained or "") if self.separator and not (self.given or self.marks) else ""
+
+    def _is_grouped(self, position: int, cells: TextCells) -> bool:
+        """Whether commas mark thousands: in `$1,200`, or beside `850` if commas separate cells."""
+        if self.weighed and self.separator == "," and _has_hundreds(cells.texts):
+            self.grouped.add(position)
+        if self.weighed and self._suits_thousands(position, cells.texts):
+            self.grouped.add(position)
+        has_commas = any("," in text for text in cells.texts)
+        return bool(self.weighed) and has_commas and position in self.grouped
+
+    def _suits_thousands(self, position: int, texts: Iterable[str]) -> bool:
+        """Whether the training values are nearer to `1.200` as 1200 than as 1.2."""
+        if not (size := self.sizes.get(position)):
+            return False
+        values = [abs(min(readings(x), key=abs)) for x in texts if _THREE_PLACES.fullmatch(x)]
+        return bool(values) and size > math.sqrt(1000) * float(np.median(values))
+
+    def _check_dots(self, table: Table, numeric: list[int]) -> None:
+        """Raise if a column's dots may all mark thousands, and nothing in the file settles it."""
+        if not (opened := self.weighed) or self.given or self.mark or self._inherited:
+            return
+        doubted = ((at, self._doubted(at, table.cells[at], opened)) for at in numeric)
+        if not (first := next((pair for pair in doubted if pair[1]), None)):
+            return
+        if opened.separator:
+            for position in numeric:
+                self._learn(position, table, [])
+        if self.marks or (opened.separator and shown_marks(opened.sample) == "."):
+            return
+        position, text = first
+        line = table.lines[table.column(position, "", "").texts().index(text)]
+        raise input_error(
+            f"{quoted(text)} in {quoted(self.names[position])} may be {float(text):g} or "
+            f"{text.replace('.', ',')}, as every dot in the column has three digits after it",
+            Place(opened.file, int(line)),
+            help='if dots mark thousands, give the file as `{path: FILE, decimal: ","}`; if they '
+            'are decimal points, write `decimal: "."`',
+        )
+
+    def _doubted(self, position: int, cells: Cells, opened: TableFile) -> str:
+        """Return a cell such as `78.990`, if its dot may well mark thousands."""
+        if isinstance(cells, NumberCells):
+            return ""
+        dotted = []
+        for text in cells.texts:
+            if "." in text and _THREE_PLACES.fullmatch(text):
+                dotted.append(text)
+            elif abs(number := parse_number(text)) >= 1000 or (
+                "." in text and not math.isnan(number)
+            ):
+                return ""
+        if not self.separator:  # a stored number has no doubt
+            dotted = list(filter(_TRAILING_ZERO.search, dotted))
+        if not dotted or (position in self.sizes and not self._suits_thousands(position, dotted)):
+            return ""
+        is_local = self.separator == ";" or opened.is_sheet  # written in a spreadsheet's locale
+        return dotted[0] if is_local or _has_hundreds(cells.texts) else ""
 
     def _learn(self, position: int, table: Table, words: list[str]) -> None:
         if isinstance(cells := table.cells[position], TextCells):
@@ -193,12 +214,13 @@ class Notation:
             self.marks[position] = marks if len(marks) == 1 else ""
 
     def _rewrite(self, position: int, cells: TextCells, mark: str) -> TextCells:
-        thousands, plain = re.compile(_THOUSANDS[mark]), {}
+        plain = {}
         for text in filter(_NUMBERS[mark].fullmatch, cells.texts):
-            if (bare := thousands.sub("", text).replace(",", ".").replace("\u2212", "-")) != text:
+            if (bare := _plain(text, mark)) != text:
                 plain[text] = bare
         dotted = {text: text for text in plain if not math.isnan(parse_number(text))}
-        if self._inherited == "," and self.separator == "," and dotted:
+        is_thousands = self.weighed and self._suits_thousands(position, dotted)
+        if self._inherited == "," and self.separator == "," and dotted and not is_thousands:
             self.kept_dots.setdefault(position, next(iter(dotted)))
             plain = {text: bare for text, bare in plain.items() if text not in dotted}
         if not self.separator and not any(map(_TRAILING_ZERO.search, plain)):
@@ -207,6 +229,16 @@ class Notation:
             self.examples.setdefault(position, next(iter(plain.items())))
         texts = [plain.get(text, text) for text in cells.texts]
         return TextCells(texts, cells.codes, cells.is_rewritten or bool(plain))
+
+
+def _plain(number: str, mark: str) -> str:
+    return _THOUSANDS[mark].sub("", number).replace(",", ".").replace("\u2212", "-")
+
+
+def _has_hundreds(texts: list[str]) -> bool:
+    """Whether whole numbers such as `850` occur, and not just as one marker such as `-999`."""
+    hundreds = sum(len(text) < 5 and bool(_HUNDREDS.fullmatch(text)) for text in texts)
+    return hundreds > (len(texts) > MAX_FEW_VALUES)
 
 
 def _words(cells: TextCells) -> list[str]:

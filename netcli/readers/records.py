@@ -58,9 +58,38 @@ class Records:
         ends = np.cumsum(sizes[is_kept])
         return Records(content, self.separator, ends, self.widths[is_kept], self.lines[is_kept])
 
-    def rows(self) -> list[list[str]]:
-        """Return each row's cells, stripped, and padded to the widest row."""
-        width = int(self.widths.max(initial=0))
+    def last(self, count: int) -> "Records":
+        if count >= len(self):
+            return self
+        rows, offset = slice(len(self) - count, None), int(self.ends[-count - 1])
+        content, ends = self.content[offset:], self.ends[rows] - offset
+        return Records(content, self.separator, ends, self.widths[rows], self.lines[rows])
+
+    def followed_by(self, other: "Records") -> "Records":
+        return Records(
+            self.content + other.content,
+            self.separator,
+            np.concatenate([self.ends, other.ends + len(self.content)]),
+            np.concatenate([self.widths, other.widths]),
+            np.concatenate([self.lines, other.lines]),
+        )
+
+    def resized(self, is_chosen: np.ndarray, width: int) -> "Records":
+        """Return the rows with `width` cells in each chosen one, unless that would lose a value."""
+        if not (is_chosen := is_chosen & (self.widths != width)).any():
+            return self
+        texts, widths = list(map(self.text, range(len(self)))), self.widths.copy()
+        for row in np.flatnonzero(is_chosen).tolist():
+            lacking, text = width - int(widths[row]), texts[row][:-1].rstrip(b" ")
+            if text.endswith(spare := self.separator.encode() * -lacking):
+                texts[row] = text.removesuffix(spare) + self.separator.encode() * lacking + b"\n"
+                widths[row] = width
+        ends = np.cumsum(list(map(len, texts)))
+        return Records(b"".join(texts), self.separator, ends, widths, self.lines)
+
+    def rows(self, width: int = 0) -> list[list[str]]:
+        """Return each row's cells, stripped, and padded to `width` or to the widest row."""
+        width = int(self.widths.max(initial=width))
         text = io.StringIO(self.content.decode(), newline="\n")
         rows = _csv_module().reader(text, delimiter=self.separator)
         return [[*map(str.strip, row), *[""] * (width - len(row))] for row in rows]
@@ -99,15 +128,17 @@ def read_records(
         raise _unclosed_quote_error(unfinished[0], 0, file, line)
 
 
-def _with_regular_quotes(content: bytes, separator: str, file: str, line: int) -> bytes:
-    """Drop the spaces around quoted cells, and quote the cells that hold a bare `"`, as `5"`."""
-    if b'"' not in content:
-        return content
-    data = np.frombuffer(content, np.uint8)
+def has_regular_quotes(data: np.ndarray, separator: str) -> bool:
+    """Whether every quote in some lines is at the edge of a cell, or is doubled."""
     quotes = np.flatnonzero(data == QUOTE)
     # The content ends with a line break, so index -1 also serves as the one before the start.
     neighbours = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
-    if np.isin(neighbours, [NEWLINE, QUOTE, ord(separator)]).all():
+    return bool(np.isin(neighbours, [NEWLINE, QUOTE, ord(separator)]).all())
+
+
+def _with_regular_quotes(content: bytes, separator: str, file: str, line: int) -> bytes:
+    """Drop the spaces around quoted cells, and quote the cells that hold a bare `"`, as `5"`."""
+    if b'"' not in content or has_regular_quotes(np.frombuffer(content, np.uint8), separator):
         return content
 
     def repair(cell: re.Match[bytes]) -> bytes:
@@ -139,7 +170,8 @@ def _unclosed_quote_error(content: bytes, offset: int, file: str, line: int) -> 
     return input_error(
         f"a quote does not close where its cell ends: {quoted(text)}",
         Place(file, line + content.count(b"\n", 0, start)),
-        help='put quotes around the whole cell, and write a quote inside it as `""`',
+        help='put quotes around the whole cell, and write a quote inside it as `""`; or read '
+        "quotes as text, with `{path: FILE, quote: none}`",
     )
 
 

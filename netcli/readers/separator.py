@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from statistics import fmean, mode
 
+from netcli.readers.names import fold
+
 SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"  # a control character, which leaves each line whole
 SAMPLE_LINES = 30
@@ -68,7 +70,7 @@ def _score(lines: list[str], separator: str, names: Collection[str]) -> tuple[fl
 
 def _is_single_column(first: str, below: list[str], names: Collection[str]) -> bool:
     """Whether the first line is just one of `names`, and so heads a table of one column."""
-    if (name := first.strip().strip('"')) not in names:
+    if (name := first.strip().strip('"')) not in names and fold(name) not in map(fold, names):
         return False
     rows = (re.split(f"[{SEPARATORS}]", line) for line in below)
     is_title = any(name in (cell.strip('" ') for cell in row) for row in rows if len(row) > 1)

@@ -1,6 +1,6 @@
 """The `Table` that every reader gives, and the options that say how to read one."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -9,7 +9,13 @@ import numpy as np
 
 from netcli.errors import Place, input_error, listed, quoted
 from netcli.readers.column import Cells, Column, NumberCells, TextCells, factorize
+from netcli.readers.names import numbered_repeats
 from netcli.readers.text import TextFile
+
+# Of the rules for reading a table. A stored run keeps its own, so that it finds the same cells.
+# Revision 1 reads `55%` as 55, keeps totals and single quotes, and fills no merged cell.
+Revision = Literal[1, 2]
+REVISION: Revision = 2
 
 Header = tuple[str, ...] | None
 DecimalMark = Literal[".", ","]
@@ -21,16 +27,25 @@ class TableOptions:
     """How a file is written. Whatever is None is detected."""
 
     separator: str | None = None
-    header: bool | None = None
+    header: int | None = None  # its rows, so False for none
     skip: int = 0
+    footer: int | None = None
+    quote: str | None = None
     decimal: DecimalMark | None = None
     sheet: int | str | None = None
     encoding: str | None = None
     trained_encoding: str | None = None  # of the training data
+    trained_quotes: Mapping[str, str] = field(default_factory=dict)  # by separator, if given
+    categories: Collection[str] = ()  # of the training data, among which may be `Total`
     missing: tuple[str, ...] = ()  # the user's own markers for a missing value
     expected_names: Collection[str] = ()  # columns that will be asked for, which reveal a header
-    unique_names: Collection[str] | None = None  # that the header must not repeat; None for all
+    unique_names: Collection[str] = ()  # that the header must not repeat
     allows_one_column: bool = False  # otherwise one column means that no separator was found
+    revision: Revision = REVISION
+
+    @property
+    def footer_rows(self) -> int | None:
+        return self.footer if self.revision > 1 else self.footer or 0
 
 
 @dataclass(frozen=True)
@@ -63,7 +78,10 @@ class TableFile:
     encoding: str | None = None  # of the text read so far; None while it is all ASCII
     estimated_rows: int = 0
     nested: Collection[int] = ()  # columns of lists, objects or bytes, whose cells come empty
-    notes: list[str] = field(default_factory=list)  # what was skipped or assumed
+    is_sheet: bool = False  # of a workbook
+    percent: Collection[int] = ()  # the columns that a workbook shows as percentages
+    sample: Sequence[str] = ()  # some of the first cells, from every column
+    decisions: list[str] = field(default_factory=list)  # what was skipped or assumed
     empty_lines: list[int] = field(default_factory=list)  # of the rows that `read` has dropped
 
 
@@ -76,21 +94,21 @@ def column_name(header: Header, position: int) -> str:
 
 
 def checked_header(
-    written: Iterable[str], place: Place, unique_names: Collection[str] | None
-) -> tuple[str, ...]:
-    """Return the names with the empty ones filled in. Raise if one that matters is repeated."""
-    header = tuple(name or column_name(None, position) for position, name in enumerate(written))
-    positions: dict[str, list[str]] = {}
-    for position, name in enumerate(header):
-        positions.setdefault(name, []).append(str(position))
-    for name, found in positions.items():
-        if len(found) > 1 and (unique_names is None or name in unique_names):
-            raise input_error(
-                f"the header has {quoted(name)} at positions {listed(found)}, counting from 0",
-                place,
-                help="give each column a name of its own",
-            )
-    return header
+    written: Iterable[str], place: Place, unique_names: Collection[str]
+) -> tuple[tuple[str, ...], list[str]]:
+    """Return distinct names, and any decision. Raise if one of `unique_names` is repeated."""
+    names = [name or column_name(None, position) for position, name in enumerate(written)]
+    header = numbered_repeats(names)
+    repeats = {new: old for old, new in zip(names, header, strict=True) if old != new}
+    for name in filter(unique_names.__contains__, repeats.values()):
+        found = (str(position) for position, each in enumerate(names) if each == name)
+        raise input_error(
+            f"the header has {quoted(name)} at positions {listed(found)}, counting from 0",
+            place,
+            help="give each column a name of its own",
+        )
+    numbered = listed(map(quoted, repeats), most=3)
+    return header, [f"numbered the repeated names in the header: {numbered}"] * bool(repeats)
 
 
 def concatenate(

@@ -112,13 +112,13 @@ class TextFile:
             help="save it in UTF-8, or name its encoding, as in `{path: FILE, encoding: cp1251}`",
         )
 
-    def notes(self) -> list[str]:
+    def decisions(self) -> list[str]:
         """Say which code page was detected, since a few letters can fit several."""
         if not self.encoding or is_unicode(self.encoding):
             return []
         if self.encoding in (WESTERN, self.trained_encoding):
             return []
-        return [f"read the text as {self.encoding}; set `encoding` to confirm or change that"]
+        return [f"the text as {self.encoding}; `encoding` names another"]
 
 
 def is_unicode(encoding: str) -> bool:

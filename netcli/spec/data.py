@@ -32,6 +32,7 @@ from netcli.encoders.columns.number import NumberOptions
 from netcli.encoders.words import TokenUnit
 from netcli.errors import did_you_mean
 from netcli.nn.declare import Doc
+from netcli.readers.names import match_names
 from netcli.spec.columns import ColumnSpec, parse_column
 from netcli.spec.images import AugmentSpec, Moments
 from netcli.spec.names import RESERVED, is_valid_name
@@ -345,7 +346,9 @@ class DataSpec(Section):
         return self.inputs.get(name) or InputGroup(columns=(name,))
 
     def task_of(self, target: str) -> Task | None:
-        return self.task.get(target) if isinstance(self.task, dict) else self.task
+        if not isinstance(self.task, dict):
+            return self.task
+        return next((self.task[name] for name in match_names(self.task, [target])), None)
 
     @field_validator("inputs")
     @classmethod

@@ -1,14 +1,16 @@
 """Where rows come from: the sources that `data` and `--data` can name."""
 
+import string
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, InstanceOf, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, InstanceOf, NonNegativeInt, PlainValidator, PositiveInt
 
 from netcli.documents.section import Column, FieldError, FilePath, Label, OneOrMore, Section
 from netcli.errors import quoted
 from netcli.nn.declare import Doc
+from netcli.readers.quotes import NO_QUOTE
 
 Shape = Annotated[tuple[PositiveInt, ...], OneOrMore, Field(min_length=1, max_length=8)]
 Labels = dict[str, Label] | None  # None inherits from the training source; `{}` renames nothing
@@ -25,6 +27,23 @@ def _text_encoding(name: str) -> str:
     return name
 
 
+def _header_rows(value: Any) -> int | None:
+    if value is None or isinstance(value, bool) or (isinstance(value, int) and value > 0):
+        return value
+    raise FieldError(
+        f"`header` must be true, false or a number of rows, not {quoted(str(value))}",
+        help="`header: true` takes the names from the first row",
+    )
+
+
+def _quote(text: str) -> str:
+    if text != NO_QUOTE and (len(text) != 1 or text not in set(string.punctuation) - {"\\"}):
+        raise FieldError(
+            f"{quoted(text)} cannot be a `quote`", help='give a mark such as `"\'"`, or `none`'
+        )
+    return text
+
+
 class FileSource(Section):
     """One file: a table, a text, an `.npy` or an `.npz`; or a folder of images."""
 
@@ -39,15 +58,27 @@ class FileSource(Section):
         ),
     ] = None
     header: Annotated[
-        bool | None,
+        bool | int | None,
+        PlainValidator(_header_rows, json_schema_input_type=bool | PositiveInt | None),
         Doc(
-            "Whether the first row names the columns. By default it is detected; in doubt, netcli "
-            "stops and asks."
+            "Whether the first row names the columns, or how many rows do. By default it is "
+            "detected; in doubt, netcli stops and asks."
         ),
     ] = None
     skip: Annotated[
         NonNegativeInt, Doc("Lines to pass over first. A clear title is skipped anyway.")
     ] = 0
+    footer: Annotated[
+        NonNegativeInt | None,
+        Doc("Rows to leave out at the end. By default those that are clearly totals or notes."),
+    ] = None
+    quote: Annotated[
+        Annotated[str, AfterValidator(_quote)] | None,
+        Doc(
+            "The character around cells, or `none` to read quotation marks as text. By default it "
+            "is detected."
+        ),
+    ] = None
     decimal: Annotated[
         Literal[".", ","] | None,
         Doc("The decimal mark; the other then marks thousands. By default it is detected."),
@@ -69,7 +100,7 @@ class FileSource(Section):
     @property
     def table_options(self) -> list[str]:
         """The names of the table options that are set."""
-        options = ("separator", "header", "skip", "decimal")
+        options = ("separator", "header", "skip", "footer", "quote", "decimal")
         return [o for o in options if getattr(self, o)] + ["sheet"] * (self.sheet is not None)
 
 

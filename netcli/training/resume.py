@@ -76,7 +76,7 @@ def load_resumed(config: Config, saved: Checkpoint, ranks: Ranks) -> Project:
     try:
         return Project.load(config, saved.preprocessor, ranks)
     except InputError:  # perhaps only because the data are no longer what the encoders expect
-        if with_polars(has_other_source, saved.fingerprint, config.spec.data, config.spec.seed):
+        if with_polars(has_other_source, saved, config.spec.data, config.spec.seed):
             raise _changed_data_error("train", config, saved) from None
         raise
 

@@ -139,7 +139,8 @@ class IndependentRows:
                 split = Split(inputs, {}, np.arange(len(rows), dtype=np.int32))
                 chunk = Chunk(split, {column.name: column.texts() for column in rows.ids}, [])
         assert chunk
-        yield replace(chunk, warnings=[*notes, *about_file(block.file, totals.lines())])
+        warnings = [*notes, *about_file(block.file, totals.lines())]
+        yield replace(chunk, warnings=warnings, decisions=block.decisions)
 
 
 def with_trained_names(rows: Rows, preprocessor: Preprocessor, reads_targets: bool) -> Rows:

@@ -143,6 +143,7 @@ class Windows(IndependentRows):
             ids | {"time": origins.times},
             warnings,
             origins.horizon_times,
+            rows.decisions,
         )
 
 

@@ -1,7 +1,6 @@
 """Giving the training source's columns or arrays the roles that a config names."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from netcli.data.layout import ARRAY_TARGET, MAIN_INPUT, Layout, Role
@@ -18,6 +17,7 @@ from netcli.errors import (
     quoted,
 )
 from netcli.readers.folders import NO_TARGET_HINT
+from netcli.readers.names import match_names
 from netcli.readers.table import Header, column_name
 from netcli.spec.columns import ColumnSpec
 from netcli.spec.data import DataSpec, SplitByColumn, is_input_name
@@ -69,9 +69,14 @@ class ConfigSelector(Selector):
     is_training = True
 
     def __init__(
-        self, data: DataSpec, locate: Locate, needs_target: bool, reread: Sequence[int] = ()
+        self,
+        data: DataSpec,
+        locate: Locate,
+        needs_target: bool,
+        reread: Sequence[int] = (),
+        stored: Layout | None = None,
     ) -> None:
-        self.data, self.locate, self.reread = data, locate, reread
+        self.data, self.locate, self.reread, self.stored = data, locate, reread, stored
         self.missing, self.labels, self.trained = data.missing or (), {}, None
         self.needs_target, self.reads_targets = needs_target, True
         self.is_series = data.window is not None
@@ -80,6 +85,10 @@ class ConfigSelector(Selector):
     @property
     def expected_names(self) -> set[str]:
         return {column for column in named_columns(self.data).values() if isinstance(column, str)}
+
+    @property
+    def unique_names(self) -> set[str]:
+        return {column for column in self.data.targets if isinstance(column, str)}
 
     def spelled_columns(self, layout: Layout) -> set[int]:
         specs = column_specs(self.data, layout)
@@ -172,6 +181,7 @@ class ConfigSelector(Selector):
             known=_under(positions, "window", "known"),
             ids=ids,
             time_format=self._time_format(positions, keys.get("time")),
+            revision=self.revision,
         )
 
     def _ids(self, positions: dict[Location, int]) -> tuple[int, ...]:
@@ -272,12 +282,12 @@ def _under(positions: dict[Location, int], *key: str) -> tuple[int, ...]:
 
 def _positions(named: dict[Location, int | str], header: Header, width: int) -> dict[Location, int]:
     """Return the positions of the `named` columns that exist."""
-    by_name = {name: position for position, name in reversed([*enumerate(header or ())])}
+    by_name = match_names((x for x in named.values() if isinstance(x, str)), header or ())
 
     def position(column: int | str) -> int | None:
         if isinstance(column, int):
             return column % width if -width <= column < width else None
-        return by_name.get(unicodedata.normalize("NFC", column))
+        return by_name.get(column)
 
     return {key: at for key, column in named.items() if (at := position(column)) is not None}
 

@@ -119,8 +119,8 @@ class SourceReader:
             raise input_error(
                 f"cannot read {source.path}: {suffix} files are not supported",
                 self.locate("path"),
-                help="netcli reads CSV, TSV, Parquet, .jsonl, .xlsx, .txt, IDX, .npy and .npz, "
-                "plain or gzipped, and folders of images",
+                help="netcli reads CSV, TSV, Parquet, JSON, Excel, .txt, IDX, .npy and .npz, "
+                "plain or compressed, and folders of images",
             )
         return True
 
@@ -228,7 +228,8 @@ def listed_images(source: FileSource) -> Iterator[Path]:
                 source.skip,
                 sheet=source.sheet,
                 encoding=source.encoding,
-                unique_names=(),
+                footer=0,
+                quote=source.quote,
                 allows_one_column=True,
             )
             opened = open_table(source.path, options)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from netcli.data.layout import Layout
-from netcli.readers.table import Header
+from netcli.readers.table import REVISION, Header, Revision
 
 
 class Selector:
@@ -18,6 +18,21 @@ class Selector:
     is_series: bool
     is_in_time_order: bool
     trained: Layout | None  # the training source's layout, when reading another
+    stored: Layout | None  # that layout, if a run has it, also when reading the training source
+
+    @property
+    def revision(self) -> Revision:
+        return self.stored.revision if self.stored else REVISION
+
+    @property
+    def sizes(self) -> Mapping[str, float]:
+        """The root mean square of each numeric column's training values."""
+        return {}
+
+    @property
+    def categories(self) -> Collection[str]:
+        """The training data's categories and classes."""
+        return ()
 
     @property
     def expected_names(self) -> set[str]:
@@ -25,9 +40,9 @@ class Selector:
         raise NotImplementedError
 
     @property
-    def unique_names(self) -> Collection[str] | None:
-        """Names that a header must not repeat; None for all."""
-        return None
+    def unique_names(self) -> Collection[str]:
+        """Names that a header must not repeat."""
+        raise NotImplementedError
 
     @property
     def allows_one_column(self) -> bool:

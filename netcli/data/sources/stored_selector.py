@@ -12,7 +12,8 @@ from netcli.data.sources.selector import Selector
 from netcli.encoders import ImageInput, TensorInput
 from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.readers.files import suffix_of
-from netcli.readers.json_lines import SUFFIXES
+from netcli.readers.json_tables import SUFFIXES
+from netcli.readers.names import match_names
 from netcli.readers.table import Header
 
 
@@ -21,6 +22,7 @@ class StoredSelector(Selector):
 
     def __init__(self, preprocessor: Preprocessor, reads_targets: bool = True) -> None:
         self.preprocessor, self.trained = preprocessor, preprocessor.layout
+        self.stored = self.trained
         self.missing, self.labels = preprocessor.missing, preprocessor.labels
         self.reads_targets = reads_targets
         self.needs_target = reads_targets and bool(preprocessor.targets)
@@ -36,7 +38,26 @@ class StoredSelector(Selector):
     @property
     def unique_names(self) -> Collection[str]:
         wanted = self._wanted
-        return set(wanted.names(wanted.used)) if wanted and wanted.header else ()
+        if not wanted or not wanted.header:
+            return ()
+        repeated = {name.removesuffix(".1") for name in wanted.header if name.endswith(".1")}
+        return set(wanted.names(wanted.used)) - repeated
+
+    @cached_property
+    def sizes(self) -> dict[str, float]:
+        columns = (x for fitted in self.preprocessor.inputs.values() for x in fitted.encoders)
+        fitted: list[Any] = [*columns, *self.preprocessor.targets]
+        return {
+            each.name: math.hypot(each.mean, each.std)
+            for each in fitted
+            if hasattr(each, "mean") and hasattr(each, "std")
+        }
+
+    @cached_property
+    def categories(self) -> set[str]:
+        columns = (x for fitted in self.preprocessor.inputs.values() for x in fitted.encoders)
+        classes = (name for target in self.preprocessor.targets for name in target.class_names)
+        return {*classes, *(name for each in columns for name in getattr(each, "categories", ()))}
 
     @property
     def allows_one_column(self) -> bool:
@@ -121,7 +142,7 @@ class StoredSelector(Selector):
         return {len(subset): sorted(subset) for subset in reversed(subsets)}
 
     def _by_name(self, wanted: Layout, header: tuple[str, ...], file: str, noun: str) -> Layout:
-        positions = {name: position for position, name in enumerate(header)}
+        positions = match_names(wanted.names(wanted.used), header, set(wanted.header or ()))
         if absent := [name for name in wanted.names(self._needed) if name not in positions]:
             hint = f"its {noun}s are {listed(map(quoted, header))}"
             if suffix_of(Path(file)) in SUFFIXES:
@@ -129,9 +150,9 @@ class StoredSelector(Selector):
             message = f"this file lacks {listed(map(quoted, absent))}, which the training data had"
             raise input_error(message, Place(file), help=hint)
         pairs = zip(used := wanted.used, wanted.names(used), strict=True)
-        return _with_positions(
-            wanted, {at: positions[name] for at, name in pairs if name in positions}, header
-        )
+        moves = {at: positions[name] for at, name in pairs if name in positions}
+        renames = {position: name for name, position in positions.items()}
+        return _with_positions(wanted, moves, tuple(renames.get(*x) for x in enumerate(header)))
 
     def _as_one_tensor(self, file: str, header: Header, width: int) -> Layout:
         (name, fitted), *others = self.preprocessor.inputs.items()

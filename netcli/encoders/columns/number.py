@@ -1,7 +1,6 @@
 """Numbers: scaled, flagged where missing, and perhaps cut into bins."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from statistics import NormalDist
@@ -29,7 +28,7 @@ from netcli.errors import quoted
 from netcli.graph import Node, constant
 from netcli.interchange.onnx_export.operators import stack_last
 from netcli.nn.declare import Doc
-from netcli.readers.column import MAX_NUMBER, SAMPLE_SIZE, Column, parse_number, sample_indices
+from netcli.readers.column import MAX_NUMBER, Column, parse_number, sample_indices
 
 QUANTILE_SAMPLE = 20_000  # enough values for quantiles
 MIN_LIMIT = 20.0  # in standard deviations
@@ -38,7 +37,6 @@ MIN_ROWS_TO_JUDGE = 10
 ROBUST_LIMIT = 3.0  # in spreads
 KNOTS = 128
 MIN_BIN_WIDTH = 1e-6
-_DOTTED_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 class NumberOptions(ColumnOptions):
@@ -211,7 +209,6 @@ class NumberEncoder(FlaggedEncoder):
         return text + (f", and in {len(self.edges) - 1} bins" if self.edges else "")
 
     def check_training(self, column: Column, is_inferred: bool) -> Iterator[DataWarning]:
-        yield from check_thousands(column)
         if is_inferred and counts_rows(column.whole):
             yield DataWarning(
                 "{column} counts the rows; if it is an id, list it under `id`", self.name
@@ -266,23 +263,6 @@ def scale_graph(encoders: Sequence[NumberEncoder], numbers: Node, is_missing: No
         return risen + np.array([x.scores[0] for x in quantiles])
     means, stds, limits = np.array([(x.mean, x.std, x.limit or MAX_NUMBER) for x in encoders]).T
     return clip(ops.where(is_missing, 0, (numbers - means) / stds), limits)
-
-
-def check_thousands(column: Column) -> Iterator[DataWarning]:
-    """Warn if `1.200` and `12.345`, beside a plain `850`, may be counting thousands."""
-    first = column.take(slice(SAMPLE_SIZE))
-    sizes = np.abs(first.numbers)
-    if (sizes >= 1000).any() or not (sizes[sizes >= 100] % 1 == 0).any() or not first.lines.any():
-        return
-    decimals = first.take(np.flatnonzero(sizes % 1 > 0))
-    texts = decimals.texts()
-    if texts and all(map(_DOTTED_THOUSANDS.fullmatch, texts)):
-        yield DataWarning(
-            f"{{example}} in {{column}} (line {decimals.lines[0]}) is read as a decimal; if its "
-            "dot marks thousands, remove such dots",
-            column.name,
-            example=quoted(texts[0]),
-        )
 
 
 def _clipping_limit(values: np.ndarray, mean: float, std: float) -> float:

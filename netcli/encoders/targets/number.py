@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from netcli import ops
-from netcli.encoders.columns.number import QUANTILE_SAMPLE, NumberEncoder, check_thousands
+from netcli.encoders.columns.number import QUANTILE_SAMPLE, NumberEncoder
 from netcli.encoders.encoder import AnyEncoder, detect_type
 from netcli.encoders.inputs.base import Values
 from netcli.encoders.numeric import (
@@ -150,13 +150,7 @@ class NumberTarget(Target):
         if isinstance(values, np.ndarray):
             return
         (column,) = values
-        numbers, last_line = self._parse(values), column.place(len(column) - 1).line
-        others, last = numbers[:-1], numbers[-1]
-        if last_line and len(others) > 3 and last and math.isclose(others.sum(), last):
-            yield DataWarning(
-                f"line {last_line} holds the sum of those above; remove it if it is a total"
-            )
-        yield from check_thousands(column)
+        numbers = self._parse(values)
         if (trimmed := _trimmed_moments(numbers)) and trimmed[1] < MIN_QUIET_STD * numbers.std():
             line = column.place(row := int(np.abs(numbers - trimmed[0]).argmax())).line
             yield DataWarning(
