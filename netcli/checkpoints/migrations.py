@@ -25,6 +25,7 @@ from netcli.data.sources.tables import open_source
 from netcli.encoders import CategoryInput, ColumnsInput
 from netcli.encoders.encoder import OneHot
 from netcli.errors import InputError, nowhere
+from netcli.readers.text import WESTERN
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import FileSource
 
@@ -45,6 +46,8 @@ def migrate(header: Json) -> None:
                     last_first = target["frequencies"][::-1]
                     target["positive"] = len(last_first) - 1 - int(np.argmin(last_first))
             _keep_nanoseconds(header["encoders"])
+            if layout := header["encoders"].get("layout"):
+                layout.setdefault("encoding", WESTERN)  # the only code page that was read
             migrate_spec(header["spec"])
 
 
@@ -123,7 +126,7 @@ def _digest_text(data: DataSpec) -> str:
         return ""
     hashed, source = hashlib.sha256(), source.model_copy(update={"path": data.root / source.path})
     with suppress(InputError):
-        stored = Layout(header=None, width=1, inputs={}, targets={}, revision=1)
+        stored = Layout(header=None, width=1, inputs={}, targets={}, encoding=WESTERN)
         opened = open_source(source, ConfigSelector(data, nowhere, True, stored=stored))
         positions = range(opened.width)
         for block in opened.read(positions, positions):

@@ -59,20 +59,22 @@ class Amounts:
     missing: tuple[str, ...]
     notation: Notation
     trained_percent: Collection[int] = ()  # the columns that held percentages in training
-    units: dict[int, Amount] = field(default_factory=dict)  # a column's first with a unit
+    units: dict[int, str] = field(default_factory=dict)
     examples: dict[int, tuple[str, str]] = field(default_factory=dict)  # before and after
     non_numeric: set[int] = field(default_factory=set)
+    unsigned: set[int] = field(default_factory=set)  # the columns where `60` means 60%
 
     @property
     def percent(self) -> list[int]:
-        return [at for at, amount in self.units.items() if amount.unit == PERCENT]
+        return [position for position, unit in self.units.items() if unit == PERCENT]
 
     def apply(self, table: Table) -> Table:
         """Return the table with plain numbers, in any notation that the file has."""
         found = {
             position: amounts
             for position in self.names
-            if position not in self.non_numeric and (amounts := self._amounts(position, table))
+            if position not in self.non_numeric
+            and ((amounts := self._amounts(position, table)) or self.units.get(position) == PERCENT)
         }
         columns = dict(table.cells)
         for position in self.trained_percent:
@@ -82,7 +84,7 @@ class Amounts:
             assert isinstance(cells, TextCells)
             texts = [amounts[x].number if x in amounts else x for x in cells.texts]
             columns[position] = TextCells(texts, cells.codes, is_rewritten=True)
-            if self.units.get(position, Amount("", "")).unit in ("$", "£", "¥"):
+            if self.units.get(position) in ("$", "£", "¥"):
                 self.notation.grouped.add(position)
         columns = self.notation.apply(Table(columns, table.lines)).cells
         for position, amounts in found.items():
@@ -109,11 +111,8 @@ class Amounts:
         parsed = ((x, parse_amount(x)) for x in cells.texts if self._is_value(x))
         amounts = {text: x for text, x in parsed if x and (x.unit or not is_number(text))}
         for text, amount in amounts.items():
-            if (
-                amount.unit
-                and (first := self.units.setdefault(position, amount)).unit != amount.unit
-            ):
-                cause = f"mixes {quoted(first.unit)} with {quoted(text)}"
+            if amount.unit and self.units.setdefault(position, amount.unit) != amount.unit:
+                cause = f"mixes {quoted(self.units[position])} with {quoted(text)}"
                 hint = "convert the column to one unit, or make it a `category` under `columns`"
                 raise self._error(position, table, text, cause, hint)
         return amounts
@@ -136,13 +135,24 @@ class Amounts:
         written = table.cells[position]
         assert isinstance(written, TextCells) and isinstance(plain, TextCells)
         texts = plain.texts
-        if position in self.percent and self._takes_fractions(position):
+        if self.units.get(position) == PERCENT and self._takes_fractions(position):
+            pairs = zip(written.texts, texts, strict=True)
+            numbers = {
+                old: new
+                for old, new in pairs
+                if self._is_value(old) and not math.isnan(parse_number(new))
+            }
+            self._check_unsigned(
+                position, table, {x: numbers[x] for x in numbers if x not in amounts}
+            )
+            pairs = zip(written.texts, texts, strict=True)
             texts = [
-                self._fraction(position, table, before, after, before in amounts)
-                for before, after in zip(written.texts, texts, strict=True)
+                format(Decimal(new).scaleb(-2), "f") if old in numbers else new
+                for old, new in pairs
             ]
-        example = max(amounts, key=lambda text: "(" in text or text.endswith("-"))
-        self.examples.setdefault(position, (example, texts[written.texts.index(example)]))
+        if amounts and position not in self.examples:
+            example = max(amounts, key=lambda text: "(" in text or text.endswith("-"))
+            self.examples[position] = example, texts[written.texts.index(example)]
         return TextCells(texts, plain.codes, is_rewritten=True)
 
     def _takes_fractions(self, position: int) -> bool:
@@ -150,14 +160,16 @@ class Amounts:
         size = self.notation.sizes.get(position, 0)
         return position in self.trained_percent or size <= MAX_FRACTION
 
-    def _fraction(self, position: int, table: Table, before: str, text: str, has_sign: bool) -> str:
-        if math.isnan(number := parse_number(text)) or not self._is_value(before):
-            return text
-        # Among percentages `60` has only lost its sign, but `0.6` may be a fraction.
-        if not has_sign and 0 < abs(number) <= 1:
-            cause = f"holds percentages, so {quoted(before)} may be {text}% or {100 * number:g}%"
-            raise self._error(position, table, before, cause, "write it with `%`")
-        return format(Decimal(text).scaleb(-2), "f")
+    def _check_unsigned(self, position: int, table: Table, numbers: dict[str, str]) -> None:
+        """Among percentages `60` has only lost its sign, but `0.6` may be a fraction."""
+        written = max(numbers, key=lambda text: abs(float(numbers[text])), default="")
+        if (largest := abs(float(numbers.get(written, 0)))) > MAX_FRACTION:
+            self.unsigned.add(position)
+        elif largest and position not in self.unsigned:
+            cause = (
+                f"holds percentages, so {quoted(written)} may be {largest:g}% or {100 * largest:g}%"
+            )
+            raise self._error(position, table, written, cause, "write it with `%`")
 
     def _check_fractions(self, position: int, table: Table) -> None:
         """Raise if a column that was trained on percentages has none, but numbers such as 55."""

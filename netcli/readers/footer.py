@@ -108,7 +108,7 @@ class Footer:
         is_plain = not self._has_category(at)
         if is_plain and any(self.tail[at][position] == label.string for position in self._numeric):
             return True
-        if label["other"] or (label["more"] and not (is_plain and has_gaps)):
+        if label["other"] or (label["more"] and not (label["total"] and is_plain and has_gaps)):
             return self._holds_sums(at)
         is_like_total = cells and all(self._is_like_total(*cell) for cell in cells.items())
         if is_plain and ((has_gaps and not label["more"]) or (label["total"] and is_like_total)):

@@ -55,6 +55,9 @@ def find_heading(grid: Grid, lines: np.ndarray, options: TableOptions) -> Headin
     rows, is_header = range(start, start + (given or 1)), None if given is None else bool(given)
     if given not in (False, True) and options.revision > 1:
         found = _header_rows(grid, lines, start, options.missing)
+        if not found and not start and (below := _first_full_row(grid)):
+            found = _header_rows(grid, lines, below, options.missing)
+            start = found.start
         if given is None and found:
             rows, is_header = found, True
         elif given and len(found) > 1:
@@ -125,9 +128,11 @@ def _header_rows(grid: Grid, lines: np.ndarray, start: int, missing: Collection[
         if not _heads(rows[first - 1], rows[first]):
             break
         first -= 1
-    evidence = _evidence([_with_named_years(rows[start], rows[end:]), *rows[end:]])
+    names = rows[start]
+    names = _with_named_years(names, rows[end:]) if any(map(_is_word, names)) else names
+    evidence = _evidence([names, *rows[end:]])
     is_clear = Evidence.NAME in evidence and Evidence.VALUE not in evidence
-    return range(first, end) if is_clear or start > first else range(0)
+    return range(first, end) if is_clear or start > first or end > start + 1 else range(0)
 
 
 def _joined_names(rows: Grid) -> list[str]:
@@ -228,7 +233,7 @@ def _with_named_years(row: Sequence[str], below: Grid) -> list[str]:
         if _YEAR.fullmatch(cell)
         and 2 * sum(bool(_YEAR.fullmatch(x[position])) for x in below) < len(below)
     ]
-    are_names = len({row[position] for position in years}) > 1 and any(map(_is_word, row))
+    are_names = len({row[position] for position in years}) > 1
     return [f"year {x}" if are_names and at in years else x for at, x in enumerate(row)]
 
 
@@ -259,14 +264,18 @@ def _classify(first: str, below: Sequence[str]) -> Evidence:
 
 def _check_no_title(grid: Grid, lines: np.ndarray, file: str) -> None:
     """Raise for a likely title. A spreadsheet pads one with empty cells to the width of a row."""
-    is_full = [sum(map(bool, row)) > len(row) / 2 for row in grid[:SAMPLE_ROWS]]
-    start = is_full.index(True) if any(is_full) else 0
+    start = _first_full_row(grid)
     if start and all(_is_word(cell) for cell in grid[start] if cell):
         raise input_error(
             f"this row looks like a title: {quoted(' '.join(filter(None, grid[0])))}",
             Place(file, int(lines[0])),
             help=f"{skip_hint(int(lines[start]))}; if it starts here, set `header`",
         )
+
+
+def _first_full_row(grid: Grid) -> int:
+    rows = enumerate(grid[:SAMPLE_ROWS])
+    return next((at for at, row in rows if sum(map(bool, row)) > len(row) / 2), 0)
 
 
 def _counts_columns(row: Sequence[str]) -> bool:

@@ -12,10 +12,12 @@ from netcli.readers.files import open_file
 
 FIRST_BLOCK_BYTES = 2**19
 BLOCK_BYTES = 2**23
-MIN_CONFIDENCE = 0.01  # below this, chardet has seen too few accents to tell code pages apart
+MIN_CONFIDENCE = 0.012  # below this, chardet has seen too few accents to tell code pages apart
 WESTERN = "cp1252"
 
 _NON_ASCII_CELL = re.compile(rb"(?<![^,;\0-\x1f])[^,;\0-\x1f\x80-\xff]*+[\x80-\xff][^,;\0-\x1f]*+")
+_DOUBLE_BYTES = re.compile(rb"(?:\n(?:[\x81-\xff][\x40-\xff])++){2,}")  # as in Shift JIS
+_ONLY_SIGNS = re.compile(rb"(?:[\x01-\x7f]|[\x80\xa9\xae\xb0\xb2\xb5](?![\x80-\xff]))*+")
 
 
 def normalise(text: str) -> str:
@@ -36,7 +38,10 @@ def detect_encoding(content: bytes) -> str | None:
     found = chardet.detect(
         sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
     )
-    return found["encoding"] if found["confidence"] >= MIN_CONFIDENCE else WESTERN
+    name, is_unsure = found["encoding"], found["confidence"] < MIN_CONFIDENCE
+    if _ONLY_SIGNS.fullmatch(sample):  # `m²` says nothing of the language
+        return WESTERN
+    return WESTERN if is_unsure and not _DOUBLE_BYTES.fullmatch(sample) else name
 
 
 @dataclass

@@ -75,6 +75,11 @@ def prediction_chunks(source: Any, dataset: Dataset, history: bool = False) -> l
     return list(kind_of(preprocessor).chunks(parse_source(source), preprocessor, history))
 
 
+def decisions(dataset: Dataset) -> list[str]:
+    """The summary's lines on how the sources were read."""
+    return [text for heading, text in dataset.summary if heading == "read"]
+
+
 def column_summary(dataset: Dataset) -> list[tuple[str, str, str, str]]:
     return describe_columns(dataset.preprocessor)
 

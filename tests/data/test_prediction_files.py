@@ -5,6 +5,7 @@ import pytest
 
 from netcli.errors import InputError
 from tests.data.support import (
+    decisions,
     inputs,
     labels,
     load,
@@ -21,9 +22,10 @@ PLAIN = "a,b,y\n1,2,p\n3,4,q\n"
 
 
 def predicted(dataset, content, name="new.csv", **options):
-    """The encoded rows, and the warnings."""
+    """The encoded rows, and all that is said about them."""
     chunks = prediction_chunks({"path": write(content, name), **options}, dataset)
-    return np.vstack([inputs(chunk.split) for chunk in chunks]), " ".join(chunks[-1].warnings)
+    said = " ".join([*chunks[-1].warnings, *chunks[-1].decisions])
+    return np.vstack([inputs(chunk.split) for chunk in chunks]), said
 
 
 def first_number(dataset, rows):
@@ -42,7 +44,8 @@ def help_for(dataset, content, name="new.csv"):
     [
         ("p;q\n8.500;3\n", {}, 8500, "training data's decimal mark"),
         ('p,q\n"1,234",3\n', {}, 1.234, "training data's decimal mark"),
-        ("p,q\n8.500,3\n", {}, 8.5, "unlike the training data"),
+        ("p,q\n8.500,3\n", {}, 8500, "training data's decimal mark"),
+        ("p,q\n9,3.500\n", {}, 9, "unlike the training data"),
         ("p;q\n8.500;3.5\n", {}, 8.5, ""),
         ("p;q\n8.500;3\n", {"decimal": "."}, 8.5, ""),
         ("p,q\n8.500,3\n", {"decimal": ","}, 8500, ""),
@@ -111,7 +114,7 @@ def test_the_help_suits_predict():
 @pytest.mark.parametrize(
     ("written", "read"),
     [
-        (["55%", "NA", "-2.5 %"], ["55", "NA", "-2.5"]),
+        (["55%", "NA", "-2.5 %"], ["0.55", "NA", "-0.025"]),
         (["$85.50", "-$1,200.25", ""], ["85.50", "-1200.25", ""]),
         (["3,5 €", "1.200 €", "7 €"], ["3.5", "1200", "7"]),
     ],
@@ -119,7 +122,7 @@ def test_the_help_suits_predict():
 def test_a_shared_unit_is_dropped(written, read):
     path = write("a;y\n" + "".join(f"{cell};{'pq'[i % 2]}\n" for i, cell in enumerate(written)))
     assert read_cells(path, target="y")["a"] == read
-    assert "read the numbers without" in load(path, target="y").warnings[0]
+    assert f"`{written[0]}` as {read[0]} in `a`" in decisions(load(path, target="y"))[0]
 
 
 def test_classes_keep_their_unit():
@@ -130,9 +133,43 @@ def test_classes_keep_their_unit():
 
 def test_mixed_units_are_rejected_in_any_block(monkeypatch):
     path = write("a,y\n" + "55%,p\n45%,q\n" * 20 + "0.5,p\n")
-    assert "line 42 has `0.5`" in load_error(path, target="y").help
-    set_block_bytes(monkeypatch, 50)
-    assert "line 42 has `0.5`" in load_error(path, target="y").help
+    cause = "`a` holds percentages, so `0.5` may be 0.5% or 50%"
+    for size in (2**20, 50):
+        set_block_bytes(monkeypatch, size)
+        problem = load_error(path, target="y")
+        assert (problem.message, problem.place.line) == (cause, 42)
     dataset = load(write("a,y\n55%,p\n45%,q\n", "small.csv"), target="y")
-    with pytest.raises(InputError, match=r"train.csv:42: `a` holds numbers such as `55%`"):
+    with pytest.raises(InputError, match=f"train.csv:42: {cause}"):
         prediction_chunks(path, dataset)
+
+
+@pytest.mark.parametrize("content", ["AGE,First Name\n3,Al\n", " first-name , age \nAl,3\n"])
+def test_names_match_in_any_case_and_spacing(content):
+    dataset = load(write("Age,first_name,y\n1,Jo,p\n3,Al,q\n"), target="Y", split="time")
+    rows, said = predicted(dataset, content)
+    assert rows.tolist() == inputs(dataset.train)[1:].tolist()
+    assert "as `Age`" in said
+
+
+def test_an_ambiguous_name_matches_nothing():
+    dataset = load(write("Age,AGE,y\n1,5,p\n3,2,q\n"), target="y", ignore="AGE")
+    assert "its columns are" in help_for(dataset, "age,aGe\n1,2\n")
+    assert "its columns are" in help_for(dataset, "AGE,n\n1,2\n")
+
+
+def test_repeated_names_are_numbered_in_every_file():
+    dataset = load(write("x,x,y\n1,4,p\n3,2,q\n"), target="y")
+    assert dataset.preprocessor.layout.header == ("x", "x.1", "y")
+    assert predicted(dataset, "x,x\n1,4\n")[0].tolist() == [[-1, 1]]
+
+
+def test_a_joined_name_matches_one_of_its_parts():
+    dataset = load(write("mass,length,y\nkg,cm,\n1,4,p\n3,2,q\n"), target="y")
+    assert predicted(dataset, "length,mass\n4,1\n")[0].tolist() == [[-1, 1]]
+
+
+def test_dots_are_in_doubt_only_if_training_had_thousands():
+    content = "a;b\n78.990;1\n"
+    dataset = load(write("a,b,y\n70.5,1,p\n80,2,q\n"), target="y")
+    assert first_number(dataset, predicted(dataset, content)[0]) == 78.99
+    assert "decimal" in help_for(load(write("a,b,y\n70500,1,p\n80000,2,q\n"), target="y"), content)

@@ -19,9 +19,11 @@ from netcli.readers.text import BLOCK_BYTES
 from tests.data.support import (
     assert_same_rows,
     column_summary,
+    decisions,
     labels,
     load,
     load_error,
+    read_cells,
     set_block_bytes,
     table,
     write,
@@ -60,6 +62,10 @@ SAVED = {
     "a separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal commas": QUOTED.replace(".", ","),
+    "single quotes": QUOTED.replace('"', "'"),
+    "two files joined": CLEAN.replace("yes,,", "\ufefflabel,größe,city\nyes,,"),
+    "a trailing separator on some rows": CLEAN.replace("Zürich", "Zürich,"),
+    "a source line": CLEAN + "\nSource: Eurostat, 2024\n",
     "a typeset minus": CLEAN.replace("-", "\u2212"),
 }
 
@@ -198,9 +204,9 @@ def test_a_header_shows_the_separator(text, separator):
 @pytest.mark.parametrize("target", ["label", 0])
 def test_a_skipped_title_is_named_until_skip_confirms_it(target):
     path = write(SAVED["a title"])
-    (warning,) = load(path, target=target).warnings
-    assert "skipped 1 row above the header, starting with `Sales report`; `skip: 2`" in warning
-    assert load({"path": path, "skip": 2}, target=target).warnings == []
+    (decision,) = decisions(load(path, target=target))
+    assert "skipped 1 row above the header, starting with `Sales report`; `skip`" in decision
+    assert decisions(load({"path": path, "skip": 2}, target=target)) == []
 
 
 def test_rows_above_a_value_that_looks_like_a_name_are_no_title():
@@ -246,7 +252,6 @@ def test_the_size_of_a_block_makes_no_difference(save, size, monkeypatch):
         ('1,"2,u",0', "3 cells"),
         ("oops,2,u,0", "`oops` is not a number"),
         ("1e99,2,u,0", "`1e99` is not a number"),
-        ("a,b,c,y", "repeats the header"),
         ('1,2,"u,0', "does not close"),
     ],
 )
@@ -267,10 +272,9 @@ def test_a_fault_in_a_later_block_is_given_its_line(row, cause, monkeypatch):
         ("Report\n\n1,2,p\n3,4,q\n", 1, "`Report`", "skip: 2"),
         ('a,y\n1,"p\n2,q\n3,p\n', 2, "quote", '`""`'),
         ("a;y\n1,5;p\n2.5;q\n", 2, "`1,5`", "decimal comma"),
-        ('a,y\n900,p\n"1,200",q\n', 3, "`1,200`", "thousands separator"),
-        ("a,y\n1,p\na,y\n2,q\n", 3, "repeats the header", "remove"),
+        ('a,y\n9,p\n"1,200",q\n', 3, "`1,200`", "thousands separator"),
         ("a y\n1 p\n2 q\n", 1, "only one column", "separator"),
-        ("x,x,y\n1,2,p\n3,4,q\n", 1, "`x` at positions 0 and 1", "name"),
+        ("y,y,x\n1,2,p\n3,4,q\n", 1, "`y` at positions 0 and 1", "name"),
         ("a,y\n", 0, "no rows", ""),
         ("\n,,\n", 0, "no rows", ""),
         ("a,y\n1,\0\n", 0, "not text", "UTF-8"),
@@ -299,7 +303,7 @@ def test_a_header_is_recognised(first, header):
     assert len(dataset.train) == (4 if header else 5)
 
 
-@pytest.mark.parametrize("first", ["2023,2024,y", "oops,5,p", "0,1,2"])
+@pytest.mark.parametrize("first", ["2023,7,y", "oops,5,p", "0,1,2"])
 def test_an_ambiguous_first_row_is_never_inferred(first):
     path = write(f"{first}\n1,5,p\n2,6,q\n3,7,p\n4,8,q\n")
     assert "header: true" in load_error(path, target=-1).help
@@ -323,3 +327,27 @@ def test_a_last_column_that_is_empty_at_the_top_is_kept(monkeypatch):
     set_block_bytes(monkeypatch, 100)
     assert load(write(text), target=0).preprocessor == whole.preprocessor
     assert whole.preprocessor.layout.width == 3
+
+
+@pytest.mark.parametrize("size", [30, BLOCK_BYTES])
+def test_rows_may_leave_off_their_empty_last_cells(size, monkeypatch):
+    set_block_bytes(monkeypatch, size)
+    path = write("y,a,note\n" + "p,1\nq,2,late\np\n" * 9)
+    assert read_cells(path, target="y") == {
+        "a": ["1", "2", ""] * 9,
+        "note": ["", "late", ""] * 9,
+        "y": ["p", "q", "p"] * 9,
+    }
+    assert "short rows" in decisions(load(path, target="y"))[0]
+
+
+@pytest.mark.parametrize(
+    "rows", ["p,late\nq,2,late\n", "p,1\nq,2,late\nq,3,\n", "p,1,\nq,2,late\nq,3,5,\n"]
+)
+def test_rows_whose_cells_may_have_slipped_are_refused(rows):
+    assert "cells, where most have" in load_error(write("y,a,b\n" + rows * 9), target="y").message
+
+
+def test_row_numbers_need_no_name():
+    path = write('"a","y"\n' + "".join(f'"{i}",{i * 5},"p"\n' for i in range(1, 9)))
+    assert read_cells(path, target="y")["a"][:2] == ["5", "10"]

@@ -5,6 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from tests.data.support import (
+    decisions,
     inputs,
     load,
     load_error,
@@ -32,14 +33,33 @@ def saved(column, encoding, name="train.csv"):
     return write(f"{header},y\r\n{rows}".encode(encoding), name)
 
 
-def encoding_warnings(source):
-    return [text for text in load(source, target="y").warnings if "`encoding`" in text]
+def encoding_decisions(source):
+    return [text for text in decisions(load(source, target="y")) if "`encoding`" in text]
 
 
 @pytest.mark.parametrize("encoding", TABLES)
 def test_a_small_table_is_decoded(encoding):
     name, *cells = TABLES[encoding]
     assert read_cells(saved(TABLES[encoding], encoding), target="y")[name] == cells * 2
+
+
+@pytest.mark.parametrize(
+    ("column", "encoding"),
+    [
+        ("płeć kobieta mężczyzna", "cp1250"),
+        ("miasto Łódź Kraków Gdańsk", "cp1250"),
+        ("ответ да нет", "cp1251"),
+        ("pet 犬 猫", "cp932"),
+        ("unit °C µm", "cp1252"),
+        ("area_m² big small", "cp1252"),
+        ("año niño niña", "cp1252"),
+        ("πόλη Αθήνα Πάτρα", "cp1253"),
+        ("성별 남 여", "cp949"),
+    ],
+)
+def test_a_few_letters_are_enough(column, encoding):
+    name, *cells = column.split()
+    assert read_cells(saved([name, *cells], encoding), target="y")[name] == cells * 2
 
 
 @pytest.mark.parametrize(
@@ -59,9 +79,9 @@ def test_the_first_letters_outside_ascii_may_come_in_a_later_block(monkeypatch):
 
 def test_a_detected_code_page_is_named_until_the_option_confirms_it():
     path = saved(RUSSIAN, "cp1251")
-    (warning,) = encoding_warnings(path)
-    assert "read the text as cp1251" in warning
-    assert encoding_warnings({"path": path, "encoding": "cp1251"}) == []
+    (decision,) = encoding_decisions(path)
+    assert "the text as cp1251" in decision
+    assert encoding_decisions({"path": path, "encoding": "cp1251"}) == []
 
 
 @pytest.mark.parametrize("encoding", ["cp866", "mac_cyrillic", "utf-16-be"])
