@@ -19,7 +19,7 @@ MAX_FRACTION = 1.5  # a column whose usual value is larger counts per cent, as i
 MAX_GROWTH = 20  # over the usual value: a plain number beyond this is no fraction
 
 _UNIT = (
-    r"[%％]|[A-Z]{0,2}\$|[€£¥￥₹₩₽₺₪฿₫₴₦₱円元]|zł|Kč|kr\.?|руб\.?"  # noqa: RUF001
+    r"%|[A-Z]{0,2}\$|[€£¥₹₩₽₺₪฿₫₴₦₱円元]|zł|Kč|kr\.?|руб\.?"
     "|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL"
 )
 _AMOUNT = re.compile(
@@ -27,6 +27,7 @@ _AMOUNT = re.compile(
     r"(?P<number>[.,]?\d(?:[\d.,'\u2019\s]*[\d.,])?(?:[eE][-+]?\d+)?|[-\u2013\u2014](?:\s*\?\?)?)"
     rf"(?P<after>[-)\s]*(?:(?P<suffix>{_UNIT})[-)\s]*)?)"
 )
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord(":"))} | {0xFFE5: ord("¥")}
 _SIGNS = {"": "", "+": "", "-": "-", "\u2212": "-", "()": "-"}
 _SIGN_FIRST = re.compile(r"[-+\u2212]?[%$€£¥]\s*[-+\u2212]?[\d.,][^%$€£¥()]*(?<!-)")
 _SIGN_LAST = re.compile(r"[^%$€£¥()]*[\d.,]\s*[%$€£¥]")
@@ -40,11 +41,12 @@ class Amount(NamedTuple):
 
 def parse_amount(text: str) -> Amount | None:
     """Return the number and the unit of a text such as `7`, `55%`, `(1,200)`, `5-` or `$ -`."""
-    if not (found := _AMOUNT.fullmatch(text)) or (found["prefix"] and found["suffix"]):
+    if not (
+        found := _AMOUNT.fullmatch(text if text.isascii() else text.translate(_FULL_WIDTH))
+    ) or (found["prefix"] and found["suffix"]):
         return None
     unit, number = found["prefix"] or found["suffix"] or "", found["number"]
     marks = "".join((found["before"] + found["after"]).replace(unit, "").split())
-    unit = PERCENT if unit == "\uff05" else unit
     if number[0] in "-\u2013\u2014":  # a spreadsheet's zero
         return Amount("0", unit) if unit and not marks else None
     return Amount(_SIGNS[marks] + number, unit) if marks in _SIGNS and is_number(number) else None

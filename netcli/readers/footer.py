@@ -42,7 +42,7 @@ _LABEL = re.compile(
 )
 _NOTE = re.compile(
     r"(?:(?:data )?sources?|notes?|quelle|fuente|fonte|bron|źródło|источник|примечание|出典|注)"
-    r"\s*[:\uff1a]|[*†‡©#]+ ?[^\W\d]|[(\[]\w[)\]] \w|copyright\b",
+    r"\s*[:\uff1a]|[*†‡©#]+ ?[^\W\d]|[(\[]\w[)\]] \w|copyright\b|```",
     re.IGNORECASE,
 )
 _PHRASE = re.compile(r"[^\W\d]{2}.* |\d .*[^\W\d]{3}|[^\W\d]+:$")

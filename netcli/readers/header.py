@@ -22,6 +22,7 @@ SAMPLE_COLUMNS = 100
 MAX_HEADER_ROWS = 4
 
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
+_DASHES = re.compile("[-=_\u2013\u2014]+")  # a rule under the names, or "no unit"
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _UNNAMED = re.compile(r"Unnamed: \d+_level_\d+")  # as pandas writes an empty level
 
@@ -150,7 +151,8 @@ def _joined_names(rows: Grid) -> list[str]:
                 level[position] = level[position - 1]
     columns = (map(_without_brackets, cells) for cells in zip(*levels, strict=True))
     return [
-        LEVEL_SEPARATOR.join(dict.fromkeys(x for x in cells if x not in "-")) for cells in columns
+        LEVEL_SEPARATOR.join(dict.fromkeys(x for x in cells if x and not _DASHES.fullmatch(x)))
+        for cells in columns
     ]
 
 
@@ -180,31 +182,27 @@ def has_header(grid: Grid, lines: np.ndarray, file: str, expected_names: Collect
 
 def _continues(header: Grid, row: Sequence[str], below: Grid) -> bool:
     """Whether a row under a header holds more names or units, rather than values."""
-    upper = header[-1]
-    has_groups = any(_has_repeats(x) or not all(x[1:]) for x in header if any(x))
-    row = _with_named_years(row, below) if has_groups else row
-    if not all(_is_word(cell) or _YEAR.fullmatch(cell) for cell in upper if cell):
+    upper, columns = header[-1], list(zip(*below, strict=True))
+    if len(row) < 2 or not all(_is_word(cell) or _YEAR.fullmatch(cell) for cell in upper if cell):
         return False
-    columns = list(zip(*below, strict=True))
+    if all(_DASHES.fullmatch(x) and x not in y for x, y in zip(row, columns, strict=True) if x):
+        return any(row)
+    fills_gaps = any(row[at] and not x[at] for x in header for at in range(1, len(row)))
+    has_groups = fills_gaps or any(map(_has_repeats, header))
+    row = _with_named_years(row, below) if has_groups else row
     found = [
-        Evidence.VALUE if cell and cell in cells else _classify(cell, cells)
+        Evidence.VALUE if cell in cells and not is_na(cell) else _classify(cell, cells)
         for cell, cells in zip(row, columns, strict=True)
     ]
-    if Evidence.VALUE in found or len(row) < 2:
+    if Evidence.VALUE in found:
         return False
-    names = {cell for cell, each in zip(row, found, strict=True) if each is Evidence.NAME}
-    if len(header) > 1 and row[0] and not any(row[1:]):  # the name of pandas' index
+    if len(header) > 1 and not any(row[1:]):  # the name of pandas' index
         return not upper[0] or has_groups
+    names = {cell for cell, own in zip(row, found, strict=True) if own is Evidence.NAME}
     if has_groups:
-        fills_gaps = any(cell and not above for above, cell in zip(upper[1:], row[1:], strict=True))
-        return bool(names) or (
-            Evidence.UNIQUE_WORD in found and (fills_gaps or _has_repeats(upper))
-        )
-    others = (
-        x
-        for x, own, above in zip(row, found, upper, strict=True)
-        if own is not Evidence.NAME and x != above
-    )
+        return bool(names) or Evidence.UNIQUE_WORD in found
+    # One word above numbers could be a placeholder, such as `unknown`, in an ordinary row.
+    others = (x for x, above in zip(row, upper, strict=True) if x not in names and x != above)
     return len(names) > 1 or (bool(names) and all(map(is_na, others)))
 
 

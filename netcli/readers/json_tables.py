@@ -1,6 +1,7 @@
 """Reading JSON Lines, with one object a line, and JSON documents that hold a table."""
 
 import json
+import re
 import unicodedata
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -29,7 +30,8 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 def open_json(path: Path, options: TableOptions) -> TableFile:
     """Open the file. JSON Lines is read twice, since any line may bring a new key."""
     text = open_text(path, options)
-    if suffix_of(path) != ".json" or (document := _document(text)) is None:
+    is_whole = suffix_of(path) == ".json" or re.match(rb"\s*\[\s*{", next(text.blocks(), b""))
+    if not is_whole or (document := _document(text)) is None:
         return _open(lambda: _objects(text), text, options, [])
     rows, keys = _find_rows(document, str(path))
     decisions = [f"the rows under {quoted('.'.join(keys))}"] if keys else []

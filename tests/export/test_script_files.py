@@ -1,6 +1,7 @@
 """An exported script reads whatever training reads, and predicts what `netcli predict` does."""
 
 import gzip
+import lzma
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,7 @@ CELLS = {
     "swiss": ["1'000.50", "2'250.75", "3.5"],
     "minus": ["\N{MINUS SIGN}0.5", "0.25", "NA", "1", "2"],
     "percent": ["55%", "7.5%", "100%"],
+    "owed": ["(1200.50)", "$7", "$ -", "3.25-"],
     "took": ["1:30:00", "0:05:00", "26:00:00", ""],
     "town": ["Zürich", "São Paulo", "Besançon", "Málaga", "?"],
     "flag": ["yes", "no", "no"],
@@ -55,6 +57,9 @@ def test_a_table_as_people_save_it_needs_only_numpy():
         "wide.txt": text.replace(",", "\t").encode("utf-16"),
         "western.csv": text.replace("\N{MINUS SIGN}", "-").replace(",", ";").encode("cp1252"),
         "packed.csv.gz": gzip.compress(text.encode()),
+        "rows.json": pl.DataFrame(columns()).write_json().encode(),
+        "packed.csv.xz": lzma.compress(text.encode()),
+        "sheet.csv": f"{text.replace('town', 'TOWN')}\nSource: made up\n".encode(),
         "rows.jsonl": pl.DataFrame(columns()).write_ndjson().encode(),
     }
     for name, content in variants.items():

@@ -23,6 +23,7 @@ JOINED = ["kind", "size / w", "size / h", "y"]
         ("kind,w,h,y\n,cm,cm,", ["kind", "w / cm", "h / cm", "y"]),
         ("kind,w,h,y\n-,(cm),[%],-", ["kind", "w / cm", "h / %", "y"]),
         ("kind,size,,y\n,w,h,\n,cm,m,", ["kind", "size / w / cm", "size / h / m", "y"]),
+        ("kind,w,h,y\n,-,-,", ["kind", "w", "h", "y"]),
         ("A,B,C,D\nkind,w,h,y", ["A / kind", "B / w", "C / h", "D / y"]),
     ],
 )

@@ -92,6 +92,7 @@ SAVED = {
     "json lines": json_lines,
     "gzipped json lines": lambda: gzipped(json_lines()),
     "json lines named .json": lambda: write(Path(json_lines()).read_text(), "data.json"),
+    "json records named .jsonl": lambda: write(Path(json_document(list)).read_text(), "a.jsonl"),
     "json records": lambda: json_document(list),
     "json in an object": lambda: json_document(lambda x: {"count": 3, "page": {"people": x}}),
     "json with a schema": lambda: json_document(lambda x: {"schema": [{"name": "y"}], "data": x}),
