@@ -22,13 +22,10 @@ from netcli.spec.sources import FileSource
 
 ROWS_AT_ONCE = 128  # which bounds the memory that images take
 USAGE = "run it as `python {} DATA [OPTION=VALUE ...] > predictions.csv`"
+HEADERS = {"true": True, "false": False} | {str(rows): rows for rows in range(2, 10)}
 OPTIONS: dict[str, Callable[[str], Any]] = {
     "separator": lambda text: chr(ord(text.replace("\\t", "\t"))),
-    "header": lambda text: (
-        {"true": True, "false": False}[text.lower()]
-        if text.isalpha()
-        else int(text) > 0 and int(text)
-    ),
+    "header": lambda text: HEADERS[text.lower()],
     "skip": lambda text: abs(int(text)),
     "footer": lambda text: abs(int(text)),
     "quote": lambda text: text if text == NO_QUOTE else chr(ord(text.encode("ascii"))),

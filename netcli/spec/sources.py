@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, InstanceOf, NonNegativeInt, PlainValidator, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    InstanceOf,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from netcli.documents.section import Column, FieldError, FilePath, Label, OneOrMore, Section
 from netcli.errors import quoted
@@ -27,13 +36,14 @@ def _text_encoding(name: str) -> str:
     return name
 
 
-def _header_rows(value: Any) -> int | None:
-    if value is None or isinstance(value, bool) or (isinstance(value, int) and value > 0):
-        return value
-    raise FieldError(
-        f"`header` must be true, false or a number of rows, not {quoted(str(value))}",
-        help="`header: true` takes the names from the first row",
-    )
+def _header_rows(value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return parse(value)
+    except ValidationError:
+        raise FieldError(
+            f"`header` must be true, false or a number of rows, not {quoted(str(value))}",
+            help="`header: true` takes the names from the first row",
+        ) from None
 
 
 def _quote(text: str) -> str:
@@ -58,8 +68,8 @@ class FileSource(Section):
         ),
     ] = None
     header: Annotated[
-        bool | int | None,
-        PlainValidator(_header_rows, json_schema_input_type=bool | PositiveInt | None),
+        bool | Annotated[int, Field(ge=2)] | None,
+        WrapValidator(_header_rows),
         Doc(
             "Whether the first row names the columns, or how many rows do. By default it is "
             "detected; in doubt, netcli stops and asks."

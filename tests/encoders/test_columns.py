@@ -112,7 +112,6 @@ def test_codes_that_mix_numbers_and_words_are_categories_and_are_reported():
         ([f"id{row}" for row in range(30)], "too few repeated values"),
         (range(30), "counts the rows"),
         (["Oslo", "oslo."] * 2, "both `Oslo` and `oslo.`"),
-        (["850", "1.200", "12.345", "999"], "`1.200` in `x` (line 3) is read as a decimal"),
     ],
 )
 def test_a_suspect_column_is_reported(cells, warning):

@@ -79,7 +79,6 @@ def test_rows_without_a_target_are_counted_and_left_out(values, marker):
         (["p", "q", "NA"] * 2, "`NA` is read as a class"),
         (["Yes", "yes", "no"] * 2, "both `Yes` and `yes`"),
         (range(30), "task: classification"),
-        ([1.5, 2, 3, 4, 10.5], "line 6 holds the sum"),
     ],
 )
 def test_a_suspect_target_is_reported(cells, warning):

@@ -74,7 +74,7 @@ def test_a_file_to_predict_has_the_quote_that_training_was_given():
     assert inputs(chunk.split).tolist() == inputs(dataset.train).tolist()
 
 
-@pytest.mark.parametrize("option", [{"quote": "no"}, {"quote": "é"}, {"header": 0}])
+@pytest.mark.parametrize("option", [{"quote": "no"}, {"quote": "é"}, {"header": -1}])
 def test_an_unusable_option_is_rejected(option):
     with pytest.raises(ValidationError, match=next(iter(option))):
         load({"path": "a.csv", **option}, target="y")
