@@ -67,12 +67,12 @@ def table_rows(
     file, layout = opened.file, selector.select_columns(opened.file, opened.header, opened.width)
     layout = _without_nested(opened, layout, selector)
     checks_order = selector.is_in_time_order and "time" not in layout.keys
+    unused = [at for at in selector.unused_columns(layout) if at not in opened.nested]
     is_matched = selector.trained and selector.trained.header  # to the names in training
+    header = layout.header if is_matched else opened.header or layout.header
     names = {
-        position: column_name(
-            layout.header if is_matched else opened.header or layout.header, position
-        )
-        for position in (range(opened.width) if checks_order else layout.used)
+        position: column_name(header, position)
+        for position in (range(opened.width) if checks_order else [*layout.used, *unused])
     }
     label_keys = [at for role, at in layout.keys.items() if role in ("group", "series")]
     spelled = {*selector.spelled_columns(layout), *layout.ids, *label_keys}
@@ -110,6 +110,7 @@ def table_rows(
             ),
             keys={role: columns[at] for role, at in layout.keys.items()},
             ids=[raw[at] for at in layout.ids],
+            unused=[columns[at] for at in unused],
         )
 
     blocks = opened.read(list(names), spelled.union(layout.target_positions))

@@ -8,7 +8,7 @@ import numpy as np
 from netcli.encoders.inputs.base import Values, take_rows
 from netcli.encoders.ports import Port
 from netcli.encoders.stored import Shape, Tagged, by_kind
-from netcli.encoders.warnings import DataWarning
+from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import Place, input_error, quoted
 from netcli.graph import Node
 from netcli.nn.losses import Loss
@@ -143,6 +143,10 @@ class Target(Tagged):
         """Return the outputs that predict the `baseline`."""
         raise NotImplementedError
 
+    def other_baselines(self) -> dict[str, np.ndarray]:
+        """Return the outputs that predict any other statistic, which some metric may prefer."""
+        return {}
+
     def naive_outputs(self, usual: np.ndarray, latest: np.ndarray, loss: Loss) -> np.ndarray:
         """Return outputs like the `usual` ones that predict a series' `latest` values."""
         return np.full(usual.shape, 2.0 * latest.reshape(usual.shape) - 1)
@@ -181,6 +185,10 @@ class Target(Tagged):
     def describe_briefly(self) -> str:
         """Return the line in `netcli inspect`."""
         return self.describe()
+
+    def decisions(self, values: Values, is_inferred: bool) -> Iterator[Decision]:
+        """Yield what was decided about `values`, which are all the rows of the training source."""
+        return iter(())
 
     def check_training(
         self, values: Values, is_training: np.ndarray, is_inferred: bool, file: str
