@@ -46,7 +46,13 @@ def evaluate_checkpoint(
     if not math.isfinite(loss := score.metrics["loss"]):
         warnings.append(f"the loss is {loss}: {NOT_FINITE_CAUSES}")
     if not (source and (seen := seen_by(checkpoint))):
-        return Evaluation(name, score, checkpoint.epoch, warnings + score.warnings(name), decisions=loaded.rows.decisions)
+        return Evaluation(
+            name,
+            score,
+            checkpoint.epoch,
+            warnings + score.warnings(name),
+            decisions=loaded.rows.decisions,
+        )
     is_seen = find_seen(loaded, checkpoint.preprocessor, seen).trained
     count, others = int(is_seen.sum()), split.only(split.positions[~is_seen])
     unseen = scorer.score(weights, others) if count and others else None

@@ -19,7 +19,7 @@ MAX_FRACTION = 1.5  # a column whose usual value is larger counts per cent, as i
 MAX_GROWTH = 20  # over the usual value: a plain number beyond this is no fraction
 
 _UNIT = (
-    r"%|[A-Z]{0,2}\$|[€£¥₹₩₽₺₪฿₫₴₦₱円元]|zł|Kč|kr\.?|руб\.?"
+    r"%|[A-Z]{0,2}\$|[€£¥₹₩₽₺₪฿₫₴₦₱円元]|zł|Kč|kr\.?|руб\.?"  # noqa: RUF001
     "|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL"
 )
 _AMOUNT = re.compile(

@@ -27,8 +27,8 @@ _TOTAL = (
     "(?:grand |sub-?|overall )?totals?|sum|summe|summa|suma|somme|somma|soma|gesamt(?:summe)?"
     "|(?:gesamt)?ergebnis|insgesamt|totale|totaal|eindtotaal|totalt|totaux|i alt|yhteensä|razem"
     "|ogółem|łącznie|celkem|spolu|összesen|ukupno|(?:genel )?toplam|jumlah|tổng(?: cộng)?"
-    "|σύνολο|итого|(?:общий )?итог|всего|сумма|разом|всього|общо|合計|合计|総計|总计|總計|小計|小计|計"
-    '|합계|총계|المجموع|الإجمالي|סה"כ|कुल|รวม'
+    "|σύνολο|итого|(?:общий )?итог|всего|сумма|разом|всього|общо"
+    '|合計|合计|総計|总计|總計|小計|小计|計|합계|총계|المجموع|الإجمالي|סה"כ|कुल|รวม'
 )
 _AVERAGE = (
     "all|overall|average|avg|mean|median|durchschnitt|mittelwert|moyenne|promedio|media|média"
@@ -167,16 +167,17 @@ class Footer:
         """A test that spares reading a long table again: sums are far larger than the values."""
         if self.is_whole:
             return True
-        sizes = ((max(map(abs, _values(x))), np.abs(self._sample(i))) for i, x in cells.items())
-        large = sum(size > max(others.max(), 20 * others.mean()) for size, others in sizes)
-        return 2 * large >= len(cells) > 0
+        large = np.zeros(2)  # under each decimal mark
+        for position, cell in cells.items():
+            sizes = np.abs(self._sample(position))
+            large += np.abs(_values(cell)) > np.maximum(sizes.max(0), 20 * sizes.mean(0))
+        return bool(2 * large.max() >= len(cells) > 0)
 
     def _is_like_total(self, position: int, cell: str) -> bool:
         """Whether a cell is above all the others, or is as central as a weighted average."""
-        values = self._sample(position)
-        return any(
-            x > values.max() or abs(x - values.mean()) <= values.std() / 2 for x in _values(cell)
-        )
+        others, values = self._sample(position), np.array(_values(cell))
+        is_central = np.abs(values - others.mean(0)) <= others.std(0) / 2
+        return bool((is_central | (values > others.max(0))).any())
 
     def _equals(self, position: int, cell: str, at: int) -> tuple[bool, bool]:
         """Whether a cell is the sum of those above row `at`, and whether it is their average."""
@@ -197,7 +198,7 @@ class Footer:
         return self.tail if self.is_whole else self.read_all()
 
     def _sample(self, position: int) -> np.ndarray:
-        return np.array([x[0] for row in self._body if (x := _values(row[position]))])
+        return np.array([x for row in self._body if (x := _values(row[position]))])
 
     @cached_property
     def _body(self) -> Grid:

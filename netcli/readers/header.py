@@ -20,8 +20,10 @@ from netcli.readers.table import TableOptions
 SAMPLE_ROWS = 100
 SAMPLE_COLUMNS = 100
 MAX_HEADER_ROWS = 4
+MIN_CODES = 10
 
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
+_CODE = re.compile(r"[\d/@]")
 _DASHES = re.compile("[-=_\u2013\u2014]+")  # a rule under the names, or "no unit"
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _UNNAMED = re.compile(r"Unnamed: \d+_level_\d+")  # as pandas writes an empty level
@@ -101,12 +103,14 @@ def count_title_rows(grid: Grid, expected_names: Collection[str]) -> int:
 
 def _respelled_names(grid: Grid, names: Collection[str]) -> set[str]:
     """Return the cells near the top that are `names` in another spelling, and do not recur."""
+    if not names or set(grid[0]) >= set(names):
+        return set()
     keys, counts = (
         spellings(names),
         Counter(cell for row in grid[:SAMPLE_ROWS] for cell in set(row)),
     )
     top = {cell for row in grid[: 2 * MAX_HEADER_ROWS] for cell in row if counts[cell] == 1}
-    return {cell for cell in top if _is_word(cell) and keys & spellings([cell])} if keys else set()
+    return {cell for cell in top if _is_word(cell) and keys & spellings([cell])}
 
 
 def _header_rows(grid: Grid, lines: np.ndarray, start: int, missing: Collection[str]) -> range:
@@ -129,11 +133,31 @@ def _header_rows(grid: Grid, lines: np.ndarray, start: int, missing: Collection[
         if not _heads(rows[first - 1], rows[first]):
             break
         first -= 1
-    names = rows[start]
-    names = _with_named_years(names, rows[end:]) if any(map(_is_word, names)) else names
-    evidence = _evidence([names, *rows[end:]])
-    is_clear = Evidence.NAME in evidence and Evidence.VALUE not in evidence
-    return range(first, end) if is_clear or start > first or end > start + 1 else range(0)
+    is_clear = end - first > 1 or _is_clear_header(rows[start], rows[end:])
+    return range(first, end) if is_clear else range(0)
+
+
+def _is_clear_header(row: Sequence[str], below: Grid) -> bool:
+    """Whether a row has words above numbers. Beside those may be years, or `0`, `1`, `2`..."""
+    if not below or not any(map(_is_word, row)):
+        return False
+    row = _with_named_years(row, below)
+    found = list(map(_classify, row, zip(*below, strict=True)))
+    if Evidence.VALUE not in found:
+        return Evidence.NAME in found or any(map(_names_codes, row, zip(*below, strict=True)))
+    if Evidence.NAME not in found:
+        return False
+    numbers = [cell for cell in row if cell and not _is_word(cell)]
+    # A column may be named for one of its values, as `spam` is.
+    has_distinct_names = found.count(Evidence.NAME) > 1 and len(set(row)) == len(row)
+    return _counts_columns(numbers) if numbers else has_distinct_names
+
+
+def _names_codes(first: str, below: Sequence[str]) -> bool:
+    """Whether a plain word or a year stands above many cells such as `AK-1` or a URL."""
+    values = [cell for cell in below if not is_na(cell)]
+    is_name = not is_na(first) and (not _CODE.search(first) or bool(_YEAR.fullmatch(first)))
+    return is_name and len(values) >= MIN_CODES and all(map(_CODE.search, values))
 
 
 def _joined_names(rows: Grid) -> list[str]:

@@ -188,7 +188,8 @@ class Notation:
 
     def _doubted(self, position: int, cells: Cells, opened: TableFile) -> str:
         """Return a cell such as `78.990`, if its dot may well mark thousands."""
-        if isinstance(cells, NumberCells):
+        is_local = self.separator == ";" or opened.is_sheet  # written in a spreadsheet's locale
+        if isinstance(cells, NumberCells) or not (is_local or _has_hundreds(cells.texts)):
             return ""
         dotted = []
         for text in cells.texts:
@@ -202,8 +203,7 @@ class Notation:
             dotted = list(filter(_TRAILING_ZERO.search, dotted))
         if not dotted or (position in self.sizes and not self._suits_thousands(position, dotted)):
             return ""
-        is_local = self.separator == ";" or opened.is_sheet  # written in a spreadsheet's locale
-        return dotted[0] if is_local or _has_hundreds(cells.texts) else ""
+        return dotted[0]
 
     def _learn(self, position: int, table: Table, words: list[str]) -> None:
         if isinstance(cells := table.cells[position], TextCells):

@@ -98,7 +98,7 @@ class TextFile:
         self.encoding = codecs.lookup(name).name.removesuffix("-sig")
         return codecs.getincrementaldecoder(
             "utf-8-sig" if self.encoding == "utf-8" else self.encoding
-        )()
+        )("replace" if self.encoding == WESTERN else "strict")  # which lacks five bytes
 
     def _not_text_error(self) -> InputError:
         return input_error(

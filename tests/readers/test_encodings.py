@@ -114,3 +114,10 @@ def test_a_file_to_predict_has_the_training_code_page_unless_it_is_unicode(encod
     (chunk,) = prediction_chunks(saved(["city", "я"], encoding, "new.csv"), dataset)
     np.testing.assert_array_equal(inputs(chunk.split), inputs(dataset.train)[[0, 0]])
     assert chunk.warnings == []
+
+
+def test_a_damaged_letter_in_western_text_is_replaced():
+    path = write(b"name,y\nW\x81adyslaw,1\nAndr\xe9,2\nJos\xe9,1\n")
+    assert (
+        read_cells({"path": path, "encoding": "cp1252"}, target="y")["name"][0] == "W\ufffdadyslaw"
+    )

@@ -66,8 +66,16 @@ def test_the_option_sets_the_number_of_rows():
     assert read_cells({"path": path, "header": True}, target="y")["w"][0] == "cm"
 
 
-@pytest.mark.parametrize("text", ["land,2023,2024\nA,1,2\nB,3,4\n", "a,b\n5%,$1\n6%,$2\n"])
-def test_years_are_names_and_amounts_are_values(text):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "land,2023,2024\nA,1,2\nB,3,4\n",
+        "a,b\n5%,$1\n6%,$2\n",
+        "a,b,spam\n1,2,spam\n3,4,ham\n",
+        "0,1,2,y\n5,6,7,0\n7,8,9,1\n",
+    ],
+)
+def test_an_unusual_header_is_recognised(text):
     assert list(read_cells(write(text), target=-1)) == text.split()[0].split(",")
 
 
@@ -96,3 +104,8 @@ def test_a_name_matches_one_column_or_none(wanted, header, found):
 
 def test_numbered_names_are_distinct():
     assert numbered_repeats(["x", "x", "x.1", "x"]) == ("x", "x.2", "x.1", "x.3")
+
+
+def test_a_word_above_codes_is_a_name():
+    rows = "".join(f"AK-{i},R+{i}\n" for i in range(12))
+    assert list(read_cells(write(f"district,lean\n{rows}"), target=-1)) == ["district", "lean"]
