@@ -90,7 +90,7 @@ class Footer:
         above = [row[position] for row in self._body if not is_na(row[position])]
         if text in above or text in self.categories:
             return False
-        is_misplaced = 2 * sum(cell[0] in "-.0123456789" for cell in above) > len(above)
+        is_misplaced = self._holds_digits(position)
         is_sparse, is_detached = len(filled) < self._usual_cells, at in self.detached
         spaces = max((cell.count(" ") for cell in above), default=0)
         if _NOTE.match(text) and not any(map(_NOTE.match, above)):
@@ -106,7 +106,7 @@ class Footer:
         """Whether a row with a `label` sums or averages the others. It could just be a name."""
         cells, has_gaps = self._amounts(at), self._has_gaps(at)
         is_plain = not self._has_category(at)
-        if is_plain and any(self.tail[at][position] == label.string for position in self._numeric):
+        if is_plain and not label["more"] and self._is_out_of_place(at):
             return True
         if label["other"] or (label["more"] and not (label["total"] and is_plain and has_gaps)):
             return self._holds_sums(at)
@@ -153,6 +153,21 @@ class Footer:
         return any(
             word in self.categories or any(row[position] == word for row in others)
             for position, word in self._words(at)
+        )
+
+    def _holds_digits(self, position: int) -> bool:
+        """Whether most of a column's values are numbers or dates."""
+        values = [row[position] for row in self._body if not is_na(row[position])]
+        return 2 * sum(cell[0] in "-.0123456789" for cell in values) > len(values)
+
+    def _is_out_of_place(self, at: int) -> bool:
+        """Whether a row has a word among numbers, or a number among words."""
+        cells = ((i, x) for i, x in enumerate(self.tail[at][:SAMPLE_COLUMNS]) if not is_na(x))
+        return any(
+            not self._sample(position).size
+            if _values(cell)
+            else cell[0].isalpha() and self._holds_digits(position)
+            for position, cell in cells
         )
 
     def _has_values(self, at: int) -> bool:

@@ -40,6 +40,7 @@ def count_rows(source):
         ",Total,31,99.75",
         "Total,All,31,99.75",
         "Total,,40,120",
+        "Total,6,2,3",
         "Total (6 shops),,31,99.75",
         "Итого,,31,99.75",
         "合計,,31,99.75",
