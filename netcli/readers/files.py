@@ -100,24 +100,22 @@ class _Limited(io.RawIOBase):
     """Unpacked bytes, held to the ratio that gzip can reach. A bzip2 file can reach millions."""
 
     def __init__(self, stream: Any, path: Path) -> None:
-        self._stream, self._path = stream, path
-        self._left = max(MAX_DEFLATION * path.stat().st_size, MIN_UNPACKED_LIMIT)
+        self._stream, self._path, self._count = stream, path, 0
 
     def readable(self) -> bool:
-        return True
+        return bool(self._stream.readable())
 
     def readinto(self, buffer: Any) -> int:
         count: int = self._stream.readinto(buffer)
-        self.spend(count)
+        self._count += count
+        _check_unpacked_size(self._count, self._path)
         return count
 
-    def spend(self, count: int) -> None:
-        self._left -= count
-        if self._left < 0:
-            message = f"this file unpacks to over {MAX_DEFLATION:,} times its size"
-            raise input_error(
-                message, Place(str(self._path)), help="if that is right, unpack it first"
-            )
+
+def _check_unpacked_size(size: int, path: Path) -> None:
+    if size > MIN_UNPACKED_LIMIT and size > MAX_DEFLATION * path.stat().st_size:
+        message = f"this file unpacks to over {MAX_DEFLATION:,} times its size"
+        raise input_error(message, Place(str(path)), help="if that is right, unpack it first")
 
 
 def _unpacked(file: io.BufferedReader, path: Path) -> io.BufferedReader | gzip.GzipFile:
@@ -130,7 +128,7 @@ def _unpacked(file: io.BufferedReader, path: Path) -> io.BufferedReader | gzip.G
         return file
     try:
         member = _only_member(archive := zipfile.ZipFile(file), path)
-        _Limited(None, path).spend(member.file_size)
+        _check_unpacked_size(member.file_size, path)
         return io.BufferedReader(_Limited(archive.open(member), path))
     except RuntimeError:
         message = "this zip file has a password, or an unusual kind of compression"
