@@ -118,17 +118,18 @@ def sweep(
 def _load_search(
     config: Path, overrides: tuple[str, ...], space: Space, folder: SweepFolder
 ) -> tuple[Space, Project]:
-    """Load the data, with rows held out for a final score. A study that has begun keeps its split."""
+    """Load the data, and hold rows out for a final score. A study keeps its first split."""
     from netcli.data.loading import Precedent
     from netcli.data.split_record import SplitRecord
     from netcli.sweep.comparability import without_test_file
     from netcli.sweep.final_score import TEST_FRACTION
     from netcli.sweep.space import Space
-    from netcli.training.project import Project
+    from netcli.training.project import Project, with_folders_resolved
 
     begun = folder.identity()
     precedent = Precedent(record=SplitRecord() if begun and begun.has_plain_split else None)
-    if space.base.spec.data.test is None and not (begun and begun.lacks_test):
+    has_test = with_folders_resolved(space.base)[0].spec.data.test is not None
+    if not has_test and not (begun and begun.lacks_test):
         with suppress(InputError):  # there are too few rows, or else it will fail again
             tested = Space.of(
                 read_config(config, [*overrides, f"data.test={TEST_FRACTION}"]), config

@@ -13,6 +13,7 @@ import numpy as np
 
 from netcli.data.hashing import mix_into
 from netcli.data.outcomes import name_words, standard_scores
+from netcli.encoders.numeric import is_mostly_numbers
 from netcli.readers.column import SAMPLE_SIZE, Column
 
 MAX_SAMPLED_ROWS = 30_000
@@ -54,7 +55,7 @@ class Naming(IntEnum):
 
 
 # By naming: the fewest entities, the least intraclass correlation, and its least z-score.
-_NEEDS = {Naming.ENTITY: (8, 0.05, 2), Naming.ID: (20, 0.25, 3), Naming.NONE: (30, 0.5, 4)}
+_NEEDS = {Naming.ENTITY: (8, 0.05, 2), Naming.ID: (20, 0.25, 3), Naming.NONE: (30, 0.5, 5)}
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Entity:
 def find_entity(
     candidates: Sequence[Column], inputs: Sequence[Column], outcomes: Sequence[np.ndarray]
 ) -> Entity | None:
-    """Return the likeliest of `candidates`. The rows must hold no copies, which are alike anyway."""
+    """Return the likeliest of `candidates`. The rows must hold no copies, as those are alike."""
     found = [x for column in candidates if (x := _as_entity(column, inputs, outcomes))]
     if any(_ITEM.fullmatch(" ".join(name_words(column.name))) for column in candidates):
         # Ratings or purchases: the model is for the users and the items that it knows.
@@ -104,7 +105,7 @@ def _as_entity(
             return None
         min_likeness = DECISIVE
     # Neighbouring values of a quantity are alike as well. Those of a code are not.
-    is_quantity = naming is Naming.NONE and not column.cells.has_words
+    is_quantity = naming is Naming.NONE and _holds_numbers(column)
 
     def likeness(values: np.ndarray) -> float:
         near = _correlations(values)
@@ -114,7 +115,9 @@ def _as_entity(
     own = evidence = max((likeness(outcome[rows]) for outcome in outcomes), default=0)
     if naming is Naming.ENTITY and (features := list(_numbers(inputs, column, rows))):
         evidence = max(own, float(np.mean(list(map(likeness, features)))))
-    is_alike = evidence >= max(min_likeness, min_z / math.sqrt(pairs))
+    is_alike = evidence >= max(
+        min_likeness, min_z / math.sqrt(min(pairs, count) if is_quantity else pairs)
+    )
     return Entity(column.name, naming, own, len(rows) / count) if is_alike else None
 
 
@@ -135,9 +138,13 @@ def _may_be_entity(column: Column, naming: Naming) -> bool:
     return distinct >= 0.7 * fewest * -math.expm1(-len(some) / fewest)  # as many would show
 
 
+def _holds_numbers(column: Column) -> bool:
+    return not column.cells.has_words or is_mostly_numbers(column.sample())
+
+
 def _keys(column: Column) -> np.ndarray:
     """Return numbers as they are, unless they would lose digits; and otherwise codes."""
-    if column.cells.has_words:
+    if not _holds_numbers(column):
         return column.factorize()[1]
     numbers = column.numbers
     return column.factorize()[1] if column.has_spelling and (numbers > 2**53).any() else numbers
@@ -145,7 +152,8 @@ def _keys(column: Column) -> np.ndarray:
 
 def _sorted_sample(column: Column) -> tuple[np.ndarray, np.ndarray]:
     """Return all the rows of some entities, with their keys, in order of those."""
-    keys, is_taken = _keys(column), ~column.with_na_missing().missing
+    keys = _keys(column)
+    is_taken = ~np.isnan(keys) & ~column.with_na_missing().missing
     if len(keys) > MAX_SAMPLED_ROWS and is_taken.any():
         starts, width = np.array([0.1, 0.4, 0.7]), MAX_SAMPLED_ROWS / len(keys) / 3
         some = keys[is_taken][:: len(keys) // SAMPLE_SIZE]
@@ -167,7 +175,5 @@ def _correlations(values: np.ndarray) -> np.ndarray:
 
 
 def _numbers(inputs: Sequence[Column], other: Column, rows: np.ndarray) -> Iterator[np.ndarray]:
-    for column in [x for x in inputs if x.name != other.name and not x.cells.has_words][
-        :MAX_FEATURES
-    ]:
+    for column in [x for x in inputs if x.name != other.name and _holds_numbers(x)][:MAX_FEATURES]:
         yield column.take(rows).numbers

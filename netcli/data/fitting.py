@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from netcli.data.dates import training_format
 from netcli.data.layout import MAIN_INPUT
 from netcli.data.memory import PARSED_FRACTION, usable_memory
 from netcli.data.rows import Rows
@@ -70,15 +71,16 @@ class Fitter:
     def _fit_input(self, name: str) -> Input:
         values, keys = self.rows.inputs[name], self._input_options(name)
         if isinstance(values, np.ndarray):
-            return TensorInput.fit(values, keys, self.rows.file)
+            return TensorInput.fit(values, self.training, keys, self.rows.file)
         is_typed = all(column.name in self.schema.columns for column in values)
         specs = [self.schema.columns[column.name].spec for column in values] if is_typed else []
         for column, spec in zip(values, specs, strict=False):
             if holds := spec.type.needs_own_input(spec.options):
                 self._require_alone(column, spec, holds, values)
-                return spec.type.fit_input(column.take(self.training), spec.options, keys)
+                options = self._with_defaults(spec.type, spec.options)
+                return spec.type.fit_input(column.take(self.training), options, keys)
         if keys.shape:
-            return TensorInput.fit(values, keys, self.rows.file)
+            return TensorInput.fit(values, self.training, keys, self.rows.file)
         keys.reject_scale(len(values))
         return self._fit_columns(name, values, specs)
 
@@ -113,11 +115,10 @@ class Fitter:
         return ColumnsInput(columns=encoders, steps=steps, known=known)
 
     def _fit_column(self, column: Column, spec: ColumnSpec) -> Encoder:
-        is_inferred, time = self.schema.columns[column.name].is_inferred, self.rows.keys.get("time")
+        is_inferred = self.schema.columns[column.name].is_inferred
         type, options = spec.type, spec.options
-        if time and time.name == column.name and options == DateOptions():
-            # Its steps may have settled what its cells leave in doubt.
-            options = DateOptions(format=self.rows.time_format)
+        if isinstance(options, DateOptions) and not options.format:
+            options = options.model_copy(update={"format": training_format(column, self.rows)})
         try:
             options = type.configure(column, self._with_defaults(type, options))
         except InputError as error:

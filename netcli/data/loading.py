@@ -8,6 +8,7 @@ import numpy as np
 
 from netcli.data.cache import cache_entry, read_cached, write_cached
 from netcli.data.dataset import Dataset, Field, Split
+from netcli.data.dates import order_warnings, with_source_formats
 from netcli.data.fingerprint import Fingerprint, digest_arrays
 from netcli.data.fitting import Fitter
 from netcli.data.kinds import kind_for, kind_of
@@ -77,10 +78,12 @@ class Loader:
     allocate: Allocator = field(default_factory=lambda: Allocator(ENCODED_FRACTION))
     stored: Layout | None = None  # a stored run's, whose rules then read the training source
 
-    def read_training(self, needs_target: bool, reread: Sequence[int] = ()) -> Rows:
+    def read_training(
+        self, needs_target: bool, reread: Sequence[int] = (), is_new: bool = False
+    ) -> Rows:
         reader = SourceReader(
             self.data.train,
-            ConfigSelector(self.data, self.locate, needs_target, reread, self.stored),
+            ConfigSelector(self.data, self.locate, needs_target, reread, is_new, self.stored),
             self.data.root,
             partial(self.locate, "train"),
             (self.seed, RANDOM_STREAMS["train"]),
@@ -175,8 +178,11 @@ class Loader:
         seen: Seen | None,
     ) -> LoadedSplit:
         """A split by time or by a given group takes no account of copies, so its test rows must."""
-        is_random = self.data.split in (None, "random", "stratified")
-        if name != "test" or (is_random and not kind_of(preprocessor).is_ordered):
+        if name != "test" or not seen:
+            return loaded
+        if preprocessor.window and not seen.is_inherited:  # a series may really repeat itself
+            return loaded
+        if seen.run == 1 and self.data.split in (None, "random", "stratified"):
             return loaded
         return without_seen(loaded, name, preprocessor, seen, part)
 
@@ -199,7 +205,8 @@ class Loader:
         return _load_other(reader, preprocessor, name, self.allocate)
 
     def load(self, needs_target: bool, precedent: Precedent) -> Dataset:
-        data, rows = self.data, self.read_training(needs_target)
+        data = self.data
+        rows = self.read_training(needs_target, is_new=not precedent.preprocessor)
         source_digest = in_background(rows.digest)
         if stored := precedent.preprocessor:
             fitted = self._as_trained(rows, stored, precedent.record or SplitRecord())
@@ -325,6 +332,8 @@ def _load_other(
 ) -> LoadedSplit:
     kind = kind_of(preprocessor)
     rows = kind.read_new(replace(reader, allocate=Allocator(PARSED_FRACTION)), preprocessor)
+    trained, preprocessor = preprocessor, with_source_formats(preprocessor, rows.columns)
+    rows = rows.with_warnings(*order_warnings(trained, preprocessor))
     rows = kind.prepare(rows, preprocessor.targets, preprocessor)
     splits, skipped = kind.make_splits(rows, preprocessor, {name: np.arange(len(rows))}, allocate)
     checks = about_file(rows.file, WarningTotals().add(preprocessor.check(rows)).lines())

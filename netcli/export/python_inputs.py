@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from netcli.data import Preprocessor
+from netcli.data.dates import with_source_formats
 from netcli.data.kinds.windows import window_inputs
 from netcli.data.rows import Rows
 from netcli.data.series import carry_forward
@@ -52,8 +53,8 @@ class PythonInputs:
         if fitted.reads_arrays and array.dtype.kind in "biuf":
             if not np.isfinite(array).all():
                 raise ValueError(f"the input {port['name']!r} cannot have missing values")
-            if array.shape[1:] in (fitted.row_shape, (math.prod(fitted.row_shape),)):
-                return array.reshape(count, *fitted.row_shape)
+            if array.shape[1:] in (shape := tuple(port["shape"][1:]), (math.prod(shape),)):
+                return fitted.from_port(array.reshape(count, *shape))
         elif array.ndim == 1 or fitted.reads_arrays:  # whole texts, paths, or numbers as text
             is_spelled = fitted.keeps_spelling(1)[0]
             columns = array.reshape(count, -1).T
@@ -84,6 +85,7 @@ class PythonInputs:
             array = array.reshape(count, -1)
             padded = array[:, np.minimum(np.arange(steps), array.shape[1] - 1)]
             columns.append(self._column(padded.ravel(), encoder.name, encoder.keeps_spelling))
+        fitted = with_source_formats(self.preprocessor, columns).inputs[name]
         if not window:
             stored = fitted.transform(columns, "")
         else:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from netcli.data.dataset import Chunk, Field, Split, position_dtype
+from netcli.data.dates import with_source_formats
 from netcli.data.fitting import Fitter
 from netcli.data.forecasts import find_origins
 from netcli.data.kinds.independent import IndependentRows, without_config_hints
@@ -65,7 +66,7 @@ class Windows(IndependentRows):
         last = _ahead(len(rows), window.length - 1)[:, np.newaxis]
         target_rows = np.array(
             [_ahead(len(rows), window.length - 1 + h) for h in window.horizons]
-        ).T
+        ).T.reshape(len(rows), len(window.horizons))
         is_complete = np.ones(len(rows), bool)
         sources = {LAST_VALUE: np.broadcast_to(last, target_rows.shape)}
         if window.season:
@@ -144,6 +145,7 @@ class Windows(IndependentRows):
         """Yield each series' last window; with `history`, after its earlier ones."""
         window = _window(preprocessor)
         rows = SourceReader(source, StoredSelector(preprocessor, reads_targets=False)).read()
+        preprocessor = with_source_formats(preprocessor, rows.columns)
         with without_config_hints():
             rows = sort_series(rows, window)
             origins = find_origins(rows, window, known_columns(preprocessor), history)

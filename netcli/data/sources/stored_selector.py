@@ -60,6 +60,11 @@ class StoredSelector(Selector):
         return {*classes, *(name for each in columns for name in getattr(each, "categories", ()))}
 
     @property
+    def classes(self) -> Collection[str]:
+        targets = self.preprocessor.targets if self.needs_target else ()
+        return {name for target in targets for name in target.class_names}
+
+    @property
     def allows_one_column(self) -> bool:
         return self.is_series or len(self._needed) == 1
 
