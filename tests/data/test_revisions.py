@@ -29,8 +29,6 @@ def test_the_first_revision_keeps_totals_quotes_and_per_cents():
 
     resumed = load_dataset(data, 0, precedent=Precedent(fitted, dataset.record))
     assert resumed.fingerprint == dataset.fingerprint != load_dataset(data, 0).fingerprint
-    assert_same_rows(
-        held_out_rows(data, 0, fitted, dataset.fingerprint, dataset.record)[1], dataset.validation
-    )
+    assert_same_rows(held_out_rows(data, 0, dataset)[1], dataset.validation)
     (chunk,) = prediction_chunks("train.csv", dataset)
     assert inputs(chunk.split).tolist() == dataset.train.inputs["x"].values.tolist()

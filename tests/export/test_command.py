@@ -28,6 +28,7 @@ class Gate:
         if name.partition(".")[0] not in {"numpy", *sys.stdlib_module_names}:
             raise ModuleNotFoundError(name)
 
+import zoneinfo  # which loads a module that `stdlib_module_names` lacks
 sys.meta_path.insert(0, Gate())
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
