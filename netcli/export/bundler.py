@@ -304,6 +304,9 @@ def _trim_class(statement: ast.ClassDef, symbol: Symbol, attributes: set[str]) -
     """Return the class without its unused members, and without the decorator that registers it."""
     cls = getattr(sys.modules[symbol.module], symbol.name)
     is_record = dataclasses.is_dataclass(cls) or issubclass(cls, tuple)
+    # A base class from the standard library may call what this one overrides.
+    bases = (x for x in cls.__mro__ if x.__module__.partition(".")[0] in sys.stdlib_module_names)
+    attributes = attributes.union(*map(vars, bases))
     trimmed = copy.copy(statement)
     trimmed.body = [x for x in statement.body if _is_kept(x, attributes, is_record)] or [ast.Pass()]
     if not is_record and statement.decorator_list:

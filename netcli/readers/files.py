@@ -103,7 +103,7 @@ class _Limited(io.RawIOBase):
         self._stream, self._path, self._count = stream, path, 0
 
     def readable(self) -> bool:
-        return bool(self._stream.readable())
+        return True
 
     def readinto(self, buffer: Any) -> int:
         count: int = self._stream.readinto(buffer)
