@@ -12,6 +12,7 @@ from netcli.data.dates import order_warnings, with_source_formats
 from netcli.data.fingerprint import Fingerprint, digest_arrays
 from netcli.data.fitting import Fitter
 from netcli.data.kinds import kind_for, kind_of
+from netcli.data.layout import Layout
 from netcli.data.memory import ENCODED_FRACTION, PARSED_FRACTION, Allocator
 from netcli.data.overlap import EarlierRun, LoadedSplit, overlap_warnings, rows_seen, without_seen
 from netcli.data.preprocessor import Preprocessor
@@ -75,13 +76,14 @@ class Loader:
     seed: int
     locate: Locate = nowhere
     allocate: Allocator = field(default_factory=lambda: Allocator(ENCODED_FRACTION))
+    stored: Layout | None = None  # a stored run's, whose rules then read the training source
 
     def read_training(
         self, needs_target: bool, reread: Sequence[int] = (), is_new: bool = False
     ) -> Rows:
         reader = SourceReader(
             self.data.train,
-            ConfigSelector(self.data, self.locate, needs_target, reread, is_new),
+            ConfigSelector(self.data, self.locate, needs_target, reread, is_new, self.stored),
             self.data.root,
             partial(self.locate, "train"),
             (self.seed, RANDOM_STREAMS["train"]),
@@ -254,6 +256,8 @@ class Loader:
         summary += describe_split(rows, data, record) if len(own) > 1 else ()
         summary += [*kind.summarise(rows, preprocessor), *fitted.decisions]
         summary += [("read", decision) for decision in rows.decisions]
+        for other in (loaded.rows for loaded in given.values()):
+            summary += [("read", line) for line in about_file(other.file, other.decisions)]
 
         splits = _with_shared_dtypes(splits)
         is_nested = isinstance(data.validation, Fold) and record.parts is not None
@@ -300,7 +304,8 @@ def load_dataset(
     entry = None if precedent.earlier else cache_entry(data, seed, needs_target)
     if entry and (cached := read_cached(entry)) and _follows(cached, precedent):
         return _with_cache_line(cached, f"reusing the rows in {entry}")
-    dataset = (loader := Loader(data, seed, locate)).load(needs_target, precedent)
+    stored = precedent.preprocessor.layout if precedent.preprocessor else None
+    dataset = (loader := Loader(data, seed, locate, stored=stored)).load(needs_target, precedent)
     if not loader.allocate.has_spilled:
         return dataset
     # The cache would not notice a change to an image file.

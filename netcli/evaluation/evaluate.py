@@ -23,6 +23,7 @@ class Evaluation:
     warnings: list[str]
     seen_rows: int = 0  # of a given source: those that the model learned from, or their copies
     unseen: Score | None = None  # of the others, if there are both
+    decisions: tuple[str, ...] = ()  # how the source was read
 
 
 def evaluate_checkpoint(
@@ -45,7 +46,13 @@ def evaluate_checkpoint(
     if not math.isfinite(loss := score.metrics["loss"]):
         warnings.append(f"the loss is {loss}: {NOT_FINITE_CAUSES}")
     if not (source and (seen := seen_by(checkpoint))):
-        return Evaluation(name, score, checkpoint.epoch, warnings + score.warnings(name))
+        return Evaluation(
+            name,
+            score,
+            checkpoint.epoch,
+            warnings + score.warnings(name),
+            decisions=loaded.rows.decisions,
+        )
     is_seen = find_seen(loaded, checkpoint.preprocessor, seen).trained
     count, others = int(is_seen.sum()), split.only(split.positions[~is_seen])
     unseen = scorer.score(weights, others) if count and others else None
@@ -57,7 +64,7 @@ def evaluate_checkpoint(
             * bool(unseen)
         )
     warnings += unseen.warnings("unseen") if unseen else score.warnings("given")
-    return Evaluation(name, score, checkpoint.epoch, warnings, count, unseen)
+    return Evaluation(name, score, checkpoint.epoch, warnings, count, unseen, loaded.rows.decisions)
 
 
 def scorer_for(
