@@ -55,6 +55,21 @@ def chance_of_equal(keys: np.ndarray) -> float:
     return _pairs(np.unique(keys, return_counts=True)[1]) / _pairs(np.array([len(keys)]))
 
 
+def number_copies(hashes: np.ndarray) -> np.ndarray:
+    """Number the different hashes in order of their first rows. Most rows have no copy."""
+    ordered, firsts = np.sort(hashes), np.arange(len(hashes))
+    rows = np.flatnonzero(is_among(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
+    _, starts, codes = np.unique(hashes[rows], return_index=True, return_inverse=True)
+    firsts[rows] = rows[starts][codes]
+    return _numbered(firsts)
+
+
+def is_among(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    if not len(ordered):
+        return np.zeros(len(keys), bool)
+    return np.asarray(ordered.take(ordered.searchsorted(keys), mode="clip") == keys)
+
+
 def connected_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Number the groups in order of their first rows. Rows that share either code are in one."""
     labels = np.arange(len(first))
@@ -65,7 +80,12 @@ def connected_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             np.minimum.at(lowest, codes, labels)
             labels = lowest[codes]
         if np.array_equal(labels := labels[labels], before):
-            return np.asarray((np.cumsum(labels == np.arange(len(labels))) - 1)[labels])
+            return _numbered(labels)
+
+
+def _numbered(firsts: np.ndarray) -> np.ndarray:
+    """Number the groups from 0, given the first row of each row's group."""
+    return np.asarray((np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts])
 
 
 def _pairs(sizes: np.ndarray) -> float:

@@ -9,20 +9,25 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 
 from netcli.data.rows import Rows
-from netcli.readers.column import Column
+from netcli.readers.column import Column, TextCells
 from netcli.readers.folders import image_paths
+from netcli.system.threads import MAX_THREADS, thread_map
 
-TILE_ROWS = 2**15  # so that the mixing stays in the processor's cache
+TILE_ROWS = 2**16  # so that the mixing stays in the processor's cache
 ODD = 0x9E3779B97F4A7C15  # multiplying by it can be undone, so no bits are lost
 
 
 def row_hashes(rows: Rows, images: Collection[str]) -> np.ndarray:
     """`images` names the inputs that hold paths, which stand for their files' content."""
     hashes = np.zeros(len(rows), np.uint64)
-    for keys in input_keys(rows, images):
-        for start in range(0, len(rows), TILE_ROWS):
-            tile = slice(start, start + TILE_ROWS)
-            mix_into(hashes[tile], keys[tile])
+
+    def hash_tile(start: int) -> None:
+        tile = slice(start, start + TILE_ROWS)
+        own = rows.take(tile)
+        for keys in input_keys(own, images):
+            mix_into(hashes[tile], keys)
+
+    thread_map(hash_tile, range(0, len(rows), TILE_ROWS), 1 if images else MAX_THREADS)
     return hashes
 
 
@@ -38,6 +43,9 @@ def input_keys(rows: Rows, images: Collection[str]) -> Iterator[np.ndarray]:
 def cell_keys(column: Column) -> np.ndarray:
     """Numbers count by their value, and words without their case or spacing."""
     column = column.with_na_missing()
+    if isinstance(cells := column.cells, TextCells) and len(cells.texts) < len(column) / 2:
+        texts, codes = column.factorize()
+        return np.asarray(cell_keys(Column.from_texts(texts))[codes])
     numbers = column.numbers + 0.0  # a copy, with no negative zero
     keys = numbers.view(np.uint64)
     if (is_other := np.isnan(numbers)).any():

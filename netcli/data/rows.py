@@ -55,7 +55,9 @@ class Rows:
         return replace(
             self,
             lines=self.lines[rows],
-            indices=self.source_indices[rows],
+            indices=np.arange(*rows.indices(len(self)))
+            if self.indices is None and isinstance(rows, slice)
+            else self.source_indices[rows],
             inputs={name: take_rows(values, rows) for name, values in self.inputs.items()},
             targets={name: take_rows(values, rows) for name, values in self.targets.items()},
             keys={role: column.take(rows) for role, column in self.keys.items()},

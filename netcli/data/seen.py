@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netcli.data.copies import MAX_SAFE_REPEATS, sorted_distinct
+from netcli.data.copies import MAX_SAFE_REPEATS, is_among, sorted_distinct
 from netcli.data.hashing import cell_keys, mix_into, run_hashes
 from netcli.data.rows import Rows
 
@@ -72,9 +72,9 @@ class Seen:
 
     def _find(self, keys: list[np.ndarray], known: np.ndarray) -> np.ndarray:
         if self.run > 1:
-            starts = np.cumsum(_is_among(run_hashes(keys[0], self.run), known))
+            starts = np.cumsum(is_among(run_hashes(keys[0], self.run), known))
             return np.asarray(starts > np.append(np.zeros(self.run, int), starts)[: len(starts)])
-        is_found = np.any([_is_among(each, known) for each in keys], axis=0)
+        is_found = np.any([is_among(each, known) for each in keys], axis=0)
         expected = self.chance * len(is_found)
         needed = expected + MIN_Z * math.sqrt(expected * (1 - self.chance))
         if self.by_position:
@@ -97,9 +97,3 @@ class Seen:
         ordered, chosen = np.sort(runs), runs[starts]
         counts = ordered.searchsorted(chosen, "right") - ordered.searchsorted(chosen)
         return np.asarray(chosen[counts <= MAX_SAFE_REPEATS])
-
-
-def _is_among(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    if not len(ordered):
-        return np.zeros(len(keys), bool)
-    return np.asarray(ordered.take(ordered.searchsorted(keys), mode="clip") == keys)

@@ -13,6 +13,7 @@ from netcli.data.copies import (
     chance_of_equal,
     connected_groups,
     count_distinct,
+    number_copies,
     repeat_by_chance,
 )
 from netcli.data.drift import find_drift
@@ -63,9 +64,7 @@ class Structure:
         return replace(found, rows=schema.apply(self.rows), schema=schema)
 
     def _sharing_hashes_with(self, other: "Structure") -> "Structure":
-        vars(self).update(
-            {name: getattr(other, name) for name in ("hashes", "by_chance", "copies")}
-        )
+        vars(self).update({name: getattr(other, name) for name in ("hashes", "copies")})
         return self
 
     @cached_property
@@ -89,15 +88,18 @@ class Structure:
     @property
     def is_coarse(self) -> bool:
         """Whether so many are equal by chance that new rows will be too. None count as copies."""
-        return self.by_chance and count_distinct(self.hashes) * MAX_SAFE_REPEATS <= len(self.rows)
+        return self._distinct * MAX_SAFE_REPEATS <= len(self.rows) and self.by_chance
+
+    @cached_property
+    def _distinct(self) -> int:
+        return count_distinct(self.hashes)
 
     @cached_property
     def copies(self) -> np.ndarray | None:
         """A number for each row, which its copies share; None if there are none."""
-        if self.is_coarse or count_distinct(self.hashes) == len(self.rows):
+        if self._distinct == len(self.rows) or self.is_coarse:
             return None
-        codes = np.unique(self.hashes, return_inverse=True)[1]
-        return connected_groups(codes, codes)  # in the file's order
+        return number_copies(self.hashes)
 
     @cached_property
     def entities(self) -> np.ndarray | None:

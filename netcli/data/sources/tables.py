@@ -1,5 +1,6 @@
 """A table, in a file or in memory, as `Rows`."""
 
+import math
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -9,9 +10,11 @@ from netcli.data.fingerprint import digest_columns
 from netcli.data.layout import MAIN_INPUT, Layout
 from netcli.data.rows import Rows
 from netcli.data.sources.selector import Selector
+from netcli.data.tasks import MAX_WHOLE_CLASSES
 from netcli.data.times import require_oldest_first
 from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.readers.amounts import Amounts, SharedSigns, parse_amount
+from netcli.readers.column import parse_number
 from netcli.readers.formats import open_table, reject_options
 from netcli.readers.names import match_names
 from netcli.readers.notation import Notation, is_number
@@ -113,7 +116,8 @@ def table_rows(
             unused=[columns[at] for at in unused],
         )
 
-    blocks = opened.read(list(names), spelled.union(layout.target_positions))
+    labelled = (at for at in layout.target_positions if not _is_measured(opened, at))
+    blocks = opened.read(list(names), spelled.union(labelled))
     if in_blocks:
         # The first block is small, and more rows show better how the numbers are written.
         rows = to_rows(concatenate(islice(blocks, 2)))
@@ -148,6 +152,12 @@ def amounts_for(
     notation.sizes = {at: sizes[name] for at, name in trained_names.items() if name in sizes}
     percent = [at for at, name in trained_names.items() if trained and name in trained.percent]
     return Amounts(opened.file, names, selector.missing, notation, percent)
+
+
+def _is_measured(opened: TableFile, position: int) -> bool:
+    """Whether a column starts with too many different numbers to be classes."""
+    cells = set(opened.sample[position :: opened.width]) if opened.separator else set()
+    return sum(not math.isnan(parse_number(cell)) for cell in cells) > MAX_WHOLE_CLASSES
 
 
 def _describe_matches(opened: TableFile, names: dict[int, str]) -> Iterator[str]:

@@ -74,4 +74,4 @@ def _is_numbered_id(column: Column) -> bool:
     if not is_named or ((numbers := column.numbers) % 1 != 0).any():
         return False
     enough = max(MIN_ROWS, MIN_DISTINCT_FRACTION * len(column))
-    return len(np.unique(numbers)) >= enough or len(column.factorize()[0]) >= enough
+    return len(column.factorize()[0] if column.has_spelling else np.unique(numbers)) >= enough
