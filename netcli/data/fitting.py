@@ -157,7 +157,10 @@ class Fitter:
         data = self.data
         # An id, or the dates that split the rows, may stand beside a tensor.
         typed = [x for x in data.columns.values() if x.type.is_feature and x.type.kind != "date"]
-        options = {"columns": typed, "numbers": data.numbers, "categories": data.categories}
+        shared = data.categories
+        is_for_classes = shared and shared.model_fields_set == {"merge_spellings"}
+        categories = None if is_for_classes else shared
+        options = {"columns": typed, "numbers": data.numbers, "categories": categories}
         for key in filter(options.get, options):
             raise input_error(
                 f"`{key}` is for columns that are encoded one by one, but these rows are tensors",

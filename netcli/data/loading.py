@@ -86,7 +86,7 @@ class Loader:
                 if old != new:
                     message = f"the column {quoted(old)} has become {quoted(new)} since training"
                     raise input_error(message, Place(rows.file), help="restore its name")
-            rows = (
+            rows = preprocessor.clean(
                 self._with_spelling(rows, stored.reread)
                 .restricted_to(stored)
                 .with_missing(preprocessor.missing)
@@ -208,7 +208,8 @@ def _load_other(
     rows = kind.read_new(replace(reader, allocate=Allocator(PARSED_FRACTION)), preprocessor)
     rows = kind.prepare(rows, preprocessor.targets, preprocessor)
     splits, skipped = kind.make_splits(rows, preprocessor, {name: np.arange(len(rows))}, allocate)
-    checks = about_file(rows.file, WarningTotals().add(preprocessor.check(rows)).lines())
+    totals = WarningTotals().add(rows.cell_warnings).add(preprocessor.check(rows))
+    checks = about_file(rows.file, totals.lines())
     return LoadedSplit(splits[name], rows, [*rows.warnings, *skipped, *checks])
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import PositiveFloat
 
+from netcli.data.cleaning import Cleaning, clean_rows
 from netcli.data.layout import Layout
 from netcli.data.rows import Rows
 from netcli.encoders import Encoder, Tokenizer
@@ -42,6 +43,10 @@ class Preprocessor(Stored):
     missing: tuple[str, ...] = ()  # more markers for a missing value
     # The training source's, for any source with none of its own.
     labels: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
+    cleanings: dict[str, Cleaning] = {}  # noqa: RUF012 (by column)
+
+    def clean(self, rows: Rows) -> Rows:
+        return clean_rows(rows, self.layout, self.cleanings)
 
     def transform_inputs(self, rows: Rows, allocate: Allocate = np.empty) -> dict[str, np.ndarray]:
         return {

@@ -8,6 +8,7 @@ import numpy as np
 
 from netcli.data.layout import Layout, Role
 from netcli.encoders.inputs.base import Values, take_rows
+from netcli.encoders.warnings import DataWarning
 from netcli.readers.column import Column
 
 
@@ -26,6 +27,7 @@ class Rows:
     step: float | None = None  # the usual time between a series' rows
     warnings: tuple[str, ...] = ()
     decisions: tuple[str, ...] = ()  # how the source was read, each with the key that overrides it
+    cell_warnings: tuple[DataWarning, ...] = ()  # about another source; they add up over blocks
     indices: np.ndarray | None = None  # in the source, unless these are all its rows in order
 
     def __len__(self) -> int:

@@ -1,11 +1,13 @@
 """What a source's columns hold, and which are of no use. `init` and training both go by this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
+from netcli.data.cleaning import Cleaning, clean_rows
+from netcli.data.cleaning_rules import infer_cleanings
 from netcli.data.layout import MAIN_INPUT
 from netcli.data.leaks import FIRST_ROWS, comparable_values, is_copy
 from netcli.data.rows import Rows
@@ -14,6 +16,7 @@ from netcli.data.tasks import infer_targets
 from netcli.encoders import ENCODERS, Encoder, Target
 from netcli.encoders.encoder import detect_type
 from netcli.encoders.numeric import is_all_numbers
+from netcli.encoders.warnings import Decision
 from netcli.errors import Locate, quoted
 from netcli.readers.column import Column
 from netcli.spec.columns import ColumnSpec
@@ -35,6 +38,8 @@ class Schema:
     columns: dict[str, ColumnSchema]  # by name: the inputs' columns that are typed one by one
     targets: list[Target]  # not yet fitted
     missing: tuple[str, ...]  # markers for a missing value
+    cleanings: dict[str, Cleaning] = field(default_factory=dict)
+    decisions: tuple[Decision, ...] = ()  # about the cleanings
 
     def lacking_spelling(self, rows: Rows) -> tuple[int, ...]:
         """Return the inputs that were read as numbers, but whose type needs them as written."""
@@ -52,7 +57,8 @@ class Schema:
         return tuple(dict.fromkeys(found))
 
     def apply(self, rows: Rows) -> Rows:
-        """Return the rows with the markers missing, and without the columns that are no inputs."""
+        """Return the rows cleaned, and without the columns that are no inputs."""
+        rows = clean_rows(rows, rows.layout, self.cleanings)
         if not self.columns or not (layout := rows.layout):
             return rows
 
@@ -68,6 +74,38 @@ class Schema:
 
 def infer_schema(rows: Rows, data: DataSpec, locate: Locate) -> Schema:
     """Infer whatever `data` leaves open. This sees all the rows, but takes no statistics."""
+    inputs, targets = _open_columns(rows, data)
+    cleanings = infer_cleanings(inputs, targets, data)
+    schema = _infer_types(clean_rows(rows, rows.layout, cleanings), data, locate)
+    used = {x.name: x for x in inputs if schema.columns[x.name].role == "input"}
+    # New rows may hold `unknown` or `<5` where these did not.
+    lenient = Cleaning(unit="", words="known")
+    for name in used.keys() - {x.name for x in targets}:
+        own = cleanings.get(name, lenient)
+        if schema.columns[name].spec.type is ENCODERS["number"] and own.words != "all":
+            cleanings[name] = lenient.replace(missing=own.missing)
+    used |= {x.name: x for x in targets}
+    cleanings = {name: cleanings[name] for name in used if name in cleanings}
+    decisions = (x for name, each in cleanings.items() for x in each.decisions(used[name]))
+    return replace(schema, cleanings=cleanings, decisions=tuple(decisions))
+
+
+def _open_columns(rows: Rows, data: DataSpec) -> tuple[list[Column], list[Column]]:
+    """Return the input columns whose type is to be inferred, and the target columns."""
+    if not (layout := rows.layout):
+        return [], []
+    given = column_specs(data, layout)
+    inputs = [
+        column
+        for name, values in rows.inputs.items()
+        if isinstance(values, list) and not data.input_keys(name).shape
+        for at, column in zip(layout.inputs[name], values, strict=True)
+        if at not in given
+    ]
+    return inputs, [x for own in rows.targets.values() if isinstance(own, list) for x in own]
+
+
+def _infer_types(rows: Rows, data: DataSpec, locate: Locate) -> Schema:
     targets, layout = infer_targets(rows, data, locate), rows.layout
     groups = {name: values for name, values in rows.inputs.items() if isinstance(values, list)}
     if not groups or not layout:
@@ -127,7 +165,9 @@ def infer_missing(inputs: Sequence[Column], targets: Sequence[Column]) -> tuple[
     """
 
     def is_marked(column: Column) -> bool:
-        return UNKNOWN_MARKER in column.cells.na_words and not is_all_numbers(column)
+        return UNKNOWN_MARKER in {*column.cells.na_words} - column.markers and not is_all_numbers(
+            column
+        )
 
     return (UNKNOWN_MARKER,) * (any(map(is_marked, inputs)) and not any(map(is_marked, targets)))
 

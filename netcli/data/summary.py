@@ -79,11 +79,13 @@ def describe_readings(
     rows: Rows, preprocessor: Preprocessor, schema: Schema, data: DataSpec
 ) -> Iterator[Line]:
     """Give the `decisions` of each target and column. Columns that agree share a line."""
-    totals = WarningTotals()
+    totals = WarningTotals().add(schema.decisions)
     for target in preprocessor.targets if rows.targets else ():
-        totals.add(target.decisions(rows.targets[target.name], data.task_of(target.name) is None))
+        is_inferred = data.task_of(target.name) is None and data.window is None
+        totals.add(target.decisions(rows.targets[target.name], is_inferred))
     for column, encoder in preprocessor.encoded_columns(rows):
-        totals.add(encoder.decisions(column, schema.columns[column.name].is_inferred))
+        found = schema.columns[column.name]
+        totals.add(encoder.decisions(column, found.is_inferred and not found.reason))
     return (("read", line) for line in totals.lines())
 
 

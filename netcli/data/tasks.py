@@ -7,17 +7,20 @@ import numpy as np
 
 from netcli.data.rows import Rows
 from netcli.encoders import TARGETS, ClassTarget, Target, Values
+from netcli.encoders.codes import has_named_codes, has_padded_codes
 from netcli.encoders.numeric import is_mostly_numbers, read_numbers
+from netcli.encoders.spelling import are_truths, unquote
 from netcli.encoders.targets.classes import is_distribution
 from netcli.encoders.targets.labels import is_zero_or_one
 from netcli.encoders.targets.number import quantity_encoder
 from netcli.errors import Locate, Place, did_you_mean, input_error, listed, quoted
-from netcli.readers.column import canonical
+from netcli.readers.column import Column, parse_number
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import RandomSource
 
 MAX_WHOLE_CLASSES = 20  # without `task`, more whole values than this mean regression
-MAX_TEXT_CLASSES = 1_000  # without `task`, more labels than this are refused
+MAX_TEXT_CLASSES = 1_000  # without `task`, more labels than this must repeat
+MIN_CLASS_ROWS = 5  # on average
 
 
 def infer_targets(rows: Rows, data: DataSpec, locate: Locate) -> list[Target]:
@@ -49,15 +52,10 @@ def with_positive(
     """Return `targets`, where `label` is the positive class of each that has it."""
     if label is None:
         return tuple(targets)
-    classes = {x.name: x.classes for x in targets if isinstance(x, ClassTarget)}
-    found = {
-        name: index
-        for name, labels in classes.items()
-        for index, written in enumerate(labels)
-        if canonical(written) == canonical(label.strip())
-    }
+    classes = [x for x in targets if isinstance(x, ClassTarget)]
+    found = {x.name: index for x in classes if (index := x.index_of(label.strip())) >= 0}
     if not found:
-        choices = [written for labels in classes.values() for written in labels]
+        choices = [written for x in classes for written in x.classes]
         raise input_error(
             f"`positive` names a class, but no target has the class {quoted(label)}",
             place,
@@ -65,6 +63,16 @@ def with_positive(
             help=did_you_mean(label, choices) if choices else "remove `positive`",
         )
     return tuple(x.replace(positive=found[x.name]) if x.name in found else x for x in targets)
+
+
+def holds_numbers(target: Column) -> bool:
+    """Whether a target's cells are numbers, rather than labels such as `'1'`, `yes` or postcodes."""
+    if not is_mostly_numbers(target) or are_truths(target.with_na_missing().factorize()[0]):
+        return False
+    texts, _ = (some := target.present_sample).factorize()
+    are_quoted = all(x != unquote(x) and parse_number(unquote(x)).is_integer() for x in texts)
+    are_codes = are_quoted or has_named_codes(target) or has_padded_codes(target)
+    return not (are_codes and len(texts) <= max(MAX_WHOLE_CLASSES, len(some) / 2))
 
 
 def _infer_target(name: str, values: Values, data: DataSpec, file: str) -> Target:
@@ -82,7 +90,7 @@ def _infer_target(name: str, values: Values, data: DataSpec, file: str) -> Targe
     )
     if is_quantity and quantity_encoder(column):
         task = "regression"
-    elif task == "regression" or (task is None and is_mostly_numbers(column)):
+    elif task == "regression" or (task is None and holds_numbers(column)):
         numbers = read_numbers(column, "; if the values are classes, set `task: classification`")
         distinct = np.unique(numbers[~np.isnan(numbers)])
         is_discrete = len(distinct) <= MAX_WHOLE_CLASSES and not (distinct % 1).any()
@@ -90,8 +98,12 @@ def _infer_target(name: str, values: Values, data: DataSpec, file: str) -> Targe
         is_number = len(distinct) > 1 and (task or data.window or not is_discrete)
         task = "regression" if is_number else "classification"
     horizons = len(data.window.horizon) if data.window else 1
-    target = kinds[task or "classification"].from_columns(name, values, horizons)
-    if task is None and len(target.class_names) > MAX_TEXT_CLASSES:
+    if task not in (None, "classification"):
+        return kinds[task].from_columns(name, values, horizons)
+    target = ClassTarget.from_column(
+        name, column, data.categories and data.categories.merge_spellings
+    )
+    if task is None and len(target.classes) > max(MAX_TEXT_CLASSES, len(column) / MIN_CLASS_ROWS):
         raise input_error(
             f"the target {quoted(column.name)} has {len(target.class_names):,} different values",
             Place(column.file),

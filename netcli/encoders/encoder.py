@@ -149,7 +149,7 @@ class Encoder(Tagged):
     @classmethod
     def join_graphs(cls, encoders: Sequence[Self], ports: Ports) -> list[Features]:
         """Return `to_graph` for neighbouring columns. A type may encode several at once."""
-        return [each.to_graph(ports) for each in encoders]
+        return [each.to_graph(ports.for_column(each.name)) for each in encoders]
 
     @property
     def method(self) -> str:

@@ -1,18 +1,23 @@
 """Deciding whether a column holds numbers, reading it as numbers, and standardising them."""
 
-from collections import Counter
-
 import numpy as np
 
+from netcli.encoders.amounts import (
+    MIN_WORD_FRACTION,
+    count_words,
+    is_formatted,
+    is_placeholder,
+    read_amount,
+    shared_unit,
+)
+from netcli.encoders.codes import has_lettered_codes
 from netcli.encoders.encoder import InvalidCellError
 from netcli.errors import InputError, Problem, counted, input_error, listed, quoted
-from netcli.readers.column import SAMPLE_SIZE, Column
+from netcli.readers.column import Column
 from netcli.readers.notation import FORMATTED_NUMBER, unit_of
 
 MAX_CODES = 20  # a column with more distinct numbers than this is a measurement
-MIN_WORD_FRACTION = 0.1  # fewer words than this among numeric codes are taken for typos
 MIN_WORDS = 3
-MAX_CLOCK_VALUE = 60  # of a month, a day, an hour or a minute, which two digits may spell
 
 
 def is_all_numbers(column: Column) -> bool:
@@ -21,37 +26,21 @@ def is_all_numbers(column: Column) -> bool:
 
 def is_mostly_numbers(column: Column) -> bool:
     """Whether so many cells are numbers that the others are mistakes rather than categories."""
-    column = column.with_na_missing()
-    if not len(rows := column.word_rows):
+    if not column.cells.has_words or not (words := count_words(some := column.present_sample)):
         return True
-    texts, codes = column.take(rows).factorize()
-    words = Counter(dict(zip(texts, np.bincount(codes).tolist(), strict=True)))
-    numbers = column.numbers
-    plain = numbers[~np.isnan(numbers)]
-    formatted = sum(count for word, count in words.items() if FORMATTED_NUMBER.fullmatch(word))
-    others, filled = words.total() - formatted, len(plain) + words.total()
-    if others > filled / 2:
+    unit = shared_unit(some, words)
+    if has_lettered_codes(some, words, unit):
         return False
+    numbers = some.numbers
+    amounts = {word for word in words if read_amount(word, unit)}
+    is_varied = len(np.unique(numbers[~np.isnan(numbers)])) + len(amounts) > MAX_CODES
+    formatted = sum(words[word] for word in words if is_formatted(word))
+    others = words.total() - formatted
+    if is_varied:
+        others -= sum(words[word] for word in words if word in amounts or is_placeholder(word))
     # Codes such as 1, 2, 3, `4+`: a few numbers, and words that are too common to be typos.
-    has_common_words = others >= max(MIN_WORDS, MIN_WORD_FRACTION * filled)
-    return bool(formatted) or not has_common_words or len(np.unique(plain)) > MAX_CODES
-
-
-def has_padded_codes(column: Column) -> bool:
-    """Whether leading zeros, as in `007`, show that these whole numbers are codes."""
-    if not column.has_spelling:
-        return False
-    if (column.take(slice(SAMPLE_SIZE)).numbers % 1 > 0).any() or not is_all_numbers(column):
-        return False
-    if np.isnan(numbers := column.numbers).all():
-        return False
-    # Among codes of one width, the smallest is the likeliest to start with a zero.
-    rows = np.union1d(np.arange(min(len(column), SAMPLE_SIZE)), [np.nanargmin(numbers)])
-    texts = list(filter(None, column.with_na_missing().take(rows).factorize()[0]))
-    if not all(text.isdigit() for text in texts):
-        return False
-    is_clock = np.nanmax(numbers) <= MAX_CLOCK_VALUE and all(len(text) == 2 for text in texts)
-    return not is_clock and any(text[0] == "0" and text[1:] for text in texts)
+    has_common_words = others >= max(MIN_WORDS, MIN_WORD_FRACTION * len(some))
+    return others <= len(some) / 2 and (is_varied or bool(formatted) or not has_common_words)
 
 
 def read_numbers(column: Column, other_hint: str = "") -> np.ndarray:

@@ -50,6 +50,7 @@ class Ports:
 
     batch: int
     missing: tuple[str, ...] = ()  # the user's own markers for a missing value
+    markers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each column's own
     steps: tuple[int, ...] = ()  # the axis that each column has in a window
     lead: int = 0  # how many more steps the `known` columns have
     known: Collection[str] = ()
@@ -59,7 +60,11 @@ class Ports:
 
     def for_column(self, name: str) -> "Ports":
         steps = tuple(size + self.lead * (name in self.known) for size in self.steps)
-        return replace(self, steps=steps, labels=self.labels if name in self.targets else {})
+        labels = self.labels if name in self.targets else {}
+        return replace(self, missing=self.missing_in(name), markers={}, steps=steps, labels=labels)
+
+    def missing_in(self, name: str) -> tuple[str, ...]:
+        return (*self.missing, *self.markers.get(name, ()))
 
     def input(
         self,

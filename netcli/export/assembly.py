@@ -105,7 +105,8 @@ class Export:
 
 
 def _ports_for(preprocessor: Preprocessor, batch: int) -> Ports:
-    ports = Ports(batch, preprocessor.missing)
+    markers = {name: each.missing for name, each in preprocessor.cleanings.items()}
+    ports = Ports(batch, preprocessor.missing, markers)
     if not (window := preprocessor.window):
         return ports
     return replace(

@@ -111,9 +111,9 @@ class PythonInputs:
                 [text if isinstance(x, str) else _to_text(x) for text, x in pairs], name
             )
         is_target = any(name == target.name for target in preprocessor.targets)
-        return column.renamed(preprocessor.labels if is_target else {}).with_missing(
-            preprocessor.missing
-        )
+        column = column.renamed(preprocessor.labels if is_target else {})
+        cleaning = preprocessor.cleanings.get(name)
+        return (cleaning.apply(column) if cleaning else column).with_missing(preprocessor.missing)
 
     def _with_plain_numbers(self, texts: list[str], name: str) -> list[str]:
         layout, missing = self.preprocessor.layout, self.preprocessor.missing

@@ -82,6 +82,7 @@ class IndependentRows:
             layout=rows.layout or _table_layout_for_arrays(fitter, inputs[MAIN_INPUT].row_shape),
             missing=schema.missing,
             labels=rows.labels,
+            cleanings=schema.cleanings,
         )
         checks = check_training(rows, fitter.training, preprocessor, schema, data)
         return preprocessor, [text for _, text in sorted(fitter.warnings.items())] + checks
@@ -127,6 +128,7 @@ class IndependentRows:
         for block in SourceReader(source, StoredSelector(preprocessor, False)).read_blocks():
             block = with_trained_names(block, preprocessor, reads_targets=False)
             notes |= dict.fromkeys(block.warnings)
+            totals.add(block.cell_warnings)
             for start in range(0, len(block), size):
                 rows = block.take(slice(start, start + size))
                 with without_config_hints():

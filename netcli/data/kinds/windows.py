@@ -136,7 +136,8 @@ class Windows(IndependentRows):
             inputs = window_inputs(rows, preprocessor, np.empty)
         starts = origins.rows.astype(position_dtype(len(rows))) - (window.length - 1)
         ids = {"series": rows.keys["series"].take(starts).texts()} if "series" in rows.keys else {}
-        checks = about_file(rows.file, WarningTotals().add(preprocessor.check(rows)).lines())
+        totals = WarningTotals().add(rows.cell_warnings).add(preprocessor.check(rows))
+        checks = about_file(rows.file, totals.lines())
         warnings = [*rows.warnings, *origins.warnings, *checks]
         yield Chunk(
             Split(inputs, {}, starts),

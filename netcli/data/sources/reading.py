@@ -197,7 +197,7 @@ class SourceReader:
         )
         # Inherited labels were written for another file, so they need not all occur here.
         rows = rows.with_warnings(*_unused_label_warnings(written, own_labels or {}))
-        return replace(rows, inputs=inputs, targets=targets, labels=labels)
+        return self.selector.clean(replace(rows, inputs=inputs, targets=targets, labels=labels))
 
 
 def folder_rows(path: Path, needs_classes: bool) -> Rows:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from netcli.data.layout import Layout
+from netcli.data.rows import Rows
 from netcli.readers.table import Header
 
 
@@ -51,6 +52,10 @@ class Selector:
     def spelled_columns(self, layout: Layout) -> set[int]:
         """Return the inputs and targets that hold words, among which `1,5` is not a number."""
         raise NotImplementedError
+
+    def clean(self, rows: Rows) -> Rows:
+        """Rewrite odd cells as training did."""
+        return rows
 
     def check_folder(self, folder: str) -> None:
         """Raise if a folder of images cannot be read in this way."""

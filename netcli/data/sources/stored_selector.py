@@ -8,6 +8,7 @@ from typing import Any
 
 from netcli.data.layout import MAIN_INPUT, Layout
 from netcli.data.preprocessor import Preprocessor
+from netcli.data.rows import Rows
 from netcli.data.sources.selector import Selector
 from netcli.encoders import ImageInput, TensorInput
 from netcli.errors import Place, counted, input_error, listed, quoted
@@ -88,6 +89,9 @@ class StoredSelector(Selector):
             pairs = zip(group, fitted.keeps_spelling(len(group)), strict=True)
             spelled.update(position for position, is_kept in pairs if is_kept)
         return spelled
+
+    def clean(self, rows: Rows) -> Rows:
+        return self.preprocessor.clean(rows)
 
     @cached_property
     def _wanted(self) -> Layout | None:

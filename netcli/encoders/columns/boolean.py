@@ -1,19 +1,19 @@
 """Booleans: 0 or 1, flagged where missing."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
 from netcli.encoders.encoder import ColumnOptions, FlaggedEncoder, InvalidCellError, encoder
 from netcli.encoders.ports import Features, Ports, one_of
+from netcli.encoders.spelling import TRUTHS, are_truths, normalise
 from netcli.encoders.warnings import DataWarning
 from netcli.errors import Problem, listed, quoted
 from netcli.interchange.onnx_export.operators import TEXT
 from netcli.interchange.onnx_export.strings import look_up
 from netcli.readers.column import Column, canonical, is_na
 
-TRUTHS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1, "n": 0, "y": 1}
 SPELLINGS = "0 or 1, true or false, or yes or no"
 
 
@@ -23,6 +23,8 @@ class BooleanEncoder(FlaggedEncoder):
 
     priority = 70
     keeps_spelling = False
+
+    variants: tuple[str, ...] = ()  # spellings such as `'yes'` in the training source, for ONNX
 
     @classmethod
     def detect(cls, column: Column) -> bool:
@@ -37,7 +39,9 @@ class BooleanEncoder(FlaggedEncoder):
 
     @classmethod
     def fit(cls, column: Column, options: ColumnOptions) -> Self:
-        return cls(flagged=bool(cls.missing(column).any()))
+        texts, _ = column.whole.with_na_missing().factorize()
+        variants = sorted(x for x in texts if x and canonical(x).lower() not in TRUTHS)
+        return cls(flagged=bool(cls.missing(column).any()), variants=tuple(variants))
 
     def transform(self, column: Column) -> np.ndarray:
         truths = parse_truths(column)
@@ -46,7 +50,7 @@ class BooleanEncoder(FlaggedEncoder):
     def to_graph(self, ports: Ports) -> Features:
         holds = f"{SPELLINGS}; empty if missing"
         texts = ports.input(self.name, TEXT, holds, one_of(["no", "yes"]), kind=self.kind)
-        spellings, column = ports.spellings(TRUTHS, recased=TRUTHS)
+        spellings, column = ports.spellings([*TRUTHS, *self.variants], recased=TRUTHS)
         truths = np.nan_to_num(parse_truths(column), nan=-1).astype(int).tolist()
         found = look_up(texts, dict(zip(spellings, truths, strict=True)), -1)
         return self.graph_with_flag(Features((found == 1)[..., None], found < 0))
@@ -67,16 +71,6 @@ class BooleanEncoder(FlaggedEncoder):
             yield DataWarning(template, self.name, len(rows), example=values)
 
 
-def are_truths(texts: Iterable[str]) -> bool:
-    """Whether all that are not empty spell a truth value, and some do so in words."""
-    filled = set()
-    for text in filter(None, texts):
-        if (word := canonical(text).lower()) not in TRUTHS:
-            return False
-        filled.add(word)
-    return not filled <= {"0", "1"}
-
-
 def in_trained_case(texts: list[str], trained: Sequence[str]) -> list[str]:
     """Spell `texts` as in `trained`, if those are truth words: saving a file again recases them."""
     if not are_truths(label for label in trained if not is_na(label)):
@@ -88,7 +82,7 @@ def in_trained_case(texts: list[str], trained: Sequence[str]) -> list[str]:
 def parse_truths(column: Column) -> np.ndarray:
     """Return 0 and 1 as float32, with NaN for any other cell."""
     texts, codes = column.factorize()
-    truths = [TRUTHS.get(canonical(text).lower(), np.nan) for text in texts]
+    truths = [TRUTHS.get(normalise(text), np.nan) for text in texts]
     return np.asarray(np.array(truths, np.float32)[codes])
 
 

@@ -1,8 +1,6 @@
 """Categories: stored as indices, which the model expands to one-hot or embeds."""
 
-import math
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, ClassVar, Self
 
@@ -10,16 +8,25 @@ import numpy as np
 from pydantic import Field
 
 from netcli import ops
-from netcli.encoders.columns.boolean import TRUTHS, in_trained_case
+from netcli.encoders.amounts import count_words
+from netcli.encoders.columns.boolean import in_trained_case
 from netcli.encoders.encoder import ColumnOptions, Encoder, Lookup, OneHot, encoder
 from netcli.encoders.ports import Features, Ports, one_of
+from netcli.encoders.spelling import (
+    TRUTHS,
+    Matching,
+    choose_matching,
+    describe_merges,
+    group_spellings,
+    normalise,
+)
 from netcli.encoders.stored import MAX_INDICES, are_distinct
-from netcli.encoders.warnings import DataWarning
+from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.interchange.onnx_export.operators import TEXT
 from netcli.interchange.onnx_export.strings import is_among, look_up
 from netcli.nn.declare import Doc
-from netcli.readers.column import NA_MARKERS, Column, canonical, parse_number, sort_labels
+from netcli.readers.column import NA_MARKERS, Column, sort_labels
 
 MAX_ONE_HOT = 1_000
 DEFAULT_UNITS = 16
@@ -42,6 +49,13 @@ class CategoryOptions(ColumnOptions):
             "`embedding` is given."
         ),
     ] = None
+    merge_spellings: Annotated[
+        bool | None,
+        Doc(
+            "Whether `Yes`, `yes` and `yes.` are one value. By default they are, except that codes "
+            "such as `a` and `A` keep their case. Under `categories`, it applies to classes too."
+        ),
+    ] = None
 
     def with_defaults(self, shared: ColumnOptions | None) -> Self:
         merged = super().with_defaults(shared)
@@ -61,6 +75,8 @@ class CategoryEncoder(Encoder):
 
     categories: tuple[str, ...]
     units: Annotated[int, Field(ge=0, le=MAX_INDICES)] = 0  # 0 for one-hot
+    matching: Matching = "exact"
+    variants: tuple[str, ...] = ()  # the categories' other spellings in training, for ONNX
 
     @classmethod
     def detect(cls, column: Column) -> bool:
@@ -78,8 +94,14 @@ class CategoryEncoder(Encoder):
             )
         if (max_one_hot := options.most_one_hot) is None:
             max_one_hot = 0 if options.embedding else MAX_ONE_HOT
-        units = (options.embedding or DEFAULT_UNITS) if len(texts) > max_one_hot else 0
-        return cls(categories=sort_labels(texts), units=units)
+        matching = choose_matching(texts, options.merge_spellings)
+        groups = [[x] for x in texts] if matching == "exact" else group_spellings(column, matching)
+        return cls(
+            categories=sort_labels(first for first, *_ in groups),
+            units=(options.embedding or DEFAULT_UNITS) if len(groups) > max_one_hot else 0,
+            matching=matching,
+            variants=tuple(sorted(text for _, *others in groups for text in others)),
+        )
 
     @classmethod
     def missing(cls, column: Column) -> np.ndarray:
@@ -105,8 +127,8 @@ class CategoryEncoder(Encoder):
         return {category: index for index, category in enumerate(self.categories)}
 
     @cached_property
-    def _canonical_indices(self) -> dict[str, int]:
-        return {canonical(category): index for category, index in self._indices.items()}
+    def _normalised_indices(self) -> dict[str, int]:
+        return {normalise(text, self.matching): index for text, index in self._indices.items()}
 
     def parse(self, column: Column) -> np.ndarray:
         """Return each cell's index among the categories, or -1 for one that training never saw."""
@@ -114,7 +136,9 @@ class CategoryEncoder(Encoder):
         found = [self._indices.get(text, -1) for text in texts]
         if -1 in found:  # another program may write `7` as `7.0`, or `true` as `TRUE`
             found = [
-                self._indices.get(text, self._canonical_indices.get(canonical(text), -1))
+                self._indices.get(
+                    text, self._normalised_indices.get(normalise(text, self.matching), -1)
+                )
                 for text in in_trained_case(texts, self.categories)
             ]
         return np.asarray(np.array(found, np.int32)[codes])
@@ -133,7 +157,12 @@ class CategoryEncoder(Encoder):
             categories=self.categories,
         )
         recased = [text for text in self.categories if text.lower() in {*TRUTHS, *NA_MARKERS}]
-        spellings, column = ports.spellings(self.categories, recased)
+        known = [*self.categories, *self.variants]
+        if self.matching != "exact" and not self.units:
+            plain = [normalise(text, "cased") for text in self.categories]
+            known += [x for text in plain for x in (text, text.lower(), text.upper(), text.title())]
+            known += [f"{text}." for text in known if text]
+        spellings, column = ports.spellings(known, recased)
         indices = dict(zip(spellings, self.transform(column)[:, 0].tolist(), strict=True))
         blanks = [text for text, blank in zip(spellings, column.missing, strict=True) if blank]
         values = ops.astype(look_up(texts, indices, 0), np.float32)[..., None]
@@ -157,15 +186,19 @@ class CategoryEncoder(Encoder):
             f"{{count}} of {{example}} given {own} category", self.name, count, "value", self.name
         )
 
-    def check_training(self, column: Column, is_inferred: bool) -> Iterator[DataWarning]:
-        yield from check_lookalikes(self.name, self.categories)
-        if not is_inferred or all(math.isnan(parse_number(text)) for text in self.categories):
+    def decisions(self, column: Column, is_inferred: bool) -> Iterator[Decision]:
+        yield from describe_merges(column, self.matching)
+        if not is_inferred or np.isnan((some := column.present_sample).numbers).all():
             return
-        if len(words := column.with_na_missing().word_rows):
-            template = (
-                "{column} mixes numbers with text such as {example}, and is read as categories"
-            )
-            yield DataWarning(template, self.name, example=quoted(column.cell(words[0])))
+        if words := count_words(some):
+            template = "categories in {column}, where numbers stand among text such as {example}"
+            example = quoted(words.most_common(1)[0][0])
+        else:
+            template = "categories in {column}, whose numbers are codes such as {example}"
+            example = quoted(some.cell(0))
+        yield Decision(
+            f"{template}; a type under `columns` changes that", self.name, example=example
+        )
 
     def check(self, column: Column) -> Iterator[DataWarning]:
         if len(rows := np.flatnonzero(self.parse(column) < 0)):
@@ -176,14 +209,3 @@ class CategoryEncoder(Encoder):
 
     def is_consistent(self) -> bool:
         return bool(self.categories) and are_distinct(self.categories)
-
-
-def check_lookalikes(name: str, values: Sequence[str]) -> Iterator[DataWarning]:
-    """Warn of the first pair of values that differ only in case, spacing or a trailing period."""
-    spellings: dict[str, str] = {}
-    for value in values:
-        plain = " ".join(unicodedata.normalize("NFKC", value).casefold().rstrip(".").split())
-        if (first := spellings.setdefault(plain, value)) != value:
-            pair = f"{quoted(first)} and {quoted(value)}"
-            yield DataWarning("{column} has both {example}, kept apart", name, example=pair)
-            return

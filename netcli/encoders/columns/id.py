@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from netcli.encoders.codes import has_codes
 from netcli.encoders.encoder import ColumnOptions, Encoder, encoder
-from netcli.encoders.numeric import has_padded_codes, is_all_numbers, is_mostly_numbers
+from netcli.encoders.numeric import is_all_numbers, is_mostly_numbers
 from netcli.readers.column import Column
 
 MIN_ROWS = 20  # in fewer, all values may differ, or two columns agree, by chance
@@ -27,8 +28,8 @@ class IdEncoder(Encoder):
     @classmethod
     def detect(cls, column: Column) -> bool:
         if is_all_numbers(column):
-            return _is_numbered_id(column) or (has_padded_codes(column) and seldom_repeats(column))
-        return not is_mostly_numbers(column.present_sample) and seldom_repeats(column)
+            return _is_numbered_id(column) or (has_codes(column) and seldom_repeats(column))
+        return (has_codes(column) or not is_mostly_numbers(column)) and seldom_repeats(column)
 
     @classmethod
     def fit(cls, column: Column, options: ColumnOptions) -> Self:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 from statistics import NormalDist
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -11,11 +11,11 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from netcli import ops
+from netcli.encoders.codes import has_codes
 from netcli.encoders.columns.id import counts_rows
 from netcli.encoders.encoder import Bins, ColumnOptions, FlaggedEncoder, encoder
 from netcli.encoders.numeric import (
     describe_moments,
-    has_padded_codes,
     is_mostly_numbers,
     mean_and_std,
     read_numbers,
@@ -24,7 +24,7 @@ from netcli.encoders.numeric import (
 )
 from netcli.encoders.ports import Features, Ports
 from netcli.encoders.stored import Stored, is_increasing
-from netcli.encoders.warnings import DataWarning
+from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import quoted
 from netcli.graph import Node, constant
 from netcli.interchange.onnx_export.operators import stack_last
@@ -102,9 +102,7 @@ class NumberEncoder(FlaggedEncoder):
 
     @classmethod
     def detect(cls, column: Column) -> bool:
-        has_numbers = not column.cells.has_words or not np.isnan(column.numbers).all()
-        judged = column if has_numbers else column.present_sample
-        return is_mostly_numbers(judged) and not has_padded_codes(column)
+        return is_mostly_numbers(column) and not has_codes(column)
 
     @classmethod
     def configure(cls, column: Column, options: NumberOptions) -> NumberOptions:
@@ -174,9 +172,9 @@ class NumberEncoder(FlaggedEncoder):
             run = list(neighbours)
             numbers = stack_last([each._port(ports) for each in run])
             is_missing = ops.isnan(numbers)
-            for marker in (parse_number(marker.strip()) for marker in ports.missing):
-                if not math.isnan(marker):
-                    is_missing |= numbers == marker
+            markers = [_marked_numbers(ports.missing_in(each.name)) for each in run]
+            for row in zip_longest(*markers, fillvalue=math.nan):
+                is_missing |= numbers == constant(np.array(row))
             both = ops.concat([scale_graph(run, numbers, is_missing), is_missing], -1)
             order = [at + i * len(run) for at, each in enumerate(run) for i in range(each.width)]
             parts.append(Features(ops.astype(ops.take(both, order, -1), np.float32), is_missing))
@@ -210,18 +208,17 @@ class NumberEncoder(FlaggedEncoder):
                 text = f"standardised ({describe_moments(self.mean, self.std)})"
         return text + (f", and in {len(self.edges) - 1} bins" if self.edges else "")
 
-    def check_training(self, column: Column, is_inferred: bool) -> Iterator[DataWarning]:
-        yield from check_thousands(column)
-        if is_inferred and counts_rows(column.whole):
-            yield DataWarning(
-                "{column} counts the rows; if it is an id, list it under `id`", self.name
+    def decisions(self, column: Column, is_inferred: bool) -> Iterator[Decision]:
+        if is_inferred and counts_rows(column):
+            yield Decision(
+                "{column} counts the rows, and is an input; `id` leaves it out", self.name
             )
         if isinstance(self.scaling, RobustScaling) and not self.scaling.is_asked:
-            template = (
-                "outliers or a long tail would squash most values of {column}, so robust "
-                "scaling takes the place of standardising; to choose, set `scaling`"
-            )
-            yield DataWarning(template, self.name, joins_columns=True)
+            template = "robust scaling for {column}, which outliers would squash; `scaling` chooses"
+            yield Decision(template, self.name)
+
+    def check_training(self, column: Column, is_inferred: bool) -> Iterator[DataWarning]:
+        yield from check_thousands(column)
 
     def check_held_out(self, column: Column) -> Iterator[DataWarning]:
         if self.limit is None:
@@ -283,6 +280,10 @@ def check_thousands(column: Column) -> Iterator[DataWarning]:
             column.name,
             example=quoted(texts[0]),
         )
+
+
+def _marked_numbers(markers: Sequence[str]) -> list[float]:
+    return [x for marker in markers if not math.isnan(x := parse_number(marker.strip()))]
 
 
 def _clipping_limit(values: np.ndarray, mean: float, std: float) -> float:

@@ -120,7 +120,7 @@ class Target(Tagged):
         return expected
 
     def class_weights(self, given: Mapping[str, float] | None) -> ClassWeights:
-        """Return the weights that are `given` by canonical label, or else balanced ones."""
+        """Return the weights that are `given` by label, or else balanced ones."""
         raise NotImplementedError
 
     def loss_weights(self, expected: Node, weights: Node) -> Node:

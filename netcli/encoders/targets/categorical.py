@@ -1,5 +1,7 @@
 """What classes and labels share: named outcomes, each with a probability."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -11,6 +13,7 @@ from netcli.encoders.stored import are_distinct
 from netcli.encoders.targets.base import Target
 from netcli.errors import InputError, Place, input_error, listed, quoted
 from netcli.graph import Node
+from netcli.readers.column import canonical
 
 MIN_COUNT = 0.5  # what training never saw counts as half a row, so that its logarithm is finite
 MAX_CLASSES_SHOWN = 10
@@ -27,6 +30,22 @@ class CategoricalTarget(Target):
     @property
     def class_names(self) -> tuple[str, ...]:
         return self.classes
+
+    def class_key(self, label: str) -> str:
+        """Return what the spellings of one class have in common."""
+        return canonical(label)
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {self.class_key(label): index for index, label in enumerate(self.classes)}
+
+    def index_of(self, label: str) -> int:
+        """Return the index of the class that `label` spells, or -1."""
+        return self._indices.get(self.class_key(label), -1)
+
+    def given_weights(self, given: Mapping[str, float]) -> list[float]:
+        weights = {self.index_of(label): weight for label, weight in given.items()}
+        return [weights.get(index, 1.0) for index in range(len(self.classes))]
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         """Return float64, with the classes along the last axis."""

@@ -8,20 +8,26 @@ import numpy as np
 
 from netcli import ops
 from netcli.encoders.columns.boolean import in_trained_case
-from netcli.encoders.columns.category import check_lookalikes
 from netcli.encoders.inputs.base import Values
 from netcli.encoders.numeric import is_all_numbers
 from netcli.encoders.ports import Port
+from netcli.encoders.spelling import (
+    Matching,
+    choose_matching,
+    describe_merges,
+    group_spellings,
+    normalise,
+)
 from netcli.encoders.stored import MAX_INDICES, Shape
 from netcli.encoders.targets.base import ClassWeights, target
 from netcli.encoders.targets.categorical import MIN_COUNT, CategoricalTarget, reaches
-from netcli.encoders.warnings import DataWarning
+from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import Place, counted, did_you_mean, input_error, listed, quoted
 from netcli.graph import Node
 from netcli.interchange.onnx_export.strings import gather_texts
 from netcli.nn import losses
 from netcli.nn.losses import Loss
-from netcli.readers.column import NA_MARKERS, Column, canonical, parse_number, sort_labels
+from netcli.readers.column import NA_MARKERS, Column, parse_number, sort_labels
 
 SUM_TOLERANCE = 1e-3  # of a distribution that was rounded
 
@@ -35,24 +41,26 @@ class ClassTarget(CategoricalTarget):
     positive: int = 0  # the class for precision and recall
     dense: bool = False
     shape: Shape = ()
+    matching: Matching = "exact"
 
     @classmethod
     def from_columns(cls, name: str, columns: Sequence[Column], horizons: int) -> Self:
-        (column,) = columns
-        texts, codes = (column.with_na_missing() if is_all_numbers(column) else column).factorize()
-        first_rows = np.full(len(texts), len(codes))
-        np.minimum.at(first_rows, codes, np.arange(len(codes)))
-        spellings: dict[str, str] = {}  # a class is spelled as it first was
-        for label in filter(None, (texts[at] for at in first_rows.argsort().tolist())):
-            spellings.setdefault(canonical(label), label)
-        if len(classes := sort_labels(spellings.values())) < 2:
+        return cls.from_column(name, columns[0])
+
+    @classmethod
+    def from_column(cls, name: str, column: Column, merges: bool | None = None) -> Self:
+        """`merges` is the config's `merge_spellings`."""
+        column = column.with_na_missing() if is_all_numbers(column) else column
+        matching = choose_matching(column.factorize()[0], merges)
+        classes = sort_labels(first for first, *_ in group_spellings(column, matching) if first)
+        if len(classes) < 2:
             found = f"only the value {quoted(classes[0])}" if classes else "no values"
             raise input_error(
                 f"the target {quoted(column.name)} has {found}, so there is nothing to learn",
                 Place(column.file),
                 help="check that `target` names the right column",
             )
-        return cls(name=name, classes=classes, frequencies=())
+        return cls(name=name, classes=classes, frequencies=(), matching=matching)
 
     @classmethod
     def from_array(cls, name: str, array: np.ndarray, file: str) -> Self:
@@ -92,6 +100,16 @@ class ClassTarget(CategoricalTarget):
     def keeps_spelling(self) -> bool:
         return any(math.isnan(parse_number(label)) for label in self.classes)
 
+    def class_key(self, label: str) -> str:
+        return normalise(label, self.matching)
+
+    def is_present(self, values: Values, file: str) -> np.ndarray:
+        """`NA` and the like are missing, unless they are classes. `None` may be a new class."""
+        if isinstance(values, list):
+            words = (x for x in values[0].cells.na_words if x.lower() != "none")
+            values = [values[0].with_missing(x for x in words if self.index_of(x) < 0)]
+        return super().is_present(values, file)
+
     def transform(self, values: Values, file: str) -> np.ndarray:
         count = len(self.classes)
         if isinstance(values, list):
@@ -109,10 +127,9 @@ class ClassTarget(CategoricalTarget):
 
     def _parse(self, column: Column) -> np.ndarray:
         """Return each row's index among the classes. Raise for a label that training never saw."""
-        known = {canonical(label): index for index, label in enumerate(self.classes)}
         labels, codes = column.factorize()
         labels = in_trained_case(labels, self.classes)
-        indices = np.array([known.get(canonical(label), -1) for label in labels], np.int32)
+        indices = np.array([self.index_of(label) for label in labels], np.int32)
         if (indices < 0).any():
             unseen, counts = (
                 list(dict.fromkeys(codes[(indices < 0)[codes]].tolist())),
@@ -157,7 +174,7 @@ class ClassTarget(CategoricalTarget):
     def class_weights(self, given: Mapping[str, float] | None) -> ClassWeights:
         if given is None:
             return [1 / (len(self.classes) * frequency) for frequency in self.frequencies]
-        return [given.get(canonical(name), 1.0) for name in self.classes]
+        return self.given_weights(given)
 
     def loss_weights(self, expected: Node, weights: Node) -> Node:
         return ops.sum(expected * weights, -1) if expected.is_float else ops.take(weights, expected)
@@ -231,6 +248,13 @@ class ClassTarget(CategoricalTarget):
         kind = f"{len(self.classes):,} classes" + " (as probabilities)" * self.dense
         return f"{kind}: {self.describe_frequencies()}"
 
+    def decisions(self, values: Values, is_inferred: bool) -> Iterator[Decision]:
+        if isinstance(values, list):
+            yield from describe_merges(values[0], self.matching)
+        if words := [quoted(x) for x in self.classes if x.lower() in NA_MARKERS]:
+            template = "{example} is a class of {column}; list it under `missing` if it is none"
+            yield Decision(template, self.name, example=words[0], joins_columns=False)
+
     def check_training(
         self, values: Values, is_training: np.ndarray, is_inferred: bool, file: str
     ) -> Iterator[DataWarning]:
@@ -251,11 +275,6 @@ class ClassTarget(CategoricalTarget):
             yield warning(
                 f"the {subject} only one row, which is kept for training", is_single, "and"
             )
-        is_marker = np.array([label.lower() in NA_MARKERS - {"none"} for label in self.classes])
-        if is_marker.any():
-            template = "{example} is read as a class; if it means missing, list it under `missing`"
-            yield warning(template, is_marker, "or")
-        yield from check_lookalikes(self.name, self.classes)
 
     def is_consistent(self) -> bool:
         has_shape = not self.dense or self.shape == (len(self.classes),)

@@ -19,7 +19,7 @@ from netcli.nn import losses
 from netcli.nn.losses import Loss
 from netcli.ops.gather_scatter import positions
 from netcli.ops.slicing import pad_or_crop
-from netcli.readers.column import Column, canonical
+from netcli.readers.column import Column
 
 
 @target("labels", task="multilabel", samples=[[["1", "0", "0"], ["yes", "no", "yes", "", "no"]]])
@@ -70,7 +70,7 @@ class LabelsTarget(CategoricalTarget):
                 [1 / (2 * (1 - x)) for x in self.frequencies],
                 [1 / (2 * x) for x in self.frequencies],
             ]
-        return [[1.0] * len(self.classes), [given.get(canonical(x), 1.0) for x in self.classes]]
+        return [[1.0] * len(self.classes), self.given_weights(given)]
 
     def loss_weights(self, expected: Node, weights: Node) -> Node:
         return ops.where(expected > 0, weights[1], weights[0])

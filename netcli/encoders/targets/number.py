@@ -21,7 +21,7 @@ from netcli.encoders.numeric import (
 from netcli.encoders.ports import Port
 from netcli.encoders.stored import Shape
 from netcli.encoders.targets.base import Target, target
-from netcli.encoders.warnings import DataWarning
+from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import quoted
 from netcli.graph import Node
 from netcli.nn import losses
@@ -144,6 +144,18 @@ class NumberTarget(Target):
         size = "a number" if self.shape == (1,) else f"numbers of shape {self.shape}"
         return f"{size}: mean {self.mean:.4g}, standard deviation {self.std:.4g}"
 
+    def decisions(self, values: Values, is_inferred: bool) -> Iterator[Decision]:
+        if not is_inferred or isinstance(values, np.ndarray) or self.notation:
+            return
+        numbers = values[0].numbers
+        distinct = np.unique(numbers[~np.isnan(numbers)])
+        if distinct[0] in (0, 1) and (np.diff(distinct) == 1).all():
+            template = (
+                f"{{column}} takes each whole value from {distinct[0]:.0f} to {distinct[-1]:.0f}, "
+                "and is a number; for classes, set `task: classification`"
+            )
+            yield Decision(template, self.name, joins_columns=False)
+
     def check_training(
         self, values: Values, is_training: np.ndarray, is_inferred: bool, file: str
     ) -> Iterator[DataWarning]:
@@ -164,14 +176,6 @@ class NumberTarget(Target):
                 "squared error; correct them, or set `loss: huber`",
                 self.name,
                 example=quoted(column.cell(row)) + (f" on line {line}" if line else ""),
-            )
-        first, top = numbers.min(), numbers.max()
-        could_count = is_inferred and first in (0, 1) and top - first < len(numbers)
-        if could_count and not (numbers % 1).any() and len(np.unique(numbers)) == top - first + 1:
-            yield DataWarning(
-                f"the target {{column}} takes each whole value from {first:.0f} to {top:.0f} "
-                "and is read as a number; for classes, set `task: classification`",
-                self.name,
             )
 
     def is_consistent(self) -> bool:
