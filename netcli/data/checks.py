@@ -30,7 +30,8 @@ def check_training(
     others = np.flatnonzero(~is_training)
     for column, encoder in preprocessor.encoded_columns(rows):
         found, trained = schema.columns[column.name], column.take(training)
-        if is_constant(trained, type(encoder)):
+        # A value that only held-out rows have is a chance of the split.
+        if found.reason and is_constant(trained, type(encoder)):
             template = "{column}: the same in every training row, and so of no use"
             totals.add([DataWarning(template, column.name, joins_columns=True)])
         elif column.name not in rows.targets:

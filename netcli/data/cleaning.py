@@ -9,13 +9,13 @@ import numpy as np
 
 from netcli.data.layout import Layout
 from netcli.data.rows import Rows
-from netcli.encoders.amounts import count_words, is_placeholder, read_amount
+from netcli.encoders.amounts import DecimalMarks, count_words, is_placeholder, read_amount
 from netcli.encoders.stored import Stored
 from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import listed, quoted
 from netcli.readers.column import Column, TextCells
 
-_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # which only `decimal` can settle
+AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # which only `decimal` can settle
 
 
 class Cleaning(Stored):
@@ -23,6 +23,7 @@ class Cleaning(Stored):
 
     missing: tuple[str, ...] = ()  # markers of this column only
     unit: str | None = None  # if given, numbers may have it, and may be in quotes
+    decimal: DecimalMarks = ".,"  # the marks to try in such cells, in turn
     # `known` reads `<5` as 5 and `unknown` as missing. `all` makes any other word missing too.
     words: Literal["none", "known", "all"] = "none"
 
@@ -36,10 +37,10 @@ class Cleaning(Stored):
 
     def _read(self, word: str) -> str:
         """Return a plain number, or nothing for a missing cell, or else the word itself."""
-        if amount := read_amount(word, self.unit or "", reads_bounds=self.words != "none"):
+        if amount := read_amount(word, self.unit or "", self.decimal, self.words != "none"):
             return amount
         if self.words == "all":
-            return word if _AMBIGUOUS.fullmatch(word) else ""
+            return word if AMBIGUOUS.fullmatch(word) else ""
         return "" if self.words == "known" and is_placeholder(word) else word
 
     def _readings(self, column: Column) -> tuple[dict[str, int], dict[str, str]]:
@@ -62,21 +63,19 @@ class Cleaning(Stored):
             if count := np.count_nonzero(column.with_missing([marker]).missing & ~column.missing):
                 spelled = quoted(marker).replace("{", "{{").replace("}", "}}")
                 template = (
-                    f"{spelled} is missing in {{count}} of {{column}}; `missing: []` keeps it"
+                    f"{spelled} as missing in {{count}} of {{column}}; `missing: []` keeps it"
                 )
                 yield Decision(template, column.name, int(count), "cell")
         lost, amounts = self._readings(column)
         if lost:
             template = (
-                "words such as {example} are missing in {count} of the numbers {column}; a type "
-                "under `columns` changes that"
+                "numbers in {column}, with {count} such as {example} missing; a type under "
+                "`columns` changes that"
             )
             example = listed(map(quoted, lost), most=3)
             yield Decision(template, column.name, sum(lost.values()), "cell", example)
         for word, amount in amounts.items():
-            template = (
-                "cells of {column} are numbers, as {example}; a type under `columns` changes that"
-            )
+            template = "numbers in {column}, where {example}; a type under `columns` changes that"
             yield Decision(template, column.name, example=f"{quoted(word)} is {amount}")
             break
 
@@ -94,7 +93,9 @@ def clean_rows(rows: Rows, layout: Layout | None, cleanings: Mapping[str, Cleani
         return cleaning.apply(column)
 
     # Without a header, a target's own name depends on its place in the file.
-    trained_targets = dict(zip(rows.targets, layout.targets.values(), strict=False))
+    trained_targets = (
+        dict(zip(rows.targets, layout.targets.values(), strict=False)) | layout.targets
+    )
     inputs, targets = (
         {
             name: list(map(clean, layout.names(groups[name]), values))

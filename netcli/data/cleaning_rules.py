@@ -1,11 +1,12 @@
 """Choosing each column's `Cleaning` from its cells."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from netcli.data.cleaning import Cleaning
+from netcli.data.cleaning import AMBIGUOUS, Cleaning
 from netcli.data.markers import (
     find_class_markers,
     find_placeholders,
@@ -13,14 +14,15 @@ from netcli.data.markers import (
     is_out_of_range,
 )
 from netcli.data.tasks import MAX_WHOLE_CLASSES, holds_numbers
-from netcli.encoders.amounts import count_words, is_formatted, shared_unit
+from netcli.encoders.amounts import count_words, decimal_marks, is_formatted, shared_unit
 from netcli.encoders.columns.number import NumberEncoder
 from netcli.encoders.encoder import detect_type
 from netcli.encoders.numeric import is_mostly_numbers
-from netcli.readers.column import Column
+from netcli.readers.column import Column, parse_number
 from netcli.spec.data import DataSpec
 
 MAX_TYPO_FRACTION = 0.02  # more cells than this such as `1,5` are a notation, which must be read
+MAX_GROWTH = 10
 MAX_CLASS_MARKER = -99  # `-1` and `99` may be classes
 
 
@@ -39,7 +41,7 @@ def infer_cleanings(
     measured = [*(x for x in inputs if x.name not in names), *quantities]
     # A marker of several columns is the table's, even where it is rare or is yet to occur.
     uses = Counter(marker for x in measured for marker in cleanings[x.name].missing)
-    for marker in (x for x in uses if uses[x] > 1 and x[-1].isdigit()):
+    for marker in (x for x in uses if uses[x] > 1 and not math.isnan(parse_number(x))):
         for column in measured:
             own = cleanings[column.name]
             if marker not in own.missing and is_out_of_range(marker, column):
@@ -55,7 +57,19 @@ def _for_input(column: Column, finds_markers: bool) -> Cleaning:
     formatted = sum(count for word, count in words.items() if is_formatted(word))
     if formatted > MAX_TYPO_FRACTION * len(column) or detect_type(column) is not NumberEncoder:
         return cleaning
-    return cleaning.replace(unit=shared_unit(column, words), words="all")
+    # `1,200` is left to be asked about, unless it would be a wild value as thousands.
+    largest = np.fmax.reduce(np.abs(column.numbers))
+    typos = [
+        word
+        for word in filter(AMBIGUOUS.fullmatch, words)
+        if abs(float(word.replace(",", ""))) > MAX_GROWTH * largest
+    ]
+    return Cleaning(
+        missing=(*cleaning.missing, *typos),
+        unit=shared_unit(column, words),
+        decimal=decimal_marks(words),
+        words="all",
+    )
 
 
 def _for_target(
@@ -67,7 +81,8 @@ def _for_target(
     sentinels = [x for x in find_sentinels(column) if is_quantity or float(x) <= MAX_CLASS_MARKER]
     markers = (*sentinels, *find_placeholders(column)) if finds_markers else ()
     words = count_words(column.with_missing(markers))
-    return Cleaning(missing=markers, unit=shared_unit(column, words) if words else None)
+    unit = shared_unit(column, words) if words else None
+    return Cleaning(missing=markers, unit=unit, decimal=decimal_marks(words))
 
 
 def _is_numeric(target: Column, data: DataSpec) -> bool:

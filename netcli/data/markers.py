@@ -20,7 +20,7 @@ MIN_SPIKE = 4  # times as common as any neighbour
 LONG_TAIL = 6  # times its own range that a skewed column may reach, up to a true cap
 
 _NINES = re.compile(r"-?9{2,}[78]?(\.9+)?|-(7{2,}|8{2,}|9[78]|32768|32767)")
-_ROUND = re.compile(r"-([1-9]|[1-9]00+)")
+_ROUND = re.compile(r"-([1789]|[1-9]00+)")
 _SIGNED_NAME = re.compile(r"profit|return|change|diff|gain|loss|pnl|reward|payoff|delta|\bnet\b")
 _REGIONS = {"EU", "EUR", "EMEA", "APAC", "APJ", "LATAM", "ASIA", "MEA", "ANZ", "SA", "EUW"}
 

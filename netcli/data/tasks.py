@@ -66,7 +66,7 @@ def with_positive(
 
 
 def holds_numbers(target: Column) -> bool:
-    """Whether a target's cells are numbers, rather than labels such as `'1'`, `yes` or postcodes."""
+    """Whether a target's cells are numbers, not labels such as `'1'`, `yes` or postcodes."""
     if not is_mostly_numbers(target) or are_truths(target.with_na_missing().factorize()[0]):
         return False
     texts, _ = (some := target.present_sample).factorize()

@@ -16,13 +16,15 @@ MIN_REPEATS = 4  # rows to a code, on average
 MAX_BLOCK = 100  # consecutive codes; a longer run is a count, or the days of a calendar
 MAX_ROUND_FRACTION = 0.6  # of the values, that end as prices and salaries do
 MAX_CLOCK_VALUE = 60  # of a month, a day, an hour or a minute, which two digits may spell
-MIN_LETTERED_FRACTION = 0.05
+MIN_PREFIXED_FRACTION = 0.05  # of the cells, for codes such as `C204`
+MIN_LETTERED_FRACTION = 0.25  # for those such as `12A`, which a typo may give too
 MIN_LETTERED = 3
 
 # Each is matched against the words of a name, as in `ship to zip`.
 _CODE_NAME = re.compile(
-    r"(?!.*\b(of|by|per|n|num|count)\b).*(\b(zip|postal|plz|cep|fips|geoid|naics|isco|icd|sku|ean|upc"
-    r"|isbn|id|code|codigo|cod)|(zip|post|postal|pin|bar|area)code|postleitzahl)( \d+)?"
+    r"(?!.*\b(of|by|per|n|num|count|year|month|week|day|date|time)\b).*(\b(zip|postal|plz|cep|fips"
+    r"|geoid|naics|isco|icd|sku|ean|upc|isbn|id|code|codigo|cod)"
+    r"|(zip|post|postal|pin|bar|area)code|postleitzahl)( \d+)?"
 )
 _ENTITY_NAME = re.compile(
     r".* (no|nr|number|cd)|(.* )?(key|dept|department|cent(er|re)|store|branch|office|site|station"
@@ -32,7 +34,8 @@ _QUANTITY_NAME = re.compile(
     r"salar|wage|income|earn|price|cost|amount|revenue|sales|budget|spend|balance|value|total|popul"
     r"|count(?![yr])|size|volume|weight|mass|length|height|distance|mileage|pressure|capacity|limit"
     r"|year|month|date|time|enrol|resident|inhabitant|median|mean|average|loan|debt|profit|gross"
-    r"|\b(pay|pop|fee|rent|tax|gdp|gnp|inc|avg|sum|min|max|n|num|of|per|day|usd|eur|sq\w*|km|miles)\b"
+    r"|\b(pay|pop|fee|rent|tax|gdp|gnp|avg|sum|min|max|n|num|of|per|day|usd|eur|sq\w*|km|miles)\b"
+    r"|inc\b|easting|northing|coord|utm"
 )
 _LETTERED = re.compile(r"(?=.*[A-Za-z])(?=.*\d)[\w ./-]+")
 
@@ -51,6 +54,8 @@ def has_named_codes(column: Column) -> bool:
     numbers = _whole_numbers(column)
     if len(numbers) < MIN_ROWS or (distinct := len(np.unique(numbers))) <= 2:
         return False
+    if name.endswith("id") and len(np.unique(column.numbers)) == len(column):
+        return False  # a row's own number, which the type `id` takes
     digits = MIN_REPEATED_DIGITS if len(numbers) >= MIN_REPEATS * distinct else MIN_DIGITS
     return bool(is_code) or _common_width(numbers) >= digits
 
@@ -80,9 +85,10 @@ def has_lettered_codes(column: Column, words: Mapping[str, int], unit: str) -> b
         return False
     if _names_quantity(name_words(column.name)):
         return False
-    is_common = sum(words[word] for word in lettered) >= MIN_LETTERED_FRACTION * len(column)
     has_prefixes = sum(word[0].isalpha() for word in lettered) > len(lettered) / 2
-    return (is_common and has_prefixes) or _common_width(numbers) >= MIN_DIGITS
+    needed = MIN_PREFIXED_FRACTION if has_prefixes else MIN_LETTERED_FRACTION
+    is_common = sum(words[word] for word in lettered) >= needed * len(column)
+    return is_common or _common_width(numbers) >= MIN_DIGITS
 
 
 def name_words(name: str) -> str:

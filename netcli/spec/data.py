@@ -299,7 +299,8 @@ class DataSpec(Section):
         Annotated[tuple[Label, ...], OneOrMore] | None,
         Doc(
             "More markers for a missing value. `-200` also matches `-200.0`. By default `?`, if it "
-            "stands among categories and is no class."
+            "stands among categories and is no class. `[]` also turns off the markers that are "
+            "inferred for one column, such as `-999`."
         ),
     ] = None
     shape: Annotated[

@@ -129,12 +129,18 @@ def test_bad_input_writes_nothing(arguments, message):
     assert not Path("config.yaml").exists()
 
 
-def test_a_stray_cell_leaves_a_config_to_mend():
+def test_a_stray_cell_is_read_as_missing():
     file = table({"size": [*noise(0)[1:], "big"], "price": noise(1)})
+    assert "numbers in `size`, with 1 cell such as `big` missing" in netcli("init", file).stdout
+
+
+def test_cells_with_two_readings_leave_a_config_to_fix():
+    file = table({"size": ["1,25", "2.5", "3.75", "17"] * (ROWS // 4), "price": noise(1)})
     errors = netcli("init", file, status=2).stderr
     assert "Wrote config.yaml, but" in errors
-    assert f"table.csv:{ROWS + 1}" in errors
-    assert netcli_json("check", "config.yaml", "--set", "data.missing=[big]")["parameters"]
+    assert "table.csv:2" in errors
+    setting = "data.columns={size: category}"
+    assert netcli_json("check", "config.yaml", "--set", setting)["parameters"]
 
 
 def test_it_never_imports_numba():

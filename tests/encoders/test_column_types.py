@@ -124,7 +124,8 @@ def test_a_column_that_standardising_would_crush_is_scaled_robustly(cells):
     values = inputs(dataset.train)[:, 0]
     assert np.abs(values).max() <= 3
     assert np.subtract(*np.quantile(values, [0.75, 0.25])) > 0.5
-    assert "the usual values of `x`, so robust scaling" in dataset.warnings[-1]
+    assert dict(dataset.summary)["read"].startswith("robust scaling for `x`")
+    assert dataset.warnings == []
     assert fitted(trained(cells, numbers={"scaling": "standard"})).scaling is None
 
 

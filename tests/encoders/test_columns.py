@@ -25,7 +25,9 @@ def test_numbers_are_standardised_and_flagged_and_categories_are_one_hot():
     dataset = load(path, target="y", test=path)
     assert dataset.preprocessor.inputs["x"].columns == (
         NumberEncoder(name="size", missing_share=1 / 3, mean=3, std=2, flagged=True, limit=20),
-        CategoryEncoder(name="city", missing_share=1 / 3, categories=("", "Lima", "Oslo")),
+        CategoryEncoder(
+            name="city", missing_share=1 / 3, categories=("", "Lima", "Oslo"), matching="loose"
+        ),
     )
     assert inputs(dataset.test).tolist() == [[-1, 0, 3], [1, 0, 2], [0, 1, 1]]
     assert inputs(dataset.test).dtype == np.float32
@@ -92,9 +94,9 @@ def test_a_constant_column_is_reported_and_stays_finite(value):
 
 
 @pytest.mark.parametrize("stray", ["oops", "inf", "1e39", "12 kg"])
-def test_a_stray_cell_among_numbers_is_named(stray):
+def test_a_stray_cell_among_numbers_is_named_if_the_type_is_given(stray):
     path = one_feature([1.5, 2.5, stray, 4.5, 5.5])
-    problem = load_error(path, target="y")
+    problem = load_error(path, target="y", columns={"x": "number"})
     assert problem.place.line == 4
     assert f"`{stray}`" in problem.message
     assert column_summary(load(path, target="y", missing=stray))[0][1] == "number"
@@ -103,15 +105,13 @@ def test_a_stray_cell_among_numbers_is_named(stray):
 def test_codes_that_mix_numbers_and_words_are_categories_and_are_reported():
     dataset = load(one_feature(["1", "2", "3+"] * 4), target="y")
     assert dataset.preprocessor.inputs["x"].encoders[0].categories == ("1", "2", "3+")
-    assert "`x` mixes numbers with text such as `3+`" in dataset.warnings[0]
+    assert "`x`, where numbers stand among text such as `3+`" in dict(dataset.summary)["read"]
 
 
 @pytest.mark.parametrize(
     ("cells", "warning"),
     [
         ([f"id{row}" for row in range(30)], "too few repeated values"),
-        (range(30), "counts the rows"),
-        (["Oslo", "oslo."] * 2, "both `Oslo` and `oslo.`"),
         (["850", "1.200", "12.345", "999"], "`1.200` in `x` (line 3) is read as a decimal"),
     ],
 )

@@ -76,9 +76,7 @@ def test_rows_without_a_target_are_counted_and_left_out(values, marker):
 @pytest.mark.parametrize(
     ("cells", "warning"),
     [
-        (["p", "q", "NA"] * 2, "`NA` is read as a class"),
-        (["Yes", "yes", "no"] * 2, "both `Yes` and `yes`"),
-        (range(30), "task: classification"),
+        (["p", "q", "q", "p", "r"], "`r` has only one row"),
         ([1.5, 2, 3, 4, 10.5], "line 6 holds the sum"),
     ],
 )
@@ -104,13 +102,13 @@ def test_an_unusable_target_is_rejected(cells, keys, words):
 
 
 def test_labels_that_training_never_saw_are_named_and_can_be_mapped():
-    train, test = with_targets(["low", "high"]), with_targets(["low", "high."], "test.csv")
+    train, test = with_targets(["low", "high"]), with_targets(["low", "hi"], "test.csv")
     problem = load_error(train, target="y", test=test)
     assert str(problem.place) == "test.csv:3"
-    assert "`high.` (1 row)" in problem.message
+    assert "`hi` (1 row)" in problem.message
     assert "`labels`" in problem.help
 
-    dataset = load(train, target="y", test={"path": test, "labels": {"high.": "high"}})
+    dataset = load(train, target="y", test={"path": test, "labels": {"hi": "high"}})
     assert labels(dataset.test, dataset.preprocessor) == ["low", "high"]
 
 

@@ -24,7 +24,7 @@ class BooleanEncoder(FlaggedEncoder):
     priority = 70
     keeps_spelling = False
 
-    variants: tuple[str, ...] = ()  # spellings such as `'yes'` in the training source, for ONNX
+    variants: tuple[str, ...] = ()  # spellings such as `'yes'` in training, for ONNX
 
     @classmethod
     def detect(cls, column: Column) -> bool:
@@ -39,7 +39,7 @@ class BooleanEncoder(FlaggedEncoder):
 
     @classmethod
     def fit(cls, column: Column, options: ColumnOptions) -> Self:
-        texts, _ = column.whole.with_na_missing().factorize()
+        texts, _ = column.with_na_missing().factorize()
         variants = sorted(x for x in texts if x and canonical(x).lower() not in TRUTHS)
         return cls(flagged=bool(cls.missing(column).any()), variants=tuple(variants))
 

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from netcli import ops
 from netcli.encoders.amounts import count_words
+from netcli.encoders.codes import MIN_REPEATS, has_codes
 from netcli.encoders.columns.boolean import in_trained_case
 from netcli.encoders.encoder import ColumnOptions, Encoder, Lookup, OneHot, encoder
 from netcli.encoders.ports import Features, Ports, one_of
@@ -29,6 +30,7 @@ from netcli.nn.declare import Doc
 from netcli.readers.column import NA_MARKERS, Column, sort_labels
 
 MAX_ONE_HOT = 1_000
+MAX_RARE_ONE_HOT = 100  # of codes that seldom repeat
 DEFAULT_UNITS = 16
 
 Units = Annotated[int, Field(gt=0, le=4096)]
@@ -45,8 +47,8 @@ class CategoryOptions(ColumnOptions):
     most_one_hot: Annotated[
         Annotated[int, Field(ge=0, le=10_000)] | None,
         Doc(
-            "A column with more values than this is embedded. By default 1,000, or 0 if "
-            "`embedding` is given."
+            "A column with more values than this is embedded. By default 1,000; 100 for numeric "
+            "codes that seldom repeat; or 0 if `embedding` is given."
         ),
     ] = None
     merge_spellings: Annotated[
@@ -93,7 +95,7 @@ class CategoryEncoder(Encoder):
                 help="if it holds ids, list it under `id`",
             )
         if (max_one_hot := options.most_one_hot) is None:
-            max_one_hot = 0 if options.embedding else MAX_ONE_HOT
+            max_one_hot = 0 if options.embedding else _default_max_one_hot(column, len(texts))
         matching = choose_matching(texts, options.merge_spellings)
         groups = [[x] for x in texts] if matching == "exact" else group_spellings(column, matching)
         return cls(
@@ -209,3 +211,8 @@ class CategoryEncoder(Encoder):
 
     def is_consistent(self) -> bool:
         return bool(self.categories) and are_distinct(self.categories)
+
+
+def _default_max_one_hot(column: Column, count: int) -> int:
+    are_rare_codes = len(column) < MIN_REPEATS * count and has_codes(column)
+    return MAX_RARE_ONE_HOT if are_rare_codes else MAX_ONE_HOT

@@ -14,7 +14,7 @@ from netcli.encoders.amounts import (
     is_placeholder,
     read_amount,
 )
-from netcli.encoders.codes import has_codes
+from netcli.encoders.codes import has_codes, has_lettered_codes
 from netcli.encoders.columns.number import NumberEncoder, NumberOptions, scale_graph
 from netcli.encoders.encoder import Bins, ColumnOptions, Encoder, encoder
 from netcli.encoders.numeric import MAX_CODES, MIN_WORDS
@@ -23,8 +23,8 @@ from netcli.encoders.spelling import group_spellings, normalise
 from netcli.encoders.stored import are_distinct
 from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import listed, quoted
-from netcli.interchange.onnx_export.operators import TEXT, cast, elementwise_operator
-from netcli.interchange.onnx_export.strings import is_among, look_up, text
+from netcli.interchange.onnx_export.operators import TEXT
+from netcli.interchange.onnx_export.strings import is_among, look_up, to_numbers
 from netcli.readers.column import Column, parse_number
 
 MAX_WORDS = 10
@@ -42,6 +42,7 @@ class MixedEncoder(Encoder):
 
     number: NumberEncoder
     words: tuple[str, ...]
+    variants: tuple[str, ...] = ()  # their other spellings in training, for ONNX
 
     @classmethod
     def detect(cls, column: Column) -> bool:
@@ -50,15 +51,18 @@ class MixedEncoder(Encoder):
         numbers = (some := column.present_sample).numbers
         if len(np.unique(numbers[~np.isnan(numbers)])) <= MAX_CODES:
             return False
-        words, common = count_words(some), set(map(normalise, _common_words(some)))
-        count = sum(x for word, x in words.items() if normalise(word) in common)
+        words = count_words(some)
+        count = sum(words[word] for group in _common_words(some) for word in group)
         is_mixed = count >= max(MIN_WORD_FRACTION * len(some), words.total() / 2)
-        return is_mixed and not any(map(is_formatted, words)) and not has_codes(column)
+        are_codes = has_codes(column) or has_lettered_codes(some, words, "")
+        return is_mixed and not are_codes and not any(map(is_formatted, words))
 
     @classmethod
     def fit(cls, column: Column, options: NumberOptions) -> Self:
         number = NumberEncoder().fit_numbers(_amounts(column), options).replace(flagged=True)
-        return cls(number=number, words=tuple(sorted(_common_words(column))))
+        groups = sorted(_common_words(column))
+        variants = tuple(word for _, *others in groups for word in others)
+        return cls(number=number, words=tuple(first for first, *_ in groups), variants=variants)
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -89,16 +93,17 @@ class MixedEncoder(Encoder):
         holds = f"a number, or {self._list_words('or')}; empty if missing"
         choices = one_of([repr(self.number.mean), *self.words])
         texts = ports.input(self.name, TEXT, holds, choices, kind=self.kind, categories=self.words)
-        blanks = ports.missing_spellings()
-        spellings, column = ports.spellings(self.words, recased=self.words)
+        spellings, column = ports.spellings([*self.words, *self.variants], recased=self.words)
         indices = dict(zip(spellings, self._word_indices(column).tolist(), strict=True))
-        is_word = is_among(texts, list(dict.fromkeys([*blanks, *spellings])))
-        digits = elementwise_operator("Where", is_word, text("0"), texts, dtype=TEXT)
-        numbers, is_word = cast(digits, np.float64)[..., None], is_word[..., None]
-        flags = look_up(texts, indices, -1)[..., None] == np.arange(max(len(self.words), 1))
-        parts = [scale_graph([self.number], numbers, is_word), is_word, flags]
-        values = ops.concat([ops.astype(part, np.float32) for part in parts], -1)
-        return Features(values[..., : self.width], is_among(texts, blanks))
+        (numbers, is_number), is_blank = (
+            to_numbers(texts),
+            is_among(texts, ports.missing_spellings()),
+        )
+        is_missing = (is_blank | ~is_number)[..., None]
+        scaled = scale_graph([self.number], numbers[..., None], is_missing)
+        found = look_up(texts, indices, -1)[..., None]
+        parts = [scaled, is_missing, *(found == index for index in range(len(self.words)))]
+        return Features(ops.concat([ops.astype(x, np.float32) for x in parts], -1), is_blank)
 
     @property
     def method(self) -> str:
@@ -139,13 +144,13 @@ def _amounts(column: Column) -> np.ndarray:
     return numbers
 
 
-def _common_words(column: Column) -> list[str]:
-    """Return the words that recur, the commonest first. Placeholders are no words."""
+def _common_words(column: Column) -> list[list[str]]:
+    """Return the spellings of each of the commonest words. Placeholders are no words."""
     counts, words = count_words(column), column.take(column.with_na_missing().word_rows)
-    sizes = {
-        group[0]: sum(counts[x] for x in group)
+    sized = [
+        (size, group)
         for group in (group_spellings(words, "loose") if counts else ())
-        if not is_placeholder(group[0]) and not read_amount(group[0])
-    }
-    common = (word for word in sizes if sizes[word] >= MIN_WORDS)
-    return sorted(common, key=lambda word: -sizes[word])[:MAX_WORDS]
+        if (size := sum(counts[word] for word in group)) >= MIN_WORDS
+        and not (is_placeholder(group[0]) or read_amount(group[0]))
+    ]
+    return [group for _, group in sorted(sized, reverse=True)[:MAX_WORDS]]

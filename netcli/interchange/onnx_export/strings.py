@@ -8,11 +8,14 @@ from netcli import ops
 from netcli.graph import Node
 from netcli.interchange.onnx_export.operators import (
     TEXT,
+    cast,
     elementwise_operator,
     integers,
     literal,
     operator,
 )
+
+NUMBER = r"[-+]?([0-9]{1,38}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
 
 
 def look_up(texts: Node, table: Mapping[str, int], default: int) -> Node:
@@ -37,6 +40,13 @@ def text(value: str) -> Node:
 
 def concatenate(first: Node, second: Node) -> Node:
     return elementwise_operator("StringConcat", first, second)
+
+
+def to_numbers(texts: Node) -> tuple[Node, Node]:
+    """Return float64, with 0 for a text that is no plain number; and whether each is one."""
+    is_number = operator("RegexFullMatch", [texts], texts.shape, np.bool_, pattern=NUMBER)
+    digits = elementwise_operator("Where", is_number, texts, text("0"))
+    return cast(digits, np.float64), is_number
 
 
 def split(texts: Node, delimiter: str, count: int, filler: str) -> list[Node]:
