@@ -4,7 +4,7 @@ from netcli.encoders.columns.number import NumberEncoder, NumberOptions
 from netcli.encoders.conformance import check_encoder
 from netcli.encoders.encoder import ColumnOptions, Encoder, encoder
 from netcli.encoders.ports import Features, Ports
-from netcli.encoders.warnings import DataWarning
+from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import input_error
 from netcli.graph.samples import Sample, between, distinct, integers, nonzero, normal, positive
 from netcli.metrics.conformance import check_metric
@@ -18,6 +18,7 @@ __all__ = [
     "Column",
     "ColumnOptions",
     "DataWarning",
+    "Decision",
     "Doc",
     "Encoder",
     "Features",

@@ -13,7 +13,7 @@ from netcli.data.markers import (
     find_sentinels,
     is_out_of_range,
 )
-from netcli.data.tasks import MAX_WHOLE_CLASSES, holds_numbers
+from netcli.data.tasks import holds_numbers, is_discrete
 from netcli.encoders.amounts import count_words, decimal_marks, is_formatted, shared_unit
 from netcli.encoders.columns.number import NumberEncoder
 from netcli.encoders.encoder import detect_type
@@ -91,6 +91,4 @@ def _is_numeric(target: Column, data: DataSpec) -> bool:
 
 
 def _is_quantity(target: Column, data: DataSpec) -> bool:
-    distinct = np.unique(target.present_sample.numbers)
-    is_discrete = len(distinct) <= MAX_WHOLE_CLASSES and not (distinct % 1 > 0).any()
-    return bool(data.task_of(target.name) or data.window or not is_discrete)
+    return bool(data.task_of(target.name) or data.window or not is_discrete(target.numbers))

@@ -20,6 +20,7 @@ from netcli.spec.sources import RandomSource
 
 MAX_WHOLE_CLASSES = 20  # without `task`, more whole values than this mean regression
 MAX_TEXT_CLASSES = 1_000  # without `task`, more labels than this must repeat
+MIN_ROWS = 10  # in fewer, every row may have a class of its own
 MIN_CLASS_ROWS = 5  # on average
 
 
@@ -75,6 +76,13 @@ def holds_numbers(target: Column) -> bool:
     return not (are_codes and len(texts) <= max(MAX_WHOLE_CLASSES, len(some) / 2))
 
 
+def is_discrete(numbers: np.ndarray) -> bool:
+    """Whether a target takes a few whole values, as classes do, and not just for lack of rows."""
+    distinct = np.unique(numbers := numbers[~np.isnan(numbers)])
+    is_scattered = len(distinct) == len(numbers) >= MIN_ROWS and np.ptp(distinct) > len(distinct)
+    return len(distinct) <= MAX_WHOLE_CLASSES and not (distinct % 1).any() and not is_scattered
+
+
 def _infer_target(name: str, values: Values, data: DataSpec, file: str) -> Target:
     kinds = {kind.task: kind for kind in TARGETS.values()}
     if isinstance(values, np.ndarray):
@@ -93,16 +101,14 @@ def _infer_target(name: str, values: Values, data: DataSpec, file: str) -> Targe
     elif task == "regression" or (task is None and holds_numbers(column)):
         numbers = read_numbers(column, "; if the values are classes, set `task: classification`")
         distinct = np.unique(numbers[~np.isnan(numbers)])
-        is_discrete = len(distinct) <= MAX_WHOLE_CLASSES and not (distinct % 1).any()
         # A constant is one class, which `ClassTarget` refuses.
-        is_number = len(distinct) > 1 and (task or data.window or not is_discrete)
+        is_number = len(distinct) > 1 and (task or data.window or not is_discrete(numbers))
         task = "regression" if is_number else "classification"
     horizons = len(data.window.horizon) if data.window else 1
     if task not in (None, "classification"):
         return kinds[task].from_columns(name, values, horizons)
-    target = ClassTarget.from_column(
-        name, column, data.categories and data.categories.merge_spellings
-    )
+    merges = data.categories.merge_spellings if data.categories else None
+    target = ClassTarget.from_column(name, column, merges)
     if task is None and len(target.classes) > max(MAX_TEXT_CLASSES, len(column) / MIN_CLASS_ROWS):
         raise input_error(
             f"the target {quoted(column.name)} has {len(target.class_names):,} different values",

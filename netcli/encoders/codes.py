@@ -27,15 +27,15 @@ _CODE_NAME = re.compile(
     r"|(zip|post|postal|pin|bar|area)code|postleitzahl)( \d+)?"
 )
 _ENTITY_NAME = re.compile(
-    r".* (no|nr|number|cd)|(.* )?(key|dept|department|cent(er|re)|store|branch|office|site|station"
-    r"|district|county|tract|account|customer|product|item|ticket|invoice|phone)"
+    r".* (no|nr|num|number|cd)|(.* )?(key|dept|department|cent(er|re)|store|branch|office|site"
+    r"|station|district|county|tract|account|customer|product|item|ticket|invoice|phone)"
 )
 _QUANTITY_NAME = re.compile(
     r"salar|wage|income|earn|price|cost|amount|revenue|sales|budget|spend|balance|value|total|popul"
     r"|count(?![yr])|size|volume|weight|mass|length|height|distance|mileage|pressure|capacity|limit"
     r"|year|month|date|time|enrol|resident|inhabitant|median|mean|average|loan|debt|profit|gross"
-    r"|\b(pay|pop|fee|rent|tax|gdp|gnp|avg|sum|min|max|n|num|of|per|day|usd|eur|sq\w*|km|miles)\b"
-    r"|inc\b|easting|northing|coord|utm"
+    r"|\b(pay|pop|fee|rent|tax|gdp|gnp|avg|sum|min|max|of|per|day|usd|eur|sq\w*|km|miles)\b"
+    r"|^(n|num)\b|inc\b|easting|northing|coord|utm"
 )
 _LETTERED = re.compile(r"(?=.*[A-Za-z])(?=.*\d)[\w ./-]+")
 
@@ -130,7 +130,7 @@ def _whole_numbers(column: Column) -> np.ndarray:
     """Return a sample of the column's numbers; or none, if any has a fraction or a sign."""
     numbers = column.sample().numbers
     numbers = numbers[~np.isnan(numbers)]
-    return numbers[:0] if ((numbers % 1 != 0) | (numbers < 0)).any() else numbers
+    return np.zeros(0) if ((numbers % 1 != 0) | (numbers < 0)).any() else np.asarray(numbers)
 
 
 def _common_width(numbers: np.ndarray) -> int:

@@ -17,6 +17,7 @@ from netcli.readers.column import Column
 from netcli.readers.notation import FORMATTED_NUMBER, unit_of
 
 MAX_CODES = 20  # a column with more distinct numbers than this is a measurement
+MAX_FRACTIONS = 5  # and so is one with more distinct fractions than this
 MIN_WORDS = 3
 
 
@@ -33,14 +34,15 @@ def is_mostly_numbers(column: Column) -> bool:
         return False
     numbers = some.numbers
     amounts = {word for word in words if read_amount(word, unit)}
-    is_varied = len(np.unique(numbers[~np.isnan(numbers)])) + len(amounts) > MAX_CODES
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    is_varied = len(distinct) + len(amounts) > MAX_CODES or np.sum(distinct % 1 > 0) > MAX_FRACTIONS
     formatted = sum(words[word] for word in words if is_formatted(word))
     others = words.total() - formatted
     if is_varied:
         others -= sum(words[word] for word in words if word in amounts or is_placeholder(word))
     # Codes such as 1, 2, 3, `4+`: a few numbers, and words that are too common to be typos.
     has_common_words = others >= max(MIN_WORDS, MIN_WORD_FRACTION * len(some))
-    return others <= len(some) / 2 and (is_varied or bool(formatted) or not has_common_words)
+    return others <= len(some) / 2 and bool(is_varied or formatted or not has_common_words)
 
 
 def read_numbers(column: Column, other_hint: str = "") -> np.ndarray:

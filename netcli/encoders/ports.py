@@ -50,13 +50,13 @@ class Ports:
 
     batch: int
     missing: tuple[str, ...] = ()  # the user's own markers for a missing value
-    markers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each column's own
     steps: tuple[int, ...] = ()  # the axis that each column has in a window
     lead: int = 0  # how many more steps the `known` columns have
     known: Collection[str] = ()
     labels: Mapping[str, str] = field(default_factory=dict)  # which rename the `targets`' past
     targets: Collection[str] = ()
     declared: dict[Node, Port] = field(default_factory=dict)
+    markers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each column's own
 
     def for_column(self, name: str) -> "Ports":
         steps = tuple(size + self.lead * (name in self.known) for size in self.steps)

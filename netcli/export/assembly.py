@@ -106,7 +106,7 @@ class Export:
 
 def _ports_for(preprocessor: Preprocessor, batch: int) -> Ports:
     markers = {name: each.missing for name, each in preprocessor.cleanings.items()}
-    ports = Ports(batch, preprocessor.missing, markers)
+    ports = Ports(batch, preprocessor.missing, markers=markers)
     if not (window := preprocessor.window):
         return ports
     return replace(

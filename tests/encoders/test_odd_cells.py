@@ -312,6 +312,14 @@ def test_a_target_has_the_classes_that_a_person_sees(cells, classes):
     assert with_target(cells * 20).preprocessor.targets[0].classes == classes
 
 
+def test_a_few_whole_numbers_that_never_repeat_are_no_classes():
+    assert with_target(POSTCODES[:15]).preprocessor.targets[0].task == "regression"
+
+
+def test_a_few_fractions_among_many_placeholders_are_numbers():
+    assert kind(with_input([*WEIGHTS[:12], *["**"] * 30])) == "number"
+
+
 def test_many_labels_are_classes_if_they_are_quoted_or_repeat():
     quoted = with_target(drawn(f"'{x}'" for x in range(26)))
     assert len(quoted.preprocessor.targets[0].classes) == 26

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from netcli import ops
-from netcli.encoders.amounts import count_words
+from netcli.encoders.amounts import MIN_WORD_FRACTION, count_words
 from netcli.encoders.codes import MIN_REPEATS, has_codes
 from netcli.encoders.columns.boolean import in_trained_case
 from netcli.encoders.encoder import ColumnOptions, Encoder, Lookup, OneHot, encoder
@@ -190,7 +190,7 @@ class CategoryEncoder(Encoder):
 
     def decisions(self, column: Column, is_inferred: bool) -> Iterator[Decision]:
         yield from describe_merges(column, self.matching)
-        if not is_inferred or np.isnan((some := column.present_sample).numbers).all():
+        if not is_inferred or _number_fraction(some := column.present_sample) < MIN_WORD_FRACTION:
             return
         if words := count_words(some):
             template = "categories in {column}, where numbers stand among text such as {example}"
@@ -211,6 +211,10 @@ class CategoryEncoder(Encoder):
 
     def is_consistent(self) -> bool:
         return bool(self.categories) and are_distinct(self.categories)
+
+
+def _number_fraction(column: Column) -> float:
+    return int(np.count_nonzero(~np.isnan(column.numbers))) / max(len(column), 1)
 
 
 def _default_max_one_hot(column: Column, count: int) -> int:
