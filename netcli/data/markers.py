@@ -29,7 +29,7 @@ def find_sentinels(column: Column) -> tuple[str, ...]:
     """Return the extreme numbers that look like markers, and stand apart from the other values."""
     numbers = column.numbers
     low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
-    if not _looks_like_marker(low) and not _looks_like_marker(high):
+    if not _may_be_marker(low, column) and not _may_be_marker(high, column):
         return ()
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     if counts.sum() < MIN_ROWS:
@@ -127,6 +127,14 @@ def _are_high_markers(values: np.ndarray, counts: np.ndarray, size: int) -> bool
     is_apart = markers[0] - others[-1] > max(reach, others[-1] / 2)
     is_price = markers[0] % 1 and np.mean(np.round(others % 1, 2) == 0.99) > 0.5
     return bool(counts[-size:].sum() >= MIN_COUNT and is_apart and not is_price)
+
+
+def _may_be_marker(value: float, column: Column) -> bool:
+    """A sample's values near to it clear most columns, which then need no sorting."""
+    if not _looks_like_marker(value):
+        return False
+    numbers = column.sample().numbers
+    return all(map(_looks_like_marker, np.unique(numbers[abs(numbers - value) < abs(value) / 3])))
 
 
 def _looks_like_marker(value: float) -> bool:

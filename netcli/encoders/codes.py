@@ -42,6 +42,8 @@ _LETTERED = re.compile(r"(?=.*[A-Za-z])(?=.*\d)[\w ./-]+")
 
 def has_codes(column: Column) -> bool:
     """Whether a column of numbers names things, rather than counting or measuring them."""
+    if (column.take(slice(MIN_ROWS)).numbers % 1 > 0).any():  # which is quick to see
+        return False
     return has_named_codes(column) or has_padded_codes(column) or _has_unnamed_codes(column)
 
 
