@@ -253,7 +253,9 @@ def test_the_size_of_a_block_makes_no_difference(save, size, monkeypatch):
 def test_a_fault_in_a_later_block_is_given_its_line(row, cause, monkeypatch):
     set_block_bytes(monkeypatch, 100)
     usual = "1.5,2,u,0\n2,3,v,1\n" * 30
-    problem = load_error(write(f"a,b,c,y\n{usual}{row}\n{usual}"), target="y")
+    problem = load_error(
+        write(f"a,b,c,y\n{usual}{row}\n{usual}"), target="y", columns={"a": "number"}
+    )
     assert cause in problem.message
     assert problem.place.line == 62
 
@@ -287,7 +289,7 @@ def test_skip_and_separator_settle_a_file_and_keep_its_line_numbers():
     source = {"path": write("Report\na y\n1 p\n2 q\n"), "skip": 1, "separator": " "}
     assert len(load(source, target="y").train) == 2
     write("Report\na y\n1 p\n2 q\noops q\n")
-    assert load_error(source, target="y").place.line == 5
+    assert load_error(source, target="y", columns={"a": "number"}).place.line == 5
 
 
 @pytest.mark.parametrize(

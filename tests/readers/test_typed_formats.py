@@ -114,7 +114,7 @@ def test_the_first_sheet_with_a_table_is_read_unless_sheet_names_another():
 
 def test_a_cell_is_placed_by_its_row_in_the_sheet():
     path = workbook(data=[[], ["a", "y"], [1, "p"], [2, "q"], ["oops", "q"]])
-    assert load_error(path, target="y").place.line == 5
+    assert load_error(path, target="y", columns={"a": "number"}).place.line == 5
 
 
 def test_a_missing_extra_gives_its_install_command(monkeypatch):

@@ -13,6 +13,7 @@ from netcli.encoders.amounts import (
     is_formatted,
     is_placeholder,
     read_amount,
+    shared_unit,
 )
 from netcli.encoders.codes import has_codes, has_lettered_codes
 from netcli.encoders.columns.number import NumberEncoder, NumberOptions, scale_graph
@@ -52,9 +53,11 @@ class MixedEncoder(Encoder):
         if len(np.unique(numbers[~np.isnan(numbers)])) <= MAX_CODES:
             return False
         words = count_words(some)
-        count = sum(words[word] for group in _common_words(some) for word in group)
+        unit = shared_unit(some, words)
+        common = (x for group in _common_words(some) for x in group if not read_amount(x, unit))
+        count = sum(words[word] for word in common)
         is_mixed = count >= max(MIN_WORD_FRACTION * len(some), words.total() / 2)
-        are_codes = has_codes(column) or has_lettered_codes(some, words, "")
+        are_codes = has_codes(column) or has_lettered_codes(some, words, unit)
         return is_mixed and not are_codes and not any(map(is_formatted, words))
 
     @classmethod
