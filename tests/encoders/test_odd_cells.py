@@ -109,7 +109,7 @@ def test_a_few_words_among_measurements_are_missing_and_flagged(word):
     ],
 )
 def test_bounds_units_and_quotes_give_their_numbers(cells, new, expected):
-    dataset = with_input(cells)
+    dataset = with_input(cells, numbers={"scaling": "standard"})
     assert encoder(dataset).missing_share == 0
     assert numbers(dataset, new) == pytest.approx(expected, rel=1e-4)
 
