@@ -18,13 +18,15 @@ import numpy as np
 
 from netcli.data import Preprocessor, Split
 from netcli.data.fingerprint import COLUMNS_PREFIX, digest
-from netcli.data.layout import MAIN_INPUT
+from netcli.data.layout import MAIN_INPUT, Layout
 from netcli.data.loading import split_digest
 from netcli.data.sources.config_selector import ConfigSelector
 from netcli.data.sources.tables import open_source
 from netcli.encoders import CategoryInput, ColumnsInput
+from netcli.encoders.date_formats import FIRST_YEAR, with_century
 from netcli.encoders.encoder import OneHot
 from netcli.errors import InputError, nowhere
+from netcli.readers.text import WESTERN
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import FileSource
 
@@ -45,6 +47,9 @@ def migrate(header: Json) -> None:
                     last_first = target["frequencies"][::-1]
                     target["positive"] = len(last_first) - 1 - int(np.argmin(last_first))
             _keep_nanoseconds(header["encoders"])
+            _keep_century(header["encoders"].get("layout") or {})
+            if layout := header["encoders"].get("layout"):
+                layout.setdefault("encoding", WESTERN)  # the only code page that was read
             migrate_spec(header["spec"])
 
 
@@ -92,6 +97,12 @@ def _keep_nanoseconds(encoders: Json) -> None:
             respell(column, "format")
 
 
+def _keep_century(layout: Json) -> None:
+    """The two-digit years of a `time` column were from 1970. They are now inferred."""
+    if format := layout.get("time_format"):
+        layout["time_format"] = with_century(format, FIRST_YEAR)
+
+
 def _encoders_of_format_1(stored: Json) -> Json:
     target, layout = stored["target"], stored["layout"]
     match inputs := stored["inputs"]:
@@ -123,7 +134,8 @@ def _digest_text(data: DataSpec) -> str:
         return ""
     hashed, source = hashlib.sha256(), source.model_copy(update={"path": data.root / source.path})
     with suppress(InputError):
-        opened = open_source(source, ConfigSelector(data, nowhere, needs_target=True))
+        stored = Layout(header=None, width=1, inputs={}, targets={}, encoding=WESTERN)
+        opened = open_source(source, ConfigSelector(data, nowhere, True, stored=stored))
         positions = range(opened.width)
         for block in opened.read(positions, positions):
             cells = pl.DataFrame({str(at): block.column(at, "", "").texts() for at in positions})

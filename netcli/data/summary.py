@@ -8,6 +8,7 @@ from netcli.data.layout import MAIN_INPUT
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows
 from netcli.data.schema import Schema
+from netcli.data.split_record import SplitRecord
 from netcli.data.splits import is_by_time
 from netcli.encoders.columns.id import IdEncoder
 from netcli.encoders.warnings import WarningTotals
@@ -26,16 +27,11 @@ def describe_sources(
     return "; ".join([f"{Path(file).name}, {size}: {', '.join(parts)}", *others])
 
 
-def describe_split(rows: Rows, data: DataSpec) -> Iterator[Line]:
-    by_time = is_by_time(rows, data)
-    if "group" in rows.keys:
-        yield "split", f"rows with the same {rows.keys['group'].name} stay together"
-    elif "time" in rows.keys:
-        yield "split", f"the latest rows by {rows.keys['time'].name} are held out"
-    elif by_time:
-        yield "split", f"the last rows{' of each series' * ('series' in rows.keys)} are held out"
+def describe_split(rows: Rows, data: DataSpec, record: SplitRecord) -> Iterator[Line]:
+    if record.reason:
+        yield "split", record.reason
     if isinstance(fold := data.validation, Fold):
-        is_chained = by_time and "group" not in rows.keys
+        is_chained = is_by_time(rows, data) and "group" not in rows.keys
         yield "fold", f"{fold.fold} of {fold.of}" + ", trained on the rows before it" * is_chained
 
 
@@ -45,6 +41,8 @@ def describe_roles(rows: Rows, preprocessor: Preprocessor) -> Iterator[Line]:
     for name, fitted in preprocessor.inputs.items():
         is_alone = list(preprocessor.inputs) == [MAIN_INPUT]
         yield "inputs", fitted.describe() if is_alone else f"{name}: {fitted.describe()}"
+        for decision in fitted.decisions(preprocessor.columns_of(name)):
+            yield "read", decision if is_alone else f"{name}: {decision}"
     if preprocessor.ids and rows.lines.any():
         yield "ids", listed(preprocessor.ids, most=5)
     if "weight" in rows.keys:

@@ -304,6 +304,9 @@ def _trim_class(statement: ast.ClassDef, symbol: Symbol, attributes: set[str]) -
     """Return the class without its unused members, and without the decorator that registers it."""
     cls = getattr(sys.modules[symbol.module], symbol.name)
     is_record = dataclasses.is_dataclass(cls) or issubclass(cls, tuple)
+    # A base class from the standard library may call what this one overrides.
+    bases = (x for x in cls.__mro__ if x.__module__.partition(".")[0] in sys.stdlib_module_names)
+    attributes = attributes.union(*map(vars, bases))
     trimmed = copy.copy(statement)
     trimmed.body = [x for x in statement.body if _is_kept(x, attributes, is_record)] or [ast.Pass()]
     if not is_record and statement.decorator_list:
@@ -341,7 +344,12 @@ def _global_names(statement: ast.stmt) -> set[str]:
         for child in table.get_children():
             yield from walk(child)
 
-    return set(walk(symtable.symtable(ast.unparse(statement), "", "exec")))
+    # From Python 3.12 a comprehension's variables look global here, and 3.14 adds a name.
+    loops = (x.target for x in ast.walk(statement) if isinstance(x, ast.comprehension))
+    local = {x.id for target in loops for x in ast.walk(target) if isinstance(x, ast.Name)}
+    top = symtable.symtable(ast.unparse(statement), "", "exec")
+    local = {x.get_name() for x in top.get_symbols() if x.is_assigned()} & local
+    return set(walk(top)) - local - {"__conditional_annotations__"}
 
 
 def _names_read_on_import(node: ast.AST) -> Iterator[str]:

@@ -3,19 +3,23 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from netcli.data import Preprocessor
+from netcli.data.dates import with_source_formats
 from netcli.data.kinds.windows import window_inputs
 from netcli.data.rows import Rows
 from netcli.data.series import carry_forward
+from netcli.data.sources.stored_selector import StoredSelector
+from netcli.data.sources.tables import amounts_for
 from netcli.encoders import Input, Values
 from netcli.readers.column import Column, TextCells, factorize
-from netcli.readers.json_lines import clean_text
-from netcli.readers.notation import Notation, Units
-from netcli.readers.table import Table
+from netcli.readers.json_tables import clean_text
+from netcli.readers.names import match_names
+from netcli.readers.table import Table, TableFile
 
 Port = Mapping[str, Any]  # as `INPUTS` describes one
 
@@ -27,6 +31,10 @@ class PythonInputs:
 
     def encode(self, given: Mapping[str, Any]) -> list[np.ndarray]:
         """Return each of the model's inputs as it is stored, with a row for each row given."""
+        if (layout := self.preprocessor.layout) and layout.header:
+            keys = [key for key in given if isinstance(key, str)]
+            found = match_names(layout.names(layout.used), keys, set(layout.header))
+            given = {**given, **{name: given[keys[at]] for name, at in found.items()}}
         cells = {name: [_cells_of(x, given) for x in ports] for name, ports in self.ports.items()}
         counts = {len(each) if each.ndim else 0 for group in cells.values() for each in group}
         if len(counts) > 1 or 0 in counts:
@@ -45,8 +53,8 @@ class PythonInputs:
         if fitted.reads_arrays and array.dtype.kind in "biuf":
             if not np.isfinite(array).all():
                 raise ValueError(f"the input {port['name']!r} cannot have missing values")
-            if array.shape[1:] in (fitted.row_shape, (math.prod(fitted.row_shape),)):
-                return array.reshape(count, *fitted.row_shape)
+            if array.shape[1:] in (shape := tuple(port["shape"][1:]), (math.prod(shape),)):
+                return fitted.from_port(array.reshape(count, *shape))
         elif array.ndim == 1 or fitted.reads_arrays:  # whole texts, paths, or numbers as text
             is_spelled = fitted.keeps_spelling(1)[0]
             columns = array.reshape(count, -1).T
@@ -77,6 +85,7 @@ class PythonInputs:
             array = array.reshape(count, -1)
             padded = array[:, np.minimum(np.arange(steps), array.shape[1] - 1)]
             columns.append(self._column(padded.ravel(), encoder.name, encoder.keeps_spelling))
+        fitted = with_source_formats(self.preprocessor, columns).inputs[name]
         if not window:
             stored = fitted.transform(columns, "")
         else:
@@ -116,12 +125,14 @@ class PythonInputs:
         return (cleaning.apply(column) if cleaning else column).with_missing(preprocessor.missing)
 
     def _with_plain_numbers(self, texts: list[str], name: str) -> list[str]:
-        layout, missing = self.preprocessor.layout, self.preprocessor.missing
         table = Table({0: TextCells(*factorize(texts))}, np.zeros(len(texts), np.int64))
-        notation = Notation({0: name}, None, ";", layout.decimal if layout else None)
-        return (
-            notation.apply(Units("", {0: name}, missing).apply(table)).column(0, name, "").texts()
-        )
+        opened = TableFile("", None, 1, lambda *_: iter([table]), ";")
+        amounts = amounts_for(self._selector, {0: name}, {0: name}, opened, None)
+        return amounts.apply(table).column(0, name, "").texts()
+
+    @cached_property
+    def _selector(self) -> StoredSelector:
+        return StoredSelector(self.preprocessor, reads_targets=False)
 
 
 def _cells_of(port: Port, given: Mapping[str, Any]) -> np.ndarray:

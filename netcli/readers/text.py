@@ -12,10 +12,12 @@ from netcli.readers.files import open_file
 
 FIRST_BLOCK_BYTES = 2**19
 BLOCK_BYTES = 2**23
-MIN_CONFIDENCE = 0.01  # below this, chardet has seen too few accents to tell code pages apart
+MIN_CONFIDENCE = 0.012  # below this, chardet has seen too few accents to tell code pages apart
 WESTERN = "cp1252"
 
 _NON_ASCII_CELL = re.compile(rb"(?<![^,;\0-\x1f])[^,;\0-\x1f\x80-\xff]*+[\x80-\xff][^,;\0-\x1f]*+")
+_DOUBLE_BYTES = re.compile(rb"(?:\n(?:[\x81-\xff][\x40-\xff])++){2,}")  # as in Shift JIS
+_ONLY_SIGNS = re.compile(rb"(?:[\x01-\x7f]|[\x80\xa9\xae\xb0\xb2\xb5](?![\x80-\xff]))*+")
 
 
 def normalise(text: str) -> str:
@@ -36,7 +38,10 @@ def detect_encoding(content: bytes) -> str | None:
     found = chardet.detect(
         sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
     )
-    return found["encoding"] if found["confidence"] >= MIN_CONFIDENCE else WESTERN
+    name, is_unsure = found["encoding"], found["confidence"] < MIN_CONFIDENCE
+    if _ONLY_SIGNS.fullmatch(sample):  # `m²` says nothing of the language
+        return WESTERN
+    return WESTERN if is_unsure and not _DOUBLE_BYTES.fullmatch(sample) else name
 
 
 @dataclass
@@ -93,7 +98,7 @@ class TextFile:
         self.encoding = codecs.lookup(name).name.removesuffix("-sig")
         return codecs.getincrementaldecoder(
             "utf-8-sig" if self.encoding == "utf-8" else self.encoding
-        )()
+        )("replace" if self.encoding == WESTERN else "strict")  # which lacks five bytes
 
     def _not_text_error(self) -> InputError:
         return input_error(
@@ -112,13 +117,13 @@ class TextFile:
             help="save it in UTF-8, or name its encoding, as in `{path: FILE, encoding: cp1251}`",
         )
 
-    def notes(self) -> list[str]:
+    def decisions(self) -> list[str]:
         """Say which code page was detected, since a few letters can fit several."""
         if not self.encoding or is_unicode(self.encoding):
             return []
         if self.encoding in (WESTERN, self.trained_encoding):
             return []
-        return [f"read the text as {self.encoding}; set `encoding` to confirm or change that"]
+        return [f"the text as {self.encoding}; `encoding` names another"]
 
 
 def is_unicode(encoding: str) -> bool:

@@ -29,9 +29,11 @@ from netcli.documents.section import (
 )
 from netcli.encoders.columns.category import CategoryOptions
 from netcli.encoders.columns.number import NumberOptions
+from netcli.encoders.inputs.image import ImageOptions
 from netcli.encoders.words import TokenUnit
 from netcli.errors import did_you_mean
 from netcli.nn.declare import Doc
+from netcli.readers.names import match_names
 from netcli.spec.columns import ColumnSpec, parse_column
 from netcli.spec.images import AugmentSpec, Moments
 from netcli.spec.names import RESERVED, is_valid_name
@@ -295,6 +297,9 @@ class DataSpec(Section):
     categories: Annotated[
         CategoryOptions | None, Doc("Options for every column of categories.")
     ] = None
+    images: Annotated[
+        ImageOptions | None, Doc("Options for a folder of images, or every column of them.")
+    ] = None
     missing: Annotated[
         Annotated[tuple[Label, ...], OneOrMore] | None,
         Doc(
@@ -310,7 +315,7 @@ class DataSpec(Section):
         Scale | None,
         Doc(
             "Divides that tensor, or standardises it by channel. By default 255 for images and "
-            "`uint8` arrays, and otherwise 1."
+            "`uint8` arrays; of other tensors, only large numbers are standardised."
         ),
     ] = None
     augment: Annotated[
@@ -319,8 +324,8 @@ class DataSpec(Section):
     split: Annotated[
         SplitRule | None,
         Doc(
-            "How held-out rows are chosen. By default `stratified` for classes, `time` for texts "
-            "and windows, and otherwise `random`."
+            "How held-out rows are chosen. By default copies and entities stay together, and "
+            "texts, windows and rows that drift hold out the latest."
         ),
     ] = None
     window: Annotated[WindowSpec | None, Doc("Cuts a series into windows.")] = None
@@ -346,7 +351,9 @@ class DataSpec(Section):
         return self.inputs.get(name) or InputGroup(columns=(name,))
 
     def task_of(self, target: str) -> Task | None:
-        return self.task.get(target) if isinstance(self.task, dict) else self.task
+        if not isinstance(self.task, dict):
+            return self.task
+        return next((self.task[name] for name in match_names(self.task, [target])), None)
 
     @field_validator("inputs")
     @classmethod

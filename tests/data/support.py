@@ -58,14 +58,10 @@ def load_new(source: Any, preprocessor: Preprocessor) -> tuple[Split, list[str]]
     return loaded.split, loaded.warnings
 
 
-def held_out_rows(
-    data: DataSpec, seed: int, preprocessor: Preprocessor, fingerprint: str
-) -> tuple[str, Split, list[str]]:
-    """The name, rows and warnings of the split that a run with these settings is scored on."""
+def held_out_rows(data: DataSpec, seed: int, dataset: Dataset) -> tuple[str, Split, list[str]]:
+    """The name, rows and warnings of the split that a run on `dataset` is scored on."""
     config = SimpleNamespace(spec=SimpleNamespace(data=data, seed=seed))
-    checkpoint: Any = SimpleNamespace(
-        config=config, preprocessor=preprocessor, fingerprint=fingerprint
-    )
+    checkpoint: Any = SimpleNamespace(config=config, **vars(dataset))
     name, loaded = load_held_out(checkpoint)
     return name, loaded.split, loaded.warnings
 
@@ -73,6 +69,11 @@ def held_out_rows(
 def prediction_chunks(source: Any, dataset: Dataset, history: bool = False) -> list[Chunk]:
     preprocessor = dataset.preprocessor
     return list(kind_of(preprocessor).chunks(parse_source(source), preprocessor, history))
+
+
+def decisions(dataset: Dataset) -> list[str]:
+    """The summary's lines on how the sources were read."""
+    return [text for heading, text in dataset.summary if heading == "read"]
 
 
 def column_summary(dataset: Dataset) -> list[tuple[str, str, str, str]]:

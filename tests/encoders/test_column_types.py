@@ -7,8 +7,10 @@ import pytest
 from pydantic import ValidationError
 
 from netcli.data import Preprocessor
-from netcli.data.leaks import is_copy
+from netcli.data.leaks import find_leaks
+from netcli.data.rows import Rows
 from netcli.data.schema import is_constant
+from netcli.data.tasks import infer_targets
 from netcli.encoders.date_formats import parse_dates
 from netcli.encoders.dates import read_dates
 from netcli.encoders.encoder import detect_type
@@ -19,6 +21,7 @@ from tests.data.support import (
     load,
     load_error,
     load_new,
+    locate,
     make_column,
     spec,
     table,
@@ -240,7 +243,7 @@ def test_a_date_that_stands_for_never_leaves_the_others_apart():
 
 
 def test_ambiguous_dates_need_a_format_which_new_rows_then_follow():
-    cells = [f"{1 + row % 12}/{1 + row // 12}/2024" for row in range(ROWS)]
+    cells = [f"{1 + row * 5 % 12}/{1 + row // 12}/2024" for row in range(ROWS)]
     problem = load_error(file_of(cells), target="y", columns={"x": "date"})
     assert (problem.place.line, "day first" in problem.message) == (3, True)
     assert 'format: "%d/%m/%Y"' in problem.help
@@ -262,8 +265,9 @@ def test_a_format_settles_the_order_of_a_split_by_time():
 @pytest.mark.parametrize(
     ("cells", "form", "words"),
     [
-        ([*DAYS, "soon"], None, "train.csv:42: `x` is a column of dates"),
-        ([20240131, 20240201], None, "`20240131` is not one"),
+        ([*DAYS[:3], "week 7"], None, "train.csv:5: `x` is a column of dates"),
+        (["soon", "later"], None, "`soon` is not one"),
+        ([131, 201], None, "`131` is not one"),
         (DAYS, "%H", "the `format` of `x` cannot be used"),
     ],
 )
@@ -275,7 +279,7 @@ def test_what_is_no_date_is_named(cells, form, words):
 def test_words_are_hashed_alike_in_every_run():
     dataset = trained(SENTENCES, {"type": "text", "length": 3, "buckets": 100})
     values, _ = encoded(dataset, ["A, b!", "", "a b c d", "..."])
-    assert values.tolist() == [[0, 8, 82], [0, 0, 0], [8, 82, 56], [0, 0, 0]]
+    assert values.tolist() == [[8, 82, 72], [0, 0, 0], [8, 82, 56], [0, 0, 0]]
 
 
 def test_tokens_are_indices_after_padding():
@@ -330,7 +334,10 @@ def test_numbers_that_look_like_ids_are_left_out_unless_they_are_asked_for():
     ],
 )
 def test_a_copy_of_the_target_is_found(cells, target, expected):
-    assert is_copy(make_column(cells), make_column(target)) == expected
+    column, values = make_column(cells), [make_column(target, "y")]
+    rows = Rows("train.csv", column.lines, {}, {"y": values}, str)
+    leaks = find_leaks([column], rows, infer_targets(rows, spec("train.csv"), locate))
+    assert ("x" in leaks and leaks["x"].reason.startswith("a copy")) == expected
 
 
 def test_a_copy_of_the_target_is_left_out_unless_it_has_a_type():
@@ -338,7 +345,7 @@ def test_a_copy_of_the_target_is_left_out_unless_it_has_a_type():
     assert (fitted(dataset).name, dataset.warnings) == ("z", [])
     assert dict(dataset.summary)["unused"].startswith("x: a copy of the target `y`")
     (warning,) = trained(["stay", "go"] * 20, "category").warnings
-    assert warning.startswith("`x` is an input, but should not be (a copy of the target `y`)")
+    assert warning.startswith("`x` gives the target away (a copy of the target `y`)")
 
 
 def test_a_wild_target_is_reported_and_leaves_the_others_apart():

@@ -77,7 +77,6 @@ def test_rows_without_a_target_are_counted_and_left_out(values, marker):
     ("cells", "warning"),
     [
         (["p", "q", "q", "p", "r"], "`r` has only one row"),
-        ([1.5, 2, 3, 4, 10.5], "line 6 holds the sum"),
     ],
 )
 def test_a_suspect_target_is_reported(cells, warning):

@@ -10,6 +10,7 @@ import numpy as np
 
 from netcli.data.checks import check_training
 from netcli.data.dataset import Chunk, Field, Split, position_dtype
+from netcli.data.dates import blocks_with_formats
 from netcli.data.fitting import Fitter
 from netcli.data.layout import MAIN_INPUT, Layout
 from netcli.data.preprocessor import Preprocessor
@@ -19,7 +20,7 @@ from netcli.data.series import with_time_format
 from netcli.data.sources.config_selector import ConfigSelector, named_columns
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
-from netcli.data.splits import Parts
+from netcli.data.split_record import Parts
 from netcli.data.summary import Line, describe_roles
 from netcli.data.tasks import with_positive
 from netcli.data.weights import row_weights
@@ -41,6 +42,7 @@ class IndependentRows:
 
     is_ordered = False  # whether the last rows are the ones to hold out
     samples_are_rows = True  # so that a split can be encoded without the other rows
+    run = 1  # how many consecutive rows must be equal to be a copy
 
     def accepts(self, data: DataSpec) -> bool:
         return True
@@ -102,6 +104,10 @@ class IndependentRows:
         whole = Split(inputs, targets, np.zeros(0, position_dtype(len(rows))))
         return {name: whole.only(part) for name, part in parts.items()}, []
 
+    def target_rows(self, split: Split, part: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+        """Return the row that each sample predicts. `split` was made of the rows in `part`."""
+        return split.positions
+
     def sample_weights(
         self, rows: Rows, training: np.ndarray, preprocessor: Preprocessor
     ) -> np.ndarray:
@@ -125,23 +131,23 @@ class IndependentRows:
         )
         size = max(1, min(MAX_CHUNK_ROWS, MAX_CHUNK_VALUES // max(width, 1)))
         totals, notes, chunk = WarningTotals(), dict[str, None](), None
-        for block in SourceReader(source, StoredSelector(preprocessor, False)).read_blocks():
+        reader = SourceReader(source, StoredSelector(preprocessor, False))
+        for block, fitted in blocks_with_formats(reader.read_blocks, preprocessor):
             block = with_trained_names(block, preprocessor, reads_targets=False)
             notes |= dict.fromkeys(block.warnings)
             totals.add(block.cell_warnings)
             for start in range(0, len(block), size):
                 rows = block.take(slice(start, start + size))
                 with without_config_hints():
-                    inputs = {
-                        name: Field(x) for name, x in preprocessor.transform_inputs(rows).items()
-                    }
-                totals.add(preprocessor.check(rows))
+                    inputs = {name: Field(x) for name, x in fitted.transform_inputs(rows).items()}
+                totals.add(fitted.check(rows))
                 if chunk:
                     yield chunk
                 split = Split(inputs, {}, np.arange(len(rows), dtype=np.int32))
                 chunk = Chunk(split, {column.name: column.texts() for column in rows.ids}, [])
         assert chunk
-        yield replace(chunk, warnings=[*notes, *about_file(block.file, totals.lines())])
+        warnings = [*notes, *about_file(block.file, totals.lines())]
+        yield replace(chunk, warnings=warnings, decisions=block.decisions)
 
 
 def with_trained_names(rows: Rows, preprocessor: Preprocessor, reads_targets: bool) -> Rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from netcli.data.rows import Rows
 from netcli.data.schema import Schema
 from netcli.data.sources.config_selector import named_columns
 from netcli.data.sources.reading import SourceReader
-from netcli.data.splits import Parts
+from netcli.data.split_record import Parts
 from netcli.data.summary import Line
 from netcli.encoders import ClassTarget, Target, Tokenizer, TokensInput
 from netcli.encoders.inputs.tokens import common_words, split_text
@@ -38,6 +39,7 @@ KEYS_FOR_TEXT = {"root", "train", "validation", "test", "split", "context", "tok
 class Text(IndependentRows):
     is_ordered = True
     samples_are_rows = False
+    run = 128
 
     def accepts(self, data: DataSpec) -> bool:
         """A `.txt` file is a table once the config speaks of its columns."""
@@ -76,11 +78,8 @@ class Text(IndependentRows):
     def fit(self, fitter: Fitter) -> tuple[Preprocessor, list[str]]:
         (tokens,), data = fitter.rows.inputs[MAIN_INPUT], fitter.data
         unit, trained = data.tokens or "characters", tokens.take(fitter.training)
-        # Characters have no token for the unknown, so those of held-out rows need a place too.
         is_words = unit == "words"
-        vocabulary = (
-            common_words(trained.texts()) if is_words else tuple(sorted(tokens.factorize()[0]))
-        )
+        vocabulary = common_words(trained.texts()) if is_words else _characters(tokens, fitter)
         text = Tokenizer(context=data.context or DEFAULT_CONTEXT, unit=unit, vocabulary=vocabulary)
         indices = _indices(trained, text)
         _samples(indices, text.context, "train", tokens.file)  # raises if the text is too short
@@ -99,6 +98,10 @@ class Text(IndependentRows):
         return {
             x: _samples(indices[part], text.context, x, rows.file) for x, part in parts.items()
         }, []
+
+    def target_rows(self, split: Split, part: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+        """A sample predicts each of its tokens, and is known by the middle one."""
+        return np.asarray(part[split.positions + _tokenizer(preprocessor).context // 2])
 
     def describe_size(self, rows: Rows, preprocessor: Preprocessor) -> str:
         is_words = _tokenizer(preprocessor).unit == "words"
@@ -153,6 +156,16 @@ def _token_rows(reader: SourceReader, unit: TokenUnit) -> Rows:
     file, content = read_text(reader.source, reader.root, reader.locate)
     tokens = Column.from_texts(split_text(content, unit), MAIN_INPUT, file)
     return Rows(file, tokens.lines, {MAIN_INPUT: [tokens]}, {}, lambda: digest([content.encode()]))
+
+
+def _characters(tokens: Column, fitter: Fitter) -> tuple[str, ...]:
+    """Characters have no token for the unknown, so those of held-out text need a place too."""
+    found = set(tokens.factorize()[0])
+    for name, source in fitter.data.holdouts.items():
+        if isinstance(source, Source):
+            _, content = read_text(source, fitter.data.root, partial(fitter.locate, name))
+            found.update(split_text(content, "characters"))
+    return tuple(sorted(found))
 
 
 def _tokenizer(preprocessor: Preprocessor) -> Tokenizer:

@@ -1,10 +1,10 @@
 """Giving the training source's columns or arrays the roles that a config names."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
-from netcli.data.layout import ARRAY_TARGET, MAIN_INPUT, Layout, Role
+from netcli.data.entities import Naming
+from netcli.data.layout import ARRAY_TARGET, AS_NUMBERS, MAIN_INPUT, Layout, Role
 from netcli.data.sources.selector import Selector
 from netcli.encoders.columns.date import DateOptions
 from netcli.errors import (
@@ -18,11 +18,14 @@ from netcli.errors import (
     quoted,
 )
 from netcli.readers.folders import NO_TARGET_HINT
+from netcli.readers.names import match_names
 from netcli.readers.table import Header, column_name
 from netcli.spec.columns import ColumnSpec
 from netcli.spec.data import DataSpec, SplitByColumn, is_input_name
 
 LABELS_TARGET = "labels"  # what several multilabel columns are called together
+MAX_UNUSED = 8  # the columns that are read only to choose a split
+_TIME_NAME = re.compile("date|time", re.IGNORECASE)
 
 Location = tuple[str | int, ...]  # of a key in `data`
 
@@ -69,17 +72,28 @@ class ConfigSelector(Selector):
     is_training = True
 
     def __init__(
-        self, data: DataSpec, locate: Locate, needs_target: bool, reread: Sequence[int] = ()
+        self,
+        data: DataSpec,
+        locate: Locate,
+        needs_target: bool,
+        reread: Sequence[int] = (),
+        is_new: bool = False,
+        stored: Layout | None = None,
     ) -> None:
-        self.data, self.locate, self.reread = data, locate, reread
+        self.data, self.locate, self.reread, self.stored = data, locate, reread, stored
         self.missing, self.labels, self.trained = data.missing or (), {}, None
         self.needs_target, self.reads_targets = needs_target, True
         self.is_series = data.window is not None
-        self.is_in_time_order = data.split == "time" or self.is_series
+        # Only a new run checks the order: a stored one must find its rows again as they were.
+        self.is_in_time_order = is_new and (data.split == "time" or self.is_series)
 
     @property
     def expected_names(self) -> set[str]:
         return {column for column in named_columns(self.data).values() if isinstance(column, str)}
+
+    @property
+    def unique_names(self) -> set[str]:
+        return {column for column in self.data.targets if isinstance(column, str)}
 
     def spelled_columns(self, layout: Layout) -> set[int]:
         specs = column_specs(self.data, layout)
@@ -91,6 +105,14 @@ class ConfigSelector(Selector):
             *(at for at, task in tasks.items() if task == "classification"),
             *self.reread,
         }
+
+    def unused_columns(self, layout: Layout) -> list[int]:
+        if self.data.split or self.is_series:
+            return []
+        unused = sorted(set(range(layout.width)) - set(layout.used))
+        names = dict(zip(unused, layout.names(unused), strict=True))
+        unused.sort(key=lambda at: -max(Naming.of(names[at]), bool(_TIME_NAME.search(names[at]))))
+        return unused[:MAX_UNUSED]
 
     def check_folder(self, folder: str) -> None:
         """A folder is like a table of `path` and `class`, which may be named in those roles."""
@@ -172,6 +194,7 @@ class ConfigSelector(Selector):
             known=_under(positions, "window", "known"),
             ids=ids,
             time_format=self._time_format(positions, keys.get("time")),
+            revision=self.revision,
         )
 
     def _ids(self, positions: dict[Location, int]) -> tuple[int, ...]:
@@ -183,6 +206,8 @@ class ConfigSelector(Selector):
         for key, spec in self.data.columns.items():
             if isinstance(spec.options, DateOptions) and positions["columns", key] == time:
                 return spec.options.format
+            if spec.type.kind == "number" and positions["columns", key] == time:
+                return AS_NUMBERS
         return None
 
     def _conflicts(self, positions: dict[Location, int]) -> list[Problem]:
@@ -272,12 +297,12 @@ def _under(positions: dict[Location, int], *key: str) -> tuple[int, ...]:
 
 def _positions(named: dict[Location, int | str], header: Header, width: int) -> dict[Location, int]:
     """Return the positions of the `named` columns that exist."""
-    by_name = {name: position for position, name in reversed([*enumerate(header or ())])}
+    by_name = match_names((x for x in named.values() if isinstance(x, str)), header or ())
 
     def position(column: int | str) -> int | None:
         if isinstance(column, int):
             return column % width if -width <= column < width else None
-        return by_name.get(unicodedata.normalize("NFC", column))
+        return by_name.get(column)
 
     return {key: at for key, column in named.items() if (at := position(column)) is not None}
 

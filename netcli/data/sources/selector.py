@@ -5,7 +5,7 @@ from typing import Any
 
 from netcli.data.layout import Layout
 from netcli.data.rows import Rows
-from netcli.readers.table import Header
+from netcli.readers.table import REVISION, Header, Revision
 
 
 class Selector:
@@ -19,6 +19,21 @@ class Selector:
     is_series: bool
     is_in_time_order: bool
     trained: Layout | None  # the training source's layout, when reading another
+    stored: Layout | None  # that layout, if a run has it, also when reading the training source
+
+    @property
+    def revision(self) -> Revision:
+        return self.stored.revision if self.stored else REVISION
+
+    @property
+    def sizes(self) -> Mapping[str, float]:
+        """The root mean square of each numeric column's training values."""
+        return {}
+
+    @property
+    def categories(self) -> Collection[str]:
+        """The training data's categories and classes."""
+        return ()
 
     @property
     def expected_names(self) -> set[str]:
@@ -26,9 +41,14 @@ class Selector:
         raise NotImplementedError
 
     @property
-    def unique_names(self) -> Collection[str] | None:
-        """Names that a header must not repeat; None for all."""
-        return None
+    def unique_names(self) -> Collection[str]:
+        """Names that a header must not repeat."""
+        raise NotImplementedError
+
+    @property
+    def classes(self) -> Collection[str]:
+        """The classes of the training source, when reading another with its targets."""
+        return ()
 
     @property
     def allows_one_column(self) -> bool:
@@ -56,6 +76,10 @@ class Selector:
     def clean(self, rows: Rows) -> Rows:
         """Rewrite odd cells as training did."""
         return rows
+
+    def unused_columns(self, layout: Layout) -> list[int]:
+        """Return the columns to read besides, since they may show how to split the rows."""
+        return []
 
     def check_folder(self, folder: str) -> None:
         """Raise if a folder of images cannot be read in this way."""

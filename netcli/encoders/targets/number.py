@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from netcli import ops
-from netcli.encoders.columns.number import QUANTILE_SAMPLE, NumberEncoder, check_thousands
-from netcli.encoders.encoder import AnyEncoder, detect_type
+from netcli.encoders.columns.number import QUANTILE_SAMPLE, NumberEncoder
+from netcli.encoders.encoder import ENCODERS, AnyEncoder
 from netcli.encoders.inputs.base import Values
 from netcli.encoders.numeric import (
     describe_moments,
@@ -48,6 +48,7 @@ class NumberTarget(Target):
     mean: float
     std: PositiveFloat
     shape: Shape = (1,)
+    median: float | None = None
     notation: AnyEncoder | None = None  # a `NumberEncoder` that parses cells such as `1:30:00`
 
     @classmethod
@@ -67,7 +68,12 @@ class NumberTarget(Target):
         if trimmed and trimmed[1] <= MIN_TRIMMED_STD * std:
             mean, std = trimmed
             std = max(std, float(np.abs(numbers - mean).max()) / MAX_SCORE)
-        return self.replace(mean=mean, std=std)
+        median = float(np.median(numbers[sample_indices(len(numbers), QUANTILE_SAMPLE)]))
+        return self.replace(mean=mean, std=std, median=median)
+
+    def is_present(self, values: Values, file: str) -> np.ndarray:
+        is_present = super().is_present(values, file)
+        return is_present & ~np.isnan(self._parse(values)) if self.notation else is_present
 
     @property
     def row_shape(self) -> Shape:
@@ -106,6 +112,13 @@ class NumberTarget(Target):
 
     def baseline_outputs(self, width: int) -> np.ndarray:
         return np.zeros(width)
+
+    def other_baselines(self) -> dict[str, np.ndarray]:
+        return (
+            {}
+            if self.median is None
+            else {"median": np.array((self.median - self.mean) / self.std)}
+        )
 
     def naive_outputs(self, usual: np.ndarray, latest: np.ndarray, loss: Loss) -> np.ndarray:
         return np.full(usual.shape, latest, np.float64)
@@ -162,13 +175,7 @@ class NumberTarget(Target):
         if isinstance(values, np.ndarray):
             return
         (column,) = values
-        numbers, last_line = self._parse(values), column.place(len(column) - 1).line
-        others, last = numbers[:-1], numbers[-1]
-        if last_line and len(others) > 3 and last and math.isclose(others.sum(), last):
-            yield DataWarning(
-                f"line {last_line} holds the sum of those above; remove it if it is a total"
-            )
-        yield from check_thousands(column)
+        numbers = self._parse(values)
         if (trimmed := _trimmed_moments(numbers)) and trimmed[1] < MIN_QUIET_STD * numbers.std():
             line = column.place(row := int(np.abs(numbers - trimmed[0]).argmax())).line
             yield DataWarning(
@@ -184,7 +191,8 @@ class NumberTarget(Target):
 
 def quantity_encoder(column: Column) -> NumberEncoder | None:
     """Return an encoder that parses the column, if it holds a quantity in a notation of its own."""
-    if is_mostly_numbers(column) or not issubclass(found := detect_type(column), NumberEncoder):
+    quantities = (x for x in ENCODERS.values() if issubclass(x, NumberEncoder) and x.detect(column))
+    if is_mostly_numbers(column) or not (found := next(quantities, None)):
         return None
     options: Any = found.Options.model_construct()
     return found.fit(column, found.configure(column, options)).unfitted()
