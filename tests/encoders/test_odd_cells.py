@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from netcli.data import Preprocessor
 from tests.data.support import (
     assert_same_rows,
     held_out_rows,
@@ -270,8 +269,7 @@ def test_a_sentinel_in_a_target_leaves_its_row_out_and_the_split_is_found_again(
     data = {"target": "y", "test": 0.25}
     dataset = load(target_file(sprinkled(WEIGHTS, -200)), **data)
     assert len(dataset.train) + len(dataset.test) == 320
-    stored = Preprocessor.model_validate_json(dataset.preprocessor.model_dump_json())
-    _, split, _ = held_out_rows(spec("train.csv", **data), 0, stored, dataset.fingerprint)
+    _, split, _ = held_out_rows(spec("train.csv", **data), 0, dataset)
     assert_same_rows(split, dataset.test)
 
 
@@ -288,7 +286,7 @@ def test_a_sentinel_in_a_series_is_filled_as_an_empty_cell_is():
 @pytest.mark.parametrize(
     ("cells", "classes"),
     [
-        (["'-1'", "'1'"], ("'-1'", "'1'")),
+        (["'-1'", "'1'"], ("-1", "1")),
         (["b'no'", "b'yes'", "'?'"], ("b'no'", "b'yes'")),
         (["Yes", "Yes", "yes", "no", "no", "NO"], ("Yes", "no")),
         (["yes", "yes", "Y", "1", "no", "no", "0"], ("no", "yes")),
@@ -321,7 +319,7 @@ def test_a_few_fractions_among_many_placeholders_are_numbers():
 
 
 def test_many_labels_are_classes_if_they_are_quoted_or_repeat():
-    quoted = with_target(drawn(f"'{x}'" for x in range(26)))
+    quoted = with_target(drawn(f"b'{x}'" for x in range(26)))
     assert len(quoted.preprocessor.targets[0].classes) == 26
     cells = [f"c{x}" for x in range(1100)] * 5
     dataset = load(
@@ -331,10 +329,10 @@ def test_many_labels_are_classes_if_they_are_quoted_or_repeat():
 
 
 def test_other_spellings_name_a_class_in_new_rows_and_in_the_config():
-    dataset = with_target(["'-1'", "'1'", "'1'"] * 9, positive="1")
+    dataset = with_target(["b'-1'", "b'1'", "b'1'"] * 9, positive="1")
     assert dataset.preprocessor.targets[0].positive == 1
     split, _ = load_new(target_file(["1", "NA", "-1.0"], "new.csv"), dataset.preprocessor)
-    assert labels(split, dataset.preprocessor) == ["'1'", "'-1'"]
+    assert labels(split, dataset.preprocessor) == ["b'1'", "b'-1'"]
 
 
 def test_a_letter_in_another_case_is_not_taken_for_a_class():

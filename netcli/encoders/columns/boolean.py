@@ -50,7 +50,8 @@ class BooleanEncoder(FlaggedEncoder):
     def to_graph(self, ports: Ports) -> Features:
         holds = f"{SPELLINGS}; empty if missing"
         texts = ports.input(self.name, TEXT, holds, one_of(["no", "yes"]), kind=self.kind)
-        spellings, column = ports.spellings([*TRUTHS, *self.variants], recased=TRUTHS)
+        known = [*TRUTHS, *(f"'{word}'" for word in TRUTHS), *self.variants]
+        spellings, column = ports.spellings(known, recased=TRUTHS)
         truths = np.nan_to_num(parse_truths(column), nan=-1).astype(int).tolist()
         found = look_up(texts, dict(zip(spellings, truths, strict=True)), -1)
         return self.graph_with_flag(Features((found == 1)[..., None], found < 0))

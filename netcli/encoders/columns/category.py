@@ -163,7 +163,7 @@ class CategoryEncoder(Encoder):
         if self.matching != "exact" and not self.units:
             plain = [normalise(text, "cased") for text in self.categories]
             known += [x for text in plain for x in (text, text.lower(), text.upper(), text.title())]
-            known += [f"{text}." for text in known if text]
+            known += [x for text in known if text for x in (f"{text}.", f"'{text}'")]
         spellings, column = ports.spellings(known, recased)
         indices = dict(zip(spellings, self.transform(column)[:, 0].tolist(), strict=True))
         blanks = [text for text, blank in zip(spellings, column.missing, strict=True) if blank]
