@@ -62,8 +62,8 @@ def profile_table(request: Request) -> TableProfile:
         for position, column in zip(positions, rows.inputs[name], strict=True)
     }
     written = {by_position[at].name: by_position[at] for at in sorted(by_position)}
-    labelled = [written[name].renamed(rows.labels) for name in chosen["targets"]]
-    cleanings = infer_cleanings([*written.values()], labelled, request.data(task=request.task))
+    renamed = [written[name].renamed(rows.labels) for name in chosen["targets"]]
+    cleanings = infer_cleanings([*written.values()], renamed, request.data(task=request.task))
     written |= {name: each.apply(written[name]) for name, each in cleanings.items()}
     missing = infer_missing(list(written.values()), [written[name] for name in chosen["targets"]])
     columns = {name: column.with_missing(missing) for name, column in written.items()}
