@@ -56,10 +56,15 @@ class Ports:
     labels: Mapping[str, str] = field(default_factory=dict)  # which rename the `targets`' past
     targets: Collection[str] = ()
     declared: dict[Node, Port] = field(default_factory=dict)
+    markers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each column's own
 
     def for_column(self, name: str) -> "Ports":
         steps = tuple(size + self.lead * (name in self.known) for size in self.steps)
-        return replace(self, steps=steps, labels=self.labels if name in self.targets else {})
+        labels = self.labels if name in self.targets else {}
+        return replace(self, missing=self.missing_in(name), markers={}, steps=steps, labels=labels)
+
+    def missing_in(self, name: str) -> tuple[str, ...]:
+        return (*self.missing, *self.markers.get(name, ()))
 
     def input(
         self,
