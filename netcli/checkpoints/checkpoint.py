@@ -16,8 +16,8 @@ from netcli import __version__
 from netcli.checkpoints.migrations import migrate
 from netcli.data import Preprocessor
 from netcli.data.consistency import contradictions
-from netcli.data.loading import Precedent
 from netcli.data.split_record import SplitRecord
+from netcli.data.training_source import Precedent
 from netcli.encoders.stored import UnknownKindError
 from netcli.errors import Place, input_error, quoted
 from netcli.graph import Array, Node

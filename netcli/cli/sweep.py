@@ -119,8 +119,8 @@ def _load_search(
     config: Path, overrides: tuple[str, ...], space: Space, folder: SweepFolder
 ) -> tuple[Space, Project]:
     """Load the data, and hold rows out for a final score. A study keeps its first split."""
-    from netcli.data.loading import Precedent
     from netcli.data.split_record import SplitRecord
+    from netcli.data.training_source import Precedent
     from netcli.sweep.comparability import without_test_file
     from netcli.sweep.final_score import TEST_FRACTION
     from netcli.sweep.space import Space

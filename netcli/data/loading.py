@@ -1,6 +1,6 @@
 """From a `data` section to encoded splits: to train on, or to score a stored run on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,154 +10,47 @@ from netcli.data.cache import cache_entry, read_cached, write_cached
 from netcli.data.dataset import Dataset, Field, Split
 from netcli.data.dates import order_warnings, with_source_formats
 from netcli.data.fingerprint import Fingerprint, digest_arrays
-from netcli.data.fitting import Fitter
-from netcli.data.kinds import kind_for, kind_of
-from netcli.data.layout import Layout
+from netcli.data.kinds import kind_of
 from netcli.data.memory import ENCODED_FRACTION, PARSED_FRACTION, Allocator
-from netcli.data.overlap import EarlierRun, LoadedSplit, overlap_warnings, rows_seen, without_seen
+from netcli.data.overlap import LoadedSplit, overlap_warnings, rows_seen, without_seen
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows, about_file
 from netcli.data.schema import Schema
 from netcli.data.seen import Seen
-from netcli.data.sources.config_selector import ConfigSelector
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
-from netcli.data.split_choice import SplitChooser
-from netcli.data.split_record import Parts, SplitRecord, codes_to_parts, parts_to_codes
-from netcli.data.splits import split_source
+from netcli.data.split_record import SplitRecord, parts_to_codes
 from netcli.data.structure import Structure
 from netcli.data.summary import (
     Line,
-    describe_decisions,
-    describe_readings,
     describe_sources,
     describe_split,
 )
-from netcli.encoders import Target
+from netcli.data.training_source import (
+    NO_PRECEDENT,
+    RANDOM_STREAMS,
+    Fitted,
+    Precedent,
+    TrainingSource,
+)
 from netcli.encoders.warnings import WarningTotals
-from netcli.errors import InputError, Locate, Place, counted, input_error, nowhere, quoted
+from netcli.errors import InputError, Locate, counted, nowhere
 from netcli.spec.data import DataSpec, Fold
 from netcli.spec.sources import RandomSource, Source
 from netcli.system.threads import in_background
 
-RANDOM_STREAMS = {"train": 101, "validation": 102, "test": 103}
-
 
 @dataclass(frozen=True)
-class Precedent:
-    """What other runs have settled for this one."""
+class Loader(TrainingSource):
+    """Encodes the training source's splits, and the other sources."""
 
-    preprocessor: Preprocessor | None = None  # of a run that has started
-    record: SplitRecord | None = None  # of that run, or of one whose split this must share
-    earlier: EarlierRun | None = None
-
-
-NO_PRECEDENT = Precedent()
-
-
-@dataclass(frozen=True)
-class _Fitted:
-    """The training source, split and with its preprocessor."""
-
-    rows: Rows
-    parts: Parts
-    preprocessor: Preprocessor
-    record: SplitRecord
-    structure: Structure | None = None  # this and the rest only for a new run
-    warnings: Sequence[str] = ()
-    decisions: Sequence[Line] = ()
-
-
-@dataclass(frozen=True)
-class Loader:
-    """Reads, splits and encodes a config's sources. `locate` finds a key of its `data` section."""
-
-    data: DataSpec
-    seed: int
-    locate: Locate = nowhere
     allocate: Allocator = field(default_factory=lambda: Allocator(ENCODED_FRACTION))
-    stored: Layout | None = None  # a stored run's, whose rules then read the training source
-
-    def read_training(
-        self, needs_target: bool, reread: Sequence[int] = (), is_new: bool = False
-    ) -> Rows:
-        reader = SourceReader(
-            self.data.train,
-            ConfigSelector(self.data, self.locate, needs_target, reread, is_new, self.stored),
-            self.data.root,
-            partial(self.locate, "train"),
-            (self.seed, RANDOM_STREAMS["train"]),
-            Allocator(PARSED_FRACTION),
-        )
-        return kind_for(self.data).read_training(reader, self.data)
-
-    def _with_spelling(self, rows: Rows, positions: tuple[int, ...]) -> Rows:
-        """Read the training source again, with these columns as text. Its digest stays the same."""
-        if not positions:
-            return rows
-        again = self.read_training(bool(rows.targets), positions)
-        assert again.layout
-        return replace(again, digest=rows.digest, layout=again.layout.replace(reread=positions))
-
-    def _as_trained(self, rows: Rows, preprocessor: Preprocessor, record: SplitRecord) -> _Fitted:
-        """Prepare and split the training source as the run that fitted `preprocessor` did."""
-        if not _can_encode(preprocessor, rows):
-            raise input_error(
-                "this checkpoint is damaged: its encoders do not fit the columns that its config "
-                "names"
-            )
-        if rows.layout and (stored := preprocessor.layout):
-            for old, new in zip(
-                *(x.names(stored.used) for x in (stored, rows.layout)), strict=True
-            ):
-                if old != new:
-                    message = f"the column {quoted(old)} has become {quoted(new)} since training"
-                    raise input_error(message, Place(rows.file), help="restore its name")
-            rows = preprocessor.clean(
-                self._with_spelling(rows, stored.reread)
-                .restricted_to(stored)
-                .with_missing(preprocessor.missing)
-            )
-        kind, targets = kind_of(preprocessor), preprocessor.targets if rows.targets else ()
-        rows = kind.prepare(rows, targets, None)
-        return _Fitted(rows, self._recorded_parts(rows, targets, record), preprocessor, record)
-
-    def _recorded_parts(self, rows: Rows, targets: Sequence[Target], record: SplitRecord) -> Parts:
-        if record.parts is None:
-            return split_source(rows, targets, self.data, self.seed, kind_for(self.data).is_ordered)
-        if len(record.parts) != len(rows) or "train" not in (parts := codes_to_parts(record.parts)):
-            raise input_error("these are not the rows that the run split", Place(rows.file))
-        return parts
-
-    def _fit(self, rows: Rows, precedent: Precedent) -> _Fitted:
-        """Infer the schema, choose the split, and fit a preprocessor to the training rows."""
-        data, kind = self.data, kind_for(self.data)
-        schema = kind.infer_schema(rows, data, self.locate)
-        rows = self._with_spelling(rows, schema.lacking_spelling(rows))
-        rows = kind.prepare(schema.apply(rows), schema.targets, None)
-        structure = Structure(rows, schema, schema.image_inputs(rows))
-        if not data.split and not kind.is_ordered:
-            structure = structure.with_entity_and_drift()
-        rows, schema = structure.rows, structure.schema
-        if record := precedent.record:
-            parts = self._recorded_parts(rows, schema.targets, record)
-        else:
-            found = precedent.earlier.find(rows, data) if precedent.earlier else None
-            parts, record = SplitChooser(
-                structure, data, self.seed, kind.is_ordered, found
-            ).choose()
-        preprocessor, warnings = kind.fit(
-            Fitter(rows, np.sort(parts["train"]), schema, data, self.locate)
-        )
-        decisions = [*describe_decisions(schema, data)]
-        decisions += describe_readings(rows, preprocessor, schema, data)
-        return _Fitted(rows, parts, preprocessor, record, structure, warnings, decisions)
 
     def load_fraction(
         self, rows: Rows, preprocessor: Preprocessor, record: SplitRecord, name: str
     ) -> LoadedSplit | None:
         """Return the part of the training source that is the split `name`, unless it is empty."""
-        fitted, kind = self._as_trained(rows, preprocessor, record), kind_of(preprocessor)
+        fitted, kind = self.as_trained(rows, preprocessor, record), kind_of(preprocessor)
         if (part := fitted.parts.get(name)) is None:
             return None
         rows, groups = fitted.rows, record.groups
@@ -188,7 +81,7 @@ class Loader:
 
     def seen_as_trained(self, rows: Rows, preprocessor: Preprocessor) -> Seen:
         """Work out what a run with no record of its split has seen."""
-        fitted, source = self._as_trained(rows, preprocessor, SplitRecord()), self.data.validation
+        fitted, source = self.as_trained(rows, preprocessor, SplitRecord()), self.data.validation
         given = (
             self.load_holdout(source, preprocessor, "validation")
             if isinstance(source, Source)
@@ -209,9 +102,9 @@ class Loader:
         rows = self.read_training(needs_target, is_new=not precedent.preprocessor)
         source_digest = in_background(rows.digest)
         if stored := precedent.preprocessor:
-            fitted = self._as_trained(rows, stored, precedent.record or SplitRecord())
+            fitted = self.as_trained(rows, stored, precedent.record or SplitRecord())
         else:
-            fitted = self._fit(rows, precedent)
+            fitted = self.fit(rows, precedent)
         fitted, own, skipped = self._encode(fitted)
         rows, preprocessor, record = fitted.rows, fitted.preprocessor, fitted.record
         warnings = [*rows.warnings, *skipped, *fitted.warnings]
@@ -240,25 +133,8 @@ class Loader:
             splits |= {name: loaded.split} if loaded.split else {}
             warnings += loaded.warnings
 
-        digests = {
-            name: split_digest(loaded.split)
-            for name, loaded in given.items()
-            if not isinstance(data.holdouts[name], RandomSource)
-        }
-        if (images := preprocessor.image_inputs) and rows.layout:  # `rows` has only their paths
-            digests["images"] = digest_arrays(
-                *(x.inputs[name].values for x in own.values() for name in images)
-            )
-        kind = kind_of(preprocessor)
-        files = {name: loaded.rows.file for name, loaded in given.items() if name in splits}
-        size = kind.describe_size(rows, preprocessor)
-        summary = [("data", describe_sources(rows.file, size, splits, files))]
-        summary += describe_split(rows, data, record) if len(own) > 1 else ()
-        summary += [*kind.summarise(rows, preprocessor), *fitted.decisions]
-        summary += [("read", decision) for decision in rows.decisions]
-        for other in (loaded.rows for loaded in given.values()):
-            summary += [("read", line) for line in about_file(other.file, other.decisions)]
-
+        digests = _other_digests(fitted, own, given, data)
+        summary = _summary(fitted, splits, given, data, is_split=len(own) > 1)
         splits = _with_shared_dtypes(splits)
         is_nested = isinstance(data.validation, Fold) and record.parts is not None
         return Dataset(
@@ -273,7 +149,7 @@ class Loader:
             warnings,
         )
 
-    def _encode(self, fitted: _Fitted) -> tuple[_Fitted, dict[str, Split], list[str]]:
+    def _encode(self, fitted: Fitted) -> tuple[Fitted, dict[str, Split], list[str]]:
         """Return the samples of each part of the training source, with any warnings."""
         rows, parts, preprocessor = fitted.rows, dict(fitted.parts), fitted.preprocessor
         kind = kind_of(preprocessor)
@@ -341,20 +217,43 @@ def _load_other(
     return LoadedSplit(splits[name], rows, [*rows.warnings, *skipped, *checks])
 
 
-def _can_encode(preprocessor: Preprocessor, rows: Rows) -> bool:
-    """Whether the training source, read as its config says, has all that `preprocessor` needs."""
-    found, stored = rows.layout, preprocessor.layout
-    if list(rows.inputs) != list(preprocessor.inputs):
-        return False
-    if found and not (
-        stored
-        and [*found.targets.values()] == [*stored.targets.values()]
-        and max(stored.used) < found.width
-        and all(set(group) <= set(found.inputs[name]) for name, group in stored.inputs.items())
-        and set(stored.ids) <= {*found.ids, *(at for x in found.inputs.values() for at in x)}
-    ):
-        return False
-    return bool(preprocessor.text) or {x.name for x in preprocessor.targets} <= rows.targets.keys()
+def _other_digests(
+    fitted: Fitted, own: Mapping[str, Split], given: Mapping[str, LoadedSplit], data: DataSpec
+) -> dict[str, str]:
+    """Digest what the training source's own digest does not cover."""
+    digests = {
+        name: split_digest(loaded.split)
+        for name, loaded in given.items()
+        if not isinstance(data.holdouts[name], RandomSource)
+    }
+    if (images := fitted.preprocessor.image_inputs) and fitted.rows.layout:  # it has only paths
+        pixels = (split.inputs[name].values for split in own.values() for name in images)
+        digests["images"] = digest_arrays(*pixels)
+    return digests
+
+
+def _summary(
+    fitted: Fitted,
+    splits: Mapping[str, Split],
+    given: Mapping[str, LoadedSplit],
+    data: DataSpec,
+    is_split: bool,
+) -> list[Line]:
+    rows, preprocessor, kind = fitted.rows, fitted.preprocessor, kind_of(fitted.preprocessor)
+    files = {name: loaded.rows.file for name, loaded in given.items() if name in splits}
+    decisions = [*rows.decisions]
+    for other in (loaded.rows for loaded in given.values()):
+        decisions += about_file(other.file, other.decisions)
+    return [
+        (
+            "data",
+            describe_sources(rows.file, kind.describe_size(rows, preprocessor), splits, files),
+        ),
+        *(describe_split(rows, data, fitted.record) if is_split else ()),
+        *kind.summarise(rows, preprocessor),
+        *fitted.decisions,
+        *(("read", decision) for decision in decisions),
+    ]
 
 
 def _follows(dataset: Dataset, precedent: Precedent) -> bool:

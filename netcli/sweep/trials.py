@@ -8,7 +8,7 @@ from typing import Literal
 
 from netcli.backends import Backend
 from netcli.checkpoints.run_folder import RunFolder
-from netcli.data.loading import Precedent
+from netcli.data.training_source import Precedent
 from netcli.errors import InputError, input_error
 from netcli.evaluation.monitor import numbers_in
 from netcli.sweep.comparability import comparability_problems, validation_digest, without_test_file

@@ -8,8 +8,8 @@ from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.data import Dataset, Preprocessor, Split, load_dataset
 from netcli.data.layout import MAIN_INPUT
-from netcli.data.loading import NO_PRECEDENT, Precedent
 from netcli.data.sources.folders import resolve_folders
+from netcli.data.training_source import NO_PRECEDENT, Precedent
 from netcli.encoders import TensorInput
 from netcli.errors import listed
 from netcli.evaluation.monitor import Monitor

@@ -4,7 +4,8 @@ import pytest
 
 from netcli.data import load_dataset
 from netcli.data.layout import Layout
-from netcli.data.loading import Loader, Precedent
+from netcli.data.loading import Loader
+from netcli.data.training_source import Precedent
 from tests.data.support import (
     assert_same_rows,
     held_out_rows,
