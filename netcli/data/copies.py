@@ -8,10 +8,12 @@ from netcli.data.hashing import mix_into
 
 MIN_DISTINCT = 10  # fewer different rows cannot be split, and hold little to memorise
 MAX_SAFE_REPEATS = 4  # a row, on average; up to this, holding equal rows out together costs little
-MAX_COPIES = 10  # more repeats than this of every row are a design, not an accident
+MAX_COPIES = 50  # of each row; more are a design or a small lookup table, not an accident
+MAX_GROUP_FRACTION = 0.05  # of the rows; a larger group would be most of a held-out split
 MIN_AGREEMENT = 0.9  # of the pairs of equal rows, in their target
 # How many times as many equal pairs as independent columns would give, to be no coincidence.
-MIN_EXCESS_IF_AGREED, MIN_EXCESS = 1.25, 20
+# Columns that are correlated give many times as many.
+MIN_EXCESS_IF_SUSPECT, MIN_EXCESS = 1.25, 300
 
 
 def count_distinct(hashes: np.ndarray) -> int:
@@ -36,13 +38,15 @@ def repeat_by_chance(
     for outcome in outcomes:
         mix_into(with_targets, outcome.astype(np.float64).view(np.uint64))
     sizes, agreeing = (np.unique(x, return_counts=True)[1] for x in (hashes, with_targets))
-    if 1 < np.gcd.reduce(agreeing) <= MAX_COPIES:  # the whole table, several times over
+    if 1 < np.gcd.reduce(agreeing) <= MAX_COPIES / 5:  # the whole table, several times over
         return False
-    # Copies agree in their target. So do coincidences in an easy task, but those may be legion.
+    # Copies agree in their target, and of a table that was copied no row is left alone.
     is_agreed = _pairs(agreeing) >= MIN_AGREEMENT * _pairs(sizes)
-    is_suspect = is_agreed and len(hashes) <= 2 * MAX_COPIES * distinct
-    excess = MIN_EXCESS_IF_AGREED if is_suspect else MIN_EXCESS
-    return _pairs(sizes) <= excess * expected + 2 * expected * (expected < 10)
+    repeats = len(hashes) / distinct
+    is_suspect = (agreeing.min() > 1 and repeats <= MAX_COPIES) or (
+        is_agreed and MAX_SAFE_REPEATS <= repeats <= MAX_COPIES / 2
+    )
+    return _pairs(sizes) <= (MIN_EXCESS_IF_SUSPECT if is_suspect else MIN_EXCESS) * expected
 
 
 def repeated_fraction(hashes: np.ndarray) -> float:
@@ -68,6 +72,15 @@ def is_among(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     if not len(ordered):
         return np.zeros(len(keys), bool)
     return np.asarray(ordered.take(ordered.searchsorted(keys), mode="clip") == keys)
+
+
+def with_copies(groups: np.ndarray, copies: np.ndarray | None) -> np.ndarray:
+    """Join the groups that share a copy, unless that would chain very many of them into one."""
+    if copies is None:
+        return groups
+    joined = connected_groups(groups, copies)
+    limit = max(MAX_GROUP_FRACTION * len(groups), 3 * np.bincount(groups).max())
+    return joined if np.bincount(joined).max() <= limit else groups
 
 
 def connected_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -4,12 +4,12 @@ A model is used on later rows than it learned from. Under drift, random rows are
 """
 
 import math
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 
+from netcli.data.naming import may_date_rows
 from netcli.data.outcomes import design_matrix, indicators, standard_scores, unexplained
 from netcli.data.times import parse_times, time_format
 from netcli.encoders import ENCODERS
@@ -25,39 +25,46 @@ ROWS_IN_A_SHORT_PERIOD = 8  # to compare the level alone
 # Of the variance that a linear model leaves, and of the target's own.
 MIN_RESIDUAL_FRACTION, MIN_FRACTION = 0.05, 0.01
 MIN_Z = 4
+DAYS_IN = (372, 31, 1)  # a year, a month and a day, at most
 
-_NOT_EVENTS = re.compile(r"birth|born|\bdob\b|expir|built|founded", re.IGNORECASE)
+Clock = Sequence[Column]  # one of dates; or a year, a month and perhaps a day
 
 
 def find_drift(
     candidates: Sequence[Column], inputs: Sequence[Column], outcomes: Sequence[np.ndarray]
-) -> Column | None:
-    """Return the column of dates that shows the most drift, if any does."""
+) -> list[str]:
+    """Name the columns of the clock that shows the most drift, if any does."""
     count = len(candidates[0]) if candidates else 0
-    sample, drifts = sample_indices(count, MAX_SAMPLED_ROWS), dict[Column, float]()
-    for column in candidates:
-        if _NOT_EVENTS.search(column.name) or not ENCODERS["date"].detect(column):
-            continue
-        moments = moments_of(column.take(sample))
+    sample, largest, found = sample_indices(count, MAX_SAMPLED_ROWS), 0.0, list[str]()
+    for clock in _clocks(candidates):
+        moments, names = moments_of([x.take(sample) for x in clock]), [x.name for x in clock]
         rows = sample[is_dated := ~np.isnan(moments)]
         if len(rows) < max(MIN_ROWS, MIN_DATED_FRACTION * len(sample)):
             continue
-        others = [x.take(rows) for x in inputs if x.name != column.name]
-        design = design_matrix(
-            others, len(rows), min(MAX_FEATURES, len(rows) // MIN_ROWS_A_FEATURE)
-        )
+        others = [x.take(rows) for x in inputs if x.name not in names]
+        width = min(MAX_FEATURES, len(rows) // MIN_ROWS_A_FEATURE)
+        design = design_matrix(others, len(rows), width)
         for outcome in (x[rows] for x in outcomes):
             for values in [outcome] if outcome.dtype.kind == "f" else indicators(outcome):
-                drift = _drift(moments[is_dated], standard_scores(values), design)
-                drifts[column] = max(drifts.get(column, 0.0), drift)
-    return max(filter(drifts.get, drifts), key=drifts.__getitem__, default=None)
+                if (drift := _drift(moments[is_dated], standard_scores(values), design)) > largest:
+                    largest, found = drift, names
+    return found
 
 
-def moments_of(column: Column) -> np.ndarray:
-    """Return seconds, with NaN where a cell is no date; or everywhere, if the form is in doubt."""
+def moments_of(clock: Clock) -> np.ndarray:
+    """Return numbers in order of time, with NaN for a row with none, or if the form is in doubt."""
+    if len(clock) > 1:
+        return np.asarray(sum(x.numbers * days for x, days in zip(clock, DAYS_IN, strict=False)))
     with suppress(InputError):
-        return parse_times(column, time_format(column.whole).format)
-    return np.full(len(column), np.nan)
+        return parse_times(clock[0], time_format(clock[0].whole).format)
+    return np.full(len(clock[0]), np.nan)
+
+
+def _clocks(columns: Sequence[Column]) -> Iterator[Clock]:
+    yield from ([x] for x in columns if may_date_rows(x.name) and ENCODERS["date"].detect(x))
+    by_name = {column.name.lower(): column for column in columns if not column.cells.has_words}
+    if {"year", "month"} <= by_name.keys():  # a year alone may be that of a car or a film
+        yield [by_name[unit] for unit in ("year", "month", "day") if unit in by_name]
 
 
 def _drift(moments: np.ndarray, values: np.ndarray, design: np.ndarray) -> float:

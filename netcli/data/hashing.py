@@ -5,6 +5,7 @@ Checkpoints store these hashes, so they must never change.
 
 import zlib
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +19,9 @@ ODD = 0x9E3779B97F4A7C15  # multiplying by it can be undone, so no bits are lost
 
 
 def row_hashes(rows: Rows, images: Collection[str]) -> np.ndarray:
-    """`images` names the inputs that hold paths, which stand for their files' content."""
+    """`images` names the inputs that hold paths. If there are any, the images alone count."""
+    if images:
+        rows = replace(rows, inputs={name: rows.inputs[name] for name in images})
     hashes = np.zeros(len(rows), np.uint64)
 
     def hash_tile(start: int) -> None:
@@ -41,7 +44,7 @@ def input_keys(rows: Rows, images: Collection[str]) -> Iterator[np.ndarray]:
 
 
 def cell_keys(column: Column) -> np.ndarray:
-    """Numbers count by their value, and words without their case or spacing."""
+    """Numbers count by their value, and words without their case, spacing or final stop."""
     column = column.with_na_missing()
     if isinstance(cells := column.cells, TextCells) and len(cells.texts) < len(column) / 2:
         texts, codes = column.factorize()
@@ -50,7 +53,7 @@ def cell_keys(column: Column) -> np.ndarray:
     keys = numbers.view(np.uint64)
     if (is_other := np.isnan(numbers)).any():
         texts, codes = column.take(others := np.flatnonzero(is_other)).factorize()
-        plain = (" ".join(text.lower().split()).encode(errors="replace") for text in texts)
+        plain = (_plain(text).encode(errors="replace") for text in texts)
         keys[others] = hash_bytes(plain)[codes]
     return np.asarray(keys)
 
@@ -78,6 +81,10 @@ _INVERSE = pow(ODD, -1, 2**64)
 
 def hash_bytes(items: Iterable[bytes] | np.ndarray) -> np.ndarray:
     return np.fromiter((zlib.crc32(x) << 32 | zlib.adler32(x) for x in items), np.uint64)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.lower().split()).rstrip(".!? ") or text.strip()
 
 
 def _image_keys(column: Column) -> np.ndarray:

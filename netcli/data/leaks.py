@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from netcli.data.outcomes import design_matrix, name_words, outcomes_of, unexplained
+from netcli.data.naming import Naming, name_words, names_the_past
+from netcli.data.outcomes import design_matrix, outcomes_of, unexplained
 from netcli.data.rows import Rows
 from netcli.encoders import Target
 from netcli.encoders.columns.id import MIN_ROWS
@@ -19,9 +20,10 @@ MIN_JUDGED_ROWS = 40  # in fewer, a strong column may well make no mistake
 MIN_UNUSUAL = 5  # rows without the commonest target; any rare flag may match fewer
 MAX_CHANCE = 1e-6  # that an unrelated column would look as it does
 MAX_LEVELS = 12  # of a near copy, or three for each class
+MAX_SUBCLASSES = 10
 # The fraction of a blind guess's error that a column leaves, at most, to be...
 EXACT = 1e-6  # a copy that was rounded
-SAME_UNITS, SAME_LABELS = 0.02, 0.25  # a near copy, as it stands
+SAME_UNITS, SAME_LABELS = 0.02, 0.15  # a near copy, as it stands
 RESCALED, RENAMED = 0.01, 0.06  # a near copy, in other units or words
 OUTSTANDING = 0.15  # perhaps one, if every other column leaves `MIN_LEAD` times as much
 MIN_LEAD = 4
@@ -111,7 +113,7 @@ def _leaks_of(pair: _Pair) -> Iterator[Leak]:
     has_classes = pair.outcome.dtype.kind != "f"
     counts = np.unique(pair.filled[1], return_counts=True)[1]
     varies = counts.sum() - counts.max(initial=0) >= MIN_UNUSUAL
-    if varies and counts.sum() >= max(MIN_ROWS, len(pair.outcome) / 2):
+    if varies and counts.sum() >= max(MIN_ROWS, len(pair.outcome) / 10):
         yield from _class_copies(pair) if has_classes else _number_copies(pair)
     if has_classes and not pair.is_filled.all():
         yield from _telling_missing_cells(pair)
@@ -122,10 +124,12 @@ def _class_copies(pair: _Pair) -> Iterator[Leak]:
     distinct, codes = np.unique(values, return_inverse=True)
     count = len(np.unique(classes))
     has_few = len(distinct) <= min(max(MAX_LEVELS, 3 * count), len(values) / 2)
+    if values.dtype.kind != "f" and Naming.of(pair.column.name) is Naming.NONE:  # finer classes
+        has_few |= len(distinct) <= min(MAX_SUBCLASSES * count, len(values) / MIN_ROWS)
     error = _lookup_error(codes, classes) if has_few else 1
     if not error and len(distinct) == count:
         yield pair.leak("a copy of {}", True)
-    if len(values) < MIN_JUDGED_ROWS:
+    if len(values) < MIN_JUDGED_ROWS or names_the_past(pair.column.name):
         return
     if error <= SAME_LABELS and _has_same_labels(pair):
         yield pair.leak("a near copy of {}", True)
@@ -153,16 +157,17 @@ def _number_copies(pair: _Pair) -> Iterator[Leak]:
     is_repeated = 1 < len(distinct) <= len(values) / 2  # any two distinct columns are one to one
     if error < EXACT or (is_repeated and _is_one_to_one(codes, numbers)):
         yield pair.leak("a copy of {}", True)
-    if len(values) < MIN_JUDGED_ROWS or len(distinct) < 2:
+    if len(values) < MIN_JUDGED_ROWS or len(distinct) < 2 or names_the_past(pair.column.name):
         return
     if values.dtype.kind == "f":
-        is_equal = np.isclose(values, numbers, 1e-6, 0)
+        ratio = np.median(values[numbers != 0] / numbers[numbers != 0])
+        is_equal = np.isclose(values, ratio * numbers, 1e-4, 0) & (ratio != 0)
         is_usual = numbers == np.median(numbers)  # two columns of mostly zeros agree anyway
         is_near = np.mean((values - numbers) ** 2) <= SAME_UNITS * numbers.var()
         ranks = (np.unique(x, return_inverse=True)[1].astype(float) for x in (values, numbers))
         if is_equal[~is_usual].mean() >= 1 - OUTSTANDING:
             yield pair.leak("a near copy of {}", True)
-        is_close = is_near or min(error, 10 * _line_error(*ranks)) <= RESCALED
+        is_close = is_near or min(error, 2 * _line_error(*ranks)) <= RESCALED
         if is_close and (pair.is_related_by_name or not _is_one_of_several_causes(pair)):
             yield pair.leak("a near copy of {}", is_near and error < RESCALED / 10)
     if len(distinct) <= MAX_LEVELS:

@@ -9,10 +9,17 @@ import numpy as np
 from netcli.data.cache import cache_entry, read_cached, write_cached
 from netcli.data.dataset import Dataset, Field, Split
 from netcli.data.dates import order_warnings, with_source_formats
+from netcli.data.entities import entity_codes
 from netcli.data.fingerprint import Fingerprint, digest_arrays
 from netcli.data.kinds import kind_of
 from netcli.data.memory import ENCODED_FRACTION, PARSED_FRACTION, Allocator
-from netcli.data.overlap import LoadedSplit, overlap_warnings, rows_seen, without_seen
+from netcli.data.overlap import (
+    LoadedSplit,
+    overlap_warnings,
+    rows_seen,
+    shared_group_warnings,
+    without_seen,
+)
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows, about_file
 from netcli.data.schema import Schema
@@ -71,7 +78,7 @@ class Loader(TrainingSource):
         seen: Seen | None,
     ) -> LoadedSplit:
         """A split by time or by a given group takes no account of copies, so its test rows must."""
-        if name != "test" or not seen:
+        if not seen or (name != "test" and not seen.is_inherited):
             return loaded
         if preprocessor.window and not seen.is_inherited:  # a series may really repeat itself
             return loaded
@@ -118,7 +125,11 @@ class Loader(TrainingSource):
             seen = rows_seen(structure, fitted.parts, given.get("validation"), preprocessor)
             seen = seen.including(precedent.earlier.seen) if precedent.earlier else seen
             record = replace(record, seen=seen)
-            warnings += overlap_warnings(structure, fitted.parts, given, data)
+            warnings += overlap_warnings(structure, fitted.parts, data)
+            if preprocessor.group != seen.entity:
+                warnings += shared_group_warnings(
+                    rows.take(fitted.parts["train"]), given, preprocessor.group
+                )
 
         splits = {name: split for name, split in own.items() if name not in data.holdouts}
         for name, holdout in data.holdouts.items():
@@ -214,7 +225,10 @@ def _load_other(
     splits, skipped = kind.make_splits(rows, preprocessor, {name: np.arange(len(rows))}, allocate)
     totals = WarningTotals().add(rows.cell_warnings).add(preprocessor.check(rows))
     checks = about_file(rows.file, totals.lines())
-    return LoadedSplit(splits[name], rows, [*rows.warnings, *skipped, *checks])
+    split = splits[name]
+    for column in rows.named(preprocessor.group) if kind.samples_are_rows else ():
+        split = _with_groups(split, entity_codes(column))
+    return LoadedSplit(split, rows, [*rows.warnings, *skipped, *checks])
 
 
 def _other_digests(

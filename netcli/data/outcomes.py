@@ -1,6 +1,5 @@
 """Targets and columns as plain vectors, for the checks that look for structure in a table."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -63,8 +62,3 @@ def indicators(codes: np.ndarray) -> list[np.ndarray]:
     counts = np.bincount(codes)
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts) - 1][:MAX_VECTORS]
     return [(codes == code).astype(np.float64) for code in commonest if counts[code] > 1]
-
-
-def name_words(name: str) -> list[str]:
-    """Return the words of `patientID`, `Patient id` or `patient_id`, in lower case."""
-    return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

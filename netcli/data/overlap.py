@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from netcli.data.copies import repeated_fraction
+from netcli.data.copies import is_among, repeated_fraction
 from netcli.data.dataset import Split
-from netcli.data.hashing import row_hashes
+from netcli.data.hashing import cell_keys, row_hashes
 from netcli.data.kinds import kind_of
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows
@@ -38,15 +38,16 @@ class EarlierRun:
     preprocessor: Preprocessor
     seen: Seen
 
-    def find(self, rows: Rows, data: DataSpec) -> Found | None:
+    def find(self, structure: Structure, data: DataSpec) -> Found | None:
         """Find its rows among those of a new run's training source, by the columns that it read."""
         if self.seen.run > 1:
             return None
+        rows = structure.rows
         reader = SourceReader(data.train, StoredSelector(self.preprocessor, False), data.root)
         try:
             theirs = kind_of(self.preprocessor).read_new(reader, self.preprocessor)
-        except InputError:  # these are other data
-            return None
+        except InputError:  # these are other data, or their columns have been renamed
+            return self.seen.find(rows, structure.hashes)
         found = self.seen.find(theirs, hashes_for(theirs, self.preprocessor))
         return Found(*(np.isin(rows.source_indices, theirs.source_indices[x]) for x in found))
 
@@ -95,7 +96,8 @@ def without_seen(
             if name == "test"
             else "their score says nothing about new data"
         )
-        note = f"the {name} rows are all {what}, so {effect}; hold rows out, as with `{name}: 0.2`"
+        note = f"the {name} rows are all {what}, so {effect}"
+        note += f"; give other rows, or a fraction, as in `{name}: 0.2`" * (part is None)
         split = split.only(split.positions[:0]) if name == "test" else split
     return replace(loaded, split=split, warnings=[*loaded.warnings, f"{source}: {note}"])
 
@@ -105,25 +107,26 @@ def rows_seen(
 ) -> Seen:
     """Return what a new run will have seen. `validation` is given if it has a source of its own."""
     run, entity, none = kind_of(preprocessor).run, structure.entity, np.zeros(0, np.intp)
-    name = entity.name if entity and entity.decides_target else ""
     if run == 1 and structure.is_coarse:
         seen = Seen(by_position=True)
     elif run == 1 and structure.by_chance:
         seen = Seen(chance=repeated_fraction(structure.hashes[parts["train"]]))
     else:
-        seen = Seen(run=run, entity=name)
+        seen = Seen(run=run)
     validated = np.concatenate([parts.get(part, none) for part in ("stopping", "validation")])
     seen = seen.adding(structure.rows, structure.hashes, parts["train"], validated)
+    if entity and entity.decides_target:
+        seen = seen.with_entities(
+            structure.rows.column(entity.name).take(np.append(parts["train"], validated))
+        )
     if validation:
         rows = validation.rows
         seen = seen.adding(rows, hashes_for(rows, preprocessor), none, np.arange(len(rows)))
     return seen
 
 
-def overlap_warnings(
-    structure: Structure, parts: Parts, given: Mapping[str, LoadedSplit], data: DataSpec
-) -> Iterator[str]:
-    """Warn of the overlap that the config asks for, by its `split` or by the sources it gives."""
+def overlap_warnings(structure: Structure, parts: Parts, data: DataSpec) -> Iterator[str]:
+    """Warn if the config asks for a split that parts copies."""
     if (
         data.split in ("random", "stratified")
         and not structure.by_chance
@@ -135,13 +138,18 @@ def overlap_warnings(
                 f"`split: {data.split}` holds out {counted(count, 'copy', 'copies')} of training "
                 "rows, so the scores will flatter; without `split`, copies stay together"
             )
-    if not given or not (entity := structure.entity) or entity.decides_target:
-        return
-    known = set(structure.rows.column(entity.name).take(parts["train"]).factorize()[0]) - {""}
-    for name, rows in ((name, loaded.rows) for name, loaded in given.items()):
-        for column in (x for x in (*rows.columns, *rows.ids) if x.name == entity.name):
-            if count := sum(text in known for text in column.texts()):
+
+
+def shared_group_warnings(
+    training: Rows, given: Mapping[str, LoadedSplit], group: str
+) -> Iterator[str]:
+    """Warn if a source that was given has rows of the groups that training has."""
+    for name, loaded in given.items():
+        for column in loaded.rows.named(group):
+            known = np.sort(cell_keys(training.column(group)))
+            is_shared = is_among(cell_keys(column), known) & ~column.with_na_missing().missing
+            if count := int(is_shared.sum()):
                 yield (
-                    f"{Path(rows.file).name}: training has seen the {entity.name} of "
+                    f"{Path(column.file).name}: training has seen the {group} of "
                     f"{counted(count, 'row')}, so the {name} score does not hold for a new one"
                 )

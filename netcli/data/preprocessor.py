@@ -41,6 +41,7 @@ class Preprocessor(Stored):
     text: Tokenizer | None = None
     window: Window | None = None
     layout: Layout | None = None  # None for a text, and where inputs and targets came apart
+    group: str = ""  # the column whose rows were kept together, as they are in an interval
     missing: tuple[str, ...] = ()  # more markers for a missing value
     # The training source's, for any source with none of its own.
     labels: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)

@@ -43,8 +43,13 @@ class Rows:
         """The inputs' columns."""
         return [x for values in self.inputs.values() if isinstance(values, list) for x in values]
 
+    def named(self, name: str) -> list[Column]:
+        """Return the column of this name, if one was read other than as a target."""
+        read = (*self.columns, *self.ids, *self.unused, *self.keys.values())
+        return [column for column in read if name and column.name == name][:1]
+
     def column(self, name: str) -> Column:
-        return next(x for x in (*self.columns, *self.ids, *self.unused) if x.name == name)
+        return self.named(name)[0]
 
     @property
     def source_indices(self) -> np.ndarray:

@@ -70,7 +70,9 @@ class Schema:
 
     def apply(self, rows: Rows) -> Rows:
         """Return the rows cleaned, and without the columns that are no inputs."""
-        rows = clean_rows(rows, rows.layout, self.cleanings)
+        return self.select(clean_rows(rows, rows.layout, self.cleanings))
+
+    def select(self, rows: Rows) -> Rows:
         if not self.columns or not (layout := rows.layout):
             return rows
 

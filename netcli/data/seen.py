@@ -1,7 +1,6 @@
 """The rows that a model has seen, as hashes by which they are known in any other source."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from netcli.data.copies import MAX_SAFE_REPEATS, is_among, sorted_distinct
 from netcli.data.hashing import cell_keys, mix_into, run_hashes
 from netcli.data.rows import Rows
+from netcli.readers.column import Column
 
 MIN_FOUND_FRACTION = 0.9  # of the rows that are known by their position
 MIN_Z = 4
@@ -38,6 +38,7 @@ class Seen:
     validated: np.ndarray = field(default_factory=_NONE.copy)
     run: int = 1  # the consecutive rows in a hash; one token, or one step of a series, says little
     entity: str = ""  # a column that decides the target, so that its values count as seen too
+    entities: np.ndarray = field(default_factory=_NONE.copy)  # the hashes of those values
     chance: float = 0.0  # that a new row equals a seen one; a source must have many more to count
     # Where most rows repeat by chance, a hash covers the row's position too. Then only a source
     # with nearly all of them in their places is taken to hold them.
@@ -49,10 +50,11 @@ class Seen:
     ) -> "Seen":
         """Add the rows at these indices. `hashes` are those of all `rows`."""
 
+        keys = self._keys(rows, hashes)
+
         def union(old: np.ndarray, part: np.ndarray) -> np.ndarray:
-            new = [keys[part] for keys in self._keys(rows, hashes)]
-            new = [self._telling_runs(new[0])] if self.run > 1 else new
-            return sorted_distinct(np.concatenate([old, *new]))
+            new = self._telling_runs(keys[part]) if self.run > 1 else keys[part]
+            return sorted_distinct(np.append(old, new))
 
         return replace(
             self, trained=union(self.trained, trained), validated=union(self.validated, validated)
@@ -66,25 +68,29 @@ class Seen:
         validated = sorted_distinct(np.append(self.validated, earlier.validated))
         return replace(self, trained=trained, validated=validated, is_inherited=True)
 
-    def find(self, rows: Rows, hashes: np.ndarray) -> Found:
-        keys = list(self._keys(rows, hashes))
-        return Found(self._find(keys, self.trained), self._find(keys, self.validated))
+    def with_entities(self, column: Column) -> "Seen":
+        keys = cell_keys(column)[~column.with_na_missing().missing]
+        return replace(self, entity=column.name, entities=sorted_distinct(keys))
 
-    def _find(self, keys: list[np.ndarray], known: np.ndarray) -> np.ndarray:
+    def find(self, rows: Rows, hashes: np.ndarray) -> Found:
+        keys = self._keys(rows, hashes)
+        is_trained = self._find(keys, self.trained)
+        for column in rows.named(self.entity):
+            is_trained |= is_among(cell_keys(column), self.entities)
+        return Found(is_trained, self._find(keys, self.validated))
+
+    def _find(self, keys: np.ndarray, known: np.ndarray) -> np.ndarray:
         if self.run > 1:
-            starts = np.cumsum(is_among(run_hashes(keys[0], self.run), known))
+            starts = np.cumsum(is_among(run_hashes(keys, self.run), known))
             return np.asarray(starts > np.append(np.zeros(self.run, int), starts)[: len(starts)])
-        is_found = np.any([is_among(each, known) for each in keys], axis=0)
-        expected = self.chance * len(is_found)
+        is_found, expected = is_among(keys, known), self.chance * len(keys)
         needed = expected + MIN_Z * math.sqrt(expected * (1 - self.chance))
         if self.by_position:
             needed = MIN_FOUND_FRACTION * len(known)
         return np.asarray(is_found & (is_found.sum() >= needed))
 
-    def _keys(self, rows: Rows, hashes: np.ndarray) -> Iterator[np.ndarray]:
-        yield mix_into(hashes.copy(), rows.source_indices) if self.by_position else hashes
-        for column in (x for x in (*rows.columns, *rows.ids) if x.name == self.entity):
-            yield np.where(column.with_na_missing().missing, hashes, cell_keys(column))
+    def _keys(self, rows: Rows, hashes: np.ndarray) -> np.ndarray:
+        return mix_into(hashes.copy(), rows.source_indices) if self.by_position else hashes
 
     def _telling_runs(self, hashes: np.ndarray) -> np.ndarray:
         """Return hashes of runs of these rows, without those that could occur by chance."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from netcli.data.splits import (
     split_source,
 )
 from netcli.data.structure import Structure
-from netcli.errors import counted
+from netcli.errors import counted, listed
 from netcli.spec.data import DataSpec, Fold
 
 STOPPING_FRACTION = 0.1  # of a fold's training rows
@@ -52,8 +53,16 @@ class SplitChooser:
     is_ordered: bool
     seen: Found | None  # by the model that the run starts from
 
+    def latest(self, training: np.ndarray) -> np.ndarray | None:
+        """Return the latest of the `training` rows, if a table is split by time."""
+        if self.is_ordered or (moments := self._rule.moments) is None:
+            return None
+        return np.asarray(
+            training[moments[training] >= np.quantile(moments[training], 0.9, method="lower")]
+        )
+
     def choose(self) -> tuple[Parts, SplitRecord]:
-        rows, rule = self.structure.rows, self._rule()
+        rows, rule = self.structure.rows, self._rule
         if rule.is_plain:
             targets = self.structure.schema.targets
             parts = split_source(rows, targets, self.data, self.seed, self.is_ordered)
@@ -75,16 +84,22 @@ class SplitChooser:
         record = SplitRecord(codes, None if self.is_ordered else groups, reason)
         return parts if codes is None else codes_to_parts(codes), record
 
+    @cached_property
     def _rule(self) -> Rule:
         rows, data = self.structure.rows, self.data
         if "group" in rows.keys:
-            codes = key_codes(rows.keys["group"], "group")
+            codes = given = key_codes(rows.keys["group"], "group")
+            if (
+                not self.is_ordered
+                and (joined := self.structure.with_copies(given)).max() < given.max()
+            ):
+                codes = joined
 
             def take(some: np.ndarray, fractions: Fractions) -> Parts:
                 return split_by_group(_renumbered(codes[some]), fractions, self.seed)
 
             reason = f"rows with the same {rows.keys['group'].name} stay together"
-            return Rule(take, reason, codes, is_plain=True)
+            return Rule(take, reason, codes, is_plain=codes is given)
         if self.is_ordered or is_by_time(rows, data):
             reason = f"the last rows{' of each series' * ('series' in rows.keys)} are held out"
             if "time" in rows.keys:
@@ -123,7 +138,8 @@ class SplitChooser:
 
     def _by_drift(self, strata: np.ndarray) -> Rule | None:
         structure = self.structure
-        if not structure.drift or np.isnan(moments := moments_of(structure.drift)).all():
+        clock = list(map(structure.rows.column, structure.drift))
+        if not clock or np.isnan(moments := moments_of(clock)).all():
             return None
         moments = np.nan_to_num(moments, nan=np.nanmin(moments))  # such a row only trains
         groups, together = structure.copies, ""
@@ -134,7 +150,7 @@ class SplitChooser:
             elif entity.decides_target:
                 return None
         reason = (
-            f"the rows drift over {structure.drift.name}, so the latest are held out{together}; "
+            f"the rows drift over {listed(structure.drift)}, so the latest are held out{together}; "
             + OVERRIDE
         )
         rule = _by_time(moments if groups is None else _lowest(moments, groups), groups, reason)

@@ -21,6 +21,7 @@ _FORMS = {  # each array's dtype and number of axes
     "validated": ("uint64", 1),
     "run": ("uint8", 0),
     "entity": ("str", 0),
+    "entities": ("uint64", 1),
     "chance": ("float64", 0),
     "by_position": ("bool", 0),
     "is_inherited": ("bool", 0),

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from netcli.data.copies import MAX_GROUP_FRACTION
 from netcli.data.rows import Rows
 from netcli.data.series import key_codes, series_codes
 from netcli.data.split_record import Parts
@@ -13,7 +14,6 @@ from netcli.errors import Place, input_error
 from netcli.spec.data import DataSpec, Fold
 
 SPLIT_STREAM = 100
-MAX_GROUP_FRACTION = 0.05
 
 Fractions = Mapping[str, float | Fold]  # a fold comes last, and is of the rows that are left
 

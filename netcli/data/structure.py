@@ -1,7 +1,7 @@
 """What ties a table's rows together, so that a split of random rows would be too easy a test."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -11,14 +11,15 @@ import numpy as np
 from netcli.data.copies import (
     MAX_SAFE_REPEATS,
     chance_of_equal,
-    connected_groups,
     count_distinct,
     number_copies,
     repeat_by_chance,
+    with_copies,
 )
 from netcli.data.drift import find_drift
-from netcli.data.entities import Entity, Naming, entity_codes, find_entity
+from netcli.data.entities import Entity, entity_codes, find_entity
 from netcli.data.hashing import input_keys, row_hashes
+from netcli.data.naming import Naming
 from netcli.data.outcomes import outcomes_of
 from netcli.data.rows import Rows
 from netcli.data.schema import Schema
@@ -36,7 +37,7 @@ class Structure:
     schema: Schema
     images: Collection[str]  # the inputs that hold their paths
     entity: Entity | None = None
-    drift: Column | None = None
+    drift: Sequence[str] = ()  # the columns that tell the time
 
     def with_entity_and_drift(self) -> "Structure":
         """Search for both. An entity that is only a name stops being an input."""
@@ -53,15 +54,14 @@ class Structure:
         ]
         columns = [*inputs, *rows.ids, *rows.unused]
         entity = find_entity([x for x in columns if self._kind(x.name) != "date"], inputs, outcomes)
-        if entity and self._is_asked(entity.name) and not entity.decides_target:
-            entity = None  # the model is meant to learn about each
+        if entity and self._is_to_be_learned(entity, inputs):
+            entity = None
         others = [x for x in inputs if not entity or x.name != entity.name]  # ids may count up
-        drift = find_drift(columns, others, outcomes)
-        found = replace(self, entity=entity, drift=drift and self.rows.column(drift.name))
+        found = replace(self, entity=entity, drift=find_drift(columns, others, outcomes))
         if not entity or not self._is_only_a_name(entity) or len(inputs) == 1:
             return found._sharing_hashes_with(self)
         schema = self.schema.with_id(entity.name, ENTITY_REASON)
-        return replace(found, rows=schema.apply(self.rows), schema=schema)
+        return replace(found, rows=schema.select(self.rows), schema=schema)
 
     def _sharing_hashes_with(self, other: "Structure") -> "Structure":
         vars(self).update({name: getattr(other, name) for name in ("hashes", "copies")})
@@ -106,8 +106,11 @@ class Structure:
         """A number for each row, which its copies and the other rows of its entity share."""
         if not self.entity:
             return self.copies
-        codes = entity_codes(self.rows.column(self.entity.name))
-        return codes if self.copies is None else connected_groups(codes, self.copies)
+        return self.with_copies(entity_codes(self.rows.column(self.entity.name)))
+
+    def with_copies(self, groups: np.ndarray) -> np.ndarray:
+        is_linked = self.copies is not None and not self.by_chance
+        return with_copies(groups, self.copies if is_linked else None)
 
     def _kind(self, name: str) -> str:
         return found.spec.type.kind if (found := self.schema.columns.get(name)) else ""
@@ -118,8 +121,19 @@ class Structure:
     def _is_asked(self, name: str) -> bool:
         return self._is_input(name) and self.schema.columns[name].is_asked
 
+    def _is_to_be_learned(self, entity: Entity, inputs: Sequence[Column]) -> bool:
+        """Whether the model is meant for the entities that it knows."""
+        if not self._is_input(entity.name) or entity.is_content:
+            return False
+        is_alone = len(inputs) == 1 and not self.images and entity.naming is not Naming.ENTITY
+        has_options = self.schema.columns[entity.name].spec.has_options
+        return (
+            is_alone or has_options or (self._is_asked(entity.name) and not entity.decides_target)
+        )
+
     def _is_only_a_name(self, entity: Entity) -> bool:
-        is_name = entity.naming is not Naming.NONE or self._kind(entity.name) == "category"
+        is_name = entity.naming > Naming.NONE or self._kind(entity.name) == "category"
+        is_name = is_name and not entity.is_content
         return is_name and self._is_input(entity.name) and not self._is_asked(entity.name)
 
 

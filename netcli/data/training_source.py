@@ -110,10 +110,12 @@ class TrainingSource:
         return Fitted(rows, self._recorded_parts(rows, targets, record), preprocessor, record)
 
     def _recorded_parts(self, rows: Rows, targets: Sequence[Target], record: SplitRecord) -> Parts:
+        if any(x is not None and len(x) != len(rows) for x in (record.parts, record.groups)):
+            raise input_error("these are not the rows that the run split", Place(rows.file))
         if record.parts is None:
             return split_source(rows, targets, self.data, self.seed, kind_for(self.data).is_ordered)
-        if len(record.parts) != len(rows) or "train" not in (parts := codes_to_parts(record.parts)):
-            raise input_error("these are not the rows that the run split", Place(rows.file))
+        if "train" not in (parts := codes_to_parts(record.parts)):
+            raise input_error("this checkpoint is damaged: its split has no training rows")
         return parts
 
     def fit(self, rows: Rows, precedent: Precedent) -> Fitted:
@@ -126,14 +128,20 @@ class TrainingSource:
         if not data.split and not kind.is_ordered:
             structure = structure.with_entity_and_drift()
         rows, schema = structure.rows, structure.schema
+        found = precedent.earlier.find(structure, data) if precedent.earlier else None
+        chooser = SplitChooser(structure, data, self.seed, kind.is_ordered, found)
         if record := precedent.record:
             parts = self._recorded_parts(rows, schema.targets, record)
         else:
-            found = precedent.earlier.find(rows, data) if precedent.earlier else None
-            chooser = SplitChooser(structure, data, self.seed, kind.is_ordered, found)
             parts, record = chooser.choose()
         fitter = Fitter(rows, np.sort(parts["train"]), schema, data, self.locate)
         preprocessor, warnings = kind.fit(fitter)
+        group = rows.keys.get("group") or structure.entity
+        preprocessor = preprocessor.replace(group=group.name if group else "")
+        if (latest := chooser.latest(fitter.training)) is not None:
+            own = rows.take(latest).targets
+            targets = tuple(x.with_latest(own[x.name]) for x in preprocessor.targets)
+            preprocessor = preprocessor.replace(targets=targets)
         decisions = [*describe_decisions(schema, data)]
         decisions += describe_readings(rows, preprocessor, schema, data)
         return Fitted(rows, parts, preprocessor, record, structure, warnings, decisions)

@@ -7,7 +7,7 @@ from pathlib import Path
 from netcli.backends import Arrays, Backend
 from netcli.checkpoints.held_out import load_held_out, seen_by
 from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
-from netcli.data import Split, load_source
+from netcli.data import Split, kind_of, load_source
 from netcli.data.overlap import find_seen
 from netcli.encoders.targets.base import check_threshold
 from netcli.errors import counted, listed, quoted
@@ -45,7 +45,11 @@ def evaluate_checkpoint(
     score = scorer.score(weights, split)
     if not math.isfinite(loss := score.metrics["loss"]):
         warnings.append(f"the loss is {loss}: {NOT_FINITE_CAUSES}")
-    if not (source and (seen := seen_by(checkpoint))):
+    # A run with no record of its split may have held out copies of its training rows.
+    is_in_doubt = source or (
+        not checkpoint.record.seen and kind_of(checkpoint.preprocessor).run == 1
+    )
+    if not (is_in_doubt and (seen := seen_by(checkpoint))):
         return Evaluation(
             name,
             score,
@@ -63,7 +67,7 @@ def evaluate_checkpoint(
             + "; `unseen` scores the others"
             * bool(unseen)
         )
-    warnings += unseen.warnings("unseen") if unseen else score.warnings("given")
+    warnings += unseen.warnings("unseen") if unseen else score.warnings("given" if source else name)
     return Evaluation(name, score, checkpoint.epoch, warnings, count, unseen, loaded.rows.decisions)
 
 

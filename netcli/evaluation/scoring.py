@@ -10,7 +10,7 @@ import numpy as np
 
 from netcli.backends import Arrays, Executable
 from netcli.data import Split
-from netcli.encoders import CategoricalTarget, Target
+from netcli.encoders import CategoricalTarget, ClassTarget, Target
 from netcli.errors import listed
 from netcli.evaluation.baselines import Baseline, score_baseline
 from netcli.evaluation.intervals import Jackknife
@@ -84,7 +84,7 @@ class Scorer:
         beats_baseline = None
         if gains is not None:
             is_gain = bool(gains.mean() > jackknife.mean_margin(gains))
-            beats_baseline = is_gain or _is_clearly_better(intervals, baseline)
+            beats_baseline = is_gain or _is_clearly_better(intervals, totals)
         breakdowns = [
             Breakdown(
                 x.target,
@@ -214,6 +214,10 @@ class Scorer:
         return present(metrics)
 
 
-def _is_clearly_better(intervals: dict[str, Any], baseline: Metrics) -> bool:
-    """Whether the accuracy is, as that of a model may be whose few mistakes are confident ones."""
-    return "accuracy" in intervals and bool(intervals["accuracy"][0] > baseline["accuracy"])
+def _is_clearly_better(intervals: dict[str, Any], totals: Sequence[MetricTotals]) -> bool:
+    """Whether the accuracy beats any one answer's. A few confident mistakes may spoil the loss."""
+    if "accuracy" not in intervals or not isinstance(
+        (counts := totals[0].statistic(Decisions)).target, ClassTarget
+    ):
+        return False
+    return bool(intervals["accuracy"][0] > counts.actual.max() / counts.rows)

@@ -1,5 +1,6 @@
 """Cross-validation: one run for each fold, and their scores together."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -84,5 +85,8 @@ def _combine(folds: Sequence[Metrics], combine: Callable[[list[float]], Any]) ->
         if isinstance(first, dict):
             combined[name] = _combine(values, combine)
         elif isinstance(first, float):
-            combined[name] = float(combine(values))
+            known = [x for x in values if not math.isnan(x) or name.endswith("loss")]
+            combined[name] = (
+                float(combine(known)) if len(known) >= min(2, len(values)) else math.nan
+            )
     return combined

@@ -38,6 +38,9 @@ def role_of(column, target, name="c"):
         (np.exp(PRICE / 15), PRICE, "near copy"),
         (np.where(CHANCE < 0.05, 0, PRICE), PRICE, "near copy"),
         (np.array(list("ABCD"))[np.digitize(PRICE, [85, 100, 115])], PRICE, "bands"),
+        (np.where(CHANCE < 0.03, 1e6, 1.2 * PRICE), PRICE, "near copy"),
+        (np.where(CHANCE < 0.4, PRICE.astype(str), ""), PRICE, "a copy"),
+        (np.strings.add(KIND, (6 * CHANCE).astype(int).astype(str)), KIND, "decides"),
         (flipped(KIND, 0.1), KIND, "near copy"),
         (np.where(flipped(LEFT, 0.03) == "yes", "gone", "here"), LEFT, "near copy"),
         ((LEFT == "yes") + NOISE / 20, LEFT, "decides"),
@@ -47,7 +50,7 @@ def role_of(column, target, name="c"):
         (np.where(KIND == "bee", "", NOISE.astype(str)), KIND, "empty only"),
         (np.where(RARE == "fraud", [f"case {x}" for x in range(ROWS)], ""), RARE, "filled only"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_init_leaves_a_leak_out_and_a_config_that_asks_for_it_is_told(column, target, why):
     found = role_of(column, target)
@@ -80,6 +83,10 @@ def test_no_penguin_column_is_a_leak_or_an_entity(target):
     found = netcli_json("init", ROOT / "data/penguins.csv", "--target", target)
     assert {each["role"] for each in found["columns"]} == {"input", "target"}
     assert "no copies, groups or drift" in found["split"]
+
+
+def test_an_earlier_value_of_the_target_stays():
+    assert role_of(flipped(KIND, 0.1), KIND, "previous_kind")["role"] == "input"
 
 
 def test_classes_that_every_column_separates_are_just_easy():

@@ -223,3 +223,72 @@ def test_a_test_source_keeps_the_rows_that_are_equal_by_chance(random):
 def test_a_sorted_file_makes_no_entity_of_a_measurement(random):
     columns = {"length": random.integers(60, size=300) / 10, "y": np.sort(random.normal(size=300))}
     assert reason(split(features(random, 300) | columns)).startswith("random rows")
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "size"),
+    [("Hund", 20, 10), ("take", 40, 50), ("store_id", 100, 10), ("patient_id", 6, 100)],
+)
+def test_an_entity_of_any_name_and_size_is_known_by_its_rows(random, name, count, size):
+    columns = layouts.entities(random, name, count, size, "v{}".format)
+    assert_apart(split(columns), columns[name])
+
+
+def test_a_trend_within_each_entity_does_not_hide_it(random):
+    subject, day = np.divmod(np.arange(180), 10)
+    y = 10 * day + 35 * random.normal(size=18)[subject] + 20 * random.normal(size=180)
+    assert_apart(split({"Subject": subject, "day": day, "y": y}), subject)
+
+
+def test_people_who_are_equal_by_chance_do_not_join_their_households(random):
+    house = np.arange(6000) // 4
+    columns = {"household_id": house, "age": random.integers(80, size=6000)}
+    columns |= {"region": random.integers(6, size=1500)[house], "y": flips(random, 1500)[house]}
+    assert_apart(dataset := split(columns), house)
+    assert len(dataset.test) == 1200
+    write_table("test.csv", layouts.take(columns, slice(0, 6000, 4)))
+    rest = layouts.take(columns, np.arange(6000) % 4 > 0)
+    assert split(rest, test="test.csv").test is None
+
+
+@pytest.mark.parametrize(("width", "fewest", "most"), [(10, 15, 35), (8, 3, 8)])
+def test_coarse_rows_with_unequal_numbers_of_copies(random, width, fewest, most):
+    columns = {f"f{at}": random.integers(2, size=200) for at in range(width)}
+    rows = np.arange(200).repeat(random.integers(fewest, most, size=200))
+    assert_apart(split(layouts.take(columns | {"y": flips(random, 200)}, rows)), rows)
+
+
+def test_a_text_stays_an_input_and_in_one_split_whatever_is_beside_it(random):
+    which = np.arange(1000) % 25
+    texts = np.array([f"This is the review with number {number}" for number in range(25)])
+    dataset = split(
+        {"review": texts[which]} | features(random, 1000) | {"y": flips(random, 25)[which]}
+    )
+    assert_apart(dataset, which)
+    assert "review" in dataset.preprocessor.columns_of("x")
+
+
+def test_a_given_group_keeps_copies_together_too(random):
+    columns = {"batch": np.arange(1000) // 2} | layouts.take(
+        layouts.independent(random), np.arange(1000) % 500
+    )
+    assert_apart(split(columns, split={"group": "batch"}), np.arange(1000) % 500)
+
+
+def test_a_test_source_has_the_groups_of_its_rows(random):
+    columns = layouts.entities(random)
+    is_test = np.array(columns["patient_id"]) < 20
+    write_table("test.csv", layouts.take(columns, is_test))
+    test = split(
+        layouts.take(columns, ~is_test), test="test.csv", split={"group": "patient_id"}
+    ).test
+    assert len(set(test.groups.at(test.positions))) == 20
+
+
+def test_a_year_and_a_month_tell_the_time(random):
+    month = random.integers(48, size=1000)
+    columns = {"Year": 2020 + month // 12, "Month": 1 + month % 12} | features(random, 1000)
+    dataset = split(columns | {"y": month / 10 + columns["f0"]})
+    train, _, test = values_by_split(dataset, month)
+    assert max(train) < min(test)
+    assert dataset.preprocessor.targets[0].latest_mean == pytest.approx(max(train) / 10, abs=0.5)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from netcli.data.entities import Naming
 from netcli.data.layout import ARRAY_TARGET, AS_NUMBERS, MAIN_INPUT, Layout, Role
+from netcli.data.naming import Naming
 from netcli.data.sources.selector import Selector
 from netcli.encoders.columns.date import DateOptions
 from netcli.errors import (

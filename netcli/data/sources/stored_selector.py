@@ -116,6 +116,12 @@ class StoredSelector(Selector):
             spelled.update(position for position, is_kept in pairs if is_kept)
         return spelled
 
+    def unused_columns(self, layout: Layout) -> list[int]:
+        found = (
+            at for at, name in enumerate(layout.header or ()) if name == self.preprocessor.group
+        )
+        return [at for at in found if self.reads_targets and at not in layout.used]
+
     def clean(self, rows: Rows) -> Rows:
         return self.preprocessor.clean(rows)
 

@@ -36,6 +36,7 @@ from netcli.readers.column import Column
 MIN_DISTINCT_FRACTION = 0.5
 MIN_WORDS = 2.5  # in a cell of free text, on average; a person's name has fewer
 MIN_EMOJI_FRACTION = 0.3  # of the different cells
+MIN_SENTENCES = 100  # that are text even if each has many copies
 SAMPLED_CELLS = 20_000
 MIN_BUCKETS, MAX_BUCKETS = 2**8, 2**15  # by default
 BUCKETS_A_WORD = 4  # so that most words have one to themselves
@@ -111,8 +112,9 @@ class TextEncoder(Encoder):
         if not column.cells.has_words or len(some := column.present_sample) < MIN_ROWS:
             return False
         texts, _ = some.factorize()
+        is_repeated_prose = len(texts) >= MIN_SENTENCES and mean_words(texts) >= 2 * MIN_WORDS
         signs = [
-            len(texts) > MIN_DISTINCT_FRACTION * len(some),
+            len(texts) > MIN_DISTINCT_FRACTION * len(some) or is_repeated_prose,
             len(texts) >= MIN_ROWS and emoji_fraction(texts) >= MIN_EMOJI_FRACTION,
             mean_words(texts) >= MIN_WORDS,
         ]

@@ -143,6 +143,10 @@ class Target(Tagged):
         """Return the outputs that predict the `baseline`."""
         raise NotImplementedError
 
+    def with_latest(self, values: Values) -> Self:
+        """Return the target with any statistic of the latest training rows, for a baseline."""
+        return self
+
     def other_baselines(self) -> dict[str, np.ndarray]:
         """Return the outputs that predict any other statistic, which some metric may prefer."""
         return {}

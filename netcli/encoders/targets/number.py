@@ -49,6 +49,7 @@ class NumberTarget(Target):
     std: PositiveFloat
     shape: Shape = (1,)
     median: float | None = None
+    latest_mean: float | None = None  # of the last tenth of the training rows, in a split by time
     notation: AnyEncoder | None = None  # a `NumberEncoder` that parses cells such as `1:30:00`
 
     @classmethod
@@ -113,12 +114,14 @@ class NumberTarget(Target):
     def baseline_outputs(self, width: int) -> np.ndarray:
         return np.zeros(width)
 
+    def with_latest(self, values: Values) -> Self:
+        return self.replace(latest_mean=float(self._parse(values).mean()))
+
     def other_baselines(self) -> dict[str, np.ndarray]:
-        return (
-            {}
-            if self.median is None
-            else {"median": np.array((self.median - self.mean) / self.std)}
-        )
+        found = {"median": self.median, "latest mean": self.latest_mean}
+        return {
+            name: np.array((x - self.mean) / self.std) for name, x in found.items() if x is not None
+        }
 
     def naive_outputs(self, usual: np.ndarray, latest: np.ndarray, loss: Loss) -> np.ndarray:
         return np.full(usual.shape, latest, np.float64)
