@@ -4,6 +4,7 @@ import csv
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -96,7 +97,7 @@ def config_file(text, name="config.yaml"):
 
 def saved_arrays(path):
     with np.load(path, allow_pickle=False) as checkpoint:
-        return {name: checkpoint[name] for name in checkpoint if name != "meta"}
+        return {name: checkpoint[name] for name in checkpoint if not re.match("meta$|split/", name)}
 
 
 def epochs(run):

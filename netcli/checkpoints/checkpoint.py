@@ -86,6 +86,7 @@ class _Meta(BaseModel):
     step: Count
     epoch: Count
     underway: PartialEpoch = Field(default_factory=PartialEpoch)  # from format 3
+    split: dict[str, bool | int | float | str] = Field(default_factory=dict)  # from format 4
     onnx: list[_OnnxGraph] = Field(default_factory=list)
     previous_best: _Progress | None = None
 
@@ -171,6 +172,7 @@ class Checkpoint:
 
     def write(self, file: IO[bytes], folder: Path) -> None:
         targets, graphs = self.preprocessor.targets, self.config.onnx_files.by_cut
+        record = self.record.to_arrays()
         meta = _Meta(
             format_version=CHECKPOINT.version,
             netcli_version=__version__,
@@ -183,6 +185,7 @@ class Checkpoint:
             step=self.step,
             epoch=self.epoch,
             underway=self.underway,
+            split={name: array.item() for name, array in record.items() if not array.ndim},
             onnx=[
                 _OnnxGraph(path=path.as_posix(), output=output, digest=graph.digest)
                 for (path, output), graph in graphs.items()
@@ -192,8 +195,9 @@ class Checkpoint:
             f"onnx/{number}": np.frombuffer(graph.structure, np.uint8)
             for number, graph in enumerate(graphs.values())
         }
-        record = {SPLIT + name: array for name, array in self.record.to_arrays().items()}
-        arrays = self.arrays | structures | record
+        arrays = (
+            self.arrays | structures | {SPLIT + name: x for name, x in record.items() if x.ndim}
+        )
         if best := self.previous_best:
             meta.previous_best = _Progress(step=best.step, epoch=best.epoch, underway=best.underway)
             arrays |= {PREVIOUS_BEST + name: array for name, array in best.arrays.items()}
@@ -230,7 +234,8 @@ class Checkpoint:
                 imported = Imported(structure.tobytes(), graph.digest)
                 config.onnx_files.by_cut[Path(graph.path), graph.output] = imported
         try:
-            record = SplitRecord.from_arrays(_pop_group(arrays, SPLIT))
+            scalars = {name: np.asarray(value) for name, value in meta.split.items()}
+            record = SplitRecord.from_arrays(scalars | _pop_group(arrays, SPLIT))
         except (ValueError, LookupError):
             damage = "the record of its split is incomplete"
         if damage:

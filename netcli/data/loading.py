@@ -132,6 +132,7 @@ class Loader(TrainingSource):
                 )
 
         splits = {name: split for name, split in own.items() if name not in data.holdouts}
+        notes: list[str] = []
         for name, holdout in data.holdouts.items():
             if name in given:
                 loaded = without_seen(given[name], name, preprocessor, record.seen)
@@ -142,10 +143,11 @@ class Loader(TrainingSource):
                 warnings += [_too_few_warning(name, rows, precedent)] * bool(holdout)
                 continue
             splits |= {name: loaded.split} if loaded.split else {}
-            warnings += loaded.warnings
+            warnings, notes = warnings + loaded.warnings, [*notes, *loaded.notes]
 
         digests = _other_digests(fitted, own, given, data)
         summary = _summary(fitted, splits, given, data, is_split=len(own) > 1)
+        summary += [("copies", note) for note in notes]
         splits = _with_shared_dtypes(splits)
         is_nested = isinstance(data.validation, Fold) and record.parts is not None
         return Dataset(

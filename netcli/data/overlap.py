@@ -1,14 +1,14 @@
 """Checking held-out rows against those that the model has seen."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from netcli.data.copies import is_among, repeated_fraction
+from netcli.data.copies import MAX_SAFE_REPEATS, count_distinct, is_among, repeated_fraction
 from netcli.data.dataset import Split
-from netcli.data.hashing import cell_keys, row_hashes
+from netcli.data.hashing import cell_keys, mix_into, row_hashes
 from netcli.data.kinds import kind_of
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows
@@ -20,6 +20,7 @@ from netcli.data.structure import Structure
 from netcli.errors import InputError, counted
 from netcli.spec.data import DataSpec
 
+MAX_QUIET_FRACTION = 0.02  # of a split; so few copies are common, and need no warning
 MIN_NEW_FRACTION = 0.05  # of a series or a text; fewer new samples are only the edges of a copy
 
 
@@ -29,6 +30,7 @@ class LoadedSplit:
     rows: Rows  # those that the split was made from
     warnings: list[str]
     change: str = ""  # a warning, if the rows are not those that a stored run scored
+    notes: Sequence[str] = ()  # for the summary
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,28 @@ class EarlierRun:
         if self.seen.run > 1:
             return None
         rows = structure.rows
-        reader = SourceReader(data.train, StoredSelector(self.preprocessor, False), data.root)
+        reader = SourceReader(data.train, StoredSelector(self.preprocessor), data.root)
         try:
             theirs = kind_of(self.preprocessor).read_new(reader, self.preprocessor)
         except InputError:  # these are other data, or their columns have been renamed
-            return self.seen.find(rows, structure.hashes)
+            names = (target.name for target in self.preprocessor.targets)
+            theirs = replace(rows, targets=dict(zip(names, rows.targets.values(), strict=False)))
+            return self.seen.find(rows, hashes_for(theirs, self.preprocessor, structure.hashes))
         found = self.seen.find(theirs, hashes_for(theirs, self.preprocessor))
         return Found(*(np.isin(rows.source_indices, theirs.source_indices[x]) for x in found))
 
 
-def hashes_for(rows: Rows, preprocessor: Preprocessor) -> np.ndarray:
-    return row_hashes(rows, preprocessor.image_inputs)
+def hashes_for(
+    rows: Rows, preprocessor: Preprocessor, of_inputs: np.ndarray | None = None
+) -> np.ndarray:
+    """Hash the inputs, and any number to predict: measured anew, that makes a row new."""
+    images = preprocessor.image_inputs
+    hashes = row_hashes(rows, images) if of_inputs is None else of_inputs
+    names = {target.name for target in preprocessor.targets if not target.class_names}
+    numbers = {name: values for name, values in rows.targets.items() if name in names}
+    if images or not numbers or kind_of(preprocessor).run > 1:
+        return hashes
+    return mix_into(row_hashes(replace(rows, inputs=numbers), ()), hashes)
 
 
 def find_seen(
@@ -90,6 +103,8 @@ def without_seen(
             f"{count:,} of the {len(split):,} {name} rows are {what}, and are left out of the score"
         )
         split = split.only(split.positions[~is_seen])
+        if count < MAX_QUIET_FRACTION * len(is_seen):
+            return replace(loaded, split=split, notes=[f"{source}: {note}"])
     else:
         effect = (
             "there is no test score"
@@ -107,14 +122,13 @@ def rows_seen(
 ) -> Seen:
     """Return what a new run will have seen. `validation` is given if it has a source of its own."""
     run, entity, none = kind_of(preprocessor).run, structure.entity, np.zeros(0, np.intp)
-    if run == 1 and structure.is_coarse:
-        seen = Seen(by_position=True)
-    elif run == 1 and structure.by_chance:
-        seen = Seen(chance=repeated_fraction(structure.hashes[parts["train"]]))
-    else:
-        seen = Seen(run=run)
+    hashes, seen = hashes_for(structure.rows, preprocessor, structure.hashes), Seen(run=run)
+    if run == 1 and structure.by_chance:
+        is_coarse = count_distinct(hashes) * MAX_SAFE_REPEATS <= len(hashes)
+        chance = repeated_fraction(hashes[parts["train"]])
+        seen = Seen(by_position=True) if is_coarse else Seen(chance=chance)
     validated = np.concatenate([parts.get(part, none) for part in ("stopping", "validation")])
-    seen = seen.adding(structure.rows, structure.hashes, parts["train"], validated)
+    seen = seen.adding(structure.rows, hashes, parts["train"], validated)
     if entity and entity.decides_target:
         seen = seen.with_entities(
             structure.rows.column(entity.name).take(np.append(parts["train"], validated))

@@ -13,13 +13,15 @@ Parts = dict[str, np.ndarray]  # row indices, by split
 # A fold is scored as `validation`, so other rows, `stopping`, choose the best epoch.
 PART_NAMES = ("train", "validation", "test", "stopping", "unused")
 
+MAX_RUN = 1024
+_NONE = np.zeros(0, np.uint64)
 _FORMS = {  # each array's dtype and number of axes
     "parts": ("uint8", 1),
     "groups": ("int32", 1),
     "reason": ("str", 0),
     "trained": ("uint64", 1),
     "validated": ("uint64", 1),
-    "run": ("uint8", 0),
+    "run": ("int64", 0),
     "entity": ("str", 0),
     "entities": ("uint64", 1),
     "chance": ("float64", 0),
@@ -40,7 +42,10 @@ class SplitRecord:
     def to_arrays(self) -> dict[str, np.ndarray]:
         named = {"parts": self.parts, "groups": self.groups, "reason": self.reason or None}
         named |= vars(self.seen) if self.seen else {}
-        return {name: np.asarray(x, _FORMS[name][0]) for name, x in named.items() if x is not None}
+        arrays = {
+            name: np.asarray(x, _FORMS[name][0]) for name, x in named.items() if x is not None
+        }
+        return {name: array for name, array in arrays.items() if array.size}
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> "SplitRecord":
@@ -50,11 +55,14 @@ class SplitRecord:
             if not np.issubdtype(array.dtype, dtype) or array.ndim != axes:
                 raise ValueError(name)
         seen = None
-        if "trained" in arrays:
-            own = (arrays[each.name] for each in fields(Seen))
+        if "run" in arrays:
+            own = (
+                arrays.get(x.name, _NONE) if _FORMS[x.name][1] else arrays[x.name]
+                for x in fields(Seen)
+            )
             values: list[Any] = [array if array.ndim else array.item() for array in own]
             seen = Seen(*values)
-            if not (seen.run and 0 <= seen.chance <= 1):
+            if not (0 < seen.run <= MAX_RUN and 0 <= seen.chance <= 1):
                 raise ValueError(seen)
         reason = str(arrays.get("reason", ""))
         return SplitRecord(arrays.get("parts"), arrays.get("groups"), reason, seen)

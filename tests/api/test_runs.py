@@ -252,7 +252,7 @@ def test_an_override_reaches_a_source_in_memory():
     settings = config(target="species", test=frame.drop(columns="species"))
     model = netcli.train(settings, frame, overrides=changes, **QUICKLY)
     assert "probability_A" in model.predict(frame, **QUICKLY)
-    assert netcli_json("eval", model.run, "--device", "reference")["rows"] == 344
+    assert netcli_json("eval", model.run, "--device", "reference")["rows"] == 172  # the new ones
 
 
 def test_a_dict_config_matches_its_yaml():

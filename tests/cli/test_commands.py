@@ -95,7 +95,7 @@ def test_the_error_format():
         ("model: [flatten, dense: 2, softmax]", "2:28", "remove the softmax"),
         ("model: [flatten, head, relu]", "2:18", "must be the last layer"),
         ("loss: mse\nmodel: [flatten, head]", "2:7", "data.task: regression"),
-        ("train: {monitor: r2}\nmodel: [flatten, head]", "2:18", "choose loss or accuracy"),
+        ("train: {monitor: r2}\nmodel: [flatten, head]", "2:18", "choose loss, accuracy, roc_auc"),
     ],
 )
 def test_a_model_that_does_not_fit(rest, place, words):

@@ -141,7 +141,7 @@ def test_the_defaults_learn_a_small_table():
 
 def test_a_model_that_has_learned_nothing_gets_a_warning():
     result = netcli("train", PENGUINS, "--set", "train.steps=1")
-    assert "no better than the baseline's; train for longer" in result.stderr
+    assert "does not beat the baseline on the test rows; train for longer" in result.stderr
 
 
 def test_a_project_that_has_moved_is_still_scored():

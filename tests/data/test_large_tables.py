@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from netcli.data import cache
-from netcli.data.loading import Loader
 from netcli.data.memory import MEMORY_VARIABLE, Allocator
+from netcli.data.training_source import TrainingSource
 from netcli.encoders.inputs import columns
 from tests.data.support import (
     assert_same_rows,
@@ -70,7 +70,7 @@ def test_a_mapped_run_and_its_reuse_match_a_run_in_memory(others, request, monke
     first = load("train.csv", **KEYS, **others)
     _, held_out, _ = held_out_rows(spec("train.csv", **KEYS, **others), 0, first)
     assert_same_rows(held_out, in_memory.test or in_memory.validation)
-    monkeypatch.delattr(Loader, "read_training")
+    monkeypatch.delattr(TrainingSource, "read_training")
     second = load("train.csv", **KEYS, **others)
     for dataset, words in ((first, "kept in"), (second, "reusing")):
         assert_same(in_memory, dataset)

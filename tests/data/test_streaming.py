@@ -80,7 +80,7 @@ def test_arrays_need_no_targets():
 def test_images_come_from_a_folder_a_file_or_a_table_of_paths(tmp_path):
     for shade, name in enumerate(["cat", "dog"]):
         (tmp_path / "pets" / name).mkdir(parents=True)
-        Image.new("L", (2, 2), shade).save(tmp_path / "pets" / name / "1.png")
+        Image.new("L", (2, 2), 255 * shade).save(tmp_path / "pets" / name / "1.png")
     dataset = load("pets")
     sources = {
         "pets/dog": "1.png",
@@ -90,7 +90,7 @@ def test_images_come_from_a_folder_a_file_or_a_table_of_paths(tmp_path):
     for source, path in sources.items():
         (chunk,) = prediction_chunks(source, dataset)
         assert chunk.ids == {"path": [path]}
-        assert inputs(chunk.split).ravel().tolist() == [1] * 4
+        assert inputs(chunk.split).ravel().tolist() == [255] * 4
 
 
 def past(chunk, dataset):

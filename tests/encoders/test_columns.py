@@ -22,15 +22,15 @@ def one_feature(cells):
 
 def test_numbers_are_standardised_and_flagged_and_categories_are_one_hot():
     path = write("size,city,y\n1,Oslo,p\n5,Lima,q\nNA,,p\n")
-    dataset = load(path, target="y", test=path)
+    dataset = load(path, target="y", validation=path)
     assert dataset.preprocessor.inputs["x"].columns == (
         NumberEncoder(name="size", missing_share=1 / 3, mean=3, std=2, flagged=True, limit=20),
         CategoryEncoder(
             name="city", missing_share=1 / 3, categories=("", "Lima", "Oslo"), matching="loose"
         ),
     )
-    assert inputs(dataset.test).tolist() == [[-1, 0, 3], [1, 0, 2], [0, 1, 1]]
-    assert inputs(dataset.test).dtype == np.float32
+    assert inputs(dataset.validation).tolist() == [[-1, 0, 3], [1, 0, 2], [0, 1, 1]]
+    assert inputs(dataset.validation).dtype == np.float32
     assert dataset.summary == [
         ("data", "train.csv, 3 rows: 3 train; train.csv: 3 test"),
         ("target", "y, 2 classes: p 67%, q 33%"),

@@ -31,10 +31,10 @@ def with_targets(cells, name="train.csv"):
 )
 def test_classes_keep_their_text_and_sort_by_value(cells, classes):
     path = with_targets(cells)
-    dataset = load(path, target="y", test=path)
+    dataset = load(path, target="y", validation=path)
     assert dataset.preprocessor.targets[0].classes == classes
-    assert labels(dataset.test, dataset.preprocessor) == cells
-    assert targets(dataset.test).dtype == np.int32
+    assert labels(dataset.validation, dataset.preprocessor) == cells
+    assert targets(dataset.validation).dtype == np.int32
 
 
 def test_a_whole_number_is_one_class_however_it_is_written():
@@ -59,9 +59,9 @@ def test_the_task_follows_the_values_unless_it_is_given(cells, task, kind):
 
 def test_a_number_is_standardised():
     test = with_targets([16.5], "test.csv")
-    dataset = load(with_targets([8.5, 12.5]), target="y", test=test)
-    assert dataset.preprocessor.targets[0] == NumberTarget(name="y", mean=10.5, std=2)
-    np.testing.assert_array_equal(targets(dataset.test), np.float32([[3]]), strict=True)
+    dataset = load(with_targets([8.5, 12.5]), target="y", validation=test)
+    assert dataset.preprocessor.targets[0] == NumberTarget(name="y", mean=10.5, std=2, median=10.5)
+    np.testing.assert_array_equal(targets(dataset.validation), np.float32([[3]]), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -102,13 +102,13 @@ def test_an_unusable_target_is_rejected(cells, keys, words):
 
 def test_labels_that_training_never_saw_are_named_and_can_be_mapped():
     train, test = with_targets(["low", "high"]), with_targets(["low", "hi"], "test.csv")
-    problem = load_error(train, target="y", test=test)
+    problem = load_error(train, target="y", validation=test)
     assert str(problem.place) == "test.csv:3"
     assert "`hi` (1 row)" in problem.message
     assert "`labels`" in problem.help
 
-    dataset = load(train, target="y", test={"path": test, "labels": {"hi": "high"}})
-    assert labels(dataset.test, dataset.preprocessor) == ["low", "high"]
+    dataset = load(train, target="y", validation={"path": test, "labels": {"hi": "high"}})
+    assert labels(dataset.validation, dataset.preprocessor) == ["low", "high"]
 
 
 @pytest.mark.parametrize(
@@ -122,10 +122,10 @@ def test_labels_that_training_never_saw_are_named_and_can_be_mapped():
 )
 def test_training_labels_apply_to_a_source_with_none_of_its_own(renames, own, expected):
     source = {"path": with_targets("pqr")}
-    dataset = load(source | {"labels": renames}, target="y", test=source | own)
+    dataset = load(source | {"labels": renames}, target="y", validation=source | own)
     stored = Preprocessor.model_validate_json(dataset.preprocessor.model_dump_json())
     later, _ = load_new(source | own, stored)
-    assert labels(dataset.test, stored) == labels(later, stored) == expected
+    assert labels(dataset.validation, stored) == labels(later, stored) == expected
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_training_labels_apply_to_a_source_with_none_of_its_own(renames, own, ex
 def test_a_labels_key_that_matches_nothing_is_reported_for_its_own_file(key, hint):
     path = with_targets(["Adelie", "Adelie", "7", "7"])
     train = {"path": path, "labels": {key: "A", "7.0": "B"}}
-    dataset = load(train, target="y", test=with_targets(["Adelie"], "test.csv"))
+    dataset = load(train, target="y", test=write("x,y\n99,Adelie\n", "test.csv"))
     assert dataset.warnings == [
         f"train.csv: `labels` renames `{key}`, which `y` does not have; {hint}"
     ]

@@ -131,7 +131,7 @@ def test_the_script_reads_a_table_with_no_header_as_a_tensor():
     ("features", "text", "warnings"),
     [
         (["sex", "year"], "sex,year\nmale,2007\nNA,2008\n,\n", []),
-        (["sex", "year"], "sex,year\nmale,2007\n,\n \nMALE,2008\n", ["line 3 and 4", "`MALE`"]),
+        (["sex", "year"], "sex,year\nmale,2007\n,\n \nother,2008\n", ["line 3 and 4", "`MALE`"]),
         (["year"], "year\n2007\n\n2009\n\n\n", ["filled with the training mean"]),
     ],
 )
@@ -154,7 +154,7 @@ def test_the_script_names_the_file_the_line_and_the_cause():
             "new.csv:8: `year` is a column of numbers",
         ),
         (f"sex,year\n{good}male,2007,1\n", "new.csv:7: this row has 3 cells, where most have 2"),
-        (f"sex,Year\n{good}", "new.csv: this file lacks `year`"),
+        (f"sex,when\n{good}", "new.csv: this file lacks `year`"),
         ("", "new.csv: this file is empty"),
     ]:
         Path("new.csv").write_text(text, "latin-1")

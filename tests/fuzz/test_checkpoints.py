@@ -197,7 +197,8 @@ def test_a_giant_batch_that_the_config_agrees_with_changes_no_score(specimens, p
 @pytest.mark.parametrize("kind", ["text", "generative"])
 def test_outputs_that_overflow_are_never_silent(specimens, path, kind):
     meta, arrays = specimens[kind].parts()
-    np.savez(path, meta=json.dumps(meta), **{n: np.full_like(x, 3e38) for n, x in arrays.items()})
+    huge = {n: np.full_like(x, 3e38) for n, x in arrays.items() if x.dtype.kind == "f"}
+    np.savez(path, meta=json.dumps(meta), **arrays | huge)
     for command in specimens[kind].commands:
         status = 2 if command[0] == "generate" else 0
         assert "or the checkpoint is damaged" in run(command, path, status).stderr

@@ -292,3 +292,9 @@ def test_a_year_and_a_month_tell_the_time(random):
     train, _, test = values_by_split(dataset, month)
     assert max(train) < min(test)
     assert dataset.preprocessor.targets[0].latest_mean == pytest.approx(max(train) / 10, abs=0.5)
+
+
+def test_the_same_inputs_measured_anew_are_new_rows(random):
+    x = np.linspace(0, 1, 100).round(3)
+    write_table("test.csv", {"x": x, "y": x + random.normal(size=100)})
+    assert len(split({"x": x, "y": x + random.normal(size=100)}, test="test.csv").test) == 100

@@ -103,7 +103,7 @@ def test_a_formula_is_scored_alike_at_any_batch_size_noise_included():
 
 def test_errors_are_in_the_users_units_at_any_batch_size():
     Path("train.csv").write_text("x,y\n" + "".join(f"{x},{x}.5\n" for x in range(70)))
-    Path("test.csv").write_text("x,y\n0,0.5\n1,1.5\n2,2.5\n3,3.5\n4,9.5\n")
+    Path("test.csv").write_text("x,y\n0.1,0.6\n1.1,1.6\n2.1,2.6\n3.1,3.6\n4,9.5\n")
     text = "data: {train: train.csv, test: test.csv, target: y, validation: 0}\n"
     text += "model: [dense: 1, expr: x + 0 * _]\ntrain: {steps: 1}"
     for size in (1, 2, 64):
@@ -130,8 +130,8 @@ def test_an_index_out_of_range_names_its_layer(device):
 def test_class_and_row_weights_count_in_training_only(asked):
     rows = [(i % 5, "rare" if i % 4 == 0 else "usual", 1 + i % 3) for i in range(24)]
     Path("t.csv").write_text("x,y,w\n" + "".join(f"{x},{y},{w}\n" for x, y, w in rows))
-    data = f"data: {{train: t.csv, target: y, weight: w, class_weight: {asked}, validation: 0"
-    text = data + ", test: t.csv}\ndtype: float64\ntrain: {steps: 1, optimizer: {sgd: 1e-30}}"
+    data = f"data: {{train: t.csv, target: y, weight: w, class_weight: {asked}"
+    text = data + ", validation: t.csv}\ndtype: float64\ntrain: {steps: 1, optimizer: {sgd: 1e-30}}"
     result = trained(text)
     x, is_usual, weights = np.array([(x, y == "usual", w) for x, y, w in rows], float).T
     logits = ((x - x.mean()) / x.std())[:, None] @ result["arrays"]["weights/head_1/weight"]
@@ -139,7 +139,7 @@ def test_class_and_row_weights_count_in_training_only(asked):
     by_class = np.where(is_usual, *((2 / 3, 2) if asked == "balanced" else (1, 7)))
     expected = np.mean(losses * by_class * weights / weights.mean())
     assert epochs(result["run"])[0]["train_loss"] == pytest.approx(expected, rel=1e-5)
-    assert result["metrics"]["test"]["loss"] == pytest.approx(losses.mean(), rel=1e-5)
+    assert result["metrics"]["validation"]["loss"] == pytest.approx(losses.mean(), rel=1e-5)
 
 
 def test_images_are_scaled_by_channel_and_augmented_in_training_only():

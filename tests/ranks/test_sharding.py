@@ -44,7 +44,8 @@ ROW_BY_ROW = {
     + "model: [dense: 4, batch_norm, dropout: 0.2, head]\ntrain: {accumulate: 2}",
     "adversarial phases": TABLE + GAN,
     "recurrence": SERIES + "model: [gru: {units: 3, sequence: true}, lstm: 3, head]",
-    "a tied head": TOKENS + "model: [{embedding: 4, as: e}, attention: 2, head: {tie: e}]",
+    "a tied head": TOKENS
+    + "model: [{embedding: 4, as: e}, attention: {heads: 2, causal: true}, head: {tie: e}]",
     "the root of a mean": SERIES + "model: [flatten, head]\nloss: sqrt(mean((_ - y)**2))",
 }
 ACROSS_ROWS = {

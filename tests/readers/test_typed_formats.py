@@ -140,13 +140,13 @@ def test_beside_decimal_commas_only_text_is_taken_for_thousands(cell, read):
 def test_nested_values_matter_only_where_they_are_used():
     path = parquet(tags=pl.concat_list("count"))
     assert "`tags` hold lists" in load_error(path, features="tags", **KEYS).message
-    assert "left out `tags`" in decisions(load(path, **KEYS))[0]
+    assert "left out `tags`" in " ".join(decisions(load(path, **KEYS)))
     assert len(load(path, ignore="tags", **KEYS).train) == 3
 
 
 def test_the_first_sheet_with_a_table_is_read_unless_sheet_names_another():
     path = workbook(notes=[["From Jo"]], first=[NAMES, *ROWS], second=[NAMES, *ROWS[:2]])
-    assert "the sheet `first`; `sheet` chooses `second`" in decisions(load(path, **KEYS))[0]
+    assert "the sheet `first`; `sheet` chooses `second`" in " ".join(decisions(load(path, **KEYS)))
     for sheet in ("second", 2, -1):
         assert len(load({"path": path, "sheet": sheet}, **KEYS).train) == 2
     assert "`second`" in load_error({"path": path, "sheet": "secnd"}, **KEYS).help

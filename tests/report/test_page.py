@@ -104,7 +104,7 @@ def test_data_that_is_gone_or_changed(change, why):
 
 
 def test_a_test_file_is_scored_after_the_training_file_is_deleted():
-    shutil.copy("penguins.csv", "test.csv")
+    Path("test.csv").write_text(Path("penguins.csv").read_text().replace(",200", ",201"))
     trained(PENGUINS, "--set", "data.test=test.csv")
     Path("penguins.csv").unlink()
     assert Page("run").sections == ALL

@@ -85,17 +85,17 @@ def test_values_that_change_the_targets_make_a_trial_invalid(monkeypatch):
     }
 
 
-def test_the_test_rows_are_never_scored(monkeypatch):
-    sizes, measured = set(), Scorer._measure
+def test_the_test_rows_are_scored_once_after_all_trials(monkeypatch):
+    sizes, batches = [], Scorer.batches
 
-    def counting(self, weights, split, tallies):
-        sizes.add(len(split))
-        return measured(self, weights, split, tallies)
+    def counting(self, weights, split):
+        sizes.append(len(split))
+        return batches(self, weights, split)
 
-    monkeypatch.setattr(Scorer, "_measure", counting)
+    monkeypatch.setattr(Scorer, "batches", counting)
     config(RATES, data="test: 0.4")
-    sweep(1)
-    assert sizes == {8}
+    assert "loss" in sweep(2)["metrics"]["test"]
+    assert set(sizes[:-1]) == {8} and sizes[-1] > 8
     config(RATES, data="test: absent.csv")
     assert "absent.csv" in Path(sweep(1, "--out", "other")["config"]).read_text()
 

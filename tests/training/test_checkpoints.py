@@ -154,10 +154,10 @@ def test_older_spellings_are_converted_as_a_checkpoint_is_read(tmp_path):
 def test_a_held_out_file_is_known_by_its_digest_in_format_3(name):
     """The digests are those that the release of format 3 stored for these sections."""
     keys, digest = HELD_OUT_DIGESTS[name]
-    data = DataSpec.model_validate({"train": ROWS, "test": ROWS, "validation": 0} | keys)
+    data = DataSpec.model_validate({"train": ROWS, "validation": ROWS} | keys)
     dataset = load_dataset(data, seed=0)
-    assert is_same_split(digest, dataset.test, dataset.preprocessor)
-    assert not is_same_split(digest[::-1], dataset.test, dataset.preprocessor)
+    assert is_same_split(digest, dataset.validation, dataset.preprocessor)
+    assert not is_same_split(digest[::-1], dataset.validation, dataset.preprocessor)
 
 
 def test_a_format_2_run_can_be_extended(tmp_path):
@@ -176,10 +176,10 @@ def test_format_3_resumes_mid_epoch(tmp_path):
 def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
     netcli("train", ROOT / "configs/penguins.yaml", "--set", "train.steps=3", "--out", tmp_path)
     with np.load(tmp_path / "last.npz", allow_pickle=False) as checkpoint:
-        assert set(checkpoint) == set(arrays())
+        assert set(checkpoint) == {*arrays(), "split/trained", "split/validated"}
         assert checkpoint["weights/dense_1/weight"].shape == (15, 32)
         meta = json.loads(str(checkpoint["meta"]))
-    assert meta.keys() == {"underway", *json.loads(str(arrays()["meta"]))}
+    assert meta.keys() == {"underway", "split", *json.loads(str(arrays()["meta"]))}
     assert (meta["format_version"], meta["step"]) == (4, 3)
     assert meta["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
 
