@@ -220,4 +220,5 @@ def _is_clearly_better(intervals: dict[str, Any], totals: Sequence[MetricTotals]
         (counts := totals[0].statistic(Decisions)).target, ClassTarget
     ):
         return False
-    return bool(intervals["accuracy"][0] > counts.actual.max() / counts.rows)
+    low, high = intervals["accuracy"]  # as a second chance to win, it needs a wider margin
+    return bool(low - (high - low) / 4 > counts.actual.max() / counts.rows)

@@ -121,7 +121,7 @@ def test_ordinary_numbers_are_exactly_standardised(cells):
     assert dataset.warnings == []
 
 
-@pytest.mark.parametrize("cells", [[*NOISE, 1e9], [*[0, 1] * 50, -1e30], np.exp(NOISE) ** 20])
+@pytest.mark.parametrize("cells", [[*NOISE, 1e9], [*[0, 0, 1, 1] * 25, -1e30], np.exp(NOISE) ** 20])
 def test_a_column_that_standardising_would_crush_is_scaled_robustly(cells):
     dataset = trained(cells)
     values = inputs(dataset.train)[:, 0]

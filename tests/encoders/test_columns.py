@@ -32,7 +32,7 @@ def test_numbers_are_standardised_and_flagged_and_categories_are_one_hot():
     assert inputs(dataset.validation).tolist() == [[-1, 0, 3], [1, 0, 2], [0, 1, 1]]
     assert inputs(dataset.validation).dtype == np.float32
     assert dataset.summary == [
-        ("data", "train.csv, 3 rows: 3 train; train.csv: 3 test"),
+        ("data", "train.csv, 3 rows: 3 train; train.csv: 3 validation"),
         ("target", "y, 2 classes: p 67%, q 33%"),
         ("inputs", "1 number (standardised), 1 category (one-hot)"),
         (

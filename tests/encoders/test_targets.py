@@ -12,6 +12,7 @@ from tests.data.support import (
     load_new,
     table,
     targets,
+    write,
 )
 
 
