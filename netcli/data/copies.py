@@ -13,7 +13,7 @@ MAX_GROUP_FRACTION = 0.05  # of the rows; a larger group would be most of a held
 MIN_AGREEMENT = 0.9  # of the pairs of equal rows, in their target
 # How many times as many equal pairs as independent columns would give, to be no coincidence.
 # Columns that are correlated give many times as many.
-MIN_EXCESS_IF_SUSPECT, MIN_EXCESS = 1.25, 300
+MIN_EXCESS_IF_SUSPECT, MIN_EXCESS_IF_AGREED, MIN_EXCESS = 1.25, 100, 10_000
 
 
 def count_distinct(hashes: np.ndarray) -> int:
@@ -46,7 +46,8 @@ def repeat_by_chance(
     is_suspect = (agreeing.min() > 1 and repeats <= MAX_COPIES) or (
         is_agreed and MAX_SAFE_REPEATS <= repeats <= MAX_COPIES / 2
     )
-    return _pairs(sizes) <= (MIN_EXCESS_IF_SUSPECT if is_suspect else MIN_EXCESS) * expected
+    excess = MIN_EXCESS_IF_AGREED if is_agreed else MIN_EXCESS
+    return _pairs(sizes) <= (MIN_EXCESS_IF_SUSPECT if is_suspect else excess) * expected
 
 
 def repeated_fraction(hashes: np.ndarray) -> float:

@@ -77,8 +77,8 @@ class Loader(TrainingSource):
         preprocessor: Preprocessor,
         seen: Seen | None,
     ) -> LoadedSplit:
-        """A split by time or by a given group takes no account of copies, so its test rows must."""
-        if not seen or (name != "test" and not seen.is_inherited):
+        """A split by time or by a given group takes no account of copies, so its scores must."""
+        if not seen or (name != "test" and seen.run > 1 and not seen.is_inherited):
             return loaded
         if preprocessor.window and not seen.is_inherited:  # a series may really repeat itself
             return loaded

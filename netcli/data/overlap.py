@@ -113,6 +113,9 @@ def without_seen(
         )
         note = f"the {name} rows are all {what}, so {effect}"
         note += f"; give other rows, or a fraction, as in `{name}: 0.2`" * (part is None)
+        note += f"; for a model of each known {seen.entity}, set `split: random`" * bool(
+            seen.entity
+        )
         split = split.only(split.positions[:0]) if name == "test" else split
     return replace(loaded, split=split, warnings=[*loaded.warnings, f"{source}: {note}"])
 

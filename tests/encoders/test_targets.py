@@ -135,7 +135,7 @@ def test_training_labels_apply_to_a_source_with_none_of_its_own(renames, own, ex
 def test_a_labels_key_that_matches_nothing_is_reported_for_its_own_file(key, hint):
     path = with_targets(["Adelie", "Adelie", "7", "7"])
     train = {"path": path, "labels": {key: "A", "7.0": "B"}}
-    dataset = load(train, target="y", test=write("x,y\n99,Adelie\n", "test.csv"))
+    dataset = load(train, target="y", test=write("x,y\n0.5,Adelie\n", "test.csv"))
     assert dataset.warnings == [
         f"train.csv: `labels` renames `{key}`, which `y` does not have; {hint}"
     ]

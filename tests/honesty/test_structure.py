@@ -298,3 +298,13 @@ def test_the_same_inputs_measured_anew_are_new_rows(random):
     x = np.linspace(0, 1, 100).round(3)
     write_table("test.csv", {"x": x, "y": x + random.normal(size=100)})
     assert len(split({"x": x, "y": x + random.normal(size=100)}, test="test.csv").test) == 100
+
+
+def test_correlated_columns_make_no_copies(random):
+    def draw(rows):
+        age = random.integers(20, 80, rows)
+        columns = {"age": age, "working": age - 19, "band": age // 10, "retired": age > 65}
+        return columns | {"y": age + 20 * random.normal(size=rows) > 50}
+
+    write_table("test.csv", draw(500))
+    assert len(split(draw(3000), test="test.csv").test) == 500

@@ -16,7 +16,7 @@ from tests.support import netcli, saved_arrays
 
 CONFIG = """
 data: {train: rows.csv, target: y}
-model: [head, expr: tanh(_) + erf(_) + sin(_) + exp(-_ * _) + log1p(_ * _)]  # a large kernel
+model: [dense: 1, expr: tanh(_) + erf(_) + sin(_) + log1p(_ * _)]  # for one large kernel
 train: {epochs: 2, batch_size: 8, optimizer: {sgd: 0.1}}
 """
 ROWS = "a,b,y\n" + "".join(f"{i % 7 / 3},{i % 11 / 5},{i % 7 - i % 11 / 3}\n" for i in range(40))
