@@ -8,7 +8,7 @@ from netcli.data.hashing import mix_into
 
 MIN_DISTINCT = 10  # fewer different rows cannot be split, and hold little to memorise
 MAX_SAFE_REPEATS = 4  # a row, on average; up to this, holding equal rows out together costs little
-MAX_COPIES = 50  # of each row; more are a design or a small lookup table, not an accident
+FEW_COPIES, MAX_COPIES = 15, 50  # of each row; more are a design or a small lookup table
 MAX_GROUP_FRACTION = 0.05  # of the rows; a larger group would be most of a held-out split
 MIN_AGREEMENT = 0.9  # of the pairs of equal rows, in their target
 # How many times as many equal pairs as independent columns would give, to be no coincidence.
@@ -38,14 +38,17 @@ def repeat_by_chance(
     for outcome in outcomes:
         mix_into(with_targets, outcome.astype(np.float64).view(np.uint64))
     sizes, agreeing = (np.unique(x, return_counts=True)[1] for x in (hashes, with_targets))
-    if 1 < np.gcd.reduce(agreeing) <= MAX_COPIES / 5:  # the whole table, several times over
+    if 1 < np.gcd.reduce(agreeing) <= FEW_COPIES:  # the whole table, several times over
         return False
-    # Copies agree in their target, and of a table that was copied no row is left alone.
-    is_agreed = _pairs(agreeing) >= MIN_AGREEMENT * _pairs(sizes)
+    # Copies agree in their target, and in a table that was copied no row is left alone.
+    is_agreed, none_alone = _pairs(agreeing) >= MIN_AGREEMENT * _pairs(sizes), agreeing.min() > 1
     repeats = len(hashes) / distinct
-    is_suspect = (agreeing.min() > 1 and repeats <= MAX_COPIES) or (
-        is_agreed and MAX_SAFE_REPEATS <= repeats <= MAX_COPIES / 2
-    )
+    if is_agreed:
+        is_suspect = (
+            repeats <= MAX_COPIES if none_alone else MAX_SAFE_REPEATS <= repeats <= FEW_COPIES
+        )
+    else:
+        is_suspect = none_alone and repeats <= FEW_COPIES
     excess = MIN_EXCESS_IF_AGREED if is_agreed else MIN_EXCESS
     return _pairs(sizes) <= (MIN_EXCESS_IF_SUSPECT if is_suspect else excess) * expected
 
