@@ -179,7 +179,8 @@ def with_century(format: str, first_year: int | None) -> str:
 
 def formats_of(text: str) -> list[str]:
     """Return the usual formats in which `text` is a date."""
-    shape = text.translate(_TO_SHAPE)
+    if (shape := text.translate(_TO_SHAPE)).count("0") < 2:  # as in `ward 3`
+        return []
     matches = {format: _match(shape, [format]) for format in _USUAL}
     return [
         format

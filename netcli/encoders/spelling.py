@@ -70,6 +70,8 @@ def choose_matching(texts: Collection[str], merges: bool | None = None) -> Match
 def group_spellings(column: Column, matching: Matching) -> list[list[str]]:
     """Return the spellings of each value, the commonest first. A tie goes to the earliest."""
     texts, codes = column.factorize()
+    if len({normalise(text, matching) for text in texts}) == len(texts):
+        return [[text] for text in texts]
     first_rows = np.full(len(texts), len(codes))
     np.minimum.at(first_rows, codes, np.arange(len(codes)))
     counts, sizes = Counter[str](), np.bincount(codes).tolist()

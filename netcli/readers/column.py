@@ -63,6 +63,10 @@ class TextCells:
         if len(codes) < len(self.texts):
             present, codes = np.unique(codes, return_inverse=True)
         else:
+            # A few texts mostly all occur in the first rows.
+            is_present = np.bincount(codes[:SAMPLE_SIZE], minlength=len(self.texts)) > 0
+            if is_present.all():
+                return list(self.texts), codes.astype(np.intp)
             is_present = np.bincount(codes, minlength=len(self.texts)) > 0
             present, codes = np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[codes]
         return [self.texts[index] for index in present.tolist()], codes
@@ -190,7 +194,9 @@ class Column:
                 for text in texts
             ]
         distinct, renumbered = factorize(texts)
-        return distinct, renumbered[codes]
+        return distinct, codes.astype(np.int32) if len(distinct) == len(texts) else renumbered[
+            codes
+        ]
 
     def texts(self) -> list[str]:
         """Return every cell's text. A missing one is empty."""
