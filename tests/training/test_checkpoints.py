@@ -41,7 +41,10 @@ PREDICTIONS = {
     ),
     4: (
         ROWS.with_name("format_4.csv"),
-        [["000", "a", 0.8734012, 0.1265989, 102.1278], ["005", "a", 0.7169366, 0.2830634, 121.975]],
+        [
+            ["000", "a", 0.8797768, 0.1202232, 106.5991],
+            ["005", "a", 0.7421191, 0.2578809, 123.2316],
+        ],
     ),
 }
 HELD_OUT_DIGESTS = {
@@ -87,6 +90,15 @@ def test_each_format_predicts_as_it_did(version):
     for number, row in zip((0, 5), expected, strict=True):
         close = [x if isinstance(x, str) else pytest.approx(x, rel=1e-5) for x in row]
         assert list(rows[number].values()) == close
+
+
+def test_format_4_knows_its_split_and_the_rows_that_it_saw(monkeypatch):
+    monkeypatch.chdir(ROWS.parent)
+    result = netcli_json("eval", "format_4.npz", *REFERENCE)
+    assert (result["rows"], result["metrics"]["loss"]) == (9, pytest.approx(1.059421, rel=1e-5))
+    assert (
+        netcli_json("eval", "format_4.npz", "--data", "format_4.csv", *REFERENCE)["seen_rows"] == 32
+    )
 
 
 def make_run_folder(version, folder):
