@@ -41,8 +41,8 @@ def repeat_by_chance(
     if 1 < np.gcd.reduce(agreeing) <= FEW_COPIES:  # the whole table, several times over
         return False
     # Copies agree in their target, and in a table that was copied no row is left alone.
-    is_agreed, none_alone = _pairs(agreeing) >= MIN_AGREEMENT * _pairs(sizes), agreeing.min() > 1
-    repeats = len(hashes) / distinct
+    is_agreed = _pairs(agreeing) >= MIN_AGREEMENT * _pairs(sizes)
+    none_alone, repeats = bool(agreeing.min() > 1), len(hashes) / distinct
     if is_agreed:
         is_suspect = (
             repeats <= MAX_COPIES if none_alone else MAX_SAFE_REPEATS <= repeats <= FEW_COPIES
@@ -83,7 +83,7 @@ def with_copies(groups: np.ndarray, copies: np.ndarray | None) -> np.ndarray:
     if copies is None:
         return groups
     joined = connected_groups(groups, copies)
-    limit = max(MAX_GROUP_FRACTION * len(groups), 3 * np.bincount(groups).max())
+    limit = max(MAX_GROUP_FRACTION * len(groups), 3 * int(np.bincount(groups).max()))
     return joined if np.bincount(joined).max() <= limit else groups
 
 
