@@ -131,7 +131,7 @@ def test_the_script_reads_a_table_with_no_header_as_a_tensor():
     ("features", "text", "warnings"),
     [
         (["sex", "year"], "sex,year\nmale,2007\nNA,2008\n,\n", []),
-        (["sex", "year"], "sex,year\nmale,2007\n,\n \nother,2008\n", ["line 3 and 4", "`MALE`"]),
+        (["sex", "year"], "sex,year\nmale,2007\n,\n \nother,2008\n", ["line 3 and 4", "`other`"]),
         (["year"], "year\n2007\n\n2009\n\n\n", ["filled with the training mean"]),
     ],
 )
