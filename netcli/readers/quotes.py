@@ -54,9 +54,13 @@ def with_lone_quotes(
     """Read as text each quote in a tab-separated file that does not wrap its cell.
 
     Such files are often written with no quoting at all. A quote that seems to close in a later
-    cell is text too, if every line on the way has the tabs of a whole row.
+    cell is text too, if every line on the way has the tabs of a whole row and no other cell shows
+    that the file is quoted.
     """
-    tabs = _tabs_in_a_row(head[:SAMPLE_BYTES])
+    sample = head[: head.rfind(b"\n", 0, SAMPLE_BYTES) + 1]
+    tabs = _tabs_in_a_row(sample)
+    if _shows_quoting(sample, tabs):
+        tabs = None
     opening = re.compile(rb'(?<![^\t\n]) *+"(?!(?:[^"\t\n]++|"")*+" *+[\t\n])[^\t\n]*')
     closing = re.compile(rb' *"(?:[^"]++|"")*+(?:(?P<closed>" *+(?=[\t\n]))|\Z)')
 
@@ -67,8 +71,7 @@ def with_lone_quotes(
         while cell := opening.search(content, at):
             at = cell.end()
             if span := closing.match(content, cell.start()):
-                start = content.rfind(b"\n", 0, cell.start()) + 1
-                touched = content[start : content.find(b"\n", span.end() - 1)].split(b"\n")
+                touched = _lines_of(span)
                 are_rows = all(line.count(b"\t") == tabs for line in touched if line)
                 if span["closed"] and not (are_rows and b"\t" in span[0]):
                     at = span.end()
@@ -88,6 +91,20 @@ def _tabs_in_a_row(sample: bytes) -> int | None:
     lines = sample.split(b"\n")
     counts = [line.count(b"\t") for line in lines if b"\t" in line and b'"' not in line]
     return mode(counts) if len(counts) > 2 or (counts and b'"' not in lines[0]) else None
+
+
+def _shows_quoting(sample: bytes, tabs: int | None) -> bool:
+    """Whether all quotes wrap cells, and some cell makes sense only as a quoted one."""
+    return has_regular_quotes(np.frombuffer(sample, np.uint8), "\t") and any(
+        b'""' in cell[0][1:-1] or any(x.count(b"\t") != tabs for x in _lines_of(cell) if x)
+        for cell in re.finditer(rb'"(?:[^"]++|"")*+"', sample)
+    )
+
+
+def _lines_of(cell: re.Match[bytes]) -> list[bytes]:
+    """Return the whole lines that a cell lies on."""
+    start = cell.string.rfind(b"\n", 0, cell.start()) + 1
+    return cell.string[start : cell.string.find(b"\n", cell.end() - 1)].split(b"\n")
 
 
 def _has_plain_quotes(content: bytes) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from netcli.data.splits import split_rows
@@ -16,6 +16,7 @@ from tests.data.support import (
     load_error,
     table,
 )
+from tests.fuzz.support import campaign
 
 
 def sorted_classes(**sizes):
@@ -66,7 +67,7 @@ def test_a_fraction_of_no_rows_is_no_split():
     assert dataset.warnings == ["4 rows are too few to spare any for validation"]
 
 
-@settings(deadline=None, suppress_health_check=list(HealthCheck))
+@campaign(100)
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.floats(0, 0.49), st.booleans())
 def test_every_row_is_in_one_split_and_every_class_trains(sizes, fraction, stratified):
     classes = np.repeat(np.arange(len(sizes)), sizes)

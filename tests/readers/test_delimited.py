@@ -8,7 +8,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from netcli.readers import records
@@ -28,6 +28,7 @@ from tests.data.support import (
     table,
     write,
 )
+from tests.fuzz.support import campaign
 
 CLEAN = """\
 label,größe,city
@@ -110,11 +111,15 @@ def test_valid_utf_8_is_never_taken_for_another_encoding(cell):
 CELLS = st.text('ab1 ,;\t"\n', max_size=4).map(lambda text: f"<{text}>")
 
 
-@settings(max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
+@campaign(60)
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4), st.sampled_from(",;\t"))
 def test_written_cells_come_back(rows, separator):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(rows)
+    # Lines that are all whole rows, with no doubled quote, are also a file that has no quoting.
+    lines = [line for line in text.getvalue().splitlines() if line]
+    is_ambiguous = len(lines) > len(rows) and all(line.count("\t") == 1 for line in lines)
+    assume(separator != "\t" or not is_ambiguous or '""' in text.getvalue())
     assert read(text.getvalue(), separator)[0] == rows
 
 

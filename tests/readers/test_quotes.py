@@ -41,6 +41,14 @@ def test_quoted_cells_between_tabs_may_still_span_lines(size, monkeypatch):
     assert read_cells(path, target="y")["text"] == ['one\ntwo "2"', "a\tb"] * 9
 
 
+@pytest.mark.parametrize("other", ["two\nlines", "a\ttab", 'a "quote"'])
+def test_a_cell_that_looks_like_rows_stays_whole_where_other_cells_are_quoted(other):
+    messages = ["fine", "if x:\n\treturn", other, "last"]
+    cells = (x if x.isalpha() else '"{}"'.format(x.replace('"', '""')) for x in messages)
+    path = write("y\ttext\n" + "".join(f"p\t{cell}\n" for cell in cells))
+    assert read_cells(path, target="y")["text"] == messages
+
+
 @pytest.mark.parametrize("size", [1, BLOCK_BYTES])
 @pytest.mark.parametrize(
     ("quote", "written", "read"),
