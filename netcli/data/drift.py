@@ -4,15 +4,20 @@ A model is used on later rows than it learned from. Under drift, random rows are
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from netcli.data.naming import may_date_rows
 from netcli.data.outcomes import design_matrix, indicators, standard_scores, unexplained
-from netcli.data.times import parse_times, time_format
-from netcli.encoders import ENCODERS
+from netcli.encoders.dates import (
+    dates_in,
+    expected_readings,
+    holds_dates,
+    most_fitting,
+    read_dates,
+)
 from netcli.errors import InputError
 from netcli.readers.column import Column, sample_indices
 
@@ -27,44 +32,65 @@ MIN_RESIDUAL_FRACTION, MIN_FRACTION = 0.05, 0.01
 MIN_Z = 4
 DAYS_IN = (372, 31, 1)  # a year, a month and a day, at most
 
-Clock = Sequence[Column]  # one of dates; or a year, a month and perhaps a day
+
+class Clock(NamedTuple):
+    """A column of dates in `format`; or, with no format, a year, a month and perhaps a day."""
+
+    names: Sequence[str]
+    format: str | None = None
+
+    def moments(self, column: Callable[[str], Column]) -> np.ndarray:
+        """Return numbers in order of time, with NaN for a row with none."""
+        parts = list(map(column, self.names))
+        if self.format:
+            return dates_in(parts[0], self.format).utc
+        return np.asarray(sum(x.numbers * days for x, days in zip(parts, DAYS_IN, strict=False)))
 
 
 def find_drift(
-    candidates: Sequence[Column], inputs: Sequence[Column], outcomes: Sequence[np.ndarray]
-) -> list[str]:
-    """Name the columns of the clock that shows the most drift, if any does."""
-    count = len(candidates[0]) if candidates else 0
-    sample, largest, found = sample_indices(count, MAX_SAMPLED_ROWS), 0.0, list[str]()
-    for clock in _clocks(candidates):
-        moments, names = moments_of([x.take(sample) for x in clock]), [x.name for x in clock]
+    candidates: Sequence[Column],
+    formats: Mapping[str, str | None],
+    inputs: Sequence[Column],
+    outcomes: Sequence[np.ndarray],
+) -> Clock | None:
+    """Return the clock that shows the most drift, if any does.
+
+    `formats` has the columns that are typed as dates, each with the format that it is given.
+    """
+    count, by_name = len(candidates[0]) if candidates else 0, {x.name: x for x in candidates}
+    sample, largest, found = sample_indices(count, MAX_SAMPLED_ROWS), 0.0, None
+    for clock in _clocks(candidates, formats):
+        moments = clock.moments(lambda name: by_name[name].take(sample))
         rows = sample[is_dated := ~np.isnan(moments)]
         if len(rows) < max(MIN_ROWS, MIN_DATED_FRACTION * len(sample)):
             continue
-        others = [x.take(rows) for x in inputs if x.name not in names]
+        others = [x.take(rows) for x in inputs if x.name not in clock.names]
         width = min(MAX_FEATURES, len(rows) // MIN_ROWS_A_FEATURE)
         design = design_matrix(others, len(rows), width)
         for outcome in (x[rows] for x in outcomes):
             for values in [outcome] if outcome.dtype.kind == "f" else indicators(outcome):
                 if (drift := _drift(moments[is_dated], standard_scores(values), design)) > largest:
-                    largest, found = drift, names
+                    largest, found = drift, clock
     return found
 
 
-def moments_of(clock: Clock) -> np.ndarray:
-    """Return numbers in order of time, with NaN for a row with none, or if the form is in doubt."""
-    if len(clock) > 1:
-        return np.asarray(sum(x.numbers * days for x, days in zip(clock, DAYS_IN, strict=False)))
-    with suppress(InputError):
-        return parse_times(clock[0], time_format(clock[0].whole).format)
-    return np.full(len(clock[0]), np.nan)
+def _clocks(columns: Sequence[Column], formats: Mapping[str, str | None]) -> Iterator[Clock]:
+    for column in columns:
+        if may_date_rows(column.name) and (column.name in formats or holds_dates(column)):
+            possible = _possible_formats(column.whole, formats.get(column.name), columns)
+            yield from (Clock([column.name], format) for format in possible)
+    names = {column.name.lower(): column.name for column in columns if not column.cells.has_words}
+    if {"year", "month"} <= names.keys():  # a year alone may be that of a car or a film
+        yield Clock([names[unit] for unit in ("year", "month", "day") if unit in names])
 
 
-def _clocks(columns: Sequence[Column]) -> Iterator[Clock]:
-    yield from ([x] for x in columns if may_date_rows(x.name) and ENCODERS["date"].detect(x))
-    by_name = {column.name.lower(): column for column in columns if not column.cells.has_words}
-    if {"year", "month"} <= by_name.keys():  # a year alone may be that of a car or a film
-        yield [by_name[unit] for unit in ("year", "month", "day") if unit in by_name]
+def _possible_formats(column: Column, given: str | None, others: Sequence[Column]) -> list[str]:
+    """Return the one format or, where it is in doubt, each that fits: any may show the drift."""
+    try:
+        return [read_dates(column, given, others).format]
+    except InputError:  # which fitting raises again, if the column is an input
+        found = expected_readings(column)
+        return [dates.format for dates in most_fitting(found)] if found else []
 
 
 def _drift(moments: np.ndarray, values: np.ndarray, design: np.ndarray) -> float:

@@ -14,6 +14,7 @@ from netcli.data.rows import Rows
 from netcli.data.sources.config_selector import column_specs, listed_inputs
 from netcli.data.tasks import infer_targets
 from netcli.encoders import ENCODERS, Encoder, Target
+from netcli.encoders.columns.date import DateOptions
 from netcli.encoders.encoder import detect_type
 from netcli.encoders.numeric import is_all_numbers
 from netcli.encoders.warnings import Decision
@@ -58,6 +59,12 @@ class Schema:
             and not column.is_as_written
         )
         return tuple(dict.fromkeys(found))
+
+    @property
+    def date_formats(self) -> dict[str, str | None]:
+        """The columns of dates, each with the format that the config gives it, if any."""
+        options = {name: column.spec.options for name, column in self.columns.items()}
+        return {name: x.format for name, x in options.items() if isinstance(x, DateOptions)}
 
     def image_inputs(self, rows: Rows) -> list[str]:
         images = {name for name, x in self.columns.items() if x.spec.type is ENCODERS["image"]}

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netcli.data.drift import moments_of
 from netcli.data.seen import Found
 from netcli.data.series import key_codes
 from netcli.data.split_record import Parts, SplitRecord, codes_to_parts, parts_to_codes
@@ -138,9 +137,9 @@ class SplitChooser:
 
     def _by_drift(self, strata: np.ndarray) -> Rule | None:
         structure = self.structure
-        clock = list(map(structure.rows.column, structure.drift))
-        if not clock or np.isnan(moments := moments_of(clock)).all():
+        if not (clock := structure.drift):
             return None
+        moments = clock.moments(structure.rows.column)
         moments = np.nan_to_num(moments, nan=np.nanmin(moments))  # such a row only trains
         groups, together = structure.copies, ""
         if (entity := structure.entity) and structure.entities is not None:
@@ -150,7 +149,7 @@ class SplitChooser:
             elif entity.decides_target:
                 return None
         reason = (
-            f"the rows drift over {listed(structure.drift)}, so the latest are held out{together}; "
+            f"the rows drift over {listed(clock.names)}, so the latest are held out{together}; "
             + OVERRIDE
         )
         rule = _by_time(moments if groups is None else _lowest(moments, groups), groups, reason)

@@ -16,7 +16,7 @@ from netcli.data.copies import (
     repeat_by_chance,
     with_copies,
 )
-from netcli.data.drift import find_drift
+from netcli.data.drift import Clock, find_drift
 from netcli.data.entities import Entity, entity_codes, find_entity
 from netcli.data.hashing import input_keys, row_hashes
 from netcli.data.naming import Naming
@@ -37,7 +37,7 @@ class Structure:
     schema: Schema
     images: Collection[str]  # the inputs that hold their paths
     entity: Entity | None = None
-    drift: Sequence[str] = ()  # the columns that tell the time
+    drift: Clock | None = None
 
     def with_entity_and_drift(self) -> "Structure":
         """Search for both. An entity that is only a name stops being an input."""
@@ -57,7 +57,8 @@ class Structure:
         if entity and self._is_to_be_learned(entity, inputs):
             entity = None
         others = [x for x in inputs if not entity or x.name != entity.name]  # ids may count up
-        found = replace(self, entity=entity, drift=find_drift(columns, others, outcomes))
+        drift = find_drift(columns, self.schema.date_formats, others, outcomes)
+        found = replace(self, entity=entity, drift=drift)
         if not entity or not self._is_only_a_name(entity) or len(inputs) == 1:
             return found._sharing_hashes_with(self)
         schema = self.schema.with_id(entity.name, ENTITY_REASON)

@@ -144,6 +144,37 @@ def test_drifting_rows_are_tested_on_the_latest(random, kind, keys):
     assert "drift over date" in reason(dataset)
 
 
+@pytest.mark.parametrize(
+    ("written", "keys"),
+    [
+        ("%d/%m/%Y", {"columns": {"date": {"type": "date", "format": "%d/%m/%Y"}}}),
+        ("%m/%d/%Y", {"columns": {"date": {"type": "date", "format": "%m/%d/%Y"}}}),
+        ("%j of %Y", {"columns": {"date": {"type": "date", "format": "%j of %Y"}}}),
+        ("%d/%m/%Y", {"ignore": "date"}),
+        ("%m/%d/%Y", {"ignore": "date"}),
+    ],
+)
+def test_drift_is_found_along_dates_whose_format_is_given_or_in_doubt(random, written, keys):
+    days = [day for day in DAYS.tolist() if day.day <= 12]
+    index, own = random.integers(len(days), size=1000), features(random, 1000)
+    y = own["f0"] + random.normal(size=24).cumsum()[index // 12]
+    dates = [days[at].strftime(written) for at in index]
+    train, validation, test = values_by_split(
+        split({"date": dates} | own | {"y": y}, **keys), index
+    )
+    assert max(train) < min(validation) <= max(validation) < min(test)
+
+
+def test_drift_is_found_along_dates_whose_order_another_column_shows(random):
+    days = [day for day in DAYS.tolist() if day.day <= 12]
+    index, own = random.integers(len(days), size=1000), features(random, 1000)
+    dates = {"date": [days[at] for at in index], "birth date": random.choice(DAYS, 1000).tolist()}
+    written = {name: [f"{day:%d/%m/%Y}" for day in x] for name, x in dates.items()}
+    dataset = split(written | own | {"y": own["f0"] + index / 100})
+    train, _, test = values_by_split(dataset, index)
+    assert max(train) < min(test)
+
+
 def test_short_lived_entities_that_drift_stay_whole(random):
     order = np.arange(1500) // 3
     day = order + random.integers(20, size=1500)
