@@ -382,7 +382,10 @@ def test_exports_read_odd_cells_as_predict_does():
     write_table("train.csv", columns := odd_columns())
     train({"data": {"train": "train.csv", "target": "y"}, "model": [{"dense": 4}, "head"]})
     columns["mixed"][3], columns["city"][3] = "maybe", "OSLO"
-    assert_both_match(columns, predicted(write_table("new.csv", columns)))
+    onnx, _ = assert_both_match(columns, predicted(write_table("new.csv", columns)))
+    columns["mixed"][5] = "<5"
+    with pytest.raises(Exception, match=r"mixed.*must be a plain number"):
+        onnx(columns)
     columns["marked"][:3] = "unknown", "<5", "#DIV/0!"
     expected = predicted(write_table("new.csv", columns))["prediction"]
     np.testing.assert_allclose(python()(columns)["prediction"], expected, rtol=1e-4)

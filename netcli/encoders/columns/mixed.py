@@ -25,7 +25,7 @@ from netcli.encoders.stored import are_distinct
 from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import listed, quoted
 from netcli.interchange.onnx_export.operators import TEXT
-from netcli.interchange.onnx_export.strings import is_among, look_up, to_numbers
+from netcli.interchange.onnx_export.strings import is_among, look_up, matches, require, to_numbers
 from netcli.readers.column import Column, parse_number
 
 MAX_WORDS = 10
@@ -98,14 +98,15 @@ class MixedEncoder(Encoder):
         texts = ports.input(self.name, TEXT, holds, choices, kind=self.kind, categories=self.words)
         spellings, column = ports.spellings([*self.words, *self.variants], recased=self.words)
         indices = dict(zip(spellings, self._word_indices(column).tolist(), strict=True))
-        (numbers, is_number), is_blank = (
-            to_numbers(texts),
-            is_among(texts, ports.missing_spellings()),
-        )
+        numbers, is_number = to_numbers(texts)
+        is_blank, found = is_among(texts, ports.missing_spellings()), look_up(texts, indices, -1)
+        # `predict` reads the number in `<5` or `'3'`, so those must not pass for missing here.
+        is_read = is_number | is_blank | (found >= 0) | matches(texts, "[^0-9]*")
+        error = f"{quoted(self.name)} must be a plain number or a word; give `<5` as `5`"
+        numbers = require(is_read, numbers, error)
         is_missing = (is_blank | ~is_number)[..., None]
         scaled = scale_graph([self.number], numbers[..., None], is_missing)
-        found = look_up(texts, indices, -1)[..., None]
-        parts = [scaled, is_missing, *(found == index for index in range(len(self.words)))]
+        parts = [scaled, is_missing, *(found[..., None] == at for at in range(len(self.words)))]
         return Features(ops.concat([ops.astype(x, np.float32) for x in parts], -1), is_blank)
 
     @property
