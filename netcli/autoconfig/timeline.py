@@ -144,7 +144,7 @@ def _time_columns(table: TableProfile) -> Iterator[tuple[str | None, tuple[str, 
 
 
 def _moments(column: Column) -> np.ndarray:
-    return read_times(column, time_format(column).format)
+    return read_times(column, time_format(column))
 
 
 def _groups(table: TableProfile, series: str | None) -> np.ndarray:

@@ -51,7 +51,7 @@ def with_time_format(rows: Rows, trained: Window | None = None) -> Rows:
     if given and not trained:
         format: str | None = read_dates(time, given).format  # which settles the century
     else:
-        format = time_format(time, given, rows.columns).format
+        format = time_format(time, given, rows.columns)
     rows = replace(rows, layout=rows.layout.replace(time_format=format))
     if given or not format:
         return rows

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,34 +31,24 @@ MIN_FALLING_FRACTION = 0.75  # of a column's steps; it rises again wherever a ne
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-class TimeFormat(NamedTuple):
-    format: str | None  # None for numbers
-
-
 def time_format(
     column: Column, trained: str | None = None, others: Iterable[Column] = ()
-) -> TimeFormat:
-    """Return how a column of times is written. New rows keep the `trained` format if it fits.
+) -> str | None:
+    """Return how dates are written, or None for numbers. New rows keep `trained` if it fits.
 
     The file's `others` may show which number of a date is the day.
     """
     if trained:
-        return TimeFormat(new_format(column, trained, others))
-    return TimeFormat(
-        read_dates(column, None, others).format if expected_readings(column) else None
-    )
-
-
-def parse_times(column: Column, format: str | None) -> np.ndarray:
-    """Return numbers as they are and dates as seconds, with NaN where a row has neither."""
-    if not format and len(column.word_rows):
-        format = time_format(column).format
-    return dates_in(column, format).utc if format else column.numbers
+        return new_format(column, trained, others)
+    return read_dates(column, None, others).format if expected_readings(column) else None
 
 
 def read_times(column: Column, format: str | None = None) -> np.ndarray:
-    """Return `parse_times`, or raise if a row has no time."""
-    if np.isnan(times := parse_times(column, format)).any():
+    """Return numbers as they are and dates as seconds. Raise if a row has neither."""
+    if not format and len(column.word_rows):
+        format = time_format(column)
+    times = dates_in(column, format).utc if format else column.numbers
+    if np.isnan(times).any():
         row = int(np.isnan(times).argmax())
         cell = "no value" if column.missing[row] else quoted(column.cell(row))
         raise input_error(
