@@ -194,9 +194,9 @@ class Column:
                 for text in texts
             ]
         distinct, renumbered = factorize(texts)
-        return distinct, codes.astype(np.int32) if len(distinct) == len(texts) else renumbered[
-            codes
-        ]
+        if len(distinct) == len(texts):  # none were merged, so the indices stand
+            return distinct, codes.astype(np.int32)
+        return distinct, renumbered[codes]
 
     def texts(self) -> list[str]:
         """Return every cell's text. A missing one is empty."""
