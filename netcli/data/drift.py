@@ -33,7 +33,7 @@ MIN_Z = 4
 DAYS_IN = (372, 31, 1)  # a year, a month and a day, at most
 
 
-class Clock(NamedTuple):
+class TimeIndex(NamedTuple):
     """A column of dates in `format`; or, with no format, a year, a month and perhaps a day."""
 
     names: Sequence[str]
@@ -52,36 +52,38 @@ def find_drift(
     formats: Mapping[str, str | None],
     inputs: Sequence[Column],
     outcomes: Sequence[np.ndarray],
-) -> Clock | None:
-    """Return the clock that shows the most drift, if any does.
+) -> TimeIndex | None:
+    """Return the time index that shows the most drift, if any does.
 
     `formats` has the columns that are typed as dates, each with the format that it is given.
     """
     count, by_name = len(candidates[0]) if candidates else 0, {x.name: x for x in candidates}
     sample, largest, found = sample_indices(count, MAX_SAMPLED_ROWS), 0.0, None
-    for clock in _clocks(candidates, formats):
-        moments = clock.moments(lambda name: by_name[name].take(sample))
+    for index in _time_indexes(candidates, formats):
+        moments = index.moments(lambda name: by_name[name].take(sample))
         rows = sample[is_dated := ~np.isnan(moments)]
         if len(rows) < max(MIN_ROWS, MIN_DATED_FRACTION * len(sample)):
             continue
-        others = [x.take(rows) for x in inputs if x.name not in clock.names]
+        others = [x.take(rows) for x in inputs if x.name not in index.names]
         width = min(MAX_FEATURES, len(rows) // MIN_ROWS_A_FEATURE)
         design = design_matrix(others, len(rows), width)
         for outcome in (x[rows] for x in outcomes):
             for values in [outcome] if outcome.dtype.kind == "f" else indicators(outcome):
                 if (drift := _drift(moments[is_dated], standard_scores(values), design)) > largest:
-                    largest, found = drift, clock
+                    largest, found = drift, index
     return found
 
 
-def _clocks(columns: Sequence[Column], formats: Mapping[str, str | None]) -> Iterator[Clock]:
+def _time_indexes(
+    columns: Sequence[Column], formats: Mapping[str, str | None]
+) -> Iterator[TimeIndex]:
     for column in columns:
         if may_date_rows(column.name) and (column.name in formats or holds_dates(column)):
             possible = _possible_formats(column.whole, formats.get(column.name), columns)
-            yield from (Clock([column.name], format) for format in possible)
+            yield from (TimeIndex([column.name], format) for format in possible)
     names = {column.name.lower(): column.name for column in columns if not column.cells.has_words}
     if {"year", "month"} <= names.keys():  # a year alone may be that of a car or a film
-        yield Clock([names[unit] for unit in ("year", "month", "day") if unit in names])
+        yield TimeIndex([names[unit] for unit in ("year", "month", "day") if unit in names])
 
 
 def _possible_formats(column: Column, given: str | None, others: Sequence[Column]) -> list[str]:

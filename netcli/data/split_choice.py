@@ -137,9 +137,9 @@ class SplitChooser:
 
     def _by_drift(self, strata: np.ndarray) -> Rule | None:
         structure = self.structure
-        if not (clock := structure.drift):
+        if not (index := structure.drift):
             return None
-        moments = clock.moments(structure.rows.column)
+        moments = index.moments(structure.rows.column)
         moments = np.nan_to_num(moments, nan=np.nanmin(moments))  # such a row only trains
         groups, together = structure.copies, ""
         if (entity := structure.entity) and structure.entities is not None:
@@ -149,7 +149,7 @@ class SplitChooser:
             elif entity.decides_target:
                 return None
         reason = (
-            f"the rows drift over {listed(clock.names)}, so the latest are held out{together}; "
+            f"the rows drift over {listed(index.names)}, so the latest are held out{together}; "
             + OVERRIDE
         )
         rule = _by_time(moments if groups is None else _lowest(moments, groups), groups, reason)

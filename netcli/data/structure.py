@@ -16,7 +16,7 @@ from netcli.data.copies import (
     repeat_by_chance,
     with_copies,
 )
-from netcli.data.drift import Clock, find_drift
+from netcli.data.drift import TimeIndex, find_drift
 from netcli.data.entities import Entity, entity_codes, find_entity
 from netcli.data.hashing import input_keys, row_hashes
 from netcli.data.naming import Naming
@@ -37,7 +37,7 @@ class Structure:
     schema: Schema
     images: Collection[str]  # the inputs that hold their paths
     entity: Entity | None = None
-    drift: Clock | None = None
+    drift: TimeIndex | None = None
 
     def with_entity_and_drift(self) -> "Structure":
         """Search for both. An entity that is only a name stops being an input."""
