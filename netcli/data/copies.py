@@ -21,13 +21,17 @@ def count_distinct(hashes: np.ndarray) -> int:
 
 
 def repeat_by_chance(
-    hashes: np.ndarray, outcomes: Iterable[np.ndarray], chance_of_equal: Callable[[], float]
+    hashes: np.ndarray,
+    distinct: int,
+    outcomes: Iterable[np.ndarray],
+    chance_of_equal: Callable[[], float],
 ) -> bool:
     """Whether equal rows are coincidences, as among a few categories. New rows will be equal too.
 
-    `chance_of_equal` gives the probability that two rows are equal, were the columns independent.
+    `distinct` counts the different hashes. `chance_of_equal` gives the probability that two rows
+    are equal, were the columns independent.
     """
-    if (distinct := count_distinct(hashes)) == len(hashes):
+    if distinct == len(hashes):
         return False
     if distinct < MIN_DISTINCT and distinct * MAX_SAFE_REPEATS <= len(hashes):
         return True

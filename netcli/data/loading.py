@@ -26,7 +26,7 @@ from netcli.data.schema import Schema
 from netcli.data.seen import Seen
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
-from netcli.data.split_record import SplitRecord, parts_to_codes
+from netcli.data.split_record import SplitRecord, in_source_order, parts_to_codes
 from netcli.data.structure import Structure
 from netcli.data.summary import (
     Line,
@@ -62,7 +62,7 @@ class Loader(TrainingSource):
             return None
         rows, groups = fitted.rows, record.groups
         if kind.samples_are_rows:
-            ordered = np.sort(part)
+            ordered = in_source_order(part)
             rows, part = rows.take(ordered), np.searchsorted(ordered, part)
             groups = None if groups is None else groups.take(ordered, mode="clip")
         splits, warnings = kind.make_splits(rows, preprocessor, {name: part}, self.allocate)
@@ -177,7 +177,7 @@ class Loader(TrainingSource):
             return self._encode(replace(fitted, parts=parts, record=record))
         own = {name: _with_groups(split, fitted.record.groups) for name, split in own.items()}
         if "weight" in rows.keys:
-            weights = kind.sample_weights(rows, np.sort(parts["train"]), preprocessor)
+            weights = kind.sample_weights(rows, in_source_order(parts["train"]), preprocessor)
             own["train"] = replace(own["train"], weights=Field(weights))
         return fitted, own, warnings
 

@@ -15,7 +15,7 @@ from netcli.data.rows import Rows
 from netcli.data.seen import Found, Seen
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
-from netcli.data.split_record import Parts
+from netcli.data.split_record import Parts, in_source_order
 from netcli.data.structure import Structure
 from netcli.errors import InputError, counted
 from netcli.spec.data import DataSpec
@@ -76,7 +76,7 @@ def find_seen(
     rows = loaded.rows
     part = np.arange(len(rows)) if part is None else part
     answers = kind_of(preprocessor).target_rows(loaded.split, part, preprocessor)
-    order = np.sort(part)
+    order = in_source_order(part)
     found = seen.find(own := rows.take(order), hashes_for(own, preprocessor))
     return Found(*(flags[order.searchsorted(answers)] for flags in found))
 

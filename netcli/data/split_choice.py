@@ -9,7 +9,13 @@ import numpy as np
 
 from netcli.data.seen import Found
 from netcli.data.series import key_codes
-from netcli.data.split_record import Parts, SplitRecord, codes_to_parts, parts_to_codes
+from netcli.data.split_record import (
+    Parts,
+    SplitRecord,
+    codes_to_parts,
+    in_source_order,
+    parts_to_codes,
+)
 from netcli.data.splits import (
     Fractions,
     class_strata,
@@ -75,7 +81,7 @@ class SplitChooser:
             reason += "; the rows that `init_from` has seen are not tested on"
         if isinstance(fold := self.data.validation, Fold):
             require_enough(rows, parts, rule.moments is not None, fold, rule.groups)
-            own = np.sort(parts["train"])
+            own = in_source_order(parts["train"])
             inner = rule.take(own, {"stopping": STOPPING_FRACTION})
             parts, is_plain = parts | {name: own[part] for name, part in inner.items()}, False
         groups = rule.groups if rule.moments is None else _periods(rule.moments)

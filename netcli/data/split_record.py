@@ -68,6 +68,13 @@ class SplitRecord:
         return SplitRecord(arrays.get("parts"), arrays.get("groups"), reason, seen)
 
 
+def in_source_order(part: np.ndarray) -> np.ndarray:
+    """Return a part's row indices, sorted in linear time."""
+    is_member = np.zeros(part.max(initial=0) + 1, bool)
+    is_member[part] = True
+    return np.flatnonzero(is_member)
+
+
 def parts_to_codes(parts: Parts, count: int) -> np.ndarray:
     codes = np.full(count, PART_NAMES.index("unused"), np.uint8)
     for name, part in parts.items():

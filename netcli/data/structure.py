@@ -65,7 +65,7 @@ class Structure:
         return replace(found, rows=schema.select(self.rows), schema=schema)
 
     def _sharing_hashes_with(self, other: "Structure") -> "Structure":
-        vars(self).update({name: getattr(other, name) for name in ("hashes", "copies")})
+        vars(self).update({x: getattr(other, x) for x in ("hashes", "_distinct", "copies")})
         return self
 
     @cached_property
@@ -84,7 +84,8 @@ class Structure:
                 map(chance_of_equal, islice(input_keys(_by_element(some), ()), MAX_KEYS))
             )
 
-        return repeat_by_chance(self.hashes, outcomes_of(self.rows, self.schema.targets), chance)
+        outcomes = outcomes_of(self.rows, self.schema.targets)
+        return repeat_by_chance(self.hashes, self._distinct, outcomes, chance)
 
     @property
     def is_coarse(self) -> bool:

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from netcli.data.fitting import Fitter
 from netcli.data.kinds import kind_for, kind_of
 from netcli.data.layout import Layout
@@ -16,7 +14,7 @@ from netcli.data.rows import Rows
 from netcli.data.sources.config_selector import ConfigSelector
 from netcli.data.sources.reading import SourceReader
 from netcli.data.split_choice import SplitChooser
-from netcli.data.split_record import Parts, SplitRecord, codes_to_parts
+from netcli.data.split_record import Parts, SplitRecord, codes_to_parts, in_source_order
 from netcli.data.splits import split_source
 from netcli.data.structure import Structure
 from netcli.data.summary import (
@@ -134,7 +132,7 @@ class TrainingSource:
             parts = self._recorded_parts(rows, schema.targets, record)
         else:
             parts, record = chooser.choose()
-        fitter = Fitter(rows, np.sort(parts["train"]), schema, data, self.locate)
+        fitter = Fitter(rows, in_source_order(parts["train"]), schema, data, self.locate)
         preprocessor, warnings = kind.fit(fitter)
         group = rows.keys.get("group") or structure.entity
         preprocessor = preprocessor.replace(group=group.name if group else "")

@@ -26,7 +26,6 @@ MAX_EXACT_INTEGER = 2**53
 
 _WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # Polars' own set is smaller
 _INTEGER = "^-?[0-9]{1,15}$"
-_NEGATIVE_ZERO = re.compile(rb"-0[^.0-9]")  # whose sign an integer would lose
 
 
 class Splitter:
@@ -51,7 +50,7 @@ class Splitter:
 
     def split(self, block: Records) -> dict[int, Cells]:
         types = {at: dtype for at, dtype in self._types.items() if at not in self._has_markers}
-        if pl.Int64 in types.values() and _NEGATIVE_ZERO.search(block.content):
+        if pl.Int64 in types.values() and _has_negative_zero(block.content):
             types = {at: dtype for at, dtype in types.items() if dtype != pl.Int64}
         try:
             frame = self._read(block, types)
@@ -131,6 +130,16 @@ class Splitter:
 
     def _is_marker(self, text: str) -> bool:
         return is_na(text) or text in self._markers
+
+
+def _has_negative_zero(content: bytes) -> bool:
+    """Whether `-0` occurs, whose sign an integer would lose. A regex would hold the GIL."""
+    data = np.frombuffer(content, np.uint8)
+    is_found = data[:-2] == ord("-")
+    is_found &= data[1:-1] == ord("0")
+    is_found &= data[2:] != ord(".")
+    following = data[2:][is_found]
+    return bool(((following < ord("1")) | (following > ord("9"))).any())
 
 
 def exact_numbers(series: pl.Series) -> np.ndarray | None:

@@ -69,3 +69,12 @@ def test_polars_and_the_csv_module_give_the_same_cells(
         # A column that is read as numbers keeps the spelling of its other cells alone.
         spelled = slice(None) if as_text else expected.word_rows
         assert found.take(spelled).texts() == expected.take(spelled).texts()
+
+
+@pytest.mark.parametrize("cell", ["-0", "-00", "-0 ", '"-0"'])
+def test_a_negative_zero_among_integers_keeps_its_sign(tmp_path, monkeypatch, cell):
+    set_block_bytes(monkeypatch, 30)
+    rows = [f"{at},2024-01-05" for at in range(40)] + [f"{cell},2024-01-05", "7,2024-01-05"]
+    path = tmp_path / write("\n".join(["n,day", *rows, ""]))
+    numbers = read_columns(path, TableOptions(), as_text=False)[0].numbers
+    assert np.flatnonzero(np.signbit(numbers)).tolist() == [40]
