@@ -1,0 +1,1 @@
+"""netcli beside CatBoost, LightGBM and a linear model, on public tables."""
