@@ -29,14 +29,21 @@ def apply_head(
     shared, plans = config.architecture.named_loss, []
     for target in _targets(head, config, preprocessor, origin):
         named = apply.loss or (shared if shared and target.supports(shared()) else None)
-        loss = loss_for(target, named, origin.place)
+        place = config.document.place("loss") if named and not apply.loss else origin.place
+        loss = loss_for(target, named, place)
         plans.append((target, loss, _shape(valid_output_shapes(target, loss, preprocessor), x)))
     widths = [math.prod(shape[x.ndim - 2 :]) for *_, shape in plans]
     output = head.apply(scope, x, sum(widths), table)
     parts = ops.split(output, widths, -1) if len(widths) > 1 else [output]
+    linked = [
+        target.inverse_link(part, loss)
+        for (target, loss, _), part in zip(plans, parts, strict=True)
+    ]
+    if any(loss.has_log_link for _, loss, _ in plans):  # so that formulas read the predictions
+        output = ops.concat(linked, -1) if len(linked) > 1 else linked[0]
     return output, [
         Prediction(target, ops.reshape(part, (x.shape[0], *shape)), loss, origin, head.weight)
-        for (target, loss, shape), part in zip(plans, parts, strict=True)
+        for (target, loss, shape), part in zip(plans, linked, strict=True)
     ]
 
 

@@ -98,7 +98,9 @@ def _predictions_for_loss(
     if supported := [
         replace(each, loss=loss)
         for each in predictions
-        if each.target.supports(loss) and loss.is_binary == each.loss.is_binary
+        if each.target.supports(loss)
+        and loss.is_binary == each.loss.is_binary
+        and (each.loss.has_log_link or not loss.has_log_link)
     ]:
         return supported
     raise unsupported_loss_error(named, predictions[0].target, place)

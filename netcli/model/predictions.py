@@ -8,7 +8,7 @@ from netcli.data import Preprocessor
 from netcli.encoders import TARGETS, Target
 from netcli.encoders.targets.base import ClassWeights
 from netcli.errors import InputError, Place, input_error
-from netcli.graph import Array, Node, Origin, Shape, ShapeError, constant
+from netcli.graph import Array, Node, Origin, Shape, ShapeError, constant, made_by
 from netcli.model.layer import Layer
 from netcli.nn import losses
 from netcli.nn.layers.inputs import written
@@ -43,7 +43,8 @@ class Prediction:
     ) -> Node:
         """Return the loss of each row for the given `output`."""
         labels = self.target.loss_targets(expected, output, self.loss, smoothing)
-        losses = ops.reshape(self.loss.measure(output, labels), (output.shape[0], -1))
+        terms = self.loss.measure(self.target.loss_outputs(output, self.loss), labels)
+        losses = ops.reshape(terms, (output.shape[0], -1))
         if class_weights:
             weights = self.target.loss_weights(expected, constant(class_weights, output.dtype))
             losses = losses * ops.reshape(weights, losses.shape)
@@ -74,6 +75,7 @@ def loss_for(target: Target, named: Call | None, place: Place | None) -> Loss:
     loss: Loss = named() if named else target.default_loss()
     if named and not target.supports(loss):
         raise unsupported_loss_error(named, target, place)
+    target.require_valid_values(loss, place)
     return loss
 
 
@@ -114,4 +116,5 @@ def prediction_from_last_output(
             last.origin.place,
             help=hint,
         )
-    return Prediction(target, output, loss, last.origin)
+    with made_by(last.origin):
+        return Prediction(target, target.inverse_link(output, loss), loss, last.origin)

@@ -115,6 +115,17 @@ class Target(Tagged):
     def supports(self, loss: Loss) -> bool:
         return self.kind in loss.kinds
 
+    def require_valid_values(self, loss: Loss, place: Place | None) -> None:
+        """Raise if `loss` is not defined for the training rows' values."""
+
+    def inverse_link(self, raw: Node, loss: Loss) -> Node:
+        """Return the model's outputs, given those of its last layer."""
+        return raw
+
+    def loss_outputs(self, output: Node, loss: Loss) -> Node:
+        """Return `output` in the units that `loss` takes."""
+        return output
+
     def loss_targets(self, expected: Node, output: Node, loss: Loss, smoothing: float) -> Node:
         """Return what `loss` compares `output` with."""
         return expected

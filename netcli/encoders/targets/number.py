@@ -22,10 +22,10 @@ from netcli.encoders.ports import Port
 from netcli.encoders.stored import Shape
 from netcli.encoders.targets.base import Target, target
 from netcli.encoders.warnings import DataWarning, Decision
-from netcli.errors import quoted
+from netcli.errors import Place, input_error, quoted
 from netcli.graph import Node
 from netcli.nn import losses
-from netcli.nn.losses import Loss
+from netcli.nn.losses import MIN_RATIO, Loss
 from netcli.readers.column import Column, sample_indices
 
 MIN_ROWS_TO_JUDGE = 20
@@ -36,6 +36,9 @@ MAX_SCORE = 1e9  # whose square, even in a gradient's own square, float32 still 
 FLOAT32_DIGITS = 7
 SHOWN_DIGITS = 4  # for a value the size of the standard deviation
 MAX_SHOWN_VALUES = 4  # of a row with more, only the mean error is shown
+# Under a log link, a prediction passes the largest training value by at most this factor.
+MAX_OVERSHOOT = 2.0
+MIN_LINKED_RATIO = 20 * MIN_RATIO  # to the mean; well above the floor in the deviance
 
 
 @target("number", task="regression", samples=[[["1.5", "-2", "30", "NA"]]])
@@ -49,6 +52,7 @@ class NumberTarget(Target):
     std: PositiveFloat
     shape: Shape = (1,)
     median: float | None = None
+    extremes: tuple[float, float] | None = None  # of the training rows; from format 5
     latest_mean: float | None = None  # of the last tenth of the training rows, in a split by time
     notation: AnyEncoder | None = None  # a `NumberEncoder` that parses cells such as `1:30:00`
 
@@ -70,7 +74,8 @@ class NumberTarget(Target):
             mean, std = trimmed
             std = max(std, float(np.abs(numbers - mean).max()) / MAX_SCORE)
         median = float(np.median(numbers[sample_indices(len(numbers), QUANTILE_SAMPLE)]))
-        return self.replace(mean=mean, std=std, median=median)
+        extremes = float(numbers.min()), float(numbers.max())
+        return self.replace(mean=mean, std=std, median=median, extremes=extremes)
 
     def is_present(self, values: Values, file: str) -> np.ndarray:
         is_present = super().is_present(values, file)
@@ -99,6 +104,37 @@ class NumberTarget(Target):
 
     def default_loss(self) -> Loss:
         return losses.mse()
+
+    def require_valid_values(self, loss: Loss, place: Place | None) -> None:
+        smallest = self.extremes[0] if self.extremes else self.mean
+        if loss.has_log_link and (smallest < 0 or self.mean <= 0):
+            found = f"goes down to {smallest:g}" if smallest < 0 else "is always 0"
+            raise input_error(
+                f"this loss is for counts and amounts from 0 up, but {quoted(self.name)} {found}",
+                place,
+                help="correct the data, or use `mse` or `huber`",
+            )
+
+    def inverse_link(self, raw: Node, loss: Loss) -> Node:
+        """Under a log link, return `mean * exp(raw)`, bounded and standardised."""
+        if not loss.has_log_link:
+            return raw
+        variation = self.std / self.mean
+        largest = self.extremes[1] / self.mean if self.extremes else MAX_SCORE
+        # Values that vary little around their mean would otherwise need tiny raw outputs.
+        log_ratio = _soft_clip(
+            raw * min(variation, 1.0),
+            math.log(MIN_LINKED_RATIO),
+            math.log(max(largest, 1.0)),
+            math.log(MAX_OVERSHOOT),
+        )
+        return ops.expm1(log_ratio) / variation
+
+    def loss_outputs(self, output: Node, loss: Loss) -> Node:
+        return output * (self.std / self.mean) + 1 if loss.has_log_link else output
+
+    def loss_targets(self, expected: Node, output: Node, loss: Loss, smoothing: float) -> Node:
+        return self.loss_outputs(expected, loss)
 
     @property
     def default_metrics(self) -> tuple[str, ...]:
@@ -199,6 +235,15 @@ def quantity_encoder(column: Column) -> NumberEncoder | None:
         return None
     options: Any = found.Options.model_construct()
     return found.fit(column, found.configure(column, options)).unfitted()
+
+
+def _soft_clip(x: Node, low: float, high: float, margin: float) -> Node:
+    """Return `x` between the limits, and less than `margin` past them elsewhere.
+
+    The derivative falls only as the square of the excess, so training can always come back.
+    """
+    excess = x - (clipped := ops.clip(x, low, high))
+    return clipped + margin * excess / (margin + ops.abs(excess))
 
 
 def _trimmed_moments(numbers: np.ndarray) -> tuple[float, float] | None:
