@@ -33,6 +33,7 @@ from netcli.data.summary import (
     describe_sources,
     describe_split,
 )
+from netcli.data.target_encoding import cross_fit
 from netcli.data.training_source import (
     NO_PRECEDENT,
     RANDOM_STREAMS,
@@ -176,6 +177,7 @@ class Loader(TrainingSource):
             record = replace(fitted.record, parts=parts_to_codes(parts, len(rows)))
             return self._encode(replace(fitted, parts=parts, record=record))
         own = {name: _with_groups(split, fitted.record.groups) for name, split in own.items()}
+        cross_fit(preprocessor, own["train"], self.seed)
         if "weight" in rows.keys:
             weights = kind.sample_weights(rows, in_source_order(parts["train"]), preprocessor)
             own["train"] = replace(own["train"], weights=Field(weights))

@@ -22,6 +22,7 @@ from netcli.data.summary import (
     describe_decisions,
     describe_readings,
 )
+from netcli.data.target_encoding import TargetEncoder
 from netcli.encoders import Target
 from netcli.errors import Locate, Place, input_error, nowhere, quoted
 from netcli.spec.data import DataSpec
@@ -140,6 +141,9 @@ class TrainingSource:
             own = rows.take(latest).targets
             targets = tuple(x.with_latest(own[x.name]) for x in preprocessor.targets)
             preprocessor = preprocessor.replace(targets=targets)
+        if data.target_encoding and rows.targets:
+            encoder = TargetEncoder(rows, fitter.training, record.groups, latest, self.seed)
+            preprocessor = encoder.fit(preprocessor)
         decisions = [*describe_decisions(schema, data)]
         decisions += describe_readings(rows, preprocessor, schema, data)
         return Fitted(rows, parts, preprocessor, record, structure, warnings, decisions)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from netcli.encoders.ports import Features, Ports
 from netcli.encoders.stored import Fraction, Tagged, by_kind
 from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import InputError, counted
+from netcli.graph import Node
 from netcli.readers.column import Column
 
 if TYPE_CHECKING:
@@ -150,6 +151,19 @@ class Encoder(Tagged):
     def join_graphs(cls, encoders: Sequence[Self], ports: Ports) -> list[Features]:
         """Return `to_graph` for neighbouring columns. A type may encode several at once."""
         return [each.to_graph(ports.for_column(each.name)) for each in encoders]
+
+    @property
+    def key_type(self) -> Literal["label", "number"] | None:
+        """What `cell_keys` gives, if the column can be target encoded. Labels have no order."""
+        return None
+
+    def cell_keys(self, column: Column) -> np.ndarray:
+        """Return float64, equal for cells of one value. Only whole numbers get statistics."""
+        raise NotImplementedError
+
+    def keys_to_graph(self, ports: Ports) -> Node:
+        """Return `cell_keys` as graph."""
+        raise NotImplementedError
 
     @property
     def method(self) -> str:

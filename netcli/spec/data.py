@@ -297,6 +297,13 @@ class DataSpec(Section):
     categories: Annotated[
         CategoryOptions | None, Doc("Options for every column of categories.")
     ] = None
+    target_encoding: Annotated[
+        bool,
+        Doc(
+            "Whether categories with many values, numeric codes and pairs of them also give their "
+            "out-of-fold mean target and their count."
+        ),
+    ] = True
     images: Annotated[
         ImageOptions | None, Doc("Options for a folder of images, or every column of them.")
     ] = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -24,6 +24,7 @@ from netcli.encoders.spelling import (
 from netcli.encoders.stored import MAX_INDICES, are_distinct
 from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import Place, counted, input_error, listed, quoted
+from netcli.graph import Node
 from netcli.interchange.onnx_export.operators import TEXT
 from netcli.interchange.onnx_export.strings import is_among, look_up
 from netcli.nn.declare import Doc
@@ -169,6 +170,16 @@ class CategoryEncoder(Encoder):
         blanks = [text for text, blank in zip(spellings, column.missing, strict=True) if blank]
         values = ops.astype(look_up(texts, indices, 0), np.float32)[..., None]
         return Features(values, is_among(texts, blanks))
+
+    @property
+    def key_type(self) -> Literal["label"]:
+        return "label"
+
+    def cell_keys(self, column: Column) -> np.ndarray:
+        return self.parse(column) + 1.0
+
+    def keys_to_graph(self, ports: Ports) -> Node:
+        return ops.astype(self.to_graph(ports).values[..., 0], np.float64)
 
     @property
     def method(self) -> str:

@@ -178,6 +178,16 @@ class NumberEncoder(FlaggedEncoder):
             parts.append(Features(ops.astype(ops.take(both, order, -1), np.float32), is_missing))
         return parts
 
+    @property
+    def key_type(self) -> Literal["number"] | None:
+        return "number" if self.kind == "number" else None  # other quantities are never codes
+
+    def cell_keys(self, column: Column) -> np.ndarray:
+        return self.parse(column)
+
+    def keys_to_graph(self, ports: Ports) -> Node:
+        return self._port(ports)  # a marker for a missing value is not among the known keys
+
     def _port(self, ports: Ports) -> Node:
         return ports.input(
             self.name,

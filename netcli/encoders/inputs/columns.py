@@ -9,12 +9,14 @@ import numpy as np
 
 from netcli import ops
 from netcli.encoders.columns.category import CategoryEncoder
+from netcli.encoders.columns.number import NumberEncoder
 from netcli.encoders.embedding import embed_columns
 from netcli.encoders.encoder import AnyEncoder, Encoder, OneHot
 from netcli.encoders.inputs.base import ColumnSummary, Input, Values, input_kind, require_columns
 from netcli.encoders.ports import Features, Ports
 from netcli.encoders.stored import Shape, by_kind
-from netcli.errors import InputError, counted, input_error, quoted
+from netcli.encoders.target_statistics import TargetStatistics
+from netcli.errors import InputError, counted, input_error, listed, quoted
 from netcli.graph import Node, uniform
 from netcli.interchange.onnx_export.operators import concat
 from netcli.nn import Scope
@@ -32,11 +34,15 @@ TILE_ROWS, TILE_COLUMNS = 32_784, 64
 
 @input_kind("columns")
 class ColumnsInput(Input):
-    """float32 rows. In a window, the `known` columns come once more, as they are at the horizon."""
+    """float32 rows: each column's values, and then any `target_statistics`.
+
+    In a window, the `known` columns come once more, as they are at the horizon.
+    """
 
     columns: tuple[AnyEncoder, ...]
     steps: Shape = ()  # (length,) in a window
     known: tuple[int, ...] = ()  # indices into `columns`
+    target_statistics: TargetStatistics | None = None
 
     @property
     def encoders(self) -> Sequence[Encoder]:
@@ -51,8 +57,17 @@ class ColumnsInput(Input):
         return [*accumulate((each.width for _, each in self._stored), initial=0)]
 
     @property
+    def _statistic_features(self) -> list[str]:
+        names = [each.name for each in self.columns]
+        return self.target_statistics.feature_names(names) if self.target_statistics else []
+
+    @property
+    def _statistics_width(self) -> int:
+        return self.target_statistics.width if self.target_statistics else 0
+
+    @property
     def row_shape(self) -> Shape:
-        return (*self.steps, self._starts[-1])
+        return (*self.steps, self._starts[-1] + self._statistics_width)
 
     @property
     def feature_shape(self) -> Shape:
@@ -60,13 +75,13 @@ class ColumnsInput(Input):
             x.size if isinstance(x := each.embedding, OneHot) else each.width
             for _, each in self._stored
         )
-        return (*self.steps, sum(sizes))
+        return (*self.steps, sum(sizes) + len(self._statistic_features))
 
     @property
     def features(self) -> tuple[str, ...]:
         present = (feature for each in self.columns for feature in each.features)
         ahead = (f"{feature} ahead" for at in self.known for feature in self.columns[at].features)
-        return (*present, *ahead)
+        return (*present, *ahead, *self._statistic_features)
 
     @property
     def known_positions(self) -> list[int]:
@@ -75,12 +90,18 @@ class ColumnsInput(Input):
 
     def spans(self, columns: Sequence[str]) -> list[tuple[str, slice]]:
         pairs = zip(self._stored, self._starts, strict=False)
-        return [(x.name, slice(start, start + x.width)) for (_, x), start in pairs if x.width]
+        spans = [(x.name, slice(start, start + x.width)) for (_, x), start in pairs if x.width]
+        if encoding := self.target_statistics:
+            for number, statistic in enumerate(encoding.statistics):
+                own = encoding.span(number)
+                span = slice(self._starts[-1] + own.start, self._starts[-1] + own.stop)
+                spans += [(self.columns[at].name, span) for at in encoding.columns_of(statistic)]
+        return spans
 
     def transform(self, values: Values, file: str, allocate: Allocate = np.empty) -> np.ndarray:
         columns, starts = require_columns(values, file), self._starts
         count = len(columns[0])
-        encoded = allocate((count, starts[len(columns)]), np.float32)
+        encoded = allocate((count, starts[len(columns)] + self._statistics_width), np.float32)
 
         def encode_tile(corner: tuple[int, int]) -> None:
             rows = slice(corner[0], min(corner[0] + TILE_ROWS, count))
@@ -100,6 +121,17 @@ class ColumnsInput(Input):
 
         corners = product(range(0, count, TILE_ROWS), range(0, len(columns), TILE_COLUMNS))
         thread_map(encode_tile, list(corners))
+        if encoding := self.target_statistics:
+
+            def look_up_tile(start: int) -> None:
+                rows = slice(start, min(start + TILE_ROWS, count))
+                indices = [
+                    x.indices(self.columns[x.column].cell_keys(columns[x.column].take(rows)))
+                    for x in encoding.keyed
+                ]
+                encoded[rows, starts[-1] :] = encoding.transform(indices)
+
+            thread_map(look_up_tile, range(0, count, TILE_ROWS))
         return encoded
 
     def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
@@ -109,14 +141,26 @@ class ColumnsInput(Input):
         if not self.steps:
             runs = groupby(used.values(), lambda each: type(each))
             parts = [x for cls, run in runs for x in cls.join_graphs(list(run), ports)]
-            return concat([part.values for part in parts], -1)
+            return concat([*(part.values for part in parts), *self._statistics_graph(ports)], -1)
         steps = {at: _fill_forward(x.to_graph(ports.for_column(x.name))) for at, x in used.items()}
         past = [each[:, : self.steps[0]] for each in steps.values()]
         ahead = [steps[at][:, ports.lead :] for at in self.known if at in steps]
         return concat(past + ahead, -1)
 
+    def _statistics_graph(self, ports: Ports) -> list[Node]:
+        if not (encoding := self.target_statistics):
+            return []
+        keyed = ((each, self.columns[each.column]) for each in encoding.keyed)
+        indices = [
+            each.indices_to_graph(encoder.keys_to_graph(ports.for_column(encoder.name)))
+            for each, encoder in keyed
+        ]
+        return [encoding.to_graph(indices)]
+
     def embed(self, scope: Scope, values: Node, name: str) -> Node:
-        return embed_columns(scope, self._stored, ops.astype(values, scope.dtype), name)
+        statistics = [NumberEncoder(name=feature) for feature in self._statistic_features]
+        columns = [*self._stored, *enumerate(statistics, len(self.columns))]
+        return embed_columns(scope, columns, ops.astype(values, scope.dtype), name)
 
     def describe(self) -> str:
         groups: dict[type[Encoder], list[str]] = {}
@@ -132,11 +176,36 @@ class ColumnsInput(Input):
         return ", ".join(parts + ahead)
 
     def describe_columns(self, names: Sequence[str]) -> Iterator[ColumnSummary]:
+        encoded = self.target_encoded
         for at, each in enumerate(self.columns):
             encoding = each.describe() + "; also at the horizon" * (at in self.known)
+            encoding += "; target encoded" * ([at] in encoded)
             yield ColumnSummary(each.name, each.kind, each.missing_share, encoding)
 
+    @property
+    def target_encoded(self) -> list[list[int]]:
+        """The indices of each column, or pair of columns, that has statistics."""
+        encoding = self.target_statistics
+        return [encoding.columns_of(each) for each in encoding.statistics] if encoding else []
+
+    def decisions(self, names: Sequence[str]) -> Iterator[str]:
+        if not (encoded := self.target_encoded):
+            return
+        singles = [quoted(self.columns[at].name) for at, *others in encoded if not others]
+        parts = [listed(singles, most=3)] if singles else []
+        if pairs := len(encoded) - len(singles):
+            parts.append(f"{counted(pairs, 'pair')} of columns")
+        yield (
+            f"target and count encoding of {', and of '.join(parts)}; "
+            "`target_encoding: false` turns it off"
+        )
+
     def is_consistent(self, steps: Shape) -> bool:
+        if encoding := self.target_statistics:
+            have_keys = {at for at, each in enumerate(self.columns) if each.key_type}
+            is_keyed = all(each.column in have_keys for each in encoding.keyed)
+            if steps or not is_keyed or not encoding.is_consistent():
+                return False
         may_be_known = range(len(self.columns) if steps else 0)
         return self.steps == steps and all(at in may_be_known for at in self.known)
 
