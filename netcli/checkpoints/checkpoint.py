@@ -23,6 +23,7 @@ from netcli.errors import Place, input_error, quoted
 from netcli.graph import Array, Node
 from netcli.interchange.onnx_import.files import Imported
 from netcli.metrics import find_metric
+from netcli.model.calibration import CALIBRATION
 from netcli.spec import Config, restore_config
 from netcli.system.archives import Archive
 from netcli.system.atomic import read_prefix
@@ -31,7 +32,7 @@ from netcli.system.ranks import SINGLE_PROCESS, Ranks
 CHECKPOINT = Archive(
     "checkpoint",
     "meta",
-    version=4,
+    version=5,
     hint="give a run folder, or the best.npz or last.npz that `netcli train` wrote there",
 )
 PREVIOUS_BEST, SPLIT = "previous_best/", "split/"
@@ -131,7 +132,7 @@ def _relative(path: Path, start: Path) -> str:
 class Checkpoint:
     """A run's weights, optimizer state, config, fitted encoders and progress."""
 
-    arrays: dict[str, Array]  # `weights/<layer>/<name>` and `optimizer/<layer>/<name>/<state>`
+    arrays: dict[str, Array]  # under `weights/`, `optimizer/` and `calibration/`
     config: Config
     preprocessor: Preprocessor
     record: SplitRecord
@@ -152,6 +153,16 @@ class Checkpoint:
     def precedent(self) -> Precedent:
         """What loads the run's data again, whatever the defaults have become."""
         return Precedent(self.preprocessor, self.record)
+
+    @property
+    def calibration(self) -> dict[str, Array]:
+        """The arrays that calibrate its probabilities, if any do."""
+        return {name: x for name, x in self.arrays.items() if name.startswith(CALIBRATION)}
+
+    def with_calibration(self, calibration: Mapping[str, Array]) -> "Checkpoint":
+        """Return the checkpoint with these arrays in place of its `calibration`."""
+        others = {name: x for name, x in self.arrays.items() if not name.startswith(CALIBRATION)}
+        return replace(self, arrays={**others, **calibration})
 
     def arrays_like(self, templates: Mapping[str, Array | Node]) -> dict[str, Array]:
         """Return the arrays named in `templates`. Raise if one is missing or not finite.

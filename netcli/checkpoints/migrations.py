@@ -5,6 +5,7 @@
 | 1 | one input and one target; a table's digest is of its text |
 | 2 | nothing that needs converting: format 3 only added fields |
 | 3 | held-out digests are of one-hot rows; top-k has five spellings; `%f` counts nanoseconds |
+| 4 | it is never calibrated, and lacks `train.calibrate` |
 """
 
 import hashlib
@@ -51,6 +52,8 @@ def migrate(header: Json) -> None:
             if layout := header["encoders"].get("layout"):
                 layout.setdefault("encoding", WESTERN)  # the only code page that was read
             migrate_spec(header["spec"])
+        if header["format_version"] <= 4:
+            header["spec"]["train"].setdefault("calibrate", False)
 
 
 def migrate_spec(spec: Json) -> None:

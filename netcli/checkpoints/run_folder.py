@@ -159,6 +159,13 @@ class RunFolder:
             if rows:
                 self._append(rows)
 
+    def replace_best(self, best: Checkpoint) -> None:
+        """Save `best` alone, for a change that leaves its weights as they are."""
+        if self.ranks.is_root:
+            with reporting_write_errors(self.path), self._atomic_write("best.npz") as file:
+                replace(best, previous_best=None).write(file, self.path)
+                sync(file)
+
     def _atomic_write(self, name: str) -> AbstractContextManager[IO[bytes]]:
         return atomic_write(self.path / name, allow_pending=True)
 

@@ -8,6 +8,7 @@ from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.run_folder import checkpoint_path
 from netcli.graph import Array, Program
 from netcli.model import Model
+from netcli.model.calibration import CALIBRATION
 
 MAX_BATCH_ROWS = 2**16
 NOT_FINITE_CAUSES = "the input is far from the training data, or the checkpoint is damaged"
@@ -24,7 +25,10 @@ class TrainedModel:
     @staticmethod
     def read(path: Path) -> "TrainedModel":
         checkpoint = Checkpoint.read(path := checkpoint_path(path))
-        return TrainedModel(path, checkpoint, Model(checkpoint.config, checkpoint.preprocessor))
+        model = Model(checkpoint.config, checkpoint.preprocessor)
+        return TrainedModel(
+            path, checkpoint, model.calibrated() if checkpoint.calibration else model
+        )
 
     @property
     def batch_size(self) -> int:
@@ -32,8 +36,12 @@ class TrainedModel:
         return min(self.checkpoint.batch_size, MAX_BATCH_ROWS)
 
     def weights_for(self, program: Program) -> dict[str, Array]:
-        """Return the validated weights that `program` reads."""
+        """Return the validated weights and calibration that `program` reads."""
         named = {node.attributes["name"]: node for node in variables_of(program)}
         return self.checkpoint.arrays_like(
-            {name: node for name, node in named.items() if name.startswith("weights/")}
+            {
+                name: node
+                for name, node in named.items()
+                if name.startswith(("weights/", CALIBRATION))
+            }
         )

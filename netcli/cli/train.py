@@ -17,7 +17,7 @@ from netcli.cli.mpi import join_ranks
 from netcli.cli.progress import run_with_progress
 from netcli.cli.scores import class_tables, score_fields, score_report
 from netcli.cli.summaries import compiled_summary, next_steps, resumed_summary
-from netcli.errors import figure
+from netcli.errors import counted, figure
 from netcli.system.interrupts import signals_as_interrupts
 
 if TYPE_CHECKING:
@@ -90,6 +90,7 @@ def train(
             run_with_progress(
                 loop := _prepare_loop(loaded, folder, resume, backend), tensorboard=tensorboard
             )
+            _note_calibration(loop)
             _print_result(loop, as_json)
 
 
@@ -131,6 +132,8 @@ def _cross_validate(
     def train_fold(config: Config, own: RunFolder) -> Loop:
         loop = _prepare_loop(config, own, resume, backend, is_quiet=config is not configs[0])
         run_with_progress(loop, is_quiet=True, tensorboard=tensorboard)
+        if config is configs[0]:
+            _note_calibration(loop)
         return loop
 
     out, results, scores = folder.path, [], []
@@ -151,6 +154,17 @@ def _cross_validate(
     note()
     click.echo(score_report(title, means, spreads) + "\n")
     click.echo(next_steps(f"Saved to {out}, a run for each fold.", folder))
+
+
+def _note_calibration(loop: Loop) -> None:
+    project = loop.trainer.project
+    if rows := loop.calibration_rows:
+        how = f"on {counted(len(rows), 'held-out row')}"
+    elif loop.trainer.prior_calibration and project.config.spec.data.class_weight:
+        how = "for the class weights"
+    else:
+        return
+    note(f"\nCalibrated the probabilities {how}; `train.calibrate: false` turns that off.")
 
 
 def _json_result(loop: Loop, scores: dict[str, Score]) -> dict[str, Any]:

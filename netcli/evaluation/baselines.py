@@ -31,10 +31,9 @@ class Baseline:
 def score_baseline(
     prediction: Prediction, split: Split, names: Sequence[str], threshold: float | None
 ) -> Baseline:
+    target = prediction.target.with_decision_weights(None)  # balanced weights tie every class
     found = {
-        guess: _score_rule(
-            rule, prediction, split, MetricTotals(prediction.target, names, threshold)
-        )
+        guess: _score_rule(rule, prediction, split, MetricTotals(target, names, threshold))
         for guess, rule in _rules(prediction, split)
     }
     best = min(found, key=lambda guess: found[guess][1].mean())

@@ -9,6 +9,7 @@ from netcli import ops
 from netcli.encoders import ClassTarget
 from netcli.errors import InputError, Place, input_error, listed
 from netcli.graph import Node, Origin, made_by
+from netcli.model.calibration import apply_calibration
 from netcli.model.class_weights import class_weights
 from netcli.model.network import Forward
 from netcli.model.predictions import (
@@ -19,6 +20,7 @@ from netcli.model.predictions import (
 )
 from netcli.model.row_losses import loss_per_row
 from netcli.nn import losses
+from netcli.spec import Config
 from netcli.spec.calls import Call
 from netcli.spec.formula import Formula
 
@@ -30,7 +32,13 @@ class Objective:
     is_named: bool  # whether the loss is the weighted sum of the predictions' named losses
 
 
-def build_objective(forward: Forward) -> Objective:
+def has_named_loss(config: Config) -> bool:
+    """Return whether the loss is the weighted sum of the predictions' named losses."""
+    architecture = config.architecture
+    return not architecture.phase_losses and not isinstance(architecture.loss, Formula)
+
+
+def build_objective(forward: Forward, is_calibrated: bool = False) -> Objective:
     """Return the predictions and the losses of a forward pass."""
     architecture, document = forward.config.architecture, forward.config.document
     has_phases = bool(architecture.phase_losses)
@@ -41,6 +49,8 @@ def build_objective(forward: Forward) -> Objective:
     else:
         predictions = [*_required_predictions(forward, architecture.named_loss, place)]
     _check_one_head_per_target(predictions)
+    if is_calibrated:
+        predictions = apply_calibration(predictions)
     rows = []
     for number, loss in enumerate(architecture.losses):
         if isinstance(loss, Formula):
@@ -50,10 +60,9 @@ def build_objective(forward: Forward) -> Objective:
             rows.append(_weighted_rows(forward, _predictions_for_loss(loss, predictions, place)))
         else:
             rows.append(_weighted_rows(forward, predictions))
-    is_named = not has_phases and not isinstance(architecture.loss, Formula)
     if (weights := forward.batch.weights) is not None:
         rows = [each * weights for each in rows]
-    return Objective(predictions, rows, is_named)
+    return Objective(predictions, rows, has_named_loss(forward.config))
 
 
 def _required_predictions(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from netcli.errors import input_error
 from netcli.graph import Node, Program, float_default, topological, variable
 from netcli.graph.context import set_context
 from netcli.model.batch import Batch, reads
+from netcli.model.calibration import with_weighted_decisions
+from netcli.model.class_weights import class_weights
 from netcli.model.namespace import UnknownNameError, look_up
 from netcli.model.network import Forward
-from netcli.model.objective import Objective, build_objective
+from netcli.model.objective import Objective, build_objective, has_named_loss
 from netcli.model.step import SEED, TrainingStep, build_step, is_model_state
 from netcli.nn import Scope, VariableRegistry
 from netcli.nn.op_layers import Value
@@ -60,6 +62,16 @@ class Model:
     config: Config
     preprocessor: Preprocessor
     ranks: Ranks = SINGLE_PROCESS  # the processes that train and score it together
+    is_calibrated: bool = False  # whether scores and predictions read `calibration/` variables
+
+    def calibrated(self) -> "Model":
+        """Return the model with calibrated probabilities, or itself if it has none to calibrate."""
+        targets = self.preprocessor.targets
+        if not (has_named_loss(self.config) and any(each.can_calibrate for each in targets)):
+            return self
+        targets = with_weighted_decisions(targets, class_weights(self.config, targets))
+        preprocessor = self.preprocessor.replace(targets=targets)
+        return replace(self, preprocessor=preprocessor, is_calibrated=True)
 
     def training_step(self, split: Split) -> TrainingStep:
         with float_default(self.config.spec.dtype):
@@ -81,7 +93,7 @@ class Model:
 
     def scoring_program(self, split: Split, batch_size: int) -> ScoringProgram:
         with self.forward(split, batch_size) as forward:
-            objective, targets = build_objective(forward), forward.targets
+            objective, targets = build_objective(forward, self.is_calibrated), forward.targets
             target_losses = [
                 each.row_losses(each.output, each.expected(targets[each.target.name]))
                 for each in objective.predictions
@@ -99,7 +111,7 @@ class Model:
         Without `names` it gives the predictions, or the last output if there are none.
         """
         with set_context(takes_means, True), self.forward(None, batch_size) as forward:
-            predictions = build_objective(forward).predictions
+            predictions = build_objective(forward, self.is_calibrated).predictions
         outputs = {name: _named_output(forward, name) for name in names}
         targets = [] if names else [each.target for each in predictions]
         outputs = outputs or {each.target.name: each.output for each in predictions}

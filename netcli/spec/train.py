@@ -1,4 +1,4 @@
-"""The `train` section. A released default never changes."""
+"""The `train` section."""
 
 import math
 import re
@@ -187,6 +187,10 @@ class TrainSpec(Section):
         Field(ge=0, lt=1),
         Doc("The fraction of each target that is spread over all classes, in training only."),
     ] = 0.0
+    calibrate: Annotated[
+        bool,
+        Doc("Whether to calibrate the classes' probabilities on the validation rows, at the end."),
+    ] = True
     ema: Annotated[
         Annotated[float, Field(gt=0, lt=1)] | None,
         Doc(

@@ -6,10 +6,14 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from netcli.backends import Arrays
 from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.run_folder import RunFolder
+from netcli.data import Split
 from netcli.errors import counted, input_error
+from netcli.evaluation.calibration import calibrate_on
 from netcli.evaluation.monitor import Metrics, numbers_in
 from netcli.evaluation.scoring import Score
 from netcli.ops.gather_scatter import IndexFault
@@ -103,6 +107,7 @@ class Loop:
         validation = self._validate(best.arrays_like(self.trainer.state))
         self.best = Best(best.epoch, self._minimised_score(validation))
         if best is not saved or best.config.resolved() != config.resolved():
+            best = best.with_calibration(self.trainer.prior_calibration)
             self._saver.replace_best(replace(best, config=config))
 
     @property
@@ -124,6 +129,7 @@ class Loop:
     def run(self) -> Generator[Progress | Epoch, None, None]:
         """Train, yielding progress and epochs. Valid progress is saved however the run ends."""
         if self.is_finished:
+            self._calibrate_best()  # the run may have been killed first, or the key changed since
             return
         try:
             self.folder.begin(self.trainer.project.config, self.epochs_done)
@@ -134,6 +140,7 @@ class Loop:
                 raise diagnose_failure(
                     self.trainer, self.folder.read_latest(), self._steps_per_call
                 )
+            self._calibrate_best()
         finally:
             if not self.folder.latest:
                 self.folder.discard()
@@ -154,6 +161,34 @@ class Loop:
         finally:
             self._saver.flush()
         return False
+
+    @property
+    def calibration_rows(self) -> Split | None:
+        """The rows that fit the calibration. They lack `data.weight`, so they would undo it."""
+        project = self.trainer.project
+        if not self.trainer.prior_calibration or project.config.spec.data.weight is not None:
+            return None
+        return project.dataset.stopping or None
+
+    def _calibrate_best(self) -> None:
+        """Give the saved best checkpoint the calibration that the config asks for."""
+        trainer, config = self.trainer, self.trainer.project.config
+        if not trainer.project.model.calibrated().is_calibrated:
+            return
+        best, calibration = (
+            Checkpoint.read(self.folder.best, trainer.ranks),
+            trainer.prior_calibration,
+        )
+        if rows := self.calibration_rows:
+            calibration = calibrate_on(trainer.scorer, best.arrays_like(trainer.state), rows)
+        if calibration.keys() == best.calibration.keys() and all(
+            np.array_equal(array, best.arrays[name]) for name, array in calibration.items()
+        ):
+            return
+        with uninterrupted():
+            if best.config.spec.train.calibrate != self.settings.calibrate:
+                self.folder.begin(config, self.epochs_done)
+            self.folder.replace_best(replace(best.with_calibration(calibration), config=config))
 
     def final_scores(self) -> dict[str, Score]:
         """Score the held-out splits with the saved best checkpoint, so that `eval` agrees."""
@@ -195,7 +230,8 @@ class Loop:
 
     def _validate(self, weights: Arrays) -> Metrics:
         split = self.trainer.project.dataset.stopping
-        return self.trainer.scorer.measure(weights, split) if split else {}
+        arrays = {**weights, **self.trainer.prior_calibration}
+        return self.trainer.scorer.measure(arrays, split) if split else {}
 
     def _minimised_score(self, validation: Metrics) -> float:
         """Return the score to minimise, or NaN, which any epoch beats, if the last is the best."""
@@ -226,7 +262,8 @@ class Loop:
         if is_best := math.isnan(best_score) or score < best_score:
             if self.best and project.selects_best_epoch and not is_complete:
                 self._save_mid_epoch()  # flushes the best so far to disk
-                previous = self.folder.read_best()
+                saved = self.folder.read_best()
+                previous = saved and saved.with_calibration(trainer.prior_calibration)
             self.best = Best(epoch.number, score)
         self.epochs_done = epoch.number
         self._unreported.append(epoch)

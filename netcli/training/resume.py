@@ -16,9 +16,9 @@ from netcli.system.ranks import Ranks
 from netcli.training.project import Project, with_folders_resolved
 
 PATH_KEYS = ("path", "inputs", "targets")  # of a source
-# The run's length, keys with no effect on a started run, and paths, whose digests are compared.
+# The run's length, keys with no effect on the steps, and paths, whose digests are compared.
 CHANGEABLE_KEYS = [
-    *(("train", key) for key in ("epochs", "steps", "early_stopping")),
+    *(("train", key) for key in ("epochs", "steps", "early_stopping", "calibrate")),
     ("train", "init_from", "path"),
     ("generate",),
     ("data", "root"),

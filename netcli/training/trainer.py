@@ -9,9 +9,11 @@ import numpy as np
 from netcli.backends import Backend
 from netcli.checkpoints.checkpoint import Checkpoint, PartialEpoch
 from netcli.compiler.sharding import SHARD_START
+from netcli.evaluation.calibration import prior_calibration
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
 from netcli.model.batch import fields_of
+from netcli.model.class_weights import class_weights
 from netcli.model.index_errors import bad_index_error
 from netcli.model.step import LOSS, RATE, SEED
 from netcli.model.weight_updates import base_rate
@@ -28,6 +30,8 @@ class Trainer:
         self.ranks = project.model.ranks
         training, rows = project.training, project.dataset.train
         self.batching = training.batching
+        calibrates = project.config.spec.train.calibrate
+        self._scored_model = project.model.calibrated() if calibrates else project.model
         start = time.perf_counter()
         require_memory(project, backend)
         (self.step,) = backend.compile([training.program])
@@ -54,9 +58,17 @@ class Trainer:
     @cached_property
     def scorer(self) -> Scorer:
         """The scorer, compiled on first use so that training starts sooner."""
-        model = self.project.model
+        model = self._scored_model
         scoring = model.scoring_program(self.project.dataset.train, self.batching.batch_size)
         return Scorer(model, scoring, self._backend.compile([scoring.program])[0])
+
+    @cached_property
+    def prior_calibration(self) -> dict[str, Array]:
+        """The calibration until training ends, which undoes the class weights. It may be empty."""
+        if not (model := self._scored_model).is_calibrated:
+            return {}
+        weights = class_weights(model.config, model.preprocessor.targets)
+        return prior_calibration(self.project.training.objective.predictions, weights)
 
     @property
     def steps_done(self) -> int:
@@ -105,7 +117,7 @@ class Trainer:
         """Return a checkpoint that shares the trainer's arrays, which the next step changes."""
         project, rate = self.project, float(self.arrays["progress/rate"])
         return Checkpoint(
-            self.state,
+            self.state | self.prior_calibration,
             project.config,
             project.dataset.preprocessor,
             project.dataset.record,

@@ -138,6 +138,22 @@ class Target(Tagged):
         """Return how much each term of the loss counts, under `class_weights`."""
         raise NotImplementedError
 
+    @property
+    def can_calibrate(self) -> bool:
+        """Whether the outputs are logits, with one prediction for each row."""
+        return False
+
+    def distributions(self, expected: np.ndarray) -> np.ndarray:
+        """Return the actual probabilities by row, group and outcome, if it `can_calibrate`.
+
+        Classes are one group of outcomes. Each label is a group of two: absent, and present.
+        """
+        raise NotImplementedError
+
+    def with_decision_weights(self, weights: ClassWeights | None) -> Self:
+        """Return the target that predicts the outcome with the largest weight * probability."""
+        return self
+
     # Scores
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
@@ -10,12 +10,13 @@ from pydantic import Field
 from netcli import ops
 from netcli.encoders.ports import Port
 from netcli.encoders.stored import are_distinct
-from netcli.encoders.targets.base import Target
+from netcli.encoders.targets.base import ClassWeights, Target
 from netcli.errors import InputError, Place, input_error, listed, quoted
-from netcli.graph import Node
+from netcli.graph import Node, constant
 from netcli.readers.column import canonical
 
 MIN_COUNT = 0.5  # what training never saw counts as half a row, so that its logarithm is finite
+MIN_WEIGHT = 1e-30  # stands for a class weight of 0, for the same reason
 MAX_CLASSES_SHOWN = 10
 
 
@@ -26,6 +27,8 @@ class CategoricalTarget(Target):
 
     classes: tuple[str, ...]
     frequencies: tuple[Annotated[float, Field(gt=0, le=1)], ...]  # among the training rows
+    # Added to each class's logit in a decision. It follows from the config, so it is not stored.
+    decision_bias: tuple[float, ...] = Field(default=(), exclude=True)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -46,6 +49,25 @@ class CategoricalTarget(Target):
     def given_weights(self, given: Mapping[str, float]) -> list[float]:
         weights = {self.index_of(label): weight for label, weight in given.items()}
         return [weights.get(index, 1.0) for index in range(len(self.classes))]
+
+    @property
+    def can_calibrate(self) -> bool:
+        return not self.leading_shape
+
+    def with_decision_weights(self, weights: ClassWeights | None) -> Self:
+        if weights is None:
+            return self.replace(decision_bias=())
+        logs = np.log(np.maximum(weights, MIN_WEIGHT))
+        bias = logs[1] - logs[0] if logs.ndim > 1 else logs
+        return self.replace(decision_bias=tuple(bias.tolist()))
+
+    def decision_logits(self, logits: np.ndarray) -> np.ndarray:
+        """Return the logits by which a decision is made, unless a threshold is given."""
+        return logits + np.array(self.decision_bias, logits.dtype) if self.decision_bias else logits
+
+    def decision_graph(self, logits: Node) -> Node:
+        """Return `decision_logits` as graph."""
+        return logits + constant(self.decision_bias, logits.dtype) if self.decision_bias else logits
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         """Return float64, with the classes along the last axis."""
@@ -107,7 +129,9 @@ class CategoricalTarget(Target):
         )
 
     def is_consistent(self) -> bool:
-        return len(self.frequencies) == len(self.classes) and are_distinct(self.classes)
+        count = len(self.classes)
+        has_sizes = len(self.frequencies) == count and len(self.decision_bias) in (0, count)
+        return has_sizes and are_distinct(self.classes)
 
 
 def reaches(log_odds: np.ndarray, probability: float) -> np.ndarray:

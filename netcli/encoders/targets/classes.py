@@ -179,6 +179,10 @@ class ClassTarget(CategoricalTarget):
     def loss_weights(self, expected: Node, weights: Node) -> Node:
         return ops.sum(expected * weights, -1) if expected.is_float else ops.take(weights, expected)
 
+    def distributions(self, expected: np.ndarray) -> np.ndarray:
+        rows = expected if self.dense else expected[:, None] == np.arange(len(self.classes))
+        return np.asarray(rows[:, None] / rows.sum(-1, np.float64)[:, None, None])
+
     @property
     def default_metrics(self) -> tuple[str, ...]:
         if len(self.classes) == 2 and not self.leading_shape:
@@ -211,7 +215,7 @@ class ClassTarget(CategoricalTarget):
         return {
             "actual": self.classes[actual.item()],
             "predicted": self.classes[predicted.item()],
-            "confidence": f"{self.probabilities(output).max():.1%}",
+            "confidence": f"{self.probabilities(output).flat[predicted.item()]:.1%}",
         }
 
     @property
@@ -227,7 +231,7 @@ class ClassTarget(CategoricalTarget):
     def decide(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
         logits = all_logits(outputs)
         if threshold is None or not self.has_threshold:
-            return np.asarray(logits.argmax(axis=-1))
+            return np.asarray(self.decision_logits(logits).argmax(axis=-1))
         is_positive = reaches(log_odds(logits, self.positive), threshold)
         return np.where(is_positive, self.positive, 1 - self.positive)
 
@@ -240,9 +244,10 @@ class ClassTarget(CategoricalTarget):
     def to_graph(self, outputs: Node) -> dict[str, Port]:
         if outputs.shape[-1] == 1:
             outputs = ops.concat([ops.zeros_like(outputs), outputs], -1)
-        labels = gather_texts(ops.argmax(outputs, -1), self.classes)
+        labels = gather_texts(ops.argmax(self.decision_graph(outputs), -1), self.classes)
+        holds = "the likeliest class" + ", after the class weights" * bool(self.decision_bias)
         return {
-            "prediction": Port(labels, "the likeliest class"),
+            "prediction": Port(labels, holds),
             "probabilities": self.probabilities_port(ops.softmax(outputs)),
         }
 

@@ -75,6 +75,9 @@ class LabelsTarget(CategoricalTarget):
     def loss_weights(self, expected: Node, weights: Node) -> Node:
         return ops.where(expected > 0, weights[1], weights[0])
 
+    def distributions(self, expected: np.ndarray) -> np.ndarray:
+        return np.stack([1 - expected, expected], -1, dtype=np.float64)
+
     @property
     def default_metrics(self) -> tuple[str, ...]:
         return "accuracy", "f1"
@@ -104,7 +107,9 @@ class LabelsTarget(CategoricalTarget):
         return np.asarray(np.exp(-np.logaddexp(0, -outputs.astype(np.float64))))
 
     def decide(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
-        return outputs > 0 if threshold is None else reaches(outputs, threshold)
+        return (
+            self.decision_logits(outputs) > 0 if threshold is None else reaches(outputs, threshold)
+        )
 
     def decode(self, outputs: np.ndarray, threshold: float | None) -> dict[str, np.ndarray]:
         labels = np.array(self.classes, np.str_)
@@ -116,7 +121,7 @@ class LabelsTarget(CategoricalTarget):
 
     def to_graph(self, outputs: Node) -> dict[str, Port]:
         # Each label gives nothing, itself, or a `;` and itself. Neighbours join until one is left.
-        holds, count = outputs > 0, len(self.classes)
+        holds, count = self.decision_graph(outputs) > 0, len(self.classes)
         so_far = ops.cumsum(ops.astype(holds, np.int64))
         choices = ops.where(holds, 1 + positions(count) + ops.where(so_far > 1, count, 0), 0)
         spare = (1 << (count - 1).bit_length()) - count
