@@ -41,8 +41,7 @@ def fit_calibration(
     logits, actual = _outcomes(outputs[is_finite], expected[is_finite], target)
     scale, bias = 1.0, np.zeros(logits.shape[:2])
     if weights is not None:
-        given = np.reshape(weights, bias.shape)
-        bias -= np.log(np.where(given > 0, given, 1))  # no bias restores a class of no weight
+        bias -= np.log(weights).reshape(bias.shape)
     if is_finite.any():
         scale, shift = _Posterior(logits, actual, bias).without_missing_classes().mode()
         bias += shift

@@ -24,6 +24,16 @@ from netcli.training.project import Project
 SHUFFLE_STREAM = 1  # makes the shuffle independent of the seed's other uses
 
 
+def _require_valid_held_out_targets(project: Project) -> None:
+    """Raise if a loss is not defined for some held-out row. The model checks the training rows."""
+    config = project.config
+    shared = config.document.place("loss") if config.architecture.named_loss else None
+    for each in project.training.objective.predictions:
+        for split in filter(None, [project.dataset.stopping, *project.held_out.values()]):
+            values = split.targets[each.target.name].values
+            each.target.require_valid_values(each.loss, shared or each.origin.place, values)
+
+
 class Trainer:
     def __init__(self, project: Project, backend: Backend) -> None:
         self.project, self._backend = project, backend
@@ -32,6 +42,7 @@ class Trainer:
         self.batching = training.batching
         calibrates = project.config.spec.train.calibrate
         self._scored_model = project.model.calibrated() if calibrates else project.model
+        _require_valid_held_out_targets(project)
         start = time.perf_counter()
         require_memory(project, backend)
         (self.step,) = backend.compile([training.program])

@@ -115,8 +115,10 @@ class Target(Tagged):
     def supports(self, loss: Loss) -> bool:
         return self.kind in loss.kinds
 
-    def require_valid_values(self, loss: Loss, place: Place | None) -> None:
-        """Raise if `loss` is not defined for the training rows' values."""
+    def require_valid_values(
+        self, loss: Loss, place: Place | None, others: np.ndarray | None = None
+    ) -> None:
+        """Raise if `loss` is not defined for the training rows, or for `others`, as encoded."""
 
     def inverse_link(self, raw: Node, loss: Loss) -> Node:
         """Return the model's outputs, given those of its last layer."""

@@ -16,7 +16,6 @@ from netcli.graph import Node, constant
 from netcli.readers.column import canonical
 
 MIN_COUNT = 0.5  # what training never saw counts as half a row, so that its logarithm is finite
-MIN_WEIGHT = 1e-30  # stands for a class weight of 0, for the same reason
 MAX_CLASSES_SHOWN = 10
 
 
@@ -57,7 +56,7 @@ class CategoricalTarget(Target):
     def with_decision_weights(self, weights: ClassWeights | None) -> Self:
         if weights is None:
             return self.replace(decision_bias=())
-        logs = np.log(np.maximum(weights, MIN_WEIGHT))
+        logs = np.log(weights)
         bias = logs[1] - logs[0] if logs.ndim > 1 else logs
         return self.replace(decision_bias=tuple(bias.tolist()))
 

@@ -105,9 +105,16 @@ class NumberTarget(Target):
     def default_loss(self) -> Loss:
         return losses.mse()
 
-    def require_valid_values(self, loss: Loss, place: Place | None) -> None:
+    def require_valid_values(
+        self, loss: Loss, place: Place | None, others: np.ndarray | None = None
+    ) -> None:
+        if not loss.has_log_link:
+            return
         smallest = self.extremes[0] if self.extremes else self.mean
-        if loss.has_log_link and (smallest < 0 or self.mean <= 0):
+        if others is not None:
+            least = float(self.inverse_transform(others.min()))
+            smallest = least if least < -MIN_RATIO * self.mean else smallest  # else a rounded 0
+        if smallest < 0 or self.mean <= 0:
             found = f"goes down to {smallest:g}" if smallest < 0 else "is always 0"
             raise input_error(
                 f"this loss is for counts and amounts from 0 up, but {quoted(self.name)} {found}",
