@@ -61,7 +61,8 @@ def test_the_task_follows_the_values_unless_it_is_given(cells, task, kind):
 def test_a_number_is_standardised():
     test = with_targets([16.5], "test.csv")
     dataset = load(with_targets([8.5, 12.5]), target="y", validation=test)
-    assert dataset.preprocessor.targets[0] == NumberTarget(name="y", mean=10.5, std=2, median=10.5)
+    fitted = NumberTarget(name="y", mean=10.5, std=2, median=10.5, extremes=(8.5, 12.5))
+    assert dataset.preprocessor.targets[0] == fitted
     np.testing.assert_array_equal(targets(dataset.validation), np.float32([[3]]), strict=True)
 
 

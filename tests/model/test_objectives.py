@@ -139,7 +139,9 @@ def test_class_and_row_weights_count_in_training_only(asked):
     by_class = np.where(is_usual, *((2 / 3, 2) if asked == "balanced" else (1, 7)))
     expected = np.mean(losses * by_class * weights / weights.mean())
     assert epochs(result["run"])[0]["train_loss"] == pytest.approx(expected, rel=1e-5)
-    assert result["metrics"]["validation"]["loss"] == pytest.approx(losses.mean(), rel=1e-5)
+    corrected = logits - np.log((2, 2 / 3) if asked == "balanced" else (7, 1))
+    unweighted = -log_softmax(corrected)[range(24), is_usual.astype(int)]
+    assert result["metrics"]["validation"]["loss"] == pytest.approx(unweighted.mean(), rel=1e-5)
 
 
 def test_images_are_scaled_by_channel_and_augmented_in_training_only():

@@ -46,6 +46,13 @@ PREDICTIONS = {
             ["005", "a", 0.7421191, 0.2578809, 123.2316],
         ],
     ),
+    5: (
+        ROWS,
+        [
+            ["000", "a", 0.9402508, 0.05974923, 107.35924],
+            ["005", "b", 0.7689225, 0.2310775, 126.03581],  # `b` weighs four times as much
+        ],
+    ),
 }
 HELD_OUT_DIGESTS = {
     "table": (
@@ -177,6 +184,26 @@ def test_a_format_2_run_can_be_extended(tmp_path):
     assert [row["epoch"] for row in epochs(tmp_path / "run")] == [11, 12]
 
 
+def test_format_4_is_calibrated_only_once_it_is_resumed_with_the_new_default(tmp_path):
+    command = make_run_folder(4, tmp_path)
+    shutil.copy(ROWS.with_name("format_4.csv"), tmp_path)
+    released = (best := tmp_path / "run/best.npz").read_bytes()
+    netcli(*command)
+    assert best.read_bytes() == released
+    config = tmp_path / "config.yaml"
+    config.write_text(config.read_text().replace("  calibrate: false\n", ""))
+    assert "Calibrated" in netcli(*command).stderr
+    assert [*Checkpoint.read(best).calibration] == [
+        "calibration/label/scale",
+        "calibration/label/bias",
+    ]
+
+
+def test_a_format_5_run_can_be_extended(tmp_path):
+    netcli(*make_run_folder(5, tmp_path), "--set", "train.epochs=4")
+    assert [row["epoch"] for row in epochs(tmp_path / "run")] == [4]
+
+
 def test_format_3_resumes_mid_epoch(tmp_path):
     command = make_run_folder(3, tmp_path)
     (tmp_path / "run/best.npz").rename(tmp_path / "run/last.npz")
@@ -188,11 +215,13 @@ def test_format_3_resumes_mid_epoch(tmp_path):
 def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
     netcli("train", ROOT / "configs/penguins.yaml", "--set", "train.steps=3", "--out", tmp_path)
     with np.load(tmp_path / "last.npz", allow_pickle=False) as checkpoint:
-        assert set(checkpoint) == {*arrays(), "split/trained", "split/validated"}
+        added = {"split/trained", "split/validated"}
+        added |= {"calibration/species/scale", "calibration/species/bias"}
+        assert set(checkpoint) == {*arrays(), *added}
         assert checkpoint["weights/dense_1/weight"].shape == (15, 32)
         meta = json.loads(str(checkpoint["meta"]))
     assert meta.keys() == {"underway", "split", *json.loads(str(arrays()["meta"]))}
-    assert (meta["format_version"], meta["step"]) == (4, 3)
+    assert (meta["format_version"], meta["step"]) == (5, 3)
     assert meta["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
 
 

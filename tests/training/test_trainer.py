@@ -13,7 +13,9 @@ def trainer(backend, batch_size):
 
 def test_scores_do_not_depend_on_the_batch_size(reference):
     trainers = [trainer(reference, batch_size) for batch_size in (1, 2, 64, 9999)]
-    first, *rest = (t.scorer.score(t.arrays, t.project.dataset.test).metrics for t in trainers)
+    first, *rest = (
+        t.scorer.score(t.checkpoint(0).arrays, t.project.dataset.test).metrics for t in trainers
+    )
     assert rest == [pytest.approx(first)] * 3
 
 
