@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle, islice
 from typing import TypeVar
 
 import numpy as np
@@ -54,6 +55,19 @@ class _Labelled:
         # All folds share one prior. A fold's own would tell the model which labels the fold has.
         return np.asarray(self.outcomes - np.array(self.encoding.priors)[:, None])
 
+    def fit(self, members: tuple[int, ...], max_cells: int) -> tuple[Statistic, np.ndarray, float]:
+        """Return a new statistic, each row's place in it, and the fraction seen in other folds."""
+        size = len(self.outcomes) + 1
+        plain = Statistic(members=members, smoothing=1, means=(0,) * size, stds=(1,) * size)
+        plain, places = self.tabulate(plain, max_cells)
+        plain = plain.replace(smoothing=estimate_smoothing(places, self.outcomes))
+        features = self.out_of_fold(plain, places)
+        stds = np.maximum(features.std(axis=0), [*[MIN_MEAN_STD] * (size - 1), MIN_COUNT_STD])
+        scaled = plain.replace(
+            means=tuple(features.mean(axis=0).tolist()), stds=tuple(stds.tolist())
+        )
+        return self.with_table(scaled, places), places, float(np.mean(features[:, -1] > 0))
+
     def tabulate(self, statistic: Statistic, max_cells: int) -> tuple[Statistic, np.ndarray]:
         """Return the statistic with the commonest cells of these rows, and each row's place."""
         cells, codes = _factorize(self.encoding.cells(statistic.members, self.indices))
@@ -63,13 +77,14 @@ class _Labelled:
         places[kept] = np.arange(1, len(kept) + 1)
         min_count = int(counts[kept].min()) if len(kept) else 1
         is_cut = len(kept) < np.count_nonzero(counts)
-        packed = pack(cells[kept], "<u4")
+        packed = pack(cells[kept] if len(kept) else np.ones(1), "<u4")  # a table is never empty
         statistic = statistic.replace(packed_cells=packed, min_count=min_count if is_cut else 1)
         return statistic, places[codes]
 
     def with_table(self, statistic: Statistic, places: np.ndarray) -> Statistic:
         """Return the statistic with the features that all these rows give to each cell."""
-        counts, *sums = (np.bincount(places, x) for x in (None, *self._deviations))
+        size = len(statistic.known) + 1
+        counts, *sums = (np.bincount(places, x, size) for x in (None, *self._deviations))
         for totals in (counts, *sums):
             totals[0] = 0
         table = self._features(statistic, counts, sums, 1)
@@ -109,9 +124,10 @@ class TargetEncoder:
     groups: np.ndarray | None  # for all the rows
     latest: np.ndarray | None  # the last of the training rows, in a split by time
     seed: int
+    earlier: Preprocessor | None = None  # of the run that a warm start takes weights from
 
     def fit(self, preprocessor: Preprocessor) -> Preprocessor:
-        if preprocessor.window or not preprocessor.targets or len(self.training) < MIN_ROWS:
+        if preprocessor.window or not preprocessor.targets:
             return preprocessor
         inputs = {
             name: self._fit_input(name, each, preprocessor.targets[0])
@@ -121,7 +137,9 @@ class TargetEncoder:
         return preprocessor.replace(inputs=preprocessor.inputs | inputs)
 
     def _fit_input(self, name: str, fitted: ColumnsInput, target: Target) -> ColumnsInput:
-        if len(target.row_shape) > (0 if target.holds_indices else 1):
+        earlier = self._earlier_input(name, fitted)
+        is_wanted = earlier.target_statistics if earlier else len(self.training) >= MIN_ROWS
+        if not is_wanted or len(target.row_shape) > (0 if target.holds_indices else 1):
             return fitted
         columns = require_columns(self.rows.inputs[name], self.rows.file)
         values = take_rows(self.rows.targets[target.name], self.training)
@@ -129,10 +147,16 @@ class TargetEncoder:
         positions, is_log_odds = _choose_outcomes(target, encoded), bool(target.class_names)
         if not positions:
             return fitted
+        if earlier and earlier.target_statistics:
+            positions = _outcomes_like(earlier.target_statistics.outcomes, positions)
         outcomes = _outcomes(encoded, positions)
-        sample = self._sample(sum(bool(each.key_type) for each in fitted.columns))
-        candidates = dict(_candidates(fitted, columns, self.training[sample]))
-        if not (chosen := select(candidates, outcomes[:, sample])):
+        if earlier:
+            chosen = list(map(tuple, earlier.target_encoded))
+        else:
+            sample, independent = self._sample(sum(bool(x.key_type) for x in fitted.columns))
+            candidates = dict(_candidates(fitted, columns, self.training[sample]))
+            chosen = select(candidates, outcomes[:, sample[:independent]])
+        if not chosen:
             return fitted
         keyed, indices = {}, {}
         for at in sorted({at for members in chosen for at in members}):
@@ -149,33 +173,33 @@ class TargetEncoder:
         folds = _assign_folds(len(self.training), groups, self.seed)
         labelled = _Labelled(encoding, list(indices.values()), outcomes, folds)
         max_cells = _max_cells(len(chosen), encoding)
-        found = (self._fit(labelled, tuple(map([*keyed].index, x)), max_cells) for x in chosen)
-        if not (statistics := [each for each in found if each]):
+        found = (labelled.fit(tuple(map([*keyed].index, x)), max_cells) for x in chosen)
+        statistics = tuple(
+            each for each, places, seen in found if earlier or self._recurs(places, seen)
+        )
+        if not statistics:
             return fitted
-        return fitted.replace(target_statistics=encoding.replace(statistics=tuple(statistics)))
+        return fitted.replace(target_statistics=encoding.replace(statistics=statistics))
 
-    def _sample(self, columns: int) -> np.ndarray:
-        """Return shuffled indices into `training`: one for each group, so they are independent."""
-        order = np.random.default_rng((self.seed, SAMPLE_STREAM)).permutation(len(self.training))
-        if self.groups is not None:
-            order = order[
-                np.sort(np.unique(self.groups[self.training[order]], return_index=True)[1])
-            ]
-        return order[: np.clip(MAX_SAMPLE_CELLS // columns, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS)]
-
-    def _fit(
-        self, labelled: _Labelled, members: tuple[int, ...], max_cells: int
-    ) -> Statistic | None:
-        size = len(labelled.outcomes) + 1
-        plain = Statistic(members=members, smoothing=1, means=(0,) * size, stds=(1,) * size)
-        plain, places = labelled.tabulate(plain, max_cells)
-        plain = plain.replace(smoothing=estimate_smoothing(places, labelled.outcomes))
-        features = labelled.out_of_fold(plain, places)
-        if not self._recurs(places, float(np.mean(features[:, -1] > 0))):
+    def _earlier_input(self, name: str, fitted: ColumnsInput) -> ColumnsInput | None:
+        """Return the input of a warm start's model, whose choice of columns its weights need."""
+        found = self.earlier.inputs.get(name) if self.earlier else None
+        if not isinstance(found, ColumnsInput):
             return None
-        stds = np.maximum(features.std(axis=0), [*[MIN_MEAN_STD] * (size - 1), MIN_COUNT_STD])
-        means = tuple(features.mean(axis=0).tolist())
-        return labelled.with_table(plain.replace(means=means, stds=tuple(stds.tolist())), places)
+        old, new = ([each.key_type for each in x.columns] for x in (found, fitted))
+        return found if old == new or not found.target_statistics else None
+
+    def _sample(self, columns: int) -> tuple[np.ndarray, int]:
+        """Return shuffled indices into `training`, and how many of the first share no group."""
+        order = np.random.default_rng((self.seed, SAMPLE_STREAM)).permutation(len(self.training))
+        size = independent = int(
+            np.clip(MAX_SAMPLE_CELLS // columns, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS)
+        )
+        if self.groups is not None and self.latest is None:  # by time, they are only periods
+            firsts = np.unique(self.groups[self.training[order]], return_index=True)[1]
+            order = np.append(order[np.sort(firsts)], np.delete(order, firsts))
+            independent = len(firsts)
+        return order[:size], independent
 
     def _recurs(self, places: np.ndarray, seen_fraction: float) -> bool:
         """Whether new rows will have known cells about as often as the training rows do."""
@@ -277,6 +301,11 @@ def _choose_outcomes(target: Target, encoded: np.ndarray) -> tuple[int, ...]:
     return (max(ranked),) if is_binary else tuple(ranked[:MAX_CLASSES])
 
 
+def _outcomes_like(earlier: tuple[int, ...], own: tuple[int, ...]) -> tuple[int, ...]:
+    """Return as many outcomes as a warm start's weights read, and the same ones if possible."""
+    return earlier if set(earlier) <= set(own) else tuple(islice(cycle(own), len(earlier)))
+
+
 def _outcomes(encoded: np.ndarray, positions: Sequence[int]) -> np.ndarray:
     if encoded.ndim == 1:
         return np.array([encoded == at for at in positions], np.float64)
@@ -307,7 +336,8 @@ def _index_column(at: int, keys: np.ndarray) -> tuple[KeyedColumn, np.ndarray]:
     places, indices = np.zeros(len(values), np.int64), np.zeros(len(keys), np.int64)
     places[kept] = np.arange(1, len(kept) + 1)
     indices[is_whole] = places[codes]
-    return KeyedColumn(column=at, packed_keys=pack(values[kept], "<f8")), indices
+    known = values[kept] if len(kept) else np.zeros(1)
+    return KeyedColumn(column=at, packed_keys=pack(known, "<f8")), indices
 
 
 def _is_whole(keys: np.ndarray) -> np.ndarray:

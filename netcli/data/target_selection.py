@@ -3,25 +3,31 @@
 `outcomes` has a row for each outcome, such as a class, and a column for each row of the table.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import combinations
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 MIN_VALUES = 16  # with fewer, the model learns each value's effect by itself
 MAX_COLUMNS = 64
-MAX_PAIRS = 20
+MAX_PAIR_FEATURES = 72  # so 36 pairs for a number or two classes, and 8 for many classes
 MAX_PAIRED_COLUMNS = 24
-MAX_PAIR_WORK = 3_000_000  # pairs times rows times outcomes, in the first screening
+MAX_TESTED_PAIRS = 48
+MAX_SCREENING_WORK = 2_000_000  # pairs times rows times outcomes
+FALSE_PAIRS = 0.05  # that are expected in a table
 MAX_TESTED_OUTCOMES = 3
-MIN_CODE_SCORE, MIN_PAIR_SCORE = 3.5, 4.0  # in standard errors
+MIN_CODE_SCORE, MIN_PAIR_SCORE = 2.5, 3.0  # in standard errors
 MIN_PAIR_GAIN = 0.002  # of the variance that single columns leave
 MIN_SMOOTHING, MAX_SMOOTHING = 1.0, 100.0
-PAIR_SMOOTHING = 10.0
+SMOOTHING = 5.0  # of the statistics that are only tested
+MIN_VARIANCE = 1e-6  # of a statistic; less is rounding error
 NEIGHBOURS = 2  # values on each side
-HASH_BITS = 17
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
+
+
+Pair = tuple[int, int]
 
 
 class Candidate(NamedTuple):
@@ -33,7 +39,12 @@ class Candidate(NamedTuple):
 
 
 def select(candidates: Mapping[int, Candidate], outcomes: np.ndarray) -> list[tuple[int, ...]]:
-    """Return the chosen keys of `candidates`, alone and in pairs. The rows must be independent."""
+    """Return the chosen keys of `candidates`, alone and in pairs.
+
+    `outcomes` may be for only their first rows, which must be independent of each other.
+    """
+    count, max_pairs = outcomes.shape[1], MAX_PAIR_FEATURES // (len(outcomes) + 1)
+    candidates = {at: x._replace(codes=x.codes[:count]) for at, x in candidates.items()}
     outcomes = outcomes[:MAX_TESTED_OUTCOMES]
     outcomes = outcomes - outcomes.mean(axis=1, keepdims=True)
     labels = {
@@ -41,10 +52,14 @@ def select(candidates: Mapping[int, Candidate], outcomes: np.ndarray) -> list[tu
         for at, each in candidates.items()
         if each.size > 1 and (not each.is_ordered or code_score(each, outcomes) >= MIN_CODE_SCORE)
     }
-    ranked = sorted(labels, key=lambda at: -_association(labels[at].codes, outcomes).gain)
+    strengths = {
+        at: (_leave_one_out(x.codes, outcomes) * outcomes).sum() for at, x in labels.items()
+    }
+    ranked = sorted(labels, key=lambda at: -strengths[at])
     singles = [at for at in ranked if labels[at].size >= MIN_VALUES][:MAX_COLUMNS]
     paired = {at: labels[at] for at in ranked[:MAX_PAIRED_COLUMNS]}
-    return [*((at,) for at in sorted(singles)), *sorted(_select_pairs(paired, outcomes))]
+    pairs = _select_pairs(paired, outcomes, max_pairs)
+    return [*((at,) for at in sorted(singles)), *sorted(pairs)]
 
 
 def code_score(column: Candidate, outcomes: np.ndarray) -> float:
@@ -54,21 +69,22 @@ def code_score(column: Candidate, outcomes: np.ndarray) -> float:
     the values above. On average the product of the two differences is the variance of a code's
     effects. It is zero for noise or a step, and negative along a trend.
     """
-    counts = np.bincount(column.codes, minlength=column.size)
+    counts = np.bincount(column.codes)
+    codes, counts = (np.cumsum(counts > 0) - 1).take(column.codes), counts[counts > 0]
     at = np.flatnonzero(counts[1:-1] > 1) + 1
     if len(at) < MIN_VALUES - 2:
         return 0.0
-    low, high = np.maximum(at - NEIGHBOURS, 0), np.minimum(at + 1 + NEIGHBOURS, column.size)
+    low, high = np.maximum(at - NEIGHBOURS, 0), np.minimum(at + 1 + NEIGHBOURS, len(counts))
     running_counts, own, products = np.append(0, counts.cumsum()), counts[at], np.zeros(len(at))
     for outcome in outcomes:
-        sums, squares = (np.bincount(column.codes, x, column.size) for x in (outcome, outcome**2))
+        sums, squares = (np.bincount(codes, x) for x in (outcome, outcome**2))
         running, means = np.append(0, sums.cumsum()), sums[at] / own
         below, above = (
             (running[stop] - running[start]) / (running_counts[stop] - running_counts[start])
             for start, stop in ((low, at), (at + 1, high))
         )
         products += (means - below) * (means - above) - (squares[at] / own - means**2) / (own - 1)
-    products *= (own - 1) / (own + PAIR_SMOOTHING)
+    products *= (own - 1) / (own + 2 * SMOOTHING)
     return float(products.sum() / (np.sqrt(np.square(products).sum()) + 1e-9))
 
 
@@ -90,71 +106,91 @@ def estimate_smoothing(codes: np.ndarray, outcomes: np.ndarray) -> float:
     )
 
 
-class _Association(NamedTuple):
+def _leave_one_out(codes: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    """Return the smoothed mean of each centred outcome over the other rows of each row's cell."""
+    weights = 1 / (np.bincount(codes).take(codes) + (SMOOTHING - 1))
+    return np.array([(np.bincount(codes, x).take(codes) - x) * weights for x in outcomes])
+
+
+class _Evidence(NamedTuple):
     score: float  # in standard errors
-    gain: float  # the fraction of the variance that is explained
+    gain: float  # the fraction of the residual variance that is explained
 
 
-def _association(codes: np.ndarray, residuals: np.ndarray) -> _Association:
-    """Measure how well the other rows of its cell predict each row's residual."""
-    others = np.bincount(codes).take(codes) - 1
-    weights = 1 / (others + PAIR_SMOOTHING)
-    covariance = variance = power = total = 0.0
-    for residual in residuals:
-        squares = residual * residual
-        predicted = (np.bincount(codes, residual).take(codes) - residual) * weights
-        other_squares = np.bincount(codes, squares).take(codes) - squares
-        covariance += (predicted * residual).sum()
-        variance += 2 * (squares * other_squares * weights * weights).sum()
-        power += (predicted * predicted).sum()
-        total += squares.sum()
-    if min(covariance, variance, power) <= 1e-12:
-        return _Association(0.0, 0.0)
-    return _Association(covariance / np.sqrt(variance), covariance**2 / (power * total))
+class _Regression:
+    """Forward least squares of each outcome on its own statistics, by Gram-Schmidt."""
+
+    def __init__(self, outcomes: np.ndarray) -> None:
+        self.residuals = outcomes - outcomes.mean(axis=1, keepdims=True)
+        shape = len(outcomes), 1 + MAX_PAIRED_COLUMNS, outcomes.shape[1]
+        self._basis = np.zeros(shape, np.float32)
+        self._basis[:, 0], self._size = outcomes.shape[1] ** -0.5, 1
+
+    def _new_part(self, statistic: np.ndarray) -> np.ndarray:
+        """Return the part of a statistic that is orthogonal to those already added."""
+        basis, statistic = self._basis[:, : self._size], statistic.astype(np.float32)
+        loadings = np.einsum("okr,or->ok", basis, statistic)
+        return np.asarray(statistic - np.einsum("okr,ok->or", basis, loadings))
+
+    def evidence(self, statistic: np.ndarray) -> _Evidence:
+        """Return how well a statistic would predict the residuals."""
+        part = self._new_part(statistic)
+        products, power = part * self.residuals, np.square(part).sum()
+        if (covariance := products.sum()) <= 0 or power < MIN_VARIANCE * part.size:
+            return _Evidence(0.0, 0.0)
+        # Each row of a cell predicts the other, so every product counts twice.
+        score = covariance / np.sqrt(2 * np.square(products).sum())
+        gain = covariance**2 / (power * np.square(self.residuals).sum())
+        return _Evidence(float(score), float(gain))
+
+    def add(self, statistic: np.ndarray) -> None:
+        part = self._new_part(statistic)
+        norms = np.sqrt(np.square(part).sum(axis=1, keepdims=True))
+        unit = part / np.maximum(norms, 1e-9)
+        slopes = (unit * self.residuals).sum(axis=1, keepdims=True)
+        # A mean that leaves a row out falls as that row's outcome rises, which predicts nothing.
+        is_useful = (slopes > 0) & (norms**2 >= MIN_VARIANCE * part.shape[1])
+        self._basis[:, self._size] = unit * is_useful
+        self.residuals -= unit * slopes * is_useful
+        self._size += 1
 
 
-def _cell_means(codes: np.ndarray, residuals: np.ndarray, smoothing: float) -> np.ndarray:
-    counts = np.bincount(codes) + smoothing
-    return np.array([(np.bincount(codes, x) / counts).take(codes) for x in residuals])
+def _pair_statistic(first: Candidate, second: Candidate, outcomes: np.ndarray) -> np.ndarray:
+    """Many pairs of values are hashed, since a few collisions do not matter to a test."""
+    count = outcomes.shape[1]
+    codes = first.codes[:count] * second.size + second.codes[:count]
+    if first.size * second.size > 2 ** (bits := count.bit_length() + 3):
+        codes = (codes.astype(np.uint64) * _HASH_FACTOR >> np.uint64(64 - bits)).astype(np.intp)
+    return _leave_one_out(codes, outcomes)
 
 
-def _additive_residuals(columns: Mapping[int, Candidate], outcomes: np.ndarray) -> np.ndarray:
-    """Return what an additive model of the columns leaves, after two rounds of backfitting."""
-    residuals, effects = outcomes.copy(), dict[int, np.ndarray]()
-    for at in [*columns] * 2:
-        residuals += effects.get(at, 0)
-        codes = columns[at].codes
-        effects[at] = _cell_means(codes, residuals, estimate_smoothing(codes, residuals))
-        residuals -= effects[at]
-    return residuals
-
-
-def _pair_codes(first: Candidate, second: Candidate, rows: slice) -> np.ndarray:
-    """Number the pairs of values. Many are hashed, since a few collisions do not matter here."""
-    codes = first.codes[rows] * second.size + second.codes[rows]
-    bits = min(HASH_BITS, len(codes).bit_length() + 3)
-    if first.size * second.size <= 2**bits:
-        return np.asarray(codes)
-    return np.asarray(codes.astype(np.uint64) * _HASH_FACTOR >> np.uint64(64 - bits), np.intp)
-
-
-def _select_pairs(columns: Mapping[int, Candidate], outcomes: np.ndarray) -> list[tuple[int, ...]]:
-    """Rank all pairs on some rows, then take each that explains what the earlier ones leave."""
-    if not (pairs := list(combinations(sorted(columns), 2))):
-        return []
-    residuals = _additive_residuals(columns, outcomes)
-    some = slice(MAX_PAIR_WORK // (len(pairs) * len(outcomes)))
-    scores = {
-        (a, b): _association(_pair_codes(columns[a], columns[b], some), residuals[:, some]).score
+def _score_pairs(
+    pairs: Iterable[Pair], columns: Mapping[int, Candidate], outcomes: np.ndarray
+) -> dict[Pair, _Evidence]:
+    """Return how well each pair explains what the single columns leave, the best first."""
+    singles = _Regression(outcomes)
+    for each in columns.values():
+        singles.add(_leave_one_out(each.codes[: outcomes.shape[1]], outcomes))
+    found = {
+        (a, b): singles.evidence(_pair_statistic(columns[a], columns[b], outcomes))
         for a, b in pairs
     }
-    chosen: list[tuple[int, ...]] = []
-    for a, b in sorted(pairs, key=lambda pair: -scores[pair])[: 2 * MAX_PAIRS]:
-        if not scores[a, b] or len(chosen) == MAX_PAIRS:
-            break
-        codes = _pair_codes(columns[a], columns[b], slice(None))
-        score, gain = _association(codes, residuals)
-        if score >= MIN_PAIR_SCORE and gain >= MIN_PAIR_GAIN:
-            chosen.append((a, b))
-            residuals -= _cell_means(codes, residuals, estimate_smoothing(codes, residuals))
-    return chosen
+    return dict(sorted(found.items(), key=lambda item: -item[1].score))
+
+
+def _select_pairs(columns: Mapping[int, Candidate], outcomes: np.ndarray, limit: int) -> list[Pair]:
+    """Screen many pairs on some rows, and test the best on all."""
+    if not (pairs := list(combinations(sorted(columns), 2))):
+        return []
+    if len(pairs) > MAX_TESTED_PAIRS:
+        some = outcomes[:, : MAX_SCREENING_WORK // (len(pairs) * len(outcomes))]
+        screened = list(_score_pairs(pairs, columns, some))[:MAX_TESTED_PAIRS]
+    else:
+        screened = pairs
+    # The more pairs are tried, the higher the best of them scores by chance.
+    min_score = max(MIN_PAIR_SCORE, NormalDist().inv_cdf(1 - FALSE_PAIRS / len(pairs)))
+    return [
+        pair
+        for pair, (score, gain) in _score_pairs(screened, columns, outcomes).items()
+        if score >= min_score and gain >= MIN_PAIR_GAIN
+    ][:limit]

@@ -142,7 +142,10 @@ class TrainingSource:
             targets = tuple(x.with_latest(own[x.name]) for x in preprocessor.targets)
             preprocessor = preprocessor.replace(targets=targets)
         if data.target_encoding and rows.targets:
-            encoder = TargetEncoder(rows, fitter.training, record.groups, latest, self.seed)
+            earlier = precedent.earlier.preprocessor if precedent.earlier else None
+            encoder = TargetEncoder(
+                rows, fitter.training, record.groups, latest, self.seed, earlier
+            )
             preprocessor = encoder.fit(preprocessor)
         decisions = [*describe_decisions(schema, data)]
         decisions += describe_readings(rows, preprocessor, schema, data)
