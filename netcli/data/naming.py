@@ -11,6 +11,7 @@ _ENTITY = re.compile(
     r"session|recording|lesion|specimen|pid|uid|mrn|patienten|proband|kunden?|haushalt|paciente|"
     rf"cliente|usuario|hogar|paziente|ménage)(?: ?(?:{_ID}))?"
 )
+_FAMILY_OF_THINGS = re.compile(r"\b(?:product|item|job|role|model|device|font|language) family\b")
 _NUMBERED = re.compile(r"\b(?:id|key|uuid|guid)\b|^id|uid$")
 _CATEGORY = re.compile(
     r"\b(?:zip|post(?:al|code)?|zipcode|plz|city|town|county|state|country|region|district|area|"
@@ -34,7 +35,9 @@ class Naming(IntEnum):
 
     @staticmethod
     def of(name: str) -> "Naming":
-        if (words := _phrase(name)) == "id" or _ENTITY.fullmatch(words):
+        if _FAMILY_OF_THINGS.search(words := _phrase(name)):
+            return Naming.CATEGORY
+        if words == "id" or _ENTITY.fullmatch(words):
             return Naming.ENTITY
         if _CATEGORY.search(words):
             return Naming.CATEGORY
