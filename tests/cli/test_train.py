@@ -54,9 +54,10 @@ def test_results_go_to_standard_output_and_progress_to_standard_error():
     result = netcli("train", PENGUINS, "--set", "train.epochs=2")
     assert result.stdout.splitlines()[1].split() == ["accuracy", "baseline", "loss", "baseline"]
     assert f"Saved to {Path('runs/penguins')}." in result.stdout
-    _, progress, curve = result.stderr.strip().split("\n\n")
+    _, progress, curve, calibration = result.stderr.strip().split("\n\n")
     assert [line.split()[0] for line in progress.splitlines()] == ["epoch", "1/2", "2/2"]
     assert curve.split()[0] == "loss"
+    assert calibration.startswith("Calibrated the probabilities on 34 held-out rows;")
     assert "\r" not in result.stderr
 
 
@@ -81,7 +82,7 @@ def test_compiled_training_matches_the_reference():
     for device in ("cpu", "reference"):
         netcli("train", config_file(SMALL_CNN), "--device", device, "--out", device)
     found, expected = saved_arrays("cpu/last.npz"), saved_arrays("reference/last.npz")
-    assert len(found) == 12
+    assert len(found) == 14
     for name in expected:
         assert_close(found[name], expected[name], 1e-5)
 
@@ -117,7 +118,11 @@ def test_early_stopping_keeps_the_best_epoch():
     result = netcli_json("train", config_file(config), "--set", "train.optimizer.adam.lr=0.01")
     losses = [row["validation_loss"] for row in epochs("runs/config")]
     assert len(losses) == np.argmin(losses) + 1 + 3 == result["best_epoch"] + 3
-    assert result["metrics"]["validation"]["loss"] == min(losses)
+    assert result["metrics"]["validation"]["loss"] < min(losses)  # calibrated on these rows
+    flags = ["--set", "train.optimizer.adam.lr=0.01", "--set", "train.calibrate=false", "--resume"]
+    assert netcli_json("train", "config.yaml", *flags)["metrics"]["validation"]["loss"] == min(
+        losses
+    )
     assert netcli_json("eval", "runs/config/last.npz")["metrics"]["loss"] == losses[-1]
 
 
