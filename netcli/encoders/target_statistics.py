@@ -5,7 +5,7 @@
 
 import base64
 from collections.abc import Sequence
-from functools import cached_property
+from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
@@ -27,6 +27,8 @@ def pack(array: np.ndarray, dtype: str) -> str:
     return base64.b64encode(array.astype(dtype).tobytes()).decode()
 
 
+# Not a cached property, since pydantic would then compare the arrays when it compares models.
+@lru_cache(maxsize=256)
 def unpack(text: str, dtype: str) -> np.ndarray:
     return np.frombuffer(base64.b64decode(text), dtype)
 
@@ -43,7 +45,7 @@ class KeyedColumn(Stored):
     column: NonNegativeInt  # its index in the input
     packed_keys: str
 
-    @cached_property
+    @property
     def known(self) -> np.ndarray:
         return unpack(self.packed_keys, "<f8")
 
@@ -72,11 +74,11 @@ class Statistic(Stored):
     packed_cells: str = ""
     packed_table: str = ""
 
-    @cached_property
+    @property
     def known(self) -> np.ndarray:
-        return unpack(self.packed_cells, "<u4").astype(np.int64)
+        return unpack(self.packed_cells, "<u4")
 
-    @cached_property
+    @property
     def feature_table(self) -> np.ndarray:
         """The features of an unseen cell, and then those of each of the `known` ones."""
         return unpack(self.packed_table, "<f4").reshape(-1, len(self.means))
@@ -127,7 +129,7 @@ class TargetStatistics(Stored):
 
     def table_rows(self, statistic: Statistic, indices: Sequence[np.ndarray]) -> np.ndarray:
         """Return each row's place in the statistic's `feature_table`."""
-        cells, known = self.cells(statistic.members, indices), statistic.known
+        cells, known = self.cells(statistic.members, indices), statistic.known.astype(np.int64)
         if (size := int(max(known[-1], cells.max(initial=0))) + 1) > MAX_DENSE_CELLS:
             return find(known, cells)
         places = np.zeros(size, np.intp)
@@ -176,7 +178,7 @@ class TargetStatistics(Stored):
 
 
 def _are_keys(keys: np.ndarray) -> bool:
-    return bool(len(keys) and (np.abs(keys) <= MAX_KEY).all() and (np.diff(keys) > 0).all())
+    return bool(len(keys) and (np.abs(keys) <= float(MAX_KEY)).all() and (keys[1:] > keys[:-1]).all())
 
 
 def _find_graph(known: np.ndarray, wanted: Node) -> Node:

@@ -132,9 +132,11 @@ def _each(function: Callable[[Any], Any], x: Any, dtype: Any) -> Any:
     return np.array(list(map(function, x.ravel().tolist())), dtype).reshape(x.shape)
 
 
-def _look_up(x: Any, keys_strings: Any, values_int64s: Any, default_int64: int) -> Any:
-    table = dict(zip(keys_strings, values_int64s, strict=True))
-    return _each(lambda text: table.get(text, default_int64), x, np.int64)
+def _look_up(
+    x: Any, values_int64s: Any, default_int64: int, keys_strings: Any = (), keys_int64s: Any = ()
+) -> Any:
+    table = dict(zip(keys_strings or keys_int64s, values_int64s, strict=True))
+    return _each(lambda key: table.get(key, default_int64), x, np.int64)
 
 
 def _split(x: Any, delimiter: str) -> Any:
