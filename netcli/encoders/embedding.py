@@ -12,6 +12,7 @@ from netcli.encoders.encoder import Bins, Encoder, Lookup, OneHot
 from netcli.graph import Node, constant
 from netcli.nn import Scope
 from netcli.nn.initialisers import normal
+from netcli.nn.scope import TableFeatures
 from netcli.ops.gather_scatter import gather
 
 EMBEDDING_STD = 0.05  # small, so that a rare value, which is barely trained, adds little noise
@@ -48,12 +49,19 @@ def embed_columns(
                 matches += [0] * len(positions)
                 if isinstance(other, Bins):
                     binned[positions[0]] = other.edges
-    parts = [_one_hot(_select(values, sources), matches)] if sources else []
-    if binned:
-        parts.append(_bins(_select(values, list(binned)), list(binned.values())))
-    for (units, _), group in lookups.items():
-        parts.append(_look_up(scope, f"{name}_{group[0].number}", values, group, units))
-    return parts[0] if len(parts) == 1 else ops.concat(parts, axis=-1)
+    plain = [_one_hot(_select(values, sources), matches)] if sources else []
+    bins = _bins(_select(values, list(binned)), list(binned.values())) if binned else None
+    vectors = [
+        _look_up(scope, f"{name}_{group[0].number}", values, group, units)
+        for (units, _), group in lookups.items()
+    ]
+    flat_bins = [] if bins is None else [ops.reshape(bins, (*values.shape[:-1], -1))]
+    parts = [*plain, *flat_bins, *vectors]
+    features = parts[0] if len(parts) == 1 else ops.concat(parts, axis=-1)
+    numeric = [source for source, match in zip(sources, matches, strict=True) if not match]
+    numbers = _select(values, numeric) if numeric else None
+    scope.variables.tables[features] = TableFeatures(numbers, bins, [*plain, *vectors])
+    return features
 
 
 def _one_hot(values: Node, matches: Sequence[int]) -> Node:
@@ -83,8 +91,7 @@ def _bins(numbers: Node, edges: Sequence[Sequence[float]]) -> Node:
     for row, own in enumerate(edges):
         starts[row, : len(own) - 1] = own[:-1]
         inverse_widths[row, : len(own) - 1] = 1 / np.diff(own)
-    filled = ops.clip((numbers[..., None] - constant(starts)) * constant(inverse_widths), 0, 1)
-    return ops.reshape(filled, (*numbers.shape[:-1], starts.size))
+    return ops.clip((numbers[..., None] - constant(starts)) * constant(inverse_widths), 0, 1)
 
 
 def _look_up(

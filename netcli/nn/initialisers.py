@@ -29,6 +29,14 @@ def normal(std: float) -> Initialiser:
     return lambda random, shape: random.normal(0, std, shape)
 
 
+def uniform(limit: float) -> Initialiser:
+    return lambda random, shape: random.uniform(-limit, limit, shape)
+
+
+def random_signs(random: "np.random.Generator", shape: Shape) -> Array:
+    return np.asarray(2 * random.integers(2, size=shape) - 1)
+
+
 def orthogonal(random: "np.random.Generator", shape: Shape) -> Array:
     """Return a weight with orthonormal columns, or orthonormal rows if there are fewer rows."""
     inputs, outputs = math.prod(shape[:-1]), math.prod(shape[-1:])

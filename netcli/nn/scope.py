@@ -18,6 +18,14 @@ class Tokens(NamedTuple):
     vocabulary: int
 
 
+class TableFeatures(NamedTuple):
+    """The parts of a table's input, for layers that treat each number on its own."""
+
+    numbers: Node | None  # the features that are neither one-hot, bins nor learned vectors
+    bins: Node | None  # (..., binned columns, bins)
+    unbinned: list[Node]  # the whole input but for its bins
+
+
 @dataclass
 class VariableRegistry:
     """The variables that one program's scopes have created, with their initialisers and updates."""
@@ -27,6 +35,7 @@ class VariableRegistry:
     parameters: dict[Node, None] = field(default_factory=dict)  # as an ordered set
     updates: dict[Node, Node] = field(default_factory=dict)
     tokens: dict[Node, Tokens] = field(default_factory=dict)  # by the model input that encodes them
+    tables: dict[Node, TableFeatures] = field(default_factory=dict)  # likewise
     embedding_and_head_weights: set[Node] = field(default_factory=set)
 
     def initial_arrays(self, seed: int) -> dict[str, Array]:

@@ -13,6 +13,8 @@ from netcli.ops.declare import composite, elementwise
 from netcli.ops.promotion import as_float
 from netcli.ops.transcendental import EXTREME
 
+SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+
 AWAY_FROM_ZERO = Sample(nonzero(3, 19))
 ROWS = (Sample(normal(3, 19)), Sample(normal(4, 2) + 1000, axis=0))
 
@@ -79,6 +81,25 @@ def gelu(x: Node, /, approximate: bool = False) -> Node:
 def silu(x: Node, /) -> Node:
     """`x * sigmoid(x)`."""
     return x * sigmoid(x)
+
+
+@composite(samples=[AWAY_FROM_ZERO], edges=EXTREME)
+def selu(x: Node, /) -> Node:
+    """A scaled `elu` that keeps activations standardised (Klambauer et al., 2017)."""
+    return SELU_SCALE * elu(x, SELU_ALPHA)
+
+
+def _mish_gate(x: Node) -> Node:
+    """Return `tanh(softplus(x))` with one exponential. Past 20 it rounds to 1."""
+    grown = ops.exp(ops.minimum(x, 20))
+    product = grown * (grown + 2)
+    return product / (product + 2)
+
+
+@composite(samples=UNARY[:1], edges=EXTREME)
+def mish(x: Node, /) -> Node:
+    """`x * tanh(softplus(x))` (Misra, 2020)."""
+    return x * _mish_gate(x)
 
 
 def _subtract_max(name: str, x: Node, axis: int) -> Node:

@@ -1,6 +1,6 @@
 """The layers, one file for each family. The first axis of every input is the batch."""
 
-from netcli.nn.layers import convolution, embeddings, normalisation, pooling, recurrent
+from netcli.nn.layers import convolution, embeddings, normalisation, pooling, recurrent, tabular
 from netcli.nn.layers.arguments import Bias, Init
 from netcli.nn.layers.basic import dense
 from netcli.nn.layers.inputs import InputShapeError
@@ -17,4 +17,5 @@ __all__ = [
     "normalisation",
     "pooling",
     "recurrent",
+    "tabular",
 ]

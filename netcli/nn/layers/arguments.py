@@ -14,6 +14,8 @@ ActivationName = Literal[
     "elu",
     "gelu",
     "silu",
+    "selu",
+    "mish",
     "sigmoid",
     "tanh",
     "softplus",

@@ -1,4 +1,4 @@
-"""Polynomial `exp`, `log`, `tanh` and `erf` for float32; the C library for everything else.
+"""Polynomial `exp`, `log`, `sin`, `cos`, `tanh` and `erf` for float32; else the C library.
 
 They are minimax fits, good to a few units in the last place, and many times faster than
 a library call for each lane. Denormals count as zero, as they do everywhere in the runner.
@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 
 from netcli.backends.cpu.intrinsics.declare import lanewise
@@ -18,9 +19,13 @@ from netcli.backends.cpu.intrinsics.vector import INT32, Lanes, call, where
 LOG_TWO_HIGH = 355 / 512
 LOG_TWO_LOW = math.log(2) - LOG_TWO_HIGH
 ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to a whole number, held in its low bits
+# Pi in four parts. Below `MAX_ANGLE`, the first three times a number of half turns are exact.
+PI_PARTS = (201 / 2**6, 2029 / 2**21, 1297 / 2**33, 5.1266883e-12)
+MAX_ANGLE = 10_000
 
 # Polynomial coefficients, from the constant term up.
 EXP_TAIL = (0.500000007, 0.16666538, 0.0416662666, 0.00836724692, 0.00139475955)
+SIN_TAIL = (-0.166666587, 0.00833304521, -0.00019808044, 2.60227908e-06)
 ATANH_TAIL = (0.666667771, 0.399774433, 0.298745997)
 # For f(x) / x: a numerator and a denominator in x**2, and the x from which f rounds to 1.
 TANH = (
@@ -118,6 +123,37 @@ def log1p(x: Lanes) -> Lanes:
     return where((rounded == 1) | (x == math.inf), x, log(rounded) * (x / (rounded - 1)))
 
 
+def _sinusoid(name: str, x: Lanes, phase: float) -> Lanes:
+    """Compute `sin(x + phase * pi)`. A vector with a huge angle also calls the function `name`."""
+    shifted = x.multiply_add(1 / math.pi, phase) + ROUNDER
+    half_turns, rest = shifted - ROUNDER - phase, x
+    for part in PI_PARTS:
+        rest = half_turns.multiply_add(-part, rest)
+    square = rest * rest
+    value = rest * square.multiply_add(_polynomial(square, SIN_TAIL), 1)
+    sign = shifted.bitcast(types.int32) << 31  # of an odd number of half turns
+    usual = (value.bitcast(types.int32) ^ sign).bitcast(types.float32)
+
+    builder, is_huge = x.builder, abs(x) > MAX_ANGLE
+    bits, before = builder.bitcast(is_huge.value, ir.IntType(x.width)), builder.block
+    with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
+        exact, branch = where(is_huge, _from_library(name, x), usual), builder.block
+    result = builder.phi(x.value.type)
+    result.add_incoming(usual.value, before)
+    result.add_incoming(exact.value, branch)
+    return x.with_value(result)
+
+
+@_for_float32
+def sin(x: Lanes) -> Lanes:
+    return where(x == 0, x, _sinusoid("sin", x, 0))  # which would lose the sign of zero
+
+
+@_for_float32
+def cos(x: Lanes) -> Lanes:
+    return _sinusoid("cos", x, 0.5)
+
+
 def _saturating(x: Lanes, above: Sequence[float], below: Sequence[float], limit: float) -> Lanes:
     """Evaluate an odd rational function that is within ±1, and exactly ±1 from `limit` on."""
     size, square = abs(x), x * x
@@ -146,5 +182,5 @@ def pow(a: Lanes, b: Lanes) -> Lanes:
     return where((b < 0) & (abs(a) != 1), 0, result)
 
 
-sin, cos, tan, asin, acos, atan = map(_library, ("sin", "cos", "tan", "asin", "acos", "atan"))
+tan, asin, acos, atan = map(_library, ("tan", "asin", "acos", "atan"))
 sinh, cosh, log2, log10 = map(_library, ("sinh", "cosh", "log2", "log10"))
