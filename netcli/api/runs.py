@@ -13,10 +13,10 @@ from netcli.checkpoints.locks import latest_run, locked_run_folder
 from netcli.checkpoints.run_folder import RunFolder
 from netcli.evaluation.scoring import Score
 from netcli.system.progress import ProgressBar
-from netcli.training.launch import prepare_loop
-from netcli.training.loop import Loop, Progress
+from netcli.training.launch import AnyLoop, prepare_loop
+from netcli.training.loop import Progress
 from netcli.training.project import Project
-from netcli.training.warnings import score_warnings
+from netcli.training.warnings import run_warnings
 
 
 class Run(Model):
@@ -65,16 +65,16 @@ def train(
             warn(folder.commit_pending_files())
             with execution_lock:
                 scores = loop.final_scores()
-    warn(score_warnings(loop, scores))
+    warn(run_warnings(loop, scores))
     return Run(folder, scores)
 
 
-def _run_to_end(loop: Loop, progress: bool | None) -> None:
+def _run_to_end(loop: AnyLoop, progress: bool | None) -> None:
     """Run the training loop, releasing the lock between events so that other threads can run."""
     is_hidden = None if progress is None else not progress
     with (
         ProgressBar(
-            total=loop.steps, initial=loop.trainer.steps_done, disable=is_hidden, leave=True
+            total=loop.steps, initial=loop.steps_done, disable=is_hidden, leave=True
         ) as bar,
         closing(loop.run()) as events,  # closing saves the run, even after an error
     ):
@@ -84,4 +84,5 @@ def _run_to_end(loop: Loop, progress: bool | None) -> None:
                     return
             if isinstance(event, Progress):
                 bar.set_postfix(loss=event.loss, refresh=False)
+                bar.total = loop.steps
                 bar.update(event.steps - bar.n)

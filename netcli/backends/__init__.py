@@ -42,6 +42,9 @@ class Backend(Protocol):
     def compile(self, programs: Sequence[Program]) -> list[Executable]:
         """Compile programs together, so that a kernel common to several compiles once."""
 
+    def divide(self, programs: Sequence[Program]) -> tuple["Backend", int]:
+        """Return a backend for running these independent programs, and how many may run at once."""
+
     def memory_for(self, program: Program) -> int:
         """Estimate the bytes that `program` needs besides its variables, without taking them."""
 

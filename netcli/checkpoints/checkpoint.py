@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, ValidationError
 
 from netcli import __version__
+from netcli.checkpoints.ensemble import EnsembleRecord
 from netcli.checkpoints.migrations import migrate
 from netcli.data import Preprocessor
 from netcli.data.consistency import contradictions
@@ -90,6 +91,7 @@ class _Meta(BaseModel):
     split: dict[str, bool | int | float | str] = Field(default_factory=dict)  # from format 4
     onnx: list[_OnnxGraph] = Field(default_factory=list)
     previous_best: _Progress | None = None
+    ensemble: EnsembleRecord | None = None  # from format 5
 
 
 def is_checkpoint(path: Path) -> bool:
@@ -113,6 +115,14 @@ def _drop_absent_metrics(spec: dict[str, Any]) -> tuple[str, ...]:
         train["monitor"] = "loss" if monitored in absent else train["monitor"]
         return absent
     return ()
+
+
+def _has_its_ensemble(meta: _Meta, config: Config) -> bool:
+    if not (record := meta.ensemble):
+        return not config.members
+    tested = record.tested_encoders
+    is_consistent = not (tested and any(contradictions(tested, config.spec.data)))
+    return is_consistent and bool(record.networks) and [*record.members] == [*config.members]
 
 
 def _pop_group(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
@@ -148,11 +158,24 @@ class Checkpoint:
     # Set if this is the best and the run ended mid-epoch. An extended run falls back to it.
     previous_best: "Checkpoint | None" = None
     absent_metrics: tuple[str, ...] = ()  # of plugins that are not loaded; `config` lacks them
+    ensemble: EnsembleRecord | None = None
 
     @property
     def precedent(self) -> Precedent:
         """What loads the run's data again, whatever the defaults have become."""
-        return Precedent(self.preprocessor, self.record)
+        return Precedent(self.as_tested().preprocessor, self.record)
+
+    @property
+    def refitted_rows(self) -> int:
+        """How many held-out rows the model learned from, after they had scored it."""
+        return self.ensemble.refitted_rows if self.ensemble else 0
+
+    def as_tested(self) -> "Checkpoint":
+        """Return the model that the run's held-out rows can score, as it has not learned them."""
+        if not (self.ensemble and self.refitted_rows):
+            return self
+        preprocessor = self.ensemble.tested_encoders or self.preprocessor
+        return replace(self, preprocessor=preprocessor, ensemble=self.ensemble.as_tested())
 
     @property
     def calibration(self) -> dict[str, Array]:
@@ -164,7 +187,9 @@ class Checkpoint:
         others = {name: x for name, x in self.arrays.items() if not name.startswith(CALIBRATION)}
         return replace(self, arrays={**others, **calibration})
 
-    def arrays_like(self, templates: Mapping[str, Array | Node]) -> dict[str, Array]:
+    def arrays_like(
+        self, templates: Mapping[str, Array | Node], must_be_finite: bool = True
+    ) -> dict[str, Array]:
         """Return the arrays named in `templates`. Raise if one is missing or not finite.
 
         Shapes and dtypes must match the templates, since kernels do not check bounds.
@@ -177,7 +202,7 @@ class Checkpoint:
                 expected = f"a {template.dtype} array of shape {template.shape}"
                 damage = f"must be {expected}, but is {array.dtype} of shape {array.shape}"
                 raise input_error(f"this checkpoint is damaged: {name} {damage}", place)
-            if not np.isfinite(array).all():
+            if must_be_finite and not np.isfinite(array).all():
                 raise input_error(f"this checkpoint is damaged: {name} is not finite", place)
         return {name: np.require(self.arrays[name], requirements="C") for name in templates}
 
@@ -201,6 +226,7 @@ class Checkpoint:
                 _OnnxGraph(path=path.as_posix(), output=output, digest=graph.digest)
                 for (path, output), graph in graphs.items()
             ],
+            ensemble=self.ensemble,
         )
         structures = {
             f"onnx/{number}": np.frombuffer(graph.structure, np.uint8)
@@ -212,7 +238,7 @@ class Checkpoint:
         if best := self.previous_best:
             meta.previous_best = _Progress(step=best.step, epoch=best.epoch, underway=best.underway)
             arrays |= {PREVIOUS_BEST + name: array for name, array in best.arrays.items()}
-        empty_fields = {name for name in ("onnx", "previous_best") if not getattr(meta, name)}
+        empty_fields = {x for x in ("onnx", "previous_best", "ensemble") if not getattr(meta, x)}
         CHECKPOINT.write(file, meta.model_dump_json(exclude=empty_fields), arrays)
 
     @staticmethod
@@ -238,6 +264,8 @@ class Checkpoint:
         damage = next(contradictions(meta.encoders, config.spec.data), None)
         if meta.batch_size > config.spec.train.batch_size:
             damage = "its batch_size is larger than its config's"
+        if not _has_its_ensemble(meta, config):
+            damage = "its ensemble is not that of its config"
         for number, graph in enumerate(meta.onnx):
             if (structure := arrays.pop(f"onnx/{number}", None)) is None:
                 damage = f"it lacks onnx/{number}"
@@ -270,6 +298,7 @@ class Checkpoint:
             path,
             tuple(roots),
             absent_metrics=absent_metrics,
+            ensemble=meta.ensemble,
         )
         if not meta.previous_best:
             return saved

@@ -1,13 +1,14 @@
 """The contents of a checkpoint for `netcli inspect`, read without data or compilation."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from netcli.checkpoints.checkpoint import CHECKPOINT, Checkpoint
+from netcli.checkpoints.members import MemberSummary, summarise_members, total_parameters
 from netcli.checkpoints.trained import TrainedModel
 from netcli.errors import InputError
 from netcli.graph import Array
@@ -18,7 +19,8 @@ from netcli.model.diagram import Outline, outline_of
 class Contents:
     checkpoint: Checkpoint
     netcli_version: str
-    outline: Outline
+    outline: Outline  # of an ensemble's heaviest network
+    members: list[MemberSummary]
 
     def arrays(self, group: str) -> dict[str, Array]:
         """Return the arrays in `group`, which is `weights` or `optimizer`."""
@@ -45,7 +47,8 @@ class Contents:
             "netcli_version": self.netcli_version,
             "epoch": saved.epoch,
             "step": saved.step,
-            "parameters": self.outline.parameters,
+            "parameters": total_parameters(self.members) or self.outline.parameters,
+            **({"members": [*map(asdict, self.members)]} if self.members else {}),
             "inputs": [
                 {"name": name, "shape": fitted.feature_shape, "columns": self.columns(name)}
                 for name, fitted in saved.preprocessor.inputs.items()
@@ -66,4 +69,5 @@ def read_contents(path: Path) -> Contents:
     trained = TrainedModel.read(path)  # validates the file, so `np.load` is safe below
     with np.load(trained.path, allow_pickle=False) as file:
         version = json.loads(str(file[CHECKPOINT.header]))["netcli_version"]
-    return Contents(trained.checkpoint, version, outline_of(trained.model, trained.batch_size))
+    outline = outline_of(trained.model, trained.batch_size)
+    return Contents(trained.checkpoint, version, outline, summarise_members(trained))

@@ -62,8 +62,8 @@ def load_split(checkpoint: Checkpoint, name: str) -> LoadedSplit | None:
 
 def seen_by(checkpoint: Checkpoint) -> Seen | None:
     """Return the rows that a run has seen. If it did not record them, its data must be at hand."""
-    if checkpoint.record.seen:
-        return checkpoint.record.seen
+    if seen := checkpoint.record.seen:
+        return seen.after_refit() if checkpoint.refitted_rows else seen
     spec, preprocessor = checkpoint.config.spec, checkpoint.preprocessor
     loader = Loader(spec.data, spec.seed, stored=preprocessor.layout)
     with suppress(InputError):

@@ -24,11 +24,19 @@ class TrainedModel:
 
     @staticmethod
     def read(path: Path) -> "TrainedModel":
-        checkpoint = Checkpoint.read(path := checkpoint_path(path))
-        model = Model(checkpoint.config, checkpoint.preprocessor)
+        return TrainedModel.of(Checkpoint.read(checkpoint_path(path)))
+
+    @staticmethod
+    def of(checkpoint: Checkpoint) -> "TrainedModel":
+        networks = checkpoint.ensemble.networks if checkpoint.ensemble else ()
+        model = Model(checkpoint.config, checkpoint.preprocessor, networks=networks)
         return TrainedModel(
-            path, checkpoint, model.calibrated() if checkpoint.calibration else model
+            checkpoint.path, checkpoint, model.calibrated() if checkpoint.calibration else model
         )
+
+    def as_tested(self) -> "TrainedModel":
+        """Return the model that the run's held-out rows can score, as it has not learned them."""
+        return TrainedModel.of(self.checkpoint.as_tested())
 
     @property
     def batch_size(self) -> int:

@@ -32,7 +32,8 @@ def bench(
 
     A step gathers its batch, runs forward and backward, and updates the weights. GFLOP/s counts
     only matrix products and convolutions, and GB/s counts the arrays that pass through memory or
-    the caches. Each is compared with this machine's measured peak.
+    the caches. Each is compared with this machine's measured peak. Of an ensemble, it times
+    the largest member.
     """
     from netcli.backends import load_backend
     from netcli.training.project import Project
@@ -41,7 +42,7 @@ def bench(
     with join_ranks(device) as ranks:
         project = Project.load(read_config(config, overrides), ranks=ranks)
         backend = load_backend(device, threads or ranks.cores)
-        _measure(Trainer(project, backend), backend, as_json)
+        _measure(Trainer(project.largest_part, backend), backend, as_json)
 
 
 def _measure(trainer: Trainer, backend: Backend, as_json: bool) -> None:

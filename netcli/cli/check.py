@@ -7,7 +7,7 @@ import click
 from netcli.cli import options
 from netcli.cli.console import labelled, print_json, table, warn
 from netcli.cli.hints import read_config
-from netcli.cli.summaries import model_summary
+from netcli.cli.summaries import member_lines, model_summary
 from netcli.errors import size
 
 MAX_COLUMNS = 50
@@ -28,33 +28,38 @@ def check(config: Path, overrides: tuple[str, ...], dot: bool, as_json: bool) ->
 
     space = Space.of(read_config(config, overrides), config)
     space.require_buildable(project := Project.load(space.base))
-    dataset, layers = project.dataset, project.training.layers
+    dataset, parts = project.dataset, project.parts
     warn(project.warnings)
     if dot:
         if as_json:
             raise click.UsageError("give --dot or --json, not both")
-        click.echo(diagram(project.training))
+        click.echo("\n".join(diagram(each.training) for each in parts.values()))
         return
+    layers = [
+        (f"{name}.{layer.name}" if name else layer.name, layer)
+        for name, each in parts.items()
+        for layer in each.training.layers
+    ]
     if as_json:
         splits = {"train": dataset.train, "validation": dataset.validation, "test": dataset.test}
         print_json(
             {
-                "parameters": project.training.parameters,
+                "parameters": project.parameters,
                 "rows": {name: len(split) if split else 0 for name, split in splits.items()},
                 "layers": [
-                    {"name": layer.name, "shape": layer.shape, "parameters": layer.parameters}
-                    for layer in layers
+                    {"name": name, "shape": layer.shape, "parameters": layer.parameters}
+                    for name, layer in layers
                 ],
             }
         )
         return
     memory = project.memory()
-    parts = (
+    sizes = (
         f"{size(memory['data'])} of data, {size(memory['state'])} of weights and optimizer state, "
         f"{size(memory['step'])} for a step"
     )
-    summary = [*project.summary, ("model", model_summary(project)), ("memory", parts)]
-    for label, text in [*summary, *space.summary]:
+    summary = [*project.summary, ("model", model_summary(project)), *member_lines(project)]
+    for label, text in [*summary, ("memory", sizes), *space.summary]:
         click.echo(labelled(label, text))
     if columns := describe_columns(dataset.preprocessor):
         click.echo(
@@ -63,7 +68,7 @@ def check(config: Path, overrides: tuple[str, ...], dot: bool, as_json: bool) ->
         )
         if len(columns) > MAX_COLUMNS:
             click.echo(f"and {len(columns) - MAX_COLUMNS:,} more")
-    rows = [(layer.name, written(layer.shape), f"{layer.parameters:,}") for layer in layers]
+    rows = [(name, written(layer.shape), f"{layer.parameters:,}") for name, layer in layers]
     inputs = project.training.forward.inputs
     first = [("input" if n == "x" else n, written(x.shape[1:]), "") for n, x in inputs.items()]
     click.echo("\n" + table([("layer", "shape", "parameters"), *first, *rows], left=2))

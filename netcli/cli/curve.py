@@ -13,7 +13,7 @@ MARKERS = {"train": ".", "validation": "*"}
 LOG_SCALE_RATIO = 30  # above this max/min ratio, a linear scale would hide the last epochs
 
 
-def loss_curve(history: Sequence[Row]) -> str:
+def loss_curve(history: Sequence[Row], unit: str = "epoch") -> str:
     """Return the chart, or an empty string if there are too few finite losses to draw a line."""
     epochs = np.array([row["epoch"] for row in history])
     losses = {
@@ -39,7 +39,7 @@ def loss_curve(history: Sequence[Row]) -> str:
     )
     if non_finite := sum(int((~np.isfinite(values)).sum()) for values in losses.values()):
         legend.append(f"({counted(non_finite, 'value')} not finite)")
-    labels = ["loss", figure(high), *[""] * (HEIGHT - 2), figure(low), "epoch"]
+    labels = ["loss", figure(high), *[""] * (HEIGHT - 2), figure(low), unit]
     first, last = f"{epochs[0]:,.0f}", f"{epochs[-1]:,.0f}"
     rows = [" " + "   ".join(legend), *("|" + "".join(row) for row in grid)]
     rows.append(f" {first}{last:>{WIDTH - len(first)}}")

@@ -6,7 +6,7 @@ import click
 
 from netcli.cli import options
 from netcli.cli.console import note_decisions, print_json, warn
-from netcli.cli.scores import class_tables, fields_of, score_report
+from netcli.cli.scores import REFITTED, class_tables, fields_of, score_report
 from netcli.errors import counted
 
 BREAKDOWNS = "by_class", "confusion_matrix"
@@ -48,6 +48,7 @@ def evaluate(
     score = result.score
     if as_json:
         fields = {"rows": score.rows, **fields_of(score), "seen_rows": result.seen_rows}
+        fields |= {"before_refit": True} if result.is_before_refit else {}
         fields |= {"unseen": fields_of(result.unseen)} if result.unseen else {}
         for key in BREAKDOWNS if score.breakdowns else ():
             by_target = {each.target.name: getattr(each, key) for each in score.breakdowns}
@@ -56,8 +57,10 @@ def evaluate(
         print_json(fields)
         return
     seen = f", {result.seen_rows:,} of them seen in training" * bool(result.seen_rows)
-    title = f"Scores of epoch {result.epoch} on {counted(score.rows, 'row')}{seen}."
+    model = "the ensemble" if result.is_ensemble else f"epoch {result.epoch}"
+    title = f"Scores of {model} on {counted(score.rows, 'row')}{seen}."
     report = score_report(
         title, {result.split: score} | ({"unseen": result.unseen} if result.unseen else {})
     )
+    report += REFITTED * result.is_before_refit
     click.echo("\n\n".join([report, *class_tables(result.split, score, BREAKDOWNS)]))

@@ -128,9 +128,15 @@ def _check_config(
     from netcli.training.project import Project
 
     project = Project.load(read_config(path, [*overrides, "dtype=float64"]))
-    count, summaries = len(project.training.variables.parameters), []
+    count = sum(len(each.training.variables.parameters) for each in project.parts.values())
+    results = (
+        (f"{member}.{name}" if member else name, mismatch)
+        for member, each in project.parts.items()
+        for name, mismatch in check_model(each, backend, settings)
+    )
+    summaries = []
     note(f"Compiling and checking {counted(count, 'parameter')}, in float64.")
-    for name, mismatch in _with_progress_bar(check_model(project, backend, settings), count):
+    for name, mismatch in _with_progress_bar(results, count):
         if not (passed := mismatch.error <= settings.tolerance):
             click.echo(f"FAILED {name}\n  {mismatch}\n", err=to_stderr)
         summaries.append({"op": name, "passed": passed, "max_error": mismatch.error})

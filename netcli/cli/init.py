@@ -11,7 +11,7 @@ import click
 
 from netcli.cli import options
 from netcli.cli.console import labelled, note, print_json, table, warn
-from netcli.cli.summaries import model_summary
+from netcli.cli.summaries import member_lines, model_summary
 from netcli.errors import InputError, input_error, shell_quote
 
 if TYPE_CHECKING:
@@ -115,11 +115,11 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
                 "split": project.dataset.record.reason,
                 "columns": list(map(asdict, columns)),
                 "rows": {name: len(split) for name, split in splits.items()},
-                "parameters": project.training.parameters,
+                "parameters": project.parameters,
             }
         )
         return
-    summary = [*project.summary, ("model", model_summary(project))]
+    summary = [*project.summary, ("model", model_summary(project)), *member_lines(project)]
     paragraphs = [
         _column_table(columns),
         "\n".join(labelled(label, text) for label, text in summary),

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from netcli.evaluation.scoring import Breakdown, Score
 
 JSON_FIELDS = ("metrics", "baseline", "intervals", "beats_baseline")
+REFITTED = "\nThe saved model was then refitted on these rows too, so it should do a little better."
 MAX_LISTED_CLASSES = 100
 MAX_MATRIX_CLASSES = 30
 

@@ -9,7 +9,7 @@ from netcli.errors import counted, shell_quote
 
 if TYPE_CHECKING:
     from netcli.checkpoints.run_folder import RunFolder
-    from netcli.training.loop import Loop
+    from netcli.training.launch import AnyLoop
     from netcli.training.project import Project
     from netcli.training.trainer import Trainer
 
@@ -18,6 +18,10 @@ MAX_LISTED = 8  # layers in the one-line description of a model
 
 def model_summary(project: Project) -> str:
     """Return a one-line summary such as `dense 32, head 3: 611 parameters`."""
+    if ensemble := project.config.spec.ensemble:
+        folds = f", each on {ensemble.folds} folds" * (ensemble.folds > 1)
+        refit = ", then refitted on every row" * bool(ensemble.refit)
+        return f"an ensemble of {counted(len(project.members), 'member')}{folds}{refit}"
     layers = project.training.layers
     names = [
         f"{each.kind} {each.shape[-1]}" if each.parameters and each.shape else each.kind
@@ -25,6 +29,22 @@ def model_summary(project: Project) -> str:
     ]
     description = ", ".join(names) if len(names) <= MAX_LISTED else counted(len(names), "layer")
     return f"{description}: {counted(project.training.parameters, 'parameter')}"
+
+
+def member_lines(project: Project) -> list[tuple[str, str]]:
+    """Return a labelled line for each member of an ensemble."""
+    return [("member", f"{name}: {model_summary(x)}") for name, x in project.members.items()]
+
+
+def loop_summary(loop: AnyLoop) -> list[tuple[str, str]]:
+    """Return labelled lines about the model that `loop` has compiled."""
+    from netcli.training.loop import Loop
+
+    if isinstance(loop, Loop):
+        return [("model", compiled_summary(loop.trainer))]
+    compiled = f"compiled in {loop.compile_seconds:.1f} s"
+    compiled += f" for {loop.workers} networks at a time" * (loop.workers > 1)
+    return [("model", f"{model_summary(loop.project)}, {compiled}"), *member_lines(loop.project)]
 
 
 def compiled_summary(trainer: Trainer) -> str:
@@ -36,13 +56,17 @@ def compiled_summary(trainer: Trainer) -> str:
     return f"{model_summary(trainer.project)}, {compiled}"
 
 
-def resumed_summary(loop: Loop) -> str:
-    path, steps = loop.folder.path, loop.trainer.steps_done
+def resumed_summary(loop: AnyLoop) -> str:
+    from netcli.training.loop import Loop
+
+    path, steps, is_single = loop.folder.path, loop.steps_done, isinstance(loop, Loop)
     if loop.is_finished:
-        return f"{path} has finished; raise `train.{loop.limit}` to extend it"
+        hint = f"; raise `train.{loop.limit}` to extend it" if isinstance(loop, Loop) else ""
+        return f"{path} has finished{hint}"
     if not steps:
         return f"{path} has no checkpoint, so this starts from the beginning"
-    return f"{path}, from step {steps:,} of {loop.steps:,}, in epoch {loop.epochs_done + 1}"
+    rest = f" of {loop.steps:,}, in epoch {loop.epochs_done + 1}" * is_single
+    return f"{path}, from step {steps:,}{rest}"
 
 
 def next_steps(saved: str, folder: RunFolder, project: Project | None = None) -> str:

@@ -59,8 +59,9 @@ def sweep(
 ) -> None:
     """Search the ranges under `sweep:`, and write the best config.
 
-    Trials are ranked on the validation rows, and the best is scored on the test rows. Run the
-    same command again to continue a sweep, or in several terminals at once to share its trials.
+    With no ranges, it searches the learning rate and the penalties. Trials are ranked on the
+    validation rows, and the best is scored on the test rows. Run the same command again to
+    continue a sweep, or in several terminals at once to share its trials.
     """
     from netcli.backends import load_backend
     from netcli.checkpoints.run_folder import RUNS
@@ -69,7 +70,7 @@ def sweep(
     from netcli.sweep.final_score import final_score
     from netcli.sweep.space import Space
 
-    space = Space.of(read_config(config, overrides), config)
+    space = Space.of(read_config(config, overrides), config, with_defaults=True)
     if not space.ranges:
         example = EXAMPLE.replace(".adam.", f".{space.base.spec.train.optimizer.name}.")
         place, hint = space.base.document.key_place("sweep"), f"under `sweep:`, add {example}"
@@ -132,7 +133,7 @@ def _load_search(
     if not has_test and not (begun and begun.lacks_test):
         with suppress(InputError):  # there are too few rows, or else it will fail again
             tested = Space.of(
-                read_config(config, [*overrides, f"data.test={TEST_FRACTION}"]), config
+                read_config(config, [*overrides, f"data.test={TEST_FRACTION}"]), config, True
             )
             return tested, Project.load(tested.base, precedent)
     return space, Project.load(without_test_file(space.base), precedent)

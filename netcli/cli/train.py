@@ -5,18 +5,19 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from netcli.cli import options
-from netcli.cli.console import labelled, note, print_json, warn
+from netcli.cli.console import labelled, note, print_json, table, warn
 from netcli.cli.hints import read_config
 from netcli.cli.mpi import join_ranks
 from netcli.cli.progress import run_with_progress
-from netcli.cli.scores import class_tables, score_fields, score_report
-from netcli.cli.summaries import compiled_summary, next_steps, resumed_summary
+from netcli.cli.scores import REFITTED, class_tables, score_fields, score_report
+from netcli.cli.summaries import loop_summary, next_steps, resumed_summary
 from netcli.errors import counted, figure
 from netcli.system.interrupts import signals_as_interrupts
 
@@ -25,11 +26,13 @@ if TYPE_CHECKING:
     from netcli.checkpoints.run_folder import RunFolder
     from netcli.evaluation.scoring import Score
     from netcli.spec import Config
+    from netcli.training.ensemble.loop import EnsembleLoop
+    from netcli.training.launch import AnyLoop
     from netcli.training.loop import Loop
     from netcli.training.project import Project
 
 OPTIMISTIC = (
-    "\nThese rows chose the epoch, so they score it a little high. To test it, set `data.test`."
+    "\nThese rows chose the {}, so they score it a little high. To test it, set `data.test`."
 )
 
 
@@ -100,7 +103,7 @@ def _prepare_loop(
     resume: bool,
     backend: Callable[[], Backend],
     is_quiet: bool = False,
-) -> Loop:
+) -> AnyLoop:
     from netcli.training.launch import prepare_loop
 
     def on_project_loaded(project: Project) -> None:
@@ -110,7 +113,7 @@ def _prepare_loop(
 
     loop = prepare_loop(config, folder, resume, backend, on_project_loaded)
     if not is_quiet:
-        note(labelled("model", compiled_summary(loop.trainer)))
+        note("\n".join(labelled(*line) for line in loop_summary(loop)))
         if resume:
             note(labelled("resume", resumed_summary(loop)))
         warn(loop.warnings)
@@ -129,7 +132,7 @@ def _cross_validate(
     from netcli.evaluation.monitor import numbers_in
     from netcli.training.cross_validation import CrossValidation, train_folds
 
-    def train_fold(config: Config, own: RunFolder) -> Loop:
+    def train_fold(config: Config, own: RunFolder) -> AnyLoop:
         loop = _prepare_loop(config, own, resume, backend, is_quiet=config is not configs[0])
         run_with_progress(loop, is_quiet=True, tensorboard=tensorboard)
         if config is configs[0]:
@@ -156,46 +159,73 @@ def _cross_validate(
     click.echo(next_steps(f"Saved to {out}, a run for each fold.", folder))
 
 
-def _note_calibration(loop: Loop) -> None:
-    project = loop.trainer.project
+def _note_calibration(loop: AnyLoop) -> None:
+    project = loop.project
     if rows := loop.calibration_rows:
         how = f"on {counted(len(rows), 'held-out row')}"
-    elif loop.trainer.prior_calibration and project.config.spec.data.class_weight:
+    elif loop.prior_calibration and project.config.spec.data.class_weight:
         how = "for the class weights"
     else:
         return
     note(f"\nCalibrated the probabilities {how}; `train.calibrate: false` turns that off.")
 
 
-def _json_result(loop: Loop, scores: dict[str, Score]) -> dict[str, Any]:
-    assert loop.best
-    return {
-        "run": str(loop.folder.path),
-        "steps": loop.trainer.steps_done,
-        "best_epoch": loop.best.number,
-        "parameters": loop.trainer.project.training.parameters,
-    } | score_fields(scores)
+def _json_result(loop: AnyLoop, scores: dict[str, Score]) -> dict[str, Any]:
+    from netcli.checkpoints.members import summarise_members, total_parameters
+    from netcli.training.loop import Loop
+
+    result: dict[str, Any] = {"run": str(loop.folder.path), "steps": loop.steps_done}
+    if isinstance(loop, Loop):
+        assert loop.best
+        result |= {"best_epoch": loop.best.number, "parameters": loop.project.training.parameters}
+    else:
+        members = summarise_members(loop.trained())
+        result |= {"best_epoch": loop.epochs_done, "parameters": total_parameters(members)}
+        result |= {"members": [*map(asdict, members)], "refitted_rows": loop.record.refitted_rows}
+    return result | score_fields(scores)
 
 
-def _print_result(loop: Loop, as_json: bool) -> None:
-    from netcli.training.warnings import score_warnings
+def _print_result(loop: AnyLoop, as_json: bool) -> None:
+    from netcli.training.loop import Loop
+    from netcli.training.warnings import run_warnings
 
-    assert loop.best
-    project, scores = loop.trainer.project, loop.final_scores()
-    warn(score_warnings(loop, scores))
+    project, scores = loop.project, loop.final_scores()
+    warn(run_warnings(loop, scores))
     if as_json:
         print_json(_json_result(loop, scores))
         return
     note()
     if scores:
-        which = "best" if project.selects_best_epoch else "last"
-        title = f"Scores at the {which} epoch, {loop.best.number}."
-        is_optimistic = (
-            project.selects_best_epoch and project.dataset.stopping is project.dataset.validation
+        text = (
+            _epoch_report(loop, scores)
+            if isinstance(loop, Loop)
+            else _ensemble_report(loop, scores)
         )
-        caveat = OPTIMISTIC * (is_optimistic and "test" not in scores)
-        click.echo(score_report(title, scores) + caveat + "\n")
+        click.echo(text + "\n")
     for split, score in scores.items():
-        for text in class_tables(split, score, loop.settings.metrics):
+        for text in class_tables(split, score, project.config.spec.train.metrics):
             click.echo(text + "\n")
     click.echo(next_steps(f"Saved to {loop.folder.path}.", loop.folder, project))
+
+
+def _epoch_report(loop: Loop, scores: dict[str, Score]) -> str:
+    assert loop.best
+    project, dataset = loop.project, loop.project.dataset
+    which = "best" if project.selects_best_epoch else "last"
+    title = f"Scores at the {which} epoch, {loop.best.number}."
+    is_optimistic = project.selects_best_epoch and dataset.stopping is dataset.validation
+    caveat = OPTIMISTIC.format("epoch") * (is_optimistic and "test" not in scores)
+    return score_report(title, scores) + caveat
+
+
+def _ensemble_report(loop: EnsembleLoop, scores: dict[str, Score]) -> str:
+    from netcli.checkpoints.members import member_table, summarise_members
+
+    members = table(member_table(summarise_members(loop.trained()), loop.project.monitor.name))
+    is_out_of_fold = not loop.project.dataset.validation
+    title = "Scores of the ensemble" + ", with validation out of fold" * is_out_of_fold + "."
+    is_optimistic = (is_out_of_fold or loop.spec.folds == 1) and "test" not in scores
+    caveat = OPTIMISTIC.format("members' steps and weights") * is_optimistic
+    return f"{members}\n\n{score_report(title, scores)}{caveat}" + REFITTED * bool(
+        loop.record.refitted_rows
+    )

@@ -9,7 +9,6 @@ from netcli.data.dataset import Chunk, Dataset, Field, Split
 from netcli.data.kinds import kind_of
 from netcli.data.loading import load_dataset, load_source
 from netcli.data.preprocessor import Preprocessor
-from netcli.data.target_encoding import join_for_training, with_current_statistics
 
 __all__ = [
     "Chunk",
@@ -17,9 +16,7 @@ __all__ = [
     "Field",
     "Preprocessor",
     "Split",
-    "join_for_training",
     "kind_of",
     "load_dataset",
     "load_source",
-    "with_current_statistics",
 ]

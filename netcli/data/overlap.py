@@ -131,11 +131,14 @@ def rows_seen(
         chance = repeated_fraction(hashes[parts["train"]])
         seen = Seen(by_position=True) if is_coarse else Seen(chance=chance)
     validated = np.concatenate([parts.get(part, none) for part in ("stopping", "validation")])
+    held = np.append(validated, parts.get("test", none))
+    held_out = seen.adding(structure.rows, hashes, held, none)
     seen = seen.adding(structure.rows, hashes, parts["train"], validated)
     if entity and entity.decides_target:
-        seen = seen.with_entities(
-            structure.rows.column(entity.name).take(np.append(parts["train"], validated))
-        )
+        column = structure.rows.column(entity.name)
+        seen = seen.with_entities(column.take(np.append(parts["train"], validated)))
+        held_out = held_out.with_entities(column.take(held))
+    seen = replace(seen, held_out=held_out.trained, held_out_entities=held_out.entities)
     if validation:
         rows = validation.rows
         seen = seen.adding(rows, hashes_for(rows, preprocessor), none, np.arange(len(rows)))

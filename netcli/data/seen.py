@@ -44,6 +44,9 @@ class Seen:
     # with nearly all of them in their places is taken to hold them.
     by_position: bool = False
     is_inherited: bool = False  # whether it includes the rows of an earlier model
+    # Like `trained` and `entities`, for the held-out fractions, which a refit learns from too.
+    held_out: np.ndarray = field(default_factory=_NONE.copy)
+    held_out_entities: np.ndarray = field(default_factory=_NONE.copy)
 
     def adding(
         self, rows: Rows, hashes: np.ndarray, trained: np.ndarray, validated: np.ndarray
@@ -59,6 +62,11 @@ class Seen:
         return replace(
             self, trained=union(self.trained, trained), validated=union(self.validated, validated)
         )
+
+    def after_refit(self) -> "Seen":
+        trained = sorted_distinct(np.append(self.trained, self.held_out))
+        entities = sorted_distinct(np.append(self.entities, self.held_out_entities))
+        return replace(self, trained=trained, entities=entities)
 
     def including(self, earlier: "Seen") -> "Seen":
         """Add what an earlier model has seen, if that was hashed in the same way."""

@@ -27,6 +27,8 @@ _FORMS = {  # each array's dtype and number of axes
     "chance": ("float64", 0),
     "by_position": ("bool", 0),
     "is_inherited": ("bool", 0),
+    "held_out": ("uint64", 1),
+    "held_out_entities": ("uint64", 1),
 }
 
 

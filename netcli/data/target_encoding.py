@@ -1,14 +1,13 @@
 """Fitting target and count statistics, and cross-fitting them so that no row sees its own label."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle, islice
-from typing import TypeVar
 
 import numpy as np
 
-from netcli.data.dataset import Field, Split, position_dtype
+from netcli.data.dataset import Field, Split
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows
 from netcli.data.target_selection import MIN_VALUES, Candidate, estimate_smoothing, select
@@ -37,8 +36,6 @@ MIN_SEEN_FRACTION = 0.05  # of the rows, whose cell occurs in another fold
 # A feature that barely varies is mostly the noise of the folds, so it is not scaled up.
 MIN_MEAN_STD, MIN_COUNT_STD = 0.1, 0.5
 FOLD_STREAM, SAMPLE_STREAM = 104, 105
-
-Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -221,17 +218,16 @@ def cross_fit(preprocessor: Preprocessor, train: Split, seed: int) -> None:
             values[rows, encoding.span(number)] = labelled.out_of_fold(statistic, places)
 
 
-def join_for_training(
-    preprocessor: Preprocessor, train: Split, test: Split, seed: int
+def with_statistics_of(
+    preprocessor: Preprocessor, split: Split, seed: int
 ) -> tuple[Preprocessor, Split]:
-    """Return a preprocessor with statistics over both splits, and their rows, cross-fitted.
+    """Return a preprocessor with statistics over the rows of `split`, and those, cross-fitted.
 
-    The rows of `train` come first. The columns, smoothing and standardisation stay the same, and a
-    value that no row of `train` has stays unseen. The arguments are not changed.
+    The columns, smoothing and standardisation stay the same, and a value that was unseen stays so.
+    The arguments are not changed.
     """
-    joined = _join(train, test)
     for name, encoding in _encodings(preprocessor).items():
-        _, labelled = _labelled_rows(preprocessor, name, joined, seed)
+        _, labelled = _labelled_rows(preprocessor, name, split, seed)
         max_cells = _max_cells(len(encoding.statistics), encoding)
         tables = (
             labelled.with_table(*labelled.tabulate(x, max_cells)) for x in encoding.statistics
@@ -240,21 +236,10 @@ def join_for_training(
             target_statistics=encoding.replace(statistics=tuple(tables))
         )
         preprocessor = preprocessor.replace(inputs=preprocessor.inputs | {name: fitted})
-        if (values := joined.inputs[name].values) is train.inputs[name].values:
-            joined = replace(joined, inputs=joined.inputs | {name: Field(np.array(values))})
-    cross_fit(preprocessor, joined, seed)
-    return preprocessor, joined
-
-
-def with_current_statistics(preprocessor: Preprocessor, split: Split) -> Split:
-    """Return held-out rows with the statistics of a preprocessor from `join_for_training`."""
-    inputs = dict(split.inputs)
-    for name, encoding in _encodings(preprocessor).items():
-        values = np.array(split.inputs[name].values)
-        indices = _stored_indices(encoding, values, split.positions)
-        values[split.positions, -encoding.width :] = encoding.transform(indices)
-        inputs[name] = Field(values)
-    return replace(split, inputs=inputs)
+        copy = Field(np.array(split.inputs[name].values))
+        split = replace(split, inputs=split.inputs | {name: copy})
+    cross_fit(preprocessor, split, seed)
+    return preprocessor, split
 
 
 def _encodings(preprocessor: Preprocessor) -> dict[str, TargetStatistics]:
@@ -355,45 +340,3 @@ def _factorize(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _max_cells(count: int, encoding: TargetStatistics) -> int:
     return MAX_TABLE_VALUES // (count * (len(encoding.outcomes) + 2))
-
-
-def _join(train: Split, test: Split) -> Split:
-    """Return the rows of both splits. Fields that they share are not copied."""
-    pairs = zip(train.inputs.values(), test.inputs.values(), strict=True)
-    if all(first.values is second.values for first, second in pairs):
-        positions = np.concatenate([train.positions, test.positions])
-        weights = train.weights and np.array(train.weights.values)
-        if train.weights and weights is not None:
-            weights[test.positions] = train.weights.at(train.positions).mean()
-        return replace(train, positions=positions, weights=_field(weights))
-    offset, added = (len(next(iter(x.inputs.values())).values) for x in (train, test))
-
-    def stack(first: Mapping[Key, Field], second: Mapping[Key, Field]) -> dict[Key, Field]:
-        return {
-            key: replace(x, values=np.concatenate([x.values[:offset], second[key].values]))
-            for key, x in first.items()
-            if key in second
-        }
-
-    weights = groups = None
-    if train.weights:
-        usual = train.weights.at(train.positions).mean()
-        weights = np.append(train.weights.values[:offset], np.full(added, usual, np.float32))
-    if train.groups or test.groups:
-        first = train.groups.values[:offset] if train.groups else np.arange(offset)
-        second = test.groups.values if test.groups else np.arange(added)
-        groups = np.append(first, second - second.min() + first.max() + 1).astype(np.int32)
-    positions = np.append(train.positions, test.positions.astype(np.int64) + offset)
-    return Split(
-        stack(train.inputs, test.inputs),
-        stack(train.targets, test.targets),
-        positions.astype(position_dtype(offset + added)),
-        stack(train.earlier, test.earlier),
-        min(train.slack, test.slack),
-        _field(weights),
-        _field(groups),
-    )
-
-
-def _field(values: np.ndarray | None) -> Field | None:
-    return None if values is None else Field(values)

@@ -51,16 +51,16 @@ def embed_columns(
                     binned[positions[0]] = other.edges
     plain = [_one_hot(_select(values, sources), matches)] if sources else []
     bins = _bins(_select(values, list(binned)), list(binned.values())) if binned else None
-    vectors = [
+    learned = [
         _look_up(scope, f"{name}_{group[0].number}", values, group, units)
         for (units, _), group in lookups.items()
     ]
     flat_bins = [] if bins is None else [ops.reshape(bins, (*values.shape[:-1], -1))]
-    parts = [*plain, *flat_bins, *vectors]
+    parts = [*plain, *flat_bins, *learned]
     features = parts[0] if len(parts) == 1 else ops.concat(parts, axis=-1)
     numeric = [source for source, match in zip(sources, matches, strict=True) if not match]
     numbers = _select(values, numeric) if numeric else None
-    scope.variables.tables[features] = TableFeatures(numbers, bins, [*plain, *vectors])
+    scope.variables.tables[features] = TableFeatures(numbers, bins, [*plain, *learned])
     return features
 
 

@@ -178,7 +178,9 @@ class TargetStatistics(Stored):
 
 
 def _are_keys(keys: np.ndarray) -> bool:
-    return bool(len(keys) and (np.abs(keys) <= float(MAX_KEY)).all() and (keys[1:] > keys[:-1]).all())
+    return bool(
+        len(keys) and (np.abs(keys) <= float(MAX_KEY)).all() and (keys[1:] > keys[:-1]).all()
+    )
 
 
 def _find_graph(known: np.ndarray, wanted: Node) -> Node:

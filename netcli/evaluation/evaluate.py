@@ -1,7 +1,7 @@
 """Scoring a saved checkpoint."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from netcli.backends import Arrays, Backend
@@ -24,6 +24,8 @@ class Evaluation:
     seen_rows: int = 0  # of a given source: those that the model learned from, or their copies
     unseen: Score | None = None  # of the others, if there are both
     decisions: tuple[str, ...] = ()  # how the source was read
+    is_ensemble: bool = False
+    is_before_refit: bool = False  # the saved model has since learned from these rows
 
 
 def evaluate_checkpoint(
@@ -31,6 +33,16 @@ def evaluate_checkpoint(
 ) -> Evaluation:
     """Score `source`, or else the run's test split, or else its validation split."""
     trained = TrainedModel.read(path)
+    result = _evaluate(trained if source else trained.as_tested(), source, backend, threshold)
+    is_before_refit = bool(trained.checkpoint.refitted_rows and not source)
+    return replace(
+        result, is_ensemble=bool(trained.model.networks), is_before_refit=is_before_refit
+    )
+
+
+def _evaluate(
+    trained: TrainedModel, source: Source | None, backend: Backend, threshold: float | None
+) -> Evaluation:
     checkpoint = trained.checkpoint
     if source:
         name, loaded = "data", load_source(source, checkpoint.preprocessor)

@@ -40,7 +40,9 @@ class Monitor:
 
     def minimised_score(self, metrics: Metrics) -> float:
         """Return the monitored metric, negated if need be so that lower is better."""
-        value = numbers_in(metrics)[self.name]
+        return self.signed(numbers_in(metrics)[self.name])
+
+    def signed(self, value: float) -> float:
         return -value if is_higher_better(self.name.rpartition(".")[2]) else value
 
     @staticmethod

@@ -21,7 +21,17 @@ from netcli.ops.gather_scatter import IndexFault
 from netcli.ops.streams import takes_means
 
 MAX_PROBED_CONTEXT = 128  # attention costs its square
-_BOUNDED = (ops.relu, ops.elu, ops.gelu, ops.silu, ops.selu, ops.mish, ops.sigmoid, ops.softplus, ops.tanh)
+_BOUNDED = (
+    ops.relu,
+    ops.elu,
+    ops.gelu,
+    ops.silu,
+    ops.selu,
+    ops.mish,
+    ops.sigmoid,
+    ops.softplus,
+    ops.tanh,
+)
 
 
 def model_warnings(training: TrainingStep) -> Iterator[str]:

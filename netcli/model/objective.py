@@ -2,11 +2,13 @@
 
 import functools
 import operator
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from netcli import ops
 from netcli.encoders import ClassTarget
+from netcli.encoders.targets.base import ClassWeights
 from netcli.errors import InputError, Place, input_error, listed
 from netcli.graph import Node, Origin, made_by
 from netcli.model.calibration import apply_calibration
@@ -63,6 +65,14 @@ def build_objective(forward: Forward, is_calibrated: bool = False) -> Objective:
     if (weights := forward.batch.weights) is not None:
         rows = [each * weights for each in rows]
     return Objective(predictions, rows, has_named_loss(forward.config))
+
+
+def named_objective(
+    predictions: list[Prediction], targets: Mapping[str, Node], is_calibrated: bool
+) -> Objective:
+    """Return the objective that scores `predictions`, which need not come from one network."""
+    predictions = apply_calibration(predictions) if is_calibrated else predictions
+    return Objective(predictions, [_summed_losses(predictions, targets, 0.0, {})], is_named=True)
 
 
 def _required_predictions(
@@ -152,10 +162,19 @@ def _weighted_rows(forward: Forward, predictions: list[Prediction]) -> Node:
     if forward.scope.is_training:
         smoothing = forward.config.spec.train.label_smoothing
         by_class = class_weights(forward.config, forward.preprocessor.targets)
+    return _summed_losses(predictions, forward.targets, smoothing, by_class)
+
+
+def _summed_losses(
+    predictions: list[Prediction],
+    targets: Mapping[str, Node],
+    smoothing: float,
+    by_class: Mapping[str, ClassWeights],
+) -> Node:
     terms = []
     for each in predictions:
         with made_by(Origin("loss", each.origin.place)):
-            expected = each.expected(forward.targets[name := each.target.name])
+            expected = each.expected(targets[name := each.target.name])
             rows = each.row_losses(each.output, expected, smoothing, by_class.get(name))
             terms.append(each.weight * rows)
     with made_by(Origin("loss")):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from netcli import ops
 from netcli.compiler.reorder import reorder
 from netcli.data import Preprocessor, Split
 from netcli.encoders import Target
@@ -15,9 +16,10 @@ from netcli.graph.context import set_context
 from netcli.model.batch import Batch, reads
 from netcli.model.calibration import with_weighted_decisions
 from netcli.model.class_weights import class_weights
+from netcli.model.ensemble import Network, averaged_predictions, own_predictions, weights_path
 from netcli.model.namespace import UnknownNameError, look_up
 from netcli.model.network import Forward
-from netcli.model.objective import Objective, build_objective, has_named_loss
+from netcli.model.objective import Objective, build_objective, has_named_loss, named_objective
 from netcli.model.step import SEED, TrainingStep, build_step, is_model_state
 from netcli.nn import Scope, VariableRegistry
 from netcli.nn.op_layers import Value
@@ -36,6 +38,10 @@ def inference_program(outputs: Sequence[Node]) -> Program:
     return Program(outputs, invariant=weights).rewritten(reorder).stabilised()
 
 
+def stored_output_name(target: str) -> str:
+    return f"outputs/{target}"
+
+
 @dataclass(frozen=True)
 class ScoringProgram:
     """A program that computes the losses and predictions (`outputs`) for a batch."""
@@ -45,6 +51,19 @@ class ScoringProgram:
     objective: Objective
     target_losses: list[Node]  # each prediction's per-row loss, if there are several targets
     batch_size: int
+
+    @staticmethod
+    def of(objective: Objective, targets: Mapping[str, Node], batch_size: int) -> "ScoringProgram":
+        target_losses = [
+            each.row_losses(each.output, each.expected(targets[each.target.name]))
+            for each in objective.predictions
+            if len(targets) > 1
+        ]
+        predictions = [each.output for each in objective.predictions]
+        outputs = list(dict.fromkeys([*objective.losses, *predictions, *target_losses]))
+        return ScoringProgram(
+            inference_program(outputs), outputs, objective, target_losses, batch_size
+        )
 
 
 @dataclass(frozen=True)
@@ -63,11 +82,13 @@ class Model:
     preprocessor: Preprocessor
     ranks: Ranks = SINGLE_PROCESS  # the processes that train and score it together
     is_calibrated: bool = False  # whether scores and predictions read `calibration/` variables
+    networks: tuple[Network, ...] = ()  # of a trained ensemble, with the heaviest first
 
     def calibrated(self) -> "Model":
         """Return the model with calibrated probabilities, or itself if it has none to calibrate."""
         targets = self.preprocessor.targets
-        if not (has_named_loss(self.config) and any(each.can_calibrate for each in targets)):
+        is_named = has_named_loss(self.config) or self.config.spec.ensemble
+        if not (is_named and any(each.can_calibrate for each in targets)):
             return self
         targets = with_weighted_decisions(targets, class_weights(self.config, targets))
         preprocessor = self.preprocessor.replace(targets=targets)
@@ -85,25 +106,41 @@ class Model:
         is_training: bool = False,
         replacements: Mapping[str, Formula] | None = None,
     ) -> Iterator[Forward]:
-        """Yield the forward pass on `Batch.from_variables`. Noise is seeded by `settings/seed`."""
-        scope = Scope(VariableRegistry(), np.dtype(self.config.spec.dtype), "weights/", is_training)
+        """Yield the forward pass on `Batch.from_variables`. Noise is seeded by `settings/seed`.
+
+        For an ensemble, it is that of the heaviest network.
+        """
+        config, path = self.config, "weights/"
+        if self.networks:
+            config, path = config.members[self.networks[0].member], weights_path(self.networks[0])
+        scope = Scope(VariableRegistry(), np.dtype(config.spec.dtype), path, is_training)
         with float_default(scope.dtype):
             batch = Batch.from_variables(self.preprocessor, split, batch_size, SEED)
-            yield Forward(self.config, self.preprocessor, scope, batch, replacements or {})
+            yield Forward(config, self.preprocessor, scope, batch, replacements or {})
+
+    def _objective(self, forward: Forward) -> Objective:
+        if not self.networks:
+            return build_objective(forward, self.is_calibrated)
+        predictions = averaged_predictions(self.config, self.networks, forward)
+        return named_objective(predictions, forward.targets, self.is_calibrated)
 
     def scoring_program(self, split: Split, batch_size: int) -> ScoringProgram:
         with self.forward(split, batch_size) as forward:
-            objective, targets = build_objective(forward, self.is_calibrated), forward.targets
-            target_losses = [
-                each.row_losses(each.output, each.expected(targets[each.target.name]))
-                for each in objective.predictions
-                if len(targets) > 1
-            ]
-        predictions = [each.output for each in objective.predictions]
-        outputs = list(dict.fromkeys([*objective.losses, *predictions, *target_losses]))
-        return ScoringProgram(
-            inference_program(outputs), outputs, objective, target_losses, batch_size
-        )
+            return ScoringProgram.of(self._objective(forward), forward.targets, batch_size)
+
+    def stored_scoring_program(self, split: Split) -> ScoringProgram:
+        """Build a program that scores given outputs for all the rows of `split`, in one batch."""
+        with self.forward(split, min(len(split), self.config.spec.train.batch_size)) as forward:
+            predictions, dtype = own_predictions(self.config, forward), forward.scope.dtype
+            for at, each in enumerate(predictions):
+                name, shape = stored_output_name(each.target.name), each.output.shape[1:]
+                predictions[at] = replace(each, output=variable(name, (len(split), *shape), dtype))
+            stored = Batch.from_variables(self.preprocessor, split, len(split), SEED).targets
+            targets = {
+                name: ops.astype(y, dtype) if y.is_float else y for name, y in stored.items()
+            }
+            objective = named_objective(predictions, targets, self.is_calibrated)
+            return ScoringProgram.of(objective, targets, len(split))
 
     def prediction_program(self, batch_size: int, names: Sequence[str] = ()) -> PredictionProgram:
         """Build a deterministic program for the named outputs.
@@ -111,7 +148,7 @@ class Model:
         Without `names` it gives the predictions, or the last output if there are none.
         """
         with set_context(takes_means, True), self.forward(None, batch_size) as forward:
-            predictions = build_objective(forward, self.is_calibrated).predictions
+            predictions = self._objective(forward).predictions
         outputs = {name: _named_output(forward, name) for name in names}
         targets = [] if names else [each.target for each in predictions]
         outputs = outputs or {each.target.name: each.output for each in predictions}
@@ -135,7 +172,7 @@ class Model:
     def next_token_program(self) -> Program:
         """Build a program that maps one sample of text to its next-token logits."""
         with self.forward(None, 1) as forward:
-            predictions = build_objective(forward).predictions
+            predictions = self._objective(forward).predictions
         if not predictions:
             place, hint = forward.layers[-1].origin.place, "end it with `head`, and train it again"
             raise input_error("this model does not predict the next token", place, help=hint)

@@ -348,6 +348,10 @@ class _minimum(Op[Node]):
     def __call__(self, a: _Operand, b: _Operand, /) -> Node: ...
 minimum: _minimum
 
+class _mish(Op[Node]):
+    def __call__(self, x: _Operand, /) -> Node: ...
+mish: _mish
+
 class _mse_loss(Op[Node]):
     def __call__(self, prediction: _Operand, target: _Operand, /) -> Node: ...
 mse_loss: _mse_loss
@@ -467,6 +471,10 @@ scatter: _scatter
 class _scatter_add(Op[Node]):
     def __call__(self, x: _Operand, indices: _Operand, updates: _Operand, /, axis: int = ...) -> Node: ...
 scatter_add: _scatter_add
+
+class _selu(Op[Node]):
+    def __call__(self, x: _Operand, /) -> Node: ...
+selu: _selu
 
 class _setdiff1d(Op[Node]):
     def __call__(self, a: _Operand, b: _Operand, /, size: int, fill_value: float = ...) -> Node: ...

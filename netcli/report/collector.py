@@ -7,6 +7,7 @@ import numpy as np
 
 from netcli.backends import Backend
 from netcli.checkpoints.held_out import changed_source, load_split
+from netcli.checkpoints.members import summarise_members
 from netcli.checkpoints.trained import TrainedModel
 from netcli.data.overlap import LoadedSplit
 from netcli.errors import InputError, input_error
@@ -24,12 +25,17 @@ from netcli.training.trainer import Trainer
 MAX_SAMPLED_ROWS = 2000  # for residuals and importance
 SAMPLE_STREAM = 2  # separates this random stream from the seed's other uses
 TIMED_SECONDS = 0.5
+REFITTED = (
+    "The saved model was refitted on the held-out rows too. Its scores, mistakes and importance "
+    "here are from before that, so they hold for new data."
+)
 
 
 @np.errstate(all="ignore")  # a model that outputs infinities still gets a report
 def collect_report_data(run: Run, backend: Backend, timing_device: str | None) -> ReportData:
     """Score and analyse a run. `timing_device` names the backend, or is None to skip timing."""
-    trained, saved = run.trained, run.trained.checkpoint
+    trained = run.trained.as_tested()
+    saved = trained.checkpoint
     report = ReportData(
         name=run.name,
         folds=run.folds,
@@ -38,7 +44,8 @@ def collect_report_data(run: Run, backend: Backend, timing_device: str | None) -
         step=saved.step,
         history=run.history,
         outline=outline_of(trained.model, trained.batch_size),
-        notes=[*run.notes],
+        notes=[*run.notes, *[REFITTED] * bool(run.trained.checkpoint.refitted_rows)],
+        members=summarise_members(run.trained),
     )
     splits, notes_before = {}, len(report.notes)
     for name in saved.config.spec.data.holdouts:
@@ -90,7 +97,8 @@ def _timing(trained: TrainedModel, backend: Backend, device: str) -> Timing:
     project = Project.load(saved.config, saved.precedent)
     if changed_source(saved.fingerprint, project.dataset, saved.config.spec.data) == "train":
         raise input_error("the data have changed since training")
-    trainer = Trainer(project, backend)
+    networks = trained.model.networks
+    trainer = Trainer(project.members[networks[0].member] if networks else project, backend)
     step = step_seconds(trainer, TIMED_SECONDS)
     layers = layer_costs(trainer, step)
     return Timing(step, layers, trainer.batching.batch_size, device, trainer.step.threads)

@@ -45,4 +45,7 @@ def _chart(title: str, runs: Sequence[ReportData], names: Sequence[str]) -> Elem
     note = "" if np.isfinite(values).all() else "Gaps are values that were not finite."
     has_legend = len(runs) > 1 or title == "Loss"
     chart_legend = legend((style, label(name)) for style, name, *_ in lines) if has_legend else None
-    return card(heading, note, plot.render(marks, "epoch", f"{title} by epoch"), chart_legend)
+    if any(run.members for run in runs):
+        note = f"{note} An ensemble's curve is that of its best member so far.".strip()
+    unit = " or ".join(dict.fromkeys("check" if run.members else "epoch" for run in runs))
+    return card(heading, note, plot.render(marks, unit, f"{title} by {unit}"), chart_legend)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from netcli.checkpoints.members import MemberSummary
 from netcli.checkpoints.run_folder import Row
 from netcli.evaluation.scoring import Score
 from netcli.graph import Array
@@ -79,6 +80,7 @@ class ReportData:
     history: list[Row]
     outline: Outline
     notes: list[str]
+    members: list[MemberSummary] = field(default_factory=list)  # `outline` is of the heaviest
     scores: dict[str, Score] = field(default_factory=dict)  # by split
     split: str = ""  # the split that the next three fields describe
     residuals: list[Residuals] = field(default_factory=list)

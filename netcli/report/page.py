@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, tostring
 import numpy as np
 
 from netcli import __version__
+from netcli.checkpoints.members import describe_ensemble, member_table
 from netcli.documents.document import as_yaml
 from netcli.errors import counted, figure
 from netcli.report.charts import bars
@@ -44,7 +45,7 @@ def page(runs: Sequence[ReportData]) -> str:
         "Errors": _side_by_side(runs, error_cards),
         "Mistakes": _side_by_side(runs, worst_row_cards),
         "Importance": _side_by_side(runs, _importance_cards),
-        "Model": _side_by_side(runs, _model_cards, _time_cards),
+        "Model": _side_by_side(runs, _member_cards, _model_cards, _time_cards),
         "Config": _side_by_side(runs, _config_cards),
     }
     shown = {name: cards for name, cards in sections.items() if cards}
@@ -84,6 +85,8 @@ def _run_summary(runs: Sequence[ReportData], run: ReportData) -> Element:
     when += f" of {run.history[-1]['epoch']:,.0f}" if run.history and run.epoch else ""
     dot = ", the dot on each curve" if run.history and len(runs) == 1 else ""
     summary = f"{counted(run.outline.parameters, 'parameter')}, as they were at {when}{dot}."
+    if run.members:
+        summary = f"{describe_ensemble(run.members).capitalize()}."
     name = (run_name(runs, run), " ") if len(runs) > 1 else None
     return tag("li", name, tag("span.facts", summary), (tag("p.note", note) for note in run.notes))
 
@@ -161,10 +164,18 @@ def _importance_cards(run: ReportData) -> Iterator[Element]:
         yield card("Permutation importance", note, _ranked_bars(rows))
 
 
+def _member_cards(run: ReportData) -> Iterator[Element]:
+    if run.members:
+        headings, *rows = member_table(run.members, run.config["train"]["monitor"])
+        note = "Each was scored alone, on rows that it had not learned, and weighted on those."
+        yield card("Members", note, table(headings, rows), style="wide")
+
+
 def _model_cards(run: ReportData) -> Iterator[Element]:
     note = "From the top down, each with its output's shape and its parameters."
     style = "wide" if len(run.outline.layers) > MAX_COLUMN_ROWS else ""
-    yield card("Layers", note, layer_diagram(run.outline), style=style)
+    title = "Layers of the heaviest network" if run.members else "Layers"
+    yield card(title, note, layer_diagram(run.outline), style=style)
 
 
 def _time_cards(run: ReportData) -> Iterator[Element]:

@@ -54,6 +54,8 @@ def _load_run(path: Path, folds: Path | None) -> Run:
 
 def _is_unfinished(last: Checkpoint, folder: RunFolder, history: list[Row]) -> bool:
     """Return whether the run ended before its last step, other than by early stopping."""
+    if last.ensemble:
+        return not last.ensemble.is_finished
     if not (history and last.epoch):
         return not last.epoch
     settings = last.config.spec.train

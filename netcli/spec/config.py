@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from netcli.documents.section import FieldError, Section, schema_ref
 from netcli.nn.declare import Doc
 from netcli.spec.data import DataSpec
+from netcli.spec.ensemble import EnsembleSpec
 from netcli.spec.train import TrainSpec
 
 MAY_BE_EMPTY = ("blocks", "networks", "generate", "train")
@@ -58,6 +59,9 @@ class Spec(Section):
         Doc("Formulas that replace named outputs in `netcli generate`."),
     ] = Field(default_factory=dict)
     train: Annotated[TrainSpec, Doc("How to train.")] = Field(default_factory=TrainSpec)
+    ensemble: Annotated[
+        EnsembleSpec | None, Doc("Trains several networks, and averages their predictions.")
+    ] = None
     seed: Annotated[
         int,
         Field(ge=0, le=10**18 - 1),
@@ -79,6 +83,14 @@ class Spec(Section):
     @classmethod
     def _may_be_empty(cls, value: Any) -> Any:
         return {} if value is None else value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _folds_replace_validation(cls, value: Any) -> Any:
+        match value:
+            case {"ensemble": dict(ensemble), "data": dict(data)} if ensemble.get("folds") != 1:
+                return value | {"data": {"validation": 0} | data}
+        return value
 
     @model_validator(mode="after")
     def _has_one_objective(self) -> Self:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,7 +23,8 @@ from netcli.nn import LAYERS
 from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec
 from netcli.spec.data import DataSpec
-from netcli.spec.imports import imports_of, with_absolute_paths
+from netcli.spec.ensemble import member_document
+from netcli.spec.imports import Import, imports_of, with_absolute_paths
 from netcli.spec.items import Apply, Architecture
 from netcli.spec.located import Located
 from netcli.spec.overrides import apply_override
@@ -44,13 +46,31 @@ class Config:
     @staticmethod
     def of(document: Document) -> "Config":
         architecture, problems = read_architecture(Located.of(document))
-        return Config(_validated(Spec.model_validate, document, problems), architecture, document)
+        config = Config(_validated(Spec.model_validate, document, problems), architecture, document)
+        _ = config.members  # so that their errors show now
+        return config
+
+    @cached_property
+    def members(self) -> "dict[str, Config]":
+        """The config of each member of its ensemble, if it has one."""
+        members = {}
+        for name in self.spec.ensemble.members if self.spec.ensemble else ():
+            own = Config.of(member_document(self.document, name))
+            train = own.spec.train.model_copy(update={"init_from": self.spec.train.init_from})
+            spec = own.spec.model_copy(update={"data": self.spec.data, "train": train})
+            members[name] = replace(own, spec=spec, onnx_files=self.onnx_files)
+        return members
+
+    @property
+    def imports(self) -> list[Import]:
+        """Its `onnx` layers, and those of its members."""
+        return [x for each in (self, *self.members.values()) for x in imports_of(each.architecture)]
 
     @property
     def model_files(self) -> list[Path]:
         """The ONNX files of its layers, and any local `init_from` file."""
         start = self.spec.train.init_from
-        files = [each.layer.path for each in imports_of(self.architecture)]
+        files = [each.layer.path for each in self.imports]
         return [*files, start.path] if start and isinstance(start.path, Path) else files
 
     def rooted_at(self, root: Path) -> "Config":
@@ -64,7 +84,7 @@ class Config:
 
         Defaults are filled in, except those of nested layers.
         """
-        resolved = self.spec.model_dump(mode="json")
+        resolved = self.spec.model_dump(mode="json", exclude=None if self.members else {"ensemble"})
         items = iter(self.architecture.model)
         for number, entry in enumerate(resolved["model"]):
             keys = entry if isinstance(entry, dict) else {}
@@ -89,7 +109,7 @@ def config_from_document(document: Document, folder: Path, overrides: Sequence[s
     for assignment in overrides:
         apply_override(document, assignment)
     config = Config.of(document)
-    if imports := imports_of(config.architecture):
+    if imports := config.imports:
         config = Config.of(with_absolute_paths(document, imports, folder.resolve()))
     config = config.rooted_at(folder / config.spec.data.root)
     if SURROGATE.search(root := str(config.spec.data.root)):

@@ -1,7 +1,10 @@
 """Checks that the scores of a sweep's trials are comparable."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from netcli.data.fingerprint import digest_arrays
 from netcli.errors import Place, Problem, input_error
@@ -80,13 +83,21 @@ def without_test_file(config: Config) -> Config:
     return config.with_data(config.spec.data.model_copy(update={"test": None}))
 
 
+def without_refit(config: Config) -> Config:
+    """A trial needs no refit, which no held-out row could score."""
+    if not (ensemble := config.spec.ensemble):
+        return config
+    ensemble = ensemble.model_copy(update={"refit": 0})
+    return replace(config, spec=config.spec.model_copy(update={"ensemble": ensemble}))
+
+
 def require_validation_score(project: Project) -> None:
     """Raise if the project has no validation score to rank trials by."""
     document = project.config.document
     if project.config.spec.train.phases:
         message = "a sweep cannot rank models with phases, as the phases share no score"
         raise input_error(message, document.key_place("train", "phases"))
-    if not project.dataset.validation:
+    if not (project.dataset.validation or project.members):
         hint = "set `data.validation` to a fraction or a file; a sweep never uses the test rows"
         place = document.place("data", "validation")
         raise input_error("a sweep needs validation rows to score its trials", place, help=hint)
@@ -94,6 +105,8 @@ def require_validation_score(project: Project) -> None:
 
 def validation_digest(project: Project) -> str:
     """Return a digest of the validation rows' positions and encoded targets."""
-    if not (split := project.dataset.validation):
+    rows = project.ensemble_rows
+    if not (split := project.dataset.validation or (rows and rows.judged)):
         return ""
+    split = split if project.dataset.validation else split.only(np.sort(split.positions))
     return digest_arrays(split.positions, *(x.at(split.positions) for x in split.targets.values()))

@@ -18,7 +18,7 @@ TEST_FRACTION = 0.2  # unless the config sets `data.test`
 def final_score(run: Path, config: Config, backend: Backend) -> tuple[Score | None, list[str]]:
     """Score a trial on the test rows of `config`, and return any warnings too."""
     try:
-        trained = TrainedModel.read(run)
+        trained = TrainedModel.read(run).as_tested()
         loaded = load_split(
             replace(trained.checkpoint, config=with_folders_resolved(config)[0]), "test"
         )

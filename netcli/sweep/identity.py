@@ -14,7 +14,6 @@ from netcli.errors import InputError, Problem, input_error
 from netcli.readers.files import open_file
 from netcli.spec import Config, restore_config
 from netcli.spec.changes import differences, dotted, format_value
-from netcli.spec.imports import imports_of
 from netcli.sweep.space import Space
 from netcli.training.project import Project
 from netcli.training.resume import CHANGEABLE_KEYS, MAX_REPORTED_CHANGES
@@ -83,7 +82,7 @@ def require_same_data(fingerprint: str, project: Project) -> None:
 def model_digests(config: Config) -> dict[str, str]:
     """Return the digest of each ONNX or `init_from` file, keyed by its name in messages."""
     digests = {}
-    for layer, _, place in imports_of(config.architecture):
+    for layer, _, place in config.imports:
         name = f"{layer.path}, up to `{layer.output}`," if layer.output else str(layer.path)
         digests[name] = config.onnx_files.imported(layer, place).digest
     if (start := config.spec.train.init_from) and isinstance(start.path, Path):

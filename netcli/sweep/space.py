@@ -1,11 +1,13 @@
 """A sweep's search space, validated before any trial runs."""
 
+import math
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
-from netcli.documents.document import Location, combined_error
+from netcli.documents.document import Document, Location, combined_error
 from netcli.errors import InputError, Place, Problem, did_you_mean, input_error
 from netcli.model import Model
 from netcli.spec import Config
@@ -24,6 +26,7 @@ from netcli.spec.ranges import (
 )
 from netcli.spec.templates import defaults_of
 from netcli.sweep.comparability import comparability_problems, without_test_file
+from netcli.sweep.default_ranges import default_ranges
 from netcli.training.project import Project
 from netcli.training.warm_start.source import WarmStartSource
 from netcli.training.warm_start.weights import load_warm_start
@@ -40,16 +43,23 @@ class Space:
     base: Config
     path: Path  # of the config file
     ranges: dict[str, Choices | Numbers]
+    is_default: bool = False  # if so, each range has the config's own value in its middle
 
     @staticmethod
-    def of(base: Config, path: Path) -> "Space":
-        """Parse the `sweep` section, and validate each range alone against the base config."""
+    def of(base: Config, path: Path, with_defaults: bool = False) -> "Space":
+        """Parse the `sweep` section, and validate each range alone against the base config.
+
+        `with_defaults` searches the default ranges, if the config gives none.
+        """
         section = Located.of(base.document).get("sweep")
+        if is_default := with_defaults and not section.value:
+            ranges = dict(islice(default_ranges(base).items(), MAX_RANGES))
+            section = Located.of(Document(ranges, value_places={(): Place(str(path))}))
         if not isinstance(section.value, dict | None):
             raise input_error("`sweep` maps keys to ranges", section.place, help=f"as in {EXAMPLE}")
         if len(section.entries) > MAX_RANGES:
             raise input_error(f"a sweep has at most {MAX_RANGES} ranges", section.key_place)
-        space, problems = Space(base, path, {}), list[Problem]()
+        space, problems = Space(base, path, {}, is_default), list[Problem]()
         seen: dict[Location, str] = {}
         for key, written in section.entries.items():
             try:
@@ -67,6 +77,12 @@ class Space:
         lines = [f"{key}: {each}" for key, each in self.ranges.items()]
         return [("" if number else "sweep", line) for number, line in enumerate(lines)]
 
+    @property
+    def first_values(self) -> Values:
+        """With default ranges, the first trial is the config itself, which the rest must beat."""
+        intervals = {key: x.interval for key, x in self.ranges.items() if isinstance(x, Numbers)}
+        return {key: math.sqrt(x.low * x.high) for key, x in intervals.items() if self.is_default}
+
     def config(self, values: Values) -> Config:
         """Return the base config with a trial's `values` applied."""
         pairs = [(each, each.value(values[key])) for key, each in self.ranges.items()]
@@ -78,7 +94,7 @@ class Space:
         This finds errors that show only with the data, such as a misspelt column.
         """
         problems: list[Problem] = []
-        for each in self.ranges.values():
+        for each in () if self.is_default else self.ranges.values():
             failures = []
             for value in each.samples:
                 try:
@@ -131,7 +147,7 @@ class Space:
 
 
 def _build(config: Config, base: Project) -> None:
-    if config.spec.data == without_test_file(base.config).spec.data:
+    if not config.members and config.spec.data == without_test_file(base.config).spec.data:
         training = Model(config, base.dataset.preprocessor).training_step(base.dataset.train)
         if source := WarmStartSource.of(config):
             load_warm_start(training, source)

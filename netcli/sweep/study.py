@@ -50,7 +50,7 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._seed, self._asked = space.base.spec.seed, dict[int, optuna.Trial]()
         self._distributions = {key: _distribution(each) for key, each in space.ranges.items()}
-        self._grid = _shuffled_grid(space)
+        self._grid, self._first = _shuffled_grid(space), space.first_values
         self._storage = _open_storage(file)
         self._study = optuna.create_study(
             storage=self._storage,
@@ -82,6 +82,8 @@ class Study:
                 return None
             if not self._study.get_trials(False, [TrialState.WAITING]):  # a kill may leave one
                 self._study.enqueue_trial(dict(values))
+        elif self._first and not trials:
+            self._study.enqueue_trial(dict(self._first))
         # Per-trial seeds make workers differ, and a resumed sweep match an uninterrupted one.
         seed = random.Random(f"{self._seed} {len(trials)}").getrandbits(32)
         self._study.sampler = optuna.samplers.TPESampler(seed=seed)

@@ -11,13 +11,19 @@ from netcli.checkpoints.run_folder import RunFolder
 from netcli.data.training_source import Precedent
 from netcli.errors import InputError, input_error
 from netcli.evaluation.monitor import numbers_in
-from netcli.sweep.comparability import comparability_problems, validation_digest, without_test_file
+from netcli.sweep.comparability import (
+    comparability_problems,
+    validation_digest,
+    without_refit,
+    without_test_file,
+)
 from netcli.sweep.identity import require_same_data
 from netcli.sweep.space import Space, Values
 from netcli.training.diagnosis import Diverged
-from netcli.training.loop import Epoch, Loop
+from netcli.training.ensemble.loop import EnsembleLoop
+from netcli.training.launch import AnyLoop, new_loop
+from netcli.training.loop import Epoch
 from netcli.training.project import Project
-from netcli.training.trainer import Trainer
 
 STAGES = 10  # trials may differ in length, so they are compared at each tenth of it
 
@@ -54,7 +60,7 @@ class TrialRunner:
             return Outcome("invalid", reason=error.problems[0].message)
         self._require_same_data(project)
         try:
-            return self._train(Loop(Trainer(project, self.backend), folder), should_prune)
+            return self._train(new_loop(project, self.backend, folder), should_prune)
         except Diverged as error:
             return Outcome("diverged", reason=error.problem.message)
         except MemoryError:
@@ -69,7 +75,7 @@ class TrialRunner:
         if problems := list(comparability_problems(self.space.base, config, None)):
             raise InputError(*problems)
         project = Project.load(
-            without_test_file(config), Precedent(record=self.base.dataset.record)
+            without_refit(without_test_file(config)), Precedent(record=self.base.dataset.record)
         )
         if validation_digest(project) != validation_digest(self.base):
             raise input_error("these values change the validation rows or their targets")
@@ -79,9 +85,9 @@ class TrialRunner:
         if project.config.spec.data == self.base.config.spec.data:
             require_same_data(self.base.dataset.fingerprint, project)
 
-    def _train(self, loop: Loop, should_prune: PruneCallback) -> Outcome:
+    def _train(self, loop: AnyLoop, should_prune: PruneCallback) -> Outcome:
         """Run the loop. Decide only from `Epoch` events, since the loop may be ahead of them."""
-        monitor, best_minimised, score, stage = loop.trainer.project.monitor, math.inf, math.nan, 0
+        monitor, best_minimised, score, stage = loop.project.monitor, math.inf, math.nan, 0
         with closing(loop.run()) as events:
             for event in events:
                 if not isinstance(event, Epoch):
@@ -96,11 +102,15 @@ class TrialRunner:
                 if not stage < reached < STAGES or not math.isfinite(score):
                     continue
                 if should_prune(range(stage + 1, reached + 1), score):
-                    return Outcome("pruned", score, f"after epoch {event.number} of {loop.epochs}")
+                    return Outcome(
+                        "pruned", score, f"after {loop.unit} {event.number} of {loop.epochs}"
+                    )
                 stage = reached
         if not math.isfinite(score):
             return Outcome("diverged", reason=f"the validation {monitor.name} was never finite")
         # Report the final score for the remaining stages, even after early stopping.
         if remaining := range(stage + 1, STAGES):
             should_prune(remaining, score)
+        if isinstance(loop, EnsembleLoop):  # its checks gave the score of its best member
+            score = numbers_in(loop.validation_score().metrics)[monitor.name]
         return Outcome("complete", score)

@@ -14,7 +14,7 @@ from netcli.evaluation.intervals import student_t
 from netcli.evaluation.monitor import Metrics
 from netcli.evaluation.scoring import Score
 from netcli.spec import Config
-from netcli.training.loop import Loop
+from netcli.training.launch import AnyLoop
 
 Scores = dict[str, Score]  # by split
 
@@ -67,8 +67,8 @@ def train_folds(
     configs: Sequence[Config],
     folder: RunFolder,
     resume: bool,
-    train: Callable[[Config, RunFolder], Loop],
-) -> Iterator[Loop]:
+    train: Callable[[Config, RunFolder], AnyLoop],
+) -> Iterator[AnyLoop]:
     """Call `train` for each fold's config, in a folder of its own, and yield the finished loops."""
     if not (resume and folder.ranks.run_and_broadcast(fold_path(folder.path, 1).is_dir)):
         folder.ranks.run_and_broadcast(folder.require_no_run)

@@ -25,11 +25,9 @@ class Diverged(Exception):
 
 
 def diagnose_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) -> Exception:
-    """Return the error for the first step that failed since `saved`, or since the start.
-
-    That step must be within one epoch of the starting point.
-    """
+    """Return the error for the first step that failed since `saved`, or since the start."""
     _rewind_to_failure(trainer, saved, stride)
+    trainer.shuffle(trainer.steps_done // trainer.batching.steps_in_epoch + 1)
     step, project = trainer.steps_done + 1, trainer.project
     weights = (trainer.arrays[x.attributes["name"]] for x in project.training.variables.parameters)
     largest_weight = max(map(_max_abs, weights))
@@ -70,7 +68,7 @@ def _rewind_to_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) 
 
 def _steps_succeed(trainer: Trainer, steps: int) -> bool:
     try:
-        trainer.run(steps)
+        trainer.run_epochs(steps)
     except IndexFault:
         return False
     return trainer.is_finite()

@@ -7,6 +7,7 @@ from netcli.backends import Backend
 from netcli.checkpoints.run_folder import RunFolder
 from netcli.errors import input_error
 from netcli.spec import Config
+from netcli.training.ensemble.loop import EnsembleLoop
 from netcli.training.loop import Loop
 from netcli.training.project import Project, with_folders_resolved
 from netcli.training.resume import (
@@ -17,6 +18,15 @@ from netcli.training.resume import (
 )
 from netcli.training.trainer import Trainer
 
+AnyLoop = Loop | EnsembleLoop
+
+
+def new_loop(project: Project, backend: Backend, folder: RunFolder) -> AnyLoop:
+    """Compile a project, and return its loop at the first step."""
+    if project.members:
+        return EnsembleLoop(project, backend, folder)
+    return Loop(Trainer(project, backend), folder)
+
 
 def prepare_loop(
     config: Config,
@@ -24,7 +34,7 @@ def prepare_loop(
     resume: bool,
     backend: Callable[[], Backend],
     on_loaded: Callable[[Project], None],
-) -> Loop:
+) -> AnyLoop:
     """Return a loop that is ready to run. `on_loaded` is called before compilation.
 
     The cheap checks run first, and the backend is loaded last, since it is slow to import.
@@ -46,7 +56,7 @@ def prepare_loop(
     if saved:
         require_same_data(project, saved)
     on_loaded(project)
-    loop = Loop(Trainer(project, backend()), folder)
+    loop = new_loop(project, backend(), folder)
     if saved:
         loop.resume(saved)
     return loop

@@ -16,6 +16,7 @@ from netcli.errors import counted, input_error
 from netcli.evaluation.calibration import calibrate_on
 from netcli.evaluation.monitor import Metrics, numbers_in
 from netcli.evaluation.scoring import Score
+from netcli.graph import Array
 from netcli.ops.gather_scatter import IndexFault
 from netcli.system.interrupts import uninterrupted
 from netcli.training.diagnosis import diagnose_failure
@@ -46,6 +47,12 @@ class Epoch:
     validation: Metrics
     seconds: float
 
+    @property
+    def row(self) -> dict[str, float]:
+        """Its row of `metrics.csv`."""
+        scores = {f"validation_{name}": x for name, x in numbers_in(self.validation).items()}
+        return {"epoch": self.number, "step": self.steps, "train_loss": self.loss, **scores}
+
 
 @dataclass(frozen=True)
 class Best:
@@ -58,8 +65,10 @@ class Best:
 class Loop:
     """The training loop. Between steps, the trainer and the epoch count are a run's whole state."""
 
+    unit = "epoch"
+
     def __init__(self, trainer: Trainer, folder: RunFolder) -> None:
-        self.trainer, self.folder = trainer, folder
+        self.trainer, self.folder, self.project = trainer, folder, trainer.project
         self.settings = trainer.project.config.spec.train
         self.steps = self.settings.total_steps(trainer.batching.steps_in_epoch)
         self.epochs = math.ceil(self.steps / trainer.batching.steps_in_epoch)
@@ -72,7 +81,7 @@ class Loop:
 
     def resume(self, saved: Checkpoint) -> None:
         """Restore the run from `saved`. Raise if it is already past the configured length."""
-        trainer, project = self.trainer, self.trainer.project
+        trainer, project = self.trainer, self.project
         if saved.step > self.steps:
             done = f"{counted(saved.step, 'step')} ({counted(saved.epoch, 'epoch')})"
             message = f"cannot resume: the run has taken {done}, and this asks for {self.steps:,}"
@@ -98,7 +107,7 @@ class Loop:
 
     def _resume_best(self, saved: Checkpoint, previous: Checkpoint | None) -> None:
         """Restore the best epoch. A partial epoch is discarded if the extended run finishes it."""
-        best, config = saved, self.trainer.project.config
+        best, config = saved, self.project.config
         if saved.step % self.trainer.batching.steps_in_epoch and saved.step < self.steps:
             if saved.epoch == 1:
                 return
@@ -109,6 +118,10 @@ class Loop:
         if best is not saved or best.config.resolved() != config.resolved():
             best = best.with_calibration(self.trainer.prior_calibration)
             self._saver.replace_best(replace(best, config=config))
+
+    @property
+    def steps_done(self) -> int:
+        return self.trainer.steps_done
 
     @property
     def has_stopped_early(self) -> bool:
@@ -132,7 +145,7 @@ class Loop:
             self._calibrate_best()  # the run may have been killed first, or the key changed since
             return
         try:
-            self.folder.begin(self.trainer.project.config, self.epochs_done)
+            self.folder.begin(self.project.config, self.epochs_done)
             with self.trainer.ranks.defer_interrupts():
                 has_failed = yield from self._run_epochs()
             yield from self._report_saved_epochs()
@@ -163,16 +176,20 @@ class Loop:
         return False
 
     @property
+    def prior_calibration(self) -> dict[str, Array]:
+        return self.trainer.prior_calibration
+
+    @property
     def calibration_rows(self) -> Split | None:
         """The rows that fit the calibration. They lack `data.weight`, so they would undo it."""
-        project = self.trainer.project
+        project = self.project
         if not self.trainer.prior_calibration or project.config.spec.data.weight is not None:
             return None
         return project.dataset.stopping or None
 
     def _calibrate_best(self) -> None:
         """Give the saved best checkpoint the calibration that the config asks for."""
-        trainer, config = self.trainer, self.trainer.project.config
+        trainer, config = self.trainer, self.project.config
         if not trainer.project.model.calibrated().is_calibrated:
             return
         best, calibration = (
@@ -192,7 +209,7 @@ class Loop:
 
     def final_scores(self) -> dict[str, Score]:
         """Score the held-out splits with the saved best checkpoint, so that `eval` agrees."""
-        if not (splits := self.trainer.project.held_out):
+        if not (splits := self.project.held_out):
             return {}
         weights = Checkpoint.read(self.folder.best, self.trainer.ranks).arrays
         return {name: self.trainer.scorer.score(weights, split) for name, split in splits.items()}
@@ -229,13 +246,13 @@ class Loop:
             raise FloatingPointError
 
     def _validate(self, weights: Arrays) -> Metrics:
-        split = self.trainer.project.dataset.stopping
+        split = self.project.dataset.stopping
         arrays = {**weights, **self.trainer.prior_calibration}
         return self.trainer.scorer.measure(arrays, split) if split else {}
 
     def _minimised_score(self, validation: Metrics) -> float:
         """Return the score to minimise, or NaN, which any epoch beats, if the last is the best."""
-        project = self.trainer.project
+        project = self.project
         if not project.selects_best_epoch:
             return math.nan
         return project.monitor.minimised_score(validation)
@@ -245,9 +262,7 @@ class Loop:
 
         A partial final epoch leaves the training state unchanged, so an extended run can finish it.
         """
-        trainer, project = self.trainer, self.trainer.project
-        row = {"epoch": epoch.number, "step": epoch.steps, "train_loss": epoch.loss}
-        row |= {f"validation_{name}": x for name, x in numbers_in(epoch.validation).items()}
+        trainer, project, row = self.trainer, self.project, epoch.row
         if schedule := project.training.schedule:
             row["lr"] = trainer.rate
         if is_complete:

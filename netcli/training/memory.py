@@ -50,6 +50,21 @@ def require_memory(project: Project, backend: Backend) -> None:
     )
 
 
+def require_ensemble_memory(project: Project, backend: Backend) -> None:
+    """Raise if the networks of an ensemble, which train together, would not fit."""
+    for member in project.members.values():
+        require_memory(member, backend)
+    free, steps = backend.free_memory() // project.model.ranks.local_count, project.training_steps
+    each = [2 * step.state_bytes + backend.memory_for(step.program) for step in steps]
+    refits = project.config.spec.ensemble.refit if project.config.spec.ensemble else 0
+    if (needed := sum(each) + refits * max(each)) > free:
+        raise input_error(
+            f"training the ensemble needs {size(needed)} of memory, and {size(free)} is free",
+            project.config.document.key_place("ensemble"),
+            help="its networks train together, so use fewer members, folds or refits",
+        )
+
+
 def _batch_bytes(project: Project, model: Model, training: TrainingStep, measure: Measure) -> int:
     step = measure(training.program)
     if not project.held_out:

@@ -1,8 +1,9 @@
 """A config with its data loaded and its model built, but not compiled."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
@@ -11,17 +12,19 @@ from netcli.data.layout import MAIN_INPUT
 from netcli.data.sources.folders import resolve_folders
 from netcli.data.training_source import NO_PRECEDENT, Precedent
 from netcli.encoders import TensorInput
-from netcli.errors import listed
+from netcli.errors import input_error, listed
 from netcli.evaluation.monitor import Monitor
 from netcli.graph.context import collector_paused
 from netcli.model import Model, TrainingStep
 from netcli.model.batch import fields_of
 from netcli.model.checks import model_warnings, require_causal
+from netcli.model.ensemble import own_predictions, require_same_outputs
 from netcli.spec import Config
 from netcli.spec.formula import Formula
 from netcli.system.isolation import with_polars
 from netcli.system.machine import free_memory, usable_cores
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
+from netcli.training.ensemble.rows import EnsembleRows
 from netcli.training.warm_start.source import WarmStartSource
 from netcli.training.warm_start.weights import WarmStart, load_warm_start
 
@@ -35,6 +38,8 @@ class Project:
     monitor: Monitor
     warm_start: WarmStart
     decisions: Sequence[str] = ()  # those that `config` now spells out
+    members: "Mapping[str, Project]" = field(default_factory=dict)  # of an ensemble, by name
+    ensemble_rows: EnsembleRows | None = None
 
     @staticmethod
     def load(
@@ -53,6 +58,11 @@ class Project:
         if is_new and (shape := _shape_to_keep(config, dataset.preprocessor)):
             data = config.spec.data.model_copy(update={"shape": shape})
             return Project.load(config.with_data(data), precedent, ranks)
+        project = replace(Project._build(config, dataset, ranks, is_new), decisions=decisions)
+        return project._with_members(source, is_new) if config.members else project._started(source)
+
+    @staticmethod
+    def _build(config: Config, dataset: Dataset, ranks: Ranks, is_new: bool) -> "Project":
         model = Model(config, dataset.preprocessor, ranks)
         with collector_paused():
             training = model.training_step(dataset.train)
@@ -62,8 +72,54 @@ class Project:
         monitor = Monitor.of(config, predictions, targets)
         if is_new and dataset.preprocessor.text and 2 * training.state_bytes < free_memory():
             require_causal(model, training)  # this runs the model
-        warm_start = load_warm_start(training, source) if source else WarmStart()
-        return Project(config, dataset, model, training, monitor, warm_start, decisions)
+        return Project(config, dataset, model, training, monitor, WarmStart())
+
+    def _started(self, source: WarmStartSource | None) -> "Project":
+        return replace(self, warm_start=load_warm_start(self.training, source)) if source else self
+
+    def _with_members(self, source: WarmStartSource | None, is_new: bool) -> "Project":
+        config = self.config
+        with self.model.forward(None, self.training.batching.batch_size) as forward:
+            wanted = own_predictions(config, forward)
+        if (
+            source
+            and source.earlier_run
+            and config.spec.ensemble
+            and config.spec.ensemble.folds > 1
+        ):
+            raise input_error(
+                "the weights in `init_from` may have learned the rows that the folds hold out",
+                config.document.place("train", "init_from"),
+                help="set `ensemble.folds: 1`, so that rows that are new to them judge the members",
+            )
+        size = sum(math.prod(each.output.shape[1:]) for each in wanted)
+        rows, members = EnsembleRows.of(config, self.dataset, size), {}
+        for name, own in config.members.items():
+            dataset = replace(self.dataset, train=rows.whole)
+            member = Project._build(own, dataset, self.model.ranks, is_new)
+            require_same_outputs(config, name, member.training.objective.predictions, wanted)
+            members[name] = member._started(source and source.for_member(name))
+        return replace(self, members=members, ensemble_rows=rows)
+
+    @property
+    def parts(self) -> "Mapping[str, Project]":
+        """What is trained: each member of an ensemble by name, or else itself, with no name."""
+        return self.members or {"": self}
+
+    @property
+    def parameters(self) -> int:
+        """Those of the model, or of one network of each member."""
+        return sum(each.training.parameters for each in self.parts.values())
+
+    @property
+    def largest_part(self) -> "Project":
+        return max(self.parts.values(), key=lambda each: each.training.parameters)
+
+    @property
+    def training_steps(self) -> list[TrainingStep]:
+        """The step of each network that trains at the same time."""
+        folds = self.config.spec.ensemble.folds if self.config.spec.ensemble else 1
+        return [each.training for each in self.parts.values()] * folds
 
     @property
     def held_out(self) -> dict[str, Split]:
@@ -78,34 +134,40 @@ class Project:
 
     @property
     def summary(self) -> list[tuple[str, str]]:
-        start = self.warm_start.summary
+        starts = dict.fromkeys(each.warm_start.summary for each in self.parts.values())
         decisions = [("read", decision) for decision in self.decisions]
-        return self.dataset.summary + decisions + [("start", start)] * bool(start)
+        return self.dataset.summary + decisions + [("start", start) for start in starts if start]
 
     @property
     def warnings(self) -> list[str]:
-        warnings = [*self.dataset.warnings, *model_warnings(self.training)]
-        warnings += self.warm_start.warnings
+        own = (warning for each in self.parts.values() for warning in each._model_warnings())
+        warnings = [*self.dataset.warnings, *dict.fromkeys(own)]
+        if self.config.spec.train.early_stopping and not (self.selects_best_epoch or self.members):
+            why = "with phases" if self.dataset.stopping else "without validation rows"
+            warnings.append(f"early_stopping does nothing {why}")
+        return warnings
+
+    def _model_warnings(self) -> list[str]:
+        warnings = [*model_warnings(self.training), *self.warm_start.warnings]
         layers = dict.fromkeys(each.layer or "loss" for each in self.training.all_gather_origins)
         if layers and not self.config.spec.train.sparse_embeddings:  # these always exchange rows
             warnings.append(
                 f"the model mixes the rows of {listed(layers, most=5)} across the batch, so every "
                 "rank needs them all, and more ranks may not help"
             )
-        if self.config.spec.train.early_stopping and not self.selects_best_epoch:
-            why = "with phases" if self.dataset.stopping else "without validation rows"
-            warnings.append(f"early_stopping does nothing {why}")
         return warnings
 
     def memory(self) -> dict[str, int]:
         """Return the bytes that training needs on the CPU, for data, state and one step."""
         splits = [self.dataset.train, *self.held_out.values()]
         arrays = {id(x.values): x.values for split in splits for x in fields_of(split).values()}
-        plan = make_plan(self.training.program, cpu_target(threads := usable_cores()))
+        target, steps = cpu_target(threads := usable_cores()), self.training_steps
+        plans = [make_plan(each.training.program, target) for each in self.parts.values()]
+        copies = len(steps) // len(plans)
         return {
             "data": sum(array.nbytes for array in arrays.values()),
-            "state": self.training.state_bytes,
-            "step": plan.bytes_for(threads),
+            "state": sum(each.state_bytes for each in steps),
+            "step": copies * sum(plan.bytes_for(threads) for plan in plans),
         }
 
 

@@ -9,16 +9,16 @@ from netcli.checkpoints.held_out import changed_source, has_other_source
 from netcli.errors import InputError, Problem, input_error, listed, shell_quote
 from netcli.spec import Config
 from netcli.spec.changes import differences, dotted, format_value
-from netcli.spec.imports import imports_of
 from netcli.spec.sources import Source
 from netcli.system.isolation import with_polars
 from netcli.system.ranks import Ranks
 from netcli.training.project import Project, with_folders_resolved
 
 PATH_KEYS = ("path", "inputs", "targets")  # of a source
-# The run's length, keys with no effect on the steps, and paths, whose digests are compared.
+# A single network's run may be extended, or calibrated anew. An ensemble keeps no state for that.
+EXTENSION_KEYS = [("train", key) for key in ("epochs", "steps", "early_stopping", "calibrate")]
+# Keys with no effect on the steps, and paths, whose digests are compared.
 CHANGEABLE_KEYS = [
-    *(("train", key) for key in ("epochs", "steps", "early_stopping", "calibrate")),
     ("train", "init_from", "path"),
     ("generate",),
     ("data", "root"),
@@ -35,7 +35,8 @@ def resolved_like(config: Config, saved: Checkpoint) -> Config:
 
 
 def require_same_config(config: Config, saved: Checkpoint) -> None:
-    """Raise if `config` differs from the checkpoint's outside `CHANGEABLE_KEYS`."""
+    """Raise if `config` differs from the checkpoint's in a key that may not change."""
+    changeable = CHANGEABLE_KEYS if saved.ensemble else [*CHANGEABLE_KEYS, *EXTENSION_KEYS]
     problems = [
         Problem(
             f"cannot resume: `{dotted(location)}` was {format_value(old)}, "
@@ -44,7 +45,7 @@ def require_same_config(config: Config, saved: Checkpoint) -> None:
             help=f"change it back, or {_new_run_hint(saved)}",
         )
         for location, old, new in differences(_comparable(saved.config), _comparable(config))
-        if not any(location[: len(key)] == key for key in CHANGEABLE_KEYS)
+        if not any(location[: len(key)] == key for key in changeable)
     ]
     if problems:
         raise InputError(*problems[:MAX_REPORTED_CHANGES])
@@ -53,7 +54,7 @@ def require_same_config(config: Config, saved: Checkpoint) -> None:
 
 def _comparable(config: Config) -> Any:
     """Return the resolved config with ONNX paths masked, since their digests are compared."""
-    paths = {each.layer.path for each in imports_of(config.architecture)}
+    paths = {each.layer.path for each in config.imports}
 
     def masked(value: Any) -> Any:
         if isinstance(value, dict):
@@ -67,7 +68,7 @@ def _comparable(config: Config) -> Any:
 
 def _match_onnx_files(config: Config, saved: Checkpoint) -> None:
     """Raise if an ONNX file has changed. If one is missing, give `config` the saved graph."""
-    pairs = zip(imports_of(saved.config.architecture), imports_of(config.architecture), strict=True)
+    pairs = zip(saved.config.imports, config.imports, strict=True)
     for old, (layer, _, place) in pairs:
         if not (trained := saved.config.onnx_files.known(old.layer)):
             continue

@@ -54,7 +54,7 @@ class Trainer:
         arrays["data/order"] = backend.store(np.zeros(order.shape, order.dtype))
         arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
         self.arrays = backend.resident(arrays)
-        self._loss_reset_step = 0
+        self._loss_reset_step = self._shuffled_epoch = 0
 
     def _initial_arrays(self) -> dict[str, Array]:
         training, seed = self.project.training, self.project.config.spec.seed
@@ -157,9 +157,19 @@ class Trainer:
 
     def shuffle(self, epoch: int) -> None:
         """Order the rows for an epoch. The last batch is padded from the start of the order."""
+        self._shuffled_epoch = epoch
         random = np.random.default_rng([self.project.config.spec.seed, SHUFFLE_STREAM, epoch])
         for order in self.arrays["data/order"].reshape(self.batching.updates_per_step, -1):
             order[...] = np.resize(self.project.dataset.train.shuffled(random), order.shape)
+
+    def run_epochs(self, steps: int) -> float:
+        """Like `run`, for steps that may span epochs, each of which it shuffles."""
+        end, per_epoch, seconds = self.steps_done + steps, self.batching.steps_in_epoch, 0.0
+        while (done := self.steps_done) < end:
+            if (epoch := done // per_epoch + 1) != self._shuffled_epoch:
+                self.shuffle(epoch)
+            seconds += self.run(min(end, epoch * per_epoch) - done)
+        return seconds
 
     def run(self, steps: int) -> float:
         """Run `steps` steps, and return the seconds that the slowest rank took."""

@@ -15,8 +15,17 @@ from netcli.system.machine import usable_cores
 
 
 class CpuBackend(OnHost):
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, compilers: int | None = None) -> None:
         self._threads, self._plan = threads, Planner(cpu_target(threads))
+        self._compilers = compilers or threads  # processes
+
+    def divide(self, programs: Sequence[Program]) -> tuple["CpuBackend", int]:
+        """Give each program a core, which needs no barriers, unless most cores would be idle."""
+        if self._threads == 1 or 2 * len(programs) <= self._threads:
+            return self, 1
+        serial = CpuBackend(1, self._compilers)
+        serial.compile(list({id(each): each for each in programs}.values()))  # on every core
+        return serial, self._threads
 
     def memory_for(self, program: Program) -> int:
         return self._plan(program).bytes_for(self._threads)
@@ -25,7 +34,8 @@ class CpuBackend(OnHost):
         plans = [self._plan(program) for program in programs]
         sources = dict.fromkeys(k.code.source for plan in plans for k in plan.distinct_kernels)
         # The slowest to compile go first, so that the processes finish together.
-        loaded = self._load([*launcher.sources(), *sorted(sources, key=len, reverse=True)])
+        longest_first = sorted(sources, key=len, reverse=True)
+        loaded = self._load([*launcher.sources(self._threads), *longest_first])
         addresses = {source: loaded[source].address for source in sources}
         return [CompiledProgram(plan, addresses, self._threads) for plan in plans]
 
@@ -33,7 +43,7 @@ class CpuBackend(OnHost):
         if missing := [source for source in sources if not cache.restore(source)]:
             from netcli.backends.cpu.workers import compile_all
 
-            compile_all(missing, self._threads)
+            compile_all(missing, self._compilers)
         return {source: cache.load(source) for source in sources}
 
     def store(self, array: Array) -> Array:

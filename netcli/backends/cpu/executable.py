@@ -35,7 +35,7 @@ def aligned_zeros(nbytes: int) -> Array:
 class CompiledProgram:
     def __init__(self, plan: Plan, addresses: Mapping[str, int], threads: int) -> None:
         """`addresses` maps each kernel's source to the address of its machine code."""
-        self._plan, self._locate = plan, locator(plan)
+        self._plan, self._locate, self._max_threads = plan, locator(plan), threads
         self._table = table = Table(plan, addresses, shard_runner_address(), threads)
         assert all(ARGUMENTS_AT + 8 * len(k.code.arguments) <= BLOCKS_AT for k in table.clocks)
         self._words = np.array(table.words, np.int64)
@@ -141,13 +141,13 @@ class CompiledProgram:
                 self._words[slots] = offsets + array_of(node, arrays).ctypes.data
 
     def _set_up(self) -> None:
-        with thread_pool(self.threads):
+        with thread_pool(self.threads, self._max_threads):
             self._launch(self._setup, self.threads)
 
     def _run_steps(self, threads: int, steps: int) -> float:
         """Run the steps and return their seconds. Without all-reduces they are one launch."""
         start = time.perf_counter()
-        with thread_pool(threads):
+        with thread_pool(threads, self._max_threads):
             if not self._pauses:
                 self._launch(self._barrier_groups, threads, steps)
             for _ in range(steps if self._pauses else 0):
@@ -162,6 +162,5 @@ class CompiledProgram:
     def _launch(self, barrier_groups: Array, threads: int, steps: int = 1) -> None:
         if len(barrier_groups):
             self._counters[:] = 0
-            launch(
-                barrier_groups, self._scratch_addresses[:threads], self._counters.ctypes.data, steps
-            )
+            scratches, counters = self._scratch_addresses[:threads], self._counters.ctypes.data
+            launch(barrier_groups, scratches, counters, steps, self._max_threads)

@@ -1,4 +1,4 @@
-"""Starts the compiled runner on Numba's thread pool, or serially if a fork has lost the pool."""
+"""Starts the compiled runner on Numba's thread pool, or serially on the caller's thread."""
 
 import functools
 from collections.abc import Iterator
@@ -25,9 +25,14 @@ def has_thread_pool() -> bool:
     return not is_inherited("numba.np.ufunc.omppool")
 
 
-def sources() -> list[str]:
+def _runner(max_threads: int) -> str:
+    """The serial runner needs no pool, so several Python threads may each launch a program."""
+    return RUNNER if max_threads > 1 and has_thread_pool() else SERIAL_RUNNER
+
+
+def sources(max_threads: int) -> list[str]:
     """Return the sources that must be compiled before `launch`."""
-    return [RUNNER if has_thread_pool() else SERIAL_RUNNER, SHARD_RUNNER]
+    return [_runner(max_threads), SHARD_RUNNER]
 
 
 def shard_runner_address() -> Any:
@@ -35,15 +40,21 @@ def shard_runner_address() -> Any:
     return _load_once(SHARD_RUNNER).address
 
 
-def launch(barrier_groups: Array, scratches: Array, counters: int, steps: int) -> None:
+def launch(
+    barrier_groups: Array, scratches: Array, counters: int, steps: int, max_threads: int
+) -> None:
     """Run `barrier_groups` for `steps` steps, with one thread for each scratch buffer."""
-    source, scratches = (RUNNER, scratches) if has_thread_pool() else (SERIAL_RUNNER, scratches[:1])
+    source = _runner(max_threads)
+    scratches = scratches if source is RUNNER else scratches[:1]
     _load_once(source)(barrier_groups, scratches, shard_runner_address(), counters, steps)
 
 
 @contextmanager
-def thread_pool(threads: int) -> Iterator[None]:
+def thread_pool(threads: int, max_threads: int) -> Iterator[None]:
     """Set Numba's thread count inside the block, and then restore the user's."""
+    if max_threads == 1:
+        yield
+        return
     users_threads = numba.get_num_threads()
     numba.set_num_threads(threads)
     try:

@@ -27,6 +27,9 @@ class CudaBackend:
             self._device.load(source)
         return [CudaProgram(plan, self._device) for plan in plans]
 
+    def divide(self, programs: Sequence[Program]) -> tuple["CudaBackend", int]:
+        return self, 1
+
     def memory_for(self, program: Program) -> int:
         """Include a device copy of every variable that is only read, such as the training data."""
         read = (x for x in variables_of(program) if x not in program.updates)

@@ -91,6 +91,9 @@ class ReferenceBackend(OnHost):
     def compile(self, programs: Sequence[Program]) -> list[Interpreter]:
         return [Interpreter(program) for program in programs]
 
+    def divide(self, programs: Sequence[Program]) -> tuple["ReferenceBackend", int]:
+        return self, 1
+
     def memory_for(self, program: Program) -> int:
         """Return a lower bound, since NumPy allocates as it goes."""
         return max(

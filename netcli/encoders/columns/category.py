@@ -176,7 +176,7 @@ class CategoryEncoder(Encoder):
         return "label"
 
     def cell_keys(self, column: Column) -> np.ndarray:
-        return self.parse(column) + 1.0
+        return np.asarray(self.parse(column) + 1.0)
 
     def keys_to_graph(self, ports: Ports) -> Node:
         return ops.astype(self.to_graph(ports).values[..., 0], np.float64)

@@ -99,7 +99,7 @@ def realmlp(
         x = x + _parameter(scope, f"bias_{number}", (units,), normal(0.5), 0.1)
         bend = _parameter(scope, f"bend_{number}", (units,), filled(1), 0.1)
         x = _dropout(scope, x + bend * (apply_activation(x, activation) - x), dropout)
-    return x * units**-0.5
+    return x / math.sqrt(units)
 
 
 @layer

@@ -1,7 +1,7 @@
 """Reading the checkpoint or safetensors file that `init_from` names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from netcli.checkpoints.checkpoint import Checkpoint
@@ -12,6 +12,7 @@ from netcli.errors import Place, input_error
 from netcli.graph import Array
 from netcli.interchange.hub import HubFile
 from netcli.interchange.weights import SUFFIX, read_safetensors
+from netcli.model.ensemble import weights_path
 from netcli.spec import Config
 from netcli.spec.train import InitFrom
 from netcli.system.isolation import with_polars
@@ -61,12 +62,26 @@ class WarmStartSource:
         if start.layout not in (None, "netcli"):
             message = f"{path} is a checkpoint, so its layout is netcli's"
             raise input_error(message, place, help="remove `layout`")
-        weights = {
-            name.removeprefix("weights/"): array if array.dtype.kind == "f" else array.dtype.name
-            for name, array in old.arrays.items()
-            if name.startswith("weights/")
-        }
-        return WarmStartSource(str(path), _dotted(weights), old)
+        prefix = weights_path(old.ensemble.networks[0]) if old.ensemble else "weights/"
+        return WarmStartSource(str(path), _weights_in(old, prefix), old)
+
+    def for_member(self, name: str) -> "WarmStartSource | None":
+        """Return what a member starts from. In an ensemble, that is its namesake, if it has one."""
+        if not (self.checkpoint and self.checkpoint.ensemble):
+            return self
+        for network in self.checkpoint.ensemble.networks:
+            if network.member == name:
+                return replace(self, arrays=_weights_in(self.checkpoint, weights_path(network)))
+        return None
+
+
+def _weights_in(checkpoint: Checkpoint, prefix: str) -> dict[str, Array | str]:
+    weights = {
+        name.removeprefix(prefix): array if array.dtype.kind == "f" else array.dtype.name
+        for name, array in checkpoint.arrays.items()
+        if name.startswith(prefix)
+    }
+    return _dotted(weights)
 
 
 def _dotted(arrays: Mapping[str, Array | str]) -> dict[str, Array | str]:

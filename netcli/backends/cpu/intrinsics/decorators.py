@@ -71,7 +71,8 @@ def kernel(function: Callable[..., None]) -> Any:
 
 
 def runner(function: Callable[..., None]) -> Any:
-    compiled = njit(parallel="prange" in function.__code__.co_names)(function)
+    is_parallel = "prange" in function.__code__.co_names
+    compiled = njit(parallel=is_parallel, nogil=not is_parallel)(function)
     compiled._cache = _ModuleCache(function)
     compiled.compile((int64[:, ::1], int64[::1], int64, int64, int64))
     compiled.disable_compile()

@@ -1,0 +1,52 @@
+"""What a checkpoint records of an ensemble."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, PositiveInt
+
+from netcli.data import Preprocessor
+from netcli.model.ensemble import Network
+
+REFIT_WEIGHT = 3  # of a refitted network, against 1 for a fold's, which learned from fewer rows
+
+
+class MemberRecord(BaseModel):
+    model_config = ConfigDict(defer_build=True, frozen=True)
+
+    check: NonNegativeInt = 0  # the one at which it scored best, from 1
+    step: NonNegativeInt = 0  # of each of its folds' networks, at that check
+    score: FiniteFloat | None = None  # the monitored metric there, on the held-out rows
+    has_diverged: bool = False
+    weight: Annotated[float, Field(ge=0, le=1)] = 0.0
+    refits: tuple[PositiveInt, ...] = ()  # the numbers of its refitted networks
+
+
+class EnsembleRecord(BaseModel):
+    model_config = ConfigDict(defer_build=True, frozen=True)
+
+    members: dict[str, MemberRecord]
+    folds: int = Field(ge=1, le=100)
+    is_finished: bool = False
+    refitted_rows: NonNegativeInt = 0  # the held-out rows that the refitted networks learned from
+    tested_encoders: Preprocessor | None = None  # if those rows changed the target statistics
+
+    @property
+    def networks(self) -> tuple[Network, ...]:
+        """The networks that make the predictions, with the heaviest first."""
+        networks = []
+        for name, member in self.members.items():
+            parts = dict.fromkeys(range(1, self.folds + 1), 1)
+            parts |= dict.fromkeys(member.refits, REFIT_WEIGHT)
+            networks += [
+                Network(member=name, number=at, weight=member.weight * part / sum(parts.values()))
+                for at, part in parts.items()
+                if member.weight
+            ]
+        return tuple(sorted(networks, key=lambda each: -each.weight))
+
+    def as_tested(self) -> "EnsembleRecord":
+        """Return the ensemble as it was before it learned from any held-out row."""
+        if not self.refitted_rows:
+            return self
+        members = {name: x.model_copy(update={"refits": ()}) for name, x in self.members.items()}
+        return EnsembleRecord(members=members, folds=self.folds, is_finished=self.is_finished)
