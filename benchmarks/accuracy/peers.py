@@ -15,7 +15,11 @@ from netcli.data.kinds.windows import LAST_VALUE
 from netcli.errors import nowhere
 from netcli.spec import load_config
 
-PLAIN = ["data.numbers={scaling: standard}", "data.categories={most_one_hot: 10000}"]
+PLAIN = [
+    "data.numbers={scaling: standard}",
+    "data.categories={most_one_hot: 10000}",
+    "data.target_encoding=false",
+]
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ def peer_scores(config: Path, overrides: Sequence[str]) -> dict[str, float]:
     """Return each peer's test accuracy or R². The peers also train on the validation rows."""
     spec = load_config(config, [*overrides, *PLAIN]).spec
     dataset = load_dataset(spec.data, spec.seed, nowhere)
-    train = _matrices([dataset.train, dataset.validation], dataset.preprocessor)
+    train = _matrices([*filter(None, [dataset.train, dataset.validation])], dataset.preprocessor)
     test = _matrices([dataset.test], dataset.preprocessor)
     options = {"categorical_features": train.is_category, "random_state": spec.seed}
     if dataset.preprocessor.targets[0].kind == "classes":

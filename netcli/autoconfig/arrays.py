@@ -39,7 +39,7 @@ def draft_for_arrays(request: Request) -> Draft:
         start = parallel_branches({name: ["flatten"] for name in shapes}) if others else ["flatten"]
         scaling = "batch_norm  # arrays arrive unscaled"
         model = model_section([*start, scaling, *perceptron.LAYERS, "head"])
-        recipe = model + perceptron.training(len(dataset.train), has_classes)
+        recipe = model + perceptron.training(len(dataset.train))
     return Draft(
         kind="arrays",
         title="Predicts each row's target from its array.",

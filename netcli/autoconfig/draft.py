@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
+import numpy as np
 import yaml
 
 from netcli.autoconfig.request import Kind
@@ -49,6 +50,7 @@ class Draft:
     recipe: str  # the other sections, as YAML
     notes: list[str] = field(default_factory=list)  # choices that the user may want to undo
     columns: list[ColumnRole] = field(default_factory=list)
+    follows_time_limit: bool = False
 
     def written(self, source: Any) -> str:
         lines = [f"# {self.title}", "data:"]
@@ -63,6 +65,8 @@ def flow(value: Any) -> str:
         return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(flow, value)) + "]"
+    if isinstance(value, float):
+        return np.format_float_positional(value, trim="-")
     if not isinstance(value, str):
         return str(value).lower()
     if _PLAIN.fullmatch(value) and value.lower() not in _KEYWORDS:

@@ -1,4 +1,4 @@
-"""A multilayer perceptron and its training, as tuned on the tables that docs/accuracy.md names."""
+"""A multilayer perceptron and its training, for arrays and for tables of very few rows."""
 
 from typing import NamedTuple
 
@@ -35,14 +35,19 @@ train:
 """
 
 
+def bins_for(rows: int, columns: int) -> int:
+    bins = min(by_size(TUNINGS, rows).bins, MAX_BINS // columns)
+    return bins if bins > 1 else 0
+
+
 def numbers_setting(rows: int, columns: int) -> Setting:
-    if (bins := min(by_size(TUNINGS, rows).bins, MAX_BINS // columns)) < 2:
+    if not (bins := bins_for(rows, columns)):
         return Setting("numbers", {"scaling": "robust"})
     comment = "bins let the model bend sharply, as a tree does"
     return Setting("numbers", {"scaling": "robust", "bins": bins}, comment)
 
 
-def training(rows: int, has_classes: bool) -> str:
+def training(rows: int) -> str:
     tuning = by_size(TUNINGS, rows)
     steps = steps_for(rows, EPOCHS, tuning.batch_size, tuning.min_steps, MAX_STEPS)
-    return TRAIN.format(steps=steps, tuning=tuning) + "  label_smoothing: 0.1\n" * has_classes
+    return TRAIN.format(steps=steps, tuning=tuning)

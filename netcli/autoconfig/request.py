@@ -22,6 +22,7 @@ class Request:
     time: ColumnKey | None = None
     series: ColumnKey | None = None
     horizons: tuple[int, ...] = ()
+    time_limit: float | None = None  # seconds, for training
 
     def data(self, **keys: Any) -> DataSpec:
         """Return a `data` section that trains on the source."""

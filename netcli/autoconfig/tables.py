@@ -1,41 +1,96 @@
 """A model for a table whose rows stand alone."""
 
+import math
 from typing import Any
 
+import numpy as np
+
 from netcli.autoconfig import images, perceptron
+from netcli.autoconfig.budget import default_recipe, estimate_seconds, recipe_within
 from netcli.autoconfig.draft import HELD_OUT, Draft, Setting, model_section, parallel_branches
+from netcli.autoconfig.ensemble import TableShape
 from netcli.autoconfig.profile import TableProfile
 from netcli.autoconfig.request import Request
 from netcli.autoconfig.roles import Roles
 from netcli.encoders import ClassTarget
 from netcli.encoders.inputs.image import shrink_to
-from netcli.errors import Place, input_error, listed, quoted
+from netcli.encoders.numeric import read_numbers
+from netcli.encoders.targets.number import NumberTarget
+from netcli.errors import Place, counted, input_error, listed, quoted
+from netcli.system.machine import usable_cores
+
+MAX_ONE_HOT, EMBEDDING = 100, 8
+OTHER_FEATURES = 16  # roughly, for a date or a column of text
+MIN_SKEW = 1.0
+MIN_ENSEMBLE_ROWS = 50
 
 
 def draft_for_table(table: TableProfile, request: Request) -> Draft:
     roles = Roles.of(table, request, {})
     _require_inputs(roles)
-    data = list(roles.settings())
-    if numbers := [
-        x for x in roles.inputs() if table.schemas[x].spec.type.shared_options == "numbers"
-    ]:
-        data.append(perceptron.numbers_setting(table.row_count, len(numbers)))
-    has_classes = any(isinstance(target, ClassTarget) for target in table.targets.values())
+    data, notes = list(roles.settings()), roles.notes()
+    shape = _shape_of(table, roles)
+    if shape.numbers:
+        data.append(perceptron.numbers_setting(table.row_count, shape.numbers))
     if groups := _image_inputs(roles):
         data += [Setting("inputs", groups), images.AUGMENT]
         model = model_section(_image_layers(roles, groups))
-        recipe = images.BLOCKS + model + images.training(table.row_count, has_classes)
+        recipe = images.BLOCKS + model + images.training(table.row_count, shape.has_classes)
+    elif table.row_count < MIN_ENSEMBLE_ROWS:
+        recipe = model_section([*perceptron.LAYERS, "head"]) + perceptron.training(table.row_count)
     else:
-        model = model_section([*perceptron.LAYERS, "head"])
-        recipe = model + perceptron.training(table.row_count, has_classes)
+        if any(table.count_distinct(name) > MAX_ONE_HOT for name in roles.inputs("category")):
+            data.append(
+                Setting("categories", {"most_one_hot": MAX_ONE_HOT, "embedding": EMBEDDING})
+            )
+        recipe = _ensemble(shape, request.time_limit, notes)
     return Draft(
         kind="table",
         title=f"Predicts {listed(map(quoted, table.targets), most=5)} from the rest of its row.",
         data=[*data, HELD_OUT],
         recipe=recipe,
-        notes=roles.notes(),
+        notes=notes,
         columns=roles.columns,
+        follows_time_limit=not groups,
     )
+
+
+def _ensemble(shape: TableShape, time_limit: float | None, notes: list[str]) -> str:
+    if not time_limit:
+        return default_recipe(shape).written()
+    recipe = recipe_within(shape, time_limit, cores := usable_cores())
+    seconds, machine = math.ceil(estimate_seconds(recipe, cores)), counted(cores, "core")
+    note = f"Training should take at most about {seconds:,} s on {machine}."
+    notes.append(note + " No model for this table is faster." * (seconds > time_limit))
+    return recipe.written(f"for {time_limit:g} s on {machine}; ")
+
+
+def _shape_of(table: TableProfile, roles: Roles) -> TableShape:
+    inputs, categories = roles.inputs(), roles.inputs("category")
+    numbers = sum(table.schemas[x].spec.type.shared_options == "numbers" for x in inputs)
+    widths = [table.count_distinct(name) for name in categories]
+    others = sum(width if width <= MAX_ONE_HOT else EMBEDDING for width in widths)
+    others += sum(OTHER_FEATURES for x in roles.inputs("text", "date"))
+    targets = table.targets.values()
+    return TableShape(
+        rows=table.row_count,
+        numbers=numbers,
+        bins=perceptron.bins_for(table.row_count, numbers) if numbers else 0,
+        others=others + len(inputs) - numbers - len(categories),
+        outputs=sum(len(each.class_names) or 1 for each in targets),
+        has_classes=any(isinstance(each, ClassTarget) for each in targets),
+        is_skewed=all(_is_skewed(table, name) for name in table.targets),
+    )
+
+
+def _is_skewed(table: TableProfile, name: str) -> bool:
+    """Whether a target is never negative and has a long upper tail, as counts and prices do."""
+    if not isinstance(target := table.targets[name], NumberTarget) or target.notation:
+        return False
+    column = table.columns[name].with_na_missing()
+    values = read_numbers(column.take(np.flatnonzero(~column.missing)))
+    deviations = (values - values.mean()) / (values.std() or 1)
+    return bool(values.min() >= 0 and np.mean(deviations**3) > MIN_SKEW)
 
 
 def _require_inputs(roles: Roles) -> None:

@@ -7,8 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, 
 from netcli.data import Preprocessor
 from netcli.model.ensemble import Network
 
-REFIT_WEIGHT = 3  # of a refitted network, against 1 for a fold's, which learned from fewer rows
-
 
 class MemberRecord(BaseModel):
     model_config = ConfigDict(defer_build=True, frozen=True)
@@ -32,15 +30,13 @@ class EnsembleRecord(BaseModel):
 
     @property
     def networks(self) -> tuple[Network, ...]:
-        """The networks that make the predictions, with the heaviest first."""
+        """The networks that predict, with the heaviest first. Refits replace a member's folds."""
         networks = []
         for name, member in self.members.items():
-            parts = dict.fromkeys(range(1, self.folds + 1), 1)
-            parts |= dict.fromkeys(member.refits, REFIT_WEIGHT)
+            numbers = (member.refits or range(1, self.folds + 1)) if member.weight else ()
             networks += [
-                Network(member=name, number=at, weight=member.weight * part / sum(parts.values()))
-                for at, part in parts.items()
-                if member.weight
+                Network(member=name, number=at, weight=member.weight / len(numbers))
+                for at in numbers
             ]
         return tuple(sorted(networks, key=lambda each: -each.weight))
 

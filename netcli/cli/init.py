@@ -65,6 +65,12 @@ class _Column(click.ParamType):  # type: ignore[type-arg]  # not generic in olde
     help="How far ahead to forecast. By default 1. Repeatable.",
 )
 @click.option(
+    "--time-limit",
+    type=click.IntRange(10, 3600),
+    metavar="SECONDS",
+    help="Size a table's ensemble to train within this time here. More time gives a better model.",
+)
+@click.option(
     "-o",
     "--output",
     type=click.Path(path_type=Path, dir_okay=False),
@@ -88,6 +94,9 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
         hint = outputs.NEW_NAME_HINT + ", or replace it with --force" * output.is_file()
         raise input_error(f"{output} already exists", help=hint)
     draft = draft_config(request)
+    if request.time_limit and not draft.follows_time_limit:
+        message = "--time-limit sizes the ensemble for a table with no images, and this is not one"
+        raise input_error(message, help="leave it out, and set `train.steps` in the config")
     save(draft, request.source, output)
     try:
         project = load_project(output)

@@ -54,6 +54,11 @@ class Split:
         """Return the rows at `positions`. The fields are shared, not copied."""
         return replace(self, positions=positions.astype(self.positions.dtype))
 
+    def joined(self, other: "Split") -> "Split":
+        """Return these rows, then those of another part of the same source."""
+        positions = np.concatenate([self.positions, other.positions])
+        return replace(self, positions=positions, slack=min(self.slack, other.slack))
+
 
 @dataclass(frozen=True)
 class Dataset:

@@ -223,8 +223,8 @@ def with_statistics_of(
 ) -> tuple[Preprocessor, Split]:
     """Return a preprocessor with statistics over the rows of `split`, and those, cross-fitted.
 
-    The columns, smoothing and standardisation stay the same, and a value that was unseen stays so.
-    The arguments are not changed.
+    The other rows of its fields get the new statistics, as new rows would. The columns, smoothing
+    and standardisation stay the same, and so do the arguments.
     """
     for name, encoding in _encodings(preprocessor).items():
         _, labelled = _labelled_rows(preprocessor, name, split, seed)
@@ -232,12 +232,13 @@ def with_statistics_of(
         tables = (
             labelled.with_table(*labelled.tabulate(x, max_cells)) for x in encoding.statistics
         )
-        fitted = preprocessor.inputs[name].replace(
-            target_statistics=encoding.replace(statistics=tuple(tables))
-        )
+        refitted = encoding.replace(statistics=tuple(tables))
+        fitted = preprocessor.inputs[name].replace(target_statistics=refitted)
         preprocessor = preprocessor.replace(inputs=preprocessor.inputs | {name: fitted})
-        copy = Field(np.array(split.inputs[name].values))
-        split = replace(split, inputs=split.inputs | {name: copy})
+        values = np.array(split.inputs[name].values)
+        indices = _stored_indices(encoding, values, np.arange(len(values)))
+        values[:, -encoding.width :] = refitted.transform(indices)
+        split = replace(split, inputs=split.inputs | {name: Field(values)})
     cross_fit(preprocessor, split, seed)
     return preprocessor, split
 

@@ -24,6 +24,16 @@ def test_polynomials_are_within_four_units_in_the_last_place(op, cpu):
     np.testing.assert_allclose(found, expected, rtol=4 * 2.0**-23)
 
 
+@pytest.mark.parametrize("op", [ops.sin, ops.cos], ids=str)
+def test_sinusoids_are_accurate_at_small_and_huge_angles(op, cpu):
+    inputs = Inputs()
+    angles = np.r_[WIDE, np.linspace(-2e4, 2e4, 20001), np.geomspace(1e4, 3e38, 999), np.inf]
+    (found,) = inputs.run(cpu, op(inputs.of(angles)))
+    with np.errstate(all="ignore"):
+        expected = op.reference(inputs["input 0"].astype(np.float64))
+    np.testing.assert_allclose(found, expected, rtol=4 * 2.0**-23, atol=1e-12)
+
+
 def test_denormals_are_flushed_only_inside_the_runner(cpu):
     inputs = Inputs()
     assert inputs.run(cpu, inputs.of([1e-30, 1]) * 1e-10)[0][0] == 0

@@ -8,15 +8,14 @@ import pytest
 from netcli.data import (
     Field,
     Preprocessor,
-    join_for_training,
     load_dataset,
     target_encoding,
-    with_current_statistics,
 )
 from netcli.data.cache import read_cached, write_cached
 from netcli.data.consistency import contradictions
 from netcli.data.naming import Naming
 from netcli.data.overlap import EarlierRun
+from netcli.data.target_encoding import with_statistics_of
 from netcli.data.training_source import Precedent
 from tests.data.support import assert_same_rows, decisions, inputs, load, load_new, spec, targets
 from tests.export.support import write_table
@@ -180,17 +179,18 @@ def test_tables_are_bounded_by_keeping_the_commonest_cells(random, monkeypatch):
     assert lane.min_count == sorted(counts)[-30]
 
 
-@pytest.mark.parametrize("source", ["fraction", "file", "cache"])
+@pytest.mark.parametrize("source", ["fraction", "cache"])
 def test_joined_splits_have_statistics_over_both(random, source, tmp_path):
-    columns, more = columns_with_effects(random), columns_with_effects(random, 500)
-    test = write_table("test.csv", more) if source == "file" else 0.2
-    dataset = fit(columns, test=test, validation=0.1)
+    dataset = fit(columns_with_effects(random), test=0.2, validation=0.1)
     if source == "cache":
         (tmp_path / "cache").mkdir()
-        assert write_cached(entry := tmp_path / "cache" / "a-b", dataset)
+        entry = tmp_path / "cache" / "a-b"
+        assert write_cached(entry, dataset)
         dataset = read_cached(entry)
     before = inputs(dataset.train)
-    preprocessor, joined = join_for_training(dataset.preprocessor, dataset.train, dataset.test, 0)
+    preprocessor, joined = with_statistics_of(
+        dataset.preprocessor, dataset.train.joined(dataset.test), 0
+    )
     np.testing.assert_array_equal(inputs(dataset.train), before)
     both = dataset.train, dataset.test
     np.testing.assert_array_equal(targets(joined), np.concatenate([*map(targets, both)]))
@@ -205,29 +205,10 @@ def test_joined_splits_have_statistics_over_both(random, source, tmp_path):
 
     changed = np.array(dataset.test.targets["y"].values)
     changed[dataset.test.positions[-1]] += 1
-    train = (
-        dataset.train if source == "file" else replace(dataset.train, targets={"y": Field(changed)})
-    )
-    other = replace(dataset.test, targets={"y": Field(changed)})
-    _, again = join_for_training(dataset.preprocessor, train, other, 0)
+    train = replace(dataset.train, targets={"y": Field(changed)})
+    _, again = with_statistics_of(dataset.preprocessor, train.joined(dataset.test), 0)
     np.testing.assert_allclose(inputs(again)[-1], inputs(joined)[-1], atol=1e-6)
     assert np.abs(inputs(again) - inputs(joined)).max() > 0.01
-
-    read, _ = load_new("train.csv", preprocessor)
-    validation = with_current_statistics(preprocessor, dataset.validation)
-    np.testing.assert_array_equal(inputs(validation), inputs(read)[validation.positions])
-
-
-def test_splits_without_statistics_are_only_joined(random):
-    columns = columns_with_effects(random, 200) | {"w": random.uniform(1, 2, 200)}
-    test = write_table("test.csv", columns_with_effects(random, 50))
-    dataset = fit(columns, test=test, weight="w", target_encoding=False)
-    preprocessor, joined = join_for_training(dataset.preprocessor, dataset.train, dataset.test, 0)
-    assert preprocessor == dataset.preprocessor
-    np.testing.assert_array_equal(
-        inputs(joined), np.vstack([*map(inputs, dataset.splits.values())])
-    )
-    np.testing.assert_allclose(joined.weights.at(joined.positions)[200:], 1, rtol=1e-6)
 
 
 def test_shuffling_a_column_takes_its_statistics_along(random):

@@ -176,6 +176,31 @@ def numpy_recurrent(step):
     return definition
 
 
+def numpy_periodic(x, w, units):
+    waves = np.cos(2 * np.pi * x[..., None] * w["frequency"] + w["phase"])
+    return np.c_[x, np.einsum("rcf,cuf->rcu", waves, w["weight"]).reshape(len(x), -1)]
+
+
+def numpy_realmlp(x, w, units, depth):
+    x = 6 * w["scale"] * x
+    for n in range(1, depth + 1):
+        x = x @ w[f"weight_{n}"] / np.sqrt(x.shape[-1]) + 0.1 * w[f"bias_{n}"]
+        bend = 0.1 * w[f"bend_{n}"]
+        x = (1 - bend) * x + bend * x * np.tanh(np.log1p(np.exp(x)))
+    return x / np.sqrt(units)
+
+
+def numpy_tabm(x, w, units, depth, submodels):
+    def submodel(x, at):
+        x = x * w["input_scale"].reshape(submodels, -1)[at]
+        for n in range(1, depth + 1):
+            scale, bias = (w[f"{key}_{n}"].reshape(submodels, -1)[at] for key in ("scale", "bias"))
+            x = np.maximum(x @ w[f"layer_{n}_weight"] * scale + bias, 0)
+        return x
+
+    return np.mean([submodel(x, at) for at in range(submodels)], 0)
+
+
 SEQUENCES, IMAGES = normal(2, 5, 4), normal(2, 7, 6, 4)
 SLIDING = {"filters": 6, "stride": 2, "padding": 1, "dilation": 2, "groups": 2}
 POOLING = {"size": 3, "stride": 2}
@@ -223,6 +248,11 @@ CASES = [
     ),
 ]
 NAMES = [name for name, *_ in CASES]
+TABULAR = {  # as they are scored, with no dropout
+    "periodic_embedding": ({"units": 2}, numpy_periodic),
+    "realmlp": ({"units": 4, "depth": 2}, numpy_realmlp),
+    "tabm": ({"units": 4, "depth": 2, "submodels": 3}, numpy_tabm),
+}
 
 
 @pytest.mark.parametrize(("name", "x", "arguments", "definition"), CASES, ids=NAMES)
@@ -231,9 +261,16 @@ def test_matches_its_definition(name, x, arguments, definition):
     assert_near(built.value(), definition(x, built.weights, **arguments))
 
 
+@pytest.mark.parametrize("name", TABULAR)
+def test_a_tabular_layer_matches_its_definition(name):
+    (arguments, definition), x = TABULAR[name], normal(5, 3)
+    built = BuiltLayer(name, x, is_training=False, **arguments)
+    assert_near(built.value(), definition(x, built.weights, **arguments))
+
+
 def test_every_layer_has_a_definition_and_explains_its_arguments():
     ours = {name: f for name, f in LAYERS.items() if f.__module__.startswith("netcli.nn.layers.")}
-    assert set(ours) == {*NAMES, "dropout"}
+    assert set(ours) == {*NAMES, *TABULAR, "dropout", "piecewise_linear_embedding"}
     for name, function in ours.items():
         for each in inspect.signature(function).parameters.values():
             is_explained = any(isinstance(note, Doc) for note in get_args(each.annotation))

@@ -98,7 +98,13 @@ def rates_in_torch(case):
 
 
 def test_every_schedule_has_a_case():
-    assert set(SCHEDULES) <= set(CASES)
+    assert set(SCHEDULES) <= {*CASES, "cosine_cycles"}
+
+
+def test_cosine_cycles_double_in_length(reference):
+    found = rates(reference, "cosine_cycles", {"cycles": 2})
+    done = np.arange(1, STEPS + 1) / (STEPS + 1)
+    np.testing.assert_allclose(found, LR * np.sin(np.pi * np.log2(1 + 3 * done)) ** 2, atol=1e-9)
 
 
 @pytest.mark.parametrize("case", CASES)

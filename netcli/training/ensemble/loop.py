@@ -268,9 +268,11 @@ class EnsembleLoop:
 
     def _checkpoint(self, with_state: bool) -> Checkpoint:
         project, record, arrays = self.project, self.record, dict[str, Array]()
-        used = {each.name for each in record.networks}
         for learner in self.learners:
-            if with_state or learner.network.name in used:
+            member, number = record.members[learner.network.member], learner.network.number
+            if with_state or (
+                member.weight and number in (*range(record.folds + 1), *member.refits)
+            ):
                 arrays |= learner.to_arrays(with_state)
         preprocessor = project.dataset.preprocessor
         if record.refitted_rows and self._refitted_preprocessor is not preprocessor:

@@ -6,7 +6,7 @@ import numpy as np
 
 from netcli.data import Dataset, Split
 from netcli.data.folds import assign_folds
-from netcli.data.joining import join
+from netcli.data.target_encoding import with_statistics_of
 from netcli.errors import input_error
 from netcli.readers.column import sample_indices
 from netcli.spec import Config
@@ -33,29 +33,33 @@ class EnsembleRows:
         """`output_size` is the number of values that the model predicts for a row."""
         ensemble = config.spec.ensemble
         assert ensemble
-        whole, stopping = dataset.train, dataset.stopping
+        pool, stopping = dataset.train, dataset.stopping
         if stopping and stopping is not dataset.validation:  # spare rows of a cross-validation
-            whole = join(whole, stopping)
-        pool = whole.positions
+            pool = pool.joined(stopping)
+        whole = pool
         for name, holdout in config.spec.data.holdouts.items():
-            if ensemble.refit and isinstance(holdout, float) and name in dataset.splits:
-                whole = join(whole, dataset.splits[name])
+            if isinstance(holdout, float) and name in dataset.splits:
+                whole = whole.joined(dataset.splits[name])
 
         place = config.document.place("ensemble", "folds")
         if ensemble.folds == 1:
             if not stopping:
                 message = "with one fold, the members are judged on validation rows; there are none"
                 raise input_error(message, place, help="set `data.validation`, or use more folds")
-            training, judging = [whole.only(dataset.train.positions)], [stopping]
+            training, judging = [dataset.train], [stopping]
         else:
             seed = config.spec.seed
-            folds = assign_folds(whole.only(pool), dataset.preprocessor, ensemble.folds, seed)
+            folds = assign_folds(pool, dataset.preprocessor, ensemble.folds, seed)
             if len(np.unique(folds)) < ensemble.folds:
                 units = "groups" if whole.groups else "rows"
                 message = f"there are too few different {units} for {ensemble.folds} folds"
                 raise input_error(message, place, help="use fewer folds")
-            training = [whole.only(pool[folds != at]) for at in range(ensemble.folds)]
-            judging = [whole.only(np.sort(pool[folds == at])) for at in range(ensemble.folds)]
+            training, judging = [], []
+            for is_held in (folds == at for at in range(ensemble.folds)):
+                # Statistics that knew the fold's targets would let a network read them back.
+                rows = pool.only(pool.positions[~is_held])
+                training.append(with_statistics_of(dataset.preprocessor, rows, seed)[1])
+                judging.append(training[-1].only(np.sort(pool.positions[is_held])))
         most = max(1, MAX_KEPT_OUTPUTS // (output_size * len(judging)))
         judging = [x.only(x.positions[sample_indices(len(x), most)]) for x in judging]
         return EnsembleRows(whole, training, judging, len(whole) - len(pool))

@@ -1,0 +1,106 @@
+"""Choosing the size of a table's ensemble, from an estimate of the time that it takes to train.
+
+The estimate is a formula, not a measurement, so that the same command writes the same config. It
+assumes that no member stops early, and a core somewhat slower than the one that it was fitted on.
+"""
+
+import math
+from dataclasses import replace
+
+from netcli.autoconfig.draft import by_size
+from netcli.autoconfig.ensemble import EMBEDDING_UNITS, PLE_UNITS, Changes, Recipe, TableShape
+
+FOLDS = {0: 5, 5000: 3, 50_000: 1}  # by the fewest rows, as is the next
+REFITS = {0: 8, 5000: 4, 50_000: 1}
+MAX_DEFAULT_SECONDS = 300.0  # on one core
+MAX_EPOCHS = 1000
+
+# Seconds on one core.
+START = 2.0
+COMPILE = {"realmlp": 5.0, "tabm": 2.5, "linear": 1.0}
+LOAD_CELL = 2e-7
+WEIGHT = 7e-11  # for a row, forward and backward; an update costs as much as `UPDATE_ROWS` rows
+FEATURE, PERIODIC_NUMBER = 5e-9, 6e-8  # for a row
+UPDATE_ROWS = 48
+CHECK_ROWS = 4  # a member's checks cost as much as this many epochs
+COMPILERS = 2  # processes beyond this gain little
+
+
+def default_recipe(shape: TableShape) -> Recipe:
+    """Return the usual ensemble, or a smaller one if the table is so large that it must be."""
+    usual = Recipe(shape, 5, by_size(FOLDS, shape.rows), by_size(REFITS, shape.rows))
+    return next(
+        (x for x in [usual, *_smaller(usual)] if estimate_seconds(x, 1) <= MAX_DEFAULT_SECONDS),
+        _smaller(usual)[-1],
+    )
+
+
+def recipe_within(shape: TableShape, seconds: float, cores: int) -> Recipe:
+    """Return the largest ensemble that trains within `seconds`, or else the smallest."""
+    usual = Recipe(shape, 5, by_size(FOLDS, shape.rows), by_size(REFITS, shape.rows))
+    ranked = [*reversed(_larger(usual)), usual, *_smaller(usual)]
+    return next((x for x in ranked if estimate_seconds(x, cores) <= seconds), ranked[-1])
+
+
+def _smaller(usual: Recipe) -> list[Recipe]:
+    """Give up the folds, then members, and then steps and width."""
+    recipes = [fewer := replace(usual, folds=min(usual.folds, 3), refit=min(usual.refit, 2))]
+    recipes += [replace(fewer, members=1), lone := replace(usual, members=1, folds=1, refit=1)]
+    recipes.insert(1, replace(lone, members=3))
+    return recipes + [replace(lone, units=64, length=2.0**-power) for power in range(8)]
+
+
+def _larger(usual: Recipe) -> list[Recipe]:
+    """Grow by turns in members, steps, folds and width, each of which soon gains little alone."""
+    growth = [
+        {"members": 5, "refit": 2 * usual.refit},
+        {"length": 2},
+        {"folds": 5 if usual.folds > 1 else 1, "refit": 3 * usual.refit},
+        {"units": 256},
+        {"members": 8, "refit": 5 * usual.refit},
+        {"length": 4},
+        {"folds": 10 if usual.folds > 1 else 3, "refit": 20},
+        {"length": 8},
+        {"units": 384, "refit": 30},
+        {"length": 16},
+    ]
+    recipes = [usual]
+    for changes in growth:
+        grown = replace(recipes[-1], **changes)  # type: ignore[arg-type]
+        epochs = grown.steps * grown.batch_size / usual.shape.rows
+        if "length" not in changes or epochs <= MAX_EPOCHS:
+            recipes.append(grown)
+    return recipes[1:]
+
+
+def estimate_seconds(recipe: Recipe, cores: int) -> float:
+    """Estimate the time that `netcli train` takes, with nothing compiled yet."""
+    shape, members = recipe.shape, recipe.chosen()
+    kinds = {name.partition("_")[0] for name in members}
+    networks = [_network_seconds(recipe, name, changes) for name, changes in members.items()]
+    busy = min(cores, len(networks) * recipe.folds)
+    refits = (recipe.refit + (len(networks) > 1)) * max(networks)  # each member's share rounds up
+    return (
+        START
+        + LOAD_CELL * shape.rows * (shape.numbers + math.sqrt(shape.others))
+        + sum(COMPILE[kind] for kind in kinds) / math.sqrt(min(cores, COMPILERS))
+        + max(recipe.folds * sum(networks) / busy, max(networks))
+        + max(refits / cores, max(networks))
+    )
+
+
+def _network_seconds(recipe: Recipe, name: str, changes: Changes) -> float:
+    shape, units = recipe.shape, recipe.units
+    features = shape.numbers * (1 + shape.bins) + shape.others
+    row = FEATURE * features
+    match name.partition("_")[0]:
+        case "realmlp":
+            weights = units * (features + EMBEDDING_UNITS * shape.numbers + 2 * units)
+            row += PERIODIC_NUMBER * shape.numbers
+        case "tabm":
+            weights = units * (shape.numbers * (1 + PLE_UNITS) + shape.others + units)
+        case _:
+            weights, units = 0, features
+    row += WEIGHT * (weights + units * shape.outputs) * (1 + UPDATE_ROWS / recipe.batch_size)
+    rows = recipe.steps * recipe.batch_size
+    return float(row * (rows + CHECK_ROWS * shape.rows / max(recipe.folds, 3)))
