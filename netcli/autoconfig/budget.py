@@ -8,11 +8,11 @@ import math
 from dataclasses import replace
 
 from netcli.autoconfig.draft import by_size
-from netcli.autoconfig.ensemble import EMBEDDING_UNITS, PLE_UNITS, Changes, Recipe, TableShape
+from netcli.autoconfig.ensemble import Member, Recipe, TableShape
 
 FOLDS = {0: 5, 5000: 3, 50_000: 1}  # by the fewest rows, as is the next
-REFITS = {0: 8, 5000: 4, 50_000: 1}
-MAX_DEFAULT_SECONDS = 300.0  # on one core
+REFITS = {0: 4, 5000: 3, 50_000: 1}
+CHEAP_SECONDS, MAX_DEFAULT_SECONDS = 30.0, 300.0  # on one core
 MAX_EPOCHS = 1000
 
 # Seconds on one core.
@@ -23,31 +23,38 @@ WEIGHT = 7e-11  # for a row, forward and backward; an update costs as much as `U
 FEATURE, PERIODIC_NUMBER = 5e-9, 6e-8  # for a row
 UPDATE_ROWS = 48
 CHECK_ROWS = 4  # a member's checks cost as much as this many epochs
+PERIODIC_UNITS, PIECEWISE_UNITS = 3, 8  # the layers' defaults
 COMPILERS = 2  # processes beyond this gain little
 
 
 def default_recipe(shape: TableShape) -> Recipe:
-    """Return the usual ensemble, or a smaller one if the table is so large that it must be."""
-    usual = Recipe(shape, 5, by_size(FOLDS, shape.rows), by_size(REFITS, shape.rows))
-    return next(
-        (x for x in [usual, *_smaller(usual)] if estimate_seconds(x, 1) <= MAX_DEFAULT_SECONDS),
-        _smaller(usual)[-1],
-    )
+    """Return the usual ensemble, with more members if they are cheap, or less if it is slow."""
+    usual = _usual(shape)
+    if estimate_seconds(richer := _larger(usual)[0], 1) <= CHEAP_SECONDS:
+        return richer
+    return _first_within([usual, *_smaller(usual)], MAX_DEFAULT_SECONDS, 1)
 
 
 def recipe_within(shape: TableShape, seconds: float, cores: int) -> Recipe:
     """Return the largest ensemble that trains within `seconds`, or else the smallest."""
-    usual = Recipe(shape, 5, by_size(FOLDS, shape.rows), by_size(REFITS, shape.rows))
-    ranked = [*reversed(_larger(usual)), usual, *_smaller(usual)]
-    return next((x for x in ranked if estimate_seconds(x, cores) <= seconds), ranked[-1])
+    usual = _usual(shape)
+    return _first_within([*reversed(_larger(usual)), usual, *_smaller(usual)], seconds, cores)
+
+
+def _usual(shape: TableShape) -> Recipe:
+    return Recipe(shape, 3, by_size(FOLDS, shape.rows), by_size(REFITS, shape.rows))
+
+
+def _first_within(recipes: list[Recipe], seconds: float, cores: int) -> Recipe:
+    return next((x for x in recipes if estimate_seconds(x, cores) <= seconds), recipes[-1])
 
 
 def _smaller(usual: Recipe) -> list[Recipe]:
-    """Give up the folds, then members, and then steps and width."""
-    recipes = [fewer := replace(usual, folds=min(usual.folds, 3), refit=min(usual.refit, 2))]
-    recipes += [replace(fewer, members=1), lone := replace(usual, members=1, folds=1, refit=1)]
-    recipes.insert(1, replace(lone, members=3))
-    return recipes + [replace(lone, units=64, length=2.0**-power) for power in range(8)]
+    """Give up folds, then members, and then width and steps. Few rows keep some folds."""
+    fewer = replace(usual, folds=3 if usual.folds > 3 else 1, refit=min(usual.refit, 2))
+    lone = replace(fewer, members=1)
+    narrow = (replace(lone, refit=1, units=64, length=2.0**-power) for power in range(8))
+    return [fewer, lone, *narrow]
 
 
 def _larger(usual: Recipe) -> list[Recipe]:
@@ -67,7 +74,7 @@ def _larger(usual: Recipe) -> list[Recipe]:
     recipes = [usual]
     for changes in growth:
         grown = replace(recipes[-1], **changes)  # type: ignore[arg-type]
-        epochs = grown.steps * grown.batch_size / usual.shape.rows
+        epochs = grown.steps(grown.chosen["realmlp"]) * grown.batch_size / usual.shape.rows
         if "length" not in changes or epochs <= MAX_EPOCHS:
             recipes.append(grown)
     return recipes[1:]
@@ -75,9 +82,9 @@ def _larger(usual: Recipe) -> list[Recipe]:
 
 def estimate_seconds(recipe: Recipe, cores: int) -> float:
     """Estimate the time that `netcli train` takes, with nothing compiled yet."""
-    shape, members = recipe.shape, recipe.chosen()
-    kinds = {name.partition("_")[0] for name in members}
-    networks = [_network_seconds(recipe, name, changes) for name, changes in members.items()]
+    shape, members = recipe.shape, recipe.chosen.values()
+    kinds = {member.kind for member in members}
+    networks = [_network_seconds(recipe, member) for member in members]
     busy = min(cores, len(networks) * recipe.folds)
     refits = (recipe.refit + (len(networks) > 1)) * max(networks)  # each member's share rounds up
     return (
@@ -89,18 +96,18 @@ def estimate_seconds(recipe: Recipe, cores: int) -> float:
     )
 
 
-def _network_seconds(recipe: Recipe, name: str, changes: Changes) -> float:
+def _network_seconds(recipe: Recipe, member: Member) -> float:
     shape, units = recipe.shape, recipe.units
     features = shape.numbers * (1 + shape.bins) + shape.others
     row = FEATURE * features
-    match name.partition("_")[0]:
+    match member.kind:
         case "realmlp":
-            weights = units * (features + EMBEDDING_UNITS * shape.numbers + 2 * units)
+            weights = units * (features + PERIODIC_UNITS * shape.numbers + 2 * units)
             row += PERIODIC_NUMBER * shape.numbers
         case "tabm":
-            weights = units * (shape.numbers * (1 + PLE_UNITS) + shape.others + units)
+            weights = units * (shape.numbers * (1 + PIECEWISE_UNITS) + shape.others + units)
         case _:
             weights, units = 0, features
     row += WEIGHT * (weights + units * shape.outputs) * (1 + UPDATE_ROWS / recipe.batch_size)
-    rows = recipe.steps * recipe.batch_size
+    rows = recipe.steps(member) * recipe.batch_size
     return float(row * (rows + CHECK_ROWS * shape.rows / max(recipe.folds, 3)))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from netcli.autoconfig.draft import by_size, flow, model_section
 
@@ -10,10 +10,32 @@ BATCH_SIZES = {0: 64, 2000: 128, 8000: 256, 200_000: 512}  # by the fewest rows
 ROWS_SEEN = 3000  # by a network, times the square root of the table's rows
 MIN_EPOCHS = 6
 MIN_STEPS = 100
-FREQUENCIES, EMBEDDING_UNITS, SUBMODELS = 8, 3, 8
-PLE_UNITS = 8
+FREQUENCIES = 8
+PENALTY = 2.0  # of the linear member, for the whole table
 
-Changes = dict[str, Any]
+
+@dataclass(frozen=True)
+class Member:
+    """A member's settings. Those of one `kind` share their kernels."""
+
+    kind: Literal["realmlp", "tabm", "linear"]
+    rate: float
+    weight_decay: float
+    dropout: float = 0.0
+    frequency_scale: float = 0.5
+    is_brief: bool = False  # it suits noisy tables, where more steps only overfit
+
+
+MEMBERS = {  # by their worth; the first is the config's own model
+    "realmlp": Member("realmlp", 0.05, 0.02),
+    "tabm": Member("tabm", 0.005, 0.3),
+    "linear": Member("linear", 0.01, 0.02, is_brief=True),
+    "smooth_realmlp": Member("realmlp", 0.03, 0.3, 0.1, 0.1, is_brief=True),
+    "sharp_realmlp": Member("realmlp", 0.03, 0.02, frequency_scale=3),
+    "brief_tabm": Member("tabm", 0.005, 0.5, is_brief=True),
+    "fast_tabm": Member("tabm", 0.015, 0.05),
+    "fast_realmlp": Member("realmlp", 0.1, 0.1, 0.05),
+}
 
 
 @dataclass(frozen=True)
@@ -45,44 +67,22 @@ class Recipe:
         return by_size(BATCH_SIZES, self.shape.rows)
 
     @property
-    def steps(self) -> int:
-        rows = max(ROWS_SEEN * math.sqrt(self.shape.rows), MIN_EPOCHS * self.shape.rows)
-        return max(MIN_STEPS, int(float(f"{self.length * rows / self.batch_size:.2g}")))
+    def chosen(self) -> dict[str, Member]:
+        return dict(list(MEMBERS.items())[: self.members])
 
-    def chosen(self) -> dict[str, Changes]:
-        """Return the first members, by name. Those of one architecture share their kernels."""
-        rate, decay = (f"train.optimizer.adamw.{key}" for key in ("lr", "weight_decay"))
-        dropout, scale = "model.1.realmlp.dropout", "model.0.periodic_embedding.scale"
-        tabm = {"tabm": {"units": self.units, "depth": 2, "submodels": SUBMODELS}}
-        embedding = ["piecewise_linear_embedding"] * bool(self.shape.numbers and self.shape.bins)
-        shared: Changes = {"model": [*embedding, tabm, "head"]}
-        shared |= {"loss": "poisson"} if self.shape.is_skewed else {}
-        penalty = float(f"{2 / self.shape.rows:.1g}")
-        linear = {"model": ["head"], rate: 0.01, "train.l1": penalty, "train.l2": penalty}
-        members: dict[str, Changes] = {
-            "realmlp": {},
-            "tabm": shared | {rate: 0.005, decay: 0.3},
-            "linear": linear,
-            "realmlp_smooth": {dropout: 0.1, scale: 0.1, rate: 0.03, decay: 0.3},
-            "realmlp_sharp": {scale: 3, rate: 0.03},
-            "tabm_fast": shared | {rate: 0.015, decay: 0.05},
-            "realmlp_fast": {dropout: 0.05, rate: 0.1, decay: 0.1},
-            "tabm_smooth": shared | {rate: 0.005, decay: 1.5},
-        }
-        return dict(list(members.items())[: self.members])
+    def steps(self, member: Member) -> int:
+        rows = max(ROWS_SEEN * math.sqrt(self.shape.rows), MIN_EPOCHS * self.shape.rows)
+        length = min(self.length, 1) if member.is_brief else self.length
+        return max(MIN_STEPS, int(_rounded(length * rows / self.batch_size, 2)))
 
     def written(self, comment: str = "") -> str:
-        activation = "selu" if self.shape.has_classes else "mish"
-        layers = [
-            f"periodic_embedding: {{frequencies: {FREQUENCIES}, scale: 0.5}}",
-            f"realmlp: {{units: {self.units}, activation: {activation}, dropout: 0}}",
-            "head",
-        ]
+        """Return the config's sections after `data`."""
+        (name, first), *others = self.chosen.items()
         lines = [
             "train:",
-            f"  steps: {self.steps}  # at most; each member stops where it does best",
+            f"  steps: {self.steps(first)}  # at most; each member stops where it does best",
             f"  batch_size: {self.batch_size}",
-            "  optimizer: {adamw: {lr: 0.05, weight_decay: 0.02, beta2: 0.95}}",
+            f"  optimizer: {flow(_optimizer(first))}",
             "  schedule: cosine",
             "  ema: 0.99",
             "  early_stopping: 4",
@@ -90,6 +90,41 @@ class Recipe:
             f"  folds: {self.folds}",
             f"  refit: {self.refit}  # networks that learn from every row, once the test is scored",
             "  members:  # each with its changes to the config above",
-            *(f"    {name}: {flow(changes)}" for name, changes in self.chosen().items()),
+            f"    {name}: {{}}",
         ]
-        return model_section(layers) + "\n".join([*lines, ""])
+        for name, member in others:
+            lines.append(f"    {name}:")
+            lines += (f"      {key}: {text}" for key, text in self._changes(member, first).items())
+        return model_section(self._layers(first)) + "\n".join([*lines, ""])
+
+    def _layers(self, member: Member) -> list[str]:
+        if member.kind == "linear":
+            return ["head"]
+        if member.kind == "tabm":
+            embedding = ["piecewise_linear_embedding"] * bool(self.shape.bins)
+            sizes = {"units": self.units, "depth": 2, "submodels": 8}
+            return [*embedding, f"tabm: {flow(sizes)}", "head"]
+        waves = {"frequencies": FREQUENCIES, "scale": member.frequency_scale}
+        activation = "selu" if self.shape.has_classes else "mish"
+        layers = {"units": self.units, "activation": activation, "dropout": member.dropout}
+        return [f"periodic_embedding: {flow(waves)}", f"realmlp: {flow(layers)}", "head"]
+
+    def _changes(self, member: Member, first: Member) -> dict[str, str]:
+        """Each replaces a whole value, so that it holds however the first member is edited."""
+        train: dict[str, Any] = {"optimizer": _optimizer(member)}
+        if member.kind == "linear":
+            train |= dict.fromkeys(("l1", "l2"), _rounded(PENALTY / self.shape.rows, 1))
+        if self.steps(member) != self.steps(first):
+            train["steps"] = self.steps(member)
+        changes = {"model": f"[{', '.join(self._layers(member))}]", "train": flow(train)}
+        is_linked = member.kind == "tabm" and self.shape.is_skewed
+        return changes | ({"loss": "poisson  # for a long-tailed target"} if is_linked else {})
+
+
+def _optimizer(member: Member) -> dict[str, Any]:
+    arguments = {"lr": member.rate, "weight_decay": member.weight_decay}
+    return {"adamw": arguments | ({"beta2": 0.95} if member.kind == "realmlp" else {})}
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")

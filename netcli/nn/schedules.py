@@ -157,7 +157,7 @@ def cosine_cycles(
     cycles: Annotated[int, Field(ge=1, le=20), Doc("How many times to rise and fall.")] = 4,
 ) -> Schedule:
     """Rise from 0 to `lr` and back, in cycles that double in length (Holzmüller et al., 2024)."""
-    done = 1 - clock.fraction_left("cycles", clock.warmup - 1, clock.total_steps)
+    done = 1 - clock.fraction_left("cycles", -1, clock.total_steps)
     phase = ops.log2(1 + clock.scope.setting("first_cycles", 2**cycles - 1) * done)
     return Schedule(_cosine_ramp(2 * phase))
 
