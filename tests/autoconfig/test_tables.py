@@ -1,11 +1,15 @@
 """`netcli init` on tables whose rows stand alone."""
 
+import operator
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from netcli.autoconfig.budget import default_recipe, estimate_seconds, recipe_within
+from netcli.autoconfig.ensemble import TableShape
+from netcli.spec import load_config
 from tests.autoconfig.support import ROWS, days, init, noise, pictures, table, train
 from tests.support import ROOT, in_new_process, netcli, netcli_json
 
@@ -16,9 +20,9 @@ AWKWARD += ["*star", 'it\'s "so"', "back\\slash", "{rows}", "line\u2028break", "
 
 def test_the_config_learns_untouched():
     report, data = init(PENGUINS, "--target", "species")
-    assert report["rows"] == {"train": 241, "validation": 34, "test": 69}
+    assert report["rows"] == {"train": 275, "test": 69}
     assert data.missing is None
-    assert len(Path("config.yaml").read_text().splitlines()) < 25
+    assert len(Path("config.yaml").read_text().splitlines()) < 40
     assert train(steps=60)["accuracy"] > 0.9
 
 
@@ -147,3 +151,40 @@ def test_it_never_imports_numba():
     run = f"main(['init', {str(PENGUINS)!r}], standalone_mode=False)"
     script = f"import sys; from netcli.cli import main; {run}; print('numba' in sys.modules)"
     assert in_new_process("-c", script).endswith("False\n")
+
+
+@pytest.mark.parametrize(("counts", "loss"), [(True, "poisson"), (False, None)])
+def test_a_long_tailed_target_gets_a_member_with_a_log_link(counts, loss):
+    target = np.exp(noise(0) + noise(1)).round(1) if counts else noise(0) + noise(1)
+    init(table({"x": noise(0), "y": target}))
+    members = load_config(Path("config.yaml")).members
+    assert (members["tabm"].spec.loss, members["realmlp"].spec.loss) == (loss, None)
+    assert train(steps=20)["r2"] > 0
+
+
+def test_a_class_of_one_or_two_rows_does_not_stop_the_folds():
+    classes = ["one", "two", "two", *np.where(noise(0)[3:] > 0, "high", "low")]
+    init(table({"x": noise(0), "z": noise(1), "y": classes}))
+    assert train(steps=40)["accuracy"] > 0.8
+
+
+def test_a_time_limit_is_for_tables():
+    report, _ = init(PENGUINS, "--target", "species", "--time-limit", 600)
+    assert "at most about" in report["notes"][0]
+    assert len(load_config(Path("config.yaml")).members) == 8
+    pictures("images")
+    printed = netcli("init", "images", "-o", "other.yaml", "--time-limit", 60, status=2).stderr
+    assert "--time-limit sizes the ensemble for a table" in printed
+    assert not Path("other.yaml").exists()
+
+
+@pytest.mark.parametrize("rows", [300, 5000, 50_000, 1_000_000])
+@pytest.mark.parametrize("cores", [1, 8])
+def test_more_time_buys_more_work_within_the_limit(rows, cores):
+    shape = TableShape(rows, 12, 8, 20, 2, has_classes=True, is_skewed=False)
+    limits = [15, 60, 300, 3600]
+    seconds = [estimate_seconds(recipe_within(shape, limit, cores), cores) for limit in limits]
+    assert all(map(operator.le, seconds, limits))
+    assert seconds == sorted(seconds)
+    assert seconds[-1] > 4 * seconds[0]
+    assert estimate_seconds(default_recipe(shape), 1) <= 300

@@ -80,7 +80,7 @@ def test_an_error_that_a_choice_causes_elsewhere_is_shown_at_the_choice():
 @pytest.mark.parametrize(
     ("ranges", "arguments", "expected"),
     [
-        ([], [], "no ranges to search"),
+        ([], ["--set", "train.optimizer={sgd: {lr: {default: 0.1}}}"], "no ranges to search"),
         (["- 1"], [], "maps keys to ranges"),
         ([f"key_{n}: [1]" for n in range(51)], [], "at most 50"),
         ([RATES], ["--set", "data.validation=0"], "needs validation rows"),

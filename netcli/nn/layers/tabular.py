@@ -69,6 +69,8 @@ def periodic_embedding(
 def piecewise_linear_embedding(scope: Scope, x: Node, /, units: EmbeddingUnits = 8) -> Node:
     """Replaces each number's bins by a learned projection of them (Gorishniy et al., 2022)."""
     _require_vectors(x)
+    if x in scope.variables.tokens:  # a lone category
+        return x
     if not (table := scope.variables.tables.get(x)):
         raise ShapeError("it reads a table's own columns, so put it first")
     if table.bins is None:
