@@ -22,7 +22,7 @@ LOAD_CELL = 2e-7
 WEIGHT = 7e-11  # for a row, forward and backward; an update costs as much as `UPDATE_ROWS` rows
 FEATURE, PERIODIC_NUMBER = 5e-9, 6e-8  # for a row
 UPDATE_ROWS = 48
-CHECK_ROWS = 4  # a member's checks cost as much as this many epochs
+CHECK_EPOCHS = 5  # all the checks cost as much as training so often on the rows that they score
 PERIODIC_UNITS, PIECEWISE_UNITS = 3, 8  # the layers' defaults
 COMPILERS = 2  # processes beyond this gain little
 
@@ -110,4 +110,5 @@ def _network_seconds(recipe: Recipe, member: Member) -> float:
             weights, units = 0, features
     row += WEIGHT * (weights + units * shape.outputs) * (1 + UPDATE_ROWS / recipe.batch_size)
     rows = recipe.steps(member) * recipe.batch_size
-    return float(row * (rows + CHECK_ROWS * shape.rows / max(recipe.folds, 3)))
+    judging = shape.rows / (recipe.folds if recipe.folds > 1 else 10)
+    return row * (rows + CHECK_EPOCHS * judging)

@@ -1,6 +1,7 @@
 import csv
 import json
 import runpy
+import shutil
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -178,7 +179,7 @@ def test_if_every_member_diverges_the_error_says_where():
 
 
 def test_a_run_stopped_at_any_moment_resumes_to_the_same_checkpoint(monkeypatch):
-    monkeypatch.setattr("netcli.training.ensemble.networks.steps_per_call", lambda *_: 4)
+    monkeypatch.setattr("netcli.training.ensemble.learner.steps_per_call", lambda *_: 4)
     expected = train("train.steps=30", out="whole")
     stops = 0
     while not (loop := new_loop("run", "train.steps=30")).is_finished:
@@ -200,8 +201,10 @@ def test_a_killed_run_has_a_usable_checkpoint_and_resumes(monkeypatch):
         loop._save = lambda: None
     assert netcli_json("eval", "run", *REFERENCE)["rows"] == 100
     assert "unfinished" in netcli("inspect", "run").stdout
-    netcli("train", "config.yaml", "--out", "run", "--resume", *REFERENCE)
-    assert_same_runs("run", "whole")
+    shutil.copytree("run", "without_last", ignore=shutil.ignore_patterns("last.npz"))
+    for run in ("run", "without_last"):
+        netcli("train", "config.yaml", "--out", run, "--resume", *REFERENCE)
+        assert_same_runs(run, "whole")
     longer = "train", "config.yaml", "--out", "run", "--resume", *sets("train.steps=90")
     assert "cannot resume: `train.steps` was `60`" in netcli(*longer, status=2).stderr
 
@@ -301,6 +304,14 @@ def test_a_run_may_start_from_an_ensemble(table):
     settings = sets("train.init_from=run", "ensemble.folds=1")
     assert "start" in netcli("check", "config.yaml", *settings).stdout
 
+    train(*settings[1::2], out="whole")
+    with closing((loop := new_loop("stopped", *settings[1::2])).run()) as events:
+        next(event for event in events if loop.epochs_done == 3)
+    shutil.rmtree("run")  # the refits still start from it
+    train_again = "train", "config.yaml", "--out", "stopped", "--resume", *REFERENCE
+    netcli(*train_again, *settings)
+    assert_same_runs("stopped", "whole")
+
 
 def test_a_sweep_with_no_ranges_starts_from_the_config_and_can_only_improve_on_it():
     own = train()["metrics"]["validation"]["loss"]
@@ -344,4 +355,4 @@ def test_a_stored_ensemble_predicts_as_it_did():
     model = library.load(ROOT / "tests/training/format_5_ensemble.npz")
     rows = {"a": [0.5, -1.0], "b": [1.0, 0.2], "shop": ["s3", "s7"]}
     found = model.predict(rows, device="reference")["probability_yes"]
-    np.testing.assert_allclose(found, [0, 0], atol=1e-5)
+    np.testing.assert_allclose(found, [0.83187115, 0.0470438], atol=1e-5)

@@ -61,7 +61,12 @@ class Text(IndependentRows):
 
     def infer_schema(self, rows: Rows, data: DataSpec, locate: Locate) -> Schema:
         for key, value in data:
-            if key not in KEYS_FOR_TEXT and value not in (None, (), {}, DataSpec.model_fields[key].default):
+            if key not in KEYS_FOR_TEXT and value not in (
+                None,
+                (),
+                {},
+                DataSpec.model_fields[key].default,
+            ):
                 raise input_error(
                     f"`{key}` does not apply to a text, whose target is its next token",
                     locate(key),

@@ -14,21 +14,20 @@ from typing import Any
 import numpy as np
 
 from netcli.backends import Backend
-from netcli.checkpoints.checkpoint import Checkpoint, PartialEpoch
-from netcli.checkpoints.ensemble import EnsembleRecord
+from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.run_folder import Row, RunFolder
 from netcli.checkpoints.trained import TrainedModel
 from netcli.data import Split
 from netcli.data.target_encoding import with_statistics_of
 from netcli.evaluation.evaluate import scorer_for
-from netcli.evaluation.monitor import Metrics, numbers_in
+from netcli.evaluation.monitor import Metrics
 from netcli.evaluation.out_of_fold import Outputs, OutputScorer, weighted_mean
 from netcli.evaluation.scoring import Score
-from netcli.graph import Array
-from netcli.model.ensemble import Network
 from netcli.system.interrupts import uninterrupted
 from netcli.training.diagnosis import diagnose_failure
-from netcli.training.ensemble.networks import CHECKS, Learner, Member
+from netcli.training.ensemble.learner import Learner
+from netcli.training.ensemble.members import CHECKS, Member
+from netcli.training.ensemble.saving import checkpoint_of, final_record, record_so_far
 from netcli.training.loop import Epoch, Progress
 from netcli.training.memory import require_ensemble_memory
 from netcli.training.project import Project
@@ -52,30 +51,26 @@ class EnsembleLoop:
         require_ensemble_memory(project, backend)
         is_alone = self._ranks.count == 1  # ranks train each network together, in one order
         self._backend, self.workers = backend.divide(programs) if is_alone else (backend, 1)
-        self.members = [self._member(name, own) for name, own in project.members.items()]
+        self.members = [Member(*each, self.rows, self._backend) for each in project.members.items()]
         self.compile_seconds = time.perf_counter() - start
 
         self.prior_calibration = self.members[0].learners[0].trainer.prior_calibration
         model = project.model.calibrated() if self.prior_calibration else project.model
         self._scorer = OutputScorer.of(model, self.rows.judged)
-        self._calibration, self._refitted_preprocessor = (
-            self.prior_calibration,
-            project.dataset.preprocessor,
-        )
+        self._calibration = self.prior_calibration
+        self._refitted = project.dataset.preprocessor  # with the statistics of the refit's rows
         self._leader: Metrics = {}  # the best that any member has scored
         self._unsaved: list[Row] = []
         self._save_due = time.perf_counter() + MIN_UNSAVED_SECONDS
         self._saved: Checkpoint | None = None  # that the run resumed from
         self._map: Map = map
-        self.epochs_done, self.is_finished = 0, False
+        self.record = record_so_far(project, self.members)
+        self.epochs_done = 0
         self.warnings: list[str] = []
 
-    def _member(self, name: str, project: Project) -> Member:
-        learners = [
-            Learner(Network(member=name, number=number), project, rows, self._backend)
-            for number, rows in enumerate(self.rows.training, 1)
-        ]
-        return Member(name, project, learners, self.rows.judging)
+    @property
+    def is_finished(self) -> bool:
+        return self.record.is_finished
 
     @property
     def learners(self) -> list[Learner]:
@@ -104,22 +99,22 @@ class EnsembleLoop:
 
     @property
     def _active(self) -> list[Member]:
-        return [
-            x for x in self.members if not self.is_finished and x.trains_after(self.epochs_done)
-        ]
+        return (
+            []
+            if self.is_finished
+            else [x for x in self.members if x.trains_after(self.epochs_done)]
+        )
 
     def resume(self, saved: Checkpoint) -> None:
         assert saved.ensemble
-        self._saved, self.epochs_done = saved, saved.epoch
-        self.is_finished, self._calibration = saved.ensemble.is_finished, saved.calibration
+        with_state = not saved.ensemble.is_finished
+        if with_state and not any(name.startswith("optimizer/") for name in saved.arrays):
+            return  # last.npz is lost; the same steps lead to the same weights again
+        self._saved, self.epochs_done, self.record = saved, saved.epoch, saved.ensemble
+        self._calibration = saved.calibration
         for member in self.members:
-            member.record = saved.ensemble.members[member.name]
-            if self.is_finished and not member.record.weight:
-                continue
-            for learner in member.learners:
-                learner.restore(saved, with_state=not self.is_finished)
-            if member.record.check:
-                member.outputs = member.predict([each.kept for each in member.learners])
+            member.restore(saved, saved.ensemble.members[member.name], with_state)
+            if member.outputs:
                 self._note_leader(self._scorer.measure(member.outputs, self.prior_calibration))
 
     def run(self) -> Generator[Progress | Epoch, None, None]:
@@ -136,7 +131,7 @@ class EnsembleLoop:
                 self._choose_weights()
                 yield from self._refit()
             with uninterrupted():
-                self.is_finished = True
+                self.record = final_record(self.project, self.members, self._refitted)
                 self._save()
         except (KeyboardInterrupt, GeneratorExit):
             if self.steps_done > first and not self.is_finished:
@@ -168,7 +163,7 @@ class EnsembleLoop:
                 learner.goal = member.step_at(number)
         yield from self._train([each for member in members for each in member.learners])
         with uninterrupted():
-            outputs = list(self._map(lambda x: x.predict([y.weights for y in x.learners]), members))
+            outputs = list(self._map(Member.predict, members))
             losses = [self._judge(*pair, number) for pair in zip(members, outputs, strict=True)]
             loss = min(filter(math.isfinite, losses), default=math.nan)
             epoch = Epoch(number, self.steps_done, loss, self._leader, time.perf_counter() - start)
@@ -180,26 +175,9 @@ class EnsembleLoop:
         yield epoch
 
     def _judge(self, member: Member, outputs: Outputs, check: int) -> float:
-        """Keep the member's weights if they are its best, and return its training loss."""
-        trainers, monitor = [each.trainer for each in member.learners], self.project.monitor
-        steps = len(trainers) * (member.step_at(check) - member.step_at(check - 1))
-        loss = sum(each.loss_total for each in trainers) / steps
         metrics = self._scorer.measure(outputs, self.prior_calibration)
-        if not (math.isfinite(loss + metrics["loss"]) and all(x.is_finite() for x in trainers)):
-            member.update(has_diverged=True)
-            return math.nan
-        score, value = monitor.minimised_score(metrics), numbers_in(metrics)[monitor.name]
-        for trainer in trainers:
-            trainer.reset_loss()
-            if (schedule := member.project.training.schedule) and schedule.on_epoch_end:
-                schedule.on_epoch_end(trainer.arrays, score)
-        best = member.record.score
-        if best is None or member.project.config.spec.train.phases or score < monitor.signed(best):
-            known = value if math.isfinite(value) else None
-            member.update(check=check, step=member.step_at(check), score=known)
-            member.outputs = outputs
-            for learner in member.learners:
-                learner.keep()
+        loss = member.end_check(check, outputs, metrics)
+        if member.record.check == check:
             self._note_leader(metrics)
         return loss
 
@@ -218,78 +196,25 @@ class EnsembleLoop:
                 self._calibration = self._scorer.calibrate(weighted_mean(outputs, weights))
 
     def _refit(self) -> Iterator[Progress]:
-        """Train new networks on all the rows, for as many epochs as suited the folds."""
-        if not self.spec.refit:
-            return
-        preprocessor, rows = self.project.dataset.preprocessor, self.rows.whole
-        if self.rows.refitted:
-            preprocessor, rows = with_statistics_of(
-                preprocessor, rows, self.project.config.spec.seed
-            )
-        growth = len(rows) * self.spec.folds / sum(map(len, self.rows.training))
+        rows, seed = self.rows.whole, self.project.config.spec.seed
+        if self.spec.refit and self.rows.refitted:
+            self._refitted, rows = with_statistics_of(self._refitted, rows, seed)
         for member in self.members:
-            for number in range(math.ceil(round(self.spec.refit * member.record.weight, 6))):
-                network = Network(member=member.name, number=self.spec.folds + number + 1)
-                learner = Learner(network, member.project, rows, self._backend)
-                learner.goal = min(member.steps, round(member.record.step * growth))
-                if self._saved and learner.is_in(self._saved):
-                    learner.restore(self._saved, with_state=True)
-                member.refits.append(learner)
+            count = math.ceil(round(self.spec.refit * member.record.weight, 6))
+            member.begin_refits(count, rows, self._saved)
         yield from self._train([each for member in self.members for each in member.refits])
         with uninterrupted():
             for member in self.members:
-                sound = [each for each in member.refits if each.trainer.is_finite()]
-                member.update(refits=tuple(each.network.number for each in sound))
-                for learner in sound:
-                    learner.keep()
-            self._refitted_preprocessor = preprocessor
-
-    @property
-    def record(self) -> EnsembleRecord:
-        """The ensemble so far. Until its members are weighted, it is the best of them alone."""
-        if self._saved and self._saved.ensemble and self._saved.ensemble.is_finished:
-            return self._saved.ensemble
-        members = {each.name: each.record for each in self.members}
-        if not self.is_finished:
-            signed = self.project.monitor.signed
-            scores = {name: signed(x.score) for name, x in members.items() if x.score is not None}
-            leader = min(members, key=lambda name: scores.get(name, math.inf))
-            members = {
-                name: each.model_copy(update={"weight": float(name == leader), "refits": ()})
-                for name, each in members.items()
-            }
-        is_refitted = any(each.refits for each in members.values())
-        return EnsembleRecord(
-            members=members,
-            folds=self.spec.folds,
-            is_finished=self.is_finished,
-            refitted_rows=self.rows.refitted * is_refitted,
-        )
+                member.end_refits()
 
     def _checkpoint(self, with_state: bool) -> Checkpoint:
-        project, record, arrays = self.project, self.record, dict[str, Array]()
-        for learner in self.learners:
-            member, number = record.members[learner.network.member], learner.network.number
-            if with_state or (
-                member.weight and number in (*range(record.folds + 1), *member.refits)
-            ):
-                arrays |= learner.to_arrays(with_state)
-        preprocessor = project.dataset.preprocessor
-        if record.refitted_rows and self._refitted_preprocessor is not preprocessor:
-            record = record.model_copy(update={"tested_encoders": preprocessor})
-            preprocessor = self._refitted_preprocessor
-        return Checkpoint(
-            arrays | (self._calibration if self.is_finished else self.prior_calibration),
-            project.config,
-            preprocessor,
-            project.dataset.record,
-            project.dataset.fingerprint,
-            project.training.batching.batch_size,
-            self.steps_done,
-            self.epochs_done,
-            PartialEpoch(),
-            ensemble=record,
-        )
+        record = self.record if self.is_finished else record_so_far(self.project, self.members)
+        arrays = dict(self._calibration if self.is_finished else self.prior_calibration)
+        for member in self.members:
+            if with_state or record.members[member.name].weight:
+                arrays |= member.to_arrays(with_state)
+        progress = self.steps_done, self.epochs_done
+        return checkpoint_of(self.project, record, arrays, self._refitted, *progress)
 
     def _save(self) -> None:
         with uninterrupted():
@@ -309,10 +234,10 @@ class EnsembleLoop:
         return self._scorer.score(weighted_mean(outputs, weights), self._calibration)
 
     def final_scores(self) -> dict[str, Score]:
-        test = self.project.dataset.test
-        return {"validation": self.validation_score()} | (
-            {"test": self._score(test)} if test else {}
-        )
+        scores = {"validation": self.validation_score()}
+        if split := self.project.dataset.test:
+            scores["test"] = self._score(split)
+        return scores
 
     def _score(self, split: Split) -> Score:
         tested = self.trained().as_tested()  # as saved, so that `eval` agrees
