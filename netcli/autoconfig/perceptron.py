@@ -40,11 +40,11 @@ def bins_for(rows: int, columns: int) -> int:
     return bins if bins > 1 else 0
 
 
-def numbers_setting(rows: int, columns: int) -> Setting:
+def numbers_setting(rows: int, columns: int, scaling: str) -> Setting:
     if not (bins := bins_for(rows, columns)):
-        return Setting("numbers", {"scaling": "robust"})
+        return Setting("numbers", {"scaling": scaling})
     comment = "bins let the model bend sharply, as a tree does"
-    return Setting("numbers", {"scaling": "robust", "bins": bins}, comment)
+    return Setting("numbers", {"scaling": scaling, "bins": bins}, comment)
 
 
 def training(rows: int) -> str:

@@ -31,7 +31,9 @@ def draft_for_table(table: TableProfile, request: Request) -> Draft:
     data, notes = list(roles.settings()), roles.notes()
     shape = _shape_of(table, roles)
     if shape.numbers:
-        data.append(perceptron.numbers_setting(table.row_count, shape.numbers))
+        # Ranks are enough to tell classes apart. A number often follows its inputs' own scale.
+        scaling = "quantile" if shape.has_classes else "robust"
+        data.append(perceptron.numbers_setting(table.row_count, shape.numbers, scaling))
     if groups := _image_inputs(roles):
         data += [Setting("inputs", groups), images.AUGMENT]
         model = model_section(_image_layers(roles, groups))

@@ -83,6 +83,14 @@ def test_any_number_of_ranks_gives_the_results_of_one_process(count):
     assert count == 1 or threads > 1 or f"for {count} ranks of 1 thread" in printed
 
 
+def test_ranks_train_the_ensemble_of_one_process():
+    members = "{folds: 2, refit: 1, members: {deep: , linear: {model: [head]}}}"
+    settings = ["--set", f"ensemble={members}", "--set", "data.validation=0"]
+    ended(job(2, *TRAIN, *REFERENCE, *settings))
+    train_in_one_process(*settings)
+    assert_matches_one_process()
+
+
 def test_a_checkpoint_resumes_under_another_number_of_ranks():
     ended(job(3, *TRAIN, *REFERENCE, "--set", "train.steps=5"))
     ended(job(2, *TRAIN, *REFERENCE, "--resume", "--set", "train.epochs=3"))

@@ -21,6 +21,7 @@ from netcli.training.project import Project
 from netcli.training.warm_start.weights import WarmStart
 
 CHECKS = 16
+REFIT_EPOCHS = 1.2  # for each of the best; an average overfits later than one network does
 
 
 class Member:
@@ -90,9 +91,9 @@ class Member:
         return loss
 
     def begin_refits(self, count: int, rows: Split, saved: Checkpoint | None) -> None:
-        """Add networks that learn from `rows`, for as many epochs as suited the folds."""
+        """Add networks that learn from `rows`, for about as many epochs as suited the folds."""
         folds = self._rows.training
-        growth = len(rows) * len(folds) / sum(map(len, folds))
+        growth = REFIT_EPOCHS * len(rows) * len(folds) / sum(map(len, folds))
         for number in range(len(folds) + 1, len(folds) + count + 1):
             learner = self._learner(number, rows)
             learner.goal = min(self.steps, round(self.record.step * growth))
