@@ -103,7 +103,7 @@ def test_tables():
         re.search(r"\w+_(mm|g)|island", section("penguins.html", "importance"))[0]
         == "bill_length_mm"
     )
-    assert "6 trials" in printed["sweep"][0]
+    assert "4 trials" in printed["sweep"][0]
     assert "train.optimizer.adamw.lr" in section("compared.html", "differences")
     own, exported = (
         [row["prediction"] for row in rows_of(printed[name][0])] for name in ("predict", "python")

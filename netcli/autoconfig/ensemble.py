@@ -105,7 +105,7 @@ class Recipe:
             sizes = {"units": self.units, "depth": 2, "submodels": 8}
             return [*embedding, f"tabm: {flow(sizes)}", "head"]
         waves = {"frequencies": FREQUENCIES, "scale": member.frequency_scale}
-        activation = "selu" if self.shape.has_classes else "mish"
+        activation = "selu" if self.shape.has_classes else "silu"
         layers = {"units": self.units, "activation": activation, "dropout": member.dropout}
         return [f"periodic_embedding: {flow(waves)}", f"realmlp: {flow(layers)}", "head"]
 

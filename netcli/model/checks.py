@@ -27,7 +27,6 @@ _BOUNDED = (
     ops.gelu,
     ops.silu,
     ops.selu,
-    ops.mish,
     ops.sigmoid,
     ops.softplus,
     ops.tanh,

@@ -348,10 +348,6 @@ class _minimum(Op[Node]):
     def __call__(self, a: _Operand, b: _Operand, /) -> Node: ...
 minimum: _minimum
 
-class _mish(Op[Node]):
-    def __call__(self, x: _Operand, /) -> Node: ...
-mish: _mish
-
 class _mse_loss(Op[Node]):
     def __call__(self, prediction: _Operand, target: _Operand, /) -> Node: ...
 mse_loss: _mse_loss

@@ -89,19 +89,6 @@ def selu(x: Node, /) -> Node:
     return SELU_SCALE * elu(x, SELU_ALPHA)
 
 
-def _mish_gate(x: Node) -> Node:
-    """Return `tanh(softplus(x))` with one exponential. Past 20 it rounds to 1."""
-    grown = ops.exp(ops.minimum(x, 20))
-    product = grown * (grown + 2)
-    return product / (product + 2)
-
-
-@composite(samples=UNARY[:1], edges=EXTREME)
-def mish(x: Node, /) -> Node:
-    """`x * tanh(softplus(x))` (Misra, 2020)."""
-    return x * _mish_gate(x)
-
-
 def _subtract_max(name: str, x: Node, axis: int) -> Node:
     x, axes = as_float(x), normalise_axes(name, axis, x.shape)
     return x - ops.stop_gradient(ops.max(x, axes, keepdims=True)) if x.size else x

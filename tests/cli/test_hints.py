@@ -79,7 +79,9 @@ def test_the_suggested_export_needs_no_extra(monkeypatch):
 
 
 def test_the_suggested_range_suits_the_optimizer():
-    suggested = re.search(r"`(train.optimizer.*)`", refusal("sweep birds.yaml"))[1]
+    by_layer = "train.optimizer.adamw={lr: {default: 0.1}, weight_decay: 0}"
+    printed = netcli("sweep", "birds.yaml", "--set", by_layer, status=2).stderr
+    suggested = re.search(r"`(train.optimizer.*)`", printed)[1]
     netcli("check", "birds.yaml", "--set", f"sweep={{{suggested}}}")
 
 

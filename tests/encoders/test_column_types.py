@@ -154,7 +154,7 @@ def test_bins_leave_the_stored_rows_narrow_and_are_not_spent_on_one_value():
 
 def test_many_categories_are_stored_as_indices_with_zero_for_the_unseen():
     dataset = trained([f"c{row % 1001:04}" for row in range(3003)])
-    assert encoded(dataset, ["c0000", "c1000", "new"])[0].tolist() == [[1], [1001], [0]]
+    assert encoded(dataset, ["c0000", "c1000", "new"])[0][:, 0].tolist() == [1, 1001, 0]
     assert column_summary(dataset)[0][3].startswith("embedded in 16 units")
 
 

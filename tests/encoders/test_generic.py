@@ -102,6 +102,6 @@ def test_a_target_is_fitted_to_the_training_rows_alone(cls, columns):
 
 def test_a_plain_config_stores_categories_as_indices():
     rows = "\n".join(f"v{row % 500},{row % 7},{row % 3}" for row in range(2000))
-    dataset = load(write(f"a,b,y\n{rows}\n"), target="y")
+    dataset = load(write(f"a,b,y\n{rows}\n"), target="y", target_encoding=False)
     assert dataset.train.inputs["x"].values.shape == (2000, 2)
     assert dataset.preprocessor.inputs["x"].feature_shape == (501,)

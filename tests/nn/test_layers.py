@@ -186,7 +186,9 @@ def numpy_realmlp(x, w, units, depth):
     for n in range(1, depth + 1):
         x = x @ w[f"weight_{n}"] / np.sqrt(x.shape[-1]) + 0.1 * w[f"bias_{n}"]
         bend = 0.1 * w[f"bend_{n}"]
-        x = (1 - bend) * x + bend * x * np.tanh(np.log1p(np.exp(x)))
+        x = (1 - bend) * x + bend * 1.0507009873554805 * np.where(
+            x > 0, x, 1.6732632423543772 * np.expm1(x)
+        )
     return x / np.sqrt(units)
 
 

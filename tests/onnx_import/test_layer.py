@@ -265,7 +265,8 @@ def test_paths_are_relative_to_the_config_even_through_a_block(cnn, monkeypatch)
 def test_an_exported_batch_norm_keeps_its_variance_when_it_is_imported():
     rows(4)
     config = config_text().replace("{onnx: model.onnx, as: base}", "batch_norm")
-    netcli("train", config_file(config), "--out", "first", "--device", "reference")
+    first = "--out", "first", "--device", "reference", "--set", "train.calibrate=false"
+    netcli("train", config_file(config), *first)
     netcli("export", "first", "-o", "model.onnx")
     learned = {name.removeprefix("weights_") for name in changed()}
     assert learned == {"batch_norm_1_scale", "batch_norm_1_bias", "head_1_weight", "head_1_bias"}

@@ -217,9 +217,7 @@ SAME_NAME = words("""
 LOSSES = words("binary_cross_entropy binary_cross_entropy_with_logits mse_loss l1_loss huber_loss")
 
 PEERS = {name: on_tensors(getattr(torch, name)) for name in SAME_NAME}
-PEERS |= {
-    name: getattr(functional, name) for name in words("leaky_relu elu selu silu mish softplus")
-}
+PEERS |= {name: getattr(functional, name) for name in words("leaky_relu elu selu silu softplus")}
 PEERS |= {name: functools.partial(getattr(functional, name), reduction="none") for name in LOSSES}
 PEERS |= {
     "add": lambda *terms: functools.reduce(torch.add, terms),

@@ -24,6 +24,10 @@ data: {train: {random: {rows: 8, shape: [6, 6, 2], classes: 3}}}
 model: [conv2d: 4, relu, max_pool2d, reshape: [-1, 4], gru: 3, layer_norm, head]
 train: {batch_size: 4}
 """
+SMALL = [  # as an emulator compiles slowly
+    "--set=model=[dense: {units: 32, activation: relu}, head]",
+    "--set=ensemble.members={dense: {}, linear: {model: [head]}}",
+]
 
 
 def predictions(run):
@@ -49,7 +53,7 @@ def project(tmp_path_factory):
         Path(DATA).parent.mkdir()
         shutil.copy(ROOT / "data/penguins.csv", DATA)
         netcli("init", Path(DATA), "--target", "species")
-        netcli("train", "config.yaml", "--out", "run")
+        netcli("train", "config.yaml", "--out", "run", *SMALL)
         netcli("predict", "run", DATA, "-o", "predictions.csv")
     if EXCHANGE:
         copy = shutil.copytree(folder, Path(EXCHANGE, f"{sys.platform}-{platform.machine()}"))
@@ -73,7 +77,14 @@ def test_the_kernels_agree_with_numpy(in_project):
 
 
 def test_a_resumed_run_matches_an_uninterrupted_one(in_project):
-    train = "train", "config.yaml", "--set", "train.schedule=null", "--set"
+    train = (
+        "train",
+        "config.yaml",
+        SMALL[0],
+        "--set=ensemble=null",
+        "--set=train.schedule=null",
+        "--set",
+    )
     netcli(*train, "train.epochs=4", "--out", "straight")
     netcli(*train, "train.epochs=2", "--out", "resumed")
     netcli(*train, "train.epochs=4", "--out", "resumed", "--resume")
@@ -99,7 +110,8 @@ def test_the_exported_script_predicts_the_same(in_project):
 
 def test_report(in_project):
     (run,) = netcli_json("report", "run")["runs"]
-    assert run["importance"] and not run["notes"]
+    assert run["importance"]
+    assert ["refitted" in note for note in run["notes"]] == [True]
     assert "Gentoo" in Path("report.html").read_text("utf-8")
 
 

@@ -215,7 +215,7 @@ def test_format_3_resumes_mid_epoch(tmp_path):
 def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
     netcli("train", ROOT / "configs/penguins.yaml", "--set", "train.steps=3", "--out", tmp_path)
     with np.load(tmp_path / "last.npz", allow_pickle=False) as checkpoint:
-        added = {"split/trained", "split/validated"}
+        added = {"split/trained", "split/validated", "split/held_out"}
         added |= {"calibration/species/scale", "calibration/species/bias"}
         assert set(checkpoint) == {*arrays(), *added}
         assert checkpoint["weights/dense_1/weight"].shape == (15, 32)

@@ -15,7 +15,6 @@ ActivationName = Literal[
     "gelu",
     "silu",
     "selu",
-    "mish",
     "sigmoid",
     "tanh",
     "softplus",

@@ -88,7 +88,7 @@ def realmlp(
     /,
     units: Units = 256,
     depth: Depth = 3,
-    activation: Activation = "mish",
+    activation: Activation = "selu",
     dropout: Dropout = 0.15,
 ) -> Node:
     """A scale for each input, then layers with parametric activations (Holzmüller et al., 2024)."""
