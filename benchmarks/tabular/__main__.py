@@ -4,7 +4,7 @@ import json
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import click
 
@@ -40,6 +40,9 @@ def _parse_contenders(context: click.Context, option: click.Parameter, text: str
 )
 @click.option("--threads", default=1, type=click.IntRange(min=1))
 @click.option(
+    "--rounds", default=3, type=click.IntRange(min=1), help="Each figure is their median."
+)
+@click.option(
     "--folder",
     type=click.Path(file_okay=False, path_type=Path),
     help="Keep each table's train.csv and test.csv here, and reuse those already written.",
@@ -62,6 +65,7 @@ def main(
     part: str | None,
     contenders: list[str],
     threads: int,
+    rounds: int,
     folder: Path | None,
     data: Path | None,
     warm: bool,
@@ -82,7 +86,7 @@ def main(
             except MissingData as hint:
                 click.echo(f"Skipped {name}: {hint}", err=True)
                 continue
-            results[name] = _run_all(runner, contenders, name)
+            results[name] = _medians([_run_all(runner, contenders, name) for _ in range(rounds)])
             rows.append(_row(name, size, contenders, results[name]))
             if json_file:
                 json_file.write_text(json.dumps(results, indent=2, default=asdict))
@@ -104,6 +108,15 @@ def _run_all(runner: Runner, contenders: list[str], name: str) -> Results:
         else:
             click.echo(f"{name}, {contender}: {result.error:.5g} in {result.cpu:.1f} s", err=True)
     return results
+
+
+def _medians(rounds: list[Results]) -> Results:
+    """Return the median result of each contender that finished every round."""
+    return {
+        name: Result(median(x[name].error for x in rounds), median(x[name].cpu for x in rounds))
+        for name in rounds[0]
+        if all(name in each for each in rounds)
+    }
 
 
 def _row(name: str, size: int, contenders: list[str], results: Results) -> dict[str, str]:

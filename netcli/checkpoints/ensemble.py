@@ -14,6 +14,7 @@ class MemberRecord(BaseModel):
     check: NonNegativeInt = 0  # the one at which it scored best, from 1
     step: NonNegativeInt = 0  # of each of its folds' networks, at that check
     score: FiniteFloat | None = None  # the monitored metric there, on the held-out rows
+    train_loss: FiniteFloat = 0.0  # over the steps since the check before that
     has_diverged: bool = False
     weight: Annotated[float, Field(ge=0, le=1)] = 0.0
     refits: tuple[PositiveInt, ...] = ()  # the numbers of its refitted networks

@@ -60,6 +60,7 @@ class EnsembleLoop:
         self._calibration = self.prior_calibration
         self._refitted = project.dataset.preprocessor  # with the statistics of the refit's rows
         self._leader: Metrics = {}  # the best that any member has scored
+        self._leader_loss = math.nan  # its training loss then
         self._unsaved: list[Row] = []
         self._save_due = time.perf_counter() + MIN_UNSAVED_SECONDS
         self._saved: Checkpoint | None = None  # that the run resumed from
@@ -115,7 +116,7 @@ class EnsembleLoop:
         for member in self.members:
             member.restore(saved, saved.ensemble.members[member.name], with_state)
             if member.outputs:
-                self._note_leader(self._scorer.measure(member.outputs, self.prior_calibration))
+                self._note_leader(member, self._measure(member.outputs))
 
     def run(self) -> Generator[Progress | Epoch, None, None]:
         """Train, yielding progress and checks. Progress is saved if the run is interrupted."""
@@ -164,9 +165,12 @@ class EnsembleLoop:
         yield from self._train([each for member in members for each in member.learners])
         with uninterrupted():
             outputs = list(self._map(Member.predict, members))
-            losses = [self._judge(*pair, number) for pair in zip(members, outputs, strict=True)]
-            loss = min(filter(math.isfinite, losses), default=math.nan)
-            epoch = Epoch(number, self.steps_done, loss, self._leader, time.perf_counter() - start)
+            for member, own in zip(members, outputs, strict=True):
+                member.end_check(number, own, metrics := self._measure(own))
+                if member.record.check == number:
+                    self._note_leader(member, metrics)
+            seconds = time.perf_counter() - start
+            epoch = Epoch(number, self.steps_done, self._leader_loss, self._leader, seconds)
             self._unsaved.append(epoch.row)
             self.epochs_done = number
         if all(each.record.has_diverged and not each.record.check for each in self.members):
@@ -174,17 +178,13 @@ class EnsembleLoop:
             raise diagnose_failure(learner.trainer, None, learner.steps_per_call)
         yield epoch
 
-    def _judge(self, member: Member, outputs: Outputs, check: int) -> float:
-        metrics = self._scorer.measure(outputs, self.prior_calibration)
-        loss = member.end_check(check, outputs, metrics)
-        if member.record.check == check:
-            self._note_leader(metrics)
-        return loss
+    def _measure(self, outputs: Outputs) -> Metrics:
+        return self._scorer.measure(outputs, self.prior_calibration)
 
-    def _note_leader(self, metrics: Metrics) -> None:
+    def _note_leader(self, member: Member, metrics: Metrics) -> None:
         score = self.project.monitor.minimised_score
         if not self._leader or not score(self._leader) <= score(metrics):
-            self._leader = metrics
+            self._leader, self._leader_loss = metrics, member.record.train_loss
 
     def _choose_weights(self) -> None:
         outputs = {each.name: each.outputs for each in self.members if each.outputs}

@@ -69,14 +69,14 @@ class Member:
     def _present_weights(self) -> list[dict[str, Array]]:
         return [each.weights for each in self.learners]
 
-    def end_check(self, check: int, outputs: Outputs, metrics: Metrics) -> float:
-        """Keep the present weights if these are their best scores. Return the training loss."""
+    def end_check(self, check: int, outputs: Outputs, metrics: Metrics) -> None:
+        """Keep the present weights if these are their best scores."""
         trainers, monitor = [each.trainer for each in self.learners], self.project.monitor
         steps = len(trainers) * (self.step_at(check) - self.step_at(check - 1))
         loss = sum(each.loss_total for each in trainers) / steps
         if not (math.isfinite(loss + metrics["loss"]) and all(x.is_finite() for x in trainers)):
             self.update(has_diverged=True)
-            return math.nan
+            return
         value, best = numbers_in(metrics)[monitor.name], self.record.score
         for trainer in trainers:
             trainer.reset_loss()
@@ -84,11 +84,10 @@ class Member:
                 schedule.on_epoch_end(trainer.arrays, monitor.signed(value))
         if best is None or self.settings.phases or monitor.signed(value) < monitor.signed(best):
             score = value if math.isfinite(value) else None
-            self.update(check=check, step=self.step_at(check), score=score)
+            self.update(check=check, step=self.step_at(check), score=score, train_loss=loss)
             self.outputs = outputs
             for learner in self.learners:
                 learner.keep()
-        return loss
 
     def begin_refits(self, count: int, rows: Split, saved: Checkpoint | None) -> None:
         """Add networks that learn from `rows`, for about as many epochs as suited the folds."""
