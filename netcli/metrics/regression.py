@@ -69,4 +69,5 @@ def r2(errors: ErrorSums) -> float:
     squared, _, offset, squared_offset = errors.means
     variance = squared_offset - offset**2
     unexplained = np.extract(variance > 0, squared / variance)
-    return 1 - float(unexplained.mean()) if unexplained.size else math.nan
+    # Rounded, so that the rows' own mean scores zero.
+    return 1 - round(float(unexplained.mean()), 13) if unexplained.size else math.nan
