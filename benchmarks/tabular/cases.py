@@ -45,6 +45,11 @@ TUNING = {
     "vote_2016": Case(
         RDataset("stevedata", "TV16"), "votetrump", "binary", drop="uid", max_rows=15_000
     ),
+    "churn": Case(RDataset("modeldata", "mlc_churn"), "churn", "binary"),
+    "page_blocks": Case(Arff("classification/page-blocks0/page-blocks0.dat"), "Class", "binary"),
+    "spam": Case(RDataset("DAAG", "spam7"), "yesno", "binary"),
+    "flight_software": Case(Arff("classification/pc1/pc1.arff"), "defects", "binary"),
+    "segment": Case(Arff("classification/segment0/segment0.dat"), "Class", "binary"),
     "contraceptive": Case(
         Arff("classification/contraceptive/contraceptive.dat"),
         "Contraceptive_method",

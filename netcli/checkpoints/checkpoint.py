@@ -25,6 +25,7 @@ from netcli.graph import Array, Node
 from netcli.interchange.onnx_import.files import Imported
 from netcli.metrics import find_metric
 from netcli.model.calibration import CALIBRATION
+from netcli.model.ensemble import weights_path
 from netcli.spec import Config, restore_config
 from netcli.system.archives import Archive
 from netcli.system.atomic import read_prefix
@@ -164,6 +165,12 @@ class Checkpoint:
     def precedent(self) -> Precedent:
         """What loads the run's data again, whatever the defaults have become."""
         return Precedent(self.as_tested().preprocessor, self.record)
+
+    @property
+    def model_weights(self) -> dict[str, Array]:
+        """The weights that predict. An ensemble also stores the folds that its refits replace."""
+        paths = tuple(map(weights_path, self.ensemble.networks)) if self.ensemble else "weights/"
+        return {name: array for name, array in self.arrays.items() if name.startswith(paths)}
 
     @property
     def refitted_rows(self) -> int:

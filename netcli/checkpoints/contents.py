@@ -19,7 +19,7 @@ from netcli.model.diagram import Outline, outline_of
 class Contents:
     checkpoint: Checkpoint
     netcli_version: str
-    outline: Outline  # of an ensemble's heaviest network
+    outline: Outline  # of an ensemble's first network
     members: list[MemberSummary]
 
     def arrays(self, group: str) -> dict[str, Array]:

@@ -31,7 +31,7 @@ class EnsembleRecord(BaseModel):
 
     @property
     def networks(self) -> tuple[Network, ...]:
-        """The networks that predict, with the heaviest first. Refits replace a member's folds."""
+        """The networks that predict, in the members' order. Refits replace a member's folds."""
         networks = []
         for name, member in self.members.items():
             numbers = (member.refits or range(1, self.folds + 1)) if member.weight else ()
@@ -39,7 +39,7 @@ class EnsembleRecord(BaseModel):
                 Network(member=name, number=at, weight=member.weight / len(numbers))
                 for at in numbers
             ]
-        return tuple(sorted(networks, key=lambda each: -each.weight))
+        return tuple(networks)
 
     def as_tested(self) -> "EnsembleRecord":
         """Return the ensemble as it was before it learned from any held-out row."""

@@ -19,7 +19,7 @@ MAX_LISTED = 8  # layers in the one-line description of a model
 def model_summary(project: Project) -> str:
     """Return a one-line summary such as `dense 32, head 3: 611 parameters`."""
     if ensemble := project.config.spec.ensemble:
-        folds = f", each on {ensemble.folds} folds" * (ensemble.folds > 1)
+        folds = f", each on {project.folds} folds" * (project.folds > 1)
         refit = ", then refitted on every row" * bool(ensemble.refit)
         return f"an ensemble of {counted(len(project.members), 'member')}{folds}{refit}"
     layers = project.training.layers

@@ -56,8 +56,20 @@ class Split:
 
     def joined(self, other: "Split") -> "Split":
         """Return these rows, then those of another part of the same source."""
-        positions = np.concatenate([self.positions, other.positions])
-        return replace(self, positions=positions, slack=min(self.slack, other.slack))
+        if not any(x.span and x.span.start for x in self.targets.values()):
+            return self.only(np.concatenate([self.positions, other.positions]))
+        # Each part of a text has its own tokens, which its inputs and its target share.
+        own, others = (next(iter(each.inputs.values())).values for each in (self, other))
+        tokens, reach = np.concatenate([own, others]), self.slack - other.slack
+        moved = other.positions[other.positions + reach <= other.positions.max()].astype(np.int64)
+        return replace(
+            self,
+            inputs={name: replace(x, values=tokens) for name, x in self.inputs.items()},
+            targets={name: replace(x, values=tokens) for name, x in self.targets.items()},
+            positions=np.append(self.positions, moved + len(own)).astype(
+                position_dtype(len(tokens))
+            ),
+        )
 
 
 @dataclass(frozen=True)

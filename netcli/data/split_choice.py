@@ -86,7 +86,10 @@ class SplitChooser:
             parts, is_plain = parts | {name: own[part] for name, part in inner.items()}, False
         groups = rule.groups if rule.moments is None else _periods(rule.moments)
         codes = None if is_plain else parts_to_codes(parts, len(rows))
-        record = SplitRecord(codes, None if self.is_ordered else groups, reason)
+        is_by_periods = rule.moments is not None and not self.is_ordered
+        record = SplitRecord(
+            codes, None if self.is_ordered else groups, reason, None, is_by_periods
+        )
         return parts if codes is None else codes_to_parts(codes), record
 
     @cached_property

@@ -19,6 +19,7 @@ _FORMS = {  # each array's dtype and number of axes
     "parts": ("uint8", 1),
     "groups": ("int32", 1),
     "reason": ("str", 0),
+    "is_by_time": ("bool", 0),
     "trained": ("uint64", 1),
     "validated": ("uint64", 1),
     "run": ("int64", 0),
@@ -40,9 +41,11 @@ class SplitRecord:
     groups: np.ndarray | None = None  # rows that share a number are not independent
     reason: str = ""  # how the rows were split, and why
     seen: Seen | None = None
+    is_by_time: bool = False  # if so, `groups` are periods
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         named = {"parts": self.parts, "groups": self.groups, "reason": self.reason or None}
+        named |= {"is_by_time": np.array(True) if self.is_by_time else None}
         named |= vars(self.seen) if self.seen else {}
         arrays = {
             name: np.asarray(x, _FORMS[name][0]) for name, x in named.items() if x is not None
@@ -67,7 +70,8 @@ class SplitRecord:
             if not (0 < seen.run <= MAX_RUN and 0 <= seen.chance <= 1):
                 raise ValueError(seen)
         reason = str(arrays.get("reason", ""))
-        return SplitRecord(arrays.get("parts"), arrays.get("groups"), reason, seen)
+        is_by_time = bool(arrays.get("is_by_time", False))
+        return SplitRecord(arrays.get("parts"), arrays.get("groups"), reason, seen, is_by_time)
 
 
 def in_source_order(part: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ from netcli.encoders.target_statistics import (
     pack,
 )
 from netcli.readers.column import Column
+from netcli.readers.table import Allocate
 
 FOLDS = 10
 MIN_ROWS = 100
@@ -219,7 +220,7 @@ def cross_fit(preprocessor: Preprocessor, train: Split, seed: int) -> None:
 
 
 def with_statistics_of(
-    preprocessor: Preprocessor, split: Split, seed: int
+    preprocessor: Preprocessor, split: Split, seed: int, allocate: Allocate = np.empty
 ) -> tuple[Preprocessor, Split]:
     """Return a preprocessor with statistics over the rows of `split`, and those, cross-fitted.
 
@@ -235,7 +236,9 @@ def with_statistics_of(
         refitted = encoding.replace(statistics=tuple(tables))
         fitted = preprocessor.inputs[name].replace(target_statistics=refitted)
         preprocessor = preprocessor.replace(inputs=preprocessor.inputs | {name: fitted})
-        values = np.array(split.inputs[name].values)
+        stored = split.inputs[name].values
+        values = allocate(stored.shape, stored.dtype.type)
+        values[...] = stored
         indices = _stored_indices(encoding, values, np.arange(len(values)))
         values[:, -encoding.width :] = refitted.transform(indices)
         split = replace(split, inputs=split.inputs | {name: Field(values)})

@@ -67,18 +67,20 @@ def to_safetensors(trained: TrainedModel, outputs: Sequence[str]) -> File:
         message = "--output does not apply: a .safetensors file holds only weights"
         raise input_error(message, help="leave it out, or export to .onnx or .py")
     checkpoint = trained.checkpoint
-    weights = {name: x for name, x in checkpoint.arrays.items() if name.startswith("weights/")}
+    weights = checkpoint.model_weights
     for name, array in weights.items():
         if array.dtype not in (np.float32, np.float64):
             message = f"this checkpoint is damaged: {quoted(name)} holds {array.dtype}"
             raise input_error(message, Place(str(trained.path)))
     arrays = {n.removeprefix("weights/"): x for n, x in checkpoint.arrays_like(weights).items()}
-    metadata = {
+    metadata: dict[str, Any] = {
         "netcli_version": __version__,
         "spec": checkpoint.config.resolved(),
         "encoders": checkpoint.preprocessor.model_dump(mode="json"),
         "classes": _classes(checkpoint.preprocessor),
     }
+    if networks := trained.model.networks:
+        metadata["networks"] = {each.name: each.weight for each in networks}
     listed = [{"name": n, "type": x.dtype.name, "shape": list(x.shape)} for n, x in arrays.items()]
     return File(save(arrays, _as_texts(metadata)), {"weights": listed})
 

@@ -82,7 +82,7 @@ class Model:
     preprocessor: Preprocessor
     ranks: Ranks = SINGLE_PROCESS  # the processes that train and score it together
     is_calibrated: bool = False  # whether scores and predictions read `calibration/` variables
-    networks: tuple[Network, ...] = ()  # of a trained ensemble, with the heaviest first
+    networks: tuple[Network, ...] = ()  # of a trained ensemble
 
     def calibrated(self) -> "Model":
         """Return the model with calibrated probabilities, or itself if it has none to calibrate."""
@@ -108,7 +108,7 @@ class Model:
     ) -> Iterator[Forward]:
         """Yield the forward pass on `Batch.from_variables`. Noise is seeded by `settings/seed`.
 
-        For an ensemble, it is that of the heaviest network.
+        For an ensemble, it is that of the first network.
         """
         config, path = self.config, "weights/"
         if self.networks:

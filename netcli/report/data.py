@@ -80,7 +80,7 @@ class ReportData:
     history: list[Row]
     outline: Outline
     notes: list[str]
-    members: list[MemberSummary] = field(default_factory=list)  # `outline` is of the heaviest
+    members: list[MemberSummary] = field(default_factory=list)  # `outline` is of the first
     scores: dict[str, Score] = field(default_factory=dict)  # by split
     split: str = ""  # the split that the next three fields describe
     residuals: list[Residuals] = field(default_factory=list)

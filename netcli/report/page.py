@@ -174,7 +174,7 @@ def _member_cards(run: ReportData) -> Iterator[Element]:
 def _model_cards(run: ReportData) -> Iterator[Element]:
     note = "From the top down, each with its output's shape and its parameters."
     style = "wide" if len(run.outline.layers) > MAX_COLUMN_ROWS else ""
-    title = "Layers of the heaviest network" if run.members else "Layers"
+    title = next((f"Layers of {each.name}" for each in run.members if each.weight), "Layers")
     yield card(title, note, layer_diagram(run.outline), style=style)
 
 

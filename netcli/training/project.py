@@ -12,18 +12,20 @@ from netcli.data.layout import MAIN_INPUT
 from netcli.data.sources.folders import resolve_folders
 from netcli.data.training_source import NO_PRECEDENT, Precedent
 from netcli.encoders import TensorInput
-from netcli.errors import input_error, listed
+from netcli.errors import listed
 from netcli.evaluation.monitor import Monitor
 from netcli.graph.context import collector_paused
 from netcli.model import Model, TrainingStep
 from netcli.model.batch import fields_of
 from netcli.model.checks import model_warnings, require_causal
 from netcli.model.ensemble import own_predictions, require_same_outputs
+from netcli.nn.transforms import name_of
 from netcli.spec import Config
 from netcli.spec.formula import Formula
 from netcli.system.isolation import with_polars
 from netcli.system.machine import free_memory, usable_cores
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
+from netcli.training.ensemble.checks import require_refittable, require_usable_start
 from netcli.training.ensemble.rows import EnsembleRows
 from netcli.training.warm_start.source import WarmStartSource
 from netcli.training.warm_start.weights import WarmStart, load_warm_start
@@ -75,30 +77,29 @@ class Project:
         return Project(config, dataset, model, training, monitor, WarmStart())
 
     def _started(self, source: WarmStartSource | None) -> "Project":
-        return replace(self, warm_start=load_warm_start(self.training, source)) if source else self
+        if not source:
+            return self
+        names = {name_of(x).replace("/", ".") for x in self.training.variables.parameters}
+        return replace(self, warm_start=load_warm_start(self.training, source.for_model(names)))
 
     def _with_members(self, source: WarmStartSource | None, is_new: bool) -> "Project":
         config = self.config
         with self.model.forward(None, self.training.batching.batch_size) as forward:
             wanted = own_predictions(config, forward)
-        if (
-            source
-            and source.earlier_run
-            and config.spec.ensemble
-            and config.spec.ensemble.folds > 1
-        ):
-            raise input_error(
-                "the weights in `init_from` may have learned the rows that the folds hold out",
-                config.document.place("train", "init_from"),
-                help="set `ensemble.folds: 1`, so that rows that are new to them judge the members",
-            )
+        if source:
+            require_usable_start(config, source)
         size = sum(math.prod(each.output.shape[1:]) for each in wanted)
         rows, members = EnsembleRows.of(config, self.dataset, size), {}
         for name, own in config.members.items():
             dataset = replace(self.dataset, train=rows.whole)
             member = Project._build(own, dataset, self.model.ranks, is_new)
             require_same_outputs(config, name, member.training.objective.predictions, wanted)
-            members[name] = member._started(source and source.for_member(name))
+            require_refittable(config, own, member.training)
+            if source and source.members and name not in source.members:
+                warning = f"{source.label} has no member {name}, so that starts from random weights"
+                members[name] = replace(member, warm_start=WarmStart(warnings=[warning]))
+            else:
+                members[name] = member._started(source and source.for_member(name))
         return replace(self, members=members, ensemble_rows=rows)
 
     @property
@@ -116,10 +117,13 @@ class Project:
         return max(self.parts.values(), key=lambda each: each.training.parameters)
 
     @property
+    def folds(self) -> int:
+        return len(self.ensemble_rows.training) if self.ensemble_rows else 1
+
+    @property
     def training_steps(self) -> list[TrainingStep]:
         """The step of each network that trains at the same time."""
-        folds = self.config.spec.ensemble.folds if self.config.spec.ensemble else 1
-        return [each.training for each in self.parts.values()] * folds
+        return [each.training for each in self.parts.values()] * self.folds
 
     @property
     def held_out(self) -> dict[str, Split]:

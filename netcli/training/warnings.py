@@ -11,7 +11,7 @@ from netcli.training.loop import Loop
 def run_warnings(loop: AnyLoop, scores: dict[str, Score]) -> list[str]:
     members = {} if isinstance(loop, Loop) else loop.record.members
     diverged = [
-        f"the member {name} diverged, so it {'stopped early' if x.check else 'is left out'}; "
+        f"the member {name} diverged, so it {'may be weaker' if x.check else 'is left out'}; "
         "lower its `lr`"
         for name, x in members.items()
         if x.has_diverged

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import runpy
 import shutil
 from contextlib import closing
@@ -268,7 +269,12 @@ def test_probabilities_keep_their_meaning_under_class_weights(table):
         ["data.weight=w", "data.ignore=[size]"],
         ["data.target=[y, size]", "data.ignore=[w]"],
         ['ensemble.members.deep.loss="mean(cross_entropy(_, y))"'],
-        ["train.schedule=reduce_on_plateau", "train.early_stopping=2", "train.monitor=roc_auc"],
+        [
+            "train.schedule=reduce_on_plateau",
+            "ensemble.refit=0",
+            "train.early_stopping=2",
+            "train.monitor=roc_auc",
+        ],
         ["ensemble={}"],
     ],
 )
@@ -335,6 +341,7 @@ def test_a_sweep_with_no_ranges_starts_from_the_config_and_can_only_improve_on_i
         ("ensemble.members.deep={loss: binary_cross_entropy}", "the member deep predicts rows"),
         ("ensemble.members={a/b: }", "this cannot name a member"),
         ("ensemble.members={}", "members"),
+        ("train.schedule=reduce_on_plateau", "a refit has none"),
         ("ensemble.refit=100000", "at most 500"),
         ("loss=mean(_**2)", "this model makes none"),
     ],
@@ -344,10 +351,39 @@ def test_a_bad_ensemble_is_refused(setting, expected):
     assert expected in refusal(setting, *extra)
 
 
-def test_folds_need_rows():
-    assert "too few different groups for 40 folds" in refusal(
-        "ensemble.folds=40", "data.split={group: shop}"
+def test_a_texts_refit_learns_its_held_out_end():
+    Path("text.txt").write_text("ab" * 1000 + "xyz" * 700)
+    data = "data={train: text.txt, context: 8, test: 0.5}"
+    config = load_config(
+        Path("config.yaml"), [data, "model=[embedding: 4, head]", "ensemble.members={one: }"]
     )
+    whole = (project := Project.load(config)).ensemble_rows.whole
+    tokens = whole.targets["token"].at(whole.positions + whole.slack)
+    assert np.mean(tokens > 1) == pytest.approx(0.5, abs=0.02)
+    assert whole.slack == project.dataset.train.slack > 0
+
+
+def test_folds_of_a_split_by_time_are_unbroken_stretches():
+    rows = Project.load(load_config(Path("config.yaml"), ["data.split=time"])).ensemble_rows
+    assert rows.judged.positions.tolist() == list(range(300))
+
+
+def test_an_export_of_its_weights_starts_an_ensemble_or_one_network():
+    result = train()
+    exported = netcli_json("export", "run", "-o", "m.safetensors")["weights"]
+    networks = {each["name"].split("/")[0] for each in exported}
+    assert len(networks) == sum(each["networks"] for each in result["members"])
+    start = "train.init_from=m.safetensors"
+    for settings in ([start], [start, "ensemble=null"]):
+        assert "m.safetensors" in netcli("check", "config.yaml", *sets(*settings)).stdout
+    assert "none of this ensemble's members" in refusal(start, "ensemble={}")
+    printed = netcli("check", "config.yaml", *sets(start, "ensemble.members.new={}")).stderr
+    assert "has no member new" in printed
+
+
+def test_folds_need_rows():
+    settings = sets("ensemble.folds=40", "data.split={group: shop}")
+    assert re.search("each on 2[0-9] folds", netcli("check", "config.yaml", *settings).stdout)
     assert "judged on validation rows" in refusal("ensemble.folds=1", "data.validation=0")
 
 

@@ -18,7 +18,9 @@ from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.run_folder import Row, RunFolder
 from netcli.checkpoints.trained import TrainedModel
 from netcli.data import Split
+from netcli.data.memory import ENCODED_FRACTION, Allocator
 from netcli.data.target_encoding import with_statistics_of
+from netcli.errors import input_error
 from netcli.evaluation.evaluate import scorer_for
 from netcli.evaluation.monitor import Metrics
 from netcli.evaluation.out_of_fold import Outputs, OutputScorer, weighted_mean
@@ -110,6 +112,9 @@ class EnsembleLoop:
         assert saved.ensemble
         with_state = not saved.ensemble.is_finished
         if with_state and not any(name.startswith("optimizer/") for name in saved.arrays):
+            if self.project.config.spec.train.init_from:
+                hint = "restore it, or start the run again"
+                raise input_error(f"cannot resume: {self.folder.last} is missing", help=hint)
             return  # last.npz is lost; the same steps lead to the same weights again
         self._saved, self.epochs_done, self.record = saved, saved.epoch, saved.ensemble
         self._calibration = saved.calibration
@@ -173,7 +178,7 @@ class EnsembleLoop:
             epoch = Epoch(number, self.steps_done, self._leader_loss, self._leader, seconds)
             self._unsaved.append(epoch.row)
             self.epochs_done = number
-        if all(each.record.has_diverged and not each.record.check for each in self.members):
+        if all(each.record.has_diverged for each in self.members):
             learner = min(members[0].learners, key=lambda each: each.trainer.is_finite())
             raise diagnose_failure(learner.trainer, None, learner.steps_per_call)
         yield epoch
@@ -198,7 +203,8 @@ class EnsembleLoop:
     def _refit(self) -> Iterator[Progress]:
         rows, seed = self.rows.whole, self.project.config.spec.seed
         if self.spec.refit and self.rows.refitted:
-            self._refitted, rows = with_statistics_of(self._refitted, rows, seed)
+            allocate = Allocator(ENCODED_FRACTION)
+            self._refitted, rows = with_statistics_of(self._refitted, rows, seed, allocate)
         for member in self.members:
             count = math.ceil(round(self.spec.refit * member.record.weight, 6))
             member.begin_refits(count, rows, self._saved)

@@ -6,6 +6,7 @@ import numpy as np
 
 from netcli.data import Dataset, Split
 from netcli.data.folds import assign_folds
+from netcli.data.memory import ENCODED_FRACTION, Allocator
 from netcli.data.target_encoding import with_statistics_of
 from netcli.errors import input_error
 from netcli.readers.column import sample_indices
@@ -41,25 +42,35 @@ class EnsembleRows:
             if isinstance(holdout, float) and name in dataset.splits:
                 whole = whole.joined(dataset.splits[name])
 
-        place = config.document.place("ensemble", "folds")
         if ensemble.folds == 1:
             if not stopping:
+                place = config.document.place("ensemble", "folds")
                 message = "with one fold, the members are judged on validation rows; there are none"
                 raise input_error(message, place, help="set `data.validation`, or use more folds")
-            training, judging = [dataset.train], [stopping]
+            training, judging = [whole.only(dataset.train.positions)], [stopping]
         else:
-            seed = config.spec.seed
-            folds = assign_folds(pool, dataset.preprocessor, ensemble.folds, seed)
-            if len(np.unique(folds)) < ensemble.folds:
-                units = "groups" if whole.groups else "rows"
-                message = f"there are too few different {units} for {ensemble.folds} folds"
-                raise input_error(message, place, help="use fewer folds")
-            training, judging = [], []
-            for is_held in (folds == at for at in range(ensemble.folds)):
-                # Statistics that knew the fold's targets would let a network read them back.
-                rows = pool.only(pool.positions[~is_held])
-                training.append(with_statistics_of(dataset.preprocessor, rows, seed)[1])
-                judging.append(training[-1].only(np.sort(pool.positions[is_held])))
+            training, judging = _folds(whole.only(pool.positions), dataset, config)
         most = max(1, MAX_KEPT_OUTPUTS // (output_size * len(judging)))
         judging = [x.only(x.positions[sample_indices(len(x), most)]) for x in judging]
         return EnsembleRows(whole, training, judging, len(whole) - len(pool))
+
+
+def _folds(pool: Split, dataset: Dataset, config: Config) -> tuple[list[Split], list[Split]]:
+    """Return each fold's training rows, and its own. Few groups or rows make fewer folds."""
+    assert config.spec.ensemble
+    seed, preprocessor, allocate = (
+        config.spec.seed,
+        dataset.preprocessor,
+        Allocator(ENCODED_FRACTION),
+    )
+    folds = assign_folds(pool, dataset, config.spec.ensemble.folds, seed)
+    if len(numbers := np.unique(folds)) < 2:
+        place = config.document.key_place("ensemble")
+        raise input_error("there are too few training rows to divide into folds", place)
+    training, judging = [], []
+    for is_held in (folds == number for number in numbers):
+        # Statistics that knew the fold's targets would let a network read them back.
+        rows = pool.only(pool.positions[~is_held])
+        training.append(with_statistics_of(preprocessor, rows, seed, allocate)[1])
+        judging.append(training[-1].only(np.sort(pool.positions[is_held])))
+    return training, judging

@@ -1,7 +1,8 @@
 """Reading the checkpoint or safetensors file that `init_from` names."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from netcli.checkpoints.checkpoint import Checkpoint
@@ -12,12 +13,12 @@ from netcli.errors import Place, input_error
 from netcli.graph import Array
 from netcli.interchange.hub import HubFile
 from netcli.interchange.weights import SUFFIX, read_safetensors
-from netcli.model.ensemble import weights_path
 from netcli.spec import Config
 from netcli.spec.train import InitFrom
 from netcli.system.isolation import with_polars
 
 PICKLE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pkl")
+_IN_NETWORK = re.compile(r"([\w-]+)\.([0-9]{1,4})/(.+)")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class WarmStartSource:
     label: str
     arrays: dict[str, Array | str]  # by dotted name; a non-float array is its dtype's name
     checkpoint: Checkpoint | None = None
+    members: Mapping[str, dict[str, Array | str]] = field(default_factory=dict)  # of an ensemble
 
     @cached_property
     def earlier_run(self) -> EarlierRun | None:
@@ -52,7 +54,7 @@ class WarmStartSource:
                     help="add `layout: pytorch` if PyTorch saved it, or else `layout: netcli`, as "
                     "in `init_from: {path: FILE, layout: pytorch}`",
                 )
-            return WarmStartSource(str(start.path), _dotted(arrays))
+            return WarmStartSource(str(start.path), _dotted(arrays), None, _by_member(arrays))
         if path.suffix.lower() in PICKLE_SUFFIXES and not path.is_dir():
             hint = "in PyTorch, `safetensors.torch.save_model(model, 'weights.safetensors')`"
             raise input_error(
@@ -62,26 +64,31 @@ class WarmStartSource:
         if start.layout not in (None, "netcli"):
             message = f"{path} is a checkpoint, so its layout is netcli's"
             raise input_error(message, place, help="remove `layout`")
-        prefix = weights_path(old.ensemble.networks[0]) if old.ensemble else "weights/"
-        return WarmStartSource(str(path), _weights_in(old, prefix), old)
+        weights = {
+            name.removeprefix("weights/"): array if array.dtype.kind == "f" else array.dtype.name
+            for name, array in old.model_weights.items()
+        }
+        return WarmStartSource(str(path), _dotted(weights), old, _by_member(weights))
 
-    def for_member(self, name: str) -> "WarmStartSource | None":
-        """Return what a member starts from. In an ensemble, that is its namesake, if it has one."""
-        if not (self.checkpoint and self.checkpoint.ensemble):
+    def for_member(self, name: str) -> "WarmStartSource":
+        """Return what a member starts from. In an ensemble, that is its namesake."""
+        return replace(self, arrays=self.members[name], members={}) if self.members else self
+
+    def for_model(self, names: Set[str]) -> "WarmStartSource":
+        """Return what one network starts from. In an ensemble, that is the member most like it."""
+        if not self.members:
             return self
-        for network in self.checkpoint.ensemble.networks:
-            if network.member == name:
-                return replace(self, arrays=_weights_in(self.checkpoint, weights_path(network)))
-        return None
+        return self.for_member(min(self.members, key=lambda x: len(names ^ self.members[x].keys())))
 
 
-def _weights_in(checkpoint: Checkpoint, prefix: str) -> dict[str, Array | str]:
-    weights = {
-        name.removeprefix(prefix): array if array.dtype.kind == "f" else array.dtype.name
-        for name, array in checkpoint.arrays.items()
-        if name.startswith(prefix)
-    }
-    return _dotted(weights)
+def _by_member(arrays: Mapping[str, Array | str]) -> dict[str, dict[str, Array | str]]:
+    """Return the weights of each member's first network, if these are an ensemble's."""
+    networks: dict[tuple[str, int], dict[str, Array | str]] = {}
+    for name, array in arrays.items():
+        if not (parts := _IN_NETWORK.fullmatch(name)):
+            return {}
+        networks.setdefault((parts[1], int(parts[2])), {})[parts[3]] = array
+    return {key[0]: _dotted(networks[key]) for key in sorted(networks, reverse=True)}
 
 
 def _dotted(arrays: Mapping[str, Array | str]) -> dict[str, Array | str]:
