@@ -86,6 +86,7 @@ def test_any_number_of_ranks_gives_the_results_of_one_process(count):
 def test_ranks_train_the_ensemble_of_one_process():
     members = "{folds: 2, refit: 1, members: {deep: , linear: {model: [head]}}}"
     settings = ["--set", f"ensemble={members}", "--set", "data.validation=0"]
+    settings += ["--set", "train.schedule=cosine"]
     ended(job(2, *TRAIN, *REFERENCE, *settings))
     train_in_one_process(*settings)
     assert_matches_one_process()
