@@ -28,6 +28,7 @@ SMALL = [  # as an emulator compiles slowly
     "--set=model=[dense: {units: 32, activation: relu}, head]",
     "--set=ensemble.members={dense: {}, linear: {model: [head]}}",
 ]
+SINGLE = [SMALL[0], "--set=ensemble=null"]  # which, unlike an ensemble, can be extended
 
 
 def predictions(run):
@@ -54,6 +55,7 @@ def project(tmp_path_factory):
         shutil.copy(ROOT / "data/penguins.csv", DATA)
         netcli("init", Path(DATA), "--target", "species")
         netcli("train", "config.yaml", "--out", "run", *SMALL)
+        netcli("train", "config.yaml", "--out", "single", *SINGLE)
         netcli("predict", "run", DATA, "-o", "predictions.csv")
     if EXCHANGE:
         copy = shutil.copytree(folder, Path(EXCHANGE, f"{sys.platform}-{platform.machine()}"))
@@ -129,5 +131,7 @@ def test_a_checkpoint_from_another_platform_predicts_the_same_and_resumes(tmp_pa
             assert_same_predictions(predictions("run"), rows_of("predictions.csv"))
             steps = netcli_json("inspect", "run/last.npz")["step"] + 3
             longer = "--set", f"train.steps={steps}", "--set", "train.early_stopping=null"
-            resumed = netcli_json("train", "config.yaml", "--out", "run", "--resume", *longer)
+            resumed = netcli_json(
+                "train", "config.yaml", "--out", "single", "--resume", *SINGLE, *longer
+            )
             assert resumed["steps"] == steps
