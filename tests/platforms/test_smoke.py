@@ -129,7 +129,7 @@ def test_a_checkpoint_from_another_platform_predicts_the_same_and_resumes(tmp_pa
     for folder in runs:
         with chdir(shutil.copytree(folder, tmp_path / folder.name)):
             assert_same_predictions(predictions("run"), rows_of("predictions.csv"))
-            steps = netcli_json("inspect", "run/last.npz")["step"] + 3
+            steps = netcli_json("inspect", "single/last.npz")["step"] + 3
             longer = "--set", f"train.steps={steps}", "--set", "train.early_stopping=null"
             resumed = netcli_json(
                 "train", "config.yaml", "--out", "single", "--resume", *SINGLE, *longer
