@@ -167,11 +167,10 @@ class Project:
         arrays = {id(x.values): x.values for split in splits for x in fields_of(split).values()}
         target, steps = cpu_target(threads := usable_cores()), self.training_steps
         plans = [make_plan(each.training.program, target) for each in self.parts.values()]
-        copies = len(steps) // len(plans)
         return {
             "data": sum(array.nbytes for array in arrays.values()),
             "state": sum(each.state_bytes for each in steps),
-            "step": copies * sum(plan.bytes_for(threads) for plan in plans),
+            "step": self.folds * sum(plan.bytes_for(threads) for plan in plans),
         }
 
 

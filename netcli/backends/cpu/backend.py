@@ -24,7 +24,7 @@ class CpuBackend(OnHost):
         if self._threads == 1 or 2 * len(programs) <= self._threads:
             return self, 1
         serial = CpuBackend(1, self._compilers)
-        serial.compile(list({id(each): each for each in programs}.values()))  # on every core
+        serial.compile(list(dict.fromkeys(programs)))  # on every core
         return serial, self._threads
 
     def memory_for(self, program: Program) -> int:

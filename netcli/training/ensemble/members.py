@@ -103,9 +103,11 @@ class Member:
     def end_refits(self) -> None:
         """Keep the refitted networks that have not diverged."""
         sound = [each for each in self.refits if each.trainer.is_finite()]
-        self.update(has_diverged=self.record.has_diverged or sound != self.refits)
+        self.update(
+            has_diverged=self.record.has_diverged or sound != self.refits,
+            refits=tuple(each.network.number for each in sound),
+        )
         self.refits = sound
-        self.update(refits=tuple(each.network.number for each in self.refits))
         for learner in self.refits:
             learner.keep()
 

@@ -58,11 +58,8 @@ class EnsembleRows:
 def _folds(pool: Split, dataset: Dataset, config: Config) -> tuple[list[Split], list[Split]]:
     """Return each fold's training rows, and its own. Few groups or rows make fewer folds."""
     assert config.spec.ensemble
-    seed, preprocessor, allocate = (
-        config.spec.seed,
-        dataset.preprocessor,
-        Allocator(ENCODED_FRACTION),
-    )
+    seed, preprocessor = config.spec.seed, dataset.preprocessor
+    allocate = Allocator(ENCODED_FRACTION)
     folds = assign_folds(pool, dataset, config.spec.ensemble.folds, seed)
     if len(numbers := np.unique(folds)) < 2:
         place = config.document.key_place("ensemble")
