@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,10 @@ from netcli.api.messages import load_checked_backend, python_errors, warn
 from netcli.api.sources import is_pandas
 from netcli.checkpoints.trained import TrainedModel
 from netcli.encoders import ClassTarget
-from netcli.errors import input_error
+from netcli.evaluation.decisions import Costs
 from netcli.graph import Array
 from netcli.inference.next_token import AnyPredictor, predictor_for
+from netcli.inference.options import PredictOptions
 from netcli.inference.outputs import Columns, concatenate_chunks, flatten_columns
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -63,6 +63,9 @@ class Model:
         *,
         outputs: str | Sequence[str] = (),
         threshold: float | None = None,
+        costs: tuple[float, float] | None = None,
+        interval: float | None = None,
+        explain: bool = False,
         history: bool = False,
         threads: int | None = None,
         device: str = "cpu",
@@ -74,14 +77,14 @@ class Model:
         """
         names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
         with python_errors(), execution_lock:
-            if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
-                raise input_error(f"`threshold` must be from 0 to 1, but is {threshold!r}")
+            pair = None if costs is None else Costs.parse(costs)
+            options = PredictOptions(threshold, pair, interval, explain, history)
             source = build_source(data)
             if (key := (device, threads, *names)) not in self._predictors:
                 backend = load_checked_backend(device, threads)
                 self._predictors[key] = predictor_for(self._trained, backend, names)
             predictor = self._predictors[key]
-            batches = list(predictor.predict(source, threshold, history))
+            batches = list(predictor.predict(source, options))
         warn(warning for each in batches for warning in each.warnings)
         # Python has no summary, and a caller must know if the file has rows with no prediction.
         warn(x for x in batches[-1].decisions if x.startswith("left out"))

@@ -34,10 +34,11 @@ from netcli.system.ranks import SINGLE_PROCESS, Ranks
 CHECKPOINT = Archive(
     "checkpoint",
     "meta",
-    version=5,
+    version=6,
     hint="give a run folder, or the best.npz or last.npz that `netcli train` wrote there",
 )
 PREVIOUS_BEST, SPLIT = "previous_best/", "split/"
+BACKGROUND, CONFORMAL = "background/", "conformal/"  # the summaries of a finished run's rows
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -143,7 +144,7 @@ def _relative(path: Path, start: Path) -> str:
 class Checkpoint:
     """A run's weights, optimizer state, config, fitted encoders and progress."""
 
-    arrays: dict[str, Array]  # under `weights/`, `optimizer/` and `calibration/`
+    arrays: dict[str, Array]  # under `weights/`, `optimizer/` and `calibration/`, and summaries
     config: Config
     preprocessor: Preprocessor
     record: SplitRecord
@@ -189,9 +190,19 @@ class Checkpoint:
         """The arrays that calibrate its probabilities, if any do."""
         return {name: x for name, x in self.arrays.items() if name.startswith(CALIBRATION)}
 
+    @property
+    def summaries(self) -> dict[str, Array]:
+        """The arrays that explain and bound its predictions, if it has them."""
+        return {n: x for n, x in self.arrays.items() if n.startswith((BACKGROUND, CONFORMAL))}
+
+    @property
+    def predates_summaries(self) -> bool:
+        return self.version < 6
+
     def with_calibration(self, calibration: Mapping[str, Array]) -> "Checkpoint":
-        """Return the checkpoint with these arrays in place of its `calibration`."""
-        others = {name: x for name, x in self.arrays.items() if not name.startswith(CALIBRATION)}
+        """Return the checkpoint with these arrays in place of its `calibration` and `summaries`."""
+        replaced = self.calibration | self.summaries
+        others = {name: x for name, x in self.arrays.items() if name not in replaced}
         return replace(self, arrays={**others, **calibration})
 
     def arrays_like(

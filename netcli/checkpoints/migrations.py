@@ -6,6 +6,7 @@
 | 2 | nothing that needs converting: format 3 only added fields |
 | 3 | held-out digests are of one-hot rows; top-k has five spellings; `%f` counts nanoseconds |
 | 4 | it is never calibrated, and lacks `train.calibrate` |
+| 5 | nothing that needs converting: format 6 only added fields and arrays |
 """
 
 import hashlib

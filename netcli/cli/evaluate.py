@@ -1,12 +1,13 @@
 """`netcli eval`, also called `evaluate`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from netcli.cli import options
 from netcli.cli.console import note_decisions, print_json, warn
-from netcli.cli.scores import REFITTED, class_tables, fields_of, score_report
+from netcli.cli.scores import REFITTED, class_tables, decision_lines, fields_of, score_report
 from netcli.errors import counted
 
 BREAKDOWNS = "by_class", "confusion_matrix"
@@ -21,6 +22,8 @@ BREAKDOWNS = "by_class", "confusion_matrix"
     help='A file to score instead, or any source as YAML, such as "{path: new.csv, skip: 1}".',
 )
 @options.threshold
+@options.costs
+@options.interval
 @options.device_options
 @options.plugins
 @options.as_json
@@ -28,6 +31,8 @@ def evaluate(
     checkpoint: Path,
     data: str | None,
     threshold: float | None,
+    costs: str | None,
+    interval: float | None,
     threads: int | None,
     device: str,
     as_json: bool,
@@ -38,11 +43,13 @@ def evaluate(
     the best checkpoint. This command is also called `evaluate`.
     """
     from netcli.backends import load_backend
+    from netcli.evaluation.decisions import Costs
     from netcli.evaluation.evaluate import evaluate_checkpoint
     from netcli.spec import parse_source_argument
 
     source = None if data is None else parse_source_argument(data)
-    result = evaluate_checkpoint(checkpoint, source, load_backend(device, threads), threshold)
+    pair, backend = None if costs is None else Costs.parse(costs), load_backend(device, threads)
+    result = evaluate_checkpoint(checkpoint, source, backend, threshold, pair, interval)
     note_decisions(result.decisions)
     warn(result.warnings)
     score = result.score
@@ -50,10 +57,13 @@ def evaluate(
         fields = {"rows": score.rows, **fields_of(score), "seen_rows": result.seen_rows}
         fields |= {"before_refit": True} if result.is_before_refit else {}
         fields |= {"unseen": fields_of(result.unseen)} if result.unseen else {}
-        for key in BREAKDOWNS if score.breakdowns else ():
-            by_target = {each.target.name: getattr(each, key) for each in score.breakdowns}
-            is_nested = any(isinstance(value, dict) for value in score.metrics.values())
-            fields[key] = by_target if is_nested else getattr(score.breakdowns[0], key)
+        by_key: dict[str, dict[str, Any]] = {"costs": result.costs, "interval": result.coverage}
+        for key in BREAKDOWNS:
+            by_key[key] = {each.target.name: getattr(each, key) for each in score.breakdowns}
+        is_nested = any(isinstance(value, dict) for value in score.metrics.values())
+        fields |= {
+            key: x if is_nested else next(iter(x.values())) for key, x in by_key.items() if x
+        }
         print_json(fields)
         return
     seen = f", {result.seen_rows:,} of them seen in training" * bool(result.seen_rows)
@@ -63,4 +73,5 @@ def evaluate(
         title, {result.split: score} | ({"unseen": result.unseen} if result.unseen else {})
     )
     report += REFITTED * result.is_before_refit
-    click.echo("\n\n".join([report, *class_tables(result.split, score, BREAKDOWNS)]))
+    decisions = decision_lines(result.costs, result.coverage)
+    click.echo("\n\n".join([report, *decisions, *class_tables(result.split, score, BREAKDOWNS)]))

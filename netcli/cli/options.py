@@ -76,6 +76,18 @@ threshold = number(
     help="The minimum probability for predicting the positive class, or a label.",
 )
 
+costs = click.option(
+    "--costs",
+    metavar="FP,FN",
+    help="The cost of a false positive and of a false negative. Decides for the least cost.",
+)
+
+interval = number(
+    "--interval",
+    click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="How often an interval, or a set of classes, should hold the truth, such as 0.9.",
+)
+
 overrides = click.option(
     "--set",
     "overrides",

@@ -12,14 +12,12 @@ import click
 from netcli.cli import options
 from netcli.cli.console import note, note_decisions, print_json, warn
 from netcli.cli.hints import output_flag_hint
-from netcli.errors import counted, input_error
+from netcli.errors import counted
 
 if TYPE_CHECKING:
     from netcli.checkpoints.trained import TrainedModel
     from netcli.inference.outputs import PredictionChunk
     from netcli.spec.sources import Source
-
-UNSUPPORTED_SUFFIXES = ".gz", ".json", ".jsonl", ".npy", ".parquet", ".tsv", ".xlsx"
 
 
 @click.command(epilog="Example: netcli predict runs/penguins new.csv -o predictions.csv")
@@ -29,7 +27,7 @@ UNSUPPORTED_SUFFIXES = ".gz", ".json", ".jsonl", ".npy", ".parquet", ".tsv", ".x
     "-o",
     "--out",
     type=click.Path(path_type=Path, dir_okay=False),
-    help="Where to write, in place of standard output. FILE.npz keeps shapes. "
+    help="A .csv, .parquet, .jsonl, .xlsx or .npz file to write, in place of standard output. "
     "It replaces only earlier predictions.",
 )
 @click.option(
@@ -41,6 +39,9 @@ UNSUPPORTED_SUFFIXES = ".gz", ".json", ".jsonl", ".npy", ".parquet", ".tsv", ".x
 )
 @click.option("--history", is_flag=True, help="For a series, forecast from every past window too.")
 @options.threshold
+@options.costs
+@options.interval
+@click.option("--explain", is_flag=True, help="Add each column's contribution to each prediction.")
 @options.device_options
 @options.plugins
 @options.as_json
@@ -51,43 +52,47 @@ def predict(
     outputs: tuple[str, ...],
     history: bool,
     threshold: float | None,
+    costs: str | None,
+    interval: float | None,
+    explain: bool,
     threads: int | None,
     device: str,
     as_json: bool,
 ) -> None:
-    """Write one row of CSV for each row of DATA, in order, with its ids.
+    """Write one row for each row of DATA, in order, with its ids.
 
     DATA is a file, a folder of images, or any source as YAML. It needs no target column.
     A series gives its forecasts instead, and a text the token that comes next.
     """
     from netcli.backends import load_backend
     from netcli.checkpoints.trained import TrainedModel
-    from netcli.cli import predictions
     from netcli.cli.outputs import open_output
+    from netcli.evaluation.decisions import Costs
     from netcli.inference.csv_output import write_csv
+    from netcli.inference.files import as_records, format_for
     from netcli.inference.next_token import predictor_for
+    from netcli.inference.options import PredictOptions
     from netcli.spec import parse_source_argument
 
+    pair = None if costs is None else Costs.parse(costs)
+    asked = PredictOptions(threshold, pair, interval, explain, history)
     trained, source = TrainedModel.read(checkpoint), parse_source_argument(data)
     if out:
         _check_out(out, trained, source)
     backend = load_backend(device, threads)
     with output_flag_hint(outputs):
         predictor = predictor_for(trained, backend, outputs)
-    batches = _print_warnings(predictor.predict(source, threshold, history))
+    batches = _print_warnings(predictor.predict(source, asked))
     if not out:
         if as_json:
-            records = predictions.as_records(batches)
+            records = as_records(batches)
             print_json({"rows": len(records), "predictions": records})
         else:
             write_csv(batches, sys.stdout)
         return
-    if out.suffix.lower() == ".npz":
-        with open_output(out, "wb") as file:
-            rows = predictions.write_arrays(batches, file)
-    else:
-        with open_output(out, "w", encoding="utf-8", newline="") as file:
-            rows = write_csv(batches, file)
+    write = format_for(out).write
+    with open_output(out, "wb") as file:
+        rows = write(batches, file)
     if as_json:
         print_json({"rows": rows, "file": str(out)})
     else:
@@ -96,7 +101,7 @@ def predict(
 
 def _check_out(out: Path, trained: TrainedModel, source: Source) -> None:
     from netcli.cli import outputs
-    from netcli.cli.predictions import is_predictions_file
+    from netcli.inference.files import is_predictions_file
 
     outputs.require_folder(out)
     inputs = [source, *outputs.run_inputs(trained)]
@@ -104,8 +109,6 @@ def _check_out(out: Path, trained: TrainedModel, source: Source) -> None:
         out, trained.model.output_names()
     ):
         outputs.refuse_overwrite(out, "not recognised as earlier predictions", outputs.DELETE_HINT)
-    if out.suffix.lower() in UNSUPPORTED_SUFFIXES:
-        raise input_error(f"cannot write a {out.suffix} file", help="end its name in .csv or .npz")
 
 
 def _print_warnings(batches: Iterable[PredictionChunk]) -> Iterator[PredictionChunk]:

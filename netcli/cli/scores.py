@@ -10,6 +10,7 @@ from netcli.cli.console import table
 from netcli.errors import figure
 
 if TYPE_CHECKING:
+    from netcli.evaluation.decisions import ByTarget
     from netcli.evaluation.monitor import Metrics
     from netcli.evaluation.scoring import Breakdown, Score
 
@@ -35,6 +36,21 @@ def score_report(
         tables.append(_score_table(target, by_split, deviations, intervals))
     baseline_note = f" The baseline predicts {last.guess}." if last.guess else ""
     return f"{title}{baseline_note}\n" + "\n\n".join(tables)
+
+
+def decision_lines(costs: ByTarget, coverage: ByTarget) -> Iterator[str]:
+    """Yield a sentence for each target about `--costs`, and one about `--interval`."""
+    for target, x in costs.items():
+        yield (
+            f"With a threshold of {figure(x['threshold'])} for {target}, the cost is "
+            f"{figure(x['cost'])} a row. The cheaper constant answer costs {figure(x['baseline'])}."
+        )
+    for target, x in coverage.items():
+        kind, size = ("intervals", "width") if "width" in x else ("sets", "set_size")
+        yield (
+            f"The {100 * x['level']:g}% {kind} of {target} have a coverage of {x['coverage']:.1%}, "
+            f"and a mean {size.removeprefix('set_')} of {figure(x[size])}."
+        )
 
 
 def fields_of(score: Score) -> dict[str, Any]:

@@ -34,6 +34,9 @@ def contradictions(preprocessor: Preprocessor, data: DataSpec) -> Iterator[str]:
     for target in preprocessor.targets:
         if not (target.is_consistent() and _fits(target.row_shape)):
             yield f"the encoder of the target {quoted(target.name)} is inconsistent"
+    for name, profile in preprocessor.profiles.items():
+        if not profile.is_consistent():
+            yield f"the profile of the column {quoted(name)} is inconsistent"
     if not are_distinct([target.name for target in preprocessor.targets]):
         yield "two targets have one name"
     if not kind_of(preprocessor).is_consistent(preprocessor, data):

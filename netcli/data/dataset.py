@@ -45,6 +45,14 @@ class Split:
     def __len__(self) -> int:
         return len(self.positions)
 
+    @property
+    def input_values(self) -> dict[str, np.ndarray]:
+        """The inputs of all the rows in the fields, and not only of these."""
+        return {name: each.values for name, each in self.inputs.items()}
+
+    def inputs_at(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: each.at(positions) for name, each in self.inputs.items()}
+
     def shuffled(self, random: "np.random.Generator") -> np.ndarray:
         """Return the positions of one epoch's rows. A text is cut at new places each time."""
         positions = self.positions[random.permutation(len(self))]

@@ -24,6 +24,7 @@ from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows, about_file
 from netcli.data.schema import Schema
 from netcli.data.seen import Seen
+from netcli.data.shift import fit_profiles, shift_warnings
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
 from netcli.data.split_record import SplitRecord, in_source_order, parts_to_codes
@@ -41,7 +42,6 @@ from netcli.data.training_source import (
     Precedent,
     TrainingSource,
 )
-from netcli.encoders.warnings import WarningTotals
 from netcli.errors import InputError, Locate, counted, nowhere
 from netcli.spec.data import DataSpec, Fold
 from netcli.spec.sources import RandomSource, Source
@@ -114,6 +114,7 @@ class Loader(TrainingSource):
         else:
             fitted = self.fit(rows, precedent)
         fitted, own, skipped = self._encode(fitted)
+        fitted = fitted if stored else _with_profiles(fitted, own["train"])
         rows, preprocessor, record = fitted.rows, fitted.preprocessor, fitted.record
         warnings = [*rows.warnings, *skipped, *fitted.warnings]
 
@@ -227,12 +228,17 @@ def _load_other(
     rows = rows.with_warnings(*order_warnings(trained, preprocessor))
     rows = kind.prepare(rows, preprocessor.targets, preprocessor)
     splits, skipped = kind.make_splits(rows, preprocessor, {name: np.arange(len(rows))}, allocate)
-    totals = WarningTotals().add(rows.cell_warnings).add(preprocessor.check(rows))
-    checks = about_file(rows.file, totals.lines())
     split = splits[name]
+    checks = shift_warnings(preprocessor, rows, split.input_values)
     for column in rows.named(preprocessor.group) if kind.samples_are_rows else ():
         split = _with_groups(split, entity_codes(column))
     return LoadedSplit(split, rows, [*rows.warnings, *skipped, *checks])
+
+
+def _with_profiles(fitted: Fitted, train: Split) -> Fitted:
+    training, groups = in_source_order(fitted.parts["train"]), fitted.record.groups
+    profiles = fit_profiles(fitted.preprocessor, fitted.rows, train.input_values, training, groups)
+    return replace(fitted, preprocessor=fitted.preprocessor.replace(profiles=profiles))
 
 
 def _other_digests(

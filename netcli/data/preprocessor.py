@@ -1,16 +1,17 @@
 """All that is needed to encode new rows as the training rows were. Checkpoints store it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from pydantic import PositiveFloat
 
 from netcli.data.cleaning import Cleaning, clean_rows
 from netcli.data.layout import Layout
+from netcli.data.profiles import Profile
 from netcli.data.rows import Rows
 from netcli.encoders import Encoder, ImageInput, Tokenizer
-from netcli.encoders.inputs.base import AnyInput
+from netcli.encoders.inputs.base import MAX_SUMMARY, AnyInput
 from netcli.encoders.stored import Length, Stored
 from netcli.encoders.targets.base import AnyTarget
 from netcli.encoders.warnings import DataWarning
@@ -46,6 +47,7 @@ class Preprocessor(Stored):
     # The training source's, for any source with none of its own.
     labels: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
     cleanings: dict[str, Cleaning] = {}  # noqa: RUF012 (by column)
+    profiles: dict[str, Profile] = {}  # noqa: RUF012 (by column; from format 6)
 
     def clean(self, rows: Rows) -> Rows:
         return clean_rows(rows, self.layout, self.cleanings)
@@ -55,6 +57,11 @@ class Preprocessor(Stored):
             name: fitted.transform(rows.inputs[name], rows.file, allocate)
             for name, fitted in self.inputs.items()
         }
+
+    def summarise(self, encoded: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Return a few numbers about each encoded row, by which rows are alike or not."""
+        parts = [each.summarise(encoded[name]) for name, each in self.inputs.items()]
+        return np.column_stack(parts)[:, :MAX_SUMMARY].astype(np.float64)
 
     def check(self, rows: Rows) -> Iterator[DataWarning]:
         """Yield warnings about how rows from another source differ from the training rows."""

@@ -165,6 +165,17 @@ class Encoder(Tagged):
         """Return `cell_keys` as graph."""
         raise NotImplementedError
 
+    def comparable_values(self, column: Column) -> np.ndarray | None:
+        """Return numbers whose distribution new rows should share, with NaN where there is none.
+
+        With `value_labels`, they are indices into those, or -1. A date has none: it always moves.
+        """
+        return None
+
+    @property
+    def value_labels(self) -> Sequence[str]:
+        return ()
+
     @property
     def method(self) -> str:
         """Say in a few words how the cells are encoded. Columns that agree are counted together."""

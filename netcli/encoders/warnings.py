@@ -1,6 +1,6 @@
 """Warnings and decisions about cells, which add up over blocks and over columns."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from netcli.errors import counted, listed, quoted
@@ -16,6 +16,7 @@ class DataWarning:
     noun: str = "row"  # what is counted
     example: str = ""
     joins_columns: bool = False  # whether one line lists all the columns that have this warning
+    is_unseen: bool = False  # whether it counts new categories, which some columns always have
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class WarningTotals:
             columns[warning.column] = None
             self._merged[key] = replace(total, count=total.count + warning.count), columns
         return self
+
+    def only(self, is_kept: Callable[[DataWarning], bool]) -> "WarningTotals":
+        return WarningTotals({key: x for key, x in self._merged.items() if is_kept(x[0])})
 
     def lines(self) -> list[str]:
         return [

@@ -70,12 +70,10 @@ def calibrate_on(scorer: Scorer, weights: Arrays, split: Split) -> dict[str, Arr
     max_rows = max(1, MAX_OUTPUTS // sum(each.output.shape[1] for each in predictions))
     if len(split) > max_rows:
         split = split.only(split.positions[sample_indices(len(split), max_rows)])
-    batches = [*scorer.batches({**weights, **prior_calibration(predictions, {})}, split)]
-    arrays: dict[str, Array] = {}
-    for each in predictions:
-        outputs = np.concatenate([found[each.output] for found, _ in batches])
-        expected = np.concatenate([targets[each.target.name] for _, targets in batches])
-        arrays |= fit_calibration(each.target, outputs, expected, by_class.get(each.target.name))
+    uncalibrated, arrays = {**weights, **prior_calibration(predictions, {})}, dict[str, Array]()
+    for target, outputs, expected in scorer.predictions(uncalibrated, split):
+        if target.can_calibrate:
+            arrays |= fit_calibration(target, outputs, expected, by_class.get(target.name))
     return arrays
 
 

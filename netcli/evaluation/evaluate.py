@@ -1,16 +1,23 @@
 """Scoring a saved checkpoint."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from netcli.backends import Arrays, Backend
+from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.held_out import load_held_out, seen_by
 from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.data import Split, kind_of, load_source
-from netcli.data.overlap import find_seen
-from netcli.encoders.targets.base import check_threshold
+from netcli.data.overlap import LoadedSplit, find_seen
 from netcli.errors import counted, listed, quoted
+from netcli.evaluation.decisions import (
+    ByTarget,
+    Costs,
+    choose_threshold,
+    measure_costs,
+    measure_coverage,
+)
 from netcli.evaluation.scoring import Score, Scorer
 from netcli.spec.sources import Source
 
@@ -26,23 +33,21 @@ class Evaluation:
     decisions: tuple[str, ...] = ()  # how the source was read
     is_ensemble: bool = False
     is_before_refit: bool = False  # the saved model has since learned from these rows
+    costs: ByTarget = field(default_factory=dict)
+    coverage: ByTarget = field(default_factory=dict)
 
 
 def evaluate_checkpoint(
-    path: Path, source: Source | None, backend: Backend, threshold: float | None = None
+    path: Path,
+    source: Source | None,
+    backend: Backend,
+    threshold: float | None = None,
+    costs: Costs | None = None,
+    interval: float | None = None,
 ) -> Evaluation:
     """Score `source`, or else the run's test split, or else its validation split."""
-    trained = TrainedModel.read(path)
-    result = _evaluate(trained if source else trained.as_tested(), source, backend, threshold)
-    is_before_refit = bool(trained.checkpoint.refitted_rows and not source)
-    return replace(
-        result, is_ensemble=bool(trained.model.networks), is_before_refit=is_before_refit
-    )
-
-
-def _evaluate(
-    trained: TrainedModel, source: Source | None, backend: Backend, threshold: float | None
-) -> Evaluation:
+    saved = TrainedModel.read(path)
+    trained = saved if source else saved.as_tested()
     checkpoint = trained.checkpoint
     if source:
         name, loaded = "data", load_source(source, checkpoint.preprocessor)
@@ -53,42 +58,59 @@ def _evaluate(
         warnings.append(
             f"to measure {listed(map(quoted, absent))} too, name its file with --plugin"
         )
-    scorer, weights = scorer_for(trained, split, backend, threshold)
+    scorer, weights = scorer_for(trained, split, backend, threshold, costs)
     score = scorer.score(weights, split)
     if not math.isfinite(loss := score.metrics["loss"]):
         warnings.append(f"the loss is {loss}: {NOT_FINITE_CAUSES}")
-    # A run with no record of its split may have held out copies of its training rows.
-    is_in_doubt = source or (
-        not checkpoint.record.seen and kind_of(checkpoint.preprocessor).run == 1
-    )
-    if not (is_in_doubt and (seen := seen_by(checkpoint))):
-        return Evaluation(
-            name,
-            score,
-            checkpoint.epoch,
-            warnings + score.warnings(name),
-            decisions=loaded.rows.decisions,
-        )
-    is_seen = find_seen(loaded, checkpoint.preprocessor, seen).trained
-    count, others = int(is_seen.sum()), split.only(split.positions[~is_seen])
-    unseen = scorer.score(weights, others) if count and others else None
-    if count:
+    if interval and name == "validation" and not trained.model.networks:
+        warnings.append("the validation rows set the intervals, so only other rows can test them")
+    seen_rows, others = _find_unseen(checkpoint, loaded, is_given=bool(source))
+    unseen = scorer.score(weights, others) if seen_rows and others else None
+    if seen_rows:
         warnings.append(
-            f"the model has seen {count:,} of these {counted(len(split), 'row')} in training, "
+            f"the model has seen {seen_rows:,} of these {counted(len(split), 'row')} in training, "
             "or copies of them, so this score does not hold for new data"
             + "; `unseen` scores the others"
             * bool(unseen)
         )
     warnings += unseen.warnings("unseen") if unseen else score.warnings("given" if source else name)
-    return Evaluation(name, score, checkpoint.epoch, warnings, count, unseen, loaded.rows.decisions)
+    return Evaluation(
+        name,
+        score,
+        checkpoint.epoch,
+        warnings,
+        seen_rows,
+        unseen,
+        loaded.rows.decisions,
+        is_ensemble=bool(trained.model.networks),
+        is_before_refit=bool(saved.checkpoint.refitted_rows and not source),
+        costs=measure_costs(scorer, weights, split, costs) if costs else {},
+        coverage=measure_coverage(checkpoint, scorer, weights, split, interval) if interval else {},
+    )
+
+
+def _find_unseen(checkpoint: Checkpoint, loaded: LoadedSplit, is_given: bool) -> tuple[int, Split]:
+    """Return how many of the rows the model has learned from, and the others."""
+    split, preprocessor = loaded.split, checkpoint.preprocessor
+    # A run with no record of its split may have held out copies of its training rows.
+    is_in_doubt = is_given or (not checkpoint.record.seen and kind_of(preprocessor).run == 1)
+    if not (is_in_doubt and (seen := seen_by(checkpoint))):
+        return 0, split
+    is_seen = find_seen(loaded, preprocessor, seen).trained
+    return int(is_seen.sum()), split.only(split.positions[~is_seen])
 
 
 def scorer_for(
-    trained: TrainedModel, split: Split, backend: Backend, threshold: float | None = None
+    trained: TrainedModel,
+    split: Split,
+    backend: Backend,
+    threshold: float | None = None,
+    costs: Costs | None = None,
 ) -> tuple[Scorer, Arrays]:
     """Return a scorer for `split`, with the weights that it needs."""
     scoring = trained.model.scoring_program(split, trained.batch_size)
-    check_threshold(threshold, [each.target for each in scoring.objective.predictions])
+    targets = [each.target for each in scoring.objective.predictions]
+    threshold = choose_threshold(trained.model, targets, threshold, costs)
     weights = trained.weights_for(scoring.program)
     (executable,) = backend.compile([scoring.program])
     return Scorer(trained.model, scoring, executable, threshold), weights

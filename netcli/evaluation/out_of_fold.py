@@ -8,6 +8,7 @@ import numpy as np
 from netcli.backends import Arrays
 from netcli.backends.reference.backend import Interpreter
 from netcli.data import Split
+from netcli.encoders import Target
 from netcli.evaluation.calibration import fit_calibration
 from netcli.evaluation.monitor import Metrics
 from netcli.evaluation.scoring import Score, Scorer
@@ -50,6 +51,11 @@ class OutputScorer:
 
     def score(self, outputs: Outputs, calibration: Arrays) -> Score:
         return self.scorer.score(_arrays(outputs, calibration), self.split)
+
+    def predictions(
+        self, outputs: Outputs, calibration: Arrays
+    ) -> list[tuple[Target, Array, Array]]:
+        return self.scorer.predictions(_arrays(outputs, calibration), self.split)
 
     def select(self, outputs: Mapping[str, Outputs], calibration: Arrays) -> dict[str, float]:
         """Return the weights of the members that lower the loss.

@@ -68,6 +68,11 @@ class Scorer:
     executable: Executable
     threshold: float | None = None
 
+    @property
+    def targets(self) -> list[Target]:
+        """Those that the model predicts."""
+        return [each.target for each in self.scoring.objective.predictions]
+
     @np.errstate(all="ignore")  # a model that has diverged is scored too
     def score(self, weights: Arrays, split: Split) -> Score:
         predictions = self.scoring.objective.predictions
@@ -177,6 +182,18 @@ class Scorer:
                 found = zip(self.scoring.outputs, results, strict=True)
                 targets = {name: field.at(rows) for name, field in split.targets.items()}
                 yield {x: values[: len(rows)] for x, values in found}, targets
+
+    def predictions(self, weights: Arrays, split: Split) -> list[tuple[Target, Array, Array]]:
+        """Return each target, with the outputs for all the rows and what was expected."""
+        batches = [*self.batches(weights, split)]
+        return [
+            (
+                each.target,
+                np.concatenate([found[each.output] for found, _ in batches]),
+                np.concatenate([each.expected(own[each.target.name]) for _, own in batches]),
+            )
+            for each in self.scoring.objective.predictions
+        ]
 
     def _outputs(self, weights: Arrays, split: Split, start: int) -> list[Array]:
         size, seed = self.scoring.batch_size, self.model.config.spec.seed

@@ -8,9 +8,11 @@ from netcli.backends import Backend
 from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.data.kinds.text import read_prompt
 from netcli.encoders import Target
-from netcli.encoders.targets.base import check_threshold
 from netcli.errors import input_error
+from netcli.evaluation.decisions import choose_threshold
+from netcli.graph import Array
 from netcli.inference.language_model import LanguageModel
+from netcli.inference.options import PLAIN, PredictOptions
 from netcli.inference.outputs import Decoder, PredictionChunk
 from netcli.inference.predictor import Predictor
 from netcli.spec.sources import Source
@@ -20,21 +22,22 @@ class TokenPredictor:
     """The `Predictor` interface for a language model. It returns one row for a whole text."""
 
     def __init__(self, trained: TrainedModel, backend: Backend) -> None:
-        self._language_model = LanguageModel(trained, backend)
+        self._model, self._language_model = trained.model, LanguageModel(trained, backend)
         self._decoder = Decoder(["prediction"], trained.model.preprocessor.targets)
         self.targets: dict[str, Target] = {}  # a token stays text, even if it is a digit
 
-    def predict(
-        self, source: Source, threshold: float | None = None, history: bool = False
-    ) -> Iterator[PredictionChunk]:
-        if history:
-            raise input_error("--history does not apply to a language model")
-        check_threshold(threshold, self._decoder.targets)
-        tokens = read_prompt(source, self._language_model.text)
+    def predict(self, source: Source, options: PredictOptions = PLAIN) -> Iterator[PredictionChunk]:
+        yield self.predict_tokens(read_prompt(source, self._language_model.text), options)
+
+    def predict_tokens(self, tokens: Array, options: PredictOptions) -> PredictionChunk:
+        for name in (x for x in ("history", "interval", "explain") if getattr(options, x)):
+            raise input_error(f"--{name} does not apply to a language model")
+        targets = self._decoder.targets
+        threshold = choose_threshold(self._model, targets, options.threshold, options.costs)
         logits = self._language_model.next_logits(tokens.tolist())[None]
         is_finite = np.isfinite(logits.max())  # masked logits may be -inf
         warnings = [] if is_finite else [f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
-        yield PredictionChunk({}, self._decoder.columns([logits], threshold), warnings)
+        return PredictionChunk({}, self._decoder.columns([logits], threshold), warnings)
 
 
 AnyPredictor = Predictor | TokenPredictor

@@ -67,10 +67,16 @@ class Decoder:
         outputs: Sequence[np.ndarray],
         window: Window | None,
         threshold: float | None = None,
+        added: Sequence[Columns] = (),
     ) -> PredictionChunk:
-        """Join a chunk's ids to its `columns`. A forecast gets a row for each horizon."""
+        """Join a chunk's ids to its `columns`, and to those `added` for each target.
+
+        A forecast gets a row for each horizon.
+        """
         ids = {name: np.array(texts, object) for name, texts in chunk.ids.items()}
         values = self.columns(outputs, threshold)
+        for prefix, own in zip(self.by_prefix, added, strict=False):
+            values |= {prefix + name: column for name, column in own.items()}
         if window and self.targets:
             ids = {name: column.repeat(len(window.horizons)) for name, column in ids.items()}
             ids["origin"] = ids.pop("time")

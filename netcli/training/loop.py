@@ -16,6 +16,7 @@ from netcli.errors import counted, input_error
 from netcli.evaluation.calibration import calibrate_on
 from netcli.evaluation.monitor import Metrics, numbers_in
 from netcli.evaluation.scoring import Score
+from netcli.evaluation.summaries import background_arrays, network_conformal_arrays
 from netcli.graph import Array
 from netcli.ops.gather_scatter import IndexFault
 from netcli.system.interrupts import uninterrupted
@@ -142,7 +143,7 @@ class Loop:
     def run(self) -> Generator[Progress | Epoch, None, None]:
         """Train, yielding progress and epochs. Valid progress is saved however the run ends."""
         if self.is_finished:
-            self._calibrate_best()  # the run may have been killed first, or the key changed since
+            self._finish_best()  # the run may have been killed first, or the key changed since
             return
         try:
             self.folder.begin(self.project.config, self.epochs_done)
@@ -153,7 +154,7 @@ class Loop:
                 raise diagnose_failure(
                     self.trainer, self.folder.read_latest(), self._steps_per_call
                 )
-            self._calibrate_best()
+            self._finish_best()
         finally:
             if not self.folder.latest:
                 self.folder.discard()
@@ -187,25 +188,28 @@ class Loop:
             return None
         return project.dataset.stopping or None
 
-    def _calibrate_best(self) -> None:
-        """Give the saved best checkpoint the calibration that the config asks for."""
-        trainer, config = self.trainer, self.project.config
-        if not trainer.project.model.calibrated().is_calibrated:
+    def _finish_best(self) -> None:
+        """Give the best checkpoint the calibration that the config asks for, and its summaries."""
+        trainer, config, dataset = self.trainer, self.project.config, self.project.dataset
+        if not dataset.preprocessor.targets or dataset.preprocessor.text:
             return
-        best, calibration = (
-            Checkpoint.read(self.folder.best, trainer.ranks),
-            trainer.prior_calibration,
-        )
+        best = Checkpoint.read(self.folder.best, trainer.ranks)
+        weights, calibration = best.arrays_like(trainer.state), trainer.prior_calibration
         if rows := self.calibration_rows:
-            calibration = calibrate_on(trainer.scorer, best.arrays_like(trainer.state), rows)
-        if calibration.keys() == best.calibration.keys() and all(
+            calibration = calibrate_on(trainer.scorer, weights, rows)
+        is_same = calibration.keys() == best.calibration.keys() and all(
             np.array_equal(array, best.arrays[name]) for name, array in calibration.items()
-        ):
+        )
+        if is_same and (best.summaries or best.predates_summaries):
             return
+        summaries = background_arrays(dataset, config.spec.seed)
+        if dataset.stopping:
+            summaries |= network_conformal_arrays(trainer.scorer, weights | calibration, dataset)
         with uninterrupted():
             if best.config.spec.train.calibrate != self.settings.calibrate:
                 self.folder.begin(config, self.epochs_done)
-            self.folder.replace_best(replace(best.with_calibration(calibration), config=config))
+            finished = best.with_calibration(calibration | summaries)
+            self.folder.replace_best(replace(finished, config=config))
 
     def final_scores(self) -> dict[str, Score]:
         """Score the held-out splits with the saved best checkpoint, so that `eval` agrees."""

@@ -17,6 +17,7 @@ from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows, about_file
 from netcli.data.schema import Schema, infer_schema
 from netcli.data.series import with_time_format
+from netcli.data.shift import ShiftMonitor
 from netcli.data.sources.config_selector import ConfigSelector, named_columns
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
@@ -26,7 +27,6 @@ from netcli.data.tasks import with_positive
 from netcli.data.weights import row_weights
 from netcli.encoders import ImageInput, Target
 from netcli.encoders.encoder import InvalidCellError
-from netcli.encoders.warnings import WarningTotals
 from netcli.errors import InputError, Locate, Place, counted, input_error, listed, quoted
 from netcli.readers.folders import is_image_source
 from netcli.readers.table import Allocate
@@ -130,23 +130,24 @@ class IndependentRows:
             math.prod(x.row_shape) * max(len(x.class_names), 1) for x in preprocessor.targets
         )
         size = max(1, min(MAX_CHUNK_ROWS, MAX_CHUNK_VALUES // max(width, 1)))
-        totals, notes, chunk = WarningTotals(), dict[str, None](), None
+        monitor, notes, chunk = ShiftMonitor(preprocessor.profiles), dict[str, None](), None
         reader = SourceReader(source, StoredSelector(preprocessor, False))
         for block, fitted in blocks_with_formats(reader.read_blocks, preprocessor):
             block = with_trained_names(block, preprocessor, reads_targets=False)
             notes |= dict.fromkeys(block.warnings)
-            totals.add(block.cell_warnings)
+            monitor.totals.add(block.cell_warnings)
             for start in range(0, len(block), size):
                 rows = block.take(slice(start, start + size))
                 with without_config_hints():
-                    inputs = {name: Field(x) for name, x in fitted.transform_inputs(rows).items()}
-                totals.add(fitted.check(rows))
+                    encoded = fitted.transform_inputs(rows)
+                monitor.add(fitted, rows, encoded)
                 if chunk:
                     yield chunk
+                inputs = {name: Field(x) for name, x in encoded.items()}
                 split = Split(inputs, {}, np.arange(len(rows), dtype=np.int32))
                 chunk = Chunk(split, {column.name: column.texts() for column in rows.ids}, [])
         assert chunk
-        warnings = [*notes, *about_file(block.file, totals.lines())]
+        warnings = [*notes, *about_file(block.file, monitor.lines())]
         yield replace(chunk, warnings=warnings, decisions=block.decisions)
 
 

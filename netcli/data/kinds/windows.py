@@ -14,12 +14,12 @@ from netcli.data.preprocessor import Preprocessor, Window
 from netcli.data.rows import Rows, about_file
 from netcli.data.seasons import best_season, seasonal_lag
 from netcli.data.series import carry_forward, last_present, series_codes, sort_series
+from netcli.data.shift import shift_warnings
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
 from netcli.data.split_record import Parts
 from netcli.data.summary import Line
 from netcli.encoders import ColumnsInput, Target
-from netcli.encoders.warnings import WarningTotals
 from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.readers.table import Allocate
 from netcli.spec.data import DataSpec
@@ -153,9 +153,7 @@ class Windows(IndependentRows):
             inputs = window_inputs(rows, preprocessor, np.empty)
         starts = origins.rows.astype(position_dtype(len(rows))) - (window.length - 1)
         ids = {"series": rows.keys["series"].take(starts).texts()} if "series" in rows.keys else {}
-        totals = WarningTotals().add(rows.cell_warnings).add(preprocessor.check(rows))
-        checks = about_file(rows.file, totals.lines())
-        warnings = [*rows.warnings, *origins.warnings, *checks]
+        warnings = [*rows.warnings, *origins.warnings, *shift_warnings(preprocessor, rows, {})]
         yield Chunk(
             Split(inputs, {}, starts),
             ids | {"time": origins.times},

@@ -56,6 +56,13 @@ class BooleanEncoder(FlaggedEncoder):
         found = look_up(texts, dict(zip(spellings, truths, strict=True)), -1)
         return self.graph_with_flag(Features((found == 1)[..., None], found < 0))
 
+    def comparable_values(self, column: Column) -> np.ndarray:
+        return parse_truths(column)
+
+    @property
+    def value_labels(self) -> tuple[str, ...]:
+        return "false", "true"
+
     @property
     def filling(self) -> str:
         return "false"

@@ -181,6 +181,13 @@ class CategoryEncoder(Encoder):
     def keys_to_graph(self, ports: Ports) -> Node:
         return ops.astype(self.to_graph(ports).values[..., 0], np.float64)
 
+    def comparable_values(self, column: Column) -> np.ndarray:
+        return self.parse(column)
+
+    @property
+    def value_labels(self) -> tuple[str, ...]:
+        return self.categories
+
     @property
     def method(self) -> str:
         return "embedded" if self.units else "one-hot"
@@ -218,7 +225,7 @@ class CategoryEncoder(Encoder):
             texts, _ = column.take(rows).factorize()
             values = listed((quoted(text) if text else "empty" for text in texts), most=3)
             template = "{column} has a value that training never saw in {count} ({example})"
-            yield DataWarning(template, self.name, len(rows), example=values)
+            yield DataWarning(template, self.name, len(rows), example=values, is_unseen=True)
 
     def is_consistent(self) -> bool:
         return bool(self.categories) and are_distinct(self.categories)

@@ -109,6 +109,9 @@ class MixedEncoder(Encoder):
         parts = [scaled, is_missing, *(found[..., None] == at for at in range(len(self.words)))]
         return Features(ops.concat([ops.astype(x, np.float32) for x in parts], -1), is_blank)
 
+    def comparable_values(self, column: Column) -> np.ndarray:
+        return _amounts(column)
+
     @property
     def method(self) -> str:
         return "a number or a word"

@@ -185,6 +185,9 @@ class NumberEncoder(FlaggedEncoder):
     def cell_keys(self, column: Column) -> np.ndarray:
         return self.parse(column)
 
+    def comparable_values(self, column: Column) -> np.ndarray:
+        return self.parse(column)
+
     def keys_to_graph(self, ports: Ports) -> Node:
         return self._port(ports)  # a marker for a missing value is not among the known keys
 

@@ -21,6 +21,10 @@ from netcli.readers.table import Allocate
 INPUTS: dict[str, type["Input"]] = {}
 
 Values = np.ndarray | list[Column]  # one input or target of every row, not yet encoded
+# Makes up typical cells from those of the training rows. A cell's values are on the last axis.
+Mix = Callable[[np.ndarray], np.ndarray]
+
+MAX_SUMMARY = 256  # numbers about a row
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,11 @@ class Input(Tagged):
         return None
 
     @property
+    def batch_dtype(self) -> type[np.generic]:
+        """The type of the rows that a prediction reads."""
+        return np.float32 if self.vocabulary is None else np.int32
+
+    @property
     def encoders(self) -> Sequence[Encoder]:
         """An encoder for each column, if the columns are encoded one by one."""
         return ()
@@ -107,6 +116,31 @@ class Input(Tagged):
     def spans(self, columns: Sequence[str]) -> list[tuple[str, slice]]:
         """Return where each of its `columns` lies along the last axis of a stored row."""
         return [(columns[0], slice(None))] if len(columns) == 1 else []
+
+    def word_spans(self) -> list[tuple[str, slice]]:
+        """Return the `spans` of the columns of text, whose values are zeros and then tokens."""
+        return []
+
+    def tokens_of(self, column: Column) -> list[Sequence[str]]:
+        """Return each cell's tokens, for one of those columns."""
+        raise NotImplementedError
+
+    def with_derived(self, rows: np.ndarray) -> np.ndarray:
+        """Compute again, in place, any values of stored rows that follow from several columns."""
+        return rows
+
+    def typical_rows(self, rows: np.ndarray, mix: Mix) -> np.ndarray:
+        """Return stored rows that are typical of `rows`, but are none of them. One may do."""
+        if self.reads_arrays and (rows.ndim > 3 or rows[0].size > MAX_SUMMARY):
+            return np.asarray(rows.mean(axis=0, keepdims=True))
+        return mix(rows[..., None])[..., 0]
+
+    def summarise(self, rows: np.ndarray) -> np.ndarray:
+        """Return a matrix with a few numbers about each stored row. None may tell its target."""
+        flat = rows.reshape(len(rows), -1)
+        if flat.shape[1] <= MAX_SUMMARY:
+            return flat
+        return np.column_stack([flat.mean(axis=1), flat.std(axis=1)])
 
     def describe(self) -> str:
         raise NotImplementedError

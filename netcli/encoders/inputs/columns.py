@@ -10,12 +10,21 @@ import numpy as np
 from netcli import ops
 from netcli.encoders.columns.category import CategoryEncoder
 from netcli.encoders.columns.number import NumberEncoder
+from netcli.encoders.columns.text import TextEncoder
 from netcli.encoders.embedding import embed_columns
 from netcli.encoders.encoder import AnyEncoder, Encoder, OneHot
-from netcli.encoders.inputs.base import ColumnSummary, Input, Values, input_kind, require_columns
+from netcli.encoders.inputs.base import (
+    ColumnSummary,
+    Input,
+    Mix,
+    Values,
+    input_kind,
+    require_columns,
+)
 from netcli.encoders.ports import Features, Ports
 from netcli.encoders.stored import Shape, by_kind
 from netcli.encoders.target_statistics import TargetStatistics
+from netcli.encoders.words import tokenise
 from netcli.errors import InputError, counted, input_error, listed, quoted
 from netcli.graph import Node, uniform
 from netcli.interchange.onnx_export.operators import concat
@@ -24,6 +33,7 @@ from netcli.nn.scope import Tokens
 from netcli.ops.gather_scatter import positions
 from netcli.ops.loops import scan
 from netcli.ops.shapes import move_axis
+from netcli.readers.column import Column
 from netcli.readers.table import Allocate
 from netcli.system.threads import thread_map
 
@@ -88,15 +98,60 @@ class ColumnsInput(Input):
         """Where the `known` columns lie in a row that `transform` gives."""
         return [i for at in self.known for i in range(self._starts[at], self._starts[at + 1])]
 
-    def spans(self, columns: Sequence[str]) -> list[tuple[str, slice]]:
+    @cached_property
+    def _spans(self) -> list[tuple[Encoder, slice]]:
         pairs = zip(self._stored, self._starts, strict=False)
-        spans = [(x.name, slice(start, start + x.width)) for (_, x), start in pairs if x.width]
+        return [(x, slice(start, start + x.width)) for (_, x), start in pairs if x.width]
+
+    def spans(self, columns: Sequence[str]) -> list[tuple[str, slice]]:
+        spans = [(each.name, span) for each, span in self._spans]
         if encoding := self.target_statistics:
             for number, statistic in enumerate(encoding.statistics):
                 own = encoding.span(number)
                 span = slice(self._starts[-1] + own.start, self._starts[-1] + own.stop)
                 spans += [(self.columns[at].name, span) for at in encoding.columns_of(statistic)]
+            for at, keyed in enumerate(encoding.keyed, self._starts[-1] + encoding.feature_count):
+                spans.append((self.columns[keyed.column].name, slice(at, at + 1)))
         return spans
+
+    def word_spans(self) -> list[tuple[str, slice]]:
+        return [(x.name, span) for x, span in self._spans if isinstance(x, TextEncoder)]
+
+    def tokens_of(self, column: Column) -> list[Sequence[str]]:
+        (encoder,) = (each for each in self.columns if each.name == column.name)
+        assert isinstance(encoder, TextEncoder)
+        return tokenise(column.texts(), "words", encoder.symbols)
+
+    def with_derived(self, rows: np.ndarray) -> np.ndarray:
+        if encoding := self.target_statistics:
+            indices = rows[:, -len(encoding.keyed) :].T.astype(np.int64)
+            rows[:, self._starts[-1] :] = encoding.transform(list(indices))
+        return rows
+
+    def typical_rows(self, rows: np.ndarray, mix: Mix) -> np.ndarray:
+        """A text is empty. `with_derived` must then fill in the target statistics."""
+        keyed = self.target_statistics.keyed if self.target_statistics else ()
+        keys = {self.columns[x.column].name: [at] for at, x in enumerate(keyed, -len(keyed))}
+        made = np.zeros((len(mix(rows[..., :1])), *rows.shape[1:]), rows.dtype)
+        for encoder, span in self._spans:
+            if not isinstance(encoder, TextEncoder):
+                own = [*range(span.start, span.stop), *keys.get(encoder.name, ())]
+                made[..., own] = mix(rows[..., own])
+        return made
+
+    def summarise(self, rows: np.ndarray) -> np.ndarray:
+        """A text gives its length. A window gives its last row, its mean and its mean change."""
+        parts = [
+            np.count_nonzero(rows[..., span], axis=-1, keepdims=True)
+            if isinstance(encoder, TextEncoder)
+            else rows[..., span]
+            for encoder, span in self._spans
+        ]
+        values = np.concatenate(parts, axis=-1)
+        if not self.steps:
+            return values
+        changes = np.abs(np.diff(values, axis=1, prepend=values[:, :1]))
+        return np.column_stack([values[:, -1], values.mean(axis=1), changes.mean(axis=1)])
 
     def transform(self, values: Values, file: str, allocate: Allocate = np.empty) -> np.ndarray:
         columns, starts = require_columns(values, file), self._starts

@@ -10,7 +10,14 @@ import numpy as np
 from pydantic import Field
 
 from netcli import ops
-from netcli.encoders.inputs.base import ColumnSummary, Input, Values, input_kind, require_columns
+from netcli.encoders.inputs.base import (
+    ColumnSummary,
+    Input,
+    Mix,
+    Values,
+    input_kind,
+    require_columns,
+)
 from netcli.encoders.inputs.tokens import MAX_WORDS, UNKNOWN
 from netcli.encoders.ports import Ports, one_of
 from netcli.encoders.stored import Fraction, Shape
@@ -19,6 +26,7 @@ from netcli.encoders.words import (
     padded_indices,
     sample_tokens,
     token_pattern,
+    tokenise,
     usual_length,
 )
 from netcli.graph import Node
@@ -97,6 +105,18 @@ class SequenceInput(Input):
             vocabulary=self.meanings,
         )
         return ops.astype(look_up(texts, self._indices, self._indices[UNKNOWN]), np.int32)
+
+    def word_spans(self) -> list[tuple[str, slice]]:
+        return [(self.name, slice(0, self.shape[0]))]
+
+    def tokens_of(self, column: Column) -> list[Sequence[str]]:
+        return tokenise(column.texts(), self.unit, self.symbols)
+
+    def typical_rows(self, rows: np.ndarray, mix: Mix) -> np.ndarray:
+        return np.zeros_like(rows[:1])
+
+    def summarise(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(np.count_nonzero(rows, axis=1, keepdims=True))
 
     def describe(self) -> str:
         return f"up to {self.shape[0]:,} {self.unit}, as indices among {self.vocabulary:,}"

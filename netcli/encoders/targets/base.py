@@ -205,6 +205,14 @@ class Target(Tagged):
         """Return `prediction`, and any `probabilities` with the classes along the last axis."""
         raise NotImplementedError
 
+    def explained_values(self, outputs: np.ndarray) -> np.ndarray:
+        """Return what contributions add up to: each class's probability, or the user's numbers."""
+        raise NotImplementedError
+
+    def explained_index(self, outputs: np.ndarray) -> np.ndarray | None:
+        """Return which of those values `predict` explains for each row, unless it is all."""
+        raise NotImplementedError
+
     def to_graph(self, outputs: Node) -> dict[str, Port]:
         """Return `decode` as graph."""
         raise NotImplementedError
@@ -232,13 +240,6 @@ class Target(Tagged):
     def is_consistent(self) -> bool:
         """Whether the fields agree with each other. In a damaged checkpoint they may not."""
         raise NotImplementedError
-
-
-def check_threshold(threshold: float | None, targets: Sequence[Target]) -> None:
-    if threshold is not None and not any(each.has_threshold for each in targets):
-        raise input_error(
-            "--threshold moves a decision between two classes, and there is none here"
-        )
 
 
 TargetClass = TypeVar("TargetClass", bound=type[Target])

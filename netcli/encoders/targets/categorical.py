@@ -72,6 +72,14 @@ class CategoricalTarget(Target):
         """Return float64, with the classes along the last axis."""
         raise NotImplementedError
 
+    def log_odds(self, outputs: np.ndarray) -> np.ndarray:
+        """Like `probabilities`, but they stay apart where probabilities would round to 1."""
+        raise NotImplementedError
+
+    def is_actual(self, expected: np.ndarray) -> np.ndarray:
+        """Return whether each class holds, along the last axis."""
+        raise NotImplementedError
+
     def decide(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
         """Return class indices, or a boolean for each label. From `threshold` up is positive."""
         raise NotImplementedError
@@ -84,6 +92,9 @@ class CategoricalTarget(Target):
         self, outputs: np.ndarray, expected: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         return self.actual(expected), self.probabilities(outputs)
+
+    def explained_values(self, outputs: np.ndarray) -> np.ndarray:
+        return self.probabilities(outputs)
 
     def probabilities_port(self, probabilities: Node) -> Port:
         holds = f"of {listed((quoted(name, most=20) for name in self.classes), most=4)}"

@@ -228,6 +228,22 @@ class ClassTarget(CategoricalTarget):
         powers = np.exp(logits, out=logits)
         return np.asarray(np.divide(powers, powers.sum(-1, keepdims=True), out=powers))
 
+    def log_odds(self, outputs: np.ndarray) -> np.ndarray:
+        logits = all_logits(outputs).astype(np.float64)
+        is_top = logits.argmax(-1, keepdims=True) == np.arange(logits.shape[-1])
+        rest = np.logaddexp.reduce(np.where(is_top, -np.inf, logits), -1, keepdims=True)
+        total = np.logaddexp(rest, logits.max(-1, keepdims=True))
+        others = total + np.log1p(-np.exp(np.where(is_top, -np.inf, logits - total)))
+        return np.asarray(logits - np.where(is_top, rest, others))
+
+    def is_actual(self, expected: np.ndarray) -> np.ndarray:
+        return np.asarray(self.actual(expected)[..., None] == np.arange(len(self.classes)))
+
+    def explained_index(self, outputs: np.ndarray) -> np.ndarray:
+        if self.has_threshold:
+            return np.full(len(outputs), self.positive)
+        return self.decide(outputs, None)
+
     def decide(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
         logits = all_logits(outputs)
         if threshold is None or not self.has_threshold:

@@ -106,6 +106,15 @@ class LabelsTarget(CategoricalTarget):
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         return np.asarray(np.exp(-np.logaddexp(0, -outputs.astype(np.float64))))
 
+    def log_odds(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs.astype(np.float64)
+
+    def is_actual(self, expected: np.ndarray) -> np.ndarray:
+        return self.actual(expected)
+
+    def explained_index(self, outputs: np.ndarray) -> np.ndarray:
+        return np.asarray(outputs.argmax(axis=-1))
+
     def decide(self, outputs: np.ndarray, threshold: float | None) -> np.ndarray:
         return (
             self.decision_logits(outputs) > 0 if threshold is None else reaches(outputs, threshold)

@@ -188,6 +188,12 @@ class NumberTarget(Target):
         values = self.inverse_transform(outputs).round(decimals)
         return {"prediction": values[:, 0] if self.shape == (1,) else values}
 
+    def explained_values(self, outputs: np.ndarray) -> np.ndarray:
+        return self.inverse_transform(outputs)
+
+    def explained_index(self, outputs: np.ndarray) -> np.ndarray | None:
+        return np.zeros(len(outputs), np.intp) if self.shape == (1,) else None
+
     def to_graph(self, outputs: Node) -> dict[str, Port]:
         values = ops.astype(outputs, np.float64) * self.std + self.mean
         values = values[:, 0] if self.shape == (1,) else values

@@ -23,13 +23,15 @@ from netcli.data.target_encoding import with_statistics_of
 from netcli.errors import input_error
 from netcli.evaluation.evaluate import scorer_for
 from netcli.evaluation.monitor import Metrics
-from netcli.evaluation.out_of_fold import Outputs, OutputScorer, weighted_mean
+from netcli.evaluation.out_of_fold import Outputs, OutputScorer
 from netcli.evaluation.scoring import Score
+from netcli.graph import Array
 from netcli.system.interrupts import uninterrupted
 from netcli.training.diagnosis import diagnose_failure
 from netcli.training.ensemble.learner import Learner
-from netcli.training.ensemble.members import CHECKS, Member
+from netcli.training.ensemble.members import CHECKS, Member, averaged
 from netcli.training.ensemble.saving import checkpoint_of, final_record, record_so_far
+from netcli.training.ensemble.summaries import summarise
 from netcli.training.loop import Epoch, Progress
 from netcli.training.memory import require_ensemble_memory
 from netcli.training.project import Project
@@ -60,6 +62,7 @@ class EnsembleLoop:
         model = project.model.calibrated() if self.prior_calibration else project.model
         self._scorer = OutputScorer.of(model, self.rows.judged)
         self._calibration = self.prior_calibration
+        self._summaries: dict[str, Array] = {}
         self._refitted = project.dataset.preprocessor  # with the statistics of the refit's rows
         self._leader: Metrics = {}  # the best that any member has scored
         self._leader_loss = math.nan  # its training loss then
@@ -136,6 +139,9 @@ class EnsembleLoop:
                     yield from self._run_check(active, self.epochs_done + 1)
                 self._choose_weights()
                 yield from self._refit()
+                self._summaries = summarise(
+                    self.project, self.members, self._scorer, self._calibration
+                )
             with uninterrupted():
                 self.record = final_record(self.project, self.members, self._refitted)
                 self._save()
@@ -198,7 +204,7 @@ class EnsembleLoop:
             for member in self.members:
                 member.update(weight=weights.get(member.name, 0.0))
             if self.calibration_rows:
-                self._calibration = self._scorer.calibrate(weighted_mean(outputs, weights))
+                self._calibration = self._scorer.calibrate(averaged(self.members))
 
     def _refit(self) -> Iterator[Progress]:
         rows, seed = self.rows.whole, self.project.config.spec.seed
@@ -215,7 +221,9 @@ class EnsembleLoop:
 
     def _checkpoint(self, with_state: bool) -> Checkpoint:
         record = self.record if self.is_finished else record_so_far(self.project, self.members)
-        arrays = dict(self._calibration if self.is_finished else self.prior_calibration)
+        arrays = (
+            self._calibration | self._summaries if self.is_finished else {**self.prior_calibration}
+        )
         for member in self.members:
             if with_state or record.members[member.name].weight:
                 arrays |= member.to_arrays(with_state)
@@ -235,9 +243,7 @@ class EnsembleLoop:
         """Score the validation rows; without any, each fold's rows by the networks that left it."""
         if split := self.project.dataset.validation:
             return self._score(split)
-        outputs = {each.name: each.outputs for each in self.members}
-        weights = {name: x.weight for name, x in self.record.members.items() if x.weight}
-        return self._scorer.score(weighted_mean(outputs, weights), self._calibration)
+        return self._scorer.score(averaged(self.members), self._calibration)
 
     def final_scores(self) -> dict[str, Score]:
         scores = {"validation": self.validation_score()}

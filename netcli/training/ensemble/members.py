@@ -12,7 +12,7 @@ from netcli.checkpoints.ensemble import MemberRecord
 from netcli.data import Split
 from netcli.evaluation.calibration import prior_calibration
 from netcli.evaluation.monitor import Metrics, numbers_in
-from netcli.evaluation.out_of_fold import Outputs
+from netcli.evaluation.out_of_fold import Outputs, weighted_mean
 from netcli.graph import Array
 from netcli.model.ensemble import Network
 from netcli.training.ensemble.learner import Learner
@@ -51,13 +51,13 @@ class Member:
         has_steps = self.step_at(check) < self.steps and not self.record.has_diverged
         return has_steps and check - self.record.check < (self.settings.early_stopping or math.inf)
 
-    def predict(self, weights: Sequence[Arrays] = ()) -> Outputs:
-        """Return each fold's outputs for its judging rows, by default from its present weights."""
+    def predict(self, weights: Sequence[Arrays] = (), splits: Sequence[Split] = ()) -> Outputs:
+        """Return one fold's outputs after another: by default as it is now, on its judging rows."""
         predictions = self._scorer.scoring.objective.predictions
         identity, weights = prior_calibration(predictions, {}), weights or self._present_weights
         batches = [
             found
-            for own, rows in zip(weights, self._rows.judging, strict=True)
+            for own, rows in zip(weights, splits or self._rows.judging, strict=True)
             for found, _ in self._scorer.batches({**own, **identity}, rows)
         ]
         return {
@@ -135,3 +135,13 @@ class Member:
     @property
     def _start_prefix(self) -> str:
         return f"optimizer/{self.name}/start/"
+
+
+def averaged(members: Sequence[Member], splits: Sequence[Split] = ()) -> Outputs:
+    """Return the members' weighted outputs for each fold's judging rows, or else for `splits`."""
+    chosen = [each for each in members if each.record.weight]
+    outputs = {
+        x.name: x.predict([y.kept for y in x.learners], splits) if splits else x.outputs
+        for x in chosen
+    }
+    return weighted_mean(outputs, {each.name: each.record.weight for each in chosen})
