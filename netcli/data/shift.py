@@ -16,8 +16,9 @@ from netcli.readers.column import sample_indices
 
 MIN_DISTANCE = 0.15  # Kuiper's; a normal column has this after a shift of 0.4 deviations
 MIN_LABEL_CHANGE = 0.2  # in the fraction of the rows that have one label
-MIN_RATE_CHANGE = 0.05  # in the fraction of the cells that are missing, or unseen
-MIN_EVIDENCE = 12.0  # minus the logarithm of the chance of a false alarm, roughly
+MIN_RATE_CHANGE = 0.01  # in the fraction of the cells that are missing, or unseen
+# Roughly, minus the logarithm of the chance of a false alarm: for a distribution, and for a rate.
+MIN_EVIDENCE, MIN_RATE_EVIDENCE = 12.0, 7.0
 FAR_RATIO = 3.0  # beyond the smallest or the largest value, of a column that is always positive
 MAX_DETAILED = 3  # columns; the others are only named
 SERIES_PERIODS = 8  # of each series, whose rows are taken to be alike
@@ -91,11 +92,14 @@ class ShiftMonitor:
         return self.totals.only(self._is_news).lines() + lines
 
     def _is_news(self, warning: DataWarning) -> bool:
-        """A column of many rare values has some unseen ones in any new rows."""
+        """Any new rows have a few unseen categories, and many if the column has rare ones."""
         profile = self.profiles.get(warning.column)
-        if not (warning.is_unseen and profile and profile.unseen):
+        if not (warning.is_unseen and profile):
             return True
-        return _has_risen(warning.count / self._rows, profile.unseen, self._rows, profile)
+        rate = warning.count / self._rows
+        if not profile.unseen:
+            return rate >= MIN_RATE_CHANGE
+        return _has_risen(rate, profile.unseen, self._rows, profile)
 
 
 def shift_warnings(preprocessor: Preprocessor, rows: Rows, encoded: Encoded) -> list[str]:
@@ -168,11 +172,11 @@ def _label_change(profile: Profile, cells: Cells) -> tuple[float, str] | None:
 
 def _has_risen(rate: float, usual: float, rows: int, profile: Profile) -> bool:
     """Whether a fraction of the rows is well above the `usual` one, by the Chernoff bound."""
-    if rate < usual + MIN_RATE_CHANGE:
+    if rate < usual + MIN_RATE_CHANGE + min(usual, 1 - usual) / 2:
         return False
     pairs = (rate, usual), (1 - rate, 1 - usual)
     divergence = sum(x * math.log(x / y) for x, y in pairs if x)
-    return _weight(rows, profile) * divergence >= MIN_EVIDENCE
+    return _weight(rows, profile) * divergence >= MIN_RATE_EVIDENCE
 
 
 def _weight(rows: int, profile: Profile) -> float:

@@ -19,6 +19,7 @@ from netcli.evaluation.error_scale import error_scales, fit_error_scale
 from netcli.graph import Array
 
 MAX_WIDTH = 1024  # numbers in a row of the target
+BAND_ROWS, MAX_BANDS = 40, 8  # of scores that are moved together
 NO_LABEL = -1e30  # the score of a row with no label, which every set covers
 
 
@@ -114,9 +115,14 @@ class Sets:
     def moved(self, before: Array, after: Array) -> Array:
         """Return the scores, changed as those of some other rows changed."""
         before, after = before[before > NO_LABEL], after[after > NO_LABEL]
-        if not (before.size and before.std()):
+        if not after.size:
             return self.scores
-        moved = (self.scores - before.mean()) * (after.std() / before.std()) + after.mean()
+        bands = max(1, min(after.size // BAND_ROWS, MAX_BANDS))
+        old, new = (
+            np.array([each.mean() for each in np.array_split(np.sort(x), bands)])
+            for x in (before, after)
+        )
+        moved = np.sort(self.scores + np.interp(self.scores, old, new - old), axis=0)
         return np.where(self.scores > NO_LABEL, moved, NO_LABEL)
 
     def columns(self, outputs: Array, features: Array, level: float) -> dict[str, Array]:
@@ -148,15 +154,15 @@ def can_bound(target: Target) -> bool:
 
 
 def fit_conformal(
-    target: Target, held_out: Sample, trained: Sample | None = None, folds: Sequence[Sample] = ()
+    target: Target, held_out: Sample, trained: Sample | None = None, refit: Sequence[Sample] = ()
 ) -> dict[str, Array]:
     """Return the arrays for a checkpoint. A model that fails on some rows gets none.
 
-    An ensemble is better than the lone fold that predicted each of its `held_out` rows. `folds` has
-    each fold's outputs for the rows that only a refit learns, which show by how much.
+    An ensemble is better than the lone fold that predicted each of its `held_out` rows. `refit`
+    shows by how much: for some other rows, it has the ensemble's outputs and then each fold's.
     """
     fitted: Conformal
-    if not all(np.isfinite(x).all() for each in (held_out, trained or (), *folds) for x in each):
+    if not all(np.isfinite(x).all() for each in (held_out, trained or (), *refit) for x in each):
         return {}
     if isinstance(target, NumberTarget):
         fitted = Intervals.fit(target, held_out, trained)
@@ -164,10 +170,9 @@ def fit_conformal(
         assert isinstance(target, CategoricalTarget)
         fitted = Sets.fit(target, held_out)
     arrays = fitted.arrays
-    if folds:
-        together = folds[0]._replace(outputs=np.mean([each.outputs for each in folds], axis=0))
-        apart = np.concatenate([fitted.scores_of(each) for each in folds])
-        arrays["refit_scores"] = fitted.moved(apart, fitted.scores_of(together))
+    if refit:
+        together, *apart = map(fitted.scores_of, refit)
+        arrays["refit_scores"] = fitted.moved(np.concatenate(apart), together)
     return {_prefix(target) + name: array for name, array in arrays.items()}
 
 

@@ -29,7 +29,7 @@ from netcli.graph import Array
 from netcli.system.interrupts import uninterrupted
 from netcli.training.diagnosis import diagnose_failure
 from netcli.training.ensemble.learner import Learner
-from netcli.training.ensemble.members import CHECKS, Member, averaged
+from netcli.training.ensemble.members import CHECKS, Member, out_of_fold
 from netcli.training.ensemble.saving import checkpoint_of, final_record, record_so_far
 from netcli.training.ensemble.summaries import summarise
 from netcli.training.loop import Epoch, Progress
@@ -204,7 +204,7 @@ class EnsembleLoop:
             for member in self.members:
                 member.update(weight=weights.get(member.name, 0.0))
             if self.calibration_rows:
-                self._calibration = self._scorer.calibrate(averaged(self.members))
+                self._calibration = self._scorer.calibrate(out_of_fold(self.members))
 
     def _refit(self) -> Iterator[Progress]:
         rows, seed = self.rows.whole, self.project.config.spec.seed
@@ -243,7 +243,7 @@ class EnsembleLoop:
         """Score the validation rows; without any, each fold's rows by the networks that left it."""
         if split := self.project.dataset.validation:
             return self._score(split)
-        return self._scorer.score(averaged(self.members), self._calibration)
+        return self._scorer.score(out_of_fold(self.members), self._calibration)
 
     def final_scores(self) -> dict[str, Score]:
         scores = {"validation": self.validation_score()}

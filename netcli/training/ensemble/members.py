@@ -137,11 +137,7 @@ class Member:
         return f"optimizer/{self.name}/start/"
 
 
-def averaged(members: Sequence[Member], splits: Sequence[Split] = ()) -> Outputs:
-    """Return the members' weighted outputs for each fold's judging rows, or else for `splits`."""
-    chosen = [each for each in members if each.record.weight]
-    outputs = {
-        x.name: x.predict([y.kept for y in x.learners], splits) if splits else x.outputs
-        for x in chosen
-    }
-    return weighted_mean(outputs, {each.name: each.record.weight for each in chosen})
+def out_of_fold(members: Sequence[Member]) -> Outputs:
+    """Return the members' weighted outputs for the judging rows."""
+    weights = {each.name: each.record.weight for each in members if each.record.weight}
+    return weighted_mean({each.name: each.outputs for each in members}, weights)
