@@ -16,7 +16,7 @@ OPTION_TO_ARGUMENT = {
     r"`netcli train --resume`|--resume": "`resume=True`",
     r"`--output (\w+)`": r'`outputs="\1"`',
     r"--output(?: NAME)?": "`outputs`",
-    r"--(out|history|threshold|costs|interval|explain)": r"`\1`",
+    r"--(out|history|threshold|costs|interval|explain|host|port)": r"`\1`",
     r"--device (\w+)": r'`device="\1"`',
     r"`--set (['\"]?)([\w.]+)=([^`]*)\1`": r'`overrides={"\2": "\3"}`',
     r"--set ([\w.]+)=\.\.\.": r'`overrides={"\1": ...}`',

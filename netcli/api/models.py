@@ -1,6 +1,7 @@
 """`load` and `Model`: make predictions from a checkpoint."""
 
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from netcli.graph import Array
 from netcli.inference.next_token import AnyPredictor, predictor_for
 from netcli.inference.options import PredictOptions
 from netcli.inference.outputs import Columns, concatenate_chunks, flatten_columns
+from netcli.system.extras import from_extra
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -95,10 +97,31 @@ class Model:
         has_index = is_pandas(data) and not self._trained.model.preprocessor.window
         return Predictions(columns, getattr(data, "index", None) if has_index else None)
 
+    def serve(
+        self,
+        host: str = "127.0.0.1",
+        port: int = 8000,
+        *,
+        max_body: float = 10,
+        threads: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        """Answer requests as `netcli serve` does, until the process is told to stop."""
+        with python_errors():
+            with from_extra("serve", "`Model.serve`"):
+                from netcli.serving.server import serve
+
+            backend, limit = load_checked_backend(device, threads), round(max_body * 1e6)
+            serve(self._trained, backend, (host, port), limit, _announce, execution_lock)
+
 
 def load(checkpoint: PathLike) -> Model:
     """Load the model in a checkpoint, or in a run folder's best checkpoint."""
     return Model(checkpoint)
+
+
+def _announce(url: str) -> None:
+    print(f"Serving at {url}/predict.", file=sys.stderr, flush=True)
 
 
 def _restore_label_type(labels: Array, classes: Sequence[str]) -> Array:

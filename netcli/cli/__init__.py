@@ -23,6 +23,7 @@ from netcli.cli.ops import ops
 from netcli.cli.predict import predict
 from netcli.cli.report import report
 from netcli.cli.schema import schema
+from netcli.cli.serve import serve
 from netcli.cli.sweep import sweep
 from netcli.cli.train import train
 
@@ -46,7 +47,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(init, check, train, sweep, evaluate, predict, generate),
+        *(init, check, train, sweep, evaluate, predict, serve, generate),
         *(report, inspect, export, gradcheck, bench, ops, schema),
     ],
     epilog="Example: netcli init data/penguins.csv --target species",

@@ -72,7 +72,9 @@ class ShiftMonitor:
         before, self._rate = self._rate, min(1, MAX_SAMPLE / self._rows)
         at = sample_indices(len(rows), math.ceil(self._rate * len(rows)))
         columns = preprocessor.encoded_columns(rows)
-        own = (Cells.of_column(x.take(at), encoder) for x, encoder in columns if encoder.is_feature)
+        if len(at) < len(rows):
+            columns = [(column.take(at), encoder) for column, encoder in columns]
+        own = (Cells.of_column(column, x) for column, x in columns if x.is_feature)
         for cells in (*own, *_tensor_cells(preprocessor, encoded, at)):
             old = self._sample.get(cells.name)
             self._sample[cells.name] = _joined(old, self._rate / before, cells) if old else cells

@@ -43,9 +43,11 @@ class TokenPredictor:
 AnyPredictor = Predictor | TokenPredictor
 
 
-def predictor_for(trained: TrainedModel, backend: Backend, outputs: Sequence[str]) -> AnyPredictor:
+def predictor_for(
+    trained: TrainedModel, backend: Backend, outputs: Sequence[str], has_lone_rows: bool = False
+) -> AnyPredictor:
     if not trained.model.preprocessor.text:
-        return Predictor(trained, backend, outputs)
+        return Predictor(trained, backend, outputs, has_lone_rows)
     if outputs:
         hint = "`netcli export` gives a language model's named outputs"
         raise input_error("--output does not apply to a language model", help=hint)

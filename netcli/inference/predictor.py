@@ -27,17 +27,23 @@ class Predictor:
     """Computes the predictions, or else the named `outputs`. It compiles once for all sources."""
 
     def __init__(
-        self, trained: TrainedModel, backend: Backend, outputs: Sequence[str] = (), rows: int = 0
+        self,
+        trained: TrainedModel,
+        backend: Backend,
+        outputs: Sequence[str] = (),
+        has_lone_rows: bool = False,
     ) -> None:
-        """`rows` is the size of the batch that is compiled. By default it is as in training."""
         self._trained, self._preprocessor = trained, trained.model.preprocessor
-        self._runner = Runner(trained, backend, outputs, rows)
+        self._runner = Runner(trained, backend, outputs, has_lone_rows)
         self._decoder = Decoder(self._runner.model.names, self._runner.model.targets)
 
     @property
     def targets(self) -> dict[str, Target]:
         """The targets, keyed by the name of their prediction column."""
         return {f"{prefix}prediction": x for prefix, x in self._decoder.by_prefix.items()}
+
+    def compile(self) -> None:
+        self._runner.compile()
 
     def predict(self, source: Source, options: PredictOptions = PLAIN) -> Iterator[PredictionChunk]:
         """Yield the predictions for `source`, one chunk of rows at a time."""

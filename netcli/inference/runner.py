@@ -1,7 +1,6 @@
 """A saved model's outputs for encoded rows."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,8 @@ from netcli.graph import Array
 from netcli.model.batch import seed_arrays
 from netcli.model.index_errors import run_checked
 
+LONE_ROW_COST = 16  # roughly, in rows of a whole batch
+
 Inputs = Mapping[str, Array]  # encoded rows, by input
 
 
@@ -19,33 +20,47 @@ class Runner:
     """Computes the predictions, or else the named `outputs`, for any number of rows."""
 
     def __init__(
-        self, trained: TrainedModel, backend: Backend, outputs: Sequence[str] = (), rows: int = 0
+        self,
+        trained: TrainedModel,
+        backend: Backend,
+        outputs: Sequence[str] = (),
+        has_lone_rows: bool = False,
     ) -> None:
-        """`rows` is the size of the batch that is compiled. By default it is as in training."""
+        """With `has_lone_rows`, a few rows get a program of their own rather than a whole batch."""
         self.preprocessor, self._backend = trained.model.preprocessor, backend
-        self.model = trained.model.prediction_program(rows or trained.batch_size, outputs)
+        sizes = dict.fromkeys([trained.batch_size, *[1] * has_lone_rows])
+        self._models = {size: trained.model.prediction_program(size, outputs) for size in sizes}
+        self.model = self._models[trained.batch_size]
         self._weights = trained.weights_for(self.model.program)
-        self._has_run = False
+        self._executables: dict[int, Executable] = {}
+        self._have_run: set[int] = set()
+
+    def compile(self) -> None:
+        """By default this waits for the first rows, so that bad data fails before it."""
+        if not self._executables:
+            compiled = self._backend.compile([each.program for each in self._models.values()])
+            self._executables = dict(zip(self._models, compiled, strict=True))
 
     def run(self, inputs: Inputs) -> list[Array]:
         fields = {name: Field(rows) for name, rows in inputs.items()}
         return self.run_split(Split(fields, {}, np.arange(len(next(iter(inputs.values()))))))
 
     def run_split(self, split: Split) -> list[Array]:
+        self.compile()
         size = self.model.batch_size
-        positions = np.resize(split.positions, (-(-len(split) // size), size))
-        batches = (self._run_batch(split.inputs_at(x), at * size) for at, x in enumerate(positions))
+        size = min(self._models) if len(split) <= max(1, size // LONE_ROW_COST) else size
+        rows = split.positions.take(np.arange(-(-len(split) // size) * size), mode="wrap")
+        batches = (
+            self._run_batch(split.inputs_at(rows[start : start + size]), start, size)
+            for start in range(0, len(split), size)
+        )
         return [np.concatenate(parts)[: len(split)] for parts in zip(*batches, strict=True)]
 
-    @cached_property
-    def _executable(self) -> Executable:
-        """Compiled after the first rows are read, so that bad data fails before compilation."""
-        return self._backend.compile([self.model.program])[0]
-
-    def _run_batch(self, inputs: Inputs, first_row: int) -> list[Array]:
-        arrays = self._weights | seed_arrays(0, first_row)
+    def _run_batch(self, inputs: Inputs, start: int, size: int) -> list[Array]:
+        arrays = self._weights | seed_arrays(0, start)
         for name, fitted in self.preprocessor.inputs.items():
             arrays[f"batch/inputs/{name}"] = inputs[name].astype(fitted.batch_dtype, copy=False)
-        outputs = run_checked(self._executable, self.model.program, arrays, self._has_run)
-        self._has_run = True
+        executable, program = self._executables[size], self._models[size].program
+        outputs = run_checked(executable, program, arrays, size in self._have_run)
+        self._have_run.add(size)
         return outputs

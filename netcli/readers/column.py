@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -70,6 +70,13 @@ class TextCells:
             is_present = np.bincount(codes, minlength=len(self.texts)) > 0
             present, codes = np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[codes]
         return [self.texts[index] for index in present.tolist()], codes
+
+
+@dataclass(frozen=True, eq=False)
+class FileCells(TextCells):
+    """Cells that come with the content of the files that they name. No disk is read for them."""
+
+    contents: Mapping[str, bytes] = field(default_factory=dict)  # by text
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,8 +228,11 @@ class Column:
 
     def with_missing(self, markers: Iterable[str]) -> "Column":
         """Return the column with these values missing too. `-200` also matches `-200.0`."""
-        added = {marker.strip() for marker in markers}
-        return replace(self, markers=self.markers | added) if added else self
+        if not (added := {marker.strip() for marker in markers}):
+            return self
+        return Column(
+            self.name, self.file, self.cells, self.cell_lines, self.rows, self.markers | added
+        )
 
     def with_na_missing(self) -> "Column":
         """Return the column with `NA`, `null` and the other `NA_MARKERS` missing."""

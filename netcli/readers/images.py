@@ -1,6 +1,7 @@
 """Decoding image files with Pillow."""
 
 import hashlib
+import io
 import re
 import sys
 import warnings
@@ -30,6 +31,7 @@ _DEEP_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")  # as Pillow names the layout of 
 
 Size = tuple[int, int]  # height, width
 ImageShape = tuple[int, int, int]  # height, width, channels
+ImageData = Path | bytes  # a file, or its content
 Result = TypeVar("Result")
 
 
@@ -45,7 +47,7 @@ class ImageHeader:
     has_alpha: bool
 
 
-def read_header(path: Path) -> ImageHeader:
+def read_header(path: ImageData) -> ImageHeader:
     with _open_image(path) as image:
         # A PNG may keep its EXIF after the pixels, and the plain `getexif` would decode them all.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
@@ -55,7 +57,7 @@ def read_header(path: Path) -> ImageHeader:
         return ImageHeader(size, _is_grey(image), _is_deep(image), image.has_transparency_data)
 
 
-def read_pixels(path: Path, shape: ImageShape, background: int = WHITE) -> np.ndarray:
+def read_pixels(path: ImageData, shape: ImageShape, background: int = WHITE) -> np.ndarray:
     """Return the image as uint8 of `shape`: upright, stretched, and with `background` behind it."""
     with _open_image(path) as image:
         side = 2 * max(shape[:2])
@@ -78,7 +80,7 @@ def resize_pixels(pixels: np.ndarray, shape: ImageShape, background: int = WHITE
     return _resize(image, shape, background)
 
 
-def read_values(path: Path) -> np.ndarray:
+def read_values(path: ImageData) -> np.ndarray:
     """Return the upright image with all its bits, by height, width and 1, 3 or 4 channels."""
     with _open_image(path) as image:
         has_low_bytes, is_pgm = _has_low_bytes(image), image.format == "PPM" and image.mode == "I"
@@ -150,11 +152,12 @@ def try_each(read: Callable[[int], Result], count: int) -> list[Result | Unreada
 
 
 @contextmanager
-def _open_image(path: Path) -> Iterator[Image.Image]:
+def _open_image(path: ImageData) -> Iterator[Image.Image]:
     too_large = f"has more than {MAX_PIXELS:,} pixels"
     try:
         # Given a path, Pillow maps the file, and scrambles a TIFF that is stored sideways.
-        with path.open("rb") as file, Image.open(file, formats=list(FORMATS)) as image:
+        opened = io.BytesIO(path) if isinstance(path, bytes) else path.open("rb")
+        with opened as file, Image.open(file, formats=list(FORMATS)) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise UnreadableError(too_large)
             yield image
@@ -167,7 +170,7 @@ def _open_image(path: Path) -> Iterator[Image.Image]:
     except FileNotFoundError:
         raise UnreadableError("does not exist") from None
     except PIL.UnidentifiedImageError:
-        if read_bytes(path, None, 4) in TIFF_MAGIC:
+        if (path[:4] if isinstance(path, bytes) else read_bytes(path, None, 4)) in TIFF_MAGIC:
             raise UnreadableError(
                 "is damaged, or is a kind of TIFF that Pillow cannot read, such as one of float64"
             ) from None
@@ -195,7 +198,7 @@ def _has_low_bytes(image: Image.Image) -> bool:
     return image.mode in ("RGB", "RGBA") and any(_DEEP_COLOUR.search(str(x[3])) for x in tiles)
 
 
-def _read_low_bytes(path: Path) -> np.ndarray:
+def _read_low_bytes(path: ImageData) -> np.ndarray:
     """Decode 16-bit colour with the opposite byte order, so that Pillow keeps the other bytes."""
     opposite = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from netcli.errors import Place, input_error, listed, quoted
-from netcli.readers.column import Cells, TextCells, factorize
+from netcli.readers.column import TextCells, factorize
 from netcli.readers.files import suffix_of
 from netcli.readers.footer import TAIL_ROWS, Footer, count_footer_rows
 from netcli.readers.table import Table, TableFile, TableOptions, checked_header, open_text
@@ -24,7 +24,7 @@ USUAL_KEYS = ("data", "records", "rows", "results", "items")
 Block = dict[int, dict[str, Any]]  # objects by line
 
 # Numbers keep their text, which Polars' reader would lose.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
 def open_json(path: Path, options: TableOptions) -> TableFile:
@@ -78,7 +78,8 @@ def _open(
     def read(positions: Sequence[int], as_text: Collection[int]) -> Iterator[Table]:
         for block in blocks():
             if rows := {line: record for line, record in block.items() if line <= last}:
-                yield Table({at: _cells(rows, keys[at]) for at in positions}, np.array(list(rows)))
+                cells = {at: json_cells(x.get(keys[at]) for x in rows.values()) for at in positions}
+                yield Table({**cells}, np.array(list(rows)))
 
     nested = {position for position, key in enumerate(keys) if is_nested[key]}
     return TableFile(
@@ -92,8 +93,9 @@ def clean_text(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
-def _cells(block: Block, key: str) -> Cells:
-    texts, codes = factorize(_text(record.get(key)) for record in block.values())
+def json_cells(values: Iterable[object]) -> TextCells:
+    """Return the cells for values from `DECODER`. A list or an object is empty."""
+    texts, codes = factorize(map(_text, values))
     return TextCells([*map(clean_text, texts)], codes)
 
 
@@ -106,7 +108,7 @@ def _text(value: object) -> str:
 def _document(text: TextFile) -> Any:
     """Return the file's one value, or None if it has several, as JSON Lines does."""
     try:
-        return _DECODER.decode(text.read())
+        return DECODER.decode(text.read())
     except (ValueError, RecursionError) as error:
         if (cause := getattr(error, "msg", "it is nested too deeply").lower()) == "extra data":
             return None
@@ -174,7 +176,7 @@ def _objects(text: TextFile) -> Iterator[Block]:
             if not written.strip():
                 continue
             try:
-                block[line] = _DECODER.decode(written)
+                block[line] = DECODER.decode(written)
                 cause = "" if isinstance(block[line], dict) else "it holds another kind of value"
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", "it is nested too deeply").lower()

@@ -20,6 +20,7 @@ from netcli.documents.section import Column, FieldError, FilePath, Label, OneOrM
 from netcli.errors import quoted
 from netcli.nn.declare import Doc
 from netcli.readers.quotes import NO_QUOTE
+from netcli.readers.table import TableFile
 
 Shape = Annotated[tuple[PositiveInt, ...], OneOrMore, Field(min_length=1, max_length=8)]
 Labels = dict[str, Label] | None  # None inherits from the training source; `{}` renames nothing
@@ -116,11 +117,15 @@ class FileSource(Section):
 
 @dataclass(frozen=True, eq=False)
 class InMemory:
-    """Data from Python: a data frame, an array (like `.npy`) or named arrays (like `.npz`)."""
+    """Data from Python: a data frame, an array (like `.npy`) or named arrays (like `.npz`).
+
+    A request to the server gives a `table` that is already open.
+    """
 
     frame: Any = None
     array: Any = None
     named: dict[str, Any] | None = None
+    table: TableFile | None = None
 
 
 class MemorySource(FileSource):

@@ -137,7 +137,7 @@ class IndependentRows:
             notes |= dict.fromkeys(block.warnings)
             monitor.totals.add(block.cell_warnings)
             for start in range(0, len(block), size):
-                rows = block.take(slice(start, start + size))
+                rows = block.take(slice(start, start + size)) if len(block) > size else block
                 with without_config_hints():
                     encoded = fitted.transform_inputs(rows)
                 monitor.add(fitted, rows, encoded)

@@ -107,9 +107,8 @@ class SourceReader:
     def _is_table(self, source: FileSource) -> bool:
         if isinstance(source, MemorySource):
             content = source.content
-            return content.frame is not None or self.selector.reads_as_table(
-                content.named or content.array
-            )
+            is_table = content.table is not None or content.frame is not None
+            return is_table or self.selector.reads_as_table(content.named or content.array)
         if held := _ONCE_IN_MEMORY.fullmatch(source.path.name):
             message = f"this run's {held[0][1:-1]} came from Python, and were never in a file"
             hint = "give them to `netcli.train` again, or save them and name that file"

@@ -69,6 +69,13 @@ class StoredSelector(Selector):
     def allows_one_column(self) -> bool:
         return self.is_series or len(self._needed) == 1
 
+    def column_names(self) -> tuple[list[str], list[str]]:
+        """Return the columns that a source must have, and those that are read if it has them."""
+        if (wanted := self._wanted) is None:
+            return [], []
+        others = [at for at in wanted.used if at not in set(self._needed)]
+        return wanted.names(sorted(self._needed)), wanted.names(others)
+
     def select_columns(self, file: str, header: Header, width: int) -> Layout:
         if (wanted := self._wanted) is None:
             return self._as_one_tensor(file, header, width)

@@ -33,6 +33,8 @@ from netcli.system.threads import prefetch
 
 
 def open_source(source: FileSource, selector: Selector) -> TableFile:
+    if isinstance(source, MemorySource) and source.content.table:
+        return source.content.table
     # Predictions for a data frame keep its rows.
     keeps_rows = isinstance(source, MemorySource) and not selector.reads_targets
     options = TableOptions(

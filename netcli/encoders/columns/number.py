@@ -149,7 +149,7 @@ class NumberEncoder(FlaggedEncoder):
             scores = standardise(numbers, scaling.median, scaling.spread)
             return np.asarray(scores / np.hypot(1, scores / ROBUST_LIMIT))
         if isinstance(scaling, QuantileScaling):
-            filled = np.nan_to_num(numbers, nan=scaling.median)
+            filled = np.where(np.isnan(numbers), scaling.median, numbers)
             return np.asarray(np.interp(filled, scaling.knots, scaling.scores), np.float32)
         limit = self.limit or np.inf
         return np.asarray(standardise(numbers, self.mean, self.std).clip(-limit, limit))

@@ -165,7 +165,8 @@ class ColumnsInput(Input):
             tile = np.empty(target.shape, np.float32, order="F")
             for at in members:
                 left, right = (starts[i] - starts[members.start] for i in (at, at + 1))
-                features = self.columns[at].transform(columns[at].take(rows))
+                cells = columns[at].take(rows) if count > TILE_ROWS else columns[at]
+                features = self.columns[at].transform(cells)
                 is_valid = (
                     features.size == len(tile) * (right - left) and np.isfinite(features).all()
                 )

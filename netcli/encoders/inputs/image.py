@@ -34,7 +34,7 @@ from netcli.errors import InputError, Place, Problem, counted, input_error, quot
 from netcli.graph import Node
 from netcli.nn import Scope
 from netcli.nn.declare import Doc
-from netcli.readers.column import Column, sample_indices
+from netcli.readers.column import Column, FileCells, sample_indices
 from netcli.readers.folders import MAX_PIXELS, image_paths
 from netcli.readers.table import Allocate
 
@@ -153,7 +153,11 @@ class ImageInput(Input):
         if isinstance(values, np.ndarray):
             return self._resize(values, file)
         (column,) = values
-        paths = image_paths(column.file, column.texts())
+        paths: Sequence[Path | bytes]
+        if isinstance(column.cells, FileCells):
+            paths = [column.cells.contents.get(text, b"") for text in column.texts()]
+        else:
+            paths = image_paths(column.file, column.texts())
         try:
             pixels = allocate(
                 (len(paths), *self.shape), np.float32 if self.pixel_range else np.uint8
@@ -174,7 +178,7 @@ class ImageInput(Input):
             raise InputError(*problems)
         return pixels
 
-    def _read(self, path: Path) -> np.ndarray:
+    def _read(self, path: Path | bytes) -> np.ndarray:
         from netcli.readers.images import read_header, read_pixels, read_values
 
         if self.pixel_range and (self.pixel_range.includes_bytes or read_header(path).is_deep):
@@ -340,6 +344,8 @@ def _unreadable(column: Column, results: Sequence[object]) -> list[Problem]:
 
 
 def _problem(column: Column, row: int, cause: str) -> Problem:
+    if isinstance(column.cells, FileCells):
+        return Problem(f"the image in {quoted(column.name)} {cause}", column.place(row))
     (text,) = column.take(np.array([row])).texts()
     if not text:
         message = f"{quoted(column.name)} names no image here"

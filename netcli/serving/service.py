@@ -1,0 +1,127 @@
+"""From a request's body to its reply, as `netcli predict` would answer."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from netcli.backends import Backend
+from netcli.checkpoints.trained import TrainedModel
+from netcli.data import Chunk, Field, Split
+from netcli.errors import InputError, Problem, input_error, listed, quoted
+from netcli.evaluation.decisions import Costs
+from netcli.inference.files import as_records
+from netcli.inference.next_token import TokenPredictor, predictor_for
+from netcli.inference.options import PLAIN, PredictOptions
+from netcli.inference.outputs import Columns, PredictionChunk
+from netcli.serving.fields import TEXT_FIELD, instance_fields
+from netcli.serving.instances import (
+    REQUEST,
+    InstanceReader,
+    TooLargeError,
+    parse_instances,
+    row_error,
+)
+
+MAX_ROWS = 100_000
+MAX_SLOW_ROWS = 1_000  # that are explained, or that a language model continues
+MAX_REPLY_VALUES = 2_000_000
+FLAGS = {"": True, "true": True, "1": True, "false": False, "0": False}
+PARAMETERS: dict[str, Any] = {
+    "explain": lambda text: FLAGS[text.lower()],
+    "interval": float,
+    "costs": Costs.parse,
+    "threshold": float,
+    "history": lambda text: FLAGS[text.lower()],
+}
+
+
+def parse_options(query: Mapping[str, str]) -> PredictOptions:
+    given = {}
+    for name, text in query.items():
+        if name not in PARAMETERS:
+            hint = f"the parameters are {listed(PARAMETERS)}"
+            raise input_error(f"there is no parameter {quoted(name)}", help=hint)
+        try:
+            given[name] = PARAMETERS[name](text)
+        except (KeyError, ValueError):
+            kind = "a number" if PARAMETERS[name] is float else "true or false"
+            raise input_error(f"`{name}` must be {kind}, but is {quoted(text)}") from None
+    return PredictOptions(**given)
+
+
+def to_json(value: object) -> bytes:
+    """Return JSON, with null for NaN and infinity, which it lacks."""
+    try:
+        return json.dumps(value, allow_nan=False, separators=(",", ":")).encode()
+    except ValueError:
+        return to_json(json.loads(json.dumps(value), parse_constant=lambda _: None))
+
+
+class Service:
+    """Answers one request at a time. Everything is compiled when it is made."""
+
+    def __init__(self, trained: TrainedModel, backend: Backend) -> None:
+        self._preprocessor = preprocessor = trained.model.preprocessor
+        self.fields = instance_fields(preprocessor)
+        has_header = bool(preprocessor.layout and preprocessor.layout.header)
+        self._reader = InstanceReader(self.fields, has_header, bool(preprocessor.window))
+        self._predictor = predictor_for(trained, backend, (), has_lone_rows=True)
+        self._images = {each.name for each in self.fields if each.kind == "image"}
+        self.plain_columns = self._warm_up(PLAIN)
+        self.optional_columns: Columns = {}
+        for options in (PredictOptions(interval=0.5), PredictOptions(explain=True)):
+            with suppress(InputError):  # a request for it gets this error
+                self.optional_columns |= self._warm_up(options)
+        with suppress(InputError):  # this imports what the columns need
+            self.answer(to_json({"instances": [{each.name: None for each in self.fields}]}), PLAIN)
+
+    def answer(self, body: bytes, options: PredictOptions) -> bytes:
+        instances, window = parse_instances(body), self._preprocessor.window
+        is_slow = options.explain or self._preprocessor.text
+        steps = window.length if window and not options.history else 1
+        if len(instances) > (
+            limit := min(MAX_SLOW_ROWS * steps if is_slow else MAX_ROWS, MAX_ROWS)
+        ):
+            raise _too_large(f"this request may have {limit:,} rows, but has {len(instances):,}")
+        records, warnings, size = [], list[str](), 0
+        for chunk in self._predict(instances, options):
+            if (size := size + sum(x.size for x in chunk.columns.values())) > MAX_REPLY_VALUES:
+                raise _too_large(f"a reply may have {MAX_REPLY_VALUES:,} values")
+            ids = {name: x for name, x in chunk.ids.items() if name not in self._images}
+            records += as_records([PredictionChunk(ids, chunk.values, [])])
+            warnings += (each.removeprefix(f"{REQUEST}: ") for each in chunk.warnings)
+        return to_json({"predictions": records} | ({"warnings": warnings} if warnings else {}))
+
+    def _predict(self, instances: list[Any], options: PredictOptions) -> Iterator[PredictionChunk]:
+        if not isinstance(self._predictor, TokenPredictor):
+            yield from self._predictor.predict(self._reader.source(instances), options)
+            return
+        assert self._preprocessor.text
+        for row, text in enumerate(self._reader.columns(instances)[TEXT_FIELD]):
+            try:
+                tokens = self._preprocessor.text.encode(text if isinstance(text, str) else "")
+            except InputError as error:
+                raise row_error(row, f"in `{TEXT_FIELD}`, {error.problems[0].message}") from None
+            if not len(tokens):
+                raise row_error(row, f"`{TEXT_FIELD}` must be a text that is not empty")
+            yield self._predictor.predict_tokens(tokens, options)
+
+    def _warm_up(self, options: PredictOptions) -> Columns:
+        """Compile, predict from zeros, and return the columns that this gives."""
+        if isinstance(self._predictor, TokenPredictor):
+            return self._predictor.predict_tokens(np.zeros(1, np.int32), options).columns
+        inputs = {
+            name: Field(np.zeros((1, *each.row_shape), each.batch_dtype))
+            for name, each in self._preprocessor.inputs.items()
+        }
+        ids = {"time": [""]} if self._preprocessor.window else {}
+        chunk = Chunk(Split(inputs, {}, np.zeros(1, np.int32)), ids, [])
+        self._predictor.compile()
+        return self._predictor.predict_chunk(chunk, options)[0].columns
+
+
+def _too_large(message: str) -> TooLargeError:
+    return TooLargeError(Problem(message, help="send the rows in several requests"))
