@@ -38,7 +38,7 @@ def report(
 ) -> None:
     """Write one HTML page about a run, or about several side by side.
 
-    It has curves, scores, the worst mistakes, the columns that matter, the model and its config.
+    It has scores, curves, thresholds, mistakes, explanations, the model and its config.
     A RUN is a run's folder, a folder of folds or a checkpoint.
     """
     from netcli.backends import load_backend

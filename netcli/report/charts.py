@@ -127,3 +127,14 @@ def bars(rows: Sequence[tuple[Content, float, Content]]) -> Element:
         bar = tag("span.track", tag("i", style=f"width:{width:.1%}"))
         cells.append(tag("li", tag("span", name), bar, tag("span.amount", text)))
     return tag("ul.bars", cells)
+
+
+def signed_bars(rows: Sequence[tuple[Content, float, Content]]) -> Element:
+    """Like `bars`, with negative amounts to the left of zero."""
+    amounts = np.nan_to_num([0.0, *(amount for _, amount, _ in rows)], posinf=0, neginf=0)
+    low, span, cells = amounts.min(), np.ptp(amounts) or 1, []
+    for (name, _, text), amount in zip(rows, amounts[1:], strict=True):
+        style = f"margin-left:{(min(amount, 0) - low) / span:.1%};width:{abs(amount) / span:.1%}"
+        bar = tag("span.track", tag("i.raises" if amount > 0 else "i.lowers", style=style))
+        cells.append(tag("li", tag("span", name), bar, tag("span.amount", text)))
+    return tag("ul.bars", cells)

@@ -9,14 +9,25 @@ from netcli.backends import Backend
 from netcli.checkpoints.held_out import changed_source, load_split
 from netcli.checkpoints.members import summarise_members
 from netcli.checkpoints.trained import TrainedModel
+from netcli.data import Preprocessor, Split
+from netcli.data.background import make_background
 from netcli.data.overlap import LoadedSplit
+from netcli.data.rows import Rows
 from netcli.errors import InputError, input_error
+from netcli.evaluation.conformal import can_bound
 from netcli.evaluation.evaluate import scorer_for
+from netcli.evaluation.summaries import MAX_HELD_OUT_ROWS, some_rows
+from netcli.inference.explainer import Explainer, stored_background
+from netcli.inference.runner import Runner
 from netcli.model.diagram import outline_of
+from netcli.report.attributions import regions, words
 from netcli.report.data import ReportData, Timing
+from netcli.report.decisions import decisions
+from netcli.report.effects import effects
 from netcli.report.importance import importance
 from netcli.report.residuals import residuals
 from netcli.report.runs import Run
+from netcli.report.segments import worst_segments
 from netcli.report.worst_rows import worst_rows
 from netcli.training.project import Project
 from netcli.training.timing import layer_costs, step_seconds
@@ -80,7 +91,7 @@ def _note_errors(report: ReportData, prefix: str) -> Iterator[None]:
 def _analyse_errors(
     report: ReportData, trained: TrainedModel, loaded: LoadedSplit, backend: Backend
 ) -> None:
-    """Add the residuals, worst rows and permutation importance to `report`."""
+    """Add all that `report` shows about the rows of one split."""
     spec, split = trained.checkpoint.config.spec, loaded.split
     scorer, weights = scorer_for(trained, split, backend)
     random = np.random.default_rng([spec.seed, SAMPLE_STREAM])
@@ -89,6 +100,39 @@ def _analyse_errors(
     report.worst_rows = worst_rows(scorer, weights, loaded)
     if not spec.train.phases:  # adversarial phases have no shared loss
         report.importance = importance(scorer, weights, sample, random)
+    preprocessor = trained.model.preprocessor
+    if preprocessor.text or not (scorer.targets and all(map(can_bound, scorer.targets))):
+        return
+    most = some_rows(split, MAX_HELD_OUT_ROWS, scorer)
+    rows = _rows_of(most, loaded, preprocessor)
+    for found in scorer.predictions(weights, most):
+        report.decisions += filter(None, [decisions(*found)])
+        report.segments += filter(None, [worst_segments(preprocessor, rows, *found)])
+    with _note_errors(report, "No explanations"):
+        _explain(report, trained, sample, _rows_of(sample, loaded, preprocessor), backend)
+
+
+def _explain(
+    report: ReportData, trained: TrainedModel, sample: Split, rows: Rows, backend: Backend
+) -> None:
+    """A checkpoint that has no background gets one from the held-out rows."""
+    saved = trained.checkpoint
+    if saved.summaries:
+        background = stored_background(saved)
+    else:
+        background = make_background(saved.preprocessor, sample, saved.config.spec.seed)
+    explainer = Explainer(Runner(trained, backend), background)
+    increases = report.importance.increases if report.importance else {}
+    ranked = [name for name, (increase, _) in increases.items() if increase > 0]
+    report.effects = effects(explainer, sample, rows, ranked)
+    report.words = list(words(explainer, sample, rows))
+    report.regions = list(regions(explainer, sample))
+
+
+def _rows_of(split: Split, loaded: LoadedSplit, preprocessor: Preprocessor) -> Rows:
+    """Return the row of each sample. That of a window is its last."""
+    window = preprocessor.window
+    return loaded.rows.take(split.positions + (window.length - 1 if window else 0))
 
 
 def _timing(trained: TrainedModel, backend: Backend, device: str) -> Timing:

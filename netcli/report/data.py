@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from netcli.checkpoints.members import MemberSummary
 from netcli.checkpoints.run_folder import Row
+from netcli.encoders import CategoricalTarget
 from netcli.evaluation.scoring import Score
 from netcli.graph import Array
 from netcli.model.diagram import Outline
@@ -54,6 +57,110 @@ class Importance:
     columns: int  # in all; of very many, only the likeliest are in `increases`
 
 
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One class against the others, from the highest threshold down."""
+
+    name: str
+    false_positive_rate: Array
+    recall: Array
+    precision: Array
+    frequency: float
+
+    @property
+    def roc_auc(self) -> float:
+        return float(np.trapezoid(self.recall, self.false_positive_rate))
+
+    @property
+    def average_precision(self) -> float:
+        return float(np.sum(np.diff(self.recall) * self.precision[1:]))
+
+
+class Reliability(NamedTuple):
+    """Rows with similar probabilities, and how often they came true."""
+
+    probability: float
+    frequency: float
+    rows: int
+
+
+class Threshold(NamedTuple):
+    threshold: float
+    hits: int
+    false_positives: int
+    false_negatives: int
+
+    @property
+    def said(self) -> int:
+        return self.hits + self.false_positives
+
+
+@dataclass(frozen=True)
+class Decisions:
+    target: CategoricalTarget
+    positive: str  # of two classes
+    rows: int
+    curves: list[Curve]
+    reliability: list[Reliability]
+    thresholds: list[Threshold]
+
+
+class Segment(NamedTuple):
+    column: str
+    values: str
+    rows: int
+    error: float
+    is_worse: bool  # than all the rows, by more than chance
+
+
+@dataclass(frozen=True)
+class Segments:
+    """The segments with the largest errors, worst first."""
+
+    target: str
+    is_number: bool  # if so, an error is a mean absolute one, and otherwise a rate
+    rows: int
+    error: float  # of all the rows
+    worst: list[Segment]
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """A column's contributions to a number, or to the probability of the class `outcome`."""
+
+    column: str
+    target: str
+    outcome: str | None
+    values: Array | None  # of each row, if they are numbers that vary enough to plot
+    amounts: Array
+    bars: list[tuple[str, float]]  # the mean amount of each category or range
+
+
+class Attribution(NamedTuple):
+    """What each of a row's words or regions adds to its prediction."""
+
+    outcome: str | None  # the predicted class
+    value: float  # its probability, or the predicted number
+    amounts: Array
+    tokens: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Words:
+    column: str
+    rows: int
+    strongest: dict[str, list[str]]  # by class
+    examples: list[Attribution]
+    joiner: str  # between tokens
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    squares: Array  # each pixel's region
+    images: list[Array]
+    examples: list[Attribution]
+
+
 @dataclass(frozen=True)
 class Timing:
     """The time that a training step takes, in total and by layer."""
@@ -82,10 +189,15 @@ class ReportData:
     notes: list[str]
     members: list[MemberSummary] = field(default_factory=list)  # `outline` is of the first
     scores: dict[str, Score] = field(default_factory=dict)  # by split
-    split: str = ""  # the split that the next three fields describe
+    split: str = ""  # the split that all the rest but `timing` describe
     residuals: list[Residuals] = field(default_factory=list)
     worst_rows: list[WorstRows] = field(default_factory=list)
     importance: Importance | None = None
+    decisions: list[Decisions] = field(default_factory=list)
+    segments: list[Segments] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+    words: list[Words] = field(default_factory=list)
+    regions: list[Regions] = field(default_factory=list)
     timing: Timing | None = None
 
 

@@ -1,7 +1,5 @@
-"""Cards for one run's prediction errors: confusion matrices, residuals and the worst rows."""
+"""Cards for one run's prediction errors: confusions, residuals, segments and the worst rows."""
 
-import base64
-import io
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
@@ -9,15 +7,13 @@ import numpy as np
 
 from netcli.errors import counted, figure
 from netcli.evaluation.scoring import Breakdown
-from netcli.graph import Array
 from netcli.report.charts import Axis, Plot, bars
-from netcli.report.data import ReportData, Residuals, WorstRow, WorstRows
-from netcli.report.markup import Content, card, label, table, tag
+from netcli.report.data import ReportData, Residuals, Segments, WorstRow, WorstRows
+from netcli.report.markup import Content, card, data_url, label, table, tag, title_of
 
 MAX_MATRIX_CLASSES = 20  # with more classes, the most common confusions are listed instead
 MAX_LISTED = 20
 MAX_DOTS = 1000
-MAX_IMAGE_SIZE = 192  # pixels
 
 
 def error_cards(run: ReportData) -> Iterator[Element]:
@@ -27,12 +23,8 @@ def error_cards(run: ReportData) -> Iterator[Element]:
         yield _per_class_card(each, run.split)
     for residuals in run.residuals:
         yield from _residual_cards(residuals, run.split)
-
-
-def _title(subject: str, preposition: str, target: str) -> Content:
-    """Return a card title, omitting a generic target name to avoid "Each class of class"."""
-    is_generic = target in ("class", "label", "token")
-    return subject if is_generic else [f"{subject} {preposition} ", label(target)]
+    for segments in run.segments:
+        yield _segment_card(segments, run.split)
 
 
 def _confusion_card(breakdown: Breakdown, split: str) -> Element:
@@ -47,7 +39,7 @@ def _confusion_card(breakdown: Breakdown, split: str) -> Element:
             if (count := counts[i, j])
         ]
         note = f"On the {split} rows: the actual class, then the predicted one."
-        return card(_title("Commonest confusions", "of", target), note, bars(rows))
+        return card(title_of("Commonest confusions", "of", target), note, bars(rows))
     fractions = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     cells = (
         [label(name), *(_cell(counts[i, j], fractions[i, j], i == j) for j in range(len(names)))]
@@ -58,7 +50,7 @@ def _confusion_card(breakdown: Breakdown, split: str) -> Element:
     note = f"On the {split} rows: actual classes down, predicted across, shaded by row fraction."
     matrix.set("style", f"--classes:{len(names)}")
     style = "wide" if len(names) > 12 else ""
-    return card(_title("Confusion matrix", "of", target), note, matrix, style=style)
+    return card(title_of("Confusion matrix", "of", target), note, matrix, style=style)
 
 
 def _cell(count: int, fraction: float, is_correct: bool) -> Element:
@@ -84,7 +76,7 @@ def _per_class_card(breakdown: Breakdown, split: str) -> Element:
         for name, scores in classes
     )
     noun = "label" if breakdown.target.kind == "labels" else "class"
-    title = _title(f"Each {noun}", "of", breakdown.target.name)
+    title = title_of(f"Each {noun}", "of", breakdown.target.name)
     return card(title, note, table(["", *rates, *headings], rows))
 
 
@@ -116,9 +108,33 @@ def _residual_cards(residuals: Residuals, split: str) -> Iterator[Element]:
     yield card(["Residuals of ", name], note + bias, chart)
 
 
+def _segment_card(segments: Segments, split: str) -> Element:
+    def shown(error: float) -> str:
+        return figure(error) if segments.is_number else f"{error:.1%}"
+
+    rows: Iterator[list[Content]] = (
+        [
+            [label(each.column), ": ", label(each.values)],
+            f"{each.rows:,}",
+            tag("td.verdict.poor" if each.is_worse else "td", shown(each.error)),
+        ]
+        for each in segments.worst
+    )
+    verdict = "None of these is worse than chance explains."
+    if any(each.is_worse for each in segments.worst):
+        verdict = "Those in bold are worse than chance explains."
+    measure = "mean absolute error" if segments.is_number else "error rate"
+    note = (
+        f"Worst first. Over all {counted(segments.rows, f'{split} row')}, the {measure} is "
+        f"{shown(segments.error)}. {verdict}"
+    )
+    title = title_of("Error by segment", "for", segments.target)
+    return card(title, note, table(["", "rows", measure], rows))
+
+
 def worst_row_cards(run: ReportData) -> Iterator[Element]:
     for each in run.worst_rows:
-        title = _title("Mistakes", "in", each.target) if each.target else "Highest losses"
+        title = title_of("Mistakes", "in", each.target) if each.target else "Highest losses"
         source: Content = [" of ", label(each.file)] if each.file else None
         note = [f"Among the {run.split} rows", source, f": {each.criterion}."]
         body = _worst_row_table(each) if each.rows else tag("p", f"Every {run.split} row is right.")
@@ -145,15 +161,6 @@ def _gallery_item(row: WorstRow) -> Element:
     fields = [*row.outcome.items(), *row.ids.items(), *row.values.items()]
     return tag(
         "li",
-        tag("img", src=_data_url(row.image), alt="The row's image"),
+        tag("img", src=data_url(row.image), alt="The row's image"),
         (tag("p", tag("small", label(name)), " ", label(value)) for name, value in fields),
     )
-
-
-def _data_url(pixels: Array) -> str:
-    from PIL import Image
-
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    image.thumbnail((MAX_IMAGE_SIZE, MAX_IMAGE_SIZE))
-    image.save(file := io.BytesIO(), "PNG")
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

@@ -1,12 +1,17 @@
 """Build the page as an element tree. Strings always become text, so they cannot inject HTML."""
 
+import base64
+import io
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
+from netcli.graph import Array
+
 Content: TypeAlias = "Element | str | Iterable[Content] | None"
 
 MAX_LABEL_LENGTH = 300
+MAX_IMAGE_SIZE = 192  # pixels
 COLOURS = 8  # the number of run colours in the style sheet
 
 
@@ -72,3 +77,18 @@ def card(title: Content, note: Content, *contents: Content, style: str = "") -> 
 
 def colour(index: int) -> str:
     return f"colour-{index % COLOURS}"
+
+
+def title_of(subject: str, preposition: str, target: str) -> Content:
+    """Return a card title, omitting a generic target name to avoid "Each class of class"."""
+    is_generic = target in ("class", "label", "token")
+    return subject if is_generic else [f"{subject} {preposition} ", label(target)]
+
+
+def data_url(pixels: Array) -> str:
+    from PIL import Image
+
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    image.thumbnail((MAX_IMAGE_SIZE, MAX_IMAGE_SIZE))
+    image.save(file := io.BytesIO(), "PNG")
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

@@ -17,8 +17,10 @@ from netcli.errors import counted, figure
 from netcli.report.charts import bars
 from netcli.report.curves import curve_cards
 from netcli.report.data import ReportData, shared_folds
+from netcli.report.decision_cards import decision_cards
 from netcli.report.differences import differences
 from netcli.report.error_cards import error_cards, worst_row_cards
+from netcli.report.explanation_cards import attribution_cards, effect_cards
 from netcli.report.layer_diagram import MAX_COLUMN_ROWS, layer_diagram
 from netcli.report.markup import Content, card, colour, label, table, tag
 from netcli.report.score_cards import run_name, score_cards
@@ -43,8 +45,10 @@ def page(runs: Sequence[ReportData]) -> str:
         "Scores": list(score_cards(runs)),
         "Curves": list(curve_cards(runs)),
         "Errors": _side_by_side(runs, error_cards),
+        "Decisions": _side_by_side(runs, decision_cards),
         "Mistakes": _side_by_side(runs, worst_row_cards),
         "Importance": _side_by_side(runs, _importance_cards),
+        "Explanations": _side_by_side(runs, effect_cards, attribution_cards),
         "Model": _side_by_side(runs, _member_cards, _model_cards, _time_cards),
         "Config": _side_by_side(runs, _config_cards),
     }

@@ -29,7 +29,7 @@ def row_values(rows: Rows, at: Array, preprocessor: Preprocessor) -> dict[str, s
     columns = [
         column
         for name, cells in rows.inputs.items()
-        if isinstance(cells, list) and (len(cells) == 1 or not _is_image(preprocessor.inputs[name]))
+        if isinstance(cells, list) and (len(cells) == 1 or not is_image(preprocessor.inputs[name]))
         for column in cells
         if column.name not in ids
     ]
@@ -45,7 +45,7 @@ def row_image(split: Split, at: Array, preprocessor: Preprocessor) -> Array | No
     A tensor that is not from an image file is rescaled so that its range runs from black to white.
     """
     for name, fitted in preprocessor.inputs.items():
-        if _is_image(fitted):
+        if is_image(fitted):
             pixels: Array = np.atleast_3d(split.inputs[name].at(at)[0])
             if isinstance(fitted, ImageInput):
                 return np.asarray(np.rint(pixels.clip(0, 255)), np.uint8)
@@ -54,7 +54,7 @@ def row_image(split: Split, at: Array, preprocessor: Preprocessor) -> Array | No
     return None
 
 
-def _is_image(fitted: Input) -> bool:
+def is_image(fitted: Input) -> bool:
     shape = (*fitted.row_shape, 1) if len(fitted.row_shape) == 2 else fitted.row_shape
     has_image_shape = len(shape) == 3 and shape[2] in CHANNELS and min(shape[:2]) >= MIN_IMAGE_SIDE
     return isinstance(fitted, ImageInput) or (fitted.reads_arrays and has_image_shape)

@@ -78,6 +78,9 @@ class TimeEncoder(FlaggedEncoder):
         features = np.nan_to_num(np.column_stack([np.sin(angles), np.cos(angles)]))
         return self.with_flag(features, np.isnan(angles))
 
+    def comparable_values(self, column: Column) -> np.ndarray:
+        return np.asarray(24 * read_clock(column) / DAY)
+
     def to_graph(self, ports: Ports) -> Features:
         texts = ports.input(
             self.name,

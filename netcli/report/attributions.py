@@ -1,0 +1,114 @@
+"""The words behind a text's prediction and the regions behind an image's, as Shapley values."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from netcli.data import Split
+from netcli.data.rows import Rows
+from netcli.encoders import ClassTarget, Target
+from netcli.graph import Array
+from netcli.inference.explainer import Explainer
+from netcli.inference.runner import Inputs
+from netcli.report.data import Attribution, Regions, Words
+from netcli.report.row_details import is_image, row_image
+
+PATHS = 8
+MAX_TEXTS, MAX_TOKEN_STEPS = 300, 2**22  # the last over all the texts that are evaluated
+SHOWN_TEXTS, SHOWN_WORDS, SHOWN_CLASSES = 6, 8, 12
+PRIOR_USES = 2  # with no effect, so that a word which is seen once ranks lower
+SHOWN_IMAGES, GRID = 12, 6
+
+
+def words(explainer: Explainer, sample: Split, rows: Rows) -> Iterator[Words]:
+    """Each text is compared with an empty one, for the first target. `rows` are of `sample`."""
+    target, own_span = explainer.runner.model.targets[0], explainer.spans[0]
+    for name, fitted in explainer.runner.preprocessor.inputs.items():
+        for column, span in fitted.word_spans() if len(fitted.row_shape) == 1 else ():
+            length, steps, examples = span.stop - span.start, 0, list[Attribution]()
+            texts = fitted.tokens_of(rows.column(column).take(slice(MAX_TEXTS)))
+            totals, uses = defaultdict[str, Array](lambda: np.zeros(1)), Counter[str]()
+            for at, tokens in enumerate(each[:length] for each in texts):
+                if (steps := steps + PATHS * len(tokens) * length) > MAX_TOKEN_STEPS and examples:
+                    break
+                if not tokens:
+                    continue
+                row = sample.inputs_at(sample.positions[at : at + 1])
+                players, blank = np.zeros(fitted.row_shape, np.intp), row[name].copy()
+                players[span.stop - len(tokens) : span.stop] = np.arange(1, len(tokens) + 1)
+                blank[:, span] = 0
+                amounts = _contributions(explainer, row, name, blank, players)[:, own_span]
+                for token, own in zip(tokens, amounts, strict=True):
+                    totals[token], uses[token] = totals[token] + own, uses[token] + 1
+                examples.append(_attribution(explainer, row, amounts, tokens))
+            if examples:
+                means = {x: totals[x] / (uses[x] + PRIOR_USES) for x in totals}
+                joiner = "" if isinstance(texts[0], str) else " "
+                shown = _varied(examples, SHOWN_TEXTS)
+                yield Words(column, len(examples), _strongest(target, means), shown, joiner)
+
+
+def regions(explainer: Explainer, sample: Split) -> Iterator[Regions]:
+    """The first image of each row is compared with the mean one, for the first target."""
+    preprocessor = explainer.runner.preprocessor
+    for name in [name for name, each in preprocessor.inputs.items() if is_image(each)][:1]:
+        shape = preprocessor.inputs[name].row_shape
+        down, across = (np.arange(size) * min(GRID, size) // size for size in shape[:2])
+        squares = down[:, None] * (across[-1] + 1) + across
+        players = np.broadcast_to(1 + squares.reshape(*shape[:2], *[1] * (len(shape) - 2)), shape)
+        blank, examples, images = explainer.background[name].mean(axis=0, keepdims=True), [], []
+        for at in sample.positions[:SHOWN_IMAGES, None]:
+            row = sample.inputs_at(at)
+            amounts = _contributions(explainer, row, name, blank, players)[:, explainer.spans[0]]
+            examples.append(_attribution(explainer, row, amounts, ()))
+            images.append(np.asarray(row_image(sample, at, preprocessor)))
+        yield Regions(squares, images, examples)
+
+
+def _contributions(
+    explainer: Explainer, row: Inputs, name: str, blank: Array, players: Array
+) -> Array:
+    """Return the amounts of the `players` from 1, as one input goes from `blank` to the row's."""
+    starts = {key: (blank if key == name else x).repeat(PATHS, axis=0) for key, x in row.items()}
+    owners = {key: np.zeros(x.shape[1:], np.intp) for key, x in row.items()} | {name: players}
+    return np.asarray(explainer.contributions(row, owners, starts)[0, 1:])
+
+
+def _attribution(
+    explainer: Explainer, row: Inputs, amounts: Array, tokens: Sequence[str]
+) -> Attribution:
+    """Keep the amounts for the likeliest class, or for the mean of the numbers."""
+    target = explainer.runner.model.targets[0]
+    values = explainer.values({name: x.copy() for name, x in row.items()})[0, explainer.spans[0]]
+    if not target.class_names:
+        return Attribution(None, float(values.mean()), amounts.mean(axis=1), tokens)
+    at = int(values.argmax())
+    return Attribution(target.class_names[at], float(values[at]), amounts[:, at], tokens)
+
+
+def _varied(examples: list[Attribution], count: int) -> list[Attribution]:
+    """Take the classes in turn."""
+    turns, seen = [], Counter[str | None]()
+    for each in examples:
+        turns.append(seen[each.outcome])
+        seen[each.outcome] += 1
+    return [examples[at] for at in np.argsort(turns, kind="stable")[:count]]
+
+
+def _strongest(target: Target, means: dict[str, Array]) -> dict[str, list[str]]:
+    """Return the words that most favour each common class, or that raise and lower a number."""
+    tokens, amounts = list(means), np.array(list(means.values()))
+    sides = {"higher": amounts.mean(axis=1), "lower": -amounts.mean(axis=1)}
+    if names := target.class_names:
+        common = np.array(target.frequencies) if isinstance(target, ClassTarget) else amounts.max(0)
+        shown = np.sort(np.argsort(-common, kind="stable")[:SHOWN_CLASSES])
+        sides = {names[at]: amounts[:, at] for at in shown}
+    return {
+        side: [
+            tokens[at]
+            for at in np.argsort(-x, kind="stable")[:SHOWN_WORDS]
+            if x[at] > x.max() / 10 > 0
+        ]
+        for side, x in sides.items()
+    }
