@@ -16,6 +16,7 @@ class MemberRecord(BaseModel):
     score: FiniteFloat | None = None  # the monitored metric there, on the held-out rows
     train_loss: FiniteFloat = 0.0  # over the steps since the check before that
     has_diverged: bool = False
+    is_left_out: bool = False  # as the run that this one started from dropped it; from format 6
     weight: Annotated[float, Field(ge=0, le=1)] = 0.0
     refits: tuple[PositiveInt, ...] = ()  # the numbers of its refitted networks
 

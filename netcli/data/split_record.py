@@ -18,6 +18,7 @@ _NONE = np.zeros(0, np.uint64)
 _FORMS = {  # each array's dtype and number of axes
     "parts": ("uint8", 1),
     "groups": ("int32", 1),
+    "inherited": ("bool", 1),
     "reason": ("str", 0),
     "is_by_time": ("bool", 0),
     "trained": ("uint64", 1),
@@ -42,10 +43,14 @@ class SplitRecord:
     reason: str = ""  # how the rows were split, and why
     seen: Seen | None = None
     is_by_time: bool = False  # if so, `groups` are periods
+    inherited: np.ndarray | None = None  # whether an earlier run learned each row, if it did any
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         named = {"parts": self.parts, "groups": self.groups, "reason": self.reason or None}
-        named |= {"is_by_time": np.array(True) if self.is_by_time else None}
+        named |= {
+            "is_by_time": np.array(True) if self.is_by_time else None,
+            "inherited": self.inherited,
+        }
         named |= vars(self.seen) if self.seen else {}
         arrays = {
             name: np.asarray(x, _FORMS[name][0]) for name, x in named.items() if x is not None
@@ -71,7 +76,8 @@ class SplitRecord:
                 raise ValueError(seen)
         reason = str(arrays.get("reason", ""))
         is_by_time = bool(arrays.get("is_by_time", False))
-        return SplitRecord(arrays.get("parts"), arrays.get("groups"), reason, seen, is_by_time)
+        parts, groups, inherited = map(arrays.get, ("parts", "groups", "inherited"))
+        return SplitRecord(parts, groups, reason, seen, is_by_time, inherited)
 
 
 def in_source_order(part: np.ndarray) -> np.ndarray:

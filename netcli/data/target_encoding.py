@@ -124,11 +124,13 @@ class TargetEncoder:
     seed: int
     earlier: Preprocessor | None = None  # of the run that a warm start takes weights from
 
-    def fit(self, preprocessor: Preprocessor) -> Preprocessor:
+    def fit(self, preprocessor: Preprocessor, keeps_earlier: bool = False) -> Preprocessor:
+        """`keeps_earlier` says that the rows are new to the earlier run, and encoded as it did."""
         if preprocessor.window or not preprocessor.targets:
             return preprocessor
         inputs = {
-            name: self._fit_input(name, each, preprocessor.targets[0])
+            name: (keeps_earlier and self._frozen(name, each, preprocessor.targets[0]))
+            or self._fit_input(name, each, preprocessor.targets[0])
             for name, each in preprocessor.inputs.items()
             if isinstance(each, ColumnsInput) and any(x.key_type for x in each.columns)
         }
@@ -145,8 +147,11 @@ class TargetEncoder:
         positions, is_log_odds = _choose_outcomes(target, encoded), bool(target.class_names)
         if not positions:
             return fitted
-        if earlier and earlier.target_statistics:
-            positions = _outcomes_like(earlier.target_statistics.outcomes, positions)
+        if self.earlier and earlier and (old := earlier.target_statistics):
+            names, own = self.earlier.targets[0].class_names, target.class_names
+            is_named = names and max(old.outcomes) < len(names) and set(names) <= set(own)
+            same = tuple(own.index(names[at]) for at in old.outcomes) if is_named else old.outcomes
+            positions = _outcomes_like(same, positions)
         outcomes = _outcomes(encoded, positions)
         if earlier:
             chosen = list(map(tuple, earlier.target_encoded))
@@ -178,6 +183,16 @@ class TargetEncoder:
         if not statistics:
             return fitted
         return fitted.replace(target_statistics=encoding.replace(statistics=statistics))
+
+    def _frozen(self, name: str, fitted: ColumnsInput, target: Target) -> ColumnsInput | None:
+        """The earlier statistics know the categories that these rows lack, so they are kept."""
+        earlier = self._earlier_input(name, fitted)
+        if not (self.earlier and earlier and (encoding := earlier.target_statistics)):
+            return None
+        columns = [[(x.name, x.kind) for x in each.columns] for each in (earlier, fitted)]
+        if columns[0] != columns[1] or self.earlier.targets[0].name != target.name:
+            return None
+        return fitted.replace(target_statistics=encoding.replace(is_frozen=True))
 
     def _earlier_input(self, name: str, fitted: ColumnsInput) -> ColumnsInput | None:
         """Return the input of a warm start's model, whose choice of columns its weights need."""
@@ -250,7 +265,9 @@ def _encodings(preprocessor: Preprocessor) -> dict[str, TargetStatistics]:
     return {
         name: each.target_statistics
         for name, each in preprocessor.inputs.items()
-        if isinstance(each, ColumnsInput) and each.target_statistics
+        if isinstance(each, ColumnsInput)
+        and each.target_statistics
+        and not each.target_statistics.is_frozen
     }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from netcli.data.continuation import Continuation
 from netcli.data.fitting import Fitter
 from netcli.data.kinds import kind_for, kind_of
 from netcli.data.layout import Layout
@@ -23,11 +24,13 @@ from netcli.data.summary import (
     describe_readings,
 )
 from netcli.data.target_encoding import TargetEncoder
+from netcli.data.tasks import with_positive
 from netcli.encoders import Target
 from netcli.errors import Locate, Place, input_error, nowhere, quoted
 from netcli.spec.data import DataSpec
 
 RANDOM_STREAMS = {"train": 101, "validation": 102, "test": 103}
+MAX_KNOWN_FRACTION = 0.02  # of the rows, whose own targets an earlier run's statistics hold
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Precedent:
     preprocessor: Preprocessor | None = None  # of a run that has started
     record: SplitRecord | None = None  # of that run, or of one whose split this must share
     earlier: EarlierRun | None = None
+    continuation: Continuation | None = None  # of that run's encoders
 
 
 NO_PRECEDENT = Precedent()
@@ -109,7 +113,10 @@ class TrainingSource:
         return Fitted(rows, self._recorded_parts(rows, targets, record), preprocessor, record)
 
     def _recorded_parts(self, rows: Rows, targets: Sequence[Target], record: SplitRecord) -> Parts:
-        if any(x is not None and len(x) != len(rows) for x in (record.parts, record.groups)):
+        if any(
+            x is not None and len(x) != len(rows)
+            for x in (record.parts, record.groups, record.inherited)
+        ):
             raise input_error("these are not the rows that the run split", Place(rows.file))
         if record.parts is None:
             return split_source(rows, targets, self.data, self.seed, kind_for(self.data).is_ordered)
@@ -121,8 +128,11 @@ class TrainingSource:
         """Infer the schema, choose the split, and fit a preprocessor to the training rows."""
         data, kind = self.data, kind_for(self.data)
         schema = kind.infer_schema(rows, data, self.locate)
-        rows = self._with_spelling(rows, schema.lacking_spelling(rows))
-        rows = kind.prepare(schema.apply(rows), schema.targets, None)
+        if (kept := precedent.continuation) and not kept.suits(schema.apply(rows), schema):
+            kept = None
+        schema = kept.schema(schema) if kept else schema
+        rows = schema.apply(self._with_spelling(rows, schema.lacking_spelling(rows)))
+        rows = kind.prepare(kept.ordered(rows) if kept else rows, schema.targets, None)
         structure = Structure(rows, schema, schema.image_inputs(rows))
         if not data.split and not kind.is_ordered:
             structure = structure.with_entity_and_drift()
@@ -133,8 +143,16 @@ class TrainingSource:
             parts = self._recorded_parts(rows, schema.targets, record)
         else:
             parts, record = chooser.choose()
+        if found and found.trained.any():
+            record = replace(record, inherited=found.trained)
         fitter = Fitter(rows, in_source_order(parts["train"]), schema, data, self.locate)
         preprocessor, warnings = kind.fit(fitter)
+        decisions: list[Line] = []
+        if kept:
+            preprocessor = kept.preprocessor(preprocessor, rows.take(fitter.training))
+            targets = with_positive(preprocessor.targets, data.positive, self.locate("positive"))
+            preprocessor = preprocessor.replace(targets=targets)
+            decisions += kept.describe(preprocessor)
         group = rows.keys.get("group") or structure.entity
         preprocessor = preprocessor.replace(group=group.name if group else "")
         if (latest := chooser.latest(fitter.training)) is not None:
@@ -146,8 +164,9 @@ class TrainingSource:
             encoder = TargetEncoder(
                 rows, fitter.training, record.groups, latest, self.seed, earlier
             )
-            preprocessor = encoder.fit(preprocessor)
-        decisions = [*describe_decisions(schema, data)]
+            are_new = found is not None and found.trained.mean() <= MAX_KNOWN_FRACTION
+            preprocessor = encoder.fit(preprocessor, keeps_earlier=bool(kept and are_new))
+        decisions += describe_decisions(schema, data)
         decisions += describe_readings(rows, preprocessor, schema, data)
         return Fitted(rows, parts, preprocessor, record, structure, warnings, decisions)
 

@@ -64,6 +64,15 @@ def embed_columns(
     return features
 
 
+def table_sizes(name: str, columns: Sequence[Encoder]) -> dict[str, list[int]]:
+    """Return how many vectors each column has in each of an input's tables, by their names."""
+    groups = defaultdict[tuple[int, int], dict[int, int]](dict)
+    for number, column in enumerate(columns):
+        if isinstance(lookup := column.embedding, Lookup):
+            groups[lookup.units, column.width][number] = lookup.vectors
+    return {f"{name}_{min(sizes)}": list(sizes.values()) for sizes in groups.values()}
+
+
 def _one_hot(values: Node, matches: Sequence[int]) -> Node:
     """Replace each value that has a match by whether it equals that."""
     if not any(matches):

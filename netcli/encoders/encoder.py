@@ -101,6 +101,13 @@ class Encoder(Tagged):
         """Return the encoder for `column`, which holds the training rows alone."""
         raise NotImplementedError
 
+    def continuing(self, earlier: Self, column: Column) -> Self:
+        """Return `earlier` for a run that starts from its weights, with any new categories.
+
+        This encoder is fitted to `column`, the new training rows.
+        """
+        return earlier.replace(missing_share=self.missing_share)
+
     @classmethod
     def needs_own_input(cls, options: Any) -> str:
         """Say what the column holds, if that has axes of its own and so can share no input."""

@@ -95,6 +95,7 @@ class TargetStatistics(Stored):
     outcomes: tuple[NonNegativeInt, ...]  # the first target's classes, or positions in its row
     priors: tuple[float, ...]  # the mean of each
     is_log_odds: bool
+    is_frozen: bool = False  # those of an earlier run's rows, so these need no cross-fitting
 
     @property
     def feature_count(self) -> int:

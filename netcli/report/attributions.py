@@ -14,7 +14,7 @@ from netcli.inference.runner import Inputs
 from netcli.report.data import Attribution, Regions, Words
 from netcli.report.row_details import is_image, row_image
 
-PATHS = 8
+MIN_PATHS, MAX_PATHS, MAX_PIXEL_PATHS = 8, 32, 2**19
 MAX_TEXTS, MAX_TOKEN_STEPS = 300, 2**22  # the last over all the texts that are evaluated
 SHOWN_TEXTS, SHOWN_WORDS, SHOWN_CLASSES = 6, 8, 12
 PRIOR_USES = 2  # with no effect, so that a word which is seen once ranks lower
@@ -30,7 +30,9 @@ def words(explainer: Explainer, sample: Split, rows: Rows) -> Iterator[Words]:
             texts = fitted.tokens_of(rows.column(column).take(slice(MAX_TEXTS)))
             totals, uses = defaultdict[str, Array](lambda: np.zeros(1)), Counter[str]()
             for at, tokens in enumerate(each[:length] for each in texts):
-                if (steps := steps + PATHS * len(tokens) * length) > MAX_TOKEN_STEPS and examples:
+                if (
+                    steps := steps + MIN_PATHS * len(tokens) * length
+                ) > MAX_TOKEN_STEPS and examples:
                     break
                 if not tokens:
                     continue
@@ -38,7 +40,9 @@ def words(explainer: Explainer, sample: Split, rows: Rows) -> Iterator[Words]:
                 players, blank = np.zeros(fitted.row_shape, np.intp), row[name].copy()
                 players[span.stop - len(tokens) : span.stop] = np.arange(1, len(tokens) + 1)
                 blank[:, span] = 0
-                amounts = _contributions(explainer, row, name, blank, players)[:, own_span]
+                amounts = _contributions(explainer, row, name, blank, players, MIN_PATHS)[
+                    :, own_span
+                ]
                 for token, own in zip(tokens, amounts, strict=True):
                     totals[token], uses[token] = totals[token] + own, uses[token] + 1
                 examples.append(_attribution(explainer, row, amounts, tokens))
@@ -58,19 +62,22 @@ def regions(explainer: Explainer, sample: Split) -> Iterator[Regions]:
         squares = down[:, None] * (across[-1] + 1) + across
         players = np.broadcast_to(1 + squares.reshape(*shape[:2], *[1] * (len(shape) - 2)), shape)
         blank, examples, images = explainer.background[name].mean(axis=0, keepdims=True), [], []
+        paths = int(np.clip(MAX_PIXEL_PATHS // players.size, MIN_PATHS, MAX_PATHS)) // 2 * 2
         for at in sample.positions[:SHOWN_IMAGES, None]:
             row = sample.inputs_at(at)
-            amounts = _contributions(explainer, row, name, blank, players)[:, explainer.spans[0]]
+            amounts = _contributions(explainer, row, name, blank, players, paths)[
+                :, explainer.spans[0]
+            ]
             examples.append(_attribution(explainer, row, amounts, ()))
             images.append(np.asarray(row_image(sample, at, preprocessor)))
         yield Regions(squares, images, examples)
 
 
 def _contributions(
-    explainer: Explainer, row: Inputs, name: str, blank: Array, players: Array
+    explainer: Explainer, row: Inputs, name: str, blank: Array, players: Array, paths: int
 ) -> Array:
     """Return the amounts of the `players` from 1, as one input goes from `blank` to the row's."""
-    starts = {key: (blank if key == name else x).repeat(PATHS, axis=0) for key, x in row.items()}
+    starts = {key: (blank if key == name else x).repeat(paths, axis=0) for key, x in row.items()}
     owners = {key: np.zeros(x.shape[1:], np.intp) for key, x in row.items()} | {name: players}
     return np.asarray(explainer.contributions(row, owners, starts)[0, 1:])
 

@@ -31,6 +31,8 @@ def _roc_card(decisions: Decisions, rows: str) -> Element:
     chart = plot.render([plot.line(_ENDS, _ENDS, "guide"), *lines], "false positive rate", "ROC")
     areas = legend((colour(at), (label(x.name), f": area {x.roc_auc:.3f}")) for at, x in curves)
     note = f"Recall at every threshold, on {rows}. Guessing lies on the dashed line."
+    if not decisions.positive and len(curves) < len(decisions.target.classes):
+        note += f" These are the {len(curves)} commonest."
     return card(title_of("ROC curve", "of", decisions.target.name), note, chart, areas)
 
 

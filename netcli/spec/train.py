@@ -122,6 +122,9 @@ class InitFrom(Section):
         description="A run, a checkpoint, a .safetensors file, or hf://OWNER/MODEL[@REVISION]/FILE."
     )
     fresh: LayerNames = Field((), description="Layers to initialise instead of loading.")
+    refit_encoders: bool = Field(
+        False, description="Whether to fit the encoders and classes anew, rather than keep a run's."
+    )
     layout: Literal["netcli", "pytorch"] | None = Field(
         None, description="Whose names and order of axes the file's layers have."
     )

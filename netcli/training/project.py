@@ -50,7 +50,8 @@ class Project:
         """Load a new run; or, given a preprocessor in `precedent`, one that has started."""
         is_new = precedent.preprocessor is None
         if source := WarmStartSource.of(config) if is_new else None:
-            precedent = replace(precedent, earlier=source.earlier_run)
+            earlier, kept = source.earlier_run, source.continuation(config)
+            precedent = replace(precedent, earlier=earlier, continuation=kept)
         locate = functools.partial(config.document.place, "data")
         needs_target = _needs_target(config)
         config, decisions = with_folders_resolved(config) if is_new else (config, [])
@@ -95,7 +96,9 @@ class Project:
             member = Project._build(own, dataset, self.model.ranks, is_new)
             require_same_outputs(config, name, member.training.objective.predictions, wanted)
             require_refittable(config, own, member.training)
-            if source and source.members and name not in source.members:
+            if source and name in source.dropped_members:
+                members[name] = replace(member, warm_start=WarmStart(is_dropped=True))
+            elif source and source.members and name not in source.members:
                 warning = f"{source.label} has no member {name}, so that starts from random weights"
                 members[name] = replace(member, warm_start=WarmStart(warnings=[warning]))
             else:

@@ -33,6 +33,7 @@ from netcli.readers.column import NA_MARKERS, Column, sort_labels
 MAX_ONE_HOT = 1_000
 MAX_RARE_ONE_HOT = 100  # of codes that seldom repeat
 DEFAULT_UNITS = 16
+MAX_GROWN_ONE_HOT = 2_000  # with the new categories of a warm start
 
 Units = Annotated[int, Field(gt=0, le=4096)]
 
@@ -104,6 +105,23 @@ class CategoryEncoder(Encoder):
             units=(options.embedding or DEFAULT_UNITS) if len(groups) > max_one_hot else 0,
             matching=matching,
             variants=tuple(sorted(text for _, *others in groups for text in others)),
+        )
+
+    def continuing(self, earlier: Self, column: Column) -> Self:
+        """The commonest new categories follow the old ones, whose indices stay as they are."""
+        unseen = column.take(np.flatnonzero(earlier.parse(column) < 0))
+        texts, codes = unseen.factorize()
+        spellings: dict[str, str] = {}
+        for at in np.argsort(-np.bincount(codes), kind="stable"):
+            spellings.setdefault(normalise(texts[at], earlier.matching), texts[at])
+        room = (MAX_INDICES if earlier.units else MAX_GROWN_ONE_HOT) - len(earlier.categories)
+        new = sort_labels([*spellings.values()][: max(room, 0)])
+        return earlier.replace(
+            categories=(*earlier.categories, *new),
+            variants=tuple(
+                sorted({*earlier.variants, *self.variants, *texts} - {*spellings.values()})
+            ),
+            missing_share=self.missing_share,
         )
 
     @classmethod

@@ -133,6 +133,13 @@ class DateEncoder(FlaggedEncoder):
             missing_share=trend.missing_share,
         )
 
+    def continuing(self, earlier: Self, column: Column) -> Self:
+        """The dates are written as the new source has them, and the trend may reach further."""
+        kept = super().continuing(earlier, column)
+        kept = kept.replace(format=self.format, first_year=self.first_year)
+        seconds = _on_clock(dates_in(column, self.full_format), earlier.zone)
+        return kept.replace(trend=earlier.trend.reaching(seconds))
+
     @property
     def full_format(self) -> str:
         return with_century(self.format, self.first_year)

@@ -131,6 +131,16 @@ class NumberEncoder(FlaggedEncoder):
             return fitted
         return fitted.replace(edges=_bin_edges(fitted.scale(some), options.bins))
 
+    def continuing(self, earlier: Self, column: Column) -> Self:
+        return super().continuing(earlier, column).reaching(earlier.parse(column))
+
+    def reaching(self, numbers: np.ndarray) -> Self:
+        """Return this encoder with a `limit` that clips none of `numbers`."""
+        if self.limit is None:
+            return self
+        needed = _clipping_limit(numbers[~np.isnan(numbers)], self.mean, self.std)
+        return self.replace(limit=max(self.limit, needed))
+
     def unfitted(self) -> Self:
         """Return this encoder without its statistics. It still parses."""
         return self.replace(**dict(iter(NumberEncoder())))

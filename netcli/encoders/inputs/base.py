@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple, TypeVar
+from typing import Annotated, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -98,6 +98,22 @@ class Input(Tagged):
     def transform(self, values: Values, file: str, allocate: Allocate = np.empty) -> np.ndarray:
         """Return one encoded row for each row of `values`. Windows are cut from these later."""
         raise NotImplementedError
+
+    def continuing(self, earlier: Self, values: Values) -> Self:
+        """Return an input that `extends` the `earlier` one if it can, for these training rows."""
+        return self
+
+    def extends(self, earlier: "Input") -> bool:
+        """Whether this has the features of `earlier`, apart from new categories or tokens."""
+        return self.features == earlier.features
+
+    def indices_in(self, earlier: "Input") -> list[int] | None:
+        """Return the index that `earlier` gives each entry of this vocabulary, if it has one."""
+        return None
+
+    def rows_with_new_categories(self, earlier: "Input") -> np.ndarray:
+        """Return stored rows that are all alike, but for the one-hot categories that are new."""
+        return np.zeros((0, *self.row_shape))
 
     def from_port(self, rows: np.ndarray) -> np.ndarray:
         """Return `transform` of an array in the form that `to_graph` takes."""

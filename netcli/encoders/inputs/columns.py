@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, groupby, product
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -190,6 +190,31 @@ class ColumnsInput(Input):
             thread_map(look_up_tile, range(0, count, TILE_ROWS))
         return encoded
 
+    def continuing(self, earlier: Self, values: Values) -> Self:
+        assert isinstance(values, list)
+        columns = (
+            new.continuing(old, column) if type(old) is type(new) else new
+            for new, old, column in zip(self.columns, earlier.columns, values, strict=True)
+        )
+        return self.replace(columns=tuple(columns))
+
+    def extends(self, earlier: Input) -> bool:
+        if not isinstance(earlier, ColumnsInput) or earlier.known != self.known:
+            return False
+        sizes = [(len(x.columns), len(x._statistic_features)) for x in (self, earlier)]
+        return sizes[0] == sizes[1] and all(map(_extends, self.columns, earlier.columns))
+
+    def rows_with_new_categories(self, earlier: Input) -> np.ndarray:
+        indices = {
+            start: range(len(earlier.encoders[at].value_labels) + 1, len(each.value_labels) + 1)
+            for (at, each), start in zip(self._stored, self._starts, strict=False)
+            if isinstance(each.embedding, OneHot)
+        }
+        rows = np.zeros((1 + max(map(len, indices.values()), default=0), *self.row_shape))
+        for start, own in indices.items():
+            rows[1 : 1 + len(own), ..., start] = np.reshape(own, (-1, *[1] * len(self.steps)))
+        return rows
+
     def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
         used = {at: each for at, each in enumerate(self.columns) if each.width}
         if not used:
@@ -296,6 +321,23 @@ class CategoryInput(Input):
         (column,) = require_columns(values, file)
         return np.asarray(self.column.parse(column) % self.vocabulary, np.int32)
 
+    def continuing(self, earlier: Self, values: Values) -> Self:
+        assert isinstance(values, list)
+        return self.replace(column=self.column.continuing(earlier.column, values[0]))
+
+    def extends(self, earlier: Input) -> bool:
+        return isinstance(earlier, CategoryInput) and _extends(self.column, earlier.column)
+
+    def rows_with_new_categories(self, earlier: Input) -> np.ndarray:
+        indices = np.arange(self.vocabulary, len(earlier.encoders[0].value_labels), -1) - 1
+        return np.add.outer(indices, np.zeros(self.shape, int))
+
+    def indices_in(self, earlier: Input) -> list[int] | None:
+        if not isinstance(earlier, CategoryInput):
+            return None
+        known = earlier.column.parse(Column.from_texts(self.column.categories))
+        return [*known.tolist(), -1]
+
     def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
         features = self.column.to_graph(ports.for_column(self.column.name))
         stored = (_fill_forward(features) if self.shape else features.values)[..., 0]
@@ -316,6 +358,12 @@ class CategoryInput(Input):
 
     def is_consistent(self, steps: Shape) -> bool:
         return self.shape == steps
+
+
+def _extends(encoder: Encoder, earlier: Encoder) -> bool:
+    if isinstance(encoder, CategoryEncoder):
+        encoder = encoder.replace(categories=encoder.categories[: len(earlier.value_labels)])
+    return encoder.features == earlier.features
 
 
 def _invalid_features_error(encoder: Encoder) -> InputError:

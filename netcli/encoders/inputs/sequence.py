@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
@@ -90,6 +90,20 @@ class SequenceInput(Input):
             return np.asarray(np.vectorize(self._index_of, [np.int32])(values))
         (column,) = require_columns(values, file)
         return padded_indices(column, self.unit, self.symbols, self.shape[0], self._index_of)
+
+    def continuing(self, earlier: Self, values: Values) -> Self:
+        if (self.unit, self.symbols) != (earlier.unit, earlier.symbols):
+            return self
+        meanings = tuple(dict.fromkeys(earlier.meanings + self.meanings))[: 2 * MAX_WORDS]
+        return earlier.replace(meanings=meanings, missing_share=self.missing_share)
+
+    def extends(self, earlier: Input) -> bool:
+        return self.meanings[: len(earlier.features)] == earlier.features
+
+    def indices_in(self, earlier: Input) -> list[int] | None:
+        if isinstance(earlier, SequenceInput) and earlier.unit == self.unit:
+            return [*map(earlier._index_of, self.meanings)]
+        return None
 
     def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
         texts = ports.input(

@@ -46,6 +46,14 @@ class Target(Tagged):
         """Return the target with the statistics of `values`, which are training rows."""
         raise NotImplementedError
 
+    def has_scale_of(self, values: Values, file: str) -> bool:
+        """Whether other rows' values are near enough to those in training to be encoded alike."""
+        return True
+
+    def continuing(self, earlier: Self, values: Values, file: str) -> Self:
+        """Return a target that the head for `earlier` can go on to. This is fitted to `values`."""
+        return self
+
     @property
     def row_shape(self) -> Shape:
         raise NotImplementedError

@@ -18,7 +18,7 @@ from netcli.encoders.spelling import (
     group_spellings,
     normalise,
 )
-from netcli.encoders.stored import MAX_INDICES, Shape
+from netcli.encoders.stored import MAX_INDICES, Shape, are_distinct
 from netcli.encoders.targets.base import ClassWeights, target
 from netcli.encoders.targets.categorical import MIN_COUNT, CategoricalTarget, reaches
 from netcli.encoders.warnings import DataWarning, Decision
@@ -76,6 +76,22 @@ class ClassTarget(CategoricalTarget):
 
     def fit(self, values: Values, file: str) -> Self:
         return self.with_counts(self._counts(self.transform(values, file)))
+
+    def continuing(self, earlier: Self, values: Values, file: str) -> Self:
+        """Keep every old class, unless these are the classes of another task."""
+        new = [name for name in self.classes if earlier.index_of(name) < 0]
+        count = len(self.classes)
+        are_fewer_indices = count < len(earlier.classes) and self.classes == tuple(
+            map(str, range(count))
+        )
+        if len(new) == count or are_fewer_indices or self.dense:
+            return self
+        classes = sort_labels([*earlier.classes, *new])
+        joined = self.replace(classes=classes, matching=earlier.matching)
+        if not are_distinct(list(map(joined.class_key, classes))):
+            return self
+        joined = joined.fit(values, file)
+        return joined if new else joined.replace(positive=earlier.positive)
 
     def with_counts(self, counts: np.ndarray) -> Self:
         """Return the target with these frequencies. The last rarest class is positive."""

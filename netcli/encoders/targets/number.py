@@ -34,6 +34,7 @@ TRIMMED_FRACTION = 0.01  # of the values, at each end
 MIN_TRIMMED_STD, MIN_QUIET_STD = 0.01, 0.2
 MAX_SCORE = 1e9  # whose square, even in a gradient's own square, float32 still holds
 FLOAT32_DIGITS = 7
+MAX_SCALE_CHANGE = 5.0  # within which a warm start keeps the earlier run's standardisation
 SHOWN_DIGITS = 4  # for a value the size of the standard deviation
 MAX_SHOWN_VALUES = 4  # of a row with more, only the mean error is shown
 # Under a log link, a prediction passes the largest training value by at most this factor.
@@ -53,6 +54,7 @@ class NumberTarget(Target):
     shape: Shape = (1,)
     median: float | None = None
     extremes: tuple[float, float] | None = None  # of the training rows; from format 5
+    training_mean: float | None = None  # if `mean` is that of an earlier run; from format 6
     latest_mean: float | None = None  # of the last tenth of the training rows, in a split by time
     notation: AnyEncoder | None = None  # a `NumberEncoder` that parses cells such as `1:30:00`
 
@@ -76,6 +78,21 @@ class NumberTarget(Target):
         median = float(np.median(numbers[sample_indices(len(numbers), QUANTILE_SAMPLE)]))
         extremes = float(numbers.min()), float(numbers.max())
         return self.replace(mean=mean, std=std, median=median, extremes=extremes)
+
+    def has_scale_of(self, values: Values, file: str) -> bool:
+        numbers = self._parse(values)
+        mean, std = mean_and_std(numbers[~np.isnan(numbers)])
+        is_near = abs(mean - self.mean) <= MAX_SCALE_CHANGE * self.std
+        return is_near and 1 / MAX_SCALE_CHANGE <= std / self.std <= MAX_SCALE_CHANGE
+
+    def continuing(self, earlier: Self, values: Values, file: str) -> Self:
+        ends = (*(self.extremes or ()), *(earlier.extremes or ()))
+        return self.replace(
+            mean=earlier.mean,
+            std=earlier.std,
+            training_mean=self.mean,
+            extremes=(min(ends), max(ends)),
+        )
 
     def is_present(self, values: Values, file: str) -> np.ndarray:
         is_present = super().is_present(values, file)
@@ -155,7 +172,8 @@ class NumberTarget(Target):
         return actual, predicted
 
     def baseline_outputs(self, width: int) -> np.ndarray:
-        return np.zeros(width)
+        mean = self.mean if self.training_mean is None else self.training_mean
+        return np.full(width, (mean - self.mean) / self.std)
 
     def with_latest(self, values: Values) -> Self:
         return self.replace(latest_mean=float(self._parse(values).mean()))

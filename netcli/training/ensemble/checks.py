@@ -11,7 +11,8 @@ def require_usable_start(config: Config, source: WarmStartSource) -> None:
     if source.members and source.members.keys().isdisjoint(config.members):
         hint = f"name a member as there: {listed(source.members, 'or')}"
         raise input_error(f"{source.label} has none of this ensemble's members", place, help=hint)
-    if source.earlier_run and ensemble and ensemble.folds > 1:
+    is_ordered = source.earlier_run and source.earlier_run.seen.run > 1  # so its rows are unknown
+    if is_ordered and ensemble and ensemble.folds > 1:
         raise input_error(
             "the weights in `init_from` may have learned the rows that the folds hold out",
             place,

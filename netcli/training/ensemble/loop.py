@@ -184,7 +184,7 @@ class EnsembleLoop:
             epoch = Epoch(number, self.steps_done, self._leader_loss, self._leader, seconds)
             self._unsaved.append(epoch.row)
             self.epochs_done = number
-        if all(each.record.has_diverged for each in self.members):
+        if all(x.record.has_diverged or x.record.is_left_out for x in self.members):
             learner = min(members[0].learners, key=lambda each: each.trainer.is_finite())
             raise diagnose_failure(learner.trainer, None, learner.steps_per_call)
         yield epoch

@@ -33,7 +33,7 @@ class Member:
         self.steps = self.settings.total_steps(project.training.batching.steps_in_epoch)
         self.learners = [self._learner(at, own) for at, own in enumerate(rows.training, 1)]
         self.refits: list[Learner] = []
-        self.record = MemberRecord()
+        self.record = MemberRecord(is_left_out=project.warm_start.is_dropped)
         self.outputs: Outputs = {}  # for the judging rows, from the kept weights
         self._scorer = self.learners[0].trainer.scorer  # compiled here, as other threads predict
 
@@ -48,7 +48,8 @@ class Member:
         return min(self.steps, max(check, math.ceil(self.steps * (check / CHECKS) ** 2)))
 
     def trains_after(self, check: int) -> bool:
-        has_steps = self.step_at(check) < self.steps and not self.record.has_diverged
+        is_out = self.record.has_diverged or self.record.is_left_out
+        has_steps = self.step_at(check) < self.steps and not is_out
         return has_steps and check - self.record.check < (self.settings.early_stopping or math.inf)
 
     def predict(self, weights: Sequence[Arrays] = (), splits: Sequence[Split] = ()) -> Outputs:

@@ -60,10 +60,19 @@ def _folds(pool: Split, dataset: Dataset, config: Config) -> tuple[list[Split], 
     assert config.spec.ensemble
     seed, preprocessor = config.spec.seed, dataset.preprocessor
     allocate = Allocator(ENCODED_FRACTION)
-    folds = assign_folds(pool, dataset, config.spec.ensemble.folds, seed)
-    if len(numbers := np.unique(folds)) < 2:
+    is_new, folds = ~_is_inherited(pool, dataset), np.full(len(pool), -1)
+    if is_new.any():
+        new = pool.only(pool.positions[is_new])
+        folds[is_new] = assign_folds(new, dataset, config.spec.ensemble.folds, seed)
+    if len(numbers := np.unique(folds[is_new])) < 2:
         place = config.document.key_place("ensemble")
-        raise input_error("there are too few training rows to divide into folds", place)
+        if is_new.all():
+            raise input_error("there are too few training rows to divide into folds", place)
+        raise input_error(
+            "the weights in `init_from` may have learned the rows that the folds hold out",
+            place,
+            help="add rows that are new to them, or train without `init_from`",
+        )
     training, judging = [], []
     for is_held in (folds == number for number in numbers):
         # Statistics that knew the fold's targets would let a network read them back.
@@ -71,3 +80,14 @@ def _folds(pool: Split, dataset: Dataset, config: Config) -> tuple[list[Split], 
         training.append(with_statistics_of(preprocessor, rows, seed, allocate)[1])
         judging.append(training[-1].only(np.sort(pool.positions[is_held])))
     return training, judging
+
+
+def _is_inherited(pool: Split, dataset: Dataset) -> np.ndarray:
+    """Whether an earlier run learned each row, or its group. Such a row can judge no fold."""
+    if (inherited := dataset.record.inherited) is None:
+        return np.zeros(len(pool), bool)
+    flags = inherited[pool.positions]
+    if pool.groups and not dataset.record.is_by_time:
+        groups = pool.groups.at(pool.positions)
+        flags = np.isin(groups, groups[flags])
+    return np.asarray(flags)

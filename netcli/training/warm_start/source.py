@@ -8,11 +8,13 @@ from functools import cached_property
 from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.held_out import seen_by
 from netcli.checkpoints.run_folder import checkpoint_path
+from netcli.data.continuation import Continuation
 from netcli.data.overlap import EarlierRun
 from netcli.errors import Place, input_error
 from netcli.graph import Array
 from netcli.interchange.hub import HubFile
 from netcli.interchange.weights import SUFFIX, read_safetensors
+from netcli.model.layer import matches
 from netcli.spec import Config
 from netcli.spec.train import InitFrom
 from netcli.system.isolation import with_polars
@@ -36,6 +38,20 @@ class WarmStartSource:
         if not self.checkpoint or not (seen := with_polars(seen_by, self.checkpoint)):
             return None
         return EarlierRun(self.checkpoint.preprocessor, seen)
+
+    @property
+    def dropped_members(self) -> list[str]:
+        """Those of an ensemble that got no weight, and so have no networks to start from."""
+        record = self.checkpoint and self.checkpoint.ensemble
+        return [name for name in record.members if name not in self.members] if record else []
+
+    def continuation(self, config: Config) -> Continuation | None:
+        """Return what keeps a run's encoders, unless the config asks for new ones."""
+        start = config.spec.train.init_from
+        if not (start and self.checkpoint and self.earlier_run) or start.refit_encoders:
+            return None
+        heads = [item.name for item in config.architecture.model if item.kind == "head"]
+        return Continuation(self.checkpoint.preprocessor, not matches(start.fresh, heads))
 
     @staticmethod
     def of(config: Config) -> "WarmStartSource | None":

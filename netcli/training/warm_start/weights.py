@@ -7,12 +7,14 @@ from itertools import chain, islice
 
 from netcli.data import Preprocessor
 from netcli.documents.document import MAX_PROBLEMS, combined_error
+from netcli.encoders import Target
 from netcli.errors import Problem, did_you_mean, listed
 from netcli.graph import Array, topological
 from netcli.interchange.layouts import CONVOLUTIONS
 from netcli.interchange.names import NameMap
 from netcli.model import Layer, TrainingStep
 from netcli.model.layer import select_weights
+from netcli.training.warm_start.growth import Growth
 from netcli.training.warm_start.source import WarmStartSource
 from netcli.training.warm_start.transfer import Transfer, layer_transfers
 
@@ -24,6 +26,7 @@ class WarmStart:
     arrays: dict[str, Array] = field(default_factory=dict)
     summary: str = ""
     warnings: list[str] = field(default_factory=list)
+    is_dropped: bool = False  # by the earlier ensemble; from nothing, it would know only new rows
 
 
 def load_warm_start(training: TrainingStep, source: WarmStartSource) -> WarmStart:
@@ -37,6 +40,8 @@ def load_warm_start(training: TrainingStep, source: WarmStartSource) -> WarmStar
     }
     names = NameMap(start.names)
     transfers = layer_transfers(training, source, start.layout or "netcli", names)
+    if source.checkpoint:
+        transfers = list(map(Growth(source.checkpoint.preprocessor, training).apply, transfers))
     requested = {name for each in transfers for name in each.names}
     unused = [n for n, x in source.arrays.items() if n not in requested and not isinstance(x, str)]
     loaded, fresh = [], []
@@ -58,7 +63,7 @@ def load_warm_start(training: TrainingStep, source: WarmStartSource) -> WarmStar
             f"has weights for {_describe_unused(unused, requested)}, which this model lacks"
         )
     old, new = source.checkpoint, training.forward.preprocessor
-    if old and _features(old.preprocessor) != _features(new):
+    if old and not _reads_alike(old.preprocessor, new):
         warnings.append("was trained on other columns, categories or tokens than these")
     elif old and not source.earlier_run:
         warnings.append(
@@ -123,10 +128,16 @@ def _is_new_head(transfer: Transfer, training: TrainingStep) -> bool:
         return True
     if not transfer.source.checkpoint:
         return False
-    before = [target.class_names for target in transfer.source.checkpoint.preprocessor.targets]
+    earlier = transfer.source.checkpoint.preprocessor.targets
     heads = (each for each in training.forward.heads if each.origin.layer == transfer.layer.name)
-    return any(each.target.class_names not in before for each in heads)
+    return not all(any(_extends(each.target, old) for old in earlier) for each in heads)
 
 
-def _features(preprocessor: Preprocessor) -> list[tuple[str, ...]]:
-    return [each.features for each in preprocessor.inputs.values()]
+def _extends(target: Target, old: Target) -> bool:
+    has_more = target.name == old.name and set() < set(old.class_names) < set(target.class_names)
+    return has_more or target.class_names == old.class_names
+
+
+def _reads_alike(old: Preprocessor, new: Preprocessor) -> bool:
+    pairs = zip(new.inputs.values(), old.inputs.values(), strict=False)
+    return len(old.inputs) == len(new.inputs) and all(x.extends(before) for x, before in pairs)
