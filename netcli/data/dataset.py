@@ -46,6 +46,11 @@ class Split:
         return len(self.positions)
 
     @property
+    def source_rows(self) -> int:
+        """How many rows the fields have, of this split and of any other."""
+        return len(next(iter(self.inputs.values())).values)
+
+    @property
     def input_values(self) -> dict[str, np.ndarray]:
         """The inputs of all the rows in the fields, and not only of these."""
         return {name: each.values for name, each in self.inputs.items()}

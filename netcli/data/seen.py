@@ -20,10 +20,11 @@ _NONE = np.zeros(0, np.uint64)
 
 
 class Found(NamedTuple):
-    """Whether each row was trained on, and whether it was validated on."""
+    """Whether each row was trained on, validated on, and held out for any purpose."""
 
     trained: np.ndarray
     validated: np.ndarray
+    held_out: np.ndarray
 
     def barred_from(self, split: str) -> np.ndarray:
         """Whether each row would make the split's score flatter."""
@@ -85,7 +86,7 @@ class Seen:
         is_trained = self._find(keys, self.trained)
         for column in rows.named(self.entity):
             is_trained |= is_among(cell_keys(column), self.entities)
-        return Found(is_trained, self._find(keys, self.validated))
+        return Found(is_trained, self._find(keys, self.validated), self._find(keys, self.held_out))
 
     def _find(self, keys: np.ndarray, known: np.ndarray) -> np.ndarray:
         if self.run > 1:

@@ -36,6 +36,7 @@ STOPPING_FRACTION = 0.1  # of a fold's training rows
 PERIODS = 50  # of a split by time, whose rows count as one in a confidence interval
 MAX_SPAN = 0.25  # of the whole time; entities that last longer are in both its past and its future
 MIN_TRAINED_FRACTION = 0.2  # of each common class, in a split by time
+MIN_NEW_ROWS = 50  # for a warm start to split them apart from the earlier run's
 
 OVERRIDE = "`split: random` overrides this"
 
@@ -77,7 +78,8 @@ class SplitChooser:
         if self.seen and any(
             self.seen.barred_from(x)[parts[x]].any() for x in parts if x != "train"
         ):
-            parts, is_plain = self._split_unseen(rule, self.seen), False
+            parts = self._split_new(rule, self.seen) or self._split_unseen(rule, self.seen)
+            is_plain = False
             reason += "; the rows that `init_from` has seen are not tested on"
         if isinstance(fold := self.data.validation, Fold):
             require_enough(rows, parts, rule.moments is not None, fold, rule.groups)
@@ -167,6 +169,26 @@ class SplitChooser:
         sizes, kept = np.bincount(strata), np.bincount(strata[trained], minlength=strata.max() + 1)
         is_lost = (sizes >= len(strata) / 10) & (kept < MIN_TRAINED_FRACTION * sizes)
         return None if is_lost.any() else rule
+
+    def _split_new(self, rule: Rule, seen: Found) -> Parts | None:
+        """Split the rows that are new to the earlier run as usual, so that most are learned.
+
+        Its own held-out rows stay held out, unless later rows are now learned.
+        """
+        fractions, is_old = fractions_of(self.data), np.any(seen, axis=0)
+        is_trained, is_barred = seen.trained, seen.barred_from("test")
+        if rule.groups is not None:
+            flags = is_old, is_trained, is_barred
+            is_old, is_trained, is_barred = (np.isin(rule.groups, rule.groups[x]) for x in flags)
+        new = np.flatnonzero(~is_old)
+        if len(new) < MIN_NEW_ROWS or any(isinstance(x, Fold) for x in fractions.values()):
+            return None
+        parts = {name: new[part] for name, part in rule.take(new, fractions).items()}
+        is_left, earlier = is_old.copy(), {"test": ~is_barred, "validation": ~is_trained}
+        for name in (x for x in earlier if x in parts and rule.moments is None):
+            parts[name] = np.union1d(parts[name], own := np.flatnonzero(is_left & earlier[name]))
+            is_left[own] = False
+        return parts | {"train": np.union1d(parts["train"], np.flatnonzero(is_left))}
 
     def _split_unseen(self, rule: Rule, seen: Found) -> Parts:
         """Take the test rows from those that are new, and validation from those not trained on."""

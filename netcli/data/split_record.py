@@ -1,7 +1,7 @@
 """What a checkpoint stores of how its rows were split."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ Parts = dict[str, np.ndarray]  # row indices, by split
 PART_NAMES = ("train", "validation", "test", "stopping", "unused")
 
 MAX_RUN = 1024
+REHEARSAL = "rehearsal/"
 _NONE = np.zeros(0, np.uint64)
 _FORMS = {  # each array's dtype and number of axes
     "parts": ("uint8", 1),
@@ -44,6 +45,7 @@ class SplitRecord:
     seen: Seen | None = None
     is_by_time: bool = False  # if so, `groups` are periods
     inherited: np.ndarray | None = None  # whether an earlier run learned each row, if it did any
+    rehearsal: Mapping[str, np.ndarray] = field(default_factory=dict)  # more rows to train on
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         named = {"parts": self.parts, "groups": self.groups, "reason": self.reason or None}
@@ -55,12 +57,17 @@ class SplitRecord:
         arrays = {
             name: np.asarray(x, _FORMS[name][0]) for name, x in named.items() if x is not None
         }
+        arrays |= {REHEARSAL + name: array for name, array in self.rehearsal.items()}
         return {name: array for name, array in arrays.items() if array.size}
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> "SplitRecord":
         """Raise `ValueError` or `LookupError` if the arrays are damaged."""
+        rehearsal = {}
         for name, array in arrays.items():
+            if name.startswith(REHEARSAL) and array.ndim and array.dtype.kind in "if":
+                rehearsal[name.removeprefix(REHEARSAL)] = array
+                continue
             dtype, axes = _FORMS[name]
             if not np.issubdtype(array.dtype, dtype) or array.ndim != axes:
                 raise ValueError(name)
@@ -77,7 +84,7 @@ class SplitRecord:
         reason = str(arrays.get("reason", ""))
         is_by_time = bool(arrays.get("is_by_time", False))
         parts, groups, inherited = map(arrays.get, ("parts", "groups", "inherited"))
-        return SplitRecord(parts, groups, reason, seen, is_by_time, inherited)
+        return SplitRecord(parts, groups, reason, seen, is_by_time, inherited, rehearsal)
 
 
 def in_source_order(part: np.ndarray) -> np.ndarray:

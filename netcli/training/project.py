@@ -27,6 +27,7 @@ from netcli.system.machine import free_memory, usable_cores
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
 from netcli.training.ensemble.checks import require_refittable, require_usable_start
 from netcli.training.ensemble.rows import EnsembleRows
+from netcli.training.warm_start.rehearsal import make_rehearsal, with_rehearsal
 from netcli.training.warm_start.source import WarmStartSource
 from netcli.training.warm_start.weights import WarmStart, load_warm_start
 
@@ -61,6 +62,11 @@ class Project:
         if is_new and (shape := _shape_to_keep(config, dataset.preprocessor)):
             data = config.spec.data.model_copy(update={"shape": shape})
             return Project.load(config.with_data(data), precedent, ranks)
+        rehearsal = {} if is_new else dict(dataset.record.rehearsal)
+        if source and source.checkpoint and (kept := precedent.continuation) and kept.keeps_targets:
+            is_balanced = config.spec.data.class_weight == "balanced"
+            rehearsal = make_rehearsal(source.checkpoint, dataset, config.spec.seed, is_balanced)
+        dataset = with_rehearsal(dataset, rehearsal)
         project = replace(Project._build(config, dataset, ranks, is_new), decisions=decisions)
         return project._with_members(source, is_new) if config.members else project._started(source)
 

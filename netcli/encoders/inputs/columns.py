@@ -103,6 +103,10 @@ class ColumnsInput(Input):
         pairs = zip(self._stored, self._starts, strict=False)
         return [(x, slice(start, start + x.width)) for (_, x), start in pairs if x.width]
 
+    @property
+    def category_positions(self) -> list[tuple[Encoder, int]]:
+        return [(x, span.start) for x, span in self._spans if isinstance(x, CategoryEncoder)]
+
     def spans(self, columns: Sequence[str]) -> list[tuple[str, slice]]:
         spans = [(each.name, span) for each, span in self._spans]
         if encoding := self.target_statistics:
@@ -124,8 +128,11 @@ class ColumnsInput(Input):
 
     def with_derived(self, rows: np.ndarray) -> np.ndarray:
         if encoding := self.target_statistics:
-            indices = rows[:, -len(encoding.keyed) :].T.astype(np.int64)
-            rows[:, self._starts[-1] :] = encoding.transform(list(indices))
+            indices = [*rows[:, -len(encoding.keyed) :].T.astype(np.int64)]
+            for number, keyed in enumerate(encoding.keyed):
+                if isinstance(self.columns[keyed.column], CategoryEncoder):  # its index is its key
+                    indices[number] = keyed.indices(rows[:, self._starts[keyed.column]])
+            rows[:, self._starts[-1] :] = encoding.transform(indices)
         return rows
 
     def typical_rows(self, rows: np.ndarray, mix: Mix) -> np.ndarray:

@@ -83,10 +83,15 @@ def _folds(pool: Split, dataset: Dataset, config: Config) -> tuple[list[Split], 
 
 
 def _is_inherited(pool: Split, dataset: Dataset) -> np.ndarray:
-    """Whether an earlier run learned each row, or its group. Such a row can judge no fold."""
-    if (inherited := dataset.record.inherited) is None:
+    """Whether an earlier run learned each row or its group, or made the row up."""
+    record, is_known = dataset.record, np.zeros(pool.source_rows, bool)
+    if record.inherited is None and not record.rehearsal:
         return np.zeros(len(pool), bool)
-    flags = inherited[pool.positions]
+    if record.rehearsal:
+        is_known[-len(record.rehearsal["0"]) :] = True
+    if record.inherited is not None:
+        is_known[: len(record.inherited)] = record.inherited
+    flags = is_known[pool.positions]
     if pool.groups and not dataset.record.is_by_time:
         groups = pool.groups.at(pool.positions)
         flags = np.isin(groups, groups[flags])
