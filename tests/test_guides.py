@@ -7,6 +7,7 @@ page's first run. So a score that takes the whole training is held only to beati
 
 import csv
 import io
+import json
 import re
 import shlex
 import shutil
@@ -15,11 +16,13 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 from netcli.cli import main
 from netcli.report import collector
 from netcli.training import timing
+from tests.serving.support import serving
 from tests.support import ROOT, in_new_process, netcli
 
 
@@ -109,6 +112,25 @@ def test_tables():
         [row["prediction"] for row in rows_of(printed[name][0])] for name in ("predict", "python")
     )
     assert own == exported and len(own) == 344
+
+
+def test_customers():
+    training, heading, rest = guide("customers").partition("## Serve it")
+    printed = follow(training, "train.steps=30")
+    cost, baseline = map(float, re.findall(r"costs? (?:is )?(\d+\.\d+)", printed["eval"][0]))
+    assert heading and cost < 0.7 * baseline
+    assert section("churn.html", "explanations").startswith("Explanations Effect of months")
+    assert all(section("churn.html", name) for name in ("errors", "decisions"))
+    rows = pl.read_excel("june.xlsx")
+    sums = rows.select(pl.sum_horizontal("base_value", "^contribution_.*$")).to_series()
+    np.testing.assert_allclose(sums, rows["probability_yes"], atol=1e-5)
+
+    start, request, reply = re.findall(r"```\w+\n(.*?)\n```", rest, re.DOTALL)
+    _, url, _, body = shlex.split(request)
+    with serving(shlex.split(start)[-1], "--device", "reference") as server:
+        _, found = server.request("POST", url.removeprefix("localhost:8000"), body)
+    pattern = ".*".join(map(re.escape, reply.split("...")))
+    assert re.fullmatch(pattern, json.dumps(found, separators=(",", ":")))
 
 
 def test_images():
