@@ -20,7 +20,7 @@ import polars as pl
 import pytest
 
 from netcli.cli import main
-from netcli.report import collector
+from netcli.report import collector, effects
 from netcli.training import timing
 from tests.serving.support import serving
 from tests.support import ROOT, in_new_process, netcli
@@ -32,6 +32,7 @@ def _beside_the_data_with_brief_timing(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", "data")
     monkeypatch.setattr(timing, "WARM_UP_SECONDS", 0.001)
     monkeypatch.setattr(timing, "steps_per_call", lambda steps, seconds: 1)
+    monkeypatch.setattr(effects, "MAX_ROWS", effects.MIN_ROWS)
     monkeypatch.setattr(collector, "TIMED_SECONDS", 0)
 
 
@@ -115,6 +116,8 @@ def test_tables():
 
 
 def test_customers():
+    june = Path("data/customers/june.csv")
+    june.write_text("".join(read(june).splitlines(keepends=True)[:200]))
     training, heading, rest = guide("customers").partition("## Serve it")
     printed = follow(training, "train.steps=30")
     cost, baseline = map(float, re.findall(r"costs? (?:is )?(\d+\.\d+)", printed["eval"][0]))

@@ -200,7 +200,7 @@ class Checkpoint:
         return self.version < 6
 
     def with_calibration(self, calibration: Mapping[str, Array]) -> "Checkpoint":
-        """Return the checkpoint with these arrays in place of its `calibration` and `summaries`."""
+        """Return the checkpoint with this `calibration`, and without the old one's `summaries`."""
         replaced = self.calibration | self.summaries
         others = {name: x for name, x in self.arrays.items() if name not in replaced}
         return replace(self, arrays={**others, **calibration})

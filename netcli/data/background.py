@@ -13,10 +13,10 @@ from netcli.data.dataset import Split
 from netcli.data.preprocessor import Preprocessor
 from netcli.readers.column import sample_indices
 
-HALVINGS = 5
-BACKGROUND_ROWS = 2**HALVINGS
+BACKGROUND_ROWS = 32  # a power of two
 MAX_SAMPLE_ROWS, MAX_SAMPLE_VALUES = 2048, 2**22
 POWER_STEPS = 8
+MIN_GROUP_ROWS = 8
 BACKGROUND_STREAM = 106
 
 
@@ -25,7 +25,6 @@ def make_background(preprocessor: Preprocessor, split: Split, seed: int) -> dict
     width = sum(math.prod(each.row_shape) for each in preprocessor.inputs.values())
     count = int(np.clip(MAX_SAMPLE_VALUES // width, BACKGROUND_ROWS, MAX_SAMPLE_ROWS))
     positions = np.sort(split.positions)[sample_indices(len(split), count)]
-    positions = np.resize(positions, max(len(positions), BACKGROUND_ROWS))
     rows, random = split.inputs_at(positions), np.random.default_rng([seed, BACKGROUND_STREAM])
     groups = _similar_groups(preprocessor.summarise(rows), random)
     sizes, members = np.array([len(each) for each in groups]), np.concatenate(groups)
@@ -46,10 +45,10 @@ def make_background(preprocessor: Preprocessor, split: Split, seed: int) -> dict
 
 
 def _similar_groups(features: np.ndarray, random: "np.random.Generator") -> list[np.ndarray]:
-    """Halve the rows again and again, each time across the first principal axis of their ranks."""
+    """Return a group for each made-up row. Groups are halved across their first principal axis."""
     order = random.permutation(len(features))  # so that ties do not follow the source's order
     ranks, groups = _ranks(features[order]).astype(np.float64), [np.arange(len(features))]
-    for _ in range(HALVINGS):
+    while len(groups) < BACKGROUND_ROWS and len(groups[-1]) >= 2 * MIN_GROUP_ROWS:
         halves = []
         for group in groups:
             centred = ranks[group] - ranks[group].mean(axis=0)
@@ -59,7 +58,7 @@ def _similar_groups(features: np.ndarray, random: "np.random.Generator") -> list
                 scores /= np.abs(scores).max() or 1
             halves += np.array_split(group[scores.argsort(kind="stable")], 2)
         groups = halves
-    return [order[group] for group in groups]
+    return [order[group] for group in groups for _ in range(BACKGROUND_ROWS // len(groups))]
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Encoding a later run's rows as an earlier run did, so that its weights keep their meaning."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +21,7 @@ OVERRIDE = "`refit_encoders: true` under `init_from` fits them anew"
 class Continuation:
     earlier: Preprocessor
     keeps_targets: bool = True  # false if the head starts afresh
+    keeps_width: bool = True  # false if other layers do, which may then read more columns
 
     def suits(self, rows: Rows, schema: Schema) -> bool:
         """A number of quite another size shows that these are other data."""
@@ -32,9 +33,12 @@ class Continuation:
     def schema(self, inferred: Schema) -> Schema:
         """Give columns the types and roles that they had, unless the config gives others."""
         encoders = {x.name: x for each in self.earlier.inputs.values() for x in each.encoders}
+        read, layout, left_out = self.earlier.spans_by_column().keys(), self.earlier.layout, set()
+        if encoders and layout and self.keeps_width and encoders.keys() <= inferred.columns.keys():
+            left_out = set(layout.header or ()) - read
         cleanings, columns = dict(inferred.cleanings), {}
         for name, found in inferred.columns.items():
-            columns[name] = own = self._column(name, found, encoders.get(name))
+            columns[name] = own = self._column(name, found, encoders.get(name), left_out)
             old, new = self.earlier.cleanings.get(name), cleanings.pop(name, None)
             if old and new and own.spec.type is found.spec.type:
                 new = new.replace(missing=tuple(dict.fromkeys(old.missing + new.missing)))
@@ -43,16 +47,16 @@ class Continuation:
             cleanings |= {name: new} if new else {}
         return replace(inferred, columns=columns, cleanings=cleanings)
 
-    def _column(self, name: str, found: ColumnSchema, encoder: Encoder | None) -> ColumnSchema:
+    def _column(
+        self, name: str, found: ColumnSchema, encoder: Encoder | None, left_out: Set[str]
+    ) -> ColumnSchema:
         if not found.is_inferred or (found.leak and found.leak.is_certain):
             return found
         if encoder:
             is_same = found.spec.type is type(encoder)
             spec = found.spec if is_same else ColumnSpec.of(type(encoder))
             return replace(found, spec=spec, role="input", reason=found.reason * bool(found.leak))
-        header = (self.earlier.layout and self.earlier.layout.header) or ()
-        was_left_out = name in header and name not in self.earlier.spans_by_column()
-        if found.is_asked or found.role != "input" or not was_left_out or not self._has_encoders:
+        if found.is_asked or found.role != "input" or name not in left_out:
             return found
         reason = "the run in `init_from` did not read it"
         return replace(found, role="id" if name in self.earlier.ids else "ignore", reason=reason)
@@ -91,9 +95,13 @@ class Continuation:
         return fitted.replace(inputs=inputs, targets=tuple(targets))
 
     def _target(self, new: Target) -> Target | None:
-        return next(
-            (x for x in self.earlier.targets if (x.name, x.kind) == (new.name, new.kind)), None
-        )
+        """Return the earlier target, unless this is another. Arrays number any task's classes."""
+        old = next((x for x in self.earlier.targets if x.name == new.name), None)
+        names = new.class_names
+        are_indices = not self._has_encoders and names == tuple(map(str, range(len(names))))
+        if not old or old.kind != new.kind or (are_indices and len(names) < len(old.class_names)):
+            return None
+        return old
 
     def describe(self, preprocessor: Preprocessor) -> Iterator[Line]:
         """Say what is new."""

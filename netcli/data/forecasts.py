@@ -21,6 +21,7 @@ class Origins:
         list[list[str]] | None
     )  # the time of each horizon, unless some series is irregular
     warnings: list[str]
+    past: np.ndarray  # the rows that are not of the future
 
 
 def find_origins(rows: Rows, window: Window, known: Collection[str], history: bool) -> Origins:
@@ -30,9 +31,8 @@ def find_origins(rows: Rows, window: Window, known: Collection[str], history: bo
     """
     starts = np.flatnonzero(np.diff(series_codes(rows), prepend=-1))
     ends = np.append(starts[1:], len(rows))
-    past_ends = np.maximum.reduceat(
-        np.where(_is_past(rows, known), np.arange(len(rows)) + 1, 0), starts
-    )
+    is_past = _is_past(rows, known)
+    past_ends = np.maximum.reduceat(np.where(is_past, np.arange(len(rows)) + 1, 0), starts)
     order = np.argsort(np.minimum.reduceat(rows.lines, starts), kind="stable")
     lacking = {
         column.name: missing_cells(column)
@@ -82,7 +82,13 @@ def find_origins(rows: Rows, window: Window, known: Collection[str], history: bo
     if not lasts:
         raise input_error(needs, Place(rows.file), help="give more of the past")
     warnings = [f"{len(short):,} series got no forecast: {needs}"] if short else []
-    return Origins(np.array(lasts), times, horizon_times if is_regular else None, warnings)
+    return Origins(
+        np.array(lasts),
+        times,
+        horizon_times if is_regular else None,
+        warnings,
+        np.flatnonzero(is_past),
+    )
 
 
 def _is_past(rows: Rows, known: Collection[str]) -> np.ndarray:

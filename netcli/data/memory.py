@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,6 +42,9 @@ class Allocator:
             return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
+MAX_BLOCK_VALUES = 2**22
+
+
 def data_folder() -> Path:
     return cache_folder() / "data"
 
@@ -67,3 +71,9 @@ def _scratch_folder() -> str:
         if os.access(folder, os.W_OK):
             return str(folder)
     return tempfile.gettempdir()
+
+
+def blocks(count: int, width: int) -> Iterator[slice]:
+    """Cut `count` rows of `width` values into blocks that are small enough to work on."""
+    size = max(1, MAX_BLOCK_VALUES // width)
+    return (slice(start, start + size) for start in range(0, count, size))

@@ -58,8 +58,8 @@ class Profile(Stored):
     fractions: tuple[Fraction, ...] = ()  # of the values: up to each quantile, or with each label
 
     @staticmethod
-    def of(cells: Cells, groups: np.ndarray | None) -> "Profile":
-        """Rows that share a number in `groups` may be alike."""
+    def of(cells: Cells, groupings: Sequence[np.ndarray]) -> "Profile":
+        """Rows that share a number in one of `groupings` may be alike."""
         count, values = len(cells.is_missing), cells.values
         profile = Profile(rows=max(count, 1), missing=float(cells.is_missing.mean()))
         if not (is_present := ~np.isnan(values)).any():
@@ -83,7 +83,7 @@ class Profile(Stored):
                 quantiles=tuple(quantiles.tolist()), fractions=tuple(fractions.tolist())
             )
             is_low = values <= ordered[(len(ordered) - 1) // 2]
-        size = 1.0 if groups is None else _design_effect(is_low, groups)
+        size = max((_design_effect(is_low, each) for each in groupings), default=1.0)
         rows = min(int(is_present.sum()) / size, MAX_SAMPLE)
         return profile.replace(rows=max(rows, 1.0), cluster_size=size)
 

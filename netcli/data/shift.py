@@ -20,8 +20,9 @@ MIN_RATE_CHANGE = 0.01  # in the fraction of the cells that are missing, or unse
 # Roughly, minus the logarithm of the chance of a false alarm: for a distribution, and for a rate.
 MIN_EVIDENCE, MIN_RATE_EVIDENCE = 12.0, 7.0
 FAR_RATIO = 3.0  # beyond the smallest or the largest value, of a column that is always positive
+MIN_PROFILED_ROWS = 50  # fewer cannot say how many unseen categories are usual
 MAX_DETAILED = 3  # columns; the others are only named
-SERIES_PERIODS = 8  # of each series, whose rows are taken to be alike
+MIN_STRETCHES = 4  # into which a series is cut, to see how alike its neighbouring rows are
 
 Encoded = Mapping[str, np.ndarray]  # by input, with a row for each of some `Rows`
 
@@ -34,17 +35,18 @@ def fit_profiles(
     groups: np.ndarray | None,
 ) -> dict[str, Profile]:
     """Return the profiles of the `training` rows. `groups` is for all the rows."""
-    groups = None if groups is None else groups[training]
-    if preprocessor.window:
-        groups = np.arange(len(training)) * SERIES_PERIODS // len(training)
+    groupings = [] if groups is None else [groups[training]]
+    if preprocessor.window:  # stretches of every length, since a season may have any
+        lengths = (4**x for x in range(1, int(math.log(len(training) / MIN_STRETCHES, 4)) + 1))
+        groupings = [np.arange(len(training)) // length for length in lengths]
     profiles = {
-        column.name: Profile.of(Cells.of_column(column.take(training), encoder), groups)
+        column.name: Profile.of(Cells.of_column(column.take(training), encoder), groupings)
         for column, encoder in preprocessor.encoded_columns(rows)
         if encoder.is_feature
     }
     some = sample_indices(len(training), MAX_SAMPLE)
     for cells in _tensor_cells(preprocessor, encoded, training[some]):
-        profiles[cells.name] = Profile.of(cells, None if groups is None else groups[some])
+        profiles[cells.name] = Profile.of(cells, [each[some] for each in groupings])
     return profiles
 
 
@@ -64,9 +66,17 @@ class ShiftMonitor:
     _rate: float = 1.0  # of sampling
     _sample: dict[str, Cells] = field(default_factory=dict)
 
-    def add(self, preprocessor: Preprocessor, rows: Rows, encoded: Encoded) -> "ShiftMonitor":
+    def add(
+        self,
+        preprocessor: Preprocessor,
+        rows: Rows,
+        encoded: Encoded,
+        observed: np.ndarray | None = None,
+    ) -> "ShiftMonitor":
+        """If some rows only have values that were filled in, `observed` has the others."""
         self.totals.add(preprocessor.check(rows))
         self._rows += len(rows)
+        rows = rows if observed is None else rows.take(observed)
         if not self.profiles:
             return self
         before, self._rate = self._rate, min(1, MAX_SAMPLE / self._rows)
@@ -91,7 +101,7 @@ class ShiftMonitor:
         if others := ranked[MAX_DETAILED:]:
             verb = "has" if len(others) == 1 else "have"
             lines.append(f"{listed(map(quoted, others), most=10)} {verb} changed too")
-        return self.totals.only(self._is_news).lines() + lines
+        return lines + self.totals.only(self._is_news).lines()
 
     def _is_news(self, warning: DataWarning) -> bool:
         """Any new rows have a few unseen categories, and many if the column has rare ones."""
@@ -99,15 +109,18 @@ class ShiftMonitor:
         if not (warning.is_unseen and profile):
             return True
         rate = warning.count / self._rows
-        if not profile.unseen:
+        if not profile.unseen or profile.rows * profile.cluster_size < MIN_PROFILED_ROWS:
             return rate >= MIN_RATE_CHANGE
-        return _has_risen(rate, profile.unseen, self._rows, profile)
+        is_plain = rate >= 0.5 and profile.unseen < MIN_RATE_CHANGE  # even in a lone row
+        return is_plain or _has_risen(rate, profile.unseen, self._rows, profile)
 
 
-def shift_warnings(preprocessor: Preprocessor, rows: Rows, encoded: Encoded) -> list[str]:
+def shift_warnings(
+    preprocessor: Preprocessor, rows: Rows, encoded: Encoded, observed: np.ndarray | None = None
+) -> list[str]:
     """Return the warnings about all the rows of a source."""
     monitor = ShiftMonitor(preprocessor.profiles, WarningTotals().add(rows.cell_warnings))
-    return about_file(rows.file, monitor.add(preprocessor, rows, encoded).lines())
+    return about_file(rows.file, monitor.add(preprocessor, rows, encoded, observed).lines())
 
 
 def _joined(old: Cells, kept_fraction: float, new: Cells) -> Cells:

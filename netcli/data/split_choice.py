@@ -37,6 +37,7 @@ PERIODS = 50  # of a split by time, whose rows count as one in a confidence inte
 MAX_SPAN = 0.25  # of the whole time; entities that last longer are in both its past and its future
 MIN_TRAINED_FRACTION = 0.2  # of each common class, in a split by time
 MIN_NEW_ROWS = 50  # for a warm start to split them apart from the earlier run's
+MIN_HELD_OUT_ROWS = 100  # of those, unless that is over half
 
 OVERRIDE = "`split: random` overrides this"
 
@@ -183,7 +184,11 @@ class SplitChooser:
         new = np.flatnonzero(~is_old)
         if len(new) < MIN_NEW_ROWS or any(isinstance(x, Fold) for x in fractions.values()):
             return None
-        parts = {name: new[part] for name, part in rule.take(new, fractions).items()}
+        held_out = sum(x for x in fractions.values() if isinstance(x, float))
+        wanted = min(MIN_HELD_OUT_ROWS, len(new) / 2, held_out * len(is_old))
+        scale = max(wanted / (held_out * len(new)), 1)
+        scaled = {name: scale * x for name, x in fractions.items() if isinstance(x, float)}
+        parts = {name: new[part] for name, part in rule.take(new, scaled).items()}
         is_left, earlier = is_old.copy(), {"test": ~is_barred, "validation": ~is_trained}
         for name in (x for x in earlier if x in parts and rule.moments is None):
             parts[name] = np.union1d(parts[name], own := np.flatnonzero(is_left & earlier[name]))

@@ -47,6 +47,10 @@ class SplitRecord:
     inherited: np.ndarray | None = None  # whether an earlier run learned each row, if it did any
     rehearsal: Mapping[str, np.ndarray] = field(default_factory=dict)  # more rows to train on
 
+    @property
+    def rehearsed_rows(self) -> int:
+        return max(map(len, self.rehearsal.values()), default=0)
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         named = {"parts": self.parts, "groups": self.groups, "reason": self.reason or None}
         named |= {

@@ -10,7 +10,9 @@ import numpy as np
 from netcli.backends import Arrays
 from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.data import Split
+from netcli.data.memory import blocks
 from netcli.encoders import CategoricalTarget, ClassTarget, Target
+from netcli.encoders.inputs.base import MAX_SUMMARY
 from netcli.errors import input_error
 from netcli.evaluation.conformal import read_conformal
 from netcli.evaluation.scoring import Scorer
@@ -18,8 +20,6 @@ from netcli.evaluation.summaries import samples_of
 from netcli.graph import Array
 from netcli.model import Model
 from netcli.model.class_weights import class_weights
-
-BLOCK_ROWS = 8192
 
 ByTarget = dict[str, dict[str, float]]
 
@@ -72,7 +72,7 @@ def measure_costs(scorer: Scorer, weights: Arrays, split: Split, costs: Costs) -
     """Return the mean cost of a row, beside that of always giving the cheaper answer."""
     assert scorer.threshold is not None
     totals: dict[str, Array] = defaultdict(lambda: np.zeros(1))
-    for block in _blocks(split):
+    for block in _blocks(split, scorer):
         for target, outputs, expected in scorer.predictions(weights, block):
             if isinstance(target, CategoricalTarget) and target.has_threshold:
                 said, actual = target.decide(outputs, scorer.threshold), target.actual(expected)
@@ -96,7 +96,7 @@ def measure_coverage(
     """Return how often the intervals or sets hold the truth, and their mean size."""
     bounds = {each.target.name: each for each in read_conformal(checkpoint, scorer.targets)}
     totals = {name: np.zeros(2) for name in bounds}
-    for block in _blocks(split):
+    for block in _blocks(split, scorer):
         for name, sample in samples_of(scorer, weights, block).items():
             totals[name] += [len(block) * x.mean() for x in bounds[name].measure(sample, level)]
     return {
@@ -109,7 +109,6 @@ def measure_coverage(
     }
 
 
-def _blocks(split: Split) -> Iterator[Split]:
-    return (
-        split.only(split.positions[at:][:BLOCK_ROWS]) for at in range(0, len(split), BLOCK_ROWS)
-    )
+def _blocks(split: Split, scorer: Scorer) -> Iterator[Split]:
+    width = MAX_SUMMARY + sum(x.output.shape[-1] for x in scorer.scoring.objective.predictions)
+    return (split.only(split.positions[each]) for each in blocks(len(split), width))

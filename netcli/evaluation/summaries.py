@@ -9,6 +9,7 @@ from netcli.backends import Arrays
 from netcli.checkpoints.checkpoint import BACKGROUND
 from netcli.data import Dataset, Preprocessor, Split
 from netcli.data.background import make_background
+from netcli.data.memory import blocks
 from netcli.encoders import NumberTarget
 from netcli.evaluation.conformal import Sample, can_bound, fit_conformal
 from netcli.evaluation.scoring import Scorer
@@ -16,7 +17,7 @@ from netcli.graph import Array
 from netcli.readers.column import sample_indices
 
 MAX_HELD_OUT_ROWS, MAX_OTHER_ROWS = 20_000, 2_000
-MAX_OUTPUTS, MAX_BLOCK_VALUES = 2**21, 2**22
+MAX_OUTPUTS = 2**21
 
 Samples = Mapping[str, Sample]  # by target
 
@@ -56,9 +57,8 @@ def samples_of(scorer: Scorer, weights: Arrays, split: Split) -> dict[str, Sampl
 def summarise_rows(preprocessor: Preprocessor, split: Split) -> Array:
     """Return `Preprocessor.summarise` for a split, whose windows or images may be large."""
     width = sum(math.prod(each.row_shape) for each in preprocessor.inputs.values())
-    size = max(1, MAX_BLOCK_VALUES // width)
-    blocks = (split.positions[at : at + size] for at in range(0, len(split), size))
-    return np.concatenate([preprocessor.summarise(split.inputs_at(each)) for each in blocks])
+    parts = (split.inputs_at(split.positions[each]) for each in blocks(len(split), width))
+    return np.concatenate([preprocessor.summarise(each) for each in parts])
 
 
 def some_rows(split: Split, rows: int, scorer: Scorer) -> Split:

@@ -11,10 +11,11 @@ import numpy as np
 from netcli.checkpoints.checkpoint import BACKGROUND, Checkpoint
 from netcli.data import Preprocessor, Split
 from netcli.data.background import BACKGROUND_ROWS
+from netcli.data.memory import blocks
 from netcli.errors import Place, input_error
 from netcli.graph import Array
 from netcli.inference.runner import Inputs, Runner
-from netcli.inference.shapley import MAX_BLOCK_VALUES, shapley_values
+from netcli.inference.shapley import shapley_values
 
 MAX_NAMED_FEATURES = 1024  # of an array; a longer one gets one contribution
 
@@ -114,8 +115,7 @@ class Explainer:
         """Yield some rows' base values, followed by their contributions along the second axis."""
         names, owners = self._columns
         width = len(names) * len(self.base_values) + sum(each.size for each in owners.values())
-        size = max(1, MAX_BLOCK_VALUES // width)
-        for block in (slice(at, at + size) for at in range(0, len(split), size)):
+        for block in blocks(len(split), width):
             found = self.contributions(split.inputs_at(split.positions[block]), owners)
             base = np.broadcast_to(self.base_values, found[:, :1].shape)
             yield block, np.concatenate([base, found], axis=1)

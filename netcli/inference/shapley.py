@@ -4,15 +4,13 @@ A path starts at a background row, and takes the explained row's values one play
 player is credited with the change that it makes, so the credits add up along every path.
 """
 
-import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from netcli.data.memory import blocks
 from netcli.graph import Array
 from netcli.inference.runner import Inputs
-
-MAX_BLOCK_VALUES = 2**22  # of the rows that are evaluated at once, and of their results
 
 Function = Callable[[dict[str, Array]], Array]  # gives a float64 vector for each row
 
@@ -42,14 +40,13 @@ def shapley_values(
     ends = function({name: x.copy() for name, x in rows.items()})
     turns = player_orders(len(starts), players)
     width = max(starts.shape[1] * (players + 1), sum(each.size for each in owners.values()))
-    size = max(1, MAX_BLOCK_VALUES // (len(starts) * width))
-    blocks = []
-    for block in (slice(at, at + size) for at in range(0, len(ends), size)):
+    parts = []
+    for block in blocks(len(ends), len(starts) * width):
         own = {name: x[block] for name, x in rows.items()}
         values = _path_values(function, own, background, owners, turns, starts, ends[block])
         steps = np.take_along_axis(np.diff(values, axis=2), turns[None, :, :, None], axis=2)
-        blocks.append(steps.mean(axis=1))
-    return np.concatenate(blocks)
+        parts.append(steps.mean(axis=1))
+    return np.concatenate(parts)
 
 
 def _path_values(
@@ -63,20 +60,22 @@ def _path_values(
 ) -> Array:
     """Return the function by row, path and turns taken. A turn that changes nothing is skipped."""
     paths, players = turns.shape
-    turn_of = {name: turns[:, each] for name, each in owners.items()}  # of each value, by path
     is_change = np.zeros((len(ends), paths, players + 1), bool)
     for name, own in rows.items():
-        row, path, *place = np.nonzero(own[:, None] != background[name])
-        is_change[row, path, turn_of[name][(path, *place)] + 1] = True
+        order = owners[name].argsort(axis=None, kind="stable")
+        present, firsts = np.unique(owners[name].ravel()[order], return_index=True)
+        differs = (own[:, None] != background[name]).reshape(len(own), paths, -1)[..., order]
+        steps = slice(None), np.arange(paths)[:, None], turns[:, present] + 1
+        is_change[steps] |= np.logical_or.reduceat(differs, firsts, axis=2)
     latest = np.maximum.accumulate(is_change * np.arange(players + 1), axis=2)
     values = np.empty((*is_change.shape, starts.shape[1]))
     values[:], values[:, :, 0] = ends[:, None, None], starts
     points = np.argwhere(is_change & (latest < latest[..., -1:]))
-    size = max(1, MAX_BLOCK_VALUES // sum(math.prod(x.shape[1:]) for x in rows.values()))
-    for row, path, taken in (points[at : at + size].T for at in range(0, len(points), size)):
+    width = sum(each.size for each in owners.values())
+    for row, path, taken in (points[block].T for block in blocks(len(points), width)):
         mixed = {}
         for name, own in rows.items():
-            is_taken = turn_of[name][path] < taken.reshape(-1, *[1] * (own.ndim - 1))
+            is_taken = (turns[path] < taken[:, None])[:, owners[name]]
             mixed[name] = np.where(is_taken, own[row], background[name][path])
         values[row, path, taken] = function(mixed)
     return np.take_along_axis(values, latest[..., None], axis=2)

@@ -1,7 +1,6 @@
 """The ASGI application: routes, limits and errors."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable
 
 from starlette.applications import Starlette
@@ -14,7 +13,7 @@ from netcli.errors import InputError, size
 from netcli.inference.options import PredictOptions
 from netcli.serving.fields import Schema
 from netcli.serving.instances import REQUEST, TooLargeError
-from netcli.serving.service import PARAMETERS, parse_options, to_json
+from netcli.serving.service import parse_options, reworded, to_json
 
 BODY_SECONDS = 60  # so that a stalled client cannot hold up a shutdown
 
@@ -66,12 +65,8 @@ async def _read_body(request: Request, limit: int) -> bytes:
 
 
 def _describe(error: InputError) -> bytes:
-    """Word the first problem for a client, which knows parameters and rows."""
     problem = error.problems[0]
-    message, hint = (
-        re.sub(rf"(?<!\S)--({'|'.join(PARAMETERS)})\b", r"`\1`", text)
-        for text in (problem.message, problem.help)
-    )
+    message, hint = reworded(problem.message), reworded(problem.help)
     if (place := problem.place) and place.file == REQUEST and place.line:
         message = f"row {place.line} (instances[{place.line - 1}]): {message}"
     return to_json({"error": message} | ({"hint": hint} if hint else {}))

@@ -4,6 +4,7 @@ import base64
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -64,18 +65,18 @@ class InstanceReader:
         """Return the values of each field that some row has. Names match as those of a file do."""
         names, count = [each.name for each in self.fields], len(instances)
         required = [each.name for each in self.fields if each.is_required]
-        columns, keys, found = dict[str, list[Any]](), list[str](), dict[str, int]()
+        columns: dict[str, list[Any]] = {}
+        match = lru_cache(1)(lambda keys: match_names(names, keys, names))  # rows mostly agree
         for row, instance in enumerate(instances):
             record = self._named(row, instance, required)
-            if keys != (keys := list(record)) or not row:
-                found = match_names(names, keys, names)
-                absent = [name for name in required if name not in found]
-                if absent and not (self.is_series and row):
-                    hint = "give `null` for a value that is unknown"
-                    raise row_error(row, f"it lacks {listed(map(quoted, absent))}", hint)
-                columns |= {name: [None] * count for name in found if name not in columns}
+            found = match(keys := tuple(record))
+            if not self.is_series:
+                _require(required, found, row)
             for name, at in found.items():
+                if name not in columns:
+                    columns[name] = [None] * count
                 columns[name][row] = record[keys[at]]
+        _require(required, columns, 0)
         return columns
 
     def _named(self, row: int, instance: Any, required: list[str]) -> dict[str, Any]:
@@ -100,6 +101,13 @@ class InstanceReader:
 
         header = tuple(each.name for each in fields) if self.has_header else None
         return TableFile(REQUEST, header, len(fields), read)
+
+
+def _require(names: Sequence[str], found: Collection[str], row: int) -> None:
+    if absent := [quoted(name) for name in names if name not in found]:
+        raise row_error(
+            row, f"it lacks {listed(absent)}", "give `null` for a value that is unknown"
+        )
 
 
 def _cells(field: InstanceField, values: list[Any]) -> Cells:
@@ -134,9 +142,11 @@ def _images(field: InstanceField, values: list[Any]) -> FileCells:
 
 def _array(field: InstanceField, values: list[Any]) -> np.ndarray:
     if not field.is_required:  # an id
-        cells = _cells(field, values)
-        texts, codes = cells.factorize(slice(None))
-        return np.array([text[:MAX_ID_LENGTH] for text in texts])[codes]
+        texts, codes = _cells(field, values).factorize(slice(None))
+        for row in np.flatnonzero(np.array([len(x) > MAX_ID_LENGTH for x in texts])[codes]).tolist():
+            message = f"{quoted(field.name)} may have at most {MAX_ID_LENGTH} characters"
+            raise row_error(row, message)
+        return np.array(texts)[codes]
     rows, tensor = list[np.ndarray](), field.tensor
     is_int64 = tensor and tensor.standardiser and tensor.standardiser.is_int64
     for row, value in enumerate(values):

@@ -4,15 +4,8 @@ import numpy as np
 
 from netcli import __version__
 from netcli.serving.fields import Schema
-from netcli.serving.service import Service
+from netcli.serving.service import PARAMETERS, Service
 
-_PARAMETERS = {
-    "explain": ("boolean", "Adds `base_value`, and each column's contribution."),
-    "interval": ("number", "Adds bounds, or a set, that hold the truth this often, such as 0.9."),
-    "costs": ("string", "The costs of a false positive and a false negative, such as `1,5`."),
-    "threshold": ("number", "The minimum probability for predicting the positive class."),
-    "history": ("boolean", "For a series, forecasts from every past window too."),
-}
 _ERRORS = {
     "400": "A row or a parameter is wrong.",
     "408": "The body did not arrive in time.",
@@ -37,7 +30,7 @@ def describe_api(name: str, service: Service) -> Schema:
         "summary": "Predict each instance.",
         "parameters": [
             {"name": key, "in": "query", "description": meaning, "schema": {"type": kind}}
-            for key, (kind, meaning) in _PARAMETERS.items()
+            for key, (kind, meaning) in PARAMETERS.items()
         ],
         "requestBody": _body("One instance for each row.", request) | {"required": True},
         "responses": {"200": _body("The predictions.", _object(reply, ["predictions"]))}

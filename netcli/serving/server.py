@@ -12,7 +12,8 @@ from typing import TypeVar
 import uvicorn
 from starlette.applications import Starlette
 
-from netcli.backends import Backend, load_backend
+from netcli.backends import Backend
+from netcli.backends.cpu.backend import CpuBackend
 from netcli.checkpoints.run_folder import FILES
 from netcli.checkpoints.trained import TrainedModel
 from netcli.errors import input_error
@@ -49,8 +50,8 @@ def serve(
 
     with ThreadPoolExecutor(1) as worker:
         full, quick = worker.submit(locked, Service, trained, backend).result(), None
-        if not (preprocessor.text or preprocessor.image_inputs):
-            quick = locked(Service, trained, load_backend("cpu", 1))
+        if isinstance(backend, CpuBackend) and not (preprocessor.text or preprocessor.image_inputs):
+            quick = locked(Service, trained, CpuBackend(1))
 
         async def answer(body: bytes, options: PredictOptions) -> bytes:
             if quick and len(body) <= MAX_QUICK_BYTES and not options.explain:

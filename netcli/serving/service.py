@@ -1,6 +1,7 @@
 """From a request's body to its reply, as `netcli predict` would answer."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -29,12 +30,17 @@ MAX_ROWS = 100_000
 MAX_SLOW_ROWS = 1_000  # that are explained, or that a language model continues
 MAX_REPLY_VALUES = 2_000_000
 FLAGS = {"": True, "true": True, "1": True, "false": False, "0": False}
-PARAMETERS: dict[str, Any] = {
-    "explain": lambda text: FLAGS[text.lower()],
-    "interval": float,
-    "costs": Costs.parse,
-    "threshold": float,
-    "history": lambda text: FLAGS[text.lower()],
+PARAMETERS = {  # each with its type in JSON Schema
+    "explain": ("boolean", "Adds `base_value`, and each column's contribution."),
+    "interval": ("number", "Adds bounds, or a set, that hold the truth this often, such as 0.9."),
+    "costs": ("string", "The costs of a false positive and a false negative, such as `1,5`."),
+    "threshold": ("number", "The minimum probability for predicting the positive class."),
+    "history": ("boolean", "For a series, forecasts from every past window too."),
+}
+_PARSERS: dict[str, Any] = {
+    "boolean": lambda text: FLAGS[text.lower()],
+    "number": float,
+    "string": Costs.parse,
 }
 
 
@@ -44,12 +50,19 @@ def parse_options(query: Mapping[str, str]) -> PredictOptions:
         if name not in PARAMETERS:
             hint = f"the parameters are {listed(PARAMETERS)}"
             raise input_error(f"there is no parameter {quoted(name)}", help=hint)
+        kind, _ = PARAMETERS[name]
         try:
-            given[name] = PARAMETERS[name](text)
+            given[name] = _PARSERS[kind](text)
         except (KeyError, ValueError):
-            kind = "a number" if PARAMETERS[name] is float else "true or false"
-            raise input_error(f"`{name}` must be {kind}, but is {quoted(text)}") from None
+            needed = "a number" if kind == "number" else "true or false"
+            raise input_error(f"`{name}` must be {needed}, but is {quoted(text)}") from None
     return PredictOptions(**given)
+
+
+def reworded(message: str) -> str:
+    """A client knows parameters rather than options, and rows rather than lines."""
+    message = re.sub(rf"(?<!\S)--({'|'.join(PARAMETERS)})\b", r"`\1`", message)
+    return re.sub(r"(on |\()line (?=\d)", r"\1row ", message.removeprefix(f"{REQUEST}: "))
 
 
 def to_json(value: object) -> bytes:
@@ -82,9 +95,8 @@ class Service:
         instances, window = parse_instances(body), self._preprocessor.window
         is_slow = options.explain or self._preprocessor.text
         steps = window.length if window and not options.history else 1
-        if len(instances) > (
-            limit := min(MAX_SLOW_ROWS * steps if is_slow else MAX_ROWS, MAX_ROWS)
-        ):
+        limit = min(MAX_SLOW_ROWS * steps, MAX_ROWS) if is_slow else MAX_ROWS
+        if len(instances) > limit:
             raise _too_large(f"this request may have {limit:,} rows, but has {len(instances):,}")
         records, warnings, size = [], list[str](), 0
         for chunk in self._predict(instances, options):
@@ -92,7 +104,7 @@ class Service:
                 raise _too_large(f"a reply may have {MAX_REPLY_VALUES:,} values")
             ids = {name: x for name, x in chunk.ids.items() if name not in self._images}
             records += as_records([PredictionChunk(ids, chunk.values, [])])
-            warnings += (each.removeprefix(f"{REQUEST}: ") for each in chunk.warnings)
+            warnings += map(reworded, chunk.warnings)
         return to_json({"predictions": records} | ({"warnings": warnings} if warnings else {}))
 
     def _predict(self, instances: list[Any], options: PredictOptions) -> Iterator[PredictionChunk]:

@@ -208,8 +208,8 @@ class Loop:
         with uninterrupted():
             if best.config.spec.train.calibrate != self.settings.calibrate:
                 self.folder.begin(config, self.epochs_done)
-            finished = best.with_calibration(calibration | summaries)
-            self.folder.replace_best(replace(finished, config=config))
+            arrays = best.with_calibration(calibration).arrays | summaries
+            self.folder.replace_best(replace(best, arrays=arrays, config=config))
 
     def final_scores(self) -> dict[str, Score]:
         """Score the held-out splits with the saved best checkpoint, so that `eval` agrees."""

@@ -54,7 +54,7 @@ def completions(line, shell="bash"):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("netcli s", "plain,schema plain,sweep"),
+        ("netcli s", "plain,schema plain,serve plain,sweep"),
         ("netcli sweep a.yaml --tr", "plain,--trials"),
         ("netcli train a.yaml --device r", "plain,reference"),
         ("netcli init a.csv --task re", "plain,regression"),

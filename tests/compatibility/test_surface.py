@@ -38,4 +38,8 @@ def test_removing_a_line_needs_an_entry_in_the_newest_changelog_section(line, me
 
 
 def test_the_json_of_every_command_is_pinned():
-    assert set(main.commands) <= {command.split()[0] for command in surface.COMMANDS}
+    with_json = {
+        name for name, x in main.commands.items() if "as_json" in (p.name for p in x.params)
+    }
+    assert set(main.commands) - with_json == {"serve"}
+    assert with_json <= {command.split()[0] for command in surface.COMMANDS}

@@ -214,7 +214,8 @@ def test_joined_splits_have_statistics_over_both(random, source, tmp_path):
 def test_shuffling_a_column_takes_its_statistics_along(random):
     spans = fit(columns_with_effects(random)).preprocessor.spans_by_column()
     starts = {name: [span.start for _, span in found] for name, found in spans.items()}
-    assert starts == {"shop": [0, 5], "lane": [1, 7], "a": [2, 9], "b": [3, 9], "x": [4]}
+    keyed = {"shop": [0, 5, 11], "lane": [1, 7, 12], "a": [2, 9, 13], "b": [3, 9, 14]}
+    assert starts == keyed | {"x": [4]}
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def series(count=400, seed=0):
 
 
 def fit_series(frame, out=None):
-    window = {"length": 6, "horizon": [1, 3], "known": ["sale"]}
-    data = {"target": "sales", "time": "day", "window": window, "validation": 0.3}
+    window = {"length": 6, "horizon": [1, 3], "known": ["sale"], "time": "day"}
+    data = {"target": "sales", "window": window, "validation": 0.3}
     config = {"data": data, "model": ["flatten", "head"], "train": TRAIN}
     return netcli.train(config, frame, out=out, **REFERENCE)

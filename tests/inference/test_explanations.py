@@ -7,7 +7,7 @@ import pytest
 
 import netcli
 from netcli.checkpoints.checkpoint import Checkpoint
-from netcli.inference import shapley
+from netcli.data import memory
 from netcli.inference.shapley import shapley_values
 from tests.inference.support import (
     INPUTS,
@@ -76,7 +76,7 @@ def test_pairs_are_exact_and_blocks_change_nothing(monkeypatch):
     rows, background = {"x": np.array([[2.0, 5, 1, 4], [0, 1, 0, 0]])}, {"x": np.zeros((4, 4))}
     wanted = [[[5, 0], [5, 0], [7, 1]], np.zeros((3, 2))]
     for size in (2**22, 1):
-        monkeypatch.setattr(shapley, "MAX_BLOCK_VALUES", size)
+        monkeypatch.setattr(memory, "MAX_BLOCK_VALUES", size)
         found = shapley_values(function, rows, background, {"x": np.array([0, 1, 2, 2])})
         np.testing.assert_allclose(found, wanted)
 
@@ -132,14 +132,15 @@ def test_an_array_is_explained_by_feature():
     assert np.abs(found["contribution_x_0"]).max() < 0.05
 
 
-def test_a_checkpoint_holds_no_real_row():
-    frame = customers(200).drop("plan")
+@pytest.mark.parametrize("count", [24, 200])
+def test_a_checkpoint_holds_no_real_row(count):
+    frame = customers(count).drop("plan")
     saved = Checkpoint.read(fit(frame, "value", train={"steps": 1}).checkpoint)
     real = [
         (frame[x.name].to_numpy() - x.mean) / x.std for x in saved.preprocessor.inputs["x"].columns
     ]
     distances = np.abs(saved.arrays["background/0"][:, None] - np.transpose(real)).max(axis=2)
-    assert distances.shape == (32, 200) and distances.min() > 1e-4
+    assert distances.shape == (32, count) and distances.min() > 1e-4
 
 
 @pytest.mark.parametrize("option", [["--explain"], ["--interval", "0.8"]])

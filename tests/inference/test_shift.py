@@ -108,7 +108,7 @@ def test_a_few_groups_are_no_shift():
         names = np.arange(count).repeat(50) + 100 * seed
         return pl.DataFrame({"clinic": names, "a": size, "y": random.normal(size=len(size))})
 
-    model = fit(clinics(40, 0), "y", group="clinic", train={"steps": 1})
+    model = fit(clinics(40, 0), "y", split={"group": "clinic"}, train={"steps": 1})
     assert not any(said(model, clinics(4, seed)) for seed in range(1, 6))
 
 
@@ -126,3 +126,19 @@ def test_pixels_on_another_scale():
     model = netcli.train(config, (x[:100], np.arange(100) % 2), **REFERENCE)
     assert said(model, x[100:]) == []
     assert "`mean of x` has shifted" in said(model, 255 * x[100:])[0]
+
+
+def test_the_rows_of_the_future_are_not_compared():
+    frame = series(2000)
+    window = {"length": 48, "horizon": [1, 40], "known": ["sale"], "time": "day"}
+    config = {"data": {"target": "sales", "window": window}, "model": ["flatten", "head"]}
+    model = netcli.train(config | {"train": {"steps": 1}}, frame, **REFERENCE)
+    for start in range(0, 1000, 50):
+        past = pl.when(pl.col("day") < start + 48).then("sales").alias("sales")
+        assert said(model, frame[start : start + 88].with_columns(past)) == []
+
+
+def test_a_typo_in_a_lone_row_is_named_though_training_had_a_rare_value():
+    frame = table(500, 0).with_columns(every(500, "plan", pl.lit("trial")))
+    model = fit(frame, "y", train={"steps": 1}, validation=0)
+    assert "`bsaic`" in said(model, frame[:1].with_columns(plan=pl.lit("bsaic")))[0]

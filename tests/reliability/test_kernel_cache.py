@@ -16,7 +16,8 @@ from tests.support import netcli, saved_arrays
 
 CONFIG = """
 data: {train: rows.csv, target: y}
-model: [dense: 1, expr: tanh(_) + erf(_) + sin(_) + log1p(_ * _)]  # for one large kernel
+model:  # for one large kernel
+  [dense: 1, expr: tanh(_) + erf(_) + sin(_) + log1p(_ * _) + erf(2 * _) * cos(_) + atan(_)]
 train: {epochs: 2, batch_size: 8, optimizer: {sgd: 0.1}}
 """
 ROWS = "a,b,y\n" + "".join(f"{i % 7 / 3},{i % 11 / 5},{i % 7 - i % 11 / 3}\n" for i in range(40))

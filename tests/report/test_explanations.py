@@ -58,7 +58,7 @@ def test_the_words_behind_a_class(options, model):
     moods = random.choice(["glad", "cross"], 600)
     fillers = random.choice(["the", "a", "parcel", "came", "today", "late", "box", "it"], (600, 5))
     texts = [
-        " ".join([*x[:2], "superb" if mood == "glad" else "<broken>", *x[2:]])
+        " ".join([*x[:2], "superb" if mood == "glad" else "broken", *x[2:]])
         for x, mood in zip(fillers, moods, strict=True)
     ]
     pl.DataFrame({"text": texts, "mood": moods}).write_csv("rows.csv")
@@ -66,7 +66,7 @@ def test_the_words_behind_a_class(options, model):
     netcli.train({"data": data, "model": model, "train": TRAIN}, out="run", **REFERENCE)
     (words,) = report_data().words
     assert words.strongest["glad"][0] == "superb"
-    assert words.strongest["cross"][0] in ("<", "broken", ">")
+    assert words.strongest["cross"][0] == "broken"
     assert {each.outcome for each in words.examples[:2]} == {"glad", "cross"}
     assert all(len(each.tokens) == len(each.amounts) for each in words.examples)
     assert "superb" in Page("run").text
@@ -87,5 +87,6 @@ def test_the_regions_behind_a_class():
     assert {"svg", "image", "rect"} <= Page("run").tags
 
 
-def test_an_older_checkpoint_is_explained_from_its_held_out_rows():
-    assert report_data(ROOT / "tests/training/format_5.npz").effects
+def test_an_older_checkpoint_is_explained_from_its_held_out_rows(monkeypatch):
+    monkeypatch.chdir(ROOT / "tests/training")
+    assert report_data("format_5.npz").effects

@@ -15,7 +15,18 @@ from tests.report.support import HOSTILE, REFERENCE, Page, hostile_run, trained
 from tests.support import ROOT, needs_links, netcli, netcli_json
 
 PENGUINS = "data: {train: penguins.csv, target: species, test: 0.2}\ntrain: {epochs: 2}"
-ALL = ["scores", "curves", "errors", "mistakes", "importance", "model", "config"]
+ALL = [
+    "scores",
+    "curves",
+    "errors",
+    "decisions",
+    "mistakes",
+    "importance",
+    "explanations",
+    "model",
+    "config",
+]
+TARGETED = ["decisions", "explanations"]  # which need one prediction for each row
 FEW_ROWS = ["data.validation=0.01", "data.test=null"]
 
 
@@ -32,10 +43,20 @@ def _with_penguins_and_brief_timing(_in_an_empty_folder, monkeypatch):
     [
         ("two_targets", [], [], "Residuals of body_mass_g"),
         ("digits", [], ["importance"], "Confusion matrix"),
-        ("forecaster", ["data.window.length=4", "data.window.stride=200"], [], "Predicted pm2.5"),
-        ("autoencoder", FEW_ROWS, ["errors"], "Highest losses"),
-        ("wgan_gp", FEW_ROWS, ["errors", "mistakes", "importance"], "phase 2 loss"),
-        ("gpt", ["data.validation=0.0002", "data.context=8"], ["importance"], "Commonest"),
+        (
+            "forecaster",
+            ["data.window.length=4", "data.window.stride=200"],
+            ["decisions"],
+            "Predicted pm2.5",
+        ),
+        ("autoencoder", FEW_ROWS, ["errors", *TARGETED], "Highest losses"),
+        ("wgan_gp", FEW_ROWS, ["errors", "mistakes", "importance", *TARGETED], "phase 2 loss"),
+        (
+            "gpt",
+            ["data.validation=0.0002", "data.context=8"],
+            ["importance", *TARGETED],
+            "Commonest",
+        ),
     ],
 )
 def test_each_kind_of_run(name, changes, lacks, words):

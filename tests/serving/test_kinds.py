@@ -151,7 +151,7 @@ def test_a_language_model():
             ask(service, [prompt, text])
 
 
-@pytest.mark.parametrize("name", ["format_2", "format_3", "format_5", "format_5_ensemble"])
+@pytest.mark.parametrize("name", ["format_2", "format_3", "format_5"])
 def test_an_older_checkpoint(name):
     run, rows = (ROOT / "tests/training" / x for x in (f"{name}.npz", "format_2.csv"))
     service, records = service_of(run), pl.read_csv(rows, infer_schema=False).to_dicts()

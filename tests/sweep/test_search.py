@@ -93,9 +93,9 @@ def test_the_test_rows_are_scored_once_after_all_trials(monkeypatch):
         return batches(self, weights, split)
 
     monkeypatch.setattr(Scorer, "batches", counting)
-    config(RATES, data="test: 0.4")
+    config(RATES, data="test: 0.3")
     assert "loss" in sweep(2)["metrics"]["test"]
-    assert set(sizes[:-1]) == {8} and sizes[-1] > 8
+    assert set(sizes[:-1]) == {8, 20} and sizes[-1] == 12  # validation, training and test
     config(RATES, data="test: absent.csv")
     assert "absent.csv" in Path(sweep(1, "--out", "other")["config"]).read_text()
 

@@ -169,7 +169,7 @@ def test_a_stopped_run_undoes_the_weights_and_resumes_to_the_same_bits(rare, mon
     netcli(*command(weights, "train.epochs=2", out="extended"))
     netcli(*command(weights, out="extended"), "--resume")
     with monkeypatch.context() as patch:
-        patch.setattr(Loop, "_calibrate_best", lambda _: None)  # as if killed just before
+        patch.setattr(Loop, "_finish_best", lambda _: None)  # as if killed just before
         netcli(*command(weights))
     stopped = saved_arrays("run/best.npz")
     assert [stopped[SCALE], *stopped[BIAS]] == pytest.approx([1, 0, -np.log(50)])

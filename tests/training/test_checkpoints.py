@@ -53,6 +53,13 @@ PREDICTIONS = {
             ["005", "b", 0.7689225, 0.2310775, 126.03581],  # `b` weighs four times as much
         ],
     ),
+    6: (
+        ROWS,
+        [
+            ["000", "a", 0.9998381, 0.0001619074, 98.274916],
+            ["005", "a", 0.7561951, 0.2438049, 123.87131],
+        ],
+    ),
 }
 HELD_OUT_DIGESTS = {
     "table": (
@@ -106,6 +113,13 @@ def test_format_4_knows_its_split_and_the_rows_that_it_saw(monkeypatch):
     assert (
         netcli_json("eval", "format_4.npz", "--data", "format_4.csv", *REFERENCE)["seen_rows"] == 32
     )
+
+
+def test_format_6_bounds_and_explains_as_it_did():
+    options = "--explain", "--interval", 0.8, *REFERENCE
+    row = netcli_json("predict", ROWS.with_name("format_6.npz"), ROWS, *options)["predictions"][0]
+    wanted = {"label_prediction_set": "a", "price_lower": 91.68215, "price_base_value": 128.65947}
+    assert {key: row[key] for key in wanted} == pytest.approx(wanted, rel=1e-5)
 
 
 def make_run_folder(version, folder):
@@ -199,8 +213,9 @@ def test_format_4_is_calibrated_only_once_it_is_resumed_with_the_new_default(tmp
     ]
 
 
-def test_a_format_5_run_can_be_extended(tmp_path):
-    netcli(*make_run_folder(5, tmp_path), "--set", "train.epochs=4")
+@pytest.mark.parametrize("version", [5, 6])
+def test_a_recent_run_can_be_extended(version, tmp_path):
+    netcli(*make_run_folder(version, tmp_path), "--set", "train.epochs=4")
     assert [row["epoch"] for row in epochs(tmp_path / "run")] == [4]
 
 
@@ -221,7 +236,7 @@ def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
         assert checkpoint["weights/dense_1/weight"].shape == (15, 32)
         meta = json.loads(str(checkpoint["meta"]))
     assert meta.keys() == {"underway", "split", *json.loads(str(arrays()["meta"]))}
-    assert (meta["format_version"], meta["step"]) == (5, 3)
+    assert (meta["format_version"], meta["step"]) == (6, 3)
     assert meta["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
 
 

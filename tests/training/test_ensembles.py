@@ -128,7 +128,8 @@ def test_the_test_score_is_untouched_by_the_test_rows_and_eval_gives_it(table):
     tested = {each.name for each in first.as_tested().model.networks}
     for name, array in first.checkpoint.arrays.items():
         is_same = np.array_equal(array, second.checkpoint.arrays[name])
-        assert is_same == (name.split("/")[1] in tested), name
+        is_summary = name in first.checkpoint.summaries and not name.endswith("refit_scores")
+        assert is_same == (is_summary or name.split("/")[1] in tested), name
 
 
 def test_without_a_refit_the_test_rows_stay_unseen():
@@ -303,11 +304,12 @@ def test_it_takes_a_series_or_a_text(data, model):
     assert netcli_json("eval", "run", *REFERENCE)["metrics"] == result["metrics"]["test"]
 
 
-def test_a_run_may_start_from_an_ensemble(table):
+@pytest.mark.parametrize("folds", [1, 3])
+def test_a_run_may_start_from_an_ensemble(table, folds):
     train()
+    assert "may have learned the rows" in refusal("train.init_from=run")
     write({name: np.append(x, x) for name, x in table.items()} | {"b": np.arange(800) / 400 - 1})
-    assert "`ensemble.folds: 1`" in refusal("train.init_from=run")
-    settings = sets("train.init_from=run", "ensemble.folds=1")
+    settings = sets("train.init_from=run", f"ensemble.folds={folds}")
     assert "start" in netcli("check", "config.yaml", *settings).stdout
 
     train(*settings[1::2], out="whole")

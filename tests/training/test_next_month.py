@@ -120,11 +120,11 @@ def test_what_no_longer_holds_is_not_rehearsed():
 @pytest.mark.parametrize("ensemble", [False, True])
 def test_a_grown_file_trains_on_its_new_rows_and_tests_on_no_old_one(ensemble):
     old = fit(MAY, "value", ensemble, test=0.2)
-    both = pl.concat([MAY, customers(300, 1, ["new"])])
+    both = pl.concat([customers(300, 1, ["new"]), MAY])
     new = fit(both, "value", ensemble, train={"init_from": str(old.run)}, test=0.2)
     record = Checkpoint.read(new.checkpoint).record
     assert not record.parts[record.inherited].any() and not record.rehearsal
-    assert 0.65 < np.mean(record.parts[len(MAY) :] == 0) <= 0.8
+    assert 0.65 < np.mean(record.parts[:300] == 0) <= 0.8
     assert error(new, customers(500, 2, ["new"])) < 1.5
 
 
@@ -189,3 +189,23 @@ def test_a_member_that_was_dropped_stays_out():
     )
     idle = Checkpoint.read(new.checkpoint).ensemble.members["idle"]
     assert (idle.is_left_out, idle.check, idle.weight) == (True, 0, 0)
+
+
+def test_the_last_of_numbered_classes_may_be_absent():
+    frame = MAY.with_columns(pl.col("band").replace_strict({"low": 0, "mid": 1, "top": 2}))
+    old = fit(frame, "band", task="classification")
+    june = frame.filter(pl.col("band") < 2).with_columns(pl.col("a") + 0.0001)
+    new = fit(june, "band", task="classification", train=FROZEN | {"init_from": str(old.run)})
+    assert 2 in predicted(new, MAY)
+
+
+def test_options_that_the_kept_encoders_ignore_are_named():
+    start = FROZEN | {"init_from": str(fit(MAY, "value").run)}
+    with pytest.warns(UserWarning, match="had other `data.numbers`"):
+        fit(customers(300, 1), "value", numbers={"bins": 8}, train=start)
+
+
+def test_a_few_new_rows_still_give_a_test():
+    old, both = fit(MAY, "value"), pl.concat([customers(60, 1), MAY])
+    new = fit(both, "value", test=0.1, train=FROZEN | {"init_from": str(old.run)})
+    assert np.sum(Checkpoint.read(new.checkpoint).record.parts == 2) == 15

@@ -153,7 +153,8 @@ class Windows(IndependentRows):
             inputs = window_inputs(rows, preprocessor, np.empty)
         starts = origins.rows.astype(position_dtype(len(rows))) - (window.length - 1)
         ids = {"series": rows.keys["series"].take(starts).texts()} if "series" in rows.keys else {}
-        warnings = [*rows.warnings, *origins.warnings, *shift_warnings(preprocessor, rows, {})]
+        checks = shift_warnings(preprocessor, rows, {}, origins.past)
+        warnings = [*rows.warnings, *origins.warnings, *checks]
         yield Chunk(
             Split(inputs, {}, starts),
             ids | {"time": origins.times},

@@ -80,11 +80,7 @@ class ClassTarget(CategoricalTarget):
     def continuing(self, earlier: Self, values: Values, file: str) -> Self:
         """Keep every old class, unless these are the classes of another task."""
         new = [name for name in self.classes if earlier.index_of(name) < 0]
-        count = len(self.classes)
-        are_fewer_indices = count < len(earlier.classes) and self.classes == tuple(
-            map(str, range(count))
-        )
-        if len(new) == count or are_fewer_indices or self.dense:
+        if len(new) == len(self.classes) or self.dense:
             return self
         classes = sort_labels([*earlier.classes, *new])
         joined = self.replace(classes=classes, matching=earlier.matching)

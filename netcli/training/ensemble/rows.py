@@ -87,8 +87,7 @@ def _is_inherited(pool: Split, dataset: Dataset) -> np.ndarray:
     record, is_known = dataset.record, np.zeros(pool.source_rows, bool)
     if record.inherited is None and not record.rehearsal:
         return np.zeros(len(pool), bool)
-    if record.rehearsal:
-        is_known[-len(record.rehearsal["0"]) :] = True
+    is_known[len(is_known) - record.rehearsed_rows :] = True
     if record.inherited is not None:
         is_known[: len(record.inherited)] = record.inherited
     flags = is_known[pool.positions]

@@ -47,12 +47,16 @@ def make_rehearsal(
     random = np.random.default_rng([seed, REHEARSAL_STREAM])
     inputs = teacher.made_up_rows(count, random)
     targets = teacher.answers(inputs, random)
-    has_absent_class = teacher.has_absent_class(targets)
-    is_kept = teacher.still_holds() | teacher.has_absent_category(inputs) | has_absent_class
+    is_kept = teacher.has_absent_category(inputs)
+    has_text = any(each.word_spans() for each in earlier.preprocessor.inputs.values())
+    if not has_text:  # a made-up text is empty, so it stands for no class
+        is_kept = is_kept | teacher.still_holds() | teacher.has_absent_class(targets)
     if is_balanced:  # a class with no rows has a huge weight
-        is_kept &= ~has_absent_class
+        is_kept = is_kept & ~teacher.has_absent_class(targets)
     arrays = [*inputs.values(), *targets.values()]
-    is_kept &= np.all([np.isfinite(x).reshape(count, -1).all(axis=1) for x in arrays], axis=0)
+    is_kept = is_kept & np.all(
+        [np.isfinite(x).reshape(count, -1).all(axis=1) for x in arrays], axis=0
+    )
     return {str(at): x[is_kept] for at, x in enumerate(arrays)} if is_kept.any() else {}
 
 

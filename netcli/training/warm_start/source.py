@@ -51,7 +51,9 @@ class WarmStartSource:
         if not (start and self.checkpoint and self.earlier_run) or start.refit_encoders:
             return None
         heads = [item.name for item in config.architecture.model if item.kind == "head"]
-        return Continuation(self.checkpoint.preprocessor, not matches(start.fresh, heads))
+        others = [pattern for pattern in start.fresh if not matches([pattern], heads)]
+        keeps_targets = others == list(start.fresh)
+        return Continuation(self.checkpoint.preprocessor, keeps_targets, keeps_width=not others)
 
     @staticmethod
     def of(config: Config) -> "WarmStartSource | None":

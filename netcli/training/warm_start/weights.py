@@ -18,6 +18,8 @@ from netcli.training.warm_start.growth import Growth
 from netcli.training.warm_start.source import WarmStartSource
 from netcli.training.warm_start.transfer import Transfer, layer_transfers
 
+ENCODER_KEYS = {"columns", "numbers", "categories"}
+
 
 @dataclass(frozen=True)
 class WarmStart:
@@ -70,6 +72,13 @@ def load_warm_start(training: TrainingStep, source: WarmStartSource) -> WarmStar
             "kept no record of its rows, and its data have changed; the test score holds only if "
             "it never saw these test rows"
         )
+    if old and source.continuation(config):
+        ours, theirs = (x.spec.data.model_dump(include=ENCODER_KEYS) for x in (config, old.config))
+        if changed := [f"`data.{key}`" for key in ours if ours[key] != theirs[key]]:
+            warnings.append(
+                f"had other {listed(changed)}, but its columns keep their encoders; "
+                "`refit_encoders: true` under `init_from` applies the new options"
+            )
     fresh_note = f"; newly initialised: {listed(fresh, most=5)}" if fresh else ""
     return WarmStart(
         {name: array for each in loaded for name, array in each.arrays().items()},
