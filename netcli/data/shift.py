@@ -21,6 +21,7 @@ MIN_RATE_CHANGE = 0.01  # in the fraction of the cells that are missing, or unse
 MIN_EVIDENCE, MIN_RATE_EVIDENCE = 12.0, 7.0
 FAR_RATIO = 3.0  # beyond the smallest or the largest value, of a column that is always positive
 MIN_PROFILED_ROWS = 50  # fewer cannot say how many unseen categories are usual
+MAX_PROFILED_ROWS = 50_000
 MAX_DETAILED = 3  # columns; the others are only named
 MIN_STRETCHES = 4  # into which a series is cut, to see how alike its neighbouring rows are
 
@@ -39,11 +40,14 @@ def fit_profiles(
     if preprocessor.window:  # stretches of every length, since a season may have any
         lengths = (4**x for x in range(1, int(math.log(len(training) / MIN_STRETCHES, 4)) + 1))
         groupings = [np.arange(len(training)) // length for length in lengths]
-    profiles = {
-        column.name: Profile.of(Cells.of_column(column.take(training), encoder), groupings)
-        for column, encoder in preprocessor.encoded_columns(rows)
-        if encoder.is_feature
-    }
+    profiles, rows_read = {}, sample_indices(len(training), MAX_PROFILED_ROWS)
+    for column, encoder in preprocessor.encoded_columns(rows):
+        # A sample would miss how large groups are, and which categories occur only once.
+        own = training if groupings or encoder.value_labels else training[rows_read]
+        if encoder.is_feature:
+            profiles[column.name] = Profile.of(
+                Cells.of_column(column.take(own), encoder), groupings
+            )
     some = sample_indices(len(training), MAX_SAMPLE)
     for cells in _tensor_cells(preprocessor, encoded, training[some]):
         profiles[cells.name] = Profile.of(cells, [each[some] for each in groupings])

@@ -143,7 +143,9 @@ def _images(field: InstanceField, values: list[Any]) -> FileCells:
 def _array(field: InstanceField, values: list[Any]) -> np.ndarray:
     if not field.is_required:  # an id
         texts, codes = _cells(field, values).factorize(slice(None))
-        for row in np.flatnonzero(np.array([len(x) > MAX_ID_LENGTH for x in texts])[codes]).tolist():
+        for row in np.flatnonzero(
+            np.array([len(x) > MAX_ID_LENGTH for x in texts])[codes]
+        ).tolist():
             message = f"{quoted(field.name)} may have at most {MAX_ID_LENGTH} characters"
             raise row_error(row, message)
         return np.array(texts)[codes]

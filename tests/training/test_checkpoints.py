@@ -118,8 +118,10 @@ def test_format_4_knows_its_split_and_the_rows_that_it_saw(monkeypatch):
 def test_format_6_bounds_and_explains_as_it_did():
     options = "--explain", "--interval", 0.8, *REFERENCE
     row = netcli_json("predict", ROWS.with_name("format_6.npz"), ROWS, *options)["predictions"][0]
-    wanted = {"label_prediction_set": "a", "price_lower": 91.68215, "price_base_value": 128.65947}
-    assert {key: row[key] for key in wanted} == pytest.approx(wanted, rel=1e-5)
+    assert row["label_prediction_set"] == "a"
+    assert (row["price_lower"], row["price_base_value"]) == pytest.approx(
+        (91.68215, 128.6595), 1e-5
+    )
 
 
 def make_run_folder(version, folder):
