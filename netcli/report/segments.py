@@ -85,7 +85,8 @@ def worst_segments(
     segments = []
     for column_name, name, own in sorted(found, key=lambda each: -each[2].mean())[:MAX_SHOWN]:
         # The larger spread is the safer guess, where errors are skewed.
-        margin = z * max(errors.std(), own.std()) * math.sqrt(1 / len(own) - 1 / len(rows))
+        spread = float(max(errors.std(), own.std()))
+        margin = z * spread * math.sqrt(1 / len(own) - 1 / len(rows))
         error = float(own.mean())
         segments.append(Segment(column_name, name, len(own), error, error > overall + margin))
     return Segments(target.name, is_number, len(rows), overall, segments)
