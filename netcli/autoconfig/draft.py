@@ -16,7 +16,7 @@ Role = Literal["input", "target", "id", "ignore", "time", "series", "group"]
 
 TEST_FRACTION = 0.2
 
-_PLAIN = re.compile(r"(?:[^\W\d]|\.{0,2}/)[\w./-]*")
+_PLAIN = re.compile(r"(?:[^\W\d]|\.{0,2}/)[\w./-]*|[1-9][0-9]*\.\.[0-9]+")
 _KEYWORDS = frozenset({"null", "true", "false", "yes", "no", "on", "off"})
 
 

@@ -30,6 +30,7 @@ class TableProfile:
     time: str | None  # as the user gave it
     series: str | None
     group: str | None
+    known: list[str]
     missing: tuple[str, ...]  # markers that would otherwise pass for categories
 
     def type_of(self, name: str) -> str:
@@ -86,6 +87,7 @@ def profile_table(request: Request) -> TableProfile:
         time=next(iter(chosen.get("time", ())), None),
         series=next(iter(chosen.get("series", ())), None),
         group=next(iter(chosen.get("group", ())), None),
+        known=chosen.get("known", []),
         missing=missing,
     )
 
@@ -100,6 +102,7 @@ def _read(request: Request) -> tuple[Rows, dict[str, list[str]]]:
         "time": request.time,
         "series": request.series,
         "group": request.group,
+        "known": request.known or None,
     }
     groups = {role: keys for role, keys in chosen.items() if keys is not None}
     try:

@@ -22,6 +22,7 @@ class Request:
     time: ColumnKey | None = None
     series: ColumnKey | None = None
     horizons: tuple[int, ...] = ()
+    known: tuple[ColumnKey, ...] = ()
     time_limit: float | None = None  # seconds, for training
 
     def data(self, **keys: Any) -> DataSpec:
@@ -32,7 +33,12 @@ class Request:
     @property
     def series_options(self) -> list[str]:
         """The options for a series that are given, as they are typed."""
-        values = {"--time": self.time, "--series": self.series, "--horizon": self.horizons or None}
+        values = {
+            "--time": self.time,
+            "--series": self.series,
+            "--horizon": self.horizons or None,
+            "--known": self.known or None,
+        }
         return [option for option, value in values.items() if value is not None]
 
     @property

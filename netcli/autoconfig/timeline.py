@@ -8,6 +8,7 @@ import numpy as np
 
 from netcli.autoconfig.profile import TableProfile
 from netcli.autoconfig.request import Request
+from netcli.data.clock import Clock
 from netcli.data.steps import is_near, usual_step
 from netcli.data.times import read_times, time_format
 from netcli.encoders.columns.time import read_clock
@@ -58,6 +59,13 @@ class Timeline:
             return False
         steps = self.steps()
         return bool(is_near(steps, usual_step(steps)).mean() >= MIN_STEADY_FRACTION)
+
+    def has_calendar(self, table: TableProfile) -> bool:
+        """Whether the times are dates at a regular step, so that those to come are known."""
+        if not (self.time and time_format(table.columns[self.time]) and self.advances()):
+            return False
+        order = np.lexsort((self.moments, self.groups))
+        return bool(Clock.of(self.moments[order], np.diff(self.groups[order]) == 0, True).seconds)
 
     def autocorrelation(self, values: np.ndarray) -> float:
         """Return the autocorrelation at lag 1, about each series' mean, without missing values."""

@@ -30,6 +30,19 @@ class _Column(click.ParamType):  # type: ignore[type-arg]  # not generic in olde
         return value[1:-1] if re.fullmatch(r"""(["'])-?[0-9]+\1""", value) else str(value)
 
 
+def _parse_horizons(context: click.Context, option: Any, values: tuple[str, ...]) -> Any:
+    from pydantic import TypeAdapter, ValidationError
+
+    from netcli.spec.data import MAX_HORIZONS, Horizons
+
+    given = [int(each) if re.fullmatch("[0-9]{1,10}", each) else each for each in values]
+    try:
+        return TypeAdapter(Horizons).validate_python(given) if given else ()
+    except ValidationError:
+        message = f"give a number from 1, or a range of up to {MAX_HORIZONS:,} such as 1..48"
+        raise click.BadParameter(message) from None
+
+
 @click.command(epilog="Example: netcli init data/penguins.csv --target species")
 @click.argument("data", shell_complete=options.complete_paths)
 @click.option(
@@ -59,10 +72,17 @@ class _Column(click.ParamType):  # type: ignore[type-arg]  # not generic in olde
 @click.option(
     "--horizon",
     "horizons",
-    type=click.IntRange(min=1, max=2**30),
     multiple=True,
+    callback=_parse_horizons,
     metavar="ROWS",
-    help="How far ahead to forecast. By default 1. Repeatable.",
+    help="How far ahead to forecast: a number, or a range such as 1..48. By default 1. Repeatable.",
+)
+@click.option(
+    "--known",
+    type=_Column(),
+    multiple=True,
+    help="A column that is known ahead, such as holidays. By default, those that are filled in "
+    "after the last target. Repeatable.",
 )
 @click.option(
     "--time-limit",
@@ -82,7 +102,7 @@ class _Column(click.ParamType):  # type: ignore[type-arg]  # not generic in olde
 @options.as_json
 def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) -> None:
     """Look at a table, a series, images or a text, and write a config that suits it."""
-    from netcli.autoconfig import Request, draft_config, load_project, save
+    from netcli.autoconfig import Request, draft_config, load_project, save, with_wide_source
     from netcli.cli import outputs
     from netcli.data.structure import ENTITY_REASON
     from netcli.data.summary import describe_columns
@@ -93,6 +113,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     if output.exists() and not (force and output.is_file()):
         hint = outputs.NEW_NAME_HINT + ", or replace it with --force" * output.is_file()
         raise input_error(f"{output} already exists", help=hint)
+    request = with_wide_source(request)
     draft = draft_config(request)
     if request.time_limit and not draft.follows_time_limit:
         message = "--time-limit sizes the ensemble for a table with no images, and this is not one"

@@ -105,7 +105,11 @@ def drop_identity(node: Node) -> Node | None:
 def power_by_multiplying(node: Node) -> Node | None:
     """Compute small integer powers by multiplying, which avoids a library call per element."""
     match node:
-        case Node(ops.pow, [x, Node(op, _, {"value": 2 | 3 | 4 as power})]) if op is uniform:
+        case Node(ops.pow, [x, Node(op, _, {"value": power})]) if op is uniform and power in (
+            2,
+            3,
+            4,
+        ):
             return x * ops.pow(x, int(power) - 1)
     return None
 

@@ -21,6 +21,8 @@ from netcli.spec.sources import FileSource, Source
 
 MAX_ENTRIES = 3  # the most recently used
 _GROUPS = ("inputs", "targets")
+_OPTIONAL = ("weights", "groups", "origins")
+FORMAT = 2
 
 
 def cache_entry(data: DataSpec, *settings: object) -> Path | None:
@@ -38,7 +40,7 @@ def cache_entry(data: DataSpec, *settings: object) -> Path | None:
             files.append((path, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
         elif isinstance(source, Source):
             return None
-    keys = files[0][0], (__version__, files, data.model_dump(), settings)
+    keys = files[0][0], (__version__, FORMAT, files, data.model_dump(), settings)
     return data_folder() / "-".join(digest([ascii(key).encode()])[:16] for key in keys)
 
 
@@ -55,16 +57,15 @@ def read_cached(entry: Path) -> Dataset | None:
     with suppress(OSError):
         entry.touch()
 
-    def field(number: int, span: list[int] | None) -> Field:
-        return Field(arrays[number], range(*span) if span else None)
+    def field(number: int, span: list[int] | None, is_range: bool) -> Field:
+        return Field(arrays[number], (range(*span) if is_range else tuple(span)) if span else None)
 
     splits = {
         name: Split(
             **{group: {key: field(*x) for key, x in stored[group].items()} for group in _GROUPS},  # type: ignore[arg-type]
             positions=np.array(field(*stored["positions"]).values),
             earlier={(target, guess): field(*x) for target, guess, x in stored["earlier"]},
-            weights=stored["weights"] and field(*stored["weights"]),
-            groups=stored["groups"] and field(*stored["groups"]),
+            **{key: stored[key] and field(*stored[key]) for key in _OPTIONAL},
         )
         for name, stored in index["splits"].items()
     }
@@ -78,6 +79,7 @@ def read_cached(entry: Path) -> Dataset | None:
         index["fingerprint"],
         list(map(tuple, index["summary"])),
         index["warnings"],
+        splits.get("whole"),
     )
 
 
@@ -90,17 +92,19 @@ def write_cached(entry: Path, dataset: Dataset) -> bool:
         return list(arrays).index(id(array))
 
     def stored(field: Field) -> Any:
-        return number(field.values), field.span and (field.span.start, field.span.stop)
+        if isinstance(span := field.span, range):
+            return number(field.values), (span.start, span.stop), True
+        return number(field.values), span, False
 
+    others = {"stopping": dataset.stopping, "whole": dataset.whole}
     splits = {
         name: {group: {k: stored(x) for k, x in getattr(split, group).items()} for group in _GROUPS}
         | {
             "positions": stored(Field(split.positions)),
             "earlier": [(*key, stored(x)) for key, x in split.earlier.items()],
-            "weights": split.weights and stored(split.weights),
-            "groups": split.groups and stored(split.groups),
         }
-        for name, split in (dataset.splits | {"stopping": dataset.stopping}).items()
+        | {key: (x := getattr(split, key)) and stored(x) for key in _OPTIONAL}
+        for name, split in (dataset.splits | others).items()
         if split
     }
     index = {name: getattr(dataset, name) for name in ("fingerprint", "summary", "warnings")}

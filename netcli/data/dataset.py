@@ -18,7 +18,8 @@ class Field:
     """One input or target of every row. Windows overlap, so they are cut as they are read."""
 
     values: np.ndarray  # float32, uint8 or int32
-    span: range | None = None  # the row at `position` is `values[position + span]`, with step 1
+    # The row at `position` is `values[position + span]`. A range has the step 1.
+    span: range | tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         if not self.values.flags.c_contiguous:  # kernels read it by address
@@ -41,6 +42,7 @@ class Split:
     slack: int = 0  # every position may move forward by up to this much, and stay in bounds
     weights: Field | None = None  # float32, of each row in the training loss
     groups: Field | None = None  # rows that share a number are not independent
+    origins: Field | None = None  # of a forecast: the source's row that ends each window
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -69,7 +71,7 @@ class Split:
 
     def joined(self, other: "Split") -> "Split":
         """Return these rows, then those of another part of the same source."""
-        if not any(x.span and x.span.start for x in self.targets.values()):
+        if not any(isinstance(x.span, range) and x.span.start for x in self.targets.values()):
             return self.only(np.concatenate([self.positions, other.positions]))
         # Each part of a text has its own tokens, which its inputs and its target share.
         own, others = (next(iter(each.inputs.values())).values for each in (self, other))
@@ -98,6 +100,9 @@ class Dataset:
     fingerprint: str  # a `Fingerprint`, by which a run knows its sources again
     summary: list[tuple[str, str]]  # the lines that head a run
     warnings: list[str]
+    # All the training source's samples, if that is more than the splits joined: forecasts also
+    # reach from one split into the next.
+    whole: Split | None = None
 
     @property
     def splits(self) -> dict[str, Split]:

@@ -105,7 +105,7 @@ class Fitter:
         if errors := [result for result in results if isinstance(result, InputError)]:
             raise InputError(*(problem for error in errors for problem in error.problems))
         encoders = tuple(result for result in results if isinstance(result, Encoder))
-        steps = (self.data.window.length,) if self.data.window else ()
+        steps = (window.length,) if (window := self.data.window) and window.length else ()
         ahead = layout.names(layout.known) if (layout := self.rows.layout) else []
         known = tuple(at for at, column in enumerate(columns) if column.name in ahead)
         # A lone category is the model's to embed, unless it has options of its own.

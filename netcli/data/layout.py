@@ -7,6 +7,7 @@ from pydantic import PositiveInt
 
 from netcli.encoders.stored import Stored
 from netcli.readers.table import DecimalMark, Revision, column_name
+from netcli.readers.wide import Wide
 
 MAIN_INPUT = "x"
 ARRAY_TARGET = "y"
@@ -34,6 +35,8 @@ class Layout(Stored):
     percent: tuple[str, ...] = ()  # the columns of percentages, which were read as fractions
     # The source's `quote`, if it was given, by its separator.
     quotes: dict[str, str] = {}  # noqa: RUF012
+    wide: Wide | None = None  # this and the next are the source's; from format 6
+    keep: tuple[int | str, ...] = ()
 
     @property
     def used(self) -> list[int]:

@@ -27,7 +27,7 @@ from netcli.data.seen import Seen
 from netcli.data.shift import fit_profiles, shift_warnings
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
-from netcli.data.split_record import SplitRecord, in_source_order, parts_to_codes
+from netcli.data.split_record import WHOLE, SplitRecord, in_source_order, parts_to_codes
 from netcli.data.structure import Structure
 from netcli.data.summary import (
     Line,
@@ -114,6 +114,7 @@ class Loader(TrainingSource):
         else:
             fitted = self.fit(rows, precedent)
         fitted, own, skipped = self._encode(fitted)
+        whole = own.pop(WHOLE, None)
         fitted = fitted if stored else _with_profiles(fitted, own["train"])
         rows, preprocessor, record = fitted.rows, fitted.preprocessor, fitted.record
         warnings = [*rows.warnings, *skipped, *fitted.warnings]
@@ -162,6 +163,7 @@ class Loader(TrainingSource):
             str(Fingerprint(source_digest(), digests)),
             summary,
             warnings,
+            whole,
         )
 
     def _encode(self, fitted: Fitted) -> tuple[Fitted, dict[str, Split], list[str]]:
@@ -181,7 +183,8 @@ class Loader(TrainingSource):
         cross_fit(preprocessor, own["train"], self.seed)
         if "weight" in rows.keys:
             weights = kind.sample_weights(rows, in_source_order(parts["train"]), preprocessor)
-            own["train"] = replace(own["train"], weights=Field(weights))
+            for name in own.keys() & {"train", WHOLE}:
+                own[name] = replace(own[name], weights=Field(weights))
         return fitted, own, warnings
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from netcli.data.cleaning import Cleaning, clean_rows
+from netcli.data.clock import Clock
 from netcli.data.layout import Layout
 from netcli.data.profiles import Profile
 from netcli.data.rows import Rows
-from netcli.encoders import Encoder, ImageInput, Tokenizer
+from netcli.encoders import Encoder, ImageInput, SeriesInput, Tokenizer
 from netcli.encoders.inputs.base import MAX_SUMMARY, AnyInput
 from netcli.encoders.stored import Length, Stored
 from netcli.encoders.targets.base import AnyTarget
@@ -25,6 +26,7 @@ class Window(Stored):
     stride: Length
     step: PositiveFloat | None = None  # the usual time between training rows; for dates, in seconds
     season: Length | None = None  # in rows; repeating it is one of the baselines
+    clock: Clock | None = None  # of a forecast, as opposed to plain windows; from format 6
 
     @property
     def lead(self) -> int:
@@ -59,9 +61,25 @@ class Preprocessor(Stored):
         }
 
     def summarise(self, encoded: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Return a few numbers about each encoded row, by which rows are alike or not."""
+        """Return a few numbers about each encoded row, by which rows are alike or not.
+
+        Those of a forecast are each target's `noise`.
+        """
+        if self.histories:
+            return np.column_stack([self.noise(encoded, each.name) for each in self.targets])
         parts = [each.summarise(encoded[name]) for name, each in self.inputs.items()]
         return np.column_stack(parts)[:, :MAX_SUMMARY].astype(np.float64)
+
+    def noise(self, encoded: Mapping[str, np.ndarray], target: str) -> np.ndarray:
+        """Return how much a forecast's target changes within each encoded window."""
+        name, fitted = self.histories[target]
+        return fitted.noise(encoded[name], target)
+
+    @property
+    def histories(self) -> dict[str, tuple[str, SeriesInput]]:
+        """The input that scales each target of a forecast, with its name."""
+        inputs = [(name, x) for name, x in self.inputs.items() if isinstance(x, SeriesInput)]
+        return {target: each for each in reversed(inputs) for target in each[1].history_starts}
 
     def check(self, rows: Rows) -> Iterator[DataWarning]:
         """Yield warnings about how rows from another source differ from the training rows."""

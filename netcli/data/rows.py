@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from netcli.data.clock import Clock
 from netcli.data.layout import Layout, Role
 from netcli.encoders.inputs.base import Values, take_rows
 from netcli.encoders.warnings import DataWarning
@@ -26,6 +27,7 @@ class Rows:
     labels: dict[str, str] = field(default_factory=dict)  # those that renamed the targets
     forward_filled: int = 0  # missing inputs that were taken from the row before
     step: float | None = None  # the usual time between a series' rows
+    clock: Clock | None = None  # if they are forecast
     warnings: tuple[str, ...] = ()
     decisions: tuple[str, ...] = ()  # how the source was read, each with the key that overrides it
     cell_warnings: tuple[DataWarning, ...] = ()  # about another source; they add up over blocks

@@ -1,6 +1,6 @@
 """Rows as series: in order of time, with missing past values carried forward."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from netcli.encoders.date_formats import DAY
 from netcli.encoders.dates import dates_in, read_dates
 from netcli.encoders.numeric import is_mostly_numbers
 from netcli.encoders.warnings import WarningTotals
-from netcli.errors import counted, input_error, quoted
+from netcli.errors import counted, input_error, listed, quoted
 from netcli.readers.column import Column
 
 _UNITS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
@@ -29,16 +29,27 @@ def sort_series(rows: Rows, trained: Window | None = None) -> Rows:
         return rows.take(np.argsort(series, kind="stable"))
     times = read_times(rows.keys["time"], rows.time_format)
     order = np.lexsort((times, series))
-    rows, series, times = rows.take(order), series[order], times[order]
-    time, is_within = rows.keys["time"], np.diff(series) == 0
-    steps = np.where(is_within, np.diff(times), np.nan)
-    _require_distinct(time, steps)
+    rows, steps = rows.take(order), _steps(times[order], series[order])
+    _require_distinct(rows.keys["time"], steps)
     rows = replace(rows, step=usual_step(steps) or None)
+    return rows.with_warnings(*_step_warnings(rows, trained))
+
+
+def with_gap_warnings(rows: Rows) -> Rows:
+    """Warn of missing times in sorted rows, for windows that count rows."""
+    if not (time := rows.keys.get("time")):
+        return rows
+    series = series_codes(rows)
+    steps = _steps(read_times(time, rows.time_format), series)
     if format := rows.time_format:
         days = days_of(dates_in(time, format).local)
         if are_working_days(days):  # a weekend is no gap
-            steps = np.where(is_within, np.busday_count(days[:-1], days[1:]), np.nan)
-    return rows.with_warnings(*_gap_warnings(time, steps), *_step_warnings(rows, trained))
+            steps = np.where(np.isnan(steps), np.nan, np.busday_count(days[:-1], days[1:]))
+    return rows.with_warnings(*_gap_warnings(time, steps))
+
+
+def _steps(times: np.ndarray, series: np.ndarray) -> np.ndarray:
+    return np.where(np.diff(series) == 0, np.diff(times), np.nan)
 
 
 def with_time_format(rows: Rows, trained: Window | None = None) -> Rows:
@@ -62,6 +73,14 @@ def series_codes(rows: Rows) -> np.ndarray:
     if "series" not in rows.keys:
         return np.zeros(len(rows), np.int64)
     return key_codes(rows.keys["series"], "series")
+
+
+def series_names(rows: Rows, some: np.ndarray) -> str:
+    """Name the series of some rows, for a message."""
+    if not (column := rows.keys.get("series")):
+        return "the series"
+    names = listed(map(quoted, column.take(some).texts()), most=5)
+    return f"series {names}" if len(some) == 1 else f"{len(some):,} series ({names})"
 
 
 def key_codes(column: Column, role: str) -> np.ndarray:
@@ -89,13 +108,13 @@ def missing_cells(column: Column) -> np.ndarray:
     return (column.with_na_missing() if is_numeric else column).missing
 
 
-def carry_forward(rows: Rows, series: np.ndarray) -> Rows:
+def carry_forward(rows: Rows, series: np.ndarray, but: Collection[str] = ()) -> Rows:
     """Return the rows with each missing input taken from the row before in its series."""
     inputs, count = dict(rows.inputs), 0
     for name, values in rows.inputs.items():
         filled = []
         for column in values:
-            if (is_missing := missing_cells(column)).any():
+            if column.name not in but and (is_missing := missing_cells(column)).any():
                 sources = last_present(~is_missing, series)
                 count += int((sources != np.arange(len(rows))).sum())
                 column = column.take(sources)
@@ -120,7 +139,7 @@ def _step_warnings(rows: Rows, trained: Window | None) -> Iterator[str]:
         new, old = (_format_step(x, bool(rows.time_format)) for x in (rows.step, trained.step))
         yield (
             f"{quoted(rows.keys['time'].name)} usually steps by {new}, but by {old} in training; "
-            "windows count rows, not time, so give rows at the training step"
+            "give rows at the training step"
         )
 
 

@@ -113,7 +113,7 @@ class SplitChooser:
             return Rule(take, reason, codes, is_plain=codes is given)
         if self.is_ordered or is_by_time(rows, data):
             reason = f"the last rows{' of each series' * ('series' in rows.keys)} are held out"
-            if "time" in rows.keys:
+            if "time" in rows.keys and not (rows.clock and "series" in rows.keys):
                 reason = f"the latest rows by {rows.keys['time'].name} are held out"
             return _by_time(row_moments(rows), None, reason)._replace(is_plain=True)
         strata = class_strata(rows, self.structure.schema.targets)

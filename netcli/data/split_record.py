@@ -12,6 +12,7 @@ Parts = dict[str, np.ndarray]  # row indices, by split
 
 # A fold is scored as `validation`, so other rows, `stopping`, choose the best epoch.
 PART_NAMES = ("train", "validation", "test", "stopping", "unused")
+WHOLE = "whole"  # what `make_splits` calls `Dataset.whole`
 
 MAX_RUN = 1024
 REHEARSAL = "rehearsal/"

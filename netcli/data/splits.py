@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from netcli.data.copies import MAX_GROUP_FRACTION
+from netcli.data.grid import row_ticks
 from netcli.data.rows import Rows
 from netcli.data.series import key_codes, series_codes
 from netcli.data.split_record import Parts
@@ -166,7 +167,13 @@ def class_strata(rows: Rows, targets: Sequence[Target]) -> np.ndarray:
 
 
 def row_moments(rows: Rows) -> np.ndarray:
-    """Return each row's time; with no column for that, how far through its series it stands."""
+    """Return each row's time; with no column for that, how far through its series it stands.
+
+    A forecast counts back from each series' own end, so that every series is held out alike.
+    """
+    if rows.clock:
+        series, ticks = series_codes(rows), row_ticks(rows)
+        return np.asarray(ticks - ticks[series.searchsorted(series, "right") - 1], float)
     if "time" in rows.keys:
         return read_times(rows.keys["time"], rows.time_format)
     series = series_codes(rows)

@@ -50,7 +50,9 @@ def describe_roles(rows: Rows, preprocessor: Preprocessor) -> Iterator[Line]:
     filled = WarningTotals().add(
         encoder.describe_missing(count)
         for column, encoder in preprocessor.encoded_columns(rows)
-        if encoder.is_feature and (count := int(encoder.missing(column).sum()))
+        if encoder.is_feature
+        and column.name not in preprocessor.histories
+        and (count := int(encoder.missing(column).sum()))
     )
     forward_filled = (
         [f"{counted(rows.forward_filled, 'past value')} carried forward"]

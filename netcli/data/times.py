@@ -93,6 +93,17 @@ def next_times(times: np.ndarray, last_text: str, format: str | None, count: int
         return []
 
 
+def later_text(written: str, seconds: float, format: str | None, lead: float) -> str:
+    """Return the time `lead` after one that is `written` so, in the same style; or else nothing."""
+    if not format:
+        return f"{seconds + lead:.15g}"
+    try:
+        moment = _to_datetime(written, seconds) + timedelta(seconds=lead)
+        return _format_like(written, split_century(format)[0], moment)
+    except (OverflowError, ValueError):  # past the year 9999
+        return ""
+
+
 def _leads(seconds: np.ndarray, ahead: np.ndarray) -> list[timedelta]:
     """Return how long after the last time each of the steps `ahead` comes."""
     days = days_of(seconds)

@@ -6,7 +6,7 @@ from functools import partial
 
 from netcli.data.continuation import Continuation
 from netcli.data.fitting import Fitter
-from netcli.data.kinds import kind_for, kind_of
+from netcli.data.kinds import kind_for, kind_of, kind_to_fit
 from netcli.data.layout import Layout
 from netcli.data.memory import PARSED_FRACTION, Allocator
 from netcli.data.overlap import EarlierRun
@@ -132,6 +132,7 @@ class TrainingSource:
             kept = None
         schema = kept.schema(schema) if kept else schema
         rows = schema.apply(self._with_spelling(rows, schema.lacking_spelling(rows)))
+        kind = kind_to_fit(data, rows, schema)
         rows = kind.prepare(kept.ordered(rows) if kept else rows, schema.targets, None)
         structure = Structure(rows, schema, schema.image_inputs(rows))
         if not data.split and not kind.is_ordered:

@@ -9,11 +9,13 @@ from netcli.encoders.encoder import ENCODERS, ColumnOptions, Encoder
 from netcli.encoders.inputs.base import Input, InputOptions, Values
 from netcli.encoders.inputs.columns import CategoryInput, ColumnsInput
 from netcli.encoders.inputs.image import ImageInput
+from netcli.encoders.inputs.series import SeriesInput
 from netcli.encoders.inputs.tensor import TensorInput
 from netcli.encoders.inputs.tokens import Tokenizer, TokensInput
 from netcli.encoders.targets.base import TARGETS, Target
 from netcli.encoders.targets.categorical import CategoricalTarget
 from netcli.encoders.targets.classes import ClassTarget
+from netcli.encoders.targets.forecast import ForecastTarget
 from netcli.encoders.targets.labels import LabelsTarget
 from netcli.encoders.targets.number import NumberTarget
 
@@ -26,11 +28,13 @@ __all__ = [
     "ColumnOptions",
     "ColumnsInput",
     "Encoder",
+    "ForecastTarget",
     "ImageInput",
     "Input",
     "InputOptions",
     "LabelsTarget",
     "NumberTarget",
+    "SeriesInput",
     "Target",
     "TensorInput",
     "Tokenizer",

@@ -49,8 +49,8 @@ def embed_columns(
                 matches += [0] * len(positions)
                 if isinstance(other, Bins):
                     binned[positions[0]] = other.edges
-    plain = [_one_hot(_select(values, sources), matches)] if sources else []
-    bins = _bins(_select(values, list(binned)), list(binned.values())) if binned else None
+    plain = [_one_hot(select_features(values, sources), matches)] if sources else []
+    bins = _bins(select_features(values, list(binned)), list(binned.values())) if binned else None
     learned = [
         _look_up(scope, f"{name}_{group[0].number}", values, group, units)
         for (units, _), group in lookups.items()
@@ -59,7 +59,7 @@ def embed_columns(
     parts = [*plain, *flat_bins, *learned]
     features = parts[0] if len(parts) == 1 else ops.concat(parts, axis=-1)
     numeric = [source for source, match in zip(sources, matches, strict=True) if not match]
-    numbers = _select(values, numeric) if numeric else None
+    numbers = select_features(values, numeric) if numeric else None
     scope.variables.tables[features] = TableFeatures(numbers, bins, [*plain, *learned])
     return features
 
@@ -81,7 +81,7 @@ def _one_hot(values: Node, matches: Sequence[int]) -> Node:
     return ops.where(wanted > 0, ops.astype(values == wanted, values.dtype), values)
 
 
-def _select(values: Node, positions: Sequence[int]) -> Node:
+def select_features(values: Node, positions: Sequence[int]) -> Node:
     """Select features along the last axis, by a slice if they are contiguous."""
     if list(positions) != list(range(positions[0], positions[-1] + 1)):
         return gather("columns", values, constant(positions, np.int32), axis=values.ndim - 1)
@@ -113,7 +113,7 @@ def _look_up(
     scope.variables.embedding_and_head_weights.add(table)
 
     rows = values.shape[:-1]
-    stored = _select(values, [position for each in group for position in each.positions])
+    stored = select_features(values, [position for each in group for position in each.positions])
     stored = ops.reshape(ops.stop_gradient(stored), (*rows, len(group), len(group[0].positions)))
     offsets = constant([[first_rows[each.number]] for each in group], np.int32)
     vectors = gather("columns", table, ops.astype(ops.maximum(stored - 1, 0), np.int32) + offsets)

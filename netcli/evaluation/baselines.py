@@ -63,7 +63,7 @@ def _rules(prediction: Prediction, split: Split) -> Iterator[tuple[str, Rule]]:
         )
 
     yield from ((guess, repeating(guess)) for name, guess in split.earlier if name == target.name)
-    for statistic, outputs in ({target.baseline: usual} | target.other_baselines()).items():
+    for statistic, outputs in target.constant_baselines(shape[-1]).items():
         yield f"the training rows' {statistic}", constant(outputs)
 
 

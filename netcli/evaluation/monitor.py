@@ -16,7 +16,7 @@ Metrics = dict[str, Any]  # numbers, a confusion matrix, and with several target
 
 def metric_names(settings: TrainSpec, target: Target) -> list[str]:
     asked = [*settings.metrics, settings.monitor.rpartition(".")[2]]
-    suited = (name for name in asked if (x := find_metric(name)) and target.task in x.tasks)
+    suited = (name for name in asked if (x := find_metric(name)) and target.has_task(x.tasks))
     return list(dict.fromkeys([*target.default_metrics, *suited]))
 
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from netcli.data import Preprocessor
 from netcli.data.dates import with_source_formats
-from netcli.data.kinds.windows import window_inputs
+from netcli.data.kinds.windows import Windows
 from netcli.data.rows import Rows
-from netcli.data.series import carry_forward
 from netcli.data.sources.stored_selector import StoredSelector
 from netcli.data.sources.tables import amounts_for
 from netcli.encoders import Input, Values
@@ -90,9 +89,8 @@ class PythonInputs:
             stored = fitted.transform(columns, "")
         else:
             rows = Rows("", np.zeros(count * steps, np.int64), {name: columns}, {}, str)
-            rows = carry_forward(rows, np.arange(count).repeat(steps))
             alone = self.preprocessor.replace(inputs={name: fitted})
-            stored = window_inputs(rows, alone, np.empty)[name].at(np.arange(count) * steps)
+            stored = Windows().encode_windows(rows, alone)[name]
         seen = set()
         for column, span in fitted.spans([each.name for each in fitted.encoders]):
             if column in encoded:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netcli.encoders import TARGETS, NumberTarget, Target
+from netcli.encoders import TARGETS, ForecastTarget, NumberTarget, Target
 from netcli.metrics.metric import METRICS, Metric, MetricSample, MetricTotals
 
 SAMPLE_K = 2  # for a metric whose name ends in `_k`
@@ -33,7 +33,7 @@ def _as_model_outputs(
     """Return a target fitted to a sample, with the sample as outputs and encoded rows."""
     kind = next(each for each in TARGETS.values() if each.task == declared.tasks[0])
     actual, predicted = np.array(sample.actual), np.array(sample.predicted, np.float64)
-    if kind is NumberTarget:
+    if issubclass(kind, NumberTarget):
         actual, predicted = (each.reshape(len(actual), -1) for each in (actual, predicted))
     target = kind.from_array("y", actual, "")
     if target.holds_indices:
@@ -44,4 +44,7 @@ def _as_model_outputs(
             outputs = (predicted - target.mean) / target.std
         else:
             outputs = np.log(predicted if target.holds_indices else predicted / (1 - predicted))
-    return target, outputs, target.transform(actual, "")
+    expected = target.transform(actual, "")
+    if isinstance(target, ForecastTarget):  # of a series that usually changes by 1
+        expected = np.stack([expected, np.full(expected.shape, target.std)], -1)
+    return target, outputs, expected

@@ -123,7 +123,7 @@ class MetricTotals:
     ) -> None:
         self._metrics = []
         for name in names:
-            if (found := find_metric(name)) is None or target.task not in found.tasks:
+            if (found := find_metric(name)) is None or not target.has_task(found.tasks):
                 raise ValueError(f"`{name}` is no metric for {target.task}")
             self._metrics.append(found)
         kinds = dict.fromkeys(each.statistic for each in self._metrics)

@@ -15,22 +15,22 @@ class ErrorSums(Statistic):
     """Each output's squared and absolute errors, and its targets' spread, all standardised."""
 
     target: NumberTarget
-    rows = 0
-    origin = sums = np.zeros(())
+    counts = origin = sums = np.zeros(())
 
     def add(self, outputs: np.ndarray, expected: np.ndarray) -> None:
-        expected = expected.astype(np.float64)
-        if not self.rows:
-            # Measured from one of their own, equal targets have a variance of exactly zero.
-            self.origin = expected[0]
-        errors, offsets = outputs.reshape(expected.shape) - expected, expected - self.origin
+        actual, is_known = self.target.observed(expected.astype(np.float64))
+        # Measured from one of their own, equal targets have a variance of exactly zero.
+        first = np.take_along_axis(actual, is_known.argmax(axis=0)[None], 0)[0]
+        self.origin = np.where(self.counts, self.origin, first)
+        errors, offsets = outputs.reshape(actual.shape) - actual, actual - self.origin
         terms = errors**2, np.abs(errors), offsets, offsets**2
-        self.sums = self.sums + np.stack([term.sum(axis=0) for term in terms])
-        self.rows += len(expected)
+        self.sums = self.sums + np.stack([term.sum(axis=0, where=is_known) for term in terms])
+        self.counts = self.counts + is_known.sum(axis=0)
 
     @property
     def means(self) -> np.ndarray:
-        return self.sums / self.rows
+        """For the outputs that any row has an actual value of."""
+        return np.asarray(self.sums[:, self.counts > 0] / self.counts[self.counts > 0])
 
 
 @metric(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netcli.data import Field, Preprocessor, Split
-from netcli.graph import Array, Node, Shape, topological, variable
+from netcli.graph import Array, Node, Shape, constant, topological, variable
 from netcli.ops.gather_scatter import gather, positions
 
 FIRST_ROW = variable("batch/first_row", (), np.int64)
@@ -59,10 +59,10 @@ class Batch:
 
         def read(name: str, field: Field) -> Node:
             cells, values = rows, field.values
-            if field.span is not None:
-                cells = rows[:, None] + (
-                    positions(len(field.span), dtype="int32") + field.span.start
-                )
+            if isinstance(span := field.span, range):
+                cells = rows[:, None] + (positions(len(span), dtype="int32") + span.start)
+            elif span:
+                cells = rows[:, None] + constant(span, np.int32)
             return gather("batch", variable(f"data/{name}", values.shape, values.dtype), cells)
 
         inputs = {name: read(f"inputs/{name}", field) for name, field in split.inputs.items()}
@@ -87,7 +87,7 @@ class Batch:
             for name, each in preprocessor.inputs.items()
         }
         targets = {
-            each.name: read(f"targets/{each.name}", each.row_shape, each.holds_indices)
+            each.name: read(f"targets/{each.name}", each.stored_shape, each.holds_indices)
             for each in preprocessor.targets
         }
         return Batch(inputs, targets, size, key, FIRST_ROW)

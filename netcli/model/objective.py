@@ -16,6 +16,7 @@ from netcli.model.class_weights import class_weights
 from netcli.model.network import Forward
 from netcli.model.predictions import (
     Prediction,
+    forecasts_from_last_output,
     loss_for,
     prediction_from_last_output,
     unsupported_loss_error,
@@ -51,6 +52,7 @@ def build_objective(forward: Forward, is_calibrated: bool = False) -> Objective:
     else:
         predictions = [*_required_predictions(forward, architecture.named_loss, place)]
     _check_one_head_per_target(predictions)
+    predictions = [_unscaled(each, forward) for each in predictions]
     if is_calibrated:
         predictions = apply_calibration(predictions)
     rows = []
@@ -75,6 +77,12 @@ def named_objective(
     return Objective(predictions, [_summed_losses(predictions, targets, 0.0, {})], is_named=True)
 
 
+def _unscaled(prediction: Prediction, forward: Forward) -> Prediction:
+    with made_by(prediction.origin):
+        output = prediction.target.unscaled(prediction.output, prediction.loss, forward.scope)
+    return replace(prediction, output=output)
+
+
 def _required_predictions(
     forward: Forward, named: Call | None, place: Place | None
 ) -> list[Prediction]:
@@ -96,6 +104,11 @@ def _required_predictions(
                 forward.preprocessor, loss, last, forward.output, forward.batch.size
             )
         ]
+    by_name, output = {each.name: each for each in targets}, forward.output
+    forecast = [by_name[name] for name in forward.scope.variables.histories]
+    shape = (forward.batch.size, len(targets), *targets[0].row_shape)
+    if forecast and not forward.heads and isinstance(output, Node) and output.shape == shape:
+        return forecasts_from_last_output(forecast, named, place, last, output)
     predicted = {prediction.target.name for prediction in forward.heads}
     if unpredicted := [target.name for target in targets if target.name not in predicted]:
         hint = f"add `head: {{target: {unpredicted[0]}}}`, or `head` alone for every target"

@@ -1,5 +1,6 @@
 """Pairs each target with the output that predicts it and with its loss."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -42,8 +43,7 @@ class Prediction:
         class_weights: ClassWeights | None = None,
     ) -> Node:
         """Return the loss of each row for the given `output`."""
-        labels = self.target.loss_targets(expected, output, self.loss, smoothing)
-        terms = self.loss.measure(self.target.loss_outputs(output, self.loss), labels)
+        terms = self.target.loss_terms(output, expected, self.loss, smoothing)
         losses = ops.reshape(terms, (output.shape[0], -1))
         if class_weights:
             weights = self.target.loss_weights(expected, constant(class_weights, output.dtype))
@@ -86,6 +86,17 @@ def valid_output_shapes(target: Target, loss: Loss, preprocessor: Preprocessor) 
     """
     whole = (*target.leading_shape, target.output_width(loss))
     return [whole, whole[1:]] if preprocessor.text else [whole]
+
+
+def forecasts_from_last_output(
+    targets: Sequence[Target], named: Call | None, place: Place | None, last: Layer, output: Node
+) -> list[Prediction]:
+    """Return the predictions of a layer that forecasts each of `targets`, along its second axis."""
+    with made_by(last.origin):
+        return [
+            Prediction(target, output[:, at], loss_for(target, named, place), last.origin)
+            for at, target in enumerate(targets)
+        ]
 
 
 def prediction_from_last_output(

@@ -26,6 +26,27 @@ class TableFeatures(NamedTuple):
     unbinned: list[Node]  # the whole input but for its bins
 
 
+class History(NamedTuple):
+    """A target's past in a batch of windows. A stored value is `values * scale + location`."""
+
+    values: Node  # (batch, length), with the gaps filled
+    is_observed: Node  # likewise: 1, or 0 in a gap and before the series starts
+    location: Node  # this and the rest are (batch, 1)
+    scale: Node
+    zero: Node  # the user's 0, on the scale of `values`
+    is_non_negative: Node
+
+
+class WindowFeatures(NamedTuple):
+    """The parts of a series' input, for layers that forecast from the targets' own past."""
+
+    histories: tuple[History, ...]
+    known: Node | None  # (batch, length + horizons, features): in the window, then at each horizon
+    latest: Node | None  # (batch, features): all but the targets, in the window's last row
+    season: int
+    horizons: tuple[int, ...]
+
+
 @dataclass
 class VariableRegistry:
     """The variables that one program's scopes have created, with their initialisers and updates."""
@@ -36,6 +57,8 @@ class VariableRegistry:
     updates: dict[Node, Node] = field(default_factory=dict)
     tokens: dict[Node, Tokens] = field(default_factory=dict)  # by the model input that encodes them
     tables: dict[Node, TableFeatures] = field(default_factory=dict)  # likewise
+    windows: dict[Node, WindowFeatures] = field(default_factory=dict)  # likewise
+    histories: dict[str, History] = field(default_factory=dict)  # by target
     embedding_and_head_weights: set[Node] = field(default_factory=set)
 
     def initial_arrays(self, seed: int) -> dict[str, Array]:

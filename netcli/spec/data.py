@@ -49,6 +49,9 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 SPLITS = get_args(SplitName)
 
+MAX_HORIZONS = 100_000
+
+_RANGE = re.compile(r"([0-9]{1,10}) *\.\. *([0-9]{1,10})")
 _FRACTION = re.compile(r"0|0?[.,][0-9]+")
 _PERCENTAGE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *%")
 
@@ -161,17 +164,42 @@ class InputGroup(Section):
     )
 
 
+def _expand_ranges(value: Any) -> list[Any]:
+    horizons: list[Any] = []
+    for each in value if isinstance(value, list | tuple) else [value]:
+        ends = _RANGE.fullmatch(each) if isinstance(each, str) else None
+        steps = range(int(ends[1]), int(ends[2]) + 1) if ends else [each]
+        if not steps:
+            raise FieldError(f"the range `{each}` runs backwards", help="write it as in `1..48`")
+        if len(horizons) + len(steps) > MAX_HORIZONS:
+            raise ValueError(f"may have at most {MAX_HORIZONS:,} steps")
+        horizons += steps
+    return horizons
+
+
+_Step = Distance | Annotated[str, Field(pattern=f"^{_RANGE.pattern}$")]
+Horizons = Annotated[
+    tuple[Distance, ...],
+    Field(min_length=1),
+    BeforeValidator(_expand_ranges, json_schema_input_type=_Step | list[_Step]),
+]
+
+
 class WindowSpec(Section):
     """Consecutive rows as one sample, whose target lies `horizon` rows after their last."""
 
     owner = "window"
 
-    length: Annotated[Distance, Doc("Rows of input.")]
+    length: Annotated[
+        Distance | None,
+        Doc("Rows of input. For a forecast, by default a few seasons and a few times the horizon."),
+    ] = None
     horizon: Annotated[
-        tuple[Distance, ...],
-        OneOrMore,
-        Field(min_length=1),
-        Doc("How many rows after the last the target lies. For a number, also a list."),
+        Horizons,
+        Doc(
+            "How many rows after the last the target lies. For a number, also a range such as "
+            "`1..48`, or a list."
+        ),
     ] = (1,)
     stride: Annotated[Distance, Doc("Rows from one window's start to the next.")] = 1
     time: Annotated[
@@ -179,7 +207,20 @@ class WindowSpec(Section):
         Doc("A column of numbers or dates to sort by. By default, the file's order holds."),
     ] = None
     series: Annotated[Column | None, Doc("A column that tells several series apart.")] = None
-    known: Annotated[Columns, Doc("Columns that are known ahead, such as holidays.")] = ()
+    known: Annotated[
+        Columns, Doc("Columns that are known ahead, such as holidays. `time` gives the calendar.")
+    ] = ()
+    season: Annotated[
+        Distance | None,
+        Doc("Rows in a season, or 1 for none. By default it follows from the dates or the values."),
+    ] = None
+    plain: Annotated[
+        bool,
+        Doc(
+            "Cuts the rows into windows as they stand: standardised all together, with no regard "
+            "to gaps, and each within one split."
+        ),
+    ] = False
 
 
 class SplitByColumn(Section):

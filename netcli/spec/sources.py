@@ -21,6 +21,7 @@ from netcli.errors import quoted
 from netcli.nn.declare import Doc
 from netcli.readers.quotes import NO_QUOTE
 from netcli.readers.table import TableFile
+from netcli.readers.wide import Wide
 
 Shape = Annotated[tuple[PositiveInt, ...], OneOrMore, Field(min_length=1, max_length=8)]
 Labels = dict[str, Label] | None  # None inherits from the training source; `{}` renames nothing
@@ -107,11 +108,22 @@ class FileSource(Section):
     labels: Annotated[
         Labels, Doc("Renames target values. By default as for the training source.")
     ] = None
+    wide: Annotated[
+        Wide | None,
+        Doc(
+            "Reads each of the `columns`, or of the `rows`, as a series. They become the columns "
+            "`series`, `value` and, for rows, `time`."
+        ),
+    ] = None
+    keep: Annotated[
+        Annotated[tuple[Column, ...], OneOrMore],
+        Doc("With `wide`, the columns that hold no values, such as the dates or the names."),
+    ] = ()
 
     @property
     def table_options(self) -> list[str]:
         """The names of the table options that are set."""
-        options = ("separator", "header", "skip", "footer", "quote", "decimal")
+        options = ("separator", "header", "skip", "footer", "quote", "decimal", "wide", "keep")
         return [o for o in options if getattr(self, o)] + ["sheet"] * (self.sheet is not None)
 
 

@@ -56,6 +56,7 @@ class Project:
         locate = functools.partial(config.document.place, "data")
         needs_target = _needs_target(config)
         config, decisions = with_folders_resolved(config) if is_new else (config, [])
+        config = _with_window_settled(config, source) if is_new else config
         dataset = with_polars(
             load_dataset, config.spec.data, config.spec.seed, locate, needs_target, precedent
         )
@@ -189,6 +190,24 @@ def with_folders_resolved(config: Config) -> tuple[Config, list[str]]:
         return config, []
     data, decisions = resolve_folders(config.spec.data)
     return config.with_data(data), decisions
+
+
+def _with_window_settled(config: Config, source: WarmStartSource | None) -> Config:
+    """A formula compares standardised values, and earlier weights need the windows they had."""
+    data, saved = config.spec.data, source and source.checkpoint
+    if not (window := data.window):
+        return config
+    settled: dict[str, object] = {}
+    if any(isinstance(loss, Formula) for loss in config.architecture.losses):
+        settled["plain"] = True
+    if saved and (earlier := saved.preprocessor.window):
+        own = {"length": earlier.length, "plain": True}
+        if earlier.clock:
+            own = {"length": earlier.length, "season": earlier.season or 1}
+        settled |= {key: x for key, x in own.items() if key not in window.model_fields_set}
+    if not settled:
+        return config
+    return config.with_data(data.model_copy(update={"window": window.model_copy(update=settled)}))
 
 
 def _needs_target(config: Config) -> bool:

@@ -25,7 +25,7 @@ from netcli.data.split_record import Parts
 from netcli.data.summary import Line, describe_roles
 from netcli.data.tasks import with_positive
 from netcli.data.weights import row_weights
-from netcli.encoders import ImageInput, Target
+from netcli.encoders import ImageInput, Input, Target
 from netcli.encoders.encoder import InvalidCellError
 from netcli.errors import InputError, Locate, Place, counted, input_error, listed, quoted
 from netcli.readers.folders import is_image_source
@@ -45,6 +45,9 @@ class IndependentRows:
     run = 1  # how many consecutive rows must be equal to be a copy
 
     def accepts(self, data: DataSpec) -> bool:
+        return True
+
+    def suits(self, rows: Rows, schema: Schema) -> bool:
         return True
 
     def was_fitted(self, preprocessor: Preprocessor) -> bool:
@@ -75,9 +78,13 @@ class IndependentRows:
 
     def fit(self, fitter: Fitter) -> tuple[Preprocessor, list[str]]:
         """Return the preprocessor, and warnings about the data that it was fitted to."""
+        targets = list(map(fitter.fit_target, fitter.schema.targets))
+        return self.assemble(fitter, fitter.fit_inputs(), targets)
+
+    def assemble(
+        self, fitter: Fitter, inputs: dict[str, Input], targets: Sequence[Target]
+    ) -> tuple[Preprocessor, list[str]]:
         rows, data, schema = fitter.rows, fitter.data, fitter.schema
-        targets = list(map(fitter.fit_target, schema.targets))
-        inputs = fitter.fit_inputs()
         preprocessor = Preprocessor(
             inputs=inputs,
             targets=with_positive(targets, data.positive, fitter.locate("positive")),

@@ -1,19 +1,27 @@
 """Series cut into windows. A sample is known by the position of its first row."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from netcli.data.backtest import LAST_VALUE
 from netcli.data.dataset import Chunk, Field, Split, position_dtype
 from netcli.data.dates import with_source_formats
 from netcli.data.fitting import Fitter
 from netcli.data.forecasts import find_origins
+from netcli.data.grid import fill_histories
 from netcli.data.kinds.independent import IndependentRows, without_config_hints
 from netcli.data.preprocessor import Preprocessor, Window
 from netcli.data.rows import Rows, about_file
 from netcli.data.seasons import best_season, seasonal_lag
-from netcli.data.series import carry_forward, last_present, series_codes, sort_series
+from netcli.data.series import (
+    carry_forward,
+    last_present,
+    series_codes,
+    sort_series,
+    with_gap_warnings,
+)
 from netcli.data.shift import shift_warnings
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
@@ -25,7 +33,6 @@ from netcli.readers.table import Allocate
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
 
-LAST_VALUE = "the last known value"
 MAX_STEPS = 2**24  # in a window or a context: far more than any run could train on
 
 
@@ -42,12 +49,14 @@ class Windows(IndependentRows):
 
     def prepare(self, rows: Rows, targets: Sequence[Target], trained: Preprocessor | None) -> Rows:
         """A series keeps the rows that have no target, for their other values."""
-        rows = sort_series(rows, trained.window if trained else None)
+        rows = with_gap_warnings(sort_series(rows, trained.window if trained else None))
         return carry_forward(rows, series_codes(rows))
 
     def fit(self, fitter: Fitter) -> tuple[Preprocessor, list[str]]:
-        (preprocessor, warnings), spec = super().fit(fitter), fitter.data.window
-        assert spec
+        if not (spec := fitter.data.window) or not spec.length:
+            message = "`window` needs a `length`, unless it forecasts a number from its own past"
+            raise input_error(message, fitter.locate("window"), help="add `length: 24`, say")
+        preprocessor, warnings = super().fit(fitter)
         horizons, step = spec.horizon if preprocessor.targets else (), fitter.rows.step
         window = Window(length=spec.length, horizons=horizons, stride=spec.stride, step=step)
         rows, series = fitter.rows, series_codes(fitter.rows)
@@ -55,7 +64,8 @@ class Windows(IndependentRows):
             is_present = target.is_present(cells := rows.targets[target.name], rows.file)
             values = target.transform_filled(cells, is_present, rows.file)[:, 0]
             filled = values[last_present(is_present, series)][fitter.training]
-            window = window.replace(season=best_season(filled, series[fitter.training], horizons))
+            season = spec.season or best_season(filled, series[fitter.training], horizons)
+            window = window.replace(season=season)
         return preprocessor.replace(window=window), warnings
 
     def make_splits(
@@ -81,7 +91,9 @@ class Windows(IndependentRows):
             targets[target.name] = Field(values[target_rows].reshape(shape))
             earlier |= {(target.name, x): Field(filled[sources[x]].reshape(shape)) for x in sources}
             is_complete &= is_present[target_rows].all(axis=1)
-        inputs = window_inputs(rows, preprocessor, allocate)
+        inputs = window_fields(
+            preprocessor.transform_inputs(rows, allocate), preprocessor, allocate
+        )
         whole = Split(inputs, targets, np.zeros(0, position_dtype(len(rows))), earlier)
 
         splits, skipped = {}, 0
@@ -118,9 +130,15 @@ class Windows(IndependentRows):
 
     def summarise(self, rows: Rows, preprocessor: Preprocessor) -> Iterator[Line]:
         parts = [counted((window := _window(preprocessor)).length, "row")]
-        if window.horizons:
-            unit = "row" if window.horizons == (1,) else "rows"
-            parts.append(f"to predict {listed(map(str, window.horizons), most=6)} {unit} ahead")
+        if horizons := window.horizons:
+            unit = "row" if horizons == (1,) else "rows"
+            is_range = len(horizons) > 2 and horizons == tuple(range(horizons[0], horizons[-1] + 1))
+            which = (
+                f"{horizons[0]} to {horizons[-1]}"
+                if is_range
+                else listed(map(str, horizons), most=6)
+            )
+            parts.append(f"to predict {which} {unit} ahead")
         if window.stride > 1:
             parts.append(f"starting every {window.stride:,} rows")
         if series := rows.keys.get("series"):
@@ -135,11 +153,20 @@ class Windows(IndependentRows):
         horizons = data.window.horizon if targets else ()
         counts = (1 if x.class_names else math.prod(x.row_shape) for x in targets)
         return (
-            (window.length, window.horizons) == (data.window.length, horizons)
+            (window.length, window.horizons) == (data.window.length or window.length, horizons)
             and all(count == len(horizons) for count in counts)
             and all(x.row_shape == () for x in targets if x.kind == "classes")
             and list(layout.targets) == [target.name for target in targets]
         )
+
+    def encode_windows(self, rows: Rows, preprocessor: Preprocessor) -> dict[str, np.ndarray]:
+        """Encode rows that are one window after another, each with the rows to its last horizon."""
+        starts = np.arange(0, len(rows), reach := _window(preprocessor).reach)
+        rows = carry_forward(rows, series := starts.repeat(reach), but=preprocessor.histories)
+        encoded = preprocessor.transform_inputs(rows)
+        fill_histories(preprocessor, encoded, series)
+        fields = window_fields(encoded, preprocessor, np.empty)
+        return {name: field.at(starts) for name, field in fields.items()}
 
     def chunks(self, source: Source, preprocessor: Preprocessor, history: bool) -> Iterator[Chunk]:
         """Yield each series' last window; with `history`, after its earlier ones."""
@@ -147,10 +174,10 @@ class Windows(IndependentRows):
         rows = SourceReader(source, StoredSelector(preprocessor, reads_targets=False)).read()
         preprocessor = with_source_formats(preprocessor, rows.columns)
         with without_config_hints():
-            rows = sort_series(rows, window)
+            rows = with_gap_warnings(sort_series(rows, window))
             origins = find_origins(rows, window, known_columns(preprocessor), history)
             rows = carry_forward(rows, series_codes(rows))
-            inputs = window_inputs(rows, preprocessor, np.empty)
+            inputs = window_fields(preprocessor.transform_inputs(rows), preprocessor, np.empty)
         starts = origins.rows.astype(position_dtype(len(rows))) - (window.length - 1)
         ids = {"series": rows.keys["series"].take(starts).texts()} if "series" in rows.keys else {}
         checks = shift_warnings(preprocessor, rows, {}, origins.past)
@@ -170,12 +197,15 @@ def known_columns(preprocessor: Preprocessor) -> set[str]:
     return {fitted.columns[at].name for fitted in inputs for at in fitted.known}
 
 
-def window_inputs(rows: Rows, preprocessor: Preprocessor, allocate: Allocate) -> dict[str, Field]:
+def window_fields(
+    encoded: Mapping[str, np.ndarray], preprocessor: Preprocessor, allocate: Allocate
+) -> dict[str, Field]:
+    """Return encoded rows as windows, in which the known columns come again from further on."""
     window, fields = _window(preprocessor), {}
-    for name, values in preprocessor.transform_inputs(rows, allocate).items():
+    for name, values in encoded.items():
         if isinstance(fitted := preprocessor.inputs[name], ColumnsInput) and fitted.known:
-            known = values[:, fitted.known_positions][_ahead(len(rows), window.lead)]
-            joined = allocate((len(rows), fitted.row_shape[-1]), np.float32)
+            known = values[:, fitted.known_positions][_ahead(len(values), window.lead)]
+            joined = allocate((len(values), fitted.row_shape[-1]), np.float32)
             values = np.concatenate([values, known], axis=1, out=joined)
         fields[name] = Field(values, range(window.length))
     return fields

@@ -28,6 +28,7 @@ from netcli.readers.table import (
     concatenate,
 )
 from netcli.readers.text import is_unicode
+from netcli.readers.wide import melted
 from netcli.spec.sources import FileSource, MemorySource
 from netcli.system.threads import prefetch
 
@@ -35,6 +36,23 @@ from netcli.system.threads import prefetch
 def open_source(source: FileSource, selector: Selector) -> TableFile:
     if isinstance(source, MemorySource) and source.content.table:
         return source.content.table
+    opened, trained = _open(source, selector), selector.trained
+    if source.wide:
+        return melted(opened, source.wide, source.keep)
+    if source.keep:
+        raise input_error(
+            "`keep` needs `wide`", Place(opened.file), help="add it, or use `features`"
+        )
+    if (
+        trained
+        and trained.wide
+        and trained.names([trained.width - 1])[0] not in (opened.header or ())
+    ):
+        return melted(opened, trained.wide, trained.keep)
+    return opened
+
+
+def _open(source: FileSource, selector: Selector) -> TableFile:
     # Predictions for a data frame keep its rows.
     keeps_rows = isinstance(source, MemorySource) and not selector.reads_targets
     options = TableOptions(
@@ -50,7 +68,9 @@ def open_source(source: FileSource, selector: Selector) -> TableFile:
         trained_quotes=selector.trained.quotes if selector.trained else {},
         categories=selector.categories,
         missing=selector.missing,
-        expected_names=selector.expected_names,
+        expected_names=[x for x in source.keep if isinstance(x, str)]
+        if source.wide
+        else selector.expected_names,
         unique_names=selector.unique_names,
         allows_one_column=selector.allows_one_column,
         revision=selector.revision,
@@ -112,6 +132,8 @@ def table_rows(
                 encoding=code_page,
                 percent=tuple(layout.names(sorted(percent))),
                 quotes=quotes,
+                wide=source.wide,
+                keep=source.keep,
             ),
             keys={role: columns[at] for role, at in layout.keys.items()},
             ids=[raw[at] for at in layout.ids],

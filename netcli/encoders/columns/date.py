@@ -108,6 +108,7 @@ class DateEncoder(FlaggedEncoder):
     cycles: tuple[Cycle, ...]
     first_year: int = FIRST_YEAR  # of the century that two-digit years are in
     zone: Zone | None = None  # with none, a time is read as it is written
+    has_trend: bool = True  # false for the times of a forecast, which pass all those in training
 
     @classmethod
     def detect(cls, column: Column) -> bool:
@@ -147,12 +148,18 @@ class DateEncoder(FlaggedEncoder):
     @property
     def value_features(self) -> tuple[str, ...]:
         parts = ((cycle, i) for cycle in self.cycles for i in range(7 if cycle == "week" else 2))
-        return (self.name, *(f"{self.name} in its {cycle}, {i}" for cycle, i in parts))
+        names = (f"{self.name} in its {cycle}, {i}" for cycle, i in parts)
+        return (*[self.name] * self.has_trend, *names)
 
     def transform(self, column: Column) -> np.ndarray:
-        seconds = _on_clock(dates_in(column, self.full_format), self.zone)
+        return self.features_at(self.seconds(column))
+
+    def seconds(self, column: Column) -> np.ndarray:
+        return _on_clock(dates_in(column, self.full_format), self.zone)
+
+    def features_at(self, seconds: np.ndarray) -> np.ndarray:
         cycles = (_cycle_features(np.nan_to_num(seconds), cycle) for cycle in self.cycles)
-        features = np.column_stack([self.trend.scale(seconds), *cycles])
+        features = np.column_stack([self.trend.scale(seconds), *cycles])[:, 1 - self.has_trend :]
         features[is_missing := np.isnan(seconds)] = 0
         return self.with_flag(features, is_missing)
 
@@ -171,7 +178,8 @@ class DateEncoder(FlaggedEncoder):
         dates = _DateGraph(filled, self.zone, error)
         trend = scale_graph([self.trend], dates.seconds[..., None], is_missing[..., None])
         cycles = (x[..., None] for cycle in self.cycles for x in dates.cycle_features(cycle))
-        features = ops.where(is_missing[..., None], 0, ops.concat([trend, *cycles], -1))
+        values = ops.concat([*[trend] * self.has_trend, *cycles], -1)
+        features = ops.where(is_missing[..., None], 0, values)
         return self.graph_with_flag(Features(features, is_missing))
 
     @property
@@ -179,7 +187,10 @@ class DateEncoder(FlaggedEncoder):
         return "calendar features"
 
     def describe_values(self) -> str:
-        parts = listed(["trend", *(_WORDS[cycle] for cycle in self.cycles)])
+        parts = (
+            listed([*["trend"] * self.has_trend, *(_WORDS[cycle] for cycle in self.cycles)])
+            or "unused"
+        )
         format = self.full_format if "%y" in self.format else self.format
         return f"{parts} ({format}{f', in {self.zone.name}' if self.zone else ''})"
 

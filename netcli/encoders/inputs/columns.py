@@ -104,6 +104,13 @@ class ColumnsInput(Input):
         return [(x, slice(start, start + x.width)) for (_, x), start in pairs if x.width]
 
     @property
+    def column_spans(self) -> list[tuple[Encoder, slice]]:
+        """Where each column lies in a row that `transform` gives."""
+        return [
+            (x, span) for x, span in self._spans if span.stop <= self._starts[len(self.columns)]
+        ]
+
+    @property
     def category_positions(self) -> list[tuple[Encoder, int]]:
         return [(x, span.start) for x, span in self._spans if isinstance(x, CategoryEncoder)]
 
@@ -230,10 +237,13 @@ class ColumnsInput(Input):
             runs = groupby(used.values(), lambda each: type(each))
             parts = [x for cls, run in runs for x in cls.join_graphs(list(run), ports)]
             return concat([*(part.values for part in parts), *self._statistics_graph(ports)], -1)
-        steps = {at: _fill_forward(x.to_graph(ports.for_column(x.name))) for at, x in used.items()}
+        steps = {at: self._filled_graph(at, ports.for_column(x.name)) for at, x in used.items()}
         past = [each[:, : self.steps[0]] for each in steps.values()]
         ahead = [steps[at][:, ports.lead :] for at in self.known if at in steps]
         return concat(past + ahead, -1)
+
+    def _filled_graph(self, at: int, ports: Ports) -> Node:
+        return _fill_forward(self.columns[at].to_graph(ports))
 
     def _statistics_graph(self, ports: Ports) -> list[Node]:
         if not (encoding := self.target_statistics):

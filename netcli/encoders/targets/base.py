@@ -1,6 +1,6 @@
 """A `Target`: all about one task, from its cells to its loss and back to the user's labels."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Annotated, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from netcli.encoders.stored import Shape, Tagged, by_kind
 from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import Place, input_error, quoted
 from netcli.graph import Node
+from netcli.nn import Scope
 from netcli.nn.losses import Loss
 from netcli.readers.column import Column
 
@@ -57,6 +58,15 @@ class Target(Tagged):
     @property
     def row_shape(self) -> Shape:
         raise NotImplementedError
+
+    @property
+    def stored_shape(self) -> Shape:
+        """The shape of a row of `expected`."""
+        return self.row_shape
+
+    @classmethod
+    def has_task(cls, tasks: Collection[str]) -> bool:
+        return cls.task in tasks
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -132,6 +142,15 @@ class Target(Tagged):
         """Return the model's outputs, given those of its last layer."""
         return raw
 
+    def unscaled(self, output: Node, loss: Loss, scope: Scope) -> Node:
+        """Undo any scaling that the inputs got from row to row."""
+        return output
+
+    def loss_terms(self, output: Node, expected: Node, loss: Loss, smoothing: float) -> Node:
+        """Return the terms whose mean is each row's loss."""
+        labels = self.loss_targets(expected, output, loss, smoothing)
+        return loss.measure(self.loss_outputs(output, loss), labels)
+
     def loss_outputs(self, output: Node, loss: Loss) -> Node:
         """Return `output` in the units that `loss` takes."""
         return output
@@ -187,6 +206,10 @@ class Target(Tagged):
     def other_baselines(self) -> dict[str, np.ndarray]:
         """Return the outputs that predict any other statistic, which some metric may prefer."""
         return {}
+
+    def constant_baselines(self, width: int) -> dict[str, np.ndarray]:
+        """Return the outputs of each baseline that is the same for every row, by its statistic."""
+        return {self.baseline: self.baseline_outputs(width)} | self.other_baselines()
 
     def naive_outputs(self, usual: np.ndarray, latest: np.ndarray, loss: Loss) -> np.ndarray:
         """Return outputs like the `usual` ones that predict a series' `latest` values."""

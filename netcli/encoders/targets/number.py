@@ -116,6 +116,10 @@ class NumberTarget(Target):
             return self.notation.parse(values[0])
         return read_numbers(values[0])
 
+    def observed(self, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the actual values, as stored, and whether each is known."""
+        return expected, np.ones(expected.shape, bool)
+
     def inverse_transform(self, scores: np.ndarray) -> np.ndarray:
         return np.asarray(scores.astype(np.float64) * self.std + self.mean)
 
@@ -146,7 +150,7 @@ class NumberTarget(Target):
         variation = self.std / self.mean
         largest = self.extremes[1] / self.mean if self.extremes else MAX_SCORE
         # Values that vary little around their mean would otherwise need tiny raw outputs.
-        log_ratio = _soft_clip(
+        log_ratio = soft_clip(
             raw * min(variation, 1.0),
             math.log(MIN_LINKED_RATIO),
             math.log(max(largest, 1.0)),
@@ -268,7 +272,7 @@ def quantity_encoder(column: Column) -> NumberEncoder | None:
     return found.fit(column, found.configure(column, options)).unfitted()
 
 
-def _soft_clip(x: Node, low: float, high: float, margin: float) -> Node:
+def soft_clip(x: Node, low: float, high: float, margin: float) -> Node:
     """Return `x` between the limits, and less than `margin` past them elsewhere.
 
     The derivative falls only as the square of the excess, so training can always come back.

@@ -1,6 +1,15 @@
 """The layers, one file for each family. The first axis of every input is the batch."""
 
-from netcli.nn.layers import convolution, embeddings, normalisation, pooling, recurrent, tabular
+from netcli.nn.layers import (
+    convolution,
+    embeddings,
+    forecasting,
+    normalisation,
+    pooling,
+    recurrent,
+    tabular,
+    theta,
+)
 from netcli.nn.layers.arguments import Bias, Init
 from netcli.nn.layers.basic import dense
 from netcli.nn.layers.inputs import InputShapeError
@@ -14,8 +23,10 @@ __all__ = [
     "convolution",
     "dense",
     "embeddings",
+    "forecasting",
     "normalisation",
     "pooling",
     "recurrent",
     "tabular",
+    "theta",
 ]

@@ -35,21 +35,23 @@ class EnsembleRows:
         ensemble = config.spec.ensemble
         assert ensemble
         pool, stopping = dataset.train, dataset.stopping
-        if stopping and stopping is not dataset.validation:  # spare rows of a cross-validation
-            pool = pool.joined(stopping)
-        whole = pool
-        for name, holdout in config.spec.data.holdouts.items():
-            if isinstance(holdout, float) and name in dataset.splits:
-                whole = whole.joined(dataset.splits[name])
+        if not (whole := dataset.whole):
+            if stopping and stopping is not dataset.validation:  # spare rows of a cross-validation
+                pool = pool.joined(stopping)
+            whole = pool
+            for name, holdout in config.spec.data.holdouts.items():
+                if isinstance(holdout, float) and name in dataset.splits:
+                    whole = whole.joined(dataset.splits[name])
+            pool = whole.only(pool.positions)
 
         if ensemble.folds == 1:
             if not stopping:
                 place = config.document.place("ensemble", "folds")
                 message = "with one fold, the members are judged on validation rows; there are none"
                 raise input_error(message, place, help="set `data.validation`, or use more folds")
-            training, judging = [whole.only(dataset.train.positions)], [stopping]
+            training, judging = [pool.only(dataset.train.positions)], [stopping]
         else:
-            training, judging = _folds(whole.only(pool.positions), dataset, config)
+            training, judging = _folds(pool, dataset, config)
         most = max(1, MAX_KEPT_OUTPUTS // (output_size * len(judging)))
         judging = [x.only(x.positions[sample_indices(len(x), most)]) for x in judging]
         return EnsembleRows(whole, training, judging, len(whole) - len(pool))

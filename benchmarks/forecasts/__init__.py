@@ -1,0 +1,1 @@
+"""Forecasts by `netcli init` and `train`, beside statsforecast."""
