@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import click
 import numpy as np
 import pandas as pd
+import polars as pl
 
 from benchmarks.forecasts.cases import HELD_OUT, TUNING, Case
 from benchmarks.rounds import interleave
@@ -40,8 +41,8 @@ def by_netcli(case: Case) -> Forecasts:
         else:
             case.later.to_csv(Path(folder, "later.csv"), index=False)
             run("predict runs/config later.csv --history -o ahead.parquet")
-        ahead = pd.read_parquet(Path(folder, "ahead.parquet"))
-    found = {str(name): x.to_numpy() for name, x in ahead.groupby("series")["prediction"]}
+        ahead = pl.read_parquet(Path(folder, "ahead.parquet"))
+    found = {str(name): x["prediction"].to_numpy() for (name,), x in ahead.group_by("series")}
     if case.later is None:
         return found
     rolled = {name: x.reshape(-1, case.horizon)[: -case.horizon] for name, x in found.items()}

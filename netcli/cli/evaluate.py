@@ -7,7 +7,14 @@ import click
 
 from netcli.cli import options
 from netcli.cli.console import note_decisions, print_json, warn
-from netcli.cli.scores import REFITTED, class_tables, decision_lines, fields_of, score_report
+from netcli.cli.scores import (
+    REFITTED,
+    backtest_tables,
+    class_tables,
+    decision_lines,
+    fields_of,
+    score_report,
+)
 from netcli.errors import counted
 
 BREAKDOWNS = "by_class", "confusion_matrix"
@@ -60,6 +67,8 @@ def evaluate(
         by_key: dict[str, dict[str, Any]] = {"costs": result.costs, "interval": result.coverage}
         for key in BREAKDOWNS:
             by_key[key] = {each.target.name: getattr(each, key) for each in score.breakdowns}
+        for key in ("by_horizon", "by_series"):
+            by_key[key] = {x.target: getattr(x, key) for x in result.backtests if getattr(x, key)}
         is_nested = any(isinstance(value, dict) for value in score.metrics.values())
         fields |= {
             key: x if is_nested else next(iter(x.values())) for key, x in by_key.items() if x
@@ -74,4 +83,5 @@ def evaluate(
     )
     report += REFITTED * result.is_before_refit
     decisions = decision_lines(result.costs, result.coverage)
-    click.echo("\n\n".join([report, *decisions, *class_tables(result.split, score, BREAKDOWNS)]))
+    tables = [*class_tables(result.split, score, BREAKDOWNS), *backtest_tables(result.backtests)]
+    click.echo("\n\n".join([report, *decisions, *tables]))

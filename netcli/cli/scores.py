@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from netcli.cli.console import table
 from netcli.errors import figure
 
 if TYPE_CHECKING:
+    from netcli.evaluation.backtest import BacktestScores
     from netcli.evaluation.decisions import ByTarget
     from netcli.evaluation.monitor import Metrics
     from netcli.evaluation.scoring import Breakdown, Score
@@ -18,6 +19,7 @@ JSON_FIELDS = ("metrics", "baseline", "intervals", "beats_baseline")
 REFITTED = "\nThe saved model was then refitted on these rows too, so it should do a little better."
 MAX_LISTED_CLASSES = 100
 MAX_MATRIX_CLASSES = 30
+MAX_LISTED_HORIZONS, MAX_LISTED_SERIES = 14, 10
 
 
 def score_report(
@@ -51,6 +53,27 @@ def decision_lines(costs: ByTarget, coverage: ByTarget) -> Iterator[str]:
             f"The {100 * x['level']:g}% {kind} of {target} have a coverage of {x['coverage']:.1%}, "
             f"and a mean {size.removeprefix('set_')} of {figure(x[size])}."
         )
+
+
+def backtest_tables(backtests: Sequence[BacktestScores]) -> Iterator[str]:
+    """Yield a forecast's scores at some horizons, and those of its worst series."""
+    from netcli.errors import quoted
+
+    for each in backtests:
+        horizons, series = list(each.by_horizon.items()), list(each.by_series.items())
+        step = -(-len(horizons) // MAX_LISTED_HORIZONS) or 1
+        shown = {
+            "horizon": dict([*horizons[::step], *horizons[-1:]]) if len(horizons) > 1 else {},
+            "worst series" if len(series) > MAX_LISTED_SERIES else "series": {
+                quoted(name, most=24)[1:-1]: x for name, x in series[:MAX_LISTED_SERIES]
+            },
+        }
+        for title, scores in shown.items():
+            keys = "mase", "baseline_mase", "smape", "baseline_smape"
+            rows = [[name, *(figure(x[key]) for key in keys)] for name, x in scores.items()]
+            heading = f"{title} of {each.target}" if len(backtests) > 1 else title
+            if rows:
+                yield table([[heading, "mase", "baseline", "smape", "baseline"], *rows])
 
 
 def fields_of(score: Score) -> dict[str, Any]:

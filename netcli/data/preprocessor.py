@@ -63,17 +63,13 @@ class Preprocessor(Stored):
     def summarise(self, encoded: Mapping[str, np.ndarray]) -> np.ndarray:
         """Return a few numbers about each encoded row, by which rows are alike or not.
 
-        Those of a forecast are each target's `noise`.
+        Those of a forecast are from `summarise_history`, for one target after another.
         """
-        if self.histories:
-            return np.column_stack([self.noise(encoded, each.name) for each in self.targets])
+        if histories := self.histories:
+            owners = ((each.name, *histories[each.name]) for each in self.targets)
+            return np.hstack([x.summarise_history(encoded[name], own) for own, name, x in owners])
         parts = [each.summarise(encoded[name]) for name, each in self.inputs.items()]
         return np.column_stack(parts)[:, :MAX_SUMMARY].astype(np.float64)
-
-    def noise(self, encoded: Mapping[str, np.ndarray], target: str) -> np.ndarray:
-        """Return how much a forecast's target changes within each encoded window."""
-        name, fitted = self.histories[target]
-        return fitted.noise(encoded[name], target)
 
     @property
     def histories(self) -> dict[str, tuple[str, SeriesInput]]:

@@ -6,20 +6,22 @@ those scores (Vovk, Gammerman and Shafer, 2005), so it needs no training of its 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 
 from netcli.checkpoints.checkpoint import CONFORMAL, Checkpoint
-from netcli.encoders import CategoricalTarget, NumberTarget, Target
+from netcli.encoders import CategoricalTarget, ForecastTarget, NumberTarget, Target
 from netcli.errors import InputError, Place, counted, input_error, quoted
 from netcli.evaluation.error_scale import error_scales, fit_error_scale
+from netcli.evaluation.horizon_scores import scores_by_horizon
 from netcli.graph import Array
 
 MAX_WIDTH = 1024  # numbers in a row of the target
 BAND_ROWS, MAX_BANDS = 40, 8  # of scores that are moved together
+FLOOR_QUANTILE = 0.05  # of the changes in the windows that have any
 NO_LABEL = -1e30  # the score of a row with no label, which every set covers
 
 
@@ -90,6 +92,50 @@ class Intervals:
 
 
 @dataclass(frozen=True)
+class ForecastIntervals:
+    """A score is an error's size over its window's usual change. Each horizon has its own."""
+
+    size: ClassVar[str] = "width"
+
+    target: ForecastTarget
+    scores: Array  # sorted, by row and horizon
+    floor: Array  # one number, for the windows that never change
+
+    @staticmethod
+    def fit(target: ForecastTarget, held_out: Sample) -> "ForecastIntervals":
+        actual, is_known = target.observed(held_out.expected)
+        errors, changes = np.abs(held_out.outputs - actual), held_out.features[:, 2 * target.index]
+        least = np.quantile(changes[changes > 0], FLOOR_QUANTILE) if changes.any() else 1.0
+        fitted = ForecastIntervals(target, errors, np.full((1, 1), least))
+        scores = np.where(is_known, errors / fitted._scales(held_out.features), np.nan)
+        return replace(fitted, scores=scores_by_horizon(scores, np.array(target.horizons)))
+
+    def columns(self, outputs: Array, features: Array, level: float) -> dict[str, Array]:
+        ends = (self.target.decode(x, None) for x in self._bounds(outputs, features, level))
+        return {name: x["prediction"] for name, x in zip(("lower", "upper"), ends, strict=True)}
+
+    def measure(self, sample: Sample, level: float) -> tuple[Array, Array]:
+        """Return whether each value is covered, and each interval's width."""
+        actual, is_known = self.target.observed(sample.expected)
+        lower, upper = self._bounds(sample.outputs, sample.features, level)
+        is_covered = (lower <= actual) & (actual <= upper)
+        return is_covered[is_known], (upper - lower)[is_known] * self.target.std
+
+    def _scales(self, features: Array) -> Array:
+        changes = features[:, [2 * self.target.index]]
+        return np.where(changes > 0, changes, self.floor)
+
+    def _bounds(self, outputs: Array, features: Array, level: float) -> tuple[Array, Array]:
+        margins, zero = self._scales(features) * _quantile(self.scores, level), self.target.zero
+        is_floored = self.target.is_floored & (features[:, [2 * self.target.index + 1]] >= zero)
+        return np.maximum(outputs - margins, np.where(is_floored, zero, -np.inf)), outputs + margins
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {"scores": self.scores, "floor": self.floor}
+
+
+@dataclass(frozen=True)
 class Sets:
     """A score is minus the log odds of the actual class, or of the least likely actual label.
 
@@ -143,7 +189,7 @@ class Sets:
         return {"scores": self.scores}
 
 
-Conformal = Intervals | Sets
+Conformal = Intervals | ForecastIntervals | Sets
 
 
 def can_bound(target: Target) -> bool:
@@ -160,10 +206,13 @@ def fit_conformal(
 
     An ensemble is better than the lone fold that predicted each of its `held_out` rows. `refit`
     shows by how much: for some other rows, it has the ensemble's outputs and then each fold's.
+    For a forecast it has the test rows, whose errors count too once they have been scored.
     """
-    fitted: Conformal
+    fitted: Intervals | Sets
     if not all(np.isfinite(x).all() for each in (held_out, trained or (), *refit) for x in each):
         return {}
+    if isinstance(target, ForecastTarget):
+        return _forecast_arrays(target, held_out, refit)
     if isinstance(target, NumberTarget):
         fitted = Intervals.fit(target, held_out, trained)
     else:
@@ -173,6 +222,16 @@ def fit_conformal(
     if refit:
         together, *apart = map(fitted.scores_of, refit)
         arrays["refit_scores"] = fitted.moved(np.concatenate(apart), together)
+    return {_prefix(target) + name: array for name, array in arrays.items()}
+
+
+def _forecast_arrays(
+    target: ForecastTarget, held_out: Sample, later: Sequence[Sample]
+) -> dict[str, Array]:
+    arrays = ForecastIntervals.fit(target, held_out).arrays
+    if later:
+        pooled = Sample(*map(np.concatenate, zip(held_out, *later, strict=True)))
+        arrays |= {f"refit_{k}": x for k, x in ForecastIntervals.fit(target, pooled).arrays.items()}
     return {_prefix(target) + name: array for name, array in arrays.items()}
 
 
@@ -193,13 +252,20 @@ def read_conformal(checkpoint: Checkpoint, targets: Sequence[Target]) -> list[Co
 
 
 def _read(checkpoint: Checkpoint, target: Target) -> Conformal:
-    scores, stumps = (checkpoint.arrays.get(_prefix(target) + x) for x in ("scores", "stumps"))
-    if checkpoint.refitted_rows:
-        scores = checkpoint.arrays.get(_prefix(target) + "refit_scores", scores)
+    def stored(name: str) -> Array | None:
+        found = checkpoint.arrays.get(_prefix(target) + name)
+        refitted = checkpoint.arrays.get(f"{_prefix(target)}refit_{name}", found)
+        return refitted if checkpoint.refitted_rows else found
+
+    scores, stumps, floor = map(stored, ("scores", "stumps", "floor"))
     if scores is None:
         raise _lacking_error(checkpoint)
     if isinstance(target, CategoricalTarget) and _is_matrix(scores, 1):
         return Sets(target, scores)
+    has_floor = floor is not None and _is_matrix(floor, 1) and len(floor) == 1
+    if isinstance(target, ForecastTarget) and has_floor and _is_matrix(scores, target.shape[0]):
+        assert floor is not None
+        return ForecastIntervals(target, scores, floor)
     is_sound = stumps is not None and _is_matrix(stumps, 3)
     if isinstance(target, NumberTarget) and is_sound and _is_matrix(scores, target.shape[0]):
         assert stumps is not None

@@ -11,6 +11,7 @@ from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.data import Split, kind_of, load_source
 from netcli.data.overlap import LoadedSplit, find_seen
 from netcli.errors import counted, listed, quoted
+from netcli.evaluation.backtest import BacktestScores, score_backtest
 from netcli.evaluation.decisions import (
     ByTarget,
     Costs,
@@ -35,6 +36,7 @@ class Evaluation:
     is_before_refit: bool = False  # the saved model has since learned from these rows
     costs: ByTarget = field(default_factory=dict)
     coverage: ByTarget = field(default_factory=dict)
+    backtests: list[BacktestScores] = field(default_factory=list)  # of `unseen`, if there is that
 
 
 def evaluate_checkpoint(
@@ -86,6 +88,7 @@ def evaluate_checkpoint(
         is_before_refit=bool(saved.checkpoint.refitted_rows and not source),
         costs=measure_costs(scorer, weights, split, costs) if costs else {},
         coverage=measure_coverage(checkpoint, scorer, weights, split, interval) if interval else {},
+        backtests=score_backtest(scorer, weights, others if unseen else split, loaded.rows),
     )
 
 

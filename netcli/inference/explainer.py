@@ -99,6 +99,21 @@ class Explainer:
         """Return Shapley values by row, player and value, against `others` or the background."""
         return shapley_values(self.values, rows, others or self._paths, owners)
 
+    def _forecast_contributions(self, rows: Inputs) -> Array:
+        """The targets' past comes first, since it sets the scale on which other columns act."""
+        names, owners = self._columns
+        past = [names.index(name) for name in self.runner.preprocessor.histories]
+        found = []
+        for at in range(len(next(iter(rows.values())))):
+            row, paths = {name: x[at : at + 1] for name, x in rows.items()}, dict(self._paths)
+            before, steps = self.base_values, np.zeros((len(names), len(self.base_values)))
+            for player in past:
+                paths = {k: np.where(owners[k] == player, row[k], x) for k, x in paths.items()}
+                after = self.values(dict(paths)).mean(axis=0)
+                before, steps[player] = after, after - before
+            found.append(steps + self.contributions(row, owners, paths)[0])
+        return np.array(found)
+
     def columns(self, split: Split, outputs: Sequence[Array]) -> list[dict[str, Array]]:
         """Return `base_value` and each `contribution_<column>`, for each target."""
         names, targets = self._columns[0], self.runner.model.targets
@@ -116,6 +131,12 @@ class Explainer:
         names, owners = self._columns
         width = len(names) * len(self.base_values) + sum(each.size for each in owners.values())
         for block in blocks(len(split), width):
-            found = self.contributions(split.inputs_at(split.positions[block]), owners)
+            rows = split.inputs_at(split.positions[block])
+            is_forecast = bool(self.runner.preprocessor.histories)
+            found = (
+                self._forecast_contributions(rows)
+                if is_forecast
+                else self.contributions(rows, owners)
+            )
             base = np.broadcast_to(self.base_values, found[:, :1].shape)
             yield block, np.concatenate([base, found], axis=1)

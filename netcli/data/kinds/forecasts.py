@@ -109,9 +109,11 @@ class Forecasts(Windows):
                 mean=0,
                 std=1,
                 shape=(len(spec.horizon),),
+                index=index,
+                horizons=spec.horizon,
                 is_floored=bool(np.setdiff1d(series[own >= 0], series[own < 0]).size),
             )
-            for name, own in numbers.items()
+            for index, (name, own) in enumerate(numbers.items())
         ]
         fitter = replace(
             fitter,
@@ -175,15 +177,13 @@ class Forecasts(Windows):
 
     def is_consistent(self, preprocessor: Preprocessor, data: DataSpec) -> bool:
         window, histories = _window(preprocessor), preprocessor.histories
+        targets = [x for x in preprocessor.targets if isinstance(x, ForecastTarget)]
+        timings = {(x.horizons, x.season) for _, x in histories.values()}
         return (
             super().is_consistent(preprocessor, data)
-            and bool(histories and window.season)
-            and {x.name for x in preprocessor.targets if type(x) is ForecastTarget} == {*histories}
-            and len(histories) == len(preprocessor.targets)
-            and all(
-                (x.horizons, x.season) == (window.horizons, window.season)
-                for _, x in histories.values()
-            )
+            and [x.index for x in targets] == [*range(len(preprocessor.targets))]
+            and {x.name for x in targets} == histories.keys()
+            and timings == {(window.horizons, window.season)}
         )
 
     def chunks(self, source: Source, preprocessor: Preprocessor, history: bool) -> Iterator[Chunk]:

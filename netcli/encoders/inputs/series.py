@@ -69,8 +69,11 @@ class SeriesInput(ColumnsInput):
         )
         return self.replace(columns=tuple(x[at not in self.histories] for at, x in pairs))
 
-    def noise(self, rows: np.ndarray, name: str) -> np.ndarray:
-        """Return how much a target changes in each window: from row to row, or season to season."""
+    def summarise_history(self, rows: np.ndarray, name: str) -> np.ndarray:
+        """Return two columns: how much a target changes in each window, and its lowest value.
+
+        The change is from row to row or from season to season, whichever is less.
+        """
         start = self.history_starts[name]
         values, is_observed = rows[..., start].astype(np.float64), rows[..., start + 1] == 0
         noise = np.full(len(rows), np.inf)
@@ -79,7 +82,8 @@ class SeriesInput(ColumnsInput):
             total = np.abs(values[:, lag:] - values[:, :-lag]).sum(axis=1, where=is_pair)
             counts = is_pair.sum(axis=1)
             noise = np.where(counts < MIN_CHANGES, noise, np.minimum(noise, total / counts.clip(1)))
-        return np.where(np.isinf(noise), FALLBACK_NOISE * np.abs(values[:, -1]), noise)
+        noise = np.where(np.isinf(noise), FALLBACK_NOISE * np.abs(values[:, -1]), noise)
+        return np.column_stack([noise, values.min(axis=1, where=is_observed, initial=values.max())])
 
     def _filled_graph(self, at: int, ports: Ports) -> Node:
         filled = super()._filled_graph(at, ports)

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator
 from typing import Self
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from netcli import ops
 from netcli.encoders.inputs.base import Values
-from netcli.encoders.stored import Shape
+from netcli.encoders.stored import Length, Shape
 from netcli.encoders.targets.base import target
 from netcli.encoders.targets.number import FLOAT32_DIGITS, NumberTarget, soft_clip
 from netcli.encoders.warnings import DataWarning, Decision
@@ -29,6 +30,8 @@ class ForecastTarget(NumberTarget):
     scaled (Hyndman and Koehler, 2006). It is 0 where there is no value to compare with.
     """
 
+    index: NonNegativeInt = 0  # among the targets
+    horizons: tuple[Length, ...] = (1,)
     is_floored: bool = False  # whether some training series was never negative
 
     def fit(self, values: Values, file: str) -> Self:
@@ -50,6 +53,11 @@ class ForecastTarget(NumberTarget):
     def stored_shape(self) -> Shape:
         return (*self.shape, 2)
 
+    @property
+    def zero(self) -> float:
+        """The user's 0, as it is stored."""
+        return -self.mean / self.std
+
     @classmethod
     def has_task(cls, tasks: Collection[str]) -> bool:
         return cls.task in tasks or NumberTarget.task in tasks
@@ -70,7 +78,7 @@ class ForecastTarget(NumberTarget):
         return raw
 
     def unscaled(self, output: Node, loss: Loss, scope: Scope) -> Node:
-        history, zero = scope.variables.histories[self.name], -self.mean / self.std
+        history = scope.variables.histories[self.name]
         if loss.has_log_link:
             level = ops.maximum(-history.zero, 0)
             ratio = soft_clip(output / ops.maximum(level, 1), -LOG_RATIO_LIMIT, LOG_RATIO_LIMIT, 1)
@@ -78,11 +86,11 @@ class ForecastTarget(NumberTarget):
         output = output * history.scale + history.location
         if scope.is_training or not self.is_floored:  # below the floor there would be no gradient
             return output
-        return ops.where(history.is_non_negative, ops.maximum(output, zero), output)
+        return ops.where(history.is_non_negative, ops.maximum(output, self.zero), output)
 
     def loss_terms(self, output: Node, expected: Node, loss: Loss, smoothing: float) -> Node:
         actual, weights = expected[..., 0], expected[..., 1]
-        offset = self.mean / self.std * loss.has_log_link
+        offset = -self.zero * loss.has_log_link
         terms = loss.measure((output + offset) * weights, (actual + offset) * weights)
         is_known = ops.astype(weights > 0, terms.dtype)
         return (
@@ -102,6 +110,9 @@ class ForecastTarget(NumberTarget):
         return super().for_metrics(outputs[is_whole], actual[is_whole])
 
     def naive_outputs(self, usual: np.ndarray, latest: np.ndarray, loss: Loss) -> np.ndarray:
+        return self.naive_forecasts(latest)
+
+    def naive_forecasts(self, latest: np.ndarray) -> np.ndarray:
         """`latest` ends with the window's last value, which stands in for any that are NaN."""
         return np.where(np.isnan(latest[:, :-1]), latest[:, -1:], latest[:, :-1]).astype(np.float64)
 
@@ -141,4 +152,4 @@ class ForecastTarget(NumberTarget):
         return iter(())
 
     def is_consistent(self) -> bool:
-        return len(self.shape) == 1 and not self.notation
+        return self.shape == (len(self.horizons),) and not self.notation

@@ -40,7 +40,13 @@ def summarise(
     kept = sample_indices(len(judged := rows.judged), MAX_HELD_OUT_ROWS)
     outputs = {name: x[kept] for name, x in out_of_fold(members).items()}
     held_out, refit = samples(judged.only(judged.positions[kept]), outputs), []
-    if rows.refitted >= MIN_REFITTED_ROWS and any(each.refits for each in members):
+    is_refitted = any(each.refits for each in members)
+    if preprocessor.histories:
+        if is_refitted and (test := project.dataset.test):
+            test = some_rows(test, MAX_HELD_OUT_ROWS, scorer.scorer)
+            together = {name: x.mean(axis=0) for name, x in _outputs(members, test).items()}
+            refit = [samples(test, together)]
+    elif is_refitted and rows.refitted >= MIN_REFITTED_ROWS:
         pool, others = (
             some_rows(rows.whole.only(each), MAX_OTHER_ROWS, scorer.scorer)
             for each in np.split(rows.whole.positions, [-rows.refitted])
