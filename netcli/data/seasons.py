@@ -18,7 +18,7 @@ MAX_SEARCHED = 400  # of the lags, among the values
 MIN_PEAK, MIN_EVIDENCE = 0.1, 4.0  # of the autocorrelation: its height; in standard errors
 MIN_PEAK_RATIO = 0.6  # of the highest peak, for a shorter season to be taken in its place
 MIN_LOOK_BACK, MAX_LOOK_BACK = 24, 512
-SEASONS_READ, HORIZONS_READ = 6, 3
+SEASONS_READ, HORIZONS_READ = 8, 3
 
 
 def find_seasons(

@@ -24,6 +24,7 @@ class Axis:
     high: float
     ticks: list[float]
     is_logarithmic: bool = False
+    labels: Sequence[str] = ()  # of the ticks, in place of their numbers
 
     @staticmethod
     def fit(values: Array, may_be_logarithmic: bool = False, is_integer: bool = False) -> "Axis":
@@ -54,7 +55,8 @@ class Axis:
         return np.asarray((scale(values) - scale(self.low)) / (scale(self.high) - scale(self.low)))
 
     def tick_labels(self) -> list[tuple[float, str]]:
-        texts = (f"{x:,.0f}" if 1e3 <= abs(x) < 1e7 else f"{x:.6g}" for x in self.ticks)
+        numbers = (f"{x:,.0f}" if 1e3 <= abs(x) < 1e7 else f"{x:.6g}" for x in self.ticks)
+        texts = self.labels or numbers
         return [(float(self.fraction(x)), text) for x, text in zip(self.ticks, texts, strict=True)]
 
 
@@ -84,6 +86,10 @@ class Plot:
     def dots(self, x: Array, y: Array, style: str) -> Element:
         points = filter(None, self._points(x, y))
         return tag(f"g.{style}", (tag("path.dot", d=f"M{point}h0") for point in points))
+
+    def band(self, x: Array, lower: Array, upper: Array, style: str) -> Element:
+        corners = filter(None, self._points(np.append(x, x[::-1]), np.append(lower, upper[::-1])))
+        return tag(f"g.{style}", tag("path.band", d="M" + "L".join(corners) + "Z"))
 
     def histogram(self, edges: Array, counts: Array) -> Element:
         corners = self._points(edges.repeat(2), np.pad(counts.repeat(2), 1))

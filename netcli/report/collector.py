@@ -14,16 +14,19 @@ from netcli.data.background import make_background
 from netcli.data.overlap import LoadedSplit
 from netcli.data.rows import Rows
 from netcli.errors import InputError, input_error
+from netcli.evaluation.backtest import score_backtest
 from netcli.evaluation.conformal import can_bound
 from netcli.evaluation.evaluate import scorer_for
 from netcli.evaluation.summaries import MAX_HELD_OUT_ROWS, some_rows
 from netcli.inference.explainer import Explainer, stored_background
+from netcli.inference.outputs import Columns
 from netcli.inference.runner import Runner
 from netcli.model.diagram import outline_of
 from netcli.report.attributions import regions, words
 from netcli.report.data import ReportData, Timing
 from netcli.report.decisions import decisions
 from netcli.report.effects import effects
+from netcli.report.forecasts import forecast_ahead, series_plots
 from netcli.report.importance import importance
 from netcli.report.residuals import residuals
 from netcli.report.runs import Run
@@ -67,8 +70,12 @@ def collect_report_data(run: Run, backend: Backend, timing_device: str | None) -
                 report.scores[name], splits[name] = scorer.score(weights, loaded.split), loaded
     if splits:
         report.split, loaded = splits.popitem()  # test, or else validation, as in `eval`
+        ahead = Columns()
+        if saved.preprocessor.histories:
+            with _note_errors(report, "No forecast past the last row"):
+                ahead = forecast_ahead(run.trained, report.split, backend)
         with _note_errors(report, "No mistakes or importance"):
-            _analyse_errors(report, trained, loaded, backend)
+            _analyse_errors(report, trained, loaded, backend, ahead)
     elif len(report.notes) == notes_before:
         report.notes.append("No scores, mistakes or importance: the run held out no rows.")
     if timing_device:
@@ -89,13 +96,18 @@ def _note_errors(report: ReportData, prefix: str) -> Iterator[None]:
 
 
 def _analyse_errors(
-    report: ReportData, trained: TrainedModel, loaded: LoadedSplit, backend: Backend
+    report: ReportData, trained: TrainedModel, loaded: LoadedSplit, backend: Backend, ahead: Columns
 ) -> None:
-    """Add all that `report` shows about the rows of one split."""
+    """Add all that `report` shows about the rows of one split, and of a forecast `ahead`."""
     spec, split = trained.checkpoint.config.spec, loaded.split
     scorer, weights = scorer_for(trained, split, backend)
     random = np.random.default_rng([spec.seed, SAMPLE_STREAM])
     sample = split.only(random.permutation(split.positions)[:MAX_SAMPLED_ROWS])
+    if trained.model.preprocessor.histories:
+        report.importance = importance(scorer, weights, sample, random)
+        report.backtests = score_backtest(scorer, weights, split, loaded.rows)
+        report.series = list(series_plots(scorer, weights, loaded, report.backtests, ahead))
+        return
     report.residuals = residuals(scorer, weights, sample)
     report.worst_rows = worst_rows(scorer, weights, loaded)
     if not spec.train.phases:  # adversarial phases have no shared loss

@@ -10,10 +10,13 @@ import numpy as np
 from netcli.checkpoints.members import MemberSummary
 from netcli.checkpoints.run_folder import Row
 from netcli.encoders import CategoricalTarget
+from netcli.evaluation.backtest import BacktestScores
 from netcli.evaluation.scoring import Score
 from netcli.graph import Array
 from netcli.model.diagram import Outline
 from netcli.training.timing import LayerCost
+
+BAND_LEVEL = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +164,20 @@ class Regions:
     examples: list[Attribution]
 
 
+@dataclass(frozen=True, eq=False)
+class SeriesPlot:
+    """The end of one series. Steps count from the start of `history`, where NaN is a gap."""
+
+    target: str
+    name: str  # empty for a lone series
+    scores: dict[str, float]
+    history: Array
+    backtest: Array
+    steps_ahead: Array
+    ahead: dict[str, Array]  # any of `prediction`, `lower` and `upper`
+    ticks: dict[int, str]  # the times of a few steps
+
+
 @dataclass(frozen=True)
 class Timing:
     """The time that a training step takes, in total and by layer."""
@@ -198,6 +215,8 @@ class ReportData:
     effects: list[Effect] = field(default_factory=list)
     words: list[Words] = field(default_factory=list)
     regions: list[Regions] = field(default_factory=list)
+    backtests: list[BacktestScores] = field(default_factory=list)
+    series: list[SeriesPlot] = field(default_factory=list)
     timing: Timing | None = None
 
 

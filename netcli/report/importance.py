@@ -26,6 +26,8 @@ def importance(
     """Return each column's importance, or None if the model reads no columns or only an image."""
     preprocessor = scorer.model.preprocessor
     columns, inputs = preprocessor.spans_by_column(), preprocessor.inputs.values()
+    for name in preprocessor.histories:  # another window's past would only change the scale
+        del columns[name]
     if not columns or list(map(type, inputs)) == [ImageInput]:
         return None
     width = sum(math.prod(fitted.row_shape) for fitted in inputs)

@@ -21,6 +21,7 @@ from netcli.report.decision_cards import decision_cards
 from netcli.report.differences import differences
 from netcli.report.error_cards import error_cards, worst_row_cards
 from netcli.report.explanation_cards import attribution_cards, effect_cards
+from netcli.report.forecast_cards import forecast_cards
 from netcli.report.layer_diagram import MAX_COLUMN_ROWS, layer_diagram
 from netcli.report.markup import Content, card, colour, label, table, tag
 from netcli.report.score_cards import run_name, score_cards
@@ -43,6 +44,7 @@ def page(runs: Sequence[ReportData]) -> str:
     sections = {
         "Differences": list(_difference_cards(runs)),
         "Scores": list(score_cards(runs)),
+        "Forecasts": _side_by_side(runs, forecast_cards),
         "Curves": list(curve_cards(runs)),
         "Errors": _side_by_side(runs, error_cards),
         "Decisions": _side_by_side(runs, decision_cards),

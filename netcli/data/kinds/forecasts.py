@@ -10,13 +10,13 @@ from netcli.data.clock import Clock
 from netcli.data.dataset import Chunk, Split
 from netcli.data.dates import with_source_formats
 from netcli.data.fitting import Fitter
-from netcli.data.grid import Grid, clock_times, row_ticks
+from netcli.data.grid import Grid, clock_times, row_ticks, row_times
 from netcli.data.kinds.independent import without_config_hints
 from netcli.data.kinds.windows import Windows, known_columns, window_fields
 from netcli.data.preprocessor import Preprocessor, Window
 from netcli.data.rows import Rows, about_file
 from netcli.data.schema import Schema
-from netcli.data.seasons import find_seasons, look_back
+from netcli.data.seasons import YEAR, find_seasons, look_back
 from netcli.data.series import (
     carry_forward,
     missing_cells,
@@ -49,6 +49,8 @@ from netcli.readers.table import Allocate
 from netcli.spec.columns import ColumnSpec
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
+
+MIN_YEARS = 1.9  # to learn the time of year from; with fewer, it would only be memorised
 
 
 class Forecasts(Windows):
@@ -124,7 +126,7 @@ class Forecasts(Windows):
         )
         targets = list(map(fitter.fit_target, targets))
         inputs = {
-            k: _series_input(x, targets, window, rows) for k, x in fitter.fit_inputs().items()
+            k: _series_input(x, targets, window, fitter) for k, x in fitter.fit_inputs().items()
         }
         preprocessor, warnings = self.assemble(fitter, inputs, targets)
         return preprocessor.replace(window=window), warnings
@@ -230,11 +232,14 @@ def _is_observed(rows: Rows, targets: Sequence[Target]) -> np.ndarray:
     return np.asarray(~np.all([missing_cells(rows.column(x.name)) for x in targets], axis=0))
 
 
-def _series_input(fitted: Input, targets: Sequence[Target], window: Window, rows: Rows) -> Input:
+def _series_input(
+    fitted: Input, targets: Sequence[Target], window: Window, fitter: Fitter
+) -> Input:
     """Store the targets' past as the targets are, and the times as their place in the calendar."""
     if not isinstance(fitted, ColumnsInput):
         return fitted
     by_name = {each.name: each for each in targets if isinstance(each, NumberTarget)}
+    rows, training = fitter.rows, fitter.training
     is_regular = bool(window.clock and window.clock.seconds)
 
     def encoder(own: Encoder) -> Encoder:
@@ -243,7 +248,9 @@ def _series_input(fitted: Input, targets: Sequence[Target], window: Window, rows
             return stored.replace(missing_share=own.missing_share)
         is_time = is_regular and own.name == rows.keys["time"].name
         if is_time and isinstance(own, DateEncoder):
-            return own.replace(has_trend=False)
+            is_repeated = np.ptp(row_times(rows)[training]) >= MIN_YEARS * YEAR
+            cycles = tuple(x for x in own.cycles if x != "year" or is_repeated)
+            return own.replace(has_trend=False, cycles=cycles)
         return own
 
     fitted = fitted.replace(columns=tuple(map(encoder, fitted.columns)))
