@@ -68,16 +68,14 @@ class Backtest:
         sizes = np.bincount(series, is_own if is_learned else None)
         read = grid.slots[rows] - grid.slots[series.searchsorted(series[rows])] + 1
         share = TRAINED_HISTORY if is_learned else SCORED_HISTORY
-        is_first = np.diff(series[rows], prepend=-1) != 0
-        is_kept = read >= np.minimum(window.length, share * sizes[series[rows]])
+        is_long = read >= np.minimum(window.length, share * sizes[series[rows]])
+        rows = rows[_or_else_all(is_long, series[rows])]
         if not is_learned:
             ends = np.zeros(len(sizes), np.int64)
             np.maximum.at(ends, series[is_own], grid.slots[is_own])
             is_whole = grid.slots[rows] + window.lead <= ends[series[rows]]
-            if (is_kept & is_whole).sum() >= MIN_WHOLE_WINDOWS:
-                is_kept &= is_whole
-        is_covered = np.bincount(series[rows], is_kept, len(sizes)) > 0
-        rows = rows[is_kept | (is_first & ~is_covered[series[rows]])]
+            if is_whole.sum() >= MIN_WHOLE_WINDOWS:
+                rows = rows[is_whole | (np.diff(series[rows], prepend=-1) != 0)]
         lasts = rows[series[rows].searchsorted(series[rows], "right") - 1]
         is_kept = (lasts - rows) % window.stride == 0
         if not is_learned:  # evenly, and in step with no season
@@ -101,11 +99,8 @@ class Backtest:
         def mean(terms: np.ndarray, least: int) -> np.ndarray:
             series = self._series[len(grid) - len(terms) :][is_known := ~np.isnan(terms)]
             counts = np.bincount(series, minlength=count)
-            return (
-                np.bincount(series, np.abs(terms[is_known]), count)
-                / counts.clip(1)
-                * (counts >= least)
-            )
+            totals = np.bincount(series, np.abs(terms[is_known]), count)
+            return np.where(counts >= least, totals / counts.clip(1), 0)
 
         def candidates() -> Iterator[np.ndarray]:
             yield mean(read[season:] - read[:-season], MIN_CHANGES)
@@ -136,3 +131,8 @@ class Backtest:
                 repeated[self.grid.slots] = np.nan_to_num(repeated[self.grid.slots])
                 earlier[name, guess] = Field(repeated, span)
         return earlier
+
+
+def _or_else_all(is_kept: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """Also keep every window of each series that would otherwise have none."""
+    return np.asarray(is_kept | ~np.isin(series, series[is_kept]))

@@ -65,7 +65,9 @@ def read_cached(entry: Path) -> Dataset | None:
             **{group: {key: field(*x) for key, x in stored[group].items()} for group in _GROUPS},  # type: ignore[arg-type]
             positions=np.array(field(*stored["positions"]).values),
             earlier={(target, guess): field(*x) for target, guess, x in stored["earlier"]},
-            **{key: stored[key] and field(*stored[key]) for key in _OPTIONAL},
+            weights=stored["weights"] and field(*stored["weights"]),
+            groups=stored["groups"] and field(*stored["groups"]),
+            origins=stored["origins"] and field(*stored["origins"]),
         )
         for name, stored in index["splits"].items()
     }

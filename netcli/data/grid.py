@@ -116,7 +116,7 @@ class Grid:
         if not (time := self.rows.keys.get("time")):
             firsts = self.series.searchsorted(self.series[sources])
             texts = (sources - firsts + offsets + 1).astype(np.str_).astype(object)
-            return texts[inverse].reshape(slots.shape)
+            return np.reshape(texts[inverse], slots.shape)
         texts, gaps = np.array(time.take(sources).texts(), object), np.flatnonzero(offsets)
         if self.window.clock and self.window.clock.unit == "row":
             texts[gaps] = ""
@@ -125,7 +125,7 @@ class Grid:
             seconds = read_times(time, format)[sources[gaps]].tolist()
             triples = zip(texts[gaps], seconds, self._leads(distinct[gaps]).tolist(), strict=True)
             texts[gaps] = [write(text, start, format, lead) for text, start, lead in triples]
-        return texts[inverse].reshape(slots.shape)
+        return np.reshape(texts[inverse], slots.shape)
 
     def _leads(self, slots: np.ndarray) -> np.ndarray:
         clock, times, sources = self.rows.clock, row_times(self.rows), self.sources[slots]

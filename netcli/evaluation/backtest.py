@@ -50,7 +50,7 @@ def score_backtest(
         guess = min(naive, key=lambda each: _means(naive[each].sum(axis=1))[0])
         terms = np.concatenate([scaled_errors(target, outputs, expected)[:2], naive[guess]])
         sums = np.zeros((len(terms), len(firsts), terms.shape[2]))
-        np.add.at(sums, (slice(None), series), terms)
+        np.add.at(sums.swapaxes(0, 1), series, terms.swapaxes(0, 1))
         by_series = _named(names, _means(sums))
         worst_first = sorted(by_series.items(), key=lambda pair: -pair[1]["mase"])
         by_horizon = _named(window.horizons, _means(sums.sum(axis=1)[..., None]))

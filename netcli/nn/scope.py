@@ -40,7 +40,7 @@ class History(NamedTuple):
 class WindowFeatures(NamedTuple):
     """The parts of a series' input, for layers that forecast from the targets' own past."""
 
-    histories: tuple[History, ...]
+    histories: dict[str, History]  # by target
     known: Node | None  # (batch, length + horizons, features): in the window, then at each horizon
     latest: Node | None  # (batch, features): all but the targets, in the window's last row
     season: int
@@ -58,7 +58,7 @@ class VariableRegistry:
     tokens: dict[Node, Tokens] = field(default_factory=dict)  # by the model input that encodes them
     tables: dict[Node, TableFeatures] = field(default_factory=dict)  # likewise
     windows: dict[Node, WindowFeatures] = field(default_factory=dict)  # likewise
-    histories: dict[str, History] = field(default_factory=dict)  # by target
+    histories: dict[str, History] = field(default_factory=dict)  # whose scale the output has
     embedding_and_head_weights: set[Node] = field(default_factory=set)
 
     def initial_arrays(self, seed: int) -> dict[str, Array]:

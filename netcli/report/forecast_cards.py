@@ -40,7 +40,7 @@ def _series_card(series: SeriesPlot, split: str) -> Element:
         keys.append(
             (FORECAST, "forecast" + f", with its {BAND_LEVEL:.0%} band" * ("lower" in ahead))
         )
-    title = [label(series.target), [" of ", label(series.name)] if series.name else None]
+    title: Content = [label(series.target), [" of ", label(series.name)] if series.name else None]
     note = ""
     if x := series.scores:
         note = f"MASE {figure(x['mase'])}, against the baseline's {figure(x['baseline_mase'])}."
@@ -59,7 +59,9 @@ def _horizon_chart(scores: BacktestScores) -> list[Element]:
 def _series_table(scores: BacktestScores) -> Content:
     keys = "mase", "baseline_mase", "smape", "baseline_smape"
     listed = [*scores.by_series.items()][:MAX_LISTED_SERIES]
-    rows = [[label(name), *(figure(x[key]) for key in keys)] for name, x in listed]
+    rows: list[list[Content]] = [
+        [label(name), *(figure(x[key]) for key in keys)] for name, x in listed
+    ]
     body = table(["series", "MASE", "baseline", "sMAPE", "baseline"], rows, "listing")
     rest = len(scores.by_series) - len(rows)
     return [body, tag("small", f"`eval --json` has {rest:,} more.") if rest else None]

@@ -22,7 +22,7 @@ from netcli.report.data import BAND_LEVEL, SeriesPlot
 from netcli.spec.sources import FileSource
 
 MAX_SERIES = 12
-MAX_BACKTEST_STEPS, MAX_BACKTEST_FORECASTS = 96, 4  # whichever is longer is shown
+MAX_BACKTEST_STEPS, MAX_BACKTEST_FORECASTS = 42, 3  # whichever is longer is shown
 MIN_HISTORY = 24  # steps before the backtest
 TICKS = 0.12, 0.5, 0.88
 

@@ -51,6 +51,7 @@ from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
 
 MIN_YEARS = 1.9  # to learn the time of year from; with fewer, it would only be memorised
+MIN_STEADY_ROWS, MAX_STEADY_CHANGE = 300, 0.4  # the change is in standard deviations
 
 
 class Forecasts(Windows):
@@ -93,7 +94,7 @@ class Forecasts(Windows):
         numbers = {x.name: read_numbers(rows.column(x.name))[training] for x in schema.targets}
         seasons = find_seasons(rows.clock, [*numbers.values()], series, row_ticks(rows)[training])
         season = spec.season or seasons[0]
-        longest = int(np.bincount(series).max())
+        longest = int(np.bincount(series_codes(rows)).max())
         length = spec.length or look_back((season, *seasons[1:]), max(spec.horizon), longest)
         window = Window(
             length=length,
@@ -157,7 +158,7 @@ class Forecasts(Windows):
 
     def target_rows(self, split: Split, part: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
         assert split.origins
-        return split.origins.at(split.positions) + 1
+        return np.asarray(split.origins.at(split.positions) + 1)
 
     def sample_weights(
         self, rows: Rows, training: np.ndarray, preprocessor: Preprocessor
@@ -256,8 +257,26 @@ def _series_input(
     fitted = fitted.replace(columns=tuple(map(encoder, fitted.columns)))
     if not (histories := tuple(at for at, x in enumerate(fitted.columns) if x.name in by_name)):
         return fitted
-    own = {"histories": histories, "horizons": window.horizons, "season": window.season}
-    return SeriesInput(**dict(iter(fitted)) | own)
+    steady = {}
+    for target in by_name.values() if not series_codes(rows).any() else ():
+        values = (read_numbers(rows.column(target.name))[training] - target.mean) / target.std
+        if _is_steady(values := values[~np.isnan(values)]):
+            steady[target.name] = float(values.mean()), float(values.std())
+    return SeriesInput(
+        **dict(iter(fitted)),
+        histories=histories,
+        horizons=window.horizons,
+        season=window.season or 1,
+        steady=steady,
+    )
+
+
+def _is_steady(values: np.ndarray) -> bool:
+    """Whether a series keeps its level and its spread, from one third to the next."""
+    if len(values) < MIN_STEADY_ROWS:
+        return False
+    means, stds = np.array([(x.mean(), x.std()) for x in np.array_split(values, 3)]).T
+    return bool(max(np.ptp(means), np.ptp(stds)) < MAX_STEADY_CHANGE * values.std())
 
 
 def _unscored_warnings(grid: Grid, splits: dict[str, Split], parts: Parts) -> Iterator[str]:

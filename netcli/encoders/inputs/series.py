@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import Self
 
 import numpy as np
+from pydantic import PositiveFloat
 
 from netcli import ops
 from netcli.encoders.columns.number import NumberEncoder
@@ -39,6 +40,10 @@ class SeriesInput(ColumnsInput):
     histories: tuple[int, ...]  # indices into `columns`
     horizons: tuple[Length, ...]
     season: Length
+    # The stored mean and standard deviation of each target that is a lone series with a steady
+    # level. Layers other than the forecasting ones read it standardised by these, so that they
+    # can tell a high window from a low one.
+    steady: dict[str, tuple[float, PositiveFloat]] = {}  # noqa: RUF012 (pydantic copies it)
 
     @property
     def history_starts(self) -> dict[str, int]:
@@ -64,10 +69,15 @@ class SeriesInput(ColumnsInput):
 
     def continuing(self, earlier: Self, values: Values) -> Self:
         """The weights do not depend on how the targets are stored."""
-        pairs = enumerate(
-            zip(self.columns, super().continuing(earlier, values).columns, strict=True)
-        )
-        return self.replace(columns=tuple(x[at not in self.histories] for at, x in pairs))
+        kept = super().continuing(earlier, values).columns
+        columns = (x if at in self.histories else kept[at] for at, x in enumerate(self.columns))
+        steady = {}
+        for new, old in zip(self.columns, earlier.columns, strict=True):
+            if moments := earlier.steady.get(new.name):
+                assert isinstance(new, NumberEncoder) and isinstance(old, NumberEncoder)
+                mean = (moments[0] * old.std + old.mean - new.mean) / new.std
+                steady[new.name] = mean, moments[1] * old.std / new.std
+        return self.replace(columns=tuple(columns), steady=steady)
 
     def summarise_history(self, rows: np.ndarray, name: str) -> np.ndarray:
         """Return two columns: how much a target changes in each window, and its lowest value.
@@ -79,9 +89,10 @@ class SeriesInput(ColumnsInput):
         noise = np.full(len(rows), np.inf)
         for lag in {1, self.season}:
             is_pair = is_observed[:, lag:] & is_observed[:, :-lag]
-            total = np.abs(values[:, lag:] - values[:, :-lag]).sum(axis=1, where=is_pair)
-            counts = is_pair.sum(axis=1)
-            noise = np.where(counts < MIN_CHANGES, noise, np.minimum(noise, total / counts.clip(1)))
+            weights = is_pair * np.arange(1, is_pair.shape[1] + 1)  # the latest count the most
+            total = (np.abs(values[:, lag:] - values[:, :-lag]) * weights).sum(axis=1)
+            mean = total / weights.sum(axis=1).clip(1)
+            noise = np.where(is_pair.sum(axis=1) < MIN_CHANGES, noise, np.minimum(noise, mean))
         noise = np.where(np.isinf(noise), FALLBACK_NOISE * np.abs(values[:, -1]), noise)
         return np.column_stack([noise, values.min(axis=1, where=is_observed, initial=values.max())])
 
@@ -97,19 +108,22 @@ class SeriesInput(ColumnsInput):
         kept = [at for at in range(values.shape[-1]) if at not in flags]
         features = embed_columns(scope, stored, select_features(values, kept), name)
         places = _feature_places([encoder for _, encoder in stored])
-        scaled, histories = features, []
+        scaled, histories = features, {}
         for at in self.histories:
             encoder, start = self.columns[at], self._starts[at]
             assert isinstance(encoder, NumberEncoder)
             zero = -encoder.mean / encoder.std
             history = _history(values[..., start], values[..., start + 1] == 0, zero, self.season)
+            histories[encoder.name] = history
+            if moments := self.steady.get(encoder.name):
+                history = _rescaled(history, *moments)
             is_own = constant(np.arange(features.shape[-1]) == places[at][0])
             scaled = ops.where(is_own, history.values[..., None], scaled)
-            histories.append(scope.variables.histories.setdefault(encoder.name, history))
+            scope.variables.histories.setdefault(encoder.name, history)
         own = {places[at][0] for at in self.histories}
         others = [at for at in range(features.shape[-1]) if at not in own]
         scope.variables.windows[scaled] = WindowFeatures(
-            tuple(histories),
+            histories,
             self._known_features(features, places),
             select_features(features[:, -1], others) if others else None,
             self.season,
@@ -167,6 +181,12 @@ def _history(values: Node, is_observed: Node, zero: float, season: int) -> Histo
     filled = _fill_gaps((values - location) / scale, weights, season)
     is_non_negative = ops.all((values >= zero) | ~is_observed, 1, keepdims=True)
     return History(filled, weights, location, scale, (zero - location) / scale, is_non_negative)
+
+
+def _rescaled(own: History, mean: float, std: float) -> History:
+    values, zero = ((x * own.scale + own.location - mean) / std for x in (own.values, own.zero))
+    location, scale = (ops.zeros_like(own.scale) + each for each in (mean, std))
+    return own._replace(values=values, location=location, scale=scale, zero=zero)
 
 
 def _fill_gaps(values: Node, weights: Node, season: int) -> Node:

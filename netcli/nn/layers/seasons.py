@@ -55,6 +55,7 @@ def forecast(scope: Scope, x: Node, method: Callable[[Past], Node], effect_units
             "it forecasts a number from its own past, so put it first, give the data a `window` "
             "that is not `plain`, and keep the target among the inputs"
         )
+    scope.variables.histories |= window.histories
     past, (batch, length) = _past(window), x.shape[:2]
     if window.known is None:
         output = method(past)
@@ -74,7 +75,7 @@ def _past(window: WindowFeatures) -> Past:
             return parts[0]
         return ops.reshape(ops.stack(parts, 1), (-1, parts[0].shape[1]))
 
-    histories = window.histories
+    histories = window.histories.values()
     return Past(
         values := rows([each.values for each in histories]),
         rows([each.is_observed for each in histories]),
