@@ -48,14 +48,16 @@ def held_out_fractions(
     return math.floor(test * 1000) / 1000, math.floor(validation * 1000) / 1000
 
 
-def recipe(table: TableProfile) -> str:
+def recipe(table: TableProfile, long_season: int | None) -> str:
     """Return the config's sections after `data`."""
     values = np.concatenate([table.columns[name].numbers for name in table.targets])
     rows = int(np.isfinite(values).sum())
     is_intermittent = (values == 0).sum() >= MIN_ZEROS * rows
     batch_size = by_size(BATCH_SIZES, rows)
     steps = min(int(round(ROWS_SEEN * math.sqrt(rows) / batch_size, -2)), MAX_STEPS)
-    (name, model, train), *others = _members(rows, max(steps // len(table.targets), 500))
+    (name, model, train), *others = _members(
+        rows, max(steps // len(table.targets), 500), long_season
+    )
     loss = "mse  # the mean, since most values are 0" if is_intermittent else "mae  # the median"
     refit = 4 if rows >= MIN_NETWORK_ROWS else 1
     lines = [
@@ -77,12 +79,16 @@ def recipe(table: TableProfile) -> str:
     return model_section([model]) + "\n".join([*lines, ""])
 
 
-def _members(rows: int, steps: int) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _members(
+    rows: int, steps: int, long_season: int | None
+) -> Iterator[tuple[str, str, dict[str, Any]]]:
     def train(steps: int, rate: float, weight_decay: float = 0) -> dict[str, Any]:
         return {"steps": steps, "optimizer": {"adamw": {"lr": rate, "weight_decay": weight_decay}}}
 
     if rows >= MIN_NETWORK_ROWS:
         yield "nbeats", f"nbeats: {by_size(UNITS, rows)}", train(steps, 0.002, 0.1)
         yield "dlinear", "dlinear", train(min(steps, 2000), 0.003, 0.1)
-    yield "theta", "theta", train(400, 0.02)
-    yield "seasonal_naive", "seasonal_naive", train(400, 0.02)
+    for name in ("theta", "seasonal_naive"):
+        yield name, name, train(400, 0.02)
+        if long_season:
+            yield f"weekly_{name}", f"{name}: {long_season}", train(400, 0.02)

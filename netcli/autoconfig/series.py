@@ -13,6 +13,7 @@ from netcli.autoconfig.request import Request
 from netcli.autoconfig.roles import Roles
 from netcli.autoconfig.timeline import SECONDS_IN, Timeline, calendar_parts
 from netcli.data.leaks import comparable_values
+from netcli.data.preprocessor import Window
 from netcli.data.training_source import NO_PRECEDENT, TrainingSource
 from netcli.encoders import NumberTarget
 from netcli.encoders.columns.id import counts_rows
@@ -54,8 +55,10 @@ def draft_for_series(table: TableProfile, timeline: Timeline, request: Request) 
     window |= {"known": table.written(known)} if known else {}
     if is_numeric:
         test, validation = held_out_fractions(table, timeline, horizons)
-        held_out, written = {"validation": validation, "test": test}, recipe(table)
-        window = _with_seasons(window, request, {x.key: x.value for x in data} | held_out)
+        held_out = {"validation": validation, "test": test}
+        found = _fitted_window(request, window=window, **held_out, **{x.key: x.value for x in data})
+        window = ({"length": found.length, "season": found.season} if found else {}) | window
+        written = recipe(table, found.long_season if found else None)
     else:
         fraction = 0.2 if timeline.longest < SHORT_SERIES else 0.1
         window = {"length": _length(table, timeline, fraction, horizons[-1])} | window
@@ -77,14 +80,13 @@ def draft_for_series(table: TableProfile, timeline: Timeline, request: Request) 
     )
 
 
-def _with_seasons(window: dict[str, Any], request: Request, keys: dict[str, Any]) -> dict[str, Any]:
-    """Spell out the look-back and the season that training would find."""
+def _fitted_window(request: Request, **keys: Any) -> Window | None:
+    """Return the window, with its look-back and seasons, that training would find."""
     with suppress(InputError):  # loading the config reports it
-        source = TrainingSource(request.data(window=window, **keys), 0)
+        source = TrainingSource(request.data(**keys), 0)
         rows = source.read_training(needs_target=True)
-        if found := source.fit(rows, NO_PRECEDENT).preprocessor.window:
-            return {"length": found.length, "season": found.season} | window
-    return window
+        return source.fit(rows, NO_PRECEDENT).preprocessor.window
+    return None
 
 
 def _known_columns(table: TableProfile, timeline: Timeline) -> list[str]:

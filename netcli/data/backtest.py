@@ -117,9 +117,8 @@ class Backtest:
     def _earlier(self) -> dict[tuple[str, str], Field]:
         """The naive forecasts. Each row also has the window's last value, for where they fail."""
         window, earlier = self.grid.window, {}
-        guesses = {1: LAST_VALUE}
-        guesses.setdefault(window.season or 1, f"a repeat of the last {window.season:,} rows")
-        for season, guess in guesses.items():
+        for season in sorted({1, window.season or 1, window.long_season or 1}):
+            guess = LAST_VALUE if season == 1 else f"a repeat of the last {season:,} rows"
             back = [horizon - seasonal_lag(season, horizon) for horizon in window.horizons]
             span = tuple(window.length - 1 + each for each in (*back, 0))
             order = np.argsort(np.arange(len(self.grid)) % season, kind="stable")

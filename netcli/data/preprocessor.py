@@ -26,6 +26,7 @@ class Window(Stored):
     stride: Length
     step: PositiveFloat | None = None  # the usual time between training rows; for dates, in seconds
     season: Length | None = None  # in rows; repeating it is one of the baselines
+    long_season: Length | None = None  # such as the week of an hourly series; from format 6
     clock: Clock | None = None  # of a forecast, as opposed to plain windows; from format 6
 
     @property

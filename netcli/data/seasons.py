@@ -46,7 +46,7 @@ def find_seasons(
 def look_back(seasons: Sequence[int], lead: int, longest: int) -> int:
     """Return a window's length, where the `longest` series has so many rows."""
     wanted = max(SEASONS_READ * seasons[0], MIN_REPEATS * max(seasons), HORIZONS_READ * lead)
-    most = max(MAX_LOOK_BACK, MIN_REPEATS * seasons[0])
+    most = max(MAX_LOOK_BACK, MIN_REPEATS * max(seasons))
     return max(min(max(wanted, MIN_LOOK_BACK), most, longest), seasons[0], lead)
 
 

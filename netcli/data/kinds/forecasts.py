@@ -102,6 +102,7 @@ class Forecasts(Windows):
             stride=spec.stride,
             step=rows.step,
             season=season,
+            long_season=next((x for x in seasons if season < x <= length), None),
             clock=rows.clock,
         )
         number = ColumnSpec.of(NumberEncoder)
@@ -186,6 +187,7 @@ class Forecasts(Windows):
             super().is_consistent(preprocessor, data)
             and [x.index for x in targets] == [*range(len(preprocessor.targets))]
             and {x.name for x in targets} == histories.keys()
+            and (window.long_season or 0) <= window.length
             and timings == {(window.horizons, window.season)}
         )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netcli import ops
-from netcli.graph import Node, ShapeError, constant
+from netcli.graph import Node, ShapeError
 from netcli.nn.layers.weights import linear
 from netcli.nn.scope import Scope, WindowFeatures
 
@@ -48,7 +48,13 @@ def moving_average(values: Node, width: int) -> Node:
     return (early + late) / 2
 
 
-def forecast(scope: Scope, x: Node, method: Callable[[Past], Node], effect_units: int = 0) -> Node:
+def forecast(
+    scope: Scope,
+    x: Node,
+    method: Callable[[Past], Node],
+    effect_units: int = 0,
+    season: int | None = None,
+) -> Node:
     """Apply `method` to the past without the known columns' effects, and add those ahead."""
     if not (window := scope.variables.windows.get(x)):
         raise ShapeError(
@@ -56,7 +62,7 @@ def forecast(scope: Scope, x: Node, method: Callable[[Past], Node], effect_units
             "that is not `plain`, and keep the target among the inputs"
         )
     scope.variables.histories |= window.histories
-    past, (batch, length) = _past(window), x.shape[:2]
+    past, (batch, length) = _past(window, season or window.season), x.shape[:2]
     if window.known is None:
         output = method(past)
     else:
@@ -69,7 +75,7 @@ def forecast(scope: Scope, x: Node, method: Callable[[Past], Node], effect_units
     return output if targets == 1 else ops.reshape(output, (batch, targets, -1))
 
 
-def _past(window: WindowFeatures) -> Past:
+def _past(window: WindowFeatures, season: int) -> Past:
     def rows(parts: list[Node]) -> Node:
         if len(parts) == 1:
             return parts[0]
@@ -81,7 +87,7 @@ def _past(window: WindowFeatures) -> Past:
         rows([each.is_observed for each in histories]),
         rows([each.zero for each in histories]),
         None if window.latest is None else rows([window.latest] * len(histories)),
-        window.season if window.season <= values.shape[1] else 1,
+        season if season <= values.shape[1] else 1,
         np.array(window.horizons),
     )
 
@@ -104,7 +110,3 @@ def _effects(scope: Scope, window: WindowFeatures, past: Past, units: int) -> No
     length = past.values.shape[1]
     usual = ops.sum(total[:, :length] * past.is_observed, 1, keepdims=True)
     return total - usual / ops.maximum(ops.sum(past.is_observed, 1, keepdims=True), 1)
-
-
-def steps_ahead(past: Past) -> Node:
-    return constant(past.horizons, past.values.dtype)

@@ -1,12 +1,15 @@
 """Classical forecasts as layers. Each window is fitted by itself, so they suit short series."""
 
+from typing import Annotated
+
 import numpy as np
 
 from netcli import ops
 from netcli.graph import Node, constant
-from netcli.nn.declare import layer
+from netcli.nn.declare import Doc, layer
 from netcli.nn.initialisers import filled
-from netcli.nn.layers.seasons import Past, by_phase, forecast, moving_average, steps_ahead
+from netcli.nn.layers.arguments import Length
+from netcli.nn.layers.seasons import Past, by_phase, forecast, moving_average
 from netcli.nn.scope import Scope
 
 SMOOTHING = (0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 0.95)  # the rates that a window chooses among
@@ -17,23 +20,25 @@ MIN_FACTOR = 0.05
 TINY = 1e-6
 
 
+Season = Annotated[Length | None, Doc("Steps in a season. By default the window's.")]
+
+
 @layer
-def seasonal_naive(scope: Scope, x: Node, /) -> Node:
-    """Repeats the last season, plus a learned share of the change since the season before."""
+def seasonal_naive(scope: Scope, x: Node, /, season: Season = None) -> Node:
+    """Repeats the last season, blended by a learned share with the window's average season."""
 
     def method(past: Past) -> Node:
-        season, length = past.season, past.values.shape[1]
-        repeated = ops.take(past.values, length - season + (past.horizons - 1) % season, 1)
-        earlier = np.maximum(np.arange(length - season, length) - season, 0)
-        change = past.values[:, -season:] - ops.take(past.values, earlier, 1)
-        drift = scope.parameter("drift", (1,), "zeros") * ops.mean(change, 1, keepdims=True)
-        return repeated + drift * ops.ceil(steps_ahead(past) / season)
+        phases = (past.horizons - 1) % past.season
+        seasons, weights = (by_phase(x, past.season) for x in (past.values, past.is_observed))
+        usual = ops.sum(seasons * weights, 1) / ops.maximum(ops.sum(weights, 1), 1)
+        share = ops.sigmoid(scope.parameter("share", (1,), filled(-3)))
+        return ops.take(seasons[:, -1] + share * (usual - seasons[:, -1]), phases, 1)
 
-    return forecast(scope, x, method)
+    return forecast(scope, x, method, season=season)
 
 
 @layer
-def theta(scope: Scope, x: Node, /) -> Node:
+def theta(scope: Scope, x: Node, /, season: Season = None) -> Node:
     """Exponential smoothing with drift, of the seasonally adjusted past (Assimakopoulos and
     Nikolopoulos, 2000). It learns how much drift to keep, and how fast seasons change."""
 
@@ -50,7 +55,7 @@ def theta(scope: Scope, x: Node, /) -> Node:
         level = _smoothed(scope, adjusted, past)
         return level + ahead * ops.where(is_positive, level - past.zero, 1)
 
-    return forecast(scope, x, method)
+    return forecast(scope, x, method, season=season)
 
 
 def _total(x: Node) -> Node:
@@ -103,4 +108,4 @@ def _smoothed(scope: Scope, values: Node, past: Past) -> Node:
     errors = ops.sum(ops.square(values[:, None, 1:] - levels[..., :-1]) * is_scored[:, None], 2)
     level = _total(ops.softmax(-count / 2 * ops.log(errors + TINY)) * levels[..., -1])
     damping = ops.softplus(scope.parameter("damping", (1,), filled(-4)))
-    return level - drift * ops.expm1(-damping * steps_ahead(past)) / damping
+    return level - drift * ops.expm1(-damping * constant(past.horizons, dtype)) / damping
