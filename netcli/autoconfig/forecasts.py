@@ -9,6 +9,7 @@ import numpy as np
 from netcli.autoconfig.draft import by_size, flow, model_section
 from netcli.autoconfig.profile import TableProfile
 from netcli.autoconfig.timeline import Timeline
+from netcli.data.seasons import usual_size
 from netcli.errors import Place, counted, input_error
 
 HELD_OUT_FRACTION, MAX_HELD_OUT_FRACTION = 1 / 8, 1 / 4  # of a usual series, for each split
@@ -34,7 +35,7 @@ def held_out_fractions(
 ) -> tuple[float, float]:
     """Return the fractions for test and validation. Each holds a whole forecast if it can."""
     sizes = np.bincount(timeline.groups[is_past(table, timeline)], minlength=1)
-    usual = int(np.median(np.sort(sizes).repeat(np.sort(sizes)))) if sizes.any() else 0
+    usual = usual_size(sizes)
     most = int(MAX_HELD_OUT_FRACTION * usual)
     if most < horizons[0] or usual <= horizons[-1]:
         raise input_error(
@@ -67,6 +68,7 @@ def recipe(table: TableProfile, long_season: int | None) -> str:
         f"  batch_size: {batch_size}",
         f"  optimizer: {flow(train['optimizer'])}",
         "  schedule: cosine",
+        "  warmup: 20",
         "  ema: 0.99",
         "  clip_norm: 1",
         "ensemble:  # the members are weighted by their backtest on the validation rows",

@@ -41,9 +41,10 @@ train:
 
 def draft_for_series(table: TableProfile, timeline: Timeline, request: Request) -> Draft:
     is_numeric = all(type(x) is NumberTarget and not x.notation for x in table.targets.values())
-    known = table.known or (_known_columns(table, timeline) if is_numeric else [])
+    horizons = sorted(set(request.horizons)) or [1]
+    known = table.known or (_known_columns(table, timeline, horizons[-1]) if is_numeric else [])
     roles = Roles.of(table, request, dict(_series_roles(table, timeline, known)))
-    horizons, data = sorted(set(request.horizons)) or [1], [*roles.settings()]
+    data = [*roles.settings()]
     is_range = len(horizons) > 2 and horizons[-1] - horizons[0] == len(horizons) - 1
     keys = {"time": timeline.time, "series": timeline.series}
     window: dict[str, Any] = {
@@ -89,14 +90,17 @@ def _fitted_window(request: Request, **keys: Any) -> Window | None:
     return None
 
 
-def _known_columns(table: TableProfile, timeline: Timeline) -> list[str]:
-    """Name the columns that change, and that every row after a series' last target has."""
-    if (past := is_past(table, timeline)).all():
+def _known_columns(table: TableProfile, timeline: Timeline, lead: int) -> list[str]:
+    """Name the columns that change, and that go on for `lead` rows after most series' targets."""
+    past = is_past(table, timeline)
+    before, after = (np.bincount(timeline.groups, x) for x in (past, ~past))
+    if 2 * ((before > 0) & (after >= lead)).sum() <= (before > 0).sum():
         return []
+    future = ~past & (before > 0)[timeline.groups]
     return [
         name
         for name in table.of_type("number", "boolean", "category")
-        if not table.schemas[name].spec.type.missing(table.columns[name])[~past].any()
+        if not table.schemas[name].spec.type.missing(table.columns[name])[future].any()
         and _changes(table, timeline, name)
         and name not in _time_tellers(table, timeline)
     ]

@@ -24,7 +24,8 @@ def with_wide_source(request: Request) -> Request:
     source = request.source
     if not isinstance(source, FileSource) or request.targets or request.series is not None:
         return request
-    if not source.wide and request.asks_for_series and (found := _detect(request)):
+    is_series = request.asks_for_series and request.kind in (None, "series")
+    if not source.wide and is_series and (found := _detect(request)):
         source = source.model_copy(
             update={"wide": found[0]} | ({"keep": found[1]} if found[1] else {})
         )

@@ -18,7 +18,7 @@ LAST_VALUE = "the last known value"
 MIN_WHOLE_WINDOWS = 30  # with fewer, those that pass the end of the split are scored too
 MAX_SCORED_VALUES = 2**20  # of a held-out split, beyond which its origins are thinned
 MIN_CHANGES = 5  # for a series' scale
-MIN_RELATIVE_CHANGE = 1e-6  # less is only rounding
+MIN_RELATIVE_CHANGE = 1e-7  # less is only rounding
 # Of a series' rows, the share that a window must have read, unless it is full.
 TRAINED_HISTORY, SCORED_HISTORY = 0.2, 0.5
 
@@ -48,7 +48,7 @@ class Backtest:
             self.inputs,
             targets,
             self.grid.positions(origins),
-            {} if is_learned else self._earlier,
+            self._earlier,
             origins=Field(self.grid.sources[window.length - 1 :]),
         )
 
@@ -86,15 +86,19 @@ class Backtest:
     def _scales(self, values: np.ndarray, is_own: np.ndarray, is_learned: bool) -> np.ndarray:
         """Return each series' mean absolute change from season to season, by which MASE divides.
 
-        It is taken from the rows that are learned, or from those before the held-out ones.
+        It is taken from the rows that are learned, or from those before the held-out ones. If
+        those never change, the split's own rows count too, but never later ones.
         """
         grid, season = self.grid, self.grid.window.season or 1
         count = int(grid.series[-1]) + 1
-        is_read = (
-            is_own if is_learned else last_present(is_own, grid.series) == np.arange(len(is_own))
+        rows, owners = np.arange(len(is_own)), grid.series[is_own]
+        firsts, lasts = np.full(count, len(rows)), np.full(count, -1)
+        np.minimum.at(firsts, owners, rows[is_own])
+        np.maximum.at(lasts, owners, rows[is_own])
+        read, wider = (
+            np.where(grid.spread(is_own if is_learned else x, False), values, np.nan)
+            for x in (rows < firsts[grid.series], rows <= lasts[grid.series])
         )
-        read = np.where(grid.spread(is_read & (is_own == is_learned), False), values, np.nan)
-        wider = read if is_learned else values  # the loss must know nothing of held-out rows
 
         def mean(terms: np.ndarray, least: int) -> np.ndarray:
             series = self._series[len(grid) - len(terms) :][is_known := ~np.isnan(terms)]

@@ -132,6 +132,8 @@ def rows_seen(
         seen = Seen(by_position=True) if is_coarse else Seen(chance=chance)
     validated = np.concatenate([parts.get(part, none) for part in ("stopping", "validation")])
     held = np.append(validated, parts.get("test", none))
+    if run > 1:  # a refit learns the runs of rows that cross from one split to the next
+        held = np.union1d(held, parts["train"])
     held_out = seen.adding(structure.rows, hashes, held, none)
     seen = seen.adding(structure.rows, hashes, parts["train"], validated)
     if entity and entity.decides_target:

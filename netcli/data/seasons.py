@@ -26,7 +26,7 @@ def find_seasons(
 ) -> tuple[int, ...]:
     """Return the main season in steps, or 1, and then any longer one. The rows are sorted."""
     if clock.unit == "working day":
-        return (5,) if clock.size == 1 else (1,)
+        return (clock.weekdays.count("1"),) if clock.size == 1 else (1,)
     if step := clock.seconds:
         if step >= 7 * DAY:
             return (max(round(YEAR / step), 1),)
@@ -43,11 +43,17 @@ def find_seasons(
     return (season, 7 * season) if is_weekly and season >= 24 else (season,)
 
 
-def look_back(seasons: Sequence[int], lead: int, longest: int) -> int:
-    """Return a window's length, where the `longest` series has so many rows."""
+def look_back(seasons: Sequence[int], lead: int, sizes: np.ndarray) -> int:
+    """Return a window's length, for series with these numbers of rows."""
     wanted = max(SEASONS_READ * seasons[0], MIN_REPEATS * max(seasons), HORIZONS_READ * lead)
     most = max(MAX_LOOK_BACK, MIN_REPEATS * max(seasons))
-    return max(min(max(wanted, MIN_LOOK_BACK), most, longest), seasons[0], lead)
+    return max(min(max(wanted, MIN_LOOK_BACK), most, usual_size(sizes)), seasons[0], lead)
+
+
+def usual_size(sizes: np.ndarray) -> int:
+    """Return the size of the series that the median row is in."""
+    ordered = np.sort(sizes)
+    return int(ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)])
 
 
 def _autocorrelation_peaks(

@@ -44,7 +44,8 @@ def fit_profiles(
     for column, encoder in preprocessor.encoded_columns(rows):
         # A sample would miss how large groups are, and which categories occur only once.
         own = training if groupings or encoder.value_labels else training[rows_read]
-        if encoder.is_feature and column.name not in preprocessor.histories:  # any level will do
+        has_any_level = column.name in preprocessor.histories and "series" in rows.keys
+        if encoder.is_feature and not has_any_level:
             profiles[column.name] = Profile.of(
                 Cells.of_column(column.take(own), encoder), groupings
             )

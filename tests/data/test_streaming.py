@@ -101,7 +101,7 @@ def past(chunk, dataset):
 
 def test_each_series_gives_its_last_window_and_with_history_all():
     rows = [[shop, t, t + base] for t in range(1, 6) for shop, base in (("z", 0), ("a", 10))]
-    window = {"length": 2, "horizon": [1, 3], "time": "t", "series": "shop"}
+    window = {"length": 2, "horizon": [1, 3], "time": "t", "series": "shop", "plain": True}
     dataset = load(table("shop,t,y", [*rows, ["new", 5, 0]]), target="y", window=window)
     assert any("left out 1 series (`new`)" in warning for warning in dataset.warnings)
     (chunk,) = prediction_chunks("train.csv", dataset)
@@ -125,14 +125,17 @@ def test_each_series_gives_its_last_window_and_with_history_all():
         ([f"2024-01-31T0{hour}:00:00+02:00" for hour in (1, 2, 3)], "2024-01-31T04:00:00+02:00"),
         (["29.01.2024", "30.01.2024", "31.01.2024"], "2024-02-01"),
         (["0.1", "0.2", "0.3"], "0.4"),
-        (["1", "2", "7"], None),
+        (["1", "2", "3.5"], None),
     ],
 )
-def test_a_regular_step_gives_the_time_that_a_forecast_aims_at(times, following):
+@pytest.mark.parametrize("plain", [True, False])
+def test_a_regular_step_gives_the_time_that_a_forecast_aims_at(times, following, plain):
     path = table("t,y", zip(times, range(3), strict=True))
-    (chunk,) = prediction_chunks(path, load(path, target="y", window={"length": 2, "time": "t"}))
+    (chunk,) = prediction_chunks(
+        path, load(path, target="y", window={"length": 2, "time": "t", "plain": plain})
+    )
     assert chunk.ids == {"time": [times[-1]]}
-    assert chunk.times == (following and [[following]])
+    assert chunk.times == ([[following or ""]] if following or not plain else None)
 
 
 def test_known_columns_come_from_the_rows_after_the_last_target():

@@ -165,7 +165,8 @@ def test_another_step_than_in_training_is_reported():
     assert dataset.preprocessor.window.step == 86_400
     (warning,) = predicted(dataset, days(5, step=7))[0].warnings
     assert "steps by 7 days, but by 1 day in training" in warning
-    assert load_new("new.csv", dataset.preprocessor)[1] == [warning]
+    with pytest.raises(InputError, match="no target to forecast"):  # each row is alone in a gap
+        load_new("new.csv", dataset.preprocessor)
 
 
 @pytest.mark.parametrize("form", ["%m/%d/%Y", "%d/%m/%Y"])

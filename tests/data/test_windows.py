@@ -1,16 +1,15 @@
-"""Series cut into windows."""
+"""Series cut into plain windows."""
 
 import numpy as np
 import pytest
 from pydantic import ValidationError
 
 from netcli.data.kinds.windows import LAST_VALUE
+from tests.data import support
 from tests.data.support import (
     column_summary,
     inputs,
     labels,
-    load,
-    load_error,
     load_new,
     npz,
     spec,
@@ -18,6 +17,14 @@ from tests.data.support import (
     targets,
     write,
 )
+
+
+def load(train, **keys):
+    return support.load(train, **keys | {"window": keys["window"] | {"plain": True}})
+
+
+def load_error(train, **keys):
+    return support.load_error(train, **keys | {"window": keys["window"] | {"plain": True}})
 
 
 def series(values, name="train.csv"):

@@ -20,6 +20,7 @@ from tests.support import ROOT, netcli, netcli_json
 CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 ROWS = 7
 BRIEFLY = ["train.steps=3", "train.batch_size=4", "data.validation=0", "data.test=null"]
+BRIEFLY += ["ensemble=null"]
 OFFLINE = ["train.init_from=null", "data.shape=[32, 32]", "train.optimizer={sgd: 0.001}"]
 
 

@@ -272,7 +272,8 @@ def test_a_tabular_layer_matches_its_definition(name):
 
 def test_every_layer_has_a_definition_and_explains_its_arguments():
     ours = {name: f for name, f in LAYERS.items() if f.__module__.startswith("netcli.nn.layers.")}
-    assert set(ours) == {*NAMES, *TABULAR, "dropout", "piecewise_linear_embedding"}
+    forecasting = {"dlinear", "nbeats", "patchtst", "seasonal_naive", "theta"}  # tested apart
+    assert set(ours) == {*NAMES, *TABULAR, *forecasting, "dropout", "piecewise_linear_embedding"}
     for name, function in ours.items():
         for each in inspect.signature(function).parameters.values():
             is_explained = any(isinstance(note, Doc) for note in get_args(each.annotation))

@@ -75,7 +75,7 @@ def test_series_rows_are_identified_by_time_and_known_columns_are_shuffled_whole
     sales = 10.0 * promotion + noise(400)[200:] / 10
     sales[-1] = 99
     write_table({"day": range(1000, 1200), "promotion": promotion, "sales": sales})
-    window = "{length: 3, horizon: 1, time: day, known: [promotion]}"
+    window = "{length: 3, horizon: 1, time: day, known: [promotion], plain: true}"
     data = f"data: {{train: rows.csv, target: sales, window: {window}, test: 0.2}}"
     trained(f"{data}\nmodel: [flatten, head]\n{LEARN}")
     found = report_data()

@@ -45,7 +45,7 @@ def _with_penguins_and_brief_timing(_in_an_empty_folder, monkeypatch):
         ("digits", [], ["importance"], "Confusion matrix"),
         (
             "forecaster",
-            ["data.window.length=4", "data.window.stride=200"],
+            ["data.window.length=4", "data.window.stride=200", "data.window.plain=true"],
             ["decisions"],
             "Predicted pm2.5",
         ),

@@ -16,7 +16,7 @@ from netcli.data.kinds.windows import Windows, known_columns, window_fields
 from netcli.data.preprocessor import Preprocessor, Window
 from netcli.data.rows import Rows, about_file
 from netcli.data.schema import Schema
-from netcli.data.seasons import YEAR, find_seasons, look_back
+from netcli.data.seasons import find_seasons, look_back
 from netcli.data.series import (
     carry_forward,
     missing_cells,
@@ -50,7 +50,8 @@ from netcli.spec.columns import ColumnSpec
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
 
-MIN_YEARS = 1.9  # to learn the time of year from; with fewer, it would only be memorised
+# To learn a cycle of the calendar from. With fewer, it would only be memorised.
+MIN_DAYS = {"year": 690, "month": 330, "week": 20}
 MIN_STEADY_ROWS, MAX_STEADY_CHANGE = 300, 0.4  # the change is in standard deviations
 
 
@@ -94,8 +95,9 @@ class Forecasts(Windows):
         numbers = {x.name: read_numbers(rows.column(x.name))[training] for x in schema.targets}
         seasons = find_seasons(rows.clock, [*numbers.values()], series, row_ticks(rows)[training])
         season = spec.season or seasons[0]
-        longest = int(np.bincount(series_codes(rows)).max())
-        length = spec.length or look_back((season, *seasons[1:]), max(spec.horizon), longest)
+        length = spec.length or look_back(
+            (season, *seasons[1:]), max(spec.horizon), np.bincount(series_codes(rows))
+        )
         window = Window(
             length=length,
             horizons=spec.horizon,
@@ -143,6 +145,8 @@ class Forecasts(Windows):
             is_present = target.is_present(cells := rows.targets[target.name], rows.file)
             encoded = target.transform_filled(cells, is_present, rows.file)[:, 0]
             values[target.name] = grid.spread(np.where(is_present, encoded, np.nan), np.nan)
+        if any(name != "train" and len(part) == len(rows) for name, part in parts.items()):
+            _require_history(grid)
         backtest = Backtest(grid, inputs, values)
         splits = {name: backtest.split(part, name == "train") for name, part in parts.items()}
         for name in (name for name, split in splits.items() if not split):
@@ -203,6 +207,7 @@ class Forecasts(Windows):
             inputs = window_fields(grid.encode(preprocessor, np.empty), preprocessor, np.empty)
         observed = np.flatnonzero(_is_observed(rows, preprocessor.targets))
         origins, warnings = _origins(grid, observed, history)
+        warnings += _absent_warnings(grid, preprocessor.targets, origins)
         _require_known(grid, given, preprocessor, origins)
         ids = {"series": rows.keys["series"].take(origins).texts()} if "series" in rows.keys else {}
         times = grid.times(grid.slots[origins, None] + [0, *window.horizons])
@@ -251,8 +256,8 @@ def _series_input(
             return stored.replace(missing_share=own.missing_share)
         is_time = is_regular and own.name == rows.keys["time"].name
         if is_time and isinstance(own, DateEncoder):
-            is_repeated = np.ptp(row_times(rows)[training]) >= MIN_YEARS * YEAR
-            cycles = tuple(x for x in own.cycles if x != "year" or is_repeated)
+            days = np.ptp(row_times(rows)[training]) / DAY
+            cycles = tuple(x for x in own.cycles if days >= MIN_DAYS.get(x, 0))
             return own.replace(has_trend=False, cycles=cycles)
         return own
 
@@ -281,6 +286,18 @@ def _is_steady(values: np.ndarray) -> bool:
     return bool(max(np.ptp(means), np.ptp(stds)) < MAX_STEADY_CHANGE * values.std())
 
 
+def _require_history(grid: Grid) -> None:
+    """A file is scored by itself, so one with only the latest rows would get a false score."""
+    window, longest = grid.window, int(np.bincount(grid.series).max())
+    if longest < (needed := window.length // 2 + min(window.horizons)):
+        raise input_error(
+            f"scoring a forecast takes {needed:,} rows of a series, but the longest has {longest:,}",
+            Place(grid.rows.file),
+            help="put the earlier rows in this file too; those that the model has learned are "
+            "scored apart",
+        )
+
+
 def _unscored_warnings(grid: Grid, splits: dict[str, Split], parts: Parts) -> Iterator[str]:
     if not (name := next((x for x in ("test", "validation") if x in parts), None)):
         return
@@ -304,7 +321,8 @@ def _origins(grid: Grid, observed: np.ndarray, history: bool) -> tuple[np.ndarra
     )
     is_kept = observed == lasts
     if history:
-        is_full = grid.slots[observed] - grid.slots[firsts] >= window.length - 1
+        read, spans = (grid.slots[x] - grid.slots[firsts] + 1 for x in (observed, lasts))
+        is_full = read >= np.where(spans > window.length, window.length, spans // 2)
         is_kept |= is_full & ((grid.slots[lasts] - grid.slots[observed]) % window.stride == 0)
     starts = np.flatnonzero(np.diff(series, prepend=-1))
     order = np.argsort(np.minimum.reduceat(rows.lines, starts)[owners[is_kept]], kind="stable")
@@ -313,6 +331,14 @@ def _origins(grid: Grid, observed: np.ndarray, history: bool) -> tuple[np.ndarra
         [f"no forecast for {series_names(rows, empty)}, with no target"] if len(empty) else []
     )
     return observed[is_kept][order], warnings
+
+
+def _absent_warnings(grid: Grid, targets: Sequence[Target], origins: np.ndarray) -> Iterator[str]:
+    for target in targets:
+        owners = grid.series[_is_observed(grid.rows, [target])]
+        if len(lacking := np.setdiff1d(grid.series[origins], owners)):
+            names = series_names(grid.rows, grid.series.searchsorted(lacking))
+            yield f"{quoted(target.name)} has no past in {names}, so disregard its forecast there"
 
 
 def _require_known(

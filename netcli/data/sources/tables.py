@@ -46,7 +46,7 @@ def open_source(source: FileSource, selector: Selector) -> TableFile:
     if (
         trained
         and trained.wide
-        and trained.names([trained.width - 1])[0] not in (opened.header or ())
+        and not set(trained.names(trained.used)) <= {*(opened.header or ())}
     ):
         return melted(opened, trained.wide, trained.keep)
     return opened

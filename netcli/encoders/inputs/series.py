@@ -22,8 +22,8 @@ from netcli.nn import Scope
 from netcli.nn.layers.seasons import by_phase
 from netcli.nn.scope import History, WindowFeatures
 
-MIN_RELATIVE_SCALE = 1e-4  # of a window's level; float32 cannot show much less
-MIN_SCALE = 1e-12
+MIN_RELATIVE_SCALE = 1e-7  # of a window's level; float32 cannot show less
+MIN_SCALE = 1e-12  # to divide by
 METHOD = "scaled by each window's own level"
 MIN_CHANGES = 2  # to show how noisy a window is
 FALLBACK_NOISE = 0.25  # of the level
@@ -116,7 +116,7 @@ class SeriesInput(ColumnsInput):
             history = _history(values[..., start], values[..., start + 1] == 0, zero, self.season)
             histories[encoder.name] = history
             if moments := self.steady.get(encoder.name):
-                history = _rescaled(history, *moments)
+                history = _rescaled(history, zero, *moments)
             is_own = constant(np.arange(features.shape[-1]) == places[at][0])
             scaled = ops.where(is_own, history.values[..., None], scaled)
             scope.variables.histories.setdefault(encoder.name, history)
@@ -177,16 +177,19 @@ def _history(values: Node, is_observed: Node, zero: float, season: int) -> Histo
     count = ops.maximum(ops.sum(weights, 1, keepdims=True), 1)
     location = ops.sum(values * weights, 1, keepdims=True) / count
     variance = ops.sum(ops.square(values - location) * weights, 1, keepdims=True) / count
-    scale = ops.maximum(ops.sqrt(variance), MIN_RELATIVE_SCALE * ops.abs(location) + MIN_SCALE)
-    filled = _fill_gaps((values - location) / scale, weights, season)
+    scale = ops.sqrt(variance)
+    divisor = scale + MIN_RELATIVE_SCALE * ops.abs(location) + MIN_SCALE
+    filled = _fill_gaps((values - location) / divisor, weights, season)
     is_non_negative = ops.all((values >= zero) | ~is_observed, 1, keepdims=True)
-    return History(filled, weights, location, scale, (zero - location) / scale, is_non_negative)
+    return History(filled, weights, location, scale, (zero - location) / divisor, is_non_negative)
 
 
-def _rescaled(own: History, mean: float, std: float) -> History:
-    values, zero = ((x * own.scale + own.location - mean) / std for x in (own.values, own.zero))
-    location, scale = (ops.zeros_like(own.scale) + each for each in (mean, std))
-    return own._replace(values=values, location=location, scale=scale, zero=zero)
+def _rescaled(own: History, zero: float, mean: float, std: float) -> History:
+    values = (own.values * own.scale + own.location - mean) / std
+    location, scale, below = (
+        ops.zeros_like(own.scale) + x for x in (mean, std, (zero - mean) / std)
+    )
+    return own._replace(values=values, location=location, scale=scale, zero=below)
 
 
 def _fill_gaps(values: Node, weights: Node, season: int) -> Node:
