@@ -11,7 +11,7 @@ from netcli.data.clock import Clock
 from netcli.data.layout import Layout
 from netcli.data.profiles import Profile
 from netcli.data.rows import Rows
-from netcli.encoders import Encoder, ImageInput, SeriesInput, Tokenizer
+from netcli.encoders import ColumnsInput, Encoder, ImageInput, SeriesInput, Tokenizer
 from netcli.encoders.inputs.base import MAX_SUMMARY, AnyInput
 from netcli.encoders.stored import Length, Stored
 from netcli.encoders.targets.base import AnyTarget
@@ -98,6 +98,12 @@ class Preprocessor(Stored):
     def columns_of(self, name: str) -> list[str]:
         """Name the columns that an input is read from. A text or a lone array has none."""
         return self.layout.names(self.layout.inputs.get(name, ())) if self.layout else []
+
+    @property
+    def known_columns(self) -> set[str]:
+        """The columns that are known ahead of a window."""
+        inputs = (x for x in self.inputs.values() if isinstance(x, ColumnsInput))
+        return {fitted.columns[at].name for fitted in inputs for at in fitted.known}
 
     @property
     def image_inputs(self) -> list[str]:

@@ -8,7 +8,6 @@ from typing import Any
 from netcli import __version__
 from netcli.checkpoints.trained import TrainedModel
 from netcli.data import Preprocessor
-from netcli.data.kinds.windows import known_columns
 from netcli.encoders.ports import Port, Ports
 from netcli.errors import InputError, input_error
 from netcli.graph import Array, Node, substitute, variable
@@ -113,7 +112,7 @@ def _ports_for(preprocessor: Preprocessor, batch: int) -> Ports:
         ports,
         steps=(window.length,),
         lead=window.lead,
-        known=known_columns(preprocessor),
+        known=preprocessor.known_columns,
         labels=preprocessor.labels,
         targets={target.name for target in preprocessor.targets},
     )

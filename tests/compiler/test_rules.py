@@ -7,7 +7,7 @@ from netcli.backends.cpu.lowering import lowering
 from netcli.compiler.partial_sums import partial_sums
 from netcli.compiler.reorder import reorder
 from netcli.compiler.simplify import simplify
-from netcli.graph import gradients, topological
+from netcli.graph import constant, gradients, topological
 from netcli.graph.stability import stabilise
 from tests.support import Inputs, assert_close
 
@@ -29,3 +29,10 @@ def test_reordering_keeps_the_gradient(rule, reference):
     x = inputs.of(np.round(inputs.random.standard_normal((4, 6))))  # with ties and zeros
     before = reorder.examples[rule](x)
     assert_close(*inputs.run(reference, *gradients([before], [x]), *gradients([rule(before)], [x])))
+
+
+def test_exponents_that_are_a_constant_array_are_no_small_power(cpu):
+    inputs = Inputs(np.float64)
+    x = inputs.normal(3)
+    powers, plain = inputs.run(cpu, x ** constant([1.0, 2.0, 3.0], np.float64), x)
+    assert_close(powers, plain ** [1, 2, 3])

@@ -46,18 +46,23 @@ def _of_table(preprocessor, path):
     layout, window = preprocessor.layout, preprocessor.window
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
         rows = list(itertools.islice(csv.reader(file, skipinitialspace=True), 1, 200))
-    rows = rows[-(window.length + ROWS - 1) :] if window else rows[:40]
+    ahead = window.lead if preprocessor.known_columns else 0
+    rows = rows[-(window.length + ROWS - 1 + ahead) :] if window else rows[:40]
     names = [column_name(layout.header, position) for position in range(layout.width)]
     cells = dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+    if ahead:
+        cells[preprocessor.targets[0].name][-ahead:] = ""
     if layout.header:
         write_table("new.csv", cells)
     else:
         np.savetxt("new.csv", rows, "%s", ",")
     if window:
         view = np.lib.stride_tricks.sliding_window_view
-        return {n: view(x, window.length) for n, x in cells.items()}, predicted(
-            "new.csv", "--history"
-        )
+        steps = {n: window.length + ahead * (n in preprocessor.known_columns) for n in cells}
+        expected = predicted("new.csv", "--history")
+        if len(window.horizons) > 1:
+            expected = {name: x.reshape(ROWS, -1) for name, x in expected.items()}
+        return {n: view(x, steps[n])[:ROWS] for n, x in cells.items()}, expected
     for name, fitted in preprocessor.inputs.items():
         if fitted.kind == "tensor":
             tensor = np.array(rows)[:, layout.inputs[name]]

@@ -101,7 +101,7 @@ def test_a_series_with_rows_of_the_future():
         wanted = predictions(run, "rows.json", "--interval", 0.8)
         assert server.post(rows, "interval=0.8") == wanted and len(wanted) == 2
         assert [x["time"] for x in server.post(rows[-5:])] == ["27", "29"]
-        assert "no row has a value for the target" in server.post(rows[-3:], status=400)
+        assert "it lacks `sales`" in server.post(rows[-3:], status=400)
         assert "row 27 (instances[26]): a forecast needs `sale`" in server.post(
             rows[:-1], status=400
         )

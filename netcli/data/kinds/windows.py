@@ -9,7 +9,6 @@ from netcli.data.backtest import LAST_VALUE
 from netcli.data.dataset import Chunk, Field, Split, position_dtype
 from netcli.data.dates import with_source_formats
 from netcli.data.fitting import Fitter
-from netcli.data.forecasts import find_origins
 from netcli.data.grid import fill_histories
 from netcli.data.kinds.independent import IndependentRows, without_config_hints
 from netcli.data.preprocessor import Preprocessor, Window
@@ -27,6 +26,7 @@ from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
 from netcli.data.split_record import Parts
 from netcli.data.summary import Line
+from netcli.data.window_origins import find_origins
 from netcli.encoders import ColumnsInput, Target
 from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.readers.table import Allocate
@@ -72,7 +72,7 @@ class Windows(IndependentRows):
         self, rows: Rows, preprocessor: Preprocessor, parts: Parts, allocate: Allocate
     ) -> tuple[dict[str, Split], list[str]]:
         """Take the windows that lie wholly within one of `parts` and one series."""
-        window, series = _window(preprocessor), series_codes(rows)
+        window, series = window_of(preprocessor), series_codes(rows)
         last = _ahead(len(rows), window.length - 1)[:, np.newaxis]
         target_rows = np.array(
             [_ahead(len(rows), window.length - 1 + h) for h in window.horizons]
@@ -116,20 +116,20 @@ class Windows(IndependentRows):
         return splits, about_file(rows.file, warnings)
 
     def target_rows(self, split: Split, part: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
-        return np.asarray(split.positions + (_window(preprocessor).reach - 1))
+        return np.asarray(split.positions + (window_of(preprocessor).reach - 1))
 
     def sample_weights(
         self, rows: Rows, training: np.ndarray, preprocessor: Preprocessor
     ) -> np.ndarray:
         """A window counts as much as the row of its last target."""
         weights = super().sample_weights(rows, training, preprocessor)
-        return np.asarray(weights[_ahead(len(rows), _window(preprocessor).reach - 1)])
+        return np.asarray(weights[_ahead(len(rows), window_of(preprocessor).reach - 1)])
 
     def describe_size(self, rows: Rows, preprocessor: Preprocessor) -> str:
         return f"{counted(len(rows), 'row')} cut into windows"
 
     def summarise(self, rows: Rows, preprocessor: Preprocessor) -> Iterator[Line]:
-        parts = [counted((window := _window(preprocessor)).length, "row")]
+        parts = [counted((window := window_of(preprocessor)).length, "row")]
         if horizons := window.horizons:
             unit = "row" if horizons == (1,) else "rows"
             is_range = len(horizons) > 2 and horizons == tuple(range(horizons[0], horizons[-1] + 1))
@@ -147,7 +147,7 @@ class Windows(IndependentRows):
         yield from super().summarise(rows, preprocessor)
 
     def is_consistent(self, preprocessor: Preprocessor, data: DataSpec) -> bool:
-        window, targets, layout = _window(preprocessor), preprocessor.targets, preprocessor.layout
+        window, targets, layout = window_of(preprocessor), preprocessor.targets, preprocessor.layout
         if not data.window or not layout or window.reach > MAX_STEPS:
             return False
         horizons = data.window.horizon if targets else ()
@@ -161,7 +161,7 @@ class Windows(IndependentRows):
 
     def encode_windows(self, rows: Rows, preprocessor: Preprocessor) -> dict[str, np.ndarray]:
         """Encode rows that are one window after another, each with the rows to its last horizon."""
-        starts = np.arange(0, len(rows), reach := _window(preprocessor).reach)
+        starts = np.arange(0, len(rows), reach := window_of(preprocessor).reach)
         rows = carry_forward(rows, series := starts.repeat(reach), but=preprocessor.histories)
         encoded = preprocessor.transform_inputs(rows)
         fill_histories(preprocessor, encoded, series)
@@ -170,12 +170,12 @@ class Windows(IndependentRows):
 
     def chunks(self, source: Source, preprocessor: Preprocessor, history: bool) -> Iterator[Chunk]:
         """Yield each series' last window; with `history`, after its earlier ones."""
-        window = _window(preprocessor)
+        window = window_of(preprocessor)
         rows = SourceReader(source, StoredSelector(preprocessor, reads_targets=False)).read()
         preprocessor = with_source_formats(preprocessor, rows.columns)
         with without_config_hints():
             rows = with_gap_warnings(sort_series(rows, window))
-            origins = find_origins(rows, window, known_columns(preprocessor), history)
+            origins = find_origins(rows, window, preprocessor.known_columns, history)
             rows = carry_forward(rows, series_codes(rows))
             inputs = window_fields(preprocessor.transform_inputs(rows), preprocessor, np.empty)
         starts = origins.rows.astype(position_dtype(len(rows))) - (window.length - 1)
@@ -191,17 +191,11 @@ class Windows(IndependentRows):
         )
 
 
-def known_columns(preprocessor: Preprocessor) -> set[str]:
-    """Name the columns that are known ahead."""
-    inputs = (x for x in preprocessor.inputs.values() if isinstance(x, ColumnsInput))
-    return {fitted.columns[at].name for fitted in inputs for at in fitted.known}
-
-
 def window_fields(
     encoded: Mapping[str, np.ndarray], preprocessor: Preprocessor, allocate: Allocate
 ) -> dict[str, Field]:
     """Return encoded rows as windows, in which the known columns come again from further on."""
-    window, fields = _window(preprocessor), {}
+    window, fields = window_of(preprocessor), {}
     for name, values in encoded.items():
         if isinstance(fitted := preprocessor.inputs[name], ColumnsInput) and fitted.known:
             known = values[:, fitted.known_positions][_ahead(len(values), window.lead)]
@@ -211,7 +205,7 @@ def window_fields(
     return fields
 
 
-def _window(preprocessor: Preprocessor) -> Window:
+def window_of(preprocessor: Preprocessor) -> Window:
     assert preprocessor.window
     return preprocessor.window
 

@@ -19,7 +19,7 @@ from netcli.encoders.stored import Length, Shape, is_increasing
 from netcli.graph import Node, constant
 from netcli.interchange.onnx_export.operators import concat
 from netcli.nn import Scope
-from netcli.nn.layers.seasons import by_phase
+from netcli.nn.layers.seasons import usual_season
 from netcli.nn.scope import History, WindowFeatures
 
 MIN_RELATIVE_SCALE = 1e-7  # of a window's level; float32 cannot show less
@@ -197,8 +197,7 @@ def _fill_gaps(values: Node, weights: Node, season: int) -> Node:
     length, has_started = values.shape[1], ops.cumsum(weights, 1) > 0
     if not 1 < season < length:
         return ops.where(has_started, values, 0)
-    totals, counts = (ops.sum(by_phase(x, season), 1) for x in (values * weights, weights))
-    usual = ops.take(totals / ops.maximum(counts, 1), np.arange(-length, 0) % season, 1)
+    usual = ops.take(usual_season(values, weights, season), np.arange(-length, 0) % season, 1)
     earlier, was_observed = (
         ops.pad(x[:, :-season], [(0, 0), (season, 0)]) for x in (values, weights)
     )

@@ -38,6 +38,12 @@ def by_phase(values: Node, season: int) -> Node:
     return ops.reshape(padded, (values.shape[0], -1, season))
 
 
+def usual_season(values: Node, weights: Node, season: int) -> Node:
+    """Return the weighted mean of each phase, or 0 where it has no weight."""
+    totals, counts = (ops.sum(by_phase(x, season), 1) for x in (values * weights, weights))
+    return totals / ops.maximum(counts, 1)
+
+
 def moving_average(values: Node, width: int) -> Node:
     """Return the centred mean of `width` steps. Near each end, it is that of the end's steps."""
     length, width = values.shape[1], min(width, values.shape[1])
@@ -93,7 +99,7 @@ def _past(window: WindowFeatures, season: int) -> Past:
 
 
 def _effects(scope: Scope, window: WindowFeatures, past: Past, units: int) -> Node:
-    """Return each step's effect: a part in proportion to the level, and a part to the spread.
+    """Return each step's effect: a part in proportion to its usual value, and a part to the spread.
 
     With `units`, a hidden layer lets it depend on facts about the series.
     """
@@ -105,8 +111,10 @@ def _effects(scope: Scope, window: WindowFeatures, past: Past, units: int) -> No
         known = ops.concat([known, ops.relu(hidden + facts[:, None])], -1)
     effects = linear(scope, known, 2 * targets, False, "zeros", "effect_")
     effects = ops.reshape(ops.permute_dims(effects, (0, 2, 1)), (-1, 2, known.shape[1]))
-    level = ops.minimum(ops.abs(past.zero), MAX_EFFECT_UNIT)
-    total = effects[:, 0] * level + effects[:, 1]
     length = past.values.shape[1]
+    phases = np.append(np.arange(-length, 0), past.horizons - 1) % past.season
+    levels = ops.take(usual_season(past.values, past.is_observed, past.season), phases, 1)
+    levels = ops.abs(levels - past.zero) / ops.maximum(ops.abs(past.zero) / MAX_EFFECT_UNIT, 1)
+    total = effects[:, 0] * levels + effects[:, 1]
     usual = ops.sum(total[:, :length] * past.is_observed, 1, keepdims=True)
     return total - usual / ops.maximum(ops.sum(past.is_observed, 1, keepdims=True), 1)

@@ -9,7 +9,7 @@ from netcli.graph import Node, constant
 from netcli.nn.declare import Doc, layer
 from netcli.nn.initialisers import filled
 from netcli.nn.layers.arguments import Length
-from netcli.nn.layers.seasons import Past, by_phase, forecast, moving_average
+from netcli.nn.layers.seasons import Past, by_phase, forecast, moving_average, usual_season
 from netcli.nn.scope import Scope
 
 SMOOTHING = (0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 0.95)  # the rates that a window chooses among
@@ -29,10 +29,12 @@ def seasonal_naive(scope: Scope, x: Node, /, season: Season = None) -> Node:
 
     def method(past: Past) -> Node:
         phases = (past.horizons - 1) % past.season
-        seasons, weights = (by_phase(x, past.season) for x in (past.values, past.is_observed))
-        usual = ops.sum(seasons * weights, 1) / ops.maximum(ops.sum(weights, 1), 1)
+        last, usual = (
+            past.values[:, -past.season :],
+            usual_season(past.values, past.is_observed, past.season),
+        )
         share = ops.sigmoid(scope.parameter("share", (1,), filled(-3)))
-        return ops.take(seasons[:, -1] + share * (usual - seasons[:, -1]), phases, 1)
+        return ops.take(last + share * (usual - last), phases, 1)
 
     return forecast(scope, x, method, season=season)
 

@@ -1,4 +1,4 @@
-"""The rows from which each series is forecast, and the times that its forecasts are for."""
+"""The last rows of plain windows to predict from, and the times that they predict."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
