@@ -169,13 +169,18 @@ def test_text():
 
 
 def test_series():
-    shorter = "train.steps=10", "train.batch_size=256", "data.window.stride=25"
-    printed = follow(guide("series"), *shorter, "data.window.length=3")
-    assert "windows with no target" in printed["init"][0]
-    rmse, baseline = score(printed["eval"][0], "rmse")
-    assert rmse < baseline and "the last known value" in printed["eval"][0]
-    assert "Predicted pm2.5" in section("air.html", "errors")
-    assert "at horizons 1 and 6" in section("air.html", "mistakes")
-    assert "importance. pm2.5 " in section("air.html", "importance")
+    shorter = (
+        "train.steps=30",
+        "data.window.stride=20",
+        "ensemble.members={theta: {model: [theta]}}",
+    )
+    printed = follow(guide("series"), *shorter, "ensemble.refit=1")
+    assert "87 missing times" in printed["init"][0]
+    mase, baseline = score(printed["eval"][0], "mase")
+    assert mase < baseline and "a repeat of the last 7 rows" in printed["eval"][0]
+    assert "sales of shop" in section("shops.html", "forecasts")
+    ahead = rows_of(printed["predict"][0])
+    assert len(ahead) == 24 * 14
+    assert all(0 <= float(x["lower"]) <= float(x["prediction"]) < float(x["upper"]) for x in ahead)
     history = rows_of(read("history.csv"))
-    assert len(history) > 1000 and history[-2:] == rows_of(printed["predict"][0])
+    assert len(history) > 1000 and history[-1]["prediction"] == ahead[-1]["prediction"]

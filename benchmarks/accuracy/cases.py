@@ -33,5 +33,4 @@ CASES = {
         "penguins_raw.csv", "Species", "https://allisonhorst.github.io/palmerpenguins/"
     ),
     "digits": Case("digits.csv", "-1"),
-    "beijing": Case("beijing_pm25.csv", "pm2.5"),
 }

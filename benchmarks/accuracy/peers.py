@@ -1,17 +1,15 @@
-"""scikit-learn's linear and boosted models, on the rows or windows of a netcli config."""
+"""scikit-learn's linear and boosted models, on the rows of a netcli config."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 
 from netcli.data import Preprocessor, Split, load_dataset
-from netcli.data.kinds.windows import LAST_VALUE
 from netcli.errors import nowhere
 from netcli.spec import load_config
 
@@ -28,7 +26,6 @@ class Matrices:
     native: np.ndarray  # as the trees prefer: NaN where missing, and a code for each category
     is_category: list[bool]  # of each column of `native`
     target: np.ndarray
-    latest: np.ndarray | None  # a series' last known value
 
 
 def peer_scores(config: Path, overrides: Sequence[str]) -> dict[str, float]:
@@ -46,16 +43,11 @@ def peer_scores(config: Path, overrides: Sequence[str]) -> dict[str, float]:
         trees = HistGradientBoostingRegressor(**options)
     linear_score = linear.fit(train.plain, train.target).score(test.plain, test.target)
     tree_score = trees.fit(train.native, train.target).score(test.native, test.target)
-    if train.latest is not None:  # trees often forecast a change better than a level
-        trees.fit(train.native, train.target - train.latest)
-        tree_score = max(
-            tree_score, r2_score(test.target, test.latest + trees.predict(test.native))
-        )
     return {"linear": linear_score, "trees": tree_score}
 
 
 def _matrices(splits: Sequence[Split], preprocessor: Preprocessor) -> Matrices:
-    def stacked(kind: str, name: Hashable) -> np.ndarray:
+    def stacked(kind: str, name: str) -> np.ndarray:
         return np.concatenate([getattr(split, kind)[name].at(split.positions) for split in splits])
 
     plain, native, is_category = [], [], []
@@ -78,5 +70,4 @@ def _matrices(splits: Sequence[Split], preprocessor: Preprocessor) -> Matrices:
         native=np.hstack(native),
         is_category=is_category,
         target=stacked("targets", target).ravel(),
-        latest=stacked("earlier", (target, LAST_VALUE)).ravel() if preprocessor.window else None,
     )
