@@ -38,7 +38,9 @@ def find_origins(grid: Grid, observed: np.ndarray, history: bool) -> tuple[np.nd
         is_full = read >= np.where(spans > window.length, window.length, spans // 2)
         is_kept |= is_full & ((grid.slots[lasts] - grid.slots[observed]) % window.stride == 0)
     starts = np.flatnonzero(np.diff(series, prepend=-1))
-    order = np.argsort(np.minimum.reduceat(rows.lines, starts)[owners[is_kept]], kind="stable")
+    order = np.argsort(
+        np.minimum.reduceat(rows.source_indices, starts)[owners[is_kept]], kind="stable"
+    )
     empty = starts[np.setdiff1d(series[starts], owners)]
     warnings = (
         [f"no forecast for {series_names(rows, empty)}, with no target"] if len(empty) else []

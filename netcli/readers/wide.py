@@ -15,6 +15,7 @@ from netcli.readers.table import Table, TableFile, column_name, concatenate
 Wide = Literal["columns", "rows"]  # what each series is
 
 SERIES, TIME, VALUE = "series", "time", "value"
+_WORDS = re.compile(r"[^0-9]*$|[^\W0-9]{4}")
 _NUMBERED = re.compile(r"([^0-9]+)([0-9]{1,9})")
 
 
@@ -31,9 +32,17 @@ def melted(opened: TableFile, wide: Wide, keep: Sequence[int | str]) -> TableFil
     Of columns, the times are in a kept one. Of rows, a lone kept column names the series.
     """
     kept = _positions(opened, keep)
-    if not (others := [at for at in range(opened.width) if at not in kept]):
-        raise input_error("`keep` leaves no column of values", Place(opened.file))
     table = concatenate(opened.read(range(opened.width), kept))
+    rest = {
+        at: table.column(at, column_name(opened.header, at), opened.file)
+        for at in range(opened.width)
+        if at not in kept
+    }
+    notes = {at: quoted(column.name) for at, column in rest.items() if _holds_notes(column)}
+    if not (others := [at for at in rest if at not in notes]):
+        raise input_error("`keep` leaves no column of numbers", Place(opened.file))
+    if notes:
+        opened.decisions.append(f"left out {listed(notes.values(), most=5)}, with no numbers")
     values = concatenate(Table({0: table.cells[at]}, table.lines) for at in others).cells[0]
     cells = np.arange(len(others) * len(table))
     if wide == "rows":  # a short series ends in empty cells
@@ -70,6 +79,14 @@ def _positions(opened: TableFile, keep: Sequence[int | str]) -> list[int]:
         message = f"this file lacks {listed(absent)}, which `keep` names"
         raise input_error(message, Place(opened.file))
     return list(dict.fromkeys(found[each] for each in keep))
+
+
+def _holds_notes(column: Column) -> bool:
+    """Whether most of the cells that are filled are words, rather than numbers in any notation."""
+    if not len(column.word_rows):
+        return False
+    texts = column.present_sample.texts()
+    return 2 * sum(bool(_WORDS.match(text)) for text in texts) > len(texts)
 
 
 def _joined(facts: Sequence[Column], count: int) -> TextCells:

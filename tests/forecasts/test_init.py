@@ -95,3 +95,9 @@ def test_intermittent_demand_is_forecast_by_its_mean():
     demand = np.random.default_rng(0).poisson(0.3, (200, 1)).tolist()
     init(write([["demand"], *demand]), "--horizon", "1..3")
     assert "loss: mse" in Path("config.yaml").read_text()
+
+
+def test_series_keep_the_files_order_and_a_column_of_notes_is_left_out():
+    init(write([["month", *"cab"], *zip(MONTHS, *VALUES, strict=True)]), "--horizon", "1..3")
+    write([["month", *"cab", "notes"], *zip(MONTHS, *VALUES, ["week 1"] * 40, strict=True)])
+    assert forecasts("table.csv")["series"].to_list() == [*"cab"]

@@ -1,5 +1,7 @@
 """Forecasts as their users get them: from `predict`, exports and the report."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -153,3 +155,10 @@ def test_the_report_plots_the_worst_series_first():
 def test_a_formula_gets_plain_windows():
     model = fit(shops(), LINEAR, 2, loss="mean((_ - y)**2)", validation=0.3)
     assert "mase" not in netcli_json("eval", model.run, "--device", "reference")["metrics"]
+
+
+def test_a_stored_forecast_of_format_6():
+    model = netcli.load(Path(__file__).with_name("format_6.npz"))
+    found = forecast(model, without_future(shops([20], days=40)), interval=0.8)
+    wanted = [[32.8227, 15.5807, 24.132], [34.1467, 16.6471, 25.1985]]
+    np.testing.assert_allclose([found[x][::3] for x in ("prediction", "upper")], wanted, rtol=1e-4)
