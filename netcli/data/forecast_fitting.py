@@ -62,6 +62,7 @@ def fit_forecast(fitter: Fitter) -> tuple[Fitter, Window, dict[str, Input], list
             shape=(len(spec.horizon),),
             index=index,
             horizons=spec.horizon,
+            is_lone=not series_codes(rows).any(),
             is_floored=bool(np.setdiff1d(series[own >= 0], series[own < 0]).size),
         )
         for index, (name, own) in enumerate(numbers.items())

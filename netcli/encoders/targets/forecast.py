@@ -32,6 +32,7 @@ class ForecastTarget(NumberTarget):
 
     index: NonNegativeInt = 0  # among the targets
     horizons: tuple[Length, ...] = (1,)
+    is_lone: bool = False  # whether training had one series
     is_floored: bool = False  # whether some training series was never negative
 
     def fit(self, values: Values, file: str) -> Self:
@@ -117,7 +118,8 @@ class ForecastTarget(NumberTarget):
         return np.where(np.isnan(latest[:, :-1]), latest[:, -1:], latest[:, :-1]).astype(np.float64)
 
     def constant_baselines(self, width: int) -> dict[str, np.ndarray]:
-        return {}
+        """A lone series may be noise, on which its mean beats the naive forecasts."""
+        return {self.baseline: self.baseline_outputs(width)} if self.is_lone else {}
 
     def row_errors(
         self, outputs: np.ndarray, expected: np.ndarray

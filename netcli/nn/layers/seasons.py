@@ -13,7 +13,7 @@ from netcli.nn.scope import Scope, WindowFeatures
 MAX_EFFECT_UNIT = 20.0  # in a window's standard deviations
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Past:
     """One row for each target of each window, so that all targets share the weights."""
 
