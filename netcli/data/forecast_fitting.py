@@ -9,9 +9,7 @@ from netcli.data.fitting import Fitter
 from netcli.data.grid import row_ticks, row_times
 from netcli.data.preprocessor import Window
 from netcli.data.seasons import find_seasons, look_back
-from netcli.data.series import (
-    series_codes,
-)
+from netcli.data.series import series_codes
 from netcli.encoders import (
     ColumnsInput,
     Encoder,
