@@ -7,13 +7,8 @@ import numpy as np
 from netcli.data.grid import Grid
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows
-from netcli.data.series import (
-    missing_cells,
-    series_names,
-)
-from netcli.encoders import (
-    Target,
-)
+from netcli.data.series import missing_cells, series_names
+from netcli.encoders import Target
 from netcli.encoders.columns.date import DateEncoder
 from netcli.errors import Place, counted, input_error, listed, quoted
 

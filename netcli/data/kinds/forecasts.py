@@ -32,11 +32,7 @@ from netcli.data.sources.stored_selector import StoredSelector
 from netcli.data.split_record import WHOLE, Parts
 from netcli.data.summary import Line
 from netcli.data.weights import row_weights
-from netcli.encoders import (
-    ForecastTarget,
-    NumberTarget,
-    Target,
-)
+from netcli.encoders import ForecastTarget, NumberTarget, Target
 from netcli.encoders.columns.number import NumberEncoder
 from netcli.encoders.date_formats import DAY
 from netcli.errors import Place, counted, input_error, listed
