@@ -10,7 +10,7 @@ from netcli.autoconfig.draft import by_size, flow, model_section
 from netcli.autoconfig.profile import TableProfile
 from netcli.autoconfig.timeline import Timeline
 from netcli.data.seasons import usual_size
-from netcli.errors import Place, counted, input_error
+from netcli.errors import InputError, Place, counted, input_error
 
 HELD_OUT_FRACTION, MAX_HELD_OUT_FRACTION = 1 / 8, 1 / 4  # of a usual series, for each split
 MIN_ZEROS = 0.4  # of the values; from here on, a median forecast would mostly be 0
@@ -38,15 +38,19 @@ def held_out_fractions(
     usual = usual_size(sizes)
     most = int(MAX_HELD_OUT_FRACTION * usual)
     if most < horizons[0] or usual <= horizons[-1]:
-        raise input_error(
-            f"a series of {counted(usual, 'row')} is too short to forecast "
-            f"{counted(horizons[-1], 'row')} ahead, and to check that on held-out rows",
-            Place(table.file),
-            help="give more rows or a shorter --horizon, or read it with --kind table",
-        )
+        raise too_short_error(table, usual, horizons[-1])
     steps = min(max(horizons[-1], int(HELD_OUT_FRACTION * usual)), most)
     test, validation = ((sizes - x).clip(0, steps).sum() / sizes.sum() for x in (0, steps))
     return math.floor(test * 1000) / 1000, math.floor(validation * 1000) / 1000
+
+
+def too_short_error(table: TableProfile, rows: int, lead: int) -> InputError:
+    return input_error(
+        f"a series of {counted(rows, 'row')} is too short to forecast "
+        f"{counted(lead, 'row')} ahead, and to check that on held-out rows",
+        Place(table.file),
+        help="give more rows or a shorter --horizon, or read it with --kind table",
+    )
 
 
 def recipe(table: TableProfile, long_season: int | None) -> str:

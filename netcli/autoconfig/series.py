@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from netcli.autoconfig.draft import TEST_FRACTION, Draft, Role, Setting, one_or_all, steps_for
-from netcli.autoconfig.forecasts import held_out_fractions, is_past, recipe
+from netcli.autoconfig.forecasts import held_out_fractions, is_past, recipe, too_short_error
 from netcli.autoconfig.profile import TableProfile
 from netcli.autoconfig.request import Request
 from netcli.autoconfig.roles import Roles
@@ -17,7 +17,7 @@ from netcli.data.preprocessor import Window
 from netcli.data.training_source import NO_PRECEDENT, TrainingSource
 from netcli.encoders import NumberTarget
 from netcli.encoders.columns.id import counts_rows
-from netcli.errors import InputError, Place, counted, input_error, listed, quoted
+from netcli.errors import InputError, listed, quoted
 
 USUAL_LENGTH, MAX_LENGTH = 24, 96
 SHORT_SERIES = 600  # rows, of which a tenth would hold too few windows to validate on
@@ -96,18 +96,18 @@ def _known_columns(table: TableProfile, timeline: Timeline, lead: int) -> list[s
     before, after = (np.bincount(timeline.groups, x) for x in (past, ~past))
     if 2 * ((before > 0) & (after >= lead)).sum() <= (before > 0).sum():
         return []
-    future = ~past & (before > 0)[timeline.groups]
+    future, useless = ~past & (before > 0)[timeline.groups], _time_tellers(table, timeline)
     return [
         name
         for name in table.of_type("number", "boolean", "category")
         if not table.schemas[name].spec.type.missing(table.columns[name])[future].any()
         and _changes(table, timeline, name)
-        and name not in _time_tellers(table, timeline)
+        and name not in useless
     ]
 
 
 def _changes(table: TableProfile, timeline: Timeline, name: str) -> bool:
-    earlier, later = comparable_values(table.columns[name])[np.array(timeline.pairs())]
+    earlier, later = comparable_values(table.columns[name])[np.array(timeline.pairs)]
     return bool((earlier != later).any())
 
 
@@ -143,12 +143,7 @@ def _length(table: TableProfile, timeline: Timeline, fraction: float, lead: int)
     """Return a window length that leaves half the validation rows as targets."""
     room = (int(fraction * timeline.longest) - lead) // 2
     if room < 1:
-        raise input_error(
-            f"a series of {counted(timeline.longest, 'row')} is too short to forecast "
-            f"{counted(lead, 'row')} ahead, and to check that on held-out rows",
-            Place(table.file),
-            help="give more rows or a shorter --horizon, or read it with --kind table",
-        )
+        raise too_short_error(table, timeline.longest, lead)
     return min(max(USUAL_LENGTH, 2 * lead), MAX_LENGTH, room)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -36,14 +36,15 @@ class Timeline:
     def longest(self) -> int:
         return int(np.bincount(self.groups).max())
 
+    @cached_property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row that has a next in its series, and that next row."""
+        """Each row that has a next in its series, and that next row."""
         order = np.lexsort((self.moments, self.groups) if self.time else (self.groups,))
         is_pair = np.diff(self.groups[order]) == 0
         return order[:-1][is_pair], order[1:][is_pair]
 
     def steps(self) -> np.ndarray:
-        earlier, later = self.pairs()
+        earlier, later = self.pairs
         return np.asarray(self.moments[later] - self.moments[earlier])
 
     def advances(self) -> bool:
@@ -72,7 +73,7 @@ class Timeline:
         is_present = ~np.isnan(values)
         totals = np.bincount(self.groups, np.where(is_present, values, 0))
         means = totals / np.bincount(self.groups, is_present).clip(min=1)
-        pairs = (values - means[self.groups])[np.array(self.pairs())]
+        pairs = (values - means[self.groups])[np.array(self.pairs)]
         earlier, later = pairs[:, ~np.isnan(pairs).any(axis=0)]
         scale = np.linalg.norm(earlier) * np.linalg.norm(later)
         return float(earlier @ later / scale) if scale else 0.0

@@ -58,6 +58,7 @@ def decision_lines(costs: ByTarget, coverage: ByTarget) -> Iterator[str]:
 def backtest_tables(backtests: Sequence[BacktestScores]) -> Iterator[str]:
     """Yield a forecast's scores at some horizons, and those of its worst series."""
     from netcli.errors import quoted
+    from netcli.evaluation.backtest import score_cells
 
     for each in backtests:
         horizons, series = list(each.by_horizon.items()), list(each.by_series.items())
@@ -69,8 +70,7 @@ def backtest_tables(backtests: Sequence[BacktestScores]) -> Iterator[str]:
             },
         }
         for title, scores in shown.items():
-            keys = "mase", "baseline_mase", "smape", "baseline_smape"
-            rows = [[name, *(figure(x[key]) for key in keys)] for name, x in scores.items()]
+            rows = [[name, *score_cells(x)] for name, x in scores.items()]
             heading = f"{title} of {each.target}" if len(backtests) > 1 else title
             if rows:
                 yield table([[heading, "mase", "baseline", "smape", "baseline"], *rows])

@@ -127,11 +127,15 @@ class Grid:
             texts[gaps] = [write(text, start, format, lead) for text, start, lead in triples]
         return np.reshape(texts[inverse], slots.shape)
 
+    @cached_property
+    def _clock_times(self) -> np.ndarray:
+        return row_times(self.rows)
+
     def _leads(self, slots: np.ndarray) -> np.ndarray:
-        clock, times, sources = self.rows.clock, row_times(self.rows), self.sources[slots]
+        clock, times = self.rows.clock, self._clock_times
         assert clock
         at_month_ends = clock.unit == "month" and are_month_ends(days_of(times))
-        return clock.leads(times[sources], self.offsets[slots], at_month_ends)
+        return clock.leads(times[self.sources[slots]], self.offsets[slots], at_month_ends)
 
 
 def fill_histories(

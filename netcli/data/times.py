@@ -6,9 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from netcli.data.clock import Clock
 from netcli.data.steps import (
-    ONE_DAY,
-    ONE_MONTH,
     are_month_ends,
     are_working_days,
     days_of,
@@ -81,16 +80,17 @@ def _is_falling(times: np.ndarray) -> bool:
 
 def next_times(times: np.ndarray, last_text: str, format: str | None, count: int) -> list[str]:
     """Return the next `count` times, written like the last; or none if the step is irregular."""
-    ahead = np.arange(1, count + 1)
+    ahead, last = np.arange(1, count + 1), float(times[-1])
     if not format:
-        step = regular_step(times)
-        return [f"{time:.15g}" for time in times[-1] + step * ahead] if step else []
-    try:
-        last = _to_datetime(last_text, float(times[-1]))
-        leads = _leads(times + (last.utcoffset() or timedelta()).total_seconds(), ahead)
-        return [_format_like(last_text, split_century(format)[0], last + lead) for lead in leads]
-    except (OverflowError, ValueError):  # past the year 9999
-        return []
+        leads = step * ahead if (step := regular_step(times)) else ahead[:0]
+    else:
+        try:
+            offset = _to_datetime(last_text, last).utcoffset() or timedelta()
+        except (OverflowError, ValueError):  # past the year 9999
+            return []
+        leads = _leads(times + offset.total_seconds(), ahead)
+    texts = [later_text(last_text, last, format, lead) for lead in leads.tolist()]
+    return texts if all(texts) else []
 
 
 def later_text(written: str, seconds: float, format: str | None, lead: float) -> str:
@@ -104,20 +104,18 @@ def later_text(written: str, seconds: float, format: str | None, lead: float) ->
         return ""
 
 
-def _leads(seconds: np.ndarray, ahead: np.ndarray) -> list[timedelta]:
-    """Return how long after the last time each of the steps `ahead` comes."""
+def _leads(seconds: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    """Return how long after the last time each of the steps `ahead` comes, if they are regular."""
     days = days_of(seconds)
-    if step_in_months := regular_months(days):
-        month = days[-1].astype("datetime64[M]")
-        months = month + step_in_months * ahead * ONE_MONTH
-        ends = (months + ONE_MONTH).astype("datetime64[D]") - ONE_DAY
-        later = ends if are_month_ends(days) else np.minimum(months + (days[-1] - month), ends)
+    if months := regular_months(days):
+        clock = Clock(unit="month", size=months)
     elif are_working_days(days):
-        later = np.busday_offset(days[-1], ahead)
+        clock = Clock(unit="working day")
+    elif step := regular_step(seconds):
+        clock = Clock(unit="second", size=step)
     else:
-        step = regular_step(seconds)
-        return [timedelta(seconds=lead) for lead in (step * ahead).tolist()] if step else []
-    return list((later - days[-1]).tolist())
+        return ahead[:0]
+    return clock.leads(seconds[-1:], ahead, are_month_ends(days))
 
 
 def _to_datetime(written: str, seconds: float) -> datetime:

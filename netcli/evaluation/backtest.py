@@ -1,5 +1,6 @@
 """A forecast's scores by horizon and by series, beside those of the better naive forecast."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from netcli.data import Split
 from netcli.data.rows import Rows
 from netcli.data.series import series_codes
 from netcli.encoders import ForecastTarget
+from netcli.errors import figure
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
 from netcli.metrics.forecasting import scaled_errors
@@ -25,6 +27,11 @@ class BacktestScores:
     guess: str  # the naive forecast with the lower MASE over all the series
     by_horizon: Scores
     by_series: Scores  # worst first; empty if no column tells series apart
+
+
+def score_cells(scores: Mapping[str, float]) -> list[str]:
+    """Format one horizon's or series' MASE and sMAPE, each followed by the baseline's."""
+    return [figure(scores[prefix + name]) for name in COLUMNS[:2] for prefix in ("", "baseline_")]
 
 
 @np.errstate(all="ignore")

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from netcli.errors import figure
-from netcli.evaluation.backtest import BacktestScores
+from netcli.evaluation.backtest import BacktestScores, score_cells
 from netcli.report.charts import Axis, Plot, legend
 from netcli.report.data import BAND_LEVEL, ReportData, SeriesPlot
 from netcli.report.markup import Content, card, colour, label, table, tag
@@ -57,11 +57,8 @@ def _horizon_chart(scores: BacktestScores) -> list[Element]:
 
 
 def _series_table(scores: BacktestScores) -> Content:
-    keys = "mase", "baseline_mase", "smape", "baseline_smape"
     listed = [*scores.by_series.items()][:MAX_LISTED_SERIES]
-    rows: list[list[Content]] = [
-        [label(name), *(figure(x[key]) for key in keys)] for name, x in listed
-    ]
+    rows: list[list[Content]] = [[label(name), *score_cells(x)] for name, x in listed]
     body = table(["series", "MASE", "baseline", "sMAPE", "baseline"], rows, "listing")
     rest = len(scores.by_series) - len(rows)
     return [body, tag("small", f"`eval --json` has {rest:,} more.") if rest else None]

@@ -11,12 +11,8 @@ from netcli.spec.data import DataSpec
 
 __all__ = ["Text", "kind_for", "kind_of", "kind_to_fit"]
 
-KINDS = (
-    Text(),
-    Forecasts(),
-    Windows(),
-    IndependentRows(),
-)  # the first that accepts the data is their kind
+# The first that accepts the data is their kind.
+KINDS = Text(), Forecasts(), Windows(), IndependentRows()
 
 
 def kind_for(data: DataSpec) -> IndependentRows:
