@@ -125,8 +125,8 @@ def _series_roles(
     """Yield the roles that differ in a series. A column that only tells the time misleads."""
     for name in _time_tellers(table, timeline):
         yield name, ("ignore", "it only tells the time")
-    for name in table.of_type("image", "text"):
-        yield name, ("ignore", f"a window cannot hold {table.type_of(name)}s")
+    for name in table.of_type("image"):
+        yield name, ("ignore", "a window cannot hold images")
     count = len(np.unique(timeline.groups))
     for name in table.of_type("category") if count > 1 else ():
         if table.count_distinct(name) == count and not _changes(table, timeline, name):

@@ -120,3 +120,5 @@ class Chunk:
     warnings: list[str]
     times: list[list[str]] | None = None  # of a forecast: for each row, the time of each horizon
     decisions: tuple[str, ...] = ()  # how the source was read
+    # Of a forecast, by target: the rows whose series has no past of it, if there are any.
+    absent: dict[str, np.ndarray] = field(default_factory=dict)

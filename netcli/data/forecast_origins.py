@@ -1,6 +1,6 @@
 """The rows from which each series is forecast, and what those forecasts need."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -43,12 +43,17 @@ def find_origins(grid: Grid, observed: np.ndarray, history: bool) -> tuple[np.nd
     return observed[is_kept][order], warnings
 
 
-def absent_warnings(grid: Grid, targets: Sequence[Target], origins: np.ndarray) -> Iterator[str]:
+def find_absent(
+    grid: Grid, targets: Sequence[Target], origins: np.ndarray
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Flag the origins whose series has other targets but not this one, with a warning for each."""
+    absent, warnings, series = {}, [], grid.series[origins]
     for target in targets:
-        owners = grid.series[is_observed(grid.rows, [target])]
-        if len(lacking := np.setdiff1d(grid.series[origins], owners)):
-            names = series_names(grid.rows, grid.series.searchsorted(lacking))
-            yield f"{quoted(target.name)} has no past in {names}, so disregard its forecast there"
+        if (flags := ~np.isin(series, grid.series[is_observed(grid.rows, [target])])).any():
+            names = series_names(grid.rows, grid.series.searchsorted(np.unique(series[flags])))
+            absent[target.name] = flags
+            warnings.append(f"no forecast of {quoted(target.name)} for {names}, with no past of it")
+    return absent, warnings
 
 
 def require_known(grid: Grid, given: Rows, preprocessor: Preprocessor, origins: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -75,8 +76,13 @@ class Decoder:
         """
         ids = {name: np.array(texts, object) for name, texts in chunk.ids.items()}
         values = self.columns(outputs, threshold)
-        for prefix, own in zip(self.by_prefix, added, strict=False):
+        for (prefix, target), own in zip(
+            self.by_prefix.items(), chain(added, repeat({})), strict=False
+        ):
             values |= {prefix + name: column for name, column in own.items()}
+            if target.name in chunk.absent:
+                for name in ("prediction", *own):
+                    values[prefix + name][chunk.absent[target.name]] = np.nan
         if window and self.targets:
             ids = {name: column.repeat(len(window.horizons)) for name, column in ids.items()}
             ids["origin"] = ids.pop("time")

@@ -74,7 +74,7 @@ class Predictor:
             added = [x | y for x, y in zip(added, explained, strict=True)]
         window = self._preprocessor.window
         result = self._decoder.predictions(chunk, outputs, window, threshold, added)
-        return result, _are_finite([*outputs, *result.values.values()])
+        return result, _are_finite([*outputs, *(() if chunk.absent else result.values.values())])
 
     @cached_property
     def _bounds(self) -> list[Conformal]:

@@ -101,3 +101,11 @@ def test_series_keep_the_files_order_and_a_column_of_notes_is_left_out():
     init(write([["month", *"cab"], *zip(MONTHS, *VALUES, strict=True)]), "--horizon", "1..3")
     write([["month", *"cab", "notes"], *zip(MONTHS, *VALUES, ["week 1"] * 40, strict=True)])
     assert forecasts("table.csv")["series"].to_list() == [*"cab"]
+
+
+def test_free_text_stays_an_input():
+    words = np.random.default_rng(0).choice(["rain", "busy", "late", "van", "quiet"], (200, 8))
+    shops([20]).with_columns(note=pl.Series(map(" ".join, words))).write_csv("shops.csv")
+    report, _ = init("shops.csv", "--target", "sales", "--horizon", "1..3")
+    assert (report["columns"][-1]["type"], report["roles"]["note"]) == ("text", "input")
+    assert "mase" in train()

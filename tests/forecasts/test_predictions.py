@@ -162,3 +162,14 @@ def test_a_stored_forecast_of_format_6():
     found = forecast(model, without_future(shops([20], days=40)), interval=0.8)
     wanted = [[32.8227, 15.5807, 24.132], [34.1467, 16.6471, 25.1985]]
     np.testing.assert_allclose([found[x][::3] for x in ("prediction", "upper")], wanted, rtol=1e-4)
+
+
+def test_a_target_that_a_series_lacks_gets_no_forecast():
+    frame = shops([5, 20]).with_columns(visits=pl.col("sales") * 3).drop("holiday")
+    model = fit(frame, steps=2, window={"known": []}, target=["sales", "visits"])
+    frame = frame.with_columns(pl.when(pl.col("shop") == "shop 5").then("visits").alias("visits"))
+    with pytest.warns(UserWarning, match="no forecast of `visits` for series `shop 20`") as caught:
+        found = forecast(model, frame, interval=0.8, explain=True)
+    assert len(caught) == 1 and np.isfinite(found["sales_prediction"]).all()
+    for name in ("prediction", "upper", "base_value"):
+        assert np.isnan(found[f"visits_{name}"]).tolist() == [False] * 7 + [True] * 7

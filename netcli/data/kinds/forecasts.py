@@ -11,7 +11,7 @@ from netcli.data.dataset import Chunk, Split
 from netcli.data.dates import with_source_formats
 from netcli.data.fitting import Fitter
 from netcli.data.forecast_fitting import fit_forecast
-from netcli.data.forecast_origins import absent_warnings, find_origins, is_observed, require_known
+from netcli.data.forecast_origins import find_absent, find_origins, is_observed, require_known
 from netcli.data.grid import Grid, clock_times, row_ticks
 from netcli.data.kinds.independent import without_config_hints
 from netcli.data.kinds.windows import Windows, window_fields, window_of
@@ -151,7 +151,8 @@ class Forecasts(Windows):
             inputs = window_fields(grid.encode(preprocessor, np.empty), preprocessor, np.empty)
         observed = np.flatnonzero(is_observed(rows, preprocessor.targets))
         origins, warnings = find_origins(grid, observed, history)
-        warnings += absent_warnings(grid, preprocessor.targets, origins)
+        absent, lacks = find_absent(grid, preprocessor.targets, origins)
+        warnings += lacks
         require_known(grid, given, preprocessor, origins)
         ids = {"series": rows.keys["series"].take(origins).texts()} if "series" in rows.keys else {}
         times = grid.times(grid.slots[origins, None] + [0, *window.horizons])
@@ -161,6 +162,7 @@ class Forecasts(Windows):
             [*rows.warnings, *warnings, *shift_warnings(preprocessor, rows, {}, observed)],
             times[:, 1:].tolist(),
             rows.decisions,
+            absent,
         )
 
 
