@@ -39,8 +39,13 @@ class Executable(Protocol):
 
 
 class Backend(Protocol):
-    def compile(self, programs: Sequence[Program]) -> list[Executable]:
-        """Compile programs together, so that a kernel common to several compiles once."""
+    def compile(
+        self, programs: Sequence[Program], share_memory: bool = False
+    ) -> Sequence[Executable]:
+        """Compile programs together, so that a kernel common to several compiles once.
+
+        `share_memory` promises that they run one at a time, and never with `reuse_setup`.
+        """
 
     def divide(self, programs: Sequence[Program]) -> tuple["Backend", int]:
         """Return a backend for running these independent programs, and how many may run at once."""

@@ -26,6 +26,7 @@ from netcli.interchange.onnx_import.files import Imported
 from netcli.metrics import find_metric
 from netcli.model.calibration import CALIBRATION
 from netcli.model.ensemble import weights_path
+from netcli.pretrained.published import Published
 from netcli.spec import Config, restore_config
 from netcli.system.archives import Archive
 from netcli.system.atomic import read_prefix
@@ -34,7 +35,7 @@ from netcli.system.ranks import SINGLE_PROCESS, Ranks
 CHECKPOINT = Archive(
     "checkpoint",
     "meta",
-    version=6,
+    version=7,
     hint="give a run folder, or the best.npz or last.npz that `netcli train` wrote there",
 )
 PREVIOUS_BEST, SPLIT = "previous_best/", "split/"
@@ -94,6 +95,8 @@ class _Meta(BaseModel):
     onnx: list[_OnnxGraph] = Field(default_factory=list)
     previous_best: _Progress | None = None
     ensemble: EnsembleRecord | None = None  # from format 5
+    # The JSON files that describe each `pretrained` layer's model, by its name; from format 7.
+    pretrained: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
 
 def is_checkpoint(path: Path) -> bool:
@@ -170,7 +173,10 @@ class Checkpoint:
     @property
     def model_weights(self) -> dict[str, Array]:
         """The weights that predict. An ensemble also stores the folds that its refits replace."""
-        paths = tuple(map(weights_path, self.ensemble.networks)) if self.ensemble else "weights/"
+        paths: tuple[str, ...] = ("weights/",)
+        if self.ensemble:  # its networks share their frozen backbones
+            shared = (f"weights/{each.item.name}/" for each in self.config.pretrained)
+            paths = (*map(weights_path, self.ensemble.networks), *shared)
         return {name: array for name, array in self.arrays.items() if name.startswith(paths)}
 
     @property
@@ -245,6 +251,7 @@ class Checkpoint:
                 for (path, output), graph in graphs.items()
             ],
             ensemble=self.ensemble,
+            pretrained={name: dict(x.files) for name, x in self.config.published.by_name.items()},
         )
         structures = {
             f"onnx/{number}": np.frombuffer(graph.structure, np.uint8)
@@ -256,7 +263,9 @@ class Checkpoint:
         if best := self.previous_best:
             meta.previous_best = _Progress(step=best.step, epoch=best.epoch, underway=best.underway)
             arrays |= {PREVIOUS_BEST + name: array for name, array in best.arrays.items()}
-        empty_fields = {x for x in ("onnx", "previous_best", "ensemble") if not getattr(meta, x)}
+        empty_fields = {
+            x for x in ("onnx", "previous_best", "ensemble", "pretrained") if not getattr(meta, x)
+        }
         CHECKPOINT.write(file, meta.model_dump_json(exclude=empty_fields), arrays)
 
     @staticmethod
@@ -279,6 +288,8 @@ class Checkpoint:
             raise input_error(message, Place(str(path))) from None
         absent_metrics = _drop_absent_metrics(meta.spec)
         config = restore_config(meta.spec, path)
+        for name, files in meta.pretrained.items():
+            config.published.by_name[name] = Published(name, files, Place(str(path)), True)
         damage = next(contradictions(meta.encoders, config.spec.data), None)
         if meta.batch_size > config.spec.train.batch_size:
             damage = "its batch_size is larger than its config's"

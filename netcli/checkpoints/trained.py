@@ -1,5 +1,6 @@
 """A saved model, ready to run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from netcli.checkpoints.run_folder import checkpoint_path
 from netcli.graph import Array, Program
 from netcli.model import Model
 from netcli.model.calibration import CALIBRATION
+from netcli.model.pretrained_layer import Backbone
 
 MAX_BATCH_ROWS = 2**16
 NOT_FINITE_CAUSES = "the input is far from the training data, or the checkpoint is damaged"
@@ -43,9 +45,10 @@ class TrainedModel:
         """The training batch size, capped because even one row is padded to a full batch."""
         return min(self.checkpoint.batch_size, MAX_BATCH_ROWS)
 
-    def weights_for(self, program: Program) -> dict[str, Array]:
-        """Return the validated weights and calibration that `program` reads."""
-        named = {node.attributes["name"]: node for node in variables_of(program)}
+    def weights_for(self, program: Program, backbones: Sequence[Backbone] = ()) -> dict[str, Array]:
+        """Return the validated weights and calibration that `program` and `backbones` read."""
+        states = (state for each in backbones for state in each.network.states)
+        named = {node.attributes["name"]: node for node in (*variables_of(program), *states)}
         return self.checkpoint.arrays_like(
             {
                 name: node

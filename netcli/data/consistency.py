@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from netcli.data.kinds import kind_of
 from netcli.data.layout import Layout
 from netcli.data.preprocessor import Preprocessor
-from netcli.encoders import ImageInput, Input, TensorInput
+from netcli.encoders import ImageInput, Input
 from netcli.encoders.inputs.image import MAX_DEFAULT_SIDE
 from netcli.encoders.stored import are_distinct
 from netcli.errors import quoted
@@ -59,7 +59,7 @@ def _has_size_asked(fitted: Input, name: str, data: DataSpec) -> bool:
 
 def _suits(layout: Layout, preprocessor: Preprocessor) -> bool:
     def reads(fitted: Input, group: Sequence[int]) -> bool:
-        has_count = isinstance(fitted, TensorInput) or len(group) == max(len(fitted.encoders), 1)
+        has_count = fitted.joins_columns or len(group) == max(len(fitted.encoders), 1)
         return bool(group) and are_distinct(group) and has_count
 
     used = layout.used

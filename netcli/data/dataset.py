@@ -1,5 +1,6 @@
 """Encoded rows, ready to train on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -43,6 +44,8 @@ class Split:
     weights: Field | None = None  # float32, of each row in the training loss
     groups: Field | None = None  # rows that share a number are not independent
     origins: Field | None = None  # of a forecast: the source's row that ends each window
+    # The outputs of pretrained layers, where they are already known, by `Backbone.key`.
+    features: dict[str, Field] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -109,6 +112,22 @@ class Dataset:
         """Those that exist, by name."""
         splits = {"train": self.train, "validation": self.validation, "test": self.test}
         return {name: split for name, split in splits.items() if split}
+
+    def mapped(self, change: Callable[[Split], Split]) -> "Dataset":
+        """Return the dataset with `change` applied to each split."""
+        validation, test, whole = (
+            x and change(x) for x in (self.validation, self.test, self.whole)
+        )
+        is_same = self.stopping is self.validation
+        stopping = validation if is_same else self.stopping and change(self.stopping)
+        return replace(
+            self,
+            train=change(self.train),
+            validation=validation,
+            test=test,
+            stopping=stopping,
+            whole=whole,
+        )
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from netcli.encoders import (
     Encoder,
     Input,
     InputOptions,
+    SubwordsInput,
     Target,
     TensorInput,
 )
@@ -25,6 +26,7 @@ from netcli.encoders.columns.category import MAX_ONE_HOT, CategoryEncoder, Categ
 from netcli.encoders.columns.date import DateOptions
 from netcli.encoders.encoder import fit_encoder
 from netcli.encoders.inputs.base import take_rows
+from netcli.encoders.subwords import Subwords
 from netcli.errors import InputError, Locate, Place, input_error, listed, quoted
 from netcli.readers.column import Column
 from netcli.spec.columns import ColumnSpec
@@ -72,6 +74,8 @@ class Fitter:
         values, keys = self.rows.inputs[name], self._input_options(name)
         if isinstance(values, np.ndarray):
             return TensorInput.fit(values, self.training, keys, self.rows.file)
+        if subwords := self.subwords(name):
+            return self._fit_subwords(name, values, subwords)
         is_typed = all(column.name in self.schema.columns for column in values)
         specs = [self.schema.columns[column.name].spec for column in values] if is_typed else []
         for column, spec in zip(values, specs, strict=False):
@@ -83,6 +87,30 @@ class Fitter:
             return TensorInput.fit(values, self.training, keys, self.rows.file)
         keys.reject_scale(len(values))
         return self._fit_columns(name, values, specs)
+
+    def subwords(self, name: str) -> Subwords | None:
+        """Return the published tokenizer that the config gives an input, if it gives one."""
+        if not (tokenizer := self.data.input_keys(name).tokenizer):
+            return None
+        return Subwords.read(tokenizer.name, self._input_options(name).locate("tokenizer"))
+
+    def _fit_subwords(self, name: str, columns: list[Column], subwords: Subwords) -> Input:
+        """Columns that the config does not list must look like text, unless there is only one."""
+        tokenizer = self.data.input_keys(name).tokenizer
+        assert tokenizer
+        specs = {x.name: found.spec for x in columns if (found := self.schema.columns.get(x.name))}
+        texts = [key for key, spec in specs.items() if spec.type.kind == "text"]
+        if name not in self.data.inputs and 1 < len(columns) > len(texts):
+            others = listed((quoted(x.name) for x in columns if x.name not in texts), most=3)
+            example = quoted(texts[0])[1:-1] if texts else "COLUMN"
+            raise input_error(
+                f"the tokenizer of {subwords.name} reads text, but this input also has {others}",
+                self.locate("tokenizer") or Place(self.rows.file),
+                help=f"give the text its own with `inputs: {{text: [{example}]}}`, which the model "
+                f"reads with `from: text`; or use it alone with `features: [{example}]`",
+            )
+        training = [column.take(self.training) for column in columns]
+        return SubwordsInput.fit(training, subwords, tokenizer.length)
 
     def _input_options(self, name: str) -> InputOptions:
         keys = self.data.input_keys(name)

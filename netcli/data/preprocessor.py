@@ -52,6 +52,16 @@ class Preprocessor(Stored):
     cleanings: dict[str, Cleaning] = {}  # noqa: RUF012 (by column)
     profiles: dict[str, Profile] = {}  # noqa: RUF012 (by column; from format 6)
 
+    def with_context(self, context: int) -> "Preprocessor":
+        """Return a language model's preprocessor for samples of another length."""
+        assert self.text
+        shape = (context,)
+        return self.replace(
+            inputs={name: each.replace(shape=shape) for name, each in self.inputs.items()},
+            targets=tuple(each.replace(shape=shape) for each in self.targets),
+            text=self.text.replace(context=context),
+        )
+
     def clean(self, rows: Rows) -> Rows:
         return clean_rows(rows, self.layout, self.cleanings)
 

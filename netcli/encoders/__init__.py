@@ -10,6 +10,7 @@ from netcli.encoders.inputs.base import Input, InputOptions, Values
 from netcli.encoders.inputs.columns import CategoryInput, ColumnsInput
 from netcli.encoders.inputs.image import ImageInput
 from netcli.encoders.inputs.series import SeriesInput
+from netcli.encoders.inputs.subwords import SubwordsInput
 from netcli.encoders.inputs.tensor import TensorInput
 from netcli.encoders.inputs.tokens import Tokenizer, TokensInput
 from netcli.encoders.targets.base import TARGETS, Target
@@ -18,6 +19,7 @@ from netcli.encoders.targets.classes import ClassTarget
 from netcli.encoders.targets.forecast import ForecastTarget
 from netcli.encoders.targets.labels import LabelsTarget
 from netcli.encoders.targets.number import NumberTarget
+from netcli.encoders.targets.tokens import TokenTarget
 
 __all__ = [
     "ENCODERS",
@@ -35,8 +37,10 @@ __all__ = [
     "LabelsTarget",
     "NumberTarget",
     "SeriesInput",
+    "SubwordsInput",
     "Target",
     "TensorInput",
+    "TokenTarget",
     "Tokenizer",
     "TokensInput",
     "Values",

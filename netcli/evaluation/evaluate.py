@@ -114,6 +114,5 @@ def scorer_for(
     scoring = trained.model.scoring_program(split, trained.batch_size)
     targets = [each.target for each in scoring.objective.predictions]
     threshold = choose_threshold(trained.model, targets, threshold, costs)
-    weights = trained.weights_for(scoring.program)
-    (executable,) = backend.compile([scoring.program])
-    return Scorer(trained.model, scoring, executable, threshold), weights
+    weights = trained.weights_for(scoring.program, scoring.backbones)
+    return Scorer.compiled(trained.model, scoring, backend, threshold), weights

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from netcli.backends import Arrays, Executable
+from netcli.backends import Arrays, Backend, Executable
 from netcli.data import Split
 from netcli.encoders import CategoricalTarget, ClassTarget, Target
 from netcli.errors import listed
@@ -20,6 +20,7 @@ from netcli.metrics import MetricTotals
 from netcli.metrics.classification import Decisions
 from netcli.model import Model, ScoringProgram
 from netcli.model.batch import batch_arrays
+from netcli.model.features import Featurizer
 from netcli.model.index_errors import run_checked
 
 MAX_CONFUSION_CLASSES = 1000  # unless `confusion_matrix` is asked for
@@ -67,6 +68,17 @@ class Scorer:
     scoring: ScoringProgram
     executable: Executable
     threshold: float | None = None
+    featurizer: Featurizer | None = None
+
+    @staticmethod
+    def compiled(
+        model: Model, scoring: ScoringProgram, backend: Backend, threshold: float | None = None
+    ) -> "Scorer":
+        (executable,) = backend.compile([scoring.program])
+        featurizer = (
+            Featurizer(scoring.backbones, backend, model.ranks) if scoring.backbones else None
+        )
+        return Scorer(model, scoring, executable, threshold, featurizer)
 
     @property
     def targets(self) -> list[Target]:
@@ -173,6 +185,7 @@ class Scorer:
         Ranks take whole batches in turn, and each then scores them all.
         """
         size, ranks = self.scoring.batch_size, self.model.ranks
+        split = self.with_features(weights, split)
         for first in range(0, len(split), size * ranks.count):
             starts = range(first, len(split), size)[: ranks.count]
             own = ranks.index < len(starts) and self._outputs(weights, split, starts[ranks.index])
@@ -182,6 +195,10 @@ class Scorer:
                 found = zip(self.scoring.outputs, results, strict=True)
                 targets = {name: field.at(rows) for name, field in split.targets.items()}
                 yield {x: values[: len(rows)] for x, values in found}, targets
+
+    def with_features(self, weights: Arrays, split: Split) -> Split:
+        """Return the split with the outputs of any backbones, so that later passes reuse them."""
+        return self.featurizer.add_features(weights, split) if self.featurizer else split
 
     def predictions(self, weights: Arrays, split: Split) -> list[tuple[Target, Array, Array]]:
         """Return each target, with the outputs for all the rows and what was expected."""

@@ -9,6 +9,7 @@ from netcli.checkpoints.trained import TrainedModel
 from netcli.data import Field, Split
 from netcli.graph import Array
 from netcli.model.batch import seed_arrays
+from netcli.model.features import Featurizer
 from netcli.model.index_errors import run_checked
 
 LONE_ROW_COST = 16  # roughly, in rows of a whole batch
@@ -29,9 +30,13 @@ class Runner:
         """With `has_lone_rows`, a few rows get a program of their own rather than a whole batch."""
         self.preprocessor, self._backend = trained.model.preprocessor, backend
         sizes = dict.fromkeys([trained.batch_size, *[1] * has_lone_rows])
-        self._models = {size: trained.model.prediction_program(size, outputs) for size in sizes}
+        self._models = {
+            size: trained.model.prediction_program(size, outputs, has_features=True)
+            for size in sizes
+        }
         self.model = self._models[trained.batch_size]
-        self._weights = trained.weights_for(self.model.program)
+        self._weights = trained.weights_for(self.model.program, self.model.backbones)
+        self._featurizer = Featurizer(self.model.backbones, backend, has_lone_rows=has_lone_rows)
         self._executables: dict[int, Executable] = {}
         self._have_run: set[int] = set()
 
@@ -47,17 +52,23 @@ class Runner:
 
     def run_split(self, split: Split) -> list[Array]:
         self.compile()
-        size = self.model.batch_size
+        size, split = self.model.batch_size, self._featurizer.add_features(self._weights, split)
         size = min(self._models) if len(split) <= max(1, size // LONE_ROW_COST) else size
         rows = split.positions.take(np.arange(-(-len(split) // size) * size), mode="wrap")
         batches = (
-            self._run_batch(split.inputs_at(rows[start : start + size]), start, size)
+            self._run_batch(split, rows[start : start + size], start)
             for start in range(0, len(split), size)
         )
         return [np.concatenate(parts)[: len(split)] for parts in zip(*batches, strict=True)]
 
-    def _run_batch(self, inputs: Inputs, start: int, size: int) -> list[Array]:
-        arrays = self._weights | seed_arrays(0, start)
+    def _run_batch(self, split: Split, rows: Array, start: int) -> list[Array]:
+        arrays, inputs, size = (
+            self._weights | seed_arrays(0, start),
+            split.inputs_at(rows),
+            len(rows),
+        )
+        for name, features in split.features.items():
+            arrays[f"batch/features/{name}"] = features.at(rows)
         for name, fitted in self.preprocessor.inputs.items():
             arrays[f"batch/inputs/{name}"] = inputs[name].astype(fitted.batch_dtype, copy=False)
         executable, program = self._executables[size], self._models[size].program

@@ -121,7 +121,7 @@ class MetricTotals:
     def __init__(
         self, target: Target, names: Sequence[str], threshold: float | None = None
     ) -> None:
-        self._metrics = []
+        self._target, self._metrics = target, []
         for name in names:
             if (found := find_metric(name)) is None or not target.has_task(found.tasks):
                 raise ValueError(f"`{name}` is no metric for {target.task}")
@@ -136,6 +136,7 @@ class MetricTotals:
 
     @np.errstate(all="ignore")  # a model that has diverged is scored too
     def add(self, outputs: np.ndarray, expected: np.ndarray) -> None:
+        outputs, expected = self._target.scored(outputs, expected)
         rows = max(1, BLOCK_OUTPUTS // math.prod(outputs.shape[1:]))
         for start in range(0, len(outputs), rows):
             for statistic in self._statistics.values():

@@ -1,11 +1,12 @@
 """The batch of rows that one forward pass reads."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from netcli.data import Field, Preprocessor, Split
-from netcli.graph import Array, Node, Shape, constant, topological, variable
+from netcli.graph import Array, DType, Node, Shape, constant, topological, variable
 from netcli.ops.gather_scatter import gather, positions
 
 FIRST_ROW = variable("batch/first_row", (), np.int64)
@@ -15,7 +16,8 @@ def fields_of(split: Split) -> dict[str, Field]:
     """Return the split's fields, keyed by variable name without the `batch/` or `data/` prefix."""
     inputs = {f"inputs/{name}": field for name, field in split.inputs.items()}
     targets = {f"targets/{name}": field for name, field in split.targets.items()}
-    return inputs | targets | ({"weights": split.weights} if split.weights else {})
+    features = {f"features/{name}": field for name, field in split.features.items()}
+    return inputs | targets | features | ({"weights": split.weights} if split.weights else {})
 
 
 def seed_arrays(seed: int, first_row: int) -> dict[str, Array]:
@@ -52,6 +54,25 @@ class Batch:
     key: Node  # the random key
     first_row: Node | None  # its offset in a larger batch that uses the same key
     weights: Node | None = None  # sample weights for the loss
+    # Reads a backbone's features, given their name, shape and dtype. If None, they are computed.
+    features: Callable[[str, Shape, DType], Node] | None = None
+    length: int | None = None  # no row has more tokens than this, so a backbone reads no further
+
+    def with_given_features(self) -> "Batch":
+        """Return the batch with a `batch/features/...` variable for each backbone."""
+
+        def read(name: str, shape: Shape, dtype: DType) -> Node:
+            return variable(f"batch/features/{name}", (self.size, *shape), dtype)
+
+        return replace(self, features=read)
+
+    def cut_to(self, length: int) -> "Batch":
+        """Return the first `length` positions of a language model's samples."""
+        inputs, targets = (
+            {name: x[:, :length] for name, x in side.items()}
+            for side in (self.inputs, self.targets)
+        )
+        return replace(self, inputs=inputs, targets=targets)
 
     @staticmethod
     def gathered(split: Split, rows: Node, key: Node, first_row: Node | None) -> "Batch":
@@ -65,10 +86,14 @@ class Batch:
                 cells = rows[:, None] + constant(span, np.int32)
             return gather("batch", variable(f"data/{name}", values.shape, values.dtype), cells)
 
+        def read_features(name: str, shape: Shape, dtype: DType) -> Node:
+            stored = variable(f"data/features/{name}", (split.source_rows, *shape), dtype)
+            return gather("batch", stored, rows)
+
         inputs = {name: read(f"inputs/{name}", field) for name, field in split.inputs.items()}
         targets = {name: read(f"targets/{name}", field) for name, field in split.targets.items()}
         weights = read("weights", split.weights) if split.weights else None
-        return Batch(inputs, targets, rows.size, key, first_row, weights)
+        return Batch(inputs, targets, rows.size, key, first_row, weights, read_features)
 
     @staticmethod
     def from_variables(

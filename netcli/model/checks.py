@@ -57,6 +57,7 @@ def _wiring_warnings(training: TrainingStep) -> Iterator[str]:
     forward, last = training.forward, training.layers[-1]
     trained = topological(training.objective.losses)
     read = {*trained, *topological([layer.output for layer in training.layers])}
+    read |= {forward.batch.inputs[each.input_name] for each in forward.backbones.values()}
     if unread := [name for name, x in forward.batch.inputs.items() if x not in read]:
         yield f"the model never reads {listed(unread)}; name an input with `from`"
     if any(x.op is ops.cross_entropy and x.inputs[0].op is ops.softmax for x in trained):
@@ -89,6 +90,8 @@ def require_causal(model: Model, training: TrainingStep) -> None:
     text, predictions = model.preprocessor.text, training.objective.predictions
     if not text or not predictions or predictions[0].output.ndim < 3:
         return
+    if [layer.kind for layer in training.layers] == ["pretrained"]:  # it is causal, and large
+        return
     try:
         layer = _acausal_layer(_with_context(model, min(text.context, MAX_PROBED_CONTEXT)))
     except InputError:  # some layer has the context's length written in it
@@ -102,14 +105,7 @@ def require_causal(model: Model, training: TrainingStep) -> None:
 
 
 def _with_context(model: Model, context: int) -> Model:
-    fitted, shape = model.preprocessor, (context,)
-    assert fitted.text
-    shorter = fitted.replace(
-        inputs={name: each.replace(shape=shape) for name, each in fitted.inputs.items()},
-        targets=tuple(each.replace(shape=shape) for each in fitted.targets),
-        text=fitted.text.replace(context=context),
-    )
-    return replace(model, preprocessor=shorter)
+    return replace(model, preprocessor=model.preprocessor.with_context(context))
 
 
 def _acausal_layer(model: Model) -> Layer | None:

@@ -22,15 +22,18 @@ from netcli.model.layer_calls import apply_layer_or_op, report_shape_errors, req
 from netcli.model.namespace import Entry, Namespace
 from netcli.model.onnx_layer import apply_onnx_layer
 from netcli.model.predictions import Prediction, require_batch_axis
+from netcli.model.pretrained_layer import Backbone, require_its_tokens, shared_scope
 from netcli.model.size_limits import SizeLimits
 from netcli.nn import Scope
 from netcli.nn.heads import Head
 from netcli.nn.layers.inputs import written
 from netcli.nn.onnx_layer import Onnx
 from netcli.nn.op_layers import Value
+from netcli.nn.pretrained_layer import Pretrained
 from netcli.ops.conversion import distinct
 from netcli.ops.random import mix
 from netcli.ops.streams import random_stream
+from netcli.pretrained.network import PretrainedNetwork, build_network
 from netcli.spec import Config
 from netcli.spec.formula import Formula
 from netcli.spec.items import Apply, Block, Item, Network, Residual
@@ -66,6 +69,8 @@ class Forward:
     layers: list[Layer] = field(default_factory=list)
     heads: list[Prediction] = field(default_factory=list)
     replaced: set[str] = field(default_factory=set)
+    pretrained: dict[str, PretrainedNetwork] = field(default_factory=dict)  # by layer
+    backbones: dict[str, Backbone] = field(default_factory=dict)  # by key
     _layer_updates: list[tuple[Node, dict[Node, Node]]] = field(default_factory=list)
     _uses: Counter[str] = field(default_factory=Counter)
     _size_limits: SizeLimits = field(default_factory=SizeLimits)
@@ -211,6 +216,8 @@ class Forward:
         scope = replace(self.scope.within(origin.layer), is_frozen=is_frozen)
         arrays = {name: evaluate(formula, context) for name, formula in apply.formulas.items()}
         call = apply.call
+        if call.function is Pretrained and is_frozen and self._input_for(call(), inputs, frame):
+            scope = shared_scope(scope, origin.layer)
         with report_shape_errors(origin, inputs, self.layers):
             output: Value
             if call.function is Head:
@@ -222,6 +229,8 @@ class Forward:
                 self.heads += predictions
             elif call.function is Onnx:
                 output = apply_onnx_layer(call(), self.config, scope, inputs, origin, frame.owners)
+            elif call.function is Pretrained:
+                output = self._pretrained(call(), scope, require_at_most(1, inputs), origin, frame)
             else:
                 output = apply_layer_or_op(
                     call.function, scope, inputs, call.arguments | arrays, self.axis
@@ -234,6 +243,43 @@ class Forward:
         weights = {name: x for name, x in states.items() if x in variables.parameters}
         self._record(item, origin, entry, frame, weights)
         return entry
+
+    def _input_for(self, options: Pretrained, inputs: Sequence[Node], frame: Frame) -> str:
+        """Name the input that a `pretrained` layer reads as it is, if the layer is a backbone."""
+        if options.pool == "none" or self.preprocessor.text or frame.use:
+            return ""  # a shared network may read several
+        names = (name for name, x in self.inputs.items() if x is inputs[0])
+        return next((name for name in names if not self.preprocessor.inputs[name].encoders), "")
+
+    def _pretrained(
+        self,
+        options: Pretrained,
+        scope: Scope,
+        inputs: Sequence[Node],
+        origin: Origin,
+        frame: Frame,
+    ) -> Node:
+        def is_frozen(module: str) -> bool:
+            names = names_of(frame.owners, origin.layer, f"{module}.weight")
+            return matches(self.config.spec.train.freeze, names)
+
+        (x,), name = inputs, self._input_for(options, inputs, frame)
+        published = self.config.published.get(options.name, origin.place)
+        require_its_tokens(x, self.inputs, self.preprocessor, scope)
+        own = replace(scope, is_training=scope.is_training and not scope.is_frozen)
+        length, is_text = self.batch.length if name else None, bool(self.preprocessor.text)
+        network = build_network(published, options, own, x, is_frozen, length, is_text)
+        self.pretrained[origin.layer] = network
+        if not name:
+            return network.output
+        fitted = self.preprocessor.inputs[name]
+        backbone = Backbone(network, options, origin, name, fitted, scope.is_frozen)
+        self.backbones[backbone.key] = backbone
+        is_augmented = bool(self.config.spec.data.augment) and x.ndim == 4
+        must_run = scope.is_training and (is_augmented or not scope.is_frozen)
+        if must_run or not self.batch.features:
+            return network.output
+        return self.batch.features(backbone.key, backbone.shape, backbone.dtype)
 
     def _record(
         self, item: Item, origin: Origin, entry: Entry, frame: Frame, weights: dict[str, Node]

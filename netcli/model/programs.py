@@ -20,6 +20,7 @@ from netcli.model.ensemble import Network, averaged_predictions, own_predictions
 from netcli.model.namespace import UnknownNameError, look_up
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective, has_named_loss, named_objective
+from netcli.model.pretrained_layer import Backbone
 from netcli.model.step import SEED, TrainingStep, build_step, is_model_state
 from netcli.nn import Scope, VariableRegistry
 from netcli.nn.op_layers import Value
@@ -51,6 +52,7 @@ class ScoringProgram:
     objective: Objective
     target_losses: list[Node]  # each prediction's per-row loss, if there are several targets
     batch_size: int
+    backbones: Sequence[Backbone] = ()  # whose features it reads
 
     @staticmethod
     def of(objective: Objective, targets: Mapping[str, Node], batch_size: int) -> "ScoringProgram":
@@ -74,6 +76,7 @@ class PredictionProgram:
     names: list[str]
     targets: list[Target]  # what the outputs predict; empty if they are not predictions
     batch_size: int
+    backbones: Sequence[Backbone]  # whose features it reads
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,7 @@ class Model:
         return replace(self, preprocessor=preprocessor, is_calibrated=True)
 
     def training_step(self, split: Split) -> TrainingStep:
-        with float_default(self.config.spec.dtype):
-            return build_step(self.config, self.preprocessor, split, self.ranks)
+        return build_step(self.config, self.preprocessor, split, self.ranks)
 
     @contextmanager
     def forward(
@@ -105,10 +107,12 @@ class Model:
         batch_size: int,
         is_training: bool = False,
         replacements: Mapping[str, Formula] | None = None,
+        has_features: bool = False,
     ) -> Iterator[Forward]:
         """Yield the forward pass on `Batch.from_variables`. Noise is seeded by `settings/seed`.
 
-        For an ensemble, it is that of the first network.
+        For an ensemble, it is that of the first network. With `has_features`, the outputs of
+        backbones are variables too.
         """
         config, path = self.config, "weights/"
         if self.networks:
@@ -116,6 +120,7 @@ class Model:
         scope = Scope(VariableRegistry(), np.dtype(config.spec.dtype), path, is_training)
         with float_default(scope.dtype):
             batch = Batch.from_variables(self.preprocessor, split, batch_size, SEED)
+            batch = batch.with_given_features() if has_features else batch
             yield Forward(config, self.preprocessor, scope, batch, replacements or {})
 
     def _objective(self, forward: Forward) -> Objective:
@@ -125,8 +130,9 @@ class Model:
         return named_objective(predictions, forward.targets, self.is_calibrated)
 
     def scoring_program(self, split: Split, batch_size: int) -> ScoringProgram:
-        with self.forward(split, batch_size) as forward:
-            return ScoringProgram.of(self._objective(forward), forward.targets, batch_size)
+        with self.forward(split, batch_size, has_features=True) as forward:
+            scoring = ScoringProgram.of(self._objective(forward), forward.targets, batch_size)
+        return replace(scoring, backbones=_backbones_read(scoring.program, forward))
 
     def stored_scoring_program(self, split: Split) -> ScoringProgram:
         """Build a program that scores given outputs for all the rows of `split`, in one batch."""
@@ -142,12 +148,17 @@ class Model:
             objective = named_objective(predictions, targets, self.is_calibrated)
             return ScoringProgram.of(objective, targets, len(split))
 
-    def prediction_program(self, batch_size: int, names: Sequence[str] = ()) -> PredictionProgram:
+    def prediction_program(
+        self, batch_size: int, names: Sequence[str] = (), has_features: bool = False
+    ) -> PredictionProgram:
         """Build a deterministic program for the named outputs.
 
         Without `names` it gives the predictions, or the last output if there are none.
         """
-        with set_context(takes_means, True), self.forward(None, batch_size) as forward:
+        with (
+            set_context(takes_means, True),
+            self.forward(None, batch_size, has_features=has_features) as forward,
+        ):
             predictions = self._objective(forward).predictions
         outputs = {name: _named_output(forward, name) for name in names}
         targets = [] if names else [each.target for each in predictions]
@@ -160,8 +171,9 @@ class Model:
             if reads(output, "targets"):
                 raise input_error(f"{name} reads the target, which new rows lack", help=hint)
             nodes.append(output)
+        program, names = inference_program(nodes), list(outputs) or ["prediction"]
         return PredictionProgram(
-            inference_program(nodes), list(outputs) or ["prediction"], targets, batch_size
+            program, names, targets, batch_size, _backbones_read(program, forward)
         )
 
     def output_names(self) -> list[str]:
@@ -197,6 +209,11 @@ class Model:
                 '`generate: {z: "random_normal([batch, 16])"}`',
             )
         return inference_program([output])
+
+
+def _backbones_read(program: Program, forward: Forward) -> list[Backbone]:
+    names = {x.attributes["name"] for x in topological(program.outputs) if x.op is variable}
+    return [x for key, x in forward.backbones.items() if f"batch/features/{key}" in names]
 
 
 def _named_output(forward: Forward, name: str) -> Value:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from netcli.graph import (
     Node,
     Origin,
     Program,
+    float_default,
     gradients,
     made_by,
     rewrite,
@@ -25,6 +27,7 @@ from netcli.graph import (
 from netcli.graph.loops import fresh_variable
 from netcli.model.batch import Batch
 from netcli.model.layer import Layer
+from netcli.model.lengths import LengthGroups
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
 from netcli.model.state_updates import StateUpdates, compose, repeated, with_values
@@ -89,6 +92,25 @@ class TrainingStep:
     batching: Batching
     schedule: Schedule | None
     averages: dict[Node, Node]  # each weight's moving average, with `train.ema`
+    # If rows are grouped by length, `program` is for the longest, and the function gives another's.
+    groups: LengthGroups | None = None
+    program_for: Callable[[int], Program] | None = None
+
+    @functools.cached_property
+    def programs(self) -> list[Program]:
+        """The step for each length, or else the only one."""
+        shorter = (
+            map(self.program_for, self.groups.lengths[:-1])
+            if self.groups and self.program_for
+            else ()
+        )
+        return [*shorter, self.program]
+
+    @functools.cached_property
+    def frozen_states(self) -> set[Node]:
+        """The weights of the frozen backbones, which are no one network's own."""
+        backbones = self.forward.backbones.values()
+        return {state for each in backbones if each.is_frozen for state in each.network.states}
 
     @property
     def layers(self) -> list[Layer]:
@@ -100,14 +122,29 @@ class TrainingStep:
 
     @property
     def state_bytes(self) -> int:
-        """The size of the weights and the optimizer state."""
-        return sum(node.nbytes for node in self.variables.initialisers)
+        """The size of the weights and the optimizer state, without the `frozen_states`."""
+        return sum(node.nbytes for node in self.variables.initialisers.keys() - self.frozen_states)
 
 
 def build_step(
     config: Config, preprocessor: Preprocessor, split: Split, ranks: Ranks
 ) -> TrainingStep:
-    return _StepBuilder(config, preprocessor, split).build(ranks)
+    def build(length: int | None) -> TrainingStep:
+        with float_default(config.spec.dtype):
+            return _StepBuilder(config, preprocessor, split, length).build(ranks)
+
+    groups = LengthGroups.of(preprocessor, split) if _may_be_grouped(config, preprocessor) else None
+    step = build(groups.lengths[-1] if groups else None)
+    trained = (x for x in step.forward.backbones.values() if not x.is_frozen)
+    if not (groups and (preprocessor.text or any(x.input.vocabulary for x in trained))):
+        return step
+    return replace(step, groups=groups, program_for=lambda length: build(length).program)
+
+
+def _may_be_grouped(config: Config, preprocessor: Preprocessor) -> bool:
+    """Only a `pretrained` layer is known to give the same at every length."""
+    kinds = {item.kind for item in config.architecture.model}
+    return kinds == {"pretrained"} if preprocessor.text else bool(config.pretrained)
 
 
 class _StepBuilder:
@@ -117,12 +154,16 @@ class _StepBuilder:
     the accumulated batch within the update. Loops then run over those counters.
     """
 
-    def __init__(self, config: Config, preprocessor: Preprocessor, split: Split) -> None:
+    def __init__(
+        self, config: Config, preprocessor: Preprocessor, split: Split, length: int | None
+    ) -> None:
         self.config, self.settings = config, config.spec.train
         self.scope = Scope(VariableRegistry(), np.dtype(config.spec.dtype))
         self.batching = Batching.of(config, split)
         self.draw, self.micro_batch = (fresh_variable((), np.dtype(np.int64)) for _ in range(2))
-        batch = self._batch(split)
+        batch = replace(self._batch(split), length=length)
+        if length and preprocessor.text and length < preprocessor.text.context:
+            batch, preprocessor = batch.cut_to(length), preprocessor.with_context(length)
         self.forward = Forward(config, preprocessor, self.scope.within("weights"), batch)
         self.schedule = self._schedule()
 

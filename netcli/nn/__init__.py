@@ -1,6 +1,6 @@
 """Layers, losses, optimizers and schedules, as plain functions that build graphs."""
 
-from netcli.nn import heads, layers, losses, onnx_layer, optimizers, schedules
+from netcli.nn import heads, layers, losses, onnx_layer, optimizers, pretrained_layer, schedules
 from netcli.nn.declare import LAYERS, LOSSES, OPTIMIZERS, SCHEDULES
 from netcli.nn.scope import Scope, VariableRegistry
 
@@ -16,5 +16,6 @@ __all__ = [
     "losses",
     "onnx_layer",
     "optimizers",
+    "pretrained_layer",
     "schedules",
 ]

@@ -1,6 +1,7 @@
 """Scopes, through which layers and optimizers create their named parameters and state."""
 
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from netcli import ops
 from netcli.graph import Array, DType, Node, Shape, ShapeError, variable
 from netcli.nn.initialisers import Initialiser, filled, get_initialiser
+from netcli.ops.gather_scatter import positions, put_rows
 
 
 class Tokens(NamedTuple):
@@ -16,6 +18,7 @@ class Tokens(NamedTuple):
 
     indices: Node
     vocabulary: int
+    mask: Node | None = None  # false at the padding that follows a row's tokens, if there is any
 
 
 class TableFeatures(NamedTuple):
@@ -47,6 +50,25 @@ class WindowFeatures(NamedTuple):
     horizons: tuple[int, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class KeyValueCache:
+    """Lets a causal model read one sequence in pieces, by keeping attention's keys and values."""
+
+    start: Node  # the position of the piece's first token
+    capacity: int  # in tokens
+    updates: dict[Node, Node] = field(default_factory=dict)
+
+    def positions(self, length: int) -> Node:
+        """Return the position of each token of the piece."""
+        return self.start + positions(length, dtype=np.int32)
+
+    def extend(self, name: str, piece: Node) -> Node:
+        """Store a piece of shape (1, tokens, features). Return all `capacity` rows, likewise."""
+        stored = variable(f"cache/{name}", (self.capacity, piece.shape[-1]), piece.dtype)
+        self.updates[stored] = put_rows(stored, self.positions(piece.shape[1]), piece[0])
+        return self.updates[stored][None]
+
+
 @dataclass
 class VariableRegistry:
     """The variables that one program's scopes have created, with their initialisers and updates."""
@@ -61,13 +83,13 @@ class VariableRegistry:
     histories: dict[str, History] = field(default_factory=dict)  # whose scale the output has
     embedding_and_head_weights: set[Node] = field(default_factory=set)
 
-    def initial_arrays(self, seed: int) -> dict[str, Array]:
+    def initial_arrays(self, seed: int, skipped: Container[str] = ()) -> dict[str, Array]:
         """Return initial values, each seeded by its name, so that a new layer changes no others."""
         arrays = {}
         for node, initialiser in self.initialisers.items():
-            name = node.attributes["name"]
-            random = np.random.default_rng([seed, *name.encode()])
-            arrays[name] = np.asarray(initialiser(random, node.shape), node.dtype)
+            if (name := node.attributes["name"]) not in skipped:
+                random = np.random.default_rng([seed, *name.encode()])
+                arrays[name] = np.asarray(initialiser(random, node.shape), node.dtype)
         return arrays
 
 
@@ -81,6 +103,7 @@ class Scope:
     is_training: bool = True
     is_frozen: bool = False  # if so, running statistics are not updated either
     steps_done: Node = field(default_factory=lambda: variable("progress/steps", (), np.int64))
+    cache: KeyValueCache | None = None  # set while generating
 
     def within(self, name: str) -> "Scope":
         return replace(self, path=f"{self.path}{name}/")

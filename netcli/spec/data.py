@@ -33,6 +33,7 @@ from netcli.encoders.inputs.image import ImageOptions
 from netcli.encoders.words import TokenUnit
 from netcli.errors import did_you_mean
 from netcli.nn.declare import Doc
+from netcli.nn.pretrained_layer import ModelName
 from netcli.readers.names import match_names
 from netcli.spec.columns import ColumnSpec, parse_column
 from netcli.spec.images import AugmentSpec, Moments
@@ -152,6 +153,30 @@ _Weights = Literal["balanced"] | dict[str, PositiveFloat]
 ClassWeight = Annotated[_Weights, _parsed(_parse_class_weight, _Weights), _dumped]
 
 
+class TokenizerSpec(Section):
+    """A published model's tokenizer. A name alone stands for `{name: NAME}`."""
+
+    owner = "tokenizer"
+
+    name: Annotated[ModelName, Doc("A model on the Hugging Face hub, or a folder.")]
+    length: Annotated[
+        Annotated[int, Field(ge=4, le=100_000)] | None,
+        Doc(
+            "How many of a row's first tokens are read. By default enough for every training row, "
+            "up to the model's limit. A language model has `context` instead."
+        ),
+    ] = None
+
+
+def _as_tokenizer(value: Any) -> Any:
+    return value if isinstance(value, dict | TokenizerSpec) else {"name": value}
+
+
+Tokenizer = Annotated[
+    TokenizerSpec, BeforeValidator(_as_tokenizer, json_schema_input_type=str | TokenizerSpec)
+]
+
+
 class InputGroup(Section):
     """Columns that reach the model together, under a name of their own."""
 
@@ -162,6 +187,9 @@ class InputGroup(Section):
     scale: Annotated[Scale | None, Doc("Divides that tensor, or standardises it by channel.")] = (
         None
     )
+    tokenizer: Annotated[
+        Tokenizer | None, Doc("Reads them as one text. By default a `pretrained` layer's own.")
+    ] = None
 
 
 def _expand_ranges(value: Any) -> list[Any]:
@@ -383,6 +411,13 @@ class DataSpec(Section):
     tokens: Annotated[
         TokenUnit | None, Doc("What a text is cut into. By default `characters`.")
     ] = None
+    tokenizer: Annotated[
+        Tokenizer | None,
+        Doc(
+            "Cuts a text, conversations or the input `x` into a published model's tokens. By "
+            "default that of the `pretrained` layer that reads them."
+        ),
+    ] = None
 
     @property
     def targets(self) -> tuple[int | str, ...]:
@@ -393,10 +428,26 @@ class DataSpec(Section):
         return {"validation": self.validation, "test": self.test}
 
     def input_keys(self, name: str) -> "DataSpec | InputGroup":
-        """Return the section that holds the `shape` and `scale` of an input."""
-        if name == "x" and (self.shape or self.scale or name not in self.inputs):
+        """Return the section that holds the `shape`, `scale` and `tokenizer` of an input."""
+        if name == "x" and (self.shape or self.scale or self.tokenizer or name not in self.inputs):
             return self
         return self.inputs.get(name) or InputGroup(columns=(name,))
+
+    def with_input_keys(self, name: str, **keys: Any) -> "DataSpec":
+        """Return the section with these keys set where `input_keys` finds them."""
+        if (section := self.input_keys(name)) is self:
+            return self.model_copy(update=keys)
+        return self.model_copy(
+            update={"inputs": self.inputs | {name: section.model_copy(update=keys)}}
+        )
+
+    def with_tokenizers(self, rename: Callable[[str], str]) -> "DataSpec":
+        data = self
+        for name in ("x", *self.inputs):
+            if old := data.input_keys(name).tokenizer:
+                new = old.model_copy(update={"name": rename(old.name)})
+                data = data.with_input_keys(name, tokenizer=new)
+        return data
 
     def task_of(self, target: str) -> Task | None:
         if not isinstance(self.task, dict):
@@ -425,6 +476,9 @@ class DataSpec(Section):
                 key="split",
                 help="use `split: time`, or `split: {group: COLUMN}`",
             )
+        if self.tokenizer or any(group.tokenizer for group in self.inputs.values()):
+            hint = "remove `tokenizer`, or any `pretrained` layer"
+            raise FieldError("a window cannot hold sequences of tokens", key="window", help=hint)
         if self.shape or self.scale or any(group.shape for group in self.inputs.values()):
             raise FieldError(
                 "a window's columns are standardised one by one, not read as a tensor",

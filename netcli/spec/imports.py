@@ -1,5 +1,6 @@
-"""The `onnx` layers of a model, and where their files are."""
+"""The `onnx` and `pretrained` layers of a model, and where their files are."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from netcli.documents.document import Document
 from netcli.documents.section import FilePath
 from netcli.errors import Place
 from netcli.nn.onnx_layer import Onnx
+from netcli.nn.pretrained_layer import Pretrained
 from netcli.spec.items import Apply, Architecture, Block, Item, Residual
 from netcli.spec.located import Located
 
@@ -21,28 +23,47 @@ class Import(NamedTuple):
     place: Place | None
 
 
+class PretrainedItem(NamedTuple):
+    layer: Pretrained
+    name: Located
+    item: Item
+
+
 def imports_of(architecture: Architecture) -> list[Import]:
-    lists = [architecture.model, *architecture.networks.values()]
-    return [each for items in lists for each in _imports_in(items)]
+    return [Import(x, path, item.place) for x, path, item in _with_files(architecture, Onnx)]
 
 
-def _imports_in(items: Sequence[Item]) -> Iterator[Import]:
-    for item in items:
-        match item.action:
-            case Apply(call, file=Located() as path):
-                yield Import(call(), path, item.place)
-            case Block(inner):
-                yield from _imports_in(inner)
-            case Residual(body, projection):
-                yield from _imports_in(body + projection)
+def pretrained_items(architecture: Architecture) -> list[PretrainedItem]:
+    return [PretrainedItem(*each) for each in _with_files(architecture, Pretrained)]
 
 
-def with_absolute_paths(document: Document, imports: Sequence[Import], folder: Path) -> Document:
-    """Return the document with the ONNX paths joined to `folder`.
+def _with_files(architecture: Architecture, kind: type) -> Iterator[tuple[Any, Located, Item]]:
+    def search(items: Sequence[Item]) -> Iterator[tuple[Any, Located, Item]]:
+        for item in items:
+            match item.action:
+                case Apply(call, file=Located() as path) if call.function is kind:
+                    yield call(), path, item
+                case Block(inner):
+                    yield from search(inner)
+                case Residual(body, projection):
+                    yield from search(body + projection)
+
+    for items in (architecture.model, *architecture.networks.values()):
+        yield from search(items)
+
+
+def model_location(name: str, folder: Path) -> str:
+    """Return the absolute path of a model's folder, or else `name`, which is for the hub."""
+    path = folder / TypeAdapter(FilePath).validate_python(name)
+    return path.resolve().as_posix() if os.path.isdir(path) else str(name)  # noqa: PTH112
+
+
+def with_absolute_paths(document: Document, paths: Sequence[Located], folder: Path) -> Document:
+    """Return the document with the `paths` joined to `folder`.
 
     Each path is replaced where it was written, which may be in a block's arguments.
     """
-    texts = {(each.path.place, each.path.value) for each in imports}
+    texts = {(each.place, each.value) for each in paths}
     places = {place for place, _ in texts}
 
     def resolve(written: Located) -> Any:

@@ -17,7 +17,7 @@ class Apply:
     call: Call
     formulas: dict[str, Formula] = field(default_factory=dict)
     loss: Call | None = None  # the `loss` argument of a head
-    file: Located | None = None  # the path of an `onnx` layer
+    file: Located | None = None  # the path of an `onnx` layer, or the name of a `pretrained` one
 
 
 @dataclass(frozen=True)

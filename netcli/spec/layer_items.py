@@ -14,6 +14,7 @@ from netcli.nn import LAYERS, LOSSES
 from netcli.nn.heads import Head
 from netcli.nn.onnx_layer import Onnx
 from netcli.nn.op_layers import inputs_and_arguments
+from netcli.nn.pretrained_layer import Pretrained
 from netcli.ops.signatures import takes_array
 from netcli.spec.calls import Call, parameters_of, parse_call
 from netcli.spec.formula import Formula, dotted, parse_formula
@@ -52,6 +53,8 @@ def parse_layer(name: str, given: Located) -> Apply:
     if call.function is Onnx:
         validated(TypeAdapter(FilePath).validate_python, file := arguments.get("path", given))
         return Apply(call, file=file)
+    if call.function is Pretrained:
+        return Apply(call, file=arguments.get("name", given))
     if call.function is not Head:
         return Apply(call, formulas)
     if tie := call.arguments["tie"]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,11 +20,19 @@ from netcli.documents.document import (
 from netcli.errors import Place, Problem, input_error
 from netcli.interchange.onnx_import.files import OnnxFiles
 from netcli.nn import LAYERS
+from netcli.pretrained.published import PublishedModels
 from netcli.spec.architecture import read_architecture
 from netcli.spec.config import Spec
 from netcli.spec.data import DataSpec
 from netcli.spec.ensemble import member_document
-from netcli.spec.imports import Import, imports_of, with_absolute_paths
+from netcli.spec.imports import (
+    Import,
+    PretrainedItem,
+    imports_of,
+    model_location,
+    pretrained_items,
+    with_absolute_paths,
+)
 from netcli.spec.items import Apply, Architecture
 from netcli.spec.located import Located
 from netcli.spec.overrides import apply_override
@@ -42,6 +50,7 @@ class Config:
     architecture: Architecture
     document: Document
     onnx_files: OnnxFiles = field(default_factory=OnnxFiles)
+    published: PublishedModels = field(default_factory=PublishedModels)
 
     @staticmethod
     def of(document: Document) -> "Config":
@@ -58,7 +67,9 @@ class Config:
             own = Config.of(member_document(self.document, name))
             train = own.spec.train.model_copy(update={"init_from": self.spec.train.init_from})
             spec = own.spec.model_copy(update={"data": self.spec.data, "train": train})
-            members[name] = replace(own, spec=spec, onnx_files=self.onnx_files)
+            members[name] = replace(
+                own, spec=spec, onnx_files=self.onnx_files, published=self.published
+            )
         return members
 
     @property
@@ -67,10 +78,17 @@ class Config:
         return [x for each in (self, *self.members.values()) for x in imports_of(each.architecture)]
 
     @property
+    def pretrained(self) -> list[PretrainedItem]:
+        """Its `pretrained` layers, and those of its members."""
+        configs = self, *self.members.values()
+        return [x for each in configs for x in pretrained_items(each.architecture)]
+
+    @property
     def model_files(self) -> list[Path]:
-        """The ONNX files of its layers, and any local `init_from` file."""
+        """The ONNX files and the folders of its layers, and any local `init_from` file."""
         start = self.spec.train.init_from
         files = [each.layer.path for each in self.imports]
+        files += filter(Path.is_absolute, (Path(each.layer.name) for each in self.pretrained))
         return [*files, start.path] if start and isinstance(start.path, Path) else files
 
     def rooted_at(self, root: Path) -> "Config":
@@ -109,8 +127,15 @@ def config_from_document(document: Document, folder: Path, overrides: Sequence[s
     for assignment in overrides:
         apply_override(document, assignment)
     config = Config.of(document)
-    if imports := config.imports:
-        config = Config.of(with_absolute_paths(document, imports, folder.resolve()))
+    paths = [each.path for each in config.imports]
+    paths += (
+        x for layer, x, _ in config.pretrained if model_location(x.value, folder) != layer.name
+    )
+    if paths:
+        config = Config.of(with_absolute_paths(document, paths, folder.resolve()))
+    config = config.with_data(
+        config.spec.data.with_tokenizers(partial(model_location, folder=folder))
+    )
     config = config.rooted_at(folder / config.spec.data.root)
     if SURROGATE.search(root := str(config.spec.data.root)):
         hint = "rename the folder: checkpoints record where the data is"
@@ -125,7 +150,11 @@ def config_from_document(document: Document, folder: Path, overrides: Sequence[s
 def restore_config(resolved: Any, file: Path) -> Config:
     """Rebuild a config from the output of `Config.resolved` that was stored in `file`."""
     config = Config.of(Document(resolved, value_places={(): Place(str(file))}))
-    return replace(config, onnx_files=OnnxFiles(is_from_checkpoint=True))
+    return replace(
+        config,
+        onnx_files=OnnxFiles(is_from_checkpoint=True),
+        published=PublishedModels(is_from_checkpoint=True),
+    )
 
 
 def parse_source_argument(text: str) -> Source:

@@ -11,6 +11,7 @@ from netcli.checkpoints.held_out import changed_source
 from netcli.checkpoints.migrations import migrate_spec
 from netcli.checkpoints.run_folder import checkpoint_path
 from netcli.errors import InputError, Problem, input_error
+from netcli.pretrained.weights import Weights
 from netcli.readers.files import open_file
 from netcli.spec import Config, restore_config
 from netcli.spec.changes import differences, dotted, format_value
@@ -80,11 +81,14 @@ def require_same_data(fingerprint: str, project: Project) -> None:
 
 
 def model_digests(config: Config) -> dict[str, str]:
-    """Return the digest of each ONNX or `init_from` file, keyed by its name in messages."""
+    """Return the digest of each model's or `init_from`'s files, keyed by its name in messages."""
     digests = {}
     for layer, _, place in config.imports:
         name = f"{layer.path}, up to `{layer.output}`," if layer.output else str(layer.path)
         digests[name] = config.onnx_files.imported(layer, place).digest
+    for each in config.pretrained:
+        published = config.published.get(each.layer.name, each.item.place)
+        digests[published.name] = Weights.of(published).digest()
     if (start := config.spec.train.init_from) and isinstance(start.path, Path):
         with open_file(checkpoint_path(start.path)) as file:
             digests[str(start.path)] = hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,6 +7,7 @@ from netcli.backends import Backend
 from netcli.checkpoints.run_folder import RunFolder
 from netcli.errors import input_error
 from netcli.spec import Config
+from netcli.spec.pretrained import with_pretrained_inputs
 from netcli.training.ensemble.loop import EnsembleLoop
 from netcli.training.loop import Loop
 from netcli.training.project import Project, with_folders_resolved
@@ -23,6 +24,7 @@ AnyLoop = Loop | EnsembleLoop
 
 def new_loop(project: Project, backend: Backend, folder: RunFolder) -> AnyLoop:
     """Compile a project, and return its loop at the first step."""
+    project.frozen.compute(backend, project.model.ranks)
     if project.members:
         return EnsembleLoop(project, backend, folder)
     return Loop(Trainer(project, backend), folder)
@@ -43,7 +45,7 @@ def prepare_loop(
         config = resolved_like(config, saved)
         require_same_config(config, saved)
     elif resume:
-        resolved, _ = with_folders_resolved(config)
+        resolved, _ = with_folders_resolved(with_pretrained_inputs(config))
         folder.ranks.run_and_broadcast(lambda: folder.require_no_other_run(resolved))
     else:
         folder.ranks.run_and_broadcast(folder.require_no_run)

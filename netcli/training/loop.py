@@ -196,7 +196,11 @@ class Loop:
         best = Checkpoint.read(self.folder.best, trainer.ranks)
         weights, calibration = best.arrays_like(trainer.state), trainer.prior_calibration
         if rows := self.calibration_rows:
-            calibration = calibrate_on(trainer.scorer, weights, rows)
+            rows = trainer.scorer.with_features(weights, rows)
+            calibration, dataset = (
+                calibrate_on(trainer.scorer, weights, rows),
+                replace(dataset, stopping=rows),
+            )
         is_same = calibration.keys() == best.calibration.keys() and all(
             np.array_equal(array, best.arrays[name]) for name, array in calibration.items()
         )

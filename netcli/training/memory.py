@@ -21,7 +21,7 @@ def require_memory(project: Project, backend: Backend) -> None:
     training, document, measure = project.training, project.config.document, backend.memory_for
     free = backend.free_memory() // project.model.ranks.local_count
     # Twice, since resuming, final scoring and diagnosis each read a checkpoint beside the state.
-    state = 2 * training.state_bytes
+    state = 2 * (training.state_bytes + project.frozen.nbytes)
     if state > free:  # checked before planning, which may not finish for such shapes
         largest = max(training.layers, key=lambda layer: layer.parameters)
         raise input_error(

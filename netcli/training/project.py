@@ -22,11 +22,13 @@ from netcli.model.ensemble import own_predictions, require_same_outputs
 from netcli.nn.transforms import name_of
 from netcli.spec import Config
 from netcli.spec.formula import Formula
+from netcli.spec.pretrained import with_pretrained_inputs
 from netcli.system.isolation import with_polars
 from netcli.system.machine import free_memory, usable_cores
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
 from netcli.training.ensemble.checks import require_refittable, require_usable_start
 from netcli.training.ensemble.rows import EnsembleRows
+from netcli.training.frozen import FrozenBackbones
 from netcli.training.warm_start.rehearsal import make_rehearsal, with_rehearsal
 from netcli.training.warm_start.source import WarmStartSource
 from netcli.training.warm_start.weights import WarmStart, load_warm_start
@@ -43,6 +45,7 @@ class Project:
     decisions: Sequence[str] = ()  # those that `config` now spells out
     members: "Mapping[str, Project]" = field(default_factory=dict)  # of an ensemble, by name
     ensemble_rows: EnsembleRows | None = None
+    frozen: FrozenBackbones = field(default_factory=FrozenBackbones)
 
     @staticmethod
     def load(
@@ -55,6 +58,7 @@ class Project:
             precedent = replace(precedent, earlier=earlier, continuation=kept)
         locate = functools.partial(config.document.place, "data")
         needs_target = _needs_target(config)
+        config = with_pretrained_inputs(config) if is_new else config
         config, decisions = with_folders_resolved(config) if is_new else (config, [])
         config = _with_window_settled(config, source) if is_new else config
         dataset = with_polars(
@@ -69,7 +73,10 @@ class Project:
             rehearsal = make_rehearsal(source.checkpoint, dataset, config.spec.seed, is_balanced)
         dataset = with_rehearsal(dataset, rehearsal)
         project = replace(Project._build(config, dataset, ranks, is_new), decisions=decisions)
-        return project._with_members(source, is_new) if config.members else project._started(source)
+        project = (
+            project._with_members(source, is_new) if config.members else project._started(source)
+        )
+        return project._with_pretrained_weights(is_new)
 
     @staticmethod
     def _build(config: Config, dataset: Dataset, ranks: Ranks, is_new: bool) -> "Project":
@@ -111,6 +118,31 @@ class Project:
             else:
                 members[name] = member._started(source and source.for_member(name))
         return replace(self, members=members, ensemble_rows=rows)
+
+    def _with_pretrained_weights(self, is_new: bool) -> "Project":
+        """Check the published weights, and let every network share the frozen backbones."""
+        for part in self.parts.values() if is_new else ():
+            for network in part.training.forward.pretrained.values():
+                if any(
+                    x.attributes["name"] not in part.warm_start.arrays
+                    for x in network.modules.weights
+                ):
+                    _ = network.files
+        frozen = FrozenBackbones.of(each.training for each in self.parts.values())
+        if not frozen.backbones:
+            return self
+
+        def sharing(part: Project) -> Project:
+            start = part.warm_start
+            if part.training.frozen_states:
+                start = replace(start, arrays=frozen.take_weights(start.arrays))
+            return replace(
+                part, dataset=part.dataset.mapped(frozen.attach), warm_start=start, frozen=frozen
+            )
+
+        members = {name: sharing(member) for name, member in self.members.items()}
+        rows = self.ensemble_rows and self.ensemble_rows.mapped(frozen.attach)
+        return replace(sharing(self), members=members, ensemble_rows=rows)
 
     @property
     def parts(self) -> "Mapping[str, Project]":
@@ -179,7 +211,7 @@ class Project:
         plans = [make_plan(each.training.program, target) for each in self.parts.values()]
         return {
             "data": sum(array.nbytes for array in arrays.values()),
-            "state": sum(each.state_bytes for each in steps),
+            "state": sum(each.state_bytes for each in steps) + self.frozen.nbytes,
             "step": self.folds * sum(plan.bytes_for(threads) for plan in plans),
         }
 

@@ -1,18 +1,22 @@
 """Checks that a config and its data match a saved run, so that it can be resumed."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.held_out import changed_source, has_other_source
 from netcli.errors import InputError, Problem, input_error, listed, shell_quote
+from netcli.pretrained.published import Published
 from netcli.spec import Config
 from netcli.spec.changes import differences, dotted, format_value
+from netcli.spec.pretrained import with_pretrained_inputs
 from netcli.spec.sources import Source
 from netcli.system.isolation import with_polars
 from netcli.system.ranks import Ranks
 from netcli.training.project import Project, with_folders_resolved
+from netcli.training.warm_start.weights import WarmStart
 
 PATH_KEYS = ("path", "inputs", "targets")  # of a source
 # A single network's run may be extended, or calibrated anew. An ensemble keeps no state for that.
@@ -28,7 +32,11 @@ MAX_REPORTED_CHANGES = 5
 
 
 def resolved_like(config: Config, saved: Checkpoint) -> Config:
-    """Find the splits in a folder of images again, unless the saved run read that very folder."""
+    """Settle again what the saved run did. Its own folder of images is not searched for splits."""
+    for old, new in zip(saved.config.pretrained, config.pretrained, strict=False):
+        files = saved.config.published.get(old.layer.name, None).files
+        config.published.by_name[new.layer.name] = Published(new.layer.name, files, new.item.place)
+    config = with_pretrained_inputs(config)
     if config.spec.data.train == saved.config.spec.data.train:
         return config
     return with_folders_resolved(config)[0]
@@ -53,8 +61,9 @@ def require_same_config(config: Config, saved: Checkpoint) -> None:
 
 
 def _comparable(config: Config) -> Any:
-    """Return the resolved config with ONNX paths masked, since their digests are compared."""
+    """Return the resolved config with its models' paths masked: their content is stored."""
     paths = {each.layer.path for each in config.imports}
+    paths |= {*filter(Path.is_absolute, (Path(each.layer.name) for each in config.pretrained))}
 
     def masked(value: Any) -> Any:
         if isinstance(value, dict):
@@ -82,11 +91,18 @@ def _match_onnx_files(config: Config, saved: Checkpoint) -> None:
 def load_resumed(config: Config, saved: Checkpoint, ranks: Ranks) -> Project:
     """Load a run with the encoders that it stored, so that no newer default changes it."""
     try:
-        return Project.load(config, saved.precedent, ranks)
+        project = Project.load(config, saved.precedent, ranks)
     except InputError:  # perhaps only because the data are no longer what the encoders expect
         if with_polars(has_other_source, saved, config.spec.data, config.spec.seed):
             raise _changed_data_error("train", config, saved) from None
         raise
+    # The published weights are not needed again, unless an ensemble starts another network.
+    states = [x for each in project.parts.values() for x in each.training.frozen_states]
+    project.frozen.take_weights(saved.arrays_like({x.attributes["name"]: x for x in states}))
+    own = [] if project.members else project.training.forward.pretrained.values()
+    states = [x for each in own for x in each.states if x not in project.training.frozen_states]
+    start = saved.arrays_like({x.attributes["name"]: x for x in states})
+    return replace(project, warm_start=WarmStart(start)) if start else project
 
 
 def require_same_data(project: Project, saved: Checkpoint) -> None:

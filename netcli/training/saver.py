@@ -11,6 +11,7 @@ from netcli.system.interrupts import uninterrupted
 MAX_UNSAVED_SECONDS = 120.0  # the most work that a crash loses
 WORK_TO_WRITE_RATIO = 40  # so that writes take about 1/40 of a run of very short epochs
 MAX_DELAY_SECONDS = 0.5  # how long an epoch may stay buffered, to be written with the next ones
+MIN_WORK_TO_WRITE_RATIO = 4  # which overrides that, as for a small head on a large frozen model
 MAX_BUFFERED_BYTES = 64 * 2**20  # of state; the last and the best may each hold a copy
 
 
@@ -38,10 +39,11 @@ class Saver:
 
         The caller may change the checkpoint's arrays after this returns.
         """
-        is_small = sum(array.nbytes for array in checkpoint.arrays.values()) <= MAX_BUFFERED_BYTES
+        changing = {name: x for name, x in checkpoint.arrays.items() if x.flags.writeable}
+        is_small = sum(array.nbytes for array in changing.values()) <= MAX_BUFFERED_BYTES
         if is_deferred := rows and is_small and time.perf_counter() < self._due:
-            copies = {name: array.copy() for name, array in checkpoint.arrays.items()}
-            checkpoint = replace(checkpoint, arrays=copies)
+            copies = {name: array.copy() for name, array in changing.items()}
+            checkpoint = replace(checkpoint, arrays=checkpoint.arrays | copies)
         with uninterrupted():
             self._rows += rows
             self._last, self._best = checkpoint, checkpoint if is_best else self._best
@@ -64,6 +66,5 @@ class Saver:
             self._rows, self._last, self._best = [], None, None  # a failed write is not retried
             self._folder.record(*pending)
             self._written = time.perf_counter()
-            self._due = self._written + min(
-                WORK_TO_WRITE_RATIO * (self._written - start), MAX_DELAY_SECONDS
-            )
+            delay = min(WORK_TO_WRITE_RATIO * (seconds := self._written - start), MAX_DELAY_SECONDS)
+            self._due = self._written + max(delay, MIN_WORK_TO_WRITE_RATIO * seconds)

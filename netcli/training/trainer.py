@@ -12,6 +12,7 @@ from netcli.compiler.sharding import SHARD_START
 from netcli.evaluation.calibration import prior_calibration
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
+from netcli.graph.context import collector_paused
 from netcli.model.batch import fields_of
 from netcli.model.class_weights import class_weights
 from netcli.model.index_errors import bad_index_error
@@ -45,7 +46,11 @@ class Trainer:
         _require_valid_held_out_targets(project)
         start = time.perf_counter()
         require_memory(project, backend)
-        (self.step,) = backend.compile([training.program])
+        with collector_paused():
+            programs = training.programs
+        self._steps = backend.compile(programs, share_memory=True)
+        self.step = self._steps[-1]  # for the longest rows
+        self._step_groups = np.full(self.batching.steps_in_epoch, -1)
         self.compile_seconds = time.perf_counter() - start
 
         initial = self._initial_arrays()
@@ -53,6 +58,8 @@ class Trainer:
         order = self.batching.order
         arrays["data/order"] = backend.store(np.zeros(order.shape, order.dtype))
         arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
+        self._frozen = {x.attributes["name"] for x in training.frozen_states}
+        arrays |= {name: project.frozen.weights[name] for name in self._frozen}
         self.arrays = backend.resident(arrays)
         self._loss_reset_step = self._shuffled_epoch = 0
 
@@ -64,14 +71,15 @@ class Trainer:
         rows = self.ranks.shard_range(self.batching.batch_size)
         arrays["settings/shard_start"][...] = rows.start
         start = self.ranks.run_and_broadcast(lambda: self.project.warm_start.arrays)
-        return arrays | training.variables.initial_arrays(seed) | start
+        skipped = {*start, *(state.attributes["name"] for state in training.frozen_states)}
+        return arrays | training.variables.initial_arrays(seed, skipped) | start
 
     @cached_property
     def scorer(self) -> Scorer:
         """The scorer, compiled on first use so that training starts sooner."""
         model = self._scored_model
         scoring = model.scoring_program(self.project.dataset.train, self.batching.batch_size)
-        return Scorer(model, scoring, self._backend.compile([scoring.program])[0])
+        return Scorer.compiled(model, scoring, self._backend)
 
     @cached_property
     def prior_calibration(self) -> dict[str, Array]:
@@ -111,9 +119,9 @@ class Trainer:
 
     @property
     def state(self) -> dict[str, Array]:
-        """The arrays to checkpoint. Under `train.ema`, the weights are the moving averages."""
-        kept = ("weights/", "optimizer/")
-        state = {name: self.arrays[name] for name in self.arrays if name.startswith(kept)}
+        """The network's own arrays. Under `train.ema`, the weights are the moving averages."""
+        kept = (x for x in self.arrays if x.startswith(("weights/", "optimizer/")))
+        state = {name: self.arrays[name] for name in kept if name not in self._frozen}
         for pair in self.project.training.averages.items():
             weight, average = (node.attributes["name"] for node in pair)
             state[average.removesuffix("average") + "unaveraged"] = state[weight]
@@ -128,7 +136,7 @@ class Trainer:
         """Return a checkpoint that shares the trainer's arrays, which the next step changes."""
         project, rate = self.project, float(self.arrays["progress/rate"])
         return Checkpoint(
-            self.state | self.prior_calibration,
+            project.frozen.weights | self.state | self.prior_calibration,
             project.config,
             project.dataset.preprocessor,
             project.dataset.record,
@@ -159,8 +167,11 @@ class Trainer:
         """Order the rows for an epoch. The last batch is padded from the start of the order."""
         self._shuffled_epoch = epoch
         random = np.random.default_rng([self.project.config.spec.seed, SHUFFLE_STREAM, epoch])
-        for order in self.arrays["data/order"].reshape(self.batching.updates_per_step, -1):
+        shape = self.batching.updates_per_step, self.batching.steps_in_epoch, -1
+        for order in (orders := self.arrays["data/order"].reshape(shape)):
             order[...] = np.resize(self.project.dataset.train.shuffled(random), order.shape)
+        if groups := self.project.training.groups:
+            self._step_groups = groups.arrange(orders, random)
 
     def run_epochs(self, steps: int) -> float:
         """Like `run`, for steps that may span epochs, each of which it shuffles."""
@@ -175,7 +186,7 @@ class Trainer:
         """Run `steps` steps, and return the seconds that the slowest rank took."""
         start = time.perf_counter()
         try:
-            self.step.run(self.arrays, steps)
+            self._run_steps(steps)
             seconds = time.perf_counter() - start
         except IndexFault as error:
             if error.origin.layer and self.ranks.count > 1:
@@ -184,3 +195,10 @@ class Trainer:
         if (seconds := self.ranks.all_reduce_max(seconds)) == math.inf:
             raise IndexFault
         return seconds
+
+    def _run_steps(self, steps: int) -> None:
+        if len(self._steps) == 1:
+            self.step.run(self.arrays, steps)
+            return
+        for group in self._step_groups.take(self.steps_done + np.arange(steps), mode="wrap"):
+            self._steps[group].run(self.arrays)

@@ -30,14 +30,17 @@ class CpuBackend(OnHost):
     def memory_for(self, program: Program) -> int:
         return self._plan(program).bytes_for(self._threads)
 
-    def compile(self, programs: Sequence[Program]) -> list[CompiledProgram]:
+    def compile(
+        self, programs: Sequence[Program], share_memory: bool = False
+    ) -> list[CompiledProgram]:
         plans = [self._plan(program) for program in programs]
         sources = dict.fromkeys(k.code.source for plan in plans for k in plan.distinct_kernels)
         # The slowest to compile go first, so that the processes finish together.
         longest_first = sorted(sources, key=len, reverse=True)
         loaded = self._load([*launcher.sources(self._threads), *longest_first])
         addresses = {source: loaded[source].address for source in sources}
-        return [CompiledProgram(plan, addresses, self._threads) for plan in plans]
+        arena = aligned_zeros(max(plan.arena.size for plan in plans)) if share_memory else None
+        return [CompiledProgram(plan, addresses, self._threads, arena) for plan in plans]
 
     def _load(self, sources: Sequence[str]) -> dict[str, Any]:
         if missing := [source for source in sources if not cache.restore(source)]:

@@ -33,7 +33,9 @@ def aligned_zeros(nbytes: int) -> Array:
 
 
 class CompiledProgram:
-    def __init__(self, plan: Plan, addresses: Mapping[str, int], threads: int) -> None:
+    def __init__(
+        self, plan: Plan, addresses: Mapping[str, int], threads: int, arena: Array | None = None
+    ) -> None:
         """`addresses` maps each kernel's source to the address of its machine code."""
         self._plan, self._locate, self._max_threads = plan, locator(plan), threads
         self._table = table = Table(plan, addresses, shard_runner_address(), threads)
@@ -45,7 +47,7 @@ class CompiledProgram:
         self.threads = int(barrier_groups[:, 1].max(initial=1))
         self._tuner = ThreadTuner(self.threads)
 
-        self._arena = aligned_zeros(plan.arena.size)
+        self._arena = aligned_zeros(plan.arena.size) if arena is None else arena
         self._scratches = [
             aligned_zeros(BLOCKS_AT + plan.scratch_bytes) for _ in range(self.threads)
         ]

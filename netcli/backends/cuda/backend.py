@@ -20,7 +20,7 @@ class CudaBackend:
     def __init__(self, device: Device) -> None:
         self._device, self._plan = device, Planner(cuda_target(device.grid))
 
-    def compile(self, programs: Sequence[Program]) -> list[CudaProgram]:
+    def compile(self, programs: Sequence[Program], share_memory: bool = False) -> list[CudaProgram]:
         plans = list(map(self._plan, programs))
         sources = dict.fromkeys(k.code.source for plan in plans for k in plan.distinct_kernels)
         for source in ProgressBar(sources, "compiling", unit="kernel", delay=1):

@@ -88,7 +88,7 @@ class Interpreter:
 
 
 class ReferenceBackend(OnHost):
-    def compile(self, programs: Sequence[Program]) -> list[Interpreter]:
+    def compile(self, programs: Sequence[Program], share_memory: bool = False) -> list[Interpreter]:
         return [Interpreter(program) for program in programs]
 
     def divide(self, programs: Sequence[Program]) -> tuple["ReferenceBackend", int]:

@@ -1,5 +1,6 @@
 """The kinds of data, one to a file. A kind says how a source's rows become a model's samples."""
 
+from netcli.data.kinds.conversations import Conversations
 from netcli.data.kinds.forecasts import Forecasts
 from netcli.data.kinds.independent import IndependentRows
 from netcli.data.kinds.text import Text
@@ -12,7 +13,7 @@ from netcli.spec.data import DataSpec
 __all__ = ["Text", "kind_for", "kind_of", "kind_to_fit"]
 
 # The first that accepts the data is their kind.
-KINDS = Text(), Forecasts(), Windows(), IndependentRows()
+KINDS = Conversations(), Text(), Forecasts(), Windows(), IndependentRows()
 
 
 def kind_for(data: DataSpec) -> IndependentRows:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from netcli.data.sources.config_selector import named_columns
 from netcli.data.sources.reading import SourceReader
 from netcli.data.split_record import Parts
 from netcli.data.summary import Line
-from netcli.encoders import ClassTarget, Target, Tokenizer, TokensInput
+from netcli.encoders import ClassTarget, Target, Tokenizer, TokensInput, TokenTarget
 from netcli.encoders.inputs.tokens import common_words, split_text
 from netcli.encoders.words import TokenUnit
 from netcli.errors import InputError, Locate, Place, counted, input_error, nowhere
@@ -31,15 +32,16 @@ from netcli.readers.text import TextFile
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import FileSource, Source
 
-DEFAULT_CONTEXT = 64
+DEFAULT_CONTEXT, SUBWORD_CONTEXT = 64, 128
 TEXT_TARGET = "token"
-KEYS_FOR_TEXT = {"root", "train", "validation", "test", "split", "context", "tokens"}
+KEYS_FOR_TEXT = {"root", "train", "validation", "test", "split", "context", "tokens", "tokenizer"}
 
 
 class Text(IndependentRows):
     is_ordered = True
     samples_are_rows = False
     run = 128
+    splits: ClassVar[tuple[str, ...]] = ("time",)  # that a config may name
 
     def accepts(self, data: DataSpec) -> bool:
         """A `.txt` file is a table once the config speaks of its columns."""
@@ -72,8 +74,16 @@ class Text(IndependentRows):
                     locate(key),
                     help=f"remove `{key}`; a table needs a `target`, and no `context` or `tokens`",
                 )
-        if data.split not in (None, "time"):
+        if data.tokenizer and (data.tokens or data.tokenizer.length):
+            key, hint = "tokens" if data.tokens else "length", "`context` sets a sample's length"
+            raise input_error(
+                f"a text's `tokenizer` takes no `{key}`", locate("tokenizer"), help=hint
+            )
+        if data.split not in (None, *self.splits):
             message = "a text is split in order, so that no sample crosses into another split"
+            message = (
+                message if self.is_ordered else "conversations are split at random, or in order"
+            )
             raise input_error(message, locate("split"), help="remove `split`")
         return Schema({}, [], ())
 
@@ -84,29 +94,38 @@ class Text(IndependentRows):
         (tokens,), data = fitter.rows.inputs[MAIN_INPUT], fitter.data
         unit, trained = data.tokens or "characters", tokens.take(fitter.training)
         is_words = unit == "words"
-        vocabulary = common_words(trained.texts()) if is_words else _characters(tokens, fitter)
-        text = Tokenizer(context=data.context or DEFAULT_CONTEXT, unit=unit, vocabulary=vocabulary)
+        if subwords := fitter.subwords(MAIN_INPUT):
+            vocabulary, context = subwords.vocabulary(), min(SUBWORD_CONTEXT, subwords.max_tokens)
+        else:
+            vocabulary = common_words(trained.texts()) if is_words else _characters(tokens, fitter)
+            context = DEFAULT_CONTEXT
+        text = Tokenizer(
+            context=data.context or context, unit=unit, vocabulary=vocabulary, subwords=subwords
+        )
         indices = _indices(trained, text)
         _samples(indices, text.context, "train", tokens.file)  # raises if the text is too short
         if len(vocabulary) < 2:
             raise input_error("this text is one character, repeated", Place(tokens.file))
-        shape, classes = (text.context,), text.vocabulary
-        target = ClassTarget(name=TEXT_TARGET, classes=classes, frequencies=(), shape=shape)
-        target = target.with_counts(np.bincount(indices, minlength=len(classes)))
-        fitted = TokensInput(shape=shape, meanings=classes)
-        return Preprocessor(inputs={MAIN_INPUT: fitted}, targets=(target,), text=text), []
+        return text_preprocessor(text, indices), []
 
     def make_splits(
         self, rows: Rows, preprocessor: Preprocessor, parts: Parts, allocate: Allocate
     ) -> tuple[dict[str, Split], list[str]]:
-        indices = _indices(rows.inputs[MAIN_INPUT][0], text := _tokenizer(preprocessor))
-        return {
-            x: _samples(indices[part], text.context, x, rows.file) for x, part in parts.items()
-        }, []
+        (units,), text = rows.inputs[MAIN_INPUT], _tokenizer(preprocessor)
+        if text.subwords:  # the rows are characters, so a split does not depend on the tokenizer
+            encoded = {name: _indices(units.take(part), text) for name, part in parts.items()}
+        else:
+            indices = _indices(units, text)
+            encoded = {name: indices[part] for name, part in parts.items()}
+        return {x: _samples(own, text.context, x, rows.file) for x, own in encoded.items()}, []
 
     def target_rows(self, split: Split, part: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
         """A sample predicts each of its tokens, and is known by the middle one."""
-        return np.asarray(part[split.positions + _tokenizer(preprocessor).context // 2])
+        middles = split.positions + (text := _tokenizer(preprocessor)).context // 2
+        if text.subwords:  # roughly, from the lengths of the tokens before it
+            ends = np.cumsum(np.array([*map(len, text.vocabulary)])[split.input_values[MAIN_INPUT]])
+            middles = (ends[middles] * (len(part) - 1) // ends[-1]).astype(np.intp)
+        return np.asarray(part[middles])
 
     def describe_size(self, rows: Rows, preprocessor: Preprocessor) -> str:
         is_words = _tokenizer(preprocessor).unit == "words"
@@ -115,11 +134,13 @@ class Text(IndependentRows):
     def summarise(self, rows: Rows, preprocessor: Preprocessor) -> Iterator[Line]:
         text = _tokenizer(preprocessor)
         kinds = "words and marks, one for all unknown" if text.unit == "words" else "characters"
+        kinds = f"of {text.subwords.name}" if text.subwords else kinds
         yield "target", f"the next token, among {len(text.vocabulary):,} {kinds}"
         yield "inputs", preprocessor.inputs[MAIN_INPUT].describe()
 
     def is_consistent(self, preprocessor: Preprocessor, data: DataSpec) -> bool:
         text, shape = _tokenizer(preprocessor), (data.context or DEFAULT_CONTEXT,)
+        shape = (text.context,) if text.subwords and not data.context else shape
         found = [
             (x.name, x.class_names, x.row_shape, x.holds_indices) for x in preprocessor.targets
         ]
@@ -128,9 +149,27 @@ class Text(IndependentRows):
             and shape == (text.context,)
             and text.context <= MAX_STEPS
             and preprocessor.inputs
-            == {MAIN_INPUT: TokensInput(shape=shape, meanings=text.vocabulary)}
+            == {
+                MAIN_INPUT: TokensInput(
+                    shape=shape, meanings=text.vocabulary, subwords=text.subwords
+                )
+            }
+            and bool(text.subwords) >= text.is_chat
             and not (preprocessor.window or data.window)
         )
+
+
+def text_preprocessor(text: Tokenizer, predicted: np.ndarray) -> Preprocessor:
+    """`predicted` has the tokens that training predicts."""
+    shape, classes, kind = (
+        (text.context,),
+        text.vocabulary,
+        TokenTarget if text.subwords else ClassTarget,
+    )
+    target = kind(name=TEXT_TARGET, classes=classes, frequencies=(), shape=shape)
+    target = target.with_counts(np.bincount(predicted, minlength=len(classes)))
+    fitted = TokensInput(shape=shape, meanings=classes, subwords=text.subwords)
+    return Preprocessor(inputs={MAIN_INPUT: fitted}, targets=(target,), text=text)
 
 
 def read_text(source: Source, root: Path = Path(), locate: Locate = nowhere) -> tuple[str, str]:
@@ -179,6 +218,8 @@ def _tokenizer(preprocessor: Preprocessor) -> Tokenizer:
 
 
 def _indices(tokens: Column, text: Tokenizer) -> np.ndarray:
+    if text.subwords:
+        return np.array(text.subwords.encode(["".join(tokens.texts())], False)[0], np.int32)
     distinct, codes = tokens.factorize()
     if text.unit == "characters" and not set(distinct) <= set(text.vocabulary):
         return text.indices(tokens.texts(), tokens.file)  # raises, with the line

@@ -60,6 +60,7 @@ class Input(Tagged):
     """A fitted input. `transform` gives the rows that are stored, and `embed` reads a batch."""
 
     reads_arrays: ClassVar[bool] = False  # as well as columns
+    joins_columns: ClassVar[bool] = False  # any number of them, with no encoder for each
 
     @property
     def row_shape(self) -> Shape:
@@ -90,6 +91,10 @@ class Input(Tagged):
     def encoders(self) -> Sequence[Encoder]:
         """An encoder for each column, if the columns are encoded one by one."""
         return ()
+
+    def token_counts(self, rows: np.ndarray) -> np.ndarray | None:
+        """Return how many values of each stored row come before its padding, if it ends in any."""
+        return None
 
     def keeps_spelling(self, count: int) -> list[bool]:
         """Whether each of its `count` columns is read as it is written, rather than as numbers."""

@@ -29,7 +29,7 @@ MIN_IMAGE_SIDE = 8  # for rows to be taken for images whose channels come first
 class TensorInput(Input):
     """Each row's numbers as they are. The model reads `(values / divisor - mean) / std`."""
 
-    reads_arrays = True
+    reads_arrays = joins_columns = True
 
     shape: Shape
     divisor: PositiveFloat = 1.0

@@ -10,6 +10,7 @@ from netcli import ops
 from netcli.encoders.inputs.base import Input, Values, input_kind
 from netcli.encoders.ports import Ports, one_of
 from netcli.encoders.stored import Length, Shape, Stored
+from netcli.encoders.subwords import Subwords
 from netcli.encoders.words import TokenUnit, token_pattern
 from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.graph import Node
@@ -41,18 +42,31 @@ class Tokenizer(Stored):
     context: Length
     unit: TokenUnit
     vocabulary: tuple[str, ...]
+    subwords: Subwords | None = None  # in place of `unit`; this and the rest are from format 7
+    is_chat: bool = False  # whether the model learned replies, rather than a text
+    system: str = ""  # the system message of all those conversations, if they had one
 
     def encode(self, text: str, file: str = "") -> np.ndarray:
+        if self.subwords:
+            return np.array(self.subwords.encode([normalise(text)])[0], np.int32)
         return self.indices(split_text(text, self.unit), file)
 
     def decode(self, indices: Iterable[int]) -> str:
+        if self.subwords:
+            return self.subwords.decode(list(indices))
         tokens = [self.vocabulary[index] for index in indices]
         if self.unit == "characters":
             return "".join(tokens)
         return _NEEDLESS_SPACE.sub("", " ".join(tokens))
 
     @property
+    def end_tokens(self) -> tuple[int, ...]:
+        return self.subwords.end_tokens if self.subwords else ()
+
+    @property
     def start_token(self) -> int:
+        if self.end_tokens:  # which also comes before a document
+            return self.end_tokens[0]
         return self.vocabulary.index("\n") if "\n" in self.vocabulary else 0
 
     def padded(self, tokens: Sequence[int], is_causal: bool) -> np.ndarray:
@@ -85,11 +99,14 @@ class TokensInput(Input):
 
     shape: Shape
     meanings: tuple[str, ...]
+    subwords: Subwords | None = None  # from format 7
 
     @property
     def tokenizer(self) -> Tokenizer:
         unit: TokenUnit = "words" if UNKNOWN in self.meanings else "characters"
-        return Tokenizer(context=self.shape[0], unit=unit, vocabulary=self.meanings)
+        return Tokenizer(
+            context=self.shape[0], unit=unit, vocabulary=self.meanings, subwords=self.subwords
+        )
 
     @property
     def row_shape(self) -> Shape:
@@ -107,13 +124,34 @@ class TokensInput(Input):
         """Encode an array of tokens, or the end of each text in a column."""
         tokenizer = self.tokenizer
         if isinstance(values, np.ndarray):
+            if self.subwords:  # already indices
+                return values.astype(np.int32)
             return tokenizer.indices(values.ravel().tolist()).reshape(values.shape)
-        samples = [split_text(text, tokenizer.unit)[-self.shape[0] :] for text in values[0].texts()]
+        if self.subwords:
+            samples = [tokenizer.encode(text)[-self.shape[0] :] for text in values[0].texts()]
+        else:
+            ends = (
+                split_text(text, tokenizer.unit)[-self.shape[0] :] for text in values[0].texts()
+            )
+            samples = list(map(tokenizer.indices, ends))
         if (shortest := min(map(len, samples))) < self.shape[0]:
-            raise input_error(f"a text needs {self.shape[0]} {tokenizer.unit}, but has {shortest}")
-        return np.stack(list(map(tokenizer.indices, samples)))
+            unit = "tokens" if self.subwords else tokenizer.unit
+            raise input_error(f"a text needs {self.shape[0]} {unit}, but has {shortest}")
+        return np.stack(samples)
 
     def to_graph(self, ports: Ports, name: str, columns: Sequence[str]) -> Node:
+        if self.subwords:
+            indices = ports.input(
+                name,
+                np.int64,
+                f"token ids, from the tokenizer of {self.subwords.name}",
+                lambda random, shape: random.integers(self.vocabulary, size=shape),
+                shape=self.shape,
+                kind="sample",
+                unit="subwords",
+                tokenizer=self.subwords.name,
+            )
+            return ops.astype(indices, np.int32)
         unit = self.tokenizer.unit
         texts = ports.input(
             name,
@@ -133,7 +171,8 @@ class TokensInput(Input):
         )
 
     def describe(self) -> str:
-        unit = "character" if self.tokenizer.unit == "characters" else "token"
+        is_by_letter = self.tokenizer.unit == "characters" and not self.subwords
+        unit = "character" if is_by_letter else "token"
         return f"{counted(self.shape[0], unit)} of context"
 
     def is_consistent(self, steps: Shape) -> bool:

@@ -13,12 +13,13 @@ from netcli.nn.layers import (
 from netcli.nn.layers.arguments import Bias, Init
 from netcli.nn.layers.basic import dense
 from netcli.nn.layers.inputs import InputShapeError
-from netcli.nn.layers.multihead import attention
+from netcli.nn.layers.multihead import attend, attention
 
 __all__ = [
     "Bias",
     "Init",
     "InputShapeError",
+    "attend",
     "attention",
     "convolution",
     "dense",

@@ -1,4 +1,4 @@
-"""Learned vectors, one for each token or each position."""
+"""Learned vectors, one for each token, for each position, or for all rows."""
 
 from typing import Annotated
 
@@ -22,13 +22,14 @@ def _table(scope: Scope, shape: Shape, init: Init) -> Node:
     return weight
 
 
-def _tokens(scope: Scope, x: Node, vocabulary: int | None) -> Tokens:
+def tokens_in(scope: Scope, x: Node, vocabulary: int | None) -> Tokens:
+    """Return the indices that `x` holds or stands for."""
     if (known := scope.variables.tokens.get(x)) is not None:
         if vocabulary is not None and vocabulary < known.vocabulary:
             raise ShapeError(
                 f"a vocabulary of {vocabulary} is too small for the data's {known.vocabulary}"
             )
-        return Tokens(known.indices, vocabulary or known.vocabulary)
+        return known._replace(vocabulary=vocabulary or known.vocabulary)
     if vocabulary is None:
         raise ShapeError(
             "its input is not a text or a lone category, so it needs `vocabulary`: "
@@ -51,7 +52,7 @@ def embedding(
     init: Init = INIT_STD,
 ) -> Node:
     """A learned vector for each index, along a new last axis."""
-    tokens = _tokens(scope, x, vocabulary)
+    tokens = tokens_in(scope, x, vocabulary)
     return gather("embedding", _table(scope, (tokens.vocabulary, units), init), tokens.indices)
 
 
@@ -60,4 +61,21 @@ def position_embedding(scope: Scope, x: Node, /, init: Init = INIT_STD) -> Node:
     """Adds a learned vector to each position of a sequence or an image."""
     require_features(x)
     require_positions(x)
+    if cache := scope.cache:
+        table = _table(scope, (cache.capacity, x.shape[-1]), init)
+        return x + gather("position_embedding", table, cache.positions(x.shape[1]))
     return x + _table(scope, x.shape[1:], init)
+
+
+@layer
+def parameter(
+    scope: Scope,
+    x: Node,
+    /,
+    shape: Annotated[Length | tuple[Length, ...], Doc("Its shape, without the batch axis.")],
+    init: Init = "zeros",
+) -> Node:
+    """A learned array, the same in every row, such as a class token. It ignores its input."""
+    shape = (shape,) if isinstance(shape, int) else tuple(shape)
+    weight = scope.parameter("weight", shape, get_initialiser(init))
+    return ops.broadcast_to(weight, (x.shape[0], *shape))

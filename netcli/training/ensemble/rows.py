@@ -1,5 +1,6 @@
 """Which rows each of an ensemble's networks learns from, and which rows judge it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,11 @@ class EnsembleRows:
     def judged(self) -> Split:
         """The rows of all the folds, in the order of a member's outputs."""
         return self.judging[0].only(np.concatenate([each.positions for each in self.judging]))
+
+    def mapped(self, change: Callable[[Split], Split]) -> "EnsembleRows":
+        """Return the rows with `change` applied to each split."""
+        training, judging = ([*map(change, each)] for each in (self.training, self.judging))
+        return EnsembleRows(change(self.whole), training, judging, self.refitted)
 
     @staticmethod
     def of(config: Config, dataset: Dataset, output_size: int) -> "EnsembleRows":

@@ -52,7 +52,7 @@ def checkpoint_of(
 ) -> Checkpoint:
     dataset = project.dataset
     return Checkpoint(
-        dict(arrays),
+        project.frozen.weights | dict(arrays),
         project.config,
         refitted if record.tested_encoders else dataset.preprocessor,
         dataset.record,

@@ -102,11 +102,15 @@ class WarmStartSource:
 def _by_member(arrays: Mapping[str, Array | str]) -> dict[str, dict[str, Array | str]]:
     """Return the weights of each member's first network, if these are an ensemble's."""
     networks: dict[tuple[str, int], dict[str, Array | str]] = {}
+    shared = {}  # the weights of frozen backbones
     for name, array in arrays.items():
-        if not (parts := _IN_NETWORK.fullmatch(name)):
+        if parts := _IN_NETWORK.fullmatch(name):
+            networks.setdefault((parts[1], int(parts[2])), {})[parts[3]] = array
+        elif name.count("/") > 1:
+            shared[name] = array
+        else:
             return {}
-        networks.setdefault((parts[1], int(parts[2])), {})[parts[3]] = array
-    return {key[0]: _dotted(networks[key]) for key in sorted(networks, reverse=True)}
+    return {key[0]: _dotted(shared | networks[key]) for key in sorted(networks, reverse=True)}
 
 
 def _dotted(arrays: Mapping[str, Array | str]) -> dict[str, Array | str]:
