@@ -1,8 +1,10 @@
 """A saved model, ready to run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from netcli.backends import variables_of
 from netcli.checkpoints.checkpoint import Checkpoint
@@ -11,6 +13,7 @@ from netcli.graph import Array, Program
 from netcli.model import Model
 from netcli.model.calibration import CALIBRATION
 from netcli.model.pretrained_layer import Backbone
+from netcli.spec.pretrained import without_adapters
 
 MAX_BATCH_ROWS = 2**16
 NOT_FINITE_CAUSES = "the input is far from the training data, or the checkpoint is damaged"
@@ -39,6 +42,23 @@ class TrainedModel:
     def as_tested(self) -> "TrainedModel":
         """Return the model that the run's held-out rows can score, as it has not learned them."""
         return TrainedModel.of(self.checkpoint.as_tested())
+
+    def merged(self) -> "TrainedModel":
+        """Return the same model with each LoRA adapter added to its weight, and so gone."""
+        saved = self.checkpoint
+        if not any(each.layer.lora for each in saved.config.pretrained):
+            return self
+        config = without_adapters(saved.config)
+        if any(x.layer.lora for x in config.pretrained):
+            return self  # a member of an ensemble sets it by a dotted key
+        arrays = dict(saved.arrays)
+        for network in self.model.pretrained_networks():
+            for weight, a, b, scale in network.modules.adapters.values():
+                named = {x.attributes["name"]: x for x in (weight, a, b)}
+                (name, base), (_, down), (_, up) = saved.arrays_like(named).items()
+                arrays = {key: x for key, x in arrays.items() if key not in named}
+                arrays[name] = base + scale * np.einsum("ir,ro->io", down, up)
+        return TrainedModel.of(replace(saved, arrays=arrays, config=config))
 
     @property
     def batch_size(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,10 +26,15 @@ _RUNTIMES = {"onnxruntime": "ONNX Runtime", "numpy": "NumPy"}
 @click.option(
     "-o",
     "--out",
-    type=click.Path(path_type=Path, dir_okay=False),
-    default="model.onnx",
-    show_default=True,
-    help="Where to write. Its suffix is the format: .onnx, .safetensors or .py.",
+    type=click.Path(path_type=Path),
+    help="Where to write. Its suffix is the format: .onnx, .safetensors or .py. By default "
+    "model.onnx.",
+)
+@click.option(
+    "--format",
+    "folder_format",
+    type=click.Choice(["transformers", "peft"]),
+    help="Write a `pretrained` layer to the folder -o instead: whole, or just its LoRA adapters.",
 )
 @click.option(
     "--output",
@@ -41,7 +47,12 @@ _RUNTIMES = {"onnxruntime": "ONNX Runtime", "numpy": "NumPy"}
 @options.plugins
 @options.as_json
 def export(
-    checkpoint: Path, out: Path, outputs: tuple[str, ...], force: bool, as_json: bool
+    checkpoint: Path,
+    out: Path | None,
+    folder_format: str | None,
+    outputs: tuple[str, ...],
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Write a model for use without netcli.
 
@@ -52,13 +63,19 @@ def export(
     from netcli.cli.outputs import open_output
     from netcli.export.formats import FORMATS
 
+    if folder_format:
+        _export_folder(TrainedModel.read(checkpoint), out, folder_format, outputs, force, as_json)
+        return
+    out = out or Path("model.onnx")
+    if out.is_dir():
+        raise input_error(f"{out} is a folder", help="name a file, or give --format")
     if (suffix := out.suffix.lower()) not in FORMATS:
         hint = f"end its name in {listed(FORMATS, 'or')}"
         raise input_error(f"cannot infer a format from the name {out}", help=hint)
     trained = TrainedModel.read(checkpoint)
     _check_out(out, trained, force)
     with output_flag_hint(outputs):
-        exported = FORMATS[suffix](trained, outputs)
+        exported = FORMATS[suffix](trained.merged(), outputs)
     with open_output(out, "wb") as file:
         file.write(exported.content)
     warn(exported.warnings)
@@ -73,6 +90,45 @@ def export(
     runtime = _RUNTIMES.get(summary.get("checked_with", ""))
     checked = f" In {runtime}, it matches netcli on made-up rows." if runtime else ""
     note(f"\nWrote {out}, {size(len(exported.content))}.{checked}")
+
+
+def _export_folder(
+    trained: TrainedModel,
+    out: Path | None,
+    kind: str,
+    layers: tuple[str, ...],
+    force: bool,
+    as_json: bool,
+) -> None:
+    from netcli.cli import outputs
+    from netcli.export.published import FOLDER_FORMATS
+
+    out = out or Path("model" if kind == "transformers" else "adapter")
+    outputs.require_folder(out)
+    if out.is_dir() and any(out.samefile(x) for x in _model_folders(trained)):
+        outputs.refuse_overwrite(out, "an input of its run")
+    if out.exists() and not (out.is_dir() and (force or not any(out.iterdir()))):
+        hint = "name another folder with -o" + ", or write into it with --force" * out.is_dir()
+        outputs.refuse_overwrite(out, "not an empty folder", hint)
+    exported = FOLDER_FORMATS[kind](trained, layers)
+    for name in exported.files:
+        outputs.check_output(out / name, outputs.run_inputs(trained))
+    for name, content in exported.files.items():
+        with suppress(OSError):  # writing reports it
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+        with outputs.open_output(out / name, "wb") as file:
+            file.write(content)
+    warn(exported.warnings)
+    if as_json:
+        print_json({"file": str(out), "format": kind, "files": sorted(exported.files)})
+    else:
+        note(f"Wrote {out}, {size(sum(map(len, exported.files.values())))}.")
+
+
+def _model_folders(trained: TrainedModel) -> list[Path]:
+    from netcli.cli.outputs import run_inputs
+
+    return [each for each in run_inputs(trained) if isinstance(each, Path) and each.is_dir()]
 
 
 def _check_out(out: Path, trained: TrainedModel, force: bool) -> None:

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from netcli.checkpoints.trained import TrainedModel
     from netcli.graph import Array
 
-TEXT_OPTIONS, IMAGE_OPTIONS = ("prompt", "length", "temperature", "top_k"), ("count", "shape")
+TEXT_OPTIONS = ("prompt", "system", "length", "temperature", "top_k", "top_p", "stop")
+IMAGE_OPTIONS = ("count", "shape")
 DEFAULT_IMAGE = Path("samples.png")
 PADDING = 4  # pixels around each image
 GREY, MAX_GREY_ERROR = 128, 24  # the padding's colour, and a tolerance for JPEG artefacts
@@ -28,13 +29,20 @@ MIN_TILE_SIZE = 32  # pixels; smaller images are enlarged by a whole factor
 
 @click.command(epilog='Example: netcli generate runs/gpt --prompt "ROMEO:" --temperature 0.8')
 @click.argument("checkpoint", type=click.Path(path_type=Path))
-@click.option("--prompt", default="", metavar="TEXT", help="The text to continue.")
+@click.option(
+    "--prompt", default="", metavar="TEXT", help="The text to continue, or the message to reply to."
+)
+@click.option(
+    "--system",
+    metavar="TEXT",
+    help="A chat model's system message. By default that of its training.",
+)
 @click.option(
     "--length",
     type=click.IntRange(1, 10**7),
     default=500,
     show_default=True,
-    help="The number of tokens.",
+    help="The number of tokens, unless the model ends its text sooner.",
 )
 @options.number(
     "--temperature",
@@ -45,6 +53,13 @@ MIN_TILE_SIZE = 32  # pixels; smaller images are enlarged by a whole factor
 @click.option(
     "--top-k", type=click.IntRange(min=1), metavar="K", help="Sample from the K most likely tokens."
 )
+@options.number(
+    "--top-p",
+    click.FloatRange(0, 1, min_open=True),
+    default=1.0,
+    help="Sample from the fewest likeliest tokens that together have this probability.",
+)
+@click.option("--stop", multiple=True, metavar="TEXT", help="End before this text. Repeatable.")
 @click.option(
     "--count",
     type=click.IntRange(1, 10_000),
@@ -73,9 +88,12 @@ MIN_TILE_SIZE = 32  # pixels; smaller images are enlarged by a whole factor
 def generate(
     checkpoint: Path,
     prompt: str,
+    system: str | None,
     length: int,
     temperature: float,
     top_k: int | None,
+    top_p: float,
+    stop: tuple[str, ...],
     count: int,
     shape: tuple[int, ...] | None,
     seed: int,
@@ -89,6 +107,7 @@ def generate(
     from netcli.checkpoints.trained import TrainedModel
     from netcli.cli.outputs import open_output
     from netcli.inference import generation
+    from netcli.inference.sampling import Sampling, stream_text
 
     trained = TrainedModel.read(checkpoint)
     text = trained.model.preprocessor.text
@@ -100,9 +119,12 @@ def generate(
         _check_out(out or DEFAULT_IMAGE, trained)
     backend = load_backend(device, threads)
     if text:
-        generated = generation.generate_text(
-            trained, backend, prompt, length, temperature, top_k, seed
-        )
+        sampling = Sampling(length, temperature, top_k, top_p, [*filter(None, stop)], seed)
+        pieces = stream_text(trained, backend, prompt, system, sampling)
+        if not (out or as_json):
+            for piece in pieces:
+                click.echo(piece, nl=False)
+        generated = "".join(pieces)
         if out:
             with open_output(out, "w", encoding="utf-8") as file:
                 file.write(generated)

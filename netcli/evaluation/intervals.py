@@ -1,7 +1,7 @@
 """95% confidence intervals, by a jackknife that leaves out a block of rows at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,7 @@ Z = 1.959964
 MIN_BLOCKS, MAX_BLOCKS = 20, 100
 MAX_SCORED_OUTPUTS = 2**19  # over all the blocks, unless there would be too few
 MAX_KEPT_OUTPUTS, MIN_KEPT_ROWS = 2**20, 200
+MAX_KEPT_WIDTH = 2**20  # larger rows, as of a large vocabulary, are scored by block as they come
 LOSS_BOUNDS = (0, math.inf)
 
 
@@ -40,6 +41,7 @@ class Jackknife:
             units = np.unique(units * MIN_BLOCKS // count, return_inverse=True)[1]
         wanted = np.clip(MAX_SCORED_OUTPUTS // (count * width), MIN_BLOCKS, MAX_BLOCKS)
         kept = sample_indices(count, max(MIN_KEPT_ROWS, MAX_KEPT_OUTPUTS // width))
+        kept = kept[: 0 if width > MAX_KEPT_WIDTH else None]
         # In turn, a file that alternates its classes would give each block just one.
         blocks = np.argsort(np.sin(np.arange(units.max() + 1.0) ** 2))[units] % wanted
         return Jackknife(blocks, int(units.max()) + 1, kept)
@@ -52,6 +54,16 @@ class Jackknife:
     def loss_interval(self, losses: Array) -> Interval | None:
         bounds = LOSS_BOUNDS if (losses >= 0).all() else (-math.inf, math.inf)
         return _within(bounds, float(losses.mean()), self.mean_margin(losses))
+
+    def block_intervals(self, metrics: Metrics, blocks: Sequence[Metrics]) -> dict[str, Interval]:
+        """Return intervals from the spread of each block's own metrics, if no rows are `kept`."""
+        found = {}
+        for name, value in metrics.items():
+            if (declared := find_metric(name)) and isinstance(value, float) and len(blocks) > 1:
+                margin = _margin(np.array([each[name] for each in blocks])) / (len(blocks) - 1)
+                if ends := _within(declared.bounds, value, margin):
+                    found[name] = ends[0], min(ends[1], declared.bounds[1])
+        return found
 
     def intervals(
         self,

@@ -1,6 +1,7 @@
 """Scoring a model and its baseline on a split."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -60,6 +61,7 @@ class _Outcome:
     row_losses: dict[Node, Array]
     totals: list[MetricTotals]  # this and the next are by prediction
     kept: list[tuple[Array, Array]]  # the outputs of some rows, and what was expected
+    by_block: list[dict[int, MetricTotals]]  # in place of those, if they would be too large
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Scorer:
         width = sum(math.prod(each.output.shape[1:]) for each in predictions)
         jackknife = Jackknife.of(split, max(width, 1))
         totals = [self._new_totals(each.target, with_confusions=True) for each in predictions]
-        outcome = self._run(weights, split, totals, jackknife.kept)
+        outcome = self._run(weights, split, totals, jackknife)
         metrics, intervals = self._metrics(outcome), self._intervals(outcome, jackknife)
         baselines = [
             score_baseline(each, split, self._names(each.target), self.threshold)
@@ -119,25 +121,33 @@ class Scorer:
         return self._metrics(self._run(weights, split, totals))
 
     def _run(
-        self, weights: Arrays, split: Split, totals: list[MetricTotals], kept: Array | None = None
+        self,
+        weights: Arrays,
+        split: Split,
+        totals: list[MetricTotals],
+        jackknife: Jackknife | None = None,
     ) -> _Outcome:
         objective, start = self.scoring.objective, 0
         losses: dict[Node, list[Array]] = {
             x: [] for x in (*objective.losses, *self.scoring.target_losses)
         }
         pairs: list[list[tuple[Array, Array]]] = [[] for _ in totals]
+        by_block: list[dict[int, MetricTotals]] = [
+            defaultdict(partial(self._new_totals, each.target)) for each in objective.predictions
+        ]
         for found, targets in self.batches(weights, split):
             for node, rows in losses.items():
                 rows.append(found[node])
             end = start + self.scoring.batch_size
-            for each, own_totals, own_pairs in zip(
-                objective.predictions, totals, pairs, strict=True
-            ):
+            for at, each in enumerate(objective.predictions):
                 outputs, expected = found[each.output], each.expected(targets[each.target.name])
-                own_totals.add(outputs, expected)
-                if kept is not None:
+                totals[at].add(outputs, expected)
+                if jackknife and len(kept := jackknife.kept):
                     own = kept[slice(*kept.searchsorted([start, end]))] - start
-                    own_pairs.append((outputs[own], expected[own]))
+                    pairs[at].append((outputs[own], expected[own]))
+                elif jackknife:
+                    for row, block in enumerate(jackknife.blocks[start:end]):
+                        by_block[at][block].add(outputs[row : row + 1], expected[row : row + 1])
             start = end
         row_losses = {node: np.concatenate(rows, dtype=np.float64) for node, rows in losses.items()}
         joined = [
@@ -145,7 +155,7 @@ class Scorer:
             for own in pairs
             if own
         ]
-        return _Outcome(row_losses, totals, joined)
+        return _Outcome(row_losses, totals, joined, by_block)
 
     def _metrics(self, outcome: _Outcome) -> Metrics:
         phases = [float(outcome.row_losses[x].mean()) for x in self.scoring.objective.losses]
@@ -154,11 +164,17 @@ class Scorer:
 
     def _intervals(self, outcome: _Outcome, jackknife: Jackknife) -> dict[str, Any]:
         objective, by_target = self.scoring.objective, []
-        for each, totals, pair in zip(
-            objective.predictions, outcome.totals, outcome.kept, strict=True
-        ):
-            new_totals = partial(self._new_totals, each.target)
-            by_target.append(jackknife.intervals(totals.result(), new_totals, each.target, *pair))
+        for at, each in enumerate(objective.predictions):
+            metrics, new_totals = (
+                outcome.totals[at].result(),
+                partial(self._new_totals, each.target),
+            )
+            if outcome.kept:
+                found = jackknife.intervals(metrics, new_totals, each.target, *outcome.kept[at])
+            else:
+                blocks = [totals.result() for totals in outcome.by_block[at].values()]
+                found = jackknife.block_intervals(metrics, blocks)
+            by_target.append(found)
         phases = [outcome.row_losses[x] for x in objective.losses]
         own = [jackknife.loss_interval(outcome.row_losses[x]) for x in self.scoring.target_losses]
         total = jackknife.loss_interval(np.sum(phases, axis=0))

@@ -1,4 +1,4 @@
-"""Sampling text from a language model, and images from a generative model."""
+"""Sampling images, or other arrays, from a generative model."""
 
 import math
 
@@ -8,43 +8,8 @@ from netcli.backends import Backend
 from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.errors import Place, input_error
 from netcli.graph import Array, Shape
-from netcli.inference.language_model import LanguageModel
 from netcli.model.batch import seed_arrays
 from netcli.model.index_errors import run_checked
-
-
-def next_token(
-    logits: Array, temperature: float, top_k: int | None, random: "np.random.Generator"
-) -> int:
-    """Sample a token from the `top_k` largest logits. A temperature of 0 takes the argmax."""
-    candidates = np.argsort(-logits, kind="stable")[:top_k]
-    if not temperature:
-        return int(candidates[0])
-    # The Gumbel-max trick: the argmax of logits plus Gumbel noise samples their softmax.
-    noisy = logits[candidates] + temperature * random.gumbel(size=len(candidates))
-    return int(candidates[noisy.argmax()])
-
-
-def generate_text(
-    trained: TrainedModel,
-    backend: Backend,
-    prompt: str,
-    length: int,
-    temperature: float,
-    top_k: int | None,
-    seed: int,
-) -> str:
-    """Return `prompt` followed by `length` sampled tokens."""
-    language_model, random = LanguageModel(trained, backend), np.random.default_rng(seed)
-    text = language_model.text
-    tokens = text.encode(prompt).tolist() or [text.start_token]
-    for _ in range(length):
-        logits = language_model.next_logits(tokens, seed)
-        _require_finite(logits.max(), trained)  # masked logits may be -inf
-        tokens.append(next_token(logits.astype(np.float64), temperature, top_k, random))
-    return prompt + text.decode(tokens[-length - 1 :]).removeprefix(
-        text.decode([tokens[-length - 1]])
-    )
 
 
 def samples(trained: TrainedModel, backend: Backend, count: int, seed: int) -> Array:
@@ -57,11 +22,11 @@ def samples(trained: TrainedModel, backend: Backend, count: int, seed: int) -> A
         run_checked(executable, program, arrays | seed_arrays(seed, start), start > 0)[0]
         for start in range(0, count, size)
     ]
-    _require_finite(outputs := np.concatenate(batches)[:count], trained)
+    require_finite(outputs := np.concatenate(batches)[:count], trained)
     return outputs
 
 
-def _require_finite(output: Array, trained: TrainedModel) -> None:
+def require_finite(output: Array, trained: TrainedModel) -> None:
     if not np.isfinite(output).all():
         message = f"this model's output is not finite: {NOT_FINITE_CAUSES}"
         raise input_error(message, Place(str(trained.path)))

@@ -73,6 +73,7 @@ def averaged_predictions(
         own = Forward(config.members[network.member], forward.preprocessor, scope, forward.batch)
         found = build_objective(own).predictions
         forward.backbones |= own.backbones
+        forward.pretrained |= own.pretrained
         require_same_outputs(config, network.member, found, wanted)
         outputs.append({each.target.name: each.output for each in found})
     with made_by(Origin("ensemble")):

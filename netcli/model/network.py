@@ -69,7 +69,7 @@ class Forward:
     layers: list[Layer] = field(default_factory=list)
     heads: list[Prediction] = field(default_factory=list)
     replaced: set[str] = field(default_factory=set)
-    pretrained: dict[str, PretrainedNetwork] = field(default_factory=dict)  # by layer
+    pretrained: dict[str, PretrainedNetwork] = field(default_factory=dict)  # by their weights' path
     backbones: dict[str, Backbone] = field(default_factory=dict)  # by key
     _layer_updates: list[tuple[Node, dict[Node, Node]]] = field(default_factory=list)
     _uses: Counter[str] = field(default_factory=Counter)
@@ -269,7 +269,7 @@ class Forward:
         own = replace(scope, is_training=scope.is_training and not scope.is_frozen)
         length, is_text = self.batch.length if name else None, bool(self.preprocessor.text)
         network = build_network(published, options, own, x, is_frozen, length, is_text)
-        self.pretrained[origin.layer] = network
+        self.pretrained[scope.path] = network
         if not name:
             return network.output
         fitted = self.preprocessor.inputs[name]

@@ -25,6 +25,7 @@ from netcli.model.step import SEED, TrainingStep, build_step, is_model_state
 from netcli.nn import Scope, VariableRegistry
 from netcli.nn.op_layers import Value
 from netcli.ops.streams import takes_means
+from netcli.pretrained.network import PretrainedNetwork
 from netcli.spec import Config
 from netcli.spec.formula import Formula
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
@@ -175,6 +176,12 @@ class Model:
         return PredictionProgram(
             program, names, targets, batch_size, _backbones_read(program, forward)
         )
+
+    def pretrained_networks(self) -> list[PretrainedNetwork]:
+        """Return the `pretrained` layers, of every network."""
+        with self.forward(None, 1) as forward:
+            self._objective(forward)
+        return list(forward.pretrained.values())
 
     def output_names(self) -> list[str]:
         """Return the top-level names that `--output` accepts."""

@@ -35,6 +35,11 @@ class PretrainedNetwork:
         return found
 
     @property
+    def max_tokens(self) -> int:
+        family = self.published.family
+        return family.max_tokens if isinstance(family, TextFamily) else 0
+
+    @property
     def states(self) -> list[Node]:
         adapters = self.modules.adapters.values()
         return [*self.modules.weights, *(x for each in adapters for x in (each.a, each.b))]

@@ -1,5 +1,6 @@
 """From a model's hidden states to one vector a row, as sentence-transformers would do it."""
 
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, RootModel
@@ -80,7 +81,8 @@ def embed(published: Published, modules: Modules, hidden: Node, mask: Node | Non
             x = ops.concat([pool(modules.scope, x, mask, _MODES[mode]) for mode in modes], -1)
         elif kind == "Dense":
             dense = published.parse(_Dense, file)
-            x = modules.dense(f"{module.path}.linear", x, dense.out_features, dense.bias)
+            unadapted = replace(modules, lora_rank=None)  # PEFT knows only the transformer
+            x = unadapted.dense(f"{module.path}.linear", x, dense.out_features, dense.bias)
             x = ops.tanh(x) if dense.activation_function.endswith("Tanh") else x
         elif kind == "Normalize":
             x = ops.normalize(x)

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +47,7 @@ class Weights:
     @staticmethod
     def of(published: Published) -> "Weights":
         """Download the files, and read their headers."""
-        modules = [name.rpartition("/")[0] for name in published.files if "_Dense/" in name]
+        modules = module_folders(published.files)
         files = dict.fromkeys(_shards(published), "") | {f"{x}/{WEIGHTS}": f"{x}." for x in modules}
         published.fetch(files)
         entries = {}
@@ -87,6 +87,11 @@ class Weights:
         if not np.isfinite(array).all():
             raise self.published.error(f"its weight {quoted(weight.name, most=100)} is not finite")
         return weight.from_file(array)
+
+
+def module_folders(files: Iterable[str]) -> list[str]:
+    """Return the folders of the sentence-transformers modules that have weights of their own."""
+    return [name.rpartition("/")[0] for name in files if "_Dense/" in name]
 
 
 def _shards(published: Published) -> list[str]:

@@ -12,6 +12,7 @@ from netcli.backends import Arrays
 from netcli.data import Preprocessor, Split
 from netcli.data.overlap import LoadedSplit
 from netcli.encoders import Target
+from netcli.encoders.targets.tokens import IGNORED
 from netcli.errors import listed
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array
@@ -70,10 +71,13 @@ def _describe_row(
 ) -> WorstRow:
     at, split, rows = np.array([candidate.position]), loaded.split, loaded.rows
     if preprocessor.text:
-        passage = preprocessor.text.decode(split.inputs["x"].at(at)[0]).replace("\n", "\u21b5")
-        return WorstRow(
-            {"from token": f"{candidate.position:,}"}, candidate.outcome, {"text": passage}, None
-        )
+        tokens, where = split.inputs["x"].at(at)[0], {"from token": f"{candidate.position:,}"}
+        if preprocessor.text.is_chat:
+            (predicted,) = (each.at(at)[0] for each in split.targets.values())
+            tokens = tokens[: np.flatnonzero(predicted != IGNORED)[-1] + 1]
+            where = {"line": f"{rows.lines[candidate.position]:,}"}
+        passage = preprocessor.text.decode(tokens).replace("\n", "\u21b5")
+        return WorstRow(where, candidate.outcome, {"text": passage}, None)
     last = at + (preprocessor.window.length - 1 if preprocessor.window else 0)
     return WorstRow(
         row_ids(rows, last),

@@ -1,5 +1,8 @@
 """Filling in how the data are read for the `pretrained` layers that read them."""
 
+from dataclasses import replace
+from typing import Any
+
 from netcli.encoders.subwords import Subwords
 from netcli.errors import input_error
 from netcli.pretrained.family import TextFamily
@@ -16,7 +19,7 @@ from netcli.spec.sources import FileSource, MemorySource
 
 
 def with_pretrained_inputs(config: Config) -> Config:
-    """Give each such input its model's `tokenizer`, or its `shape` and `scale`, if it lacks them."""
+    """Give each such input any `tokenizer`, or `shape` and `scale`, that it lacks."""
     given = data = config.spec.data
     for own in (config, *config.members.values()):
         for layer, _, item in pretrained_items(own.architecture):
@@ -29,6 +32,22 @@ def with_pretrained_inputs(config: Config) -> Config:
             elif not (given.input_keys(name).tokenizer or _holds_arrays(data) or data.tokens):
                 data = _with_tokenizer(data, name, published)
     return config if data is given else config.with_data(data)
+
+
+def without_adapters(config: Config) -> Config:
+    """Return the config with no `lora` in any layer, for weights that have absorbed theirs."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return [*map(plain, value)]
+        if not isinstance(value, dict):
+            return value
+        if isinstance(options := value.get("pretrained"), dict):
+            return value | {"pretrained": options | {"lora": None}}
+        return {key: plain(each) for key, each in value.items()}
+
+    merged = Config.of(replace(config.document, value=plain(config.document.value)))
+    return replace(merged, onnx_files=config.onnx_files, published=config.published)
 
 
 def _input_of(item: Item, config: Config) -> str:

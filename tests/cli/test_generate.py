@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from netcli.inference.generation import next_token
+from netcli.inference.sampling import Sampling
 from tests.support import config_file, netcli, netcli_json
 
 REFERENCE = "--device", "reference"
@@ -37,7 +37,7 @@ def test_text_continues_its_prompt(layer):
 
 def test_tokens_are_sampled_by_their_probabilities():
     random, logits = np.random.default_rng(0), np.log([0.1, 0.4, 0.2, 0.3])
-    counts = Counter(next_token(logits, 0.5, 3, random) for _ in range(4000))
+    counts = Counter(Sampling(1, 0.5, 3).next_token(logits, random) for _ in range(4000))
     expected = np.array([0, 16, 4, 9]) / 29
     assert [counts[token] / 4000 for token in range(4)] == pytest.approx(expected, abs=0.02)
 

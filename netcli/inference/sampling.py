@@ -1,0 +1,115 @@
+"""Sampling text from a language model, a token at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from netcli.backends import Backend
+from netcli.checkpoints.trained import TrainedModel
+from netcli.encoders import Tokenizer
+from netcli.encoders.chat import prompt_tokens
+from netcli.errors import input_error
+from netcli.graph import Array
+from netcli.inference.generation import require_finite
+from netcli.inference.language_model import language_model_for
+
+DECODED_CONTEXT = 8  # earlier tokens, which decide the spacing of the next
+INCOMPLETE = "\ufffd"  # ends a text whose last character has bytes in the next token
+MAX_CHARACTER_TOKENS = 4
+
+
+@dataclass(frozen=True)
+class Sampling:
+    length: int  # the most tokens
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float = 1.0
+    stops: Sequence[str] = ()
+    seed: int = 0
+
+    def next_token(self, logits: Array, random: "np.random.Generator") -> int:
+        """`top_p` keeps the fewest likeliest tokens that have so much (Holtzman et al., 2020)."""
+        if not self.temperature:
+            return int(logits.argmax())
+        candidates = np.argsort(-logits, kind="stable")[: self.top_k]
+        if self.top_p < 1:
+            totals = np.exp((logits[candidates] - logits.max()) / self.temperature).cumsum()
+            candidates = candidates[: totals.searchsorted(self.top_p * totals[-1]) + 1]
+        # The Gumbel-max trick: the argmax of logits plus Gumbel noise samples their softmax.
+        noisy = logits[candidates] + self.temperature * random.gumbel(size=len(candidates))
+        return int(candidates[noisy.argmax()])
+
+
+def stream_text(
+    trained: TrainedModel, backend: Backend, prompt: str, system: str | None, sampling: Sampling
+) -> Iterator[str]:
+    """Yield the prompt and what follows it, in pieces. A chat model gives only its reply."""
+    text = trained.model.preprocessor.text
+    assert text
+    tokens = _prompt_tokens(text, prompt, system)
+    pieces = _decoded(text, tokens, _sampled(trained, backend, tokens, sampling))
+    pieces = _until(_without_leading_space(pieces) if text.is_chat else pieces, sampling.stops)
+    yield prompt * (not text.is_chat) + next(pieces)  # nothing is printed before an error
+    yield from pieces
+
+
+def _prompt_tokens(text: Tokenizer, prompt: str, system: str | None) -> list[int]:
+    if not (text.is_chat and text.subwords):
+        if system is not None:
+            raise input_error("--system is for a model that was trained on conversations")
+        return text.encode(prompt).tolist() or [text.start_token]
+    if not prompt:
+        raise input_error("this model replies to a message", help="give it one with --prompt")
+    turns = {"system": text.system if system is None else system, "user": prompt}
+    messages = [{"role": role, "content": x} for role, x in turns.items() if x]
+    return prompt_tokens(text.subwords, messages)
+
+
+def _sampled(
+    trained: TrainedModel, backend: Backend, prompt: Sequence[int], sampling: Sampling
+) -> Iterator[int]:
+    model = language_model_for(trained, backend, len(prompt), sampling.length)
+    tokens, random = list(prompt), np.random.default_rng(sampling.seed)
+    for _ in range(sampling.length):
+        logits = model.next_logits(tokens, sampling.seed)
+        require_finite(logits.max(), trained)  # masked logits may be -inf
+        tokens.append(sampling.next_token(logits.astype(np.float64), random))
+        if tokens[-1] in model.text.end_tokens:
+            return
+        yield tokens[-1]
+
+
+def _decoded(text: Tokenizer, prompt: Sequence[int], tokens: Iterable[int]) -> Iterator[str]:
+    """Yield the text that each token adds, once its characters are whole."""
+    known, waiting = list(prompt[-DECODED_CONTEXT:]), list[int]()
+
+    def added() -> str:
+        return text.decode(known + waiting)[len(text.decode(known)) :]
+
+    for token in tokens:
+        waiting.append(token)
+        if not (piece := added()).endswith(INCOMPLETE) or len(waiting) >= MAX_CHARACTER_TOKENS:
+            yield piece
+            known, waiting = (known + waiting)[-DECODED_CONTEXT:], []
+    yield added().rstrip(INCOMPLETE)
+
+
+def _without_leading_space(pieces: Iterator[str]) -> Iterator[str]:
+    yield next(filter(None, (piece.lstrip() for piece in pieces)), "")
+    yield from pieces
+
+
+def _until(pieces: Iterable[str], stops: Sequence[str]) -> Iterator[str]:
+    """Yield the text before the first of `stops`. What may be the start of one is held back."""
+    held = ""
+    for piece in pieces:
+        held += piece
+        if found := [at for stop in stops if (at := held.find(stop)) >= 0]:
+            held = held[: min(found)]
+            break
+        starts = (at for at in range(len(held)) if any(x.startswith(held[at:]) for x in stops))
+        safe = next(starts, len(held))
+        yield held[:safe]
+        held = held[safe:]
+    yield held
