@@ -1,13 +1,11 @@
 """A convolutional network, as deep as its images are large."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from netcli.autoconfig.draft import HELD_OUT, Draft, Setting, by_size, model_section
 from netcli.data.layout import MAIN_INPUT
-from netcli.data.sources.folders import resolve_folders
 from netcli.data.sources.reading import folder_rows
 from netcli.encoders import ImageInput, InputOptions
 from netcli.encoders.inputs.image import shrink_to
@@ -46,9 +44,10 @@ train:
 """
 
 
-def draft_for_images(folder: Path) -> Draft:
-    data, _ = resolve_folders(DataSpec.model_validate({"train": {"path": folder}}))
-    (paths,) = folder_rows(paths_of(data.train)["path"], needs_classes=True).inputs[MAIN_INPUT]
+def draft_for_images(data: DataSpec) -> Draft:
+    """`data` names the folder of classes to train on."""
+    folder, *_ = paths_of(data.train).values()
+    (paths,) = folder_rows(folder, needs_classes=True).inputs[MAIN_INPUT]
     size = shrink_to(shape := default_shape(paths), MAX_SIDE)
     shrunk = [Setting("shape", size, "a larger one sees more detail")] * (size != shape[:2])
     return Draft(

@@ -3,19 +3,22 @@
 from dataclasses import replace
 
 from netcli.autoconfig.arrays import draft_for_arrays, holds_arrays
-from netcli.autoconfig.draft import Draft
+from netcli.autoconfig.draft import HELD_OUT, Draft
 from netcli.autoconfig.images import draft_for_images
 from netcli.autoconfig.profile import profile_table
 from netcli.autoconfig.request import Request
+from netcli.autoconfig.segmentation import draft_for_masks
 from netcli.autoconfig.series import draft_for_series
 from netcli.autoconfig.tables import draft_for_table
 from netcli.autoconfig.texts import draft_for_text
 from netcli.autoconfig.timeline import find_timeline
 from netcli.data.kinds import Text
+from netcli.data.sources.folders import resolve_folders
 from netcli.errors import InputError, input_error
 from netcli.readers.files import suffix_of
 from netcli.readers.folders import is_image_source
-from netcli.spec.sources import FileSource
+from netcli.readers.text_folders import is_text_folder
+from netcli.spec.sources import FileSource, PairSource, paths_of
 
 PROSE = {"", ".md", ".rst", ".tex", ".text", ".html", ".py"}  # suffixes that seldom hold a table
 
@@ -24,9 +27,13 @@ def draft_config(request: Request) -> Draft:
     source = request.source
     if request.kind in ("table", "text"):
         _reject(request.series_options, f"a {request.kind}")
-    if isinstance(source, FileSource) and is_image_source(source.path):
+    if isinstance(source, FileSource) and is_text_folder(source.path):
+        return _draft_for_text_folder(request)
+    if any(map(is_image_source, paths_of(source).values())):
         _reject([*_options_for_rows(request), *["--kind"] * bool(request.kind)], "images")
-        return draft_for_images(source.path)
+        data, _ = resolve_folders(request.data())
+        has_masks = isinstance(data.train, PairSource) and data.train.targets
+        return draft_for_masks(data) if has_masks else draft_for_images(data)
     is_unexplained = not request.kind and not _options_for_rows(request)
     if request.kind == "text" or (is_unexplained and Text().accepts(request.data())):
         _reject(_options_for_rows(request), "a text")
@@ -46,6 +53,22 @@ def draft_config(request: Request) -> Draft:
     if may_be_series and (timeline := find_timeline(table, request)):
         return draft_for_series(table, timeline, request)
     return draft_for_table(table, request)
+
+
+def _draft_for_text_folder(request: Request) -> Draft:
+    """Draft the table that the folder is read as, from its training split if it has splits."""
+    others = {"--kind": request.kind not in (None, "table"), "--group": request.group is not None}
+    _reject([*request.series_options, *filter(others.get, others)], "a folder of texts")
+    if request.targets not in ((), ("class",), (-1,)):
+        _reject(["--target"], "a folder of texts, whose classes are its folders")
+    data, _ = resolve_folders(request.data())
+    request = replace(request, source=data.train, targets=("class",))
+    draft = draft_for_table(profile_table(request), request)
+    return replace(
+        draft,
+        title="Tells which folder a text belongs in.",
+        data=[each for each in draft.data if each != HELD_OUT or not data.test],
+    )
 
 
 def _options_for_rows(request: Request) -> list[str]:

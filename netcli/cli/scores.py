@@ -129,12 +129,12 @@ def class_tables(split: str, score: Score, parts: Collection[str]) -> Iterator[s
             rows = [
                 [
                     name,
-                    *(figure(class_scores[key]) for key in ("precision", "recall", "f1")),
+                    *(figure(class_scores[key]) for key in each.rates),
                     f"{class_scores['rows']:,}",
                 ]
                 for name, class_scores in zip(names, each.by_class.values(), strict=True)
             ]
-            yield table([[title, "precision", "recall", "f1", "rows"], *rows])
+            yield table([[title, *each.rates, each.unit], *rows])
         if "confusion_matrix" in parts and each.confusion_matrix:
             yield _confusion_table(title, names, each)
 

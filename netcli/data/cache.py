@@ -37,6 +37,8 @@ def cache_entry(data: DataSpec, *settings: object) -> Path | None:
                 found = (path := (data.root / source.path).resolve()).stat()
             except (OSError, RuntimeError):
                 return None
+            if path.is_dir():  # its own times do not show a change to a file within
+                return None
             files.append((path, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
         elif isinstance(source, Source):
             return None

@@ -110,6 +110,10 @@ class Preprocessor(Stored):
         return [name for name, fitted in self.inputs.items() if isinstance(fitted, ImageInput)]
 
     @property
+    def has_masks(self) -> bool:
+        return any(target.kind == "masks" for target in self.targets)
+
+    @property
     def ids(self) -> list[str]:
         return self.layout.names(self.layout.ids) if self.layout else []
 

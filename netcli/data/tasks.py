@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from netcli.data.rows import Rows
-from netcli.encoders import TARGETS, ClassTarget, Target, Values
+from netcli.encoders import TARGETS, ClassTarget, MaskTarget, Target, Values
 from netcli.encoders.codes import has_named_codes, has_padded_codes
 from netcli.encoders.numeric import is_mostly_numbers, read_numbers
 from netcli.encoders.spelling import are_truths, unquote
@@ -15,6 +15,7 @@ from netcli.encoders.targets.labels import is_zero_or_one
 from netcli.encoders.targets.number import quantity_encoder
 from netcli.errors import Locate, Place, did_you_mean, input_error, listed, quoted
 from netcli.readers.column import Column, parse_number
+from netcli.readers.masks import MaskCells
 from netcli.readers.names import match_names
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import RandomSource
@@ -89,6 +90,11 @@ def _infer_target(name: str, values: Values, data: DataSpec, file: str) -> Targe
     if isinstance(values, np.ndarray):
         return kinds[data.task_of(name) or _array_task(values)].from_array(name, values, file)
     column, task = values[0], data.task_of(values[0].name)
+    if isinstance(column.cells, MaskCells):
+        if task not in (None, "classification"):
+            message = f"masks hold classes, so their `task` cannot be {task}"
+            raise input_error(message, Place(column.file), help="remove `task`")
+        return MaskTarget.from_masks(name, column, data.missing)
     is_random = isinstance(data.train, RandomSource) and data.train.random.classes
     if task is None and (
         is_random or Path(file).is_dir()

@@ -17,6 +17,7 @@ from netcli.encoders.targets.categorical import CategoricalTarget
 from netcli.encoders.targets.classes import ClassTarget
 from netcli.encoders.targets.forecast import ForecastTarget
 from netcli.encoders.targets.labels import LabelsTarget
+from netcli.encoders.targets.masks import MaskTarget
 from netcli.encoders.targets.number import NumberTarget
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "Input",
     "InputOptions",
     "LabelsTarget",
+    "MaskTarget",
     "NumberTarget",
     "SeriesInput",
     "Target",

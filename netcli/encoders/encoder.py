@@ -13,7 +13,7 @@ from netcli.encoders.stored import Fraction, Tagged, by_kind
 from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import InputError, counted
 from netcli.graph import Node
-from netcli.readers.column import Column
+from netcli.readers.column import Column, DocumentCells
 
 if TYPE_CHECKING:
     from netcli.encoders.inputs.base import Input, InputOptions
@@ -285,6 +285,8 @@ def encoder(
 
 def detect_type(column: Column) -> type[Encoder]:
     """Return the type with the highest priority that accepts the column. Categories accept any."""
+    if isinstance(column.cells, DocumentCells):
+        return ENCODERS["text"]
     ranked = sorted(ENCODERS.values(), key=lambda each: -each.priority)
     return next(each for each in ranked if each.detect(column))
 

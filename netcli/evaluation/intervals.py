@@ -121,5 +121,5 @@ def _rarest_count(target: Target, expected: Array) -> int:
     if not isinstance(target, CategoricalTarget):
         return len(expected)
     actual = target.actual(expected)
-    counts = actual.sum(axis=0) if actual.dtype == bool else np.bincount(actual.ravel())
+    counts = actual.sum(axis=0) if actual.dtype == bool else np.bincount(actual[actual >= 0])
     return int(min(counts[counts > 0], default=1))

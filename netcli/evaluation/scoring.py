@@ -33,6 +33,16 @@ class Breakdown:
     by_class: dict[str, dict[str, float]]
     confusion_matrix: list[Any]  # empty where there are too many classes
 
+    @property
+    def rates(self) -> list[str]:
+        """The names of each class's scores, besides its count."""
+        return [name for name in next(iter(self.by_class.values())) if name != "rows"]
+
+    @property
+    def unit(self) -> str:
+        """What a class's `rows` counts."""
+        return "pixels" if self.target.is_per_pixel else "rows"
+
 
 @dataclass(frozen=True)
 class Score:

@@ -104,6 +104,9 @@ class Model:
 
     def _predictions(self, source: FileSource) -> Iterator[PredictionChunk]:
         preprocessor = self.preprocessor
+        if preprocessor.has_masks and self._decoder.targets:
+            hint = "import this and call predict, or write the masks with `netcli predict`"
+            raise input_error("this model predicts masks, which CSV cannot hold", help=hint)
         if text := preprocessor.text:
             tokens = read_prompt(source, text).tolist()
             if not self._decoder.targets:

@@ -61,11 +61,16 @@ class Decisions(Statistic):
 
     def rates(self) -> dict[str, np.ndarray]:
         """Return each class's rates. With nothing to divide by, a rate is 0."""
-        return {
+        rates = {
             "precision": self.hits / np.maximum(self.predicted, 1),
             "recall": self.hits / np.maximum(self.actual, 1),
             "f1": 2 * self.hits / np.maximum(self.actual + self.predicted, 1),
         }
+        return rates | {"iou": self.overlaps()} if self.target.is_per_pixel else rates
+
+    def overlaps(self) -> np.ndarray:
+        """Return each class's intersection over union."""
+        return np.asarray(self.hits / np.maximum(self.actual + self.predicted - self.hits, 1))
 
     def by_class(self) -> dict[str, dict[str, float]]:
         columns = self.rates() | {"rows": self.actual}
@@ -150,6 +155,19 @@ def recall(counts: Decisions) -> float:
 def f1(counts: Decisions) -> float:
     """The harmonic mean of precision and recall."""
     return float(counts.rates()["f1"][counts.averaged].mean())
+
+
+@metric(
+    tasks=DECISIONS,
+    higher_is_better=True,
+    over=Decisions,
+    samples=[(_ACTUAL, _PREDICTED, 0.25), ([0, 0, 1], [[0.8, 0.1, 0.1]] * 3, 1 / 3)],
+    bounds=FRACTION,
+)
+def iou(counts: Decisions) -> float:
+    """Intersection over union, as a mean over the classes that occur or are predicted."""
+    occurs = counts.actual + counts.predicted > 0
+    return float(counts.overlaps()[occurs].mean()) if occurs.any() else math.nan
 
 
 class Scores(Decisions):

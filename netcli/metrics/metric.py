@@ -128,7 +128,7 @@ class MetricTotals:
             self._metrics.append(found)
         kinds = dict.fromkeys(each.statistic for each in self._metrics)
         self._statistics = {kind: kind(target, threshold) for kind in kinds}
-        self._has_rows = False
+        self._target, self._has_rows = target, False
 
     def statistic(self, kind: type[StatisticClass]) -> StatisticClass:
         """Return a statistic that one of the metrics is computed from."""
@@ -136,6 +136,7 @@ class MetricTotals:
 
     @np.errstate(all="ignore")  # a model that has diverged is scored too
     def add(self, outputs: np.ndarray, expected: np.ndarray) -> None:
+        outputs, expected = self._target.scored(outputs, expected)
         rows = max(1, BLOCK_OUTPUTS // math.prod(outputs.shape[1:]))
         for start in range(0, len(outputs), rows):
             for statistic in self._statistics.values():

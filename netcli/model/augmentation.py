@@ -3,11 +3,13 @@
 The geometric transforms only change coordinates. A single gather then reads the pixels.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from netcli import ops
+from netcli.encoders.targets.masks import IGNORED
 from netcli.graph import Node, ShapeError
 from netcli.ops.gather_scatter import gather_rows, positions
 from netcli.spec.images import AugmentSpec
@@ -21,6 +23,13 @@ def augment(x: Node, spec: AugmentSpec) -> Node:
 
     The order is rotate, flip, shift, crop, cutout.
     """
+    return augment_with_masks(x, {}, spec)[0]
+
+
+def augment_with_masks(
+    x: Node, masks: Mapping[str, Node], spec: AugmentSpec
+) -> tuple[Node, dict[str, Node]]:
+    """Augment the images, and move their masks with them. A pixel that is blanked is ignored."""
     if x.ndim != 4:
         raise ShapeError(
             "augment needs images of shape (height, width, channels), but the input's shape is "
@@ -33,16 +42,16 @@ def augment(x: Node, spec: AugmentSpec) -> Node:
 
     # Coordinates map from the output back to the input, so the last transform comes first.
     rows, columns = _Axis.of(batch, height), _Axis.of(batch, width)
-    masks = []
+    blanks = []
     if spec.cutout:
         size = _pixels("cutout", spec.cutout, side)
-        masks.append(rows.random_window(size)[:, :, None] & columns.random_window(size)[:, None])
+        blanks.append(rows.random_window(size)[:, :, None] & columns.random_window(size)[:, None])
     if isinstance(spec.crop, float):
         rows, columns = rows.zoomed(spec.crop), columns.zoomed(spec.crop)
     elif spec.crop:
         max_shift = _pixels("crop", spec.crop, side)
         rows, columns = rows.shifted(max_shift), columns.shifted(max_shift)
-        masks.append(rows.is_outside[:, :, None] | columns.is_outside[:, None])
+        blanks.append(rows.is_outside[:, :, None] | columns.is_outside[:, None])
     if spec.shift:
         max_shift = _pixels("shift", spec.shift, side)
         rows, columns = rows.shifted(max_shift), columns.shifted(max_shift)
@@ -51,13 +60,15 @@ def augment(x: Node, spec: AugmentSpec) -> Node:
     if spec.flip in ("horizontal", "both"):
         columns = columns.flipped(_coin_flips(batch))
 
+    moved = dict(masks)
     if spec.flip or spec.rotate or spec.crop or spec.shift:
-        x = _gather_pixels(
-            x, _rotated_offsets(rows, columns) if spec.rotate else _offsets(rows, columns)
-        )
-    for mask in masks:
-        x = ops.where(mask[..., None], ops.zeros_like(x), x)
-    return x
+        offsets = _rotated_offsets(rows, columns) if spec.rotate else _offsets(rows, columns)
+        x = _gather_pixels(x, offsets)
+        moved = {name: _gather_pixels(y[..., None], offsets)[..., 0] for name, y in moved.items()}
+    for blank in blanks:
+        x = ops.where(blank[..., None], ops.zeros_like(x), x)
+        moved = {name: ops.where(blank, IGNORED, y) for name, y in moved.items()}
+    return x, moved
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,11 +72,12 @@ class Forward:
 
     def __post_init__(self) -> None:
         check_augmentation(self.config, self.preprocessor)
+        self._masks = dict(self.batch.targets) if self.preprocessor.has_masks else {}
         self.inputs = {name: self._input(name) for name in self.batch.inputs}
         with made_by(Origin("batch")):
             self.targets = {
                 name: ops.astype(y, self.scope.dtype) if y.is_float else y
-                for name, y in self.batch.targets.items()
+                for name, y in (self.batch.targets | self._masks).items()
             }
         self.axis = BatchAxis(BatchSize(self.batch.size))
         self.axis.rows |= {*self.inputs.values(), *self.targets.values()}
@@ -114,7 +115,7 @@ class Forward:
         origin, frame = Origin(f"{name}.columns"), Frame(ChainMap())
         scope, stored = self.scope.within(origin.layer), self.preprocessor.inputs[name]
         with self._building(origin, frame):
-            x = decode_input(self.config, scope, name, stored, self.batch.inputs[name])
+            x = decode_input(self.config, scope, name, stored, self.batch.inputs[name], self._masks)
         if weights := scope.variables.by_scope[scope.path]:
             item = Item("columns", "columns", Block(()), (), None, is_named=False)
             self._record(item, origin, Entry(x), frame, weights)

@@ -80,6 +80,11 @@ class FileCells(TextCells):
 
 
 @dataclass(frozen=True, eq=False)
+class DocumentCells(TextCells):
+    """Cells that each hold a whole text file, and so are free text whatever they look like."""
+
+
+@dataclass(frozen=True, eq=False)
 class NumberCells:
     """Cells stored as numbers, with NaN for the others. `words` has the text of those, if any."""
 

@@ -23,6 +23,7 @@ FORMATS = {  # by Pillow's names; it reads many more, some by running other prog
 IMAGE_SUFFIXES = tuple(suffix for suffixes in FORMATS.values() for suffix in suffixes)
 MAX_PIXELS = 120_000_000  # in a file, and in a `shape`
 OTHER_IMAGE_SUFFIXES = (".avif", ".cr2", ".dcm", ".dng", ".heic", ".heif", ".jp2", ".nef", ".svg")
+IMAGE_HEADER = ("path", "class")
 SPLIT_NAMES = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
 NO_TARGET_HINT = "a `loss` formula trains without a target"
 
@@ -55,7 +56,7 @@ class FolderContents:
 
 class FolderTable(NamedTuple):
     paths: Column
-    classes: Column
+    targets: Column
     warnings: list[str]
     decisions: list[str]
 
@@ -77,26 +78,27 @@ def read_folder(path: Path, needs_classes: bool) -> FolderTable:
     names, skipped = contents.images, sorted(contents.others + contents.hidden)
     if not names:
         raise input_error(
-            "this folder has no images" + (f", only {_listed(skipped)}" if skipped else ""),
+            "this folder has no images" + (f", only {listed_names(skipped)}" if skipped else ""),
             Place(str(path)),
-            help=f"a folder is read for {listed(FORMATS)} files; for other data, name the file",
+            help=f"a folder is read for {listed(FORMATS)} files, or for texts; for other data, "
+            "name the file",
         )
     warnings, decisions = [], []
     if unread := [name for name in contents.others if name.lower().endswith(OTHER_IMAGE_SUFFIXES)]:
         warnings.append(
-            f"skipped {counted(len(unread), 'image')} in other formats: {_listed(unread)}; "
+            f"skipped {counted(len(unread), 'image')} in other formats: {listed_names(unread)}; "
             "convert such files to PNG or JPEG"
         )
     if skipped := sorted(set(skipped) - set(unread)):
         count = counted(len(skipped), "file or folder", "files or folders")
-        decisions.append(f"skipped {count} as hidden or not images: {_listed(skipped)}")
+        decisions.append(f"skipped {count} as hidden or not images: {listed_names(skipped)}")
     if needs_classes:
         names = [name for name in names if "/" in name]
-        _require_classes(names, path)
-        warnings += _class_warnings(contents, names)
+        require_classes(names, path, "image")
+        warnings += class_warnings(contents, names, "image")
     return FolderTable(
         Column.from_texts(names, "path", str(path)),
-        Column.from_texts([*map(_class_of, names)], "class", str(path)),
+        Column.from_texts([*map(class_of, names)], "class", str(path)),
         warnings,
         decisions,
     )
@@ -124,34 +126,36 @@ def _add_entries(
             _add_entries(contents, path, f"{name}/", ancestors)
 
 
-def _class_of(name: str) -> str:
+def class_of(name: str) -> str:
     return unicodedata.normalize("NFC", name.partition("/")[0])
 
 
-def _require_classes(names: Sequence[str], path: Path) -> None:
+def require_classes(names: Sequence[str], path: Path, noun: str) -> None:
+    """Raise unless these files lie in folders that may be classes. `noun` says what one is."""
     if not names:
         raise input_error(
-            "images take their classes from folders, but here are no folders of images",
+            f"{noun}s take their classes from folders, but here are no folders of {noun}s",
             Place(str(path)),
-            help="give a folder that holds one folder for each class, or a table of paths and "
+            help="give a folder that holds one folder for each class, or a table with a column of "
             f"targets; {NO_TARGET_HINT}",
         )
-    folders = sorted(set(map(_class_of, names)))
+    folders = sorted(set(map(class_of, names)))
     if {name.lower() for name in folders} <= SPLIT_NAMES and all(n.count("/") > 1 for n in names):
         raise input_error(
-            f"this folder holds splits, not classes: {_listed(folders)}",
+            f"this folder holds splits, not classes: {listed_names(folders)}",
             Place(str(path)),
             help=f"name one of them, such as {path / folders[-1]}",
         )
 
 
-def _class_warnings(contents: FolderContents, labelled: Sequence[str]) -> Iterator[str]:
+def class_warnings(contents: FolderContents, labelled: Sequence[str], noun: str) -> Iterator[str]:
     if loose := [name for name in contents.images if "/" not in name]:
-        yield f"skipped {counted(len(loose), 'image')} outside any class folder: {_listed(loose)}"
-    classes = set(map(_class_of, labelled))
-    if empty := [f for f in contents.folders if "/" not in f and _class_of(f) not in classes]:
-        yield f"skipped {counted(len(empty), 'class folder')} with no images: {_listed(empty)}"
+        yield f"skipped {counted(len(loose), noun)} outside any class folder: {listed_names(loose)}"
+    classes = set(map(class_of, labelled))
+    if empty := [f for f in contents.folders if "/" not in f and class_of(f) not in classes]:
+        count = counted(len(empty), "class folder")
+        yield f"skipped {count} with no {noun}s: {listed_names(empty)}"
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed_names(names: Sequence[str]) -> str:
     return listed(map(quoted, names), most=4)

@@ -48,7 +48,7 @@ class ImageHeader:
 
 
 def read_header(path: ImageData) -> ImageHeader:
-    with _open_image(path) as image:
+    with open_image(path) as image:
         # A PNG may keep its EXIF after the pixels, and the plain `getexif` would decode them all.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
         is_turned = orientation in SIDEWAYS and image.format != "TIFF"  # Pillow turns those itself
@@ -59,7 +59,7 @@ def read_header(path: ImageData) -> ImageHeader:
 
 def read_pixels(path: ImageData, shape: ImageShape, background: int = WHITE) -> np.ndarray:
     """Return the image as uint8 of `shape`: upright, stretched, and with `background` behind it."""
-    with _open_image(path) as image:
+    with open_image(path) as image:
         side = 2 * max(shape[:2])
         image.draft(None, (side, side))  # a JPEG decodes much faster at a fraction of its size
         ImageOps.exif_transpose(image, in_place=True)
@@ -68,7 +68,7 @@ def read_pixels(path: ImageData, shape: ImageShape, background: int = WHITE) -> 
 
 def content_digest(path: Path) -> bytes:
     """Return a digest that is the same for copies of an image, also in another lossless format."""
-    with _open_image(path) as image:
+    with open_image(path) as image:
         if image.format == "JPEG":  # slow to decode, and saving it again would change its pixels
             return hashlib.sha256(path.read_bytes()).digest()
     return hashlib.sha256(read_values(path).tobytes()).digest()
@@ -82,7 +82,7 @@ def resize_pixels(pixels: np.ndarray, shape: ImageShape, background: int = WHITE
 
 def read_values(path: ImageData) -> np.ndarray:
     """Return the upright image with all its bits, by height, width and 1, 3 or 4 channels."""
-    with _open_image(path) as image:
+    with open_image(path) as image:
         has_low_bytes, is_pgm = _has_low_bytes(image), image.format == "PPM" and image.mode == "I"
         if getattr(image, "use_load_libtiff", False) and image.mode in ("I", "F"):
             # libtiff has already swapped a big-endian file's bytes, and Pillow would do so again.
@@ -97,6 +97,17 @@ def read_values(path: ImageData) -> np.ndarray:
         values = values.astype(np.uint16) << 8 | _read_low_bytes(path)[..., : values.shape[2]]
     dtype = np.uint16 if is_pgm else values.dtype.newbyteorder("=")
     return np.atleast_3d(values.astype(dtype, copy=False))
+
+
+def read_indices(path: Path) -> tuple[bool, tuple[np.ndarray, np.ndarray] | None]:
+    """Return whether a file is a JPEG and, if it has a palette, its indices and 256 colours."""
+    with open_image(path) as image:
+        if image.mode != "P":
+            return image.format in ("JPEG", "MPO"), None
+        ImageOps.exif_transpose(image, in_place=True)
+        given, colours = np.reshape(image.getpalette() or [], (-1, 3)), np.zeros((256, 3), np.uint8)
+        colours[: len(given)] = given
+        return False, (np.asarray(image), colours)
 
 
 def resize_values(
@@ -152,7 +163,8 @@ def try_each(read: Callable[[int], Result], count: int) -> list[Result | Unreada
 
 
 @contextmanager
-def _open_image(path: ImageData) -> Iterator[Image.Image]:
+def open_image(path: ImageData) -> Iterator[Image.Image]:
+    """Open an image. Any failure while it is open is an `UnreadableError`."""
     too_large = f"has more than {MAX_PIXELS:,} pixels"
     try:
         # Given a path, Pillow maps the file, and scrambles a TIFF that is stored sideways.
@@ -202,7 +214,7 @@ def _read_low_bytes(path: ImageData) -> np.ndarray:
     """Decode 16-bit colour with the opposite byte order, so that Pillow keeps the other bytes."""
     opposite = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
-    with _open_image(path) as image:
+    with open_image(path) as image:
         _change_layout(image, lambda layout: layout[:-1] + opposite[layout[-1]])
         ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(image.convert("RGBA"))

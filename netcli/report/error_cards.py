@@ -18,7 +18,7 @@ MAX_DOTS = 1000
 
 def error_cards(run: ReportData) -> Iterator[Element]:
     for each in run.scores[run.split].breakdowns if run.split else ():
-        if each.target.kind == "classes" and each.confusion_matrix:
+        if each.target.holds_indices and each.confusion_matrix:
             yield _confusion_card(each, run.split)
         yield _per_class_card(each, run.split)
     for residuals in run.residuals:
@@ -65,7 +65,7 @@ def _per_class_card(breakdown: Breakdown, split: str) -> Element:
     if len(classes) > MAX_LISTED:
         note = f"On the {split} rows: the {MAX_LISTED} commonest of {len(classes):,}."
         classes = sorted(classes, key=lambda pair: -pair[1]["rows"])[:MAX_LISTED]
-    rates, headings = ("precision", "recall", "f1"), ["rows"]
+    rates, headings = breakdown.rates, [breakdown.unit]
     counts = {name: [scores["rows"]] for name, scores in classes}
     if breakdown.target.kind == "labels" and breakdown.confusion_matrix:
         headings += ["missed", "false alarms"]

@@ -2,6 +2,7 @@
 
 from netcli.data.kinds.forecasts import Forecasts
 from netcli.data.kinds.independent import IndependentRows
+from netcli.data.kinds.segmentation import Segmentation
 from netcli.data.kinds.text import Text
 from netcli.data.kinds.windows import Windows
 from netcli.data.preprocessor import Preprocessor
@@ -12,7 +13,7 @@ from netcli.spec.data import DataSpec
 __all__ = ["Text", "kind_for", "kind_of", "kind_to_fit"]
 
 # The first that accepts the data is their kind.
-KINDS = Text(), Forecasts(), Windows(), IndependentRows()
+KINDS = Text(), Forecasts(), Windows(), Segmentation(), IndependentRows()
 
 
 def kind_for(data: DataSpec) -> IndependentRows:

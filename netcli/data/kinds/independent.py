@@ -28,7 +28,8 @@ from netcli.data.weights import row_weights
 from netcli.encoders import ImageInput, Input, Target
 from netcli.encoders.encoder import InvalidCellError
 from netcli.errors import InputError, Locate, Place, counted, input_error, listed, quoted
-from netcli.readers.folders import is_image_source
+from netcli.readers.folders import IMAGE_HEADER, is_image_source
+from netcli.readers.masks import MASK_HEADER
 from netcli.readers.table import Allocate
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
@@ -161,7 +162,8 @@ class IndependentRows:
 def with_trained_names(rows: Rows, preprocessor: Preprocessor, reads_targets: bool) -> Rows:
     """Give the inputs and targets their trained names, which a folder or two arrays lack."""
     names = [target.name for target in preprocessor.targets] if reads_targets else []
-    if is_image_source(Path(rows.file)):
+    header = rows.layout.header if rows.layout else None
+    if header in (IMAGE_HEADER, MASK_HEADER) and is_image_source(Path(rows.file)):
         if [type(fitted) for fitted in preprocessor.inputs.values()] != [ImageInput]:
             raise input_error(
                 "these rows are images alone, but the training data were not",

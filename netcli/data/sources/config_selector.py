@@ -114,13 +114,13 @@ class ConfigSelector(Selector):
         unused.sort(key=lambda at: -max(Naming.of(names[at]), bool(_TIME_NAME.search(names[at]))))
         return unused[:MAX_UNUSED]
 
-    def check_folder(self, folder: str) -> None:
-        """A folder is like a table of `path` and `class`, which may be named in those roles."""
-        harmless = {("target", "class"), ("target", -1), ("features", "path"), ("id", "path")}
+    def check_folder(self, folder: str, target: str) -> None:
+        """A folder is like a table of `path` and `target`, which may be named in those roles."""
+        harmless = {("target", target), ("target", -1), ("features", "path"), ("id", "path")}
         named = {key: column for (key, *_), column in named_columns(self.data).items()}
         for key, column in (named | ({"window": ""} if self.is_series else {})).items():
             if (key, column) not in harmless:
-                message = f"`{key}` is for a table, but {folder} holds images by class"
+                message = f"`{key}` is for a table, but {folder} holds images"
                 raise input_error(message, self.locate(key), help=f"remove `{key}`")
 
     def reads_whole(self, shape: tuple[int, ...]) -> bool:
@@ -135,6 +135,20 @@ class ConfigSelector(Selector):
                 help=f"add {example}`target: -1` for the last column; {NO_TARGET_HINT}",
             )
         return self._lay_out(named_columns(self.data, header), file, header, width, "column")
+
+    def select_texts(self, folder: str, header: tuple[str, ...]) -> Layout:
+        """Unless the config says otherwise, the path is an id and the class is the target."""
+        if self.is_series:
+            message = f"`window` is for a table, but {folder} holds texts"
+            raise input_error(message, self.locate("window"), help="remove `window`")
+        named = named_columns(self.data, header)
+        taken = {
+            at for key, at in _positions(named, header, len(header)).items() if key[0] != "columns"
+        }
+        defaults: dict[Location, int] = {("id", -1): 0}
+        defaults |= {("target",): 2} if len(header) > 2 and not self.data.targets else {}
+        named |= {key: at for key, at in defaults.items() if at not in taken}
+        return self._lay_out(named, folder, header, len(header), "column")
 
     def select_arrays(self, file: str, names: tuple[str, ...]) -> Layout | None:
         named = named_columns(self.data)

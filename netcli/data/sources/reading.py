@@ -14,8 +14,10 @@ from netcli.data.layout import ARRAY_TARGET, MAIN_INPUT, Layout
 from netcli.data.rows import Rows
 from netcli.data.sources.arrays import archive_rows, matrix_rows, paired_rows, random_rows
 from netcli.data.sources.folders import labelled_folder
+from netcli.data.sources.masks import folders_to_score, mask_rows, without_masks
 from netcli.data.sources.selector import Selector
 from netcli.data.sources.tables import table_rows
+from netcli.data.sources.text_folders import is_text_source, text_rows
 from netcli.errors import (
     InputError,
     Locate,
@@ -37,6 +39,7 @@ from netcli.readers.arrays import (
 from netcli.readers.column import Column, canonical, sort_labels
 from netcli.readers.files import MissingFileError, read_bytes, suffix_of
 from netcli.readers.folders import (
+    IMAGE_HEADER,
     NO_TARGET_HINT,
     image_paths,
     is_image_name,
@@ -45,6 +48,7 @@ from netcli.readers.folders import (
     read_folder,
 )
 from netcli.readers.formats import UNSUPPORTED_SUFFIXES, open_table
+from netcli.readers.masks import MASK_HEADER, MaskCells
 from netcli.readers.table import Allocate, TableOptions
 from netcli.spec.sources import FileSource, MemorySource, PairSource, RandomSource, Source
 
@@ -85,8 +89,10 @@ class SourceReader:
             if self.selector.is_series and not rows.lines.any():
                 message = f"a `window` needs a table, but {rows.file} gives arrays"
                 raise input_error(message, self.locate())
-            is_random = isinstance(self.source, RandomSource)
-            yield rows if is_random else self._relabelled(rows, self.source.labels)  # type: ignore[union-attr]
+            if isinstance(self.source, RandomSource) or holds_masks(rows):
+                yield rows
+            else:
+                yield self._relabelled(rows, self.source.labels)
 
     def _parts(self, in_blocks: bool) -> Iterable[Rows]:
         source = self.source
@@ -96,13 +102,14 @@ class SourceReader:
             return [self._read_pair(source)]
         if not isinstance(source, MemorySource):
             source = source.model_copy(update={"path": self.root / source.path})
-        if self._is_table(source):
+        are_texts = not isinstance(source, MemorySource) and is_text_source(source, self.selector)
+        if not are_texts and self._is_table(source):
             return table_rows(source, self.selector, self.allocate, in_blocks)
         for option in source.table_options:
             raise input_error(
                 f"`{option}` is for tables, not for {source.path}", self.locate(option)
             )
-        return [self._read_other(source)]
+        return [text_rows(source, self.selector) if are_texts else self._read_other(source)]
 
     def _is_table(self, source: FileSource) -> bool:
         if isinstance(source, MemorySource):
@@ -120,7 +127,7 @@ class SourceReader:
                 f"cannot read {source.path}: {suffix} files are not supported",
                 self.locate("path"),
                 help="netcli reads CSV, TSV, Parquet, JSON, Excel, .txt, IDX, .npy and .npz, "
-                "plain or compressed, and folders of images",
+                "plain or compressed, and folders of images or texts",
             )
         return True
 
@@ -131,18 +138,34 @@ class SourceReader:
                 return self._read_array(source.content.array, file)
             return self._read_archive(tuple(named), lambda used: {x: named[x] for x in used}, file)
         if is_image_source(path):
-            self.selector.check_folder(file)
-            if classes := self.selector.classes:
-                path = labelled_folder(path, classes)
-            return folder_rows(path, self.selector.needs_target)
+            return self._read_images(path, None, source.labels)
         if suffix_of(path) != ".npz":
             return self._read_array(read_array(path, self.locate("path")), file)
         content = read_bytes(path, self.locate("path"))
         parse = partial(parse_archive, content, file=file)
         return self._read_archive(archive_names(content, file), parse, file)
 
+    def _read_images(self, path: Path, masks: Path | None, labels: dict[str, str] | None) -> Rows:
+        selector = self.selector
+        selector.check_folder(str(path), (MASK_HEADER if masks else IMAGE_HEADER)[1])
+        if masks and selector.trained and not selector.predicts_masks:
+            message = "these targets are masks, but those of the training data were not"
+            raise input_error(message, Place(str(masks)))
+        if selector.predicts_masks and not masks:
+            if not selector.needs_target:
+                return without_masks(folder_rows(path, needs_classes=False))
+            path, masks = folders_to_score(path)
+        if masks:
+            return mask_rows(path, masks, selector.labels if labels is None else labels)
+        if classes := selector.classes:
+            path = labelled_folder(path, classes)
+        return folder_rows(path, selector.needs_target)
+
     def _read_pair(self, source: PairSource) -> Rows:
-        inputs = read_array(path := self.root / source.inputs, self.locate("inputs"))
+        if (path := self.root / source.inputs).is_dir():
+            masks = source.targets if self.selector.reads_targets else None
+            return self._read_images(path, masks and self.root / masks, source.labels)
+        inputs = read_array(path, self.locate("inputs"))
         if source.targets is None or not self.selector.reads_targets:
             return paired_rows(inputs, None, str(path), str(path))
         targets = read_array(other := self.root / source.targets, self.locate("targets"))
@@ -217,6 +240,11 @@ def folder_rows(path: Path, needs_classes: bool) -> Rows:
         ids=[paths],
         decisions=tuple(decisions),
     ).with_warnings(*warnings)
+
+
+def holds_masks(rows: Rows) -> bool:
+    firsts = (values[0] for values in rows.targets.values() if isinstance(values, list))
+    return any(isinstance(column.cells, MaskCells) for column in firsts)
 
 
 def listed_images(source: FileSource) -> Iterator[Path]:

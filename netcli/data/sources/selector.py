@@ -51,10 +51,29 @@ class Selector:
         return ()
 
     @property
+    def reads_images(self) -> bool:
+        """Whether the trained model has an input of images, when reading another source."""
+        return False
+
+    @property
+    def reads_one_text(self) -> bool:
+        """Whether the trained model's only input is a column of text."""
+        return False
+
+    @property
+    def predicts_masks(self) -> bool:
+        """Whether the trained model's target is a mask."""
+        return False
+
+    @property
     def allows_one_column(self) -> bool:
         return self.is_series
 
     def select_columns(self, file: str, header: Header, width: int) -> Layout:
+        raise NotImplementedError
+
+    def select_texts(self, folder: str, header: tuple[str, ...]) -> Layout:
+        """Lay out a folder of texts: each one's path, its text and perhaps its class."""
         raise NotImplementedError
 
     def select_arrays(self, file: str, names: tuple[str, ...]) -> Layout | None:
@@ -81,5 +100,5 @@ class Selector:
         """Return the columns to read besides, since they may show how to split the rows."""
         return []
 
-    def check_folder(self, folder: str) -> None:
-        """Raise if a folder of images cannot be read in this way."""
+    def check_folder(self, folder: str, target: str) -> None:
+        """Raise if a folder of images, whose targets are named `target`, cannot be read so."""

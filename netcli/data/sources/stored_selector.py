@@ -10,7 +10,7 @@ from netcli.data.layout import MAIN_INPUT, Layout
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows
 from netcli.data.sources.selector import Selector
-from netcli.encoders import ImageInput, TensorInput
+from netcli.encoders import ImageInput, Input, TensorInput
 from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.readers.files import suffix_of
 from netcli.readers.json_tables import SUFFIXES
@@ -66,6 +66,20 @@ class StoredSelector(Selector):
         return {name for target in targets for name in target.class_names}
 
     @property
+    def reads_images(self) -> bool:
+        return bool(self.preprocessor.image_inputs)
+
+    @property
+    def reads_one_text(self) -> bool:
+        inputs = self.preprocessor.inputs
+        columns = {x for name in inputs for x in self.preprocessor.columns_of(name)}
+        return len(columns) == 1 and not self.is_series and all(map(_reads_text, inputs.values()))
+
+    @property
+    def predicts_masks(self) -> bool:
+        return self.preprocessor.has_masks
+
+    @property
     def allows_one_column(self) -> bool:
         return self.is_series or len(self._needed) == 1
 
@@ -94,6 +108,25 @@ class StoredSelector(Selector):
             )
         moves = {old: new for new, old in enumerate(subsets[width])}
         return _with_positions(wanted, moves, tuple(wanted.names(subsets[width])))
+
+    def select_texts(self, folder: str, header: tuple[str, ...]) -> Layout:
+        """The text and the class take the names that they had in training."""
+        targets = [each.name for each in self.preprocessor.targets] if self.needs_target else []
+        if not self.reads_one_text or len(targets) > 1:
+            raise input_error(
+                "these rows are texts alone, but the training data had other columns",
+                Place(folder),
+                help="give a file in the training data's form",
+            )
+        inputs = self.preprocessor.inputs
+        names = (header[0], *self.preprocessor.columns_of(next(iter(inputs))), *targets)
+        return Layout(
+            header=names,
+            width=len(names),
+            inputs=dict.fromkeys(inputs, (1,)),
+            targets=dict.fromkeys(targets, (2,)),
+            ids=(0,),
+        )
 
     def select_arrays(self, file: str, names: tuple[str, ...]) -> Layout | None:
         if (wanted := self._wanted) is None or wanted.header is None:
@@ -186,6 +219,11 @@ class StoredSelector(Selector):
                 help="give these rows as an .npz, or as `{inputs: FILE, targets: FILE}`",
             )
         return Layout(header=header, width=width, inputs={name: tuple(range(width))}, targets={})
+
+
+def _reads_text(fitted: Input) -> bool:
+    """An input with no encoders, and which takes no arrays, cuts a text into tokens."""
+    return not fitted.reads_arrays and all(x.kind in ("text", "ngrams") for x in fitted.encoders)
 
 
 def _with_positions(layout: Layout, moves: Mapping[int, int], header: tuple[str, ...]) -> Layout:

@@ -189,6 +189,10 @@ class Target(Tagged):
     def default_metrics(self) -> tuple[str, ...]:
         raise NotImplementedError
 
+    def scored(self, outputs: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the outputs and targets that count, which is all unless some are ignored."""
+        return outputs, expected
+
     def for_metrics(
         self, outputs: np.ndarray, expected: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -33,6 +33,10 @@ class CategoricalTarget(Target):
     def class_names(self) -> tuple[str, ...]:
         return self.classes
 
+    @property
+    def is_per_pixel(self) -> bool:
+        return self.holds_indices and len(self.leading_shape) > 1
+
     def class_key(self, label: str) -> str:
         """Return what the spellings of one class have in common."""
         return canonical(label)

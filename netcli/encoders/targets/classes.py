@@ -197,6 +197,8 @@ class ClassTarget(CategoricalTarget):
 
     @property
     def default_metrics(self) -> tuple[str, ...]:
+        if self.is_per_pixel:
+            return "iou", "accuracy"
         if len(self.classes) == 2 and not self.leading_shape:
             return "accuracy", "roc_auc", "average_precision"
         return ("accuracy", "perplexity") if len(self.leading_shape) == 1 else ("accuracy",)
