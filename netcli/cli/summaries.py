@@ -85,8 +85,10 @@ def next_steps(saved: str, folder: RunFolder, project: Project | None = None) ->
         ):
             uses = [f"generate {run}", *uses]
         else:
+            has_masks = project.dataset.preprocessor.has_masks
+            files = "NEW_IMAGES -o predicted" if has_masks else "NEW_FILE -o predictions.csv"
             uses = [
-                f"predict {run} NEW_FILE -o predictions.csv",
+                f"predict {run} {files}",
                 *uses,
                 f"export {run} -o model.{'onnx' if find_spec('onnx') else 'py'}",
             ]

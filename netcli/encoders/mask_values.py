@@ -16,7 +16,7 @@ MIN_BLURRED_VALUES = 3
 MIN_INTERIOR = 0.1  # of the pixels of a value that fills regions, and not just their edges
 MIN_LOSSY_FRACTION = 1e-4  # of all pixels, for a class in JPEG files
 NOISE = 40  # how far JPEG moves a channel, away from an edge
-MIN_NEAR_FRACTION = 0.6  # of blurred masks' pixels, which lie within `NOISE` of a class
+MIN_NEAR_FRACTION = 0.5  # of blurred masks' pixels, which have almost a class's value
 
 
 class MaskValues(NamedTuple):
@@ -107,7 +107,7 @@ def _peaks(fractions: dict[int, float], solid: list[int], is_lossy: bool, folder
                 help="save masks as PNG, from their originals",
             )
         peaks.append(int(values[distances.argmax()]))
-    if weights[nearest(values, peaks)[1] <= NOISE].sum() < MIN_NEAR_FRACTION:
+    if weights[nearest(values, peaks)[1] <= NOISE / 8].sum() < MIN_NEAR_FRACTION:
         raise _not_classes_error(len(values), folder)
     extremes = [0, WHITE]
     snapped, distances = nearest(np.array(peaks), extremes)

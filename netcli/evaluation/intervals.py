@@ -68,6 +68,7 @@ class Jackknife:
             partial.append(own.result())
         are_independent = self.units == len(self.blocks)
         scale = math.sqrt(len(self.kept) / len(self.blocks)) if are_independent else 1
+        are_trials = are_independent and len(target.leading_shape) < 2  # an image has many pixels
         found = {}
         for name, value in metrics.items():
             if not (declared := find_metric(name)) or not isinstance(value, float):
@@ -75,7 +76,7 @@ class Jackknife:
             margin = scale * _margin(np.array([each[name] for each in partial]))
             if declared.bounds != (0, 1) or math.isnan(value):
                 found[name] = _within(declared.bounds, value, margin)
-            elif declared.counts_rows and (are_independent or not margin > 0):
+            elif declared.counts_rows and (are_trials or not margin > 0):
                 found[name] = wilson(value, self.units)
             elif margin > 0 and 0 < value < 1:  # as many trials as would be this uncertain
                 trials = value * (1 - value) * (Z / margin) ** 2

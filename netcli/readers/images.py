@@ -100,10 +100,11 @@ def read_values(path: ImageData) -> np.ndarray:
 
 
 def read_indices(path: Path) -> tuple[bool, tuple[np.ndarray, np.ndarray] | None]:
-    """Return whether a file is a JPEG and, if it has a palette, its indices and 256 colours."""
+    """Return whether a file is lossy and, if it has a palette, its indices and 256 colours."""
     with open_image(path) as image:
         if image.mode != "P":
-            return image.format in ("JPEG", "MPO"), None
+            is_lossy_webp = image.format == "WEBP" and b"VP8L" not in path.read_bytes()
+            return is_lossy_webp or image.format in ("JPEG", "MPO"), None
         ImageOps.exif_transpose(image, in_place=True)
         given, colours = np.reshape(image.getpalette() or [], (-1, 3)), np.zeros((256, 3), np.uint8)
         colours[: len(given)] = given

@@ -25,6 +25,7 @@ COLOUR = 2**24
 GREY = 0x010101  # times a level, this gives its colour
 WHITE = 255
 MAX_NAMED = 5  # files with a problem
+MAX_RIPPLE = 3  # between neighbouring pixels of one class, in a JPEG file
 MAX_STRETCH = 0.02  # of a mask's aspect ratio against its image's
 
 Result = TypeVar("Result")
@@ -50,8 +51,10 @@ class MaskSummary(NamedTuple):
         pixels = mask.values
         values, counts = np.unique(pixels, return_counts=True)
         centre = pixels[1:-1, 1:-1]
-        is_inside = (centre == pixels[:-2, 1:-1]) & (centre == pixels[2:, 1:-1])
-        is_inside &= (centre == pixels[1:-1, :-2]) & (centre == pixels[1:-1, 2:])
+        shades = channels_of(pixels).astype(np.int16) if mask.is_lossy else pixels[..., None]
+        sides = shades[:-2, 1:-1], shades[2:, 1:-1], shades[1:-1, :-2], shades[1:-1, 2:]
+        ripple = MAX_RIPPLE * mask.is_lossy
+        is_inside = np.all([np.abs(x - shades[1:-1, 1:-1]) <= ripple for x in sides], axis=(0, 3))
         inside, interior = np.unique(centre[is_inside], return_counts=True)
         flat = np.zeros(len(values))
         flat[values.searchsorted(inside)] = interior

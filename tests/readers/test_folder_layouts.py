@@ -87,13 +87,23 @@ def test_splits_without_classes_are_refused():
         ("set/Images/img_7.jpg", "set/Labels/mask_7.png"),
         ("train/images/7.jpg", "train/annotations/7_left.png"),
         ("JPEGImages/7.jpg", "SegmentationClass/7.png"),
-        ("images/train/7.jpg", "labels/train/7.txt"),
+        ("images/train/7.jpg", "labels/train/7.png"),
+        ("train/7.jpg", "trainannot/7.png"),
         ("train_images/7.jpg", "train_masks/7.gif"),
     ],
 )
 def test_masks_are_never_a_class(image, mask):
     plain(f"all/{image}")
     plain(f"all/{mask}", format="PNG")
+    data, _ = resolve_folders(DataSpec.model_validate({"train": "all"}))
+    assert (data.train.inputs, data.train.targets) == tuple(
+        Path("all", x).parent for x in (image, mask)
+    )
+
+
+def test_boxes_are_neither_masks_nor_a_class():
+    plain("all/images/train/7.jpg")
+    plain("all/labels/train/7.txt", format="PNG")
     assert "as for segmentation" in netcli("init", "all", status=2).stderr
 
 

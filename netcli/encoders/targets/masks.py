@@ -152,6 +152,9 @@ class MaskTarget(ClassTarget):
             totals += np.bincount(found[found >= 0], mask.fractions[found >= 0], len(totals))
         return totals
 
+    def strata(self, values: Values, file: str) -> None:
+        return None
+
     def supports(self, loss: Loss) -> bool:
         return ClassTarget.kind in loss.kinds and (not loss.is_binary or len(self.classes) == 2)
 
