@@ -10,7 +10,7 @@ from netcli.spec.sources import PairSource
 MAX_SIDE = 128
 FILTERS = (16, 32, 48, 64, 96)  # by level; each level halves the image
 MIN_BOTTOM_SIDE = 4
-IMAGES_SEEN = 12_000  # in the whole of training, within these epochs
+IMAGES_SEEN = 24_000  # in the whole of training, within these epochs
 MIN_EPOCHS, MAX_EPOCHS = 5, 200
 BATCH_SIZES = {0: 4, 100: 8, 2000: 16}  # by the fewest images
 
@@ -57,7 +57,7 @@ def draft_for_masks(data: DataSpec) -> Draft:
     depth = min(max((min(size) // MIN_BOTTOM_SIDE).bit_length() - 1, 1), len(FILTERS) - 1)
     step = 2**depth
     size = tuple(step * max(round(side / step), 1) for side in size)
-    hint = f"multiples of {step}" + "; larger ones see more detail" * (max(shape[:2]) == MAX_SIDE)
+    hint = f"multiples of {step}" + "; larger ones see more detail" * (max(shape[:2]) >= MAX_SIDE)
     epochs = min(max(MIN_EPOCHS, IMAGES_SEEN // len(paths)), MAX_EPOCHS)
     training = TRAIN.format(epochs=epochs, batch_size=by_size(BATCH_SIZES, len(paths)))
     settings = [Setting("shape", size, hint), Setting("scale", SCALE), AUGMENT]

@@ -26,6 +26,8 @@ TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", ".tex", ".eml", ".
 OTHER_DOCUMENT_SUFFIXES = (".doc", ".docx", ".msg", ".odt", ".pdf", ".rtf")
 UNLABELLED_NAMES = frozenset({"unsup", "unsupervised", "unlabeled", "unlabelled"})
 MIN_TEXTS_AN_IMAGE = 4  # with fewer, the texts may be the images' captions or boxes
+MIN_TEXT_FRACTION = 0.25  # of the files that are not images
+MAX_STRAY_READMES = 8  # more may be the very texts to classify
 MAX_CONTROL_FRACTION = 0.05  # of a text's characters; random bytes have a tenth
 
 _FORMAT_SUFFIX = re.compile(r"\.([a-z][a-z0-9]{0,7}|7z)")  # unlike `.2001` or a hash
@@ -50,14 +52,14 @@ def text_names(contents: FolderContents) -> list[str]:
     """Return the text files, without any READMEs and licences that stand among them."""
     names = list(filter(is_text_name, contents.others))
     rest = [x for x in names if not _ABOUT_THE_DATA.fullmatch(x.rpartition("/")[2].lower())]
-    are_samples = 2 * len(rest) < len(names) and any(x.count("/") for x in {*names} - {*rest})
-    return names if are_samples and len(names) > 2 * MIN_TEXTS_AN_IMAGE else rest
+    return names if len(names) - len(rest) > max(len(rest), MAX_STRAY_READMES) else rest
 
 
 def holds_texts(contents: FolderContents) -> bool:
     """Whether a folder is one of texts, and not of images or of tables with a note or two."""
     count = len(text_names(contents))
-    return count > MIN_TEXTS_AN_IMAGE * len(contents.images) and 2 * count > len(contents.others)
+    is_common = count >= MIN_TEXT_FRACTION * len(contents.others)
+    return is_common and count > max(MIN_TEXTS_AN_IMAGE * len(contents.images), 1)
 
 
 def is_text_folder(path: Path) -> bool:
@@ -122,10 +124,9 @@ def _decode(
         path = root / name
         content = b"" if path.is_file() and not path.stat().st_size else read_bytes(path)
         with suppress(UnicodeDecodeError):
-            if b"\0" not in content:
-                texts[name] = _document(name, content.decode("utf-8-sig"), content)
-                continue
-        undecoded[name.rpartition("/")[0]][name] = content
+            texts[name] = _document(name, content.decode("utf-8-sig"), content)
+        if texts[name] is None:
+            undecoded[name.rpartition("/")[0]][name] = content
     code_pages: dict[str, int] = defaultdict(int)
     for files in undecoded.values():
         # One short text fits many code pages, so a folder's files are judged together.
@@ -157,7 +158,7 @@ def _document(name: str, text: str, content: bytes) -> str | None:
         return None
     if name.lower().endswith(".eml"):
         text = _subject_and_body(content) or text
-    return normalise(text).strip()
+    return normalise(text.replace("\0", "")).strip()
 
 
 def _subject_and_body(content: bytes) -> str:

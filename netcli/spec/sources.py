@@ -57,7 +57,7 @@ def _quote(text: str) -> str:
 
 
 class FileSource(Section):
-    """One file: a table, a text, an `.npy` or an `.npz`; or a folder of images."""
+    """One file: a table, a text, an `.npy` or an `.npz`; or a folder of images or texts."""
 
     owner = "a data file"
 
@@ -147,12 +147,14 @@ class MemorySource(FileSource):
 
 
 class PairSource(Section):
-    """Inputs and targets in a file each, IDX or `.npy`."""
+    """Inputs and targets in a file each, IDX or `.npy`; or folders of images and of masks."""
 
     owner = "a pair of data files"
 
-    inputs: Annotated[FilePath, Doc("The array of inputs.")]
-    targets: Annotated[FilePath | None, Doc("The array of targets, if there are any.")] = None
+    inputs: Annotated[FilePath, Doc("The array of inputs, or a folder of images.")]
+    targets: Annotated[
+        FilePath | None, Doc("The array of targets or the folder of masks, if there are any.")
+    ] = None
     labels: Annotated[
         Labels, Doc("Renames target values. By default as for the training source.")
     ] = None

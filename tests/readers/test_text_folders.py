@@ -79,6 +79,7 @@ def test_files_are_decoded_however_they_were_saved():
     saved = {name: text.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "cp1252")}
     saved["big-endian"] = codecs.BOM_UTF16_BE + text.encode("utf-16-be")
     saved["crlf"] = (text.replace("\n", "\r\n") + "\r\n").encode()
+    saved["padded"] = text.encode() + b"\0"
     for name, content in saved.items():
         put(f"all/fr/{name}.txt", content)
     russian = ["Это очень хороший фильм, советую посмотреть всем", "Да", "Скучная и долгая история"]

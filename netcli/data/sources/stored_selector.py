@@ -223,7 +223,7 @@ class StoredSelector(Selector):
 
 def _reads_text(fitted: Input) -> bool:
     """An input with no encoders, and which takes no arrays, cuts a text into tokens."""
-    return not fitted.reads_arrays and all(x.kind in ("text", "ngrams") for x in fitted.encoders)
+    return not fitted.reads_arrays and all(x.kind == "text" for x in fitted.encoders)
 
 
 def _with_positions(layout: Layout, moves: Mapping[int, int], header: tuple[str, ...]) -> Layout:
