@@ -109,7 +109,7 @@ def colour_of(value: int) -> int:
 def values_of(colours: np.ndarray) -> np.ndarray:
     """Return the values of 24-bit colours. A grey has the same value in any kind of file."""
     blue = colours & 0xFF
-    return np.where(colours == blue * GREY, blue, colours + COLOUR)
+    return np.asarray(np.where(colours == blue * GREY, blue, colours + COLOUR))
 
 
 def channels_of(values: np.ndarray) -> np.ndarray:

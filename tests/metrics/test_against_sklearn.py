@@ -228,7 +228,7 @@ def test_default_metrics():
     assert classes(3).default_metrics == ("accuracy",)
     assert classes(3, shape=(16,)).default_metrics == ("accuracy", "perplexity")
     assert classes(3, shape=(3,), dense=True).default_metrics == ("accuracy",)
-    assert classes(3, shape=(8, 8)).default_metrics == ("accuracy",)
+    assert classes(3, shape=(8, 8)).default_metrics == ("iou", "accuracy")
     assert labels(0.5, 0.5).default_metrics == ("accuracy", "f1")
     assert number().default_metrics == ("rmse", "mae", "r2")
 

@@ -343,3 +343,13 @@ def test_resuming_notices_a_changed_mask():
     train("", "--resume", "--set", "train.epochs=26")
     save(grey(0, 1, 2)(regions(99)), "all/masks/3.png")
     assert "changed" in train("", "--resume", "--set", "train.epochs=27", status=2).stderr
+
+
+@pytest.mark.parametrize(("before", "after"), [(3, 2), (2, 3)])
+def test_a_warm_start_keeps_the_earlier_classes(before, after):
+    pairs(grey(0, 50, 99), before)
+    train()
+    Path("run").rename("earlier")
+    pairs(grey(0, 50, 99), after, start=20)
+    train("", "--set", "train.init_from=earlier")
+    assert TrainedModel.read(Path("run")).model.preprocessor.targets[0].classes == ("0", "50", "99")

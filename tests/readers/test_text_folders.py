@@ -166,7 +166,7 @@ def test_a_run_reads_folders_files_and_tables():
         rows = predictions(table({"text": [text, "great"]}, name))
         assert [x["prediction"] for x in rows] == ["neg", "pos"]
         assert rows[0]["probability_pos"] == pytest.approx(first["probability_pos"])
-    assert list(api.load("run").predict("all/test/pos", device="reference")["path"])[0] == "0.txt"
+    assert api.load("run").predict("all/test/pos", device="reference")["path"][0] == "0.txt"
     service = Service(TrainedModel.read(Path("run")), load_backend("reference", 1))
     reply = json.loads(service.answer(json.dumps({"instances": [text]}).encode(), PLAIN))
     assert reply["predictions"][0]["prediction"] == "neg"

@@ -84,14 +84,12 @@ class MaskTarget(ClassTarget):
 
     def continuing(self, earlier: Self, values: Values, file: str) -> Self:
         """Keep the earlier classes if these masks have no others."""
-        if set(self.classes) < set(earlier.classes) and set(self.values) < set(earlier.values):
-            kept = {
-                "classes": earlier.classes,
-                "values": earlier.values,
-                "palette": earlier.palette,
-            }
-            return self.replace(**kept).fit(values, file)
-        return self
+        ours, theirs = ({*zip(x.classes, x.values, strict=True)} for x in (self, earlier))
+        if not ours < theirs:
+            return self
+        kept = {"classes": earlier.classes, "values": earlier.values, "palette": earlier.palette}
+        joined = self.replace(**kept).fit(values, file)
+        return joined if joined.is_consistent() else self
 
     def is_present(self, values: Values, file: str) -> np.ndarray:
         return np.ones(len(_column(values, file)), bool)
