@@ -18,6 +18,7 @@ from netcli.encoders.targets.categorical import CategoricalTarget
 from netcli.encoders.targets.classes import ClassTarget
 from netcli.encoders.targets.forecast import ForecastTarget
 from netcli.encoders.targets.labels import LabelsTarget
+from netcli.encoders.targets.masks import MaskTarget
 from netcli.encoders.targets.number import NumberTarget
 from netcli.encoders.targets.tokens import TokenTarget
 
@@ -35,6 +36,7 @@ __all__ = [
     "Input",
     "InputOptions",
     "LabelsTarget",
+    "MaskTarget",
     "NumberTarget",
     "SeriesInput",
     "SubwordsInput",

@@ -128,7 +128,7 @@ class MetricTotals:
             self._metrics.append(found)
         kinds = dict.fromkeys(each.statistic for each in self._metrics)
         self._statistics = {kind: kind(target, threshold) for kind in kinds}
-        self._has_rows = False
+        self._target, self._has_rows = target, False
 
     def statistic(self, kind: type[StatisticClass]) -> StatisticClass:
         """Return a statistic that one of the metrics is computed from."""

@@ -12,7 +12,7 @@ from netcli.backends import Arrays
 from netcli.data import Preprocessor, Split
 from netcli.data.overlap import LoadedSplit
 from netcli.encoders import Target
-from netcli.encoders.targets.tokens import IGNORED
+from netcli.encoders.targets.base import IGNORED
 from netcli.errors import listed
 from netcli.evaluation.scoring import Scorer
 from netcli.graph import Array

@@ -20,7 +20,7 @@ from netcli.data.summary import Line
 from netcli.encoders import Tokenizer
 from netcli.encoders.chat import Message, conversation_tokens
 from netcli.encoders.subwords import Subwords
-from netcli.encoders.targets.tokens import IGNORED
+from netcli.encoders.targets.base import IGNORED
 from netcli.errors import Place, counted, input_error, listed
 from netcli.readers.column import Column
 from netcli.readers.conversations import read_conversations

@@ -16,6 +16,7 @@ from netcli.nn.losses import Loss
 from netcli.readers.column import Column
 
 TARGETS: dict[str, type["Target"]] = {}
+IGNORED = -1  # in place of a class index, at a position that is neither learned nor scored
 
 # One weight for each class. Labels have two rows: for where each is absent, and where present.
 ClassWeights = list[float] | list[list[float]]

@@ -6,13 +6,12 @@ import numpy as np
 
 from netcli import ops
 from netcli.encoders.inputs.base import Values
-from netcli.encoders.targets.base import target
+from netcli.encoders.targets.base import IGNORED, target
 from netcli.encoders.targets.classes import ClassTarget
 from netcli.encoders.warnings import Decision
 from netcli.graph import Node
 from netcli.nn.losses import Loss
 
-IGNORED = -1
 
 
 @target("tokens", task="language modelling", samples=[])
