@@ -51,6 +51,7 @@ class Draft:
     notes: list[str] = field(default_factory=list)  # choices that the user may want to undo
     columns: list[ColumnRole] = field(default_factory=list)
     follows_time_limit: bool = False
+    pretrained_use: str = ""  # what in these data a published model would do better on
 
     def written(self, source: Any) -> str:
         lines = [f"# {self.title}", "data:"]

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+from netcli.autoconfig import pretrained_data
 from netcli.autoconfig.arrays import draft_for_arrays, holds_arrays
 from netcli.autoconfig.draft import HELD_OUT, Draft
 from netcli.autoconfig.images import draft_for_images
-from netcli.autoconfig.profile import profile_table
+from netcli.autoconfig.language_models import draft_for_language_model, is_conversations
+from netcli.autoconfig.profile import TableProfile, profile_table
 from netcli.autoconfig.request import Request
 from netcli.autoconfig.segmentation import draft_for_masks
 from netcli.autoconfig.series import draft_for_series
@@ -14,7 +16,7 @@ from netcli.autoconfig.texts import draft_for_text
 from netcli.autoconfig.timeline import find_timeline
 from netcli.data.kinds import Text
 from netcli.data.sources.folders import resolve_folders
-from netcli.errors import InputError, input_error
+from netcli.errors import InputError, Place, input_error
 from netcli.readers.files import suffix_of
 from netcli.readers.folders import is_image_source
 from netcli.readers.text_folders import is_text_folder
@@ -23,8 +25,18 @@ from netcli.spec.sources import FileSource, PairSource, paths_of
 PROSE = {"", ".md", ".rst", ".tex", ".text", ".html", ".py"}  # suffixes that seldom hold a table
 
 
+PRETRAINED_NOTE = "For {}, --pretrained usually does better. It downloads a published model."
+
+
 def draft_config(request: Request) -> Draft:
-    source = request.source
+    draft = _draft(request)
+    if request.pretrained or not (use := draft.pretrained_use):
+        return draft
+    return replace(draft, notes=[*draft.notes, PRETRAINED_NOTE.format(use)])
+
+
+def _draft(request: Request) -> Draft:
+    source, pretrained = request.source, ["--pretrained"] * bool(request.pretrained)
     if request.kind in ("table", "text"):
         _reject(request.series_options, f"a {request.kind}")
     if isinstance(source, FileSource) and is_text_folder(source.path):
@@ -33,12 +45,29 @@ def draft_config(request: Request) -> Draft:
         _reject([*_options_for_rows(request), *["--kind"] * bool(request.kind)], "images")
         data, _ = resolve_folders(request.data())
         has_masks = isinstance(data.train, PairSource) and data.train.targets
-        return draft_for_masks(data) if has_masks else draft_for_images(data)
+        if has_masks:
+            _reject(pretrained, "segmentation")
+            return draft_for_masks(data)
+        if pretrained:
+            return pretrained_data.draft_for_images(data, request)
+        return replace(draft_for_images(data), pretrained_use="images")
     is_unexplained = not request.kind and not _options_for_rows(request)
     if request.kind == "text" or (is_unexplained and Text().accepts(request.data())):
         _reject(_options_for_rows(request), "a text")
-        return draft_for_text(source, is_a_guess=not request.kind)
+        if pretrained:
+            return draft_for_language_model(request, is_conversations(source))
+        return replace(
+            draft_for_text(source, is_a_guess=not request.kind), pretrained_use="English"
+        )
+    if is_unexplained and is_conversations(source):
+        if not pretrained:
+            hint = "add --pretrained to teach them to a published model, or name a --target column"
+            raise input_error(
+                "this file holds conversations", Place(str(paths_of(source)["path"])), help=hint
+            )
+        return draft_for_language_model(request, is_chat=True)
     if holds_arrays(source):
+        _reject(pretrained, "arrays")
         others = {"--kind": request.kind, "--group": request.group}
         _reject([*request.series_options, *(x for x in others if others[x] is not None)], "arrays")
         return draft_for_arrays(request)
@@ -49,10 +78,22 @@ def draft_config(request: Request) -> Draft:
             hint = "this was read as a table; if it is a text to continue, add --kind text"
             raise InputError(replace(error.problems[0], help=hint)) from None
         raise
+    _reject(pretrained * request.asks_for_series, "a series")
     may_be_series = request.asks_for_series or (request.kind is None and request.group is None)
-    if may_be_series and (timeline := find_timeline(table, request)):
+    if may_be_series and not pretrained and (timeline := find_timeline(table, request)):
         return draft_for_series(table, timeline, request)
-    return draft_for_table(table, request)
+    return _draft_for_table(table, request)
+
+
+def _draft_for_table(table: TableProfile, request: Request) -> Draft:
+    if request.pretrained:
+        return pretrained_data.draft_for_table(table, request)
+    draft = draft_for_table(table, request)
+    types = {each.type for each in draft.columns if each.role == "input"}
+    return replace(
+        draft,
+        pretrained_use=next((x for x in ("images", "text") if x.removesuffix("s") in types), ""),
+    )
 
 
 def _draft_for_text_folder(request: Request) -> Draft:
@@ -63,11 +104,11 @@ def _draft_for_text_folder(request: Request) -> Draft:
         _reject(["--target"], "a folder of texts, whose classes are its folders")
     data, _ = resolve_folders(request.data())
     request = replace(request, source=data.train, targets=("class",))
-    draft = draft_for_table(profile_table(request), request)
+    draft = _draft_for_table(profile_table(request), request)
     return replace(
         draft,
         title="Tells which folder a text belongs in.",
-        data=[each for each in draft.data if each != HELD_OUT or not data.test],
+        data=[each for each in draft.data if each.key != HELD_OUT.key or not data.test],
     )
 
 

@@ -1,6 +1,7 @@
 """What the user says about the data."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from netcli.spec.data import DataSpec, Task
@@ -24,6 +25,8 @@ class Request:
     horizons: tuple[int, ...] = ()
     known: tuple[ColumnKey, ...] = ()
     time_limit: float | None = None  # seconds, for training
+    pretrained: tuple[str, ...] = ()  # the names of published models; an empty one is the default
+    folder: Path = Path()  # of the config
 
     def data(self, **keys: Any) -> DataSpec:
         """Return a `data` section that trains on the source."""

@@ -13,7 +13,7 @@ class MemberSummary:
     name: str
     weight: float
     networks: int  # in the checkpoint; none if it has no weight
-    parameters: int  # of each network
+    parameters: int  # of each network, without any frozen backbone
     best_step: int
     score: float | None  # the monitored metric at that step, on the rows that judged it
 
@@ -24,7 +24,8 @@ def summarise_members(trained: TrainedModel) -> list[MemberSummary]:
     for name, member in record.members.items() if record else ():
         alone = replace(trained.model, networks=(Network(member=name, number=1),))
         count = sum(each.member == name for each in trained.model.networks)
-        size = outline_of(alone, trained.batch_size).parameters
+        outline = outline_of(alone, trained.batch_size)
+        size = outline.parameters - outline.shared_parameters
         summaries.append(MemberSummary(name, member.weight, count, size, member.step, member.score))
     return summaries
 

@@ -86,9 +86,18 @@ def _parse_horizons(context: click.Context, option: Any, values: tuple[str, ...]
 )
 @click.option(
     "--time-limit",
-    type=click.IntRange(10, 3600),
+    type=click.IntRange(10, 86_400),
     metavar="SECONDS",
-    help="Size a table's ensemble to train within this time here. More time gives a better model.",
+    help="Size a table's ensemble, or fine-tuning, to this time here. More gives a better model.",
+)
+@click.option(
+    "--pretrained",
+    is_flag=False,
+    flag_value="",
+    multiple=True,
+    metavar="[NAME]",
+    help="Start from a model on the Hugging Face hub, or in a folder. By default one that suits "
+    "the data. Repeat it to name one for text and one for images.",
 )
 @click.option(
     "-o",
@@ -108,7 +117,7 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     from netcli.data.summary import describe_columns
     from netcli.spec import parse_source_argument
 
-    request = Request(parse_source_argument(data), **choices)
+    request = Request(parse_source_argument(data), folder=output.parent, **choices)
     outputs.check_output(output, [request.source])
     if output.exists() and not (force and output.is_file()):
         hint = outputs.NEW_NAME_HINT + ", or replace it with --force" * output.is_file()
@@ -117,7 +126,11 @@ def init(data: str, output: Path, force: bool, as_json: bool, **choices: Any) ->
     draft = draft_config(request)
     if request.time_limit and not draft.follows_time_limit:
         message = "--time-limit sizes the ensemble for a table with no images, and this is not one"
-        raise input_error(message, help="leave it out, and set `train.steps` in the config")
+        raise input_error(
+            message,
+            help="leave it out, and set `train.steps` in the config"
+            + ", or add --pretrained" * bool(draft.pretrained_use),
+        )
     save(draft, request.source, output)
     try:
         project = load_project(output)

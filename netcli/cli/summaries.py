@@ -28,7 +28,12 @@ def model_summary(project: Project) -> str:
         for each in layers
     ]
     description = ", ".join(names) if len(names) <= MAX_LISTED else counted(len(names), "layer")
-    return f"{description}: {counted(project.training.parameters, 'parameter')}"
+    training, networks = project.training, project.training.forward.pretrained.values()
+    fixed = {x for each in networks if each.modules.adapters for x in each.modules.weights}
+    fixed |= training.forward.frozen_states
+    learned = sum(weight.size for weight in training.variables.parameters if weight not in fixed)
+    frozen = f", and {sum(x.size for x in fixed):,} frozen" if fixed else ""
+    return f"{description}: {counted(learned, 'parameter')}{frozen}"
 
 
 def member_lines(project: Project) -> list[tuple[str, str]]:

@@ -121,7 +121,7 @@ class MetricTotals:
     def __init__(
         self, target: Target, names: Sequence[str], threshold: float | None = None
     ) -> None:
-        self._target, self._metrics = target, []
+        self._metrics = []
         for name in names:
             if (found := find_metric(name)) is None or not target.has_task(found.tasks):
                 raise ValueError(f"`{name}` is no metric for {target.task}")

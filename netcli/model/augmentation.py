@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netcli import ops
-from netcli.encoders.targets.masks import IGNORED
+from netcli.encoders.targets.base import IGNORED
 from netcli.graph import Node, ShapeError
 from netcli.ops.gather_scatter import gather_rows, positions
 from netcli.spec.images import AugmentSpec

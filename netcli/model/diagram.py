@@ -32,6 +32,7 @@ class Outline:
     losses: list[str]
     edges: list[tuple[str, str]]
     parameters: int
+    shared_parameters: int  # of those, the frozen backbones', which an ensemble holds once
 
     @staticmethod
     def of(forward: Forward, losses: Sequence[Node]) -> "Outline":
@@ -51,6 +52,7 @@ class Outline:
             list(named_losses),
             list(dict.fromkeys(_edges(producers, [*outputs, *named_losses.items()]))),
             sum(weight.size for weight in forward.scope.variables.parameters),
+            sum(x.size for x in forward.frozen_states if x in forward.scope.variables.parameters),
         )
 
 

@@ -97,6 +97,13 @@ class Forward:
     def names(self) -> Mapping[str, Entry]:
         return self._top.names
 
+    @property
+    def frozen_states(self) -> set[Node]:
+        """The weights of the frozen backbones, which are no one network's own."""
+        return {
+            x for each in self.backbones.values() if each.is_frozen for x in each.network.states
+        }
+
     def formula(self, formula: Formula, name: str) -> Any:
         """Evaluate a formula that reads the finished model, such as a loss."""
         with self._building(Origin(name, formula.place), self._top):

@@ -106,12 +106,6 @@ class TrainingStep:
         )
         return [*shorter, self.program]
 
-    @functools.cached_property
-    def frozen_states(self) -> set[Node]:
-        """The weights of the frozen backbones, which are no one network's own."""
-        backbones = self.forward.backbones.values()
-        return {state for each in backbones if each.is_frozen for state in each.network.states}
-
     @property
     def layers(self) -> list[Layer]:
         return [layer for layer in self.forward.layers if not layer.is_reused]
@@ -122,8 +116,10 @@ class TrainingStep:
 
     @property
     def state_bytes(self) -> int:
-        """The size of the weights and the optimizer state, without the `frozen_states`."""
-        return sum(node.nbytes for node in self.variables.initialisers.keys() - self.frozen_states)
+        """The size of the weights and the optimizer state, without any frozen backbone."""
+        return sum(
+            node.nbytes for node in self.variables.initialisers.keys() - self.forward.frozen_states
+        )
 
 
 def build_step(

@@ -134,7 +134,7 @@ class Project:
 
         def sharing(part: Project) -> Project:
             start = part.warm_start
-            if part.training.frozen_states:
+            if part.training.forward.frozen_states:
                 start = replace(start, arrays=frozen.take_weights(start.arrays))
             return replace(
                 part, dataset=part.dataset.mapped(frozen.attach), warm_start=start, frozen=frozen

@@ -58,7 +58,7 @@ class Trainer:
         order = self.batching.order
         arrays["data/order"] = backend.store(np.zeros(order.shape, order.dtype))
         arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
-        self._frozen = {x.attributes["name"] for x in training.frozen_states}
+        self._frozen = {x.attributes["name"] for x in training.forward.frozen_states}
         arrays |= {name: project.frozen.weights[name] for name in self._frozen}
         self.arrays = backend.resident(arrays)
         self._loss_reset_step = self._shuffled_epoch = 0
@@ -71,7 +71,7 @@ class Trainer:
         rows = self.ranks.shard_range(self.batching.batch_size)
         arrays["settings/shard_start"][...] = rows.start
         start = self.ranks.run_and_broadcast(lambda: self.project.warm_start.arrays)
-        skipped = {*start, *(state.attributes["name"] for state in training.frozen_states)}
+        skipped = {*start, *(state.attributes["name"] for state in training.forward.frozen_states)}
         return arrays | training.variables.initial_arrays(seed, skipped) | start
 
     @cached_property

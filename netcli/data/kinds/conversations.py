@@ -58,8 +58,9 @@ class Conversations(Text):
     def fit(self, fitter: Fitter) -> tuple[Preprocessor, list[str]]:
         subwords, rows = fitter.subwords(MAIN_INPUT), fitter.rows.take(fitter.training)
         assert subwords
-        encoded = list(_encoded(rows, subwords))
-        longest = -(-max(len(tokens) - 1 for tokens, _ in encoded) // CONTEXT_STEP) * CONTEXT_STEP
+        every = list(_encoded(fitter.rows, subwords))  # so that no held-out row is cut either
+        longest = -(-max(len(tokens) - 1 for tokens, _ in every) // CONTEXT_STEP) * CONTEXT_STEP
+        encoded = (every[at] for at in fitter.training)
         systems = {x[0]["content"] if x[0]["role"] == "system" else "" for x in _messages(rows)}
         text = Tokenizer(
             context=fitter.data.context or min(longest, MAX_DEFAULT_CONTEXT, subwords.max_tokens),

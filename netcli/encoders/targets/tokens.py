@@ -13,7 +13,6 @@ from netcli.graph import Node
 from netcli.nn.losses import Loss
 
 
-
 @target("tokens", task="language modelling", samples=[])
 class TokenTarget(ClassTarget):
     """int32 indices, or `IGNORED` in a prompt and in padding. Each row counts alike in the loss."""
