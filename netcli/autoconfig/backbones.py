@@ -91,7 +91,7 @@ def model_of(models: Sequence[Published], kind: type[Family], what: str) -> Publ
 def default_text_model(texts: Sequence[str]) -> Published:
     """Return the English model, unless its vocabulary lacks most of these texts' words."""
     words = _LONG_WORD.findall(" ".join(text[:1000] for text in texts))
-    pieces = Subwords.read(ENGLISH_MODEL, None).encode(words, adds_special=False)
+    pieces = Subwords.of_model(ENGLISH_MODEL, None).encode(words, adds_special=False)
     whole = sum(len(own) == 1 and word.isascii() for word, own in zip(words, pieces, strict=True))
     return Published.read(
         ENGLISH_MODEL if whole >= MIN_WHOLE_WORDS * len(words) else MULTILINGUAL_MODEL

@@ -72,7 +72,7 @@ def draft_for_language_model(request: Request, is_chat: bool) -> Draft:
     file, content = read_text(request.source)
     conversations = list(read_conversations(content, file)) if is_chat else []
     published = published or Published.read(CHAT_MODEL if is_chat else TEXT_MODEL)
-    subwords, cores, data = Subwords.read(published.name, None), usable_cores(), list[Setting]()
+    subwords, cores, data = Subwords.of_model(published.name, None), usable_cores(), list[Setting]()
     if is_chat:
         some = (
             conversations[at] for at in sample_indices(len(conversations), SAMPLED_CONVERSATIONS)

@@ -117,7 +117,7 @@ def _plan(
             raise input_error(f"{model.name} reads {what}, but these data have none")
     for_texts = for_texts or (default_text_model(texts) if texts else None)
     for_images = for_images or (Published.read(IMAGE_MODEL) if images else None)
-    subwords = for_texts and Subwords.read(for_texts.name, None)
+    subwords = for_texts and Subwords.of_model(for_texts.name, None)
     counts = np.array([len(each) for each in subwords.encode(texts)] if subwords else [])
 
     for shrinkage in SHRINKAGES:

@@ -92,13 +92,17 @@ class Fitter:
         """Return the published tokenizer that the config gives an input, if it gives one."""
         if not (tokenizer := self.data.input_keys(name).tokenizer):
             return None
-        return Subwords.read(tokenizer.name, self._input_options(name).locate("tokenizer"))
+        return Subwords.of_model(tokenizer.name, self._input_options(name).locate("tokenizer"))
 
     def _fit_subwords(self, name: str, columns: list[Column], subwords: Subwords) -> Input:
         """Columns that the config does not list must look like text, unless there is only one."""
         tokenizer = self.data.input_keys(name).tokenizer
         assert tokenizer
         specs = {x.name: found.spec for x in columns if (found := self.schema.columns.get(x.name))}
+        for key in (key for key, spec in specs.items() if spec.type.kind == "image"):
+            message = f"{subwords.name} reads text, but {quoted(key)} holds images"
+            hint = "name a model for images, such as facebook/dinov2-small"
+            raise input_error(message, Place(self.rows.file), help=hint)
         texts = [key for key, spec in specs.items() if spec.type.kind == "text"]
         if name not in self.data.inputs and 1 < len(columns) > len(texts):
             others = listed((quoted(x.name) for x in columns if x.name not in texts), most=3)

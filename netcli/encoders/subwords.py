@@ -27,7 +27,7 @@ class Subwords(Stored):
     chat_template: str = ""
 
     @staticmethod
-    def read(name: str, place: Place | None) -> "Subwords":
+    def of_model(name: str, place: Place | None) -> "Subwords":
         published = Published.read(name, place)
         if not (path := published.folder / TOKENIZER).exists():
             hint = "in `transformers`, a fast tokenizer's `save_pretrained` writes it"
@@ -75,8 +75,7 @@ class Subwords(Stored):
     @property
     def control_tokens(self) -> list[str]:
         """The texts that stand for a special token wherever they occur."""
-        added = self._tokenizer.get_added_tokens_decoder().values()
-        return [each.content for each in added if each.special]
+        return _control_tokens(self.definition)
 
     def vocabulary(self) -> tuple[str, ...]:
         """Return a distinct name for each token: its text, or else its index in angle brackets."""
@@ -86,6 +85,12 @@ class Subwords(Stored):
             text if uses[text] == 1 and text and "\ufffd" not in text else f"<token {index}>"
             for index, text in enumerate(texts)
         )
+
+
+@lru_cache(4)
+def _control_tokens(definition: str) -> list[str]:
+    added = json.loads(definition).get("added_tokens", [])
+    return [each["content"] for each in added if each.get("special")]
 
 
 @lru_cache(4)

@@ -11,7 +11,7 @@ from typing import Any
 from netcli import ops
 from netcli.data import Preprocessor
 from netcli.errors import input_error
-from netcli.graph import Node, Origin, made_by, substitute, topological
+from netcli.graph import Node, Origin, ShapeError, made_by, substitute, topological
 from netcli.model.batch import Batch
 from netcli.model.batch_axis import BatchAxis, BatchSize
 from netcli.model.formulas import Context, evaluate
@@ -231,6 +231,8 @@ class Forward:
             if call.function is Head:
                 (x,), table = require_at_most(1, inputs), arrays.get("tie")
                 require_batch_axis(x, self.batch.size)
+                if any(x is each.output and each.gives_logits for each in self.pretrained.values()):
+                    raise ShapeError("a language model already predicts its tokens, so remove this")
                 output, predictions = apply_head(
                     apply, self.config, self.preprocessor, scope, x, table, origin
                 )

@@ -25,6 +25,7 @@ class PretrainedNetwork:
     published: Published
     modules: Modules
     output: Node
+    gives_logits: bool  # of the next token
 
     @cached_property
     def files(self) -> Weights:
@@ -89,7 +90,9 @@ def build_network(
         raise published.error("it sees a whole text at once, so it cannot continue one", hint)
     if options.lora and not modules.adapters:
         raise published.error("it has no dense layers for `lora` to adapt", "remove `lora`")
-    network = PretrainedNetwork(published, modules, output)
+    network = PretrainedNetwork(
+        published, modules, output, predicts_tokens and options.pool == "auto"
+    )
     _declare_weights(network, scope)
     return network
 

@@ -67,7 +67,10 @@ def _with_tokenizer(data: DataSpec, name: str, published: Published) -> DataSpec
     if not (first := data.input_keys(name).tokenizer):
         return data.with_input_keys(name, tokenizer=TokenizerSpec(name=published.name))
     names = {first.name, published.name}
-    if len(names) > 1 and len({Subwords.read(x, published.place).definition for x in names}) > 1:
+    if (
+        len(names) > 1
+        and len({Subwords.of_model(x, published.place).definition for x in names}) > 1
+    ):
         raise input_error(
             f"{first.name} and {published.name} read the input {name}, but their tokenizers differ",
             published.place,

@@ -1,5 +1,7 @@
 """Each family beside `transformers`: small random models that it saves, and published ones."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -16,6 +18,8 @@ from netcli.nn.scope import Tokens
 from netcli.pretrained.network import build_network
 from netcli.pretrained.published import Published
 from netcli.readers.column import Column
+from tests.pretrained.models import publish, write_chats, write_images, write_reviews
+from tests.support import config_file, netcli
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -133,7 +137,9 @@ def test_an_image_model(tmp_path, kind, settings, size):
 def test_a_published_sentence_transformer_gives_its_embeddings_on_compiled_kernels():
     name = published("sentence-transformers/all-MiniLM-L6-v2")
     texts = ["Where is my card?", "Überweisung fehlgeschlagen 😀", "", "and so on " * 70]
-    fitted = SubwordsInput.fit([column := Column.from_texts(texts)], Subwords.read(name, None), 160)
+    fitted = SubwordsInput.fit(
+        [column := Column.from_texts(texts)], Subwords.of_model(name, None), 160
+    )
     tokens = fitted.transform([column], "")
     theirs = transformers.AutoTokenizer.from_pretrained(name)(
         column.texts(), padding="max_length", truncation=True, max_length=160, return_tensors="np"
@@ -201,7 +207,7 @@ def test_timms_resnet_matches_the_same_weights_in_transformers():
 
 
 def test_a_published_chat_template_gives_the_same_tokens():
-    subwords = Subwords.read(name := published("HuggingFaceTB/SmolLM2-135M-Instruct"), None)
+    subwords = Subwords.of_model(name := published("HuggingFaceTB/SmolLM2-135M-Instruct"), None)
     turns = ["Hi ", "Hello!", "Was ist 2+2?\n", " Vier"]
     messages = [{"role": ("user", "assistant")[i % 2], "content": x} for i, x in enumerate(turns)]
     theirs = transformers.AutoTokenizer.from_pretrained(name).apply_chat_template
@@ -212,3 +218,31 @@ def test_a_published_chat_template_gives_the_same_tokens():
     tokens, is_reply = conversation_tokens(subwords, messages, None)
     assert tokens.tolist() == theirs(messages)["input_ids"][:-1]  # a line break follows the end
     assert subwords.decode(tokens[is_reply]).replace("\n", "") == "Hello!<|im_end|> 4<|im_end|>"
+
+
+@pytest.mark.parametrize("kind", ["bert", "gpt2", "llama", "dinov2"])
+def test_transformers_and_peft_load_what_lora_learned(kind):
+    peft, is_causal = pytest.importorskip("peft"), kind in ("gpt2", "llama")
+    write_images(), write_chats(), write_reviews()
+    data = {"bert": "reviews.csv, target: label", "dinov2": "pictures"}.get(kind, "chats.jsonl")
+    config = config_file(f"""
+data: {{train: {data}}}
+model: [pretrained: {{name: {publish(kind)}, lora: 2, lora_alpha: 3}}{", head" * (not is_causal)}]
+train: {{epochs: 1, batch_size: 8, optimizer: {{adam: 0.05}}}}""")
+    netcli("train", config, "--device", "reference")
+    for form in ("transformers", "peft"):
+        netcli("export", "runs/config", "--format", form, "-o", f"as_{form}")
+    load = (
+        transformers.AutoModelForCausalLM if is_causal else transformers.AutoModel
+    ).from_pretrained
+    adapted = peft.PeftModel.from_pretrained(load(kind), "as_peft").eval()
+    images = np.random.default_rng(0).standard_normal((2, 12, 12, 3), np.float32)
+    x = images if kind == "dinov2" else padded_tokens(30)[:1]
+    start, merged = (
+        run(Path(y).resolve(), x, "auto" if is_causal else "none", is_causal)
+        for y in (kind, "as_transformers")
+    )
+    assert np.abs(merged - start).max() > 0.05
+    for model in (load("as_transformers"), adapted):
+        found = on_images(model, x) if kind == "dinov2" else on_tokens(model, x)[0]
+        assert_close(merged[..., : found.shape[-1]], found)

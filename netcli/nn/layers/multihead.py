@@ -40,8 +40,8 @@ def attention(
 ) -> Node:
     """Each step attends to the steps of its own sequence, or to those of a second input."""
     context = x if context is None else context
-    _check(x, context, heads)
-    depth = x.shape[-1] // heads
+    _check(x, context)
+    depth = _depth(x.shape[-1], heads)
     query = linear(scope, x, heads * depth, bias, init, "query_")
     key, value = (
         linear(scope, context, (kv_heads or heads) * depth, bias, init, prefix)
@@ -68,7 +68,7 @@ def attend(
     With narrower keys and values, this is grouped-query attention (Ainslie and others, 2023).
     """
     batch, steps, width = query.shape
-    depth = width // heads
+    depth = _depth(width, heads)
     if heads % (kv_heads := key.shape[-1] // depth):
         raise ShapeError(f"{kv_heads} heads of keys and values must divide the {heads} heads")
     if cache := scope.cache:
@@ -94,7 +94,7 @@ def attend(
 
 def rotary_frequencies(base: float, depth: int) -> Array:
     """Return the radians by which each pair of a head's features turns from step to step."""
-    if depth % 2:
+    if depth % 2 or not depth:
         raise ShapeError(f"rotary embeddings turn pairs of features, but a head has {depth}")
     return np.asarray(base ** -(np.arange(0, depth, 2) / depth))
 
@@ -115,7 +115,7 @@ def _at_positions(scope: Scope, table: Node, steps: int) -> Node:
     return gather("attention", table, scope.cache.positions(steps)) if scope.cache else table
 
 
-def _check(x: Node, context: Node, heads: int) -> None:
+def _check(x: Node, context: Node) -> None:
     require_features(x)
     require_sequences(x)
     if context.ndim != 3 or context.dtype.kind in "iu":
@@ -123,8 +123,12 @@ def _check(x: Node, context: Node, heads: int) -> None:
             "its second input needs rows of shape (steps, features) of real numbers, but has "
             f"{written(context.shape[1:])} of {context.dtype}; indices need `embedding` first"
         )
-    if x.shape[-1] % heads:
-        raise ShapeError(f"{heads} heads must divide the width of {x.shape[-1]}")
+
+
+def _depth(width: int, heads: int) -> int:
+    if width % heads:
+        raise ShapeError(f"{heads} heads must divide the width of {width}")
+    return width // heads
 
 
 def _weights(scores: Node, causal: bool, mask: Node | None) -> Node:
