@@ -59,13 +59,17 @@ class Launcher:
 
     def peak_megabytes(self, command: list[str]) -> float:
         """Run the command, and return its peak resident memory. Unix only."""
+        return self.peak_megabytes_and_log(command)[0]
+
+    def peak_megabytes_and_log(self, command: list[str]) -> tuple[float, str]:
+        """Like `peak_megabytes`, with the command's standard error."""
         with self._spawn(command, {}, stdout=subprocess.DEVNULL) as process:
             assert process.stderr
             log = process.stderr.read()
             _, status, usage = os.wait4(process.pid, 0)
             process.returncode = os.waitstatus_to_exitcode(status)
         _check_status(process, command, log)
-        return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+        return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6, log
 
     def _spawn(
         self, command: list[str], variables: Mapping[str, str], stdout: int

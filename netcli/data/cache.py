@@ -22,7 +22,7 @@ from netcli.spec.sources import FileSource, Source
 MAX_ENTRIES = 3  # the most recently used
 _GROUPS = ("inputs", "targets")
 _OPTIONAL = ("weights", "groups", "origins")
-FORMAT = 2
+FORMAT = 3
 
 
 def cache_entry(data: DataSpec, *settings: object) -> Path | None:

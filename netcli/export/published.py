@@ -56,15 +56,16 @@ def to_peft(trained: TrainedModel, layers: Sequence[str]) -> Folder:
     if not modules.adapters:
         hint = "train it with `lora`, or export it whole with --format transformers"
         raise input_error(f"this run has no LoRA adapters for {network.published.name}", help=hint)
+    if not isinstance(family, TextFamily):
+        message = "PEFT finds modules by name, and an image model's differ from release to release"
+        raise input_error(message, help="merge the adapters with --format transformers")
     for name, (_, a, b, _) in modules.adapters.items():
         for part, array in zip("AB", _arrays(trained, [a, b]).values(), strict=True):
             arrays[f"base_model.model.{name}.lora_{part}.weight"] = array.T
-    first, task = next(iter(modules.adapters.values())), None
-    if isinstance(family, TextFamily):
-        task = "CAUSAL_LM" if isinstance(family, LanguageFamily) else "FEATURE_EXTRACTION"
+    first = next(iter(modules.adapters.values()))
     config = {
         "peft_type": "LORA",
-        "task_type": task,
+        "task_type": "CAUSAL_LM" if isinstance(family, LanguageFamily) else "FEATURE_EXTRACTION",
         "base_model_name_or_path": network.published.name.partition("@")[0],
         "r": modules.lora_rank,
         "lora_alpha": first.scale * first.a.shape[1],

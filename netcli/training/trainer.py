@@ -49,7 +49,8 @@ class Trainer:
         with collector_paused():
             programs = training.programs
         self._steps = backend.compile(programs, share_memory=True)
-        self.step = self._steps[-1]  # for the longest rows
+        usual = np.median(training.groups.groups[rows.positions]) if training.groups else 0
+        self.step = self._steps[int(usual)]  # that of the median row, to profile
         self._step_groups = np.full(self.batching.steps_in_epoch, -1)
         self.compile_seconds = time.perf_counter() - start
 

@@ -217,7 +217,7 @@ def test_a_published_chat_template_gives_the_same_tokens():
     )
     tokens, is_reply = conversation_tokens(subwords, messages, None)
     assert tokens.tolist() == theirs(messages)["input_ids"][:-1]  # a line break follows the end
-    assert subwords.decode(tokens[is_reply]).replace("\n", "") == "Hello!<|im_end|> 4<|im_end|>"
+    assert subwords.decode(tokens[is_reply]).replace("\n", "") == "Hello!<|im_end|> Vier<|im_end|>"
 
 
 @pytest.mark.parametrize("kind", ["bert", "gpt2", "llama", "dinov2"])
@@ -230,12 +230,12 @@ data: {{train: {data}}}
 model: [pretrained: {{name: {publish(kind)}, lora: 2, lora_alpha: 3}}{", head" * (not is_causal)}]
 train: {{epochs: 1, batch_size: 8, optimizer: {{adam: 0.05}}}}""")
     netcli("train", config, "--device", "reference")
-    for form in ("transformers", "peft"):
-        netcli("export", "runs/config", "--format", form, "-o", f"as_{form}")
+    netcli("export", "runs/config", "--format", "transformers", "-o", "as_transformers")
+    netcli("export", "runs/config", "--format", "peft", status=2 * (kind == "dinov2"))
     load = (
         transformers.AutoModelForCausalLM if is_causal else transformers.AutoModel
     ).from_pretrained
-    adapted = peft.PeftModel.from_pretrained(load(kind), "as_peft").eval()
+    adapted = [] if kind == "dinov2" else [peft.PeftModel.from_pretrained(load(kind), "adapter")]
     images = np.random.default_rng(0).standard_normal((2, 12, 12, 3), np.float32)
     x = images if kind == "dinov2" else padded_tokens(30)[:1]
     start, merged = (
@@ -243,6 +243,6 @@ train: {{epochs: 1, batch_size: 8, optimizer: {{adam: 0.05}}}}""")
         for y in (kind, "as_transformers")
     )
     assert np.abs(merged - start).max() > 0.05
-    for model in (load("as_transformers"), adapted):
+    for model in (load("as_transformers"), *adapted):
         found = on_images(model, x) if kind == "dinov2" else on_tokens(model, x)[0]
         assert_close(merged[..., : found.shape[-1]], found)

@@ -1,0 +1,1 @@
+"""Published models: their accuracy through `init`, and their speed beside `transformers`."""
