@@ -1,7 +1,7 @@
 """Expanding a table's stored columns to features: one-hot categories, bins and learned vectors."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -16,12 +16,17 @@ from netcli.nn.scope import TableFeatures
 from netcli.ops.gather_scatter import gather
 
 EMBEDDING_STD = 0.05  # small, so that a rare value, which is barely trained, adds little noise
+# A weighted sum is multiplied by this, so that usual learning rates move it fast enough. Stored
+# weights depend on it.
+WEIGHTED_GAIN = 4.0
+WEIGHTED_STD = 0.005
+WEIGHTED_SUFFIX = "_ngrams"  # of such a table's name, so that a config can select them all
 
 
 class _LookupColumn(NamedTuple):
     number: int  # the column's index in the input
     positions: range  # in a stored row
-    vectors: int  # its rows in the embedding table
+    lookup: Lookup
 
 
 def embed_columns(
@@ -34,13 +39,14 @@ def embed_columns(
     sources: list[int] = []  # the stored position that each plain or one-hot feature comes from
     matches: list[int] = []  # the index that a one-hot feature stands for, or else 0
     binned: dict[int, tuple[float, ...]] = {}
-    lookups = defaultdict[tuple[int, int], list[_LookupColumn]](list)  # by units and width
+    lookups = defaultdict[Hashable, list[_LookupColumn]](list)  # by their table
     start = 0
     for number, column in columns:
         positions = range(start, start := start + column.width)
         match column.embedding:
-            case Lookup(vectors, units):
-                lookups[units, column.width].append(_LookupColumn(number, positions, vectors))
+            case Lookup() as lookup:
+                key = _table_key(number, lookup, column.width)
+                lookups[key].append(_LookupColumn(number, positions, lookup))
             case OneHot(size):
                 sources += [positions[0]] * size
                 matches += range(1, size + 1)
@@ -52,8 +58,10 @@ def embed_columns(
     plain = [_one_hot(select_features(values, sources), matches)] if sources else []
     bins = _bins(select_features(values, list(binned)), list(binned.values())) if binned else None
     learned = [
-        _look_up(scope, f"{name}_{group[0].number}", values, group, units)
-        for (units, _), group in lookups.items()
+        (_weighted_sums if group[0].lookup.is_weighted else _means)(
+            scope, f"{name}_{group[0].number}", values, group
+        )
+        for group in lookups.values()
     ]
     flat_bins = [] if bins is None else [ops.reshape(bins, (*values.shape[:-1], -1))]
     parts = [*plain, *flat_bins, *learned]
@@ -66,11 +74,16 @@ def embed_columns(
 
 def table_sizes(name: str, columns: Sequence[Encoder]) -> dict[str, list[int]]:
     """Return how many vectors each column has in each of an input's tables, by their names."""
-    groups = defaultdict[tuple[int, int], dict[int, int]](dict)
+    groups = defaultdict[Hashable, dict[int, int]](dict)
     for number, column in enumerate(columns):
         if isinstance(lookup := column.embedding, Lookup):
-            groups[lookup.units, column.width][number] = lookup.vectors
+            groups[_table_key(number, lookup, column.width)][number] = lookup.vectors
     return {f"{name}_{min(sizes)}": list(sizes.values()) for sizes in groups.values()}
+
+
+def _table_key(number: int, lookup: Lookup, width: int) -> Hashable:
+    """Columns of one shape share a table. A weighted one has its own, as its width may grow."""
+    return number if lookup.is_weighted else (lookup.units, width)
 
 
 def _one_hot(values: Node, matches: Sequence[int]) -> Node:
@@ -103,11 +116,27 @@ def _bins(numbers: Node, edges: Sequence[Sequence[float]]) -> Node:
     return ops.clip((numbers[..., None] - constant(starts)) * constant(inverse_widths), 0, 1)
 
 
-def _look_up(
-    scope: Scope, name: str, values: Node, group: Sequence[_LookupColumn], units: int
-) -> Node:
+def _weighted_sums(scope: Scope, name: str, values: Node, group: Sequence[_LookupColumn]) -> Node:
+    """Return the weighted sum of a column's vectors; twice, if the column is also known ahead."""
+    lookup, sums = group[0].lookup, []
+    shape = lookup.vectors, lookup.units
+    table = scope.parameter(name + WEIGHTED_SUFFIX, shape, normal(WEIGHTED_STD))
+    scope.variables.embedding_and_head_weights.add(table)
+    for each in group:
+        stored, slots = select_features(values, each.positions), len(each.positions) // 2
+        indices = ops.maximum(ops.stop_gradient(stored[..., :slots]) - 1, 0)
+        weights = stored[..., slots:] * WEIGHTED_GAIN
+        if scope.is_training and lookup.dropout:
+            weights = ops.dropout(weights, lookup.dropout)
+        vectors = gather("columns", table, ops.astype(indices, np.int32))
+        sums.append(ops.sum(vectors * weights[..., None], axis=-2))
+    return sums[0] if len(sums) == 1 else ops.concat(sums, axis=-1)
+
+
+def _means(scope: Scope, name: str, values: Node, group: Sequence[_LookupColumn]) -> Node:
     """Return each column's mean embedding, from one shared table. Index 0 is padding."""
-    sizes = {each.number: each.vectors for each in group}  # a column known ahead comes twice
+    sizes = {x.number: x.lookup.vectors for x in group}  # a column known ahead comes twice
+    units = group[0].lookup.units
     first_rows = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
     table = scope.parameter(name, (sum(sizes.values()), units), normal(EMBEDDING_STD))
     scope.variables.embedding_and_head_weights.add(table)

@@ -46,10 +46,16 @@ class OneHot:
 
 @dataclass(frozen=True)
 class Lookup:
-    """The column is indices from 1, whose learned vectors the model averages. 0 is padding."""
+    """The column is indices from 1, whose learned vectors the model averages. 0 is padding.
+
+    If `is_weighted`, the indices are followed by as many weights, and the model takes a weighted
+    sum. Training leaves out a `dropout` fraction of its terms.
+    """
 
     vectors: int
     units: int
+    is_weighted: bool = False
+    dropout: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,22 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain
 from typing import Literal
 
 import numpy as np
 
+from netcli.encoders.warnings import DataWarning
+from netcli.errors import counted
 from netcli.readers.column import Column, sample_indices
 
 TokenUnit = Literal["characters", "words"]
 
 WHOLE_FRACTION = 0.99  # of the training cells, which the default length leaves uncut
-MAX_DEFAULT_LENGTH = {"words": 128, "characters": 512}
+MAX_DEFAULT_LENGTH = {"words": 1024, "characters": 2048}
+COUNTED_CELLS = 2000  # at once
 
 # Han, Hiragana and Katakana are written without spaces, so each character counts as a word.
 _UNSPACED = (
@@ -24,6 +27,7 @@ _UNSPACED = (
     "\u4e00-\u9fff\uf900-\ufa6d\ufa70-\ufad9\uff66-\uff6f\uff71-\uff9d\U00016fe2\U00016fe3"
     "\U00016ff0\U00016ff1\U0001aff0-\U0001b167\U0001f200\U00020000-\U000323af"
 )
+UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
 # Unicode's definition of a word character. That of `re` lacks the vowel signs of Hindi or Thai.
 _WORD_CATEGORIES = ("L", "M", "Nd", "Nl", "Pc")
 _OTHER_WORD_LETTERS = (
@@ -65,6 +69,11 @@ def token_pattern(unit: TokenUnit, symbols: bool = False) -> str:
     return _word_pattern(map(chr, range(sys.maxunicode + 1)), symbols)
 
 
+def is_unspaced(word: str) -> bool:
+    """Whether a word is a character of a script that is written without spaces."""
+    return bool(UNSPACED_CHARACTER.match(word))
+
+
 def mean_words(texts: Sequence[str]) -> float:
     """Return the mean number of words, counted by spaces so that `a1-b2-c3` is one."""
     return 1 + len(re.findall(rf"\s+|[{_UNSPACED}]", "".join(texts))) / len(texts)
@@ -85,6 +94,23 @@ def usual_length(tokens: Sequence[Sequence[str]], unit: TokenUnit) -> int:
     return int(np.clip(length, 1, MAX_DEFAULT_LENGTH[unit]))
 
 
+def cut_warnings(
+    column: Column, unit: TokenUnit, symbols: bool, length: int
+) -> Iterator[DataWarning]:
+    """Yield a warning if some cells have more than `length` tokens."""
+    texts, codes = column.factorize()
+    is_cut = np.zeros(len(texts), bool)
+    for start in range(0, len(texts), COUNTED_CELLS):
+        block = slice(start, start + COUNTED_CELLS)
+        is_cut[block] = [len(each) > length for each in tokenise(texts[block], unit, symbols)]
+    if count := int(is_cut[codes].sum()):
+        template = (
+            "{column} is cut to its first {example} in {count}; to read more, train with a "
+            "larger `length` for it under `columns`"
+        )
+        yield DataWarning(template, column.name, count, example=counted(length, unit[:-1]))
+
+
 def padded_indices(
     column: Column, unit: TokenUnit, symbols: bool, length: int, index_of: Callable[[str], int]
 ) -> np.ndarray:
@@ -100,10 +126,7 @@ def padded_indices(
 
 def _word_pattern(letters: Iterable[str], symbols: bool) -> str:
     """Return a regular expression for a token, in texts that hold only `letters`."""
-    is_unspaced, is_other = (
-        re.compile(f"[{_UNSPACED}]").match,
-        re.compile(_OTHER_WORD_LETTERS).match,
-    )
+    is_other = re.compile(_OTHER_WORD_LETTERS).match
     codes = np.sort(
         [
             ord(letter)

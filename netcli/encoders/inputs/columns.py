@@ -24,7 +24,6 @@ from netcli.encoders.inputs.base import (
 from netcli.encoders.ports import Features, Ports
 from netcli.encoders.stored import Shape, by_kind
 from netcli.encoders.target_statistics import TargetStatistics
-from netcli.encoders.words import tokenise
 from netcli.errors import InputError, counted, input_error, listed, quoted
 from netcli.graph import Node, uniform
 from netcli.interchange.onnx_export.operators import concat
@@ -40,6 +39,7 @@ from netcli.system.threads import thread_map
 # A tile is transposed from columns to rows while it is still in the cache. With a power of two
 # rows, its columns would all compete for the same cache lines.
 TILE_ROWS, TILE_COLUMNS = 32_784, 64
+MAX_TILE_VALUES = 2**23  # of one column; a text may have thousands in each row
 
 
 @input_kind("columns")
@@ -131,7 +131,7 @@ class ColumnsInput(Input):
     def tokens_of(self, column: Column) -> list[Sequence[str]]:
         (encoder,) = (each for each in self.columns if each.name == column.name)
         assert isinstance(encoder, TextEncoder)
-        return tokenise(column.texts(), "words", encoder.symbols)
+        return encoder.words_of(column.texts())
 
     def with_derived(self, rows: np.ndarray) -> np.ndarray:
         if encoding := self.target_statistics:
@@ -172,14 +172,17 @@ class ColumnsInput(Input):
         count = len(columns[0])
         encoded = allocate((count, starts[len(columns)] + self._statistics_width), np.float32)
 
+        widest = max(1, *(each.width for each in self.columns))
+        tile_rows = min(TILE_ROWS, MAX_TILE_VALUES // widest | 1)
+
         def encode_tile(corner: tuple[int, int]) -> None:
-            rows = slice(corner[0], min(corner[0] + TILE_ROWS, count))
+            rows = slice(corner[0], min(corner[0] + tile_rows, count))
             members = range(len(columns))[corner[1] : corner[1] + TILE_COLUMNS]
             target = encoded[rows, starts[members.start] : starts[members.stop]]
             tile = np.empty(target.shape, np.float32, order="F")
             for at in members:
                 left, right = (starts[i] - starts[members.start] for i in (at, at + 1))
-                cells = columns[at].take(rows) if count > TILE_ROWS else columns[at]
+                cells = columns[at].take(rows) if count > tile_rows else columns[at]
                 features = self.columns[at].transform(cells)
                 is_valid = (
                     features.size == len(tile) * (right - left) and np.isfinite(features).all()
@@ -189,7 +192,7 @@ class ColumnsInput(Input):
                 tile[:, left:right] = features.reshape(len(tile), right - left)
             target[:] = tile
 
-        corners = product(range(0, count, TILE_ROWS), range(0, len(columns), TILE_COLUMNS))
+        corners = product(range(0, count, tile_rows), range(0, len(columns), TILE_COLUMNS))
         thread_map(encode_tile, list(corners))
         if encoding := self.target_statistics:
 
@@ -378,6 +381,8 @@ class CategoryInput(Input):
 
 
 def _extends(encoder: Encoder, earlier: Encoder) -> bool:
+    if isinstance(encoder, TextEncoder) and isinstance(earlier, TextEncoder):
+        return encoder.extends(earlier)
     if isinstance(encoder, CategoryEncoder):
         encoder = encoder.replace(categories=encoder.categories[: len(earlier.value_labels)])
     return encoder.features == earlier.features

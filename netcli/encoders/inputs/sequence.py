@@ -21,8 +21,10 @@ from netcli.encoders.inputs.base import (
 from netcli.encoders.inputs.tokens import MAX_WORDS, UNKNOWN
 from netcli.encoders.ports import Ports, one_of
 from netcli.encoders.stored import Fraction, Shape
+from netcli.encoders.warnings import DataWarning, WarningTotals
 from netcli.encoders.words import (
     TokenUnit,
+    cut_warnings,
     padded_indices,
     sample_tokens,
     token_pattern,
@@ -137,6 +139,13 @@ class SequenceInput(Input):
 
     def describe_columns(self, names: Sequence[str]) -> Iterator[ColumnSummary]:
         yield ColumnSummary(self.name, "text", self.missing_share, self.describe())
+
+    def check_training(self, values: Values, name: str, names: Sequence[str]) -> Iterator[str]:
+        return iter(WarningTotals().add(self.check(values)).lines())
+
+    def check(self, values: Values) -> Iterator[DataWarning]:
+        for column in values if isinstance(values, list) else ():
+            yield from cut_warnings(column, self.unit, self.symbols, self.shape[0])
 
     def is_consistent(self, steps: Shape) -> bool:
         return not steps and UNKNOWN in self.meanings

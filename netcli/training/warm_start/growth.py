@@ -13,7 +13,7 @@ import numpy as np
 from netcli.backends.reference.backend import Interpreter
 from netcli.data import Preprocessor
 from netcli.encoders import CategoricalTarget, ColumnsInput
-from netcli.encoders.embedding import table_sizes
+from netcli.encoders.embedding import WEIGHTED_SUFFIX, table_sizes
 from netcli.graph import Array, Node, Program
 from netcli.model import Model, Prediction, TrainingStep
 from netcli.model.batch import seed_arrays
@@ -38,7 +38,7 @@ class Growth:
     def _grown(self, old: Array, state: Node, transfer: Transfer) -> Array:
         layer, name = transfer.layer, state.attributes["name"].rpartition("/")[2]
         if layer.kind == "columns":
-            return self._with_new_vectors(old, name)
+            return self._with_new_vectors(old, name.removesuffix(WEIGHTED_SUFFIX))
         if layer.kind == "embedding":
             return self._with_new_tokens(old, state.shape[0])
         if heads := [x for x in self.training.forward.heads if x.origin.layer == layer.name]:
@@ -49,7 +49,7 @@ class Growth:
         return grown
 
     def _with_new_vectors(self, old: Array, table: str) -> Array:
-        """A table holds one column's vectors after another. An unseen category had zeros."""
+        """A table holds one column's vectors after another. An unseen category or n-gram had zeros."""
         for name, fitted in self.training.forward.preprocessor.inputs.items():
             pair = self.earlier.inputs.get(name), fitted
             before, now = (

@@ -1,0 +1,167 @@
+"""Texts as sparse TF-IDF vectors over a vocabulary of word and character n-grams."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt
+
+from netcli.encoders.ngrams import CHARACTER_MARK, NgramCounts, Words, count_ngrams, text_blocks
+from netcli.encoders.stored import MAX_INDICES, Length, Stored, are_distinct
+from netcli.readers.column import sample_indices
+
+Tokenise = Callable[[Sequence[str]], Sequence[Words]]
+Slots = Annotated[int, Field(gt=0, le=100_000)]
+
+CHARACTER_WEIGHT = 0.5  # against a word's 1, since each word has many character n-grams
+DEFAULT_VOCABULARY = 2**16
+SMALL_VOCABULARY = 2**15  # up to this size, it also takes n-grams that only one text has
+MIN_SLOTS, MAX_SLOTS = 64, 4096  # by default
+# The most default slots, as a multiple of the mean text's n-grams: in a small table, and in any.
+SMALL_PADDING, PADDING = 4, 2
+SMALL_SLOTS = 2**24  # of all the rows of a small table
+MAX_COUNTED = 2**21  # different n-grams, beyond which those seen once so far are forgotten
+SAMPLED_CHARACTERS = 2**23  # that give the document frequencies
+SIZED_CHARACTERS = 2**20  # of the texts that decide the slots
+NGRAMS_A_CHARACTER = 6  # at most
+
+
+class TfIdf(Stored):
+    """A row is `slots` indices into `ngrams`, from 1, and then their weights. Zeros pad both.
+
+    An n-gram's weight is `(1 + log(count)) * idf`, divided by the L2 norm over all the text's
+    n-grams, known or not. If the known ones do not fit, single words stay, and then the heaviest.
+    """
+
+    ngrams: Annotated[tuple[str, ...], Field(max_length=MAX_INDICES)]
+    frequencies: tuple[NonNegativeInt, ...]  # how many of the `documents` have each n-gram
+    documents: Length
+    slots: Slots
+    character_weight: Annotated[float, Field(gt=0, le=1)]
+
+    @classmethod
+    def fit(
+        cls, texts: Sequence[str], tokenise: Tokenise, size: int | None, slots: int | None
+    ) -> Self:
+        """Take the `size` n-grams that the most texts have."""
+        sample, counts = _sample(texts, SAMPLED_CHARACTERS), Counter[str]()
+        for block in text_blocks(sample):
+            found = count_ngrams(tokenise(sample[block]), {})
+            counts.update(
+                dict(zip(found.unknown, np.bincount(found.indices).tolist(), strict=True))
+            )
+            if len(counts) > MAX_COUNTED:
+                counts = Counter({name: count for name, count in counts.items() if count > 1})
+        ngrams = [name for name, count in counts.items() if count > 1]
+        if len(ngrams) < (size or SMALL_VOCABULARY) and (size or len(counts) <= SMALL_VOCABULARY):
+            ngrams = list(counts)
+        ngrams.sort(key=lambda name: (-counts[name], not _is_word(name), name))
+        del ngrams[size or DEFAULT_VOCABULARY :]
+        fitted = cls(
+            ngrams=tuple(ngrams),
+            frequencies=tuple(counts[name] for name in ngrams),
+            documents=max(len(sample), 1),
+            slots=slots or MIN_SLOTS,
+            character_weight=CHARACTER_WEIGHT,
+        )
+        return fitted if slots else fitted.replace(slots=fitted._usual_slots(texts, tokenise))
+
+    def _usual_slots(self, texts: Sequence[str], tokenise: Tokenise) -> int:
+        """Return room for the longest text, unless most rows would then be mostly padding."""
+        if not texts:
+            return MIN_SLOTS
+        usual = self.sizes(_sample(texts, SIZED_CHARACTERS), tokenise)
+        longest = max(usual.max(), self.sizes([max(texts, key=len)], tokenise)[0])
+        room = np.clip(SMALL_SLOTS / len(texts), *usual.mean() * np.array([PADDING, SMALL_PADDING]))
+        wanted = min(longest, room, MAX_SLOTS)
+        return int(wanted // MIN_SLOTS + (wanted < MAX_SLOTS)) * MIN_SLOTS
+
+    def extended(self, new: "TfIdf") -> Self:
+        """Add the n-grams of `new`. They weigh as unknown ones do, so that no weight changes."""
+        room = min(2 * max(len(self.ngrams), DEFAULT_VOCABULARY), MAX_INDICES) - len(self.ngrams)
+        added = tuple(name for name in new.ngrams if name not in self._indices)[:room]
+        return self.replace(
+            ngrams=self.ngrams + added,
+            frequencies=self.frequencies + (0,) * len(added),
+            slots=max(self.slots, new.slots),
+        )
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.ngrams)}
+
+    @cached_property
+    def _are_words(self) -> np.ndarray:
+        return np.array([_is_word(name) for name in self.ngrams], bool)
+
+    @cached_property
+    def idf(self) -> np.ndarray:
+        """Each n-gram's smoothed inverse document frequency, times any `character_weight`."""
+        return self.idf_of(self.ngrams, np.array(self.frequencies, np.float64))
+
+    def idf_of(self, ngrams: Sequence[str], frequencies: np.ndarray | float = 0) -> np.ndarray:
+        is_part = np.array([name[0] == CHARACTER_MARK for name in ngrams], bool)
+        idf = 1 + np.log((1 + self.documents) / (1 + frequencies))
+        return np.asarray(idf * np.where(is_part, self.character_weight, 1))
+
+    def transform(self, texts: Sequence[str], tokenise: Tokenise) -> np.ndarray:
+        encoded = np.zeros((len(texts), 2 * self.slots), np.float32)
+        for block in text_blocks(texts):
+            self._fill(encoded[block], count_ngrams(tokenise(texts[block]), self._indices))
+        return encoded
+
+    def _fill(self, encoded: np.ndarray, found: NgramCounts) -> None:
+        idf = np.concatenate([self.idf, self.idf_of(found.unknown)])
+        weights = (1 + np.log(found.counts)) * idf[found.indices]
+        # Whole numbers add up alike in any order, so no row depends on the others in its block.
+        norms = np.sqrt(np.bincount(found.rows, np.ceil(weights**2 * 2**16), len(encoded)) / 2**16)
+        is_known = found.indices < len(self.ngrams)
+        indices, weights = found.indices[is_known], weights[is_known]
+        bounds = np.searchsorted(found.rows[is_known], np.arange(len(encoded) + 1)).tolist()
+        for at, row in enumerate(encoded):
+            own, amounts = (
+                indices[bounds[at] : bounds[at + 1]],
+                weights[bounds[at] : bounds[at + 1]],
+            )
+            if len(own) > self.slots:
+                kept = np.sort(np.lexsort((-amounts, ~self._are_words[own]))[: self.slots])
+                own, amounts = own[kept], amounts[kept]
+            row[: len(own)] = own + 1
+            row[self.slots : self.slots + len(own)] = amounts / norms[at]
+
+    def sizes(self, texts: Sequence[str], tokenise: Tokenise) -> np.ndarray:
+        """Return how many different known n-grams each text has."""
+        sizes = np.zeros(len(texts), np.intp)
+        for block in text_blocks(texts):
+            found = count_ngrams(tokenise(texts[block]), self._indices)
+            known = found.rows[found.indices < len(self.ngrams)]
+            sizes[block] = np.bincount(known, minlength=len(sizes[block]))
+        return sizes
+
+    def overflows(self, texts: Sequence[str], tokenise: Tokenise) -> np.ndarray:
+        """Whether each text has more known n-grams than there are slots."""
+        flags = np.array([NGRAMS_A_CHARACTER * len(text) > self.slots for text in texts], bool)
+        flags[flags] = (
+            self.sizes([texts[at] for at in np.flatnonzero(flags)], tokenise) > self.slots
+        )
+        return flags
+
+    def is_consistent(self) -> bool:
+        return (
+            len(self.ngrams) == len(self.frequencies)
+            and all(self.ngrams)
+            and are_distinct(self.ngrams)
+            and max(self.frequencies, default=0) <= self.documents
+        )
+
+
+def _is_word(ngram: str) -> bool:
+    return ngram[0] != CHARACTER_MARK and " " not in ngram
+
+
+def _sample(texts: Sequence[str], characters: int) -> list[str]:
+    """Return evenly spread texts that hold about so many characters."""
+    count = len(texts) * characters // max(sum(map(len, texts)), 1)
+    return [texts[at] for at in sample_indices(len(texts), max(count, 1))]
