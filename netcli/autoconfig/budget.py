@@ -12,15 +12,19 @@ from netcli.autoconfig.ensemble import Member, Recipe, TableShape
 
 FOLDS = {0: 5, 5000: 3, 50_000: 1}  # by the fewest rows, as is the next
 REFITS = {0: 4, 5000: 3, 50_000: 1}
+TEXT_FOLDS = {0: 5, 500: 3, 5000: 1}  # each network has its own large table of vectors
 CHEAP_SECONDS, MAX_DEFAULT_SECONDS = 30.0, 300.0  # on one core
 MAX_EPOCHS = 1000
 
 # Seconds on one core.
 START = 2.0
-COMPILE = {"realmlp": 5.0, "tabm": 2.5, "linear": 1.0}
+COMPILE = {"realmlp": 5.0, "tabm": 2.5, "linear": 1.0, "ngrams": 1.0}
 LOAD_CELL = 2e-7
 WEIGHT = 7e-11  # for a row, forward and backward; an update costs as much as `UPDATE_ROWS` rows
 FEATURE, PERIODIC_NUMBER = 5e-9, 6e-8  # for a row
+LOAD_CHARACTER = 6e-7
+NGRAM, NGRAM_UNIT = 1e-8, 6e-10  # for each slot of a row, forward and backward
+NGRAM_WEIGHT = 2.5e-9  # for an update
 UPDATE_ROWS = 48
 CHECK_EPOCHS = 5  # all the checks cost as much as training so often on the rows that they score
 PERIODIC_UNITS, PIECEWISE_UNITS = 3, 8  # the layers' defaults
@@ -30,7 +34,7 @@ COMPILERS = 2  # processes beyond this gain little
 def default_recipe(shape: TableShape) -> Recipe:
     """Return the usual ensemble, with more members if they are cheap, or less if it is slow."""
     usual = _usual(shape)
-    if estimate_seconds(richer := _larger(usual)[0], 1) <= CHEAP_SECONDS:
+    if estimate_seconds(richer := _larger(usual)[0], 1) <= CHEAP_SECONDS and not shape.texts:
         return richer
     return _first_within([usual, *_smaller(usual)], MAX_DEFAULT_SECONDS, 1)
 
@@ -42,6 +46,8 @@ def recipe_within(shape: TableShape, seconds: float, cores: int) -> Recipe:
 
 
 def _usual(shape: TableShape) -> Recipe:
+    if shape.texts:
+        return Recipe(shape, 2 if shape.is_text else 3, by_size(TEXT_FOLDS, shape.rows), 1)
     return Recipe(shape, 3, by_size(FOLDS, shape.rows), by_size(REFITS, shape.rows))
 
 
@@ -74,7 +80,9 @@ def _larger(usual: Recipe) -> list[Recipe]:
     recipes = [usual]
     for changes in growth:
         grown = replace(recipes[-1], **changes)  # type: ignore[arg-type]
-        epochs = grown.steps(grown.chosen["realmlp"]) * grown.batch_size / usual.shape.rows
+        epochs = (
+            grown.steps(next(iter(grown.chosen.values()))) * grown.batch_size / usual.shape.rows
+        )
         if "length" not in changes or epochs <= MAX_EPOCHS:
             recipes.append(grown)
     return recipes[1:]
@@ -90,6 +98,7 @@ def estimate_seconds(recipe: Recipe, cores: int) -> float:
     return (
         START
         + LOAD_CELL * shape.rows * (shape.numbers + math.sqrt(shape.others))
+        + LOAD_CHARACTER * sum(each.characters for each in shape.texts)
         + sum(COMPILE[kind] for kind in kinds) / math.sqrt(min(cores, COMPILERS))
         + max(recipe.folds * sum(networks) / busy, max(networks))
         + max(refits / cores, max(networks))
@@ -109,6 +118,9 @@ def _network_seconds(recipe: Recipe, member: Member) -> float:
         case _:
             weights, units = 0, features
     row += WEIGHT * (weights + units * shape.outputs) * (1 + UPDATE_ROWS / recipe.batch_size)
+    for text in shape.texts:
+        row += text.slots * (NGRAM + NGRAM_UNIT * text.units)
+        row += NGRAM_WEIGHT * text.ngrams * text.units / recipe.batch_size
     rows = recipe.steps(member) * recipe.batch_size
     judging = shape.rows / (recipe.folds if recipe.folds > 1 else 10)
     return row * (rows + CHECK_EPOCHS * judging)

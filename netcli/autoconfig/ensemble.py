@@ -1,10 +1,11 @@
 """The ensemble for a table, as tuned on the tables that docs/accuracy.md names."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 from netcli.autoconfig.draft import by_size, flow, model_section
+from netcli.encoders.embedding import WEIGHTED_SUFFIX
 
 BATCH_SIZES = {0: 64, 2000: 128, 8000: 256, 200_000: 512}  # by the fewest rows
 ROWS_SEEN = 3000  # by a network, times the square root of the table's rows
@@ -12,18 +13,25 @@ MIN_EPOCHS = 6
 MIN_STEPS = 100
 FREQUENCIES = 8
 PENALTY = 2.0  # of the linear member, for the whole table
+TEXT_LENGTH = 0.5  # of the steps of a member for texts, against the usual number
+TEXT_BATCH_SIZE = 64  # at which such a member's `rate` holds, for one output
+MAX_TEXT_RATE = 0.7
+NUMBER_RATE = 0.25  # of that rate, for a squared error, whose curvature has no bound
 
 
 @dataclass(frozen=True)
 class Member:
     """A member's settings. Those of one `kind` share their kernels."""
 
-    kind: Literal["realmlp", "tabm", "linear"]
+    kind: Literal["realmlp", "tabm", "linear", "ngrams"]
     rate: float
     weight_decay: float
     dropout: float = 0.0
     frequency_scale: float = 0.5
     is_brief: bool = False  # it suits noisy tables, where more steps only overfit
+    # For the vectors of n-grams. At the member's own rate, it would learn the texts by heart
+    # before it had learned the other columns.
+    text_rate: float = 0.0003
 
 
 MEMBERS = {  # by their worth; the first is the config's own model
@@ -36,6 +44,25 @@ MEMBERS = {  # by their worth; the first is the config's own model
     "fast_tabm": Member("tabm", 0.015, 0.05),
     "fast_realmlp": Member("realmlp", 0.1, 0.1, 0.05),
 }
+# Adam takes as long a step for a rare n-gram as for a common one. Momentum does not, and so comes
+# closer to a logistic regression with an L2 penalty.
+NGRAMS = {"ngrams": Member("ngrams", 0.02, 0.0)}
+TEXT_MEMBERS = NGRAMS | {  # for a table of texts alone
+    "linear": Member("linear", 0.003, 0.02, is_brief=True, text_rate=0.003),
+    "slow_ngrams": Member("ngrams", 0.007, 0.0),
+    "fast_ngrams": Member("ngrams", 0.04, 0.0),
+}
+MIXED_MEMBERS = {"tabm": replace(MEMBERS["tabm"], text_rate=0.002)} | NGRAMS
+MIXED_MEMBERS |= {name: each for name, each in MEMBERS.items() if name not in MIXED_MEMBERS}
+
+
+class TextShape(NamedTuple):
+    """What decides the cost of a column of text."""
+
+    characters: int  # in all its cells
+    ngrams: int  # in its vocabulary
+    slots: int  # for a cell's n-grams
+    units: int
 
 
 @dataclass(frozen=True)
@@ -49,6 +76,12 @@ class TableShape:
     outputs: int
     has_classes: bool
     is_skewed: bool  # the target is a count or an amount, with a long tail
+    texts: tuple[TextShape, ...] = ()  # their vectors are among the `others`
+
+    @property
+    def is_text(self) -> bool:
+        """Whether texts are the only inputs."""
+        return not self.numbers and 0 < self.others == sum(each.units for each in self.texts)
 
 
 @dataclass(frozen=True)
@@ -68,11 +101,14 @@ class Recipe:
 
     @property
     def chosen(self) -> dict[str, Member]:
-        return dict(list(MEMBERS.items())[: self.members])
+        members = MIXED_MEMBERS if self.shape.texts else MEMBERS
+        return dict(list((TEXT_MEMBERS if self.shape.is_text else members).items())[: self.members])
 
     def steps(self, member: Member) -> int:
         rows = max(ROWS_SEEN * math.sqrt(self.shape.rows), MIN_EPOCHS * self.shape.rows)
         length = min(self.length, 1) if member.is_brief else self.length
+        if member.kind == "ngrams" or self.shape.is_text:
+            length = min(self.length, 2) * TEXT_LENGTH
         return max(MIN_STEPS, int(_rounded(length * rows / self.batch_size, 2)))
 
     def written(self, comment: str = "") -> str:
@@ -82,7 +118,8 @@ class Recipe:
             "train:",
             f"  steps: {self.steps(first)}  # at most; each member stops where it does best",
             f"  batch_size: {self.batch_size}",
-            f"  optimizer: {flow(_optimizer(first))}",
+            f"  optimizer: {flow(self._optimizer(first))}",
+            *["  clip_norm: 1"] * (first.kind == "ngrams"),
             "  schedule: cosine",
             "  ema: 0.99",
             "  early_stopping: 4",
@@ -98,7 +135,7 @@ class Recipe:
         return model_section(self._layers(first)) + "\n".join([*lines, ""])
 
     def _layers(self, member: Member) -> list[str]:
-        if member.kind == "linear":
+        if member.kind in ("linear", "ngrams"):
             return ["head"]
         if member.kind == "tabm":
             embedding = ["piecewise_linear_embedding"] * bool(self.shape.bins)
@@ -111,8 +148,10 @@ class Recipe:
 
     def _changes(self, member: Member, first: Member) -> dict[str, str]:
         """Each replaces a whole value, so that it holds however the first member is edited."""
-        train: dict[str, Any] = {"optimizer": _optimizer(member)}
-        if member.kind == "linear":
+        train: dict[str, Any] = {"optimizer": self._optimizer(member)}
+        if member.kind == "ngrams":
+            train["clip_norm"] = 1
+        if member.kind == "linear" and not self.shape.is_text:
             train |= dict.fromkeys(("l1", "l2"), _rounded(PENALTY / self.shape.rows, 1))
         if self.steps(member) != self.steps(first):
             train["steps"] = self.steps(member)
@@ -120,10 +159,16 @@ class Recipe:
         is_linked = member.kind == "tabm" and self.shape.is_skewed
         return changes | ({"loss": "poisson  # for a long-tailed target"} if is_linked else {})
 
-
-def _optimizer(member: Member) -> dict[str, Any]:
-    arguments = {"lr": member.rate, "weight_decay": member.weight_decay}
-    return {"adamw": arguments | ({"beta2": 0.95} if member.kind == "realmlp" else {})}
+    def _optimizer(self, member: Member) -> dict[str, Any]:
+        shape = self.shape
+        if member.kind == "ngrams":  # each of many outputs has a small part of the gradient
+            rate = member.rate * math.sqrt(shape.outputs * self.batch_size / TEXT_BATCH_SIZE)
+            rate *= 1 if shape.has_classes else NUMBER_RATE
+            return {"momentum": {"lr": _rounded(min(rate, MAX_TEXT_RATE), 2)}}
+        arguments: dict[str, Any] = {"lr": member.rate, "weight_decay": member.weight_decay}
+        if shape.texts and member.text_rate != member.rate:
+            arguments["lr"] = {"default": member.rate, f"*{WEIGHTED_SUFFIX}": member.text_rate}
+        return {"adamw": arguments | ({"beta2": 0.95} if member.kind == "realmlp" else {})}
 
 
 def _rounded(value: float, digits: int) -> float:

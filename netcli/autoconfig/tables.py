@@ -7,20 +7,32 @@ import numpy as np
 
 from netcli.autoconfig import images, perceptron
 from netcli.autoconfig.budget import default_recipe, estimate_seconds, recipe_within
-from netcli.autoconfig.draft import HELD_OUT, Draft, Setting, model_section, parallel_branches
-from netcli.autoconfig.ensemble import TableShape
+from netcli.autoconfig.draft import (
+    HELD_OUT,
+    Draft,
+    Setting,
+    by_size,
+    model_section,
+    parallel_branches,
+)
+from netcli.autoconfig.ensemble import TableShape, TextShape
 from netcli.autoconfig.profile import TableProfile
 from netcli.autoconfig.request import Request
 from netcli.autoconfig.roles import Roles
 from netcli.encoders import ClassTarget
+from netcli.encoders.columns.text import TextEncoder, TextOptions
 from netcli.encoders.inputs.image import shrink_to
 from netcli.encoders.numeric import read_numbers
 from netcli.encoders.targets.number import NumberTarget
+from netcli.encoders.tfidf import DEFAULT_VOCABULARY, sample_texts
 from netcli.errors import Place, counted, input_error, listed, quoted
+from netcli.readers.column import Column
 from netcli.system.machine import usable_cores
 
 MAX_ONE_HOT, EMBEDDING = 100, 8
-OTHER_FEATURES = 16  # roughly, for a date or a column of text
+OTHER_FEATURES = 16  # roughly, for a date
+TEXT_UNITS = {0: 8, 7: 16, 15: 32, 31: 64}  # by the fewest outputs
+PROFILED_CHARACTERS = 2**20
 MIN_SKEW = 1.0
 MIN_ENSEMBLE_ROWS = 50
 
@@ -45,6 +57,10 @@ def draft_for_table(table: TableProfile, request: Request) -> Draft:
             data.append(
                 Setting("categories", {"most_one_hot": MAX_ONE_HOT, "embedding": EMBEDDING})
             )
+        if shape.texts:
+            options = {"type": "text", "embedding": shape.texts[0].units}
+            columns = dict.fromkeys(table.written(roles.inputs("text")), options)
+            data.append(Setting("columns", columns, "word and character n-grams, by TF-IDF"))
         recipe = _ensemble(shape, request.time_limit, notes)
     return Draft(
         kind="table",
@@ -72,17 +88,30 @@ def _shape_of(table: TableProfile, roles: Roles) -> TableShape:
     numbers = sum(table.schemas[x].spec.type.shared_options == "numbers" for x in inputs)
     widths = [table.count_distinct(name) for name in categories]
     others = sum(width if width <= MAX_ONE_HOT else EMBEDDING for width in widths)
-    others += sum(OTHER_FEATURES for x in roles.inputs("text", "date"))
     targets = table.targets.values()
+    outputs = sum(len(each.class_names) or 1 for each in targets)
+    texts = [_text_shape(table.columns[name], outputs) for name in roles.inputs("text")]
+    others += OTHER_FEATURES * len(roles.inputs("date")) + sum(each.units for each in texts)
     return TableShape(
         rows=table.row_count,
         numbers=numbers,
         bins=perceptron.bins_for(table.row_count, numbers) if numbers else 0,
-        others=others + len(inputs) - numbers - len(categories),
-        outputs=sum(len(each.class_names) or 1 for each in targets),
+        others=others + len(inputs) - numbers - len(categories) - len(texts),
+        outputs=outputs,
         has_classes=any(isinstance(each, ClassTarget) for each in targets),
         is_skewed=all(_is_skewed(table, name) for name in table.targets),
+        texts=tuple(texts),
     )
+
+
+def _text_shape(column: Column, outputs: int) -> TextShape:
+    """Estimate it from a sample. A vocabulary grows no faster than its texts."""
+    texts = column.texts()
+    sample = sample_texts(texts, PROFILED_CHARACTERS)
+    tfidf = TextEncoder.fit(Column.from_texts(sample), TextOptions()).tfidf
+    assert tfidf
+    ngrams = min(len(tfidf.ngrams) * len(texts) // len(sample), DEFAULT_VOCABULARY)
+    return TextShape(sum(map(len, texts)), ngrams, tfidf.slots, by_size(TEXT_UNITS, outputs))
 
 
 def _is_skewed(table: TableProfile, name: str) -> bool:

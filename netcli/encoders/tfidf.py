@@ -46,7 +46,7 @@ class TfIdf(Stored):
         cls, texts: Sequence[str], tokenise: Tokenise, size: int | None, slots: int | None
     ) -> Self:
         """Take the `size` n-grams that the most texts have."""
-        sample, counts = _sample(texts, SAMPLED_CHARACTERS), Counter[str]()
+        sample, counts = sample_texts(texts, SAMPLED_CHARACTERS), Counter[str]()
         for block in text_blocks(sample):
             found = count_ngrams(tokenise(sample[block]), {})
             counts.update(
@@ -72,7 +72,7 @@ class TfIdf(Stored):
         """Return room for the longest text, unless most rows would then be mostly padding."""
         if not texts:
             return MIN_SLOTS
-        usual = self.sizes(_sample(texts, SIZED_CHARACTERS), tokenise)
+        usual = self.sizes(sample_texts(texts, SIZED_CHARACTERS), tokenise)
         longest = max(usual.max(), self.sizes([max(texts, key=len)], tokenise)[0])
         room = np.clip(SMALL_SLOTS / len(texts), *usual.mean() * np.array([PADDING, SMALL_PADDING]))
         wanted = min(longest, room, MAX_SLOTS)
@@ -161,7 +161,7 @@ def _is_word(ngram: str) -> bool:
     return ngram[0] != CHARACTER_MARK and " " not in ngram
 
 
-def _sample(texts: Sequence[str], characters: int) -> list[str]:
+def sample_texts(texts: Sequence[str], characters: int) -> list[str]:
     """Return evenly spread texts that hold about so many characters."""
     count = len(texts) * characters // max(sum(map(len, texts)), 1)
     return [texts[at] for at in sample_indices(len(texts), max(count, 1))]

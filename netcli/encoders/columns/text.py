@@ -48,7 +48,7 @@ SAMPLED_CELLS = 20_000
 MIN_BUCKETS, MAX_BUCKETS = 2**8, 2**15  # by default
 BUCKETS_A_WORD = 4  # so that most words have one to themselves
 SEPARATE_SYMBOLS = 32  # by default, the commonest symbols never share a bucket with each other
-DROPOUT = 0.5
+DROPOUT = 0.7
 MAX_UNITS = 64  # by default
 CELL_VALUES = 2**16  # in the vectors of a cell's n-grams, which the default units keep within
 
@@ -93,7 +93,7 @@ class TextOptions(ColumnOptions):
         ),
     ] = None
     dropout: Annotated[
-        Rate | None, Doc("The fraction of a cell's n-grams that training drops. By default 0.5.")
+        Rate | None, Doc("The fraction of a cell's n-grams that training drops. By default 0.7.")
     ] = None
     buckets: Annotated[
         Annotated[int, Field(gt=1, le=MAX_INDICES)] | None,

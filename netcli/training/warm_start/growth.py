@@ -49,7 +49,7 @@ class Growth:
         return grown
 
     def _with_new_vectors(self, old: Array, table: str) -> Array:
-        """A table holds one column's vectors after another. An unseen category or n-gram had zeros."""
+        """A table holds one column's vectors after another. An unseen value had zeros."""
         for name, fitted in self.training.forward.preprocessor.inputs.items():
             pair = self.earlier.inputs.get(name), fitted
             before, now = (
