@@ -15,6 +15,7 @@ FREQUENCIES = 8
 PENALTY = 2.0  # of the linear member, for the whole table
 TEXT_LENGTH = 0.5  # of the steps of a member for texts, against the usual number
 TEXT_BATCH_SIZE = 64  # at which such a member's `rate` holds, for one output
+NGRAM_TABLES = f"*{WEIGHTED_SUFFIX}"
 MAX_TEXT_RATE = 0.7
 NUMBER_RATE = 0.25  # of that rate, for a squared error, whose curvature has no bound
 
@@ -30,7 +31,7 @@ class Member:
     frequency_scale: float = 0.5
     is_brief: bool = False  # it suits noisy tables, where more steps only overfit
     # For the vectors of n-grams. At the member's own rate, it would learn the texts by heart
-    # before it had learned the other columns.
+    # before it had learned the other columns. With 0, they are frozen.
     text_rate: float = 0.0003
 
 
@@ -52,8 +53,9 @@ TEXT_MEMBERS = NGRAMS | {  # for a table of texts alone
     "slow_ngrams": Member("ngrams", 0.007, 0.0),
     "fast_ngrams": Member("ngrams", 0.04, 0.0),
 }
-MIXED_MEMBERS = {"tabm": replace(MEMBERS["tabm"], text_rate=0.002)} | NGRAMS
-MIXED_MEMBERS |= {name: each for name, each in MEMBERS.items() if name not in MIXED_MEMBERS}
+# The held-out rows weigh a member that suits the texts against one that all but ignores them.
+MIXED_MEMBERS = {"realmlp": MEMBERS["realmlp"]} | NGRAMS | MEMBERS
+MIXED_MEMBERS["tabm"] = replace(MEMBERS["tabm"], text_rate=0)
 
 
 class TextShape(NamedTuple):
@@ -151,6 +153,8 @@ class Recipe:
         train: dict[str, Any] = {"optimizer": self._optimizer(member)}
         if member.kind == "ngrams":
             train["clip_norm"] = 1
+        if self.shape.texts and not member.text_rate:
+            train["freeze"] = [NGRAM_TABLES]
         if member.kind == "linear" and not self.shape.is_text:
             train |= dict.fromkeys(("l1", "l2"), _rounded(PENALTY / self.shape.rows, 1))
         if self.steps(member) != self.steps(first):
@@ -166,8 +170,8 @@ class Recipe:
             rate *= 1 if shape.has_classes else NUMBER_RATE
             return {"momentum": {"lr": _rounded(min(rate, MAX_TEXT_RATE), 2)}}
         arguments: dict[str, Any] = {"lr": member.rate, "weight_decay": member.weight_decay}
-        if shape.texts and member.text_rate != member.rate:
-            arguments["lr"] = {"default": member.rate, f"*{WEIGHTED_SUFFIX}": member.text_rate}
+        if shape.texts and member.text_rate not in (0, member.rate):
+            arguments["lr"] = {"default": member.rate, NGRAM_TABLES: member.text_rate}
         return {"adamw": arguments | ({"beta2": 0.95} if member.kind == "realmlp" else {})}
 
 

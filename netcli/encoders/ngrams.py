@@ -1,6 +1,6 @@
 """Counting the word and character n-grams of texts, in any script."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -65,14 +65,13 @@ def count_ngrams(texts: Sequence[Words], known: Mapping[str, int]) -> NgramCount
     return NgramCounts(entries >> 32, entries & (2**32 - 1), counts, list(unknown))
 
 
-def word_shares(words: Words, ngrams: Sequence[str]) -> Iterator[tuple[str, int, float]]:
-    """Yield a word, the position of one of a text's `ngrams`, and the word's fraction of it."""
+def words_behind(ngrams: Sequence[str], words: Words) -> list[list[str]]:
+    """Return the `words` of a text that each of its `ngrams` comes from."""
     owners = {name: [] if name[0] == CHARACTER_MARK else name.split(" ") for name in ngrams}
     for word in dict.fromkeys(words):
         for name in character_ngrams(word):
             owners.get(name, []).append(word)
-    for at, own in enumerate(owners.values()):
-        yield from ((word, at, 1 / len(own)) for word in own)
+    return list(owners.values())
 
 
 def text_blocks(texts: Sequence[str]) -> list[slice]:

@@ -8,7 +8,14 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from netcli.encoders.ngrams import CHARACTER_MARK, NgramCounts, Words, count_ngrams, text_blocks
+from netcli.encoders.ngrams import (
+    CHARACTER_MARK,
+    NgramCounts,
+    Words,
+    count_ngrams,
+    text_blocks,
+    words_behind,
+)
 from netcli.encoders.stored import MAX_INDICES, Length, Stored, are_distinct
 from netcli.readers.column import sample_indices
 
@@ -147,6 +154,15 @@ class TfIdf(Stored):
             self.sizes([texts[at] for at in np.flatnonzero(flags)], tokenise) > self.slots
         )
         return flags
+
+    def word_shares(self, words: Words, row: np.ndarray) -> dict[str, dict[int, float]]:
+        """Divide each weight of a text's row, by its position, evenly among its n-gram's words."""
+        ngrams = [self.ngrams[int(index) - 1] for index in row[: self.slots] if index]
+        shares: dict[str, dict[int, float]] = {word: {} for word in words}
+        for at, owners in enumerate(words_behind(ngrams, words), self.slots):
+            for word in owners:
+                shares[word][at] = shares[word].get(at, 0) + 1 / len(owners)
+        return shares
 
     def is_consistent(self) -> bool:
         return (

@@ -1,21 +1,25 @@
 """The words behind a text's prediction and the regions behind an image's, as Shapley values."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from netcli.data import Split
+from netcli.data.memory import blocks
 from netcli.data.rows import Rows
 from netcli.encoders import ClassTarget, Target
 from netcli.graph import Array
 from netcli.inference.explainer import Explainer
 from netcli.inference.runner import Inputs
+from netcli.inference.shapley import shapley_values
 from netcli.report.data import Attribution, Regions, Words
 from netcli.report.row_details import is_image, row_image
 
 MIN_PATHS, MAX_PATHS, MAX_PIXEL_PATHS = 8, 32, 2**19
 MAX_TEXTS, MAX_TOKEN_STEPS = 300, 2**22  # the last over all the texts that are evaluated
+NGRAMS_A_STEP = 32  # stored values of n-grams that cost about as much as a token of a sequence
+MAX_PLAYERS = 256  # of a text's different words; the lightest beyond these count as one
 SHOWN_TEXTS, SHOWN_WORDS, SHOWN_CLASSES = 6, 8, 12
 PRIOR_USES = 2  # with no effect, so that a word which is seen once ranks lower
 SHOWN_IMAGES, GRID = 12, 6
@@ -29,20 +33,21 @@ def words(explainer: Explainer, sample: Split, rows: Rows) -> Iterator[Words]:
             length, steps, examples = span.stop - span.start, 0, list[Attribution]()
             texts = fitted.tokens_of(rows.column(column).take(slice(MAX_TEXTS)))
             totals, uses = defaultdict[str, Array](lambda: np.zeros(1)), Counter[str]()
-            for at, tokens in enumerate(each[:length] for each in texts):
-                if (
-                    steps := steps + MIN_PATHS * len(tokens) * length
-                ) > MAX_TOKEN_STEPS and examples:
-                    break
+            for at, tokens in enumerate(texts):
                 if not tokens:
                     continue
                 row = sample.inputs_at(sample.positions[at : at + 1])
-                players, blank = np.zeros(fitted.row_shape, np.intp), row[name].copy()
-                players[span.stop - len(tokens) : span.stop] = np.arange(1, len(tokens) + 1)
-                blank[:, span] = 0
-                amounts = _contributions(explainer, row, name, blank, players, MIN_PATHS)[
-                    :, own_span
-                ]
+                if shares := fitted.token_shares(column, tokens, row[name][0, span]):
+                    steps += MIN_PATHS * min(len(shares), MAX_PLAYERS) * length // NGRAMS_A_STEP
+                else:
+                    tokens = tokens[:length]
+                    steps += MIN_PATHS * len(tokens) * length
+                if steps > MAX_TOKEN_STEPS and examples:
+                    break
+                if shares:
+                    amounts = _by_ngrams(explainer, row, name, span, tokens, shares)[:, own_span]
+                else:
+                    amounts = _by_position(explainer, row, name, span, len(tokens))[:, own_span]
                 for token, own in zip(tokens, amounts, strict=True):
                     totals[token], uses[token] = totals[token] + own, uses[token] + 1
                 examples.append(_attribution(explainer, row, amounts, tokens))
@@ -51,6 +56,45 @@ def words(explainer: Explainer, sample: Split, rows: Rows) -> Iterator[Words]:
                 joiner = "" if isinstance(texts[0], str) else " "
                 shown = _varied(examples, SHOWN_TEXTS)
                 yield Words(column, len(examples), _strongest(target, means), shown, joiner)
+
+
+def _by_position(explainer: Explainer, row: Inputs, name: str, span: slice, count: int) -> Array:
+    """Return the amounts of `count` tokens, which are the last values of `span`."""
+    players, blank = np.zeros(row[name].shape[1:], np.intp), row[name].copy()
+    players[span.stop - count : span.stop] = np.arange(1, count + 1)
+    blank[:, span] = 0
+    return _contributions(explainer, row, name, blank, players, MIN_PATHS)
+
+
+def _by_ngrams(
+    explainer: Explainer,
+    row: Inputs,
+    name: str,
+    span: slice,
+    tokens: Sequence[str],
+    shares: Mapping[str, Mapping[int, float]],
+) -> Array:
+    """Return the amounts of `tokens`. An absent word takes its `shares` of the weights with it."""
+    values = row[name][0, span]
+    ranked = sorted(shares, key=lambda x: -sum(values[at] * part for at, part in shares[x].items()))
+    player_of = {word: min(at, MAX_PLAYERS - 1) for at, word in enumerate(ranked)}
+    count = min(len(ranked), MAX_PLAYERS)
+    fractions = np.zeros((count, len(values)), values.dtype)
+    for word, own in shares.items():
+        fractions[player_of[word], list(own)] += list(own.values())
+
+    def predict(words: dict[str, Array]) -> Array:
+        is_absent, found = words[name], []
+        for block in blocks(len(is_absent), row[name].size):
+            rows = {key: x.repeat(len(is_absent[block]), axis=0) for key, x in row.items()}
+            rows[name][:, span] *= 1 - is_absent[block] @ fractions
+            found.append(explainer.values(rows))
+        return np.concatenate(found)
+
+    whole, empty = np.zeros((1, count), values.dtype), np.ones((MIN_PATHS, count), values.dtype)
+    (amounts,) = shapley_values(predict, {name: whole}, {name: empty}, {name: np.arange(count)})
+    players = np.array([player_of[token] for token in tokens])
+    return np.asarray(amounts[players] / np.bincount(players)[players, None])
 
 
 def regions(explainer: Explainer, sample: Split) -> Iterator[Regions]:

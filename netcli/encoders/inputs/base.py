@@ -134,12 +134,21 @@ class Input(Tagged):
         return [(columns[0], slice(None))] if len(columns) == 1 else []
 
     def word_spans(self) -> list[tuple[str, slice]]:
-        """Return the `spans` of the columns of text, whose values are zeros and then tokens."""
+        """Return the `spans` of the columns of text, where an empty cell is all zeros."""
         return []
 
     def tokens_of(self, column: Column) -> list[Sequence[str]]:
         """Return each cell's tokens, for one of those columns."""
         raise NotImplementedError
+
+    def token_shares(
+        self, column: str, tokens: Sequence[str], values: np.ndarray
+    ) -> dict[str, dict[int, float]] | None:
+        """Return each token's fraction of a cell's stored `values`, by their positions.
+
+        It is None where each token has one value, which is its index.
+        """
+        return None
 
     def with_derived(self, rows: np.ndarray) -> np.ndarray:
         """Compute again, in place, any values of stored rows that follow from several columns."""

@@ -129,9 +129,18 @@ class ColumnsInput(Input):
         return [(x.name, span) for x, span in self._spans if isinstance(x, TextEncoder)]
 
     def tokens_of(self, column: Column) -> list[Sequence[str]]:
-        (encoder,) = (each for each in self.columns if each.name == column.name)
+        return self._text(column.name).words_of(column.texts())
+
+    def token_shares(
+        self, column: str, tokens: Sequence[str], values: np.ndarray
+    ) -> dict[str, dict[int, float]] | None:
+        tfidf = self._text(column).tfidf
+        return tfidf.word_shares(tokens, values) if tfidf else None
+
+    def _text(self, name: str) -> TextEncoder:
+        (encoder,) = (each for each in self.columns if each.name == name)
         assert isinstance(encoder, TextEncoder)
-        return encoder.words_of(column.texts())
+        return encoder
 
     def with_derived(self, rows: np.ndarray) -> np.ndarray:
         if encoding := self.target_statistics:
