@@ -12,7 +12,9 @@ from netcli.autoconfig.ensemble import Member, Recipe, TableShape
 
 FOLDS = {0: 5, 5000: 3, 50_000: 1}  # by the fewest rows, as is the next
 REFITS = {0: 4, 5000: 3, 50_000: 1}
-TEXT_FOLDS = {0: 5, 500: 3, 5000: 1}  # each network has its own large table of vectors
+# Each network stores its own vectors for n-grams, and a linear one gains little from its copies.
+TEXT_FOLDS = {0: 5, 500: 3, 5000: 1}
+SMALL_TABLES = 2**19  # weights for n-grams, up to which a mixed table has the usual networks
 CHEAP_SECONDS, MAX_DEFAULT_SECONDS = 30.0, 300.0  # on one core
 MAX_EPOCHS = 1000
 
@@ -46,7 +48,7 @@ def recipe_within(shape: TableShape, seconds: float, cores: int) -> Recipe:
 
 
 def _usual(shape: TableShape) -> Recipe:
-    if shape.texts:
+    if shape.is_text or sum(each.ngrams * each.units for each in shape.texts) > SMALL_TABLES:
         return Recipe(shape, 2 if shape.is_text else 3, by_size(TEXT_FOLDS, shape.rows), 1)
     return Recipe(shape, 3, by_size(FOLDS, shape.rows), by_size(REFITS, shape.rows))
 

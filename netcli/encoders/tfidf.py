@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -33,6 +34,15 @@ MAX_COUNTED = 2**21  # different n-grams, beyond which those seen once so far ar
 SAMPLED_CHARACTERS = 2**23  # that give the document frequencies
 SIZED_CHARACTERS = 2**20  # of the texts that decide the slots
 NGRAMS_A_CHARACTER = 6  # at most
+
+
+@dataclass(frozen=True, eq=False)
+class _Known:
+    """A vocabulary, in the form that encoding reads."""
+
+    indices: dict[str, int]
+    idf: np.ndarray
+    is_word: np.ndarray
 
 
 class TfIdf(Stored):
@@ -88,7 +98,7 @@ class TfIdf(Stored):
     def extended(self, new: "TfIdf") -> Self:
         """Add the n-grams of `new`. They weigh as unknown ones do, so that no weight changes."""
         room = min(2 * max(len(self.ngrams), DEFAULT_VOCABULARY), MAX_INDICES) - len(self.ngrams)
-        added = tuple(name for name in new.ngrams if name not in self._indices)[:room]
+        added = tuple(name for name in new.ngrams if name not in self._known.indices)[:room]
         return self.replace(
             ngrams=self.ngrams + added,
             frequencies=self.frequencies + (0,) * len(added),
@@ -96,19 +106,15 @@ class TfIdf(Stored):
         )
 
     @cached_property
-    def _indices(self) -> dict[str, int]:
-        return {name: at for at, name in enumerate(self.ngrams)}
+    def _known(self) -> _Known:
+        return _Known(
+            {name: at for at, name in enumerate(self.ngrams)},
+            self._idf(self.ngrams, np.array(self.frequencies, np.float64)),
+            np.array([_is_word(name) for name in self.ngrams], bool),
+        )
 
-    @cached_property
-    def _are_words(self) -> np.ndarray:
-        return np.array([_is_word(name) for name in self.ngrams], bool)
-
-    @cached_property
-    def idf(self) -> np.ndarray:
-        """Each n-gram's smoothed inverse document frequency, times any `character_weight`."""
-        return self.idf_of(self.ngrams, np.array(self.frequencies, np.float64))
-
-    def idf_of(self, ngrams: Sequence[str], frequencies: np.ndarray | float = 0) -> np.ndarray:
+    def _idf(self, ngrams: Sequence[str], frequencies: np.ndarray | float = 0) -> np.ndarray:
+        """Return the smoothed inverse document frequencies, times any `character_weight`."""
         is_part = np.array([name[0] == CHARACTER_MARK for name in ngrams], bool)
         idf = 1 + np.log((1 + self.documents) / (1 + frequencies))
         return np.asarray(idf * np.where(is_part, self.character_weight, 1))
@@ -116,11 +122,11 @@ class TfIdf(Stored):
     def transform(self, texts: Sequence[str], tokenise: Tokenise) -> np.ndarray:
         encoded = np.zeros((len(texts), 2 * self.slots), np.float32)
         for block in text_blocks(texts):
-            self._fill(encoded[block], count_ngrams(tokenise(texts[block]), self._indices))
+            self._fill(encoded[block], count_ngrams(tokenise(texts[block]), self._known.indices))
         return encoded
 
     def _fill(self, encoded: np.ndarray, found: NgramCounts) -> None:
-        idf = np.concatenate([self.idf, self.idf_of(found.unknown)])
+        idf = np.concatenate([self._known.idf, self._idf(found.unknown)])
         weights = (1 + np.log(found.counts)) * idf[found.indices]
         # Whole numbers add up alike in any order, so no row depends on the others in its block.
         norms = np.sqrt(np.bincount(found.rows, np.ceil(weights**2 * 2**16), len(encoded)) / 2**16)
@@ -133,7 +139,7 @@ class TfIdf(Stored):
                 weights[bounds[at] : bounds[at + 1]],
             )
             if len(own) > self.slots:
-                kept = np.sort(np.lexsort((-amounts, ~self._are_words[own]))[: self.slots])
+                kept = np.sort(np.lexsort((-amounts, ~self._known.is_word[own]))[: self.slots])
                 own, amounts = own[kept], amounts[kept]
             row[: len(own)] = own + 1
             row[self.slots : self.slots + len(own)] = amounts / norms[at]
@@ -142,7 +148,7 @@ class TfIdf(Stored):
         """Return how many different known n-grams each text has."""
         sizes = np.zeros(len(texts), np.intp)
         for block in text_blocks(texts):
-            found = count_ngrams(tokenise(texts[block]), self._indices)
+            found = count_ngrams(tokenise(texts[block]), self._known.indices)
             known = found.rows[found.indices < len(self.ngrams)]
             sizes[block] = np.bincount(known, minlength=len(sizes[block]))
         return sizes

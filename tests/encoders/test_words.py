@@ -32,7 +32,9 @@ def test_tokens_are_those_of_the_exported_pattern(text, tokens):
     assert re.findall(token_pattern("words", True), text.lower()) == tokens.split()
 
 
-@pytest.mark.parametrize("options", [{}, {"tokens": "words"}], ids=["hashed", "sequence"])
+@pytest.mark.parametrize(
+    "options", [{}, {"ngrams": False}, {"tokens": "words"}], ids=["ngrams", "hashed", "sequence"]
+)
 @pytest.mark.parametrize(("symbols", "count"), [(True, len(ENDINGS)), (False, 2)])
 def test_texts_that_differ_in_a_symbol_are_different_inputs(options, symbols, count):
     rows = [(f"it came today {ending}", at + 0.5) for at, ending in enumerate(ENDINGS)]
@@ -43,7 +45,8 @@ def test_texts_that_differ_in_a_symbol_are_different_inputs(options, symbols, co
 
 def test_the_commonest_symbols_never_share_a_bucket():
     column = make_column(map(chr, range(0x1F300, 0x1F300 + 20 * 37, 37)))
-    assert len(np.unique(TextEncoder.fit(column, TextOptions()).transform(column))) == 20
+    hashed = TextEncoder.fit(column, TextOptions(ngrams=False))
+    assert len(np.unique(hashed.transform(column))) == 20
 
 
 def test_an_encoder_that_was_stored_without_symbols_ignores_them():

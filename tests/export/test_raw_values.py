@@ -169,7 +169,7 @@ def test_the_script_reads_a_long_cell_and_refuses_an_unclosed_quote(random):
 def test_words_are_hashed_or_looked_up(random):
     columns = {name: random.choice(SENTENCES, ROWS) for name in ("note", "title", "word")}
     types = {
-        "note": {"type": "text", "length": 4},
+        "note": {"type": "text", "length": 4, "ngrams": False},
         "title": {"type": "text", "tokens": "words", "length": 3},
         "word": {"type": "text", "tokens": "characters", "length": 5},
     }

@@ -77,7 +77,8 @@ def test_large_numbers_in_a_table_with_a_shape():
 def test_the_pattern_finds_symbols():
     texts = [f"Parcel {at} came {'👍👎'[at % 2]}" for at in STEPS]
     path = write_table("rows.csv", {"review": texts, "y": STEPS % 2})
-    train({"data": {"train": path, "target": "y"}, "model": ["head"]})
+    columns = {"review": {"type": "text", "ngrams": False}}
+    train({"data": {"train": path, "target": "y", "columns": columns}, "model": ["head"]})
     assert_matches(python()(texts), expected := predicted(path))
     (port,) = json.loads((onnx := Onnx()).metadata["inputs"])
     words = [re.findall(port["pattern"], text.lower()) for text in texts]

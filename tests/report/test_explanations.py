@@ -51,7 +51,11 @@ def test_the_worst_segments_come_first_and_effects_have_their_shape():
 
 @pytest.mark.parametrize(
     ("options", "model"),
-    [({}, ["head"]), ({"tokens": "words"}, [{"embedding": 4}, "flatten", "head"])],
+    [
+        ({}, ["head"]),
+        ({"ngrams": False}, ["head"]),
+        ({"tokens": "words"}, [{"embedding": 4}, "flatten", "head"]),
+    ],
 )
 def test_the_words_behind_a_class(options, model):
     random = np.random.default_rng(0)
