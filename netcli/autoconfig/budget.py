@@ -15,6 +15,7 @@ REFITS = {0: 4, 5000: 3, 50_000: 1}
 # Each network stores its own vectors for n-grams, and a linear one gains little from its copies.
 TEXT_FOLDS = {0: 5, 500: 3, 5000: 1}
 SMALL_TABLES = 2**19  # weights for n-grams, up to which a mixed table has the usual networks
+MAX_TEXT_WEIGHTS = 2**25  # in all the networks, beyond which more time buys no more of them
 CHEAP_SECONDS, MAX_DEFAULT_SECONDS = 30.0, 300.0  # on one core
 MAX_EPOCHS = 1000
 
@@ -24,9 +25,9 @@ COMPILE = {"realmlp": 5.0, "tabm": 2.5, "linear": 1.0, "ngrams": 1.0}
 LOAD_CELL = 2e-7
 WEIGHT = 7e-11  # for a row, forward and backward; an update costs as much as `UPDATE_ROWS` rows
 FEATURE, PERIODIC_NUMBER = 5e-9, 6e-8  # for a row
-LOAD_CHARACTER = 6e-7
-NGRAM, NGRAM_UNIT = 1e-8, 6e-10  # for each slot of a row, forward and backward
-NGRAM_WEIGHT = 2.5e-9  # for an update
+LOAD_TEXT_BYTE = 2e-6
+NGRAM, NGRAM_UNIT = 8e-9, 5e-10  # for each slot of a row, forward and backward
+NGRAM_WEIGHT = 2e-9  # for an update
 UPDATE_ROWS = 48
 CHECK_EPOCHS = 5  # all the checks cost as much as training so often on the rows that they score
 PERIODIC_UNITS, PIECEWISE_UNITS = 3, 8  # the layers' defaults
@@ -36,7 +37,7 @@ COMPILERS = 2  # processes beyond this gain little
 def default_recipe(shape: TableShape) -> Recipe:
     """Return the usual ensemble, with more members if they are cheap, or less if it is slow."""
     usual = _usual(shape)
-    if estimate_seconds(richer := _larger(usual)[0], 1) <= CHEAP_SECONDS and not shape.texts:
+    if not shape.texts and estimate_seconds(richer := _larger(usual)[0], 1) <= CHEAP_SECONDS:
         return richer
     return _first_within([usual, *_smaller(usual)], MAX_DEFAULT_SECONDS, 1)
 
@@ -48,7 +49,7 @@ def recipe_within(shape: TableShape, seconds: float, cores: int) -> Recipe:
 
 
 def _usual(shape: TableShape) -> Recipe:
-    if shape.is_text or sum(each.ngrams * each.units for each in shape.texts) > SMALL_TABLES:
+    if shape.is_text or shape.text_weights > SMALL_TABLES:
         return Recipe(shape, 2 if shape.is_text else 3, by_size(TEXT_FOLDS, shape.rows), 1)
     return Recipe(shape, 3, by_size(FOLDS, shape.rows), by_size(REFITS, shape.rows))
 
@@ -85,7 +86,9 @@ def _larger(usual: Recipe) -> list[Recipe]:
         epochs = (
             grown.steps(next(iter(grown.chosen.values()))) * grown.batch_size / usual.shape.rows
         )
-        if "length" not in changes or epochs <= MAX_EPOCHS:
+        networks = len(grown.chosen) * grown.folds + grown.refit
+        is_small = networks * usual.shape.text_weights <= MAX_TEXT_WEIGHTS
+        if epochs <= MAX_EPOCHS if "length" in changes else is_small:
             recipes.append(grown)
     return recipes[1:]
 
@@ -100,7 +103,7 @@ def estimate_seconds(recipe: Recipe, cores: int) -> float:
     return (
         START
         + LOAD_CELL * shape.rows * (shape.numbers + math.sqrt(shape.others))
-        + LOAD_CHARACTER * sum(each.characters for each in shape.texts)
+        + LOAD_TEXT_BYTE * sum(each.size for each in shape.texts)
         + sum(COMPILE[kind] for kind in kinds) / math.sqrt(min(cores, COMPILERS))
         + max(recipe.folds * sum(networks) / busy, max(networks))
         + max(refits / cores, max(networks))

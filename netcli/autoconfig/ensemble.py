@@ -61,7 +61,7 @@ MIXED_MEMBERS["tabm"] = replace(MEMBERS["tabm"], text_rate=0)
 class TextShape(NamedTuple):
     """What decides the cost of a column of text."""
 
-    characters: int  # in all its cells
+    size: int  # of all its cells, in bytes
     ngrams: int  # in its vocabulary
     slots: int  # for a cell's n-grams
     units: int
@@ -79,6 +79,11 @@ class TableShape:
     has_classes: bool
     is_skewed: bool  # the target is a count or an amount, with a long tail
     texts: tuple[TextShape, ...] = ()  # their vectors are among the `others`
+
+    @property
+    def text_weights(self) -> int:
+        """How many weights each network has for n-grams."""
+        return sum(each.ngrams * each.units for each in self.texts)
 
     @property
     def is_text(self) -> bool:

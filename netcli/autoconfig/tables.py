@@ -111,7 +111,8 @@ def _text_shape(column: Column, outputs: int) -> TextShape:
     tfidf = TextEncoder.fit(Column.from_texts(sample), TextOptions()).tfidf
     assert tfidf
     ngrams = min(len(tfidf.ngrams) * len(texts) // len(sample), DEFAULT_VOCABULARY)
-    return TextShape(sum(map(len, texts)), ngrams, tfidf.slots, by_size(TEXT_UNITS, outputs))
+    size = sum(len(text.encode(errors="replace")) for text in texts)
+    return TextShape(size, ngrams, tfidf.slots, by_size(TEXT_UNITS, outputs))
 
 
 def _is_skewed(table: TableProfile, name: str) -> bool:

@@ -65,6 +65,11 @@ def count_ngrams(texts: Sequence[Words], known: Mapping[str, int]) -> NgramCount
     return NgramCounts(entries >> 32, entries & (2**32 - 1), counts, list(unknown))
 
 
+def max_ngrams(words: Words) -> int:
+    """Return a cheap upper bound on the number of a text's different n-grams."""
+    return 2 * len(words) + len(CHARACTER_SIZES) * sum(map(len, set(words)))
+
+
 def words_behind(ngrams: Sequence[str], words: Words) -> list[list[str]]:
     """Return the `words` of a text that each of its `ngrams` comes from."""
     owners = {name: [] if name[0] == CHARACTER_MARK else name.split(" ") for name in ngrams}

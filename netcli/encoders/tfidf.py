@@ -14,6 +14,7 @@ from netcli.encoders.ngrams import (
     NgramCounts,
     Words,
     count_ngrams,
+    max_ngrams,
     text_blocks,
     words_behind,
 )
@@ -33,7 +34,6 @@ SMALL_SLOTS = 2**24  # of all the rows of a small table
 MAX_COUNTED = 2**21  # different n-grams, beyond which those seen once so far are forgotten
 SAMPLED_CHARACTERS = 2**23  # that give the document frequencies
 SIZED_CHARACTERS = 2**20  # of the texts that decide the slots
-NGRAMS_A_CHARACTER = 6  # at most
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +89,8 @@ class TfIdf(Stored):
         """Return room for the longest text, unless most rows would then be mostly padding."""
         if not texts:
             return MIN_SLOTS
-        usual = self.sizes(sample_texts(texts, SIZED_CHARACTERS), tokenise)
-        longest = max(usual.max(), self.sizes([max(texts, key=len)], tokenise)[0])
+        usual = self._sizes(tokenise(sample_texts(texts, SIZED_CHARACTERS)))
+        longest = max(usual.max(), self._sizes(tokenise([max(texts, key=len)]))[0])
         room = np.clip(SMALL_SLOTS / len(texts), *usual.mean() * np.array([PADDING, SMALL_PADDING]))
         wanted = min(longest, room, MAX_SLOTS)
         return int(wanted // MIN_SLOTS + (wanted < MAX_SLOTS)) * MIN_SLOTS
@@ -144,21 +144,18 @@ class TfIdf(Stored):
             row[: len(own)] = own + 1
             row[self.slots : self.slots + len(own)] = amounts / norms[at]
 
-    def sizes(self, texts: Sequence[str], tokenise: Tokenise) -> np.ndarray:
+    def _sizes(self, texts: Sequence[Words]) -> np.ndarray:
         """Return how many different known n-grams each text has."""
-        sizes = np.zeros(len(texts), np.intp)
-        for block in text_blocks(texts):
-            found = count_ngrams(tokenise(texts[block]), self._known.indices)
-            known = found.rows[found.indices < len(self.ngrams)]
-            sizes[block] = np.bincount(known, minlength=len(sizes[block]))
-        return sizes
+        found = count_ngrams(texts, self._known.indices)
+        return np.bincount(found.rows[found.indices < len(self.ngrams)], minlength=len(texts))
 
     def overflows(self, texts: Sequence[str], tokenise: Tokenise) -> np.ndarray:
         """Whether each text has more known n-grams than there are slots."""
-        flags = np.array([NGRAMS_A_CHARACTER * len(text) > self.slots for text in texts], bool)
-        flags[flags] = (
-            self.sizes([texts[at] for at in np.flatnonzero(flags)], tokenise) > self.slots
-        )
+        flags = np.zeros(len(texts), bool)
+        for block in text_blocks(texts):
+            words = tokenise(texts[block])
+            longer = [at for at, own in enumerate(words) if max_ngrams(own) > self.slots]
+            flags[block][longer] = self._sizes([words[at] for at in longer]) > self.slots
         return flags
 
     def word_shares(self, words: Words, row: np.ndarray) -> dict[str, dict[int, float]]:

@@ -209,3 +209,18 @@ def test_a_few_new_rows_still_give_a_test():
     old, both = fit(MAY, "value"), pl.concat([customers(60, 1), MAY])
     new = fit(both, "value", test=0.1, train=FROZEN | {"init_from": str(old.run)})
     assert np.sum(Checkpoint.read(new.checkpoint).record.parts == 2) == 15
+
+
+def test_new_ngrams_start_with_no_effect_and_are_then_learned():
+    def notes(high, low):
+        word = pl.when(pl.col("value") > pl.col("value").median()).then(pl.lit(high))
+        note = pl.format("the {} plan is {}", "plan", word.otherwise(pl.lit(low)))
+        return MAY[:300].select(note=note, value=pl.col("value"))
+
+    data = {"model": ["head"], "features": ["note"], "columns": {"note": "text"}}
+    old = fit(notes("good", "bad"), "value", train={"steps": 30}, **data)
+    june = notes("quick, lovely and very much worth it", "sluggish")
+    same = fit(june, "value", train=FROZEN | {"init_from": str(old.run)}, **data)
+    np.testing.assert_allclose(predicted(same, june), predicted(old, june), atol=1e-4)
+    tuning = {"steps": 100, "optimizer": {"adam": 0.01}, "init_from": str(old.run)}
+    assert error(fit(june, "value", train=tuning, **data), june) < 0.8 * error(old, june)
