@@ -130,7 +130,8 @@ class Fitter:
                 f"it as {type.plural or type.kind + 's'}, {problem.help}"
             )
             type, options = CategoryEncoder, self._with_defaults(CategoryEncoder, CategoryOptions())
-        return fit_encoder(type, column.take(self.training), options)
+        fitted = fit_encoder(type, column.take(self.training), options)
+        return fitted.for_windows(options) if self.data.window else fitted
 
     def _with_defaults(self, type: type[Encoder], options: ColumnOptions) -> ColumnOptions:
         return options.with_defaults(getattr(self.data, type.shared_options, None))

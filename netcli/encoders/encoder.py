@@ -107,6 +107,10 @@ class Encoder(Tagged):
         """Return the encoder for `column`, which holds the training rows alone."""
         raise NotImplementedError
 
+    def for_windows(self, options: Any) -> Self:
+        """Return this encoder with defaults that suit a window, where a sample has many cells."""
+        return self
+
     def continuing(self, earlier: Self, column: Column) -> Self:
         """Return `earlier` for a run that starts from its weights, with any new categories.
 

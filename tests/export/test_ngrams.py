@@ -24,7 +24,7 @@ def encoded(text, port):
     for name, count in (+found).items():
         idf = 1 + np.log((1 + port["documents"]) / (1 + frequencies.get(name, 0)))
         weights[name] = (1 + np.log(count)) * idf * port["character_weight"] ** (name[0] == ".")
-    row, norm = np.zeros((2, port["shape"][1] // 2)), np.linalg.norm([*weights.values()])
+    row, norm = np.zeros((2, port["shape"][-1] // 2)), np.linalg.norm([*weights.values()])
     for at, name in enumerate(weights.keys() & frequencies.keys()):
         row[:, at] = 1 + port["vocabulary"].index(name), weights[name] / norm
     return row.ravel()
@@ -38,3 +38,19 @@ def test_the_metadata_is_enough_to_weigh_a_text():
     assert_matches(python()(new), expected)
     (port,) = json.loads((onnx := Onnx()).metadata["inputs"])
     assert_matches(onnx({"review": [encoded(text, port) for text in new]}), expected)
+
+
+def test_a_text_that_is_known_ahead_of_a_window():
+    is_late = np.random.default_rng(0).random(120) < 0.5
+    notes = [TEXTS[int(not late)] for late in is_late]
+    path = write_table("rows.csv", {"note": notes, "y": 10 + 5.0 * is_late})
+    data = {"train": path, "target": "y", "columns": {"note": "text"}}
+    train(
+        {"data": data | {"window": {"length": 3, "known": ["note"]}}, "model": ["flatten", "head"]}
+    )
+    past = (10 + 5.0 * is_late[-4:-1]).tolist()
+    expected = predicted(write_table("new.csv", {"note": notes[-4:], "y": [*past, None]}))
+    assert_matches(python()({"note": [notes[-4:]], "y": [past]}), expected)
+    ports = {x["name"]: x for x in json.loads((onnx := Onnx()).metadata["inputs"])}
+    rows = [encoded(note, ports["note"]) for note in notes[-4:]]
+    assert_matches(onnx({"note": [rows], "y": [past]}), expected)

@@ -50,6 +50,7 @@ BUCKETS_A_WORD = 4  # so that most words have one to themselves
 SEPARATE_SYMBOLS = 32  # by default, the commonest symbols never share a bucket with each other
 DROPOUT = 0.7
 MAX_UNITS = 64  # by default
+WINDOW_UNITS, MAX_WINDOW_SLOTS = 8, 512  # by default
 CELL_VALUES = 2**16  # in the vectors of a cell's n-grams, which the default units keep within
 
 Count = Annotated[int, Field(gt=0, le=MAX_INDICES)]
@@ -89,7 +90,7 @@ class TextOptions(ColumnOptions):
         Slots | None,
         Doc(
             "How many different n-grams a cell keeps: its words, and then the heaviest others. "
-            "By default enough for most cells, up to 4,096."
+            "By default enough for most cells, up to 4,096, or 512 in a window."
         ),
     ] = None
     dropout: Annotated[
@@ -106,7 +107,7 @@ class TextOptions(ColumnOptions):
         Units | None,
         Doc(
             "Units of each vector. By default from 16 to 64, with the most for short texts; "
-            "16 for hashed words."
+            "8 in a window, and 16 for hashed words."
         ),
     ] = None
 
@@ -177,7 +178,7 @@ class TextEncoder(Encoder):
         return cls(
             length=options.length,
             buckets=None,
-            units=options.embedding or default_units(tfidf.slots),
+            units=options.embedding or _default_units(tfidf.slots),
             symbols=options.symbols,
             tfidf=tfidf,
             dropout=DROPOUT if options.dropout is None else options.dropout,
@@ -192,6 +193,13 @@ class TextEncoder(Encoder):
             units=options.embedding or DEFAULT_UNITS,
             symbols=options.symbols,
         )
+
+    def for_windows(self, options: TextOptions) -> Self:
+        if not self.tfidf:
+            return self
+        slots = options.max_ngrams or min(self.tfidf.slots, MAX_WINDOW_SLOTS)
+        units = options.embedding or WINDOW_UNITS
+        return self.replace(tfidf=self.tfidf.replace(slots=slots), units=units)
 
     def continuing(self, earlier: Self, column: Column) -> Self:
         kept = super().continuing(earlier, column)
@@ -339,7 +347,7 @@ class TextEncoder(Encoder):
         return bool(self.length and self.buckets)
 
 
-def default_units(slots: int) -> int:
+def _default_units(slots: int) -> int:
     """Return wide vectors for short texts, which often have many classes and cost little."""
     return min(max(CELL_VALUES // slots // DEFAULT_UNITS, 1) * DEFAULT_UNITS, MAX_UNITS)
 
