@@ -51,6 +51,7 @@ def test_a_text_that_is_known_ahead_of_a_window():
     past = (10 + 5.0 * is_late[-4:-1]).tolist()
     expected = predicted(write_table("new.csv", {"note": notes[-4:], "y": [*past, None]}))
     assert_matches(python()({"note": [notes[-4:]], "y": [past]}), expected)
-    ports = {x["name"]: x for x in json.loads((onnx := Onnx()).metadata["inputs"])}
+    onnx = Onnx()
+    ports = {x["name"]: x for x in json.loads(onnx.metadata["inputs"])}
     rows = [encoded(note, ports["note"]) for note in notes[-4:]]
     assert_matches(onnx({"note": [rows], "y": [past]}), expected)
