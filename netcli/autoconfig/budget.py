@@ -12,15 +12,22 @@ from netcli.autoconfig.ensemble import Member, Recipe, TableShape
 
 FOLDS = {0: 5, 5000: 3, 50_000: 1}  # by the fewest rows, as is the next
 REFITS = {0: 4, 5000: 3, 50_000: 1}
+# Each network stores its own vectors for n-grams, and a linear one gains little from its copies.
+TEXT_FOLDS = {0: 5, 500: 3, 5000: 1}
+SMALL_TABLES = 2**19  # weights for n-grams, up to which a mixed table has the usual networks
+MAX_TEXT_WEIGHTS = 2**25  # in all the networks, beyond which more time buys no more of them
 CHEAP_SECONDS, MAX_DEFAULT_SECONDS = 30.0, 300.0  # on one core
 MAX_EPOCHS = 1000
 
 # Seconds on one core.
 START = 2.0
-COMPILE = {"realmlp": 5.0, "tabm": 2.5, "linear": 1.0}
+COMPILE = {"realmlp": 5.0, "tabm": 2.5, "linear": 1.0, "ngrams": 1.0}
 LOAD_CELL = 2e-7
 WEIGHT = 7e-11  # for a row, forward and backward; an update costs as much as `UPDATE_ROWS` rows
 FEATURE, PERIODIC_NUMBER = 5e-9, 6e-8  # for a row
+LOAD_TEXT_BYTE = 2e-6
+NGRAM, NGRAM_UNIT = 8e-9, 5e-10  # for each slot of a row, forward and backward
+NGRAM_WEIGHT = 2e-9  # for an update
 UPDATE_ROWS = 48
 CHECK_EPOCHS = 5  # all the checks cost as much as training so often on the rows that they score
 PERIODIC_UNITS, PIECEWISE_UNITS = 3, 8  # the layers' defaults
@@ -30,7 +37,7 @@ COMPILERS = 2  # processes beyond this gain little
 def default_recipe(shape: TableShape) -> Recipe:
     """Return the usual ensemble, with more members if they are cheap, or less if it is slow."""
     usual = _usual(shape)
-    if estimate_seconds(richer := _larger(usual)[0], 1) <= CHEAP_SECONDS:
+    if not shape.texts and estimate_seconds(richer := _larger(usual)[0], 1) <= CHEAP_SECONDS:
         return richer
     return _first_within([usual, *_smaller(usual)], MAX_DEFAULT_SECONDS, 1)
 
@@ -42,6 +49,8 @@ def recipe_within(shape: TableShape, seconds: float, cores: int) -> Recipe:
 
 
 def _usual(shape: TableShape) -> Recipe:
+    if shape.is_text or shape.text_weights > SMALL_TABLES:
+        return Recipe(shape, 2 if shape.is_text else 3, by_size(TEXT_FOLDS, shape.rows), 1)
     return Recipe(shape, 3, by_size(FOLDS, shape.rows), by_size(REFITS, shape.rows))
 
 
@@ -74,8 +83,12 @@ def _larger(usual: Recipe) -> list[Recipe]:
     recipes = [usual]
     for changes in growth:
         grown = replace(recipes[-1], **changes)  # type: ignore[arg-type]
-        epochs = grown.steps(grown.chosen["realmlp"]) * grown.batch_size / usual.shape.rows
-        if "length" not in changes or epochs <= MAX_EPOCHS:
+        epochs = (
+            grown.steps(next(iter(grown.chosen.values()))) * grown.batch_size / usual.shape.rows
+        )
+        networks = len(grown.chosen) * grown.folds + grown.refit
+        is_small = networks * usual.shape.text_weights <= MAX_TEXT_WEIGHTS
+        if epochs <= MAX_EPOCHS if "length" in changes else is_small:
             recipes.append(grown)
     return recipes[1:]
 
@@ -90,6 +103,7 @@ def estimate_seconds(recipe: Recipe, cores: int) -> float:
     return (
         START
         + LOAD_CELL * shape.rows * (shape.numbers + math.sqrt(shape.others))
+        + LOAD_TEXT_BYTE * sum(each.size for each in shape.texts)
         + sum(COMPILE[kind] for kind in kinds) / math.sqrt(min(cores, COMPILERS))
         + max(recipe.folds * sum(networks) / busy, max(networks))
         + max(refits / cores, max(networks))
@@ -109,6 +123,9 @@ def _network_seconds(recipe: Recipe, member: Member) -> float:
         case _:
             weights, units = 0, features
     row += WEIGHT * (weights + units * shape.outputs) * (1 + UPDATE_ROWS / recipe.batch_size)
+    for text in shape.texts:
+        row += text.slots * (NGRAM + NGRAM_UNIT * text.units)
+        row += NGRAM_WEIGHT * text.ngrams * text.units / recipe.batch_size
     rows = recipe.steps(member) * recipe.batch_size
     judging = shape.rows / (recipe.folds if recipe.folds > 1 else 10)
     return row * (rows + CHECK_EPOCHS * judging)

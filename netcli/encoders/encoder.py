@@ -46,10 +46,16 @@ class OneHot:
 
 @dataclass(frozen=True)
 class Lookup:
-    """The column is indices from 1, whose learned vectors the model averages. 0 is padding."""
+    """The column is indices from 1, whose learned vectors the model averages. 0 is padding.
+
+    If `is_weighted`, the indices are followed by as many weights, and the model takes a weighted
+    sum. Training leaves out a `dropout` fraction of its terms.
+    """
 
     vectors: int
     units: int
+    is_weighted: bool = False
+    dropout: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,10 @@ class Encoder(Tagged):
     def fit(cls, column: Column, options: Any) -> Self:
         """Return the encoder for `column`, which holds the training rows alone."""
         raise NotImplementedError
+
+    def for_windows(self, options: Any) -> Self:
+        """Return this encoder with defaults that suit a window, where a sample has many cells."""
+        return self
 
     def continuing(self, earlier: Self, column: Column) -> Self:
         """Return `earlier` for a run that starts from its weights, with any new categories.
