@@ -141,6 +141,11 @@ class Recipe:
             lines += (f"      {key}: {text}" for key, text in self._changes(member, first).items())
         return model_section(self._layers(first)) + "\n".join([*lines, ""])
 
+    def training_of(self, member: Member) -> dict[str, Any]:
+        """Return a member's own keys of `train`, for a config that this did not write."""
+        sizes = {"steps": self.steps(member), "batch_size": self.batch_size}
+        return sizes | {"optimizer": self._optimizer(member), "clip_norm": 1}
+
     def _layers(self, member: Member) -> list[str]:
         if member.kind in ("linear", "ngrams"):
             return ["head"]

@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 
 from netcli.autoconfig import perceptron
 from netcli.autoconfig.backbones import DEFAULT_SECONDS, Workload, time_note
+from netcli.autoconfig.budget import estimate_seconds
 from netcli.autoconfig.draft import by_size, flow, model_section, parallel_branches, steps_for
+from netcli.autoconfig.ensemble import Recipe
+from netcli.data.layout import MAIN_INPUT
 from netcli.pretrained.families.resnet import ResNet
 from netcli.pretrained.family import ImageFamily
 
@@ -49,6 +52,12 @@ _SMOOTHED_MEMBER = """\
     smoothed:
       train: {label_smoothing: 0.1}
 """
+_NGRAM_MEMBER = """\
+    ngrams:  # reads the whole text, and the words that the model was never taught
+      model: [{layers}]
+      train: {train}
+"""
+WORDS_INPUT = "words"
 _TUNED_TRAIN = """\
 train:
   epochs: {epochs}
@@ -87,6 +96,7 @@ class Plan:
     classes: int  # 0 for a number
     cores: int
     epochs: int = 0  # of fine-tuning; 0 keeps the models frozen
+    ngrams: Recipe | None = None  # of a member that reads the texts' n-grams, beside frozen models
 
     @property
     def names(self) -> list[str]:
@@ -115,6 +125,7 @@ class Plan:
         if not self.epochs:
             networks = 3 * by_size(FOLDS, self.rows) + 5
             heads = HEAD_ROW * networks * self.steps * self.batch_size / self.cores
+            heads += estimate_seconds(self.ngrams, self.cores) if self.ngrams else 0
             return FROZEN_START + FROZEN_COMPILE * len(workloads) + storage + once + heads
         epoch = once * (STEP_COST * TRAINED_FRACTION + VALIDATED_FRACTION) + storage
         scoring = once * (1 - TRAINED_FRACTION + VALIDATED_FRACTION)
@@ -126,7 +137,9 @@ class Plan:
 
     def within(self, seconds: float | None) -> "Plan":
         """Return the plan that fine-tunes, if the rows repay that and the time allows it."""
-        choices = (replace(self, epochs=x) for x in range(MAX_EPOCHS, MIN_EPOCHS - 1, -1))
+        choices = (
+            replace(self, epochs=x, ngrams=None) for x in range(MAX_EPOCHS, MIN_EPOCHS - 1, -1)
+        )
         fitting = (x for x in choices if x.seconds <= (seconds or DEFAULT_SECONDS))
         tuned = next(fitting, self) if self.has_rows_to_tune else self
         return tuned if tuned.steps >= MIN_TUNED_STEPS else self
@@ -164,15 +177,23 @@ class Plan:
             folds=by_size(FOLDS, self.rows),
         )
         model = model_section([*self._features(), "top", "head: {init: zeros}"])
-        return f"blocks:\n  top: {top}\n{model}{train}{_SMOOTHED_MEMBER * bool(self.classes)}"
+        members = _SMOOTHED_MEMBER * bool(self.classes)
+        if self.ngrams:  # it lists the models too, so that `--output` finds them in any member
+            (member,) = self.ngrams.chosen.values()
+            layers = [*self._models(), f"{{head: {{}}, from: {WORDS_INPUT}}}"]
+            own = flow(self.ngrams.training_of(member))
+            members += _NGRAM_MEMBER.format(layers=", ".join(layers), train=own)
+        return f"blocks:\n  top: {top}\n{model}{train}{members}"
+
+    def _models(self) -> Iterator[str]:
+        for name, each in zip(self.names, self.branches, strict=True):
+            source = f", from: {each.input}" * (each.input != MAIN_INPUT)
+            yield f"{{pretrained: {flow(each.written)}{source}, as: {name}}}"
 
     def _features(self) -> list[str]:
         """Return the layers from the inputs to one vector."""
-        layers, ends = list[str](), list[str]()
-        for name, each in zip(self.names, self.branches, strict=True):
-            source = f", from: {each.input}" * (each.input != "x")
-            layers += [f"{{pretrained: {flow(each.written)}{source}, as: {name}}}", "layer_norm"]
-            ends.append(f"layer_norm_{len(ends) + 1}")
+        layers = [layer for model in self._models() for layer in (model, "layer_norm")]
+        ends = [f"layer_norm_{number}" for number in range(1, len(self.branches) + 1)]
         if self.has_columns:
             layers += parallel_branches({"x": perceptron.LAYERS[:3]})[:-1]
             ends.append("x_features")

@@ -1,7 +1,7 @@
 """`init --pretrained` for a table with texts or images, and for a folder of either."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,11 +16,20 @@ from netcli.autoconfig.backbones import (
     named_models,
     written_name,
 )
-from netcli.autoconfig.draft import HELD_OUT, Draft, Setting
-from netcli.autoconfig.pretrained import TRAINED_FRACTION, VALIDATED_FRACTION, Branch, Plan
+from netcli.autoconfig.draft import HELD_OUT, Draft, Setting, by_size
+from netcli.autoconfig.ensemble import Recipe, TableShape
+from netcli.autoconfig.pretrained import (
+    FOLDS,
+    TRAINED_FRACTION,
+    VALIDATED_FRACTION,
+    WORDS_INPUT,
+    Branch,
+    Plan,
+)
 from netcli.autoconfig.profile import TableProfile
 from netcli.autoconfig.request import Request
 from netcli.autoconfig.roles import Roles
+from netcli.autoconfig.tables import text_shape
 from netcli.data.layout import MAIN_INPUT
 from netcli.data.sources.reading import folder_rows
 from netcli.encoders.subwords import Subwords
@@ -33,6 +42,7 @@ from netcli.spec.data import DataSpec
 from netcli.spec.sources import paths_of
 from netcli.system.machine import usable_cores
 
+TEXT_INPUT = "text"
 SAMPLED_TEXTS = 1000
 PADDING = 1.3  # the tokens that are computed, for each that a row has
 MIN_DISTINCT_FRACTION = 0.5  # of a column of short texts
@@ -51,31 +61,27 @@ def draft_for_table(table: TableProfile, request: Request) -> Draft:
             "--pretrained needs a column of text or of images", Place(table.file), help=hint
         )
     others = [name for name in roles.inputs() if name not in (*texts, *images)]
-    is_alone = (
-        not others
-        and len(images or texts) == 1
-        and not (texts and images)
-        and table.type_of((images or texts)[0]) in ("text", "image")
-    )
-    groups = {"text": texts} if texts else {}
+    groups = {TEXT_INPUT: texts} if texts else {}
     groups |= {f"image_{at}" if len(images) > 1 else "image": [x] for at, x in enumerate(images, 1)}
-    groups = {MAIN_INPUT: texts or images} if is_alone else groups
     rows = sample_indices(table.row_count, SAMPLED_TEXTS)
     cells = zip(*(table.columns[name].take(rows).texts() for name in texts), strict=True)
     sample = ["\n".join(filter(None, row)) for row in cells]
     names = [name for name, columns in groups.items() if columns[0] in images]
     classes = max(len(target.class_names) for target in table.targets.values())
-    blank = Plan((), bool(others), table.row_count, classes, usable_cores())
-    plan, keys = _plan(blank, request, sample, next(iter(groups)), names)
+    ngrams = _ngram_recipe(table, texts) if texts else None
+    blank = Plan((), bool(others), table.row_count, classes, usable_cores(), ngrams=ngrams)
+    plan, keys = _plan(blank, request, sample, names)
 
     data = list(roles.settings())
     if numbers := len(roles.inputs("number")):
         data.append(perceptron.numbers_setting(table.row_count, numbers, "quantile"))
-    if is_alone:
-        data += _settings(keys[MAIN_INPUT])
-    else:
-        written = {x: {"columns": table.written(own)} | keys[x] for x, own in groups.items()}
-        data.append(Setting("inputs", written))
+    inputs = {x: {"columns": table.written(own)} | keys[x] for x, own in groups.items()}
+    if plan.ngrams:
+        options = {"type": "text", "embedding": plan.ngrams.shape.texts[0].units}
+        data.append(Setting("columns", dict.fromkeys(table.written(texts), options)))
+        inputs[WORDS_INPUT] = {"columns": table.written(texts)}
+    written = {name: own if len(own) > 1 else own["columns"] for name, own in inputs.items()}
+    data.append(Setting("inputs", written))
     return Draft(
         kind="table",
         title=f"Predicts {listed(map(quoted, table.targets), most=5)} with a pretrained model.",
@@ -92,11 +98,16 @@ def draft_for_images(data: DataSpec, request: Request) -> Draft:
     rows = folder_rows(paths_of(data.train)["path"], needs_classes=True)
     ((classes,),) = rows.targets.values()
     blank = Plan((), False, len(rows), len(classes.factorize()[0]), usable_cores())
-    plan, keys = _plan(blank, request, [], "", [MAIN_INPUT])
+    plan, keys = _plan(blank, request, [], [MAIN_INPUT])
     return Draft(
         kind="images",
         title="Tells which folder an image belongs in, with a pretrained model.",
-        data=[*_settings(keys[MAIN_INPUT]), *[_held_out(plan)] * (not data.test)],
+        data=[
+            Setting(
+                "shape", keys[MAIN_INPUT]["shape"], "a smaller one is faster, and a little worse"
+            ),
+            *[_held_out(plan)] * (not data.test),
+        ],
         recipe=plan.recipe(),
         notes=list(plan.notes(request.time_limit)),
         follows_time_limit=True,
@@ -104,7 +115,7 @@ def draft_for_images(data: DataSpec, request: Request) -> Draft:
 
 
 def _plan(
-    blank: Plan, request: Request, texts: Sequence[str], text_input: str, images: Sequence[str]
+    blank: Plan, request: Request, texts: Sequence[str], images: Sequence[str]
 ) -> tuple[Plan, dict[str, dict[str, object]]]:
     """Return the plan, and each input's keys. Inputs shrink only if even frozen models are slow."""
     named = named_models(request.pretrained)
@@ -129,10 +140,10 @@ def _plan(
             kept, name = np.minimum(counts, length), written_name(for_texts, request.folder)
             typical = int(np.clip(PADDING * kept.mean(), 1, max(1, kept.max())))
             branches.append(
-                Branch(text_input, name, Workload(for_texts, (typical,)), max(1, int(kept.max())))
+                Branch(TEXT_INPUT, name, Workload(for_texts, (typical,)), max(1, int(kept.max())))
             )
             is_cut = length < min(subwords.max_tokens, counts.max())
-            keys[text_input] = {"tokenizer": {"name": name, "length": length}} if is_cut else {}
+            keys[TEXT_INPUT] = {"tokenizer": {"name": name, "length": length}} if is_cut else {}
         for each in images if for_images else ():
             assert for_images
             *size, channels = image_settings(for_images).shape
@@ -141,17 +152,20 @@ def _plan(
             branches.append(Branch(each, written_name(for_images, request.folder), workload))
             keys[each] = {"shape": size}
         plan = replace(blank, branches=branches)
+        if request.time_limit and plan.seconds > request.time_limit:
+            plan = replace(plan, ngrams=None)
         if plan.seconds <= (request.time_limit or (math.inf if texts else DEFAULT_SECONDS)):
             break
     return plan.within(request.time_limit), keys
 
 
-def _settings(keys: dict[str, object]) -> Iterator[Setting]:
-    comments = {
-        "shape": "a smaller one is faster, and a little worse",
-        "tokenizer": "cut to save time",
-    }
-    return (Setting(key, value, comments[key]) for key, value in keys.items())
+def _ngram_recipe(table: TableProfile, texts: Sequence[str]) -> Recipe:
+    classes = [len(target.class_names) for target in table.targets.values()]
+    outputs = sum(count or 1 for count in classes)
+    shapes = tuple(text_shape(table.columns[name], outputs) for name in texts)
+    units = sum(each.units for each in shapes)
+    shape = TableShape(table.row_count, 0, 0, units, outputs, any(classes), False, shapes)
+    return Recipe(shape, members=1, folds=by_size(FOLDS, table.row_count), refit=1)
 
 
 def _held_out(plan: Plan) -> Setting:

@@ -90,7 +90,7 @@ def _shape_of(table: TableProfile, roles: Roles) -> TableShape:
     others = sum(width if width <= MAX_ONE_HOT else EMBEDDING for width in widths)
     targets = table.targets.values()
     outputs = sum(len(each.class_names) or 1 for each in targets)
-    texts = [_text_shape(table.columns[name], outputs) for name in roles.inputs("text")]
+    texts = [text_shape(table.columns[name], outputs) for name in roles.inputs("text")]
     others += OTHER_FEATURES * len(roles.inputs("date")) + sum(each.units for each in texts)
     return TableShape(
         rows=table.row_count,
@@ -104,7 +104,7 @@ def _shape_of(table: TableProfile, roles: Roles) -> TableShape:
     )
 
 
-def _text_shape(column: Column, outputs: int) -> TextShape:
+def text_shape(column: Column, outputs: int) -> TextShape:
     """Estimate it from a sample. A vocabulary grows no faster than its texts."""
     texts = column.texts()
     sample = sample_texts(texts, PROFILED_CHARACTERS)

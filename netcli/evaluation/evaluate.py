@@ -20,6 +20,7 @@ from netcli.evaluation.decisions import (
     measure_coverage,
 )
 from netcli.evaluation.scoring import Score, Scorer
+from netcli.model.features import Featurizer
 from netcli.spec.sources import Source
 
 
@@ -115,4 +116,6 @@ def scorer_for(
     targets = [each.target for each in scoring.objective.predictions]
     threshold = choose_threshold(trained.model, targets, threshold, costs)
     weights = trained.weights_for(scoring.program, scoring.backbones)
-    return Scorer.compiled(trained.model, scoring, backend, threshold), weights
+    (executable,) = backend.compile([scoring.program])
+    featurizer = Featurizer(scoring.backbones, backend, is_trained=True)
+    return Scorer(trained.model, scoring, executable, threshold, featurizer), weights

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from netcli.backends import Arrays, Backend, Executable
+from netcli.backends import Arrays, Executable
 from netcli.data import Split
 from netcli.encoders import CategoricalTarget, ClassTarget, Target
 from netcli.errors import listed
@@ -81,16 +81,6 @@ class Scorer:
     executable: Executable
     threshold: float | None = None
     featurizer: Featurizer | None = None
-
-    @staticmethod
-    def compiled(
-        model: Model, scoring: ScoringProgram, backend: Backend, threshold: float | None = None
-    ) -> "Scorer":
-        (executable,) = backend.compile([scoring.program])
-        featurizer = (
-            Featurizer(scoring.backbones, backend, model.ranks) if scoring.backbones else None
-        )
-        return Scorer(model, scoring, executable, threshold, featurizer)
 
     @property
     def targets(self) -> list[Target]:

@@ -1,7 +1,7 @@
 """Checks of a model that can be trained, but may not be what its author meant."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -33,8 +33,8 @@ _BOUNDED = (
 )
 
 
-def model_warnings(training: TrainingStep) -> Iterator[str]:
-    """Yield a warning for each likely mistake in the model or its loss."""
+def model_warnings(training: TrainingStep, others: Sequence[TrainingStep] = ()) -> Iterator[str]:
+    """Yield a warning for each likely mistake. `others` are the members of its ensemble."""
     spec, objective = training.forward.config.spec, training.objective
     for each in objective.predictions if objective.is_named else ():
         if (op := each.output.op) in _BOUNDED:
@@ -48,18 +48,24 @@ def model_warnings(training: TrainingStep) -> Iterator[str]:
     for before, layer in itertools.pairwise(training.layers):
         if before.kind == layer.kind == "head" and not layer.item.sources:
             yield f"{layer.name} reads the output of {before.name}; choose its input with `from`"
+    read = {name for each in (training, *others) for name in _inputs_read(each)}
+    if unread := [name for name in training.forward.batch.inputs if name not in read]:
+        yield f"the model never reads {listed(unread)}; name an input with `from`"
     yield from _wiring_warnings(training)
     yield from _untrained_weight_warnings(training)
 
 
+def _inputs_read(training: TrainingStep) -> set[str]:
+    forward, outputs = training.forward, (layer.output for layer in training.layers)
+    read = set(topological([*training.objective.losses, *outputs]))
+    by_backbones = {each.input_name for each in forward.backbones.values()}
+    return {name for name, x in forward.batch.inputs.items() if x in read} | by_backbones
+
+
 def _wiring_warnings(training: TrainingStep) -> Iterator[str]:
-    """Yield warnings about unused inputs, a repeated softmax, and layers after the last head."""
+    """Yield warnings about a repeated softmax, and about layers after the last head."""
     forward, last = training.forward, training.layers[-1]
     trained = topological(training.objective.losses)
-    read = {*trained, *topological([layer.output for layer in training.layers])}
-    read |= {forward.batch.inputs[each.input_name] for each in forward.backbones.values()}
-    if unread := [name for name, x in forward.batch.inputs.items() if x not in read]:
-        yield f"the model never reads {listed(unread)}; name an input with `from`"
     if any(x.op is ops.cross_entropy and x.inputs[0].op is ops.softmax for x in trained):
         yield "cross_entropy takes logits, but is given a softmax, which it applies again"
     heads = {each.output: each.origin.layer for each in training.objective.predictions}

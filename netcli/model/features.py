@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from netcli.system.ranks import SINGLE_PROCESS, Ranks
 
 BATCH_TOKENS, BATCH_VALUES, MAX_BATCH_ROWS = 512, 2**19, 64
 MIN_LENGTH = 16  # lengths double from here, so that every command finds the same kernels
+MAX_KNOWN_VALUES = 2**23  # of earlier rows, which a report or an explanation asks for many times
 MAX_LOADED = 2  # shapes of a backbone; each holds its own packed copy of the weights
 
 
@@ -39,13 +41,18 @@ class Featurizer:
         backbones: Sequence[Backbone],
         backend: Backend,
         ranks: Ranks = SINGLE_PROCESS,
+        is_trained: bool = False,
         has_lone_rows: bool = False,
     ) -> None:
-        """`has_lone_rows` promises constant weights, and gives a few rows their own program."""
+        """`is_trained` promises the same weights in every call, so that earlier work still holds.
+
+        With `has_lone_rows`, a few rows get a program of their own rather than a whole batch.
+        """
         self.backbones, self._backend, self._ranks = backbones, backend, ranks
-        self._has_lone_rows = has_lone_rows
+        self._is_trained, self._has_lone_rows = is_trained, has_lone_rows
         self._programs: dict[tuple[str, Shape, DType], Program] = {}
         self._loaded: dict[Program, Executable] = {}  # the most recently used last
+        self._known: dict[str, dict[bytes, Array]] = defaultdict(dict)  # by key and row's digest
 
     def add_features(self, weights: Arrays, split: Split) -> Split:
         """Return the split with the features that it lacks, computed for its own rows alone."""
@@ -61,28 +68,42 @@ class Featurizer:
     def compute(
         self, backbone: Backbone, weights: Arrays, rows: Array, positions: Array, features: Array
     ) -> None:
-        """Write the features of `rows[positions]` to `features[positions]`. Ranks take turns."""
-        firsts, copies = _distinct(rows, positions)
-        found = np.zeros((len(firsts), *backbone.shape), backbone.dtype)
-        with ProgressBar(desc=backbone.origin.layer, total=len(firsts), unit="row", delay=1) as bar:
-            for (size, *shape), indices in self._groups(backbone, rows, firsts):
+        """Write the features of `rows[positions]` to `features[positions]`."""
+        known, digests = self._known[backbone.key], _digests(rows, positions)
+        if new := {x: at for x, at in zip(digests, positions, strict=True) if x not in known}:
+            found = self._features(backbone, weights, rows, np.array([*new.values()]))
+            known |= zip(new, found, strict=True)
+        for position, digest in zip(positions, digests, strict=True):
+            features[position] = known[digest]
+        if not self._is_trained or len(known) * math.prod(backbone.shape) > MAX_KNOWN_VALUES:
+            known.clear()
+        if not self._is_trained:
+            self._loaded.clear()  # which frees their memory for training
+
+    def _features(
+        self, backbone: Backbone, weights: Arrays, rows: Array, positions: Array
+    ) -> Array:
+        """Ranks take the batches in turn."""
+        found = np.zeros((len(positions), *backbone.shape), backbone.dtype)
+        with ProgressBar(
+            desc=backbone.origin.layer, total=len(positions), unit="row", delay=1
+        ) as bar:
+            for (size, *shape), indices in self._groups(backbone, rows, positions):
                 key = backbone.key, (size, *shape), rows.dtype
                 if key not in self._programs:
                     self._programs[key] = inference_program([backbone.features_of(*key[1:])])
-                is_set_up = self._has_lone_rows and self._programs[key] in self._loaded
+                is_set_up = self._is_trained and self._programs[key] in self._loaded
                 for number, start in enumerate(range(0, len(indices), size)):
                     own = indices[start : start + size]
                     if number % self._ranks.count == self._ranks.index:
-                        batch = rows[np.resize(firsts[own], size), : shape[0]]
+                        batch = rows[np.resize(positions[own], size), : shape[0]]
                         arrays = {**weights, ROWS_NAME: np.ascontiguousarray(batch)}
                         found[own] = self._run(self._programs[key], arrays, is_set_up)[: len(own)]
                         is_set_up = True
                     self._ranks.check_interrupts()
                     bar.update(len(own))
         self._ranks.all_reduce_sum(found.reshape(-1))
-        features[positions] = found[copies]
-        if not self._has_lone_rows:
-            self._loaded.clear()  # which frees their memory for training
+        return found
 
     def _groups(self, backbone: Backbone, rows: Array, positions: Array) -> Iterator[_Group]:
         def group(shape: Shape, size: int, indices: Array) -> _Group:
@@ -108,17 +129,14 @@ class Featurizer:
     def _run(self, program: Program, arrays: Arrays, is_set_up: bool) -> Array:
         executable = self._loaded.pop(program, None) or self._backend.compile([program])[0]
         self._loaded[program] = executable
-        if len(self._loaded) > (MAX_LOADED * len(self.backbones) if self._has_lone_rows else 1):
+        if len(self._loaded) > (MAX_LOADED * len(self.backbones) if self._is_trained else 1):
             del self._loaded[next(iter(self._loaded))]
         return run_checked(executable, program, arrays, is_set_up)[0]
 
 
-def _distinct(rows: Array, positions: Array) -> tuple[Array, Array]:
-    """Return the position of the first of each different row, and each row's index among those."""
-    digests = [
+def _digests(rows: Array, positions: Array) -> list[bytes]:
+    return [
         hashlib.sha256(row).digest()
         for block in blocks(len(positions), rows[0].size)
         for row in rows[positions[block]]
     ]
-    _, firsts, copies = np.unique(np.array(digests), return_index=True, return_inverse=True)
-    return positions[firsts], copies

@@ -2,17 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from netcli.data import Split
 from netcli.data.memory import blocks
 from netcli.data.rows import Rows
-from netcli.encoders import ClassTarget, Target
+from netcli.encoders import ClassTarget, SubwordsInput, Target
 from netcli.graph import Array
 from netcli.inference.explainer import Explainer
 from netcli.inference.runner import Inputs
 from netcli.inference.shapley import shapley_values
+from netcli.readers.column import Column
 from netcli.report.data import Attribution, Regions, Words
 from netcli.report.row_details import is_image, row_image
 
@@ -23,39 +26,87 @@ MAX_PLAYERS = 256  # of a text's different words; the lightest beyond these coun
 SHOWN_TEXTS, SHOWN_WORDS, SHOWN_CLASSES = 6, 8, 12
 PRIOR_USES = 2  # with no effect, so that a word which is seen once ranks lower
 SHOWN_IMAGES, GRID = 12, 6
+# A pretrained backbone is slow, so it explains less.
+BACKBONE_PATHS, BACKBONE_IMAGES, BACKBONE_GRID = 4, 6, 3
+MAX_RUNS, MAX_BACKBONE_WORDS = 24, 2**16
+
+_Text = tuple[Inputs, Sequence[str], Array]  # a row, its tokens, and their amounts
 
 
 def words(explainer: Explainer, sample: Split, rows: Rows) -> Iterator[Words]:
     """Each text is compared with an empty one, for the first target. `rows` are of `sample`."""
-    target, own_span = explainer.runner.model.targets[0], explainer.spans[0]
-    for name, fitted in explainer.runner.preprocessor.inputs.items():
-        for column, span in fitted.word_spans() if len(fitted.row_shape) == 1 else ():
-            length, steps, examples = span.stop - span.start, 0, list[Attribution]()
-            texts = fitted.tokens_of(rows.column(column).take(slice(MAX_TEXTS)))
-            totals, uses = defaultdict[str, Array](lambda: np.zeros(1)), Counter[str]()
-            for at, tokens in enumerate(texts):
-                if not tokens:
-                    continue
-                row = sample.inputs_at(sample.positions[at : at + 1])
-                if shares := fitted.token_shares(column, tokens, row[name][0, span]):
-                    steps += MIN_PATHS * min(len(shares), MAX_PLAYERS) * length // NGRAMS_A_STEP
-                else:
-                    tokens = tokens[:length]
-                    steps += MIN_PATHS * len(tokens) * length
-                if steps > MAX_TOKEN_STEPS and examples:
-                    break
-                if shares:
-                    amounts = _by_ngrams(explainer, row, name, span, tokens, shares)[:, own_span]
-                else:
-                    amounts = _by_position(explainer, row, name, span, len(tokens))[:, own_span]
-                for token, own in zip(tokens, amounts, strict=True):
-                    totals[token], uses[token] = totals[token] + own, uses[token] + 1
-                examples.append(_attribution(explainer, row, amounts, tokens))
-            if examples:
-                means = {x: totals[x] / (uses[x] + PRIOR_USES) for x in totals}
-                joiner = "" if isinstance(texts[0], str) else " "
-                shown = _varied(examples, SHOWN_TEXTS)
-                yield Words(column, len(examples), _strongest(target, means), shown, joiner)
+    target, inputs = explainer.runner.model.targets[0], explainer.runner.preprocessor.inputs
+    by_column = {
+        column: _by_stored_values(explainer, sample, rows, name, column, span)
+        for name, fitted in inputs.items()
+        for column, span in (fitted.word_spans() if len(fitted.row_shape) == 1 else ())
+    }
+    for fitted in (each for each in inputs.values() if isinstance(each, SubwordsInput)):
+        by_column |= {x: _by_encoding_again(explainer, sample, rows, x) for x in fitted.names}
+    for column, texts in by_column.items():
+        totals, uses = defaultdict[str, Array](lambda: np.zeros(1)), Counter[str]()
+        examples = []
+        for row, tokens, amounts in texts:
+            for token, own in zip(tokens, amounts := amounts[:, explainer.spans[0]], strict=True):
+                totals[token], uses[token] = totals[token] + own, uses[token] + 1
+            examples.append(_attribution(explainer, row, amounts, tokens))
+        if examples:
+            means = {x: totals[x] / (uses[x] + PRIOR_USES) for x in totals}
+            joiner = "" if isinstance(examples[0].tokens, str) else " "
+            shown = _varied(examples, SHOWN_TEXTS)
+            yield Words(column, len(examples), _strongest(target, means), shown, joiner)
+
+
+def _by_stored_values(
+    explainer: Explainer, sample: Split, rows: Rows, name: str, column: str, span: slice
+) -> Iterator[_Text]:
+    fitted, length, steps = explainer.runner.preprocessor.inputs[name], span.stop - span.start, 0
+    for at, tokens in enumerate(fitted.tokens_of(rows.column(column).take(slice(MAX_TEXTS)))):
+        if not tokens:
+            continue
+        row, is_first = sample.inputs_at(sample.positions[at : at + 1]), not steps
+        if shares := fitted.token_shares(column, tokens, row[name][0, span]):
+            steps += 1 + MIN_PATHS * min(len(shares), MAX_PLAYERS) * length // NGRAMS_A_STEP
+        else:
+            tokens = tokens[:length]
+            steps += MIN_PATHS * len(tokens) * length
+        if steps > MAX_TOKEN_STEPS and not is_first:
+            return
+        if shares:
+            yield row, tokens, _by_ngrams(explainer, row, name, span, tokens, shares)
+        else:
+            yield row, tokens, _by_position(explainer, row, name, span, len(tokens))
+
+
+def _by_encoding_again(
+    explainer: Explainer, sample: Split, rows: Rows, column: str
+) -> Iterator[_Text]:
+    """For a published tokenizer, words leave the text itself. Those of a long one go in runs."""
+    preprocessor, work = explainer.runner.preprocessor, 0
+    readers = [name for name in preprocessor.inputs if column in preprocessor.columns_of(name)]
+
+    def predict(at: int, tokens: list[str], players: Array, present: dict[str, Array]) -> Array:
+        texts = [" ".join(compress(tokens, own[players])) for own in present[column]]
+        copies, changed = np.full(len(texts), at), Column.from_texts(texts, column)
+        encoded = sample.inputs_at(sample.positions[copies])
+        for name, values in rows.take(copies).inputs.items():
+            if name in readers:
+                columns = [changed if each.name == column else each for each in values]
+                encoded[name] = preprocessor.inputs[name].transform(columns, rows.file)
+        return explainer.values(encoded)
+
+    for at, text in enumerate(rows.column(column).take(slice(MAX_TEXTS)).texts()):
+        if not (count := min(len(tokens := text.split()), MAX_RUNS)):
+            continue
+        players = np.arange(len(tokens)) * count // len(tokens)
+        ends = {column: np.ones((1, count))}, {column: np.zeros((BACKBONE_PATHS, count))}
+        (amounts,) = shapley_values(
+            partial(predict, at, tokens, players), *ends, {column: np.arange(count)}
+        )
+        row = sample.inputs_at(sample.positions[at : at + 1])
+        yield row, tokens, amounts[players] / np.bincount(players)[players, None]
+        if (work := work + BACKBONE_PATHS * count * len(tokens)) > MAX_BACKBONE_WORDS:
+            return
 
 
 def _by_position(explainer: Explainer, row: Inputs, name: str, span: slice, count: int) -> Array:
@@ -99,15 +150,17 @@ def _by_ngrams(
 
 def regions(explainer: Explainer, sample: Split) -> Iterator[Regions]:
     """The first image of each row is compared with the mean one, for the first target."""
-    preprocessor = explainer.runner.preprocessor
+    preprocessor, is_slow = explainer.runner.preprocessor, explainer.runner.model.backbones
+    count, grid = (BACKBONE_IMAGES, BACKBONE_GRID) if is_slow else (SHOWN_IMAGES, GRID)
     for name in [name for name, each in preprocessor.inputs.items() if is_image(each)][:1]:
         shape = preprocessor.inputs[name].row_shape
-        down, across = (np.arange(size) * min(GRID, size) // size for size in shape[:2])
+        down, across = (np.arange(size) * min(grid, size) // size for size in shape[:2])
         squares = down[:, None] * (across[-1] + 1) + across
         players = np.broadcast_to(1 + squares.reshape(*shape[:2], *[1] * (len(shape) - 2)), shape)
         blank, examples, images = explainer.background[name].mean(axis=0, keepdims=True), [], []
         paths = int(np.clip(MAX_PIXEL_PATHS // players.size, MIN_PATHS, MAX_PATHS)) // 2 * 2
-        for at in sample.positions[:SHOWN_IMAGES, None]:
+        paths = BACKBONE_PATHS if is_slow else paths
+        for at in sample.positions[:count, None]:
             row = sample.inputs_at(at)
             amounts = _contributions(explainer, row, name, blank, players, paths)[
                 :, explainer.spans[0]

@@ -154,6 +154,7 @@ class Loop:
                 raise diagnose_failure(
                     self.trainer, self.folder.read_latest(), self._steps_per_call
                 )
+            self.trainer.free_steps()  # which makes room to read the best checkpoint
             self._finish_best()
         finally:
             if not self.folder.latest:

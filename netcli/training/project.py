@@ -186,15 +186,16 @@ class Project:
 
     @property
     def warnings(self) -> list[str]:
-        own = (warning for each in self.parts.values() for warning in each._model_warnings())
+        steps = [each.training for each in self.members.values()]
+        own = (warning for each in self.parts.values() for warning in each._model_warnings(steps))
         warnings = [*self.dataset.warnings, *dict.fromkeys(own)]
         if self.config.spec.train.early_stopping and not (self.selects_best_epoch or self.members):
             why = "with phases" if self.dataset.stopping else "without validation rows"
             warnings.append(f"early_stopping does nothing {why}")
         return warnings
 
-    def _model_warnings(self) -> list[str]:
-        warnings = [*model_warnings(self.training), *self.warm_start.warnings]
+    def _model_warnings(self, members: Sequence[TrainingStep]) -> list[str]:
+        warnings = [*model_warnings(self.training, members), *self.warm_start.warnings]
         layers = dict.fromkeys(each.layer or "loss" for each in self.training.all_gather_origins)
         if layers and not self.config.spec.train.sparse_embeddings:  # these always exchange rows
             warnings.append(

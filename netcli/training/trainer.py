@@ -2,11 +2,12 @@
 
 import math
 import time
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from netcli.backends import Backend
+from netcli.backends import Backend, Executable
 from netcli.checkpoints.checkpoint import Checkpoint, PartialEpoch
 from netcli.compiler.sharding import SHARD_START
 from netcli.evaluation.calibration import prior_calibration
@@ -15,6 +16,7 @@ from netcli.graph import Array
 from netcli.graph.context import collector_paused
 from netcli.model.batch import fields_of
 from netcli.model.class_weights import class_weights
+from netcli.model.features import Featurizer
 from netcli.model.index_errors import bad_index_error
 from netcli.model.step import LOSS, RATE, SEED
 from netcli.model.weight_updates import base_rate
@@ -46,11 +48,8 @@ class Trainer:
         _require_valid_held_out_targets(project)
         start = time.perf_counter()
         require_memory(project, backend)
-        with collector_paused():
-            programs = training.programs
-        self._steps = backend.compile(programs, share_memory=True)
-        usual = np.median(training.groups.groups[rows.positions]) if training.groups else 0
-        self.step = self._steps[int(usual)]  # that of the median row, to profile
+        self._steps: Sequence[Executable] = ()
+        self._load_steps()
         self._step_groups = np.full(self.batching.steps_in_epoch, -1)
         self.compile_seconds = time.perf_counter() - start
 
@@ -63,6 +62,24 @@ class Trainer:
         arrays |= {name: project.frozen.weights[name] for name in self._frozen}
         self.arrays = backend.resident(arrays)
         self._loss_reset_step = self._shuffled_epoch = 0
+
+    def _load_steps(self) -> Sequence[Executable]:
+        """Return the compiled step for each length of row."""
+        if not self._steps:
+            with collector_paused():
+                programs = self.project.training.programs
+            self._steps = self._backend.compile(programs, share_memory=True)
+        return self._steps
+
+    def free_steps(self) -> None:
+        """Give back the memory that steps work in, until the next one runs."""
+        self._steps = ()
+
+    @property
+    def step(self) -> Executable:
+        """The compiled step. If rows are grouped by length, it is that of the median row."""
+        groups, rows = self.project.training.groups, self.project.dataset.train.positions
+        return self._load_steps()[int(np.median(groups.groups[rows])) if groups else 0]
 
     def _initial_arrays(self) -> dict[str, Array]:
         training, seed = self.project.training, self.project.config.spec.seed
@@ -80,7 +97,9 @@ class Trainer:
         """The scorer, compiled on first use so that training starts sooner."""
         model = self._scored_model
         scoring = model.scoring_program(self.project.dataset.train, self.batching.batch_size)
-        return Scorer.compiled(model, scoring, self._backend)
+        (executable,) = self._backend.compile([scoring.program])
+        featurizer = Featurizer(scoring.backbones, self._backend, self.ranks)
+        return Scorer(model, scoring, executable, featurizer=featurizer)
 
     @cached_property
     def prior_calibration(self) -> dict[str, Array]:
@@ -198,8 +217,8 @@ class Trainer:
         return seconds
 
     def _run_steps(self, steps: int) -> None:
-        if len(self._steps) == 1:
-            self.step.run(self.arrays, steps)
+        if len(compiled := self._load_steps()) == 1:
+            compiled[0].run(self.arrays, steps)
             return
         for group in self._step_groups.take(self.steps_done + np.arange(steps), mode="wrap"):
-            self._steps[group].run(self.arrays)
+            compiled[group].run(self.arrays)
