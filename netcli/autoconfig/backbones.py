@@ -1,21 +1,20 @@
-"""Choosing a published model for some texts or images, and estimating the time that it takes.
-
-An estimate is a formula, not a measurement, so that the same command writes the same config.
-"""
+"""Choosing a published model for some texts or images, and estimating the time that it takes."""
 
 import math
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from netcli import ops
+from netcli.backends import load_backend
 from netcli.encoders.subwords import Subwords
-from netcli.errors import counted, input_error
+from netcli.errors import input_error
 from netcli.graph import Shape, topological, variable
 from netcli.nn import Scope, VariableRegistry
 from netcli.nn.pretrained_layer import Pretrained
@@ -23,6 +22,8 @@ from netcli.pretrained.family import Family
 from netcli.pretrained.network import build_network
 from netcli.pretrained.published import Published
 from netcli.spec.imports import model_location
+from netcli.system.machine import usable_cores
+from netcli.training.peaks import measure_operations
 
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -30,11 +31,28 @@ IMAGE_MODEL = "facebook/dinov2-small"
 TEXT_MODEL, CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 DEFAULT_SECONDS = 600
-CORE_OPERATIONS = 7e10  # a second; a laptop's core with AVX2 reaches about this in a whole step
-CORE_EXPONENT = 0.85  # more cores gain less than their number
-WEIGHT_SECONDS = 6e-8  # to load and to save one weight, over a whole run
+LAPTOP_OPERATIONS = 1.8e11  # a second, in a whole step
+EFFICIENCY = 0.65  # of a whole step, against the machine's peak
+WEIGHT_SECONDS = 3e-8  # to load and to save one weight, over a whole run
 MIN_WHOLE_WORDS = 0.5  # of an English text's longer words, which are one token each
 _LONG_WORD = re.compile(r"[^\W\d_]{4,}")
+
+
+class Machine(NamedTuple):
+    cores: int
+    operations: float  # a second
+
+    @staticmethod
+    def for_limit(seconds: float | None) -> "Machine":
+        """With no time limit, choose as for a laptop, so that the config is the same anywhere."""
+        return measure_machine() if seconds else Machine(2, LAPTOP_OPERATIONS)
+
+
+@cache
+def measure_machine() -> Machine:
+    """The speed is rounded coarsely, so that noise seldom changes a config."""
+    operations = EFFICIENCY * measure_operations(load_backend("cpu"))
+    return Machine(usable_cores(), 2 ** (round(3 * math.log2(operations)) / 3))
 
 
 @dataclass(frozen=True)
@@ -65,8 +83,8 @@ class Workload:
     def parameters(self) -> int:
         return self._sizes[1]
 
-    def forward_seconds(self, rows: float, cores: int) -> float:
-        return float(rows * self._sizes[0] / (CORE_OPERATIONS * cores**CORE_EXPONENT))
+    def forward_seconds(self, rows: float, machine: Machine) -> float:
+        return rows * self._sizes[0] / machine.operations
 
     @property
     def storage_seconds(self) -> float:
@@ -110,9 +128,10 @@ def written_name(published: Published, folder: Path) -> str:
     return relative if relative.startswith(".") else f"./{relative}"
 
 
-def time_note(seconds: float, limit: float | None, cores: int) -> str:
+def time_note(seconds: float, limit: float | None) -> str:
+    """`seconds` are those on this machine."""
     amount = (
         f"{math.ceil(seconds / 10) * 10} s" if seconds < 115 else f"{seconds / 60:,.0f} minutes"
     )
-    note = f"Training should take about {amount} on {counted(cores, 'core')}."
+    note = f"Training should take about {amount} here."
     return note + " This model can do it no faster." * bool(limit and seconds > limit)

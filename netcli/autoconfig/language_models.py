@@ -1,6 +1,7 @@
 """LoRA on a published language model, for a text or for conversations."""
 
 import math
+from bisect import bisect
 from contextlib import suppress
 
 import numpy as np
@@ -9,7 +10,9 @@ from netcli.autoconfig.backbones import (
     CHAT_MODEL,
     DEFAULT_SECONDS,
     TEXT_MODEL,
+    Machine,
     Workload,
+    measure_machine,
     model_of,
     named_models,
     time_note,
@@ -30,7 +33,6 @@ from netcli.readers.files import suffix_of
 from netcli.readers.json_tables import SUFFIXES
 from netcli.readers.text import TextFile
 from netcli.spec.sources import FileSource, Source
-from netcli.system.machine import usable_cores
 
 SAMPLED_CONVERSATIONS, SAMPLED_LETTERS = 300, 200_000
 BATCH_TOKENS, MAX_BATCH_TOKENS = 512, 2048  # in a batch of typical rows, and of the longest
@@ -41,8 +43,8 @@ MAX_HELD_OUT_FRACTION, HELD_OUT_TOKENS = 0.1, 3000  # for each of validation and
 MIN_HELD_OUT_CONVERSATIONS = 10
 PADDING = 1.25  # the tokens of a conversation that are computed, for each that it has
 
-START_SECONDS = 70.0  # mostly to plan and compile
-STEP_COST, SCORING_COST = 2.7, 3.0  # in forward passes; scoring includes the metrics and baseline
+START_SECONDS = 50.0  # mostly to plan and compile
+STEP_COST, SCORING_COST = 2.4, 2.0  # in forward passes; scoring includes the metrics and baseline
 
 RECIPE = """\
 model:
@@ -72,7 +74,7 @@ def draft_for_language_model(request: Request, is_chat: bool) -> Draft:
     file, content = read_text(request.source)
     conversations = list(read_conversations(content, file)) if is_chat else []
     published = published or Published.read(CHAT_MODEL if is_chat else TEXT_MODEL)
-    subwords, cores, data = Subwords.of_model(published.name, None), usable_cores(), list[Setting]()
+    subwords, data = Subwords.of_model(published.name, None), list[Setting]()
     if is_chat:
         some = (
             conversations[at] for at in sample_indices(len(conversations), SAMPLED_CONVERSATIONS)
@@ -100,23 +102,19 @@ def draft_for_language_model(request: Request, is_chat: bool) -> Draft:
 
     workload = Workload(published, (length,), predicts_tokens=True)
     epoch = max(1, math.ceil(samples * (1 - 2 * fraction) / batch_size))
-    scoring = SCORING_COST * workload.forward_seconds(fraction * samples, cores)
-    step = STEP_COST * workload.forward_seconds(batch_size, cores)
 
-    def seconds(steps: int) -> float:
+    def seconds(steps: int, machine: Machine) -> float:
         checks = math.ceil(steps / epoch)
-        return (
-            START_SECONDS
-            + steps * step
-            + (checks + 2) * scoring
-            + (checks + 1) * workload.storage_seconds
-        )
+        scored = (checks + 2) * fraction * samples * longest / length
+        passes = STEP_COST * steps * batch_size + SCORING_COST * scored
+        storage = (checks + 1) * workload.storage_seconds
+        return START_SECONDS + workload.forward_seconds(passes, machine) + storage
 
-    limit = request.time_limit or DEFAULT_SECONDS
-    fitting = range(MIN_STEPS, min(MAX_EPOCHS * epoch, int(limit / step)) + 1)
-    steps = max((x for x in fitting if seconds(x) <= limit), default=MIN_STEPS)
+    machine, limit = Machine.for_limit(request.time_limit), request.time_limit or DEFAULT_SECONDS
+    fitting = bisect(range(1, MAX_EPOCHS * epoch + 1), limit, key=lambda x: seconds(x, machine))
+    steps = max(fitting, MIN_STEPS)
     steps -= steps % epoch if steps > epoch else 0
-    notes = [time_note(seconds(steps), request.time_limit, cores)]
+    notes = [time_note(seconds(steps, measure_machine()), request.time_limit)]
     if steps < epoch:
         notes.append(
             f"That covers {steps / epoch:.0%} of the data. A longer --time-limit covers more."

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from netcli.autoconfig import perceptron
-from netcli.autoconfig.backbones import DEFAULT_SECONDS, Workload, time_note
+from netcli.autoconfig.backbones import (
+    DEFAULT_SECONDS,
+    Machine,
+    Workload,
+    measure_machine,
+    time_note,
+)
 from netcli.autoconfig.budget import estimate_seconds
 from netcli.autoconfig.draft import by_size, flow, model_section, parallel_branches, steps_for
 from netcli.autoconfig.ensemble import Recipe
@@ -26,10 +32,11 @@ HEAD_EPOCHS, MIN_HEAD_STEPS, MAX_HEAD_STEPS = 40, 600, 6000
 HIDDEN_UNITS = 512
 
 # Seconds, with nothing compiled yet.
-FROZEN_START, TUNED_START = 20.0, 25.0
-FROZEN_COMPILE, TUNED_COMPILE = 10.0, 45.0  # for each model
-HEAD_ROW = 8e-6  # for a row and a network, on one core
-STEP_COST = 3.6  # in forward passes, with dropout and the update
+FROZEN_START, TUNED_START = 6.0, 15.0
+FROZEN_COMPILE, TUNED_COMPILE = 6.0, 30.0  # for each model
+HEAD_ROW = 4e-6  # for a row and a network, on one core
+LIMIT_MARGIN = 1.3  # for a machine that seems slower the next time
+STEP_COST = 3.1  # in forward passes, with dropout and the update
 
 _FROZEN_TRAIN = """\
 train:
@@ -94,7 +101,7 @@ class Plan:
     has_columns: bool  # whether the input `x` holds other columns
     rows: int
     classes: int  # 0 for a number
-    cores: int
+    machine: Machine
     epochs: int = 0  # of fine-tuning; 0 keeps the models frozen
     ngrams: Recipe | None = None  # of a member that reads the texts' n-grams, beside frozen models
 
@@ -120,12 +127,12 @@ class Plan:
     @property
     def seconds(self) -> float:
         workloads = [each.workload for each in self.branches]
-        once = sum(each.forward_seconds(self.rows, self.cores) for each in workloads)
+        once = sum(each.forward_seconds(self.rows, self.machine) for each in workloads)
         storage = sum(each.storage_seconds for each in workloads)
         if not self.epochs:
             networks = 3 * by_size(FOLDS, self.rows) + 5
-            heads = HEAD_ROW * networks * self.steps * self.batch_size / self.cores
-            heads += estimate_seconds(self.ngrams, self.cores) if self.ngrams else 0
+            heads = HEAD_ROW * networks * self.steps * self.batch_size / self.machine.cores
+            heads += estimate_seconds(self.ngrams, self.machine.cores) if self.ngrams else 0
             return FROZEN_START + FROZEN_COMPILE * len(workloads) + storage + once + heads
         epoch = once * (STEP_COST * TRAINED_FRACTION + VALIDATED_FRACTION) + storage
         scoring = once * (1 - TRAINED_FRACTION + VALIDATED_FRACTION)
@@ -145,6 +152,7 @@ class Plan:
         return tuned if tuned.steps >= MIN_TUNED_STEPS else self
 
     def notes(self, limit: float | None) -> Iterator[str]:
+        here = replace(self, machine=measure_machine())
         models = " and ".join(dict.fromkeys(each.written for each in self.branches))
         if self.epochs:
             yield f"{models} will be fine-tuned. A short --time-limit would keep it frozen."
@@ -152,9 +160,12 @@ class Plan:
             yield f"{models} stays frozen, since fine-tuning needs more rows to do better."
         else:
             epochs = min(MAX_EPOCHS, math.ceil(MIN_TUNED_STEPS / replace(self, epochs=1).steps))
-            needed = math.ceil(replace(self, epochs=epochs).seconds / 10) * 10
+            needed = (
+                math.ceil(replace(here, epochs=epochs, ngrams=None).seconds * LIMIT_MARGIN / 10)
+                * 10
+            )
             yield f"{models} stays frozen. With --time-limit {needed} it would be fine-tuned."
-        yield time_note(self.seconds, limit, self.cores)
+        yield time_note(here.seconds, limit)
 
     def recipe(self) -> str:
         """Return the config's sections after `data`."""

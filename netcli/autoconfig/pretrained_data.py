@@ -10,6 +10,7 @@ from netcli.autoconfig import perceptron
 from netcli.autoconfig.backbones import (
     DEFAULT_SECONDS,
     IMAGE_MODEL,
+    Machine,
     Workload,
     default_text_model,
     model_of,
@@ -40,11 +41,10 @@ from netcli.pretrained.published import Published
 from netcli.readers.column import sample_indices
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import paths_of
-from netcli.system.machine import usable_cores
 
 TEXT_INPUT = "text"
 SAMPLED_TEXTS = 1000
-PADDING = 1.3  # the tokens that are computed, for each that a row has
+PADDING = 1.2  # the tokens that are computed, for each that a row has
 MIN_DISTINCT_FRACTION = 0.5  # of a column of short texts
 SHRINKAGES = (1, 0.75, 0.5)  # of an image's side, and squared of a text's length, to save time
 
@@ -69,7 +69,14 @@ def draft_for_table(table: TableProfile, request: Request) -> Draft:
     names = [name for name, columns in groups.items() if columns[0] in images]
     classes = max(len(target.class_names) for target in table.targets.values())
     ngrams = _ngram_recipe(table, texts) if texts else None
-    blank = Plan((), bool(others), table.row_count, classes, usable_cores(), ngrams=ngrams)
+    blank = Plan(
+        (),
+        bool(others),
+        table.row_count,
+        classes,
+        Machine.for_limit(request.time_limit),
+        ngrams=ngrams,
+    )
     plan, keys = _plan(blank, request, sample, names)
 
     data = list(roles.settings())
@@ -97,7 +104,9 @@ def draft_for_images(data: DataSpec, request: Request) -> Draft:
     """`data` names the folder of classes to train on."""
     rows = folder_rows(paths_of(data.train)["path"], needs_classes=True)
     ((classes,),) = rows.targets.values()
-    blank = Plan((), False, len(rows), len(classes.factorize()[0]), usable_cores())
+    blank = Plan(
+        (), False, len(rows), len(classes.factorize()[0]), Machine.for_limit(request.time_limit)
+    )
     plan, keys = _plan(blank, request, [], [MAIN_INPUT])
     return Draft(
         kind="images",

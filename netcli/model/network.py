@@ -92,6 +92,8 @@ class Forward:
         self._top = Frame(ChainMap({}, self._shared))
         first = self.inputs["x"] if "x" in self.inputs else _value(list(self.inputs.values()))
         self.output = self._items(self.config.architecture.model, first, self._top)
+        if len(self.inputs) > 1:
+            self._drop_unread_embeddings()
 
     @property
     def names(self) -> Mapping[str, Entry]:
@@ -132,6 +134,19 @@ class Forward:
             item = Item("columns", "columns", Block(()), (), None, is_named=False)
             self._record(item, origin, Entry(x), frame, weights)
         return x
+
+    def _drop_unread_embeddings(self) -> None:
+        """A member of an ensemble may leave an input to the others. Its vectors would be waste."""
+        architecture, variables = self.config.architecture, self.scope.variables
+        if architecture.generate or any(isinstance(x, Formula) for x in architecture.losses):
+            return  # these may yet read it
+        read = set(topological(x.output for x in self.layers if x.kind != "columns"))
+        for layer in [
+            x for x in self.layers if x.kind == "columns" and read.isdisjoint(x.weights.values())
+        ]:
+            self.layers.remove(layer)
+            for weight in layer.weights.values():
+                del variables.parameters[weight], variables.initialisers[weight]
 
     def _items(self, items: Sequence[Item], value: Value, frame: Frame) -> Value:
         for item in items:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netcli import ops
-from netcli.backends import Backend, Executable, variables_of
+from netcli.backends import Backend, variables_of
 from netcli.graph import Program, variable
 
 TRIALS = 15  # the fastest counts, since other processes may slow the rest
@@ -18,22 +18,22 @@ class Peaks(NamedTuple):
 
 
 def measure_peaks(backend: Backend) -> Peaks:
-    """Time a matrix product with cached operands, then a pass over 256 MB."""
+    """For bandwidth, time a pass over 256 MB."""
+    large = variable("large", (2**26,), np.float32)
+    seconds = _best_seconds(backend, Program(updates={large: large + 1}), steps=1)
+    return Peaks(measure_operations(backend), 2 * large.nbytes / seconds)
+
+
+def measure_operations(backend: Backend) -> float:
+    """Time a matrix product with cached operands."""
     row, matrix = variable("row", (96,), np.float32), variable("matrix", (96, 64), np.float32)
     products = variable("products", (4608, 64), np.float32)
-    large = variable("large", (2**26,), np.float32)
-    programs = [
-        Program(updates={products: ops.broadcast_to(row, (4608, 96)) @ matrix}),
-        Program(updates={large: large + 1}),
-    ]
-    multiply, stream = backend.compile(programs)
-    return Peaks(
-        2 * products.size * row.size / _best_seconds(backend, multiply, programs[0], steps=20),
-        2 * large.nbytes / _best_seconds(backend, stream, programs[1], steps=1),
-    )
+    program = Program(updates={products: ops.broadcast_to(row, (4608, 96)) @ matrix})
+    return 2 * products.size * row.size / _best_seconds(backend, program, steps=20)
 
 
-def _best_seconds(backend: Backend, executable: Executable, program: Program, steps: int) -> float:
+def _best_seconds(backend: Backend, program: Program, steps: int) -> float:
+    (executable,) = backend.compile([program])
     ones = {x.attributes["name"]: np.ones(x.shape, x.dtype) for x in variables_of(program)}
     arrays, seconds = backend.resident(ones), []
     for _ in range(TRIALS):

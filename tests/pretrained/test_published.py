@@ -185,13 +185,20 @@ def test_init_fine_tunes_only_with_enough_rows_and_time():
     assert few["train"]["freeze"] == ["embedding"] and "should take about" in notes
     many, notes = drafted(write_reviews(count=3000), "--pretrained", "bert")
     assert "freeze" not in many["train"] and "will be fine-tuned" in notes
-    hurried, notes = drafted("reviews.csv", "--pretrained", "bert", "--time-limit", 50)
+    hurried, notes = drafted("reviews.csv", "--pretrained", "bert", "--time-limit", 30)
     assert "freeze" in hurried["train"]
     enough = notes.split("--time-limit ")[1].split()[0]
     assert (
         "freeze"
         not in drafted("reviews.csv", "--pretrained", "bert", "--time-limit", enough)[0]["train"]
     )
+
+
+def test_frozen_features_are_joined_by_a_member_that_reads_n_grams():
+    publish("bert"), drafted(write_reviews(), "--pretrained", "bert")
+    project = Project.load(load_config(Path("config.yaml")))
+    readers = [x for x, y in project.members.items() if y.training.layers[0].kind == "columns"]
+    assert readers == ["ngrams"] and not project.warnings
 
 
 def test_the_default_model_follows_the_language(hub):
