@@ -16,6 +16,7 @@ from netcli.errors import counted, input_error, listed, size
 if TYPE_CHECKING:
     from netcli.checkpoints.trained import TrainedModel
 
+DEFAULT_OUT = "model.onnx"
 MAX_SHOWN = 40  # inputs or weights
 
 _RUNTIMES = {"onnxruntime": "ONNX Runtime", "numpy": "NumPy"}
@@ -27,14 +28,15 @@ _RUNTIMES = {"onnxruntime": "ONNX Runtime", "numpy": "NumPy"}
     "-o",
     "--out",
     type=click.Path(path_type=Path),
-    help="Where to write. Its suffix is the format: .onnx, .safetensors or .py. By default "
-    "model.onnx.",
+    default=DEFAULT_OUT,
+    show_default=True,
+    help="Where to write. Its suffix is the format: .onnx, .safetensors or .py.",
 )
 @click.option(
-    "--format",
+    "--for",
     "folder_format",
     type=click.Choice(["transformers", "peft"]),
-    help="Write a `pretrained` layer to the folder -o instead: whole, or just its LoRA adapters.",
+    help="Write a `pretrained` layer to the folder -o, for this library: whole, or its adapters.",
 )
 @click.option(
     "--output",
@@ -48,7 +50,7 @@ _RUNTIMES = {"onnxruntime": "ONNX Runtime", "numpy": "NumPy"}
 @options.as_json
 def export(
     checkpoint: Path,
-    out: Path | None,
+    out: Path,
     folder_format: str | None,
     outputs: tuple[str, ...],
     force: bool,
@@ -66,9 +68,8 @@ def export(
     if folder_format:
         _export_folder(TrainedModel.read(checkpoint), out, folder_format, outputs, force, as_json)
         return
-    out = out or Path("model.onnx")
     if out.is_dir():
-        raise input_error(f"{out} is a folder", help="name a file, or give --format")
+        raise input_error(f"{out} is a folder", help="name a file, or give --for")
     if (suffix := out.suffix.lower()) not in FORMATS:
         hint = f"end its name in {listed(FORMATS, 'or')}"
         raise input_error(f"cannot infer a format from the name {out}", help=hint)
@@ -94,7 +95,7 @@ def export(
 
 def _export_folder(
     trained: TrainedModel,
-    out: Path | None,
+    out: Path,
     kind: str,
     layers: tuple[str, ...],
     force: bool,
@@ -103,7 +104,8 @@ def _export_folder(
     from netcli.cli import outputs
     from netcli.export.published import FOLDER_FORMATS
 
-    out = out or Path("model" if kind == "transformers" else "adapter")
+    if out == Path(DEFAULT_OUT):
+        out = Path("model" if kind == "transformers" else "adapter")
     outputs.require_folder(out)
     if out.is_dir() and any(out.samefile(x) for x in _model_folders(trained)):
         outputs.refuse_overwrite(out, "an input of its run")

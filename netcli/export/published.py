@@ -54,11 +54,11 @@ def to_peft(trained: TrainedModel, layers: Sequence[str]) -> Folder:
     network = _chosen(trained, layers)
     modules, family, arrays = network.modules, network.published.family, {}
     if not modules.adapters:
-        hint = "train it with `lora`, or export it whole with --format transformers"
+        hint = "train it with `lora`, or export it whole with --for transformers"
         raise input_error(f"this run has no LoRA adapters for {network.published.name}", help=hint)
     if not isinstance(family, TextFamily):
         message = "PEFT finds modules by name, and an image model's differ from release to release"
-        raise input_error(message, help="merge the adapters with --format transformers")
+        raise input_error(message, help="merge the adapters with --for transformers")
     for name, (_, a, b, _) in modules.adapters.items():
         for part, array in zip("AB", _arrays(trained, [a, b]).values(), strict=True):
             arrays[f"base_model.model.{name}.lora_{part}.weight"] = array.T
@@ -100,7 +100,7 @@ def _chosen(trained: TrainedModel, layers: Sequence[str]) -> PretrainedNetwork:
     """Return the only `pretrained` layer, or the one that is named."""
     found = [(x.modules.scope.path.split("/")[-2], x) for x in trained.model.pretrained_networks()]
     if not (names := [*dict(found)]):
-        raise input_error("this model has no `pretrained` layer", help="leave out --format")
+        raise input_error("this model has no `pretrained` layer", help="leave out --for")
     wanted = layers or names
     if len(wanted) > 1 or wanted[0] not in names:
         hint = f"choose it with --output {listed(names, 'or')}"

@@ -1,7 +1,7 @@
 """Scopes, through which layers and optimizers create their named parameters and state."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -83,11 +83,15 @@ class VariableRegistry:
     histories: dict[str, History] = field(default_factory=dict)  # whose scale the output has
     embedding_and_head_weights: set[Node] = field(default_factory=set)
 
-    def initial_arrays(self, seed: int, skipped: Container[str] = ()) -> dict[str, Array]:
+    def initial_arrays(
+        self, seed: int, given: Mapping[str, Array] | None = None, skipped: Container[str] = ()
+    ) -> dict[str, Array]:
         """Return initial values, each seeded by its name, so that a new layer changes no others."""
         arrays = {}
         for node, initialiser in self.initialisers.items():
-            if (name := node.attributes["name"]) not in skipped:
+            if given and (name := node.attributes["name"]) in given:
+                arrays[name] = given[name]
+            elif (name := node.attributes["name"]) not in skipped:
                 random = np.random.default_rng([seed, *name.encode()])
                 arrays[name] = np.asarray(initialiser(random, node.shape), node.dtype)
         return arrays

@@ -75,8 +75,8 @@ class FrozenBackbones:
             names = {state.attributes["name"] for state in network.states}
             variables = network.modules.scope.variables
             others = {state.attributes["name"] for state in variables.initialisers} - names
-            weights |= variables.initial_arrays(0, others | self.given.keys())
-        for array in (weights := weights | self.given).values():
+            weights |= variables.initial_arrays(0, self.given, others)
+        for array in weights.values():
             array.flags.writeable = False
         return weights
 

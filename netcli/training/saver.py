@@ -11,7 +11,7 @@ from netcli.system.interrupts import uninterrupted
 MAX_UNSAVED_SECONDS = 120.0  # the most work that a crash loses
 WORK_TO_WRITE_RATIO = 40  # so that writes take about 1/40 of a run of very short epochs
 MAX_DELAY_SECONDS = 0.5  # how long an epoch may stay buffered, to be written with the next ones
-MIN_WORK_TO_WRITE_RATIO = 4  # which overrides that, as for a small head on a large frozen model
+FROZEN_WORK_TO_WRITE_RATIO = 4  # a small head's epoch is far faster than writing its backbone
 MAX_BUFFERED_BYTES = 64 * 2**20  # of state; the last and the best may each hold a copy
 
 
@@ -67,4 +67,6 @@ class Saver:
             self._folder.record(*pending)
             self._written = time.perf_counter()
             delay = min(WORK_TO_WRITE_RATIO * (seconds := self._written - start), MAX_DELAY_SECONDS)
-            self._due = self._written + max(delay, MIN_WORK_TO_WRITE_RATIO * seconds)
+            if not all(array.flags.writeable for array in pending[1].arrays.values()):
+                delay = max(delay, FROZEN_WORK_TO_WRITE_RATIO * seconds)
+            self._due = self._written + delay

@@ -89,8 +89,8 @@ class Trainer:
         rows = self.ranks.shard_range(self.batching.batch_size)
         arrays["settings/shard_start"][...] = rows.start
         start = self.ranks.run_and_broadcast(lambda: self.project.warm_start.arrays)
-        skipped = {*start, *(state.attributes["name"] for state in training.forward.frozen_states)}
-        return arrays | training.variables.initial_arrays(seed, skipped) | start
+        frozen = {state.attributes["name"] for state in training.forward.frozen_states}
+        return arrays | training.variables.initial_arrays(seed, start, frozen)
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -230,8 +230,8 @@ data: {{train: {data}}}
 model: [pretrained: {{name: {publish(kind)}, lora: 2, lora_alpha: 3}}{", head" * (not is_causal)}]
 train: {{epochs: 1, batch_size: 8, optimizer: {{adam: 0.05}}}}""")
     netcli("train", config, "--device", "reference")
-    netcli("export", "runs/config", "--format", "transformers", "-o", "as_transformers")
-    netcli("export", "runs/config", "--format", "peft", status=2 * (kind == "dinov2"))
+    netcli("export", "runs/config", "--for", "transformers", "-o", "as_transformers")
+    netcli("export", "runs/config", "--for", "peft", status=2 * (kind == "dinov2"))
     load = (
         transformers.AutoModelForCausalLM if is_causal else transformers.AutoModel
     ).from_pretrained

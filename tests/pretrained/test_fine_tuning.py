@@ -185,12 +185,12 @@ def test_lora_trains_only_adapters_which_exports_merge():
     np.testing.assert_allclose(merged[f"embedding/{module}/weight"], base + 2 * a @ b, atol=1e-6)
     assert not any("lora" in name for name in merged)
 
-    netcli("export", "runs/config", "--format", "peft", "-o", "adapter")
+    netcli("export", "runs/config", "--for", "peft", "-o", "adapter")
     adapter = load_file("adapter/adapter_model.safetensors")
     assert np.array_equal(adapter[f"base_model.model.{module}.lora_B.weight"], b.T)
     assert json.loads(Path("adapter/adapter_config.json").read_text())["lora_alpha"] == 4
 
-    netcli("export", "runs/config", "--format", "transformers", "-o", "tuned")
+    netcli("export", "runs/config", "--for", "transformers", "-o", "tuned")
     again = (
         "--set",
         "model.0.pretrained=tuned",
@@ -212,13 +212,13 @@ def test_lora_trains_only_adapters_which_exports_merge():
         (["-o", "bert", "--force"], "an input of its run"),
         (["-o", "runs"], "not an empty folder"),
         (["-o", "reviews.csv", "--force"], "not an empty folder"),
-        (["--format", "peft"], "has no LoRA adapters"),
+        (["--for", "peft"], "has no LoRA adapters"),
         (["--output", "other"], "--output embedding"),
     ],
 )
 def test_a_folder_is_not_exported_over_the_users_files(options, message):
     netcli("train", text_config(train="steps: 1"), *REFERENCE)
-    result = netcli("export", "runs/config", "--format", "transformers", *options, status=2)
+    result = netcli("export", "runs/config", "--for", "transformers", *options, status=2)
     assert message in result.output
 
 
