@@ -16,6 +16,7 @@ class MemberSummary:
     parameters: int  # of each network, without any frozen backbone
     best_step: int
     score: float | None  # the monitored metric at that step, on the rows that judged it
+    frozen_parameters: int  # of the backbones that it shares
 
 
 def summarise_members(trained: TrainedModel) -> list[MemberSummary]:
@@ -25,13 +26,16 @@ def summarise_members(trained: TrainedModel) -> list[MemberSummary]:
         alone = replace(trained.model, networks=(Network(member=name, number=1),))
         count = sum(each.member == name for each in trained.model.networks)
         outline = outline_of(alone, trained.batch_size)
-        size = outline.parameters - outline.shared_parameters
-        summaries.append(MemberSummary(name, member.weight, count, size, member.step, member.score))
+        own, shared = outline.parameters - outline.shared_parameters, outline.shared_parameters
+        summaries.append(
+            MemberSummary(name, member.weight, count, own, member.step, member.score, shared)
+        )
     return summaries
 
 
 def total_parameters(members: list[MemberSummary]) -> int:
-    return sum(each.networks * each.parameters for each in members)
+    shared = max((each.frozen_parameters for each in members), default=0)
+    return shared + sum(each.networks * each.parameters for each in members)
 
 
 def describe_ensemble(members: list[MemberSummary]) -> str:

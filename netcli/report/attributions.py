@@ -1,5 +1,6 @@
 """The words behind a text's prediction and the regions behind an image's, as Shapley values."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -30,6 +31,7 @@ SHOWN_IMAGES, GRID = 12, 6
 BACKBONE_PATHS, BACKBONE_IMAGES, BACKBONE_GRID = 4, 6, 3
 MAX_RUNS, MAX_BACKBONE_WORDS = 24, 2**16
 
+_WORD = re.compile(r"\W*(\w.*\w)\W*")  # within its punctuation
 _Text = tuple[Inputs, Sequence[str], Array]  # a row, its tokens, and their amounts
 
 
@@ -48,7 +50,8 @@ def words(explainer: Explainer, sample: Split, rows: Rows) -> Iterator[Words]:
         examples = []
         for row, tokens, amounts in texts:
             for token, own in zip(tokens, amounts := amounts[:, explainer.spans[0]], strict=True):
-                totals[token], uses[token] = totals[token] + own, uses[token] + 1
+                word = found[1].lower() if (found := _WORD.fullmatch(token)) else token
+                totals[word], uses[word] = totals[word] + own, uses[word] + 1
             examples.append(_attribution(explainer, row, amounts, tokens))
         if examples:
             means = {x: totals[x] / (uses[x] + PRIOR_USES) for x in totals}

@@ -33,11 +33,9 @@ def check_model(
     except InputError:  # a formula needs more rows
         forward, losses = _losses(project, batch_rows)
     variables, random = forward.scope.variables, np.random.default_rng(settings.seed)
-    arrays = (
-        variables.initial_arrays(settings.seed, project.warm_start.arrays)
-        | project.warm_start.arrays
+    arrays = variables.initial_arrays(
+        settings.seed, project.warm_start.arrays | project.frozen.given
     )
-    arrays |= project.frozen.given
     for name in (weight.attributes["name"] for weight in variables.parameters):
         arrays[name] = np.array(arrays[name] + random.normal(0, JITTER, arrays[name].shape))
     arrays |= batch_arrays(split, 0, forward.batch.size, settings.seed)

@@ -152,7 +152,12 @@ class Project:
     @property
     def parameters(self) -> int:
         """Those of the model, or of one network of each member."""
-        return sum(each.training.parameters for each in self.parts.values())
+        steps = [each.training for each in self.parts.values()]
+        shared = [
+            x for each in steps for x in each.forward.frozen_states & {*each.variables.parameters}
+        ]
+        repeated = sum(x.size for x in shared) - sum(x.size for x in set(shared))
+        return sum(each.parameters for each in steps) - repeated
 
     @property
     def largest_part(self) -> "Project":

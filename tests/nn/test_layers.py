@@ -122,12 +122,30 @@ def numpy_norm(axes, groups=1):
     return definition
 
 
-def numpy_attention(x, w, heads, context=None, causal=False, mask=None):
-    context = x if context is None else context
-    query, key, value = (
-        np.stack(np.split(source @ w[f"{name}_weight"] + w[f"{name}_bias"], heads, -1))
-        for name, source in [("query", x), ("key", context), ("value", context)]
+def numpy_rotary(x, base):
+    """The two halves of the last axis are the real and imaginary parts of numbers that turn."""
+    real, imaginary = np.split(x, 2, -1)
+    angles = np.outer(
+        range(x.shape[-2]), base ** -np.linspace(0, 1, real.shape[-1], endpoint=False)
     )
+    turned = (real + 1j * imaginary) * np.exp(1j * angles)
+    return np.concatenate([turned.real, turned.imag], -1)
+
+
+def numpy_attention(x, w, heads, context=None, causal=False, mask=None, kv_heads=None, rotary=None):
+    context, kv_heads = x if context is None else context, kv_heads or heads
+    query, key, value = (
+        np.repeat(
+            np.split(source @ w[f"{name}_weight"] + w[f"{name}_bias"], count, -1), heads // count, 0
+        )
+        for name, source, count in [
+            ("query", x, heads),
+            ("key", context, kv_heads),
+            ("value", context, kv_heads),
+        ]
+    )
+    if rotary:
+        query, key = numpy_rotary(query, rotary), numpy_rotary(key, rotary)
     attention = np.exp(query @ key.mT / np.sqrt(query.shape[-1]))
     attention = np.tril(attention) if causal else attention
     attention = (
@@ -239,7 +257,19 @@ CASES = [
     ),
     ("embedding", MASK * 2, {"units": 4, "vocabulary": 3}, lambda x, w, **_: w["weight"][x]),
     ("position_embedding", SEQUENCES, {}, lambda x, w: x + w["weight"]),
+    (
+        "parameter",
+        SEQUENCES,
+        {"shape": (1, 3)},
+        lambda x, w, shape: np.stack([w["weight"]] * len(x)),
+    ),
     ("attention", SEQUENCES, {"heads": 2}, numpy_attention),
+    (
+        "attention",
+        normal(2, 5, 16),
+        {"heads": 4, "kv_heads": 2, "rotary": 10, "causal": True},
+        numpy_attention,
+    ),
     ("attention", SEQUENCES, {"heads": 2, "causal": True}, numpy_attention),
     ("attention", SEQUENCES, {"heads": 2, "mask": MASK * -0.5}, numpy_attention),
     ("attention", SEQUENCES, {"heads": 2, "mask": normal(2, 5, 5) > -1}, numpy_attention),

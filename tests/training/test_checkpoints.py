@@ -238,7 +238,7 @@ def test_a_new_checkpoint_has_the_documented_layout(tmp_path):
         assert checkpoint["weights/dense_1/weight"].shape == (15, 32)
         meta = json.loads(str(checkpoint["meta"]))
     assert meta.keys() == {"underway", "split", *json.loads(str(arrays()["meta"]))}
-    assert (meta["format_version"], meta["step"]) == (6, 3)
+    assert (meta["format_version"], meta["step"]) == (7, 3)
     assert meta["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
 
 
