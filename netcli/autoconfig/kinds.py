@@ -17,6 +17,7 @@ from netcli.autoconfig.timeline import find_timeline
 from netcli.data.kinds import Text
 from netcli.data.sources.folders import resolve_folders
 from netcli.errors import InputError, Place, input_error
+from netcli.readers.conversations import FORM_HINT, has_conversation_keys
 from netcli.readers.files import suffix_of
 from netcli.readers.folders import is_image_source
 from netcli.readers.text_folders import is_text_folder
@@ -55,17 +56,14 @@ def _draft(request: Request) -> Draft:
     if request.kind == "text" or (is_unexplained and Text().accepts(request.data())):
         _reject(_options_for_rows(request), "a text")
         if pretrained:
-            return draft_for_language_model(request, is_conversations(source))
+            return draft_for_language_model(request)
         return replace(
             draft_for_text(source, is_a_guess=not request.kind), pretrained_use="English"
         )
-    if is_unexplained and is_conversations(source):
-        if not pretrained:
-            hint = "add --pretrained to teach them to a published model, or name a --target column"
-            raise input_error(
-                "this file holds conversations", Place(str(paths_of(source)["path"])), help=hint
-            )
-        return draft_for_language_model(request, is_chat=True)
+    is_chat = not (request.kind or request.targets or request.task) and is_conversations(source)
+    if is_chat and pretrained:
+        _reject(_options_for_rows(request), "conversations")
+        return draft_for_language_model(request)
     if holds_arrays(source):
         _reject(pretrained, "arrays")
         others = {"--kind": request.kind, "--group": request.group}
@@ -74,6 +72,9 @@ def _draft(request: Request) -> Draft:
     try:
         table = profile_table(request)
     except InputError as error:
+        if is_chat:
+            hint = "to teach these conversations to a language model, add --pretrained"
+            raise InputError(replace(error.problems[0], help=hint)) from None
         if is_unexplained and isinstance(source, FileSource) and suffix_of(source.path) in PROSE:
             hint = "this was read as a table; if it is a text to continue, add --kind text"
             raise InputError(replace(error.problems[0], help=hint)) from None
@@ -82,11 +83,16 @@ def _draft(request: Request) -> Draft:
     may_be_series = request.asks_for_series or (request.kind is None and request.group is None)
     if may_be_series and not pretrained and (timeline := find_timeline(table, request)):
         return draft_for_series(table, timeline, request)
-    return _draft_for_table(table, request)
+    draft = _draft_for_table(table, request)
+    return replace(draft, pretrained_use="conversations") if is_chat else draft
 
 
 def _draft_for_table(table: TableProfile, request: Request) -> Draft:
     if request.pretrained:
+        if not request.targets and (len(table.columns) < 2 or has_conversation_keys(table.columns)):
+            message = "a language model learns from a .txt file, or conversations in JSON Lines"
+            hint = f"to predict a column, name its --target; for conversations, {FORM_HINT}"
+            raise input_error(message, Place(table.file), help=hint)
         return pretrained_data.draft_for_table(table, request)
     draft = draft_for_table(table, request)
     types = {each.type for each in draft.columns if each.role == "input"}

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -67,11 +68,12 @@ def is_conversations(source: Source) -> bool:
     return False
 
 
-def draft_for_language_model(request: Request, is_chat: bool) -> Draft:
+def draft_for_language_model(request: Request) -> Draft:
     named = named_models(request.pretrained)
     if not (published := model_of(named, LanguageFamily, "text")) and named:
         raise named[0].error("it cannot write text", f"name a causal model, such as {TEXT_MODEL}")
     file, content = read_text(request.source)
+    is_chat = suffix_of(Path(file)) in SUFFIXES  # as `train` will read it
     conversations = list(read_conversations(content, file)) if is_chat else []
     published = published or Published.read(CHAT_MODEL if is_chat else TEXT_MODEL)
     subwords, data = Subwords.of_model(published.name, None), list[Setting]()

@@ -140,7 +140,8 @@ class Plan:
 
     @property
     def has_rows_to_tune(self) -> bool:
-        return self.rows >= max(MIN_TUNED_ROWS, MIN_TUNED_ROWS_A_CLASS * self.classes)
+        has_steps = replace(self, epochs=MAX_EPOCHS).steps >= MIN_TUNED_STEPS
+        return has_steps and self.rows >= max(MIN_TUNED_ROWS, MIN_TUNED_ROWS_A_CLASS * self.classes)
 
     def within(self, seconds: float | None) -> "Plan":
         """Return the plan that fine-tunes, if the rows repay that and the time allows it."""
@@ -155,16 +156,16 @@ class Plan:
         here = replace(self, machine=measure_machine())
         models = " and ".join(dict.fromkeys(each.written for each in self.branches))
         if self.epochs:
-            yield f"{models} will be fine-tuned. A short --time-limit would keep it frozen."
+            yield f"{models} will be fine-tuned. A short --time-limit would train just a head."
         elif not self.has_rows_to_tune:
-            yield f"{models} stays frozen, since fine-tuning needs more rows to do better."
+            yield f"{models} will stay frozen, since fine-tuning needs more rows to do better."
         else:
             epochs = min(MAX_EPOCHS, math.ceil(MIN_TUNED_STEPS / replace(self, epochs=1).steps))
             needed = (
                 math.ceil(replace(here, epochs=epochs, ngrams=None).seconds * LIMIT_MARGIN / 10)
                 * 10
             )
-            yield f"{models} stays frozen. With --time-limit {needed} it would be fine-tuned."
+            yield f"{models} will stay frozen. Fine-tuning needs --time-limit {needed}."
         yield time_note(here.seconds, limit)
 
     def recipe(self) -> str:

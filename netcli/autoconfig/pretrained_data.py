@@ -33,6 +33,7 @@ from netcli.autoconfig.roles import Roles
 from netcli.autoconfig.tables import text_shape
 from netcli.data.layout import MAIN_INPUT
 from netcli.data.sources.reading import folder_rows
+from netcli.encoders.inputs.subwords import joined_texts
 from netcli.encoders.subwords import Subwords
 from netcli.errors import Place, input_error, listed, quoted
 from netcli.pretrained.family import ImageFamily, TextFamily
@@ -64,8 +65,7 @@ def draft_for_table(table: TableProfile, request: Request) -> Draft:
     groups = {TEXT_INPUT: texts} if texts else {}
     groups |= {f"image_{at}" if len(images) > 1 else "image": [x] for at, x in enumerate(images, 1)}
     rows = sample_indices(table.row_count, SAMPLED_TEXTS)
-    cells = zip(*(table.columns[name].take(rows).texts() for name in texts), strict=True)
-    sample = ["\n".join(filter(None, row)) for row in cells]
+    sample = joined_texts([table.columns[name].take(rows) for name in texts])
     names = [name for name, columns in groups.items() if columns[0] in images]
     classes = max(len(target.class_names) for target in table.targets.values())
     ngrams = _ngram_recipe(table, texts) if texts else None

@@ -25,7 +25,7 @@ from netcli.graph import Array, Node
 from netcli.interchange.onnx_import.files import Imported
 from netcli.metrics import find_metric
 from netcli.model.calibration import CALIBRATION
-from netcli.model.ensemble import weights_path
+from netcli.model.ensemble import IN_NETWORK, weights_path
 from netcli.pretrained.published import Published
 from netcli.spec import Config, restore_config
 from netcli.system.archives import Archive
@@ -173,11 +173,12 @@ class Checkpoint:
     @property
     def model_weights(self) -> dict[str, Array]:
         """The weights that predict. An ensemble also stores the folds that its refits replace."""
-        paths: tuple[str, ...] = ("weights/",)
-        if self.ensemble:  # its networks share their frozen backbones
-            shared = (f"weights/{each.item.name}/" for each in self.config.pretrained)
-            paths = (*map(weights_path, self.ensemble.networks), *shared)
-        return {name: array for name, array in self.arrays.items() if name.startswith(paths)}
+        weights = {name: x for name, x in self.arrays.items() if name.startswith("weights/")}
+        if not self.ensemble:
+            return weights
+        paths = tuple(map(weights_path, self.ensemble.networks))
+        # The weights of no network are those of the frozen backbones, which all share.
+        return {x: weights[x] for x in weights if x.startswith(paths) or not IN_NETWORK.match(x)}
 
     @property
     def refitted_rows(self) -> int:

@@ -22,7 +22,7 @@ def exit_on_error() -> Iterator[None]:
     except click.UsageError as error:
         if not (hint := usage_hint(error)):
             raise
-        print_problems([Problem(error.message, help=hint)])
+        print_problems([Problem(error.message or error.format_message(), help=hint)])
     except MemoryError as error:
         hint = "use a smaller model or batch_size; `netcli check` shows what training needs"
         print_problems([Problem(f"there is not enough memory. {error}", help=hint)])

@@ -45,7 +45,11 @@ _RUNTIMES = {"onnxruntime": "ONNX Runtime", "numpy": "NumPy"}
     metavar="NAME",
     help="A named output to export in place of the predictions. Repeatable.",
 )
-@click.option("--force", is_flag=True, help="Replace a file that is not an earlier export.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Replace a file that is not an earlier export, or with --for write into any folder.",
+)
 @options.plugins
 @options.as_json
 def export(

@@ -59,6 +59,8 @@ def usage_hint(error: click.UsageError) -> str:
         return UNKNOWN_OPTION_HINTS.get((name, error.option_name), set_hint)
     if isinstance(error, click.BadParameter) and error.param and error.param.name == "horizons":
         return "give a whole number of rows, and repeat it for more: --horizon 1 --horizon 6"
+    if isinstance(error, click.MissingParameter) and error.ctx.params.get("pretrained"):
+        return "put the data before --pretrained, which takes the next word as a model's name"
     if name in EXTRA_ARGUMENT_OPTIONS and "extra argument" in error.message:
         return f"did you mean to put {EXTRA_ARGUMENT_OPTIONS[name]} before it?"
     return ""

@@ -88,7 +88,8 @@ def next_steps(saved: str, folder: RunFolder, project: Project | None = None) ->
             or config.architecture.generate
             or config.spec.train.phases
         ):
-            uses = [f"generate {run}", *uses]
+            text = project.dataset.preprocessor.text
+            uses = [f"generate {run}" + " --prompt MESSAGE" * bool(text and text.is_chat), *uses]
         else:
             has_masks = project.dataset.preprocessor.has_masks
             files = "NEW_IMAGES -o predicted" if has_masks else "NEW_FILE -o predictions.csv"

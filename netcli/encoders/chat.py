@@ -21,10 +21,12 @@ PLAIN_TEMPLATE = (  # for a model that has none
 )
 
 
-def prompt_tokens(subwords: Subwords, messages: Sequence[Message]) -> list[int]:
+def prompt_tokens(
+    subwords: Subwords, messages: Sequence[Message], place: Place | None = None
+) -> list[int]:
     """Return the tokens after which the model writes its reply to `messages`."""
-    _reject_control_tokens(subwords, messages, None)
-    return _encode(subwords, [_render(subwords, messages, True, None)])[0]
+    _reject_control_tokens(subwords, messages, place)
+    return _encode(subwords, [_render(subwords, messages, True, place)])[0]
 
 
 def conversation_tokens(
@@ -46,14 +48,14 @@ def conversation_tokens(
     pieces = [np.array(each, np.int32) for each in _encode(subwords, texts)]
     tokens, is_reply = pieces[-1], np.zeros(len(pieces[-1]), bool)
     for before, after in zip(pieces[::2], pieces[1::2], strict=True):
-        start, stop = (_common_length(each, tokens) for each in (before, after))
+        start, stop = (common_length(each, tokens) for each in (before, after))
         if len(ends := np.flatnonzero(np.isin(tokens[start:stop], subwords.end_tokens))):
             stop = start + ends[-1] + 1  # what follows the end token is never generated
         is_reply[start:stop] = True
     return tokens[:stop], is_reply[:stop]
 
 
-def _common_length(first: np.ndarray, second: np.ndarray) -> int:
+def common_length(first: np.ndarray, second: np.ndarray) -> int:
     count = min(len(first), len(second))
     return int(np.append(first[:count] != second[:count], True).argmax())
 

@@ -54,6 +54,10 @@ class Subwords(Stored):
 
     def encode(self, texts: Sequence[str], adds_special: bool = True) -> list[list[int]]:
         """`adds_special` puts the model's own marks, such as `[CLS]`, around each text."""
+        try:
+            "".join(texts).encode()
+        except UnicodeError:
+            raise input_error("a text holds bytes that are not UTF-8") from None
         texts = [text.lower() for text in texts] if self.is_lower_case else list(texts)
         return [
             each.ids
@@ -62,6 +66,11 @@ class Subwords(Stored):
                 texts[start : start + TEXTS_AT_ONCE], add_special_tokens=adds_special
             )
         ]
+
+    def has_indices_of(self, other: "Subwords") -> bool:
+        """Whether both give each token the same index, whatever else they do."""
+        ours, theirs = (json.loads(x.definition)["model"].get("vocab") for x in (self, other))
+        return bool(ours == theirs)
 
     def decode(self, indices: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(map(int, indices)), skip_special_tokens=False))

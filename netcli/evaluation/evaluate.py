@@ -117,5 +117,5 @@ def scorer_for(
     threshold = choose_threshold(trained.model, targets, threshold, costs)
     weights = trained.weights_for(scoring.program, scoring.backbones)
     (executable,) = backend.compile([scoring.program])
-    featurizer = Featurizer(scoring.backbones, backend, is_trained=True)
+    featurizer = Featurizer(scoring.backbones, backend, has_fixed_weights=True)
     return Scorer(trained.model, scoring, executable, threshold, featurizer), weights

@@ -120,7 +120,7 @@ def _arrays(trained: TrainedModel, states: Sequence[Node]) -> dict[Node, Array]:
 def _tokenizer_files(trained: TrainedModel, network: PretrainedNetwork) -> dict[str, bytes]:
     """A model that learned conversations with no chat template of its own gets netcli's."""
     preprocessor = trained.model.preprocessor
-    found = [x for each in preprocessor.inputs.values() if (x := getattr(each, "subwords", None))]
+    found = [x for each in preprocessor.inputs.values() if (x := each.published_tokenizer)]
     if not found or not isinstance(network.published.family, TextFamily):
         return {}
     subwords = next((x for x in found if x.name == network.published.name), found[0])

@@ -70,7 +70,7 @@ class Model:
         if isinstance(rows, Mapping) or hasattr(rows, "columns"):
             named = {name: rows[name] for name in getattr(rows, "columns", rows)} | named
         elif rows is not None:
-            if len(self.inputs) > 1:
+            if len({port["source"] for port in self.inputs.values()}) > 1:
                 raise ValueError(f"name the inputs, which are {list(self.inputs)}")
             named = dict.fromkeys(self.inputs, rows)
         try:
@@ -108,6 +108,9 @@ class Model:
             hint = "import this and call predict, or write the masks with `netcli predict`"
             raise input_error("this model predicts masks, which CSV cannot hold", help=hint)
         if text := preprocessor.text:
+            if text.is_chat:
+                hint = "use `netcli predict` or `serve`, or export it with `--for transformers`"
+                raise input_error("this gives one token's probabilities, not a reply", help=hint)
             tokens = read_prompt(source, text).tolist()
             if not self._decoder.targets:
                 raise input_error(

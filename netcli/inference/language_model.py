@@ -8,6 +8,7 @@ import numpy as np
 
 from netcli.backends import Arrays, Backend, Executable
 from netcli.checkpoints.trained import TrainedModel
+from netcli.encoders.chat import common_length
 from netcli.graph import Array, Program
 from netcli.model.batch import seed_arrays
 from netcli.model.decoding import CacheLimits, decoding_program
@@ -41,12 +42,12 @@ class LanguageModel:
 
     def __init__(self, trained: TrainedModel, backend: Backend) -> None:
         assert trained.model.preprocessor.text
-        self.text, self._trained, self._backend = trained.model.preprocessor.text, trained, backend
+        self.text, self.trained, self._backend = trained.model.preprocessor.text, trained, backend
 
     @cached_property
     def _window(self) -> tuple[_Runner, dict[str, Array]]:
-        program = self._trained.model.next_token_program()
-        return _Runner(program, self._backend), self._trained.weights_for(program)
+        program = self.trained.model.next_token_program()
+        return _Runner(program, self._backend), self.trained.weights_for(program)
 
     def next_logits(self, tokens: Sequence[int], seed: int = 0) -> Array:
         """Return the logits of the token after `tokens`, given the last `context` of them."""
@@ -73,10 +74,10 @@ class CachedLanguageModel(LanguageModel):
             x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in self._single.program.updates
         }
         self._arrays = trained.weights_for(self._single.program) | seed_arrays(0, 0) | cache
-        self._held: list[int] = []  # the tokens in the cache
+        self._held = np.zeros(0, np.int64)  # the tokens in the cache
 
     def _runner(self, length: int) -> _Runner:
-        return _Runner(decoding_program(self._trained.model, length, self._capacity), self._backend)
+        return _Runner(decoding_program(self.trained.model, length, self._capacity), self._backend)
 
     @cached_property
     def _pieces(self) -> _Runner:
@@ -89,8 +90,8 @@ class CachedLanguageModel(LanguageModel):
                 return super().next_logits(tokens, seed)
             half = max(1, self._capacity // 2)
             tokens = tokens[-(-excess // half) * half :]
-        done = len(self._held) if list(tokens[: len(self._held)]) == self._held else 0
-        done, self._held = min(done, len(tokens) - 1), list(tokens)
+        earlier, self._held = self._held, np.array(tokens)
+        done = common_length(earlier, self._held[:-1])
         if len(tokens) - done > MIN_PIECES * PIECE:
             while len(tokens) - done > PIECE:
                 self._read(self._pieces, tokens[done : done + PIECE], done)

@@ -15,6 +15,7 @@ from netcli.inference.language_model import LanguageModel
 from netcli.inference.options import PLAIN, PredictOptions
 from netcli.inference.outputs import Decoder, PredictionChunk
 from netcli.inference.predictor import Predictor
+from netcli.inference.replies import ReplyPredictor
 from netcli.spec.sources import Source
 
 
@@ -29,6 +30,9 @@ class TokenPredictor:
     def predict(self, source: Source, options: PredictOptions = PLAIN) -> Iterator[PredictionChunk]:
         yield self.predict_tokens(read_prompt(source, self._language_model.text), options)
 
+    def encode(self, text: str) -> Array:
+        return self._language_model.text.encode(text)
+
     def predict_tokens(self, tokens: Array, options: PredictOptions) -> PredictionChunk:
         for name in (x for x in ("history", "interval", "explain") if getattr(options, x)):
             raise input_error(f"--{name} does not apply to a language model")
@@ -40,15 +44,15 @@ class TokenPredictor:
         return PredictionChunk({}, self._decoder.columns([logits], threshold), warnings)
 
 
-AnyPredictor = Predictor | TokenPredictor
+AnyPredictor = Predictor | TokenPredictor | ReplyPredictor
 
 
 def predictor_for(
     trained: TrainedModel, backend: Backend, outputs: Sequence[str], has_lone_rows: bool = False
 ) -> AnyPredictor:
-    if not trained.model.preprocessor.text:
+    if not (text := trained.model.preprocessor.text):
         return Predictor(trained, backend, outputs, has_lone_rows)
     if outputs:
         hint = "`netcli export` gives a language model's named outputs"
         raise input_error("--output does not apply to a language model", help=hint)
-    return TokenPredictor(trained, backend)
+    return (ReplyPredictor if text.is_chat else TokenPredictor)(trained, backend)

@@ -37,7 +37,7 @@ class Runner:
         self.model = self._models[trained.batch_size]
         self._weights = trained.weights_for(self.model.program, self.model.backbones)
         self._featurizer = Featurizer(
-            self.model.backbones, backend, is_trained=True, has_lone_rows=has_lone_rows
+            self.model.backbones, backend, has_fixed_weights=True, has_lone_rows=has_lone_rows
         )
         self._executables: dict[int, Executable] = {}
         self._have_run: set[int] = set()

@@ -8,11 +8,11 @@ import numpy as np
 from netcli.backends import Backend
 from netcli.checkpoints.trained import TrainedModel
 from netcli.encoders import Tokenizer
-from netcli.encoders.chat import prompt_tokens
-from netcli.errors import input_error
+from netcli.encoders.chat import Message, prompt_tokens
+from netcli.errors import Place, input_error
 from netcli.graph import Array
 from netcli.inference.generation import require_finite
-from netcli.inference.language_model import language_model_for
+from netcli.inference.language_model import LanguageModel, language_model_for
 
 DECODED_CONTEXT = 8  # earlier tokens, which decide the spacing of the next
 INCOMPLETE = "\ufffd"  # ends a text whose last character has bytes in the next token
@@ -48,32 +48,43 @@ def stream_text(
     text = trained.model.preprocessor.text
     assert text
     tokens = _prompt_tokens(text, prompt, system)
-    pieces = _decoded(text, tokens, _sampled(trained, backend, tokens, sampling))
-    pieces = _until(_without_leading_space(pieces) if text.is_chat else pieces, sampling.stops)
+    model = language_model_for(trained, backend, len(tokens), sampling.length)
+    pieces = text_after(model, tokens, sampling)
     yield prompt * (not text.is_chat) + next(pieces)  # nothing is printed before an error
     yield from pieces
 
 
+def text_after(model: LanguageModel, prompt: Sequence[int], sampling: Sampling) -> Iterator[str]:
+    pieces = _decoded(model.text, prompt, _sampled(model, prompt, sampling))
+    return _until(_without_leading_space(pieces) if model.text.is_chat else pieces, sampling.stops)
+
+
+def chat_prompt(
+    text: Tokenizer, messages: Sequence[Message], place: Place | None = None
+) -> list[int]:
+    """Messages with no system message get that of training. An empty one stands for none."""
+    assert text.subwords
+    if messages[0]["role"] != "system":
+        messages = [{"role": "system", "content": text.system}, *messages]
+    return prompt_tokens(text.subwords, messages[not messages[0]["content"] :], place)
+
+
 def _prompt_tokens(text: Tokenizer, prompt: str, system: str | None) -> list[int]:
-    if not (text.is_chat and text.subwords):
+    if not text.is_chat:
         if system is not None:
             raise input_error("--system is for a model that was trained on conversations")
         return text.encode(prompt).tolist() or [text.start_token]
     if not prompt:
         raise input_error("this model replies to a message", help="give it one with --prompt")
-    turns = {"system": text.system if system is None else system, "user": prompt}
-    messages = [{"role": role, "content": x} for role, x in turns.items() if x]
-    return prompt_tokens(text.subwords, messages)
+    turns = {"system": system, "user": prompt}
+    return chat_prompt(text, [{"role": k, "content": x} for k, x in turns.items() if x is not None])
 
 
-def _sampled(
-    trained: TrainedModel, backend: Backend, prompt: Sequence[int], sampling: Sampling
-) -> Iterator[int]:
-    model = language_model_for(trained, backend, len(prompt), sampling.length)
+def _sampled(model: LanguageModel, prompt: Sequence[int], sampling: Sampling) -> Iterator[int]:
     tokens, random = list(prompt), np.random.default_rng(sampling.seed)
     for _ in range(sampling.length):
         logits = model.next_logits(tokens, sampling.seed)
-        require_finite(logits.max(), trained)  # masked logits may be -inf
+        require_finite(logits.max(), model.trained)  # masked logits may be -inf
         tokens.append(sampling.next_token(logits.astype(np.float64), random))
         if tokens[-1] in model.text.end_tokens:
             return

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
@@ -17,6 +18,9 @@ from netcli.model.predictions import Prediction
 from netcli.nn import Scope, VariableRegistry
 from netcli.nn.layers.inputs import written
 from netcli.spec import Config
+
+# A weight's member, network's number and own name.
+IN_NETWORK = re.compile(r"(?:weights/)?([\w-]+)\.([0-9]{1,4})/(.+)")
 
 
 class Network(BaseModel):

@@ -41,15 +41,15 @@ class Featurizer:
         backbones: Sequence[Backbone],
         backend: Backend,
         ranks: Ranks = SINGLE_PROCESS,
-        is_trained: bool = False,
+        has_fixed_weights: bool = False,
         has_lone_rows: bool = False,
     ) -> None:
-        """`is_trained` promises the same weights in every call, so that earlier work still holds.
+        """`has_fixed_weights` promises the same ones in every call, so earlier work still holds.
 
         With `has_lone_rows`, a few rows get a program of their own rather than a whole batch.
         """
         self.backbones, self._backend, self._ranks = backbones, backend, ranks
-        self._is_trained, self._has_lone_rows = is_trained, has_lone_rows
+        self._has_fixed_weights, self._has_lone_rows = has_fixed_weights, has_lone_rows
         self._programs: dict[tuple[str, Shape, DType], Program] = {}
         self._loaded: dict[Program, Executable] = {}  # the most recently used last
         self._known: dict[str, dict[bytes, Array]] = defaultdict(dict)  # by key and row's digest
@@ -75,9 +75,9 @@ class Featurizer:
             known |= zip(new, found, strict=True)
         for position, digest in zip(positions, digests, strict=True):
             features[position] = known[digest]
-        if not self._is_trained or len(known) * math.prod(backbone.shape) > MAX_KNOWN_VALUES:
+        if not self._has_fixed_weights or len(known) * math.prod(backbone.shape) > MAX_KNOWN_VALUES:
             known.clear()
-        if not self._is_trained:
+        if not self._has_fixed_weights:
             self._loaded.clear()  # which frees their memory for training
 
     def _features(
@@ -92,7 +92,7 @@ class Featurizer:
                 key = backbone.key, (size, *shape), rows.dtype
                 if key not in self._programs:
                     self._programs[key] = inference_program([backbone.features_of(*key[1:])])
-                is_set_up = self._is_trained and self._programs[key] in self._loaded
+                is_set_up = self._has_fixed_weights and self._programs[key] in self._loaded
                 for number, start in enumerate(range(0, len(indices), size)):
                     own = indices[start : start + size]
                     if number % self._ranks.count == self._ranks.index:
@@ -129,7 +129,7 @@ class Featurizer:
     def _run(self, program: Program, arrays: Arrays, is_set_up: bool) -> Array:
         executable = self._loaded.pop(program, None) or self._backend.compile([program])[0]
         self._loaded[program] = executable
-        if len(self._loaded) > (MAX_LOADED * len(self.backbones) if self._is_trained else 1):
+        if len(self._loaded) > (MAX_LOADED * len(self.backbones) if self._has_fixed_weights else 1):
             del self._loaded[next(iter(self._loaded))]
         return run_checked(executable, program, arrays, is_set_up)[0]
 

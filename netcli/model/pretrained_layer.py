@@ -66,5 +66,5 @@ def require_its_tokens(
 ) -> None:
     """Raise if `x` holds tokens that netcli numbered itself, which mean nothing to the model."""
     for fitted in (preprocessor.inputs[name] for name in inputs if inputs[name] is x):
-        if x in scope.variables.tokens and not getattr(fitted, "subwords", None):
+        if x in scope.variables.tokens and not fitted.published_tokenizer:
             raise ShapeError("it needs the tokens of its own `tokenizer`, so remove `tokens`")

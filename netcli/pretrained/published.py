@@ -60,6 +60,15 @@ class Published:
         assert not self.is_from_checkpoint
         return _folder_of(self.name, self.place)
 
+    @property
+    def short_name(self) -> str:
+        """Its name with no owner, parent folder or revision."""
+        return Path(self.name).name.partition("@")[0]
+
+    def is_like(self, other: "Published") -> bool:
+        """Whether they seem to be copies of one model. The weights are not compared."""
+        return (self.short_name, self.files) == (other.short_name, other.files)
+
     def fetch(self, files: Iterable[str]) -> None:
         """Download more of its files, unless it is a folder."""
         if model := _hub_model(self.name, self.place):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from netcli.errors import Place, input_error, listed, quoted
@@ -28,14 +28,23 @@ def read_conversations(text: str, file: str) -> Iterator[tuple[int, Messages]]:
     """Yield each conversation with its line, or with its number in a list. Each ends in a reply."""
     for line, record in _records(text, file):
         place = Place(file, line)
-        if not isinstance(record, dict):
-            raise input_error("this is not a JSON object", place, help=FORM_HINT)
-        messages = _messages(record, place)
+        messages = _messages(record, place, needs_reply=True)
         while messages and messages[-1]["role"] != "assistant":
             messages.pop()
         if not messages or messages[0]["role"] == "assistant":
             lack = "starts with a reply" if messages else "has no reply to learn"
             raise input_error(f"this conversation {lack}", place, help=FORM_HINT)
+        yield line, messages
+
+
+def read_prompts(text: str, file: str) -> Iterator[tuple[int, Messages]]:
+    """Yield each conversation up to the user's last message. It needs no reply."""
+    for line, record in _records(text, file):
+        messages = _messages(record, Place(file, line), needs_reply=False)
+        while messages and messages[-1]["role"] != "user":
+            messages.pop()
+        if not messages:
+            raise input_error("this has no message to reply to", Place(file, line), help=FORM_HINT)
         yield line, messages
 
 
@@ -45,9 +54,12 @@ def holds_conversations(text: str) -> bool:
         first, _ = json.JSONDecoder().raw_decode(re.sub(r"^\s*\[?\s*", "", text))
     except (ValueError, RecursionError):
         return False
-    return isinstance(first, dict) and bool(
-        _key(first, LIST_KEYS) or (_key(first, PROMPT_KEYS) and _key(first, REPLY_KEYS))
-    )
+    return isinstance(first, dict) and has_conversation_keys(first)
+
+
+def has_conversation_keys(written: Iterable[str]) -> bool:
+    keys = _in_lower_case(dict.fromkeys(written))
+    return bool(_key(keys, LIST_KEYS) or (_key(keys, PROMPT_KEYS) and _key(keys, REPLY_KEYS)))
 
 
 def _records(text: str, file: str) -> Iterator[tuple[int, Any]]:
@@ -71,22 +83,30 @@ def _parsed(text: str, file: str, first_line: int) -> Any:
 
 
 def _key(record: dict[str, Any], keys: tuple[str, ...]) -> str:
-    written = {key.strip().lower(): key for key in record}
-    return next((written[key] for key in keys if key in written), "")
+    return next((key for key in keys if key in record), "")
 
 
-def _messages(record: dict[str, Any], place: Place) -> Messages:
+def _messages(written: Any, place: Place, needs_reply: bool) -> Messages:
+    if not isinstance(written, dict):
+        raise input_error("this is not a JSON object", place, help=FORM_HINT)
+    record = _in_lower_case(written)
     system = _turns(record.get("system") or [], "system", place)
     if key := _key(record, LIST_KEYS):
         return system + _turns(record[key], "user", place)
-    if not ((prompt := _key(record, PROMPT_KEYS)) and (reply := _key(record, REPLY_KEYS))):
-        found = listed(map(quoted, record), most=6) or "no keys"
-        raise input_error(f"this has {found}, but no prompt and reply", place, help=FORM_HINT)
+    prompt, reply = _key(record, PROMPT_KEYS), _key(record, REPLY_KEYS)
+    if not prompt or (needs_reply and not reply):
+        found = listed(map(quoted, written), most=6) or "no keys"
+        message = f"this has {found}, but no prompt{' and reply' * needs_reply}"
+        raise input_error(message, place, help=FORM_HINT)
     asked = _turns(record[prompt], "user", place)
     for key in ("input", "context"):  # what an instruction is about
         if key != prompt and record.get(key) and asked:
             asked[-1]["content"] += f"\n\n{_content(record[key], place)}"
-    return system + asked + _turns(record[reply], "assistant", place)
+    return system + asked + (_turns(record[reply], "assistant", place) if needs_reply else [])
+
+
+def _in_lower_case(record: dict[str, Any]) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in record.items()}
 
 
 def _turns(value: Any, role: str, place: Place) -> Messages:
@@ -94,9 +114,9 @@ def _turns(value: Any, role: str, place: Place) -> Messages:
     if not isinstance(value, list):
         return [{"role": role, "content": _content(value, place)}]
     messages = []
-    for each in value:
-        if not isinstance(each, dict):
-            raise input_error("a message here is not a JSON object", place, help=FORM_HINT)
+    if not all(isinstance(each, dict) for each in value):
+        raise input_error("a message here is not a JSON object", place, help=FORM_HINT)
+    for each in map(_in_lower_case, value):
         if (own := str(each.get("role", each.get("from"))).lower()) not in ROLES:
             message = f"a message's role must be system, user or assistant, but is {quoted(own)}"
             raise input_error(message, place)

@@ -24,7 +24,8 @@ class InstanceField(NamedTuple):
 def instance_fields(preprocessor: Preprocessor) -> list[InstanceField]:
     """Return the fields in the order of the training data's columns."""
     if preprocessor.text:
-        return [InstanceField(TEXT_FIELD, {"type": "string", "description": "A text to continue."})]
+        use = "A message to reply to." if preprocessor.text.is_chat else "A text to continue."
+        return [InstanceField(TEXT_FIELD, {"type": "string", "description": use})]
     needed, optional = StoredSelector(preprocessor, reads_targets=False).column_names()
     fields = {name: InstanceField(name, {"type": ["string", "number"]}) for name in needed}
     for name in optional:

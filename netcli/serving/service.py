@@ -14,9 +14,10 @@ from netcli.data import Chunk, Field, Split
 from netcli.errors import InputError, Problem, input_error, listed, quoted
 from netcli.evaluation.decisions import Costs
 from netcli.inference.files import as_records
-from netcli.inference.next_token import TokenPredictor, predictor_for
+from netcli.inference.next_token import predictor_for
 from netcli.inference.options import PLAIN, PredictOptions
 from netcli.inference.outputs import Columns, PredictionChunk
+from netcli.inference.predictor import Predictor
 from netcli.serving.fields import TEXT_FIELD, instance_fields
 from netcli.serving.instances import (
     REQUEST,
@@ -28,6 +29,7 @@ from netcli.serving.instances import (
 
 MAX_ROWS = 100_000
 MAX_SLOW_ROWS = 1_000  # that are explained, or that a language model continues
+MAX_CHAT_ROWS = 32  # since each reply takes seconds
 MAX_REPLY_VALUES = 2_000_000
 FLAGS = {"": True, "true": True, "1": True, "false": False, "0": False}
 PARAMETERS = {  # each with its type in JSON Schema
@@ -93,9 +95,10 @@ class Service:
 
     def answer(self, body: bytes, options: PredictOptions) -> bytes:
         instances, window = parse_instances(body), self._preprocessor.window
-        is_slow = options.explain or self._preprocessor.text
+        is_slow = (text := self._preprocessor.text) or options.explain
         steps = window.length if window and not options.history else 1
         limit = min(MAX_SLOW_ROWS * steps, MAX_ROWS) if is_slow else MAX_ROWS
+        limit = MAX_CHAT_ROWS if text and text.is_chat else limit
         if len(instances) > limit:
             raise _too_large(f"this request may have {limit:,} rows, but has {len(instances):,}")
         records, warnings, size = [], list[str](), 0
@@ -108,13 +111,12 @@ class Service:
         return to_json({"predictions": records} | ({"warnings": warnings} if warnings else {}))
 
     def _predict(self, instances: list[Any], options: PredictOptions) -> Iterator[PredictionChunk]:
-        if not isinstance(self._predictor, TokenPredictor):
+        if isinstance(self._predictor, Predictor):
             yield from self._predictor.predict(self._reader.source(instances), options)
             return
-        assert self._preprocessor.text
         for row, text in enumerate(self._reader.columns(instances)[TEXT_FIELD]):
             try:
-                tokens = self._preprocessor.text.encode(text if isinstance(text, str) else "")
+                tokens = self._predictor.encode(text if isinstance(text, str) else "")
             except InputError as error:
                 raise row_error(row, f"in `{TEXT_FIELD}`, {error.problems[0].message}") from None
             if not len(tokens):
@@ -123,7 +125,7 @@ class Service:
 
     def _warm_up(self, options: PredictOptions) -> Columns:
         """Compile, predict from zeros, and return the columns that this gives."""
-        if isinstance(self._predictor, TokenPredictor):
+        if not isinstance(self._predictor, Predictor):
             return self._predictor.predict_tokens(np.zeros(1, np.int32), options).columns
         inputs = {
             name: Field(np.zeros((1, *each.row_shape), each.batch_dtype))

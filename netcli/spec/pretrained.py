@@ -1,5 +1,6 @@
 """Filling in how the data are read for the `pretrained` layers that read them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -7,31 +8,44 @@ from netcli.encoders.subwords import Subwords
 from netcli.errors import input_error
 from netcli.pretrained.family import TextFamily
 from netcli.pretrained.preprocessing import image_settings
-from netcli.pretrained.published import Published
+from netcli.pretrained.published import TOKENIZER, Published
 from netcli.readers.files import suffix_of
 from netcli.spec.data import DataSpec, TokenizerSpec
 from netcli.spec.formula import dotted
 from netcli.spec.images import Moments
 from netcli.spec.imports import pretrained_items
-from netcli.spec.items import Item
+from netcli.spec.items import Block, Item
 from netcli.spec.loading import Config
 from netcli.spec.sources import FileSource, MemorySource
 
 
 def with_pretrained_inputs(config: Config) -> Config:
     """Give each such input any `tokenizer`, or `shape` and `scale`, that it lacks."""
-    given = data = config.spec.data
-    for own in (config, *config.members.values()):
-        for layer, _, item in pretrained_items(own.architecture):
-            published = config.published.get(layer.name, item.place)
-            is_text = isinstance(published.family, TextFamily)
-            if not (name := _input_of(item, own)):
-                continue
-            if not is_text:
-                data = _with_images(data, name, published)
-            elif not (given.input_keys(name).tokenizer or _holds_arrays(data) or data.tokens):
-                data = _with_tokenizer(data, name, published)
-    return config if data is given else config.with_data(data)
+    data = config.spec.data
+    for name, published in _readers(config):
+        if not isinstance(published.family, TextFamily):
+            data = _with_images(data, name, published)
+        elif not (data.input_keys(name).tokenizer or _holds_arrays(data) or data.tokens):
+            if data.window:
+                message = "a window cannot hold the tokens that this model reads"
+                raise input_error(message, published.place)
+            data = data.with_input_keys(name, tokenizer=TokenizerSpec(name=published.name))
+    return config if data is config.spec.data else config.with_data(data)
+
+
+def require_own_tokenizers(config: Config) -> None:
+    """Raise if a model that has a tokenizer would read another's tokens."""
+    for name, published in _readers(config):
+        given = config.spec.data.input_keys(name).tokenizer
+        if given and given.name != published.name and (published.folder / TOKENIZER).exists():
+            ours, own = (Subwords.of_model(x.name, published.place) for x in (given, published))
+            if not ours.has_indices_of(own):
+                raise input_error(
+                    f"{published.name} reads the input {name}, which has the tokens of "
+                    f"{given.name}, and their tokenizers differ",
+                    published.place,
+                    help="remove `tokenizer`; for two models, list the text under `inputs` twice",
+                )
 
 
 def without_adapters(config: Config) -> Config:
@@ -50,33 +64,31 @@ def without_adapters(config: Config) -> Config:
     return replace(merged, onnx_files=config.onnx_files, published=config.published)
 
 
+def _readers(config: Config) -> Iterator[tuple[str, Published]]:
+    """Yield each model that reads an input as it is, after the name of that input."""
+    for own in (config, *config.members.values()):
+        for layer, _, item in pretrained_items(own.architecture):
+            published = config.published.get(layer.name, item.place)
+            _ = published.family  # which raises for an unknown architecture
+            if name := _input_of(item, own):
+                yield name, published
+
+
 def _input_of(item: Item, config: Config) -> str:
-    """Name the input that a top-level item reads as it is, if there is one."""
     model, groups = config.architecture.model, config.spec.data.inputs
-    if not any(item is each for each in model):
+    if not (top := next((each for each in model if _starts_with(each, item)), None)):
         return ""
-    if item.sources:
-        name = ".".join(dotted(item.sources[0].tree))
+    if top.sources:
+        name = ".".join(dotted(top.sources[0].tree))
         return name if name in ("x", *groups) else ""
-    return "" if item is not model[0] else next(iter(groups)) if len(groups) == 1 else "x"
+    return "" if top is not model[0] else next(iter(groups)) if len(groups) == 1 else "x"
 
 
-def _with_tokenizer(data: DataSpec, name: str, published: Published) -> DataSpec:
-    if data.window:
-        raise input_error("a window cannot hold the tokens that this model reads", published.place)
-    if not (first := data.input_keys(name).tokenizer):
-        return data.with_input_keys(name, tokenizer=TokenizerSpec(name=published.name))
-    names = {first.name, published.name}
-    if (
-        len(names) > 1
-        and len({Subwords.of_model(x, published.place).definition for x in names}) > 1
-    ):
-        raise input_error(
-            f"{first.name} and {published.name} read the input {name}, but their tokenizers differ",
-            published.place,
-            help="list the text under `inputs` twice, once for each",
-        )
-    return data
+def _starts_with(outer: Item, item: Item) -> bool:
+    match outer.action:
+        case Block((first, *_)) if not first.sources:
+            return _starts_with(first, item)
+    return outer is item
 
 
 def _with_images(data: DataSpec, name: str, published: Published) -> DataSpec:

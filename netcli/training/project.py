@@ -22,7 +22,7 @@ from netcli.model.ensemble import own_predictions, require_same_outputs
 from netcli.nn.transforms import name_of
 from netcli.spec import Config
 from netcli.spec.formula import Formula
-from netcli.spec.pretrained import with_pretrained_inputs
+from netcli.spec.pretrained import require_own_tokenizers, with_pretrained_inputs
 from netcli.system.isolation import with_polars
 from netcli.system.machine import free_memory, usable_cores
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
@@ -58,7 +58,8 @@ class Project:
             precedent = replace(precedent, earlier=earlier, continuation=kept)
         locate = functools.partial(config.document.place, "data")
         needs_target = _needs_target(config)
-        config = with_pretrained_inputs(config) if is_new else config
+        if is_new:
+            require_own_tokenizers(config := with_pretrained_inputs(config))
         config, decisions = with_folders_resolved(config) if is_new else (config, [])
         config = _with_window_settled(config, source) if is_new else config
         dataset = with_polars(
@@ -113,7 +114,7 @@ class Project:
             if source and name in source.dropped_members:
                 members[name] = replace(member, warm_start=WarmStart(is_dropped=True))
             elif source and source.members and name not in source.members:
-                warning = f"{source.label} has no member {name}, so that starts from random weights"
+                warning = f"{source.label} has no member {name}, so that starts afresh"
                 members[name] = replace(member, warm_start=WarmStart(warnings=[warning]))
             else:
                 members[name] = member._started(source and source.for_member(name))

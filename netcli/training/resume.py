@@ -1,6 +1,7 @@
 """Checks that a config and its data match a saved run, so that it can be resumed."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.held_out import changed_source, has_other_source
 from netcli.errors import InputError, Problem, input_error, listed, shell_quote
-from netcli.pretrained.published import Published
+from netcli.pretrained.published import CONFIG, Published
 from netcli.spec import Config
 from netcli.spec.changes import differences, dotted, format_value
 from netcli.spec.pretrained import with_pretrained_inputs
@@ -35,6 +36,10 @@ def resolved_like(config: Config, saved: Checkpoint) -> Config:
     """Settle again what the saved run did. Its own folder of images is not searched for splits."""
     for old, new in zip(saved.config.pretrained, config.pretrained, strict=False):
         files = saved.config.published.get(old.layer.name, None).files
+        is_there = Path(new.layer.name).is_absolute() and Path(new.layer.name, CONFIG).is_file()
+        if is_there and Published.read(new.layer.name, new.item.place).files != files:
+            message = f"cannot resume: {new.layer.name} is not the model that the run began with"
+            raise input_error(message, new.item.place, help="restore that one, or drop --resume")
         config.published.by_name[new.layer.name] = Published(new.layer.name, files, new.item.place)
     config = with_pretrained_inputs(config)
     if config.spec.data.train == saved.config.spec.data.train:
@@ -52,7 +57,7 @@ def require_same_config(config: Config, saved: Checkpoint) -> None:
             config.document.place(*location),
             help=f"change it back, or {_new_run_hint(saved)}",
         )
-        for location, old, new in differences(_comparable(saved.config), _comparable(config))
+        for location, old, new in differences(*_comparable(saved.config, config))
         if not any(location[: len(key)] == key for key in changeable)
     ]
     if problems:
@@ -60,10 +65,13 @@ def require_same_config(config: Config, saved: Checkpoint) -> None:
     _match_onnx_files(config, saved)
 
 
-def _comparable(config: Config) -> Any:
-    """Return the resolved config with its models' paths masked: their content is stored."""
-    paths = {each.layer.path for each in config.imports}
-    paths |= {*filter(Path.is_absolute, (Path(each.layer.name) for each in config.pretrained))}
+def _comparable(*configs: Config) -> Iterator[Any]:
+    """Yield the resolved configs with their models' paths masked: their content is stored."""
+    paths = {each.layer.path for config in configs for each in config.imports}
+    for items in zip(*(config.pretrained for config in configs), strict=False):
+        names = {Path(each.layer.name) for each in items}
+        if any(map(Path.is_absolute, names)) and len({each.name for each in names}) == 1:
+            paths |= names  # a folder that has moved, or is gone
 
     def masked(value: Any) -> Any:
         if isinstance(value, dict):
@@ -72,7 +80,7 @@ def _comparable(config: Config) -> Any:
             return [masked(item) for item in value]
         return "FILE" if isinstance(value, str) and Path(value) in paths else value
 
-    return masked(config.resolved())
+    return (masked(config.resolved()) for config in configs)
 
 
 def _match_onnx_files(config: Config, saved: Checkpoint) -> None:

@@ -37,7 +37,8 @@ class Saver:
     def add(self, checkpoint: Checkpoint, rows: Sequence[Row] = (), is_best: bool = False) -> None:
         """Write or buffer a checkpoint. One with no `rows` is always written at once.
 
-        The caller may change the checkpoint's arrays after this returns.
+        The caller may change the checkpoint's arrays after this returns. Read-only ones, which are
+        a frozen backbone's, need no copy.
         """
         changing = {name: x for name, x in checkpoint.arrays.items() if x.flags.writeable}
         is_small = sum(array.nbytes for array in changing.values()) <= MAX_BUFFERED_BYTES

@@ -127,12 +127,66 @@ def test_a_run_resumes_exactly_without_the_published_files(train, monkeypatch):
     config = text_config(train=f"epochs: 3, {train}", longest=40)
     netcli("train", config, "--out", "whole", *REFERENCE)
     netcli("train", config, "--set", "train.epochs=1", *REFERENCE)
-    for file in Path("bert").iterdir():
-        file.unlink()
+    shutil.rmtree("bert")
     netcli("train", config, "--resume", *REFERENCE)
     whole, resumed = (saved_arrays(f"{run}/last.npz") for run in ("whole", "runs/config"))
     assert whole.keys() == resumed.keys()
     assert all(np.array_equal(whole[name], resumed[name]) for name in whole)
+
+
+@pytest.mark.parametrize("name", ["other", "elsewhere/bert"])
+def test_a_run_is_not_carried_on_with_another_model(name):
+    netcli("train", config := text_config(train="epochs: 1"), *REFERENCE)
+    Path("elsewhere").mkdir()
+    publish("bert", name, **({} if name == "other" else {"hidden_act": "relu"}))
+    other = (config, "--set", f"model.0.pretrained={name}", *REFERENCE)
+    assert "cannot resume" in netcli("train", *other, "--resume", status=2).output
+    start = ("--out", "next", "--set", "train.init_from=runs/config")
+    assert "another model" in netcli("train", *other, *start, status=2).output
+    start = ("--out", "next", "--set", "train.init_from={path: runs/config, fresh: [embedding]}")
+    assert "newly initialised: embedding" in netcli("train", *other, *start).output
+
+
+LORA = "{name: bert, lora: 2}"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("bert", LORA), (LORA, "bert"), (LORA, LORA), (LORA, "{name: bert, lora: 2, lora_alpha: 1}")],
+)
+def test_init_from_keeps_the_predictions_whatever_becomes_of_the_adapters(first, second):
+    netcli("train", config := text_config(first), *REFERENCE)
+    changes = (
+        f"model.0.pretrained={second}",
+        "train.init_from=runs/config",
+        "train.optimizer.adam=1e-12",
+    )
+    result = netcli("train", config, *(f"--set={x}" for x in changes), "--out", "next", *REFERENCE)
+    assert "lacks" not in result.output
+    before, after = (
+        predicted(x, outputs="embedding")["embedding"] for x in ("runs/config", "next")
+    )
+    np.testing.assert_allclose(after, before, atol=1e-5)
+
+
+def test_a_model_that_starts_a_block_gets_its_tokenizer_and_is_shared_when_frozen():
+    publish("bert"), write_reviews()
+    config = config_file("""
+data: {train: reviews.csv, target: label}
+blocks: {reader: [pretrained: bert, layer_norm]}
+model: [{reader: {}, as: words}, head]
+train: {steps: 4, batch_size: 16, freeze: words}
+ensemble: {folds: 2, members: {a: {}}}""")
+    netcli("train", config, *REFERENCE)
+    changes = f"data.train={write_reviews('more.csv', seed=1)}", "train.init_from=runs/config"
+    netcli("train", config, *(f"--set={x}" for x in changes), "--out", "next", *REFERENCE)
+    assert len(predicted("next")["prediction"]) == 3
+
+
+def test_another_models_tokenizer_is_refused():
+    config, _ = text_config(), (publish("bert", "copy"), publish("gpt2"))
+    netcli("check", config, "--set", "data.tokenizer=copy")
+    assert "differ" in netcli("check", config, "--set", "data.tokenizer=gpt2", status=2).output
 
 
 def test_batches_are_grouped_by_length_and_each_row_is_whole_in_its_batch(reference, monkeypatch):

@@ -8,11 +8,15 @@ import numpy as np
 import pytest
 
 from netcli.checkpoints.trained import TrainedModel
+from netcli.errors import InputError
 from netcli.evaluation import intervals
+from netcli.inference import replies
 from netcli.inference.language_model import CachedLanguageModel, LanguageModel, language_model_for
+from netcli.inference.options import PLAIN
 from netcli.inference.sampling import Sampling, stream_text
 from netcli.model import lengths
 from netcli.model.decoding import CacheLimits
+from netcli.serving.service import Service
 from netcli.spec import load_config
 from netcli.training.project import Project
 from tests.pretrained.models import publish, write_chats, write_json
@@ -53,6 +57,7 @@ def predicted_text(records, kind="llama"):
         {"prompt": "Hi", "completion": "Yo"},
         {"Question": "Hi", "Answer": "Yo", "id": 7},
         {"instruction": "Hi", "input": "", "output": "Yo"},
+        {"Messages": [{"Role": "User", "Content": "Hi"}, {"Role": "Assistant", "Content": "Yo"}]},
         {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yo"}]},
         {"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yo"}]},
         {"prompt": [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}], "reply": "Yo"},
@@ -61,6 +66,11 @@ def predicted_text(records, kind="llama"):
 def test_each_usual_form_of_a_conversation_is_read_alike(record):
     seen, predicted = predicted_text([record])
     assert seen.startswith("<turn>u:Hi<end>\n<turn>a:Yo") and predicted == "Yo<end>"
+
+
+def test_a_system_message_and_an_input_are_read_in_any_case():
+    seen, _ = predicted_text([{"System": "S", "Instruction": "Hi", "Input": "X", "Output": "Yo"}])
+    assert seen.startswith("<turn>s:S<end>\n<turn>u:Hi\n\nX<end>")
 
 
 @pytest.mark.parametrize(
@@ -105,8 +115,12 @@ def test_long_conversations_are_cut_or_left_out_and_counted():
     assert "left out 1 conversation of over 32 tokens (line 3)" in output
 
 
-def test_replies_to_one_prompt_stay_in_one_split():
-    records = ({"prompt": f"q{at // 2}", "completion": f"r{at}"} for at in range(80))
+@pytest.mark.parametrize("more", [[], [("user", "and?"), ("assistant", "so")]])
+def test_conversations_that_open_alike_stay_in_one_split(more):
+    turns = (
+        [("user", f"q{at // 2}"), ("assistant", f"r{at}"), *more * (at % 2)] for at in range(80)
+    )
+    records = ({"messages": [{"role": x, "content": y} for x, y in each]} for each in turns)
     Path("chats.jsonl").write_text("\n".join(map(json.dumps, records)))
     dataset = Project.load(load_config(Path(chat_config(data="test: 0.3")))).dataset
     assert set(dataset.train.positions // 2).isdisjoint(dataset.test.positions // 2)
@@ -128,6 +142,28 @@ def test_a_chat_model_learns_its_replies_and_ends_them(monkeypatch):
     assert "--prompt" in netcli("generate", "runs/config", status=2).output
     netcli("report", "runs/config", "-o", "page.html", *REFERENCE)
     assert "&lt;turn&gt;u:" in Path("page.html").read_text("utf-8")
+
+
+def test_predict_and_serve_give_the_replies_that_generate_does(reference, monkeypatch):
+    monkeypatch.setattr(replies, "GREEDY", Sampling(6, temperature=0))
+    write_chats(), netcli("train", chat_config(train="steps: 1"), *REFERENCE)
+    prompts = ["so good", "so bad", "so bad " * 30, "so"]
+    greedy = ("--temperature", 0, "--length", 6, *REFERENCE)
+    expected = [
+        netcli_json("generate", "runs/config", "--prompt", x, *greedy)["text"] for x in prompts
+    ]
+    lines = [{"prompt": x} for x in prompts[:3]] + [{"prompt": "so", "completion": "ignored"}]
+    Path("new.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    found = netcli_json("predict", "runs/config", "new.jsonl", *REFERENCE)["predictions"]
+    assert found == [{"prediction": each} for each in expected] and len(set(expected)) > 1
+    service = Service(TrainedModel.read(Path("runs/config")), reference)
+    body = json.dumps({"instances": [{"text": each} for each in prompts]})
+    assert json.loads(service.answer(body.encode(), PLAIN))["predictions"] == found
+    for text, message in (("<end>", "control token"), ("\ud800", "row 1"), ("", "not empty")):
+        with pytest.raises(InputError, match=message):
+            service.answer(json.dumps({"instances": [{"text": text}]}).encode(), PLAIN)
+    assert "UTF-8" in netcli("generate", "runs/config", "--prompt", "\udce9", status=2).output
+    assert "chat" in netcli("predict", "runs/config", "new.jsonl", "--explain", status=2).output
 
 
 def test_outputs_too_large_to_keep_get_like_intervals(monkeypatch):
@@ -162,6 +198,8 @@ def test_the_cache_gives_the_logits_of_the_whole_context(model, backend, referen
     for count in (1, 2, 3, 170, 171, 200, 5):  # a long prompt is read in pieces
         found, expected = (each.next_logits(tokens[:count]) for each in (cached, whole))
         np.testing.assert_allclose(found, expected, atol=2e-5)
+    other = [*tokens[:3], *tokens[9:15]]  # which keeps only the start of the cache
+    np.testing.assert_allclose(cached.next_logits(other), whole.next_logits(other), atol=2e-5)
 
 
 def test_past_its_positions_a_published_model_keeps_the_later_tokens(reference):

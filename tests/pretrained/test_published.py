@@ -1,6 +1,7 @@
 """Reading a published model's files, and choosing how to train it."""
 
 import json
+import runpy
 from pathlib import Path
 
 import huggingface_hub
@@ -102,7 +103,7 @@ def test_nothing_is_downloaded_unless_it_is_asked_for(hub):
     assert "--pretrained usually does better" in netcli("init", write_reviews()).stdout
     write_images()
     assert "For images, --pretrained" in netcli("init", "pictures", "--force").stdout
-    assert "add --pretrained" in netcli("init", write_chats(), "--force", status=2).output
+    assert "For conversations, --pretrained" in netcli("init", write_chats(), "--force").output
     assert not hub
 
 
@@ -187,11 +188,39 @@ def test_init_fine_tunes_only_with_enough_rows_and_time():
     assert "freeze" not in many["train"] and "will be fine-tuned" in notes
     hurried, notes = drafted("reviews.csv", "--pretrained", "bert", "--time-limit", 30)
     assert "freeze" in hurried["train"]
-    enough = notes.split("--time-limit ")[1].split()[0]
+    enough = notes.split("--time-limit ")[1].split(".")[0]
     assert (
         "freeze"
         not in drafted("reviews.csv", "--pretrained", "bert", "--time-limit", enough)[0]["train"]
     )
+
+
+def test_init_promises_no_fine_tuning_that_would_have_too_few_steps():
+    publish("bert")
+    assert "needs more rows" in drafted(write_reviews(count=2100), "--pretrained", "bert")[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("chats.jsonl --group prompt --pretrained", "does not apply to conversations"),
+        ("texts.jsonl --pretrained", "learns from a .txt file"),
+        ("texts.jsonl --kind text --pretrained", "no prompt and reply"),
+        ("--pretrained chats.jsonl", "put the data before"),
+    ],
+)
+def test_init_names_what_a_language_model_cannot_learn_from(arguments, message):
+    write_chats(), Path("texts.jsonl").write_text('{"text": "a b"}\n{"text": "c d"}')
+    assert message in netcli("init", *arguments.split(), status=2).output
+
+
+def test_a_script_takes_the_texts_unnamed_though_two_inputs_read_them():
+    publish("bert"), drafted(write_reviews(), "--pretrained", "bert")
+    netcli("train", "config.yaml", "--set", "train.steps=8", "--device", "reference")
+    netcli("export", "runs/config", "-o", "model.py")
+    script, texts = runpy.run_path("model.py"), ["so good", "bad"]
+    found, named = script["predict"](texts), script["predict"](text=texts)
+    assert (found["probabilities"] == named["probabilities"]).all()
 
 
 def test_frozen_features_are_joined_by_a_member_that_reads_n_grams():

@@ -18,7 +18,7 @@ from netcli.data.sources.reading import SourceReader
 from netcli.data.split_record import Parts
 from netcli.data.summary import Line
 from netcli.encoders import Tokenizer
-from netcli.encoders.chat import Message, conversation_tokens
+from netcli.encoders.chat import ASSISTANT, Message, conversation_tokens
 from netcli.encoders.subwords import Subwords
 from netcli.encoders.targets.base import IGNORED
 from netcli.errors import Place, counted, input_error, listed
@@ -35,7 +35,7 @@ CONTEXT_STEP = 8
 
 
 class Conversations(Text):
-    """A row's input is all that comes before its last reply, so that equal prompts are copies."""
+    """A row's input is all that comes before its first reply, so that equal prompts are copies."""
 
     is_ordered = False
     samples_are_rows = True
@@ -92,7 +92,9 @@ class Conversations(Text):
         splits = {name: whole.only(part[has_reply[part]]) for name, part in parts.items()}
         for name in (name for name, split in splits.items() if not split):
             message = f"no {name} conversation reaches a reply within {text.context:,} tokens"
-            raise input_error(message, Place(rows.file), help="raise `context`")
+            has_room = text.context < text.subwords.max_tokens
+            hint = "raise `context`" if has_room else "shorten them: the model reads no more"
+            raise input_error(message, Place(rows.file), help=hint)
         return splits, about_file(rows.file, _cut_warnings(rows, is_cut, has_reply, text.context))
 
     def target_rows(self, split: Split, part: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
@@ -114,10 +116,9 @@ def _conversation_rows(reader: SourceReader) -> Rows:
     if not (found := list(read_conversations(content, file))):
         raise empty_file_error(reader.root / file)
     lines = np.array([line for line, _ in found])
-    prompts, replies = (
-        Column.from_texts([json.dumps(x[part]) for _, x in found], name, file)
-        for name, part in ((MAIN_INPUT, slice(-1)), (TEXT_TARGET, slice(-1, None)))
-    )
+    cuts = [(x, [each["role"] for each in x].index(ASSISTANT)) for _, x in found]
+    prompts = Column.from_texts([json.dumps(x[:at]) for x, at in cuts], MAIN_INPUT, file)
+    replies = Column.from_texts([json.dumps(x[at:]) for x, at in cuts], TEXT_TARGET, file)
     written = [*prompts.texts(), *replies.texts()]
     return Rows(
         file,

@@ -10,6 +10,7 @@ from netcli import ops
 from netcli.encoders.encoder import Encoder
 from netcli.encoders.ports import Ports
 from netcli.encoders.stored import Shape, Tagged, by_kind
+from netcli.encoders.subwords import Subwords
 from netcli.encoders.warnings import DataWarning
 from netcli.errors import Locate, Place, input_error, nowhere
 from netcli.graph import Node
@@ -91,6 +92,10 @@ class Input(Tagged):
     def encoders(self) -> Sequence[Encoder]:
         """An encoder for each column, if the columns are encoded one by one."""
         return ()
+
+    @property
+    def published_tokenizer(self) -> Subwords | None:
+        return None
 
     def token_counts(self, rows: np.ndarray) -> np.ndarray | None:
         """Return how many values of each stored row come before its padding, if it ends in any."""

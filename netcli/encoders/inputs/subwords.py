@@ -45,7 +45,9 @@ class SubwordsInput(Input):
     def fit(columns: Sequence[Column], subwords: Subwords, length: int | None) -> "SubwordsInput":
         """The default length is a power of two, which leaves room for longer new rows."""
         limit = length or subwords.max_tokens
-        counts = np.array([len(each) for each in _tokenised(_texts(columns), subwords, limit)])
+        counts = np.array(
+            [len(each) for each in _tokenised(joined_texts(columns), subwords, limit)]
+        )
         enough = max(MIN_DEFAULT_LENGTH, 1 << int(counts.max() - 1).bit_length())
         return SubwordsInput(
             names=tuple(each.name for each in columns),
@@ -63,13 +65,17 @@ class SubwordsInput(Input):
     def vocabulary(self) -> int:
         return self.subwords.size
 
+    @property
+    def published_tokenizer(self) -> Subwords:
+        return self.subwords
+
     def token_counts(self, rows: np.ndarray) -> np.ndarray:
         return np.asarray(np.count_nonzero(rows != PADDING, axis=1))
 
     def transform(self, values: Values, file: str, allocate: Allocate = np.empty) -> np.ndarray:
         if isinstance(values, np.ndarray) and values.shape[1:] == self.shape:  # already indices
             return values.astype(np.int32)
-        return self._encode(_texts(require_columns(values, file)), allocate)
+        return self._encode(joined_texts(require_columns(values, file)), allocate)
 
     def _encode(self, texts: Sequence[str], allocate: Allocate = np.empty) -> np.ndarray:
         (length,), closing = self.shape, self.subwords.closing_tokens
@@ -137,7 +143,7 @@ class SubwordsInput(Input):
 
     def check(self, values: Values) -> Iterator[DataWarning]:
         (length,) = self.shape
-        texts = _texts(values) if isinstance(values, list) else []
+        texts = joined_texts(values) if isinstance(values, list) else []
         long = [text for text in texts if 4 * len(text) > length]
         if count := sum(len(each) > length for each in _tokenised(long, self.subwords, length)):
             template = f"{{column}} is cut after {length:,} tokens in {{count}}"
@@ -147,7 +153,8 @@ class SubwordsInput(Input):
         return not steps and len(self.names) == len(self.missing_shares) > 0
 
 
-def _texts(columns: Sequence[Column]) -> list[str]:
+def joined_texts(columns: Sequence[Column]) -> list[str]:
+    """Return each row's cells as the lines of one text."""
     return ["\n".join(filter(None, row)) for row in zip(*(x.texts() for x in columns), strict=True)]
 
 

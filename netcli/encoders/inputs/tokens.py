@@ -102,6 +102,10 @@ class TokensInput(Input):
     subwords: Subwords | None = None  # from format 7
 
     @property
+    def published_tokenizer(self) -> Subwords | None:
+        return self.subwords
+
+    @property
     def tokenizer(self) -> Tokenizer:
         unit: TokenUnit = "words" if UNKNOWN in self.meanings else "characters"
         return Tokenizer(

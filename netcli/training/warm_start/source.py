@@ -1,6 +1,5 @@
 """Reading the checkpoint or safetensors file that `init_from` names."""
 
-import re
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,19 +7,20 @@ from functools import cached_property
 from netcli.checkpoints.checkpoint import Checkpoint
 from netcli.checkpoints.held_out import seen_by
 from netcli.checkpoints.run_folder import checkpoint_path
+from netcli.checkpoints.trained import TrainedModel
 from netcli.data.continuation import Continuation
 from netcli.data.overlap import EarlierRun
 from netcli.errors import Place, input_error
 from netcli.graph import Array
 from netcli.interchange.hub import HubFile
 from netcli.interchange.weights import SUFFIX, read_safetensors
+from netcli.model.ensemble import IN_NETWORK
 from netcli.model.layer import matches
 from netcli.spec import Config
 from netcli.spec.train import InitFrom
 from netcli.system.isolation import with_polars
 
 PICKLE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pkl")
-_IN_NETWORK = re.compile(r"([\w-]+)\.([0-9]{1,4})/(.+)")
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,11 @@ class WarmStartSource:
     @staticmethod
     def of(config: Config) -> "WarmStartSource | None":
         start, place = config.spec.train.init_from, config.document.place("train", "init_from")
-        return WarmStartSource.read(start, place) if start else None
+        return WarmStartSource.read(start, place, _adapters(config)) if start else None
 
     @staticmethod
-    def read(start: InitFrom, place: Place | None) -> "WarmStartSource":
+    def read(start: InitFrom, place: Place | None, adapters: object = None) -> "WarmStartSource":
+        """A run's LoRA adapters are merged into its weights, unless they are these `adapters`."""
         path = start.path.fetch(place) if isinstance(start.path, HubFile) else start.path
         if path.suffix.lower() == SUFFIX:
             arrays = read_safetensors(path, place)
@@ -82,6 +83,8 @@ class WarmStartSource:
         if start.layout not in (None, "netcli"):
             message = f"{path} is a checkpoint, so its layout is netcli's"
             raise input_error(message, place, help="remove `layout`")
+        if _adapters(old.config) not in (set(), adapters):
+            old = TrainedModel.of(old).merged().checkpoint
         weights = {
             name.removeprefix("weights/"): array if array.dtype.kind == "f" else array.dtype.name
             for name, array in old.model_weights.items()
@@ -99,12 +102,16 @@ class WarmStartSource:
         return self.for_member(min(self.members, key=lambda x: len(names ^ self.members[x].keys())))
 
 
+def _adapters(config: Config) -> set[tuple[str, int, float]]:
+    return {(item.name, x.lora, x.lora_scale) for x, _, item in config.pretrained if x.lora}
+
+
 def _by_member(arrays: Mapping[str, Array | str]) -> dict[str, dict[str, Array | str]]:
     """Return the weights of each member's first network, if these are an ensemble's."""
     networks: dict[tuple[str, int], dict[str, Array | str]] = {}
     shared = {}  # the weights of frozen backbones
     for name, array in arrays.items():
-        if parts := _IN_NETWORK.fullmatch(name):
+        if parts := IN_NETWORK.fullmatch(name):
             networks.setdefault((parts[1], int(parts[2])), {})[parts[3]] = array
         elif name.count("/") > 1:
             shared[name] = array

@@ -15,6 +15,7 @@ from netcli.interchange.names import NameMap
 from netcli.model import Layer, TrainingStep
 from netcli.model.layer import select_weights
 from netcli.training.warm_start.growth import Growth
+from netcli.training.warm_start.pretrained import other_model_problems, without_new_adapters
 from netcli.training.warm_start.source import WarmStartSource
 from netcli.training.warm_start.transfer import Transfer, layer_transfers
 
@@ -42,6 +43,7 @@ def load_warm_start(training: TrainingStep, source: WarmStartSource) -> WarmStar
     }
     names = NameMap(start.names)
     transfers = layer_transfers(training, source, start.layout or "netcli", names)
+    transfers = [without_new_adapters(each, training) for each in transfers]
     if source.checkpoint:
         transfers = list(map(Growth(source.checkpoint.preprocessor, training).apply, transfers))
     requested = {name for each in transfers for name in each.names}
@@ -55,6 +57,7 @@ def load_warm_start(training: TrainingStep, source: WarmStartSource) -> WarmStar
     found = chain(
         _unused_rule_problems(names, training),
         _flatten_order_problems(training.layers, loaded) if start.layout == "pytorch" else (),
+        other_model_problems(loaded, training, source.checkpoint) if source.checkpoint else (),
         filter(None, (each.problem(unused) for each in loaded)),
     )
     if problems := list(islice(found, MAX_PROBLEMS + 1)):
@@ -148,5 +151,7 @@ def _extends(target: Target, old: Target) -> bool:
 
 
 def _reads_alike(old: Preprocessor, new: Preprocessor) -> bool:
+    if new.inputs.keys() < old.inputs.keys():
+        return all(x.extends(old.inputs[name]) for name, x in new.inputs.items())
     pairs = zip(new.inputs.values(), old.inputs.values(), strict=False)
     return len(old.inputs) == len(new.inputs) and all(x.extends(before) for x, before in pairs)
