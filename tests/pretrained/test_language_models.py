@@ -159,11 +159,19 @@ def test_predict_and_serve_give_the_replies_that_generate_does(reference, monkey
     service = Service(TrainedModel.read(Path("runs/config")), reference)
     body = json.dumps({"instances": [{"text": each} for each in prompts]})
     assert json.loads(service.answer(body.encode(), PLAIN))["predictions"] == found
-    for text, message in (("<end>", "control token"), ("\ud800", "row 1"), ("", "not empty")):
+    for text, message in (("<end>", "control token"), ("\ud800", "not UTF-8"), ("", "not empty")):
         with pytest.raises(InputError, match=message):
             service.answer(json.dumps({"instances": [{"text": text}]}).encode(), PLAIN)
     assert "UTF-8" in netcli("generate", "runs/config", "--prompt", "\udce9", status=2).output
     assert "chat" in netcli("predict", "runs/config", "new.jsonl", "--explain", status=2).output
+
+
+def test_a_chat_model_of_format_7_replies_and_scores_as_it_did():
+    path = Path(__file__).with_name("format_7_chat.npz")
+    Path("new.jsonl").write_text('{"prompt": "so good", "completion": "yes"}')
+    assert netcli("predict", path, "new.jsonl", *REFERENCE).stdout.split() == ["prediction", "yes"]
+    scores = netcli_json("eval", path, "--data", "new.jsonl", *REFERENCE)["metrics"]
+    assert scores["loss"] == pytest.approx(0.124895, rel=1e-4)
 
 
 def test_outputs_too_large_to_keep_get_like_intervals(monkeypatch):

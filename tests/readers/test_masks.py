@@ -353,3 +353,12 @@ def test_a_warm_start_keeps_the_earlier_classes(before, after):
     pairs(grey(0, 50, 99), after, start=20)
     train("", "--set", "train.init_from=earlier")
     assert TrainedModel.read(Path("run")).model.preprocessor.targets[0].classes == ("0", "50", "99")
+
+
+def test_a_model_of_format_7_scores_as_it_did():
+    for number in range(8):
+        for folder in PAIR.values():
+            save(colour(regions(number)), f"{folder}/{number}.png")
+    path = Path(__file__).with_name("format_7_masks.npz")
+    scores = netcli_json("eval", path, "--data", "all", *REFERENCE)["metrics"]
+    assert scores == pytest.approx({"loss": 0.01003624, "iou": 1, "accuracy": 1}, rel=1e-4)

@@ -60,6 +60,13 @@ PREDICTIONS = {
             ["005", "a", 0.7561951, 0.2438049, 123.87131],
         ],
     ),
+    7: (
+        ROWS,
+        [
+            ["000", "a", 0.616589, 0.383411, 121.328655],
+            ["005", "a", 0.7357809, 0.2642191, 119.596022],
+        ],
+    ),
 }
 HELD_OUT_DIGESTS = {
     "table": (
@@ -198,6 +205,11 @@ def test_a_held_out_file_is_known_by_its_digest_in_format_3(name):
 def test_a_format_2_run_can_be_extended(tmp_path):
     assert netcli_json(*make_run_folder(2, tmp_path), "--set", "train.steps=24")["steps"] == 24
     assert [row["epoch"] for row in epochs(tmp_path / "run")] == [11, 12]
+
+
+def test_a_format_7_run_can_be_extended_without_its_published_model(tmp_path):
+    netcli(*make_run_folder(7, tmp_path), "--set", "train.steps=24")
+    assert Checkpoint.read(tmp_path / "run/last.npz").step == 24
 
 
 def test_format_4_is_calibrated_only_once_it_is_resumed_with_the_new_default(tmp_path):
