@@ -273,7 +273,7 @@ def test_an_invalid_embedding_index_raises_index_fault(index):
 WITH_WEIGHTS = {
     name: arguments
     for name, _, arguments, _ in CASES
-    if "pool" not in name and name not in ("embedding", "flatten", "upsample")
+    if "pool" not in name and name not in ("embedding", "flatten", "parameter", "upsample")
 }
 
 
