@@ -55,15 +55,29 @@ class Jackknife:
         bounds = LOSS_BOUNDS if (losses >= 0).all() else (-math.inf, math.inf)
         return _within(bounds, float(losses.mean()), self.mean_margin(losses))
 
-    def block_intervals(self, metrics: Metrics, blocks: Sequence[Metrics]) -> dict[str, Interval]:
-        """Return intervals from the spread of each block's own metrics, if no rows are `kept`."""
-        found = {}
+    def block_intervals(
+        self, metrics: Metrics, blocks: Sequence[MetricTotals]
+    ) -> dict[str, Interval]:
+        """Return intervals from each block's own metrics, if no rows are `kept`.
+
+        A metric is taken for the mean of its blocks', by their sizes: a geometric mean if it has
+        no upper bound. That is exact for accuracy and perplexity.
+        """
+        found, results = {}, [each.result() for each in blocks if each.rows]
+        sizes = np.array([each.rows for each in blocks if each.rows])
         for name, value in metrics.items():
-            if (declared := find_metric(name)) and isinstance(value, float) and len(blocks) > 1:
-                margin = _margin(np.array([each[name] for each in blocks])) / (len(blocks) - 1)
-                if ends := _within(declared.bounds, value, margin):
-                    found[name] = ends[0], min(ends[1], declared.bounds[1])
-        return found
+            if (declared := find_metric(name)) and isinstance(value, float):
+                values = np.array([each[name] for each in results])
+                is_geometric = declared.bounds == (0, math.inf) and (values > 0).all()
+                sums = sizes * (np.log(values) if is_geometric else values)
+                partial = (sums.sum() - sums) / (sizes.sum() - sizes)
+                margin = _margin(np.exp(partial) if is_geometric else partial)
+                if declared.bounds != (0, 1) or math.isnan(value):
+                    found[name] = _within(declared.bounds, value, margin)
+                else:
+                    trials = _trials(value, margin) or self.units
+                    found[name] = wilson(value, min(trials, sizes.sum()))
+        return {name: interval for name, interval in found.items() if interval}
 
     def intervals(
         self,
@@ -90,8 +104,7 @@ class Jackknife:
                 found[name] = _within(declared.bounds, value, margin)
             elif declared.counts_rows and (are_trials or not margin > 0):
                 found[name] = wilson(value, self.units)
-            elif margin > 0 and 0 < value < 1:  # as many trials as would be this uncertain
-                trials = value * (1 - value) * (Z / margin) ** 2
+            elif trials := _trials(value, margin):
                 found[name] = wilson(value, min(trials, len(self.blocks) * expected[0].size))
             else:  # no row moves a perfect score, which rests on the rarest class
                 found[name] = wilson(value, min(self.units, _rarest_count(target, expected)))
@@ -116,6 +129,11 @@ def _margin(partial: Array) -> float:
     if (count := len(partial := partial[np.isfinite(partial)])) < 2:
         return math.nan
     return student_t(count - 1) * math.sqrt((count - 1) * partial.var())
+
+
+def _trials(fraction: float, margin: float) -> float:
+    """Return how many trials would leave a fraction this uncertain, or 0 if that is unknown."""
+    return fraction * (1 - fraction) * (Z / margin) ** 2 if margin > 0 else 0
 
 
 def _within(bounds: Interval, value: float, margin: float) -> Interval | None:

@@ -172,8 +172,7 @@ class Scorer:
             if outcome.kept:
                 found = jackknife.intervals(metrics, new_totals, each.target, *outcome.kept[at])
             else:
-                blocks = [totals.result() for totals in outcome.by_block[at].values()]
-                found = jackknife.block_intervals(metrics, blocks)
+                found = jackknife.block_intervals(metrics, [*outcome.by_block[at].values()])
             by_target.append(found)
         phases = [outcome.row_losses[x] for x in objective.losses]
         own = [jackknife.loss_interval(outcome.row_losses[x]) for x in self.scoring.target_losses]

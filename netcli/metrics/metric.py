@@ -128,7 +128,8 @@ class MetricTotals:
             self._metrics.append(found)
         kinds = dict.fromkeys(each.statistic for each in self._metrics)
         self._statistics = {kind: kind(target, threshold) for kind in kinds}
-        self._target, self._has_rows = target, False
+        self._target = target
+        self.rows = 0  # those scored so far, which for a text are tokens
 
     def statistic(self, kind: type[StatisticClass]) -> StatisticClass:
         """Return a statistic that one of the metrics is computed from."""
@@ -141,11 +142,11 @@ class MetricTotals:
         for start in range(0, len(outputs), rows):
             for statistic in self._statistics.values():
                 statistic.add(outputs[start : start + rows], expected[start : start + rows])
-            self._has_rows = True
+        self.rows += len(outputs)
 
     @np.errstate(all="ignore")
     def result(self) -> dict[str, Any]:
-        if not self._has_rows:
+        if not self.rows:
             return {each.name: math.nan for each in self._metrics}
         values = (
             (x, x.function(*self._statistics[x.statistic].arguments())) for x in self._metrics

@@ -133,11 +133,12 @@ def class_of(name: str) -> str:
 def require_classes(names: Sequence[str], path: Path, noun: str) -> None:
     """Raise unless these files lie in folders that may be classes. `noun` says what one is."""
     if not names:
+        masks = " or the folders `images` and `masks`" * (noun == "image")
         raise input_error(
             f"{noun}s take their classes from folders, but here are no folders of {noun}s",
             Place(str(path)),
-            help="give a folder that holds one folder for each class, or a table with a column of "
-            f"targets; {NO_TARGET_HINT}",
+            help=f"give a folder that holds one folder for each class{masks}, or a table with a "
+            f"column of targets; {NO_TARGET_HINT}",
         )
     folders = sorted(set(map(class_of, names)))
     if {name.lower() for name in folders} <= SPLIT_NAMES and all(n.count("/") > 1 for n in names):

@@ -174,15 +174,18 @@ def test_a_chat_model_of_format_7_replies_and_scores_as_it_did():
     assert scores["loss"] == pytest.approx(0.124895, rel=1e-4)
 
 
-def test_outputs_too_large_to_keep_get_like_intervals(monkeypatch):
-    (
-        write_chats(count=300),
-        netcli("train", chat_config(data="test: 0.5", train="steps: 8"), *REFERENCE),
-    )
-    kept = netcli_json("eval", "runs/config", *REFERENCE)["intervals"]["perplexity"]
+def test_outputs_too_large_to_keep_get_the_same_interval(monkeypatch):
+    write_chats(), netcli("train", chat_config(train="steps: 30"), *REFERENCE)
+    said = ["yes" * 6] * 10 + ["no"] * 9 + ["\u00f6"]  # a short one has a vast perplexity
+    lines = (json.dumps({"prompt": f"q{at}", "completion": x}) for at, x in enumerate(said))
+    Path("new.jsonl").write_text("\n".join(lines))
+    command = ("eval", "runs/config", "--data", "new.jsonl", *REFERENCE)
+    kept = netcli_json(*command)["intervals"]
     monkeypatch.setattr(intervals, "MAX_KEPT_WIDTH", 0)
-    by_block = netcli_json("eval", "runs/config", *REFERENCE)["intervals"]["perplexity"]
-    assert by_block != kept and np.ptp(by_block) == pytest.approx(np.ptp(kept), rel=0.3)
+    by_block = netcli_json(*command)["intervals"]
+    assert by_block["perplexity"] == pytest.approx(kept["perplexity"], rel=1e-4)
+    (low, high), (wide_low, wide_high) = by_block["accuracy"], kept["accuracy"]
+    assert wide_low < low < high < wide_high  # which takes a whole conversation for one trial
 
 
 OWN = "[embedding: 8, position_embedding, residual: [layer_norm, attention: {%s}], gelu, head]"
