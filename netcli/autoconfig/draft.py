@@ -102,3 +102,8 @@ def steps_for(rows: int, epochs: int, batch_size: int, low: int, high: int) -> i
 
 def one_or_all(values: list[Any]) -> Any:
     return values[0] if len(values) == 1 else values
+
+
+def rounded(value: float, digits: int) -> float:
+    """Keep so many significant digits, for a number that a config will show."""
+    return float(f"{value:.{digits}g}")

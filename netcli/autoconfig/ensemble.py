@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from netcli.autoconfig.draft import by_size, flow, model_section
+from netcli.autoconfig.draft import by_size, flow, model_section, rounded
 from netcli.encoders.embedding import WEIGHTED_SUFFIX
 
 BATCH_SIZES = {0: 64, 2000: 128, 8000: 256, 200_000: 512}  # by the fewest rows
@@ -116,7 +116,7 @@ class Recipe:
         length = min(self.length, 1) if member.is_brief else self.length
         if member.kind == "ngrams" or self.shape.is_text:
             length = min(self.length, 2) * TEXT_LENGTH
-        return max(MIN_STEPS, int(_rounded(length * rows / self.batch_size, 2)))
+        return max(MIN_STEPS, int(rounded(length * rows / self.batch_size, 2)))
 
     def written(self, comment: str = "") -> str:
         """Return the config's sections after `data`."""
@@ -166,7 +166,7 @@ class Recipe:
         if self.shape.texts and not member.text_rate:
             train["freeze"] = [NGRAM_TABLES]
         if member.kind == "linear" and not self.shape.is_text:
-            train |= dict.fromkeys(("l1", "l2"), _rounded(PENALTY / self.shape.rows, 1))
+            train |= dict.fromkeys(("l1", "l2"), rounded(PENALTY / self.shape.rows, 1))
         if self.steps(member) != self.steps(first):
             train["steps"] = self.steps(member)
         changes = {"model": f"[{', '.join(self._layers(member))}]", "train": flow(train)}
@@ -178,12 +178,8 @@ class Recipe:
         if member.kind == "ngrams":  # each of many outputs has a small part of the gradient
             rate = member.rate * math.sqrt(shape.outputs * self.batch_size / TEXT_BATCH_SIZE)
             rate *= 1 if shape.has_classes else NUMBER_RATE
-            return {"momentum": {"lr": _rounded(min(rate, MAX_TEXT_RATE), 2)}}
+            return {"momentum": {"lr": rounded(min(rate, MAX_TEXT_RATE), 2)}}
         arguments: dict[str, Any] = {"lr": member.rate, "weight_decay": member.weight_decay}
         if shape.texts and member.text_rate not in (0, member.rate):
             arguments["lr"] = {"default": member.rate, NGRAM_TABLES: member.text_rate}
         return {"adamw": arguments | ({"beta2": 0.95} if member.kind == "realmlp" else {})}
-
-
-def _rounded(value: float, digits: int) -> float:
-    return float(f"{value:.{digits}g}")

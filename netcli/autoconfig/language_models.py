@@ -19,7 +19,7 @@ from netcli.autoconfig.backbones import (
     time_note,
     written_name,
 )
-from netcli.autoconfig.draft import Draft, Setting, flow
+from netcli.autoconfig.draft import Draft, Setting, flow, rounded
 from netcli.autoconfig.request import Request
 from netcli.data.kinds.conversations import MAX_DEFAULT_CONTEXT
 from netcli.data.kinds.text import SUBWORD_CONTEXT, read_text
@@ -97,9 +97,8 @@ def draft_for_language_model(request: Request) -> Draft:
             )
         samples, least = tokens // length, 0.0
         data.append(Setting("context", length, "the tokens that it sees at once"))
-    fraction = float(
-        f"{min(MAX_HELD_OUT_FRACTION, max(least, HELD_OUT_TOKENS / (samples * length))):.2g}"
-    )
+    wanted = max(least, HELD_OUT_TOKENS / (samples * length))
+    fraction = rounded(min(MAX_HELD_OUT_FRACTION, wanted), 2)
     batch_size = max(1, min(BATCH_TOKENS // length, MAX_BATCH_TOKENS // longest, MAX_BATCH_SIZE))
 
     workload = Workload(published, (length,), predicts_tokens=True)

@@ -3,7 +3,7 @@
 import os
 import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -230,6 +230,10 @@ class Checkpoint:
             if must_be_finite and not np.isfinite(array).all():
                 raise input_error(f"this checkpoint is damaged: {name} is not finite", place)
         return {name: np.require(self.arrays[name], requirements="C") for name in templates}
+
+    def arrays_of(self, states: Iterable[Node]) -> dict[str, Array]:
+        """Return `arrays_like` for these variables, by their names."""
+        return self.arrays_like({state.attributes["name"]: state for state in states})
 
     def write(self, file: IO[bytes], folder: Path) -> None:
         targets, graphs = self.preprocessor.targets, self.config.onnx_files.by_cut

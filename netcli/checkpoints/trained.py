@@ -54,9 +54,8 @@ class TrainedModel:
         arrays = dict(saved.arrays)
         for network in self.model.pretrained_networks():
             for weight, a, b, scale in network.modules.adapters.values():
-                named = {x.attributes["name"]: x for x in (weight, a, b)}
-                (name, base), (_, down), (_, up) = saved.arrays_like(named).items()
-                arrays = {key: x for key, x in arrays.items() if key not in named}
+                (name, base), (a_name, down), (b_name, up) = saved.arrays_of((weight, a, b)).items()
+                del arrays[name], arrays[a_name], arrays[b_name]
                 arrays[name] = base + scale * np.einsum("ir,ro->io", down, up)
         return TrainedModel.of(replace(saved, arrays=arrays, config=config))
 
@@ -68,11 +67,8 @@ class TrainedModel:
     def weights_for(self, program: Program, backbones: Sequence[Backbone] = ()) -> dict[str, Array]:
         """Return the validated weights and calibration that `program` and `backbones` read."""
         states = (state for each in backbones for state in each.network.states)
-        named = {node.attributes["name"]: node for node in (*variables_of(program), *states)}
-        return self.checkpoint.arrays_like(
-            {
-                name: node
-                for name, node in named.items()
-                if name.startswith(("weights/", CALIBRATION))
-            }
+        return self.checkpoint.arrays_of(
+            node
+            for node in (*variables_of(program), *states)
+            if node.attributes["name"].startswith(("weights/", CALIBRATION))
         )

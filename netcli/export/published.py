@@ -113,8 +113,7 @@ def _chosen(trained: TrainedModel, layers: Sequence[str]) -> PretrainedNetwork:
 
 
 def _arrays(trained: TrainedModel, states: Sequence[Node]) -> dict[Node, Array]:
-    found = trained.checkpoint.arrays_like({x.attributes["name"]: x for x in states})
-    return dict(zip(states, found.values(), strict=True))
+    return dict(zip(states, trained.checkpoint.arrays_of(states).values(), strict=True))
 
 
 def _tokenizer_files(trained: TrainedModel, network: PretrainedNetwork) -> dict[str, bytes]:

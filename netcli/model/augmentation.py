@@ -18,18 +18,12 @@ from netcli.spec.images import AugmentSpec
 DEFAULT_FRACTIONS = {"crop": 1 / 8, "shift": 1 / 16, "cutout": 1 / 4}
 
 
-def augment(x: Node, spec: AugmentSpec) -> Node:
+def augment(x: Node, masks: Mapping[str, Node], spec: AugmentSpec) -> tuple[Node, dict[str, Node]]:
     """Augment each image of `x`, of shape (batch, height, width, channels), independently.
 
-    The order is rotate, flip, shift, crop, cutout.
+    The order is rotate, flip, shift, crop, cutout. `masks` move with the images, and a pixel that
+    is blanked is ignored.
     """
-    return augment_with_masks(x, {}, spec)[0]
-
-
-def augment_with_masks(
-    x: Node, masks: Mapping[str, Node], spec: AugmentSpec
-) -> tuple[Node, dict[str, Node]]:
-    """Augment the images, and move their masks with them. A pixel that is blanked is ignored."""
     if x.ndim != 4:
         raise ShapeError(
             "augment needs images of shape (height, width, channels), but the input's shape is "

@@ -4,7 +4,7 @@ from netcli.data import Preprocessor
 from netcli.encoders import Input
 from netcli.errors import input_error
 from netcli.graph import Node, ShapeError
-from netcli.model.augmentation import augment_with_masks
+from netcli.model.augmentation import augment
 from netcli.nn import Scope
 from netcli.spec import Config
 
@@ -18,7 +18,7 @@ def decode_input(
     """
     if scope.is_training and config.spec.data.augment and stored.reads_arrays and values.ndim == 4:
         try:
-            values, moved = augment_with_masks(values, masks, config.spec.data.augment)
+            values, moved = augment(values, masks, config.spec.data.augment)
         except ShapeError as error:
             raise input_error(str(error), config.document.place("data", "augment")) from None
         masks |= moved

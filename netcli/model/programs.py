@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netcli import ops
+from netcli.backends import variables_of
 from netcli.compiler.reorder import reorder
 from netcli.data import Preprocessor, Split
 from netcli.encoders import Target
@@ -219,7 +220,7 @@ class Model:
 
 
 def _backbones_read(program: Program, forward: Forward) -> list[Backbone]:
-    names = {x.attributes["name"] for x in topological(program.outputs) if x.op is variable}
+    names = {x.attributes["name"] for x in variables_of(program)}
     return [x for key, x in forward.backbones.items() if f"batch/features/{key}" in names]
 
 

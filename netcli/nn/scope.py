@@ -89,9 +89,10 @@ class VariableRegistry:
         """Return initial values, each seeded by its name, so that a new layer changes no others."""
         arrays = {}
         for node, initialiser in self.initialisers.items():
-            if given and (name := node.attributes["name"]) in given:
+            name = node.attributes["name"]
+            if given and name in given:
                 arrays[name] = given[name]
-            elif (name := node.attributes["name"]) not in skipped:
+            elif name not in skipped:
                 random = np.random.default_rng([seed, *name.encode()])
                 arrays[name] = np.asarray(initialiser(random, node.shape), node.dtype)
         return arrays

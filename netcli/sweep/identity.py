@@ -86,9 +86,10 @@ def model_digests(config: Config) -> dict[str, str]:
     for layer, _, place in config.imports:
         name = f"{layer.path}, up to `{layer.output}`," if layer.output else str(layer.path)
         digests[name] = config.onnx_files.imported(layer, place).digest
-    for each in config.pretrained:
+    for each in config.pretrained:  # an ensemble's members mostly repeat one model
         published = config.published.get(each.layer.name, each.item.place)
-        digests[published.name] = Weights.of(published).digest()
+        if published.name not in digests:
+            digests[published.name] = Weights.of(published).digest()
     if (start := config.spec.train.init_from) and isinstance(start.path, Path):
         with open_file(checkpoint_path(start.path)) as file:
             digests[str(start.path)] = hashlib.file_digest(file, "sha256").hexdigest()

@@ -105,13 +105,10 @@ def load_resumed(config: Config, saved: Checkpoint, ranks: Ranks) -> Project:
             raise _changed_data_error("train", config, saved) from None
         raise
     # The published weights are not needed again, unless an ensemble starts another network.
-    states = [x for each in project.parts.values() for x in each.training.forward.frozen_states]
-    project.frozen.take_weights(saved.arrays_like({x.attributes["name"]: x for x in states}))
+    frozen = {x for each in project.parts.values() for x in each.training.forward.frozen_states}
+    project.frozen.take_weights(saved.arrays_of(frozen))
     own = [] if project.members else project.training.forward.pretrained.values()
-    states = [
-        x for each in own for x in each.states if x not in project.training.forward.frozen_states
-    ]
-    start = saved.arrays_like({x.attributes["name"]: x for x in states})
+    start = saved.arrays_of(x for each in own for x in each.states if x not in frozen)
     return replace(project, warm_start=WarmStart(start)) if start else project
 
 

@@ -48,6 +48,7 @@ class Trainer:
         _require_valid_held_out_targets(project)
         start = time.perf_counter()
         require_memory(project, backend)
+        self._frozen = {x.attributes["name"] for x in training.forward.frozen_states}
         self._steps: Sequence[Executable] = ()
         self._load_steps()
         self._step_groups = np.full(self.batching.steps_in_epoch, -1)
@@ -58,7 +59,6 @@ class Trainer:
         order = self.batching.order
         arrays["data/order"] = backend.store(np.zeros(order.shape, order.dtype))
         arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
-        self._frozen = {x.attributes["name"] for x in training.forward.frozen_states}
         arrays |= {name: project.frozen.weights[name] for name in self._frozen}
         self.arrays = backend.resident(arrays)
         self._loss_reset_step = self._shuffled_epoch = 0
@@ -89,8 +89,7 @@ class Trainer:
         rows = self.ranks.shard_range(self.batching.batch_size)
         arrays["settings/shard_start"][...] = rows.start
         start = self.ranks.run_and_broadcast(lambda: self.project.warm_start.arrays)
-        frozen = {state.attributes["name"] for state in training.forward.frozen_states}
-        return arrays | training.variables.initial_arrays(seed, start, frozen)
+        return arrays | training.variables.initial_arrays(seed, start, self._frozen)
 
     @cached_property
     def scorer(self) -> Scorer:

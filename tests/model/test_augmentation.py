@@ -19,7 +19,7 @@ ROWS = 2000
 
 def apply_augment(images, changes, device="reference"):
     spec = AugmentSpec.model_validate(changes)
-    return netcli.jit(lambda x: augment(x, spec), device=device)(images)
+    return netcli.jit(lambda x: augment(x, {}, spec)[0], device=device)(images)
 
 
 def numbered(height, width, channels=2):

@@ -41,6 +41,7 @@ class Conversations(Text):
     samples_are_rows = True
     run = 1
     splits: ClassVar[tuple[str, ...]] = ("random", "time")
+    split_rule = "conversations are split at random, or in order"
 
     def accepts(self, data: DataSpec) -> bool:
         is_json = isinstance(data.train, FileSource) and suffix_of(data.train.path) in SUFFIXES

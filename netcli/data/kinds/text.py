@@ -42,6 +42,7 @@ class Text(IndependentRows):
     samples_are_rows = False
     run = 128
     splits: ClassVar[tuple[str, ...]] = ("time",)  # that a config may name
+    split_rule = "a text is split in order, so that no sample crosses into another split"
 
     def accepts(self, data: DataSpec) -> bool:
         """A `.txt` file is a table once the config speaks of its columns."""
@@ -80,11 +81,7 @@ class Text(IndependentRows):
                 f"a text's `tokenizer` takes no `{key}`", locate("tokenizer"), help=hint
             )
         if data.split not in (None, *self.splits):
-            message = "a text is split in order, so that no sample crosses into another split"
-            message = (
-                message if self.is_ordered else "conversations are split at random, or in order"
-            )
-            raise input_error(message, locate("split"), help="remove `split`")
+            raise input_error(self.split_rule, locate("split"), help="remove `split`")
         return Schema({}, [], ())
 
     def prepare(self, rows: Rows, targets: Sequence[Target], trained: Preprocessor | None) -> Rows:
