@@ -31,7 +31,10 @@ def _workloads(names: tuple[str, ...]) -> list[Workload]:
 
 @click.command(context_settings={"show_default": True}, epilog=f"Models: {', '.join(WORKLOADS)}.")
 @click.argument(
-    "models", nargs=-1, type=click.Choice(list(CHOICES)), metavar="[MODEL|yardsticks|general]..."
+    "models",
+    nargs=-1,
+    type=click.Choice(list(CHOICES)),
+    metavar="[MODEL|yardsticks|large|general]...",
 )
 @click.option(
     "--only",

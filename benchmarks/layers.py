@@ -85,6 +85,19 @@ class Pool(Layer):
         return (height // self.window[0], width // self.window[1], channels)
 
 
+@dataclass(frozen=True)
+class SlidingMaxPool(Layer):
+    """Max pooling over square windows that overlap."""
+
+    size: int
+    stride: int
+    padding: int
+
+    def output_shape(self, shape: Shape) -> Shape:
+        sizes = [(size + 2 * self.padding - self.size) // self.stride + 1 for size in shape[:-1]]
+        return (*sizes, shape[-1])
+
+
 class GlobalAveragePool(Layer):
     def output_shape(self, shape: Shape) -> Shape:
         return shape[-1:]

@@ -62,6 +62,12 @@ def pool(layer: layers.Pool, x: Array) -> Array:
     return windows.max(axis=(2, 4)) if layer.kind == "max" else windows.mean(axis=(2, 4))
 
 
+def sliding_max_pool(layer: layers.SlidingMaxPool, x: Array) -> Array:
+    window, strides = ((1, length, length, 1) for length in (layer.size, layer.stride))
+    padding = [(0, 0), *[(layer.padding, layer.padding)] * 2, (0, 0)]
+    return lax.reduce_window(x, -jnp.inf, lax.max, window, strides, padding)
+
+
 def normalise(weights: Weights, x: Array, axes: tuple[int, ...]) -> Array:
     scale, bias = weights
     return jax.nn.standardize(x, axes, epsilon=EPSILON) * scale + bias

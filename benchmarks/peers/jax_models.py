@@ -79,6 +79,8 @@ def apply(layer: Layer, weights: Tree, x: Array, key: Array) -> Array:
             return jax_layers.convolve(layer, weights, x)
         case layers.Pool():
             return jax_layers.pool(layer, x)
+        case layers.SlidingMaxPool():
+            return jax_layers.sliding_max_pool(layer, x)
         case layers.GlobalAveragePool():
             return x.mean(axis=tuple(range(1, x.ndim - 1)))
         case layers.Flatten() | layers.PixelsAsSequence():

@@ -35,6 +35,8 @@ def build(layer: Layer, shape: Shape) -> nn.Module:
             return nn.Conv2d(channels, filters, kernel, stride, padding, groups=groups, bias=bias)
         case layers.Pool(kind, window):
             return nn.MaxPool2d(window) if kind == "max" else nn.AvgPool2d(window)
+        case layers.SlidingMaxPool(size, stride, padding):
+            return nn.MaxPool2d(size, stride, padding)
         case layers.GlobalAveragePool() if is_image:
             # Unlike that of a plain mean, this gradient keeps the memory format.
             return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())

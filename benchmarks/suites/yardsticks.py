@@ -5,27 +5,12 @@ from benchmarks.layers import (
     Dropout,
     Flatten,
     GlobalAveragePool,
-    Layer,
     Recurrent,
-    Residual,
     chain,
 )
 from benchmarks.suites import blocks
 from benchmarks.suites.blocks import RELU, normalised_convolution
 from benchmarks.workloads import Workload
-
-
-def _resnet_block(filters: int, stride: int) -> Layer:
-    body = chain(
-        normalised_convolution(filters, 3, stride), RELU, normalised_convolution(filters, 3)
-    )
-    shortcut = chain() if stride == 1 else normalised_convolution(filters, 1, stride)
-    return chain(Residual(body, shortcut), RELU)
-
-
-def _resnet_stage(filters: int, stride: int) -> Layer:
-    return chain(_resnet_block(filters, stride), *[_resnet_block(filters, stride=1)] * 2)
-
 
 CNN = chain(
     *(chain(blocks.convolution(filters, 5), blocks.pooled_relu()) for filters in (32, 64)),
@@ -38,9 +23,9 @@ CNN = chain(
 RESNET = chain(
     normalised_convolution(16, 3),
     RELU,
-    _resnet_stage(16, stride=1),
-    _resnet_stage(32, stride=2),
-    _resnet_stage(64, stride=2),
+    blocks.resnet_stage(16, stride=1, depth=3),
+    blocks.resnet_stage(32, stride=2, depth=3),
+    blocks.resnet_stage(64, stride=2, depth=3),
     GlobalAveragePool(),
     Dense(10),
 )
