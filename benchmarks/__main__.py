@@ -34,7 +34,7 @@ def _workloads(names: tuple[str, ...]) -> list[Workload]:
     "models",
     nargs=-1,
     type=click.Choice(list(CHOICES)),
-    metavar="[MODEL|yardsticks|large|general]...",
+    metavar="[MODEL|SUITE]...",
 )
 @click.option(
     "--only",

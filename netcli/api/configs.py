@@ -1,5 +1,6 @@
 """Build configs and data sources from Python values."""
 
+import functools
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -69,7 +70,15 @@ def build_config(
 def build_source(data: object) -> Source:
     """Return the validated source for a path, a dict, arrays or a data frame."""
     fields, content = split_in_memory(data, "data")
+    if content and fields == {"path": "<data>"}:
+        return attach_in_memory(_source_without_options(), content)
     return attach_in_memory(source_from_document(_to_document(fields, "data")), content)
+
+
+@functools.cache
+def _source_without_options() -> Source:
+    """Parsing this each time would take longer than predicting a row."""
+    return source_from_document(_to_document({"path": "<data>"}, "data"))
 
 
 def _apply_python_override(document: Document, key: str, value: object) -> None:

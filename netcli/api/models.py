@@ -1,6 +1,5 @@
 """`load` and `Model`: make predictions from a checkpoint."""
 
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,15 +12,15 @@ from netcli.api.configs import PathLike, build_source
 from netcli.api.messages import load_checked_backend, python_errors, warn
 from netcli.api.sources import is_pandas
 from netcli.checkpoints.trained import TrainedModel
-from netcli.encoders import ClassTarget
+from netcli.errors import InputError
 from netcli.evaluation.decisions import Costs
 from netcli.graph import Array
+from netcli.inference.array_predictor import ArrayPredictor
+from netcli.inference.labels import with_typed_labels
 from netcli.inference.next_token import AnyPredictor, predictor_for
 from netcli.inference.options import PredictOptions
 from netcli.inference.outputs import Columns, concatenate_chunks, flatten_columns
 from netcli.system.extras import from_extra
-
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class Predictions(dict[str, Array]):
@@ -51,6 +50,7 @@ class Model:
         with python_errors():
             self._trained = TrainedModel.read(Path(checkpoint))
         self._predictors: dict[tuple[object, ...], AnyPredictor] = {}
+        self._array_predictors: dict[tuple[object, ...], ArrayPredictor | None] = {}
 
     def __repr__(self) -> str:
         return f"<netcli.Model of {self.checkpoint}>"
@@ -77,6 +77,16 @@ class Model:
         `data` is a path, any other source, arrays or a data frame. The options are those of `netcli
         predict`. The compiled program is cached for later calls.
         """
+        has_limits = threshold is not None or costs is not None or interval is not None
+        is_plain = not (has_limits or outputs or explain or history)
+        if (
+            is_plain
+            and type(data) is np.ndarray
+            and (found := self._by_array(data, device, threads))
+        ):
+            if found[1]:
+                warn(found[1])
+            return Predictions(found[0])
         names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
         with python_errors(), execution_lock:
             pair = None if costs is None else Costs.parse(costs)
@@ -84,18 +94,33 @@ class Model:
             source = build_source(data)
             if (key := (device, threads, *names)) not in self._predictors:
                 backend = load_checked_backend(device, threads)
-                self._predictors[key] = predictor_for(self._trained, backend, names)
+                self._predictors[key] = predictor_for(self._trained, backend, names, True)
             predictor = self._predictors[key]
             batches = list(predictor.predict(source, options))
         warn(warning for each in batches for warning in each.warnings)
         # Python has no summary, and a caller must know if the file has rows with no prediction.
         warn(x for x in batches[-1].decisions if x.startswith("left out"))
-        columns = concatenate_chunks(batches)
-        for name, target in predictor.targets.items():
-            if isinstance(target, ClassTarget):
-                columns[name] = _restore_label_type(columns[name], target.classes)
+        columns = with_typed_labels(concatenate_chunks(batches), predictor.targets)
         has_index = is_pandas(data) and not self._trained.model.preprocessor.window
         return Predictions(columns, getattr(data, "index", None) if has_index else None)
+
+    def _by_array(
+        self, data: Array, device: str, threads: int | None
+    ) -> tuple[Columns, list[str]] | None:
+        try:
+            with execution_lock:
+                if (key := (device, threads)) not in self._array_predictors:
+                    self._array_predictors[key] = self._array_predictor(device, threads)
+                predictor = self._array_predictors[key]
+                return predictor.predict(data) if predictor else None
+        except (InputError, OSError):
+            with python_errors():  # only now, as entering it takes a tenth of a small call
+                raise
+
+    def _array_predictor(self, device: str, threads: int | None) -> ArrayPredictor | None:
+        if not ArrayPredictor.suits(self._trained):
+            return None
+        return ArrayPredictor(self._trained, load_checked_backend(device, threads), build_source)
 
     def serve(
         self,
@@ -122,15 +147,3 @@ def load(checkpoint: PathLike) -> Model:
 
 def _announce(url: str) -> None:
     print(f"Serving at {url}/predict.", file=sys.stderr, flush=True)
-
-
-def _restore_label_type(labels: Array, classes: Sequence[str]) -> Array:
-    """Convert labels to integers or booleans, if all the classes are of that type.
-
-    Classes are stored as strings, which would never compare equal to the caller's own values.
-    """
-    if all(map(_INTEGER.fullmatch, classes)):
-        return labels.astype(np.int64)
-    if sorted(map(str.lower, classes)) == ["false", "true"]:
-        return np.asarray(np.strings.lower(labels) == "true")
-    return labels

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from netcli.errors import listed
-from netcli.graph import Array, Node, Origin, Program, topological, variable
+from netcli.graph import Array, DType, Node, Origin, Program, Shape, topological, variable
 from netcli.system import machine
 
 DEVICES = ("cpu", "cuda", "cuda:tf32", "reference")
@@ -89,12 +89,16 @@ def variables_of(program: Program) -> list[Node]:
 
 
 def array_of(node: Node, arrays: Arrays) -> Array:
-    """Return a variable's array, which must match it exactly, as kernels check no bounds."""
+    """Return a variable's array."""
     name = node.attributes["name"]
-    array = arrays[name]
-    if (array.shape, array.dtype) != (node.shape, node.dtype) or not array.flags.c_contiguous:
+    return checked_array(name, arrays[name], node.shape, node.dtype)
+
+
+def checked_array(name: str, array: Array, shape: Shape, dtype: DType) -> Array:
+    """Return `array`, which must match its variable exactly, as kernels check no bounds."""
+    if (array.shape, array.dtype) != (shape, dtype) or not array.flags.c_contiguous:
         raise ValueError(
-            f"{name} must be a contiguous {node.dtype} array of shape {node.shape}, "
+            f"{name} must be a contiguous {dtype} array of shape {shape}, "
             f"but is {array.dtype} of shape {array.shape}"
         )
     return array

@@ -14,7 +14,7 @@ MAX_BYTES = 512 << 20  # some 25,000 kernels, at up to 20 kB on average
 # The folder may also hold a user's files, so only these names are ours to delete.
 _GENERATION = re.compile(r"[0-9a-f]{24}")
 _KERNEL_FILE = re.compile(
-    r"""(kernel_[0-9a-f]{24})
+    r"""((?:kernel|plan)_[0-9a-f]{24})
     ( \.code | \.[0-9a-f]+\.partial
     | /(\1\.py | compiled | \d+\.partial | __pycache__/\1\..+)  # an older netcli's folder
     )""",

@@ -57,4 +57,4 @@ class _Commands(click.Group):
 def main() -> None:
     """Describe a network in YAML, point it at your data, and train it on compiled kernels."""
     # Imports and graphs allocate many objects but little garbage, so collect less often.
-    gc.set_threshold(100_000)
+    gc.set_threshold(700_000)

@@ -73,6 +73,13 @@ def train(
     as_json: bool,
 ) -> None:
     """Train a model, and score it beside a baseline."""
+    from netcli.backends.cpu.processes import compiling_ahead
+    from netcli.system.machine import usable_cores
+    from netcli.system.mpi.launchers import needs_mpi
+
+    if device == "cpu" and min(threads or 2, usable_cores()) > 1 and not needs_mpi():
+        click.get_current_context().with_resource(compiling_ahead())
+
     from netcli.backends import load_backend
     from netcli.checkpoints.locks import latest_run, locked_run_folder
     from netcli.training.cross_validation import fold_overrides

@@ -1,11 +1,12 @@
 """Groups stages into kernels. Stages that work row by row, such as a softmax's, form one kernel."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from netcli.compiler.fusion import MAX_OPERATIONS, Stage
 from netcli.compiler.loop_nests import LoopNest, build_nest, build_row_nest, count_rows
+from netcli.compiler.signatures import signature
 from netcli.graph import Node, Origin
 from netcli.graph.index import Counter, Index
 
@@ -66,6 +67,40 @@ class Kernel:
         return next(iter(self.nests[0].kept), None) if not self.is_tiny else None
 
 
+Renderer = Callable[[Kernel], RenderedKernel]
+
+
+def once_per_signature(
+    render: Renderer,
+) -> Renderer:
+    """Wrap `render` to reuse an earlier kernel's source, with this one's arrays."""
+    known: dict[Hashable, tuple[RenderedKernel, dict[Node, int]]] = {}
+
+    def rendered(kernel: Kernel) -> RenderedKernel:
+        key, numbers = signature(kernel.stages)
+        if (key := (key, *(nest.loops for nest in kernel.nests))) not in known:
+            known[key] = render(kernel), numbers
+        (code, first), own = known[key], [*numbers]
+        return replace(code, arguments={own[first[x]]: n for x, n in code.arguments.items()})
+
+    return rendered
+
+
+class _NestCache:
+    """Chooses loops once for all the stages of one signature."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, list[LoopNest]] = {}
+
+    def get(
+        self, stages: Sequence[Stage], build: Callable[[Sequence[Stage]], list[LoopNest]]
+    ) -> list[LoopNest]:
+        if (key := signature(stages)[0]) not in self._known:
+            self._known[key] = build(stages)
+            return self._known[key]
+        return [LoopNest(x, nest.loops) for x, nest in zip(stages, self._known[key], strict=False)]
+
+
 def group_stages(stages: Sequence[Stage], state: Collection[Node]) -> list[Kernel]:
     """Return kernels for `stages`, in a valid execution order.
 
@@ -75,12 +110,13 @@ def group_stages(stages: Sequence[Stage], state: Collection[Node]) -> list[Kerne
     kernels: list[Kernel] = []
     mergeable: set[int] = set()
     producer: dict[Node, int] = {}
+    nests = _NestCache()
     for stage in stages:
-        alone = Kernel([stage], [] if stage.is_tuned else [build_nest(stage)])
+        alone = Kernel([stage], [] if stage.is_tuned else nests.get([stage], _own_nests))
         is_mergeable = not stage.is_tuned and not any(result in state for result in stage.results)
         latest = max((producer[x] for x in stage.loads if x in producer), default=-1)
         for number in (latest, len(kernels) - 1) if is_mergeable else ():
-            if number in mergeable and (joined := _join(kernels[number], alone)):
+            if number in mergeable and (joined := _join(kernels[number], alone, nests)):
                 kernels[number] = joined
                 break
         else:
@@ -91,22 +127,29 @@ def group_stages(stages: Sequence[Stage], state: Collection[Node]) -> list[Kerne
     return kernels
 
 
-def _join(kernel: Kernel, other: Kernel) -> Kernel | None:
+def _join(kernel: Kernel, other: Kernel, nests: _NestCache) -> Kernel | None:
     """Return the two kernels as one, or None if they cannot be merged."""
     stages = kernel.stages + other.stages
     if sum(stage.operations for stage in stages) > MAX_OPERATIONS:
         return None
     if kernel.is_tiny and other.is_tiny:
         return Kernel(stages, kernel.nests + other.nests)
-    written = set(kernel.results)
-    rows = next((count_rows(stage) for stage in stages if stage.anchor is not None), 1)
-    if rows == 1 or written.isdisjoint(other.loads):
+    if set(kernel.results).isdisjoint(other.loads):
         return None
-    written.update(other.results)
-    nests = [nest for stage in stages if (nest := build_row_nest(stage, rows))]
-    if len(nests) == len(stages) and all(_is_row_local(nest, written) for nest in nests):
-        return Kernel(stages, nests)
-    return None
+    return Kernel(stages, found) if (found := nests.get(stages, _row_nests)) else None
+
+
+def _own_nests(stages: Sequence[Stage]) -> list[LoopNest]:
+    return [*map(build_nest, stages)]
+
+
+def _row_nests(stages: Sequence[Stage]) -> list[LoopNest]:
+    """Return nests that share their outer loop, or none if a stage would read another's row."""
+    written = {result for stage in stages for result in stage.results}
+    rows = next((count_rows(stage) for stage in stages if stage.anchor is not None), 1)
+    nests = [nest for stage in stages if rows > 1 and (nest := build_row_nest(stage, rows))]
+    is_valid = len(nests) == len(stages) and all(_is_row_local(nest, written) for nest in nests)
+    return nests if is_valid else []
 
 
 def _is_row_local(nest: LoopNest, written: Collection[Node]) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +15,13 @@ from netcli.compiler.block_loops import BlockLoop, BlockLoopPlanner, uses_of
 from netcli.compiler.collectives import bucket_all_reduces
 from netcli.compiler.fusion import Stage, copied, fuse, storage
 from netcli.compiler.fusion_groups import FusionGroup
-from netcli.compiler.kernels import Kernel, RenderedKernel, group_stages
+from netcli.compiler.kernels import (
+    Kernel,
+    RenderedKernel,
+    Renderer,
+    group_stages,
+    once_per_signature,
+)
 from netcli.compiler.loop_nests import build_nest
 from netcli.compiler.loops import Window, loop_programs, merge_loops, trim_loops
 from netcli.compiler.partial_sums import partial_sums
@@ -34,7 +40,7 @@ class Target:
     """What the compiler must know of a device."""
 
     lowering: Rules  # rewrites tuned ops into those that the device has kernels for
-    render: Callable[[Kernel], RenderedKernel]
+    render: Renderer
     threads: int | None  # that run fusion groups; None if each kernel gets the whole device
 
 
@@ -120,6 +126,7 @@ class LoopKernel(Kernel):
 
 def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
     """Compile `program` for `target`. For a loop's body, `iterations` is the trip count."""
+    target = replace(target, render=once_per_signature(target.render))
     # Lowering looks through its operands, so they are simplified first.
     program = program.with_results(expand_composites(program.results)).rewritten(simplify)
     program = program.rewritten(simplify | target.lowering | partial_sums)

@@ -176,7 +176,7 @@ class Loader(TrainingSource):
             if "stopping" not in parts:
                 raise
             # Too few rows for a window. The fold's last epoch counts, rather than its best.
-            parts["train"] = np.union1d(parts["train"], parts.pop("stopping"))
+            parts["train"] = np.sort(np.append(parts["train"], parts.pop("stopping")))
             record = replace(fitted.record, parts=parts_to_codes(parts, len(rows)))
             return self._encode(replace(fitted, parts=parts, record=record))
         own = {name: _with_groups(split, fitted.record.groups) for name, split in own.items()}

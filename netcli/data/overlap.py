@@ -6,7 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from netcli.data.copies import MAX_SAFE_REPEATS, count_distinct, is_among, repeated_fraction
+from netcli.data.copies import (
+    MAX_SAFE_REPEATS,
+    count_distinct,
+    is_among,
+    repeated_fraction,
+    sorted_distinct,
+)
 from netcli.data.dataset import Split
 from netcli.data.hashing import cell_keys, mix_into, row_hashes
 from netcli.data.kinds import kind_of
@@ -133,7 +139,7 @@ def rows_seen(
     validated = np.concatenate([parts.get(part, none) for part in ("stopping", "validation")])
     held = np.append(validated, parts.get("test", none))
     if run > 1:  # a refit learns the runs of rows that cross from one split to the next
-        held = np.union1d(held, parts["train"])
+        held = sorted_distinct(np.append(held, parts["train"]))
     held_out = seen.adding(structure.rows, hashes, held, none)
     seen = seen.adding(structure.rows, hashes, parts["train"], validated)
     if entity and entity.decides_target:

@@ -32,12 +32,17 @@ class Cells(NamedTuple):
         return Cells(column.name, own, encoder.missing(column), encoder.value_labels)
 
     @staticmethod
+    def has_features(shape: Sequence[int]) -> bool:
+        """Return whether rows of a tensor are short vectors, whose features are told apart."""
+        return len(shape) == 2 and shape[1] <= MAX_TENSOR_FEATURES
+
+    @staticmethod
     def of_tensor(
         name: str, columns: Sequence[str], rows: np.ndarray, at: np.ndarray
     ) -> Iterator["Cells"]:
         """Yield each feature of the encoded vectors `rows[at]`, or else each row's mean."""
         complete = np.zeros(len(at), bool)
-        if rows.ndim != 2 or rows.shape[1] > MAX_TENSOR_FEATURES:
+        if not Cells.has_features(rows.shape):
             means = np.array([rows[row].mean(dtype=np.float64) for row in at])
             yield Cells(f"mean of {name}", means, complete)
             return

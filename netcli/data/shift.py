@@ -147,13 +147,20 @@ def _change(profile: Profile, cells: Cells) -> tuple[float, str] | None:
     return _number_change(profile, np.sort(values)) if profile.quantiles else None
 
 
+def near_range(profile: Profile) -> tuple[float, float]:
+    """Return the bounds beyond which a median is a change, however few the rows."""
+    low, high = profile.quantiles[0], profile.quantiles[-1]
+    lowest, highest = low - (high - low), high + (high - low)
+    if low > 0 and high < FAR_RATIO**2 * low:
+        return max(lowest, low / FAR_RATIO), min(highest, FAR_RATIO * high)
+    return lowest, highest
+
+
 def _number_change(profile: Profile, ordered: np.ndarray) -> tuple[float, str] | None:
     """Kuiper's statistic sees a change of spread as well as a shift."""
-    low, high, count = profile.quantiles[0], profile.quantiles[-1], _weight(len(ordered), profile)
+    (low, high), count = near_range(profile), effective_rows(len(ordered), profile)
     median, distance = float(ordered[(len(ordered) - 1) // 2]), 1.0
-    is_far = not low - (high - low) <= median <= high + (high - low) or (
-        low > 0 and high < FAR_RATIO**2 * low and not low / FAR_RATIO <= median <= FAR_RATIO * high
-    )
+    is_far = not low <= median <= high
     if not is_far:
         if 2 * count < MIN_EVIDENCE:
             return None
@@ -178,7 +185,7 @@ def _number_change(profile: Profile, ordered: np.ndarray) -> tuple[float, str] |
 def _label_change(profile: Profile, cells: Cells) -> tuple[float, str] | None:
     """Compare the cells with known categories, since the encoder reports the others."""
     known = cells.values[cells.values >= 0].astype(np.intp)
-    if 2 * (count := _weight(len(known), profile)) < MIN_EVIDENCE:
+    if 2 * (count := effective_rows(len(known), profile)) < MIN_EVIDENCE:
         return None
     counts = np.bincount(known, minlength=len(cells.labels))
     fractions = counts.take(profile.labels, mode="clip") / len(known)
@@ -196,10 +203,10 @@ def _has_risen(rate: float, usual: float, rows: int, profile: Profile) -> bool:
         return False
     pairs = (rate, usual), (1 - rate, 1 - usual)
     divergence = sum(x * math.log(x / y) for x, y in pairs if x)
-    return _weight(rows, profile) * divergence >= MIN_RATE_EVIDENCE
+    return effective_rows(rows, profile) * divergence >= MIN_RATE_EVIDENCE
 
 
-def _weight(rows: int, profile: Profile) -> float:
+def effective_rows(rows: int, profile: Profile) -> float:
     """Return the effective size of a comparison of so many new rows with the training rows."""
     count = rows / profile.cluster_size
     return count * profile.rows / (count + profile.rows)

@@ -200,16 +200,18 @@ _interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
 
 def _node_key(op: Op[Any], inputs: Sequence[Node], attributes: Mapping[str, Any]) -> Hashable:
     # An id is safe as a key, since the interned node keeps its inputs alive.
-    return op, tuple(map(id, inputs)), _exact_key(sorted(attributes.items()))
+    return op, tuple(map(id, inputs)), *((k, exact_key(x)) for k, x in sorted(attributes.items()))
 
 
-def _exact_key(value: Any) -> Hashable:
+def exact_key(value: Any) -> Hashable:
     """Return a key that tells 1 from 1.0 and 0.0 from -0.0, and under which NaN equals NaN."""
+    if type(value) is int or type(value) is str:
+        return value
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, tuple | list | dict):
-        return tuple(map(_exact_key, value.items() if isinstance(value, dict) else value))
+        return tuple(map(exact_key, value.items() if isinstance(value, dict) else value))
     if isinstance(value, int | float | np.generic):
-        return repr(value)
+        return type(value).__name__, repr(value)
     key: Hashable = repr(value) if isinstance(value, slice) else value
     return key

@@ -1,40 +1,21 @@
 """Running a saved language model to get next-token logits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from netcli.backends import Arrays, Backend, Executable
+from netcli.backends import Backend
 from netcli.checkpoints.trained import TrainedModel
 from netcli.encoders.chat import common_length
-from netcli.graph import Array, Program
+from netcli.graph import Array
 from netcli.model.batch import seed_arrays
 from netcli.model.decoding import CacheLimits, decoding_program
-from netcli.model.index_errors import run_checked
+from netcli.model.index_errors import CheckedProgram
 
 MIN_CAPACITY = 128  # it doubles from here, so that few sizes are ever compiled
 PIECE = 32  # tokens of a prompt that are read at once
 MIN_PIECES = 4  # fewer do not repay their program
-
-
-@dataclass
-class _Runner:
-    """A program with its weights, compiled on first use."""
-
-    program: Program
-    backend: Backend
-    has_run: bool = False
-
-    @cached_property
-    def _executable(self) -> Executable:
-        return self.backend.compile([self.program])[0]
-
-    def run(self, arrays: Arrays) -> Array:
-        (output,) = run_checked(self._executable, self.program, arrays, self.has_run)
-        self.has_run = True
-        return output
 
 
 class LanguageModel:
@@ -45,16 +26,18 @@ class LanguageModel:
         self.text, self.trained, self._backend = trained.model.preprocessor.text, trained, backend
 
     @cached_property
-    def _window(self) -> tuple[_Runner, dict[str, Array]]:
+    def _window(self) -> tuple[CheckedProgram, dict[str, Array]]:
         program = self.trained.model.next_token_program()
-        return _Runner(program, self._backend), self.trained.weights_for(program)
+        return CheckedProgram(program, self._backend), self.trained.weights_for(program)
 
     def next_logits(self, tokens: Sequence[int], seed: int = 0) -> Array:
         """Return the logits of the token after `tokens`, given the last `context` of them."""
         runner, weights = self._window
         last, has_positions = tokens[-self.text.context :], runner.program.outputs[0].ndim > 2
         sample = self.text.padded(last, has_positions)
-        logits = runner.run(weights | seed_arrays(seed, len(tokens)) | {"batch/inputs/x": sample})
+        (logits,) = runner.run(
+            weights | seed_arrays(seed, len(tokens)) | {"batch/inputs/x": sample}
+        )
         return np.asarray(logits[0, len(last) - 1] if has_positions else logits[0])
 
 
@@ -76,11 +59,13 @@ class CachedLanguageModel(LanguageModel):
         self._arrays = trained.weights_for(self._single.program) | seed_arrays(0, 0) | cache
         self._held = np.zeros(0, np.int64)  # the tokens in the cache
 
-    def _runner(self, length: int) -> _Runner:
-        return _Runner(decoding_program(self.trained.model, length, self._capacity), self._backend)
+    def _runner(self, length: int) -> CheckedProgram:
+        return CheckedProgram(
+            decoding_program(self.trained.model, length, self._capacity), self._backend
+        )
 
     @cached_property
-    def _pieces(self) -> _Runner:
+    def _pieces(self) -> CheckedProgram:
         return self._runner(PIECE)
 
     def next_logits(self, tokens: Sequence[int], seed: int = 0) -> Array:
@@ -100,11 +85,11 @@ class CachedLanguageModel(LanguageModel):
             logits = self._read(self._single, tokens[position : position + 1], position)
         return logits
 
-    def _read(self, runner: _Runner, piece: Sequence[int], start: int) -> Array:
+    def _read(self, runner: CheckedProgram, piece: Sequence[int], start: int) -> Array:
         given = {"inputs/x": [piece], "start": start}
         return runner.run(
             self._arrays | {f"batch/{k}": np.array(x, np.int32) for k, x in given.items()}
-        )
+        )[0]
 
 
 def language_model_for(

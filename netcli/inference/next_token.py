@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from netcli.backends import Backend
-from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
+from netcli.checkpoints.trained import TrainedModel
 from netcli.data.kinds.text import read_prompt
 from netcli.encoders import Target
 from netcli.errors import input_error
@@ -13,7 +13,7 @@ from netcli.evaluation.decisions import choose_threshold
 from netcli.graph import Array
 from netcli.inference.language_model import LanguageModel
 from netcli.inference.options import PLAIN, PredictOptions
-from netcli.inference.outputs import Decoder, PredictionChunk
+from netcli.inference.outputs import NOT_FINITE, Decoder, PredictionChunk
 from netcli.inference.predictor import Predictor
 from netcli.inference.replies import ReplyPredictor
 from netcli.spec.sources import Source
@@ -40,7 +40,7 @@ class TokenPredictor:
         threshold = choose_threshold(self._model, targets, options.threshold, options.costs)
         logits = self._language_model.next_logits(tokens.tolist())[None]
         is_finite = np.isfinite(logits.max())  # masked logits may be -inf
-        warnings = [] if is_finite else [f"some outputs are not finite: {NOT_FINITE_CAUSES}"]
+        warnings = [] if is_finite else [NOT_FINITE]
         return PredictionChunk({}, self._decoder.columns([logits], threshold), warnings)
 
 

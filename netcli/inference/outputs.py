@@ -6,9 +6,12 @@ from itertools import chain, repeat
 
 import numpy as np
 
+from netcli.checkpoints.trained import NOT_FINITE_CAUSES
 from netcli.data import Chunk
 from netcli.data.preprocessor import Window
 from netcli.encoders import Target
+
+NOT_FINITE = f"some outputs are not finite: {NOT_FINITE_CAUSES}"
 
 Columns = dict[str, np.ndarray]  # one entry per data row
 
@@ -40,6 +43,11 @@ class Decoder:
     def by_prefix(self) -> dict[str, Target]:
         """The targets, keyed by the start of their columns' names."""
         return {f"{x.name}_" if len(self.targets) > 1 else "": x for x in self.targets}
+
+    @property
+    def by_column(self) -> dict[str, Target]:
+        """The targets, keyed by the name of their prediction column."""
+        return {f"{prefix}prediction": x for prefix, x in self.by_prefix.items()}
 
     def arrays(self, outputs: Sequence[np.ndarray], threshold: float | None = None) -> Columns:
         """Return each target's `prediction` and `probabilities`, as an export names them."""
@@ -91,6 +99,10 @@ class Decoder:
             ids["horizon"] = np.tile(window.horizons, len(chunk.split))
             values = {name: column.ravel() for name, column in values.items()}
         return PredictionChunk(ids, values, chunk.warnings, chunk.decisions)
+
+
+def are_finite(arrays: Iterable[np.ndarray]) -> bool:
+    return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
 
 
 def concatenate_chunks(chunks: Iterable[PredictionChunk]) -> Columns:

@@ -4,20 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
 from netcli.backends import Backend
-from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
+from netcli.checkpoints.trained import TrainedModel
 from netcli.data import Chunk, Preprocessor, kind_of
 from netcli.encoders import Target
 from netcli.errors import input_error
 from netcli.evaluation.conformal import Conformal, read_conformal, require_boundable
 from netcli.evaluation.decisions import choose_threshold
 from netcli.evaluation.summaries import summarise_rows
-from netcli.graph import Array
 from netcli.inference.explainer import Explainer, stored_background
 from netcli.inference.options import PLAIN, PredictOptions
-from netcli.inference.outputs import Columns, Decoder, PredictionChunk
+from netcli.inference.outputs import NOT_FINITE, Columns, Decoder, PredictionChunk, are_finite
 from netcli.inference.runner import Runner
 from netcli.spec.sources import Source
 from netcli.system.isolation import iterated_with_polars
@@ -40,7 +37,7 @@ class Predictor:
     @property
     def targets(self) -> dict[str, Target]:
         """The targets, keyed by the name of their prediction column."""
-        return {f"{prefix}prediction": x for prefix, x in self._decoder.by_prefix.items()}
+        return self._decoder.by_column
 
     def compile(self) -> None:
         self._runner.compile()
@@ -53,8 +50,7 @@ class Predictor:
         for chunk in iterated_with_polars(_chunks, source, self._preprocessor, options.history):
             result, is_finite = self.predict_chunk(chunk, options)
             if not (has_warned or is_finite):
-                warning = f"some outputs are not finite: {NOT_FINITE_CAUSES}"
-                result, has_warned = replace(result, warnings=[*result.warnings, warning]), True
+                result, has_warned = replace(result, warnings=[*result.warnings, NOT_FINITE]), True
             yield result
 
     def predict_chunk(self, chunk: Chunk, options: PredictOptions) -> tuple[PredictionChunk, bool]:
@@ -74,7 +70,7 @@ class Predictor:
             added = [x | y for x, y in zip(added, explained, strict=True)]
         window = self._preprocessor.window
         result = self._decoder.predictions(chunk, outputs, window, threshold, added)
-        return result, _are_finite([*outputs, *(() if chunk.absent else result.values.values())])
+        return result, are_finite([*outputs, *(() if chunk.absent else result.values.values())])
 
     @cached_property
     def _bounds(self) -> list[Conformal]:
@@ -84,10 +80,6 @@ class Predictor:
     def _explainer(self) -> Explainer:
         require_boundable(self._decoder.targets, "--explain")
         return Explainer(self._runner, stored_background(self._trained.checkpoint))
-
-
-def _are_finite(arrays: Sequence[Array]) -> bool:
-    return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
 
 
 def _chunks(source: Source, preprocessor: Preprocessor, history: bool) -> Iterator[Chunk]:

@@ -1,18 +1,18 @@
 """A saved model's outputs for encoded rows."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from netcli.backends import Backend, Executable
+from netcli.backends import Backend
 from netcli.checkpoints.trained import TrainedModel
 from netcli.data import Field, Split
 from netcli.graph import Array
+from netcli.inference.batch_sizes import BatchSizes
 from netcli.model.batch import seed_arrays
 from netcli.model.features import Featurizer
-from netcli.model.index_errors import run_checked
-
-LONE_ROW_COST = 16  # roughly, in rows of a whole batch
+from netcli.model.index_errors import CheckedProgram
 
 Inputs = Mapping[str, Array]  # encoded rows, by input
 
@@ -27,35 +27,30 @@ class Runner:
         outputs: Sequence[str] = (),
         has_lone_rows: bool = False,
     ) -> None:
-        """With `has_lone_rows`, a few rows get a program of their own rather than a whole batch."""
-        self.preprocessor, self._backend = trained.model.preprocessor, backend
-        sizes = dict.fromkeys([trained.batch_size, *[1] * has_lone_rows])
-        self._models = {
-            size: trained.model.prediction_program(size, outputs, has_features=True)
-            for size in sizes
-        }
-        self.model = self._models[trained.batch_size]
+        """With `has_lone_rows`, few rows get a program of their own rather than a whole batch."""
+        self.preprocessor = trained.model.preprocessor
+        self._sizes = BatchSizes(trained, outputs, has_lone_rows)
+        self.model = self._sizes.usual
         self._weights = trained.weights_for(self.model.program, self.model.backbones)
         self._featurizer = Featurizer(
             self.model.backbones, backend, has_fixed_weights=True, has_lone_rows=has_lone_rows
         )
-        self._executables: dict[int, Executable] = {}
-        self._have_run: set[int] = set()
+        self._program = functools.cache(
+            lambda size: CheckedProgram(self._sizes.program(size).program, backend)
+        )
 
     def compile(self) -> None:
-        """By default this waits for the first rows, so that bad data fails before it."""
-        if not self._executables:
-            compiled = self._backend.compile([each.program for each in self._models.values()])
-            self._executables = dict(zip(self._models, compiled, strict=True))
+        """By default a size waits for its first rows, so that bad data fails before it."""
+        for size in self._sizes.all:
+            _ = self._program(size).executable
 
     def run(self, inputs: Inputs) -> list[Array]:
         fields = {name: Field(rows) for name, rows in inputs.items()}
         return self.run_split(Split(fields, {}, np.arange(len(next(iter(inputs.values()))))))
 
     def run_split(self, split: Split) -> list[Array]:
-        self.compile()
-        size, split = self.model.batch_size, self._featurizer.add_features(self._weights, split)
-        size = min(self._models) if len(split) <= max(1, size // LONE_ROW_COST) else size
+        split = self._featurizer.add_features(self._weights, split)
+        size = self._sizes.for_rows(len(split))
         rows = split.positions.take(np.arange(-(-len(split) // size) * size), mode="wrap")
         batches = (
             self._run_batch(split, rows[start : start + size], start)
@@ -73,7 +68,4 @@ class Runner:
             arrays[f"batch/features/{name}"] = features.at(rows)
         for name, fitted in self.preprocessor.inputs.items():
             arrays[f"batch/inputs/{name}"] = inputs[name].astype(fitted.batch_dtype, copy=False)
-        executable, program = self._executables[size], self._models[size].program
-        outputs = run_checked(executable, program, arrays, size in self._have_run)
-        self._have_run.add(size)
-        return outputs
+        return self._program(size).run(arrays)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
-from netcli.backends import Arrays, Executable
+from netcli.backends import Arrays, Backend, Executable
 from netcli.backends.reference.backend import Interpreter
 from netcli.errors import InputError, input_error
 from netcli.graph import Array, Program
@@ -35,9 +36,31 @@ def report_bad_indices(program: Program, arrays: Arrays) -> Iterator[None]:
         raise bad_index_error(kernel_error) from None
 
 
+class CheckedProgram:
+    """An inference program for one set of weights. It reports any out-of-range index.
+
+    It compiles on first use, and computes only once what depends on the weights alone.
+    """
+
+    def __init__(self, program: Program, backend: Backend) -> None:
+        self.program, self._backend, self._has_run = program, backend, False
+
+    @cached_property
+    def executable(self) -> Executable:
+        return self._backend.compile([self.program])[0]
+
+    def run(self, arrays: Arrays) -> list[Array]:
+        outputs = run_checked(self.executable, self.program, arrays, self._has_run)
+        self._has_run = True
+        return outputs
+
+
 def run_checked(
     executable: Executable, program: Program, arrays: Arrays, reuse_setup: bool
 ) -> list[Array]:
     """Run `executable` and return its outputs, reporting any out-of-range index."""
-    with report_bad_indices(program, arrays):
-        return executable.run(arrays, reuse_setup=reuse_setup)
+    try:
+        return executable.run(arrays, 1, reuse_setup)
+    except IndexFault:
+        with report_bad_indices(program, arrays):
+            raise

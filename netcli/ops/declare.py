@@ -25,7 +25,7 @@ from netcli.graph.samples import Sample
 from netcli.graph.stability import hide_if_disabled
 from netcli.graph.trees import flatten, unflatten
 from netcli.ops.promotion import Operands, as_nodes, broadcast, promote
-from netcli.ops.signatures import bind, nodes_are_annotated, wrap_composite
+from netcli.ops.signatures import bind, is_ready, nodes_are_annotated, wrap_composite
 from netcli.ops.streams import draws_made
 
 Result = TypeVar("Result")
@@ -60,6 +60,8 @@ def primitive(
     def declare(rule: Callable[..., Node]) -> Op[Node]:
         @functools.wraps(rule)
         def build(*arguments: Any, **keywords: Any) -> Node:
+            if is_ready(rule, arguments, keywords):
+                return rule(*arguments, **keywords)
             bound = bind(rule, arguments, keywords)
             return rule(*bound.args, **bound.kwargs)
 

@@ -30,6 +30,8 @@ def promote(nodes: Sequence[Node], operands: Operands = "any") -> list[Node]:
     integers do.
     """
     floats = [node.dtype for node in nodes if node.is_float]
+    if len(floats) == len(nodes) and len(set(floats)) == 1 and operands != "bool":
+        return list(nodes)  # as for most of a graph
     dtype: DType = np.result_type(*(floats or [node.dtype for node in nodes]))
     if operands == "bool":
         dtype = np.dtype(bool)
@@ -37,7 +39,7 @@ def promote(nodes: Sequence[Node], operands: Operands = "any") -> list[Node]:
         dtype = default_float()
     elif (operands == "number" and dtype.itemsize == 1) or (operands == "total" and not floats):
         dtype = np.dtype(np.int64)
-    return [ops.astype(node, dtype) for node in nodes]
+    return [node if node.dtype == dtype else ops.astype(node, dtype) for node in nodes]
 
 
 def common_shape(name: str, *shapes: Shape) -> Shape:
@@ -54,7 +56,7 @@ def broadcast(name: str, nodes: Sequence[Node]) -> list[Node]:
     if len(set(shapes)) == 1:
         return list(nodes)
     shape = common_shape(name, *shapes)
-    return [ops.broadcast_to(node, shape) for node in nodes]
+    return [node if node.shape == shape else ops.broadcast_to(node, shape) for node in nodes]
 
 
 def as_float(x: Node) -> Node:

@@ -51,6 +51,21 @@ def _is_optional(parameter: inspect.Parameter) -> bool:
     return parameter.default is None or type(None) in get_args(parameter.annotation)
 
 
+def is_ready(
+    function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]
+) -> bool:
+    """Return whether `bind` would change nothing: every argument is given, and arrays are nodes."""
+    signature, kinds = _parameters(function)
+    return (
+        not keywords
+        and len(arguments) == len(signature.parameters)
+        and all(
+            name not in kinds or (isinstance(x, Node) and kinds[name] != "several")
+            for name, x in zip(signature.parameters, arguments, strict=True)
+        )
+    )
+
+
 def bind(
     function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> inspect.BoundArguments:

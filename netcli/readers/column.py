@@ -277,6 +277,14 @@ class Column:
 
 def factorize(texts: Iterable[str]) -> Factorized:
     """Return the distinct texts in order of first use, and each text's index among them."""
+    if isinstance(texts, str):  # its characters, without a Python object for each
+        points, distinct = (
+            np.frombuffer(texts.encode("utf-32-le", "surrogatepass"), "<u4"),
+            [*dict.fromkeys(texts)],
+        )
+        by_point = np.zeros(points.max(initial=0) + 1, np.int32)
+        by_point[[*map(ord, distinct)]] = np.arange(len(distinct))
+        return distinct, by_point[points]
     indices: dict[str, int] = {}
     codes = [indices.setdefault(text, len(indices)) for text in texts]
     return list(indices), np.array(codes, dtype=np.int32)

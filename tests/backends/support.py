@@ -5,9 +5,13 @@ import ctypes
 import numpy as np
 import pytest
 
-from netcli.backends.cpu.backend import CpuBackend
+from netcli.backends.cpu import cache
+from netcli.backends.cpu.executable import CompiledProgram
 from netcli.backends.cpu.intrinsics.threads import BLOCKS_AT
-from netcli.backends.cpu.launcher import shard_runner_address
+from netcli.backends.cpu.launcher import SHARD_RUNNER
+from netcli.backends.cpu.table import TableWriter
+from netcli.backends.cpu.target import cpu_target
+from netcli.compiler import make_plan
 from netcli.graph import Program
 
 RunShards = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
@@ -21,16 +25,18 @@ def run_shards_in_reverse(program, arrays, threads):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("netcli.compiler.cost_model.THREAD_COST", 1)
         patch.setattr("netcli.compiler.block_loops.CACHE_BYTES", 1)
-        (executable,) = CpuBackend(threads).compile([program])
-    executable._bind(arrays)
+        table = TableWriter(make_plan(program, cpu_target(threads)), threads).write()
+    executable = CompiledProgram(table)
+    executable._bind(arrays, table.variables)
     executable._arena[:] = 255
-    run_shards, scratch = RunShards(shard_runner_address()), executable._scratches[0]
-    for words, shards in [*executable._setup, *executable._barrier_groups]:
+    run_shards, scratch = RunShards(cache.load(SHARD_RUNNER).address), executable._scratches[0]
+    for first, shards in [*table.setup, *table.barrier_groups]:
         for shard in reversed(range(shards)):
             scratch[BLOCKS_AT:] = 255
-            run_shards(words, shard, shard + 1, scratch.ctypes.data)
-    executable._raise_any_fault()
-    return [executable._output(output) for output in executable._plan.outputs]
+            run_shards(executable._words[first:].ctypes.data, shard, shard + 1, scratch.ctypes.data)
+    if executable._faults.any():
+        raise executable._fault()
+    return executable._outputs
 
 
 def assert_same_for_any_threads(inputs, outputs, found):

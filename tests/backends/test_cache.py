@@ -1,11 +1,13 @@
 """The kernel cache, its pruning and its workers, on stub kernels that compile quickly."""
 
+import ctypes
 import itertools
 import os
 import signal
 import subprocess
 import sys
 import time
+import traceback
 
 import llvmlite
 import numba
@@ -32,8 +34,7 @@ import os, pathlib, time
 (held := pathlib.Path(f"{os.getpid()}.held")).touch()
 while held.exists():
     time.sleep(0.01)
-ENTRY, __machine_code__ = None, b"code"
-"""
+""" + REAL_KERNEL.format(0)
 
 
 @pytest.fixture(autouse=True)
@@ -121,12 +122,13 @@ def test_code_that_numba_rejects_is_recompiled():
     name = name_of(source := REAL_KERNEL.format(2))
     store.write(name, b"no pickle")
     assert cache.load(source).address
-    assert store.read(name) == cache.machine_code(source) != b"no pickle"
+    assert store.read(name) == cache.load(source).code != b"no pickle"
 
 
 def test_a_compile_error_quotes_the_source_line():
-    with pytest.raises(numba.TypingError, match=r"arguments\[0\] = start\[0\]"):
+    with pytest.raises(TypeError) as caught:
         cache.load(REAL_KERNEL.format("start[0]"))
+    assert "arguments[0] = start[0]" in "".join(traceback.format_exception(caught.value))
 
 
 def test_kernels_compile_without_a_writable_cache(root, monkeypatch):
@@ -140,7 +142,7 @@ def test_ctrl_c_is_not_lost_in_code_that_swallows_it():
         cache.load(
             "import contextlib, signal\n"
             "with contextlib.suppress(KeyboardInterrupt):\n"
-            "    signal.raise_signal(signal.SIGINT)\n"
+            "    signal.raise_signal(signal.SIGINT)\n" + REAL_KERNEL.format(4)
         )
 
 
@@ -183,11 +185,17 @@ def test_a_long_lived_process_keeps_pruning(root, monkeypatch):
     assert len(files(root)) == 2
 
 
+def compiler_of(source):
+    """Return the id of the process that compiled a kernel of `compile_with_a_worker`."""
+    word, kind = ctypes.c_int64(), ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
+    kind(cache.load(source).address)(ctypes.addressof(word), 0, 0, 0)
+    return word.value
+
+
 def compile_with_a_worker(in_worker):
     """Compile and return some sources. This process blocks until the worker starts a second."""
     template = f"""
 import os, pathlib, time
-ENTRY, __machine_code__ = None, __machine_code__ or str(os.getpid()).encode()
 first, second = pathlib.Path({os.path.realpath("first")!r}), pathlib.Path("second")
 if os.getpid() != {os.getpid()}:
     (second if first.exists() else first).touch()
@@ -197,7 +205,7 @@ else:
     while not second.exists():
         assert time.monotonic() < deadline
         time.sleep(0.01)
-"""
+{REAL_KERNEL.format("os.getpid()")}"""
     sources = [f"{template}# {number}" for number in range(2 * MIN_KERNELS_PER_PROCESS)]
     compile_all(sources, processes=2)
     return sources
@@ -206,7 +214,7 @@ else:
 def test_a_worker_returns_its_code_without_a_writable_cache(root, monkeypatch):
     put(root / "file")
     monkeypatch.setenv("NETCLI_CACHE_DIR", str(root / "file" / "cache"))
-    assert len(set(map(cache.machine_code, compile_with_a_worker("pass")))) == 2
+    assert len(set(map(compiler_of, compile_with_a_worker("pass")))) == 2
 
 
 @pytest.mark.parametrize(
@@ -216,8 +224,7 @@ def test_a_worker_returns_its_code_without_a_writable_cache(root, monkeypatch):
 )
 def test_a_kernel_that_a_worker_fails_on_compiles_on_load(fault):
     for source in compile_with_a_worker(f"second.touch(); {fault}"):
-        cache.load(source)
-        assert cache.machine_code(source).isdigit()
+        assert compiler_of(source) > 0
 
 
 @posix_only

@@ -81,7 +81,7 @@ train: {batch_size: 4}
         (lambda x: x + 1, "load(p0, ", "load(p0, 1 + "),
         (lambda x: x + 1, "store(p1, ", "store(p1, -1 + "),
         (lambda x: x + 1, "store(p1, ", "store(p1, 2**40 + "),
-        (lambda x: x @ x, "tile(sums, p0, ", "tile(sums, p0, 1 + "),
+        (lambda x: x @ x, "tile(sums, p0 ", "tile(sums, p0 + 1 "),
         (lambda x: ops.cumsum(x, axis=1), "(task, p0", "(task + 1, p0"),
     ],
 )

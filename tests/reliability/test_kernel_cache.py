@@ -21,8 +21,8 @@ model:  # for one large kernel
 train: {epochs: 2, batch_size: 8, optimizer: {sgd: 0.1}}
 """
 ROWS = "a,b,y\n" + "".join(f"{i % 7 / 3},{i % 11 / 5},{i % 7 - i % 11 / 3}\n" for i in range(40))
-# With this, Numba prints the bytecode of whatever it compiles.
-DUMP_BYTECODE, COMPILED = {"NUMBA_DUMP_BYTECODE": "1"}, "LOAD_FAST"
+# With this, Numba prints whatever it compiles.
+DUMP_CODE, COMPILED = {"NUMBA_DUMP_OPTIMIZED": "1"}, "define void @kernel_"
 
 
 class Training:
@@ -87,8 +87,8 @@ def start(reference_run, cache, tmp_path):
 
 
 def kernels(cache):
-    """Return the cached kernels, smallest first, without the runner, which is slow to compile."""
-    return sorted(cache.glob("*/*.code"), key=lambda path: path.stat().st_size)[:-1]
+    """Return the cached kernels, smallest first."""
+    return sorted(cache.glob("*/kernel_*.code"), key=lambda path: path.stat().st_size)
 
 
 def contents(cache):
@@ -104,21 +104,19 @@ def read_only(cache):
 
 
 def test_after_four_runs_at_once_a_fifth_compiles_nothing(reference_run, filled, tmp_path):
-    assert (
-        COMPILED not in Training(reference_run, filled, tmp_path / "run", **DUMP_BYTECODE).check()
-    )
+    assert COMPILED not in Training(reference_run, filled, tmp_path / "run", **DUMP_CODE).check()
     assert {path.suffix for path in contents(filled)} == {".code"}
 
 
 def test_a_copied_read_only_cache_is_used(cache, start):
-    assert COMPILED not in start(**read_only(cache), **DUMP_BYTECODE).check()
+    assert COMPILED not in start(**read_only(cache), **DUMP_CODE).check()
 
 
 def test_kernels_missing_from_a_read_only_cache_are_compiled(cache, start):
     for path in kernels(cache)[:2]:
         path.unlink()
     before = contents(cache)
-    assert COMPILED in start(**read_only(cache), **DUMP_BYTECODE).check()
+    assert COMPILED in start(**read_only(cache), **DUMP_CODE).check()
     assert contents(cache) == before
 
 

@@ -1,22 +1,20 @@
 """The CPU backend's entry point: plans programs, and compiles or loads their kernels."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numba
 
 from netcli.backends import OnHost
 from netcli.backends.cpu import cache, launcher
 from netcli.backends.cpu.executable import CompiledProgram, aligned_zeros
-from netcli.backends.cpu.target import cpu_target
-from netcli.compiler import Planner
+from netcli.backends.cpu.plan_cache import PlanCache
 from netcli.graph import Array, Program
 from netcli.system.machine import usable_cores
 
 
 class CpuBackend(OnHost):
     def __init__(self, threads: int, compilers: int | None = None) -> None:
-        self._threads, self._plan = threads, Planner(cpu_target(threads))
+        self._threads, self._plans = threads, PlanCache(threads)
         self._compilers = compilers or threads  # processes
 
     def divide(self, programs: Sequence[Program]) -> tuple["CpuBackend", int]:
@@ -28,26 +26,22 @@ class CpuBackend(OnHost):
         return serial, self._threads
 
     def memory_for(self, program: Program) -> int:
-        return self._plan(program).bytes_for(self._threads)
+        return self._plans.bytes_for(program)
 
     def compile(
         self, programs: Sequence[Program], share_memory: bool = False
     ) -> list[CompiledProgram]:
-        plans = [self._plan(program) for program in programs]
-        sources = dict.fromkeys(k.code.source for plan in plans for k in plan.distinct_kernels)
+        tables = [self._plans.table(program) for program in programs]
+        sources = dict.fromkeys(each.source for table in tables for each in table.calls)
         # The slowest to compile go first, so that the processes finish together.
-        longest_first = sorted(sources, key=len, reverse=True)
-        loaded = self._load([*launcher.sources(self._threads), *longest_first])
-        addresses = {source: loaded[source].address for source in sources}
-        arena = aligned_zeros(max(plan.arena.size for plan in plans)) if share_memory else None
-        return [CompiledProgram(plan, addresses, self._threads, arena) for plan in plans]
-
-    def _load(self, sources: Sequence[str]) -> dict[str, Any]:
-        if missing := [source for source in sources if not cache.restore(source)]:
+        longest_first = sorted(sources, key=lambda x: ("@routine" in x, len(x)), reverse=True)
+        needed = [*launcher.sources(max((x.threads for x in tables), default=1)), *longest_first]
+        if missing := [source for source in needed if not cache.restore(source)]:
             from netcli.backends.cpu.workers import compile_all
 
             compile_all(missing, self._compilers)
-        return {source: cache.load(source) for source in sources}
+        arena = aligned_zeros(max(table.arena_bytes for table in tables)) if share_memory else None
+        return [CompiledProgram(table, arena) for table in tables]
 
     def store(self, array: Array) -> Array:
         stored = aligned_zeros(array.nbytes).view(array.dtype).reshape(array.shape)

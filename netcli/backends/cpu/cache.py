@@ -1,6 +1,6 @@
 """Compiles and loads kernels, keyed by their source.
 
-Each source runs as a module named by its hash, using machine code from the store if it is there.
+To compile a source, it runs as a module named by its hash. Stored machine code loads without that.
 """
 
 import linecache
@@ -8,13 +8,12 @@ import sys
 import types
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import numba
 
 from netcli.backends.cpu.host import processor
-from netcli.backends.cpu.intrinsics.decorators import MACHINE_CODE, code_settings
+from netcli.backends.cpu.intrinsics.decorators import Compiled, code_settings
 from netcli.backends.rendering.source import NAME
 from netcli.backends.store import Store, name_of
 from netcli.graph.context import collector_paused
@@ -28,41 +27,31 @@ def store_for_this_machine() -> Store:
 
 
 store = store_for_this_machine()
+loaded: dict[str, Compiled] = {}  # by source
 
 
 def restore(source: str, code: bytes = b"") -> bool:
     """Load the kernel from `code` or the store, without compiling. Return whether it is loaded."""
-    name = name_of(source)
-    if name not in sys.modules and (code := code or store.read(name)):
-        with suppress(Exception):  # Numba rejects bad code with many exception types
-            _execute(name, source, code)
-    return name in sys.modules
+    if source not in loaded and (code := code or store.read(name_of(source))):
+        # Ctrl-C would be lost if it were raised in one of LLVM's calls back into Python.
+        with uninterrupted(), suppress(Exception):  # bad code fails with many exception types
+            loaded[source] = Compiled.load(code)
+    return source in loaded
 
 
-def load(source: str) -> Any:
+def load(source: str) -> Compiled:
     """Return the function that `source` defines, compiling it if necessary."""
-    name = name_of(source)
     if not restore(source):
-        _execute(name, source, b"")
-        store.write(name, machine_code(source))
-    return getattr(sys.modules[name], name)
+        with uninterrupted(), collector_paused():
+            loaded[source] = _compile(name := name_of(source), source)
+        store.write(name, loaded[source].code)
+    return loaded[source]
 
 
-def machine_code(source: str) -> bytes:
-    """Return the machine code of a loaded kernel."""
-    return bytes(getattr(sys.modules[name_of(source)], MACHINE_CODE))
-
-
-def _execute(name: str, source: str, code: bytes) -> None:
+def _compile(name: str, source: str) -> Compiled:
     text, file = source.replace(NAME, name), f"<{name}>"
-    if not code:  # so that Numba's errors can quote the line
-        linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
-    # Ctrl-C would be lost if it were raised in one of LLVM's calls back into Python.
-    with uninterrupted(), collector_paused():
-        module = sys.modules[name] = types.ModuleType(name)
-        setattr(module, MACHINE_CODE, code)
-        try:
-            exec(compile(text, file, "exec"), module.__dict__)
-        except BaseException:
-            del sys.modules[name]
-            raise
+    linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+    module = sys.modules[name] = types.ModuleType(name)  # where Numba looks for it
+    exec(compile(text, file, "exec"), module.__dict__)
+    compiled: Compiled = getattr(module, name)
+    return compiled

@@ -1,23 +1,25 @@
 """Starts the compiled runner on Numba's thread pool, or serially on the caller's thread."""
 
+import ctypes
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numba
+import numpy as np
 
 from netcli.backends.cpu import cache
 from netcli.graph import Array
 from netcli.system.forks import is_inherited
 
-RUNNER, SHARD_RUNNER = (
-    Path(__file__).with_name(x).read_text("utf-8") for x in ("runner.py", "shard_runner.py")
+POOL, RUNNER, SHARD_RUNNER = (
+    Path(__file__).with_name(f"{name}.py").read_text("utf-8")
+    for name in ("pool", "runner", "shard_runner")
 )
-SERIAL_RUNNER = RUNNER.replace("in prange(", "in range(")
-
-_load_once = functools.cache(cache.load)
+# The serial runner releases the GIL, so that several Python threads may each run a program. The
+# pool's holds it, since some threading layers abort if two threads launch at once.
+_Serial = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
+_Pooled = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 3)
 
 
 def has_thread_pool() -> bool:
@@ -25,39 +27,43 @@ def has_thread_pool() -> bool:
     return not is_inherited("numba.np.ufunc.omppool")
 
 
-def _runner(max_threads: int) -> str:
-    """The serial runner needs no pool, so several Python threads may each launch a program."""
-    return RUNNER if max_threads > 1 and has_thread_pool() else SERIAL_RUNNER
+def sources(threads: int) -> list[str]:
+    """Return the sources that a `Job` of so many threads needs, ready to be loaded."""
+    if threads == 1 or not has_thread_pool():
+        return [RUNNER, SHARD_RUNNER]
+    numba.get_num_threads()  # loads the threading layer, whose symbols the pool's code names
+    return [POOL, RUNNER, SHARD_RUNNER]
 
 
-def sources(max_threads: int) -> list[str]:
-    """Return the sources that must be compiled before `launch`."""
-    return [_runner(max_threads), SHARD_RUNNER]
+@functools.cache
+def _pool() -> Callable[[int, int], None]:
+    return functools.partial(_Pooled(cache.load(POOL).address), cache.load(RUNNER).address)
 
 
-def shard_runner_address() -> Any:
-    """Return the address of the function that runs a range of a barrier group's shards."""
-    return _load_once(SHARD_RUNNER).address
+class Job:
+    """Some barrier groups to run, as the words that `runner.py` reads."""
 
+    def __init__(self, barrier_groups: Array, counters: Array, scratches: Sequence[Array]) -> None:
+        self.threads = int(barrier_groups[:, 1].max(initial=1))
+        self._barrier_groups, self._counters = barrier_groups, counters
+        words = [1, barrier_groups.ctypes.data, len(barrier_groups)]
+        words += [
+            cache.load(SHARD_RUNNER).address,
+            *(x.ctypes.data for x in (counters, *scratches)),
+        ]
+        self._words = np.array(words, np.int64)
+        self._address = self._words.ctypes.data
+        self._serial = _Serial(cache.load(RUNNER).address)
 
-def launch(
-    barrier_groups: Array, scratches: Array, counters: int, steps: int, max_threads: int
-) -> None:
-    """Run `barrier_groups` for `steps` steps, with one thread for each scratch buffer."""
-    source = _runner(max_threads)
-    scratches = scratches if source is RUNNER else scratches[:1]
-    _load_once(source)(barrier_groups, scratches, shard_runner_address(), counters, steps)
-
-
-@contextmanager
-def thread_pool(threads: int, max_threads: int) -> Iterator[None]:
-    """Set Numba's thread count inside the block, and then restore the user's."""
-    if max_threads == 1:
-        yield
-        return
-    users_threads = numba.get_num_threads()
-    numba.set_num_threads(threads)
-    try:
-        yield
-    finally:
-        numba.set_num_threads(users_threads)
+    def run(self, threads: int, steps: int = 1) -> None:
+        self._words[0] = steps
+        self._counters.fill(0)
+        if min(threads, self.threads) == 1 or not has_thread_pool():
+            self._serial(self._address, 0, 1, 0)
+            return
+        users_threads = numba.get_num_threads()
+        numba.set_num_threads(threads)
+        try:
+            _pool()(self._address, threads)
+        finally:
+            numba.set_num_threads(users_threads)

@@ -1,13 +1,16 @@
-"""The backend's only `prange`: each thread walks the barrier groups, for many whole steps.
+"""What each thread runs: it walks the barrier groups, for many whole steps.
 
 This file is compiled through the kernel cache, like a generated kernel, and is not imported.
 """
 
 from typing import Any
 
-from numba import int64, prange
+from numba import int64
 
-from netcli.backends.cpu.intrinsics.decorators import runner
+from netcli.backends.cpu.intrinsics.declare import integers
+from netcli.backends.cpu.intrinsics.decorators import kernel
+from netcli.backends.cpu.intrinsics.indices import index_min, modulo, quotient
+from netcli.backends.cpu.intrinsics.memory import pointer
 from netcli.backends.cpu.intrinsics.threads import (
     COUNTER_BYTES,
     FLUSH_DENORMALS,
@@ -24,39 +27,41 @@ from netcli.backends.cpu.intrinsics.threads import (
 SPINS_BEFORE_STEALING = 200  # some microseconds, after which a thread takes others' shards
 
 
-@runner
-def ENTRY(barrier_groups: Any, scratches: Any, run_shards: int, counters: int, steps: int) -> None:
-    """Run `steps` steps, with work stealing inside each barrier group.
+@kernel
+def ENTRY(job: Any, thread: Any, threads: Any, _: Any) -> None:
+    """Run the `job` that `launcher.py` describes, with work stealing inside each barrier group.
 
-    A row of `barrier_groups` is the address of a group's record and its number of shards. With
-    fewer threads than that, each takes several. `counters` is the address of zeroed words: the
-    number of shards finished, then each shard's lock, which holds the last ticket that took it.
+    A barrier group is the address of its record and its number of shards. With fewer threads than
+    that, each takes several. `counters` is the address of zeroed words: the number of shards
+    finished, then each shard's lock, which holds the last ticket that took it.
 
     A thread waits only for work in progress, never for another thread to arrive, so the run ends
-    even if the threading layer starts fewer threads than there are scratch buffers.
+    even if the threading layer starts fewer threads than it was asked for.
     """
-    for thread in prange(len(scratches)):
-        mode = float_mode()
-        set_float_mode(mode | FLUSH_DENORMALS)
-        goal = 0
-        for ticket in range(steps * len(barrier_groups)):
-            group = ticket % len(barrier_groups)
-            words, pieces = barrier_groups[group, 0], barrier_groups[group, 1]
-            shards = min(pieces, len(scratches))
+    steps, barrier_groups, count = job[0], pointer(job[1], int64), job[2]
+    run_shards, counters, scratch = job[3], job[4], job[5 + thread]
+    mode = float_mode()
+    set_float_mode(mode | FLUSH_DENORMALS)
+    goal = integers(0)
+    for step in range(steps):
+        for group in range(count):
+            words, pieces = barrier_groups[2 * group], barrier_groups[2 * group + 1]
+            ticket, shards = step * count + group, index_min(pieces, threads)
             goal += shards
-            shard, spins = int64(thread), 0
+            shard, spins = thread, 0
             while atomic_load(counters) < goal:
                 lock = counters + COUNTER_BYTES * (shard + 1)
-                is_free = shard < shards and atomic_load(lock) <= ticket
-                if is_free and atomic_max(lock, ticket + 1) <= ticket:
-                    start, stop = pieces * shard // shards, pieces * (shard + 1) // shards
-                    call_kernel(run_shards, words, start, stop, scratches[thread])
-                    atomic_add(counters, 1)
+                if (shard < shards) & (atomic_load(lock) <= ticket):  # noqa: SIM102 (no `and`)
+                    if atomic_max(lock, ticket + 1) <= ticket:
+                        start = quotient(pieces * shard, shards)
+                        stop = quotient(pieces * (shard + 1), shards)
+                        call_kernel(run_shards, words, start, stop, scratch)
+                        atomic_add(counters, 1)
                 spins += 1
                 if spins < SPINS_BEFORE_STEALING:
                     pause()
                 else:
-                    shard = (shard + 1) % shards
+                    shard = modulo(shard + 1, shards)
                     if spins >= SPINS_BEFORE_STEALING + shards:  # all are taken; free the core
                         yield_core()
-        set_float_mode(mode)
+    set_float_mode(mode)

@@ -13,6 +13,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
 
 from netcli.compiler import Plan
 from netcli.compiler.addresses import Locate, locator, loop_locator
@@ -22,9 +25,63 @@ from netcli.compiler.block_loops import BlockLoop
 from netcli.compiler.fusion_groups import FusionGroup, assign_shards
 from netcli.compiler.kernels import Kernel
 from netcli.compiler.plan import LoopKernel
-from netcli.graph import Node
+from netcli.graph import Array, DType, Node, Shape, variable
 
+ADDRESS_AT, CLOCK_AT = 1, 3  # in a call's record
 NO_CLOCK = -1
+MAX_ARGUMENTS = 896  # that a thread's scratch has room for
+
+
+class Buffer(NamedTuple):
+    """An array outside the arena. `slots` are the words to which its address must be added."""
+
+    shape: Shape
+    dtype: DType
+    slots: list[int]
+
+
+class Output(NamedTuple):
+    offset: int  # in the arena
+    shape: Shape
+    dtype: DType
+
+
+class Calls(NamedTuple):
+    """All the calls of one kernel in a step. `records` are their first words."""
+
+    source: str
+    kernel_id: int
+    layer: str
+    records: list[int]
+    operations: int
+    traffic: int  # in bytes
+
+
+@dataclass(frozen=True)
+class Table:
+    """A plan as plain data, without its graph and without addresses, so that it can be cached."""
+
+    words: Array
+    setup: Array  # each barrier group's first word and shard count
+    barrier_groups: Array  # likewise
+    calls: Sequence[Calls]
+    nested_loops: list[int]  # the first word of each call to the shard runner
+    variables: Mapping[str, Buffer]
+    invariants: set[str]
+    constants: Sequence[tuple[Array | float, Buffer]]
+    arena_slots: list[int]
+    outputs: Sequence[Output]
+    # Each with the number of barrier groups before it, and its offset in the arena.
+    all_reduces: Sequence[tuple[int, AllReduce, int]]
+    arena_bytes: int
+    scratch_bytes: int  # of each thread
+    total_bytes: int  # besides the variables
+    work: int  # estimated vector instructions in a step
+
+    @property
+    def threads(self) -> int:
+        """The most threads that it can keep busy."""
+        return int(max(x[:, 1].max(initial=1) for x in (self.setup, self.barrier_groups)))
 
 
 @dataclass(frozen=True)
@@ -45,24 +102,46 @@ class _Scratch:
         )
 
 
-class Table:
-    def __init__(
-        self, plan: Plan, addresses: Mapping[str, int], run_shards: int, threads: int
-    ) -> None:
-        """`addresses` maps each kernel's source to the address of its machine code."""
-        self._addresses, self._run_shards, self._threads = addresses, run_shards, threads
+class TableWriter:
+    def __init__(self, plan: Plan, threads: int) -> None:
+        self._plan, self._threads = plan, threads
         self.words: list[int] = []
-        self.barrier_groups: list[tuple[int, int]] = []  # each one's first word and shard count
-        # Each with the index of the next barrier group, and its offset in the arena.
+        self.barrier_groups: list[tuple[int, int]] = []
         self.all_reduces: list[tuple[int, AllReduce, int]] = []
-        # The words to which each leaf's address, or else the arena's, must be added.
-        self.slots: dict[Node | None, list[int]] = defaultdict(list)
-        # The words for its timer's address.
-        self.clocks: dict[Kernel, list[int]] = defaultdict(list)
-        self.traffic: dict[Kernel, int] = defaultdict(int)  # bytes, in all its calls
-        self._add_barrier_groups(plan.setup, plan, locator(plan))
-        self.setup_count = len(self.barrier_groups)
-        self._add_barrier_groups(plan.barrier_groups, plan, locator(plan))
+        self.slots: dict[Node | None, list[int]] = defaultdict(list)  # None is the arena
+        self.records: dict[Kernel, list[int]] = defaultdict(list)
+        self.traffic: dict[Kernel, int] = defaultdict(int)
+        self.nested_loops: list[int] = []
+
+    def write(self) -> Table:
+        plan, locate = self._plan, locator(self._plan)
+        self._add_barrier_groups(plan.setup, plan, locate)
+        setup, self.barrier_groups, once = self.barrier_groups, [], set(self.records)
+        self._add_barrier_groups(plan.barrier_groups, plan, locate)
+        leaves = {x: Buffer(x.shape, x.dtype, at) for x, at in self.slots.items() if x is not None}
+        return Table(
+            np.array(self.words, np.int64),
+            np.array(setup, np.int64).reshape(-1, 2),
+            np.array(self.barrier_groups, np.int64).reshape(-1, 2),
+            [self._calls(kernel, records) for kernel, records in self.records.items()],
+            self.nested_loops,
+            {x.attributes["name"]: each for x, each in leaves.items() if x.op is variable},
+            {x.attributes["name"] for x in plan.invariants},
+            [(x.attributes["value"], each) for x, each in leaves.items() if x.op is not variable],
+            self.slots[None],
+            [Output(locate(x).offset, x.shape, x.dtype) for x in plan.outputs],
+            self.all_reduces,
+            plan.arena.size,
+            plan.scratch_bytes,
+            plan.bytes_for(self._threads),
+            sum(len(at) * k.code.work for k, at in self.records.items() if k not in once),
+        )
+
+    def _calls(self, kernel: Kernel, records: list[int]) -> Calls:
+        code, layer = kernel.code, kernel.origin.layer
+        assert len(code.arguments) <= MAX_ARGUMENTS
+        operations, traffic = len(records) * code.operations, self.traffic[kernel]
+        return Calls(code.source, code.kernel_id, layer, records, operations, traffic)
 
     @contextmanager
     def _record(self, *fields: int) -> Iterator[None]:
@@ -120,12 +199,13 @@ class Table:
                 if isinstance(part, Kernel):
                     self._add_call(part, locate, scratch)
                     continue
-                with self._record(self._run_shards, part.blocks, NO_CLOCK), self._record():
+                self.nested_loops.append(len(self.words))
+                with self._record(0, part.blocks, NO_CLOCK), self._record():
                     self._add_block_loop(part, range(part.blocks), [locate], scratch)
 
     def _add_call(self, kernel: Kernel, locate: Locate, scratch: _Scratch) -> None:
-        with self._record(self._addresses[kernel.code.source], kernel.code.chunks, 0):
-            self.clocks[kernel].append(len(self.words) - 1)
+        self.records[kernel].append(len(self.words))
+        with self._record(0, kernel.code.chunks, 0):
             for node in kernel.code.arguments:
                 if node in scratch.arguments:
                     self.words += scratch.arguments[node]

@@ -6,66 +6,56 @@ exits when they close, however its parent ended.
 """
 
 import contextlib
+import gc
 import json
 import queue
-import subprocess
 import sys
 import threading
 from collections.abc import Sequence
 
-from netcli.backends.cpu import cache
+from netcli.backends.cpu import cache, launcher
+from netcli.backends.cpu.processes import POOL_FLAG, Worker, early_workers, worker
 from netcli.backends.store import name_of
 from netcli.system.progress import ProgressBar
 
-MIN_KERNELS_PER_PROCESS = 4  # fewer are not worth a process's start-up time
+MIN_KERNELS_PER_PROCESS = 8  # fewer are not worth a process's start-up time
 READY = "ready\n"
 
 
 def compile_all(sources: Sequence[str], processes: int) -> None:
     """Compile here and in workers. A kernel that a worker fails on is left for `cache.load`."""
+    started = [early_workers.pop()] if early_workers else []
+    sources = [source for source in sources if not (started and source == launcher.POOL)]
     waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
     for source in sources:
         waiting.put(source)
     received: dict[str, bytes] = {}
-    workers = min(processes, len(sources) // MIN_KERNELS_PER_PROCESS) - 1
     with (
         ProgressBar(total=len(sources), desc="compiling", unit="kernel") as bar,
         contextlib.ExitStack() as running,
     ):
-        feeders = []
-        for _ in range(workers):
-            try:
-                running.callback(_stop, process := _start_worker())
-            except OSError:  # as past a limit on processes, or under an emulator
-                break
-            feeders.append(
-                threading.Thread(target=_feed, args=(process, waiting, received, bar), daemon=True)
-            )
-            feeders[-1].start()
+        with contextlib.suppress(OSError):  # as past a limit on processes, or under an emulator
+            while len(started) < min(processes, len(sources) // MIN_KERNELS_PER_PROCESS) - 1:
+                started.append(running.enter_context(worker()))
+        feeders = [
+            threading.Thread(target=_feed, args=(process, waiting, received, bar), daemon=True)
+            for process in started
+        ]
+        for feeder in feeders:
+            feeder.start()
         with contextlib.suppress(queue.Empty):
             while True:
                 cache.load(waiting.get_nowait())
                 bar.update()
-        for feeder in feeders:
+        for feeder, process in zip(feeders, started, strict=True):
             feeder.join()
+            process.kill()
     for source, code in received.items():
         cache.restore(source, code)
 
 
-def _start_worker() -> "subprocess.Popen[str]":
-    # -P keeps the working folder off its path, where a user's `random.py` could shadow a module.
-    command = [sys.executable, "-P", "-m", __name__]
-    pipe = subprocess.PIPE
-    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True)
-
-
-def _stop(process: "subprocess.Popen[str]") -> None:
-    with contextlib.suppress(OSError), process:  # closing flushes to a worker that may be dead
-        process.kill()
-
-
 def _feed(
-    process: "subprocess.Popen[str]",
+    process: Worker,
     waiting: "queue.SimpleQueue[str]",
     received: dict[str, bytes],
     bar: ProgressBar,
@@ -82,12 +72,12 @@ def _feed(
 
 
 def _serve() -> None:
+    gc.disable()  # it ends with the compilation
+    if POOL_FLAG in sys.argv:
+        cache.load(launcher.POOL)
     print(READY, end="", flush=True)
     for source in map(json.loads, sys.stdin):
-        cache.load(source)
-        print(
-            cache.store.add_checksum(name_of(source), cache.machine_code(source)).hex(), flush=True
-        )
+        print(cache.store.add_checksum(name_of(source), cache.load(source).code).hex(), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,39 +1,30 @@
-"""Operators and exact functions on vectors, with NumPy's results."""
+"""Exact functions on vectors, with NumPy's results."""
 
-import operator
 from typing import Any
 
 from numba import types
 
 from netcli.backends.cpu.intrinsics import vector
-from netcli.backends.cpu.intrinsics.declare import builtin, integers, lanewise
-from netcli.backends.cpu.intrinsics.vector import Lanes, Vector
-
-for _name in ("add", "sub", "mul", "truediv", "neg", "and_", "or_", "invert"):
-    lanewise(getattr(operator, _name))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    lanewise(getattr(operator, _name), result=types.boolean)
+from netcli.backends.cpu.intrinsics.declare import builtin, lanewise
+from netcli.backends.cpu.intrinsics.vector import Lanes
 
 where = lanewise(vector.where, conditions=1)
 
 
-@builtin(lambda x, dtype: Vector(dtype.instance_type, getattr(x, "width", 1)))
-def convert(builder: Any, x: Lanes | int, dtype: Any) -> Lanes:
-    return (integers(builder, x) if isinstance(x, int) else x).astype(dtype)
+@builtin
+def convert(builder: Any, x: Lanes | float, dtype: Any) -> Lanes:
+    return x.astype(dtype) if isinstance(x, Lanes) else vector.constant(builder, x, dtype)
 
 
-@builtin(lambda x, width: Vector(x.dtype, width.literal_value))
-def widen(builder: Any, x: Lanes, width: int) -> Lanes:
+def widen(x: Lanes, width: int) -> Lanes:
     return x.broadcast(width)
 
 
-@builtin(lambda x: Vector(x.dtype, x.width // 2))
-def low_half(builder: Any, x: Lanes) -> Lanes:
+def low_half(x: Lanes) -> Lanes:
     return x.shuffle(range(x.width // 2))
 
 
-@builtin(lambda x: Vector(x.dtype, x.width // 2))
-def high_half(builder: Any, x: Lanes) -> Lanes:
+def high_half(x: Lanes) -> Lanes:
     return x.shuffle(range(x.width // 2, x.width))
 
 

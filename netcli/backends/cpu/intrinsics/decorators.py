@@ -1,18 +1,26 @@
-"""The decorators that compile a kernel and the runner, or load their machine code."""
+"""The decorators that compile a kernel, a routine and the thread pool's loop with Numba."""
 
+import ast
+import linecache
 import pickle
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+from llvmlite import ir
 from numba import config, int64, njit, types
-from numba.core import serialize, typed_passes, untyped_passes
-from numba.core.caching import NullCache
 from numba.core.ccallback import CFunc
-from numba.core.compiler import CompilerBase, CompileResult
-from numba.core.compiler_machinery import PassManager
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-MACHINE_CODE = "__machine_code__"  # a global in a kernel's module; empty until it compiles
+from netcli.backends.cpu.intrinsics.declare import current_builder, integers
+from netcli.backends.cpu.intrinsics.frontend import Frontend
+from netcli.backends.cpu.intrinsics.pointers import Pointer
+from netcli.backends.cpu.intrinsics.vector import INT64, Lanes
+from netcli.graph.context import set_context
+
+KERNEL = ir.FunctionType(ir.VoidType(), [INT64.as_pointer(), INT64, INT64, INT64])
 
 
 def code_settings() -> str:
@@ -22,62 +30,89 @@ def code_settings() -> str:
     return repr([getattr(config, name) for name in target + passes])
 
 
-class _ModuleCache(NullCache):  # type: ignore[misc]
-    """Keeps machine code in a module global, in place of Numba's file cache.
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """Optimises once where Numba does three times, and leaves vectorising to the kernel."""
 
-    That cache has no checksum, and cannot even be read without a writable folder.
-    """
+    def __init__(self, name: str) -> None:
+        super().__init__(cpu_target.target_context.codegen(), name)
+        self.enable_object_caching()
 
-    def __init__(self, function: Callable[..., None]) -> None:
-        self._globals = function.__globals__
+    def _optimize_functions(self, module: Any) -> None:
+        pass
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would initialise its whole compiler here, which is a third of a warm start.
-        rtsys.initialize(context)
-        code = self._globals[MACHINE_CODE]
-        return CompileResult._rebuild(context, *pickle.loads(code)) if code else None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if not result.library.has_dynamic_globals:  # addresses valid only in this process
-            self._globals[MACHINE_CODE] = serialize.dumps(result._reduce())
+    def _optimize_final_module(self) -> None:
+        level = min(config.OPT, 2)
+        passes = self._codegen._pass_builder(opt=level, loop_vectorize=False, slp_vectorize=False)
+        passes.getModulePassManager().run(self._final_module, passes)
 
 
-class _ShortPipeline(CompilerBase):  # type: ignore[misc]
-    """A pipeline without Numba's passes for closures, arrays and exceptions, unused in kernels."""
+class Compiled(NamedTuple):
+    """A C function in this process, and the machine code that loads it into another."""
 
-    def define_pipelines(self) -> list[Any]:
-        manager = PassManager("kernel")
-        for each in (
-            untyped_passes.TranslateByteCode,
-            untyped_passes.FixupArgs,
-            untyped_passes.IRProcessing,
-            typed_passes.NopythonTypeInference,
-            typed_passes.IRLegalization,
-            typed_passes.NativeLowering,
-            typed_passes.NoPythonBackend,
-        ):
-            manager.add_pass(each)
-        manager.finalize()
-        return [manager]
+    address: int
+    code: bytes
+
+    @staticmethod
+    def of(library: Any, symbol: str) -> "Compiled":
+        address = library.get_pointer_to_function(symbol)
+        return Compiled(address, pickle.dumps((symbol, library._get_compiled_object())))
+
+    @staticmethod
+    def load(code: bytes) -> "Compiled":
+        symbol, object_file = pickle.loads(code)
+        with global_compiler_lock:
+            if b"NRT_" in object_file:  # Numba's runtime, which is itself compiled on first use
+                rtsys.initialize(cpu_target.target_context)
+            library = _Library(symbol)
+            library._set_compiled_object(object_file)
+            library._finalize_final_module()
+            return Compiled(library.codegen._engine.get_function_address(symbol), code)
 
 
-def kernel(function: Callable[..., None]) -> Any:
-    """Compile a serial kernel, four times as fast as a parallel one. The runner adds threads."""
-    signature = (types.CPointer(int64), int64, int64, int64), types.void
-    compiled: Any = CFunc(function, signature, {}, {"error_model": "numpy"}, _ShortPipeline)
-    compiled._cache = _ModuleCache(function)
+def kernel(function: Callable[..., None]) -> Compiled:
+    """Compile a serial function of a pointer to words and three integers."""
+    name, file = function.__name__, function.__code__.co_filename
+    *_, definition = ast.parse("".join(linecache.getlines(file))).body
+    assert isinstance(definition, ast.FunctionDef)
+    with (
+        global_compiler_lock,
+        cpu_target.target_context.push_code_library(library := _Library(name)),
+    ):
+        entry = ir.Function(module := library.create_ir_module(name), KERNEL, name)
+        entry.attributes.add("nounwind")
+        builder, (words, *numbers) = ir.IRBuilder(entry.append_basic_block()), entry.args
+        with set_context(current_builder, builder):
+            arguments = [Pointer(words, int64), *(Lanes(builder, x, int64) for x in numbers)]
+            Frontend(definition, file, function.__globals__).emit(arguments)
+        builder.ret_void()
+        library.add_ir_module(module)
+        return Compiled.of(library, name)
+
+
+def routine(function: Callable[..., None]) -> Callable[..., None]:
+    """Let a kernel call any Python that Numba compiles. It becomes part of the kernel's code."""
+    compiled = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+    def call(*arguments: Pointer | Lanes | int) -> None:
+        builder, context = current_builder.get(), cpu_target.target_context
+        given = [integers(x) if isinstance(x, int) else x for x in arguments]
+        kinds, values = zip(
+            *(
+                x.for_numba(builder) if isinstance(x, Pointer) else (x.dtype, x.value)
+                for x in given
+            ),
+            strict=True,
+        )
+        compiled.compile(kinds)
+        result = compiled.overloads[kinds]
+        context.add_linking_libs([result.library])
+        context.call_internal_no_propagate(builder, result.fndesc, result.signature, values)
+
+    return call
+
+
+def parallel(function: Callable[..., None]) -> Compiled:
+    """Compile a function of three integers, whose `prange` runs on Numba's thread pool."""
+    compiled: Any = CFunc(function, ((int64,) * 3, types.void), {}, {"parallel": True})
     compiled.compile()
-    return compiled
-
-
-def runner(function: Callable[..., None]) -> Any:
-    is_parallel = "prange" in function.__code__.co_names
-    compiled = njit(parallel=is_parallel, nogil=not is_parallel)(function)
-    compiled._cache = _ModuleCache(function)
-    compiled.compile((int64[:, ::1], int64[::1], int64, int64, int64))
-    compiled.disable_compile()
-    return compiled
-
-
-# A function that a kernel calls. It is cached as part of that kernel.
-routine = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return Compiled.of(compiled._library, compiled.native_name)

@@ -8,9 +8,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from netcli.backends.cpu.intrinsics.vector import INT64, element_type
+from netcli.backends.cpu.intrinsics.declare import current_builder, integer, integers
+from netcli.backends.cpu.intrinsics.vector import INT64, Lanes, element_type
 
-MAX_ACCESS_WORDS = 128  # words
+MAX_ACCESS_WORDS = 128
 
 
 def storage_type(dtype: Any) -> Any:
@@ -53,19 +54,40 @@ class Pointer:
         address, *bounds = (builder.extract_value(value, number) for number in range(5))
         return Pointer(address, kind.dtype, Bounds(*bounds))
 
-    def plus(self, builder: Any, offset: Any) -> "Pointer":
-        return replace(self, value=builder.gep(self.value, [offset]))
+    def for_numba(self, builder: Any) -> tuple[Any, Any]:
+        """Return the Numba type and the value that `of` reads."""
+        if not self.bounds:
+            return types.CPointer(self.dtype), self.value
+        fields = [self.value, *vars(self.bounds).values()]
+        return Bounded(self.dtype), cgutils.make_anonymous_struct(builder, fields)
 
-    def address(self, builder: Any) -> Any:
-        return builder.ptrtoint(self.value, INT64)
+    def __add__(self, offset: Lanes | int) -> "Pointer":
+        if isinstance(offset, int) and not offset:
+            return self
+        return replace(self, value=current_builder.get().gep(self.value, [integer(offset)]))
 
-    def checked_address(self, builder: Any, count: Any) -> Any:
+    def __getitem__(self, offset: Lanes | int) -> Lanes:
+        builder = current_builder.get()
+        value = builder.load((self + offset).checked_address(1))
+        return Lanes(builder, value, storage_type(self.dtype))
+
+    def __setitem__(self, offset: Lanes | int, value: Lanes | int) -> None:
+        value = (integers(value) if isinstance(value, int) else value).astype(self.dtype)
+        value.builder.store(value.value, (self + offset).checked_address(1))
+
+    @property
+    def address(self) -> Lanes:
+        builder = current_builder.get()
+        return Lanes(builder, builder.ptrtoint(self.value, INT64), types.int64)
+
+    def checked_address(self, count: Lanes | int) -> Any:
         """Return the address for `count` elements, or a dummy on the stack if out of bounds."""
         if not (bounds := self.bounds):
             return self.value
+        builder = current_builder.get()
         is_out_of_bounds = builder.or_(
-            builder.icmp_unsigned("<", self.address(builder), bounds.low),
-            builder.icmp_unsigned(">", self.plus(builder, count).address(builder), bounds.high),
+            builder.icmp_unsigned("<", self.address.value, bounds.low),
+            builder.icmp_unsigned(">", (self + count).address.value, bounds.high),
         )
         with builder.if_then(is_out_of_bounds, likely=False):
             builder.store(

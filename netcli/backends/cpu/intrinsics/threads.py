@@ -1,11 +1,13 @@
 """Intrinsics for the runner: atomics, calls by address, and the floating-point mode."""
 
 import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.extending import intrinsic
 
 from netcli.backends.cpu.intrinsics.declare import builtin, integer
 from netcli.backends.cpu.intrinsics.vector import INT32, INT64, Lanes, call
@@ -20,8 +22,9 @@ FLUSH_DENORMALS = 0x8040 if IS_X86 else 1 << 24  # in MXCSR, or in FPCR
 # blocks.
 OUT_OF_BOUNDS_AT, IS_TIMED_AT, FIRSTS_AT, ARGUMENTS_AT, BLOCKS_AT = 8, 16, 64, 1024, 8192
 
-_returns_integer = builtin(lambda *kinds: types.int64)
-_returns_nothing = builtin(lambda *kinds: types.none)
+
+def _returns_integer(function: Callable[..., Any]) -> Callable[..., Lanes]:
+    return builtin(lambda builder, *given: Lanes(builder, function(builder, *given), types.int64))
 
 
 def _word(builder: Any, address: Lanes) -> Any:
@@ -33,7 +36,7 @@ def atomic_load(builder: Any, address: Lanes) -> Any:
     return builder.load_atomic(_word(builder, address), "acquire", 8)
 
 
-@_returns_nothing
+@builtin
 def atomic_add(builder: Any, address: Lanes, amount: Lanes | int) -> None:
     builder.atomic_rmw("add", _word(builder, address), integer(amount), "acq_rel")
 
@@ -44,11 +47,23 @@ def atomic_max(builder: Any, address: Lanes, value: Lanes) -> Any:
     return builder.atomic_rmw("max", _word(builder, address), integer(value), "acq_rel")
 
 
-@_returns_nothing
+@builtin
 def call_kernel(builder: Any, address: Lanes, arguments: Lanes, *numbers: Lanes) -> None:
     values = [_word(builder, arguments), *map(integer, numbers)]
     kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
     builder.call(builder.inttoptr(integer(address), kind.as_pointer()), values)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def call_runner(typing_context: Any, runner: Any, job: Any, thread: Any, threads: Any) -> Any:
+    """Call the runner by its address, from Numba's `prange`."""
+
+    def write(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [INT64] * 4)
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), [*values[1:], INT64(0)])
+        return context.get_dummy_value()
+
+    return types.none(*[types.int64] * 4), write
 
 
 @_returns_integer
@@ -57,7 +72,7 @@ def clock_ticks(builder: Any) -> Any:
     return call(builder, "llvm.readcyclecounter", INT64)
 
 
-@_returns_nothing
+@builtin
 def pause(builder: Any) -> None:
     if IS_X86:
         call(builder, "llvm.x86.sse2.pause", ir.VoidType())
@@ -65,7 +80,7 @@ def pause(builder: Any) -> None:
         call(builder, "llvm.aarch64.hint", ir.VoidType(), INT32(1))
 
 
-@_returns_nothing
+@builtin
 def yield_core(builder: Any) -> None:
     call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", INT32)
 
@@ -79,7 +94,7 @@ def float_mode(builder: Any) -> Any:
     return builder.zext(builder.load(slot), INT64)
 
 
-@_returns_nothing
+@builtin
 def set_float_mode(builder: Any, mode: Lanes) -> None:
     if IS_X86:
         slot = cgutils.alloca_once_value(builder, builder.trunc(integer(mode), INT32))

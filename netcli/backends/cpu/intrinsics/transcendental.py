@@ -9,11 +9,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 
 from netcli.backends.cpu.intrinsics.declare import lanewise
-from netcli.backends.cpu.intrinsics.vector import INT32, Lanes, call, where
+from netcli.backends.cpu.intrinsics.vector import Lanes, call, where
 
 # log(2) in two parts: the first has so few bits that its product with an exponent is exact.
 LOG_TWO_HIGH = 355 / 512
@@ -43,11 +42,11 @@ ERF = (
 def _from_library(name: str, *arguments: Lanes) -> Lanes:
     x = arguments[0]
     name += "f" if x.dtype == types.float32 else ""
-    result = x.value
-    for lane in range(x.width):
-        value = call(x.builder, name, x.value.type.element, *(a.lane(lane) for a in arguments))
-        result = x.builder.insert_element(result, value, INT32(lane))
-    return x.with_value(result)
+    kind = x.lane(0).type
+    lanes = range(x.width)
+    return x.with_lanes(
+        [call(x.builder, name, kind, *(a.lane(i) for a in arguments)) for i in lanes]
+    )
 
 
 def _library(name: str) -> Any:
@@ -135,8 +134,8 @@ def _sinusoid(name: str, x: Lanes, phase: float) -> Lanes:
     usual = (value.bitcast(types.int32) ^ sign).bitcast(types.float32)
 
     builder, is_huge = x.builder, abs(x) > MAX_ANGLE
-    bits, before = builder.bitcast(is_huge.value, ir.IntType(x.width)), builder.block
-    with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
+    before = builder.block
+    with builder.if_then(is_huge.any(), likely=False):
         exact, branch = where(is_huge, _from_library(name, x), usual), builder.block
     result = builder.phi(x.value.type)
     result.add_incoming(usual.value, before)

@@ -4,13 +4,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from numba import types
-from numba.core import cgutils
-
-from netcli.backends.cpu.intrinsics.declare import builtin, integer
+from netcli.backends.cpu.intrinsics.declare import builtin, counted
+from netcli.backends.cpu.intrinsics.indices import Index
 from netcli.backends.cpu.intrinsics.memory import load, on_stack, store
 from netcli.backends.cpu.intrinsics.pointers import Pointer
-from netcli.backends.cpu.intrinsics.vector import INT64, Lanes
+from netcli.backends.cpu.intrinsics.vector import Lanes
 
 Row = Sequence[float]
 
@@ -60,30 +58,27 @@ def winograd_transform(
     """
     height, width = len(matrix), len(matrix[0])
 
-    @builtin(lambda *kinds: types.none)
+    @builtin
     def transform(
         builder: Any,
         target: Pointer,
-        to: Lanes | int,
+        to: Index,
         source: Pointer,
-        start: Lanes | int,
-        count: Lanes | int,
+        start: Index,
+        count: Index,
         tail: int,
     ) -> None:
-        def moved(base: Pointer, index: Any, stride: int) -> Pointer:
-            return base.plus(builder, builder.mul(index, INT64(stride)))
-
-        half = Pointer(on_stack(builder, height * width * lanes, source.dtype), source.dtype)
-        with cgutils.for_range(builder, INT64(width)) as column:
-            top = moved(source.plus(builder, integer(start)), column.index, read[1])
-            xs = [load(builder, top, i * read[0], read[2], lanes, count) for i in range(width)]
+        half = on_stack(height * width * lanes, source.dtype)
+        with counted(builder, width) as column:
+            top = source + (start + column * read[1])
+            xs = [load(top, i * read[0], read[2], lanes, count) for i in range(width)]
             for i, x in enumerate(_times(matrix, xs)):
-                store(builder, moved(half, column.index, lanes), i * width * lanes, x, lanes, lanes)
-        with cgutils.for_range(builder, INT64(height)) as row:
-            line = moved(half, row.index, width * lanes)
-            xs = [load(builder, line, i * lanes, 1, lanes, lanes) for i in range(width)]
-            line = moved(target.plus(builder, integer(to)), row.index, written[0])
+                store(half + column * lanes, i * width * lanes, x, lanes, lanes)
+        with counted(builder, height) as row:
+            line = half + row * (width * lanes)
+            xs = [load(line, i * lanes, 1, lanes, lanes) for i in range(width)]
+            line = target + (to + row * written[0])
             for i, x in enumerate(_times(matrix, xs)):
-                store(builder, line, i * written[1], x, lanes, count, tail)
+                store(line, i * written[1], x, lanes, count, tail)
 
     return transform

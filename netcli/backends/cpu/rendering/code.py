@@ -15,6 +15,11 @@ from netcli.graph.index import Counter, Index
 HEADER = "from netcli.backends.cpu.intrinsics import *\n"
 
 
+def is_checked() -> bool:
+    """Return whether kernels should check the bounds of every access."""
+    return os.environ.get("NETCLI_CHECKED", "0") not in ("", "0")
+
+
 def type_name(dtype: DType) -> str:
     return "boolean" if dtype.kind == "b" else dtype.name
 
@@ -64,7 +69,7 @@ class Code(Source):
 
     def rendered(self, work: int, operations: int = 0) -> RenderedKernel:
         lines, kernel_id = self.lines, 0
-        if os.environ.get("NETCLI_CHECKED", "0") not in ("", "0"):
+        if is_checked():
             kernel_id = 1 + zlib.crc32("".join(lines).encode())
         pointers = [self._declaration(*pair, kernel_id) for pair in enumerate(self._pointers)]
         body = [f"    {line}" for line in pointers + lines]

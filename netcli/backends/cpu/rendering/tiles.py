@@ -95,7 +95,7 @@ class _Contraction:
         else:  # a ragged last panel moves left to end at the last column
             corner = along = code.let("index_min({}, {})", edge, self.column.extent - width)
         left, right = (elements.index(self._matrix(each)) for each in (self.left, self.right))
-        operands = f"{self._right_pointer()}, {right} + {along}, {self._left_pointer()}, {left}"
+        operands = f"{self._right_pointer()} + {right} + {along}, {self._left_pointer()} + {left}"
         self._prefetch(span[0], edge)
         code.line(f"tile(sums, {operands}, {height}, {', '.join(map(str, rows))})")
         self._epilogue(span, edge, corner)
