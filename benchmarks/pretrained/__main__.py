@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from benchmarks.pretrained.accuracy import by_netcli, by_tf_idf, few_images, few_rows
+from benchmarks.pretrained.generation import compare_generation
 from benchmarks.pretrained.speed import compare_epochs
 from benchmarks.tables import table
 from netcli.system.machine import usable_cores
@@ -42,6 +43,15 @@ def epoch(train: Path, threads: int, rounds: int) -> None:
     """Print the time and memory of one epoch of fine-tuning MiniLM."""
     with TemporaryDirectory() as scratch:
         click.echo(table(compare_epochs(train, Path(scratch), threads, rounds)))
+
+
+@main.command()
+@click.option("--threads", default=usable_cores())
+@click.option("--rounds", default=3, show_default=True)
+def generate(threads: int, rounds: int) -> None:
+    """Print the tokens a second that SmolLM2-135M generates."""
+    with TemporaryDirectory() as scratch:
+        click.echo(table(compare_generation(Path(scratch), threads, rounds)))
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ def _describe_graph(results: Sequence[Node], local: Sequence[Node]) -> Iterator[
     for node in topological(results, sources_of):
         if node.expansion is not None:
             numbers[node] = numbers[node.expansion]
+            yield node.op.name  # since a target may have a kernel for it
         elif node.op is not variable or node not in numbers:
             is_builtin = families.get(node.op, "netcli.").startswith("netcli.")
             if isinstance(node.op.form, Collective) or not is_builtin:

@@ -22,6 +22,7 @@ class RenderedKernel:
     chunks: int  # independent units of work; one call runs a range of them
     work: int  # estimated vector instructions
     operations: int = 0  # floating-point operations in products
+    workspace: int = 0  # bytes of its thread's own, which it may use during a call
     kernel_id: int = 0  # in checked mode, what it reports on an out-of-bounds access
 
 

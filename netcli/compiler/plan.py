@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +42,7 @@ class Target:
     lowering: Rules  # rewrites tuned ops into those that the device has kernels for
     render: Renderer
     threads: int | None  # that run fusion groups; None if each kernel gets the whole device
+    fused: Rules = field(default_factory=Rules)  # replaces composites that have their own kernels
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,15 @@ class Plan:
         inner = [plan.scratch_bytes for loop in loops for plan in (loop.start, loop.body)]
         return max([0, *inner, *(loop.size for loop in self.block_loops.values())])
 
+    @cached_property
+    def workspace_bytes(self) -> int:
+        """The memory that each thread needs for a kernel's own use."""
+        return max((kernel.code.workspace for kernel in self.distinct_kernels), default=0)
+
     def bytes_for(self, threads: int) -> int:
         """Return the memory that the plan needs besides its variables."""
-        return self.arena.size + threads * self.scratch_bytes + CALL_BYTES * self.calls_in_loops
+        private = self.scratch_bytes + self.workspace_bytes
+        return self.arena.size + threads * private + CALL_BYTES * self.calls_in_loops
 
     @property
     def calls_in_loops(self) -> int:
@@ -128,7 +135,9 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
     """Compile `program` for `target`. For a loop's body, `iterations` is the trip count."""
     target = replace(target, render=once_per_signature(target.render))
     # Lowering looks through its operands, so they are simplified first.
-    program = program.with_results(expand_composites(program.results)).rewritten(simplify)
+    program = program.with_results(expand_composites(program.results, target.fused)).rewritten(
+        simplify
+    )
     program = program.rewritten(simplify | target.lowering | partial_sums)
     program = _copy_aliased_results(bucket_all_reduces(trim_loops(merge_loops(program))))
     replaces = {storage(value): variable for variable, value in program.updates.items()}

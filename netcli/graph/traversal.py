@@ -92,13 +92,24 @@ def sources_of(node: Node) -> Sequence[Node]:
     return node.inputs if node.expansion is None else [node.expansion]
 
 
-def expand_composites(outputs: Sequence[Node]) -> list[Node]:
-    """Return `outputs` with every composite replaced by its primitives.
+def expand_composites(outputs: Sequence[Node], rule: Rule = lambda node: None) -> list[Node]:
+    """Return `outputs` with every composite replaced by its primitives, or by what `rule` gives.
 
-    A rewrite rule could do this, but would run each composite's definition again first.
+    A rewrite could do this, but would run each composite's definition again first.
     """
+    replacements: dict[Node, Node] = {}
+
+    def sources(node: Node) -> Sequence[Node]:
+        if node.expansion is None:
+            return node.inputs
+        with made_by(node.origin):
+            replacements[node] = node.expansion if (new := rule(node)) is None else new
+        return [replacements[node]]
+
     done: dict[Node, Node] = {}
-    for node in topological(outputs, sources_of):
-        sources = [done[x] for x in sources_of(node)]
-        done[node] = node.with_inputs(sources) if node.expansion is None else sources[0]
+    for node in topological(outputs, sources):
+        if node in replacements:
+            done[node] = done[replacements[node]]
+        else:
+            done[node] = node.with_inputs([done[x] for x in node.inputs])
     return [done[output] for output in outputs]

@@ -32,13 +32,25 @@ class Sampling:
         """`top_p` keeps the fewest likeliest tokens that have so much (Holtzman et al., 2020)."""
         if not self.temperature:
             return int(logits.argmax())
-        candidates = np.argsort(-logits, kind="stable")[: self.top_k]
+        weights = np.exp((logits - logits.max()) / self.temperature)
+        candidates = np.arange(len(logits))
+        if self.top_k and self.top_k < len(logits):
+            floor = np.partition(logits, -self.top_k)[-self.top_k]
+            candidates = _likeliest_first(logits, logits >= floor)[: self.top_k]
         if self.top_p < 1:
-            totals = np.exp((logits[candidates] - logits.max()) / self.temperature).cumsum()
-            candidates = candidates[: totals.searchsorted(self.top_p * totals[-1]) + 1]
-        # The Gumbel-max trick: the argmax of logits plus Gumbel noise samples their softmax.
-        noisy = logits[candidates] + self.temperature * random.gumbel(size=len(candidates))
-        return int(candidates[noisy.argmax()])
+            total = weights[candidates].sum()
+            # Sorting a whole vocabulary is slow, and these together weigh less than what is cut.
+            is_light = weights[candidates] < (1 - self.top_p) * total / len(candidates) / 2
+            candidates = candidates[_likeliest_first(logits[candidates], ~is_light)]
+            count = weights[candidates].cumsum().searchsorted(self.top_p * total) + 1
+            candidates = candidates[:count]
+        totals = weights[candidates].cumsum()
+        return int(candidates[totals.searchsorted(random.random() * totals[-1], "right")])
+
+
+def _likeliest_first(logits: Array, is_kept: Array) -> Array:
+    kept = np.flatnonzero(is_kept)
+    return np.asarray(kept[np.argsort(-logits[kept], kind="stable")])
 
 
 def stream_text(

@@ -152,5 +152,18 @@ def dropout(x: Node, /, rate: float, noise_shape: Sequence[int] | None = None) -
         raise ShapeError(f"dropout cannot broadcast noise of shape {shape} to {x.shape}")
     if rate == 0 or not is_training():
         return x
-    dropped = _random_bits("dropout", shape) < min(round(rate * 2**64) - 2**63, 2**63 - 1)
-    return ops.where(dropped, 0, x * (1 / (1 - rate) if rate < 1 else 0))
+    return drop(x, _random_bits("dropout", shape), rate)
+
+
+def drop_threshold(rate: float) -> int:
+    """Return the int64 that random bits are below with the probability `rate`."""
+    return min(round(rate * 2**64) - 2**63, 2**63 - 1)
+
+
+def kept_scale(rate: float) -> float:
+    return 1 / (1 - rate) if rate < 1 else 0
+
+
+def drop(x: Node, bits: Node, rate: float) -> Node:
+    """Apply dropout, given 64 random bits for each element."""
+    return ops.where(bits < drop_threshold(rate), 0, x * kept_scale(rate))

@@ -13,6 +13,7 @@ from netcli.backends import load_backend
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
 from netcli.graph import Program, gradients
+from netcli.ops.attention import attend
 from tests.backends.support import assert_same_for_any_threads
 from tests.support import Inputs, assert_close, slow
 
@@ -55,6 +56,24 @@ def attention(inputs):
         return ops.attention(*(ops.permute_dims(x, (0, 2, 1, 3)) for x in xs), causal=True)
 
     return build, [shape] * 3
+
+
+def grouped_attention(inputs):
+    """Attention with shared keys, several blocks of queries, a mask and dropout."""
+    queries, keys, depth = (
+        one_of(inputs, 9, 70, 130),
+        one_of(inputs, 11, 150),
+        one_of(inputs, 6, 80),
+    )
+    ends = inputs.random.integers(keys + 1, size=(2, one_of(inputs, 1, queries), 1))
+    is_seen = (np.arange(keys) < ends) & (np.arange(keys) > ends - one_of(inputs, 20, 200))
+    mask, causal = inputs.of(is_seen, bool), one_of(inputs, True, False)
+    noise = one_of(inputs, (inputs.of(7, np.int64), inputs.of([3, 4], np.int64)), (None, None))
+
+    def build(*xs):
+        return attend(*xs, mask, *noise, causal, 0.3, 0.25)
+
+    return build, [(2, queries, 4, depth), *[(2, keys, 2, depth)] * 2]
 
 
 def winograd(inputs):
@@ -118,6 +137,7 @@ FAMILIES = [
     wide,
     tall,
     attention,
+    grouped_attention,
     winograd,
     strided,
     depthwise,
@@ -150,6 +170,8 @@ def test_values_and_gradients(family, seed, reference, monkeypatch, checked):
     ("family", "reached"),
     [
         (winograd, lambda node: node.op.name == "_transform"),
+        (attention, lambda node: node.op.name == "_blocked_attention"),
+        (grouped_attention, lambda node: node.op.name == "_blocked_attention"),
         (wide, lambda node: "tiling" in node.attributes and node.attributes["tiling"].by_columns),
         (tall, lambda node: "tiling" in node.attributes and node.inputs[0].op.name == "_panels"),
         (few_rows, lambda node: node.op.name == "_reduce_add"),

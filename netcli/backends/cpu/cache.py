@@ -14,6 +14,7 @@ import numba
 
 from netcli.backends.cpu.host import processor
 from netcli.backends.cpu.intrinsics.decorators import Compiled, code_settings
+from netcli.backends.cpu.lowering import attention
 from netcli.backends.rendering.source import NAME
 from netcli.backends.store import Store, name_of
 from netcli.graph.context import collector_paused
@@ -22,6 +23,7 @@ from netcli.system.interrupts import uninterrupted
 
 def store_for_this_machine() -> Store:
     intrinsics = sorted((Path(__file__).parent / "intrinsics").glob("*.py"))
+    intrinsics.append(Path(attention.__file__))  # which lays out a workspace
     key_parts = [sys.version, numba.__version__, llvmlite.__version__, processor(), code_settings()]
     return Store(*key_parts, *(path.read_text("utf-8") for path in intrinsics))
 

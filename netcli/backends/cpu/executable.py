@@ -16,6 +16,7 @@ from netcli.backends.cpu.intrinsics.threads import (
     COUNTER_BYTES,
     IS_TIMED_AT,
     OUT_OF_BOUNDS_AT,
+    WORKSPACE_AT,
 )
 from netcli.backends.cpu.launcher import SHARD_RUNNER, Job
 from netcli.backends.cpu.table import ADDRESS_AT, CLOCK_AT, Output, Table
@@ -39,8 +40,10 @@ class CompiledProgram:
         self._table, self.threads = table, table.threads
         self._tuner = ThreadTuner(self.threads)
         self._arena = aligned_zeros(table.arena_bytes) if arena is None else arena
-        scratch_bytes = aligned(BLOCKS_AT + table.scratch_bytes)
-        self._scratches = aligned_zeros(self.threads * scratch_bytes).reshape(self.threads, -1)
+        workspace_at = aligned(BLOCKS_AT + table.scratch_bytes)
+        size = aligned(workspace_at + table.workspace_bytes)
+        self._scratches = aligned_zeros(self.threads * size).reshape(self.threads, size)
+        self._scratches.view(np.int64)[:, WORKSPACE_AT // 8] = workspace_at
         self._faults = self._scratches.view(np.int64)[:, : IS_TIMED_AT // 8]
         self._counters = aligned_zeros(COUNTER_BYTES * (self.threads + 1))
         self._outputs = [self._view(output) for output in table.outputs]

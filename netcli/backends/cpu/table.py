@@ -75,6 +75,7 @@ class Table:
     all_reduces: Sequence[tuple[int, AllReduce, int]]
     arena_bytes: int
     scratch_bytes: int  # of each thread
+    workspace_bytes: int  # likewise
     total_bytes: int  # besides the variables
     work: int  # estimated vector instructions in a step
 
@@ -133,6 +134,7 @@ class TableWriter:
             self.all_reduces,
             plan.arena.size,
             plan.scratch_bytes,
+            plan.workspace_bytes,
             plan.bytes_for(self._threads),
             sum(len(at) * k.code.work for k, at in self.records.items() if k not in once),
         )

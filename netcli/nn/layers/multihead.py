@@ -11,8 +11,9 @@ from netcli.nn.layers.arguments import Bias, Init, Length, Positive, Rate
 from netcli.nn.layers.inputs import require_features, require_sequences, visible, written
 from netcli.nn.layers.weights import linear
 from netcli.nn.scope import Scope
+from netcli.ops.attention import attend as attend_by_head
 from netcli.ops.gather_scatter import gather, positions
-from netcli.ops.indexing import diagonal_offsets
+from netcli.ops.streams import first_row, is_training, key_to_draw
 
 
 @layer
@@ -79,17 +80,16 @@ def attend(
         is_past = positions(cache.capacity, dtype=np.int32) <= cache.positions(steps)[:, None]
         causal, mask = False, is_past[None]
 
-    def by_head(z: Node) -> Node:
-        return ops.permute_dims(ops.reshape(z, (*z.shape[:2], -1, depth)), (0, 2, 1, 3))
-
-    def in_groups(z: Node, count: int) -> Node:  # the queries of a group are stacked, as steps are
-        return z if z.shape[1] == count else ops.reshape(z, (batch, count, -1, z.shape[-1]))
-
-    scores = ops.matmul(in_groups(by_head(query), kv_heads), by_head(key), transpose_b=True)
-    # Not `ops.attention`, which does not expose the weights that dropout needs.
-    weights = ops.dropout(_weights(in_groups(scores, heads) * depth**-0.5, causal, mask), dropout)
-    mixed = in_groups(in_groups(weights, kv_heads) @ by_head(value), heads)
-    return ops.reshape(ops.permute_dims(mixed, (0, 2, 1, 3)), query.shape)
+    if mask is not None:
+        keys = key.shape[1]
+        mask = ops.reshape(visible(mask, batch, (keys,), (steps, keys)), (batch, -1, keys))
+    seed = rows = None
+    if dropout and is_training():
+        seed, rows = key_to_draw("dropout"), positions(batch)
+        rows = rows if (first := first_row()) is None else rows + first
+    operands = (ops.reshape(z, (*z.shape[:2], -1, depth)) for z in (query, key, value))
+    mixed = attend_by_head(*operands, mask, seed, rows, causal, depth**-0.5, dropout)
+    return ops.reshape(mixed, query.shape)
 
 
 def rotary_frequencies(base: float, depth: int) -> Array:
@@ -129,15 +129,3 @@ def _depth(width: int, heads: int) -> int:
     if width % heads:
         raise ShapeError(f"{heads} heads must divide the width of {width}")
     return width // heads
-
-
-def _weights(scores: Node, causal: bool, mask: Node | None) -> Node:
-    """Return the attention weights. A query with every key masked gets zeros."""
-    batch, _, queries, keys = scores.shape
-    lowest = float(np.finfo(scores.dtype).min)  # finite, so that such a query makes no NaN
-    causal_mask = diagonal_offsets(queries, keys) <= 0
-    if mask is None:
-        return ops.softmax(ops.where(causal_mask, scores, lowest) if causal else scores)
-    attends = ops.reshape(visible(mask, batch, (keys,), (queries, keys)), (batch, 1, -1, keys))
-    attends = attends & causal_mask if causal else attends
-    return ops.where(attends, ops.softmax(ops.where(attends, scores, lowest)), 0)

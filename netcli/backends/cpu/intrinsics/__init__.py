@@ -23,6 +23,7 @@ from netcli.backends.cpu.intrinsics.arithmetic import (
     where,
     widen,
 )
+from netcli.backends.cpu.intrinsics.attention import Rows, attend, attend_gradients
 from netcli.backends.cpu.intrinsics.bounds import bounded
 from netcli.backends.cpu.intrinsics.decorators import kernel, routine
 from netcli.backends.cpu.intrinsics.indices import (
@@ -44,6 +45,7 @@ from netcli.backends.cpu.intrinsics.memory import (
     prefetch,
     store,
     transpose,
+    workspace,
 )
 from netcli.backends.cpu.intrinsics.tile import register_tile, tile_height
 from netcli.backends.cpu.intrinsics.transcendental import (
@@ -66,3 +68,4 @@ from netcli.backends.cpu.intrinsics.transcendental import (
     tanh,
 )
 from netcli.backends.cpu.intrinsics.winograd import winograd_transform
+from netcli.backends.cpu.lowering.attention import Blocks

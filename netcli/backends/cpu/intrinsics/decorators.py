@@ -1,7 +1,5 @@
 """The decorators that compile a kernel, a routine and the thread pool's loop with Numba."""
 
-import ast
-import linecache
 import pickle
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,7 +13,7 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from netcli.backends.cpu.intrinsics.declare import current_builder, integers
-from netcli.backends.cpu.intrinsics.frontend import Frontend
+from netcli.backends.cpu.intrinsics.frontend import inline
 from netcli.backends.cpu.intrinsics.pointers import Pointer
 from netcli.backends.cpu.intrinsics.vector import INT64, Lanes
 from netcli.graph.context import set_context
@@ -71,9 +69,7 @@ class Compiled(NamedTuple):
 
 def kernel(function: Callable[..., None]) -> Compiled:
     """Compile a serial function of a pointer to words and three integers."""
-    name, file = function.__name__, function.__code__.co_filename
-    *_, definition = ast.parse("".join(linecache.getlines(file))).body
-    assert isinstance(definition, ast.FunctionDef)
+    name = function.__name__
     with (
         global_compiler_lock,
         cpu_target.target_context.push_code_library(library := _Library(name)),
@@ -83,7 +79,7 @@ def kernel(function: Callable[..., None]) -> Compiled:
         builder, (words, *numbers) = ir.IRBuilder(entry.append_basic_block()), entry.args
         with set_context(current_builder, builder):
             arguments = [Pointer(words, int64), *(Lanes(builder, x, int64) for x in numbers)]
-            Frontend(definition, file, function.__globals__).emit(arguments)
+            inline(function)(*arguments)
         builder.ret_void()
         library.add_ir_module(module)
         return Compiled.of(library, name)

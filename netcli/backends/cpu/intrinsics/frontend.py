@@ -5,8 +5,10 @@ emit instructions. Numba's own front end would take several times as long to inf
 """
 
 import ast
+import functools
+import linecache
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from numba.core import cgutils
@@ -39,12 +41,15 @@ class _Locals(dict[str, Any]):
 
 
 class Frontend:
-    """Emits a function of assignments, calls, `if`, `while`, and `for` over a rising `range`."""
+    """Emits a function of assignments, calls, `if`, `while`, and `for` over a rising `range`.
+
+    A condition that is a plain Python value chooses its branch now. Only the end may `return`.
+    """
 
     def __init__(self, definition: ast.FunctionDef, file: str, names: dict[str, Any]) -> None:
         self._definition, self._file, self._globals = definition, file, names
 
-    def emit(self, arguments: Iterable[Any]) -> None:
+    def emit(self, arguments: Iterable[Any]) -> Any:
         nodes = [*ast.walk(self._definition)]
         counters = {node.target for node in nodes if isinstance(node, ast.For)}
         assignments = Counter(
@@ -55,14 +60,17 @@ class Frontend:
         names = (argument.arg for argument in self._definition.args.args)
         mutable = (name for name, count in assignments.items() if count > 1)
         self._locals = _Locals(dict(zip(names, arguments, strict=True)), mutable)
-        self._block(self._definition.body)
+        *body, last = self._definition.body
+        if isinstance(last, ast.Return) and last.value:
+            self._block(body)
+            return self._evaluate(last.value)
+        return self._block([*body, last])
 
     def _evaluate(self, expression: ast.expr) -> Any:
         code = compile(ast.Expression(expression), self._file, "eval")
         return eval(code, self._globals, self._locals)
 
     def _block(self, statements: Iterable[ast.stmt]) -> None:
-        builder = current_builder.get()
         for statement in statements:
             match statement:
                 case ast.For(ast.Name(name), ast.Call(ast.Name("range"), bounds), body):
@@ -70,13 +78,19 @@ class Frontend:
                 case ast.While(condition, body):
                     self._while(condition, body)
                 case ast.If(condition, body, otherwise):
-                    with builder.if_else(self._evaluate(condition).value) as branches:
-                        for branch, block in zip(branches, (body, otherwise), strict=True):
-                            with branch:
-                                self._block(block)
+                    self._if(self._evaluate(condition), body, otherwise)
                 case _:
                     code = compile(ast.Module([statement], []), self._file, "exec")
                     exec(code, self._globals, self._locals)
+
+    def _if(self, holds: Any, body: list[ast.stmt], otherwise: list[ast.stmt]) -> None:
+        if not isinstance(holds, Lanes):
+            self._block(body if holds else otherwise)
+            return
+        with current_builder.get().if_else(holds.value) as branches:
+            for branch, block in zip(branches, (body, otherwise), strict=True):
+                with branch:
+                    self._block(block)
 
     def _for(self, name: str, bounds: list[Lanes | int], body: list[ast.stmt]) -> None:
         start, stop, step, *_ = map(integer, [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1])
@@ -91,3 +105,21 @@ class Frontend:
         with builder.if_then(self._evaluate(condition).value):
             self._block(body)
             builder.branch(test)
+
+
+@functools.lru_cache(8)
+def _definitions(file: str) -> dict[str, ast.FunctionDef]:
+    statements = ast.parse("".join(linecache.getlines(file))).body
+    return {x.name: x for x in statements if isinstance(x, ast.FunctionDef)}
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let kernels call a module's function that is written as they are. It is emitted in place."""
+
+    @functools.wraps(function)
+    def emit(*arguments: Any) -> Any:
+        file = function.__code__.co_filename
+        definition = _definitions(file)[function.__name__]
+        return Frontend(definition, file, function.__globals__).emit(arguments)
+
+    return emit

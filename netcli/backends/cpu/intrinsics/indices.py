@@ -58,6 +58,6 @@ def checked(builder: Any, x: Lanes, extent: int, count: Index, scratch: Lanes) -
     """Clamp a data-dependent index. If it was out of range, set the thread's fault word."""
     safe = clamp(x, extent)
     is_bad = (safe != x) & lane_mask(x.width, count)
-    with builder.if_then(is_bad.any(), likely=False):
+    with builder.if_then(is_bad.any().value, likely=False):
         builder.store(INT64(1), builder.inttoptr(integer(scratch), INT64.as_pointer()))
     return safe

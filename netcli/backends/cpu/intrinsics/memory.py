@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 
 from netcli.backends.cpu.intrinsics.declare import builtin, integer, integers
 from netcli.backends.cpu.intrinsics.indices import Index, index_min, lane_mask, lane_positions
 from netcli.backends.cpu.intrinsics.pointers import Pointer, storage_type
+from netcli.backends.cpu.intrinsics.threads import WORKSPACE_AT
 from netcli.backends.cpu.intrinsics.vector import (
     INT32,
     Lanes,
@@ -24,6 +26,11 @@ from netcli.backends.cpu.intrinsics.vector import (
 def pointer(builder: Any, address: Lanes, dtype: Any) -> Pointer:
     kind = element_type(storage_type(dtype)).as_pointer()
     return Pointer(builder.inttoptr(integer(address), kind), dtype)
+
+
+def workspace(scratch: Lanes, dtype: Any) -> Pointer:
+    memory: Pointer = pointer(scratch + pointer(scratch + WORKSPACE_AT, types.int64)[0], dtype)
+    return memory
 
 
 @builtin
@@ -104,7 +111,7 @@ def prefetch(
 
 def transpose(
     target: Pointer,
-    to: Lanes,
+    to: Index,
     target_stride: int,
     source: Pointer,
     start: Index,

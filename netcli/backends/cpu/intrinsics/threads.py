@@ -18,9 +18,10 @@ IS_X86, IS_ARM = _ARCHITECTURE == "x86_64", _ARCHITECTURE in ("aarch64", "arm64"
 COUNTER_BYTES = 128  # two cache lines, as the prefetcher fetches them in pairs
 FLUSH_DENORMALS = 0x8040 if IS_X86 else 1 << 24  # in MXCSR, or in FPCR
 # Byte offsets in a thread's scratch. It holds the fault word, the id of a kernel that went out of
-# bounds, whether to time calls, each block loop's current block, a call's arguments, and the
-# blocks.
-OUT_OF_BOUNDS_AT, IS_TIMED_AT, FIRSTS_AT, ARGUMENTS_AT, BLOCKS_AT = 8, 16, 64, 1024, 8192
+# bounds, whether to time calls, the offset of the workspace, each block loop's current block, a
+# call's arguments, the blocks, and the workspace.
+OUT_OF_BOUNDS_AT, IS_TIMED_AT, WORKSPACE_AT = 8, 16, 24
+FIRSTS_AT, ARGUMENTS_AT, BLOCKS_AT = 64, 1024, 8192
 
 
 def _returns_integer(function: Callable[..., Any]) -> Callable[..., Lanes]:

@@ -12,7 +12,7 @@ from netcli.backends.cpu.intrinsics.memory import load, store
 from netcli.backends.cpu.intrinsics.pointers import Pointer
 from netcli.backends.cpu.intrinsics.vector import Lanes, constant, where
 
-Depth = Sequence[tuple[int, int, int]]  # each loop's extent, and its stride in either operand
+Depth = Sequence[tuple[Index, int, int]]  # each loop's extent, and its stride in either operand
 
 
 def tile_height(rows: Lanes, tall: int, short: int) -> Lanes:
@@ -21,39 +21,50 @@ def tile_height(rows: Lanes, tall: int, short: int) -> Lanes:
     return where(is_short, rows.like(short), tall)
 
 
-def register_tile(lanes: int, vectors: int, heights: tuple[int, int], depth: Depth) -> Any:
-    """Return an intrinsic that multiplies some rows by a panel, accumulating in registers."""
+@builtin
+def multiply_tile(
+    builder: Any,
+    left: Pointer,
+    rows: Sequence[Index],
+    right: Pointer,
+    lanes: int,
+    vectors: int,
+    depth: Depth,
+) -> list[list[Lanes]]:
+    """Multiply the `rows` of `left`, given as offsets, by a panel. Return each row's vectors."""
+    zero = constant(builder, 0, left.dtype).broadcast(lanes)
+    sums = [[cgutils.alloca_once_value(builder, zero.value) for _ in range(vectors)] for _ in rows]
+    with ExitStack() as loops:
+        for extent, left_stride, right_stride in depth:
+            index = loops.enter_context(counted(builder, extent))
+            left, right = left + index * left_stride, right + index * right_stride
+        line = [load(right, i * lanes, 1, lanes, lanes) for i in range(vectors)]
+        for row, totals in zip(rows, sums, strict=True):
+            element = left[row].broadcast(lanes)
+            for factor, total in zip(line, totals, strict=True):
+                so_far = zero.with_value(builder.load(total))
+                builder.store(element.multiply_add(factor, so_far).value, total)
+    return [[zero.with_value(builder.load(total)) for total in totals] for totals in sums]
 
-    def multiply(
-        builder: Any, result: Pointer, right: Pointer, left: Pointer, rows: Sequence[Index]
-    ) -> None:
-        zero = constant(builder, 0, left.dtype).broadcast(lanes)
-        sums = [
-            [cgutils.alloca_once_value(builder, zero.value) for _ in range(vectors)] for _ in rows
-        ]
-        with ExitStack() as loops:
-            for extent, left_stride, right_stride in depth:
-                index = loops.enter_context(counted(builder, extent))
-                left, right = left + index * left_stride, right + index * right_stride
-            line = [load(right, i * lanes, 1, lanes, lanes) for i in range(vectors)]
-            for row, totals in zip(rows, sums, strict=True):
-                element = left[row].broadcast(lanes)
-                for factor, total in zip(line, totals, strict=True):
-                    so_far = zero.with_value(builder.load(total))
-                    builder.store(element.multiply_add(factor, so_far).value, total)
+
+def register_tile(lanes: int, vectors: int, heights: tuple[int, int], depth: Depth) -> Any:
+    """Return an intrinsic that stores one tile of a product, of either height, to `result`."""
+
+    def multiply(result: Pointer, right: Pointer, left: Pointer, rows: Sequence[Index]) -> None:
+        sums = multiply_tile(left, rows, right, lanes, vectors, depth)
         for number, total in enumerate(total for totals in sums for total in totals):
-            store(result, number * lanes, zero.with_value(builder.load(total)), lanes, lanes)
+            store(result, number * lanes, total, lanes, lanes)
 
     @builtin
     def tile(
         builder: Any, result: Pointer, right: Pointer, left: Pointer, height: Lanes, *rows: Index
     ) -> None:
         if heights[0] == heights[1]:
-            multiply(builder, result, right, left, rows)
+            multiply(result, right, left, rows)
             return
         with builder.if_else((height == heights[0]).value) as ways:
             for way, count in zip(ways, heights, strict=True):
                 with way:
-                    multiply(builder, result, right, left, rows[:count])
+                    multiply(result, right, left, rows[:count])
 
     return tile

@@ -135,7 +135,7 @@ def _sinusoid(name: str, x: Lanes, phase: float) -> Lanes:
 
     builder, is_huge = x.builder, abs(x) > MAX_ANGLE
     before = builder.block
-    with builder.if_then(is_huge.any(), likely=False):
+    with builder.if_then(is_huge.any().value, likely=False):
         exact, branch = where(is_huge, _from_library(name, x), usual), builder.block
     result = builder.phi(x.value.type)
     result.add_incoming(usual.value, before)

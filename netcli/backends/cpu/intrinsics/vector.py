@@ -173,10 +173,10 @@ class Lanes:
         """Return `self * factor + term`, fused where the processor can."""
         return self.llvm("fmuladd", factor, term) if self.is_float else self * factor + term
 
-    def any(self) -> Any:
-        """Return an LLVM bit that says whether any lane of this mask is true."""
+    def any(self) -> Lanes:
+        """Return whether any lane of this mask is true."""
         bits = self.builder.bitcast(self.value, ir.IntType(self.width))
-        return self.builder.icmp_unsigned("!=", bits, bits.type(0))
+        return self.with_value(self.builder.icmp_unsigned("!=", bits, bits.type(0)))
 
     def __bool__(self) -> bool:
         raise TypeError("a kernel's value is unknown as it compiles; use `&`, `|` or `where`")

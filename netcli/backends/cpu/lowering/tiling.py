@@ -26,9 +26,14 @@ class Tiling:
         return self.lanes * self.vectors
 
 
-def _balanced_size(total: int, limit: int) -> int:
+def balanced_size(total: int, limit: int) -> int:
     """Return the smallest size that covers `total` in as few pieces as `limit` does."""
     return math.ceil(total / math.ceil(total / limit))
+
+
+def max_height(registers: int, vectors: int) -> int:
+    """The other registers hold a row of the panel, and one element of the left operand."""
+    return min(MAX_ROWS, max(1, (registers - vectors - 1) // vectors))
 
 
 def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int) -> Tiling:
@@ -36,15 +41,14 @@ def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int
     host = host_vectors()
     lanes, usual = host.lanes(itemsize), host.registers // 8
     across = math.ceil(columns / lanes)
-    vectors = _balanced_size(across, max(usual, math.ceil(SUMS_IN_FLIGHT / rows)))
+    vectors = balanced_size(across, max(usual, math.ceil(SUMS_IN_FLIGHT / rows)))
     if across % vectors and across % (usual + 1) == 0 and rows >= SUMS_IN_FLIGHT:
         vectors = usual + 1  # a wider tile that fits exactly
-    # The other registers hold a row of the panel, and one element of the left operand.
-    height = min(rows, MAX_ROWS, max(1, (host.registers - vectors - 1) // vectors))
+    height = min(rows, max_height(host.registers, vectors))
     panels = inner * math.ceil(across / vectors)
     fitting = max(1, CACHE_BYTES // (depth * lanes * vectors * itemsize))
     # Each thread should read only its own part of the larger operand.
     by_columns = inner == 1 and rows < columns and panels > fitting
     if by_columns:
         fitting = min(fitting, math.ceil(panels / MIN_BLOCKS))
-    return Tiling(lanes, vectors, height, _balanced_size(panels, fitting), by_columns)
+    return Tiling(lanes, vectors, height, balanced_size(panels, fitting), by_columns)

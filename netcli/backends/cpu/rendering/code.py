@@ -6,6 +6,8 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
+
 from netcli.backends.rendering.source import NAME, Source, Value
 from netcli.compiler.blocks import count_blocks
 from netcli.compiler.kernels import RenderedKernel
@@ -35,6 +37,12 @@ class Code(Source):
         self._block_counts: dict[Node, int] = {}
         self._pointers: dict[Node, Value] = {}
         self.preamble: list[str] = []
+        self._workspace: tuple[int, DType] | None = None
+
+    def workspace(self, size: int, dtype: DType) -> Value:
+        """Return a pointer to `size` elements that this call has to itself."""
+        self._workspace = size, dtype
+        return Value("work")
 
     def pointer(self, node: Node, position: Index | None) -> Value:
         """Return the pointer to `node`, and record an access at `position`, or anywhere if None."""
@@ -72,10 +80,16 @@ class Code(Source):
         if is_checked():
             kernel_id = 1 + zlib.crc32("".join(lines).encode())
         pointers = [self._declaration(*pair, kernel_id) for pair in enumerate(self._pointers)]
+        size, dtype = self._workspace or (0, np.dtype(np.uint8))
+        if size:
+            own = f"workspace(scratch, {type_name(dtype)})"
+            own = f"bounded({own}, 0, {size}, scratch, {kernel_id})" if kernel_id else own
+            pointers.append(f"work = {own}")
         body = [f"    {line}" for line in pointers + lines]
         head = f"def {NAME}(arguments, start, stop, scratch):"
         source = "\n".join([HEADER, *self.preamble, "@kernel", head, *body, ""])
-        return RenderedKernel(source, self._block_counts, self._chunks, work, operations, kernel_id)
+        costs = work, operations, size * dtype.itemsize
+        return RenderedKernel(source, self._block_counts, self._chunks, *costs, kernel_id)
 
     def _declaration(self, number: int, node: Node, kernel_id: int) -> str:
         """Declare a pointer. Checked mode bounds it to this call's blocks, as the plan assumes."""
