@@ -9,7 +9,7 @@ from netcli.errors import listed
 from netcli.graph import Array, DType, Node, Origin, Program, Shape, topological, variable
 from netcli.system import machine
 
-DEVICES = ("cpu", "cuda", "cuda:tf32", "reference")
+DEVICES = ("cpu", "cpu:bf16", "cuda", "cuda:tf32", "reference")
 
 Arrays = Mapping[str, Array]  # by the name of their variable
 

@@ -103,22 +103,29 @@ def config_argument(command: Command) -> Command:
 
 
 def device_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add `--threads`, `--device` and `--tf32`.
+    """Add `--threads`, `--device`, `--bf16` and `--tf32`.
 
     The command receives `threads`, and a `device` string in the form that `load_backend` takes.
     """
 
     @functools.wraps(command)
-    def with_precision(device: str, tf32: bool, **others: Any) -> Any:
+    def with_precision(device: str, bf16: bool, tf32: bool, **others: Any) -> Any:
         if tf32 and device != "cuda":
             raise click.UsageError("--tf32 is for --device cuda")
-        return command(device=device + ":tf32" * tf32, **others)
+        if bf16 and device != "cpu":
+            raise click.UsageError("--bf16 is for --device cpu")
+        return command(device=device + ":bf16" * bf16 + ":tf32" * tf32, **others)
 
     decorated = click.option(
         "--tf32",
         is_flag=True,
         help="On a GPU, let large float32 products round their inputs to 10 bits, for speed.",
     )(with_precision)
+    decorated = click.option(
+        "--bf16",
+        is_flag=True,
+        help="On a CPU with AVX-512 BF16, let large products round their inputs to 8 bits.",
+    )(decorated)
     decorated = click.option(
         "--device",
         type=click.Choice(["cpu", "cuda", "reference"]),

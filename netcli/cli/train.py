@@ -77,7 +77,7 @@ def train(
     from netcli.system.machine import usable_cores
     from netcli.system.mpi.launchers import needs_mpi
 
-    if device == "cpu" and min(threads or 2, usable_cores()) > 1 and not needs_mpi():
+    if device.startswith("cpu") and min(threads or 2, usable_cores()) > 1 and not needs_mpi():
         click.get_current_context().with_resource(compiling_ahead())
 
     from netcli.backends import load_backend

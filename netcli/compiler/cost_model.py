@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from netcli.compiler.kernels import Kernel
 from netcli.graph import Node
+from netcli.system.machine import level_two_cache_bytes
 
-CACHE_BYTES = 256 * 1024  # half of a small second-level cache
+# Half of the second-level cache. Blocking follows it, but the order of no sum does.
+CACHE_BYTES = min(max((level_two_cache_bytes() or 0) // 2, 256 * 1024), 1024 * 1024)
 THREAD_COST = 1000  # of handing work to one more thread and waiting for it
 BARRIER_COST = 2000
 BYTES_PER_INSTRUCTION = 32  # of memory traffic, per doubling of an array's size past the cache

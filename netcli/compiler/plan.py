@@ -27,11 +27,13 @@ from netcli.compiler.loops import Window, loop_programs, merge_loops, trim_loops
 from netcli.compiler.partial_sums import partial_sums
 from netcli.compiler.schedule import find_in_place_updates, schedule, split_setup
 from netcli.compiler.simplify import simplify
+from netcli.compiler.strides import resolve_strides
 from netcli.graph import Node, Program, Rules, made_by
-from netcli.graph.forms import Collective
+from netcli.graph.forms import Collective, Tuned
 from netcli.graph.loops import fresh_variable
-from netcli.graph.traversal import expand_composites
+from netcli.graph.traversal import Rule, expand_composites
 
+MAX_REUSED_BYTES = 128 << 20  # of invariants, past which a second, packed copy is too much memory
 CALL_BYTES = 1000  # roughly what a backend's table takes for one kernel call
 
 
@@ -43,6 +45,7 @@ class Target:
     render: Renderer
     threads: int | None  # that run fusion groups; None if each kernel gets the whole device
     fused: Rules = field(default_factory=Rules)  # replaces composites that have their own kernels
+    reused: Rules = field(default_factory=Rules)  # for ops whose last operand is an invariant
 
 
 @dataclass(frozen=True)
@@ -138,7 +141,7 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
     program = program.with_results(expand_composites(program.results, target.fused)).rewritten(
         simplify
     )
-    program = program.rewritten(simplify | target.lowering | partial_sums)
+    program = program.rewritten(_lowering_rule(program, target))
     program = _copy_aliased_results(bucket_all_reduces(trim_loops(merge_loops(program))))
     replaces = {storage(value): variable for variable, value in program.updates.items()}
     kernels = [
@@ -171,6 +174,19 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
     return Plan(
         program.invariant, setup, barrier_groups, block_loops, arena, overwrites, program.outputs
     )
+
+
+def _lowering_rule(program: Program, target: Target) -> Rule:
+    rules = simplify | target.lowering | partial_sums
+    if not 0 < sum(x.nbytes for x in program.invariant) <= MAX_REUSED_BYTES:
+        return rules
+
+    def rule(node: Node) -> Node | None:
+        is_tuned = isinstance(node.op.form, Tuned) and simplify(node) is None
+        is_reused = is_tuned and resolve_strides(node.inputs[-1]).memory in program.invariant
+        return rules(node) if not is_reused or (found := target.reused(node)) is None else found
+
+    return rule
 
 
 def _kernels_in(groups: BarrierGroup) -> list[Kernel]:

@@ -73,8 +73,6 @@ def sum_after_loop(term: Node, stack: Stack, length: int) -> Node | None:
         left, right = (ops.reshape(x, (length * x.shape[1], x.shape[2])) for x in (left, right))
         return batched_product(left.T, right)
     if isinstance(node.op.form, Reduction) and node.op.form.combine is ops.add:
-        axes = [0, *(axis + 1 for axis in node.attributes["axes"])]
-        return ops.reshape(
-            ops.sum(stack_iterations(node.inputs[0], stack, length), axes), node.shape
-        )
+        # The iterations first, which keeps the batch's rows apart for longest.
+        return node.with_inputs([ops.sum(stack_iterations(node.inputs[0], stack, length), 0)])
     return None

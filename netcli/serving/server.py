@@ -51,7 +51,7 @@ def serve(
     with ThreadPoolExecutor(1) as worker:
         full, quick = worker.submit(locked, Service, trained, backend).result(), None
         if isinstance(backend, CpuBackend) and not (preprocessor.text or preprocessor.image_inputs):
-            quick = locked(Service, trained, CpuBackend(1))
+            quick = locked(Service, trained, backend.serial())
 
         async def answer(body: bytes, options: PredictOptions) -> bytes:
             if quick and len(body) <= MAX_QUICK_BYTES and not options.explain:

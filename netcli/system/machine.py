@@ -44,6 +44,17 @@ def _efficiency_cores() -> int:
     return sum(int(facts.get(f"{level}.logicalcpu", 0)) for level in levels)
 
 
+def level_two_cache_bytes(cpu: Path = Path("/sys/devices/system/cpu/cpu0")) -> int | None:
+    """Return one core's part of its second-level cache, where Linux says what that is."""
+    with suppress(OSError, ValueError):
+        for cache in cpu.glob("cache/index*"):
+            if (cache / "level").read_text().strip() == "2":
+                kilobytes = int((cache / "size").read_text().strip().removesuffix("K"))
+                sharing = int((cache / "shared_cpu_map").read_text().replace(",", ""), 16)
+                return 1024 * kilobytes // max(1, sharing.bit_count())
+    return None
+
+
 def free_memory(
     cgroup: Path = Path("/sys/fs/cgroup"),
     own: Path = Path("/proc/self/cgroup"),

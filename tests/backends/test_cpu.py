@@ -34,6 +34,17 @@ def test_sinusoids_are_accurate_at_small_and_huge_angles(op, cpu):
     np.testing.assert_allclose(found, expected, rtol=4 * 2.0**-23, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "op", [ops.exp, ops.expm1, ops.log, ops.log1p, ops.tanh, ops.sin, ops.cos, ops.tan], ids=str
+)
+def test_float64_is_within_four_units_in_the_last_place(op, cpu):
+    inputs, ends = Inputs(np.float64), [0, np.inf, -np.inf, np.nan, 709.78, 709.79, -750]
+    points = np.r_[WIDE, 8 * WIDE, np.geomspace(1e-300, 1e300, 9999), np.arange(999) * np.pi, ends]
+    (found,) = inputs.run(cpu, op(inputs.of(points)))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(found, op.reference(points), rtol=4 * 2.0**-52)
+
+
 def test_denormals_are_flushed_only_inside_the_runner(cpu):
     inputs = Inputs()
     assert inputs.run(cpu, inputs.of([1e-30, 1]) * 1e-10)[0][0] == 0

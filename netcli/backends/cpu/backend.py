@@ -7,21 +7,30 @@ import numba
 from netcli.backends import OnHost
 from netcli.backends.cpu import cache, launcher
 from netcli.backends.cpu.executable import CompiledProgram, aligned_zeros
+from netcli.backends.cpu.host import has_bfloat16
 from netcli.backends.cpu.plan_cache import PlanCache
+from netcli.errors import input_error
 from netcli.graph import Array, Program
 from netcli.system.machine import usable_cores
 
 
 class CpuBackend(OnHost):
-    def __init__(self, threads: int, compilers: int | None = None) -> None:
-        self._threads, self._plans = threads, PlanCache(threads)
+    def __init__(
+        self, threads: int, uses_bfloat16: bool = False, compilers: int | None = None
+    ) -> None:
+        self._threads, self._plans = threads, PlanCache(threads, uses_bfloat16)
+        self._uses_bfloat16 = uses_bfloat16
         self._compilers = compilers or threads  # processes
+
+    def serial(self) -> "CpuBackend":
+        """Return one like this whose programs run on the caller's thread alone."""
+        return CpuBackend(1, self._uses_bfloat16, self._compilers)
 
     def divide(self, programs: Sequence[Program]) -> tuple["CpuBackend", int]:
         """Give each program a core, which needs no barriers, unless most cores would be idle."""
         if self._threads == 1 or 2 * len(programs) <= self._threads:
             return self, 1
-        serial = CpuBackend(1, self._compilers)
+        serial = self.serial()
         serial.compile(list(dict.fromkeys(programs)))  # on every core
         return serial, self._threads
 
@@ -49,7 +58,10 @@ class CpuBackend(OnHost):
         return stored
 
 
-def create(threads: int | None) -> CpuBackend:
+def create(threads: int | None, precision: str = "") -> CpuBackend:
     """Return a backend with no more threads than Numba's pool, which defaults to one per core."""
+    if precision and not has_bfloat16():
+        message = "bfloat16 products need a processor with AVX-512 BF16, and this one lacks it"
+        raise input_error(message, help="leave the option out, to multiply in float32")
     pool = numba.config.NUMBA_NUM_THREADS if launcher.has_thread_pool() else 1
-    return CpuBackend(min(threads or usable_cores(), pool))
+    return CpuBackend(min(threads or usable_cores(), pool), uses_bfloat16=bool(precision))

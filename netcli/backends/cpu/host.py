@@ -20,6 +20,14 @@ class Vectors:
     def lanes(self, itemsize: int) -> int:
         return self.bits // (8 * itemsize)
 
+    @property
+    def across(self) -> int:
+        """The usual number of vectors across a product's tile."""
+        return self.registers // 8
+
+    def panel_width(self, itemsize: int) -> int:
+        return self.across * self.lanes(itemsize)
+
 
 @functools.cache
 def _features() -> Mapping[str, bool]:
@@ -37,6 +45,10 @@ def host_vectors() -> Vectors:
     if bits not in ("128", "256", "512"):
         raise input_error(f"NETCLI_VECTOR_BITS must be 128, 256 or 512, but is {bits}")
     return Vectors(int(bits), registers=32 if bits == "512" or "sse2" not in features else 16)
+
+
+def has_bfloat16() -> bool:
+    return bool(_features().get("avx512bf16"))
 
 
 def processor() -> str:

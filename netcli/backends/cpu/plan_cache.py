@@ -14,8 +14,10 @@ from netcli.backends.cpu.table import Table, TableWriter
 from netcli.backends.cpu.target import cpu_target
 from netcli.backends.store import digest
 from netcli.compiler import Planner
+from netcli.compiler.cost_model import CACHE_BYTES
 from netcli.compiler.fingerprint import fingerprint
 from netcli.graph import Program
+from netcli.system.machine import usable_cores
 
 MIN_STORED_KERNELS = 8  # fewer are planned in no time
 MAX_STORED_BYTES = 32 << 20  # a long loop's table could crowd out the kernels
@@ -30,8 +32,9 @@ def _planner_version() -> str:
 
 
 class PlanCache:
-    def __init__(self, threads: int) -> None:
-        self._threads, self._plan = threads, Planner(cpu_target(threads))
+    def __init__(self, threads: int, uses_bfloat16: bool) -> None:
+        self._threads, self._uses_bfloat16 = threads, uses_bfloat16
+        self._plan = Planner(cpu_target(threads, uses_bfloat16))
         self._found: WeakKeyDictionary[Program, tuple[str, Table | None]] = WeakKeyDictionary()
 
     def bytes_for(self, program: Program) -> int:
@@ -54,7 +57,9 @@ class PlanCache:
         if program not in self._found:
             name, table = "", None
             if graph := fingerprint(program):
-                key = graph, _planner_version(), self._threads, host_vectors(), is_checked()
+                machine = host_vectors(), CACHE_BYTES, usable_cores()
+                settings = self._threads, self._uses_bfloat16, is_checked()
+                key = graph, _planner_version(), machine, settings
                 name = f"plan_{digest(repr(key).encode())}"
                 with suppress(Exception):  # as when it is missing, or from another NumPy
                     table = pickle.loads(cache.store.read(name))

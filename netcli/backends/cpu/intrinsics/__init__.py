@@ -2,7 +2,7 @@
 
 from math import inf, nan
 
-from numba import boolean, float32, float64, int32, int64, uint8
+from numba import boolean, float32, float64, int32, int64, uint8, uint32
 
 from netcli.backends.cpu.intrinsics.arithmetic import (
     absolute,
@@ -24,6 +24,7 @@ from netcli.backends.cpu.intrinsics.arithmetic import (
     widen,
 )
 from netcli.backends.cpu.intrinsics.attention import Rows, attend, attend_gradients
+from netcli.backends.cpu.intrinsics.bfloat16 import pair_bfloat16
 from netcli.backends.cpu.intrinsics.bounds import bounded
 from netcli.backends.cpu.intrinsics.decorators import kernel, routine
 from netcli.backends.cpu.intrinsics.indices import (
@@ -40,6 +41,8 @@ from netcli.backends.cpu.intrinsics.indices import (
 from netcli.backends.cpu.intrinsics.memory import (
     gather,
     load,
+    load_between,
+    load_near,
     on_stack,
     pointer,
     prefetch,

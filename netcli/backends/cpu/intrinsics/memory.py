@@ -1,7 +1,7 @@
 """Loads and stores. Lanes past `count` never touch memory, so any length works."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -9,7 +9,13 @@ from numba import types
 from numba.core import cgutils
 
 from netcli.backends.cpu.intrinsics.declare import builtin, integer, integers
-from netcli.backends.cpu.intrinsics.indices import Index, index_min, lane_mask, lane_positions
+from netcli.backends.cpu.intrinsics.indices import (
+    Index,
+    index_max,
+    index_min,
+    lane_mask,
+    lane_positions,
+)
 from netcli.backends.cpu.intrinsics.pointers import Pointer, storage_type
 from netcli.backends.cpu.intrinsics.threads import WORKSPACE_AT
 from netcli.backends.cpu.intrinsics.vector import (
@@ -67,23 +73,46 @@ def load(
     first = base + offset
     if stride != 1:
         return gather(first, lane_positions(0, width, count) * stride)
-    kind, loaded = vector_type(element_type(storage_type(base.dtype)), width), []
+    loaded = []
 
     def access(is_full: bool) -> None:
         address = first.checked_address(width if is_full else count)
-        address = builder.bitcast(address, kind.as_pointer())
-        if is_full:
-            value = builder.load(address, align=1)
-        else:
-            name, mask = f"llvm.masked.load.{mangled(kind)}.p0", lane_mask(width, count).value
-            value = call(builder, name, kind, address, INT32(1), mask, kind(None))
-        loaded.append((value, builder.block))
+        mask = None if is_full else lane_mask(width, count)
+        loaded.append((_load_vector(builder, address, base.dtype, width, mask), builder.block))
 
     _full_or_masked(builder, width, count, access)
-    result = builder.phi(kind) if len(loaded) > 1 else loaded.pop()[0]
+    result = builder.phi(loaded[0][0].type) if len(loaded) > 1 else loaded.pop()[0]
     for value, block in loaded:
         result.add_incoming(value, block)
     return Lanes(builder, result, storage_type(base.dtype)).astype(base.dtype)
+
+
+def _load_vector(builder: Any, address: Any, dtype: Any, width: int, mask: Lanes | None) -> Any:
+    kind = vector_type(element_type(storage_type(dtype)), width)
+    address = builder.bitcast(address, kind.as_pointer())
+    if mask is None:
+        return builder.load(address, align=1)
+    name = f"llvm.masked.load.{mangled(kind)}.p0"
+    return call(builder, name, kind, address, INT32(1), mask.value, kind(None))
+
+
+@builtin
+def load_between(
+    builder: Any, base: Pointer, offset: Index, low: Lanes, high: Lanes, width: int
+) -> Lanes:
+    """Fill the lanes from `low` to below `high` with the elements from `offset`. Others are 0."""
+    low = index_min(low, width)
+    first = (base + offset).checked_address(index_max(index_min(high, width) - low, 0))
+    address, mask = builder.gep(first, [integer(-low)]), ~lane_mask(width, low)
+    value = _load_vector(builder, address, base.dtype, width, mask & lane_mask(width, high))
+    return Lanes(builder, value, storage_type(base.dtype)).astype(base.dtype)
+
+
+def load_near(base: Pointer, offset: Index, distances: Sequence[int]) -> Lanes:
+    """Gather elements at constant `distances` from `offset`, by one load and a shuffle."""
+    least, span = min(distances), max(distances) - min(distances) + 1
+    whole: Lanes = load(base, offset + least, 1, max(2, 1 << (span - 1).bit_length()), span)
+    return whole.shuffle([distance - least for distance in distances])
 
 
 def store(base: Pointer, offset: Index, x: Lanes, width: int, count: Index, tail: int = 0) -> None:

@@ -71,7 +71,7 @@ blocked_attention = Op(
 
 def _choose_blocks(query: Node, key: Node, mask: Node | None, settings: dict[str, Any]) -> Blocks:
     host, (_, queries, _, depth) = host_vectors(), query.shape
-    lanes, usual = host.lanes(query.dtype.itemsize), host.registers // 8
+    lanes, usual = host.lanes(query.dtype.itemsize), host.across
     across = math.ceil(queries / lanes)
     vectors = balanced_size(across, usual)
     if settings["causal"]:

@@ -8,10 +8,12 @@ from netcli.compiler.fusion import copied
 from netcli.compiler.grouped_convolution import example_convolution, merge_groups, split_groups
 from netcli.graph import Node, Op, Rules
 from netcli.ops.convolution import Geometry, conv_image, conv_kernel, conv_output
+from netcli.ops.shapes import move_axis
 from netcli.ops.slicing import pad_or_crop
 from netcli.ops.windows import fold_windows, pad_image, windows
 
 FEW_CHANNELS = 8  # as columns, they would leave a tile's vectors part empty
+NARROW_GROUPS = (1, 2, 4)  # channels, of which a vector holds whole groups
 
 convolutions = Rules()
 
@@ -22,6 +24,22 @@ def _is_depthwise(node: Node, role: Op[Node]) -> bool:
         return False
     groups = node.attributes["groups"]
     return groups > 1 and all(x.shape[-1] == groups for x in (node, *node.inputs))
+
+
+def _has_narrow_groups(node: Node, role: Op[Node]) -> bool:
+    """Return whether `node` is the op `role`, with groups that would leave a tile mostly empty."""
+    if node.op is not role or (groups := node.attributes["groups"]) == 1:
+        return False
+    inputs, outputs = node.inputs[0].shape[-1] // groups, node.shape[-1] // groups
+    return inputs in NARROW_GROUPS and outputs in NARROW_GROUPS and inputs <= 2 * outputs
+
+
+def _group_windows(x: Node, geometry: Geometry, groups: int, outputs: int) -> Node:
+    """Return windows as (..., a group's input, output), with each output's own group's inputs."""
+    patches = _padded_windows(x, geometry)
+    by_group = ops.matrix_transpose(ops.reshape(patches, (*patches.shape[:-1], groups, -1)))
+    repeated = ops.broadcast_to(by_group[..., None], (*by_group.shape, outputs // groups))
+    return ops.reshape(repeated, (*by_group.shape[:-1], outputs))
 
 
 def _padded_windows(x: Node, geometry: Geometry) -> Node:
@@ -38,22 +56,23 @@ def _add_window_axes(output: Node) -> Node:
 
 
 @convolutions.rule(example=example_convolution("output", channels=2))
-def depthwise_output(node: Node) -> Node | None:
-    """Lower a depthwise convolution to a plain loop, vectorised over channels."""
-    if not _is_depthwise(node, conv_output):
+def narrow_groups_output(node: Node) -> Node | None:
+    """Lower a convolution with narrow groups to a plain loop, vectorised over all its outputs."""
+    if not _has_narrow_groups(node, conv_output):
         return None
     x, kernel = node.inputs
-    terms = _padded_windows(x, node.attributes["geometry"]) * kernel[..., 0, :]
+    terms = _group_windows(x, **node.attributes, outputs=node.shape[-1]) * kernel
     return ops.sum(terms, range(x.ndim - 1, terms.ndim - 1))
 
 
 @convolutions.rule(example=example_convolution("kernel", channels=2))
-def depthwise_kernel(node: Node) -> Node | None:
-    """Lower a depthwise convolution's kernel gradient to a sum over the windows."""
-    if not _is_depthwise(node, conv_kernel):
+def narrow_groups_kernel(node: Node) -> Node | None:
+    """Lower the kernel gradient of narrow groups to a sum over the windows."""
+    if not _has_narrow_groups(node, conv_kernel):
         return None
     x, output = node.inputs
-    terms = _padded_windows(x, node.attributes["geometry"]) * _add_window_axes(output)
+    patches = _group_windows(x, **node.attributes, outputs=node.shape[-1])
+    terms = patches * _add_window_axes(output)[..., None, :]
     return ops.reshape(ops.sum(ops.sum(terms, range(1, x.ndim - 1)), 0), node.shape)
 
 
@@ -75,9 +94,9 @@ def windows_as_rows(node: Node) -> Node | None:
         return None
     (x, kernel), groups = node.inputs, node.attributes["groups"]
     patches = windows(x, node.attributes["geometry"])
-    return merge_groups(
-        contract(split_groups(patches, groups), split_groups(kernel, groups), stacked=1)
-    )
+    by_group = ops.reshape(patches, (*patches.shape[:-1], groups, -1))
+    left = move_axis(by_group, -2, x.ndim - 1)
+    return ops.reshape(contract(left, split_groups(kernel, groups), inner=1), node.shape)
 
 
 @convolutions.rule(example=example_convolution("kernel"))
@@ -116,7 +135,9 @@ def input_gradient_as_convolution(node: Node) -> Node | None:
         return None
     (output, kernel), groups = node.inputs, node.attributes["groups"]
     padded_image, back = transposed_geometry(output, node.attributes["geometry"])
-    return conv_output(padded_image, _flip_kernel(kernel, groups), back, groups)
+    flipped = _flip_kernel(kernel, groups)
+    # Stored, or a loop over narrow groups would gather it again for every pixel.
+    return conv_output(padded_image, copied(flipped) if groups > 1 else flipped, back, groups)
 
 
 def _is_strided(geometry: Geometry) -> bool:

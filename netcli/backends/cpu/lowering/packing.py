@@ -15,6 +15,7 @@ from netcli.graph.forms import Tuned
 MIN_REUSE = 32  # uses of each element; fewer are not worth the copy
 MAX_ROW_DISTANCE_BYTES = 256  # between the rows of a panel; further apart, they slow a tile down
 L1_BUDGET_BYTES = 24 * 1024  # most of a first-level cache
+HIDING_SUMS = 24  # a tile with so many multiply-adds a line hides the second-level cache's delay
 LEFT_WIDTH = 16  # rows in a panel of the left operand
 
 
@@ -26,13 +27,18 @@ def _panels(x: Node, layout: Layout, count: int, width: int, lanes: int) -> Node
 panels = Op("_panels", "An operand as (matrix, panel, depth, across).", _panels, form=Tuned())
 
 
-def pack_right(x: Node, layout: Layout, tiling: Tiling, rows: int) -> tuple[Node, Layout]:
-    """Pack the right operand if it lacks whole vectors of columns, or its rows are far apart."""
+def pack_right(
+    x: Node, layout: Layout, tiling: Tiling, rows: int, is_reused: bool
+) -> tuple[Node, Layout]:
+    """Pack the right operand if it lacks whole vectors of columns, or its rows are far apart.
+
+    One that is packed once for many runs is always worth it.
+    """
     (columns,) = layout.across
     stride = next((abs(axis.stride) for axis in reversed(layout.depth) if axis.extent > 1), 0)
     is_scattered = stride > tiling.width and stride * x.dtype.itemsize > MAX_ROW_DISTANCE_BYTES
     is_worthwhile = is_scattered and min(rows, extent_of(layout.depth)) > MIN_REUSE
-    if columns.stride == 1 and columns.extent >= tiling.width and not is_worthwhile:
+    if columns.stride == 1 and columns.extent >= tiling.width and not (is_worthwhile or is_reused):
         return x, layout
     block = tiling.block if tiling.by_columns else 1
     return _pack_panels(x, layout, tiling.width, tiling.lanes, block)
@@ -41,18 +47,17 @@ def pack_right(x: Node, layout: Layout, tiling: Tiling, rows: int) -> tuple[Node
 def pack_left(x: Node, layout: Layout, tiling: Tiling, columns: int) -> tuple[Node, Layout]:
     """Pack a transposed left operand if the lines that a tile reads would overflow L1.
 
-    With few columns, they must overflow L2 as well.
+    With few columns or a large tile, they must overflow L2 as well.
     """
     (rows,), (depth,) = coalesce_axes(layout.across), coalesce_axes(layout.depth)
-    if not rows or not depth or layout.inner:
+    if not rows or not depth or extent_of(layout.inner) > 1:
         return x, layout
     *runs, run = rows
     fills_panels = run.extent % LEFT_WIDTH == 0 or (not runs and run.extent > LEFT_WIDTH)
     # Lines that lie a power of two apart compete for a few of the cache's sets.
     footprint = extent_of(depth) * max(64, math.gcd(depth[-1].stride * x.dtype.itemsize, 4096))
-    is_worthwhile = (
-        footprint > L1_BUDGET_BYTES if columns >= 2 * MIN_REUSE else footprint >= CACHE_BYTES
-    )
+    is_slow = columns >= 2 * MIN_REUSE and tiling.rows * tiling.vectors < HIDING_SUMS
+    is_worthwhile = footprint > L1_BUDGET_BYTES if is_slow else footprint >= CACHE_BYTES // 2
     if run.stride != 1 or not fills_panels or not is_worthwhile or columns < LEFT_WIDTH:
         return x, layout
     source = layout._replace(inner=tuple(runs), across=(run,))

@@ -6,26 +6,36 @@ cost no copy: there is no im2col buffer.
 
 import math
 
+import numpy as np
+
 from netcli import ops
 from netcli.backends.cpu.lowering.packing import pack_left, pack_right
-from netcli.backends.cpu.lowering.tiling import choose_tiling
+from netcli.backends.cpu.lowering.tiling import MAX_ROWS, choose_tiling
+from netcli.compiler.cost_model import CACHE_BYTES
+from netcli.compiler.fusion import storage
 from netcli.compiler.partial_sums import choose_blocks, split_blocks
 from netcli.compiler.strides import Layout, extent_of, resolve_strides
 from netcli.graph import Node, Op, Rules, Shape, ShapeError
-from netcli.graph.forms import Tuned
+from netcli.graph.forms import Part, Tuned
 from netcli.ops.linear_algebra import batched_product
+from netcli.ops.loops import scan
 from netcli.ops.shapes import move_axis
+from netcli.system.machine import usable_cores
 
+PAIRS = np.dtype(np.uint32)  # of bfloat16 numbers; no graph has this dtype before it is lowered
 MAX_DEPTH = 1024  # so that a panel of the right operand stays in the second-level cache
 MIN_DEPTH = 32  # with less, a tile's prologue and epilogue dominate
 BATCH_PARTS = 16  # enough to split among threads
 CACHED_ELEMENTS = 2**17  # that a second-level cache holds
 
-products = Rules()
+MAX_SHARED_BYTES = 4 * CACHE_BYTES
+
+products, reused = Rules(), Rules()
 
 
 def _contraction(left: Node, right: Node, shape: Shape, /, **attributes: object) -> Node:
-    return Node.of(contraction, [left, right], shape, left.dtype, **attributes)
+    dtype = np.dtype(np.float32) if left.dtype == PAIRS else left.dtype
+    return Node.of(contraction, [left, right], shape, dtype, **attributes)
 
 
 contraction = Op(
@@ -37,11 +47,13 @@ contraction = Op(
 )
 
 
-def contract(left: Node, right: Node, stacked: int = 0, inner: int = 0) -> Node:
+def contract(
+    left: Node, right: Node, stacked: int = 0, inner: int = 0, is_reused: bool = False
+) -> Node:
     """Multiply (*stack, *rows, *inner, *depth) by (*stack, *inner, *depth, columns).
 
     `stacked` and `inner` are the numbers of such axes. The inner ones follow the rows in the
-    result.
+    result. `is_reused` says that `right` is the same in many runs.
     """
     shared, deep = right.ndim - 1 - stacked, right.ndim - 1 - stacked - inner
     if left.shape[:stacked] + left.shape[-shared:] != right.shape[:-1] or left.dtype != right.dtype:
@@ -56,11 +68,14 @@ def contract(left: Node, right: Node, stacked: int = 0, inner: int = 0) -> Node:
     )
     parts = _count_splits(first, a.memory.size + b.memory.size, math.prod(shape))
     if parts > 1:
-        return _split_k(left, right, stacked, inner, parts, 0 if _is_over_batch(first) else stacked)
+        place = 0 if _is_over_batch(first) else stacked
+        return _split_k(left, right, stacked, inner, parts, place, is_reused)
     rows, depth, matrices = map(extent_of, (first.across, first.depth, first.inner))
-    tiling = choose_tiling(rows, depth, shape[-1], matrices, left.dtype.itemsize)
+    # If each core can keep such a weight and has a tile of rows, no step needs a barrier.
+    by_rows = is_reused and right.nbytes <= MAX_SHARED_BYTES and rows >= MAX_ROWS * usable_cores()
+    tiling = choose_tiling(rows, depth, shape[-1], matrices, left.dtype.itemsize, by_rows)
     left, first = pack_left(a.memory, first, tiling, columns=shape[-1])
-    right, second = pack_right(b.memory, second, tiling, rows)
+    right, second = pack_right(b.memory, second, tiling, rows, is_reused)
     return contraction(left, right, shape, left=first, right=second, tiling=tiling)
 
 
@@ -88,7 +103,9 @@ def _count_splits(left: Layout, operands: int, result: int) -> int:
     return 1 << (parts.bit_length() - 1)  # as most batches divide by a power of two
 
 
-def _split_k(left: Node, right: Node, stacked: int, inner: int, parts: int, place: int) -> Node:
+def _split_k(
+    left: Node, right: Node, stacked: int, inner: int, parts: int, place: int, is_reused: bool
+) -> Node:
     """Contract as a sum over blocks of the outermost depth axis, stacked at axis `place`."""
     axis = next(i for i in range(stacked + inner, right.ndim) if right.shape[i] > 1)
     left_axis = axis + left.ndim - (right.ndim - 1)
@@ -96,7 +113,7 @@ def _split_k(left: Node, right: Node, stacked: int, inner: int, parts: int, plac
     left_blocks, left_rest = split_blocks(left, left_axis, *blocks)
     right_blocks, right_rest = split_blocks(right, axis, *blocks)
     stacks = move_axis(left_blocks, left_axis, place), move_axis(right_blocks, axis, place)
-    partial = contract(*stacks, stacked + 1, inner)
+    partial = contract(*stacks, stacked + 1, inner, is_reused)
     if place == 0 and partial.size > 4 * CACHED_ELEMENTS and blocks[0] % BATCH_PARTS == 0:
         # Each thread sums its own parts first, so that only a few leave the fusion group.
         partial = ops.sum(ops.reshape(partial, (BATCH_PARTS, -1, *partial.shape[1:])), 1)
@@ -113,6 +130,36 @@ def few_dot_products(node: Node) -> Node | None:
     if resolve_strides(right).axes[-2].stride != 1 or resolve_strides(left).axes[-1].stride != 1:
         return None
     return ops.sum(left[..., None, :] * ops.matrix_transpose(right)[..., None, :, :], -1)
+
+
+def _after_loop_example(x: Node) -> Node:
+    _, states = scan(lambda state, row: (state * row, state), x, ops.stack([x] * 3))
+    return batched_product(ops.reshape(states, (12, 6)).T, ops.reshape(states, (12, 6)))
+
+
+@products.rule(example=_after_loop_example)
+def sum_loop_by_rows(node: Node) -> Node | None:
+    """Sum a recurrence's gradient over steps first, so each thread reads the rows that it wrote."""
+    if node.op is not batched_product or node.ndim != 2:
+        return None
+    left, right = node.inputs
+    stacked = storage(right)
+    if not isinstance(stacked.op.form, Part) or stacked.ndim < 3:
+        return None
+    if math.prod(steps := stacked.shape[:2]) != right.shape[0]:
+        return None
+    return contract(
+        ops.permute_dims(ops.reshape(left, (-1, *steps)), (0, 2, 1)),
+        ops.permute_dims(ops.reshape(right, (*steps, -1)), (1, 0, 2)),
+    )
+
+
+@reused.rule(example=lambda x: batched_product(x, ops.matrix_transpose(x)))
+def pack_weight_once(node: Node) -> Node | None:
+    """Pack a recurrence's or a prediction's weight however few the rows, as that runs only once."""
+    if node.op is not batched_product or node.ndim != 2:
+        return None
+    return contract(node.inputs[0], node.inputs[1], is_reused=True)
 
 
 @products.rule(example=lambda x: batched_product(x, ops.matrix_transpose(x)))

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netcli import ops
+from netcli.backends.cpu.host import host_vectors
 from netcli.backends.cpu.lowering.convolutions import transposed_geometry
 from netcli.backends.cpu.lowering.products import contract
 from netcli.compiler.strides import resolve_strides
@@ -43,13 +44,13 @@ transform = Op(
 )
 
 
-def _transform_tiles(tiles: Node, matrix: Array, across: int = 1) -> Node:
-    """Apply the transform `matrix` to an array of shape (*tiles, cell, cell, channel)."""
+def _transform_tiles(tiles: Node, matrix: Array, across: int = 1, channel_axes: int = 1) -> Node:
+    """Apply the transform `matrix` to an array of shape (*tiles, cell, cell, *channels)."""
     memory, start, axes = resolve_strides(tiles)
-    side, channels = len(matrix), tiles.shape[-1]
-    shape = math.prod(tiles.shape[:-3]) // across, side, across, side, channels
-    rows = tuple(map(tuple, matrix.tolist()))
-    return transform(memory, shape, start=start, axes=axes, matrix=rows)
+    side, channels = len(matrix), math.prod(tiles.shape[-channel_axes:])
+    shape = math.prod(tiles.shape[: -2 - channel_axes]) // across, side, across, side, channels
+    rows, strides = tuple(map(tuple, matrix.tolist())), (axes[:-channel_axes], axes[-channel_axes:])
+    return transform(memory, shape, start=start, axes=strides, matrix=rows)
 
 
 class _Matrices(NamedTuple):
@@ -95,6 +96,30 @@ def _image_tiles(x: Node, geometry: Geometry) -> Node:
     return ops.reshape(found, (-1, SIDE**2, x.shape[-1]))
 
 
+def _kernel_tiles(kernel: Node, matrix: Array, panels: int) -> Node:
+    """Return the transformed kernel, as (panel, 36, input, the panel's outputs)."""
+    is_transposed = resolve_strides(kernel).axes[-2].stride == 1  # as for an input's gradient
+    kernel = ops.reshape(kernel, (*kernel.shape[:3], panels, -1))
+    tiles = ops.permute_dims(kernel, (3, 4, 0, 1, 2) if is_transposed else (3, 2, 0, 1, 4))
+    found = ops.reshape(_transform_tiles(tiles, matrix), (panels, -1, SIDE**2, tiles.shape[-1]))
+    return ops.permute_dims(found, (0, 2, 3, 1) if is_transposed else (0, 2, 1, 3))
+
+
+def _multiply_tiles(tiles: Node, kernel: Node, matrix: Array) -> Node:
+    """Return the products, as (tile, 36, panel, the panel's outputs).
+
+    With more outputs than tiles, the transformed kernel is the larger operand. It is then made
+    and used a panel at a time, and stays in the cache.
+    """
+    outputs, width = kernel.shape[-1], host_vectors().panel_width(kernel.dtype.itemsize)
+    if outputs % width or not width < outputs >= tiles.shape[0]:
+        return contract(tiles, _kernel_tiles(kernel, matrix, 1)[0], inner=1)[:, :, None]
+    right = _kernel_tiles(kernel, matrix, outputs // width)
+    left = ops.permute_dims(tiles, (1, 0, 2))
+    left = ops.broadcast_to(left, (right.shape[0], *left.shape))
+    return ops.permute_dims(contract(left, right, stacked=2), (2, 1, 0, 3))
+
+
 def _example(x: Node) -> tuple[Node, Node, Geometry]:
     """Return an image, a kernel and their geometry, large enough for Winograd to apply."""
     x = ops.reshape(ops.astype(x, np.float32), -1)
@@ -109,14 +134,11 @@ def winograd_output(node: Node) -> Node | None:
         return None
     (x, kernel), geometry = node.inputs, node.attributes["geometry"]
     matrices, (batch, height, width, channels) = _Matrices.of(kernel.shape[0]), node.shape
-    kernel = _transform_tiles(ops.permute_dims(kernel, (2, 0, 1, 3)), matrices.kernel)
-    right = ops.permute_dims(ops.reshape(kernel, (-1, SIDE**2, channels)), (1, 0, 2))
-    products = contract(_image_tiles(x, geometry), right, inner=1)
+    products = _multiply_tiles(_image_tiles(x, geometry), kernel, matrices.kernel)
     step = matrices.output.shape[1]
     across = math.ceil(width / step)
-    image = _transform_tiles(
-        ops.reshape(products, (-1, SIDE, SIDE, channels)), matrices.output.T, across
-    )
+    products = ops.reshape(products, (-1, SIDE, SIDE, *products.shape[2:]))
+    image = _transform_tiles(products, matrices.output.T, across, channel_axes=2)
     return ops.reshape(image, (batch, -1, across * step, channels))[:, :height, :width]
 
 

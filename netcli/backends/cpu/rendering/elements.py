@@ -1,49 +1,16 @@
 """Generates the code for one element of a node, or for a vector of adjacent elements."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from netcli.backends.cpu.rendering.code import Code, type_name
+from netcli.backends.cpu.rendering.lanes import Clamps, Lanes
 from netcli.backends.rendering.evaluator import Evaluator
 from netcli.backends.rendering.source import Value
 from netcli.compiler.fusion import Stage
 from netcli.graph import DType, Node
 from netcli.graph.index import Clamped, Counter, Index, Lookup, Quotient, Remainder, Term
-
-
-@dataclass(frozen=True)
-class Lanes:
-    """The vectorised loop. The first `min(count, width)` lanes of a vector are valid."""
-
-    counter: Counter | None = None
-    width: int = 1
-    count: Value | int = 1
-
-    @property
-    def tail(self) -> int:
-        """The number of valid lanes in a partial last vector, or 0 if there is none."""
-        return self.counter.extent % self.width if self.counter else 0
-
-    def is_contiguous(self, index: Index) -> bool:
-        """Return whether a vector's indices are consecutive, and clamped all or not at all.
-
-        This holds where arrays are concatenated or padded by whole vectors. A clamped element is
-        never used, so the clamp may move the whole vector.
-        """
-        moving = [t for t in index.terms if self.counter in Index.of(t).all_terms]
-        if self.tail or len(moving) != 1 or index.terms[moving[0]] != 1:
-            return False
-        if not isinstance(term := moving[0], Clamped):
-            return term == self.counter
-        return self.fits(term.index, term.extent)
-
-    def fits(self, index: Index, extent: int) -> bool:
-        """Return whether each vector of `index` is wholly inside or outside `[0, extent)`."""
-        edges = [extent, index.constant, *(f for f in index.terms.values() if f != 1)]
-        is_aligned = list(index.terms.values()).count(1) == 1 and math.gcd(*edges) % self.width == 0
-        return is_aligned and self.is_contiguous(index)
 
 
 class Elements(Evaluator):
@@ -111,12 +78,35 @@ class Elements(Evaluator):
         stride = position.stride(lanes.counter) if lanes.counter else 0
         if stride is None and lanes.is_contiguous(position):
             stride = 1
+        if stride not in (0, 1) and (distances := lanes.distances(position)):
+            return self._vector("load_near({}, {}, {})", pointer, self.index(position), distances)
+        if stride is None and (clamps := lanes.clamps(position)):
+            return self._load_between(pointer, position, clamps)
         if stride is None:
             return self.code.let("gather({}, {})", pointer, self._by_lane(position))
         if stride == 0:
             return self.code.let("load({}, {}, 0, 1, 1)", pointer, self.index(position))
         arguments = pointer, self.index(position), stride, lanes.width, lanes.count
-        return replace(self.code.let("load({}, {}, {}, {}, {})", *arguments), is_vector=True)
+        return self._vector("load({}, {}, {}, {}, {})", *arguments)
+
+    def _vector(self, template: str, *operands: Value | int | str) -> Value:
+        return replace(self.code.let(template, *operands), is_vector=True)
+
+    def _load_between(self, pointer: Value, position: Index, clamps: Clamps) -> Value:
+        """Load only the lanes that no clamp moves, since the others are never used."""
+        let, low, high = self.code.let, Value("0"), self.lanes.count
+        for index, extent in clamps:
+            low = let("index_max({}, -{})", low, first := self.index(index))
+            high = let("index_min({}, {} - {})", high, extent, first)
+        arguments = pointer, self._first_lane(position), low, high, self.lanes.width
+        return self._vector("load_between({}, {}, {}, {}, {})", *arguments)
+
+    def _first_lane(self, index: Index) -> Value:
+        """Like `index`, but never moves a clamped vector whole."""
+        lanes, terms, self.lanes, self._terms = self.lanes, self._terms, Lanes(), {}
+        value = self.index(index)
+        self.lanes, self._terms = lanes, terms
+        return value
 
     def _by_lane(self, index: Index) -> Value:
         return self.index(index, by_lane=True)
@@ -133,7 +123,7 @@ class Elements(Evaluator):
         match term:
             case Counter() if by_lane and term == lanes.counter:
                 arguments = self.counters[term], lanes.width, lanes.count
-                return replace(let("lane_positions({}, {}, {})", *arguments), is_vector=True)
+                return self._vector("lane_positions({}, {}, {})", *arguments)
             case Counter():
                 return self.counters[term]
             case Quotient(index, divisor):

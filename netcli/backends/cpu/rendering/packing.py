@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from netcli.backends.cpu.rendering.code import Code
 from netcli.backends.cpu.rendering.elements import Elements
 from netcli.backends.rendering.source import Value
+from netcli.compiler.cost_model import CACHE_BYTES
 from netcli.compiler.fusion import Stage, storage
 from netcli.compiler.kernels import RenderedKernel
 from netcli.compiler.loop_nests import flat_index
@@ -13,6 +14,7 @@ from netcli.compiler.strides import Axis, Layout, coalesce_axes, contiguous, off
 from netcli.graph.index import Counter
 
 WORK_PER_VECTOR = 4
+PREFETCH_ROWS = 16  # ahead; the processor does not follow a stride from page to page
 
 
 def render_panels(stage: Stage) -> RenderedKernel:
@@ -53,6 +55,9 @@ def render_panels(stage: Stage) -> RenderedKernel:
             block += [columns.stride, lanes, count, elements.lanes.count]
             code.line(f"transpose({', '.join(map(str, block))})")
         else:
+            if depth and storage(node.inputs[0]).nbytes > 2 * CACHE_BYTES:
+                later = elements.index(source + PREFETCH_ROWS * depth[-1].stride)
+                code.line(f"prefetch({memory}, {later}, 0, 1, 1, 0)")
             code.line(
                 f"store({result}, {target}, {elements.load(memory, source)}, {lanes}, {lanes})"
             )

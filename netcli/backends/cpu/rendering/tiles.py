@@ -48,7 +48,8 @@ class _Contraction:
         code, tiling, counters = self.code, self.tiling, self.elements.counters
         steps = zip(*coalesce_axes(self.left.depth, self.right.depth), strict=True)
         depth = tuple((left.extent, left.stride, right.stride) for left, right in steps)
-        shape = f"{tiling.lanes}, {tiling.vectors}, {self.heights}, {depth}"
+        row_stride = self.inner.extent * self.column.extent
+        shape = f"{tiling.lanes}, {tiling.vectors}, {self.heights}, {depth}, {row_stride}"
         code.preamble.append(f"tile = register_tile({shape})\n")
         code.line(f"sums = on_stack({tiling.rows * tiling.width}, {type_name(self.node.dtype)})")
         with code.strips(self.row.extent) as (strip, first, last):
@@ -96,8 +97,8 @@ class _Contraction:
             corner = along = code.let("index_min({}, {})", edge, self.column.extent - width)
         left, right = (elements.index(self._matrix(each)) for each in (self.left, self.right))
         operands = f"{self._right_pointer()} + {right} + {along}, {self._left_pointer()} + {left}"
-        self._prefetch(span[0], edge)
-        code.line(f"tile(sums, {operands}, {height}, {', '.join(map(str, rows))})")
+        lists = (f"[{', '.join(map(str, x))}]" for x in (rows, self._prefetched(span[0], edge)))
+        code.line(f"tile(sums, {operands}, {height}, {', '.join(lists)})")
         self._epilogue(span, edge, corner)
 
     def _epilogue(self, span: tuple[Value, Value], edge: Value, corner: Value) -> None:
@@ -119,18 +120,15 @@ class _Contraction:
                 position = flat_index([self.matrix, self.row, self.inner, self.column])
                 elements.finish(position, Value(total.text, total.depth, is_vector=True))
 
-    def _prefetch(self, top: Value, edge: Value) -> None:
-        """Prefetch a weight that the epilogue updates, since other cores hold its cache lines."""
+    def _prefetched(self, top: Value, edge: Value) -> list[str]:
+        """Return the tile's corner in each weight that the epilogue updates."""
         if not any(x.op is variable and alongside for x, alongside in self.stage.loads.items()):
-            return
+            return []
         position = flat_index([self.matrix, self.row, self.inner, self.column])
         row, column = Counter("top", self.row.extent), Counter("edge", self.column.extent)
         self.elements.counters |= {row: top, column: edge}
         corner = self.elements.index(flat_index([self.matrix, row, self.inner, column]))
-        shape = position.terms.get(self.row, 0), self.tiling.rows, self.tiling.width
-        for result in self.stage.results:
-            arguments = self.code.pointer(result, position), corner, *shape, 1
-            self.code.line(f"prefetch({', '.join(map(str, arguments))})")
+        return [f"{self.code.pointer(x, position)} + {corner}" for x in self.stage.results]
 
     def _matrix(self, layout: Layout) -> Index:
         stack = offset_of(self.matrix, layout.stack)

@@ -14,13 +14,13 @@ WORK_PER_VECTOR = 8  # of the input or the result, whichever is larger
 
 def render_transform(stage: Stage) -> RenderedKernel:
     node, lanes = stage.main, host_vectors().lanes(stage.main.dtype.itemsize)
-    *tiles, down, along, channels = node.attributes["axes"]
+    (*tiles, down, along), channels = node.attributes["axes"]
     rows, result_down, across, result_along, result_channels = contiguous(node.shape)
-    tile, channel = Counter("tile", extent_of(tiles)), Counter("channel", channels.extent)
+    tile, channel = Counter("tile", extent_of(tiles)), Counter("channel", extent_of(channels))
     code = Code([tile])
     elements = Elements(code, stage)
 
-    source = offset_of(tile, tiles) + offset_of(channel, [channels]) + node.attributes["start"]
+    source = offset_of(tile, tiles) + offset_of(channel, channels) + node.attributes["start"]
     target = offset_of(tile, [rows, across]) + offset_of(channel, [result_channels])
     inside = offset_of(Counter("cell", down.extent**2), [down, along])
     memory = code.pointer(storage(node.inputs[0]), source + inside)
@@ -28,7 +28,7 @@ def render_transform(stage: Stage) -> RenderedKernel:
     result = code.pointer(node, target + inside)
 
     strides = (
-        (down.stride, along.stride, channels.stride),
+        (down.stride, along.stride, channels[-1].stride),
         (result_down.stride, result_along.stride),
     )
     code.preamble.append(
