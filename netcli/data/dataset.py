@@ -28,7 +28,7 @@ class Field:
 
     def at(self, positions: np.ndarray) -> np.ndarray:
         rows = positions if self.span is None else positions[:, None] + np.array(self.span)
-        return np.asarray(self.values[rows])
+        return np.asarray(self.values).take(rows, 0)
 
 
 @dataclass(frozen=True)

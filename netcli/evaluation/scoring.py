@@ -1,5 +1,6 @@
 """Scoring a model and its baseline on a split."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -24,6 +25,7 @@ from netcli.model.batch import batch_arrays
 from netcli.model.features import Featurizer
 from netcli.model.index_errors import run_checked
 
+BLOCK_VALUES = 2**16  # of the outputs that metrics are given at once
 MAX_CONFUSION_CLASSES = 1000  # unless `confusion_matrix` is asked for
 
 
@@ -135,10 +137,10 @@ class Scorer:
         by_block: list[dict[int, MetricTotals]] = [
             defaultdict(partial(self._new_totals, each.target)) for each in objective.predictions
         ]
-        for found, targets in self.batches(weights, split):
+        for found, targets in self._blocks(weights, split):
             for node, rows in losses.items():
                 rows.append(found[node])
-            end = start + self.scoring.batch_size
+            end = start + len(found[objective.losses[0]])
             for at, each in enumerate(objective.predictions):
                 outputs, expected = found[each.output], each.expected(targets[each.target.name])
                 totals[at].add(outputs, expected)
@@ -211,6 +213,16 @@ class Scorer:
                 targets = {name: field.at(rows) for name, field in split.targets.items()}
                 yield {x: values[: len(rows)] for x, values in found}, targets
 
+    def _blocks(
+        self, weights: Arrays, split: Split
+    ) -> Iterator[tuple[dict[Node, Array], dict[str, Array]]]:
+        """Join small batches, since a metric takes as long over a few rows as over a thousand."""
+        count = max(1, BLOCK_VALUES // sum(x.size for x in self.scoring.outputs))
+        batches = self.batches(weights, split)
+        while block := [*itertools.islice(batches, count)]:
+            outputs, targets = zip(*block, strict=True)
+            yield _concatenated(outputs), _concatenated(targets)
+
     def with_features(self, weights: Arrays, split: Split) -> Split:
         """Return the split with the outputs of any backbones, so that later passes reuse them."""
         return self.featurizer.add_features(weights, split) if self.featurizer else split
@@ -261,6 +273,11 @@ class Scorer:
         for name, loss in zip(asked, own, strict=True):
             metrics[name] = present({"loss": loss} | asked[name])
         return present(metrics)
+
+
+def _concatenated(parts: Sequence[dict[Any, Array]]) -> dict[Any, Array]:
+    first, *others = parts
+    return {key: np.concatenate([x[key] for x in parts]) for key in first} if others else first
 
 
 def _is_clearly_better(intervals: dict[str, Any], totals: Sequence[MetricTotals]) -> bool:

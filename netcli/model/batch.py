@@ -33,7 +33,7 @@ def seed_arrays(seed: int, first_row: int) -> dict[str, Array]:
 
 def batch_arrays(split: Split, start: int, size: int, seed: int = 0) -> dict[str, Array]:
     """Return the arrays for `Batch.from_variables`, wrapping around at the end of the split."""
-    rows = split.positions.take(range(start, start + size), mode="wrap")
+    rows = split.positions.take(np.arange(start, start + size), mode="wrap")
     arrays = {f"batch/{name}": field.at(rows) for name, field in fields_of(split).items()}
     return arrays | seed_arrays(seed, start)
 

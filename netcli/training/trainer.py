@@ -149,7 +149,8 @@ class Trainer:
 
     def is_finite(self) -> bool:
         """Return whether all updated arrays are finite. A non-finite gradient shows in them."""
-        return all(np.isfinite(array).all() for array in self.updated_arrays.values())
+        arrays = self.updated_arrays.values()
+        return all(np.count_nonzero(np.isfinite(array)) == array.size for array in arrays)
 
     def checkpoint(self, epochs_done: int) -> Checkpoint:
         """Return a checkpoint that shares the trainer's arrays, which the next step changes."""
