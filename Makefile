@@ -34,7 +34,8 @@ packaging:
 bench:
 	@$(TASKS) install peers
 	$(BIN)/python -m benchmarks yardsticks
-	$(BIN)/python -m benchmarks general --only steps
+	$(BIN)/python -m benchmarks large general --only steps
+	$(BIN)/python -m benchmarks.pretrained generate
 
 docs:
 	@$(TASKS) install

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from benchmarks import gpu, machine, memory, ranks, scaling, sharing, startup, steps
+from benchmarks import gpu, machine, memory, prediction, ranks, scaling, sharing, startup, steps
 from benchmarks.contenders import PEERS
 from benchmarks.measures import Plan
 from benchmarks.processes import Launcher
@@ -15,6 +15,7 @@ from benchmarks.workloads import Workload
 
 MEASURES = {
     "steps": steps.reports,
+    "prediction": prediction.reports,
     "startup": startup.reports,
     "memory": memory.reports,
     "scaling": scaling.reports,

@@ -120,7 +120,7 @@ class Model:
     def _array_predictor(self, device: str, threads: int | None) -> ArrayPredictor | None:
         if not ArrayPredictor.suits(self._trained):
             return None
-        return ArrayPredictor(self._trained, load_checked_backend(device, threads), build_source)
+        return ArrayPredictor(self._trained, load_checked_backend(device, threads))
 
     def serve(
         self,

@@ -18,15 +18,22 @@ if TYPE_CHECKING:
     from netcli.training.trainer import Trainer
 
 MEASURED_SECONDS = 2.0
+PREDICTED_ROWS = (1, 256)
 
 
 @click.command(epilog="Example: netcli bench configs/fashion_cnn.yaml --threads 1")
 @options.config_argument
+@click.option("--predict", is_flag=True, help="Time the prediction of one row and of 256 instead.")
 @options.device_options
 @options.plugins
 @options.as_json
 def bench(
-    config: Path, overrides: tuple[str, ...], threads: int | None, device: str, as_json: bool
+    config: Path,
+    overrides: tuple[str, ...],
+    predict: bool,
+    threads: int | None,
+    device: str,
+    as_json: bool,
 ) -> None:
     """Time a training step, layer by layer.
 
@@ -42,7 +49,26 @@ def bench(
     with join_ranks(device) as ranks:
         project = Project.load(read_config(config, overrides), ranks=ranks)
         backend = load_backend(device, threads or ranks.cores)
-        _measure(Trainer(project.largest_part, backend), backend, as_json)
+        if predict and (project.config.pretrained or project.dataset.preprocessor.text):
+            raise click.UsageError("--predict does not time language models or `pretrained` layers")
+        measure = _measure_prediction if predict else _measure
+        measure(Trainer(project.largest_part, backend), backend, as_json)
+
+
+def _measure_prediction(trainer: Trainer, backend: Backend, as_json: bool) -> None:
+    from netcli.checkpoints.trained import TrainedModel
+    from netcli.inference.timing import median_seconds, prediction_call
+
+    trained, split = TrainedModel.of(trainer.checkpoint(0)), trainer.project.dataset.train
+    seconds = {
+        rows: median_seconds(prediction_call(trained, backend, split, rows), MEASURED_SECONDS / 2)
+        for rows in PREDICTED_ROWS
+    }
+    if as_json:
+        print_json({"predict_ms": {str(rows): 1000 * x for rows, x in seconds.items()}})
+        return
+    lines = ([f"{rows:,}", f"{1000 * x:,.3f}", f"{rows / x:,.0f}"] for rows, x in seconds.items())
+    click.echo(table([["rows", "ms", "rows a second"], *lines]))
 
 
 def _measure(trainer: Trainer, backend: Backend, as_json: bool) -> None:

@@ -95,7 +95,8 @@ def sources_of(node: Node) -> Sequence[Node]:
 def expand_composites(outputs: Sequence[Node], rule: Rule = lambda node: None) -> list[Node]:
     """Return `outputs` with every composite replaced by its primitives, or by what `rule` gives.
 
-    A rewrite could do this, but would run each composite's definition again first.
+    `rule` may keep a composite, by returning it. A rewrite could do all this, but would run each
+    composite's definition again first.
     """
     replacements: dict[Node, Node] = {}
 
@@ -104,11 +105,11 @@ def expand_composites(outputs: Sequence[Node], rule: Rule = lambda node: None) -
             return node.inputs
         with made_by(node.origin):
             replacements[node] = node.expansion if (new := rule(node)) is None else new
-        return [replacements[node]]
+        return node.inputs if new is node else [replacements[node]]
 
     done: dict[Node, Node] = {}
     for node in topological(outputs, sources):
-        if node in replacements:
+        if replacements.get(node, node) is not node:
             done[node] = done[replacements[node]]
         else:
             done[node] = node.with_inputs([done[x] for x in node.inputs])

@@ -4,8 +4,9 @@ It gives what `Predictor` gives, without the fraction of a millisecond that read
 """
 
 import functools
-from collections.abc import Callable
+import math
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +23,11 @@ from netcli.graph import Array, DType, Node, Program, Shape, variable
 from netcli.inference.batch_sizes import BatchSizes
 from netcli.inference.labels import typed_labels, with_typed_labels
 from netcli.inference.outputs import NOT_FINITE, Columns, Decoder, are_finite
-from netcli.inference.screening import is_not_finite, is_unusual, min_distance
+from netcli.inference.screening import SETTINGS, is_not_finite, min_distance, screen
 from netcli.model.batch import seed_arrays
 from netcli.model.index_errors import CheckedProgram
-from netcli.spec.sources import Source
+from netcli.spec.sources import InMemory, MemorySource
 
-SCREEN = variable("batch/screen", (2,), np.float32)  # the count of rows, and `min_distance`
 MIN_UNCOPIED_BYTES = 1 << 15  # a smaller batch is copied sooner than its address is looked up
 
 
@@ -49,10 +49,8 @@ class _Call(NamedTuple):
 class ArrayPredictor:
     """Predicts with a model whose one input is a tensor."""
 
-    def __init__(
-        self, trained: TrainedModel, backend: Backend, source_of: Callable[[Array], Source]
-    ) -> None:
-        self._trained, self._backend, self._source_of = trained, backend, source_of
+    def __init__(self, trained: TrainedModel, backend: Backend) -> None:
+        self._trained, self._backend = trained, backend
         self._preprocessor = preprocessor = trained.model.preprocessor
         ((name, self._input),) = preprocessor.inputs.items()
         self._variable = f"batch/inputs/{name}"
@@ -88,9 +86,15 @@ class ArrayPredictor:
             with np.errstate(over="ignore"):  # which the screen then finds
                 rows = self._input.transform(x, "")
         if len(rows) == size:
-            alarm, *outputs = self._run(call, rows)
+            alarm, *outputs = self._run(call.batches, rows, size, call.distance)
         else:
-            parts = [self._run(call, rows[at : at + size]) for at in range(0, len(rows), size)]
+            parts = [
+                self._run(call.batches, rows[at : at + size], at + size, math.inf)
+                for at in range(0, len(rows) - size, size)
+            ]
+            parts.append(
+                self._run(call.batches, rows[len(parts) * size :], len(rows), call.distance)
+            )
             alarm, *outputs = (
                 np.concatenate(each)[: len(rows)] for each in zip(*parts, strict=True)
             )
@@ -110,12 +114,13 @@ class ArrayPredictor:
 
     def _warnings(self, x: Array) -> list[str]:
         """Read `x` as any source is read, which raises if it holds a value that is not finite."""
-        *_, last = kind_of(self._preprocessor).chunks(self._source_of(x), self._preprocessor, False)
+        source = MemorySource(path=Path("<data>"), content=InMemory(array=np.ascontiguousarray(x)))
+        *_, last = kind_of(self._preprocessor).chunks(source, self._preprocessor, False)
         return last.warnings
 
-    def _run(self, call: _Call, rows: Array) -> list[Array]:
-        program, arrays, own = call.batches
-        arrays["batch/screen"][:] = len(rows), call.distance
+    def _run(self, batches: _Batches, rows: Array, total: int, distance: float) -> list[Array]:
+        program, arrays, own = batches
+        arrays["screen/settings"][:] = len(rows), total, distance
         if len(rows) < len(own):
             own[...] = rows.take(np.arange(len(own)), 0, mode="wrap")
         elif rows.nbytes < MIN_UNCOPIED_BYTES or rows.dtype != own.dtype or not rows.flags.carray:
@@ -140,15 +145,16 @@ class ArrayPredictor:
     def _compile(self, size: int) -> _Batches:
         network = self._sizes.program(size).program
         rows = variable(self._variable, (size, *self._input.row_shape), np.float32)
-        alarms = [is_unusual(rows, self._profiles, SCREEN[0], SCREEN[1])]
-        outputs = list(network.outputs)
+        alarm, counts = screen(rows, self._profiles)
+        alarms, outputs = [alarm], list(network.outputs)
         if self._classes:
             alarms.append(is_not_finite(outputs[0]))
             outputs = _decoded(self._classes, outputs[0])
-        program = Program([ops.stack(alarms)[None], *outputs], invariant=network.invariant)
+        program = Program([ops.stack(alarms)[None], *outputs], counts, network.invariant)
         own = self._backend.store(np.zeros(rows.shape, rows.dtype))
         arrays = self._trained.weights_for(network) | seed_arrays(0, 0)
-        arrays |= {self._variable: own, "batch/screen": np.zeros(2, np.float32)}
+        arrays |= {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in (SETTINGS, *counts)}
+        arrays[self._variable] = own
         return _Batches(CheckedProgram(program, self._backend), arrays, own)
 
 

@@ -49,6 +49,7 @@ class Decoder:
         """The targets, keyed by the name of their prediction column."""
         return {f"{prefix}prediction": x for prefix, x in self.by_prefix.items()}
 
+    @np.errstate(invalid="ignore")  # an output that is not finite gets a warning of its own
     def arrays(self, outputs: Sequence[np.ndarray], threshold: float | None = None) -> Columns:
         """Return each target's `prediction` and `probabilities`, as an export names them."""
         if not self.targets:

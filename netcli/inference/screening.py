@@ -1,21 +1,23 @@
 """A quick test, as graph, of whether `ShiftMonitor` or the reader could object to some rows.
 
-It may raise a false alarm, which only costs time, but never misses. If rows in several batches
-would get a warning, some batch raises the alarm, since no average exceeds its largest term.
+It may raise a false alarm, which only costs time, but never misses.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from netcli import ops
 from netcli.data.profiles import QUANTILES, Cells, Profile
 from netcli.data.shift import MIN_DISTANCE, MIN_EVIDENCE, effective_rows, near_range
-from netcli.graph import Node, constant
+from netcli.graph import Node, constant, variable
 from netcli.ops.gather_scatter import positions
 
 MARGIN = 1e-4  # for the rounding of float32
+# The rows in this batch, those in it and the earlier ones, and in the last batch `min_distance`.
+# Before that it is infinite.
+SETTINGS = variable("screen/settings", (3,), np.float32)
 
 
 def is_not_finite(x: Node) -> Node:
@@ -28,28 +30,35 @@ def min_distance(profiles: Iterable[Profile], rows: int) -> float:
     return max(MIN_DISTANCE, math.sqrt(MIN_EVIDENCE / 2 / count)) - MARGIN if count else math.inf
 
 
-def is_unusual(rows: Node, profiles: list[Profile | None], count: Node, distance: Node) -> Node:
-    """Screen the first `count` rows. `profiles` are those of `Cells.of_tensor`, in its order."""
-    size, cells = rows.shape[0], rows
+def screen(rows: Node, profiles: Sequence[Profile | None]) -> tuple[Node, dict[Node, Node]]:
+    """Return the alarm for a batch, and the updates of the counts that later batches add to.
+
+    `profiles` are those of `Cells.of_tensor`, in its order.
+    """
+    (size, *_), (count, total, distance), cells = rows.shape, SETTINGS, rows
     if not Cells.has_features(rows.shape):
         cells = ops.mean(ops.astype(ops.reshape(rows, (size, -1)), np.float64), 1, keepdims=True)
     # A missing profile, and the end of a short one, get an edge that every value is below.
-    edges, usual = np.full((2, QUANTILES + 3, len(profiles)), np.array([np.inf, 1])[:, None, None])
+    shape = QUANTILES + 3, len(profiles)
+    edges, usual = np.full(shape, np.inf), np.ones(shape, np.float32)
     low, high = np.full((2, len(profiles)), [[-np.inf], [np.inf]])
     for at, profile in enumerate(profiles):
         if profile and (known := len(profile.quantiles)):
             edges[:known, at], usual[:known, at] = profile.quantiles, profile.fractions
             low[at], high[at] = near_range(profile)
-    is_given = positions(size, ndim=3, dtype=np.int32) < count
+    updates = {}
 
-    def fraction(holds: Node) -> Node:
-        return ops.sum(ops.astype(holds & is_given, np.float32), 0) / count
+    def fraction(name: str, holds: Node) -> Node:
+        is_counted = holds & (positions(size, ndim=3, dtype=np.int32) < count)
+        earlier = variable(f"screen/{name}", holds.shape[1:], np.float32)
+        updates[earlier] = ops.sum(ops.astype(is_counted, np.float32), 0) + ops.where(
+            count == total, 0, earlier
+        )
+        return updates[earlier] / total
 
     exact = ops.astype(cells[:, None], np.float64)
-    is_far = fraction((exact < constant(low)) | (exact > constant(high))) >= 0.5 - MARGIN
-    alarm = is_not_finite(cells) | ops.any(is_far)
-    if size == 1:
-        return alarm | (distance <= 1)
-    gaps = fraction(cells[:, None] <= constant(edges, cells.dtype)) - constant(usual, np.float32)
+    far = fraction("far", (exact < constant(low)) | (exact > constant(high)))
+    gaps = fraction("below", cells[:, None] <= constant(edges, cells.dtype)) - constant(usual)
     spread = ops.maximum(ops.max(gaps, 0), 0) - ops.minimum(ops.min(gaps, 0), 0)
-    return alarm | ops.any(spread >= distance)
+    has_shifted = ops.any((far >= 0.5 - MARGIN) | (spread >= distance)) & (distance < math.inf)
+    return has_shifted | is_not_finite(cells), updates

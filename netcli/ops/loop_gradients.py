@@ -74,5 +74,7 @@ def sum_after_loop(term: Node, stack: Stack, length: int) -> Node | None:
         return batched_product(left.T, right)
     if isinstance(node.op.form, Reduction) and node.op.form.combine is ops.add:
         # The iterations first, which keeps the batch's rows apart for longest.
-        return node.with_inputs([ops.sum(stack_iterations(node.inputs[0], stack, length), 0)])
+        total = ops.sum(stack_iterations(node.inputs[0], stack, length), 0, keepdims=True)
+        axes = [axis + 1 for axis in node.attributes["axes"]]
+        return ops.reshape(ops.sum(total, axes, keepdims=True), node.shape)
     return None

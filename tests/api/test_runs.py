@@ -107,7 +107,10 @@ def test_a_pandas_frame_matches_its_file():
     for row in (3, 7):
         one = frame.iloc[[row], ::-1].drop(columns="label")
         found = model.predict(one, **QUICKLY)
-        np.testing.assert_equal(found, {name: x[[row]] for name, x in expected.items()})
+        assert list(found) == list(expected)
+        for name, x in expected.items():  # one row has a program of its own, which rounds otherwise
+            wanted = pytest.approx(x[row], rel=1e-6) if x.dtype.kind == "f" else x[row]
+            assert found[name].item() == wanted
         assert found.to_pandas().index.equals(one.index)
     np.testing.assert_equal(model.predict(frame.set_index("id"), **QUICKLY), expected)
     pd.testing.assert_frame_equal(frame, before)
@@ -199,14 +202,14 @@ def test_the_options_of_predict():
     assert len(forecaster.predict(series, history=True, **QUICKLY).to_pandas()) == 38
 
 
-def test_the_program_is_compiled_once(monkeypatch):
+def test_each_batch_size_is_compiled_once(monkeypatch):
     model, compiled = trained(PENGUINS, target="sex"), []
     kind = type(reference_backend.create(None))
     compile = kind.compile
     monkeypatch.setattr(kind, "compile", lambda *given: compiled.append(1) or compile(*given))
-    for rows in (1, 100):
+    for rows in (1, 250, 2, 240, 1):
         model.predict(pd.read_csv(PENGUINS, nrows=rows), **QUICKLY)
-    assert compiled == [1]
+    assert compiled == [1, 1]
 
 
 def test_threads_may_train_and_predict_at_once():

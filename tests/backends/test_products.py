@@ -12,7 +12,7 @@ from netcli import ops, scan
 from netcli.backends import load_backend
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import make_plan
-from netcli.graph import Program, gradients
+from netcli.graph import Program, gradients, variable
 from netcli.ops.attention import attend
 from tests.backends.support import assert_same_for_any_threads
 from tests.support import Inputs, assert_close, slow
@@ -43,7 +43,7 @@ def tall(inputs):
     """A product whose weight gradient uses split-K and a packed left operand."""
     rows, depth, columns = (
         one_of(inputs, 768, 1001),
-        one_of(inputs, 128, 500),
+        one_of(inputs, 512, 1024),
         one_of(inputs, 200, 250),
     )
     return ops.matmul, [(rows, depth), (depth, columns)]
@@ -100,6 +100,41 @@ def depthwise(inputs):
     return lambda x, k: ops.conv2d(x, k, None, *window, channels), shapes
 
 
+def wide_winograd(inputs):
+    """More filters than tiles, so that the kernel is transformed a panel at a time."""
+    shapes = [(one_of(inputs, 9, 16), 7, 8, 128), (3, 3, 128, one_of(inputs, 128, 192))]
+    return lambda x, k: ops.conv2d(x, k, padding="same"), shapes
+
+
+def groups(inputs):
+    count, reads, writes = (
+        one_of(inputs, 3, 16),
+        one_of(inputs, 1, 2, 4, 5),
+        one_of(inputs, 2, 4, 8),
+    )
+    window = one_of(inputs, 1, 2), one_of(inputs, "same", "valid"), 1
+    shapes = [(3, 9, 8, count * reads), (3, 3, reads, count * writes)]
+    return lambda x, k: ops.conv2d(x, k, None, *window, count), shapes
+
+
+def ragged(inputs):
+    """Parts that start and end inside vectors."""
+    widths = inputs.random.integers(1, 40, 3).tolist()
+    ends = inputs.random.integers(20, size=2).tolist()
+    return lambda *xs: ops.pad(ops.concat(xs, -1), [(0, 1), ends]), [(9, x) for x in widths]
+
+
+def shuffled(inputs):
+    """Reads whose lanes are at constant distances."""
+    step, repeats = one_of(inputs, 2, 3, -1, -2), one_of(inputs, 2, 4)
+
+    def build(x):
+        repeated = ops.broadcast_to(ops.tanh(x[:, ::step, None]), (5, 32, repeats))
+        return ops.reshape(repeated, (5, -1)) * ops.tile(x[:, :32], (1, repeats))
+
+    return build, [(5, 32 * abs(step))]
+
+
 def recurrence(inputs):
     batch, units, reverse = (
         one_of(inputs, 7, 48),
@@ -141,6 +176,10 @@ FAMILIES = [
     winograd,
     strided,
     depthwise,
+    wide_winograd,
+    groups,
+    ragged,
+    shuffled,
     recurrence,
     concatenation,
     lookup,
@@ -172,6 +211,10 @@ def test_values_and_gradients(family, seed, reference, monkeypatch, checked):
         (winograd, lambda node: node.op.name == "_transform"),
         (attention, lambda node: node.op.name == "_blocked_attention"),
         (grouped_attention, lambda node: node.op.name == "_blocked_attention"),
+        (
+            wide_winograd,
+            lambda node: node.op.name == "_contraction" and node.shape[1] == 36 > node.shape[0] > 1,
+        ),
         (wide, lambda node: "tiling" in node.attributes and node.attributes["tiling"].by_columns),
         (tall, lambda node: "tiling" in node.attributes and node.inputs[0].op.name == "_panels"),
         (few_rows, lambda node: node.op.name == "_reduce_add"),
@@ -181,3 +224,19 @@ def test_each_family_exercises_its_intended_kernel(family, reached):
     for seed in range(2):
         kernels = make_plan(Program(case(family, seed)[1]), cpu_target()).kernels
         assert any(reached(kernel.stages[0].main) for kernel in kernels)
+
+
+@pytest.mark.parametrize(("family", "call"), [(ragged, "load_between("), (shuffled, "load_near(")])
+def test_irregular_reads_load_whole_vectors(family, call):
+    for seed in range(4):
+        kernels = make_plan(Program(case(family, seed)[1]), cpu_target()).kernels
+        assert any(call in kernel.code.source for kernel in kernels)
+
+
+def test_the_memory_of_attention_is_linear_in_the_context():
+    def bytes_for(context):
+        xs = [variable(name, (2, context, 4, 16), np.float32) for name in "qkv"]
+        y = attend(*xs, None, None, None, True, 1.0, 0.0)
+        return make_plan(Program(gradients([y * y], xs)), cpu_target(2)).bytes_for(2)
+
+    assert bytes_for(16384) < 8.5 * bytes_for(2048)

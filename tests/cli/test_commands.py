@@ -46,6 +46,14 @@ def test_the_benchmark_models_have_their_sizes(name, parameters):
     )
 
 
+@pytest.mark.parametrize("config", [PENGUINS, ROOT / "benchmarks/models/yardsticks/tabular.yaml"])
+def test_bench_times_predictions(config, monkeypatch):
+    monkeypatch.setattr(sys.modules["netcli.cli.bench"], "MEASURED_SECONDS", 0)
+    times = netcli_json("bench", config, "--predict")["predict_ms"]
+    assert list(times) == ["1", "256"] and min(times.values()) > 0
+    assert "rows a second" in netcli("bench", config, "--predict").stdout
+
+
 def test_bench(monkeypatch):
     monkeypatch.setattr(sys.modules["netcli.cli.bench"], "MEASURED_SECONDS", 0)
     result = netcli_json("bench", PENGUINS, "--threads", 1)

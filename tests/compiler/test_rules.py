@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from netcli.backends.cpu.lowering import fused, lowering
+from netcli.backends.cpu.lowering import fused, lowering, reused
 from netcli.compiler.partial_sums import partial_sums
 from netcli.compiler.reorder import reorder
 from netcli.compiler.simplify import simplify
@@ -11,7 +11,7 @@ from netcli.graph import constant, gradients, topological
 from netcli.graph.stability import stabilise
 from tests.support import Inputs, assert_close
 
-EXAMPLES = (stabilise | reorder | simplify | partial_sums | lowering | fused).examples
+EXAMPLES = (stabilise | reorder | simplify | partial_sums | lowering | fused | reused).examples
 
 
 @pytest.mark.parametrize("rule", EXAMPLES, ids=lambda rule: rule.__name__)

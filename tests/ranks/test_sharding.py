@@ -46,6 +46,8 @@ ROW_BY_ROW = {
     "recurrence": SERIES + "model: [gru: {units: 3, sequence: true}, lstm: 3, head]",
     "a tied head": TOKENS
     + "model: [{embedding: 4, as: e}, attention: {heads: 2, causal: true}, head: {tie: e}]",
+    "attention in blocks": TOKENS.replace("5", "9")
+    + "model: [embedding: 4, attention: {heads: 2, causal: true, dropout: 0.3, mask: x > 1}, head]",
     "the root of a mean": SERIES + "model: [flatten, head]\nloss: sqrt(mean((_ - y)**2))",
 }
 ACROSS_ROWS = {
@@ -54,7 +56,7 @@ ACROSS_ROWS = {
     "a neighbour's row": TABLE + "model: [dense: 4, expr: '_ * flip(_ > 0, axis=0)', head]",
     "sparse embeddings": TOKENS + "model: [embedding: 4, head]\ntrain: {sparse_embeddings: true}",
 }
-COMPILED = [slow("adversarial phases"), "pairs of rows"]
+COMPILED = ["attention in blocks", slow("adversarial phases"), "pairs of rows"]
 # Adam would magnify the rounding of a gradient that should be zero, as a bias's is before a norm.
 EXACT = ["dtype=float64", "train.optimizer={sgd: 0.01}", "train.batch_size=7"]
 

@@ -17,7 +17,9 @@ from tests.support import netcli, saved_arrays
 CONFIG = """
 data: {train: rows.csv, target: y}
 model:  # for one large kernel
-  [dense: 1, expr: tanh(_) + erf(_) + sin(_) + log1p(_ * _) + erf(2 * _) * cos(_) + atan(_)]
+  - dense: 1
+  - expr: tanh(_) + erf(_) + sin(_) + log1p(_ * _) + erf(2 * _) * cos(_) + atan(_)
+      + sin(2 * _) + cos(3 * _) + sin(4 * _) + cos(5 * _) + sin(6 * _) + cos(7 * _)
 train: {epochs: 2, batch_size: 8, optimizer: {sgd: 0.1}}
 """
 ROWS = "a,b,y\n" + "".join(f"{i % 7 / 3},{i % 11 / 5},{i % 7 - i % 11 / 3}\n" for i in range(40))
@@ -169,11 +171,11 @@ def test_a_run_continues_when_the_cache_is_deleted_as_it_compiles(cache, start):
 
 
 def test_a_run_that_compiles_prunes_the_cache(cache, start):
+    used = kernels(cache)
     (old := cache / ("0" * 24)).mkdir()
     with (old / f"kernel_{'0' * 24}.code").open("wb") as file:
         file.truncate(MAX_BYTES)  # a sparse file, which takes no disk space
         os.utime(file.name, (0, 0))
-    used = kernels(cache)
     used[0].unlink()
     start().check()
     assert not old.exists()

@@ -9,6 +9,9 @@ from collections.abc import Hashable, Sequence
 from netcli import ops
 from netcli.graph import Node, Shape
 from netcli.graph.forms import Elementwise, Reduction
+from netcli.ops.attention import attend, attend_gradient
+
+KEPT_COMPOSITES = (attend, attend_gradient)  # which a backend may have kernels for
 
 Labels = Sequence[Hashable | None]  # one per axis; missing trailing labels are None
 
@@ -21,6 +24,8 @@ def axis_labels(node: Node) -> tuple[Labels, Sequence[Labels]]:
     if isinstance(form, Reduction):
         kept = [None if axis in given["axes"] else axis for axis in axes]
         return kept, [axes if form.combine is ops.add else kept]
+    if node.op in KEPT_COMPOSITES:
+        return ["row"], [["row"] * (x.shape[:1] == node.shape[:1]) for x in node.inputs]
     match node.op.name, node.inputs:
         case "permute_dims", _:
             return given["axes"], [axes]

@@ -120,7 +120,8 @@ class _Partitioner:
                 return self._loop(node, strategy, inputs)
             if isinstance(node.op.form, Elementwise | Part):
                 return Node.of(node.op, inputs, shape, node.dtype, **given)
-            if not any(isinstance(each, Shard) for each in (strategy.result, *strategy.inputs)):
+            is_sharded = any(isinstance(x, Shard) for x in (strategy.result, *strategy.inputs))
+            if node.define or not is_sharded:  # a composite's definition finds its own shapes
                 return node.with_inputs(inputs)
             if "shape" in given:
                 given["shape"] = shape

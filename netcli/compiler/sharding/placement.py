@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from netcli import ops
 from netcli.compiler.loops import merge_loops, trim_loops
-from netcli.compiler.sharding.axes import Labels, axis_labels
+from netcli.compiler.sharding.axes import KEPT_COMPOSITES, Labels, axis_labels
 from netcli.compiler.simplify import is_uniformly
 from netcli.graph import Node, Program, Shape, topological
 from netcli.graph.forms import Loop, Part
@@ -69,7 +69,8 @@ def expand_to_primitives(results: Sequence[Node]) -> Sequence[Node]:
 
     Duplicate loops must be merged before sharding, which gives each one fresh variables.
     """
-    return trim_loops(merge_loops(Program(expand_composites(results)))).outputs
+    expanded = expand_composites(results, lambda x: x if x.op in KEPT_COMPOSITES else None)
+    return trim_loops(merge_loops(Program(expanded))).outputs
 
 
 def strategy_for_shard(node: Node, shard: Shard) -> Strategy | None:

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, int64, njit, types
 from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
@@ -39,8 +39,9 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
         pass
 
     def _optimize_final_module(self) -> None:
-        level = min(config.OPT, 2)
-        passes = self._codegen._pass_builder(opt=level, loop_vectorize=False, slp_vectorize=False)
+        options = binding.create_pipeline_tuning_options(speed_level=min(config.OPT, 2))
+        options.loop_vectorization = options.slp_vectorization = False
+        passes = binding.create_pass_builder(self._codegen._tm, options)
         passes.getModulePassManager().run(self._final_module, passes)
 
 

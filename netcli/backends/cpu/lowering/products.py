@@ -123,8 +123,11 @@ def _split_k(
 
 @products.rule(example=lambda x: batched_product(x[:1], ops.matrix_transpose(x)))
 def few_dot_products(node: Node) -> Node | None:
-    """Use plain dot products for one or two rows, where packing a transpose would cost more."""
-    if node.op is not batched_product or node.shape[-2] > 2:
+    """Use plain dot products for a few rows, where packing a transpose would cost more.
+
+    Each row reads the right operand again, which suits the small matrices of a stack better.
+    """
+    if node.op is not batched_product or node.shape[-2] > (2 if node.ndim == 2 else 4):
         return None
     left, right = node.inputs
     if resolve_strides(right).axes[-2].stride != 1 or resolve_strides(left).axes[-1].stride != 1:
@@ -133,8 +136,9 @@ def few_dot_products(node: Node) -> Node | None:
 
 
 def _after_loop_example(x: Node) -> Node:
+    x = ops.tile(x, (4, 1))
     _, states = scan(lambda state, row: (state * row, state), x, ops.stack([x] * 3))
-    return batched_product(ops.reshape(states, (12, 6)).T, ops.reshape(states, (12, 6)))
+    return batched_product(ops.reshape(states, (-1, 6)).T, ops.reshape(states, (-1, 6)))
 
 
 @products.rule(example=_after_loop_example)
@@ -146,7 +150,7 @@ def sum_loop_by_rows(node: Node) -> Node | None:
     stacked = storage(right)
     if not isinstance(stacked.op.form, Part) or stacked.ndim < 3:
         return None
-    if math.prod(steps := stacked.shape[:2]) != right.shape[0]:
+    if math.prod(steps := stacked.shape[:2]) != right.shape[0] or steps[1] < BATCH_PARTS:
         return None
     return contract(
         ops.permute_dims(ops.reshape(left, (-1, *steps)), (0, 2, 1)),

@@ -1,0 +1,113 @@
+"""An array takes a short road to its predictions, which must end where the long one does."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import netcli
+from netcli.errors import InputError
+from netcli.inference.array_predictor import ArrayPredictor
+
+pytestmark = pytest.mark.filterwarnings("ignore:the model does not beat")
+
+RANDOM = np.random.default_rng(0)
+KINDS = {  # the shape of a row, its dtype, and the targets
+    "features": ((5,), np.float32, np.arange(600) % 3),
+    "two classes": ((5,), np.float32, np.where(np.arange(600) % 4, "no", "yes")),
+    "wide": ((300,), np.float32, RANDOM.normal(size=600)),
+    "images": ((6, 6), np.uint8, np.arange(600) % 2),
+    "channels first": ((3, 8, 8), np.float32, np.arange(600) % 2 == 0),
+}
+
+
+def rows_of(kind, count, shift=0.0, scale=1.0, seed=1):
+    shape, dtype, _ = KINDS[kind]
+    values = np.random.default_rng(seed).normal(100 + 10 * shift, 10 * scale, (count, *shape))
+    return values.clip(0, 255).astype(dtype)
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def trained(request, tmp_path_factory):
+    config = {"model": ["flatten", "head"], "train": {"steps": 3, "batch_size": 32}}
+    data = rows_of(request.param, 600, seed=0), KINDS[request.param][2]
+    out = tmp_path_factory.mktemp("arrays") / "run"
+    return request.param, netcli.train(config, data, out=out, device="reference")
+
+
+def outcome(model, data, device):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            found = dict(model.predict(data, device=device))
+        except InputError as error:
+            return {}, [str(error)]
+    return found, [str(each.message) for each in caught]
+
+
+def assert_same_on_both_roads(model, x, device="reference"):
+    """Return the messages. Only a plain array takes the short road."""
+    (found, messages), (expected, wanted) = (
+        outcome(model, data, device) for data in (x, {"inputs": x})
+    )
+    assert messages == wanted
+    assert [(k, v.dtype.kind, v.shape) for k, v in found.items()] == [
+        (k, v.dtype.kind, v.shape) for k, v in expected.items()
+    ]
+    for name, column in expected.items():
+        if column.dtype.kind == "f":
+            np.testing.assert_allclose(found[name], column, rtol=1e-4, atol=1e-4)
+        else:
+            np.testing.assert_array_equal(found[name], column)
+    return messages
+
+
+def test_any_number_of_rows_gives_the_same_columns(trained, monkeypatch):
+    kind, model = trained
+    for count in (1, 2, 7, 16, 300, 1):
+        assert not assert_same_on_both_roads(model, rows_of(kind, count), "cpu")
+    monkeypatch.delattr("netcli.inference.predictor.Predictor.predict")
+    monkeypatch.delattr(ArrayPredictor, "_warnings")
+    assert len(model.predict(rows_of(kind, 256)[::-2])["prediction"]) == 128
+
+
+def test_the_screen_misses_no_warning(trained):
+    (kind, model), random, warned = trained, np.random.default_rng(2), []
+    for seed in range(60):
+        count, shift = random.choice([1, 2, 5, 7, 20, 70, 400]), 10 ** random.uniform(-2.5, 1.2)
+        x = rows_of(kind, count, shift * random.choice([-1, 1]), random.choice([0.5, 1, 1]), seed)
+        warned.append(bool(assert_same_on_both_roads(model, x)))
+    assert 10 < sum(warned) < 55
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 1e39, 3e38])
+def test_an_unusable_value_gets_the_same_message(trained, value):
+    kind, model = trained
+    x = rows_of(kind, 20).astype(np.float64)
+    x[17] = value
+    messages = assert_same_on_both_roads(model, x)
+    assert messages or value == 3e38
+
+
+def test_another_shape_or_dtype_gets_the_same_answer(trained):
+    kind, model = trained
+    x = rows_of(kind, 3)
+    others = x.reshape(3, -1), x[..., :2], x[:0], x[0], x.astype(np.int64), x.astype(">f4")
+    for other in (*others, x.astype(np.uint8), x.astype(np.float64)):
+        assert_same_on_both_roads(model, other)
+
+
+def test_a_result_outlives_later_calls(trained):
+    kind, model = trained
+    first = model.predict(rows_of(kind, 1))
+    kept = {name: column.copy() for name, column in first.items()}
+    model.predict(rows_of(kind, 1, seed=5))
+    np.testing.assert_equal(dict(first), kept)
+
+
+def test_a_model_that_names_its_batch_size_keeps_it(tmp_path):
+    layers = [{"expr": "reshape(reshape(x, [40]), [8, 5])"}, "head"]
+    config = {"model": layers, "train": {"steps": 1, "batch_size": 8}}
+    data = rows_of("features", 600), KINDS["features"][2]
+    model = netcli.train(config, data, out=tmp_path / "run", device="reference")
+    assert not assert_same_on_both_roads(model, rows_of("features", 1))
