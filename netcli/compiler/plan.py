@@ -33,7 +33,7 @@ from netcli.graph.forms import Collective, Tuned
 from netcli.graph.loops import fresh_variable
 from netcli.graph.traversal import Rule, expand_composites
 
-MAX_REUSED_BYTES = 128 << 20  # of invariants, past which a second, packed copy is too much memory
+MAX_REUSED_BYTES = 16 << 20  # of invariants; more stream from memory, no faster for being packed
 CALL_BYTES = 1000  # roughly what a backend's table takes for one kernel call
 
 

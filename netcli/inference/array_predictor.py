@@ -1,4 +1,4 @@
-"""The short road from an array to its predictions: one compiled call that also checks and decodes.
+"""The fast path from an array to its predictions: one compiled call that also checks and decodes.
 
 It gives what `Predictor` gives, without the fraction of a millisecond that reading a source takes.
 """
@@ -86,7 +86,7 @@ class ArrayPredictor:
             with np.errstate(over="ignore"):  # which the screen then finds
                 rows = self._input.transform(x, "")
         if len(rows) == size:
-            alarm, *outputs = self._run(call.batches, rows, size, call.distance)
+            alarms, *outputs = self._run(call.batches, rows, size, call.distance)
         else:
             parts = [
                 self._run(call.batches, rows[at : at + size], at + size, math.inf)
@@ -95,14 +95,15 @@ class ArrayPredictor:
             parts.append(
                 self._run(call.batches, rows[len(parts) * size :], len(rows), call.distance)
             )
-            alarm, *outputs = (
+            alarms, *outputs = (
                 np.concatenate(each)[: len(rows)] for each in zip(*parts, strict=True)
             )
         columns = self._decode(outputs)
-        if self._classes and not any(alarm.tobytes()):
+        if self._classes and not any(alarms.tobytes()):  # which is faster than `alarms.any()`
             return columns, []
-        is_finite = not alarm[:, 1].any() if self._classes else are_finite(columns.values())
-        warnings = self._warnings(x) if alarm[:, 0].any() else []
+        are_rows_unusual, *are_logits_infinite = map(np.any, alarms.T)
+        is_finite = not any(are_logits_infinite) and are_finite(columns.values())
+        warnings = self._warnings(x) if are_rows_unusual else []
         return columns, warnings + [NOT_FINITE] * (not is_finite)
 
     def _decode(self, outputs: list[Array]) -> Columns:
@@ -119,12 +120,14 @@ class ArrayPredictor:
         return last.warnings
 
     def _run(self, batches: _Batches, rows: Array, total: int, distance: float) -> list[Array]:
-        program, arrays, own = batches
+        program, arrays, buffer = batches
         arrays["screen/settings"][:] = len(rows), total, distance
-        if len(rows) < len(own):
-            own[...] = rows.take(np.arange(len(own)), 0, mode="wrap")
-        elif rows.nbytes < MIN_UNCOPIED_BYTES or rows.dtype != own.dtype or not rows.flags.carray:
-            own[...] = rows
+        if len(rows) < len(buffer):
+            buffer[...] = rows.take(np.arange(len(buffer)), 0, mode="wrap")
+        elif (
+            rows.nbytes < MIN_UNCOPIED_BYTES or rows.dtype != buffer.dtype or not rows.flags.carray
+        ):
+            buffer[...] = rows
         else:
             return program.run(arrays | {self._variable: rows})
         return program.run(arrays)
@@ -151,11 +154,10 @@ class ArrayPredictor:
             alarms.append(is_not_finite(outputs[0]))
             outputs = _decoded(self._classes, outputs[0])
         program = Program([ops.stack(alarms)[None], *outputs], counts, network.invariant)
-        own = self._backend.store(np.zeros(rows.shape, rows.dtype))
         arrays = self._trained.weights_for(network) | seed_arrays(0, 0)
-        arrays |= {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in (SETTINGS, *counts)}
-        arrays[self._variable] = own
-        return _Batches(CheckedProgram(program, self._backend), arrays, own)
+        for x in (rows, SETTINGS, *counts):
+            arrays[x.attributes["name"]] = self._backend.store(np.zeros(x.shape, x.dtype))
+        return _Batches(CheckedProgram(program, self._backend), arrays, arrays[self._variable])
 
 
 def _decoded(target: ClassTarget, logits: Node) -> list[Node]:

@@ -4,11 +4,15 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
+from netcli.backends import variables_of
 from netcli.checkpoints.trained import TrainedModel
+from netcli.compiler.plan import MAX_REUSED_BYTES
+from netcli.compiler.sharding.placement import Shard, mixes_rows
 from netcli.errors import InputError
 from netcli.graph import topological
 from netcli.model.programs import PredictionProgram
 
+ROW_VARIABLES = ("batch/inputs/", "batch/features/")
 SIZES = (1, 16, 256)  # besides that of training
 BATCH_COST = 8  # of one more batch, roughly, in rows: it reads every weight again
 MAX_VALUE_BYTES = 32 << 20  # of one layer's output, in a batch larger than that of training
@@ -22,10 +26,25 @@ class BatchSizes:
         self._model, self._outputs = trained.model, outputs
         self._programs: dict[int, PredictionProgram] = {}
         self.usual = self.program(usual := trained.batch_size)
-        values = (x for x in topological(self.usual.program.outputs) if x.shape[:1] == (usual,))
-        row_bytes = max((x.nbytes // usual for x in values), default=1)
-        fitting = (x for x in SIZES if x < usual or x * row_bytes <= MAX_VALUE_BYTES)
-        self._candidates = {usual, *fitting} if has_few_rows else {usual}
+        self._candidates = {usual, *self._other_sizes()} if has_few_rows else {usual}
+
+    def _other_sizes(self) -> list[int]:
+        """There are none for a model that mixes a batch's rows, whose answers they would change."""
+        usual, program = self.usual.batch_size, self.usual.program
+        with suppress(InputError):
+            probe = self.program(max(usual, 2))
+            rows = (
+                x
+                for x in variables_of(probe.program)
+                if x.attributes["name"].startswith(ROW_VARIABLES)
+            )
+            if mixes_rows(probe.program.outputs, probe.batch_size, dict.fromkeys(rows, Shard(0))):
+                return []
+        values = (x.nbytes for x in topological(program.outputs) if x.shape[:1] == (usual,))
+        row_bytes = max(values, default=0) // usual
+        # A larger batch would pack a copy of the weights of its own.
+        is_light = sum(x.nbytes for x in program.invariant) <= MAX_REUSED_BYTES
+        return [x for x in SIZES if x < usual or (is_light and x * row_bytes <= MAX_VALUE_BYTES)]
 
     def program(self, size: int) -> PredictionProgram:
         if size not in self._programs:

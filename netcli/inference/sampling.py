@@ -32,7 +32,7 @@ class Sampling:
         """`top_p` keeps the fewest likeliest tokens that have so much (Holtzman et al., 2020)."""
         if not self.temperature:
             return int(logits.argmax())
-        weights = np.exp((logits - logits.max()) / self.temperature)
+        weights = np.exp((logits.astype(np.float64) - logits.max()) / self.temperature)
         candidates = np.arange(len(logits))
         if self.top_k and self.top_k < len(logits):
             floor = np.partition(logits, -self.top_k)[-self.top_k]
@@ -97,7 +97,7 @@ def _sampled(model: LanguageModel, prompt: Sequence[int], sampling: Sampling) ->
     for _ in range(sampling.length):
         logits = model.next_logits(tokens, sampling.seed)
         require_finite(logits.max(), model.trained)  # masked logits may be -inf
-        tokens.append(sampling.next_token(logits.astype(np.float64), random))
+        tokens.append(sampling.next_token(logits, random))
         if tokens[-1] in model.text.end_tokens:
             return
         yield tokens[-1]

@@ -1,6 +1,7 @@
 """Scaled dot-product attention (Vaswani and others, 2017)."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -52,11 +53,15 @@ def _dropped(weights: Node, seed: Node | None, rows: Node | None, rate: float) -
     return drop(weights, ops.reshape(bits, weights.shape), rate)
 
 
+def optional_inputs(given: Sequence[Node]) -> tuple[Node | None, Node | None, Node | None]:
+    """Return the mask, the seed and the rows, from those that a node has among its inputs."""
+    has_mask, has_noise = len(given) % 2, len(given) > 1
+    seed, rows = given[-2:] if has_noise else (None, None)
+    return given[0] if has_mask else None, seed, rows
+
+
 def _attend_vjp(cotangent: Node, result: Node, *inputs: Node, **settings: Any) -> list[Node | None]:
-    query, key, value, *others = inputs
-    mask = others.pop(0) if others and others[0].dtype == bool else None
-    seed, rows = others if others else (None, None)
-    operands = cotangent, query, key, value, mask, seed, rows
+    operands = cotangent, *inputs[:3], *optional_inputs(inputs[3:])
     found = [_attend_gradient(*operands, **settings, operand=number) for number in range(3)]
     return [*found, *[None] * (len(inputs) - 3)]
 

@@ -240,3 +240,12 @@ def test_the_memory_of_attention_is_linear_in_the_context():
         return make_plan(Program(gradients([y * y], xs)), cpu_target(2)).bytes_for(2)
 
     assert bytes_for(16384) < 8.5 * bytes_for(2048)
+
+
+def test_attention_does_not_hide_an_overflow(cpu):
+    inputs = Inputs()
+    query = inputs.of(np.where(np.arange(12)[:, None] == 3, -np.inf, np.ones((12, 4))))
+    (found,) = inputs.run(
+        cpu, ops.attention(query, inputs.of(np.ones((9, 4))), inputs.normal(9, 4))
+    )
+    assert np.isnan(found).any(1).tolist() == [row == 3 for row in range(12)]

@@ -1,4 +1,4 @@
-"""An array takes a short road to its predictions, which must end where the long one does."""
+"""The fast path for arrays gives the same predictions and messages as the general one."""
 
 import warnings
 
@@ -6,8 +6,15 @@ import numpy as np
 import pytest
 
 import netcli
+from netcli.backends import load_backend
+from netcli.checkpoints.trained import TrainedModel
 from netcli.errors import InputError
 from netcli.inference.array_predictor import ArrayPredictor
+from netcli.inference.batch_sizes import BatchSizes
+from netcli.spec import load_config
+from netcli.training.project import Project
+from netcli.training.trainer import Trainer
+from tests.support import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore:the model does not beat")
 
@@ -45,8 +52,8 @@ def outcome(model, data, device):
     return found, [str(each.message) for each in caught]
 
 
-def assert_same_on_both_roads(model, x, device="reference"):
-    """Return the messages. Only a plain array takes the short road."""
+def assert_same_on_both_paths(model, x, device="reference"):
+    """Return the messages. Only a plain array takes the fast path."""
     (found, messages), (expected, wanted) = (
         outcome(model, data, device) for data in (x, {"inputs": x})
     )
@@ -65,7 +72,7 @@ def assert_same_on_both_roads(model, x, device="reference"):
 def test_any_number_of_rows_gives_the_same_columns(trained, monkeypatch):
     kind, model = trained
     for count in (1, 2, 7, 16, 300, 1):
-        assert not assert_same_on_both_roads(model, rows_of(kind, count), "cpu")
+        assert not assert_same_on_both_paths(model, rows_of(kind, count), "cpu")
     monkeypatch.delattr("netcli.inference.predictor.Predictor.predict")
     monkeypatch.delattr(ArrayPredictor, "_warnings")
     assert len(model.predict(rows_of(kind, 256)[::-2])["prediction"]) == 128
@@ -76,7 +83,7 @@ def test_the_screen_misses_no_warning(trained):
     for seed in range(60):
         count, shift = random.choice([1, 2, 5, 7, 20, 70, 400]), 10 ** random.uniform(-2.5, 1.2)
         x = rows_of(kind, count, shift * random.choice([-1, 1]), random.choice([0.5, 1, 1]), seed)
-        warned.append(bool(assert_same_on_both_roads(model, x)))
+        warned.append(bool(assert_same_on_both_paths(model, x)))
     assert 10 < sum(warned) < 55
 
 
@@ -85,7 +92,7 @@ def test_an_unusable_value_gets_the_same_message(trained, value):
     kind, model = trained
     x = rows_of(kind, 20).astype(np.float64)
     x[17] = value
-    messages = assert_same_on_both_roads(model, x)
+    messages = assert_same_on_both_paths(model, x)
     assert messages or value == 3e38
 
 
@@ -94,7 +101,7 @@ def test_another_shape_or_dtype_gets_the_same_answer(trained):
     x = rows_of(kind, 3)
     others = x.reshape(3, -1), x[..., :2], x[:0], x[0], x.astype(np.int64), x.astype(">f4")
     for other in (*others, x.astype(np.uint8), x.astype(np.float64)):
-        assert_same_on_both_roads(model, other)
+        assert_same_on_both_paths(model, other)
 
 
 def test_a_result_outlives_later_calls(trained):
@@ -110,4 +117,32 @@ def test_a_model_that_names_its_batch_size_keeps_it(tmp_path):
     config = {"model": layers, "train": {"steps": 1, "batch_size": 8}}
     data = rows_of("features", 600), KINDS["features"][2]
     model = netcli.train(config, data, out=tmp_path / "run", device="reference")
-    assert not assert_same_on_both_roads(model, rows_of("features", 1))
+    assert not assert_same_on_both_paths(model, rows_of("features", 1))
+
+
+@pytest.mark.parametrize("mixing", ["_ - mean(_, 0)", "_ * flip(_, 0)"])
+def test_a_model_that_mixes_rows_keeps_its_batch_size(mixing, tmp_path):
+    config = {
+        "model": [{"dense": 8}, {"expr": mixing}, "head"],
+        "train": {"steps": 1, "batch_size": 32},
+    }
+    x = rows_of("features", 600)
+    model = netcli.train(config, (x, x[:, 0]), out=tmp_path / "run", device="reference")
+    few, many = (model.predict(x[:count], device="reference")["prediction"] for count in (32, 256))
+    np.testing.assert_array_equal(few, many[:32])
+
+
+@pytest.mark.parametrize("name", ["tabular", "lenet", "gru", "vit", "embeddings", "conv1d"])
+def test_an_ordinary_model_predicts_a_lone_row_alone(name):
+    (path,) = ROOT.glob(f"benchmarks/models/*/{name}.yaml")
+    trainer = Trainer(Project.load(load_config(path)), load_backend("reference"))
+    assert BatchSizes(TrainedModel.of(trainer.checkpoint(0)), has_few_rows=True).for_rows(1) == 1
+
+
+def test_the_callers_array_can_still_be_resized():
+    x = np.ones(4, np.float32)
+    double = netcli.jit(lambda x: 2 * x)
+    double(x)
+    x.resize(1 << 20, refcheck=False)
+    x.resize(4, refcheck=False)
+    np.testing.assert_array_equal(double(x), [2] * 4)

@@ -35,6 +35,10 @@ def aligned_zeros(nbytes: int) -> Array:
     return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
 
 
+def _nothing() -> None:
+    return None
+
+
 class CompiledProgram:
     def __init__(self, table: Table, arena: Array | None = None) -> None:
         self._table, self.threads = table, table.threads
@@ -51,7 +55,7 @@ class CompiledProgram:
         self._words = self._relocated()
         self._moving = table.variables.keys() - table.invariants
         self._bound: dict[str, Callable[[], Array | None]] = dict.fromkeys(
-            table.variables, lambda: None
+            table.variables, _nothing
         )
         self._all_reduces = [
             self._bind_all_reduce(all_reduce, dtype, offset)
@@ -139,7 +143,8 @@ class CompiledProgram:
                 shape, dtype, slots = self._table.variables[name]
                 address = checked_array(name, array, shape, dtype).ctypes.data
                 self._words[slots] = self._table.words[slots] + address
-                self._bound[name] = weakref.ref(array)
+                # An array that owns its memory could be resized, which a reference would forbid.
+                self._bound[name] = _nothing if array.base is None else weakref.ref(array)
 
     def _run_steps(self, threads: int, steps: int) -> None:
         """Without all-reduces, all the steps are one launch."""

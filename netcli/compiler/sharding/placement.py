@@ -114,6 +114,22 @@ def infer_strategies(
     return strategies
 
 
+def mixes_rows(results: Sequence[Node], batch: int, variables: Mapping[Node, Placement]) -> bool:
+    """Return whether a row's results could depend on other rows, so that ranks would talk."""
+    strategies = infer_strategies(expand_to_primitives(results), batch, variables)
+    for node, strategy in strategies.items():
+        given = (strategies[x].result for x in node.inputs)
+        pairs = zip(given, strategy.inputs, strict=False)
+        if strategy.result is PARTIAL or any(isinstance(a, Shard) and a != b for a, b in pairs):
+            return True
+        if isinstance(node.op.form, Loop):
+            body: Body = node.attributes["body"]
+            inputs = [REPLICATE if each is PARTIAL else each for each in strategy.inputs]
+            if mixes_rows(body.results, batch, body_placements(body, inputs)):
+                return True
+    return False
+
+
 def _op_strategy(node: Node, given: Sequence[Placement], batch: int) -> Strategy | None:
     if not node.size:
         return None

@@ -94,16 +94,18 @@ def _multiply(
 
 
 @inline
-def _score(blocks: Blocks, own: _Arrays, left: Rows, source: Rows, span: _Span) -> None:
+def _score(blocks: Blocks, arrays: _Arrays, left: Rows, source: Rows, span: _Span) -> None:
     """Multiply the visible rows of `left` by a block of `source`, transposed, into the scores."""
-    _copy(blocks, own.block, source.at(span.top), span.count, None)
-    lanes, block, turned = blocks.lanes, blocks.block, Rows(own.result.first, blocks.block)
+    _copy(blocks, arrays.block, source.at(span.top), span.count, None)
+    lanes, block, turned = blocks.lanes, blocks.block, Rows(arrays.result.first, blocks.block)
     for row in range(0, block, lanes):
         for column in range(0, blocks.depth, lanes):
             to, start = column * block + row, row * blocks.width + column
-            transpose(turned.first, to, block, own.block.first, start, blocks.width, *[lanes] * 3)
+            transpose(
+                turned.first, to, block, arrays.block.first, start, blocks.width, *[lanes] * 3
+            )
     sizes, tile = (span.last - span.first, blocks.depth, block), (lanes, *blocks.score_tile)
-    _multiply(own.scores.at(span.first), left.at(span.first), False, turned, sizes, tile, False)
+    _multiply(arrays.scores.at(span.first), left.at(span.first), False, turned, sizes, tile, False)
 
 
 def _mix_keys(blocks: Blocks, target: Rows, scores: Rows, right: Rows, span: _Span) -> None:
@@ -167,7 +169,7 @@ def _exponentiate(
             is_dropped = split_mix(noise[0], elements + key) < drop_threshold(blocks.rate)
             power = where(is_dropped, power * dropped_factor, power)
         store(scores.first, key * block, power, block, block)
-    return where(total == 0, 0, 1 / total)
+    return where(total == 0, 0, 1 / total) if mask else 1 / total
 
 
 @inline
@@ -181,16 +183,16 @@ def attend(
     value: Rows,
     result: Rows,
 ) -> None:
-    own, kept = _Arrays.of(blocks, work, 0), kept_scale(blocks.rate) if noise else 1
-    _copy(blocks, own.keys, key, blocks.keys, None)
-    _copy(blocks, own.values, value, blocks.keys, None)
+    arrays, kept = _Arrays.of(blocks, work, 0), kept_scale(blocks.rate) if noise else 1
+    _copy(blocks, arrays.keys, key, blocks.keys, None)
+    _copy(blocks, arrays.values, value, blocks.keys, None)
     for top in range(0, blocks.queries, blocks.block):
         span = _find_span(blocks, mask, top)
-        _score(blocks, own, own.keys, query, span)
-        inverse = _exponentiate(blocks, own.scores, span, mask, noise, 0) * kept
-        store(own.block.first, 0, inverse, blocks.block, blocks.block)
-        _mix_keys(blocks, own.result, own.scores, own.values, span)
-        _copy(blocks, result.at(top), own.result, span.count, own.block.first)
+        _score(blocks, arrays, arrays.keys, query, span)
+        inverse = _exponentiate(blocks, arrays.scores, span, mask, noise, 0) * kept
+        store(arrays.block.first, 0, inverse, blocks.block, blocks.block)
+        _mix_keys(blocks, arrays.result, arrays.scores, arrays.values, span)
+        _copy(blocks, result.at(top), arrays.result, span.count, arrays.block.first)
 
 
 @inline
@@ -211,9 +213,9 @@ def _differentiate_softmax(
     for key in range(span.first, span.last):
         power = load(scores.first, key * block, 1, block, block)
         weight = (where(power < 0, 0, power) if has_dropout else power) * kept
-        own = weight * load(gradients.first, key * block, 1, block, block)
+        direct = weight * load(gradients.first, key * block, 1, block, block)
         store(scores.first, key * block, weight, block, block)
-        gradient = (own - absolute(power) * shift) * blocks.scale
+        gradient = (direct - absolute(power) * shift) * blocks.scale
         store(gradients.first, key * block, gradient, block, block)
     for key in range(span.last, span.last + blocks.value_tile[0]):  # which a last tile adds too
         store(scores.first, key * block, inverse.like(0), block, block)
@@ -236,22 +238,24 @@ def attend_gradients(
     heads: int,
 ) -> None:
     """The `heads` of queries share these keys and values, whose gradients sum over them."""
-    own, by = _Arrays.of(blocks, work, 0), _Arrays.of(blocks, work, 1)
-    _copy(blocks, own.keys, key, blocks.keys, None)
-    _copy(blocks, own.values, value, blocks.keys, None)
+    arrays, gradients = _Arrays.of(blocks, work, 0), _Arrays.of(blocks, work, 1)
+    _copy(blocks, arrays.keys, key, blocks.keys, None)
+    _copy(blocks, arrays.values, value, blocks.keys, None)
     for at in range(0, blocks.keys * blocks.width, blocks.lanes):
-        store(by.keys.first, at, convert(0, work.dtype), blocks.lanes, blocks.lanes)
-        store(by.values.first, at, convert(0, work.dtype), blocks.lanes, blocks.lanes)
+        store(gradients.keys.first, at, convert(0, work.dtype), blocks.lanes, blocks.lanes)
+        store(gradients.values.first, at, convert(0, work.dtype), blocks.lanes, blocks.lanes)
     for head in range(heads):
         for top in range(0, blocks.queries, blocks.block):
-            span, own_noise = _find_span(blocks, mask, top), noise and (noise[0], noise[1] + head)
-            _score(blocks, own, own.keys, query.at(0, head), span)
-            inverse = _exponentiate(blocks, own.scores, span, mask, own_noise, -1)
-            _score(blocks, by, own.values, cotangent.at(0, head), span)
-            _differentiate_softmax(blocks, own.scores, by.scores, span, inverse, bool(noise))
-            _mix_queries(blocks, by.values, own.scores, by.block, span)
-            _mix_queries(blocks, by.keys, by.scores, own.block, span)
-            _mix_keys(blocks, own.result, by.scores, own.keys, span)
-            _copy(blocks, by_query.at(top, head), own.result, span.count, None)
-    _copy(blocks, by_key, by.keys, blocks.keys, None)
-    _copy(blocks, by_value, by.values, blocks.keys, None)
+            span, head_noise = _find_span(blocks, mask, top), noise and (noise[0], noise[1] + head)
+            _score(blocks, arrays, arrays.keys, query.at(0, head), span)
+            inverse = _exponentiate(blocks, arrays.scores, span, mask, head_noise, -1)
+            _score(blocks, gradients, arrays.values, cotangent.at(0, head), span)
+            _differentiate_softmax(
+                blocks, arrays.scores, gradients.scores, span, inverse, bool(noise)
+            )
+            _mix_queries(blocks, gradients.values, arrays.scores, gradients.block, span)
+            _mix_queries(blocks, gradients.keys, gradients.scores, arrays.block, span)
+            _mix_keys(blocks, arrays.result, gradients.scores, arrays.keys, span)
+            _copy(blocks, by_query.at(top, head), arrays.result, span.count, None)
+    _copy(blocks, by_key, gradients.keys, blocks.keys, None)
+    _copy(blocks, by_value, gradients.values, blocks.keys, None)

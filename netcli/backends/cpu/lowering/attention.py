@@ -16,7 +16,7 @@ from netcli.backends.cpu.lowering.tiling import MAX_ROWS, balanced_size, max_hei
 from netcli.compiler.strides import Axes, contiguous, resolve_strides
 from netcli.graph import Node, Op, Rules, Shape
 from netcli.graph.forms import Tuned
-from netcli.ops.attention import attend, attend_gradient
+from netcli.ops.attention import attend, attend_gradient, optional_inputs
 from netcli.ops.slicing import pad_or_crop
 
 MIN_QUERIES = 8  # they lie across a vector's lanes
@@ -99,7 +99,7 @@ def _lower(node: Node, arrays: list[Node], others: list[Node], shape: Shape) -> 
     is_empty = not (query.size and key.size)
     if is_empty or query.shape[1] < MIN_QUERIES or value.shape[-1] != key.shape[-1]:
         return None
-    mask = others[0] if others and others[0].dtype == bool else None
+    mask, *_ = optional_inputs(others)
     blocks = _choose_blocks(query, key, mask, dict(node.attributes))
     if mask is not None:  # as (batch, keys, queries), like the scores
         widths = [(0, 0), (0, 0), (0, blocks.mask_width - mask.shape[1])]

@@ -112,7 +112,8 @@ def _multiply_tiles(tiles: Node, kernel: Node, matrix: Array) -> Node:
     and used a panel at a time, and stays in the cache.
     """
     outputs, width = kernel.shape[-1], host_vectors().panel_width(kernel.dtype.itemsize)
-    if outputs % width or not width < outputs >= tiles.shape[0]:
+    has_panels = outputs % width == 0 and outputs > width
+    if not has_panels or outputs < tiles.shape[0]:
         return contract(tiles, _kernel_tiles(kernel, matrix, 1)[0], inner=1)[:, :, None]
     right = _kernel_tiles(kernel, matrix, outputs // width)
     left = ops.permute_dims(tiles, (1, 0, 2))

@@ -9,6 +9,7 @@ from netcli.compiler.kernels import RenderedKernel
 from netcli.compiler.strides import Axes, contiguous
 from netcli.graph import Node
 from netcli.graph.index import Counter, Index
+from netcli.ops.attention import optional_inputs
 
 WORK_PER_SCORE = 30  # of the softmax, in one pass
 
@@ -47,13 +48,12 @@ def render_attention(stage: Stage) -> RenderedKernel:
         arrays += [
             rows_of(node, 0, contiguous(node.shape), x) for x in targets[: 1 + 2 * is_backward]
         ]
-        others = [*node.inputs[len(strides) :]]
-        mask = _mask(code, elements, others.pop(0), row) if blocks.mask_width else "None"
+        given_mask, seed, rows = optional_inputs(node.inputs[len(strides) :])
+        mask = "None" if given_mask is None else _mask(code, elements, given_mask, row)
         noise = "None"
-        if others:
-            seed, rows = others
-            seeds, own = code.pointer(storage(seed), None), code.pointer(storage(rows), None)
-            first = f"{own}[{elements.counters[row]}] * {heads} + {elements.index(head)}"
+        if seed is not None and rows is not None:
+            seeds, numbers = code.pointer(storage(seed), None), code.pointer(storage(rows), None)
+            first = f"{numbers}[{elements.counters[row]}] * {heads} + {elements.index(head)}"
             noise = f"({seeds}[0], {first})"
         code.preamble.append(f"blocks = {blocks}\n")
         work = code.workspace(blocks.workspace(is_backward)[-1], node.dtype)
