@@ -10,8 +10,6 @@ from netcli.compiler.fusion import Stage
 from netcli.graph.index import Counter, Index, ravel
 
 MIN_OUTER_EXTENT = 32  # enough to split among threads
-WIDEST_VECTOR = 32  # elements
-MIN_RAGGED_ROW, MIN_ROWS = 96, 8  # shorter rows would waste lanes, and fewer leave threads idle
 
 
 class Loop(NamedTuple):
@@ -101,11 +99,7 @@ def _merge_free_loops(nest: LoopNest, first: int) -> LoopNest:
 
 def build_nest(stage: Stage) -> LoopNest:
     """Return the loop nest for a stage that has a kernel to itself."""
-    first, *rest = loops = _axes(stage)
-    row = math.prod(loop.extent for loop in rest)
-    # Flattened, ragged rows would end inside vectors, and so in other blocks than their readers'.
-    is_ragged = row % WIDEST_VECTOR != 0 and row >= MIN_RAGGED_ROW and first.extent >= MIN_ROWS
-    nest = _merge_free_loops(LoopNest(stage, tuple(loops)), first=int(is_ragged))
+    nest = _merge_free_loops(LoopNest(stage, tuple(_axes(stage))), first=0)
     while (
         len(nest.loops) > 2
         and nest.loops[0].extent < MIN_OUTER_EXTENT

@@ -17,7 +17,6 @@ from netcli.compiler import Planner
 from netcli.compiler.cost_model import CACHE_BYTES
 from netcli.compiler.fingerprint import fingerprint
 from netcli.graph import Program
-from netcli.system.machine import usable_cores
 
 MIN_STORED_KERNELS = 8  # fewer are planned in no time
 MAX_STORED_BYTES = 32 << 20  # a long loop's table could crowd out the kernels
@@ -57,7 +56,7 @@ class PlanCache:
         if program not in self._found:
             name, table = "", None
             if graph := fingerprint(program):
-                machine = host_vectors(), CACHE_BYTES, usable_cores()
+                machine = host_vectors(), CACHE_BYTES
                 settings = self._threads, self._uses_bfloat16, is_checked()
                 key = graph, _planner_version(), machine, settings
                 name = f"plan_{digest(repr(key).encode())}"

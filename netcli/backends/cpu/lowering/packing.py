@@ -57,7 +57,7 @@ def pack_left(x: Node, layout: Layout, tiling: Tiling, columns: int) -> tuple[No
     # Lines that lie a power of two apart compete for a few of the cache's sets.
     footprint = extent_of(depth) * max(64, math.gcd(depth[-1].stride * x.dtype.itemsize, 4096))
     is_slow = columns >= 2 * MIN_REUSE and tiling.rows * tiling.vectors < HIDING_SUMS
-    is_worthwhile = footprint > L1_BUDGET_BYTES if is_slow else footprint >= CACHE_BYTES // 2
+    is_worthwhile = footprint > L1_BUDGET_BYTES if is_slow else footprint >= CACHE_BYTES
     if run.stride != 1 or not fills_panels or not is_worthwhile or columns < LEFT_WIDTH:
         return x, layout
     source = layout._replace(inner=tuple(runs), across=(run,))

@@ -10,8 +10,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.backends.cpu.lowering.packing import pack_left, pack_right
-from netcli.backends.cpu.lowering.tiling import MAX_ROWS, choose_tiling
-from netcli.compiler.cost_model import CACHE_BYTES
+from netcli.backends.cpu.lowering.tiling import choose_tiling
 from netcli.compiler.fusion import storage
 from netcli.compiler.partial_sums import choose_blocks, split_blocks
 from netcli.compiler.strides import Layout, extent_of, resolve_strides
@@ -20,7 +19,6 @@ from netcli.graph.forms import Part, Tuned
 from netcli.ops.linear_algebra import batched_product
 from netcli.ops.loops import scan
 from netcli.ops.shapes import move_axis
-from netcli.system.machine import usable_cores
 
 PAIRS = np.dtype(np.uint32)  # of bfloat16 numbers; no graph has this dtype before it is lowered
 MAX_DEPTH = 1024  # so that a panel of the right operand stays in the second-level cache
@@ -28,7 +26,6 @@ MIN_DEPTH = 32  # with less, a tile's prologue and epilogue dominate
 BATCH_PARTS = 16  # enough to split among threads
 CACHED_ELEMENTS = 2**17  # that a second-level cache holds
 
-MAX_SHARED_BYTES = 4 * CACHE_BYTES
 
 products, reused = Rules(), Rules()
 
@@ -71,9 +68,7 @@ def contract(
         place = 0 if _is_over_batch(first) else stacked
         return _split_k(left, right, stacked, inner, parts, place, is_reused)
     rows, depth, matrices = map(extent_of, (first.across, first.depth, first.inner))
-    # If each core can keep such a weight and has a tile of rows, no step needs a barrier.
-    by_rows = is_reused and right.nbytes <= MAX_SHARED_BYTES and rows >= MAX_ROWS * usable_cores()
-    tiling = choose_tiling(rows, depth, shape[-1], matrices, left.dtype.itemsize, by_rows)
+    tiling = choose_tiling(rows, depth, shape[-1], matrices, left.dtype.itemsize)
     left, first = pack_left(a.memory, first, tiling, columns=shape[-1])
     right, second = pack_right(b.memory, second, tiling, rows, is_reused)
     return contraction(left, right, shape, left=first, right=second, tiling=tiling)

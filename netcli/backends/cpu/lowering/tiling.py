@@ -36,9 +36,7 @@ def max_height(registers: int, vectors: int) -> int:
     return min(MAX_ROWS, max(1, (registers - vectors - 1) // vectors))
 
 
-def choose_tiling(
-    rows: int, depth: int, columns: int, inner: int, itemsize: int, by_rows: bool
-) -> Tiling:
+def choose_tiling(rows: int, depth: int, columns: int, inner: int, itemsize: int) -> Tiling:
     """Tile the product of `rows` rows with `inner` matrices of `depth` by `columns` each."""
     host = host_vectors()
     lanes, usual = host.lanes(itemsize), host.across
@@ -50,7 +48,7 @@ def choose_tiling(
     panels = inner * math.ceil(across / vectors)
     fitting = max(1, CACHE_BYTES // (depth * lanes * vectors * itemsize))
     # Each thread should read only its own part of the larger operand.
-    by_columns = not by_rows and inner == 1 and rows < columns and panels > fitting
+    by_columns = inner == 1 and rows < columns and panels > fitting
     if by_columns:
         fitting = min(fitting, math.ceil(panels / MIN_BLOCKS))
     return Tiling(lanes, vectors, height, balanced_size(panels, fitting), by_columns)
