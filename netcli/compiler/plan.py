@@ -138,10 +138,8 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
     """Compile `program` for `target`. For a loop's body, `iterations` is the trip count."""
     target = replace(target, render=once_per_signature(target.render))
     # Lowering looks through its operands, so they are simplified first.
-    program = program.with_results(expand_composites(program.results, target.fused)).rewritten(
-        simplify
-    )
-    program = program.rewritten(_lowering_rule(program, target))
+    program = program.with_results(expand_composites(program.results, target.fused))
+    program = program.rewritten(simplify).rewritten(_lowering_rule(program, target))
     program = _copy_aliased_results(bucket_all_reduces(trim_loops(merge_loops(program))))
     replaces = {storage(value): variable for variable, value in program.updates.items()}
     kernels = [

@@ -16,8 +16,8 @@ POOL, RUNNER, SHARD_RUNNER = (
     Path(__file__).with_name(f"{name}.py").read_text("utf-8")
     for name in ("pool", "runner", "shard_runner")
 )
-# The serial runner releases the GIL, so that several Python threads may each run a program. The
-# pool's holds it, since some threading layers abort if two threads launch at once.
+# The serial runner releases the GIL, so that several Python threads may each run a program.
+# Numba's pool releases it by itself.
 _Serial = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
 _Pooled = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 3)
 
@@ -27,11 +27,16 @@ def has_thread_pool() -> bool:
     return not is_inherited("numba.np.ufunc.omppool")
 
 
+def load_threading_layer() -> None:
+    """This must precede the loading of the pool's code, which names the layer's symbols."""
+    numba.get_num_threads()
+
+
 def sources(threads: int) -> list[str]:
     """Return the sources that a `Job` of so many threads needs, ready to be loaded."""
     if threads == 1 or not has_thread_pool():
         return [RUNNER, SHARD_RUNNER]
-    numba.get_num_threads()  # loads the threading layer, whose symbols the pool's code names
+    load_threading_layer()
     return [POOL, RUNNER, SHARD_RUNNER]
 
 

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from netcli.backends.cpu.intrinsics.threads import ARGUMENTS_AT, BLOCKS_AT
 from netcli.compiler import Plan
 from netcli.compiler.addresses import Locate, locator, loop_locator
 from netcli.compiler.all_reduce import AllReduce
@@ -29,7 +30,7 @@ from netcli.graph import Array, DType, Node, Shape, variable
 
 ADDRESS_AT, CLOCK_AT = 1, 3  # in a call's record
 NO_CLOCK = -1
-MAX_ARGUMENTS = 896  # that a thread's scratch has room for
+MAX_ARGUMENTS = (BLOCKS_AT - ARGUMENTS_AT) // 8  # that a thread's scratch has room for
 
 
 class Buffer(NamedTuple):

@@ -73,6 +73,7 @@ def _feed(
 
 def _serve() -> None:
     gc.disable()  # it ends with the compilation
+    launcher.load_threading_layer()
     if POOL_FLAG in sys.argv:
         cache.load(launcher.POOL)
     print(READY, end="", flush=True)
