@@ -84,9 +84,10 @@ class Model:
             and type(data) is np.ndarray
             and (found := self._by_array(data, device, threads))
         ):
-            if found[1]:
-                warn(found[1])
-            return Predictions(found[0])
+            columns, warnings = found
+            if warnings:
+                warn(warnings)
+            return Predictions(columns)
         names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
         with python_errors(), execution_lock:
             pair = None if costs is None else Costs.parse(costs)
@@ -94,7 +95,9 @@ class Model:
             source = build_source(data)
             if (key := (device, threads, *names)) not in self._predictors:
                 backend = load_checked_backend(device, threads)
-                self._predictors[key] = predictor_for(self._trained, backend, names, True)
+                self._predictors[key] = predictor_for(
+                    self._trained, backend, names, has_lone_rows=True
+                )
             predictor = self._predictors[key]
             batches = list(predictor.predict(source, options))
         warn(warning for each in batches for warning in each.warnings)

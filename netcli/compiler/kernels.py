@@ -71,9 +71,7 @@ class Kernel:
 Renderer = Callable[[Kernel], RenderedKernel]
 
 
-def once_per_signature(
-    render: Renderer,
-) -> Renderer:
+def once_per_signature(render: Renderer) -> Renderer:
     """Wrap `render` to reuse an earlier kernel's source, with this one's arrays."""
     known: dict[Hashable, tuple[RenderedKernel, dict[Node, int]]] = {}
 

@@ -57,7 +57,7 @@ class ArrayPredictor:
         one_row = np.zeros((1, *self._input.row_shape), np.float32)
         cells = Cells.of_tensor(name, preprocessor.columns_of(name), one_row, np.arange(1))
         self._profiles = [preprocessor.profiles.get(each.name) for each in cells]
-        self._sizes = BatchSizes(trained, has_few_rows=True)
+        self._sizes = BatchSizes(trained, has_lone_rows=True)
         self._decoder = Decoder(self._sizes.usual.names, self._sizes.usual.targets)
         targets = self._decoder.targets
         # The columns of one class a row are compiled. Any other target decodes itself.
@@ -160,9 +160,8 @@ class ArrayPredictor:
         return _Batches(CheckedProgram(program, self._backend), arrays, arrays[self._variable])
 
 
-def _decoded(target: ClassTarget, logits: Node) -> list[Node]:
+def _decoded(target: ClassTarget, outputs: Node) -> list[Node]:
     """Return each row's class and its probabilities, as `ClassTarget.decode` does."""
-    if logits.shape[-1] == 1:
-        logits = ops.concat([ops.zeros_like(logits), logits], -1)
+    logits, chosen = target.logits_and_class_graph(outputs)
     probabilities = ops.astype(ops.softmax(ops.astype(logits, np.float64)), np.float32)
-    return [ops.argmax(target.decision_graph(logits), -1), probabilities]
+    return [chosen, probabilities]

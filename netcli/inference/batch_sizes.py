@@ -20,13 +20,13 @@ MAX_VALUE_BYTES = 32 << 20  # of one layer's output, in a batch larger than that
 
 class BatchSizes:
     def __init__(
-        self, trained: TrainedModel, outputs: Sequence[str] = (), has_few_rows: bool = False
+        self, trained: TrainedModel, outputs: Sequence[str] = (), has_lone_rows: bool = False
     ) -> None:
-        """Without `has_few_rows` there is one size, as another would not repay its compilation."""
+        """Without `has_lone_rows` there is one size, as another would not repay its compilation."""
         self._model, self._outputs = trained.model, outputs
         self._programs: dict[int, PredictionProgram] = {}
         self.usual = self.program(usual := trained.batch_size)
-        self._candidates = {usual, *self._other_sizes()} if has_few_rows else {usual}
+        self._candidates = {usual, *self._other_sizes()} if has_lone_rows else {usual}
 
     def _other_sizes(self) -> list[int]:
         """There are none for a model that mixes a batch's rows, whose answers they would change."""

@@ -9,7 +9,7 @@ from netcli.checkpoints.trained import NOT_FINITE_CAUSES, TrainedModel
 from netcli.errors import Place, input_error
 from netcli.graph import Array, Shape
 from netcli.model.batch import seed_arrays
-from netcli.model.index_errors import run_checked
+from netcli.model.index_errors import CheckedProgram
 
 
 def samples(trained: TrainedModel, backend: Backend, count: int, seed: int) -> Array:
@@ -17,11 +17,8 @@ def samples(trained: TrainedModel, backend: Backend, count: int, seed: int) -> A
     size = trained.batch_size
     program = trained.model.sampling_program(size)
     arrays = trained.weights_for(program)
-    (executable,) = backend.compile([program])
-    batches = [
-        run_checked(executable, program, arrays | seed_arrays(seed, start), start > 0)[0]
-        for start in range(0, count, size)
-    ]
+    sampler = CheckedProgram(program, backend)
+    batches = [sampler.run(arrays | seed_arrays(seed, start))[0] for start in range(0, count, size)]
     require_finite(outputs := np.concatenate(batches)[:count], trained)
     return outputs
 

@@ -44,10 +44,10 @@ def _efficiency_cores() -> int:
     return sum(int(facts.get(f"{level}.logicalcpu", 0)) for level in levels)
 
 
-def level_two_cache_bytes(cpu: Path = Path("/sys/devices/system/cpu/cpu0")) -> int | None:
+def level_two_cache_bytes() -> int | None:
     """Return one core's part of its second-level cache, where Linux says what that is."""
     with suppress(OSError, ValueError):
-        for cache in cpu.glob("cache/index*"):
+        for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
             if (cache / "level").read_text().strip() == "2":
                 kilobytes = int((cache / "size").read_text().strip().removesuffix("K"))
                 sharing = int((cache / "shared_cpu_map").read_text().replace(",", ""), 16)

@@ -136,7 +136,7 @@ def test_a_model_that_mixes_rows_keeps_its_batch_size(mixing, tmp_path):
 def test_an_ordinary_model_predicts_a_lone_row_alone(name):
     (path,) = ROOT.glob(f"benchmarks/models/*/{name}.yaml")
     trainer = Trainer(Project.load(load_config(path)), load_backend("reference"))
-    assert BatchSizes(TrainedModel.of(trainer.checkpoint(0)), has_few_rows=True).for_rows(1) == 1
+    assert BatchSizes(TrainedModel.of(trainer.checkpoint(0)), has_lone_rows=True).for_rows(1) == 1
 
 
 def test_the_callers_array_can_still_be_resized():

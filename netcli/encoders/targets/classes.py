@@ -271,14 +271,19 @@ class ClassTarget(CategoricalTarget):
             "probabilities": self.probabilities(outputs).astype(np.float32),
         }
 
+    def logits_and_class_graph(self, outputs: Node) -> tuple[Node, Node]:
+        """Return `all_logits`, and what `decide` gives without a threshold, as nodes."""
+        is_lone = outputs.shape[-1] == 1
+        logits = ops.concat([ops.zeros_like(outputs), outputs], -1) if is_lone else outputs
+        return logits, ops.argmax(self.decision_graph(logits), -1)
+
     def to_graph(self, outputs: Node) -> dict[str, Port]:
-        if outputs.shape[-1] == 1:
-            outputs = ops.concat([ops.zeros_like(outputs), outputs], -1)
-        labels = gather_texts(ops.argmax(self.decision_graph(outputs), -1), self.classes)
+        logits, chosen = self.logits_and_class_graph(outputs)
+        labels = gather_texts(chosen, self.classes)
         holds = "the likeliest class" + ", after the class weights" * bool(self.decision_bias)
         return {
             "prediction": Port(labels, holds),
-            "probabilities": self.probabilities_port(ops.softmax(outputs)),
+            "probabilities": self.probabilities_port(ops.softmax(logits)),
         }
 
     def describe(self) -> str:

@@ -25,8 +25,7 @@ def render_attention(stage: Stage) -> RenderedKernel:
     code = Code(parallel)
     elements = Elements(code, stage)
     # The gradients' kernel goes through a group's members itself, from the first.
-    first_head = Index.of(group) * member.extent
-    head = first_head + Index.of(member)
+    head = Index.of(group) * member.extent + Index.of(member)
 
     def rows_of(x: Node, start: int, axes: Axes, head: Index) -> str:
         corner = Index.of(row) * axes[0].stride + head * axes[2].stride + start
