@@ -3,9 +3,10 @@
 import os
 import re
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -30,7 +31,8 @@ from netcli.pretrained.published import Published
 from netcli.spec import Config, restore_config
 from netcli.system.archives import Archive
 from netcli.system.atomic import read_prefix
-from netcli.system.ranks import SINGLE_PROCESS, Ranks
+from netcli.system.ranks import SINGLE_PROCESS, Ranks, Value
+from netcli.system.streamed import ShardedArray, StreamedArray, fill_from_blocks
 
 CHECKPOINT = Archive(
     "checkpoint",
@@ -130,7 +132,7 @@ def _has_its_ensemble(meta: _Meta, config: Config) -> bool:
     return is_consistent and bool(record.networks) and [*record.members] == [*config.members]
 
 
-def _pop_group(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+def _pop_group(arrays: dict[str, Value], prefix: str) -> dict[str, Value]:
     names = [name for name in arrays if name.startswith(prefix)]
     return {name.removeprefix(prefix): arrays.pop(name) for name in names}
 
@@ -164,6 +166,27 @@ class Checkpoint:
     previous_best: "Checkpoint | None" = None
     absent_metrics: tuple[str, ...] = ()  # of plugins that are not loaded; `config` lacks them
     ensemble: EnsembleRecord | None = None
+    # Under MPI, more of its arrays: those that are sharded, or are still in rank 0's file.
+    streamed: Mapping[str, StreamedArray] = field(default_factory=dict)
+    ranks: Ranks = SINGLE_PROCESS  # that read it together
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.arrays, *self.streamed]
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether all the ranks must write it together."""
+        return any(isinstance(x, ShardedArray) for x in self.streamed.values())
+
+    def with_arrays(self, arrays: Mapping[str, Array | StreamedArray]) -> "Checkpoint":
+        whole = {name: x for name, x in arrays.items() if isinstance(x, np.ndarray)}
+        streamed = {name: x for name, x in arrays.items() if isinstance(x, StreamedArray)}
+        return replace(self, arrays=whole, streamed=streamed)
+
+    def loaded(self) -> "Checkpoint":
+        """Return the checkpoint with all its arrays on every rank."""
+        return self.with_arrays(self.arrays | self.arrays_like(self.streamed, must_be_finite=False))
 
     @property
     def precedent(self) -> Precedent:
@@ -213,27 +236,58 @@ class Checkpoint:
         return replace(self, arrays={**others, **calibration})
 
     def arrays_like(
-        self, templates: Mapping[str, Array | Node], must_be_finite: bool = True
+        self, templates: Mapping[str, Array | Node | StreamedArray], must_be_finite: bool = True
     ) -> dict[str, Array]:
-        """Return the arrays named in `templates`. Raise if one is missing or not finite.
+        """Return the arrays named in `templates`, or this rank's part of any that is sharded.
 
-        Shapes and dtypes must match the templates, since kernels do not check bounds.
+        Raise if one is missing or not finite. Shapes and dtypes must match the templates, since
+        kernels do not check bounds.
         """
-        place = Place(str(self.path))
+        arrays = {}
         for name, template in templates.items():
-            if (array := self.arrays.get(name)) is None:
-                raise input_error(f"this checkpoint lacks {name}", place)
-            if (array.shape, array.dtype) != (template.shape, template.dtype):
-                expected = f"a {template.dtype} array of shape {template.shape}"
-                damage = f"must be {expected}, but is {array.dtype} of shape {array.shape}"
-                raise input_error(f"this checkpoint is damaged: {name} {damage}", place)
-            if must_be_finite and not np.isfinite(array).all():
+            blocks = self._blocks(name, template, must_be_finite)
+            if isinstance(template, ShardedArray):
+                arrays[name] = np.empty_like(template.local)
+                fill_from_blocks(arrays[name], template.start, blocks)
+            elif name in self.streamed:
+                arrays[name] = np.concatenate([*blocks]).reshape(template.shape)
+            else:
+                arrays[name] = np.require(next(blocks), requirements="C")
+        return arrays
+
+    def copy_into(
+        self, targets: Mapping[str, Array | ShardedArray], must_be_finite: bool = True
+    ) -> None:
+        """Like `arrays_like`, but overwrite the `targets`."""
+        for name, target in targets.items():
+            own = (target.local, target.start) if isinstance(target, ShardedArray) else (target, 0)
+            fill_from_blocks(*own, self._blocks(name, target, must_be_finite))
+
+    def _blocks(
+        self, name: str, template: Array | Node | StreamedArray, must_be_finite: bool
+    ) -> Iterator[Array]:
+        place = Place(str(self.path))
+        if (array := self.streamed.get(name, self.arrays.get(name))) is None:
+            raise input_error(f"this checkpoint lacks {name}", place)
+        if (array.shape, array.dtype) != (template.shape, template.dtype):
+            expected = f"a {template.dtype} array of shape {template.shape}"
+            damage = f"must be {expected}, but is {array.dtype} of shape {array.shape}"
+            raise input_error(f"this checkpoint is damaged: {name} {damage}", place)
+        for block in (
+            [array] if isinstance(array, np.ndarray) else array.broadcast_blocks(self.ranks)
+        ):
+            if must_be_finite and not np.isfinite(block).all():
                 raise input_error(f"this checkpoint is damaged: {name} is not finite", place)
-        return {name: np.require(self.arrays[name], requirements="C") for name in templates}
+            yield block
 
     def arrays_of(self, states: Iterable[Node]) -> dict[str, Array]:
         """Return `arrays_like` for these variables, by their names."""
         return self.arrays_like({state.attributes["name"]: state for state in states})
+
+    def send_shards(self) -> None:
+        """Do what the other ranks must while rank 0 writes the checkpoint."""
+        for array in self.streamed.values():
+            deque(array.blocks(), maxlen=0)
 
     def write(self, file: IO[bytes], folder: Path) -> None:
         targets, graphs = self.preprocessor.targets, self.config.onnx_files.by_cut
@@ -262,12 +316,12 @@ class Checkpoint:
             f"onnx/{number}": np.frombuffer(graph.structure, np.uint8)
             for number, graph in enumerate(graphs.values())
         }
-        arrays = (
-            self.arrays | structures | {SPLIT + name: x for name, x in record.items() if x.ndim}
-        )
+        arrays: dict[str, Array | StreamedArray] = {**self.arrays, **self.streamed, **structures}
+        arrays |= {SPLIT + name: x for name, x in record.items() if x.ndim}
         if best := self.previous_best:
             meta.previous_best = _Progress(step=best.step, epoch=best.epoch, underway=best.underway)
-            arrays |= {PREVIOUS_BEST + name: array for name, array in best.arrays.items()}
+            for group in (best.arrays, best.streamed):
+                arrays |= {PREVIOUS_BEST + name: group[name] for name in group}
         empty_fields = {
             x for x in ("onnx", "previous_best", "ensemble", "pretrained") if not getattr(meta, x)
         }
@@ -278,8 +332,10 @@ class Checkpoint:
         """Read and validate a checkpoint.
 
         Rank 0 reads for all ranks, since another host may still see an older file at `path`.
+        It leaves the large weights and state there, until they are asked for.
         """
-        header, arrays = ranks.run_and_broadcast(lambda: CHECKPOINT.read(path))
+        lazy = ("weights/", "optimizer/", PREVIOUS_BEST) if ranks.count > 1 else ()
+        header, arrays, stored = ranks.run_and_broadcast(lambda: CHECKPOINT.read_lazily(path, lazy))
         migrate(header)
         try:
             meta = _Meta.model_validate(header)
@@ -317,7 +373,7 @@ class Checkpoint:
         if meta.root_from_here:
             roots.append(from_here := path.parent / meta.root_from_here)
             config = config if config.spec.data.root.exists() else config.rooted_at(from_here)
-        previous_arrays = _pop_group(arrays, PREVIOUS_BEST)
+        previous_arrays = _pop_group(arrays, PREVIOUS_BEST) | _pop_group(stored, PREVIOUS_BEST)
         saved = Checkpoint(
             arrays,
             config,
@@ -333,8 +389,10 @@ class Checkpoint:
             tuple(roots),
             absent_metrics=absent_metrics,
             ensemble=meta.ensemble,
+            streamed=stored,
+            ranks=ranks,
         )
         if not meta.previous_best:
             return saved
-        previous = replace(saved, arrays=previous_arrays, **dict(meta.previous_best))
+        previous = replace(saved.with_arrays(previous_arrays), **dict(meta.previous_best))
         return replace(saved, previous_best=previous)

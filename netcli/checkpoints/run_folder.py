@@ -148,6 +148,8 @@ class RunFolder:
         other files are never older than it, and a resumed run brings it up to date.
         """
         if not self.ranks.is_root:
+            for each in filter(None, (last, best)):
+                each.send_shards()
             return
         best = best and replace(best, previous_best=None)
         with reporting_write_errors(self.path), ExitStack() as renamed_in_reverse:

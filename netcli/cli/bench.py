@@ -15,6 +15,7 @@ from netcli.cli.summaries import compiled_summary
 
 if TYPE_CHECKING:
     from netcli.backends import Backend
+    from netcli.system.parallelism import Parallelism
     from netcli.training.trainer import Trainer
 
 MEASURED_SECONDS = 2.0
@@ -25,6 +26,7 @@ PREDICTED_ROWS = (1, 256)
 @options.config_argument
 @click.option("--predict", is_flag=True, help="Time the prediction of one row and of 256 instead.")
 @options.device_options
+@options.rank_options
 @options.plugins
 @options.as_json
 def bench(
@@ -33,6 +35,8 @@ def bench(
     predict: bool,
     threads: int | None,
     device: str,
+    parallelism: Parallelism,
+    rank_timeout: float,
     as_json: bool,
 ) -> None:
     """Time a training step, layer by layer.
@@ -43,16 +47,20 @@ def bench(
     the largest member.
     """
     from netcli.backends import load_backend
+    from netcli.training.parallelism import partitioned
     from netcli.training.project import Project
     from netcli.training.trainer import Trainer
 
-    with join_ranks(device) as ranks:
+    with join_ranks(device, rank_timeout) as ranks:
         project = Project.load(read_config(config, overrides), ranks=ranks)
         backend = load_backend(device, threads or ranks.cores)
         if predict and (project.config.pretrained or project.dataset.preprocessor.text):
             raise click.UsageError("--predict does not time language models or `pretrained` layers")
-        measure = _measure_prediction if predict else _measure
-        measure(Trainer(project.largest_part, backend), backend, as_json)
+        if predict:
+            _measure_prediction(Trainer(project.largest_part, backend), backend, as_json)
+        else:
+            project = partitioned(project.largest_part, backend, parallelism)
+            _measure(Trainer(project, backend), backend, as_json)
 
 
 def _measure_prediction(trainer: Trainer, backend: Backend, as_json: bool) -> None:
@@ -71,6 +79,24 @@ def _measure_prediction(trainer: Trainer, backend: Backend, as_json: bool) -> No
     click.echo(table([["rows", "ms", "rows a second"], *lines]))
 
 
+def _estimates(trainer: Trainer, backend: Backend) -> dict[str, float | str]:
+    """Under MPI, return the cost model's time for this step, and the partition that it prefers."""
+    from netcli.compiler.sharding import Pipeline
+    from netcli.model.partitions import data_parallel
+    from netcli.training.parallelism import estimate_seconds, fastest_partition, measure_speeds
+
+    if (ranks := trainer.ranks).count == 1:
+        return {}
+    training, speeds = trainer.project.training, measure_speeds(backend, ranks)
+    sharded = training.partition
+    if isinstance(sharded, Pipeline):
+        sharded = data_parallel(ranks, training.states, shards_weights=False)
+    return {
+        "estimated_ms": 1000 * estimate_seconds(training, training.partition, speeds),
+        "chosen": fastest_partition(training, sharded, speeds).name,
+    }
+
+
 def _measure(trainer: Trainer, backend: Backend, as_json: bool) -> None:
     from netcli.training.peaks import measure_peaks
     from netcli.training.timing import LayerCost, layer_costs, step_seconds
@@ -84,6 +110,7 @@ def _measure(trainer: Trainer, backend: Backend, as_json: bool) -> None:
                 "compile_s": trainer.compile_seconds,
                 "parameters": trainer.project.training.parameters,
                 "threads": trainer.step.threads,
+                **_estimates(trainer, backend),
             }
         )
         return

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, NoReturn, TextIO
 
 from netcli.cli.console import FAILED, note, warn
 from netcli.cli.errors import exit_on_error
-from netcli.errors import input_error
+from netcli.errors import input_error, listed
 from netcli.system.mpi.launchers import min_ranks, needs_mpi, slurm_tasks
 
 if TYPE_CHECKING:
     from netcli.system.mpi.ranks import MpiRanks
+    from netcli.system.mpi.watchdog import Hang
     from netcli.system.ranks import Ranks
 
 
@@ -37,7 +38,7 @@ class _NullStream(io.StringIO):
 
 
 @contextmanager
-def join_ranks(device: str) -> Iterator[Ranks]:
+def join_ranks(device: str, timeout: float) -> Iterator[Ranks]:
     """Yield this job's MPI ranks, or `SINGLE_PROCESS` if there is only one process."""
     from netcli.system.ranks import SINGLE_PROCESS
 
@@ -51,13 +52,14 @@ def join_ranks(device: str) -> Iterator[Ranks]:
         yield SINGLE_PROCESS
     else:
         with (
-            ranks.watch_for_hangs(functools.partial(_abort_hung_job, ranks, sys.stderr)),
+            ranks.watch_for_hangs(timeout, functools.partial(_abort_hung_job, ranks, sys.stderr)),
             _coordinate_ranks(ranks),
         ):
             if device.startswith("cuda"):
                 hint = "start one process, or use --device cpu"
                 raise input_error("--device cuda runs on one GPU, not on several ranks", help=hint)
             yield ranks
+            ranks.all_reduce_max(0)  # so that a rank that is done does not seem silent
 
 
 @contextmanager
@@ -90,16 +92,19 @@ def _abort_job(ranks: MpiRanks, error: BaseException) -> NoReturn:
     ranks.abort(status)
 
 
-def _abort_hung_job(ranks: MpiRanks, stderr: TextIO, hung: list[int]) -> NoReturn:
-    """Report the `hung` ranks and abort. `stderr` is the stream from before it was silenced."""
-    numbers = ", ".join(map(str, hung))
-    if len(hung) == 1:
+def _abort_hung_job(ranks: MpiRanks, stderr: TextIO, hang: Hang) -> NoReturn:
+    """Report the hung ranks and abort. `stderr` is the stream from before it was silenced."""
+    numbers = ", ".join(map(str, hang.ranks))
+    if len(hang.ranks) == 1:
         cause = f"Rank {numbers} of {ranks.count} does not respond"
-    elif hung:
+    elif hang.ranks:
         cause = f"Ranks {numbers} of {ranks.count} do not respond"
     else:
         cause = "The ranks cannot reach each other"
+    when = "after the signal to stop" if hang.is_after_signal else "within --rank-timeout"
+    hosts = listed(dict.fromkeys(ranks.hosts[rank] for rank in hang.ranks), most=5)
+    when += f" (on {hosts})" * bool(hang.ranks and len(set(ranks.hosts)) > 1)
     outcome = "so the job ends without saving again. --resume continues from any last checkpoint."
     with suppress(OSError):  # the terminal may have closed
-        print(f"\n{cause} after the signal to stop, {outcome}", file=stderr, flush=True)
+        print(f"\n{cause} {when}, {outcome}", file=stderr, flush=True)
     ranks.abort(FAILED)

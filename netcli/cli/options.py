@@ -11,6 +11,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from netcli.cli.plugins import load_plugins
+from netcli.system.parallelism import Parallelism
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -19,6 +20,7 @@ as_json = click.option(
 )
 
 MAX_ELEMENTS = 10_000_000  # in a --shape
+MIN_RANK_TIMEOUT = 1.0  # in seconds
 PLUGIN_FILES = "netcli.plugin_files"  # the key for the plugin paths in `Context.meta`
 
 
@@ -137,4 +139,36 @@ def device_options(command: Callable[..., Any]) -> Callable[..., Any]:
         type=click.IntRange(min=1),
         metavar="N",
         help="The most threads to use. By default, one for each available core.",
+    )(decorated)
+
+
+def rank_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--shard`, `--pipeline` and `--rank-timeout`, which have no effect on one process.
+
+    The command receives `rank_timeout`, and the others as `parallelism`.
+    """
+
+    @functools.wraps(command)
+    def with_parallelism(shard: str, pipeline: bool | None, **others: Any) -> Any:
+        return command(parallelism=Parallelism(shard == "weights", pipeline), **others)
+
+    decorated = number(
+        "--rank-timeout",
+        click.FloatRange(min=MIN_RANK_TIMEOUT),
+        default=300.0,
+        metavar="SECONDS",
+        help="Under MPI, end the job once a rank has been silent for this long.",
+    )(with_parallelism)
+    decorated = click.option(
+        "--pipeline/--no-pipeline",
+        default=None,
+        help="Under MPI, give each rank some of the layers. By default, if that is faster over "
+        "the network.",
+    )(decorated)
+    return click.option(
+        "--shard",
+        type=click.Choice(["optimizer", "weights"]),
+        default="optimizer",
+        help="What MPI ranks divide besides the data: the optimizer's state (the default), or "
+        "also the weights.",
     )(decorated)

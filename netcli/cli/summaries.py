@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from netcli.errors import counted, shell_quote
+from netcli.errors import counted, shell_quote, size
 
 if TYPE_CHECKING:
     from netcli.checkpoints.run_folder import RunFolder
@@ -46,10 +46,28 @@ def loop_summary(loop: AnyLoop) -> list[tuple[str, str]]:
     from netcli.training.loop import Loop
 
     if isinstance(loop, Loop):
-        return [("model", compiled_summary(loop.trainer))]
+        return [("model", compiled_summary(loop.trainer)), *partition_lines(loop.project)]
     compiled = f"compiled in {loop.compile_seconds:.1f} s"
     compiled += f" for {loop.workers} networks at a time" * (loop.workers > 1)
     return [("model", f"{model_summary(loop.project)}, {compiled}"), *member_lines(loop.project)]
+
+
+def partition_lines(project: Project) -> list[tuple[str, str]]:
+    """Return a labelled line about what each rank holds, unless each holds everything."""
+    from netcli.compiler.sharding import Pipeline
+
+    partition, states = project.training.partition, project.training.states
+    if not partition.bounds:
+        return []
+    held = max(partition.local_bytes(states, rank) for rank in range(partition.ranks.count))
+    text = f"each holds up to {size(held)} of the {size(sum(x.nbytes for x in states))} of weights "
+    text += "and optimizer state"
+    if isinstance(partition, Pipeline):
+        batches = counted(partition.micro_batches, "micro-batch", "micro-batches")
+        text += f", as a pipeline stage with {batches}; --no-pipeline turns that off"
+    elif partition.name == "optimizer":
+        text += "; --shard weights divides the weights too"
+    return [("ranks", text)]
 
 
 def compiled_summary(trainer: Trainer) -> str:

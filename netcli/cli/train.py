@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from netcli.checkpoints.run_folder import RunFolder
     from netcli.evaluation.scoring import Score
     from netcli.spec import Config
+    from netcli.system.parallelism import Parallelism
     from netcli.training.ensemble.loop import EnsembleLoop
     from netcli.training.launch import AnyLoop
     from netcli.training.loop import Loop
@@ -59,6 +60,7 @@ OPTIMISTIC = (
     "--tensorboard", is_flag=True, help="Also log each epoch for TensorBoard, in the run's folder."
 )
 @options.device_options
+@options.rank_options
 @options.plugins
 @options.as_json
 def train(
@@ -70,6 +72,8 @@ def train(
     tensorboard: bool,
     threads: int | None,
     device: str,
+    parallelism: Parallelism,
+    rank_timeout: float,
     as_json: bool,
 ) -> None:
     """Train a model, and score it beside a baseline."""
@@ -85,7 +89,7 @@ def train(
     from netcli.training.cross_validation import fold_overrides
     from netcli.training.tensorboard import require_tensorboard
 
-    with signals_as_interrupts(), join_ranks(device) as ranks, ExitStack() as stack:
+    with signals_as_interrupts(), join_ranks(device, rank_timeout) as ranks, ExitStack() as stack:
         if tensorboard:
             require_tensorboard()
         loaded = read_config(config, overrides)
@@ -93,23 +97,23 @@ def train(
         backend = functools.partial(load_backend, device, threads or ranks.cores)
         out_path = out or (latest_run(config) if resume else None)
         folder = stack.enter_context(locked_run_folder(out_path, config.stem, ranks))
+        prepare = functools.partial(_prepare_loop, resume, backend, parallelism)
         if folds:
             configs = [read_config(config, [*overrides, setting]) for setting in settings]
-            _cross_validate(configs, folder, resume, backend, tensorboard, as_json)
+            _cross_validate(configs, folder, resume, prepare, tensorboard, as_json)
         else:
-            run_with_progress(
-                loop := _prepare_loop(loaded, folder, resume, backend), tensorboard=tensorboard
-            )
+            run_with_progress(loop := prepare(loaded, folder, False), tensorboard=tensorboard)
             _note_calibration(loop)
             _print_result(loop, as_json)
 
 
 def _prepare_loop(
-    config: Config,
-    folder: RunFolder,
     resume: bool,
     backend: Callable[[], Backend],
-    is_quiet: bool = False,
+    parallelism: Parallelism,
+    config: Config,
+    folder: RunFolder,
+    is_quiet: bool,
 ) -> AnyLoop:
     from netcli.training.launch import prepare_loop
 
@@ -118,7 +122,7 @@ def _prepare_loop(
             note("\n".join(labelled(label, text) for label, text in project.summary))
             warn(project.warnings)
 
-    loop = prepare_loop(config, folder, resume, backend, on_project_loaded)
+    loop = prepare_loop(config, folder, resume, backend, on_project_loaded, parallelism)
     if not is_quiet:
         note("\n".join(labelled(*line) for line in loop_summary(loop)))
         if resume:
@@ -132,7 +136,7 @@ def _cross_validate(
     configs: list[Config],
     folder: RunFolder,
     resume: bool,
-    backend: Callable[[], Backend],
+    prepare: Callable[[Config, RunFolder, bool], AnyLoop],
     tensorboard: bool,
     as_json: bool,
 ) -> None:
@@ -140,7 +144,7 @@ def _cross_validate(
     from netcli.training.cross_validation import CrossValidation, train_folds
 
     def train_fold(config: Config, own: RunFolder) -> AnyLoop:
-        loop = _prepare_loop(config, own, resume, backend, is_quiet=config is not configs[0])
+        loop = prepare(config, own, config is not configs[0])
         run_with_progress(loop, is_quiet=True, tensorboard=tensorboard)
         if config is configs[0]:
             _note_calibration(loop)

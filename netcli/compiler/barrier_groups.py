@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from netcli.compiler.cost_model import BARRIER_COST, CostEstimate
 from netcli.compiler.fusion_groups import FusionGroup, common_block_counts
@@ -20,7 +21,13 @@ def form_barrier_groups(
     """Partition `kernels`, which are in a valid order. Without `threads`, each runs alone."""
     if not threads:
         return [[FusionGroup([kernel], CostEstimate.of(kernel))] for kernel in kernels]
-    return _Grouper(kernels, overwrites, threads).build()
+    barrier_groups: list[BarrierGroup] = []
+    for is_fence, run in groupby(kernels, lambda kernel: kernel.communicates):
+        if is_fence:  # no kernel moves past one, so the order that overlaps them stands
+            barrier_groups += form_barrier_groups([*run], overwrites, None)
+        else:
+            barrier_groups += _Grouper([*run], overwrites, threads).build()
+    return barrier_groups
 
 
 def fuse_across_iterations(

@@ -1,111 +1,100 @@
-"""The all-reduce op, and the pass that gathers all-reduces into as few buckets as possible."""
+"""The ops by which ranks communicate.
 
-import functools
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+Each has a `tag`. Every rank runs its collectives in the order of their tags, whatever its own
+shapes and schedule are, so none waits for one that another has yet to reach.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from netcli.compiler.fusion import copied, storage
-from netcli.compiler.loops import parts_of
-from netcli.graph import Array, Node, Op, Program, made_by, topological
-from netcli.graph.forms import Collective, Loop, Part
-from netcli.graph.loops import Body, fresh_variable
-from netcli.graph.node import TUPLE
-from netcli.system.ranks import Ranks
+from netcli.graph import Array, DType, Node, Op, Shape, topological
+from netcli.graph.forms import Collective, Loop
+from netcli.system.ranks import Ranks, places_by_owner
+
+# From this size, the time of an exchange is that of its bytes, and no longer its latency.
+LARGE_BYTES = 2**18
 
 
-def _all_reduce_meaning(x: Array, ranks: Ranks, tag: int) -> Array:
-    ranks.all_reduce_sum(total := np.array(x, order="C"))
-    return total
+def _collective(run: Callable[..., None]) -> Op[Node]:
+    """Declare an op from a function that takes its result's array, and then its inputs'."""
+
+    def build(*inputs: Node, shape: Shape, dtype: DType, **attributes: Any) -> Node:
+        return Node.of(op, inputs, shape, dtype, shape=shape, dtype=dtype, **attributes)
+
+    def run_node(*arrays: Array, shape: Shape, dtype: DType, tag: int, **attributes: Any) -> None:
+        run(*arrays, **attributes)
+
+    def reference(*inputs: Array, **attributes: Any) -> Array:
+        result = np.empty(attributes["shape"], attributes["dtype"])
+        run_node(result, *(np.asarray(x, order="C") for x in inputs), **attributes)
+        return result
+
+    op: Op[Node] = Op(f"_{run.__name__}", run.__doc__ or "", build, reference, Collective(run_node))
+    return op
 
 
-all_reduce: Op[Node] = Op(
-    "_all_reduce",
-    "The sum of `x` over all ranks. `tag` identifies it, and is the same on every rank.",
-    lambda x, ranks, tag: Node.of(all_reduce, [x], x.shape, x.dtype, ranks=ranks, tag=tag),
-    reference=_all_reduce_meaning,
-    form=Collective(),
-)
-
-_bucket: Op[Node] = Op(
-    "_bucket",
-    "All-reduces the first `count` inputs in place. Other inputs are only control dependencies.",
-    lambda *inputs, ranks, count: Node.of(_bucket, inputs, (), TUPLE, ranks=ranks, count=count),
-    form=Collective(),
-)
+@_collective
+def all_reduce(total: Array, x: Array, ranks: Ranks) -> None:
+    """The sum of `x` over all ranks."""
+    total[...] = x
+    ranks.all_reduce_sum(total)
 
 
-def bucket_all_reduces(program: Program) -> Program:
-    """Delay each all-reduce until it is needed, so that an update's gradients form one bucket.
-
-    Ranks must communicate in the same order, though their shapes and schedules may differ. So each
-    bucket, and each loop that communicates, gets a dependency on the previous one.
-    """
-    order = topological(program.results)
-    first_tag = functools.cache(_first_tag)
-    if all(first_tag(node) is None for node in order):
-        return program
-    later: dict[Node, int] = defaultdict(int)  # the longest chain of collectives downstream
-    levels: dict[int, list[Node]] = defaultdict(list)
-    for node in reversed(order):
-        levels[later[node]].append(node)
-        for x in node.inputs:
-            later[x] = max(later[x], later[node] + (first_tag(node) is not None))
-
-    done: dict[Node, Node] = {}
-    before: list[Node] = []
-    for _, nodes in sorted(levels.items(), reverse=True):
-        tagged = sorted((tag, x.serial, x) for x in nodes if (tag := first_tag(x)) is not None)
-        for loop in (x for *_, x in tagged if x.op is not all_reduce):
-            done[loop] = _loop_after(before, loop, [done[x] for x in loop.inputs])
-            before = parts_of(done[loop])[:1]
-        if sums := [x for *_, x in tagged if x.op is all_reduce]:
-            parts = _bucket_after(before, sums, [done[x.inputs[0]] for x in sums])
-            done |= zip(sums, parts, strict=True)
-            before = parts[:1]
-        for node in (x for x in reversed(nodes) if x not in done):
-            done[node] = node.with_inputs([done[x] for x in node.inputs])
-    return program.with_results([_copy_out_of_bucket(done[x]) for x in program.results])
+@_collective
+def reduce_scatter(own: Array, x: Array, ranks: Ranks, bounds: Sequence[int]) -> None:
+    """This rank's elements, by `bounds`, of the sum of `x` over all ranks."""
+    ranks.reduce_scatter(x.reshape(-1), own.reshape(-1), bounds)
 
 
-def _first_tag(node: Node) -> int | None:
-    """Return the tag of an all-reduce, or the smallest tag in a loop's body."""
+@_collective
+def all_gather(whole: Array, own: Array, ranks: Ranks, bounds: Sequence[int]) -> None:
+    """Every rank's elements, one after another."""
+    ranks.all_gather_into(own.reshape(-1), whole.reshape(-1), bounds)
+
+
+@_collective
+def look_up(rows: Array, table: Array, indices: Array, ranks: Ranks, bounds: Sequence[int]) -> None:
+    """The rows at `indices` of a table whose rows the ranks hold by `bounds`."""
+    places = places_by_owner(indices, bounds)
+    wanted = ranks.all_to_all([indices[at] for at in places])
+    answers = ranks.all_to_all([table.take(each - bounds[ranks.index], 0) for each in wanted])
+    for at, found in zip(places, answers, strict=True):
+        rows[at] = found
+
+
+@_collective
+def route(received: Array, x: Array, indices: Array, ranks: Ranks, bounds: Sequence[int]) -> None:
+    """The rows of every rank's `x` whose `indices` lie within this rank's `bounds`, then zeros."""
+    parts = ranks.all_to_all([x[at] for at in places_by_owner(indices.ravel(), bounds)])
+    count = sum(map(len, parts))
+    np.concatenate(parts, out=received[:count])
+    received[count:] = 0
+
+
+@_collective
+def send(token: Array, x: Array, ranks: Ranks, target: int) -> None:
+    """Sends `x`. The result is a zero, which a program outputs so that the op is not dropped."""
+    ranks.send(x, target)
+    token[...] = 0
+
+
+@_collective
+def receive(x: Array, ranks: Ranks, source: int) -> None:
+    """What `source` sends under the same tag."""
+    ranks.receive(x, source)
+
+
+def tag_of(node: Node) -> float | None:
+    """Return a collective's tag, or the smallest in a loop's body, or None if there is none."""
     if not isinstance(node.op.form, Loop):
-        return node.attributes["tag"] if node.op is all_reduce else None
-    tags = map(_first_tag, topological(node.attributes["body"].results))
+        return node.attributes["tag"] if isinstance(node.op.form, Collective) else None
+    tags = map(tag_of, topological(node.attributes["body"].results))
     return min((tag for tag in tags if tag is not None), default=None)
 
 
-def _loop_after(before: Sequence[Node], loop: Node, inputs: Sequence[Node]) -> Node:
-    """Rebuild `loop` on `inputs`, with a control dependency on `before`."""
-    body: Body = loop.attributes["body"]
-    unread = (fresh_variable(x.shape, x.dtype) for x in before)
-    with made_by(loop.origin):
-        result: Node = loop.op(*inputs, *before, body=replace(body, shared=(*body.shared, *unread)))
-    return result
-
-
-def _bucket_after(
-    before: Sequence[Node], sums: Sequence[Node], partials: Sequence[Node]
-) -> list[Node]:
-    """Return the results of a bucket of `partials`, with a control dependency on `before`.
-
-    The bucket reduces in place, so each input is copied. The copy fuses into its producer.
-    """
-    copies = []
-    for node, partial in zip(sums, partials, strict=True):
-        with made_by(partial.origin):
-            copies.append(copied(partial, (all_reduce, node.attributes["tag"])))
-    with made_by(sums[0].origin):
-        return parts_of(
-            _bucket(*copies, *before, ranks=sums[0].attributes["ranks"], count=len(copies))
-        )
-
-
-def _copy_out_of_bucket(result: Node) -> Node:
-    """Copy a result that is in a bucket, as it may have to live in the variable it updates."""
-    source = storage(result)
-    is_in_bucket = isinstance(source.op.form, Part) and source.inputs[0].op is _bucket
-    return copied(result) if is_in_bucket else result
+def communicating(nodes: Sequence[Node]) -> list[Node]:
+    """Return those of `nodes` that communicate, in the order in which they must run."""
+    tags = {node: tag for node in nodes if (tag := tag_of(node)) is not None}
+    return sorted(tags, key=tags.__getitem__)

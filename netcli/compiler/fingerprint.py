@@ -18,7 +18,7 @@ class _NotPortable(Exception):
 
 
 def fingerprint(program: Program) -> str | None:
-    """Return None if it sums over ranks, or has a plugin's primitive, whose code may change."""
+    """Return None if it communicates, or has a plugin's primitive, whose code may change."""
     invariants = sorted(x.attributes["name"] for x in program.invariant)
     try:
         graph = _describe_graph([*program.results, *program.updates], ())

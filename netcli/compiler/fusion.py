@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from netcli.compiler.collectives import communicating
 from netcli.compiler.loops import parts_of
 from netcli.graph import Node, Op, topological, uniform
 from netcli.graph.forms import (
@@ -82,6 +83,8 @@ def fuse(results: Sequence[Node]) -> list[Stage]:
     """Return the stages that compute and store `results`, in a valid execution order."""
     wanted = dict.fromkeys(map(storage, results))
     order = topological(wanted, _inputs)
+    if exchanges := communicating(order):  # or else fusion could make one wait for a later one
+        order = topological([*exchanges, *wanted], _inputs)
     cheap = _cheap_to_recompute(order)
     uses: dict[Node, dict[_Use, None]] = defaultdict(dict)
     stages: list[Stage] = []

@@ -4,10 +4,12 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from netcli.compiler.collectives import tag_of
 from netcli.compiler.fusion import MAX_OPERATIONS, Stage
 from netcli.compiler.loop_nests import LoopNest, build_nest, build_row_nest, count_rows
 from netcli.compiler.signatures import signature
 from netcli.graph import Node, Origin
+from netcli.graph.forms import Collective, Loop
 from netcli.graph.index import Counter, Index
 
 TINY_WORK = 128  # elements; too few to split among threads
@@ -55,8 +57,13 @@ class Kernel:
 
     @property
     def is_standalone(self) -> bool:
-        """Whether it is a loop or an all-reduce, which never joins a fusion group."""
-        return self.stages[0].main.is_tuple
+        """Whether it is a loop or an exchange, which never joins a fusion group."""
+        return isinstance(self.stages[0].main.op.form, Loop | Collective)
+
+    @property
+    def communicates(self) -> bool:
+        """Whether it starts an exchange, waits for one, or is a loop that does."""
+        return tag_of(self.stages[0].main) is not None
 
     @property
     def is_tiny(self) -> bool:

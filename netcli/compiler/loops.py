@@ -86,7 +86,7 @@ def parts_of(node: Node) -> list[Node]:
     """Return the individual results of a loop or of an all-reduce bucket."""
     if isinstance(node.op.form, Loop):
         return [part(node, number) for number in range(len(node.attributes["body"].results))]
-    partials = enumerate(node.inputs[: node.attributes["count"]])
+    partials = enumerate(node.inputs)
     return [Node.of(part, [node], x.shape, x.dtype, number=number) for number, x in partials]
 
 

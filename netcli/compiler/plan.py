@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from netcli.compiler.all_reduce import AllReduce
 from netcli.compiler.arena import Arena, BufferSlice, plan_memory_with_slices
 from netcli.compiler.barrier_groups import BarrierGroup, form_barrier_groups, fuse_across_iterations
 from netcli.compiler.block_loops import BlockLoop, BlockLoopPlanner, uses_of
-from netcli.compiler.collectives import bucket_all_reduces
+from netcli.compiler.buckets import bucket_all_reduces
+from netcli.compiler.exchanges import Exchange
 from netcli.compiler.fusion import Stage, copied, fuse, storage
 from netcli.compiler.fusion_groups import FusionGroup
 from netcli.compiler.kernels import (
@@ -24,6 +24,7 @@ from netcli.compiler.kernels import (
 )
 from netcli.compiler.loop_nests import build_nest
 from netcli.compiler.loops import Window, loop_programs, merge_loops, trim_loops
+from netcli.compiler.overlap import overlap
 from netcli.compiler.partial_sums import partial_sums
 from netcli.compiler.schedule import find_in_place_updates, schedule, split_setup
 from netcli.compiler.simplify import simplify
@@ -145,13 +146,13 @@ def make_plan(program: Program, target: Target, iterations: int = 1) -> Plan:
     kernels = [
         _generate_code(kernel, target) for kernel in group_stages(fuse(program.results), replaces)
     ]
-    kernels = schedule(kernels, replaces)
+    kernels = overlap(schedule(kernels, replaces), replaces)
     overwrites = find_in_place_updates(kernels, replaces)
     for value, variable in replaces.items():
         if value not in overwrites:
             kernels.append(_generate_code(_write_back(value, variable), target))
             overwrites[kernels[-1].results[0]] = variable
-    bucketed = {x: at for k in kernels if isinstance(k, AllReduce) for x, at in k.members.items()}
+    bucketed = {x: at for k in kernels if isinstance(k, Exchange) for x, at in k.members.items()}
     once, every_run = split_setup(kernels, program.invariant, {*overwrites, *bucketed})
     setup, barrier_groups = (
         form_barrier_groups(each, overwrites, target.threads) for each in (once, every_run)
@@ -223,12 +224,12 @@ def _assign_memory(
 
 
 def _generate_code(kernel: Kernel, target: Target) -> Kernel:
-    """Render the kernel. A loop or an all-reduce has no source, and touches whole arrays."""
+    """Render the kernel. A loop or an exchange has no source, and touches whole arrays."""
     if not kernel.is_standalone:
         kernel.code = target.render(kernel)
         return kernel
-    is_all_reduce = isinstance(kernel.stages[0].main.op.form, Collective)
-    kernel = AllReduce.of(kernel) if is_all_reduce else _plan_loop(kernel, target)
+    is_exchange = isinstance(kernel.stages[0].main.op.form, Collective)
+    kernel = Exchange.of(kernel) if is_exchange else _plan_loop(kernel, target)
     kernel.code = RenderedKernel(
         "", dict.fromkeys([*kernel.results, *kernel.loads], 1), chunks=1, work=0
     )

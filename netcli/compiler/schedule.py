@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 
 from netcli.compiler.kernels import Kernel
 from netcli.graph import Node, constant, uniform
@@ -64,17 +64,19 @@ def find_in_place_updates(
 
 
 def split_setup(
-    kernels: Sequence[Kernel], invariants: Collection[Node], aliased: Collection[Node]
+    kernels: Sequence[Kernel], invariants: Collection[Node], aliased: Set[Node]
 ) -> tuple[list[Kernel], list[Kernel]]:
     """Split kernels into those that depend only on `invariants`, and those needed every run.
 
     An `aliased` result has the same memory as another value, so it cannot be kept between runs.
+    Nor is one that came from other ranks, which would end up holding all that they share.
     """
     known = set(invariants)
     once, every_run = list[Kernel](), list[Kernel]()
     for kernel in kernels:
         is_invariant = all(x in known or x.op in (constant, uniform) for x in kernel.loads)
-        if invariants and is_invariant and not any(x in aliased for x in kernel.results):
+        is_kept = is_invariant and aliased.isdisjoint(kernel.results)
+        if invariants and is_kept and not kernel.communicates:
             known.update(kernel.results)
             once.append(kernel)
         else:

@@ -7,6 +7,10 @@ import numpy as np
 
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.split_record import SplitRecord
+from netcli.system.mapped import is_mapped, take_mapped
+from netcli.system.sharded_rows import ShardedRows, local_rows
+
+MIN_STAGED_ROW_BYTES = 1024
 
 
 def position_dtype(length: int) -> type[np.signedinteger]:
@@ -23,12 +27,34 @@ class Field:
     span: range | tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
-        if not self.values.flags.c_contiguous:  # kernels read it by address
+        if not (self.is_sharded or self.values.flags.c_contiguous):  # kernels read it by address
             object.__setattr__(self, "values", np.ascontiguousarray(self.values))
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return (*([len(self.span)] if self.span else []), *self.values.shape[1:])
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether each rank holds some of `values`. All the ranks must then read it together."""
+        return isinstance(self.values, ShardedRows)
+
+    @property
+    def local_values(self) -> np.ndarray:
+        """The values that this rank holds."""
+        return local_rows(self.values)
+
+    @property
+    def needs_staging(self) -> bool:
+        """Whether a step's rows are fetched for it. A disk reads tiny rows no faster for that."""
+        is_long = self.span or self.values.nbytes >= MIN_STAGED_ROW_BYTES * len(self.values)
+        return self.is_sharded or bool(is_long and is_mapped(self.values))
 
     def at(self, positions: np.ndarray) -> np.ndarray:
         rows = positions if self.span is None else positions[:, None] + np.array(self.span)
-        return np.asarray(self.values).take(rows, 0)
+        return (
+            take_mapped(self.values, rows) if is_mapped(self.values) else self.values.take(rows, 0)
+        )
 
 
 @dataclass(frozen=True)

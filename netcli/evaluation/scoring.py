@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from netcli.backends import Arrays, Executable
+from netcli.compiler.sharding import SHARD_START
 from netcli.data import Split
 from netcli.encoders import CategoricalTarget, ClassTarget, Target
 from netcli.errors import listed
@@ -24,6 +25,7 @@ from netcli.model import Model, ScoringProgram
 from netcli.model.batch import batch_arrays
 from netcli.model.features import Featurizer
 from netcli.model.index_errors import run_checked
+from netcli.system.ranks import SINGLE_PROCESS
 
 BLOCK_VALUES = 2**16  # of the outputs that metrics are given at once
 MAX_CONFUSION_CLASSES = 1000  # unless `confusion_matrix` is asked for
@@ -199,17 +201,23 @@ class Scorer:
     ) -> Iterator[tuple[dict[Node, Array], dict[str, Array]]]:
         """Yield each batch's outputs and targets, without the rows that pad the last.
 
-        Ranks take whole batches in turn, and each then scores them all.
+        Ranks take whole batches in turn, unless they share the weights. Each then scores them all.
         """
         size, ranks = self.scoring.batch_size, self.model.ranks
-        split = self.with_features(weights, split)
-        for first in range(0, len(split), size * ranks.count):
-            starts = range(first, len(split), size)[: ranks.count]
-            own = ranks.index < len(starts) and self._outputs(weights, split, starts[ranks.index])
+        turns = SINGLE_PROCESS if self.scoring.is_partitioned else ranks
+        split, seed = self.with_features(weights, split), self.model.config.spec.seed
+        shard = {SHARD_START.attributes["name"]: np.array(ranks.shard_range(size).start, np.int64)}
+        for first in range(0, len(split), size * turns.count):
+            starts = range(first, len(split), size)[: turns.count]
+            # A rank with no batch fetches one too, as it may hold the rows of the others'.
+            batch = batch_arrays(split, first + size * turns.index, size, seed)
+            arrays, own = {**weights, **shard, **batch}, []
+            if turns.index < len(starts):
+                own = run_checked(self.executable, self.scoring.program, arrays, first > 0)
             ranks.check_interrupts()
-            for start, results in zip(starts, ranks.all_gather(own or []), strict=False):
+            for start, results in zip(starts, turns.all_gather(own), strict=False):
                 rows = split.positions[start : start + size]
-                found = zip(self.scoring.outputs, results, strict=True)
+                found = zip(self.scoring.outputs, results, strict=not self.scoring.is_partitioned)
                 targets = {name: field.at(rows) for name, field in split.targets.items()}
                 yield {x: values[: len(rows)] for x, values in found}, targets
 
@@ -238,12 +246,6 @@ class Scorer:
             )
             for each in self.scoring.objective.predictions
         ]
-
-    def _outputs(self, weights: Arrays, split: Split, start: int) -> list[Array]:
-        size, seed = self.scoring.batch_size, self.model.config.spec.seed
-        arrays = {**weights, **batch_arrays(split, start, size, seed)}
-        reuse_setup = start >= size * self.model.ranks.count
-        return run_checked(self.executable, self.scoring.program, arrays, reuse_setup)
 
     def _names(self, target: Target) -> list[str]:
         return metric_names(self.model.config.spec.train, target)

@@ -112,7 +112,12 @@ class Loop:
 
 @dataclass(frozen=True)
 class Collective:
-    """An all-reduce: a sum over the processes that train together."""
+    """Communication among the processes that train together.
+
+    `run(result, *inputs, **attributes)` does it on the host, and fills the array `result`.
+    """
+
+    run: Callable[..., None] | None = None
 
 
 @dataclass(frozen=True)

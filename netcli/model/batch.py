@@ -57,14 +57,15 @@ class Batch:
     # Reads a backbone's features, given their name, shape and dtype. If None, they are computed.
     features: Callable[[str, Shape, DType], Node] | None = None
     length: int | None = None  # no row has more tokens than this, so a backbone reads no further
+    runs_trained_backbones: bool = False  # so that only frozen ones give their `features`
 
-    def with_given_features(self) -> "Batch":
+    def with_given_features(self, runs_trained_backbones: bool = False) -> "Batch":
         """Return the batch with a `batch/features/...` variable for each backbone."""
 
         def read(name: str, shape: Shape, dtype: DType) -> Node:
             return variable(f"batch/features/{name}", (self.size, *shape), dtype)
 
-        return replace(self, features=read)
+        return replace(self, features=read, runs_trained_backbones=runs_trained_backbones)
 
     def cut_to(self, length: int) -> "Batch":
         """Return the first `length` positions of a language model's samples."""
@@ -75,20 +76,27 @@ class Batch:
         return replace(self, inputs=inputs, targets=targets)
 
     @staticmethod
-    def gathered(split: Split, rows: Node, key: Node, first_row: Node | None) -> "Batch":
-        """Return a batch that gathers `rows` from the whole split's `data/...` variables."""
+    def gathered(
+        split: Split, rows: Node, key: Node, first_row: Node | None, staged_rows: int = 0
+    ) -> "Batch":
+        """Return a batch that gathers `rows` from the `data/...` variables.
+
+        Those hold the whole split, or else so many `staged_rows`, whose windows are already cut.
+        """
 
         def read(name: str, field: Field) -> Node:
-            cells, values = rows, field.values
-            if isinstance(span := field.span, range):
+            cells, shape = rows, field.values.shape
+            if staged_rows:
+                shape = staged_rows, *field.row_shape
+            elif isinstance(span := field.span, range):
                 cells = rows[:, None] + (positions(len(span), dtype="int32") + span.start)
             elif span:
                 cells = rows[:, None] + constant(span, np.int32)
-            return gather("batch", variable(f"data/{name}", values.shape, values.dtype), cells)
+            return gather("batch", variable(f"data/{name}", shape, field.values.dtype), cells)
 
         def read_features(name: str, shape: Shape, dtype: DType) -> Node:
-            stored = variable(f"data/features/{name}", (split.source_rows, *shape), dtype)
-            return gather("batch", stored, rows)
+            count = staged_rows or split.source_rows
+            return gather("batch", variable(f"data/features/{name}", (count, *shape), dtype), rows)
 
         inputs = {name: read(f"inputs/{name}", field) for name, field in split.inputs.items()}
         targets = {name: read(f"targets/{name}", field) for name, field in split.targets.items()}

@@ -10,13 +10,14 @@ import numpy as np
 from netcli import ops
 from netcli.backends.reference.backend import Interpreter
 from netcli.errors import InputError, input_error, listed
-from netcli.graph import Program, topological
+from netcli.graph import Array, Program, topological
 from netcli.graph.context import set_context
 from netcli.model.batch import seed_arrays
 from netcli.model.layer import Layer, matches, names_of
 from netcli.model.objective import build_objective
 from netcli.model.programs import Model
 from netcli.model.step import TrainingStep
+from netcli.nn import VariableRegistry
 from netcli.ops.gather_scatter import IndexFault
 from netcli.ops.streams import takes_means
 
@@ -114,6 +115,17 @@ def _with_context(model: Model, context: int) -> Model:
     return replace(model, preprocessor=model.preprocessor.with_context(context))
 
 
+class _InitialArrays(dict[str, Array]):
+    """Draws a variable's initial value when it is read, so that the model is never held whole."""
+
+    def __init__(self, variables: VariableRegistry) -> None:
+        self._variables = variables
+        self._names = {x.attributes["name"] for x in variables.initialisers}
+
+    def __missing__(self, name: str) -> Array:
+        return self._variables.initial_arrays(0, skipped=self._names - {name})[name]
+
+
 def _acausal_layer(model: Model) -> Layer | None:
     text = model.preprocessor.text
     assert text
@@ -124,11 +136,14 @@ def _acausal_layer(model: Model) -> Layer | None:
     program = Program([output[:, :-1] for output in outputs])
     tokens = np.arange(text.context, dtype=np.int32)[None] % len(text.vocabulary)
     other = np.append(tokens[:, :-1], (tokens[:, -1:] + 1) % len(text.vocabulary), 1)
-    arrays = forward.scope.variables.initial_arrays(0) | seed_arrays(0, 0)
-    arrays["progress/steps"] = np.array(0, np.int64)
+    arrays = _InitialArrays(forward.scope.variables)
+    arrays |= seed_arrays(0, 0) | {"progress/steps": np.array(0, np.int64)}
     # Training reports a bad index itself. A KeyError means that the model reads `y`.
     with suppress(IndexFault, KeyError):
-        runs = [Interpreter(program).run(arrays | {"batch/inputs/x": x}) for x in (tokens, other)]
+        runs = []
+        for sample in (tokens, other):
+            arrays["batch/inputs/x"] = sample
+            runs.append(Interpreter(program).run(arrays))
         leaks, *moved = (
             not np.allclose(a, b, 1e-5, 1e-7, True) for a, b in zip(*runs, strict=True)
         )

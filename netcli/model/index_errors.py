@@ -6,8 +6,9 @@ from functools import cached_property
 
 from netcli.backends import Arrays, Backend, Executable
 from netcli.backends.reference.backend import Interpreter
+from netcli.compiler.collectives import communicating
 from netcli.errors import InputError, input_error
-from netcli.graph import Array, Program
+from netcli.graph import Array, Program, topological
 from netcli.ops.gather_scatter import IndexFault
 
 
@@ -24,13 +25,14 @@ def report_bad_indices(program: Program, arrays: Arrays) -> Iterator[None]:
     """Turn an `IndexFault` into an input error.
 
     A kernel only knows that some index was bad, so the reference backend reruns the program to find
-    which.
+    which, unless that would take the other ranks too.
     """
     try:
         yield
     except IndexFault as kernel_error:
         try:
-            Interpreter(program).run(arrays)
+            if not communicating(topological(program.results)):
+                Interpreter(program).run(arrays)
         except IndexFault as fault:
             raise bad_index_error(fault) from None
         raise bad_index_error(kernel_error) from None

@@ -302,6 +302,7 @@ class Forward:
         self.backbones[backbone.key] = backbone
         is_augmented = bool(self.config.spec.data.augment) and x.ndim == 4
         must_run = scope.is_training and (is_augmented or not scope.is_frozen)
+        must_run |= self.batch.runs_trained_backbones and not scope.is_frozen
         if must_run or not self.batch.features:
             return network.output
         return self.batch.features(backbone.key, backbone.shape, backbone.dtype)

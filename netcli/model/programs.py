@@ -21,6 +21,7 @@ from netcli.model.ensemble import Network, averaged_predictions, own_predictions
 from netcli.model.namespace import UnknownNameError, look_up
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective, has_named_loss, named_objective
+from netcli.model.partitions import with_marked_batch
 from netcli.model.pretrained_layer import Backbone
 from netcli.model.step import SEED, TrainingStep, build_step, is_model_state
 from netcli.nn import Scope, VariableRegistry
@@ -55,6 +56,7 @@ class ScoringProgram:
     target_losses: list[Node]  # each prediction's per-row loss, if there are several targets
     batch_size: int
     backbones: Sequence[Backbone] = ()  # whose features it reads
+    is_partitioned: bool = False  # whether the ranks run it together, all on the same batch
 
     @staticmethod
     def of(objective: Objective, targets: Mapping[str, Node], batch_size: int) -> "ScoringProgram":
@@ -110,11 +112,12 @@ class Model:
         is_training: bool = False,
         replacements: Mapping[str, Formula] | None = None,
         has_features: bool = False,
+        runs_trained_backbones: bool = False,
     ) -> Iterator[Forward]:
         """Yield the forward pass on `Batch.from_variables`. Noise is seeded by `settings/seed`.
 
         For an ensemble, it is that of the first network. With `has_features`, the outputs of
-        backbones are variables too.
+        backbones are variables too, unless they are trained and it `runs_trained_backbones`.
         """
         config, path = self.config, "weights/"
         if self.networks:
@@ -122,7 +125,7 @@ class Model:
         scope = Scope(VariableRegistry(), np.dtype(config.spec.dtype), path, is_training)
         with float_default(scope.dtype):
             batch = Batch.from_variables(self.preprocessor, split, batch_size, SEED)
-            batch = batch.with_given_features() if has_features else batch
+            batch = batch.with_given_features(runs_trained_backbones) if has_features else batch
             yield Forward(config, self.preprocessor, scope, batch, replacements or {})
 
     def _objective(self, forward: Forward) -> Objective:
@@ -135,6 +138,21 @@ class Model:
         with self.forward(split, batch_size, has_features=True) as forward:
             scoring = ScoringProgram.of(self._objective(forward), forward.targets, batch_size)
         return replace(scoring, backbones=_backbones_read(scoring.program, forward))
+
+    def scoring_program_for(self, training: TrainingStep, split: Split) -> ScoringProgram:
+        """Like `scoring_program`, for the weights as the ranks hold them in `training`."""
+        partition, batch_size = training.partition, training.batching.batch_size
+        if not any(name.startswith("weights/") for name in partition.bounds):
+            return self.scoring_program(split, batch_size)
+        with self.forward(
+            split, batch_size, has_features=True, runs_trained_backbones=True
+        ) as forward:
+            scoring = ScoringProgram.of(self._objective(forward), forward.targets, batch_size)
+        local, _ = partition.local_program(
+            with_marked_batch(scoring.program, batch_size), batch_size
+        )
+        backbones = _backbones_read(scoring.program, forward)
+        return replace(scoring, program=local, backbones=backbones, is_partitioned=True)
 
     def stored_scoring_program(self, split: Split) -> ScoringProgram:
         """Build a program that scores given outputs for all the rows of `split`, in one batch."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from netcli import ops
 from netcli.compiler.reorder import reorder
-from netcli.compiler.sharding import Sharding, mark_batch, shard_program
+from netcli.compiler.sharding import Partition, mark_batch
+from netcli.compiler.sharding.partition import LocalProgram
 from netcli.data import Preprocessor, Split
 from netcli.errors import counted, input_error
 from netcli.graph import (
@@ -25,11 +26,12 @@ from netcli.graph import (
     variable,
 )
 from netcli.graph.loops import fresh_variable
-from netcli.model.batch import Batch
+from netcli.model.batch import Batch, fields_of
 from netcli.model.layer import Layer
 from netcli.model.lengths import LengthGroups
 from netcli.model.network import Forward
 from netcli.model.objective import Objective, build_objective
+from netcli.model.partitions import data_parallel
 from netcli.model.state_updates import StateUpdates, compose, repeated, with_values
 from netcli.model.weight_updates import Phase, base_rate, moving_averages, phases_of, update_weights
 from netcli.nn import Scope, VariableRegistry, schedules
@@ -42,6 +44,7 @@ from netcli.system.ranks import Ranks
 LOSS = variable("progress/loss", (), np.float64)  # summed over steps
 RATE = variable("progress/rate", (), np.float64)  # the schedule's latest factor
 SEED = variable("settings/seed", (), np.int64)
+STAGED_BYTES = 2**23  # of rows that are fetched together, from the disk or from other ranks
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Batching:
     steps_in_epoch: int
     updates_per_step: int  # the sum of the phases' repeats
     position_dtype: DType
+    staged_steps: int  # whose rows the step is given at a time; 0 if it reads the whole split
 
     @staticmethod
     def of(config: Config, split: Split) -> "Batching":
@@ -63,9 +67,17 @@ class Batching:
         batch_size = min(settings.batch_size, rows)
         steps = math.ceil(rows / (batch_size * settings.accumulate))
         updates_per_step = sum(phase.repeat for phase in settings.phases) or 1
-        return Batching(
-            batch_size, settings.accumulate, steps, updates_per_step, split.positions.dtype
-        )
+        fields, staged = fields_of(split).values(), 0
+        if any(field.needs_staging for field in fields):
+            row = sum(math.prod(x.row_shape) * x.values.dtype.itemsize for x in fields)
+            step = row * batch_size * settings.accumulate * updates_per_step
+            staged = min(max(STAGED_BYTES // step, 1), steps)
+        dtype = split.positions.dtype
+        return Batching(batch_size, settings.accumulate, steps, updates_per_step, dtype, staged)
+
+    @property
+    def staged_rows(self) -> int:
+        return self.staged_steps * self.updates_per_step * self.accumulate * self.batch_size
 
     @property
     def order(self) -> Node:
@@ -82,9 +94,8 @@ class TrainingStep:
     `data/...` variables.
     """
 
-    unsharded: Program  # for the whole batch
-    program: Program  # for this rank's shard of the batch
-    all_gather_origins: list[Origin]  # the layers that need an all-gather of other ranks' rows
+    unsharded: Program  # for one process
+    partition: Partition
     variables: VariableRegistry
     forward: Forward
     objective: Objective
@@ -92,19 +103,31 @@ class TrainingStep:
     batching: Batching
     schedule: Schedule | None
     averages: dict[Node, Node]  # each weight's moving average, with `train.ema`
-    # If rows are grouped by length, `program` is for the longest, and the function gives another's.
+    # If rows are grouped by length, `unsharded` is for the longest, and the function gives others.
     groups: LengthGroups | None = None
-    program_for: Callable[[int], Program] | None = None
+    unsharded_for: Callable[[int], Program] | None = None
+
+    @functools.cached_property
+    def _local(self) -> LocalProgram:
+        return self.partition.local_program(self.unsharded, self.batching.batch_size)
+
+    @property
+    def program(self) -> Program:
+        """This rank's part of the step."""
+        return self._local.program
+
+    @property
+    def all_gather_origins(self) -> list[Origin]:
+        """The layers that need other ranks' rows."""
+        return self._local.all_gather_origins
 
     @functools.cached_property
     def programs(self) -> list[Program]:
-        """The step for each length, or else the only one."""
-        shorter = (
-            map(self.program_for, self.groups.lengths[:-1])
-            if self.groups and self.program_for
-            else ()
-        )
-        return [*shorter, self.program]
+        """This rank's step for each length, or else the only one."""
+        if not (self.groups and self.unsharded_for):
+            return [self.program]
+        shorter, batch = map(self.unsharded_for, self.groups.lengths[:-1]), self.batching.batch_size
+        return [*(self.partition.local_program(x, batch).program for x in shorter), self.program]
 
     @property
     def layers(self) -> list[Layer]:
@@ -115,16 +138,26 @@ class TrainingStep:
         return sum(weight.size for weight in self.variables.parameters)
 
     @property
+    def states(self) -> list[Node]:
+        """The weights, the optimizer's state and the settings, without any frozen backbone."""
+        return [x for x in self.variables.initialisers if x not in self.forward.frozen_states]
+
+    @property
     def state_bytes(self) -> int:
-        """The size of the weights and the optimizer state, without any frozen backbone."""
-        return sum(
-            node.nbytes for node in self.variables.initialisers.keys() - self.forward.frozen_states
-        )
+        """The size of this rank's part of those."""
+        return self.partition.local_bytes(self.states)
 
 
 def build_step(
     config: Config, preprocessor: Preprocessor, split: Split, ranks: Ranks
 ) -> TrainingStep:
+    if (batch := Batching.of(config, split).batch_size) < ranks.count:
+        raise input_error(
+            f"a batch of {counted(batch, 'row')} cannot be shared by {ranks.count} ranks",
+            config.document.place("train", "batch_size"),
+            help="`batch_size` counts the rows of all ranks together; raise it, or start fewer",
+        )
+
     def build(length: int | None) -> TrainingStep:
         with float_default(config.spec.dtype):
             return _StepBuilder(config, preprocessor, split, length).build(ranks)
@@ -134,7 +167,7 @@ def build_step(
     trained = (x for x in step.forward.backbones.values() if not x.is_frozen)
     if not (groups and (preprocessor.text or any(x.input.vocabulary for x in trained))):
         return step
-    return replace(step, groups=groups, program_for=lambda length: build(length).program)
+    return replace(step, groups=groups, unsharded_for=lambda length: build(length).unsharded)
 
 
 def _may_be_grouped(config: Config, preprocessor: Preprocessor) -> bool:
@@ -181,12 +214,9 @@ class _StepBuilder:
             changes[steps_done] = steps_done + 1
             if self.schedule:
                 changes[RATE] = ops.astype(self.schedule.factor, np.float64)
-        unsharded = Program(updates=changes).stabilised()
-        sharding = Sharding(self.batching.batch_size, ranks)
-        return TrainingStep(
-            unsharded,
-            self._shard(unsharded, sharding) if ranks.count > 1 else unsharded,
-            sharding.all_gather_origins,
+        step = TrainingStep(
+            Program(updates=changes).stabilised(),
+            Partition(ranks),
             self.scope.variables,
             self.forward,
             objective,
@@ -195,15 +225,7 @@ class _StepBuilder:
             self.schedule,
             averages,
         )
-
-    def _shard(self, unsharded: Program, sharding: Sharding) -> Program:
-        if sharding.batch < (ranks := sharding.ranks.count):
-            raise input_error(
-                f"a batch of {counted(sharding.batch, 'row')} cannot be shared by {ranks} ranks",
-                self.config.document.place("train", "batch_size"),
-                help="`batch_size` counts the rows of all ranks together; raise it, or start fewer",
-            )
-        return shard_program(unsharded, sharding)
+        return replace(step, partition=data_parallel(ranks, step.states, shards_weights=False))
 
     def _batch(self, split: Split) -> Batch:
         batching, steps_done = self.batching, self.scope.steps_done
@@ -217,7 +239,7 @@ class _StepBuilder:
                     self.micro_batch * batching.batch_size,
                 )
             rows = mark_batch(gather("batch", batching.order, number))
-            return Batch.gathered(split, rows, key, first)
+            return Batch.gathered(split, rows, key, first, batching.staged_rows)
 
     def _schedule(self) -> Schedule | None:
         settings, steps = self.settings, self.batching.steps_in_epoch

@@ -1,12 +1,14 @@
 """Weight initialisers. A weight's last two axes are its inputs and outputs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
 
 from netcli.graph import Array, Shape, ShapeError
+from netcli.system.streamed import BLOCK_ELEMENTS
 
 Initialiser = Callable[["np.random.Generator", Shape], Array]
 InitialiserName = Literal[
@@ -21,16 +23,37 @@ InitialiserName = Literal[
 ]
 
 
+@dataclass(frozen=True)
+class Independent:
+    """An initialiser whose elements are drawn one by one, so that a part needs no whole."""
+
+    draw: Callable[["np.random.Generator", Shape, int], Array]  # so many, for an array of a shape
+
+    def __call__(self, random: "np.random.Generator", shape: Shape) -> Array:
+        return self.draw(random, shape, math.prod(shape)).reshape(shape)
+
+
+def initial_blocks(
+    initialiser: Initialiser, random: "np.random.Generator", shape: Shape
+) -> Iterator[Array]:
+    """Yield the elements that `initialiser` gives, as vectors that are short if they can be."""
+    if not isinstance(initialiser, Independent):
+        yield np.reshape(initialiser(random, shape), -1)
+        return
+    for start in range(0, size := math.prod(shape), BLOCK_ELEMENTS):
+        yield initialiser.draw(random, shape, min(BLOCK_ELEMENTS, size - start))
+
+
 def filled(value: float) -> Initialiser:
-    return lambda random, shape: np.full(shape, value)
+    return Independent(lambda random, shape, count: np.full(count, value))
 
 
 def normal(std: float) -> Initialiser:
-    return lambda random, shape: random.normal(0, std, shape)
+    return Independent(lambda random, shape, count: random.normal(0, std, count))
 
 
 def uniform(limit: float) -> Initialiser:
-    return lambda random, shape: random.uniform(-limit, limit, shape)
+    return Independent(lambda random, shape, count: random.uniform(-limit, limit, count))
 
 
 def random_signs(random: "np.random.Generator", shape: Shape) -> Array:
@@ -80,11 +103,11 @@ def get_initialiser(name: str | float) -> Initialiser:
         raise ShapeError(f"there is no initialiser `{name}`")
     scheme, distribution = name.split("_")
 
-    def draw(random: "np.random.Generator", shape: Shape) -> Array:
+    def draw(random: "np.random.Generator", shape: Shape, count: int) -> Array:
         *window, inputs, outputs = (1, 1, *shape)
         variance = VARIANCES[scheme](math.prod(window) * inputs, math.prod(window) * outputs)
         if distribution == "normal":
-            return random.normal(0, math.sqrt(variance), shape)
-        return random.uniform(-math.sqrt(3 * variance), math.sqrt(3 * variance), shape)
+            return random.normal(0, math.sqrt(variance), count)
+        return random.uniform(-math.sqrt(3 * variance), math.sqrt(3 * variance), count)
 
-    return draw
+    return Independent(draw)

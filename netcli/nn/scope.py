@@ -1,7 +1,7 @@
 """Scopes, through which layers and optimizers create their named parameters and state."""
 
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from netcli import ops
 from netcli.graph import Array, DType, Node, Shape, ShapeError, variable
-from netcli.nn.initialisers import Initialiser, filled, get_initialiser
+from netcli.nn.initialisers import Initialiser, filled, get_initialiser, initial_blocks
 from netcli.ops.gather_scatter import positions, put_rows
 
 
@@ -93,9 +93,17 @@ class VariableRegistry:
             if given and name in given:
                 arrays[name] = given[name]
             elif name not in skipped:
-                random = np.random.default_rng([seed, *name.encode()])
-                arrays[name] = np.asarray(initialiser(random, node.shape), node.dtype)
+                values = initialiser(_generator(seed, node), node.shape)
+                arrays[name] = np.asarray(values, node.dtype)
         return arrays
+
+    def initial_blocks(self, state: Node, seed: int) -> Iterator[Array]:
+        """Yield the elements of one of `initial_arrays`, a few at a time."""
+        return initial_blocks(self.initialisers[state], _generator(seed, state), state.shape)
+
+
+def _generator(seed: int, state: Node) -> "np.random.Generator":
+    return np.random.default_rng([seed, *state.attributes["name"].encode()])
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,10 +64,10 @@ def _gather(x: Node, indices: Unpromoted, /) -> Node:
 
 
 def _scatter_reference(updates: Array, indices: Array, length: int) -> Array:
-    _check(indices, length)
-    result = np.zeros(replace_at(updates.shape, 1, length), updates.dtype)
-    np.add.at(result, (np.arange(len(updates))[:, None], indices), updates)
-    return result
+    result = np.zeros(replace_at(updates.shape, 1, length + 1), updates.dtype)
+    places = np.where((indices >= 0) & (indices < length), indices, np.intp(length))
+    np.add.at(result, (np.arange(len(updates))[:, None], places), updates)
+    return result[:, :length]
 
 
 def _scatter_block(
@@ -122,6 +122,7 @@ def _scatter_sizes(
     ],
 )
 def _scatter(updates: Node, indices: Unpromoted, /, length: int) -> Node:
+    """Add `updates` into zeros along axis 1. An index that lies outside is skipped."""
     _check_layout(updates, indices)
     if indices.shape[1] != updates.shape[1]:
         raise ShapeError(f"{indices} are not one index for each of {updates}")
@@ -138,10 +139,10 @@ gather_rows, scatter_op = _gather, _scatter
 
 
 def _put_reference(x: Array, indices: Array, rows: Array) -> Array:
-    _check(indices, len(x))
     result = x.copy()
     for index, row in zip(indices, rows, strict=True):
-        result[index] = row
+        if 0 <= index < len(x):
+            result[index] = row
     return result
 
 
@@ -181,7 +182,10 @@ def _put_sizes(x: Node, indices: Node, rows: Node, for_gpu: bool = False) -> tup
     ),
 )
 def _put(x: Node, indices: Unpromoted, rows: Node, /) -> Node:
-    """The matrix `x` with `rows` written at `indices`. The last repeat wins. Not differentiable."""
+    """The matrix `x` with `rows` written at `indices`. Not differentiable.
+
+    The last repeat wins, and an index that lies outside is skipped.
+    """
     if x.ndim != 2 or rows.shape != (*indices.shape, x.shape[1]) or rows.dtype != x.dtype:
         raise ShapeError(f"{rows} are not rows of {x}, one for each of {indices}")
     return Node.of(_put, [x, indices, rows], x.shape, x.dtype)

@@ -1,9 +1,12 @@
 """netcli's npz files: arrays, and a JSON header with a format version. They never hold code."""
 
 import json
+import weakref
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,7 +20,9 @@ from netcli.system.npy import (
     TruncatedFileError,
     UnsupportedFormatError,
 )
+from netcli.system.streamed import BLOCK_ELEMENTS, StreamedArray
 
+MIN_STREAMED_BYTES = 2**18
 MAX_ARRAYS = 100_000
 MAX_BYTES = 2**36  # unpacked: five billion float32 weights, with Adam's state
 MAX_HEADER_BYTES = 2**30  # at four bytes a character, enough for millions of categories
@@ -25,12 +30,28 @@ MAX_HEADER_BYTES = 2**30  # at four bytes a character, enough for millions of ca
 MAX_COMPRESSION_RATIO, SMALL_BYTES = 100, 2**27
 
 
-def write_npz(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
+def write_npz(file: IO[bytes], arrays: Mapping[str, np.ndarray | StreamedArray]) -> None:
     """Write an npz file. Unlike `numpy.savez`, this accepts an array named `file`."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+                if isinstance(array, StreamedArray):
+                    array.save(member)
+                else:
+                    np.save(member, array, allow_pickle=False)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredArray(StreamedArray):
+    """An array in a file that rank 0 keeps open. The other ranks know only its shape and dtype."""
+
+    read: Callable[[], Iterator[np.ndarray]] | None = None
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        return self.read() if self.read else iter(())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return StoredArray, (self.shape, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -42,20 +63,50 @@ class Archive:
     version: int  # the newest format version
     hint: str  # shown for a file of another kind
 
-    def write(self, file: IO[bytes], header: str, arrays: Mapping[str, np.ndarray]) -> None:
+    def write(
+        self, file: IO[bytes], header: str, arrays: Mapping[str, np.ndarray | StreamedArray]
+    ) -> None:
         write_npz(file, {self.header: np.array(header), **arrays})
 
     def read(self, path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Return the parsed header and the other arrays."""
+        header, arrays, _ = self.read_lazily(path, ())
+        return header, arrays
+
+    def read_lazily(
+        self, path: Path, prefixes: tuple[str, ...]
+    ) -> tuple[dict[str, Any], dict[str, np.ndarray], dict[str, StoredArray]]:
+        """Like `read`, but leave the large arrays whose names have these prefixes in the file.
+
+        It stays open for as long as they are in use, so they outlast a newer file of its name.
+        """
+        with self._reporting_errors(path), ExitStack() as stack:
+            file = stack.enter_context(path.open("rb"))
+            if not ZIP_MAGIC.startswith(file.read(len(ZIP_MAGIC))):
+                raise self._wrong_format_error(path, "it is not an npz file")
+            npz = Npz(file)
+            self._check_limits(npz, path)
+            header = self._header(npz, path)  # first, since a newer format may hold anything
+            stored = {
+                name: StoredArray(own.shape, own.dtype, partial(self._blocks, npz, name, path))
+                for name, size in npz.sizes.items()
+                if name.startswith(prefixes) and size > MIN_STREAMED_BYTES
+                if not (own := npz.header(name)).is_fortran
+            }
+            names = (name for name in npz.sizes if name != self.header and name not in stored)
+            arrays = {name: np.asarray(npz[name], order="C") for name in names}
+            if stored:
+                weakref.finalize(npz, stack.pop_all().close)
+            return header, arrays, stored
+
+    def _blocks(self, npz: Npz, name: str, path: Path) -> Iterator[np.ndarray]:
+        with self._reporting_errors(path):
+            yield from npz.blocks(name, BLOCK_ELEMENTS)
+
+    @contextmanager
+    def _reporting_errors(self, path: Path) -> Iterator[None]:
         try:
-            with path.open("rb") as file:
-                if not ZIP_MAGIC.startswith(file.read(len(ZIP_MAGIC))):
-                    raise self._wrong_format_error(path, "it is not an npz file")
-                npz = Npz(file)
-                self._check_limits(npz, path)
-                header = self._header(npz, path)  # first, since a newer format may hold anything
-                names = (name for name in npz.sizes if name != self.header)
-                return header, {name: np.asarray(npz[name], order="C") for name in names}
+            yield
         except OSError as error:
             raise input_error(f"cannot read {path}: {os_cause(error)}") from None
         except CorruptFileError as error:

@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from tokenize import TokenError
 from typing import IO
 
@@ -144,30 +144,45 @@ class Npz:
         return {name: member.file_size for name, member in self._members.items()}
 
     def __getitem__(self, name: str) -> np.ndarray:
+        with self._open(name) as (header, stream):
+            return header.read(stream)
+
+    def header(self, name: str) -> Header:
+        with self._open(name) as (header, _):
+            return header
+
+    def blocks(self, name: str, size: int) -> Iterator[np.ndarray]:
+        """Yield an array's elements as they are stored, `size` at a time."""
+        with self._open(name) as (header, stream):
+            for start in range(0, count := math.prod(header.shape), size):
+                yield replace(header, shape=(min(size, count - start),)).read(stream)
+
+    @contextmanager
+    def _open(self, name: str) -> Iterator[tuple[Header, Stream]]:
         member = self._members[name]
         try:
-            with _zip_errors():
-                return self._read(member)
+            # Python unpacks the other methods with no bound on their output.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise CorruptFileError("it is compressed in a way that NumPy never uses")
+            with _zip_errors(), self._zip.open(member) as stream:
+                yield _checked_header(stream, member), stream
         except CorruptFileError as error:  # the zip file itself is not truncated
             raise CorruptFileError(f"in {name!r}, {error}") from None
         except UnsupportedFormatError as error:
             raise type(error)(f"in {name!r}, {error}") from None
 
-    def _read(self, member: zipfile.ZipInfo) -> np.ndarray:
-        # Python unpacks the other methods with no bound on their output.
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise CorruptFileError("it is compressed in a way that NumPy never uses")
-        with self._zip.open(member) as stream:
-            try:
-                header = read_npy_header(stream)
-            except UnsupportedFormatError:
-                while stream.read(BLOCK_BYTES):  # the CRC tells whether it is only damaged
-                    pass
-                raise
-            header.check_size(min(member.file_size, MAX_DEFLATION * member.compress_size))
-            if header.expected_bytes < member.file_size:
-                raise CorruptFileError("it holds more than its header promises")
-            return header.read(stream)
+
+def _checked_header(stream: Stream, member: zipfile.ZipInfo) -> Header:
+    try:
+        header = read_npy_header(stream)
+    except UnsupportedFormatError:
+        while stream.read(BLOCK_BYTES):  # the CRC tells whether it is only damaged
+            pass
+        raise
+    header.check_size(min(member.file_size, MAX_DEFLATION * member.compress_size))
+    if header.expected_bytes < member.file_size:
+        raise CorruptFileError("it holds more than its header promises")
+    return header
 
 
 def _is_unicode(content: bytearray, dtype: np.dtype) -> bool:

@@ -30,12 +30,12 @@ def diagnose_failure(trainer: Trainer, saved: Checkpoint | None, stride: int) ->
     trainer.shuffle(trainer.steps_done // trainer.batching.steps_in_epoch + 1)
     step, project = trainer.steps_done + 1, trainer.project
     weights = (trainer.arrays[x.attributes["name"]] for x in project.training.variables.parameters)
-    largest_weight = max(map(_max_abs, weights))
-    try:
-        unsharded = project.training.unsharded
-        anomaly = trainer.ranks.run_and_broadcast(lambda: find_anomaly(unsharded, trainer.arrays))
-    except IndexFault as error:
-        return bad_index_error(error, when=f"at step {step:,}, ")
+    largest_weight = trainer.ranks.all_reduce_max(max(map(_max_abs, weights)))
+    trainer.stage_next_step()
+    found = trainer.ranks.all_gather(find_anomaly(project.training.program, trainer.arrays))
+    for fault in (x for x in found if isinstance(x, IndexFault)):
+        return bad_index_error(fault, when=f"at step {step:,}, ")
+    anomaly = next((x for x in found if isinstance(x, Anomaly) and not x.is_received), None)
     place, message = None, "a value grew too large for the compiled kernels"
     if anomaly:  # the reference rounds differently, and may not overflow
         place, message = anomaly.origin.place, _describe(anomaly)
@@ -84,7 +84,8 @@ def _describe(anomaly: Anomaly) -> str:
 def _likely_cause(trainer: Trainer, anomaly: Anomaly | None, step: int, weight: float) -> str:
     project = trainer.project
     fields = fields_of(project.dataset.train).values()
-    data = max((_max_abs(x.values) for x in fields if x.values.dtype.kind == "f"), default=0)
+    floats = (x.local_values for x in fields if x.values.dtype.kind == "f")
+    data = trainer.ranks.all_reduce_max(max(map(_max_abs, floats), default=0))
     if anomaly and not anomaly.has_overflowed and weight < LARGE_MAGNITUDE:
         return (
             "this op or its gradient is not defined for its input; keep its argument away "

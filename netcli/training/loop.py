@@ -114,7 +114,7 @@ class Loop:
                 return
             best = previous or saved
         # Validate again, so that the score is certain to belong to these weights.
-        validation = self._validate(best.arrays_like(self.trainer.state))
+        validation = self._validate(best.arrays_like(self.trainer.saved_weights))
         self.best = Best(best.epoch, self._minimised_score(validation))
         if best is not saved or best.config.resolved() != config.resolved():
             best = best.with_calibration(self.trainer.prior_calibration)
@@ -168,9 +168,9 @@ class Loop:
                 yield from self._run_epoch(self.epochs_done + 1)
         except (FloatingPointError, IndexFault):
             return True
-        except (KeyboardInterrupt, GeneratorExit):
+        except (KeyboardInterrupt, GeneratorExit) as stop:
             with uninterrupted(), suppress(FloatingPointError):
-                if self.trainer.steps_done > first:
+                if self.trainer.steps_done > first and self.trainer.can_save_after(stop):
                     self._save_mid_epoch()
             raise
         finally:
@@ -195,7 +195,7 @@ class Loop:
         if not dataset.preprocessor.targets or dataset.preprocessor.text:
             return
         best = Checkpoint.read(self.folder.best, trainer.ranks)
-        weights, calibration = best.arrays_like(trainer.state), trainer.prior_calibration
+        weights, calibration = best.arrays_like(trainer.saved_weights), trainer.prior_calibration
         if rows := self.calibration_rows:
             rows = trainer.scorer.with_features(weights, rows)
             calibration, dataset = (
@@ -220,7 +220,8 @@ class Loop:
         """Score the held-out splits with the saved best checkpoint, so that `eval` agrees."""
         if not (splits := self.project.held_out):
             return {}
-        weights = Checkpoint.read(self.folder.best, self.trainer.ranks).arrays
+        best = Checkpoint.read(self.folder.best, self.trainer.ranks)
+        weights = best.arrays | best.arrays_like(self.trainer.saved_weights)
         return {name: self.trainer.scorer.score(weights, split) for name, split in splits.items()}
 
     def _run_epoch(self, number: int) -> Iterator[Progress | Epoch]:
@@ -235,7 +236,7 @@ class Loop:
                 self._save_mid_epoch()
             yield from self._report_saved_epochs()
         self._require_finite()
-        validation, seconds = self._validate(trainer.state), time.perf_counter() - start
+        validation, seconds = self._validate(trainer.weights), time.perf_counter() - start
         epoch = Epoch(number, trainer.steps_done, trainer.mean_loss, validation, seconds)
         with uninterrupted():
             self._end_epoch(epoch, is_complete=epoch.steps == end)

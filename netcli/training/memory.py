@@ -29,7 +29,7 @@ def require_memory(project: Project, backend: Backend) -> None:
             largest.origin.place,
             label=f"{largest.parameters:,} of the model's {training.parameters:,} parameters",
             help="that is for the weights and the optimizer's state, so no batch size would fit; "
-            "make the model smaller",
+            "make the model smaller, or divide it among MPI ranks with --shard weights",
         )
     available, batch_size = free - state, training.batching.batch_size
     # Scoring needs less memory than a step, so most runs can skip planning it here.
@@ -69,9 +69,7 @@ def _batch_bytes(project: Project, model: Model, training: TrainingStep, measure
     step = measure(training.program)
     if not project.held_out:
         return step
-    return step + measure(
-        model.scoring_program(project.dataset.train, training.batching.batch_size).program
-    )
+    return step + measure(model.scoring_program_for(training, project.dataset.train).program)
 
 
 def _largest_batch_size(project: Project, measure: Measure, available: float, guess: int) -> int:
@@ -81,9 +79,8 @@ def _largest_batch_size(project: Project, measure: Measure, available: float, gu
         train = spec.train.model_copy(update={"batch_size": 2**power})
         config = replace(project.config, spec=spec.model_copy(update={"train": train}))
         model = replace(project.model, config=config)
-        if (
-            _batch_bytes(project, model, model.training_step(project.dataset.train), measure)
-            <= available
-        ):
+        step = model.training_step(project.dataset.train)
+        step = replace(step, partition=project.training.partition)
+        if _batch_bytes(project, model, step, measure) <= available:
             return 1 << power
     return 0

@@ -19,9 +19,13 @@ class Peaks(NamedTuple):
 
 def measure_peaks(backend: Backend) -> Peaks:
     """For bandwidth, time a pass over 256 MB."""
-    large = variable("large", (2**26,), np.float32)
-    seconds = _best_seconds(backend, Program(updates={large: large + 1}), steps=1)
-    return Peaks(measure_operations(backend), 2 * large.nbytes / seconds)
+    return Peaks(measure_operations(backend), measure_memory(backend, 2**26))
+
+
+def measure_memory(backend: Backend, elements: int) -> float:
+    """Time a pass that reads and writes so many float32 numbers."""
+    large = variable("large", (elements,), np.float32)
+    return 2 * large.nbytes / _best_seconds(backend, Program(updates={large: large + 1}), steps=1)
 
 
 def measure_operations(backend: Backend) -> float:

@@ -88,7 +88,11 @@ class Project:
             model.sampling_program(training.batching.batch_size)
         predictions, targets = training.objective.predictions, len(dataset.preprocessor.targets)
         monitor = Monitor.of(config, predictions, targets)
-        if is_new and dataset.preprocessor.text and 2 * training.state_bytes < free_memory():
+        if (
+            is_new
+            and dataset.preprocessor.text
+            and 2 * training.state_bytes < free_memory() * ranks.count
+        ):
             require_causal(model, training)  # this runs the model
         return Project(config, dataset, model, training, monitor, WarmStart())
 

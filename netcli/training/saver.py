@@ -37,12 +37,15 @@ class Saver:
     def add(self, checkpoint: Checkpoint, rows: Sequence[Row] = (), is_best: bool = False) -> None:
         """Write or buffer a checkpoint. One with no `rows` is always written at once.
 
+        So is a sharded one, as the ranks' clocks would not agree on a later moment.
+
         The caller may change the checkpoint's arrays after this returns. Read-only ones, which are
         a frozen backbone's, need no copy.
         """
         changing = {name: x for name, x in checkpoint.arrays.items() if x.flags.writeable}
         is_small = sum(array.nbytes for array in changing.values()) <= MAX_BUFFERED_BYTES
-        if is_deferred := rows and is_small and time.perf_counter() < self._due:
+        may_wait = rows and is_small and not checkpoint.is_sharded
+        if is_deferred := may_wait and time.perf_counter() < self._due:
             copies = {name: array.copy() for name, array in changing.items()}
             checkpoint = replace(checkpoint, arrays=checkpoint.arrays | copies)
         with uninterrupted():

@@ -3,24 +3,25 @@
 import math
 import time
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from netcli.backends import Backend, Executable
+from netcli.backends import Backend, Executable, variables_of
 from netcli.checkpoints.checkpoint import Checkpoint, PartialEpoch
 from netcli.compiler.sharding import SHARD_START
 from netcli.evaluation.calibration import prior_calibration
 from netcli.evaluation.scoring import Scorer
-from netcli.graph import Array
+from netcli.graph import Array, Node
 from netcli.graph.context import collector_paused
-from netcli.model.batch import fields_of
 from netcli.model.class_weights import class_weights
 from netcli.model.features import Featurizer
 from netcli.model.index_errors import bad_index_error
 from netcli.model.step import LOSS, RATE, SEED
 from netcli.model.weight_updates import base_rate
 from netcli.ops.gather_scatter import IndexFault
+from netcli.system.streamed import ShardedArray, fill_from_blocks
+from netcli.training.feed import Feed, StagedFeed
 from netcli.training.memory import require_memory
 from netcli.training.project import Project
 
@@ -41,7 +42,7 @@ class Trainer:
     def __init__(self, project: Project, backend: Backend) -> None:
         self.project, self._backend = project, backend
         self.ranks = project.model.ranks
-        training, rows = project.training, project.dataset.train
+        training = project.training
         self.batching = training.batching
         calibrates = project.config.spec.train.calibrate
         self._scored_model = project.model.calibrated() if calibrates else project.model
@@ -54,13 +55,14 @@ class Trainer:
         self._step_groups = np.full(self.batching.steps_in_epoch, -1)
         self.compile_seconds = time.perf_counter() - start
 
-        initial = self._initial_arrays()
-        arrays = {name: backend.store(initial.pop(name)) for name in list(initial)}
-        order = self.batching.order
-        arrays["data/order"] = backend.store(np.zeros(order.shape, order.dtype))
-        arrays |= {f"data/{name}": field.values for name, field in fields_of(rows).items()}
+        self._feed = self._new_feed()
+        counters = LOSS, RATE, SEED, SHARD_START, training.forward.scope.steps_done
+        arrays = self._feed.initial_arrays(backend)
+        for x in map(training.partition.local_variable, (*counters, *training.states)):
+            arrays[x.attributes["name"]] = backend.store(np.broadcast_to(x.dtype.type(), x.shape))
         arrays |= {name: project.frozen.weights[name] for name in self._frozen}
         self.arrays = backend.resident(arrays)
+        self._initialise()
         self._loss_reset_step = self._shuffled_epoch = 0
 
     def _load_steps(self) -> Sequence[Executable]:
@@ -81,21 +83,44 @@ class Trainer:
         groups, rows = self.project.training.groups, self.project.dataset.train.positions
         return self._load_steps()[int(np.median(groups.groups[rows])) if groups else 0]
 
-    def _initial_arrays(self) -> dict[str, Array]:
+    def _new_feed(self) -> Feed:
+        training, split = self.project.training, self.project.dataset.train
+        if not self.batching.staged_steps:
+            return Feed(split, self.batching)
+        read = {x.attributes["name"] for each in training.programs for x in variables_of(each)}
+        rows = training.partition.local_rows(self.batching.batch_size)
+        return StagedFeed(split, self.batching, rows, read)
+
+    def _initialise(self) -> None:
+        """Set the counters and the state to their first values, one array at a time."""
         training, seed = self.project.training, self.project.config.spec.seed
-        counters = LOSS, RATE, SEED, SHARD_START, training.forward.scope.steps_done
-        arrays = {x.attributes["name"]: np.zeros(x.shape, x.dtype) for x in counters}
-        arrays["settings/seed"][...] = seed
+        for counter in (LOSS, RATE, training.forward.scope.steps_done):
+            self.arrays[counter.attributes["name"]][...] = 0
+        self.arrays["settings/seed"][...] = seed
         rows = self.ranks.shard_range(self.batching.batch_size)
-        arrays["settings/shard_start"][...] = rows.start
-        start = self.ranks.run_and_broadcast(lambda: self.project.warm_start.arrays)
-        return arrays | training.variables.initial_arrays(seed, start, self._frozen)
+        self.arrays["settings/shard_start"][...] = rows.start
+        start = self.project.warm_start.arrays
+        given = self.ranks.run_and_broadcast(lambda: set(start))
+        for state in training.states:
+            if (name := state.attributes["name"]) in given:
+                blocks = iter([self.ranks.run_and_broadcast(partial(start.__getitem__, name))])
+            else:
+                blocks = training.variables.initial_blocks(state, seed)
+            if (own := self.arrays[name]).size:
+                whole = self._as_saved(state)
+                fill_from_blocks(own, whole.start if isinstance(whole, ShardedArray) else 0, blocks)
+
+    def _as_saved(self, state: Node) -> Array | ShardedArray:
+        own = self.arrays[name := state.attributes["name"]]
+        if bounds := self.project.training.partition.bounds.get(name):
+            return ShardedArray(state.shape, state.dtype, own, bounds, self.ranks)
+        return own
 
     @cached_property
     def scorer(self) -> Scorer:
         """The scorer, compiled on first use so that training starts sooner."""
         model = self._scored_model
-        scoring = model.scoring_program(self.project.dataset.train, self.batching.batch_size)
+        scoring = model.scoring_program_for(self.project.training, self.project.dataset.train)
         (executable,) = self._backend.compile([scoring.program])
         featurizer = Featurizer(scoring.backbones, self._backend, self.ranks)
         return Scorer(model, scoring, executable, featurizer=featurizer)
@@ -137,26 +162,48 @@ class Trainer:
         return {name: self.arrays[name] for name in names}
 
     @property
-    def state(self) -> dict[str, Array]:
+    def saved_state(self) -> dict[str, Array | ShardedArray]:
         """The network's own arrays. Under `train.ema`, the weights are the moving averages."""
-        kept = (x for x in self.arrays if x.startswith(("weights/", "optimizer/")))
-        state = {name: self.arrays[name] for name in kept if name not in self._frozen}
-        for pair in self.project.training.averages.items():
+        training = self.project.training
+        names = ((x.attributes["name"], x) for x in training.states)
+        state = {n: self._as_saved(x) for n, x in names if n.startswith(("weights/", "optimizer/"))}
+        for pair in training.averages.items():
             weight, average = (node.attributes["name"] for node in pair)
             state[average.removesuffix("average") + "unaveraged"] = state[weight]
             state[weight] = state.pop(average)
         return state
 
+    @property
+    def saved_weights(self) -> dict[str, Array | ShardedArray]:
+        return {name: x for name, x in self.saved_state.items() if name.startswith("weights/")}
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        """This rank's part of `saved_weights`."""
+        return {
+            n: x.local if isinstance(x, ShardedArray) else x for n, x in self.saved_weights.items()
+        }
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether some of the state is on other ranks."""
+        return bool(self.project.training.partition.bounds)
+
+    def can_save_after(self, stop: BaseException) -> bool:
+        """Sharded state takes every rank to save, and only a signal stops them all together."""
+        return isinstance(stop, KeyboardInterrupt) or not self.is_sharded
+
     def is_finite(self) -> bool:
         """Return whether all updated arrays are finite. A non-finite gradient shows in them."""
         arrays = self.updated_arrays.values()
-        return all(np.count_nonzero(np.isfinite(array)) == array.size for array in arrays)
+        is_finite = all(np.count_nonzero(np.isfinite(array)) == array.size for array in arrays)
+        return not self.ranks.all_reduce_max(not is_finite) if self.is_sharded else is_finite
 
     def checkpoint(self, epochs_done: int) -> Checkpoint:
         """Return a checkpoint that shares the trainer's arrays, which the next step changes."""
         project, rate = self.project, float(self.arrays["progress/rate"])
         return Checkpoint(
-            project.frozen.weights | self.state | self.prior_calibration,
+            {},
             project.config,
             project.dataset.preprocessor,
             project.dataset.record,
@@ -167,17 +214,15 @@ class Trainer:
             PartialEpoch(
                 loss=self.loss_total, steps=self.steps_done - self._loss_reset_step, rate=rate
             ),
-        )
+        ).with_arrays({**project.frozen.weights, **self.saved_state, **self.prior_calibration})
 
     def restore(self, saved: Checkpoint | None) -> None:
         """Reset the state to `saved`, or to its initial values if that is None."""
         if not saved:
-            for name, array in self._initial_arrays().items():
-                self.arrays[name][...] = array
+            self._initialise()
             self._loss_reset_step = 0
             return
-        for name, array in saved.arrays_like(state := self.state).items():
-            state[name][...] = array
+        saved.copy_into(self.saved_state)
         self.arrays["progress/steps"][...] = saved.step
         self.arrays["progress/loss"][...] = saved.underway.loss
         self.arrays["progress/rate"][...] = saved.underway.rate
@@ -188,10 +233,16 @@ class Trainer:
         self._shuffled_epoch = epoch
         random = np.random.default_rng([self.project.config.spec.seed, SHUFFLE_STREAM, epoch])
         shape = self.batching.updates_per_step, self.batching.steps_in_epoch, -1
-        for order in (orders := self.arrays["data/order"].reshape(shape)):
+        orders = np.empty(self.batching.order.shape, self.batching.position_dtype).reshape(shape)
+        for order in orders:
             order[...] = np.resize(self.project.dataset.train.shuffled(random), order.shape)
         if groups := self.project.training.groups:
             self._step_groups = groups.arrange(orders, random)
+        self._feed.set_order(self.arrays, orders)
+
+    def stage_next_step(self) -> None:
+        """Put the next step's rows in `arrays`, for a caller that runs the program itself."""
+        self._feed.stage(self.arrays, self.steps_done, 1)
 
     def run_epochs(self, steps: int) -> float:
         """Like `run`, for steps that may span epochs, each of which it shuffles."""
@@ -204,21 +255,21 @@ class Trainer:
 
     def run(self, steps: int) -> float:
         """Run `steps` steps, and return the seconds that the slowest rank took."""
-        start = time.perf_counter()
-        try:
-            self._run_steps(steps)
-            seconds = time.perf_counter() - start
-        except IndexFault as error:
-            if error.origin.layer and self.ranks.count > 1:
-                raise bad_index_error(error) from None  # the other ranks are still mid-step
-            seconds = math.inf
+        start, has_fault = time.perf_counter(), False
+        compiled, end = self._load_steps(), (step := self.steps_done) + steps
+        while step < end:
+            count = self._feed.stage(self.arrays, step, 1 if len(compiled) > 1 else end - step)
+            group = self._step_groups[step % len(self._step_groups)] if len(compiled) > 1 else 0
+            try:
+                compiled[group].run(self.arrays, count)
+            except IndexFault as error:
+                if self.ranks.count == 1:
+                    raise IndexFault from None
+                if error.origin.layer:
+                    raise bad_index_error(error) from None  # the other ranks are still mid-step
+                has_fault = True  # the others know nothing of it yet, and go on
+            step += count
+        seconds = math.inf if has_fault else time.perf_counter() - start
         if (seconds := self.ranks.all_reduce_max(seconds)) == math.inf:
             raise IndexFault
         return seconds
-
-    def _run_steps(self, steps: int) -> None:
-        if len(compiled := self._load_steps()) == 1:
-            compiled[0].run(self.arrays, steps)
-            return
-        for group in self._step_groups.take(self.steps_done + np.arange(steps), mode="wrap"):
-            compiled[group].run(self.arrays)

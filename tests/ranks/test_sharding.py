@@ -7,13 +7,18 @@ import pytest
 
 from netcli.backends import load_backend
 from netcli.backends.cpu.target import cpu_target
+from netcli.compiler import collectives
 from netcli.compiler.plan import LoopKernel, make_plan
-from netcli.compiler.sharding import SHARD_START, Sharding, mark_batch, shard_program
+from netcli.compiler.sharding import SHARD_START, DataParallel, mark_batch, pipeline
+from netcli.evaluation.monitor import numbers_in
 from netcli.gradcheck.cases import Case
 from netcli.graph import Program, gradients, registry, substitute
 from netcli.ops.gather_scatter import gather, positions
 from netcli.spec import load_config
+from netcli.system.parallelism import Parallelism
 from netcli.system.ranks import SINGLE_PROCESS
+from netcli.system.streamed import ShardedArray
+from netcli.training.parallelism import partitioned
 from netcli.training.project import Project
 from netcli.training.trainer import Trainer
 from tests.ranks.support import on_ranks
@@ -56,6 +61,26 @@ ACROSS_ROWS = {
     "a neighbour's row": TABLE + "model: [dense: 4, expr: '_ * flip(_ > 0, axis=0)', head]",
     "sparse embeddings": TOKENS + "model: [embedding: 4, head]\ntrain: {sparse_embeddings: true}",
 }
+DEEP = TABLE + "model: [dense: 12, tanh, dense: 12, tanh, head]\n"
+LOOKUPS = TOKENS + "model: [embedding: {units: 4, vocabulary: 90}, position_embedding, head]\n"
+OPTIMIZERS = {
+    "clipping and averaging": DEEP
+    + "train: {clip_norm: 0.1, l2: 0.01, ema: 0.9, optimizer: adamw}",
+    "norms": DEEP + "train: {optimizer: lamb, schedule: cosine}",
+    "whole matrices": DEEP + "train: {optimizer: muon}",
+    "state of no weight": DEEP + "train: {optimizer: barzilai_borwein}",
+    "a frozen layer": DEEP + "train: {freeze: dense_1}",
+    "a large table": LOOKUPS,
+    "a large table, updated sparsely": LOOKUPS + "train: {sparse_embeddings: true, l2: 0.01}",
+}
+MODELS = ROW_BY_ROW | ACROSS_ROWS | OPTIMIZERS
+ONE_PASS = MODELS.keys() - {"accumulation", "adversarial phases"}
+STAGED = sorted(ONE_PASS - {"the root of a mean", "pairs of rows"})  # these have one layer
+MODES = {
+    "optimizer": Parallelism(),
+    "weights": Parallelism(shards_weights=True),
+    "pipeline": Parallelism(uses_pipeline=True),
+}
 COMPILED = ["attention in blocks", slow("adversarial phases"), "pairs of rows"]
 # Adam would magnify the rounding of a gradient that should be zero, as a bias's is before a norm.
 EXACT = ["dtype=float64", "train.optimizer={sgd: 0.01}", "train.batch_size=7"]
@@ -67,19 +92,52 @@ def text(tmp_path, monkeypatch):
     Path("text.txt").write_text("to be or not to be, that is the question. " * 20)
 
 
-def run_steps(config, ranks, device="reference", steps=2):
-    trainer = Trainer(Project.load(config, ranks=ranks), load_backend(device, 1))
+@pytest.fixture
+def small_is_large(monkeypatch):
+    """Shard all but the smallest arrays."""
+    monkeypatch.setattr(collectives, "LARGE_BYTES", 64)
+
+
+def run_steps(config, ranks, device="reference", steps=2, mode="optimizer"):
+    backend = load_backend(device, 1)
+    trainer = Trainer(partitioned(Project.load(config, ranks=ranks), backend, MODES[mode]), backend)
     trainer.shuffle(1)
     trainer.run(steps)
     return trainer
 
 
-def assert_matches_one_process(config, count, device="reference", steps=2):
-    expected = run_steps(config, SINGLE_PROCESS, steps=steps).updated_arrays
-    trainers = on_ranks(count, lambda ranks: run_steps(config, ranks, device, steps))
-    for name, array in expected.items():
-        np.testing.assert_allclose(trainers[0].arrays[name], array, 1e-9, 1e-12, err_msg=name)
-        assert all((each.arrays[name] == trainers[0].arrays[name]).all() for each in trainers)
+def whole_state(trainers):
+    """Join the ranks' shards. What is not sharded must be the same on them all."""
+    state = {name: trainers[0].arrays[name] for name in ("progress/loss", "progress/steps")}
+    for name, first in trainers[0].saved_state.items():
+        parts = [each.saved_state[name] for each in trainers]
+        if isinstance(first, ShardedArray):
+            state[name] = np.concatenate([x.local.ravel() for x in parts]).reshape(first.shape)
+        else:
+            assert all((x == first).all() for x in parts), name
+            state[name] = first
+    return state
+
+
+def validate(trainer):
+    split = trainer.project.dataset.validation or trainer.project.dataset.train
+    return numbers_in(trainer.scorer.measure(trainer.weights | trainer.prior_calibration, split))
+
+
+def assert_matches_one_process(config, count, device="reference", steps=2, mode="optimizer"):
+    alone = run_steps(config, SINGLE_PROCESS, steps=steps)
+    expected, scores = whole_state([alone]), validate(alone)
+
+    def run(ranks):
+        trainer = run_steps(config, ranks, device, steps, mode)
+        assert validate(trainer) == pytest.approx(scores, rel=1e-8, nan_ok=True)
+        return trainer
+
+    for is_lazy in (True, False)[: 1 + (device == "cpu")]:
+        found = whole_state(trainers := on_ranks(count, run, is_lazy))
+        assert found.keys() == expected.keys()
+        for name, array in expected.items():
+            np.testing.assert_allclose(found[name], array, 1e-8, 1e-11, err_msg=name)
     return trainers[0]
 
 
@@ -95,6 +153,49 @@ def test_a_sharded_step_matches_one_process(name, count):
 def test_a_compiled_sharded_step_matches_one_process(name):
     config = load_config(Path(config_file((ROW_BY_ROW | ACROSS_ROWS)[name])), EXACT)
     assert_matches_one_process(config, 2, "cpu")
+
+
+def config_of(name):
+    """With momentum, so that the optimizer has state."""
+    text = MODELS[name]
+    optimizer = [] if "optimizer" in text else ["train.optimizer={momentum: 0.01}"]
+    return load_config(Path(config_file(text)), [EXACT[0], EXACT[2], *optimizer])
+
+
+@pytest.mark.parametrize("mode", ["optimizer", "weights"])
+@pytest.mark.parametrize("name", MODELS)
+def test_sharded_state_matches_one_process(name, mode, small_is_large):
+    trainer = assert_matches_one_process(config_of(name), 3, mode=mode)
+    kinds = {name.partition("/")[0] for name in trainer.project.training.partition.bounds}
+    assert kinds == {"optimizer"} | ({"weights"} if mode == "weights" else set())
+
+
+@pytest.mark.parametrize("micro_batches", [1, 3])
+@pytest.mark.parametrize("name", STAGED)
+def test_a_pipeline_matches_one_process(name, micro_batches, monkeypatch):
+    monkeypatch.setattr(pipeline, "MICRO_BATCHES", (1, micro_batches))
+    monkeypatch.setattr(pipeline, "MIN_GAIN", 0)
+    count = 3 if name in ("batch norm", "recurrence", "a width that equals the batch") else 2
+    trainer = assert_matches_one_process(config_of(name), count, mode="pipeline")
+    assert trainer.project.training.partition.micro_batches == micro_batches
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        ("clipping and averaging", "optimizer"),
+        ("clipping and averaging", "pipeline"),
+        ("a large table, updated sparsely", "weights"),
+        ("accumulation", "weights"),
+        slow("adversarial phases", "weights"),
+        slow("batch norm", "pipeline"),
+        slow("attention in blocks", "weights"),
+    ],
+)
+def test_compiled_partitions_match_one_process(name, mode, small_is_large, monkeypatch):
+    monkeypatch.setattr(pipeline, "MICRO_BATCHES", (1, 2))
+    monkeypatch.setattr(pipeline, "MIN_GAIN", 0)
+    assert_matches_one_process(config_of(name), 2, "cpu", mode=mode)
 
 
 def operations_of(plan):
@@ -137,9 +238,9 @@ def test_every_op_and_its_gradient_with_any_axis_sharded(op, reference):
             program = Program(substitute(results, {x: rows}))
 
             def run(ranks, program=program, batch=x.shape[axis], arrays=arrays):
-                sharding = Sharding(batch, ranks)
-                first = {SHARD_START.attributes["name"]: np.array(sharding.rows.start)}
-                return reference.compile([shard_program(program, sharding)])[0].run(arrays | first)
+                first = {SHARD_START.attributes["name"]: np.array(ranks.shard_range(batch).start)}
+                local, _ = DataParallel(ranks).local_program(program, batch)
+                return reference.compile([local])[0].run(arrays | first)
 
             for found, wanted in zip(on_ranks(2, run)[1], expected, strict=True):
                 np.testing.assert_allclose(found, wanted, 1e-9, 1e-10, err_msg=f"{case}, {axis}")

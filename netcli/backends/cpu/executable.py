@@ -1,6 +1,5 @@
 """A plan bound to compiled kernels and to memory."""
 
-import functools
 import math
 import time
 import weakref
@@ -19,11 +18,11 @@ from netcli.backends.cpu.intrinsics.threads import (
     WORKSPACE_AT,
 )
 from netcli.backends.cpu.launcher import SHARD_RUNNER, Job
+from netcli.backends.cpu.pauses import bind_pauses
 from netcli.backends.cpu.table import ADDRESS_AT, CLOCK_AT, Output, Table
 from netcli.backends.cpu.tuner import ThreadTuner
-from netcli.compiler.all_reduce import AllReduce
 from netcli.compiler.arena import ALIGNMENT, aligned
-from netcli.graph import Array, DType, Origin
+from netcli.graph import Array, Origin
 from netcli.ops.gather_scatter import IndexFault
 
 MIN_POOLED_WORK = 50_000  # vector instructions; a shorter call is over before threads are awake
@@ -57,15 +56,11 @@ class CompiledProgram:
         self._bound: dict[str, Callable[[], Array | None]] = dict.fromkeys(
             table.variables, _nothing
         )
-        self._all_reduces = [
-            self._bind_all_reduce(all_reduce, dtype, offset)
-            for _, all_reduce, offset in table.all_reduces
-            for dtype in all_reduce.spans
-        ]
-        pauses = [at for at, all_reduce, _ in table.all_reduces for _ in all_reduce.spans]
-        spans = pairwise([0, *pauses, len(table.barrier_groups)])
         self._setup = self._job(table.setup)
+        stops = [pause.barrier_groups for pause in table.pauses]
+        spans = pairwise([0, *stops, len(table.barrier_groups)])
         self._jobs = [self._job(table.barrier_groups[start:stop]) for start, stop in spans]
+        self._pauses = bind_pauses(table.pauses, self._words)
 
     def _view(self, output: Output) -> Array:
         size = math.prod(output.shape) * output.dtype.itemsize
@@ -85,13 +80,6 @@ class CompiledProgram:
     def _job(self, barrier_groups: Array) -> Job:
         located = barrier_groups * [8, 1] + [self._words.ctypes.data, 0]
         return Job(located, self._counters, list(self._scratches))
-
-    def _bind_all_reduce(
-        self, all_reduce: AllReduce, dtype: DType, offset: int
-    ) -> Callable[[], None]:
-        span = all_reduce.spans[dtype]
-        buffer = self._arena[offset + span.start : offset + span.stop].view(dtype)
-        return functools.partial(all_reduce.ranks.all_reduce_sum, buffer)
 
     def run(self, arrays: Arrays, steps: int = 1, reuse_setup: bool = False) -> list[Array]:
         self._bind(arrays, self._moving if reuse_setup else self._table.variables)
@@ -147,12 +135,12 @@ class CompiledProgram:
                 self._bound[name] = _nothing if array.base is None else weakref.ref(array)
 
     def _run_steps(self, threads: int, steps: int) -> None:
-        """Without all-reduces, all the steps are one launch."""
-        if not self._all_reduces:
+        """Without exchanges, all the steps are one launch."""
+        if not self._pauses:
             self._jobs[0].run(threads, steps)
             return
         for _ in range(steps):
-            for job, all_reduce_sum in zip(self._jobs, self._all_reduces, strict=False):
+            for job, pause in zip(self._jobs, self._pauses, strict=False):
                 job.run(threads)
-                all_reduce_sum()
+                pause()
             self._jobs[-1].run(threads)

@@ -61,6 +61,8 @@ class Job:
         self._serial = _Serial(cache.load(RUNNER).address)
 
     def run(self, threads: int, steps: int = 1) -> None:
+        if not len(self._barrier_groups):
+            return
         self._words[0] = steps
         self._counters.fill(0)
         if min(threads, self.threads) == 1 or not has_thread_pool():

@@ -20,9 +20,9 @@ import numpy as np
 from netcli.backends.cpu.intrinsics.threads import ARGUMENTS_AT, BLOCKS_AT
 from netcli.compiler import Plan
 from netcli.compiler.addresses import Locate, locator, loop_locator
-from netcli.compiler.all_reduce import AllReduce
 from netcli.compiler.barrier_groups import BarrierGroup
 from netcli.compiler.block_loops import BlockLoop
+from netcli.compiler.exchanges import Exchange, Wait
 from netcli.compiler.fusion_groups import FusionGroup, assign_shards
 from netcli.compiler.kernels import Kernel
 from netcli.compiler.plan import LoopKernel
@@ -45,6 +45,14 @@ class Output(NamedTuple):
     offset: int  # in the arena
     shape: Shape
     dtype: DType
+
+
+class Pause(NamedTuple):
+    """The runner returns to Python for this, after so many `barrier_groups`."""
+
+    barrier_groups: int
+    kernel: Exchange | Wait
+    addresses: slice  # the words that hold those of an exchange's operands
 
 
 class Calls(NamedTuple):
@@ -72,8 +80,7 @@ class Table:
     constants: Sequence[tuple[Array | float, Buffer]]
     arena_slots: list[int]
     outputs: Sequence[Output]
-    # Each with the number of barrier groups before it, and its offset in the arena.
-    all_reduces: Sequence[tuple[int, AllReduce, int]]
+    pauses: Sequence[Pause]
     arena_bytes: int
     scratch_bytes: int  # of each thread
     workspace_bytes: int  # likewise
@@ -109,7 +116,7 @@ class TableWriter:
         self._plan, self._threads = plan, threads
         self.words: list[int] = []
         self.barrier_groups: list[tuple[int, int]] = []
-        self.all_reduces: list[tuple[int, AllReduce, int]] = []
+        self.pauses: list[Pause] = []
         self.slots: dict[Node | None, list[int]] = defaultdict(list)  # None is the arena
         self.records: dict[Kernel, list[int]] = defaultdict(list)
         self.traffic: dict[Kernel, int] = defaultdict(int)
@@ -132,7 +139,7 @@ class TableWriter:
             [(x.attributes["value"], each) for x, each in leaves.items() if x.op is not variable],
             self.slots[None],
             [Output(locate(x).offset, x.shape, x.dtype) for x in plan.outputs],
-            self.all_reduces,
+            self.pauses,
             plan.arena.size,
             plan.scratch_bytes,
             plan.workspace_bytes,
@@ -162,10 +169,15 @@ class TableWriter:
             for kernel in (group.kernels[0] for group in barrier_group):
                 if isinstance(kernel, LoopKernel):
                     self._add_loop(kernel, locate)
-                elif isinstance(kernel, AllReduce):
-                    self.all_reduces.append(
-                        (len(self.barrier_groups), kernel, locate(kernel.buffer).offset)
-                    )
+                elif isinstance(kernel, Exchange | Wait):
+                    self._add_pause(kernel, locate)
+
+    def _add_pause(self, kernel: Exchange | Wait, locate: Locate) -> None:
+        start = len(self.words)
+        for leaf, offset in map(locate, kernel.operands if isinstance(kernel, Exchange) else ()):
+            self.slots[leaf].append(len(self.words))
+            self.words.append(offset)
+        self.pauses.append(Pause(len(self.barrier_groups), kernel, slice(start, len(self.words))))
 
     def _add_loop(self, loop: LoopKernel, outside: Locate) -> None:
         self._add_barrier_groups(

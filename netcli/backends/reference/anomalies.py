@@ -14,8 +14,9 @@ import numpy as np
 from netcli.backends import Arrays
 from netcli.backends.reference.backend import Interpreter
 from netcli.graph import Array, Node, Origin, Program, constant, uniform
-from netcli.graph.forms import Elementwise
+from netcli.graph.forms import Collective, Elementwise
 from netcli.graph.traversal import sources_of
+from netcli.ops.gather_scatter import IndexFault
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,17 @@ class Anomaly:
     value: float
     call: str  # such as `log(-0.5)`; empty unless the op is elementwise
     has_overflowed: bool  # if not, its input was outside its domain
+    is_received: bool  # from another rank, which knows the cause
     serial: int = field(default_factory=itertools.count().__next__)
 
 
-def find_anomaly(program: Program, arrays: Arrays) -> Anomaly | None:
-    """Run one step, updating `arrays`, and return the first anomaly that reaches a result."""
-    (tracer := _Tracer(program)).run(arrays)
-    return tracer.first
+def find_anomaly(program: Program, arrays: Arrays) -> Anomaly | IndexFault | None:
+    """Run one step, updating `arrays`, and return the first anomaly that reaches a result.
+
+    An index that is out of range comes first. The step goes on after it, as other ranks may.
+    """
+    (tracer := _Tracer(program, faults := list[IndexFault]())).run(arrays)
+    return faults[0] if faults else tracer.first
 
 
 def _earliest(anomalies: Iterable[Anomaly | None]) -> Anomaly | None:
@@ -41,8 +46,9 @@ def _earliest(anomalies: Iterable[Anomaly | None]) -> Anomaly | None:
 
 
 class _Tracer(Interpreter):
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, faults: list[IndexFault]) -> None:
         super().__init__(program)
+        self._faults = faults
         self.first: Anomaly | None = None  # across runs, since a loop's body runs many times
         self._anomalies: dict[Node, Anomaly | None] = {}
 
@@ -55,11 +61,17 @@ class _Tracer(Interpreter):
     def _evaluate(self, node: Node, inputs: Sequence[Array], arrays: Arrays) -> Any:
         anomaly = _earliest(map(self._anomalies.get, sources_of(node)))
         if node.is_tuple:
-            body = _Tracer(Program(node.attributes["body"].results))
+            body = _Tracer(Program(node.attributes["body"].results), self._faults)
             parts = body.repeat(node.attributes["body"], inputs)
             self._anomalies[node] = anomaly or body.first
             return parts
-        value = super()._evaluate(node, inputs, arrays)
+        if isinstance(node.op.form, Collective):  # it may reach another rank's results
+            self.first = _earliest([self.first, anomaly])
+        try:
+            value = super()._evaluate(node, inputs, arrays)
+        except IndexFault as fault:
+            self._faults.append(fault)
+            value = np.zeros(node.shape, node.dtype)
         if not node.is_float or node.op in (uniform, constant):
             return value
         if not np.isfinite(value).all():
@@ -84,4 +96,6 @@ def _describe_anomaly(node: Node, inputs: Sequence[Array], value: Array) -> Anom
         with np.errstate(all="call", call=lambda event, _: events.append(event)):
             np.asarray(node.op.reference(*operands, **node.attributes)).astype(node.dtype)
         has_overflowed = "overflow" in events
-    return Anomaly(node.op.name, node.origin, float(value.flat[at]), call, has_overflowed)
+    is_received = isinstance(node.op.form, Collective)
+    found = float(value.flat[at])
+    return Anomaly(node.op.name, node.origin, found, call, has_overflowed, is_received)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from netcli.backends import Arrays, Cost, OnHost, array_of
+from netcli.compiler.collectives import communicating
 from netcli.graph import Array, Node, Program, constant, topological, uniform, variable
 from netcli.graph.loops import Body
 from netcli.graph.traversal import sources_of
@@ -18,7 +19,8 @@ class Interpreter:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._order = topological(program.results, sources_of)
+        exchanges = communicating(topological(program.results, sources_of))
+        self._order = topological([*exchanges, *program.results], sources_of)
         self._last_user = {x: node for node in self._order for x in sources_of(node)}
         for result in program.results:
             self._last_user.pop(result, None)

@@ -1,10 +1,15 @@
 """Ranks that a launcher such as `mpiexec` or `srun` started, joined through mpi4py."""
 
 import math
+import pickle
 import signal
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from queue import SimpleQueue
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,17 +18,13 @@ from netcli.errors import input_error
 from netcli.system.extras import from_extra
 from netcli.system.interrupts import STOP_SIGNALS, uninterrupted
 from netcli.system.machine import allowed_cores, usable_cores
-from netcli.system.mpi.watchdog import Watchdog
-from netcli.system.ranks import Ranks, Value
+from netcli.system.mpi.watchdog import Hang, Watchdog
+from netcli.system.ranks import Ranks, RootRankError, Value
 
 POLL_SECONDS = 1e-5
 GRACE_SECONDS = 3.0  # for the other ranks to fail too, as they do at a mistake in the config
 OUTPUT_SECONDS = 0.5  # for the launcher to pass on a last message, which an abort would drop
 MAX_MESSAGE_ELEMENTS = 2**30  # before MPI 4, a count is a 32-bit integer
-
-
-class RootRankError(Exception):
-    """Raised on the other ranks when rank 0 fails. Rank 0 reports the cause."""
 
 
 def _wait(request: Any, timeout: float = math.inf) -> bool:
@@ -46,6 +47,13 @@ def _default_signal_handlers() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def _messages(array: np.ndarray) -> Iterator[np.ndarray]:
+    flat = array.reshape(-1, copy=False)
+    return (
+        flat[at : at + MAX_MESSAGE_ELEMENTS] for at in range(0, flat.size, MAX_MESSAGE_ELEMENTS)
+    )
+
+
 class MpiRanks(Ranks):
     def __init__(self, min_count: int) -> None:
         """`min_count` is how many ranks the launcher is known to have started."""
@@ -55,7 +63,7 @@ class MpiRanks(Ranks):
     def _join(self, min_count: int) -> None:
         with from_extra("mpi", "training on several ranks"):
             import mpi4py
-        mpi4py.rc.thread_level = "multiple"  # for the watchdog
+        mpi4py.rc.thread_level = "multiple"  # for the watchdog, and to communicate during a step
         try:
             from mpi4py import MPI
             from mpi4py.util.pkl5 import Intracomm  # which lifts the limit of 2 GB on an object
@@ -72,20 +80,62 @@ class MpiRanks(Ranks):
         self._pending_signals: list[int] = []
         self._is_ending = False  # set once all ranks agree to stop, so waiting for rank 0 is safe
 
-        host = self._world.Split_type(MPI.COMM_TYPE_SHARED)
-        neighbours = host.allgather(allowed_cores())
+        self._has_threads = MPI.Query_thread() >= MPI.THREAD_MULTIPLE
+        self._queue: SimpleQueue[tuple[Callable[[], None], Future[None]]] = SimpleQueue()
+        self._started: deque[tuple[Future[None], int]] = deque()  # each with its bytes
+        self._background = threading.Thread(target=self._communicate, daemon=True)
+        self._background.start()
+
+        self.shares_memory = self._world.Split_type(MPI.COMM_TYPE_SHARED).size == self.count
+        host = MPI.Get_processor_name()
+        everyone = self._world.allgather((host, allowed_cores()))
+        self.hosts: list[str] = [name for name, _ in everyone]
+        neighbours = [cores for name, cores in everyone if name == host]
         self.local_count = len(neighbours)
         shared = usable_cores(among=set[int]().union(*neighbours))
         self.cores = max(1, min(usable_cores(), shared // len(neighbours)))
-        self._is_oversubscribed = any(self._world.allgather(len(neighbours) > shared))
+        self._is_oversubscribed = len(neighbours) > shared
 
     def watch_for_hangs(
-        self, on_hang: Callable[[list[int]], object]
+        self, timeout: float, on_hang: Callable[[Hang], object]
     ) -> AbstractContextManager[None]:
-        """In the block, a thread calls `on_hang` with any ranks that hang after a stop signal."""
-        if self._mpi.Query_thread() < self._mpi.THREAD_MULTIPLE:
+        """In the block, a thread calls `on_hang` if a rank is silent for `timeout` seconds."""
+        if not self._has_threads:
             return nullcontext()
-        return self._watchdog.running(on_hang)
+        return self._watchdog.running(timeout - OUTPUT_SECONDS, on_hang)
+
+    def start(self, communicate: Callable[[], None], nbytes: int) -> None:
+        """MPI moves data only while it is being called, so a thread keeps calling it."""
+        if self._has_threads:
+            self._started.append((future := Future[None](), nbytes))
+            self._queue.put((communicate, future))
+        else:
+            communicate()
+
+    def _communicate(self) -> None:
+        while True:
+            communicate, future = self._queue.get()
+            try:
+                future.set_result(communicate())
+            except Exception as error:
+                future.set_exception(error)
+
+    def wait(self, pending: int = 0) -> None:
+        while len(self._started) > pending:
+            future, nbytes = self._started.popleft()
+            self._watchdog.collective(future.result, nbytes=nbytes)
+
+    def _complete(self, begin: Callable[..., Any], *arguments: Any, nbytes: int) -> None:
+        """Make a non-blocking MPI call, and wait for it.
+
+        MPI's own wait spins, so this polls instead where that would take a core from other work.
+        """
+        if threading.current_thread() is self._background:
+            _wait(begin(*arguments))
+            return
+        self.wait()
+        finish = _wait if self._is_oversubscribed else self._mpi.Request.Wait
+        self._watchdog.collective(finish, begin(*arguments), nbytes=nbytes)
 
     def all_reduce_sum(self, array: np.ndarray) -> None:
         self._all_reduce(array, self._mpi.SUM)
@@ -95,16 +145,40 @@ class MpiRanks(Ranks):
         return float(cell[0])
 
     def _all_reduce(self, array: np.ndarray, operation: Any) -> None:
-        """Reduce in place. MPI busy-waits, so poll instead if there are more ranks than cores."""
-        flat = array.reshape(-1, copy=False)
-        for start in range(0, flat.size, MAX_MESSAGE_ELEMENTS):
-            part = flat[start : start + MAX_MESSAGE_ELEMENTS]
-            arguments = self._mpi.IN_PLACE, part, operation
-            if self._is_oversubscribed:
-                request = self._world.Iallreduce(*arguments)
-                self._watchdog.collective(_wait, request, nbytes=part.nbytes)
-            else:
-                self._watchdog.collective(self._world.Allreduce, *arguments, nbytes=part.nbytes)
+        in_place = self._mpi.IN_PLACE
+        for part in _messages(array):
+            self._complete(self._world.Iallreduce, in_place, part, operation, nbytes=part.nbytes)
+
+    def reduce_scatter(self, whole: np.ndarray, own: np.ndarray, bounds: Sequence[int]) -> None:
+        counts = np.diff(bounds).tolist()
+        self._complete(self._world.Ireduce_scatter, whole, own, counts, nbytes=whole.nbytes)
+
+    def all_gather_into(self, own: np.ndarray, whole: np.ndarray, bounds: Sequence[int]) -> None:
+        parts = whole, np.diff(bounds).tolist()
+        self._complete(self._world.Iallgatherv, own, parts, nbytes=whole.nbytes)
+
+    def all_to_all(self, values: Sequence[Value]) -> list[Value]:
+        messages = [
+            b"" if index == self.index else pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+            for index, value in enumerate(values)
+        ]
+        sent, sizes = np.array([*map(len, messages)]), np.empty(self.count, np.int64)
+        self._complete(self._world.Ialltoall, sent, sizes, nbytes=0)
+        received = np.empty(sizes.sum(), np.uint8)
+        buffers = (b"".join(messages), sent.tolist()), (received, sizes.tolist())
+        self._complete(self._world.Ialltoallv, *buffers, nbytes=int(sent.sum() + sizes.sum()))
+        return [
+            values[index] if index == self.index else pickle.loads(message.data)
+            for index, message in enumerate(np.split(received, sizes.cumsum()[:-1]))
+        ]
+
+    def send(self, array: np.ndarray, rank: int) -> None:
+        for part in _messages(array):
+            self._complete(self._world.Isend, part, rank, nbytes=part.nbytes)
+
+    def receive(self, array: np.ndarray, rank: int) -> None:
+        for part in _messages(array):
+            self._complete(self._world.Irecv, part, rank, nbytes=part.nbytes)
 
     def all_gather(self, value: Value) -> list[Value]:
         self.all_reduce_max(0)  # a barrier, so that a long wait polls if it must
@@ -118,9 +192,12 @@ class MpiRanks(Ranks):
             self.all_reduce_max(0)
             shared: list[Value] = self._watchdog.collective(self._world.bcast, answers)
         if not shared:
-            self._is_ending = True
-            raise RootRankError
+            raise self.root_failure()
         return shared[0]
+
+    def root_failure(self) -> RootRankError:
+        self._is_ending = True
+        return RootRankError()
 
     @contextmanager
     def defer_interrupts(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""A watchdog that ends a job in which a rank hangs after a stop signal."""
+"""A watchdog that ends a job in which a rank goes silent."""
 
 import signal
 import socket
@@ -7,33 +7,45 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
+
+import psutil
 
 from netcli.system.interrupts import STOP_SIGNALS
 from netcli.system.ranks import Value
 
-# These limits apply only after a stop signal.
 HEARTBEAT_SECONDS = 1.0
+MIN_HEARTBEATS = 20  # within the timeout
+REPORT_DELAY = 3  # in heartbeats, so that one rank reports and the others are only its backup
+# After a stop signal, these limits apply too.
 MAX_IDLE_SECONDS = 10.0  # with no rank working
 MAX_SAVE_SECONDS = 60.0  # for which rank 0 may wait for the disk and count as working
 MAX_WAIT_SECONDS = 300.0  # in one collective, since a rank in an endless loop seems to work
 MIN_CPU_FRACTION = 0.01  # of a core; a rank that uses less is not working
 MIN_BANDWIDTH = 1e7  # bytes a second, at which a large collective still counts as work
 
+_IS_STOPPING = b"\0", b"\1"  # they outlive the sends, which nothing waits for
+
 
 class _State(IntEnum):
-    """What a rank is doing. A heartbeat is an empty message with this as its tag."""
+    """What a rank is doing. It is the tag of a heartbeat, which says if the job is stopping."""
 
     WORKING = 0
     WAITING = 1  # in a collective
     BLOCKED = 2  # anywhere else, and using no CPU
 
 
-class Watchdog:
-    """A thread that aborts the job if a rank hangs after a stop signal.
+class Hang(NamedTuple):
+    ranks: list[int]  # that do not respond; none if all wait for each other
+    is_after_signal: bool
 
-    The main thread cannot: it may be blocked in a collective, where no signal handler runs. Once
-    any rank has had a signal, all exchange heartbeats, which tell a slow rank from a hung one.
+
+class Watchdog:
+    """A thread that aborts the job if a rank hangs.
+
+    The main thread cannot: it may be blocked in a collective, where no signal handler runs. All
+    ranks exchange heartbeats, which tell a slow rank from a hung one. Time is counted in
+    heartbeats, so that a job that is suspended as a whole is not hung.
     """
 
     def __init__(self, mpi: Any) -> None:
@@ -43,6 +55,7 @@ class Watchdog:
         self._closed = threading.Event()
         self._progress = 0  # how often the main thread has entered or left a collective
         self._pending_bytes: int | None = None  # the size of the collective in progress
+        self._is_stopping = False  # whether any rank has had a stop signal
 
     def collective(self, call: Callable[..., Value], *arguments: Any, nbytes: int = 0) -> Value:
         """Make a call that waits for the other ranks."""
@@ -53,14 +66,15 @@ class Watchdog:
             self._progress, self._pending_bytes = self._progress + 1, None
 
     @contextmanager
-    def running(self, on_hang: Callable[[list[int]], object]) -> Iterator[None]:
-        """Run the thread during the block. It calls `on_hang` with the ranks that hang."""
+    def running(self, timeout: float, on_hang: Callable[[Hang], object]) -> Iterator[None]:
+        """Run the thread during the block. It calls `on_hang` within `timeout` seconds of one."""
         reader, writer = socket.socketpair()
         with reader, writer:
             reader.setblocking(False)
             writer.setblocking(False)
             previous = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
-            thread = threading.Thread(target=self._watch, args=[reader, on_hang], daemon=True)
+            arguments = reader, timeout, on_hang
+            thread = threading.Thread(target=self._watch, args=arguments, daemon=True)
             thread.start()
             try:
                 yield
@@ -70,58 +84,78 @@ class Watchdog:
                 thread.join()
                 self._receive()  # some libraries warn of unread messages
 
-    def _watch(self, signals: socket.socket, on_hang: Callable[[list[int]], object]) -> None:
-        if not self._wait_for_stop(signals):
-            return
-        # Time is counted in heartbeats, so that a job that is suspended as a whole is not hung.
-        idle = unchanged = 0.0
-        delay = 2 * HEARTBEAT_SECONDS if self._index else 0  # so that rank 0 reports first
-        last_waited: dict[int, float] = {}
-        progress, cpu_seconds = self._progress, self._cpu_seconds()
-        while not self._closed.wait(HEARTBEAT_SECONDS):
-            unchanged = unchanged + HEARTBEAT_SECONDS if self._progress == progress else 0
+    def _watch(
+        self, signals: socket.socket, timeout: float, on_hang: Callable[[Hang], object]
+    ) -> None:
+        beat = min(HEARTBEAT_SECONDS, timeout / MIN_HEARTBEATS)
+        everyone = sorted([self._index, *self._peers])
+        # The seconds since each rank was neither silent nor blocked, and since it last waited.
+        silent, since_waiting = dict.fromkeys(everyone, 0.0), dict.fromkeys(everyone, timeout)
+        idle = idle_when_stopping = unchanged = 0.0
+        progress, cpu_seconds, now = self._progress, self._cpu_seconds(), time.monotonic()
+        while not self._closed.wait(beat):
+            before, now = now, time.monotonic()
+            elapsed = min(now - before, 2 * beat)
+            unchanged = unchanged + elapsed if self._progress == progress else 0
             progress, cpu_before, cpu_seconds = self._progress, cpu_seconds, self._cpu_seconds()
-            state = self._state(unchanged, cpu_seconds - cpu_before)
-            for peer in self._peers:
-                self._world.Isend(b"", peer, state).Free()
-            states, now = self._receive() | {self._index: state}, time.monotonic()
-            last_waited |= {rank: now for rank in states if states[rank] is _State.WAITING}
-            idle = 0 if _State.WORKING in states.values() else idle + HEARTBEAT_SECONDS
-            has_waited_too_long = state is _State.WAITING and unchanged >= MAX_WAIT_SECONDS + delay
-            if idle >= MAX_IDLE_SECONDS + delay or has_waited_too_long:
-                recently = now - MAX_IDLE_SECONDS / 2
-                waiting = {rank for rank, when in last_waited.items() if when >= recently}
-                on_hang(sorted({self._index, *self._peers} - waiting))
+            with suppress(BlockingIOError):
+                self._is_stopping |= any(number in STOP_SIGNALS for number in signals.recv(4096))
+            states = self._exchange(self._state(unchanged, (cpu_seconds - cpu_before) / beat))
+            for rank in everyone:
+                state = states.get(rank, _State.BLOCKED)
+                silent[rank] = silent[rank] + elapsed if state is _State.BLOCKED else 0
+                since_waiting[rank] = (
+                    0 if state is _State.WAITING else since_waiting[rank] + elapsed
+                )
+            is_idle = _State.WORKING not in states.values()
+            idle = (idle + elapsed) * is_idle
+            idle_when_stopping = (idle_when_stopping + elapsed) * (is_idle and self._is_stopping)
+
+            # The first rank that is heard reports, unless it may be the one that is cut off.
+            heard = [rank for rank in everyone if silent[rank] < timeout / 2]
+            is_reporter = heard[:1] == [self._index] and 2 * len(heard) >= len(everyone)
+            delay = 0 if is_reporter else REPORT_DELAY * beat
+            limit = timeout - (REPORT_DELAY + 2) * beat + delay
+            has_waited = states[self._index] is _State.WAITING and self._is_stopping
+            if max(idle, *silent.values()) >= limit:
+                on_hang(Hang([rank for rank in everyone if rank not in heard], False))
+                return
+            delay = 2 * beat * bool(self._index)
+            if idle_when_stopping >= MAX_IDLE_SECONDS + delay or (
+                has_waited and unchanged >= MAX_WAIT_SECONDS + delay
+            ):
+                on_hang(
+                    Hang([x for x in everyone if since_waiting[x] > MAX_IDLE_SECONDS / 2], True)
+                )
                 return
 
-    def _wait_for_stop(self, signals: socket.socket) -> bool:
-        """Return whether a stop signal came to any rank before the watchdog was closed."""
-        while not self._closed.wait(HEARTBEAT_SECONDS):
-            with suppress(BlockingIOError):
-                if any(number in STOP_SIGNALS for number in signals.recv(4096)):
-                    return True
-            if self._world.Iprobe():
-                return True
-        return False
-
-    def _state(self, unchanged: float, cpu_seconds: float) -> _State:
+    def _state(self, unchanged: float, cores: float) -> _State:
         """`unchanged` is the seconds since the main thread entered or left a collective."""
         if (nbytes := self._pending_bytes) is not None:
             return _State.WORKING if unchanged <= nbytes / MIN_BANDWIDTH else _State.WAITING
-        is_computing = cpu_seconds >= MIN_CPU_FRACTION * HEARTBEAT_SECONDS
-        may_be_saving = self._index == 0 and unchanged < MAX_SAVE_SECONDS
-        return _State.WORKING if is_computing or may_be_saving else _State.BLOCKED
+        may_be_saving = self._is_stopping and self._index == 0 and unchanged < MAX_SAVE_SECONDS
+        return _State.WORKING if cores >= MIN_CPU_FRACTION or may_be_saving else _State.BLOCKED
 
     @staticmethod
     def _cpu_seconds() -> float:
-        """Return the CPU time of every thread but the calling one."""
-        return time.process_time() - time.thread_time()
+        """Return the CPU time of every other thread, and of the children, which may compile."""
+        seconds = time.process_time() - time.thread_time()
+        with suppress(psutil.Error):
+            children = psutil.Process().children()
+            seconds += sum(sum(child.cpu_times()[:2]) for child in children)
+        return seconds
+
+    def _exchange(self, state: _State) -> dict[int, _State]:
+        """Send a heartbeat, and return the state of each rank that has sent one since the last."""
+        for peer in self._peers:
+            self._world.Isend(_IS_STOPPING[self._is_stopping], peer, state).Free()
+        return self._receive() | {self._index: state}
 
     def _receive(self) -> dict[int, _State]:
-        """Return the latest state of each rank that has sent one since the last call."""
-        states, status = {}, self._mpi.Status()
+        states, status, is_stopping = {}, self._mpi.Status(), bytearray(1)
         # A probe may only make progress on a message, which the next probe then finds.
         while self._world.Iprobe(status=status) or self._world.Iprobe(status=status):
-            self._world.Recv(bytearray(), status.source, status.tag)
+            self._world.Recv(is_stopping, status.source, status.tag)
             states[status.source] = _State(status.tag)
+            self._is_stopping |= bool(is_stopping[0])
         return states

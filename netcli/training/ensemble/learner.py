@@ -11,6 +11,7 @@ from netcli.data import Split
 from netcli.graph import Array
 from netcli.model.ensemble import Network, weights_path
 from netcli.ops.gather_scatter import IndexFault
+from netcli.system.streamed import ShardedArray
 from netcli.training.loop import steps_per_call
 from netcli.training.project import Project
 from netcli.training.trainer import Trainer
@@ -38,10 +39,6 @@ class Learner:
     def steps_left(self) -> int:
         return max(0, self.goal - self.trainer.steps_done)
 
-    @property
-    def weights(self) -> dict[str, Array]:
-        return {name: x for name, x in self.trainer.state.items() if name.startswith("weights/")}
-
     def advance(self) -> None:
         """Train towards the goal for about as long as a user can wait for Ctrl-C."""
         steps = min(self.steps_per_call, self.steps_left)
@@ -52,28 +49,26 @@ class Learner:
 
     def keep(self) -> None:
         """Keep the present weights for the ensemble."""
-        self.kept = {name: array.copy() for name, array in self.weights.items()}
+        self.kept = {name: array.copy() for name, array in self.trainer.weights.items()}
 
-    def to_arrays(self, with_state: bool) -> dict[str, Array]:
+    def to_arrays(self, with_state: bool) -> dict[str, Array | ShardedArray]:
         """Return the kept weights, and if asked all that training needs to go on."""
         arrays = {self._saved_name(name): array for name, array in self.kept.items()}
-        return arrays | self._state if with_state else arrays
+        return {**arrays, **(self._state if with_state else {})}
 
     def restore(self, saved: Checkpoint, with_state: bool) -> None:
         found = saved.arrays_like(self.to_arrays(with_state=False))
         self.kept = {name: found[self._saved_name(name)] for name in self.kept}
         if with_state:
-            state = self._state
-            for name, array in saved.arrays_like(state, must_be_finite=False).items():
-                state[name][...] = array
+            saved.copy_into(self._state, must_be_finite=False)
 
     def is_in(self, saved: Checkpoint) -> bool:
-        return any(name.startswith(weights_path(self.network)) for name in saved.arrays)
+        return any(name.startswith(weights_path(self.network)) for name in saved.names)
 
     def _saved_name(self, name: str) -> str:
         return weights_path(self.network) + name.removeprefix("weights/")
 
     @property
-    def _state(self) -> dict[str, Array]:
-        state = self.trainer.state | {name: self.trainer.arrays[name] for name in PROGRESS}
+    def _state(self) -> dict[str, Array | ShardedArray]:
+        state = self.trainer.saved_state | {name: self.trainer.arrays[name] for name in PROGRESS}
         return {f"optimizer/{self.network.name}/{name}": array for name, array in state.items()}

@@ -27,6 +27,7 @@ from netcli.evaluation.out_of_fold import Outputs, OutputScorer
 from netcli.evaluation.scoring import Score
 from netcli.graph import Array
 from netcli.system.interrupts import uninterrupted
+from netcli.system.streamed import ShardedArray
 from netcli.training.diagnosis import diagnose_failure
 from netcli.training.ensemble.learner import Learner
 from netcli.training.ensemble.members import CHECKS, Member, out_of_fold
@@ -114,7 +115,7 @@ class EnsembleLoop:
     def resume(self, saved: Checkpoint) -> None:
         assert saved.ensemble
         with_state = not saved.ensemble.is_finished
-        if with_state and not any(name.startswith("optimizer/") for name in saved.arrays):
+        if with_state and not any(name.startswith("optimizer/") for name in saved.names):
             if self.project.config.spec.train.init_from:
                 hint = "restore it, or start the run again"
                 raise input_error(f"cannot resume: {self.folder.last} is missing", help=hint)
@@ -145,8 +146,9 @@ class EnsembleLoop:
             with uninterrupted():
                 self.record = final_record(self.project, self.members, self._refitted)
                 self._save()
-        except (KeyboardInterrupt, GeneratorExit):
-            if self.steps_done > first and not self.is_finished:
+        except (KeyboardInterrupt, GeneratorExit) as stop:
+            can_save = all(each.trainer.can_save_after(stop) for each in self.learners)
+            if self.steps_done > first and not self.is_finished and can_save:
                 self._save()
             raise
         finally:
@@ -221,9 +223,8 @@ class EnsembleLoop:
 
     def _checkpoint(self, with_state: bool) -> Checkpoint:
         record = self.record if self.is_finished else record_so_far(self.project, self.members)
-        arrays = (
-            self._calibration | self._summaries if self.is_finished else {**self.prior_calibration}
-        )
+        fitted = self._calibration | self._summaries if self.is_finished else self.prior_calibration
+        arrays: dict[str, Array | ShardedArray] = {**fitted}
         for member in self.members:
             if with_state or record.members[member.name].weight:
                 arrays |= member.to_arrays(with_state)
@@ -257,4 +258,4 @@ class EnsembleLoop:
         return scorer.score(weights, split)
 
     def trained(self) -> TrainedModel:
-        return TrainedModel.of(Checkpoint.read(self.folder.best, self._ranks))
+        return TrainedModel.of(Checkpoint.read(self.folder.best, self._ranks).loaded())

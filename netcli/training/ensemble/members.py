@@ -15,6 +15,7 @@ from netcli.evaluation.monitor import Metrics, numbers_in
 from netcli.evaluation.out_of_fold import Outputs, weighted_mean
 from netcli.graph import Array
 from netcli.model.ensemble import Network
+from netcli.system.streamed import ShardedArray
 from netcli.training.ensemble.learner import Learner
 from netcli.training.ensemble.rows import EnsembleRows
 from netcli.training.project import Project
@@ -68,7 +69,7 @@ class Member:
 
     @property
     def _present_weights(self) -> list[dict[str, Array]]:
-        return [each.weights for each in self.learners]
+        return [each.trainer.weights for each in self.learners]
 
     def end_check(self, check: int, outputs: Outputs, metrics: Metrics) -> None:
         """Keep the present weights if these are their best scores."""
@@ -112,10 +113,12 @@ class Member:
         for learner in self.refits:
             learner.keep()
 
-    def to_arrays(self, with_state: bool) -> dict[str, Array]:
+    def to_arrays(self, with_state: bool) -> dict[str, Array | ShardedArray]:
         """Return its networks' kept weights, and if asked all that training needs to go on."""
         start = self.project.warm_start.arrays if with_state else {}  # for refits yet to begin
-        arrays = {self._start_prefix + name: array for name, array in start.items()}
+        arrays: dict[str, Array | ShardedArray] = {
+            self._start_prefix + name: array for name, array in start.items()
+        }
         for learner in (*self.learners, *self.refits):
             arrays |= learner.to_arrays(with_state)
         return arrays
@@ -129,7 +132,7 @@ class Member:
         if record.check:
             self.outputs = self.predict([each.kept for each in self.learners])
         named = {self._start_prefix + name: x for name, x in self.learners[0].kept.items()}
-        found = saved.arrays_like({name: x for name, x in named.items() if name in saved.arrays})
+        found = saved.arrays_like({name: x for name, x in named.items() if name in saved.names})
         start = {name.removeprefix(self._start_prefix): x for name, x in found.items()}
         self.project = replace(self.project, warm_start=WarmStart(start))
 

@@ -7,6 +7,7 @@ from netcli.checkpoints.checkpoint import Checkpoint, PartialEpoch
 from netcli.checkpoints.ensemble import EnsembleRecord
 from netcli.data import Preprocessor
 from netcli.graph import Array
+from netcli.system.streamed import ShardedArray
 from netcli.training.ensemble.members import Member
 from netcli.training.project import Project
 
@@ -45,14 +46,14 @@ def final_record(
 def checkpoint_of(
     project: Project,
     record: EnsembleRecord,
-    arrays: Mapping[str, Array],
+    arrays: Mapping[str, Array | ShardedArray],
     refitted: Preprocessor,
     steps: int,
     checks: int,
 ) -> Checkpoint:
     dataset = project.dataset
     return Checkpoint(
-        project.frozen.weights | dict(arrays),
+        {},
         project.config,
         refitted if record.tested_encoders else dataset.preprocessor,
         dataset.record,
@@ -62,4 +63,4 @@ def checkpoint_of(
         checks,
         PartialEpoch(),
         ensemble=record,
-    )
+    ).with_arrays({**project.frozen.weights, **arrays})

@@ -1,0 +1,61 @@
+"""Arrays in files that are mapped into memory, read so that they neither stall nor fill it."""
+
+import math
+import mmap
+from collections.abc import Iterator
+
+import numpy as np
+
+BLOCK_BYTES = 2**24
+CAN_ADVISE = hasattr(mmap.mmap, "madvise")  # not on Windows
+
+
+def _mapping(array: object) -> mmap.mmap | None:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array if isinstance(array, mmap.mmap) else None
+
+
+def is_mapped(array: np.ndarray) -> bool:
+    return _mapping(array) is not None
+
+
+def release(array: np.ndarray) -> None:
+    """Stop counting a mapped array's pages as this process's. The system may still cache them."""
+    if CAN_ADVISE and (mapping := _mapping(array)) is not None:
+        mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def take_mapped(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return `array[rows]`. Each row of an index matrix must increase.
+
+    All the reads are asked for at once. Otherwise each row would wait for the disk in turn, and the
+    system would read far past it.
+    """
+    if CAN_ADVISE and rows.size and (mapping := _mapping(array)) is not None:
+        runs = rows.reshape(len(rows), -1).astype(np.int64)
+        offset = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
+        starts = offset + runs[:, 0] * array.strides[0]
+        stops = offset + (runs[:, -1] + 1) * array.strides[0]
+        starts -= starts % mmap.PAGESIZE
+        for start, stop in _merged(starts, stops):
+            mapping.madvise(mmap.MADV_WILLNEED, start, stop - start)
+    taken: np.ndarray = array.take(rows, 0)
+    release(array)
+    return taken
+
+
+def _merged(starts: np.ndarray, stops: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Sort ranges of equal length, and join those that touch."""
+    starts, stops = np.sort(starts), np.sort(stops)
+    is_apart = starts[1:] > stops[:-1]
+    firsts, lasts = starts[np.append(True, is_apart)], stops[np.append(is_apart, True)]
+    return zip(firsts.tolist(), lasts.tolist(), strict=True)
+
+
+def row_blocks(array: np.ndarray) -> Iterator[slice]:
+    """Cut an array's rows into blocks to go through in order, and release each one after it."""
+    size = max(1, BLOCK_BYTES // max(1, math.prod(array.shape[1:]) * array.dtype.itemsize))
+    for start in range(0, len(array), size):
+        yield slice(start, start + size)
+        release(array)
