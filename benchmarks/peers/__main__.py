@@ -1,10 +1,12 @@
 """Runs one peer framework, with output like that of `netcli bench` and `netcli train`."""
 
 import argparse
+import gc
 import json
 import os
 import sys
 import traceback
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -15,6 +17,7 @@ from benchmarks.suites import WORKLOADS
 def load_setups(arguments: argparse.Namespace) -> Setups:
     """Return the peer's set-ups, importing only that peer's framework."""
     workload = WORKLOADS[arguments.model]
+    workload = replace(workload, batch_size=arguments.batch_size or workload.batch_size)
     if arguments.peer == "jax":
         os.environ["PJRT_NPROC"] = str(arguments.threads)  # sizes XLA's thread pool
         os.environ["JAX_PLATFORMS"] = arguments.device
@@ -30,7 +33,9 @@ def load_setups(arguments: argparse.Namespace) -> Setups:
         from benchmarks.peers.torch_distributed import join_process_group
 
         workload = join_process_group(workload, arguments.rendezvous)
-        modes = ["one bucket", "small buckets"]
+        modes = list(
+            torch_training.FSDP_OPTIONS if arguments.fsdp else torch_training.BUCKET_MEGABYTES
+        )
     modes = [arguments.mode] if arguments.mode else modes
     return torch_training.setups(workload, arguments.threads, modes, arguments.device)
 
@@ -46,6 +51,8 @@ def fastest(setups: Setups) -> dict[str, Any]:
             failed.append(name)
         else:
             timings.append({"step_ms": step_ms, "parameters": trainer.parameters, "setup": name})
+            del trainer
+        gc.collect()  # so that the next set-up has the memory
     if not timings:
         sys.exit("every set-up failed")
     return min(timings, key=itemgetter("step_ms")) | {"failed_setups": failed}
@@ -62,7 +69,11 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--mode", help="run PyTorch in this mode only")
     parser.add_argument("--rendezvous", help="under mpiexec, a new file for PyTorch's rendezvous")
+    parser.add_argument("--fsdp", action="store_true", help="on ranks, use FSDP in place of DDP")
+    parser.add_argument("--batch-size", type=int, help="over all ranks, in place of the model's")
     arguments = parser.parse_args()
+    if arguments.fsdp and not arguments.rendezvous:
+        parser.error("--fsdp needs --rendezvous")
 
     setups = load_setups(arguments)
     if arguments.setup:

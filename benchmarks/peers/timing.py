@@ -10,6 +10,8 @@ WARM_UP_SECONDS = 0.3
 BURST_SECONDS = 0.02
 TIMED_SECONDS = 1.0
 MIN_BURSTS = 10
+SLOW_STEP_SECONDS = 1.0
+SLOW_STEP_SAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,16 @@ Setups = dict[str, Callable[[], Trainer]]
 
 
 def median_step_ms(trainer: Trainer) -> float:
-    """Time short bursts, so that a peer may dispatch a step while the one before still runs."""
+    """Time short bursts, so that a peer may dispatch a step while the one before still runs.
+
+    Slow steps need no bursts, and six are taken in all.
+    """
     first_loss = trainer.train(1)  # compiles
-    warm_step = min(_step_seconds(trainer, burst=1, duration=WARM_UP_SECONDS, min_samples=3))
-    burst = math.ceil(BURST_SECONDS / warm_step)
-    samples = _step_seconds(trainer, burst, duration=TIMED_SECONDS, min_samples=MIN_BURSTS)
+    (second_step,) = _step_seconds(trainer, burst=1, duration=0, min_samples=1)
+    samples = _step_seconds(trainer, 1, WARM_UP_SECONDS, min_samples=SLOW_STEP_SAMPLES)
+    if (warm_step := min(second_step, *samples)) < SLOW_STEP_SECONDS:
+        burst = math.ceil(BURST_SECONDS / warm_step)
+        samples = _step_seconds(trainer, burst, duration=TIMED_SECONDS, min_samples=MIN_BURSTS)
     # A compiler that dropped the update, or a model gone to NaN, would still give a time.
     if not trainer.train(1) < first_loss:
         raise RuntimeError("the loss did not fall")

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from benchmarks.peers.batches import random_batch
 from benchmarks.peers.timing import Setups, Trainer
-from benchmarks.peers.torch_distributed import slowest, wrap_in_ddp
+from benchmarks.peers.torch_distributed import shard_with_fsdp, slowest, wrap_in_ddp
 from benchmarks.peers.torch_models import build
 from benchmarks.workloads import Workload
 
@@ -29,9 +29,19 @@ class Mode(StrEnum):
     CAPTURED = "CUDA graph"
     ONE_BUCKET = "one bucket"
     SMALL_BUCKETS = "small buckets"
+    KEPT = "weights kept"
+    KEPT_AND_TUNED = "weights kept and tuned"
+    RESHARDED = "weights resharded"
+    RESHARDED_AND_TUNED = "weights resharded and tuned"
 
 
 BUCKET_MEGABYTES = {Mode.ONE_BUCKET: 25, Mode.SMALL_BUCKETS: 1}  # small ones overlap with backward
+FSDP_OPTIONS = {
+    Mode.KEPT: {"reshard": False, "tuned": False},
+    Mode.KEPT_AND_TUNED: {"reshard": False, "tuned": True},
+    Mode.RESHARDED: {"reshard": True, "tuned": False},
+    Mode.RESHARDED_AND_TUNED: {"reshard": True, "tuned": True},
+}
 
 
 def setups(workload: Workload, threads: int, modes: list[str], device: str) -> Setups:
@@ -53,10 +63,13 @@ def _trainer(workload: Workload, mode: Mode, layout: str | None, device: str) ->
     model = build(workload.model, workload.shape).to(device)
     inputs, targets = (torch.from_numpy(array).to(device) for array in random_batch(workload))
     if layout:
-        model.to(memory_format=LAYOUTS[layout])  # type: ignore[call-overload]
+        if mode not in FSDP_OPTIONS:  # which shards only contiguous weights
+            model.to(memory_format=LAYOUTS[layout])  # type: ignore[call-overload]
         inputs = inputs.permute(0, 3, 1, 2).clone(memory_format=LAYOUTS[layout])
     if mode in BUCKET_MEGABYTES:
         model = wrap_in_ddp(model, BUCKET_MEGABYTES[mode])
+    elif mode in FSDP_OPTIONS:
+        shard_with_fsdp(model, **FSDP_OPTIONS[mode])
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.Adam(weights, fused=True, capturable=mode is Mode.CAPTURED)
     loss_function = LOSSES[workload.loss]
@@ -90,7 +103,7 @@ def _trainer(workload: Workload, mode: Mode, layout: str | None, device: str) ->
         return loss.item()
 
     parameters = sum(weight.numel() for weight in weights)
-    return Trainer(parameters, train, slowest if mode in BUCKET_MEGABYTES else float)
+    return Trainer(parameters, train, slowest if mode in BUCKET_MEGABYTES | FSDP_OPTIONS else float)
 
 
 def _capture_cuda_graph(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
