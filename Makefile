@@ -1,4 +1,5 @@
-# Each target sets up .venv first, if it must. Without make, run `python tasks.py train` or `test`.
+# Each target sets up its environment first, if it must.
+# Without make, run `python tasks.py train`, `test` or `gpu-check`.
 PYTHON ?= python3
 CONFIG ?= configs/fashion_cnn.yaml
 NETCLI_VENV ?= .venv
@@ -8,7 +9,7 @@ BIN := $(NETCLI_VENV)/bin
 
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test test-all lint packaging bench docs clean
+.PHONY: train test test-all lint packaging bench gpu-check docs clean
 
 train:
 	@$(TASKS) train $(CONFIG)
@@ -36,6 +37,9 @@ bench:
 	$(BIN)/python -m benchmarks yardsticks
 	$(BIN)/python -m benchmarks large general --only steps
 	$(BIN)/python -m benchmarks.pretrained generate
+
+gpu-check:
+	@$(TASKS) gpu-check
 
 docs:
 	@$(TASKS) install

@@ -81,7 +81,7 @@ def run(*arguments: str) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Set up .venv, and train or test there.")
-    parser.add_argument("task", choices=["train", "test", "install"])
+    parser.add_argument("task", choices=["train", "test", "install", "gpu-check"])
     parser.add_argument(
         "rest", nargs=argparse.REMAINDER, help="for `netcli train`, for pytest, or an extra"
     )
@@ -89,6 +89,11 @@ def main() -> int:
     if given.task == "install":
         install(",".join(given.rest))
         return 0
+    if given.task == "gpu-check":
+        require_support()
+        from benchmarks import gpu_check  # which an old Python cannot parse
+
+        return gpu_check.main()
     if given.task == "train":
         install()
         return run("netcli", "train", *given.rest or [str(ROOT / "configs/fashion_cnn.yaml")])

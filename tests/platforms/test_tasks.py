@@ -10,10 +10,10 @@ import pytest
 from tests.support import ROOT
 
 
-def outcome(folder, prelude):
-    """Run `tasks.py train` in a copy, after `prelude`. Return its error, and the files left."""
+def outcome(folder, prelude, task="train"):
+    """Run a task in a copy, after `prelude`. Return its error, and the files left."""
     shutil.copy(ROOT / "tasks.py", folder)
-    script = f"import platform, runpy, subprocess, sys\n{prelude}\nsys.argv[1:] = ['train']\n"
+    script = f"import platform, runpy, subprocess, sys\n{prelude}\nsys.argv[1:] = [{task!r}]\n"
     script += "runpy.run_path('tasks.py', run_name='__main__')"
     options = {"cwd": folder, "capture_output": True, "text": True}
     result = subprocess.run([sys.executable, "-c", script], check=False, **options)
@@ -56,3 +56,11 @@ def test_a_broken_environment_is_reported_and_not_deleted(tmp_path):
     (tmp_path / ".venv").mkdir()
     error, left = outcome(tmp_path, "")
     assert "Delete it" in error and left == {".venv"}
+
+
+def test_the_gpu_check_stops_before_installing_if_there_is_no_gpu(tmp_path):
+    (tmp_path / "benchmarks").mkdir()
+    for name in ("__init__.py", "gpu_check.py"):
+        shutil.copy(ROOT / "benchmarks" / name, tmp_path / "benchmarks")
+    error, left = outcome(tmp_path, "import os; os.environ['PATH'] = ''", "gpu-check")
+    assert "lists no GPU" in error and left == {"benchmarks"}
