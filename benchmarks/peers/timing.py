@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 WARM_UP_SECONDS = 0.3
+WARM_UP_STEPS = 3
 BURST_SECONDS = 0.02
 TIMED_SECONDS = 1.0
 MIN_BURSTS = 10
 SLOW_STEP_SECONDS = 1.0
-SLOW_STEP_SAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -32,24 +32,25 @@ Setups = dict[str, Callable[[], Trainer]]
 def median_step_ms(trainer: Trainer) -> float:
     """Time short bursts, so that a peer may dispatch a step while the one before still runs.
 
-    Slow steps need no bursts, and six are taken in all.
+    Slow steps need no bursts, and only six are taken, of which the last four count.
     """
-    first_loss = trainer.train(1)  # compiles
-    (second_step,) = _step_seconds(trainer, burst=1, duration=0, min_samples=1)
-    samples = _step_seconds(trainer, 1, WARM_UP_SECONDS, min_samples=SLOW_STEP_SAMPLES)
-    if (warm_step := min(second_step, *samples)) < SLOW_STEP_SECONDS:
-        burst = math.ceil(BURST_SECONDS / warm_step)
-        samples = _step_seconds(trainer, burst, duration=TIMED_SECONDS, min_samples=MIN_BURSTS)
-    # A compiler that dropped the update, or a model gone to NaN, would still give a time.
-    if not trainer.train(1) < first_loss:
+    losses = [trainer.train(1)]  # compiles
+
+    def step_seconds(burst: int, duration: float, min_samples: int) -> list[float]:
+        samples: list[float] = []
+        while burst * sum(samples) < duration or len(samples) < min_samples:
+            start = time.perf_counter()
+            losses.append(trainer.train(burst))
+            samples.append(trainer.common_seconds(time.perf_counter() - start) / burst)
+        return samples
+
+    samples = step_seconds(burst=1, duration=WARM_UP_SECONDS, min_samples=WARM_UP_STEPS)
+    if min(samples) < SLOW_STEP_SECONDS:
+        samples = step_seconds(math.ceil(BURST_SECONDS / min(samples)), TIMED_SECONDS, MIN_BURSTS)
+    else:
+        samples = samples[1:] + step_seconds(burst=1, duration=0, min_samples=2)
+    # A compiler that dropped the update, or a model gone to NaN, would still give a time. The
+    # last loss alone does not tell, since a deep model's may spike in its first steps.
+    if not (min(losses) < losses[0] and math.isfinite(losses[-1])):
         raise RuntimeError("the loss did not fall")
     return 1000 * statistics.median(samples)
-
-
-def _step_seconds(trainer: Trainer, burst: int, duration: float, min_samples: int) -> list[float]:
-    samples: list[float] = []
-    while burst * sum(samples) < duration or len(samples) < min_samples:
-        start = time.perf_counter()
-        trainer.train(burst)
-        samples.append(trainer.common_seconds(time.perf_counter() - start) / burst)
-    return samples
