@@ -18,12 +18,14 @@ from netcli.export.bundler import Bundle, Symbol
 from netcli.export.script import CONTAINERS, Model
 from netcli.inference.csv_output import format_many_numbers, format_numbers
 from netcli.readers.delimited import block_splitter
+from netcli.readers.joined import number_caster
 from netcli.readers.text import detect_encoding
 from netcli.system.extras import from_extra
 
 STAND_INS = {
     Symbol("pydantic", "BaseModel"): stand_ins.PlainModel,
     Symbol.of(block_splitter): stand_ins.split_with_csv,
+    Symbol.of(number_caster): stand_ins.keep_text,
     Symbol.of(detect_encoding): stand_ins.guess_encoding,
     Symbol.of(format_many_numbers): format_numbers,
     Symbol.of(from_extra): stand_ins.without_extras,

@@ -46,6 +46,11 @@ def split_with_csv(
     return head, lambda block: block.columns(list(head))
 
 
+def keep_text(options: TableOptions) -> Callable[[int, Cells], Cells]:
+    """Leave the cells of several files as they were split, without Polars."""
+    return lambda _, cells: cells
+
+
 def guess_encoding(content: bytes) -> str | None:
     """Without chardet, text that is not Unicode is in the training data's encoding, or Western."""
     with suppress(ImportError):

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netcli.errors import InputError, Place, input_error, listed, quoted
+from netcli.errors import InputError, input_error, listed, quoted
 from netcli.readers.column import Cells, NumberCells, TextCells, is_na, parse_number, sample_indices
 from netcli.readers.notation import Notation, is_number
+from netcli.readers.places import place_of
 from netcli.readers.table import Table
 
 PERCENT = "%"
@@ -193,7 +194,7 @@ class Amounts:
     def _error(self, position: int, table: Table, text: str, cause: str, hint: str) -> InputError:
         line = int(table.lines[table.column(position, "", "").texts().index(text)])
         message = f"{quoted(self.names[position])} {cause}"
-        return input_error(message, Place(self.file, line), help=hint)
+        return input_error(message, place_of(self.file, line), help=hint)
 
 
 class SharedSigns(Amounts):

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from netcli.errors import Place
+from netcli.readers.places import line_name, place_of
 
 MAX_NUMBER = float(np.finfo(np.float32).max)
 # Among numbers these mean "missing", in any case. Among words they are words: `NA` is a region.
@@ -221,7 +222,11 @@ class Column:
         return texts[int(codes[0])]
 
     def place(self, row: int) -> Place:
-        return Place(self.file, int(self.cell_lines[self._within(np.array([row]))][0]))
+        return place_of(self.file, self.cell_lines[self._within(np.array([row]))][0])
+
+    def line_name(self, row: int) -> str:
+        """Return a cell's line for a message, with its file if there are several."""
+        return line_name(self.file, self.cell_lines[self._within(np.array([row]))][0])
 
     def take(self, rows: Selection) -> "Column":
         return Column(

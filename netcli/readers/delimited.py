@@ -5,23 +5,34 @@ plain numbers. A small file ends there, and never imports Polars. Polars splits 
 """
 
 import codecs
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from netcli.errors import InputError, Place, counted, input_error, listed, quoted
 from netcli.readers.column import Cells, Column
+from netcli.readers.files import is_packed
 from netcli.readers.footer import without_footer
 from netcli.readers.header import SAMPLE_ROWS, Grid, find_heading, has_header, skip_hint
 from netcli.readers.quotes import has_single_quotes, with_lone_quotes, with_quote
 from netcli.readers.ragged import evened
 from netcli.readers.records import Records, read_records
 from netcli.readers.separator import detect_separator
-from netcli.readers.table import Table, TableFile, TableOptions, checked_header, open_text
+from netcli.readers.table import (
+    WHOLE_FILE,
+    Span,
+    Table,
+    TableFile,
+    TableOptions,
+    checked_header,
+    no_rows_error,
+    open_text,
+)
 from netcli.system.threads import prefetch
 
 MIN_HEAD_LINES = 10
@@ -31,7 +42,7 @@ MIN_BLOCK_ROWS = 2048
 MAX_BLOCK_BYTES = 2**26
 
 
-def open_delimited(path: Path, options: TableOptions) -> TableFile:
+def open_delimited(path: Path, options: TableOptions, span: Span = WHOLE_FILE) -> TableFile:
     text, file = open_text(path, options), str(path)
     head, blocks, line = _skip_lines(text.blocks(), options.skip)
     separator = options.separator or detect_separator(head.decode(), options.expected_names)
@@ -57,12 +68,17 @@ def open_delimited(path: Path, options: TableOptions) -> TableFile:
             blocks = with_lone_quotes(blocks, head, lone_quotes.append)
         return read_records(blocks, separator, file, line)
 
+    total = path.stat().st_size
+    is_wide = (text.encoding or "").startswith(("utf-16", "utf-32"))
+    if span != WHOLE_FILE and (is_wide or is_packed(path)):
+        total = sum(map(len, open_text(path, options).blocks()))
     table = open_records(
         records(head, blocks, line),
         lambda: records(*_skip_lines(open_text(path, options).blocks(), options.skip)),
         file,
         options,
         separator,
+        (span[0] * total, span[1] * total if span[1] < 1 else math.inf),
     )
     read = table.read
 
@@ -77,7 +93,7 @@ def open_delimited(path: Path, options: TableOptions) -> TableFile:
             table.decisions.append(f"the lone quote in {example} as text; `quote` sets the rule")
 
     table.read = read_and_note
-    table.estimated_rows = int(1.1 * path.stat().st_size / row_bytes)
+    table.estimated_rows = int(1.1 * (span[1] - span[0]) * total / row_bytes)
     return table
 
 
@@ -87,12 +103,16 @@ def open_records(
     file: str,
     options: TableOptions,
     separator: str,
+    offsets: tuple[float, float] = (0, math.inf),
 ) -> TableFile:
-    """Find the table among rows of cells. `separator` is empty if they come from a workbook."""
+    """Find the table among rows of cells. `separator` is empty if they come from a workbook.
+
+    Only the rows that start between `offsets`, in bytes from the first row, are then read.
+    """
     head = next((block for block in blocks if not block.is_empty.all()), None)
     if head is None:
         after = f" after the {counted(options.skip, 'line')} that `skip` passes over"
-        raise input_error(f"this file has no rows{after if options.skip else ''}", Place(file))
+        raise no_rows_error(file, f"this file has no rows{after if options.skip else ''}")
     top = head.take(~head.is_empty)
     grid = top.rows()
     heading = find_heading(grid, top.lines, options)
@@ -139,16 +159,17 @@ def open_records(
     empty_lines: list[int] = []
     rows = body.checked_rows(blocks, empty_lines)
     if (first := next(rows, None)) is None:
-        raise input_error("this table has a header but no rows", Place(file))
+        raise no_rows_error(file, "this table has a header but no rows")
     return TableFile(
         file,
         header,
         width,
-        partial(body.read, first, rows),
+        partial(body.read, first, rows, offsets),
         separator,
         sample=[cell for row in grid[bool(header) : SAMPLE_ROWS] for cell in row],
         decisions=decisions,
         empty_lines=empty_lines,
+        spare=max(row_width - width, 0),
     )
 
 
@@ -211,19 +232,18 @@ class _Body:
         self,
         first: Records,
         later: Iterator[Records],
+        offsets: tuple[float, float],
         positions: Sequence[int],
         as_text: Collection[int],
     ) -> Iterator[Table]:
         spare = range(self.width, self.row_width)
-        cells = first.columns([*positions, *spare])
-        split = None
-        for block in prefetch(later):
-            if split is None:
+        cells = first.columns(wanted := [*positions, *spare])
+        leading, split = [first, *islice(later, 1)], None
+        for block in prefetch(_between(chain(leading, later), *offsets)):
+            if split is None and len(leading) > 1:
                 cells, split = block_splitter(cells, {*as_text, *spare}, self.options)
-                yield self._table(first, cells, positions)
-            yield self._table(block, split(block), positions)
-        if split is None:
-            yield self._table(first, cells, positions)
+            own = cells if block is first else split(block) if split else block.columns(wanted)
+            yield self._table(block, own, positions)
 
     def _table(self, block: Records, cells: dict[int, Cells], positions: Sequence[int]) -> Table:
         if self.is_single and block.widths.max() > self.row_width:
@@ -246,6 +266,17 @@ class _Body:
             help=f"{other_hint}correct or remove the row; a cell that holds "
             f"{quoted(self.separator)} needs quotes",
         )
+
+
+def _between(blocks: Iterator[Records], start: float, end: float) -> Iterator[Records]:
+    """Yield the rows whose offset is in `[start, end)`, and read no further."""
+    offset = 0
+    for block in blocks:
+        starts, offset = offset + block.starts, offset + len(block.content)
+        if (is_kept := (start <= starts) & (starts < end)).any():
+            yield block.take(is_kept)
+        if offset >= end:
+            return
 
 
 def _has_row_names(top: Records, grid: Grid) -> bool:

@@ -30,7 +30,7 @@ _TABLE_SUFFIXES = frozenset(
     {".csv", ".tsv", ".tab", ".data", ".json", ".jsonl", ".ndjson", ".parquet", ".pq"}
     | {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 )
-_DOCUMENT = re.compile(r"read.?me|licen[cs]e|.*\.(md|pdf|html?|docx?|names)$", re.IGNORECASE)
+DOCUMENT_NAME = re.compile(r"read.?me|licen[cs]e|.*\.(md|pdf|html?|docx?|names)$", re.IGNORECASE)
 
 
 class MissingFileError(InputError):
@@ -80,6 +80,11 @@ def max_bytes(path: Path, stream: io.BufferedIOBase) -> float:
         else 1
     )
     return growth * path.stat().st_size if path.is_file() else math.inf
+
+
+def is_packed(path: Path) -> bool:
+    with open_file(path) as stream:
+        return isinstance(stream, gzip.GzipFile) or path.suffix.lower() in PACKED_SUFFIXES
 
 
 def is_system_name(name: str) -> bool:
@@ -142,7 +147,7 @@ def _only_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
         for member in archive.infolist()
         if not member.is_dir()
         and not any(map(is_system_name, (name := PurePosixPath(member.filename)).parts))
-        and not _DOCUMENT.match(name.name)
+        and not DOCUMENT_NAME.match(name.name)
     }
     names = [name for name in members if name.suffix.lower() in _TABLE_SUFFIXES] or list(members)
     if len(names) != 1:

@@ -105,7 +105,7 @@ def find_splits(parent: Folder) -> dict[str, Folder]:
 def find_masks(root: Folder, are_images: bool) -> Iterator[tuple[Folder, Folder]]:
     """Yield each folder of images with one beside it that has a mask, or any file, for each."""
     for parent in root.walk():
-        named = [(x, set(_words(x.name))) for x in parent.folders.values()]
+        named = [(x, set(words_of(x.name))) for x in parent.folders.values()]
         for masks, own in ((x, words) for x, words in named if words & MASK_WORDS):
             names = [name for name in masks.all_files() if is_image_name(name) or not are_images]
             split = _split_of(masks.name)
@@ -173,13 +173,13 @@ def pair_names(images: Sequence[str], masks: Sequence[str]) -> dict[str, str]:
     return owners
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(_JOINED.sub(r"\1_", name))]
 
 
 def _split_names(name: str) -> Iterator[tuple[str, list[str]]]:
     """Yield the split that a name such as `seg_train` gives, with its other words."""
-    words = [word for word in _words(name) if not word.isdigit() and word not in FILLER_WORDS]
+    words = [word for word in words_of(name) if not word.isdigit() and word not in FILLER_WORDS]
     for split, spellings in SPLIT_WORDS.items():
         if spellings.intersection(words):
             yield split, [word for word in words if word not in spellings]
@@ -197,7 +197,7 @@ def _name_key(name: str) -> tuple[str, ...]:
 
 
 def _shared_words(text: str) -> tuple[str, ...]:
-    words = _words(unicodedata.normalize("NFC", text))
+    words = words_of(unicodedata.normalize("NFC", text))
     return tuple(word for word in words if word not in IMAGE_WORDS and word not in MASK_WORDS)
 
 

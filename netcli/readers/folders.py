@@ -10,6 +10,8 @@ from typing import NamedTuple
 from netcli.errors import Place, counted, input_error, listed, quoted
 from netcli.readers.column import Column
 from netcli.readers.files import is_system_name, read_bytes
+from netcli.readers.globs import glob_root, is_glob
+from netcli.readers.places import JoinedName
 
 FORMATS = {  # by Pillow's names; it reads many more, some by running other programs
     "PNG": (".png",),
@@ -38,9 +40,10 @@ def is_image_source(path: Path) -> bool:
 
 def image_paths(source: str, texts: Sequence[str]) -> list[Path]:
     """Resolve paths from a folder, or from beside a table, which may have come from Windows."""
-    if Path(source).is_dir():
+    if Path(source).is_dir() and not isinstance(source, JoinedName):
         return [Path(source, text) for text in texts]
-    folder = Path(source).parent
+    path = Path(source)
+    folder = glob_root(path) if is_glob(path) or path.is_dir() else path.parent
     return [folder / text.replace("\\", "/") for text in texts]
 
 

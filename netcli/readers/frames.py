@@ -16,7 +16,15 @@ from netcli.readers.footer import TAIL_ROWS, Footer, count_footer_rows
 from netcli.readers.json_tables import clean_text
 from netcli.readers.names import LEVEL_SEPARATOR
 from netcli.readers.splitter import exact_numbers, text_cells, usable_numbers
-from netcli.readers.table import Table, TableFile, TableOptions, checked_header
+from netcli.readers.table import (
+    WHOLE_FILE,
+    Span,
+    Table,
+    TableFile,
+    TableOptions,
+    checked_header,
+    no_rows_error,
+)
 
 BLOCK_CELLS = 2**20
 MIN_BLOCK_ROWS = 2048
@@ -25,7 +33,7 @@ PANDAS_INDEX = "__index_level_0__"
 NESTED = (list, tuple, set, dict, bytes, np.ndarray)
 
 
-def open_parquet(path: Path, options: TableOptions) -> TableFile:
+def open_parquet(path: Path, options: TableOptions, span: Span = WHOLE_FILE) -> TableFile:
     """Open a Parquet file. A row's line is its number, from 1."""
     # Polars would take a relative name such as `file:/x` for an address.
     source = read_bytes(path) if path.suffix.lower() in PACKED_SUFFIXES else path.absolute()
@@ -39,7 +47,7 @@ def open_parquet(path: Path, options: TableOptions) -> TableFile:
             for batch in frame.slice(start, end - start).collect_batches(chunk_size=rows):
                 yield batch.drop(PANDAS_INDEX, strict=False)
 
-    table = _open(list(schema), list(schema.values()), height, batches, str(path), options)
+    table = _open(list(schema), list(schema.values()), height, batches, str(path), options, span)
     table.decisions += [f"left out pandas' row index, {quoted(PANDAS_INDEX)}"] * has_index
     return table
 
@@ -77,11 +85,12 @@ def _open(
     batches: Callable[[int, int, int], Iterable[pl.DataFrame]],
     file: str,
     options: TableOptions,
+    span: Span = WHOLE_FILE,
 ) -> TableFile:
     header, decisions = checked_header(map(clean_text, names), Place(file), options.unique_names)
     if not height or not header:
         message = "this table has a header but no rows" if header else "this file has no rows"
-        raise input_error(message, Place(file))
+        raise no_rows_error(file, message)
     nested = {at for at, x in enumerate(dtypes) if x.is_nested() or x in (pl.Binary, pl.Object)}
     size = max(BLOCK_CELLS // len(header), MIN_BLOCK_ROWS)
 
@@ -100,10 +109,13 @@ def _open(
     end = height - count_footer_rows(footer, range(1, height + 1), options, decisions)
     if end < 1:
         raise input_error("`footer` leaves this file no rows", Place(file))
+    # A block's times lose their midnight together, so parts must not cut through such a block.
+    step = size if any(isinstance(x, pl.Datetime) for x in dtypes) else 1
+    start, end = (end if x == 1 else min(round(x * end / step) * step, end) for x in span)
 
     def read(positions: Sequence[int], as_text: Collection[int]) -> Iterator[Table]:
-        line = 1
-        for batch in batches(0, end, size):
+        line = start + 1
+        for batch in batches(start, end, size) if start < end else ():
             columns, blank = batch.get_columns(), TextCells([""], np.zeros(len(batch), np.int32))
             cells = {
                 at: blank if at in nested else _cells(columns[at], at in as_text)
@@ -113,7 +125,13 @@ def _open(
                 yield Table(cells, np.arange(line, line := line + len(batch)))
 
     return TableFile(
-        file, header, len(header), read, estimated_rows=height, nested=nested, decisions=decisions
+        file,
+        header,
+        len(header),
+        read,
+        estimated_rows=end - start,
+        nested=nested,
+        decisions=decisions,
     )
 
 

@@ -14,7 +14,14 @@ from netcli.errors import Place, input_error, listed, quoted
 from netcli.readers.column import TextCells, factorize
 from netcli.readers.files import suffix_of
 from netcli.readers.footer import TAIL_ROWS, Footer, count_footer_rows
-from netcli.readers.table import Table, TableFile, TableOptions, checked_header, open_text
+from netcli.readers.table import (
+    Table,
+    TableFile,
+    TableOptions,
+    checked_header,
+    no_rows_error,
+    open_text,
+)
 from netcli.readers.text import TextFile
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -57,7 +64,7 @@ def _open(
             for key, value in record.items():
                 is_nested[key] = is_nested.get(key, False) or isinstance(value, dict | list)
     if not (keys := list(is_nested)):
-        raise input_error("this file has no rows", Place(file))
+        raise no_rows_error(file, "this file has no rows")
     header, numbered = checked_header(map(clean_text, keys), Place(file), options.unique_names)
     decisions += numbered + ([] if options.encoding else text.decisions())
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from netcli.errors import Place, input_error, listed, quoted
+from netcli.errors import input_error, listed, quoted
 from netcli.readers.column import Cells, NumberCells, TextCells, is_na, parse_number
+from netcli.readers.places import place_of
 from netcli.readers.table import DecimalMark, Table, TableFile
 
 MAX_FEW_VALUES = 5
@@ -181,7 +182,7 @@ class Notation:
         raise input_error(
             f"{quoted(text)} in {quoted(self.names[position])} may be {float(text):g} or "
             f"{text.replace('.', ',')}, as every dot in the column has three digits after it",
-            Place(opened.file, int(line)),
+            place_of(opened.file, line),
             help='if dots mark thousands, give the file as `{path: FILE, decimal: ","}`; if they '
             'are decimal points, write `decimal: "."`',
         )

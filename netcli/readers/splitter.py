@@ -42,11 +42,20 @@ class Splitter:
         self._types: dict[int, type[pl.DataType]] = {}  # of the columns of numbers
         self._has_markers: set[int] = set()  # which Polars could not parse
         for position, cells in head.items():
-            if position in as_text or not isinstance(cells, TextCells) or self._are_codes(cells):
-                continue
-            if dtype := self._number_type(cells.texts[:SAMPLE_TEXTS]):
-                self._types[position] = dtype
-                self.head[position] = self._cast_head(position, cells)
+            if position not in as_text and isinstance(cells, TextCells):
+                self.head[position] = self._start(position, cells)
+
+    def cast(self, position: int, cells: Cells) -> Cells:
+        """Convert a block that was split elsewhere. Once this gives text, the column is text."""
+        if isinstance(cells, NumberCells):
+            if self._types.get(position) != pl.Float64:
+                self._types[position] = pl.Float64 if (cells.values % 1 > 0).any() else pl.Int64
+            return cells
+        if all(map(self._is_marker, cells.texts)):  # which say nothing of the column's type
+            return NumberCells(cells.numbers(slice(None)), _words(cells))
+        if position not in self._types:
+            return self._start(position, cells)
+        return self._cast(position, pl.Series(cells.texts)[cells.codes])
 
     def split(self, block: Records) -> dict[int, Cells]:
         types = {at: dtype for at, dtype in self._types.items() if at not in self._has_markers}
@@ -77,15 +86,20 @@ class Splitter:
             columns=sorted(self.head) if len(self.head) < len(names) else None,
         )
 
+    def _start(self, position: int, cells: TextCells) -> Cells:
+        """Choose a column's type from its first cells, and return those as that type."""
+        if self._are_codes(cells) or not (dtype := self._number_type(cells.texts[:SAMPLE_TEXTS])):
+            return cells
+        self._types[position] = dtype
+        return self._cast_head(position, cells)
+
     def _cast_head(self, position: int, cells: TextCells) -> Cells:
         """Convert the first block's text. A wide table has too few rows there for Polars to pay."""
         if len(cells.texts) > SAMPLE_TEXTS:
             return self._cast(position, pl.Series(cells.texts)[cells.codes])
-        numbers = cells.numbers(slice(None))
-        if not any(words := [x if math.isnan(parse_number(x)) else "" for x in cells.texts]):
-            return NumberCells(numbers)
-        self._has_markers.add(position)
-        return NumberCells(numbers, TextCells(words, cells.codes))
+        if words := _words(cells):
+            self._has_markers.add(position)
+        return NumberCells(cells.numbers(slice(None)), words)
 
     def _cast(self, position: int, series: pl.Series) -> Cells:
         """Convert text to numbers, unless the column holds others. It is then text from here on."""
@@ -130,6 +144,12 @@ class Splitter:
 
     def _is_marker(self, text: str) -> bool:
         return is_na(text) or text in self._markers
+
+
+def _words(cells: TextCells) -> TextCells | None:
+    """Return the cells with the numbers emptied, unless that leaves nothing."""
+    words = [x if math.isnan(parse_number(x)) else "" for x in cells.texts]
+    return TextCells(words, cells.codes) if any(words) else None
 
 
 def _has_negative_zero(content: bytes) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from netcli.errors import Place, input_error, listed, quoted
+from netcli.errors import InputError, Place, Problem, input_error, listed, quoted
 from netcli.readers.column import Cells, Column, NumberCells, TextCells, factorize
 from netcli.readers.names import numbered_repeats
 from netcli.readers.text import TextFile
@@ -20,6 +20,16 @@ REVISION: Revision = 2
 Header = tuple[str, ...] | None
 DecimalMark = Literal[".", ","]
 Allocate = Callable[[tuple[int, ...], type], np.ndarray]  # like `numpy.empty`
+Span = tuple[float, float]  # where some rows of a file start and end, as fractions of it
+WHOLE_FILE: Span = (0.0, 1.0)
+
+
+class NoRowsError(InputError):
+    """A file is empty, or has only a header. Among several files, that is no error."""
+
+
+def no_rows_error(file: str, message: str) -> NoRowsError:
+    return NoRowsError(Problem(message, Place(file)))
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,7 @@ class TableOptions:
     unique_names: Collection[str] = ()  # that the header must not repeat
     allows_one_column: bool = False  # otherwise one column means that no separator was found
     revision: Revision = REVISION
+    part: tuple[int, int] = (0, 1)  # which of how many consecutive parts `read` yields
 
     @property
     def footer_rows(self) -> int | None:
@@ -50,7 +61,10 @@ class TableOptions:
 
 @dataclass(frozen=True)
 class Table:
-    """Consecutive rows of a file: the cells of some columns by position, and each row's line."""
+    """Consecutive rows of a file: the cells of some columns by position, and each row's line.
+
+    `places.py` interprets the lines of a table that has several files.
+    """
 
     cells: dict[int, Cells]
     lines: np.ndarray
@@ -83,6 +97,7 @@ class TableFile:
     sample: Sequence[str] = ()  # some of the first cells, from every column
     decisions: list[str] = field(default_factory=list)  # what was skipped or assumed
     empty_lines: list[int] = field(default_factory=list)  # of the rows that `read` has dropped
+    spare: int = 0  # the empty cells that each row has beyond `width`
 
 
 def open_text(path: Path, options: TableOptions) -> TextFile:
@@ -159,7 +174,8 @@ def _join(pieces: list[Cells], values: np.ndarray | None, bounds: list[int]) -> 
     for piece, start, end in zip(pieces, bounds, bounds[1:], strict=False):
         if isinstance(piece, NumberCells):
             own = piece if values is None else NumberCells(values[start:end], piece.words)
-            piece = TextCells(*own.factorize(slice(None)), is_rewritten=True)
+            has_numbers = not np.isnan(own.values).all()
+            piece = TextCells(*own.factorize(slice(None)), is_rewritten=has_numbers)
         texts.append(piece)
     return _join_texts(texts)
 
